@@ -1,0 +1,19 @@
+/* Describes the CPU that this process runs on. */
+#ifndef RUNTIME_CPU_H
+#define RUNTIME_CPU_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The OPSCOPE_CPU_ bits that both the processor and the operating system support. */
+uint64_t opscope_cpu_features(void);
+
+/* How many CPUs the process may run on. */
+uint32_t opscope_cpu_count(void);
+
+/* The maker's name for the processor with its model numbers, for reports and cache keys. */
+void opscope_cpu_name(char *name, size_t size);
+
+size_t opscope_cpu_cache_bytes(void);
+
+#endif

@@ -1,0 +1,11 @@
+/* Records the message that opscope_last_error() returns. */
+#ifndef RUNTIME_FAILURE_H
+#define RUNTIME_FAILURE_H
+
+#include "runtime/opscope.h"
+
+__attribute__((format(printf, 1, 2))) void opscope_set_error(const char *format, ...);
+
+#define OPSCOPE_FAIL(status, ...) (opscope_set_error(__VA_ARGS__), (status))
+
+#endif

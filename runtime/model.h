@@ -1,0 +1,40 @@
+/* The runtime's own objects. The tuner builds operations by hand, so that candidates are verified
+ * and timed through the same opscope_matmul that ships. */
+#ifndef RUNTIME_MODEL_H
+#define RUNTIME_MODEL_H
+
+#include "runtime/opscope.h"
+#include "runtime/opscope_table.h"
+#include "runtime/weights_file.h"
+
+struct opscope_model {
+    const opscope_kernel_table *kernels;
+    weights_file weights;
+    void *library; /* from dlopen, or NULL when the kernels are linked in */
+};
+
+struct opscope_op {
+    const void *weights;
+    size_t rows, cols;
+    const opscope_plan *const *plans;
+    size_t plan_count;
+    uint32_t threads;
+    const weights_file *file;
+    const weights_record *record;
+};
+
+struct opscope_instance {
+    size_t count;
+    opscope_op ops[];
+};
+
+const opscope_plan *opscope_plan_for(const opscope_op *op, size_t m);
+
+/* The symbol that the kernel library of the bundle called `name` exports. */
+void opscope_table_symbol(const char *name, size_t name_length, char *symbol, size_t size);
+
+static inline size_t opscope_type_size(opscope_type type) {
+    return type == OPSCOPE_F32 ? 4 : 2;
+}
+
+#endif

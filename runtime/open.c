@@ -1,0 +1,109 @@
+/* Opens and closes models, linked in or found at run time. */
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/failure.h"
+#include "runtime/model.h"
+
+opscope_status opscope_open(const opscope_kernel_table *kernels, const char *weights_path,
+                            opscope_model **model) {
+    if (model)
+        *model = NULL;
+    if (!kernels || !weights_path || !model)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "opscope_open was given a null pointer");
+    if (kernels->version > OPSCOPE_TABLE_VERSION)
+        return OPSCOPE_FAIL(OPSCOPE_TOO_NEW,
+                            "the kernels have version %u and this libopscope runs up to %d; "
+                            "link the libopscope from the newest bundle",
+                            kernels->version, OPSCOPE_TABLE_VERSION);
+    opscope_model *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
+    opened->kernels = kernels;
+    opscope_status status = opscope_weights_open(weights_path, &opened->weights);
+    if (status == OPSCOPE_OK)
+        *model = opened;
+    else
+        free(opened);
+    return status;
+}
+
+void opscope_table_symbol(const char *name, size_t name_length, char *symbol, size_t size) {
+    const char *prefix = name[0] >= '0' && name[0] <= '9' ? "_" : "";
+    snprintf(symbol, size, "%s%.*s_kernels", prefix, (int)name_length, name);
+    for (char *hyphen = strchr(symbol, '-'); hyphen; hyphen = strchr(hyphen, '-'))
+        *hyphen = '_';
+}
+
+enum { SYMBOL_SIZE = NAME_MAX + 16 };
+
+/* Finds lib/libopscope-NAME.so. */
+static opscope_status find_library(const char *folder, char path[PATH_MAX],
+                                   char symbol[SYMBOL_SIZE]) {
+    static const char prefix[] = "libopscope-", suffix[] = ".so";
+    if (strlen(folder) + NAME_MAX + sizeof "/lib/" > PATH_MAX)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "the bundle's path is too long");
+    snprintf(path, PATH_MAX, "%s/lib", folder);
+    DIR *directory = opendir(path);
+    if (!directory)
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is not a bundle: cannot open %s: %s", folder,
+                            path, strerror(errno));
+    int found = 0;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        const char *dot = strrchr(entry->d_name, '.');
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0 || !dot || strcmp(dot, suffix) != 0)
+            continue;
+        const char *name = entry->d_name + strlen(prefix);
+        opscope_table_symbol(name, (size_t)(dot - name), symbol, SYMBOL_SIZE);
+        snprintf(path, PATH_MAX, "%s/lib/%s", folder, entry->d_name);
+        found++;
+    }
+    closedir(directory);
+    if (found != 1)
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE,
+                            "%s is not a bundle: it has %d files like lib/libopscope-NAME.so",
+                            folder, found);
+    return OPSCOPE_OK;
+}
+
+opscope_status opscope_open_bundle(const char *folder, opscope_model **model) {
+    if (model)
+        *model = NULL;
+    if (!folder || !model)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
+                            "opscope_open_bundle was given a null pointer");
+    char path[PATH_MAX], symbol[SYMBOL_SIZE];
+    opscope_status status = find_library(folder, path, symbol);
+    if (status != OPSCOPE_OK)
+        return status;
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "cannot load the kernels: %s", dlerror());
+
+    const opscope_kernel_table *kernels = dlsym(library, symbol);
+    if (kernels) {
+        snprintf(path, sizeof path, "%s/" WEIGHTS_FILE_NAME, folder);
+        status = opscope_open(kernels, path, model);
+    } else {
+        status = OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%.512s lacks %s; was it renamed?", path, symbol);
+    }
+    if (status == OPSCOPE_OK)
+        (*model)->library = library;
+    else
+        dlclose(library);
+    return status;
+}
+
+void opscope_close(opscope_model *model) {
+    if (!model)
+        return;
+    opscope_weights_close(&model->weights);
+    if (model->library)
+        dlclose(model->library);
+    free(model);
+}

@@ -1,0 +1,126 @@
+/* libopscope runs the kernels that opscope-gen made: Y = X W^T (+ bias), with W of N x K, X of
+ * M x K and Y of M x N, all row-major.
+ *
+ *     open -> bind -> find -> matmul ... -> unbind -> close
+ *
+ * Nothing here prints or aborts. A struct that begins with `size` may gain fields in later
+ * releases: zero it, set `size` to its sizeof, and the fields you leave out keep their defaults. */
+#ifndef OPSCOPE_H
+#define OPSCOPE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define OPSCOPE_API __attribute__((visibility("default")))
+
+typedef enum {
+    OPSCOPE_OK = 0,
+    OPSCOPE_INVALID_ARGUMENT = 1,
+    OPSCOPE_BAD_FILE = 2,    /* missing, truncated, damaged or of another kind */
+    OPSCOPE_TOO_NEW = 3,     /* made for a later libopscope */
+    OPSCOPE_UNSUPPORTED = 4, /* no kernel for these weights on this device */
+    OPSCOPE_SYSTEM_ERROR = 5
+} opscope_status;
+
+typedef enum { OPSCOPE_CPU = 0 } opscope_target;
+typedef enum { OPSCOPE_F32 = 0, OPSCOPE_F16 = 1, OPSCOPE_BF16 = 2 } opscope_type;
+
+typedef struct opscope_kernel_table opscope_kernel_table; /* a bundle's NAME_kernels */
+typedef struct opscope_model opscope_model;               /* kernels and mapped weights */
+typedef struct opscope_instance opscope_instance;         /* a model made ready for one device */
+typedef struct opscope_op opscope_op;                     /* one tensor's product */
+typedef struct opscope_pool opscope_pool;
+
+/* Why the calling thread's last failed call failed. */
+OPSCOPE_API const char *opscope_last_error(void);
+
+/* Maps a weights file, checks it against its checksums and pairs it with linked-in kernels. */
+OPSCOPE_API opscope_status opscope_open(const opscope_kernel_table *kernels,
+                                        const char *weights_path, opscope_model **model);
+
+/* The same for a bundle found at run time. This loads the bundle's code: open only what you
+ * would be willing to link. */
+OPSCOPE_API opscope_status opscope_open_bundle(const char *folder, opscope_model **model);
+
+/* Unbind the model's instances first. NULL is allowed. */
+OPSCOPE_API void opscope_close(opscope_model *model);
+
+typedef struct {
+    size_t size;
+    opscope_target target;
+    uint32_t threads; /* how many threads `parallel_for` will use; 0 means one per usable CPU */
+    const char *arch; /* use only this architecture's kernels; NULL takes the best that runs */
+} opscope_device;
+
+/* Chooses code for every tensor, and does all allocation. A NULL device is the CPU's defaults. */
+OPSCOPE_API opscope_status opscope_bind(const opscope_model *model, const opscope_device *device,
+                                        opscope_instance **instance);
+OPSCOPE_API void opscope_unbind(opscope_instance *instance);
+
+/* Operations live as long as their instance. An unknown name or index gives NULL. */
+OPSCOPE_API size_t opscope_count(const opscope_instance *instance);
+OPSCOPE_API const opscope_op *opscope_at(const opscope_instance *instance, size_t index);
+OPSCOPE_API const opscope_op *opscope_find(const opscope_instance *instance, const char *name);
+
+typedef struct {
+    size_t size;
+    const char *name;
+    size_t rows, cols; /* N and K */
+    const char *format;
+    const char *activations; /* how X is rounded before the product */
+    size_t weight_bytes;
+    const char *arch;
+    const char *kernel;   /* the kernel that serves the `m` asked about */
+    opscope_type io_type; /* of X and Y */
+} opscope_info;
+
+OPSCOPE_API opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *info);
+
+/* Bytes of workspace that serve any batch of up to m rows, at any alignment; SIZE_MAX if that
+ * overflows. */
+OPSCOPE_API size_t opscope_workspace_size(const opscope_op *op, size_t m);
+
+/* Must call task(argument, i) once for each i below count, on any threads and in any order, and
+ * return when all have finished. Tasks never wait for one another. */
+typedef void opscope_task(void *argument, size_t index);
+typedef void opscope_parallel_for(void *context, size_t count, opscope_task *task, void *argument);
+
+typedef struct {
+    union {
+        const void *pointer; /* written through when the buffer is Y or the workspace */
+        uint64_t handle;     /* for targets whose memory has no host address */
+    };
+    size_t offset; /* in bytes */
+} opscope_buffer;
+
+typedef struct {
+    size_t size;
+    size_t m;
+    opscope_buffer x, y, workspace;     /* must not overlap; X and Y need element alignment only */
+    opscope_buffer bias;                /* N values of f32, or a null pointer */
+    size_t x_stride, y_stride;          /* elements from one row to the next; 0 means K and N */
+    opscope_parallel_for *parallel_for; /* NULL runs on the calling thread */
+    void *parallel_context;
+    uint64_t accumulate; /* non-zero adds to Y */
+} opscope_args;
+
+/* Never allocates or starts a thread, and uses under 64 KiB of stack. Any number of threads may
+ * call it on one operation, each with its own workspace. */
+OPSCOPE_API opscope_status opscope_matmul(const opscope_op *op, const opscope_args *args);
+
+/* A thread pool for callers that have none: pass opscope_pool_run as `parallel_for` and the pool
+ * as `parallel_context`. `threads` counts the caller, and 0 means one per usable CPU. A caller
+ * that finds the pool busy does its own work alone. */
+OPSCOPE_API opscope_status opscope_pool_create(uint32_t threads, opscope_pool **pool);
+OPSCOPE_API void opscope_pool_run(void *pool, size_t count, opscope_task *task, void *argument);
+OPSCOPE_API void opscope_pool_destroy(opscope_pool *pool);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

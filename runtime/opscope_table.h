@@ -1,0 +1,71 @@
+/* The table that a kernel library exports. Generated code fills it in; programs need only
+ * opscope.h.
+ *
+ * These structs are append-only. A release that adds a field raises OPSCOPE_TABLE_VERSION and
+ * reads the field only from tables that new. Plans and steps are reached through pointers so that
+ * their sizes can change. */
+#ifndef OPSCOPE_TABLE_H
+#define OPSCOPE_TABLE_H
+
+#include <stdint.h>
+
+#define OPSCOPE_TABLE_VERSION 1
+
+/* Bits of opscope_plan.features on the CPU. */
+#define OPSCOPE_CPU_AVX2 1u /* with FMA and F16C */
+
+/* What a CPU kernel is called with. Strides count elements. */
+struct opscope_launch {
+    const void *weights;
+    const void *input;
+    void *output;
+    const float *addend; /* m x N, added to the output; may be null */
+    const float *bias;   /* may be null */
+    int64_t m, input_stride, output_stride;
+    int64_t accumulate;
+};
+
+/* Runs tasks first to last - 1 of a step's grid. */
+typedef void opscope_cpu_kernel(const struct opscope_launch *launch, int64_t first, int64_t last);
+
+enum { OPSCOPE_NO_BUFFER = 0, OPSCOPE_X = 1, OPSCOPE_Y = 2, OPSCOPE_WORKSPACE = 3 };
+
+/* A workspace slice begins at byte offset_per_row * (m rounded up to the plan's row_multiple),
+ * and its rows are `stride` elements apart. X and Y take their strides from the caller. */
+typedef struct {
+    uint64_t buffer, offset_per_row, stride;
+} opscope_slice;
+
+/* One launch, of ceil(m / rows_per_task) * column_tasks independent tasks. The step that writes Y
+ * also gets the caller's bias and accumulate flag. */
+typedef struct {
+    opscope_cpu_kernel *cpu_kernel;
+    uint64_t weights_offset;
+    opscope_slice input, output, addend;
+    uint64_t rows_per_task, column_tasks;
+    uint64_t work_per_row; /* in multiply-adds; decides how many threads are worth waking */
+} opscope_step;
+
+/* The launches that compute one product. Any plan is right for every m; of those with one
+ * signature and architecture, the first whose largest_m is not exceeded is the fastest. */
+typedef struct {
+    const char *signature; /* the weights it serves: layout, format, shape, activations */
+    const char *arch;
+    const char *name;
+    uint32_t target, io_type;
+    uint64_t features; /* what the device must have */
+    uint64_t largest_m;
+    uint64_t row_multiple, workspace_per_row;
+    uint64_t step_count;
+    const opscope_step *const *steps;
+} opscope_plan;
+
+/* The plans of one signature and architecture stand together, by rising largest_m. Better
+ * architectures come first. */
+struct opscope_kernel_table {
+    uint32_t version;
+    uint32_t plan_count;
+    const opscope_plan *const *plans;
+};
+
+#endif

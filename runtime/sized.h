@@ -1,0 +1,28 @@
+/* Reads the structs of opscope.h that begin with their size. */
+#ifndef RUNTIME_SIZED_H
+#define RUNTIME_SIZED_H
+
+#include <string.h>
+
+#include "runtime/failure.h"
+
+/* The size that a struct had when `field` was its last. */
+#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof((type){0}.field))
+
+/* Copies a caller's struct into ours, which is zeroed first. An older caller's lacks our newest
+ * fields; a newer caller's is accepted as long as it sets nothing that we would ignore. */
+static inline opscope_status read_sized(void *ours, size_t our_size, const void *theirs,
+                                        size_t least_size, const char *type) {
+    const size_t their_size = *(const size_t *)theirs;
+    if (their_size < least_size || their_size > 4096)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "set %s.size to sizeof(%s)", type, type);
+    for (size_t i = our_size; i < their_size; i++)
+        if (((const char *)theirs)[i])
+            return OPSCOPE_FAIL(OPSCOPE_TOO_NEW, "%s sets a field that needs a later libopscope",
+                                type);
+    memset(ours, 0, our_size);
+    memcpy(ours, theirs, their_size < our_size ? their_size : our_size);
+    return OPSCOPE_OK;
+}
+
+#endif

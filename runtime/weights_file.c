@@ -1,0 +1,97 @@
+/* Maps and validates a packed-weights file. */
+#include "runtime/weights_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL /* the runtime links nothing but libc */
+#include <xxhash.h>
+
+#include "runtime/failure.h"
+
+uint64_t opscope_checksum(const void *bytes, size_t size) {
+    return XXH3_64bits(bytes, size);
+}
+
+static bool holds(const weights_file *file, uint64_t offset, uint64_t size) {
+    return offset % WEIGHTS_ALIGNMENT == 0 && offset <= file->size && size <= file->size - offset;
+}
+
+static bool record_is_whole(const weights_file *file, const weights_record *record,
+                            uint64_t directory_size) {
+    const uint64_t strings[] = {record->name,        record->format, record->storage,
+                                record->activations, record->layout, record->signature};
+    for (size_t i = 0; i < sizeof strings / sizeof *strings; i++)
+        if (strings[i] >= directory_size)
+            return false;
+    return holds(file, record->data_offset, record->data_size) &&
+           opscope_checksum(file->bytes + record->data_offset, record->data_size) ==
+               record->data_checksum;
+}
+
+static opscope_status validate(const char *path, weights_file *file) {
+    const weights_header *header = (const weights_header *)file->bytes;
+    if (memcmp(header->magic, WEIGHTS_MAGIC, sizeof header->magic) != 0)
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is not a bundle's weights file", path);
+    if (header->version > WEIGHTS_VERSION)
+        return OPSCOPE_FAIL(OPSCOPE_TOO_NEW,
+                            "%s has version %u and this libopscope reads up to %d; upgrade it",
+                            path, header->version, WEIGHTS_VERSION);
+    if (!holds(file, header->directory_offset, header->directory_size))
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is truncated; copy or generate it again", path);
+
+    const uint8_t *directory = file->bytes + header->directory_offset;
+    const uint64_t size = header->directory_size;
+    bool whole = header->version > 0 && header->record_size == sizeof(weights_record) && size > 0 &&
+                 directory[size - 1] == '\0' &&
+                 header->record_count <= size / sizeof(weights_record) &&
+                 opscope_checksum(directory, size) == header->directory_checksum;
+    file->records = (const weights_record *)directory;
+    file->count = header->record_count;
+    /* The first string follows the last record, which ties the count to the checksum. */
+    whole =
+        whole && file->count > 0 && file->records[0].name == file->count * sizeof(weights_record);
+    for (size_t i = 0; whole && i < file->count; i++)
+        whole = record_is_whole(file, &file->records[i], size);
+    if (!whole)
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is damaged; copy or generate it again", path);
+    return OPSCOPE_OK;
+}
+
+static opscope_status map(const char *path, int descriptor, weights_file *file) {
+    struct stat about;
+    if (fstat(descriptor, &about) != 0 || !S_ISREG(about.st_mode))
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is not a file", path);
+    if ((size_t)about.st_size < sizeof(weights_header))
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is truncated; copy or generate it again", path);
+    void *bytes = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (bytes == MAP_FAILED)
+        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cannot map %s: %s", path, strerror(errno));
+    *file = (weights_file){.bytes = bytes, .size = (size_t)about.st_size};
+    return OPSCOPE_OK;
+}
+
+opscope_status opscope_weights_open(const char *path, weights_file *file) {
+    *file = (weights_file){0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "cannot open %s: %s", path, strerror(errno));
+    opscope_status status = map(path, descriptor, file);
+    close(descriptor);
+    if (status == OPSCOPE_OK)
+        status = validate(path, file);
+    if (status != OPSCOPE_OK)
+        opscope_weights_close(file);
+    return status;
+}
+
+void opscope_weights_close(weights_file *file) {
+    if (file->bytes)
+        munmap((void *)file->bytes, file->size);
+    *file = (weights_file){0};
+}
