@@ -1,0 +1,30 @@
+/* A growing run of bytes or text, always followed by a NUL. Appending reports nothing: running
+ * out of memory is remembered, and buffer_status() tells of it once the writing is done. */
+#ifndef BASE_BUFFER_H
+#define BASE_BUFFER_H
+
+#include "base/memory.h"
+
+typedef struct {
+    char *data;
+    size_t size, capacity;
+    bool failed;
+} buffer;
+
+/* Adds `size` unset bytes and returns them, or NULL. */
+void *buffer_extend(buffer *out, size_t size);
+void buffer_append(buffer *out, const void *bytes, size_t size);
+__attribute__((format(printf, 2, 3))) void buffer_printf(buffer *out, const char *format, ...);
+
+/* Appends a C string literal, quotes included, whose value is `text` whatever that holds. */
+void buffer_c_string(buffer *out, const char *text);
+
+/* Appends `text` as one word of a shell command. */
+void buffer_shell_word(buffer *out, const char *text);
+
+const char *buffer_text(const buffer *in);
+status buffer_status(const buffer *in);
+void buffer_clear(buffer *out);
+void buffer_free(buffer *out);
+
+#endif

@@ -1,0 +1,153 @@
+/* Files and folders. */
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+status path_printf(path *out, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vsnprintf(out->text, sizeof out->text, format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= sizeof out->text)
+        return FAIL(BAD_INPUT, "the path %.60s... is too long", out->text);
+    return OK;
+}
+
+void path_stem(const char *name, path *stem) {
+    size_t end = strlen(name);
+    while (end > 0 && name[end - 1] == '/')
+        end--;
+    size_t start = end;
+    while (start > 0 && name[start - 1] != '/')
+        start--;
+    const char *dot = memrchr(name + start, '.', end - start);
+    if (dot && dot > name + start)
+        end = (size_t)(dot - name);
+    snprintf(stem->text, sizeof stem->text, "%.*s", (int)(end - start), name + start);
+}
+
+static status map_descriptor(const char *name, int descriptor, mapped_file *file) {
+    struct stat facts;
+    if (fstat(descriptor, &facts) != 0)
+        return FAIL(SYSTEM_ERROR, "cannot examine %s: %s", name, strerror(errno));
+    if (!S_ISREG(facts.st_mode))
+        return FAIL(BAD_INPUT, "%s is %s; give the path of a file", name,
+                    S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or a device");
+    if (facts.st_size == 0)
+        return OK;
+    void *bytes = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (bytes == MAP_FAILED)
+        return FAIL(SYSTEM_ERROR, "cannot map %s: %s", name, strerror(errno));
+    *file = (mapped_file){bytes, (size_t)facts.st_size};
+    return OK;
+}
+
+status file_map(const char *name, mapped_file *file) {
+    *file = (mapped_file){0};
+    const int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return FAIL(BAD_INPUT, "cannot open %s: %s; check the path", name, strerror(errno));
+    const status result = map_descriptor(name, descriptor, file);
+    close(descriptor);
+    return result;
+}
+
+void file_unmap(mapped_file *file) {
+    if (file->bytes)
+        munmap((void *)file->bytes, file->size);
+    *file = (mapped_file){0};
+}
+
+/* Not through a mapping, where a file that shrinks or a stale network handle would be a signal. */
+status file_read(const char *name, buffer *out) {
+    const int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return FAIL(BAD_INPUT, "cannot open %s: %s", name, strerror(errno));
+    struct stat facts;
+    void *room = fstat(descriptor, &facts) == 0 ? buffer_extend(out, (size_t)facts.st_size) : NULL;
+    const bool whole = room && read_fully(descriptor, room, (size_t)facts.st_size);
+    const int error = errno;
+    close(descriptor);
+    return whole ? OK : FAIL(SYSTEM_ERROR, "cannot read %s: %s", name, strerror(error));
+}
+
+bool write_fully(int descriptor, const void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        const ssize_t count = write(descriptor, (const char *)bytes + done, size - done);
+        if (count < 0 && errno != EINTR)
+            return false;
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return true;
+}
+
+bool read_fully(int descriptor, void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        errno = 0;
+        const ssize_t count = read(descriptor, (char *)bytes + done, size - done);
+        if (count <= 0 && errno != EINTR)
+            return false;
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return true;
+}
+
+static bool write_to(const char *name, int flags, const void *bytes, size_t size) {
+    const int descriptor = open(name, O_WRONLY | O_CLOEXEC | flags, 0666);
+    if (descriptor < 0)
+        return false;
+    const bool written = write_fully(descriptor, bytes, size);
+    return close(descriptor) == 0 && written;
+}
+
+status file_write(const char *name, const void *bytes, size_t size) {
+    struct stat facts;
+    if (lstat(name, &facts) == 0 && !S_ISREG(facts.st_mode)) {
+        if (!write_to(name, O_CREAT | O_TRUNC, bytes, size))
+            return FAIL(SYSTEM_ERROR, "cannot write %s: %s", name, strerror(errno));
+        return OK;
+    }
+    /* Process numbers repeat across the containers and machines that may share a folder. */
+    unsigned long long unique;
+    if (getrandom(&unique, sizeof unique, 0) < 0)
+        unique = (unsigned long long)gettid();
+    path temporary;
+    TRY(path_printf(&temporary, "%s.%llx.partial", name, unique));
+    if (write_to(temporary.text, O_CREAT | O_EXCL, bytes, size) &&
+        rename(temporary.text, name) == 0)
+        return OK;
+    const int error = errno;
+    unlink(temporary.text);
+    return FAIL(SYSTEM_ERROR, "cannot write %s: %s", name, strerror(error));
+}
+
+status folder_create(const char *name, unsigned mode) {
+    path partial;
+    TRY(path_printf(&partial, "%s/", name));
+    for (char *slash = strchr(partial.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(partial.text, mode) != 0 && errno != EEXIST)
+            return FAIL(SYSTEM_ERROR, "cannot create %s: %s", partial.text, strerror(errno));
+        *slash = '/';
+    }
+    return OK;
+}
+
+static int remove_entry(const char *name, const struct stat *facts, int kind, struct FTW *place) {
+    (void)facts, (void)kind, (void)place;
+    remove(name);
+    return 0;
+}
+
+void folder_remove(const char *name) {
+    nftw(name, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}

@@ -1,0 +1,32 @@
+/* JSON helpers. */
+#include "base/json.h"
+
+#include <math.h>
+#include <string.h>
+
+json_t *json_from_text(const char *text) {
+    json_t *value = json_string(text);
+    if (value)
+        return value;
+    SCOPED(buffer_free) buffer escaped = {0};
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        buffer_printf(&escaped, *c < 128 ? "%c" : "\\x%02x", *c);
+    return json_string(buffer_text(&escaped));
+}
+
+json_t *json_from_number(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+const char *json_text_of(const json_t *object, const char *member) {
+    const char *text = json_string_value(json_object_get(object, member));
+    return text ? text : "";
+}
+
+status json_append(const json_t *value, buffer *out) {
+    AUTO_FREE char *text = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    if (!text)
+        return FAIL(SYSTEM_ERROR, "out of memory while writing JSON");
+    buffer_printf(out, "%s\n", text);
+    return buffer_status(out);
+}

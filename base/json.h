@@ -1,0 +1,21 @@
+/* Conveniences over jansson. */
+#ifndef BASE_JSON_H
+#define BASE_JSON_H
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+/* A string from any bytes: JSON must be UTF-8, and file names need not be. */
+json_t *json_from_text(const char *text);
+
+/* A number, or null for NaN and the infinities. */
+json_t *json_from_number(double value);
+
+/* The named member if it is a string, else "". */
+const char *json_text_of(const json_t *object, const char *member);
+
+/* Appends indented JSON and a newline. A NULL value is taken for a failed allocation. */
+status json_append(const json_t *value, buffer *out);
+
+#endif

@@ -1,0 +1,84 @@
+/* Eight-lane vectors for the host's hot loops. The lane count is fixed and the build forbids fused
+ * multiply-adds, so that fitting rounds the same way on every machine. */
+#ifndef BASE_LANES_H
+#define BASE_LANES_H
+
+#include <stdint.h>
+#include <string.h>
+
+enum { LANE_COUNT = 8 };
+typedef float float_lanes __attribute__((vector_size(32)));
+typedef int32_t int_lanes __attribute__((vector_size(32)));
+typedef double double_lanes __attribute__((vector_size(32))); /* four */
+
+/* Marks a function that is compiled twice and chosen at load time. The thread sanitizer is not
+ * yet running when that choice is made. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define VECTORIZED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORIZED
+#endif
+#define INLINE static inline __attribute__((always_inline))
+
+/* Loads up to eight values; lanes past `available` are zero. */
+INLINE float_lanes lanes_load(const float *values, size_t available) {
+    float_lanes out;
+    if (available >= LANE_COUNT) {
+        memcpy(&out, values, sizeof out);
+    } else {
+        float padded[LANE_COUNT] = {0};
+        memcpy(padded, values, available * sizeof(float));
+        memcpy(&out, padded, sizeof out);
+    }
+    return out;
+}
+
+INLINE float_lanes lanes_of(float value) {
+    return (float_lanes){value, value, value, value, value, value, value, value};
+}
+
+INLINE float_lanes lanes_select(int_lanes mask, float_lanes yes, float_lanes no) {
+    return (float_lanes)((mask & (int_lanes)yes) | (~mask & (int_lanes)no));
+}
+
+/* Written lane by lane, which compilers turn into one instruction. */
+INLINE float_lanes lanes_min(float_lanes a, float_lanes b) {
+    float_lanes out;
+    for (int i = 0; i < LANE_COUNT; i++)
+        out[i] = a[i] < b[i] ? a[i] : b[i];
+    return out;
+}
+
+INLINE float_lanes lanes_max(float_lanes a, float_lanes b) {
+    float_lanes out;
+    for (int i = 0; i < LANE_COUNT; i++)
+        out[i] = a[i] > b[i] ? a[i] : b[i];
+    return out;
+}
+
+INLINE float_lanes lanes_abs(float_lanes a) {
+    return (float_lanes)((int_lanes)a & INT32_MAX);
+}
+
+/* To the nearest integer, ties to even, for magnitudes below 2^22. */
+INLINE float_lanes lanes_round(float_lanes a) {
+    return (a + 0x1.8p23f) - 0x1.8p23f;
+}
+
+INLINE float lanes_sum(float_lanes a) {
+    return ((a[0] + a[4]) + (a[2] + a[6])) + ((a[1] + a[5]) + (a[3] + a[7]));
+}
+
+/* Loads up to four values as doubles; lanes past `available` are zero. */
+INLINE double_lanes lanes_load_wide(const float *values, size_t available) {
+    if (available >= 4)
+        return (double_lanes){values[0], values[1], values[2], values[3]};
+    return (double_lanes){values[0], available > 1 ? values[1] : 0, available > 2 ? values[2] : 0,
+                          0};
+}
+
+INLINE double lanes_sum_wide(double_lanes a) {
+    return (a[0] + a[2]) + (a[1] + a[3]);
+}
+
+#endif

@@ -1,0 +1,22 @@
+/* Progress and warnings, on standard error. */
+#ifndef BASE_LOG_H
+#define BASE_LOG_H
+
+typedef enum { LOG_QUIET, LOG_NORMAL, LOG_VERBOSE } log_level;
+
+void log_set_level(log_level level);
+
+/* Shown at every level. */
+__attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void log_detail(const char *format, ...);
+
+/* A bar that is redrawn on a terminal, and a plain line elsewhere. `done` runs from 0 to 1. */
+__attribute__((format(printf, 2, 3))) void log_progress(double done, const char *format, ...);
+
+/* Erases the bar, before other output. */
+void log_clear(void);
+
+/* Replaces control characters other than newlines, so that a name cannot drive the terminal. */
+void make_printable(char *text);
+
+#endif

@@ -1,0 +1,31 @@
+/* Checked allocation. */
+#include "base/memory.h"
+
+#include <string.h>
+
+void *allocate(size_t count, size_t element_size) {
+    void *memory = calloc(max_size(count, 1), element_size);
+    if (!memory)
+        set_failure_message("out of memory for %zu items of %zu bytes", count, element_size);
+    return memory;
+}
+
+status grow(void *pointer_to_array, size_t count, size_t element_size) {
+    char *array;
+    memcpy((void *)&array, pointer_to_array, sizeof array);
+    const bool is_full = (count & (count - 1)) == 0; /* capacities are powers of two */
+    if (is_full) {
+        array = reallocarray(array, max_size(2 * count, 1), element_size);
+        if (!array)
+            return FAIL(SYSTEM_ERROR, "out of memory for a list of %zu items", count);
+        memcpy(pointer_to_array, (const void *)&array, sizeof array);
+    }
+    memset(array + count * element_size, 0, element_size);
+    return OK;
+}
+
+void free_pointer(void *pointer_to_pointer) {
+    void *pointer;
+    memcpy((void *)&pointer, pointer_to_pointer, sizeof pointer);
+    free(pointer);
+}

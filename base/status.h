@@ -1,0 +1,38 @@
+/* Errors travel up as a status, which is also the program's exit code, and a per-thread message
+ * that names the cause and the remedy. */
+#ifndef BASE_STATUS_H
+#define BASE_STATUS_H
+
+#include "runtime/opscope.h"
+
+typedef enum {
+    OK = 0,
+    CHECK_FAILED = 1, /* verification or a gate */
+    BAD_INPUT = 2,
+    UNAVAILABLE = 3, /* a toolchain or device */
+    SYSTEM_ERROR = 4
+} status;
+
+enum { MESSAGE_SIZE = 4096 };
+
+const char *failure_message(void);
+
+/* The arguments may include failure_message(), to put context around it. */
+__attribute__((format(printf, 1, 2))) void set_failure_message(const char *format, ...);
+
+#define FAIL(code, ...) (set_failure_message(__VA_ARGS__), (status)(code))
+
+#define TRY(call)                     \
+    do {                              \
+        const status tried_ = (call); \
+        if (tried_ != OK)             \
+            return tried_;            \
+    } while (0)
+
+/* Puts "subject: " before the message if `code` is a failure, and returns `code`. */
+status about(const char *subject, status code);
+
+/* Takes over the outcome of a libopscope call. */
+status from_runtime(opscope_status code);
+
+#endif
