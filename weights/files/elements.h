@@ -1,0 +1,28 @@
+/* The number types that files hold. */
+#ifndef WEIGHTS_FILES_ELEMENTS_H
+#define WEIGHTS_FILES_ELEMENTS_H
+
+#include "base/memory.h"
+
+typedef enum {
+    ELEMENT_UNSUPPORTED,
+    ELEMENT_FLOAT, /* of 2, 4 or 8 bytes, or this machine's long double */
+    ELEMENT_BFLOAT,
+    ELEMENT_SIGNED,
+    ELEMENT_UNSIGNED
+} element_kind;
+
+typedef struct {
+    element_kind kind;
+    size_t size;
+    bool big_endian;
+} element_type;
+
+/* Knows f16, bf16, f32, f64, i8 to i64, u8 to u64 and bool, in either case; also NumPy's names. */
+element_type element_type_named(const char *name);
+
+/* Converts `count` adjacent elements, at any alignment, and stores them `stride` floats apart. */
+void elements_to_floats(element_type type, const uint8_t *bytes, size_t count, float *values,
+                        size_t stride);
+
+#endif

@@ -1,0 +1,15 @@
+/* Headerless values, and .bin: u32 rows, u32 cols, then row-major f32, all little-endian. */
+#ifndef WEIGHTS_FILES_RAW_H
+#define WEIGHTS_FILES_RAW_H
+
+#include "weights/files/tensor_file.h"
+
+/* Neither has a magic number: a file matches when its size is exactly right. */
+bool raw_matches(const mapped_file *map, const raw_layout *raw);
+status raw_read(tensor_file *file, const char *name, const raw_layout *raw);
+
+bool bin_matches(const mapped_file *map);
+status bin_read(tensor_file *file, const char *name);
+status bin_write(const char *name, const matrix *values);
+
+#endif

@@ -1,0 +1,218 @@
+/* Applies the fitting of each axis in turn: outlier columns, column scales, 2:4, then the values.
+ */
+#include "weights/fit/encode.h"
+
+#include <math.h>
+
+#include "weights/fit/dense.h"
+#include "weights/fit/grid.h"
+#include "weights/fit/lowrank.h"
+#include "weights/fit/outliers.h"
+#include "weights/fit/palette.h"
+#include "weights/fit/scales.h"
+
+static status recreate(const source *from, const format *subject, encoded *out) {
+    encoded_free(out);
+    return encoded_create(subject, from->weights.rows, from->weights.cols, out);
+}
+
+/* The values that a part stores: those of `from`, or the ones that 2:4 keeps. */
+static status stored_values(source *from, const encoding *axes, source **stored) {
+    *stored = from;
+    return axes->sparse ? source_kept(from, stored) : OK;
+}
+
+static void copy_positions(const source *from, part *out) {
+    if (out->positions)
+        memcpy(out->positions, from->positions, out->shape.rows * stored_cols(&out->shape));
+}
+
+static status recover_variant(source *from, const format *variant, encoded *out, bool *found) {
+    *found = false;
+    source *stored;
+    TRY(stored_values(from, &variant->base, &stored));
+    if (variant->base.sparse && from->pruning_loses)
+        return OK;
+    TRY(recreate(from, variant, out));
+    part *only = &out->parts[0];
+    if (variant->base.map == MAP_TABLE)
+        TRY(recover_palette(stored, only, found));
+    else
+        TRY(encode_cells(stored, recover_scale, only, found));
+    if (!*found)
+        return OK;
+    copy_positions(from, only);
+    out->format.base = only->shape.encoding;
+    fidelity result; /* the decoder has the last word */
+    TRY(source_compare(from, out, &result));
+    *found = result.exact;
+    return OK;
+}
+
+/* What holds a matrix holds some of its rows, and a sample fails sooner. Blocks are the exception:
+ * a sample's blocks are not the matrix's. */
+static status recover_screened(source *from, const format *variant, encoded *out, bool *found) {
+    source *sample;
+    TRY(source_sample(from, &sample));
+    if (sample != from && variant->base.scaling != SCALE_BLOCK) {
+        TRY(recover_variant(sample, variant, out, found));
+        if (!*found)
+            return OK;
+    }
+    return recover_variant(from, variant, out, found);
+}
+
+status encode_exactly(source *from, const format *wanted, encoded *out, bool *found) {
+    *found = false;
+    if (wanted->structure != SINGLE || is_dense(&wanted->base))
+        return OK;
+    /* From the smallest way to store scales and offsets to the largest. */
+    format variant = *wanted;
+    for (int float_offsets = 0; float_offsets <= (wanted->base.offsets != 0); float_offsets++) {
+        for (int wide = 0; wide <= (wanted->base.scale_type == SCALES_F16) && !*found; wide++) {
+            variant.base.offsets = float_offsets ? OFFSETS_FLOAT : wanted->base.offsets;
+            variant.base.scale_type = wide ? SCALES_F32 : wanted->base.scale_type;
+            TRY(recover_screened(from, &variant, out, found));
+        }
+    }
+    return OK;
+}
+
+static status fit_values(source *from, part *out) {
+    const encoding *axes = &out->shape.encoding;
+    source *stored;
+    TRY(stored_values(from, axes, &stored));
+    copy_positions(from, out);
+    if (is_dense(axes))
+        return fit_dense(&stored->weights, out);
+    if (axes->map == MAP_TABLE)
+        return fit_palette(stored, out);
+    bool complete;
+    return encode_cells(stored, fit_scale, out, &complete);
+}
+
+/* Fits the first part to the weights with their outlier columns cleared, and with each column
+ * magnified by its activations' magnitude to the power `smoothing`, as AWQ does. */
+static status fit_adjusted(const source *from, float smoothing, encoded *out) {
+    const size_t cols = out->cols;
+    part *base = &out->parts[0];
+    AUTO_FREE float *gains = NULL;
+    TRY(ALLOCATE(gains, 2 * cols));
+    float *importance = from->importance ? gains + cols : NULL;
+    for (size_t col = 0; col < cols; col++) {
+        gains[col] = importance ? powf(from->importance[col], smoothing / 2) : 1;
+        if (importance)
+            importance[col] = from->importance[col] / (gains[col] * gains[col]);
+        if (base->column_scales)
+            base->column_scales[col] = 1 / gains[col];
+    }
+    for (size_t i = 0; i < out->parts[1].shape.cols; i++)
+        gains[out->parts[1].columns[i]] = 0;
+
+    SCOPED(source_free) source adjusted = {0};
+    TRY(matrix_copy(&from->weights, &adjusted.weights));
+    for (size_t row = 0; row < out->rows; row++)
+        for (size_t col = 0; col < cols; col++)
+            adjusted.weights.owned[row * cols + col] *= gains[col];
+    TRY(source_create(adjusted.weights, importance, &adjusted));
+    return fit_values(&adjusted, base);
+}
+
+/* The outlier columns hold what the first part leaves: a palette may have no zero. */
+static status fit_outliers(const source *from, encoded *out) {
+    const part *base = &out->parts[0];
+    part *outliers = &out->parts[1];
+    SCOPED(matrix_free) matrix rest = {0};
+    TRY(matrix_create(out->rows, outliers->shape.cols, &rest));
+    AUTO_FREE float *decoded = NULL;
+    TRY(ALLOCATE(decoded, out->cols));
+    for (size_t row = 0; row < out->rows; row++) {
+        part_decode_row(base, row, decoded);
+        for (size_t i = 0; i < rest.cols; i++) {
+            const size_t col = outliers->columns[i];
+            rest.owned[row * rest.cols + i] =
+                matrix_row(&from->weights, row)[col] -
+                decoded[col] * (base->column_scales ? base->column_scales[col] : 1);
+        }
+    }
+    return fit_dense(&rest, outliers);
+}
+
+typedef struct {
+    format format;
+    float smoothing;
+} recipe;
+
+static status fit(source *from, const recipe *how, encoded *out) {
+    TRY(recreate(from, &how->format, out));
+    if (how->format.structure == LOW_RANK)
+        return fit_factors(from, out);
+    if (how->format.structure == SINGLE)
+        return how->smoothing > 0 ? fit_adjusted(from, how->smoothing, out)
+                                  : fit_values(from, &out->parts[0]);
+    TRY(largest_columns(&from->weights, from->importance, how->format.inner,
+                        out->parts[1].columns));
+    TRY(fit_adjusted(from, how->smoothing, out));
+    return fit_outliers(from, out);
+}
+
+static status sample_error(source *from, const recipe *how, double *error) {
+    source *sample;
+    TRY(source_sample(from, &sample));
+    SCOPED(encoded_free) encoded tensor = {0};
+    TRY(fit(sample, how, &tensor));
+    fidelity result;
+    TRY(source_compare(sample, &tensor, &result));
+    *error = sample == from ? result.weighted_error : result.drawn_error;
+    return OK;
+}
+
+/* Takes `rival` if it brings the error on a sample below `share` of the best's. */
+static status contest(source *from, const recipe *rival, double share, recipe *best,
+                      double *best_error) {
+    if (*best_error < 0)
+        TRY(sample_error(from, best, best_error));
+    double error;
+    TRY(sample_error(from, rival, &error));
+    if (error < share * *best_error) {
+        *best = *rival;
+        *best_error = error;
+    }
+    return OK;
+}
+
+/* Below 2^-19 an f16 scale has fewer than 5 bits; the margins leave room for column scales. */
+static bool scales_fit_f16(const source *from, const encoding *axes) {
+    const double count = (double)from->weights.rows * (double)from->weights.cols;
+    const double top_level = axes->table_bytes == 1 ? 127 : 1 << (axes->bits - 1);
+    return from->peak < F16_LARGEST / 64 && 2 * sqrt(from->energy / count) / top_level > 0x1p-17;
+}
+
+static status choose_recipe(source *from, const format *wanted, recipe *best) {
+    *best = (recipe){*wanted, 0};
+    encoding *axes = &best->format.base;
+    if (axes->scale_type == SCALES_F16 && from->peak > 0 && !scales_fit_f16(from, axes))
+        axes->scale_type = SCALES_F32;
+    double error = -1;
+    if (axes->offsets) { /* float offsets are larger and lose exact zeros, so they must earn it */
+        recipe rival = *best;
+        rival.format.base.offsets = OFFSETS_FLOAT;
+        TRY(contest(from, &rival, 0.5, best, &error));
+    }
+    for (int quarters = 1; from->importance && !is_dense(axes) && quarters <= 3; quarters++) {
+        recipe rival = {best->format, (float)quarters / 4};
+        rival.format.base.column_scaled = true;
+        TRY(contest(from, &rival, 0.99, best, &error));
+    }
+    return OK;
+}
+
+status encode(source *from, const format *wanted, encoded *out) {
+    bool found;
+    TRY(encode_exactly(from, wanted, out, &found));
+    if (found)
+        return OK;
+    recipe how;
+    TRY(choose_recipe(from, wanted, &how));
+    return fit(from, &how, out);
+}

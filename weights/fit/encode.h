@@ -1,0 +1,18 @@
+/* Turns a matrix into an encoded tensor. Results depend on the values and the format alone: all
+ * randomness is seeded, and no sum depends on the number of threads. */
+#ifndef WEIGHTS_FIT_ENCODE_H
+#define WEIGHTS_FIT_ENCODE_H
+
+#include "weights/fit/source.h"
+
+/* Both replace what `out` holds. `wanted` is a parsed name with nothing left open; the details
+ * that a name does not give, such as the scales' type, are settled here and found in out->format.
+ */
+
+/* Finds the codes and scales that hold the matrix exactly, if there are any. */
+status encode_exactly(source *from, const format *wanted, encoded *out, bool *found);
+
+/* Exactly if possible, and otherwise with the least error that fitting finds. */
+status encode(source *from, const format *wanted, encoded *out);
+
+#endif

@@ -1,0 +1,213 @@
+/* Recovers the grid that another tool quantized to.
+ *
+ * The peak need not sit on the top level, so each level is tried for it in turn; a wrong guess
+ * fails within a few values. A guess carries the peak's own rounding, so the scale is then
+ * estimated from all the values, and accepted only if decoding with it is exact. */
+#include "weights/fit/grid.h"
+
+#include <math.h>
+
+/* Past this many values, estimating from more gains nothing. */
+enum { ESTIMATE_COUNT = 4096 };
+
+INLINE float_lanes tolerances_of(precision allowed, float_lanes values) {
+    return lanes_max((float_lanes)((int_lanes)values & 0x7f800000) * allowed.relative,
+                     lanes_of(allowed.absolute));
+}
+
+/* The largest miss among the first `count` values, in tolerances; it stops once past `limit`.
+ * `slack` widens every tolerance. */
+VECTORIZED static float worst_miss(const cell *guess, size_t count, float slack, float limit) {
+    const levels set = guess->levels;
+    float_lanes worst = {0};
+    for (size_t i = 0; i < count; i += LANE_COUNT) {
+        const float_lanes values = lanes_load(guess->values + i, count - i);
+        int_lanes codes;
+        const float_lanes level =
+            nearest_levels(&set, (values - guess->offset) / guess->scale, &codes);
+        const float_lanes misses = lanes_abs(level * guess->scale + guess->offset - values) /
+                                   (tolerances_of(guess->precision, values) + slack);
+        const int_lanes present =
+            (int_lanes){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)min_size(count - i, LANE_COUNT);
+        worst = lanes_max(worst, lanes_select(present, misses, lanes_of(0)));
+        const int_lanes within = worst <= limit;
+        uint64_t words[4];
+        memcpy(words, &within, sizeof words);
+        if (~(words[0] & words[1] & words[2] & words[3]))
+            return INFINITY;
+    }
+    float largest = 0;
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        largest = worst[lane] > largest ? worst[lane] : largest;
+    return largest;
+}
+
+/* Least squares of value = scale * level + offset, trusting each value by its tolerance. */
+VECTORIZED static void estimate(cell *guess) {
+    const levels set = guess->levels;
+    const size_t count = min_size(guess->count, ESTIMATE_COUNT);
+    const bool has_offset = guess->axes->offsets == OFFSETS_FLOAT;
+    /* Keeps a zero, whose tolerance is next to nothing, from drowning out the other values. */
+    const float finest = tolerance_of(guess->precision, cell_peak(guess)) / 1024;
+    double weights = 0, level_sum = 0, value_sum = 0, square_sum = 0, cross_sum = 0;
+    double low = 0, high = INFINITY; /* the scales that keep every value within its tolerance */
+    for (size_t i = 0; i < count; i += LANE_COUNT) {
+        const float_lanes values = lanes_load(guess->values + i, count - i);
+        const float_lanes tolerances = tolerances_of(guess->precision, values);
+        int_lanes codes;
+        const float_lanes level =
+            nearest_levels(&set, (values - guess->offset) / guess->scale, &codes);
+        for (size_t lane = 0; lane < min_size(LANE_COUNT, count - i); lane++) {
+            const double q = level[lane], value = values[lane], tolerance = tolerances[lane];
+            const double spread = tolerance + finest, weight = 1 / (spread * spread);
+            weights += weight;
+            level_sum += weight * q;
+            value_sum += weight * value;
+            square_sum += weight * q * q;
+            cross_sum += weight * q * value;
+            if (q != 0 && fabs(value) - 0.9 * tolerance > low * fabs(q))
+                low = (fabs(value) - 0.9 * tolerance) / fabs(q);
+            if (q != 0 && fabs(value) + 0.9 * tolerance < high * fabs(q))
+                high = (fabs(value) + 0.9 * tolerance) / fabs(q);
+        }
+    }
+    if (has_offset) {
+        const double scale = (cross_sum - level_sum * value_sum / weights) /
+                             (square_sum - level_sum * level_sum / weights);
+        guess->offset = (float)((value_sum - scale * level_sum) / weights);
+        guess->scale = (float)scale;
+    } else if (square_sum > 0) {
+        const double magnitude = fabs(cross_sum / square_sum);
+        guess->scale = (float)copysign(low <= high ? fmin(fmax(magnitude, low), high) : magnitude,
+                                       guess->scale);
+    }
+}
+
+/* The value `steps` places further from zero that the type can store. */
+static float neighbour(scale_type type, float stored, int steps) {
+    if (type == SCALES_F16)
+        return f16_to_float((uint16_t)(f16_from_float(stored) + steps));
+    return float_from_bits(float_bits(stored) + (uint32_t)steps);
+}
+
+typedef struct {
+    float miss, scale, offset;
+} closest;
+
+/* Tries the storable scales around the guess. */
+static void try_nearby(cell guess, closest *best) {
+    static const int steps[] = {0, 1, -1, 2, -2};
+    const scale_type type = guess.axes->scale_type;
+    const float centre = round_scale(type, guess.scale);
+    guess.offset = round_scale(type, guess.offset);
+    for (size_t i = 0; i < (type == SCALES_POWER_OF_TWO ? 1 : COUNT_OF(steps)); i++) {
+        guess.scale = neighbour(type, centre, steps[i]);
+        if (best->miss == 0 || !isfinite(guess.scale + guess.offset) || guess.scale == 0)
+            continue;
+        const float miss = worst_miss(&guess, guess.count, 0, fminf(best->miss, 1));
+        if (miss < best->miss)
+            *best = (closest){miss, guess.scale, guess.offset};
+    }
+}
+
+static bool try_scale(cell *subject, float scale) {
+    /* A guess is off by at most the rounding of the one or two values that it came from. */
+    const float slack =
+        subject->axes->offsets ? tolerance_of(subject->precision, cell_peak(subject)) : 0;
+    const bool is_rough = subject->precision.relative > 0x1p-10f || subject->axes->offsets;
+    cell guess = *subject;
+    guess.scale = scale;
+    if (scale == 0 || !(worst_miss(&guess, min_size(guess.count, ESTIMATE_COUNT), slack, 3) <= 3))
+        return false;
+    closest best = {.miss = INFINITY};
+    try_nearby(guess, &best);
+    /* A rough guess puts some values on the wrong level, which a second estimate mends. */
+    for (int round = 0; round < (is_rough ? 3 : 1) && best.miss > (round ? 1 : 0); round++) {
+        estimate(&guess);
+        try_nearby(guess, &best);
+    }
+    if (best.miss > 1)
+        return false;
+    subject->scale = best.scale;
+    subject->offset = best.offset;
+    return true;
+}
+
+/* A grid three times too fine also fits, but only the true one gives the values bit for bit. */
+static void coarsen(cell *subject, int top_level) {
+    size_t divisor = (size_t)top_level;
+    for (size_t i = 0; i < subject->count && divisor > 1; i++)
+        divisor =
+            common_divisor(divisor, (size_t)lrintf(fabsf(subject->values[i] / subject->scale)));
+    if (divisor > 1)
+        try_scale(subject, subject->scale * (float)divisor);
+}
+
+static bool recover_symmetric(cell *subject) {
+    const float peak = fabsf(cell_peak(subject));
+    for (int level = (int)-subject->levels.lowest; level > 0; level--) {
+        /* Only the negative side reaches the last level, so the sign is free elsewhere. */
+        const bool is_last = (float)level > subject->levels.highest;
+        if (try_scale(subject, (is_last ? -cell_peak(subject) : peak) / (float)level)) {
+            coarsen(subject, level);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool recover_with_offset(cell *subject) {
+    const bool is_float = subject->axes->offsets == OFFSETS_FLOAT;
+    const double low = is_float ? subject->least : fminf(subject->least, 0);
+    const double high = is_float ? subject->greatest : fmaxf(subject->greatest, 0);
+    subject->offset = is_float ? subject->least : 0;
+    if (low == high) {
+        subject->scale = 0;
+        return round_scale(subject->axes->scale_type, subject->offset) == subject->offset;
+    }
+    for (int steps = subject->levels.count - 1; steps > 0; steps--) {
+        const double scale = (high - low) / steps;
+        if (!is_float)
+            subject->levels = levels_with_zero(subject->levels, (int)lrint(-low / scale));
+        if (try_scale(subject, (float)scale))
+            return true;
+    }
+    return false;
+}
+
+/* A float grid repeats in each binade, and the peak leaves most room below it in the top two. */
+static bool recover_minifloat(cell *subject) {
+    const minifloat *type = &subject->levels.type;
+    const float peak = fabsf(cell_peak(subject));
+    if (subject->axes->scale_type == SCALES_POWER_OF_TWO) {
+        const float scale = minifloat_block_scale(type, peak);
+        return try_scale(subject, scale) || try_scale(subject, 2 * scale);
+    }
+    for (unsigned below = 0; below < 1u << type->mantissa_bits; below++)
+        if (try_scale(subject, peak / minifloat_decode(type, type->largest_code - below)))
+            return true;
+    return false;
+}
+
+static bool recover_table(cell *subject) {
+    const levels *set = &subject->levels;
+    for (int i = 0; i < set->count; i++) {
+        const float entry =
+            set->table[i % 2 ? i / 2 : set->count - 1 - i / 2]; /* outermost first */
+        if (entry != 0 && try_scale(subject, cell_peak(subject) / entry))
+            return true;
+    }
+    return false;
+}
+
+bool recover_scale(cell *subject) {
+    if (cell_peak(subject) == 0) {
+        subject->scale = 0;
+        return true;
+    }
+    if (subject->axes->map == MAP_FLOAT)
+        return recover_minifloat(subject);
+    if (subject->axes->map == MAP_TABLE)
+        return recover_table(subject);
+    return subject->axes->offsets ? recover_with_offset(subject) : recover_symmetric(subject);
+}

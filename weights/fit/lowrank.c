@@ -1,0 +1,171 @@
+/* Grows an orthonormal basis Q for the columns of W, a block of random directions at a time, and
+ * keeps B = Q^T W. Then |W - Q B|^2 = |W|^2 - |B|^2, and the SVD of the small B gives W's.
+ *
+ * Q is stored transposed, so that both grow by rows. Products are cut into fixed pieces for our own
+ * threads, because OpenBLAS's would make the rounding depend on how many there are. */
+#include "weights/fit/lowrank.h"
+
+#include <cblas.h>
+#include <lapacke.h>
+#include <string.h>
+
+#include "base/parallel.h"
+#include "base/random.h"
+#include "weights/fit/dense.h"
+
+enum { FIRST_BLOCK = 16, LARGEST_BLOCK = 256, OVERSAMPLING = 8, PIECE_COLUMNS = 512 };
+
+/* out = alpha * left * right + beta * out, with `right` transposed if asked. */
+typedef struct {
+    const float *left, *right;
+    float *out;
+    size_t rows, inner, cols;
+    bool transposed;
+    float alpha, beta;
+} gemm;
+
+static status multiply_piece(void *context, size_t first, size_t last) {
+    const gemm *job = context;
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, job->transposed ? CblasTrans : CblasNoTrans,
+                (int)job->rows, (int)(last - first), (int)job->inner, job->alpha, job->left,
+                (int)job->inner, job->right + first * (job->transposed ? job->inner : 1),
+                (int)(job->transposed ? job->inner : job->cols), job->beta, job->out + first,
+                (int)job->cols);
+    return OK;
+}
+
+static status multiply(gemm job) {
+    return job.inner ? parallel_ranges(job.cols, PIECE_COLUMNS, multiply_piece, &job) : OK;
+}
+
+static status check_lapack(lapack_int code) {
+    return code == 0 ? OK
+                     : FAIL(SYSTEM_ERROR, "LAPACK failed to factor the weights (%d)", (int)code);
+}
+
+typedef struct {
+    const matrix *weights;
+    float unit; /* B is kept in units of the peak, where its squares fit f32 */
+    size_t rank;
+    float *basis, *projection; /* Q^T, rank x N, and B, rank x K */
+    double captured;           /* |B|^2 */
+    random_source random;
+} factorization;
+
+static void factorization_free(factorization *state) {
+    free(state->basis);
+    free(state->projection);
+}
+
+static status factorization_create(const source *from, size_t capacity, factorization *out) {
+    openblas_set_num_threads(1);
+    *out = (factorization){.weights = &from->weights, .unit = fmaxf(from->peak, 0x1p-100f)};
+    TRY(ALLOCATE(out->basis, capacity * from->weights.rows));
+    return ALLOCATE(out->projection, capacity * from->weights.cols);
+}
+
+/* Row-major rows are column-major columns, so LAPACK's QR works on them in place. */
+static status orthonormalize(float *rows, size_t count, size_t length) {
+    float reflectors[LARGEST_BLOCK];
+    const lapack_int m = (lapack_int)length, n = (lapack_int)count;
+    TRY(check_lapack(LAPACKE_sgeqrf(LAPACK_COL_MAJOR, m, n, rows, m, reflectors)));
+    return check_lapack(LAPACKE_sorgqr(LAPACK_COL_MAJOR, m, n, n, rows, m, reflectors));
+}
+
+/* Twice, because once leaves rounding noise that normalizing magnifies. */
+static status separate_from_basis(const factorization *state, float *block, size_t count) {
+    const size_t rows = state->weights->rows, rank = state->rank;
+    AUTO_FREE float *overlap = NULL;
+    TRY(ALLOCATE(overlap, count * rank));
+    for (int pass = 0; pass < (rank ? 2 : 1); pass++) {
+        TRY(multiply((gemm){block, state->basis, overlap, count, rows, rank, true, 1, 0}));
+        TRY(multiply((gemm){overlap, state->basis, block, count, rank, rows, false, -1, 1}));
+        TRY(orthonormalize(block, count, rows));
+    }
+    return OK;
+}
+
+/* Each power iteration turns the block further toward the largest singular directions left. */
+static status add_block(factorization *state, size_t count, int power_iterations) {
+    const size_t rows = state->weights->rows, cols = state->weights->cols;
+    const float *weights = state->weights->values, inverse = 1 / state->unit;
+    float *left = state->basis + state->rank * rows,
+          *right = state->projection + state->rank * cols;
+    random_fill_gaussian(&state->random, right, count * cols);
+    for (int pass = 0; pass <= power_iterations; pass++) {
+        if (pass > 0)
+            TRY(orthonormalize(right, count, cols));
+        TRY(multiply((gemm){right, weights, left, count, cols, rows, true, inverse, 0}));
+        TRY(separate_from_basis(state, left, count));
+        TRY(multiply((gemm){left, weights, right, count, rows, cols, false, inverse, 0}));
+    }
+    state->captured += dot_product(right, right, count * cols);
+    state->rank += count;
+    return OK;
+}
+
+/* B = U S V^T. As column-major, B is its own transpose, so U and V change places in the call.
+ * V^T replaces B; `rotation` gets U, rank x rank. */
+static status decompose(factorization *state, float *singular_values, float *rotation) {
+    const lapack_int cols = (lapack_int)state->weights->cols, rank = (lapack_int)state->rank;
+    return check_lapack(LAPACKE_sgesdd(LAPACK_COL_MAJOR, 'O', cols, rank, state->projection, cols,
+                                       singular_values, NULL, 1, rotation, rank));
+}
+
+static size_t full_rank(const source *from) {
+    return min_size(from->weights.rows, from->weights.cols);
+}
+
+status find_rank(const source *from, double budget, size_t largest_rank, size_t *rank) {
+    *rank = 0;
+    const size_t capacity = min_size(largest_rank + OVERSAMPLING, full_rank(from));
+    SCOPED(factorization_free) factorization state = {0};
+    TRY(factorization_create(from, capacity, &state));
+    const double energy = from->energy / state.unit / state.unit;
+    /* Products in f32 cannot tell a smaller remainder from none. */
+    const double wanted = energy * (1 - fmax(budget * budget, 1e-6));
+    while (state.rank == 0 || state.captured < wanted) {
+        const size_t grown = min_size(max_size(state.rank, FIRST_BLOCK), LARGEST_BLOCK);
+        const size_t count = min_size(grown, capacity - state.rank);
+        const double before = state.captured;
+        if (count == 0)
+            return OK;
+        TRY(add_block(&state, count, 1));
+        /* No later direction captures more than this block's did on average. */
+        const double rate = (state.captured - before) / (double)count;
+        if (state.captured + rate * (double)(capacity - state.rank) < wanted)
+            return OK;
+    }
+    if (state.rank < capacity)
+        TRY(add_block(&state, min_size(OVERSAMPLING, capacity - state.rank), 1));
+
+    AUTO_FREE float *values = NULL;
+    TRY(ALLOCATE(values, state.rank * (state.rank + 1)));
+    TRY(decompose(&state, values, values + state.rank));
+    size_t needed = 0;
+    for (double kept = 0; needed < state.rank && (needed == 0 || kept < wanted); needed++)
+        kept += (double)values[needed] * values[needed];
+    *rank = needed <= largest_rank ? needed : 0;
+    return OK;
+}
+
+status fit_factors(const source *from, encoded *out) {
+    const size_t rank = out->format.inner, rows = out->rows;
+    const size_t width = min_size(rank + max_size(OVERSAMPLING, rank / 8), full_rank(from));
+    SCOPED(factorization_free) factorization state = {0};
+    TRY(factorization_create(from, width, &state));
+    while (state.rank < width)
+        TRY(add_block(&state, min_size(LARGEST_BLOCK, width - state.rank), 2));
+    AUTO_FREE float *values = NULL;
+    TRY(ALLOCATE(values, width * (width + 1)));
+    TRY(decompose(&state, values, values + width));
+    const matrix right = {rank, out->cols, state.projection, NULL};
+    TRY(fit_dense(&right, &out->parts[0]));
+
+    /* W V, rather than Q U S, keeps the zero rows of W exactly zero. */
+    SCOPED(matrix_free) matrix left = {0};
+    TRY(matrix_create(rows, rank, &left));
+    TRY(multiply(
+        (gemm){from->weights.values, right.values, left.owned, rows, out->cols, rank, true, 1, 0}));
+    return fit_dense(&left, &out->parts[1]);
+}

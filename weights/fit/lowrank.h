@@ -1,0 +1,14 @@
+/* Low-rank factors, by randomized SVD. */
+#ifndef WEIGHTS_FIT_LOWRANK_H
+#define WEIGHTS_FIT_LOWRANK_H
+
+#include "weights/fit/source.h"
+
+/* The least rank whose truncation error is within `budget`, or 0 if the spectrum shows that it
+ * would be above `largest_rank`. */
+status find_rank(const source *from, double budget, size_t largest_rank, size_t *rank);
+
+/* Fills both parts of a low-rank tensor. */
+status fit_factors(const source *from, encoded *out);
+
+#endif

@@ -1,0 +1,87 @@
+/* Fits palettes by k-means. */
+#include "weights/fit/kmeans.h"
+#include "weights/fit/palette.h"
+#include "weights/fit/scales.h"
+
+enum {
+    SHARED_BINS = 1 << 16,
+    ROW_BINS = 1024,
+    /* This many zeros in a row were put there, and are kept exact. */
+    ZERO_RUN = 16
+};
+
+/* Adds values / unit to the histogram; returns whether they hold a run of zeros. */
+static bool add_values(histogram *counts, const float *values, const float *importance,
+                       size_t count, float unit, float weight) {
+    size_t run = 0, longest = 0;
+    for (size_t i = 0; i < count; i++) {
+        histogram_add(counts, values[i] / unit, importance ? weight * importance[i] : weight);
+        run = values[i] == 0 ? run + 1 : 0;
+        longest = max_size(longest, run);
+    }
+    return longest >= min_size(ZERO_RUN, count);
+}
+
+/* Returns the scale that takes the table back to the histogram's units. */
+static float make_table(histogram *counts, const encoding *axes, bool keep_zero, float *table) {
+    const size_t count = (size_t)1 << axes->bits;
+    kmeans(counts, count, keep_zero, table);
+    const float step = fmaxf(-table[0], table[count - 1]) / 127;
+    if (axes->table_bytes > 1 || step == 0)
+        return 1;
+    for (size_t i = 0; i < count; i++)
+        table[i] = rintf(table[i] / step);
+    return step;
+}
+
+static bool fit_row(cell *subject) {
+    const float peak = fabsf(cell_peak(subject));
+    if (peak > 0) {
+        bin bins[ROW_BINS] = {0};
+        histogram counts = {ROW_BINS, bins};
+        const bool keep_zero =
+            add_values(&counts, subject->values, subject->importance, subject->count, peak, 1);
+        subject->scale = peak * make_table(&counts, subject->axes, keep_zero, subject->table);
+    }
+    subject->levels = levels_of(subject->axes, subject->table);
+    return true;
+}
+
+/* Groups are brought to a peak of 1, sign included, and count by the error they would cause. */
+static void add_groups(histogram *counts, const source *from, size_t group) {
+    const matrix *weights = &from->weights;
+    for (size_t row = 0; row < weights->rows; row++) {
+        for (size_t col = 0; col < weights->cols; col += group) {
+            cell each = {.values = matrix_row(weights, row) + col,
+                         .count = min_size(group, weights->cols - col)};
+            value_range(each.values, each.count, &each.least, &each.greatest);
+            const float peak = cell_peak(&each), share = peak / from->peak;
+            if (peak != 0)
+                add_values(counts, each.values, from->importance ? from->importance + col : NULL,
+                           each.count, peak, share * share);
+        }
+    }
+}
+
+status fit_palette(source *from, part *out) {
+    const encoding *axes = &out->shape.encoding;
+    const matrix *weights = &from->weights;
+    bool complete;
+    if (axes->row_tables)
+        return encode_cells(from, fit_row, out, &complete);
+
+    AUTO_FREE bin *bins = NULL;
+    TRY(ALLOCATE(bins, SHARED_BINS));
+    histogram counts = {SHARED_BINS, bins};
+    if (axes->scaling == SCALE_GROUP) {
+        add_groups(&counts, from, stored_group(&out->shape));
+        make_table(&counts, axes, false, out->tables);
+        return encode_cells(from, fit_scale, out, &complete);
+    }
+    bool keep_zero = false;
+    for (size_t row = 0; row < weights->rows && from->peak > 0; row++)
+        keep_zero |= add_values(&counts, matrix_row(weights, row), from->importance, weights->cols,
+                                from->peak, 1);
+    out->scales[0] = from->peak * make_table(&counts, axes, keep_zero, out->tables);
+    return encode_cells(from, NULL, out, &complete);
+}

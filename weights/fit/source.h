@@ -1,0 +1,48 @@
+/* A matrix to be encoded, with what every attempt on it would otherwise work out again. */
+#ifndef WEIGHTS_FIT_SOURCE_H
+#define WEIGHTS_FIT_SOURCE_H
+
+#include "weights/formats/encoded.h"
+#include "weights/formats/precision.h"
+
+typedef struct source source;
+struct source {
+    matrix weights;
+    const float *importance; /* of each column: its activations' mean square, or NULL */
+    precision precision;
+    double *row_energies; /* squared norms */
+    double energy;
+    float peak;
+
+    /* The row that defeated the last attempt at exact recovery. The next one starts there, so a
+     * tensor that is exact but for one row fails each format at once. */
+    _Atomic size_t witness;
+
+    /* Made on first use. */
+    source *sample, *kept;
+    uint8_t *positions;
+    bool pruning_loses;
+};
+
+/* Takes over `weights` if it owns its values; `importance` stays the caller's. */
+status source_create(matrix weights, const float *importance, source *out);
+void source_free(source *subject);
+
+/* A few rows, each drawn with a chance in proportion to its energy; or the source itself if it is
+ * that small. */
+status source_sample(source *subject, source **sample);
+
+/* The two most important values of each four, as a matrix half as wide. Sets `positions` and
+ * `pruning_loses`. */
+status source_kept(source *subject, source **kept);
+
+typedef struct {
+    double error;          /* relative, in the Frobenius norm */
+    double weighted_error; /* the same with columns weighted by their importance */
+    double drawn_error;    /* of a sample: what weighted_error would be for the whole */
+    bool exact;
+} fidelity;
+
+status source_compare(const source *subject, const encoded *tensor, fidelity *out);
+
+#endif

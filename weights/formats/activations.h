@@ -1,0 +1,32 @@
+/* How X is rounded before the product. Each block of a row has its own scale, so rows never affect
+ * one another. With `peak` the block's largest magnitude, and all arithmetic in f32:
+ *
+ *     int8   scale = peak / 127                   x becomes scale * nearest_even(x / scale)
+ *     fp8    scale = peak / the largest fp8       x becomes scale * fp8(x / scale)
+ *     MX     scale = OCP's power of two           likewise, saturating
+ *
+ * A block that holds a NaN or an infinity becomes all NaN. */
+#ifndef WEIGHTS_FORMATS_ACTIVATIONS_H
+#define WEIGHTS_FORMATS_ACTIVATIONS_H
+
+#include "weights/formats/names.h"
+
+typedef enum { ACTIVATIONS_FLOAT, ACTIVATIONS_INT8, ACTIVATIONS_MINIFLOAT } activation_kind;
+
+typedef struct {
+    activation_kind kind;
+    unsigned block; /* values that share a scale; 0 for the whole row */
+    encoding type;  /* of a minifloat */
+} activations;
+
+status activations_parse(const char *name, activations *out);
+short_name activations_name(const activations *subject);
+
+/* Only a format's first part meets rounded activations; the second is there for its precision. */
+static inline activations activations_of_part(const activations *subject, size_t part_index) {
+    return part_index == 0 ? *subject : (activations){0};
+}
+
+void activations_round(const activations *subject, float *row, size_t count);
+
+#endif

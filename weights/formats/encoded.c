@@ -1,0 +1,184 @@
+/* Allocates and decodes encoded tensors. */
+#include "weights/formats/encoded.h"
+
+#include "base/parallel.h"
+#include "weights/formats/half.h"
+#include "weights/formats/minifloat.h"
+
+static status part_create(const part_shape *shape, part *out) {
+    const encoding *axes = &shape->encoding;
+    const size_t codes = saturating_product(shape->rows, stored_cols(shape));
+    const size_t scales = saturating_product(shape->rows, groups_per_row(shape));
+    out->shape = *shape;
+    TRY(ALLOCATE(out->codes, saturating_product(codes, code_bytes(axes))));
+    TRY(ALLOCATE(out->scales, scales));
+    for (size_t i = 0; axes->scaling == SCALE_NONE && i < scales; i++)
+        out->scales[i] = 1;
+    if (axes->sparse)
+        TRY(ALLOCATE(out->positions, codes));
+    if (axes->offsets)
+        TRY(ALLOCATE(out->offsets, scales));
+    if (axes->map == MAP_TABLE)
+        TRY(ALLOCATE(out->tables, table_count(shape) << axes->bits));
+    if (axes->gathered)
+        TRY(ALLOCATE(out->columns, shape->cols));
+    if (axes->column_scaled)
+        TRY(ALLOCATE(out->column_scales, shape->cols));
+    return OK;
+}
+
+status encoded_create(const format *subject, size_t rows, size_t cols, encoded *out) {
+    part_shape shapes[MOST_PARTS];
+    *out = (encoded){.format = *subject, .rows = rows, .cols = cols};
+    out->part_count = format_parts(subject, rows, cols, shapes);
+    for (size_t i = 0; i < out->part_count; i++)
+        TRY(part_create(&shapes[i], &out->parts[i]));
+    return OK;
+}
+
+void encoded_free(encoded *tensor) {
+    for (size_t i = 0; i < tensor->part_count; i++) {
+        const part *each = &tensor->parts[i];
+        void *arrays[] = {each->codes,  each->positions, each->scales,       each->offsets,
+                          each->tables, each->columns,   each->column_scales};
+        for (size_t j = 0; j < COUNT_OF(arrays); j++)
+            free(arrays[j]);
+    }
+    *tensor = (encoded){0};
+}
+
+void encoded_move(encoded *from, encoded *to) {
+    encoded_free(to);
+    *to = *from;
+    *from = (encoded){0};
+}
+
+VECTORIZED static void map_dense(const encoding *axes, const void *codes, size_t count,
+                                 float *values) {
+    const uint16_t *halves = codes;
+    if (axes->bits == 32)
+        memcpy(values, codes, count * sizeof *values);
+    else if (axes->exponent_bits == 5)
+        for (size_t i = 0; i < count; i++)
+            values[i] = f16_to_float(halves[i]);
+    else
+        for (size_t i = 0; i < count; i++)
+            values[i] = bf16_to_float(halves[i]);
+}
+
+static void map_codes(const part *subject, size_t row, float *values) {
+    const encoding *axes = &subject->shape.encoding;
+    const size_t count = stored_cols(&subject->shape);
+    const uint8_t *codes = subject->codes + row * count * code_bytes(axes);
+    if (is_dense(axes)) {
+        map_dense(axes, codes, count, values);
+    } else if (axes->map == MAP_AFFINE) {
+        const int zero = zero_code(axes);
+        for (size_t i = 0; i < count; i++)
+            values[i] = (float)(codes[i] - zero);
+    } else {
+        float built[LARGEST_TABLE];
+        const float *table = built;
+        if (axes->map == MAP_TABLE) {
+            table = subject->tables + (axes->row_tables ? row << axes->bits : 0);
+        } else {
+            const minifloat type = minifloat_of(axes);
+            for (unsigned code = 0; code < 1u << axes->bits; code++)
+                built[code] = minifloat_decode(&type, code);
+        }
+        for (size_t i = 0; i < count; i++)
+            values[i] = table[codes[i]];
+    }
+}
+
+VECTORIZED static void apply_scales(const part *subject, size_t row, float *values) {
+    const size_t count = stored_cols(&subject->shape), group = stored_group(&subject->shape);
+    const offset_type offsets = subject->shape.encoding.offsets;
+    size_t index = row * groups_per_row(&subject->shape);
+    for (size_t first = 0; first < count; first += group, index++) {
+        const float zero = offsets == OFFSETS_ZERO_POINT ? subject->offsets[index] : 0;
+        const float offset = offsets == OFFSETS_FLOAT ? subject->offsets[index] : 0;
+        const float scale = subject->scales[index];
+        for (size_t i = first, last = min_size(first + group, count); i < last; i++)
+            values[i] = scale * (values[i] - zero) + offset;
+    }
+}
+
+void part_decode_row(const part *subject, size_t row, float *values) {
+    const size_t cols = subject->shape.cols, count = stored_cols(&subject->shape);
+    float lone_pair[2]; /* one column is stored as two */
+    float *stored = count > cols ? lone_pair : values;
+    map_codes(subject, row, stored);
+    apply_scales(subject, row, stored);
+    if (!subject->shape.encoding.sparse)
+        return;
+    /* From the end, so that spreading overwrites only what has been read. */
+    const uint8_t *positions = subject->positions + row * count;
+    for (size_t pair = count / 2; pair-- > 0;) {
+        float four[4] = {0};
+        four[positions[2 * pair]] += stored[2 * pair];
+        four[positions[2 * pair + 1]] += stored[2 * pair + 1];
+        for (size_t i = 0; i < 4 && 4 * pair + i < cols; i++)
+            values[4 * pair + i] = four[i];
+    }
+}
+
+VECTORIZED static void add_multiple(float *restrict sum, const float *restrict row, float multiple,
+                                    size_t count) {
+    for (size_t i = 0; i < count; i++)
+        sum[i] += multiple * row[i];
+}
+
+static status decode_product(const encoded *tensor, size_t first, size_t last, float *values) {
+    const size_t rank = tensor->format.inner, cols = tensor->cols, rows = last - first;
+    AUTO_FREE float *left = NULL;
+    TRY(ALLOCATE(left, rows * rank + cols));
+    float *right = left + rows * rank;
+    for (size_t i = 0; i < rows; i++)
+        part_decode_row(&tensor->parts[1], first + i, left + i * rank);
+    memset(values, 0, rows * cols * sizeof *values);
+    for (size_t k = 0; k < rank; k++) {
+        part_decode_row(&tensor->parts[0], k, right);
+        for (size_t i = 0; i < rows; i++)
+            add_multiple(values + i * cols, right, left[i * rank + k], cols);
+    }
+    return OK;
+}
+
+status encoded_decode_rows(const encoded *tensor, size_t first, size_t last, float *values) {
+    if (tensor->format.structure == LOW_RANK)
+        return decode_product(tensor, first, last, values);
+    const part *base = &tensor->parts[0], *outliers = &tensor->parts[1];
+    AUTO_FREE float *extra = NULL;
+    TRY(ALLOCATE(extra, outliers->shape.cols));
+    for (size_t row = first; row < last; row++, values += tensor->cols) {
+        part_decode_row(base, row, values);
+        for (size_t col = 0; base->column_scales && col < tensor->cols; col++)
+            values[col] *= base->column_scales[col];
+        if (tensor->format.structure == MIXED)
+            part_decode_row(outliers, row, extra);
+        for (size_t i = 0; i < outliers->shape.cols; i++)
+            values[outliers->columns[i]] += extra[i];
+    }
+    return OK;
+}
+
+size_t encoded_decode_grain(const encoded *tensor) {
+    return max_size(grain_for(tensor->cols), tensor->format.structure == LOW_RANK ? 16 : 1);
+}
+
+typedef struct {
+    const encoded *tensor;
+    float *values;
+} decoding;
+
+static status decode_range(void *context, size_t first, size_t last) {
+    const decoding *job = context;
+    return encoded_decode_rows(job->tensor, first, last, job->values + first * job->tensor->cols);
+}
+
+status encoded_decode(const encoded *tensor, matrix *out) {
+    TRY(matrix_create(tensor->rows, tensor->cols, out));
+    decoding job = {tensor, out->owned};
+    return parallel_ranges(tensor->rows, encoded_decode_grain(tensor), decode_range, &job);
+}

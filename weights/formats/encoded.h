@@ -1,0 +1,47 @@
+/* Encoded tensors: a format with its codes, scales and tables, laid out for no target. The scalar
+ * decoder here defines what every format means. */
+#ifndef WEIGHTS_FORMATS_ENCODED_H
+#define WEIGHTS_FORMATS_ENCODED_H
+
+#include "weights/formats/format.h"
+#include "weights/matrix.h"
+
+typedef struct {
+    part_shape shape;
+    uint8_t *codes;       /* rows x stored_cols, of code_bytes() each */
+    uint8_t *positions;   /* 2:4: each code's place, 0 to 3, among its four columns */
+    float *scales;        /* rows x groups_per_row, repeated where rows share one; 1 if none */
+    float *offsets;       /* likewise: the zero points or float offsets */
+    float *tables;        /* table_count x 2^bits */
+    uint32_t *columns;    /* if gathered */
+    float *column_scales; /* if column_scaled */
+} part;
+
+typedef struct {
+    format format;
+    size_t rows, cols, part_count;
+    part parts[MOST_PARTS];
+} encoded;
+
+static inline size_t code_bytes(const encoding *subject) {
+    return divide_up(subject->bits, 8);
+}
+
+/* Allocates every array that the format has. */
+status encoded_create(const format *subject, size_t rows, size_t cols, encoded *out);
+void encoded_free(encoded *tensor);
+
+/* Frees `to`, and leaves `from` empty. */
+void encoded_move(encoded *from, encoded *to);
+
+/* One row of a part as kernels see it: shape.cols values, before gathering and column scales. */
+void part_decode_row(const part *subject, size_t row, float *values);
+
+/* Rows first to last - 1 of the N x K weights. */
+status encoded_decode_rows(const encoded *tensor, size_t first, size_t last, float *values);
+status encoded_decode(const encoded *tensor, matrix *out);
+
+/* How many rows to decode at a time. */
+size_t encoded_decode_grain(const encoded *tensor);
+
+#endif

@@ -1,0 +1,100 @@
+/* What follows from a descriptor: its parts, counts and size. */
+#include "weights/formats/format.h"
+
+#include <math.h>
+
+#include "weights/formats/half.h"
+
+size_t format_parts(const format *subject, size_t rows, size_t cols, part_shape parts[MOST_PARTS]) {
+    /* A scale per row keeps any magnitude within f16's range. */
+    encoding precise = {.bits = 16, .map = MAP_FLOAT, .exponent_bits = 5, .scaling = SCALE_ROW};
+    const size_t inner = subject->inner;
+    parts[0] =
+        (part_shape){subject->base, subject->structure == LOW_RANK ? inner : rows, cols, cols};
+    if (subject->structure == SINGLE)
+        return 1;
+    precise.gathered = subject->structure == MIXED;
+    parts[1] = (part_shape){precise, rows, inner, precise.gathered ? cols : inner};
+    return 2;
+}
+
+bool is_integer_valued(const encoding *subject) {
+    if (subject->map == MAP_TABLE)
+        return subject->table_bytes == 1;
+    if (subject->map == MAP_FLOAT)
+        return subject->bits == 4; /* multiples of the least value, up to 64 of it */
+    /* 2:4 kernels need the zero point taken out of each byte, and a float offset cannot be. */
+    return !subject->sparse || subject->offsets == OFFSETS_NONE ||
+           (subject->offsets == OFFSETS_ZERO_POINT && subject->bits < 8);
+}
+
+int zero_code(const encoding *subject) {
+    if (subject->offsets != OFFSETS_NONE)
+        return 0;
+    return subject->ternary ? 1 : 1 << (subject->bits - 1);
+}
+
+size_t stored_cols(const part_shape *shape) {
+    return shape->encoding.sparse ? 2 * divide_up(shape->cols, 4) : shape->cols;
+}
+
+size_t stored_group(const part_shape *shape) {
+    const encoding *subject = &shape->encoding;
+    if (subject->scaling < SCALE_GROUP)
+        return stored_cols(shape);
+    return subject->sparse ? subject->group / 2 : subject->group;
+}
+
+size_t groups_per_row(const part_shape *shape) {
+    return divide_up(stored_cols(shape), stored_group(shape));
+}
+
+size_t rows_per_scale(const part_shape *shape) {
+    if (shape->encoding.scaling == SCALE_TENSOR)
+        return shape->rows;
+    return shape->encoding.scaling == SCALE_BLOCK ? shape->encoding.group : 1;
+}
+
+size_t table_count(const part_shape *shape) {
+    if (shape->encoding.map != MAP_TABLE)
+        return 0;
+    return shape->encoding.row_tables ? shape->rows : 1;
+}
+
+size_t scale_bytes(scale_type type) {
+    static const size_t bytes[] = {[SCALES_F32] = 4, [SCALES_F16] = 2, [SCALES_POWER_OF_TWO] = 1};
+    return bytes[type];
+}
+
+size_t offset_bytes(const encoding *subject) {
+    if (subject->offsets == OFFSETS_FLOAT)
+        return scale_bytes(subject->scale_type);
+    return subject->offsets == OFFSETS_ZERO_POINT;
+}
+
+float round_scale(scale_type type, float scale) {
+    if (type == SCALES_F16)
+        return f16_to_float(f16_from_float(fminf(fmaxf(scale, -F16_LARGEST), F16_LARGEST)));
+    if (type == SCALES_POWER_OF_TWO) /* an f32's exponent field alone; 0 is a scale of zero */
+        return float_from_bits((float_bits(fminf(fabsf(scale), 0x1p127f)) + 0x400000) & 0x7f800000);
+    return scale;
+}
+
+static size_t part_bits(const part_shape *shape) {
+    const encoding *subject = &shape->encoding;
+    size_t bytes = shape->cols * 4 * ((size_t)subject->gathered + subject->column_scaled);
+    if (subject->map == MAP_TABLE)
+        bytes += (table_count(shape) << subject->bits) * subject->table_bytes;
+    if (subject->scaling != SCALE_NONE)
+        bytes += divide_up(shape->rows, rows_per_scale(shape)) * groups_per_row(shape) *
+                 (scale_bytes(subject->scale_type) + offset_bytes(subject));
+    return 8 * bytes + shape->rows * stored_cols(shape) * (subject->bits + 2u * subject->sparse);
+}
+
+double format_bits_per_weight(const format *subject, size_t rows, size_t cols) {
+    part_shape parts[MOST_PARTS];
+    size_t bits = 0;
+    for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
+        bits += part_bits(&parts[i]);
+    return (double)bits / ((double)rows * (double)cols);
+}

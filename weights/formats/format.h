@@ -1,0 +1,93 @@
+/* Format descriptors. An encoding is a point on four axes (code width, value map, scaling and
+ * sparsity), and a format is one encoding or a sum or product of two. Code branches on the axes,
+ * never on a format's name. */
+#ifndef WEIGHTS_FORMATS_FORMAT_H
+#define WEIGHTS_FORMATS_FORMAT_H
+
+#include "base/memory.h"
+
+typedef enum {
+    MAP_AFFINE, /* code - zero */
+    MAP_TABLE,  /* table[code] */
+    MAP_FLOAT   /* sign, exponent and mantissa; "dense" at 16 and 32 bits */
+} value_map;
+
+typedef enum { SCALE_NONE, SCALE_TENSOR, SCALE_ROW, SCALE_GROUP, SCALE_BLOCK } scaling;
+typedef enum { SCALES_F32, SCALES_F16, SCALES_POWER_OF_TWO } scale_type;
+
+typedef enum {
+    OFFSETS_NONE,
+    OFFSETS_ZERO_POINT, /* scale * (code - zero), with an 8-bit zero */
+    OFFSETS_FLOAT       /* scale * code + offset, with an offset of the scales' type */
+} offset_type;
+
+typedef struct {
+    unsigned bits;
+
+    value_map map;
+    bool ternary;           /* affine: only -1, 0 and 1 */
+    unsigned exponent_bits; /* float */
+    unsigned table_bytes;   /* table: 1 for int8 entries, else how many leading bytes of an f32 */
+    bool row_tables;
+
+    scaling scaling;
+    unsigned group; /* columns per group; a block is as many rows tall */
+    scale_type scale_type;
+    offset_type offsets;
+
+    bool sparse; /* two of each four columns are kept */
+
+    bool gathered;      /* a list says which column of X each column meets */
+    bool column_scaled; /* each column has a multiplier, which kernels apply to X */
+} encoding;
+
+typedef enum {
+    SINGLE,
+    LOW_RANK, /* parts[1] times parts[0] */
+    MIXED     /* parts[0] plus a few f16 columns in parts[1] */
+} structure;
+
+typedef struct {
+    structure structure;
+    encoding base; /* of parts[0]; with no bits, the values' type is left open */
+    size_t inner;  /* the rank or the number of outlier columns; 0 leaves it open */
+} format;
+
+/* One encoded matrix of a format. It meets rows of `input_cols` values. */
+typedef struct {
+    encoding encoding;
+    size_t rows, cols, input_cols;
+} part_shape;
+
+enum { MOST_PARTS = 2, LARGEST_TABLE = 256 };
+
+/* Returns the number of parts. */
+size_t format_parts(const format *subject, size_t rows, size_t cols, part_shape parts[MOST_PARTS]);
+
+/* Codes, indices, scales and tables, before any target's padding. */
+double format_bits_per_weight(const format *subject, size_t rows, size_t cols);
+
+static inline bool is_dense(const encoding *subject) {
+    return subject->bits > 8;
+}
+
+/* Whether unscaled values are integers that a byte product can take. */
+bool is_integer_valued(const encoding *subject);
+
+/* The code that means zero in an affine encoding without zero points. */
+int zero_code(const encoding *subject);
+
+/* Codes in a row, and codes that share a scale. */
+size_t stored_cols(const part_shape *shape);
+size_t stored_group(const part_shape *shape);
+
+size_t groups_per_row(const part_shape *shape);
+size_t rows_per_scale(const part_shape *shape);
+size_t table_count(const part_shape *shape);
+size_t scale_bytes(scale_type type);
+size_t offset_bytes(const encoding *subject);
+
+/* The nearest value that the type can store. */
+float round_scale(scale_type type, float scale);
+
+#endif

@@ -1,0 +1,40 @@
+/* Describes and decodes small floats. */
+#include "weights/formats/minifloat.h"
+
+#include <math.h>
+
+#include "weights/formats/half.h"
+
+minifloat minifloat_of(const encoding *subject) {
+    minifloat type = {.bits = (int)subject->bits,
+                      .mantissa_bits = (int)(subject->bits - 1 - subject->exponent_bits),
+                      .bias = (1 << (subject->exponent_bits - 1)) - 1,
+                      .largest_code = (1u << (subject->bits - 1)) - 1};
+    if (subject->bits == 8 && subject->exponent_bits == 4)
+        type.largest_code = 0x7e;
+    if (subject->bits == 8 && subject->exponent_bits == 5)
+        type.largest_code = 0x7b;
+    type.least_normal = ldexpf(1, 1 - type.bias);
+    type.least = minifloat_decode(&type, 1);
+    type.largest = minifloat_decode(&type, type.largest_code);
+    return type;
+}
+
+float minifloat_decode(const minifloat *type, unsigned code) {
+    const unsigned sign_bit = 1u << (type->bits - 1), hidden_bit = 1u << type->mantissa_bits;
+    const unsigned magnitude = code & (sign_bit - 1), mantissa = code & (hidden_bit - 1);
+    const int exponent = (int)(magnitude >> type->mantissa_bits);
+    float value = ldexpf((float)(exponent ? hidden_bit + mantissa : mantissa),
+                         (exponent ? exponent : 1) - type->bias - type->mantissa_bits);
+    if (magnitude > type->largest_code)
+        value = mantissa ? NAN : INFINITY;
+    return code & sign_bit ? -value : value;
+}
+
+static float binade(float value) {
+    return float_from_bits(float_bits(value) & 0x7f800000);
+}
+
+float minifloat_block_scale(const minifloat *type, float peak) {
+    return fmaxf(binade(peak) / binade(type->largest), 0x1p-126f);
+}

@@ -1,0 +1,36 @@
+/* Floats of 4 to 8 bits. The bias is 2^(E-1) - 1 and subnormals are exact. Every code is finite,
+ * except in the two fp8 types: E4M3 has one NaN a sign, and E5M2 has IEEE's infinities and NaNs. */
+#ifndef WEIGHTS_FORMATS_MINIFLOAT_H
+#define WEIGHTS_FORMATS_MINIFLOAT_H
+
+#include "base/lanes.h"
+#include "weights/formats/format.h"
+
+typedef struct {
+    int bits, mantissa_bits, bias;
+    unsigned largest_code;
+    float largest, least_normal, least;
+} minifloat;
+
+minifloat minifloat_of(const encoding *subject);
+float minifloat_decode(const minifloat *type, unsigned code);
+
+/* Rounds to nearest even, saturating. Gives the values and their codes. */
+INLINE float_lanes minifloat_round(const minifloat *type, float_lanes values, int_lanes *codes) {
+    const int_lanes sign = (int_lanes)values & INT32_MIN;
+    const float_lanes magnitude = lanes_min(lanes_abs(values), lanes_of(type->largest));
+    const float_lanes least_normal = lanes_of(type->least_normal);
+    const int_lanes binade = (int_lanes)lanes_max(magnitude, least_normal) & 0x7f800000;
+    /* Beside this number, an f32's last place is worth one step of the binade. */
+    const int_lanes ballast = binade + ((23 - type->mantissa_bits) << 23);
+    const float_lanes sum = magnitude + (float_lanes)ballast;
+    *codes = ((int_lanes)sum - ballast) +
+             ((binade - (int_lanes)least_normal) >> (23 - type->mantissa_bits)) +
+             ((sign != 0) & 1 << (type->bits - 1));
+    return (float_lanes)((int_lanes)(sum - (float_lanes)ballast) | sign);
+}
+
+/* OCP Microscaling's scale for a block whose largest magnitude is `peak`. */
+float minifloat_block_scale(const minifloat *type, float peak);
+
+#endif

@@ -1,0 +1,241 @@
+/* Parses and prints format names. */
+#include "weights/formats/names.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { LARGEST_NUMBER = 1 << 30, GROUP_UNIT = 16, MX_GROUP = 32, FP8_BLOCK = 128 };
+
+static bool take(const char **cursor, const char *word) {
+    if (strncmp(*cursor, word, strlen(word)) != 0)
+        return false;
+    *cursor += strlen(word);
+    return true;
+}
+
+/* Takes `prefix` and the number after it, or nothing. */
+static bool take_number(const char **cursor, const char *prefix, unsigned *number) {
+    const char *digits = *cursor;
+    if (!take(&digits, prefix) || !isdigit((unsigned char)*digits))
+        return false;
+    char *end;
+    const unsigned long value = strtoul(digits, &end, 10);
+    if (value > LARGEST_NUMBER)
+        return false;
+    *number = (unsigned)value;
+    *cursor = end;
+    return true;
+}
+
+static void take_group(const char **cursor, encoding *out) {
+    if (take_number(cursor, "-g", &out->group)) {
+        out->scaling = SCALE_GROUP;
+        out->scale_type = SCALES_F16;
+    }
+}
+
+static bool take_integer(const char **cursor, encoding *out) {
+    *out = (encoding){.bits = 2, .map = MAP_AFFINE, .scaling = SCALE_ROW};
+    out->ternary = take(cursor, "ternary");
+    if (!out->ternary && !take_number(cursor, "int", &out->bits))
+        return false;
+    take_group(cursor, out);
+    if (!out->ternary && take(cursor, "z"))
+        out->offsets = OFFSETS_ZERO_POINT;
+    return out->bits >= 2 && out->bits <= 8;
+}
+
+static bool take_palette(const char **cursor, encoding *out) {
+    *out = (encoding){.map = MAP_TABLE, .scaling = SCALE_TENSOR};
+    if (!take_number(cursor, "lut", &out->bits))
+        return false;
+    out->table_bytes = out->bits <= 4 ? 1 : 4;
+    out->row_tables = take(cursor, "-row");
+    if (out->row_tables)
+        out->scaling = SCALE_ROW;
+    else
+        take_group(cursor, out);
+    return out->bits >= 1 && out->bits <= 8;
+}
+
+static bool take_fp8(const char **cursor, encoding *out) {
+    *out = (encoding){.bits = 8, .map = MAP_FLOAT, .exponent_bits = 4, .scaling = SCALE_ROW};
+    if (take(cursor, "fp8-e5m2"))
+        out->exponent_bits = 5;
+    else if (!take(cursor, "fp8-e4m3") && !take(cursor, "fp8"))
+        return false;
+    if (take(cursor, "-tensor")) {
+        out->scaling = SCALE_TENSOR;
+    } else if (take(cursor, "-b128")) {
+        out->scaling = SCALE_BLOCK;
+        out->group = FP8_BLOCK;
+    }
+    return true;
+}
+
+static bool take_mx(const char **cursor, encoding *out) {
+    *out = (encoding){.map = MAP_FLOAT,
+                      .scaling = SCALE_GROUP,
+                      .group = MX_GROUP,
+                      .scale_type = SCALES_POWER_OF_TWO};
+    unsigned mantissa_bits;
+    if (!take_number(cursor, "mx-e", &out->exponent_bits) ||
+        !take_number(cursor, "m", &mantissa_bits))
+        return false;
+    out->bits = 1 + out->exponent_bits + mantissa_bits;
+    return out->exponent_bits >= 1 && out->bits >= 4 && out->bits <= 8;
+}
+
+static bool take_dense(const char **cursor, encoding *out) {
+    *out = (encoding){.bits = 16, .map = MAP_FLOAT, .exponent_bits = 8};
+    if (take(cursor, "f16"))
+        out->exponent_bits = 5;
+    else if (take(cursor, "f32"))
+        out->bits = 32;
+    else
+        return take(cursor, "bf16");
+    return true;
+}
+
+static bool take_encoding(const char **cursor, encoding *out) {
+    static bool (*const families[])(const char **, encoding *) = {take_integer, take_palette,
+                                                                  take_fp8, take_mx, take_dense};
+    const bool sparse = take(cursor, "sparse24-");
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const char *attempt = *cursor;
+        if (families[i](&attempt, out)) {
+            out->sparse = sparse;
+            *cursor = attempt;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool take_format(const char **cursor, format *out) {
+    *out = (format){0};
+    if (strcmp(*cursor, "sparse24") == 0) {
+        out->base.sparse = true;
+        return take(cursor, "sparse24");
+    }
+    if (take(cursor, "lowrank")) {
+        *out = (format){LOW_RANK, {.bits = 16, .map = MAP_FLOAT, .exponent_bits = 5}, 0};
+        unsigned rank;
+        if (!take_number(cursor, "-", &rank))
+            return true;
+        out->inner = rank;
+        return rank > 0;
+    }
+    if (!take_encoding(cursor, &out->base))
+        return false;
+    if (take(cursor, "+outliers"))
+        out->structure = MIXED;
+    return true;
+}
+
+static status check_group(const char *name, const encoding *subject) {
+    if (subject->scaling == SCALE_GROUP && (subject->group == 0 || subject->group % GROUP_UNIT))
+        return FAIL(BAD_INPUT, "format '%s': groups of %u are not supported; use a multiple of %d",
+                    name, subject->group, GROUP_UNIT);
+    return OK;
+}
+
+status format_parse(const char *name, format *out) {
+    const char *cursor = name;
+    if (!take_format(&cursor, out) || *cursor)
+        return FAIL(BAD_INPUT,
+                    "unknown format '%s'; names look like int8, int4-g32, int4-g128z, ternary, "
+                    "lut4, lut4-row, sparse24-int8, lowrank-64, fp8-e4m3, mx-e2m1, "
+                    "int4-g32+outliers, f16, bf16 and f32",
+                    name);
+    return check_group(name, &out->base);
+}
+
+void name_append(short_name *name, const char *pattern, ...) {
+    const size_t used = strlen(name->text);
+    va_list arguments;
+    va_start(arguments, pattern);
+    vsnprintf(name->text + used, sizeof name->text - used, pattern, arguments);
+    va_end(arguments);
+}
+
+static void append_float(short_name *name, const encoding *subject) {
+    if (is_dense(subject)) {
+        const bool is_bf16 = subject->bits == 16 && subject->exponent_bits == 8;
+        name_append(name, "%sf%u", is_bf16 ? "b" : "", subject->bits);
+        return;
+    }
+    name_append(name, "%s-e%um%u", subject->scale_type == SCALES_POWER_OF_TWO ? "mx" : "fp8",
+                subject->exponent_bits, subject->bits - 1 - subject->exponent_bits);
+    if (subject->scaling == SCALE_TENSOR)
+        name_append(name, "-tensor");
+    if (subject->scaling == SCALE_BLOCK)
+        name_append(name, "-b%u", subject->group);
+}
+
+static void append_values(short_name *name, const encoding *subject) {
+    if (subject->map == MAP_FLOAT) {
+        append_float(name, subject);
+        return;
+    }
+    if (subject->ternary)
+        name_append(name, "ternary");
+    else
+        name_append(name, "%s%u", subject->map == MAP_TABLE ? "lut" : "int", subject->bits);
+    if (subject->scaling == SCALE_GROUP)
+        name_append(name, "-g%u", subject->group);
+    name_append(name, "%s%s", subject->row_tables ? "-row" : "", subject->offsets ? "z" : "");
+}
+
+short_name format_name(const format *subject) {
+    short_name name = {0};
+    if (subject->structure == LOW_RANK) {
+        name_append(&name, subject->inner ? "lowrank-%zu" : "lowrank", subject->inner);
+        return name;
+    }
+    if (subject->base.sparse)
+        name_append(&name, "sparse24%s", subject->base.bits ? "-" : "");
+    if (subject->base.bits)
+        append_values(&name, &subject->base);
+    if (subject->structure == MIXED)
+        name_append(&name, "+outliers");
+    return name;
+}
+
+short_name format_storage_name(const format *subject) {
+    short_name name = format_name(subject);
+    const encoding *base = &subject->base;
+    if (base->scaling == SCALE_GROUP && base->scale_type == SCALES_F32)
+        name_append(&name, ",scales=f32");
+    if (base->offsets == OFFSETS_FLOAT)
+        name_append(&name, ",offsets=float");
+    if (base->map == MAP_TABLE)
+        name_append(&name, ",table-bytes=%u", base->table_bytes);
+    if (base->column_scaled)
+        name_append(&name, ",column-scales");
+    if (subject->structure == MIXED)
+        name_append(&name, ",columns=%zu", subject->inner);
+    return name;
+}
+
+status format_parse_storage(const char *name, format *out) {
+    const char *cursor = name;
+    const bool known = take_format(&cursor, out);
+    encoding *base = &out->base;
+    if (take(&cursor, ",scales=f32"))
+        base->scale_type = SCALES_F32;
+    if (base->offsets && take(&cursor, ",offsets=float"))
+        base->offsets = OFFSETS_FLOAT;
+    take_number(&cursor, ",table-bytes=", &base->table_bytes);
+    base->column_scaled = take(&cursor, ",column-scales");
+    unsigned columns;
+    if (take_number(&cursor, ",columns=", &columns))
+        out->inner = columns;
+    if (!known || *cursor || !base->bits || base->table_bytes > 4 ||
+        (base->map == MAP_TABLE && !base->table_bytes) || (out->structure != SINGLE && !out->inner))
+        return FAIL(BAD_INPUT, "the stored format '%s' is unknown to this version; upgrade it",
+                    name);
+    return check_group(name, base);
+}

@@ -1,0 +1,142 @@
+/* The oracle. */
+#include "weights/formats/product.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/parallel.h"
+
+enum { STRIPE_ELEMENTS = 1 << 21, STRIPE_RUN = 8 };
+
+status stripe_create(size_t rows, size_t cols, stripe *out) {
+    const size_t runs = max_size(STRIPE_ELEMENTS / STRIPE_RUN / cols, 16);
+    out->count = min_size(rows, runs * STRIPE_RUN);
+    TRY(ALLOCATE(out->rows, out->count));
+    for (size_t i = 0; i < out->count; i++)
+        out->rows[i] = i + (rows - out->count) * (i / STRIPE_RUN) / (runs - 1);
+    return OK;
+}
+
+void stripe_free(stripe *subject) {
+    free(subject->rows);
+    *subject = (stripe){0};
+}
+
+/* Adds X times some rows of `original`, or else of `coded`, to the products. */
+typedef struct {
+    const matrix *original;
+    const part *coded;
+    const matrix *x, *x_magnitudes;
+    const stripe *outputs;
+    double *products, *magnitudes;
+} multiplication;
+
+/* A kernel forms scale * code and the float offset apart, and they can cancel. */
+static void take_magnitudes(const part *coded, size_t row, float *weights) {
+    const part_shape *shape = &coded->shape;
+    const size_t group = shape->encoding.group ? shape->encoding.group : shape->cols;
+    for (size_t col = 0; col < shape->cols; col++) {
+        weights[col] = fabsf(weights[col]);
+        if (shape->encoding.offsets == OFFSETS_FLOAT)
+            weights[col] += 2 * fabsf(coded->offsets[row * groups_per_row(shape) + col / group]);
+    }
+}
+
+static void add_column(const matrix *x, const float *weights, double *sums, size_t stride) {
+    for (size_t i = 0; i < x->rows; i++)
+        sums[i * stride] += dot_product(matrix_row(x, i), weights, x->cols);
+}
+
+static status multiply_range(void *context, size_t first, size_t last) {
+    const multiplication *job = context;
+    AUTO_FREE float *decoded = NULL;
+    TRY(ALLOCATE(decoded, job->x->cols));
+    for (size_t j = first; j < last; j++) {
+        const size_t row = job->outputs->rows[j], stride = job->outputs->count;
+        if (!job->coded) {
+            add_column(job->x, matrix_row(job->original, row), job->products + j, stride);
+            continue;
+        }
+        part_decode_row(job->coded, row, decoded);
+        add_column(job->x, decoded, job->products + j, stride);
+        if (job->magnitudes) {
+            take_magnitudes(job->coded, row, decoded);
+            add_column(job->x_magnitudes, decoded, job->magnitudes + j, stride);
+        }
+    }
+    return OK;
+}
+
+static status multiply(multiplication job) {
+    return parallel_ranges(job.outputs->count, max_size(grain_for(job.x->cols), 8), multiply_range,
+                           &job);
+}
+
+status product_of_original(const matrix *weights, const matrix *x, const stripe *outputs,
+                           double *products) {
+    memset(products, 0, x->rows * outputs->count * sizeof *products);
+    return multiply(
+        (multiplication){.original = weights, .x = x, .outputs = outputs, .products = products});
+}
+
+/* Gathers, scales and rounds X for one part, then adds that part's product. */
+static status add_part(const part *coded, activations rounding, const matrix *x,
+                       const stripe *outputs, double *products, double *magnitudes) {
+    const size_t cols = coded->shape.cols;
+    SCOPED(matrix_free) matrix rounded = {0};
+    SCOPED(matrix_free) matrix absolute = {0};
+    TRY(matrix_create(x->rows, cols, &rounded));
+    TRY(matrix_create(x->rows, cols, &absolute));
+    for (size_t i = 0; i < x->rows; i++) {
+        float *row = rounded.owned + i * cols;
+        for (size_t col = 0; col < cols; col++)
+            row[col] = matrix_row(x, i)[coded->columns ? coded->columns[col] : col] *
+                       (coded->column_scales ? coded->column_scales[col] : 1);
+        activations_round(&rounding, row, cols);
+        for (size_t col = 0; col < cols; col++)
+            absolute.owned[i * cols + col] = fabsf(row[col]);
+    }
+    return multiply(
+        (multiplication){NULL, coded, &rounded, &absolute, outputs, products, magnitudes});
+}
+
+static status add_factors(const encoded *tensor, activations rounding, const matrix *x,
+                          const stripe *outputs, double *products, double *magnitudes) {
+    const size_t rank = tensor->format.inner, count = x->rows * rank;
+    SCOPED(stripe_free) stripe all = {0};
+    TRY(stripe_create(rank, 1, &all));
+    AUTO_FREE double *inner = NULL;
+    TRY(ALLOCATE(inner, 2 * count));
+    TRY(add_part(&tensor->parts[0], rounding, x, &all, inner, inner + count));
+
+    AUTO_FREE float *narrow = NULL;
+    TRY(ALLOCATE(narrow, 2 * count));
+    for (size_t i = 0; i < 2 * count; i++)
+        narrow[i] = (float)inner[i];
+    const matrix values = {x->rows, rank, narrow, NULL};
+    const matrix bounds = {x->rows, rank, narrow + count, NULL};
+    return multiply(
+        (multiplication){NULL, &tensor->parts[1], &values, &bounds, outputs, products, magnitudes});
+}
+
+status product_of_encoded(const encoded *tensor, const activations *rounding, const matrix *x,
+                          const stripe *outputs, double *products, double *magnitudes) {
+    memset(products, 0, x->rows * outputs->count * sizeof *products);
+    if (magnitudes)
+        memset(magnitudes, 0, x->rows * outputs->count * sizeof *magnitudes);
+    if (tensor->format.structure == LOW_RANK)
+        return add_factors(tensor, *rounding, x, outputs, products, magnitudes);
+    for (size_t i = 0; i < tensor->part_count; i++)
+        TRY(add_part(&tensor->parts[i], activations_of_part(rounding, i), x, outputs, products,
+                     magnitudes));
+    return OK;
+}
+
+double products_error(const double *wanted, const double *got, size_t count) {
+    double error = 0, norm = 0;
+    for (size_t i = 0; i < count; i++) {
+        error += (got[i] - wanted[i]) * (got[i] - wanted[i]);
+        norm += wanted[i] * wanted[i];
+    }
+    return relative_error(error, norm);
+}

@@ -1,0 +1,31 @@
+/* Matrix products in f64: the oracle that kernels are held to. No code here is shared with the
+ * templates or the packers. */
+#ifndef WEIGHTS_FORMATS_PRODUCT_H
+#define WEIGHTS_FORMATS_PRODUCT_H
+
+#include "weights/formats/activations.h"
+#include "weights/formats/encoded.h"
+
+/* Rows of W, which are columns of Y, in rising order. */
+typedef struct {
+    size_t count;
+    size_t *rows;
+} stripe;
+
+/* Every row if there are few enough elements; else runs spread from the first row to the last. */
+status stripe_create(size_t rows, size_t cols, stripe *out);
+void stripe_free(stripe *subject);
+
+/* Both give x->rows by outputs->count values. */
+status product_of_original(const matrix *weights, const matrix *x, const stripe *outputs,
+                           double *products);
+
+/* X is rounded as a kernel would. `magnitudes`, unless NULL, gets the sum of the magnitudes of the
+ * terms behind each product, which is what a kernel's rounding error grows with. */
+status product_of_encoded(const encoded *tensor, const activations *rounding, const matrix *x,
+                          const stripe *outputs, double *products, double *magnitudes);
+
+/* The relative Frobenius distance of `got` from `wanted`. */
+double products_error(const double *wanted, const double *got, size_t count);
+
+#endif

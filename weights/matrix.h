@@ -1,0 +1,45 @@
+/* A row-major matrix of f32, which either borrows its values or owns them. */
+#ifndef WEIGHTS_MATRIX_H
+#define WEIGHTS_MATRIX_H
+
+#include "base/memory.h"
+
+/* Keeps every index within 32 bits, and every size in bits within 64. */
+enum { LARGEST_DIMENSION = 1 << 26 };
+
+typedef struct {
+    size_t rows, cols;
+    const float *values;
+    float *owned; /* the same as `values`, or NULL when they are borrowed */
+} matrix;
+
+/* All zeros. */
+status matrix_create(size_t rows, size_t cols, matrix *out);
+void matrix_free(matrix *subject);
+
+status matrix_copy(const matrix *from, matrix *out);
+status matrix_pick_rows(const matrix *from, const size_t *rows, size_t count, matrix *out);
+
+/* Names the first NaN or infinity. */
+status matrix_require_finite(const matrix *subject);
+
+/* The largest magnitude in each column. */
+void matrix_column_peaks(const matrix *subject, float *peaks);
+
+static inline const float *matrix_row(const matrix *subject, size_t row) {
+    return subject->values + row * subject->cols;
+}
+
+/* Accumulates in f64: sums in f32 put the norm of an 8192 x 8192 matrix 10% low. */
+double dot_product(const float *a, const float *b, size_t count);
+
+/* The least and the greatest of count >= 1 values. */
+void value_range(const float *values, size_t count, float *least, float *greatest);
+
+/* For qsort: rising order. */
+int compare_floats(const void *a, const void *b);
+
+/* sqrt(squared_error / squared_norm), where no error against no norm is 0. */
+double relative_error(double squared_error, double squared_norm);
+
+#endif

@@ -1,0 +1,277 @@
+/* Packs and unpacks the CPU layout. One walk serves both directions, so they cannot drift apart. */
+#include "weights/pack/panels.h"
+
+#include <math.h>
+
+#include "base/parallel.h"
+#include "weights/formats/half.h"
+#include "weights/formats/minifloat.h"
+#include "weights/pack/packer.h"
+
+static void lay_out_table(const part_shape *shape, panel_layout *out, size_t *bytes) {
+    const encoding *axes = &shape->encoding;
+    *bytes = 0;
+    /* A 4-bit float is looked up too, as multiples of its least value. */
+    if (axes->map != MAP_TABLE && !(axes->map == MAP_FLOAT && axes->bits == 4))
+        return;
+    const size_t entries = (size_t)1 << axes->bits;
+    out->table = axes->bits <= (axes->row_tables ? 4 : 6) ? SHUFFLED_TABLE : INDEXED_TABLE;
+    out->table_bytes = axes->map == MAP_TABLE ? axes->table_bytes : 1;
+    out->table_lines = axes->row_tables ? 4 : divide_up(entries, 16);
+    *bytes = (axes->row_tables ? out->panels : 1) *
+             (out->table == SHUFFLED_TABLE
+                  ? out->table_bytes * out->table_lines * LINE_BYTES
+                  : (axes->row_tables ? PANEL_ROWS : 1) * entries * sizeof(float));
+}
+
+static size_t reserve(panel_layout *layout, size_t bytes) {
+    const size_t start = layout->size;
+    layout->size += round_up(bytes, LINE_BYTES);
+    return start;
+}
+
+panel_layout panel_layout_of(const part_shape *shape) {
+    const encoding *axes = &shape->encoding;
+    /* Dense blocks have no planes to fill, and short ones waste less on a thin factor. */
+    panel_layout out = {.panels = divide_up(shape->rows, PANEL_ROWS),
+                        .block_codes = is_dense(axes) && !axes->sparse ? 8 : 32};
+    out.block_cols = out.block_codes << axes->sparse;
+    out.block_bytes = PANEL_ROWS * out.block_codes * (axes->bits + 2u * axes->sparse) / 8;
+    out.blocks = divide_up(shape->cols, out.block_cols);
+    const size_t padded_cols = out.blocks * out.block_cols;
+    if (axes->scaling != SCALE_NONE)
+        out.groups = axes->group ? divide_up(padded_cols, axes->group) : 1;
+
+    size_t table_size;
+    lay_out_table(shape, &out, &table_size);
+    const size_t scales = out.panels * out.groups * PANEL_ROWS;
+    out.tables_at = reserve(&out, table_size);
+    out.columns_at = reserve(&out, axes->gathered ? shape->cols * sizeof(uint32_t) : 0);
+    out.column_scales_at = reserve(&out, axes->column_scaled ? shape->cols * sizeof(float) : 0);
+    out.scales_at = reserve(&out, scales * scale_bytes(axes->scale_type));
+    out.offsets_at = reserve(&out, scales * offset_bytes(axes));
+    out.codes_at = reserve(&out, out.panels * out.blocks * out.block_bytes);
+    return out;
+}
+
+/* Packing writes only `bytes`, and unpacking only the arrays of `subject`. */
+typedef struct {
+    const part *subject;
+    panel_layout layout;
+    uint8_t *bytes;
+    bool packing;
+} transfer;
+
+static void move_bytes(const transfer *job, void *plain, uint8_t *packed, size_t size) {
+    memcpy(job->packing ? packed : plain, job->packing ? plain : (void *)packed, size);
+}
+
+/* Moves `width` bits, from bit `low` up, of one block's codes in one row. */
+static void move_plane(const transfer *job, uint32_t quads[8], uint8_t *lane, size_t width,
+                       size_t low) {
+    const uint32_t mask = ((1u << width) - 1) * 0x01010101u;
+    for (size_t quad = 0; quad < 8; quad++) {
+        uint8_t *place = lane + quad * width / 8 * LINE_BYTES;
+        const size_t shift = quad * width % 8;
+        uint32_t word;
+        memcpy(&word, place, sizeof word);
+        if (job->packing) {
+            word |= (quads[quad] >> low & mask) << shift;
+            memcpy(place, &word, sizeof word);
+        } else {
+            quads[quad] |= (word >> shift & mask) << low;
+        }
+    }
+}
+
+static void flip_quads(uint32_t quads[8], uint32_t flip) {
+    for (size_t quad = 0; quad < 8; quad++)
+        quads[quad] ^= flip;
+}
+
+/* Moves `count` <= 32 codes, storing each exclusive-ored with a byte of `flip`. */
+static void move_planes(const transfer *job, uint8_t *codes, size_t count, uint8_t *lane,
+                        size_t bits, uint32_t flip) {
+    uint32_t quads[8] = {0};
+    if (job->packing) {
+        flip_quads(quads, flip); /* so that the padding comes out zero */
+        memcpy(quads, codes, count);
+        flip_quads(quads, flip);
+    }
+    for (size_t width = 8, low = 0; width > 0; width /= 2) {
+        if (bits & width) {
+            move_plane(job, quads, lane + low * LINE_BYTES, width, low);
+            low += width;
+        }
+    }
+    if (!job->packing) {
+        flip_quads(quads, flip);
+        memcpy(codes, quads, count);
+    }
+}
+
+static void move_codes(const transfer *job, size_t row) {
+    const panel_layout *layout = &job->layout;
+    const encoding *axes = &job->subject->shape.encoding;
+    const size_t stored = stored_cols(&job->subject->shape), width = code_bytes(axes);
+    const size_t lane = row % PANEL_ROWS;
+    const uint32_t flip = axes->map == MAP_AFFINE && axes->bits == 8 ? 0x80808080 : 0;
+    uint8_t *block =
+        job->bytes + layout->codes_at + row / PANEL_ROWS * layout->blocks * layout->block_bytes;
+    for (size_t col = 0; col < stored; col += layout->block_codes, block += layout->block_bytes) {
+        const size_t count = min_size(layout->block_codes, stored - col), at = row * stored + col;
+        uint8_t *codes = job->subject->codes + at * width;
+        if (!is_dense(axes))
+            move_planes(job, codes, count, block + 4 * lane, axes->bits, flip);
+        for (size_t i = 0; is_dense(axes) && i < count; i++)
+            move_bytes(job, codes + i * width, block + (i * PANEL_ROWS + lane) * width, width);
+        if (axes->sparse)
+            move_planes(job, job->subject->positions + at, count,
+                        block + (size_t)axes->bits * LINE_BYTES + 4 * lane, 2, 0);
+    }
+}
+
+static void move_scale(const transfer *job, scale_type type, float *value, uint8_t *place) {
+    if (type == SCALES_F32) {
+        move_bytes(job, value, place, sizeof *value);
+    } else if (type == SCALES_F16) {
+        uint16_t half = f16_from_float(*value);
+        move_bytes(job, &half, place, sizeof half);
+        if (!job->packing)
+            *value = f16_to_float(half);
+    } else if (job->packing) {
+        *place = (uint8_t)(float_bits(*value) >> 23);
+    } else {
+        *value = float_from_bits((uint32_t)*place << 23);
+    }
+}
+
+/* Kernels decode E4M3 by moving its bits into an f16, which makes its NaN a number. One NaN weight
+ * makes its whole output NaN, so marking the scale instead gives the same result for free. */
+static bool hides_nan(const part *subject, size_t row, size_t group) {
+    const part_shape *shape = &subject->shape;
+    if (shape->encoding.bits != 8 || shape->encoding.exponent_bits != 4)
+        return false;
+    const size_t first = group * stored_group(shape);
+    const size_t count = min_size(stored_group(shape), stored_cols(shape) - first);
+    const uint8_t *codes = subject->codes + row * stored_cols(shape) + first;
+    return memchr(codes, 0x7f, count) || memchr(codes, 0xff, count);
+}
+
+static void move_scales(const transfer *job, size_t row) {
+    const part *subject = job->subject;
+    const encoding *axes = &subject->shape.encoding;
+    const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&subject->shape);
+    for (size_t group = 0; group < groups; group++) {
+        const size_t plain = row * groups + group;
+        const size_t packed =
+            (row / PANEL_ROWS * job->layout.groups + group) * PANEL_ROWS + row % PANEL_ROWS;
+        float nan = NAN;
+        move_scale(job, axes->scale_type,
+                   job->packing && hides_nan(subject, row, group) ? &nan : &subject->scales[plain],
+                   job->bytes + job->layout.scales_at + packed * scale_bytes(axes->scale_type));
+        uint8_t *offset = job->bytes + job->layout.offsets_at + packed * offset_bytes(axes);
+        if (axes->offsets == OFFSETS_FLOAT)
+            move_scale(job, axes->scale_type, &subject->offsets[plain], offset);
+        else if (axes->offsets && job->packing)
+            *offset = (uint8_t)subject->offsets[plain];
+        else if (axes->offsets)
+            subject->offsets[plain] = *offset;
+    }
+}
+
+/* Byte 0 of an entry is at `place`, and the others `pitch` apart. */
+static void move_entry(const transfer *job, float *entry, uint8_t *place, size_t pitch) {
+    const size_t count = job->layout.table_bytes;
+    uint32_t word = 0;
+    if (job->packing)
+        word = count == 1 ? (uint32_t)(int32_t)*entry : float_bits(*entry) >> 8 * (4 - count);
+    for (size_t i = 0; i < count; i++)
+        move_bytes(job, (uint8_t *)&word + i, place + i * pitch, 1);
+    if (!job->packing)
+        *entry = count == 1 ? (float)(int8_t)word : float_from_bits(word << 8 * (4 - count));
+}
+
+/* `row` is 0 for a shared table. */
+static void move_table(const transfer *job, float *table, size_t row) {
+    const panel_layout *layout = &job->layout;
+    const encoding *axes = &job->subject->shape.encoding;
+    const size_t entries = (size_t)1 << axes->bits, pitch = layout->table_lines * LINE_BYTES;
+    uint8_t *tables = job->bytes + layout->tables_at;
+    if (layout->table == INDEXED_TABLE) {
+        move_bytes(job, table, tables + row * entries * sizeof(float), entries * sizeof(float));
+        return;
+    }
+    uint8_t *start = tables + row / PANEL_ROWS * layout->table_bytes * pitch +
+                     row % 4 * LINE_BYTES + row % PANEL_ROWS / 4 * 16;
+    for (size_t copy = 0; copy < (axes->row_tables ? 1 : 4); copy++)
+        for (size_t i = 0; i < entries; i++)
+            move_entry(job, &table[i], start + i / 16 * LINE_BYTES + copy * 16 + i % 16, pitch);
+}
+
+static status move_rows(void *context, size_t first, size_t last) {
+    const transfer *job = context;
+    const encoding *axes = &job->subject->shape.encoding;
+    for (size_t row = first; row < last; row++) {
+        move_codes(job, row);
+        move_scales(job, row);
+        if (axes->row_tables)
+            move_table(job, job->subject->tables + (row << axes->bits), row);
+    }
+    return OK;
+}
+
+static void move_shared(const transfer *job) {
+    const part *subject = job->subject;
+    const encoding *axes = &subject->shape.encoding;
+    if (axes->map == MAP_TABLE && !axes->row_tables) {
+        move_table(job, subject->tables, 0);
+    } else if (axes->map == MAP_FLOAT && job->layout.table && job->packing) {
+        const minifloat type = minifloat_of(axes);
+        float multiples[16];
+        for (unsigned code = 0; code < COUNT_OF(multiples); code++)
+            multiples[code] = minifloat_decode(&type, code) / type.least;
+        move_table(job, multiples, 0);
+    }
+    if (axes->gathered)
+        move_bytes(job, subject->columns, job->bytes + job->layout.columns_at,
+                   subject->shape.cols * sizeof(uint32_t));
+    if (axes->column_scaled)
+        move_bytes(job, subject->column_scales, job->bytes + job->layout.column_scales_at,
+                   subject->shape.cols * sizeof(float));
+}
+
+static status move_tensor(const encoded *tensor, uint8_t *bytes, bool packing) {
+    for (size_t i = 0; i < tensor->part_count; i++) {
+        const part_shape *shape = &tensor->parts[i].shape;
+        transfer job = {&tensor->parts[i], panel_layout_of(shape), bytes, packing};
+        move_shared(&job);
+        TRY(parallel_ranges(shape->rows, round_up(grain_for(shape->cols), PANEL_ROWS), move_rows,
+                            &job));
+        bytes += job.layout.size;
+    }
+    return OK;
+}
+
+static size_t packed_size(const format *subject, size_t rows, size_t cols) {
+    part_shape parts[MOST_PARTS];
+    size_t size = 0;
+    for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
+        size += panel_layout_of(&parts[i]).size;
+    return size;
+}
+
+static status pack(const encoded *tensor, uint8_t *bytes) {
+    return move_tensor(tensor, bytes, true);
+}
+
+static status unpack(const uint8_t *bytes, encoded *tensor) {
+    TRY(move_tensor(tensor, (uint8_t *)bytes, false));
+    const part *last = &tensor->parts[tensor->part_count - 1];
+    for (size_t i = 0; last->columns && i < last->shape.cols; i++)
+        if (last->columns[i] >= last->shape.input_cols)
+            return FAIL(BAD_INPUT, "the packed weights name a column that does not exist");
+    return OK;
+}
+
+const packer panel_packer = {"panels1", OPSCOPE_CPU, packed_size, pack, unpack};

@@ -1,0 +1,122 @@
+/* The packed-weights file. */
+#include "weights/pack/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+static status write_failure(const weights_writer *writer) {
+    return FAIL(SYSTEM_ERROR, "cannot write %s: %s", writer->name.text, strerror(errno));
+}
+
+/* Writes bytes and the padding that aligns whatever follows. */
+static status write_section(weights_writer *writer, const void *bytes, size_t size) {
+    static const char zeros[WEIGHTS_ALIGNMENT];
+    const size_t padded = round_up(size, WEIGHTS_ALIGNMENT);
+    if (!write_fully(writer->descriptor, bytes, size) ||
+        !write_fully(writer->descriptor, zeros, padded - size))
+        return write_failure(writer);
+    writer->size += padded;
+    return OK;
+}
+
+status weights_writer_open(const char *name, weights_writer *out) {
+    *out = (weights_writer){0};
+    TRY(path_printf(&out->name, "%s", name));
+    out->descriptor = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    out->is_open = out->descriptor >= 0;
+    if (!out->is_open)
+        return write_failure(out);
+    return write_section(out, &(weights_header){0}, sizeof(weights_header));
+}
+
+/* The offset counts from the first string until the number of records is known. */
+static uint64_t add_string(weights_writer *writer, const char *text) {
+    const size_t offset = writer->strings.size;
+    buffer_append(&writer->strings, text, strlen(text) + 1);
+    return offset;
+}
+
+status weights_writer_add(weights_writer *writer, const char *name, const packer *how,
+                          const encoded *tensor, const activations *rounding,
+                          const buffer *packed) {
+    weights_record record = {.target = how->target,
+                             .rows = tensor->rows,
+                             .cols = tensor->cols,
+                             .data_offset = writer->size,
+                             .data_size = packed->size,
+                             .data_checksum = opscope_checksum(packed->data, packed->size)};
+    record.name = add_string(writer, name);
+    record.format = add_string(writer, format_name(&tensor->format).text);
+    record.storage = add_string(writer, format_storage_name(&tensor->format).text);
+    record.activations = add_string(writer, activations_name(rounding).text);
+    record.layout = add_string(writer, how->layout);
+    record.signature = add_string(
+        writer, weights_signature(how, &tensor->format, tensor->rows, tensor->cols, rounding).text);
+    buffer_append(&writer->records, &record, sizeof record);
+    return write_section(writer, packed->data, packed->size);
+}
+
+status weights_writer_finish(weights_writer *writer) {
+    buffer *directory = &writer->records;
+    const size_t base = directory->size, count = base / sizeof(weights_record);
+    for (size_t i = 0; i < count; i++) {
+        weights_record *record = (weights_record *)directory->data + i;
+        uint64_t *strings[] = {&record->name,        &record->format, &record->storage,
+                               &record->activations, &record->layout, &record->signature};
+        for (size_t j = 0; j < COUNT_OF(strings); j++)
+            *strings[j] += base;
+    }
+    buffer_append(directory, writer->strings.data, writer->strings.size);
+    TRY(buffer_status(&writer->strings));
+    TRY(buffer_status(directory));
+
+    weights_header header = {.version = WEIGHTS_VERSION,
+                             .record_size = sizeof(weights_record),
+                             .record_count = count,
+                             .directory_offset = writer->size,
+                             .directory_size = directory->size,
+                             .directory_checksum =
+                                 opscope_checksum(directory->data, directory->size)};
+    memcpy(header.magic, WEIGHTS_MAGIC, sizeof header.magic);
+    if (!write_fully(writer->descriptor, directory->data, directory->size) ||
+        lseek(writer->descriptor, 0, SEEK_SET) != 0 ||
+        !write_fully(writer->descriptor, &header, sizeof header))
+        return write_failure(writer);
+    writer->is_open = false;
+    return close(writer->descriptor) == 0 ? OK : write_failure(writer);
+}
+
+void weights_writer_free(weights_writer *writer) {
+    if (writer->is_open)
+        close(writer->descriptor);
+    writer->is_open = false;
+    buffer_free(&writer->records);
+    buffer_free(&writer->strings);
+}
+
+status packer_of_record(const weights_file *file, const weights_record *record,
+                        const packer **how) {
+    static const packer *const packers[] = {&panel_packer};
+    const char *layout = weights_string(file, record->layout);
+    for (size_t i = 0; i < COUNT_OF(packers); i++) {
+        *how = packers[i];
+        if (strcmp(packers[i]->layout, layout) == 0)
+            return OK;
+    }
+    return FAIL(BAD_INPUT, "the layout '%s' is unknown to this version; upgrade it", layout);
+}
+
+status weights_unpack(const weights_file *file, const weights_record *record, encoded *out) {
+    const packer *how;
+    format stored;
+    TRY(packer_of_record(file, record, &how));
+    TRY(format_parse_storage(weights_string(file, record->storage), &stored));
+    if (!record->rows || !record->cols || record->rows > LARGEST_DIMENSION ||
+        record->cols > LARGEST_DIMENSION || stored.inner > LARGEST_DIMENSION ||
+        how->size(&stored, record->rows, record->cols) != record->data_size)
+        return FAIL(BAD_INPUT, "the packed weights do not have the size of their shape");
+    TRY(encoded_create(&stored, record->rows, record->cols, out));
+    return how->unpack(file->bytes + record->data_offset, out);
+}
