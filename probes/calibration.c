@@ -1,0 +1,79 @@
+/* Reads calibration data. */
+#include "probes/calibration.h"
+
+#include <string.h>
+
+#include "base/random.h"
+
+enum { MOST_ROWS = 512, DEFAULT_ROWS = 32, OUTLIER_SPACING = 512, OUTLIER_GAIN = 30 };
+
+static status find_tensor(const tensor_file *file, const char *name, const stored_tensor **found) {
+    for (size_t i = 0; i < file->count; i++) {
+        *found = &file->tensors[i];
+        if (file->count == 1 || strcmp(file->tensors[i].name, name) == 0)
+            return OK;
+    }
+    return FAIL(BAD_INPUT,
+                "it has no tensor called '%s'; store each layer's inputs under the name "
+                "of its weights",
+                name);
+}
+
+/* The limits keep a dead channel from being ignored, and column scales within a factor of 32. */
+static status measure_importance(const matrix *x, float *importance) {
+    AUTO_FREE double *squares = NULL;
+    TRY(ALLOCATE(squares, x->cols));
+    for (size_t row = 0; row < x->rows; row++)
+        for (size_t col = 0; col < x->cols; col++)
+            squares[col] += (double)matrix_row(x, row)[col] * matrix_row(x, row)[col];
+    double log_sum = 0, live = 0;
+    for (size_t col = 0; col < x->cols; col++) {
+        log_sum += squares[col] > 0 ? log(squares[col]) : 0;
+        live += squares[col] > 0;
+    }
+    if (live == 0)
+        return FAIL(BAD_INPUT, "it holds nothing but zeros; record the layer's real inputs");
+    for (size_t col = 0; col < x->cols; col++)
+        importance[col] = (float)fmin(fmax(squares[col] / exp(log_sum / live), 1e-4), 1e4);
+    return OK;
+}
+
+status calibration_load(const tensor_file *file, const char *tensor_name, size_t cols,
+                        calibration *out) {
+    const stored_tensor *stored;
+    TRY(find_tensor(file, tensor_name, &stored));
+    SCOPED(matrix_free) matrix all = {0};
+    TRY(tensor_load(stored, false, &all));
+    if (all.cols != cols || all.rows == 0)
+        return FAIL(BAD_INPUT,
+                    "it is %zu x %zu, but the weights need one or more rows of %zu inputs",
+                    all.rows, all.cols, cols);
+    TRY(matrix_require_finite(&all));
+    TRY(ALLOCATE(out->importance, cols));
+    TRY(measure_importance(&all, out->importance));
+    size_t rows[MOST_ROWS];
+    const size_t count = min_size(all.rows, MOST_ROWS);
+    for (size_t i = 0; i < count; i++)
+        rows[i] = i * all.rows / count;
+    return matrix_pick_rows(&all, rows, count, &out->x);
+}
+
+void calibration_free(calibration *subject) {
+    matrix_free(&subject->x);
+    free(subject->importance);
+    *subject = (calibration){0};
+}
+
+status default_activations(size_t cols, matrix *out) {
+    TRY(matrix_create(DEFAULT_ROWS, cols, out));
+    random_source random = {1};
+    random_fill_gaussian(&random, out->owned, DEFAULT_ROWS * cols);
+    const size_t channels = max_size(cols / OUTLIER_SPACING, 1);
+    for (size_t i = 0; i < channels; i++) {
+        const size_t col =
+            i * OUTLIER_SPACING + random_below(&random, min_size(cols, OUTLIER_SPACING));
+        for (size_t row = 0; row < DEFAULT_ROWS; row++)
+            out->owned[row * cols + col] *= OUTLIER_GAIN;
+    }
+    return OK;
+}

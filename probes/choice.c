@@ -1,0 +1,347 @@
+/* The rules of choice: a forced format; else one that holds quantized weights exactly; else the
+ * smallest fast one within the budget. */
+#include "probes/choice.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "probes/judge.h"
+#include "probes/nominees.h"
+#include "weights/fit/encode.h"
+#include "weights/fit/lowrank.h"
+#include "weights/fit/outliers.h"
+
+static const double tie = 1.03; /* sizes this close are settled by error */
+static const double estimate_margin =
+    1.3; /* a sample must miss the budget by this much to reject */
+enum { LARGEST_FOUND_RANK = 1024, OUTLIER_SHARE = 128 };
+
+/* An encoding of the whole tensor, measured. */
+typedef struct {
+    encoded tensor;
+    fidelity weights;
+    double bits, error;
+    size_t verdict;
+} contender;
+
+typedef struct {
+    judge judge;
+    const choice_options *options;
+    double budget;
+    size_t rows, cols;
+    bool only_sparse;
+    choice *out;
+    contender best;
+    double smallest_bits; /* of anything within the budget so far */
+} contest;
+
+static void contender_free(contender *subject) {
+    encoded_free(&subject->tensor);
+}
+
+static void contest_free(contest *state) {
+    judge_free(&state->judge);
+    contender_free(&state->best);
+}
+
+static bool has_winner(const contest *state) {
+    return state->best.tensor.part_count > 0;
+}
+
+static status record(contest *state, const char *name, double bits, double error, bool estimated,
+                     const char *outcome) {
+    choice *out = state->out;
+    TRY(GROW(out->verdicts, out->verdict_count));
+    verdict *added = &out->verdicts[out->verdict_count++];
+    *added = (verdict){.bits = bits, .error = error, .estimated = estimated};
+    snprintf(added->name, sizeof added->name, "%.47s", name);
+    snprintf(added->outcome, sizeof added->outcome, "%s", outcome);
+    return OK;
+}
+
+static void set_outcome(contest *state, const contender *subject, const char *outcome) {
+    verdict *entry = &state->out->verdicts[subject->verdict];
+    snprintf(entry->outcome, sizeof entry->outcome, "%s", outcome);
+}
+
+static status measure(contest *state, contender *subject) {
+    static const activations unrounded;
+    const choice_options *options = state->options;
+    const format *stored = &subject->tensor.format;
+    TRY(source_compare(state->judge.from, &subject->tensor, &subject->weights));
+    TRY(judge_error(&state->judge, &subject->tensor, &subject->weights,
+                    options->has_activations ? &options->activations : &unrounded,
+                    &subject->error));
+    subject->bits = format_bits_per_weight(stored, state->rows, state->cols);
+    subject->verdict = state->out->verdict_count;
+    return record(state, format_name(stored).text, subject->bits, subject->error, false,
+                  "over the budget");
+}
+
+static status take(contest *state, const format *wanted) {
+    TRY(encode(state->judge.from, wanted, &state->best.tensor));
+    return measure(state, &state->best);
+}
+
+/* Encodes the whole tensor, and keeps the result if it is within the budget and the best so far. */
+static status challenge(contest *state, const format *wanted, bool *fits) {
+    SCOPED(contender_free) contender rival = {0};
+    TRY(encode(state->judge.from, wanted, &rival.tensor));
+    TRY(measure(state, &rival));
+    *fits = rival.error <= state->budget;
+    if (!*fits)
+        return OK;
+    state->smallest_bits = fmin(state->smallest_bits, rival.bits);
+    const double limit = tie * state->smallest_bits;
+    const bool wins = !has_winner(state) || state->best.bits > limit ||
+                      (rival.bits <= limit && rival.error < state->best.error);
+    const contender *loser = wins ? &state->best : &rival;
+    if (loser->tensor.part_count)
+        set_outcome(state, loser,
+                    loser->bits > limit ? "within the budget, but larger"
+                                        : "as small, but no more accurate");
+    if (wins) {
+        const contender beaten = state->best;
+        state->best = rival;
+        rival = beaten;
+    }
+    return OK;
+}
+
+static status find_exact(contest *state) {
+    SCOPED(nominee_list_free) nominee_list list = {0};
+    TRY(exact_nominees(state->rows, state->cols, &list));
+    for (const nominee *each = list.items; state->cols >= 16 && each < list.items + list.count;
+         each++) {
+        if (each->bits > MOST_EXACT_BITS || (state->only_sparse && !each->format.base.sparse))
+            continue;
+        bool found;
+        TRY(encode_exactly(state->judge.from, &each->format, &state->best.tensor, &found));
+        if (found && format_bits_per_weight(&state->best.tensor.format, state->rows, state->cols) <=
+                         MOST_EXACT_BITS)
+            return measure(state, &state->best);
+    }
+    encoded_free(&state->best.tensor);
+    return record(state, "any exact format", NAN, NAN, false,
+                  "none of 9 bits or fewer holds these values");
+}
+
+/* Pruning's own error rules out every 2:4 format at once. */
+static status screen_sparsity(contest *state, bool *possible) {
+    const format pruned = {
+        .base = {.bits = 32, .map = MAP_FLOAT, .exponent_bits = 8, .sparse = true}};
+    double error;
+    TRY(judge_estimate(&state->judge, &pruned, &error));
+    *possible = error <= estimate_margin * state->budget;
+    return *possible
+               ? OK
+               : record(state, "sparse24", NAN, error, true, "pruning alone is over the budget");
+}
+
+static status find_smallest(contest *state) {
+    const source *from = state->judge.from;
+    outlier_summary outliers;
+    TRY(summarize_outliers(&from->weights, from->importance, &outliers));
+    bool may_prune;
+    TRY(screen_sparsity(state, &may_prune));
+    SCOPED(nominee_list_free) nominee_list list = {0};
+    TRY(fast_nominees(state->rows, state->cols, outliers.count, &list));
+    for (const nominee *each = list.items; each < list.items + list.count; each++) {
+        if (each->format.base.sparse ? !may_prune : state->only_sparse)
+            continue;
+        const short_name name = format_name(&each->format);
+        if (each->bits > tie * state->smallest_bits ||
+            (each->is_last_resort && has_winner(state))) {
+            TRY(record(state, name.text, each->bits, NAN, false, "larger, so not tried"));
+            continue;
+        }
+        double error;
+        bool fits;
+        TRY(judge_estimate(&state->judge, &each->format, &error));
+        if (error <= estimate_margin * state->budget)
+            TRY(challenge(state, &each->format, &fits));
+        else
+            TRY(record(state, name.text, each->bits, error, true, "over the budget"));
+    }
+    return OK;
+}
+
+static format low_rank(size_t rank) {
+    format subject;
+    format_parse("lowrank", &subject);
+    subject.inner = rank;
+    return subject;
+}
+
+static size_t largest_rank_within(const contest *state, double bits) {
+    size_t rank = 0;
+    for (; rank < min_size(LARGEST_FOUND_RANK, min_size(state->rows, state->cols)); rank++) {
+        const format next = low_rank(rank + 1);
+        if (format_bits_per_weight(&next, state->rows, state->cols) > bits)
+            break;
+    }
+    return rank;
+}
+
+/* The spectrum bounds only the truncation, so a rank that then misses is sought again with less. */
+static status find_low_rank(contest *state, size_t largest_rank) {
+    static const double shares[] = {0.995, 0.9, 0.5};
+    bool fits = false;
+    size_t tried = 0;
+    for (size_t i = 0; i < COUNT_OF(shares) && !fits; i++) {
+        size_t rank = 0;
+        if (largest_rank && state->budget > 0)
+            TRY(find_rank(state->judge.from, shares[i] * state->budget, largest_rank, &rank));
+        if (!rank) {
+            short_name outcome = {0};
+            name_append(&outcome, "no rank up to %zu is within the budget", largest_rank);
+            return record(state, "lowrank", NAN, NAN, false, outcome.text);
+        }
+        const format wanted = low_rank(rank);
+        if (rank > tried)
+            TRY(challenge(state, &wanted, &fits));
+        tried = rank;
+    }
+    return OK;
+}
+
+static status choose_freely(contest *state) {
+    choice *out = state->out;
+    if (!state->options->has_budget)
+        TRY(find_exact(state));
+    if (has_winner(state)) {
+        snprintf(out->reason, sizeof out->reason,
+                 "the format that already holds these weights exactly");
+        return OK;
+    }
+    TRY(find_smallest(state));
+    if (!state->only_sparse)
+        TRY(find_low_rank(state, largest_rank_within(state, fmin(tie * state->smallest_bits, 32))));
+    snprintf(out->reason, sizeof out->reason,
+             "the smallest fast format whose %s error is within %g",
+             state->judge.data ? "output" : "weight", state->budget);
+    return OK;
+}
+
+/* Settles whatever the name left open. */
+static status choose_forced(contest *state) {
+    const source *from = state->judge.from;
+    format wanted = state->options->format;
+    if (state->only_sparse) {
+        TRY(choose_freely(state));
+        TRY(format_parse("sparse24-int8", &wanted));
+    } else if (wanted.structure == LOW_RANK && !wanted.inner) {
+        wanted.inner = max_size(largest_rank_within(state, 16), 1);
+        TRY(find_low_rank(state, wanted.inner));
+    } else if (wanted.structure == LOW_RANK) {
+        wanted.inner = min_size(wanted.inner, min_size(state->rows, state->cols));
+    } else if (wanted.structure == MIXED) {
+        outlier_summary outliers;
+        TRY(summarize_outliers(&from->weights, from->importance, &outliers));
+        wanted.inner = outliers.count ? outliers.count : divide_up(state->cols, OUTLIER_SHARE);
+    }
+    snprintf(state->out->reason, sizeof state->out->reason, "the format that was asked for");
+    return has_winner(state) ? OK : take(state, &wanted);
+}
+
+/* With calibration data, the coarsest and so fastest type that stays within the budget. */
+static status choose_activations(contest *state) {
+    static const char *const fastest_first[] = {"int8-row", "int8-b256", "int8"};
+    const choice_options *options = state->options;
+    choice *out = state->out;
+    out->activations = options->has_activations ? options->activations : (activations){0};
+    if (options->has_activations || !options->target_prefers_int8 || state->budget == 0 ||
+        !is_integer_valued(&out->format.base))
+        return OK;
+    /* If the weights alone are over the budget, rounding X is not what matters. */
+    if (!state->judge.data || state->best.error > state->budget)
+        return activations_parse("int8", &out->activations);
+    for (size_t i = 0; i < COUNT_OF(fastest_first); i++) {
+        activations rounding;
+        double error;
+        TRY(activations_parse(fastest_first[i], &rounding));
+        TRY(judge_error(&state->judge, &state->best.tensor, &state->best.weights, &rounding,
+                        &error));
+        if (error <= state->budget) {
+            out->activations = rounding;
+            out->judged_error = error;
+            break;
+        }
+    }
+    return OK;
+}
+
+static void advise(contest *state) {
+    choice *out = state->out;
+    const encoding *base = &out->format.base;
+    if (out->format.structure == LOW_RANK || base->bits < 6)
+        return;
+    short_name smaller = {0};
+    name_append(&smaller, "%s%s", base->sparse ? "sparse24-" : "",
+                is_dense(base)     ? "int8"
+                : state->cols > 32 ? "int4-g32"
+                                   : "int4");
+    for (const verdict *each = out->verdicts; each < out->verdicts + out->verdict_count; each++) {
+        if (strcmp(each->name, smaller.text) != 0 || !(each->error > state->budget))
+            continue;
+        /* Two digits, rounded up with room for an estimate to be a little low. */
+        const double unit = pow(10, floor(log10(each->error)) - 1),
+                     share = each->bits / state->best.bits;
+        short_name size = {0};
+        name_append(&size, fabs(share - 0.5) < 0.075 ? "half" : "%.0f%% of", 100 * share);
+        snprintf(out->advice, sizeof out->advice, "%s at %.2g: %.16s the size", each->name,
+                 ceil(1.03 * each->error / unit) * unit, size.text);
+    }
+}
+
+status choose(source *from, const calibration *data, const choice_options *options, choice *out,
+              encoded *tensor) {
+    *out = (choice){0};
+    SCOPED(contest_free) contest state = {.options = options,
+                                          .budget = budget_of(options),
+                                          .rows = from->weights.rows,
+                                          .cols = from->weights.cols,
+                                          .only_sparse =
+                                              options->has_format && !options->format.base.bits,
+                                          .out = out,
+                                          .smallest_bits = INFINITY};
+    TRY(judge_create(from, data, &state.judge));
+    TRY(options->has_format ? choose_forced(&state) : choose_freely(&state));
+    if (!has_winner(&state))
+        return FAIL(CHECK_FAILED,
+                    "no format is within %g with these activations; raise --max-error "
+                    "or use finer --activations",
+                    state.budget);
+    out->format = state.best.tensor.format;
+    if (options->has_budget && !(state.best.error <= state.budget))
+        return FAIL(CHECK_FAILED,
+                    "%s has an error of %.3g, past --max-error %g; raise it or leave "
+                    "the format to be chosen",
+                    format_name(&out->format).text, state.best.error, state.budget);
+    set_outcome(&state, &state.best, "chosen");
+    out->weight_error = state.best.weights.error;
+    out->exact = state.best.weights.exact;
+    out->judged_error = state.best.error;
+    TRY(choose_activations(&state));
+    advise(&state);
+    encoded_move(&state.best.tensor, tensor);
+    return OK;
+}
+
+void choice_free(choice *subject) {
+    free(subject->verdicts);
+    *subject = (choice){0};
+}
+
+status choice_replay(source *from, const choice *chosen, encoded *tensor, bool *same) {
+    format wanted;
+    TRY(format_parse(format_name(&chosen->format).text, &wanted));
+    wanted.inner = chosen->format.inner;
+    TRY(encode(from, &wanted, tensor));
+    fidelity result;
+    TRY(source_compare(from, tensor, &result));
+    *same = fabs(result.error - chosen->weight_error) <= 1e-8 * result.error &&
+            strcmp(format_storage_name(&tensor->format).text,
+                   format_storage_name(&chosen->format).text) == 0;
+    return OK;
+}

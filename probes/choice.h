@@ -1,0 +1,53 @@
+/* Chooses a tensor's format and activation type, by measured error and never by a timing. */
+#ifndef PROBES_CHOICE_H
+#define PROBES_CHOICE_H
+
+#include "probes/calibration.h"
+#include "weights/fit/source.h"
+#include "weights/formats/activations.h"
+
+#define DEFAULT_BUDGET 0.02
+
+typedef struct {
+    bool has_format, has_budget, has_activations;
+    format format;
+    double budget;
+    activations activations;
+    bool target_prefers_int8;
+} choice_options;
+
+/* What became of one nominee. */
+typedef struct {
+    char name[48];
+    double bits;
+    double error; /* NaN if it was not measured */
+    bool estimated;
+    char outcome[96];
+} verdict;
+
+typedef struct {
+    format format;
+    activations activations;
+    double weight_error;
+    double judged_error; /* what the budget bounds */
+    bool exact;
+    char reason[160];
+    char advice[160]; /* what a larger budget would buy; may be empty */
+    size_t verdict_count;
+    verdict *verdicts;
+} choice;
+
+static inline double budget_of(const choice_options *options) {
+    return options->has_budget ? options->budget : DEFAULT_BUDGET;
+}
+
+/* `from` carries the importance of `data`, which may be NULL. Missing an explicit budget is
+ * CHECK_FAILED. */
+status choose(source *from, const calibration *data, const choice_options *options, choice *out,
+              encoded *tensor);
+void choice_free(choice *subject);
+
+/* Encodes again what was chosen before. `same` says whether that gave the recorded result. */
+status choice_replay(source *from, const choice *chosen, encoded *tensor, bool *same);
+
+#endif

@@ -1,0 +1,55 @@
+/* Applies the rule of thumb, and explains where it misleads. */
+#include "probes/hint.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+__attribute__((format(printf, 4, 5))) static hint
+make_hint(const char *name, bool agrees, const choice *chosen, const char *caveat_format, ...) {
+    hint out = {0};
+    name_append(&out.name, "%s", name);
+    char caveat[128];
+    va_list arguments;
+    va_start(arguments, caveat_format);
+    vsnprintf(caveat, sizeof caveat, caveat_format, arguments);
+    va_end(arguments);
+    if (agrees)
+        return out;
+    snprintf(out.difference, sizeof out.difference, "%.32s is %.150s%s%s",
+             format_name(&chosen->format).text, chosen->reason, chosen->exact ? "" : "; ",
+             chosen->exact ? "" : caveat);
+    return out;
+}
+
+hint hint_for(const signals *measured, size_t cols, const choice *chosen) {
+    const structure parts = chosen->format.structure;
+    const encoding *base = &chosen->format.base;
+    const bool is_integer = parts == SINGLE && base->map == MAP_AFFINE && !base->ternary;
+    if (measured->sparse24_error < 0.10)
+        return make_hint("sparse24", base->sparse, chosen, "2:4 pruning alone loses %.2g",
+                         measured->sparse24_error);
+    if (measured->cardinality <= 32)
+        return make_hint("lut", base->map == MAP_TABLE, chosen,
+                         "the hint counts values rounded to 1/1000, and there are %s%zu exact ones",
+                         measured->exact_cardinality > MOST_DISTINCT ? "over " : "",
+                         min_size(measured->exact_cardinality, MOST_DISTINCT));
+    if (measured->stable_rank < (double)cols / 10)
+        return make_hint("lowrank", parts == LOW_RANK, chosen,
+                         "a stable rank of %.3g shows a few large directions, not that the rest "
+                         "can be dropped",
+                         measured->stable_rank);
+    if (measured->outliers.count > 0 && measured->outliers.ratio > 8)
+        return make_hint("outliers", parts == MIXED, chosen,
+                         "keeping %zu columns apart allows nothing smaller",
+                         measured->outliers.count);
+    const bool needs_rows =
+        measured->channel_errors[1] < 0.05 && measured->int4_tensor_error >= 0.05;
+    const unsigned bits = needs_rows ? 4 : measured->best_bits;
+    if (!bits)
+        return make_hint("dense", parts == SINGLE && is_dense(base), chosen,
+                         "the hint tries only one scale a row");
+    short_name name = {0};
+    name_append(&name, "int%u", bits);
+    return make_hint(name.text, is_integer && base->bits == bits, chosen,
+                     "the hint tries only symmetric rounding with one scale a row");
+}

@@ -1,0 +1,15 @@
+/* The rlx-opscope crate's rule of thumb, reported beside the format that measurement chose. */
+#ifndef PROBES_HINT_H
+#define PROBES_HINT_H
+
+#include "probes/choice.h"
+#include "probes/probes.h"
+
+typedef struct {
+    short_name name;
+    char difference[320]; /* why the choice is something else; empty if they agree */
+} hint;
+
+hint hint_for(const signals *measured, size_t cols, const choice *chosen);
+
+#endif

@@ -1,0 +1,29 @@
+/* The formats that a choice is made among. */
+#ifndef PROBES_NOMINEES_H
+#define PROBES_NOMINEES_H
+
+#include "weights/formats/names.h"
+
+typedef struct {
+    format format;
+    double bits;         /* a weight, with the smallest scales and tables */
+    bool is_last_resort; /* stands only if nothing smaller is within the budget */
+} nominee;
+
+typedef struct {
+    size_t count;
+    nominee *items;
+} nominee_list;
+
+/* Every format that may hold a quantized tensor exactly, the preferred first. */
+status exact_nominees(size_t rows, size_t cols, nominee_list *out);
+
+/* The formats with fast kernels, smallest first; low rank is searched for separately. */
+status fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list *out);
+
+void nominee_list_free(nominee_list *list);
+
+/* Above this, an exact format is no longer worth having. */
+enum { MOST_EXACT_BITS = 9 };
+
+#endif

@@ -1,0 +1,33 @@
+/* Measures a matrix's structure. The definitions are those of the rlx-opscope crate, so that the
+ * numbers can be compared; docs/probes.md gives each. They describe, and do not decide. */
+#ifndef PROBES_PROBES_H
+#define PROBES_PROBES_H
+
+#include "weights/fit/outliers.h"
+
+enum { CHANNEL_WIDTHS = 4, MOST_DISTINCT = 100000 };
+extern const unsigned channel_widths[CHANNEL_WIDTHS]; /* 3, 4, 6 and 8 bits */
+
+/* Keep the `kept` largest of each `run` along a row. */
+typedef struct {
+    size_t kept, run;
+} sparsity_pattern;
+
+enum { LONGEST_RUN = 64 };
+
+typedef struct {
+    double frobenius, sigma_max, stable_rank;
+    double int4_tensor_error, channel_errors[CHANNEL_WIDTHS];
+    unsigned best_bits; /* 0 if no width is within the budget */
+    double sparse24_error, ternary_error;
+    size_t cardinality, exact_cardinality; /* counting stops past MOST_DISTINCT */
+    outlier_summary outliers;
+} signals;
+
+status probe_matrix(const matrix *weights, double budget, signals *out);
+status probe_sparsity(const matrix *weights, sparsity_pattern pattern, double *error);
+
+/* |out - in| / |in| of a block's activations. */
+status probe_identity_gap(const matrix *in, const matrix *out, double *gap);
+
+#endif

@@ -1,0 +1,9 @@
+/* The top of a matrix's spectrum. */
+#ifndef PROBES_SPECTRUM_H
+#define PROBES_SPECTRUM_H
+
+#include "weights/matrix.h"
+
+status largest_singular_value(const matrix *weights, double *sigma);
+
+#endif
