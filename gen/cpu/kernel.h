@@ -1,0 +1,53 @@
+/* One CPU kernel: a tile applied to one part of a format. */
+#ifndef GEN_CPU_KERNEL_H
+#define GEN_CPU_KERNEL_H
+
+#include "gen/generator.h"
+#include "weights/pack/panels.h"
+
+/* A candidate's parameters. templates/c/skeleton.c shows what each does. */
+enum {
+    TILE_ROWS,
+    TILE_VECTORS,
+    TASK_ROWS,
+    STAGED,
+    STAGE_KIBIBYTES,
+    SEGMENT_LIMIT, /* the most columns summed as integers */
+    PREFETCH_BYTES,
+    PARAMETER_COUNT
+};
+
+typedef enum { FLOAT_OPERANDS, UNSIGNED_OPERANDS, SIGNED_OPERANDS, SPARSE_OPERANDS } operand_class;
+
+typedef struct {
+    part_shape shape;
+    panel_layout layout;
+    activations activations;
+    opscope_type input_type, output_type;
+    const architecture *arch;
+    operand_class operands;
+
+    /* The candidate's parameters, fitted to this part. */
+    size_t tile_rows, tile_vectors, task_rows, prefetch_bytes;
+    bool staged;
+    size_t segment_cols, span_blocks, stage_spans;
+    size_t record_bytes, column_tasks;
+} kernel;
+
+/* Returns the number of parts. */
+size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOST_PARTS]);
+
+/* Vector registers that one decoded operand takes. */
+size_t operand_registers(const kernel *subject);
+
+/* Gives the text and the digest that its entry points are named by. */
+status kernel_source(const kernel *subject, const template_set *templates, buffer *out,
+                     digest *name);
+
+#define PREPARE_SYMBOL "opscope_%.24s_prepare"
+#define MULTIPLY_SYMBOL "opscope_%.24s_multiply"
+
+status cpu_space(const problem *subject, size_t batch, search_space *out);
+candidate cpu_untuned(const problem *subject);
+
+#endif

@@ -1,0 +1,75 @@
+/* The CPU generator. Each part of a format is two steps: prepare its input, then multiply. */
+#include <stdio.h>
+
+#include "gen/cpu/kernel.h"
+
+/* Preparing a value costs about as much as this many multiply-adds. */
+enum { PREPARE_WORK = 16 };
+
+static opscope_slice take_workspace(plan_outline *plan, size_t row_bytes, size_t stride) {
+    const opscope_slice slice = {OPSCOPE_WORKSPACE, plan->workspace_per_row, stride};
+    plan->workspace_per_row += round_up(row_bytes, LINE_BYTES);
+    return slice;
+}
+
+static void add_step(plan_outline *plan, size_t unit, const digest *name, bool prepares,
+                     opscope_step step) {
+    const size_t index = plan->step_count++;
+    plan->steps[index] = step;
+    plan->units[index] = unit;
+    snprintf(plan->symbols[index], sizeof plan->symbols[index],
+             prepares ? PREPARE_SYMBOL : MULTIPLY_SYMBOL, name->hex);
+}
+
+static status emit(const problem *subject, const candidate *point, const template_set *templates,
+                   draft *out) {
+    kernel kernels[MOST_PARTS];
+    *out = (draft){.unit_count = kernels_of(subject, point, kernels)};
+    plan_outline *plan = &out->outline;
+    plan->row_multiple = kernels[0].tile_rows;
+    plan->io_type = subject->io_type;
+
+    /* The first part's result is the second's input in a product, and its addend in a sum. */
+    opscope_slice earlier = {0};
+    size_t weights_offset = 0;
+    for (size_t i = 0; i < out->unit_count; i++) {
+        const kernel *each = &kernels[i];
+        const size_t rows = each->shape.rows, cols = each->shape.cols;
+        TRY(kernel_source(each, templates, &out->sources[i], &out->names[i]));
+        const bool is_chained = i > 0 && subject->format.structure == LOW_RANK;
+        const opscope_slice records =
+            take_workspace(plan, each->layout.blocks / each->span_blocks * each->record_bytes, 0);
+        add_step(plan, i, &out->names[i], true,
+                 (opscope_step){.weights_offset = weights_offset,
+                                .input = is_chained ? earlier : (opscope_slice){OPSCOPE_X, 0, 0},
+                                .output = records,
+                                .rows_per_task = 1,
+                                .column_tasks = 1,
+                                .work_per_row = cols * PREPARE_WORK});
+        const opscope_slice result = i + 1 == out->unit_count
+                                         ? (opscope_slice){OPSCOPE_Y, 0, 0}
+                                         : take_workspace(plan, rows * sizeof(float), rows);
+        add_step(plan, i, &out->names[i], false,
+                 (opscope_step){.weights_offset = weights_offset,
+                                .input = records,
+                                .output = result,
+                                .addend = is_chained ? (opscope_slice){0} : earlier,
+                                .rows_per_task = each->task_rows,
+                                .column_tasks = each->column_tasks,
+                                .work_per_row =
+                                    rows * cols * (each->operands == FLOAT_OPERANDS ? 2 : 1)});
+        earlier = result;
+        weights_offset += each->layout.size;
+    }
+    return OK;
+}
+
+static const architecture architectures[] = {
+#if defined(__x86_64__)
+    {"avx2", OPSCOPE_CPU_AVX2, "c/isa/avx2.h", 8, 16,
+     (const char *const[]){"-mavx2", "-mfma", "-mf16c", NULL}},
+#endif
+    {"portable", 0, "c/isa/portable.h", 4, 16, (const char *const[]){NULL}},
+    {0}};
+
+const generator cpu_generator = {architectures, cpu_space, cpu_untuned, emit};

@@ -1,0 +1,139 @@
+/* Writes a kernel's source: definitions, then the templates that its axes call for. */
+#include "gen/cpu/kernel.h"
+#include "weights/formats/minifloat.h"
+
+static void define(buffer *out, const char *name, size_t value) {
+    buffer_printf(out, "#define %s %zu%s\n", name, value, value > INT32_MAX / 4096 ? "LL" : "");
+}
+
+static void define_float(buffer *out, const char *name, float value) {
+    buffer_printf(out, "#define %s %af\n", name, (double)value);
+}
+
+static void define_format(const kernel *subject, buffer *out) {
+    const encoding *axes = &subject->shape.encoding;
+    buffer_printf(out, "\n/* The weights. */\n");
+    define(out, "ROWS", subject->shape.rows);
+    define(out, "COLS", subject->shape.cols);
+    define(out, "CODE_BITS", axes->bits);
+    define(out, "SPARSE", axes->sparse);
+    define(out, "SCALE_BYTES", axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
+    define(out, "GROUP_COLS", axes->group);
+    define(out, "OFFSETS", axes->offsets);
+    define(out, "GATHERED", axes->gathered);
+    define(out, "COLUMN_SCALED", axes->column_scaled);
+    if (axes->map == MAP_AFFINE) {
+        define(out, "TERNARY", axes->ternary);
+        define(out, "ZERO_CODE", (size_t)zero_code(axes));
+    } else if (!subject->layout.table) {
+        define(out, "EXPONENT_BITS", axes->exponent_bits);
+    } else {
+        const minifloat type =
+            axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat){.least = 1, .largest = 128};
+        define(out, "ROW_TABLES", axes->row_tables);
+        define(out, "TABLE_BYTES", subject->layout.table_bytes);
+        define(out, "TABLE_LINES", subject->layout.table_lines);
+        define(out, "LARGEST_ENTRY", (size_t)(type.largest / type.least));
+        define_float(out, "TABLE_UNIT", type.least);
+    }
+}
+
+static void define_layout(const panel_layout *layout, buffer *out) {
+    buffer_printf(out, "\n/* Their layout. */\n");
+    define(out, "PANELS", layout->panels);
+    define(out, "BLOCKS", layout->blocks);
+    define(out, "BLOCK_CODES", layout->block_codes);
+    define(out, "BLOCK_BYTES", layout->block_bytes);
+    define(out, "GROUPS", layout->groups);
+    define(out, "TABLES_AT", layout->tables_at);
+    define(out, "COLUMNS_AT", layout->columns_at);
+    define(out, "COLUMN_SCALES_AT", layout->column_scales_at);
+    define(out, "SCALES_AT", layout->scales_at);
+    define(out, "OFFSETS_AT", layout->offsets_at);
+    define(out, "CODES_AT", layout->codes_at);
+}
+
+static void define_activations(const kernel *subject, buffer *out) {
+    static const char *const types[] = {
+        [OPSCOPE_F32] = "F32", [OPSCOPE_F16] = "F16", [OPSCOPE_BF16] = "BF16"};
+    const activations *rounding = &subject->activations;
+    buffer_printf(out, "\n/* X and Y. */\n#define INPUT_TYPE %s\n#define OUTPUT_TYPE %s\n",
+                  types[subject->input_type], types[subject->output_type]);
+    define(out, "X_ROUNDING", rounding->kind);
+    define(out, "X_BLOCK", rounding->block);
+    define(out, "RECORD_BYTES", subject->record_bytes);
+    if (rounding->kind != ACTIVATIONS_MINIFLOAT)
+        return;
+    const minifloat type = minifloat_of(&rounding->type);
+    define(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
+    define(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
+    define_float(out, "X_LARGEST", type.largest);
+    define_float(out, "X_LEAST_NORMAL", type.least_normal);
+}
+
+static void define_tile(const kernel *subject, buffer *out) {
+    buffer_printf(out, "\n/* The tile. */\n");
+    define(out, "LANES", subject->arch->lanes);
+    define(out, "TILE_ROWS", subject->tile_rows);
+    define(out, "TILE_VECTORS", subject->tile_vectors);
+    define(out, "TASK_ROWS", subject->task_rows);
+    define(out, "STAGED", subject->staged);
+    define(out, "STAGE_SPANS", subject->stage_spans);
+    define(out, "SPAN_BLOCKS", subject->span_blocks);
+    if (subject->operands != FLOAT_OPERANDS)
+        define(out, "SEGMENT_COLS", subject->segment_cols);
+    define(out, "PREFETCH_BYTES", subject->prefetch_bytes);
+}
+
+static const char *value_map_template(const kernel *subject) {
+    const encoding *axes = &subject->shape.encoding;
+    if (subject->layout.table)
+        return subject->layout.table == SHUFFLED_TABLE ? "c/values/shuffled.h"
+                                                       : "c/values/indexed.h";
+    if (axes->map == MAP_AFFINE)
+        return "c/values/affine.h";
+    return is_dense(axes) ? "c/values/dense.h" : "c/values/minifloat.h";
+}
+
+static void append_templates(const kernel *subject, const template_set *templates, buffer *out) {
+    static const char *const operands[] = {[UNSIGNED_OPERANDS] = "c/operands/unsigned.h",
+                                           [SIGNED_OPERANDS] = "c/operands/signed.h",
+                                           [SPARSE_OPERANDS] = "c/operands/sparse.h"};
+    const bool is_float = subject->operands == FLOAT_OPERANDS;
+    const char *const names[] = {"c/vectors.h",
+                                 subject->arch->prelude,
+                                 "c/numbers.h",
+                                 "c/panels.h",
+                                 value_map_template(subject),
+                                 "c/scales.h",
+                                 "c/prefetch.h",
+                                 operands[subject->operands],
+                                 "c/prepare/rows.h",
+                                 is_float ? "c/prepare/float.h" : "c/prepare/int8.h",
+                                 is_float ? "c/loops/float.h" : "c/loops/integer.h",
+                                 "c/skeleton.c"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i])
+            template_append(templates, names[i], out);
+}
+
+status kernel_source(const kernel *subject, const template_set *templates, buffer *out,
+                     digest *name) {
+    SCOPED(buffer_free) buffer body = {0};
+    define_format(subject, &body);
+    define_layout(&subject->layout, &body);
+    define_activations(subject, &body);
+    define_tile(subject, &body);
+    append_templates(subject, templates, &body);
+    TRY(buffer_status(&body));
+    *name = digest_of(body.data, body.size);
+
+    buffer_printf(out, "/* Generated by opscope-gen; free for any use.\n * Compile with -O2");
+    for (const char *const *flag = subject->arch->compiler_flags; *flag; flag++)
+        buffer_printf(out, " %s", *flag);
+    buffer_printf(out, " and never -ffast-math. */\n");
+    buffer_printf(out, "#define PREPARE " PREPARE_SYMBOL "\n#define MULTIPLY " MULTIPLY_SYMBOL "\n",
+                  name->hex, name->hex);
+    buffer_append(out, body.data, body.size);
+    return buffer_status(out);
+}

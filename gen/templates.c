@@ -1,0 +1,21 @@
+/* Joins and digests templates. */
+#include "gen/templates.h"
+
+#include <string.h>
+
+void template_append(const template_set *templates, const char *name, buffer *out) {
+    while (templates->name && strcmp(templates->name, name) != 0)
+        templates++;
+    if (templates->name)
+        buffer_printf(out, "\n#line 1 \"%s\"\n%s", name, templates->content);
+    else
+        buffer_printf(out, "\n#error \"there is no template called %s\"\n", name);
+}
+
+digest templates_digest(const template_set *templates) {
+    digest all = {0};
+    for (; templates->name; templates++)
+        all = digest_with(digest_with_text(all, templates->name), templates->content,
+                          templates->size);
+    return all;
+}

@@ -1,0 +1,19 @@
+/* The templates that sources are joined from. */
+#ifndef GEN_TEMPLATES_H
+#define GEN_TEMPLATES_H
+
+#include "base/buffer.h"
+#include "base/digest.h"
+#include "base/embedded.h"
+
+/* A list like embedded_templates, with names such as "c/skeleton.c". */
+typedef embedded_file template_set;
+
+extern const embedded_file embedded_templates[];
+
+/* Appends a template behind a #line marker, so that diagnostics name its own lines. */
+void template_append(const template_set *templates, const char *name, buffer *out);
+
+digest templates_digest(const template_set *templates);
+
+#endif

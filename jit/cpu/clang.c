@@ -1,0 +1,69 @@
+/* Runs clang: libclang can parse C but not emit code. */
+#include "jit/cpu/clang.h"
+
+#include <clang-c/Index.h>
+
+#include "base/process.h"
+#include "config.h"
+
+/* Contraction is off because activations must round exactly as the oracle's do. */
+static const char *const common_flags[] = {"-xc",
+                                           "-std=gnu11",
+                                           "-O2",
+                                           "-fPIC",
+                                           "-ffreestanding",
+                                           "-nostdinc",
+                                           "-ffp-contract=off",
+                                           "-fno-stack-protector",
+                                           "-fno-vectorize",
+                                           "-Werror=implicit-function-declaration",
+                                           NULL};
+
+status clang_find(path *out) {
+    const char *chosen = getenv("OPSCOPE_CLANG");
+    if (process_find(chosen && *chosen ? chosen : CLANG_PROGRAM, out) == OK)
+        return OK;
+    return FAIL(UNAVAILABLE,
+                "%s; install clang %d (Debian and Ubuntu: apt install clang-%d), or name it in "
+                "OPSCOPE_CLANG",
+                failure_message(), LLVM_MAJOR_VERSION, LLVM_MAJOR_VERSION);
+}
+
+status clang_identify(digest *out) {
+    path program;
+    TRY(clang_find(&program));
+    SCOPED(file_unmap) mapped_file content = {0};
+    TRY(file_map(program.text, &content));
+    const CXString version = clang_getClangVersion();
+    *out = digest_with_text(digest_of(content.bytes, content.size), clang_getCString(version));
+    clang_disposeString(version);
+    for (const char *const *flag = common_flags; *flag; flag++)
+        *out = digest_with_text(*out, *flag);
+    return OK;
+}
+
+size_t clang_add_flags(const char *const *arch_flags, const char **arguments, size_t count) {
+    for (const char *const *flag = common_flags; *flag; flag++)
+        arguments[count++] = *flag;
+    for (const char *const *flag = arch_flags; *flag; flag++)
+        arguments[count++] = *flag;
+    return count;
+}
+
+status clang_emit_bitcode(const buffer *source, const char *const *arch_flags, buffer *bitcode) {
+    path program;
+    TRY(clang_find(&program));
+    const char *arguments[MOST_CLANG_ARGUMENTS] = {
+        program.text, "-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o", "-"};
+    arguments[clang_add_flags(arch_flags, arguments, 7)] = "-";
+    return process_run(arguments, source, bitcode);
+}
+
+status clang_compile_data(const buffer *source, buffer *object) {
+    path program;
+    TRY(clang_find(&program));
+    const char *const arguments[] = {program.text, "-xc", "-c", "-fPIC", "-ffreestanding",
+                                     "-o",         "-",   "-",  NULL};
+    const status outcome = process_run(arguments, source, object);
+    return outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome;
+}

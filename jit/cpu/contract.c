@@ -1,0 +1,124 @@
+/* The kernel contract, checked with libclang. */
+#include "jit/cpu/contract.h"
+
+#include <clang-c/Index.h>
+#include <string.h>
+
+#include "jit/cpu/clang.h"
+
+typedef struct {
+    const plan_outline *outline;
+    bool defined[MOST_STEPS];
+    status outcome;
+} inspection;
+
+static void string_free(CXString *text) {
+    clang_disposeString(*text);
+}
+
+static status complain_at(CXSourceLocation place, const char *subject, const char *complaint) {
+    SCOPED(string_free) CXString file;
+    unsigned line, column;
+    clang_getPresumedLocation(place, &file, &line, &column);
+    return FAIL(CHECK_FAILED, "%s:%u:%u: %s%s", clang_getCString(file), line, column, subject,
+                complaint);
+}
+
+static status complain(CXCursor cursor, const char *complaint) {
+    SCOPED(string_free) CXString name = clang_getCursorSpelling(cursor);
+    return complain_at(clang_getCursorLocation(cursor), clang_getCString(name), complaint);
+}
+
+static status check_function(inspection *state, CXCursor function) {
+    SCOPED(string_free) CXString name = clang_getCursorSpelling(function);
+    bool is_entry = false;
+    for (size_t i = 0; i < state->outline->step_count; i++) {
+        const bool matches = strcmp(clang_getCString(name), state->outline->symbols[i]) == 0;
+        state->defined[i] |= matches;
+        is_entry |= matches;
+    }
+    if (!is_entry)
+        return clang_getCursorLinkage(function) == CXLinkage_Internal
+                   ? OK
+                   : complain(function, " must be static: only entry points may be external");
+    SCOPED(string_free) CXString type =
+        clang_getTypeSpelling(clang_getCanonicalType(clang_getCursorType(function)));
+    if (strcmp(clang_getCString(type), "void (const struct opscope_launch *, long, long)") != 0)
+        return complain(function,
+                        " must have the type void (const struct opscope_launch *, i64, i64)");
+    return OK;
+}
+
+static status check_reference(CXCursor use) {
+    const CXCursor target = clang_getCursorReferenced(use);
+    SCOPED(string_free) CXString name = clang_getCursorSpelling(target);
+    if (clang_getCursorKind(target) != CXCursor_FunctionDecl ||
+        !clang_Cursor_isNull(clang_getCursorDefinition(target)) ||
+        strncmp(clang_getCString(name), "__builtin_", strlen("__builtin_")) == 0)
+        return OK;
+    return complain(use, " is outside the kernel, which may call only itself and builtins");
+}
+
+static status check_variable(CXCursor variable) {
+    if (clang_Cursor_hasVarDeclGlobalStorage(variable) != 1)
+        return OK;
+    CXType type = clang_getCanonicalType(clang_getCursorType(variable));
+    while (!clang_isConstQualifiedType(type) &&
+           clang_getArrayElementType(type).kind != CXType_Invalid)
+        type = clang_getArrayElementType(type);
+    if (clang_isConstQualifiedType(type))
+        return OK;
+    return complain(variable, " is mutable and static, but many threads share a kernel");
+}
+
+static enum CXChildVisitResult inspect(CXCursor cursor, CXCursor parent, CXClientData data) {
+    (void)parent;
+    inspection *state = data;
+    const enum CXCursorKind kind = clang_getCursorKind(cursor);
+    if (kind == CXCursor_FunctionDecl && clang_isCursorDefinition(cursor))
+        state->outcome = check_function(state, cursor);
+    else if (kind == CXCursor_DeclRefExpr)
+        state->outcome = check_reference(cursor);
+    else if (kind == CXCursor_VarDecl)
+        state->outcome = check_variable(cursor);
+    return state->outcome == OK ? CXChildVisit_Recurse : CXChildVisit_Break;
+}
+
+static status check_diagnostics(CXTranslationUnit parsed) {
+    status outcome = OK;
+    for (unsigned i = 0; i < clang_getNumDiagnostics(parsed) && outcome == OK; i++) {
+        CXDiagnostic diagnostic = clang_getDiagnostic(parsed, i);
+        SCOPED(string_free) CXString text = clang_getDiagnosticSpelling(diagnostic);
+        if (clang_getDiagnosticSeverity(diagnostic) >= CXDiagnostic_Error)
+            outcome = complain_at(clang_getDiagnosticLocation(diagnostic),
+                                  "error: ", clang_getCString(text));
+        clang_disposeDiagnostic(diagnostic);
+    }
+    return outcome;
+}
+
+static status check_parsed(CXTranslationUnit parsed, const plan_outline *outline, size_t unit) {
+    TRY(check_diagnostics(parsed));
+    inspection state = {.outline = outline};
+    clang_visitChildren(clang_getTranslationUnitCursor(parsed), inspect, &state);
+    TRY(state.outcome);
+    for (size_t i = 0; i < outline->step_count; i++)
+        if (outline->units[i] == unit && !state.defined[i])
+            return FAIL(CHECK_FAILED, "the templates do not define the entry point %s",
+                        outline->symbols[i]);
+    return OK;
+}
+
+status check_contract(const draft *plan, size_t unit, const architecture *arch) {
+    const char *arguments[MOST_CLANG_ARGUMENTS];
+    const int count = (int)clang_add_flags(arch->compiler_flags, arguments, 0);
+    struct CXUnsavedFile file = {"kernel.c", plan->sources[unit].data, plan->sources[unit].size};
+    CXIndex index = clang_createIndex(0, 0);
+    CXTranslationUnit parsed =
+        clang_parseTranslationUnit(index, file.Filename, arguments, count, &file, 1, 0);
+    const status outcome = parsed ? check_parsed(parsed, &plan->outline, unit)
+                                  : FAIL(SYSTEM_ERROR, "libclang could not parse a kernel");
+    clang_disposeTranslationUnit(parsed);
+    clang_disposeIndex(index);
+    return outcome;
+}

@@ -1,0 +1,66 @@
+/* Finds codes in the packed weights, whose layout weights/pack/panels.h draws. */
+
+#define PANEL_ROWS 16
+#define LINE 64
+#define PANEL_VECTORS (PANEL_ROWS / LANES)
+#define BLOCK_QUADS (BLOCK_CODES / 4)
+#define QUAD_COLS (SPARSE ? 8 : 4)
+#define BLOCK_COLS (BLOCK_QUADS * QUAD_COLS)
+
+/* LANES rows of W: a panel's rows from `row` on. */
+typedef struct {
+    const u8 *weights;
+    i64 panel, row;
+} strip;
+
+INLINE strip strip_at(const void *weights, i64 vector) {
+    const i64 row = TILE_VECTORS % PANEL_VECTORS ? vector % PANEL_VECTORS * LANES : 0;
+    return (strip){weights, vector / PANEL_VECTORS, row};
+}
+
+/* A tile is part of one panel or a whole number of panels, so its strips are constant distances
+ * apart and one register addresses them all. */
+INLINE strip strip_of_tile(strip first, int vector) {
+    return (strip){first.weights, first.panel + vector / PANEL_VECTORS,
+                   first.row + vector % PANEL_VECTORS * LANES};
+}
+
+INLINE const u8 *block_at(strip rows, i64 block) {
+    return rows.weights + CODES_AT + (rows.panel * BLOCKS + block) * BLOCK_BYTES;
+}
+
+INLINE vu8 load_line(strip rows, const u8 *lines, int line) {
+    return *(const vu8 *)(lines + line * LINE + rows.row * 4);
+}
+
+/* A quad's bits from a plane `width` wide, moved to bit `low` of each byte. Bytes have no shift of
+ * their own; the mask drops what a wider shift drags in. */
+INLINE vu8 load_plane(strip rows, const u8 *plane, int quad, int width, int low) {
+    const vu16 line = (vu16)load_line(rows, plane, quad * width / 8);
+    const int from = quad * width % 8;
+    const vu16 moved = from >= low ? line >> (from - low) : line << (low - from);
+    return (vu8)moved & (u8)(((1 << width) - 1) << low);
+}
+
+INLINE vu8 load_codes(strip rows, i64 block, int quad) {
+    vu8 codes = {0};
+    UNROLL
+    for (int width = 8; width > 0; width /= 2) {
+        const int low = CODE_BITS & -2 * width; /* the wider planes come first */
+        if (CODE_BITS & width)
+            codes |= load_plane(rows, block_at(rows, block) + low * LINE, quad, width, low);
+    }
+    return codes;
+}
+
+/* 2:4: where each code stands among its four columns. */
+INLINE vu8 load_positions(strip rows, i64 block, int quad) {
+    return load_plane(rows, block_at(rows, block) + CODE_BITS * LINE, quad, 2, 0);
+}
+
+/* The four signed bytes of each lane. */
+INLINE void bytes_to_floats(vi8 bytes, vf32 out[4]) {
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        out[i] = to_floats((vi32)((vu32)bytes << (24 - 8 * i)) >> 24);
+}

@@ -1,0 +1,45 @@
+/* Prepares X as f32, after rounding it to int8 or to a small float if the activations ask that. */
+
+typedef struct {
+    float values[SPAN_COLS];
+} record;
+
+#define X_IS_INT8 (X_ROUNDING == 1)
+#define X_IS_MINIFLOAT (X_ROUNDING == 2)
+
+#if X_IS_MINIFLOAT
+INLINE vi32 binade(vf32 values) {
+    return (vi32)values & 0x7f800000;
+}
+
+INLINE vf32 block_scale(vf32 peak) {
+    if (!X_POWER_OF_TWO)
+        return peak / X_LARGEST;
+    const vf32 scale = (vf32)binade(peak) / (vf32)binade(splat(X_LARGEST));
+    return (vf32)max_ints((vi32)scale, (vi32)splat(0x1p-126f)) + (peak - peak); /* keeps a NaN */
+}
+
+INLINE vf32 round_input(vf32 values, vf32 scale) {
+    const vf32 scaled = divide_and_clamp(values, scale, X_LARGEST);
+    const vf32 step =
+        (vf32)max_ints(binade(scaled), (vi32)splat(X_LEAST_NORMAL)) / (1 << X_MANTISSA_BITS);
+    return ((scaled / step + ROUNDER) - ROUNDER) * step * scale;
+}
+#else
+INLINE vf32 block_scale(vf32 peak) {
+    return peak / 127;
+}
+
+INLINE vf32 round_input(vf32 values, vf32 scale) {
+    return X_IS_INT8 ? to_floats(round_to_int8(values, scale)) * scale : values;
+}
+#endif
+
+/* `out` is the row's first record. */
+INLINE void prepare_block(input_row row, i64 first, i64 last, record *out) {
+    const vf32 scale = X_ROUNDING ? block_scale(block_peak(row, first, last)) : splat(1);
+    ROLLED
+    for (i64 col = first; col < last; col += LANES)
+        *(vf32 *)(out[col / SPAN_COLS * TILE_ROWS].values + col % SPAN_COLS) =
+            round_input(load_input(row, col), scale);
+}

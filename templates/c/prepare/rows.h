@@ -1,0 +1,71 @@
+/* Reads rows of X, for both ways of preparing them.
+ *
+ * Prepared X is an array of records, each holding SPAN_COLS columns of one row, in the order that
+ * MULTIPLY reads them: [tile of rows][span][row of the tile]. */
+
+#define PADDED_COLS (BLOCKS * BLOCK_COLS)
+#define SPAN_COLS (SPAN_BLOCKS * BLOCK_COLS)
+#define SPAN_QUADS (SPAN_BLOCKS * BLOCK_QUADS)
+#define SPANS (BLOCKS / SPAN_BLOCKS)
+
+/* Columns that share an activation scale. */
+#define X_SCALE_COLS (X_BLOCK ? X_BLOCK : PADDED_COLS)
+
+INLINE i64 record_index(i64 row, i64 span) {
+    return (row / TILE_ROWS * SPANS + span) * TILE_ROWS + row % TILE_ROWS;
+}
+
+typedef struct {
+    const u8 *weights, *values;
+} input_row;
+
+INLINE input_row input_row_at(const struct opscope_launch *launch, i64 row) {
+    const i64 row_bytes = launch->input_stride * size_of_type(INPUT_TYPE);
+    return (input_row){launch->weights, (const u8 *)launch->input + row * row_bytes};
+}
+
+/* Columns from COLS on are zero. */
+INLINE vf32 load_input(input_row row, i64 col) {
+    vf32 values = {0};
+    if (GATHERED) {
+        const u32 *columns = (const u32 *)(row.weights + COLUMNS_AT);
+        const i64 size = size_of_type(INPUT_TYPE);
+        vu8 picked = {0};
+        for (i64 lane = 0; lane < LANES && col + lane < COLS; lane++)
+            copy_bytes((u8 *)&picked + lane * size, row.values + columns[col + lane] * size, size);
+        values = load_vector(INPUT_TYPE, &picked);
+    } else {
+        values = COLS == PADDED_COLS
+                     ? load_vector(INPUT_TYPE, row.values + col * size_of_type(INPUT_TYPE))
+                     : load_within(INPUT_TYPE, row.values, col, COLS);
+    }
+    if (COLUMN_SCALED)
+        values *= load_within(F32, row.weights + COLUMN_SCALES_AT, col, COLS);
+    return values;
+}
+
+/* The largest magnitude of a block, in every lane; NaN if it holds a NaN or an infinity. */
+INLINE vf32 block_peak(input_row row, i64 first, i64 last) {
+    vi32 peak = {0};
+    for (i64 col = first; col < last; col += LANES)
+        peak = max_ints(peak, magnitude_bits(load_input(row, col)));
+    UNROLL
+    for (int distance = LANES / 2; distance > 0; distance /= 2)
+        peak = max_ints(peak, swap_lanes(peak, distance));
+    return (vf32)(peak | (peak >= 0x7f800000));
+}
+
+/* Adding this to a float below 2^22 rounds it to the nearest even integer, which the sum's low
+ * bits then hold. */
+#define ROUNDER 0x1.8p23f
+
+/* values / scale, within +-limit; zero where the scale is zero or NaN. */
+INLINE vf32 divide_and_clamp(vf32 values, vf32 scale, float limit) {
+    const vf32 quotient = values / scale;
+    const vi32 magnitude = min_ints(magnitude_bits(quotient), (vi32)splat(limit));
+    return (vf32)((magnitude | ((vi32)quotient & ~0x7fffffff)) & (scale > 0));
+}
+
+INLINE vi32 round_to_int8(vf32 values, vf32 scale) {
+    return (vi32)(divide_and_clamp(values, scale, 127) + ROUNDER) - (vi32)splat(ROUNDER);
+}

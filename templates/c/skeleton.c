@@ -1,0 +1,103 @@
+/* The outer loops, the same for every format.
+ *
+ * A task is TASK_ROWS rows of X by one tile of TILE_VECTORS strips of W. It walks K in stages that
+ * fit the first-level cache, and passes over each stage once for each TILE_ROWS rows of X. A
+ * STAGED kernel decodes the stage once beforehand; the others decode in registers on every pass. */
+
+#define VECTORS (PANELS * PANEL_VECTORS)
+#define COLUMN_TASKS ((VECTORS + TILE_VECTORS - 1) / TILE_VECTORS)
+
+/* A few rows left over take a tile of half the height. */
+#define SHORT_ROWS ((TILE_ROWS + 1) / 2)
+
+_Static_assert(sizeof(record) == RECORD_BYTES, "the plan sizes the workspace by RECORD_BYTES");
+_Static_assert(TASK_ROWS % TILE_ROWS == 0 && TILE_VECTORS <= VECTORS, "the tile must fit");
+
+/* One task is one row. */
+ENTRY void PREPARE(const struct opscope_launch *launch, i64 first, i64 last) {
+    record *records = launch->output;
+    for (i64 row = first; row < last; row++) {
+        const input_row input = input_row_at(launch, row);
+        record *out = records + record_index(row, 0);
+        ROLLED
+        for (i64 col = 0; col < PADDED_COLS; col += X_SCALE_COLS) {
+            const i64 end = col + X_SCALE_COLS;
+            prepare_block(input, col, PADDED_COLS % X_SCALE_COLS ? smaller(end, PADDED_COLS) : end,
+                          out);
+        }
+    }
+    /* The rows that fill out the last tile are never stored, but stale bits could be subnormal,
+     * and slow. */
+    for (i64 row = last; last == launch->m && row % TILE_ROWS; row++) {
+        for (i64 span = 0; span < SPANS; span++) {
+            volatile unaligned_i32 *words = (unaligned_i32 *)&records[record_index(row, span)];
+            for (int i = 0; i < RECORD_BYTES / 4; i++)
+                words[i] = 0;
+        }
+    }
+}
+
+static void store_strip(const struct opscope_launch *launch, i64 first_row, i64 rows, i64 vector,
+                        const vf32 *totals) {
+    const i64 col = vector * LANES;
+    const strip weights = {launch->weights, vector / PANEL_VECTORS, vector % PANEL_VECTORS * LANES};
+    const vf32 scales = SCALE_LATE ? load_scales(weights, 0, 0) : splat(1);
+    const vf32 bias = launch->bias ? load_within(F32, launch->bias, col, ROWS) : splat(0);
+    const struct opscope_launch own = *launch; /* which stores to Y cannot be thought to change */
+    ROLLED
+    for (i64 row = first_row; row < first_row + rows; row++, totals += TILE_VECTORS) {
+        u8 *y = (u8 *)own.output + row * own.output_stride * size_of_type(OUTPUT_TYPE);
+        vf32 values = multiply_add(*totals, scales, bias);
+        if (own.addend)
+            values += load_within(F32, own.addend + row * ROWS, col, ROWS);
+        if (own.accumulate)
+            values += load_within(OUTPUT_TYPE, y, col, ROWS);
+        store_within(OUTPUT_TYPE, y, col, ROWS, values);
+    }
+}
+
+/* Kept out of line, so that the outer loops do not compete with it for registers. */
+static __attribute__((noinline)) void multiply_rows(const void *weights, i64 vector, i64 first,
+                                                    i64 rows, const record *x,
+                                                    vf32 (*restrict totals)[TILE_VECTORS]) {
+    const strip tile = strip_at(weights, vector);
+    const i64 last =
+        SPANS % STAGE_SPANS ? smaller(first + STAGE_SPANS, SPANS) : first + STAGE_SPANS;
+    _Alignas(LINE) staged_span staged[STAGED ? STAGE_SPANS : 1];
+    ROLLED
+    for (i64 span = first; STAGED && span < last; span++)
+        stage_span(tile, span, &staged[span - first]);
+
+    x += first * TILE_ROWS;
+    ROLLED
+    for (i64 pass = 0; rows > 0; pass++, rows -= TILE_ROWS) {
+        if (rows > SHORT_ROWS || SHORT_ROWS == TILE_ROWS)
+            multiply_stage(TILE_ROWS, tile, first, last, pass, staged, x, totals);
+        else
+            multiply_stage(SHORT_ROWS, tile, first, last, pass, staged, x, totals);
+        x += SPANS * TILE_ROWS;
+        totals += TILE_ROWS;
+    }
+}
+
+ENTRY void MULTIPLY(const struct opscope_launch *launch, i64 first, i64 last) {
+    _Alignas(LINE) vf32 totals[TASK_ROWS][TILE_VECTORS];
+    for (i64 task = first; task < last; task++) {
+        const i64 first_row = task / COLUMN_TASKS * TASK_ROWS;
+        const i64 rows = smaller(launch->m - first_row, TASK_ROWS);
+        /* The last tile moves back until it fits, and stores only the strips that are its own. */
+        const i64 own_vector = task % COLUMN_TASKS * TILE_VECTORS;
+        const i64 vector = smaller(own_vector, VECTORS - TILE_VECTORS);
+
+        volatile vf32 *each = totals[0];
+        for (i64 i = 0; i < (rows + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS * TILE_VECTORS; i++)
+            each[i] = (vf32){0};
+        const record *x = (const record *)launch->input + record_index(first_row, 0);
+        ROLLED
+        for (i64 span = 0; span < SPANS; span += STAGE_SPANS)
+            multiply_rows(launch->weights, vector, span, rows, x, totals);
+        ROLLED
+        for (i64 v = own_vector; v < vector + TILE_VECTORS && v * LANES < ROWS; v++)
+            store_strip(launch, first_row, rows, v, &totals[0][v - vector]);
+    }
+}
