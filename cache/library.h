@@ -1,0 +1,27 @@
+/* Writes a kernel library, with everything that a program needs to link it.
+ *
+ *     include/  opscope.h, opscope_table.h, opscope-NAME.h
+ *     lib/      libopscope-NAME.a and .so, libopscope.a and .so, pkgconfig/, cmake/
+ *     src/      the kernels and their table, as C */
+#ifndef CACHE_LIBRARY_H
+#define CACHE_LIBRARY_H
+
+#include "cache/objects.h"
+#include "cache/staging.h"
+
+enum { LONGEST_LIBRARY_NAME = 100 };
+
+/* Names hold letters, digits, '_' and '-', so that they are safe in every file that they enter. */
+status library_name_check(const char *name);
+short_name library_name_from(const char *stem);
+
+/* The symbol that a library of that name exports. */
+short_name library_symbol(const char *name);
+
+/* Covers what a library takes from this program besides its kernels. */
+digest library_support_digest(void);
+
+status library_write(const staging *stage, const char *name, const kernel_library *library,
+                     toolchain *tools);
+
+#endif

@@ -1,0 +1,20 @@
+/* A bundle's manifest.json: what it holds, and the digest of each of its files. That list is how a
+ * bundle's own files are told from anything else in its folder. */
+#ifndef CACHE_MANIFEST_H
+#define CACHE_MANIFEST_H
+
+#include "base/digest.h"
+#include "base/json.h"
+
+/* Lists the files now in `folder`, and writes the manifest there. */
+status manifest_write(const char *folder, const char *name, digest fingerprint, json_t *tensors);
+
+status manifest_read(const char *folder, json_t **manifest);
+
+/* CHECK_FAILED if a listed file whose name begins with `prefix` is missing or has changed. */
+status manifest_check_files(const char *folder, const json_t *manifest, const char *prefix);
+
+/* Succeeds if the path is free, an empty folder, or a bundle with nothing added to it. */
+status require_replaceable(const char *folder);
+
+#endif

@@ -1,0 +1,31 @@
+/* The cache on disk: one checksummed file an entry, published by an atomic rename, so that any
+ * number of processes can share it without locks. Trouble never fails a run: an entry that cannot
+ * be read whole is a miss, and one that cannot be written is a warning. */
+#ifndef CACHE_STORE_H
+#define CACHE_STORE_H
+
+#include <stdatomic.h>
+
+#include "base/digest.h"
+#include "base/files.h"
+#include "base/json.h"
+
+typedef enum { CACHED_OBJECT, CACHED_SEARCH, CACHED_SEED, CACHED_CHOICE } entry_kind;
+
+typedef struct {
+    path folder; /* empty if there is nowhere to keep one */
+    atomic_bool has_warned;
+} cache;
+
+/* A NULL folder means $OPSCOPE_CACHE_DIR, else $XDG_CACHE_HOME/opscope, else ~/.cache/opscope. */
+status cache_open(const char *folder, cache *out);
+
+/* Replaces the content of `out`. */
+bool cache_get(const cache *store, entry_kind kind, digest key, buffer *out);
+void cache_put(cache *store, entry_kind kind, digest key, const buffer *content);
+
+/* NULL is a miss. */
+json_t *cache_get_json(const cache *store, entry_kind kind, digest key);
+void cache_put_json(cache *store, entry_kind kind, digest key, const json_t *value);
+
+#endif

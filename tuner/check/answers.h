@@ -1,0 +1,34 @@
+/* Rows of X with the oracle's answers for them, and how far from those a kernel may be. */
+#ifndef TUNER_CHECK_ANSWERS_H
+#define TUNER_CHECK_ANSWERS_H
+
+#include "tuner/check/harness.h"
+#include "weights/formats/product.h"
+
+typedef struct {
+    opscope_type type;
+    size_t rows; /* of W */
+    matrix x;
+    size_t non_finite_rows; /* the last of x */
+    stripe outputs;
+    bool is_periodic; /* outputs past the stripe repeat it; otherwise they are only checked for
+                         poison */
+    double *expected, *allowed; /* x.rows by outputs.count */
+    double largest;
+} answers;
+
+/* For weights from pattern_weights(). */
+status answers_for_patterns(const encoded *tensor, const activations *rounding, opscope_type type,
+                            answers *out);
+status answers_for_inputs(const encoded *tensor, const activations *rounding, opscope_type type,
+                          const matrix *x, answers *out);
+void answers_free(answers *subject);
+
+/* Fills m rows of X by cycling through the known ones. Each lap is scaled by another power of two,
+ * which every rounding rule passes through exactly. */
+void answers_make_x(const answers *known, size_t m, float *x);
+
+/* CHECK_FAILED names the first output that is wrong. */
+status answers_compare(const answers *known, const call *request, const float *y);
+
+#endif

@@ -1,0 +1,134 @@
+/* The worker's side: loads plans and calls them through the runtime. */
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "tuner/check/protocol.h"
+#include "tuner/check/worker.h"
+
+typedef struct {
+    plan_outline outline;
+    void *handle;
+    const opscope_step *steps[MOST_STEPS];
+    opscope_plan plan;
+    const opscope_plan *only_plan;
+} loaded_plan;
+
+typedef struct {
+    const backend *loader;
+    opscope_pool *pool;
+    guarded weights[WEIGHT_SETS];
+    size_t weights_size;
+    weight_copies copies;
+    size_t plan_count;
+    loaded_plan plans[MOST_RACERS];
+    buffer answer;
+} server;
+
+static status receive(void *bytes, size_t size) {
+    return read_fully(STDIN_FILENO, bytes, size) ? OK : FAIL(SYSTEM_ERROR, "the tuner has gone");
+}
+
+static status receive_buffer(size_t size, buffer *out) {
+    void *room = buffer_extend(out, size);
+    return room ? receive(room, size) : buffer_status(out);
+}
+
+static status set_weights(server *self, const request *message) {
+    SCOPED(buffer_free) buffer packed = {0};
+    TRY(receive_buffer(message->count, &packed));
+    weight_copies_free(&self->copies);
+    guarded_free(&self->weights[message->weights]);
+    self->weights_size = packed.size;
+    return guarded_create(packed.data, packed.size, &self->weights[message->weights]);
+}
+
+static status load_plan(const server *self, loaded_plan *out) {
+    SCOPED(library_plan_free) library_plan received = {0};
+    TRY(receive(&out->outline, sizeof out->outline));
+    for (size_t i = 0; i < MOST_PARTS; i++) {
+        size_t size;
+        TRY(receive(&size, sizeof size));
+        TRY(receive_buffer(size, &received.objects[i]));
+    }
+    TRY(self->loader->load(&out->outline, received.objects, &out->handle));
+    for (size_t i = 0; i < out->outline.step_count; i++)
+        out->steps[i] = &out->outline.steps[i];
+    out->plan = (opscope_plan){.io_type = out->outline.io_type,
+                               .row_multiple = out->outline.row_multiple,
+                               .workspace_per_row = out->outline.workspace_per_row,
+                               .step_count = out->outline.step_count,
+                               .steps = out->steps};
+    out->only_plan = &out->plan;
+    return OK;
+}
+
+static status load_plans(server *self, const request *message) {
+    while (self->plan_count)
+        self->loader->unload(self->plans[--self->plan_count].handle);
+    for (; self->plan_count < message->count; self->plan_count++)
+        TRY(load_plan(self, &self->plans[self->plan_count]));
+    return OK;
+}
+
+static opscope_op operation(const server *self, const request *message, size_t plan) {
+    return (opscope_op){.weights = self->weights[message->weights].bytes,
+                        .rows = message->rows,
+                        .cols = message->cols,
+                        .plans = &self->plans[plan].only_plan,
+                        .plan_count = 1,
+                        .threads = (uint32_t)message->threads};
+}
+
+static status run_first(server *self, const request *message) {
+    SCOPED(buffer_free) buffer x = {0};
+    TRY(receive_buffer(message->m * message->cols * sizeof(float), &x));
+    float *y = buffer_extend(&self->answer, message->m * message->rows * sizeof(float));
+    TRY(buffer_status(&self->answer));
+    const opscope_op op = operation(self, message, 0);
+    return harness_call(&op, self->pool,
+                        &(call){message->m, (const float *)x.data, message->has_extras}, y);
+}
+
+static status race_all(server *self, const request *message) {
+    if (!self->copies.count) {
+        device here;
+        TRY(self->loader->find_device(&here));
+        TRY(weight_copies_create(self->weights[REAL_WEIGHTS].bytes, self->weights_size,
+                                 here.cache_bytes, &self->copies));
+    }
+    opscope_op ops[MOST_RACERS];
+    for (size_t i = 0; i < self->plan_count; i++)
+        ops[i] = operation(self, message, i);
+    timing *results = buffer_extend(&self->answer, self->plan_count * sizeof *results);
+    TRY(buffer_status(&self->answer));
+    return race(ops, self->plan_count, &self->copies, self->pool, message->m, message->seconds_each,
+                results);
+}
+
+static status handle(server *self, const request *message) {
+    static status (*const handlers[])(server *, const request *) = {[SET_WEIGHTS] = set_weights,
+                                                                    [LOAD_PLANS] = load_plans,
+                                                                    [RUN_FIRST] = run_first,
+                                                                    [RACE_ALL] = race_all};
+    if (!self->pool)
+        TRY(from_runtime(opscope_pool_create((uint32_t)message->threads, &self->pool)));
+    buffer_clear(&self->answer);
+    return handlers[message->kind](self, message);
+}
+
+int worker_serve(const backend *loader) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* crashes here are routine */
+    static server self;
+    self.loader = loader;
+    for (request message; receive(&message, sizeof message) == OK;) {
+        reply response = {.outcome = handle(&self, &message)};
+        if (response.outcome != OK)
+            snprintf(response.message, sizeof response.message, "%s", failure_message());
+        if (!write_fully(STDOUT_FILENO, &response, sizeof response) || response.outcome != OK ||
+            !write_fully(STDOUT_FILENO, self.answer.data, self.answer.size))
+            return SYSTEM_ERROR;
+    }
+    return OK;
+}

@@ -1,0 +1,23 @@
+/* A kernel's entry in a report, the same from opscope-gen and from opscope-run --bench. */
+#ifndef TUNER_CHECK_SPEEDS_H
+#define TUNER_CHECK_SPEEDS_H
+
+#include "base/json.h"
+#include "weights/formats/names.h"
+
+enum { REPORT_VERSION = 1 };
+
+typedef struct {
+    const char *target, *arch, *device, *kernel;
+    short_name activations;
+    opscope_type io_type;
+    size_t rows, cols, batch, threads, weight_bytes;
+    double output_error;               /* NaN if unknown */
+    double seconds, reference_seconds; /* the second is 0 if unknown */
+    bool was_cached;
+    size_t tried, rejected;
+} kernel_facts;
+
+json_t *kernel_facts_to_json(const kernel_facts *facts);
+
+#endif

@@ -1,0 +1,67 @@
+/* The calls that a plan must get right, cheapest first. */
+#include "tuner/check/verify.h"
+
+#include "tuner/check/patterns.h"
+
+enum { MOST_REAL_ROWS = 130 };
+
+status examination_create(const encoded *tensor, const packer *how, const activations *rounding,
+                          opscope_type type, const matrix *x, examination *out) {
+    *out = (examination){.rows = tensor->rows, .cols = tensor->cols};
+    SCOPED(encoded_free) encoded patterns = {0};
+    TRY(pattern_weights(&tensor->format, tensor->rows, tensor->cols, &patterns));
+    TRY(pack_tensor(how, &patterns, &out->packed[PATTERN_WEIGHTS]));
+    TRY(answers_for_patterns(&patterns, rounding, type, &out->known[PATTERN_WEIGHTS]));
+    TRY(pack_tensor(how, tensor, &out->packed[REAL_WEIGHTS]));
+    return answers_for_inputs(tensor, rounding, type, x, &out->known[REAL_WEIGHTS]);
+}
+
+void examination_free(examination *subject) {
+    for (size_t i = 0; i < WEIGHT_SETS; i++) {
+        buffer_free(&subject->packed[i]);
+        answers_free(&subject->known[i]);
+    }
+}
+
+/* Leaves the output in `*y`, which the caller frees. */
+static status try_call(const examination *exam, const runner *plan, weight_set weights, size_t m,
+                       bool has_extras, float **y) {
+    AUTO_FREE float *x = NULL;
+    TRY(ALLOCATE(x, m * exam->cols));
+    free(*y);
+    TRY(ALLOCATE(*y, m * exam->rows));
+    answers_make_x(&exam->known[weights], m, x);
+    const call request = {m, x, has_extras};
+    TRY(plan->run(plan->context, weights, &request, *y));
+    return answers_compare(&exam->known[weights], &request, *y);
+}
+
+status verify_on_patterns(const examination *exam, const runner *plan) {
+    AUTO_FREE float *y = NULL;
+    const size_t tile = plan->row_multiple, known_rows = exam->known[PATTERN_WEIGHTS].x.rows;
+    for (size_t m = 1; m <= tile; m++) /* every way to fill a tile */
+        TRY(try_call(exam, plan, PATTERN_WEIGHTS, m, m % 2 == 0, &y));
+    TRY(try_call(exam, plan, PATTERN_WEIGHTS, known_rows, false, &y));
+    /* A whole task, and a ragged one after it. */
+    return try_call(exam, plan, PATTERN_WEIGHTS, plan->last_step->rows_per_task + tile + 1, true,
+                    &y);
+}
+
+status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch) {
+    AUTO_FREE float *y = NULL;
+    return try_call(exam, plan, REAL_WEIGHTS, min_size(batch, MOST_REAL_ROWS), false, &y);
+}
+
+status measure_output_error(const examination *exam, const runner *plan,
+                            const double *original_products, double *error) {
+    const answers *known = &exam->known[REAL_WEIGHTS];
+    const size_t m = known->x.rows, count = known->outputs.count;
+    AUTO_FREE float *y = NULL;
+    TRY(try_call(exam, plan, REAL_WEIGHTS, m, false, &y));
+    AUTO_FREE double *products = NULL;
+    TRY(ALLOCATE(products, m * count));
+    for (size_t i = 0; i < m * count; i++)
+        products[i] = y[i / count * exam->rows + known->outputs.rows[i % count]];
+    *error = products_error(original_products, products, m * count);
+    return OK;
+}

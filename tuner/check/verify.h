@@ -1,0 +1,39 @@
+/* Verifies a plan against the oracle, wherever it runs. */
+#ifndef TUNER_CHECK_VERIFY_H
+#define TUNER_CHECK_VERIFY_H
+
+#include "tuner/check/answers.h"
+#include "weights/pack/packer.h"
+
+typedef enum { PATTERN_WEIGHTS, REAL_WEIGHTS, WEIGHT_SETS } weight_set;
+
+/* Everything that is known about one tensor before any kernel runs. */
+typedef struct {
+    size_t rows, cols;
+    buffer packed[WEIGHT_SETS];
+    answers known[WEIGHT_SETS];
+} examination;
+
+/* `x` is what the real weights are tried on. */
+status examination_create(const encoded *tensor, const packer *how, const activations *rounding,
+                          opscope_type type, const matrix *x, examination *out);
+void examination_free(examination *subject);
+
+/* A way to call the plan under test. */
+typedef struct {
+    status (*run)(void *context, weight_set weights, const call *request, float *y);
+    void *context;
+    const opscope_step *last_step;
+    size_t row_multiple;
+} runner;
+
+/* CHECK_FAILED says what was wrong. */
+status verify_on_patterns(const examination *exam, const runner *plan);
+status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch);
+
+/* The plan's output against the product of the weights as they were before encoding, which
+ * `original_products` holds for exam->known[REAL_WEIGHTS]'s x and outputs. */
+status measure_output_error(const examination *exam, const runner *plan,
+                            const double *original_products, double *error);
+
+#endif

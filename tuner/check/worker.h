@@ -1,0 +1,41 @@
+/* Runs candidates in another process, so that a crash or a hang costs that candidate alone. The
+ * oracle's answers stay in this one, out of a stray write's reach. */
+#ifndef TUNER_CHECK_WORKER_H
+#define TUNER_CHECK_WORKER_H
+
+#include <sys/types.h>
+
+#include "gen/table.h"
+#include "jit/backend.h"
+#include "tuner/check/timing.h"
+#include "tuner/check/verify.h"
+
+/* The worker is this program, run with this flag and a target's name. Its main() must then call
+ * worker_serve() and nothing else. */
+#define WORKER_FLAG "--internal-worker"
+
+int worker_serve(const backend *loader);
+
+typedef struct {
+    const char *target_name;
+    size_t threads;
+    const examination *exam;
+
+    pid_t process; /* 0 until it is needed, and after a failure */
+    int channel;
+    bool has_weights;
+} worker;
+
+/* `exam` must outlive its use. */
+void worker_examine(worker *self, const examination *exam);
+
+/* Loads a plan, and gives the way to call it. */
+status worker_prepare(worker *self, const library_plan *plan, runner *out);
+
+status worker_race(worker *self, const library_plan *const *plans, size_t count, size_t m,
+                   double seconds_each, timing *results);
+
+/* Also the thing to do after a wrong result, since the kernel may have damaged its process. */
+void worker_stop(worker *self);
+
+#endif

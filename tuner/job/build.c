@@ -1,0 +1,180 @@
+/* Takes one tensor from its values to packed weights and verified plans. */
+#include <math.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "probes/choice_json.h"
+#include "tuner/job/state.h"
+#include "tuner/search/heat.h"
+
+typedef struct {
+    job *state;
+    size_t index;
+    const char *name;
+    calibration data;
+    source from;
+    choice chosen;
+    encoded tensor;
+    examination exam;
+    double *original_products;
+    json_t *entry;
+} tensor_build;
+
+static void tensor_build_free(tensor_build *build) {
+    calibration_free(&build->data);
+    source_free(&build->from);
+    choice_free(&build->chosen);
+    encoded_free(&build->tensor);
+    examination_free(&build->exam);
+    free(build->original_products);
+    json_decref(build->entry);
+}
+
+static double progress(const tensor_build *build, size_t kernel) {
+    const double steps = (double)kernels_per_tensor(build->state);
+    return ((double)build->index + (double)kernel / steps) / (double)build->state->tensors.count;
+}
+
+static status load(tensor_build *build) {
+    const job *state = build->state;
+    TRY(selection_load(&state->tensors, build->index, &build->from.weights));
+    if (state->options->calibration)
+        TRY(about(state->options->calibration,
+                  calibration_load(&state->calibration, build->name, build->from.weights.cols,
+                                   &build->data)));
+    return source_create(build->from.weights, build->data.importance, &build->from);
+}
+
+static status settle_format(tensor_build *build) {
+    job *state = build->state;
+    const digest key = state->choice_keys[build->index];
+    json_auto_t *members = cache_get_json(&state->store, CACHED_CHOICE, key);
+    bool is_settled = false;
+    if (members && choice_from_json(members, &build->chosen))
+        TRY(choice_replay(&build->from, &build->chosen, &build->tensor, &is_settled));
+    if (!is_settled) {
+        log_progress(progress(build, 0), "%s: choosing a format", build->name);
+        TRY(choose(&build->from, build->data.importance ? &build->data : NULL, &state->choice,
+                   &build->chosen, &build->tensor));
+        json_decref(members);
+        members = choice_to_json(&build->chosen, build->tensor.rows, build->tensor.cols);
+        cache_put_json(&state->store, CACHED_CHOICE, key, members);
+    }
+    build->entry = tensor_entry(state, build->index, members);
+    return build->entry ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+static status prepare_examination(tensor_build *build) {
+    job *state = build->state;
+    SCOPED(matrix_free) matrix stand_in = {0};
+    if (!build->data.importance)
+        TRY(default_activations(build->tensor.cols, &stand_in));
+    TRY(examination_create(&build->tensor, state->tuning.target->packer, &build->chosen.activations,
+                           state->options->io_type,
+                           build->data.importance ? &build->data.x : &stand_in, &build->exam));
+    worker_examine(&state->tuning.worker, &build->exam);
+    const answers *real = &build->exam.known[REAL_WEIGHTS];
+    TRY(ALLOCATE(build->original_products, real->x.rows * real->outputs.count));
+    return product_of_original(&build->from.weights, &real->x, &real->outputs,
+                               build->original_products);
+}
+
+/* Each size's plan serves up to the geometric mean of it and the next. */
+static size_t largest_m(const job_options *options, size_t kernel) {
+    const size_t place = kernel % options->batch_count;
+    if (place + 1 == options->batch_count)
+        return SIZE_MAX;
+    return (size_t)sqrt((double)options->batches[place] * (double)options->batches[place + 1]);
+}
+
+/* Whatever the cache says, the bytes that ship are verified in this run and on this tensor. */
+static status confirm(tensor_build *build, const library_plan *plan, bool on_patterns,
+                      double *error) {
+    runner shipped;
+    TRY(worker_prepare(&build->state->tuning.worker, plan, &shipped));
+    if (on_patterns)
+        TRY(verify_on_patterns(&build->exam, &shipped));
+    return measure_output_error(&build->exam, &shipped, build->original_products, error);
+}
+
+static status build_and_confirm(tensor_build *build, const problem *subject,
+                                const search_result *result, library_plan *plan, double *error) {
+    library_plan_free(plan);
+    TRY(build_plan(&build->state->tuning, subject, &result->winner, plan));
+    return confirm(build, plan, result->was_cached, error);
+}
+
+static status find_plan(tensor_build *build, const problem *subject, size_t kernel,
+                        library_plan *plan, search_result *result, double *error) {
+    tuning *run = &build->state->tuning;
+    const size_t batch = kernel_batch(build->state, kernel);
+    TRY(search_recall(run, subject, batch, result));
+    const bool was_cached = result->was_cached;
+    if (was_cached) {
+        const status outcome = build_and_confirm(build, subject, result, plan, error);
+        if (outcome != CHECK_FAILED)
+            return outcome;
+        log_warning("the cached kernel %s was rejected: %s", result->winner.name,
+                    failure_message());
+        worker_stop(&run->worker);
+    }
+    if (build->state->options->cache_only)
+        return FAIL(CHECK_FAILED,
+                    "the cache has no %s kernel for M = %zu of %s; run without --cache-only",
+                    subject->arch->name, batch, problem_signature(run, subject).text);
+    log_progress(progress(build, kernel), "%s: tuning %s, %zu x %zu, for M = %zu on %s",
+                 build->name, format_name(&subject->format).text, subject->rows, subject->cols,
+                 batch, subject->arch->name);
+    TRY(search_run(run, subject, batch, was_cached, result));
+    return build_and_confirm(build, subject, result, plan, error);
+}
+
+/* The library's first plan with this signature, or its count if it has none. */
+static size_t find_signature(const kernel_library *library, const char *signature) {
+    size_t first = 0;
+    while (first < library->count && strcmp(library->plans[first].signature.text, signature) != 0)
+        first++;
+    return first;
+}
+
+/* `first` is where this tensor's plans begin in the library. */
+static status add_kernel(tensor_build *build, size_t kernel, kernel_library *library,
+                         size_t first) {
+    job *state = build->state;
+    const problem subject = kernel_problem(state, build->entry, &build->chosen, kernel);
+    double error;
+    if (first + kernel == library->count) {
+        TRY(GROW(library->plans, library->count));
+        TRY(GROW(state->results, library->count));
+        library_plan *plan = &library->plans[library->count++];
+        TRY(find_plan(build, &subject, kernel, plan, &state->results[first + kernel], &error));
+        plan->largest_m = largest_m(state->options, kernel);
+    } else {
+        search_result *shared = &state->results[first + kernel];
+        shared->was_cached = true;
+        shared->tried = shared->rejected = 0;
+        TRY(confirm(build, &library->plans[first + kernel], false, &error));
+    }
+    json_t *entry = kernel_entry(state, &subject, kernel_batch(state, kernel),
+                                 &state->results[first + kernel], error);
+    if (json_array_append_new(json_object_get(build->entry, "kernels"), entry) != 0)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    return OK;
+}
+
+status build_tensor(job *state, size_t index, weights_writer *weights, kernel_library *library,
+                    json_t **entry) {
+    SCOPED(tensor_build_free) tensor_build build = {
+        .state = state, .index = index, .name = state->tensors.tensors[index]->name};
+    TRY(load(&build));
+    TRY(settle_format(&build));
+    TRY(prepare_examination(&build));
+    const problem any = kernel_problem(state, build.entry, &build.chosen, 0);
+    const size_t first = find_signature(library, problem_signature(&state->tuning, &any).text);
+    for (size_t kernel = 0; kernel < kernels_per_tensor(state); kernel++)
+        TRY(add_kernel(&build, kernel, library, first));
+    TRY(weights_writer_add(weights, build.name, state->tuning.target->packer, &build.tensor,
+                           &build.chosen.activations, &build.exam.packed[REAL_WEIGHTS]));
+    *entry = json_incref(build.entry);
+    return OK;
+}

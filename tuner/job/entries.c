@@ -1,0 +1,36 @@
+/* Builds the report's entries. */
+#include "tuner/check/speeds.h"
+#include "tuner/job/state.h"
+
+json_t *tensor_entry(const job *state, size_t index, json_t *choice_members) {
+    json_auto_t *entry =
+        json_pack("{s:o}", "name", json_from_text(state->tensors.tensors[index]->name));
+    if (json_object_update(entry, choice_members) != 0 ||
+        json_object_set_new(entry, "kernels", json_array()) != 0)
+        return NULL;
+    return json_incref(entry);
+}
+
+json_t *kernel_entry(const job *state, const problem *subject, size_t batch,
+                     const search_result *result, double output_error) {
+    const tuning *run = &state->tuning;
+    const kernel_facts facts = {
+        .target = run->target->name,
+        .arch = subject->arch->name,
+        .device = run->device.name,
+        .kernel = result->winner.name,
+        .activations = activations_name(&subject->activations),
+        .io_type = subject->io_type,
+        .rows = subject->rows,
+        .cols = subject->cols,
+        .batch = batch,
+        .threads = run->worker.threads,
+        .weight_bytes = run->target->packer->size(&subject->format, subject->rows, subject->cols),
+        .output_error = output_error,
+        .seconds = result->seconds,
+        .reference_seconds = result->reference_seconds,
+        .was_cached = result->was_cached,
+        .tried = result->tried,
+        .rejected = result->rejected};
+    return kernel_facts_to_json(&facts);
+}

@@ -1,0 +1,196 @@
+/* Runs the job. If the cache knows every answer and the bundle already holds them, it is left
+ * alone; otherwise a new one is built beside it and swapped in. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cache/library.h"
+#include "cache/manifest.h"
+#include "tuner/check/speeds.h"
+#include "tuner/job/state.h"
+
+typedef struct {
+    path folder;
+    short_name name;
+} destination;
+
+static void job_free(job *state) {
+    worker_stop(&state->tuning.worker);
+    selection_close(&state->tensors);
+    tensor_file_close(&state->calibration);
+    overrides_free(&state->overrides);
+    free(state->choice_keys);
+    free(state->results);
+}
+
+static status open_inputs(job *state) {
+    const job_options *options = state->options;
+    TRY(selection_open(&options->weights, &state->tensors));
+    if (options->calibration) {
+        TRY(tensor_file_open(options->calibration, NULL, &state->calibration));
+        state->calibration_digest =
+            digest_of(state->calibration.map.bytes, state->calibration.map.size);
+    }
+    return overrides_load(options->template_folder, &state->overrides);
+}
+
+static status set_up_tuning(job *state) {
+    const job_options *options = state->options;
+    tuning *run = &state->tuning;
+    TRY(target_find(options->target, &run->target));
+    TRY(run->target->backend->find_device(&run->device));
+    TRY(target_architectures(run->target, &run->device, &options->architectures,
+                             state->architectures, &state->architecture_count));
+    TRY(cache_open(options->cache_folder, &state->store));
+    run->tools = (toolchain){.store = &state->store, .backend = run->target->backend};
+    TRY(run->target->backend->identify_compiler(&run->tools.compiler));
+    run->templates = state->overrides.templates;
+    run->templates_digest = templates_digest(run->templates);
+    run->worker = (worker){.target_name = run->target->name, .threads = options->threads};
+    run->effort = options->cache_only ? EFFORT_NONE : options->effort;
+    state->choice = options->choice;
+    state->choice.target_prefers_int8 = run->target->prefers_int8;
+    return OK;
+}
+
+static status find_destination(const job_options *options, destination *out) {
+    path stem;
+    path_stem(options->weights.path, &stem);
+    TRY(options->output ? path_printf(&out->folder, "%s", options->output)
+                        : path_printf(&out->folder, "%s.opscope", stem.text));
+    path_stem(out->folder.text, &stem);
+    if (options->bundle_name)
+        TRY(library_name_check(options->bundle_name));
+    out->name = library_name_from(options->bundle_name ? options->bundle_name : stem.text);
+    return OK;
+}
+
+static json_t *kernel_of(const json_t *tensors, size_t tensor, size_t kernel) {
+    return json_array_get(json_object_get(json_array_get(tensors, tensor), "kernels"), kernel);
+}
+
+/* Everything that the bundle's bytes depend on. */
+static digest fingerprint(const job *state, const destination *where, const json_t *tensors) {
+    const digest parts[] = {library_support_digest(), state->tuning.tools.compiler,
+                            state->tuning.templates_digest};
+    digest all = digest_with_text(digest_of(parts, sizeof parts), where->name.text);
+    all = digest_with(all, state->options->batches, state->options->batch_count * sizeof(size_t));
+    for (size_t i = 0; i < state->tensors.count; i++) {
+        all = digest_with_text(digest_with_text(all, state->tensors.tensors[i]->name),
+                               state->choice_keys[i].hex);
+        static const char *const members[] = {"target", "arch", "kernel", "io_type"};
+        for (size_t kernel = 0; kernel < kernels_per_tensor(state); kernel++)
+            for (size_t j = 0; j < COUNT_OF(members); j++)
+                all =
+                    digest_with_text(all, json_text_of(kernel_of(tensors, i, kernel), members[j]));
+    }
+    return all;
+}
+
+/* The report's tensors, less what belongs to one run or one machine. */
+static json_t *lasting_facts(const json_t *tensors) {
+    static const char *const passing[] = {
+        "device", "threads", "microseconds", "reference_microseconds", "gops", "gbps", "timing",
+        "cache",  "tried",   "rejected"};
+    json_t *facts = json_deep_copy(tensors), *tensor, *kernel;
+    size_t i, j;
+    json_array_foreach(facts, i, tensor) {
+        json_object_del(tensor, "nominees");
+        json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
+            for (size_t k = 0; k < COUNT_OF(passing); k++)
+                json_object_del(kernel, passing[k]);
+        }
+    }
+    return facts;
+}
+
+/* Leaves `tensors` short if the cache lacks anything. */
+static status recall_all(job *state, json_t *tensors) {
+    TRY(ALLOCATE(state->choice_keys, state->tensors.count));
+    for (size_t i = 0; i < state->tensors.count; i++) {
+        json_t *entry;
+        state->choice_keys[i] = choice_key(state, i);
+        TRY(about(state->tensors.tensors[i]->name, recall_tensor(state, i, &entry)));
+        json_array_append_new(tensors, entry);
+    }
+    return OK;
+}
+
+/* If so, `tensors` gets its output errors from the manifest. */
+static bool is_up_to_date(const job *state, const destination *where, const json_t *tensors) {
+    json_auto_t *manifest = NULL;
+    if (json_array_size(tensors) != state->tensors.count ||
+        manifest_read(where->folder.text, &manifest) != OK ||
+        strcmp(json_text_of(manifest, "fingerprint"), fingerprint(state, where, tensors).hex) !=
+            0 ||
+        manifest_check_files(where->folder.text, manifest, "") != OK)
+        return false;
+    for (size_t i = 0; i < state->tensors.count; i++) {
+        for (size_t kernel = 0; kernel < kernels_per_tensor(state); kernel++) {
+            const json_t *listed = kernel_of(json_object_get(manifest, "tensors"), i, kernel);
+            json_object_set(kernel_of(tensors, i, kernel), "output_error",
+                            json_object_get(listed, "output_error"));
+        }
+    }
+    return true;
+}
+
+static status build_bundle(job *state, const destination *where, json_t *tensors) {
+    TRY(require_replaceable(where->folder.text));
+    SCOPED(staging_discard) staging stage = {0};
+    TRY(staging_begin(where->folder.text, &stage));
+    path weights_path;
+    TRY(path_printf(&weights_path, "%s/" WEIGHTS_FILE_NAME, stage.folder.text));
+    SCOPED(weights_writer_free) weights_writer weights = {0};
+    SCOPED(kernel_library_free) kernel_library library = {0};
+    TRY(weights_writer_open(weights_path.text, &weights));
+    json_array_clear(tensors);
+    for (size_t i = 0; i < state->tensors.count; i++) {
+        json_t *entry;
+        TRY(about(state->tensors.tensors[i]->name,
+                  build_tensor(state, i, &weights, &library, &entry)));
+        if (json_array_append_new(tensors, entry) != 0)
+            return FAIL(SYSTEM_ERROR, "out of memory");
+    }
+    log_progress(1, "writing %s", where->folder.text);
+    TRY(weights_writer_finish(&weights));
+    TRY(library_write(&stage, where->name.text, &library, &state->tuning.tools));
+    json_auto_t *facts = lasting_facts(tensors);
+    TRY(manifest_write(stage.folder.text, where->name.text, fingerprint(state, where, tensors),
+                       facts));
+    TRY(require_replaceable(where->folder.text)); /* tuning took long enough for that to change */
+    return staging_publish(&stage);
+}
+
+static void warn_of_losses(const job *state, const json_t *tensors) {
+    size_t i;
+    const json_t *tensor;
+    json_array_foreach(tensors, i, tensor) {
+        const double error = json_number_value(json_object_get(tensor, "budgeted_error"));
+        if (error > budget_of(&state->choice))
+            log_warning("%s: %s has an error of %.3g, past the default budget of %g",
+                        json_text_of(tensor, "name"), json_text_of(tensor, "format"), error,
+                        DEFAULT_BUDGET);
+    }
+}
+
+status job_run(const job_options *options, json_t **report) {
+    SCOPED(job_free) job state = {.options = options};
+    state.tuning.deadline = clock_seconds() + options->time_limit;
+    destination where;
+    TRY(find_destination(options, &where));
+    TRY(open_inputs(&state));
+    TRY(set_up_tuning(&state));
+    json_auto_t *tensors = json_array();
+    TRY(about(options->weights.path, recall_all(&state, tensors)));
+    const bool was_up_to_date = is_up_to_date(&state, &where, tensors);
+    if (!was_up_to_date)
+        TRY(build_bundle(&state, &where, tensors));
+    warn_of_losses(&state, tensors);
+    *report =
+        json_pack("{s:i, s:{s:o, s:s, s:s, s:b}, s:I, s:O}", "version", REPORT_VERSION, "bundle",
+                  "path", json_from_text(where.folder.text), "name", where.name.text, "symbol",
+                  library_symbol(where.name.text).text, "was_up_to_date", was_up_to_date,
+                  "compiled", (json_int_t)state.tuning.tools.compilations, "tensors", tensors);
+    return *report ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}

@@ -1,0 +1,31 @@
+/* The main job: a file of weights in, a bundle and its report out. */
+#ifndef TUNER_JOB_JOB_H
+#define TUNER_JOB_JOB_H
+
+#include "probes/choice.h"
+#include "tuner/search/tuning.h"
+#include "weights/files/selection.h"
+
+typedef struct {
+    weights_request weights;
+    choice_options choice;
+    const char *calibration;
+
+    const char *target;
+    text_list architectures;
+    opscope_type io_type;
+    const size_t *batches; /* rising */
+    size_t batch_count;
+    size_t threads;
+    effort effort;
+    double time_limit; /* in seconds; may be infinite */
+    const char *cache_folder, *template_folder;
+    bool cache_only;
+
+    const char *output, *bundle_name; /* NULL for the defaults */
+} job_options;
+
+/* docs/reference.md describes the report. */
+status job_run(const job_options *options, json_t **report);
+
+#endif

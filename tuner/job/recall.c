@@ -1,0 +1,63 @@
+/* What a job can learn from the cache without touching the weights' values. */
+#include <math.h>
+
+#include "config.h"
+#include "probes/choice_json.h"
+#include "tuner/job/state.h"
+
+digest choice_key(const job *state, size_t index) {
+    const stored_tensor *tensor = state->tensors.tensors[index];
+    const choice_options *options = &state->choice;
+    short_name stored = {0}, wishes = {0};
+    name_append(&stored, "%zux%zu %s %d %d", tensor->shape[0], tensor->shape[1], tensor->type_name,
+                tensor->column_major, state->tensors.transpose);
+    name_append(&wishes, "%s %s %s %a %d", PACKAGE_VERSION,
+                options->has_format ? format_name(&options->format).text : "auto",
+                options->has_activations ? activations_name(&options->activations).text : "auto",
+                options->has_budget ? options->budget : -1, options->target_prefers_int8);
+    digest key = digest_with(state->calibration_digest, tensor->bytes, tensor_byte_count(tensor));
+    if (state->calibration.count > 1) /* the name picks its calibration data */
+        key = digest_with_text(key, tensor->name);
+    return digest_with_text(digest_with_text(key, stored.text), wishes.text);
+}
+
+problem kernel_problem(const job *state, const json_t *entry, const choice *chosen, size_t kernel) {
+    return (problem){.format = chosen->format,
+                     .rows = (size_t)json_integer_value(json_object_get(entry, "rows")),
+                     .cols = (size_t)json_integer_value(json_object_get(entry, "cols")),
+                     .activations = chosen->activations,
+                     .io_type = state->options->io_type,
+                     .arch = state->architectures[kernel / state->options->batch_count]};
+}
+
+static status recall_kernels(const job *state, const choice *chosen, json_t *entry,
+                             bool *complete) {
+    *complete = true;
+    for (size_t kernel = 0; kernel < kernels_per_tensor(state) && *complete; kernel++) {
+        const problem subject = kernel_problem(state, entry, chosen, kernel);
+        const size_t batch = kernel_batch(state, kernel);
+        search_result result;
+        TRY(search_recall(&state->tuning, &subject, batch, &result));
+        *complete = result.was_cached &&
+                    json_array_append_new(json_object_get(entry, "kernels"),
+                                          kernel_entry(state, &subject, batch, &result, NAN)) == 0;
+    }
+    return OK;
+}
+
+status recall_tensor(const job *state, size_t index, json_t **entry) {
+    *entry = NULL;
+    json_auto_t *members = cache_get_json(&state->store, CACHED_CHOICE, state->choice_keys[index]);
+    choice chosen;
+    if (!members || !choice_from_json(members, &chosen)) {
+        SCOPED(matrix_free) matrix weights = {0};
+        return selection_load(&state->tensors, index, &weights);
+    }
+    json_auto_t *recalled = tensor_entry(state, index, members);
+    bool complete = false;
+    if (recalled)
+        TRY(recall_kernels(state, &chosen, recalled, &complete));
+    if (complete)
+        *entry = json_incref(recalled);
+    return OK;
+}

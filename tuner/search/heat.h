@@ -1,0 +1,34 @@
+/* One round of a search: compile some candidates, verify them, and race those that pass. */
+#ifndef TUNER_SEARCH_HEAT_H
+#define TUNER_SEARCH_HEAT_H
+
+#include "tuner/search/tuning.h"
+
+typedef struct {
+    candidate point;
+    library_plan plan;
+    bool is_verified;
+    char *rejection; /* why it is out, or NULL */
+    timing time;
+} entrant;
+
+typedef struct {
+    tuning *run;
+    const problem *subject;
+    size_t batch;
+    size_t count;
+    entrant entrants[MOST_RACERS];
+} heat;
+
+/* Generates and compiles one candidate. */
+status build_plan(tuning *run, const problem *subject, const candidate *point, library_plan *out);
+
+/* A candidate's own faults only reject it. Survivors end up first, fastest first, except that the
+ * entrant that began first stays there unless it is beaten by more than the noise. */
+status heat_run(heat *round, double seconds_each);
+
+/* Drops all but the first `count`. */
+void heat_keep(heat *round, size_t count);
+void heat_free(heat *round);
+
+#endif

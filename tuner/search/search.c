@@ -1,0 +1,192 @@
+/* The search: first the model's best guess from each of its best families, then the untried
+ * candidates nearest the leader. The finalists of each round race again in the next. */
+#include "tuner/search/search.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "tuner/search/heat.h"
+#include "tuner/search/record.h"
+
+static const struct {
+    size_t leaders, later_rounds, neighbours;
+    double seconds_each;
+} efforts[] = {[EFFORT_NONE] = {1, 0, 0, 0.01},
+               [EFFORT_QUICK] = {2, 0, 0, 0.03},
+               [EFFORT_NORMAL] = {6, 2, 4, 0.08},
+               [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.15}};
+
+typedef struct {
+    search_space space;
+    candidate untuned;
+    search_record record;
+    heat round;
+    char last_rejection[512];
+} search;
+
+static void search_free(search *state) {
+    search_space_free(&state->space);
+    record_free(&state->record);
+    heat_free(&state->round);
+}
+
+static status search_begin(const tuning *run, const problem *subject, size_t batch, search *state) {
+    state->untuned = run->target->generator->untuned(subject);
+    record_load(run, subject, batch, &state->record);
+    return run->target->generator->space(subject, batch, &state->space);
+}
+
+static const candidate *find_candidate(const search *state, const char *name) {
+    for (size_t i = 0; name && i < state->space.count; i++)
+        if (strcmp(state->space.candidates[i].name, name) == 0)
+            return &state->space.candidates[i];
+    return name && strcmp(state->untuned.name, name) == 0 ? &state->untuned : NULL;
+}
+
+static bool report_winner(const search *state, search_result *out) {
+    const candidate *winner = find_candidate(state, record_finalist(&state->record, 0));
+    if (!winner)
+        return false;
+    out->winner = *winner;
+    out->seconds = state->record.seconds;
+    out->reference_seconds = state->record.reference_seconds;
+    return true;
+}
+
+status search_recall(const tuning *run, const problem *subject, size_t batch, search_result *out) {
+    *out = (search_result){0};
+    SCOPED(search_free) search state = {0};
+    TRY(search_begin(run, subject, batch, &state));
+    const effort needed = clock_seconds() < run->deadline ? run->effort : EFFORT_NONE;
+    out->was_cached = state.record.completed >= needed && report_winner(&state, out);
+    return OK;
+}
+
+static bool is_entered(const heat *round, const candidate *point) {
+    for (const entrant *each = round->entrants; each < round->entrants + round->count; each++)
+        if (strcmp(each->point.name, point->name) == 0)
+            return true;
+    return false;
+}
+
+static void enter(heat *round, const candidate *point) {
+    if (point && !is_entered(round, point))
+        round->entrants[round->count++].point = *point;
+}
+
+static bool is_untried(const search *state, const candidate *point) {
+    return !json_object_get(state->record.trials, point->name) && !is_entered(&state->round, point);
+}
+
+static bool family_is_untried(const search *state, unsigned family) {
+    for (size_t i = 0; i < state->space.count; i++)
+        if (state->space.candidates[i].family == family &&
+            !is_untried(state, &state->space.candidates[i]))
+            return false;
+    return true;
+}
+
+static void enter_leaders(search *state, size_t count) {
+    const size_t limit = state->round.count + count;
+    for (size_t i = 0; i < state->space.count && state->round.count < limit; i++)
+        if (family_is_untried(state, state->space.candidates[i].family))
+            enter(&state->round, &state->space.candidates[i]);
+}
+
+/* Each parameter that differs counts as a tenth more cost. */
+static double distance(const candidate *from, const candidate *to) {
+    double differences = from->family != to->family ? 0.5 : 0;
+    for (size_t i = 0; i < MOST_PARAMETERS; i++)
+        differences += from->parameters[i] != to->parameters[i];
+    return to->cost * (1 + 0.1 * differences);
+}
+
+static void enter_neighbours(search *state, size_t count) {
+    const candidate leader = state->round.entrants[0].point;
+    for (size_t entered = 0; entered < count; entered++) {
+        const candidate *nearest = NULL;
+        for (const candidate *each = state->space.candidates;
+             each < state->space.candidates + state->space.count; each++)
+            if (is_untried(state, each) &&
+                (!nearest || distance(&leader, each) < distance(&leader, nearest)))
+                nearest = each;
+        enter(&state->round, nearest);
+    }
+}
+
+static void note_entrant(search *state, const entrant *each, search_result *out) {
+    const char *name = each->point.name;
+    out->tried += !json_object_get(state->record.trials, name);
+    json_object_set_new(state->record.trials, name,
+                        each->rejection ? json_from_text(each->rejection)
+                                        : json_real(1e6 * each->time.seconds));
+    if (each->rejection) {
+        out->rejected++;
+        snprintf(state->last_rejection, sizeof state->last_rejection, "%s", each->rejection);
+        log_warning("kernel %s for M = %zu was rejected: %s", name, state->round.batch,
+                    each->rejection);
+        return;
+    }
+    log_detail("%-28s %12.2f us", name, 1e6 * each->time.seconds);
+    if (strcmp(name, state->untuned.name) == 0)
+        state->record.reference_seconds = each->time.seconds;
+}
+
+static status play_round(search *state, double seconds_each, search_result *out) {
+    heat *round = &state->round;
+    TRY(heat_run(round, seconds_each));
+    json_array_clear(state->record.finalists);
+    for (const entrant *each = round->entrants; each < round->entrants + round->count; each++) {
+        note_entrant(state, each, out);
+        const bool is_close = each->time.seconds < 1.1 * round->entrants[0].time.seconds;
+        if (!each->rejection && is_close &&
+            json_array_size(state->record.finalists) < MOST_FINALISTS)
+            json_array_append_new(state->record.finalists, json_string(each->point.name));
+    }
+    state->record.seconds = round->entrants[0].time.seconds;
+    heat_keep(round, json_array_size(state->record.finalists));
+    record_save(round->run, &state->record);
+    return OK;
+}
+
+status search_run(tuning *run, const problem *subject, size_t batch, bool afresh,
+                  search_result *out) {
+    *out = (search_result){0};
+    SCOPED(search_free) search state = {.round = {.run = run, .subject = subject, .batch = batch}};
+    TRY(search_begin(run, subject, batch, &state));
+    if (afresh)
+        record_clear(&state.record);
+    const effort level = clock_seconds() < run->deadline ? run->effort : EFFORT_NONE;
+    for (size_t place = 0; place < MOST_FINALISTS; place++)
+        enter(&state.round, find_candidate(&state, record_finalist(&state.record, place)));
+    enter(&state.round, find_candidate(&state, record_seed(run, &state.record).text));
+    enter_leaders(&state, efforts[level].leaders);
+    enter(&state.round, &state.untuned);
+    TRY(play_round(&state, efforts[level].seconds_each, out));
+
+    size_t rounds_left = efforts[level].later_rounds;
+    for (; rounds_left > 0 && clock_seconds() < run->deadline; rounds_left--) {
+        const size_t finalists = state.round.count;
+        if (finalists && strcmp(state.round.entrants[0].point.name, state.untuned.name) != 0)
+            enter_neighbours(&state, efforts[level].neighbours);
+        else /* nothing is known to be good, so look elsewhere */
+            enter_leaders(&state, efforts[level].neighbours);
+        if (state.round.count == finalists && finalists)
+            enter_neighbours(&state, efforts[level].neighbours);
+        if (state.round.count == finalists) {
+            rounds_left = 0;
+            break;
+        }
+        TRY(play_round(&state, efforts[level].seconds_each, out));
+    }
+    if (rounds_left == 0 && level > state.record.completed) {
+        state.record.completed = level;
+        record_save(run, &state.record);
+    }
+    if (!report_winner(&state, out))
+        return FAIL(CHECK_FAILED, "all %zu kernels for M = %zu were rejected; the last because %s",
+                    out->rejected, batch, state.last_rejection);
+    return OK;
+}

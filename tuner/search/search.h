@@ -1,0 +1,23 @@
+/* Finds the fastest verified plan for one problem and batch size. */
+#ifndef TUNER_SEARCH_SEARCH_H
+#define TUNER_SEARCH_SEARCH_H
+
+#include "tuner/search/tuning.h"
+
+typedef struct {
+    candidate winner;
+    double seconds;
+    double reference_seconds; /* of the untuned kernel; 0 if that was rejected */
+    size_t tried, rejected;   /* in this run */
+    bool was_cached;
+} search_result;
+
+/* Finds a search that was finished with at least the run's effort; `was_cached` says if so. */
+status search_recall(const tuning *run, const problem *subject, size_t batch, search_result *out);
+
+/* Needs the worker to have been given the tensor. With `afresh`, what the cache holds is ignored
+ * and replaced. CHECK_FAILED if no candidate passes. */
+status search_run(tuning *run, const problem *subject, size_t batch, bool afresh,
+                  search_result *out);
+
+#endif
