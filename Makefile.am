@@ -1,0 +1,117 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) $(BASE_CFLAGS) $(BLAS_CFLAGS) $(LLVM_CFLAGS)
+# Fitting must round alike on every machine, so nothing is fused. base/lanes.h passes vectors only
+# to inlined functions, so their calling convention does not matter.
+CODE_CFLAGS = -std=gnu11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi
+WARNING_CFLAGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(WERROR)
+AM_CFLAGS = $(CODE_CFLAGS) $(WARNING_CFLAGS)
+
+## The runtime. Every bundle carries a copy, so it has no debug information.
+
+lib_LTLIBRARIES = libopscope.la
+include_HEADERS = runtime/opscope.h runtime/opscope_table.h
+pkgconfig_DATA = runtime/opscope.pc
+libopscope_la_SOURCES = $(runtime_sources)
+libopscope_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+libopscope_la_LDFLAGS = -version-info 0:0:0
+runtime_sources = \
+    runtime/bind.c runtime/cpu.c runtime/cpu.h runtime/failure.c runtime/failure.h \
+    runtime/matmul.c runtime/model.h runtime/open.c runtime/pool.c runtime/sized.h \
+    runtime/weights_file.c runtime/weights_file.h
+
+## Everything else is one archive, from which each program takes what it calls. That is how
+## opscope-run comes to need neither LLVM nor BLAS.
+
+noinst_LIBRARIES = libtools.a
+libtools_a_SOURCES = $(runtime_sources) \
+    base/buffer.c base/buffer.h base/clock.h base/digest.c base/digest.h base/embedded.h \
+    base/files.c base/files.h base/json.c base/json.h base/lanes.h base/log.c base/log.h \
+    base/memory.c base/memory.h base/parallel.c base/parallel.h base/process.c base/process.h \
+    base/random.h base/status.c base/status.h weights/files/elements.c weights/files/elements.h \
+    weights/files/npy.c weights/files/npy.h weights/files/raw.c weights/files/raw.h \
+    weights/files/safetensors.c weights/files/safetensors.h weights/files/selection.c \
+    weights/files/selection.h weights/files/tensor_file.c weights/files/tensor_file.h \
+    weights/fit/cells.c weights/fit/cells.h weights/fit/dense.c weights/fit/dense.h \
+    weights/fit/encode.c weights/fit/encode.h weights/fit/grid.c weights/fit/grid.h \
+    weights/fit/kmeans.c weights/fit/kmeans.h weights/fit/levels.h weights/fit/lowrank.c \
+    weights/fit/lowrank.h weights/fit/outliers.c weights/fit/outliers.h weights/fit/palette.h \
+    weights/fit/palette_fit.c weights/fit/palette_recover.c weights/fit/scales.c \
+    weights/fit/scales.h weights/fit/source.c weights/fit/source.h weights/formats/activations.c \
+    weights/formats/activations.h weights/formats/encoded.c weights/formats/encoded.h \
+    weights/formats/format.c weights/formats/format.h weights/formats/half.h \
+    weights/formats/minifloat.c weights/formats/minifloat.h weights/formats/names.c \
+    weights/formats/names.h weights/formats/precision.c weights/formats/precision.h \
+    weights/formats/product.c weights/formats/product.h weights/matrix.c weights/matrix.h \
+    weights/pack/packer.c weights/pack/packer.h weights/pack/panels.c weights/pack/panels.h \
+    weights/pack/store.c weights/pack/store.h probes/calibration.c probes/calibration.h \
+    probes/cardinality.c probes/cardinality.h probes/choice.c probes/choice.h probes/choice_json.c \
+    probes/choice_json.h probes/hint.c probes/hint.h probes/judge.c probes/judge.h \
+    probes/nominees.c probes/nominees.h probes/probes.c probes/probes.h probes/spectrum.c \
+    probes/spectrum.h probes/synthetic.c probes/synthetic.h gen/cpu/kernel.c gen/cpu/kernel.h \
+    gen/cpu/plan.c gen/cpu/source.c gen/cpu/space.c gen/generator.c gen/generator.h gen/table.c \
+    gen/table.h gen/templates.c gen/templates.h jit/backend.h jit/cpu/backend.c jit/cpu/clang.c \
+    jit/cpu/clang.h jit/cpu/contract.c jit/cpu/contract.h jit/cpu/llvm.c jit/cpu/llvm.h \
+    cache/library.c cache/library.h cache/manifest.c cache/manifest.h cache/objects.c \
+    cache/objects.h cache/staging.c cache/staging.h cache/store.c cache/store.h \
+    tuner/check/answers.c tuner/check/answers.h tuner/check/harness.c tuner/check/harness.h \
+    tuner/check/patterns.c tuner/check/patterns.h tuner/check/protocol.h tuner/check/serve.c \
+    tuner/check/shipped.c tuner/check/shipped.h tuner/check/speeds.c tuner/check/speeds.h \
+    tuner/check/timing.c tuner/check/timing.h tuner/check/verify.c tuner/check/verify.h \
+    tuner/check/worker.c tuner/check/worker.h tuner/job/build.c tuner/job/entries.c \
+    tuner/job/job.c tuner/job/job.h tuner/job/overrides.c tuner/job/overrides.h tuner/job/recall.c \
+    tuner/job/state.h tuner/job/targets.c tuner/job/targets.h tuner/search/heat.c \
+    tuner/search/heat.h tuner/search/record.c tuner/search/record.h tuner/search/search.c \
+    tuner/search/search.h tuner/search/tuning.h cli/findings.c cli/findings.h cli/opened.c \
+    cli/opened.h cli/program.c cli/program.h cli/summary.c cli/summary.h cli/values.c cli/values.h
+nodist_libtools_a_SOURCES = embedded_templates.c embedded_bundle.c
+
+RUN_LIBS = libtools.a $(BASE_LIBS) -lm
+GEN_LIBS = $(RUN_LIBS) $(BLAS_LIBS) $(LLVM_LIBS)
+
+bin_PROGRAMS = opscope-gen opscope-probe opscope-run
+opscope_gen_SOURCES = cli/gen.c
+opscope_gen_LDADD = $(GEN_LIBS)
+opscope_probe_SOURCES = cli/probe.c
+opscope_probe_LDADD = $(RUN_LIBS) $(BLAS_LIBS)
+opscope_run_SOURCES = cli/run.c
+opscope_run_LDADD = $(RUN_LIBS)
+
+## What the programs carry inside them, so that they need no installed data.
+
+kernel_templates = \
+    templates/c/isa/avx2.h templates/c/isa/portable.h templates/c/loops/float.h \
+    templates/c/loops/integer.h templates/c/numbers.h templates/c/operands/signed.h \
+    templates/c/operands/sparse.h templates/c/operands/unsigned.h templates/c/panels.h \
+    templates/c/prefetch.h templates/c/prepare/float.h templates/c/prepare/int8.h \
+    templates/c/prepare/rows.h templates/c/scales.h templates/c/skeleton.c \
+    templates/c/values/affine.h templates/c/values/dense.h templates/c/values/indexed.h \
+    templates/c/values/minifloat.h templates/c/values/shuffled.h templates/c/vectors.h
+bundle_templates = \
+    templates/bundle/cmake.in templates/bundle/header.in templates/bundle/notice.in \
+    templates/bundle/pkg-config.in
+EMBED = $(SHELL) $(srcdir)/scripts/embed.sh
+
+embedded_templates.c: $(kernel_templates) scripts/embed.sh Makefile
+	$(AM_V_GEN)set --; for file in $(kernel_templates); do \
+	    set -- "$$@" "$${file#templates/}=$(srcdir)/$$file"; \
+	done; $(EMBED) embedded_templates "$$@" > $@.new && mv $@.new $@
+
+# An at sign is spelled in two parts here, or configure would look for a variable.
+NAME = @""NAME@
+embedded_bundle.c: libopscope.la $(bundle_templates) $(include_HEADERS) scripts/embed.sh
+	$(AM_V_GEN)cp .libs/libopscope.a embedded.a && $(STRIP) -D --strip-debug embedded.a && \
+	$(STRIP) --strip-unneeded -o embedded.so .libs/libopscope.so && { \
+	    $(EMBED) embedded_runtime lib/libopscope.a=embedded.a \
+	        lib/libopscope.so=embedded.so lib/libopscope.so.0=embedded.so \
+	        include/opscope.h=$(srcdir)/runtime/opscope.h \
+	        include/opscope_table.h=$(srcdir)/runtime/opscope_table.h && \
+	    $(EMBED) embedded_bundle_templates NOTICE=$(srcdir)/templates/bundle/notice.in \
+	        include/opscope-$(NAME).h=$(srcdir)/templates/bundle/header.in \
+	        lib/pkgconfig/opscope-$(NAME).pc=$(srcdir)/templates/bundle/pkg-config.in \
+	        lib/cmake/opscope-$(NAME)/opscope-$(NAME)Config.cmake=$(srcdir)/templates/bundle/cmake.in; \
+	} > $@.new && mv $@.new $@ && rm embedded.a embedded.so
+
+CLEANFILES = $(nodist_libtools_a_SOURCES)
+EXTRA_DIST = LICENSE README.md $(kernel_templates) $(bundle_templates) \
+    scripts/embed.sh

@@ -1,0 +1,23 @@
+/* What opscope-probe finds in a matrix, as JSON and as text. */
+#ifndef CLI_FINDINGS_H
+#define CLI_FINDINGS_H
+
+#include "base/json.h"
+#include "probes/choice.h"
+#include "probes/probes.h"
+
+typedef struct {
+    choice_options choice;
+    sparsity_pattern pattern; /* another to probe, unless its run is 0 */
+    bool explain;
+} probe_options;
+
+/* Probes the matrix, chooses its format, and appends an entry to `tensors`. */
+status add_findings(const char *name, const matrix *weights, const probe_options *options,
+                    json_t *tensors);
+
+/* A block of lines for each tensor, or one line each. */
+void write_findings(const json_t *tensors, buffer *out);
+void write_findings_table(const json_t *tensors, buffer *out);
+
+#endif

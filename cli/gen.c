@@ -1,0 +1,166 @@
+/* opscope-gen: weights in, a verified and tuned kernel library out. */
+#include <math.h>
+#include <string.h>
+
+#include "cli/program.h"
+#include "cli/summary.h"
+#include "cli/values.h"
+#include "runtime/cpu.h"
+#include "tuner/job/job.h"
+#include "tuner/job/targets.h"
+
+static status parse_format(const char *text, void *into) {
+    choice_options *out = into;
+    out->has_format = strcmp(text, "auto") != 0;
+    return out->has_format ? format_parse(text, &out->format) : OK;
+}
+
+static status parse_activations(const char *text, void *into) {
+    choice_options *out = into;
+    out->has_activations = strcmp(text, "auto") != 0;
+    return out->has_activations ? activations_parse(text, &out->activations) : OK;
+}
+
+static status parse_io_type(const char *text, void *into) {
+    const char *const words[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
+                                 io_type_name(OPSCOPE_BF16), NULL};
+    size_t index;
+    TRY(parse_word(text, words, &index));
+    *(opscope_type *)into = (opscope_type)index;
+    return OK;
+}
+
+static status parse_effort(const char *text, void *into) {
+    size_t index;
+    TRY(parse_word(text, (const char *const[]){"quick", "normal", "exhaustive", NULL}, &index));
+    *(effort *)into = (effort)(EFFORT_QUICK + index);
+    return OK;
+}
+
+static status parse_seconds(const char *text, void *into) {
+    return parse_real_number(text, into);
+}
+
+/* CPU kernels are always verified on the device, so either demand is met. */
+static status parse_requirement(const char *text, void *into) {
+    (void)into;
+    size_t index;
+    return parse_word(text, (const char *const[]){"device", "any", NULL}, &index);
+}
+
+typedef struct {
+    job_options job;
+    text_list targets;
+    batch_list batches;
+    bool explain;
+} arguments;
+
+static void arguments_free(arguments *given) {
+    text_list_free(&given->job.weights.names);
+    text_list_free(&given->job.weights.excluded);
+    text_list_free(&given->job.architectures);
+    text_list_free(&given->targets);
+}
+
+static status read_arguments(int argc, char **argv, arguments *out) {
+    job_options *job = &out->job;
+    weights_request *weights = &job->weights;
+    const option options[] = {
+        {"tensor", 0, "PATH", "a .bin, .npy, safetensors or raw file of weights",
+         .text = &weights->path},
+        {"name", 0, "GLOB", "take only these tensors; may be repeated", .parse = parse_text,
+         &weights->names},
+        {"exclude", 0, "GLOB", "leave these tensors out; may be repeated", .parse = parse_text,
+         &weights->excluded},
+        {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
+         .set = &weights->transpose},
+        {"shape", 0, "RxC", "the shape of a file with no header", .parse = parse_shape,
+         &weights->raw},
+        {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},
+        {"target", 0, "LIST", "what to generate for (cpu)", .parse = parse_comma_list,
+         &out->targets},
+        {"arch", 0, "LIST", "avx2, portable or several (the best that runs here)",
+         .parse = parse_comma_list, &job->architectures},
+        {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32)", .parse = parse_io_type,
+         &job->io_type},
+        {"format", 0, "NAME", "force a format, such as int4-g32 (auto)", .parse = parse_format,
+         &job->choice},
+        {"max-error", 0, "E", "the relative error allowed (0.02)", .parse = parse_budget,
+         &job->choice},
+        {"activations", 0, "TYPE", "float, int8, int8-b256, int8-row, fp8, mx-e4m3, ... (auto)",
+         .parse = parse_activations, &job->choice},
+        {"calibration", 0, "PATH", "real inputs, M x K; the budget then bounds the output's error",
+         .text = &job->calibration},
+        {"batch", 0, "LIST", "the sizes of M to tune for (1,8,64,512)", .parse = parse_batches,
+         &out->batches},
+        {"threads", 0, "N", "the threads to tune for (one for each CPU)", .parse = parse_threads,
+         &job->threads},
+        {"effort", 0, "LEVEL", "quick, normal or exhaustive (normal)", .parse = parse_effort,
+         &job->effort},
+        {"time-limit", 0, "SECONDS", "then ship the best verified kernels so far",
+         .parse = parse_seconds, &job->time_limit},
+        {"cache-dir", 0, "DIR", "where results are kept (~/.cache/opscope)",
+         .text = &job->cache_folder},
+        {"cache-only", 0, NULL, "fail rather than tune", .set = &job->cache_only},
+        {"require-verified", 0, "HOW", "device or any; CPU kernels always meet both",
+         .parse = parse_requirement},
+        {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
+         .text = &job->template_folder},
+        {"output", 'o', "DIR", "the bundle to write (STEM.opscope)", .text = &job->output},
+        {"bundle-name", 0, "NAME", "the library's name (the bundle's stem)",
+         .text = &job->bundle_name},
+        {"explain", 0, NULL, "list each format's size and error, and why it lost",
+         .set = &out->explain},
+        {0}};
+    const program self = {
+        "opscope-gen",
+        "Usage: opscope-gen --tensor PATH [OPTION]...\n"
+        "Chooses a format for each matrix, then generates, verifies and tunes matmul kernels\n"
+        "for it, and writes them as a bundle to link. Defaults are in parentheses.",
+        options, 1};
+    operands rest;
+    TRY(parse_arguments(&self, argc, argv, &rest));
+    if (rest.count)
+        return FAIL(BAD_INPUT, "unexpected argument '%s'; the weights are given as --tensor PATH",
+                    rest.items[0]);
+    if (!weights->path)
+        return FAIL(BAD_INPUT, "no weights were given; use --tensor PATH, or see --help");
+    if (weights->raw.type_name && !weights->raw.rows)
+        return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
+    for (size_t i = 0; i < out->targets.count; i++) {
+        const target *known;
+        TRY(target_find(out->targets.items[i], &known));
+        job->target = known->name;
+    }
+    job->batches = out->batches.sizes;
+    job->batch_count = out->batches.count;
+    return OK;
+}
+
+static status run(int argc, char **argv, bool as_json) {
+    SCOPED(arguments_free) arguments given = {.job = {.target = "cpu",
+                                                      .threads = opscope_cpu_count(),
+                                                      .effort = EFFORT_NORMAL,
+                                                      .time_limit = INFINITY},
+                                              .batches = DEFAULT_BATCHES};
+    TRY(read_arguments(argc, argv, &given));
+    json_auto_t *report = NULL;
+    TRY(job_run(&given.job, &report));
+    size_t i;
+    json_t *tensor;
+    json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
+        if (!given.explain)
+            json_object_del(tensor, "nominees");
+    }
+    if (as_json)
+        return print_json(report);
+    SCOPED(buffer_free) buffer text = {0};
+    summarize_report(report, given.explain, &text);
+    return print_text(&text);
+}
+
+int main(int argc, char **argv) {
+    serve_if_worker(argc, argv);
+    const bool as_json = wants_json(argc, argv);
+    return finish("opscope-gen", as_json, run(argc, argv, as_json));
+}

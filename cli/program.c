@@ -1,0 +1,147 @@
+/* Parses arguments with getopt_long, and ends a run. */
+#include "cli/program.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "config.h"
+#include "tuner/check/speeds.h"
+
+enum { MOST_OPTIONS = 64, FIRST_CODE = 256, HELP_COLUMN = 30 };
+
+typedef struct {
+    bool help, version, json, quiet, verbose;
+    size_t count;
+    option all[MOST_OPTIONS];
+} option_table;
+
+static void gather_options(const program *self, option_table *table) {
+    const option common[] = {{"json", 0, NULL, "print the result as JSON", .set = &table->json},
+                             {"quiet", 'q', NULL, "show no progress", .set = &table->quiet},
+                             {"verbose", 'v', NULL, "show every step", .set = &table->verbose},
+                             {"help", 'h', NULL, "show this help", .set = &table->help},
+                             {"version", 0, NULL, "show the version", .set = &table->version}};
+    for (const option *each = self->options; each->name; each++)
+        table->all[table->count++] = *each;
+    for (size_t i = 0; i < COUNT_OF(common); i++)
+        table->all[table->count++] = common[i];
+}
+
+static void print_help(const program *self, const option_table *table) {
+    printf("%s\n\nOptions:\n", self->usage);
+    for (const option *each = table->all; each < table->all + table->count; each++) {
+        int width = each->letter ? printf("  -%c, ", each->letter) : printf("  ");
+        width += printf("--%s %s", each->name, each->value_name ? each->value_name : "");
+        printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 2, "", each->help);
+    }
+    printf("\nExit status: 0 done; 1 verification or a gate failed; 2 bad arguments or input;\n"
+           "3 a toolchain or device is missing; 4 a system error.\n");
+}
+
+/* getopt_long takes any unambiguous prefix, which a later release's new option could break. */
+static bool is_spelled_out(const option *found, const char *word) {
+    return word[1] != '-' || strcspn(word + 2, "=") == strlen(found->name);
+}
+
+static status apply(const option *found, const char *value) {
+    if (found->value_name && !*value)
+        return FAIL(BAD_INPUT, "--%s needs a value: %s", found->name, found->value_name);
+    if (found->set)
+        *found->set = true;
+    else if (found->text)
+        *found->text = value;
+    else if (found->parse(value, found->into) != OK)
+        return FAIL(BAD_INPUT, "--%s: %s", found->name, failure_message());
+    return OK;
+}
+
+static const option *find_option(const option_table *table, int code) {
+    for (size_t i = 0; i < table->count; i++)
+        if (code == FIRST_CODE + (int)i || (code && code == table->all[i].letter))
+            return &table->all[i];
+    return NULL;
+}
+
+static status read_options(const program *self, const option_table *table, int argc, char **argv) {
+    struct option longs[MOST_OPTIONS + 1] = {0};
+    short_name letters = {":"};
+    for (size_t i = 0; i < table->count; i++) {
+        const option *each = &table->all[i];
+        longs[i] = (struct option){each->name, each->value_name != NULL, NULL, FIRST_CODE + (int)i};
+        if (each->letter)
+            name_append(&letters, each->value_name ? "%c:" : "%c", each->letter);
+    }
+    for (int code; (code = getopt_long(argc, argv, letters.text, longs, NULL)) != -1;) {
+        const option *found = find_option(table, code == ':' ? optopt : code);
+        const char *word = argv[optind - 1 - (found && code != ':' && optarg == argv[optind - 1])];
+        if (!found && optopt > 0 && optopt < FIRST_CODE)
+            return FAIL(BAD_INPUT, "unknown option '-%c'; see %s --help", optopt, self->name);
+        if (!found || (code >= FIRST_CODE && !is_spelled_out(found, word)))
+            return FAIL(BAD_INPUT, "unknown option '%s'; see %s --help", word, self->name);
+        TRY(apply(found, code == ':' || !optarg ? "" : optarg));
+    }
+    return OK;
+}
+
+status parse_arguments(const program *self, int argc, char **argv, operands *out) {
+    option_table table = {0};
+    gather_options(self, &table);
+    TRY(read_options(self, &table, argc, argv));
+    if (table.help)
+        print_help(self, &table);
+    else if (table.version)
+        printf("%s %s\n", self->name, PACKAGE_VERSION);
+    if (table.help || table.version)
+        exit(finish(self->name, false, OK));
+    log_set_level(table.verbose ? LOG_VERBOSE : table.quiet ? LOG_QUIET : LOG_NORMAL);
+    *out = (operands){(size_t)(argc - optind), argv + optind};
+    if (out->count > self->most_operands)
+        return FAIL(BAD_INPUT, "unexpected argument '%s'; see %s --help",
+                    out->items[self->most_operands], self->name);
+    return OK;
+}
+
+bool wants_json(int argc, char **argv) {
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (strcmp(argv[i], "--json") == 0)
+            return true;
+    return false;
+}
+
+status print_text(buffer *text) {
+    TRY(buffer_status(text));
+    log_clear();
+    if (text->data)
+        make_printable(text->data);
+    fputs(buffer_text(text), stdout);
+    return OK;
+}
+
+status print_json(const json_t *value) {
+    SCOPED(buffer_free) buffer text = {0};
+    TRY(json_append(value, &text));
+    log_clear();
+    fputs(text.data, stdout);
+    return OK;
+}
+
+int finish(const char *program_name, bool as_json, status outcome) {
+    log_clear();
+    if (outcome == OK && (fflush(stdout) != 0 || ferror(stdout)))
+        outcome = FAIL(SYSTEM_ERROR, "cannot write the result: %s", strerror(errno));
+    if (outcome == OK)
+        return OK;
+    char message[MESSAGE_SIZE];
+    snprintf(message, sizeof message, "%s", failure_message());
+    if (as_json) {
+        json_auto_t *report =
+            json_pack("{s:i, s:o}", "version", REPORT_VERSION, "error", json_from_text(message));
+        print_json(report);
+    }
+    make_printable(message);
+    fprintf(stderr, "%s: %s\n", program_name, message);
+    return (int)outcome;
+}

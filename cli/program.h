@@ -1,0 +1,43 @@
+/* What the programs share: options, help, and how a run ends. */
+#ifndef CLI_PROGRAM_H
+#define CLI_PROGRAM_H
+
+#include "base/json.h"
+
+/* One row of a program's options. Exactly one of `set`, `text` and `parse` is given. */
+typedef struct {
+    const char *name; /* after "--" */
+    char letter;
+    const char *value_name, *help;
+    bool *set;
+    const char **text;
+    status (*parse)(const char *value, void *into);
+    void *into;
+} option;
+
+typedef struct {
+    const char *name, *usage;
+    const option *options; /* ends with one that has no name */
+    size_t most_operands;
+} program;
+
+typedef struct {
+    size_t count;
+    char **items;
+} operands;
+
+/* Handles --help, --version, -q and -v itself. */
+status parse_arguments(const program *self, int argc, char **argv, operands *out);
+
+/* Whether --json was given, even if the arguments were otherwise bad. */
+bool wants_json(int argc, char **argv);
+
+/* Writes to standard output. Names from files may be in `text`, so control characters are hidden.
+ */
+status print_text(buffer *text);
+status print_json(const json_t *value);
+
+/* Reports a failure, and gives main() its return value. */
+int finish(const char *program_name, bool as_json, status outcome);
+
+#endif

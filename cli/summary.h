@@ -1,0 +1,16 @@
+/* Reports, written for people. */
+#ifndef CLI_SUMMARY_H
+#define CLI_SUMMARY_H
+
+#include "base/json.h"
+
+/* A tensor's format, why it was chosen, and what a larger budget would buy. */
+void summarize_choice(const json_t *tensor, buffer *out);
+
+/* Each nominee's size, error and fate. */
+void summarize_nominees(const json_t *tensor, buffer *out);
+
+/* A whole report, from opscope-gen or opscope-run --bench. */
+void summarize_report(const json_t *report, bool explain, buffer *out);
+
+#endif

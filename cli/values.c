@@ -1,0 +1,119 @@
+/* Parses numbers, shapes and lists. The programs never set a locale, so neither matters here. */
+#include "cli/values.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+#include "probes/choice.h"
+
+enum { MOST_THREADS = 4096, LARGEST_BATCH = 65536 };
+
+status parse_whole_number(const char *text, size_t least, size_t most, size_t *out) {
+    char *end;
+    *out = strtoul(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || *out < least || *out > most)
+        return FAIL(BAD_INPUT, "'%s' is not a whole number from %zu to %zu", text, least, most);
+    return OK;
+}
+
+status parse_real_number(const char *text, double *out) {
+    char *end;
+    *out = strtod(text, &end);
+    if (end == text || *end || !isfinite(*out) || *out < 0)
+        return FAIL(BAD_INPUT, "'%s' is not a number of 0 or more, such as 0.05", text);
+    return OK;
+}
+
+status parse_threads(const char *text, void *size) {
+    return parse_whole_number(text, 1, MOST_THREADS, size);
+}
+
+static status add_text(text_list *list, const char *text, size_t length) {
+    TRY(GROW(list->items, list->count));
+    list->items[list->count] = strndup(text, length);
+    return list->items[list->count++] ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+status parse_text(const char *text, void *list) {
+    return add_text(list, text, strlen(text));
+}
+
+static status split(const char *text, const char *separators, text_list *list) {
+    for (;; text++) {
+        text += strspn(text, " ");
+        const size_t length = strcspn(text, separators);
+        TRY(add_text(list, text, length));
+        text += length;
+        if (!*text)
+            return OK;
+    }
+}
+
+status parse_comma_list(const char *text, void *list) {
+    return split(text, ",", list);
+}
+
+void text_list_free(text_list *list) {
+    for (size_t i = 0; i < list->count; i++)
+        free((void *)list->items[i]);
+    free((void *)list->items);
+    *list = (text_list){0};
+}
+
+status parse_batches(const char *text, void *list) {
+    batch_list *out = list;
+    SCOPED(text_list_free) text_list words = {0};
+    TRY(split(text, ",", &words));
+    if (words.count > MOST_LISTED_BATCHES)
+        return FAIL(BAD_INPUT, "at most %d sizes may be listed", MOST_LISTED_BATCHES);
+    out->count = 0;
+    for (size_t i = 0; i < words.count; i++) {
+        size_t size, place = 0;
+        TRY(parse_whole_number(words.items[i], 1, LARGEST_BATCH, &size));
+        while (place < out->count && out->sizes[place] < size)
+            place++;
+        if (place < out->count && out->sizes[place] == size)
+            continue;
+        memmove(&out->sizes[place + 1], &out->sizes[place], (out->count++ - place) * sizeof size);
+        out->sizes[place] = size;
+    }
+    return OK;
+}
+
+status parse_shape(const char *text, void *layout) {
+    raw_layout *out = layout;
+    SCOPED(text_list_free) text_list sides = {0};
+    TRY(split(text, "xX", &sides));
+    if (sides.count != 2 ||
+        parse_whole_number(sides.items[0], 1, LARGEST_DIMENSION, &out->rows) != OK ||
+        parse_whole_number(sides.items[1], 1, LARGEST_DIMENSION, &out->cols) != OK)
+        return FAIL(BAD_INPUT,
+                    "'%s' is not a shape; write ROWSxCOLS, such as 4096x1024, each from 1 to %d",
+                    text, LARGEST_DIMENSION);
+    return OK;
+}
+
+status parse_dtype(const char *text, void *layout) {
+    ((raw_layout *)layout)->type_name = text;
+    if (element_type_named(text).kind == ELEMENT_UNSUPPORTED)
+        return FAIL(BAD_INPUT, "unknown type '%s'; use f32, f16, bf16, f64, i8 to i64 or u8 to u64",
+                    text);
+    return OK;
+}
+
+status parse_budget(const char *text, void *options) {
+    choice_options *out = options;
+    out->has_budget = true;
+    return parse_real_number(text, &out->budget);
+}
+
+status parse_word(const char *text, const char *const *words, size_t *index) {
+    short_name known = {0};
+    for (*index = 0; words[*index]; ++*index) {
+        if (strcmp(text, words[*index]) == 0)
+            return OK;
+        name_append(&known, *index ? ", %s" : "%s", words[*index]);
+    }
+    return FAIL(BAD_INPUT, "'%s' is not one of %s", text, known.text);
+}

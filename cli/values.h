@@ -1,0 +1,32 @@
+/* Parsers for option values, each for an option's `parse`. */
+#ifndef CLI_VALUES_H
+#define CLI_VALUES_H
+
+#include "weights/files/selection.h"
+
+enum { MOST_LISTED_BATCHES = 32 };
+
+typedef struct {
+    size_t count, sizes[MOST_LISTED_BATCHES]; /* rising, with no repeats */
+} batch_list;
+
+#define DEFAULT_BATCHES ((batch_list){4, {1, 8, 64, 512}})
+
+status parse_whole_number(const char *text, size_t least, size_t most, size_t *out);
+status parse_real_number(const char *text, double *out); /* finite and not negative */
+
+status parse_threads(const char *text, void *size);
+status parse_batches(const char *text, void *list);
+status parse_shape(const char *text, void *layout);
+status parse_dtype(const char *text, void *layout);
+status parse_budget(const char *text, void *choice_options);
+
+/* Both add to a text_list, whose items are then the caller's to free with text_list_free. */
+status parse_text(const char *text, void *list);
+status parse_comma_list(const char *text, void *list);
+void text_list_free(text_list *list);
+
+/* Gives the index of `text` in `words`, which ends with NULL. */
+status parse_word(const char *text, const char *const *words, size_t *index);
+
+#endif

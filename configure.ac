@@ -1,0 +1,55 @@
+AC_INIT([opscope-gen], [0.1.0])
+AC_CONFIG_SRCDIR([runtime/opscope.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Werror])
+AM_SILENT_RULES([yes])
+
+dnl The fitting loops rely on the vectorizer.
+: "${CFLAGS=-g -O3}"
+AC_PROG_CC
+AC_CANONICAL_HOST
+AS_CASE([$host], [x86_64-*linux* | aarch64-*linux*], [],
+    [AC_MSG_ERROR([opscope-gen runs on Linux on x86-64 and AArch64])])
+
+dnl Without a modifier, the default "cru" makes ar warn on every archive.
+: "${AR_FLAGS=cr}"
+AM_PROG_AR
+LT_INIT([pic-only])
+AS_IF([test "$enable_shared$enable_static" != yesyes],
+    [AC_MSG_ERROR([bundles carry both forms of libopscope, so neither can be disabled])])
+AC_CHECK_FUNC([_Fork], [], [AC_MSG_ERROR([glibc 2.34 or later is needed])])
+
+PKG_CHECK_MODULES([BASE], [jansson >= 2.13 libxxhash >= 0.8])
+PKG_CHECK_MODULES([BLAS], [openblas lapacke])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
+PKG_INSTALLDIR
+
+AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of LLVM 18 or later])
+AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-19 llvm-config-20 llvm-config-18 llvm-config-21 llvm-config])
+AS_IF([test -z "$LLVM_CONFIG"],
+    [AC_MSG_ERROR([no LLVM was found; run scripts/setup.sh, or set LLVM_CONFIG])])
+llvm_major=$("$LLVM_CONFIG" --version | cut -d. -f1)
+AS_IF([test "$llvm_major" -lt 18],
+    [AC_MSG_ERROR([$LLVM_CONFIG is LLVM $llvm_major, and 18 or later is needed; set LLVM_CONFIG])])
+clang_program=$("$LLVM_CONFIG" --bindir)/clang
+AS_IF([test ! -x "$clang_program"], [AC_MSG_ERROR([$clang_program is missing; install clang-$llvm_major])])
+AC_DEFINE_UNQUOTED([CLANG_PROGRAM], ["$clang_program"], [The clang that matches the LLVM libraries.])
+AC_DEFINE_UNQUOTED([LLVM_MAJOR_VERSION], [$llvm_major], [Their version.])
+llvm_libdir=$("$LLVM_CONFIG" --libdir)
+AC_SUBST([LLVM_CFLAGS], ["-isystem $("$LLVM_CONFIG" --includedir)"])
+AC_SUBST([LLVM_LIBS], ["-L$llvm_libdir -R$llvm_libdir -lclang $("$LLVM_CONFIG" --libs)"])
+saved_cppflags=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $LLVM_CFLAGS"
+AC_CHECK_HEADER([clang-c/Index.h], [], [AC_MSG_ERROR([libclang is missing; install libclang-$llvm_major-dev])])
+CPPFLAGS=$saved_cppflags
+
+AC_ARG_VAR([PYTHON], [a Python with pytest, NumPy, ml_dtypes and safetensors, for make check])
+AC_PATH_PROGS([PYTHON], [python3], [python3])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_CONFIG_FILES([Makefile runtime/opscope.pc])
+AC_OUTPUT
