@@ -2,6 +2,7 @@
 #include "jit/cpu/contract.h"
 
 #include <clang-c/Index.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "jit/cpu/clang.h"
@@ -109,11 +110,20 @@ static status check_parsed(CXTranslationUnit parsed, const plan_outline *outline
     return OK;
 }
 
+/* Creating an index also registers LLVM's targets, in a list that has no lock. */
+static CXIndex create_index(void) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    CXIndex index = clang_createIndex(0, 0);
+    pthread_mutex_unlock(&lock);
+    return index;
+}
+
 status check_contract(const draft *plan, size_t unit, const architecture *arch) {
     const char *arguments[MOST_CLANG_ARGUMENTS];
     const int count = (int)clang_add_flags(arch->compiler_flags, arguments, 0);
     struct CXUnsavedFile file = {"kernel.c", plan->sources[unit].data, plan->sources[unit].size};
-    CXIndex index = clang_createIndex(0, 0);
+    CXIndex index = create_index();
     CXTranslationUnit parsed =
         clang_parseTranslationUnit(index, file.Filename, arguments, count, &file, 1, 0);
     const status outcome = parsed ? check_parsed(parsed, &plan->outline, unit)
