@@ -115,3 +115,4 @@ embedded_bundle.c: libopscope.la $(bundle_templates) $(include_HEADERS) scripts/
 CLEANFILES = $(nodist_libtools_a_SOURCES)
 EXTRA_DIST = LICENSE README.md $(kernel_templates) $(bundle_templates) \
     scripts/embed.sh
+include bench/local.mk

@@ -30,13 +30,6 @@ static status parse_io_type(const char *text, void *into) {
     return OK;
 }
 
-static status parse_effort(const char *text, void *into) {
-    size_t index;
-    TRY(parse_word(text, (const char *const[]){"quick", "normal", "exhaustive", NULL}, &index));
-    *(effort *)into = (effort)(EFFORT_QUICK + index);
-    return OK;
-}
-
 static status parse_seconds(const char *text, void *into) {
     return parse_real_number(text, into);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "probes/choice.h"
+#include "tuner/search/tuning.h"
 
 enum { MOST_THREADS = 4096, LARGEST_BATCH = 65536 };
 
@@ -116,4 +117,11 @@ status parse_word(const char *text, const char *const *words, size_t *index) {
         name_append(&known, *index ? ", %s" : "%s", words[*index]);
     }
     return FAIL(BAD_INPUT, "'%s' is not one of %s", text, known.text);
+}
+
+status parse_effort(const char *text, void *into) {
+    size_t index;
+    TRY(parse_word(text, (const char *const[]){"quick", "normal", "exhaustive", NULL}, &index));
+    *(effort *)into = (effort)(EFFORT_QUICK + index);
+    return OK;
 }

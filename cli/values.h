@@ -19,6 +19,7 @@ status parse_threads(const char *text, void *size);
 status parse_batches(const char *text, void *list);
 status parse_shape(const char *text, void *layout);
 status parse_dtype(const char *text, void *layout);
+status parse_effort(const char *text, void *level);
 status parse_budget(const char *text, void *choice_options);
 
 /* Both add to a text_list, whose items are then the caller's to free with text_list_free. */

@@ -7,18 +7,13 @@
 #include "base/random.h"
 #include "weights/matrix.h"
 
-enum {
-    LARGEST_COLD_BATCH =
-        16, /* past this a kernel reuses each weight, and its source hardly matters */
-    MOST_SAMPLES = 64,
-    LEAST_SAMPLES = 3
-};
+enum { MOST_SAMPLES = 64, LEAST_SAMPLES = 3 };
 static const double least_sample_seconds = 1e-3;
 
 status weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
                             weight_copies *out) {
     *out = (weight_copies){.stride = round_up(size, WEIGHTS_ALIGNMENT)};
-    out->count = divide_up(min_size(3 * cache_bytes, (size_t)1 << 30), out->stride);
+    out->count = cold_copy_count(out->stride, cache_bytes);
     out->bytes = aligned_alloc(WEIGHTS_ALIGNMENT, out->count * out->stride);
     if (!out->bytes)
         return FAIL(SYSTEM_ERROR, "out of memory for copies of the weights");
@@ -43,9 +38,7 @@ typedef struct {
 static status take_sample(racer *each, weight_copies *copies, const opscope_args *args) {
     const double start = clock_seconds();
     for (size_t i = 0; i < each->calls; i++) {
-        if (args->m <= LARGEST_COLD_BATCH)
-            copies->next = (copies->next + 1) % copies->count;
-        each->op.weights = copies->bytes + copies->next * copies->stride;
+        each->op.weights = weight_copies_take(copies, args->m <= LARGEST_COLD_BATCH);
         TRY(from_runtime(opscope_matmul(&each->op, args)));
     }
     const double elapsed = clock_seconds() - start;

@@ -5,7 +5,11 @@
 
 #include "tuner/check/harness.h"
 
-enum { MOST_RACERS = 16 };
+enum {
+    MOST_RACERS = 16,
+    LARGEST_COLD_BATCH =
+        16 /* past this a kernel reuses each weight, and its source hardly matters */
+};
 
 /* Copies of one tensor's weights that together overflow the cache. Small batches rotate through
  * them, because a model's layers arrive cold. */
@@ -17,6 +21,16 @@ typedef struct {
 status weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
                             weight_copies *out);
 void weight_copies_free(weight_copies *subject);
+
+static inline size_t cold_copy_count(size_t size, size_t cache_bytes) {
+    return divide_up(min_size(3 * cache_bytes, (size_t)1 << 30), size);
+}
+
+/* The next copy if `is_cold`, else the same again. */
+static inline const void *weight_copies_take(weight_copies *copies, bool is_cold) {
+    copies->next = (copies->next + is_cold) % copies->count;
+    return copies->bytes + copies->next * copies->stride;
+}
 
 typedef struct {
     double seconds; /* the median of a call */

@@ -1,0 +1,171 @@
+/* ggml's CPU back end, given every advantage that llama.cpp gives it: weights go in the device's
+ * extra buffer type wherever that takes them, which is what selects the repacked kernels. */
+#include <ggml-alloc.h>
+#include <ggml-backend.h>
+#include <ggml-cpu.h>
+#include <ggml.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "bench/side.h"
+#include "runtime/cpu.h"
+
+enum { GRAPH_SIZE = 8 };
+
+/* Tensors, and the memory that holds their data. */
+typedef struct {
+    struct ggml_context *context;
+    ggml_backend_buffer_t memory;
+} arena;
+
+typedef struct {
+    struct ggml_tensor *weights, *product;
+    struct ggml_cgraph *graph;
+} copy;
+
+typedef struct {
+    ggml_backend_t backend;
+    arena weights, work;
+    copy *copies;
+    size_t count, next;
+    setting current;
+} ggml_side;
+
+static arena arena_create(size_t count) {
+    const size_t each = 2 * ggml_tensor_overhead() + ggml_graph_overhead_custom(GRAPH_SIZE, false);
+    return (arena){ggml_init((struct ggml_init_params){(count + 1) * each, NULL, true}), NULL};
+}
+
+static void arena_free(arena *subject) {
+    ggml_backend_buffer_free(subject->memory);
+    ggml_free(subject->context);
+    *subject = (arena){0};
+}
+
+static status prepare(side *self, const setting *next) {
+    ggml_side *state = self->state;
+    const size_t count = next->is_cold ? state->count : 1;
+    state->current = *next;
+    state->next = 0;
+    ggml_backend_cpu_set_n_threads(state->backend, (int)next->threads);
+    arena_free(&state->work);
+    state->work = arena_create(count);
+    struct ggml_context *context = state->work.context;
+    struct ggml_tensor *x =
+        ggml_new_tensor_2d(context, GGML_TYPE_F32, state->copies->weights->ne[0], (int64_t)next->m);
+    for (copy *each = state->copies; each < state->copies + count; each++) {
+        each->product = ggml_mul_mat(context, each->weights, x);
+        each->graph = ggml_new_graph_custom(context, GRAPH_SIZE, false);
+        ggml_build_forward_expand(each->graph, each->product);
+    }
+    state->work.memory = ggml_backend_alloc_ctx_tensors(context, state->backend);
+    if (!state->work.memory)
+        return FAIL(SYSTEM_ERROR, "ggml is out of memory");
+    ggml_backend_tensor_set(x, next->x, 0, ggml_nbytes(x));
+    return OK;
+}
+
+static void call_ggml(side *self) {
+    ggml_side *state = self->state;
+    state->next = (state->next + state->current.is_cold) % state->count;
+    ggml_backend_graph_compute(state->backend, state->copies[state->next].graph);
+}
+
+static void collect(side *self) {
+    const ggml_side *state = self->state;
+    const struct ggml_tensor *product = state->copies[state->next].product;
+    ggml_backend_tensor_get(product, state->current.y, 0, ggml_nbytes(product));
+}
+
+static void close_ggml(side *self) {
+    ggml_side *state = self->state;
+    arena_free(&state->work);
+    arena_free(&state->weights);
+    ggml_backend_free(state->backend);
+    free(state->copies);
+    free(state);
+}
+
+static bool takes_weights(ggml_backend_dev_t cpu, ggml_backend_buffer_type_t buffer_type,
+                          enum ggml_type type, const matrix *weights) {
+    SCOPED(arena_free) arena trial = arena_create(2);
+    trial.memory = ggml_backend_buft_alloc_buffer(buffer_type, 0);
+    struct ggml_tensor *w =
+        ggml_new_tensor_2d(trial.context, type, (int64_t)weights->cols, (int64_t)weights->rows);
+    struct ggml_tensor *x =
+        ggml_new_tensor_2d(trial.context, GGML_TYPE_F32, (int64_t)weights->cols, 8);
+    w->buffer = trial.memory;
+    return ggml_backend_dev_supports_op(cpu, ggml_mul_mat(trial.context, w, x));
+}
+
+static ggml_backend_buffer_type_t best_buffer_type(ggml_backend_t peer, enum ggml_type type,
+                                                   const matrix *weights) {
+    ggml_backend_dev_t cpu = ggml_backend_get_device(peer);
+    const ggml_backend_dev_get_extra_bufts_t list_extra =
+        (ggml_backend_dev_get_extra_bufts_t)ggml_backend_reg_get_proc_address(
+            ggml_backend_dev_backend_reg(cpu), "ggml_backend_dev_get_extra_bufts");
+    for (ggml_backend_buffer_type_t *each = list_extra ? list_extra(cpu) : NULL; each && *each;
+         each++)
+        if (takes_weights(cpu, *each, type, weights))
+            return *each;
+    return ggml_backend_cpu_buffer_type();
+}
+
+static status find_type(const char *name, size_t cols, enum ggml_type *type) {
+#if defined(__x86_64__)
+    if (opscope_cpu_features() & OPSCOPE_CPU_AVX2 &&
+        !(ggml_cpu_has_avx2() && ggml_cpu_has_llamafile()))
+        return FAIL(
+            BAD_INPUT,
+            "this ggml would be no fair peer; build it with GGML_NATIVE and GGML_LLAMAFILE on");
+#endif
+    for (*type = GGML_TYPE_F32; *type < GGML_TYPE_COUNT; ++*type)
+        if (ggml_type_name(*type) && strcasecmp(ggml_type_name(*type), name) == 0 &&
+            cols % (size_t)ggml_blck_size(*type) == 0)
+            return OK;
+    return FAIL(UNAVAILABLE, "ggml has no %s with rows of %zu", name, cols);
+}
+
+static void log_errors_only(enum ggml_log_level level, const char *text, void *unused) {
+    (void)unused;
+    if (level == GGML_LOG_LEVEL_ERROR)
+        fputs(text, stderr);
+}
+
+static status upload(ggml_side *state, enum ggml_type type, const matrix *weights, side *out) {
+    const int64_t rows = (int64_t)weights->rows, cols = (int64_t)weights->cols;
+    ggml_backend_buffer_type_t buffer_type = best_buffer_type(state->backend, type, weights);
+    name_append(&out->name, "ggml %s%s", ggml_type_name(type),
+                buffer_type == ggml_backend_cpu_buffer_type() ? "" : " repacked");
+    out->weight_bytes = ggml_row_size(type, cols) * weights->rows;
+    state->count = cold_copy_count(out->weight_bytes, opscope_cpu_cache_bytes());
+    TRY(ALLOCATE(state->copies, state->count));
+    state->weights = arena_create(state->count);
+    for (size_t i = 0; i < state->count; i++)
+        state->copies[i].weights = ggml_new_tensor_2d(state->weights.context, type, cols, rows);
+    state->weights.memory =
+        ggml_backend_alloc_ctx_tensors_from_buft(state->weights.context, buffer_type);
+    AUTO_FREE char *quantized = NULL;
+    if (!state->weights.memory || ALLOCATE(quantized, out->weight_bytes) != OK)
+        return FAIL(SYSTEM_ERROR, "ggml is out of memory");
+    ggml_quantize_chunk(type, weights->values, quantized, 0, rows, cols, NULL);
+    for (size_t i = 0; i < state->count; i++)
+        ggml_backend_tensor_set(state->copies[i].weights, quantized, 0, out->weight_bytes);
+    return OK;
+}
+
+status open_ggml(const char *type_name, const matrix *weights, side *out) {
+    ggml_log_set(log_errors_only, NULL);
+    enum ggml_type type;
+    TRY(find_type(type_name, weights->cols, &type));
+    ggml_side *state;
+    TRY(ALLOCATE(state, 1));
+    state->backend = ggml_backend_cpu_init();
+    *out = (side){.state = state,
+                  .prepare = prepare,
+                  .call = call_ggml,
+                  .collect = collect,
+                  .close = close_ggml};
+    return upload(state, type, weights, out);
+}

@@ -1,0 +1,92 @@
+/* Interleaved timing, and output errors. */
+#include "bench/lineup.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "probes/calibration.h"
+
+static const double sample_seconds = 0.02;
+
+/* Each library's threads spin for a while after a call, on the cores that the next side needs. */
+enum { SETTLE_MICROSECONDS = 50000 };
+
+static float take_sample(side *each, size_t threads) {
+    if (!each->call)
+        return 0;
+    if (threads > 1)
+        usleep(SETTLE_MICROSECONDS);
+    double start = clock_seconds();
+    each->call(each);
+    double elapsed = clock_seconds() - start;
+    if (elapsed > 5 * sample_seconds) /* too long for waking up to matter */
+        return (float)elapsed;
+    size_t calls = 0;
+    for (start = clock_seconds(), elapsed = 0; elapsed < sample_seconds;
+         elapsed = clock_seconds() - start) {
+        each->call(each);
+        calls++;
+    }
+    return (float)(elapsed / (double)calls);
+}
+
+static status measure_error(entry *each, const matrix *x, const setting *now) {
+    side *subject = &each->side;
+    SCOPED(stripe_free) stripe outputs = {0};
+    TRY(stripe_create(each->weights->rows, x->cols, &outputs));
+    const size_t count = x->rows * outputs.count;
+    AUTO_FREE double *products = NULL;
+    TRY(ALLOCATE(products, 2 * count));
+    TRY(product_of_original(each->weights, x, &outputs, products));
+    memset(now->y, 0, now->m * each->weights->rows * sizeof(float));
+    subject->call(subject);
+    if (subject->collect)
+        subject->collect(subject);
+    for (size_t i = 0; i < count; i++)
+        products[count + i] =
+            now->y[i / outputs.count * each->weights->rows + outputs.rows[i % outputs.count]];
+    each->error = products_error(products, products + count, count);
+    return OK;
+}
+
+status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t threads,
+                      size_t rounds) {
+    SCOPED(matrix_free) matrix distinct = {0};
+    SCOPED(guarded_free) guarded x = {0};
+    SCOPED(guarded_free) guarded y = {0};
+    AUTO_FREE float *samples = NULL;
+    TRY(default_activations(cols, &distinct));
+    TRY(guarded_create(NULL, m * cols * sizeof(float), &x));
+    TRY(guarded_create(NULL, m * rows * sizeof(float), &y));
+    TRY(ALLOCATE(samples, all->count * rounds));
+    for (size_t row = 0; row < m; row++)
+        memcpy(x.bytes + row * cols * sizeof(float), matrix_row(&distinct, row % distinct.rows),
+               cols * sizeof(float));
+    distinct.rows = min_size(distinct.rows, m);
+
+    const setting now = {m, threads, (const float *)x.bytes, (float *)y.bytes,
+                         m <= LARGEST_COLD_BATCH};
+    for (entry *each = all->entries; each < all->entries + all->count; each++) {
+        if (!each->side.call)
+            continue;
+        TRY(each->side.prepare(&each->side, &now));
+        if (each->weights)
+            TRY(measure_error(each, &distinct, &now));
+    }
+    for (size_t round = 0; round < rounds; round++)
+        for (size_t i = 0; i < all->count; i++)
+            samples[i * rounds + round] = take_sample(&all->entries[i].side, threads);
+    for (size_t i = 0; i < all->count; i++) {
+        qsort(samples + i * rounds, rounds, sizeof *samples, compare_floats);
+        all->entries[i].seconds = samples[i * rounds + rounds / 2];
+    }
+    return OK;
+}
+
+void lineup_free(lineup *all) {
+    for (entry *each = all->entries; each < all->entries + all->count; each++)
+        if (each->side.close)
+            each->side.close(&each->side);
+    all->count = 0;
+}

@@ -1,0 +1,27 @@
+/* The sides that meet in one run, and their measurement. */
+#ifndef BENCH_LINEUP_H
+#define BENCH_LINEUP_H
+
+#include "bench/side.h"
+#include "weights/formats/product.h"
+
+enum { MOST_SIDES = 64 };
+
+typedef struct {
+    side side;             /* empty if it is not to be had */
+    const matrix *weights; /* NULL for one of the machine's limits */
+    double seconds;        /* the median call */
+    double error;          /* of the output, against the original weights in f64 */
+} entry;
+
+typedef struct {
+    size_t count;
+    entry entries[MOST_SIDES];
+} lineup;
+
+/* Times every side in turn, `rounds` times over, so that drift falls on all alike. */
+status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t threads,
+                      size_t rounds);
+void lineup_free(lineup *all);
+
+#endif

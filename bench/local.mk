@@ -1,0 +1,22 @@
+## make bench [GGML_DIR=PREFIX] [BENCH_FLAGS=...]; docs/performance.md gives the method.
+
+EXTRA_LIBRARIES = libbench.a
+libbench_a_SOURCES = bench/limits.c bench/lineup.c bench/lineup.h bench/main.c bench/openblas.c \
+    bench/ours.c bench/side.h
+EXTRA_DIST += bench/ggml.c bench/no_ggml.c
+CLEANFILES += libbench.a opscope-bench
+
+# Linked afresh each time, since GGML_DIR may have changed.
+bench: libbench.a libtools.a
+	$(AM_V_GEN)if test -n "$(GGML_DIR)"; then \
+	    set -- $(srcdir)/bench/ggml.c -isystem "$(GGML_DIR)/include" -L"$(GGML_DIR)/lib" \
+	        -R"$(GGML_DIR)/lib" -lggml -lggml-cpu -lggml-base; \
+	else set -- $(srcdir)/bench/no_ggml.c; fi; \
+	$(LIBTOOL) --quiet --tag=CC --mode=link $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) \
+	    -o opscope-bench "$$@" libbench.a $(GEN_LIBS)
+	./opscope-bench $(BENCH_FLAGS)
+
+clean-local:
+	rm -rf bench-work
+
+.PHONY: bench
