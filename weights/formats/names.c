@@ -224,11 +224,12 @@ status format_parse_storage(const char *name, format *out) {
     const char *cursor = name;
     const bool known = take_format(&cursor, out);
     encoding *base = &out->base;
-    if (take(&cursor, ",scales=f32"))
+    if (base->scale_type == SCALES_F16 && take(&cursor, ",scales=f32"))
         base->scale_type = SCALES_F32;
     if (base->offsets && take(&cursor, ",offsets=float"))
         base->offsets = OFFSETS_FLOAT;
-    take_number(&cursor, ",table-bytes=", &base->table_bytes);
+    if (base->map == MAP_TABLE)
+ take_number(&cursor, ",table-bytes=", &base->table_bytes);
     base->column_scaled = take(&cursor, ",column-scales");
     unsigned columns;
     if (take_number(&cursor, ",columns=", &columns))

@@ -66,68 +66,73 @@ static void move_bytes(const transfer *job, void *plain, uint8_t *packed, size_t
     memcpy(job->packing ? packed : plain, job->packing ? plain : (void *)packed, size);
 }
 
-/* Moves `width` bits, from bit `low` up, of one block's codes in one row. */
-static void move_plane(const transfer *job, uint32_t quads[8], uint8_t *lane, size_t width,
-                       size_t low) {
+/* Where one row's codes lie in a block. */
+typedef struct {
+    uint8_t *start;
+    size_t pitch; /* from one byte of a quad to the next */
+} lane;
+
+/* Moves `width` bits, from bit `low` up, of a block's 32 codes, a quad at a time. */
+static void move_plane(bool packing, uint32_t quads[8], lane place, size_t width, size_t low) {
     const uint32_t mask = ((1u << width) - 1) * 0x01010101u;
-    for (size_t quad = 0; quad < 8; quad++) {
-        uint8_t *place = lane + quad * width / 8 * LINE_BYTES;
-        const size_t shift = quad * width % 8;
-        uint32_t word;
-        memcpy(&word, place, sizeof word);
-        if (job->packing) {
-            word |= (quads[quad] >> low & mask) << shift;
-            memcpy(place, &word, sizeof word);
-        } else {
-            quads[quad] |= (word >> shift & mask) << low;
+    for (size_t line = 0, quad = 0; line < width; line++) {
+        uint8_t *bytes = place.start + (low + line) * LINE_BYTES;
+        uint32_t word = 0;
+        for (size_t i = 0; !packing && i < 4; i++)
+            word |= (uint32_t)bytes[i * place.pitch] << 8 * i;
+        for (size_t shift = 0; shift < 8; shift += width, quad++) {
+            if (packing)
+                word |= (quads[quad] >> low & mask) << shift;
+            else
+                quads[quad] |= (word >> shift & mask) << low;
         }
+        for (size_t i = 0; packing && i < 4; i++)
+            bytes[i * place.pitch] = (uint8_t)(word >> 8 * i);
     }
 }
 
-static void flip_quads(uint32_t quads[8], uint32_t flip) {
-    for (size_t quad = 0; quad < 8; quad++)
-        quads[quad] ^= flip;
+/* Turns codes into what is stored for them, or back. */
+static void recode(const encoding *axes, uint8_t *codes, size_t count) {
+    const uint8_t negative_zero = (uint8_t)(axes->map == MAP_FLOAT ? 1 << (axes->bits - 1) : 0);
+    const uint8_t flip = axes->map == MAP_AFFINE && axes->bits == 8 ? 0x80 : 0;
+    for (size_t i = 0; i < count; i++)
+        codes[i] = (codes[i] == negative_zero ? 0 : codes[i]) ^ flip;
 }
 
-/* Moves `count` <= 32 codes, storing each exclusive-ored with a byte of `flip`. */
-static void move_planes(const transfer *job, uint8_t *codes, size_t count, uint8_t *lane,
-                        size_t bits, uint32_t flip) {
+/* Moves the first `count` of a block's 32 codes. */
+static void move_planes(const transfer *job, const encoding *axes, uint8_t *codes, size_t count,
+                        lane place) {
     uint32_t quads[8] = {0};
-    if (job->packing) {
-        flip_quads(quads, flip); /* so that the padding comes out zero */
-        memcpy(quads, codes, count);
-        flip_quads(quads, flip);
-    }
-    for (size_t width = 8, low = 0; width > 0; width /= 2) {
-        if (bits & width) {
-            move_plane(job, quads, lane + low * LINE_BYTES, width, low);
-            low += width;
-        }
-    }
-    if (!job->packing) {
-        flip_quads(quads, flip);
-        memcpy(codes, quads, count);
-    }
+    if (job->packing)
+        recode(axes, memcpy(quads, codes, count), count);
+    for (size_t width = 8, low = 0; width > 0; low += axes->bits & width, width /= 2)
+        if (axes->bits & width)
+            move_plane(job->packing, quads, place, width, low);
+    if (!job->packing)
+        recode(axes, memcpy(codes, quads, count), count);
 }
 
 static void move_codes(const transfer *job, size_t row) {
+    static const encoding positions = {.bits = 2};
     const panel_layout *layout = &job->layout;
     const encoding *axes = &job->subject->shape.encoding;
     const size_t stored = stored_cols(&job->subject->shape), width = code_bytes(axes);
-    const size_t lane = row % PANEL_ROWS;
-    const uint32_t flip = axes->map == MAP_AFFINE && axes->bits == 8 ? 0x80808080 : 0;
+    const size_t place = row % PANEL_ROWS;
+    const bool transposed = layout->table == SHUFFLED_TABLE && layout->table_bytes > 1;
     uint8_t *block =
         job->bytes + layout->codes_at + row / PANEL_ROWS * layout->blocks * layout->block_bytes;
     for (size_t col = 0; col < stored; col += layout->block_codes, block += layout->block_bytes) {
         const size_t count = min_size(layout->block_codes, stored - col), at = row * stored + col;
         uint8_t *codes = job->subject->codes + at * width;
         if (!is_dense(axes))
-            move_planes(job, codes, count, block + 4 * lane, axes->bits, flip);
+            move_planes(job, axes, codes, count,
+                        transposed ? (lane){block + place / 4 * 16 + place % 4, 4}
+                                   : (lane){block + 4 * place, 1});
         for (size_t i = 0; is_dense(axes) && i < count; i++)
-            move_bytes(job, codes + i * width, block + (i * PANEL_ROWS + lane) * width, width);
+            move_bytes(job, codes + i * width, block + (i * PANEL_ROWS + place) * width, width);
         if (axes->sparse)
-            move_planes(job, job->subject->positions + at, count,
-                        block + (size_t)axes->bits * LINE_BYTES + 4 * lane, 2, 0);
+            move_planes(job, &positions, job->subject->positions + at, count,
+                        (lane){block + (size_t)axes->bits * LINE_BYTES + 4 * place, 1});
     }
 }
 
@@ -146,8 +151,8 @@ static void move_scale(const transfer *job, scale_type type, float *value, uint8
     }
 }
 
-/* Kernels decode E4M3 by moving its bits into an f16, which makes its NaN a number. One NaN weight
- * makes its whole output NaN, so marking the scale instead gives the same result for free. */
+/* Kernels take E4M3's NaN for a number. One NaN weight makes its whole output NaN, so marking the
+ * scale instead gives the same result for free. */
 static bool hides_nan(const part *subject, size_t row, size_t group) {
     const part_shape *shape = &subject->shape;
     if (shape->encoding.bits != 8 || shape->encoding.exponent_bits != 4)

@@ -13,6 +13,9 @@
  * bits. 8-bit affine codes are stored less 128, as signed bytes. Dense values are stored a column
  * at a time, 16 rows wide. A 2:4 block covers 64 columns, and ends with a 2-bit plane of positions.
  *
+ * Two details spare the kernels work. Small floats store -0 as 0. Where a shuffled table holds
+ * floats, each 16 bytes of codes are transposed: k0 of four rows, then k1, and so on.
+ *
  * Scales and offsets stand apart, as [panel][group][16 rows]. Padding is all zero bits. */
 #ifndef WEIGHTS_PACK_PANELS_H
 #define WEIGHTS_PACK_PANELS_H

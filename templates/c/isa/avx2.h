@@ -7,7 +7,7 @@ typedef char raw_bytes __attribute__((vector_size(32)));
 typedef i16 raw_halves __attribute__((vector_size(16)));
 typedef u64 raw_pair VECTOR(16);
 
-#define PIN(vector) __asm__ volatile("" : "+x"(vector))
+#define PIN(vector) __asm__("" : "+x"(vector))
 
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 sum) {
 #if __has_builtin(__builtin_elementwise_fma)
@@ -30,19 +30,23 @@ INLINE vu8 splat_16_bytes(const void *bytes) {
     return (vu8)__builtin_shufflevector(pair, pair, 0, 1, 0, 1);
 }
 
-INLINE vf32 pick_from_four(vu8 four_floats, vi32 positions) {
-    return __builtin_ia32_vpermilvarps256((vf32)four_floats, positions);
+INLINE vf32 pick_from_four(vf32 four_floats, vi32 positions) {
+    return __builtin_ia32_vpermilvarps256(four_floats, positions);
 }
 
 INLINE vi8 times_sign(vi8 values, vi8 signs) {
     return (vi8)__builtin_ia32_psignb256((raw_bytes)values, (raw_bytes)signs);
 }
 
+INLINE vi16 multiply_pairs(vu8 a, vi8 b) {
+    return __builtin_ia32_pmaddubsw256((raw_bytes)a, (raw_bytes)b);
+}
+
 typedef vi16 vdot;
 #define DOT_LIMIT 32767
 
 INLINE vdot dot_add(vdot sums, vu8 a, vi8 b) {
-    return sums + __builtin_ia32_pmaddubsw256((raw_bytes)a, (raw_bytes)b);
+    return sums + multiply_pairs(a, b);
 }
 
 INLINE vi32 dot_widen(vdot sums) {
@@ -63,16 +67,6 @@ INLINE void zip_halves(vu16 low, vu16 high, vf32 out[2]) {
                                            26, 11, 27);
     out[1] = (vf32)__builtin_shufflevector(low, high, 4, 20, 5, 21, 6, 22, 7, 23, 12, 28, 13, 29,
                                            14, 30, 15, 31);
-}
-
-INLINE vu16 separate_pairs(vu16 lanes) {
-    return __builtin_shufflevector(lanes, lanes, 0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13,
-                                   15);
-}
-
-INLINE void split_halves(vu16 both, lane_halves out[2]) {
-    out[0] = __builtin_shufflevector(both, both, 0, 1, 2, 3, 4, 5, 6, 7);
-    out[1] = __builtin_shufflevector(both, both, 8, 9, 10, 11, 12, 13, 14, 15);
 }
 
 INLINE vi32 swap_lanes(vi32 lanes, int distance) {

@@ -4,9 +4,9 @@
 /* Hides a vector's history from the optimizer. Without it, unrolled integer sums are reassociated
  * into trees that need more registers than exist. */
 #if defined(__SSE2__)
-#define PIN(vector) __asm__ volatile("" : "+x"(vector))
+#define PIN(vector) __asm__("" : "+x"(vector))
 #elif defined(__ARM_NEON)
-#define PIN(vector) __asm__ volatile("" : "+w"(vector))
+#define PIN(vector) __asm__("" : "+w"(vector))
 #else
 #define PIN(vector) (void)(vector)
 #endif
@@ -25,13 +25,14 @@ INLINE vf32 from_f16(lane_halves halves) {
                   (vi32)((vu32)(wide ^ magnitude) << 16));
 }
 
-/* Each index, below 16, picks from the 16 bytes of `table` in which it stands. */
+/* Each index picks, by its low four bits, from the 16 bytes of `table` in which it stands. One of
+ * 128 or more gives zero. */
 static __attribute__((unused, noinline, const)) vu8 lookup(vu8 table, vu8 indices) {
     vu8 out = {0};
     UNROLL
     for (int i = 0; i < 16; i++)
         out[i] = table[indices[i] & 15];
-    return out;
+    return out & (vu8)((vi8)indices >= 0);
 }
 
 INLINE vu8 splat_16_bytes(const void *bytes) {
@@ -39,17 +40,23 @@ INLINE vu8 splat_16_bytes(const void *bytes) {
 }
 
 /* `four_floats` comes from splat_16_bytes. Only the low two bits of a position count. */
-INLINE vf32 pick_from_four(vu8 four_floats, vi32 positions) {
+INLINE vf32 pick_from_four(vf32 four_floats, vi32 positions) {
     const vi32 four = (vi32)four_floats, odd = (positions & 1) != 0;
     return (vf32)select_ints((positions & 2) != 0,
                              select_ints(odd, splat_int(four[3]), splat_int(four[2])),
                              select_ints(odd, splat_int(four[1]), splat_int(four[0])));
 }
 
-/* Negates where the sign is negative. Where it is zero, the result may be the value or zero. */
+/* Negates where the sign is negative, and gives zero where it is zero. */
 INLINE vi8 times_sign(vi8 values, vi8 signs) {
     const vu8 negative = (vu8)(signs < 0);
-    return (vi8)(((vu8)values ^ negative) - negative);
+    return (vi8)(((vu8)values ^ negative) - negative) & (signs != 0);
+}
+
+/* The sum of each two neighbouring products, which must fit. */
+INLINE vi16 multiply_pairs(vu8 a, vi8 b) {
+    const vi16 even = (vi16)((vu16)a & 0xff) * ((vi16)((vu16)b << 8) >> 8);
+    return even + (vi16)((vu16)a >> 8) * ((vi16)b >> 8);
 }
 
 /* Running sums of each lane's four byte products. They are held as two sums of two products, and
@@ -58,8 +65,7 @@ typedef vi16 vdot;
 #define DOT_LIMIT 32767
 
 INLINE vdot dot_add(vdot sums, vu8 a, vi8 b) {
-    const vi16 even = (vi16)((vu16)a & 0xff) * ((vi16)((vu16)b << 8) >> 8);
-    return sums + even + (vi16)((vu16)a >> 8) * ((vi16)b >> 8);
+    return sums + multiply_pairs(a, b);
 }
 
 INLINE vi32 dot_widen(vdot sums) {
@@ -78,16 +84,6 @@ INLINE void zip_bytes(vu8 low, vu8 high, vu16 out[2]) {
 INLINE void zip_halves(vu16 low, vu16 high, vf32 out[2]) {
     out[0] = (vf32)__builtin_shufflevector(low, high, 0, 8, 1, 9, 2, 10, 3, 11);
     out[1] = (vf32)__builtin_shufflevector(low, high, 4, 12, 5, 13, 6, 14, 7, 15);
-}
-
-/* Every lane's low half, then every lane's high half. */
-INLINE vu16 separate_pairs(vu16 lanes) {
-    return __builtin_shufflevector(lanes, lanes, 0, 2, 4, 6, 1, 3, 5, 7);
-}
-
-INLINE void split_halves(vu16 both, lane_halves out[2]) {
-    out[0] = __builtin_shufflevector(both, both, 0, 1, 2, 3);
-    out[1] = __builtin_shufflevector(both, both, 4, 5, 6, 7);
 }
 
 /* Lane i takes lane i ^ distance, for a power of two below LANES. */

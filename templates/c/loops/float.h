@@ -12,6 +12,9 @@ typedef struct {
     operand columns[BLOCK_CODES][TILE_VECTORS];
 } staged_span;
 
+/* A multiply-add takes four cycles, so a tile with fewer sums keeps several of each in turn. */
+#define CHAINS (TILE_ROWS * TILE_VECTORS < 4 ? 4 / (TILE_ROWS * TILE_VECTORS) : 1)
+
 _Static_assert(SPAN_BLOCKS == 1, "a span of floats is one block");
 
 INLINE void decode_quad(strip rows, i64 block, int quad, operand out[4]) {
@@ -47,69 +50,55 @@ INLINE void stage_span(strip tile, i64 span, staged_span *out) {
     }
 }
 
-/* `code` counts the stored columns of the span. */
-INLINE vf32 add_product(vf32 sum, operand weights, const record *x, int code) {
-#if SPARSE
-    const vf32 inputs = pick_from_four(splat_16_bytes(x->values + code / 2 * 4), weights.positions);
-#else
-    const vf32 inputs = splat(x->values[code]);
-#endif
-    sum = multiply_add(weights.values, inputs, sum);
-    PIN(sum);
-    return sum;
+/* The activations that stored column `code` of the span may meet. */
+INLINE vf32 load_x(const record *x, int code) {
+    return SPARSE ? (vf32)splat_16_bytes(x->values + code / 2 * 4) : splat(x->values[code]);
 }
 
-#if STAGED
+INLINE vf32 add_product(vf32 sum, operand weights, vf32 x) {
+#if SPARSE
+    x = pick_from_four(x, weights.positions);
+#endif
+    return multiply_add(weights.values, x, sum);
+}
+
 INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *staged,
-                          const record *x, vf32 sums[][TILE_VECTORS]) {
-    (void)tile, (void)span;
+                          const record *x, vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS]) {
+    operand quads[TILE_VECTORS][4];
     UNROLL
     for (int code = 0; code < BLOCK_CODES; code++) {
-        UNROLL
-        for (int r = 0; r < rows; r++) {
-            UNROLL
-            for (int v = 0; v < TILE_VECTORS; v++)
-                sums[r][v] = add_product(sums[r][v], staged->columns[code][v], &x[r], code);
-        }
-    }
-}
-#else
-/* A strip at a time, because a decoded quad takes four registers. */
-INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *staged,
-                          const record *x, vf32 sums[][TILE_VECTORS]) {
-    (void)staged;
-    UNROLL
-    for (int quad = 0; quad < BLOCK_QUADS; quad++) {
+        vf32(*sums)[TILE_VECTORS] = chains[code % CHAINS];
         UNROLL
         for (int v = 0; v < TILE_VECTORS; v++) {
-            operand four[4];
-            decode_quad(strip_of_tile(tile, v), span, quad, four);
+            if (STAGED)
+                quads[v][code % 4] = staged->columns[code][v];
+            else if (code % 4 == 0)
+                decode_quad(strip_of_tile(tile, v), span, code / 4, quads[v]);
+        }
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            const vf32 inputs = load_x(&x[r], code);
             UNROLL
-            for (int i = 0; i < 4; i++) {
-                UNROLL
-                for (int r = 0; r < rows; r++)
-                    sums[r][v] = add_product(sums[r][v], four[i], &x[r], 4 * quad + i);
-            }
+            for (int v = 0; v < TILE_VECTORS; v++)
+                sums[r][v] = add_product(sums[r][v], quads[v][code % 4], inputs);
         }
     }
 }
-#endif
 
 /* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. Summing each stage
  * apart also keeps the rounding error of a long row small. */
 INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, i64 pass,
                            const staged_span *staged, const record *x,
                            vf32 totals[][TILE_VECTORS]) {
-    vf32 sums[TILE_ROWS][TILE_VECTORS];
-    UNROLL
-    for (int i = 0; i < rows * TILE_VECTORS; i++)
-        sums[i / TILE_VECTORS][i % TILE_VECTORS] = (vf32){0};
+    vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS] = {0};
     ROLLED
     for (i64 span = first; span < last; span++, x += TILE_ROWS, staged += STAGED) {
         prefetch_span(tile, span, pass);
-        multiply_span(rows, tile, span, staged, x, sums);
+        multiply_span(rows, tile, span, staged, x, chains);
     }
     UNROLL
-    for (int i = 0; i < rows * TILE_VECTORS; i++)
-        totals[i / TILE_VECTORS][i % TILE_VECTORS] += sums[i / TILE_VECTORS][i % TILE_VECTORS];
+    for (int i = 0; i < CHAINS * rows * TILE_VECTORS; i++) {
+        const int v = i % TILE_VECTORS, r = i / TILE_VECTORS % rows;
+        totals[r][v] += chains[i / TILE_VECTORS / rows][r][v];
+    }
 }

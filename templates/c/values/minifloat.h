@@ -1,29 +1,52 @@
-/* Value map: floats of 5 to 8 bits. */
+/* Value map: floats of 5 to 8 bits. No subnormal f32 is ever formed, since some processors are
+ * slow on them and some programs flush them to zero. */
 
+#define MANTISSA_BITS (CODE_BITS - 1 - EXPONENT_BITS)
 #define BIAS ((1 << (EXPONENT_BITS - 1)) - 1)
+#define SIGN_BIT (1 << (CODE_BITS - 1))
 
-#if EXPONENT_BITS < 5 || (EXPONENT_BITS == 5 && CODE_BITS == 8)
-/* With its exponent's last bit on f16's, a code is an f16 that is too small by a power of two.
- * That is exact for subnormals too, and for E5M2's infinities and NaNs. */
-#define VALUE_UNIT ((float)(1 << (15 - BIAS)))
+#if MANTISSA_BITS >= 2 && MANTISSA_BITS <= 4
+/* Builds bf16 from bytes; going through f16 is simpler, but its conversion is the slower way.
+ *
+ * Adding LIFT to a magnitude raises its exponent, which makes room below for the subnormals. It
+ * also leaves only the 16 least magnitudes with their top bit clear, so one shuffle can normalize
+ * those and pass over the rest. The result is too large by a power of two. */
+#define LIFT 112
+#define VALUE_UNIT (0.5f / (float)(1LL << ((LIFT >> MANTISSA_BITS) + BIAS)))
+
+INLINE u8 normalizing_step(int magnitude) {
+    if (magnitude == 0)
+        return (u8)-LIFT;
+    if (magnitude >= 1 << MANTISSA_BITS)
+        return 0;
+    const int shift = MANTISSA_BITS - (31 - __builtin_clz((unsigned)magnitude));
+    return (u8)((magnitude << shift) - (shift << MANTISSA_BITS) - magnitude);
+}
 
 INLINE void decode_floats(strip rows, i64 block, int quad, vf32 out[4]) {
-    const int gap = 5 - EXPONENT_BITS, spare_bits = 8 - CODE_BITS;
-    const vu16 pairs = separate_pairs((vu16)load_codes(rows, block, quad));
+    u8 steps[16];
+    UNROLL
+    for (int i = 0; i < 16; i++)
+        steps[i] = normalizing_step(i);
+    const vu8 codes = load_codes(rows, block, quad), lifted = (codes & (SIGN_BIT - 1)) + LIFT;
+    const vu8 low = lifted + lookup(splat_16_bytes(steps), lifted);
+    /* The sign and the top bit of the exponent, or neither for zero; -0 is packed as 0. */
+    vu16 high = (vu16)times_sign((vi8){0} + 0x40, (vi8)((vu16)codes << (8 - CODE_BITS)));
+    if (CODE_BITS == 8 && EXPONENT_BITS == 5) /* infinities and NaNs */
+        high |= (vu16)((vi8)(codes & 0x7f) >= 0x7c) & 0x3f3f;
     UNROLL
     for (int odd = 0; odd < 2; odd++) {
-        const vi16 on_top = (vi16)(pairs << (odd ? spare_bits : spare_bits + 8));
-        const u16 sign_and_magnitude = (u16)(0x8000 | (0x7f00 << spare_bits & 0x7fff) >> gap);
-        lane_halves halves[2];
-        split_halves((vu16)(on_top >> gap) & sign_and_magnitude, halves);
-        out[odd] = from_f16(halves[0]);
-        out[odd + 2] = from_f16(halves[1]);
+        const vi16 shift = (vi16){0} + (i16)(1 << (7 - MANTISSA_BITS) << 8 * odd);
+        vu32 halves =
+            (vu32)((vu16)multiply_pairs(low, (vi8)shift) | (odd ? high & 0xff00 : high << 8));
+        PIN(halves);
+        out[odd] = (vf32)(halves << 16);
+        out[odd + 2] = (vf32)(halves & 0xffff0000);
     }
 }
 #else
-/* These exponents pass f16's range, so the bits go into an f32. Read as a normal number, a
- * subnormal code gives v where 2 v - least_normal is meant, and that is the lesser only for them.
- */
+/* The bits go straight into an f32. Read as a normal number, a subnormal code gives v where
+ * 2 v - least_normal is meant, and that is the lesser of the two only for subnormals. */
 #define VALUE_UNIT 1.0f
 
 INLINE void decode_floats(strip rows, i64 block, int quad, vf32 out[4]) {

@@ -31,9 +31,8 @@ INLINE void decode_floats(strip rows, i64 block, int quad, vf32 out[4]) {
         bytes_to_floats(decode_integers(rows, block, quad), out);
         return;
     }
-    /* Zipping bytes into floats transposes each four rows' quads, so transpose the codes first. */
-    static const u8 transposed[16] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    const vu8 codes = lookup(load_codes(rows, block, quad), splat_16_bytes(transposed));
+    /* Zipping bytes into floats transposes each four rows' quads, which are packed transposed. */
+    const vu8 codes = load_codes(rows, block, quad);
     const vu8 lines = ROW_TABLES ? (vu8)splat_int(0x03020100) : codes >> 4;
     vu8 bytes[4] = {0};
     UNROLL
