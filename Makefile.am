@@ -55,15 +55,16 @@ libtools_a_SOURCES = $(runtime_sources) \
     cache/library.c cache/library.h cache/manifest.c cache/manifest.h cache/objects.c \
     cache/objects.h cache/staging.c cache/staging.h cache/store.c cache/store.h \
     tuner/check/answers.c tuner/check/answers.h tuner/check/harness.c tuner/check/harness.h \
-    tuner/check/patterns.c tuner/check/patterns.h tuner/check/protocol.h tuner/check/serve.c \
-    tuner/check/shipped.c tuner/check/shipped.h tuner/check/speeds.c tuner/check/speeds.h \
-    tuner/check/timing.c tuner/check/timing.h tuner/check/verify.c tuner/check/verify.h \
-    tuner/check/worker.c tuner/check/worker.h tuner/job/build.c tuner/job/entries.c \
-    tuner/job/job.c tuner/job/job.h tuner/job/overrides.c tuner/job/overrides.h tuner/job/recall.c \
-    tuner/job/state.h tuner/job/targets.c tuner/job/targets.h tuner/search/heat.c \
-    tuner/search/heat.h tuner/search/record.c tuner/search/record.h tuner/search/search.c \
-    tuner/search/search.h tuner/search/tuning.h cli/findings.c cli/findings.h cli/opened.c \
-    cli/opened.h cli/program.c cli/program.h cli/summary.c cli/summary.h cli/values.c cli/values.h
+    tuner/check/loaded.c tuner/check/loaded.h tuner/check/patterns.c tuner/check/patterns.h \
+    tuner/check/protocol.h tuner/check/serve.c tuner/check/shipped.c tuner/check/shipped.h \
+    tuner/check/speeds.c tuner/check/speeds.h tuner/check/timing.c tuner/check/timing.h \
+    tuner/check/verify.c tuner/check/verify.h tuner/check/worker.c tuner/check/worker.h \
+    tuner/job/build.c tuner/job/entries.c tuner/job/job.c tuner/job/job.h tuner/job/overrides.c \
+    tuner/job/overrides.h tuner/job/recall.c tuner/job/state.h tuner/job/targets.c \
+    tuner/job/targets.h tuner/search/heat.c tuner/search/heat.h tuner/search/record.c \
+    tuner/search/record.h tuner/search/search.c tuner/search/search.h tuner/search/tuning.h \
+    cli/findings.c cli/findings.h cli/opened.c cli/opened.h cli/program.c cli/program.h \
+    cli/summary.c cli/summary.h cli/values.c cli/values.h
 nodist_libtools_a_SOURCES = embedded_templates.c embedded_bundle.c
 
 RUN_LIBS = libtools.a $(BASE_LIBS) -lm
@@ -113,6 +114,9 @@ embedded_bundle.c: libopscope.la $(bundle_templates) $(include_HEADERS) scripts/
 	} > $@.new && mv $@.new $@ && rm embedded.a embedded.so
 
 CLEANFILES = $(nodist_libtools_a_SOURCES)
-EXTRA_DIST = LICENSE README.md $(kernel_templates) $(bundle_templates) \
-    scripts/embed.sh
+EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(kernel_templates) $(bundle_templates) \
+    scripts/embed.sh scripts/lint.sh scripts/run.sh scripts/setup.sh scripts/test.sh \
+    examples/linear.c
+
+include tests/local.mk
 include bench/local.mk

@@ -4,16 +4,9 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "tuner/check/loaded.h"
 #include "tuner/check/protocol.h"
 #include "tuner/check/worker.h"
-
-typedef struct {
-    plan_outline outline;
-    void *handle;
-    const opscope_step *steps[MOST_STEPS];
-    opscope_plan plan;
-    const opscope_plan *only_plan;
-} loaded_plan;
 
 typedef struct {
     const backend *loader;
@@ -46,39 +39,28 @@ static status set_weights(server *self, const request *message) {
 
 static status load_plan(const server *self, loaded_plan *out) {
     SCOPED(library_plan_free) library_plan received = {0};
-    TRY(receive(&out->outline, sizeof out->outline));
+    TRY(receive(&received.draft.outline, sizeof(plan_outline)));
     for (size_t i = 0; i < MOST_PARTS; i++) {
         size_t size;
         TRY(receive(&size, sizeof size));
         TRY(receive_buffer(size, &received.objects[i]));
     }
-    TRY(self->loader->load(&out->outline, received.objects, &out->handle));
-    for (size_t i = 0; i < out->outline.step_count; i++)
-        out->steps[i] = &out->outline.steps[i];
-    out->plan = (opscope_plan){.io_type = out->outline.io_type,
-                               .row_multiple = out->outline.row_multiple,
-                               .workspace_per_row = out->outline.workspace_per_row,
-                               .step_count = out->outline.step_count,
-                               .steps = out->steps};
-    out->only_plan = &out->plan;
-    return OK;
+    return loaded_plan_create(self->loader, &received, out);
 }
 
 static status load_plans(server *self, const request *message) {
     while (self->plan_count)
-        self->loader->unload(self->plans[--self->plan_count].handle);
+        loaded_plan_free(&self->plans[--self->plan_count]);
     for (; self->plan_count < message->count; self->plan_count++)
         TRY(load_plan(self, &self->plans[self->plan_count]));
     return OK;
 }
 
 static opscope_op operation(const server *self, const request *message, size_t plan) {
-    return (opscope_op){.weights = self->weights[message->weights].bytes,
-                        .rows = message->rows,
-                        .cols = message->cols,
-                        .plans = &self->plans[plan].only_plan,
-                        .plan_count = 1,
-                        .threads = (uint32_t)message->threads};
+    opscope_op op =
+        loaded_plan_op(&self->plans[plan], message->rows, message->cols, message->threads);
+    op.weights = self->weights[message->weights].bytes;
+    return op;
 }
 
 static status run_first(server *self, const request *message) {

@@ -8,22 +8,8 @@
 
 static const double seconds_each = 0.2;
 
-typedef struct {
-    opscope_op op;
-    opscope_pool *pool;
-    const void *weights[WEIGHT_SETS];
-} local_plan;
-
-static status run_locally(void *context, weight_set weights, const call *request, float *y) {
-    local_plan *self = context;
-    self->op.weights = self->weights[weights];
-    return harness_call(&self->op, self->pool, request, y);
-}
-
 static status verify_plan(const examination *exam, local_plan *local) {
-    const opscope_plan *plan = local->op.plans[0];
-    const runner direct = {run_locally, local, plan->steps[plan->step_count - 1],
-                           plan->row_multiple};
+    const runner direct = local_runner(local);
     TRY(verify_on_patterns(exam, &direct));
     return verify_on_real_weights(exam, &direct, exam->known[REAL_WEIGHTS].x.rows);
 }

@@ -23,6 +23,18 @@ void examination_free(examination *subject) {
     }
 }
 
+static status run_locally(void *context, weight_set weights, const call *request, float *y) {
+    local_plan *self = context;
+    self->op.weights = self->weights[weights];
+    return harness_call(&self->op, self->pool, request, y);
+}
+
+runner local_runner(local_plan *plan) {
+    const opscope_plan *only = plan->op.plans[0];
+    return (runner){run_locally, plan, only->row_multiple,
+                    only->steps[only->step_count - 1]->rows_per_task};
+}
+
 /* Leaves the output in `*y`, which the caller frees. */
 static status try_call(const examination *exam, const runner *plan, weight_set weights, size_t m,
                        bool has_extras, float **y) {
@@ -43,8 +55,7 @@ status verify_on_patterns(const examination *exam, const runner *plan) {
         TRY(try_call(exam, plan, PATTERN_WEIGHTS, m, m % 2 == 0, &y));
     TRY(try_call(exam, plan, PATTERN_WEIGHTS, known_rows, false, &y));
     /* A whole task, and a ragged one after it. */
-    return try_call(exam, plan, PATTERN_WEIGHTS, plan->last_step->rows_per_task + tile + 1, true,
-                    &y);
+    return try_call(exam, plan, PATTERN_WEIGHTS, plan->rows_per_task + tile + 1, true, &y);
 }
 
 status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch) {

@@ -23,9 +23,17 @@ void examination_free(examination *subject);
 typedef struct {
     status (*run)(void *context, weight_set weights, const call *request, float *y);
     void *context;
-    const opscope_step *last_step;
-    size_t row_multiple;
+    size_t row_multiple, rows_per_task; /* where its edge cases lie */
 } runner;
+
+/* Calls a plan that is in this process. */
+typedef struct {
+    opscope_op op; /* with one plan */
+    opscope_pool *pool;
+    const void *weights[WEIGHT_SETS];
+} local_plan;
+
+runner local_runner(local_plan *plan);
 
 /* CHECK_FAILED says what was wrong. */
 status verify_on_patterns(const examination *exam, const runner *plan);

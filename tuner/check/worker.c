@@ -136,8 +136,8 @@ static status run_first(void *context, weight_set weights, const call *each, flo
 
 status worker_prepare(worker *self, const library_plan *plan, runner *out) {
     const plan_outline *outline = &plan->draft.outline;
-    *out =
-        (runner){run_first, self, &outline->steps[outline->step_count - 1], outline->row_multiple};
+    *out = (runner){run_first, self, outline->row_multiple,
+                    outline->steps[outline->step_count - 1].rows_per_task};
     return load_plans(self, &plan, 1);
 }
 

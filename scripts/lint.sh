@@ -1,0 +1,80 @@
+#!/bin/sh
+# Checks formatting, static analysis, compiler warnings and the order of the folders.
+# Needs scripts/setup.sh --test. With GGML_DIR set, the benchmark's ggml side is checked too.
+set -eu
+cd "$(dirname "$0")/.."
+
+# A folder may include only itself and those before it.
+folders="runtime base weights probes templates gen jit cache tuner cli bench tests"
+llvm=$(sed -n 's/^#define LLVM_MAJOR_VERSION //p' build/config.h)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+sources() {
+    pattern=$1
+    shift
+    find "$@" -name "$pattern" | sort
+}
+
+check_folder_order() {
+    allowed='config\.h'
+    for folder in $folders; do
+        allowed="$allowed|$folder/"
+        if grep -rnE '^#include "' "$folder" --include '*.[ch]' | grep -vE "#include \"($allowed)"; then
+            echo "lint.sh: $folder/ may include only the folders before it" >&2
+            return 1
+        fi
+    done
+}
+
+# Templates are checked as the kernels that they make. These formats reach every one of them.
+generate_kernels() {
+    build/opscope-probe --synth gaussian --shape 40x300 -o "$work/w.bin" >/dev/null
+    number=0
+    while read -r format activations; do
+        number=$((number + 1))
+        build/opscope-gen --tensor "$work/w.bin" --format "$format" --activations "$activations" \
+            --max-error 1 --arch native,portable --batch $((number % 2 * 63 + 1)) --time-limit 0 -q \
+            --cache-dir "$work/cache" -o "$work/$number" --bundle-name model >/dev/null
+    done <<END
+int4-g32z int8
+int8 int8-row
+sparse24-lut4 int8
+sparse24-fp8-e4m3 mx-e4m3
+lut8+outliers float
+mx-e6m1 int8
+END
+}
+
+tidy() {
+    xargs -P "$(nproc)" -I {} "clang-tidy-$llvm" --quiet --config-file .clang-tidy {} "$@" 2>"$work/log" ||
+        { grep -v 'warnings generated' "$work/log" >&2; return 1; }
+}
+
+check_folder_order
+shellcheck scripts/*.sh .ci/run
+.venv/bin/ruff check -q --no-cache tests
+.venv/bin/ruff format -q --no-cache --diff tests
+# shellcheck disable=SC2086 # the list of folders is meant to split
+sources '*.[ch]' $folders examples | xargs "clang-format-$llvm" --dry-run -Werror
+
+generate_kernels
+warnings="-Wall -Wextra -Wconversion -Werror"
+flags="-std=gnu11 -D_GNU_SOURCE -Wno-psabi -I. -Ibuild -I$work/1/include -isystem $("llvm-config-$llvm" --includedir)
+    $(pkg-config --cflags openblas) ${GGML_DIR:+-isystem $GGML_DIR/include}"
+[ "$(uname -m)" != x86_64 ] || flags="$flags -mavx2 -mfma -mf16c"
+[ -n "${GGML_DIR-}" ] || echo "lint.sh: bench/ggml.c is only format-checked, since GGML_DIR is not set"
+
+# shellcheck disable=SC2086 # so are the flags
+{
+    sources '*.c' ${folders% tests} examples | grep -v '^templates/' |
+        { if [ -n "${GGML_DIR-}" ]; then cat; else grep -v '^bench/ggml'; fi; } >"$work/programs"
+    sources '*.c' "$work" >"$work/kernels"
+    cat "$work/programs" "$work/kernels" | xargs -P "$(nproc)" -n 16 cc -fsyntax-only $warnings $flags
+    tidy -- $warnings $flags <"$work/programs"
+    sources '*.c' tests | tidy -- $flags
+    # A kernel's constants make conditions that are always true, and products with 0.
+    tidy --checks=-misc-redundant-expression,-bugprone-branch-clone,-bugprone-implicit-widening* \
+        -- $warnings $flags <"$work/kernels"
+}
+echo "lint.sh: clean"

@@ -1,0 +1,19 @@
+"""Runs each cmocka case as a test of its own."""
+
+import os
+
+import pytest
+from helpers import BUILD, DATA, run
+
+CASES = run(BUILD / "unit-tests", "--list").stdout.split()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_unit(case):
+    settings = {key: value for key, value in os.environ.items() if key != "OPSCOPE_TEST_DATA"}
+    if DATA.is_dir():
+        settings["OPSCOPE_TEST_DATA"] = str(DATA)
+    output = run(BUILD / "unit-tests", case, env=settings).stdout
+    if f"[  SKIPPED ] {case}" in output:
+        pytest.skip(f"the format samples are not at {DATA}")
+    assert f"[       OK ] {case}" in output

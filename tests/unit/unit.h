@@ -1,0 +1,26 @@
+/* What the unit tests share. Each file exports one list of cases. */
+#ifndef TESTS_UNIT_UNIT_H
+#define TESTS_UNIT_UNIT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/random.h"
+#include "weights/formats/activations.h"
+
+#define assert_ok(call)                        \
+    do {                                       \
+        if ((call) != OK)                      \
+            fail_msg("%s", failure_message()); \
+    } while (0)
+
+/* Each ends with a case that has no name. */
+extern const struct CMUnitTest format_tests[], kernel_tests[], pool_tests[];
+
+format format_named(const char *storage_name);
+
+#endif
