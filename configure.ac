@@ -14,7 +14,7 @@ AS_CASE([$host], [x86_64-*linux* | aarch64-*linux*], [],
     [AC_MSG_ERROR([opscope-gen runs on Linux on x86-64 and AArch64])])
 
 dnl Without a modifier, the default "cru" makes ar warn on every archive.
-: "${AR_FLAGS=cr}"
+AC_SUBST([ARFLAGS], ["${AR_FLAGS=cr}"])
 AM_PROG_AR
 LT_INIT([pic-only])
 AS_IF([test "$enable_shared$enable_static" != yesyes],

@@ -66,7 +66,12 @@ def test_example_links_with_cmake(bundle):
 
 
 @needs_avx2
-def test_sources_build_with_cc_or_name_the_instruction_set(bundle):
+@pytest.mark.parametrize(
+    "name", ["int4-g32z", "int8", "sparse24-lut4", "fp8-e4m3", "lut6+outliers"]
+)
+def test_sources_build_with_cc_or_name_the_instruction_set(name):
+    bundle = Path("model.opscope")
+    generate(gaussian(20, 70), "--format", name, "--batch", "1,64", "-o", bundle)
     command = (
         "cc",
         "-O2",

@@ -28,8 +28,10 @@ def check_products(bundle, tensor, weights):
     assert error(decoded, weights) == pytest.approx(tensor["weight_error"], rel=1e-3, abs=1e-7)
     reported = max(kernel["output_error"] for kernel in tensor["kernels"])
     for m in BATCHES:
-        x = gaussian(m, weights.shape[1], seed=m)
-        y = multiply(x, *named, bundle=bundle)
+        # The relative error of a few outputs is mostly chance, so small ones pool several calls.
+        calls = -(-32 // (m * len(weights)))
+        x = gaussian(calls * m, weights.shape[1], seed=m)
+        y = np.vstack([multiply(rows, *named, bundle=bundle) for rows in np.split(x, calls)])
         assert error(y, product(x, weights)) <= 2 * reported, (tensor["name"], m)
         if tensor["activations"] == "float":
             assert error(y, product(x, decoded)) <= 1e-5, (tensor["name"], m)

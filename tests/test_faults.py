@@ -7,6 +7,7 @@ import pytest
 from helpers import SOURCE, error, gaussian, multiply, product, tool, write_bin
 
 MULTIPLY = "    _Alignas(LINE) vf32 totals[TASK_ROWS][TILE_VECTORS];\n"
+COLUMNS = "(int)first + i + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
 Y_END = "((float *)launch->output)[(launch->m - 1) * launch->output_stride + ROWS]"
 
 # Each is a template, text in it, that text with a fault under FAULTY, and the expected complaint.
@@ -15,14 +16,13 @@ FAULTS = {
         "prepare/int8.h",
         "round_to_int8(load_input(row, first + i), scale);",
         "round_to_int8(load_input(row, first + i), scale) &"
-        " ~(vi32){[LANES - 1] = -(FAULTY && first + i + LANES == COLS)};",
+        f" ~({COLUMNS} == (FAULTY ? COLS - 1 : -1));",
         "Y[",
     ),
     "a middle k dropped": (
         "prepare/int8.h",
         "round_to_int8(load_input(row, first + i), scale);",
-        "round_to_int8(load_input(row, first + i), scale) &"
-        " ~(vi32){[1] = -(FAULTY && first + i == 2760)};",
+        f"round_to_int8(load_input(row, first + i), scale) & ~({COLUMNS} == (FAULTY ? 2761 : -1));",
         "Y[",
     ),
     "nibbles swapped": (

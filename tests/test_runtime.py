@@ -45,7 +45,7 @@ class Runtime:
     def message(self):
         return self.library.opscope_last_error().decode()
 
-    def matmul(self, x, y, kind=Args, **fields):
+    def matmul(self, x, y, /, kind=Args, **fields):
         size = self.library.opscope_workspace_size(self.op, c.c_size_t(len(x)))
         workspace = np.empty(size + 1, np.uint8)
         args = kind(size=c.sizeof(kind), m=len(x), x=Buffer(x.ctypes.data), y=Buffer(y.ctypes.data))

@@ -8,8 +8,8 @@ INLINE i64 size_of_type(int type) {
 
 INLINE vf32 load_vector(int type, const void *address) {
     if (type == F32)
-        return *(const vf32 *)address;
-    const lane_halves halves = *(const lane_halves *)address;
+        return AT(vf32, address);
+    const lane_halves halves = AT(lane_halves, address);
     return type == F16 ? from_f16(halves) : (vf32)(__builtin_convertvector(halves, vu32) << 16);
 }
 
@@ -29,9 +29,9 @@ INLINE vi32 round_to_f16(vf32 values) {
 
 INLINE void store_vector(int type, void *address, vf32 values) {
     if (type == F32)
-        *(vf32 *)address = values;
+        AT(vf32, address) = values;
     else
-        *(lane_halves *)address = __builtin_convertvector(
+        AT(lane_halves, address) = __builtin_convertvector(
             type == F16 ? round_to_f16(values) : round_to_bf16(values), lane_halves);
 }
 

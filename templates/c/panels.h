@@ -30,7 +30,7 @@ INLINE const u8 *block_at(strip rows, i64 block) {
 }
 
 INLINE vu8 load_line(strip rows, const u8 *lines, int line) {
-    return *(const vu8 *)(lines + line * LINE + rows.row * 4);
+    return AT(vu8, lines + line * LINE + rows.row * 4);
 }
 
 /* A quad's bits from a plane `width` wide, moved to bit `low` of each byte. Bytes have no shift of

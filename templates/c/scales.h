@@ -18,7 +18,7 @@ INLINE i64 scale_index(strip rows, i64 block, int quad) {
 }
 
 INLINE vi32 load_bytes(const u8 *address) {
-    return __builtin_convertvector(*(const lane_bytes *)address, vi32);
+    return __builtin_convertvector(AT(lane_bytes, address), vi32);
 }
 
 /* A one-byte scale is the exponent of an f32. */

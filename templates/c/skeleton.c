@@ -30,7 +30,7 @@ ENTRY void PREPARE(const struct opscope_launch *launch, i64 first, i64 last) {
      * and slow. */
     for (i64 row = last; last == launch->m && row % TILE_ROWS; row++) {
         for (i64 span = 0; span < SPANS; span++) {
-            volatile unaligned_i32 *words = (unaligned_i32 *)&records[record_index(row, span)];
+            volatile i32 *words = (i32 *)&records[record_index(row, span)];
             for (int i = 0; i < RECORD_BYTES / 4; i++)
                 words[i] = 0;
         }
@@ -65,7 +65,7 @@ static __attribute__((noinline)) void multiply_rows(const void *weights, i64 vec
         SPANS % STAGE_SPANS ? smaller(first + STAGE_SPANS, SPANS) : first + STAGE_SPANS;
     _Alignas(LINE) staged_span staged[STAGED ? STAGE_SPANS : 1];
     ROLLED
-    for (i64 span = first; STAGED && span < last; span++)
+    for (i64 span = first; span < (STAGED ? last : first); span++)
         stage_span(tile, span, &staged[span - first]);
 
     x += first * TILE_ROWS;
@@ -89,15 +89,16 @@ ENTRY void MULTIPLY(const struct opscope_launch *launch, i64 first, i64 last) {
         const i64 own_vector = task % COLUMN_TASKS * TILE_VECTORS;
         const i64 vector = smaller(own_vector, VECTORS - TILE_VECTORS);
 
-        volatile vf32 *each = totals[0];
+        volatile vf32 *each = totals[0]; /* volatile, or clearing them becomes memset */
         for (i64 i = 0; i < (rows + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS * TILE_VECTORS; i++)
             each[i] = (vf32){0};
         const record *x = (const record *)launch->input + record_index(first_row, 0);
         ROLLED
         for (i64 span = 0; span < SPANS; span += STAGE_SPANS)
             multiply_rows(launch->weights, vector, span, rows, x, totals);
+        const i64 end = smaller(vector + TILE_VECTORS, (ROWS + LANES - 1) / LANES);
         ROLLED
-        for (i64 v = own_vector; v < vector + TILE_VECTORS && v * LANES < ROWS; v++)
+        for (i64 v = own_vector; v < end; v++)
             store_strip(launch, first_row, rows, v, &totals[0][v - vector]);
     }
 }

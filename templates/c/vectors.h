@@ -31,9 +31,8 @@ struct opscope_launch {
 #define UNROLL _Pragma("GCC unroll 64")
 #define ROLLED _Pragma("GCC unroll 1")
 
-/* A vector has LANES 32-bit lanes, and a lane belongs to one row of W. Any address may be read or
- * written as one. */
-#define VECTOR(bytes) __attribute__((vector_size(bytes), aligned(1), may_alias))
+/* A vector has LANES 32-bit lanes, and a lane belongs to one row of W. */
+#define VECTOR(bytes) __attribute__((vector_size(bytes)))
 typedef float vf32 VECTOR(4 * LANES);
 typedef i32 vi32 VECTOR(4 * LANES);
 typedef u32 vu32 VECTOR(4 * LANES);
@@ -46,7 +45,10 @@ typedef u8 vu8 VECTOR(4 * LANES);
 typedef u16 lane_halves VECTOR(2 * LANES);
 typedef u8 lane_bytes VECTOR(LANES);
 
-typedef i32 unaligned_i32 __attribute__((aligned(1), may_alias));
+/* The value of a type at any address, to read or to assign. */
+// clang-format off
+#define AT(type, address) (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
+// clang-format on
 
 INLINE vi32 splat_int(i32 value) {
     return (vi32){0} + value;

@@ -26,7 +26,7 @@ INLINE vu8 lookup(vu8 table, vu8 indices) {
 }
 
 INLINE vu8 splat_16_bytes(const void *bytes) {
-    const raw_pair pair = *(const raw_pair *)bytes;
+    const raw_pair pair = AT(raw_pair, bytes);
     return (vu8)__builtin_shufflevector(pair, pair, 0, 1, 0, 1);
 }
 

@@ -36,7 +36,7 @@ static __attribute__((unused, noinline, const)) vu8 lookup(vu8 table, vu8 indice
 }
 
 INLINE vu8 splat_16_bytes(const void *bytes) {
-    return *(const vu8 *)bytes;
+    return AT(vu8, bytes);
 }
 
 /* `four_floats` comes from splat_16_bytes. Only the low two bits of a position count. */

@@ -1,6 +1,7 @@
 /* Integer operands: any signed bytes. The byte product wants one side unsigned, and biasing by 128
  * would overflow it, so each weight's sign moves to its activation. That is safe because
- * activations stay within +-127, and it leaves 2 * 128 * 127, which fits 16 bits. */
+ * activations stay within +-127, and it leaves 2 * 128 * 127, which fits 16 bits. Widening both
+ * sides to 16 bits instead measures within 5% of this. */
 
 #define LARGEST_OPERAND (CODE_BITS == 8 ? 128 : LARGEST_VALUE)
 #define OPERAND_BIAS VALUE_BIAS

@@ -40,6 +40,6 @@ INLINE void prepare_block(input_row row, i64 first, i64 last, record *out) {
     const vf32 scale = X_ROUNDING ? block_scale(block_peak(row, first, last)) : splat(1);
     ROLLED
     for (i64 col = first; col < last; col += LANES)
-        *(vf32 *)(out[col / SPAN_COLS * TILE_ROWS].values + col % SPAN_COLS) =
+        AT(vf32, out[col / SPAN_COLS * TILE_ROWS].values + col % SPAN_COLS) =
             round_input(load_input(row, col), scale);
 }

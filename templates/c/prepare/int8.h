@@ -19,7 +19,7 @@ typedef struct {
 INLINE vi8 load_x(const record *x, int quad) {
     if (SPARSE)
         return (vi8)splat_16_bytes(x->codes + 16 * quad);
-    return (vi8)splat_int(*(const unaligned_i32 *)(x->codes + 4 * quad));
+    return (vi8)splat_int(AT(i32, x->codes + 4 * quad));
 }
 
 INLINE void prepare_segment(input_row row, i64 first, vf32 scale, record *out) {
@@ -33,10 +33,10 @@ INLINE void prepare_segment(input_row row, i64 first, vf32 scale, record *out) {
         if (SPARSE) {
             _Static_assert(8 % LANES == 0, "a vector must lie within one run of eight codes");
             i8 *eight = out->codes + 2 * start + i / 8 * 16 + i % 8;
-            *(lane_bytes *)eight = bytes;
-            *(lane_bytes *)(eight + 8) = -bytes;
+            AT(lane_bytes, eight) = bytes;
+            AT(lane_bytes, eight + 8) = -bytes;
         } else {
-            *(lane_bytes *)(out->codes + start + i) = bytes;
+            AT(lane_bytes, out->codes + start + i) = bytes;
         }
     }
     UNROLL

@@ -18,6 +18,6 @@ INLINE vi8 decode_integers(strip rows, i64 block, int quad) {
 INLINE void decode_floats(strip rows, i64 block, int quad, vf32 out[4]) {
     bytes_to_floats(decode_integers(rows, block, quad), out);
     UNROLL
-    for (int i = 0; VALUE_BIAS && i < 4; i++)
+    for (int i = 0; i < (VALUE_BIAS ? 4 : 0); i++)
         out[i] += VALUE_BIAS;
 }
