@@ -229,7 +229,7 @@ status format_parse_storage(const char *name, format *out) {
     if (base->offsets && take(&cursor, ",offsets=float"))
         base->offsets = OFFSETS_FLOAT;
     if (base->map == MAP_TABLE)
- take_number(&cursor, ",table-bytes=", &base->table_bytes);
+        take_number(&cursor, ",table-bytes=", &base->table_bytes);
     base->column_scaled = take(&cursor, ",column-scales");
     unsigned columns;
     if (take_number(&cursor, ",columns=", &columns))
