@@ -12,8 +12,8 @@ typedef int32_t int_lanes __attribute__((vector_size(32)));
 typedef double double_lanes __attribute__((vector_size(32))); /* four */
 
 /* Marks a function that is compiled twice and chosen at load time. The thread sanitizer is not
- * yet running when that choice is made. */
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+ * yet running when that choice is made, and clang wants the mark on every declaration. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
 #else
 #define VECTORIZED

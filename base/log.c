@@ -62,7 +62,7 @@ __attribute__((format(printf, 2, 0))) static void draw_bar(double done, const ch
     struct winsize window = {0};
     const int columns =
         ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
-    fprintf(stderr, "\r\033[K[%-*.*s] %3.0f%% %.*s", WIDTH, (int)(done * WIDTH),
+    fprintf(stderr, "\r\033[K[%-*.*s] %3.0f%% %.*s", WIDTH, (int)(done * (int)WIDTH),
             "####################", 100 * done, columns > MARGIN ? columns - MARGIN : 0, label);
     bar_is_shown = true;
 }

@@ -23,11 +23,12 @@ static float take_sample(side *each, size_t threads) {
     if (elapsed > 5 * sample_seconds) /* too long for waking up to matter */
         return (float)elapsed;
     size_t calls = 0;
-    for (start = clock_seconds(), elapsed = 0; elapsed < sample_seconds;
-         elapsed = clock_seconds() - start) {
+    start = clock_seconds();
+    do {
         each->call(each);
         calls++;
-    }
+        elapsed = clock_seconds() - start;
+    } while (elapsed < sample_seconds);
     return (float)(elapsed / (double)calls);
 }
 

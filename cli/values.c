@@ -119,9 +119,9 @@ status parse_word(const char *text, const char *const *words, size_t *index) {
     return FAIL(BAD_INPUT, "'%s' is not one of %s", text, known.text);
 }
 
-status parse_effort(const char *text, void *into) {
+status parse_effort(const char *text, void *level) {
     size_t index;
     TRY(parse_word(text, (const char *const[]){"quick", "normal", "exhaustive", NULL}, &index));
-    *(effort *)into = (effort)(EFFORT_QUICK + index);
+    *(effort *)level = (effort)(EFFORT_QUICK + index);
     return OK;
 }

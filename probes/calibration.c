@@ -5,7 +5,8 @@
 
 #include "base/random.h"
 
-enum { MOST_ROWS = 512, DEFAULT_ROWS = 32, OUTLIER_SPACING = 512, OUTLIER_GAIN = 30 };
+enum { MOST_ROWS = 512, DEFAULT_ROWS = 32, OUTLIER_SPACING = 512 };
+static const float outlier_gain = 30;
 
 static status find_tensor(const tensor_file *file, const char *name, const stored_tensor **found) {
     for (size_t i = 0; i < file->count; i++) {
@@ -73,7 +74,7 @@ status default_activations(size_t cols, matrix *out) {
         const size_t col =
             i * OUTLIER_SPACING + random_below(&random, min_size(cols, OUTLIER_SPACING));
         for (size_t row = 0; row < DEFAULT_ROWS; row++)
-            out->owned[row * cols + col] *= OUTLIER_GAIN;
+            out->owned[row * cols + col] *= outlier_gain;
     }
     return OK;
 }

@@ -16,14 +16,14 @@ typedef struct {
 } nominee_list;
 
 /* Every format that may hold a quantized tensor exactly, the preferred first. */
-status exact_nominees(size_t rows, size_t cols, nominee_list *out);
+status exact_nominees(size_t rows, size_t cols, nominee_list *list);
 
 /* The formats with fast kernels, smallest first; low rank is searched for separately. */
-status fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list *out);
+status fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list *list);
 
 void nominee_list_free(nominee_list *list);
 
 /* Above this, an exact format is no longer worth having. */
-enum { MOST_EXACT_BITS = 9 };
+#define MOST_EXACT_BITS 9.0
 
 #endif

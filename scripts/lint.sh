@@ -73,8 +73,8 @@ flags="-std=gnu11 -D_GNU_SOURCE -Wno-psabi -I. -Ibuild -I$work/1/include -isyste
     cat "$work/programs" "$work/kernels" | xargs -P "$(nproc)" -n 16 cc -fsyntax-only $warnings $flags
     tidy -- $warnings $flags <"$work/programs"
     sources '*.c' tests | tidy -- $flags
-    # A kernel's constants make conditions that are always true, and products with 0.
-    tidy --checks=-misc-redundant-expression,-bugprone-branch-clone,-bugprone-implicit-widening* \
+    # A kernel's constants make conditions that are always true, and values that go unused.
+    tidy '--checks=-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores' \
         -- $warnings $flags <"$work/kernels"
 }
 echo "lint.sh: clean"

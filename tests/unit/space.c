@@ -6,18 +6,8 @@
 #include "runtime/cpu.h"
 #include "tests/unit/unit.h"
 
-enum {
-    VALUES,
-    SCALING,
-    STORAGE,
-    SPARSITY,
-    STRUCTURE,
-    ACTIVATIONS,
-    IO_TYPE,
-    ARCH,
-    AXES,
-    WIDEST = 40
-};
+enum { VALUES, SCALING, STORAGE, SPARSITY, STRUCTURE, ACTIVATIONS, IO_TYPE, ARCH, AXES };
+enum { WIDEST = 40 };
 
 /* A stem, and what follows the other parts of its storage name. */
 static const char *const value_maps[][2] = {{"ternary", ""},

@@ -179,6 +179,6 @@ status pattern_activations(size_t cols, const activations *rounding, pattern_inp
             row[col] = i ? -anchor : anchor;
     random_fill_gaussian(&random, row, GAUSSIAN_ROWS * cols);
     for (size_t i = 0; i < COUNT_OF(hot); i++)
-        out->x.owned[(first_hot + i) * cols + hot[i] % cols] = anchor;
+        out->x.owned[(first_hot + i) * cols + min_size(hot[i], cols - 1)] = anchor;
     return OK;
 }

@@ -75,7 +75,7 @@ static status await_reply(worker *self, double timeout, void *answer, size_t siz
     enum { WAIT_MILLISECONDS = 250 };
     struct pollfd channel = {.fd = self->channel, .events = POLLIN};
     for (size_t waits = 0; poll(&channel, 1, WAIT_MILLISECONDS) <= 0; waits++) {
-        if ((double)waits * WAIT_MILLISECONDS / 1000 > timeout) {
+        if ((double)(waits * WAIT_MILLISECONDS) / 1000 > timeout) {
             stop(self);
             return FAIL(CHECK_FAILED, "it did not finish within %.0f s", timeout);
         }

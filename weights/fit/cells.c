@@ -40,7 +40,7 @@ static void store_cell(const walk *job, const cell *decided, size_t row, size_t 
                  out->codes + row * weights->cols + col);
 }
 
-/* `block` has room for one cell, for those whose values are not adjacent. */
+/* Where a cell's values are not adjacent, `block` has room to gather them. */
 static bool encode_band(const walk *job, size_t top, float *block) {
     const matrix *weights = &job->from->weights;
     const encoding *axes = &job->out->shape.encoding;
@@ -58,7 +58,7 @@ static bool encode_band(const walk *job, size_t top, float *block) {
                                                   : job->out->tables,
                         .levels = job->shared,
                         .scale = job->out->scales[top * groups_per_row(&job->out->shape)]};
-        if (height > 1 && width < weights->cols) {
+        if (block) {
             for (size_t i = 0; i < height; i++)
                 memcpy(block + i * width, matrix_row(weights, top + i) + col,
                        width * sizeof *block);

@@ -122,7 +122,7 @@ static bool try_scale(cell *subject, float scale) {
     closest best = {.miss = INFINITY};
     try_nearby(guess, &best);
     /* A rough guess puts some values on the wrong level, which a second estimate mends. */
-    for (int round = 0; round < (is_rough ? 3 : 1) && best.miss > (round ? 1 : 0); round++) {
+    for (int round = 0; round < (is_rough ? 3 : 1) && best.miss > (round ? 1.0f : 0.0f); round++) {
         estimate(&guess);
         try_nearby(guess, &best);
     }

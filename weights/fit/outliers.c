@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { OUTLIER_FACTOR = 6 };
+static const double outlier_factor = 6;
 
 /* Gives the columns' peaks, followed by the same in rising order. */
 static status rank_peaks(const matrix *weights, const float *importance, float **peaks) {
@@ -24,7 +24,7 @@ status summarize_outliers(const matrix *weights, const float *importance, outlie
     const double median = sorted[weights->cols / 2];
     *out = (outlier_summary){.ratio = median > 0 ? sorted[weights->cols - 1] / median : 0};
     for (size_t col = 0; col < weights->cols; col++)
-        out->count += peaks[col] > OUTLIER_FACTOR * median;
+        out->count += peaks[col] > outlier_factor * median;
     return OK;
 }
 

@@ -187,7 +187,7 @@ static void move_scales(const transfer *job, size_t row) {
 
 /* Byte 0 of an entry is at `place`, and the others `pitch` apart. */
 static void move_entry(const transfer *job, float *entry, uint8_t *place, size_t pitch) {
-    const size_t count = job->layout.table_bytes;
+    const size_t count = max_size(job->layout.table_bytes, 1);
     uint32_t word = 0;
     if (job->packing)
         word = count == 1 ? (uint32_t)(int32_t)*entry : float_bits(*entry) >> 8 * (4 - count);
