@@ -51,7 +51,7 @@ static void run_chunk(void *argument, size_t chunk) {
 static size_t count_chunks(const opscope_op *op, const opscope_step *step, size_t m, size_t tasks) {
     size_t chunks = (size_t)op->threads * CHUNKS_PER_THREAD;
     const double worthwhile = (double)m * (double)step->work_per_row / (double)LEAST_CHUNK_WORK;
-    if (worthwhile < (double)chunks)
+    if (worthwhile < (double)chunks && !op->splits_any_work)
         chunks = (size_t)worthwhile / op->threads * op->threads;
     if (chunks > tasks)
         chunks = tasks;

@@ -3,6 +3,8 @@
 #ifndef RUNTIME_MODEL_H
 #define RUNTIME_MODEL_H
 
+#include <stdbool.h>
+
 #include "runtime/opscope.h"
 #include "runtime/opscope_table.h"
 #include "runtime/weights_file.h"
@@ -19,6 +21,7 @@ struct opscope_op {
     const opscope_plan *const *plans;
     size_t plan_count;
     uint32_t threads;
+    bool splits_any_work; /* however little there is; for verification */
     const weights_file *file;
     const weights_record *record;
 };

@@ -159,7 +159,7 @@ static void expect_product(const encoded *tensor, const char *activation_type, c
         assert_ok(give_weights(&kernel, REAL_WEIGHTS, &packed));
         float y[256];
         const runner direct = local_runner(&kernel.local);
-        assert_ok(direct.run(direct.context, REAL_WEIGHTS, &(call){1, x, false}, y));
+        assert_ok(direct.run(direct.context, REAL_WEIGHTS, &(call){1, x, 0}, y));
         for (size_t row = 0; row < tensor->rows; row++)
             if (isnan(wanted[row]) ? !isnan(y[row]) : y[row] != wanted[row])
                 fail_msg("%s on %s: output %zu is %.9g, not %.9g",

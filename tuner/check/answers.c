@@ -22,31 +22,45 @@ void answers_free(answers *subject) {
     *subject = (answers){0};
 }
 
-/* Multiplies, shrinking X by a power of two if the products would overflow the output type.
- * Leaves the sums of magnitudes in `allowed`. */
-static status consult_oracle(const encoded *tensor, const activations *rounding, answers *out,
-                             float *unit) {
+static double type_limit(opscope_type type) {
+    return (type == OPSCOPE_F16 ? F16_LARGEST : 0x1p120) / (2 * LARGEST_LAP_FACTOR);
+}
+
+/* Shrinks X by a power of two if `worst`, which is in proportion to it, would overflow on some lap.
+ */
+static bool shrink_x(answers *out, double worst) {
+    const double limit = type_limit(out->type);
+    const float factor = worst > limit ? ldexpf(1, ilogb(limit / worst)) : 1;
+    for (size_t i = 0; i < out->x.rows * out->x.cols; i++)
+        out->x.owned[i] = round_to_type(out->type, out->x.owned[i] * factor);
+    out->unit *= factor;
+    return factor < 1;
+}
+
+/* Leaves the sums of magnitudes in `allowed`. */
+static status consult_oracle(const encoded *tensor, const activations *rounding, answers *out) {
     const size_t count = out->x.rows * out->outputs.count;
-    const double limit =
-        (out->type == OPSCOPE_F16 ? F16_LARGEST : 0x1p120) / (2 * LARGEST_LAP_FACTOR);
     TRY(ALLOCATE(out->expected, count));
     TRY(ALLOCATE(out->allowed, count));
-    *unit = 1;
+    float least, greatest;
+    value_range(out->x.values, out->x.rows * out->x.cols, &least, &greatest);
+    out->unit = 1;
+    shrink_x(out, fmaxf(-least, greatest));
     for (int attempt = 0; attempt < 2; attempt++) {
-        for (size_t i = 0; i < out->x.rows * out->x.cols; i++)
-            out->x.owned[i] = round_to_type(out->type, out->x.owned[i] * *unit);
         TRY(product_of_encoded(tensor, rounding, &out->x, &out->outputs, out->expected,
                                out->allowed));
-        double largest_sum = 0;
-        out->largest = 0;
+        double largest = 0, largest_sum = 0;
         for (size_t i = 0; i < count; i++) {
-            out->largest = fmax(out->largest, fabs(out->expected[i]));
+            largest = fmax(largest, fabs(out->expected[i]));
             largest_sum = fmax(largest_sum, out->allowed[i]);
         }
-        const double worst = out->type == OPSCOPE_F16 ? out->largest : largest_sum;
-        if (worst <= limit || attempt > 0)
+        /* Where every output cancels, the size of one term stands in. */
+        out->largest = fmax(largest, largest_sum / (double)tensor->cols);
+        if (attempt > 0)
             break;
-        *unit = ldexpf(1, ilogb(limit / worst));
+        out->overflows_f16 = out->type == OPSCOPE_F16 && largest / out->unit > F16_LARGEST;
+        if (!shrink_x(out, out->type == OPSCOPE_F16 ? largest : largest_sum))
+            break;
     }
     return OK;
 }
@@ -81,18 +95,18 @@ static bool output_is_integral(const encoded *tensor, size_t output, float *scra
 }
 
 static bool input_is_integral(const answers *known, size_t row, const part *first,
-                              const activations *rounding, float unit, float *scratch) {
+                              const activations *rounding, float *scratch) {
     const float *values = matrix_row(&known->x, row);
     for (size_t col = 0; col < known->x.cols; col++)
         scratch[col] = values[col] * (first->column_scales ? first->column_scales[col] : 1);
     activations_round(rounding, scratch, known->x.cols);
-    return are_multiples(values, known->x.cols, unit) &&
-           are_multiples(scratch, known->x.cols, unit);
+    return are_multiples(values, known->x.cols, known->unit) &&
+           are_multiples(scratch, known->x.cols, known->unit);
 }
 
 /* A dropped term of 4096 hides within the rounding bound, so where the arithmetic is exact no
  * error is allowed at all. */
-static status tighten_exact_cases(const encoded *tensor, const activations *rounding, float unit,
+static status tighten_exact_cases(const encoded *tensor, const activations *rounding,
                                   answers *out) {
     AUTO_FREE float *scratch = NULL;
     TRY(ALLOCATE(scratch, max_size(tensor->cols, tensor->format.inner)));
@@ -101,10 +115,11 @@ static status tighten_exact_cases(const encoded *tensor, const activations *roun
         integral[j] = output_is_integral(tensor, j, scratch);
     for (size_t i = 0; i < out->x.rows; i++) {
         const bool row_is_integral =
-            input_is_integral(out, i, &tensor->parts[0], rounding, unit, scratch);
+            input_is_integral(out, i, &tensor->parts[0], rounding, scratch);
         for (size_t j = 0; j < out->outputs.count; j++) {
             double *allowed = &out->allowed[i * out->outputs.count + j];
-            const bool is_exact = row_is_integral && integral[j] && *allowed < exact_below * unit;
+            const bool is_exact =
+                row_is_integral && integral[j] && *allowed < exact_below * out->unit;
             *allowed = is_exact ? 0 : rounding_bound(tensor, *allowed);
         }
     }
@@ -121,9 +136,8 @@ status answers_for_patterns(const encoded *tensor, const activations *rounding, 
                      .non_finite_rows = inputs.non_finite_rows,
                      .is_periodic = true};
     TRY(stripe_create(min_size(tensor->rows, PATTERN_PERIOD), 1, &out->outputs));
-    float unit;
-    TRY(consult_oracle(tensor, rounding, out, &unit));
-    TRY(tighten_exact_cases(tensor, rounding, unit, out));
+    TRY(consult_oracle(tensor, rounding, out));
+    TRY(tighten_exact_cases(tensor, rounding, out));
     for (size_t row = out->x.rows - out->non_finite_rows; row < out->x.rows; row++)
         for (float *value = out->x.owned + row * out->x.cols; value < matrix_row(&out->x, row + 1);
              value++)
@@ -137,8 +151,7 @@ status answers_for_inputs(const encoded *tensor, const activations *rounding, op
     *out = (answers){.type = type, .rows = tensor->rows};
     TRY(matrix_copy(x, &out->x));
     TRY(stripe_create(tensor->rows, tensor->cols, &out->outputs));
-    float unit;
-    TRY(consult_oracle(tensor, rounding, out, &unit));
+    TRY(consult_oracle(tensor, rounding, out));
     for (size_t i = 0; i < x->rows * out->outputs.count; i++)
         out->allowed[i] = rounding_bound(tensor, out->allowed[i]);
     return OK;
@@ -176,11 +189,11 @@ static status compare_one(const answers *known, const call *request, size_t row,
         return OK;
     }
     const double factor = lap_factor(known, row), product = factor * known->expected[at];
-    const double extras = request->has_extras ? extras_bias(col) + extras_initial(row, col) : 0;
+    const double extras = added_by_extras(request->extras, row, col);
     /* Never relative to the one value: cancellation would make that meaningless. */
     double allowed = fabs(factor) * fmin(known->allowed[at], 1e-3 * known->largest + FLT_MIN);
     allowed += last_place(known->type, product + extras);
-    if (request->has_extras)
+    if (request->extras & (WITH_BIAS | ACCUMULATING))
         allowed += 2 * last_place(OPSCOPE_F32, fabs(product) + 16);
     if (!(fabs(got - (product + extras)) <= allowed))
         return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows is %.9g, not %.9g within %.2g", row, col,

@@ -15,6 +15,8 @@ typedef struct {
                          poison */
     double *expected, *allowed; /* x.rows by outputs.count */
     double largest;
+    float unit;         /* the power of two that X was shrunk by, to keep products in range */
+    bool overflows_f16; /* as the outputs would, but for that */
 } answers;
 
 /* For weights from pattern_weights(). */

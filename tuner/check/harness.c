@@ -38,12 +38,9 @@ void guarded_free(guarded *subject) {
     *subject = (guarded){0};
 }
 
-float extras_bias(size_t col) {
-    return (float)(col % 13) - 6;
-}
-
-float extras_initial(size_t row, size_t col) {
-    return (float)((3 * row + col) % 11) - 5;
+float added_by_extras(unsigned extras, size_t row, size_t col) {
+    return (extras & WITH_BIAS ? (float)(col % 13) - 6 : 0) +
+           (extras & ACCUMULATING ? (float)((3 * row + col) % 11) - 5 : 0);
 }
 
 void store_as_type(opscope_type type, const float *values, size_t count, void *out) {
@@ -92,15 +89,22 @@ static status create_x(const strided *shape, const float *values, guarded *out) 
 }
 
 /* `scratch` holds a row of Y. */
-static status create_extras(const strided *shape, float *scratch, const guarded *y, guarded *bias) {
-    for (size_t row = 0; row < shape->rows; row++) {
+static status create_extras(unsigned extras, const strided *shape, float *scratch, const guarded *y,
+                            guarded *bias) {
+    for (size_t row = 0; extras & ACCUMULATING && row < shape->rows; row++) {
         for (size_t col = 0; col < shape->cols; col++)
-            scratch[col] = extras_initial(row, col);
+            scratch[col] = added_by_extras(ACCUMULATING, row, col);
         store_as_type(shape->type, scratch, shape->cols, y->bytes + offset_of(shape, row, 0));
     }
     for (size_t col = 0; col < shape->cols; col++)
-        scratch[col] = extras_bias(col);
-    return guarded_create(scratch, shape->cols * sizeof *scratch, bias);
+        scratch[col] = added_by_extras(WITH_BIAS, 0, col);
+    return extras & WITH_BIAS ? guarded_create(scratch, shape->cols * sizeof *scratch, bias) : OK;
+}
+
+static void run_backwards(void *unused, size_t count, opscope_task *task, void *argument) {
+    (void)unused;
+    while (count > 0)
+        task(argument, --count);
 }
 
 static status collect_y(const strided *shape, const guarded *y, float *values) {
@@ -118,7 +122,7 @@ static status collect_y(const strided *shape, const guarded *y, float *values) {
 
 status harness_call(const opscope_op *op, opscope_pool *pool, const call *request, float *y) {
     const opscope_type type = (opscope_type)op->plans[0]->io_type;
-    const size_t m = request->m, gap = request->has_extras ? ROW_GAP : 0;
+    const size_t m = request->m, gap = request->extras & WITH_GAPS ? ROW_GAP : 0;
     const strided x_shape = {type, m, op->cols, op->cols + gap};
     const strided y_shape = {type, m, op->rows, op->rows + gap};
     SCOPED(guarded_free) guarded input = {0};
@@ -128,8 +132,7 @@ status harness_call(const opscope_op *op, opscope_pool *pool, const call *reques
     TRY(create_x(&x_shape, request->x, &input));
     TRY(guarded_create(NULL, size_of(&y_shape), &output));
     TRY(guarded_create(NULL, opscope_workspace_size(op, m), &workspace));
-    if (request->has_extras)
-        TRY(create_extras(&y_shape, y, &output, &bias));
+    TRY(create_extras(request->extras, &y_shape, y, &output, &bias));
 
     const opscope_args args = {.size = sizeof args,
                                .m = m,
@@ -139,9 +142,15 @@ status harness_call(const opscope_op *op, opscope_pool *pool, const call *reques
                                .bias.pointer = bias.bytes,
                                .x_stride = x_shape.stride,
                                .y_stride = y_shape.stride,
-                               .parallel_for = opscope_pool_run,
+                               .parallel_for =
+                                   request->extras & SCATTERED ? run_backwards : opscope_pool_run,
                                .parallel_context = pool,
-                               .accumulate = request->has_extras};
-    TRY(from_runtime(opscope_matmul(op, &args)));
+                               .accumulate = request->extras & ACCUMULATING};
+    opscope_op called = *op;
+    if (request->extras & SCATTERED) {
+        called.threads = 3;
+        called.splits_any_work = true;
+    }
+    TRY(from_runtime(opscope_matmul(&called, &args)));
     return collect_y(&y_shape, &output, y);
 }

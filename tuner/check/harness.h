@@ -16,16 +16,23 @@ typedef struct {
 status guarded_create(const void *content, size_t size, guarded *out);
 void guarded_free(guarded *subject);
 
+/* What a call may do besides multiply. */
+enum {
+    WITH_BIAS = 1,
+    ACCUMULATING = 2,
+    WITH_GAPS = 4, /* between the rows of X and of Y */
+    /* Cut into as many ranges of tasks as any thread count would, and run last to first. */
+    SCATTERED = 8
+};
+
 typedef struct {
     size_t m;
     const float *x; /* m x K, each value one that the I/O type holds */
-    /* With a bias, adding to Y, and with gaps between the rows of X and Y. */
-    bool has_extras;
+    unsigned extras;
 } call;
 
-/* What a call with extras adds to an output. */
-float extras_bias(size_t col);
-float extras_initial(size_t row, size_t col);
+/* What a call's bias and initial Y add to an output. */
+float added_by_extras(unsigned extras, size_t row, size_t col);
 
 /* The nearest value of an I/O type. */
 float round_to_type(opscope_type type, float value);

@@ -16,7 +16,7 @@ typedef enum {
 typedef struct {
     size_t kind, weights, count;
     size_t rows, cols, threads;
-    size_t m, has_extras;
+    size_t m, extras;
     double seconds_each;
 } request;
 

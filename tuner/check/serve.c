@@ -70,7 +70,7 @@ static status run_first(server *self, const request *message) {
     TRY(buffer_status(&self->answer));
     const opscope_op op = operation(self, message, 0);
     return harness_call(&op, self->pool,
-                        &(call){message->m, (const float *)x.data, message->has_extras}, y);
+                        &(call){message->m, (const float *)x.data, (unsigned)message->extras}, y);
 }
 
 static status race_all(server *self, const request *message) {

@@ -1,6 +1,8 @@
 /* Checks on an opened bundle. */
 #include "tuner/check/shipped.h"
 
+#include <string.h>
+
 #include "probes/calibration.h"
 #include "runtime/cpu.h"
 #include "tuner/check/verify.h"
@@ -14,7 +16,8 @@ static status verify_plan(const examination *exam, local_plan *local) {
     return verify_on_real_weights(exam, &direct, exam->known[REAL_WEIGHTS].x.rows);
 }
 
-status verify_shipped(const opscope_op *op, opscope_pool *pool) {
+status verify_shipped(const opscope_kernel_table *table, const opscope_op *op, opscope_pool *pool,
+                      size_t *count) {
     SCOPED(encoded_free) encoded tensor = {0};
     SCOPED(matrix_free) matrix x = {0};
     SCOPED(examination_free) examination exam = {0};
@@ -33,9 +36,15 @@ status verify_shipped(const opscope_op *op, opscope_pool *pool) {
     local_plan local = {
         *op, pool, {[PATTERN_WEIGHTS] = patterns.bytes, [REAL_WEIGHTS] = op->weights}};
     local.op.plan_count = 1;
-    for (size_t i = 0; i < op->plan_count; i++) {
-        local.op.plans = &op->plans[i];
-        TRY(about(op->plans[i]->name, verify_plan(&exam, &local)));
+    *count = 0;
+    for (size_t i = 0; i < table->plan_count; i++) {
+        const opscope_plan *plan = table->plans[i];
+        if (strcmp(plan->signature, op->plans[0]->signature) != 0 ||
+            plan->features & ~opscope_cpu_features())
+            continue;
+        local.op.plans = &table->plans[i];
+        TRY(about(plan->arch, about(plan->name, verify_plan(&exam, &local))));
+        ++*count;
     }
     return OK;
 }

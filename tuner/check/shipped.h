@@ -4,8 +4,10 @@
 
 #include "tuner/check/timing.h"
 
-/* Holds every plan of the operation to the checks that it passed when it was made. */
-status verify_shipped(const opscope_op *op, opscope_pool *pool);
+/* Holds the operation's plans to the checks that they passed when they were made: those of every
+ * architecture that runs here, which `count` tells. */
+status verify_shipped(const opscope_kernel_table *table, const opscope_op *op, opscope_pool *pool,
+                      size_t *count);
 
 status time_shipped(const opscope_op *op, opscope_pool *pool, const size_t *batches, size_t count,
                     timing *results);

@@ -37,13 +37,13 @@ runner local_runner(local_plan *plan) {
 
 /* Leaves the output in `*y`, which the caller frees. */
 static status try_call(const examination *exam, const runner *plan, weight_set weights, size_t m,
-                       bool has_extras, float **y) {
+                       unsigned extras, float **y) {
     AUTO_FREE float *x = NULL;
     TRY(ALLOCATE(x, m * exam->cols));
     free(*y);
     TRY(ALLOCATE(*y, m * exam->rows));
     answers_make_x(&exam->known[weights], m, x);
-    const call request = {m, x, has_extras};
+    const call request = {m, x, extras};
     TRY(plan->run(plan->context, weights, &request, *y));
     return answers_compare(&exam->known[weights], &request, *y);
 }
@@ -51,16 +51,19 @@ static status try_call(const examination *exam, const runner *plan, weight_set w
 status verify_on_patterns(const examination *exam, const runner *plan) {
     AUTO_FREE float *y = NULL;
     const size_t tile = plan->row_multiple, known_rows = exam->known[PATTERN_WEIGHTS].x.rows;
-    for (size_t m = 1; m <= tile; m++) /* every way to fill a tile */
-        TRY(try_call(exam, plan, PATTERN_WEIGHTS, m, m % 2 == 0, &y));
-    TRY(try_call(exam, plan, PATTERN_WEIGHTS, known_rows, false, &y));
-    /* A whole task, and a ragged one after it. */
-    return try_call(exam, plan, PATTERN_WEIGHTS, plan->rows_per_task + tile + 1, true, &y);
+    /* Every way to fill a tile, and each extra without the others. */
+    static const unsigned extras[] = {0, WITH_BIAS | SCATTERED, ACCUMULATING, WITH_GAPS};
+    for (size_t m = 1; m <= max_size(tile, COUNT_OF(extras)); m++)
+        TRY(try_call(exam, plan, PATTERN_WEIGHTS, m, extras[(m - 1) % COUNT_OF(extras)], &y));
+    TRY(try_call(exam, plan, PATTERN_WEIGHTS, known_rows, 0, &y));
+    /* Two whole tasks, and a ragged one after them. */
+    return try_call(exam, plan, PATTERN_WEIGHTS, 2 * plan->rows_per_task + tile + 1,
+                    WITH_BIAS | ACCUMULATING | WITH_GAPS | SCATTERED, &y);
 }
 
 status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch) {
     AUTO_FREE float *y = NULL;
-    return try_call(exam, plan, REAL_WEIGHTS, min_size(batch, MOST_REAL_ROWS), false, &y);
+    return try_call(exam, plan, REAL_WEIGHTS, min_size(batch, MOST_REAL_ROWS), 0, &y);
 }
 
 status measure_output_error(const examination *exam, const runner *plan,
@@ -68,7 +71,7 @@ status measure_output_error(const examination *exam, const runner *plan,
     const answers *known = &exam->known[REAL_WEIGHTS];
     const size_t m = known->x.rows, count = known->outputs.count;
     AUTO_FREE float *y = NULL;
-    TRY(try_call(exam, plan, REAL_WEIGHTS, m, false, &y));
+    TRY(try_call(exam, plan, REAL_WEIGHTS, m, 0, &y));
     AUTO_FREE double *products = NULL;
     TRY(ALLOCATE(products, m * count));
     for (size_t i = 0; i < m * count; i++)

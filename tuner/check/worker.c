@@ -125,10 +125,9 @@ static double call_seconds(const worker *self, size_t m) {
 
 static status run_first(void *context, weight_set weights, const call *each, float *y) {
     worker *self = context;
-    TRY(send_request(self, (request){.kind = RUN_FIRST,
-                                     .weights = weights,
-                                     .m = each->m,
-                                     .has_extras = each->has_extras}));
+    TRY(send_request(
+        self,
+        (request){.kind = RUN_FIRST, .weights = weights, .m = each->m, .extras = each->extras}));
     TRY(send_bytes(self, each->x, each->m * self->exam->cols * sizeof(float)));
     return await_reply(self, base_timeout + call_seconds(self, each->m), y,
                        each->m * self->exam->rows * sizeof(float));
