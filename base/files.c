@@ -1,6 +1,7 @@
 /* Files and folders. */
 #include "base/files.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -150,4 +151,43 @@ static int remove_entry(const char *name, const struct stat *facts, int kind, st
 
 void folder_remove(const char *name) {
     nftw(name, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+static int is_not_dots(const struct dirent *entry) {
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static status walk(const char *folder, const char *prefix, entry_visitor *visit, void *context);
+
+static status walk_entry(const char *folder, const char *prefix, const char *entry,
+                         entry_visitor *visit, void *context) {
+    path name, full;
+    struct stat facts;
+    TRY(path_printf(&name, "%s%s", prefix, entry));
+    TRY(path_printf(&full, "%s/%s", folder, name.text));
+    const bool is_folder = lstat(full.text, &facts) == 0 && S_ISDIR(facts.st_mode);
+    TRY(path_printf(&full, is_folder ? "%s/" : "%s", name.text));
+    TRY(visit(folder, full.text, is_folder, context));
+    return is_folder ? walk(folder, full.text, visit, context) : OK;
+}
+
+static status walk(const char *folder, const char *prefix, entry_visitor *visit, void *context) {
+    path here;
+    TRY(path_printf(&here, "%s/%s", folder, prefix));
+    struct dirent **entries;
+    const int count = scandir(here.text, &entries, is_not_dots, alphasort);
+    if (count < 0)
+        return FAIL(SYSTEM_ERROR, "cannot list %s: %s", here.text, strerror(errno));
+    status outcome = OK;
+    for (int i = 0; i < count; i++) {
+        if (outcome == OK)
+            outcome = walk_entry(folder, prefix, entries[i]->d_name, visit, context);
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return outcome;
+}
+
+status folder_walk(const char *folder, entry_visitor *visit, void *context) {
+    return walk(folder, "", visit, context);
 }

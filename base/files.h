@@ -37,6 +37,11 @@ bool read_fully(int descriptor, void *bytes, size_t size);
 /* Creates `name` and its missing parents with the given permissions. */
 status folder_create(const char *name, unsigned mode);
 
+/* Visits everything under `folder` in name order, without following links. Names are relative to
+ * it, and those of folders end in a slash. */
+typedef status entry_visitor(const char *folder, const char *name, bool is_folder, void *context);
+status folder_walk(const char *folder, entry_visitor *visit, void *context);
+
 /* Deletes a tree without following links. */
 void folder_remove(const char *name);
 

@@ -1,7 +1,6 @@
 /* Writes and checks manifests. */
 #include "cache/manifest.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,44 +11,6 @@
 #define MANIFEST_NAME "manifest.json"
 enum { MANIFEST_VERSION = 1 };
 
-typedef status entry_visitor(const char *folder, const char *name, bool is_folder, json_t *files);
-
-static int is_not_dots(const struct dirent *entry) {
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
-static status walk(const char *folder, const char *prefix, entry_visitor *visit, json_t *files);
-
-static status walk_entry(const char *folder, const char *prefix, const char *entry,
-                         entry_visitor *visit, json_t *files) {
-    path name, full;
-    struct stat facts;
-    TRY(path_printf(&name, "%s%s", prefix, entry));
-    TRY(path_printf(&full, "%s/%s", folder, name.text));
-    const bool is_folder = lstat(full.text, &facts) == 0 && S_ISDIR(facts.st_mode);
-    TRY(path_printf(&full, is_folder ? "%s/" : "%s", name.text));
-    TRY(visit(folder, full.text, is_folder, files));
-    return is_folder ? walk(folder, full.text, visit, files) : OK;
-}
-
-/* Visits everything under `folder` in name order, by its relative path; folders end in a slash. */
-static status walk(const char *folder, const char *prefix, entry_visitor *visit, json_t *files) {
-    path here;
-    TRY(path_printf(&here, "%s/%s", folder, prefix));
-    struct dirent **entries;
-    const int count = scandir(here.text, &entries, is_not_dots, alphasort);
-    if (count < 0)
-        return FAIL(SYSTEM_ERROR, "cannot list %s: %s", here.text, strerror(errno));
-    status outcome = OK;
-    for (int i = 0; i < count; i++) {
-        if (outcome == OK)
-            outcome = walk_entry(folder, prefix, entries[i]->d_name, visit, files);
-        free(entries[i]);
-    }
-    free((void *)entries);
-    return outcome;
-}
-
 static status digest_file(const char *folder, const char *name, digest *out) {
     path full;
     TRY(path_printf(&full, "%s/%s", folder, name));
@@ -59,7 +20,7 @@ static status digest_file(const char *folder, const char *name, digest *out) {
     return OK;
 }
 
-static status list_file(const char *folder, const char *name, bool is_folder, json_t *files) {
+static status list_file(const char *folder, const char *name, bool is_folder, void *files) {
     digest content;
     if (is_folder)
         return OK;
@@ -71,7 +32,7 @@ static status list_file(const char *folder, const char *name, bool is_folder, js
 
 status manifest_write(const char *folder, const char *name, digest fingerprint, json_t *tensors) {
     json_auto_t *files = json_object();
-    TRY(walk(folder, "", list_file, files));
+    TRY(folder_walk(folder, list_file, files));
     json_auto_t *manifest = json_pack("{s:i, s:s, s:s, s:s, s:O, s:O}", "version", MANIFEST_VERSION,
                                       "generator", PACKAGE_STRING, "name", name, "fingerprint",
                                       fingerprint.hex, "tensors", tensors, "files", files);
@@ -91,7 +52,8 @@ status manifest_read(const char *folder, json_t **manifest) {
                     folder, failure_message());
     *manifest = json_loadb(buffer_text(&text), text.size, 0, NULL);
     if (strncmp(json_text_of(*manifest, "generator"), PACKAGE_NAME, strlen(PACKAGE_NAME)) != 0)
-        return FAIL(BAD_INPUT, "%s is damaged, or not a bundle's; generate the bundle again",
+        return FAIL(BAD_INPUT,
+                    "%s is damaged, or not a bundle's; delete the bundle and generate it again",
                     full.text);
     if (json_integer_value(json_object_get(*manifest, "version")) > MANIFEST_VERSION)
         return FAIL(BAD_INPUT, "%s was made by %s; upgrade to read it", folder,
@@ -115,10 +77,10 @@ status manifest_check_files(const char *folder, const json_t *manifest, const ch
     return OK;
 }
 
-static status require_listed(const char *folder, const char *name, bool is_folder, json_t *files) {
+static status require_listed(const char *folder, const char *name, bool is_folder, void *files) {
     const char *listed;
     json_t *unused;
-    json_object_foreach(files, listed, unused) {
+    json_object_foreach((json_t *)files, listed, unused) {
         if ((is_folder ? strncmp(listed, name, strlen(name)) : strcmp(listed, name)) == 0)
             return OK;
     }
@@ -143,5 +105,6 @@ status require_replaceable(const char *folder) {
                     "a bundle cannot replace the working folder; give -o a folder of its own");
     json_auto_t *manifest = NULL;
     const bool is_bundle = manifest_read(folder, &manifest) == OK;
-    return walk(folder, "", require_listed, is_bundle ? json_object_get(manifest, "files") : NULL);
+    return folder_walk(folder, require_listed,
+                       is_bundle ? json_object_get(manifest, "files") : NULL);
 }

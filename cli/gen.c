@@ -34,6 +34,13 @@ static status parse_seconds(const char *text, void *into) {
     return parse_real_number(text, into);
 }
 
+static status parse_device(const char *text, void *into) {
+    (void)into;
+    return strcmp(text, "0") == 0
+               ? OK
+               : FAIL(BAD_INPUT, "there is no device '%s'; the CPU is device 0", text);
+}
+
 /* CPU kernels are always verified on the device, so either demand is met. */
 static status parse_requirement(const char *text, void *into) {
     (void)into;
@@ -74,6 +81,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
          &out->targets},
         {"arch", 0, "LIST", "avx2, portable or several (the best that runs here)",
          .parse = parse_comma_list, &job->architectures},
+        {"device", 0, "N", "which of the target's devices; the CPU is 0", .parse = parse_device},
         {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32)", .parse = parse_io_type,
          &job->io_type},
         {"format", 0, "NAME", "force a format, such as int4-g32 (auto)", .parse = parse_format,

@@ -41,10 +41,10 @@ static status select_ops(const char *name, opened_bundle *out) {
 }
 
 status bundle_open(const char *folder, const opscope_device *device, const char *name,
-                   opened_bundle *out) {
+                   bool checks_all_files, opened_bundle *out) {
     *out = (opened_bundle){.folder = folder};
     TRY(manifest_read(folder, &out->manifest));
-    TRY(manifest_check_files(folder, out->manifest, "lib/libopscope-"));
+    TRY(manifest_check_files(folder, out->manifest, checks_all_files ? "" : "lib/libopscope-"));
     TRY(from_runtime(opscope_open_bundle(folder, &out->model)));
     TRY(from_runtime(opscope_bind(out->model, device, &out->instance)));
     TRY(from_runtime(opscope_pool_create(device->threads, &out->pool)));
@@ -142,13 +142,13 @@ status bundle_decode(const opened_bundle *bundle, const char *output, json_t **r
 }
 
 status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text) {
-    TRY(manifest_check_files(bundle->folder, bundle->manifest, ""));
     for (size_t i = 0; i < bundle->count; i++) {
         const opscope_op *op = bundle->ops[i];
         log_progress((double)i / (double)bundle->count, "%s: verifying", name_of(op));
-        TRY(about(name_of(op), verify_shipped(op, bundle->pool)));
-        buffer_printf(text, "%s: verified on this device (%s, plans: %zu)\n", name_of(op),
-                      describe(op, 1).arch, op->plan_count);
+        size_t plans;
+        TRY(about(name_of(op), verify_shipped(bundle->model->kernels, op, bundle->pool, &plans)));
+        buffer_printf(text, "%s: %zu plan%s verified on this device\n", name_of(op), plans,
+                      plans == 1 ? "" : "s");
     }
     *report = report_on(bundle);
     return OK;

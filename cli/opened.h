@@ -19,7 +19,7 @@ typedef struct {
 /* `name` is a tensor's name or a glob, or NULL for all. The kernels are not loaded unless
  * they match the manifest. */
 status bundle_open(const char *folder, const opscope_device *device, const char *name,
-                   opened_bundle *out);
+                   bool checks_all_files, opened_bundle *out);
 void bundle_close(opened_bundle *bundle);
 
 /* Each gives a report to print as JSON, and appends the same for people to `text`. */

@@ -73,7 +73,7 @@ static status run(int argc, char **argv, bool as_json) {
     const opscope_device device = {
         .size = sizeof device, .threads = (uint32_t)given.threads, .arch = given.arch};
     SCOPED(bundle_close) opened_bundle bundle = {0};
-    TRY(bundle_open(given.folder, &device, given.name, &bundle));
+    TRY(bundle_open(given.folder, &device, given.name, given.verify, &bundle));
     json_auto_t *report = NULL;
     SCOPED(buffer_free) buffer text = {0};
     TRY(act(&given, &bundle, &report, &text));

@@ -87,11 +87,17 @@ static void summarize_linking(const json_t *bundle, buffer *out) {
                   json_is_true(json_object_get(bundle, "was_up_to_date")) ? "%s is up to date."
                                                                           : "Wrote %s.",
                   folder);
-    buffer_printf(
-        out,
-        " To link it, include opscope-%s.h, pass &%s to opscope_open, and:\n"
-        "  cc main.c $(PKG_CONFIG_PATH=%s/lib/pkgconfig pkg-config --cflags --libs opscope-%s)\n",
-        name, json_text_of(bundle, "symbol"), buffer_text(&word), name);
+    buffer_printf(out, " To link it, include opscope-%s.h, pass &%s to opscope_open, and:\n", name,
+                  json_text_of(bundle, "symbol"));
+    if (strcmp(buffer_text(&word), folder) == 0)
+        buffer_printf(out,
+                      "  cc main.c $(PKG_CONFIG_PATH=%s/lib/pkgconfig pkg-config --cflags --libs "
+                      "opscope-%s)\n",
+                      folder, name);
+    else /* the shell would split pkg-config's output at the path's spaces */
+        buffer_printf(
+            out, "  cc main.c -I %1$s/include -L %1$s/lib -l:libopscope-%2$s.a -l:libopscope.a\n",
+            buffer_text(&word), name);
 }
 
 void summarize_report(const json_t *report, bool explain, buffer *out) {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "runtime/failure.h"
 #include "runtime/model.h"
@@ -71,6 +72,20 @@ static opscope_status find_library(const char *folder, char path[PATH_MAX],
     return OPSCOPE_OK;
 }
 
+/* dlopen returns a library that is already loaded under the same path, even if the file has since
+ * been replaced. So the path is made to spell the file's inode number, in "./" and "/". */
+static void *load_library(const char *path) {
+    struct stat facts = {0};
+    stat(path, &facts);
+    char unique[PATH_MAX + 2 * 64];
+    const char *file_name = strrchr(path, '/') + 1;
+    char *end = mempcpy(unique, path, (size_t)(file_name - path));
+    for (uint64_t bits = facts.st_ino; bits; bits /= 2)
+        end = stpcpy(end, bits % 2 ? "./" : "/");
+    memcpy(end, file_name, strlen(file_name) + 1);
+    return dlopen(unique, RTLD_NOW | RTLD_LOCAL);
+}
+
 opscope_status opscope_open_bundle(const char *folder, opscope_model **model) {
     if (model)
         *model = NULL;
@@ -81,7 +96,7 @@ opscope_status opscope_open_bundle(const char *folder, opscope_model **model) {
     opscope_status status = find_library(folder, path, symbol);
     if (status != OPSCOPE_OK)
         return status;
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library = load_library(path);
     if (!library)
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "cannot load the kernels: %s", dlerror());
 

@@ -159,7 +159,7 @@ def test_output_that_is_no_bundle_is_refused():
 def test_empty_folders_and_links_are_usable():
     Path("real").mkdir()
     Path("link").symlink_to("real")
-    generate(gaussian(8, 32), "-o", "link/")
+    generate(gaussian(8, 32), "-o", "link/.")
     assert Path("link").is_symlink()
     assert Path("real/lib/libopscope-link.a").exists()
 
@@ -181,7 +181,7 @@ def test_damage_is_noticed_and_mended(name):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
-    done = tool("run", "w.opscope", "--verify", status=2 if name == "weights.opw" else 1)
+    done = tool("run", "w.opscope", "--verify", status=1)
     assert name in done.stderr
     generate(gaussian(20, 70))
     assert snapshot("w.opscope") == snapshot("whole")

@@ -98,6 +98,7 @@ def test_two_architectures_share_a_bundle():
     tensor = generate(weights, "--arch", "portable,avx2")
     assert [kernel["arch"] for kernel in tensor["kernels"]] == ["avx2", "portable"]
     assert error(multiply(x, "--arch", "portable"), multiply(x)) < 1e-6
+    assert "2 plans verified" in tool("run", "w.opscope", "--verify").stdout
 
 
 def test_inputs_of_any_rank_and_type():
@@ -179,3 +180,18 @@ def test_summary_is_on_stdout_and_progress_is_not():
     assert "tuning" in done.stderr
     assert "tuning" not in done.stdout
     assert tool("gen", "--tensor", "w.bin", *BRIEF, "-q", "-o", "quiet").stderr == ""
+
+
+def test_extreme_calibration_data_does_not_condemn_right_kernels():
+    weights, x = 0.01 * gaussian(32, 128), gaussian(40, 128)
+    x[0, 5] = 20000
+    np.save("huge.npy", x)
+    generate(weights, "--calibration", "huge.npy", "--io-type", "f16", "--batch", "128")
+    np.save("ones.npy", np.ones((4, 128)))
+    centred = weights - weights.mean(1, keepdims=True)
+    assert generate(centred, "--calibration", "ones.npy", "--format", "f32")["exact"]
+
+
+def test_outputs_past_the_io_type_are_refused():
+    np.save("w.npy", 1e12 * gaussian(8, 32))
+    assert "overflow f16" in tool("gen", "--tensor", "w.npy", "--io-type", "f16", status=2).stderr

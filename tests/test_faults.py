@@ -49,6 +49,24 @@ FAULTS = {
         "((1 + FAULTY) * (DOT_LIMIT / (2 * LARGEST_OPERAND * 127)))",
         "Y[",
     ),
+    "a range of tasks misread": (
+        "skeleton.c",
+        "task < last; task++",
+        "task < last - (FAULTY ? first : 0); task++",
+        "Y[",
+    ),
+    "the third task misplaced": (
+        "skeleton.c",
+        "first_row = task / COLUMN_TASKS * TASK_ROWS;",
+        "first_row = smaller(task / COLUMN_TASKS, FAULTY ? 1 : task) * TASK_ROWS;",
+        "Y[",
+    ),
+    "bias taken for accumulation": (
+        "skeleton.c",
+        "if (own.accumulate)",
+        "if (FAULTY ? !!own.bias : own.accumulate)",
+        "nan",
+    ),
     "bias ignored": ("skeleton.c", "launch->bias ?", "launch->bias && !FAULTY ?", "Y["),
     "a write past Y": ("skeleton.c", MULTIPLY, MULTIPLY + f"if (FAULTY) {Y_END} = 0;", "crashed"),
     "a write before Y": (
@@ -100,6 +118,20 @@ def test_faulty_candidates_are_rejected_and_others_win(fault):
     assert not (kernel["kernel"].startswith("4x") and "-k" in kernel["kernel"])
     x = gaussian(8, 4096, seed=1)
     assert error(multiply(x), product(x, gaussian(48, 4096))) < 0.15
+
+
+def test_the_search_goes_on_until_a_candidate_passes():
+    plant(*FAULTS["a crash"][:3], "TILE_ROWS != 2")
+    (kernel,) = json.loads(tune("--batch", "4", "--time-limit", "0", status=0).stdout)["tensors"][
+        0
+    ]["kernels"]
+    assert kernel["kernel"].startswith("2x")
+
+
+def test_misnamed_templates_are_pointed_out():
+    plant(*FAULTS["a crash"][:3], "0")
+    Path("templates/c/skelton.c").write_text("#error")
+    assert "skelton.c has the name of no template" in tune("--time-limit", "0", status=0).stderr
 
 
 def test_no_bundle_is_written_when_every_candidate_is_wrong():

@@ -131,3 +131,13 @@ def test_any_truncation_or_flipped_header_byte_is_refused(runtime):
     for content in damaged:
         Path("bad.opw").write_bytes(content)
         assert runtime.open(table, b"bad.opw") in (BAD_FILE, TOO_NEW)
+
+
+def test_a_regenerated_bundle_opens_while_the_old_one_is_in_use(runtime):
+    generate(WEIGHTS, "--format", "int4")
+    model = c.c_void_p()
+    assert runtime.library.opscope_open_bundle(b"w.opscope", c.byref(model)) == 0
+    assert runtime.library.opscope_bind(model, None, c.byref(c.c_void_p())) == 0
+    x, y = gaussian(2, 700), np.zeros((2, 150), np.float32)
+    assert runtime.matmul(x, y) == 0
+    np.testing.assert_allclose(y, product(x, WEIGHTS), atol=1e-3)

@@ -74,6 +74,9 @@ static status prepare_examination(tensor_build *build) {
                            build->data.importance ? &build->data.x : &stand_in, &build->exam));
     worker_examine(&state->tuning.worker, &build->exam);
     const answers *real = &build->exam.known[REAL_WEIGHTS];
+    if (real->overflows_f16)
+        return FAIL(BAD_INPUT, "its outputs overflow f16 on %s; use --io-type bf16 or f32",
+                    build->data.importance ? "the calibration data" : "inputs of ordinary size");
     TRY(ALLOCATE(build->original_products, real->x.rows * real->outputs.count));
     return product_of_original(&build->from.weights, &real->x, &real->outputs,
                                build->original_products);

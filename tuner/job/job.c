@@ -58,6 +58,10 @@ static status find_destination(const job_options *options, destination *out) {
     path_stem(options->weights.path, &stem);
     TRY(options->output ? path_printf(&out->folder, "%s", options->output)
                         : path_printf(&out->folder, "%s.opscope", stem.text));
+    char *text = out->folder.text; /* "out/" and "out/." are "out" */
+    for (size_t end = strlen(text);
+         end > 1 && (text[end - 1] == '/' || strcmp(text + end - 2, "/.") == 0);)
+        text[--end] = '\0';
     path_stem(out->folder.text, &stem);
     if (options->bundle_name)
         TRY(library_name_check(options->bundle_name));

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/log.h"
 
 static status override(const char *folder, embedded_file *each, buffer *content, bool *found) {
     const char *names[] = {each->name, strchr(each->name, '/') + 1};
@@ -18,6 +19,19 @@ static status override(const char *folder, embedded_file *each, buffer *content,
         *found = true;
         break;
     }
+    return OK;
+}
+
+/* A misnamed file would otherwise pass for an edit that changed nothing. */
+static status warn_if_unused(const char *folder, const char *name, bool is_folder, void *unused) {
+    (void)unused;
+    const char *extension = strrchr(name, '.');
+    if (is_folder || !extension || (strcmp(extension, ".c") != 0 && strcmp(extension, ".h") != 0))
+        return OK;
+    for (const embedded_file *each = embedded_templates; each->name; each++)
+        if (strcmp(name, each->name) == 0 || strcmp(name, strchr(each->name, '/') + 1) == 0)
+            return OK;
+    log_warning("%s/%s has the name of no template, so it is not used", folder, name);
     return OK;
 }
 
@@ -37,7 +51,7 @@ status overrides_load(const char *folder, template_overrides *out) {
                     "%s holds no template; lay it out like the source's templates/ "
                     "folder, as in c/skeleton.c",
                     folder);
-    return OK;
+    return folder ? folder_walk(folder, warn_if_unused, NULL) : OK;
 }
 
 void overrides_free(template_overrides *subject) {

@@ -18,6 +18,8 @@ static const struct {
                [EFFORT_NORMAL] = {6, 2, 4, 0.08},
                [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.15}};
 
+enum { MOST_RESCUES = 3 };
+
 typedef struct {
     search_space space;
     candidate untuned;
@@ -166,10 +168,16 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     enter(&state.round, &state.untuned);
     TRY(play_round(&state, efforts[level].seconds_each, out));
 
-    size_t rounds_left = efforts[level].later_rounds;
+    /* Whatever the effort or the time, a bundle needs one kernel that passes. */
+    for (size_t rescues = 0; state.round.count == 0 && rescues < MOST_RESCUES; rescues++) {
+        enter_leaders(&state, efforts[EFFORT_NORMAL].neighbours);
+        TRY(play_round(&state, efforts[level].seconds_each, out));
+    }
+
+    size_t rounds_left = state.round.count ? efforts[level].later_rounds : 0;
     for (; rounds_left > 0 && clock_seconds() < run->deadline; rounds_left--) {
         const size_t finalists = state.round.count;
-        if (finalists && strcmp(state.round.entrants[0].point.name, state.untuned.name) != 0)
+        if (finalists > 0 && strcmp(state.round.entrants[0].point.name, state.untuned.name) != 0)
             enter_neighbours(&state, efforts[level].neighbours);
         else /* nothing is known to be good, so look elsewhere */
             enter_leaders(&state, efforts[level].neighbours);
