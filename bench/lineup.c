@@ -34,20 +34,13 @@ static float take_sample(side *each, size_t threads) {
 
 static status measure_error(entry *each, const matrix *x, const setting *now) {
     side *subject = &each->side;
-    SCOPED(stripe_free) stripe outputs = {0};
-    TRY(stripe_create(each->weights->rows, x->cols, &outputs));
-    const size_t count = x->rows * outputs.count;
     AUTO_FREE double *products = NULL;
-    TRY(ALLOCATE(products, 2 * count));
-    TRY(product_of_original(each->weights, x, &outputs, products));
+    TRY(product_of_original(each->weights, x, &products));
     memset(now->y, 0, now->m * each->weights->rows * sizeof(float));
     subject->call(subject);
     if (subject->collect)
         subject->collect(subject);
-    for (size_t i = 0; i < count; i++)
-        products[count + i] =
-            now->y[i / outputs.count * each->weights->rows + outputs.rows[i % outputs.count]];
-    each->error = products_error(products, products + count, count);
+    each->error = outputs_error(products, now->y, x->rows * each->weights->rows);
     return OK;
 }
 

@@ -111,8 +111,7 @@ static status challenge(contest *state, const format *wanted, bool *fits) {
 static status find_exact(contest *state) {
     SCOPED(nominee_list_free) nominee_list list = {0};
     TRY(exact_nominees(state->rows, state->cols, &list));
-    for (const nominee *each = list.items; state->cols >= 16 && each < list.items + list.count;
-         each++) {
+    for (const nominee *each = list.items; each < list.items + list.count; each++) {
         if (each->bits > MOST_EXACT_BITS || (state->only_sparse && !each->format.base.sparse))
             continue;
         bool found;

@@ -7,32 +7,30 @@
 
 /* Rounding noise reaches the output column by column, but the signal also gains or loses by the
  * correlations between columns. This ratio turns a column-weighted error into an output error. */
-static double signal_ratio(const judge *subject) {
-    const matrix *x = &subject->data->x;
+static status measure_signal_ratio(judge *subject) {
+    const matrix *x = &subject->data->x, *weights = &subject->from->weights;
+    AUTO_FREE double *x_energies = NULL;
+    TRY(ALLOCATE(x_energies, x->cols));
+    for (size_t row = 0; row < x->rows; row++)
+        for (size_t col = 0; col < x->cols; col++)
+            x_energies[col] += pow(matrix_row(x, row)[col], 2);
     double uncorrelated = 0, real = 0;
-    for (size_t col = 0; col < x->cols; col++) {
-        double x_energy = 0, weight_energy = 0;
-        for (size_t row = 0; row < x->rows; row++)
-            x_energy += pow(matrix_row(x, row)[col], 2);
-        for (size_t i = 0; i < subject->outputs.count; i++)
-            weight_energy +=
-                pow(matrix_row(&subject->from->weights, subject->outputs.rows[i])[col], 2);
-        uncorrelated += x_energy * weight_energy;
-    }
-    for (size_t i = 0; i < x->rows * subject->outputs.count; i++)
+    for (size_t row = 0; row < weights->rows; row++)
+        for (size_t col = 0; col < x->cols; col++)
+            uncorrelated += x_energies[col] * pow(matrix_row(weights, row)[col], 2);
+    for (size_t i = 0; i < x->rows * weights->rows; i++)
         real += subject->products[i] * subject->products[i];
-    return real > 0 ? sqrt(uncorrelated / real) : 1;
+    subject->signal_ratio = real > 0 ? sqrt(uncorrelated / real) : 1;
+    return OK;
 }
 
 status judge_create(source *from, const calibration *data, judge *out) {
     *out = (judge){.from = from, .data = data, .signal_ratio = 1};
     if (!data)
         return OK;
-    TRY(stripe_create(from->weights.rows, from->weights.cols, &out->outputs));
-    TRY(ALLOCATE(out->products, data->x.rows * out->outputs.count));
-    TRY(product_of_original(&from->weights, &data->x, &out->outputs, out->products));
-    out->signal_ratio = signal_ratio(out);
-    return OK;
+    TRY(stripe_of_all(from->weights.rows, &out->outputs));
+    TRY(product_of_original(&from->weights, &data->x, &out->products));
+    return measure_signal_ratio(out);
 }
 
 void judge_free(judge *subject) {
@@ -50,7 +48,13 @@ status judge_error(const judge *subject, const encoded *tensor, const fidelity *
     AUTO_FREE double *products = NULL;
     TRY(ALLOCATE(products, count));
     TRY(product_of_encoded(tensor, rounding, &subject->data->x, &subject->outputs, products, NULL));
-    *error = products_error(subject->products, products, count);
+    AUTO_FREE float *outputs = NULL;
+    TRY(ALLOCATE(outputs, count));
+    for (size_t i = 0; i < count; i++)
+        outputs[i] = (float)products[i];
+    *error = outputs_error(subject->products, outputs, count);
+    if (*error < 0x1p-23) /* no more than storing them as f32 */
+        *error = 0;
     return OK;
 }
 

@@ -232,3 +232,47 @@ def test_calibration_is_found_by_name_and_checked():
     tool("gen", "--tensor", "m.safetensors", "--calibration", "inputs.safetensors", *BRIEF)
     done = tool("gen", "--tensor", "m.safetensors", "--calibration", "one.npy", *BRIEF, status=2)
     assert "rows of 32 inputs" in done.stderr
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_float_offsets_survive_rounding_to_16_bits(trained, dtype):
+    found = probe(
+        q.grouped(q.with_minimum, 32)(trained, q.multiply).astype(dtype).astype(np.float32)
+    )
+    assert (found["format"], found["exact"]) == ("int4-g32z", True)
+
+
+def test_zero_points_past_the_codes():
+    levels = np.random.default_rng(0).integers(0, 16, (40, 8, 32)) + 20 * np.arange(-4, 4)[:, None]
+    stored = (levels.astype(np.float32) * abs(gaussian(40, 8))[..., None]).reshape(40, 256)
+    tensor = generate(stored)
+    assert (tensor["storage"], tensor["exact"]) == ("int4-g32z,scales=f32", True)
+    assert_exact(decode(), stored)
+
+
+def test_raw_int8_codes_are_kept_bit_for_bit():
+    weights = gaussian(64, 256)
+    found = probe(np.rint(weights / q.peaks(weights) * 127), "--max-error", "0")
+    assert (found["format"], found["weight_error"]) == ("int8", 0)
+
+
+def test_short_rows_keep_their_family():
+    assert probe(INT4(gaussian(200, 15), q.multiply))["format"] == "int4"
+
+
+def test_extreme_magnitudes():
+    weights = gaussian(32, 64)
+    weights[3] *= 1e-30
+    assert generate(q.fp8(ml_dtypes.float8_e5m2)(weights, q.multiply), "--format", "fp8-e5m2")[
+        "exact"
+    ]
+    assert probe(5e37 * gaussian(64, 256))["format"] == "int8"
+
+
+def test_calibration_judges_every_row():
+    weights, x = gaussian(2048, 2048), gaussian(16, 2048, seed=1)
+    weights[8:12] = 3 * np.random.default_rng(0).standard_t(1.5, (4, 2048))
+    np.save("calibration.npy", x)
+    tensor = generate(weights, "--format", "int8", "--calibration", "calibration.npy")
+    real = error(multiply(x), product(x, weights))
+    assert tensor["kernels"][0]["output_error"] == pytest.approx(real, rel=1e-3)

@@ -29,8 +29,7 @@ INLINE vf32 load_of_scale_type(const u8 *array, i64 index) {
 }
 
 INLINE vf32 load_scales(strip rows, i64 block, int quad) {
-    return load_of_scale_type(rows.weights + SCALES_AT, scale_index(rows, block, quad)) *
-           VALUE_UNIT;
+    return load_of_scale_type(rows.weights + SCALES_AT, scale_index(rows, block, quad));
 }
 
 INLINE vf32 load_float_offsets(strip rows, i64 block, int quad) {

@@ -47,7 +47,7 @@ static void store_strip(const struct opscope_launch *launch, i64 first_row, i64 
     ROLLED
     for (i64 row = first_row; row < first_row + rows; row++, totals += TILE_VECTORS) {
         u8 *y = (u8 *)own.output + row * own.output_stride * size_of_type(OUTPUT_TYPE);
-        vf32 values = multiply_add(*totals, scales, bias);
+        vf32 values = multiply_add(*totals * VALUE_UNIT, scales, bias);
         if (own.addend)
             values += load_within(F32, own.addend + row * ROWS, col, ROWS);
         if (own.accumulate)

@@ -135,7 +135,7 @@ status answers_for_patterns(const encoded *tensor, const activations *rounding, 
                      .x = inputs.x,
                      .non_finite_rows = inputs.non_finite_rows,
                      .is_periodic = true};
-    TRY(stripe_create(min_size(tensor->rows, PATTERN_PERIOD), 1, &out->outputs));
+    TRY(stripe_of_all(min_size(tensor->rows, PATTERN_PERIOD), &out->outputs));
     TRY(consult_oracle(tensor, rounding, out));
     TRY(tighten_exact_cases(tensor, rounding, out));
     for (size_t row = out->x.rows - out->non_finite_rows; row < out->x.rows; row++)

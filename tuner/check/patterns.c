@@ -76,7 +76,8 @@ static void fill_dense(const encoding *axes, row_kind kind, void *codes, size_t 
 static void fill_scales(part *out, size_t row, float largest_value, random_source *random) {
     const encoding *axes = &out->shape.encoding;
     const row_kind kind = kind_of(row);
-    const size_t groups = groups_per_row(&out->shape), top = ((size_t)1 << axes->bits % 32) - 1;
+    const size_t groups = groups_per_row(&out->shape),
+                 top = axes->sparse ? ((size_t)1 << axes->bits % 32) - 1 : UINT8_MAX;
     /* Brings wide float types down to where their products fit every output type. */
     const float unit = largest_value > 256 ? ldexpf(128, -ilogbf(largest_value)) : 1;
     for (size_t i = row * groups; axes->scaling != SCALE_NONE && i < (row + 1) * groups; i++) {

@@ -68,14 +68,9 @@ status verify_on_real_weights(const examination *exam, const runner *plan, size_
 
 status measure_output_error(const examination *exam, const runner *plan,
                             const double *original_products, double *error) {
-    const answers *known = &exam->known[REAL_WEIGHTS];
-    const size_t m = known->x.rows, count = known->outputs.count;
+    const size_t m = exam->known[REAL_WEIGHTS].x.rows;
     AUTO_FREE float *y = NULL;
     TRY(try_call(exam, plan, REAL_WEIGHTS, m, 0, &y));
-    AUTO_FREE double *products = NULL;
-    TRY(ALLOCATE(products, m * count));
-    for (size_t i = 0; i < m * count; i++)
-        products[i] = y[i / count * exam->rows + known->outputs.rows[i % count]];
-    *error = products_error(original_products, products, m * count);
+    *error = outputs_error(original_products, y, m * exam->rows);
     return OK;
 }

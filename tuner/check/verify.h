@@ -40,7 +40,7 @@ status verify_on_patterns(const examination *exam, const runner *plan);
 status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch);
 
 /* The plan's output against the product of the weights as they were before encoding, which
- * `original_products` holds for exam->known[REAL_WEIGHTS]'s x and outputs. */
+ * `original_products` holds for exam->known[REAL_WEIGHTS]'s x. */
 status measure_output_error(const examination *exam, const runner *plan,
                             const double *original_products, double *error);
 

@@ -47,7 +47,7 @@ static status load(tensor_build *build) {
 
 static status settle_format(tensor_build *build) {
     job *state = build->state;
-    const digest key = state->choice_keys[build->index];
+    const digest key = cached_choice_key(state, build->index);
     json_auto_t *members = cache_get_json(&state->store, CACHED_CHOICE, key);
     bool is_settled = false;
     if (members && choice_from_json(members, &build->chosen))
@@ -77,9 +77,7 @@ static status prepare_examination(tensor_build *build) {
     if (real->overflows_f16)
         return FAIL(BAD_INPUT, "its outputs overflow f16 on %s; use --io-type bf16 or f32",
                     build->data.importance ? "the calibration data" : "inputs of ordinary size");
-    TRY(ALLOCATE(build->original_products, real->x.rows * real->outputs.count));
-    return product_of_original(&build->from.weights, &real->x, &real->outputs,
-                               build->original_products);
+    return product_of_original(&build->from.weights, &real->x, &build->original_products);
 }
 
 /* Each size's plan serves up to the geometric mean of it and the next. */

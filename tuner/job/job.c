@@ -48,6 +48,9 @@ static status set_up_tuning(job *state) {
     run->templates_digest = templates_digest(run->templates);
     run->worker = (worker){.target_name = run->target->name, .threads = options->threads};
     run->effort = options->cache_only ? EFFORT_NONE : options->effort;
+    SCOPED(file_unmap) mapped_file program = {0};
+    TRY(file_map("/proc/self/exe", &program));
+    state->program_digest = digest_of(program.bytes, program.size);
     state->choice = options->choice;
     state->choice.target_prefers_int8 = run->target->prefers_int8;
     return OK;
@@ -82,7 +85,8 @@ static digest fingerprint(const job *state, const destination *where, const json
     for (size_t i = 0; i < state->tensors.count; i++) {
         all = digest_with_text(digest_with_text(all, state->tensors.tensors[i]->name),
                                state->choice_keys[i].hex);
-        static const char *const members[] = {"target", "arch", "kernel", "io_type"};
+        all = digest_with_text(all, json_text_of(json_array_get(tensors, i), "storage"));
+        static const char *const members[] = {"target", "arch", "kernel", "io_type", "activations"};
         for (size_t kernel = 0; kernel < kernels_per_tensor(state); kernel++)
             for (size_t j = 0; j < COUNT_OF(members); j++)
                 all =

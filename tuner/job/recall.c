@@ -47,7 +47,8 @@ static status recall_kernels(const job *state, const choice *chosen, json_t *ent
 
 status recall_tensor(const job *state, size_t index, json_t **entry) {
     *entry = NULL;
-    json_auto_t *members = cache_get_json(&state->store, CACHED_CHOICE, state->choice_keys[index]);
+    json_auto_t *members =
+        cache_get_json(&state->store, CACHED_CHOICE, cached_choice_key(state, index));
     choice chosen;
     if (!members || !choice_from_json(members, &chosen)) {
         SCOPED(matrix_free) matrix weights = {0};

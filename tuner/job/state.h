@@ -13,7 +13,7 @@ typedef struct {
     choice_options choice;
     selection tensors;
     tensor_file calibration;
-    digest calibration_digest;
+    digest calibration_digest, program_digest;
     template_overrides overrides;
     cache store;
     tuning tuning;
@@ -37,6 +37,11 @@ problem kernel_problem(const job *state, const json_t *tensor_entry, const choic
 
 /* The tensor's content and every option that bears on its format. */
 digest choice_key(const job *state, size_t index);
+
+/* A choice is cheap to make again, so only the very program that made one trusts it. */
+static inline digest cached_choice_key(const job *state, size_t index) {
+    return digest_with_text(state->program_digest, state->choice_keys[index].hex);
+}
 
 /* Report entries; NULL if memory ran out. A tensor's starts from its choice, and has no kernels. */
 json_t *tensor_entry(const job *state, size_t index, json_t *choice_members);

@@ -91,46 +91,97 @@ static float neighbour(scale_type type, float stored, int steps) {
 }
 
 typedef struct {
+    double low, high;
+} interval;
+
+/* The offsets that keep every value within its tolerance at `scale`, on the guess's levels. The
+ * interval is empty if low > high. */
+static interval offsets_allowed(const cell *guess, double scale) {
+    interval allowed = {-INFINITY, INFINITY};
+    for (size_t i = 0; i < guess->count; i++) {
+        const float value = guess->values[i], place = (value - guess->offset) / guess->scale;
+        const double rest = value - scale * rintf(fminf(fmaxf(place, 0), guess->levels.highest));
+        allowed.low = fmax(allowed.low, rest - tolerance_of(guess->precision, value));
+        allowed.high = fmin(allowed.high, rest + tolerance_of(guess->precision, value));
+    }
+    return allowed;
+}
+
+/* Values near zero have far finer tolerances than least squares can honour. The width of the
+ * allowed offsets is concave in the scale, so a ternary search finds the scale with most room. */
+static float roomiest_scale(const cell *guess) {
+    const double reach =
+        4 * tolerance_of(guess->precision, cell_peak(guess)) / guess->levels.highest;
+    interval scales = {guess->scale - reach, guess->scale + reach};
+    for (int step = 0; step < 24; step++) {
+        const double third = (scales.high - scales.low) / 3;
+        const interval left = offsets_allowed(guess, scales.low + third);
+        const interval right = offsets_allowed(guess, scales.high - third);
+        if (left.high - left.low < right.high - right.low)
+            scales.low += third;
+        else
+            scales.high -= third;
+    }
+    return (float)((scales.low + scales.high) / 2);
+}
+
+typedef struct {
     float miss, scale, offset;
 } closest;
 
-/* Tries the storable scales around the guess. */
-static void try_nearby(cell guess, closest *best) {
+/* Tries the storable scales around `scale`, with the guess's offset or the one that suits each. */
+static void try_nearby(const cell *guess, float scale, bool refit_offset, closest *best) {
     static const int steps[] = {0, 1, -1, 2, -2};
-    const scale_type type = guess.axes->scale_type;
-    const float centre = round_scale(type, guess.scale);
-    guess.offset = round_scale(type, guess.offset);
-    for (size_t i = 0; i < (type == SCALES_POWER_OF_TWO ? 1 : COUNT_OF(steps)); i++) {
-        guess.scale = neighbour(type, centre, steps[i]);
-        if (best->miss == 0 || !isfinite(guess.scale + guess.offset) || guess.scale == 0)
+    const scale_type type = guess->axes->scale_type;
+    for (size_t i = 0; i < (type == SCALES_POWER_OF_TWO ? 1 : COUNT_OF(steps)) && best->miss > 0;
+         i++) {
+        cell stored = *guess;
+        stored.scale = neighbour(type, round_scale(type, scale), steps[i]);
+        if (refit_offset) {
+            const interval allowed = offsets_allowed(guess, stored.scale);
+            stored.offset = (float)((allowed.low + allowed.high) / 2);
+        }
+        stored.offset = round_scale(type, stored.offset);
+        if (!isfinite(stored.scale + stored.offset) || stored.scale == 0)
             continue;
-        const float miss = worst_miss(&guess, guess.count, 0, fminf(best->miss, 1));
+        const float miss = worst_miss(&stored, stored.count, 0, fminf(best->miss, 1));
         if (miss < best->miss)
-            *best = (closest){miss, guess.scale, guess.offset};
+            *best = (closest){miss, stored.scale, stored.offset};
     }
 }
 
-static bool try_scale(cell *subject, float scale) {
+/* The best storable scale and offset that a guess at the scale leads to. */
+static closest refine(const cell *subject, float scale) {
     /* A guess is off by at most the rounding of the one or two values that it came from. */
     const float slack =
         subject->axes->offsets ? tolerance_of(subject->precision, cell_peak(subject)) : 0;
     const bool is_rough = subject->precision.relative > 0x1p-10f || subject->axes->offsets;
     cell guess = *subject;
     guess.scale = scale;
-    if (scale == 0 || !(worst_miss(&guess, min_size(guess.count, ESTIMATE_COUNT), slack, 3) <= 3))
-        return false;
     closest best = {.miss = INFINITY};
-    try_nearby(guess, &best);
+    if (scale == 0 || !(worst_miss(&guess, min_size(guess.count, ESTIMATE_COUNT), slack, 3) <= 3))
+        return best;
+    try_nearby(&guess, scale, false, &best);
     /* A rough guess puts some values on the wrong level, which a second estimate mends. */
     for (int round = 0; round < (is_rough ? 3 : 1) && best.miss > (round ? 1.0f : 0.0f); round++) {
         estimate(&guess);
-        try_nearby(guess, &best);
+        try_nearby(&guess, guess.scale, false, &best);
     }
-    if (best.miss > 1)
+    if (best.miss > 1 && subject->axes->offsets == OFFSETS_FLOAT)
+        try_nearby(&guess, roomiest_scale(&guess), true, &best);
+    return best;
+}
+
+static bool accept(cell *subject, closest found) {
+    if (found.miss > 1)
         return false;
-    subject->scale = best.scale;
-    subject->offset = best.offset;
+    subject->scale = found.scale;
+    subject->offset = found.offset;
     return true;
+}
+
+static bool try_scale(cell *subject, float scale) {
+    return accept(subject, refine(subject, scale));
 }
 
 /* A grid three times too fine also fits, but only the true one gives the values bit for bit. */
@@ -143,15 +194,39 @@ static void coarsen(cell *subject, int top_level) {
         try_scale(subject, subject->scale * (float)divisor);
 }
 
+/* Within bf16's tolerance, 8-bit codes can pass with the peak a level or two off its true one, so
+ * the search goes that much further for a closer fit. */
 static bool recover_symmetric(cell *subject) {
-    const float peak = fabsf(cell_peak(subject));
-    for (int level = (int)-subject->levels.lowest; level > 0; level--) {
+    closest best = {.miss = INFINITY};
+    int best_level = -1;
+    for (int level = (int)-subject->levels.lowest;
+         level > 0 && level >= best_level - 2 && best.miss > 0; level--) {
         /* Only the negative side reaches the last level, so the sign is free elsewhere. */
         const bool is_last = (float)level > subject->levels.highest;
-        if (try_scale(subject, (is_last ? -cell_peak(subject) : peak) / (float)level)) {
-            coarsen(subject, level);
-            return true;
+        const float peak = is_last ? -cell_peak(subject) : fabsf(cell_peak(subject));
+        const closest found = refine(subject, peak / (float)level);
+        if (found.miss < best.miss) {
+            best = found;
+            best_level = level;
         }
+    }
+    if (!accept(subject, best))
+        return false;
+    coarsen(subject, best_level);
+    return true;
+}
+
+/* A quantizer that does not clip its zero point puts it past the codes when a group has one sign.
+ * The scale's own sign makes that the high side, where a byte has room. */
+static bool recover_distant_zero(cell *subject) {
+    const float peak = cell_peak(subject);
+    for (int steps = subject->levels.count - 1; steps > 0; steps--) {
+        const float zero = rintf(fabsf(peak) / (subject->greatest - subject->least) * (float)steps);
+        if (!(zero <= UINT8_MAX))
+            continue;
+        subject->levels = levels_with_zero(subject->levels, (int)zero);
+        if (try_scale(subject, -peak / zero))
+            return true;
     }
     return false;
 }
@@ -172,7 +247,8 @@ static bool recover_with_offset(cell *subject) {
         if (try_scale(subject, (float)scale))
             return true;
     }
-    return false;
+    const bool has_one_sign = subject->least > 0 || subject->greatest < 0;
+    return !is_float && has_one_sign && !subject->axes->sparse && recover_distant_zero(subject);
 }
 
 /* A float grid repeats in each binade, and the peak leaves most room below it in the top two. */

@@ -116,8 +116,15 @@ static size_t full_rank(const source *from) {
     return min_size(from->weights.rows, from->weights.cols);
 }
 
+/* Whether the sums in a product with a random direction stay within f32. */
+static bool can_factor(const source *from) {
+    return sqrt(from->energy) < 0x1p120;
+}
+
 status find_rank(const source *from, double budget, size_t largest_rank, size_t *rank) {
     *rank = 0;
+    if (!can_factor(from))
+        return OK;
     const size_t capacity = min_size(largest_rank + OVERSAMPLING, full_rank(from));
     SCOPED(factorization_free) factorization state = {0};
     TRY(factorization_create(from, capacity, &state));
@@ -150,6 +157,8 @@ status find_rank(const source *from, double budget, size_t largest_rank, size_t 
 }
 
 status fit_factors(const source *from, encoded *out) {
+    if (!can_factor(from))
+        return FAIL(BAD_INPUT, "the weights are too large to factor in f32; scale them down");
     const size_t rank = out->format.inner, rows = out->rows;
     const size_t width = min_size(rank + max_size(OVERSAMPLING, rank / 8), full_rank(from));
     SCOPED(factorization_free) factorization state = {0};

@@ -17,7 +17,7 @@ typedef enum { SCALES_F32, SCALES_F16, SCALES_POWER_OF_TWO } scale_type;
 
 typedef enum {
     OFFSETS_NONE,
-    OFFSETS_ZERO_POINT, /* scale * (code - zero), with an 8-bit zero */
+    OFFSETS_ZERO_POINT, /* scale * (code - zero), with an 8-bit zero; with 2:4 it must be a code */
     OFFSETS_FLOAT       /* scale * code + offset, with an offset of the scales' type */
 } offset_type;
 

@@ -17,6 +17,14 @@ status stripe_create(size_t rows, size_t cols, stripe *out) {
     return OK;
 }
 
+status stripe_of_all(size_t rows, stripe *out) {
+    out->count = rows;
+    TRY(ALLOCATE(out->rows, rows));
+    for (size_t i = 0; i < rows; i++)
+        out->rows[i] = i;
+    return OK;
+}
+
 void stripe_free(stripe *subject) {
     free(subject->rows);
     *subject = (stripe){0};
@@ -42,28 +50,31 @@ static void take_magnitudes(const part *coded, size_t row, float *weights) {
     }
 }
 
-static void add_column(const matrix *x, const float *weights, double *sums, size_t stride) {
+/* The rows of W stay in cache while X streams past them. */
+static void add_columns(const matrix *x, const float *weights, size_t count, double *sums,
+                        size_t stride) {
     for (size_t i = 0; i < x->rows; i++)
-        sums[i * stride] += dot_product(matrix_row(x, i), weights, x->cols);
+        for (size_t j = 0; j < count; j++)
+            sums[i * stride + j] += dot_product(matrix_row(x, i), weights + j * x->cols, x->cols);
 }
 
 static status multiply_range(void *context, size_t first, size_t last) {
     const multiplication *job = context;
-    AUTO_FREE float *decoded = NULL;
-    TRY(ALLOCATE(decoded, job->x->cols));
-    for (size_t j = first; j < last; j++) {
-        const size_t row = job->outputs->rows[j], stride = job->outputs->count;
-        if (!job->coded) {
-            add_column(job->x, matrix_row(job->original, row), job->products + j, stride);
-            continue;
-        }
-        part_decode_row(job->coded, row, decoded);
-        add_column(job->x, decoded, job->products + j, stride);
-        if (job->magnitudes) {
-            take_magnitudes(job->coded, row, decoded);
-            add_column(job->x_magnitudes, decoded, job->magnitudes + j, stride);
-        }
+    const size_t cols = job->x->cols, count = last - first, *rows = job->outputs->rows + first;
+    AUTO_FREE float *weights = NULL;
+    TRY(ALLOCATE(weights, count * cols));
+    for (size_t j = 0; j < count; j++) {
+        if (job->coded)
+            part_decode_row(job->coded, rows[j], weights + j * cols);
+        else
+            memcpy(weights + j * cols, matrix_row(job->original, rows[j]), cols * sizeof *weights);
     }
+    add_columns(job->x, weights, count, job->products + first, job->outputs->count);
+    if (!job->magnitudes || !job->coded)
+        return OK;
+    for (size_t j = 0; j < count; j++)
+        take_magnitudes(job->coded, rows[j], weights + j * cols);
+    add_columns(job->x_magnitudes, weights, count, job->magnitudes + first, job->outputs->count);
     return OK;
 }
 
@@ -72,11 +83,12 @@ static status multiply(multiplication job) {
                            &job);
 }
 
-status product_of_original(const matrix *weights, const matrix *x, const stripe *outputs,
-                           double *products) {
-    memset(products, 0, x->rows * outputs->count * sizeof *products);
+status product_of_original(const matrix *weights, const matrix *x, double **products) {
+    SCOPED(stripe_free) stripe all = {0};
+    TRY(stripe_of_all(weights->rows, &all));
+    TRY(ALLOCATE(*products, x->rows * weights->rows));
     return multiply(
-        (multiplication){.original = weights, .x = x, .outputs = outputs, .products = products});
+        (multiplication){.original = weights, .x = x, .outputs = &all, .products = *products});
 }
 
 /* Gathers, scales and rounds X for one part, then adds that part's product. */
@@ -104,7 +116,7 @@ static status add_factors(const encoded *tensor, activations rounding, const mat
                           const stripe *outputs, double *products, double *magnitudes) {
     const size_t rank = tensor->format.inner, count = x->rows * rank;
     SCOPED(stripe_free) stripe all = {0};
-    TRY(stripe_create(rank, 1, &all));
+    TRY(stripe_of_all(rank, &all));
     AUTO_FREE double *inner = NULL;
     TRY(ALLOCATE(inner, 2 * count));
     TRY(add_part(&tensor->parts[0], rounding, x, &all, inner, inner + count));
@@ -132,7 +144,7 @@ status product_of_encoded(const encoded *tensor, const activations *rounding, co
     return OK;
 }
 
-double products_error(const double *wanted, const double *got, size_t count) {
+double outputs_error(const double *wanted, const float *got, size_t count) {
     double error = 0, norm = 0;
     for (size_t i = 0; i < count; i++) {
         error += (got[i] - wanted[i]) * (got[i] - wanted[i]);

@@ -14,18 +14,19 @@ typedef struct {
 
 /* Every row if there are few enough elements; else runs spread from the first row to the last. */
 status stripe_create(size_t rows, size_t cols, stripe *out);
+status stripe_of_all(size_t rows, stripe *out);
 void stripe_free(stripe *subject);
 
-/* Both give x->rows by outputs->count values. */
-status product_of_original(const matrix *weights, const matrix *x, const stripe *outputs,
-                           double *products);
+/* Allocates and fills x->rows by N values. */
+status product_of_original(const matrix *weights, const matrix *x, double **products);
 
-/* X is rounded as a kernel would. `magnitudes`, unless NULL, gets the sum of the magnitudes of the
- * terms behind each product, which is what a kernel's rounding error grows with. */
+/* Fills x->rows by outputs->count values. X is rounded as a kernel would. `magnitudes`, unless
+ * NULL, gets the sum of the magnitudes of the terms behind each product, which is what a kernel's
+ * rounding error grows with. */
 status product_of_encoded(const encoded *tensor, const activations *rounding, const matrix *x,
                           const stripe *outputs, double *products, double *magnitudes);
 
 /* The relative Frobenius distance of `got` from `wanted`. */
-double products_error(const double *wanted, const double *got, size_t count);
+double outputs_error(const double *wanted, const float *got, size_t count);
 
 #endif

@@ -2,7 +2,7 @@
  *
  * Each value map gives decode_floats(), the four values of a quad before scaling. Those whose
  * values are small integers also give decode_integers() and LARGEST_VALUE. VALUE_UNIT is a factor
- * that the map leaves for the scale to apply. A row's own zero point is not taken off here. */
+ * that the map leaves until the sums are complete. A row's own zero point is not taken off here. */
 
 #define VALUE_UNIT 1.0f
 #define LARGEST_CODE (TERNARY ? 2 : (1 << CODE_BITS) - 1)
