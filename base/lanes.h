@@ -41,19 +41,13 @@ INLINE float_lanes lanes_select(int_lanes mask, float_lanes yes, float_lanes no)
     return (float_lanes)((mask & (int_lanes)yes) | (~mask & (int_lanes)no));
 }
 
-/* Written lane by lane, which compilers turn into one instruction. */
+/* Both give `b` if either is NaN. */
 INLINE float_lanes lanes_min(float_lanes a, float_lanes b) {
-    float_lanes out;
-    for (int i = 0; i < LANE_COUNT; i++)
-        out[i] = a[i] < b[i] ? a[i] : b[i];
-    return out;
+    return lanes_select(a < b, a, b);
 }
 
 INLINE float_lanes lanes_max(float_lanes a, float_lanes b) {
-    float_lanes out;
-    for (int i = 0; i < LANE_COUNT; i++)
-        out[i] = a[i] > b[i] ? a[i] : b[i];
-    return out;
+    return lanes_select(a > b, a, b);
 }
 
 INLINE float_lanes lanes_abs(float_lanes a) {

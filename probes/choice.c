@@ -12,8 +12,6 @@
 #include "weights/fit/outliers.h"
 
 static const double tie = 1.03; /* sizes this close are settled by error */
-static const double estimate_margin =
-    1.3; /* a sample must miss the budget by this much to reject */
 enum { LARGEST_FOUND_RANK = 1024, OUTLIER_SHARE = 128 };
 
 /* An encoding of the whole tensor, measured. */
@@ -129,12 +127,44 @@ static status find_exact(contest *state) {
 static status screen_sparsity(contest *state, bool *possible) {
     const format pruned = {
         .base = {.bits = 32, .map = MAP_FLOAT, .exponent_bits = 8, .sparse = true}};
+    estimate guess;
+    TRY(judge_estimate(&state->judge, &pruned, &guess));
+    *possible = guess.least <= state->budget;
+    return *possible ? OK
+                     : record(state, "sparse24", NAN, guess.error, true,
+                              "pruning alone is over the budget");
+}
+
+/* Of the nominees that tie with the winner, the one that a sample favours. */
+typedef struct {
+    const nominee *which;
     double error;
-    TRY(judge_estimate(&state->judge, &pruned, &error));
-    *possible = error <= estimate_margin * state->budget;
-    return *possible
-               ? OK
-               : record(state, "sparse24", NAN, error, true, "pruning alone is over the budget");
+} runner_up;
+
+static status record_estimate(contest *state, const nominee *each, double error,
+                              const char *outcome) {
+    return record(state, format_name(&each->format).text, each->bits, error, true, outcome);
+}
+
+static status consider(contest *state, const nominee *each, runner_up *favourite) {
+    if (each->bits > tie * state->smallest_bits || (each->is_last_resort && has_winner(state)))
+        return record(state, format_name(&each->format).text, each->bits, NAN, false,
+                      "larger, so not tried");
+    estimate guess;
+    bool fits;
+    TRY(judge_estimate(&state->judge, &each->format, &guess));
+    if (guess.least > state->budget)
+        return record_estimate(state, each, guess.error, "over the budget");
+    if (!has_winner(state))
+        return challenge(state, &each->format, &fits);
+    runner_up loser = {each, guess.error};
+    if (guess.least < state->best.error && (!favourite->which || guess.error < favourite->error)) {
+        loser = *favourite;
+        *favourite = (runner_up){each, guess.error};
+    }
+    return loser.which
+               ? record_estimate(state, loser.which, loser.error, "as small, but no more accurate")
+               : OK;
 }
 
 static status find_smallest(contest *state) {
@@ -145,24 +175,12 @@ static status find_smallest(contest *state) {
     TRY(screen_sparsity(state, &may_prune));
     SCOPED(nominee_list_free) nominee_list list = {0};
     TRY(fast_nominees(state->rows, state->cols, outliers.count, &list));
-    for (const nominee *each = list.items; each < list.items + list.count; each++) {
-        if (each->format.base.sparse ? !may_prune : state->only_sparse)
-            continue;
-        const short_name name = format_name(&each->format);
-        if (each->bits > tie * state->smallest_bits ||
-            (each->is_last_resort && has_winner(state))) {
-            TRY(record(state, name.text, each->bits, NAN, false, "larger, so not tried"));
-            continue;
-        }
-        double error;
-        bool fits;
-        TRY(judge_estimate(&state->judge, &each->format, &error));
-        if (error <= estimate_margin * state->budget)
-            TRY(challenge(state, &each->format, &fits));
-        else
-            TRY(record(state, name.text, each->bits, error, true, "over the budget"));
-    }
-    return OK;
+    runner_up favourite = {0};
+    for (const nominee *each = list.items; each < list.items + list.count; each++)
+        if (each->format.base.sparse ? may_prune : !state->only_sparse)
+            TRY(consider(state, each, &favourite));
+    bool fits;
+    return favourite.which ? challenge(state, &favourite.which->format, &fits) : OK;
 }
 
 static format low_rank(size_t rank) {
@@ -184,7 +202,7 @@ static size_t largest_rank_within(const contest *state, double bits) {
 
 /* The spectrum bounds only the truncation, so a rank that then misses is sought again with less. */
 static status find_low_rank(contest *state, size_t largest_rank) {
-    static const double shares[] = {0.995, 0.9, 0.5};
+    static const double shares[] = {0.995, 0.97, 0.85, 0.5};
     bool fits = false;
     size_t tried = 0;
     for (size_t i = 0; i < COUNT_OF(shares) && !fits; i++) {

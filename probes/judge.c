@@ -58,14 +58,17 @@ status judge_error(const judge *subject, const encoded *tensor, const fidelity *
     return OK;
 }
 
-status judge_estimate(const judge *subject, const format *wanted, double *error) {
+status judge_estimate(const judge *subject, const format *wanted, estimate *out) {
     source *sample;
     TRY(source_sample(subject->from, &sample));
     SCOPED(encoded_free) encoded tensor = {0};
     TRY(encode(sample, wanted, &tensor));
     fidelity result;
     TRY(source_compare(sample, &tensor, &result));
-    *error = subject->signal_ratio *
-             (sample == subject->from ? result.weighted_error : result.drawn_error);
+    const bool is_whole = sample == subject->from;
+    out->error = subject->signal_ratio * (is_whole ? result.weighted_error : result.drawn_error);
+    /* The slack is for rows that no draw met, and for what the signal ratio leaves out. */
+    out->least = (subject->data ? 0.75 : 0.96) * out->error -
+                 (is_whole ? 0 : 3 * subject->signal_ratio * result.drawn_spread);
     return OK;
 }

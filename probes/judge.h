@@ -22,7 +22,12 @@ void judge_free(judge *subject);
 status judge_error(const judge *subject, const encoded *tensor, const fidelity *weights,
                    const activations *rounding, double *error);
 
+typedef struct {
+    double error;
+    double least; /* the truth is very unlikely to be below this */
+} estimate;
+
 /* What judge_error would give with float activations, estimated by encoding a sample of rows. */
-status judge_estimate(const judge *subject, const format *wanted, double *error);
+status judge_estimate(const judge *subject, const format *wanted, estimate *out);
 
 #endif

@@ -118,6 +118,15 @@ static void enter_neighbours(search *state, size_t count) {
     }
 }
 
+/* Returns whether any candidate was left to enter. */
+static bool enter_challengers(search *state, size_t count) {
+    const size_t finalists = state->round.count;
+    if (strcmp(state->round.entrants[0].point.name, state->untuned.name) == 0)
+        enter_leaders(state, count); /* no family has proved good, so try others */
+    enter_neighbours(state, finalists + count - state->round.count);
+    return state->round.count > finalists;
+}
+
 static void note_entrant(search *state, const entrant *each, search_result *out) {
     const char *name = each->point.name;
     out->tried += !json_object_get(state->record.trials, name);
@@ -174,20 +183,12 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
         TRY(play_round(&state, efforts[level].seconds_each, out));
     }
 
-    size_t rounds_left = state.round.count ? efforts[level].later_rounds : 0;
-    for (; rounds_left > 0 && clock_seconds() < run->deadline; rounds_left--) {
-        const size_t finalists = state.round.count;
-        if (finalists > 0 && strcmp(state.round.entrants[0].point.name, state.untuned.name) != 0)
-            enter_neighbours(&state, efforts[level].neighbours);
-        else /* nothing is known to be good, so look elsewhere */
-            enter_leaders(&state, efforts[level].neighbours);
-        if (state.round.count == finalists && finalists)
-            enter_neighbours(&state, efforts[level].neighbours);
-        if (state.round.count == finalists) {
-            rounds_left = 0;
-            break;
-        }
-        TRY(play_round(&state, efforts[level].seconds_each, out));
+    size_t rounds_left = efforts[level].later_rounds;
+    while (rounds_left > 0 && state.round.count > 0 && clock_seconds() < run->deadline) {
+        const bool has_more = enter_challengers(&state, efforts[level].neighbours);
+        if (has_more)
+            TRY(play_round(&state, efforts[level].seconds_each, out));
+        rounds_left = has_more ? rounds_left - 1 : 0;
     }
     if (rounds_left == 0 && level > state.record.completed) {
         state.record.completed = level;

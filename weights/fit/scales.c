@@ -13,33 +13,46 @@ typedef struct {
     float least_squares_scale;
 } trial;
 
-VECTORIZED static void measure(const cell *subject, trial *attempt) {
-    const levels set = attempt->levels;
-    const size_t count = subject->count;
-    const float scale = attempt->scale, inverse = 1 / scale;
-    float_lanes error = {0}, along = {0}, energy = {0};
-    for (size_t i = 0; i < count; i += LANE_COUNT) {
-        static const float ones[LANE_COUNT] = {1, 1, 1, 1, 1, 1, 1, 1};
-        const float_lanes weight =
-            lanes_load(subject->importance ? subject->importance + i : ones, count - i);
-        const float_lanes value = lanes_load(subject->values + i, count - i) * inverse;
-        int_lanes codes;
-        const float_lanes level = nearest_levels(&set, value, &codes), miss = value - level;
-        error += weight * miss * miss;
-        along += weight * level * miss;
-        energy += weight * level * level;
-    }
-    const float unit = scale / cell_peak(subject);
-    attempt->error = lanes_sum(error) * unit * unit;
-    attempt->least_squares_scale = scale * (1 + lanes_sum(along) / lanes_sum(energy));
+typedef struct {
+    float_lanes error, along, energy;
+} sums;
+
+INLINE void add_values(const levels *set, float_lanes values, float_lanes weights, sums *out) {
+    int_lanes codes;
+    const float_lanes level = nearest_levels(set, values, &codes), miss = values - level;
+    out->error += weights * miss * miss;
+    out->along += weights * level * miss;
+    out->energy += weights * level * level;
 }
 
-/* A scale that overflows or vanishes measures as NaN, and so never wins. */
-static void consider(const cell *subject, const levels *set, float scale, trial *best) {
+VECTORIZED static void measure(const cell *subject, trial *attempt) {
+    static const float ones[LANE_COUNT] = {1, 1, 1, 1, 1, 1, 1, 1};
+    const levels set = attempt->levels;
+    const float *values = subject->values, *importance = subject->importance;
+    const size_t count = subject->count;
+    const float scale = attempt->scale, inverse = 1 / scale;
+    sums total = {0};
+    size_t i = 0;
+    /* Most of all fitting is this first loop, so it has nothing to decide. */
+    for (; set.map == MAP_AFFINE && !importance && i + LANE_COUNT <= count; i += LANE_COUNT)
+        add_values(&set, lanes_load(values + i, LANE_COUNT) * inverse, lanes_of(1), &total);
+    for (; i < count; i += LANE_COUNT)
+        add_values(&set, lanes_load(values + i, count - i) * inverse,
+                   lanes_load(importance ? importance + i : ones, count - i), &total);
+    const float unit = scale / cell_peak(subject);
+    attempt->error = lanes_sum(total.error) * unit * unit;
+    attempt->least_squares_scale = scale * (1 + lanes_sum(total.along) / lanes_sum(total.energy));
+}
+
+/* Returns the scale's error. One that overflows or vanishes measures as NaN, and so never wins. */
+static float consider(const cell *subject, const levels *set, float scale, trial *best) {
     trial attempt = {*set, round_scale(subject->axes->scale_type, scale), 0, 0};
+    if (attempt.scale == best->scale && set->zero == best->levels.zero && best->error < INFINITY)
+        return best->error;
     measure(subject, &attempt);
     if (attempt.error < best->error)
         *best = attempt;
+    return attempt.error;
 }
 
 /* The best step for rounding a unit Gaussian to this many evenly spaced levels, near enough. */
@@ -57,7 +70,8 @@ static void sweep(const cell *subject, const levels *set, float full, trial *bes
     const float ratio = powf(smallest, 1.0f / (SWEEP_POINTS - 2));
     float scale = full / ratio;
     for (int point = 0; point < SWEEP_POINTS; point++) {
-        consider(subject, set, scale, best);
+        if (consider(subject, set, scale, best) > 1.5f * best->error && point > 2)
+            break; /* clipping has taken over, and only grows from here */
         scale *= ratio;
     }
     const float centre = best->scale;

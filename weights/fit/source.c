@@ -191,19 +191,24 @@ status source_compare(const source *subject, const encoded *tensor, fidelity *ou
     TRY(parallel_ranges(tensor->rows, encoded_decode_grain(tensor), compare_rows, &job));
 
     row_fidelity sum = {.exact = true};
-    double drawn_error = 0, drawn_energy = 0;
+    double drawn_error = 0, drawn_squares = 0, drawn_energy = 0;
     for (size_t row = 0; row < tensor->rows; row++) {
         sum.error += rows[row].error;
         sum.weighted_error += rows[row].weighted_error;
         sum.weighted_energy += rows[row].weighted_energy;
         sum.exact &= rows[row].exact;
         if (subject->row_energies[row] > 0) { /* dividing undoes the bias of the draw */
-            drawn_error += rows[row].weighted_error / subject->row_energies[row];
+            const double share = rows[row].weighted_error / subject->row_energies[row];
+            drawn_error += share;
+            drawn_squares += share * share;
             drawn_energy += rows[row].weighted_energy / subject->row_energies[row];
         }
     }
+    const double estimate = relative_error(drawn_error, drawn_energy);
+    const double deviation =
+        sqrt(fmax(drawn_squares - drawn_error * drawn_error / (double)tensor->rows, 0));
     *out = (fidelity){relative_error(sum.error, subject->energy),
-                      relative_error(sum.weighted_error, sum.weighted_energy),
-                      relative_error(drawn_error, drawn_energy), sum.exact};
+                      relative_error(sum.weighted_error, sum.weighted_energy), estimate,
+                      relative_error(drawn_error + deviation, drawn_energy) - estimate, sum.exact};
     return OK;
 }

@@ -40,6 +40,7 @@ typedef struct {
     double error;          /* relative, in the Frobenius norm */
     double weighted_error; /* the same with columns weighted by their importance */
     double drawn_error;    /* of a sample: what weighted_error would be for the whole */
+    double drawn_spread;   /* the standard error of that */
     bool exact;
 } fidelity;
 
