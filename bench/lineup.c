@@ -10,13 +10,21 @@
 static const double sample_seconds = 0.02;
 
 /* Each library's threads spin for a while after a call, on the cores that the next side needs. */
-enum { SETTLE_MICROSECONDS = 50000 };
+static void wait_until_idle(void) {
+    enum { PAUSE_MICROSECONDS = 10000, MOST_PAUSES = 100 };
+    for (int pauses = 0; pauses < MOST_PAUSES; pauses++) {
+        const clock_t before = clock();
+        usleep(PAUSE_MICROSECONDS);
+        if (clock() - before < CLOCKS_PER_SEC / 1000)
+            return;
+    }
+}
 
 static float take_sample(side *each, size_t threads) {
     if (!each->call)
         return 0;
     if (threads > 1)
-        usleep(SETTLE_MICROSECONDS);
+        wait_until_idle();
     double start = clock_seconds();
     each->call(each);
     double elapsed = clock_seconds() - start;
