@@ -117,7 +117,7 @@ CLEANFILES = $(nodist_libtools_a_SOURCES)
 EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(kernel_templates) $(bundle_templates) \
     scripts/embed.sh scripts/lint.sh scripts/run.sh scripts/setup.sh scripts/test.sh \
     examples/linear.c docs/adding-a-format.md docs/architecture.md docs/development.md \
-    docs/formats.md docs/linking.md docs/probes.md docs/reference.md
+    docs/formats.md docs/linking.md docs/performance.md docs/probes.md docs/reference.md
 
 include tests/local.mk
 include bench/local.mk
