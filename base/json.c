@@ -23,6 +23,11 @@ const char *json_text_of(const json_t *object, const char *member) {
     return text ? text : "";
 }
 
+double json_number_of(const json_t *object, const char *member) {
+    const json_t *value = json_object_get(object, member);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
 status json_append(const json_t *value, buffer *out) {
     AUTO_FREE char *text = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     if (!text)

@@ -15,6 +15,9 @@ json_t *json_from_number(double value);
 /* The named member if it is a string, else "". */
 const char *json_text_of(const json_t *object, const char *member);
 
+/* The named member if it is a number, else NaN. */
+double json_number_of(const json_t *object, const char *member);
+
 /* Appends indented JSON and a newline. A NULL value is taken for a failed allocation. */
 status json_append(const json_t *value, buffer *out);
 

@@ -57,10 +57,6 @@ status add_findings(const char *name, const matrix *weights, const probe_options
     return options->pattern.run ? add_pattern(weights, options->pattern, entry) : OK;
 }
 
-static double number_of(const json_t *tensor, const char *member) {
-    return json_number_value(json_object_get(tensor, member));
-}
-
 static void write_signals(const json_t *tensor, buffer *out) {
     static const char *const keys[] = {
         "frobenius",          "sigma_max",          "stable_rank",        "int4_tensor_error",
@@ -70,10 +66,10 @@ static void write_signals(const json_t *tensor, buffer *out) {
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const bool is_null = json_is_null(json_object_get(tensor, keys[i]));
         buffer_printf(out, "  %-20s ", keys[i]);
-        buffer_printf(out, is_null ? "none\n" : "%.6g\n", number_of(tensor, keys[i]));
+        buffer_printf(out, is_null ? "none\n" : "%.6g\n", json_number_of(tensor, keys[i]));
     }
     if (json_object_get(tensor, "nm"))
-        buffer_printf(out, "  %-20s %.6g (%s)\n", "nm_error", number_of(tensor, "nm_error"),
+        buffer_printf(out, "  %-20s %.6g (%s)\n", "nm_error", json_number_of(tensor, "nm_error"),
                       json_text_of(tensor, "nm"));
 }
 
@@ -82,7 +78,7 @@ void write_findings(const json_t *tensors, buffer *out) {
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
         buffer_printf(out, "%s%s: %.0f x %.0f\n", i ? "\n" : "", json_text_of(tensor, "name"),
-                      number_of(tensor, "rows"), number_of(tensor, "cols"));
+                      json_number_of(tensor, "rows"), json_number_of(tensor, "cols"));
         write_signals(tensor, out);
         buffer_printf(out, "\n");
         summarize_choice(tensor, out);
@@ -100,13 +96,14 @@ void write_findings_table(const json_t *tensors, buffer *out) {
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
-        buffer_printf(out, "%-10s %7.1f %7.4f %7.4f %7.4f %7.4f %8.0f %8.0f  %-9s %s%s\n",
-                      json_text_of(tensor, "name"), number_of(tensor, "stable_rank"),
-                      number_of(tensor, "int4_channel_error"),
-                      number_of(tensor, "int8_channel_error"), number_of(tensor, "sparse24_error"),
-                      number_of(tensor, "ternary_error"), number_of(tensor, "cardinality"),
-                      number_of(tensor, "outlier_channels"), json_text_of(tensor, "hint"),
-                      json_text_of(tensor, "format"),
-                      json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "");
+        buffer_printf(
+            out, "%-10s %7.1f %7.4f %7.4f %7.4f %7.4f %8.0f %8.0f  %-9s %s%s\n",
+            json_text_of(tensor, "name"), json_number_of(tensor, "stable_rank"),
+            json_number_of(tensor, "int4_channel_error"),
+            json_number_of(tensor, "int8_channel_error"), json_number_of(tensor, "sparse24_error"),
+            json_number_of(tensor, "ternary_error"), json_number_of(tensor, "cardinality"),
+            json_number_of(tensor, "outlier_channels"), json_text_of(tensor, "hint"),
+            json_text_of(tensor, "format"),
+            json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "");
     }
 }

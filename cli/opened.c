@@ -160,7 +160,7 @@ static double listed_output_error(const json_t *tensor, const opscope_info *info
     json_array_foreach(json_object_get(tensor, "kernels"), i, kernel) {
         if (strcmp(json_text_of(kernel, "kernel"), info->kernel) == 0 &&
             strcmp(json_text_of(kernel, "arch"), info->arch) == 0)
-            return json_number_value(json_object_get(kernel, "output_error"));
+            return json_number_of(kernel, "output_error");
     }
     return NAN;
 }

@@ -7,11 +7,6 @@
 #include "base/files.h"
 #include "weights/formats/names.h"
 
-static double number_of(const json_t *object, const char *member) {
-    const json_t *value = json_object_get(object, member);
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 /* A dash stands for what is not known. */
 static short_name figure(double value, int decimals, const char *unit) {
     short_name text = {0};
@@ -30,8 +25,8 @@ static short_name error_figure(double error) {
 
 void summarize_choice(const json_t *tensor, buffer *out) {
     buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %.3g%s\n  why: %s\n",
-                  json_text_of(tensor, "format"), number_of(tensor, "bits_per_weight"),
-                  number_of(tensor, "weight_error"),
+                  json_text_of(tensor, "format"), json_number_of(tensor, "bits_per_weight"),
+                  json_number_of(tensor, "weight_error"),
                   json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "",
                   json_text_of(tensor, "reason"));
     if (*json_text_of(tensor, "advice"))
@@ -45,12 +40,12 @@ void summarize_nominees(const json_t *tensor, buffer *out) {
     size_t i;
     const json_t *each;
     json_array_foreach(json_object_get(tensor, "nominees"), i, each) {
-        buffer_printf(out, row, json_text_of(each, "format"),
-                      figure(number_of(each, "bits_per_weight"), 2, "").text,
-                      error_figure(number_of(each, "error")).text, json_text_of(each, "outcome"),
-                      json_is_true(json_object_get(each, "estimated"))
-                          ? " (estimated on a sample of rows)"
-                          : "");
+        buffer_printf(
+            out, row, json_text_of(each, "format"),
+            figure(json_number_of(each, "bits_per_weight"), 2, "").text,
+            error_figure(json_number_of(each, "error")).text, json_text_of(each, "outcome"),
+            json_is_true(json_object_get(each, "estimated")) ? " (estimated on a sample of rows)"
+                                                             : "");
     }
 }
 
@@ -62,19 +57,19 @@ static void summarize_kernels(const json_t *kernels, buffer *out) {
     size_t i;
     const json_t *each;
     json_array_foreach(kernels, i, each) {
-        const double time = number_of(each, "microseconds");
+        const double time = json_number_of(each, "microseconds");
         short_name search = {0};
-        if (number_of(each, "tried") > 0)
-            name_append(&search, ", best of %.0f", number_of(each, "tried"));
-        if (number_of(each, "rejected") > 0)
-            name_append(&search, " (%.0f rejected)", number_of(each, "rejected"));
-        buffer_printf(out, row, figure(number_of(each, "batch"), 0, "").text,
+        if (json_number_of(each, "tried") > 0)
+            name_append(&search, ", best of %.0f", json_number_of(each, "tried"));
+        if (json_number_of(each, "rejected") > 0)
+            name_append(&search, " (%.0f rejected)", json_number_of(each, "rejected"));
+        buffer_printf(out, row, figure(json_number_of(each, "batch"), 0, "").text,
                       time < 1000 ? figure(time, 1, " us").text
                                   : figure(time / 1000, 2, " ms").text,
-                      figure(number_of(each, "gops"), 1, "").text,
-                      figure(number_of(each, "gbps"), 1, "").text,
-                      figure(number_of(each, "reference_microseconds") / time, 2, "x").text,
-                      error_figure(number_of(each, "output_error")).text,
+                      figure(json_number_of(each, "gops"), 1, "").text,
+                      figure(json_number_of(each, "gbps"), 1, "").text,
+                      figure(json_number_of(each, "reference_microseconds") / time, 2, "x").text,
+                      error_figure(json_number_of(each, "output_error")).text,
                       json_text_of(each, "arch"), json_text_of(each, "kernel"), search.text);
     }
 }
@@ -107,7 +102,7 @@ void summarize_report(const json_t *report, bool explain, buffer *out) {
         const json_t *kernels = json_object_get(tensor, "kernels");
         kernel = json_array_get(kernels, 0);
         buffer_printf(out, "%s: %.0f x %.0f\n", json_text_of(tensor, "name"),
-                      number_of(tensor, "rows"), number_of(tensor, "cols"));
+                      json_number_of(tensor, "rows"), json_number_of(tensor, "cols"));
         summarize_choice(tensor, out);
         buffer_printf(out, "  activations: %s\n", json_text_of(kernel, "activations"));
         if (explain)
@@ -115,7 +110,7 @@ void summarize_report(const json_t *report, bool explain, buffer *out) {
         summarize_kernels(kernels, out);
         buffer_printf(out, "\n");
     }
-    const double threads = number_of(kernel, "threads");
+    const double threads = json_number_of(kernel, "threads");
     const json_t *bundle = json_object_get(report, "bundle");
     buffer_printf(out, "%s on %s, with %.0f thread%s.\n", bundle ? "Verified and timed" : "Timed",
                   json_text_of(kernel, "device"), threads, threads == 1 ? "" : "s");

@@ -23,7 +23,7 @@ json_t *choice_to_json(const choice *subject, size_t rows, size_t cols) {
 }
 
 bool choice_from_json(const json_t *members, choice *out) {
-    *out = (choice){.weight_error = json_number_value(json_object_get(members, "weight_error"))};
+    *out = (choice){.weight_error = json_number_of(members, "weight_error")};
     return format_parse_storage(json_text_of(members, "storage"), &out->format) == OK &&
            activations_parse(json_text_of(members, "activations"), &out->activations) == OK;
 }

@@ -74,10 +74,8 @@ static status first_pass(void *context, size_t first, size_t last) {
     for (size_t row = first; row < last; row++) {
         const float *values = matrix_row(job->weights, row);
         row_sums *out = &job->rows[row];
-        float least, greatest;
         double non_zeros;
-        value_range(values, cols, &least, &greatest);
-        out->peak = fmaxf(-least, greatest);
+        out->peak = value_peak(values, cols);
         out->energy = dot_product(values, values, cols);
         out->magnitude = sum_above(values, cols, 0, work, &non_zeros);
         out->sparse_error = pruning_error(values, cols, job->pattern, work);

@@ -84,6 +84,12 @@ VECTORIZED void value_range(const float *values, size_t count, float *least, flo
     }
 }
 
+float value_peak(const float *values, size_t count) {
+    float least, greatest;
+    value_range(values, count, &least, &greatest);
+    return fmaxf(-least, greatest);
+}
+
 int compare_floats(const void *a, const void *b) {
     const float left = *(const float *)a, right = *(const float *)b;
     return (left > right) - (left < right);

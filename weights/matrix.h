@@ -36,6 +36,9 @@ double dot_product(const float *a, const float *b, size_t count);
 /* The least and the greatest of count >= 1 values. */
 void value_range(const float *values, size_t count, float *least, float *greatest);
 
+/* The largest magnitude of count >= 1 values. */
+float value_peak(const float *values, size_t count);
+
 /* For qsort: rising order. */
 int compare_floats(const void *a, const void *b);
 

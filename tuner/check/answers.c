@@ -42,10 +42,8 @@ static status consult_oracle(const encoded *tensor, const activations *rounding,
     const size_t count = out->x.rows * out->outputs.count;
     TRY(ALLOCATE(out->expected, count));
     TRY(ALLOCATE(out->allowed, count));
-    float least, greatest;
-    value_range(out->x.values, out->x.rows * out->x.cols, &least, &greatest);
     out->unit = 1;
-    shrink_x(out, fmaxf(-least, greatest));
+    shrink_x(out, value_peak(out->x.values, out->x.rows * out->x.cols));
     for (int attempt = 0; attempt < 2; attempt++) {
         TRY(product_of_encoded(tensor, rounding, &out->x, &out->outputs, out->expected,
                                out->allowed));

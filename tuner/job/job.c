@@ -174,7 +174,7 @@ static void warn_of_losses(const job *state, const json_t *tensors) {
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
-        const double error = json_number_value(json_object_get(tensor, "budgeted_error"));
+        const double error = json_number_of(tensor, "budgeted_error");
         if (error > budget_of(&state->choice))
             log_warning("%s: %s has an error of %.3g, past the default budget of %g",
                         json_text_of(tensor, "name"), json_text_of(tensor, "format"), error,

@@ -13,9 +13,7 @@ typedef struct {
 
 /* A power of two, which costs no precision, that brings the row's peak to between 1 and 2. */
 static float row_scale(const float *values, size_t count) {
-    float least, greatest;
-    value_range(values, count, &least, &greatest);
-    return fmaxf(float_from_bits(float_bits(fmaxf(-least, greatest)) & 0x7f800000), 0x1p-126f);
+    return fmaxf(float_binade(value_peak(values, count)), 0x1p-126f);
 }
 
 static float clamp(float value, float limit) {

@@ -14,9 +14,7 @@ status source_create(matrix weights, const float *importance, source *out) {
     TRY(ALLOCATE(out->row_energies, weights.rows));
     for (size_t row = 0; row < weights.rows; row++) {
         const float *values = matrix_row(&weights, row);
-        float least, greatest;
-        value_range(values, weights.cols, &least, &greatest);
-        out->peak = fmaxf(out->peak, fmaxf(-least, greatest));
+        out->peak = fmaxf(out->peak, value_peak(values, weights.cols));
         out->row_energies[row] = dot_product(values, values, weights.cols);
         out->energy += out->row_energies[row];
     }

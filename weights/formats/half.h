@@ -21,6 +21,11 @@ static inline float float_from_bits(uint32_t bits) {
     return value;
 }
 
+/* The power of two at or below the magnitude; 0 for subnormals. */
+static inline float float_binade(float value) {
+    return float_from_bits(float_bits(value) & 0x7f800000);
+}
+
 static inline float f16_to_float(uint16_t half) {
     const uint32_t sign = (half & 0x8000u) << 16, magnitude = half & 0x7fffu;
     const uint32_t rebias = magnitude >= 0x7c00 ? 224 : 112; /* the top exponent stays the top */

@@ -31,10 +31,6 @@ float minifloat_decode(const minifloat *type, unsigned code) {
     return code & sign_bit ? -value : value;
 }
 
-static float binade(float value) {
-    return float_from_bits(float_bits(value) & 0x7f800000);
-}
-
 float minifloat_block_scale(const minifloat *type, float peak) {
-    return fmaxf(binade(peak) / binade(type->largest), 0x1p-126f);
+    return fmaxf(float_binade(peak) / float_binade(type->largest), 0x1p-126f);
 }

@@ -17,7 +17,7 @@ typedef struct {
 precision precision_of(const matrix *weights);
 
 static inline float tolerance_of(precision allowed, float value) {
-    const float scaled = float_from_bits(float_bits(value) & 0x7f800000) * allowed.relative;
+    const float scaled = float_binade(value) * allowed.relative;
     return scaled > allowed.absolute ? scaled : allowed.absolute;
 }
 
