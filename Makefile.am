@@ -119,5 +119,8 @@ EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(ker
     examples/linear.c docs/adding-a-format.md docs/architecture.md docs/development.md \
     docs/formats.md docs/linking.md docs/performance.md docs/probes.md docs/reference.md
 
+include gen/cuda/local.mk
+include jit/ptxsim/local.mk
 include tests/local.mk
+include tests/ptxsim/local.mk
 include bench/local.mk

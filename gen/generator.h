@@ -7,12 +7,25 @@
 #include "runtime/opscope_table.h"
 #include "weights/formats/activations.h"
 
+/* The limits of a GPU architecture, and the rates of the card that stands for it in estimates. */
+typedef struct {
+    const char *card;
+    unsigned multiprocessors;
+    unsigned resident_threads;                /* on each of them */
+    size_t block_shared_bytes, shared_bytes;  /* for one block, and for all that are resident */
+    double clock_hertz;                       /* with boost */
+    double memory_rate, cache_rate;           /* bytes a second, from DRAM and from L2 */
+    unsigned float_lanes, half_multiply_adds; /* each cycle: f32, and dense f16 matrix products */
+    unsigned int8_multiply_adds, fp8_multiply_adds; /* likewise; 0 if it has none */
+} gpu_traits;
+
 typedef struct {
     const char *name;
-    uint64_t features;   /* what a device must have to run it */
+    uint64_t features;   /* what a device must have to run it; on CUDA, 86 for sm_86 */
     const char *prelude; /* the template that defines its primitives */
     unsigned lanes, registers;
     const char *const *compiler_flags; /* ends with NULL */
+    const gpu_traits *gpu;             /* NULL for a CPU */
 } architecture;
 
 typedef struct {
@@ -21,9 +34,10 @@ typedef struct {
     activations activations;
     opscope_type io_type;
     const architecture *arch;
+    unsigned failed_gates; /* bit i bars the instruction of the generator's gate i */
 } problem;
 
-enum { MOST_PARAMETERS = 8, MOST_STEPS = 2 * MOST_PARTS };
+enum { MOST_PARAMETERS = 16, MOST_STEPS = 3 * MOST_PARTS };
 
 typedef struct {
     char name[64];
@@ -38,12 +52,20 @@ typedef struct {
     candidate *candidates;
 } search_space;
 
+/* Which columns of Y a GPU step's tasks lead to, so that a sample of tiles can be run alone. With
+ * T = ceil(m / rows_per_task), task i has row tile i % T, and column tile i / T / splits. */
+typedef struct {
+    size_t columns; /* in a tile, a power of two; 0 if every task leads to every column */
+    size_t splits;
+} task_reach;
+
 /* A plan whose kernels are still only names. It holds no pointers, so it can cross to a worker. */
 typedef struct {
     size_t step_count;
     opscope_step steps[MOST_STEPS];
     char symbols[MOST_STEPS][48];
     size_t units[MOST_STEPS]; /* the source that defines each */
+    task_reach reaches[MOST_STEPS];
     size_t row_multiple, workspace_per_row;
     opscope_type io_type;
 } plan_outline;
@@ -55,6 +77,20 @@ typedef struct {
     digest names[MOST_PARTS]; /* of the sources' content */
 } draft;
 
+/* A tiny product that goes through one matrix instruction. */
+typedef struct {
+    const char *instruction;
+    bool is_applicable; /* to the architecture */
+    problem subject;
+    candidate point;
+} gate;
+
+/* What a problem's kernels do that users and verification must know of. */
+typedef struct {
+    unsigned sum_bits;  /* that the hardware keeps while it adds products; 24 for f32 */
+    const char *remark; /* on a fallback that costs speed, or NULL */
+} arithmetic;
+
 typedef struct {
     const architecture *architectures; /* best first; ends with one that has no name */
     status (*space)(const problem *subject, size_t batch, search_space *out);
@@ -62,9 +98,17 @@ typedef struct {
     candidate (*untuned)(const problem *subject);
     status (*emit)(const problem *subject, const candidate *point, const template_set *templates,
                    draft *out);
+
+    /* The rest are NULL where they do not apply. */
+
+    /* A small, ragged problem for which `point` has the very same sources, and takes every path. */
+    problem (*miniature)(const problem *subject, const candidate *point);
+    /* False once `index` is past the last gate. */
+    bool (*gate)(const architecture *arch, unsigned index, gate *out);
+    arithmetic (*arithmetic)(const problem *subject);
 } generator;
 
-extern const generator cpu_generator;
+extern const generator cpu_generator, cuda_generator;
 
 void search_space_free(search_space *space);
 void draft_free(draft *subject);

@@ -26,7 +26,7 @@ typedef enum {
     OPSCOPE_SYSTEM_ERROR = 5
 } opscope_status;
 
-typedef enum { OPSCOPE_CPU = 0 } opscope_target;
+typedef enum { OPSCOPE_CPU = 0, OPSCOPE_CUDA = 1 } opscope_target;
 typedef enum { OPSCOPE_F32 = 0, OPSCOPE_F16 = 1, OPSCOPE_BF16 = 2 } opscope_type;
 
 typedef struct opscope_kernel_table opscope_kernel_table; /* a bundle's NAME_kernels */

@@ -28,6 +28,15 @@ struct opscope_launch {
 /* Runs tasks first to last - 1 of a step's grid. */
 typedef void opscope_cpu_kernel(const struct opscope_launch *launch, int64_t first, int64_t last);
 
+enum { OPSCOPE_CONSTANT_COUNT = 6 };
+
+/* The one parameter of a CUDA kernel, which runs a task in each block of a one-dimensional grid.
+ * The addresses are the device's. */
+struct opscope_cuda_launch {
+    struct opscope_launch call;
+    uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the step's */
+};
+
 enum { OPSCOPE_NO_BUFFER = 0, OPSCOPE_X = 1, OPSCOPE_Y = 2, OPSCOPE_WORKSPACE = 3 };
 
 /* A workspace slice begins at byte offset_per_row * (m rounded up to the plan's row_multiple),
@@ -35,6 +44,11 @@ enum { OPSCOPE_NO_BUFFER = 0, OPSCOPE_X = 1, OPSCOPE_Y = 2, OPSCOPE_WORKSPACE = 
 typedef struct {
     uint64_t buffer, offset_per_row, stride;
 } opscope_slice;
+
+/* Bits of opscope_step.flags. A step that REALIGNS only copies its input to where rows begin and
+ * end at multiples of 16 bytes. If the input is already so, the step is skipped, and the next one
+ * reads that in place of the copy. */
+#define OPSCOPE_STEP_REALIGNS 1u
 
 /* One launch, of ceil(m / rows_per_task) * column_tasks independent tasks. The step that writes Y
  * also gets the caller's bias and accumulate flag. */
@@ -44,6 +58,9 @@ typedef struct {
     opscope_slice input, output, addend;
     uint64_t rows_per_task, column_tasks;
     uint64_t work_per_row; /* in multiply-adds; decides how many threads are worth waking */
+    uint64_t flags;
+    uint64_t block_threads, shared_bytes;       /* on a GPU; the shared memory is all dynamic */
+    uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the shape, for kernels that serve any */
 } opscope_step;
 
 /* The launches that compute one product. Any plan is right for every m; of those with one

@@ -67,9 +67,10 @@ static status emit(const problem *subject, const candidate *point, const templat
 static const architecture architectures[] = {
 #if defined(__x86_64__)
     {"avx2", OPSCOPE_CPU_AVX2, "c/isa/avx2.h", 8, 16,
-     (const char *const[]){"-mavx2", "-mfma", "-mf16c", NULL}},
+     (const char *const[]){"-mavx2", "-mfma", "-mf16c", NULL}, NULL},
 #endif
-    {"portable", 0, "c/isa/portable.h", 4, 16, (const char *const[]){NULL}},
+    {"portable", 0, "c/isa/portable.h", 4, 16, (const char *const[]){NULL}, NULL},
     {0}};
 
-const generator cpu_generator = {architectures, cpu_space, cpu_untuned, emit};
+const generator cpu_generator = {
+    .architectures = architectures, .space = cpu_space, .untuned = cpu_untuned, .emit = emit};

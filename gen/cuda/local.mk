@@ -1,0 +1,1 @@
+## The CUDA generator, with its packer and its templates.

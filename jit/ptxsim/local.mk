@@ -1,0 +1,1 @@
+## The PTX simulator and its stand-in driver.
