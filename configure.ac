@@ -45,6 +45,40 @@ CPPFLAGS="$CPPFLAGS $LLVM_CFLAGS"
 AC_CHECK_HEADER([clang-c/Index.h], [], [AC_MSG_ERROR([libclang is missing; install libclang-$llvm_major-dev])])
 CPPFLAGS=$saved_cppflags
 
+dnl Only the simulator's stand-in driver is compiled against cuda.h. NVRTC and the real driver are
+dnl loaded at run time, and nvcc and nvdisasm serve only the tests.
+AC_ARG_WITH([cuda],
+    [AS_HELP_STRING([--with-cuda=DIR], [the CUDA toolkit; --without-cuda leaves that target out])],
+    [], [with_cuda=check])
+setup_cuda=$(cd "$srcdir" && pwd)/.cuda/nvidia/cu13
+AS_CASE([$with_cuda],
+    [no], [set --],
+    [yes | check], [nvcc_folder=$(dirname "$(readlink -f "$(command -v nvcc)")")
+        set -- "$CUDA_HOME" "$CUDA_PATH" "${nvcc_folder%/bin}" /usr/local/cuda /opt/cuda "$setup_cuda" /usr],
+    [set -- "$with_cuda"])
+AC_MSG_CHECKING([for cuda.h])
+cuda_root=
+for folder in "$[@]"; do
+    AS_IF([test -n "$folder" && test -f "$folder/include/cuda.h"], [cuda_root=$(cd "$folder" && pwd); break])
+done
+AC_MSG_RESULT([${cuda_root:-no}])
+AS_IF([test -n "$cuda_root"], [
+    AC_DEFINE([WITH_CUDA], [1], [Whether the CUDA target is built.])
+    AS_IF([test "$cuda_root" != /usr], [CUDA_CFLAGS="-isystem $cuda_root/include"])
+], [test "$with_cuda" = check], [
+    AC_MSG_WARN([the CUDA target is left out; run scripts/setup.sh, or give --with-cuda=DIR])
+], [test "$with_cuda" != no], [
+    AC_MSG_ERROR([cuda.h was not found; run scripts/setup.sh, or give --with-cuda=DIR])
+])
+AC_DEFINE_UNQUOTED([CUDA_ROOT], ["$cuda_root"], [Where to look for NVRTC when the linker lacks it.])
+AC_SUBST([CUDA_CFLAGS])
+AM_CONDITIONAL([WITH_CUDA], [test -n "$cuda_root"])
+AC_ARG_VAR([NVCC], [nvcc, for make check])
+AC_ARG_VAR([NVDISASM], [nvdisasm, for make check])
+cuda_path=$cuda_root/bin:$setup_cuda/bin:$PATH
+AC_PATH_PROG([NVCC], [nvcc], [], [$cuda_path])
+AC_PATH_PROG([NVDISASM], [nvdisasm], [], [$cuda_path])
+
 AC_ARG_VAR([PYTHON], [a Python with pytest, NumPy, ml_dtypes and safetensors, for make check])
 AC_PATH_PROGS([PYTHON], [python3], [python3])
 
