@@ -1,6 +1,19 @@
 /* What all generators share. */
 #include "gen/generator.h"
 
+#include <string.h>
+
+static int compare_costs(const void *left, const void *right) {
+    const candidate *a = left, *b = right;
+    return a->cost != b->cost ? (a->cost > b->cost) - (a->cost < b->cost)
+                              : strcmp(a->name, b->name);
+}
+
+void search_space_sort(search_space *space) {
+    if (space->count)
+        qsort(space->candidates, space->count, sizeof *space->candidates, compare_costs);
+}
+
 void search_space_free(search_space *space) {
     free(space->candidates);
     *space = (search_space){0};

@@ -110,6 +110,7 @@ typedef struct {
 
 extern const generator cpu_generator, cuda_generator;
 
+void search_space_sort(search_space *space);
 void search_space_free(search_space *space);
 void draft_free(draft *subject);
 

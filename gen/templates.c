@@ -12,6 +12,14 @@ void template_append(const template_set *templates, const char *name, buffer *ou
         buffer_printf(out, "\n#error \"there is no template called %s\"\n", name);
 }
 
+void define_number(buffer *out, const char *name, size_t value) {
+    buffer_printf(out, "#define %s %zu%s\n", name, value, value > INT32_MAX / 4096 ? "LL" : "");
+}
+
+void define_float(buffer *out, const char *name, float value) {
+    buffer_printf(out, "#define %s %af\n", name, (double)value);
+}
+
 digest templates_digest(const template_set *templates) {
     digest all = {0};
     for (; templates->name; templates++)

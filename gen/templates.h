@@ -14,6 +14,10 @@ extern const embedded_file embedded_templates[];
 /* Appends a template behind a #line marker, so that diagnostics name its own lines. */
 void template_append(const template_set *templates, const char *name, buffer *out);
 
+/* Append the #define lines that specialize templates. */
+void define_number(buffer *out, const char *name, size_t value);
+void define_float(buffer *out, const char *name, float value);
+
 digest templates_digest(const template_set *templates);
 
 #endif

@@ -2,55 +2,48 @@
 #include "gen/cpu/kernel.h"
 #include "weights/formats/minifloat.h"
 
-static void define(buffer *out, const char *name, size_t value) {
-    buffer_printf(out, "#define %s %zu%s\n", name, value, value > INT32_MAX / 4096 ? "LL" : "");
-}
-
-static void define_float(buffer *out, const char *name, float value) {
-    buffer_printf(out, "#define %s %af\n", name, (double)value);
-}
-
 static void define_format(const kernel *subject, buffer *out) {
     const encoding *axes = &subject->shape.encoding;
     buffer_printf(out, "\n/* The weights. */\n");
-    define(out, "ROWS", subject->shape.rows);
-    define(out, "COLS", subject->shape.cols);
-    define(out, "CODE_BITS", axes->bits);
-    define(out, "SPARSE", axes->sparse);
-    define(out, "SCALE_BYTES", axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
-    define(out, "GROUP_COLS", axes->group);
-    define(out, "OFFSETS", axes->offsets);
-    define(out, "GATHERED", axes->gathered);
-    define(out, "COLUMN_SCALED", axes->column_scaled);
+    define_number(out, "ROWS", subject->shape.rows);
+    define_number(out, "COLS", subject->shape.cols);
+    define_number(out, "CODE_BITS", axes->bits);
+    define_number(out, "SPARSE", axes->sparse);
+    define_number(out, "SCALE_BYTES",
+                  axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
+    define_number(out, "GROUP_COLS", axes->group);
+    define_number(out, "OFFSETS", axes->offsets);
+    define_number(out, "GATHERED", axes->gathered);
+    define_number(out, "COLUMN_SCALED", axes->column_scaled);
     if (axes->map == MAP_AFFINE) {
-        define(out, "TERNARY", axes->ternary);
-        define(out, "ZERO_CODE", (size_t)zero_code(axes));
+        define_number(out, "TERNARY", axes->ternary);
+        define_number(out, "ZERO_CODE", (size_t)zero_code(axes));
     } else if (!subject->layout.table) {
-        define(out, "EXPONENT_BITS", axes->exponent_bits);
+        define_number(out, "EXPONENT_BITS", axes->exponent_bits);
     } else {
         const minifloat type =
             axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat){.least = 1, .largest = 128};
-        define(out, "ROW_TABLES", axes->row_tables);
-        define(out, "TABLE_BYTES", subject->layout.table_bytes);
-        define(out, "TABLE_LINES", subject->layout.table_lines);
-        define(out, "LARGEST_ENTRY", (size_t)(type.largest / type.least));
+        define_number(out, "ROW_TABLES", axes->row_tables);
+        define_number(out, "TABLE_BYTES", subject->layout.table_bytes);
+        define_number(out, "TABLE_LINES", subject->layout.table_lines);
+        define_number(out, "LARGEST_ENTRY", (size_t)(type.largest / type.least));
         define_float(out, "TABLE_UNIT", type.least);
     }
 }
 
 static void define_layout(const panel_layout *layout, buffer *out) {
     buffer_printf(out, "\n/* Their layout. */\n");
-    define(out, "PANELS", layout->panels);
-    define(out, "BLOCKS", layout->blocks);
-    define(out, "BLOCK_CODES", layout->block_codes);
-    define(out, "BLOCK_BYTES", layout->block_bytes);
-    define(out, "GROUPS", layout->groups);
-    define(out, "TABLES_AT", layout->tables_at);
-    define(out, "COLUMNS_AT", layout->columns_at);
-    define(out, "COLUMN_SCALES_AT", layout->column_scales_at);
-    define(out, "SCALES_AT", layout->scales_at);
-    define(out, "OFFSETS_AT", layout->offsets_at);
-    define(out, "CODES_AT", layout->codes_at);
+    define_number(out, "PANELS", layout->panels);
+    define_number(out, "BLOCKS", layout->blocks);
+    define_number(out, "BLOCK_CODES", layout->block_codes);
+    define_number(out, "BLOCK_BYTES", layout->block_bytes);
+    define_number(out, "GROUPS", layout->groups);
+    define_number(out, "TABLES_AT", layout->tables_at);
+    define_number(out, "COLUMNS_AT", layout->columns_at);
+    define_number(out, "COLUMN_SCALES_AT", layout->column_scales_at);
+    define_number(out, "SCALES_AT", layout->scales_at);
+    define_number(out, "OFFSETS_AT", layout->offsets_at);
+    define_number(out, "CODES_AT", layout->codes_at);
 }
 
 static void define_activations(const kernel *subject, buffer *out) {
@@ -59,30 +52,30 @@ static void define_activations(const kernel *subject, buffer *out) {
     const activations *rounding = &subject->activations;
     buffer_printf(out, "\n/* X and Y. */\n#define INPUT_TYPE %s\n#define OUTPUT_TYPE %s\n",
                   types[subject->input_type], types[subject->output_type]);
-    define(out, "X_ROUNDING", rounding->kind);
-    define(out, "X_BLOCK", rounding->block);
-    define(out, "RECORD_BYTES", subject->record_bytes);
+    define_number(out, "X_ROUNDING", rounding->kind);
+    define_number(out, "X_BLOCK", rounding->block);
+    define_number(out, "RECORD_BYTES", subject->record_bytes);
     if (rounding->kind != ACTIVATIONS_MINIFLOAT)
         return;
     const minifloat type = minifloat_of(&rounding->type);
-    define(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
-    define(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
+    define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
+    define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
     define_float(out, "X_LARGEST", type.largest);
     define_float(out, "X_LEAST_NORMAL", type.least_normal);
 }
 
 static void define_tile(const kernel *subject, buffer *out) {
     buffer_printf(out, "\n/* The tile. */\n");
-    define(out, "LANES", subject->arch->lanes);
-    define(out, "TILE_ROWS", subject->tile_rows);
-    define(out, "TILE_VECTORS", subject->tile_vectors);
-    define(out, "TASK_ROWS", subject->task_rows);
-    define(out, "STAGED", subject->staged);
-    define(out, "STAGE_SPANS", subject->stage_spans);
-    define(out, "SPAN_BLOCKS", subject->span_blocks);
+    define_number(out, "LANES", subject->arch->lanes);
+    define_number(out, "TILE_ROWS", subject->tile_rows);
+    define_number(out, "TILE_VECTORS", subject->tile_vectors);
+    define_number(out, "TASK_ROWS", subject->task_rows);
+    define_number(out, "STAGED", subject->staged);
+    define_number(out, "STAGE_SPANS", subject->stage_spans);
+    define_number(out, "SPAN_BLOCKS", subject->span_blocks);
     if (subject->operands != FLOAT_OPERANDS)
-        define(out, "SEGMENT_COLS", subject->segment_cols);
-    define(out, "PREFETCH_BYTES", subject->prefetch_bytes);
+        define_number(out, "SEGMENT_COLS", subject->segment_cols);
+    define_number(out, "PREFETCH_BYTES", subject->prefetch_bytes);
 }
 
 static const char *value_map_template(const kernel *subject) {

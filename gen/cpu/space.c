@@ -2,7 +2,6 @@
  * before they are compiled, and the model that says which to try first. */
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "gen/cpu/kernel.h"
 
@@ -108,12 +107,6 @@ static void name_candidate(const kernel *first, candidate *point) {
     snprintf(point->name, sizeof point->name, "%.63s", name.text);
 }
 
-static int compare_costs(const void *left, const void *right) {
-    const candidate *a = left, *b = right;
-    return a->cost != b->cost ? (a->cost > b->cost) - (a->cost < b->cost)
-                              : strcmp(a->name, b->name);
-}
-
 status cpu_space(const problem *subject, size_t batch, search_space *out) {
     *out = (search_space){0};
     size_t points = 1;
@@ -134,8 +127,7 @@ status cpu_space(const problem *subject, size_t batch, search_space *out) {
         TRY(GROW(out->candidates, out->count));
         out->candidates[out->count++] = point;
     }
-    if (out->count)
-        qsort(out->candidates, out->count, sizeof *out->candidates, compare_costs);
+    search_space_sort(out);
     return OK;
 }
 

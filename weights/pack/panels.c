@@ -1,12 +1,11 @@
-/* Packs and unpacks the CPU layout. One walk serves both directions, so they cannot drift apart. */
+/* Packs and unpacks the CPU layout. */
 #include "weights/pack/panels.h"
-
-#include <math.h>
 
 #include "base/parallel.h"
 #include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 #include "weights/pack/packer.h"
+#include "weights/pack/transfer.h"
 
 static void lay_out_table(const part_shape *shape, panel_layout *out, size_t *bytes) {
     const encoding *axes = &shape->encoding;
@@ -61,10 +60,6 @@ typedef struct {
     uint8_t *bytes;
     bool packing;
 } transfer;
-
-static void move_bytes(const transfer *job, void *plain, uint8_t *packed, size_t size) {
-    memcpy(job->packing ? packed : plain, job->packing ? plain : (void *)packed, size);
-}
 
 /* Where one row's codes lie in a block. */
 typedef struct {
@@ -129,38 +124,12 @@ static void move_codes(const transfer *job, size_t row) {
                         transposed ? (lane){block + place / 4 * 16 + place % 4, 4}
                                    : (lane){block + 4 * place, 1});
         for (size_t i = 0; is_dense(axes) && i < count; i++)
-            move_bytes(job, codes + i * width, block + (i * PANEL_ROWS + place) * width, width);
+            transfer_bytes(job->packing, codes + i * width,
+                           block + (i * PANEL_ROWS + place) * width, width);
         if (axes->sparse)
             move_planes(job, &positions, job->subject->positions + at, count,
                         (lane){block + (size_t)axes->bits * LINE_BYTES + 4 * place, 1});
     }
-}
-
-static void move_scale(const transfer *job, scale_type type, float *value, uint8_t *place) {
-    if (type == SCALES_F32) {
-        move_bytes(job, value, place, sizeof *value);
-    } else if (type == SCALES_F16) {
-        uint16_t half = f16_from_float(*value);
-        move_bytes(job, &half, place, sizeof half);
-        if (!job->packing)
-            *value = f16_to_float(half);
-    } else if (job->packing) {
-        *place = (uint8_t)(float_bits(*value) >> 23);
-    } else {
-        *value = float_from_bits((uint32_t)*place << 23);
-    }
-}
-
-/* Kernels take E4M3's NaN for a number. One NaN weight makes its whole output NaN, so marking the
- * scale instead gives the same result for free. */
-static bool hides_nan(const part *subject, size_t row, size_t group) {
-    const part_shape *shape = &subject->shape;
-    if (shape->encoding.bits != 8 || shape->encoding.exponent_bits != 4)
-        return false;
-    const size_t first = group * stored_group(shape);
-    const size_t count = min_size(stored_group(shape), stored_cols(shape) - first);
-    const uint8_t *codes = subject->codes + row * stored_cols(shape) + first;
-    return memchr(codes, 0x7f, count) || memchr(codes, 0xff, count);
 }
 
 static void move_scales(const transfer *job, size_t row) {
@@ -168,20 +137,12 @@ static void move_scales(const transfer *job, size_t row) {
     const encoding *axes = &subject->shape.encoding;
     const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&subject->shape);
     for (size_t group = 0; group < groups; group++) {
-        const size_t plain = row * groups + group;
         const size_t packed =
             (row / PANEL_ROWS * job->layout.groups + group) * PANEL_ROWS + row % PANEL_ROWS;
-        float nan = NAN;
-        move_scale(job, axes->scale_type,
-                   job->packing && hides_nan(subject, row, group) ? &nan : &subject->scales[plain],
-                   job->bytes + job->layout.scales_at + packed * scale_bytes(axes->scale_type));
-        uint8_t *offset = job->bytes + job->layout.offsets_at + packed * offset_bytes(axes);
-        if (axes->offsets == OFFSETS_FLOAT)
-            move_scale(job, axes->scale_type, &subject->offsets[plain], offset);
-        else if (axes->offsets && job->packing)
-            *offset = (uint8_t)subject->offsets[plain];
-        else if (axes->offsets)
-            subject->offsets[plain] = *offset;
+        transfer_scaling(job->packing, subject, row, group,
+                         job->bytes + job->layout.scales_at +
+                             packed * scale_bytes(axes->scale_type),
+                         job->bytes + job->layout.offsets_at + packed * offset_bytes(axes));
     }
 }
 
@@ -192,7 +153,7 @@ static void move_entry(const transfer *job, float *entry, uint8_t *place, size_t
     if (job->packing)
         word = count == 1 ? (uint32_t)(int32_t)*entry : float_bits(*entry) >> 8 * (4 - count);
     for (size_t i = 0; i < count; i++)
-        move_bytes(job, (uint8_t *)&word + i, place + i * pitch, 1);
+        transfer_bytes(job->packing, (uint8_t *)&word + i, place + i * pitch, 1);
     if (!job->packing)
         *entry = count == 1 ? (float)(int8_t)word : float_from_bits(word << 8 * (4 - count));
 }
@@ -204,7 +165,8 @@ static void move_table(const transfer *job, float *table, size_t row) {
     const size_t entries = (size_t)1 << axes->bits, pitch = layout->table_lines * LINE_BYTES;
     uint8_t *tables = job->bytes + layout->tables_at;
     if (layout->table == INDEXED_TABLE) {
-        move_bytes(job, table, tables + row * entries * sizeof(float), entries * sizeof(float));
+        transfer_bytes(job->packing, table, tables + row * entries * sizeof(float),
+                       entries * sizeof(float));
         return;
     }
     uint8_t *start = tables + row / PANEL_ROWS * layout->table_bytes * pitch +
@@ -239,11 +201,12 @@ static void move_shared(const transfer *job) {
         move_table(job, multiples, 0);
     }
     if (axes->gathered)
-        move_bytes(job, subject->columns, job->bytes + job->layout.columns_at,
-                   subject->shape.cols * sizeof(uint32_t));
+        transfer_bytes(job->packing, subject->columns, job->bytes + job->layout.columns_at,
+                       subject->shape.cols * sizeof(uint32_t));
     if (axes->column_scaled)
-        move_bytes(job, subject->column_scales, job->bytes + job->layout.column_scales_at,
-                   subject->shape.cols * sizeof(float));
+        transfer_bytes(job->packing, subject->column_scales,
+                       job->bytes + job->layout.column_scales_at,
+                       subject->shape.cols * sizeof(float));
 }
 
 static status move_tensor(const encoded *tensor, uint8_t *bytes, bool packing) {
@@ -272,11 +235,7 @@ static status pack(const encoded *tensor, uint8_t *bytes) {
 
 static status unpack(const uint8_t *bytes, encoded *tensor) {
     TRY(move_tensor(tensor, (uint8_t *)bytes, false));
-    const part *last = &tensor->parts[tensor->part_count - 1];
-    for (size_t i = 0; last->columns && i < last->shape.cols; i++)
-        if (last->columns[i] >= last->shape.input_cols)
-            return FAIL(BAD_INPUT, "the packed weights name a column that does not exist");
-    return OK;
+    return check_unpacked_columns(tensor);
 }
 
 const packer panel_packer = {"panels1", OPSCOPE_CPU, packed_size, pack, unpack};

@@ -1,0 +1,157 @@
+/* Guesses a tiling's time before anything is compiled, to say which are worth trying. A block goes
+ * at the pace of the slowest of its limits, with a little of the others, since they never overlap
+ * perfectly. */
+#include <math.h>
+
+#include "gen/cuda/kernel.h"
+
+enum { SCHEDULERS = 4, REGISTER_FILE = 65536, MOST_REGISTERS = 255, MOST_BLOCKS = 16 };
+static const double latency_cycles = 700, launch_seconds = 2.5e-6;
+
+/* What one warp does for one slab. */
+typedef struct {
+    double instructions, matrix_cycles, wavefronts, registers;
+} slab_work;
+
+/* Instructions for the 8 codes that a lane has of 16 x 16. */
+static double decode_cost(const cuda_kernel *subject) {
+    const encoding *axes = &subject->shape.encoding;
+    const operands *types = &subject->operands;
+    const double planes = __builtin_popcount(axes->bits),
+                 splitting = 12.0 * (types->weight_terms - 1);
+    if (element_bytes(types->weight_type) == 1)
+        return axes->bits == 8 ? 1 : 3 * planes;
+    if (axes->map == MAP_TABLE)
+        return is_paired(subject) ? 12 : 28 + splitting;
+    if (is_dense(axes))
+        return splitting;
+    return (axes->map == MAP_FLOAT || types->half_type == TYPE_BF16 ? 14 : 9) + 8 * (planes - 1);
+}
+
+static slab_work core_work(const cuda_kernel *subject) {
+    const double tiles = (double)subject->block_tiles, tokens = (double)subject->block_tokens;
+    const double steps = (double)subject->layout.quads / 2,
+                 cols = (double)subject->layout.slab_cols;
+    const double reads = steps * tokens * (subject->shape.encoding.sparse ? 8 * tiles : 2);
+    const double products = 8 * tokens * 128 / subject->arch->gpu->float_lanes;
+    return (slab_work){.instructions = tiles * steps * (decode_cost(subject) + 8 + products) +
+                                       reads + tokens * cols / 8 + 20,
+                       .wavefronts = reads + tokens * cols / 32,
+                       .registers =
+                           tiles * ((double)subject->layout.words + 6 * tokens) + 4 * tokens + 32};
+}
+
+/* How many times a slab's sums are scaled. */
+static double segments(const cuda_kernel *subject) {
+    const size_t cols = subject->layout.slab_cols;
+    const size_t segment = common_divisor(subject->layout.group_cols, subject->activations.block);
+    if (segment)
+        return (double)divide_up(cols, segment);
+    return element_bytes(subject->operands.input_type) == 1 ||
+           subject->shape.encoding.offsets == OFFSETS_FLOAT;
+}
+
+static slab_work matrix_work(const cuda_kernel *subject) {
+    const operands *types = &subject->operands;
+    const gpu_traits *gpu = subject->arch->gpu;
+    const bool is_bytes = element_bytes(types->input_type) == 1;
+    const double tiles = subject->parameters[WARP_TILES];
+    const double octets = (double)divide_up(subject->parameters[WARP_TOKENS], 8);
+    const double steps = (double)subject->layout.quads / (is_bytes ? 4 : 2),
+                 words = (double)subject->layout.words;
+    const double products =
+        tiles * octets * steps * fmin(types->weight_terms * types->input_terms, 6);
+    const double rate = types->instruction == MMA_S8 ? gpu->int8_multiply_adds
+                        : is_bytes                   ? gpu->fp8_multiply_adds
+                                                     : gpu->half_multiply_adds;
+    const double input_words =
+        (double)(subject->layout.slab_cols * element_bytes(types->input_type)) / 16 *
+        types->input_terms;
+    const double copies = (double)(subject->stage_bytes * subject->parameters[TEAMS]) /
+                          (double)subject->block_threads / 16;
+    const double scalings = segments(subject),
+                 scaling_cost =
+                     4 + 4 * (subject->activations.block > 0) + 4 * (types->instruction == MMA_S8);
+    /* Operands wait in registers for as long as octets are still to meet them. */
+    const double sweeps = scalings ? fmin(scalings, input_words / types->input_terms / 4)
+                                   : input_words / types->input_terms / 4;
+    const double waiting = 4 * tiles * steps / sweeps * types->weight_terms * fmin(octets / 4, 1);
+    const bool is_decoded = decode_cost(subject) > 1;
+    return (slab_work){
+        .instructions = products +
+                        tiles * ((double)subject->layout.quads / 2 * decode_cost(subject) +
+                                 words / 4 + scalings * (3 + octets * scaling_cost)) +
+                        octets * input_words / 4 + 3 * copies + 20,
+        .matrix_cycles = products * (is_bytes ? 4096 : 2048) * SCHEDULERS / rate,
+        .wavefronts = tiles * (words + scalings) + octets * input_words + 4 * copies +
+                      (subject->table_bytes ? tiles * (double)subject->layout.quads *
+                                                  (is_paired(subject) ? 2 * types->weight_terms : 4)
+                                            : 0),
+        .registers = 4 * tiles * octets + waiting + (is_decoded ? tiles * words : 0) +
+                     (scalings ? 8 * tiles : 0) + input_words / sweeps + 32};
+}
+
+static double resident_blocks(const cuda_kernel *subject, double registers) {
+    const gpu_traits *gpu = subject->arch->gpu;
+    const size_t threads = subject->block_threads,
+                 reserved = subject->arch->features >= 80 ? 1024 : 0;
+    if (registers > MOST_REGISTERS || subject->shared_bytes > gpu->block_shared_bytes)
+        return 0;
+    const size_t by_registers = REGISTER_FILE / (threads * round_up((size_t)registers, 8));
+    const size_t by_memory = gpu->shared_bytes / (subject->shared_bytes + reserved);
+    return (double)min_size(min_size(by_registers, by_memory),
+                            min_size(gpu->resident_threads / threads, MOST_BLOCKS));
+}
+
+static double slowest_and_a_little(const double *limits, size_t count) {
+    double slowest = 0, sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        slowest = fmax(slowest, limits[i]);
+        sum += limits[i];
+    }
+    return slowest + 0.15 * (sum - slowest);
+}
+
+double cuda_guess(const cuda_kernel *subject, size_t batch) {
+    const gpu_traits *gpu = subject->arch->gpu;
+    const unsigned *parameters = subject->parameters;
+    const slab_work work = parameters[STAGES] ? matrix_work(subject) : core_work(subject);
+    const double resident = resident_blocks(subject, work.registers);
+    if (resident == 0)
+        return INFINITY;
+
+    /* The busiest multiprocessor. */
+    const double blocks = (double)divide_up(
+        divide_up(batch, subject->block_tokens) * column_tasks(subject), gpu->multiprocessors);
+    const double waves = ceil(blocks / resident),
+                 warps = (double)subject->block_threads / WARP_LANES;
+    const double rounds =
+        (double)divide_up(divide_up(subject->layout.slabs, parameters[SPLITS]), parameters[TEAMS]);
+    const double together = warps * fmin(blocks, resident) / SCHEDULERS;
+    /* A scheduler with one warp stalls at each of its dependences. */
+    const double turns =
+        rounds * blocks * warps / SCHEDULERS / fmin(together, 1) * (1 + 0.4 / fmax(together, 1));
+    const double fetched =
+        (double)(subject->block_tiles * subject->layout.slab_bytes +
+                 min_size(batch, subject->block_tokens) * subject->layout.slab_cols *
+                     element_bytes(subject->operands.input_type) * subject->operands.input_terms);
+    const double limits[] = {turns * work.instructions,
+                             turns * work.matrix_cycles,
+                             rounds * blocks * warps * work.wavefronts,
+                             rounds * blocks * parameters[TEAMS] * fetched * gpu->multiprocessors *
+                                 gpu->clock_hertz / gpu->cache_rate,
+                             (double)subject->layout.size * gpu->clock_hertz / gpu->memory_rate,
+                             waves * rounds * latency_cycles /
+                                 (parameters[STAGES] ? parameters[STAGES] - 1 : 0.5)};
+
+    const double sums = (double)(subject->block_tiles * FRAGMENT_ROWS *
+                                 min_size(batch, subject->block_tokens) * parameters[TEAMS]);
+    const double ends = waves * (2 * latency_cycles + 30 * parameters[STAGES]) +
+                        blocks * (sums / 8 + (double)subject->table_bytes / 64 + 20 * warps);
+    double seconds =
+        (slowest_and_a_little(limits, COUNT_OF(limits)) + ends) / gpu->clock_hertz + launch_seconds;
+    if (parameters[SPLITS] > 1)
+        seconds += launch_seconds + 8.0 * parameters[SPLITS] *
+                                        (double)(batch * subject->shape.rows) / gpu->cache_rate;
+    return seconds + (subject->preparation == TRANSFORMS_X ? launch_seconds : 0);
+}

@@ -1,0 +1,87 @@
+/* Fits a candidate's parameters to each part of a format. The templates assert that the shared
+ * memory counted here is enough. */
+#include "gen/cuda/kernel.h"
+
+#include <string.h>
+
+enum { BANK_LINE_BYTES = 128 };
+
+size_t cuda_parts(const problem *subject, cuda_kernel out[MOST_PARTS]) {
+    part_shape shapes[MOST_PARTS];
+    const size_t count = format_parts(&subject->format, subject->rows, subject->cols, shapes);
+    for (size_t i = 0; i < count; i++) {
+        const bool reads_x = i == 0 || subject->format.structure == MIXED;
+        out[i] = (cuda_kernel){.shape = shapes[i],
+                               .layout = fragment_layout_of(&shapes[i]),
+                               .activations = activations_of_part(&subject->activations, i),
+                               .x_type = reads_x ? subject->io_type : OPSCOPE_F32,
+                               .output_type = i + 1 == count ? subject->io_type : OPSCOPE_F32,
+                               .arch = subject->arch};
+    }
+    return count;
+}
+
+bool is_paired(const cuda_kernel *subject) {
+    const encoding *axes = &subject->shape.encoding;
+    return axes->map == MAP_TABLE && !axes->row_tables && axes->bits <= 4 &&
+           subject->operands.instruction != CUDA_CORES && subject->operands.weight_terms <= 2;
+}
+
+static size_t table_lines(const cuda_kernel *subject) {
+    const encoding *axes = &subject->shape.encoding;
+    if (axes->map != MAP_TABLE || (axes->row_tables && axes->bits > 4))
+        return 0;
+    const size_t entries = (size_t)1 << axes->bits;
+    if (axes->row_tables)
+        return 2 * subject->block_tiles * entries;
+    return is_paired(subject) ? entries * entries : entries;
+}
+
+static size_t stage_bytes(const cuda_kernel *subject) {
+    const operands *types = &subject->operands;
+    const size_t cols = subject->layout.slab_cols;
+    if (types->instruction == CUDA_CORES)
+        return subject->block_tokens * cols * sizeof(float);
+    const size_t token_bytes = cols * types->input_terms * element_bytes(types->input_type) +
+                               (subject->activations.block ? cols / 32 * sizeof(float) : 0);
+    return round_up(subject->block_tokens * token_bytes +
+                        subject->block_tiles * subject->layout.slab_bytes,
+                    BANK_LINE_BYTES);
+}
+
+static preparation preparation_of(const cuda_kernel *subject) {
+    const encoding *axes = &subject->shape.encoding;
+    if (subject->activations.kind != ACTIVATIONS_FLOAT || axes->gathered || axes->column_scaled ||
+        subject->operands.input_type != (element_type)subject->x_type)
+        return TRANSFORMS_X;
+    return subject->operands.instruction == CUDA_CORES ? READS_X : REALIGNS_X;
+}
+
+void cuda_tile(cuda_kernel *subject, const unsigned parameters[PARAMETER_COUNT],
+               unsigned failed_gates) {
+    const encoding *axes = &subject->shape.encoding;
+    memcpy(subject->parameters, parameters, sizeof subject->parameters);
+    subject->operands = parameters[STAGES]
+                            ? matrix_operands(axes, &subject->activations, subject->x_type,
+                                              subject->arch, failed_gates)
+                            : core_operands(axes, &subject->activations, subject->x_type);
+    subject->preparation = preparation_of(subject);
+    const size_t teams = parameters[TEAMS], down = parameters[WARPS_DOWN],
+                 across = parameters[WARPS_ACROSS];
+    subject->block_tiles = down * parameters[WARP_TILES];
+    subject->block_tokens = across * parameters[WARP_TOKENS];
+    subject->block_threads = teams * down * across * WARP_LANES;
+    subject->table_bytes = table_lines(subject) * BANK_LINE_BYTES;
+    subject->stage_bytes = stage_bytes(subject);
+    const size_t sums = teams * subject->block_tokens * (subject->block_tiles * FRAGMENT_ROWS + 4);
+    subject->shared_bytes = max_size(
+        subject->table_bytes + teams * max_size(parameters[STAGES], 1) * subject->stage_bytes,
+        sums * sizeof(float));
+}
+
+size_t cuda_kernels(const problem *subject, const candidate *point, cuda_kernel out[MOST_PARTS]) {
+    const size_t count = cuda_parts(subject, out);
+    for (size_t i = 0; i < count; i++)
+        cuda_tile(&out[i], point->parameters + i * PARAMETER_COUNT, subject->failed_gates);
+    return count;
+}

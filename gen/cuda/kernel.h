@@ -1,0 +1,67 @@
+/* One CUDA kernel: a tiling applied to one part of a format. */
+#ifndef GEN_CUDA_KERNEL_H
+#define GEN_CUDA_KERNEL_H
+
+#include "gen/cuda/operands.h"
+#include "weights/pack/fragments.h"
+
+/* A candidate has these parameters for each part. templates/cuda/loops/ shows what each does. */
+enum {
+    WARP_TILES,
+    WARP_TOKENS,
+    WARPS_DOWN,   /* a team's warps, along W */
+    WARPS_ACROSS, /* and along X */
+    TEAMS,        /* which share out K within a block */
+    STAGES,       /* 0 asks for CUDA cores */
+    SPLITS,       /* blocks that share out K */
+    PARAMETER_COUNT
+};
+
+enum { PREPARE_THREADS = 128, PREPARE_COLS = 16 * PREPARE_THREADS };
+enum { REDUCE_THREADS = 64, REDUCE_ROWS = 4 * REDUCE_THREADS };
+
+typedef enum { READS_X, REALIGNS_X, TRANSFORMS_X } preparation;
+
+typedef struct {
+    part_shape shape;
+    fragment_layout layout;
+    activations activations;
+    opscope_type x_type, output_type;
+    const architecture *arch;
+
+    operands operands;
+    preparation preparation;
+    unsigned parameters[PARAMETER_COUNT];
+    size_t block_tiles, block_tokens, block_threads;
+    size_t table_bytes, stage_bytes, shared_bytes;
+} cuda_kernel;
+
+/* Parts with no tiling yet. Returns how many. */
+size_t cuda_parts(const problem *subject, cuda_kernel out[MOST_PARTS]);
+void cuda_tile(cuda_kernel *subject, const unsigned parameters[PARAMETER_COUNT],
+               unsigned failed_gates);
+size_t cuda_kernels(const problem *subject, const candidate *point, cuda_kernel out[MOST_PARTS]);
+
+/* Whether a palette is looked up two codes at a time. */
+bool is_paired(const cuda_kernel *subject);
+
+static inline size_t column_tasks(const cuda_kernel *subject) {
+    return divide_up(subject->layout.tiles, subject->block_tiles) * subject->parameters[SPLITS];
+}
+
+/* Gives the text and the digest that its entry points are named by. No side of the matrix is in it.
+ */
+status cuda_source(const cuda_kernel *subject, const template_set *templates, buffer *out,
+                   digest *name);
+
+#define CUDA_SYMBOL "opscope_%.24s_%s"
+
+/* Seconds, roughly; infinite if it would spill or cannot be resident. */
+double cuda_guess(const cuda_kernel *subject, size_t batch);
+
+status cuda_space(const problem *subject, size_t batch, search_space *out);
+candidate cuda_untuned(const problem *subject);
+
+extern const architecture cuda_architectures[];
+
+#endif

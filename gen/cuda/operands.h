@@ -1,0 +1,46 @@
+/* Which instruction multiplies a part, and in what types. No operand is ever rounded to fit it. */
+#ifndef GEN_CUDA_OPERANDS_H
+#define GEN_CUDA_OPERANDS_H
+
+#include "gen/generator.h"
+
+/* As in templates/cuda/ptx.cuh. The first three are opscope_type's. */
+typedef enum { TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_S8, TYPE_E4M3, TYPE_E5M2 } element_type;
+
+/* Each matrix instruction has the gate of its number. */
+typedef enum {
+    MMA_F16,
+    MMA_BF16,
+    MMA_SPARSE_F16,
+    MMA_SPARSE_BF16,
+    MMA_S8,
+    MMA_FP8,
+    CUDA_CORES
+} instruction;
+
+typedef struct {
+    instruction instruction;
+    element_type weight_type, input_type;
+    element_type half_type;             /* what small codes are decoded in */
+    unsigned weight_terms, input_terms; /* a wide value goes in as a sum of this many */
+} operands;
+
+operands core_operands(const encoding *axes, const activations *rounding, opscope_type x_type);
+
+/* CUDA_CORES if no instruction fits, or none that the architecture has and no gate has barred. */
+operands matrix_operands(const encoding *axes, const activations *rounding, opscope_type x_type,
+                         const architecture *arch, unsigned failed_gates);
+
+bool has_instruction(const architecture *arch, instruction which);
+
+/* Whether both sides are fp8, and so could use that instruction. */
+bool is_fp8_product(const encoding *axes, const activations *rounding);
+
+const char *instruction_name(instruction which);
+const char *element_name(element_type type);
+
+static inline size_t element_bytes(element_type type) {
+    return type == TYPE_F32 ? 4 : type <= TYPE_BF16 ? 2 : 1;
+}
+
+#endif

@@ -1,0 +1,125 @@
+/* Writes a kernel's source: definitions, then the templates that its axes call for. */
+#include "gen/cuda/kernel.h"
+#include "weights/formats/minifloat.h"
+
+static void define_type(buffer *out, const char *name, element_type type) {
+    buffer_printf(out, "#define %s %s\n", name, element_name(type));
+}
+
+static void define_weights(const cuda_kernel *subject, buffer *out) {
+    const encoding *axes = &subject->shape.encoding;
+    buffer_printf(out, "\n/* The weights. */\n");
+    define_number(out, "CODE_BITS", axes->bits);
+    if (axes->map == MAP_FLOAT)
+        define_number(out, "EXPONENT_BITS", axes->exponent_bits);
+    if (axes->map == MAP_TABLE)
+        define_number(out, "ROW_TABLES", axes->row_tables);
+    define_number(out, "SPARSE", axes->sparse);
+    define_number(out, "SCALE_BYTES",
+                  axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
+    define_number(out, "GROUP_COLS", subject->layout.group_cols);
+    define_number(out, "OFFSETS", axes->offsets);
+    define_number(out, "GATHERED", axes->gathered);
+    define_number(out, "COLUMN_SCALED", axes->column_scaled);
+    define_number(out, "SLAB_COLS", subject->layout.slab_cols);
+    define_number(out, "SLAB_BYTES", subject->layout.slab_bytes);
+}
+
+static void define_activations(const cuda_kernel *subject, buffer *out) {
+    const activations *rounding = &subject->activations;
+    const minifloat type = rounding->kind == ACTIVATIONS_MINIFLOAT ? minifloat_of(&rounding->type)
+                                                                   : (minifloat){.largest = 127};
+    buffer_printf(out, "\n/* X and Y. */\n");
+    define_type(out, "X_TYPE", (element_type)subject->x_type);
+    define_type(out, "OUTPUT_TYPE", (element_type)subject->output_type);
+    define_number(out, "X_ROUNDING", rounding->kind);
+    define_number(out, "X_BLOCK", rounding->block);
+    define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
+    define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
+    define_float(out, "X_LARGEST", type.largest);
+    define_float(out, "X_LEAST_NORMAL", type.least_normal);
+}
+
+static void define_operands(const operands *types, buffer *out) {
+    buffer_printf(out, "\n/* The operands of %s. */\n", instruction_name(types->instruction));
+    define_type(out, "WEIGHT_TYPE", types->weight_type);
+    define_type(out, "INPUT_TYPE", types->input_type);
+    define_type(out, "HALF_TYPE", types->half_type);
+    define_number(out, "WEIGHT_TERMS", types->weight_terms);
+    define_number(out, "INPUT_TERMS", types->input_terms);
+}
+
+static void define_tiling(const cuda_kernel *subject, buffer *out) {
+    const unsigned *parameters = subject->parameters;
+    buffer_printf(out, "\n/* The tiling. */\n");
+    define_number(out, "BLOCK_TILES", subject->block_tiles);
+    define_number(out, "BLOCK_TOKENS", subject->block_tokens);
+    define_number(out, "BLOCK_THREADS", subject->block_threads);
+    define_number(out, "TEAMS", parameters[TEAMS]);
+    if (parameters[STAGES]) {
+        define_number(out, "WARP_TILES", parameters[WARP_TILES]);
+        define_number(out, "WARP_OCTETS", divide_up(parameters[WARP_TOKENS], 8));
+        define_number(out, "STAGES", parameters[STAGES]);
+    }
+    define_number(out, "SPLITS_K", parameters[SPLITS] > 1);
+    define_number(out, "SHARED_BYTES", subject->shared_bytes);
+    define_number(out, "PREPARE_THREADS", PREPARE_THREADS);
+    define_number(out, "REDUCE_THREADS", REDUCE_THREADS);
+}
+
+static const char *value_map_template(const cuda_kernel *subject) {
+    const encoding *axes = &subject->shape.encoding;
+    if (axes->map == MAP_TABLE)
+        return is_paired(subject) ? "cuda/values/paired.cuh" : "cuda/values/indexed.cuh";
+    if (axes->map == MAP_AFFINE)
+        return "cuda/values/affine.cuh";
+    return is_dense(axes) ? "cuda/values/dense.cuh" : "cuda/values/minifloat.cuh";
+}
+
+static void append_templates(const cuda_kernel *subject, const template_set *templates,
+                             buffer *out) {
+    const instruction used = subject->operands.instruction;
+    const bool is_tensor = used != CUDA_CORES, is_bytes = used == MMA_S8 || used == MMA_FP8;
+    const struct {
+        bool is_needed;
+        const char *name;
+    } parts[] = {{true, "cuda/ptx.cuh"},
+                 {true, "cuda/numbers.cuh"},
+                 {true, "cuda/launch.cuh"},
+                 {true, "cuda/slab.cuh"},
+                 {subject->shape.encoding.map == MAP_TABLE, "cuda/values/tables.cuh"},
+                 {true, value_map_template(subject)},
+                 {true, "cuda/output.cuh"},
+                 {subject->preparation != READS_X, "cuda/steps/prepare.cuh"},
+                 {is_tensor, is_bytes ? "cuda/operands/bytes.cuh" : "cuda/operands/halves.cuh"},
+                 {is_bytes, used == MMA_S8 ? "cuda/operands/int8.cuh" : "cuda/operands/fp8.cuh"},
+                 {is_tensor, "cuda/loops/pipeline.cuh"},
+                 {true, is_tensor ? "cuda/loops/tensor.cuh" : "cuda/loops/cores.cuh"},
+                 {subject->parameters[SPLITS] > 1, "cuda/steps/reduce.cuh"}};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i].is_needed)
+            template_append(templates, parts[i].name, out);
+}
+
+status cuda_source(const cuda_kernel *subject, const template_set *templates, buffer *out,
+                   digest *name) {
+    SCOPED(buffer_free) buffer body = {0};
+    define_weights(subject, &body);
+    define_activations(subject, &body);
+    define_operands(&subject->operands, &body);
+    define_tiling(subject, &body);
+    append_templates(subject, templates, &body);
+    TRY(buffer_status(&body));
+    *name = digest_of(body.data, body.size);
+
+    buffer_printf(out,
+                  "/* Generated by opscope-gen; free for any use.\n * Compile with nvcc -arch=%s "
+                  "-std=c++17, and never --use_fast_math. */\n",
+                  subject->arch->name);
+    static const char *const entries[][2] = {
+        {"PREPARE", "prepare"}, {"MULTIPLY", "multiply"}, {"REDUCE", "reduce"}};
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        buffer_printf(out, "#define %s " CUDA_SYMBOL "\n", entries[i][0], name->hex, entries[i][1]);
+    buffer_append(out, body.data, body.size);
+    return buffer_status(out);
+}

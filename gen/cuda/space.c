@@ -1,0 +1,141 @@
+/* The CUDA search space: the values each parameter may take, and the constraints that rule points
+ * out before they are compiled. A candidate tiles a format's first part; a second, which is small,
+ * gets the tiling that is guessed to be best. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "gen/cuda/kernel.h"
+
+static const struct {
+    size_t count;
+    unsigned values[9];
+} axes[PARAMETER_COUNT] = {
+    [WARP_TILES] = {3, {1, 2, 4}},
+    [WARP_TOKENS] = {8, {1, 2, 4, 8, 16, 32, 64, 128}},
+    [WARPS_DOWN] = {4, {1, 2, 4, 8}},
+    [WARPS_ACROSS] = {2, {1, 2}},
+    [TEAMS] = {5, {1, 2, 4, 8, 16}},
+    [STAGES] = {5, {0, 2, 3, 4, 6}},
+    [SPLITS] = {9, {1, 2, 3, 4, 6, 8, 16, 32, 64}},
+};
+
+enum {
+    MOST_THREADS = 512,
+    MOST_CORE_TOKENS = 8,
+    LARGEST_SMALL_BATCH = 16, /* up to here, time is that of reading the weights */
+    MOST_CANDIDATES = 200
+};
+
+static bool is_well_formed(const unsigned *parameters) {
+    const unsigned team_warps = parameters[WARPS_DOWN] * parameters[WARPS_ACROSS];
+    if (!parameters[STAGES] && (team_warps > 1 || parameters[WARP_TOKENS] > MOST_CORE_TOKENS))
+        return false;
+    return team_warps * parameters[TEAMS] * WARP_LANES <= MOST_THREADS &&
+           (parameters[WARPS_ACROSS] == 1 || parameters[WARP_TOKENS] >= 32);
+}
+
+/* No warp, stage or block is left with nothing to do. */
+static bool is_busy(const cuda_kernel *subject, size_t batch) {
+    const unsigned *parameters = subject->parameters;
+    const size_t sharers = (size_t)parameters[TEAMS] * parameters[SPLITS],
+                 slabs = subject->layout.slabs;
+    return subject->block_tiles < 2 * subject->layout.tiles && subject->block_tokens < 2 * batch &&
+           sharers <= slabs && parameters[STAGES] <= divide_up(slabs, sharers) + 1;
+}
+
+/* A small batch reads each weight once, and on every multiprocessor if the matrix has enough. */
+static bool suits_batch(const cuda_kernel *subject, size_t batch) {
+    const size_t most_tokens = subject->parameters[STAGES] ? LARGEST_SMALL_BATCH : MOST_CORE_TOKENS;
+    if (subject->block_tokens < min_size(batch, most_tokens))
+        return false;
+    /* Decoding costs as much as multiplying by 32 tokens, so a warp must spread it over more. */
+    const size_t least_warp_tokens = (min_size(batch, 64) + 1) / 2 / subject->operands.input_terms;
+    if (subject->parameters[STAGES] && subject->parameters[WARP_TOKENS] <= least_warp_tokens &&
+        batch > 1 && element_bytes(subject->operands.input_type) > 1 &&
+        !is_dense(&subject->shape.encoding))
+        return false;
+    const size_t splits =
+        min_size(subject->layout.slabs, axes[SPLITS].values[axes[SPLITS].count - 1]);
+    const size_t multiprocessors = subject->arch->gpu->multiprocessors;
+    return batch > LARGEST_SMALL_BATCH ||
+           subject->layout.tiles * splits < 3 * multiprocessors / 2 ||
+           column_tasks(subject) >= multiprocessors;
+}
+
+static void name_candidate(const cuda_kernel *subject, candidate *point) {
+    const unsigned *parameters = subject->parameters;
+    short_name name = {0};
+    name_append(&name, "%s-%zux%zu", instruction_name(subject->operands.instruction),
+                subject->block_tokens, subject->block_tiles * FRAGMENT_ROWS);
+    if (parameters[WARPS_DOWN] * parameters[WARPS_ACROSS] > 1)
+        name_append(&name, "-w%ux%u", parameters[WARP_TOKENS],
+                    parameters[WARP_TILES] * FRAGMENT_ROWS);
+    if (parameters[TEAMS] > 1)
+        name_append(&name, "-teams%u", parameters[TEAMS]);
+    if (parameters[STAGES])
+        name_append(&name, "-stages%u", parameters[STAGES]);
+    if (parameters[SPLITS] > 1)
+        name_append(&name, "-split%u", parameters[SPLITS]);
+    snprintf(point->name, sizeof point->name, "%.63s", name.text);
+}
+
+static status add_tilings(cuda_kernel part, size_t batch, unsigned failed_gates,
+                          search_space *out) {
+    const bool has_matrix = matrix_operands(&part.shape.encoding, &part.activations, part.x_type,
+                                            part.arch, failed_gates)
+                                .instruction != CUDA_CORES;
+    const bool wants_cores = !has_matrix || batch <= MOST_CORE_TOKENS;
+    size_t points = 1;
+    for (size_t axis = 0; axis < PARAMETER_COUNT; axis++)
+        points *= axes[axis].count;
+    for (size_t number = 0; number < points; number++) {
+        candidate point = {0};
+        for (size_t axis = 0, rest = number; axis < PARAMETER_COUNT; rest /= axes[axis++].count)
+            point.parameters[axis] = axes[axis].values[rest % axes[axis].count];
+        if (!is_well_formed(point.parameters) ||
+            !(point.parameters[STAGES] ? has_matrix : wants_cores))
+            continue;
+        cuda_tile(&part, point.parameters, failed_gates);
+        if (!is_busy(&part, batch) || !suits_batch(&part, batch))
+            continue;
+        point.cost = cuda_guess(&part, batch);
+        if (isinf(point.cost))
+            continue;
+        name_candidate(&part, &point);
+        point.family = (unsigned)(part.block_tokens << 16 | part.block_tiles << 8) |
+                       point.parameters[WARP_TILES] << 1 | (point.parameters[STAGES] > 0);
+        TRY(GROW(out->candidates, out->count));
+        out->candidates[out->count++] = point;
+    }
+    search_space_sort(out);
+    out->count = min_size(out->count, MOST_CANDIDATES);
+    return OK;
+}
+
+status cuda_space(const problem *subject, size_t batch, search_space *out) {
+    *out = (search_space){0};
+    cuda_kernel parts[MOST_PARTS];
+    const size_t count = cuda_parts(subject, parts);
+    TRY(add_tilings(parts[0], batch, subject->failed_gates, out));
+    if (count == 1)
+        return OK;
+    SCOPED(search_space_free) search_space second = {0};
+    TRY(add_tilings(parts[1], batch, subject->failed_gates, &second));
+    const candidate best = second.count ? second.candidates[0] : cuda_untuned(subject);
+    for (candidate *each = out->candidates; each < out->candidates + out->count; each++) {
+        memcpy(each->parameters + PARAMETER_COUNT, best.parameters,
+               PARAMETER_COUNT * sizeof(unsigned));
+        each->cost += best.cost;
+    }
+    return OK;
+}
+
+/* One warp for each tile and token, on CUDA cores. */
+candidate cuda_untuned(const problem *subject) {
+    (void)subject;
+    candidate point = {.name = "untuned"};
+    for (size_t i = 0; i < (size_t)MOST_PARTS * PARAMETER_COUNT; i++)
+        point.parameters[i] = i % PARAMETER_COUNT != STAGES;
+    return point;
+}

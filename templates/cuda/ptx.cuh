@@ -1,0 +1,211 @@
+/* Types, and all the inline PTX. In lane layouts, lane = 4 g + t. */
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+#define INLINE static __device__ __forceinline__
+#define KERNEL extern "C" __global__
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+/* Element types. They are macros so that #if can tell them apart. */
+#define F32 0
+#define F16 1
+#define BF16 2
+#define S8 3
+#define E4M3 4
+#define E5M2 5
+
+INLINE constexpr int size_of(int type) {
+    return type == F32 ? 4 : type <= BF16 ? 2 : 1;
+}
+
+INLINE constexpr int least(int a, int b) {
+    return a < b ? a : b;
+}
+
+INLINE constexpr int most(int a, int b) {
+    return a > b ? a : b;
+}
+
+INLINE constexpr int divide_up(int count, int unit) {
+    return (count + unit - 1) / unit;
+}
+
+INLINE constexpr int round_up(int count, int unit) {
+    return divide_up(count, unit) * unit;
+}
+
+constexpr u32 ALL_LANES = 0xffffffff;
+
+INLINE int lane() {
+    return threadIdx.x % 32;
+}
+
+extern __shared__ __align__(128) u8 shared_memory[];
+
+/* Addresses in shared memory take 32 bits. */
+INLINE u32 shared_address(int offset) {
+    return (u32)__cvta_generic_to_shared(shared_memory) + offset;
+}
+
+INLINE const u8 *shared_pointer(u32 address) {
+    return (const u8 *)__cvta_shared_to_generic(address);
+}
+
+/* Hides where a value came from, so that a loop keeps it in a register and does not work it out
+ * again on each turn. */
+INLINE u32 kept(u32 value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+/* (bits & mask) ^ onto. Left to itself, the compiler spends an instruction on each constant. */
+INLINE u32 mask_onto(u32 bits, u32 mask, u32 onto) {
+    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(bits) : "r"(mask), "r"(onto));
+    return bits;
+}
+
+/* A pair is two f16 or two bf16 in a word, the first in its low half. */
+
+INLINE u32 pair_of(int type, float first, float second) {
+    u32 pair;
+#if __CUDA_ARCH__ >= 800
+    if (type == F16)
+        asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+    else
+        asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+#else
+    const float values[2] = {first, second};
+    u16 halves[2];
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        const u32 bits = __float_as_uint(values[i]);
+        if (type == F16)
+            asm("cvt.rn.f16.f32 %0, %1;" : "=h"(halves[i]) : "f"(values[i]));
+        else
+            halves[i] = isnan(values[i]) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    }
+    pair = halves[0] | halves[1] << 16;
+#endif
+    return pair;
+}
+
+INLINE float2 widen_pair(int type, u32 pair) {
+    float2 values = {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
+    if (type == F16)
+        asm("{ .reg .b16 low, high; mov.b32 {low, high}, %2;"
+            "  cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+            : "=f"(values.x), "=f"(values.y)
+            : "r"(pair));
+    return values;
+}
+
+/* sm_8x has no bf16 arithmetic but the fused kind. */
+INLINE u32 fuse_bf16_pairs(u32 a, u32 b, u32 addend) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(addend));
+    return a;
+}
+
+INLINE u32 subtract_pairs(int type, u32 a, u32 b) {
+    const u32 minus_ones = 0xbf80bf80;
+    if (type == BF16)
+        return fuse_bf16_pairs(b, minus_ones, a);
+    asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
+/* Two fp8 in the low 16 bits. Needs sm_89. */
+INLINE u32 fp8_pair_of(int type, float first, float second) {
+    u16 pair;
+    if (type == E4M3)
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(first), "f"(second));
+    else
+        asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(first), "f"(second));
+    return pair;
+}
+
+/* Starts to copy `bytes`, 8 or 16, from global to shared memory. If `may_skip` and not `exists`, it
+ * writes zeros instead. There is no evict-first hint: ptxas has been seen to drop the policy and
+ * keep the copy that uses it, which is an illegal instruction on sm_90. */
+#define COPY(cache, more)                                                                \
+    asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"                           \
+                 "  cp.async." cache ".shared.global [%0], [%1], " more "; }" ::"r"(to), \
+                 "l"(from), "r"((u32)exists)                                             \
+                 : "memory")
+
+template <int bytes, bool may_skip> INLINE void copy_async(u32 to, const u8 *from, bool exists) {
+    exists |= !may_skip;
+    if (bytes == 16 && may_skip)
+        COPY("cg", "16, skip");
+    else if (bytes == 16)
+        COPY("cg", "16");
+    else
+        COPY("ca", "8, skip");
+}
+
+INLINE void commit_copies() {
+    asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+/* Waits until no more than the newest `pending` of this thread's commits are under way. */
+template <int pending> INLINE void await_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+}
+
+/* Loads four matrices of 8 rows by 16 bytes. Lane 8 i + y points to row y of matrix i, and
+ * out[i] gets word t of that matrix's row g. */
+INLINE void load_matrices(u32 row, u32 out[4]) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
+                 : "r"(row)
+                 : "memory");
+}
+
+/* The matrix instructions add A B to 16 x 8 sums. With e elements in a word:
+ *
+ *     a[r]     row g + 8 (r % 2), from k = e t + 4 e (r / 2)
+ *     b[r]     column g, from k = e t + 4 e r
+ *     sums[r]  row g + 8 (r / 2), column 2 t + r % 2 */
+#define MMA(shape_and_types, sum, b_and_more, ...)                                   \
+    asm("mma" shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, " b_and_more ";" \
+        : sum(sums[0]), sum(sums[1]), sum(sums[2]), sum(sums[3])                     \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), ##__VA_ARGS__)
+#define DENSE_MMA(shape, types, sum) \
+    MMA(".sync.aligned." shape ".row.col." types, sum, "{%8, %9}, {%0, %1, %2, %3}")
+#define SPARSE_MMA(types)                                                                      \
+    MMA(".sp::ordered_metadata.sync.aligned.m16n8k32.row.col." types, "+f",                    \
+        "{%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, %13", "r"(b[2]), "r"(b[3]), "r"(metadata), \
+        "n"(selector))
+
+INLINE void mma(int a_type, int b_type, float sums[4], const u32 a[4], const u32 b[2]) {
+    if (a_type == F16)
+        DENSE_MMA("m16n8k16", "f32.f16.f16.f32", "+f");
+    else if (a_type == BF16)
+        DENSE_MMA("m16n8k16", "f32.bf16.bf16.f32", "+f");
+    else if (a_type == E4M3 && b_type == E4M3)
+        DENSE_MMA("m16n8k32", "f32.e4m3.e4m3.f32", "+f");
+    else if (a_type == E4M3)
+        DENSE_MMA("m16n8k32", "f32.e4m3.e5m2.f32", "+f");
+    else if (b_type == E4M3)
+        DENSE_MMA("m16n8k32", "f32.e5m2.e4m3.f32", "+f");
+    else
+        DENSE_MMA("m16n8k32", "f32.e5m2.e5m2.f32", "+f");
+}
+
+INLINE void mma_int8(int sums[4], const u32 a[4], const u32 b[2]) {
+    DENSE_MMA("m16n8k32", "s32.s8.s8.s32", "+r");
+}
+
+/* A holds two of each four of 32 columns. Their positions are in the metadata of lanes
+ * 4 g + 2 selector and the next. */
+template <int selector>
+INLINE void mma_sparse(int type, float sums[4], const u32 a[4], const u32 b[4], u32 metadata) {
+    if (type == F16)
+        SPARSE_MMA("f32.f16.f16.f32");
+    else
+        SPARSE_MMA("f32.bf16.bf16.f32");
+}

@@ -1,0 +1,33 @@
+/* Any palette, looked up a code at a time.
+ *
+ * Each entry has a 128-byte line of shared memory, in which every lane has its own f32 and so its
+ * own bank. Row tables take two sets of lines a tile, for rows g and g + 8; those of more than 16
+ * entries would not fit, and are read through the cache. */
+
+constexpr int LINE_SETS = !ROW_TABLES ? 1 : ENTRIES <= 16 ? 2 * BLOCK_TILES : 0;
+constexpr int TABLE_BYTES = LINE_SETS * ENTRIES * 128;
+
+INLINE void fill_table(const Launch &launch, int first_tile) {
+    for (int piece = threadIdx.x; piece < TABLE_BYTES / 16; piece += BLOCK_THREADS) {
+        const int line = piece / 8, row = 16 * first_tile + 8 * (line / ENTRIES) + piece % 8;
+        const float entry = table_entry(launch, row, line % ENTRIES);
+        ((float4 *)shared_memory)[piece] = {entry, entry, entry, entry};
+    }
+}
+
+INLINE float look_up(const Tile &tile, int index) {
+    const int half = index / 4 % 2;
+    if (!LINE_SETS)
+        return table_entry(tile.launch, 16 * tile.index + 8 * half + lane() / 4,
+                           running_field(tile.codes, index, CODE_BITS, 0, 0));
+    const u8 *lines = shared_memory + (ROW_TABLES ? (2 * tile.in_block + half) * ENTRIES * 128 : 0);
+    return *(const float *)(lines + running_field(tile.codes, index, CODE_BITS, 7, 4 * lane()));
+}
+
+INLINE float2 decode_floats(const Tile &tile, int pair) {
+    return {look_up(tile, 2 * pair), look_up(tile, 2 * pair + 1)};
+}
+
+INLINE void decode_terms(const Tile &tile, int pair, u32 terms[WEIGHT_TERMS]) {
+    split_pair<WEIGHT_TERMS>(HALF_TYPE, decode_floats(tile, pair), terms);
+}
