@@ -56,11 +56,22 @@ INLINE const u8 *shared_pointer(u32 address) {
     return (const u8 *)__cvta_shared_to_generic(address);
 }
 
-/* Hides where a value came from, so that a loop keeps it in a register and does not work it out
- * again on each turn. */
+/* Hides where a value came from, even from ptxas, so that a loop keeps it in a register and does
+ * not work it out again on each turn. */
 INLINE u32 kept(u32 value) {
-    asm volatile("" : "+r"(value));
-    return value;
+    return __shfl_sync(ALL_LANES, value, lane());
+}
+
+/* Makes the compiler work a value out here, and no later. */
+INLINE void pin(float &value) {
+    asm volatile("" : "+f"(value));
+}
+
+/* ptxas schedules from one branch to the next, so this is a branch that it cannot tell is never
+ * taken. `positive` must be known only at run time, and each use needs its own `number`. */
+INLINE void end_stretch(int positive, int number) {
+    asm volatile("{ .reg .pred never; setp.eq.s32 never, %0, %1; @never trap; }" ::"r"(positive),
+                 "r"(-1 - number));
 }
 
 /* (bits & mask) ^ onto. Left to itself, the compiler spends an instruction on each constant. */

@@ -1,7 +1,8 @@
 /* Reads a slab: 16 rows by SLAB_COLS columns, laid out as weights/pack/fragments.h shows.
  *
- * A lane's codes are numbered by pair. Pair 4 s + 2 h + u is in row g + 8 h, at stored columns
- * 16 s + 8 u + 2 t and the next. Every index here is a constant once loops are unrolled. */
+ * A lane's codes are numbered by pair. Pair 4 s + 2 u + h is in row g + 8 h, at stored columns
+ * 16 s + 8 u + 2 t and the next; it is part u of quad 2 s + h. Every index here is a constant once
+ * loops are unrolled. */
 
 #define ZERO_POINTS 1 /* values of OFFSETS */
 #define FLOAT_OFFSETS 2
@@ -10,6 +11,18 @@ constexpr int QUADS = (SLAB_COLS >> SPARSE) / 8;
 constexpr int WORDS = QUADS * CODE_BITS / 8 + 2 * SPARSE;
 constexpr int OFFSET_BYTES = OFFSETS == FLOAT_OFFSETS ? SCALE_BYTES : OFFSETS == ZERO_POINTS;
 constexpr int RECORD_BYTES = 16 * (SCALE_BYTES + OFFSET_BYTES);
+
+INLINE int half_of(int pair) {
+    return pair % 2;
+}
+
+INLINE int upper_of(int pair) {
+    return pair / 2 % 2;
+}
+
+INLINE int quad_of(int pair) {
+    return pair / 4 * 2 + pair % 2;
+}
 
 /* One lane's share. */
 struct Codes {
@@ -54,7 +67,7 @@ INLINE u32 place_codes(const Codes &codes, int quad, int upper, int position, u3
 }
 
 INLINE u32 place_pair(const Codes &codes, int pair, int position, u32 onto) {
-    return place_codes(codes, pair / 2, pair % 2, position, 0x00010001, onto);
+    return place_codes(codes, quad_of(pair), upper_of(pair), position, 0x00010001, onto);
 }
 
 INLINE u32 place_quad(const Codes &codes, int quad, int position, u32 onto) {

@@ -106,7 +106,8 @@ static void move_quad(const transfer *job, size_t row, size_t col, uint32_t *wor
     }
     if (axes->map == MAP_TABLE || is_dense(axes))
         for (size_t i = 0; i < 4; i++)
-            move_field(job->packing, &codes[i], words, (4 * quad + i) * axes->bits, axes->bits);
+            move_field(job->packing, &codes[i], words,
+                       (quad / 2 * 8 + i / 2 * 4 + quad % 2 * 2 + i % 2) * axes->bits, axes->bits);
     else
         move_planes(job, codes, words, quad);
     for (size_t i = 0; !job->packing && i < 4 && col + offsets[i] < stored; i++)

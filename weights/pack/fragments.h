@@ -11,7 +11,8 @@
  *     row g        | t=0 | t=1 | t=2 | t=3 | t=0 | t=1 | t=2 | t=3 |    quad 0, then 2, ...
  *     row g + 8    | t=0 | t=1 | t=2 | t=3 | t=0 | t=1 | t=2 | t=3 |    quad 1, then 3, ...
  *
- * A lane's codes fill 32-bit words. Dense values and table indices run on from bit to bit. Other
+ * A lane's codes fill 32-bit words. Dense values and table indices run on from bit to bit, in
+ * the order of mma's registers: the first pairs of both rows, then the second pairs. Other
  * codes are split into planes 8, 4, 2 and 1 wide, low bits first: quad q of a plane w wide is in
  * word q w / 8, at bit q w % 8 of each byte, with its pairs in bytes 0 and 2, and 1 and 3. So a
  * mask leaves a pair in the halves of a word, or a quad in its bytes. Ternary is stored as int2.

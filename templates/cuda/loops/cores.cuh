@@ -30,7 +30,7 @@ INLINE void stage_input(const Launch &launch, const Task &task, int slab, float 
 
 /* The columns of the slab that a pair's two codes are in. */
 INLINE int2 columns_of(const Codes &codes, int pair) {
-    const int step = pair / 4, half = pair / 2 % 2, upper = pair % 2, t = lane() % 4;
+    const int step = pair / 4, half = half_of(pair), upper = upper_of(pair), t = lane() % 4;
     if (!SPARSE)
         return {16 * step + 8 * upper + 2 * t, 16 * step + 8 * upper + 2 * t + 1};
     const u32 word =
@@ -43,7 +43,7 @@ INLINE void multiply_pair(const Tile &tile, int pair, const float *staged, Sums 
                           Sums &inputs) {
     const float2 weights = decode_floats(tile, pair);
     const int2 columns = columns_of(tile.codes, pair);
-    const int half = pair / 2 % 2;
+    const int half = half_of(pair);
     UNROLL
     for (int token = 0; token < BLOCK_TOKENS; token++, staged += SLAB_COLS) {
         const float2 x = SPARSE ? float2{staged[columns.x], staged[columns.y]}
@@ -60,7 +60,7 @@ INLINE void multiply_segment(const Tile &tile, int col, const float *staged, Sum
         const int step = part / STEP_COLS, upper = part / (STEP_COLS / 2) % 2;
         UNROLL
         for (int half = 0; half < 2; half++)
-            multiply_pair(tile, 4 * step + 2 * half + upper, staged,
+            multiply_pair(tile, 4 * step + 2 * upper + half, staged,
                           SCALES_AS_IT_GOES ? partial : totals, inputs);
     }
     UNROLL

@@ -53,6 +53,7 @@ INLINE int first_weight_byte() {
 struct Stream {
     const u8 *weights, *input, *scales; /* its first pieces of the next slab */
     u32 weights_to, input_to[2];        /* and their places in stage 0; the second is 4 tokens on */
+    u32 place;                          /* in its team */
     int ragged_from;                    /* the first round with anything out of range */
 };
 
@@ -74,6 +75,7 @@ INLINE Stream open_stream(const Launch &launch, const Task &task) {
             kept(ring_of_team() + SLABS_AT + first_weight_byte()),
             {kept(ring_of_team() + swizzled(token, piece)),
              kept(ring_of_team() + swizzled(token + 4, piece))},
+            kept(place_in_team()),
             is_whole ? (int)(whole_slabs / TEAMS) : 0};
 }
 
@@ -86,7 +88,7 @@ template <bool is_ragged>
 INLINE void copy_weights(const Stream &stream, int stage, const Extent &extent) {
     UNROLL
     for (int at = 0; at < RUN_BYTES; at += 512)
-        if (at + 512 <= RUN_BYTES || 16 * lane() < RUN_BYTES - at)
+        if (at + 512 <= RUN_BYTES || stream.place % 32 < (RUN_BYTES - at) / 16)
             copy_async<16, is_ragged>(stream.weights_to + stage + at, stream.weights + at,
                                       first_weight_byte() + at < extent.weight_bytes);
 }
@@ -94,7 +96,7 @@ INLINE void copy_weights(const Stream &stream, int stage, const Extent &extent) 
 template <bool is_ragged>
 INLINE void copy_input(const Launch &launch, const Stream &stream, int stage,
                        const Extent &extent) {
-    const int first_token = place_in_team() / 8, first_byte = place_in_team() % 8 * 16;
+    const int first_token = stream.place / 8, first_byte = place_in_team() % 8 * 16;
     if (TOKENS_AT_ONCE > BLOCK_TOKENS && first_token >= BLOCK_TOKENS)
         return;
     UNROLL
@@ -117,7 +119,7 @@ INLINE void copy_scales(const Launch &launch, const Stream &stream, int stage,
                         const Extent &extent) {
     UNROLL
     for (int first = 0; X_BLOCK && first < BLOCK_TOKENS; first += TEAM_THREADS) {
-        const int token = first + place_in_team();
+        const int token = first + stream.place;
         if (TEAM_THREADS <= BLOCK_TOKENS || token < BLOCK_TOKENS)
             copy_async<TOKEN_SCALE_BYTES, is_ragged>(
                 ring_of_team() + stage + INPUT_SCALES_AT + token * TOKEN_SCALE_BYTES,

@@ -100,11 +100,12 @@ INLINE void add_segment(float totals[4], const Partial &partial, const Scaling &
                         const float input_scales[2]) {
     UNROLL
     for (int i = 0; i < 4; i++) {
-        const float scale = (SCALES_AS_IT_GOES ? scaling.scales[i / 2] : 1) * input_scales[i % 2];
-        totals[i] = fmaf(scale, partial_value(partial, scaling, i), totals[i]);
+        const int half = i / 2;
+        float sum = scaled_sum(partial, i, SCALES_AS_IT_GOES ? scaling.scales[half] : 1,
+                               scaling.zeros[half]);
         if (OFFSETS == FLOAT_OFFSETS)
-            totals[i] = fmaf(scaling.offsets[i / 2] * input_scales[i % 2], input_total(partial, i),
-                             totals[i]);
+            sum += scaling.offsets[half] * input_total(partial, i);
+        totals[i] += sum * input_scales[i % 2];
     }
 }
 
@@ -130,6 +131,21 @@ INLINE void multiply_sweep(float totals[4], const Sweep &sweep, const Octet &oct
     }
 }
 
+/* ptxas starts every product that it can before it scales any, and with a large tile their sums
+ * then spill. So a slab is cut into stretches that keep about 96 registers of X and of sums in
+ * flight. */
+constexpr bool IS_CROWDED = SEGMENTED && INPUT_TYPE != S8 && WARP_TILES * WARP_OCTETS >= 16;
+constexpr int OCTET_REGISTERS =
+    INPUT_TERMS * SWEEP_STEPS * STEP_WORDS + 4 * WARP_TILES * SWEEP_SEGMENTS;
+constexpr int OCTETS_IN_FLIGHT = OCTET_REGISTERS <= 12 ? 8 : OCTET_REGISTERS <= 24 ? 4 : 2;
+
+INLINE void settle(Warp &warp, int stage, int number) {
+    UNROLL
+    for (int i = 0; i < WARP_TILES * WARP_OCTETS * 4; i++)
+        pin(warp.totals[i / 4 / WARP_OCTETS][i / 4 % WARP_OCTETS][i % 4]);
+    end_stretch(stage, number);
+}
+
 INLINE void multiply_slab(const Launch &launch, const Task &task, Warp &warp, int stage) {
     const u8 *slabs = shared_pointer(warp.slabs + stage);
     Codes codes[WARP_TILES];
@@ -150,6 +166,9 @@ INLINE void multiply_slab(const Launch &launch, const Task &task, Warp &warp, in
             UNROLL
             for (int i = 0; i < WARP_TILES; i++)
                 multiply_sweep(warp.totals[i][j], sweeps[i], octet, col);
+            const bool is_last = j + 1 == WARP_OCTETS && col + SWEEP_COLS == SLAB_COLS;
+            if (IS_CROWDED && (j + 1) % OCTETS_IN_FLIGHT == 0 && !is_last)
+                settle(warp, stage, col + j);
         }
     }
 }
@@ -191,7 +210,7 @@ KERNEL void __launch_bounds__(BLOCK_THREADS, 1) MULTIPLY(const Launch launch) {
         __syncthreads();
 
     /* One barrier says both that a stage has arrived, and that the one before is free to refill. */
-    int current = 0, previous = RING_BYTES - STAGE_BYTES;
+    int current = kept(0), previous = RING_BYTES - STAGE_BYTES;
     ROLLED
     for (int ahead = STAGES - 1; ahead < round_count(task) + STAGES - 1; ahead++) {
         await_copies<STAGES - 2>();

@@ -13,8 +13,8 @@ INLINE void multiply_step(Partial &partial, const Operand &weights, const u32 *i
     mma(WEIGHT_TYPE, INPUT_TYPE, partial.sums, weights.words, input);
 }
 
-INLINE float partial_value(const Partial &partial, const Scaling &, int i) {
-    return partial.sums[i];
+INLINE float scaled_sum(const Partial &partial, int i, float scale, int) {
+    return scale * partial.sums[i];
 }
 
 /* fp8 has no offsets. */

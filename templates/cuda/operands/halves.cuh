@@ -4,7 +4,8 @@
  *     Operand           a tile's weights for one step, from decode_step()
  *     Partial           sums over a segment, from new_partial()
  *     multiply_step()   adds a step to those
- *     partial_value()   one of them, and input_total() the sum of its inputs, as f32 */
+ *     scaled_sum()      one of them, less its zero point and times its scale
+ *     input_total()     the sum of its inputs, for a float offset */
 
 constexpr int STEP_COLS = SPARSE ? 32 : 16;
 
@@ -22,7 +23,7 @@ INLINE Operand decode_step(const Tile &tile, int step) {
     UNROLL
     for (int r = 0; r < 4; r++) {
         u32 terms[WEIGHT_TERMS];
-        decode_terms(tile, 4 * step + 2 * (r % 2) + r / 2, terms);
+        decode_terms(tile, 4 * step + r, terms);
         UNROLL
         for (int i = 0; i < WEIGHT_TERMS; i++)
             operand.terms[i][r] = terms[i];
@@ -55,8 +56,8 @@ INLINE void multiply_step(Partial &partial, const Operand &weights, const u32 *i
         multiply_terms(partial.inputs, ones, input, weights.metadata, step);
 }
 
-INLINE float partial_value(const Partial &partial, const Scaling &, int i) {
-    return partial.sums[i];
+INLINE float scaled_sum(const Partial &partial, int i, float scale, int) {
+    return scale * partial.sums[i];
 }
 
 INLINE float input_total(const Partial &partial, int i) {

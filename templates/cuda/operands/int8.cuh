@@ -20,9 +20,11 @@ INLINE void multiply_step(Partial &partial, const Operand &weights, const u32 *i
         mma_int8(partial.inputs, ones, input);
 }
 
-INLINE float partial_value(const Partial &partial, const Scaling &scaling, int i) {
-    const int zero = OFFSETS ? scaling.zeros[i / 2] - BYTE_ZERO : 0;
-    return __int_as_float(partial.sums[i] - zero * partial.inputs[i]) - ROUNDER;
+INLINE float scaled_sum(const Partial &partial, int i, float scale, int zero) {
+    const int correction = OFFSETS ? (zero - BYTE_ZERO) * partial.inputs[i] : 0;
+    const float carried = __int_as_float(partial.sums[i] - correction);
+    /* An f16 times ROUNDER is exact, so the subtraction can ride on the product. */
+    return SCALE_BYTES == 2 ? fmaf(carried, scale, -ROUNDER * scale) : scale * (carried - ROUNDER);
 }
 
 INLINE float input_total(const Partial &partial, int i) {

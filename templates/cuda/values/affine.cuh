@@ -29,10 +29,10 @@ INLINE int resting_position(int quad) {
 }
 
 INLINE u32 decode_f16(const Codes &codes, int pair, int zero) {
-    const int position = resting_position(pair / 2);
-    const u32 carried =
-        CODE_BITS == 8 ? __byte_perm(codes.words[pair / 2], carrier(0), pair % 2 ? 0x5351 : 0x5250)
-                       : place_pair(codes, pair, position, carrier(position));
+    const int position = resting_position(quad_of(pair));
+    const u32 carried = CODE_BITS == 8 ? __byte_perm(codes.words[quad_of(pair)], carrier(0),
+                                                     upper_of(pair) ? 0x5351 : 0x5250)
+                                       : place_pair(codes, pair, position, carrier(position));
     if (OFFSETS != ZERO_POINTS)
         return subtract_pairs(F16, carried,
                               carrier(position) + (ZERO_CODE << position) * 0x00010001u);
@@ -53,12 +53,12 @@ INLINE u32 decode_bf16(const Codes &codes, int pair, int zero) {
     int taken = ZERO_CODE;
     if (CODE_BITS == 8) {
         /* Only seven bits fit. The eighth picks between taking 128 from those, and 256. */
-        const u32 word = codes.words[pair / 2] >> pair % 2 * 8;
+        const u32 word = codes.words[quad_of(pair)] >> upper_of(pair) * 8;
         carried = mask_onto(word, 0x007f007f, carrier(0));
         carried_zero = mask_onto(word, 0x00800080, carrier(-1));
         taken = 128;
     } else {
-        const int position = resting_position(pair / 2);
+        const int position = resting_position(quad_of(pair));
         carried = place_pair(codes, pair, position, carrier(position));
         carried_zero = carrier(position) + (ZERO_CODE << position) * 0x00010001u;
     }
@@ -69,13 +69,13 @@ INLINE u32 decode_bf16(const Codes &codes, int pair, int zero) {
 }
 
 INLINE void decode_terms(const Tile &tile, int pair, u32 terms[1]) {
-    const int zero = tile.scaling.zeros[pair / 2 % 2];
+    const int zero = tile.scaling.zeros[half_of(pair)];
     terms[0] =
         HALF_TYPE == F16 ? decode_f16(tile.codes, pair, zero) : decode_bf16(tile.codes, pair, zero);
 }
 
 INLINE float2 decode_floats(const Tile &tile, int pair) {
-    return widen_pair(F16, decode_f16(tile.codes, pair, tile.scaling.zeros[pair / 2 % 2]));
+    return widen_pair(F16, decode_f16(tile.codes, pair, tile.scaling.zeros[half_of(pair)]));
 }
 
 /* A quad as signed bytes. With offsets, they are the codes less BYTE_ZERO. */

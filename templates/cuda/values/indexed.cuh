@@ -16,12 +16,12 @@ INLINE void fill_table(const Launch &launch, int first_tile) {
 }
 
 INLINE float look_up(const Tile &tile, int index) {
-    const int half = index / 4 % 2;
+    const int half = half_of(index / 2);
     if (!LINE_SETS)
         return table_entry(tile.launch, 16 * tile.index + 8 * half + lane() / 4,
                            running_field(tile.codes, index, CODE_BITS, 0, 0));
-    const u8 *lines = shared_memory + (ROW_TABLES ? (2 * tile.in_block + half) * ENTRIES * 128 : 0);
-    return *(const float *)(lines + running_field(tile.codes, index, CODE_BITS, 7, 4 * lane()));
+    const u32 place = (ROW_TABLES ? (2 * tile.in_block + half) * ENTRIES * 128 : 0) + 4 * lane();
+    return *(const float *)(shared_memory + running_field(tile.codes, index, CODE_BITS, 7, place));
 }
 
 INLINE float2 decode_floats(const Tile &tile, int pair) {

@@ -13,10 +13,18 @@ INLINE float value_unit(const Launch &, int) {
     return HALF_TYPE == F16 && size_of(WEIGHT_TYPE) > 1 ? power_of_two(15 - BIAS) : 1;
 }
 
+/* Carries the sign of each field up to what will be bit 15. */
+INLINE u32 raise_signs(u32 placed, u32 signs) {
+    return placed + (placed & signs) * ((1u << (15 - SIGN_POSITION)) - 1);
+}
+
 INLINE u32 line_up(const Codes &codes, int pair) {
-    const u32 placed = place_pair(codes, pair, POSITION, 0);
-    const u32 signs = placed & 0x00010001u << SIGN_POSITION;
-    return placed + signs * ((1u << (15 - SIGN_POSITION)) - 1); /* carries each to bit 15 */
+    if (POSITION < 8)
+        return raise_signs(place_pair(codes, pair, POSITION, 0), 0x00010001u << SIGN_POSITION);
+    /* These need only the high byte, so a whole quad is done at once. */
+    const u32 placed = place_quad(codes, quad_of(pair), POSITION % 8, 0);
+    const u32 quad = raise_signs(placed, 0x01010101u << SIGN_POSITION % 8);
+    return __byte_perm(quad, 0, upper_of(pair) ? 0x3414 : 0x2404);
 }
 
 INLINE void decode_terms(const Tile &tile, int pair, u32 terms[1]) {
