@@ -23,8 +23,10 @@ size_t cuda_parts(const problem *subject, cuda_kernel out[MOST_PARTS]) {
 
 bool is_paired(const cuda_kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
+    const operands *types = &subject->operands;
     return axes->map == MAP_TABLE && !axes->row_tables && axes->bits <= 4 &&
-           subject->operands.instruction != CUDA_CORES && subject->operands.weight_terms <= 2;
+           types->instruction != CUDA_CORES && types->weight_terms <= 2 &&
+           types->weight_terms + types->input_terms <= 4;
 }
 
 static size_t table_lines(const cuda_kernel *subject) {

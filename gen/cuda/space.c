@@ -21,7 +21,6 @@ static const struct {
 };
 
 enum {
-    MOST_THREADS = 512,
     MOST_CORE_TOKENS = 8,
     LARGEST_SMALL_BATCH = 16, /* up to here, time is that of reading the weights */
     MOST_CANDIDATES = 200
@@ -31,7 +30,9 @@ static bool is_well_formed(const unsigned *parameters) {
     const unsigned team_warps = parameters[WARPS_DOWN] * parameters[WARPS_ACROSS];
     if (!parameters[STAGES] && (team_warps > 1 || parameters[WARP_TOKENS] > MOST_CORE_TOKENS))
         return false;
-    return team_warps * parameters[TEAMS] * WARP_LANES <= MOST_THREADS &&
+    /* More than 8 warps leave each thread 128 registers, which only a small tile can do with. */
+    const unsigned most_warps = parameters[WARP_TILES] * parameters[WARP_TOKENS] <= 16 ? 16 : 8;
+    return team_warps * parameters[TEAMS] <= most_warps &&
            (parameters[WARPS_ACROSS] == 1 || parameters[WARP_TOKENS] >= 32);
 }
 

@@ -3,6 +3,8 @@
  * Each pair of codes has a 128-byte line of shared memory, filled with copies of its terms. A lane
  * reads its own place in the line, and so its own banks, whatever codes the others hold. */
 
+static_assert(WEIGHT_TERMS <= 2 && WEIGHT_TERMS + INPUT_TERMS <= 4,
+              "every term must meet all of X");
 constexpr int TABLE_BYTES = ENTRIES * ENTRIES * 128;
 
 INLINE void fill_table(const Launch &launch, int) {
@@ -21,13 +23,10 @@ INLINE void fill_table(const Launch &launch, int) {
     }
 }
 
+/* Odd lanes take two terms in the other order, which their sum does not mind. */
 INLINE void decode_terms(const Tile &tile, int pair, u32 terms[WEIGHT_TERMS]) {
-    const u32 place = lane() * 4 * WEIGHT_TERMS % 128;
-    const u8 *copy = shared_memory + running_field(tile.codes, pair, 2 * CODE_BITS, 7, place);
-    if (WEIGHT_TERMS == 1) {
-        terms[0] = *(const u32 *)copy;
-    } else {
-        const uint2 both = *(const uint2 *)copy;
-        terms[0] = both.x, terms[WEIGHT_TERMS - 1] = both.y;
-    }
+    UNROLL
+    for (int i = 0; i < WEIGHT_TERMS; i++)
+        terms[i] = *(const u32 *)(shared_memory + running_field(tile.codes, pair, 2 * CODE_BITS, 7,
+                                                                4 * (lane() ^ i)));
 }
