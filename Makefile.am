@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) $(BASE_CFLAGS) $(BLAS_CFLAGS) $(LLVM_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"' -I$(srcdir) \
+    $(BASE_CFLAGS) $(BLAS_CFLAGS) $(LLVM_CFLAGS)
 # Fitting must round alike on every machine, so nothing is fused. base/lanes.h passes vectors only
 # to inlined functions, so their calling convention does not matter.
 CODE_CFLAGS = -std=gnu11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi
@@ -16,9 +17,11 @@ libopscope_la_SOURCES = $(runtime_sources)
 libopscope_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 libopscope_la_LDFLAGS = -version-info 0:0:0
 runtime_sources = \
-    runtime/bind.c runtime/cpu.c runtime/cpu.h runtime/failure.c runtime/failure.h \
-    runtime/matmul.c runtime/model.h runtime/open.c runtime/pool.c runtime/sized.h \
-    runtime/weights_file.c runtime/weights_file.h
+    runtime/bind.c runtime/cpu.c runtime/cpu.h runtime/cpu_executor.c runtime/cuda_driver.c \
+    runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h runtime/failure.c \
+    runtime/failure.h runtime/matmul.c runtime/model.h runtime/open.c runtime/pool.c \
+    runtime/session.c runtime/session.h runtime/sized.h runtime/weights_file.c \
+    runtime/weights_file.h
 
 ## Everything else is one archive, from which each program takes what it calls. That is how
 ## opscope-run comes to need neither LLVM nor BLAS.
@@ -52,6 +55,10 @@ libtools_a_SOURCES = $(runtime_sources) \
     gen/cpu/plan.c gen/cpu/source.c gen/cpu/space.c gen/generator.c gen/generator.h gen/table.c \
     gen/table.h gen/templates.c gen/templates.h jit/backend.h jit/cpu/backend.c jit/cpu/clang.c \
     jit/cpu/clang.h jit/cpu/contract.c jit/cpu/contract.h jit/cpu/llvm.c jit/cpu/llvm.h \
+    jit/cpu/platform.c jit/cuda/backend.c jit/cuda/cost.c jit/cuda/cost.h jit/cuda/devices.c \
+    jit/cuda/devices.h jit/cuda/nvrtc.c jit/cuda/nvrtc.h jit/cuda/object.c jit/cuda/object.h \
+    jit/cuda/platform.c jit/cuda/platform.h jit/cuda/profile.c jit/cuda/profile.h jit/machine.c \
+    jit/machine.h jit/ptxsim/ptxsim.h jit/sample.h \
     cache/library.c cache/library.h cache/manifest.c cache/manifest.h cache/objects.c \
     cache/objects.h cache/staging.c cache/staging.h cache/store.c cache/store.h \
     tuner/check/answers.c tuner/check/answers.h tuner/check/harness.c tuner/check/harness.h \
@@ -59,6 +66,7 @@ libtools_a_SOURCES = $(runtime_sources) \
     tuner/check/protocol.h tuner/check/serve.c tuner/check/shipped.c tuner/check/shipped.h \
     tuner/check/speeds.c tuner/check/speeds.h tuner/check/timing.c tuner/check/timing.h \
     tuner/check/verify.c tuner/check/verify.h tuner/check/worker.c tuner/check/worker.h \
+    tuner/check/target.c tuner/check/target.h tuner/search/gates.c tuner/search/gates.h \
     tuner/job/build.c tuner/job/entries.c tuner/job/job.c tuner/job/job.h tuner/job/overrides.c \
     tuner/job/overrides.h tuner/job/recall.c tuner/job/state.h tuner/job/targets.c \
     tuner/job/targets.h tuner/search/heat.c tuner/search/heat.h tuner/search/record.c \

@@ -70,7 +70,7 @@ AS_IF([test -n "$cuda_root"], [
 ], [test "$with_cuda" != no], [
     AC_MSG_ERROR([cuda.h was not found; run scripts/setup.sh, or give --with-cuda=DIR])
 ])
-AC_DEFINE_UNQUOTED([CUDA_ROOT], ["$cuda_root"], [Where to look for NVRTC when the linker lacks it.])
+AC_DEFINE_UNQUOTED([CUDA_ROOTS], ["$cuda_root", "$setup_cuda"], [Where else NVRTC may be.])
 AC_SUBST([CUDA_CFLAGS])
 AM_CONDITIONAL([WITH_CUDA], [test -n "$cuda_root"])
 AC_ARG_VAR([NVCC], [nvcc, for make check])

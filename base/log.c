@@ -44,6 +44,15 @@ void log_warning(const char *format, ...) {
     va_end(arguments);
 }
 
+void log_note(const char *format, ...) {
+    if (current_level == LOG_QUIET)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    write_line("note: ", format, arguments);
+    va_end(arguments);
+}
+
 void log_detail(const char *format, ...) {
     if (current_level < LOG_VERBOSE)
         return;

@@ -8,6 +8,8 @@ void log_set_level(log_level level);
 
 /* Shown at every level. */
 __attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...);
+/* Shown unless the level is quiet, and only if it is verbose. */
+__attribute__((format(printf, 1, 2))) void log_note(const char *format, ...);
 __attribute__((format(printf, 1, 2))) void log_detail(const char *format, ...);
 
 /* A bar that is redrawn on a terminal, and a plain line elsewhere. `done` runs from 0 to 1. */

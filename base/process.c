@@ -30,6 +30,13 @@ status process_find(const char *name, path *found) {
     return FAIL(UNAVAILABLE, "cannot find %s on the PATH", name);
 }
 
+status process_folder(path *out) {
+    if (!realpath("/proc/self/exe", out->text))
+        return FAIL(SYSTEM_ERROR, "cannot find this program: %s", strerror(errno));
+    *strrchr(out->text, '/') = '\0';
+    return OK;
+}
+
 status process_start(const char *const *arguments, const int streams[3], pid_t *child) {
     const pid_t parent = getpid();
     /* Unlike fork, _Fork runs no library's handlers: OpenBLAS's stops and joins its threads. */

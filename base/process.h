@@ -9,6 +9,9 @@
 /* Finds a program as the shell would. One that is absent is UNAVAILABLE. */
 status process_find(const char *name, path *found);
 
+/* The folder that holds this program. */
+status process_folder(path *out);
+
 /* Starts arguments[0], a path, with streams[0..2] as its standard input, output and error. */
 status process_start(const char *const *arguments, const int streams[3], pid_t *child);
 

@@ -9,7 +9,7 @@
 #include "cli/values.h"
 #include "probes/synthetic.h"
 #include "runtime/cpu.h"
-#include "tuner/job/targets.h"
+#include "tuner/job/job.h"
 #include "weights/files/raw.h"
 
 /* Each of our formats, the synthetic weights that suit it, and its nearest peer. */

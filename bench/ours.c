@@ -50,7 +50,6 @@ static void close_ours(side *self) {
 static status generate(const our_request *request, const path *bundle) {
     job_options options = {.weights.path = request->weights_path,
                            .choice = {.has_format = true, .has_activations = request->activations},
-                           .target = "cpu",
                            .batches = request->batches,
                            .batch_count = request->batch_count,
                            .threads = request->threads,

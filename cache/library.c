@@ -5,7 +5,7 @@
 
 #include "base/process.h"
 #include "config.h"
-#include "runtime/model.h"
+#include "jit/cpu/clang.h"
 
 /* The runtime as it was built, and the files in templates/bundle, under their names in a bundle. */
 extern const embedded_file embedded_runtime[], embedded_bundle_templates[];
@@ -72,12 +72,35 @@ static status write_support(const staging *stage, const char *name) {
     return OK;
 }
 
-/* Objects go to a folder of their own, and their names into `list`, each with its NUL. */
-static status add_unit(const staging *stage, const char *unit, const buffer *source,
-                       const buffer *object, buffer *list) {
+/* Compiles a table or a module, which are only data, and so go through clang for every target. */
+static status compile_data(toolchain *tools, const buffer *source, buffer *object) {
+    /* With its header in front, the text alone determines the object. */
+    SCOPED(buffer_free) buffer whole = {0};
+    template_append(embedded_runtime, "include/opscope_table.h", &whole);
+    buffer_append(&whole, source->data, source->size);
+    TRY(buffer_status(&whole));
+    digest compiler;
+    TRY(clang_identify(&compiler));
+    const digest key = digest_with(compiler, whole.data, whole.size);
+    if (cache_get(tools->store, CACHED_OBJECT, key, object))
+        return OK;
+    tools->compilations++;
+    TRY(clang_compile_data(&whole, object));
+    cache_put(tools->store, CACHED_OBJECT, key, object);
+    return OK;
+}
+
+static status add_source(const staging *stage, const char *unit, const char *extension,
+                         const char *text) {
     path name;
-    TRY(path_printf(&name, "src/%s.c", unit));
-    TRY(staging_write(stage, name.text, source->data, source->size));
+    TRY(path_printf(&name, "src/%s.%s", unit, extension));
+    return staging_write(stage, name.text, text, strlen(text));
+}
+
+/* Objects go to a folder of their own, and their names into `list`, each with its NUL. */
+static status add_object(const staging *stage, const char *unit, const buffer *object,
+                         buffer *list) {
+    path name;
     TRY(path_printf(&name, "objects/%s.o", unit));
     TRY(staging_write(stage, name.text, object->data, object->size));
     TRY(path_printf(&name, "%s/objects/%s.o", stage->folder.text, unit));
@@ -89,15 +112,30 @@ static status add_unit(const staging *stage, const char *unit, const buffer *sou
 static status add_table(const staging *stage, const char *name, const kernel_library *library,
                         toolchain *tools, buffer *list) {
     SCOPED(buffer_free) buffer source = {0};
-    SCOPED(buffer_free) buffer whole = {0};
     SCOPED(buffer_free) buffer object = {0};
     TRY(table_source(library, library_symbol(name).text, &source));
-    /* With its header in front, the text alone determines the object. */
-    template_append(embedded_runtime, "include/opscope_table.h", &whole);
-    buffer_append(&whole, source.data, source.size);
-    TRY(buffer_status(&whole));
-    TRY(compile_table(tools, &whole, &object));
-    return add_unit(stage, "table", &source, &object, list);
+    TRY(compile_data(tools, &source, &object));
+    TRY(add_source(stage, "table", "c", source.data));
+    return add_object(stage, "table", &object, list);
+}
+
+static void shipment_free(shipment *shipped) {
+    buffer_free(&shipped->module_source);
+}
+
+static status add_unit(const staging *stage, const library_plan *plan, size_t unit,
+                       toolchain *tools, buffer *list) {
+    short_name name = {0};
+    name_append(&name, "%s-%.24s", plan->arch->name, plan->draft.names[unit].hex);
+    SCOPED(shipment_free) shipment shipped = {0};
+    TRY(tools->backend->ship(plan, unit, &shipped));
+    for (size_t i = 0; i < COUNT_OF(shipped.sources) && shipped.sources[i].text; i++)
+        TRY(add_source(stage, name.text, shipped.sources[i].extension, shipped.sources[i].text));
+    if (!shipped.module_source.size)
+        return add_object(stage, name.text, &plan->objects[unit], list);
+    SCOPED(buffer_free) buffer module = {0};
+    TRY(compile_data(tools, &shipped.module_source, &module));
+    return add_object(stage, name.text, &module, list);
 }
 
 static status run_tool(const char **arguments) {
@@ -145,14 +183,9 @@ status library_write(const staging *stage, const char *name, const kernel_librar
                      toolchain *tools) {
     TRY(write_support(stage, name));
     SCOPED(buffer_free) buffer list = {0};
-    TRY(add_table(stage, name, library, tools, &list));
-    for (const library_plan *plan = library->plans; plan < library->plans + library->count;
-         plan++) {
-        for (size_t i = 0; i < plan->draft.unit_count; i++) {
-            short_name unit = {0};
-            name_append(&unit, "%s-%.24s", plan->arch->name, plan->draft.names[i].hex);
-            TRY(add_unit(stage, unit.text, &plan->draft.sources[i], &plan->objects[i], &list));
-        }
-    }
+    TRY(add_table(stage, name, library, &tools[library->plans->target], &list));
+    for (const library_plan *plan = library->plans; plan < library->plans + library->count; plan++)
+        for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
+            TRY(add_unit(stage, plan, unit, &tools[plan->target], &list));
     return link_libraries(stage, name, &list);
 }

@@ -1,12 +1,10 @@
 /* The object cache. */
 #include "cache/objects.h"
 
-#include "jit/cpu/clang.h"
-
 status compile_plan(toolchain *tools, library_plan *plan) {
     for (size_t unit = 0; unit < plan->draft.unit_count; unit++) {
         const buffer *source = &plan->draft.sources[unit];
-        digest key = digest_with(tools->compiler, source->data, source->size);
+        digest key = digest_with(tools->compiler.identity, source->data, source->size);
         for (const char *const *flag = plan->arch->compiler_flags; *flag; flag++)
             key = digest_with_text(key, *flag);
         if (cache_get(tools->store, CACHED_OBJECT, key, &plan->objects[unit]))
@@ -15,15 +13,5 @@ status compile_plan(toolchain *tools, library_plan *plan) {
         TRY(tools->backend->compile(&plan->draft, unit, plan->arch, &plan->objects[unit]));
         cache_put(tools->store, CACHED_OBJECT, key, &plan->objects[unit]);
     }
-    return OK;
-}
-
-status compile_table(toolchain *tools, const buffer *source, buffer *object) {
-    const digest key = digest_with(tools->compiler, source->data, source->size);
-    if (cache_get(tools->store, CACHED_OBJECT, key, object))
-        return OK;
-    tools->compilations++;
-    TRY(clang_compile_data(source, object));
-    cache_put(tools->store, CACHED_OBJECT, key, object);
     return OK;
 }

@@ -18,7 +18,8 @@ typedef struct {
 static const char *const folders[] = {[CACHED_OBJECT] = "objects",
                                       [CACHED_SEARCH] = "searches",
                                       [CACHED_SEED] = "seeds",
-                                      [CACHED_CHOICE] = "choices"};
+                                      [CACHED_CHOICE] = "choices",
+                                      [CACHED_GATE] = "gates"};
 
 static const char *setting(const char *name) {
     const char *value = getenv(name);

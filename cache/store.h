@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "base/json.h"
 
-typedef enum { CACHED_OBJECT, CACHED_SEARCH, CACHED_SEED, CACHED_CHOICE } entry_kind;
+typedef enum { CACHED_OBJECT, CACHED_SEARCH, CACHED_SEED, CACHED_CHOICE, CACHED_GATE } entry_kind;
 
 typedef struct {
     path folder; /* empty if there is nowhere to keep one */

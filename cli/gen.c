@@ -7,7 +7,6 @@
 #include "cli/values.h"
 #include "runtime/cpu.h"
 #include "tuner/job/job.h"
-#include "tuner/job/targets.h"
 
 static status parse_format(const char *text, void *into) {
     choice_options *out = into;
@@ -26,7 +25,9 @@ static status parse_io_type(const char *text, void *into) {
                                  io_type_name(OPSCOPE_BF16), NULL};
     size_t index;
     TRY(parse_word(text, words, &index));
-    *(opscope_type *)into = (opscope_type)index;
+    job_options *out = into;
+    out->has_io_type = true;
+    out->io_type = (opscope_type)index;
     return OK;
 }
 
@@ -34,23 +35,15 @@ static status parse_seconds(const char *text, void *into) {
     return parse_real_number(text, into);
 }
 
-static status parse_device(const char *text, void *into) {
-    (void)into;
-    return strcmp(text, "0") == 0
-               ? OK
-               : FAIL(BAD_INPUT, "there is no device '%s'; the CPU is device 0", text);
-}
-
-/* CPU kernels are always verified on the device, so either demand is met. */
-static status parse_requirement(const char *text, void *into) {
-    (void)into;
+static status parse_requirement(const char *text, void *requires_device) {
     size_t index;
-    return parse_word(text, (const char *const[]){"device", "any", NULL}, &index);
+    TRY(parse_word(text, (const char *const[]){"device", "any", NULL}, &index));
+    *(bool *)requires_device = index == 0;
+    return OK;
 }
 
 typedef struct {
     job_options job;
-    text_list targets;
     batch_list batches;
     bool explain;
 } arguments;
@@ -59,7 +52,7 @@ static void arguments_free(arguments *given) {
     text_list_free(&given->job.weights.names);
     text_list_free(&given->job.weights.excluded);
     text_list_free(&given->job.architectures);
-    text_list_free(&given->targets);
+    text_list_free(&given->job.targets);
 }
 
 static status read_arguments(int argc, char **argv, arguments *out) {
@@ -77,13 +70,12 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"shape", 0, "RxC", "the shape of a file with no header", .parse = parse_shape,
          &weights->raw},
         {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},
-        {"target", 0, "LIST", "what to generate for (cpu)", .parse = parse_comma_list,
-         &out->targets},
-        {"arch", 0, "LIST", "avx2, portable or several (the best that runs here)",
+        {"target", 0, "LIST", "cpu, cuda or both (cpu)", .parse = parse_comma_list, &job->targets},
+        {"arch", 0, "LIST", "avx2, portable, sm_75 to sm_120, or several (the device's own)",
          .parse = parse_comma_list, &job->architectures},
-        {"device", 0, "N", "which of the target's devices; the CPU is 0", .parse = parse_device},
-        {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32)", .parse = parse_io_type,
-         &job->io_type},
+        {"device", 0, "N", "which GPU (0)", .parse = parse_device, &job->device},
+        {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32; f16 on cuda)",
+         .parse = parse_io_type, job},
         {"format", 0, "NAME", "force a format, such as int4-g32 (auto)", .parse = parse_format,
          &job->choice},
         {"max-error", 0, "E", "the relative error allowed (0.02)", .parse = parse_budget,
@@ -103,8 +95,8 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"cache-dir", 0, "DIR", "where results are kept (~/.cache/opscope)",
          .text = &job->cache_folder},
         {"cache-only", 0, NULL, "fail rather than tune", .set = &job->cache_only},
-        {"require-verified", 0, "HOW", "device or any; CPU kernels always meet both",
-         .parse = parse_requirement},
+        {"require-verified", 0, "HOW", "device, or any to allow the simulator (any)",
+         .parse = parse_requirement, &job->requires_device},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
          .text = &job->template_folder},
         {"output", 'o', "DIR", "the bundle to write (STEM.opscope)", .text = &job->output},
@@ -128,22 +120,15 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         return FAIL(BAD_INPUT, "no weights were given; use --tensor PATH, or see --help");
     if (weights->raw.type_name && !weights->raw.rows)
         return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
-    for (size_t i = 0; i < out->targets.count; i++) {
-        const target *known;
-        TRY(target_find(out->targets.items[i], &known));
-        job->target = known->name;
-    }
     job->batches = out->batches.sizes;
     job->batch_count = out->batches.count;
     return OK;
 }
 
 static status run(int argc, char **argv, bool as_json) {
-    SCOPED(arguments_free) arguments given = {.job = {.target = "cpu",
-                                                      .threads = opscope_cpu_count(),
-                                                      .effort = EFFORT_NORMAL,
-                                                      .time_limit = INFINITY},
-                                              .batches = DEFAULT_BATCHES};
+    SCOPED(arguments_free) arguments given = {
+        .job = {.threads = opscope_cpu_count(), .effort = EFFORT_NORMAL, .time_limit = INFINITY},
+        .batches = DEFAULT_BATCHES};
     TRY(read_arguments(argc, argv, &given));
     json_auto_t *report = NULL;
     TRY(job_run(&given.job, &report));

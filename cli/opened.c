@@ -2,13 +2,11 @@
 #include "cli/opened.h"
 
 #include <fnmatch.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "cache/manifest.h"
 #include "cli/summary.h"
-#include "runtime/cpu.h"
 #include "tuner/check/shipped.h"
 #include "tuner/check/speeds.h"
 #include "weights/files/npy.h"
@@ -40,21 +38,53 @@ static status select_ops(const char *name, opened_bundle *out) {
     return OK;
 }
 
-status bundle_open(const char *folder, const opscope_device *device, const char *name,
-                   bool checks_all_files, opened_bundle *out) {
-    *out = (opened_bundle){.folder = folder};
-    TRY(manifest_read(folder, &out->manifest));
-    TRY(manifest_check_files(folder, out->manifest, checks_all_files ? "" : "lib/libopscope-"));
-    TRY(from_runtime(opscope_open_bundle(folder, &out->model)));
-    TRY(from_runtime(opscope_bind(out->model, device, &out->instance)));
-    TRY(from_runtime(opscope_pool_create(device->threads, &out->pool)));
-    return select_ops(name, out);
+static status choose_target(const bundle_request *asked, opened_bundle *out) {
+    const char *first = opscope_target_name(out->model->weights.records[0].target);
+    if (!asked->target && !first)
+        return FAIL(BAD_INPUT, "%s is for a target that this version does not know; upgrade it",
+                    asked->folder);
+    return target_find(asked->target ? asked->target : first, &out->target);
+}
+
+/* With no hardware, the simulated device that suits the best of the bundle's architectures. */
+static status choose_device(const bundle_request *asked, const opened_bundle *bundle, device *out) {
+    const platform *kind = bundle->target->platform;
+    TRY(target_find_device(bundle->target, asked->device, asked->threads, out));
+    if (out->name[0])
+        return OK;
+    log_note("%s, so the simulator is used", failure_message());
+    const opscope_kernel_table *table = bundle->model->kernels;
+    for (size_t i = 0; i < table->plan_count; i++) {
+        const opscope_plan *plan = table->plans[i];
+        if (plan->target == kind->target &&
+            (!asked->arch || strcmp(plan->arch, asked->arch) == 0) &&
+            kind->find_simulator(plan->features, out) == OK)
+            return OK;
+    }
+    return kind->find_simulator(0, out); /* binding will say what is wrong */
+}
+
+status bundle_open(const bundle_request *asked, opened_bundle *out) {
+    *out = (opened_bundle){.folder = asked->folder};
+    TRY(manifest_read(out->folder, &out->manifest));
+    TRY(manifest_check_files(out->folder, out->manifest,
+                             asked->checks_all_files ? "" : "lib/libopscope-"));
+    TRY(from_runtime(opscope_open_bundle(out->folder, &out->model)));
+    TRY(choose_target(asked, out));
+    device chosen;
+    TRY(choose_device(asked, out, &chosen));
+    TRY(machine_open(out->target->platform, &chosen, &out->where));
+    opscope_device binding = machine_binding(&out->where);
+    binding.arch = asked->arch;
+    TRY(from_runtime(
+        opscope_bind_with(out->model, &binding, machine_driver(&out->where), &out->instance)));
+    return select_ops(asked->name, out);
 }
 
 void bundle_close(opened_bundle *bundle) {
     free((void *)bundle->ops);
-    opscope_pool_destroy(bundle->pool);
     opscope_unbind(bundle->instance);
+    machine_close(&bundle->where);
     opscope_close(bundle->model);
     json_decref(bundle->manifest);
     *bundle = (opened_bundle){0};
@@ -70,37 +100,29 @@ static status require_one(const opened_bundle *bundle) {
 /* The manifest's entry for a tensor. */
 static json_t *facts_of(const opened_bundle *bundle, const opscope_op *op) {
     return json_array_get(json_object_get(bundle->manifest, "tensors"),
-                          (size_t)(op->record - op->file->records));
+                          (size_t)(op - bundle->instance->ops));
 }
 
 static json_t *report_on(const opened_bundle *bundle) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < bundle->count; i++)
         json_array_append_new(tensors, json_deep_copy(facts_of(bundle, bundle->ops[i])));
-    return json_pack("{s:i, s:o}", "version", REPORT_VERSION, "tensors", tensors);
+    const device *used = &bundle->where.device;
+    return json_pack("{s:i, s:o, s:b, s:o}", "version", REPORT_VERSION, "device",
+                     json_from_text(used->name), "simulated", used->is_simulated, "tensors",
+                     tensors);
+}
+
+static const char *place_of(const opened_bundle *bundle) {
+    return bundle->where.device.is_simulated ? "the simulator" : "this device";
 }
 
 static status multiply(const opened_bundle *bundle, const matrix *x, matrix *y) {
     const opscope_op *op = bundle->ops[0];
-    const opscope_type type = describe(op, x->rows).io_type;
     TRY(matrix_create(x->rows, op->rows, y));
-    AUTO_FREE float *input = NULL;
-    AUTO_FREE float *output = NULL;
-    AUTO_FREE char *workspace = NULL;
-    TRY(ALLOCATE(input, x->rows * x->cols));
-    TRY(ALLOCATE(output, y->rows * y->cols));
-    TRY(ALLOCATE(workspace, opscope_workspace_size(op, x->rows)));
-    store_as_type(type, x->values, x->rows * x->cols, input);
-    const opscope_args args = {.size = sizeof args,
-                               .m = x->rows,
-                               .x.pointer = input,
-                               .y.pointer = output,
-                               .workspace.pointer = workspace,
-                               .parallel_for = opscope_pool_run,
-                               .parallel_context = bundle->pool};
-    TRY(from_runtime(opscope_matmul(op, &args)));
-    load_as_type(type, output, y->rows * y->cols, y->owned);
-    return OK;
+    if (x->rows == 0)
+        return OK;
+    return harness_call(&bundle->where, op, &(call){.m = x->rows, .x = x->values}, y->owned);
 }
 
 status bundle_multiply(const opened_bundle *bundle, const char *input, const char *output,
@@ -121,7 +143,8 @@ status bundle_multiply(const opened_bundle *bundle, const char *input, const cha
     TRY(multiply(bundle, &x, &y));
     shape.shape[shape.rank - 1] = op->rows;
     TRY(npy_write(output, shape.shape, shape.rank, y.values));
-    buffer_printf(text, "Wrote %s: %zu x %zu.\n", output, y.rows, y.cols);
+    buffer_printf(text, "Wrote %s: %zu x %zu%s.\n", output, y.rows, y.cols,
+                  bundle->where.device.is_simulated ? ", computed on the simulator" : "");
     *report = report_on(bundle);
     return OK;
 }
@@ -146,37 +169,42 @@ status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text)
         const opscope_op *op = bundle->ops[i];
         log_progress((double)i / (double)bundle->count, "%s: verifying", name_of(op));
         size_t plans;
-        TRY(about(name_of(op), verify_shipped(bundle->model->kernels, op, bundle->pool, &plans)));
-        buffer_printf(text, "%s: %zu plan%s verified on this device\n", name_of(op), plans,
-                      plans == 1 ? "" : "s");
+        TRY(about(name_of(op), verify_shipped(bundle->target, &bundle->where,
+                                              bundle->model->kernels, op, &plans)));
+        buffer_printf(text, "%s: %zu plan%s verified on %s\n", name_of(op), plans,
+                      plans == 1 ? "" : "s", place_of(bundle));
     }
     *report = report_on(bundle);
     return OK;
 }
 
-static double listed_output_error(const json_t *tensor, const opscope_info *info) {
+/* The manifest's entry for a kernel, or NULL. */
+static const json_t *listed_kernel(const json_t *tensor, const opscope_info *info) {
     size_t i;
     const json_t *kernel;
     json_array_foreach(json_object_get(tensor, "kernels"), i, kernel) {
         if (strcmp(json_text_of(kernel, "kernel"), info->kernel) == 0 &&
             strcmp(json_text_of(kernel, "arch"), info->arch) == 0)
-            return json_number_of(kernel, "output_error");
+            return kernel;
     }
-    return NAN;
+    return NULL;
 }
 
 static status bench_op(const opened_bundle *bundle, const opscope_op *op, const batch_list *batches,
                        json_t *tensor) {
-    timing times[MOST_LISTED_BATCHES];
-    TRY(time_shipped(op, bundle->pool, batches->sizes, batches->count, times));
-    char device_name[128];
-    opscope_cpu_name(device_name, sizeof device_name);
+    const device *used = &bundle->where.device;
+    timing times[MOST_LISTED_BATCHES] = {0};
+    if (!used->is_simulated) /* a simulator's own speed says nothing of a GPU's */
+        TRY(time_shipped(&bundle->where, op, batches->sizes, batches->count, times));
     json_t *kernels = json_array();
     for (size_t i = 0; i < batches->count; i++) {
         const opscope_info info = describe(op, batches->sizes[i]);
-        kernel_facts facts = {.target = "cpu",
+        const json_t *listed = listed_kernel(tensor, &info);
+        kernel_facts facts = {.target = bundle->target->name,
                               .arch = info.arch,
-                              .device = device_name,
+                              .device = used->name,
+                              .driver = json_string_value(json_object_get(listed, "driver")),
+                              .remark = json_string_value(json_object_get(listed, "remark")),
                               .kernel = info.kernel,
                               .io_type = info.io_type,
                               .rows = info.rows,
@@ -184,8 +212,11 @@ static status bench_op(const opened_bundle *bundle, const opscope_op *op, const 
                               .batch = batches->sizes[i],
                               .threads = op->threads,
                               .weight_bytes = info.weight_bytes,
-                              .output_error = listed_output_error(tensor, &info),
+                              .output_error = json_number_of(listed, "output_error"),
                               .seconds = times[i].seconds,
+                              .was_simulated =
+                                  strcmp(json_text_of(listed, "verified"), "simulator") == 0,
+                              .was_measured = !used->is_simulated,
                               .was_cached = true};
         name_append(&facts.activations, "%s", info.activations);
         json_array_append_new(kernels, kernel_facts_to_json(&facts));

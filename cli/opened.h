@@ -4,22 +4,29 @@
 
 #include "base/json.h"
 #include "cli/values.h"
-#include "runtime/model.h"
+#include "tuner/check/target.h"
+
+typedef struct {
+    const char *folder;
+    const char *name;          /* a tensor's, or a glob; NULL for all */
+    const char *target, *arch; /* NULL for the bundle's first, and for the best that runs */
+    size_t device, threads;
+    bool checks_all_files;
+} bundle_request;
 
 typedef struct {
     const char *folder;
     json_t *manifest;
     opscope_model *model;
+    const target *target;
+    machine where;
     opscope_instance *instance;
-    opscope_pool *pool;
     size_t count;
     const opscope_op **ops; /* those that were asked for */
 } opened_bundle;
 
-/* `name` is a tensor's name or a glob, or NULL for all. The kernels are not loaded unless
- * they match the manifest. */
-status bundle_open(const char *folder, const opscope_device *device, const char *name,
-                   bool checks_all_files, opened_bundle *out);
+/* The kernels are not loaded unless they match the manifest. `out` must not be moved. */
+status bundle_open(const bundle_request *asked, opened_bundle *out);
 void bundle_close(opened_bundle *bundle);
 
 /* Each gives a report to print as JSON, and appends the same for people to `text`. */

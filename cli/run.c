@@ -1,25 +1,16 @@
 /* opscope-run: uses, checks and times a bundle, with no compiler. */
-#include <string.h>
-
 #include "cli/opened.h"
 #include "cli/program.h"
+#include "jit/cuda/devices.h"
 #include "runtime/cpu.h"
+#include "tuner/check/speeds.h"
 
 typedef struct {
-    const char *folder, *name, *target, *arch;
+    bundle_request bundle;
     const char *input, *output, *decoded;
-    bool verify, bench;
-    size_t threads;
+    bool verify, bench, prints_folder;
     batch_list batches;
 } arguments;
-
-static status check_target(const char *name) {
-    size_t index;
-    TRY(parse_word(name, (const char *const[]){"cpu", "c", "cuda", "ptx", "vulkan", "spirv", NULL},
-                   &index));
-    return index < 2 ? OK
-                     : FAIL(UNAVAILABLE, "this build has no %s backend; use --target cpu", name);
-}
 
 static status read_arguments(int argc, char **argv, arguments *out) {
     const option options[] = {
@@ -32,12 +23,16 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"batch", 0, "LIST", "the sizes of M to time (1,8,64,512)", .parse = parse_batches,
          &out->batches},
         {"name", 0, "TENSOR", "which tensor; a glob for --verify and --bench (all)",
-         .text = &out->name},
-        {"target", 0, "T", "where to run (cpu)", .text = &out->target},
+         .text = &out->bundle.name},
+        {"target", 0, "T", "cpu or cuda (the bundle's first)", .text = &out->bundle.target},
+        {"device", 0, "N", "which GPU (0; with none, the simulator)", .parse = parse_device,
+         &out->bundle.device},
         {"arch", 0, "ARCH", "which of the bundle's architectures (the best that runs)",
-         .text = &out->arch},
+         .text = &out->bundle.arch},
         {"threads", 0, "N", "threads to use (one for each CPU)", .parse = parse_threads,
-         &out->threads},
+         &out->bundle.threads},
+        {"simulator-folder", 0, NULL, "print the folder of the stand-in CUDA driver, and exit",
+         .set = &out->prints_folder},
         {0}};
     const program self = {"opscope-run",
                           "Usage: opscope-run BUNDLE --input X.npy --output Y.npy | --decode W.npy "
@@ -46,15 +41,18 @@ static status read_arguments(int argc, char **argv, arguments *out) {
                           options, 1};
     operands rest;
     TRY(parse_arguments(&self, argc, argv, &rest));
+    if (out->prints_folder)
+        return OK;
     if (rest.count == 0)
         return FAIL(BAD_INPUT, "no bundle was given; see opscope-run --help");
-    out->folder = rest.items[0];
+    out->bundle.folder = rest.items[0];
+    out->bundle.checks_all_files = out->verify;
     if (!out->input != !out->output)
         return FAIL(BAD_INPUT, "--input and --output go together");
     if (!!out->input + !!out->decoded + out->verify + out->bench != 1)
         return FAIL(BAD_INPUT,
                     "give exactly one of --input with --output, --decode, --verify and --bench");
-    return about("--target", check_target(out->target));
+    return OK;
 }
 
 static status act(const arguments *given, const opened_bundle *bundle, json_t **report,
@@ -67,13 +65,23 @@ static status act(const arguments *given, const opened_bundle *bundle, json_t **
                          : bundle_bench(bundle, &given->batches, report, text);
 }
 
+static status print_simulator_folder(bool as_json) {
+    path folder;
+    TRY(find_simulator_folder(&folder));
+    json_auto_t *report = json_pack("{s:i, s:o}", "version", REPORT_VERSION, "simulator_folder",
+                                    json_from_text(folder.text));
+    SCOPED(buffer_free) buffer text = {0};
+    buffer_printf(&text, "%s\n", folder.text);
+    return as_json ? print_json(report) : print_text(&text);
+}
+
 static status run(int argc, char **argv, bool as_json) {
-    arguments given = {.target = "cpu", .threads = opscope_cpu_count(), .batches = DEFAULT_BATCHES};
+    arguments given = {.bundle.threads = opscope_cpu_count(), .batches = DEFAULT_BATCHES};
     TRY(read_arguments(argc, argv, &given));
-    const opscope_device device = {
-        .size = sizeof device, .threads = (uint32_t)given.threads, .arch = given.arch};
+    if (given.prints_folder)
+        return print_simulator_folder(as_json);
     SCOPED(bundle_close) opened_bundle bundle = {0};
-    TRY(bundle_open(given.folder, &device, given.name, given.verify, &bundle));
+    TRY(bundle_open(&given.bundle, &bundle));
     json_auto_t *report = NULL;
     SCOPED(buffer_free) buffer text = {0};
     TRY(act(&given, &bundle, &report, &text));

@@ -95,25 +95,79 @@ static void summarize_linking(const json_t *bundle, buffer *out) {
             buffer_text(&word), name);
 }
 
+static bool has_text(const json_t *object, const char *member, const char *text) {
+    return strcmp(json_text_of(object, member), text) == 0;
+}
+
+static bool have_same(const json_t *a, const json_t *b, const char *member) {
+    return has_text(a, member, json_text_of(b, member));
+}
+
+/* How a kernel was verified and timed, or in a benchmark only how it was timed. */
+static void describe_trial(const json_t *kernel, bool is_benchmark, buffer *out) {
+    const char *device = json_text_of(kernel, "device");
+    const double threads = json_number_of(kernel, "threads");
+    buffer_printf(out, "%s: ", json_text_of(kernel, "arch"));
+    if (has_text(kernel, "timing", "estimated"))
+        buffer_printf(out, is_benchmark ? "not timed, since the simulator says nothing of speed"
+                                        : "verified on the simulator, not on a GPU. Timing is "
+                                          "estimated, so no speed is given");
+    else if (is_benchmark)
+        buffer_printf(out, "timed on %s", device);
+    else if (has_text(kernel, "verified", "simulator"))
+        buffer_printf(out, "verified on the simulator, and timed earlier on %s", device);
+    else
+        buffer_printf(out, "verified and timed on %s", device);
+    if (!isnan(threads))
+        buffer_printf(out, ", with %.0f thread%s", threads, threads == 1 ? "" : "s");
+    buffer_printf(out, ".\n");
+}
+
+/* Says each thing once, however many kernels it is true of. */
+static void summarize_trials(const json_t *report, buffer *out) {
+    const char *driver = "";
+    size_t i, j;
+    const json_t *tensor, *kernel;
+    json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
+        json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
+            SCOPED(buffer_free) buffer line = {0};
+            describe_trial(kernel, !json_object_get(report, "bundle"), &line);
+            if (!strstr(buffer_text(out), buffer_text(&line)))
+                buffer_printf(out, "%s", buffer_text(&line));
+            if (*json_text_of(kernel, "driver"))
+                driver = json_text_of(kernel, "driver");
+        }
+    }
+    if (*driver)
+        buffer_printf(out, "The GPU kernels need a driver for %s or later.\n", driver);
+}
+
+static void summarize_activations(const json_t *kernels, buffer *out) {
+    const json_t *first = json_array_get(kernels, 0);
+    const json_t *last = json_array_get(kernels, json_array_size(kernels) - 1);
+    buffer_printf(out, "  activations: %s", json_text_of(first, "activations"));
+    if (!have_same(first, last, "activations"))
+        buffer_printf(out, " on %s, %s on %s", json_text_of(first, "target"),
+                      json_text_of(last, "activations"), json_text_of(last, "target"));
+    buffer_printf(out, "\n");
+}
+
 void summarize_report(const json_t *report, bool explain, buffer *out) {
     size_t i;
-    const json_t *tensor, *kernel = NULL;
+    const json_t *tensor;
     json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
         const json_t *kernels = json_object_get(tensor, "kernels");
-        kernel = json_array_get(kernels, 0);
         buffer_printf(out, "%s: %.0f x %.0f\n", json_text_of(tensor, "name"),
                       json_number_of(tensor, "rows"), json_number_of(tensor, "cols"));
         summarize_choice(tensor, out);
-        buffer_printf(out, "  activations: %s\n", json_text_of(kernel, "activations"));
+        summarize_activations(kernels, out);
         if (explain)
             summarize_nominees(tensor, out);
         summarize_kernels(kernels, out);
         buffer_printf(out, "\n");
     }
-    const double threads = json_number_of(kernel, "threads");
+    summarize_trials(report, out);
     const json_t *bundle = json_object_get(report, "bundle");
-    buffer_printf(out, "%s on %s, with %.0f thread%s.\n", bundle ? "Verified and timed" : "Timed",
-                  json_text_of(kernel, "device"), threads, threads == 1 ? "" : "s");
     if (bundle)
         summarize_linking(bundle, out);
 }

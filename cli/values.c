@@ -8,7 +8,7 @@
 #include "probes/choice.h"
 #include "tuner/search/tuning.h"
 
-enum { MOST_THREADS = 4096, LARGEST_BATCH = 65536 };
+enum { MOST_THREADS = 4096, MOST_DEVICES = 1024, LARGEST_BATCH = 65536 };
 
 status parse_whole_number(const char *text, size_t least, size_t most, size_t *out) {
     char *end;
@@ -28,6 +28,10 @@ status parse_real_number(const char *text, double *out) {
 
 status parse_threads(const char *text, void *size) {
     return parse_whole_number(text, 1, MOST_THREADS, size);
+}
+
+status parse_device(const char *text, void *size) {
+    return parse_whole_number(text, 0, MOST_DEVICES - 1, size);
 }
 
 static status add_text(text_list *list, const char *text, size_t length) {

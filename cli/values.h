@@ -16,6 +16,7 @@ status parse_whole_number(const char *text, size_t least, size_t most, size_t *o
 status parse_real_number(const char *text, double *out); /* finite and not negative */
 
 status parse_threads(const char *text, void *size);
+status parse_device(const char *text, void *size);
 status parse_batches(const char *text, void *list);
 status parse_shape(const char *text, void *layout);
 status parse_dtype(const char *text, void *layout);

@@ -1,6 +1,7 @@
 /* What all generators share. */
 #include "gen/generator.h"
 
+#include <float.h>
 #include <string.h>
 
 static int compare_costs(const void *left, const void *right) {
@@ -12,6 +13,17 @@ static int compare_costs(const void *left, const void *right) {
 void search_space_sort(search_space *space) {
     if (space->count)
         qsort(space->candidates, space->count, sizeof *space->candidates, compare_costs);
+}
+
+arithmetic arithmetic_of(const generator *source, const problem *subject) {
+    return source->arithmetic ? source->arithmetic(subject) : (arithmetic){FLT_MANT_DIG, NULL};
+}
+
+opscope_step outline_step(const plan_outline *outline, size_t index) {
+    opscope_step step = outline->steps[index];
+    step.tile_columns = outline->reaches[index].columns;
+    step.tile_splits = step.tile_columns ? max_size(outline->reaches[index].splits, 1) : 0;
+    return step;
 }
 
 void search_space_free(search_space *space) {

@@ -110,6 +110,12 @@ typedef struct {
 
 extern const generator cpu_generator, cuda_generator;
 
+/* The generator's own answer, or plain f32 sums if it gives none. */
+arithmetic arithmetic_of(const generator *source, const problem *subject);
+
+/* A step as the runtime takes it, with its reach but without its code. */
+opscope_step outline_step(const plan_outline *outline, size_t index);
+
 void search_space_sort(search_space *space);
 void search_space_free(search_space *space);
 void draft_free(draft *subject);

@@ -2,6 +2,9 @@
 #include "gen/table.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+#define HIDDEN "__attribute__((visibility(\"hidden\")))"
 
 void library_plan_free(library_plan *plan) {
     draft_free(&plan->draft);
@@ -38,22 +41,51 @@ static void write_text(const char *field, const char *text, buffer *out) {
     buffer_printf(out, ",\n");
 }
 
-static void write_steps(const plan_outline *outline, size_t plan, buffer *out) {
-    for (size_t i = 0; i < outline->step_count; i++) {
-        const opscope_step *step = &outline->steps[i];
-        buffer_printf(out,
-                      "\n__attribute__((visibility(\"hidden\"))) opscope_cpu_kernel %s;\n"
-                      "static const opscope_step step_%zu_%zu = {\n    .cpu_kernel = %s,\n",
-                      outline->symbols[i], plan, i, outline->symbols[i]);
-        write_number("weights_offset", step->weights_offset, out);
-        write_slice("input", step->input, out);
-        write_slice("output", step->output, out);
-        write_slice("addend", step->addend, out);
-        write_number("rows_per_task", step->rows_per_task, out);
-        write_number("column_tasks", step->column_tasks, out);
-        write_number("work_per_row", step->work_per_row, out);
-        buffer_printf(out, "};\n");
-    }
+static short_name module_symbol(const library_plan *plan, size_t unit) {
+    short_name symbol = {0};
+    name_append(&symbol, "opscope_%s_%.24s", plan->arch->name, plan->draft.names[unit].hex);
+    return symbol;
+}
+
+static void write_gpu_fields(const opscope_step *step, const char *entry, buffer *out) {
+    write_text("entry", entry, out);
+    write_number("flags", step->flags, out);
+    write_number("block_threads", step->block_threads, out);
+    write_number("shared_bytes", step->shared_bytes, out);
+    write_number("tile_columns", step->tile_columns, out);
+    write_number("tile_splits", step->tile_splits, out);
+    buffer_printf(out, "    .constants = {");
+    for (size_t i = 0; i < OPSCOPE_CONSTANT_COUNT; i++)
+        buffer_printf(out, "%s%" PRIu64 "u", i ? ", " : "", step->constants[i]);
+    buffer_printf(out, "},\n");
+}
+
+static void write_step(const library_plan *source, size_t plan, size_t index, buffer *out) {
+    const plan_outline *outline = &source->draft.outline;
+    const opscope_step step = outline_step(outline, index);
+    const bool is_module = source->arch->gpu;
+    const short_name module = module_symbol(source, outline->units[index]);
+    const char *code = is_module ? module.text : outline->symbols[index];
+    buffer_printf(out, "\n" HIDDEN " %s %s;\nstatic const opscope_step step_%zu_%zu = {\n",
+                  is_module ? "extern const opscope_module" : "opscope_cpu_kernel", code, plan,
+                  index);
+    buffer_printf(out, is_module ? "    .module = &%s,\n" : "    .cpu_kernel = %s,\n", code);
+    if (is_module)
+        write_gpu_fields(&step, outline->symbols[index], out);
+    write_number("weights_offset", step.weights_offset, out);
+    write_slice("input", step.input, out);
+    write_slice("output", step.output, out);
+    write_slice("addend", step.addend, out);
+    write_number("rows_per_task", step.rows_per_task, out);
+    write_number("column_tasks", step.column_tasks, out);
+    write_number("work_per_row", step.work_per_row, out);
+    buffer_printf(out, "};\n");
+}
+
+static void write_steps(const library_plan *source, size_t plan, buffer *out) {
+    const plan_outline *outline = &source->draft.outline;
+    for (size_t i = 0; i < outline->step_count; i++)
+        write_step(source, plan, i, out);
     buffer_printf(out, "\nstatic const opscope_step *const steps_%zu[] = {", plan);
     for (size_t i = 0; i < outline->step_count; i++)
         buffer_printf(out, "%s&step_%zu_%zu", i ? ", " : "", plan, i);
@@ -62,7 +94,7 @@ static void write_steps(const plan_outline *outline, size_t plan, buffer *out) {
 
 static void write_plan(const library_plan *plan, size_t index, buffer *out) {
     const plan_outline *outline = &plan->draft.outline;
-    write_steps(outline, index, out);
+    write_steps(plan, index, out);
     buffer_printf(out, "static const opscope_plan plan_%zu = {\n", index);
     write_text("signature", plan->signature.text, out);
     write_text("arch", plan->arch->name, out);
@@ -90,5 +122,27 @@ status table_source(const kernel_library *library, const char *symbol, buffer *o
                   "};\n\n__attribute__((visibility(\"default\")))\n"
                   "const struct opscope_kernel_table %s = {%d, %zu, plans};\n",
                   symbol, OPSCOPE_TABLE_VERSION, library->count);
+    return buffer_status(out);
+}
+
+/* As a string, which compilers read far faster than a list of numbers. */
+static void write_bytes(const char *name, const void *content, size_t size, buffer *out) {
+    buffer_printf(out, "_Alignas(16) static const char %s[] = \"", name);
+    const uint8_t *bytes = content;
+    for (size_t i = 0; i < size; i++) {
+        const char escape[] = {'\\', (char)('0' + (bytes[i] >> 6)),
+                               (char)('0' + (bytes[i] >> 3 & 7)), (char)('0' + (bytes[i] & 7))};
+        buffer_append(out, escape, sizeof escape);
+    }
+    buffer_printf(out, "\";\n");
+}
+
+status module_source(const library_plan *plan, size_t unit, const opscope_module *module,
+                     buffer *out) {
+    write_bytes("binary", module->binary, module->binary_size, out);
+    write_bytes("text", module->text, strlen(module->text), out);
+    buffer_printf(out,
+                  HIDDEN " const opscope_module %s = {binary, %" PRIu64 ", text, %" PRIu64 "};\n",
+                  module_symbol(plan, unit).text, module->binary_size, module->driver_version);
     return buffer_status(out);
 }

@@ -27,4 +27,9 @@ void kernel_library_free(kernel_library *library);
 /* The source includes opscope_table.h, and defines `symbol`. */
 status table_source(const kernel_library *library, const char *symbol, buffer *out);
 
+/* Defines the module that the table expects for one unit of a GPU plan. It needs that header too.
+ */
+status module_source(const library_plan *plan, size_t unit, const opscope_module *module,
+                     buffer *out);
+
 #endif

@@ -1,30 +1,45 @@
-/* What each target provides to compile a generator's sources and load the result. */
+/* What each target provides to compile a generator's sources, and to load and ship the result. */
 #ifndef JIT_BACKEND_H
 #define JIT_BACKEND_H
 
-#include "gen/generator.h"
+#include "gen/table.h"
+#include "jit/machine.h"
 
 typedef struct {
-    char name[128];
-    uint64_t features;
-    size_t cache_bytes; /* of the last level */
-} device;
+    digest identity; /* exact enough for a cache key */
+    char driver[32]; /* the oldest that loads its output, such as "CUDA 13.0"; or empty */
+} compiler_facts;
+
+/* What a unit adds to a bundle. */
+typedef struct {
+    struct {
+        const char *extension, *text;
+    } sources[2];
+    /* C that defines the unit's opscope_module. If it is empty, the object itself is linked. */
+    buffer module_source;
+} shipment;
 
 typedef struct {
-    status (*find_device)(device *out);
-
-    /* Names the compiler exactly enough for a cache key. One that is absent is UNAVAILABLE. */
-    status (*identify_compiler)(digest *out);
+    /* A compiler that is absent is UNAVAILABLE. */
+    status (*identify_compiler)(compiler_facts *out);
 
     /* Appends an object. Needs no device, and may be called from many threads. A source that does
      * not compile, or breaks the kernel contract, is CHECK_FAILED. */
     status (*compile)(const draft *plan, size_t unit, const architecture *arch, buffer *object);
 
-    /* Makes the steps callable in this process, until unload(). */
+    /* Points the steps at their code, until unload(). The outline must not move meanwhile. */
     status (*load)(plan_outline *outline, const buffer objects[MOST_PARTS], void **handle);
     void (*unload)(void *handle);
+
+    /* The texts are borrowed from the plan. */
+    status (*ship)(const library_plan *plan, size_t unit, shipment *out);
+
+    /* On a simulator: how long a call of m rows might take on the architecture's reference card.
+     * `op` is `plan`, loaded and with weights. NULL for a target with no simulator. */
+    status (*estimate)(const machine *simulator, const opscope_op *op, const library_plan *plan,
+                       size_t m, double *seconds);
 } backend;
 
-extern const backend cpu_backend;
+extern const backend cpu_backend, cuda_backend;
 
 #endif

@@ -2,7 +2,6 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "runtime/cpu.h"
 #include "runtime/model.h"
 #include "runtime/sized.h"
 
@@ -10,78 +9,109 @@ static bool same_family(const opscope_plan *a, const opscope_plan *b) {
     return strcmp(a->signature, b->signature) == 0 && strcmp(a->arch, b->arch) == 0;
 }
 
-static opscope_status choose_plans(const opscope_kernel_table *table, const opscope_device *device,
-                                   uint64_t features, opscope_op *op) {
+/* Takes the first architecture all of whose plans run. */
+static opscope_status choose_plans(const opscope_kernel_table *table, const char *arch,
+                                   opscope_op *op) {
     const char *signature = weights_string(op->file, op->record->signature);
-    const opscope_plan *unusable = NULL;
-    for (size_t i = 0; i < table->plan_count; i++) {
-        const opscope_plan *plan = table->plans[i];
-        if (strcmp(plan->signature, signature) != 0 ||
-            (device->arch && strcmp(plan->arch, device->arch) != 0))
-            continue;
-        if (plan->features & ~features) {
-            unusable = plan;
-            continue;
-        }
+    opscope_status status = OPSCOPE_FAIL(
+        OPSCOPE_UNSUPPORTED, "the kernel library has no %s%splan for '%s' (%s)", arch ? arch : "",
+        arch ? " " : "", weights_string(op->file, op->record->name), signature);
+    for (size_t i = 0; status != OPSCOPE_OK && i < table->plan_count; i += op->plan_count) {
         op->plans = &table->plans[i];
+        op->plan_count = 1;
         while (i + op->plan_count < table->plan_count &&
-               same_family(plan, op->plans[op->plan_count]))
+               same_family(op->plans[0], op->plans[op->plan_count]))
             op->plan_count++;
-        return OPSCOPE_OK;
+        if (strcmp(op->plans[0]->signature, signature) != 0 ||
+            (arch && strcmp(op->plans[0]->arch, arch) != 0))
+            continue;
+        status = OPSCOPE_OK;
+        for (size_t j = 0; status == OPSCOPE_OK && j < op->plan_count; j++)
+            status = op->session->executor->check_plan(op->session, op->plans[j]);
     }
-    const char *name = weights_string(op->file, op->record->name);
-    if (unusable)
-        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
-                            "the kernels for '%s' need %s, which this CPU lacks; generate them "
-                            "here, or add portable to --arch",
-                            name, unusable->arch);
-    return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "the kernel library has no %s plan for '%s' (%s)",
-                        device->arch ? device->arch : "CPU", name, signature);
+    return status;
 }
 
-opscope_status opscope_bind(const opscope_model *model, const opscope_device *given,
-                            opscope_instance **instance) {
+static opscope_status place_weights(opscope_op *op) {
+    const void *mapped = op->file->bytes + op->record->data_offset;
+    if (op->session->executor->upload)
+        return op->session->executor->upload(op->session, mapped, op->record->data_size,
+                                             &op->weights);
+    op->weights = mapped;
+    return OPSCOPE_OK;
+}
+
+static opscope_status require_target(const weights_file *file, opscope_target target) {
+    for (size_t i = 0; i < file->count; i++)
+        if (file->records[i].target == target)
+            return OPSCOPE_OK;
+    const char *name = opscope_target_name(target);
+    if (!name)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "this libopscope does not know target %d",
+                            (int)target);
+    return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
+                        "the bundle has nothing for the %s target; generate it with --target %s",
+                        name, name);
+}
+
+static opscope_status bind_all(const opscope_model *model, const opscope_device *device,
+                               const char *driver, opscope_instance *bound) {
+    const weights_file *file = &model->weights;
+    OPSCOPE_TRY(require_target(file, device->target));
+    OPSCOPE_TRY(opscope_session_open(device, driver, &bound->session));
+    for (const weights_record *record = file->records; record < file->records + file->count;
+         record++) {
+        if (record->target != device->target)
+            continue;
+        opscope_op *op = &bound->ops[bound->count++];
+        *op = (opscope_op){.session = &bound->session,
+                           .rows = record->rows,
+                           .cols = record->cols,
+                           .threads = bound->session.threads,
+                           .file = file,
+                           .record = record};
+        OPSCOPE_TRY(choose_plans(model->kernels, device->arch, op));
+        OPSCOPE_TRY(opscope_load_kernels(op));
+        OPSCOPE_TRY(place_weights(op));
+    }
+    return OPSCOPE_OK;
+}
+
+opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *given,
+                                 const char *driver, opscope_instance **instance) {
     if (instance)
         *instance = NULL;
     if (!model || !instance)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "opscope_bind was given a null pointer");
     opscope_device device = {0};
-    opscope_status status = given ? read_sized(&device, sizeof device, given,
-                                               SIZE_THROUGH(opscope_device, arch), "opscope_device")
-                                  : OPSCOPE_OK;
-    if (status != OPSCOPE_OK)
-        return status;
-    if (device.target != OPSCOPE_CPU)
-        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "this libopscope does not know target %d",
-                            (int)device.target);
-
-    const weights_file *file = &model->weights;
-    opscope_instance *bound = calloc(1, sizeof *bound + file->count * sizeof(opscope_op));
+    if (given)
+        OPSCOPE_TRY(read_sized(&device, sizeof device, given, SIZE_THROUGH(opscope_device, arch),
+                               "opscope_device"));
+    opscope_instance *bound = calloc(1, sizeof *bound + model->weights.count * sizeof(opscope_op));
     if (!bound)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
-    const uint64_t features = opscope_cpu_features();
-    const uint32_t threads = device.threads ? device.threads : opscope_cpu_count();
-    for (size_t i = 0; i < file->count && status == OPSCOPE_OK; i++) {
-        const weights_record *record = &file->records[i];
-        if (record->target != device.target)
-            continue;
-        opscope_op *op = &bound->ops[bound->count++];
-        *op = (opscope_op){.weights = file->bytes + record->data_offset,
-                           .rows = record->rows,
-                           .cols = record->cols,
-                           .threads = threads,
-                           .file = file,
-                           .record = record};
-        status = choose_plans(model->kernels, &device, features, op);
-    }
+    const opscope_status status = bind_all(model, &device, driver, bound);
     if (status == OPSCOPE_OK)
         *instance = bound;
     else
-        free(bound);
+        opscope_unbind(bound);
     return status;
 }
 
+opscope_status opscope_bind(const opscope_model *model, const opscope_device *device,
+                            opscope_instance **instance) {
+    return opscope_bind_with(model, device, NULL, instance);
+}
+
 void opscope_unbind(opscope_instance *instance) {
+    if (!instance)
+        return;
+    for (opscope_op *op = instance->ops; op < instance->ops + instance->count; op++) {
+        if (op->weights && instance->session.executor->discard)
+            instance->session.executor->discard(&instance->session, op->weights);
+        opscope_unload_kernels(op);
+    }
+    opscope_session_close(&instance->session);
     free(instance);
 }
 
@@ -110,7 +140,7 @@ opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *in
     if (info->size < SIZE_THROUGH(opscope_info, io_type))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "set opscope_info.size to sizeof(opscope_info)");
-    const opscope_plan *plan = opscope_plan_for(op, m);
+    const opscope_plan *plan = op->plans[opscope_plan_for(op, m)];
     const opscope_info ours = {.size = info->size,
                                .name = weights_string(op->file, op->record->name),
                                .rows = op->rows,

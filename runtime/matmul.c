@@ -1,61 +1,41 @@
-/* Executes a plan on the CPU. */
+/* Checks a call, and turns its plan into launches for the device's executor. */
 #include "runtime/model.h"
 #include "runtime/sized.h"
 
-enum {
-    WORKSPACE_ALIGNMENT = 64,
-    /* About 5 microseconds of multiply-adds: less is not worth handing to another thread. */
-    LEAST_CHUNK_WORK = 1 << 17,
-    /* More chunks than threads lets a fast thread take over the share of a stalled one. */
-    CHUNKS_PER_THREAD = 16
-};
+enum { WORKSPACE_ALIGNMENT = 64, REALIGNMENT = 16 };
 
 static size_t divide_up(size_t count, size_t unit) {
     return count / unit + (count % unit != 0);
 }
 
-const opscope_plan *opscope_plan_for(const opscope_op *op, size_t m) {
+size_t opscope_plan_for(const opscope_op *op, size_t m) {
     size_t i = 0;
     while (i + 1 < op->plan_count && m > op->plans[i]->largest_m)
         i++;
-    return op->plans[i];
+    return i;
 }
 
+static size_t plan_workspace(const opscope_plan *plan, size_t m) {
+    size_t size;
+    if (__builtin_mul_overflow(divide_up(m, plan->row_multiple),
+                               plan->row_multiple * plan->workspace_per_row, &size) ||
+        (size && __builtin_add_overflow(size, WORKSPACE_ALIGNMENT - 1, &size)))
+        return SIZE_MAX;
+    return size;
+}
+
+/* Plans for few rows can need much for each, so a plan counts only for the rows that it serves. */
 size_t opscope_workspace_size(const opscope_op *op, size_t m) {
+    if (!op)
+        return 0;
+    const size_t last = opscope_plan_for(op, m);
     size_t largest = 0;
-    for (size_t i = 0; op && m > 0 && i < op->plan_count; i++) {
-        const opscope_plan *plan = op->plans[i];
-        size_t size;
-        if (__builtin_mul_overflow(divide_up(m, plan->row_multiple),
-                                   plan->row_multiple * plan->workspace_per_row, &size) ||
-            __builtin_add_overflow(size, WORKSPACE_ALIGNMENT - 1, &size))
-            return SIZE_MAX;
+    for (size_t i = 0; i <= last; i++) {
+        const size_t size = plan_workspace(op->plans[i], i < last ? op->plans[i]->largest_m : m);
         if (size > largest)
             largest = size;
     }
     return largest;
-}
-
-typedef struct {
-    opscope_cpu_kernel *kernel;
-    struct opscope_launch launch;
-    size_t tasks, chunks;
-} grid;
-
-static void run_chunk(void *argument, size_t chunk) {
-    const grid *work = argument;
-    work->kernel(&work->launch, (int64_t)(work->tasks * chunk / work->chunks),
-                 (int64_t)(work->tasks * (chunk + 1) / work->chunks));
-}
-
-static size_t count_chunks(const opscope_op *op, const opscope_step *step, size_t m, size_t tasks) {
-    size_t chunks = (size_t)op->threads * CHUNKS_PER_THREAD;
-    const double worthwhile = (double)m * (double)step->work_per_row / (double)LEAST_CHUNK_WORK;
-    if (worthwhile < (double)chunks && !op->splits_any_work)
-        chunks = (size_t)worthwhile / op->threads * op->threads;
-    if (chunks > tasks)
-        chunks = tasks;
-    return chunks ? chunks : 1;
 }
 
 static char *address(opscope_buffer buffer) {
@@ -80,34 +60,47 @@ static view locate(opscope_slice slice, const opscope_plan *plan, const opscope_
     return (view){workspace + slice.offset_per_row * rows, slice.stride};
 }
 
-static void run_step(const opscope_op *op, const opscope_plan *plan, const opscope_step *step,
-                     const opscope_args *args) {
-    const view input = locate(step->input, plan, args), output = locate(step->output, plan, args);
-    grid work = {.kernel = step->cpu_kernel,
-                 .launch = {.weights = (const char *)op->weights + step->weights_offset,
-                            .input = input.start,
-                            .output = output.start,
-                            .addend = (const float *)locate(step->addend, plan, args).start,
-                            .m = (int64_t)args->m,
-                            .input_stride = (int64_t)input.stride,
-                            .output_stride = (int64_t)output.stride},
-                 .tasks = divide_up(args->m, step->rows_per_task) * step->column_tasks,
-                 .chunks = 1};
-    if (step->output.buffer == OPSCOPE_Y) {
-        work.launch.bias = (const float *)address(args->bias);
-        work.launch.accumulate = args->accumulate != 0;
+static bool is_aligned(view rows, size_t length, size_t count, size_t element) {
+    const size_t stride = count > 1 ? rows.stride : 0;
+    return ((uintptr_t)rows.start | stride * element | length * element) % REALIGNMENT == 0;
+}
+
+static opscope_status run_plan(const opscope_op *op, size_t number, const opscope_args *args) {
+    const opscope_plan *plan = op->plans[number];
+    const size_t element = opscope_type_size((opscope_type)plan->io_type);
+    view not_copied = {0};
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const opscope_step *step = plan->steps[i];
+        const view input = not_copied.start ? not_copied : locate(step->input, plan, args);
+        const bool is_needless = step->flags & OPSCOPE_STEP_REALIGNS &&
+                                 is_aligned(input, step->constants[0], args->m, element);
+        not_copied = is_needless ? input : (view){0};
+        if (is_needless)
+            continue;
+        const view output = locate(step->output, plan, args);
+        const bool writes_y = step->output.buffer == OPSCOPE_Y;
+        const opscope_grid grid = {
+            .plan = number,
+            .step = i,
+            .tasks = divide_up(args->m, step->rows_per_task) * step->column_tasks,
+            .call = {.weights = (const char *)op->weights + step->weights_offset,
+                     .input = input.start,
+                     .output = output.start,
+                     .addend = (const float *)locate(step->addend, plan, args).start,
+                     .bias = writes_y ? (const float *)address(args->bias) : NULL,
+                     .m = (int64_t)args->m,
+                     .input_stride = (int64_t)input.stride,
+                     .output_stride = (int64_t)output.stride,
+                     .accumulate = writes_y && args->accumulate}};
+        OPSCOPE_TRY(op->session->executor->launch(op, &grid, args));
     }
-    if (args->parallel_for && op->threads > 1)
-        work.chunks = count_chunks(op, step, args->m, work.tasks);
-    if (args->parallel_for && work.chunks > 1)
-        args->parallel_for(args->parallel_context, work.chunks, run_chunk, &work);
-    else
-        run_chunk(&work, 0);
+    return OPSCOPE_OK;
 }
 
 static opscope_status check_arguments(const opscope_op *op, const opscope_plan *plan,
                                       const opscope_args *args) {
-    if (!args->x.pointer || !args->y.pointer || !args->workspace.pointer)
+    if (!args->x.pointer || !args->y.pointer ||
+        (!args->workspace.pointer && plan->workspace_per_row))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "x, y and the workspace must not be null");
     if (args->x_stride < op->cols || args->y_stride < op->rows)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
@@ -130,8 +123,8 @@ opscope_status opscope_matmul(const opscope_op *op, const opscope_args *given) {
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "opscope_matmul was given a null %s",
                             op ? "argument struct" : "operation");
     opscope_args args;
-    opscope_status status = read_sized(&args, sizeof args, given,
-                                       SIZE_THROUGH(opscope_args, accumulate), "opscope_args");
+    const opscope_status status = read_sized(
+        &args, sizeof args, given, SIZE_THROUGH(opscope_args, accumulate), "opscope_args");
     if (status != OPSCOPE_OK || args.m == 0)
         return status;
     if (!args.x_stride)
@@ -139,9 +132,7 @@ opscope_status opscope_matmul(const opscope_op *op, const opscope_args *given) {
     if (!args.y_stride)
         args.y_stride = op->rows;
 
-    const opscope_plan *plan = opscope_plan_for(op, args.m);
-    status = check_arguments(op, plan, &args);
-    for (size_t i = 0; status == OPSCOPE_OK && i < plan->step_count; i++)
-        run_step(op, plan, plan->steps[i], &args);
-    return status;
+    const size_t plan = opscope_plan_for(op, args.m);
+    OPSCOPE_TRY(check_arguments(op, op->plans[plan], &args));
+    return run_plan(op, plan, &args);
 }

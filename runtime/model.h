@@ -5,8 +5,7 @@
 
 #include <stdbool.h>
 
-#include "runtime/opscope.h"
-#include "runtime/opscope_table.h"
+#include "runtime/session.h"
 #include "runtime/weights_file.h"
 
 struct opscope_model {
@@ -16,10 +15,12 @@ struct opscope_model {
 };
 
 struct opscope_op {
-    const void *weights;
+    const opscope_session *session;
+    const void *weights; /* on the device */
     size_t rows, cols;
     const opscope_plan *const *plans;
     size_t plan_count;
+    void *kernels; /* the executor's, from opscope_load_kernels */
     uint32_t threads;
     bool splits_any_work; /* however little there is; for verification */
     const weights_file *file;
@@ -27,11 +28,17 @@ struct opscope_op {
 };
 
 struct opscope_instance {
+    opscope_session session;
     size_t count;
     opscope_op ops[];
 };
 
-const opscope_plan *opscope_plan_for(const opscope_op *op, size_t m);
+/* opscope_bind, through a given driver library; NULL takes the system's. */
+opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *device,
+                                 const char *driver, opscope_instance **instance);
+
+/* The number of the plan that serves m rows. */
+size_t opscope_plan_for(const opscope_op *op, size_t m);
 
 /* The symbol that the kernel library of the bundle called `name` exports. */
 void opscope_table_symbol(const char *name, size_t name_length, char *symbol, size_t size);

@@ -54,9 +54,12 @@ typedef struct {
     opscope_target target;
     uint32_t threads; /* how many threads `parallel_for` will use; 0 means one per usable CPU */
     const char *arch; /* use only this architecture's kernels; NULL takes the best that runs */
+    void *context;    /* a CUcontext, which must outlive the instance; or NULL for ... */
+    uint64_t number;  /* ... the primary context of this GPU, which the CUDA runtime also uses */
 } opscope_device;
 
-/* Chooses code for every tensor, and does all allocation. A NULL device is the CPU's defaults. */
+/* Chooses code for every tensor, and does all allocation, loading and uploading. A NULL device is
+ * the CPU's defaults. Let a GPU finish an instance's work before unbinding it. */
 OPSCOPE_API opscope_status opscope_bind(const opscope_model *model, const opscope_device *device,
                                         opscope_instance **instance);
 OPSCOPE_API void opscope_unbind(opscope_instance *instance);
@@ -81,7 +84,7 @@ typedef struct {
 OPSCOPE_API opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *info);
 
 /* Bytes of workspace that serve any batch of up to m rows, at any alignment; SIZE_MAX if that
- * overflows. */
+ * overflows. It may be 0, and then no workspace need be given. */
 OPSCOPE_API size_t opscope_workspace_size(const opscope_op *op, size_t m);
 
 /* Must call task(argument, i) once for each i below count, on any threads and in any order, and
@@ -91,8 +94,8 @@ typedef void opscope_parallel_for(void *context, size_t count, opscope_task *tas
 
 typedef struct {
     union {
-        const void *pointer; /* written through when the buffer is Y or the workspace */
-        uint64_t handle;     /* for targets whose memory has no host address */
+        const void *pointer; /* the device's own; written through for Y and the workspace */
+        uint64_t handle;     /* or the same as an integer, such as a CUdeviceptr */
     };
     size_t offset; /* in bytes */
 } opscope_buffer;
@@ -106,10 +109,12 @@ typedef struct {
     opscope_parallel_for *parallel_for; /* NULL runs on the calling thread */
     void *parallel_context;
     uint64_t accumulate; /* non-zero adds to Y */
+    void *stream;        /* a CUstream or cudaStream_t of the bound context; NULL is its default */
 } opscope_args;
 
 /* Never allocates or starts a thread, and uses under 64 KiB of stack. Any number of threads may
- * call it on one operation, each with its own workspace. */
+ * call it on one operation, each with its own workspace. On a GPU it only queues launches on the
+ * stream, so a graph can capture it, and the bound context need not be current. */
 OPSCOPE_API opscope_status opscope_matmul(const opscope_op *op, const opscope_args *args);
 
 /* A thread pool for callers that have none: pass opscope_pool_run as `parallel_for` and the pool

@@ -37,6 +37,14 @@ struct opscope_cuda_launch {
     uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the step's */
 };
 
+/* Code that a GPU's driver loads. */
+typedef struct {
+    const void *binary; /* a cubin */
+    uint64_t binary_size;
+    const char *text;        /* PTX, for the devices that the cubin does not fit */
+    uint64_t driver_version; /* the oldest that takes the text; 13000 for CUDA 13.0 */
+} opscope_module;
+
 enum { OPSCOPE_NO_BUFFER = 0, OPSCOPE_X = 1, OPSCOPE_Y = 2, OPSCOPE_WORKSPACE = 3 };
 
 /* A workspace slice begins at byte offset_per_row * (m rounded up to the plan's row_multiple),
@@ -61,6 +69,11 @@ typedef struct {
     uint64_t flags;
     uint64_t block_threads, shared_bytes;       /* on a GPU; the shared memory is all dynamic */
     uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the shape, for kernels that serve any */
+    const opscope_module *module;               /* on a GPU, in place of cpu_kernel */
+    const char *entry;                          /* the kernel's name in it */
+    /* Lets a simulator run a sample of tiles. With T = ceil(m / rows_per_task), task i leads only
+     * to tile number i / T / tile_splits of Y's columns; or to all, if tile_columns is 0. */
+    uint64_t tile_columns, tile_splits;
 } opscope_step;
 
 /* The launches that compute one product. Any plan is right for every m; of those with one
@@ -70,7 +83,7 @@ typedef struct {
     const char *arch;
     const char *name;
     uint32_t target, io_type;
-    uint64_t features; /* what the device must have */
+    uint64_t features; /* what the device must have; on CUDA, 86 for sm_86 or later */
     uint64_t largest_m;
     uint64_t row_multiple, workspace_per_row;
     uint64_t step_count;

@@ -60,7 +60,7 @@ sources '*.[ch]' $folders examples | xargs "clang-format-$llvm" --dry-run -Werro
 
 generate_kernels
 warnings="-Wall -Wextra -Wconversion -Werror"
-flags="-std=gnu11 -D_GNU_SOURCE -Wno-psabi -I. -Ibuild -I$work/1/include -isystem $("llvm-config-$llvm" --includedir)
+flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$work/1/include -isystem $("llvm-config-$llvm" --includedir)
     $(pkg-config --cflags openblas) ${GGML_DIR:+-isystem $GGML_DIR/include}"
 [ "$(uname -m)" != x86_64 ] || flags="$flags -mavx2 -mfma -mf16c"
 [ -n "${GGML_DIR-}" ] || echo "lint.sh: bench/ggml.c is only format-checked, since GGML_DIR is not set"

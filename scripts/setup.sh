@@ -42,6 +42,52 @@ install() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
 }
 
+make_venv() {
+    install ca-certificates python3-venv
+    [ -x .venv/bin/python ] || python3 -m venv .venv
+}
+
+# Whether a CUDA toolkit, in one of the places that configure tries, has a file of this pattern.
+toolkit_has() {
+    nvcc_folder=$(dirname "$(readlink -f "$(command -v nvcc)" || true)")
+    for root in "${CUDA_HOME-}" "${CUDA_PATH-}" "${nvcc_folder%/bin}" /usr/local/cuda /opt/cuda /usr; do
+        for file in "${root:-/nowhere}"/$1; do
+            [ ! -e "$file" ] || return 0
+        done
+    done
+    return 1
+}
+
+# Puts NVIDIA's wheels in .cuda/ for whatever no toolkit provides. They are of CUDA 13.0, because
+# the version of NVRTC sets the oldest driver that a bundle runs on.
+provide_cuda() {
+    wheels=
+    if ! toolkit_has include/cuda.h ||
+        { ! toolkit_has 'lib*/libnvrtc.so.1[23]' && ! toolkit_has 'lib/*/libnvrtc.so.1[23]'; }; then
+        wheels="nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96"
+    fi
+    if $for_tests && ! toolkit_has bin/nvcc; then
+        wheels="nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-nvcc==13.0.88
+            nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-cccl==13.0.85"
+    fi
+    if $for_tests && ! toolkit_has bin/nvdisasm; then
+        wheels="$wheels nvidia-cuda-nvdisasm>=13,<14"
+    fi
+    for wheel in $wheels; do
+        grep -qsF "$wheel" .cuda/wheels && continue
+        echo "Installing NVIDIA's wheels in .cuda/"
+        make_venv
+        # They share one folder, which pip can only fill all at once.
+        # shellcheck disable=SC2086 # the list is meant to split
+        .venv/bin/pip install -q --no-deps --upgrade --target .cuda $wheels || return 1
+        echo "$wheels" >.cuda/wheels
+        rm -f build/Makefile
+    done
+}
+
+for_tests=false
+[ "${1-}" != --test ] || for_tests=true
+
 if ! command -v apt-get >/dev/null; then
     echo "setup.sh: this is not Debian or Ubuntu; docs/development.md lists what to install" >&2
     exit 3
@@ -51,10 +97,15 @@ choose_llvm
 install build-essential autoconf automake libtool pkg-config "llvm-$llvm-dev" "clang-$llvm" \
     "libclang-$llvm-dev" libjansson-dev libxxhash-dev libopenblas-dev liblapacke-dev libcmocka-dev
 
-if [ "${1-}" = --test ]; then
-    install ca-certificates cmake python3-venv shellcheck "clang-format-$llvm" "clang-tidy-$llvm"
-    [ -x .venv/bin/python ] || python3 -m venv .venv
+if $for_tests; then
+    install cmake shellcheck "clang-format-$llvm" "clang-tidy-$llvm"
+    make_venv
     .venv/bin/pip install -q -r tests/requirements.txt
+fi
+
+if ! provide_cuda; then
+    echo "setup.sh: NVIDIA's wheels could not be installed, so --target cuda may not work" >&2
+    ! $for_tests || exit 3
 fi
 
 [ -x configure ] || autoreconf --install

@@ -8,6 +8,7 @@ unit_tests_LDADD = $(GEN_LIBS) $(CMOCKA_LIBS)
 
 check-local: $(bin_PROGRAMS) $(check_PROGRAMS)
 	OPSCOPE_BUILD="$(abs_builddir)" PYTHONDONTWRITEBYTECODE=1 \
+	    NVCC="$(NVCC)" NVDISASM="$(NVDISASM)" CUDA_CFLAGS="$(CUDA_CFLAGS)" \
 	    $(PYTHON) -m pytest -p no:cacheprovider -ra "$(srcdir)/tests" $(PYTEST_FLAGS)
 
 # The installed programs must work with nothing of the source or the build at hand.

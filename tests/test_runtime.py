@@ -23,6 +23,7 @@ class Args(c.Structure):
         *((name, c.c_size_t) for name in ("x_stride", "y_stride")),
         *((name, c.c_void_p) for name in ("parallel_for", "parallel_context")),
         ("accumulate", c.c_uint64),
+        ("stream", c.c_void_p),
     )
 
 
@@ -120,7 +121,7 @@ def test_newer_tables_and_missing_plans_are_refused(runtime):
     no_plans, model = (c.c_uint32 * 4)(1), c.c_void_p()
     assert runtime.library.opscope_open(no_plans, weights, c.byref(model)) == 0
     assert runtime.library.opscope_bind(model, None, c.byref(c.c_void_p())) == UNSUPPORTED
-    assert "no CPU plan for 'w'" in runtime.message()
+    assert "no plan for 'w'" in runtime.message()
 
 
 def test_any_truncation_or_flipped_header_byte_is_refused(runtime):

@@ -4,12 +4,10 @@
 #include "jit/cpu/clang.h"
 #include "jit/cpu/contract.h"
 #include "jit/cpu/llvm.h"
-#include "runtime/cpu.h"
 
-static status find_device(device *out) {
-    *out = (device){.features = opscope_cpu_features(), .cache_bytes = opscope_cpu_cache_bytes()};
-    opscope_cpu_name(out->name, sizeof out->name);
-    return OK;
+static status identify_compiler(compiler_facts *out) {
+    *out = (compiler_facts){0};
+    return clang_identify(&out->identity);
 }
 
 static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
@@ -19,4 +17,9 @@ static status compile(const draft *plan, size_t unit, const architecture *arch, 
     return llvm_emit_object(&bitcode, object);
 }
 
-const backend cpu_backend = {find_device, clang_identify, compile, llvm_load, llvm_unload};
+static status ship(const library_plan *plan, size_t unit, shipment *out) {
+    *out = (shipment){.sources = {{"c", buffer_text(&plan->draft.sources[unit])}}};
+    return OK;
+}
+
+const backend cpu_backend = {identify_compiler, compile, llvm_load, llvm_unload, ship, NULL};

@@ -1,4 +1,5 @@
 /* Generated kernels against the oracle, compiled and run in this process. */
+#include <float.h>
 #include <stdio.h>
 
 #include "base/parallel.h"
@@ -14,6 +15,7 @@
 #include "weights/formats/minifloat.h"
 
 typedef struct {
+    machine cpu;
     loaded_plan loaded;
     local_plan local;
     guarded weights[WEIGHT_SETS];
@@ -23,20 +25,26 @@ static void running_free(running *self) {
     loaded_plan_free(&self->loaded);
     for (size_t i = 0; i < WEIGHT_SETS; i++)
         guarded_free(&self->weights[i]);
+    machine_close(&self->cpu);
 }
 
 static status start(const problem *subject, const candidate *point, running *out) {
-    SCOPED(library_plan_free) library_plan plan = {0};
+    SCOPED(library_plan_free) library_plan plan = {.arch = subject->arch};
     TRY(cpu_generator.emit(subject, point, embedded_templates, &plan.draft));
     for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
         TRY(cpu_backend.compile(&plan.draft, unit, subject->arch, &plan.objects[unit]));
-    TRY(loaded_plan_create(&cpu_backend, &plan, &out->loaded));
-    out->local.op = loaded_plan_op(&out->loaded, subject->rows, subject->cols, 3);
+    device here;
+    TRY(cpu_platform.find_device(0, 1, &here));
+    TRY(machine_open(&cpu_platform, &here, &out->cpu));
+    TRY(loaded_plan_create(&out->cpu, &cpu_backend, &plan, subject->rows, subject->cols,
+                           &out->loaded));
+    out->local = (local_plan){.where = &out->cpu, .op = out->loaded.op};
+    out->local.op.threads = 3;
     return OK;
 }
 
 static status give_weights(running *self, weight_set set, const buffer *packed) {
-    TRY(guarded_create(packed->data, packed->size, &self->weights[set]));
+    TRY(guarded_create(&self->cpu, packed->data, packed->size, FOR_INPUT, &self->weights[set]));
     self->local.weights[set] = self->weights[set].bytes;
     return OK;
 }
@@ -85,7 +93,7 @@ static status verify_tile(const problem *subject, const candidate *point, size_t
                            &exam));
     for (size_t i = 0; i < WEIGHT_SETS; i++)
         TRY(give_weights(&kernel, (weight_set)i, &exam.packed[i]));
-    const runner direct = local_runner(&kernel.local);
+    const runner direct = local_runner(&kernel.local, FLT_MANT_DIG);
     TRY(verify_on_patterns(&exam, &direct));
     return verify_on_real_weights(&exam, &direct, batch);
 }
@@ -158,7 +166,7 @@ static void expect_product(const encoded *tensor, const char *activation_type, c
         assert_ok(start(&subject, &space.candidates[0], &kernel));
         assert_ok(give_weights(&kernel, REAL_WEIGHTS, &packed));
         float y[256];
-        const runner direct = local_runner(&kernel.local);
+        const runner direct = local_runner(&kernel.local, FLT_MANT_DIG);
         assert_ok(direct.run(direct.context, REAL_WEIGHTS, &(call){1, x, 0}, y));
         for (size_t row = 0; row < tensor->rows; row++)
             if (isnan(wanted[row]) ? !isnan(y[row]) : y[row] != wanted[row])

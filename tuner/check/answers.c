@@ -10,15 +10,15 @@
 static const float lap_factors[] = {1, -2, 4, -1, 2, -4};
 enum { LARGEST_LAP_FACTOR = 4 };
 
-/* Integers whose magnitudes sum to less than this add exactly in f32, in any order and on any lap.
- */
-static const double exact_below = 0x1p23;
+/* How many instructions with a narrow sum may be chained before that sum is added into f32. */
+enum { NARROW_CHAIN = 4 };
 
 void answers_free(answers *subject) {
     matrix_free(&subject->x);
     stripe_free(&subject->outputs);
     free(subject->expected);
-    free(subject->allowed);
+    free(subject->magnitudes);
+    free(subject->is_integral);
     *subject = (answers){0};
 }
 
@@ -37,20 +37,21 @@ static bool shrink_x(answers *out, double worst) {
     return factor < 1;
 }
 
-/* Leaves the sums of magnitudes in `allowed`. */
 static status consult_oracle(const encoded *tensor, const activations *rounding, answers *out) {
     const size_t count = out->x.rows * out->outputs.count;
     TRY(ALLOCATE(out->expected, count));
-    TRY(ALLOCATE(out->allowed, count));
+    TRY(ALLOCATE(out->magnitudes, count));
+    TRY(ALLOCATE(out->is_integral, count));
+    out->terms = tensor->cols + tensor->format.inner;
     out->unit = 1;
     shrink_x(out, value_peak(out->x.values, out->x.rows * out->x.cols));
     for (int attempt = 0; attempt < 2; attempt++) {
         TRY(product_of_encoded(tensor, rounding, &out->x, &out->outputs, out->expected,
-                               out->allowed));
+                               out->magnitudes));
         double largest = 0, largest_sum = 0;
         for (size_t i = 0; i < count; i++) {
             largest = fmax(largest, fabs(out->expected[i]));
-            largest_sum = fmax(largest_sum, out->allowed[i]);
+            largest_sum = fmax(largest_sum, out->magnitudes[i]);
         }
         /* Where every output cancels, the size of one term stands in. */
         out->largest = fmax(largest, largest_sum / (double)tensor->cols);
@@ -61,13 +62,6 @@ static status consult_oracle(const encoded *tensor, const activations *rounding,
             break;
     }
     return OK;
-}
-
-/* Adding n terms in f32, in any order, errs by at most n / 2^24 of the sum of their magnitudes.
- * The few more are for scaling, and the floor for underflow. */
-static double rounding_bound(const encoded *tensor, double magnitudes) {
-    const double terms = (double)(tensor->cols + tensor->format.inner + 16);
-    return terms * (0x1p-24 * magnitudes + FLT_MIN);
 }
 
 static bool are_multiples(const float *values, size_t count, float unit) {
@@ -102,9 +96,7 @@ static bool input_is_integral(const answers *known, size_t row, const part *firs
            are_multiples(scratch, known->x.cols, known->unit);
 }
 
-/* A dropped term of 4096 hides within the rounding bound, so where the arithmetic is exact no
- * error is allowed at all. */
-static status tighten_exact_cases(const encoded *tensor, const activations *rounding,
+static status find_integral_cases(const encoded *tensor, const activations *rounding,
                                   answers *out) {
     AUTO_FREE float *scratch = NULL;
     TRY(ALLOCATE(scratch, max_size(tensor->cols, tensor->format.inner)));
@@ -114,12 +106,8 @@ static status tighten_exact_cases(const encoded *tensor, const activations *roun
     for (size_t i = 0; i < out->x.rows; i++) {
         const bool row_is_integral =
             input_is_integral(out, i, &tensor->parts[0], rounding, scratch);
-        for (size_t j = 0; j < out->outputs.count; j++) {
-            double *allowed = &out->allowed[i * out->outputs.count + j];
-            const bool is_exact =
-                row_is_integral && integral[j] && *allowed < exact_below * out->unit;
-            *allowed = is_exact ? 0 : rounding_bound(tensor, *allowed);
-        }
+        for (size_t j = 0; j < out->outputs.count; j++)
+            out->is_integral[i * out->outputs.count + j] = row_is_integral && integral[j];
     }
     return OK;
 }
@@ -135,7 +123,7 @@ status answers_for_patterns(const encoded *tensor, const activations *rounding, 
                      .is_periodic = true};
     TRY(stripe_of_all(min_size(tensor->rows, PATTERN_PERIOD), &out->outputs));
     TRY(consult_oracle(tensor, rounding, out));
-    TRY(tighten_exact_cases(tensor, rounding, out));
+    TRY(find_integral_cases(tensor, rounding, out));
     for (size_t row = out->x.rows - out->non_finite_rows; row < out->x.rows; row++)
         for (float *value = out->x.owned + row * out->x.cols; value < matrix_row(&out->x, row + 1);
              value++)
@@ -149,10 +137,7 @@ status answers_for_inputs(const encoded *tensor, const activations *rounding, op
     *out = (answers){.type = type, .rows = tensor->rows};
     TRY(matrix_copy(x, &out->x));
     TRY(stripe_create(tensor->rows, tensor->cols, &out->outputs));
-    TRY(consult_oracle(tensor, rounding, out));
-    for (size_t i = 0; i < x->rows * out->outputs.count; i++)
-        out->allowed[i] = rounding_bound(tensor, out->allowed[i]);
-    return OK;
+    return consult_oracle(tensor, rounding, out);
 }
 
 static float lap_factor(const answers *known, size_t row) {
@@ -174,9 +159,26 @@ static double last_place(opscope_type type, double value) {
     return relative[type] * fabs(value) + (type == OPSCOPE_F16 ? 0x1p-24 : 0x1p-133);
 }
 
+/* How far a product may be from answer number `at`, before it is stored. */
+static double sum_tolerance(const answers *known, size_t at, unsigned sum_bits) {
+    /* Integers add exactly, in any order and on any lap, while their magnitudes sum to less than
+     * this. A dropped term of 4096 would hide within any rounding bound, so none is allowed. */
+    const double magnitudes = known->magnitudes[at], exact_below = ldexp(1, (int)sum_bits - 1);
+    if (known->is_integral[at] && magnitudes < exact_below * known->unit)
+        return 0;
+    /* Adding n terms in f32, in any order, errs by at most n / 2^24 of the sum of their magnitudes.
+     * The few more are for scaling, and the floor for underflow. */
+    const double rounding = (double)(known->terms + 16) * (0x1p-24 * magnitudes + FLT_MIN);
+    /* Each instruction of a narrow chain may cut one last place off a partial sum, which is no
+     * larger than the magnitudes in that chain. */
+    const double cut = sum_bits < FLT_MANT_DIG ? NARROW_CHAIN / exact_below : 0;
+    /* Never relative to the one value: cancellation would make that meaningless. */
+    return fmin(rounding + cut * magnitudes, (1e-3 + cut) * known->largest + FLT_MIN);
+}
+
 /* `slot` is the place of output `col` in the stripe. */
-static status compare_one(const answers *known, const call *request, size_t row, size_t col,
-                          size_t slot, float got) {
+static status compare_one(const answers *known, const call *request, unsigned sum_bits, size_t row,
+                          size_t col, size_t slot, float got) {
     const size_t pattern = row % known->x.rows, at = pattern * known->outputs.count + slot;
     if (pattern >= known->x.rows - known->non_finite_rows) {
         if (known->expected[at] != 0 && isfinite(got))
@@ -188,8 +190,7 @@ static status compare_one(const answers *known, const call *request, size_t row,
     }
     const double factor = lap_factor(known, row), product = factor * known->expected[at];
     const double extras = added_by_extras(request->extras, row, col);
-    /* Never relative to the one value: cancellation would make that meaningless. */
-    double allowed = fabs(factor) * fmin(known->allowed[at], 1e-3 * known->largest + FLT_MIN);
+    double allowed = fabs(factor) * sum_tolerance(known, at, sum_bits);
     allowed += last_place(known->type, product + extras);
     if (request->extras & (WITH_BIAS | ACCUMULATING))
         allowed += 2 * last_place(OPSCOPE_F32, fabs(product) + 16);
@@ -199,17 +200,31 @@ static status compare_one(const answers *known, const call *request, size_t row,
     return OK;
 }
 
-status answers_compare(const answers *known, const call *request, const float *y) {
+static status require_untouched(const call *request, size_t row, size_t col, float got) {
+    if (request->extras & ACCUMULATING ? got == added_by_extras(ACCUMULATING, row, col)
+                                       : isnan(got))
+        return OK;
+    return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows was written by the block of another tile",
+                row, col, request->m);
+}
+
+status answers_compare(const answers *known, const call *request, unsigned sum_bits,
+                       const float *y) {
     const stripe *outputs = &known->outputs;
     for (size_t row = 0; row < request->m; row++, y += known->rows) {
         for (size_t col = 0, slot = 0; col < known->rows; col++) {
             if (known->is_periodic && slot == outputs->count)
                 slot = 0;
-            if (known->is_periodic || (slot < outputs->count && outputs->rows[slot] == col))
-                TRY(compare_one(known, request, row, col, slot++, y[col]));
+            const bool is_known =
+                known->is_periodic || (slot < outputs->count && outputs->rows[slot] == col);
+            if (!sample_has(&request->sample, col))
+                TRY(require_untouched(request, row, col, y[col]));
+            else if (is_known)
+                TRY(compare_one(known, request, sum_bits, row, col, slot, y[col]));
             else if (isnan(y[col]))
                 return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows was not written", row, col,
                             request->m);
+            slot += is_known;
         }
     }
     return OK;

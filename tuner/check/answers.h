@@ -13,7 +13,11 @@ typedef struct {
     stripe outputs;
     bool is_periodic; /* outputs past the stripe repeat it; otherwise they are only checked for
                          poison */
-    double *expected, *allowed; /* x.rows by outputs.count */
+    /* Each is x.rows by outputs.count. */
+    double *expected;
+    double *magnitudes; /* the sum of those of each output's terms */
+    bool *is_integral;  /* whether every term is a multiple of `unit` */
+    size_t terms;       /* in the longest sum */
     double largest;
     float unit;         /* the power of two that X was shrunk by, to keep products in range */
     bool overflows_f16; /* as the outputs would, but for that */
@@ -30,7 +34,9 @@ void answers_free(answers *subject);
  * which every rounding rule passes through exactly. */
 void answers_make_x(const answers *known, size_t m, float *x);
 
-/* CHECK_FAILED names the first output that is wrong. */
-status answers_compare(const answers *known, const call *request, const float *y);
+/* CHECK_FAILED names the first output that is wrong. `sum_bits` is the plan's, from `arithmetic`.
+ */
+status answers_compare(const answers *known, const call *request, unsigned sum_bits,
+                       const float *y);
 
 #endif

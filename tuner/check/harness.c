@@ -1,42 +1,12 @@
-/* Guarded buffers and calls. */
+/* Lays a call's matrices out in guarded buffers, and reads the result back. */
 #include "tuner/check/harness.h"
 
-#include <errno.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <string.h>
 
 #include "weights/formats/half.h"
 
-enum {
-    POISON = 0xff, /* a NaN in every float type */
-    ROW_GAP = 3
-};
-
-static size_t page_size(void) {
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
-status guarded_create(const void *content, size_t size, guarded *out) {
-    const size_t page = page_size(), usable = round_up(size, page);
-    uint8_t *mapping = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED)
-        return FAIL(SYSTEM_ERROR, "cannot map %zu bytes: %s", size, strerror(errno));
-    *out = (guarded){mapping, usable + 2 * page, mapping + page + usable - size};
-    if (mprotect(mapping + page, usable, PROT_READ | PROT_WRITE) != 0)
-        return FAIL(SYSTEM_ERROR, "cannot allocate %zu bytes: %s", size, strerror(errno));
-    memset(mapping + page, POISON, content ? usable - size : usable);
-    if (content) {
-        memcpy(out->bytes, content, size);
-        mprotect(mapping + page, usable, PROT_READ);
-    }
-    return OK;
-}
-
-void guarded_free(guarded *subject) {
-    if (subject->mapping)
-        munmap(subject->mapping, subject->mapping_size);
-    *subject = (guarded){0};
-}
+/* In elements. The first spoils any alignment that rows had, and the second keeps it. */
+enum { ODD_GAP = 3, EVEN_GAP = 8 };
 
 float added_by_extras(unsigned extras, size_t row, size_t col) {
     return (extras & WITH_BIAS ? (float)(col % 13) - 6 : 0) +
@@ -65,40 +35,42 @@ float round_to_type(opscope_type type, float value) {
     return type == OPSCOPE_BF16 ? bf16_to_float(bf16_from_float(value)) : value;
 }
 
-/* A matrix of the I/O type whose last row has no gap after it. */
+/* A matrix of the I/O type that begins `lead` elements into its buffer, and ends with it. */
 typedef struct {
     opscope_type type;
-    size_t rows, cols, stride;
+    size_t rows, cols, stride, lead;
 } strided;
 
+static strided shape_of(const opscope_op *op, const call *request, size_t cols) {
+    const bool is_odd = request->extras & WITH_GAPS;
+    const size_t gap = is_odd ? ODD_GAP : request->extras & WITH_EVEN_GAPS ? EVEN_GAP : 0;
+    return (strided){(opscope_type)op->plans[0]->io_type, request->m, cols, cols + gap, is_odd};
+}
+
 static size_t offset_of(const strided *shape, size_t row, size_t col) {
-    return (row * shape->stride + col) * opscope_type_size(shape->type);
+    return (shape->lead + row * shape->stride + col) * opscope_type_size(shape->type);
 }
 
 static size_t size_of(const strided *shape) {
     return offset_of(shape, shape->rows - 1, shape->cols);
 }
 
-static status create_x(const strided *shape, const float *values, guarded *out) {
-    SCOPED(guarded_free) guarded open = {0};
-    TRY(guarded_create(NULL, size_of(shape), &open));
-    for (size_t row = 0; row < shape->rows; row++)
+/* Gaps are poisoned, and with no `values`, so is the rest. */
+static status create_matrix(const machine *where, const strided *shape, const float *values,
+                            memory_use use, guarded *out) {
+    AUTO_FREE uint8_t *image = NULL;
+    TRY(ALLOCATE(image, size_of(shape)));
+    memset(image, POISON, size_of(shape));
+    for (size_t row = 0; values && row < shape->rows; row++)
         store_as_type(shape->type, values + row * shape->cols, shape->cols,
-                      open.bytes + offset_of(shape, row, 0));
-    return guarded_create(open.bytes, size_of(shape), out);
+                      image + offset_of(shape, row, 0));
+    return guarded_create(where, image, size_of(shape), use, out);
 }
 
-/* `scratch` holds a row of Y. */
-static status create_extras(unsigned extras, const strided *shape, float *scratch, const guarded *y,
-                            guarded *bias) {
-    for (size_t row = 0; extras & ACCUMULATING && row < shape->rows; row++) {
-        for (size_t col = 0; col < shape->cols; col++)
-            scratch[col] = added_by_extras(ACCUMULATING, row, col);
-        store_as_type(shape->type, scratch, shape->cols, y->bytes + offset_of(shape, row, 0));
-    }
-    for (size_t col = 0; col < shape->cols; col++)
-        scratch[col] = added_by_extras(WITH_BIAS, 0, col);
-    return extras & WITH_BIAS ? guarded_create(scratch, shape->cols * sizeof *scratch, bias) : OK;
+static const float *fill_extras(unsigned extras, size_t rows, size_t cols, float *values) {
+    for (size_t i = 0; i < rows * cols; i++)
+        values[i] = added_by_extras(extras, i / cols, i % cols);
+    return values;
 }
 
 static void run_backwards(void *unused, size_t count, opscope_task *task, void *argument) {
@@ -108,49 +80,55 @@ static void run_backwards(void *unused, size_t count, opscope_task *task, void *
 }
 
 static status collect_y(const strided *shape, const guarded *y, float *values) {
-    const uint8_t *gap = (const uint8_t *)y->mapping + page_size();
+    AUTO_FREE uint8_t *image = NULL;
+    TRY(ALLOCATE(image, y->size));
+    TRY(guarded_read(y, "Y", image));
+    const uint8_t *gap = image;
     for (size_t row = 0; row < shape->rows; row++) {
-        const uint8_t *start = y->bytes + offset_of(shape, row, 0);
+        const uint8_t *start = image + offset_of(shape, row, 0);
         for (; gap < start; gap++)
             if (*gap != POISON)
                 return FAIL(CHECK_FAILED, "it wrote outside Y, before row %zu", row);
         load_as_type(shape->type, start, shape->cols, values + row * shape->cols);
-        gap = y->bytes + offset_of(shape, row, shape->cols);
+        gap = image + offset_of(shape, row, shape->cols);
     }
     return OK;
 }
 
-status harness_call(const opscope_op *op, opscope_pool *pool, const call *request, float *y) {
-    const opscope_type type = (opscope_type)op->plans[0]->io_type;
-    const size_t m = request->m, gap = request->extras & WITH_GAPS ? ROW_GAP : 0;
-    const strided x_shape = {type, m, op->cols, op->cols + gap};
-    const strided y_shape = {type, m, op->rows, op->rows + gap};
+status harness_call(const machine *where, const opscope_op *op, const call *request, float *y) {
+    const strided x_shape = shape_of(op, request, op->cols),
+                  y_shape = shape_of(op, request, op->rows);
+    const size_t m = request->m;
+    const bool accumulates = request->extras & ACCUMULATING;
     SCOPED(guarded_free) guarded input = {0};
     SCOPED(guarded_free) guarded output = {0};
     SCOPED(guarded_free) guarded bias = {0};
     SCOPED(guarded_free) guarded workspace = {0};
-    TRY(create_x(&x_shape, request->x, &input));
-    TRY(guarded_create(NULL, size_of(&y_shape), &output));
-    TRY(guarded_create(NULL, opscope_workspace_size(op, m), &workspace));
-    TRY(create_extras(request->extras, &y_shape, y, &output, &bias));
+    TRY(create_matrix(where, &x_shape, request->x, FOR_INPUT, &input));
+    TRY(create_matrix(where, &y_shape,
+                      accumulates ? fill_extras(ACCUMULATING, m, op->rows, y) : NULL, FOR_OUTPUT,
+                      &output));
+    if (request->extras & WITH_BIAS)
+        TRY(guarded_create(where, fill_extras(WITH_BIAS, 1, op->rows, y), op->rows * sizeof *y,
+                           FOR_INPUT, &bias));
+    TRY(guarded_create(where, NULL, opscope_workspace_size(op, m), FOR_SCRATCH, &workspace));
 
-    const opscope_args args = {.size = sizeof args,
-                               .m = m,
-                               .x.pointer = input.bytes,
-                               .y.pointer = output.bytes,
-                               .workspace.pointer = workspace.bytes,
-                               .bias.pointer = bias.bytes,
-                               .x_stride = x_shape.stride,
-                               .y_stride = y_shape.stride,
-                               .parallel_for =
-                                   request->extras & SCATTERED ? run_backwards : opscope_pool_run,
-                               .parallel_context = pool,
-                               .accumulate = request->extras & ACCUMULATING};
+    opscope_args args = where->defaults;
+    args.m = m;
+    args.x = (opscope_buffer){.pointer = input.bytes, .offset = offset_of(&x_shape, 0, 0)};
+    args.y = (opscope_buffer){.pointer = output.bytes, .offset = offset_of(&y_shape, 0, 0)};
+    args.workspace.pointer = workspace.bytes;
+    args.bias.pointer = bias.bytes;
+    args.x_stride = x_shape.stride;
+    args.y_stride = y_shape.stride;
+    args.accumulate = accumulates;
     opscope_op called = *op;
     if (request->extras & SCATTERED) {
+        args.parallel_for = run_backwards;
         called.threads = 3;
         called.splits_any_work = true;
     }
-    TRY(from_runtime(opscope_matmul(&called, &args)));
+    TRY(where->platform->call(where, &called, &args, &request->sample));
+    TRY(guarded_read(&workspace, "the workspace", NULL));
     return collect_y(&y_shape, &output, y);
 }

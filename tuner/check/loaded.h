@@ -2,9 +2,7 @@
 #ifndef TUNER_CHECK_LOADED_H
 #define TUNER_CHECK_LOADED_H
 
-#include "gen/table.h"
 #include "jit/backend.h"
-#include "runtime/model.h"
 
 /* It points into itself, so it must not be moved. */
 typedef struct {
@@ -14,13 +12,13 @@ typedef struct {
     const opscope_step *steps[MOST_STEPS];
     opscope_plan plan;
     const opscope_plan *only_plan;
+    opscope_op op; /* the caller sets its weights */
 } loaded_plan;
 
-/* Needs only the plan's outline and objects. */
-status loaded_plan_create(const backend *loader, const library_plan *compiled, loaded_plan *out);
+/* Needs only the plan's architecture, outline and objects. W is `rows` by `cols`. A plan that
+ * failed to load must still be freed. */
+status loaded_plan_create(const machine *where, const backend *loader, const library_plan *compiled,
+                          size_t rows, size_t cols, loaded_plan *out);
 void loaded_plan_free(loaded_plan *subject);
-
-/* The caller sets its weights. */
-opscope_op loaded_plan_op(const loaded_plan *subject, size_t rows, size_t cols, size_t threads);
 
 #endif

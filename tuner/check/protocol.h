@@ -4,19 +4,24 @@
 #ifndef TUNER_CHECK_PROTOCOL_H
 #define TUNER_CHECK_PROTOCOL_H
 
-#include "base/status.h"
+#include "jit/sample.h"
 
 typedef enum {
+    OPEN_DEVICE, /* a device; this comes first */
     SET_WEIGHTS, /* `count` bytes, for weight set `weights` */
-    LOAD_PLANS,  /* `count` times a plan_outline, then each part's object after its size */
-    RUN_FIRST,   /* X as floats; answers Y as floats */
-    RACE_ALL     /* answers a timing for each plan */
+    /* `count` times an architecture's number, a plan_outline, and each part's object after its
+     * size */
+    LOAD_PLANS,
+    RUN_FIRST,     /* X as floats; answers Y as floats */
+    RACE_ALL,      /* answers a timing for each plan */
+    ESTIMATE_FIRST /* answers seconds, as a double */
 } request_kind;
 
 typedef struct {
     size_t kind, weights, count;
-    size_t rows, cols, threads;
+    size_t rows, cols;
     size_t m, extras;
+    tile_sample sample;
     double seconds_each;
 } request;
 

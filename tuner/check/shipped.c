@@ -4,57 +4,65 @@
 #include <string.h>
 
 #include "probes/calibration.h"
-#include "runtime/cpu.h"
 #include "tuner/check/verify.h"
 #include "weights/pack/store.h"
 
 static const double seconds_each = 0.2;
 
-static status verify_plan(const examination *exam, local_plan *local) {
-    const runner direct = local_runner(local);
-    TRY(verify_on_patterns(exam, &direct));
-    return verify_on_real_weights(exam, &direct, exam->known[REAL_WEIGHTS].x.rows);
+static status verify_plan(const examination *exam, local_plan local, unsigned sum_bits) {
+    const runner direct = local_runner(&local, sum_bits);
+    status outcome = machine_load(local.where, &local.op);
+    if (outcome == OK)
+        outcome = verify_on_patterns(exam, &direct);
+    if (outcome == OK)
+        outcome = verify_on_real_weights(exam, &direct, exam->known[REAL_WEIGHTS].x.rows);
+    opscope_unload_kernels(&local.op);
+    return outcome;
 }
 
-status verify_shipped(const opscope_kernel_table *table, const opscope_op *op, opscope_pool *pool,
-                      size_t *count) {
+status verify_shipped(const target *subject, const machine *where,
+                      const opscope_kernel_table *table, const opscope_op *op, size_t *count) {
     SCOPED(encoded_free) encoded tensor = {0};
     SCOPED(matrix_free) matrix x = {0};
     SCOPED(examination_free) examination exam = {0};
     SCOPED(guarded_free) guarded patterns = {0};
     const packer *how;
-    activations rounding;
     TRY(packer_of_record(op->file, op->record, &how));
     TRY(weights_unpack(op->file, op->record, &tensor));
-    TRY(activations_parse(weights_string(op->file, op->record->activations), &rounding));
+    problem served = {tensor.format, op->rows, op->cols,
+                      .io_type = (opscope_type)op->plans[0]->io_type};
+    TRY(activations_parse(weights_string(op->file, op->record->activations), &served.activations));
     TRY(default_activations(op->cols, &x));
-    TRY(examination_create(&tensor, how, &rounding, (opscope_type)op->plans[0]->io_type, &x,
-                           &exam));
-    TRY(guarded_create(exam.packed[PATTERN_WEIGHTS].data, exam.packed[PATTERN_WEIGHTS].size,
-                       &patterns));
+    TRY(examination_create(&tensor, how, &served.activations, served.io_type, &x, &exam));
+    TRY(guarded_create(where, exam.packed[PATTERN_WEIGHTS].data, exam.packed[PATTERN_WEIGHTS].size,
+                       FOR_INPUT, &patterns));
 
     local_plan local = {
-        *op, pool, {[PATTERN_WEIGHTS] = patterns.bytes, [REAL_WEIGHTS] = op->weights}};
+        where, *op, {[PATTERN_WEIGHTS] = patterns.bytes, [REAL_WEIGHTS] = op->weights}};
     local.op.plan_count = 1;
     *count = 0;
     for (size_t i = 0; i < table->plan_count; i++) {
         const opscope_plan *plan = table->plans[i];
         if (strcmp(plan->signature, op->plans[0]->signature) != 0 ||
-            plan->features & ~opscope_cpu_features())
+            where->session.executor->check_plan(&where->session, plan) != OPSCOPE_OK)
             continue;
+        served.arch = target_architecture(subject, plan->arch);
+        if (!served.arch)
+            return FAIL(BAD_INPUT, "%s is unknown to this version; upgrade it", plan->arch);
         local.op.plans = &table->plans[i];
-        TRY(about(plan->arch, about(plan->name, verify_plan(&exam, &local))));
+        const unsigned sum_bits = arithmetic_of(subject->generator, &served).sum_bits;
+        TRY(about(plan->arch, about(plan->name, verify_plan(&exam, local, sum_bits))));
         ++*count;
     }
     return OK;
 }
 
-status time_shipped(const opscope_op *op, opscope_pool *pool, const size_t *batches, size_t count,
+status time_shipped(const machine *where, const opscope_op *op, const size_t *batches, size_t count,
                     timing *results) {
     SCOPED(weight_copies_free) weight_copies copies = {0};
-    TRY(weight_copies_create(op->weights, op->record->data_size, opscope_cpu_cache_bytes(),
-                             &copies));
+    TRY(weight_copies_place(where, op->file->bytes + op->record->data_offset, op->record->data_size,
+                            &copies));
     for (size_t i = 0; i < count; i++)
-        TRY(race(op, 1, &copies, pool, batches[i], seconds_each, &results[i]));
+        TRY(race(where, op, 1, &copies, batches[i], seconds_each, &results[i]));
     return OK;
 }

@@ -2,14 +2,15 @@
 #ifndef TUNER_CHECK_SHIPPED_H
 #define TUNER_CHECK_SHIPPED_H
 
+#include "tuner/check/target.h"
 #include "tuner/check/timing.h"
 
 /* Holds the operation's plans to the checks that they passed when they were made: those of every
  * architecture that runs here, which `count` tells. */
-status verify_shipped(const opscope_kernel_table *table, const opscope_op *op, opscope_pool *pool,
-                      size_t *count);
+status verify_shipped(const target *subject, const machine *where,
+                      const opscope_kernel_table *table, const opscope_op *op, size_t *count);
 
-status time_shipped(const opscope_op *op, opscope_pool *pool, const size_t *batches, size_t count,
+status time_shipped(const machine *where, const opscope_op *op, const size_t *batches, size_t count,
                     timing *results);
 
 #endif

@@ -7,18 +7,22 @@
 
 json_t *kernel_facts_to_json(const kernel_facts *facts) {
     const double operations = 2 * (double)facts->batch * (double)facts->rows * (double)facts->cols;
-    const double reference = facts->reference_seconds > 0 ? facts->reference_seconds : NAN;
+    const double seconds = facts->was_measured ? facts->seconds : NAN;
+    const double reference =
+        facts->was_measured && facts->reference_seconds > 0 ? facts->reference_seconds : NAN;
+    json_t *threads = facts->threads ? json_integer((json_int_t)facts->threads) : json_null();
     return json_pack(
-        "{s:s, s:s, s:o, s:I, s:I, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:s, s:s, s:s, s:I, "
-        "s:I}",
+        "{s:s, s:s, s:o, s:s?, s:I, s:o, s:s, s:s, s:s, s:s?, s:o, s:o, s:o, s:o, s:o, s:s, s:s, "
+        "s:s, s:I, s:I}",
         "target", facts->target, "arch", facts->arch, "device", json_from_text(facts->device),
-        "batch", (json_int_t)facts->batch, "threads", (json_int_t)facts->threads, "kernel",
+        "driver", facts->driver, "batch", (json_int_t)facts->batch, "threads", threads, "kernel",
         facts->kernel, "io_type", io_type_name(facts->io_type), "activations",
-        facts->activations.text, "output_error", json_from_number(facts->output_error),
-        "microseconds", json_from_number(1e6 * facts->seconds), "reference_microseconds",
-        json_from_number(1e6 * reference), "gops",
-        json_from_number(operations / facts->seconds / 1e9), "gbps",
-        json_from_number((double)facts->weight_bytes / facts->seconds / 1e9), "verified", "device",
-        "timing", "measured", "cache", facts->was_cached ? "hit" : "miss", "tried",
-        (json_int_t)facts->tried, "rejected", (json_int_t)facts->rejected);
+        facts->activations.text, "remark", facts->remark, "output_error",
+        json_from_number(facts->output_error), "microseconds", json_from_number(1e6 * seconds),
+        "reference_microseconds", json_from_number(1e6 * reference), "gops",
+        json_from_number(operations / seconds / 1e9), "gbps",
+        json_from_number((double)facts->weight_bytes / seconds / 1e9), "verified",
+        facts->was_simulated ? "simulator" : "device", "timing",
+        facts->was_measured ? "measured" : "estimated", "cache", facts->was_cached ? "hit" : "miss",
+        "tried", (json_int_t)facts->tried, "rejected", (json_int_t)facts->rejected);
 }

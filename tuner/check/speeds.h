@@ -9,11 +9,14 @@ enum { REPORT_VERSION = 1 };
 
 typedef struct {
     const char *target, *arch, *device, *kernel;
+    const char *driver, *remark; /* may be NULL */
     short_name activations;
     opscope_type io_type;
     size_t rows, cols, batch, threads, weight_bytes;
     double output_error;               /* NaN if unknown */
     double seconds, reference_seconds; /* the second is 0 if unknown */
+    bool was_simulated;                /* when it was verified */
+    bool was_measured;                 /* else the seconds are not reported */
     bool was_cached;
     size_t tried, rejected;
 } kernel_facts;

@@ -7,14 +7,14 @@
 #include "base/random.h"
 #include "weights/matrix.h"
 
-enum { MOST_SAMPLES = 64, LEAST_SAMPLES = 3 };
+enum { MOST_SAMPLES = 64, LEAST_SAMPLES = 3, MOST_CALLS = 1 << 16, COPY_ALIGNMENT = 256 };
 static const double least_sample_seconds = 1e-3;
 
 status weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
                             weight_copies *out) {
-    *out = (weight_copies){.stride = round_up(size, WEIGHTS_ALIGNMENT)};
+    *out = (weight_copies){.stride = round_up(size, COPY_ALIGNMENT)};
     out->count = cold_copy_count(out->stride, cache_bytes);
-    out->bytes = aligned_alloc(WEIGHTS_ALIGNMENT, out->count * out->stride);
+    out->bytes = aligned_alloc(COPY_ALIGNMENT, out->count * out->stride);
     if (!out->bytes)
         return FAIL(SYSTEM_ERROR, "out of memory for copies of the weights");
     for (size_t i = 0; i < out->count; i++)
@@ -22,8 +22,22 @@ status weight_copies_create(const void *weights, size_t size, size_t cache_bytes
     return OK;
 }
 
+status weight_copies_place(const machine *where, const void *weights, size_t size,
+                           weight_copies *out) {
+    TRY(weight_copies_create(weights, size, where->device.cache_bytes, out));
+    if (!where->platform->has_own_memory)
+        return OK;
+    AUTO_FREE uint8_t *on_host = out->bytes;
+    const status outcome =
+        guarded_create(where, on_host, out->count * out->stride, FOR_INPUT, &out->uploaded);
+    out->bytes = out->uploaded.bytes;
+    return outcome;
+}
+
 void weight_copies_free(weight_copies *subject) {
-    free(subject->bytes);
+    if (!subject->uploaded.bytes)
+        free(subject->bytes);
+    guarded_free(&subject->uploaded);
     *subject = (weight_copies){0};
 }
 
@@ -35,15 +49,26 @@ typedef struct {
     bool has_stopped;
 } racer;
 
-static status take_sample(racer *each, weight_copies *copies, const opscope_args *args) {
+/* What all racers share. */
+typedef struct {
+    const machine *where;
+    opscope_args args;
+    weight_copies *copies;
+} course;
+
+static const void *next_weights(void *context) {
+    const course *track = context;
+    return weight_copies_take(track->copies, track->args.m <= LARGEST_COLD_BATCH);
+}
+
+static status take_sample(racer *each, course *track) {
     const double start = clock_seconds();
-    for (size_t i = 0; i < each->calls; i++) {
-        each->op.weights = weight_copies_take(copies, args->m <= LARGEST_COLD_BATCH);
-        TRY(from_runtime(opscope_matmul(&each->op, args)));
-    }
-    const double elapsed = clock_seconds() - start;
-    each->spent += elapsed;
-    if (elapsed < least_sample_seconds && each->count == 0)
+    double elapsed;
+    TRY(track->where->platform->time(track->where, &each->op, &track->args,
+                                     &(weight_supply){next_weights, track}, each->calls, &elapsed));
+    each->spent += clock_seconds() - start;
+    const bool is_too_short = elapsed < least_sample_seconds && each->calls < MOST_CALLS;
+    if (is_too_short && each->count == 0)
         each->calls *= 2; /* still finding how many calls make a sample, which also warms up */
     else
         each->samples[each->count++] = (float)(elapsed / (double)each->calls);
@@ -68,17 +93,16 @@ static bool stop_some(racer *racers, size_t count, double seconds_each) {
     return any_left;
 }
 
-static status run_race(racer *racers, size_t count, weight_copies *copies, const opscope_args *args,
-                       double seconds_each) {
+static status run_race(racer *racers, size_t count, course *track, double seconds_each) {
     do {
         for (racer *each = racers; each < racers + count; each++)
             for (const size_t before = each->count; !each->has_stopped && each->count == before;)
-                TRY(take_sample(each, copies, args));
+                TRY(take_sample(each, track));
     } while (stop_some(racers, count, seconds_each));
     return OK;
 }
 
-status race(const opscope_op *ops, size_t count, weight_copies *copies, opscope_pool *pool,
+status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
             size_t m, double seconds_each, timing *results) {
     racer racers[MOST_RACERS];
     size_t workspace_size = 0;
@@ -88,27 +112,28 @@ status race(const opscope_op *ops, size_t count, weight_copies *copies, opscope_
     }
     const opscope_type type = (opscope_type)ops->plans[0]->io_type;
     const size_t cols = ops->cols, row_bytes = cols * opscope_type_size(type);
+    const size_t x_size = round_up(m * row_bytes, WEIGHTS_ALIGNMENT);
+    const size_t y_size = round_up(m * ops->rows * opscope_type_size(type), WEIGHTS_ALIGNMENT);
     AUTO_FREE float *row = NULL;
+    AUTO_FREE uint8_t *rows = NULL;
+    TRY(ALLOCATE(row, cols));
+    TRY(ALLOCATE(rows, x_size));
+    random_fill_gaussian(&(random_source){0}, row, cols);
+    for (size_t i = 0; i < m; i++)
+        store_as_type(type, row, cols, rows + i * row_bytes);
     SCOPED(guarded_free) guarded x = {0};
     SCOPED(guarded_free) guarded y = {0};
     SCOPED(guarded_free) guarded workspace = {0};
-    TRY(ALLOCATE(row, cols));
-    TRY(guarded_create(NULL, round_up(m * row_bytes, WEIGHTS_ALIGNMENT), &x));
-    TRY(guarded_create(NULL, round_up(m * ops->rows * opscope_type_size(type), WEIGHTS_ALIGNMENT),
-                       &y));
-    TRY(guarded_create(NULL, workspace_size, &workspace));
-    random_fill_gaussian(&(random_source){0}, row, cols);
-    for (size_t i = 0; i < m; i++)
-        store_as_type(type, row, cols, x.bytes + i * row_bytes);
+    TRY(guarded_create(where, rows, x_size, FOR_INPUT, &x));
+    TRY(guarded_create(where, NULL, y_size, FOR_SCRATCH, &y));
+    TRY(guarded_create(where, NULL, workspace_size, FOR_SCRATCH, &workspace));
 
-    const opscope_args args = {.size = sizeof args,
-                               .m = m,
-                               .x.pointer = x.bytes,
-                               .y.pointer = y.bytes,
-                               .workspace.pointer = workspace.bytes,
-                               .parallel_for = opscope_pool_run,
-                               .parallel_context = pool};
-    TRY(run_race(racers, count, copies, &args, seconds_each));
+    course track = {where, where->defaults, copies};
+    track.args.m = m;
+    track.args.x.pointer = x.bytes;
+    track.args.y.pointer = y.bytes;
+    track.args.workspace.pointer = workspace.bytes;
+    TRY(run_race(racers, count, &track, seconds_each));
     for (size_t i = 0; i < count; i++) {
         const racer *each = &racers[i];
         const double median = each->samples[(each->count - 1) / 2];

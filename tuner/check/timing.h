@@ -16,10 +16,14 @@ enum {
 typedef struct {
     uint8_t *bytes;
     size_t stride, count, next;
+    guarded uploaded; /* holds the bytes, on a device with memory of its own */
 } weight_copies;
 
 status weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
                             weight_copies *out);
+/* The same, where a machine's kernels can read them. */
+status weight_copies_place(const machine *where, const void *weights, size_t size,
+                           weight_copies *out);
 void weight_copies_free(weight_copies *subject);
 
 static inline size_t cold_copy_count(size_t size, size_t cache_bytes) {
@@ -39,7 +43,7 @@ typedef struct {
 
 /* The operations must have the same shape and weights. Those that are clearly behind stop early;
  * the rest are sampled for about `seconds_each`. */
-status race(const opscope_op *ops, size_t count, weight_copies *copies, opscope_pool *pool,
+status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
             size_t m, double seconds_each, timing *results);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef TUNER_CHECK_VERIFY_H
 #define TUNER_CHECK_VERIFY_H
 
+#include "gen/generator.h"
 #include "tuner/check/answers.h"
 #include "weights/pack/packer.h"
 
@@ -17,6 +18,8 @@ typedef struct {
 /* `x` is what the real weights are tried on. */
 status examination_create(const encoded *tensor, const packer *how, const activations *rounding,
                           opscope_type type, const matrix *x, examination *out);
+/* With no real weights, for a problem that stands in for another. */
+status examination_of_patterns(const problem *subject, const packer *how, examination *out);
 void examination_free(examination *subject);
 
 /* A way to call the plan under test. */
@@ -24,23 +27,30 @@ typedef struct {
     status (*run)(void *context, weight_set weights, const call *request, float *y);
     void *context;
     size_t row_multiple, rows_per_task; /* where its edge cases lie */
+    unsigned sum_bits;                  /* from `arithmetic` */
+    size_t sample_width; /* if it is too slow to run whole, the tile to sample by; else 0 */
 } runner;
+
+/* Fills in what a plan's steps tell. On a simulator it samples; clear sample_width not to. */
+void runner_describe(runner *out, const device *where, const opscope_step *const *steps,
+                     size_t step_count, size_t row_multiple);
 
 /* Calls a plan that is in this process. */
 typedef struct {
-    opscope_op op; /* with one plan */
-    opscope_pool *pool;
+    const machine *where;
+    opscope_op op; /* with one plan, loaded there */
     const void *weights[WEIGHT_SETS];
 } local_plan;
 
-runner local_runner(local_plan *plan);
+runner local_runner(local_plan *plan, unsigned sum_bits);
 
 /* CHECK_FAILED says what was wrong. */
 status verify_on_patterns(const examination *exam, const runner *plan);
 status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch);
 
 /* The plan's output against the product of the weights as they were before encoding, which
- * `original_products` holds for exam->known[REAL_WEIGHTS]'s x. */
+ * `original_products` holds for exam->known[REAL_WEIGHTS]'s x. Outputs that did not run do not
+ * count. */
 status measure_output_error(const examination *exam, const runner *plan,
                             const double *original_products, double *error);
 

@@ -12,8 +12,6 @@
 #include "base/process.h"
 #include "tuner/check/protocol.h"
 
-/* A call may take this long, plus its multiply-adds at a rate far below any real kernel's. */
-static const double base_timeout = 3, slowest_rate = 1e8;
 static const double setup_timeout = 300;
 
 static int stop(worker *self) {
@@ -21,7 +19,7 @@ static int stop(worker *self) {
     close(self->channel);
     const int wait_status = process_wait(self->process);
     self->process = 0;
-    self->has_weights = false;
+    worker_examine(self, self->exam);
     return wait_status;
 }
 
@@ -32,7 +30,7 @@ void worker_stop(worker *self) {
 
 void worker_examine(worker *self, const examination *exam) {
     self->exam = exam;
-    self->has_weights = false;
+    memset(self->has_weights, 0, sizeof self->has_weights);
 }
 
 static status start(worker *self) {
@@ -40,7 +38,7 @@ static status start(worker *self) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return FAIL(SYSTEM_ERROR, "cannot start a worker: %s", strerror(errno));
-    const char *const arguments[] = {"/proc/self/exe", WORKER_FLAG, self->target_name, NULL};
+    const char *const arguments[] = {"/proc/self/exe", WORKER_FLAG, self->target->name, NULL};
     pid_t process;
     const status outcome =
         process_start(arguments, (const int[]){ends[1], ends[1], STDERR_FILENO}, &process);
@@ -66,7 +64,6 @@ static status send_bytes(worker *self, const void *bytes, size_t size) {
 static status send_request(worker *self, request message) {
     message.rows = self->exam->rows;
     message.cols = self->exam->cols;
-    message.threads = self->threads;
     return send_bytes(self, &message, sizeof message);
 }
 
@@ -90,25 +87,35 @@ static status await_reply(worker *self, double timeout, void *answer, size_t siz
     return read_fully(self->channel, answer, size) ? OK : lost(self);
 }
 
-static status send_weights(worker *self) {
-    for (size_t set = 0; set < WEIGHT_SETS; set++) {
-        const buffer *packed = &self->exam->packed[set];
-        TRY(send_request(self,
-                         (request){.kind = SET_WEIGHTS, .weights = set, .count = packed->size}));
-        TRY(send_bytes(self, packed->data, packed->size));
-        TRY(await_reply(self, setup_timeout, NULL, 0));
-    }
-    self->has_weights = true;
+/* No kernel has run in such a request, so none is to blame if it fails. */
+static status set_up(worker *self, request message, const void *bytes, size_t size) {
+    status outcome = send_request(self, message);
+    if (outcome == OK)
+        outcome = send_bytes(self, bytes, size);
+    if (outcome == OK)
+        outcome = await_reply(self, setup_timeout, NULL, 0);
+    return about("the worker process could not start",
+                 outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome);
+}
+
+static status send_weights(worker *self, weight_set set) {
+    const buffer *packed = &self->exam->packed[set];
+    if (!self->has_weights[set])
+        TRY(set_up(self, (request){.kind = SET_WEIGHTS, .weights = set, .count = packed->size},
+                   packed->data, packed->size));
+    self->has_weights[set] = true;
     return OK;
 }
 
 static status load_plans(worker *self, const library_plan *const *plans, size_t count) {
-    if (!self->process)
+    if (!self->process) {
         TRY(start(self));
-    if (!self->has_weights && send_weights(self) != OK) /* no kernel has run, so none is to blame */
-        return FAIL(SYSTEM_ERROR, "the worker process could not start: %s", failure_message());
+        TRY(set_up(self, (request){.kind = OPEN_DEVICE}, &self->device, sizeof self->device));
+    }
     TRY(send_request(self, (request){.kind = LOAD_PLANS, .count = count}));
     for (size_t i = 0; i < count; i++) {
+        const size_t arch = (size_t)(plans[i]->arch - self->target->generator->architectures);
+        TRY(send_bytes(self, &arch, sizeof arch));
         TRY(send_bytes(self, &plans[i]->draft.outline, sizeof(plan_outline)));
         for (const buffer *object = plans[i]->objects; object < plans[i]->objects + MOST_PARTS;
              object++) {
@@ -119,32 +126,80 @@ static status load_plans(worker *self, const library_plan *const *plans, size_t 
     return await_reply(self, setup_timeout, NULL, 0);
 }
 
-static double call_seconds(const worker *self, size_t m) {
-    return (double)m * (double)self->exam->rows * (double)self->exam->cols / slowest_rate;
+/* How long m rows by some columns may take, at a rate far below any real kernel's. */
+static double call_seconds(const worker *self, size_t m, size_t columns) {
+    return (double)m * (double)columns * (double)self->exam->cols / self->device.slowest_rate;
+}
+
+/* A low-rank format's first factor runs whole however few columns are sampled. */
+static size_t columns_run(const worker *self, const tile_sample *sample) {
+    return self->inner + (sample->width ? sample->width * sample->taken : self->exam->rows);
 }
 
 static status run_first(void *context, weight_set weights, const call *each, float *y) {
     worker *self = context;
-    TRY(send_request(
-        self,
-        (request){.kind = RUN_FIRST, .weights = weights, .m = each->m, .extras = each->extras}));
+    TRY(send_weights(self, weights));
+    TRY(send_request(self, (request){.kind = RUN_FIRST,
+                                     .weights = weights,
+                                     .m = each->m,
+                                     .extras = each->extras,
+                                     .sample = each->sample}));
     TRY(send_bytes(self, each->x, each->m * self->exam->cols * sizeof(float)));
-    return await_reply(self, base_timeout + call_seconds(self, each->m), y,
+    const double work = call_seconds(self, each->m, columns_run(self, &each->sample));
+    return await_reply(self, self->device.patience_seconds + work, y,
                        each->m * self->exam->rows * sizeof(float));
 }
 
-status worker_prepare(worker *self, const library_plan *plan, runner *out) {
+status worker_prepare(worker *self, const problem *subject, const library_plan *plan, runner *out) {
     const plan_outline *outline = &plan->draft.outline;
-    *out = (runner){run_first, self, outline->row_multiple,
-                    outline->steps[outline->step_count - 1].rows_per_task};
+    opscope_step steps[MOST_STEPS];
+    const opscope_step *listed[MOST_STEPS];
+    for (size_t i = 0; i < outline->step_count; i++) {
+        steps[i] = outline_step(outline, i);
+        listed[i] = &steps[i];
+    }
+    *out = (runner){.run = run_first,
+                    .context = self,
+                    .sum_bits = arithmetic_of(self->target->generator, subject).sum_bits};
+    runner_describe(out, &self->device, listed, outline->step_count, outline->row_multiple);
+    self->inner = subject->format.inner;
     return load_plans(self, &plan, 1);
+}
+
+status verify_whole(worker *self, const problem *subject, const library_plan *plan) {
+    SCOPED(examination_free) examination own = {0};
+    TRY(examination_of_patterns(subject, self->target->packer, &own));
+    const examination *usual = self->exam;
+    worker_examine(self, &own);
+    runner whole;
+    status outcome = worker_prepare(self, subject, plan, &whole);
+    whole.sample_width = 0;
+    if (outcome == OK)
+        outcome = verify_on_patterns(&own, &whole);
+    worker_examine(self, usual);
+    return outcome;
+}
+
+/* On the patterns, so that the estimate holds for any weights of this format and shape. */
+status worker_estimate(worker *self, const library_plan *plan, size_t m, double *seconds) {
+    TRY(load_plans(self, &plan, 1));
+    TRY(send_weights(self, PATTERN_WEIGHTS));
+    TRY(send_request(self, (request){.kind = ESTIMATE_FIRST, .weights = PATTERN_WEIGHTS, .m = m}));
+    enum { TILE_SIDE = 256 }; /* only a few blocks run, and none is larger than this */
+    return await_reply(
+        self, self->device.patience_seconds + call_seconds(self, min_size(m, TILE_SIDE), TILE_SIDE),
+        seconds, sizeof *seconds);
 }
 
 status worker_race(worker *self, const library_plan *const *plans, size_t count, size_t m,
                    double seconds_each, timing *results) {
     TRY(load_plans(self, plans, count));
-    TRY(send_request(self, (request){.kind = RACE_ALL, .m = m, .seconds_each = seconds_each}));
-    return await_reply(
-        self, 10 * base_timeout + 4 * (double)count * (seconds_each + call_seconds(self, m)),
-        results, count * sizeof *results);
+    TRY(send_weights(self, REAL_WEIGHTS));
+    TRY(send_request(self, (request){.kind = RACE_ALL,
+                                     .weights = REAL_WEIGHTS,
+                                     .m = m,
+                                     .seconds_each = seconds_each}));
+    const double each = seconds_each + call_seconds(self, m, self->exam->rows);
+    return await_reply(self, 10 * self->device.patience_seconds + 4 * (double)count * each, results,
+                       count * sizeof *results);
 }

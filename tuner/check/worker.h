@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-#include "gen/table.h"
 #include "jit/backend.h"
+#include "tuner/check/target.h"
 #include "tuner/check/timing.h"
 #include "tuner/check/verify.h"
 
@@ -14,23 +14,30 @@
  * worker_serve() and nothing else. */
 #define WORKER_FLAG "--internal-worker"
 
-int worker_serve(const backend *loader);
+int worker_serve(const target *subject, const backend *loader);
 
 typedef struct {
-    const char *target_name;
-    size_t threads;
+    const target *target;
+    device device;
     const examination *exam;
 
     pid_t process; /* 0 until it is needed, and after a failure */
     int channel;
-    bool has_weights;
+    bool has_weights[WEIGHT_SETS];
+    size_t inner; /* of the prepared plan's format */
 } worker;
 
 /* `exam` must outlive its use. */
 void worker_examine(worker *self, const examination *exam);
 
-/* Loads a plan, and gives the way to call it. */
-status worker_prepare(worker *self, const library_plan *plan, runner *out);
+/* Loads a plan that was made for `subject`, and gives the way to call it. */
+status worker_prepare(worker *self, const problem *subject, const library_plan *plan, runner *out);
+
+/* Verifies a plan on patterns, leaving no output out, for a small problem of its own. */
+status verify_whole(worker *self, const problem *subject, const library_plan *plan);
+
+/* On a simulator, in place of a race. */
+status worker_estimate(worker *self, const library_plan *plan, size_t m, double *seconds);
 
 status worker_race(worker *self, const library_plan *const *plans, size_t count, size_t m,
                    double seconds_each, timing *results);

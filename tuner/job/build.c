@@ -64,15 +64,15 @@ static status settle_format(tensor_build *build) {
     return build->entry ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static status prepare_examination(tensor_build *build) {
-    job *state = build->state;
+static status prepare_examination(tensor_build *build, const packer *how, const problem *subject) {
+    examination_free(&build->exam);
+    free(build->original_products);
+    build->original_products = NULL;
     SCOPED(matrix_free) matrix stand_in = {0};
     if (!build->data.importance)
         TRY(default_activations(build->tensor.cols, &stand_in));
-    TRY(examination_create(&build->tensor, state->tuning.target->packer, &build->chosen.activations,
-                           state->options->io_type,
+    TRY(examination_create(&build->tensor, how, &subject->activations, subject->io_type,
                            build->data.importance ? &build->data.x : &stand_in, &build->exam));
-    worker_examine(&state->tuning.worker, &build->exam);
     const answers *real = &build->exam.known[REAL_WEIGHTS];
     if (real->overflows_f16)
         return FAIL(BAD_INPUT, "its outputs overflow f16 on %s; use --io-type bf16 or f32",
@@ -89,30 +89,32 @@ static size_t largest_m(const job_options *options, size_t kernel) {
 }
 
 /* Whatever the cache says, the bytes that ship are verified in this run and on this tensor. */
-static status confirm(tensor_build *build, const library_plan *plan, bool on_patterns,
-                      double *error) {
+static status confirm(tensor_build *build, tuning *run, const problem *subject,
+                      const library_plan *plan, bool on_patterns, double *error) {
     runner shipped;
-    TRY(worker_prepare(&build->state->tuning.worker, plan, &shipped));
+    TRY(worker_prepare(&run->worker, subject, plan, &shipped));
     if (on_patterns)
         TRY(verify_on_patterns(&build->exam, &shipped));
     return measure_output_error(&build->exam, &shipped, build->original_products, error);
 }
 
-static status build_and_confirm(tensor_build *build, const problem *subject,
+static status build_and_confirm(tensor_build *build, tuning *run, const problem *subject,
                                 const search_result *result, library_plan *plan, double *error) {
     library_plan_free(plan);
-    TRY(build_plan(&build->state->tuning, subject, &result->winner, plan));
-    return confirm(build, plan, result->was_cached, error);
+    TRY(build_plan(run, subject, &result->winner, plan));
+    if (result->was_cached && run->device.is_simulated)
+        TRY(verify_miniature(run, &run->worker, subject, &result->winner, plan));
+    return confirm(build, run, subject, plan, result->was_cached, error);
 }
 
 static status find_plan(tensor_build *build, const problem *subject, size_t kernel,
                         library_plan *plan, search_result *result, double *error) {
-    tuning *run = &build->state->tuning;
+    tuning *run = kernel_tuning(build->state, kernel);
     const size_t batch = kernel_batch(build->state, kernel);
     TRY(search_recall(run, subject, batch, result));
     const bool was_cached = result->was_cached;
     if (was_cached) {
-        const status outcome = build_and_confirm(build, subject, result, plan, error);
+        const status outcome = build_and_confirm(build, run, subject, result, plan, error);
         if (outcome != CHECK_FAILED)
             return outcome;
         log_warning("the cached kernel %s was rejected: %s", result->winner.name,
@@ -127,7 +129,7 @@ static status find_plan(tensor_build *build, const problem *subject, size_t kern
                  build->name, format_name(&subject->format).text, subject->rows, subject->cols,
                  batch, subject->arch->name);
     TRY(search_run(run, subject, batch, was_cached, result));
-    return build_and_confirm(build, subject, result, plan, error);
+    return build_and_confirm(build, run, subject, result, plan, error);
 }
 
 /* The library's first plan with this signature, or its count if it has none. */
@@ -138,29 +140,50 @@ static size_t find_signature(const kernel_library *library, const char *signatur
     return first;
 }
 
-/* `first` is where this tensor's plans begin in the library. */
+/* `place` is where the kernel's plan is in the library, or is to go. */
 static status add_kernel(tensor_build *build, size_t kernel, kernel_library *library,
-                         size_t first) {
+                         size_t place) {
     job *state = build->state;
     const problem subject = kernel_problem(state, build->entry, &build->chosen, kernel);
     double error;
-    if (first + kernel == library->count) {
+    if (place == library->count) {
         TRY(GROW(library->plans, library->count));
         TRY(GROW(state->results, library->count));
         library_plan *plan = &library->plans[library->count++];
-        TRY(find_plan(build, &subject, kernel, plan, &state->results[first + kernel], &error));
+        TRY(find_plan(build, &subject, kernel, plan, &state->results[place], &error));
         plan->largest_m = largest_m(state->options, kernel);
     } else {
-        search_result *shared = &state->results[first + kernel];
+        search_result *shared = &state->results[place];
         shared->was_cached = true;
         shared->tried = shared->rejected = 0;
-        TRY(confirm(build, &library->plans[first + kernel], false, &error));
+        TRY(confirm(build, kernel_tuning(state, kernel), &subject, &library->plans[place], false,
+                    &error));
     }
-    json_t *entry = kernel_entry(state, &subject, kernel_batch(state, kernel),
-                                 &state->results[first + kernel], error);
+    json_t *entry = kernel_entry(state, &subject, kernel, &state->results[place], error);
     if (json_array_append_new(json_object_get(build->entry, "kernels"), entry) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
     return OK;
+}
+
+/* Adds the kernels of one target, which begin at `*kernel`, and the weights in its layout. */
+static status add_target(tensor_build *build, size_t *kernel, weights_writer *weights,
+                         kernel_library *library) {
+    job *state = build->state;
+    const tuning *first = kernel_tuning(state, *kernel);
+    const packer *how = first->target->packer;
+    const problem any = kernel_problem(state, build->entry, &build->chosen, *kernel);
+    TRY(prepare_examination(build, how, &any));
+    size_t place = find_signature(library, problem_signature(first, &any).text);
+    for (tuning *run = kernel_tuning(state, *kernel);
+         run < state->tunings + state->tuning_count && run->target == first->target; run++) {
+        worker_examine(&run->worker, &build->exam);
+        for (size_t i = 0; i < state->options->batch_count; i++)
+            TRY(add_kernel(build, (*kernel)++, library, place++));
+        if (state->tuning_count > 1) /* it holds many copies of the weights */
+            worker_stop(&run->worker);
+    }
+    return weights_writer_add(weights, build->name, how, &build->tensor, &any.activations,
+                              &build->exam.packed[REAL_WEIGHTS]);
 }
 
 status build_tensor(job *state, size_t index, weights_writer *weights, kernel_library *library,
@@ -169,13 +192,8 @@ status build_tensor(job *state, size_t index, weights_writer *weights, kernel_li
         .state = state, .index = index, .name = state->tensors.tensors[index]->name};
     TRY(load(&build));
     TRY(settle_format(&build));
-    TRY(prepare_examination(&build));
-    const problem any = kernel_problem(state, build.entry, &build.chosen, 0);
-    const size_t first = find_signature(library, problem_signature(&state->tuning, &any).text);
-    for (size_t kernel = 0; kernel < kernels_per_tensor(state); kernel++)
-        TRY(add_kernel(&build, kernel, library, first));
-    TRY(weights_writer_add(weights, build.name, state->tuning.target->packer, &build.tensor,
-                           &build.chosen.activations, &build.exam.packed[REAL_WEIGHTS]));
+    for (size_t kernel = 0; kernel < kernels_per_tensor(state);)
+        TRY(add_target(&build, &kernel, weights, library));
     *entry = json_incref(build.entry);
     return OK;
 }

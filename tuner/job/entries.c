@@ -11,24 +11,29 @@ json_t *tensor_entry(const job *state, size_t index, json_t *choice_members) {
     return json_incref(entry);
 }
 
-json_t *kernel_entry(const job *state, const problem *subject, size_t batch,
+json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
                      const search_result *result, double output_error) {
-    const tuning *run = &state->tuning;
+    const tuning *run = kernel_tuning(state, kernel);
+    const char *driver = run->tools->compiler.driver;
     const kernel_facts facts = {
         .target = run->target->name,
         .arch = subject->arch->name,
-        .device = run->device.name,
+        .device = result->measured_on[0] ? result->measured_on : run->device.name,
+        .driver = driver[0] ? driver : NULL,
+        .remark = arithmetic_of(run->target->generator, subject).remark,
         .kernel = result->winner.name,
         .activations = activations_name(&subject->activations),
         .io_type = subject->io_type,
         .rows = subject->rows,
         .cols = subject->cols,
-        .batch = batch,
-        .threads = run->worker.threads,
+        .batch = kernel_batch(state, kernel),
+        .threads = run->device.threads,
         .weight_bytes = run->target->packer->size(&subject->format, subject->rows, subject->cols),
         .output_error = output_error,
         .seconds = result->seconds,
         .reference_seconds = result->reference_seconds,
+        .was_simulated = run->device.is_simulated,
+        .was_measured = result->measured_on[0],
         .was_cached = result->was_cached,
         .tried = result->tried,
         .rejected = result->rejected};

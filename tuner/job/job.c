@@ -7,7 +7,8 @@
 #include "cache/library.h"
 #include "cache/manifest.h"
 #include "tuner/check/speeds.h"
-#include "tuner/job/state.h"
+#include "tuner/job/targets.h"
+#include "tuner/search/record.h"
 
 typedef struct {
     path folder;
@@ -15,7 +16,10 @@ typedef struct {
 } destination;
 
 static void job_free(job *state) {
-    worker_stop(&state->tuning.worker);
+    for (size_t i = 0; i < state->tuning_count; i++)
+        worker_stop(&state->tunings[i].worker);
+    free(state->tunings);
+    json_decref(state->gates);
     selection_close(&state->tensors);
     tensor_file_close(&state->calibration);
     overrides_free(&state->overrides);
@@ -36,23 +40,14 @@ static status open_inputs(job *state) {
 
 static status set_up_tuning(job *state) {
     const job_options *options = state->options;
-    tuning *run = &state->tuning;
-    TRY(target_find(options->target, &run->target));
-    TRY(run->target->backend->find_device(&run->device));
-    TRY(target_architectures(run->target, &run->device, &options->architectures,
-                             state->architectures, &state->architecture_count));
     TRY(cache_open(options->cache_folder, &state->store));
-    run->tools = (toolchain){.store = &state->store, .backend = run->target->backend};
-    TRY(run->target->backend->identify_compiler(&run->tools.compiler));
-    run->templates = state->overrides.templates;
-    run->templates_digest = templates_digest(run->templates);
-    run->worker = (worker){.target_name = run->target->name, .threads = options->threads};
-    run->effort = options->cache_only ? EFFORT_NONE : options->effort;
+    TRY(set_up_targets(state));
     SCOPED(file_unmap) mapped_file program = {0};
     TRY(file_map("/proc/self/exe", &program));
     state->program_digest = digest_of(program.bytes, program.size);
     state->choice = options->choice;
-    state->choice.target_prefers_int8 = run->target->prefers_int8;
+    for (size_t i = 0; i < state->tuning_count; i++)
+        state->choice.target_prefers_int8 |= state->tunings[i].target->prefers_int8;
     return OK;
 }
 
@@ -78,15 +73,16 @@ static json_t *kernel_of(const json_t *tensors, size_t tensor, size_t kernel) {
 
 /* Everything that the bundle's bytes depend on. */
 static digest fingerprint(const job *state, const destination *where, const json_t *tensors) {
-    const digest parts[] = {library_support_digest(), state->tuning.tools.compiler,
-                            state->tuning.templates_digest};
-    digest all = digest_with_text(digest_of(parts, sizeof parts), where->name.text);
+    digest all = digest_with_text(library_support_digest(), where->name.text);
+    for (const tuning *run = state->tunings; run < state->tunings + state->tuning_count; run++)
+        all = digest_with(with_tools(run, all), &run->failed_gates, sizeof run->failed_gates);
     all = digest_with(all, state->options->batches, state->options->batch_count * sizeof(size_t));
     for (size_t i = 0; i < state->tensors.count; i++) {
         all = digest_with_text(digest_with_text(all, state->tensors.tensors[i]->name),
                                state->choice_keys[i].hex);
         all = digest_with_text(all, json_text_of(json_array_get(tensors, i), "storage"));
-        static const char *const members[] = {"target", "arch", "kernel", "io_type", "activations"};
+        static const char *const members[] = {"target",  "arch",        "kernel",
+                                              "io_type", "activations", "verified"};
         for (size_t kernel = 0; kernel < kernels_per_tensor(state); kernel++)
             for (size_t j = 0; j < COUNT_OF(members); j++)
                 all =
@@ -162,7 +158,7 @@ static status build_bundle(job *state, const destination *where, json_t *tensors
     }
     log_progress(1, "writing %s", where->folder.text);
     TRY(weights_writer_finish(&weights));
-    TRY(library_write(&stage, where->name.text, &library, &state->tuning.tools));
+    TRY(library_write(&stage, where->name.text, &library, state->tools));
     json_auto_t *facts = lasting_facts(tensors);
     TRY(manifest_write(stage.folder.text, where->name.text, fingerprint(state, where, tensors),
                        facts));
@@ -170,10 +166,24 @@ static status build_bundle(job *state, const destination *where, json_t *tensors
     return staging_publish(&stage);
 }
 
+/* Kernels of one architecture have the same remark, and stand together. */
+static void warn_of_remarks(const json_t *tensor) {
+    const char *last = "";
+    size_t i;
+    const json_t *kernel;
+    json_array_foreach(json_object_get(tensor, "kernels"), i, kernel) {
+        const char *arch = json_text_of(kernel, "arch"), *remark = json_text_of(kernel, "remark");
+        if (*remark && strcmp(arch, last) != 0)
+            log_warning("%s on %s: %s", json_text_of(tensor, "name"), arch, remark);
+        last = arch;
+    }
+}
+
 static void warn_of_losses(const job *state, const json_t *tensors) {
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
+        warn_of_remarks(tensor);
         const double error = json_number_of(tensor, "budgeted_error");
         if (error > budget_of(&state->choice))
             log_warning("%s: %s has an error of %.3g, past the default budget of %g",
@@ -183,8 +193,9 @@ static void warn_of_losses(const job *state, const json_t *tensors) {
 }
 
 status job_run(const job_options *options, json_t **report) {
-    SCOPED(job_free) job state = {.options = options};
-    state.tuning.deadline = clock_seconds() + options->time_limit;
+    SCOPED(job_free) job state = {.options = options,
+                                  .deadline = clock_seconds() + options->time_limit,
+                                  .gates = json_array()};
     destination where;
     TRY(find_destination(options, &where));
     TRY(open_inputs(&state));
@@ -195,10 +206,13 @@ status job_run(const job_options *options, json_t **report) {
     if (!was_up_to_date)
         TRY(build_bundle(&state, &where, tensors));
     warn_of_losses(&state, tensors);
+    size_t compilations = 0;
+    for (size_t i = 0; i < TARGET_COUNT; i++)
+        compilations += state.tools[i].compilations;
     *report =
-        json_pack("{s:i, s:{s:o, s:s, s:s, s:b}, s:I, s:O}", "version", REPORT_VERSION, "bundle",
-                  "path", json_from_text(where.folder.text), "name", where.name.text, "symbol",
-                  library_symbol(where.name.text).text, "was_up_to_date", was_up_to_date,
-                  "compiled", (json_int_t)state.tuning.tools.compilations, "tensors", tensors);
+        json_pack("{s:i, s:{s:o, s:s, s:s, s:b}, s:I, s:O, s:O}", "version", REPORT_VERSION,
+                  "bundle", "path", json_from_text(where.folder.text), "name", where.name.text,
+                  "symbol", library_symbol(where.name.text).text, "was_up_to_date", was_up_to_date,
+                  "compiled", (json_int_t)compilations, "gates", state.gates, "tensors", tensors);
     return *report ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }

@@ -11,8 +11,10 @@ typedef struct {
     choice_options choice;
     const char *calibration;
 
-    const char *target;
-    text_list architectures;
+    text_list targets, architectures; /* empty for the defaults */
+    size_t device;
+    bool requires_device; /* to verify on, where a simulator would otherwise do */
+    bool has_io_type;
     opscope_type io_type;
     const size_t *batches; /* rising */
     size_t batch_count;
@@ -27,5 +29,8 @@ typedef struct {
 
 /* docs/reference.md describes the report. */
 status job_run(const job_options *options, json_t **report);
+
+/* For main(): if this process was started as a worker, serves and exits. */
+void serve_if_worker(int argc, char **argv);
 
 #endif

@@ -22,11 +22,18 @@ static status override(const char *folder, embedded_file *each, buffer *content,
     return OK;
 }
 
+static bool has_template_extension(const char *name) {
+    const char *extension = strrchr(name, '.');
+    for (const embedded_file *each = embedded_templates; extension && each->name; each++)
+        if (strcmp(extension, strrchr(each->name, '.')) == 0)
+            return true;
+    return false;
+}
+
 /* A misnamed file would otherwise pass for an edit that changed nothing. */
 static status warn_if_unused(const char *folder, const char *name, bool is_folder, void *unused) {
     (void)unused;
-    const char *extension = strrchr(name, '.');
-    if (is_folder || !extension || (strcmp(extension, ".c") != 0 && strcmp(extension, ".h") != 0))
+    if (is_folder || !has_template_extension(name))
         return OK;
     for (const embedded_file *each = embedded_templates; each->name; each++)
         if (strcmp(name, each->name) == 0 || strcmp(name, strchr(each->name, '/') + 1) == 0)

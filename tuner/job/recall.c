@@ -22,12 +22,17 @@ digest choice_key(const job *state, size_t index) {
 }
 
 problem kernel_problem(const job *state, const json_t *entry, const choice *chosen, size_t kernel) {
+    const tuning *run = kernel_tuning(state, kernel);
+    const job_options *options = state->options;
+    /* Targets share a format, but X is rounded unasked only for those that gain by it. */
+    const bool may_round = options->choice.has_activations || run->target->prefers_int8;
     return (problem){.format = chosen->format,
                      .rows = (size_t)json_integer_value(json_object_get(entry, "rows")),
                      .cols = (size_t)json_integer_value(json_object_get(entry, "cols")),
-                     .activations = chosen->activations,
-                     .io_type = state->options->io_type,
-                     .arch = state->architectures[kernel / state->options->batch_count]};
+                     .activations = may_round ? chosen->activations : (activations){0},
+                     .io_type = options->has_io_type ? options->io_type : run->target->io_type,
+                     .arch = run->arch,
+                     .failed_gates = run->failed_gates};
 }
 
 static status recall_kernels(const job *state, const choice *chosen, json_t *entry,
@@ -37,10 +42,10 @@ static status recall_kernels(const job *state, const choice *chosen, json_t *ent
         const problem subject = kernel_problem(state, entry, chosen, kernel);
         const size_t batch = kernel_batch(state, kernel);
         search_result result;
-        TRY(search_recall(&state->tuning, &subject, batch, &result));
+        TRY(search_recall(kernel_tuning(state, kernel), &subject, batch, &result));
         *complete = result.was_cached &&
                     json_array_append_new(json_object_get(entry, "kernels"),
-                                          kernel_entry(state, &subject, batch, &result, NAN)) == 0;
+                                          kernel_entry(state, &subject, kernel, &result, NAN)) == 0;
     }
     return OK;
 }

@@ -4,7 +4,6 @@
 
 #include "tuner/job/job.h"
 #include "tuner/job/overrides.h"
-#include "tuner/job/targets.h"
 #include "tuner/search/search.h"
 #include "weights/pack/store.h"
 
@@ -16,16 +15,22 @@ typedef struct {
     digest calibration_digest, program_digest;
     template_overrides overrides;
     cache store;
-    tuning tuning;
-    size_t architecture_count;
-    const architecture *architectures[MOST_ARCHITECTURES];
+    double deadline;
+    toolchain tools[TARGET_COUNT];
+    size_t tuning_count;
+    tuning *tunings;        /* one for each architecture; those of a target stand together */
+    json_t *gates;          /* their outcomes */
     digest *choice_keys;    /* one for each tensor */
     search_result *results; /* one for each plan in the library */
 } job;
 
-/* A tensor has a kernel for each architecture and batch size, numbered in that order. */
+/* A tensor has a kernel for each tuning and batch size, numbered in that order. */
 static inline size_t kernels_per_tensor(const job *state) {
-    return state->architecture_count * state->options->batch_count;
+    return state->tuning_count * state->options->batch_count;
+}
+
+static inline tuning *kernel_tuning(const job *state, size_t kernel) {
+    return &state->tunings[kernel / state->options->batch_count];
 }
 
 static inline size_t kernel_batch(const job *state, size_t kernel) {
@@ -45,7 +50,7 @@ static inline digest cached_choice_key(const job *state, size_t index) {
 
 /* Report entries; NULL if memory ran out. A tensor's starts from its choice, and has no kernels. */
 json_t *tensor_entry(const job *state, size_t index, json_t *choice_members);
-json_t *kernel_entry(const job *state, const problem *subject, size_t batch,
+json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
                      const search_result *result, double output_error);
 
 /* The tensor's entry if the cache holds its choice and all its searches, else NULL. Its output

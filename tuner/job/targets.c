@@ -1,69 +1,160 @@
-/* The one place that names targets. */
+/* Turns --target, --arch and --device into tunings. */
 #include "tuner/job/targets.h"
 
+#include <stdio.h>
 #include <string.h>
 
-#include "weights/pack/packer.h"
+#include "base/log.h"
+#include "tuner/search/gates.h"
 
-static const target targets[] = {{"cpu", "c", &panel_packer, &cpu_generator, &cpu_backend, true}};
+static const backend *const backends[TARGET_COUNT] = {
+    [OPSCOPE_CPU] = &cpu_backend, [OPSCOPE_CUDA] = &cuda_backend};
 
-status target_find(const char *name, const target **found) {
-    for (size_t i = 0; i < COUNT_OF(targets); i++) {
-        *found = &targets[i];
-        if (strcmp(name, targets[i].name) == 0 || strcmp(name, targets[i].alias) == 0)
-            return OK;
+/* Indexed by opscope_target; NULL for those not asked for. */
+typedef const target *target_set[TARGET_COUNT];
+
+static status find_targets(const text_list *names, target_set found) {
+    found[OPSCOPE_CPU] = names->count ? NULL : &cpu_target;
+    for (size_t i = 0; i < names->count; i++) {
+        const target *each;
+        TRY(target_find(names->items[i], &each));
+        found[each->platform->target] = each;
     }
-    static const char *const absent[] = {"cuda", "ptx", "vulkan", "spirv"};
-    for (size_t i = 0; i < COUNT_OF(absent); i++)
-        if (strcmp(name, absent[i]) == 0)
-            return FAIL(UNAVAILABLE, "this build has no %s backend; use --target cpu", name);
-    return FAIL(BAD_INPUT, "unknown target '%s'; use --target cpu", name);
+    return OK;
 }
 
-static bool is_listed(const text_list *names, const char *name) {
-    for (size_t i = 0; i < names->count; i++)
-        if (strcmp(names->items[i], name) == 0)
+static status require_known(const target_set targets, const char *name) {
+    short_name known = {0};
+    for (size_t i = 0; i < TARGET_COUNT; i++) {
+        if (!targets[i])
+            continue;
+        if (strcmp(name, "native") == 0 || target_architecture(targets[i], name))
+            return OK;
+        for (const architecture *arch = targets[i]->generator->architectures; arch->name; arch++)
+            name_append(&known, "%s, ", arch->name);
+    }
+    return FAIL(BAD_INPUT, "unknown architecture '%s' for this --target; use one of %snative", name,
+                known.text);
+}
+
+static bool is_listed(const char *const *names, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (names[i] && strcmp(names[i], name) == 0)
             return true;
     return false;
 }
 
-static status require_known(const architecture *all, const char *name) {
-    short_name known = {0};
-    for (const architecture *arch = all; arch->name; arch++) {
-        if (strcmp(arch->name, name) == 0)
-            return OK;
-        name_append(&known, "%s, ", arch->name);
-    }
-    return strcmp(name, "native") == 0
-               ? OK
-               : FAIL(BAD_INPUT, "unknown architecture '%s'; use one of %snative", name,
-                      known.text);
+/* A target and its hardware, which has no name if there is none. */
+typedef struct {
+    const target *target;
+    device hardware;
+    char absence[256]; /* why */
+} site;
+
+static bool runs_natively(const site *here, const architecture *arch) {
+    return here->hardware.name[0] && here->target->platform->runs(&here->hardware, arch->features);
 }
 
-status target_architectures(const target *subject, const device *present, const text_list *names,
-                            const architecture *found[MOST_ARCHITECTURES], size_t *count) {
-    const architecture *all = subject->generator->architectures;
-    for (size_t i = 0; i < names->count; i++)
-        TRY(require_known(all, names->items[i]));
-    bool wants_best = names->count == 0 || is_listed(names, "native");
-    *count = 0;
-    for (const architecture *arch = all; arch->name; arch++) {
-        const bool runs = !(arch->features & ~present->features),
-                   is_named = is_listed(names, arch->name);
-        if (is_named && !runs)
-            return FAIL(UNAVAILABLE,
-                        "%s lacks %s, so such kernels cannot be verified here; leave it "
-                        "out of --arch",
-                        present->name, arch->name);
-        if (is_named || (runs && wants_best))
-            found[(*count)++] = arch;
-        wants_best &= !runs;
+static bool is_wanted(const site *here, const text_list *names, const architecture *wanted) {
+    if (is_listed(names->items, names->count, wanted->name))
+        return true;
+    const architecture *best = NULL;
+    bool any_is_named = false;
+    for (const architecture *arch = here->target->generator->architectures; arch->name; arch++) {
+        any_is_named |= is_listed(names->items, names->count, arch->name);
+        if (!best && runs_natively(here, arch))
+            best = arch;
     }
+    if (any_is_named && !is_listed(names->items, names->count, "native"))
+        return false;
+    return best ? wanted == best
+                : is_listed(here->target->common_architectures,
+                            COUNT_OF(here->target->common_architectures), wanted->name);
+}
+
+static status choose_device(const job *state, const site *here, const architecture *arch,
+                            device *out) {
+    const platform *kind = here->target->platform;
+    *out = here->hardware;
+    if (runs_natively(here, arch))
+        return OK;
+    if (!kind->find_simulator)
+        return FAIL(UNAVAILABLE,
+                    "%s lacks %s, so such kernels cannot be verified here; leave it out of --arch",
+                    out->name, arch->name);
+    if (state->options->requires_device && out->name[0])
+        return FAIL(UNAVAILABLE, "--require-verified device: %s cannot run %s kernels", out->name,
+                    arch->name);
+    if (state->options->requires_device)
+        return FAIL(UNAVAILABLE, "--require-verified device needs a GPU, and %s", here->absence);
+    if (out->name[0])
+        log_warning("%s cannot run %s kernels, so they go to the simulator", out->name, arch->name);
+    return kind->find_simulator(arch->features, out);
+}
+
+static digest own_templates_digest(const template_set *templates, const char *folder) {
+    digest all = {0};
+    for (; templates->name; templates++)
+        if (strncmp(templates->name, folder, strlen(folder)) == 0)
+            all = digest_with_text(all, templates_digest((template_set[]){*templates, {0}}).hex);
+    return all;
+}
+
+static status add_tuning(job *state, const site *here, const architecture *arch) {
+    const job_options *options = state->options;
+    const template_set *templates = state->overrides.templates;
+    TRY(GROW(state->tunings, state->tuning_count));
+    tuning *run = &state->tunings[state->tuning_count++];
+    *run =
+        (tuning){.target = here->target,
+                 .arch = arch,
+                 .tools = &state->tools[here->target->platform->target],
+                 .templates = templates,
+                 .templates_digest = own_templates_digest(templates, here->target->template_folder),
+                 .effort = options->cache_only ? EFFORT_NONE : options->effort,
+                 .deadline = state->deadline};
+    TRY(choose_device(state, here, arch, &run->device));
+    run->worker = (worker){.target = run->target, .device = run->device};
+    return OK;
+}
+
+static status add_target(job *state, const target *subject, size_t device_number) {
+    site here = {.target = subject};
+    TRY(target_find_device(subject, device_number, state->options->threads, &here.hardware));
+    snprintf(here.absence, sizeof here.absence, "%s", failure_message());
+    for (const architecture *arch = subject->generator->architectures; arch->name; arch++)
+        if (is_wanted(&here, &state->options->architectures, arch))
+            TRY(add_tuning(state, &here, arch));
+    toolchain *tools = &state->tools[subject->platform->target];
+    tools->store = &state->store;
+    tools->backend = backends[subject->platform->target];
+    TRY(tools->backend->identify_compiler(&tools->compiler));
+    if (!here.hardware.name[0])
+        log_note("%s, so kernels will be verified on the simulator", here.absence);
+    return OK;
+}
+
+status set_up_targets(job *state) {
+    const job_options *options = state->options;
+    target_set targets = {0};
+    TRY(find_targets(&options->targets, targets));
+    for (size_t i = 0; i < options->architectures.count; i++)
+        TRY(require_known(targets, options->architectures.items[i]));
+    /* With several targets --device picks a GPU, and the CPU, which is first, takes its only one.
+     */
+    bool has_gpu = false;
+    for (size_t i = OPSCOPE_CPU + 1; i < TARGET_COUNT; i++)
+        has_gpu |= targets[i] != NULL;
+    for (size_t i = 0; i < TARGET_COUNT; i++)
+        if (targets[i])
+            TRY(add_target(state, targets[i], i == OPSCOPE_CPU && has_gpu ? 0 : options->device));
+    for (size_t i = 0; i < state->tuning_count; i++)
+        TRY(pass_gates(&state->tunings[i], state->gates));
     return OK;
 }
 
 void serve_if_worker(int argc, char **argv) {
     const target *subject;
     if (argc == 3 && strcmp(argv[1], WORKER_FLAG) == 0 && target_find(argv[2], &subject) == OK)
-        exit(worker_serve(subject->backend));
+        exit(worker_serve(subject, backends[subject->platform->target]));
 }

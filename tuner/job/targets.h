@@ -1,20 +1,12 @@
-/* The targets that this build has, and their architectures. */
+/* Settles what a job tunes for: each target's compiler and architectures, and the device that each
+ * architecture is tried on. */
 #ifndef TUNER_JOB_TARGETS_H
 #define TUNER_JOB_TARGETS_H
 
-#include "tuner/search/tuning.h"
-#include "weights/files/selection.h"
+#include "tuner/job/state.h"
 
-enum { MOST_ARCHITECTURES = 8 };
-
-status target_find(const char *name, const target **found);
-
-/* Those named, best first; with no names, the best that the device runs. Returns through `count`.
- */
-status target_architectures(const target *subject, const device *present, const text_list *names,
-                            const architecture *found[MOST_ARCHITECTURES], size_t *count);
-
-/* For main(): if this process was started as a worker, serves and exits. */
-void serve_if_worker(int argc, char **argv);
+/* Fills state->tunings: targets in a fixed order, and each one's best architecture first. The
+ * cache and the templates must be open. */
+status set_up_targets(job *state);
 
 #endif

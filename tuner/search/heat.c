@@ -7,17 +7,32 @@
 
 #include "base/parallel.h"
 
-status build_plan(tuning *run, const problem *subject, const candidate *point, library_plan *out) {
+status build_plan(const tuning *run, const problem *subject, const candidate *point,
+                  library_plan *out) {
     *out = (library_plan){.signature = problem_signature(run, subject),
                           .target = run->target->packer->target,
                           .arch = subject->arch};
     snprintf(out->name, sizeof out->name, "%s", point->name);
     TRY(run->target->generator->emit(subject, point, run->templates, &out->draft));
-    return compile_plan(&run->tools, out);
+    return compile_plan(run->tools, out);
 }
 
-/* Turns a failure that is the candidate's own into its rejection. */
-static status judge_entrant(entrant *each, status outcome) {
+status verify_miniature(const tuning *run, worker *helper, const problem *subject,
+                        const candidate *point, const library_plan *plan) {
+    const problem small = run->target->generator->miniature(subject, point);
+    SCOPED(draft_free) draft emitted = {0};
+    TRY(run->target->generator->emit(&small, point, run->templates, &emitted));
+    for (size_t i = 0; i < MOST_PARTS; i++)
+        if (strcmp(buffer_text(&emitted.sources[i]), buffer_text(&plan->draft.sources[i])) != 0)
+            return FAIL(CHECK_FAILED, "its miniature has other sources, and so proves nothing");
+    library_plan shrunk = *plan;
+    shrunk.draft.outline = emitted.outline;
+    short_name shape = {0};
+    name_append(&shape, "at %zu x %zu", small.rows, small.cols);
+    return about(shape.text, verify_whole(helper, &small, &shrunk));
+}
+
+status judge_entrant(entrant *each, status outcome) {
     if (outcome != CHECK_FAILED)
         return outcome;
     each->rejection = strdup(failure_message());
@@ -33,12 +48,19 @@ static status compile_entrants(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static status verify_entrant(const heat *round, const entrant *each) {
+/* At the real shape, in the run's own worker. */
+static status confirm_entrant(const heat *round, entrant *each) {
     worker *helper = &round->run->worker;
     runner plan;
-    TRY(worker_prepare(helper, &each->plan, &plan));
-    TRY(verify_on_patterns(helper->exam, &plan));
-    return verify_on_real_weights(helper->exam, &plan, round->batch);
+    status outcome = worker_prepare(helper, round->subject, &each->plan, &plan);
+    if (outcome == OK)
+        outcome = verify_on_patterns(helper->exam, &plan);
+    if (outcome == OK)
+        outcome = verify_on_real_weights(helper->exam, &plan, round->batch);
+    each->is_verified = each->is_confirmed = outcome == OK;
+    if (outcome != OK)
+        worker_stop(helper);
+    return judge_entrant(each, outcome);
 }
 
 /* Races the survivors among entrants first to last - 1. */
@@ -79,16 +101,11 @@ static void rank_entrants(heat *round) {
     }
 }
 
-status heat_run(heat *round, double seconds_each) {
+static status measure(heat *round, double seconds_each) {
     TRY(parallel_ranges(round->count, 1, compile_entrants, round));
-    for (entrant *each = round->entrants; each < round->entrants + round->count; each++) {
-        if (each->is_verified || each->rejection)
-            continue;
-        TRY(judge_entrant(each, verify_entrant(round, each)));
-        each->is_verified = !each->rejection;
-        if (each->rejection)
-            worker_stop(&round->run->worker);
-    }
+    for (entrant *each = round->entrants; each < round->entrants + round->count; each++)
+        if (!each->is_verified && !each->rejection)
+            TRY(confirm_entrant(round, each));
     const status together = race_entrants(round, 0, round->count, seconds_each);
     if (together != OK && together != CHECK_FAILED)
         return together;
@@ -99,13 +116,48 @@ status heat_run(heat *round, double seconds_each) {
     return OK;
 }
 
+/* Nothing is timed, so each entrant has a worker of its own, and all cores can be busy. */
+static status screen_entrant(const heat *round, entrant *each) {
+    const tuning *run = round->run;
+    SCOPED(worker_stop) worker helper = {
+        .target = run->target, .device = run->device, .exam = run->worker.exam};
+    TRY(build_plan(run, round->subject, &each->point, &each->plan));
+    TRY(verify_miniature(run, &helper, round->subject, &each->point, &each->plan));
+    TRY(worker_estimate(&helper, &each->plan, round->batch, &each->time.seconds));
+    each->is_verified = true;
+    return OK;
+}
+
+static status screen_entrants(void *context, size_t first, size_t last) {
+    heat *round = context;
+    for (entrant *each = round->entrants + first; each < round->entrants + last; each++)
+        if (!each->is_verified)
+            TRY(judge_entrant(each, screen_entrant(round, each)));
+    return OK;
+}
+
+static status estimate(heat *round) {
+    TRY(parallel_ranges(round->count, 1, screen_entrants, round));
+    entrant *leader = &round->entrants[0];
+    for (rank_entrants(round); round->count && !leader->rejection && !leader->is_confirmed;
+         rank_entrants(round))
+        TRY(confirm_entrant(round, leader));
+    return OK;
+}
+
+status heat_run(heat *round, double seconds_each) {
+    return round->run->device.is_simulated ? estimate(round) : measure(round, seconds_each);
+}
+
+void entrant_free(entrant *each) {
+    library_plan_free(&each->plan);
+    free(each->rejection);
+    *each = (entrant){0};
+}
+
 void heat_keep(heat *round, size_t count) {
-    while (round->count > count) {
-        entrant *last = &round->entrants[--round->count];
-        library_plan_free(&last->plan);
-        free(last->rejection);
-        *last = (entrant){0};
-    }
+    while (round->count > count)
+        entrant_free(&round->entrants[--round->count]);
 }
 
 void heat_free(heat *round) {

@@ -1,4 +1,6 @@
-/* One round of a search: compile some candidates, verify them, and race those that pass. */
+/* One round of a search: compile some candidates, verify them, and race those that pass. On a
+ * simulator they are verified on their miniatures and ranked by estimate, and only the leader is
+ * then verified at the real shape. */
 #ifndef TUNER_SEARCH_HEAT_H
 #define TUNER_SEARCH_HEAT_H
 
@@ -8,7 +10,8 @@ typedef struct {
     candidate point;
     library_plan plan;
     bool is_verified;
-    char *rejection; /* why it is out, or NULL */
+    bool is_confirmed; /* at the real shape */
+    char *rejection;   /* why it is out, or NULL */
     timing time;
 } entrant;
 
@@ -21,7 +24,16 @@ typedef struct {
 } heat;
 
 /* Generates and compiles one candidate. */
-status build_plan(tuning *run, const problem *subject, const candidate *point, library_plan *out);
+status build_plan(const tuning *run, const problem *subject, const candidate *point,
+                  library_plan *out);
+
+/* Verifies a plan on the miniature of its problem, with the very objects that it has. */
+status verify_miniature(const tuning *run, worker *helper, const problem *subject,
+                        const candidate *point, const library_plan *plan);
+
+/* Turns a failure that is the candidate's own into its rejection. */
+status judge_entrant(entrant *each, status outcome);
+void entrant_free(entrant *each);
 
 /* A candidate's own faults only reject it. Survivors end up first, fastest first, except that the
  * entrant that began first stays there unless it is beaten by more than the noise. */

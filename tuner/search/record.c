@@ -2,51 +2,77 @@
 #include "tuner/search/record.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "config.h"
 
+digest with_device(const tuning *run, digest key) {
+    short_name setting = {0};
+    name_append(&setting, "threads=%zu features=%" PRIx64 " simulated=%d", run->device.threads,
+                run->device.features, run->device.is_simulated);
+    return digest_with_text(digest_with_text(key, setting.text), run->device.name);
+}
+
+digest with_tools(const tuning *run, digest key) {
+    key = digest_with_text(key, PACKAGE_VERSION);
+    key = digest_with_text(key, run->tools->compiler.identity.hex);
+    return digest_with_text(key, run->templates_digest.hex);
+}
+
 static void make_keys(const tuning *run, const problem *subject, size_t batch, search_record *out) {
     short_name setting = {0};
-    name_append(&setting, "%s %s %s m=%zu threads=%zu features=%" PRIx64, run->target->name,
-                subject->arch->name, io_type_name(subject->io_type), batch, run->worker.threads,
-                run->device.features);
-    out->seed_key = digest_with_text((digest){0}, problem_signature(run, subject).text);
-    out->seed_key =
-        digest_with_text(digest_with_text(out->seed_key, setting.text), run->device.name);
-    out->key = digest_with_text(out->seed_key, PACKAGE_VERSION);
-    out->key = digest_with_text(out->key, run->tools.compiler.hex);
-    out->key = digest_with_text(out->key, run->templates_digest.hex);
+    name_append(&setting, "%s %s %s m=%zu failed=%x", run->target->name, subject->arch->name,
+                io_type_name(subject->io_type), batch, subject->failed_gates);
+    const digest asked = digest_with_text(
+        digest_with_text((digest){0}, problem_signature(run, subject).text), setting.text);
+    out->seed_key = with_device(run, asked);
+    out->key = with_tools(run, out->seed_key);
+    out->anywhere_key = with_tools(run, asked);
+}
+
+static bool read_record(const tuning *run, digest key, search_record *out) {
+    json_auto_t *stored = cache_get_json(run->tools->store, CACHED_SEARCH, key);
+    int completed;
+    if (json_unpack(stored, "{s:i, s:F, s:F, s:O, s:O}", "effort", &completed, "seconds",
+                    &out->seconds, "reference_seconds", &out->reference_seconds, "trials",
+                    &out->trials, "finalists", &out->finalists) != 0) {
+        record_clear(out);
+        return false;
+    }
+    out->completed = (effort)completed;
+    snprintf(out->measured_on, sizeof out->measured_on, "%s", json_text_of(stored, "measured_on"));
+    return true;
 }
 
 void record_load(const tuning *run, const problem *subject, size_t batch, search_record *out) {
     *out = (search_record){0};
     make_keys(run, subject, batch, out);
-    json_auto_t *stored = cache_get_json(run->tools.store, CACHED_SEARCH, out->key);
-    int completed;
-    if (json_unpack(stored, "{s:i, s:F, s:F, s:O, s:O}", "effort", &completed, "seconds",
-                    &out->seconds, "reference_seconds", &out->reference_seconds, "trials",
-                    &out->trials, "finalists", &out->finalists) == 0)
-        out->completed = (effort)completed;
-    else
-        record_clear(out);
+    if (!run->device.is_simulated || !read_record(run, out->anywhere_key, out))
+        read_record(run, out->key, out);
 }
 
 void record_save(const tuning *run, const search_record *record) {
     /* With no winner, nothing is learned that the next run should believe. */
     if (!record_finalist(record, 0))
         return;
-    json_auto_t *stored = json_pack("{s:i, s:s, s:f, s:f, s:O, s:O}", "effort",
-                                    (int)record->completed, "timing", "measured", "seconds",
-                                    record->seconds, "reference_seconds", record->reference_seconds,
-                                    "trials", record->trials, "finalists", record->finalists);
-    cache_put_json(run->tools.store, CACHED_SEARCH, record->key, stored);
-    cache_put_json(run->tools.store, CACHED_SEED, record->seed_key, record->finalists);
+    const bool is_measured = record->measured_on[0];
+    json_auto_t *stored = json_pack(
+        "{s:i, s:s, s:o, s:f, s:f, s:O, s:O}", "effort", (int)record->completed, "timing",
+        is_measured ? "measured" : "estimated", "measured_on", json_from_text(record->measured_on),
+        "seconds", record->seconds, "reference_seconds", record->reference_seconds, "trials",
+        record->trials, "finalists", record->finalists);
+    cache *store = run->tools->store;
+    cache_put_json(store, CACHED_SEARCH, record->key, stored);
+    cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
+    if (is_measured && run->target->platform->find_simulator)
+        cache_put_json(store, CACHED_SEARCH, record->anywhere_key, stored);
 }
 
 void record_clear(search_record *record) {
     record_free(record);
     *record = (search_record){.key = record->key,
                               .seed_key = record->seed_key,
+                              .anywhere_key = record->anywhere_key,
                               .trials = json_object(),
                               .finalists = json_array()};
 }
@@ -62,7 +88,7 @@ const char *record_finalist(const search_record *record, size_t place) {
 }
 
 short_name record_seed(const tuning *run, const search_record *record) {
-    json_auto_t *finalists = cache_get_json(run->tools.store, CACHED_SEED, record->seed_key);
+    json_auto_t *finalists = cache_get_json(run->tools->store, CACHED_SEED, record->seed_key);
     const char *winner = json_string_value(json_array_get(finalists, 0));
     short_name name = {0};
     name_append(&name, "%s", winner ? winner : "");

@@ -1,5 +1,8 @@
 /* A search as the cache keeps it. It is saved after each round, so a search resumes where it was
- * stopped, and one with more effort carries on from one with less. */
+ * stopped, and one with more effort carries on from one with less.
+ *
+ * Measurements and estimates have separate keys, so an estimate can never replace a measurement. A
+ * measurement is also filed under no device's name, where a run on a simulator looks first. */
 #ifndef TUNER_SEARCH_RECORD_H
 #define TUNER_SEARCH_RECORD_H
 
@@ -9,11 +12,17 @@ enum { MOST_FINALISTS = 3 };
 
 typedef struct {
     digest key, seed_key;
+    digest anywhere_key; /* for a measurement from any device */
     effort completed;
     json_t *trials;    /* candidate name to microseconds, or to why it was rejected */
     json_t *finalists; /* names, the winner first */
     double seconds, reference_seconds;
+    char measured_on[128]; /* the device; empty if the seconds are estimates */
 } search_record;
+
+/* Add to a key what results on this device, and from these tools, depend on. */
+digest with_device(const tuning *run, digest key);
+digest with_tools(const tuning *run, digest key);
 
 /* Empty if the cache has none. */
 void record_load(const tuning *run, const problem *subject, size_t batch, search_record *out);

@@ -10,15 +10,23 @@
 #include "tuner/search/heat.h"
 #include "tuner/search/record.h"
 
-static const struct {
+typedef struct {
     size_t leaders, later_rounds, neighbours;
     double seconds_each;
-} efforts[] = {[EFFORT_NONE] = {1, 0, 0, 0.01},
-               [EFFORT_QUICK] = {2, 0, 0, 0.03},
-               [EFFORT_NORMAL] = {6, 2, 4, 0.08},
-               [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.15}};
+} schedule;
 
-enum { MOST_RESCUES = 3 };
+static const schedule timed[] = {[EFFORT_NONE] = {1, 0, 0, 0.01},
+                                 [EFFORT_QUICK] = {2, 0, 0, 0.03},
+                                 [EFFORT_NORMAL] = {6, 2, 4, 0.08},
+                                 [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.15}};
+
+/* A candidate costs seconds on a simulator, and an estimate cannot tell close ones apart. */
+static const schedule simulated[] = {[EFFORT_NONE] = {1, 0, 0, 0},
+                                     [EFFORT_QUICK] = {2, 0, 0, 0},
+                                     [EFFORT_NORMAL] = {4, 0, 0, 0},
+                                     [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0}};
+
+enum { MOST_RESCUES = 3, RESCUERS = 4 };
 
 typedef struct {
     search_space space;
@@ -54,7 +62,13 @@ static bool report_winner(const search *state, search_result *out) {
     out->winner = *winner;
     out->seconds = state->record.seconds;
     out->reference_seconds = state->record.reference_seconds;
+    memcpy(out->measured_on, state->record.measured_on, sizeof out->measured_on);
     return true;
+}
+
+/* On a simulator no effort could improve on a measurement. */
+static bool is_beyond_estimates(const tuning *run, const search_record *record) {
+    return run->device.is_simulated && record->measured_on[0];
 }
 
 status search_recall(const tuning *run, const problem *subject, size_t batch, search_result *out) {
@@ -62,7 +76,9 @@ status search_recall(const tuning *run, const problem *subject, size_t batch, se
     SCOPED(search_free) search state = {0};
     TRY(search_begin(run, subject, batch, &state));
     const effort needed = clock_seconds() < run->deadline ? run->effort : EFFORT_NONE;
-    out->was_cached = state.record.completed >= needed && report_winner(&state, out);
+    out->was_cached =
+        (state.record.completed >= needed || is_beyond_estimates(run, &state.record)) &&
+        report_winner(&state, out);
     return OK;
 }
 
@@ -140,7 +156,8 @@ static void note_entrant(search *state, const entrant *each, search_result *out)
                     each->rejection);
         return;
     }
-    log_detail("%-28s %12.2f us", name, 1e6 * each->time.seconds);
+    log_detail("%-28s %12.2f us%s", name, 1e6 * each->time.seconds,
+               state->round.run->device.is_simulated ? ", estimated" : "");
     if (strcmp(name, state->untuned.name) == 0)
         state->record.reference_seconds = each->time.seconds;
 }
@@ -157,6 +174,9 @@ static status play_round(search *state, double seconds_each, search_result *out)
             json_array_append_new(state->record.finalists, json_string(each->point.name));
     }
     state->record.seconds = round->entrants[0].time.seconds;
+    if (!round->run->device.is_simulated)
+        memcpy(state->record.measured_on, round->run->device.name,
+               sizeof state->record.measured_on);
     heat_keep(round, json_array_size(state->record.finalists));
     record_save(round->run, &state->record);
     return OK;
@@ -167,27 +187,31 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     *out = (search_result){0};
     SCOPED(search_free) search state = {.round = {.run = run, .subject = subject, .batch = batch}};
     TRY(search_begin(run, subject, batch, &state));
-    if (afresh)
+    if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
     const effort level = clock_seconds() < run->deadline ? run->effort : EFFORT_NONE;
+    const schedule *plan = run->device.is_simulated ? &simulated[level] : &timed[level];
     for (size_t place = 0; place < MOST_FINALISTS; place++)
         enter(&state.round, find_candidate(&state, record_finalist(&state.record, place)));
     enter(&state.round, find_candidate(&state, record_seed(run, &state.record).text));
-    enter_leaders(&state, efforts[level].leaders);
-    enter(&state.round, &state.untuned);
-    TRY(play_round(&state, efforts[level].seconds_each, out));
+    enter_leaders(&state, plan->leaders);
+    if (!run->device.is_simulated) /* gains are not reported there */
+        enter(&state.round, &state.untuned);
+    TRY(play_round(&state, plan->seconds_each, out));
 
     /* Whatever the effort or the time, a bundle needs one kernel that passes. */
     for (size_t rescues = 0; state.round.count == 0 && rescues < MOST_RESCUES; rescues++) {
-        enter_leaders(&state, efforts[EFFORT_NORMAL].neighbours);
-        TRY(play_round(&state, efforts[level].seconds_each, out));
+        enter_leaders(&state, RESCUERS);
+        if (is_untried(&state, &state.untuned))
+            enter(&state.round, &state.untuned);
+        TRY(play_round(&state, plan->seconds_each, out));
     }
 
-    size_t rounds_left = efforts[level].later_rounds;
+    size_t rounds_left = plan->later_rounds;
     while (rounds_left > 0 && state.round.count > 0 && clock_seconds() < run->deadline) {
-        const bool has_more = enter_challengers(&state, efforts[level].neighbours);
+        const bool has_more = enter_challengers(&state, plan->neighbours);
         if (has_more)
-            TRY(play_round(&state, efforts[level].seconds_each, out));
+            TRY(play_round(&state, plan->seconds_each, out));
         rounds_left = has_more ? rounds_left - 1 : 0;
     }
     if (rounds_left == 0 && level > state.record.completed) {

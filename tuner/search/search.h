@@ -8,6 +8,7 @@ typedef struct {
     candidate winner;
     double seconds;
     double reference_seconds; /* of the untuned kernel; 0 if that was rejected */
+    char measured_on[128];    /* the device; empty if the seconds are estimates */
     size_t tried, rejected;   /* in this run */
     bool was_cached;
 } search_result;

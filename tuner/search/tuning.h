@@ -5,22 +5,17 @@
 #include "cache/objects.h"
 #include "tuner/check/worker.h"
 
-typedef struct {
-    const char *name, *alias;
-    const packer *packer;
-    const generator *generator;
-    const backend *backend;
-    bool prefers_int8; /* what automatic activations are for integer-valued formats */
-} target;
-
 typedef enum { EFFORT_NONE, EFFORT_QUICK, EFFORT_NORMAL, EFFORT_EXHAUSTIVE } effort;
 
+/* One architecture of one target, and the device that its kernels are tried on. */
 typedef struct {
     const target *target;
+    const architecture *arch;
     device device;
-    toolchain tools;
+    unsigned failed_gates;
+    toolchain *tools;
     const template_set *templates;
-    digest templates_digest;
+    digest templates_digest; /* of the target's own */
     worker worker;
     effort effort;
     double deadline; /* on clock_seconds(); may be infinite */

@@ -1,0 +1,100 @@
+/* The CPU as a machine. Its buffers end at an inaccessible page. */
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "jit/machine.h"
+#include "runtime/cpu.h"
+
+static status find_device(size_t number, size_t threads, device *out) {
+    if (number)
+        return FAIL(BAD_INPUT, "there is no device %zu; the CPU is device 0", number);
+    *out = (device){.features = opscope_cpu_features(),
+                    .cache_bytes = opscope_cpu_cache_bytes(),
+                    .threads = threads,
+                    .patience_seconds = 3,
+                    .slowest_rate = 1e8};
+    opscope_cpu_name(out->name, sizeof out->name);
+    return OK;
+}
+
+static bool runs(const device *subject, uint64_t features) {
+    return !(features & ~subject->features);
+}
+
+static status open_cpu(machine *self) {
+    opscope_pool *pool;
+    TRY(from_runtime(opscope_pool_create((uint32_t)self->device.threads, &pool)));
+    self->defaults.parallel_for = opscope_pool_run;
+    self->defaults.parallel_context = self->state = pool;
+    return OK;
+}
+
+static void close_cpu(machine *self) {
+    opscope_pool_destroy(self->state);
+}
+
+static size_t page_size(void) {
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static status allocate_guarded(const void *content, memory_use use, guarded *out) {
+    const size_t page = page_size(), size = out->size, usable = round_up(size, page);
+    uint8_t *mapping = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED)
+        return FAIL(SYSTEM_ERROR, "cannot map %zu bytes: %s", size, strerror(errno));
+    out->band_before = usable - size;
+    out->bytes = mapping + page + out->band_before;
+    if (mprotect(mapping + page, usable, PROT_READ | PROT_WRITE) != 0)
+        return FAIL(SYSTEM_ERROR, "cannot allocate %zu bytes: %s", size, strerror(errno));
+    memset(mapping + page, POISON, use == FOR_SCRATCH ? usable : out->band_before);
+    if (content)
+        memcpy(out->bytes, content, size);
+    if (use == FOR_INPUT)
+        mprotect(mapping + page, usable, PROT_READ);
+    return OK;
+}
+
+static void release(const guarded *memory) {
+    const size_t page = page_size();
+    munmap(memory->bytes - memory->band_before - page,
+           memory->band_before + memory->size + 2 * page);
+}
+
+static status read_memory(const machine *self, const void *address, size_t size, void *out) {
+    (void)self;
+    memcpy(out, address, size);
+    return OK;
+}
+
+static status call(const machine *self, const opscope_op *op, const opscope_args *args,
+                   const tile_sample *sample) {
+    (void)self, (void)sample;
+    return from_runtime(opscope_matmul(op, args));
+}
+
+static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
+                         const weight_supply *weights, size_t calls, double *seconds) {
+    (void)self;
+    opscope_op timed = *op;
+    const double start = clock_seconds();
+    for (size_t i = 0; i < calls; i++) {
+        timed.weights = weights->next(weights->context);
+        TRY(from_runtime(opscope_matmul(&timed, args)));
+    }
+    *seconds = clock_seconds() - start;
+    return OK;
+}
+
+const platform cpu_platform = {.target = OPSCOPE_CPU,
+                               .find_device = find_device,
+                               .runs = runs,
+                               .open = open_cpu,
+                               .close = close_cpu,
+                               .allocate = allocate_guarded,
+                               .release = release,
+                               .read = read_memory,
+                               .call = call,
+                               .time = time_calls};

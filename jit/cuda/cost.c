@@ -1,0 +1,126 @@
+/* Scales a few blocks' counters to the grid, and finds what limits it. */
+#include "jit/cuda/cost.h"
+
+#include <math.h>
+
+/* The same on every architecture from sm_75 on. Lanes are those of one multiprocessor. */
+enum {
+    WARP = 32,
+    SCHEDULERS = 4,
+    REGISTER_FILE = 65536,
+    REGISTER_GRAIN = 8,
+    INTEGER_LANES = 64,
+    CONVERT_LANES = 16,
+    SECTOR_BYTES = 32,
+    L1_BYTES_A_CYCLE = 128,
+    RESERVED_SHARED_BYTES = 1024, /* for each block */
+    THREADS_A_BLOCK_SLOT = 64     /* smaller blocks run out of slots before threads */
+};
+
+/* Round figures, assumed for every card. */
+static const double launch_seconds = 2e-6, memory_latency = 6e-7;
+static const double cycles_between_issues = 3; /* of one warp, whose instructions depend */
+static const double spill_bytes_that_double = 256;
+
+static size_t resident_blocks(const step_profile *step, const gpu_traits *gpu) {
+    const size_t threads = round_up(step->block_threads, WARP);
+    const size_t registers = round_up(max_size(step->resources.registers, 1), REGISTER_GRAIN);
+    size_t blocks = gpu->resident_threads / max_size(threads, THREADS_A_BLOCK_SLOT);
+    blocks = min_size(blocks, REGISTER_FILE / (registers * threads));
+    blocks = min_size(blocks, gpu->shared_bytes / (step->shared_bytes + RESERVED_SHARED_BYTES));
+    return max_size(blocks, 1);
+}
+
+static double per_block(const step_profile *step, uint64_t count) {
+    return (double)count / (double)step->counters.blocks;
+}
+
+static double instructions(const step_profile *step, ptxsim_class kind) {
+    return per_block(step, step->counters.instructions[kind]);
+}
+
+/* Moves mostly vanish in machine code. Spills first appear there, so no counter has seen them. */
+static double issued(const step_profile *step) {
+    double count = 0;
+    for (int kind = 0; kind < PTXSIM_CLASS_COUNT; kind++)
+        count += kind == PTXSIM_MOVE ? 0 : instructions(step, (ptxsim_class)kind);
+    return count * (1 + step->resources.spill_load_bytes / spill_bytes_that_double);
+}
+
+/* A type that the card lacks is lowered to f16. */
+static double tensor_cycles(const step_profile *step, const gpu_traits *gpu) {
+    const ptxsim_counters *counts = &step->counters;
+    const unsigned half = gpu->half_multiply_adds ? gpu->half_multiply_adds : gpu->float_lanes;
+    return per_block(step, counts->half_multiply_adds) / half +
+           per_block(step, counts->int8_multiply_adds) /
+               (gpu->int8_multiply_adds ? gpu->int8_multiply_adds : half) +
+           per_block(step, counts->fp8_multiply_adds) /
+               (gpu->fp8_multiply_adds ? gpu->fp8_multiply_adds : half);
+}
+
+static double alu_cycles(const step_profile *step, const gpu_traits *gpu) {
+    const double floats = instructions(step, PTXSIM_FLOAT) + instructions(step, PTXSIM_HALF);
+    return WARP * fmax(floats / gpu->float_lanes,
+                       fmax(instructions(step, PTXSIM_INTEGER) / INTEGER_LANES,
+                            instructions(step, PTXSIM_CONVERT) / CONVERT_LANES));
+}
+
+static double global_bytes(const step_profile *step) {
+    return SECTOR_BYTES *
+           per_block(step, step->counters.sectors_read + step->counters.sectors_written);
+}
+
+/* The grid ends when its busiest multiprocessor does. */
+static void limit_by_units(const step_profile *step, const gpu_traits *gpu, size_t most_blocks,
+                           step_estimate *out) {
+    const size_t block_warps = divide_up(step->block_threads, WARP);
+    const double warps = (double)(min_size(most_blocks, out->resident_blocks) * block_warps);
+    const double cycle = (double)most_blocks / gpu->clock_hertz;
+    /* Each scheduler has units of its own, which idle if it has no warp. */
+    const double busy_share = fmin(warps / SCHEDULERS, 1);
+    out->limits[LIMIT_TENSOR] = cycle * tensor_cycles(step, gpu) / busy_share;
+    out->limits[LIMIT_ALU] = cycle * alu_cycles(step, gpu) / busy_share;
+    out->limits[LIMIT_ISSUE] =
+        cycle * issued(step) / fmin(SCHEDULERS, warps / cycles_between_issues);
+    /* Global accesses pass through the same banks. */
+    out->limits[LIMIT_SHARED] = cycle * (per_block(step, step->counters.shared_wavefronts) +
+                                         global_bytes(step) / L1_BYTES_A_CYCLE);
+}
+
+static void limit_by_memory(const step_profile *step, const gpu_traits *gpu, step_estimate *out) {
+    const double blocks = (double)step->blocks;
+    /* The row tiles of a column run together, so all but one find its weights in L2. */
+    const double weight_bytes =
+        SECTOR_BYTES * per_block(step, step->weights.sectors) * blocks / (double)step->row_tiles;
+    out->limits[LIMIT_DRAM] = (weight_bytes + (double)step->outside_bytes) / gpu->memory_rate;
+    out->limits[LIMIT_L2] = global_bytes(step) * blocks / gpu->cache_rate;
+    /* Loads wait in a quarter of a block's registers, or in half of its shared memory. */
+    const double in_flight = (double)max_size(
+        step->block_threads * max_size(step->resources.registers, 1), step->shared_bytes / 2);
+    const double trips = SECTOR_BYTES * per_block(step, step->counters.sectors_read) / in_flight;
+    out->limits[LIMIT_LATENCY] = (double)out->waves * fmax(trips, 1) * memory_latency;
+}
+
+step_estimate estimate_step(const step_profile *step, const gpu_traits *gpu) {
+    if (step->blocks == 0)
+        return (step_estimate){0};
+    step_estimate out = {.resident_blocks = resident_blocks(step, gpu)};
+    const size_t most_blocks = divide_up(step->blocks, gpu->multiprocessors);
+    out.waves = divide_up(most_blocks, out.resident_blocks);
+    limit_by_units(step, gpu, most_blocks, &out);
+    limit_by_memory(step, gpu, &out);
+    /* Limits overlap, though never perfectly. The 4-norm is near the largest, and still prefers
+     * the plan that leaves the others more room. */
+    double sum = 0;
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        sum += pow(out.limits[i], 4);
+    out.seconds = launch_seconds + pow(sum, 0.25);
+    return out;
+}
+
+double estimate_plan(const plan_profile *plan, const gpu_traits *gpu) {
+    double seconds = 0;
+    for (size_t i = 0; i < plan->step_count; i++)
+        seconds += estimate_step(&plan->steps[i], gpu).seconds;
+    return seconds;
+}

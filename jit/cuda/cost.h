@@ -1,0 +1,28 @@
+/* The cost model, which ranks plans where there is no GPU to time them on. docs/cuda.md states it.
+ * It has not been fitted to any hardware, so its seconds are good for their order alone. */
+#ifndef JIT_CUDA_COST_H
+#define JIT_CUDA_COST_H
+
+#include "jit/cuda/profile.h"
+
+typedef enum {
+    LIMIT_DRAM,
+    LIMIT_L2,
+    LIMIT_LATENCY, /* too few bytes in flight to cover it */
+    LIMIT_TENSOR,
+    LIMIT_ISSUE,
+    LIMIT_ALU,
+    LIMIT_SHARED,
+    LIMIT_COUNT
+} limit;
+
+typedef struct {
+    size_t resident_blocks, waves;
+    double limits[LIMIT_COUNT]; /* the seconds that each would take if it were the only one */
+    double seconds;
+} step_estimate;
+
+step_estimate estimate_step(const step_profile *step, const gpu_traits *gpu);
+double estimate_plan(const plan_profile *plan, const gpu_traits *gpu);
+
+#endif

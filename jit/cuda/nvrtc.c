@@ -1,0 +1,192 @@
+/* Finds NVRTC and calls it. */
+#include "jit/cuda/nvrtc.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/files.h"
+#include "config.h"
+#include "runtime/cuda_driver.h"
+
+/* Values of nvrtcResult. */
+enum { INVALID_OPTION = 5, COMPILATION_FAILED = 6 };
+enum { FIRST_WITH_CACHE = 12090, MOST_FLAGS = 32 };
+
+typedef int size_getter(void *program, size_t *size);
+typedef int content_getter(void *program, char *content);
+
+typedef struct {
+    int (*get_version)(int *major, int *minor);
+    const char *(*describe_error)(int result);
+    int (*create)(void **program, const char *source, const char *name, int header_count,
+                  const char *const *headers, const char *const *header_names);
+    int (*destroy)(void **program);
+    int (*compile)(void *program, int flag_count, const char *const *flags);
+    size_getter *log_size, *ptx_size, *cubin_size;
+    content_getter *log, *ptx, *cubin;
+    void *library;
+    unsigned version;
+    char complaint[1024]; /* why it is absent */
+} compiler;
+
+static const library_function compiler_functions[] = {
+    {"nvrtcVersion", offsetof(compiler, get_version)},
+    {"nvrtcGetErrorString", offsetof(compiler, describe_error)},
+    {"nvrtcCreateProgram", offsetof(compiler, create)},
+    {"nvrtcDestroyProgram", offsetof(compiler, destroy)},
+    {"nvrtcCompileProgram", offsetof(compiler, compile)},
+    {"nvrtcGetProgramLogSize", offsetof(compiler, log_size)},
+    {"nvrtcGetPTXSize", offsetof(compiler, ptx_size)},
+    {"nvrtcGetCUBINSize", offsetof(compiler, cubin_size)},
+    {"nvrtcGetProgramLog", offsetof(compiler, log)},
+    {"nvrtcGetPTX", offsetof(compiler, ptx)},
+    {"nvrtcGetCUBIN", offsetof(compiler, cubin)},
+    {0}};
+
+static compiler nvrtc;
+
+static void *open_first_match(const path *pattern) {
+    glob_t found = {0};
+    void *library = NULL;
+    glob(pattern->text, 0, NULL, &found);
+    for (size_t i = 0; !library && i < found.gl_pathc; i++)
+        library = dlopen(found.gl_pathv[i], RTLD_NOW | RTLD_LOCAL);
+    globfree(&found);
+    return library;
+}
+
+/* `root` may be a toolkit, a conda or Python environment, or where pip installs for a user. */
+static void *open_under(const char *root, const char *name) {
+    static const char *const folders[] = {"lib64", "lib", "lib/python3*/site-packages/nvidia/*/lib",
+                                          ".local/lib/python3*/site-packages/nvidia/*/lib"};
+    void *library = NULL;
+    path pattern;
+    for (size_t i = 0; root && *root && !library && i < COUNT_OF(folders); i++)
+        if (path_printf(&pattern, "%s/%s/%s", root, folders[i], name) == OK)
+            library = open_first_match(&pattern);
+    return library;
+}
+
+static void *search(void) {
+    static const char *const names[] = {"libnvrtc.so.13", "libnvrtc.so.12"};
+    const char *const roots[] = {getenv("CUDA_HOME"),   getenv("CUDA_PATH"), getenv("CONDA_PREFIX"),
+                                 getenv("VIRTUAL_ENV"), CUDA_ROOTS,           "/usr/local/cuda",
+                                 "/opt/cuda",           getenv("HOME")};
+    void *library = NULL;
+    for (size_t i = 0; !library && i < COUNT_OF(names); i++) {
+        library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
+        for (size_t j = 0; !library && j < COUNT_OF(roots); j++)
+            library = open_under(roots[j], names[i]);
+    }
+    return library;
+}
+
+static const char *library_path(void) {
+    Dl_info found;
+    return dladdr(dlsym(nvrtc.library, "nvrtcVersion"), &found) ? found.dli_fname : "";
+}
+
+/* NVRTC asks the linker for this by name, which fails when the two are off the linker's path. */
+static void load_builtins(int major, int minor) {
+    const char *library = library_path(), *slash = strrchr(library, '/');
+    path builtins;
+    if (slash && path_printf(&builtins, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - library),
+                             library, major, minor) == OK)
+        dlopen(builtins.text, RTLD_NOW | RTLD_LOCAL);
+}
+
+static status open_library(void) {
+    const char *chosen = getenv("OPSCOPE_NVRTC");
+    const bool is_chosen = chosen && *chosen;
+    nvrtc.library = is_chosen ? dlopen(chosen, RTLD_NOW | RTLD_LOCAL) : search();
+    if (!nvrtc.library)
+        return is_chosen ? FAIL(UNAVAILABLE, "OPSCOPE_NVRTC: %s", dlerror())
+                         : FAIL(UNAVAILABLE, "neither libnvrtc.so.13 nor .12 was found");
+    const char *missing = opscope_find_functions(nvrtc.library, compiler_functions, &nvrtc);
+    if (missing)
+        return FAIL(UNAVAILABLE, "%s lacks %s", is_chosen ? chosen : library_path(), missing);
+    int major = 0, minor = 0;
+    nvrtc.get_version(&major, &minor);
+    nvrtc.version = (unsigned)(1000 * major + 10 * minor);
+    load_builtins(major, minor);
+    return OK;
+}
+
+static void load_once(void) {
+    if (open_library() != OK)
+        snprintf(nvrtc.complaint, sizeof nvrtc.complaint, "%s", failure_message());
+}
+
+static status load(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_once);
+    if (!nvrtc.complaint[0])
+        return OK;
+    return FAIL(UNAVAILABLE,
+                "the cuda target needs NVRTC (%s); get it from the CUDA toolkit, with pip install "
+                "nvidia-cuda-nvrtc, or with conda install -c conda-forge cuda-nvrtc. OPSCOPE_NVRTC "
+                "may name the library",
+                nvrtc.complaint);
+}
+
+/* Patch releases report one version, so the library's own bytes are what is digested. */
+status nvrtc_identify(digest *identity, unsigned *version) {
+    TRY(load());
+    SCOPED(file_unmap) mapped_file content = {0};
+    TRY(file_map(library_path(), &content));
+    *identity = digest_of(content.bytes, content.size);
+    *version = nvrtc.version;
+    return OK;
+}
+
+static status take(void *program, size_getter *get_size, content_getter *get, buffer *out) {
+    size_t size = 0;
+    int result = get_size(program, &size);
+    char *room = buffer_extend(out, size);
+    TRY(buffer_status(out));
+    if (result == 0 && size)
+        result = get(program, room);
+    return result ? FAIL(SYSTEM_ERROR, "NVRTC failed: %s", nvrtc.describe_error(result)) : OK;
+}
+
+static void destroy_program(void **program) {
+    if (*program)
+        nvrtc.destroy(program);
+}
+
+status nvrtc_compile(const char *source, const char *const *flags, nvrtc_output *out) {
+    TRY(load());
+    out->version = nvrtc.version;
+    const char *all[MOST_FLAGS] = {"--ptxas-options=-v"};
+    int count = 1;
+    /* A hit in NVRTC's own cache skips ptxas and its figures, and that cache starts the driver. */
+    if (nvrtc.version >= FIRST_WITH_CACHE)
+        all[count++] = "--no-cache";
+    while (*flags && count < MOST_FLAGS)
+        all[count++] = *flags++;
+
+    SCOPED(destroy_program) void *program = NULL;
+    int result = nvrtc.create(&program, source, "kernel.cu", 0, NULL, NULL);
+    if (result != 0)
+        return FAIL(SYSTEM_ERROR, "NVRTC failed: %s", nvrtc.describe_error(result));
+    result = nvrtc.compile(program, count, all);
+    TRY(take(program, nvrtc.log_size, nvrtc.log, &out->log));
+    if (result == COMPILATION_FAILED)
+        return FAIL(CHECK_FAILED, "it does not compile: %s", buffer_text(&out->log));
+    if (result != 0)
+        return FAIL(UNAVAILABLE, "NVRTC %u.%u failed (%s)%s: %s", nvrtc.version / 1000,
+                    nvrtc.version % 1000 / 10, nvrtc.describe_error(result),
+                    result == INVALID_OPTION ? "; it may be too old for this --arch" : "",
+                    buffer_text(&out->log));
+    TRY(take(program, nvrtc.ptx_size, nvrtc.ptx, &out->ptx));
+    return take(program, nvrtc.cubin_size, nvrtc.cubin, &out->cubin);
+}
+
+void nvrtc_output_free(nvrtc_output *output) {
+    buffer_free(&output->cubin);
+    buffer_free(&output->ptx);
+    buffer_free(&output->log);
+}

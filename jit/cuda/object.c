@@ -1,0 +1,68 @@
+/* Lays an object out as a header, a record for each kernel, the cubin and the PTX. */
+#include "jit/cuda/object.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* Both are multiples of 16 bytes, which keeps the cubin aligned. */
+typedef struct {
+    uint32_t version, kernel_count;
+    uint64_t cubin_size;
+} object_header;
+
+typedef struct {
+    char name[64];
+    kernel_resources resources;
+} kernel_record;
+
+/* The number before `label`, as in "8 bytes spill stores"; 0 if there is none. */
+static uint32_t figure_before(const char *text, const char *label) {
+    const char *digits = strstr(text, label);
+    while (digits && digits > text && isdigit((unsigned char)digits[-1]))
+        digits--;
+    return digits ? (uint32_t)strtoul(digits, NULL, 10) : 0;
+}
+
+/* ptxas names each kernel, and then gives all of its figures. */
+static void read_log(const char *log, buffer *records) {
+    static const char opening[] = "Compiling entry function '";
+    while ((log = strstr(log, opening))) {
+        log += strlen(opening);
+        kernel_record record = {.resources = {figure_before(log, " registers"),
+                                              figure_before(log, " bytes stack frame"),
+                                              figure_before(log, " bytes spill stores"),
+                                              figure_before(log, " bytes spill loads")}};
+        memcpy(record.name, log, min_size(strcspn(log, "'"), sizeof record.name - 1));
+        buffer_append(records, &record, sizeof record);
+    }
+}
+
+status cuda_object_write(const nvrtc_output *compiled, buffer *object) {
+    SCOPED(buffer_free) buffer records = {0};
+    read_log(buffer_text(&compiled->log), &records);
+    TRY(buffer_status(&records));
+    const object_header header = {
+        compiled->version, (uint32_t)(records.size / sizeof(kernel_record)), compiled->cubin.size};
+    buffer_append(object, &header, sizeof header);
+    buffer_append(object, buffer_text(&records), records.size);
+    buffer_append(object, buffer_text(&compiled->cubin), compiled->cubin.size);
+    buffer_append(object, buffer_text(&compiled->ptx), compiled->ptx.size); /* with its NUL */
+    return buffer_status(object);
+}
+
+opscope_module cuda_object_module(const buffer *object) {
+    const object_header *header = (const object_header *)object->data;
+    const char *cubin = (const char *)(header + 1) + header->kernel_count * sizeof(kernel_record);
+    return (opscope_module){cubin, header->cubin_size, cubin + header->cubin_size, header->version};
+}
+
+status cuda_object_resources(const buffer *object, const char *kernel, kernel_resources *out) {
+    const object_header *header = (const object_header *)object->data;
+    const kernel_record *records = (const kernel_record *)(header + 1);
+    for (size_t i = 0; i < header->kernel_count; i++) {
+        *out = records[i].resources;
+        if (strcmp(records[i].name, kernel) == 0)
+            return OK;
+    }
+    return FAIL(CHECK_FAILED, "its source has no extern \"C\" kernel called %s", kernel);
+}

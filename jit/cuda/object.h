@@ -1,0 +1,23 @@
+/* A compiled CUDA unit, as the cache and the worker hold it: its cubin, its PTX, and what ptxas
+ * said of each kernel. */
+#ifndef JIT_CUDA_OBJECT_H
+#define JIT_CUDA_OBJECT_H
+
+#include "jit/cuda/nvrtc.h"
+#include "runtime/opscope_table.h"
+
+/* For each thread. */
+typedef struct {
+    uint32_t registers;
+    uint32_t stack_bytes, spill_store_bytes, spill_load_bytes;
+} kernel_resources;
+
+status cuda_object_write(const nvrtc_output *compiled, buffer *object);
+
+/* The module points into the object. */
+opscope_module cuda_object_module(const buffer *object);
+
+/* CHECK_FAILED if the unit has no such kernel. */
+status cuda_object_resources(const buffer *object, const char *kernel, kernel_resources *out);
+
+#endif

@@ -1,0 +1,69 @@
+/* Profiles a plan one step at a time, so that each step's reads of the weights are its own. */
+#include "jit/cuda/profile.h"
+
+typedef struct {
+    size_t step, spacing;
+    step_profile *out;
+} watch;
+
+static bool wants_block(void *context, size_t step, uint64_t block) {
+    const watch *self = context;
+    return step == self->step && block % self->spacing == 0;
+}
+
+static void note_counters(void *context, size_t step, const ptxsim_counters *counters) {
+    const watch *self = context;
+    if (step == self->step)
+        self->out->counters = *counters;
+}
+
+static status profile_step(const machine *simulator, const opscope_op *op, const opscope_args *args,
+                           size_t number, size_t most_blocks, step_profile *out) {
+    const opscope_step *step = op->plans[0]->steps[number];
+    const size_t outside_cols = (step->input.buffer == OPSCOPE_X ? op->cols : 0) +
+                                (step->output.buffer == OPSCOPE_Y ? op->rows : 0);
+    out->row_tiles = divide_up(args->m, step->rows_per_task);
+    out->blocks = out->row_tiles * step->column_tasks;
+    out->block_threads = step->block_threads;
+    out->shared_bytes = step->shared_bytes;
+    out->outside_bytes =
+        args->m * outside_cols * opscope_type_size((opscope_type)op->plans[0]->io_type);
+
+    watch self = {number, divide_up(out->blocks, most_blocks), out};
+    const ptxsim_interface *counts = machine_simulator(simulator);
+    counts->take_traffic((uintptr_t)op->weights);
+    TRY(cuda_observe_call(simulator, op, args,
+                          &(step_observer){wants_block, note_counters, &self}));
+    out->weights = counts->take_traffic((uintptr_t)op->weights);
+    if (out->counters.blocks == 0)
+        out->blocks = 0;
+    return OK;
+}
+
+status profile_plan(const machine *simulator, const opscope_op *op, const library_plan *plan,
+                    size_t m, size_t most_blocks, plan_profile *out) {
+    if (!machine_simulator(simulator))
+        return FAIL(UNAVAILABLE, "only the simulator can profile a kernel");
+    const plan_outline *outline = &plan->draft.outline;
+    const size_t element = opscope_type_size(outline->io_type);
+    SCOPED(guarded_free) guarded x = {0};
+    SCOPED(guarded_free) guarded y = {0};
+    SCOPED(guarded_free) guarded workspace = {0};
+    TRY(guarded_create(simulator, NULL, m * op->cols * element, FOR_INPUT, &x));
+    TRY(guarded_create(simulator, NULL, m * op->rows * element, FOR_SCRATCH, &y));
+    /* Zeroed, because blocks will read what skipped ones would have written. */
+    TRY(guarded_create(simulator, NULL, opscope_workspace_size(op, m), FOR_OUTPUT, &workspace));
+    opscope_args args = simulator->defaults;
+    args.m = m;
+    args.x.pointer = x.bytes;
+    args.y.pointer = y.bytes;
+    args.workspace.pointer = workspace.bytes;
+
+    *out = (plan_profile){.step_count = outline->step_count};
+    for (size_t i = 0; i < out->step_count; i++) {
+        TRY(cuda_object_resources(&plan->objects[outline->units[i]], outline->symbols[i],
+                                  &out->steps[i].resources));
+        TRY(profile_step(simulator, op, &args, i, most_blocks, &out->steps[i]));
+    }
+    return OK;
+}

@@ -1,0 +1,28 @@
+/* What a plan does, as the simulator and ptxas count it. */
+#ifndef JIT_CUDA_PROFILE_H
+#define JIT_CUDA_PROFILE_H
+
+#include "gen/table.h"
+#include "jit/cuda/object.h"
+#include "jit/cuda/platform.h"
+
+typedef struct {
+    size_t blocks, row_tiles; /* in the whole grid; no blocks if the step was skipped */
+    size_t block_threads, shared_bytes;
+    kernel_resources resources;
+    ptxsim_counters counters; /* of the `counters.blocks` that ran */
+    ptxsim_traffic weights;   /* likewise */
+    size_t outside_bytes;     /* of X or Y, in the whole grid */
+} step_profile;
+
+typedef struct {
+    size_t step_count;
+    step_profile steps[MOST_STEPS];
+} plan_profile;
+
+/* Runs up to `most_blocks` of each step, evenly spread, on m aligned rows of zeros. `op` is `plan`,
+ * loaded on the simulator and with weights. */
+status profile_plan(const machine *simulator, const opscope_op *op, const library_plan *plan,
+                    size_t m, size_t most_blocks, plan_profile *out);
+
+#endif

@@ -1,0 +1,107 @@
+/* Where kernels run, for the programs that verify and time them: a device, memory on it, and calls
+ * that have finished when they return. Nothing here needs a compiler. */
+#ifndef JIT_MACHINE_H
+#define JIT_MACHINE_H
+
+#include "base/files.h"
+#include "jit/sample.h"
+#include "runtime/model.h"
+
+/* It holds no pointers, so it can cross to a worker. */
+typedef struct {
+    char name[128];
+    uint64_t features;
+    size_t cache_bytes; /* of the last level */
+    size_t threads;     /* 0 on a GPU */
+    size_t number;
+    unsigned driver_version;
+    path driver; /* the library that reaches it; empty for the system's, or for none */
+    bool is_simulated;
+    /* A call is taken to hang after this long, plus its multiply-adds at this rate. */
+    double patience_seconds, slowest_rate;
+} device;
+
+typedef struct platform platform;
+
+/* Operations point into it, so it must not be moved. */
+typedef struct {
+    const platform *platform;
+    device device;
+    opscope_session session;
+    opscope_args defaults; /* say only where a call runs: a thread pool, or a stream */
+    void *state;           /* the platform's */
+} machine;
+
+enum { POISON = 0xff }; /* a NaN in every float type */
+
+typedef enum {
+    FOR_INPUT,  /* sealed against writes, where the device can do that */
+    FOR_OUTPUT, /* with no content, zeroed */
+    FOR_SCRATCH /* has no content: poisoned, or on a simulator left for it to track */
+} memory_use;
+
+/* Device memory in hostile surroundings. What lies around it either faults, or is a band of poison
+ * that spoils a result when read, and shows when written. */
+typedef struct {
+    const machine *owner;
+    uint8_t *bytes;
+    size_t size;
+    size_t band_before, band_after;
+} guarded;
+
+/* Each call of a timing takes its weights from here. */
+typedef struct {
+    const void *(*next)(void *context);
+    void *context;
+} weight_supply;
+
+struct platform {
+    opscope_target target;
+    bool has_own_memory;
+    /* Finds real hardware. UNAVAILABLE says why there is none. */
+    status (*find_device)(size_t number, size_t threads, device *out);
+    /* Finds the simulated device that is nearest to an architecture. NULL if there are none. */
+    status (*find_simulator)(uint64_t features, device *out);
+    bool (*runs)(const device *subject, uint64_t features);
+
+    status (*open)(machine *self);
+    void (*close)(machine *self);
+    /* `out` has its owner and size, and is released even if this fails. */
+    status (*allocate)(const void *content, memory_use use, guarded *out);
+    void (*release)(const guarded *memory);
+    status (*read)(const machine *self, const void *address, size_t size, void *out);
+
+    /* A kernel's fault is CHECK_FAILED, where it does not end the process. */
+    status (*call)(const machine *self, const opscope_op *op, const opscope_args *args,
+                   const tile_sample *sample);
+    /* The time that `calls` calls in a row take. */
+    status (*time)(const machine *self, const opscope_op *op, const opscope_args *args,
+                   const weight_supply *weights, size_t calls, double *seconds);
+    /* What the device can add about its last failure, or "". May be NULL. */
+    const char *(*last_fault)(const machine *self);
+};
+
+extern const platform cpu_platform, cuda_platform;
+
+/* A machine that failed to open must still be closed. */
+status machine_open(const platform *kind, const device *subject, machine *out);
+void machine_close(machine *self);
+
+/* The same device, as opscope_bind_with() takes it. */
+opscope_device machine_binding(const machine *self);
+const char *machine_driver(const machine *self);
+
+/* Readies an operation whose plans are set, until opscope_unload_kernels(). Code that the device
+ * refuses is CHECK_FAILED, unless its driver is too old for any. */
+status machine_load(const machine *self, opscope_op *op);
+
+/* Makes the runtime's last failure the kernel's own, with what the device can add. */
+status machine_blame_kernel(const machine *self);
+
+status guarded_create(const machine *owner, const void *content, size_t size, memory_use use,
+                      guarded *out);
+/* A write to the bands is CHECK_FAILED, and `name` is for its message. `out` may be NULL. */
+status guarded_read(const guarded *memory, const char *name, void *out);
+void guarded_free(guarded *memory);
+
+#endif

@@ -1,0 +1,98 @@
+/* Loads the CUDA driver, and asks it about devices. */
+#include "runtime/cuda_driver.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/failure.h"
+
+/* dlsym skips cuda.h's renaming, so each name has the suffix of the signature that is declared. */
+static const library_function driver_functions[] = {
+    {"cuInit", offsetof(cuda_driver, initialize)},
+    {"cuDriverGetVersion", offsetof(cuda_driver, get_version)},
+    {"cuGetErrorName", offsetof(cuda_driver, get_error_name)},
+    {"cuDeviceGetCount", offsetof(cuda_driver, count_devices)},
+    {"cuDeviceGet", offsetof(cuda_driver, get_device)},
+    {"cuDeviceGetAttribute", offsetof(cuda_driver, get_attribute)},
+    {"cuDeviceGetName", offsetof(cuda_driver, get_name)},
+    {"cuDevicePrimaryCtxRetain", offsetof(cuda_driver, retain_primary_context)},
+    {"cuDevicePrimaryCtxRelease_v2", offsetof(cuda_driver, release_primary_context)},
+    {"cuCtxPushCurrent_v2", offsetof(cuda_driver, push_context)},
+    {"cuCtxPopCurrent_v2", offsetof(cuda_driver, pop_context)},
+    {"cuCtxGetDevice", offsetof(cuda_driver, get_context_device)},
+    {"cuModuleLoadData", offsetof(cuda_driver, load_module)},
+    {"cuModuleUnload", offsetof(cuda_driver, unload_module)},
+    {"cuModuleGetFunction", offsetof(cuda_driver, get_function)},
+    {"cuFuncSetAttribute", offsetof(cuda_driver, set_function_attribute)},
+    {"cuMemAlloc_v2", offsetof(cuda_driver, allocate)},
+    {"cuMemFree_v2", offsetof(cuda_driver, free)},
+    {"cuMemcpyHtoD_v2", offsetof(cuda_driver, copy_to_device)},
+    {"cuStreamSynchronize", offsetof(cuda_driver, synchronize_stream)},
+    {"cuLaunchKernel", offsetof(cuda_driver, launch)},
+    {0}};
+
+const char *opscope_find_functions(void *library, const library_function *list, void *functions) {
+    for (; list->name; list++) {
+        const void *address = dlsym(library, list->name);
+        if (!address)
+            break;
+        memcpy((char *)functions + list->offset, (const void *)&address, sizeof address);
+    }
+    return list->name;
+}
+
+static const char *error_name(const cuda_driver *driver, cuda_result result) {
+    const char *name = NULL;
+    return driver->get_error_name(result, &name) == 0 && name ? name : "an unknown error";
+}
+
+opscope_status opscope_cuda_check(const cuda_driver *driver, cuda_result result,
+                                  const char *action) {
+    if (result == 0)
+        return OPSCOPE_OK;
+    return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cannot %s: %s (%d)", action,
+                        error_name(driver, result), result);
+}
+
+opscope_status opscope_cuda_load(const char *path, cuda_driver *out) {
+    *out =
+        (cuda_driver){.library = dlopen(path ? path : CUDA_DRIVER_LIBRARY, RTLD_NOW | RTLD_LOCAL)};
+    if (!out->library)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "there is no CUDA driver (%s)", dlerror());
+    const char *missing = opscope_find_functions(out->library, driver_functions, out);
+    if (missing)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "the CUDA driver lacks %s; upgrade it", missing);
+    cuda_result result = out->initialize(0);
+    if (result == 0)
+        result = out->get_version(&out->version);
+    if (result == 0)
+        result = out->count_devices(&out->device_count);
+    if (result == CUDA_NO_DEVICE || (result == 0 && out->device_count == 0))
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "the CUDA driver finds no device");
+    return opscope_cuda_check(out, result, "start the CUDA driver") ? OPSCOPE_UNSUPPORTED
+                                                                    : OPSCOPE_OK;
+}
+
+opscope_status opscope_cuda_device(const cuda_driver *driver, uint64_t number, int *device) {
+    if (number >= (uint64_t)driver->device_count)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
+                            "there is no CUDA device %" PRIu64 "; the last is number %d", number,
+                            driver->device_count - 1);
+    return opscope_cuda_check(driver, driver->get_device(device, (int)number), "find the GPU");
+}
+
+opscope_status opscope_cuda_describe(const cuda_driver *driver, int device, cuda_card *out) {
+    int major = 0, minor = 0;
+    const struct {
+        int attribute, *value;
+    } questions[] = {{CUDA_CAPABILITY_MAJOR, &major},
+                     {CUDA_CAPABILITY_MINOR, &minor},
+                     {CUDA_BLOCK_SHARED_BYTES, &out->block_shared_bytes},
+                     {CUDA_L2_BYTES, &out->cache_bytes}};
+    cuda_result result = driver->get_name(out->name, sizeof out->name, device);
+    for (size_t i = 0; result == 0 && i < sizeof questions / sizeof *questions; i++)
+        result = driver->get_attribute(questions[i].value, questions[i].attribute, device);
+    out->capability = 10 * major + minor;
+    return opscope_cuda_check(driver, result, "describe the GPU");
+}

@@ -1,0 +1,246 @@
+/* Runs plans on a CUDA device: loads their modules, uploads weights and launches steps. */
+#include "runtime/cuda_executor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "runtime/failure.h"
+#include "runtime/model.h"
+
+enum {
+    FREE_SHARED_BYTES = 48 << 10, /* what a kernel may use without opting in */
+    DYNAMIC_SHARED_LIMIT = 8      /* a CUfunction_attribute */
+};
+
+/* A model's layers share their kernels, so each module is loaded once for all of them. */
+typedef struct loaded_module {
+    const opscope_module *source;
+    void *handle;
+    size_t users;
+    struct loaded_module *next;
+} loaded_module;
+
+/* An operation has one for each step of each plan, in that order. */
+typedef struct {
+    loaded_module *module;
+    void *function;
+} loaded_kernel;
+
+opscope_status opscope_cuda_enter(const cuda_session *session) {
+    const cuda_driver *driver = &session->driver;
+    return opscope_cuda_check(driver, driver->push_context(session->context),
+                              "use the CUDA context");
+}
+
+void opscope_cuda_leave(const cuda_session *session) {
+    void *ours;
+    session->driver.pop_context(&ours);
+}
+
+static opscope_status adopt_context(cuda_session *self, void *context) {
+    const cuda_driver *driver = &self->driver;
+    self->context = context;
+    OPSCOPE_TRY(opscope_cuda_enter(self));
+    const cuda_result result = driver->get_context_device(&self->device);
+    opscope_cuda_leave(self);
+    return opscope_cuda_check(driver, result, "find the context's device");
+}
+
+static opscope_status retain_context(cuda_session *self, uint64_t number) {
+    const cuda_driver *driver = &self->driver;
+    OPSCOPE_TRY(opscope_cuda_device(driver, number, &self->device));
+    const cuda_result result = driver->retain_primary_context(&self->context, self->device);
+    self->holds_primary_context = result == 0;
+    return opscope_cuda_check(driver, result, "create a CUDA context");
+}
+
+static opscope_status open_cuda(const opscope_device *device, const char *driver,
+                                opscope_session *out) {
+    cuda_session *self = out->state = calloc(1, sizeof *self);
+    if (!self)
+        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
+    OPSCOPE_TRY(opscope_cuda_load(driver, &self->driver));
+    OPSCOPE_TRY(device->context ? adopt_context(self, device->context)
+                                : retain_context(self, device->number));
+    OPSCOPE_TRY(opscope_cuda_describe(&self->driver, self->device, &self->card));
+    out->features = (uint64_t)self->card.capability;
+    return OPSCOPE_OK;
+}
+
+static void close_cuda(opscope_session *session) {
+    cuda_session *self = session->state;
+    if (self->holds_primary_context)
+        self->driver.release_primary_context(self->device);
+    free(self);
+}
+
+static opscope_status check_plan(const opscope_session *session, const opscope_plan *plan) {
+    const cuda_card *card = &((const cuda_session *)session->state)->card;
+    if (plan->features > session->features)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
+                            "the kernels need %s or later, and %s is sm_%d; generate them for it "
+                            "with --arch, which starts at sm_75",
+                            plan->arch, card->name, card->capability);
+    /* A later architecture may have less shared memory than an earlier one. */
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (plan->steps[i]->shared_bytes > (uint64_t)card->block_shared_bytes)
+            return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
+                                "the %s kernels need %" PRIu64 " bytes of shared memory, and %s "
+                                "has %d; generate them with --arch sm_%d",
+                                plan->arch, plan->steps[i]->shared_bytes, card->name,
+                                card->block_shared_bytes, card->capability);
+    return OPSCOPE_OK;
+}
+
+/* A cubin runs within its major version. Elsewhere, or if the driver refuses it, the driver
+ * compiles the PTX. */
+static opscope_status load_image(const cuda_session *self, const opscope_plan *plan,
+                                 const opscope_module *source, void **handle) {
+    const cuda_driver *driver = &self->driver;
+    const bool binary_fits = plan->features / 10 == (uint64_t)self->card.capability / 10;
+    if (binary_fits && driver->load_module(handle, source->binary) == 0)
+        return OPSCOPE_OK;
+    const cuda_result result = driver->load_module(handle, source->text);
+    const int needed = (int)source->driver_version;
+    if (result == CUDA_PTX_TOO_NEW)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
+                            "the kernels' PTX needs a driver for CUDA %d.%d, and this one is for "
+                            "CUDA %d.%d; upgrade it, or generate them with an NVRTC that old",
+                            needed / 1000, needed % 1000 / 10, driver->version / 1000,
+                            driver->version % 1000 / 10);
+    return opscope_cuda_check(driver, result, "load the kernels");
+}
+
+static opscope_status use_module(cuda_session *self, const opscope_plan *plan,
+                                 const opscope_module *source, loaded_module **out) {
+    loaded_module *module = self->modules;
+    while (module && module->source != source)
+        module = module->next;
+    if (!module) {
+        void *handle;
+        OPSCOPE_TRY(load_image(self, plan, source, &handle));
+        module = malloc(sizeof *module);
+        if (!module) {
+            self->driver.unload_module(handle);
+            return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
+        }
+        *module = (loaded_module){source, handle, 0, self->modules};
+        self->modules = module;
+    }
+    module->users++;
+    *out = module;
+    return OPSCOPE_OK;
+}
+
+static opscope_status load_plan(cuda_session *self, const opscope_plan *plan, loaded_kernel *out) {
+    const cuda_driver *driver = &self->driver;
+    for (size_t i = 0; i < plan->step_count; i++, out++) {
+        const opscope_step *step = plan->steps[i];
+        OPSCOPE_TRY(use_module(self, plan, step->module, &out->module));
+        cuda_result result = driver->get_function(&out->function, out->module->handle, step->entry);
+        /* To the device's limit, since another plan may launch the same kernel with more. */
+        if (result == 0 && step->shared_bytes > FREE_SHARED_BYTES)
+            result = driver->set_function_attribute(out->function, DYNAMIC_SHARED_LIMIT,
+                                                    self->card.block_shared_bytes);
+        OPSCOPE_TRY(opscope_cuda_check(driver, result, "prepare a kernel"));
+    }
+    return OPSCOPE_OK;
+}
+
+static size_t steps_before(const opscope_op *op, size_t plan) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan; i++)
+        count += op->plans[i]->step_count;
+    return count;
+}
+
+static opscope_status load_kernels(opscope_op *op) {
+    cuda_session *self = op->session->state;
+    /* One more, with no module, marks the end. */
+    loaded_kernel *kernels = calloc(steps_before(op, op->plan_count) + 1, sizeof *kernels);
+    op->kernels = kernels;
+    if (!kernels)
+        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
+    OPSCOPE_TRY(opscope_cuda_enter(self));
+    opscope_status status = OPSCOPE_OK;
+    for (size_t i = 0; status == OPSCOPE_OK && i < op->plan_count; i++)
+        status = load_plan(self, op->plans[i], kernels + steps_before(op, i));
+    opscope_cuda_leave(self);
+    return status;
+}
+
+static void unload_kernels(opscope_op *op) {
+    cuda_session *self = op->session->state;
+    for (const loaded_kernel *kernel = op->kernels; kernel->module; kernel++)
+        kernel->module->users--;
+    free(op->kernels);
+    for (loaded_module **link = &self->modules; *link;) {
+        loaded_module *module = *link;
+        if (module->users) {
+            link = &module->next;
+            continue;
+        }
+        if (self->driver.push_context(self->context) == 0) {
+            self->driver.unload_module(module->handle);
+            opscope_cuda_leave(self);
+        }
+        *link = module->next;
+        free(module);
+    }
+}
+
+/* The driver aligns every allocation to 256 bytes, which is more than kernels need. */
+static opscope_status upload(const opscope_session *session, const void *bytes, size_t size,
+                             const void **copy) {
+    const cuda_session *self = session->state;
+    const cuda_driver *driver = &self->driver;
+    OPSCOPE_TRY(opscope_cuda_enter(self));
+    uint64_t address = 0;
+    cuda_result result = driver->allocate(&address, size);
+    if (result == 0)
+        result = driver->copy_to_device(address, bytes, size);
+    /* The copy may return early, and a non-blocking stream would not wait for it. */
+    if (result == 0)
+        result = driver->synchronize_stream(NULL);
+    opscope_cuda_leave(self);
+    *copy = (const void *)(uintptr_t)address;
+    return opscope_cuda_check(driver, result, "upload the weights");
+}
+
+static void discard(const opscope_session *session, const void *copy) {
+    const cuda_session *self = session->state;
+    if (self->driver.push_context(self->context) != 0)
+        return;
+    self->driver.free((uintptr_t)copy);
+    opscope_cuda_leave(self);
+}
+
+static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
+                             const opscope_args *args) {
+    const cuda_session *self = op->session->state;
+    const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
+    const loaded_kernel *kernels = op->kernels;
+    if (grid->tasks > INT32_MAX)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
+                            "%zu rows need more blocks than a grid holds; pass fewer at a time",
+                            args->m);
+    struct opscope_cuda_launch parameter = {.call = grid->call};
+    for (size_t i = 0; i < OPSCOPE_CONSTANT_COUNT; i++)
+        parameter.constants[i] = step->constants[i];
+    OPSCOPE_TRY(opscope_cuda_enter(self));
+    const cuda_result result = self->driver.launch(
+        kernels[steps_before(op, grid->plan) + grid->step].function, (unsigned)grid->tasks, 1, 1,
+        (unsigned)step->block_threads, 1, 1, (unsigned)step->shared_bytes, args->stream,
+        (void *[]){&parameter}, NULL);
+    opscope_cuda_leave(self);
+    return opscope_cuda_check(&self->driver, result, "launch a kernel");
+}
+
+const opscope_executor opscope_cuda_executor = {.open = open_cuda,
+                                                .check_plan = check_plan,
+                                                .launch = launch,
+                                                .close = close_cuda,
+                                                .load_kernels = load_kernels,
+                                                .unload_kernels = unload_kernels,
+                                                .upload = upload,
+                                                .discard = discard};

@@ -1,0 +1,23 @@
+/* The state of a session on a CUDA device. */
+#ifndef RUNTIME_CUDA_EXECUTOR_H
+#define RUNTIME_CUDA_EXECUTOR_H
+
+#include <stdbool.h>
+
+#include "runtime/cuda_driver.h"
+
+typedef struct {
+    cuda_driver driver;
+    int device;
+    cuda_card card;
+    void *context;
+    bool holds_primary_context;
+    struct loaded_module *modules;
+} cuda_session;
+
+/* Driver calls act on the calling thread's current context, which may be another or none. So the
+ * session's is pushed around them. Leave only after entering has succeeded. */
+opscope_status opscope_cuda_enter(const cuda_session *session);
+void opscope_cuda_leave(const cuda_session *session);
+
+#endif

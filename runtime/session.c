@@ -1,0 +1,38 @@
+/* The one place where the runtime names its targets. */
+#include "runtime/session.h"
+
+#include "runtime/model.h"
+
+static const struct {
+    const char *name;
+    const opscope_executor *executor;
+} targets[] = {[OPSCOPE_CPU] = {"cpu", &opscope_cpu_executor},
+               [OPSCOPE_CUDA] = {"cuda", &opscope_cuda_executor}};
+
+const char *opscope_target_name(uint64_t target) {
+    return target < sizeof targets / sizeof *targets ? targets[target].name : NULL;
+}
+
+opscope_status opscope_session_open(const opscope_device *device, const char *driver,
+                                    opscope_session *out) {
+    *out = (opscope_session){.executor = targets[device->target].executor};
+    return out->executor->open(device, driver, out);
+}
+
+void opscope_session_close(opscope_session *session) {
+    if (session->state)
+        session->executor->close(session);
+    *session = (opscope_session){0};
+}
+
+opscope_status opscope_load_kernels(opscope_op *op) {
+    op->kernels = NULL;
+    const opscope_executor *executor = op->session->executor;
+    return executor->load_kernels ? executor->load_kernels(op) : OPSCOPE_OK;
+}
+
+void opscope_unload_kernels(opscope_op *op) {
+    if (op->kernels)
+        op->session->executor->unload_kernels(op);
+    op->kernels = NULL;
+}

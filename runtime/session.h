@@ -1,0 +1,57 @@
+/* A device that has been opened, and what each target provides to run plans on one. */
+#ifndef RUNTIME_SESSION_H
+#define RUNTIME_SESSION_H
+
+#include "runtime/opscope.h"
+#include "runtime/opscope_table.h"
+
+typedef struct opscope_executor opscope_executor;
+
+typedef struct {
+    const opscope_executor *executor;
+    uint64_t features;
+    uint32_t threads; /* on the CPU */
+    void *state;      /* the executor's */
+} opscope_session;
+
+/* Step number `step` of an operation's plan number `plan`, with its buffers found. */
+typedef struct {
+    size_t plan, step, tasks;
+    struct opscope_launch call;
+} opscope_grid;
+
+struct opscope_executor {
+    /* `driver` is the library to load; NULL takes the system's. */
+    opscope_status (*open)(const opscope_device *device, const char *driver, opscope_session *out);
+    /* OPSCOPE_UNSUPPORTED says why the device cannot run the plan. */
+    opscope_status (*check_plan)(const opscope_session *session, const opscope_plan *plan);
+    opscope_status (*launch)(const opscope_op *op, const opscope_grid *grid,
+                             const opscope_args *args);
+
+    /* The rest are NULL where code and weights are used in place. */
+
+    void (*close)(opscope_session *session);
+    /* Sets op->kernels. Unloading is also how a failed load is cleaned up. */
+    opscope_status (*load_kernels)(opscope_op *op);
+    void (*unload_kernels)(opscope_op *op);
+    /* A `copy` that is not NULL must be discarded, even after a failure. */
+    opscope_status (*upload)(const opscope_session *session, const void *bytes, size_t size,
+                             const void **copy);
+    void (*discard)(const opscope_session *session, const void *copy);
+};
+
+extern const opscope_executor opscope_cpu_executor, opscope_cuda_executor;
+
+/* As --target spells it; NULL for one that this release does not know. */
+const char *opscope_target_name(uint64_t target);
+
+/* The target must be a known one. A session that failed to open must still be closed. */
+opscope_status opscope_session_open(const opscope_device *device, const char *driver,
+                                    opscope_session *out);
+void opscope_session_close(opscope_session *session);
+
+/* Makes an operation's plans ready to launch. */
+opscope_status opscope_load_kernels(opscope_op *op);
+void opscope_unload_kernels(opscope_op *op);
+
+#endif

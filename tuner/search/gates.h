@@ -1,0 +1,11 @@
+/* Tries each matrix instruction on a real device before any kernel relies on it. */
+#ifndef TUNER_SEARCH_GATES_H
+#define TUNER_SEARCH_GATES_H
+
+#include "tuner/search/tuning.h"
+
+/* Sets run->failed_gates, warns of each failure, and appends every gate's outcome to `report`.
+ * The cache remembers a pass. A failure is tried again next time, in case it was the moment's. */
+status pass_gates(tuning *run, json_t *report);
+
+#endif
