@@ -19,9 +19,9 @@ libopscope_la_LDFLAGS = -version-info 0:0:0
 runtime_sources = \
     runtime/bind.c runtime/cpu.c runtime/cpu.h runtime/cpu_executor.c runtime/cuda_driver.c \
     runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h runtime/failure.c \
-    runtime/failure.h runtime/matmul.c runtime/model.h runtime/open.c runtime/pool.c \
-    runtime/session.c runtime/session.h runtime/sized.h runtime/weights_file.c \
-    runtime/weights_file.h
+    runtime/failure.h runtime/functions.c runtime/functions.h runtime/matmul.c runtime/model.h \
+    runtime/open.c runtime/pool.c runtime/session.c runtime/session.h runtime/sized.h \
+    runtime/weights_file.c runtime/weights_file.h
 
 ## Everything else is one archive, from which each program takes what it calls. That is how
 ## opscope-run comes to need neither LLVM nor BLAS.
@@ -124,8 +124,9 @@ embedded_bundle.c: libopscope.la $(bundle_templates) $(include_HEADERS) scripts/
 CLEANFILES = $(nodist_libtools_a_SOURCES)
 EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(kernel_templates) $(bundle_templates) \
     scripts/embed.sh scripts/lint.sh scripts/run.sh scripts/setup.sh scripts/test.sh \
-    examples/linear.c docs/adding-a-format.md docs/architecture.md docs/development.md \
-    docs/formats.md docs/linking.md docs/performance.md docs/probes.md docs/reference.md
+    examples/cuda.c examples/linear.c docs/adding-a-format.md docs/architecture.md docs/cuda.md \
+    docs/development.md docs/formats.md docs/linking.md docs/performance.md docs/probes.md \
+    docs/reference.md
 
 include gen/cuda/local.mk
 include jit/ptxsim/local.mk

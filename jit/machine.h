@@ -11,8 +11,9 @@
 typedef struct {
     char name[128];
     uint64_t features;
-    size_t cache_bytes; /* of the last level */
-    size_t threads;     /* 0 on a GPU */
+    size_t cache_bytes;  /* of the last level */
+    size_t shared_bytes; /* the most that a search may give a block; 0 on the CPU */
+    size_t threads;      /* 0 on a GPU */
     size_t number;
     unsigned driver_version;
     path driver; /* the library that reaches it; empty for the system's, or for none */

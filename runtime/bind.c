@@ -13,9 +13,8 @@ static bool same_family(const opscope_plan *a, const opscope_plan *b) {
 static opscope_status choose_plans(const opscope_kernel_table *table, const char *arch,
                                    opscope_op *op) {
     const char *signature = weights_string(op->file, op->record->signature);
-    opscope_status status = OPSCOPE_FAIL(
-        OPSCOPE_UNSUPPORTED, "the kernel library has no %s%splan for '%s' (%s)", arch ? arch : "",
-        arch ? " " : "", weights_string(op->file, op->record->name), signature);
+    opscope_status status = OPSCOPE_UNSUPPORTED;
+    bool has_any = false;
     for (size_t i = 0; status != OPSCOPE_OK && i < table->plan_count; i += op->plan_count) {
         op->plans = &table->plans[i];
         op->plan_count = 1;
@@ -25,11 +24,16 @@ static opscope_status choose_plans(const opscope_kernel_table *table, const char
         if (strcmp(op->plans[0]->signature, signature) != 0 ||
             (arch && strcmp(op->plans[0]->arch, arch) != 0))
             continue;
+        has_any = true;
         status = OPSCOPE_OK;
         for (size_t j = 0; status == OPSCOPE_OK && j < op->plan_count; j++)
             status = op->session->executor->check_plan(op->session, op->plans[j]);
     }
-    return status;
+    if (has_any)
+        return status;
+    return OPSCOPE_FAIL(status, "the kernel library has no %s plan for '%s' (%s)",
+                        arch ? arch : opscope_target_name(op->record->target),
+                        weights_string(op->file, op->record->name), signature);
 }
 
 static opscope_status place_weights(opscope_op *op) {

@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "runtime/failure.h"
 
@@ -31,16 +30,6 @@ static const library_function driver_functions[] = {
     {"cuStreamSynchronize", offsetof(cuda_driver, synchronize_stream)},
     {"cuLaunchKernel", offsetof(cuda_driver, launch)},
     {0}};
-
-const char *opscope_find_functions(void *library, const library_function *list, void *functions) {
-    for (; list->name; list++) {
-        const void *address = dlsym(library, list->name);
-        if (!address)
-            break;
-        memcpy((char *)functions + list->offset, (const void *)&address, sizeof address);
-    }
-    return list->name;
-}
 
 static const char *error_name(const cuda_driver *driver, cuda_result result) {
     const char *name = NULL;

@@ -3,6 +3,7 @@
 #ifndef RUNTIME_CUDA_DRIVER_H
 #define RUNTIME_CUDA_DRIVER_H
 
+#include "runtime/functions.h"
 #include "runtime/opscope.h"
 
 #define CUDA_DRIVER_LIBRARY "libcuda.so.1"
@@ -48,15 +49,6 @@ typedef struct {
                           unsigned block_x, unsigned block_y, unsigned block_z,
                           unsigned shared_bytes, void *stream, void **parameters, void **extra);
 } cuda_driver;
-
-/* A function's name in a library, and where its address goes in a struct. */
-typedef struct {
-    const char *name;
-    size_t offset;
-} library_function;
-
-/* Fills a struct from a list that ends with no name. Returns the first name missing, or NULL. */
-const char *opscope_find_functions(void *library, const library_function *list, void *functions);
 
 /* Loads and initializes a driver, which then stays loaded. NULL takes the system's. No driver, or
  * one with no device, is OPSCOPE_UNSUPPORTED. */

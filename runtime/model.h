@@ -34,7 +34,7 @@ struct opscope_instance {
 };
 
 /* opscope_bind, through a given driver library; NULL takes the system's. */
-opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *device,
+opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *given,
                                  const char *driver, opscope_instance **instance);
 
 /* The number of the plan that serves m rows. */

@@ -121,7 +121,7 @@ def test_newer_tables_and_missing_plans_are_refused(runtime):
     no_plans, model = (c.c_uint32 * 4)(1), c.c_void_p()
     assert runtime.library.opscope_open(no_plans, weights, c.byref(model)) == 0
     assert runtime.library.opscope_bind(model, None, c.byref(c.c_void_p())) == UNSUPPORTED
-    assert "no plan for 'w'" in runtime.message()
+    assert "no cpu plan for 'w'" in runtime.message()
 
 
 def test_any_truncation_or_flipped_header_byte_is_refused(runtime):

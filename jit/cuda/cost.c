@@ -3,19 +3,16 @@
 
 #include <math.h>
 
-/* The same on every architecture from sm_75 on. Lanes are those of one multiprocessor. */
+/* The same on every architecture from sm_75 on, for one multiprocessor. */
 enum {
     WARP = 32,
-    SCHEDULERS = 4,
     REGISTER_FILE = 65536,
     REGISTER_GRAIN = 8,
-    INTEGER_LANES = 64,
-    CONVERT_LANES = 16,
-    SECTOR_BYTES = 32,
-    L1_BYTES_A_CYCLE = 128,
     RESERVED_SHARED_BYTES = 1024, /* for each block */
     THREADS_A_BLOCK_SLOT = 64     /* smaller blocks run out of slots before threads */
 };
+static const double schedulers = 4, integer_lanes = 64, convert_lanes = 16;
+static const double sector_bytes = 32, l1_bytes_a_cycle = 128;
 
 /* Round figures, assumed for every card. */
 static const double launch_seconds = 2e-6, memory_latency = 6e-7;
@@ -60,13 +57,13 @@ static double tensor_cycles(const step_profile *step, const gpu_traits *gpu) {
 
 static double alu_cycles(const step_profile *step, const gpu_traits *gpu) {
     const double floats = instructions(step, PTXSIM_FLOAT) + instructions(step, PTXSIM_HALF);
-    return WARP * fmax(floats / gpu->float_lanes,
-                       fmax(instructions(step, PTXSIM_INTEGER) / INTEGER_LANES,
-                            instructions(step, PTXSIM_CONVERT) / CONVERT_LANES));
+    return (double)WARP * fmax(floats / gpu->float_lanes,
+                               fmax(instructions(step, PTXSIM_INTEGER) / integer_lanes,
+                                    instructions(step, PTXSIM_CONVERT) / convert_lanes));
 }
 
 static double global_bytes(const step_profile *step) {
-    return SECTOR_BYTES *
+    return sector_bytes *
            per_block(step, step->counters.sectors_read + step->counters.sectors_written);
 }
 
@@ -77,27 +74,27 @@ static void limit_by_units(const step_profile *step, const gpu_traits *gpu, size
     const double warps = (double)(min_size(most_blocks, out->resident_blocks) * block_warps);
     const double cycle = (double)most_blocks / gpu->clock_hertz;
     /* Each scheduler has units of its own, which idle if it has no warp. */
-    const double busy_share = fmin(warps / SCHEDULERS, 1);
+    const double busy_share = fmin(warps / schedulers, 1);
     out->limits[LIMIT_TENSOR] = cycle * tensor_cycles(step, gpu) / busy_share;
     out->limits[LIMIT_ALU] = cycle * alu_cycles(step, gpu) / busy_share;
     out->limits[LIMIT_ISSUE] =
-        cycle * issued(step) / fmin(SCHEDULERS, warps / cycles_between_issues);
+        cycle * issued(step) / fmin(schedulers, warps / cycles_between_issues);
     /* Global accesses pass through the same banks. */
     out->limits[LIMIT_SHARED] = cycle * (per_block(step, step->counters.shared_wavefronts) +
-                                         global_bytes(step) / L1_BYTES_A_CYCLE);
+                                         global_bytes(step) / l1_bytes_a_cycle);
 }
 
 static void limit_by_memory(const step_profile *step, const gpu_traits *gpu, step_estimate *out) {
     const double blocks = (double)step->blocks;
     /* The row tiles of a column run together, so all but one find its weights in L2. */
     const double weight_bytes =
-        SECTOR_BYTES * per_block(step, step->weights.sectors) * blocks / (double)step->row_tiles;
+        sector_bytes * per_block(step, step->weights.sectors) * blocks / (double)step->row_tiles;
     out->limits[LIMIT_DRAM] = (weight_bytes + (double)step->outside_bytes) / gpu->memory_rate;
     out->limits[LIMIT_L2] = global_bytes(step) * blocks / gpu->cache_rate;
     /* Loads wait in a quarter of a block's registers, or in half of its shared memory. */
     const double in_flight = (double)max_size(
         step->block_threads * max_size(step->resources.registers, 1), step->shared_bytes / 2);
-    const double trips = SECTOR_BYTES * per_block(step, step->counters.sectors_read) / in_flight;
+    const double trips = sector_bytes * per_block(step, step->counters.sectors_read) / in_flight;
     out->limits[LIMIT_LATENCY] = (double)out->waves * fmax(trips, 1) * memory_latency;
 }
 

@@ -43,6 +43,7 @@ static status describe(const cuda_driver *driver, size_t number, device *out) {
     const bool is_simulated = simulator_of(driver);
     *out = (device){.features = (uint64_t)card.capability,
                     .cache_bytes = (size_t)card.cache_bytes,
+                    .shared_bytes = (size_t)card.block_shared_bytes,
                     .number = number,
                     .driver_version = (unsigned)driver->version,
                     .is_simulated = is_simulated,
@@ -81,16 +82,21 @@ status cuda_find_simulator(uint64_t features, device *out) {
     if (!simulator_of(&driver))
         return FAIL(UNAVAILABLE, "%s is not the PTX simulator", library.text);
     *out = (device){.features = UINT64_MAX};
+    size_t least_shared = SIZE_MAX;
     for (size_t number = 0; number < (size_t)driver.device_count; number++) {
         device each;
         TRY(describe(&driver, number, &each));
         if (each.features >= features && each.features < out->features)
             *out = each;
+        if (each.features >= features && each.features / 10 == features / 10)
+            least_shared = min_size(least_shared, each.shared_bytes);
     }
     if (!out->is_simulated)
         return FAIL(UNAVAILABLE,
                     "the simulator lists no device that runs sm_%" PRIu64 "; check PTXSIM_DEVICES",
                     features);
+    /* Nothing says which GPU the bundle is for, so it must fit all that its cubins run on. */
+    out->shared_bytes = min_size(out->shared_bytes, least_shared);
     out->driver = library;
     return OK;
 }

@@ -9,7 +9,7 @@
 
 #include "base/files.h"
 #include "config.h"
-#include "runtime/cuda_driver.h"
+#include "runtime/functions.h"
 
 /* Values of nvrtcResult. */
 enum { INVALID_OPTION = 5, COMPILATION_FAILED = 6 };
@@ -73,7 +73,7 @@ static void *open_under(const char *root, const char *name) {
 static void *search(void) {
     static const char *const names[] = {"libnvrtc.so.13", "libnvrtc.so.12"};
     const char *const roots[] = {getenv("CUDA_HOME"),   getenv("CUDA_PATH"), getenv("CONDA_PREFIX"),
-                                 getenv("VIRTUAL_ENV"), CUDA_ROOTS,           "/usr/local/cuda",
+                                 getenv("VIRTUAL_ENV"), CUDA_ROOTS,          "/usr/local/cuda",
                                  "/opt/cuda",           getenv("HOME")};
     void *library = NULL;
     for (size_t i = 0; !library && i < COUNT_OF(names); i++) {

@@ -11,7 +11,7 @@ static const float lap_factors[] = {1, -2, 4, -1, 2, -4};
 enum { LARGEST_LAP_FACTOR = 4 };
 
 /* How many instructions with a narrow sum may be chained before that sum is added into f32. */
-enum { NARROW_CHAIN = 4 };
+static const double narrow_chain = 4;
 
 void answers_free(answers *subject) {
     matrix_free(&subject->x);
@@ -171,7 +171,7 @@ static double sum_tolerance(const answers *known, size_t at, unsigned sum_bits) 
     const double rounding = (double)(known->terms + 16) * (0x1p-24 * magnitudes + FLT_MIN);
     /* Each instruction of a narrow chain may cut one last place off a partial sum, which is no
      * larger than the magnitudes in that chain. */
-    const double cut = sum_bits < FLT_MANT_DIG ? NARROW_CHAIN / exact_below : 0;
+    const double cut = sum_bits < FLT_MANT_DIG ? narrow_chain / exact_below : 0;
     /* Never relative to the one value: cancellation would make that meaningless. */
     return fmin(rounding + cut * magnitudes, (1e-3 + cut) * known->largest + FLT_MIN);
 }

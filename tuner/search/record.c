@@ -8,8 +8,9 @@
 
 digest with_device(const tuning *run, digest key) {
     short_name setting = {0};
-    name_append(&setting, "threads=%zu features=%" PRIx64 " simulated=%d", run->device.threads,
-                run->device.features, run->device.is_simulated);
+    name_append(&setting, "threads=%zu features=%" PRIx64 " shared=%zu simulated=%d",
+                run->device.threads, run->device.features, run->device.shared_bytes,
+                run->device.is_simulated);
     return digest_with_text(digest_with_text(key, setting.text), run->device.name);
 }
 

@@ -48,6 +48,25 @@ static status search_begin(const tuning *run, const problem *subject, size_t bat
     return run->target->generator->space(subject, batch, &state->space);
 }
 
+/* A space is made for an architecture, and a device that runs it may have less shared memory. */
+static status drop_oversized(const tuning *run, const problem *subject, search_space *space) {
+    if (!subject->arch->gpu || subject->arch->gpu->block_shared_bytes <= run->device.shared_bytes)
+        return OK;
+    size_t kept = 0;
+    for (const candidate *each = space->candidates; each < space->candidates + space->count;
+         each++) {
+        SCOPED(draft_free) draft plan = {0};
+        TRY(run->target->generator->emit(subject, each, run->templates, &plan));
+        bool fits = true;
+        for (size_t i = 0; i < plan.outline.step_count; i++)
+            fits &= plan.outline.steps[i].shared_bytes <= run->device.shared_bytes;
+        space->candidates[kept] = *each;
+        kept += fits;
+    }
+    space->count = kept;
+    return OK;
+}
+
 static const candidate *find_candidate(const search *state, const char *name) {
     for (size_t i = 0; name && i < state->space.count; i++)
         if (strcmp(state->space.candidates[i].name, name) == 0)
@@ -187,6 +206,7 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     *out = (search_result){0};
     SCOPED(search_free) search state = {.round = {.run = run, .subject = subject, .batch = batch}};
     TRY(search_begin(run, subject, batch, &state));
+    TRY(drop_oversized(run, subject, &state.space));
     if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
     const effort level = clock_seconds() < run->deadline ? run->effort : EFFORT_NONE;
