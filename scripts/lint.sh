@@ -25,6 +25,10 @@ check_folder_order() {
             return 1
         fi
     done
+    if grep -rnE '^#include "' jit/ptxsim --include '*.[ch]' | grep -v '#include "jit/ptxsim/'; then
+        echo "lint.sh: jit/ptxsim/ may include only itself" >&2
+        return 1
+    fi
 }
 
 # Templates are checked as the kernels that they make. These formats reach every one of them.
@@ -56,11 +60,12 @@ shellcheck scripts/*.sh .ci/run
 .venv/bin/ruff check -q --no-cache tests
 .venv/bin/ruff format -q --no-cache --diff tests
 # shellcheck disable=SC2086 # the list of folders is meant to split
-sources '*.[ch]' $folders examples | xargs "clang-format-$llvm" --dry-run -Werror
+{ sources '*.[ch]' $folders examples; sources '*.cuh' templates; } | xargs "clang-format-$llvm" --dry-run -Werror
 
 generate_kernels
 warnings="-Wall -Wextra -Wconversion -Werror"
 flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$work/1/include -isystem $("llvm-config-$llvm" --includedir)
+    $(sed -n 's/^CUDA_CFLAGS =//p' build/Makefile) -Iruntime
     $(pkg-config --cflags openblas) ${GGML_DIR:+-isystem $GGML_DIR/include}"
 [ "$(uname -m)" != x86_64 ] || flags="$flags -mavx2 -mfma -mf16c"
 [ -n "${GGML_DIR-}" ] || echo "lint.sh: bench/ggml.c is only format-checked, since GGML_DIR is not set"

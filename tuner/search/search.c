@@ -23,7 +23,7 @@ static const schedule timed[] = {[EFFORT_NONE] = {1, 0, 0, 0.01},
 /* A candidate costs seconds on a simulator, and an estimate cannot tell close ones apart. */
 static const schedule simulated[] = {[EFFORT_NONE] = {1, 0, 0, 0},
                                      [EFFORT_QUICK] = {2, 0, 0, 0},
-                                     [EFFORT_NORMAL] = {4, 0, 0, 0},
+                                     [EFFORT_NORMAL] = {4, 1, 2, 0},
                                      [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0}};
 
 enum { MOST_RESCUES = 3, RESCUERS = 4 };
@@ -175,7 +175,7 @@ static void note_entrant(search *state, const entrant *each, search_result *out)
                     each->rejection);
         return;
     }
-    log_detail("%-28s %12.2f us%s", name, 1e6 * each->time.seconds,
+    log_detail("%-44s %10.2f us%s", name, 1e6 * each->time.seconds,
                state->round.run->device.is_simulated ? ", estimated" : "");
     if (strcmp(name, state->untuned.name) == 0)
         state->record.reference_seconds = each->time.seconds;
