@@ -21,7 +21,8 @@ libptxsim_a_SOURCES = \
     jit/ptxsim/instructions/layout.h jit/ptxsim/instructions/matrix.c \
     jit/ptxsim/instructions/memory.c jit/ptxsim/instructions/memory.h \
     jit/ptxsim/instructions/move.c jit/ptxsim/instructions/numbers.c \
-    jit/ptxsim/instructions/numbers.h jit/ptxsim/instructions/warp.c \
+    jit/ptxsim/instructions/numbers.h \
+    jit/ptxsim/instructions/packed.c jit/ptxsim/instructions/packed.h jit/ptxsim/instructions/warp.c \
     jit/ptxsim/machine/allocations.c jit/ptxsim/machine/banks.c jit/ptxsim/machine/block.c \
     jit/ptxsim/machine/fault.c jit/ptxsim/machine/global.c jit/ptxsim/machine/global.h \
     jit/ptxsim/machine/grid.c jit/ptxsim/machine/grid.h jit/ptxsim/machine/machine.h \

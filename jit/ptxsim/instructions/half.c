@@ -2,6 +2,7 @@
  * does not matter. f32 has over twice their bits, so a sum or product may be rounded to it on the
  * way; a fused multiply-add may not, and is rounded to odd. */
 #include "jit/ptxsim/instructions/lanewise.h"
+#include "jit/ptxsim/instructions/packed.h"
 
 /* A product of two f16 is exact in f32. */
 INLINE float fused_f16(float a, float b, float c) {
@@ -15,29 +16,37 @@ INLINE float fused_bf16(float a, float b, float c) {
     return f32_to_odd(nearest, sum > nearest, sum < nearest);
 }
 
-#define HALF(type, shift, expression)                                       \
-    ({                                                                      \
-        __attribute__((unused)) const float a = type##_value(A >> (shift)), \
-                                            b = type##_value(B >> (shift)), \
-                                            c = type##_value(C >> (shift)); \
-        type##_bits(expression) << (shift);                                 \
-    })
-#define PAIRWISE(name, type, expression) \
-    LANEWISE(name, u32, u32, HALF(type, 0, expression) | HALF(type, 16, expression))
+/* Defines a handler. The expression names the inputs as a[i], b[i] and c[i]. */
+#define PAIRWISE(name, kind, expression)                               \
+    static VECTORIZED void name(warp *self, const instruction *in) {   \
+        float a[HALVES_PER_ROW], b[HALVES_PER_ROW], c[HALVES_PER_ROW]; \
+        widen_inputs(self, in, kind, (float *[]){a, b, c});            \
+        for (unsigned i = 0; i < HALVES_PER_ROW; i++)                  \
+            a[i] = (expression);                                       \
+        narrow_row(a, kind, operand(self, in, 0));                     \
+    }
+
+INLINE void widen_inputs(const warp *self, const instruction *in, type_kind kind,
+                         float *inputs[3]) {
+    widen_row(operand(self, in, 1), kind, inputs[0]);
+    widen_row(operand(self, in, 2), kind, inputs[1]);
+    if (in->operand_count == 4)
+        widen_row(operand(self, in, 3), kind, inputs[2]);
+}
 
 // clang-format off
-PAIRWISE(add_f16, f16, a + b)
-PAIRWISE(sub_f16, f16, a - b)
-PAIRWISE(mul_f16, f16, a * b)
-PAIRWISE(fma_f16, f16, fused_f16(a, b, c))
-PAIRWISE(min_f16, f16, smaller(a, b))
-PAIRWISE(max_f16, f16, larger(a, b))
-PAIRWISE(add_bf16, bf16, a + b)
-PAIRWISE(sub_bf16, bf16, a - b)
-PAIRWISE(mul_bf16, bf16, a * b)
-PAIRWISE(fma_bf16, bf16, fused_bf16(a, b, c))
-PAIRWISE(min_bf16, bf16, smaller(a, b))
-PAIRWISE(max_bf16, bf16, larger(a, b))
+PAIRWISE(add_f16, TYPE_F16, a[i] + b[i])
+PAIRWISE(sub_f16, TYPE_F16, a[i] - b[i])
+PAIRWISE(mul_f16, TYPE_F16, a[i] * b[i])
+PAIRWISE(fma_f16, TYPE_F16, fused_f16(a[i], b[i], c[i]))
+PAIRWISE(min_f16, TYPE_F16, smaller(a[i], b[i]))
+PAIRWISE(max_f16, TYPE_F16, larger(a[i], b[i]))
+PAIRWISE(add_bf16, TYPE_BF16, a[i] + b[i])
+PAIRWISE(sub_bf16, TYPE_BF16, a[i] - b[i])
+PAIRWISE(mul_bf16, TYPE_BF16, a[i] * b[i])
+PAIRWISE(fma_bf16, TYPE_BF16, fused_bf16(a[i], b[i], c[i]))
+PAIRWISE(min_bf16, TYPE_BF16, smaller(a[i], b[i]))
+PAIRWISE(max_bf16, TYPE_BF16, larger(a[i], b[i]))
 LANEWISE(neg_halves, u32, u32, A ^ 0x80008000)
 LANEWISE(abs_halves, u32, u32, A & 0x7fff7fff)
 // clang-format on

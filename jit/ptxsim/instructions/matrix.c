@@ -2,15 +2,16 @@
  * is a sum of 32 products of bytes. The products are summed in order, and then added to C. */
 #include "jit/ptxsim/instructions/layout.h"
 #include "jit/ptxsim/instructions/memory.h"
+#include "jit/ptxsim/instructions/packed.h"
 
 enum { ROWS = 16, COLUMNS = 8, MAX_STORED = 32, MAX_DEPTH = 64, FRAGMENT_WORDS = 4 };
 enum { ORDERED_NIBBLES = 0x7310, DISTINCT_NIBBLES = 0x7bde }; /* a bit for each legal one */
 
 typedef float matrix_row __attribute__((vector_size(COLUMNS * sizeof(float))));
 
-/* A fragment's values: word after word, element after element, lane after lane. */
+/* A fragment's values: word after word, each as widen_row leaves it. */
 typedef struct {
-    float values[FRAGMENT_WORDS * 4 * WARP_SIZE];
+    float values[FRAGMENT_WORDS * BYTES_PER_ROW];
 } fragment;
 
 /* layout.c turned around, for one size of element: where in a fragment each element is. */
@@ -25,8 +26,8 @@ static uint8_t b_rows[MAX_STORED][16];
 
 static void tabulate_operands(operand_tables *tables, unsigned per_word) {
     for (unsigned index = 0; index < FRAGMENT_WORDS * per_word * WARP_SIZE; index++) {
-        const unsigned lane = index % WARP_SIZE, part = index / WARP_SIZE;
-        const fragment_place at = {lane, part / per_word, part % per_word, per_word};
+        const unsigned word = index / per_word;
+        const fragment_place at = {word % WARP_SIZE, word / WARP_SIZE, index % per_word, per_word};
         const matrix_place a = place_in_a(at), b = place_in_b(at);
         tables->a[a.row][a.column] = tables->b[b.row][b.column] = (uint16_t)index;
         for (unsigned selector = 0; selector < 2; selector++)
@@ -52,31 +53,12 @@ static void tabulate(void) {
     }
 }
 
-INLINE void widen_element(float *values, const row *word, unsigned shift, type_kind kind) {
-    const uint32_t *bits = word->lane;
-    if (kind == TYPE_F16) {
-        EACH_LANE(lane) values[lane] = f16_value(bits[lane] >> shift);
-    } else if (kind == TYPE_BF16) {
-        EACH_LANE(lane) values[lane] = bf16_value(bits[lane] >> shift);
-    } else if (kind == TYPE_E4M3) {
-        EACH_LANE(lane) values[lane] = e4m3_value(bits[lane] >> shift);
-    } else if (kind == TYPE_E5M2) {
-        EACH_LANE(lane) values[lane] = e5m2_value(bits[lane] >> shift);
-    } else {
-        const int32_t sign = kind == TYPE_SIGNED ? 0x80 : 0;
-        EACH_LANE(lane)
-        values[lane] = (float)(((int32_t)(bits[lane] >> shift & 0xff) ^ sign) - sign);
-    }
-}
-
-static VECTORIZED void widen(const warp *self, unsigned first_operand, unsigned word_count,
-                             value_type type, fragment *out) {
-    float *values = out->values;
-    for (unsigned word = 0; word < word_count; word++) {
-        for (unsigned shift = 0; shift < 32; shift += type.bits, values += WARP_SIZE)
-            widen_element(values, operand(self, self->current, first_operand + word), shift,
-                          type.kind);
-    }
+static void widen(const warp *self, unsigned first_operand, unsigned word_count, value_type type,
+                  fragment *out) {
+    const size_t per_row = type.bits == 8 ? BYTES_PER_ROW : HALVES_PER_ROW;
+    for (unsigned word = 0; word < word_count; word++)
+        widen_row(operand(self, self->current, first_operand + word), type.kind,
+                  out->values + word * per_row);
 }
 
 static void require_whole_warp(const warp *self) {

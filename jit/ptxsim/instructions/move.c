@@ -3,7 +3,6 @@
 #include "jit/ptxsim/machine/global.h"
 
 // clang-format off
-LANEWISE(move_32, u32, u32, A)
 LANEWISE(pack_2x8, u32, u32, (A & 0xff) | B << 8)
 LANEWISE(pack_2x16, u32, u16, A | B << 16)
 LANEWISE(pack_4x8, u32, u32, (A & 0xff) | (B & 0xff) << 8 | (C & 0xff) << 16 | INPUT(u32, 4) << 24)
@@ -12,13 +11,13 @@ LANEWISE(pack_4x16, u64, u16, A | B << 16 | (uint64_t)(C | INPUT(u16, 4) << 16) 
 LANEWISE(add_window, u64, u64, A + B)
 // clang-format on
 
-static VECTORIZED void move_64(warp *self, const instruction *in) {
-    row *to = operand(self, in, 0);
-    const row *from = operand(self, in, 1);
-    EACH_LANE(lane) {
-        to[0].lane[lane] = from[0].lane[lane];
-        to[1].lane[lane] = from[1].lane[lane];
-    }
+static void move_32(warp *self, const instruction *in) {
+    *operand(self, in, 0) = *operand(self, in, 1);
+}
+
+static void move_64(warp *self, const instruction *in) {
+    move_32(self, in);
+    operand(self, in, 0)[1] = operand(self, in, 1)[1];
 }
 
 /* The option is the width of a part. */

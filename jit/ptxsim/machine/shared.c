@@ -48,7 +48,7 @@ INLINE shared_cell *cell_at(const shared_memory *self, uint32_t offset) {
     return &self->cells[offset % CHUNK_SIZE * self->chunk_count + offset / CHUNK_SIZE];
 }
 
-static void divide_chunk(shared_memory *self, uint32_t chunk, uint32_t grain) {
+static void divide_chunk(const shared_memory *self, uint32_t chunk, uint32_t grain) {
     const uint32_t start = chunk * CHUNK_SIZE, old_grain = self->grains[chunk];
     for (uint32_t byte = grain; byte < CHUNK_SIZE; byte += grain)
         *cell_at(self, start + byte) = *cell_at(self, start + (byte & ~(old_grain - 1)));
@@ -56,7 +56,7 @@ static void divide_chunk(shared_memory *self, uint32_t chunk, uint32_t grain) {
 }
 
 /* Makes an access cover whole cells, and returns how many bytes each stands for. */
-INLINE uint32_t fit_cells(shared_memory *self, uint32_t offset, uint32_t size) {
+INLINE uint32_t fit_cells(const shared_memory *self, uint32_t offset, uint32_t size) {
     if (self->grains[offset / CHUNK_SIZE] > size)
         divide_chunk(self, offset / CHUNK_SIZE, size);
     return self->grains[offset / CHUNK_SIZE];
@@ -97,14 +97,19 @@ static _Noreturn void report_race(const warp *self, unsigned lane, uint32_t offs
           verb, offset, thread.text, rival_verb, line);
 }
 
-INLINE uint32_t checked_offset(const warp *self, const request *access, unsigned lane,
-                               const char *what) {
-    const uint64_t offset = access->address[lane];
-    if (offset + access->size > self->block->shared.size)
-        fault(self, lane, FAILURE_BOUNDS,
-              "out-of-bounds shared %s of %u bytes at offset %d, where the block has %u", what,
-              access->size, (int32_t)offset, self->block->shared.size);
-    return (uint32_t)offset;
+INLINE void check_access(const warp *self, const request *access, const char *what) {
+    const uint32_t limit = self->block->shared.size;
+    uint32_t highest = 0;
+    check_alignment(self, access, what);
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        highest =
+            (uint32_t)access->address[lane] > highest ? (uint32_t)access->address[lane] : highest;
+    EACH_LANE_OF(lane, (uint64_t)highest + access->size > limit ? access->lanes : 0) {
+        if (access->address[lane] + access->size > limit)
+            fault(self, lane, FAILURE_BOUNDS,
+                  "out-of-bounds %s of %u bytes at offset %d, where the block has %u", what,
+                  access->size, (int32_t)access->address[lane], limit);
+    }
 }
 
 INLINE void note_read(const warp *self, unsigned lane, shared_cell *cell, stamp now) {
@@ -117,34 +122,41 @@ INLINE void note_read(const warp *self, unsigned lane, shared_cell *cell, stamp 
     cell->read = (stamp){now.time, now.author + lane};
 }
 
+INLINE void read_cell(const warp *self, unsigned lane, shared_cell *cell, uint32_t offset,
+                      stamp now) {
+    if (cell->write.time == NEVER)
+        fault(self, lane, FAILURE_UNINITIALIZED,
+              "uninitialized shared read at offset %u: no thread writes it, or a barrier "
+              "is missing after the write",
+              offset);
+    if (!follows(self, lane, cell->write))
+        report_race(self, lane, offset, "reads", cell->write, "wrote");
+    note_read(self, lane, cell, now);
+}
+
+/* `memory` is a copy, here and below, which the compiler can keep in registers. */
 VECTORIZED void shared_read(warp *self, const request *access, payload *data) {
-    shared_memory *memory = &self->block->shared;
+    const shared_memory memory = self->block->shared;
     const stamp now = stamp_of(self, self->current, self->block->now);
     const uint32_t size = access->size;
-    check_alignment(self, access, "shared read");
+    check_access(self, access, "shared read");
     EACH_LANE_OF(lane, access->lanes) {
-        const uint32_t start = checked_offset(self, access, lane, "read");
-        const uint32_t grain = fit_cells(memory, start, size);
-        for (uint32_t offset = start; offset < start + size; offset += grain) {
-            shared_cell *cell = cell_at(memory, offset);
-            if (cell->write.time == NEVER)
-                fault(self, lane, FAILURE_UNINITIALIZED,
-                      "uninitialized shared read at offset %u: no thread writes it, or a barrier "
-                      "is missing after the write",
-                      offset);
-            if (!follows(self, lane, cell->write))
-                report_race(self, lane, offset, "reads", cell->write, "wrote");
-            note_read(self, lane, cell, now);
+        const uint32_t start = (uint32_t)access->address[lane];
+        const uint32_t grain = fit_cells(&memory, start, size);
+        if (grain == CHUNK_SIZE) {
+            read_cell(self, lane, &memory.cells[start / CHUNK_SIZE], start, now);
+        } else {
+            for (uint32_t offset = start; offset < start + size; offset += grain)
+                read_cell(self, lane, cell_at(&memory, offset), offset, now);
         }
-        memcpy(data->words[lane], memory->bytes + start, MAX_ACCESS);
+        memcpy(data->words[lane], memory.bytes + start, MAX_ACCESS);
     }
 }
 
 /* Threads that store the same value by the same instruction, as with a clamped index, do no harm.
  * `value` is NULL if it is not yet known. */
-INLINE void check_write(const warp *self, unsigned lane, uint32_t start, uint32_t size, stamp now,
-                        const void *value) {
-    shared_memory *memory = &self->block->shared;
+INLINE void check_write(const warp *self, const shared_memory *memory, unsigned lane,
+                        uint32_t start, uint32_t size, stamp now, const void *value) {
     const uint32_t grain = fit_cells(memory, start, size);
     for (uint32_t offset = start; offset < start + size; offset += grain) {
         const shared_cell *cell = cell_at(memory, offset);
@@ -159,13 +171,17 @@ INLINE void check_write(const warp *self, unsigned lane, uint32_t start, uint32_
     }
 }
 
-INLINE void note_write(shared_memory *memory, unsigned lane, uint32_t start, uint32_t size,
+INLINE void note_write(const shared_memory *memory, unsigned lane, uint32_t start, uint32_t size,
                        stamp now) {
-    if (size == CHUNK_SIZE)
+    const shared_cell written = {.write = {now.time, now.author + lane}};
+    if (size == CHUNK_SIZE) {
         memory->grains[start / CHUNK_SIZE] = CHUNK_SIZE;
+        memory->cells[start / CHUNK_SIZE] = written;
+        return;
+    }
     const uint32_t grain = fit_cells(memory, start, size);
     for (uint32_t offset = start; offset < start + size; offset += grain)
-        *cell_at(memory, offset) = (shared_cell){.write = {now.time, now.author + lane}};
+        *cell_at(memory, offset) = written;
 }
 
 /* A copy of a size known here is one move. */
@@ -179,34 +195,35 @@ INLINE void store_bytes(uint8_t *to, const void *from, uint32_t size) {
 }
 
 VECTORIZED void shared_write(warp *self, const request *access, const payload *data) {
-    shared_memory *memory = &self->block->shared;
+    const shared_memory memory = self->block->shared;
     const stamp now = stamp_of(self, self->current, self->block->now);
-    check_alignment(self, access, "shared write");
+    check_access(self, access, "shared write");
     EACH_LANE_OF(lane, access->lanes) {
-        const uint32_t start = checked_offset(self, access, lane, "write");
-        check_write(self, lane, start, access->size, now, data->words[lane]);
-        note_write(memory, lane, start, access->size, now);
-        store_bytes(memory->bytes + start, data->words[lane], access->size);
+        const uint32_t start = (uint32_t)access->address[lane];
+        check_write(self, &memory, lane, start, access->size, now, data->words[lane]);
+        note_write(&memory, lane, start, access->size, now);
+        store_bytes(memory.bytes + start, data->words[lane], access->size);
     }
 }
 
 VECTORIZED void shared_reserve(warp *self, const request *access) {
+    const shared_memory memory = self->block->shared;
     const stamp pending = stamp_of(self, self->current, PENDING);
-    check_alignment(self, access, "shared write");
+    check_access(self, access, "shared write");
     EACH_LANE_OF(lane, access->lanes) {
-        const uint32_t start = checked_offset(self, access, lane, "write");
-        check_write(self, lane, start, access->size, pending, NULL);
-        note_write(&self->block->shared, lane, start, access->size, pending);
+        const uint32_t start = (uint32_t)access->address[lane];
+        check_write(self, &memory, lane, start, access->size, pending, NULL);
+        note_write(&memory, lane, start, access->size, pending);
     }
 }
 
 VECTORIZED void shared_deliver(warp *self, const pending_copy *copy, lane_mask lanes) {
-    shared_memory *memory = &self->block->shared;
+    const shared_memory memory = self->block->shared;
     const stamp now = stamp_of(self, copy->origin, self->block->now);
     const uint32_t size = copy->destination.size;
     EACH_LANE_OF(lane, lanes) {
         const uint32_t start = (uint32_t)copy->destination.address[lane];
-        note_write(memory, lane, start, size, now);
-        store_bytes(memory->bytes + start, copy->data.words[lane], size);
+        note_write(&memory, lane, start, size, now);
+        store_bytes(memory.bytes + start, copy->data.words[lane], size);
     }
 }
