@@ -20,3 +20,5 @@ clean-local:
 	rm -rf bench-work
 
 .PHONY: bench
+
+include bench/kit/local.mk

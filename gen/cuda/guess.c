@@ -16,7 +16,7 @@ typedef struct {
 /* Instructions for the 8 codes that a lane has of 16 x 16. */
 static double decode_cost(const cuda_kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
-    const operands *types = &subject->operands;
+    const operand_types *types = &subject->operands;
     const double planes = __builtin_popcount(axes->bits),
                  splitting = 12.0 * (types->weight_terms - 1);
     if (element_bytes(types->weight_type) == 1)
@@ -52,7 +52,7 @@ static double segments(const cuda_kernel *subject) {
 }
 
 static slab_work matrix_work(const cuda_kernel *subject) {
-    const operands *types = &subject->operands;
+    const operand_types *types = &subject->operands;
     const gpu_traits *gpu = subject->arch->gpu;
     const bool is_bytes = element_bytes(types->input_type) == 1;
     const double tiles = subject->parameters[WARP_TILES];

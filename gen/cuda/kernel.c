@@ -23,7 +23,7 @@ size_t cuda_parts(const problem *subject, cuda_kernel out[MOST_PARTS]) {
 
 bool is_paired(const cuda_kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
-    const operands *types = &subject->operands;
+    const operand_types *types = &subject->operands;
     return axes->map == MAP_TABLE && !axes->row_tables && axes->bits <= 4 &&
            types->instruction != CUDA_CORES && types->weight_terms <= 2 &&
            types->weight_terms + types->input_terms <= 4;
@@ -40,7 +40,7 @@ static size_t table_lines(const cuda_kernel *subject) {
 }
 
 static size_t stage_bytes(const cuda_kernel *subject) {
-    const operands *types = &subject->operands;
+    const operand_types *types = &subject->operands;
     const size_t cols = subject->layout.slab_cols;
     if (types->instruction == CUDA_CORES)
         return subject->block_tokens * cols * sizeof(float);

@@ -29,7 +29,7 @@ typedef struct {
     opscope_type x_type, output_type;
     const architecture *arch;
 
-    operands operands;
+    operand_types operands;
     preparation preparation;
     unsigned parameters[PARAMETER_COUNT];
     size_t block_tiles, block_tokens, block_threads;

@@ -1,6 +1,7 @@
 ## The CUDA generator, with its packer and its templates.
 
 libtools_a_SOURCES += \
+    tuner/check/pairwise.c tuner/check/pairwise.h \
     gen/cuda/architectures.c gen/cuda/guess.c gen/cuda/kernel.c gen/cuda/kernel.h \
     gen/cuda/operands.c gen/cuda/operands.h gen/cuda/plan.c gen/cuda/source.c gen/cuda/space.c \
     weights/pack/fragments.c weights/pack/fragments.h weights/pack/transfer.c \

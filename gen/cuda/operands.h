@@ -23,13 +23,13 @@ typedef struct {
     element_type weight_type, input_type;
     element_type half_type;             /* what small codes are decoded in */
     unsigned weight_terms, input_terms; /* a wide value goes in as a sum of this many */
-} operands;
+} operand_types;
 
-operands core_operands(const encoding *axes, const activations *rounding, opscope_type x_type);
+operand_types core_operands(const encoding *axes, const activations *rounding, opscope_type x_type);
 
 /* CUDA_CORES if no instruction fits, or none that the architecture has and no gate has barred. */
-operands matrix_operands(const encoding *axes, const activations *rounding, opscope_type x_type,
-                         const architecture *arch, unsigned failed_gates);
+operand_types matrix_operands(const encoding *axes, const activations *rounding,
+                              opscope_type x_type, const architecture *arch, unsigned failed_gates);
 
 bool has_instruction(const architecture *arch, instruction which);
 

@@ -40,7 +40,7 @@ static void define_activations(const cuda_kernel *subject, buffer *out) {
     define_float(out, "X_LEAST_NORMAL", type.least_normal);
 }
 
-static void define_operands(const operands *types, buffer *out) {
+static void define_operands(const operand_types *types, buffer *out) {
     buffer_printf(out, "\n/* The operands of %s. */\n", instruction_name(types->instruction));
     define_type(out, "WEIGHT_TYPE", types->weight_type);
     define_type(out, "INPUT_TYPE", types->input_type);

@@ -1,13 +1,18 @@
-/* The space of problems, as independent axes, and seeded sets of points in it. */
+/* The pairwise cover of problems, on the best architecture that runs here and the portable one. */
 #ifndef TESTS_UNIT_SPACE_H
 #define TESTS_UNIT_SPACE_H
 
-#include "gen/generator.h"
+#include "runtime/cpu.h"
+#include "tuner/check/pairwise.h"
 
-enum { MOST_POINTS = 1024 };
-
-/* Problems among which every two values of any two axes meet, unless no format has both. Shapes
- * are random, and the architecture is the best or the portable one. Returns how many. */
-size_t pairwise_problems(problem out[MOST_POINTS]);
+static inline size_t pairwise_problems(problem out[MOST_POINTS]) {
+    const architecture *ends[2] = {0};
+    for (const architecture *arch = cpu_generator.architectures; arch->name; arch++) {
+        if (!ends[0] && !(arch->features & ~opscope_cpu_features()))
+            ends[0] = arch;
+        ends[1] = arch;
+    }
+    return cover_pairs(ends, out);
+}
 
 #endif

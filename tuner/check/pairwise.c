@@ -1,10 +1,9 @@
 /* Builds a pairwise cover by drawing points and keeping those that cover the most new pairs. */
-#include "tests/unit/space.h"
+#include "tuner/check/pairwise.h"
 
 #include <string.h>
 
-#include "runtime/cpu.h"
-#include "tests/unit/unit.h"
+#include "base/random.h"
 
 enum { VALUES, SCALING, STORAGE, SPARSITY, STRUCTURE, ACTIVATIONS, IO_TYPE, ARCH, AXES };
 enum { WIDEST = 40 };
@@ -85,14 +84,11 @@ static bool make_format(const size_t *point, size_t inner, format *out) {
             strstr(format_storage_name(out).text, "scales=f32"));
 }
 
-static bool make_problem(const size_t *point, random_source *random, problem *out) {
-    const architecture *arch = cpu_generator.architectures;
-    while (arch[1].name && (point[ARCH] || arch->features & ~opscope_cpu_features()))
-        arch++;
+static bool make_problem(const size_t *point, const architecture *const architectures[2], random_source *random, problem *out) {
     *out = (problem){.rows = random_side(random, 150),
                      .cols = random_side(random, 1400),
                      .io_type = (opscope_type)point[IO_TYPE],
-                     .arch = arch};
+                     .arch = architectures[point[ARCH]]};
     return activations_parse(activation_types[point[ACTIVATIONS]], &out->activations) == OK &&
            make_format(point, 1 + random_below(random, min_size(out->cols, 20)), &out->format);
 }
@@ -112,7 +108,7 @@ static size_t new_pairs(pair_set covered, const size_t *point, bool mark) {
 
 /* Every combination is visited on each pass, in a scattered order, so the last pass leaves no pair
  * out; the passes before it take the points that cover the most. */
-size_t pairwise_problems(problem out[MOST_POINTS]) {
+size_t cover_pairs(const architecture *const architectures[2], problem out[MOST_POINTS]) {
     static pair_set covered;
     memset(covered, 0, sizeof covered);
     size_t combinations = 1, count = 0;
@@ -120,16 +116,16 @@ size_t pairwise_problems(problem out[MOST_POINTS]) {
         combinations *= extents[axis];
     random_source random = {7};
     for (size_t wanted = 24; wanted > 0; wanted -= wanted > 8 ? 4 : 1) {
-        for (size_t i = 0; i < combinations; i++) {
+        for (size_t i = 0; i < combinations && count < MOST_POINTS; i++) {
             const size_t prime = 1000003;
             size_t point[AXES], rest = i * prime % combinations;
             for (size_t axis = 0; axis < AXES; rest /= extents[axis++])
                 point[axis] = rest % extents[axis];
             if (new_pairs(covered, point, false) < wanted ||
-                !make_problem(point, &random, &out[count]))
+                !make_problem(point, architectures, &random, &out[count]))
                 continue;
             new_pairs(covered, point, true);
-            assert_true(++count < MOST_POINTS);
+            count++;
         }
     }
     return count;

@@ -1,0 +1,17 @@
+/* Reads machine code through nvdisasm, and counts what a kernel's main loop executes. */
+#ifndef BENCH_AUDIT_LISTING_H
+#define BENCH_AUDIT_LISTING_H
+
+#include "base/buffer.h"
+
+typedef struct {
+    char kernel[256];
+    char matrix_opcode[48];            /* the first; empty if it has none */
+    size_t matrix_count, instructions; /* in one turn of the loop */
+} main_loop;
+
+/* The list, which the caller frees, has every kernel in the file. nvdisasm is $NVDISASM, or else on
+ * the path. */
+status read_main_loops(const char *cubin, main_loop **loops, size_t *count);
+
+#endif

@@ -1,0 +1,251 @@
+/* opscope-audit: what can be known of each family's winners without a GPU, from ptxas, nvdisasm and
+ * the simulator's counters. */
+#include <math.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "bench/audit/listing.h"
+#include "bench/kit/families.h"
+#include "bench/kit/rig.h"
+#include "cli/program.h"
+#include "cli/values.h"
+#include "jit/cuda/devices.h"
+#include "jit/cuda/profile.h"
+#include "tuner/check/loaded.h"
+#include "tuner/check/speeds.h"
+
+enum { SMALL_BATCH = 16, SAMPLED_BLOCKS = 4 };
+static const double most_traffic = 1.05, least_wide_share = 0.9;
+
+typedef struct {
+    const char *arch, *families, *template_folder, *cubin;
+    raw_layout shape;
+    batch_list batches;
+    effort effort;
+} arguments;
+
+/* Of all a plan's steps, except where said. */
+typedef struct {
+    size_t registers, local_bytes, conflicts;
+    size_t blocks;     /* of the multiplication that has fewest */
+    double traffic;    /* sectors of the weights, over their size */
+    double wide_share; /* of their bytes, that 16-byte loads asked for */
+    main_loop loop;    /* of the first multiplication */
+} findings;
+
+static bool multiplies(const plan_outline *outline, size_t step) {
+    return strstr(outline->symbols[step], "_multiply");
+}
+
+static status read_counters(const machine *simulator, const examination *exam,
+                            const library_plan *plan, size_t batch, findings *out) {
+    const buffer *packed = &exam->packed[PATTERN_WEIGHTS];
+    SCOPED(loaded_plan_free) loaded_plan loaded = {0};
+    SCOPED(guarded_free) guarded weights = {0};
+    TRY(loaded_plan_create(simulator, &cuda_backend, plan, exam->rows, exam->cols, &loaded));
+    TRY(guarded_create(simulator, packed->data, packed->size, FOR_INPUT, &weights));
+    loaded.op.weights = weights.bytes;
+    plan_profile profile;
+    TRY(profile_plan(simulator, &loaded.op, plan, batch,
+                     batch <= SMALL_BATCH ? SIZE_MAX : SAMPLED_BLOCKS, &profile));
+    double bytes = 0, wide_bytes = 0;
+    out->blocks = SIZE_MAX;
+    for (size_t i = 0; i < profile.step_count; i++) {
+        const step_profile *step = &profile.steps[i];
+        const double whole =
+            step->blocks ? (double)step->blocks / (double)step->counters.blocks : 0;
+        out->registers = max_size(out->registers, step->resources.registers);
+        out->local_bytes += step->resources.stack_bytes + step->resources.spill_store_bytes;
+        out->conflicts += step->counters.main_loop_bank_conflicts;
+        out->traffic += 32 * whole * (double)step->weights.sectors / (double)packed->size;
+        if (!multiplies(&plan->draft.outline, i))
+            continue;
+        out->blocks = min_size(out->blocks, step->blocks);
+        bytes += whole * (double)step->weights.bytes;
+        wide_bytes += whole * (double)step->weights.wide_bytes;
+    }
+    out->wide_share = wide_bytes / bytes;
+    return OK;
+}
+
+static status read_machine_code(const rig *self, const library_plan *plan, findings *out) {
+    const opscope_module module = cuda_object_module(&plan->objects[0]);
+    path cubin;
+    TRY(path_printf(&cubin, "%s/kernel.cubin", self->store.folder.text));
+    TRY(file_write(cubin.text, module.binary, module.binary_size));
+    AUTO_FREE main_loop *loops = NULL;
+    size_t count;
+    TRY(read_main_loops(cubin.text, &loops, &count));
+    for (size_t i = 0; i < count; i++)
+        if (strstr(loops[i].kernel, "_multiply"))
+            out->loop = loops[i];
+    return OK;
+}
+
+/* Where fp8 is not native it becomes f16, in our templates or in ptxas. */
+static const char *intended_opcode(const family *kind, const architecture *arch) {
+    if (arch->features < 80)
+        return "";
+    const bool has_fp8 = arch->features == 89 || arch->features == 120;
+    return kind->instruction[0] == 'Q' && !has_fp8 ? "HMMA.16816.F32" : kind->instruction;
+}
+
+static json_t *list_faults(const family *kind, const architecture *arch, size_t batch,
+                           const findings *found) {
+    const bool is_small = batch <= SMALL_BATCH;
+    const struct {
+        bool holds;
+        const char *fault;
+    } rules[] = {
+        {found->local_bytes == 0, "local memory"},
+        {found->conflicts == 0, "bank conflicts"},
+        {found->wide_share >= least_wide_share, "narrow loads"},
+        {!is_small || found->traffic <= most_traffic, "weights read again"},
+        {!is_small || found->blocks >= arch->gpu->multiprocessors, "idle SMs"},
+        {batch < SMALL_BATCH || strcmp(found->loop.matrix_opcode, intended_opcode(kind, arch)) == 0,
+         "another instruction"}};
+    json_t *faults = json_array();
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (!rules[i].holds)
+            json_array_append_new(faults, json_string(rules[i].fault));
+    return faults;
+}
+
+static json_t *describe_loop(const main_loop *loop) {
+    return json_pack("{s:s, s:s, s:I, s:I}", "kernel", loop->kernel, "opcode", loop->matrix_opcode,
+                     "instructions", (json_int_t)loop->instructions, "mma",
+                     (json_int_t)loop->matrix_count);
+}
+
+static status audit_family(rig *self, const machine *simulator, const arguments *given,
+                           const family *kind, json_t *rows) {
+    problem subject;
+    SCOPED(examination_free) examination exam = {0};
+    TRY(family_problem(kind, self->run.arch, given->shape.rows, given->shape.cols, &subject));
+    TRY(examine_patterns(&subject, &exam));
+    for (size_t i = 0; i < given->batches.count; i++) {
+        const size_t batch = given->batches.sizes[i];
+        search_result result;
+        findings found = {0};
+        SCOPED(library_plan_free) library_plan plan = {0};
+        TRY(rig_find_winner(self, &subject, &exam, batch, &result, &plan));
+        TRY(read_counters(simulator, &exam, &plan, batch, &found));
+        TRY(read_machine_code(self, &plan, &found));
+        json_t *row = describe_loop(&found.loop);
+        json_object_update_new(
+            row, json_pack("{s:s, s:I, s:s, s:I, s:I, s:I, s:o, s:o, s:I, s:o}", "family",
+                           kind->name, "batch", (json_int_t)batch, "kernel", plan.name, "registers",
+                           (json_int_t)found.registers, "local_bytes",
+                           (json_int_t)found.local_bytes, "conflicts", (json_int_t)found.conflicts,
+                           "wide_share", json_from_number(found.wide_share), "traffic",
+                           json_from_number(found.traffic), "blocks", (json_int_t)found.blocks,
+                           "faults", list_faults(kind, subject.arch, batch, &found)));
+        json_array_append_new(rows, row);
+    }
+    return OK;
+}
+
+static status audit_families(const arguments *given, json_t *rows) {
+    const architecture *arch;
+    device simulated;
+    SCOPED(rig_close) rig self = {0};
+    SCOPED(machine_close) machine simulator = {0};
+    TRY(require_family(given->families));
+    TRY(find_cuda_architecture(given->arch, &arch));
+    TRY(rig_open(given->template_folder, &self));
+    TRY(cuda_find_simulator(arch->features, &simulated));
+    TRY(machine_open(&cuda_platform, &simulated, &simulator));
+    rig_aim(&self, &simulated, arch);
+    self.run.effort = given->effort;
+    for (const family *each = families; each->name; each++) {
+        if (!family_matches(each, given->families))
+            continue;
+        log_progress(0, "auditing %s", each->name);
+        TRY(about(each->name, audit_family(&self, &simulator, given, each, rows)));
+    }
+    return OK;
+}
+
+static status audit_cubin(const char *cubin, json_t *rows) {
+    AUTO_FREE main_loop *loops = NULL;
+    size_t count;
+    TRY(about(cubin, read_main_loops(cubin, &loops, &count)));
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(rows, describe_loop(&loops[i]));
+    return OK;
+}
+
+static void write_row(const json_t *row, buffer *out) {
+    const double traffic = json_number_of(row, "traffic"), mma = json_number_of(row, "mma");
+    if (json_object_get(row, "family")) {
+        buffer_printf(out, "%-19s %3.0f %4.0f %5.0f %9.0f %6.1f%% ", json_text_of(row, "family"),
+                      json_number_of(row, "batch"), json_number_of(row, "registers"),
+                      json_number_of(row, "local_bytes"), json_number_of(row, "conflicts"),
+                      100 * json_number_of(row, "wide_share"));
+        buffer_printf(out, "%7.3f %6.0f ", traffic, json_number_of(row, "blocks"));
+    }
+    if (mma > 0)
+        buffer_printf(out, "%-24s %7.2f  ", json_text_of(row, "opcode"),
+                      json_number_of(row, "instructions") / mma);
+    else
+        buffer_printf(out, "%-24s %7s  ", "none", "-");
+    buffer_printf(out, "%s", json_text_of(row, "kernel"));
+    size_t i;
+    const json_t *fault;
+    json_array_foreach(json_object_get(row, "faults"), i, fault) {
+        buffer_printf(out, "  FAULT: %s", json_string_value(fault));
+    }
+    buffer_printf(out, "\n");
+}
+
+static status run(int argc, char **argv, bool as_json, size_t *faults) {
+    arguments given = {.arch = "sm_80",
+                       .shape = {.rows = 4096, .cols = 4096},
+                       .batches = {3, {1, 16, 512}},
+                       .effort = EFFORT_NORMAL};
+    const option options[] = {
+        {"arch", 0, "ARCH", "what to compile for (sm_80)", .text = &given.arch},
+        {"family", 0, "GLOB", "only these families", .text = &given.families},
+        {"shape", 0, "RxC", "the matrix (4096x4096)", .parse = parse_shape, &given.shape},
+        {"batch", 0, "LIST", "the sizes of M (1,16,512)", .parse = parse_batches, &given.batches},
+        {"effort", 0, "LEVEL", "quick, normal or exhaustive (normal)", .parse = parse_effort,
+         &given.effort},
+        {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
+         .text = &given.template_folder},
+        {"cubin", 0, "PATH", "only count the main loops of this file's kernels",
+         .text = &given.cubin},
+        {0}};
+    operands rest;
+    TRY(parse_arguments(&(program){"opscope-audit",
+                                   "Usage: opscope-audit [OPTION]...\n"
+                                   "Checks each family's winners for what costs speed on a GPU. It "
+                                   "exits 1 if it finds any.",
+                                   options, 0},
+                        argc, argv, &rest));
+    json_auto_t *rows = json_array();
+    TRY(given.cubin ? audit_cubin(given.cubin, rows) : audit_families(&given, rows));
+
+    SCOPED(buffer_free) buffer text = {0};
+    if (!given.cubin)
+        buffer_printf(&text,
+                      "%s, %zu x %zu. Counters are simulated; nothing was timed.\n"
+                      "family                M regs local conflicts 16-byte traffic blocks ",
+                      given.arch, given.shape.rows, given.shape.cols);
+    buffer_printf(&text, "%-24s per mma  kernel\n", "instruction");
+    size_t i;
+    const json_t *row;
+    json_array_foreach(rows, i, row) {
+        write_row(row, &text);
+        *faults += json_array_size(json_object_get(row, "faults"));
+    }
+    json_auto_t *report = json_pack("{s:i, s:O}", "version", REPORT_VERSION, "kernels", rows);
+    return as_json ? print_json(report) : print_text(&text);
+}
+
+int main(int argc, char **argv) {
+    serve_cuda_if_worker(argc, argv);
+    const bool as_json = wants_json(argc, argv);
+    size_t faults = 0;
+    const int code = finish("opscope-audit", as_json, run(argc, argv, as_json, &faults));
+    return code == OK && faults ? CHECK_FAILED : code;
+}

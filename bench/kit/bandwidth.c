@@ -1,0 +1,50 @@
+/* The rate at which memory can be read, which is the limit for small batches. */
+
+#include "base/random.h"
+#include "bench/kit/peers.h"
+#include "tuner/check/loaded.h"
+
+enum { THREADS = 256, LOADS = 8, BLOCK_BYTES = 16 * LOADS * THREADS };
+
+/* Its parameter has the size of opscope_cuda_launch, and the weights and the output in place. */
+static const char source[] =
+    "struct Launch { const uint4 *weights; void *input; unsigned *output; char rest[%1$zu]; };\n"
+    "extern \"C\" __global__ void read_all(const Launch launch) {\n"
+    "    const uint4 *mine = launch.weights + (size_t)blockIdx.x * %2$d * %3$d + threadIdx.x;\n"
+    "    unsigned sum = 0;\n"
+    "    for (int i = 0; i < %2$d; i++) {\n"
+    "        const uint4 piece = mine[i * %3$d];\n"
+    "        sum += piece.x ^ piece.y ^ piece.z ^ piece.w;\n"
+    "    }\n"
+    "    if (sum == 0x5bd1e995) *launch.output = sum; /* so that the loads stay */\n"
+    "}\n";
+
+status measure_bandwidth(const machine *where, const rig *self, size_t bytes, double *rate) {
+    const size_t blocks = divide_up(bytes, BLOCK_BYTES);
+    SCOPED(library_plan_free) library_plan plan = {.arch = self->run.arch, .draft.unit_count = 1};
+    plan.draft.outline = (plan_outline){.step_count = 1,
+                                        .steps = {{.output = {OPSCOPE_Y, 0, 0},
+                                                   .rows_per_task = 1,
+                                                   .column_tasks = blocks,
+                                                   .block_threads = THREADS}},
+                                        .symbols = {"read_all"},
+                                        .row_multiple = 1};
+    buffer_printf(&plan.draft.sources[0], source,
+                  sizeof(struct opscope_cuda_launch) - 3 * sizeof(void *), LOADS, THREADS);
+    TRY(buffer_status(&plan.draft.sources[0]));
+    TRY(compile_plan(self->run.tools, &plan));
+    SCOPED(loaded_plan_free) loaded_plan loaded = {0};
+    TRY(loaded_plan_create(where, &cuda_backend, &plan, 1, 1, &loaded));
+
+    /* Some memory systems compress zeros. */
+    SCOPED(buffer_free) buffer noise = {0};
+    uint64_t *words = buffer_extend(&noise, blocks * BLOCK_BYTES);
+    TRY(buffer_status(&noise));
+    random_source random = {1};
+    for (size_t i = 0; i < noise.size / sizeof *words; i++)
+        words[i] = random_bits(&random);
+    double seconds;
+    TRY(time_alone(where, &loaded.op, &noise, (const size_t[]){1}, 1, &seconds));
+    *rate = (double)noise.size / seconds;
+    return OK;
+}

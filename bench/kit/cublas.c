@@ -1,0 +1,135 @@
+/* cuBLAS, loaded at run time and dressed as an operation, so that it is captured, given cold
+ * weights and timed exactly as ours are. */
+#include <dlfcn.h>
+
+#include "base/random.h"
+#include "bench/kit/peers.h"
+#include "runtime/cuda_executor.h"
+#include "runtime/failure.h"
+#include "weights/formats/product.h"
+
+/* From cublas_api.h and library_types.h. */
+enum { AS_IT_IS = 0, TRANSPOSED = 1, REAL_F16 = 2, COMPUTE_F32 = 68, ANY_ALGORITHM = -1 };
+enum { WORKSPACE_BYTES = 32 << 20 }; /* what NVIDIA advises for Hopper; others need less */
+
+typedef struct {
+    int (*create)(void **handle);
+    int (*destroy)(void *handle);
+    int (*get_version)(void *handle, int *version);
+    int (*set_stream)(void *handle, void *stream);
+    int (*set_workspace)(void *handle, void *workspace, size_t size);
+    int (*multiply)(void *handle, int a_order, int b_order, int m, int n, int k, const void *alpha,
+                    const void *a, int a_type, int a_stride, const void *b, int b_type,
+                    int b_stride, const void *beta, void *c, int c_type, int c_stride,
+                    int compute_type, int algorithm);
+    void *handle;
+    const cuda_session *entered;
+    guarded workspace;
+} cublas;
+
+static const library_function functions[] = {
+    {"cublasCreate_v2", offsetof(cublas, create)},
+    {"cublasDestroy_v2", offsetof(cublas, destroy)},
+    {"cublasGetVersion_v2", offsetof(cublas, get_version)},
+    {"cublasSetStream_v2", offsetof(cublas, set_stream)},
+    {"cublasSetWorkspace_v2", offsetof(cublas, set_workspace)},
+    {"cublasGemmEx", offsetof(cublas, multiply)},
+    {0}};
+
+static status check(int result, const char *action) {
+    return result ? FAIL(SYSTEM_ERROR, "cuBLAS cannot %s: status %d", action, result) : OK;
+}
+
+static status cublas_open(const machine *where, cublas *out, int *version) {
+    void *library = dlopen("libcublas.so.13", RTLD_NOW);
+    if (!library)
+        library = dlopen("libcublas.so.12", RTLD_NOW);
+    if (!library || opscope_find_functions(library, functions, out))
+        return FAIL(UNAVAILABLE, "cuBLAS 12 or 13 is not on the linker's path");
+    TRY(from_runtime(opscope_cuda_enter(where->session.state)));
+    out->entered = where->session.state;
+    TRY(guarded_create(where, NULL, WORKSPACE_BYTES, FOR_SCRATCH, &out->workspace));
+    TRY(check(out->create(&out->handle), "start"));
+    TRY(check(out->get_version(out->handle, version), "tell its version"));
+    TRY(check(out->set_stream(out->handle, where->defaults.stream), "take a stream"));
+    /* With none of its own, it would allocate during a capture. */
+    return check(out->set_workspace(out->handle, out->workspace.bytes, WORKSPACE_BYTES),
+                 "take a workspace");
+}
+
+static void cublas_close(cublas *self) {
+    if (self->handle)
+        self->destroy(self->handle);
+    guarded_free(&self->workspace);
+    if (self->entered)
+        opscope_cuda_leave(self->entered);
+}
+
+/* To cuBLAS, which is column-major, this is Y^T = (W^T)^T X^T. */
+static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
+                             const opscope_args *args) {
+    (void)args;
+    const cublas *self = op->session->state;
+    const struct opscope_launch *given = &grid->call;
+    const float one = 1, zero = 0;
+    const int result = self->multiply(
+        self->handle, TRANSPOSED, AS_IT_IS, (int)op->rows, (int)given->m, (int)op->cols, &one,
+        given->weights, REAL_F16, (int)op->cols, given->input, REAL_F16, (int)given->input_stride,
+        &zero, given->output, REAL_F16, (int)given->output_stride, COMPUTE_F32, ANY_ALGORITHM);
+    return result ? OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cublasGemmEx failed with status %d", result)
+                  : OPSCOPE_OK;
+}
+
+static status gaussian_halves(size_t rows, size_t cols, matrix *out) {
+    TRY(matrix_create(rows, cols, out));
+    random_source random = {rows};
+    for (size_t i = 0; i < rows * cols; i++)
+        out->owned[i] = round_to_type(OPSCOPE_F16, random_gaussian(&random));
+    return OK;
+}
+
+/* This call also lets cuBLAS load its kernels for m rows, which it could not do while captured. */
+static status check_product(const machine *where, opscope_op op, const matrix *weights,
+                            const buffer *halves, size_t m) {
+    SCOPED(matrix_free) matrix x = {0};
+    SCOPED(guarded_free) guarded uploaded = {0};
+    AUTO_FREE float *y = NULL;
+    AUTO_FREE double *wanted = NULL;
+    TRY(gaussian_halves(m, op.cols, &x));
+    TRY(ALLOCATE(y, m * op.rows));
+    TRY(guarded_create(where, halves->data, halves->size, FOR_INPUT, &uploaded));
+    op.weights = uploaded.bytes;
+    TRY(harness_call(where, &op, &(call){.m = m, .x = x.values}, y));
+    TRY(product_of_original(weights, &(matrix){1, op.cols, matrix_row(&x, m - 1), NULL}, &wanted));
+    const double error = outputs_error(wanted, y + (m - 1) * op.rows, op.rows);
+    return error < 1e-2 ? OK : FAIL(CHECK_FAILED, "cuBLAS's product is off by %.2g", error);
+}
+
+status time_cublas(const machine *where, size_t rows, size_t cols, const size_t *batches,
+                   size_t count, double *seconds, int *version) {
+    SCOPED(cublas_close) cublas self = {0};
+    TRY(cublas_open(where, &self, version));
+    const opscope_step step = {
+        .input = {OPSCOPE_X, 0, 0}, .output = {OPSCOPE_Y, 0, 0}, .rows_per_task = 1};
+    const opscope_plan plan = {.io_type = OPSCOPE_F16,
+                               .row_multiple = 1,
+                               .step_count = 1,
+                               .steps = (const opscope_step *[]){&step}};
+    const opscope_session session = {.executor = &(opscope_executor){.launch = launch},
+                                     .state = &self};
+    const opscope_op op = {.session = &session,
+                           .rows = rows,
+                           .cols = cols,
+                           .plans = (const opscope_plan *[]){&plan},
+                           .plan_count = 1};
+
+    SCOPED(matrix_free) matrix weights = {0};
+    SCOPED(buffer_free) buffer halves = {0};
+    TRY(gaussian_halves(rows, cols, &weights));
+    void *room = buffer_extend(&halves, rows * cols * 2);
+    TRY(buffer_status(&halves));
+    store_as_type(OPSCOPE_F16, weights.values, rows * cols, room);
+    for (size_t i = 0; i < count; i++)
+        TRY(check_product(where, op, &weights, &halves, batches[i]));
+    return time_alone(where, &op, &halves, batches, count, seconds);
+}

@@ -1,0 +1,57 @@
+/* The list of families. */
+#include "bench/kit/families.h"
+
+#include <fnmatch.h>
+
+#define F16_MMA "HMMA.16816.F32"
+#define BF16_MMA "HMMA.16816.F32.BF16"
+#define SPARSE_MMA "HMMA.SP.16832.F32"
+#define INT8_MMA "IMMA.16832.S8.S8"
+
+const family families[] = {
+    {"f16", "f16", "float", OPSCOPE_F16, F16_MMA},
+    {"bf16", "bf16", "float", OPSCOPE_BF16, BF16_MMA},
+    {"f32", "f32", "float", OPSCOPE_F32, BF16_MMA},
+    {"int8", "int8", "float", OPSCOPE_F16, F16_MMA},
+    {"int4", "int4", "float", OPSCOPE_F16, F16_MMA},
+    {"int4-g128", "int4-g128", "float", OPSCOPE_F16, F16_MMA},
+    {"int4-g128.bf16", "int4-g128", "float", OPSCOPE_BF16, BF16_MMA},
+    {"int4-g32z", "int4-g32z", "float", OPSCOPE_F16, F16_MMA},
+    {"ternary", "ternary", "float", OPSCOPE_F16, F16_MMA},
+    {"lut4", "lut4,table-bytes=1", "float", OPSCOPE_F16, F16_MMA},
+    {"lut4-g64.exact", "lut4-g64,table-bytes=4", "float", OPSCOPE_F16, F16_MMA},
+    {"lut4-row", "lut4-row,table-bytes=1", "float", OPSCOPE_F16, F16_MMA},
+    {"mx-e2m1", "mx-e2m1", "float", OPSCOPE_F16, F16_MMA},
+    {"fp8-e4m3", "fp8-e4m3", "float", OPSCOPE_F16, F16_MMA},
+    {"fp8-e4m3.fp8", "fp8-e4m3", "fp8", OPSCOPE_F16, "QMMA.16832.F32.E4M3.E4M3"},
+    {"int8-g32.int8", "int8-g32", "int8", OPSCOPE_F16, INT8_MMA},
+    {"int4-g32.int8", "int4-g32", "int8", OPSCOPE_F16, INT8_MMA},
+    {"ternary.int8", "ternary", "int8", OPSCOPE_F16, INT8_MMA},
+    {"sparse24-f16", "sparse24-f16", "float", OPSCOPE_F16, SPARSE_MMA},
+    {"sparse24-bf16", "sparse24-bf16", "float", OPSCOPE_BF16, SPARSE_MMA ".BF16"},
+    {"sparse24-int8", "sparse24-int8", "float", OPSCOPE_F16, SPARSE_MMA},
+    {"sparse24-int4-g128", "sparse24-int4-g128", "float", OPSCOPE_F16, SPARSE_MMA},
+    {"lowrank-64", "lowrank-64", "float", OPSCOPE_F16, F16_MMA},
+    {"int4-g32+outliers", "int4-g32+outliers,columns=32", "float", OPSCOPE_F16, F16_MMA},
+    {0}};
+
+bool family_matches(const family *subject, const char *glob) {
+    return !glob || fnmatch(glob, subject->name, 0) == 0;
+}
+
+status require_family(const char *glob) {
+    SCOPED(buffer_free) buffer known = {0};
+    for (const family *each = families; each->name; each++) {
+        if (family_matches(each, glob))
+            return OK;
+        buffer_printf(&known, " %s", each->name);
+    }
+    return FAIL(BAD_INPUT, "no family matches '%s'; there are:%s", glob, buffer_text(&known));
+}
+
+status family_problem(const family *subject, const architecture *arch, size_t rows, size_t cols,
+                      problem *out) {
+    *out = (problem){.rows = rows, .cols = cols, .io_type = subject->io_type, .arch = arch};
+    TRY(format_parse_storage(subject->storage, &out->format));
+    return activations_parse(subject->activations, &out->activations);
+}

@@ -1,0 +1,184 @@
+/* opscope-kit: everything that only a GPU can tell, in one command. */
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "bench/kit/families.h"
+#include "bench/kit/speeds.h"
+#include "bench/kit/trials.h"
+#include "cli/program.h"
+#include "config.h"
+#include "jit/cuda/devices.h"
+#include "tuner/check/speeds.h"
+#include "tuner/search/gates.h"
+
+/* Searches stop here, which leaves two of eight minutes for those that then run on a guess. */
+static const double search_seconds = 360;
+
+typedef struct {
+    const char *arch, *output, *template_folder, *families;
+    size_t device;
+    trial_choice trials;
+    raw_layout shape;
+    batch_list batches;
+    bool skips_speeds;
+} arguments;
+
+static status parse_share(const char *text, void *into) {
+    trial_choice *out = into;
+    const char *slash = strchr(text, '/');
+    if (!slash)
+        return FAIL(BAD_INPUT, "'%s' is not a share such as 1/4", text);
+    short_name first = {0};
+    name_append(&first, "%.*s", (int)(slash - text), text);
+    TRY(parse_whole_number(slash + 1, 1, 1000, &out->shares));
+    TRY(parse_whole_number(first.text, 1, out->shares, &out->share));
+    out->share--;
+    return OK;
+}
+
+static status read_arguments(int argc, char **argv, arguments *out) {
+    const option options[] = {
+        {"output", 'o', "PATH", "the report to write (opscope-kit.json)", .text = &out->output},
+        {"device", 0, "N", "which GPU (0)", .parse = parse_device, &out->device},
+        {"arch", 0, "ARCH", "what to compile for (the GPU's; with none, sm_89)",
+         .text = &out->arch},
+        {"family", 0, "GLOB", "only these families, and no other formats", .text = &out->families},
+        {"share", 0, "I/N", "verify only this share of the formats (1/1; with no GPU, 1/8)",
+         .parse = parse_share, &out->trials},
+        {"shape", 0, "RxC", "the matrix to tune for (4096x4096; with no GPU, 256x512)",
+         .parse = parse_shape, &out->shape},
+        {"batch", 0, "LIST", "the sizes of M to tune for (1,16,512; with no GPU, 16)",
+         .parse = parse_batches, &out->batches},
+        {"no-speeds", 0, NULL, "stop after verifying", .set = &out->skips_speeds},
+        {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
+         .text = &out->template_folder},
+        {0}};
+    const program self = {
+        "opscope-kit",
+        "Usage: opscope-kit [OPTION]...\n"
+        "Runs the gates, verifies every format on the GPU and against the simulator, and times\n"
+        "each family beside cuBLAS. With no GPU it does less, on the simulator, and times nothing.",
+        options, 0};
+    operands rest;
+    TRY(parse_arguments(&self, argc, argv, &rest));
+    return require_family(out->families);
+}
+
+static status choose_device(const arguments *given, rig *self) {
+    device found;
+    TRY(target_find_device(&cuda_target, given->device, 0, &found));
+    if (!found.name[0])
+        log_note("%s, so this is a reduced run on the simulator", failure_message());
+    const architecture *arch = cuda_generator.architectures;
+    if (given->arch || !found.name[0])
+        TRY(find_cuda_architecture(given->arch ? given->arch : "sm_89", &arch));
+    while (!given->arch && found.name[0] && arch[1].name &&
+           !cuda_platform.runs(&found, arch->features))
+        arch++;
+    if (!found.name[0])
+        TRY(cuda_find_simulator(arch->features, &found));
+    if (!cuda_platform.runs(&found, arch->features))
+        return FAIL(UNAVAILABLE, "%s cannot run %s kernels", found.name, arch->name);
+    rig_aim(self, &found, arch);
+    return OK;
+}
+
+/* opscope-gen spares the simulator these, but a reduced run is there to try the kit itself. */
+static status run_gates(rig *self, json_t *report, size_t *failures) {
+    json_t *gates = json_array();
+    json_object_set_new(report, "gates", gates);
+    const bool is_simulated = self->run.device.is_simulated;
+    self->run.device.is_simulated = false;
+    const status outcome = pass_gates(&self->run, gates);
+    self->run.device.is_simulated = is_simulated;
+    *failures += (size_t)__builtin_popcount(self->run.failed_gates);
+    return outcome;
+}
+
+static status run_stages(const arguments *given, rig *self, json_t *report, size_t *failures) {
+    const bool is_reduced = self->run.device.is_simulated;
+    trial_choice trials = given->trials;
+    trials.families = given->families;
+    if (!trials.shares)
+        trials.shares = is_reduced && !given->families ? 8 : 1;
+    speed_choice speeds = {given->families, given->shape.rows, given->shape.cols, given->batches};
+    if (!speeds.rows) {
+        speeds.rows = is_reduced ? 256 : 4096;
+        speeds.cols = is_reduced ? 512 : 4096;
+    }
+    if (!speeds.batches.count)
+        speeds.batches = is_reduced ? (batch_list){1, {16}} : (batch_list){3, {1, 16, 512}};
+    if (is_reduced) {
+        speeds.families = given->families ? given->families : "*int4-g128";
+        self->run.effort = EFFORT_QUICK;
+    }
+    TRY(run_gates(self, report, failures));
+    TRY(run_trials(self, &trials, report, failures));
+    return given->skips_speeds ? OK : run_speeds(self, &speeds, report, failures);
+}
+
+static void summarize(const json_t *report, buffer *out) {
+    buffer_printf(out, "%s, %s: %.0f kernels tried on patterns.\n", json_text_of(report, "device"),
+                  json_text_of(report, "arch"),
+                  json_number_of(json_object_get(report, "formats"), "tried"));
+    size_t i;
+    const json_t *each;
+    json_array_foreach(json_object_get(json_object_get(report, "speeds"), "kernels"), i, each) {
+        if (json_object_get(each, "error"))
+            continue;
+        buffer_printf(out, "%-20s M = %-4.0f %-44s", json_text_of(each, "family"),
+                      json_number_of(each, "batch"), json_text_of(each, "kernel"));
+        if (isnan(json_number_of(each, "microseconds")))
+            buffer_printf(out, " not timed");
+        else
+            buffer_printf(out, " %9.1f us %4.0f%% of bandwidth",
+                          json_number_of(each, "microseconds"),
+                          100 * json_number_of(each, "share_of_bandwidth"));
+        if (!isnan(json_number_of(each, "times_cublas")))
+            buffer_printf(out, " %5.2fx cuBLAS f16", json_number_of(each, "times_cublas"));
+        buffer_printf(out, "\n");
+    }
+}
+
+static status run(int argc, char **argv, bool as_json) {
+    const double start = clock_seconds();
+    arguments given = {.output = "opscope-kit.json"};
+    TRY(read_arguments(argc, argv, &given));
+    SCOPED(rig_close) rig self = {0};
+    TRY(rig_open(given.template_folder, &self));
+    TRY(choose_device(&given, &self));
+    self.run.deadline = start + search_seconds;
+    const device *where = &self.run.device;
+    json_auto_t *report =
+        json_pack("{s:i, s:s, s:o, s:s, s:s, s:i, s:s}", "version", REPORT_VERSION, "kit",
+                  PACKAGE_VERSION, "device", json_from_text(where->name), "arch",
+                  self.run.arch->name, "verified", where->is_simulated ? "simulator" : "device",
+                  "driver", (int)where->driver_version, "compiler", self.tools.compiler.driver);
+
+    /* Time on a GPU is dear, so whatever was learned is kept, even if the run breaks off. */
+    size_t failures = 0;
+    const status outcome = run_stages(&given, &self, report, &failures);
+    if (outcome != OK)
+        json_object_set_new(report, "error", json_from_text(failure_message()));
+    json_object_set_new(report, "passed", json_boolean(outcome == OK && failures == 0));
+    json_object_set_new(report, "seconds", json_real(clock_seconds() - start));
+    SCOPED(buffer_free) buffer text = {0};
+    TRY(json_append(report, &text));
+    TRY(file_write(given.output, text.data, text.size));
+    if (outcome != OK)
+        return FAIL(outcome, "%s", json_text_of(report, "error"));
+    if (failures)
+        return FAIL(CHECK_FAILED, "%zu kernels or gates failed; see %s", failures, given.output);
+    buffer_clear(&text);
+    summarize(report, &text);
+    buffer_printf(&text, "All passed. Wrote %s.\n", given.output);
+    return as_json ? print_json(report) : print_text(&text);
+}
+
+int main(int argc, char **argv) {
+    serve_cuda_if_worker(argc, argv);
+    const bool as_json = wants_json(argc, argv);
+    return finish("opscope-kit", as_json, run(argc, argv, as_json));
+}

@@ -1,0 +1,21 @@
+/* What our kernels are measured against, timed by the same races. */
+#ifndef BENCH_KIT_PEERS_H
+#define BENCH_KIT_PEERS_H
+
+#include "bench/kit/rig.h"
+
+#define RACE_SECONDS 0.2
+
+/* Times an operation alone, for each batch size, rotating through copies of its weights. */
+status time_alone(const machine *where, const opscope_op *op, const buffer *weights,
+                  const size_t *batches, size_t count, double *seconds);
+
+/* Bytes a second, for a kernel that only reads `bytes` of memory. */
+status measure_bandwidth(const machine *where, const rig *self, size_t bytes, double *rate);
+
+/* cuBLAS's f16 product with f32 sums, once its result has been checked. UNAVAILABLE if it is not
+ * installed. */
+status time_cublas(const machine *where, size_t rows, size_t cols, const size_t *batches,
+                   size_t count, double *seconds, int *version);
+
+#endif

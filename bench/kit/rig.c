@@ -1,0 +1,70 @@
+/* Sets the tuner up. */
+#include "bench/kit/rig.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "probes/calibration.h"
+#include "tuner/check/patterns.h"
+#include "tuner/search/heat.h"
+
+status rig_open(const char *template_folder, rig *out) {
+    const char *temporary = getenv("TMPDIR");
+    path folder;
+    TRY(path_printf(&folder, "%s/opscope-XXXXXX", temporary && *temporary ? temporary : "/tmp"));
+    if (!mkdtemp(folder.text))
+        return FAIL(SYSTEM_ERROR, "cannot create %s: %s", folder.text, strerror(errno));
+    TRY(cache_open(folder.text, &out->store));
+    TRY(overrides_load(template_folder, &out->overrides));
+    out->tools.store = &out->store;
+    out->tools.backend = &cuda_backend;
+    out->run = (tuning){.target = &cuda_target,
+                        .tools = &out->tools,
+                        .templates = out->overrides.templates,
+                        .effort = EFFORT_NORMAL,
+                        .deadline = INFINITY};
+    return cuda_backend.identify_compiler(&out->tools.compiler);
+}
+
+void rig_close(rig *self) {
+    worker_stop(&self->run.worker);
+    overrides_free(&self->overrides);
+    if (self->store.folder.text[0])
+        folder_remove(self->store.folder.text);
+}
+
+void rig_aim(rig *self, const device *where, const architecture *arch) {
+    worker_stop(&self->run.worker);
+    self->run.arch = arch;
+    self->run.device = *where;
+    self->run.worker = (worker){.target = &cuda_target, .device = *where};
+}
+
+status find_cuda_architecture(const char *name, const architecture **found) {
+    *found = target_architecture(&cuda_target, name);
+    return *found ? OK : FAIL(BAD_INPUT, "unknown architecture '%s'; use one such as sm_80", name);
+}
+
+status examine_patterns(const problem *subject, examination *out) {
+    SCOPED(encoded_free) encoded tensor = {0};
+    SCOPED(matrix_free) matrix x = {0};
+    TRY(pattern_weights(&subject->format, subject->rows, subject->cols, &tensor));
+    TRY(default_activations(subject->cols, &x));
+    return examination_create(&tensor, cuda_target.packer, &subject->activations, subject->io_type,
+                              &x, out);
+}
+
+status rig_find_winner(rig *self, const problem *subject, const examination *exam, size_t batch,
+                       search_result *result, library_plan *plan) {
+    worker_examine(&self->run.worker, exam);
+    const status outcome = search_run(&self->run, subject, batch, true, result);
+    worker_stop(&self->run.worker);
+    TRY(outcome);
+    return build_plan(&self->run, subject, &result->winner, plan);
+}
+
+void serve_cuda_if_worker(int argc, char **argv) {
+    if (argc == 3 && strcmp(argv[1], WORKER_FLAG) == 0)
+        exit(worker_serve(&cuda_target, &cuda_backend));
+}

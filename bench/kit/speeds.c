@@ -1,0 +1,146 @@
+/* The kit's benchmark. */
+#include "bench/kit/speeds.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "bench/kit/families.h"
+#include "bench/kit/peers.h"
+#include "tuner/check/loaded.h"
+
+typedef struct {
+    rig *rig;
+    const speed_choice *choice;
+    machine where;                                         /* opened only on hardware */
+    double bandwidth, cublas_seconds[MOST_LISTED_BATCHES]; /* NaN if not measured */
+    json_t *kernels;
+    size_t failures;
+} benchmark;
+
+static void benchmark_free(benchmark *self) {
+    machine_close(&self->where);
+}
+
+status time_alone(const machine *where, const opscope_op *op, const buffer *weights,
+                  const size_t *batches, size_t count, double *seconds) {
+    SCOPED(weight_copies_free) weight_copies copies = {0};
+    TRY(weight_copies_place(where, weights->data, weights->size, &copies));
+    for (size_t i = 0; i < count; i++) {
+        timing result;
+        TRY(race(where, op, 1, &copies, batches[i], RACE_SECONDS, &result));
+        seconds[i] = result.seconds;
+    }
+    return OK;
+}
+
+static status measure_peers(benchmark *self, json_t *speeds) {
+    const speed_choice *choice = self->choice;
+    TRY(machine_open(&cuda_platform, &self->rig->run.device, &self->where));
+    /* Eight times the f16 matrix, so that the launch hardly counts. */
+    TRY(measure_bandwidth(&self->where, self->rig, 16 * choice->rows * choice->cols,
+                          &self->bandwidth));
+    int version = 0;
+    const status outcome =
+        time_cublas(&self->where, choice->rows, choice->cols, choice->batches.sizes,
+                    choice->batches.count, self->cublas_seconds, &version);
+    if (outcome != OK)
+        log_warning("there is no comparison with cuBLAS: %s", failure_message());
+    json_object_set_new(speeds, "cublas",
+                        outcome == OK
+                            ? json_pack("{s:i}", "version", version)
+                            : json_pack("{s:o}", "error", json_from_text(failure_message())));
+    return OK;
+}
+
+static json_t *describe(const benchmark *self, const family *kind, size_t place,
+                        const search_result *result, size_t weight_bytes, double seconds) {
+    const size_t batch = self->choice->batches.sizes[place];
+    const double operations = 2 * (double)(batch * self->choice->rows * self->choice->cols);
+    const double rate = (double)weight_bytes / seconds, peer = self->cublas_seconds[place];
+    const bool has_baseline = !isnan(seconds) && result->reference_seconds > 0;
+    return json_pack("{s:s, s:I, s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "family",
+                     kind->name, "batch", (json_int_t)batch, "kernel", result->winner.name, "tried",
+                     (json_int_t)result->tried, "rejected", (json_int_t)result->rejected,
+                     "microseconds", json_from_number(1e6 * seconds), "untuned_microseconds",
+                     json_from_number(has_baseline ? 1e6 * result->reference_seconds : NAN),
+                     "cublas_microseconds", json_from_number(1e6 * peer), "times_cublas",
+                     json_from_number(peer / seconds), "gops",
+                     json_from_number(operations / seconds / 1e9), "gbps",
+                     json_from_number(rate / 1e9), "share_of_bandwidth",
+                     json_from_number(rate / self->bandwidth));
+}
+
+static status measure_batch(benchmark *self, const family *kind, const problem *subject,
+                            const examination *exam, size_t place) {
+    const size_t *batch = &self->choice->batches.sizes[place];
+    const buffer *weights = &exam->packed[REAL_WEIGHTS];
+    search_result result;
+    SCOPED(library_plan_free) library_plan plan = {0};
+    TRY(rig_find_winner(self->rig, subject, exam, *batch, &result, &plan));
+    self->failures += result.rejected;
+    double seconds = NAN;
+    if (self->where.platform) {
+        SCOPED(loaded_plan_free) loaded_plan loaded = {0};
+        TRY(loaded_plan_create(&self->where, &cuda_backend, &plan, subject->rows, subject->cols,
+                               &loaded));
+        TRY(time_alone(&self->where, &loaded.op, weights, batch, 1, &seconds));
+    }
+    json_array_append_new(self->kernels,
+                          describe(self, kind, place, &result, weights->size, seconds));
+    return OK;
+}
+
+static status measure_family(benchmark *self, const family *kind) {
+    problem subject;
+    SCOPED(examination_free) examination exam = {0};
+    TRY(family_problem(kind, self->rig->run.arch, self->choice->rows, self->choice->cols,
+                       &subject));
+    subject.failed_gates = self->rig->run.failed_gates;
+    TRY(examine_patterns(&subject, &exam));
+    for (size_t i = 0; i < self->choice->batches.count; i++)
+        TRY(measure_batch(self, kind, &subject, &exam, i));
+    return OK;
+}
+
+/* Each family gets an equal share of the time that is left. */
+static status measure_families(benchmark *self) {
+    size_t count = 0, done = 0;
+    for (const family *each = families; each->name; each++)
+        count += family_matches(each, self->choice->families);
+    tuning *run = &self->rig->run;
+    const double end = run->deadline;
+    for (const family *each = families; each->name; each++) {
+        if (!family_matches(each, self->choice->families))
+            continue;
+        log_progress((double)done / (double)count, "tuning %s", each->name);
+        run->deadline = clock_seconds() + (end - clock_seconds()) / (double)(count - done++);
+        const status outcome = about(each->name, measure_family(self, each));
+        if (outcome != CHECK_FAILED) {
+            TRY(outcome);
+            continue;
+        }
+        log_warning("%s", failure_message());
+        json_array_append_new(self->kernels, json_pack("{s:s, s:o}", "family", each->name, "error",
+                                                       json_from_text(failure_message())));
+        self->failures++;
+    }
+    return OK;
+}
+
+status run_speeds(rig *owner, const speed_choice *choice, json_t *report, size_t *failures) {
+    SCOPED(benchmark_free) benchmark self = {
+        .rig = owner, .choice = choice, .bandwidth = NAN, .kernels = json_array()};
+    for (size_t i = 0; i < choice->batches.count; i++)
+        self.cublas_seconds[i] = NAN;
+    json_t *speeds = json_pack("{s:I, s:I, s:o}", "rows", (json_int_t)choice->rows, "cols",
+                               (json_int_t)choice->cols, "kernels", self.kernels);
+    if (json_object_set_new(report, "speeds", speeds) != 0)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    if (!owner->run.device.is_simulated)
+        TRY(measure_peers(&self, speeds));
+    json_object_set_new(speeds, "read_gbps", json_from_number(self.bandwidth / 1e9));
+    const status outcome = measure_families(&self);
+    *failures += self.failures;
+    return outcome;
+}

@@ -1,0 +1,18 @@
+/* Tunes each family at a real shape, and times the winners beside cuBLAS and the bandwidth. */
+#ifndef BENCH_KIT_SPEEDS_H
+#define BENCH_KIT_SPEEDS_H
+
+#include "bench/kit/rig.h"
+#include "cli/values.h"
+
+typedef struct {
+    const char *families; /* a glob, or NULL for all */
+    size_t rows, cols;
+    batch_list batches;
+} speed_choice;
+
+/* Adds "speeds" to the report; on the simulator they are all null. Wrong kernels are counted in
+ * `failures`. */
+status run_speeds(rig *self, const speed_choice *choice, json_t *report, size_t *failures);
+
+#endif

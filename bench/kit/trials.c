@@ -1,0 +1,187 @@
+/* A trial is one tiling of one problem, verified whole on patterns at two shapes: its miniature,
+ * which takes every path, and an awkward one. */
+#include "bench/kit/trials.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/random.h"
+#include "bench/kit/families.h"
+#include "jit/cuda/devices.h"
+#include "tuner/check/pairwise.h"
+#include "tuner/search/heat.h"
+
+enum { LARGE_SIDE = 4096, TRIALS_A_WORKER = 4, FAMILY_BATCHES = 3 };
+static const size_t batches[] = {1, 16, 512, 3, 64};
+
+typedef struct {
+    problem subject;
+    size_t batch;
+    bool takes_best; /* the tiling guessed best for a large matrix; otherwise any */
+    entrant tried;
+    size_t compared, identical;
+    double difference; /* the largest, relative to the largest output */
+} trial;
+
+typedef struct {
+    const tuning *run;
+    device simulator; /* has no name if the run's own device is simulated */
+    size_t count;
+    trial *trials;
+} trial_list;
+
+static void trial_list_free(trial_list *list) {
+    for (size_t i = 0; i < list->count; i++)
+        entrant_free(&list->trials[i].tried);
+    free(list->trials);
+}
+
+static status add_trial(trial_list *list, problem subject, size_t batch, bool takes_best) {
+    TRY(GROW(list->trials, list->count));
+    subject.failed_gates = list->run->failed_gates;
+    list->trials[list->count++] =
+        (trial){.subject = subject, .batch = batch, .takes_best = takes_best};
+    return OK;
+}
+
+static status list_trials(const trial_choice *choice, trial_list *list) {
+    const architecture *arch = list->run->arch;
+    for (size_t i = 0; families[i].name; i++) {
+        problem subject;
+        TRY(family_problem(&families[i], arch, 77, 333, &subject));
+        const size_t sizes = !family_matches(&families[i], choice->families) ? 0
+                             : choice->shares > 1                            ? 1
+                                                                             : FAMILY_BATCHES;
+        for (size_t j = 0; j < sizes; j++)
+            TRY(add_trial(list, subject, batches[(i + j + choice->share) % FAMILY_BATCHES], true));
+    }
+    AUTO_FREE problem *cover = NULL;
+    TRY(ALLOCATE(cover, MOST_POINTS));
+    const size_t count =
+        choice->families ? 0 : cover_pairs((const architecture *[]){arch, arch}, cover);
+    for (size_t i = choice->share; i < count; i += choice->shares)
+        TRY(add_trial(list, cover[i], batches[i / choice->shares % COUNT_OF(batches)], false));
+    return OK;
+}
+
+/* Any tiling is right for any shape, and only a large one has them all in its space. */
+static status choose_tiling(trial *each, size_t number) {
+    problem large = each->subject;
+    large.rows = large.cols = LARGE_SIDE;
+    SCOPED(search_space_free) search_space space = {0};
+    TRY(cuda_generator.space(&large, each->batch, &space));
+    if (space.count == 0)
+        return FAIL(CHECK_FAILED, "no tiling fits M = %zu", each->batch);
+    each->tried.point =
+        space
+            .candidates[each->takes_best ? 0 : random_below(&(random_source){number}, space.count)];
+    return OK;
+}
+
+static status run_call(worker *helper, const trial *each, const examination *exam,
+                       const call *request, float *y) {
+    runner plan;
+    worker_examine(helper, exam);
+    TRY(worker_prepare(helper, &each->subject, &each->tried.plan, &plan));
+    TRY(plan.run(plan.context, PATTERN_WEIGHTS, request, y));
+    return answers_compare(&exam->known[PATTERN_WEIGHTS], request, plan.sum_bits, y);
+}
+
+/* Both sides must satisfy the oracle. Beyond that they may differ, as they round sums differently.
+ */
+static status compare_devices(worker *hardware, worker *simulator, trial *each) {
+    SCOPED(examination_free) examination exam = {0};
+    TRY(examination_of_patterns(&each->subject, cuda_target.packer, &exam));
+    const answers *known = &exam.known[PATTERN_WEIGHTS];
+    const size_t m = known->x.rows - known->non_finite_rows, count = m * exam.rows;
+    AUTO_FREE float *y = NULL;
+    TRY(ALLOCATE(y, 2 * count));
+    const call request = {.m = m, .x = known->x.values};
+    TRY(run_call(hardware, each, &exam, &request, y));
+    TRY(about("on the simulator", run_call(simulator, each, &exam, &request, y + count)));
+    each->compared = count;
+    for (size_t i = 0; i < count; i++) {
+        each->identical += y[i] == y[count + i];
+        each->difference =
+            fmax(each->difference, fabs((double)y[i] - y[count + i]) / known->largest);
+    }
+    return OK;
+}
+
+static status run_trial(const trial_list *list, size_t number, worker *own, worker *simulator) {
+    trial *each = &list->trials[number];
+    entrant *tried = &each->tried;
+    TRY(choose_tiling(each, number));
+    TRY(build_plan(list->run, &each->subject, &tried->point, &tried->plan));
+    TRY(verify_miniature(list->run, own, &each->subject, &tried->point, &tried->plan));
+    TRY(verify_whole(own, &each->subject, &tried->plan));
+    return list->simulator.name[0] ? compare_devices(own, simulator, each) : OK;
+}
+
+static status run_range(void *context, size_t first, size_t last) {
+    const trial_list *list = context;
+    SCOPED(worker_stop) worker own = {.target = &cuda_target, .device = list->run->device};
+    SCOPED(worker_stop) worker simulator = {.target = &cuda_target, .device = list->simulator};
+    for (size_t i = first; i < last; i++) {
+        entrant *tried = &list->trials[i].tried;
+        TRY(judge_entrant(tried, run_trial(list, i, &own, &simulator)));
+        library_plan_free(&tried->plan);
+        if (tried->rejection)
+            worker_stop(&own);
+    }
+    return OK;
+}
+
+static json_t *describe_failure(const trial *each) {
+    const problem *subject = &each->subject;
+    const short_name signature = weights_signature(
+        cuda_target.packer, &subject->format, subject->rows, subject->cols, &subject->activations);
+    log_warning("%s, %s, %s %s: %s", signature.text, io_type_name(subject->io_type),
+                subject->arch->name, each->tried.point.name, each->tried.rejection);
+    return json_pack("{s:s, s:s, s:s, s:o}", "weights", signature.text, "io_type",
+                     io_type_name(subject->io_type), "kernel", each->tried.point.name, "error",
+                     json_from_text(each->tried.rejection));
+}
+
+static void add_to_report(const trial_list *list, json_t *report, size_t *failure_count) {
+    json_t *failures = json_array(), *by_instruction = json_object();
+    size_t compared = 0, identical = 0;
+    double difference = 0;
+    for (const trial *each = list->trials; each < list->trials + list->count; each++) {
+        if (each->tried.rejection) {
+            json_array_append_new(failures, describe_failure(each));
+            ++*failure_count;
+            continue;
+        }
+        const char *name = each->tried.point.name; /* begins with its instruction */
+        short_name instruction = {0};
+        name_append(&instruction, "%.*s", (int)strcspn(name, "-"), name);
+        json_object_set_new(by_instruction, instruction.text,
+                            json_integer(1 + json_integer_value(json_object_get(
+                                                 by_instruction, instruction.text))));
+        compared += each->compared;
+        identical += each->identical;
+        difference = fmax(difference, each->difference);
+    }
+    json_object_set_new(report, "formats",
+                        json_pack("{s:I, s:o, s:o}", "tried", (json_int_t)list->count, "passed",
+                                  by_instruction, "failures", failures));
+    if (list->simulator.name[0])
+        json_object_set_new(report, "simulator",
+                            json_pack("{s:I, s:I, s:o}", "outputs", (json_int_t)compared,
+                                      "identical", (json_int_t)identical, "largest_difference",
+                                      json_from_number(difference)));
+}
+
+status run_trials(const rig *self, const trial_choice *choice, json_t *report, size_t *failures) {
+    SCOPED(trial_list_free) trial_list list = {.run = &self->run};
+    if (!self->run.device.is_simulated)
+        TRY(cuda_find_simulator(self->run.arch->features, &list.simulator));
+    TRY(list_trials(choice, &list));
+    log_progress(0, "verifying %zu kernels on %s", list.count, self->run.device.name);
+    TRY(parallel_ranges(list.count, TRIALS_A_WORKER, run_range, &list));
+    add_to_report(&list, report, failures);
+    return OK;
+}

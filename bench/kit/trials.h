@@ -1,0 +1,18 @@
+/* Verifies many small problems on a device, and holds hardware against the simulator. */
+#ifndef BENCH_KIT_TRIALS_H
+#define BENCH_KIT_TRIALS_H
+
+#include "bench/kit/rig.h"
+
+typedef struct {
+    const char *families; /* a glob, or NULL for all */
+    /* Share number `share`, from 0, of the pairwise cover. With several shares, each has every
+     * family at one batch size, not three. */
+    size_t share, shares;
+} trial_choice;
+
+/* Adds "formats" to the report, and on hardware "simulator". Wrong kernels are listed there, and
+ * counted in `failures`; they are no failure of this call. */
+status run_trials(const rig *self, const trial_choice *choice, json_t *report, size_t *failures);
+
+#endif
