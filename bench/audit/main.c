@@ -15,7 +15,7 @@
 #include "tuner/check/speeds.h"
 
 enum { SMALL_BATCH = 16, SAMPLED_BLOCKS = 4 };
-static const double most_traffic = 1.05, least_wide_share = 0.9;
+static const double most_traffic = 1.05, least_wide_share = 0.95;
 
 typedef struct {
     const char *arch, *families, *template_folder, *cubin;
@@ -29,7 +29,7 @@ typedef struct {
     size_t registers, local_bytes, conflicts;
     size_t blocks;     /* of the multiplication that has fewest */
     double traffic;    /* sectors of the weights, over their size */
-    double wide_share; /* of their bytes, that 16-byte loads asked for */
+    double wide_share; /* bytes that 16-byte loads bring in one pass, likewise */
     main_loop loop;    /* of the first multiplication */
 } findings;
 
@@ -48,7 +48,6 @@ static status read_counters(const machine *simulator, const examination *exam,
     plan_profile profile;
     TRY(profile_plan(simulator, &loaded.op, plan, batch,
                      batch <= SMALL_BATCH ? SIZE_MAX : SAMPLED_BLOCKS, &profile));
-    double bytes = 0, wide_bytes = 0;
     out->blocks = SIZE_MAX;
     for (size_t i = 0; i < profile.step_count; i++) {
         const step_profile *step = &profile.steps[i];
@@ -61,10 +60,9 @@ static status read_counters(const machine *simulator, const examination *exam,
         if (!multiplies(&plan->draft.outline, i))
             continue;
         out->blocks = min_size(out->blocks, step->blocks);
-        bytes += whole * (double)step->weights.bytes;
-        wide_bytes += whole * (double)step->weights.wide_bytes;
+        out->wide_share += whole / (double)step->row_tiles * (double)step->weights.wide_bytes /
+                           (double)packed->size;
     }
-    out->wide_share = wide_bytes / bytes;
     return OK;
 }
 

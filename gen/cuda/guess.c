@@ -88,7 +88,7 @@ static slab_work matrix_work(const cuda_kernel *subject) {
                                                   (is_paired(subject) ? 2 * types->weight_terms : 4)
                                             : 0),
         .registers = 4 * tiles * octets + waiting + (is_decoded ? tiles * words : 0) +
-                     (scalings ? 8 * tiles : 0) + input_words / sweeps + 32};
+                     (scalings ? 8 * tiles + 2 * tiles * octets : 0) + input_words / sweeps + 32};
 }
 
 static double resident_blocks(const cuda_kernel *subject, double registers) {

@@ -12,8 +12,10 @@ static void define_weights(const cuda_kernel *subject, buffer *out) {
     define_number(out, "CODE_BITS", axes->bits);
     if (axes->map == MAP_FLOAT)
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
-    if (axes->map == MAP_TABLE)
+    if (axes->map == MAP_TABLE) {
         define_number(out, "ROW_TABLES", axes->row_tables);
+        define_number(out, "ENTRY_BYTES", fragment_entry_bytes(axes));
+    }
     define_number(out, "SPARSE", axes->sparse);
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));

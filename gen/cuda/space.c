@@ -23,6 +23,7 @@ static const struct {
 enum {
     MOST_CORE_TOKENS = 8,
     LARGEST_SMALL_BATCH = 16, /* up to here, time is that of reading the weights */
+    LEAST_LARGE_BATCH = 256,
     MOST_CANDIDATES = 200
 };
 
@@ -45,23 +46,34 @@ static bool is_busy(const cuda_kernel *subject, size_t batch) {
            sharers <= slabs && parameters[STAGES] <= divide_up(slabs, sharers) + 1;
 }
 
-/* A small batch reads each weight once, and on every multiprocessor if the matrix has enough. */
-static bool suits_batch(const cuda_kernel *subject, size_t batch) {
-    const size_t most_tokens = subject->parameters[STAGES] ? LARGEST_SMALL_BATCH : MOST_CORE_TOKENS;
-    if (subject->block_tokens < min_size(batch, most_tokens))
+/* A warp must make good use of what it loads. Decoding a weight costs as much as multiplying it by
+ * 32 tokens, and X read for a single tile would take all the bandwidth of shared memory. */
+static bool reuses_operands(const cuda_kernel *subject, size_t batch) {
+    const operand_types *types = &subject->operands;
+    const size_t tokens = subject->parameters[WARP_TOKENS];
+    if (types->instruction == CUDA_CORES)
+        return tokens >= min_size(batch, MOST_CORE_TOKENS);
+    const bool is_decoded =
+        element_bytes(types->input_type) > 1 && !is_dense(&subject->shape.encoding);
+    if (is_decoded && 2 * tokens * types->input_terms <= min_size(batch, 64))
         return false;
-    /* Decoding costs as much as multiplying by 32 tokens, so a warp must spread it over more. */
-    const size_t least_warp_tokens = (min_size(batch, 64) + 1) / 2 / subject->operands.input_terms;
-    if (subject->parameters[STAGES] && subject->parameters[WARP_TOKENS] <= least_warp_tokens &&
-        batch > 1 && element_bytes(subject->operands.input_type) > 1 &&
-        !is_dense(&subject->shape.encoding))
-        return false;
+    return subject->block_tokens >= min_size(batch, LARGEST_SMALL_BATCH) &&
+           (tokens < 16 || subject->parameters[WARP_TILES] > 1 || subject->layout.tiles < 64 ||
+            types->weight_terms > 1);
+}
+
+/* A small batch must reach every multiprocessor, if the matrix has the slabs for that. A large
+ * one's plan serves all larger ones too, where splitting K costs much workspace and gains nothing,
+ * so it splits only if 64 x 64 blocks would be too few. */
+static bool fills_device(const cuda_kernel *subject, size_t batch) {
+    const size_t multiprocessors = subject->arch->gpu->multiprocessors,
+                 tiles = subject->layout.tiles;
+    if (batch > LARGEST_SMALL_BATCH)
+        return subject->parameters[SPLITS] == 1 || batch < LEAST_LARGE_BATCH ||
+               divide_up(tiles, 4) * divide_up(batch, 64) < multiprocessors;
     const size_t splits =
         min_size(subject->layout.slabs, axes[SPLITS].values[axes[SPLITS].count - 1]);
-    const size_t multiprocessors = subject->arch->gpu->multiprocessors;
-    return batch > LARGEST_SMALL_BATCH ||
-           subject->layout.tiles * splits < 3 * multiprocessors / 2 ||
-           column_tasks(subject) >= multiprocessors;
+    return tiles * splits < 3 * multiprocessors / 2 || column_tasks(subject) >= multiprocessors;
 }
 
 static void name_candidate(const cuda_kernel *subject, candidate *point) {
@@ -98,7 +110,7 @@ static status add_tilings(cuda_kernel part, size_t batch, unsigned failed_gates,
             !(point.parameters[STAGES] ? has_matrix : wants_cores))
             continue;
         cuda_tile(&part, point.parameters, failed_gates);
-        if (!is_busy(&part, batch) || !suits_batch(&part, batch))
+        if (!is_busy(&part, batch) || !reuses_operands(&part, batch) || !fills_device(&part, batch))
             continue;
         point.cost = cuda_guess(&part, batch);
         if (isinf(point.cost))

@@ -167,6 +167,27 @@ template <int pending> INLINE void await_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
+/* Loads 4, 2 or 1 words at once. From C++, the compiler may cut such a load in two. */
+#define LOAD_WORDS(space, address)                                            \
+    if (count == 4)                                                           \
+        asm volatile("ld." space ".v4.u32 {%0, %1, %2, %3}, [%4];"            \
+                     : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3]) \
+                     : address);                                              \
+    else if (count == 2)                                                      \
+        asm volatile("ld." space ".v2.u32 {%0, %1}, [%2];"                    \
+                     : "=r"(out[0]), "=r"(out[1])                             \
+                     : address);                                              \
+    else                                                                      \
+        asm volatile("ld." space ".u32 %0, [%1];" : "=r"(out[0]) : address)
+
+INLINE void load_words(const u8 *global, int count, u32 *out) {
+    LOAD_WORDS("global.nc", "l"(global));
+}
+
+INLINE void load_words(u32 shared, int count, u32 *out) {
+    LOAD_WORDS("shared", "r"(shared));
+}
+
 /* Loads four matrices of 8 rows by 16 bytes. Lane 8 i + y points to row y of matrix i, and
  * out[i] gets word t of that matrix's row g. */
 INLINE void load_matrices(u32 row, u32 out[4]) {

@@ -29,20 +29,16 @@ struct Codes {
     u32 words[WORDS + 1]; /* the last is never loaded; see running_field() */
 };
 
-INLINE Codes load_codes(const u8 *slab) {
+/* `slab` is a global pointer or a shared address. */
+template <typename Address> INLINE Codes load_codes(Address slab) {
     Codes codes = {};
     UNROLL
-    for (int i = 0; i + 4 <= WORDS; i += 4) {
-        const uint4 line = ((const uint4 *)(slab + 128 * i))[lane()];
-        codes.words[i] = line.x, codes.words[i + 1] = line.y;
-        codes.words[i + 2] = line.z, codes.words[i + 3] = line.w;
-    }
-    if (WORDS & 2) {
-        const uint2 line = ((const uint2 *)(slab + 128 * (WORDS & ~3)))[lane()];
-        codes.words[WORDS & ~3] = line.x, codes.words[(WORDS & ~3) + 1] = line.y;
-    }
+    for (int i = 0; i + 4 <= WORDS; i += 4)
+        load_words(slab + 128 * i + 16 * lane(), 4, codes.words + i);
+    if (WORDS & 2)
+        load_words(slab + 128 * (WORDS & ~3) + 8 * lane(), 2, codes.words + (WORDS & ~3));
     if (WORDS & 1)
-        codes.words[WORDS - 1] = ((const u32 *)(slab + 128 * (WORDS - 1)))[lane()];
+        load_words(slab + 128 * (WORDS - 1) + 4 * lane(), 1, codes.words + WORDS - 1);
     return codes;
 }
 

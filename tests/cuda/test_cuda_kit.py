@@ -62,18 +62,27 @@ def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
     ("family", "name", "old", "new", "message"),
     [
         ("int4", "loops/tensor.cuh", "team_barrier();", "", "race"),
-        ("int4", "loops/tensor.cuh", "await_copies<STAGES - 2>", "await_copies<STAGES>", "cp.async"),
-        ("int4", "loops/pipeline.cuh", "task.tokens == BLOCK_TOKENS", "true", "outside"),
+        (
+            "int4",
+            "loops/tensor.cuh",
+            "await_copies<STAGES - 2>",
+            "await_copies<STAGES>",
+            "cp.async",
+        ),
+        ("int4", "loops/pipeline.cuh", "task.tokens == BLOCK_TOKENS", "true", "out-of-bounds"),
         ("int4", "values/affine.cuh", "1 << (CODE_BITS - 1)", "7", "Y["),
         ("sparse24-int8", "operands/halves.cuh", "mma_sparse<1>", "mma_sparse<0>", "Y["),
         ("int4-g32.int8", "steps/prepare.cuh", "values[2 * i + 8]", "values[2 * i + 9]", "Y["),
     ],
 )
 def test_the_kit_reports_a_planted_fault(family, name, old, new, message):
-    tool("kit", "--no-speeds", "--family", family, *plant(name, old, new), status=1)
+    done = tool("kit", "--no-speeds", "--family", family, *plant(name, old, new), status=1)
     result = json.loads(Path("opscope-kit.json").read_text())
     assert not result["passed"]
-    assert any(message in failure["error"] for failure in result["formats"]["failures"])
+    assert message in done.stderr
+    assert result["formats"]["failures"] or "failed" in [
+        gate["outcome"] for gate in result["gates"]
+    ]
 
 
 def test_int4_winners_pass_the_audit():

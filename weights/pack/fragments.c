@@ -16,8 +16,8 @@ static size_t reserve(fragment_layout *layout, size_t bytes) {
     return start;
 }
 
-static size_t table_record_bytes(const encoding *axes) {
-    return (((size_t)1 << axes->bits) + 1) * sizeof(float);
+static size_t palette_bytes(const encoding *axes) {
+    return axes->map == MAP_TABLE ? round_up(fragment_entry_bytes(axes) << axes->bits, 16) : 0;
 }
 
 fragment_layout fragment_layout_of(const part_shape *shape) {
@@ -36,8 +36,8 @@ fragment_layout fragment_layout_of(const part_shape *shape) {
 
     reserve(&out, out.slabs * out.tiles * out.slab_bytes);
     out.row_scales_at = reserve(&out, records ? 0 : out.tiles * out.record_bytes);
-    out.tables_at =
-        reserve(&out, table_count(shape) ? table_count(shape) * table_record_bytes(axes) : 0);
+    const size_t magnifier_bytes = axes->table_bytes > 1 ? sizeof(float) : 0;
+    out.tables_at = reserve(&out, table_count(shape) * (palette_bytes(axes) + magnifier_bytes));
     out.columns_at =
         reserve(&out, shape->cols * 4 * ((size_t)axes->gathered + axes->column_scaled));
     return out;
@@ -169,10 +169,22 @@ static void move_table(const transfer *job, size_t index) {
     const encoding *axes = &job->subject->shape.encoding;
     const size_t entries = (size_t)1 << axes->bits;
     float *table = job->subject->tables + index * entries;
-    uint8_t *record = job->bytes + job->layout.tables_at + index * table_record_bytes(axes);
-    transfer_bytes(job->packing, table, record, entries * sizeof *table);
-    float magnifier = 0x1p14f / fmaxf(float_binade(value_peak(table, entries)), 0x1p-100f);
-    transfer_bytes(job->packing, &magnifier, record + entries * sizeof *table, sizeof magnifier);
+    uint8_t *section = job->bytes + job->layout.tables_at,
+            *stored = section + index * palette_bytes(axes);
+    if (axes->table_bytes > 1) {
+        transfer_bytes(job->packing, table, stored, entries * sizeof *table);
+        float magnifier = 0x1p14f / fmaxf(float_binade(value_peak(table, entries)), 0x1p-100f);
+        section += table_count(&job->subject->shape) * palette_bytes(axes);
+        transfer_bytes(job->packing, &magnifier, section + index * sizeof magnifier,
+                       sizeof magnifier);
+        return;
+    }
+    for (size_t i = 0; i < entries; i++) {
+        if (job->packing)
+            stored[i] = (uint8_t)(int8_t)table[i];
+        else
+            table[i] = (int8_t)stored[i];
+    }
 }
 
 static status move_tiles(void *context, size_t first, size_t last) {

@@ -39,10 +39,15 @@ typedef struct {
 
     /* The sections that follow the slabs, in bytes from the start of the part. */
     size_t row_scales_at; /* a record for each tile, where scales span whole rows */
-    size_t tables_at;     /* f32 entries, then the power of two that takes their peak to 2^14 */
+    size_t tables_at;     /* each padded to 16 bytes; then, if f32, what takes each peak to 2^14 */
     size_t columns_at;    /* the gathered columns, then the column scales */
     size_t size;
 } fragment_layout;
+
+/* Table entries are int8 or f32. */
+static inline size_t fragment_entry_bytes(const encoding *axes) {
+    return axes->table_bytes == 1 ? 1 : sizeof(float);
+}
 
 /* Parts follow one another, each of `size` bytes. */
 fragment_layout fragment_layout_of(const part_shape *shape);

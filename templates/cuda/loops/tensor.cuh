@@ -25,6 +25,7 @@ struct Warp {
     u32 slabs;                   /* its first in stage 0 */
     u32 matrix_rows[2];          /* this lane's, for the two halves of 128 bytes of X */
     Scaling of_rows[WARP_TILES];
+    Partial blank;
     float totals[WARP_TILES][WARP_OCTETS][4];
 };
 
@@ -56,6 +57,7 @@ INLINE Warp place_warp(const Launch &launch, const Task &task) {
     UNROLL
     for (int i = 0; i < WARP_TILES; i++)
         warp.of_rows[i] = row_scaling(launch, task.first_tile + warp.first_tile + i);
+    warp.blank = new_partial();
     return warp;
 }
 
@@ -109,10 +111,11 @@ INLINE void add_segment(float totals[4], const Partial &partial, const Scaling &
     }
 }
 
-INLINE void multiply_sweep(float totals[4], const Sweep &sweep, const Octet &octet, int col) {
+INLINE void multiply_sweep(float totals[4], const Partial &blank, const Sweep &sweep,
+                           const Octet &octet, int col) {
     UNROLL
     for (int segment = 0; segment < SWEEP_SEGMENTS; segment++) {
-        Partial partial = new_partial();
+        Partial partial = blank;
         UNROLL
         for (int i = 0; !SEGMENTED && i < 4; i++)
             partial.sums[i] = totals[i];
@@ -131,12 +134,12 @@ INLINE void multiply_sweep(float totals[4], const Sweep &sweep, const Octet &oct
     }
 }
 
-/* ptxas starts every product that it can before it scales any, and with a large tile their sums
- * then spill. So a slab is cut into stretches that keep about 96 registers of X and of sums in
+/* ptxas starts all the decoding and products that it can before it finishes any, and a large tile
+ * then spills. So a slab is cut into stretches that keep about 96 registers of X and of sums in
  * flight. */
-constexpr bool IS_CROWDED = SEGMENTED && INPUT_TYPE != S8 && WARP_TILES * WARP_OCTETS >= 16;
+constexpr bool IS_CROWDED = WARP_TILES * WARP_OCTETS >= (SEGMENTED ? 16 : 32);
 constexpr int OCTET_REGISTERS =
-    INPUT_TERMS * SWEEP_STEPS * STEP_WORDS + 4 * WARP_TILES * SWEEP_SEGMENTS;
+    INPUT_TERMS * SWEEP_STEPS * STEP_WORDS + (SEGMENTED ? 4 * WARP_TILES * SWEEP_SEGMENTS : 0);
 constexpr int OCTETS_IN_FLIGHT = OCTET_REGISTERS <= 12 ? 8 : OCTET_REGISTERS <= 24 ? 4 : 2;
 
 INLINE void settle(Warp &warp, int stage, int number) {
@@ -151,7 +154,7 @@ INLINE void multiply_slab(const Launch &launch, const Task &task, Warp &warp, in
     Codes codes[WARP_TILES];
     UNROLL
     for (int i = 0; i < WARP_TILES; i++)
-        codes[i] = load_codes(slabs + i * SLAB_BYTES);
+        codes[i] = load_codes(warp.slabs + stage + i * SLAB_BYTES);
     UNROLL
     for (int col = 0; col < SLAB_COLS; col += SWEEP_COLS) {
         Sweep sweeps[WARP_TILES];
@@ -165,7 +168,7 @@ INLINE void multiply_slab(const Launch &launch, const Task &task, Warp &warp, in
             const Octet octet = load_octet(warp, stage, j, col);
             UNROLL
             for (int i = 0; i < WARP_TILES; i++)
-                multiply_sweep(warp.totals[i][j], sweeps[i], octet, col);
+                multiply_sweep(warp.totals[i][j], warp.blank, sweeps[i], octet, col);
             const bool is_last = j + 1 == WARP_OCTETS && col + SWEEP_COLS == SLAB_COLS;
             if (IS_CROWDED && (j + 1) % OCTETS_IN_FLIGHT == 0 && !is_last)
                 settle(warp, stage, col + j);
@@ -210,7 +213,7 @@ KERNEL void __launch_bounds__(BLOCK_THREADS, 1) MULTIPLY(const Launch launch) {
         __syncthreads();
 
     /* One barrier says both that a stage has arrived, and that the one before is free to refill. */
-    int current = kept(0), previous = RING_BYTES - STAGE_BYTES;
+    int current = 0, previous = RING_BYTES - STAGE_BYTES;
     ROLLED
     for (int ahead = STAGES - 1; ahead < round_count(task) + STAGES - 1; ahead++) {
         await_copies<STAGES - 2>();

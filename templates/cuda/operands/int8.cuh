@@ -8,9 +8,14 @@ struct Partial {
     int sums[4], inputs[4];
 };
 
+/* ptxas would set the constant up afresh for each product, so it is made to look like a variable.
+ */
 INLINE Partial new_partial() {
-    const int start = __float_as_int(ROUNDER);
-    return {{start, start, start, start}, {}};
+    Partial partial = {};
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        partial.sums[i] = __shfl_sync(ALL_LANES, __float_as_int(ROUNDER) + lane() - i, i);
+    return partial;
 }
 
 INLINE void multiply_step(Partial &partial, const Operand &weights, const u32 *input, int, int) {

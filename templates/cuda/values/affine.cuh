@@ -30,8 +30,8 @@ INLINE int resting_position(int quad) {
 
 INLINE u32 decode_f16(const Codes &codes, int pair, int zero) {
     const int position = resting_position(quad_of(pair));
-    const u32 carried = CODE_BITS == 8 ? __byte_perm(codes.words[quad_of(pair)], carrier(0),
-                                                     upper_of(pair) ? 0x5351 : 0x5250)
+    const u32 carried = CODE_BITS == 8 ? __byte_perm(carrier(0), codes.words[quad_of(pair)],
+                                                     upper_of(pair) ? 0x1715 : 0x1614)
                                        : place_pair(codes, pair, position, carrier(position));
     if (OFFSETS != ZERO_POINTS)
         return subtract_pairs(F16, carried,

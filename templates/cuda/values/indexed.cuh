@@ -7,11 +7,20 @@
 constexpr int LINE_SETS = !ROW_TABLES ? 1 : ENTRIES <= 16 ? 2 * BLOCK_TILES : 0;
 constexpr int TABLE_BYTES = LINE_SETS * ENTRIES * 128;
 
+/* A warp takes 16 bytes of the tables of one set at a time. */
 INLINE void fill_table(const Launch &launch, int first_tile) {
-    for (int piece = threadIdx.x; piece < TABLE_BYTES / 16; piece += BLOCK_THREADS) {
-        const int line = piece / 8, row = 16 * first_tile + 8 * (line / ENTRIES) + piece % 8;
-        const float entry = table_entry(launch, row, line % ENTRIES);
-        ((float4 *)shared_memory)[piece] = {entry, entry, entry, entry};
+    constexpr int pieces = PALETTE_BYTES / 16, piece_entries = least(ENTRIES, 16 / ENTRY_BYTES);
+    for (int i = threadIdx.x / 32; i < LINE_SETS * pieces; i += BLOCK_THREADS / 32) {
+        const int row = 16 * first_tile + 8 * (i / pieces) + lane() / 4;
+        const uint4 piece = __ldg((const uint4 *)table_of(launch, row) + i % pieces);
+        const u32 words[4] = {piece.x, piece.y, piece.z, piece.w};
+        const float factor = magnifier(launch, row);
+        UNROLL
+        for (int j = 0; j < piece_entries; j++) {
+            const float entry = ENTRY_BYTES == 1 ? (signed char)(words[j / 4] >> j % 4 * 8)
+                                                 : __uint_as_float(words[j % 4]);
+            ((float *)shared_memory)[32 * (i * piece_entries + j) + lane()] = entry * factor;
+        }
     }
 }
 
