@@ -108,17 +108,17 @@ static CUresult describe_error(CUresult error, const char **out, bool wants_name
     return fail(CUDA_ERROR_INVALID_VALUE, "the simulator never gives error %d", (int)error);
 }
 
-CUresult cuGetErrorName(CUresult error, const char **name) {
-    return describe_error(error, name, true);
+CUresult cuGetErrorName(CUresult error, const char **str) {
+    return describe_error(error, str, true);
 }
 
-CUresult cuGetErrorString(CUresult error, const char **meaning) {
-    return describe_error(error, meaning, false);
+CUresult cuGetErrorString(CUresult error, const char **str) {
+    return describe_error(error, str, false);
 }
 
 /* NVRTC calls this without looking whether it exists. */
-CUresult cuGetExportTable(const void **table, const CUuuid *identifier) {
-    (void)identifier;
+CUresult cuGetExportTable(const void **table, const CUuuid *id) {
+    (void)id;
     if (table)
         *table = NULL;
     return fail(CUDA_ERROR_NOT_SUPPORTED, "the simulator has none of the driver's private tables");

@@ -30,11 +30,11 @@ static CUresult find_primary(CUdevice device, CUcontext *out) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+CUresult cuDevicePrimaryCtxRetain(CUcontext *ctx, CUdevice device) {
     ENTER(NEEDS_INIT);
-    TRY(require(context, "the place for the context is NULL"));
-    TRY(find_primary(device, context));
-    (*context)->retained++;
+    TRY(require(ctx, "the place for the context is NULL"));
+    TRY(find_primary(device, ctx));
+    (*ctx)->retained++;
     return CUDA_SUCCESS;
 }
 
@@ -76,18 +76,18 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSetCurrent(CUcontext context) {
+CUresult cuCtxSetCurrent(CUcontext ctx) {
     ENTER(NEEDS_INIT);
-    if (context)
-        TRY(object_check(context, OBJECT_CONTEXT));
+    if (ctx)
+        TRY(object_check(ctx, OBJECT_CONTEXT));
     depth -= depth > 0;
-    return context ? cuCtxPushCurrent(context) : CUDA_SUCCESS;
+    return ctx ? cuCtxPushCurrent(ctx) : CUDA_SUCCESS;
 }
 
-CUresult cuCtxGetCurrent(CUcontext *context) {
+CUresult cuCtxGetCurrent(CUcontext *ctx) {
     ENTER(NEEDS_INIT);
-    TRY(require(context, "the place for the context is NULL"));
-    *context = current_context();
+    TRY(require(ctx, "the place for the context is NULL"));
+    *ctx = current_context();
     return CUDA_SUCCESS;
 }
 
@@ -116,11 +116,11 @@ CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
 }
 
 #if CUDA_VERSION >= 12050
-CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *options, unsigned flags,
+CUresult cuCtxCreate_v4(CUcontext *ctx, CUctxCreateParams *params, unsigned flags,
                         CUdevice device) {
-    if (options && (options->numExecAffinityParams || options->cigParams))
+    if (params && (params->numExecAffinityParams || params->cigParams))
         return fail(CUDA_ERROR_NOT_SUPPORTED, "a simulated context takes no parameters");
-    return cuCtxCreate_v2(context, flags, device);
+    return cuCtxCreate_v2(ctx, flags, device);
 }
 #endif
 

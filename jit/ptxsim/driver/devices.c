@@ -107,10 +107,10 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
+CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
     ENTER(NEEDS_INIT);
-    TRY(check_query(size > 0 ? name : NULL, device));
-    snprintf(name, (size_t)size, "PTX simulator (sm_%d)", devices[device]->architecture);
+    TRY(check_query(length > 0 ? name : NULL, device));
+    snprintf(name, (size_t)length, "PTX simulator (sm_%d)", devices[device]->architecture);
     return CUDA_SUCCESS;
 }
 
@@ -155,11 +155,11 @@ static int attribute_of(const device_model *model, CUdevice_attribute attribute)
     return values[attribute];
 }
 
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attribute, CUdevice device) {
     ENTER(NEEDS_INIT);
-    TRY(check_query(value, device));
+    TRY(check_query(pi, device));
     TRY(require(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX,
                 "there is no such attribute"));
-    *value = attribute_of(devices[device], attribute);
+    *pi = attribute_of(devices[device], attribute);
     return CUDA_SUCCESS;
 }

@@ -1,5 +1,6 @@
 /* What the files of the stand-in driver share. One lock is held throughout every call, and work is
- * done when it is submitted, so streams are always idle. */
+ * done when it is submitted, so streams are always idle. Parameters of the API are named after
+ * those in cuda.h where the linter insists. */
 #ifndef JIT_PTXSIM_DRIVER_DRIVER_H
 #define JIT_PTXSIM_DRIVER_DRIVER_H
 

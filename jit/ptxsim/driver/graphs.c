@@ -34,11 +34,10 @@ CUresult graph_record(CUgraph graph, const operation *work) {
 }
 
 /* The flags concern kinds of node that capture never makes here. */
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
-                                     unsigned long long flags) {
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph, unsigned long long flags) {
     (void)flags;
     ENTER(NEEDS_CONTEXT);
-    TRY(require(executable, "the place for the executable graph is NULL"));
+    TRY(require(exec, "the place for the executable graph is NULL"));
     TRY(object_check(graph, OBJECT_GRAPH));
     CUgraph copy;
     TRY(graph_create(&copy));
@@ -50,21 +49,21 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
         }
     }
     copy->base.kind = OBJECT_GRAPH_EXEC;
-    *executable = (CUgraphExec)copy;
+    *exec = (CUgraphExec)copy;
     return CUDA_SUCCESS;
 }
 
 /* There is nowhere to upload it to. */
-CUresult cuGraphUpload(CUgraphExec executable, CUstream stream) {
+CUresult cuGraphUpload(CUgraphExec exec, CUstream stream) {
     (void)stream;
     ENTER(NEEDS_CONTEXT);
-    return object_check(executable, OBJECT_GRAPH_EXEC);
+    return object_check(exec, OBJECT_GRAPH_EXEC);
 }
 
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream) {
     ENTER(NEEDS_CONTEXT);
-    TRY(object_check(executable, OBJECT_GRAPH_EXEC));
-    CUgraph graph = (CUgraph)executable;
+    TRY(object_check(exec, OBJECT_GRAPH_EXEC));
+    CUgraph graph = (CUgraph)exec;
     for (size_t index = 0; index < graph->count; index++)
         TRY(submit(stream, &graph->operations[index]));
     return CUDA_SUCCESS;
@@ -75,7 +74,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
     return object_destroy(graph, OBJECT_GRAPH);
 }
 
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
+CUresult cuGraphExecDestroy(CUgraphExec exec) {
     ENTER(NEEDS_INIT);
-    return object_destroy(executable, OBJECT_GRAPH_EXEC);
+    return object_destroy(exec, OBJECT_GRAPH_EXEC);
 }

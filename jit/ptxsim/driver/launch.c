@@ -64,9 +64,10 @@ static CUresult copy_parameters(const kernel *code, void **values, void **extra,
     return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_size,
-                        CUstream stream, void **values, void **extra) {
+CUresult cuLaunchKernel(CUfunction function, unsigned gridDimX, unsigned gridDimY,
+                        unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
+                        unsigned blockDimZ, unsigned shared, CUstream stream, void **params,
+                        void **extra) {
     ENTER(NEEDS_CONTEXT);
     TRY(object_check(function, OBJECT_FUNCTION));
     if (function->context != current_context())
@@ -76,16 +77,16 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         .perform = run,
         .function = function,
         .launch = {.kernel = function->kernel,
-                   .grid_size = {grid_x, grid_y, grid_z},
-                   .block_size = {block_x, block_y, block_z},
-                   .dynamic_shared_size = shared_size,
+                   .grid_size = {gridDimX, gridDimY, gridDimZ},
+                   .block_size = {blockDimX, blockDimY, blockDimZ},
+                   .dynamic_shared_size = shared,
                    .owner = function->context},
         .parameter_size = function->kernel->parameter_size + MAX_ACCESS,
     };
     TRY(check_limits(function, &work.launch));
     if (!(work.launch.parameters = calloc(1, work.parameter_size)))
         return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory");
-    CUresult result = copy_parameters(function->kernel, values, extra, work.launch.parameters);
+    CUresult result = copy_parameters(function->kernel, params, extra, work.launch.parameters);
     if (result == CUDA_SUCCESS)
         result = submit(stream, &work);
     free(work.launch.parameters);

@@ -114,8 +114,8 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
     return transfer(stream, &(operation){copy_within, .to = to, .from = from, .size = size});
 }
 
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
-    return transfer(stream, &(operation){fill, .to = to, .value = value, .size = size});
+CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char uc, size_t n, CUstream stream) {
+    return transfer(stream, &(operation){fill, .to = dst, .value = uc, .size = n});
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {

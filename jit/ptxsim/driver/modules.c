@@ -57,15 +57,14 @@ static void write_log(unsigned count, const CUjit_option *options, void **values
     }
 }
 
-CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned num,
                             CUjit_option *options, void **values) {
     ENTER(NEEDS_CONTEXT);
-    TRY(require(!count || (options && values), "the options are NULL"));
+    TRY(require(!num || (options && values), "the options are NULL"));
     failure why = {0};
     const CUresult result = load(module, image, &why);
-    write_log(count, options, values, CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES,
-              "");
-    write_log(count, options, values, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+    write_log(num, options, values, CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, "");
+    write_log(num, options, values, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
               result == CUDA_SUCCESS ? "" : why.message);
     return result;
 }
@@ -74,10 +73,10 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     return cuModuleLoadDataEx(module, image, 0, NULL, NULL);
 }
 
-CUresult cuModuleUnload(CUmodule module) {
+CUresult cuModuleUnload(CUmodule mod) {
     ENTER(NEEDS_CONTEXT);
     TRY(check_not_capturing("cuModuleUnload", false));
-    return object_destroy(module, OBJECT_MODULE);
+    return object_destroy(mod, OBJECT_MODULE);
 }
 
 /* Asking twice gives one handle, so that its attributes hold. */
@@ -95,54 +94,53 @@ static CUresult function_of(CUmodule module, const kernel *code, CUfunction *out
     return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+CUresult cuModuleGetFunction(CUfunction *func, CUmodule mod, const char *name) {
     ENTER(NEEDS_CONTEXT);
-    TRY(require(function && name, "the name, or the place for the function, is NULL"));
-    TRY(object_check(module, OBJECT_MODULE));
-    for (uint32_t index = 0; index < module->program->kernel_count; index++) {
-        if (strcmp(module->program->kernels[index].name, name) == 0)
-            return function_of(module, &module->program->kernels[index], function);
+    TRY(require(func && name, "the name, or the place for the function, is NULL"));
+    TRY(object_check(mod, OBJECT_MODULE));
+    for (uint32_t index = 0; index < mod->program->kernel_count; index++) {
+        if (strcmp(mod->program->kernels[index].name, name) == 0)
+            return function_of(mod, &mod->program->kernels[index], func);
     }
     return fail(CUDA_ERROR_NOT_FOUND, "the module has no kernel %s", name);
 }
 
-CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+CUresult cuFuncSetAttribute(CUfunction func, CUfunction_attribute attribute, int value) {
     ENTER(NEEDS_CONTEXT);
-    TRY(object_check(function, OBJECT_FUNCTION));
+    TRY(object_check(func, OBJECT_FUNCTION));
     if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) {
         TRY(require(value >= -1 && value <= 100, "a carveout is a percentage"));
-        function->carveout = value;
+        func->carveout = value;
         return CUDA_SUCCESS;
     }
     TRY(require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                 "that attribute cannot be set"));
-    const device_model *model = model_of(function->context->device);
-    const int most = (model->shared_kib << 10) - (int)function->kernel->static_shared_size;
+    const device_model *model = model_of(func->context->device);
+    const int most = (model->shared_kib << 10) - (int)func->kernel->static_shared_size;
     if (value < 0 || value > most)
         return fail(CUDA_ERROR_INVALID_VALUE,
                     "%s may have %d bytes of dynamic shared memory on sm_%d, not %d",
-                    function->kernel->name, most, model->architecture, value);
-    function->dynamic_shared_limit = value;
+                    func->kernel->name, most, model->architecture, value);
+    func->dynamic_shared_limit = value;
     return CUDA_SUCCESS;
 }
 
 /* There is no machine code, so no registers are counted. */
-CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
+CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attribute, CUfunction func) {
     ENTER(NEEDS_CONTEXT);
-    TRY(require(value && (unsigned)attribute < CU_FUNC_ATTRIBUTE_MAX,
-                "there is no such attribute"));
-    TRY(object_check(function, OBJECT_FUNCTION));
-    const kernel *code = function->kernel;
+    TRY(require(pi && (unsigned)attribute < CU_FUNC_ATTRIBUTE_MAX, "there is no such attribute"));
+    TRY(object_check(func, OBJECT_FUNCTION));
+    const kernel *code = func->kernel;
     const int values[CU_FUNC_ATTRIBUTE_MAX] = {
         [CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] =
             code->max_threads ? (int)code->max_threads : MAX_THREADS,
         [CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] = (int)code->static_shared_size,
         [CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES] = (int)code->local_size,
-        [CU_FUNC_ATTRIBUTE_PTX_VERSION] = (int)function->program->target,
-        [CU_FUNC_ATTRIBUTE_BINARY_VERSION] = model_of(function->context->device)->architecture,
-        [CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES] = function->dynamic_shared_limit,
-        [CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT] = function->carveout,
+        [CU_FUNC_ATTRIBUTE_PTX_VERSION] = (int)func->program->target,
+        [CU_FUNC_ATTRIBUTE_BINARY_VERSION] = model_of(func->context->device)->architecture,
+        [CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES] = func->dynamic_shared_limit,
+        [CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT] = func->carveout,
     };
-    *value = values[attribute];
+    *pi = values[attribute];
     return CUDA_SUCCESS;
 }

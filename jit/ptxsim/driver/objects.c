@@ -37,10 +37,12 @@ CUresult object_check(const void *handle, object_kind kind) {
 
 static void destroy(object *self) {
     destroy_children(self);
-    object **link = &newest;
-    while (*link != self)
-        link = &(*link)->older;
-    *link = self->older;
+    for (object **link = &newest; *link; link = &(*link)->older) {
+        if (*link == self) {
+            *link = self->older;
+            break;
+        }
+    }
     if (self->release)
         self->release(self);
     free(self);

@@ -106,17 +106,26 @@ static uint64_t convert_element(const instruction *in, uint64_t bits) {
     return result;
 }
 
+static unsigned paired_bits(value_type type) {
+    return is_fp8(type) ? 8 : 16;
+}
+
 /* A pair comes from a pair, or from two inputs of which the first is the upper. */
+static uint64_t convert_pair(const instruction *in, uint64_t first, uint64_t second) {
+    const bool is_packed = in->number.from.count == 2;
+    const uint64_t upper =
+        convert_element(in, is_packed ? first >> paired_bits(in->number.from) : first);
+    return upper << paired_bits(in->number.to) | convert_element(in, is_packed ? first : second);
+}
+
 static void convert_any(warp *self, const instruction *in) {
     const value_type to = in->number.to, from = in->number.from;
     const row *source = operand(self, in, 1);
     for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
         const uint64_t bits = from.bits == 64 ? get_u64(source, lane) : get_u32(source, lane);
-        uint64_t result = convert_element(in, from.count == 2 ? bits >> from.bits : bits);
-        if (to.count == 2) {
-            const uint64_t lower = from.count == 2 ? bits : get_u32(operand(self, in, 2), lane);
-            result = result << to.bits | convert_element(in, lower);
-        }
+        const uint64_t result =
+            to.count == 2 ? convert_pair(in, (uint32_t)bits, get_u32(operand(self, in, 2), lane))
+                          : convert_element(in, bits);
         if (is_wide(in, 0))
             put_u64(operand(self, in, 0), lane, result);
         else

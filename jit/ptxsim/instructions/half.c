@@ -17,36 +17,29 @@ INLINE float fused_bf16(float a, float b, float c) {
 }
 
 /* Defines a handler. The expression names the inputs as a[i], b[i] and c[i]. */
-#define PAIRWISE(name, kind, expression)                               \
-    static VECTORIZED void name(warp *self, const instruction *in) {   \
-        float a[HALVES_PER_ROW], b[HALVES_PER_ROW], c[HALVES_PER_ROW]; \
-        widen_inputs(self, in, kind, (float *[]){a, b, c});            \
-        for (unsigned i = 0; i < HALVES_PER_ROW; i++)                  \
-            a[i] = (expression);                                       \
-        narrow_row(a, kind, operand(self, in, 0));                     \
+#define PAIRWISE(name, kind, input_count, expression)                                   \
+    static VECTORIZED void name(warp *self, const instruction *in) {                    \
+        float a[HALVES_PER_ROW], b[HALVES_PER_ROW], c[HALVES_PER_ROW];                  \
+        for (unsigned input = 0; input < (input_count); input++)                        \
+            widen_row(operand(self, in, 1 + input), kind, (float *[]){a, b, c}[input]); \
+        for (unsigned i = 0; i < HALVES_PER_ROW; i++)                                   \
+            a[i] = (expression);                                                        \
+        narrow_row(a, kind, operand(self, in, 0));                                      \
     }
 
-INLINE void widen_inputs(const warp *self, const instruction *in, type_kind kind,
-                         float *inputs[3]) {
-    widen_row(operand(self, in, 1), kind, inputs[0]);
-    widen_row(operand(self, in, 2), kind, inputs[1]);
-    if (in->operand_count == 4)
-        widen_row(operand(self, in, 3), kind, inputs[2]);
-}
-
 // clang-format off
-PAIRWISE(add_f16, TYPE_F16, a[i] + b[i])
-PAIRWISE(sub_f16, TYPE_F16, a[i] - b[i])
-PAIRWISE(mul_f16, TYPE_F16, a[i] * b[i])
-PAIRWISE(fma_f16, TYPE_F16, fused_f16(a[i], b[i], c[i]))
-PAIRWISE(min_f16, TYPE_F16, smaller(a[i], b[i]))
-PAIRWISE(max_f16, TYPE_F16, larger(a[i], b[i]))
-PAIRWISE(add_bf16, TYPE_BF16, a[i] + b[i])
-PAIRWISE(sub_bf16, TYPE_BF16, a[i] - b[i])
-PAIRWISE(mul_bf16, TYPE_BF16, a[i] * b[i])
-PAIRWISE(fma_bf16, TYPE_BF16, fused_bf16(a[i], b[i], c[i]))
-PAIRWISE(min_bf16, TYPE_BF16, smaller(a[i], b[i]))
-PAIRWISE(max_bf16, TYPE_BF16, larger(a[i], b[i]))
+PAIRWISE(add_f16, TYPE_F16, 2, a[i] + b[i])
+PAIRWISE(sub_f16, TYPE_F16, 2, a[i] - b[i])
+PAIRWISE(mul_f16, TYPE_F16, 2, a[i] * b[i])
+PAIRWISE(fma_f16, TYPE_F16, 3, fused_f16(a[i], b[i], c[i]))
+PAIRWISE(min_f16, TYPE_F16, 2, smaller(a[i], b[i]))
+PAIRWISE(max_f16, TYPE_F16, 2, larger(a[i], b[i]))
+PAIRWISE(add_bf16, TYPE_BF16, 2, a[i] + b[i])
+PAIRWISE(sub_bf16, TYPE_BF16, 2, a[i] - b[i])
+PAIRWISE(mul_bf16, TYPE_BF16, 2, a[i] * b[i])
+PAIRWISE(fma_bf16, TYPE_BF16, 3, fused_bf16(a[i], b[i], c[i]))
+PAIRWISE(min_bf16, TYPE_BF16, 2, smaller(a[i], b[i]))
+PAIRWISE(max_bf16, TYPE_BF16, 2, larger(a[i], b[i]))
 LANEWISE(neg_halves, u32, u32, A ^ 0x80008000)
 LANEWISE(abs_halves, u32, u32, A & 0x7fff7fff)
 // clang-format on

@@ -98,7 +98,7 @@ static VECTORIZED void load(warp *self, const instruction *in) {
     const uint32_t sign = in->memory.type.kind == TYPE_SIGNED ? UINT32_MAX : 0;
     const unsigned spare = 32 - at_most(bits, 32);
     request access;
-    payload data;
+    payload data = {0};
     row words[MAX_ACCESS / 4], value;
     start_request(&access, self, operand(self, in, count), in->memory.displacement,
                   in->memory.space);

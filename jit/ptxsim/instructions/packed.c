@@ -4,7 +4,7 @@
 #include "jit/ptxsim/instructions/numbers.h"
 
 typedef uint16_t __attribute__((may_alias)) half_bits;
-#define EACH(index, count) INDEPENDENT_LANES for (unsigned index = 0; (index) < (count); (index)++)
+#define EACH(index, count) INDEPENDENT_LANES for (unsigned(index) = 0; (index) < (count); (index)++)
 
 #ifdef __x86_64__
 #include <immintrin.h>

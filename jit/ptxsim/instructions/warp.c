@@ -4,7 +4,8 @@
 
 enum { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX };
 enum { VOTE_ALL, VOTE_ANY, VOTE_UNIFORM, VOTE_BALLOT, VOTE_NEGATED };
-enum { REDUCE_ADD, REDUCE_MIN, REDUCE_MAX, REDUCE_AND, REDUCE_OR, REDUCE_XOR, REDUCE_SIGNED = 8 };
+enum { REDUCE_ADD, REDUCE_MIN, REDUCE_MAX, REDUCE_AND, REDUCE_OR, REDUCE_XOR };
+enum { REDUCE_SIGNED = 8 };
 
 INLINE lane_mask team_of(const warp *self, const instruction *in, unsigned lane) {
     return self->rows[in->members].lane[lane] & self->active;

@@ -23,9 +23,9 @@
 #else
 #define INDEPENDENT_LANES _Pragma("GCC ivdep")
 #endif
-#define EACH_LANE(lane) INDEPENDENT_LANES for (unsigned lane = 0; (lane) < WARP_SIZE; (lane)++)
-#define EACH_LANE_OF(lane, lanes)                                                      \
-    for (unsigned left = (lanes), lane = 0; left && ((lane) = first_lane(left), true); \
+#define EACH_LANE(lane) INDEPENDENT_LANES for (unsigned(lane) = 0; (lane) < WARP_SIZE; (lane)++)
+#define EACH_LANE_OF(lane, lanes)                                                        \
+    for (unsigned left = (lanes), (lane) = 0; left && ((lane) = first_lane(left), true); \
          left &= left - 1)
 
 /* A register of a whole warp. One of 64 bits takes two rows, the low halves first. One of 16 bits
