@@ -59,8 +59,9 @@ status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t th
     SCOPED(guarded_free) guarded y = {0};
     AUTO_FREE float *samples = NULL;
     TRY(default_activations(cols, &distinct));
-    TRY(guarded_create(NULL, m * cols * sizeof(float), &x));
-    TRY(guarded_create(NULL, m * rows * sizeof(float), &y));
+    static const machine host = {.platform = &cpu_platform};
+    TRY(guarded_create(&host, NULL, m * cols * sizeof(float), FOR_SCRATCH, &x));
+    TRY(guarded_create(&host, NULL, m * rows * sizeof(float), FOR_SCRATCH, &y));
     TRY(ALLOCATE(samples, all->count * rounds));
     for (size_t row = 0; row < m; row++)
         memcpy(x.bytes + row * cols * sizeof(float), matrix_row(&distinct, row % distinct.rows),

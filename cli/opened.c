@@ -52,7 +52,8 @@ static status choose_device(const bundle_request *asked, const opened_bundle *bu
     TRY(target_find_device(bundle->target, asked->device, asked->threads, out));
     if (out->name[0])
         return OK;
-    log_note("%s, so the simulator is used", failure_message());
+    if (!asked->only_decodes)
+        log_note("%s, so the simulator is used", failure_message());
     const opscope_kernel_table *table = bundle->model->kernels;
     for (size_t i = 0; i < table->plan_count; i++) {
         const opscope_plan *plan = table->plans[i];

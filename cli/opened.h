@@ -11,7 +11,7 @@ typedef struct {
     const char *name;          /* a tensor's, or a glob; NULL for all */
     const char *target, *arch; /* NULL for the bundle's first, and for the best that runs */
     size_t device, threads;
-    bool checks_all_files;
+    bool checks_all_files, only_decodes;
 } bundle_request;
 
 typedef struct {

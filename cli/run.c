@@ -47,6 +47,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         return FAIL(BAD_INPUT, "no bundle was given; see opscope-run --help");
     out->bundle.folder = rest.items[0];
     out->bundle.checks_all_files = out->verify;
+    out->bundle.only_decodes = out->decoded;
     if (!out->input != !out->output)
         return FAIL(BAD_INPUT, "--input and --output go together");
     if (!!out->input + !!out->decoded + out->verify + out->bench != 1)

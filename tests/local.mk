@@ -1,8 +1,8 @@
 ## make check [PYTEST_FLAGS=...]. pytest drives the programs, and each cmocka case.
 
 check_PROGRAMS = unit-tests
-unit_tests_SOURCES = tests/unit/formats.c tests/unit/kernels.c tests/unit/main.c tests/unit/pool.c \
-    tests/unit/space.h tests/unit/unit.h
+unit_tests_SOURCES = tests/unit/formats.c tests/unit/kernels.c tests/unit/launches.c \
+    tests/unit/main.c tests/unit/pool.c tests/unit/space.h tests/unit/unit.h
 unit_tests_CFLAGS = $(CODE_CFLAGS) $(CMOCKA_CFLAGS)
 unit_tests_LDADD = $(GEN_LIBS) $(CMOCKA_LIBS)
 
@@ -12,11 +12,18 @@ check-local: $(bin_PROGRAMS) $(check_PROGRAMS)
 	    $(PYTHON) -m pytest -p no:cacheprovider -ra "$(srcdir)/tests" $(PYTEST_FLAGS)
 
 # The installed programs must work with nothing of the source or the build at hand.
+if WITH_CUDA
+INSTALLED_TARGETS = cpu cuda
+else
+INSTALLED_TARGETS = cpu
+endif
 installcheck-local:
 	work=$$(mktemp -d) && cd "$$work" && \
 	"$(bindir)/opscope-probe" --synth gaussian -o w.bin && \
-	"$(bindir)/opscope-gen" --tensor w.bin --effort quick --batch 1 --cache-dir cache && \
-	"$(bindir)/opscope-run" w.opscope --verify; status=$$?; rm -rf "$$work"; exit $$status
+	(for target in $(INSTALLED_TARGETS); do \
+	    "$(bindir)/opscope-gen" --tensor w.bin --target $$target --effort quick --batch 1 \
+	        --cache-dir cache && "$(bindir)/opscope-run" w.opscope --verify || exit; \
+	done); status=$$?; rm -rf "$$work"; exit $$status
 
 EXTRA_DIST += tests/conftest.py tests/helpers.py tests/quantizers.py tests/requirements.txt \
     tests/test_bundle.py tests/test_cache.py tests/test_choice.py tests/test_end_to_end.py \

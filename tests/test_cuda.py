@@ -27,6 +27,7 @@ from safetensors.numpy import save_file
 
 pytestmark = needs_cuda
 SPEEDS = ("microseconds", "reference_microseconds", "gops", "gbps")
+EM_CUDA = 190
 WEIGHTS = gaussian(40, 200)
 
 
@@ -68,12 +69,16 @@ def test_headline_command(name, monkeypatch, tmp_path_factory):
         check_against_numpy(190)
 
 
-def test_the_text_says_what_is_simulated_and_estimated():
+def test_a_simulated_bundle_is_whole_and_says_what_it_is():
     done = tool("gen", "--tensor", "w.bin", *ONE_KERNEL)
     assert "verified on the simulator, not on a GPU. Timing is estimated" in done.stdout
     assert "need a driver for CUDA 1" in done.stdout
     assert " us " not in done.stdout
     assert sorted(path.suffix for path in Path("w.opscope/src").iterdir()) == [".c", ".cu", ".ptx"]
+    library = Path("w.opscope/lib/libopscope-w.so").read_bytes()
+    cubin = library[library.index(b"\x7fELF", 1) :]
+    assert int.from_bytes(cubin[18:20], "little") == EM_CUDA
+    assert next(Path("w.opscope/src").glob("*.ptx")).read_bytes() in library
 
     assert "1 plan verified on the simulator" in tool("run", "w.opscope", "--verify").stdout
     np.save("x.npy", gaussian(2, 200))
@@ -91,7 +96,8 @@ def test_the_text_says_what_is_simulated_and_estimated():
     again = report("gen", "--tensor", "w.bin", *ONE_KERNEL, env=driver(STAND_IN))
     assert again["bundle"]["was_up_to_date"]
     assert (again["compiled"], kernels(again)[0]["verified"]) == (0, "simulator")
-    assert snapshot("w.opscope") == before
+    tool("gen", "--tensor", "w.bin", *ONE_KERNEL, "--cache-dir", "other", "-o", "other/w.opscope")
+    assert snapshot("w.opscope") == before == snapshot("other/w.opscope")
 
 
 def test_one_bundle_serves_both_targets():

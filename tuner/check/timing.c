@@ -67,11 +67,14 @@ static status take_sample(racer *each, course *track) {
     TRY(track->where->platform->time(track->where, &each->op, &track->args,
                                      &(weight_supply){next_weights, track}, each->calls, &elapsed));
     each->spent += clock_seconds() - start;
-    const bool is_too_short = elapsed < least_sample_seconds && each->calls < MOST_CALLS;
-    if (is_too_short && each->count == 0)
-        each->calls *= 2; /* still finding how many calls make a sample, which also warms up */
-    else
+    /* Finding how many calls make a sample also warms up. A GPU's first call can be slow enough to
+     * pass for a whole sample, so one that is far too short starts the count again. */
+    if (elapsed < least_sample_seconds / (each->count ? 4 : 1) && each->calls < MOST_CALLS) {
+        each->calls *= 2;
+        each->count = 0;
+    } else {
         each->samples[each->count++] = (float)(elapsed / (double)each->calls);
+    }
     qsort(each->samples, each->count, sizeof(float), compare_floats);
     return OK;
 }
@@ -96,7 +99,7 @@ static bool stop_some(racer *racers, size_t count, double seconds_each) {
 static status run_race(racer *racers, size_t count, course *track, double seconds_each) {
     do {
         for (racer *each = racers; each < racers + count; each++)
-            for (const size_t before = each->count; !each->has_stopped && each->count == before;)
+            for (const size_t before = each->count; !each->has_stopped && each->count <= before;)
                 TRY(take_sample(each, track));
     } while (stop_some(racers, count, seconds_each));
     return OK;
