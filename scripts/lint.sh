@@ -50,6 +50,23 @@ mx-e6m1 int8
 END
 }
 
+generate_cuda_kernels() {
+    while read -r format activations arch; do
+        number=$((number + 1))
+        build/opscope-gen --tensor "$work/w.bin" --format "$format" --activations "$activations" \
+            --max-error 1 --target cuda --arch "$arch" --batch 16 --time-limit 0 -q \
+            --cache-dir "$work/cache" -o "$work/cuda/$number" >/dev/null
+    done <<END
+int4-g32z int8 sm_89
+sparse24-lut4 float sm_89
+fp8-e4m3 fp8 sm_89
+lut4-row float sm_75
+END
+    build/opscope-probe --synth gaussian --shape 16x4096 -o "$work/long.bin" >/dev/null
+    build/opscope-gen --tensor "$work/long.bin" --format f32 --target cuda --arch sm_89 --batch 16 \
+        --time-limit 0 -q --cache-dir "$work/cache" -o "$work/cuda/split" >/dev/null
+}
+
 tidy() {
     xargs -P "$(nproc)" -I {} "clang-tidy-$llvm" --quiet --config-file .clang-tidy {} "$@" 2>"$work/log" ||
         { grep -v 'warnings generated' "$work/log" >&2; return 1; }
@@ -60,9 +77,11 @@ shellcheck scripts/*.sh .ci/run
 .venv/bin/ruff check -q --no-cache tests
 .venv/bin/ruff format -q --no-cache --diff tests
 # shellcheck disable=SC2086 # the list of folders is meant to split
-{ sources '*.[ch]' $folders examples; sources '*.cuh' templates; } | xargs "clang-format-$llvm" --dry-run -Werror
+{ sources '*.[ch]' $folders examples; sources '*.cu*' templates tests; echo scripts/cuda_builtins.h; } | xargs "clang-format-$llvm" --dry-run -Werror
 
 generate_kernels
+mkdir "$work/cuda"
+generate_cuda_kernels
 warnings="-Wall -Wextra -Wconversion -Werror"
 flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$work/1/include -isystem $("llvm-config-$llvm" --includedir)
     $(sed -n 's/^CUDA_CFLAGS =//p' build/Makefile) -Iruntime
@@ -74,12 +93,16 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
 {
     sources '*.c' ${folders% tests} examples | grep -v '^templates/' |
         { if [ -n "${GGML_DIR-}" ]; then cat; else grep -v '^bench/ggml'; fi; } >"$work/programs"
-    sources '*.c' "$work" >"$work/kernels"
+    sources '*.c' "$work"/[0-9]* >"$work/kernels"
     cat "$work/programs" "$work/kernels" | xargs -P "$(nproc)" -n 16 cc -fsyntax-only $warnings $flags
     tidy -- $warnings $flags <"$work/programs"
     sources '*.c' tests | tidy -- $flags
     # A kernel's constants make conditions that are always true, and values that go unused.
-    tidy '--checks=-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores' \
-        -- $warnings $flags <"$work/kernels"
+    lenient='--checks=-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores'
+    tidy "$lenient" -- $warnings $flags <"$work/kernels"
+    # CUDA's indices are unsigned and ours are not, and no kernel uses all of its templates.
+    sources '*.cu' "$work/cuda" | tidy "$lenient,-bugprone-narrowing*" -- $warnings -Wno-sign-conversion \
+        -Wno-unused-function -Wno-unused-const-variable -Wno-unknown-cuda-version -x cuda -std=c++17 \
+        --cuda-device-only --cuda-gpu-arch=sm_89 -nocudainc -nocudalib -include scripts/cuda_builtins.h
 }
 echo "lint.sh: clean"

@@ -95,9 +95,9 @@ static status add_leg(const listing *code, size_t from, size_t to, size_t *total
 }
 
 static status count_turn(const listing *code, main_loop *loop) {
-    size_t previous = code->count;
-    while (loop->matrix_count && !code->all[--previous].is_matrix)
-        ;
+    size_t previous = 0;
+    for (size_t i = 0; i < code->count; i++)
+        previous = code->all[i].is_matrix ? i : previous;
     for (size_t i = 0; i < code->count; i++) {
         if (!code->all[i].is_matrix)
             continue;

@@ -9,6 +9,7 @@
 #include "bench/kit/rig.h"
 #include "cli/program.h"
 #include "cli/values.h"
+#include "gen/cuda/operands.h"
 #include "jit/cuda/devices.h"
 #include "jit/cuda/profile.h"
 #include "tuner/check/loaded.h"
@@ -84,8 +85,8 @@ static status read_machine_code(const rig *self, const library_plan *plan, findi
 static const char *intended_opcode(const family *kind, const architecture *arch) {
     if (arch->features < 80)
         return "";
-    const bool has_fp8 = arch->features == 89 || arch->features == 120;
-    return kind->instruction[0] == 'Q' && !has_fp8 ? "HMMA.16816.F32" : kind->instruction;
+    return kind->instruction[0] == 'Q' && !has_native_fp8(arch) ? "HMMA.16816.F32"
+                                                                : kind->instruction;
 }
 
 static json_t *list_faults(const family *kind, const architecture *arch, size_t batch,

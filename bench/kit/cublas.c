@@ -1,9 +1,8 @@
 /* cuBLAS, loaded at run time and dressed as an operation, so that it is captured, given cold
  * weights and timed exactly as ours are. */
-#include <dlfcn.h>
-
 #include "base/random.h"
 #include "bench/kit/peers.h"
+#include "jit/cuda/toolkit.h"
 #include "runtime/cuda_executor.h"
 #include "runtime/failure.h"
 #include "weights/formats/product.h"
@@ -41,11 +40,9 @@ static status check(int result, const char *action) {
 }
 
 static status cublas_open(const machine *where, cublas *out, int *version) {
-    void *library = dlopen("libcublas.so.13", RTLD_NOW);
-    if (!library)
-        library = dlopen("libcublas.so.12", RTLD_NOW);
+    void *library = open_toolkit_library("cublas");
     if (!library || opscope_find_functions(library, functions, out))
-        return FAIL(UNAVAILABLE, "cuBLAS 12 or 13 is not on the linker's path");
+        return FAIL(UNAVAILABLE, "neither libcublas.so.13 nor .12 was found");
     TRY(from_runtime(opscope_cuda_enter(where->session.state)));
     out->entered = where->session.state;
     TRY(guarded_create(where, NULL, WORKSPACE_BYTES, FOR_SCRATCH, &out->workspace));

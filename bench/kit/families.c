@@ -8,13 +8,15 @@
 #define SPARSE_MMA "HMMA.SP.16832.F32"
 #define INT8_MMA "IMMA.16832.S8.S8"
 
+/* The best known come first, in case time runs out. */
 const family families[] = {
+    {"int4-g128", "int4-g128", "float", OPSCOPE_F16, F16_MMA},
+    {"sparse24-int4-g128", "sparse24-int4-g128", "float", OPSCOPE_F16, SPARSE_MMA},
     {"f16", "f16", "float", OPSCOPE_F16, F16_MMA},
     {"bf16", "bf16", "float", OPSCOPE_BF16, BF16_MMA},
     {"f32", "f32", "float", OPSCOPE_F32, BF16_MMA},
     {"int8", "int8", "float", OPSCOPE_F16, F16_MMA},
     {"int4", "int4", "float", OPSCOPE_F16, F16_MMA},
-    {"int4-g128", "int4-g128", "float", OPSCOPE_F16, F16_MMA},
     {"int4-g128.bf16", "int4-g128", "float", OPSCOPE_BF16, BF16_MMA},
     {"int4-g32z", "int4-g32z", "float", OPSCOPE_F16, F16_MMA},
     {"ternary", "ternary", "float", OPSCOPE_F16, F16_MMA},
@@ -30,7 +32,6 @@ const family families[] = {
     {"sparse24-f16", "sparse24-f16", "float", OPSCOPE_F16, SPARSE_MMA},
     {"sparse24-bf16", "sparse24-bf16", "float", OPSCOPE_BF16, SPARSE_MMA ".BF16"},
     {"sparse24-int8", "sparse24-int8", "float", OPSCOPE_F16, SPARSE_MMA},
-    {"sparse24-int4-g128", "sparse24-int4-g128", "float", OPSCOPE_F16, SPARSE_MMA},
     {"lowrank-64", "lowrank-64", "float", OPSCOPE_F16, F16_MMA},
     {"int4-g32+outliers", "int4-g32+outliers,columns=32", "float", OPSCOPE_F16, F16_MMA},
     {0}};

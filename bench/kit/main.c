@@ -13,8 +13,8 @@
 #include "tuner/check/speeds.h"
 #include "tuner/search/gates.h"
 
-/* Searches stop here, which leaves two of eight minutes for those that then run on a guess. */
-static const double search_seconds = 360;
+/* Nothing new is begun after this, which leaves a minute of eight to finish in. */
+static const double working_seconds = 420;
 
 typedef struct {
     const char *arch, *output, *template_folder, *families;
@@ -103,7 +103,8 @@ static status run_stages(const arguments *given, rig *self, json_t *report, size
     trials.families = given->families;
     if (!trials.shares)
         trials.shares = is_reduced && !given->families ? 8 : 1;
-    speed_choice speeds = {given->families, given->shape.rows, given->shape.cols, given->batches};
+    speed_choice speeds = {given->families, given->shape.rows, given->shape.cols, given->batches,
+                           given->output};
     if (!speeds.rows) {
         speeds.rows = is_reduced ? 256 : 4096;
         speeds.cols = is_reduced ? 512 : 4096;
@@ -115,7 +116,9 @@ static status run_stages(const arguments *given, rig *self, json_t *report, size
         self->run.effort = EFFORT_QUICK;
     }
     TRY(run_gates(self, report, failures));
+    TRY(save_report(report, given->output));
     TRY(run_trials(self, &trials, report, failures));
+    TRY(save_report(report, given->output));
     return given->skips_speeds ? OK : run_speeds(self, &speeds, report, failures);
 }
 
@@ -149,7 +152,7 @@ static status run(int argc, char **argv, bool as_json) {
     SCOPED(rig_close) rig self = {0};
     TRY(rig_open(given.template_folder, &self));
     TRY(choose_device(&given, &self));
-    self.run.deadline = start + search_seconds;
+    self.run.deadline = start + working_seconds;
     const device *where = &self.run.device;
     json_auto_t *report =
         json_pack("{s:i, s:s, s:o, s:s, s:s, s:i, s:s}", "version", REPORT_VERSION, "kit",
@@ -164,17 +167,18 @@ static status run(int argc, char **argv, bool as_json) {
         json_object_set_new(report, "error", json_from_text(failure_message()));
     json_object_set_new(report, "passed", json_boolean(outcome == OK && failures == 0));
     json_object_set_new(report, "seconds", json_real(clock_seconds() - start));
+    TRY(save_report(report, given.output));
     SCOPED(buffer_free) buffer text = {0};
-    TRY(json_append(report, &text));
-    TRY(file_write(given.output, text.data, text.size));
+    summarize(report, &text);
+    buffer_printf(&text, "Wrote %s.\n", given.output);
+    if (!as_json)
+        TRY(print_text(&text));
     if (outcome != OK)
         return FAIL(outcome, "%s", json_text_of(report, "error"));
     if (failures)
-        return FAIL(CHECK_FAILED, "%zu kernels or gates failed; see %s", failures, given.output);
-    buffer_clear(&text);
-    summarize(report, &text);
-    buffer_printf(&text, "All passed. Wrote %s.\n", given.output);
-    return as_json ? print_json(report) : print_text(&text);
+        return FAIL(CHECK_FAILED, "%zu kernels or gates did not pass; see %s", failures,
+                    given.output);
+    return as_json ? print_json(report) : OK;
 }
 
 int main(int argc, char **argv) {

@@ -50,6 +50,12 @@ status examine_patterns(const problem *subject, examination *out) {
     SCOPED(encoded_free) encoded tensor = {0};
     SCOPED(matrix_free) matrix x = {0};
     TRY(pattern_weights(&subject->format, subject->rows, subject->cols, &tensor));
+    /* Regular codes draw less power than real ones, so all rows take those of the random rows. */
+    const part *first = &tensor.parts[0];
+    const size_t row_bytes = stored_cols(&first->shape) * code_bytes(&first->shape.encoding);
+    for (size_t row = 0; first->shape.rows >= 64 && row < first->shape.rows; row++)
+        memmove(first->codes + row * row_bytes,
+                first->codes + max_size(row % 64 | 1, 3) * row_bytes, row_bytes);
     TRY(default_activations(subject->cols, &x));
     return examination_create(&tensor, cuda_target.packer, &subject->activations, subject->io_type,
                               &x, out);

@@ -22,7 +22,7 @@ void rig_aim(rig *self, const device *where, const architecture *arch);
 
 status find_cuda_architecture(const char *name, const architecture **found);
 
-/* Examines the verifier's patterned weights, as if they were real ones too. */
+/* With no weights to fit, the real ones are the verifier's patterns with random codes. */
 status examine_patterns(const problem *subject, examination *out);
 
 /* Searches as opscope-gen does, and builds the winner. */

@@ -14,12 +14,20 @@ typedef struct {
     const speed_choice *choice;
     machine where;                                         /* opened only on hardware */
     double bandwidth, cublas_seconds[MOST_LISTED_BATCHES]; /* NaN if not measured */
-    json_t *kernels;
+    json_t *report, *kernels;
+    double end; /* on clock_seconds() */
+    size_t searches_left;
     size_t failures;
 } benchmark;
 
 static void benchmark_free(benchmark *self) {
     machine_close(&self->where);
+}
+
+status save_report(const json_t *report, const char *name) {
+    SCOPED(buffer_free) buffer text = {0};
+    TRY(json_append(report, &text));
+    return file_write(name, text.data, text.size);
 }
 
 status time_alone(const machine *where, const opscope_op *op, const buffer *weights,
@@ -38,8 +46,9 @@ static status measure_peers(benchmark *self, json_t *speeds) {
     const speed_choice *choice = self->choice;
     TRY(machine_open(&cuda_platform, &self->rig->run.device, &self->where));
     /* Eight times the f16 matrix, so that the launch hardly counts. */
-    TRY(measure_bandwidth(&self->where, self->rig, 16 * choice->rows * choice->cols,
-                          &self->bandwidth));
+    if (measure_bandwidth(&self->where, self->rig, 16 * choice->rows * choice->cols,
+                          &self->bandwidth) != OK)
+        log_warning("the bandwidth was not measured: %s", failure_message());
     int version = 0;
     const status outcome =
         time_cublas(&self->where, choice->rows, choice->cols, choice->batches.sizes,
@@ -77,6 +86,9 @@ static status measure_batch(benchmark *self, const family *kind, const problem *
     const buffer *weights = &exam->packed[REAL_WEIGHTS];
     search_result result;
     SCOPED(library_plan_free) library_plan plan = {0};
+    /* An equal share of the time that is left, halved because a search ends its round first. */
+    const double now = clock_seconds();
+    self->rig->run.deadline = now + (self->end - now) / (double)self->searches_left-- / 2;
     TRY(rig_find_winner(self->rig, subject, exam, *batch, &result, &plan));
     self->failures += result.rejected;
     double seconds = NAN;
@@ -103,21 +115,19 @@ static status measure_family(benchmark *self, const family *kind) {
     return OK;
 }
 
-/* Each family gets an equal share of the time that is left. */
 static status measure_families(benchmark *self) {
     size_t count = 0, done = 0;
     for (const family *each = families; each->name; each++)
         count += family_matches(each, self->choice->families);
-    tuning *run = &self->rig->run;
-    const double end = run->deadline;
-    for (const family *each = families; each->name; each++) {
+    for (const family *each = families; each->name && clock_seconds() < self->end; each++) {
         if (!family_matches(each, self->choice->families))
             continue;
         log_progress((double)done / (double)count, "tuning %s", each->name);
-        run->deadline = clock_seconds() + (end - clock_seconds()) / (double)(count - done++);
+        self->searches_left = (count - done++) * self->choice->batches.count;
         const status outcome = about(each->name, measure_family(self, each));
         if (outcome != CHECK_FAILED) {
             TRY(outcome);
+            TRY(save_report(self->report, self->choice->report_path));
             continue;
         }
         log_warning("%s", failure_message());
@@ -129,8 +139,12 @@ static status measure_families(benchmark *self) {
 }
 
 status run_speeds(rig *owner, const speed_choice *choice, json_t *report, size_t *failures) {
-    SCOPED(benchmark_free) benchmark self = {
-        .rig = owner, .choice = choice, .bandwidth = NAN, .kernels = json_array()};
+    SCOPED(benchmark_free) benchmark self = {.rig = owner,
+                                             .choice = choice,
+                                             .bandwidth = NAN,
+                                             .report = report,
+                                             .kernels = json_array(),
+                                             .end = owner->run.deadline};
     for (size_t i = 0; i < choice->batches.count; i++)
         self.cublas_seconds[i] = NAN;
     json_t *speeds = json_pack("{s:I, s:I, s:o}", "rows", (json_int_t)choice->rows, "cols",

@@ -9,10 +9,13 @@ typedef struct {
     const char *families; /* a glob, or NULL for all */
     size_t rows, cols;
     batch_list batches;
+    const char *report_path; /* rewritten after each family */
 } speed_choice;
 
-/* Adds "speeds" to the report; on the simulator they are all null. Wrong kernels are counted in
- * `failures`. */
-status run_speeds(rig *self, const speed_choice *choice, json_t *report, size_t *failures);
+status save_report(const json_t *report, const char *name);
+
+/* Adds "speeds" to the report; on the simulator they are all null. Families not begun by the rig's
+ * deadline are left out. Wrong kernels are counted in `failures`. */
+status run_speeds(rig *owner, const speed_choice *choice, json_t *report, size_t *failures);
 
 #endif

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/random.h"
@@ -20,6 +21,7 @@ typedef struct {
     problem subject;
     size_t batch;
     bool takes_best; /* the tiling guessed best for a large matrix; otherwise any */
+    bool has_run;
     entrant tried;
     size_t compared, identical;
     double difference; /* the largest, relative to the largest output */
@@ -62,12 +64,13 @@ static status list_trials(const trial_choice *choice, trial_list *list) {
     const size_t count =
         choice->families ? 0 : cover_pairs((const architecture *[]){arch, arch}, cover);
     for (size_t i = choice->share; i < count; i += choice->shares)
-        TRY(add_trial(list, cover[i], batches[i / choice->shares % COUNT_OF(batches)], false));
+        TRY(add_trial(list, cover[i], batches[random_below(&(random_source){i}, COUNT_OF(batches))],
+                      false));
     return OK;
 }
 
 /* Any tiling is right for any shape, and only a large one has them all in its space. */
-static status choose_tiling(trial *each, size_t number) {
+static status choose_tiling(trial *each) {
     problem large = each->subject;
     large.rows = large.cols = LARGE_SIDE;
     SCOPED(search_space_free) search_space space = {0};
@@ -75,8 +78,10 @@ static status choose_tiling(trial *each, size_t number) {
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits M = %zu", each->batch);
     each->tried.point =
-        space
-            .candidates[each->takes_best ? 0 : random_below(&(random_source){number}, space.count)];
+        space.candidates[each->takes_best ? 0
+                                          : random_below(&(random_source){each->subject.rows *
+                                                                          each->subject.cols},
+                                                         space.count)];
     return OK;
 }
 
@@ -113,7 +118,7 @@ static status compare_devices(worker *hardware, worker *simulator, trial *each) 
 static status run_trial(const trial_list *list, size_t number, worker *own, worker *simulator) {
     trial *each = &list->trials[number];
     entrant *tried = &each->tried;
-    TRY(choose_tiling(each, number));
+    TRY(choose_tiling(each));
     TRY(build_plan(list->run, &each->subject, &tried->point, &tried->plan));
     TRY(verify_miniature(list->run, own, &each->subject, &tried->point, &tried->plan));
     TRY(verify_whole(own, &each->subject, &tried->plan));
@@ -124,7 +129,8 @@ static status run_range(void *context, size_t first, size_t last) {
     const trial_list *list = context;
     SCOPED(worker_stop) worker own = {.target = &cuda_target, .device = list->run->device};
     SCOPED(worker_stop) worker simulator = {.target = &cuda_target, .device = list->simulator};
-    for (size_t i = first; i < last; i++) {
+    for (size_t i = first; i < last && clock_seconds() < list->run->deadline; i++) {
+        list->trials[i].has_run = true;
         entrant *tried = &list->trials[i].tried;
         TRY(judge_entrant(tried, run_trial(list, i, &own, &simulator)));
         library_plan_free(&tried->plan);
@@ -147,9 +153,12 @@ static json_t *describe_failure(const trial *each) {
 
 static void add_to_report(const trial_list *list, json_t *report, size_t *failure_count) {
     json_t *failures = json_array(), *by_instruction = json_object();
-    size_t compared = 0, identical = 0;
+    size_t compared = 0, identical = 0, left_out = 0;
     double difference = 0;
     for (const trial *each = list->trials; each < list->trials + list->count; each++) {
+        left_out += !each->has_run;
+        if (!each->has_run)
+            continue;
         if (each->tried.rejection) {
             json_array_append_new(failures, describe_failure(each));
             ++*failure_count;
@@ -165,9 +174,12 @@ static void add_to_report(const trial_list *list, json_t *report, size_t *failur
         identical += each->identical;
         difference = fmax(difference, each->difference);
     }
+    *failure_count += left_out;
     json_object_set_new(report, "formats",
-                        json_pack("{s:I, s:o, s:o}", "tried", (json_int_t)list->count, "passed",
-                                  by_instruction, "failures", failures));
+                        json_pack("{s:I, s:I, s:o, s:o}", "tried",
+                                  (json_int_t)(list->count - left_out), "out_of_time",
+                                  (json_int_t)left_out, "passed", by_instruction, "failures",
+                                  failures));
     if (list->simulator.name[0])
         json_object_set_new(report, "simulator",
                             json_pack("{s:I, s:I, s:o}", "outputs", (json_int_t)compared,

@@ -11,8 +11,8 @@ typedef struct {
     size_t share, shares;
 } trial_choice;
 
-/* Adds "formats" to the report, and on hardware "simulator". Wrong kernels are listed there, and
- * counted in `failures`; they are no failure of this call. */
+/* Adds "formats" to the report, and on hardware "simulator". Wrong kernels, and those that the
+ * deadline left out, are counted in `failures`; they are no failure of this call. */
 status run_trials(const rig *self, const trial_choice *choice, json_t *report, size_t *failures);
 
 #endif

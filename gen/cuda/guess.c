@@ -5,8 +5,8 @@
 
 #include "gen/cuda/kernel.h"
 
-enum { SCHEDULERS = 4, REGISTER_FILE = 65536, MOST_REGISTERS = 255, MOST_BLOCKS = 16 };
-static const double latency_cycles = 700, launch_seconds = 2.5e-6;
+enum { REGISTER_FILE = 65536, MOST_REGISTERS = 255, MOST_BLOCKS = 16 };
+static const double schedulers = 4, latency_cycles = 700, launch_seconds = 2.5e-6;
 
 /* What one warp does for one slab. */
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
 /* Instructions for the 8 codes that a lane has of 16 x 16. */
 static double decode_cost(const cuda_kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
-    const operand_types *types = &subject->operands;
+    const operand_set *types = &subject->operands;
     const double planes = __builtin_popcount(axes->bits),
                  splitting = 12.0 * (types->weight_terms - 1);
     if (element_bytes(types->weight_type) == 1)
@@ -51,51 +51,78 @@ static double segments(const cuda_kernel *subject) {
            subject->shape.encoding.offsets == OFFSETS_FLOAT;
 }
 
+/* A warp's slab, in the units that its costs come in. */
+typedef struct {
+    double tiles, octets, steps, products, segments;
+    double words, input_words; /* of a tile's codes, and of an octet of X, in each lane */
+    double copies;
+    bool is_lowered; /* fp8 that ptxas converts before each product */
+} slab_counts;
+
+static slab_counts count_slab(const cuda_kernel *subject) {
+    const operand_set *types = &subject->operands;
+    const size_t element = element_bytes(types->input_type),
+                 team_threads = subject->block_threads / subject->parameters[TEAMS];
+    slab_counts out = {
+        .tiles = subject->parameters[WARP_TILES],
+        .octets = (double)divide_up(subject->parameters[WARP_TOKENS], 8),
+        .steps = (double)(subject->layout.quads * element) / 4,
+        .segments = segments(subject),
+        .words = (double)subject->layout.words,
+        .input_words = (double)(subject->layout.slab_cols * element * types->input_terms) / 16,
+        .copies = (double)subject->stage_bytes / 16 / (double)team_threads,
+        .is_lowered = types->instruction == MMA_FP8 && !has_native_fp8(subject->arch)};
+    out.products =
+        out.tiles * out.octets * out.steps * fmin(types->weight_terms * types->input_terms, 6);
+    return out;
+}
+
+static double matrix_instructions(const cuda_kernel *subject, const slab_counts *slab) {
+    const double to_scale =
+        subject->activations.block || subject->operands.instruction == MMA_S8 ? 8 : 4;
+    const double of_tile = (double)subject->layout.quads / 2 * decode_cost(subject) +
+                           slab->words / 4 + slab->segments * (3 + slab->octets * to_scale);
+    return slab->products * (slab->is_lowered ? 12 : 1) + slab->tiles * of_tile +
+           slab->octets * slab->input_words / 4 + 3 * slab->copies + 20;
+}
+
+/* A sweep's operands wait for as long as octets are still to meet them, and later sweeps' codes
+ * too. */
+static double matrix_registers(const cuda_kernel *subject, const slab_counts *slab) {
+    const double loads = slab->input_words / subject->operands.input_terms / 4;
+    const double sweeps = slab->segments > 0 ? fmin(slab->segments, loads) : loads;
+    const double operands =
+        4 * slab->steps / sweeps * subject->operands.weight_terms * fmin(slab->octets / 4, 1);
+    const double codes = decode_cost(subject) > 1 ? slab->words * (1 - 0.5 / sweeps) : 0;
+    const double sums = slab->segments > 0 ? 6 * slab->octets + 8 : 4 * slab->octets;
+    return slab->tiles * (sums + operands + codes) * (slab->is_lowered ? 1.5 : 1) +
+           slab->input_words / sweeps + 32;
+}
+
 static slab_work matrix_work(const cuda_kernel *subject) {
-    const operand_types *types = &subject->operands;
+    const slab_counts slab = count_slab(subject);
     const gpu_traits *gpu = subject->arch->gpu;
-    const bool is_bytes = element_bytes(types->input_type) == 1;
-    const double tiles = subject->parameters[WARP_TILES];
-    const double octets = (double)divide_up(subject->parameters[WARP_TOKENS], 8);
-    const double steps = (double)subject->layout.quads / (is_bytes ? 4 : 2),
-                 words = (double)subject->layout.words;
-    const double products =
-        tiles * octets * steps * fmin(types->weight_terms * types->input_terms, 6);
-    const double rate = types->instruction == MMA_S8 ? gpu->int8_multiply_adds
-                        : is_bytes                   ? gpu->fp8_multiply_adds
-                                                     : gpu->half_multiply_adds;
-    const double input_words =
-        (double)(subject->layout.slab_cols * element_bytes(types->input_type)) / 16 *
-        types->input_terms;
-    const double copies = (double)(subject->stage_bytes * subject->parameters[TEAMS]) /
-                          (double)subject->block_threads / 16;
-    const double scalings = segments(subject),
-                 scaling_cost =
-                     4 + 4 * (subject->activations.block > 0) + 4 * (types->instruction == MMA_S8);
-    /* Operands wait in registers for as long as octets are still to meet them. */
-    const double sweeps = scalings ? fmin(scalings, input_words / types->input_terms / 4)
-                                   : input_words / types->input_terms / 4;
-    const double waiting = 4 * tiles * steps / sweeps * types->weight_terms * fmin(octets / 4, 1);
-    const bool is_decoded = decode_cost(subject) > 1;
-    return (slab_work){
-        .instructions = products +
-                        tiles * ((double)subject->layout.quads / 2 * decode_cost(subject) +
-                                 words / 4 + scalings * (3 + octets * scaling_cost)) +
-                        octets * input_words / 4 + 3 * copies + 20,
-        .matrix_cycles = products * (is_bytes ? 4096 : 2048) * SCHEDULERS / rate,
-        .wavefronts = tiles * (words + scalings) + octets * input_words + 4 * copies +
-                      (subject->table_bytes ? tiles * (double)subject->layout.quads *
-                                                  (is_paired(subject) ? 2 * types->weight_terms : 4)
-                                            : 0),
-        .registers = 4 * tiles * octets + waiting + (is_decoded ? tiles * words : 0) +
-                     (scalings ? 8 * tiles + 2 * tiles * octets : 0) + input_words / sweeps + 32};
+    const instruction used = subject->operands.instruction;
+    const double cycles = used == MMA_S8    ? 4096.0 / gpu->int8_multiply_adds
+                          : used == MMA_FP8 ? 4096.0 / gpu->fp8_multiply_adds
+                                            : 2048.0 / gpu->half_multiply_adds;
+    const double lookups_a_quad = !subject->table_bytes ? 0
+                                  : is_paired(subject)  ? 2 * subject->operands.weight_terms
+                                                        : 4;
+    const double of_tile =
+        slab.words + slab.segments + (double)subject->layout.quads * lookups_a_quad;
+    return (slab_work){.instructions = matrix_instructions(subject, &slab),
+                       .matrix_cycles = slab.products * cycles * schedulers,
+                       .wavefronts =
+                           slab.tiles * of_tile + slab.octets * slab.input_words + 4 * slab.copies,
+                       .registers = matrix_registers(subject, &slab)};
 }
 
 static double resident_blocks(const cuda_kernel *subject, double registers) {
     const gpu_traits *gpu = subject->arch->gpu;
     const size_t threads = subject->block_threads,
                  reserved = subject->arch->features >= 80 ? 1024 : 0;
-    if (registers > MOST_REGISTERS || subject->shared_bytes > gpu->block_shared_bytes)
+    if ((size_t)registers > MOST_REGISTERS || subject->shared_bytes > gpu->block_shared_bytes)
         return 0;
     const size_t by_registers = REGISTER_FILE / (threads * round_up((size_t)registers, 8));
     const size_t by_memory = gpu->shared_bytes / (subject->shared_bytes + reserved);
@@ -124,13 +151,13 @@ double cuda_guess(const cuda_kernel *subject, size_t batch) {
     const double blocks = (double)divide_up(
         divide_up(batch, subject->block_tokens) * column_tasks(subject), gpu->multiprocessors);
     const double waves = ceil(blocks / resident),
-                 warps = (double)subject->block_threads / WARP_LANES;
+                 warps = (double)divide_up(subject->block_threads, WARP_LANES);
     const double rounds =
         (double)divide_up(divide_up(subject->layout.slabs, parameters[SPLITS]), parameters[TEAMS]);
-    const double together = warps * fmin(blocks, resident) / SCHEDULERS;
+    const double together = warps * fmin(blocks, resident) / schedulers;
     /* A scheduler with one warp stalls at each of its dependences. */
     const double turns =
-        rounds * blocks * warps / SCHEDULERS / fmin(together, 1) * (1 + 0.4 / fmax(together, 1));
+        rounds * blocks * warps / schedulers / fmin(together, 1) * (1 + 0.4 / fmax(together, 1));
     const double fetched =
         (double)(subject->block_tiles * subject->layout.slab_bytes +
                  min_size(batch, subject->block_tokens) * subject->layout.slab_cols *

@@ -23,7 +23,7 @@ size_t cuda_parts(const problem *subject, cuda_kernel out[MOST_PARTS]) {
 
 bool is_paired(const cuda_kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
-    const operand_types *types = &subject->operands;
+    const operand_set *types = &subject->operands;
     return axes->map == MAP_TABLE && !axes->row_tables && axes->bits <= 4 &&
            types->instruction != CUDA_CORES && types->weight_terms <= 2 &&
            types->weight_terms + types->input_terms <= 4;
@@ -40,7 +40,7 @@ static size_t table_lines(const cuda_kernel *subject) {
 }
 
 static size_t stage_bytes(const cuda_kernel *subject) {
-    const operand_types *types = &subject->operands;
+    const operand_set *types = &subject->operands;
     const size_t cols = subject->layout.slab_cols;
     if (types->instruction == CUDA_CORES)
         return subject->block_tokens * cols * sizeof(float);
@@ -54,7 +54,7 @@ static size_t stage_bytes(const cuda_kernel *subject) {
 static preparation preparation_of(const cuda_kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
     if (subject->activations.kind != ACTIVATIONS_FLOAT || axes->gathered || axes->column_scaled ||
-        subject->operands.input_type != (element_type)subject->x_type)
+        subject->operands.input_type != (operand_type)subject->x_type)
         return TRANSFORMS_X;
     return subject->operands.instruction == CUDA_CORES ? READS_X : REALIGNS_X;
 }
@@ -62,6 +62,7 @@ static preparation preparation_of(const cuda_kernel *subject) {
 void cuda_tile(cuda_kernel *subject, const unsigned parameters[PARAMETER_COUNT],
                unsigned failed_gates) {
     const encoding *axes = &subject->shape.encoding;
+    failed_gates |= parameters[WIDENS_FP8] << MMA_FP8;
     memcpy(subject->parameters, parameters, sizeof subject->parameters);
     subject->operands = parameters[STAGES]
                             ? matrix_operands(axes, &subject->activations, subject->x_type,

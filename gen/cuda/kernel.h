@@ -14,6 +14,7 @@ enum {
     TEAMS,        /* which share out K within a block */
     STAGES,       /* 0 asks for CUDA cores */
     SPLITS,       /* blocks that share out K */
+    WIDENS_FP8,   /* to f16, though it could be multiplied as it is */
     PARAMETER_COUNT
 };
 
@@ -29,7 +30,7 @@ typedef struct {
     opscope_type x_type, output_type;
     const architecture *arch;
 
-    operand_types operands;
+    operand_set operands;
     preparation preparation;
     unsigned parameters[PARAMETER_COUNT];
     size_t block_tiles, block_tokens, block_threads;

@@ -1,6 +1,6 @@
 ## The CUDA generator, with its packer and its templates.
 
-libtools_a_SOURCES += \
+libtools_a_SOURCES += jit/cuda/toolkit.c jit/cuda/toolkit.h \
     tuner/check/pairwise.c tuner/check/pairwise.h \
     gen/cuda/architectures.c gen/cuda/guess.c gen/cuda/kernel.c gen/cuda/kernel.h \
     gen/cuda/operands.c gen/cuda/operands.h gen/cuda/plan.c gen/cuda/source.c gen/cuda/space.c \
@@ -17,3 +17,4 @@ kernel_templates += \
     templates/cuda/values/affine.cuh templates/cuda/values/dense.cuh \
     templates/cuda/values/indexed.cuh templates/cuda/values/minifloat.cuh \
     templates/cuda/values/paired.cuh templates/cuda/values/tables.cuh
+EXTRA_DIST += scripts/cuda_builtins.h

@@ -6,7 +6,7 @@ static bool is_fp8(const encoding *axes) {
            (axes->exponent_bits == 4 || axes->exponent_bits == 5);
 }
 
-static element_type fp8_type(const encoding *axes) {
+static operand_type fp8_type(const encoding *axes) {
     return axes->exponent_bits == 4 ? TYPE_E4M3 : TYPE_E5M2;
 }
 
@@ -26,19 +26,18 @@ bool has_instruction(const architecture *arch, instruction which) {
     return arch->features >= first_with_it;
 }
 
-operand_types core_operands(const encoding *axes, const activations *rounding,
-                            opscope_type x_type) {
+operand_set core_operands(const encoding *axes, const activations *rounding, opscope_type x_type) {
     const bool reads_x =
         rounding->kind == ACTIVATIONS_FLOAT && !axes->gathered && !axes->column_scaled;
-    return (operand_types){.instruction = CUDA_CORES,
-                           .weight_type = TYPE_F32,
-                           .input_type = reads_x ? (element_type)x_type : TYPE_F32,
-                           .half_type = is_in_f16_range(axes) ? TYPE_F16 : TYPE_BF16,
-                           .weight_terms = 1,
-                           .input_terms = 1};
+    return (operand_set){.instruction = CUDA_CORES,
+                         .weight_type = TYPE_F32,
+                         .input_type = reads_x ? (operand_type)x_type : TYPE_F32,
+                         .half_type = is_in_f16_range(axes) ? TYPE_F16 : TYPE_BF16,
+                         .weight_terms = 1,
+                         .input_terms = 1};
 }
 
-static unsigned weight_terms(const encoding *axes, element_type half_type) {
+static unsigned weight_terms(const encoding *axes, operand_type half_type) {
     if (axes->map == MAP_TABLE && axes->table_bytes > 2) /* 16 or 24 significant bits */
         return half_type == TYPE_F16 ? 2 : axes->table_bytes - 1;
     if (axes->bits == 32)
@@ -48,23 +47,23 @@ static unsigned weight_terms(const encoding *axes, element_type half_type) {
 
 /* f16 where it holds X as it is, and otherwise as many bf16 as it takes. Rounded X enters as codes.
  */
-static operand_types half_operands(const encoding *axes, const activations *rounding,
-                                   opscope_type x_type) {
+static operand_set half_operands(const encoding *axes, const activations *rounding,
+                                 opscope_type x_type) {
     static const unsigned bf16_terms[] = {[OPSCOPE_F32] = 3, [OPSCOPE_F16] = 2, [OPSCOPE_BF16] = 1};
     const bool is_rounded = rounding->kind != ACTIVATIONS_FLOAT;
     if (axes->column_scaled)
         x_type = OPSCOPE_F32;
     const bool is_f16 = is_in_f16_range(axes) &&
                         (is_rounded ? is_in_f16_range(&rounding->type) : x_type == OPSCOPE_F16);
-    const element_type type = is_f16 ? TYPE_F16 : TYPE_BF16;
+    const operand_type type = is_f16 ? TYPE_F16 : TYPE_BF16;
     const instruction dense = is_f16 ? MMA_F16 : MMA_BF16,
                       sparse = is_f16 ? MMA_SPARSE_F16 : MMA_SPARSE_BF16;
-    return (operand_types){.instruction = axes->sparse ? sparse : dense,
-                           .weight_type = type,
-                           .input_type = type,
-                           .half_type = type,
-                           .weight_terms = weight_terms(axes, type),
-                           .input_terms = is_f16 || is_rounded ? 1 : bf16_terms[x_type]};
+    return (operand_set){.instruction = axes->sparse ? sparse : dense,
+                         .weight_type = type,
+                         .input_type = type,
+                         .half_type = type,
+                         .weight_terms = weight_terms(axes, type),
+                         .input_terms = is_f16 || is_rounded ? 1 : bf16_terms[x_type]};
 }
 
 static bool is_usable(instruction which, const encoding *axes, const architecture *arch,
@@ -74,15 +73,14 @@ static bool is_usable(instruction which, const encoding *axes, const architectur
     return has_instruction(arch, which) && !(failed_gates >> which & 1) && axes->group % cols == 0;
 }
 
-operand_types matrix_operands(const encoding *axes, const activations *rounding,
-                              opscope_type x_type, const architecture *arch,
-                              unsigned failed_gates) {
+operand_set matrix_operands(const encoding *axes, const activations *rounding, opscope_type x_type,
+                            const architecture *arch, unsigned failed_gates) {
     if (rounding->kind == ACTIVATIONS_INT8 && axes->map == MAP_AFFINE && !axes->sparse &&
         is_usable(MMA_S8, axes, arch, failed_gates))
-        return (operand_types){MMA_S8, TYPE_S8, TYPE_S8, TYPE_F16, 1, 1};
+        return (operand_set){MMA_S8, TYPE_S8, TYPE_S8, TYPE_F16, 1, 1};
     if (is_fp8_product(axes, rounding) && is_usable(MMA_FP8, axes, arch, failed_gates))
-        return (operand_types){MMA_FP8, fp8_type(axes), fp8_type(&rounding->type), TYPE_F16, 1, 1};
-    const operand_types halves = half_operands(axes, rounding, x_type);
+        return (operand_set){MMA_FP8, fp8_type(axes), fp8_type(&rounding->type), TYPE_F16, 1, 1};
+    const operand_set halves = half_operands(axes, rounding, x_type);
     return is_usable(halves.instruction, axes, arch, failed_gates)
                ? halves
                : core_operands(axes, rounding, x_type);
@@ -99,7 +97,7 @@ const char *instruction_name(instruction which) {
     return names[which];
 }
 
-const char *element_name(element_type type) {
+const char *element_name(operand_type type) {
     static const char *const names[] = {"F32", "F16", "BF16", "S8", "E4M3", "E5M2"};
     return names[type];
 }

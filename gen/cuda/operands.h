@@ -5,7 +5,7 @@
 #include "gen/generator.h"
 
 /* As in templates/cuda/ptx.cuh. The first three are opscope_type's. */
-typedef enum { TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_S8, TYPE_E4M3, TYPE_E5M2 } element_type;
+typedef enum { TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_S8, TYPE_E4M3, TYPE_E5M2 } operand_type;
 
 /* Each matrix instruction has the gate of its number. */
 typedef enum {
@@ -20,26 +20,31 @@ typedef enum {
 
 typedef struct {
     instruction instruction;
-    element_type weight_type, input_type;
-    element_type half_type;             /* what small codes are decoded in */
+    operand_type weight_type, input_type;
+    operand_type half_type;             /* what small codes are decoded in */
     unsigned weight_terms, input_terms; /* a wide value goes in as a sum of this many */
-} operand_types;
+} operand_set;
 
-operand_types core_operands(const encoding *axes, const activations *rounding, opscope_type x_type);
+operand_set core_operands(const encoding *axes, const activations *rounding, opscope_type x_type);
 
 /* CUDA_CORES if no instruction fits, or none that the architecture has and no gate has barred. */
-operand_types matrix_operands(const encoding *axes, const activations *rounding,
-                              opscope_type x_type, const architecture *arch, unsigned failed_gates);
+operand_set matrix_operands(const encoding *axes, const activations *rounding, opscope_type x_type,
+                            const architecture *arch, unsigned failed_gates);
 
 bool has_instruction(const architecture *arch, instruction which);
+
+/* Elsewhere ptxas makes f16 instructions of the fp8 one. */
+static inline bool has_native_fp8(const architecture *arch) {
+    return arch->features == 89 || arch->features == 120;
+}
 
 /* Whether both sides are fp8, and so could use that instruction. */
 bool is_fp8_product(const encoding *axes, const activations *rounding);
 
 const char *instruction_name(instruction which);
-const char *element_name(element_type type);
+const char *element_name(operand_type type);
 
-static inline size_t element_bytes(element_type type) {
+static inline size_t element_bytes(operand_type type) {
     return type == TYPE_F32 ? 4 : type <= TYPE_BF16 ? 2 : 1;
 }
 

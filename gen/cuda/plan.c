@@ -167,7 +167,7 @@ static arithmetic describe_arithmetic(const problem *subject) {
     const instruction used = matrix_operands(axes, &subject->activations, subject->io_type,
                                              subject->arch, subject->failed_gates)
                                  .instruction;
-    arithmetic out = {.sum_bits = used == MMA_FP8 ? 13 : 24};
+    arithmetic out = {.sum_bits = used == MMA_FP8 && has_native_fp8(subject->arch) ? 13 : 24};
     if (is_fp8_product(axes, &subject->activations) && !has_instruction(subject->arch, MMA_FP8))
         out.remark = "fp8 x fp8 needs sm_89 or later, so both are decoded in software";
     else if (axes->sparse && axes->group % 32 && has_instruction(subject->arch, MMA_SPARSE_F16))

@@ -2,7 +2,7 @@
 #include "gen/cuda/kernel.h"
 #include "weights/formats/minifloat.h"
 
-static void define_type(buffer *out, const char *name, element_type type) {
+static void define_type(buffer *out, const char *name, operand_type type) {
     buffer_printf(out, "#define %s %s\n", name, element_name(type));
 }
 
@@ -32,8 +32,8 @@ static void define_activations(const cuda_kernel *subject, buffer *out) {
     const minifloat type = rounding->kind == ACTIVATIONS_MINIFLOAT ? minifloat_of(&rounding->type)
                                                                    : (minifloat){.largest = 127};
     buffer_printf(out, "\n/* X and Y. */\n");
-    define_type(out, "X_TYPE", (element_type)subject->x_type);
-    define_type(out, "OUTPUT_TYPE", (element_type)subject->output_type);
+    define_type(out, "X_TYPE", (operand_type)subject->x_type);
+    define_type(out, "OUTPUT_TYPE", (operand_type)subject->output_type);
     define_number(out, "X_ROUNDING", rounding->kind);
     define_number(out, "X_BLOCK", rounding->block);
     define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
@@ -42,7 +42,7 @@ static void define_activations(const cuda_kernel *subject, buffer *out) {
     define_float(out, "X_LEAST_NORMAL", type.least_normal);
 }
 
-static void define_operands(const operand_types *types, buffer *out) {
+static void define_operands(const operand_set *types, buffer *out) {
     buffer_printf(out, "\n/* The operands of %s. */\n", instruction_name(types->instruction));
     define_type(out, "WEIGHT_TYPE", types->weight_type);
     define_type(out, "INPUT_TYPE", types->input_type);

@@ -18,6 +18,7 @@ static const struct {
     [TEAMS] = {5, {1, 2, 4, 8, 16}},
     [STAGES] = {5, {0, 2, 3, 4, 6}},
     [SPLITS] = {9, {1, 2, 3, 4, 6, 8, 16, 32, 64}},
+    [WIDENS_FP8] = {2, {0, 1}},
 };
 
 enum {
@@ -49,7 +50,7 @@ static bool is_busy(const cuda_kernel *subject, size_t batch) {
 /* A warp must make good use of what it loads. Decoding a weight costs as much as multiplying it by
  * 32 tokens, and X read for a single tile would take all the bandwidth of shared memory. */
 static bool reuses_operands(const cuda_kernel *subject, size_t batch) {
-    const operand_types *types = &subject->operands;
+    const operand_set *types = &subject->operands;
     const size_t tokens = subject->parameters[WARP_TOKENS];
     if (types->instruction == CUDA_CORES)
         return tokens >= min_size(batch, MOST_CORE_TOKENS);
@@ -93,35 +94,78 @@ static void name_candidate(const cuda_kernel *subject, candidate *point) {
     snprintf(point->name, sizeof point->name, "%.63s", name.text);
 }
 
-static status add_tilings(cuda_kernel part, size_t batch, unsigned failed_gates,
-                          search_space *out) {
-    const bool has_matrix = matrix_operands(&part.shape.encoding, &part.activations, part.x_type,
-                                            part.arch, failed_gates)
-                                .instruction != CUDA_CORES;
-    const bool wants_cores = !has_matrix || batch <= MOST_CORE_TOKENS;
+/* One part's search. */
+typedef struct {
+    cuda_kernel part;
+    size_t batch;
+    unsigned failed_gates;
+    unsigned preferences; /* how many of fills_device and reuses_operands are insisted on */
+} request;
+
+static bool is_wanted(const request *asked, const cuda_kernel *tiled) {
+    const instruction best = matrix_operands(&tiled->shape.encoding, &tiled->activations,
+                                             tiled->x_type, tiled->arch, asked->failed_gates)
+                                 .instruction;
+    const unsigned *parameters = tiled->parameters;
+    if (parameters[STAGES] ? tiled->operands.instruction == CUDA_CORES
+                           : best != CUDA_CORES && asked->batch > MOST_CORE_TOKENS)
+        return false;
+    if (parameters[WIDENS_FP8] && (best != MMA_FP8 || !parameters[STAGES]))
+        return false;
+    return is_busy(tiled, asked->batch) &&
+           (asked->preferences < 1 || fills_device(tiled, asked->batch)) &&
+           (asked->preferences < 2 || reuses_operands(tiled, asked->batch));
+}
+
+static status add_tilings(const request *asked, search_space *out) {
+    cuda_kernel part = asked->part;
     size_t points = 1;
     for (size_t axis = 0; axis < PARAMETER_COUNT; axis++)
         points *= axes[axis].count;
     for (size_t number = 0; number < points; number++) {
         candidate point = {0};
+        const unsigned *parameters = point.parameters;
         for (size_t axis = 0, rest = number; axis < PARAMETER_COUNT; rest /= axes[axis++].count)
             point.parameters[axis] = axes[axis].values[rest % axes[axis].count];
-        if (!is_well_formed(point.parameters) ||
-            !(point.parameters[STAGES] ? has_matrix : wants_cores))
+        if (!is_well_formed(parameters))
             continue;
-        cuda_tile(&part, point.parameters, failed_gates);
-        if (!is_busy(&part, batch) || !reuses_operands(&part, batch) || !fills_device(&part, batch))
-            continue;
-        point.cost = cuda_guess(&part, batch);
+        cuda_tile(&part, parameters, asked->failed_gates);
+        point.cost = is_wanted(asked, &part) ? cuda_guess(&part, asked->batch) : INFINITY;
         if (isinf(point.cost))
             continue;
         name_candidate(&part, &point);
         point.family = (unsigned)(part.block_tokens << 16 | part.block_tiles << 8) |
-                       point.parameters[WARP_TILES] << 1 | (point.parameters[STAGES] > 0);
+                       parameters[WARP_TILES] << 4 | part.operands.instruction;
         TRY(GROW(out->candidates, out->count));
         out->candidates[out->count++] = point;
     }
+    return OK;
+}
+
+/* Hardware may add fp8 too roughly for some inputs, and every such kernel is then rejected. So the
+ * best that widens it is always among the first two tried. */
+static void promote_widened(search_space *space) {
+    for (size_t i = 0; i < space->count; i++) {
+        const candidate each = space->candidates[i];
+        if (!each.parameters[WIDENS_FP8])
+            continue;
+        if (i > 1) {
+            memmove(&space->candidates[2], &space->candidates[1], (i - 1) * sizeof each);
+            space->candidates[1] = each;
+        }
+        return;
+    }
+}
+
+/* Gives up its preferences one by one, while they leave nothing. */
+static status list_tilings(const cuda_kernel *part, size_t batch, unsigned failed_gates,
+                           search_space *out) {
+    request asked = {*part, batch, failed_gates, 2};
+    TRY(add_tilings(&asked, out));
+    while (out->count == 0 && asked.preferences-- > 0)
+        TRY(add_tilings(&asked, out));
     search_space_sort(out);
+    promote_widened(out);
     out->count = min_size(out->count, MOST_CANDIDATES);
     return OK;
 }
@@ -130,11 +174,11 @@ status cuda_space(const problem *subject, size_t batch, search_space *out) {
     *out = (search_space){0};
     cuda_kernel parts[MOST_PARTS];
     const size_t count = cuda_parts(subject, parts);
-    TRY(add_tilings(parts[0], batch, subject->failed_gates, out));
+    TRY(list_tilings(&parts[0], batch, subject->failed_gates, out));
     if (count == 1)
         return OK;
     SCOPED(search_space_free) search_space second = {0};
-    TRY(add_tilings(parts[1], batch, subject->failed_gates, &second));
+    TRY(list_tilings(&parts[1], batch, subject->failed_gates, &second));
     const candidate best = second.count ? second.candidates[0] : cuda_untuned(subject);
     for (candidate *each = out->candidates; each < out->candidates + out->count; each++) {
         memcpy(each->parameters + PARAMETER_COUNT, best.parameters,
@@ -149,6 +193,6 @@ candidate cuda_untuned(const problem *subject) {
     (void)subject;
     candidate point = {.name = "untuned"};
     for (size_t i = 0; i < (size_t)MOST_PARTS * PARAMETER_COUNT; i++)
-        point.parameters[i] = i % PARAMETER_COUNT != STAGES;
+        point.parameters[i] = i % PARAMETER_COUNT != STAGES && i % PARAMETER_COUNT != WIDENS_FP8;
     return point;
 }

@@ -2,18 +2,17 @@
 #include "jit/cuda/nvrtc.h"
 
 #include <dlfcn.h>
-#include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/files.h"
-#include "config.h"
+#include "jit/cuda/toolkit.h"
 #include "runtime/functions.h"
 
 /* Values of nvrtcResult. */
 enum { INVALID_OPTION = 5, COMPILATION_FAILED = 6 };
-enum { FIRST_WITH_CACHE = 12090, MOST_FLAGS = 32 };
+enum { FIRST_WITH_FP8 = 12040, FIRST_WITH_CACHE = 12090, MOST_FLAGS = 32 };
 
 typedef int size_getter(void *program, size_t *size);
 typedef int content_getter(void *program, char *content);
@@ -48,42 +47,6 @@ static const library_function compiler_functions[] = {
 
 static compiler nvrtc;
 
-static void *open_first_match(const path *pattern) {
-    glob_t found = {0};
-    void *library = NULL;
-    glob(pattern->text, 0, NULL, &found);
-    for (size_t i = 0; !library && i < found.gl_pathc; i++)
-        library = dlopen(found.gl_pathv[i], RTLD_NOW | RTLD_LOCAL);
-    globfree(&found);
-    return library;
-}
-
-/* `root` may be a toolkit, a conda or Python environment, or where pip installs for a user. */
-static void *open_under(const char *root, const char *name) {
-    static const char *const folders[] = {"lib64", "lib", "lib/python3*/site-packages/nvidia/*/lib",
-                                          ".local/lib/python3*/site-packages/nvidia/*/lib"};
-    void *library = NULL;
-    path pattern;
-    for (size_t i = 0; root && *root && !library && i < COUNT_OF(folders); i++)
-        if (path_printf(&pattern, "%s/%s/%s", root, folders[i], name) == OK)
-            library = open_first_match(&pattern);
-    return library;
-}
-
-static void *search(void) {
-    static const char *const names[] = {"libnvrtc.so.13", "libnvrtc.so.12"};
-    const char *const roots[] = {getenv("CUDA_HOME"),   getenv("CUDA_PATH"), getenv("CONDA_PREFIX"),
-                                 getenv("VIRTUAL_ENV"), CUDA_ROOTS,          "/usr/local/cuda",
-                                 "/opt/cuda",           getenv("HOME")};
-    void *library = NULL;
-    for (size_t i = 0; !library && i < COUNT_OF(names); i++) {
-        library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
-        for (size_t j = 0; !library && j < COUNT_OF(roots); j++)
-            library = open_under(roots[j], names[i]);
-    }
-    return library;
-}
-
 static const char *library_path(void) {
     Dl_info found;
     return dladdr(dlsym(nvrtc.library, "nvrtcVersion"), &found) ? found.dli_fname : "";
@@ -101,7 +64,8 @@ static void load_builtins(int major, int minor) {
 static status open_library(void) {
     const char *chosen = getenv("OPSCOPE_NVRTC");
     const bool is_chosen = chosen && *chosen;
-    nvrtc.library = is_chosen ? dlopen(chosen, RTLD_NOW | RTLD_LOCAL) : search();
+    nvrtc.library =
+        is_chosen ? dlopen(chosen, RTLD_NOW | RTLD_LOCAL) : open_toolkit_library("nvrtc");
     if (!nvrtc.library)
         return is_chosen ? FAIL(UNAVAILABLE, "OPSCOPE_NVRTC: %s", dlerror())
                          : FAIL(UNAVAILABLE, "neither libnvrtc.so.13 nor .12 was found");
@@ -111,6 +75,9 @@ static status open_library(void) {
     int major = 0, minor = 0;
     nvrtc.get_version(&major, &minor);
     nvrtc.version = (unsigned)(1000 * major + 10 * minor);
+    if (nvrtc.version < FIRST_WITH_FP8)
+        return FAIL(UNAVAILABLE, "%s is %d.%d, and 12.4 or later is needed", library_path(), major,
+                    minor);
     load_builtins(major, minor);
     return OK;
 }

@@ -9,7 +9,7 @@ struct Launch {
     u8 *output;
     const float *addend, *bias; /* either may be null */
     i64 tokens, input_stride, output_stride, accumulate;
-    i64 cols, rows, splits;
+    alignas(8) int cols, rows, splits; /* the low halves of theirs */
     i64 row_scales_at, tables_at, columns_at;
 };
 
@@ -22,12 +22,12 @@ struct Task {
 
 /* Blocks that read the same weights are neighbours, so that they meet in the cache. */
 INLINE Task task_of_block(const Launch &launch) {
-    const u32 token_blocks = (u64)(launch.tokens + BLOCK_TOKENS - 1) / BLOCK_TOKENS;
+    const u32 token_blocks = (u32)((u64)(launch.tokens + BLOCK_TOKENS - 1) / BLOCK_TOKENS);
     const u32 column_task = blockIdx.x / token_blocks, splits = launch.splits;
     const u32 slabs = ((u32)launch.cols + SLAB_COLS - 1) / SLAB_COLS;
     Task task;
     task.first_token = (i64)(blockIdx.x % token_blocks) * BLOCK_TOKENS;
-    task.tokens = min(launch.tokens - task.first_token, (i64)BLOCK_TOKENS);
+    task.tokens = (int)min(launch.tokens - task.first_token, (i64)BLOCK_TOKENS);
     task.first_tile = column_task / splits * BLOCK_TILES;
     task.split = column_task % splits;
     task.first_slab = slabs * task.split / splits;

@@ -10,7 +10,7 @@ INLINE void store_float(int type, u8 *values, int index, float value) {
     if (type == F32)
         ((float *)values)[index] = value;
     else
-        ((u16 *)values)[index] = pair_of(type, value, 0);
+        ((u16 *)values)[index] = (u16)pair_of(type, value, 0);
 }
 
 INLINE bool is_aligned(const u8 *address, int bytes) {

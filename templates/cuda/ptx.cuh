@@ -7,6 +7,7 @@ typedef unsigned long long u64;
 typedef long long i64;
 
 #define INLINE static __device__ __forceinline__
+#define CONSTANT static __host__ __device__ constexpr
 #define KERNEL extern "C" __global__
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
@@ -19,23 +20,23 @@ typedef long long i64;
 #define E4M3 4
 #define E5M2 5
 
-INLINE constexpr int size_of(int type) {
+CONSTANT int size_of(int type) {
     return type == F32 ? 4 : type <= BF16 ? 2 : 1;
 }
 
-INLINE constexpr int least(int a, int b) {
+CONSTANT int least(int a, int b) {
     return a < b ? a : b;
 }
 
-INLINE constexpr int most(int a, int b) {
+CONSTANT int most(int a, int b) {
     return a > b ? a : b;
 }
 
-INLINE constexpr int divide_up(int count, int unit) {
+CONSTANT int divide_up(int count, int unit) {
     return (count + unit - 1) / unit;
 }
 
-INLINE constexpr int round_up(int count, int unit) {
+CONSTANT int round_up(int count, int unit) {
     return divide_up(count, unit) * unit;
 }
 
@@ -98,9 +99,9 @@ INLINE u32 pair_of(int type, float first, float second) {
         if (type == F16)
             asm("cvt.rn.f16.f32 %0, %1;" : "=h"(halves[i]) : "f"(values[i]));
         else
-            halves[i] = isnan(values[i]) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+            halves[i] = isnan(values[i]) ? 0x7fff : (u16)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
     }
-    pair = halves[0] | halves[1] << 16;
+    pair = halves[0] | (u32)halves[1] << 16;
 #endif
     return pair;
 }
@@ -168,24 +169,24 @@ template <int pending> INLINE void await_copies() {
 }
 
 /* Loads 4, 2 or 1 words at once. From C++, the compiler may cut such a load in two. */
-#define LOAD_WORDS(space, address)                                            \
+#define LOAD_WORDS(space, kind, address)                                      \
     if (count == 4)                                                           \
         asm volatile("ld." space ".v4.u32 {%0, %1, %2, %3}, [%4];"            \
                      : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3]) \
-                     : address);                                              \
+                     : kind(address));                                        \
     else if (count == 2)                                                      \
         asm volatile("ld." space ".v2.u32 {%0, %1}, [%2];"                    \
                      : "=r"(out[0]), "=r"(out[1])                             \
-                     : address);                                              \
+                     : kind(address));                                        \
     else                                                                      \
-        asm volatile("ld." space ".u32 %0, [%1];" : "=r"(out[0]) : address)
+        asm volatile("ld." space ".u32 %0, [%1];" : "=r"(out[0]) : kind(address))
 
 INLINE void load_words(const u8 *global, int count, u32 *out) {
-    LOAD_WORDS("global.nc", "l"(global));
+    LOAD_WORDS("global.nc", "l", global);
 }
 
 INLINE void load_words(u32 shared, int count, u32 *out) {
-    LOAD_WORDS("shared", "r"(shared));
+    LOAD_WORDS("shared", "r", shared);
 }
 
 /* Loads four matrices of 8 rows by 16 bytes. Lane 8 i + y points to row y of matrix i, and
@@ -197,7 +198,8 @@ INLINE void load_matrices(u32 row, u32 out[4]) {
                  : "memory");
 }
 
-/* The matrix instructions add A B to 16 x 8 sums. With e elements in a word:
+/* The matrix instructions add A B to 16 x 8 sums. They are not volatile, so that equal ones merge.
+ * With e elements in a word:
  *
  *     a[r]     row g + 8 (r % 2), from k = e t + 4 e (r / 2)
  *     b[r]     column g, from k = e t + 4 e r
@@ -208,8 +210,13 @@ INLINE void load_matrices(u32 row, u32 out[4]) {
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), ##__VA_ARGS__)
 #define DENSE_MMA(shape, types, sum) \
     MMA(".sync.aligned." shape ".row.col." types, sum, "{%8, %9}, {%0, %1, %2, %3}")
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1205
+#define SPARSE_KIND ".sp::ordered_metadata"
+#else
+#define SPARSE_KIND ".sp"
+#endif
 #define SPARSE_MMA(types)                                                                      \
-    MMA(".sp::ordered_metadata.sync.aligned.m16n8k32.row.col." types, "+f",                    \
+    MMA(SPARSE_KIND ".sync.aligned.m16n8k32.row.col." types, "+f",                             \
         "{%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, %13", "r"(b[2]), "r"(b[3]), "r"(metadata), \
         "n"(selector))
 

@@ -42,6 +42,10 @@ template <typename Address> INLINE Codes load_codes(Address slab) {
     return codes;
 }
 
+INLINE u32 low_bits(int count) {
+    return (1u << count) - 1;
+}
+
 INLINE u32 shift_left(u32 word, int distance) {
     return distance >= 0 ? word << distance : word >> -distance;
 }
@@ -57,7 +61,7 @@ INLINE u32 place_codes(const Codes &codes, int quad, int upper, int position, u3
         const int low = CODE_BITS & -2 * width; /* bits in the wider planes */
         const u32 word = codes.words[(QUADS * low + quad * width) / 8];
         const int from = quad * width % 8 + 8 * upper, to = position + low;
-        onto = mask_onto(shift_left(word, to - from), ((1u << width) - 1 << to) * fields, onto);
+        onto = mask_onto(shift_left(word, to - from), (low_bits(width) << to) * fields, onto);
     }
     return onto;
 }
@@ -76,7 +80,7 @@ INLINE u32 running_field(const Codes &codes, int index, int width, int position,
     const u32 moved = from + width <= 32 ? shift_left(codes.words[word], position - from)
                                          : __funnelshift_r(codes.words[word], codes.words[word + 1],
                                                            from - position);
-    return mask_onto(moved, (1u << width) - 1 << position, onto);
+    return mask_onto(moved, low_bits(width) << position, onto);
 }
 
 /* Positions for the 32-column steps 2 i and 2 i + 1. */

@@ -138,17 +138,19 @@ static void fp8_agrees_with_shared_tables(void **state) {
 
 static void packing_then_unpacking_changes_nothing(void **state) {
     static problem problems[MOST_POINTS];
-    for (size_t i = pairwise_problems(problems); i-- > 0;) {
-        const problem *each = &problems[i];
+    static const packer *const packers[] = {&panel_packer, &fragment_packer};
+    for (size_t i = COUNT_OF(packers) * pairwise_problems(problems); i-- > 0;) {
+        const problem *each = &problems[i / COUNT_OF(packers)];
+        const packer *how = packers[i % COUNT_OF(packers)];
         SCOPED(encoded_free) encoded before = {0};
         SCOPED(encoded_free) encoded after = {0};
         SCOPED(buffer_free) buffer packed = {0};
         SCOPED(matrix_free) matrix wanted = {0};
         SCOPED(matrix_free) matrix got = {0};
         assert_ok(pattern_weights(&each->format, each->rows, each->cols, &before));
-        assert_ok(pack_tensor(&panel_packer, &before, &packed));
+        assert_ok(pack_tensor(how, &before, &packed));
         assert_ok(encoded_create(&each->format, each->rows, each->cols, &after));
-        assert_ok(panel_packer.unpack((const uint8_t *)packed.data, &after));
+        assert_ok(how->unpack((const uint8_t *)packed.data, &after));
         assert_ok(encoded_decode(&before, &wanted));
         assert_ok(encoded_decode(&after, &got));
         if (memcmp(wanted.values, got.values, each->rows * each->cols * sizeof(float)) != 0)

@@ -19,7 +19,8 @@
     } while (0)
 
 /* Each ends with a case that has no name. */
-extern const struct CMUnitTest format_tests[], kernel_tests[], launch_tests[], pool_tests[];
+extern const struct CMUnitTest format_tests[], cuda_space_tests[], kernel_tests[], launch_tests[],
+    pool_tests[];
 
 format format_named(const char *storage_name);
 

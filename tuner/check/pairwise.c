@@ -84,7 +84,8 @@ static bool make_format(const size_t *point, size_t inner, format *out) {
             strstr(format_storage_name(out).text, "scales=f32"));
 }
 
-static bool make_problem(const size_t *point, const architecture *const architectures[2], random_source *random, problem *out) {
+static bool make_problem(const size_t *point, const architecture *const architectures[2],
+                         random_source *random, problem *out) {
     *out = (problem){.rows = random_side(random, 150),
                      .cols = random_side(random, 1400),
                      .io_type = (opscope_type)point[IO_TYPE],

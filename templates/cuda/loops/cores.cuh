@@ -21,7 +21,7 @@ INLINE void stage_input(const Launch &launch, const Task &task, int slab, float 
         UNROLL
         for (int i = lane(); i < SLAB_COLS + lane(); i += 32) {
             const int col = slab * SLAB_COLS + i;
-            const bool exists = token < task.tokens && col < (int)launch.cols;
+            const bool exists = token < task.tokens && col < launch.cols;
             staged[token * SLAB_COLS + i] =
                 exists ? load_as_float(INPUT_TYPE, launch.input, start + col) : 0;
         }

@@ -66,7 +66,7 @@ INLINE Stream open_stream(const Launch &launch, const Task &task) {
     const u32 token = place_in_team() / 8, piece = place_in_team() % 8;
     const u8 *first_token = launch.input + task.first_token * token_stride(launch);
     const bool is_whole = task.first_tile + BLOCK_TILES <= tiles && task.tokens == BLOCK_TOKENS;
-    const u32 whole_slabs = min(task.end_slab, (int)launch.cols / SLAB_COLS) - task.first_slab;
+    const u32 whole_slabs = min(task.end_slab, launch.cols / SLAB_COLS) - task.first_slab;
     return {launch.weights + ((i64)slab * tiles + task.first_tile) * SLAB_BYTES +
                 first_weight_byte(),
             first_token + token * token_stride(launch) + (i64)slab * TOKEN_BYTES + 16 * piece,
@@ -88,7 +88,7 @@ template <bool is_ragged>
 INLINE void copy_weights(const Stream &stream, int stage, const Extent &extent) {
     UNROLL
     for (int at = 0; at < RUN_BYTES; at += 512)
-        if (at + 512 <= RUN_BYTES || stream.place % 32 < (RUN_BYTES - at) / 16)
+        if (at + 512 <= RUN_BYTES || (int)(stream.place % 32) < (RUN_BYTES - at) / 16)
             copy_async<16, is_ragged>(stream.weights_to + stage + at, stream.weights + at,
                                       first_weight_byte() + at < extent.weight_bytes);
 }
@@ -147,8 +147,7 @@ INLINE void fetch(const Launch &launch, const Task &task, Stream &stream, int ro
     } else if (round < round_count(task)) {
         const int slab = task.first_slab + round * TEAMS + team_of_thread();
         const int tiles = min(tile_count(launch) - task.first_tile, BLOCK_TILES);
-        const Extent extent = {tiles * SLAB_BYTES, task.tokens,
-                               (int)launch.cols - slab * SLAB_COLS};
+        const Extent extent = {tiles * SLAB_BYTES, task.tokens, launch.cols - slab * SLAB_COLS};
         copy_slab<true>(launch, stream, stage, slab < task.end_slab ? extent : Extent{});
     }
     commit_copies();

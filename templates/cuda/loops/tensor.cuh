@@ -116,9 +116,8 @@ INLINE void multiply_sweep(float totals[4], const Partial &blank, const Sweep &s
     UNROLL
     for (int segment = 0; segment < SWEEP_SEGMENTS; segment++) {
         Partial partial = blank;
-        UNROLL
-        for (int i = 0; !SEGMENTED && i < 4; i++)
-            partial.sums[i] = totals[i];
+        if (!SEGMENTED)
+            memcpy(partial.sums, totals, sizeof partial.sums);
         UNROLL
         for (int step = segment * SEGMENT_STEPS; step < (segment + 1) * SEGMENT_STEPS; step++) {
             UNROLL
@@ -126,11 +125,11 @@ INLINE void multiply_sweep(float totals[4], const Partial &blank, const Sweep &s
                 multiply_step(partial, sweep.operands[step], octet.words[term] + step * STEP_WORDS,
                               term, col / STEP_COLS + step);
         }
-        UNROLL
-        for (int i = 0; !SEGMENTED && i < 4; i++)
-            totals[i] = partial.sums[i];
+
         if (SEGMENTED)
             add_segment(totals, partial, sweep.scalings[segment], octet.scales[segment]);
+        else
+            memcpy(totals, partial.sums, sizeof partial.sums);
     }
 }
 

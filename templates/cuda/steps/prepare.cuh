@@ -31,13 +31,12 @@ INLINE void load_run(const Launch &launch, const u8 *token, int first, float val
     } else {
         UNROLL
         for (int i = 0, col = first; i < RUN; i++, col++)
-            values[i] = col < (int)launch.cols
-                            ? load_as_float(X_TYPE, token, GATHERED ? columns[col] : col)
-                            : 0;
+            values[i] =
+                col < launch.cols ? load_as_float(X_TYPE, token, GATHERED ? columns[col] : col) : 0;
     }
     UNROLL
     for (int i = 0; COLUMN_SCALED && i < RUN; i++)
-        values[i] = __fmul_rn(values[i], column_scales[min(first + i, (int)launch.cols - 1)]);
+        values[i] = __fmul_rn(values[i], column_scales[min(first + i, launch.cols - 1)]);
 }
 
 /* As bits, among which a NaN is larger than any number. */

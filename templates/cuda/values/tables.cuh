@@ -7,7 +7,7 @@ constexpr int PALETTE_BYTES = round_up(ENTRIES * ENTRY_BYTES, 16);
 constexpr bool MAGNIFIED = WEIGHT_TYPE == F16 && ENTRY_BYTES == 4;
 
 INLINE i64 table_number(const Launch &launch, int row) {
-    return ROW_TABLES ? min(row, (int)launch.rows - 1) : 0;
+    return ROW_TABLES ? min(row, launch.rows - 1) : 0;
 }
 
 INLINE const u8 *table_of(const Launch &launch, int row) {

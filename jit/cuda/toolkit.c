@@ -1,0 +1,46 @@
+/* Looks where toolkits, conda and pip put libraries. */
+#include "jit/cuda/toolkit.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <stdio.h>
+
+#include "base/files.h"
+#include "config.h"
+
+static void *open_first_match(const path *pattern) {
+    glob_t found = {0};
+    void *library = NULL;
+    glob(pattern->text, 0, NULL, &found);
+    for (size_t i = 0; !library && i < found.gl_pathc; i++)
+        library = dlopen(found.gl_pathv[i], RTLD_NOW | RTLD_LOCAL);
+    globfree(&found);
+    return library;
+}
+
+/* `root` may be a toolkit, a conda or Python environment, or where pip installs for a user. */
+static void *open_under(const char *root, const char *name) {
+    static const char *const folders[] = {"lib64", "lib", "lib/python3*/site-packages/nvidia/*/lib",
+                                          ".local/lib/python3*/site-packages/nvidia/*/lib"};
+    void *library = NULL;
+    path pattern;
+    for (size_t i = 0; root && *root && !library && i < COUNT_OF(folders); i++)
+        if (path_printf(&pattern, "%s/%s/%s", root, folders[i], name) == OK)
+            library = open_first_match(&pattern);
+    return library;
+}
+
+void *open_toolkit_library(const char *stem) {
+    const char *const roots[] = {getenv("CUDA_HOME"),   getenv("CUDA_PATH"), getenv("CONDA_PREFIX"),
+                                 getenv("VIRTUAL_ENV"), CUDA_ROOTS,          "/usr/local/cuda",
+                                 "/opt/cuda",           getenv("HOME")};
+    void *library = NULL;
+    for (int major = 13; !library && major >= 12; major--) {
+        char name[64];
+        snprintf(name, sizeof name, "lib%s.so.%d", stem, major);
+        library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+        for (size_t j = 0; !library && j < COUNT_OF(roots); j++)
+            library = open_under(roots[j], name);
+    }
+    return library;
+}

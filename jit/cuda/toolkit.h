@@ -1,0 +1,8 @@
+/* Finds NVIDIA's libraries, which are often off the linker's path. */
+#ifndef JIT_CUDA_TOOLKIT_H
+#define JIT_CUDA_TOOLKIT_H
+
+/* Opens libSTEM.so.13, or else .12. NULL if there is neither. */
+void *open_toolkit_library(const char *stem);
+
+#endif
