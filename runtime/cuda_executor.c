@@ -86,7 +86,7 @@ static opscope_status check_plan(const opscope_session *session, const opscope_p
         if (plan->steps[i]->shared_bytes > (uint64_t)card->block_shared_bytes)
             return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                                 "the %s kernels need %" PRIu64 " bytes of shared memory, and %s "
-                                "has %d; generate them with --arch sm_%d",
+                                "has %d; generate them on it, or with the --arch nearest to sm_%d",
                                 plan->arch, plan->steps[i]->shared_bytes, card->name,
                                 card->block_shared_bytes, card->capability);
     return OPSCOPE_OK;
@@ -94,18 +94,20 @@ static opscope_status check_plan(const opscope_session *session, const opscope_p
 
 /* A cubin runs within its major version. Elsewhere, or if the driver refuses it, the driver
  * compiles the PTX. */
-static opscope_status load_image(const cuda_session *self, const opscope_plan *plan,
+static opscope_status load_image(cuda_session *self, const opscope_plan *plan,
                                  const opscope_module *source, void **handle) {
     const cuda_driver *driver = &self->driver;
     const bool binary_fits = plan->features / 10 == (uint64_t)self->card.capability / 10;
     if (binary_fits && driver->load_module(handle, source->binary) == 0)
         return OPSCOPE_OK;
+    self->has_loaded_text = true;
     const cuda_result result = driver->load_module(handle, source->text);
     const int needed = (int)source->driver_version;
     if (result == CUDA_PTX_TOO_NEW)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                             "the kernels' PTX needs a driver for CUDA %d.%d, and this one is for "
-                            "CUDA %d.%d; upgrade it, or generate them with an NVRTC that old",
+                            "CUDA %d.%d; upgrade it, or generate them with an NVRTC that old, "
+                            "which OPSCOPE_NVRTC can name",
                             needed / 1000, needed % 1000 / 10, driver->version / 1000,
                             driver->version % 1000 / 10);
     return opscope_cuda_check(driver, result, "load the kernels");

@@ -12,6 +12,7 @@ typedef struct {
     cuda_card card;
     void *context;
     bool holds_primary_context;
+    bool has_loaded_text; /* in place of some cubin */
     struct loaded_module *modules;
 } cuda_session;
 

@@ -10,8 +10,11 @@
 #include "cli/program.h"
 #include "config.h"
 #include "jit/cuda/devices.h"
+#include "runtime/cuda_executor.h"
+#include "tuner/check/loaded.h"
 #include "tuner/check/speeds.h"
 #include "tuner/search/gates.h"
+#include "tuner/search/heat.h"
 
 /* Nothing new is begun after this, which leaves a minute of eight to finish in. */
 static const double working_seconds = 420;
@@ -97,6 +100,26 @@ static status run_gates(rig *self, json_t *report, size_t *failures) {
     return outcome;
 }
 
+/* The runtime turns to the PTX without a word if the driver refuses a cubin, which would otherwise
+ * leave that unnoticed. */
+static status report_image(const rig *self, json_t *report) {
+    problem subject;
+    TRY(family_problem(&families[0], self->run.arch, 16, 128, &subject));
+    const candidate point = cuda_generator.untuned(&subject);
+    SCOPED(machine_close) machine where = {0};
+    SCOPED(library_plan_free) library_plan plan = {0};
+    SCOPED(loaded_plan_free) loaded_plan loaded = {0};
+    TRY(machine_open(&cuda_platform, &self->run.device, &where));
+    TRY(build_plan(&self->run, &subject, &point, &plan));
+    TRY(loaded_plan_create(&where, &cuda_backend, &plan, subject.rows, subject.cols, &loaded));
+    const bool is_text = ((const cuda_session *)where.session.state)->has_loaded_text;
+    if (is_text && !where.device.is_simulated)
+        log_warning("%s did not take the %s cubin, so only PTX is tried", where.device.name,
+                    self->run.arch->name);
+    json_object_set_new(report, "loaded", json_string(is_text ? "ptx" : "cubin"));
+    return OK;
+}
+
 static status run_stages(const arguments *given, rig *self, json_t *report, size_t *failures) {
     const bool is_reduced = self->run.device.is_simulated;
     trial_choice trials = given->trials;
@@ -119,6 +142,7 @@ static status run_stages(const arguments *given, rig *self, json_t *report, size
     TRY(save_report(report, given->output));
     TRY(run_trials(self, &trials, report, failures));
     TRY(save_report(report, given->output));
+    TRY(report_image(self, report));
     return given->skips_speeds ? OK : run_speeds(self, &speeds, report, failures);
 }
 

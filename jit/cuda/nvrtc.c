@@ -94,7 +94,8 @@ static status load(void) {
         return OK;
     return FAIL(UNAVAILABLE,
                 "the cuda target needs NVRTC (%s); get it from the CUDA toolkit, with pip install "
-                "nvidia-cuda-nvrtc, or with conda install -c conda-forge cuda-nvrtc. OPSCOPE_NVRTC "
+                "'nvidia-cuda-nvrtc==13.0.*' (nvidia-cuda-nvrtc-cu12 for a driver for CUDA 12), or "
+                "with conda install -c conda-forge cuda-nvrtc. OPSCOPE_NVRTC "
                 "may name the library",
                 nvrtc.complaint);
 }

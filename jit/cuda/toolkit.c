@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "config.h"
+#include "runtime/cuda_driver.h"
 
 static void *open_first_match(const path *pattern) {
     glob_t found = {0};
@@ -35,9 +36,12 @@ void *open_toolkit_library(const char *stem) {
                                  getenv("VIRTUAL_ENV"), CUDA_ROOTS,          "/usr/local/cuda",
                                  "/opt/cuda",           getenv("HOME")};
     void *library = NULL;
-    for (int major = 13; !library && major >= 12; major--) {
+    /* What 13 makes does not load on a driver for 12, and 12 serves both. */
+    cuda_driver driver;
+    const bool is_old = opscope_cuda_load(NULL, &driver) == OPSCOPE_OK && driver.version < 13000;
+    for (int i = 0; !library && i < 2; i++) {
         char name[64];
-        snprintf(name, sizeof name, "lib%s.so.%d", stem, major);
+        snprintf(name, sizeof name, "lib%s.so.%d", stem, is_old ? 12 + i : 13 - i);
         library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
         for (size_t j = 0; !library && j < COUNT_OF(roots); j++)
             library = open_under(roots[j], name);

@@ -50,6 +50,7 @@ def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
     settings = {**os.environ, "LD_LIBRARY_PATH": f"{posing}:{Path.cwd()}"}
     result = report("kit", *TINY, env=settings)
     assert (result["verified"], result["arch"]) == ("device", "sm_80")
+    assert result["loaded"] == "ptx"
     assert result["gates"][-1]["outcome"] == "not applicable"
     assert result["simulator"]["identical"] == result["simulator"]["outputs"] > 1000
     assert result["speeds"]["cublas"] == {"version": 130000}

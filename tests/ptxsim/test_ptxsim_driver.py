@@ -54,7 +54,8 @@ def test_the_environment_lists_devices(driver, monkeypatch):
     assert list(device_names(driver)) == ["PTX simulator (sm_86)", "PTX simulator (sm_90)"]
 
 
-def test_an_older_driver_refuses_newer_ptx(gpu, monkeypatch):
+def test_only_an_older_driver_refuses_newer_ptx(gpu, monkeypatch):
+    gpu.load(INCREMENT.replace("9.0", "9.5"))
     monkeypatch.setenv("PTXSIM_DRIVER_VERSION", "12040")
     assert gpu.get("cuDriverGetVersion", kind=c_int).value == 12040
     gpu.load(INCREMENT.replace("9.0", "8.4"))

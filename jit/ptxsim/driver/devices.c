@@ -5,7 +5,7 @@
 
 #include "jit/ptxsim/driver/driver.h"
 
-enum { MAX_DEVICES = 32, NEWEST_DRIVER = 13000 };
+enum { MAX_DEVICES = 32, USUAL_DRIVER = 13000 };
 
 /* The limits are each architecture's. The rest is roughly that of a well-known card. */
 static const device_model models[] = {
@@ -37,14 +37,22 @@ CUresult check_device(CUdevice device) {
     return CUDA_SUCCESS;
 }
 
-static int driver_version(void) {
+/* 0 unless it is asked to pose as one. */
+static int posed_version(void) {
     const char *setting = getenv("PTXSIM_DRIVER_VERSION");
     const long version = setting ? strtol(setting, NULL, 10) : 0;
-    return version >= 10000 && version < 100000 ? (int)version : NEWEST_DRIVER;
+    return version >= 10000 && version < 100000 ? (int)version : 0;
 }
 
-/* CUDA 12.4 brought PTX 8.4, and so on; but 12.6 kept 8.5, and the rest of 12 lags by one. */
+static int driver_version(void) {
+    return posed_version() ? posed_version() : USUAL_DRIVER;
+}
+
+/* CUDA 12.4 brought PTX 8.4, and so on; but 12.6 kept 8.5, and the rest of 12 lags by one.
+ * Unposed, any version is taken, since whatever is new in it is refused by name. */
 uint32_t newest_ptx_version(void) {
+    if (!posed_version())
+        return UINT32_MAX;
     const int major = driver_version() / 1000, minor = driver_version() % 1000 / 10;
     return (uint32_t)(10 * (major - 4) + minor - (major == 12 && minor >= 6));
 }
