@@ -1,12 +1,13 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"' -I$(srcdir) \
-    $(BASE_CFLAGS) $(BLAS_CFLAGS) $(LLVM_CFLAGS)
+    $(BASE_CFLAGS) $(BLAS_CFLAGS) $(LLVM_CFLAGS) $(VULKAN_CFLAGS)
 # Fitting must round alike on every machine, so nothing is fused. base/lanes.h passes vectors only
 # to inlined functions, so their calling convention does not matter.
 CODE_CFLAGS = -std=gnu11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi
 WARNING_CFLAGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(WERROR)
 AM_CFLAGS = $(CODE_CFLAGS) $(WARNING_CFLAGS)
+AM_CXXFLAGS = -std=c++17 -Wall -Wextra -Wconversion -Wshadow $(WERROR)
 
 ## The runtime. Every bundle carries a copy, so it has no debug information.
 
@@ -53,7 +54,7 @@ libtools_a_SOURCES = $(runtime_sources) \
     probes/nominees.c probes/nominees.h probes/probes.c probes/probes.h probes/spectrum.c \
     probes/spectrum.h probes/synthetic.c probes/synthetic.h gen/cpu/kernel.c gen/cpu/kernel.h \
     gen/cpu/plan.c gen/cpu/source.c gen/cpu/space.c gen/generator.c gen/generator.h gen/table.c \
-    gen/table.h gen/templates.c gen/templates.h jit/backend.h jit/cpu/backend.c jit/cpu/clang.c \
+    gen/table.h gen/templates.c gen/templates.h jit/backend.c jit/backend.h jit/cpu/backend.c jit/cpu/clang.c \
     jit/cpu/clang.h jit/cpu/contract.c jit/cpu/contract.h jit/cpu/llvm.c jit/cpu/llvm.h \
     jit/cpu/platform.c jit/cuda/backend.c jit/cuda/cost.c jit/cuda/cost.h jit/cuda/devices.c \
     jit/cuda/devices.h jit/cuda/nvrtc.c jit/cuda/nvrtc.h jit/cuda/object.c jit/cuda/object.h \
@@ -71,12 +72,12 @@ libtools_a_SOURCES = $(runtime_sources) \
     tuner/job/overrides.h tuner/job/recall.c tuner/job/state.h tuner/job/targets.c \
     tuner/job/targets.h tuner/search/heat.c tuner/search/heat.h tuner/search/record.c \
     tuner/search/record.h tuner/search/search.c tuner/search/search.h tuner/search/tuning.h \
-    cli/findings.c cli/findings.h cli/opened.c cli/opened.h cli/program.c cli/program.h \
+    cli/devices.c cli/devices.h cli/findings.c cli/findings.h cli/opened.c cli/opened.h cli/program.c cli/program.h \
     cli/summary.c cli/summary.h cli/values.c cli/values.h
 nodist_libtools_a_SOURCES = embedded_templates.c embedded_bundle.c
 
 RUN_LIBS = libtools.a $(BASE_LIBS) -lm
-GEN_LIBS = $(RUN_LIBS) $(BLAS_LIBS) $(LLVM_LIBS)
+GEN_LIBS = $(RUN_LIBS) $(BLAS_LIBS) $(LLVM_LIBS) $(spirv_libraries)
 
 bin_PROGRAMS = opscope-gen opscope-probe opscope-run
 opscope_gen_SOURCES = cli/gen.c
@@ -126,10 +127,13 @@ EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(ker
     scripts/embed.sh scripts/lint.sh scripts/run.sh scripts/setup.sh scripts/test.sh \
     examples/cuda.c examples/linear.c docs/adding-a-format.md docs/architecture.md docs/cuda.md \
     docs/development.md docs/formats.md docs/linking.md docs/performance.md docs/probes.md \
-    docs/reference.md
+    docs/reference.md docs/vulkan.md
 
 include gen/cuda/local.mk
+include gen/vulkan/local.mk
 include jit/ptxsim/local.mk
+include jit/vulkan/local.mk
 include tests/local.mk
+include tests/vulkan/local.mk
 include tests/ptxsim/local.mk
 include bench/local.mk

@@ -9,6 +9,7 @@ AM_SILENT_RULES([yes])
 dnl The fitting loops rely on the vectorizer.
 : "${CFLAGS=-g -O3}"
 AC_PROG_CC
+AC_PROG_CXX
 AC_CANONICAL_HOST
 AS_CASE([$host], [x86_64-*linux* | aarch64-*linux*], [],
     [AC_MSG_ERROR([opscope-gen runs on Linux on x86-64 and AArch64])])
@@ -78,6 +79,50 @@ AC_ARG_VAR([NVDISASM], [nvdisasm, for make check])
 cuda_path=$cuda_root/bin:$setup_cuda/bin:$PATH
 AC_PATH_PROG([NVCC], [nvcc], [], [$cuda_path])
 AC_PATH_PROG([NVDISASM], [nvdisasm], [], [$cuda_path])
+
+dnl The Vulkan loader is found at run time, so only its headers are needed here.
+AC_ARG_WITH([vulkan],
+    [AS_HELP_STRING([--with-vulkan=DIR],
+        [a prefix with Vulkan's headers, glslang and SPIRV-Tools; --without-vulkan leaves that target out])],
+    [], [with_vulkan=check])
+AS_CASE([$with_vulkan],
+    [no], [],
+    [yes | check], [SPIRV_LIBS="$($PKG_CONFIG --libs spirv 2>/dev/null || echo -lglslang -lSPIRV-Tools-opt -lSPIRV-Tools)"
+        SPIRV_LIBS="$SPIRV_LIBS -lglslang-default-resource-limits"],
+    [vulkan_root=$(cd "$with_vulkan" && pwd)
+        VULKAN_CFLAGS="-isystem $vulkan_root/include"
+        SPIRV_LIBS="-L$vulkan_root/lib -Wl,-rpath,$vulkan_root/lib -lglslang -lglslang-default-resource-limits"
+        SPIRV_LIBS="$SPIRV_LIBS -lSPIRV-Tools-opt -lSPIRV-Tools"])
+AC_MSG_CHECKING([for Vulkan's headers, glslang and SPIRV-Tools])
+have_vulkan=no
+saved_libs=$LIBS
+CPPFLAGS="$CPPFLAGS $VULKAN_CFLAGS"
+LIBS="$SPIRV_LIBS -lstdc++ $LIBS -lm"
+AS_IF([test "$with_vulkan" != no], [AC_LINK_IFELSE([AC_LANG_PROGRAM([[
+    #include <glslang/Include/glslang_c_interface.h>
+    #include <glslang/Public/resource_limits_c.h>
+    #include <spirv-tools/libspirv.h>
+    #include <vulkan/vulkan_core.h>]], [[
+    glslang_program_SPIRV_generate(0, GLSLANG_STAGE_COMPUTE);
+    return !glslang_default_resource() + !spvSoftwareVersionString() + VK_VERSION_1_3;]])],
+    [have_vulkan=yes])])
+CPPFLAGS=$saved_cppflags
+LIBS=$saved_libs
+AC_MSG_RESULT([$have_vulkan])
+AS_IF([test "$have_vulkan" = yes], [
+    AC_DEFINE([WITH_VULKAN], [1], [Whether the Vulkan target is built.])
+], [test "$with_vulkan" = check], [
+    AC_MSG_WARN([the Vulkan target is left out; run scripts/setup.sh, or give --with-vulkan=DIR])
+], [test "$with_vulkan" != no], [
+    AC_MSG_ERROR([they were not found; run scripts/setup.sh, or give --with-vulkan=DIR])
+])
+AC_SUBST([VULKAN_CFLAGS])
+AC_SUBST([SPIRV_LIBS])
+AM_CONDITIONAL([WITH_VULKAN], [test "$have_vulkan" = yes])
+AC_ARG_VAR([NEWER_VULKAN], [a prefix with a glslang and a lavapipe that have cooperative matrices, for make check])
+AS_IF([test -z "$NEWER_VULKAN" && test -f "$srcdir/.vulkan/lib/libglslang.so"],
+    [NEWER_VULKAN=$(cd "$srcdir/.vulkan" && pwd)])
+AM_CONDITIONAL([WITH_NEWER_VULKAN], [test "$have_vulkan" = yes && test -n "$NEWER_VULKAN"])
 
 AC_ARG_VAR([PYTHON], [a Python with pytest, NumPy, ml_dtypes and safetensors, for make check])
 AC_PATH_PROGS([PYTHON], [python3], [python3])

@@ -91,10 +91,10 @@ static status compile_data(toolchain *tools, const buffer *source, buffer *objec
 }
 
 static status add_source(const staging *stage, const char *unit, const char *extension,
-                         const char *text) {
+                         const char *content, size_t size) {
     path name;
     TRY(path_printf(&name, "src/%s.%s", unit, extension));
-    return staging_write(stage, name.text, text, strlen(text));
+    return staging_write(stage, name.text, content, size);
 }
 
 /* Objects go to a folder of their own, and their names into `list`, each with its NUL. */
@@ -115,7 +115,7 @@ static status add_table(const staging *stage, const char *name, const kernel_lib
     SCOPED(buffer_free) buffer object = {0};
     TRY(table_source(library, library_symbol(name).text, &source));
     TRY(compile_data(tools, &source, &object));
-    TRY(add_source(stage, "table", "c", source.data));
+    TRY(add_source(stage, "table", "c", source.data, source.size));
     return add_object(stage, "table", &object, list);
 }
 
@@ -130,7 +130,11 @@ static status add_unit(const staging *stage, const library_plan *plan, size_t un
     SCOPED(shipment_free) shipment shipped = {0};
     TRY(tools->backend->ship(plan, unit, &shipped));
     for (size_t i = 0; i < COUNT_OF(shipped.sources) && shipped.sources[i].text; i++)
-        TRY(add_source(stage, name.text, shipped.sources[i].extension, shipped.sources[i].text));
+        TRY(add_source(stage, name.text, shipped.sources[i].extension, shipped.sources[i].text,
+                       strlen(shipped.sources[i].text)));
+    if (shipped.object_extension)
+        TRY(add_source(stage, name.text, shipped.object_extension, plan->objects[unit].data,
+                       plan->objects[unit].size));
     if (!shipped.module_source.size)
         return add_object(stage, name.text, &plan->objects[unit], list);
     SCOPED(buffer_free) buffer module = {0};

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "cli/devices.h"
 #include "cli/program.h"
 #include "cli/summary.h"
 #include "cli/values.h"
@@ -35,18 +36,24 @@ static status parse_seconds(const char *text, void *into) {
     return parse_real_number(text, into);
 }
 
-static status parse_requirement(const char *text, void *requires_device) {
+static status parse_requirement(const char *text, void *into) {
     size_t index;
     TRY(parse_word(text, (const char *const[]){"device", "any", NULL}, &index));
-    *(bool *)requires_device = index == 0;
+    *(requirement *)into = index == 0 ? ON_A_DEVICE : ANYWHERE;
     return OK;
 }
 
 typedef struct {
     job_options job;
     batch_list batches;
-    bool explain;
+    bool explain, lists_devices;
 } arguments;
+
+static status parse_device_or_list(const char *text, void *into) {
+    arguments *out = into;
+    out->lists_devices = strcmp(text, "list") == 0;
+    return out->lists_devices ? OK : parse_device(text, &out->job.device);
+}
 
 static void arguments_free(arguments *given) {
     text_list_free(&given->job.weights.names);
@@ -70,10 +77,12 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"shape", 0, "RxC", "the shape of a file with no header", .parse = parse_shape,
          &weights->raw},
         {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},
-        {"target", 0, "LIST", "cpu, cuda or both (cpu)", .parse = parse_comma_list, &job->targets},
-        {"arch", 0, "LIST", "avx2, portable, sm_75 to sm_120, or several (the device's own)",
+        {"target", 0, "LIST", "cpu, cuda, vulkan, or several (cpu)", .parse = parse_comma_list,
+         &job->targets},
+        {"arch", 0, "LIST", "avx2, portable; sm_75 to sm_120; core to matrix_int8 (the device's)",
          .parse = parse_comma_list, &job->architectures},
-        {"device", 0, "N", "which GPU (0)", .parse = parse_device, &job->device},
+        {"device", 0, "N", "which GPU, or list to see them (0)", .parse = parse_device_or_list,
+         out},
         {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32; f16 on cuda)",
          .parse = parse_io_type, job},
         {"format", 0, "NAME", "force a format, such as int4-g32 (auto)", .parse = parse_format,
@@ -95,8 +104,8 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"cache-dir", 0, "DIR", "where results are kept (~/.cache/opscope)",
          .text = &job->cache_folder},
         {"cache-only", 0, NULL, "fail rather than tune", .set = &job->cache_only},
-        {"require-verified", 0, "HOW", "device, or any to allow the simulator (any)",
-         .parse = parse_requirement, &job->requires_device},
+        {"require-verified", 0, "HOW", "fail unless kernels are verified: on a device, or any",
+         .parse = parse_requirement, &job->required},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
          .text = &job->template_folder},
         {"output", 'o', "DIR", "the bundle to write (STEM.opscope)", .text = &job->output},
@@ -116,7 +125,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
     if (rest.count)
         return FAIL(BAD_INPUT, "unexpected argument '%s'; the weights are given as --tensor PATH",
                     rest.items[0]);
-    if (!weights->path)
+    if (!weights->path && !out->lists_devices)
         return FAIL(BAD_INPUT, "no weights were given; use --tensor PATH, or see --help");
     if (weights->raw.type_name && !weights->raw.rows)
         return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
@@ -130,6 +139,8 @@ static status run(int argc, char **argv, bool as_json) {
         .job = {.threads = opscope_cpu_count(), .effort = EFFORT_NORMAL, .time_limit = INFINITY},
         .batches = DEFAULT_BATCHES};
     TRY(read_arguments(argc, argv, &given));
+    if (given.lists_devices)
+        return print_devices(&given.job.targets, as_json);
     json_auto_t *report = NULL;
     TRY(job_run(&given.job, &report));
     size_t i;

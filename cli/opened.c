@@ -52,6 +52,8 @@ static status choose_device(const bundle_request *asked, const opened_bundle *bu
     TRY(target_find_device(bundle->target, asked->device, asked->threads, out));
     if (out->name[0])
         return OK;
+    if (!kind->find_simulator)
+        return UNAVAILABLE;
     if (!asked->only_decodes)
         log_note("%s, so the simulator is used", failure_message());
     const opscope_kernel_table *table = bundle->model->kernels;
@@ -215,8 +217,7 @@ static status bench_op(const opened_bundle *bundle, const opscope_op *op, const 
                               .weight_bytes = info.weight_bytes,
                               .output_error = json_number_of(listed, "output_error"),
                               .seconds = times[i].seconds,
-                              .was_simulated =
-                                  strcmp(json_text_of(listed, "verified"), "simulator") == 0,
+                              .verified = json_text_of(listed, "verified"),
                               .was_measured = !used->is_simulated,
                               .was_cached = true};
         name_append(&facts.activations, "%s", info.activations);

@@ -108,7 +108,9 @@ static void describe_trial(const json_t *kernel, bool is_benchmark, buffer *out)
     const char *device = json_text_of(kernel, "device");
     const double threads = json_number_of(kernel, "threads");
     buffer_printf(out, "%s: ", json_text_of(kernel, "arch"));
-    if (has_text(kernel, "timing", "estimated"))
+    if (!is_benchmark && has_text(kernel, "verified", "none"))
+        buffer_printf(out, "compiled, but never run, since no device here can");
+    else if (has_text(kernel, "timing", "estimated"))
         buffer_printf(out, is_benchmark ? "not timed, since the simulator says nothing of speed"
                                         : "verified on the simulator, not on a GPU. Timing is "
                                           "estimated, so no speed is given");
@@ -123,23 +125,29 @@ static void describe_trial(const json_t *kernel, bool is_benchmark, buffer *out)
     buffer_printf(out, ".\n");
 }
 
-/* Says each thing once, however many kernels it is true of. */
+/* However many kernels it is true of. */
+static void say_once(const buffer *line, buffer *out) {
+    if (!strstr(buffer_text(out), buffer_text(line)))
+        buffer_printf(out, "%s", buffer_text(line));
+}
+
 static void summarize_trials(const json_t *report, buffer *out) {
-    const char *driver = "";
+    SCOPED(buffer_free) buffer drivers = {0};
     size_t i, j;
     const json_t *tensor, *kernel;
     json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
         json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
             SCOPED(buffer_free) buffer line = {0};
             describe_trial(kernel, !json_object_get(report, "bundle"), &line);
-            if (!strstr(buffer_text(out), buffer_text(&line)))
-                buffer_printf(out, "%s", buffer_text(&line));
+            say_once(&line, out);
+            buffer_clear(&line);
             if (*json_text_of(kernel, "driver"))
-                driver = json_text_of(kernel, "driver");
+                buffer_printf(&line, "The GPU kernels need a driver for %s or later.\n",
+                              json_text_of(kernel, "driver"));
+            say_once(&line, &drivers);
         }
     }
-    if (*driver)
-        buffer_printf(out, "The GPU kernels need a driver for %s or later.\n", driver);
+    buffer_printf(out, "%s", buffer_text(&drivers));
 }
 
 static void summarize_activations(const json_t *kernels, buffer *out) {

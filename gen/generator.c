@@ -26,13 +26,26 @@ opscope_step outline_step(const plan_outline *outline, size_t index) {
     return step;
 }
 
+void search_space_join(search_space *space, const candidate *second, size_t count) {
+    for (candidate *each = space->candidates; each < space->candidates + space->count; each++) {
+        memcpy(each->parameters + count, second->parameters, count * sizeof(unsigned));
+        each->cost += second->cost;
+    }
+}
+
+opscope_slice outline_workspace(plan_outline *outline, size_t row_bytes, size_t stride) {
+    const opscope_slice slice = {OPSCOPE_WORKSPACE, outline->workspace_per_row, stride};
+    outline->workspace_per_row += row_bytes;
+    return slice;
+}
+
 void search_space_free(search_space *space) {
     free(space->candidates);
     *space = (search_space){0};
 }
 
 void draft_free(draft *subject) {
-    for (size_t i = 0; i < MOST_PARTS; i++)
+    for (size_t i = 0; i < MOST_UNITS; i++)
         buffer_free(&subject->sources[i]);
     *subject = (draft){0};
 }

@@ -35,9 +35,10 @@ typedef struct {
     opscope_type io_type;
     const architecture *arch;
     unsigned failed_gates; /* bit i bars the instruction of the generator's gate i */
+    unsigned processors;   /* of the GPU, where known; 0 leaves that to the architecture's card */
 } problem;
 
-enum { MOST_PARAMETERS = 16, MOST_STEPS = 3 * MOST_PARTS };
+enum { MOST_PARAMETERS = 16, MOST_STEPS = 3 * MOST_PARTS, MOST_UNITS = MOST_STEPS };
 
 typedef struct {
     char name[64];
@@ -73,8 +74,8 @@ typedef struct {
 typedef struct {
     plan_outline outline;
     size_t unit_count;
-    buffer sources[MOST_PARTS];
-    digest names[MOST_PARTS]; /* of the sources' content */
+    buffer sources[MOST_UNITS];
+    digest names[MOST_UNITS]; /* of the sources' content */
 } draft;
 
 /* A tiny product that goes through one matrix instruction. */
@@ -108,7 +109,7 @@ typedef struct {
     arithmetic (*arithmetic)(const problem *subject);
 } generator;
 
-extern const generator cpu_generator, cuda_generator;
+extern const generator cpu_generator, cuda_generator, vulkan_generator;
 
 /* The generator's own answer, or plain f32 sums if it gives none. */
 arithmetic arithmetic_of(const generator *source, const problem *subject);
@@ -116,7 +117,12 @@ arithmetic arithmetic_of(const generator *source, const problem *subject);
 /* A step as the runtime takes it, with its reach but without its code. */
 opscope_step outline_step(const plan_outline *outline, size_t index);
 
+/* Adds `row_bytes` to what each row of X needs. */
+opscope_slice outline_workspace(plan_outline *outline, size_t row_bytes, size_t stride);
+
 void search_space_sort(search_space *space);
+/* Gives every candidate the first `count` parameters of `second`, after as many of its own. */
+void search_space_join(search_space *space, const candidate *second, size_t count);
 void search_space_free(search_space *space);
 void draft_free(draft *subject);
 

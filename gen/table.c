@@ -8,7 +8,7 @@
 
 void library_plan_free(library_plan *plan) {
     draft_free(&plan->draft);
-    for (size_t i = 0; i < MOST_PARTS; i++)
+    for (size_t i = 0; i < MOST_UNITS; i++)
         buffer_free(&plan->objects[i]);
 }
 

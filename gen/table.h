@@ -12,7 +12,7 @@ typedef struct {
     const architecture *arch;
     size_t largest_m;
     draft draft;
-    buffer objects[MOST_PARTS];
+    buffer objects[MOST_UNITS];
 } library_plan;
 
 /* In the order that opscope_table.h asks for. */

@@ -6,8 +6,10 @@
 #include "jit/machine.h"
 
 typedef struct {
-    digest identity; /* exact enough for a cache key */
-    char driver[32]; /* the oldest that loads its output, such as "CUDA 13.0"; or empty */
+    digest identity;           /* exact enough for a cache key */
+    char driver[32];           /* the oldest that loads its output, such as "CUDA 13.0"; or empty */
+    uint64_t missing_features; /* of architectures that it is too old for */
+    const char *remedy;        /* for those */
 } compiler_facts;
 
 /* What a unit adds to a bundle. */
@@ -15,6 +17,7 @@ typedef struct {
     struct {
         const char *extension, *text;
     } sources[2];
+    const char *object_extension; /* if the object goes beside them too; else NULL */
     /* C that defines the unit's opscope_module. If it is empty, the object itself is linked. */
     buffer module_source;
 } shipment;
@@ -28,7 +31,7 @@ typedef struct {
     status (*compile)(const draft *plan, size_t unit, const architecture *arch, buffer *object);
 
     /* Points the steps at their code, until unload(). The outline must not move meanwhile. */
-    status (*load)(plan_outline *outline, const buffer objects[MOST_PARTS], void **handle);
+    status (*load)(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle);
     void (*unload)(void *handle);
 
     /* The texts are borrowed from the plan. */
@@ -40,6 +43,11 @@ typedef struct {
                        size_t m, double *seconds);
 } backend;
 
-extern const backend cpu_backend, cuda_backend;
+extern const backend cpu_backend, cuda_backend, vulkan_backend;
+
+/* load() and unload() for a GPU, whose objects become modules for the runtime. */
+status load_modules(plan_outline *outline, const buffer objects[MOST_UNITS],
+                    opscope_module (*module_of)(const buffer *object), void **handle);
+void unload_modules(void *handle);
 
 #endif

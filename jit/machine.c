@@ -5,6 +5,7 @@ opscope_device machine_binding(const machine *self) {
     return (opscope_device){.size = sizeof(opscope_device),
                             .target = self->platform->target,
                             .threads = (uint32_t)self->device.threads,
+                            .context = self->context,
                             .number = self->device.number};
 }
 
@@ -14,6 +15,8 @@ const char *machine_driver(const machine *self) {
 
 status machine_open(const platform *kind, const device *subject, machine *out) {
     *out = (machine){.platform = kind, .device = *subject, .defaults.size = sizeof(opscope_args)};
+    if (kind->connect)
+        TRY(kind->connect(out));
     const opscope_device binding = machine_binding(out);
     TRY(from_runtime(opscope_session_open(&binding, machine_driver(out), &out->session)));
     return kind->open(out);
@@ -23,7 +26,9 @@ void machine_close(machine *self) {
     if (self->state)
         self->platform->close(self);
     opscope_session_close(&self->session);
-    self->state = NULL;
+    if (self->context)
+        self->platform->disconnect(self);
+    self->state = self->context = NULL;
 }
 
 status machine_blame_kernel(const machine *self) {

@@ -15,12 +15,19 @@ typedef struct {
     size_t shared_bytes; /* the most that a search may give a block; 0 on the CPU */
     size_t threads;      /* 0 on a GPU */
     size_t number;
+    unsigned processors; /* of a GPU, where its architecture does not suggest them; else 0 */
     unsigned driver_version;
     path driver; /* the library that reaches it; empty for the system's, or for none */
     bool is_simulated;
+    bool is_software; /* a GPU's driver that runs on the CPU, whose times say nothing of GPUs */
+    bool is_absent;   /* and with no simulator, so kernels are compiled but never run */
     /* A call is taken to hang after this long, plus its multiply-adds at this rate. */
     double patience_seconds, slowest_rate;
 } device;
+
+static inline bool is_timed(const device *subject) {
+    return !subject->is_simulated && !subject->is_absent;
+}
 
 typedef struct platform platform;
 
@@ -28,6 +35,7 @@ typedef struct platform platform;
 typedef struct {
     const platform *platform;
     device device;
+    void *context; /* for opscope_device, where the runtime cannot make its own */
     opscope_session session;
     opscope_args defaults; /* say only where a call runs: a thread pool, or a stream */
     void *state;           /* the platform's */
@@ -59,12 +67,16 @@ typedef struct {
 struct platform {
     opscope_target target;
     bool has_own_memory;
+    bool may_be_absent; /* kernels are still worth generating with nothing to run them on */
     /* Finds real hardware. UNAVAILABLE says why there is none. */
     status (*find_device)(size_t number, size_t threads, device *out);
     /* Finds the simulated device that is nearest to an architecture. NULL if there are none. */
     status (*find_simulator)(uint64_t features, device *out);
     bool (*runs)(const device *subject, uint64_t features);
 
+    /* Make and end self->context, before the session opens and after it closes. May be NULL. */
+    status (*connect)(machine *self);
+    void (*disconnect)(machine *self);
     status (*open)(machine *self);
     void (*close)(machine *self);
     /* `out` has its owner and size, and is released even if this fails. */
@@ -82,7 +94,7 @@ struct platform {
     const char *(*last_fault)(const machine *self);
 };
 
-extern const platform cpu_platform, cuda_platform;
+extern const platform cpu_platform, cuda_platform, vulkan_platform;
 
 /* A machine that failed to open must still be closed. */
 status machine_open(const platform *kind, const device *subject, machine *out);

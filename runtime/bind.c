@@ -119,6 +119,14 @@ void opscope_unbind(opscope_instance *instance) {
     free(instance);
 }
 
+uint64_t opscope_vulkan_features(const opscope_model *model) {
+    uint64_t features = 0;
+    for (size_t i = 0; model && i < model->kernels->plan_count; i++)
+        if (model->kernels->plans[i]->target == OPSCOPE_VULKAN)
+            features |= model->kernels->plans[i]->features;
+    return features;
+}
+
 size_t opscope_count(const opscope_instance *instance) {
     return instance ? instance->count : 0;
 }

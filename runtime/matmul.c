@@ -42,57 +42,69 @@ static char *address(opscope_buffer buffer) {
     return buffer.pointer ? (char *)buffer.pointer + buffer.offset : NULL;
 }
 
-typedef struct {
-    char *start;
-    size_t stride;
-} view;
-
-static view locate(opscope_slice slice, const opscope_plan *plan, const opscope_args *args) {
-    if (slice.buffer == OPSCOPE_X)
-        return (view){address(args->x), args->x_stride};
-    if (slice.buffer == OPSCOPE_Y)
-        return (view){address(args->y), args->y_stride};
-    if (slice.buffer != OPSCOPE_WORKSPACE)
-        return (view){NULL, 0};
-    char *workspace = address(args->workspace);
-    workspace += -(uintptr_t)workspace % WORKSPACE_ALIGNMENT;
-    const size_t rows = divide_up(args->m, plan->row_multiple) * plan->row_multiple;
-    return (view){workspace + slice.offset_per_row * rows, slice.stride};
+/* What a buffer's alignment is judged by. */
+static uintptr_t position(const opscope_op *op, opscope_buffer buffer) {
+    return op->session->executor->has_handles ? buffer.offset : (uintptr_t)address(buffer);
 }
 
-static bool is_aligned(view rows, size_t length, size_t count, size_t element) {
+static opscope_view locate(const opscope_op *op, opscope_slice slice, const opscope_plan *plan,
+                           const opscope_args *args) {
+    if (slice.buffer == OPSCOPE_X)
+        return (opscope_view){OPSCOPE_X, args->x, args->x_stride};
+    if (slice.buffer == OPSCOPE_Y)
+        return (opscope_view){OPSCOPE_Y, args->y, args->y_stride};
+    if (slice.buffer != OPSCOPE_WORKSPACE)
+        return (opscope_view){0};
+    const size_t rows = divide_up(args->m, plan->row_multiple) * plan->row_multiple;
+    opscope_buffer start = args->workspace;
+    start.offset += -position(op, start) % WORKSPACE_ALIGNMENT + slice.offset_per_row * rows;
+    return (opscope_view){OPSCOPE_WORKSPACE, start, slice.stride};
+}
+
+static bool is_aligned(const opscope_op *op, opscope_view rows, size_t length, size_t count,
+                       size_t element) {
     const size_t stride = count > 1 ? rows.stride : 0;
-    return ((uintptr_t)rows.start | stride * element | length * element) % REALIGNMENT == 0;
+    return (position(op, rows.start) | stride * element | length * element) % REALIGNMENT == 0;
+}
+
+static struct opscope_launch as_addresses(const opscope_op *op, const opscope_step *step,
+                                          const opscope_grid *grid, const opscope_args *args) {
+    const bool writes_y = step->output.buffer == OPSCOPE_Y;
+    return (struct opscope_launch){.weights = (const char *)op->weights + step->weights_offset,
+                                   .input = address(grid->input.start),
+                                   .output = address(grid->output.start),
+                                   .addend = (const float *)address(grid->addend.start),
+                                   .bias = writes_y ? (const float *)address(args->bias) : NULL,
+                                   .m = (int64_t)args->m,
+                                   .input_stride = (int64_t)grid->input.stride,
+                                   .output_stride = (int64_t)grid->output.stride,
+                                   .accumulate = writes_y && args->accumulate};
 }
 
 static opscope_status run_plan(const opscope_op *op, size_t number, const opscope_args *args) {
     const opscope_plan *plan = op->plans[number];
+    const opscope_executor *executor = op->session->executor;
     const size_t element = opscope_type_size((opscope_type)plan->io_type);
-    view not_copied = {0};
-    for (size_t i = 0; i < plan->step_count; i++) {
+    opscope_view not_copied = {0};
+    for (size_t i = 0, launched = 0; i < plan->step_count; i++) {
         const opscope_step *step = plan->steps[i];
-        const view input = not_copied.start ? not_copied : locate(step->input, plan, args);
+        const opscope_view input =
+            not_copied.buffer ? not_copied : locate(op, step->input, plan, args);
         const bool is_needless = step->flags & OPSCOPE_STEP_REALIGNS &&
-                                 is_aligned(input, step->constants[0], args->m, element);
-        not_copied = is_needless ? input : (view){0};
+                                 is_aligned(op, input, step->constants[0], args->m, element);
+        not_copied = is_needless ? input : (opscope_view){0};
         if (is_needless)
             continue;
-        const view output = locate(step->output, plan, args);
-        const bool writes_y = step->output.buffer == OPSCOPE_Y;
-        const opscope_grid grid = {
-            .plan = number,
-            .step = i,
-            .tasks = divide_up(args->m, step->rows_per_task) * step->column_tasks,
-            .call = {.weights = (const char *)op->weights + step->weights_offset,
-                     .input = input.start,
-                     .output = output.start,
-                     .addend = (const float *)locate(step->addend, plan, args).start,
-                     .bias = writes_y ? (const float *)address(args->bias) : NULL,
-                     .m = (int64_t)args->m,
-                     .input_stride = (int64_t)input.stride,
-                     .output_stride = (int64_t)output.stride,
-                     .accumulate = writes_y && args->accumulate}};
-        OPSCOPE_TRY(op->session->executor->launch(op, &grid, args));
+        opscope_grid grid = {.plan = number,
+                             .step = i,
+                             .tasks = divide_up(args->m, step->rows_per_task) * step->column_tasks,
+                             .is_first = launched++ == 0,
+                             .input = input,
+                             .output = locate(op, step->output, plan, args),
+                             .addend = locate(op, step->addend, plan, args)};
+        if (!executor->has_handles)
+            grid.call = as_addresses(op, step, &grid, args);
+        OPSCOPE_TRY(executor->launch(op, &grid, args));
     }
     return OPSCOPE_OK;
 }
@@ -107,8 +119,8 @@ static opscope_status check_arguments(const opscope_op *op, const opscope_plan *
                             "x_stride must be at least %zu and y_stride at least %zu", op->cols,
                             op->rows);
     const size_t element = opscope_type_size((opscope_type)plan->io_type);
-    if (((uintptr_t)address(args->x) | (uintptr_t)address(args->y)) % element ||
-        (uintptr_t)address(args->bias) % sizeof(float))
+    if ((position(op, args->x) | position(op, args->y)) % element ||
+        position(op, args->bias) % sizeof(float))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "x, y and the bias must be aligned to their elements");
     const size_t widest = args->x_stride > args->y_stride ? args->x_stride : args->y_stride;

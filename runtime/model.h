@@ -40,6 +40,14 @@ opscope_status opscope_bind_with(const opscope_model *model, const opscope_devic
 /* The number of the plan that serves m rows. */
 size_t opscope_plan_for(const opscope_op *op, size_t m);
 
+/* How many steps the plans before this one have. */
+static inline size_t opscope_steps_before(const opscope_op *op, size_t plan) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan; i++)
+        count += op->plans[i]->step_count;
+    return count;
+}
+
 /* The symbol that the kernel library of the bundle called `name` exports. */
 void opscope_table_symbol(const char *name, size_t name_length, char *symbol, size_t size);
 

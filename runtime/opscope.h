@@ -26,7 +26,7 @@ typedef enum {
     OPSCOPE_SYSTEM_ERROR = 5
 } opscope_status;
 
-typedef enum { OPSCOPE_CPU = 0, OPSCOPE_CUDA = 1 } opscope_target;
+typedef enum { OPSCOPE_CPU = 0, OPSCOPE_CUDA = 1, OPSCOPE_VULKAN = 2 } opscope_target;
 typedef enum { OPSCOPE_F32 = 0, OPSCOPE_F16 = 1, OPSCOPE_BF16 = 2 } opscope_type;
 
 typedef struct opscope_kernel_table opscope_kernel_table; /* a bundle's NAME_kernels */
@@ -49,13 +49,38 @@ OPSCOPE_API opscope_status opscope_open_bundle(const char *folder, opscope_model
 /* Unbind the model's instances first. NULL is allowed. */
 OPSCOPE_API void opscope_close(opscope_model *model);
 
+/* What kernels may need of a VkDevice, beyond Vulkan 1.1: the features to enable, with the
+ * extensions that they belong to. */
+enum {
+    OPSCOPE_VULKAN_SUBGROUPS = 1,     /* computeFullSubgroups */
+    OPSCOPE_VULKAN_DOT = 2,           /* shaderIntegerDotProduct */
+    OPSCOPE_VULKAN_F16_MATRICES = 4,  /* cooperativeMatrix, vulkanMemoryModel and shaderFloat16 */
+    OPSCOPE_VULKAN_INT8_MATRICES = 8, /* those and shaderInt8 */
+    OPSCOPE_VULKAN_PUSH_DESCRIPTORS =
+        1 << 16 /* VK_KHR_push_descriptor; never needed, but it spares a pool */
+};
+
+/* The bits that the model's best Vulkan kernels need. It may hold others that need fewer. */
+OPSCOPE_API uint64_t opscope_vulkan_features(const opscope_model *model);
+
+/* The handles must outlive the instance. */
+typedef struct {
+    size_t size;
+    void *instance, *physical_device, *device; /* of Vulkan 1.1 or later */
+    void *queue; /* binding uploads through it, and waits for it to be idle; nothing else uses it */
+    uint64_t queue_family; /* of that queue, and of those that will run the kernels */
+    uint64_t features;     /* the OPSCOPE_VULKAN_ bits that the device was created with */
+} opscope_vulkan_context;
+
 typedef struct {
     size_t size;
     opscope_target target;
     uint32_t threads; /* how many threads `parallel_for` will use; 0 means one per usable CPU */
     const char *arch; /* use only this architecture's kernels; NULL takes the best that runs */
-    void *context;    /* a CUcontext, which must outlive the instance; or NULL for ... */
-    uint64_t number;  /* ... the primary context of this GPU, which the CUDA runtime also uses */
+    /* On Vulkan, an opscope_vulkan_context. On CUDA, a CUcontext, which must outlive the instance;
+     * or NULL for ... */
+    void *context;
+    uint64_t number; /* ... the primary context of this GPU, which the CUDA runtime also uses */
 } opscope_device;
 
 /* Chooses code for every tensor, and does all allocation, loading and uploading. A NULL device is
@@ -95,7 +120,7 @@ typedef void opscope_parallel_for(void *context, size_t count, opscope_task *tas
 typedef struct {
     union {
         const void *pointer; /* the device's own; written through for Y and the workspace */
-        uint64_t handle;     /* or the same as an integer, such as a CUdeviceptr */
+        uint64_t handle;     /* or the same as an integer, such as a CUdeviceptr; or a VkBuffer */
     };
     size_t offset; /* in bytes */
 } opscope_buffer;
@@ -109,12 +134,24 @@ typedef struct {
     opscope_parallel_for *parallel_for; /* NULL runs on the calling thread */
     void *parallel_context;
     uint64_t accumulate; /* non-zero adds to Y */
-    void *stream;        /* a CUstream or cudaStream_t of the bound context; NULL is its default */
+    /* A CUstream or cudaStream_t of the bound context, where NULL is its default; or a
+     * VkCommandBuffer that is recording. */
+    void *stream;
+    /* A VkDescriptorPool, unless descriptors are pushed. Each dispatch takes one set from it. */
+    uint64_t descriptor_pool;
 } opscope_args;
+
+/* A set has this many storage buffers. A call is at most this many dispatches, unless a buffer is
+ * longer than the device binds at once. */
+enum { OPSCOPE_VULKAN_SET_BUFFERS = 6, OPSCOPE_VULKAN_USUAL_SETS = 6 };
 
 /* Never allocates or starts a thread, and uses under 64 KiB of stack. Any number of threads may
  * call it on one operation, each with its own workspace. On a GPU it only queues launches on the
- * stream, so a graph can capture it, and the bound context need not be current. */
+ * stream, so a graph can capture it, and the bound context need not be current.
+ *
+ * On Vulkan it records compute dispatches, with barriers between them but none before or after,
+ * and replaces the bound compute pipeline, descriptor set 0 and push constants. They read X and the
+ * bias, and read and write Y and the workspace, as storage buffers of whole 32-bit words. */
 OPSCOPE_API opscope_status opscope_matmul(const opscope_op *op, const opscope_args *args);
 
 /* A thread pool for callers that have none: pass opscope_pool_run as `parallel_for` and the pool

@@ -37,9 +37,20 @@ struct opscope_cuda_launch {
     uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the step's */
 };
 
+/* The places of a Vulkan step's constants. Its weights are a header, then strips of 16 rows, of
+ * which each task reads its own few or none. Its strides in the workspace count bytes. */
+enum {
+    OPSCOPE_VULKAN_COLS,
+    OPSCOPE_VULKAN_ROWS,
+    OPSCOPE_VULKAN_SPLITS, /* workgroups that share a task, if it reads strips */
+    OPSCOPE_VULKAN_HEADER_BYTES,
+    OPSCOPE_VULKAN_STRIP_BYTES,
+    OPSCOPE_VULKAN_TASK_STRIPS
+};
+
 /* Code that a GPU's driver loads. */
 typedef struct {
-    const void *binary; /* a cubin */
+    const void *binary; /* a cubin, or SPIR-V */
     uint64_t binary_size;
     const char *text;        /* PTX, for the devices that the cubin does not fit */
     uint64_t driver_version; /* the oldest that takes the text; 13000 for CUDA 13.0 */
@@ -57,6 +68,10 @@ typedef struct {
  * end at multiples of 16 bytes. If the input is already so, the step is skipped, and the next one
  * reads that in place of the copy. */
 #define OPSCOPE_STEP_REALIGNS 1u
+/* On Vulkan: workgroups must be whole subgroups, and so at least one; block_threads counts those.
+ */
+#define OPSCOPE_STEP_FILLS_SUBGROUPS 2u
+#define OPSCOPE_STEP_COUNTS_SUBGROUPS 4u
 
 /* One launch, of ceil(m / rows_per_task) * column_tasks independent tasks. The step that writes Y
  * also gets the caller's bias and accumulate flag. */

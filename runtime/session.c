@@ -1,13 +1,22 @@
 /* The one place where the runtime names its targets. */
 #include "runtime/session.h"
 
+#include "config.h"
+#include "runtime/failure.h"
 #include "runtime/model.h"
+
+#ifdef WITH_VULKAN
+#define VULKAN_EXECUTOR (&opscope_vulkan_executor)
+#else
+#define VULKAN_EXECUTOR NULL
+#endif
 
 static const struct {
     const char *name;
     const opscope_executor *executor;
 } targets[] = {[OPSCOPE_CPU] = {"cpu", &opscope_cpu_executor},
-               [OPSCOPE_CUDA] = {"cuda", &opscope_cuda_executor}};
+               [OPSCOPE_CUDA] = {"cuda", &opscope_cuda_executor},
+               [OPSCOPE_VULKAN] = {"vulkan", VULKAN_EXECUTOR}};
 
 const char *opscope_target_name(uint64_t target) {
     return target < sizeof targets / sizeof *targets ? targets[target].name : NULL;
@@ -16,6 +25,9 @@ const char *opscope_target_name(uint64_t target) {
 opscope_status opscope_session_open(const opscope_device *device, const char *driver,
                                     opscope_session *out) {
     *out = (opscope_session){.executor = targets[device->target].executor};
+    if (!out->executor)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "this libopscope was built without %s",
+                            targets[device->target].name);
     return out->executor->open(device, driver, out);
 }
 

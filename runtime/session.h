@@ -2,6 +2,8 @@
 #ifndef RUNTIME_SESSION_H
 #define RUNTIME_SESSION_H
 
+#include <stdbool.h>
+
 #include "runtime/opscope.h"
 #include "runtime/opscope_table.h"
 
@@ -14,13 +16,23 @@ typedef struct {
     void *state;      /* the executor's */
 } opscope_session;
 
+/* Where a slice is in one call. */
+typedef struct {
+    uint64_t buffer; /* which of the caller's it lies in, as in opscope_slice */
+    opscope_buffer start;
+    size_t stride;
+} opscope_view;
+
 /* Step number `step` of an operation's plan number `plan`, with its buffers found. */
 typedef struct {
     size_t plan, step, tasks;
-    struct opscope_launch call;
+    bool is_first; /* of the call's launches */
+    opscope_view input, output, addend;
+    struct opscope_launch call; /* the same as addresses, unless the executor has handles */
 } opscope_grid;
 
 struct opscope_executor {
+    bool has_handles; /* for buffers, whose first bytes are as aligned as can be */
     /* `driver` is the library to load; NULL takes the system's. */
     opscope_status (*open)(const opscope_device *device, const char *driver, opscope_session *out);
     /* OPSCOPE_UNSUPPORTED says why the device cannot run the plan. */
@@ -40,7 +52,7 @@ struct opscope_executor {
     void (*discard)(const opscope_session *session, const void *copy);
 };
 
-extern const opscope_executor opscope_cpu_executor, opscope_cuda_executor;
+extern const opscope_executor opscope_cpu_executor, opscope_cuda_executor, opscope_vulkan_executor;
 
 /* As --target spells it; NULL for one that this release does not know. */
 const char *opscope_target_name(uint64_t target);

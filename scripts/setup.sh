@@ -85,6 +85,22 @@ provide_cuda() {
     done
 }
 
+# Debian's glslang and lavapipe predate cooperative matrices, so the tests get newer ones in .vulkan/.
+provide_newer_vulkan() {
+    packages="glslang=16.6.0 spirv-tools=2026.4 mesa-lavapipe=26.2.3 libvulkan-loader=1.4.341.0
+        libvulkan-headers=1.4.341.0 vulkan-validation-layers=1.4.341.0"
+    [ "$(cat .vulkan/packages 2>/dev/null)" != "$packages" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "setup.sh: without micromamba, the tests of Vulkan's cooperative matrices are skipped" >&2
+        return 0
+    fi
+    echo "Installing conda-forge's Vulkan tools in .vulkan/"
+    rm -rf .vulkan build/Makefile
+    # shellcheck disable=SC2086 # the list is meant to split
+    micromamba create -q -y -p "$PWD/.vulkan" --override-channels -c conda-forge $packages
+    echo "$packages" >.vulkan/packages
+}
+
 for_tests=false
 [ "${1-}" != --test ] || for_tests=true
 
@@ -96,11 +112,13 @@ fi
 choose_llvm
 install build-essential autoconf automake libtool pkg-config "llvm-$llvm-dev" "clang-$llvm" \
     "libclang-$llvm-dev" libjansson-dev libxxhash-dev libopenblas-dev liblapacke-dev libcmocka-dev
+install glslang-dev spirv-tools libvulkan-dev mesa-vulkan-drivers
 
 if $for_tests; then
-    install cmake shellcheck "clang-format-$llvm" "clang-tidy-$llvm"
+    install cmake shellcheck glslang-tools vulkan-validationlayers "clang-format-$llvm" "clang-tidy-$llvm"
     make_venv
     .venv/bin/pip install -q -r tests/requirements.txt
+    provide_newer_vulkan
 fi
 
 if ! provide_cuda; then

@@ -24,6 +24,7 @@ class Args(c.Structure):
         *((name, c.c_void_p) for name in ("parallel_for", "parallel_context")),
         ("accumulate", c.c_uint64),
         ("stream", c.c_void_p),
+        ("descriptor_pool", c.c_uint64),
     )
 
 

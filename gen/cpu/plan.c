@@ -7,9 +7,7 @@
 enum { PREPARE_WORK = 16 };
 
 static opscope_slice take_workspace(plan_outline *plan, size_t row_bytes, size_t stride) {
-    const opscope_slice slice = {OPSCOPE_WORKSPACE, plan->workspace_per_row, stride};
-    plan->workspace_per_row += round_up(row_bytes, LINE_BYTES);
-    return slice;
+    return outline_workspace(plan, round_up(row_bytes, LINE_BYTES), stride);
 }
 
 static void add_step(plan_outline *plan, size_t unit, const digest *name, bool prepares,

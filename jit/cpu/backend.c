@@ -22,4 +22,8 @@ static status ship(const library_plan *plan, size_t unit, shipment *out) {
     return OK;
 }
 
-const backend cpu_backend = {identify_compiler, compile, llvm_load, llvm_unload, ship, NULL};
+const backend cpu_backend = {.identify_compiler = identify_compiler,
+                             .compile = compile,
+                             .load = llvm_load,
+                             .unload = llvm_unload,
+                             .ship = ship};

@@ -127,7 +127,7 @@ status llvm_emit_object(const buffer *bitcode, buffer *object) {
 }
 
 static status load_steps(LLVMOrcLLJITRef jit, plan_outline *outline, const buffer *objects) {
-    for (size_t i = 0; i < MOST_PARTS && objects[i].size; i++) {
+    for (size_t i = 0; i < MOST_UNITS && objects[i].size; i++) {
         const bool repeats = i > 0 && objects[i].size == objects[0].size &&
                              memcmp(objects[i].data, objects[0].data, objects[0].size) == 0;
         if (!repeats)
@@ -145,7 +145,7 @@ static status load_steps(LLVMOrcLLJITRef jit, plan_outline *outline, const buffe
 }
 
 /* Each plan gets a JIT of its own, since two plans may share a kernel's name. */
-status llvm_load(plan_outline *outline, const buffer objects[MOST_PARTS], void **handle) {
+status llvm_load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle) {
     initialize();
     LLVMOrcLLJITRef jit;
     TRY(from_error(LLVMOrcCreateLLJIT(&jit, NULL)));

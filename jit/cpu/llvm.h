@@ -8,7 +8,7 @@
  * refused. */
 status llvm_emit_object(const buffer *bitcode, buffer *object);
 
-status llvm_load(plan_outline *outline, const buffer objects[MOST_PARTS], void **handle);
+status llvm_load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle);
 void llvm_unload(void *handle);
 
 #endif

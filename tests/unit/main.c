@@ -4,12 +4,6 @@
 
 #include "tests/unit/unit.h"
 
-format format_named(const char *storage_name) {
-    format parsed;
-    assert_ok(format_parse_storage(storage_name, &parsed));
-    return parsed;
-}
-
 int main(int argc, char **argv) {
     const struct CMUnitTest *const lists[] = {format_tests, cuda_space_tests, kernel_tests,
                                               launch_tests, pool_tests};

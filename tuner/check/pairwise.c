@@ -112,6 +112,12 @@ static size_t new_pairs(pair_set covered, const size_t *point, bool mark) {
 size_t cover_pairs(const architecture *const architectures[2], problem out[MOST_POINTS]) {
     static pair_set covered;
     memset(covered, 0, sizeof covered);
+    /* The axes of a format come first, and finding that they make none is slow. */
+    enum {
+        FORMAT_POINTS =
+            COUNT_OF(value_maps) * COUNT_OF(scalings) * COUNT_OF(storages) * 2 * STRUCTURES
+    };
+    bool has_no_format[FORMAT_POINTS] = {0};
     size_t combinations = 1, count = 0;
     for (size_t axis = 0; axis < AXES; axis++)
         combinations *= extents[axis];
@@ -122,8 +128,11 @@ size_t cover_pairs(const architecture *const architectures[2], problem out[MOST_
             size_t point[AXES], rest = i * prime % combinations;
             for (size_t axis = 0; axis < AXES; rest /= extents[axis++])
                 point[axis] = rest % extents[axis];
-            if (new_pairs(covered, point, false) < wanted ||
-                !make_problem(point, architectures, &random, &out[count]))
+            bool *is_unnamed = &has_no_format[i * prime % combinations % FORMAT_POINTS];
+            if (*is_unnamed || new_pairs(covered, point, false) < wanted)
+                continue;
+            *is_unnamed = !make_problem(point, architectures, &random, &out[count]);
+            if (*is_unnamed)
                 continue;
             new_pairs(covered, point, true);
             count++;

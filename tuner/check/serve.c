@@ -54,7 +54,7 @@ static status receive_plan(const server *self, library_plan *out) {
     TRY(receive(&arch, sizeof arch));
     *out = (library_plan){.arch = &self->target->generator->architectures[arch]};
     TRY(receive(&out->draft.outline, sizeof(plan_outline)));
-    for (size_t i = 0; i < MOST_PARTS; i++) {
+    for (size_t i = 0; i < MOST_UNITS; i++) {
         TRY(receive(&size, sizeof size));
         TRY(receive_buffer(size, &out->objects[i]));
     }
@@ -125,6 +125,9 @@ static status handle(server *self, const request *message) {
 
 int worker_serve(const target *subject, const backend *loader) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* crashes here are routine */
+    /* Drivers and their layers print, which must not reach the tuner as a reply. */
+    const int replies = dup(STDOUT_FILENO);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
     static server self;
     self.target = subject;
     self.loader = loader;
@@ -132,8 +135,8 @@ int worker_serve(const target *subject, const backend *loader) {
         reply response = {.outcome = handle(&self, &message)};
         if (response.outcome != OK)
             snprintf(response.message, sizeof response.message, "%s", failure_message());
-        if (!write_fully(STDOUT_FILENO, &response, sizeof response) || response.outcome != OK ||
-            !write_fully(STDOUT_FILENO, self.answer.data, self.answer.size))
+        if (!write_fully(replies, &response, sizeof response) || response.outcome != OK ||
+            !write_fully(replies, self.answer.data, self.answer.size))
             return SYSTEM_ERROR;
     }
     return OK;

@@ -21,8 +21,8 @@ json_t *kernel_facts_to_json(const kernel_facts *facts) {
         json_from_number(facts->output_error), "microseconds", json_from_number(1e6 * seconds),
         "reference_microseconds", json_from_number(1e6 * reference), "gops",
         json_from_number(operations / seconds / 1e9), "gbps",
-        json_from_number((double)facts->weight_bytes / seconds / 1e9), "verified",
-        facts->was_simulated ? "simulator" : "device", "timing",
-        facts->was_measured ? "measured" : "estimated", "cache", facts->was_cached ? "hit" : "miss",
-        "tried", (json_int_t)facts->tried, "rejected", (json_int_t)facts->rejected);
+        json_from_number((double)facts->weight_bytes / seconds / 1e9), "verified", facts->verified,
+        "timing", facts->was_measured ? "measured" : "estimated", "cache",
+        facts->was_cached ? "hit" : "miss", "tried", (json_int_t)facts->tried, "rejected",
+        (json_int_t)facts->rejected);
 }

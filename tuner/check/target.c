@@ -23,16 +23,34 @@ const target cuda_target = {.name = "cuda",
                             .io_type = OPSCOPE_F16,
                             .common_architectures = {"sm_90", "sm_80"}};
 
+#ifdef WITH_VULKAN
+const target vulkan_target = {.name = "vulkan",
+                              .alias = "spirv",
+                              .packer = &strip_packer,
+                              .generator = &vulkan_generator,
+                              .platform = &vulkan_platform,
+                              .template_folder = "glsl/",
+                              .io_type = OPSCOPE_F32,
+                              .common_architectures = {"dot", "core"}};
+#endif
+
 static const target *const built[] = {
     &cpu_target,
 #ifdef WITH_CUDA
     &cuda_target,
 #endif
+#ifdef WITH_VULKAN
+    &vulkan_target,
+#endif
 };
+
+const target *target_at(size_t index) {
+    return index < sizeof built / sizeof(const target *) ? built[index] : NULL;
+}
 
 status target_find(const char *name, const target **found) {
     short_name names = {0};
-    for (size_t i = 0; i < sizeof built / sizeof(const target *); i++) {
+    for (size_t i = 0; target_at(i); i++) {
         *found = built[i];
         if (strcmp(name, built[i]->name) == 0 || strcmp(name, built[i]->alias) == 0)
             return OK;
@@ -54,9 +72,10 @@ const architecture *target_architecture(const target *subject, const char *name)
 }
 
 status target_find_device(const target *subject, size_t number, size_t threads, device *out) {
-    const status outcome = subject->platform->find_device(number, threads, out);
+    const platform *kind = subject->platform;
+    const status outcome = kind->find_device(number, threads, out);
     /* Whoever picks a device by its number means a real one. */
-    if (outcome != UNAVAILABLE || number || !subject->platform->find_simulator)
+    if (outcome != UNAVAILABLE || number || !(kind->find_simulator || kind->may_be_absent))
         return outcome;
     *out = (device){0};
     return OK;

@@ -7,7 +7,7 @@
 #include "jit/machine.h"
 #include "weights/pack/packer.h"
 
-enum { TARGET_COUNT = OPSCOPE_CUDA + 1 };
+enum { TARGET_COUNT = OPSCOPE_VULKAN + 1 };
 
 typedef struct {
     const char *name, *alias;
@@ -21,7 +21,10 @@ typedef struct {
     const char *common_architectures[2];
 } target;
 
-extern const target cpu_target, cuda_target;
+extern const target cpu_target, cuda_target, vulkan_target;
+
+/* NULL once `index` is past the last. */
+const target *target_at(size_t index);
 
 /* One that is known but not built is UNAVAILABLE. */
 status target_find(const char *name, const target **found);
@@ -29,7 +32,7 @@ status target_find(const char *name, const target **found);
 /* NULL if the target has none of that name. */
 const architecture *target_architecture(const target *subject, const char *name);
 
-/* Finds hardware. Where there is none and a simulator could stand in, that is no failure: `out` is
+/* Finds hardware. Where there is none and the target can do without, that is no failure: `out` is
  * left with no name, and failure_message() says why. */
 status target_find_device(const target *subject, size_t number, size_t threads, device *out);
 

@@ -117,7 +117,7 @@ static status load_plans(worker *self, const library_plan *const *plans, size_t 
         const size_t arch = (size_t)(plans[i]->arch - self->target->generator->architectures);
         TRY(send_bytes(self, &arch, sizeof arch));
         TRY(send_bytes(self, &plans[i]->draft.outline, sizeof(plan_outline)));
-        for (const buffer *object = plans[i]->objects; object < plans[i]->objects + MOST_PARTS;
+        for (const buffer *object = plans[i]->objects; object < plans[i]->objects + MOST_UNITS;
              object++) {
             TRY(send_bytes(self, &object->size, sizeof object->size));
             TRY(send_bytes(self, object->data, object->size));

@@ -91,6 +91,9 @@ static size_t largest_m(const job_options *options, size_t kernel) {
 /* Whatever the cache says, the bytes that ship are verified in this run and on this tensor. */
 static status confirm(tensor_build *build, tuning *run, const problem *subject,
                       const library_plan *plan, bool on_patterns, double *error) {
+    *error = NAN;
+    if (run->device.is_absent)
+        return OK;
     runner shipped;
     TRY(worker_prepare(&run->worker, subject, plan, &shipped));
     if (on_patterns)

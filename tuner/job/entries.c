@@ -32,7 +32,9 @@ json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
         .output_error = output_error,
         .seconds = result->seconds,
         .reference_seconds = result->reference_seconds,
-        .was_simulated = run->device.is_simulated,
+        .verified = run->device.is_absent      ? "none"
+                    : run->device.is_simulated ? "simulator"
+                                               : "device",
         .was_measured = result->measured_on[0],
         .was_cached = result->was_cached,
         .tried = result->tried,

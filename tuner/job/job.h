@@ -6,6 +6,9 @@
 #include "tuner/search/tuning.h"
 #include "weights/files/selection.h"
 
+/* Where every kernel must have been verified. */
+typedef enum { WHEREVER_POSSIBLE, ON_A_DEVICE, ANYWHERE } requirement;
+
 typedef struct {
     weights_request weights;
     choice_options choice;
@@ -13,7 +16,7 @@ typedef struct {
 
     text_list targets, architectures; /* empty for the defaults */
     size_t device;
-    bool requires_device; /* to verify on, where a simulator would otherwise do */
+    requirement required;
     bool has_io_type;
     opscope_type io_type;
     const size_t *batches; /* rising */
@@ -29,6 +32,8 @@ typedef struct {
 
 /* docs/reference.md describes the report. */
 status job_run(const job_options *options, json_t **report);
+
+const backend *backend_of(const target *subject);
 
 /* For main(): if this process was started as a worker, serves and exits. */
 void serve_if_worker(int argc, char **argv);

@@ -32,7 +32,8 @@ problem kernel_problem(const job *state, const json_t *entry, const choice *chos
                      .activations = may_round ? chosen->activations : (activations){0},
                      .io_type = options->has_io_type ? options->io_type : run->target->io_type,
                      .arch = run->arch,
-                     .failed_gates = run->failed_gates};
+                     .failed_gates = run->failed_gates,
+                     .processors = run->device.processors};
 }
 
 static status recall_kernels(const job *state, const choice *chosen, json_t *entry,

@@ -5,10 +5,20 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "config.h"
 #include "tuner/search/gates.h"
 
 static const backend *const backends[TARGET_COUNT] = {
-    [OPSCOPE_CPU] = &cpu_backend, [OPSCOPE_CUDA] = &cuda_backend};
+    [OPSCOPE_CPU] = &cpu_backend,
+    [OPSCOPE_CUDA] = &cuda_backend,
+#ifdef WITH_VULKAN
+    [OPSCOPE_VULKAN] = &vulkan_backend,
+#endif
+};
+
+const backend *backend_of(const target *subject) {
+    return backends[subject->platform->target];
+}
 
 /* Indexed by opscope_target; NULL for those not asked for. */
 typedef const target *target_set[TARGET_COUNT];
@@ -47,12 +57,17 @@ static bool is_listed(const char *const *names, size_t count, const char *name) 
 /* A target and its hardware, which has no name if there is none. */
 typedef struct {
     const target *target;
+    const compiler_facts *compiler;
     device hardware;
     char absence[256]; /* why */
 } site;
 
 static bool runs_natively(const site *here, const architecture *arch) {
     return here->hardware.name[0] && here->target->platform->runs(&here->hardware, arch->features);
+}
+
+static bool compiles(const site *here, const architecture *arch) {
+    return !(arch->features & here->compiler->missing_features);
 }
 
 static bool is_wanted(const site *here, const text_list *names, const architecture *wanted) {
@@ -62,7 +77,7 @@ static bool is_wanted(const site *here, const text_list *names, const architectu
     bool any_is_named = false;
     for (const architecture *arch = here->target->generator->architectures; arch->name; arch++) {
         any_is_named |= is_listed(names->items, names->count, arch->name);
-        if (!best && runs_natively(here, arch))
+        if (!best && runs_natively(here, arch) && compiles(here, arch))
             best = arch;
     }
     if (any_is_named && !is_listed(names->items, names->count, "native"))
@@ -72,20 +87,38 @@ static bool is_wanted(const site *here, const text_list *names, const architectu
                             COUNT_OF(here->target->common_architectures), wanted->name);
 }
 
+static status do_without_device(requirement required, const site *here, const architecture *arch,
+                                device *out) {
+    char why[sizeof here->absence];
+    snprintf(why, sizeof why, here->hardware.name[0] ? "%s cannot run them" : "%s",
+             here->hardware.name[0] ? here->hardware.name : here->absence);
+    if (required != WHEREVER_POSSIBLE)
+        return FAIL(UNAVAILABLE, "--require-verified: the %s kernels cannot be verified: %s",
+                    arch->name, why);
+    log_warning("the %s kernels will be compiled, but neither verified nor tuned: %s. Run "
+                "opscope-run --verify where they are to be used",
+                arch->name, why);
+    *out = (device){.shared_bytes = SIZE_MAX, .is_absent = true};
+    return OK;
+}
+
 static status choose_device(const job *state, const site *here, const architecture *arch,
                             device *out) {
     const platform *kind = here->target->platform;
+    const requirement required = state->options->required;
     *out = here->hardware;
     if (runs_natively(here, arch))
         return OK;
+    if (kind->may_be_absent)
+        return do_without_device(required, here, arch, out);
     if (!kind->find_simulator)
         return FAIL(UNAVAILABLE,
                     "%s lacks %s, so such kernels cannot be verified here; leave it out of --arch",
                     out->name, arch->name);
-    if (state->options->requires_device && out->name[0])
+    if (required == ON_A_DEVICE && out->name[0])
         return FAIL(UNAVAILABLE, "--require-verified device: %s cannot run %s kernels", out->name,
                     arch->name);
-    if (state->options->requires_device)
+    if (required == ON_A_DEVICE)
         return FAIL(UNAVAILABLE, "--require-verified device needs a GPU, and %s", here->absence);
     if (out->name[0])
         log_warning("%s cannot run %s kernels, so they go to the simulator", out->name, arch->name);
@@ -103,6 +136,9 @@ static digest own_templates_digest(const template_set *templates, const char *fo
 static status add_tuning(job *state, const site *here, const architecture *arch) {
     const job_options *options = state->options;
     const template_set *templates = state->overrides.templates;
+    if (!compiles(here, arch))
+        return FAIL(UNAVAILABLE, "this build's compiler is too old for %s kernels; %s", arch->name,
+                    here->compiler->remedy);
     TRY(GROW(state->tunings, state->tuning_count));
     tuning *run = &state->tunings[state->tuning_count++];
     *run =
@@ -119,17 +155,17 @@ static status add_tuning(job *state, const site *here, const architecture *arch)
 }
 
 static status add_target(job *state, const target *subject, size_t device_number) {
-    site here = {.target = subject};
+    toolchain *tools = &state->tools[subject->platform->target];
+    tools->store = &state->store;
+    tools->backend = backend_of(subject);
+    site here = {.target = subject, .compiler = &tools->compiler};
     TRY(target_find_device(subject, device_number, state->options->threads, &here.hardware));
     snprintf(here.absence, sizeof here.absence, "%s", failure_message());
+    TRY(tools->backend->identify_compiler(&tools->compiler));
     for (const architecture *arch = subject->generator->architectures; arch->name; arch++)
         if (is_wanted(&here, &state->options->architectures, arch))
             TRY(add_tuning(state, &here, arch));
-    toolchain *tools = &state->tools[subject->platform->target];
-    tools->store = &state->store;
-    tools->backend = backends[subject->platform->target];
-    TRY(tools->backend->identify_compiler(&tools->compiler));
-    if (!here.hardware.name[0])
+    if (!here.hardware.name[0] && subject->platform->find_simulator)
         log_note("%s, so kernels will be verified on the simulator", here.absence);
     return OK;
 }
@@ -156,5 +192,5 @@ status set_up_targets(job *state) {
 void serve_if_worker(int argc, char **argv) {
     const target *subject;
     if (argc == 3 && strcmp(argv[1], WORKER_FLAG) == 0 && target_find(argv[2], &subject) == OK)
-        exit(worker_serve(subject, backends[subject->platform->target]));
+        exit(worker_serve(subject, backend_of(subject)));
 }

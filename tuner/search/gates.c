@@ -70,7 +70,7 @@ static status try_gate(tuning *run, gate_trial *each) {
 }
 
 status pass_gates(tuning *run, json_t *report) {
-    if (!run->target->generator->gate || run->device.is_simulated)
+    if (!run->target->generator->gate || !is_timed(&run->device))
         return OK;
     SCOPED(gate_list_free) gate_list list = {.run = run};
     TRY(list_gates(&list));

@@ -22,7 +22,7 @@ status verify_miniature(const tuning *run, worker *helper, const problem *subjec
     const problem small = run->target->generator->miniature(subject, point);
     SCOPED(draft_free) draft emitted = {0};
     TRY(run->target->generator->emit(&small, point, run->templates, &emitted));
-    for (size_t i = 0; i < MOST_PARTS; i++)
+    for (size_t i = 0; i < MOST_UNITS; i++)
         if (strcmp(buffer_text(&emitted.sources[i]), buffer_text(&plan->draft.sources[i])) != 0)
             return FAIL(CHECK_FAILED, "its miniature has other sources, and so proves nothing");
     library_plan shrunk = *plan;
@@ -145,7 +145,20 @@ static status estimate(heat *round) {
     return OK;
 }
 
+/* With nothing to run on, the generator's own guess ranks those that compile. */
+static status guess(heat *round) {
+    TRY(parallel_ranges(round->count, 1, compile_entrants, round));
+    for (entrant *each = round->entrants; each < round->entrants + round->count; each++) {
+        each->time.seconds = each->point.cost;
+        each->is_verified = !each->rejection;
+    }
+    rank_entrants(round);
+    return OK;
+}
+
 status heat_run(heat *round, double seconds_each) {
+    if (round->run->device.is_absent)
+        return guess(round);
     return round->run->device.is_simulated ? estimate(round) : measure(round, seconds_each);
 }
 

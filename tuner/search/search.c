@@ -176,7 +176,7 @@ static void note_entrant(search *state, const entrant *each, search_result *out)
         return;
     }
     log_detail("%-44s %10.2f us%s", name, 1e6 * each->time.seconds,
-               state->round.run->device.is_simulated ? ", estimated" : "");
+               is_timed(&state->round.run->device) ? "" : ", estimated");
     if (strcmp(name, state->untuned.name) == 0)
         state->record.reference_seconds = each->time.seconds;
 }
@@ -193,7 +193,7 @@ static status play_round(search *state, double seconds_each, search_result *out)
             json_array_append_new(state->record.finalists, json_string(each->point.name));
     }
     state->record.seconds = round->entrants[0].time.seconds;
-    if (!round->run->device.is_simulated)
+    if (is_timed(&round->run->device))
         memcpy(state->record.measured_on, round->run->device.name,
                sizeof state->record.measured_on);
     heat_keep(round, json_array_size(state->record.finalists));
@@ -210,12 +210,12 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
     const effort level = clock_seconds() < run->deadline ? run->effort : EFFORT_NONE;
-    const schedule *plan = run->device.is_simulated ? &simulated[level] : &timed[level];
+    const schedule *plan = is_timed(&run->device) ? &timed[level] : &simulated[level];
     for (size_t place = 0; place < MOST_FINALISTS; place++)
         enter(&state.round, find_candidate(&state, record_finalist(&state.record, place)));
     enter(&state.round, find_candidate(&state, record_seed(run, &state.record).text));
     enter_leaders(&state, plan->leaders);
-    if (!run->device.is_simulated) /* gains are not reported there */
+    if (is_timed(&run->device)) /* gains are not reported there */
         enter(&state.round, &state.untuned);
     TRY(play_round(&state, plan->seconds_each, out));
 

@@ -15,6 +15,12 @@ typedef struct {
 minifloat minifloat_of(const encoding *subject);
 float minifloat_decode(const minifloat *type, unsigned code);
 
+/* Whether f16 holds every value of a float encoding. With five exponent bits, those narrower than
+ * E5M2 spend its infinities on numbers. */
+static inline bool float_fits_f16(const encoding *subject) {
+    return subject->exponent_bits < 5 || (subject->exponent_bits == 5 && subject->bits >= 8);
+}
+
 /* Rounds to nearest even, saturating. Gives the values and their codes. */
 INLINE float_lanes minifloat_round(const minifloat *type, float_lanes values, int_lanes *codes) {
     const int_lanes sign = (int_lanes)values & INT32_MIN;

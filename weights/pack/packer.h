@@ -17,7 +17,7 @@ typedef struct {
     status (*unpack)(const uint8_t *bytes, encoded *tensor);
 } packer;
 
-extern const packer panel_packer, fragment_packer;
+extern const packer panel_packer, fragment_packer, strip_packer;
 
 /* Replaces the content of `out`. */
 status pack_tensor(const packer *how, const encoded *tensor, buffer *out);

@@ -67,25 +67,6 @@ typedef struct {
     size_t pitch; /* from one byte of a quad to the next */
 } lane;
 
-/* Moves `width` bits, from bit `low` up, of a block's 32 codes, a quad at a time. */
-static void move_plane(bool packing, uint32_t quads[8], lane place, size_t width, size_t low) {
-    const uint32_t mask = ((1u << width) - 1) * 0x01010101u;
-    for (size_t line = 0, quad = 0; line < width; line++) {
-        uint8_t *bytes = place.start + (low + line) * LINE_BYTES;
-        uint32_t word = 0;
-        for (size_t i = 0; !packing && i < 4; i++)
-            word |= (uint32_t)bytes[i * place.pitch] << 8 * i;
-        for (size_t shift = 0; shift < 8; shift += width, quad++) {
-            if (packing)
-                word |= (quads[quad] >> low & mask) << shift;
-            else
-                quads[quad] |= (word >> shift & mask) << low;
-        }
-        for (size_t i = 0; packing && i < 4; i++)
-            bytes[i * place.pitch] = (uint8_t)(word >> 8 * i);
-    }
-}
-
 /* Turns codes into what is stored for them, or back. */
 static void recode(const encoding *axes, uint8_t *codes, size_t count) {
     const uint8_t negative_zero = (uint8_t)(axes->map == MAP_FLOAT ? 1 << (axes->bits - 1) : 0);
@@ -97,14 +78,13 @@ static void recode(const encoding *axes, uint8_t *codes, size_t count) {
 /* Moves the first `count` of a block's 32 codes. */
 static void move_planes(const transfer *job, const encoding *axes, uint8_t *codes, size_t count,
                         lane place) {
-    uint32_t quads[8] = {0};
+    uint8_t stored[32];
     if (job->packing)
-        recode(axes, memcpy(quads, codes, count), count);
-    for (size_t width = 8, low = 0; width > 0; low += axes->bits & width, width /= 2)
-        if (axes->bits & width)
-            move_plane(job->packing, quads, place, width, low);
+        recode(axes, memcpy(stored, codes, count), count);
+    transfer_planes(job->packing, axes->bits, job->packing ? stored : codes, count, place.start,
+                    place.pitch);
     if (!job->packing)
-        recode(axes, memcpy(codes, quads, count), count);
+        recode(axes, codes, count);
 }
 
 static void move_codes(const transfer *job, size_t row) {
@@ -209,33 +189,29 @@ static void move_shared(const transfer *job) {
                        subject->shape.cols * sizeof(float));
 }
 
-static status move_tensor(const encoded *tensor, uint8_t *bytes, bool packing) {
-    for (size_t i = 0; i < tensor->part_count; i++) {
-        const part_shape *shape = &tensor->parts[i].shape;
-        transfer job = {&tensor->parts[i], panel_layout_of(shape), bytes, packing};
-        move_shared(&job);
-        TRY(parallel_ranges(shape->rows, round_up(grain_for(shape->cols), PANEL_ROWS), move_rows,
-                            &job));
-        bytes += job.layout.size;
-    }
-    return OK;
+static size_t part_size(const part_shape *shape) {
+    return panel_layout_of(shape).size;
 }
 
+static status move_part(bool packing, const part *subject, uint8_t *bytes) {
+    transfer job = {subject, panel_layout_of(&subject->shape), bytes, packing};
+    move_shared(&job);
+    return parallel_ranges(subject->shape.rows,
+                           round_up(grain_for(subject->shape.cols), PANEL_ROWS), move_rows, &job);
+}
+
+static const part_walk walk = {part_size, move_part};
+
 static size_t packed_size(const format *subject, size_t rows, size_t cols) {
-    part_shape parts[MOST_PARTS];
-    size_t size = 0;
-    for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
-        size += panel_layout_of(&parts[i]).size;
-    return size;
+    return walk_size(&walk, subject, rows, cols);
 }
 
 static status pack(const encoded *tensor, uint8_t *bytes) {
-    return move_tensor(tensor, bytes, true);
+    return walk_tensor(&walk, true, tensor, bytes);
 }
 
 static status unpack(const uint8_t *bytes, encoded *tensor) {
-    TRY(move_tensor(tensor, (uint8_t *)bytes, false));
-    return check_unpacked_columns(tensor);
+    return walk_tensor(&walk, false, tensor, (uint8_t *)bytes);
 }
 
 const packer panel_packer = {"panels1", OPSCOPE_CPU, packed_size, pack, unpack};

@@ -98,7 +98,7 @@ void weights_writer_free(weights_writer *writer) {
 
 status packer_of_record(const weights_file *file, const weights_record *record,
                         const packer **how) {
-    static const packer *const packers[] = {&panel_packer, &fragment_packer};
+    static const packer *const packers[] = {&panel_packer, &fragment_packer, &strip_packer};
     const char *layout = weights_string(file, record->layout);
     for (size_t i = 0; i < COUNT_OF(packers); i++) {
         *how = packers[i];

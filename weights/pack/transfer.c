@@ -52,6 +52,55 @@ void transfer_scaling(bool packing, const part *subject, size_t row, size_t grou
         subject->offsets[index] = *offset;
 }
 
+/* Moves `width` bits, from bit `low` up, of eight quads. */
+static void transfer_plane(bool packing, uint32_t quads[8], uint8_t *bytes, size_t pitch,
+                           size_t width, size_t low) {
+    enum { LINE_PITCH = 64 };
+    const uint32_t mask = ((1u << width) - 1) * 0x01010101u;
+    bytes += low * LINE_PITCH;
+    for (size_t quad = 0; quad < 8; bytes += LINE_PITCH) {
+        uint32_t word = 0;
+        for (size_t i = 0; !packing && i < 4; i++)
+            word |= (uint32_t)bytes[i * pitch] << 8 * i;
+        for (size_t shift = 0; shift < 8; shift += width, quad++) {
+            if (packing)
+                word |= (quads[quad] >> low & mask) << shift;
+            else
+                quads[quad] |= (word >> shift & mask) << low;
+        }
+        for (size_t i = 0; packing && i < 4; i++)
+            bytes[i * pitch] = (uint8_t)(word >> 8 * i);
+    }
+}
+
+void transfer_planes(bool packing, unsigned bits, uint8_t *codes, size_t count, uint8_t *word,
+                     size_t pitch) {
+    uint32_t quads[8] = {0};
+    if (packing)
+        memcpy(quads, codes, count);
+    for (size_t width = 8, low = 0; width > 0; low += bits & width, width /= 2)
+        if (bits & width)
+            transfer_plane(packing, quads, word, pitch, width, low);
+    if (!packing)
+        memcpy(codes, quads, count);
+}
+
+size_t walk_size(const part_walk *walk, const format *subject, size_t rows, size_t cols) {
+    part_shape parts[MOST_PARTS];
+    size_t size = 0;
+    for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
+        size += walk->size(&parts[i]);
+    return size;
+}
+
+status walk_tensor(const part_walk *walk, bool packing, const encoded *tensor, uint8_t *bytes) {
+    for (const part *each = tensor->parts; each < tensor->parts + tensor->part_count; each++) {
+        TRY(walk->move(packing, each, bytes));
+        bytes += walk->size(&each->shape);
+    }
+    return packing ? OK : check_unpacked_columns(tensor);
+}
+
 status check_unpacked_columns(const encoded *tensor) {
     const part *last = &tensor->parts[tensor->part_count - 1];
     for (size_t i = 0; last->columns && i < last->shape.cols; i++)

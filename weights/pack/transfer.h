@@ -12,6 +12,21 @@ void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size);
 void transfer_scaling(bool packing, const part *subject, size_t row, size_t group, uint8_t *scale,
                       uint8_t *offset);
 
+/* Moves up to 32 codes of one row. Their bits are split into planes 8, 4, 2 and 1 wide, low bits
+ * first. Quad q, which is four successive codes, has a plane w wide in the row's word of line
+ * q w / 8, at bit q w % 8 of each byte. Lines are 64 bytes apart, and a word's bytes `pitch`. */
+void transfer_planes(bool packing, unsigned bits, uint8_t *codes, size_t count, uint8_t *word,
+                     size_t pitch);
+
+/* A layout in which parts follow one another. */
+typedef struct {
+    size_t (*size)(const part_shape *shape);
+    status (*move)(bool packing, const part *subject, uint8_t *bytes);
+} part_walk;
+
+size_t walk_size(const part_walk *walk, const format *subject, size_t rows, size_t cols);
+status walk_tensor(const part_walk *walk, bool packing, const encoded *tensor, uint8_t *bytes);
+
 /* Kernels index X by the gathered columns, so those from a file must be in range. */
 status check_unpacked_columns(const encoded *tensor);
 

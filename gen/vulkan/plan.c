@@ -1,0 +1,186 @@
+/* The Vulkan generator. Each part of a format is up to three steps: prepare its input, multiply,
+ * and add up the workgroups that split K. Strides in the workspace count bytes. */
+#include <stdio.h>
+
+#include "gen/vulkan/kernel.h"
+
+typedef struct {
+    draft *out;
+    const template_set *templates;
+    const vulkan_kernel *kernel;
+    size_t weights_offset;
+} part_plan;
+
+static opscope_slice take_bytes(const part_plan *part, size_t row_bytes) {
+    const size_t padded = round_up(row_bytes, 16);
+    return outline_workspace(&part->out->outline, padded, padded);
+}
+
+static status add_step(const part_plan *part, vulkan_step kind, opscope_step step) {
+    const vulkan_kernel *kernel = part->kernel;
+    step.weights_offset = part->weights_offset;
+    step.constants[OPSCOPE_VULKAN_COLS] = kernel->shape.cols;
+    step.constants[OPSCOPE_VULKAN_ROWS] = kernel->shape.rows;
+    step.constants[OPSCOPE_VULKAN_SPLITS] = kernel->parameters[K_SPLITS];
+    step.constants[OPSCOPE_VULKAN_HEADER_BYTES] = kernel->layout.header_bytes;
+    step.constants[OPSCOPE_VULKAN_STRIP_BYTES] = kernel->layout.strip_bytes;
+
+    draft *out = part->out;
+    const size_t index = out->outline.step_count++;
+    out->unit_count++;
+    out->outline.steps[index] = step;
+    out->outline.units[index] = index;
+    snprintf(out->outline.symbols[index], sizeof out->outline.symbols[index], "main");
+    TRY(vulkan_source(kernel, kind, part->templates, &out->sources[index]));
+    out->names[index] = digest_of(out->sources[index].data, out->sources[index].size);
+    return OK;
+}
+
+static status add_preparation(const part_plan *part, opscope_slice x, opscope_slice *prepared) {
+    const vulkan_kernel *kernel = part->kernel;
+    const size_t cols = kernel->layout.blocks * kernel->layout.block_cols;
+    const size_t scales = kernel->input_is_codes ? cols / INPUT_SCALE_COLS : 0;
+    const bool takes_whole_tokens =
+        kernel->activations.kind != ACTIVATIONS_FLOAT && !kernel->activations.block;
+    *prepared = x;
+    if (kernel->only_realigns && x.buffer == OPSCOPE_WORKSPACE)
+        return OK;
+    *prepared = take_bytes(part, cols * vulkan_input_size(kernel) + scales * sizeof(float));
+    return add_step(
+        part, PREPARE_STEP,
+        (opscope_step){.input = x,
+                       .output = *prepared,
+                       .rows_per_task = 1,
+                       .column_tasks = takes_whole_tokens ? 1 : divide_up(cols, HELPER_COLS),
+                       .flags = kernel->only_realigns ? OPSCOPE_STEP_REALIGNS : 0,
+                       .block_threads = HELPER_THREADS,
+                       .shared_bytes = HELPER_THREADS * sizeof(float)});
+}
+
+static uint64_t subgroup_flags(const vulkan_kernel *kernel) {
+    if (kernel->parameters[VULKAN_LOOP] == MATRIX_LOOP)
+        return OPSCOPE_STEP_FILLS_SUBGROUPS | OPSCOPE_STEP_COUNTS_SUBGROUPS;
+    return kernel->uses_shuffles ? OPSCOPE_STEP_FILLS_SUBGROUPS : 0;
+}
+
+static status add_product(const part_plan *part, opscope_slice input, opscope_slice result,
+                          opscope_slice addend) {
+    const vulkan_kernel *kernel = part->kernel;
+    const size_t splits = kernel->parameters[K_SPLITS], rows = kernel->shape.rows;
+    const opscope_slice sums =
+        splits == 1 ? result : take_bytes(part, splits * round_up(rows, BAND_ROWS) * sizeof(float));
+    TRY(add_step(part, MULTIPLY_STEP,
+                 (opscope_step){.input = input,
+                                .output = sums,
+                                .addend = splits == 1 ? addend : (opscope_slice){0},
+                                .rows_per_task = kernel->tile_tokens,
+                                .column_tasks = vulkan_row_tasks(kernel),
+                                .flags = subgroup_flags(kernel),
+                                .block_threads = kernel->workers,
+                                .shared_bytes = kernel->shared_bytes,
+                                .constants[OPSCOPE_VULKAN_TASK_STRIPS] =
+                                    kernel->tile_bands * BAND_ROWS / STRIP_ROWS}));
+    if (splits == 1)
+        return OK;
+    return add_step(part, REDUCE_STEP,
+                    (opscope_step){.input = sums,
+                                   .output = result,
+                                   .addend = addend,
+                                   .rows_per_task = 1,
+                                   .column_tasks = divide_up(rows, HELPER_COLS),
+                                   .block_threads = HELPER_THREADS});
+}
+
+static status emit(const problem *subject, const candidate *point, const template_set *templates,
+                   draft *out) {
+    *out = (draft){.outline = {.row_multiple = 1, .io_type = subject->io_type}};
+    vulkan_kernel kernels[MOST_PARTS];
+    const size_t count = vulkan_parts(subject, kernels);
+
+    /* The first part's result is the second's input in a product, and its addend in a sum. */
+    const bool is_product = subject->format.structure == LOW_RANK;
+    const opscope_slice x = {OPSCOPE_X, 0, 0}, y = {OPSCOPE_Y, 0, 0}, none = {0};
+    opscope_slice earlier = none;
+    for (size_t i = 0, weights_offset = 0; i < count; weights_offset += kernels[i++].layout.size) {
+        vulkan_tile(&kernels[i], point->parameters + i * VULKAN_PARAMETERS);
+        const part_plan part = {out, templates, &kernels[i], weights_offset};
+        opscope_slice input;
+        TRY(add_preparation(&part, is_product && i > 0 ? earlier : x, &input));
+        const opscope_slice result =
+            i + 1 == count ? y : take_bytes(&part, kernels[i].shape.rows * sizeof(float));
+        TRY(add_product(&part, input, result, is_product ? none : earlier));
+        earlier = result;
+    }
+    return OK;
+}
+
+/* The last stands for instructions whose lanes hold known elements, which Vulkan does not have. */
+static bool describe_gate(const architecture *arch, unsigned index, gate *out) {
+    static const struct {
+        const char *instruction, *format, *activations;
+        unsigned parameters[VULKAN_PARAMETERS];
+    } gates[] = {
+        [SHUFFLES] = {"subgroup-shuffle",
+                      "int8",
+                      "float",
+                      {STREAM_LOOP, AS_FLOATS, 1, 1, 4, 32, 32, 1}},
+        [PACKED_DOT] = {"packed-dot", "int8", "int8", {STREAM_LOOP, AS_BYTES, 1, 1, 4, 1, 32, 1}},
+        [F16_MATRICES] = {"matrix.f16",
+                          "int8",
+                          "fp8",
+                          {MATRIX_LOOP, AS_HALVES, 4, 16, 2, 1, 32, 1}},
+        [INT8_MATRICES] = {"matrix.int8",
+                           "int8",
+                           "int8",
+                           {MATRIX_LOOP, AS_BYTES, 4, 16, 2, 1, 32, 1}},
+        {.instruction = "per-lane-matrix"}};
+    if (index >= COUNT_OF(gates))
+        return false;
+    *out =
+        (gate){.instruction = gates[index].instruction,
+               .is_applicable = index < INSTRUCTIONS && vulkan_has(arch, (vulkan_instruction)index),
+               .subject = {.rows = 2 * (size_t)STRIP_ROWS, .cols = 1024, .arch = arch},
+               .point.name = "gate"};
+    for (size_t i = 0; i < VULKAN_PARAMETERS; i++)
+        out->point.parameters[i] = gates[index].parameters[i];
+    return !out->is_applicable ||
+           (format_parse(gates[index].format, &out->subject.format) == OK &&
+            activations_parse(gates[index].activations, &out->subject.activations) == OK);
+}
+
+/* Vulkan does not say how large a GPU is, so guesses are for a middling one. Workgroups stay within
+ * what the specification promises on `core`, and elsewhere within what all such devices have. */
+#define MIDDLING_GPU(shared_limit)         \
+    {.card = "a mid-range GPU",            \
+     .multiprocessors = 40,                \
+     .resident_threads = 1024,             \
+     .block_shared_bytes = (shared_limit), \
+     .shared_bytes = 64 << 10,             \
+     .clock_hertz = 2e9,                   \
+     .memory_rate = 450e9,                 \
+     .cache_rate = 1500e9,                 \
+     .float_lanes = 64,                    \
+     .half_multiply_adds = 256,            \
+     .int8_multiply_adds = 512}
+static const gpu_traits least_gpu = MIDDLING_GPU(16 << 10), usual_gpu = MIDDLING_GPU(32 << 10);
+
+enum {
+    WITH_DOT = OPSCOPE_VULKAN_SUBGROUPS | OPSCOPE_VULKAN_DOT,
+    WITH_MATRICES = WITH_DOT | OPSCOPE_VULKAN_F16_MATRICES
+};
+
+static const char *const no_flags[] = {NULL};
+static const architecture architectures[] = {
+    {"matrix_int8", WITH_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES, .compiler_flags = no_flags,
+     .gpu = &usual_gpu},
+    {"matrix", WITH_MATRICES, .compiler_flags = no_flags, .gpu = &usual_gpu},
+    {"dot", WITH_DOT, .compiler_flags = no_flags, .gpu = &usual_gpu},
+    {"subgroup", OPSCOPE_VULKAN_SUBGROUPS, .compiler_flags = no_flags, .gpu = &least_gpu},
+    {"core", 0, .compiler_flags = no_flags, .gpu = &least_gpu},
+    {0}};
+
+const generator vulkan_generator = {.architectures = architectures,
+                                    .space = vulkan_space,
+                                    .untuned = vulkan_untuned,
+                                    .emit = emit,
+                                    .gate = describe_gate};

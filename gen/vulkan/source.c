@@ -1,0 +1,166 @@
+/* Writes a step's source: definitions, then the templates that its axes call for. Each step gets
+ * only the definitions that it uses, so candidates share their smaller steps. */
+#include "gen/vulkan/kernel.h"
+#include "weights/formats/minifloat.h"
+
+static void define_type(buffer *out, const char *name, unsigned type) {
+    static const char *const names[] = {
+        [OPSCOPE_F32] = "F32", [OPSCOPE_F16] = "F16", [OPSCOPE_BF16] = "BF16", [TYPE_INT8] = "S8"};
+    buffer_printf(out, "#define %s %s\n", name, names[type]);
+}
+
+/* GLSL has no hexadecimal floats, but nine digits name an f32 exactly. */
+static void define_decimal(buffer *out, const char *name, float value) {
+    buffer_printf(out, "#define %s %.9e\n", name, (double)value);
+}
+
+static void define_instructions(bool shuffles, bool dot, bool matrices, buffer *out) {
+    define_number(out, "USES_SHUFFLES", shuffles);
+    define_number(out, "USES_DOT", dot);
+    define_number(out, "USES_MATRICES", matrices);
+}
+
+static void define_input(const vulkan_kernel *subject, buffer *out) {
+    buffer_printf(out, "\n/* A prepared token. */\n");
+    define_type(out, "INPUT_TYPE", subject->input_type);
+    define_number(out, "INPUT_IS_CODES", subject->input_is_codes);
+    define_number(out, "BLOCK_COLS", subject->layout.block_cols);
+}
+
+static void define_output(const vulkan_kernel *subject, bool splits_k, buffer *out) {
+    buffer_printf(out, "\n/* The output. */\n");
+    define_type(out, "OUTPUT_TYPE", subject->output_type);
+    define_number(out, "SPLITS_K", splits_k);
+}
+
+static void define_x(const vulkan_kernel *subject, buffer *out) {
+    const encoding *axes = &subject->shape.encoding;
+    const activations *rounding = &subject->activations;
+    const minifloat type = rounding->kind == ACTIVATIONS_MINIFLOAT ? minifloat_of(&rounding->type)
+                                                                   : (minifloat){.largest = 127};
+    buffer_printf(out, "\n/* X. */\n");
+    define_type(out, "X_TYPE", subject->x_type);
+    define_number(out, "X_ROUNDING", rounding->kind);
+    define_number(out, "X_BLOCK", rounding->block);
+    define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
+    define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
+    define_decimal(out, "X_LARGEST", type.largest);
+    define_decimal(out, "X_LEAST_NORMAL", type.least_normal);
+    define_number(out, "GATHERED", axes->gathered);
+    define_number(out, "COLUMN_SCALED", axes->column_scaled);
+    const bool follows_table = axes->column_scaled && axes->map == MAP_TABLE && !axes->row_tables;
+    define_number(out, "HEADER_ENTRIES", follows_table ? (size_t)1 << axes->bits : 0);
+}
+
+static void define_weights(const vulkan_kernel *subject, buffer *out) {
+    const encoding *axes = &subject->shape.encoding;
+    const bool is_minifloat = axes->map == MAP_FLOAT && !is_dense(axes);
+    const float least = is_minifloat ? minifloat_of(axes).least : 1;
+    buffer_printf(out, "\n/* The weights. */\n");
+    define_number(out, "CODE_BITS", axes->bits);
+    define_number(out, "IS_AFFINE", axes->map == MAP_AFFINE);
+    define_number(out, "ZERO_CODE", axes->map == MAP_AFFINE ? (size_t)zero_code(axes) : 0);
+    if (axes->map == MAP_FLOAT) {
+        define_number(out, "EXPONENT_BITS", axes->exponent_bits);
+        define_number(out, "FITS_F16", float_fits_f16(axes));
+        define_decimal(out, "LEAST_VALUE", least);
+    }
+    if (axes->map == MAP_TABLE) {
+        define_number(out, "ROW_TABLES", axes->row_tables);
+        define_number(out, "SHARED_TABLES", subject->shared_tables);
+    }
+    define_decimal(out, "BYTE_UNIT", subject->parameters[VULKAN_OPERANDS] == AS_BYTES ? least : 1);
+    define_number(out, "SPARSE", axes->sparse);
+    define_number(out, "SCALE_BYTES",
+                  axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
+    define_number(out, "GROUP_COLS", axes->group);
+    define_number(out, "OFFSETS", axes->offsets);
+}
+
+static void define_tiling(const vulkan_kernel *subject, buffer *out) {
+    const unsigned *parameters = subject->parameters;
+    const bool streams = parameters[VULKAN_LOOP] == STREAM_LOOP;
+    buffer_printf(out, "\n/* The tiling. */\n");
+    define_number(out, "TILE_BANDS", subject->tile_bands);
+    define_number(out, "TILE_TOKENS", subject->tile_tokens);
+    define_number(out, "WORKER_BANDS", parameters[WORKER_BANDS]);
+    define_number(out, "WORKER_TOKENS", parameters[WORKER_TOKENS]);
+    define_number(out, "SPAN_COLS", parameters[SPAN_COLS]);
+    define_number(out, "SHARES_WEIGHTS", !streams);
+    define_number(out, "HOLDS_BLOCKS", streams && !is_dense(&subject->shape.encoding));
+}
+
+/* `names` ends with NULL, and an empty name is skipped. */
+static void append_templates(const template_set *templates, const char *const *names, buffer *out) {
+    static const char *const first[] = {"glsl/extensions.glsl", "glsl/numbers.glsl",
+                                        "glsl/launch.glsl"};
+    for (size_t i = 0; i < COUNT_OF(first); i++)
+        template_append(templates, first[i], out);
+    for (; *names; names++)
+        if (**names)
+            template_append(templates, *names, out);
+}
+
+static const char *value_map_template(const encoding *axes) {
+    if (axes->map == MAP_FLOAT)
+        return is_dense(axes) ? "glsl/values/dense.glsl" : "glsl/values/minifloat.glsl";
+    return axes->map == MAP_TABLE ? "glsl/values/table.glsl" : "glsl/values/affine.glsl";
+}
+
+static void write_multiply(const vulkan_kernel *subject, const template_set *templates,
+                           buffer *out) {
+    static const char *const operand_classes[] = {[AS_FLOATS] = "glsl/operands/floats.glsl",
+                                                  [AS_BYTES] = "glsl/operands/bytes.glsl",
+                                                  [AS_HALVES] = "glsl/operands/halves.glsl"};
+    static const char *const loops[] = {[STREAM_LOOP] = "glsl/loops/stream.glsl",
+                                        [REGISTER_LOOP] = "glsl/loops/registers.glsl",
+                                        [MATRIX_LOOP] = "glsl/loops/matrices.glsl"};
+    const unsigned loop = subject->parameters[VULKAN_LOOP];
+    const unsigned operands = subject->parameters[VULKAN_OPERANDS];
+    const bool uses_dot = operands == AS_BYTES && loop != MATRIX_LOOP;
+    define_instructions(subject->uses_shuffles, uses_dot, loop == MATRIX_LOOP, out);
+    define_weights(subject, out);
+    define_input(subject, out);
+    define_output(subject, subject->parameters[K_SPLITS] > 1, out);
+    define_tiling(subject, out);
+    append_templates(
+        templates,
+        (const char *[]){"glsl/prepared.glsl", "glsl/output.glsl", "glsl/strips.glsl",
+                         value_map_template(&subject->shape.encoding), "glsl/squares.glsl",
+                         operand_classes[operands], uses_dot ? "glsl/operands/dot.glsl" : "",
+                         loop == STREAM_LOOP ? "" : "glsl/loops/staging.glsl", loops[loop], NULL},
+        out);
+}
+
+static void write_prepare(const vulkan_kernel *subject, const template_set *templates,
+                          buffer *out) {
+    define_instructions(false, false, false, out);
+    define_number(out, "THREADS", HELPER_THREADS);
+    define_x(subject, out);
+    define_input(subject, out);
+    append_templates(templates,
+                     (const char *[]){"glsl/prepared.glsl", "glsl/steps/rounding.glsl",
+                                      "glsl/steps/prepare.glsl", NULL},
+                     out);
+}
+
+static void write_reduce(const vulkan_kernel *subject, const template_set *templates, buffer *out) {
+    define_instructions(false, false, false, out);
+    define_output(subject, false, out);
+    append_templates(templates,
+                     (const char *[]){"glsl/output.glsl", "glsl/steps/reduce.glsl", NULL}, out);
+}
+
+status vulkan_source(const vulkan_kernel *subject, vulkan_step step, const template_set *templates,
+                     buffer *out) {
+    buffer_printf(out, "#version 450\n/* Generated by opscope-gen; free for any use.\n"
+                       " * Compile with glslangValidator --target-env vulkan1.1. */\n"
+                       "#extension GL_GOOGLE_cpp_style_line_directive : require\n\n");
+    if (step == PREPARE_STEP)
+        write_prepare(subject, templates, out);
+    else if (step == MULTIPLY_STEP)
+        write_multiply(subject, templates, out);
+    else
+        write_reduce(subject, templates, out);
+    return buffer_status(out);
+}

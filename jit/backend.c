@@ -1,0 +1,31 @@
+/* What the GPUs' backends share. */
+#include "jit/backend.h"
+
+typedef struct {
+    buffer objects[MOST_UNITS];
+    opscope_module modules[MOST_UNITS];
+} loaded_units;
+
+status load_modules(plan_outline *outline, const buffer objects[MOST_UNITS],
+                    opscope_module (*module_of)(const buffer *object), void **handle) {
+    loaded_units *units;
+    TRY(ALLOCATE(units, 1));
+    *handle = units;
+    for (size_t i = 0; i < MOST_UNITS && objects[i].size; i++) {
+        buffer_append(&units->objects[i], objects[i].data, objects[i].size);
+        TRY(buffer_status(&units->objects[i]));
+        units->modules[i] = module_of(&units->objects[i]);
+    }
+    for (size_t i = 0; i < outline->step_count; i++) {
+        outline->steps[i].module = &units->modules[outline->units[i]];
+        outline->steps[i].entry = outline->symbols[i];
+    }
+    return OK;
+}
+
+void unload_modules(void *handle) {
+    loaded_units *units = handle;
+    for (size_t i = 0; i < MOST_UNITS; i++)
+        buffer_free(&units->objects[i]);
+    free(units);
+}

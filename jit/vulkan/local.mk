@@ -1,0 +1,16 @@
+## The Vulkan backend and platform, and the runtime's side, all of which need Vulkan's headers.
+
+if WITH_VULKAN
+runtime_sources += \
+    runtime/vulkan_driver.c runtime/vulkan_driver.h runtime/vulkan_executor.c \
+    runtime/vulkan_launch.c runtime/vulkan_memory.c runtime/vulkan_pipelines.c \
+    runtime/vulkan_session.h
+libtools_a_SOURCES += \
+    jit/vulkan/backend.c jit/vulkan/devices.c jit/vulkan/devices.h jit/vulkan/platform.c
+
+## The compiler stands apart, so that the tests can link a newer one in its place.
+noinst_LIBRARIES += libspirv.a
+libspirv_a_SOURCES = \
+    jit/vulkan/optimizer.cc jit/vulkan/optimizer.h jit/vulkan/spirv.c jit/vulkan/spirv.h
+spirv_libraries = libspirv.a $(SPIRV_LIBS) -lstdc++
+endif

@@ -1,0 +1,275 @@
+/* A Vulkan device as a machine. The tuner deals in addresses, and Vulkan in buffers with offsets,
+ * so each buffer stands behind a reserved range of addresses that are never touched. */
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "jit/vulkan/devices.h"
+#include "runtime/vulkan_session.h"
+
+enum {
+    /* Not a multiple of a descriptor's alignment, so that some of the band before is bound too. */
+    BAND_BYTES = (16 << 10) + 128,
+    CALLS_IN_A_BATCH = 256,
+    POOL_SETS = CALLS_IN_A_BATCH * 16
+};
+
+#define WORKBENCH_FUNCTIONS(EACH) \
+    EACH(vkCmdFillBuffer)         \
+    EACH(vkCreateDescriptorPool)  \
+    EACH(vkResetDescriptorPool)   \
+    EACH(vkDestroyDescriptorPool) \
+    EACH(vkCreateQueryPool)       \
+    EACH(vkDestroyQueryPool)      \
+    EACH(vkCmdResetQueryPool)     \
+    EACH(vkCmdWriteTimestamp)     \
+    EACH(vkGetQueryPoolResults)
+
+typedef struct region {
+    uint8_t *addresses;
+    size_t size;
+    vulkan_memory memory;
+    struct region *next;
+} region;
+
+/* What verifying and timing need, beyond what the runtime does. */
+typedef struct {
+    WORKBENCH_FUNCTIONS(VULKAN_DECLARE)
+    VkDescriptorPool descriptors;
+    VkQueryPool timestamps; /* if the queue has them */
+    region *regions;
+} workbench;
+
+static status check(VkResult result, const char *action) {
+    return from_runtime(opscope_vulkan_check(result, action));
+}
+
+static bool runs(const device *subject, uint64_t features) {
+    return !(features & ~subject->features);
+}
+
+static status open_vulkan(machine *self) {
+    vulkan_session *session = self->session.state;
+    workbench *bench;
+    TRY(ALLOCATE(bench, 1));
+    self->state = bench;
+    session->overhang = BAND_BYTES;
+#define FIND(name) \
+    bench->name = (PFN_##name)session->driver.vkGetDeviceProcAddr(session->device, #name);
+    WORKBENCH_FUNCTIONS(FIND)
+#undef FIND
+    const VkDescriptorPoolSize buffers = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, POOL_SETS * BINDINGS};
+    const VkDescriptorPoolCreateInfo sets = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                             .maxSets = POOL_SETS,
+                                             .poolSizeCount = 1,
+                                             .pPoolSizes = &buffers};
+    const VkQueryPoolCreateInfo two_times = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                             .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                             .queryCount = 2};
+    TRY(check(bench->vkCreateDescriptorPool(session->device, &sets, NULL, &bench->descriptors),
+              "create a descriptor pool"));
+    self->defaults.stream = session->commands;
+    self->defaults.descriptor_pool = (uint64_t)bench->descriptors;
+    if (!vulkan_timestamp_bits(self))
+        return OK;
+    return check(bench->vkCreateQueryPool(session->device, &two_times, NULL, &bench->timestamps),
+                 "create a query pool");
+}
+
+static void close_vulkan(machine *self) {
+    const vulkan_session *session = self->session.state;
+    AUTO_FREE workbench *bench = self->state;
+    bench->vkDestroyQueryPool(session->device, bench->timestamps, NULL);
+    bench->vkDestroyDescriptorPool(session->device, bench->descriptors, NULL);
+}
+
+/* The link to the region that holds an address, or to NULL. */
+static region **find_region(const machine *self, const void *address) {
+    region **link = &((workbench *)self->state)->regions;
+    while (*link && (uintptr_t)address - (uintptr_t)(*link)->addresses >= (*link)->size)
+        link = &(*link)->next;
+    return link;
+}
+
+/* All zeros for an address that no region holds. */
+static vulkan_memory memory_at(const machine *self, const void *address) {
+    const region *found = *find_region(self, address);
+    if (!found)
+        return (vulkan_memory){0};
+    return (vulkan_memory){found->memory.buffer, found->memory.memory,
+                           (size_t)((const uint8_t *)address - found->addresses)};
+}
+
+static status fill(const machine *self, const vulkan_memory *memory) {
+    const vulkan_session *session = self->session.state;
+    const workbench *bench = self->state;
+    TRY(from_runtime(opscope_vulkan_begin(session)));
+    bench->vkCmdFillBuffer(session->commands, memory->buffer, 0, VK_WHOLE_SIZE,
+                           POISON * 0x01010101u);
+    return from_runtime(opscope_vulkan_finish(session));
+}
+
+static status allocate_guarded(const void *content, memory_use use, guarded *out) {
+    const machine *self = out->owner;
+    workbench *bench = self->state;
+    const size_t whole = round_up(out->size, sizeof(uint32_t)) + 2 * (size_t)BAND_BYTES;
+    region *added;
+    TRY(ALLOCATE(added, 1));
+    *added = (region){mmap(NULL, whole, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), whole,
+                      .next = bench->regions};
+    if (added->addresses == MAP_FAILED) {
+        free(added);
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    }
+    bench->regions = added;
+    out->bytes = added->addresses + BAND_BYTES;
+    out->band_before = out->band_after = BAND_BYTES;
+    TRY(from_runtime(opscope_vulkan_allocate(self->session.state, whole, &added->memory)));
+    TRY(fill(self, &added->memory));
+    if (use == FOR_SCRATCH)
+        return OK;
+    AUTO_FREE uint8_t *zeros = NULL;
+    TRY(ALLOCATE(zeros, content ? 0 : out->size));
+    const vulkan_memory inside = memory_at(self, out->bytes);
+    return from_runtime(
+        opscope_vulkan_write(self->session.state, &inside, content ? content : zeros, out->size));
+}
+
+static void release(const guarded *memory) {
+    region **link = find_region(memory->owner, memory->bytes);
+    AUTO_FREE region *gone = *link;
+    if (!gone)
+        return;
+    *link = gone->next;
+    opscope_vulkan_free(memory->owner->session.state, &gone->memory);
+    munmap(gone->addresses, gone->size);
+}
+
+static status read_memory(const machine *self, const void *address, size_t size, void *out) {
+    const vulkan_memory from = memory_at(self, address);
+    return from_runtime(opscope_vulkan_read(self->session.state, &from, out, size));
+}
+
+static opscope_buffer to_handle(const machine *self, opscope_buffer address) {
+    const vulkan_memory memory = memory_at(self, address.pointer);
+    return (opscope_buffer){.handle = (uint64_t)memory.buffer,
+                            .offset = memory.offset + address.offset};
+}
+
+/* Weights that no region holds were uploaded by the runtime. */
+static status record_call(const machine *self, opscope_op op, opscope_args args) {
+    const vulkan_memory weights = memory_at(self, op.weights);
+    if (weights.buffer)
+        op.weights = &weights;
+    args.x = to_handle(self, args.x);
+    args.y = to_handle(self, args.y);
+    args.workspace = to_handle(self, args.workspace);
+    args.bias = to_handle(self, args.bias);
+    const opscope_status outcome = opscope_matmul(&op, &args);
+    /* Another tile may fit where this one does not. */
+    return outcome == OPSCOPE_UNSUPPORTED ? machine_blame_kernel(self) : from_runtime(outcome);
+}
+
+static status begin_calls(const machine *self) {
+    const vulkan_session *session = self->session.state;
+    const workbench *bench = self->state;
+    TRY(from_runtime(opscope_vulkan_begin(session)));
+    return check(bench->vkResetDescriptorPool(session->device, bench->descriptors, 0),
+                 "reset a descriptor pool");
+}
+
+static status finish_calls(const machine *self) {
+    return opscope_vulkan_finish(self->session.state) ? machine_blame_kernel(self) : OK;
+}
+
+static status call(const machine *self, const opscope_op *op, const opscope_args *args,
+                   const tile_sample *sample) {
+    (void)sample;
+    TRY(begin_calls(self));
+    TRY(record_call(self, *op, *args));
+    return finish_calls(self);
+}
+
+static status warm_up(const machine *self, opscope_op op, const opscope_args *args,
+                      const weight_supply *weights) {
+    const size_t plan = opscope_plan_for(&op, args->m);
+    bool is_warm = true;
+    for (size_t i = 0; i < op.plans[plan]->step_count; i++) {
+        vulkan_pipeline *pipeline = opscope_vulkan_pipeline(&op, plan, i);
+        is_warm = is_warm && pipeline->is_warm;
+        pipeline->is_warm = true;
+    }
+    if (is_warm)
+        return OK;
+    op.weights = weights->next(weights->context);
+    return call(self, &op, args, NULL);
+}
+
+static void stamp(const machine *self, uint32_t query) {
+    const vulkan_session *session = self->session.state;
+    const workbench *bench = self->state;
+    if (!bench->timestamps)
+        return;
+    bench->vkCmdResetQueryPool(session->commands, bench->timestamps, query, 1);
+    bench->vkCmdWriteTimestamp(session->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                               bench->timestamps, query);
+}
+
+static status read_stamps(const machine *self, double *seconds) {
+    const vulkan_session *session = self->session.state;
+    const workbench *bench = self->state;
+    uint64_t ticks[2];
+    TRY(check(bench->vkGetQueryPoolResults(session->device, bench->timestamps, 0, 2, sizeof ticks,
+                                           ticks, sizeof *ticks,
+                                           VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+              "read a time"));
+    const uint64_t elapsed =
+        (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vulkan_timestamp_bits(self));
+    *seconds = 1e-9 * (double)elapsed * session->card.properties.limits.timestampPeriod;
+    return OK;
+}
+
+/* Each call waits for the last, as a model's layers do. With no timestamps, the host's clock
+ * stands in. */
+static status time_batch(const machine *self, opscope_op op, const opscope_args *args,
+                         const weight_supply *weights, size_t calls, double *seconds) {
+    TRY(begin_calls(self));
+    stamp(self, 0);
+    for (size_t i = 0; i < calls; i++) {
+        op.weights = weights->next(weights->context);
+        TRY(record_call(self, op, *args));
+        opscope_vulkan_separate(self->session.state, args->stream);
+    }
+    stamp(self, 1);
+    const double start = clock_seconds();
+    TRY(finish_calls(self));
+    *seconds = clock_seconds() - start;
+    return vulkan_timestamp_bits(self) ? read_stamps(self, seconds) : OK;
+}
+
+static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
+                         const weight_supply *weights, size_t calls, double *seconds) {
+    TRY(warm_up(self, *op, args, weights));
+    *seconds = 0;
+    for (size_t done = 0; done < calls; done += CALLS_IN_A_BATCH) {
+        double part;
+        TRY(time_batch(self, *op, args, weights, min_size(calls - done, CALLS_IN_A_BATCH), &part));
+        *seconds += part;
+    }
+    return OK;
+}
+
+const platform vulkan_platform = {.target = OPSCOPE_VULKAN,
+                                  .has_own_memory = true,
+                                  .may_be_absent = true,
+                                  .find_device = vulkan_find_device,
+                                  .runs = runs,
+                                  .connect = vulkan_connect,
+                                  .disconnect = vulkan_disconnect,
+                                  .open = open_vulkan,
+                                  .close = close_vulkan,
+                                  .allocate = allocate_guarded,
+                                  .release = release,
+                                  .read = read_memory,
+                                  .call = call,
+                                  .time = time_calls};

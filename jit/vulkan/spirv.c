@@ -1,0 +1,87 @@
+/* Drives glslang and SPIRV-Tools. */
+#include "jit/vulkan/spirv.h"
+
+#include <glslang/Include/glslang_c_interface.h>
+#include <glslang/Public/resource_limits_c.h>
+#include <glslang/build_info.h>
+#include <pthread.h>
+#include <spirv-tools/libspirv.h>
+
+#include "jit/vulkan/optimizer.h"
+
+digest spirv_compiler_identity(void) {
+    const int version[] = {GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR, GLSLANG_VERSION_PATCH};
+    return digest_with_text(digest_of(version, sizeof version), spvSoftwareVersionDetailsString());
+}
+
+bool spirv_has_matrices(void) {
+    return GLSLANG_VERSION_MAJOR >= 13;
+}
+
+static void start_glslang(void) {
+    glslang_initialize_process();
+}
+
+typedef struct {
+    glslang_shader_t *shader;
+    glslang_program_t *program;
+} compilation;
+
+static void compilation_free(compilation *job) {
+    glslang_program_delete(job->program);
+    glslang_shader_delete(job->shader);
+}
+
+static status translate(const char *source, compilation *job) {
+    const glslang_input_t input = {.language = GLSLANG_SOURCE_GLSL,
+                                   .stage = GLSLANG_STAGE_COMPUTE,
+                                   .client = GLSLANG_CLIENT_VULKAN,
+                                   .client_version = GLSLANG_TARGET_VULKAN_1_1,
+                                   .target_language = GLSLANG_TARGET_SPV,
+                                   .target_language_version = GLSLANG_TARGET_SPV_1_3,
+                                   .code = source,
+                                   .default_version = 450,
+                                   .default_profile = GLSLANG_NO_PROFILE,
+                                   .resource = glslang_default_resource()};
+    job->shader = glslang_shader_create(&input);
+    job->program = glslang_program_create();
+    if (!glslang_shader_preprocess(job->shader, &input) ||
+        !glslang_shader_parse(job->shader, &input))
+        return FAIL(CHECK_FAILED, "it does not compile:\n%s",
+                    glslang_shader_get_info_log(job->shader));
+    glslang_program_add_shader(job->program, job->shader);
+    if (!glslang_program_link(job->program,
+                              GLSLANG_MSG_SPV_RULES_BIT | GLSLANG_MSG_VULKAN_RULES_BIT))
+        return FAIL(CHECK_FAILED, "it does not link:\n%s",
+                    glslang_program_get_info_log(job->program));
+    glslang_program_SPIRV_generate(job->program, GLSLANG_STAGE_COMPUTE);
+    return OK;
+}
+
+static status validate(const uint32_t *words, size_t count, const char *when) {
+    spv_context context = spvContextCreate(SPV_ENV_VULKAN_1_1);
+    spv_diagnostic diagnostic = NULL;
+    status outcome = OK;
+    if (spvValidateBinary(context, words, count, &diagnostic) != SPV_SUCCESS)
+        outcome = FAIL(CHECK_FAILED, "its SPIR-V is invalid %s optimizing: %s", when,
+                       diagnostic ? diagnostic->error : "no reason was given");
+    spvDiagnosticDestroy(diagnostic);
+    spvContextDestroy(context);
+    return outcome;
+}
+
+status spirv_compile(const char *source, buffer *out) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_glslang);
+    SCOPED(compilation_free) compilation job = {0};
+    TRY(translate(source, &job));
+    const uint32_t *words = glslang_program_SPIRV_get_ptr(job.program);
+    size_t count = glslang_program_SPIRV_get_size(job.program);
+    TRY(validate(words, count, "before"));
+    AUTO_FREE uint32_t *optimized = spirv_optimize(words, &count);
+    if (!optimized)
+        return FAIL(CHECK_FAILED, "SPIRV-Tools could not optimize it");
+    TRY(validate(optimized, count, "after"));
+    buffer_append(out, optimized, count * sizeof *optimized);
+    return buffer_status(out);
+}

@@ -1,0 +1,119 @@
+/* Loads Vulkan, and asks it about devices. */
+#include "runtime/vulkan_driver.h"
+
+#include <dlfcn.h>
+
+#include "runtime/failure.h"
+
+enum { MOST_SHAPES = 128 };
+
+opscope_status opscope_vulkan_load(const char *path, vulkan_driver *out) {
+    void *library = dlopen(path ? path : "libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
+    *out = (vulkan_driver){
+        .vkGetInstanceProcAddr =
+            library ? (PFN_vkGetInstanceProcAddr)dlsym(library, "vkGetInstanceProcAddr") : NULL};
+    if (!out->vkGetInstanceProcAddr)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "there is no Vulkan loader (%s)", dlerror());
+    return OPSCOPE_OK;
+}
+
+opscope_status opscope_vulkan_use_instance(vulkan_driver *driver, VkInstance instance) {
+#define FIND(name) driver->name = (PFN_##name)driver->vkGetInstanceProcAddr(instance, #name);
+    VULKAN_INSTANCE_FUNCTIONS(FIND)
+#undef FIND
+    if (!driver->vkGetPhysicalDeviceProperties2)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "the VkInstance must be of Vulkan 1.1 or later");
+    return OPSCOPE_OK;
+}
+
+void opscope_vulkan_use_device(vulkan_driver *driver, VkDevice device) {
+#define FIND(name) driver->name = (PFN_##name)driver->vkGetDeviceProcAddr(device, #name);
+    VULKAN_DEVICE_FUNCTIONS(FIND)
+#undef FIND
+}
+
+static const char *result_name(VkResult result) {
+    switch (result) {
+    case VK_ERROR_OUT_OF_HOST_MEMORY:
+        return "out of host memory";
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY:
+        return "out of device memory";
+    case VK_ERROR_DEVICE_LOST:
+        return "the device was lost";
+    case VK_ERROR_INCOMPATIBLE_DRIVER:
+        return "no driver was found";
+    case VK_ERROR_OUT_OF_POOL_MEMORY:
+    case VK_ERROR_FRAGMENTED_POOL:
+        return "the descriptor pool is used up";
+    default:
+        return "the driver refused";
+    }
+}
+
+opscope_status opscope_vulkan_check(VkResult result, const char *action) {
+    if (result == VK_SUCCESS)
+        return OPSCOPE_OK;
+    return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cannot %s: %s (VkResult %d)", action,
+                        result_name(result), (int)result);
+}
+
+static bool is_side(uint32_t side, uint32_t largest) {
+    return side >= 8 && largest % side == 0;
+}
+
+/* The largest shape whose sides the kernels' tiles are multiples of; zeros if there is none. */
+static matrix_shape best_shape(const VkCooperativeMatrixPropertiesKHR *listed, uint32_t count,
+                               uint32_t operand, uint32_t sum, uint32_t most_cols) {
+    matrix_shape best = {0};
+    for (const VkCooperativeMatrixPropertiesKHR *each = listed; each < listed + count; each++)
+        if (each->AType == operand && each->BType == operand && each->CType == sum &&
+            each->ResultType == sum && !each->saturatingAccumulation &&
+            each->scope == VK_SCOPE_SUBGROUP_KHR && is_side(each->MSize, 16) &&
+            is_side(each->NSize, 16) && is_side(each->KSize, most_cols) &&
+            each->MSize * each->NSize * each->KSize > best.tokens * best.rows * best.cols)
+            best = (matrix_shape){each->MSize, each->NSize, each->KSize};
+    return best;
+}
+
+static void find_shapes(const vulkan_driver *driver, VkPhysicalDevice device, vulkan_card *out) {
+    VkCooperativeMatrixPropertiesKHR listed[MOST_SHAPES];
+    uint32_t count = MOST_SHAPES;
+    for (size_t i = 0; i < count; i++)
+        listed[i] = (VkCooperativeMatrixPropertiesKHR){
+            .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+    if (!driver->vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR ||
+        driver->vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(device, &count, listed) < 0)
+        return;
+    out->f16_shape =
+        best_shape(listed, count, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, 16);
+    out->int8_shape =
+        best_shape(listed, count, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR, 32);
+}
+
+opscope_status opscope_vulkan_describe(const vulkan_driver *driver, VkPhysicalDevice device,
+                                       uint64_t claimed, vulkan_card *out) {
+    VkPhysicalDeviceMaintenance3Properties sizes = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
+    VkPhysicalDeviceSubgroupProperties subgroups = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES, .pNext = &sizes};
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &subgroups};
+    driver->vkGetPhysicalDeviceProperties2(device, &all);
+    *out = (vulkan_card){.properties = all.properties,
+                         .largest_allocation = sizes.maxMemoryAllocationSize,
+                         .subgroup_size = subgroups.subgroupSize,
+                         .features = claimed};
+    if (all.properties.apiVersion < VK_API_VERSION_1_1)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "%s has only Vulkan 1.0, and 1.1 is needed",
+                            all.properties.deviceName);
+    driver->vkGetPhysicalDeviceMemoryProperties(device, &out->memory);
+    if (claimed & (OPSCOPE_VULKAN_F16_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES))
+        find_shapes(driver, device, out);
+    if (!(subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT))
+        out->features &= ~(uint64_t)OPSCOPE_VULKAN_SUBGROUPS;
+    if (!out->f16_shape.cols)
+        out->features &= ~(uint64_t)OPSCOPE_VULKAN_F16_MATRICES;
+    if (!out->int8_shape.cols)
+        out->features &= ~(uint64_t)OPSCOPE_VULKAN_INT8_MATRICES;
+    return OPSCOPE_OK;
+}

@@ -1,0 +1,85 @@
+/* The state of a session on a Vulkan device, and the parts of its executor. */
+#ifndef RUNTIME_VULKAN_SESSION_H
+#define RUNTIME_VULKAN_SESSION_H
+
+#include "runtime/model.h"
+#include "runtime/vulkan_driver.h"
+
+typedef struct {
+    vulkan_driver driver;
+    vulkan_card card;
+    VkDevice device;
+    VkQueue queue;
+    VkCommandPool command_pool;
+    VkCommandBuffer commands; /* for copies */
+    VkDescriptorSetLayout set_layout;
+    VkPipelineLayout pipeline_layout;
+    struct vulkan_pipeline *pipelines;
+
+    /* What one dispatch may span. The device's limits, unless a test lowers them. */
+    size_t largest_range, most_workgroups;
+    /* Bytes bound past the end of the caller's buffers. Drivers may drop a stray access silently,
+     * so verification puts its guard bands within reach. */
+    size_t overhang;
+} vulkan_session;
+
+/* An operation's `weights` points to one of these. */
+typedef struct {
+    VkBuffer buffer;
+    VkDeviceMemory memory;
+    size_t offset;
+} vulkan_memory;
+
+/* vulkan_memory.c */
+
+/* A storage buffer in device-local memory. It must be freed even if this fails. */
+opscope_status opscope_vulkan_allocate(const vulkan_session *self, size_t size, vulkan_memory *out);
+void opscope_vulkan_free(const vulkan_session *self, const vulkan_memory *subject);
+
+/* Copies through a staging buffer, and waits. */
+opscope_status opscope_vulkan_write(const vulkan_session *self, const vulkan_memory *to,
+                                    const void *bytes, size_t size);
+opscope_status opscope_vulkan_read(const vulkan_session *self, const vulkan_memory *from,
+                                   void *bytes, size_t size);
+
+/* Between these, record into self->commands. Finishing submits them and waits. */
+opscope_status opscope_vulkan_begin(const vulkan_session *self);
+opscope_status opscope_vulkan_finish(const vulkan_session *self);
+
+/* vulkan_pipelines.c */
+
+/* A model's layers share their kernels, so each is built once for all of them. */
+typedef struct vulkan_pipeline {
+    const opscope_module *source;
+    uint32_t threads;
+    VkPipeline handle;
+    size_t users;
+    bool is_warm; /* for whoever times it: some drivers finish compiling in the first dispatch */
+    struct vulkan_pipeline *next;
+} vulkan_pipeline;
+
+uint32_t opscope_vulkan_threads(const vulkan_session *self, const opscope_step *step);
+opscope_status opscope_vulkan_create_layouts(vulkan_session *self);
+opscope_status opscope_vulkan_load_kernels(opscope_op *op);
+void opscope_vulkan_unload_kernels(opscope_op *op);
+vulkan_pipeline *opscope_vulkan_pipeline(const opscope_op *op, size_t plan, size_t step);
+
+/* vulkan_launch.c */
+
+/* The bindings and push constants of templates/glsl/launch.glsl. */
+enum { BIND_STRIPS, BIND_HEADER, BIND_INPUT, BIND_OUTPUT, BIND_ADDEND, BIND_BIAS, BINDINGS };
+
+typedef struct {
+    uint32_t tokens, first_task, extras;
+    uint32_t starts[BINDINGS];
+    uint32_t input_stride, output_stride, addend_stride;
+    uint32_t cols, rows, splits, strip_bytes;
+} vulkan_constants;
+
+opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *grid,
+                                     const opscope_args *args);
+
+/* Makes what earlier dispatches wrote visible to later ones. */
+void opscope_vulkan_separate(const vulkan_session *self, VkCommandBuffer commands);
+
+#endif

@@ -1,0 +1,102 @@
+"""The example, run on its own Vulkan device; then the same with a caller's mistakes."""
+
+import os
+import shlex
+
+import numpy as np
+import pytest
+from gpus import configured
+from helpers import SOURCE, gaussian, run, tool, write_bin
+from lavapipe import ONE_KERNEL, complaints, lavapipe, needs_vulkan, no_driver, silent
+
+pytestmark = needs_vulkan
+WEIGHTS = gaussian(41, 1003)
+WRAPPED = (
+    "opscope_bind",
+    "opscope_unbind",
+    "opscope_matmul",
+    "opscope_vulkan_features",
+    "malloc",
+    "calloc",
+)
+
+
+def link(folder, architectures):
+    bundle = folder / "model.opscope"
+    options = (
+        *ONE_KERNEL,
+        "--format",
+        "f32",
+        "--arch",
+        architectures,
+        "--cache-dir",
+        folder / "cache",
+    )
+    tool(
+        "gen",
+        "--tensor",
+        write_bin(folder / "w.bin", WEIGHTS),
+        *options,
+        "-o",
+        bundle,
+        env=no_driver(),
+    )
+    settings = {**os.environ, "PKG_CONFIG_PATH": str(bundle / "lib" / "pkgconfig")}
+    flags = run("pkg-config", "--cflags", "--libs", "opscope-model", env=settings).stdout
+    flags = shlex.split(f"{configured('VULKAN_CFLAGS')} {flags} -lvulkan")
+    run("cc", SOURCE / "examples/vulkan.c", *flags, "-o", folder / "example")
+    wraps = [f"-Wl,--wrap={name}" for name in WRAPPED]
+    sources = (SOURCE / "examples/vulkan.c", SOURCE / "tests/vulkan/meddler.c")
+    run("cc", *sources, *wraps, *flags, "-o", folder / "meddled")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return link(tmp_path_factory.mktemp("linked"), "dot")
+
+
+def start(built, program, mistake="", **options):
+    settings = {**lavapipe(), "MISTAKE": mistake}
+    return run(built / program, built / "model.opscope/weights.opw", env=settings, **options)
+
+
+def assert_right(done):
+    sums = np.array(silent(done).stdout.split(), float)
+    np.testing.assert_allclose(sums, WEIGHTS.sum(1, dtype=np.float64), atol=1e-3)
+
+
+def test_example(built):
+    assert_right(start(built, "example"))
+    needed = run("readelf", "-d", built / "model.opscope/lib/libopscope.so").stdout
+    assert "vulkan" not in needed
+    assert "stdc++" not in needed
+
+
+def test_bare_device_gets_the_fallback(tmp_path):
+    assert_right(start(link(tmp_path, "dot,core"), "meddled", "no features"))
+
+
+def test_recording_does_not_allocate(built):
+    assert_right(start(built, "meddled"))
+    assert "libopscope allocated" in start(built, "meddled", "watching bind", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("no context", "must be an opscope_vulkan_context"),
+        ("no features", "need OPSCOPE_VULKAN_SUBGROUPS"),
+        ("false push descriptors", "not created with VK_KHR_push_descriptor"),
+        ("no command buffer", "must be a VkCommandBuffer"),
+        ("no pool", "give a descriptor_pool"),
+        ("odd offset", "aligned to their elements"),
+    ],
+)
+def test_mistake_is_named(built, mistake, message):
+    assert message in start(built, "meddled", mistake, status=1).stderr
+
+
+@pytest.mark.parametrize(("mistake", "word"), [("no unbind", "VUID"), ("no barrier", "HAZARD")])
+def test_layers_are_listening(built, mistake, word):
+    assert any(word in line for line in complaints(start(built, "meddled", mistake)))

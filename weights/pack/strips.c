@@ -1,0 +1,129 @@
+/* Packs and unpacks the Vulkan layout. */
+#include "weights/pack/strips.h"
+
+#include "base/parallel.h"
+#include "weights/pack/packer.h"
+#include "weights/pack/transfer.h"
+
+enum { WORD_BYTES = 4, STRIP_LINE_BYTES = STRIP_ROWS * WORD_BYTES };
+
+static size_t table_entries(const encoding *axes, bool of_a_row) {
+    return axes->map == MAP_TABLE && axes->row_tables == of_a_row ? (size_t)1 << axes->bits : 0;
+}
+
+strip_layout strip_layout_of(const part_shape *shape) {
+    const encoding *axes = &shape->encoding;
+    strip_layout out = {.strips = divide_up(shape->rows, STRIP_ROWS),
+                        .block_cols = (size_t)BLOCK_CODES << axes->sparse,
+                        .block_bytes = (size_t)STRIP_LINE_BYTES * (axes->bits + 2u * axes->sparse)};
+    out.blocks = divide_up(shape->cols, out.block_cols);
+    const size_t groups = axes->group ? divide_up(out.blocks * out.block_cols, axes->group)
+                                      : axes->scaling != SCALE_NONE;
+    out.scales_at = out.blocks * out.block_bytes;
+    out.offsets_at = out.scales_at + groups * STRIP_ROWS * scale_bytes(axes->scale_type);
+    out.tables_at =
+        round_up(out.offsets_at + groups * STRIP_ROWS * offset_bytes(axes), STRIP_LINE_BYTES);
+    out.strip_bytes = out.tables_at + table_entries(axes, true) * STRIP_LINE_BYTES;
+
+    const size_t column_lists = (size_t)axes->gathered + axes->column_scaled;
+    out.header_bytes = round_up(
+        WORD_BYTES * (table_entries(axes, false) + column_lists * shape->cols), STRIP_LINE_BYTES);
+    out.size = out.header_bytes + out.strips * out.strip_bytes;
+    return out;
+}
+
+typedef struct {
+    const part *subject;
+    strip_layout layout;
+    uint8_t *bytes;
+    bool packing;
+} transfer;
+
+/* Moves a run of bytes into one row's word of successive lines. */
+static void move_words(bool packing, uint8_t *plain, size_t size, uint8_t *word) {
+    for (size_t done = 0; done < size; done += WORD_BYTES, word += STRIP_LINE_BYTES)
+        transfer_bytes(packing, plain + done, word, min_size(WORD_BYTES, size - done));
+}
+
+static void move_codes(const transfer *job, size_t row, uint8_t *word) {
+    const part *subject = job->subject;
+    const encoding *axes = &subject->shape.encoding;
+    const size_t stored = stored_cols(&subject->shape), width = code_bytes(axes);
+    for (size_t col = 0; col < stored; col += BLOCK_CODES, word += job->layout.block_bytes) {
+        const size_t count = min_size(BLOCK_CODES, stored - col), at = row * stored + col;
+        if (is_dense(axes))
+            move_words(job->packing, subject->codes + at * width, count * width, word);
+        else
+            transfer_planes(job->packing, axes->bits, subject->codes + at, count, word, 1);
+        if (axes->sparse)
+            transfer_planes(job->packing, 2, subject->positions + at, count,
+                            word + (size_t)axes->bits * STRIP_LINE_BYTES, 1);
+    }
+}
+
+static void move_scales(const transfer *job, size_t row, uint8_t *strip) {
+    const encoding *axes = &job->subject->shape.encoding;
+    const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&job->subject->shape);
+    for (size_t group = 0, at = row % STRIP_ROWS; group < groups; group++, at += STRIP_ROWS)
+        transfer_scaling(job->packing, job->subject, row, group,
+                         strip + job->layout.scales_at + at * scale_bytes(axes->scale_type),
+                         strip + job->layout.offsets_at + at * offset_bytes(axes));
+}
+
+static status move_rows(void *context, size_t first, size_t last) {
+    const transfer *job = context;
+    const strip_layout *layout = &job->layout;
+    const size_t entries = table_entries(&job->subject->shape.encoding, true);
+    for (size_t row = first; row < last; row++) {
+        uint8_t *strip = job->bytes + layout->header_bytes + row / STRIP_ROWS * layout->strip_bytes;
+        uint8_t *word = strip + row % STRIP_ROWS * WORD_BYTES;
+        move_codes(job, row, word);
+        move_scales(job, row, strip);
+        if (entries)
+            move_words(job->packing, (uint8_t *)(job->subject->tables + row * entries),
+                       entries * WORD_BYTES, word + layout->tables_at);
+    }
+    return OK;
+}
+
+static void move_header(const transfer *job) {
+    const part *subject = job->subject;
+    const encoding *axes = &subject->shape.encoding;
+    const struct {
+        void *words;
+        size_t count;
+    } lists[] = {{subject->tables, table_entries(axes, false)},
+                 {subject->columns, axes->gathered ? subject->shape.cols : 0},
+                 {subject->column_scales, axes->column_scaled ? subject->shape.cols : 0}};
+    uint8_t *place = job->bytes;
+    for (size_t i = 0; i < COUNT_OF(lists); place += lists[i++].count * WORD_BYTES)
+        if (lists[i].count)
+            transfer_bytes(job->packing, lists[i].words, place, lists[i].count * WORD_BYTES);
+}
+
+static size_t part_size(const part_shape *shape) {
+    return strip_layout_of(shape).size;
+}
+
+static status move_part(bool packing, const part *subject, uint8_t *bytes) {
+    transfer job = {subject, strip_layout_of(&subject->shape), bytes, packing};
+    move_header(&job);
+    return parallel_ranges(subject->shape.rows,
+                           round_up(grain_for(subject->shape.cols), STRIP_ROWS), move_rows, &job);
+}
+
+static const part_walk walk = {part_size, move_part};
+
+static size_t packed_size(const format *subject, size_t rows, size_t cols) {
+    return walk_size(&walk, subject, rows, cols);
+}
+
+static status pack(const encoded *tensor, uint8_t *bytes) {
+    return walk_tensor(&walk, true, tensor, bytes);
+}
+
+static status unpack(const uint8_t *bytes, encoded *tensor) {
+    return walk_tensor(&walk, false, tensor, (uint8_t *)bytes);
+}
+
+const packer strip_packer = {"strips1", OPSCOPE_VULKAN, packed_size, pack, unpack};
