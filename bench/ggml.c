@@ -1,8 +1,10 @@
-/* ggml's CPU back end, given every advantage that llama.cpp gives it: weights go in the device's
- * extra buffer type wherever that takes them, which is what selects the repacked kernels. */
+/* ggml, given every advantage that llama.cpp gives it. On the CPU, weights go in the device's extra
+ * buffer type wherever that takes them, which is what selects the repacked kernels. On Vulkan it
+ * keeps its defaults, f16 sums among them, and may overlap the products of one graph. */
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
 #include <ggml-cpu.h>
+#include <ggml-vulkan.h>
 #include <ggml.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,6 +32,7 @@ typedef struct {
     copy *copies;
     size_t count, next;
     setting current;
+    struct ggml_cgraph *all; /* on a GPU, a call is a product with each copy that is in use */
 } ggml_side;
 
 static arena arena_create(size_t count) {
@@ -48,15 +51,19 @@ static status prepare(side *self, const setting *next) {
     const size_t count = next->is_cold ? state->count : 1;
     state->current = *next;
     state->next = 0;
-    ggml_backend_cpu_set_n_threads(state->backend, (int)next->threads);
+    const bool is_gpu = !ggml_backend_is_cpu(state->backend);
+    if (!is_gpu)
+        ggml_backend_cpu_set_n_threads(state->backend, (int)next->threads);
     arena_free(&state->work);
-    state->work = arena_create(count);
+    state->work = arena_create(2 * count);
     struct ggml_context *context = state->work.context;
     struct ggml_tensor *x =
         ggml_new_tensor_2d(context, GGML_TYPE_F32, state->copies->weights->ne[0], (int64_t)next->m);
+    state->all = is_gpu ? ggml_new_graph_custom(context, GRAPH_SIZE + count, false) : NULL;
+    self->products = is_gpu ? count : 1;
     for (copy *each = state->copies; each < state->copies + count; each++) {
         each->product = ggml_mul_mat(context, each->weights, x);
-        each->graph = ggml_new_graph_custom(context, GRAPH_SIZE, false);
+        each->graph = is_gpu ? state->all : ggml_new_graph_custom(context, GRAPH_SIZE, false);
         ggml_build_forward_expand(each->graph, each->product);
     }
     state->work.memory = ggml_backend_alloc_ctx_tensors(context, state->backend);
@@ -112,7 +119,7 @@ static ggml_backend_buffer_type_t best_buffer_type(ggml_backend_t peer, enum ggm
     return ggml_backend_cpu_buffer_type();
 }
 
-static status find_type(const char *name, size_t cols, enum ggml_type *type) {
+static status start_on_cpu(ggml_backend_t *out) {
 #if defined(__x86_64__)
     if (opscope_cpu_features() & OPSCOPE_CPU_AVX2 &&
         !(ggml_cpu_has_avx2() && ggml_cpu_has_llamafile()))
@@ -120,6 +127,26 @@ static status find_type(const char *name, size_t cols, enum ggml_type *type) {
             BAD_INPUT,
             "this ggml would be no fair peer; build it with GGML_NATIVE and GGML_LLAMAFILE on");
 #endif
+    *out = ggml_backend_cpu_init();
+    return OK;
+}
+
+static status start_on_vulkan(const device *gpu, ggml_backend_t *out) {
+#ifdef GGML_HAS_VULKAN
+    if (gpu->is_software) /* which it passes over unless told */
+        setenv("GGML_VK_VISIBLE_DEVICES", "0", false);
+    for (int i = 0; i < ggml_backend_vk_get_device_count(); i++) {
+        char name[sizeof gpu->name];
+        ggml_backend_vk_get_device_description(i, name, sizeof name);
+        if (strncmp(name, gpu->name, strlen(name)) == 0 && (*out = ggml_backend_vk_init((size_t)i)))
+            return OK;
+    }
+#endif
+    (void)out;
+    return FAIL(UNAVAILABLE, "this ggml has no Vulkan back end that runs on %s", gpu->name);
+}
+
+static status find_type(const char *name, size_t cols, enum ggml_type *type) {
     for (*type = GGML_TYPE_F32; *type < GGML_TYPE_COUNT; ++*type)
         if (ggml_type_name(*type) && strcasecmp(ggml_type_name(*type), name) == 0 &&
             cols % (size_t)ggml_blck_size(*type) == 0)
@@ -133,13 +160,17 @@ static void log_errors_only(enum ggml_log_level level, const char *text, void *u
         fputs(text, stderr);
 }
 
-static status upload(ggml_side *state, enum ggml_type type, const matrix *weights, side *out) {
+static status upload(ggml_side *state, enum ggml_type type, const matrix *weights,
+                     const device *gpu, side *out) {
     const int64_t rows = (int64_t)weights->rows, cols = (int64_t)weights->cols;
-    ggml_backend_buffer_type_t buffer_type = best_buffer_type(state->backend, type, weights);
+    ggml_backend_buffer_type_t buffer_type =
+        gpu ? ggml_backend_get_default_buffer_type(state->backend)
+            : best_buffer_type(state->backend, type, weights);
     name_append(&out->name, "ggml %s%s", ggml_type_name(type),
-                buffer_type == ggml_backend_cpu_buffer_type() ? "" : " repacked");
+                gpu || buffer_type == ggml_backend_cpu_buffer_type() ? "" : " repacked");
     out->weight_bytes = ggml_row_size(type, cols) * weights->rows;
-    state->count = cold_copy_count(out->weight_bytes, opscope_cpu_cache_bytes());
+    state->count =
+        cold_copy_count(out->weight_bytes, gpu ? gpu->cache_bytes : opscope_cpu_cache_bytes());
     TRY(ALLOCATE(state->copies, state->count));
     state->weights = arena_create(state->count);
     for (size_t i = 0; i < state->count; i++)
@@ -155,17 +186,19 @@ static status upload(ggml_side *state, enum ggml_type type, const matrix *weight
     return OK;
 }
 
-status open_ggml(const char *type_name, const matrix *weights, side *out) {
+status open_ggml(const char *type_name, const matrix *weights, const device *gpu, side *out) {
     ggml_log_set(log_errors_only, NULL);
     enum ggml_type type;
     TRY(find_type(type_name, weights->cols, &type));
+    ggml_backend_t peer;
+    TRY(gpu ? start_on_vulkan(gpu, &peer) : start_on_cpu(&peer));
     ggml_side *state;
     TRY(ALLOCATE(state, 1));
-    state->backend = ggml_backend_cpu_init();
+    state->backend = peer;
     *out = (side){.state = state,
                   .prepare = prepare,
                   .call = call_ggml,
                   .collect = collect,
                   .close = close_ggml};
-    return upload(state, type, weights, out);
+    return upload(state, type, weights, gpu, out);
 }

@@ -82,7 +82,8 @@ status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t th
             samples[i * rounds + round] = take_sample(&all->entries[i].side, threads);
     for (size_t i = 0; i < all->count; i++) {
         qsort(samples + i * rounds, rounds, sizeof *samples, compare_floats);
-        all->entries[i].seconds = samples[i * rounds + rounds / 2];
+        all->entries[i].seconds =
+            samples[i * rounds + rounds / 2] / (double)max_size(all->entries[i].side.products, 1);
     }
     return OK;
 }

@@ -10,7 +10,7 @@ enum { MOST_SIDES = 64 };
 typedef struct {
     side side;             /* empty if it is not to be had */
     const matrix *weights; /* NULL for one of the machine's limits */
-    double seconds;        /* the median call */
+    double seconds;        /* of a product, in the median call */
     double error;          /* of the output, against the original weights in f64 */
 } entry;
 

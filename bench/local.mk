@@ -2,15 +2,16 @@
 
 EXTRA_LIBRARIES = libbench.a
 libbench_a_SOURCES = bench/limits.c bench/lineup.c bench/lineup.h bench/main.c bench/openblas.c \
-    bench/ours.c bench/side.h
+    bench/ours.c bench/ours_gpu.c bench/side.h
 EXTRA_DIST += bench/ggml.c bench/no_ggml.c
 CLEANFILES += libbench.a opscope-bench
 
 # Linked afresh each time, since GGML_DIR may have changed.
-bench: libbench.a libtools.a
+bench: libbench.a $(noinst_LIBRARIES)
 	$(AM_V_GEN)if test -n "$(GGML_DIR)"; then \
 	    set -- $(srcdir)/bench/ggml.c -isystem "$(GGML_DIR)/include" -L"$(GGML_DIR)/lib" \
-	        -R"$(GGML_DIR)/lib" -lggml -lggml-cpu -lggml-base; \
+	        -R"$(GGML_DIR)/lib" -lggml-cpu -lggml-base; \
+	    if test -e "$(GGML_DIR)/lib/libggml-vulkan.so"; then set -- "$$@" -DGGML_HAS_VULKAN -lggml-vulkan; fi; \
 	else set -- $(srcdir)/bench/no_ggml.c; fi; \
 	$(LIBTOOL) --quiet --tag=CC --mode=link $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) \
 	    -o opscope-bench "$$@" libbench.a $(GEN_LIBS)

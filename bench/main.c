@@ -15,29 +15,34 @@
 /* Each of our formats, the synthetic weights that suit it, and its nearest peer. */
 static const struct {
     const char *format, *activations, *kind, *ggml_type; /* no type means OpenBLAS */
+    enum { ON_BOTH, CPU_ONLY, VULKAN_ONLY } where;
 } pairings[] = {
-    {"int4", NULL, "gaussian", "q4_0"},
-    {"int4", "int8-row", "gaussian", "q4_0"},
-    {"int4-g32", NULL, "gaussian", "q4_0"},
-    {"int4-g32z", NULL, "gaussian", "q4_1"},
-    {"int4-g32+outliers", NULL, "outliers", "q4_0"},
-    {"int8", NULL, "gaussian", "q8_0"},
-    {"ternary", "int8-b256", "ternary", "tq2_0"},
-    {"lut4-g32", NULL, "gaussian", "iq4_nl"},
-    {"lut4", NULL, "palette", "f16"},
-    {"sparse24-int8", NULL, "sparse24", "q8_0"},
-    {"lowrank-64", NULL, "lowrank", "f16"},
-    {"fp8-e4m3", NULL, "gaussian", "f16"},
-    {"mx-e2m1", NULL, "gaussian", "mxfp4"},
-    {"f16", NULL, "gaussian", "f16"},
-    {"f32", NULL, "gaussian", NULL},
+    {"int4", NULL, "gaussian", "q4_0", CPU_ONLY},
+    {"int4", "int8-row", "gaussian", "q4_0", CPU_ONLY},
+    {"int4-g32", NULL, "gaussian", "q4_0", ON_BOTH},
+    {"int4-g32", "int8", "gaussian", "q4_0", VULKAN_ONLY},
+    {"int4-g32z", NULL, "gaussian", "q4_1", ON_BOTH},
+    {"int4-g32+outliers", NULL, "outliers", "q4_0", CPU_ONLY},
+    {"int8", NULL, "gaussian", "q8_0", ON_BOTH},
+    {"ternary", "int8-b256", "ternary", "tq2_0", CPU_ONLY},
+    {"lut4-g32", NULL, "gaussian", "iq4_nl", ON_BOTH},
+    {"lut4", NULL, "palette", "f16", CPU_ONLY},
+    {"sparse24-int8", NULL, "sparse24", "q8_0", ON_BOTH},
+    {"lowrank-64", NULL, "lowrank", "f16", CPU_ONLY},
+    {"fp8-e4m3", NULL, "gaussian", "f16", ON_BOTH},
+    {"mx-e2m1", NULL, "gaussian", "mxfp4", ON_BOTH},
+    {"f16", NULL, "gaussian", "f16", ON_BOTH},
+    {"f32", NULL, "gaussian", NULL, CPU_ONLY},
+    {"f32", NULL, "gaussian", "f32", VULKAN_ONLY},
 };
 enum { PAIRINGS = COUNT_OF(pairings), LIMITS = 3 };
 
 typedef struct {
     raw_layout shape;
     batch_list batches, threads;
-    text_list formats;
+    text_list formats, targets;
+    size_t device_number;
+    const device *gpu; /* while Vulkan is being timed */
     effort effort;
     size_t rounds;
     const char *folder;
@@ -46,11 +51,17 @@ typedef struct {
 
 static void benchmark_free(benchmark *state) {
     text_list_free(&state->formats);
+    text_list_free(&state->targets);
+}
+
+static void weights_free(benchmark *state) {
     for (size_t i = 0; i < PAIRINGS; i++)
         matrix_free(&state->weights[i]);
 }
 
 static bool is_wanted(const benchmark *state, size_t pairing) {
+    if (pairings[pairing].where == (state->gpu ? CPU_ONLY : VULKAN_ONLY))
+        return false;
     for (size_t i = 0; i < state->formats.count; i++)
         if (fnmatch(state->formats.items[i], pairings[pairing].format, 0) == 0)
             return true;
@@ -83,12 +94,28 @@ static status optional(status outcome) {
     return OK;
 }
 
-/* The limits come first, then each of our sides followed by its peer. */
+static status open_cpu_pair(const our_request *request, const char *ggml_type, entry *ours,
+                            entry *peer) {
+    TRY(open_ours(request, &ours->side));
+    return optional(ggml_type ? open_ggml(ggml_type, peer->weights, NULL, &peer->side)
+                              : open_openblas(peer->weights, &peer->side));
+}
+
+static status open_gpu_pair(const our_request *request, const char *ggml_type, const device *gpu,
+                            entry *ours, entry *peer) {
+    TRY(open_ours_on_gpu(request, false, &ours->side));
+    TRY(optional(open_ggml(ggml_type, peer->weights, gpu, &peer->side)));
+    return peer->side.call ? OK : open_ours_on_gpu(request, true, &peer->side);
+}
+
+/* The CPU's limits come first, then each of our sides followed by its peer. */
 static status assemble(benchmark *state, size_t threads, lineup *all) {
     all->count = LIMITS;
-    TRY(open_read_bandwidth(&all->entries[0].side));
-    TRY(optional(open_arithmetic_peak(true, &all->entries[1].side)));
-    TRY(optional(open_arithmetic_peak(false, &all->entries[2].side)));
+    if (!state->gpu) {
+        TRY(open_read_bandwidth(&all->entries[0].side));
+        TRY(optional(open_arithmetic_peak(true, &all->entries[1].side)));
+        TRY(optional(open_arithmetic_peak(false, &all->entries[2].side)));
+    }
     for (size_t i = 0; i < PAIRINGS; i++) {
         if (!is_wanted(state, i))
             continue;
@@ -96,20 +123,27 @@ static status assemble(benchmark *state, size_t threads, lineup *all) {
         path file;
         TRY(find_weights(state, i, &ours->weights, &file));
         peer->weights = ours->weights;
-        const our_request request = {pairings[i].format,   pairings[i].activations, file.text,
-                                     state->batches.sizes, state->batches.count,    threads,
-                                     state->effort};
-        TRY(open_ours(&request, &ours->side));
-        TRY(optional(pairings[i].ggml_type
-                         ? open_ggml(pairings[i].ggml_type, peer->weights, &peer->side)
-                         : open_openblas(peer->weights, &peer->side)));
+        const our_request request = {pairings[i].format,
+                                     pairings[i].activations,
+                                     file.text,
+                                     state->batches.sizes,
+                                     state->batches.count,
+                                     threads,
+                                     state->effort,
+                                     state->gpu ? "vulkan" : "cpu",
+                                     state->gpu ? state->gpu->number : 0};
+        const char *type = pairings[i].ggml_type;
+        TRY(state->gpu ? open_gpu_pair(&request, type, state->gpu, ours, peer)
+                       : open_cpu_pair(&request, type, ours, peer));
     }
     return OK;
 }
 
 static void print_table(const benchmark *state, const lineup *all, size_t m, size_t threads) {
     const double operations = 2 * (double)m * (double)state->shape.rows * (double)state->shape.cols;
-    printf("\nM = %zu, threads = %zu. Limits:", m, threads);
+    printf("\nM = %zu", m);
+    if (!state->gpu)
+        printf(", threads = %zu. Limits:", threads);
     for (const entry *limit = all->entries; limit < all->entries + LIMITS; limit++)
         if (limit->side.call)
             printf("%s %.1f %s", limit == all->entries ? "" : ",",
@@ -143,19 +177,52 @@ static status run_with_threads(benchmark *state, size_t threads) {
     return OK;
 }
 
+static status run_on_cpu(benchmark *state) {
+    char cpu[128];
+    opscope_cpu_name(cpu, sizeof cpu);
+    printf("%zu x %zu on %s.\n", state->shape.rows, state->shape.cols, cpu);
+    for (size_t i = 0; i < state->threads.count; i++)
+        TRY(run_with_threads(state, state->threads.sizes[i]));
+    return OK;
+}
+
+static status run_on_vulkan(benchmark *state, const device *gpu) {
+    state->gpu = gpu;
+    printf("%zu x %zu through Vulkan on %s.\n", state->shape.rows, state->shape.cols, gpu->name);
+    return run_with_threads(state, opscope_cpu_count());
+}
+
+/* Unless a shape was given, software rendering gets one that it can finish. */
+static status run_target(const benchmark *given, const char *name) {
+    const target *subject;
+    device found;
+    TRY(target_find(name, &subject));
+    const opscope_target kind = subject->platform->target;
+    if (kind == OPSCOPE_CUDA)
+        return FAIL(BAD_INPUT, "CUDA is timed by the GPU kit; use --target cpu or vulkan");
+    TRY(subject->platform->find_device(kind == OPSCOPE_CPU ? 0 : given->device_number, 0, &found));
+    SCOPED(weights_free) benchmark state = *given;
+    if (!state.shape.rows)
+        state.shape.rows = state.shape.cols = found.is_software ? 1024 : 4096;
+    return kind == OPSCOPE_CPU ? run_on_cpu(&state) : run_on_vulkan(&state, &found);
+}
+
 static status parse_rounds(const char *text, void *into) {
     return parse_whole_number(text, 1, 1000, into);
 }
 
 static status run(int argc, char **argv) {
-    SCOPED(benchmark_free) benchmark state = {.shape = {4096, 4096, NULL},
-                                              .batches = DEFAULT_BATCHES,
+    SCOPED(benchmark_free) benchmark state = {.batches = DEFAULT_BATCHES,
                                               .threads = {2, {1, 2}},
                                               .effort = EFFORT_NORMAL,
                                               .rounds = 9,
                                               .folder = "bench-work"};
     const option options[] = {
-        {"shape", 0, "RxC", "of the weights (4096x4096)", .parse = parse_shape, &state.shape},
+        {"target", 0, "LIST", "cpu, vulkan or both (both, if Vulkan has a device)",
+         .parse = parse_comma_list, &state.targets},
+        {"device", 0, "N", "which GPU (0)", .parse = parse_device, &state.device_number},
+        {"shape", 0, "RxC", "of the weights (4096x4096; 1024x1024 on software rendering)",
+         .parse = parse_shape, &state.shape},
         {"batch", 0, "LIST", "the sizes of M (1,8,64,512)", .parse = parse_batches, &state.batches},
         {"threads", 0, "LIST", "the thread counts (1,2)", .parse = parse_batches, &state.threads},
         {"format", 0, "GLOBS", "only the rows of these formats (all)", .parse = parse_comma_list,
@@ -168,12 +235,12 @@ static status run(int argc, char **argv) {
     operands none;
     TRY(parse_arguments(&(program){"opscope-bench", "Usage: opscope-bench [OPTION]...", options, 0},
                         argc, argv, &none));
-    char cpu[128];
-    opscope_cpu_name(cpu, sizeof cpu);
-    printf("%zu x %zu on %s.\n", state.shape.rows, state.shape.cols, cpu);
-    for (size_t i = 0; i < state.threads.count; i++)
-        TRY(run_with_threads(&state, state.threads.sizes[i]));
-    return OK;
+    for (size_t i = 0; i < state.targets.count; i++)
+        TRY(run_target(&state, state.targets.items[i]));
+    if (state.targets.count)
+        return OK;
+    TRY(run_target(&state, "cpu"));
+    return optional(run_target(&state, "vulkan"));
 }
 
 int main(int argc, char **argv) {

@@ -47,39 +47,42 @@ static void close_ours(side *self) {
     free(state);
 }
 
-static status generate(const our_request *request, const path *bundle) {
+status generate_ours(const our_request *request, side *named, opscope_model **model) {
+    path bundle;
+    TRY(path_printf(&bundle, "%s-%s-%s-%s-%zu.opscope", request->weights_path, request->target,
+                    request->format, request->activations ? request->activations : "auto",
+                    request->threads));
     job_options options = {.weights.path = request->weights_path,
                            .choice = {.has_format = true, .has_activations = request->activations},
+                           .targets = {.count = 1, .items = (const char *[]){request->target}},
+                           .device = request->device,
                            .batches = request->batches,
                            .batch_count = request->batch_count,
                            .threads = request->threads,
                            .effort = request->effort,
                            .time_limit = INFINITY,
-                           .output = bundle->text};
+                           .output = bundle.text};
     TRY(format_parse(request->format, &options.choice.format));
-    if (request->activations)
+    name_append(&named->name, "%s", request->format);
+    if (request->activations) {
         TRY(activations_parse(request->activations, &options.choice.activations));
+        name_append(&named->name, ", %s", request->activations);
+    }
     json_auto_t *report = NULL;
-    return job_run(&options, &report);
+    TRY(job_run(&options, &report));
+    return from_runtime(opscope_open_bundle(bundle.text, model));
 }
 
 status open_ours(const our_request *request, side *out) {
     ours *state;
     TRY(ALLOCATE(state, 1));
     *out = (side){.state = state, .prepare = prepare, .call = call_ours, .close = close_ours};
-    path bundle;
-    TRY(path_printf(&bundle, "%s-%s-%s-%zu.opscope", request->weights_path, request->format,
-                    request->activations ? request->activations : "auto", request->threads));
-    TRY(generate(request, &bundle));
+    TRY(generate_ours(request, out, &state->model));
     const opscope_device cpu = {.size = sizeof cpu, .threads = (uint32_t)request->threads};
-    TRY(from_runtime(opscope_open_bundle(bundle.text, &state->model)));
     TRY(from_runtime(opscope_bind(state->model, &cpu, &state->instance)));
     TRY(from_runtime(opscope_pool_create(cpu.threads, &state->pool)));
     state->op = *opscope_at(state->instance, 0);
     out->weight_bytes = state->op.record->data_size;
-    name_append(&out->name, "%s", request->format);
-    if (request->activations)
-        name_append(&out->name, ", %s", request->activations);
     return weight_copies_create(state->op.weights, out->weight_bytes, opscope_cpu_cache_bytes(),
                                 &state->copies);
 }

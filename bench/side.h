@@ -17,6 +17,7 @@ typedef struct side side;
 struct side {
     short_name name;
     size_t weight_bytes;
+    size_t products; /* in one call, so that a GPU's submission is spread thin; 0 means 1 */
     void *state;
     status (*prepare)(side *self, const setting *next);
     void (*call)(side *self);
@@ -30,13 +31,21 @@ typedef struct {
     const size_t *batches;
     size_t batch_count, threads;
     effort effort;
+    const char *target;
+    size_t device;
 } our_request;
 
-/* Generates and tunes a bundle beside the weights, and calls it through libopscope. */
-status open_ours(const our_request *request, side *out);
+/* Generates and tunes a bundle beside the weights, names the side, and opens the bundle. */
+status generate_ours(const our_request *request, side *named, opscope_model **model);
 
-/* UNAVAILABLE if the benchmark was built without ggml. */
-status open_ggml(const char *type_name, const matrix *weights, side *out);
+/* Our kernels on the CPU, called through libopscope. */
+status open_ours(const our_request *request, side *out);
+/* The same on a GPU; or if `is_untiled`, the plainest kernel on the same weights. */
+status open_ours_on_gpu(const our_request *request, bool is_untiled, side *out);
+
+/* On a Vulkan device, or if that is NULL on the CPU. UNAVAILABLE if the benchmark was built without
+ * such a ggml. */
+status open_ggml(const char *type_name, const matrix *weights, const device *gpu, side *out);
 status open_openblas(const matrix *weights, side *out);
 
 /* The machine's limits. Each call reads, or computes, `weight_bytes` bytes or operations. */

@@ -121,7 +121,7 @@ static status audit_family(rig *self, const machine *simulator, const arguments 
     problem subject;
     SCOPED(examination_free) examination exam = {0};
     TRY(family_problem(kind, self->run.arch, given->shape.rows, given->shape.cols, &subject));
-    TRY(examine_patterns(&subject, &exam));
+    TRY(examine_patterns(self, &subject, &exam));
     for (size_t i = 0; i < given->batches.count; i++) {
         const size_t batch = given->batches.sizes[i];
         search_result result;
@@ -150,8 +150,8 @@ static status audit_families(const arguments *given, json_t *rows) {
     SCOPED(rig_close) rig self = {0};
     SCOPED(machine_close) machine simulator = {0};
     TRY(require_family(given->families));
-    TRY(find_cuda_architecture(given->arch, &arch));
-    TRY(rig_open(given->template_folder, &self));
+    TRY(find_architecture(&cuda_target, given->arch, &arch));
+    TRY(rig_open(&cuda_target, &cuda_backend, given->template_folder, &self));
     TRY(cuda_find_simulator(arch->features, &simulated));
     TRY(machine_open(&cuda_platform, &simulated, &simulator));
     rig_aim(&self, &simulated, arch);
@@ -242,7 +242,7 @@ static status run(int argc, char **argv, bool as_json, size_t *faults) {
 }
 
 int main(int argc, char **argv) {
-    serve_cuda_if_worker(argc, argv);
+    serve_if_worker_for(&cuda_target, &cuda_backend, argc, argv);
     const bool as_json = wants_json(argc, argv);
     size_t faults = 0;
     const int code = finish("opscope-audit", as_json, run(argc, argv, as_json, &faults));

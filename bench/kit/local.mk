@@ -11,7 +11,12 @@ opscope_audit_LDADD = $(RUN_LIBS)
 # The kit goes to machines that have nothing installed, so all but glibc is linked in.
 opscope_kit_SOURCES = $(rig_sources) bench/kit/bandwidth.c bench/kit/cublas.c bench/kit/main.c \
     bench/kit/peers.h bench/kit/speeds.c bench/kit/speeds.h bench/kit/trials.c bench/kit/trials.h
-opscope_kit_LDADD = libtools.a -l:libjansson.a -l:libxxhash.a -lm
+opscope_kit_LDADD = libtools.a -l:libjansson.a -l:libxxhash.a
+if WITH_VULKAN
+opscope_kit_LDADD += libspirv.a $(SPIRV_LIBS) -l:libstdc++.a
+opscope_kit_LDFLAGS = -Wc,-static-libgcc
+endif
+opscope_kit_LDADD += -lm
 
 opscope-gpu-kit.tar.gz: opscope-kit ptxsim/libcuda.so.1 bench/kit/README.md LICENSE
 	$(AM_V_GEN)rm -rf opscope-gpu-kit && $(MKDIR_P) opscope-gpu-kit/ptxsim && \

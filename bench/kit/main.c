@@ -9,7 +9,6 @@
 #include "bench/kit/trials.h"
 #include "cli/program.h"
 #include "config.h"
-#include "jit/cuda/devices.h"
 #include "runtime/cuda_executor.h"
 #include "tuner/check/loaded.h"
 #include "tuner/check/speeds.h"
@@ -20,7 +19,7 @@
 static const double working_seconds = 420;
 
 typedef struct {
-    const char *arch, *output, *template_folder, *families;
+    const char *target, *arch, *output, *template_folder, *families;
     size_t device;
     trial_choice trials;
     raw_layout shape;
@@ -44,6 +43,8 @@ static status parse_share(const char *text, void *into) {
 static status read_arguments(int argc, char **argv, arguments *out) {
     const option options[] = {
         {"output", 'o', "PATH", "the report to write (opscope-kit.json)", .text = &out->output},
+        {"target", 0, "T", "cuda or vulkan (cuda, unless only Vulkan finds a GPU)",
+         .text = &out->target},
         {"device", 0, "N", "which GPU (0)", .parse = parse_device, &out->device},
         {"arch", 0, "ARCH", "what to compile for (the GPU's; with none, sm_89)",
          .text = &out->arch},
@@ -61,28 +62,61 @@ static status read_arguments(int argc, char **argv, arguments *out) {
     const program self = {
         "opscope-kit",
         "Usage: opscope-kit [OPTION]...\n"
-        "Runs the gates, verifies every format on the GPU and against the simulator, and times\n"
-        "each family beside cuBLAS. With no GPU it does less, on the simulator, and times nothing.",
+        "Runs the gates, verifies every format on the GPU, and tunes and times each family. On "
+        "CUDA\n"
+        "it compares with the simulator and cuBLAS. With no GPU it does less, on the simulator or\n"
+        "on a software Vulkan driver.",
         options, 0};
     operands rest;
     TRY(parse_arguments(&self, argc, argv, &rest));
     return require_family(out->families);
 }
 
-static status choose_device(const arguments *given, rig *self) {
+/* NULL for the CPU, whose compiler the kit does without. */
+static const backend *compiler_of(const target *subject) {
+#ifdef WITH_VULKAN
+    if (subject == &vulkan_target)
+        return &vulkan_backend;
+#endif
+    return subject == &cuda_target ? &cuda_backend : NULL;
+}
+
+static bool has_gpu(const char *name, const target **subject) {
     device found;
-    TRY(target_find_device(&cuda_target, given->device, 0, &found));
+    return target_find(name, subject) == OK &&
+           (*subject)->platform->find_device(0, 0, &found) == OK && !found.is_software &&
+           !found.is_simulated;
+}
+
+static status choose_target(const arguments *given, const target **out) {
+    if (!given->target && !has_gpu("cuda", out) && has_gpu("vulkan", out))
+        return OK;
+    TRY(target_find(given->target ? given->target : "cuda", out));
+    return compiler_of(*out) ? OK
+                             : FAIL(BAD_INPUT, "the kit is for GPUs; use --target cuda or vulkan");
+}
+
+static status choose_device(const arguments *given, rig *self) {
+    const target *subject = self->run.target;
+    const platform *kind = subject->platform;
+    const uint64_t too_new = self->tools.compiler.missing_features;
+    device found;
+    TRY(target_find_device(subject, given->device, 0, &found));
+    if (!found.name[0] && !kind->find_simulator)
+        return UNAVAILABLE;
     if (!found.name[0])
         log_note("%s, so this is a reduced run on the simulator", failure_message());
-    const architecture *arch = cuda_generator.architectures;
+    if (found.features & too_new)
+        log_warning("this kit's compiler is too old for some features of %s", found.name);
+    const architecture *arch = subject->generator->architectures;
     if (given->arch || !found.name[0])
-        TRY(find_cuda_architecture(given->arch ? given->arch : "sm_89", &arch));
+        TRY(find_architecture(subject, given->arch ? given->arch : "sm_89", &arch));
     while (!given->arch && found.name[0] && arch[1].name &&
-           !cuda_platform.runs(&found, arch->features))
+           (arch->features & too_new || !kind->runs(&found, arch->features)))
         arch++;
     if (!found.name[0])
-        TRY(cuda_find_simulator(arch->features, &found));
-    if (!cuda_platform.runs(&found, arch->features))
+        TRY(kind->find_simulator(arch->features, &found));
+    if (arch->features & too_new || !kind->runs(&found, arch->features))
         return FAIL(UNAVAILABLE, "%s cannot run %s kernels", found.name, arch->name);
     rig_aim(self, &found, arch);
     return OK;
@@ -121,7 +155,7 @@ static status report_image(const rig *self, json_t *report) {
 }
 
 static status run_stages(const arguments *given, rig *self, json_t *report, size_t *failures) {
-    const bool is_reduced = self->run.device.is_simulated;
+    const bool is_reduced = self->run.device.is_simulated || self->run.device.is_software;
     trial_choice trials = given->trials;
     trials.families = given->families;
     if (!trials.shares)
@@ -142,7 +176,8 @@ static status run_stages(const arguments *given, rig *self, json_t *report, size
     TRY(save_report(report, given->output));
     TRY(run_trials(self, &trials, report, failures));
     TRY(save_report(report, given->output));
-    TRY(report_image(self, report));
+    if (self->run.target == &cuda_target)
+        TRY(report_image(self, report));
     return given->skips_speeds ? OK : run_speeds(self, &speeds, report, failures);
 }
 
@@ -160,8 +195,9 @@ static void summarize(const json_t *report, buffer *out) {
         if (isnan(json_number_of(each, "microseconds")))
             buffer_printf(out, " not timed");
         else
-            buffer_printf(out, " %9.1f us %4.0f%% of bandwidth",
-                          json_number_of(each, "microseconds"),
+            buffer_printf(out, " %9.1f us", json_number_of(each, "microseconds"));
+        if (!isnan(json_number_of(each, "share_of_bandwidth")))
+            buffer_printf(out, " %4.0f%% of bandwidth",
                           100 * json_number_of(each, "share_of_bandwidth"));
         if (!isnan(json_number_of(each, "times_cublas")))
             buffer_printf(out, " %5.2fx cuBLAS f16", json_number_of(each, "times_cublas"));
@@ -174,7 +210,9 @@ static status run(int argc, char **argv, bool as_json) {
     arguments given = {.output = "opscope-kit.json"};
     TRY(read_arguments(argc, argv, &given));
     SCOPED(rig_close) rig self = {0};
-    TRY(rig_open(given.template_folder, &self));
+    const target *subject;
+    TRY(choose_target(&given, &subject));
+    TRY(rig_open(subject, compiler_of(subject), given.template_folder, &self));
     TRY(choose_device(&given, &self));
     self.run.deadline = start + working_seconds;
     const device *where = &self.run.device;
@@ -206,7 +244,8 @@ static status run(int argc, char **argv, bool as_json) {
 }
 
 int main(int argc, char **argv) {
-    serve_cuda_if_worker(argc, argv);
+    for (size_t i = 0; target_at(i); i++)
+        serve_if_worker_for(target_at(i), compiler_of(target_at(i)), argc, argv);
     const bool as_json = wants_json(argc, argv);
     return finish("opscope-kit", as_json, run(argc, argv, as_json));
 }

@@ -9,7 +9,8 @@
 #include "tuner/check/patterns.h"
 #include "tuner/search/heat.h"
 
-status rig_open(const char *template_folder, rig *out) {
+status rig_open(const target *subject, const backend *compiler, const char *template_folder,
+                rig *out) {
     const char *temporary = getenv("TMPDIR");
     path folder;
     TRY(path_printf(&folder, "%s/opscope-XXXXXX", temporary && *temporary ? temporary : "/tmp"));
@@ -18,13 +19,13 @@ status rig_open(const char *template_folder, rig *out) {
     TRY(cache_open(folder.text, &out->store));
     TRY(overrides_load(template_folder, &out->overrides));
     out->tools.store = &out->store;
-    out->tools.backend = &cuda_backend;
-    out->run = (tuning){.target = &cuda_target,
+    out->tools.backend = compiler;
+    out->run = (tuning){.target = subject,
                         .tools = &out->tools,
                         .templates = out->overrides.templates,
                         .effort = EFFORT_NORMAL,
                         .deadline = INFINITY};
-    return cuda_backend.identify_compiler(&out->tools.compiler);
+    return compiler->identify_compiler(&out->tools.compiler);
 }
 
 void rig_close(rig *self) {
@@ -38,15 +39,17 @@ void rig_aim(rig *self, const device *where, const architecture *arch) {
     worker_stop(&self->run.worker);
     self->run.arch = arch;
     self->run.device = *where;
-    self->run.worker = (worker){.target = &cuda_target, .device = *where};
+    self->run.worker = (worker){.target = self->run.target, .device = *where};
 }
 
-status find_cuda_architecture(const char *name, const architecture **found) {
-    *found = target_architecture(&cuda_target, name);
-    return *found ? OK : FAIL(BAD_INPUT, "unknown architecture '%s'; use one such as sm_80", name);
+status find_architecture(const target *subject, const char *name, const architecture **found) {
+    *found = target_architecture(subject, name);
+    return *found ? OK
+                  : FAIL(BAD_INPUT, "unknown architecture '%s'; use one such as %s", name,
+                         subject->common_architectures[1]);
 }
 
-status examine_patterns(const problem *subject, examination *out) {
+status examine_patterns(const rig *self, const problem *subject, examination *out) {
     SCOPED(encoded_free) encoded tensor = {0};
     SCOPED(matrix_free) matrix x = {0};
     TRY(pattern_weights(&subject->format, subject->rows, subject->cols, &tensor));
@@ -57,8 +60,8 @@ status examine_patterns(const problem *subject, examination *out) {
         memmove(first->codes + row * row_bytes,
                 first->codes + max_size(row % 64 | 1, 3) * row_bytes, row_bytes);
     TRY(default_activations(subject->cols, &x));
-    return examination_create(&tensor, cuda_target.packer, &subject->activations, subject->io_type,
-                              &x, out);
+    return examination_create(&tensor, self->run.target->packer, &subject->activations,
+                              subject->io_type, &x, out);
 }
 
 status rig_find_winner(rig *self, const problem *subject, const examination *exam, size_t batch,
@@ -70,7 +73,7 @@ status rig_find_winner(rig *self, const problem *subject, const examination *exa
     return build_plan(&self->run, subject, &result->winner, plan);
 }
 
-void serve_cuda_if_worker(int argc, char **argv) {
-    if (argc == 3 && strcmp(argv[1], WORKER_FLAG) == 0)
-        exit(worker_serve(&cuda_target, &cuda_backend));
+void serve_if_worker_for(const target *subject, const backend *loader, int argc, char **argv) {
+    if (argc == 3 && strcmp(argv[1], WORKER_FLAG) == 0 && strcmp(argv[2], subject->name) == 0)
+        exit(worker_serve(subject, loader));
 }

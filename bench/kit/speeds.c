@@ -44,7 +44,6 @@ status time_alone(const machine *where, const opscope_op *op, const buffer *weig
 
 static status measure_peers(benchmark *self, json_t *speeds) {
     const speed_choice *choice = self->choice;
-    TRY(machine_open(&cuda_platform, &self->rig->run.device, &self->where));
     /* Eight times the f16 matrix, so that the launch hardly counts. */
     if (measure_bandwidth(&self->where, self->rig, 16 * choice->rows * choice->cols,
                           &self->bandwidth) != OK)
@@ -94,8 +93,8 @@ static status measure_batch(benchmark *self, const family *kind, const problem *
     double seconds = NAN;
     if (self->where.platform) {
         SCOPED(loaded_plan_free) loaded_plan loaded = {0};
-        TRY(loaded_plan_create(&self->where, &cuda_backend, &plan, subject->rows, subject->cols,
-                               &loaded));
+        TRY(loaded_plan_create(&self->where, self->rig->tools.backend, &plan, subject->rows,
+                               subject->cols, &loaded));
         TRY(time_alone(&self->where, &loaded.op, weights, batch, 1, &seconds));
     }
     json_array_append_new(self->kernels,
@@ -109,7 +108,8 @@ static status measure_family(benchmark *self, const family *kind) {
     TRY(family_problem(kind, self->rig->run.arch, self->choice->rows, self->choice->cols,
                        &subject));
     subject.failed_gates = self->rig->run.failed_gates;
-    TRY(examine_patterns(&subject, &exam));
+    subject.processors = self->rig->run.device.processors;
+    TRY(examine_patterns(self->rig, &subject, &exam));
     for (size_t i = 0; i < self->choice->batches.count; i++)
         TRY(measure_batch(self, kind, &subject, &exam, i));
     return OK;
@@ -152,6 +152,8 @@ status run_speeds(rig *owner, const speed_choice *choice, json_t *report, size_t
     if (json_object_set_new(report, "speeds", speeds) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
     if (!owner->run.device.is_simulated)
+        TRY(machine_open(owner->run.target->platform, &owner->run.device, &self.where));
+    if (self.where.platform == &cuda_platform)
         TRY(measure_peers(&self, speeds));
     json_object_set_new(speeds, "read_gbps", json_from_number(self.bandwidth / 1e9));
     const status outcome = measure_families(&self);

@@ -1,4 +1,5 @@
-/* Tunes each family at a real shape, and times the winners beside cuBLAS and the bandwidth. */
+/* Tunes each family at a real shape, and times the winners; on CUDA, beside cuBLAS and the
+ * bandwidth. */
 #ifndef BENCH_KIT_SPEEDS_H
 #define BENCH_KIT_SPEEDS_H
 

@@ -1,5 +1,5 @@
-/* A trial is one tiling of one problem, verified whole on patterns at two shapes: its miniature,
- * which takes every path, and an awkward one. */
+/* A trial is one tiling of one problem, verified whole on patterns at an awkward shape, and
+ * on its miniature if the target has such. */
 #include "bench/kit/trials.h"
 
 #include <math.h>
@@ -10,7 +10,6 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "bench/kit/families.h"
-#include "jit/cuda/devices.h"
 #include "tuner/check/pairwise.h"
 #include "tuner/search/heat.h"
 
@@ -29,7 +28,7 @@ typedef struct {
 
 typedef struct {
     const tuning *run;
-    device simulator; /* has no name if the run's own device is simulated */
+    device simulator; /* has no name if the run's own device is simulated, or the target has none */
     size_t count;
     trial *trials;
 } trial_list;
@@ -70,11 +69,11 @@ static status list_trials(const trial_choice *choice, trial_list *list) {
 }
 
 /* Any tiling is right for any shape, and only a large one has them all in its space. */
-static status choose_tiling(trial *each) {
+static status choose_tiling(const generator *source, trial *each) {
     problem large = each->subject;
     large.rows = large.cols = LARGE_SIDE;
     SCOPED(search_space_free) search_space space = {0};
-    TRY(cuda_generator.space(&large, each->batch, &space));
+    TRY(source->space(&large, each->batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits M = %zu", each->batch);
     each->tried.point =
@@ -98,7 +97,7 @@ static status run_call(worker *helper, const trial *each, const examination *exa
  */
 static status compare_devices(worker *hardware, worker *simulator, trial *each) {
     SCOPED(examination_free) examination exam = {0};
-    TRY(examination_of_patterns(&each->subject, cuda_target.packer, &exam));
+    TRY(examination_of_patterns(&each->subject, hardware->target->packer, &exam));
     const answers *known = &exam.known[PATTERN_WEIGHTS];
     const size_t m = known->x.rows - known->non_finite_rows, count = m * exam.rows;
     AUTO_FREE float *y = NULL;
@@ -118,17 +117,19 @@ static status compare_devices(worker *hardware, worker *simulator, trial *each) 
 static status run_trial(const trial_list *list, size_t number, worker *own, worker *simulator) {
     trial *each = &list->trials[number];
     entrant *tried = &each->tried;
-    TRY(choose_tiling(each));
+    const generator *source = list->run->target->generator;
+    TRY(choose_tiling(source, each));
     TRY(build_plan(list->run, &each->subject, &tried->point, &tried->plan));
-    TRY(verify_miniature(list->run, own, &each->subject, &tried->point, &tried->plan));
+    if (source->miniature)
+        TRY(verify_miniature(list->run, own, &each->subject, &tried->point, &tried->plan));
     TRY(verify_whole(own, &each->subject, &tried->plan));
     return list->simulator.name[0] ? compare_devices(own, simulator, each) : OK;
 }
 
 static status run_range(void *context, size_t first, size_t last) {
     const trial_list *list = context;
-    SCOPED(worker_stop) worker own = {.target = &cuda_target, .device = list->run->device};
-    SCOPED(worker_stop) worker simulator = {.target = &cuda_target, .device = list->simulator};
+    SCOPED(worker_stop) worker own = {.target = list->run->target, .device = list->run->device};
+    SCOPED(worker_stop) worker simulator = {.target = list->run->target, .device = list->simulator};
     for (size_t i = first; i < last && clock_seconds() < list->run->deadline; i++) {
         list->trials[i].has_run = true;
         entrant *tried = &list->trials[i].tried;
@@ -140,10 +141,10 @@ static status run_range(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static json_t *describe_failure(const trial *each) {
+static json_t *describe_failure(const packer *how, const trial *each) {
     const problem *subject = &each->subject;
-    const short_name signature = weights_signature(
-        cuda_target.packer, &subject->format, subject->rows, subject->cols, &subject->activations);
+    const short_name signature = weights_signature(how, &subject->format, subject->rows,
+                                                   subject->cols, &subject->activations);
     log_warning("%s, %s, %s %s: %s", signature.text, io_type_name(subject->io_type),
                 subject->arch->name, each->tried.point.name, each->tried.rejection);
     return json_pack("{s:s, s:s, s:s, s:o}", "weights", signature.text, "io_type",
@@ -160,7 +161,7 @@ static void add_to_report(const trial_list *list, json_t *report, size_t *failur
         if (!each->has_run)
             continue;
         if (each->tried.rejection) {
-            json_array_append_new(failures, describe_failure(each));
+            json_array_append_new(failures, describe_failure(list->run->target->packer, each));
             ++*failure_count;
             continue;
         }
@@ -189,8 +190,9 @@ static void add_to_report(const trial_list *list, json_t *report, size_t *failur
 
 status run_trials(const rig *self, const trial_choice *choice, json_t *report, size_t *failures) {
     SCOPED(trial_list_free) trial_list list = {.run = &self->run};
-    if (!self->run.device.is_simulated)
-        TRY(cuda_find_simulator(self->run.arch->features, &list.simulator));
+    const platform *kind = self->run.target->platform;
+    if (kind->find_simulator && !self->run.device.is_simulated)
+        TRY(kind->find_simulator(self->run.arch->features, &list.simulator));
     TRY(list_trials(choice, &list));
     log_progress(0, "verifying %zu kernels on %s", list.count, self->run.device.name);
     TRY(parallel_ranges(list.count, TRIALS_A_WORKER, run_range, &list));

@@ -1,0 +1,120 @@
+/* Our side on a GPU. As for the peer, a call is recorded, submitted and waited for, and the host's
+ * clock times all of that. */
+#include "bench/side.h"
+#include "tuner/check/loaded.h"
+#include "tuner/job/job.h"
+
+typedef struct {
+    machine where;
+    opscope_model *model;
+    opscope_instance *instance;
+    loaded_plan untiled;
+    opscope_op op;
+    weight_copies copies;
+    guarded x, y, workspace;
+    opscope_args args;
+    setting current;
+} gpu_side;
+
+static void free_buffers(gpu_side *state) {
+    guarded_free(&state->x);
+    guarded_free(&state->y);
+    guarded_free(&state->workspace);
+}
+
+static const void *next_weights(void *context) {
+    gpu_side *state = context;
+    return weight_copies_take(&state->copies, state->current.is_cold);
+}
+
+static status multiply(side *self) {
+    gpu_side *state = self->state;
+    double on_device;
+    return state->where.platform->time(&state->where, &state->op, &state->args,
+                                       &(weight_supply){next_weights, state}, self->products,
+                                       &on_device);
+}
+
+static status prepare(side *self, const setting *next) {
+    gpu_side *state = self->state;
+    const machine *where = &state->where;
+    const size_t column = next->m * sizeof(float);
+    free_buffers(state);
+    state->current = *next;
+    self->products = next->is_cold ? state->copies.count : 1;
+    TRY(guarded_create(where, next->x, column * state->op.cols, FOR_INPUT, &state->x));
+    TRY(guarded_create(where, NULL, column * state->op.rows, FOR_SCRATCH, &state->y));
+    TRY(guarded_create(where, NULL, opscope_workspace_size(&state->op, next->m), FOR_SCRATCH,
+                       &state->workspace));
+    state->args = where->defaults;
+    state->args.m = next->m;
+    state->args.x.pointer = state->x.bytes;
+    state->args.y.pointer = state->y.bytes;
+    state->args.workspace.pointer = state->workspace.bytes;
+    return multiply(self);
+}
+
+static void call_ours(side *self) {
+    multiply(self);
+}
+
+static void collect(side *self) {
+    const gpu_side *state = self->state;
+    guarded_read(&state->y, "Y", state->current.y);
+}
+
+static void close_ours(side *self) {
+    AUTO_FREE gpu_side *state = self->state;
+    free_buffers(state);
+    weight_copies_free(&state->copies);
+    loaded_plan_free(&state->untiled);
+    opscope_unbind(state->instance);
+    machine_close(&state->where);
+    opscope_close(state->model);
+}
+
+/* Swaps the operation's kernels for the plainest one. */
+static status use_untiled(const target *subject, gpu_side *state) {
+    const backend *compiler = backend_of(subject);
+    const opscope_op *op = &state->op;
+    problem served = {.rows = op->rows,
+                      .cols = op->cols,
+                      .arch = target_architecture(subject, op->plans[0]->arch)};
+    TRY(format_parse_storage(weights_string(op->file, op->record->storage), &served.format));
+    TRY(activations_parse(weights_string(op->file, op->record->activations), &served.activations));
+    const candidate plainest = subject->generator->untuned(&served);
+    SCOPED(library_plan_free) library_plan plan = {.arch = served.arch};
+    TRY(subject->generator->emit(&served, &plainest, embedded_templates, &plan.draft));
+    for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
+        TRY(compiler->compile(&plan.draft, unit, served.arch, &plan.objects[unit]));
+    TRY(loaded_plan_create(&state->where, compiler, &plan, op->rows, op->cols, &state->untiled));
+    state->op = state->untiled.op;
+    return OK;
+}
+
+status open_ours_on_gpu(const our_request *request, bool is_untiled, side *out) {
+    gpu_side *state;
+    TRY(ALLOCATE(state, 1));
+    *out = (side){.state = state,
+                  .prepare = prepare,
+                  .call = call_ours,
+                  .collect = collect,
+                  .close = close_ours};
+    const target *subject;
+    device gpu;
+    TRY(target_find(request->target, &subject));
+    TRY(subject->platform->find_device(request->device, 0, &gpu));
+    TRY(generate_ours(request, out, &state->model));
+    TRY(machine_open(subject->platform, &gpu, &state->where));
+    const opscope_device binding = machine_binding(&state->where);
+    TRY(from_runtime(opscope_bind(state->model, &binding, &state->instance)));
+    state->op = *opscope_at(state->instance, 0);
+    const weights_record *record = state->op.record;
+    out->weight_bytes = record->data_size;
+    TRY(weight_copies_place(&state->where, state->op.file->bytes + record->data_offset,
+                            record->data_size, &state->copies));
+    if (!is_untiled)
+        return OK;
+    out->name = (short_name){"ours, untiled"};
+    return use_untiled(subject, state);
+}
