@@ -2,6 +2,7 @@
 #include "cli/opened.h"
 
 #include <fnmatch.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -19,7 +20,7 @@ static opscope_info describe(const opscope_op *op, size_t m) {
 }
 
 static const char *name_of(const opscope_op *op) {
-    return describe(op, 1).name;
+    return weights_string(op->file, op->record->name);
 }
 
 static status select_ops(const char *name, opened_bundle *out) {
@@ -40,6 +41,10 @@ static status select_ops(const char *name, opened_bundle *out) {
 
 static status choose_target(const bundle_request *asked, opened_bundle *out) {
     const char *first = opscope_target_name(out->model->weights.records[0].target);
+    const opscope_kernel_table *table = out->model->kernels;
+    for (size_t i = 0; asked->arch && i < table->plan_count; i++)
+        if (strcmp(table->plans[i]->arch, asked->arch) == 0)
+            first = opscope_target_name(table->plans[i]->target);
     if (!asked->target && !first)
         return FAIL(BAD_INPUT, "%s is for a target that this version does not know; upgrade it",
                     asked->folder);
@@ -54,8 +59,7 @@ static status choose_device(const bundle_request *asked, const opened_bundle *bu
         return OK;
     if (!kind->find_simulator)
         return UNAVAILABLE;
-    if (!asked->only_decodes)
-        log_note("%s, so the simulator is used", failure_message());
+    log_note("%s, so the simulator is used", failure_message());
     const opscope_kernel_table *table = bundle->model->kernels;
     for (size_t i = 0; i < table->plan_count; i++) {
         const opscope_plan *plan = table->plans[i];
@@ -67,6 +71,21 @@ static status choose_device(const bundle_request *asked, const opened_bundle *bu
     return kind->find_simulator(0, out); /* binding will say what is wrong */
 }
 
+/* Operations with no kernels, which are enough to read weights through, and need no device. */
+static status list_unbound(opened_bundle *out) {
+    const weights_file *file = &out->model->weights;
+    out->instance = allocate(1, sizeof *out->instance + file->count * sizeof(opscope_op));
+    if (!out->instance)
+        return SYSTEM_ERROR;
+    for (const weights_record *each = file->records; each < file->records + file->count; each++)
+        if (each->target == out->target->platform->target)
+            out->instance->ops[out->instance->count++] =
+                (opscope_op){.rows = each->rows, .cols = each->cols, .file = file, .record = each};
+    return out->instance->count ? OK
+                                : FAIL(UNAVAILABLE, "%s has nothing for the %s target", out->folder,
+                                       out->target->name);
+}
+
 status bundle_open(const bundle_request *asked, opened_bundle *out) {
     *out = (opened_bundle){.folder = asked->folder};
     TRY(manifest_read(out->folder, &out->manifest));
@@ -74,6 +93,10 @@ status bundle_open(const bundle_request *asked, opened_bundle *out) {
                              asked->checks_all_files ? "" : "lib/libopscope-"));
     TRY(from_runtime(opscope_open_bundle(out->folder, &out->model)));
     TRY(choose_target(asked, out));
+    if (asked->only_decodes) {
+        TRY(list_unbound(out));
+        return select_ops(asked->name, out);
+    }
     device chosen;
     TRY(choose_device(asked, out, &chosen));
     TRY(machine_open(out->target->platform, &chosen, &out->where));
@@ -128,6 +151,13 @@ static status multiply(const opened_bundle *bundle, const matrix *x, matrix *y) 
     return harness_call(&bundle->where, op, &(call){.m = x->rows, .x = x->values}, y->owned);
 }
 
+static bool is_finite(const matrix *values) {
+    for (size_t i = 0; i < values->rows * values->cols; i++)
+        if (!isfinite(values->values[i]))
+            return false;
+    return true;
+}
+
 status bundle_multiply(const opened_bundle *bundle, const char *input, const char *output,
                        json_t **report, buffer *text) {
     TRY(require_one(bundle));
@@ -144,6 +174,8 @@ status bundle_multiply(const opened_bundle *bundle, const char *input, const cha
         return FAIL(BAD_INPUT, "%s has rows of %zu values, but '%s' takes rows of %zu", input,
                     x.cols, name_of(op), op->cols);
     TRY(multiply(bundle, &x, &y));
+    if (describe(op, 1).io_type == OPSCOPE_F16 && is_finite(&x) && !is_finite(&y))
+        log_warning("X or Y overflows f16; generate the bundle with --io-type bf16 or f32");
     shape.shape[shape.rank - 1] = op->rows;
     TRY(npy_write(output, shape.shape, shape.rank, y.values));
     buffer_printf(text, "Wrote %s: %zu x %zu%s.\n", output, y.rows, y.cols,
@@ -162,7 +194,7 @@ status bundle_decode(const opened_bundle *bundle, const char *output, json_t **r
     TRY(encoded_decode(&tensor, &weights));
     TRY(npy_write(output, (const size_t[]){op->rows, op->cols}, 2, weights.values));
     buffer_printf(text, "Wrote %s: %zu x %zu, from %s.\n", output, op->rows, op->cols,
-                  describe(op, 1).format);
+                  weights_string(op->file, op->record->format));
     *report = report_on(bundle);
     return OK;
 }

@@ -9,7 +9,7 @@
 typedef struct {
     const char *folder;
     const char *name;          /* a tensor's, or a glob; NULL for all */
-    const char *target, *arch; /* NULL for the bundle's first, and for the best that runs */
+    const char *target, *arch; /* NULL for the arch's or the first, and for the best that runs */
     size_t device, threads;
     bool checks_all_files, only_decodes;
 } bundle_request;

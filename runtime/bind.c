@@ -6,7 +6,8 @@
 #include "runtime/sized.h"
 
 static bool same_family(const opscope_plan *a, const opscope_plan *b) {
-    return strcmp(a->signature, b->signature) == 0 && strcmp(a->arch, b->arch) == 0;
+    return strcmp(a->signature, b->signature) == 0 && strcmp(a->arch, b->arch) == 0 &&
+           a->io_type == b->io_type;
 }
 
 /* Takes the first architecture all of whose plans run. */

@@ -22,6 +22,11 @@ opscope_status opscope_open(const opscope_kernel_table *kernels, const char *wei
                             "the kernels have version %u and this libopscope runs up to %d; "
                             "link the libopscope from the newest bundle",
                             kernels->version, OPSCOPE_TABLE_VERSION);
+    if (kernels->version < OPSCOPE_OLDEST_TABLE_VERSION)
+        return OPSCOPE_FAIL(
+            OPSCOPE_BAD_FILE,
+            "the kernels have version %u, which was never released; generate them again",
+            kernels->version);
     opscope_model *opened = calloc(1, sizeof *opened);
     if (!opened)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
@@ -122,3 +127,8 @@ void opscope_close(opscope_model *model) {
         dlclose(model->library);
     free(model);
 }
+
+_Static_assert(
+    OPSCOPE_TABLE_VERSION == 2 && sizeof(opscope_step) == 216 && sizeof(opscope_plan) == 80 &&
+        sizeof(opscope_module) == 32,
+    "a table whose structs have grown needs a new version, and the old ones reading with care");

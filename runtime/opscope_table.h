@@ -3,13 +3,15 @@
  *
  * These structs are append-only. A release that adds a field raises OPSCOPE_TABLE_VERSION and
  * reads the field only from tables that new. Plans and steps are reached through pointers so that
- * their sizes can change. */
+ * their sizes can change. What kernels are called with never grows: a step that needs more will
+ * ask for another struct by a flag. */
 #ifndef OPSCOPE_TABLE_H
 #define OPSCOPE_TABLE_H
 
 #include <stdint.h>
 
-#define OPSCOPE_TABLE_VERSION 1
+#define OPSCOPE_TABLE_VERSION 2
+#define OPSCOPE_OLDEST_TABLE_VERSION 2
 
 /* Bits of opscope_plan.features on the CPU. */
 #define OPSCOPE_CPU_AVX2 1u /* with FMA and F16C */
@@ -65,8 +67,8 @@ typedef struct {
 } opscope_slice;
 
 /* Bits of opscope_step.flags. A step that REALIGNS only copies its input to where rows begin and
- * end at multiples of 16 bytes. If the input is already so, the step is skipped, and the next one
- * reads that in place of the copy. */
+ * end at multiples of 16 bytes. Rows have constants[0] elements. If the input is already so, the
+ * step is skipped, and the next one reads that in place of the copy. */
 #define OPSCOPE_STEP_REALIGNS 1u
 /* On Vulkan: workgroups must be whole subgroups, and so at least one; block_threads counts those.
  */
@@ -105,7 +107,7 @@ typedef struct {
     const opscope_step *const *steps;
 } opscope_plan;
 
-/* The plans of one signature and architecture stand together, by rising largest_m. Better
+/* The plans of one signature, architecture and I/O type stand together, by rising largest_m. Better
  * architectures come first. */
 struct opscope_kernel_table {
     uint32_t version;

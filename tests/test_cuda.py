@@ -183,6 +183,7 @@ def test_a_measurement_replaces_an_estimate_and_is_never_replaced():
     assert "on this device" in tool("run", "w.opscope", "--verify", env=gpu).stdout
     assert kernels(report("run", "w.opscope", "--bench", "--batch", "4", env=gpu))[0]["gops"] > 0
 
+    report(*command, "--arch", "sm_86", "--effort", "quick", env=gpu)  # on sm_90, through its PTX
     (recalled,) = kernels(report(*command, "--arch", "sm_86", "--effort", "exhaustive"))
     assert (recalled["verified"], recalled["timing"], recalled["cache"]) == (
         "simulator",
@@ -192,6 +193,30 @@ def test_a_measurement_replaces_an_estimate_and_is_never_replaced():
     assert all(recalled[field] == measured[field] for field in ("kernel", "device", "microseconds"))
     again = report(*on_gpu, env=gpu)
     assert (again["compiled"], kernels(again)[0]["cache"]) == (0, "hit")
+
+
+def test_a_measured_winner_that_smaller_gpus_cannot_hold_is_not_shipped_for_them():
+    write_bin("w.bin", gaussian(256, 2048))
+    command = ("gen", "--tensor", "w.bin", *ONE_KERNEL, "--format", "f32", "--batch", "64")
+    report(*command, env=driver(POSING_AS_GPU, PTXSIM_DEVICES="sm_80"))
+    smaller = driver(STAND_IN, PTXSIM_DEVICES="sm_86")
+    assert "shared memory" in tool("run", "w.opscope", "--verify", status=3, env=smaller).stderr
+    assert kernels(report(*command))[0]["timing"] == "estimated"
+    tool("run", "w.opscope", "--verify", env=smaller)
+
+
+def test_running_says_what_it_cannot_do_and_decodes_without_a_device():
+    tool("gen", "--tensor", "w.bin", *ONE_KERNEL, "--target", "cpu", "--arch", "sm_90")
+    old_gpu = driver(POSING_AS_GPU, PTXSIM_DEVICES="sm_75")
+    tool("run", "w.opscope", "--target", "cuda", "--decode", "w.npy", env=old_gpu)
+    weights = np.load("w.npy")
+    assert error(weights, read_bin("w.bin")) < 0.02
+    np.save("x.npy", np.full((1, weights.shape[1]), 1e5, np.float32))
+    done = tool("run", "w.opscope", "--arch", "sm_80", "--input", "x.npy", "--output", "y.npy")
+    assert "overflows f16" in done.stderr
+    done = tool("run", "w.opscope", "--arch", "sm_80", "--verify")
+    assert "1 plan verified" in done.stdout
+    assert "is not verified here: the kernels need sm_90" in done.stderr
 
 
 def test_architectures_that_the_gpu_cannot_run_go_to_the_simulator():

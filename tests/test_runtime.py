@@ -119,7 +119,8 @@ def test_newer_callers_work_until_they_use_a_newer_field(runtime):
 def test_newer_tables_and_missing_plans_are_refused(runtime):
     weights = b"w.opscope/weights.opw"
     assert runtime.open((c.c_uint32 * 4)(99), weights) == TOO_NEW
-    no_plans, model = (c.c_uint32 * 4)(1), c.c_void_p()
+    assert runtime.open((c.c_uint32 * 4)(1), weights) == BAD_FILE
+    no_plans, model = (c.c_uint32 * 4)(2), c.c_void_p()
     assert runtime.library.opscope_open(no_plans, weights, c.byref(model)) == 0
     assert runtime.library.opscope_bind(model, None, c.byref(c.c_void_p())) == UNSUPPORTED
     assert "no cpu plan for 'w'" in runtime.message()

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "probes/calibration.h"
 #include "tuner/check/verify.h"
 #include "weights/pack/store.h"
@@ -43,9 +44,13 @@ status verify_shipped(const target *subject, const machine *where,
     *count = 0;
     for (size_t i = 0; i < table->plan_count; i++) {
         const opscope_plan *plan = table->plans[i];
-        if (strcmp(plan->signature, op->plans[0]->signature) != 0 ||
-            where->session.executor->check_plan(&where->session, plan) != OPSCOPE_OK)
+        if (strcmp(plan->signature, op->plans[0]->signature) != 0)
             continue;
+        if (where->session.executor->check_plan(&where->session, plan) != OPSCOPE_OK) {
+            log_note("%s %s is not verified here: %s", plan->arch, plan->name,
+                     opscope_last_error());
+            continue;
+        }
         served.arch = target_architecture(subject, plan->arch);
         if (!served.arch)
             return FAIL(BAD_INPUT, "%s is unknown to this version; upgrade it", plan->arch);

@@ -27,7 +27,9 @@ static void make_keys(const tuning *run, const problem *subject, size_t batch, s
     const digest asked = digest_with_text(
         digest_with_text((digest){0}, problem_signature(run, subject).text), setting.text);
     out->seed_key = with_device(run, asked);
-    out->key = with_tools(run, out->seed_key);
+    /* A driver may compile the kernels, so another version's results are only a seed. */
+    out->key = with_tools(run, digest_with(out->seed_key, &run->device.driver_version,
+                                           sizeof run->device.driver_version));
     out->anywhere_key = with_tools(run, asked);
 }
 
@@ -52,6 +54,26 @@ void record_load(const tuning *run, const problem *subject, size_t batch, search
         read_record(run, out->key, out);
 }
 
+void record_load_own(const tuning *run, search_record *record) {
+    record_clear(record);
+    record_free(record);
+    read_record(run, record->key, record);
+}
+
+/* A device speaks for an architecture only if that is the best that it runs, and a lesser search
+ * does not replace a greater one. */
+static bool is_worth_sharing(const tuning *run, const search_record *record) {
+    const platform *kind = run->target->platform;
+    if (!record->measured_on[0] || !kind->find_simulator)
+        return false;
+    const architecture *best = run->target->generator->architectures;
+    while (best != run->arch && !kind->runs(&run->device, best->features))
+        best++;
+    json_auto_t *shared = cache_get_json(run->tools->store, CACHED_SEARCH, record->anywhere_key);
+    return best == run->arch &&
+           record->completed >= json_integer_value(json_object_get(shared, "effort"));
+}
+
 void record_save(const tuning *run, const search_record *record) {
     /* With no winner, nothing is learned that the next run should believe. */
     if (!record_finalist(record, 0))
@@ -65,7 +87,7 @@ void record_save(const tuning *run, const search_record *record) {
     cache *store = run->tools->store;
     cache_put_json(store, CACHED_SEARCH, record->key, stored);
     cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
-    if (is_measured && run->target->platform->find_simulator)
+    if (is_worth_sharing(run, record))
         cache_put_json(store, CACHED_SEARCH, record->anywhere_key, stored);
 }
 

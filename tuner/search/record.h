@@ -26,6 +26,8 @@ digest with_tools(const tuning *run, digest key);
 
 /* Empty if the cache has none. */
 void record_load(const tuning *run, const problem *subject, size_t batch, search_record *out);
+/* Replaces a measurement from elsewhere with this device's own record. */
+void record_load_own(const tuning *run, search_record *record);
 void record_save(const tuning *run, const search_record *record);
 void record_clear(search_record *record);
 void record_free(search_record *record);

@@ -42,12 +42,6 @@ static void search_free(search *state) {
     heat_free(&state->round);
 }
 
-static status search_begin(const tuning *run, const problem *subject, size_t batch, search *state) {
-    state->untuned = run->target->generator->untuned(subject);
-    record_load(run, subject, batch, &state->record);
-    return run->target->generator->space(subject, batch, &state->space);
-}
-
 /* A space is made for an architecture, and a device that runs it may have less shared memory. */
 static status drop_oversized(const tuning *run, const problem *subject, search_space *space) {
     if (!subject->arch->gpu || subject->arch->gpu->block_shared_bytes <= run->device.shared_bytes)
@@ -88,6 +82,19 @@ static bool report_winner(const search *state, search_result *out) {
 /* On a simulator no effort could improve on a measurement. */
 static bool is_beyond_estimates(const tuning *run, const search_record *record) {
     return run->device.is_simulated && record->measured_on[0];
+}
+
+static status search_begin(const tuning *run, const problem *subject, size_t batch, search *state) {
+    state->untuned = run->target->generator->untuned(subject);
+    record_load(run, subject, batch, &state->record);
+    TRY(run->target->generator->space(subject, batch, &state->space));
+    if (!is_beyond_estimates(run, &state->record))
+        return OK;
+    /* One GPU's winner may not fit the others that a bundle made without any must serve. */
+    TRY(drop_oversized(run, subject, &state->space));
+    if (!find_candidate(state, record_finalist(&state->record, 0)))
+        record_load_own(run, &state->record);
+    return OK;
 }
 
 status search_recall(const tuning *run, const problem *subject, size_t batch, search_result *out) {
