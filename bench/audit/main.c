@@ -30,7 +30,7 @@ typedef struct {
     size_t registers, local_bytes, conflicts;
     size_t blocks;     /* of the multiplication that has fewest */
     double traffic;    /* sectors of the weights, over their size */
-    double wide_share; /* bytes that 16-byte loads bring in one pass, likewise */
+    double wide_share; /* bytes that 16-byte loads bring in one pass, over those of the codes */
     main_loop loop;    /* of the first multiplication */
 } findings;
 
@@ -38,8 +38,18 @@ static bool multiplies(const plan_outline *outline, size_t step) {
     return strstr(outline->symbols[step], "_multiply");
 }
 
-static status read_counters(const machine *simulator, const examination *exam,
-                            const library_plan *plan, size_t batch, findings *out) {
+static size_t code_bytes_of(const problem *subject) {
+    part_shape shapes[MOST_PARTS];
+    size_t bytes = 0;
+    for (size_t i = format_parts(&subject->format, subject->rows, subject->cols, shapes); i-- > 0;)
+        bytes += shapes[i].rows * stored_cols(&shapes[i]) *
+                 (shapes[i].encoding.bits + 2u * shapes[i].encoding.sparse) / 8;
+    return bytes;
+}
+
+static status read_counters(const problem *subject, const machine *simulator,
+                            const examination *exam, const library_plan *plan, size_t batch,
+                            findings *out) {
     const buffer *packed = &exam->packed[PATTERN_WEIGHTS];
     SCOPED(loaded_plan_free) loaded_plan loaded = {0};
     SCOPED(guarded_free) guarded weights = {0};
@@ -62,7 +72,7 @@ static status read_counters(const machine *simulator, const examination *exam,
             continue;
         out->blocks = min_size(out->blocks, step->blocks);
         out->wide_share += whole / (double)step->row_tiles * (double)step->weights.wide_bytes /
-                           (double)packed->size;
+                           (double)code_bytes_of(subject);
     }
     return OK;
 }
@@ -128,7 +138,7 @@ static status audit_family(rig *self, const machine *simulator, const arguments 
         findings found = {0};
         SCOPED(library_plan_free) library_plan plan = {0};
         TRY(rig_find_winner(self, &subject, &exam, batch, &result, &plan));
-        TRY(read_counters(simulator, &exam, &plan, batch, &found));
+        TRY(read_counters(&subject, simulator, &exam, &plan, batch, &found));
         TRY(read_machine_code(self, &plan, &found));
         json_t *row = describe_loop(&found.loop);
         json_object_update_new(
