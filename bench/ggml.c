@@ -28,7 +28,10 @@ typedef struct {
 
 typedef struct {
     ggml_backend_t backend;
-    arena weights, work;
+    arena weights;
+    /* One for each setting so far. Mesa 22's lavapipe crashes in a later graph if one is freed. */
+    arena *work;
+    size_t settings;
     copy *copies;
     size_t count, next;
     setting current;
@@ -54,9 +57,10 @@ static status prepare(side *self, const setting *next) {
     const bool is_gpu = !ggml_backend_is_cpu(state->backend);
     if (!is_gpu)
         ggml_backend_cpu_set_n_threads(state->backend, (int)next->threads);
-    arena_free(&state->work);
-    state->work = arena_create(2 * count);
-    struct ggml_context *context = state->work.context;
+    TRY(GROW(state->work, state->settings));
+    arena *work = &state->work[state->settings++];
+    *work = arena_create(2 * count);
+    struct ggml_context *context = work->context;
     struct ggml_tensor *x =
         ggml_new_tensor_2d(context, GGML_TYPE_F32, state->copies->weights->ne[0], (int64_t)next->m);
     state->all = is_gpu ? ggml_new_graph_custom(context, GRAPH_SIZE + count, false) : NULL;
@@ -66,8 +70,8 @@ static status prepare(side *self, const setting *next) {
         each->graph = is_gpu ? state->all : ggml_new_graph_custom(context, GRAPH_SIZE, false);
         ggml_build_forward_expand(each->graph, each->product);
     }
-    state->work.memory = ggml_backend_alloc_ctx_tensors(context, state->backend);
-    if (!state->work.memory)
+    work->memory = ggml_backend_alloc_ctx_tensors(context, state->backend);
+    if (!work->memory)
         return FAIL(SYSTEM_ERROR, "ggml is out of memory");
     ggml_backend_tensor_set(x, next->x, 0, ggml_nbytes(x));
     return OK;
@@ -87,7 +91,9 @@ static void collect(side *self) {
 
 static void close_ggml(side *self) {
     ggml_side *state = self->state;
-    arena_free(&state->work);
+    for (size_t i = 0; i < state->settings; i++)
+        arena_free(&state->work[i]);
+    free(state->work);
     arena_free(&state->weights);
     ggml_backend_free(state->backend);
     free(state->copies);
@@ -190,6 +196,9 @@ status open_ggml(const char *type_name, const matrix *weights, const device *gpu
     ggml_log_set(log_errors_only, NULL);
     enum ggml_type type;
     TRY(find_type(type_name, weights->cols, &type));
+    /* At M = 8, Mesa 22's lavapipe stalls on these. */
+    if (gpu && gpu->is_software && (type == GGML_TYPE_IQ4_NL || type == GGML_TYPE_MXFP4))
+        return FAIL(UNAVAILABLE, "ggml's %s can stall a software driver", ggml_type_name(type));
     ggml_backend_t peer;
     TRY(gpu ? start_on_vulkan(gpu, &peer) : start_on_cpu(&peer));
     ggml_side *state;
