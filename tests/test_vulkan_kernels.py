@@ -17,7 +17,9 @@ SHARED_CASES = [
     "calls_are_cut_to_fit",
 ]
 # The newer lavapipe takes seconds over each matrix kernel, so by default only a sample is run.
-MATRIX_SHARES = 2 if os.environ.get("OPSCOPE_TEST_ALL") else 24
+MATRIX_CASES = {"every_pair_of_axes_on_matrices": 24, "matrices_at_k_16384": 2}
+if os.environ.get("OPSCOPE_TEST_ALL"):
+    MATRIX_CASES = dict.fromkeys([*MATRIX_CASES, "large_tiles_on_matrices"], 2)
 
 
 def run_case(program, case, settings, *share):
@@ -46,10 +48,7 @@ def test_once(case):
 
 
 @needs_newer
-@pytest.mark.parametrize(
-    ("case", "shares"),
-    [("every_pair_of_axes_on_matrices", MATRIX_SHARES), ("large_tiles_on_matrices", 2)],
-)
+@pytest.mark.parametrize(("case", "shares"), MATRIX_CASES.items())
 def test_cooperative_matrices(case, shares):
     side_by_side(lambda i: run_case("vulkan-tests-newer", case, newer_lavapipe(), i, shares), 2)
 

@@ -153,7 +153,7 @@ static void every_family_at_k_16384(void **state) {
 }
 
 /* The tiles that a GPU would start from. */
-static void verify_likeliest(const method *first, const method *last, size_t cols) {
+static void verify_likeliest(const method *first, const method *last) {
     for (const method *how = first; how < last; how++) {
         const size_t batch = how->loop == STREAM_LOOP ? 8 : 512;
         problem subject = problem_named("int4-g32", how->operands == AS_BYTES ? "int8" : "float",
@@ -162,18 +162,21 @@ static void verify_likeliest(const method *first, const method *last, size_t col
         candidate point;
         assert_true(pick(&subject, *how, batch, false, 0, &point));
         subject.rows = 150;
-        subject.cols = cols;
+        subject.cols = 172;
         if (is_ours((size_t)(how - first)))
             assert_ok(verify_candidate(&full, &subject, &point, 45));
     }
 }
 
 static void large_tiles(void **state) {
-    verify_likeliest(methods, methods + PLAIN_METHODS, 172);
+    verify_likeliest(methods, methods + PLAIN_METHODS);
 }
 
 static void large_tiles_on_matrices(void **state) {
-    verify_likeliest(methods + PLAIN_METHODS, methods + METHODS, 172);
+    verify_likeliest(methods + PLAIN_METHODS, methods + METHODS);
+}
+
+static void matrices_at_k_16384(void **state) {
     for (size_t i = PLAIN_METHODS; i < METHODS; i++) {
         const problem subject = problem_named("int8", "int8", 19, 16384, methods[i]);
         assert_true(!is_ours(i) || verify_small(&subject, methods[i], 0));
@@ -265,7 +268,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(every_pair_of_axes),      cmocka_unit_test(every_pair_of_axes_on_matrices),
         cmocka_unit_test(every_family_at_k_16384), cmocka_unit_test(large_tiles),
         cmocka_unit_test(large_tiles_on_matrices), cmocka_unit_test(calls_are_cut_to_fit),
-        cmocka_unit_test(known_answers),           cmocka_unit_test(spaces_are_never_empty)};
+        cmocka_unit_test(matrices_at_k_16384),     cmocka_unit_test(known_answers),
+        cmocka_unit_test(spaces_are_never_empty)};
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     if (argc > 3) {
