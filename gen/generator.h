@@ -69,6 +69,7 @@ typedef struct {
     task_reach reaches[MOST_STEPS];
     size_t row_multiple, workspace_per_row;
     opscope_type io_type;
+    uint64_t spared_features; /* those of its architecture that it does not use */
 } plan_outline;
 
 typedef struct {

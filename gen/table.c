@@ -101,7 +101,7 @@ static void write_plan(const library_plan *plan, size_t index, buffer *out) {
     write_text("name", plan->name, out);
     write_number("target", plan->target, out);
     write_number("io_type", outline->io_type, out);
-    write_number("features", plan->arch->features, out);
+    write_number("features", plan->arch->features & ~outline->spared_features, out);
     write_number("largest_m", plan->largest_m, out);
     write_number("row_multiple", outline->row_multiple, out);
     write_number("workspace_per_row", outline->workspace_per_row, out);

@@ -6,7 +6,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gpus import kernels
-from helpers import BUILD, data, error, gaussian, product, read_bin, report, run, tool, write_bin
+from helpers import (
+    BUILD,
+    SOURCE,
+    data,
+    error,
+    gaussian,
+    product,
+    read_bin,
+    report,
+    run,
+    tool,
+    write_bin,
+)
 from lavapipe import (
     ONE_KERNEL,
     lavapipe,
@@ -163,3 +175,31 @@ def test_the_gpu_kit():
     assert (result["passed"], result["verified"], result["formats"]["tried"]) == (True, "device", 1)
     assert result["speeds"]["kernels"][0]["untuned_microseconds"] > 0
     tool("kit", *options, env=no_driver(), status=3)
+
+
+FLUSHING = """
+vec2 flushing_unpack(uint pair) {
+    const vec2 values = unpackHalf2x16(pair);
+    return mix(values, vec2(0), lessThan(abs(values), vec2(1.0 / (1 << 14))));
+}
+#define unpackHalf2x16 flushing_unpack
+"""
+
+
+@pytest.mark.parametrize(("name", "size"), [("int8-g32", 2e-3), ("mx-e2m1", 1), ("f16", 5e-5)])
+def test_a_driver_may_flush_f16_subnormals(name, size):
+    Path("templates/glsl").mkdir(parents=True)
+    numbers = (SOURCE / "templates/glsl/numbers.glsl").read_text()
+    Path("templates/glsl/numbers.glsl").write_text(FLUSHING + numbers)
+    write_bin("w.bin", size * gaussian(32, 128))
+    options = ("--format", name, "--io-type", "f16", "--template-dir", "templates")
+    (kernel,) = kernels(report("gen", "--tensor", "w.bin", *ONE_KERNEL, *options, env=lavapipe()))
+    assert (kernel["verified"], kernel["rejected"]) == ("device", 0)
+
+
+@needs_newer
+def test_a_default_bundle_asks_only_for_what_it_uses():
+    write_bin("w.bin", gaussian(32, 128))
+    made = tool("gen-newer", "--tensor", "w.bin", *ONE_KERNEL, env=newer_lavapipe())
+    assert "matrix_int8" in made.stdout
+    assert "1 plan verified" in tool("run", "w.opscope", "--verify", env=lavapipe()).stdout

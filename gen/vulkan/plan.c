@@ -63,6 +63,16 @@ static uint64_t subgroup_flags(const vulkan_kernel *kernel) {
     return kernel->uses_shuffles ? OPSCOPE_STEP_FILLS_SUBGROUPS : 0;
 }
 
+/* Callers must enable what a plan asks for, so it asks for no more than it uses. */
+static uint64_t features_used(const vulkan_kernel *kernel) {
+    const bool takes_bytes = kernel->parameters[VULKAN_OPERANDS] == AS_BYTES;
+    const uint64_t subgroups = subgroup_flags(kernel) ? OPSCOPE_VULKAN_SUBGROUPS : 0;
+    if (kernel->parameters[VULKAN_LOOP] == MATRIX_LOOP)
+        return subgroups | OPSCOPE_VULKAN_F16_MATRICES |
+               (takes_bytes ? OPSCOPE_VULKAN_INT8_MATRICES : 0);
+    return subgroups | (takes_bytes ? OPSCOPE_VULKAN_DOT : 0);
+}
+
 static status add_product(const part_plan *part, opscope_slice input, opscope_slice result,
                           opscope_slice addend) {
     const vulkan_kernel *kernel = part->kernel;
@@ -93,7 +103,9 @@ static status add_product(const part_plan *part, opscope_slice input, opscope_sl
 
 static status emit(const problem *subject, const candidate *point, const template_set *templates,
                    draft *out) {
-    *out = (draft){.outline = {.row_multiple = 1, .io_type = subject->io_type}};
+    *out = (draft){.outline = {.row_multiple = 1,
+                               .io_type = subject->io_type,
+                               .spared_features = subject->arch->features}};
     vulkan_kernel kernels[MOST_PARTS];
     const size_t count = vulkan_parts(subject, kernels);
 
@@ -103,6 +115,7 @@ static status emit(const problem *subject, const candidate *point, const templat
     opscope_slice earlier = none;
     for (size_t i = 0, weights_offset = 0; i < count; weights_offset += kernels[i++].layout.size) {
         vulkan_tile(&kernels[i], point->parameters + i * VULKAN_PARAMETERS);
+        out->outline.spared_features &= ~features_used(&kernels[i]);
         const part_plan part = {out, templates, &kernels[i], weights_offset};
         opscope_slice input;
         TRY(add_preparation(&part, is_product && i > 0 ? earlier : x, &input));

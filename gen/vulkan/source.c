@@ -60,11 +60,8 @@ static void define_weights(const vulkan_kernel *subject, buffer *out) {
     define_number(out, "CODE_BITS", axes->bits);
     define_number(out, "IS_AFFINE", axes->map == MAP_AFFINE);
     define_number(out, "ZERO_CODE", axes->map == MAP_AFFINE ? (size_t)zero_code(axes) : 0);
-    if (axes->map == MAP_FLOAT) {
+    if (axes->map == MAP_FLOAT)
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
-        define_number(out, "FITS_F16", float_fits_f16(axes));
-        define_decimal(out, "LEAST_VALUE", least);
-    }
     if (axes->map == MAP_TABLE) {
         define_number(out, "ROW_TABLES", axes->row_tables);
         define_number(out, "SHARED_TABLES", subject->shared_tables);

@@ -14,9 +14,16 @@ uint divide_up(uint count, uint unit) {
     return (count + unit - 1) / unit;
 }
 
+/* Vulkan lets unpackHalf2x16 flush subnormals, and small weights have such scales. */
+vec2 widen_f16(uint pair) {
+    const uvec2 halves = uvec2(pair, pair >> 16);
+    const uvec2 magnitudes = floatBitsToUint(vec2(halves & 0x3ff) * (1.0 / (1 << 24)));
+    const vec2 subnormals = uintBitsToFloat(magnitudes | (halves & 0x8000) << 16);
+    return mix(unpackHalf2x16(pair), subnormals, equal(halves & 0x7c00, uvec2(0)));
+}
+
 vec2 widen_pair(uint type, uint pair) {
-    return type == F16 ? unpackHalf2x16(pair)
-                       : uintBitsToFloat(uvec2(pair << 16, pair & 0xffff0000u));
+    return type == F16 ? widen_f16(pair) : uintBitsToFloat(uvec2(pair << 16, pair & 0xffff0000u));
 }
 
 vec4 widen_quad(uint type, uvec2 pairs) {
