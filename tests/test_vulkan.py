@@ -83,7 +83,8 @@ def test_batch_past_the_workgroup_limit():
 def test_tuning_gates_and_the_cache():
     write_bin("w.bin", gaussian(70, 300))
     options = ("--tensor", "w.bin", "--target", "cpu,spirv", "--batch", "1", "--effort", "quick")
-    first = generate(*options, "--activations", "int8", env=lavapipe())
+    options += ("--arch", "dot", "--activations", "int8")
+    first = generate(*options, env=lavapipe())
     cpu, kernel = kernels(first)
     assert (cpu["target"], kernel["target"], kernel["arch"]) == ("cpu", "vulkan", "dot")
     assert (kernel["tried"], kernel["rejected"]) == (3, 0)
@@ -95,7 +96,7 @@ def test_tuning_gates_and_the_cache():
         "matrix.int8": "not applicable",
         "per-lane-matrix": "not applicable",
     }
-    again = generate(*options, "--activations", "int8", env=lavapipe())
+    again = generate(*options, env=lavapipe())
     assert again["bundle"]["was_up_to_date"]
     assert again["compiled"] == 0
 
