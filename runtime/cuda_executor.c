@@ -149,24 +149,17 @@ static opscope_status load_plan(cuda_session *self, const opscope_plan *plan, lo
     return OPSCOPE_OK;
 }
 
-static size_t steps_before(const opscope_op *op, size_t plan) {
-    size_t count = 0;
-    for (size_t i = 0; i < plan; i++)
-        count += op->plans[i]->step_count;
-    return count;
-}
-
 static opscope_status load_kernels(opscope_op *op) {
     cuda_session *self = op->session->state;
     /* One more, with no module, marks the end. */
-    loaded_kernel *kernels = calloc(steps_before(op, op->plan_count) + 1, sizeof *kernels);
+    loaded_kernel *kernels = calloc(opscope_steps_before(op, op->plan_count) + 1, sizeof *kernels);
     op->kernels = kernels;
     if (!kernels)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
     OPSCOPE_TRY(opscope_cuda_enter(self));
     opscope_status status = OPSCOPE_OK;
     for (size_t i = 0; status == OPSCOPE_OK && i < op->plan_count; i++)
-        status = load_plan(self, op->plans[i], kernels + steps_before(op, i));
+        status = load_plan(self, op->plans[i], kernels + opscope_steps_before(op, i));
     opscope_cuda_leave(self);
     return status;
 }
@@ -231,8 +224,8 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
         parameter.constants[i] = step->constants[i];
     OPSCOPE_TRY(opscope_cuda_enter(self));
     const cuda_result result = self->driver.launch(
-        kernels[steps_before(op, grid->plan) + grid->step].function, (unsigned)grid->tasks, 1, 1,
-        (unsigned)step->block_threads, 1, 1, (unsigned)step->shared_bytes, args->stream,
+        kernels[opscope_steps_before(op, grid->plan) + grid->step].function, (unsigned)grid->tasks,
+        1, 1, (unsigned)step->block_threads, 1, 1, (unsigned)step->shared_bytes, args->stream,
         (void *[]){&parameter}, NULL);
     opscope_cuda_leave(self);
     return opscope_cuda_check(&self->driver, result, "launch a kernel");

@@ -77,14 +77,15 @@ shellcheck scripts/*.sh .ci/run
 .venv/bin/ruff check -q --no-cache tests
 .venv/bin/ruff format -q --no-cache --diff tests
 # shellcheck disable=SC2086 # the list of folders is meant to split
-{ sources '*.[ch]' $folders examples; sources '*.cu*' templates tests; echo scripts/cuda_builtins.h; } | xargs "clang-format-$llvm" --dry-run -Werror
+{ sources '*.[ch]' $folders examples; sources '*.cu*' templates tests; sources '*.glsl' templates
+    sources '*.cc' jit; echo scripts/cuda_builtins.h; } | xargs "clang-format-$llvm" --dry-run -Werror
 
 generate_kernels
 mkdir "$work/cuda"
 generate_cuda_kernels
 warnings="-Wall -Wextra -Wconversion -Werror"
 flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$work/1/include -isystem $("llvm-config-$llvm" --includedir)
-    $(sed -n 's/^CUDA_CFLAGS =//p' build/Makefile) -Iruntime
+    $(sed -n 's/^\(CUDA\|VULKAN\)_CFLAGS =//p' build/Makefile) -Iruntime
     $(pkg-config --cflags openblas) ${GGML_DIR:+-isystem $GGML_DIR/include}"
 [ "$(uname -m)" != x86_64 ] || flags="$flags -mavx2 -mfma -mf16c"
 [ -n "${GGML_DIR-}" ] || echo "lint.sh: bench/ggml.c is only format-checked, since GGML_DIR is not set"
@@ -97,6 +98,7 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
     cat "$work/programs" "$work/kernels" | xargs -P "$(nproc)" -n 16 cc -fsyntax-only $warnings $flags
     tidy -- $warnings $flags <"$work/programs"
     sources '*.c' tests | tidy -- $flags
+    sources '*.cc' jit | tidy -- $warnings $flags -std=c++17
     # A kernel's constants make conditions that are always true, and values that go unused.
     lenient='--checks=-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores'
     tidy "$lenient" -- $warnings $flags <"$work/kernels"

@@ -5,4 +5,5 @@ cd "$(dirname "$0")/.."
 
 scripts/setup.sh --test
 (cd build && OPSCOPE_CACHE_DIR=sample-cache ../scripts/run.sh)
-make -s -C build -j"$(nproc)" check PYTHON="$PWD/.venv/bin/python"
+make -s -C build -j"$(nproc)" check PYTHON="$PWD/.venv/bin/python" \
+    PYTEST_FLAGS="-n 2 --dist worksteal ${PYTEST_FLAGS-}"

@@ -1,6 +1,8 @@
 /* Chooses operands. */
 #include "gen/cuda/operands.h"
 
+#include "weights/formats/minifloat.h"
+
 static bool is_fp8(const encoding *axes) {
     return axes->map == MAP_FLOAT && axes->bits == 8 &&
            (axes->exponent_bits == 4 || axes->exponent_bits == 5);
@@ -10,10 +12,8 @@ static operand_type fp8_type(const encoding *axes) {
     return axes->exponent_bits == 4 ? TYPE_E4M3 : TYPE_E5M2;
 }
 
-/* With five exponent bits, narrower floats spend f16's infinities on numbers. */
 static bool is_in_f16_range(const encoding *axes) {
-    return axes->map != MAP_FLOAT || axes->exponent_bits < 5 ||
-           (axes->exponent_bits == 5 && axes->bits >= 8);
+    return axes->map != MAP_FLOAT || float_fits_f16(axes);
 }
 
 bool is_fp8_product(const encoding *axes, const activations *rounding) {

@@ -13,9 +13,7 @@ typedef struct {
 
 static opscope_slice take_workspace(plan_outline *plan, size_t row_bytes, size_t element_size) {
     const size_t padded = round_up(row_bytes, SECTOR_BYTES);
-    const opscope_slice slice = {OPSCOPE_WORKSPACE, plan->workspace_per_row, padded / element_size};
-    plan->workspace_per_row += padded;
-    return slice;
+    return outline_workspace(plan, padded, padded / element_size);
 }
 
 static void add_step(const part_plan *part, const char *entry, opscope_step step,

@@ -180,11 +180,7 @@ status cuda_space(const problem *subject, size_t batch, search_space *out) {
     SCOPED(search_space_free) search_space second = {0};
     TRY(list_tilings(&parts[1], batch, subject->failed_gates, &second));
     const candidate best = second.count ? second.candidates[0] : cuda_untuned(subject);
-    for (candidate *each = out->candidates; each < out->candidates + out->count; each++) {
-        memcpy(each->parameters + PARAMETER_COUNT, best.parameters,
-               PARAMETER_COUNT * sizeof(unsigned));
-        each->cost += best.cost;
-    }
+    search_space_join(out, &best, PARAMETER_COUNT);
     return OK;
 }
 

@@ -23,32 +23,8 @@ static status compile(const draft *plan, size_t unit, const architecture *arch, 
     return OK;
 }
 
-typedef struct {
-    buffer objects[MOST_PARTS];
-    opscope_module modules[MOST_PARTS];
-} loaded_units;
-
-static void unload(void *handle) {
-    loaded_units *units = handle;
-    for (size_t i = 0; i < MOST_PARTS; i++)
-        buffer_free(&units->objects[i]);
-    free(units);
-}
-
-static status load(plan_outline *outline, const buffer objects[MOST_PARTS], void **handle) {
-    loaded_units *units;
-    TRY(ALLOCATE(units, 1));
-    *handle = units;
-    for (size_t i = 0; i < MOST_PARTS && objects[i].size; i++) {
-        buffer_append(&units->objects[i], objects[i].data, objects[i].size);
-        TRY(buffer_status(&units->objects[i]));
-        units->modules[i] = cuda_object_module(&units->objects[i]);
-    }
-    for (size_t i = 0; i < outline->step_count; i++) {
-        outline->steps[i].module = &units->modules[outline->units[i]];
-        outline->steps[i].entry = outline->symbols[i];
-    }
-    return OK;
+static status load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle) {
+    return load_modules(outline, objects, cuda_object_module, handle);
 }
 
 static status ship(const library_plan *plan, size_t unit, shipment *out) {
@@ -67,4 +43,4 @@ static status estimate(const machine *simulator, const opscope_op *op, const lib
     return OK;
 }
 
-const backend cuda_backend = {identify_compiler, compile, load, unload, ship, estimate};
+const backend cuda_backend = {identify_compiler, compile, load, unload_modules, ship, estimate};

@@ -217,33 +217,29 @@ static void move_columns(const transfer *job) {
                        section + (subject->columns ? size : 0), size);
 }
 
-static status move_tensor(const encoded *tensor, uint8_t *bytes, bool packing) {
-    for (size_t i = 0; i < tensor->part_count; i++) {
-        const part_shape *shape = &tensor->parts[i].shape;
-        transfer job = {&tensor->parts[i], fragment_layout_of(shape), bytes, packing};
-        move_columns(&job);
-        TRY(parallel_ranges(job.layout.tiles, grain_for(FRAGMENT_ROWS * shape->cols), move_tiles,
-                            &job));
-        bytes += job.layout.size;
-    }
-    return OK;
+static status move_part(bool packing, const part *subject, uint8_t *bytes) {
+    transfer job = {subject, fragment_layout_of(&subject->shape), bytes, packing};
+    move_columns(&job);
+    return parallel_ranges(job.layout.tiles, grain_for(FRAGMENT_ROWS * subject->shape.cols),
+                           move_tiles, &job);
 }
 
+static size_t part_size(const part_shape *shape) {
+    return fragment_layout_of(shape).size;
+}
+
+static const part_walk walk = {.size = part_size, .move = move_part};
+
 static size_t packed_size(const format *subject, size_t rows, size_t cols) {
-    part_shape parts[MOST_PARTS];
-    size_t size = 0;
-    for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
-        size += fragment_layout_of(&parts[i]).size;
-    return size;
+    return walk_size(&walk, subject, rows, cols);
 }
 
 static status pack(const encoded *tensor, uint8_t *bytes) {
-    return move_tensor(tensor, bytes, true);
+    return walk_tensor(&walk, true, tensor, bytes);
 }
 
 static status unpack(const uint8_t *bytes, encoded *tensor) {
-    TRY(move_tensor(tensor, (uint8_t *)bytes, false));
-    return check_unpacked_columns(tensor);
+    return walk_tensor(&walk, false, tensor, (uint8_t *)bytes);
 }
 
 const packer fragment_packer = {"fragments1", OPSCOPE_CUDA, packed_size, pack, unpack};

@@ -93,18 +93,19 @@ size_t walk_size(const part_walk *walk, const format *subject, size_t rows, size
     return size;
 }
 
+/* Kernels index X by the gathered columns, so those from a file must be in range. */
+static status check_unpacked_columns(const encoded *tensor) {
+    const part *last = &tensor->parts[tensor->part_count - 1];
+    for (size_t i = 0; last->columns && i < last->shape.cols; i++)
+        if (last->columns[i] >= last->shape.input_cols)
+            return FAIL(BAD_INPUT, "the packed weights name a column that does not exist");
+    return OK;
+}
+
 status walk_tensor(const part_walk *walk, bool packing, const encoded *tensor, uint8_t *bytes) {
     for (const part *each = tensor->parts; each < tensor->parts + tensor->part_count; each++) {
         TRY(walk->move(packing, each, bytes));
         bytes += walk->size(&each->shape);
     }
     return packing ? OK : check_unpacked_columns(tensor);
-}
-
-status check_unpacked_columns(const encoded *tensor) {
-    const part *last = &tensor->parts[tensor->part_count - 1];
-    for (size_t i = 0; last->columns && i < last->shape.cols; i++)
-        if (last->columns[i] >= last->shape.input_cols)
-            return FAIL(BAD_INPUT, "the packed weights name a column that does not exist");
-    return OK;
 }

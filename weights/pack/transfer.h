@@ -27,7 +27,4 @@ typedef struct {
 size_t walk_size(const part_walk *walk, const format *subject, size_t rows, size_t cols);
 status walk_tensor(const part_walk *walk, bool packing, const encoded *tensor, uint8_t *bytes);
 
-/* Kernels index X by the gathered columns, so those from a file must be in range. */
-status check_unpacked_columns(const encoded *tensor);
-
 #endif

@@ -21,5 +21,6 @@ vec4 values_of(uvec4 codes) {
 
 mat4 quad_values(Block block, uint quad, uvec4 zero) {
     const uvec4 codes = codes_of(block, quad);
-    return mat4(values_of(codes), values_of(codes >> 8), values_of(codes >> 16), values_of(codes >> 24));
+    return mat4(values_of(codes), values_of(codes >> 8), values_of(codes >> 16),
+                values_of(codes >> 24));
 }
