@@ -3,6 +3,7 @@
 #include <opscope-model.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <vulkan/vulkan.h>
 
 #define VULKAN(name, ...) require(name(__VA_ARGS__) == VK_SUCCESS, #name " failed")
@@ -38,25 +39,46 @@ static void find_gpu(opscope_vulkan_context *gpu) {
         gpu->queue_family++;
 }
 
-/* Enables two of the features that kernels may need, if the bundle's do. */
+static int has_extension(const opscope_vulkan_context *gpu, const char *name) {
+    static VkExtensionProperties listed[1024];
+    uint32_t count = sizeof listed / sizeof *listed;
+    require(vkEnumerateDeviceExtensionProperties(gpu->physical_device, NULL, &count, listed) >= 0,
+            "the GPU's extensions cannot be listed");
+    while (count && strcmp(listed[count - 1].extensionName, name) != 0)
+        count--;
+    return count > 0;
+}
+
+/* Enables two of the features that kernels may need, if the bundle's do and the device has them.
+ * Binding then takes the best kernels that those allow. */
 static void create_device(opscope_vulkan_context *gpu, uint64_t needed) {
     VkPhysicalDeviceSubgroupSizeControlFeaturesEXT subgroups = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT,
-        .computeFullSubgroups = VK_TRUE};
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT};
     VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR, &subgroups,
-        .shaderIntegerDotProduct = VK_TRUE};
-    const char *const extensions[] = {VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME,
-                                      VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME};
-    const void *const chains[] = {NULL, &subgroups, &dot};
-    gpu->features = needed & (OPSCOPE_VULKAN_SUBGROUPS | OPSCOPE_VULKAN_DOT);
-    const uint32_t count = needed & OPSCOPE_VULKAN_DOT ? 2 : gpu->features != 0;
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR};
+    VkPhysicalDeviceFeatures2 chain = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
+    const char *extensions[2] = {NULL};
+    uint32_t count = 0;
+    if (needed & OPSCOPE_VULKAN_SUBGROUPS &&
+        has_extension(gpu, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) {
+        extensions[count++] = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
+        chain.pNext = &subgroups;
+    }
+    if (needed & OPSCOPE_VULKAN_DOT &&
+        has_extension(gpu, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) {
+        extensions[count++] = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
+        dot.pNext = chain.pNext;
+        chain.pNext = &dot;
+    }
+    vkGetPhysicalDeviceFeatures2(gpu->physical_device, &chain);
+    gpu->features = (subgroups.computeFullSubgroups ? OPSCOPE_VULKAN_SUBGROUPS : 0u) |
+                    (dot.shaderIntegerDotProduct ? OPSCOPE_VULKAN_DOT : 0u);
 
     const VkDeviceQueueCreateInfo one_queue = {INFO(DEVICE_QUEUE_CREATE),
                                                .queueFamilyIndex = (uint32_t)gpu->queue_family,
                                                .queueCount = 1, .pQueuePriorities = &(float){1}};
     const VkDeviceCreateInfo wanted = {INFO(DEVICE_CREATE),
-                                       .pNext = chains[count],
+                                       .pNext = chain.pNext,
                                        .queueCreateInfoCount = 1,
                                        .pQueueCreateInfos = &one_queue,
                                        .enabledExtensionCount = count,

@@ -11,17 +11,25 @@ from lavapipe import ONE_KERNEL, complaints, lavapipe, needs_vulkan, no_driver, 
 
 pytestmark = needs_vulkan
 WEIGHTS = gaussian(41, 1003)
-WRAPPED = (
-    "opscope_bind",
-    "opscope_unbind",
-    "opscope_matmul",
-    "opscope_vulkan_features",
-    "malloc",
-    "calloc",
-)
+# Each stands between the example and these functions.
+WRAPPERS = {
+    "meddler": (
+        "opscope_bind",
+        "opscope_unbind",
+        "opscope_matmul",
+        "opscope_vulkan_features",
+        "malloc",
+        "calloc",
+    ),
+    "lesser_device": (
+        "vkEnumerateDeviceExtensionProperties",
+        "vkGetPhysicalDeviceFeatures2",
+        "vkCreateDevice",
+    ),
+}
 
 
-def link(folder, architectures):
+def link(folder, architectures, wrapper):
     bundle = folder / "model.opscope"
     options = (
         *ONE_KERNEL,
@@ -45,15 +53,15 @@ def link(folder, architectures):
     flags = run("pkg-config", "--cflags", "--libs", "opscope-model", env=settings).stdout
     flags = shlex.split(f"{configured('VULKAN_CFLAGS')} {flags} -lvulkan")
     run("cc", SOURCE / "examples/vulkan.c", *flags, "-o", folder / "example")
-    wraps = [f"-Wl,--wrap={name}" for name in WRAPPED]
-    sources = (SOURCE / "examples/vulkan.c", SOURCE / "tests/vulkan/meddler.c")
+    wraps = [f"-Wl,--wrap={name}" for name in WRAPPERS[wrapper]]
+    sources = (SOURCE / "examples/vulkan.c", SOURCE / f"tests/vulkan/{wrapper}.c")
     run("cc", *sources, *wraps, *flags, "-o", folder / "meddled")
     return folder
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    return link(tmp_path_factory.mktemp("linked"), "dot")
+    return link(tmp_path_factory.mktemp("linked"), "dot", "meddler")
 
 
 def start(built, program, mistake="", **options):
@@ -74,7 +82,10 @@ def test_example(built):
 
 
 def test_bare_device_gets_the_fallback(tmp_path):
-    assert_right(start(link(tmp_path, "dot,core"), "meddled", "no features"))
+    link(tmp_path, "dot,core", "lesser_device")
+    weights = tmp_path / "model.opscope/weights.opw"
+    for lacks in ("extensions", "features"):
+        assert_right(run(tmp_path / "meddled", weights, env={**lavapipe(), "LACKS": lacks}))
 
 
 def test_recording_does_not_allocate(built):

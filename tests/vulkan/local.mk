@@ -2,7 +2,8 @@
 ## time, against its glslang.
 
 EXTRA_DIST += examples/vulkan.c tests/lavapipe.py tests/test_vulkan.py tests/test_vulkan_faults.py \
-    tests/test_vulkan_kernels.py tests/test_vulkan_runtime.py tests/vulkan/meddler.c
+    tests/test_vulkan_kernels.py tests/test_vulkan_runtime.py tests/vulkan/lesser_device.c \
+    tests/vulkan/meddler.c
 
 if WITH_VULKAN
 check_PROGRAMS += vulkan-tests
