@@ -151,7 +151,9 @@ enum { OPSCOPE_VULKAN_SET_BUFFERS = 6, OPSCOPE_VULKAN_USUAL_SETS = 6 };
  *
  * On Vulkan it records compute dispatches, with barriers between them but none before or after,
  * and replaces the bound compute pipeline, descriptor set 0 and push constants. They read X and the
- * bias, and read and write Y and the workspace, as storage buffers of whole 32-bit words. */
+ * bias, and read and write Y and the workspace, as storage buffers of whole 32-bit words.
+ * Vulkan does not lock what is recorded into, so each thread also needs its own command buffer,
+ * from its own command pool, and its own descriptor pool unless descriptors are pushed. */
 OPSCOPE_API opscope_status opscope_matmul(const opscope_op *op, const opscope_args *args);
 
 /* A thread pool for callers that have none: pass opscope_pool_run as `parallel_for` and the pool
