@@ -54,7 +54,8 @@ OPSCOPE_API void opscope_close(opscope_model *model);
 enum {
     OPSCOPE_VULKAN_SUBGROUPS = 1,     /* computeFullSubgroups */
     OPSCOPE_VULKAN_DOT = 2,           /* shaderIntegerDotProduct */
-    OPSCOPE_VULKAN_F16_MATRICES = 4,  /* cooperativeMatrix, vulkanMemoryModel and shaderFloat16 */
+    OPSCOPE_VULKAN_F16_MATRICES = 4,  /* cooperativeMatrix, shaderFloat16, vulkanMemoryModel and
+                                         vulkanMemoryModelDeviceScope */
     OPSCOPE_VULKAN_INT8_MATRICES = 8, /* those and shaderInt8 */
     OPSCOPE_VULKAN_PUSH_DESCRIPTORS =
         1 << 16 /* VK_KHR_push_descriptor; never needed, but it spares a pool */

@@ -115,8 +115,8 @@ static const struct {
                    offsetof(extension_set, small_types)},
                   {OPSCOPE_VULKAN_PUSH_DESCRIPTORS, VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME, 0, 0}};
 
-/* Chains the extensions behind some features, with all that the device has of each switched on. */
-static void ask_features(const connection *self, uint64_t features, extension_set *out) {
+/* Chains the extensions behind some features, with everything switched off. */
+static void chain_extensions(uint64_t features, extension_set *out) {
     *out = (extension_set){0};
     for (size_t i = 0; i < COUNT_OF(extensions); i++) {
         if (!(extensions[i].serves & features))
@@ -127,10 +127,27 @@ static void ask_features(const connection *self, uint64_t features, extension_se
         const VkBaseOutStructure link = {(VkStructureType)extensions[i].type, out->chain};
         out->chain = memcpy((char *)out + extensions[i].offset, &link, sizeof link);
     }
+}
+
+static void ask_features(const connection *self, uint64_t features, extension_set *out) {
+    chain_extensions(features, out);
     VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
                                      .pNext = out->chain};
     self->vkGetPhysicalDeviceFeatures2(self->context.physical_device, &all);
-    out->matrices.cooperativeMatrixRobustBufferAccess = VK_FALSE;
+}
+
+/* Only what callers are told to enable, so that a kernel that needs more fails here first. A struct
+ * that is not in the chain has no effect. */
+static void enable_features(uint64_t features, extension_set *out) {
+    chain_extensions(features, out);
+    out->subgroups.computeFullSubgroups = VK_TRUE;
+    out->dot.shaderIntegerDotProduct = VK_TRUE;
+    out->matrices.cooperativeMatrix = VK_TRUE;
+    out->memory_model.vulkanMemoryModel = VK_TRUE;
+    /* With the memory model on, the atomics of every kernel need this, matrices or not. */
+    out->memory_model.vulkanMemoryModelDeviceScope = VK_TRUE;
+    out->small_types.shaderFloat16 = VK_TRUE;
+    out->small_types.shaderInt8 = (features & OPSCOPE_VULKAN_INT8_MATRICES) != 0;
 }
 
 static status find_features(const connection *self, uint64_t *features) {
@@ -155,7 +172,7 @@ static status find_features(const connection *self, uint64_t *features) {
     if (!has.dot.shaderIntegerDotProduct)
         missing |= OPSCOPE_VULKAN_DOT;
     if (!has.matrices.cooperativeMatrix || !has.memory_model.vulkanMemoryModel ||
-        !has.small_types.shaderFloat16)
+        !has.memory_model.vulkanMemoryModelDeviceScope || !has.small_types.shaderFloat16)
         missing |= ANY_MATRICES;
     if (!has.small_types.shaderInt8)
         missing |= OPSCOPE_VULKAN_INT8_MATRICES;
@@ -207,7 +224,7 @@ static status choose_queue_family(connection *self) {
 static status create_device(connection *self, uint64_t features) {
     opscope_vulkan_context *context = &self->context;
     extension_set enabled;
-    ask_features(self, features, &enabled);
+    enable_features(features, &enabled);
     const VkDeviceQueueCreateInfo one_queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                                .queueFamilyIndex = (uint32_t)context->queue_family,
                                                .queueCount = 1,
