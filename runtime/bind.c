@@ -79,7 +79,8 @@ static opscope_status bind_all(const opscope_model *model, const opscope_device 
         OPSCOPE_TRY(opscope_load_kernels(op));
         OPSCOPE_TRY(place_weights(op));
     }
-    return OPSCOPE_OK;
+    const opscope_executor *executor = bound->session.executor;
+    return executor->finish_uploads ? executor->finish_uploads(&bound->session) : OPSCOPE_OK;
 }
 
 opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *given,

@@ -50,6 +50,8 @@ struct opscope_executor {
     opscope_status (*upload)(const opscope_session *session, const void *bytes, size_t size,
                              const void **copy);
     void (*discard)(const opscope_session *session, const void *copy);
+    /* If there is one, uploads may wait for it, and their bytes must last until then. */
+    opscope_status (*finish_uploads)(const opscope_session *session);
 };
 
 extern const opscope_executor opscope_cpu_executor, opscope_cuda_executor, opscope_vulkan_executor;

@@ -70,6 +70,7 @@ static opscope_status open_vulkan(const opscope_device *device, const char *driv
 static void close_vulkan(opscope_session *session) {
     vulkan_session *self = session->state;
     if (self->device) {
+        opscope_vulkan_free_weights(self);
         self->driver.vkDestroyPipelineLayout(self->device, self->pipeline_layout, NULL);
         self->driver.vkDestroyDescriptorSetLayout(self->device, self->set_layout, NULL);
         self->driver.vkDestroyCommandPool(self->device, self->command_pool, NULL);
@@ -108,21 +109,6 @@ static opscope_status check_plan(const opscope_session *session, const opscope_p
     return OPSCOPE_OK;
 }
 
-static opscope_status upload(const opscope_session *session, const void *bytes, size_t size,
-                             const void **copy) {
-    vulkan_memory *memory = malloc(sizeof *memory);
-    *copy = memory;
-    if (!memory)
-        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
-    OPSCOPE_TRY(opscope_vulkan_allocate(session->state, size, memory));
-    return opscope_vulkan_write(session->state, memory, bytes, size);
-}
-
-static void discard(const opscope_session *session, const void *copy) {
-    opscope_vulkan_free(session->state, copy);
-    free((void *)copy);
-}
-
 const opscope_executor opscope_vulkan_executor = {.has_handles = true,
                                                   .open = open_vulkan,
                                                   .check_plan = check_plan,
@@ -130,5 +116,5 @@ const opscope_executor opscope_vulkan_executor = {.has_handles = true,
                                                   .close = close_vulkan,
                                                   .load_kernels = opscope_vulkan_load_kernels,
                                                   .unload_kernels = opscope_vulkan_unload_kernels,
-                                                  .upload = upload,
-                                                  .discard = discard};
+                                                  .upload = opscope_vulkan_add_weights,
+                                                  .finish_uploads = opscope_vulkan_place_weights};

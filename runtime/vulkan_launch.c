@@ -3,8 +3,6 @@
 #include "runtime/failure.h"
 #include "runtime/vulkan_session.h"
 
-/* No device needs a descriptor aligned to more. Kernels are told how far in their bytes begin. */
-enum { DESCRIPTOR_ALIGNMENT = 256 };
 enum { WITH_ADDEND = 1, WITH_BIAS = 2, ACCUMULATES = 4 };
 
 /* Runs of `length` bytes, `pitch` apart: tokens, or strips. */

@@ -6,16 +6,26 @@
 #include "runtime/vulkan_session.h"
 
 enum { STAGING_BYTES = 16 << 20 };
+enum { MAPPABLE = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT };
 
-/* Drivers list the types in order of preference, and always have the two kinds asked for here. */
-static uint32_t memory_type(const vulkan_card *card, uint32_t allowed,
-                            VkMemoryPropertyFlags wanted) {
+/* Drivers list the types in order of preference. If none fits, this gives their count. */
+static uint32_t first_type(const vulkan_card *card, uint32_t allowed,
+                           VkMemoryPropertyFlags wanted) {
     uint32_t type = 0;
     while (
-        type + 1 < card->memory.memoryTypeCount &&
+        type < card->memory.memoryTypeCount &&
         !(allowed >> type & 1 && (card->memory.memoryTypes[type].propertyFlags & wanted) == wanted))
         type++;
     return type;
+}
+
+/* Every device has a local type and a mappable one, but the latter need not come cached. */
+static uint32_t memory_type(const vulkan_card *card, uint32_t allowed,
+                            VkMemoryPropertyFlags wanted) {
+    const uint32_t best = first_type(card, allowed, wanted);
+    if (best < card->memory.memoryTypeCount)
+        return best;
+    return first_type(card, allowed, wanted & ~(uint32_t)VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
 }
 
 static opscope_status create(const vulkan_session *self, size_t size, VkMemoryPropertyFlags wanted,
@@ -86,49 +96,87 @@ opscope_status opscope_vulkan_finish(const vulkan_session *self) {
     return opscope_vulkan_check(result, "run a command buffer");
 }
 
-static opscope_status copy_pieces(const vulkan_session *self, const vulkan_memory *staging,
-                                  const vulkan_memory *there, char *here, size_t size,
-                                  bool is_upload) {
-    void *mapped;
-    OPSCOPE_TRY(opscope_vulkan_check(
-        self->driver.vkMapMemory(self->device, staging->memory, 0, VK_WHOLE_SIZE, 0, &mapped),
-        "map a staging buffer"));
-    for (size_t done = 0; done < size; done += STAGING_BYTES) {
-        const size_t piece = size - done < STAGING_BYTES ? size - done : STAGING_BYTES;
-        OPSCOPE_TRY(opscope_vulkan_begin(self));
-        if (is_upload) {
-            memcpy(mapped, here + done, piece);
-            self->driver.vkCmdCopyBuffer(self->commands, staging->buffer, there->buffer, 1,
-                                         &(VkBufferCopy){0, there->offset + done, piece});
-        } else {
-            self->driver.vkCmdCopyBuffer(self->commands, there->buffer, staging->buffer, 1,
-                                         &(VkBufferCopy){there->offset + done, 0, piece});
+typedef struct {
+    vulkan_memory memory;
+    char *mapped;
+    size_t size, used;
+} staging;
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+/* Its memory must be freed even if this fails. */
+static opscope_status create_staging(const vulkan_session *self, size_t total,
+                                     VkMemoryPropertyFlags wanted, staging *out) {
+    *out = (staging){.size = smaller(total, STAGING_BYTES)};
+    OPSCOPE_TRY(create(self, out->size, wanted, &out->memory));
+    return opscope_vulkan_check(self->driver.vkMapMemory(self->device, out->memory.memory, 0,
+                                                         VK_WHOLE_SIZE, 0, (void **)&out->mapped),
+                                "map a staging buffer");
+}
+
+/* Waits for the queue only when the staging buffer is full. */
+static opscope_status stage(const vulkan_session *self, staging *through,
+                            const vulkan_upload *upload) {
+    for (size_t done = 0; done < upload->size;) {
+        if (through->used == through->size) {
+            OPSCOPE_TRY(opscope_vulkan_finish(self));
+            OPSCOPE_TRY(opscope_vulkan_begin(self));
+            through->used = 0;
         }
-        OPSCOPE_TRY(opscope_vulkan_finish(self));
-        if (!is_upload)
-            memcpy(here + done, mapped, piece);
+        const size_t piece = smaller(upload->size - done, through->size - through->used);
+        memcpy(through->mapped + through->used, (const char *)upload->bytes + done, piece);
+        self->driver.vkCmdCopyBuffer(
+            self->commands, through->memory.buffer, upload->to.buffer, 1,
+            &(VkBufferCopy){through->used, upload->to.offset + done, piece});
+        through->used += piece;
+        done += piece;
     }
     return OPSCOPE_OK;
 }
 
-static opscope_status copy(const vulkan_session *self, const vulkan_memory *there, char *here,
-                           size_t size, bool is_upload) {
-    vulkan_memory staging;
-    opscope_status status = create(
-        self, size < STAGING_BYTES ? size : STAGING_BYTES,
-        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT, &staging);
+static opscope_status stage_all(const vulkan_session *self, staging *through,
+                                const vulkan_upload *first) {
+    OPSCOPE_TRY(opscope_vulkan_begin(self));
+    for (const vulkan_upload *each = first; each; each = each->next)
+        OPSCOPE_TRY(stage(self, through, each));
+    return opscope_vulkan_finish(self);
+}
+
+opscope_status opscope_vulkan_write(const vulkan_session *self, const vulkan_upload *first) {
+    size_t total = 0;
+    for (const vulkan_upload *each = first; each; each = each->next)
+        total += each->size;
+    staging through;
+    opscope_status status = create_staging(self, total, MAPPABLE, &through);
     if (status == OPSCOPE_OK)
-        status = copy_pieces(self, &staging, there, here, size, is_upload);
-    opscope_vulkan_free(self, &staging);
+        status = stage_all(self, &through, first);
+    opscope_vulkan_free(self, &through.memory);
     return status;
 }
 
-opscope_status opscope_vulkan_write(const vulkan_session *self, const vulkan_memory *to,
-                                    const void *bytes, size_t size) {
-    return copy(self, to, (char *)bytes, size, true);
+static opscope_status read_pieces(const vulkan_session *self, const staging *through,
+                                  const vulkan_memory *from, char *bytes, size_t size) {
+    for (size_t done = 0; done < size; done += through->size) {
+        const size_t piece = smaller(size - done, through->size);
+        OPSCOPE_TRY(opscope_vulkan_begin(self));
+        self->driver.vkCmdCopyBuffer(self->commands, from->buffer, through->memory.buffer, 1,
+                                     &(VkBufferCopy){from->offset + done, 0, piece});
+        OPSCOPE_TRY(opscope_vulkan_finish(self));
+        memcpy(bytes + done, through->mapped, piece);
+    }
+    return OPSCOPE_OK;
 }
 
+/* A discrete GPU's first mappable type is write-combined, which the host reads very slowly. */
 opscope_status opscope_vulkan_read(const vulkan_session *self, const vulkan_memory *from,
                                    void *bytes, size_t size) {
-    return copy(self, from, bytes, size, false);
+    staging through;
+    opscope_status status =
+        create_staging(self, size, MAPPABLE | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, &through);
+    if (status == OPSCOPE_OK)
+        status = read_pieces(self, &through, from, bytes, size);
+    opscope_vulkan_free(self, &through.memory);
+    return status;
 }

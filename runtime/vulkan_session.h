@@ -5,6 +5,9 @@
 #include "runtime/model.h"
 #include "runtime/vulkan_driver.h"
 
+/* No device needs a descriptor aligned to more. Kernels are told how far in their bytes begin. */
+enum { DESCRIPTOR_ALIGNMENT = 256 };
+
 typedef struct {
     vulkan_driver driver;
     vulkan_card card;
@@ -15,6 +18,7 @@ typedef struct {
     VkDescriptorSetLayout set_layout;
     VkPipelineLayout pipeline_layout;
     struct vulkan_pipeline *pipelines;
+    struct vulkan_upload *weights, *last_weights;
 
     /* What one dispatch may span. The device's limits, unless a test lowers them. */
     size_t largest_range, most_workgroups;
@@ -36,15 +40,29 @@ typedef struct {
 opscope_status opscope_vulkan_allocate(const vulkan_session *self, size_t size, vulkan_memory *out);
 void opscope_vulkan_free(const vulkan_session *self, const vulkan_memory *subject);
 
-/* Copies through a staging buffer, and waits. */
-opscope_status opscope_vulkan_write(const vulkan_session *self, const vulkan_memory *to,
-                                    const void *bytes, size_t size);
+typedef struct vulkan_upload {
+    vulkan_memory to;
+    const void *bytes;
+    size_t size;
+    struct vulkan_upload *next;
+} vulkan_upload;
+
+/* These copy through one staging buffer, and wait. */
+opscope_status opscope_vulkan_write(const vulkan_session *self, const vulkan_upload *first);
 opscope_status opscope_vulkan_read(const vulkan_session *self, const vulkan_memory *from,
                                    void *bytes, size_t size);
 
 /* Between these, record into self->commands. Finishing submits them and waits. */
 opscope_status opscope_vulkan_begin(const vulkan_session *self);
 opscope_status opscope_vulkan_finish(const vulkan_session *self);
+
+/* vulkan_weights.c */
+
+/* `copy` is a vulkan_memory that the session owns. It is empty until all weights are placed. */
+opscope_status opscope_vulkan_add_weights(const opscope_session *session, const void *bytes,
+                                          size_t size, const void **copy);
+opscope_status opscope_vulkan_place_weights(const opscope_session *session);
+void opscope_vulkan_free_weights(vulkan_session *self);
 
 /* vulkan_pipelines.c */
 

@@ -4,7 +4,7 @@ if WITH_VULKAN
 runtime_sources += \
     runtime/vulkan_driver.c runtime/vulkan_driver.h runtime/vulkan_executor.c \
     runtime/vulkan_launch.c runtime/vulkan_memory.c runtime/vulkan_pipelines.c \
-    runtime/vulkan_session.h
+    runtime/vulkan_session.h runtime/vulkan_weights.c
 libtools_a_SOURCES += \
     jit/vulkan/backend.c jit/vulkan/devices.c jit/vulkan/devices.h jit/vulkan/platform.c
 

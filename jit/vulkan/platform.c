@@ -130,9 +130,9 @@ static status allocate_guarded(const void *content, memory_use use, guarded *out
         return OK;
     AUTO_FREE uint8_t *zeros = NULL;
     TRY(ALLOCATE(zeros, content ? 0 : out->size));
-    const vulkan_memory inside = memory_at(self, out->bytes);
-    return from_runtime(
-        opscope_vulkan_write(self->session.state, &inside, content ? content : zeros, out->size));
+    const vulkan_upload inside = {memory_at(self, out->bytes), content ? content : zeros, out->size,
+                                  NULL};
+    return from_runtime(opscope_vulkan_write(self->session.state, &inside));
 }
 
 static void release(const guarded *memory) {
