@@ -97,7 +97,7 @@ static opscope_status check_plan(const opscope_session *session, const opscope_p
                             plan->arch, first_feature(plan->features & ~session->features), name);
     for (size_t i = 0; i < plan->step_count; i++) {
         const opscope_step *step = plan->steps[i];
-        const uint32_t threads = opscope_vulkan_threads(self, step);
+        const uint32_t threads = opscope_vulkan_threads(step, self->card.subgroup_size);
         if (threads > limits->maxComputeWorkGroupInvocations ||
             threads > limits->maxComputeWorkGroupSize[0] ||
             step->shared_bytes > limits->maxComputeSharedMemorySize)

@@ -32,21 +32,19 @@ opscope_status opscope_vulkan_create_layouts(vulkan_session *self) {
     return opscope_vulkan_check(result, "create a pipeline layout");
 }
 
-uint32_t opscope_vulkan_threads(const vulkan_session *self, const opscope_step *step) {
-    const uint32_t size = self->card.subgroup_size, asked = (uint32_t)step->block_threads;
+uint32_t opscope_vulkan_threads(const opscope_step *step, uint32_t subgroup_size) {
+    const uint32_t asked = (uint32_t)step->block_threads;
     if (step->flags & OPSCOPE_STEP_COUNTS_SUBGROUPS)
-        return asked * size;
-    return step->flags & OPSCOPE_STEP_FILLS_SUBGROUPS && asked < size ? size : asked;
+        return asked * subgroup_size;
+    return step->flags & OPSCOPE_STEP_FILLS_SUBGROUPS && asked < subgroup_size ? subgroup_size
+                                                                               : asked;
 }
 
 static VkResult specialize(const vulkan_session *self, const opscope_step *step,
                            VkShaderModule module, VkPipeline *out) {
-    /* In the order of the templates' constant_id. */
-    const struct {
-        uint32_t threads, subgroup_size;
-        matrix_shape f16_shape, int8_shape;
-    } values = {opscope_vulkan_threads(self, step), self->card.subgroup_size, self->card.f16_shape,
-                self->card.int8_shape};
+    const vulkan_specialization values = {opscope_vulkan_threads(step, self->card.subgroup_size),
+                                          self->card.subgroup_size, self->card.f16_shape,
+                                          self->card.int8_shape};
     enum { COUNT = sizeof values / sizeof(uint32_t) };
     VkSpecializationMapEntry entries[COUNT];
     for (uint32_t i = 0; i < COUNT; i++)
@@ -81,7 +79,7 @@ static opscope_status build(const vulkan_session *self, const opscope_step *step
 
 static opscope_status use_pipeline(vulkan_session *self, const opscope_step *step,
                                    vulkan_pipeline **out) {
-    const uint32_t threads = opscope_vulkan_threads(self, step);
+    const uint32_t threads = opscope_vulkan_threads(step, self->card.subgroup_size);
     vulkan_pipeline *found = self->pipelines;
     while (found && (found->source != step->module || found->threads != threads))
         found = found->next;

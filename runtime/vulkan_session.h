@@ -76,7 +76,13 @@ typedef struct vulkan_pipeline {
     struct vulkan_pipeline *next;
 } vulkan_pipeline;
 
-uint32_t opscope_vulkan_threads(const vulkan_session *self, const opscope_step *step);
+/* In the order of the templates' constant_id. */
+typedef struct {
+    uint32_t threads, subgroup_size;
+    matrix_shape f16_shape, int8_shape;
+} vulkan_specialization;
+
+uint32_t opscope_vulkan_threads(const opscope_step *step, uint32_t subgroup_size);
 opscope_status opscope_vulkan_create_layouts(vulkan_session *self);
 opscope_status opscope_vulkan_load_kernels(opscope_op *op);
 void opscope_vulkan_unload_kernels(opscope_op *op);

@@ -53,6 +53,19 @@ def test_fault_is_caught(fault):
     assert complaint in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("arch", "teams", "complaint"),
+    [
+        ("core", "32768", "bytes of shared memory, and its step declares"),
+        ("subgroup", "SUBGROUP_SIZE == 64 ? 32768 : TEAMS", "with subgroups of 64, it has"),
+        ("subgroup", "SUBGROUP_SIZE == 128 ? 0 : TEAMS", "of 128, its SPIR-V is invalid"),
+    ],
+)
+def test_shared_array_is_refused(arch, teams, complaint):
+    plant("loops/stream.glsl", "shared vec4 team_sums[TEAMS]", f"shared vec4 team_sums[{teams}]")
+    assert complaint in tool("gen", *OPTIONS, "--arch", arch, env=no_driver(), status=1).stderr
+
+
 def test_overrun_costs_only_its_candidates():
     plant(
         "output.glsl",

@@ -1,6 +1,7 @@
 /* The Vulkan backend. An object is a SPIR-V module, which the runtime gives to the driver. */
 #include "jit/backend.h"
 
+#include "jit/vulkan/contract.h"
 #include "jit/vulkan/spirv.h"
 
 static status identify_compiler(compiler_facts *out) {
@@ -13,7 +14,11 @@ static status identify_compiler(compiler_facts *out) {
 
 static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
     (void)arch;
-    return spirv_compile(buffer_text(&plan->sources[unit]), object);
+    TRY(spirv_compile(buffer_text(&plan->sources[unit]), object));
+    for (size_t i = 0; i < plan->outline.step_count; i++)
+        if (plan->outline.units[i] == unit)
+            TRY(vulkan_check_contract(&plan->outline.steps[i], object));
+    return OK;
 }
 
 static opscope_module module_of(const buffer *object) {

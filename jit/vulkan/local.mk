@@ -6,7 +6,8 @@ runtime_sources += \
     runtime/vulkan_launch.c runtime/vulkan_memory.c runtime/vulkan_pipelines.c \
     runtime/vulkan_session.h runtime/vulkan_weights.c
 libtools_a_SOURCES += \
-    jit/vulkan/backend.c jit/vulkan/devices.c jit/vulkan/devices.h jit/vulkan/platform.c
+    jit/vulkan/backend.c jit/vulkan/contract.c jit/vulkan/contract.h jit/vulkan/devices.c \
+    jit/vulkan/devices.h jit/vulkan/platform.c jit/vulkan/shared_memory.c jit/vulkan/shared_memory.h
 
 ## The compiler stands apart, so that the tests can link a newer one in its place.
 noinst_LIBRARIES += libspirv.a

@@ -63,7 +63,7 @@ static status validate(const uint32_t *words, size_t count, const char *when) {
     spv_diagnostic diagnostic = NULL;
     status outcome = OK;
     if (spvValidateBinary(context, words, count, &diagnostic) != SPV_SUCCESS)
-        outcome = FAIL(CHECK_FAILED, "its SPIR-V is invalid %s optimizing: %s", when,
+        outcome = FAIL(CHECK_FAILED, "its SPIR-V is invalid %s: %s", when,
                        diagnostic ? diagnostic->error : "no reason was given");
     spvDiagnosticDestroy(diagnostic);
     spvContextDestroy(context);
@@ -77,11 +77,23 @@ status spirv_compile(const char *source, buffer *out) {
     TRY(translate(source, &job));
     const uint32_t *words = glslang_program_SPIRV_get_ptr(job.program);
     size_t count = glslang_program_SPIRV_get_size(job.program);
-    TRY(validate(words, count, "before"));
+    TRY(validate(words, count, "before optimizing"));
     AUTO_FREE uint32_t *optimized = spirv_optimize(words, &count);
     if (!optimized)
         return FAIL(CHECK_FAILED, "SPIRV-Tools could not optimize it");
-    TRY(validate(optimized, count, "after"));
+    TRY(validate(optimized, count, "after optimizing"));
     buffer_append(out, optimized, count * sizeof *optimized);
+    return buffer_status(out);
+}
+
+status spirv_specialize(const buffer *module, const uint32_t *values, uint32_t value_count,
+                        buffer *out) {
+    size_t count = module->size / sizeof(uint32_t);
+    AUTO_FREE uint32_t *frozen =
+        spirv_freeze((const void *)module->data, &count, values, value_count);
+    if (!frozen)
+        return FAIL(CHECK_FAILED, "SPIRV-Tools could not specialize it");
+    TRY(validate(frozen, count, "once specialized"));
+    buffer_append(out, frozen, count * sizeof *frozen);
     return buffer_status(out);
 }

@@ -10,6 +10,11 @@
  * is CHECK_FAILED, with diagnostics at template lines. */
 status spirv_compile(const char *source, buffer *out);
 
+/* Appends the module as a driver sees it when constant number i is values[i]. If that is invalid,
+ * it is CHECK_FAILED. */
+status spirv_specialize(const buffer *module, const uint32_t *values, uint32_t value_count,
+                        buffer *out);
+
 /* Of both libraries' versions. */
 digest spirv_compiler_identity(void);
 

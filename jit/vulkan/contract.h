@@ -1,0 +1,12 @@
+/* Holds a module to what its step tells the runtime, on devices that are not at hand. */
+#ifndef JIT_VULKAN_CONTRACT_H
+#define JIT_VULKAN_CONTRACT_H
+
+#include "base/buffer.h"
+#include "runtime/opscope_table.h"
+
+/* CHECK_FAILED if, specialized for some device, the module is invalid or declares more shared
+ * memory than the step does. */
+status vulkan_check_contract(const opscope_step *step, const buffer *module);
+
+#endif
