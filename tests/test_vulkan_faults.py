@@ -22,7 +22,7 @@ FAULTS = {
         f"output_words[launch.output_at / 4 - 1] = 0;{FINISH}",
         "wrote outside Y, before",
     ),
-    "read past X": (
+    "last column repeated": (
         "steps/prepare.glsl",
         "uvec4(launch.cols)));",
         "uvec4(launch.cols + 1)));",

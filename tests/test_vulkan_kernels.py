@@ -1,4 +1,4 @@
-"""Runs the cases of tests/vulkan/kernels.c under the validation layers."""
+"""Runs the cases of tests/vulkan/ under the validation layers."""
 
 import os
 import platform
@@ -20,6 +20,9 @@ SHARED_CASES = [
 MATRIX_CASES = {"every_pair_of_axes_on_matrices": 24, "matrices_at_k_16384": 2}
 if os.environ.get("OPSCOPE_TEST_ALL"):
     MATRIX_CASES = dict.fromkeys([*MATRIX_CASES, "large_tiles_on_matrices"], 2)
+# This case has a share for each method, of which those on matrices come last.
+RANGES = "within_the_callers_ranges"
+PLAIN_METHODS, METHODS = 4, 6
 
 
 def run_case(program, case, settings, *share):
@@ -51,6 +54,51 @@ def test_once(case):
 @pytest.mark.parametrize(("case", "shares"), MATRIX_CASES.items())
 def test_cooperative_matrices(case, shares):
     side_by_side(lambda i: run_case("vulkan-tests-newer", case, newer_lavapipe(), i, shares), 2)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "only_documented_features_are_enabled",
+        "tensors_share_blocks",
+        "readback_prefers_cached_memory",
+        "timing_rotates_through_copies",
+    ],
+)
+def test_host(case):
+    run_case("vulkan-host-tests", case, lavapipe())
+
+
+@needs_newer
+def test_only_documented_matrix_features_are_enabled():
+    run_case("vulkan-host-tests", "only_documented_features_are_enabled", newer_lavapipe())
+
+
+def test_within_the_callers_ranges():
+    side_by_side(lambda i: run_case("vulkan-tests", RANGES, lavapipe(), i, METHODS), PLAIN_METHODS)
+
+
+@needs_newer
+def test_matrices_within_the_callers_ranges():
+    def run_method(number):
+        run_case("vulkan-tests-newer", RANGES, newer_lavapipe(), PLAIN_METHODS + number, METHODS)
+
+    side_by_side(run_method, METHODS - PLAIN_METHODS)
+
+
+@pytest.mark.parametrize(
+    ("method", "index", "limit"),
+    [
+        (0, "first + i", "launch.cols - 1"),
+        (1, "token", "launch.tokens - 1"),
+        (0, "first_row() + 4 * index", "launch.rows - 1"),
+    ],
+)
+def test_overread_is_reported(method, index, limit):
+    """Without any one of these clamps, a kernel still gives the right answers."""
+    settings = {**lavapipe(), "PLANT_OLD": f"min({index}, {limit})", "PLANT_NEW": index}
+    done = run(BUILD / "vulkan-tests", RANGES, method, METHODS, env=settings, status=1)
+    assert "went past the end of a buffer" in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("case", ["every_pair_of_axes", "large_tiles", "known_answers"])

@@ -111,3 +111,10 @@ def test_mistake_is_named(built, mistake, message):
 @pytest.mark.parametrize(("mistake", "word"), [("no unbind", "VUID"), ("no barrier", "HAZARD")])
 def test_layers_are_listening(built, mistake, word):
     assert any(word in line for line in complaints(start(built, "meddled", mistake)))
+
+
+def test_tensors_in_one_block_keep_their_own_weights():
+    tensors = [f"--tensor={write_bin(f'{i}.bin', gaussian(20, 70, seed=i))}" for i in range(3)]
+    options = (*ONE_KERNEL, "--format", "int8", "--arch", "core", "-o", "three.opscope")
+    tool("gen", *tensors, *options, env=no_driver())
+    silent(tool("run", "three.opscope", "--verify", env=lavapipe()))

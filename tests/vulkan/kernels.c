@@ -10,6 +10,8 @@
 #include "tests/unit/space.h"
 #include "tests/unit/trial.h"
 #include "tests/unit/unit.h"
+#include "tests/vulkan/bounds.h"
+#include "tests/vulkan/planter.h"
 
 typedef struct {
     vulkan_loop loop;
@@ -28,7 +30,7 @@ static size_t share, shares = 1;
 static rig full, bare;
 
 static int open_rigs(void **state) {
-    assert_ok(rig_open(&vulkan_target, &vulkan_backend, UINT64_MAX, &full));
+    assert_ok(rig_open(&vulkan_target, planting_backend(), UINT64_MAX, &full));
     assert_ok(rig_open(&vulkan_target, &vulkan_backend, 0, &bare));
     print_message("subgroups of %u\n",
                   ((vulkan_session *)full.where.session.state)->card.subgroup_size);
@@ -206,6 +208,22 @@ static void calls_are_cut_to_fit(void **state) {
     session->most_workgroups = usual.most_workgroups;
 }
 
+/* Tiles hang over the rows, the columns and the tokens. */
+static void within_the_callers_ranges(void **state) {
+    static const char *const formats[METHODS] = {"int4-g32z", "lut4-row", "sparse24-int8",
+                                                 "int3-g32",  "fp8-e4m3", "int8"};
+    for (size_t i = share; i < METHODS; i += shares) {
+        const bool is_rounded = methods[i].operands != AS_FLOATS;
+        problem subject =
+            problem_named(formats[i], is_rounded ? "int8" : "float", 7, 76, methods[i]);
+        subject.io_type = (opscope_type)(i % 3);
+        bounds_begin(&full);
+        assert_true(verify_small(&subject, methods[i], i));
+        if (!bounds_end(&full))
+            fail_msg("a kernel for %s went past the end of a buffer", formats[i]);
+    }
+}
+
 static void expect_product(const encoded *tensor, const char *activation_type, const float *x,
                            const float *wanted) {
     for (size_t i = 0; i < PLAIN_METHODS; i++) {
@@ -269,7 +287,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(every_family_at_k_16384), cmocka_unit_test(large_tiles),
         cmocka_unit_test(large_tiles_on_matrices), cmocka_unit_test(calls_are_cut_to_fit),
         cmocka_unit_test(matrices_at_k_16384),     cmocka_unit_test(known_answers),
-        cmocka_unit_test(spaces_are_never_empty)};
+        cmocka_unit_test(spaces_are_never_empty),  cmocka_unit_test(within_the_callers_ranges)};
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     if (argc > 3) {

@@ -8,10 +8,18 @@ EXTRA_DIST += examples/vulkan.c tests/lavapipe.py tests/test_vulkan.py tests/tes
 if WITH_VULKAN
 check_PROGRAMS += vulkan-tests
 check_LIBRARIES = libvulkan-tests.a
-libvulkan_tests_a_SOURCES = tests/vulkan/kernels.c $(shared_test_sources)
+libvulkan_tests_a_SOURCES = tests/vulkan/bounds.c tests/vulkan/bounds.h tests/vulkan/kernels.c \
+    tests/vulkan/planter.c tests/vulkan/planter.h $(shared_test_sources)
 libvulkan_tests_a_CFLAGS = $(unit_tests_CFLAGS)
 vulkan_tests_SOURCES =
 vulkan_tests_LDADD = libvulkan-tests.a $(unit_tests_LDADD)
+
+check_PROGRAMS += vulkan-host-tests
+vulkan_host_tests_SOURCES = tests/vulkan/features.c tests/vulkan/host.c tests/vulkan/host.h \
+    tests/vulkan/memory.c tests/vulkan/rotation.c
+vulkan_host_tests_CFLAGS = $(unit_tests_CFLAGS)
+vulkan_host_tests_LDADD = $(vulkan_tests_LDADD)
+vulkan_host_tests_LDFLAGS = -Wl,--wrap=opscope_vulkan_load
 
 if WITH_NEWER_VULKAN
 check_PROGRAMS += vulkan-tests-newer opscope-gen-newer
