@@ -150,7 +150,7 @@ static void packing_then_unpacking_changes_nothing(void **state) {
         assert_ok(pattern_weights(&each->format, each->rows, each->cols, &before));
         assert_ok(pack_tensor(how, &before, &packed));
         assert_ok(encoded_create(&each->format, each->rows, each->cols, &after));
-        assert_ok(how->unpack((const uint8_t *)packed.data, &after));
+        assert_ok(unpack_tensor(how, (const uint8_t *)packed.data, &after));
         assert_ok(encoded_decode(&before, &wanted));
         assert_ok(encoded_decode(&after, &got));
         if (memcmp(wanted.values, got.values, each->rows * each->cols * sizeof(float)) != 0)

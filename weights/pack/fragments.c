@@ -228,18 +228,4 @@ static size_t part_size(const part_shape *shape) {
     return fragment_layout_of(shape).size;
 }
 
-static const part_walk walk = {.size = part_size, .move = move_part};
-
-static size_t packed_size(const format *subject, size_t rows, size_t cols) {
-    return walk_size(&walk, subject, rows, cols);
-}
-
-static status pack(const encoded *tensor, uint8_t *bytes) {
-    return walk_tensor(&walk, true, tensor, bytes);
-}
-
-static status unpack(const uint8_t *bytes, encoded *tensor) {
-    return walk_tensor(&walk, false, tensor, (uint8_t *)bytes);
-}
-
-const packer fragment_packer = {"fragments1", OPSCOPE_CUDA, packed_size, pack, unpack};
+const packer fragment_packer = {"fragments1", OPSCOPE_CUDA, part_size, move_part};

@@ -10,17 +10,20 @@ typedef struct {
     /* Stored with packed weights. A layout that changes gets a new name and a new packer. */
     const char *layout;
     opscope_target target;
-    size_t (*size)(const format *subject, size_t rows, size_t cols);
-    /* `bytes` is zeroed and has size() bytes. */
-    status (*pack)(const encoded *tensor, uint8_t *bytes);
-    /* Fills a tensor that encoded_create() made. */
-    status (*unpack)(const uint8_t *bytes, encoded *tensor);
+    /* Parts follow one another. One walk over a part serves both directions; see transfer.h. */
+    size_t (*part_size)(const part_shape *shape);
+    status (*move_part)(bool packing, const part *subject, uint8_t *bytes);
 } packer;
 
 extern const packer panel_packer, fragment_packer, strip_packer;
 
+size_t packed_size(const packer *how, const format *subject, size_t rows, size_t cols);
+
 /* Replaces the content of `out`. */
 status pack_tensor(const packer *how, const encoded *tensor, buffer *out);
+
+/* Fills a tensor that encoded_create() made. */
+status unpack_tensor(const packer *how, const uint8_t *bytes, encoded *tensor);
 
 /* What kernels and packed weights must agree on to work together. */
 short_name weights_signature(const packer *how, const format *subject, size_t rows, size_t cols,

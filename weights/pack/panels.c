@@ -200,18 +200,4 @@ static status move_part(bool packing, const part *subject, uint8_t *bytes) {
                            round_up(grain_for(subject->shape.cols), PANEL_ROWS), move_rows, &job);
 }
 
-static const part_walk walk = {part_size, move_part};
-
-static size_t packed_size(const format *subject, size_t rows, size_t cols) {
-    return walk_size(&walk, subject, rows, cols);
-}
-
-static status pack(const encoded *tensor, uint8_t *bytes) {
-    return walk_tensor(&walk, true, tensor, bytes);
-}
-
-static status unpack(const uint8_t *bytes, encoded *tensor) {
-    return walk_tensor(&walk, false, tensor, (uint8_t *)bytes);
-}
-
-const packer panel_packer = {"panels1", OPSCOPE_CPU, packed_size, pack, unpack};
+const packer panel_packer = {"panels1", OPSCOPE_CPU, part_size, move_part};

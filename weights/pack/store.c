@@ -115,8 +115,8 @@ status weights_unpack(const weights_file *file, const weights_record *record, en
     TRY(format_parse_storage(weights_string(file, record->storage), &stored));
     if (!record->rows || !record->cols || record->rows > LARGEST_DIMENSION ||
         record->cols > LARGEST_DIMENSION || stored.inner > LARGEST_DIMENSION ||
-        how->size(&stored, record->rows, record->cols) != record->data_size)
+        packed_size(how, &stored, record->rows, record->cols) != record->data_size)
         return FAIL(BAD_INPUT, "the packed weights do not have the size of their shape");
     TRY(encoded_create(&stored, record->rows, record->cols, out));
-    return how->unpack(file->bytes + record->data_offset, out);
+    return unpack_tensor(how, file->bytes + record->data_offset, out);
 }

@@ -112,18 +112,4 @@ static status move_part(bool packing, const part *subject, uint8_t *bytes) {
                            round_up(grain_for(subject->shape.cols), STRIP_ROWS), move_rows, &job);
 }
 
-static const part_walk walk = {part_size, move_part};
-
-static size_t packed_size(const format *subject, size_t rows, size_t cols) {
-    return walk_size(&walk, subject, rows, cols);
-}
-
-static status pack(const encoded *tensor, uint8_t *bytes) {
-    return walk_tensor(&walk, true, tensor, bytes);
-}
-
-static status unpack(const uint8_t *bytes, encoded *tensor) {
-    return walk_tensor(&walk, false, tensor, (uint8_t *)bytes);
-}
-
-const packer strip_packer = {"strips1", OPSCOPE_VULKAN, packed_size, pack, unpack};
+const packer strip_packer = {"strips1", OPSCOPE_VULKAN, part_size, move_part};

@@ -84,28 +84,3 @@ void transfer_planes(bool packing, unsigned bits, uint8_t *codes, size_t count, 
     if (!packing)
         memcpy(codes, quads, count);
 }
-
-size_t walk_size(const part_walk *walk, const format *subject, size_t rows, size_t cols) {
-    part_shape parts[MOST_PARTS];
-    size_t size = 0;
-    for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
-        size += walk->size(&parts[i]);
-    return size;
-}
-
-/* Kernels index X by the gathered columns, so those from a file must be in range. */
-static status check_unpacked_columns(const encoded *tensor) {
-    const part *last = &tensor->parts[tensor->part_count - 1];
-    for (size_t i = 0; last->columns && i < last->shape.cols; i++)
-        if (last->columns[i] >= last->shape.input_cols)
-            return FAIL(BAD_INPUT, "the packed weights name a column that does not exist");
-    return OK;
-}
-
-status walk_tensor(const part_walk *walk, bool packing, const encoded *tensor, uint8_t *bytes) {
-    for (const part *each = tensor->parts; each < tensor->parts + tensor->part_count; each++) {
-        TRY(walk->move(packing, each, bytes));
-        bytes += walk->size(&each->shape);
-    }
-    return packing ? OK : check_unpacked_columns(tensor);
-}

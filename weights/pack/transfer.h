@@ -18,13 +18,4 @@ void transfer_scaling(bool packing, const part *subject, size_t row, size_t grou
 void transfer_planes(bool packing, unsigned bits, uint8_t *codes, size_t count, uint8_t *word,
                      size_t pitch);
 
-/* A layout in which parts follow one another. */
-typedef struct {
-    size_t (*size)(const part_shape *shape);
-    status (*move)(bool packing, const part *subject, uint8_t *bytes);
-} part_walk;
-
-size_t walk_size(const part_walk *walk, const format *subject, size_t rows, size_t cols);
-status walk_tensor(const part_walk *walk, bool packing, const encoded *tensor, uint8_t *bytes);
-
 #endif
