@@ -19,13 +19,6 @@ arithmetic arithmetic_of(const generator *source, const problem *subject) {
     return source->arithmetic ? source->arithmetic(subject) : (arithmetic){FLT_MANT_DIG, NULL};
 }
 
-opscope_step outline_step(const plan_outline *outline, size_t index) {
-    opscope_step step = outline->steps[index];
-    step.tile_columns = outline->reaches[index].columns;
-    step.tile_splits = step.tile_columns ? max_size(outline->reaches[index].splits, 1) : 0;
-    return step;
-}
-
 void search_space_join(search_space *space, const candidate *second, size_t count) {
     for (candidate *each = space->candidates; each < space->candidates + space->count; each++) {
         memcpy(each->parameters + count, second->parameters, count * sizeof(unsigned));

@@ -53,20 +53,12 @@ typedef struct {
     candidate *candidates;
 } search_space;
 
-/* Which columns of Y a GPU step's tasks lead to, so that a sample of tiles can be run alone. With
- * T = ceil(m / rows_per_task), task i has row tile i % T, and column tile i / T / splits. */
-typedef struct {
-    size_t columns; /* in a tile, a power of two; 0 if every task leads to every column */
-    size_t splits;
-} task_reach;
-
 /* A plan whose kernels are still only names. It holds no pointers, so it can cross to a worker. */
 typedef struct {
     size_t step_count;
     opscope_step steps[MOST_STEPS];
     char symbols[MOST_STEPS][48];
     size_t units[MOST_STEPS]; /* the source that defines each */
-    task_reach reaches[MOST_STEPS];
     size_t row_multiple, workspace_per_row;
     opscope_type io_type;
     uint64_t spared_features; /* those of its architecture that it does not use */
@@ -114,9 +106,6 @@ extern const generator cpu_generator, cuda_generator, vulkan_generator;
 
 /* The generator's own answer, or plain f32 sums if it gives none. */
 arithmetic arithmetic_of(const generator *source, const problem *subject);
-
-/* A step as the runtime takes it, with its reach but without its code. */
-opscope_step outline_step(const plan_outline *outline, size_t index);
 
 /* Adds `row_bytes` to what each row of X needs. */
 opscope_slice outline_workspace(plan_outline *outline, size_t row_bytes, size_t stride);

@@ -62,7 +62,7 @@ static void write_gpu_fields(const opscope_step *step, const char *entry, buffer
 
 static void write_step(const library_plan *source, size_t plan, size_t index, buffer *out) {
     const plan_outline *outline = &source->draft.outline;
-    const opscope_step step = outline_step(outline, index);
+    const opscope_step step = outline->steps[index];
     const bool is_module = source->arch->gpu;
     const short_name module = module_symbol(source, outline->units[index]);
     const char *code = is_module ? module.text : outline->symbols[index];

@@ -89,7 +89,8 @@ typedef struct {
     const opscope_module *module;               /* on a GPU, in place of cpu_kernel */
     const char *entry;                          /* the kernel's name in it */
     /* Lets a simulator run a sample of tiles. With T = ceil(m / rows_per_task), task i leads only
-     * to tile number i / T / tile_splits of Y's columns; or to all, if tile_columns is 0. */
+     * to tile number i / T / tile_splits of Y's columns; or to all, if tile_columns is 0. Otherwise
+     * that is a power of two. */
     uint64_t tile_columns, tile_splits;
 } opscope_step;
 

@@ -16,8 +16,7 @@ static opscope_slice take_workspace(plan_outline *plan, size_t row_bytes, size_t
     return outline_workspace(plan, padded, padded / element_size);
 }
 
-static void add_step(const part_plan *part, const char *entry, opscope_step step,
-                     task_reach reach) {
+static void add_step(const part_plan *part, const char *entry, opscope_step step) {
     const cuda_kernel *kernel = part->kernel;
     const uint64_t constants[OPSCOPE_CONSTANT_COUNT] = {
         kernel->shape.cols,           kernel->shape.rows,       kernel->parameters[SPLITS],
@@ -31,7 +30,6 @@ static void add_step(const part_plan *part, const char *entry, opscope_step step
     const digest name = part->out->names[part->unit];
     plan->steps[index] = step;
     plan->units[index] = part->unit;
-    plan->reaches[index] = reach;
     snprintf(plan->symbols[index], sizeof plan->symbols[index], CUDA_SYMBOL, name.hex, entry);
 }
 
@@ -53,8 +51,7 @@ static opscope_slice add_preparation(const part_plan *part, opscope_slice x) {
                             .column_tasks = divide_up(cols, PREPARE_COLS),
                             .flags = kernel->preparation == REALIGNS_X ? OPSCOPE_STEP_REALIGNS : 0,
                             .block_threads = PREPARE_THREADS,
-                            .shared_bytes = PREPARE_THREADS / WARP_LANES * sizeof(float)},
-             (task_reach){0, 1});
+                            .shared_bytes = PREPARE_THREADS / WARP_LANES * sizeof(float)});
     return prepared;
 }
 
@@ -74,8 +71,9 @@ static void add_product(const part_plan *part, opscope_slice input, opscope_slic
                             .rows_per_task = kernel->block_tokens,
                             .column_tasks = column_tasks(kernel),
                             .block_threads = kernel->block_threads,
-                            .shared_bytes = kernel->shared_bytes},
-             (task_reach){is_inner ? 0 : kernel->block_tiles * FRAGMENT_ROWS, splits});
+                            .shared_bytes = kernel->shared_bytes,
+                            .tile_columns = is_inner ? 0 : kernel->block_tiles * FRAGMENT_ROWS,
+                            .tile_splits = is_inner ? 0 : splits});
     if (splits > 1)
         add_step(part, "reduce",
                  (opscope_step){.input = sums,
@@ -83,8 +81,9 @@ static void add_product(const part_plan *part, opscope_slice input, opscope_slic
                                 .addend = addend,
                                 .rows_per_task = 1,
                                 .column_tasks = divide_up(rows, REDUCE_ROWS),
-                                .block_threads = REDUCE_THREADS},
-                 (task_reach){is_inner ? 0 : REDUCE_ROWS, 1});
+                                .block_threads = REDUCE_THREADS,
+                                .tile_columns = is_inner ? 0 : REDUCE_ROWS,
+                                .tile_splits = !is_inner});
 }
 
 static status emit(const problem *subject, const candidate *point, const template_set *templates,

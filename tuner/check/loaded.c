@@ -5,10 +5,8 @@ status loaded_plan_create(const machine *where, const backend *loader, const lib
                           size_t rows, size_t cols, loaded_plan *out) {
     *out = (loaded_plan){.loader = loader, .outline = compiled->draft.outline};
     plan_outline *outline = &out->outline;
-    for (size_t i = 0; i < outline->step_count; i++) {
-        outline->steps[i] = outline_step(outline, i);
+    for (size_t i = 0; i < outline->step_count; i++)
         out->steps[i] = &outline->steps[i];
-    }
     TRY(loader->load(outline, compiled->objects, &out->handle));
     out->plan = (opscope_plan){.arch = compiled->arch->name,
                                .io_type = outline->io_type,

@@ -152,12 +152,9 @@ static status run_first(void *context, weight_set weights, const call *each, flo
 
 status worker_prepare(worker *self, const problem *subject, const library_plan *plan, runner *out) {
     const plan_outline *outline = &plan->draft.outline;
-    opscope_step steps[MOST_STEPS];
     const opscope_step *listed[MOST_STEPS];
-    for (size_t i = 0; i < outline->step_count; i++) {
-        steps[i] = outline_step(outline, i);
-        listed[i] = &steps[i];
-    }
+    for (size_t i = 0; i < outline->step_count; i++)
+        listed[i] = &outline->steps[i];
     *out = (runner){.run = run_first,
                     .context = self,
                     .sum_bits = arithmetic_of(self->target->generator, subject).sum_bits};
