@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "weights/formats/minifloat.h"
+
 void template_append(const template_set *templates, const char *name, buffer *out) {
     while (templates->name && strcmp(templates->name, name) != 0)
         templates++;
@@ -18,6 +20,17 @@ void define_number(buffer *out, const char *name, size_t value) {
 
 void define_float(buffer *out, const char *name, float value) {
     buffer_printf(out, "#define %s %af\n", name, (double)value);
+}
+
+void define_rounding(buffer *out, const activations *rounding, float_definer *define_real) {
+    const minifloat type = rounding->kind == ACTIVATIONS_MINIFLOAT ? minifloat_of(&rounding->type)
+                                                                   : (minifloat){.largest = 127};
+    define_number(out, "X_ROUNDING", rounding->kind);
+    define_number(out, "X_BLOCK", rounding->block);
+    define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
+    define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
+    define_real(out, "X_LARGEST", type.largest);
+    define_real(out, "X_LEAST_NORMAL", type.least_normal);
 }
 
 digest templates_digest(const template_set *templates) {

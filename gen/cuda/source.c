@@ -1,6 +1,5 @@
 /* Writes a kernel's source: definitions, then the templates that its axes call for. */
 #include "gen/cuda/kernel.h"
-#include "weights/formats/minifloat.h"
 
 static void define_type(buffer *out, const char *name, operand_type type) {
     buffer_printf(out, "#define %s %s\n", name, element_name(type));
@@ -28,18 +27,10 @@ static void define_weights(const cuda_kernel *subject, buffer *out) {
 }
 
 static void define_activations(const cuda_kernel *subject, buffer *out) {
-    const activations *rounding = &subject->activations;
-    const minifloat type = rounding->kind == ACTIVATIONS_MINIFLOAT ? minifloat_of(&rounding->type)
-                                                                   : (minifloat){.largest = 127};
     buffer_printf(out, "\n/* X and Y. */\n");
     define_type(out, "X_TYPE", (operand_type)subject->x_type);
     define_type(out, "OUTPUT_TYPE", (operand_type)subject->output_type);
-    define_number(out, "X_ROUNDING", rounding->kind);
-    define_number(out, "X_BLOCK", rounding->block);
-    define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
-    define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
-    define_float(out, "X_LARGEST", type.largest);
-    define_float(out, "X_LEAST_NORMAL", type.least_normal);
+    define_rounding(out, &subject->activations, define_float);
 }
 
 static void define_operands(const operand_set *types, buffer *out) {

@@ -35,17 +35,9 @@ static void define_output(const vulkan_kernel *subject, bool splits_k, buffer *o
 
 static void define_x(const vulkan_kernel *subject, buffer *out) {
     const encoding *axes = &subject->shape.encoding;
-    const activations *rounding = &subject->activations;
-    const minifloat type = rounding->kind == ACTIVATIONS_MINIFLOAT ? minifloat_of(&rounding->type)
-                                                                   : (minifloat){.largest = 127};
     buffer_printf(out, "\n/* X. */\n");
     define_type(out, "X_TYPE", subject->x_type);
-    define_number(out, "X_ROUNDING", rounding->kind);
-    define_number(out, "X_BLOCK", rounding->block);
-    define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
-    define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
-    define_decimal(out, "X_LARGEST", type.largest);
-    define_decimal(out, "X_LEAST_NORMAL", type.least_normal);
+    define_rounding(out, &subject->activations, define_decimal);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
     const bool follows_table = axes->column_scaled && axes->map == MAP_TABLE && !axes->row_tables;
