@@ -55,7 +55,6 @@ void record_load(const tuning *run, const problem *subject, size_t batch, search
 }
 
 void record_load_own(const tuning *run, search_record *record) {
-    record_clear(record);
     record_free(record);
     read_record(run, record->key, record);
 }
