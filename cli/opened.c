@@ -10,6 +10,7 @@
 #include "cli/summary.h"
 #include "tuner/check/shipped.h"
 #include "tuner/check/speeds.h"
+#include "tuner/check/timing.h"
 #include "weights/files/npy.h"
 #include "weights/pack/store.h"
 
@@ -228,9 +229,10 @@ static const json_t *listed_kernel(const json_t *tensor, const opscope_info *inf
 static status bench_op(const opened_bundle *bundle, const opscope_op *op, const batch_list *batches,
                        json_t *tensor) {
     const device *used = &bundle->where.device;
-    timing times[MOST_LISTED_BATCHES] = {0};
+    double seconds[MOST_LISTED_BATCHES] = {0};
     if (!used->is_simulated) /* a simulator's own speed says nothing of a GPU's */
-        TRY(time_shipped(&bundle->where, op, batches->sizes, batches->count, times));
+        TRY(time_alone(&bundle->where, op, op->file->bytes + op->record->data_offset,
+                       op->record->data_size, batches->sizes, batches->count, seconds));
     json_t *kernels = json_array();
     for (size_t i = 0; i < batches->count; i++) {
         const opscope_info info = describe(op, batches->sizes[i]);
@@ -248,7 +250,7 @@ static status bench_op(const opened_bundle *bundle, const opscope_op *op, const 
                               .threads = op->threads,
                               .weight_bytes = info.weight_bytes,
                               .output_error = json_number_of(listed, "output_error"),
-                              .seconds = times[i].seconds,
+                              .seconds = seconds[i],
                               .verified = json_text_of(listed, "verified"),
                               .was_measured = !used->is_simulated,
                               .was_cached = true};

@@ -44,7 +44,7 @@ status measure_bandwidth(const machine *where, const rig *self, size_t bytes, do
     for (size_t i = 0; i < noise.size / sizeof *words; i++)
         words[i] = random_bits(&random);
     double seconds;
-    TRY(time_alone(where, &loaded.op, &noise, (const size_t[]){1}, 1, &seconds));
+    TRY(time_alone(where, &loaded.op, noise.data, noise.size, (const size_t[]){1}, 1, &seconds));
     *rate = (double)noise.size / seconds;
     return OK;
 }

@@ -128,5 +128,5 @@ status time_cublas(const machine *where, size_t rows, size_t cols, const size_t 
     store_as_type(OPSCOPE_F16, weights.values, rows * cols, room);
     for (size_t i = 0; i < count; i++)
         TRY(check_product(where, op, &weights, &halves, batches[i]));
-    return time_alone(where, &op, &halves, batches, count, seconds);
+    return time_alone(where, &op, halves.data, halves.size, batches, count, seconds);
 }

@@ -4,12 +4,6 @@
 
 #include "bench/kit/rig.h"
 
-#define RACE_SECONDS 0.2
-
-/* Times an operation alone, for each batch size, rotating through copies of its weights. */
-status time_alone(const machine *where, const opscope_op *op, const buffer *weights,
-                  const size_t *batches, size_t count, double *seconds);
-
 /* Bytes a second, for a kernel that only reads `bytes` of memory. */
 status measure_bandwidth(const machine *where, const rig *self, size_t bytes, double *rate);
 

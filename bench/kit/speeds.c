@@ -30,18 +30,6 @@ status save_report(const json_t *report, const char *name) {
     return file_write(name, text.data, text.size);
 }
 
-status time_alone(const machine *where, const opscope_op *op, const buffer *weights,
-                  const size_t *batches, size_t count, double *seconds) {
-    SCOPED(weight_copies_free) weight_copies copies = {0};
-    TRY(weight_copies_place(where, weights->data, weights->size, &copies));
-    for (size_t i = 0; i < count; i++) {
-        timing result;
-        TRY(race(where, op, 1, &copies, batches[i], RACE_SECONDS, &result));
-        seconds[i] = result.seconds;
-    }
-    return OK;
-}
-
 static status measure_peers(benchmark *self, json_t *speeds) {
     const speed_choice *choice = self->choice;
     /* Eight times the f16 matrix, so that the launch hardly counts. */
@@ -95,7 +83,7 @@ static status measure_batch(benchmark *self, const family *kind, const problem *
         SCOPED(loaded_plan_free) loaded_plan loaded = {0};
         TRY(loaded_plan_create(&self->where, self->rig->tools.backend, &plan, subject->rows,
                                subject->cols, &loaded));
-        TRY(time_alone(&self->where, &loaded.op, weights, batch, 1, &seconds));
+        TRY(time_alone(&self->where, &loaded.op, weights->data, weights->size, batch, 1, &seconds));
     }
     json_array_append_new(self->kernels,
                           describe(self, kind, place, &result, weights->size, seconds));

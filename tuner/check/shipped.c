@@ -8,8 +8,6 @@
 #include "tuner/check/verify.h"
 #include "weights/pack/store.h"
 
-static const double seconds_each = 0.2;
-
 static status verify_plan(const examination *exam, local_plan local, unsigned sum_bits) {
     const runner direct = local_runner(&local, sum_bits);
     status outcome = machine_load(local.where, &local.op);
@@ -59,15 +57,5 @@ status verify_shipped(const target *subject, const machine *where,
         TRY(about(plan->arch, about(plan->name, verify_plan(&exam, local, sum_bits))));
         ++*count;
     }
-    return OK;
-}
-
-status time_shipped(const machine *where, const opscope_op *op, const size_t *batches, size_t count,
-                    timing *results) {
-    SCOPED(weight_copies_free) weight_copies copies = {0};
-    TRY(weight_copies_place(where, op->file->bytes + op->record->data_offset, op->record->data_size,
-                            &copies));
-    for (size_t i = 0; i < count; i++)
-        TRY(race(where, op, 1, &copies, batches[i], seconds_each, &results[i]));
     return OK;
 }

@@ -8,7 +8,7 @@
 #include "weights/matrix.h"
 
 enum { MOST_SAMPLES = 64, LEAST_SAMPLES = 3, MOST_CALLS = 1 << 16, COPY_ALIGNMENT = 256 };
-static const double least_sample_seconds = 1e-3;
+static const double least_sample_seconds = 1e-3, seconds_alone = 0.2;
 
 status weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
                             weight_copies *out) {
@@ -142,6 +142,18 @@ status race(const machine *where, const opscope_op *ops, size_t count, weight_co
         const double median = each->samples[(each->count - 1) / 2];
         results[i] = (timing){median, (1 - each->samples[(each->count - 1) / 4] / median) /
                                           sqrt((double)each->count)};
+    }
+    return OK;
+}
+
+status time_alone(const machine *where, const opscope_op *op, const void *weights, size_t size,
+                  const size_t *batches, size_t count, double *seconds) {
+    SCOPED(weight_copies_free) weight_copies copies = {0};
+    TRY(weight_copies_place(where, weights, size, &copies));
+    for (size_t i = 0; i < count; i++) {
+        timing result;
+        TRY(race(where, op, 1, &copies, batches[i], seconds_alone, &result));
+        seconds[i] = result.seconds;
     }
     return OK;
 }

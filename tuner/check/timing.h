@@ -46,4 +46,8 @@ typedef struct {
 status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
             size_t m, double seconds_each, timing *results);
 
+/* Times one operation for each batch size, rotating through copies of its packed weights. */
+status time_alone(const machine *where, const opscope_op *op, const void *weights, size_t size,
+                  const size_t *batches, size_t count, double *seconds);
+
 #endif
