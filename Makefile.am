@@ -32,48 +32,27 @@ libtools_a_SOURCES = $(runtime_sources) \
     base/buffer.c base/buffer.h base/clock.h base/digest.c base/digest.h base/embedded.h \
     base/files.c base/files.h base/json.c base/json.h base/lanes.h base/log.c base/log.h \
     base/memory.c base/memory.h base/parallel.c base/parallel.h base/process.c base/process.h \
-    base/random.h base/status.c base/status.h weights/files/elements.c weights/files/elements.h \
-    weights/files/npy.c weights/files/npy.h weights/files/raw.c weights/files/raw.h \
-    weights/files/safetensors.c weights/files/safetensors.h weights/files/selection.c \
-    weights/files/selection.h weights/files/tensor_file.c weights/files/tensor_file.h \
-    weights/fit/cells.c weights/fit/cells.h weights/fit/dense.c weights/fit/dense.h \
-    weights/fit/encode.c weights/fit/encode.h weights/fit/grid.c weights/fit/grid.h \
-    weights/fit/kmeans.c weights/fit/kmeans.h weights/fit/levels.h weights/fit/lowrank.c \
-    weights/fit/lowrank.h weights/fit/outliers.c weights/fit/outliers.h weights/fit/palette.h \
-    weights/fit/palette_fit.c weights/fit/palette_recover.c weights/fit/scales.c \
-    weights/fit/scales.h weights/fit/source.c weights/fit/source.h weights/formats/activations.c \
+    base/random.h base/status.c base/status.h cache/library.c cache/library.h cache/manifest.c \
+    cache/manifest.h cache/objects.c cache/objects.h cache/staging.c cache/staging.h cache/store.c \
+    cache/store.h cli/devices.c cli/devices.h cli/findings.c cli/findings.h cli/opened.c \
+    cli/opened.h cli/program.c cli/program.h cli/summary.c cli/summary.h cli/values.c cli/values.h \
+    gen/generator.c gen/generator.h gen/table.c gen/table.h gen/templates.c gen/templates.h \
+    jit/backend.c jit/backend.h jit/cuda/backend.c jit/cuda/cost.c jit/cuda/cost.h \
+    jit/cuda/devices.c jit/cuda/devices.h jit/cuda/nvrtc.c jit/cuda/nvrtc.h jit/cuda/object.c \
+    jit/cuda/object.h jit/cuda/platform.c jit/cuda/platform.h jit/cuda/profile.c \
+    jit/cuda/profile.h jit/machine.c jit/machine.h jit/ptxsim/ptxsim.h jit/sample.h \
+    tuner/job/build.c tuner/job/entries.c tuner/job/job.c tuner/job/job.h tuner/job/overrides.c \
+    tuner/job/overrides.h tuner/job/recall.c tuner/job/state.h tuner/job/targets.c \
+    tuner/job/targets.h tuner/search/gates.c tuner/search/gates.h tuner/search/heat.c \
+    tuner/search/heat.h tuner/search/record.c tuner/search/record.h tuner/search/search.c \
+    tuner/search/search.h tuner/search/tuning.h weights/formats/activations.c \
     weights/formats/activations.h weights/formats/encoded.c weights/formats/encoded.h \
     weights/formats/format.c weights/formats/format.h weights/formats/half.h \
     weights/formats/minifloat.c weights/formats/minifloat.h weights/formats/names.c \
     weights/formats/names.h weights/formats/precision.c weights/formats/precision.h \
     weights/formats/product.c weights/formats/product.h weights/matrix.c weights/matrix.h \
     weights/pack/packer.c weights/pack/packer.h weights/pack/panels.c weights/pack/panels.h \
-    weights/pack/store.c weights/pack/store.h probes/calibration.c probes/calibration.h \
-    probes/cardinality.c probes/cardinality.h probes/choice.c probes/choice.h probes/choice_json.c \
-    probes/choice_json.h probes/hint.c probes/hint.h probes/judge.c probes/judge.h \
-    probes/nominees.c probes/nominees.h probes/probes.c probes/probes.h probes/spectrum.c \
-    probes/spectrum.h probes/synthetic.c probes/synthetic.h gen/cpu/kernel.c gen/cpu/kernel.h \
-    gen/cpu/plan.c gen/cpu/source.c gen/cpu/space.c gen/generator.c gen/generator.h gen/table.c \
-    gen/table.h gen/templates.c gen/templates.h jit/backend.c jit/backend.h jit/cpu/backend.c jit/cpu/clang.c \
-    jit/cpu/clang.h jit/cpu/contract.c jit/cpu/contract.h jit/cpu/llvm.c jit/cpu/llvm.h \
-    jit/cpu/platform.c jit/cuda/backend.c jit/cuda/cost.c jit/cuda/cost.h jit/cuda/devices.c \
-    jit/cuda/devices.h jit/cuda/nvrtc.c jit/cuda/nvrtc.h jit/cuda/object.c jit/cuda/object.h \
-    jit/cuda/platform.c jit/cuda/platform.h jit/cuda/profile.c jit/cuda/profile.h jit/machine.c \
-    jit/machine.h jit/ptxsim/ptxsim.h jit/sample.h \
-    cache/library.c cache/library.h cache/manifest.c cache/manifest.h cache/objects.c \
-    cache/objects.h cache/staging.c cache/staging.h cache/store.c cache/store.h \
-    tuner/check/answers.c tuner/check/answers.h tuner/check/harness.c tuner/check/harness.h \
-    tuner/check/loaded.c tuner/check/loaded.h tuner/check/patterns.c tuner/check/patterns.h \
-    tuner/check/protocol.h tuner/check/serve.c tuner/check/shipped.c tuner/check/shipped.h \
-    tuner/check/speeds.c tuner/check/speeds.h tuner/check/timing.c tuner/check/timing.h \
-    tuner/check/verify.c tuner/check/verify.h tuner/check/worker.c tuner/check/worker.h \
-    tuner/check/target.c tuner/check/target.h tuner/search/gates.c tuner/search/gates.h \
-    tuner/job/build.c tuner/job/entries.c tuner/job/job.c tuner/job/job.h tuner/job/overrides.c \
-    tuner/job/overrides.h tuner/job/recall.c tuner/job/state.h tuner/job/targets.c \
-    tuner/job/targets.h tuner/search/heat.c tuner/search/heat.h tuner/search/record.c \
-    tuner/search/record.h tuner/search/search.c tuner/search/search.h tuner/search/tuning.h \
-    cli/devices.c cli/devices.h cli/findings.c cli/findings.h cli/opened.c cli/opened.h cli/program.c cli/program.h \
-    cli/summary.c cli/summary.h cli/values.c cli/values.h
+    weights/pack/store.c weights/pack/store.h weights/rows.c weights/rows.h
 nodist_libtools_a_SOURCES = embedded_templates.c embedded_bundle.c
 
 RUN_LIBS = libtools.a $(BASE_LIBS) -lm
@@ -89,14 +68,7 @@ opscope_run_LDADD = $(RUN_LIBS)
 
 ## What the programs carry inside them, so that they need no installed data.
 
-kernel_templates = \
-    templates/c/isa/avx2.h templates/c/isa/portable.h templates/c/loops/float.h \
-    templates/c/loops/integer.h templates/c/numbers.h templates/c/operands/signed.h \
-    templates/c/operands/sparse.h templates/c/operands/unsigned.h templates/c/panels.h \
-    templates/c/prefetch.h templates/c/prepare/float.h templates/c/prepare/int8.h \
-    templates/c/prepare/rows.h templates/c/scales.h templates/c/skeleton.c \
-    templates/c/values/affine.h templates/c/values/dense.h templates/c/values/indexed.h \
-    templates/c/values/minifloat.h templates/c/values/shuffled.h templates/c/vectors.h
+kernel_templates =
 bundle_templates = \
     templates/bundle/cmake.in templates/bundle/header.in templates/bundle/notice.in \
     templates/bundle/pkg-config.in
@@ -129,10 +101,16 @@ EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(ker
     docs/development.md docs/formats.md docs/linking.md docs/performance.md docs/probes.md \
     docs/reference.md docs/vulkan.md
 
+include weights/files/local.mk
+include weights/fit/local.mk
+include weights/import/local.mk
+include probes/local.mk
+include gen/cpu/local.mk
 include gen/cuda/local.mk
 include gen/vulkan/local.mk
 include jit/ptxsim/local.mk
 include jit/vulkan/local.mk
+include tuner/check/local.mk
 include tests/local.mk
 include tests/vulkan/local.mk
 include tests/ptxsim/local.mk

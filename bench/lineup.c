@@ -43,7 +43,8 @@ static float take_sample(side *each, size_t threads) {
 static status measure_error(entry *each, const matrix *x, const setting *now) {
     side *subject = &each->side;
     AUTO_FREE double *products = NULL;
-    TRY(product_of_original(each->weights, x, &products));
+    const row_reader reader = matrix_rows(each->weights);
+    TRY(product_of_original(&reader, x, &products));
     memset(now->y, 0, now->m * each->weights->rows * sizeof(float));
     subject->call(subject);
     if (subject->collect)

@@ -33,14 +33,16 @@ static status add_pattern(const matrix *weights, sparsity_pattern pattern, json_
     return OK;
 }
 
-status add_findings(const char *name, const matrix *weights, const probe_options *options,
-                    json_t *tensors) {
+status add_findings(const char *name, const matrix *weights, const encoded *given,
+                    const probe_options *options, json_t *tensors) {
     signals found;
     TRY(probe_matrix(weights, budget_of(&options->choice), &found));
     SCOPED(source_free) source from = {0};
     SCOPED(choice_free) choice chosen = {0};
     SCOPED(encoded_free) encoded tensor = {0};
-    TRY(source_create((matrix){weights->rows, weights->cols, weights->values, NULL}, NULL, &from));
+    const row_reader reader = matrix_rows(weights);
+    TRY(source_open(&reader, NULL, &from));
+    from.given = given;
     TRY(choose(&from, NULL, &options->choice, &chosen, &tensor));
     const hint thumb = hint_for(&found, weights->cols, &chosen);
 

@@ -12,9 +12,10 @@ typedef struct {
     bool explain;
 } probe_options;
 
-/* Probes the matrix, chooses its format, and appends an entry to `tensors`. */
-status add_findings(const char *name, const matrix *weights, const probe_options *options,
-                    json_t *tensors);
+/* Probes the matrix, chooses its format, and appends an entry to `tensors`. `given` is as in a
+ * source. */
+status add_findings(const char *name, const matrix *weights, const encoded *given,
+                    const probe_options *options, json_t *tensors);
 
 /* A block of lines for each tensor, or one line each. */
 void write_findings(const json_t *tensors, buffer *out);

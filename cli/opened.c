@@ -12,6 +12,7 @@
 #include "tuner/check/speeds.h"
 #include "tuner/check/timing.h"
 #include "weights/files/npy.h"
+#include "weights/files/tensor_rows.h"
 #include "weights/pack/store.h"
 
 static opscope_info describe(const opscope_op *op, size_t m) {
@@ -170,7 +171,7 @@ status bundle_multiply(const opened_bundle *bundle, const char *input, const cha
     stored_tensor shape = file.tensors[0];
     SCOPED(matrix_free) matrix x = {0};
     SCOPED(matrix_free) matrix y = {0};
-    TRY(about(input, tensor_load(&shape, false, &x)));
+    TRY(about(input, tensor_load(&shape, &x)));
     if (shape.rank == 0 || x.cols != op->cols)
         return FAIL(BAD_INPUT, "%s has rows of %zu values, but '%s' takes rows of %zu", input,
                     x.cols, name_of(op), op->cols);

@@ -116,8 +116,9 @@ static status load_activations(const char *name, const raw_layout *raw, tensor_f
     TRY(tensor_file_open(name, raw, file));
     if (file->count != 1)
         return FAIL(BAD_INPUT, "%s holds %zu tensors; give a file of one", name, file->count);
-    TRY(about(name, tensor_load(&file->tensors[0], false, out)));
-    return about(name, matrix_require_finite(out));
+    TRY(about(name, tensor_load(&file->tensors[0], out)));
+    const row_reader reader = matrix_rows(out);
+    return about(name, rows_require_finite(&reader));
 }
 
 static status probe_gap(const arguments *given, json_t *report, buffer *text) {
@@ -143,12 +144,16 @@ static status probe_file(const arguments *given, json_t *tensors, buffer *text) 
     SCOPED(selection_close) selection chosen = {0};
     TRY(selection_open(&given->weights, &chosen));
     for (size_t i = 0; i < chosen.count; i++) {
-        const char *name = chosen.tensors[i]->name;
+        const char *name = chosen.layers[i]->name;
         if (chosen.count > 1)
             log_progress((double)i / (double)chosen.count, "%s: probing", name);
+        SCOPED(opened_layer_free) opened_layer opened = {0};
         SCOPED(matrix_free) matrix weights = {0};
-        TRY(about(given->weights.path, about(name, selection_load(&chosen, i, &weights))));
-        TRY(about(name, add_findings(name, &weights, &given->probing, tensors)));
+        TRY(about(given->weights.path, about(name, layer_open(chosen.layers[i], &opened))));
+        TRY(about(given->weights.path, about(name, rows_require_finite(&opened.rows))));
+        TRY(rows_read_all(&opened.rows, &weights));
+        TRY(about(name, add_findings(name, &weights, opened_encoding(&opened), &given->probing,
+                                     tensors)));
     }
     write_findings(tensors, text);
     return OK;
@@ -158,7 +163,7 @@ static status probe_synthetic(const arguments *given, json_t *tensors, buffer *t
     for (size_t i = 0; synthetic_kind(i); i++) {
         SCOPED(matrix_free) matrix weights = {0};
         TRY(make_synthetic(given, synthetic_kind(i), &weights));
-        TRY(add_findings(synthetic_kind(i), &weights, &given->probing, tensors));
+        TRY(add_findings(synthetic_kind(i), &weights, NULL, &given->probing, tensors));
     }
     buffer_printf(text, "Synthetic matrices. The columns int4 to ternary are relative errors.\n\n");
     write_findings_table(tensors, text);

@@ -2,7 +2,7 @@
 #ifndef CLI_VALUES_H
 #define CLI_VALUES_H
 
-#include "weights/files/selection.h"
+#include "weights/import/selection.h"
 
 enum { MOST_LISTED_BATCHES = 32 };
 

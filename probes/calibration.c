@@ -44,12 +44,13 @@ status calibration_load(const tensor_file *file, const char *tensor_name, size_t
     const stored_tensor *stored;
     TRY(find_tensor(file, tensor_name, &stored));
     SCOPED(matrix_free) matrix all = {0};
-    TRY(tensor_load(stored, false, &all));
+    TRY(tensor_load(stored, &all));
     if (all.cols != cols || all.rows == 0)
         return FAIL(BAD_INPUT,
                     "it is %zu x %zu, but the weights need one or more rows of %zu inputs",
                     all.rows, all.cols, cols);
-    TRY(matrix_require_finite(&all));
+    const row_reader reader = matrix_rows(&all);
+    TRY(rows_require_finite(&reader));
     TRY(ALLOCATE(out->importance, cols));
     TRY(measure_importance(&all, out->importance));
     size_t rows[MOST_ROWS];

@@ -2,7 +2,7 @@
 #ifndef PROBES_CALIBRATION_H
 #define PROBES_CALIBRATION_H
 
-#include "weights/files/tensor_file.h"
+#include "weights/files/tensor_rows.h"
 
 typedef struct {
     matrix x;          /* up to 512 rows, evenly spread */

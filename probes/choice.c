@@ -1,5 +1,5 @@
-/* The rules of choice: a forced format; else one that holds quantized weights exactly; else the
- * smallest fast one within the budget. */
+/* The rules of choice: a forced format; else one that holds quantized weights exactly, as their
+ * checkpoint's does; else the smallest fast one within the budget. */
 #include "probes/choice.h"
 
 #include <math.h>
@@ -261,6 +261,35 @@ static status choose_forced(contest *state) {
     return has_winner(state) ? OK : take(state, &wanted);
 }
 
+/* What a checkpoint stored gives way only to another format by name, or to a clearly smaller one
+ * within an explicit budget. */
+static status choose_over_given(contest *state) {
+    const choice_options *options = state->options;
+    const format *given = &state->judge.from->given->format;
+    const double bits = format_bits_per_weight(given, state->rows, state->cols);
+    const bool is_left_open = options->format.structure == LOW_RANK
+                                  ? !options->format.inner && given->structure == LOW_RANK
+                                  : state->only_sparse && given->base.sparse;
+    if (options->has_format && !is_left_open &&
+        strcmp(format_name(&options->format).text, format_name(given).text) != 0)
+        return choose_forced(state);
+    state->smallest_bits = bits / (tie * tie);
+    if (options->has_budget && !options->has_format && state->budget > 0)
+        TRY(choose_freely(state));
+    state->out->kept = !has_winner(state);
+    if (!state->out->kept)
+        return record(state, format_name(given).text, bits, 0, false, "as stored, but larger");
+    snprintf(state->out->reason, sizeof state->out->reason,
+             "the checkpoint's own codes and scales");
+    state->best =
+        (contender){.weights.exact = true, .bits = bits, .verdict = state->out->verdict_count};
+    return record(state, format_name(given).text, bits, 0, false, "chosen");
+}
+
+static const encoded *winner_of(const contest *state) {
+    return state->out->kept ? state->judge.from->given : &state->best.tensor;
+}
+
 /* With calibration data, the coarsest and so fastest type that stays within the budget. */
 static status choose_activations(contest *state) {
     static const char *const fastest_first[] = {"int8-row", "int8-b256", "int8"};
@@ -277,8 +306,7 @@ static status choose_activations(contest *state) {
         activations rounding;
         double error;
         TRY(activations_parse(fastest_first[i], &rounding));
-        TRY(judge_error(&state->judge, &state->best.tensor, &state->best.weights, &rounding,
-                        &error));
+        TRY(judge_error(&state->judge, winner_of(state), &state->best.weights, &rounding, &error));
         if (error <= state->budget) {
             out->activations = rounding;
             out->judged_error = error;
@@ -323,13 +351,15 @@ status choose(source *from, const calibration *data, const choice_options *optio
                                           .out = out,
                                           .smallest_bits = INFINITY};
     TRY(judge_create(from, data, &state.judge));
-    TRY(options->has_format ? choose_forced(&state) : choose_freely(&state));
-    if (!has_winner(&state))
+    TRY(from->given           ? choose_over_given(&state)
+        : options->has_format ? choose_forced(&state)
+                              : choose_freely(&state));
+    if (!winner_of(&state)->part_count)
         return FAIL(CHECK_FAILED,
                     "no format is within %g with these activations; raise --max-error "
                     "or use finer --activations",
                     state.budget);
-    out->format = state.best.tensor.format;
+    out->format = winner_of(&state)->format;
     if (options->has_budget && !(state.best.error <= state.budget))
         return FAIL(CHECK_FAILED,
                     "%s has an error of %.3g, past --max-error %g; raise it or leave "
@@ -351,6 +381,9 @@ void choice_free(choice *subject) {
 }
 
 status choice_replay(source *from, const choice *chosen, encoded *tensor, bool *same) {
+    *same = chosen->kept;
+    if (chosen->kept)
+        return OK;
     format wanted;
     TRY(format_parse(format_name(&chosen->format).text, &wanted));
     wanted.inner = chosen->format.inner;

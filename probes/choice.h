@@ -31,6 +31,7 @@ typedef struct {
     double weight_error;
     double judged_error; /* what the budget bounds */
     bool exact;
+    bool kept; /* the source's `given` stands, and nothing was encoded */
     char reason[160];
     char advice[160]; /* what a larger budget would buy; may be empty */
     size_t verdict_count;
@@ -42,7 +43,7 @@ static inline double budget_of(const choice_options *options) {
 }
 
 /* `from` carries the importance of `data`, which may be NULL. Missing an explicit budget is
- * CHECK_FAILED. */
+ * CHECK_FAILED. `tensor` is left empty if the choice is `kept`. */
 status choose(source *from, const calibration *data, const choice_options *options, choice *out,
               encoded *tensor);
 void choice_free(choice *subject);

@@ -29,7 +29,8 @@ status judge_create(source *from, const calibration *data, judge *out) {
     if (!data)
         return OK;
     TRY(stripe_of_all(from->weights.rows, &out->outputs));
-    TRY(product_of_original(&from->weights, &data->x, &out->products));
+    const row_reader reader = matrix_rows(&from->weights);
+    TRY(product_of_original(&reader, &data->x, &out->products));
     return measure_signal_ratio(out);
 }
 

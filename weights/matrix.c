@@ -30,22 +30,6 @@ status matrix_pick_rows(const matrix *from, const size_t *rows, size_t count, ma
     return OK;
 }
 
-status matrix_require_finite(const matrix *subject) {
-    for (size_t row = 0; row < subject->rows; row++) {
-        const float *values = matrix_row(subject, row);
-        if (isfinite(dot_product(values, values, subject->cols)))
-            continue;
-        size_t col = 0;
-        while (isfinite(values[col]))
-            col++;
-        return FAIL(BAD_INPUT,
-                    "row %zu, column %zu is %s; every value must be a finite f32, so repair the "
-                    "tensor or export it again",
-                    row, col, isnan(values[col]) ? "NaN" : "infinite");
-    }
-    return OK;
-}
-
 VECTORIZED void matrix_column_peaks(const matrix *subject, float *peaks) {
     memset(peaks, 0, subject->cols * sizeof *peaks);
     for (size_t row = 0; row < subject->rows; row++) {

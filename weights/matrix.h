@@ -20,9 +20,6 @@ void matrix_free(matrix *subject);
 status matrix_copy(const matrix *from, matrix *out);
 status matrix_pick_rows(const matrix *from, const size_t *rows, size_t count, matrix *out);
 
-/* Names the first NaN or infinity. */
-status matrix_require_finite(const matrix *subject);
-
 /* The largest magnitude in each column. */
 void matrix_column_peaks(const matrix *subject, float *peaks);
 

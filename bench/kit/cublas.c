@@ -97,7 +97,8 @@ static status check_product(const machine *where, opscope_op op, const matrix *w
     TRY(guarded_create(where, halves->data, halves->size, FOR_INPUT, &uploaded));
     op.weights = uploaded.bytes;
     TRY(harness_call(where, &op, &(call){.m = m, .x = x.values}, y));
-    TRY(product_of_original(weights, &(matrix){1, op.cols, matrix_row(&x, m - 1), NULL}, &wanted));
+    const row_reader reader = matrix_rows(weights);
+    TRY(product_of_original(&reader, &(matrix){1, op.cols, matrix_row(&x, m - 1), NULL}, &wanted));
     const double error = outputs_error(wanted, y + (m - 1) * op.rows, op.rows);
     return error < 1e-2 ? OK : FAIL(CHECK_FAILED, "cuBLAS's product is off by %.2g", error);
 }

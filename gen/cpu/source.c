@@ -12,6 +12,7 @@ static void define_format(const kernel *subject, buffer *out) {
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
     define_number(out, "GROUP_COLS", axes->group);
+    define_number(out, "OUTER_COLS", subject->layout.outer_groups ? OUTER_COLS : 0);
     define_number(out, "OFFSETS", axes->offsets);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
@@ -38,11 +39,14 @@ static void define_layout(const panel_layout *layout, buffer *out) {
     define_number(out, "BLOCK_CODES", layout->block_codes);
     define_number(out, "BLOCK_BYTES", layout->block_bytes);
     define_number(out, "GROUPS", layout->groups);
+    define_number(out, "OUTER_GROUPS", layout->outer_groups);
     define_number(out, "TABLES_AT", layout->tables_at);
     define_number(out, "COLUMNS_AT", layout->columns_at);
     define_number(out, "COLUMN_SCALES_AT", layout->column_scales_at);
     define_number(out, "SCALES_AT", layout->scales_at);
     define_number(out, "OFFSETS_AT", layout->offsets_at);
+    define_number(out, "OUTER_SCALES_AT", layout->outer_scales_at);
+    define_number(out, "OUTER_OFFSETS_AT", layout->outer_offsets_at);
     define_number(out, "CODES_AT", layout->codes_at);
 }
 

@@ -21,19 +21,30 @@ INLINE vi32 load_bytes(const u8 *address) {
     return __builtin_convertvector(AT(lane_bytes, address), vi32);
 }
 
-/* A one-byte scale is the exponent of an f32. */
-INLINE vf32 load_of_scale_type(const u8 *array, i64 index) {
+/* Where the outer level of a strip's scales is, in bytes from the start of its section. */
+INLINE i64 outer_place(strip rows, i64 block) {
+    const i64 group = (i64)((u64)block * BLOCK_COLS / (OUTER_COLS ? OUTER_COLS : 1));
+    return ((rows.panel * OUTER_GROUPS + group) * PANEL_ROWS + rows.row) * 2;
+}
+
+/* A one-byte scale is a signed multiple of its outer scale if it has one, and else the exponent of
+ * an f32. */
+INLINE vf32 load_of_scale_type(strip rows, i64 block, int quad, i64 section, i64 outer_section) {
+    const u8 *own = rows.weights + section + scale_index(rows, block, quad) * SCALE_BYTES;
+    if (OUTER_COLS)
+        return to_floats(__builtin_convertvector(AT(lane_signed_bytes, own), vi32)) *
+               load_vector(F16, rows.weights + outer_section + outer_place(rows, block));
     if (SCALE_BYTES == 1)
-        return (vf32)(load_bytes(array + index) << 23);
-    return load_vector(SCALE_BYTES == 2 ? F16 : F32, array + index * SCALE_BYTES);
+        return (vf32)(load_bytes(own) << 23);
+    return load_vector(SCALE_BYTES == 2 ? F16 : F32, own);
 }
 
 INLINE vf32 load_scales(strip rows, i64 block, int quad) {
-    return load_of_scale_type(rows.weights + SCALES_AT, scale_index(rows, block, quad));
+    return load_of_scale_type(rows, block, quad, SCALES_AT, OUTER_SCALES_AT);
 }
 
 INLINE vf32 load_float_offsets(strip rows, i64 block, int quad) {
-    return load_of_scale_type(rows.weights + OFFSETS_AT, scale_index(rows, block, quad));
+    return load_of_scale_type(rows, block, quad, OFFSETS_AT, OUTER_OFFSETS_AT);
 }
 
 INLINE vi32 load_zero_points(strip rows, i64 block, int quad) {

@@ -44,6 +44,7 @@ typedef u8 vu8 VECTOR(4 * LANES);
 /* One narrow element for each lane. */
 typedef u16 lane_halves VECTOR(2 * LANES);
 typedef u8 lane_bytes VECTOR(LANES);
+typedef i8 lane_signed_bytes VECTOR(LANES);
 
 /* The value of a type at any address, to read or to assign. */
 // clang-format off

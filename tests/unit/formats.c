@@ -168,7 +168,8 @@ static fidelity round_trip(const matrix *weights, const format *wanted, matrix *
     assert_ok(encode(&from, wanted, &tensor));
     assert_ok(source_compare(&from, &tensor, &result));
     assert_ok(encoded_decode(&tensor, decoded));
-    assert_ok(matrix_require_finite(decoded));
+    const row_reader reader = matrix_rows(decoded);
+    assert_ok(rows_require_finite(&reader));
     return result;
 }
 

@@ -90,7 +90,8 @@ static bool input_is_integral(const answers *known, size_t row, const part *firs
                               const activations *rounding, float *scratch) {
     const float *values = matrix_row(&known->x, row);
     for (size_t col = 0; col < known->x.cols; col++)
-        scratch[col] = values[col] * (first->column_scales ? first->column_scales[col] : 1);
+        scratch[col] = values[first->columns ? first->columns[col] : col] *
+                       (first->column_scales ? first->column_scales[col] : 1);
     activations_round(rounding, scratch, known->x.cols);
     return are_multiples(values, known->x.cols, known->unit) &&
            are_multiples(scratch, known->x.cols, known->unit);

@@ -95,6 +95,22 @@ static void fill_scales(part *out, size_t row, float largest_value, random_sourc
     }
 }
 
+/* Multiplies a row's scales or offsets, which are so far the inner ones, by an outer level. */
+static void add_outer_level(const part_shape *shape, size_t row, float *outer, float *products,
+                            random_source *random) {
+    const size_t groups = groups_per_row(shape), outer_groups = outer_groups_per_row(shape);
+    const bool is_free = kind_of(row) == ANYTHING;
+    outer += row * outer_groups;
+    products += row * groups;
+    for (size_t i = 0; i < outer_groups; i++)
+        outer[i] = round_scale(SCALES_F16, is_free ? random_gaussian(random) / 64
+                                           : kind_of(row) == SMALL_INTEGERS ? small_integer(random)
+                                                                            : 1);
+    for (size_t i = 0; i < groups; i++)
+        products[i] = outer[i * shape->encoding.group / OUTER_COLS] *
+                      (is_free ? (float)random_below(random, 256) - 128 : products[i]);
+}
+
 static void fill_row(part *out, size_t row, random_source *random) {
     const encoding *axes = &out->shape.encoding;
     const size_t count = stored_cols(&out->shape);
@@ -112,6 +128,10 @@ static void fill_row(part *out, size_t row, random_source *random) {
             codes[i] = choices[random_below(random, max_size(choice_count, 1))];
     }
     fill_scales(out, row, largest, random);
+    if (out->outer_scales)
+        add_outer_level(&out->shape, row, out->outer_scales, out->scales, random);
+    if (out->outer_offsets)
+        add_outer_level(&out->shape, row, out->outer_offsets, out->offsets, random);
     for (size_t i = row * count; axes->sparse && i < (row + 1) * count; i += 2) {
         static const uint8_t pairs[][2] = {{0, 1}, {0, 2}, {0, 3}, {1, 2}, {1, 3}, {2, 3}};
         memcpy(out->positions + i, pairs[random_below(random, COUNT_OF(pairs))], 2);
@@ -124,6 +144,20 @@ static void repeat_rows(void *array, size_t row_bytes, size_t rows) {
                row_bytes);
 }
 
+/* Columns where the activations have their anchors change places only with one another. */
+static void shuffle_columns(uint32_t *columns, size_t count, random_source *random) {
+    for (size_t col = 1; col < count; col++) {
+        size_t other = random_below(random, col + 1);
+        if (col % 32 == 0)
+            other -= other % 32;
+        else if (other % 32 == 0)
+            other++;
+        const uint32_t moved = columns[col];
+        columns[col] = columns[other];
+        columns[other] = moved;
+    }
+}
+
 static void fill_part(part *out, random_source *random) {
     const part_shape *shape = &out->shape;
     const encoding *axes = &shape->encoding;
@@ -133,6 +167,8 @@ static void fill_part(part *out, random_source *random) {
     repeat_rows(out->positions, stored_cols(shape), shape->rows);
     repeat_rows(out->scales, groups_per_row(shape) * sizeof(float), shape->rows);
     repeat_rows(out->offsets, groups_per_row(shape) * sizeof(float), shape->rows);
+    repeat_rows(out->outer_scales, outer_groups_per_row(shape) * sizeof(float), shape->rows);
+    repeat_rows(out->outer_offsets, outer_groups_per_row(shape) * sizeof(float), shape->rows);
     if (axes->row_tables)
         repeat_rows(out->tables, sizeof(float) << axes->bits, shape->rows);
     for (size_t col = 0; col < shape->cols; col++) {
@@ -141,6 +177,8 @@ static void fill_part(part *out, random_source *random) {
         if (out->column_scales) /* 1 where the activations have their anchors */
             out->column_scales[col] = col % 32 ? small_integer(random) : 1;
     }
+    if (out->columns)
+        shuffle_columns(out->columns, shape->cols, random);
 }
 
 status pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out) {

@@ -12,6 +12,7 @@ typedef struct {
     size_t index;
     const char *name;
     calibration data;
+    opened_layer opened;
     source from;
     choice chosen;
     encoded tensor;
@@ -23,6 +24,7 @@ typedef struct {
 static void tensor_build_free(tensor_build *build) {
     calibration_free(&build->data);
     source_free(&build->from);
+    opened_layer_free(&build->opened);
     choice_free(&build->chosen);
     encoded_free(&build->tensor);
     examination_free(&build->exam);
@@ -37,12 +39,14 @@ static double progress(const tensor_build *build, size_t kernel) {
 
 static status load(tensor_build *build) {
     const job *state = build->state;
-    TRY(selection_load(&state->tensors, build->index, &build->from.weights));
+    TRY(layer_open(state->tensors.layers[build->index], &build->opened));
     if (state->options->calibration)
         TRY(about(state->options->calibration,
-                  calibration_load(&state->calibration, build->name, build->from.weights.cols,
+                  calibration_load(&state->calibration, build->name, build->opened.rows.cols,
                                    &build->data)));
-    return source_create(build->from.weights, build->data.importance, &build->from);
+    TRY(source_open(&build->opened.rows, build->data.importance, &build->from));
+    build->from.given = opened_encoding(&build->opened);
+    return OK;
 }
 
 static status settle_format(tensor_build *build) {
@@ -57,8 +61,12 @@ static status settle_format(tensor_build *build) {
         TRY(choose(&build->from, build->data.importance ? &build->data : NULL, &state->choice,
                    &build->chosen, &build->tensor));
         json_decref(members);
-        members = choice_to_json(&build->chosen, build->tensor.rows, build->tensor.cols);
+        members = choice_to_json(&build->chosen, build->opened.rows.rows, build->opened.rows.cols);
         cache_put_json(&state->store, CACHED_CHOICE, key, members);
+    }
+    if (build->chosen.kept) {
+        encoded_move(&build->opened.imported, &build->tensor);
+        build->opened.rows = encoded_rows(&build->tensor);
     }
     build->entry = tensor_entry(state, build->index, members);
     return build->entry ? OK : FAIL(SYSTEM_ERROR, "out of memory");
@@ -77,7 +85,7 @@ static status prepare_examination(tensor_build *build, const packer *how, const 
     if (real->overflows_f16)
         return FAIL(BAD_INPUT, "its outputs overflow f16 on %s; use --io-type bf16 or f32",
                     build->data.importance ? "the calibration data" : "inputs of ordinary size");
-    return product_of_original(&build->from.weights, &real->x, &build->original_products);
+    return product_of_original(&build->opened.rows, &real->x, &build->original_products);
 }
 
 /* Each size's plan serves up to the geometric mean of it and the next. */
@@ -192,7 +200,7 @@ static status add_target(tensor_build *build, size_t *kernel, weights_writer *we
 status build_tensor(job *state, size_t index, weights_writer *weights, kernel_library *library,
                     json_t **entry) {
     SCOPED(tensor_build_free) tensor_build build = {
-        .state = state, .index = index, .name = state->tensors.tensors[index]->name};
+        .state = state, .index = index, .name = state->tensors.layers[index]->name};
     TRY(load(&build));
     TRY(settle_format(&build));
     for (size_t kernel = 0; kernel < kernels_per_tensor(state);)

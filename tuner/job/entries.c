@@ -4,7 +4,7 @@
 
 json_t *tensor_entry(const job *state, size_t index, json_t *choice_members) {
     json_auto_t *entry =
-        json_pack("{s:o}", "name", json_from_text(state->tensors.tensors[index]->name));
+        json_pack("{s:o}", "name", json_from_text(state->tensors.layers[index]->name));
     if (json_object_update(entry, choice_members) != 0 ||
         json_object_set_new(entry, "kernels", json_array()) != 0)
         return NULL;

@@ -32,8 +32,7 @@ static status open_inputs(job *state) {
     TRY(selection_open(&options->weights, &state->tensors));
     if (options->calibration) {
         TRY(tensor_file_open(options->calibration, NULL, &state->calibration));
-        state->calibration_digest =
-            digest_of(state->calibration.map.bytes, state->calibration.map.size);
+        state->calibration_digest = tensor_file_digest(&state->calibration);
     }
     return overrides_load(options->template_folder, &state->overrides);
 }
@@ -78,7 +77,7 @@ static digest fingerprint(const job *state, const destination *where, const json
         all = digest_with(with_tools(run, all), &run->failed_gates, sizeof run->failed_gates);
     all = digest_with(all, state->options->batches, state->options->batch_count * sizeof(size_t));
     for (size_t i = 0; i < state->tensors.count; i++) {
-        all = digest_with_text(digest_with_text(all, state->tensors.tensors[i]->name),
+        all = digest_with_text(digest_with_text(all, state->tensors.layers[i]->name),
                                state->choice_keys[i].hex);
         all = digest_with_text(all, json_text_of(json_array_get(tensors, i), "storage"));
         static const char *const members[] = {"target",  "arch",        "kernel",
@@ -114,7 +113,7 @@ static status recall_all(job *state, json_t *tensors) {
     for (size_t i = 0; i < state->tensors.count; i++) {
         json_t *entry;
         state->choice_keys[i] = choice_key(state, i);
-        TRY(about(state->tensors.tensors[i]->name, recall_tensor(state, i, &entry)));
+        TRY(about(state->tensors.layers[i]->name, recall_tensor(state, i, &entry)));
         json_array_append_new(tensors, entry);
     }
     return OK;
@@ -151,7 +150,7 @@ static status build_bundle(job *state, const destination *where, json_t *tensors
     json_array_clear(tensors);
     for (size_t i = 0; i < state->tensors.count; i++) {
         json_t *entry;
-        TRY(about(state->tensors.tensors[i]->name,
+        TRY(about(state->tensors.layers[i]->name,
                   build_tensor(state, i, &weights, &library, &entry)));
         if (json_array_append_new(tensors, entry) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");

@@ -4,7 +4,7 @@
 
 #include "probes/choice.h"
 #include "tuner/search/tuning.h"
-#include "weights/files/selection.h"
+#include "weights/import/selection.h"
 
 /* Where every kernel must have been verified. */
 typedef enum { WHEREVER_POSSIBLE, ON_A_DEVICE, ANYWHERE } requirement;

@@ -6,19 +6,17 @@
 #include "tuner/job/state.h"
 
 digest choice_key(const job *state, size_t index) {
-    const stored_tensor *tensor = state->tensors.tensors[index];
+    const layer *subject = state->tensors.layers[index];
     const choice_options *options = &state->choice;
-    short_name stored = {0}, wishes = {0};
-    name_append(&stored, "%zux%zu %s %d %d", tensor->shape[0], tensor->shape[1], tensor->type_name,
-                tensor->column_major, state->tensors.transpose);
+    short_name wishes = {0};
     name_append(&wishes, "%s %s %s %a %d", PACKAGE_VERSION,
                 options->has_format ? format_name(&options->format).text : "auto",
                 options->has_activations ? activations_name(&options->activations).text : "auto",
                 options->has_budget ? options->budget : -1, options->target_prefers_int8);
-    digest key = digest_with(state->calibration_digest, tensor->bytes, tensor_byte_count(tensor));
+    digest key = digest_with_text(state->calibration_digest, layer_digest(subject).hex);
     if (state->calibration.count > 1) /* the name picks its calibration data */
-        key = digest_with_text(key, tensor->name);
-    return digest_with_text(digest_with_text(key, stored.text), wishes.text);
+        key = digest_with_text(key, subject->name);
+    return digest_with_text(key, wishes.text);
 }
 
 problem kernel_problem(const job *state, const json_t *entry, const choice *chosen, size_t kernel) {
@@ -57,8 +55,9 @@ status recall_tensor(const job *state, size_t index, json_t **entry) {
         cache_get_json(&state->store, CACHED_CHOICE, cached_choice_key(state, index));
     choice chosen;
     if (!members || !choice_from_json(members, &chosen)) {
-        SCOPED(matrix_free) matrix weights = {0};
-        return selection_load(&state->tensors, index, &weights);
+        SCOPED(opened_layer_free) opened_layer opened = {0};
+        TRY(layer_open(state->tensors.layers[index], &opened));
+        return rows_require_finite(&opened.rows);
     }
     json_auto_t *recalled = tensor_entry(state, index, members);
     bool complete = false;

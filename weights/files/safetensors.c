@@ -46,6 +46,7 @@ static status read_entry(json_t *entry, const uint8_t *data, size_t size, stored
     snprintf(out->type_name, sizeof out->type_name, "%s", type_name);
     out->type = element_type_named(type_name);
     out->bytes = data + begin;
+    out->size = (size_t)(end - begin);
     if (out->type.kind != ELEMENT_UNSUPPORTED && tensor_byte_count(out) != (size_t)(end - begin))
         return FAIL(BAD_INPUT, "its shape does not match its %lld bytes; export the file again",
                     (long long)(end - begin));

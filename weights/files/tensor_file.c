@@ -4,17 +4,41 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/parallel.h"
 #include "weights/files/npy.h"
 #include "weights/files/raw.h"
 #include "weights/files/safetensors.h"
 
 status tensor_file_add(tensor_file *file, const char *name, const stored_tensor *tensor) {
+    if (!file->places)
+        file->places = json_object();
+    if (json_object_set_new_nocheck(file->places, name, json_integer((json_int_t)file->count)) != 0)
+        return FAIL(SYSTEM_ERROR, "out of memory");
     TRY(GROW(file->tensors, file->count));
     stored_tensor *added = &file->tensors[file->count++];
     *added = *tensor;
+    if (tensor->type.kind != ELEMENT_UNSUPPORTED)
+        added->size = tensor_byte_count(tensor);
     added->name = strdup(name);
     return added->name ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+const stored_tensor *tensor_file_find(const tensor_file *file, const char *name) {
+    const json_t *place = json_object_get(file->places, name);
+    return place ? &file->tensors[json_integer_value(place)] : NULL;
+}
+
+digest digest_with_tensor(digest before, const stored_tensor *tensor) {
+    const bool order[] = {tensor->column_major, tensor->type.big_endian};
+    before = digest_with(digest_with_text(before, tensor->type_name), order, sizeof order);
+    before = digest_with(before, tensor->shape, tensor->rank * sizeof *tensor->shape);
+    return digest_with(before, tensor->bytes, tensor->size);
+}
+
+digest tensor_file_digest(const tensor_file *file) {
+    digest all = {0};
+    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++)
+        all = digest_with_tensor(digest_with_text(all, each->name), each);
+    return all;
 }
 
 size_t tensor_byte_count(const stored_tensor *tensor) {
@@ -109,56 +133,10 @@ void tensor_file_close(tensor_file *file) {
     for (size_t i = 0; i < file->count; i++)
         free(file->tensors[i].name);
     free(file->tensors);
+    json_decref(file->places);
+    json_decref(file->config);
+    json_decref(file->adapter_config);
+    json_decref(file->quantization);
     file_unmap(&file->map);
     *file = (tensor_file){0};
-}
-
-/* A run is a stretch that is adjacent in the file: a row of the result, or a column if `flipped`.
- */
-typedef struct {
-    const stored_tensor *tensor;
-    matrix *out;
-    bool flipped;
-} loading;
-
-static status load_runs(void *context, size_t first, size_t last) {
-    const loading *job = context;
-    const element_type type = job->tensor->type;
-    const size_t cols = job->out->cols, length = job->flipped ? job->out->rows : cols;
-    /* Columns are written in short pieces, so that their cache lines fill before they leave. */
-    const size_t piece = job->flipped ? 8 : length;
-    for (size_t start = 0; start < length; start += piece)
-        for (size_t run = first; run < last; run++)
-            elements_to_floats(type, job->tensor->bytes + (run * length + start) * type.size,
-                               min_size(piece, length - start),
-                               job->out->owned + (job->flipped ? start * cols + run : run * cols),
-                               job->flipped ? cols : 1);
-    return OK;
-}
-
-status tensor_load(const stored_tensor *tensor, bool transpose, matrix *out) {
-    const element_type type = tensor->type;
-    if (type.kind == ELEMENT_UNSUPPORTED)
-        return FAIL(BAD_INPUT, "elements of type %s are not supported; convert them to float32",
-                    tensor->type_name);
-    if (tensor->column_major && tensor->rank > 2)
-        return FAIL(BAD_INPUT, "Fortran order needs at most two dimensions; save it in C order");
-    size_t leading = 1;
-    for (size_t i = 0; i + 1 < tensor->rank; i++)
-        leading = saturating_product(leading, tensor->shape[i]);
-    const size_t trailing = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
-    const size_t rows = transpose ? trailing : leading, cols = transpose ? leading : trailing;
-    if (rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)
-        return FAIL(BAD_INPUT, "%zu x %zu is past the limit of %d a side", rows, cols,
-                    LARGEST_DIMENSION);
-
-    loading job = {tensor, out, transpose != tensor->column_major};
-    if (!job.flipped && type.kind == ELEMENT_FLOAT && type.size == 4 && !type.big_endian &&
-        (uintptr_t)tensor->bytes % sizeof(float) == 0) {
-        *out = (matrix){rows, cols, (const float *)tensor->bytes, NULL};
-        return OK;
-    }
-    TRY(matrix_create(rows, cols, out));
-    return parallel_ranges(job.flipped ? cols : rows, job.flipped ? 64 : grain_for(cols), load_runs,
-                           &job);
 }

@@ -2,7 +2,9 @@
 #ifndef WEIGHTS_FILES_TENSOR_FILE_H
 #define WEIGHTS_FILES_TENSOR_FILE_H
 
+#include "base/digest.h"
 #include "base/files.h"
+#include "base/json.h"
 #include "weights/files/elements.h"
 #include "weights/matrix.h"
 
@@ -14,7 +16,9 @@ typedef struct {
     element_type type;
     size_t rank, shape[LARGEST_RANK];
     bool column_major;
-    const uint8_t *bytes; /* checked to lie within the file, if the type is supported */
+    /* Checked to lie within the file. There may be none if the type is not supported. */
+    const uint8_t *bytes;
+    size_t size;
 } stored_tensor;
 
 typedef struct {
@@ -22,6 +26,10 @@ typedef struct {
     bool has_names; /* otherwise its one tensor is named by the file's stem */
     size_t count;
     stored_tensor *tensors;
+    json_t *places; /* of each name among the tensors */
+    /* A model's config.json, an adapter's adapter_config.json, and the model's quantization_config
+     * or else its quantize_config.json. Each is an object or NULL. */
+    json_t *config, *adapter_config, *quantization;
 } tensor_file;
 
 /* What the user says of a file that may have no header. No rows means that nothing was said. */
@@ -33,8 +41,13 @@ typedef struct {
 status tensor_file_open(const char *name, const raw_layout *raw, tensor_file *out);
 void tensor_file_close(tensor_file *file);
 
-/* Reads a tensor as rows of its last dimension. Row-major f32 is borrowed from the mapping. */
-status tensor_load(const stored_tensor *tensor, bool transpose, matrix *out);
+/* NULL if there is none of that name. */
+const stored_tensor *tensor_file_find(const tensor_file *file, const char *name);
+
+/* Covers every tensor's name, type, shape and bytes. */
+digest tensor_file_digest(const tensor_file *file);
+/* Adds one tensor's type, shape and bytes. */
+digest digest_with_tensor(digest before, const stored_tensor *tensor);
 
 /* Appends a shape as "2 x 3". */
 void tensor_describe_shape(const stored_tensor *tensor, buffer *out);

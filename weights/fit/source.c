@@ -21,6 +21,11 @@ status source_create(matrix weights, const float *importance, source *out) {
     return OK;
 }
 
+status source_open(const row_reader *weights, const float *importance, source *out) {
+    TRY(rows_read_all(weights, &out->weights));
+    return source_create(out->weights, importance, out);
+}
+
 void source_free(source *subject) {
     source *derived[] = {subject->sample, subject->kept};
     for (size_t i = 0; i < COUNT_OF(derived); i++) {

@@ -9,6 +9,7 @@ typedef struct source source;
 struct source {
     matrix weights;
     const float *importance; /* of each column: its activations' mean square, or NULL */
+    const encoded *given;    /* what a checkpoint stored, which the weights decode; or NULL */
     precision precision;
     double *row_energies; /* squared norms */
     double energy;
@@ -26,6 +27,8 @@ struct source {
 
 /* Takes over `weights` if it owns its values; `importance` stays the caller's. */
 status source_create(matrix weights, const float *importance, source *out);
+/* What `weights` reads must outlive the source. */
+status source_open(const row_reader *weights, const float *importance, source *out);
 void source_free(source *subject);
 
 /* A few rows, each drawn with a chance in proportion to its energy; or the source itself if it is

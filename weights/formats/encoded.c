@@ -18,6 +18,11 @@ static status part_create(const part_shape *shape, part *out) {
         TRY(ALLOCATE(out->positions, codes));
     if (axes->offsets)
         TRY(ALLOCATE(out->offsets, scales));
+    const size_t outer_scales = shape->rows * outer_groups_per_row(shape);
+    if (outer_scales)
+        TRY(ALLOCATE(out->outer_scales, outer_scales));
+    if (outer_scales && axes->offsets)
+        TRY(ALLOCATE(out->outer_offsets, outer_scales));
     if (axes->map == MAP_TABLE)
         TRY(ALLOCATE(out->tables, table_count(shape) << axes->bits));
     if (axes->gathered)
@@ -39,8 +44,9 @@ status encoded_create(const format *subject, size_t rows, size_t cols, encoded *
 void encoded_free(encoded *tensor) {
     for (size_t i = 0; i < tensor->part_count; i++) {
         const part *each = &tensor->parts[i];
-        void *arrays[] = {each->codes,  each->positions, each->scales,       each->offsets,
-                          each->tables, each->columns,   each->column_scales};
+        void *arrays[] = {each->codes,         each->positions,    each->scales,
+                          each->offsets,       each->tables,       each->columns,
+                          each->column_scales, each->outer_scales, each->outer_offsets};
         for (size_t j = 0; j < COUNT_OF(arrays); j++)
             free(arrays[j]);
     }
@@ -145,20 +151,28 @@ static status decode_product(const encoded *tensor, size_t first, size_t last, f
     return OK;
 }
 
+/* Adds a row of a gathered part to the columns that it stands for. */
+static void scatter_row(const part *subject, size_t row, float *scratch, float *values) {
+    part_decode_row(subject, row, scratch);
+    for (size_t i = 0; i < subject->shape.cols; i++)
+        values[subject->columns[i]] += scratch[i];
+}
+
 status encoded_decode_rows(const encoded *tensor, size_t first, size_t last, float *values) {
     if (tensor->format.structure == LOW_RANK)
         return decode_product(tensor, first, last, values);
     const part *base = &tensor->parts[0], *outliers = &tensor->parts[1];
-    AUTO_FREE float *extra = NULL;
-    TRY(ALLOCATE(extra, outliers->shape.cols));
+    AUTO_FREE float *scratch = NULL;
+    TRY(ALLOCATE(scratch, base->columns ? tensor->cols : outliers->shape.cols));
     for (size_t row = first; row < last; row++, values += tensor->cols) {
-        part_decode_row(base, row, values);
+        if (base->columns)
+            scatter_row(base, row, scratch, memset(values, 0, tensor->cols * sizeof *values));
+        else
+            part_decode_row(base, row, values);
         for (size_t col = 0; base->column_scales && col < tensor->cols; col++)
             values[col] *= base->column_scales[col];
         if (tensor->format.structure == MIXED)
-            part_decode_row(outliers, row, extra);
-        for (size_t i = 0; i < outliers->shape.cols; i++)
-            values[outliers->columns[i]] += extra[i];
+            scatter_row(outliers, row, scratch, values);
     }
     return OK;
 }
@@ -167,18 +181,15 @@ size_t encoded_decode_grain(const encoded *tensor) {
     return max_size(grain_for(tensor->cols), tensor->format.structure == LOW_RANK ? 16 : 1);
 }
 
-typedef struct {
-    const encoded *tensor;
-    float *values;
-} decoding;
+static status read_decoded(const row_reader *self, size_t first, size_t last, float *values) {
+    return encoded_decode_rows(self->context, first, last, values);
+}
 
-static status decode_range(void *context, size_t first, size_t last) {
-    const decoding *job = context;
-    return encoded_decode_rows(job->tensor, first, last, job->values + first * job->tensor->cols);
+row_reader encoded_rows(const encoded *tensor) {
+    return (row_reader){tensor->rows, tensor->cols, .read = read_decoded, .context = tensor};
 }
 
 status encoded_decode(const encoded *tensor, matrix *out) {
-    TRY(matrix_create(tensor->rows, tensor->cols, out));
-    decoding job = {tensor, out->owned};
-    return parallel_ranges(tensor->rows, encoded_decode_grain(tensor), decode_range, &job);
+    const row_reader reader = encoded_rows(tensor);
+    return rows_read_all(&reader, out);
 }

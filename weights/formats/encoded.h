@@ -4,16 +4,19 @@
 #define WEIGHTS_FORMATS_ENCODED_H
 
 #include "weights/formats/format.h"
-#include "weights/matrix.h"
+#include "weights/rows.h"
 
 typedef struct {
     part_shape shape;
-    uint8_t *codes;       /* rows x stored_cols, of code_bytes() each */
-    uint8_t *positions;   /* 2:4: each code's place, 0 to 3, among its four columns */
-    float *scales;        /* rows x groups_per_row, repeated where rows share one; 1 if none */
-    float *offsets;       /* likewise: the zero points or float offsets */
+    uint8_t *codes;     /* rows x stored_cols, of code_bytes() each */
+    uint8_t *positions; /* 2:4: each code's place, 0 to 3, among its four columns */
+    float *scales;      /* rows x groups_per_row, repeated where rows share one; 1 if none */
+    float *offsets;     /* likewise: the zero points or float offsets */
+    /* Of two levels: rows x outer_groups_per_row. `scales` and `offsets` hold the whole products,
+     * which are exact in f32, so only a packer needs these. */
+    float *outer_scales, *outer_offsets;
     float *tables;        /* table_count x 2^bits */
-    uint32_t *columns;    /* if gathered */
+    uint32_t *columns;    /* if gathered; a first part's are a permutation */
     float *column_scales; /* if column_scaled */
 } part;
 
@@ -40,6 +43,7 @@ void part_decode_row(const part *subject, size_t row, float *values);
 /* Rows first to last - 1 of the N x K weights. */
 status encoded_decode_rows(const encoded *tensor, size_t first, size_t last, float *values);
 status encoded_decode(const encoded *tensor, matrix *out);
+row_reader encoded_rows(const encoded *tensor);
 
 /* How many rows to decode at a time. */
 size_t encoded_decode_grain(const encoded *tensor);

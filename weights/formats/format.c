@@ -6,14 +6,15 @@
 #include "weights/formats/half.h"
 
 size_t format_parts(const format *subject, size_t rows, size_t cols, part_shape parts[MOST_PARTS]) {
-    /* A scale per row keeps any magnitude within f16's range. */
-    encoding precise = {.bits = 16, .map = MAP_FLOAT, .exponent_bits = 5, .scaling = SCALE_ROW};
+    static const encoding outliers = {
+        .bits = 16, .map = MAP_FLOAT, .exponent_bits = 5, .gathered = true};
     const size_t inner = subject->inner;
     parts[0] =
         (part_shape){subject->base, subject->structure == LOW_RANK ? inner : rows, cols, cols};
     if (subject->structure == SINGLE)
         return 1;
-    precise.gathered = subject->structure == MIXED;
+    encoding precise = subject->structure == MIXED ? outliers : subject->base;
+    precise.scaling = SCALE_ROW; /* which keeps any magnitude within f16's range */
     parts[1] = (part_shape){precise, rows, inner, precise.gathered ? cols : inner};
     return 2;
 }
@@ -49,6 +50,10 @@ size_t groups_per_row(const part_shape *shape) {
     return divide_up(stored_cols(shape), stored_group(shape));
 }
 
+size_t outer_groups_per_row(const part_shape *shape) {
+    return shape->encoding.scale_type == SCALES_TWO_LEVEL ? divide_up(shape->cols, OUTER_COLS) : 0;
+}
+
 size_t rows_per_scale(const part_shape *shape) {
     if (shape->encoding.scaling == SCALE_TENSOR)
         return shape->rows;
@@ -62,7 +67,8 @@ size_t table_count(const part_shape *shape) {
 }
 
 size_t scale_bytes(scale_type type) {
-    static const size_t bytes[] = {[SCALES_F32] = 4, [SCALES_F16] = 2, [SCALES_POWER_OF_TWO] = 1};
+    static const size_t bytes[] = {
+        [SCALES_F32] = 4, [SCALES_F16] = 2, [SCALES_POWER_OF_TWO] = 1, [SCALES_TWO_LEVEL] = 1};
     return bytes[type];
 }
 
@@ -77,7 +83,7 @@ float round_scale(scale_type type, float scale) {
         return f16_to_float(f16_from_float(fminf(fmaxf(scale, -F16_LARGEST), F16_LARGEST)));
     if (type == SCALES_POWER_OF_TWO) /* an f32's exponent field alone; 0 is a scale of zero */
         return float_from_bits((float_bits(fminf(fabsf(scale), 0x1p127f)) + 0x400000) & 0x7f800000);
-    return scale;
+    return type == SCALES_TWO_LEVEL ? rintf(fminf(fmaxf(scale, INT8_MIN), INT8_MAX)) : scale;
 }
 
 static size_t part_bits(const part_shape *shape) {
@@ -88,6 +94,7 @@ static size_t part_bits(const part_shape *shape) {
     if (subject->scaling != SCALE_NONE)
         bytes += divide_up(shape->rows, rows_per_scale(shape)) * groups_per_row(shape) *
                  (scale_bytes(subject->scale_type) + offset_bytes(subject));
+    bytes += shape->rows * outer_groups_per_row(shape) * (subject->offsets ? 4 : 2);
     return 8 * bytes + shape->rows * stored_cols(shape) * (subject->bits + 2u * subject->sparse);
 }
 

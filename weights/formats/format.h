@@ -13,7 +13,16 @@ typedef enum {
 } value_map;
 
 typedef enum { SCALE_NONE, SCALE_TENSOR, SCALE_ROW, SCALE_GROUP, SCALE_BLOCK } scaling;
-typedef enum { SCALES_F32, SCALES_F16, SCALES_POWER_OF_TWO } scale_type;
+typedef enum {
+    SCALES_F32,
+    SCALES_F16,
+    SCALES_POWER_OF_TWO,
+    /* A signed byte, times an outer f16 for each OUTER_COLS columns of a row. Groups divide that
+     * span, there is no 2:4, and offsets are floats with outer factors of their own, or absent. */
+    SCALES_TWO_LEVEL
+} scale_type;
+
+enum { OUTER_COLS = 256 };
 
 typedef enum {
     OFFSETS_NONE,
@@ -43,7 +52,7 @@ typedef struct {
 
 typedef enum {
     SINGLE,
-    LOW_RANK, /* parts[1] times parts[0] */
+    LOW_RANK, /* parts[1] times parts[0], which have one dense type */
     MIXED     /* parts[0] plus a few f16 columns in parts[1] */
 } structure;
 
@@ -82,12 +91,13 @@ size_t stored_cols(const part_shape *shape);
 size_t stored_group(const part_shape *shape);
 
 size_t groups_per_row(const part_shape *shape);
+size_t outer_groups_per_row(const part_shape *shape); /* 0 unless scales have two levels */
 size_t rows_per_scale(const part_shape *shape);
 size_t table_count(const part_shape *shape);
 size_t scale_bytes(scale_type type);
 size_t offset_bytes(const encoding *subject);
 
-/* The nearest value that the type can store. */
+/* The nearest value that the type can store; of two levels, that the inner one can. */
 float round_scale(scale_type type, float scale);
 
 #endif

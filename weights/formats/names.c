@@ -209,32 +209,55 @@ short_name format_storage_name(const format *subject) {
     const encoding *base = &subject->base;
     if (base->scaling == SCALE_GROUP && base->scale_type == SCALES_F32)
         name_append(&name, ",scales=f32");
+    if (base->scale_type == SCALES_TWO_LEVEL)
+        name_append(&name, ",scales=two-level");
     if (base->offsets == OFFSETS_FLOAT)
         name_append(&name, ",offsets=float");
     if (base->map == MAP_TABLE)
         name_append(&name, ",table-bytes=%u", base->table_bytes);
     if (base->column_scaled)
         name_append(&name, ",column-scales");
+    if (base->gathered)
+        name_append(&name, ",gathered");
     if (subject->structure == MIXED)
         name_append(&name, ",columns=%zu", subject->inner);
+    if (subject->structure == LOW_RANK && base->exponent_bits != 5) {
+        name_append(&name, ",factors=");
+        append_float(&name, base);
+    }
     return name;
+}
+
+/* Details that only checkpoints bring, in the combinations that they come in. */
+static bool details_agree(const format *subject) {
+    const encoding *base = &subject->base;
+    if (base->gathered && (subject->structure != SINGLE || base->column_scaled || base->sparse))
+        return false;
+    return base->scale_type != SCALES_TWO_LEVEL ||
+           (base->group && OUTER_COLS % base->group == 0 && !base->sparse &&
+            base->offsets != OFFSETS_ZERO_POINT);
 }
 
 status format_parse_storage(const char *name, format *out) {
     const char *cursor = name;
-    const bool known = take_format(&cursor, out);
+    bool known = take_format(&cursor, out);
     encoding *base = &out->base;
     if (base->scale_type == SCALES_F16 && take(&cursor, ",scales=f32"))
         base->scale_type = SCALES_F32;
+    if (base->scale_type == SCALES_F16 && take(&cursor, ",scales=two-level"))
+        base->scale_type = SCALES_TWO_LEVEL;
     if (base->offsets && take(&cursor, ",offsets=float"))
         base->offsets = OFFSETS_FLOAT;
     if (base->map == MAP_TABLE)
         take_number(&cursor, ",table-bytes=", &base->table_bytes);
     base->column_scaled = take(&cursor, ",column-scales");
+    base->gathered = take(&cursor, ",gathered");
+    if (out->structure == LOW_RANK && take(&cursor, ",factors="))
+        known &= take_dense(&cursor, base);
     unsigned columns;
     if (take_number(&cursor, ",columns=", &columns))
         out->inner = columns;
-    if (!known || *cursor || !base->bits || base->table_bytes > 4 ||
+    if (!known || *cursor || !details_agree(out) || !base->bits || base->table_bytes > 4 ||
         (base->map == MAP_TABLE && !base->table_bytes) || (out->structure != SINGLE && !out->inner))
         return FAIL(BAD_INPUT, "the stored format '%s' is unknown to this version; upgrade it",
                     name);

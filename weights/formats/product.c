@@ -30,9 +30,9 @@ void stripe_free(stripe *subject) {
     *subject = (stripe){0};
 }
 
-/* Adds X times some rows of `original`, or else of `coded`, to the products. */
+/* Adds X times every row of `original`, or else some rows of `coded`, to the products. */
 typedef struct {
-    const matrix *original;
+    const row_reader *original;
     const part *coded;
     const matrix *x, *x_magnitudes;
     const stripe *outputs;
@@ -61,15 +61,13 @@ static void add_columns(const matrix *x, const float *weights, size_t count, dou
 static status multiply_range(void *context, size_t first, size_t last) {
     const multiplication *job = context;
     const size_t cols = job->x->cols, count = last - first, *rows = job->outputs->rows + first;
-    AUTO_FREE float *weights = NULL;
-    TRY(ALLOCATE(weights, count * cols));
-    for (size_t j = 0; j < count; j++) {
-        if (job->coded)
-            part_decode_row(job->coded, rows[j], weights + j * cols);
-        else
-            memcpy(weights + j * cols, matrix_row(job->original, rows[j]), cols * sizeof *weights);
-    }
-    add_columns(job->x, weights, count, job->products + first, job->outputs->count);
+    SCOPED(matrix_free) matrix block = {0};
+    TRY(job->coded ? matrix_create(count, cols, &block)
+                   : rows_read(job->original, first, last, &block));
+    float *weights = block.owned;
+    for (size_t j = 0; job->coded && j < count; j++)
+        part_decode_row(job->coded, rows[j], weights + j * cols);
+    add_columns(job->x, block.values, count, job->products + first, job->outputs->count);
     if (!job->magnitudes || !job->coded)
         return OK;
     for (size_t j = 0; j < count; j++)
@@ -83,7 +81,7 @@ static status multiply(multiplication job) {
                            &job);
 }
 
-status product_of_original(const matrix *weights, const matrix *x, double **products) {
+status product_of_original(const row_reader *weights, const matrix *x, double **products) {
     SCOPED(stripe_free) stripe all = {0};
     TRY(stripe_of_all(weights->rows, &all));
     TRY(ALLOCATE(*products, x->rows * weights->rows));

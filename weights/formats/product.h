@@ -18,7 +18,7 @@ status stripe_of_all(size_t rows, stripe *out);
 void stripe_free(stripe *subject);
 
 /* Allocates and fills x->rows by N values. */
-status product_of_original(const matrix *weights, const matrix *x, double **products);
+status product_of_original(const row_reader *weights, const matrix *x, double **products);
 
 /* Fills x->rows by outputs->count values. X is rounded as a kernel would. `magnitudes`, unless
  * NULL, gets the sum of the magnitudes of the terms behind each product, which is what a kernel's

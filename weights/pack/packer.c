@@ -13,7 +13,7 @@ size_t packed_size(const packer *how, const format *subject, size_t rows, size_t
 
 /* Kernels index X by the gathered columns, so those from a file must be in range. */
 static status check_unpacked_columns(const encoded *tensor) {
-    const part *last = &tensor->parts[tensor->part_count - 1];
+    const part *last = &tensor->parts[tensor->part_count - 1]; /* no other is ever gathered */
     for (size_t i = 0; last->columns && i < last->shape.cols; i++)
         if (last->columns[i] >= last->shape.input_cols)
             return FAIL(BAD_INPUT, "the packed weights name a column that does not exist");

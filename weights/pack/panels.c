@@ -41,6 +41,8 @@ panel_layout panel_layout_of(const part_shape *shape) {
     if (axes->scaling != SCALE_NONE)
         out.groups = axes->group ? divide_up(padded_cols, axes->group) : 1;
 
+    out.outer_groups = outer_groups_per_row(shape);
+
     size_t table_size;
     lay_out_table(shape, &out, &table_size);
     const size_t scales = out.panels * out.groups * PANEL_ROWS;
@@ -49,6 +51,9 @@ panel_layout panel_layout_of(const part_shape *shape) {
     out.column_scales_at = reserve(&out, axes->column_scaled ? shape->cols * sizeof(float) : 0);
     out.scales_at = reserve(&out, scales * scale_bytes(axes->scale_type));
     out.offsets_at = reserve(&out, scales * offset_bytes(axes));
+    const size_t outer_bytes = out.panels * out.outer_groups * PANEL_ROWS * scale_bytes(SCALES_F16);
+    out.outer_scales_at = reserve(&out, outer_bytes);
+    out.outer_offsets_at = reserve(&out, axes->offsets ? outer_bytes : 0);
     out.codes_at = reserve(&out, out.panels * out.blocks * out.block_bytes);
     return out;
 }
@@ -112,6 +117,17 @@ static void move_codes(const transfer *job, size_t row) {
     }
 }
 
+static void move_outer_scales(const transfer *job, size_t row) {
+    const panel_layout *layout = &job->layout;
+    for (size_t group = 0; group < layout->outer_groups; group++) {
+        const size_t packed =
+            (row / PANEL_ROWS * layout->outer_groups + group) * PANEL_ROWS + row % PANEL_ROWS;
+        uint8_t *place = job->bytes + packed * scale_bytes(SCALES_F16);
+        transfer_outer_scaling(job->packing, job->subject, row, group,
+                               place + layout->outer_scales_at, place + layout->outer_offsets_at);
+    }
+}
+
 static void move_scales(const transfer *job, size_t row) {
     const part *subject = job->subject;
     const encoding *axes = &subject->shape.encoding;
@@ -161,6 +177,7 @@ static status move_rows(void *context, size_t first, size_t last) {
     const encoding *axes = &job->subject->shape.encoding;
     for (size_t row = first; row < last; row++) {
         move_codes(job, row);
+        move_outer_scales(job, row);
         move_scales(job, row);
         if (axes->row_tables)
             move_table(job, job->subject->tables + (row << axes->bits), row);

@@ -16,7 +16,8 @@
  * Two details spare the kernels work. Small floats store -0 as 0. Where a shuffled table holds
  * floats, each 16 bytes of codes are transposed: k0 of four rows, then k1, and so on.
  *
- * Scales and offsets stand apart, as [panel][group][16 rows]. Padding is all zero bits. */
+ * Scales and offsets stand apart, as [panel][group][16 rows], and so do their outer levels. Padding
+ * is all zero bits. */
 #ifndef WEIGHTS_PACK_PANELS_H
 #define WEIGHTS_PACK_PANELS_H
 
@@ -36,13 +37,14 @@ typedef enum {
 typedef struct {
     size_t panels, blocks;
     size_t block_codes, block_cols, block_bytes;
-    size_t groups; /* of a padded row */
+    size_t groups, outer_groups; /* of a padded row */
 
     table_layout table;
     size_t table_bytes, table_lines;
 
     /* Where each section begins, in bytes from the start of the part. */
-    size_t tables_at, columns_at, column_scales_at, scales_at, offsets_at, codes_at;
+    size_t tables_at, columns_at, column_scales_at, scales_at, offsets_at;
+    size_t outer_scales_at, outer_offsets_at, codes_at;
     size_t size;
 } panel_layout;
 

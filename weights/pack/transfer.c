@@ -24,6 +24,21 @@ static void transfer_scale(bool packing, scale_type type, float *value, uint8_t 
     }
 }
 
+void transfer_outer_scaling(bool packing, const part *subject, size_t row, size_t outer_group,
+                            uint8_t *scale, uint8_t *offset) {
+    const size_t index = row * outer_groups_per_row(&subject->shape) + outer_group;
+    transfer_scale(packing, SCALES_F16, &subject->outer_scales[index], scale);
+    if (subject->outer_offsets)
+        transfer_scale(packing, SCALES_F16, &subject->outer_offsets[index], offset);
+}
+
+static void transfer_inner(bool packing, float outer, float *product, uint8_t *place) {
+    if (packing)
+        *place = (uint8_t)(int8_t)round_scale(SCALES_TWO_LEVEL, outer != 0 ? *product / outer : 0);
+    else
+        *product = outer * (float)(int8_t)*place;
+}
+
 /* Kernels take E4M3's NaN for a number. One NaN weight makes its whole output NaN, so marking the
  * scale instead gives the same result for free. */
 static bool hides_nan(const part *subject, size_t row, size_t group) {
@@ -40,6 +55,15 @@ void transfer_scaling(bool packing, const part *subject, size_t row, size_t grou
                       uint8_t *offset) {
     const encoding *axes = &subject->shape.encoding;
     const size_t index = row * groups_per_row(&subject->shape) + group;
+    if (subject->outer_scales) {
+        const size_t outer =
+            row * outer_groups_per_row(&subject->shape) + group * axes->group / OUTER_COLS;
+        transfer_inner(packing, subject->outer_scales[outer], &subject->scales[index], scale);
+        if (axes->offsets)
+            transfer_inner(packing, subject->outer_offsets[outer], &subject->offsets[index],
+                           offset);
+        return;
+    }
     float nan = NAN;
     transfer_scale(packing, axes->scale_type,
                    packing && hides_nan(subject, row, group) ? &nan : &subject->scales[index],

@@ -8,7 +8,11 @@
 
 void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size);
 
-/* The scale of one group of a row, and its offset if it has one. */
+/* The f16 outer scale of OUTER_COLS columns of a row, and their outer offset if they have one. */
+void transfer_outer_scaling(bool packing, const part *subject, size_t row, size_t outer_group,
+                            uint8_t *scale, uint8_t *offset);
+
+/* The scale of one group of a row, and its offset if it has one. Outer scales must move first. */
 void transfer_scaling(bool packing, const part *subject, size_t row, size_t group, uint8_t *scale,
                       uint8_t *offset);
 

@@ -24,21 +24,32 @@ INLINE input_row input_row_at(const struct opscope_launch *launch, i64 row) {
     return (input_row){launch->weights, (const u8 *)launch->input + row * row_bytes};
 }
 
+INLINE vf32 gather_input(input_row row, i64 col) {
+    const u32 *columns = (const u32 *)(row.weights + COLUMNS_AT);
+    vf32 floats = {0};
+    lane_halves halves = {0};
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++) {
+        if (COLS != PADDED_COLS && col + lane >= COLS)
+            continue;
+        const u8 *picked = row.values + columns[col + lane] * size_of_type(INPUT_TYPE);
+        if (INPUT_TYPE == F32)
+            floats[lane] = AT(float, picked);
+        else
+            halves[lane] = AT(u16, picked);
+    }
+    return INPUT_TYPE == F32 ? floats : load_vector(INPUT_TYPE, &halves);
+}
+
 /* Columns from COLS on are zero. */
 INLINE vf32 load_input(input_row row, i64 col) {
-    vf32 values = {0};
-    if (GATHERED) {
-        const u32 *columns = (const u32 *)(row.weights + COLUMNS_AT);
-        const i64 size = size_of_type(INPUT_TYPE);
-        vu8 picked = {0};
-        for (i64 lane = 0; lane < LANES && col + lane < COLS; lane++)
-            copy_bytes((u8 *)&picked + lane * size, row.values + columns[col + lane] * size, size);
-        values = load_vector(INPUT_TYPE, &picked);
-    } else {
-        values = COLS == PADDED_COLS
-                     ? load_vector(INPUT_TYPE, row.values + col * size_of_type(INPUT_TYPE))
-                     : load_within(INPUT_TYPE, row.values, col, COLS);
-    }
+    vf32 values;
+    if (GATHERED)
+        values = gather_input(row, col);
+    else if (COLS == PADDED_COLS)
+        values = load_vector(INPUT_TYPE, row.values + col * size_of_type(INPUT_TYPE));
+    else
+        values = load_within(INPUT_TYPE, row.values, col, COLS);
     if (COLUMN_SCALED)
         values *= load_within(F32, row.weights + COLUMN_SCALES_AT, col, COLS);
     return values;

@@ -1,0 +1,53 @@
+/* Reads a layer's values. */
+#include "weights/import/layer.h"
+
+#include <string.h>
+
+#include "weights/files/tensor_rows.h"
+
+stored_tensor layer_piece(const layer *self, size_t index) {
+    stored_tensor piece = *self->pieces[index];
+    if (!self->slices)
+        return piece;
+    piece.size /= self->slices;
+    piece.bytes += self->slice * piece.size;
+    piece.rank--;
+    memmove(piece.shape, piece.shape + 1, piece.rank * sizeof *piece.shape);
+    return piece;
+}
+
+void layer_transpose(layer *self) {
+    const size_t rows = self->rows;
+    self->rows = self->cols;
+    self->cols = rows;
+    self->transposed = !self->transposed;
+}
+
+digest layer_digest(const layer *self) {
+    const size_t shape[] = {self->rows, self->cols, self->transposed};
+    digest all = digest_with_text(digest_of(shape, sizeof shape), self->origin);
+    all = digest_with(all, &self->settings, sizeof self->settings);
+    for (size_t i = 0; i < MOST_PIECES; i++) {
+        const stored_tensor piece = self->pieces[i] ? layer_piece(self, i) : (stored_tensor){0};
+        all = digest_with_tensor(all, &piece);
+    }
+    return all;
+}
+
+status layer_open(const layer *self, opened_layer *out) {
+    *out = (opened_layer){0};
+    if (self->import) {
+        TRY(self->import(self, &out->imported));
+        out->rows = encoded_rows(&out->imported);
+        return OK;
+    }
+    out->plain = layer_piece(self, 0);
+    out->plain.rank = 2; /* any more are 1 long */
+    if (self->transposed)
+        tensor_transpose(&out->plain);
+    return tensor_rows(&out->plain, &out->rows);
+}
+
+void opened_layer_free(opened_layer *subject) {
+    encoded_free(&subject->imported);
+}

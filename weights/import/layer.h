@@ -1,0 +1,61 @@
+/* A layer is one weight matrix of a model: a tensor, a slice of a stack of experts, or the several
+ * tensors in which a quantizer stored one. */
+#ifndef WEIGHTS_IMPORT_LAYER_H
+#define WEIGHTS_IMPORT_LAYER_H
+
+#include "weights/files/tensor_file.h"
+#include "weights/formats/encoded.h"
+
+enum { MOST_PIECES = 8 };
+
+/* What an importer learnt from headers and configs, in whatever sense it gives the members. With
+ * the pieces, they determine the layer's values. */
+typedef struct {
+    size_t bits, group, variant;
+    double factor;
+} import_settings;
+
+typedef struct layer layer;
+
+/* Gives the stored codes and scales, with no rounding, as a format that format_parse_storage()
+ * accepts. Of a stack it gives the slice that `self` is. */
+typedef status layer_importer(const layer *self, encoded *out);
+
+struct layer {
+    char *name;
+    char origin[48]; /* how it is stored, as users know it: "BF16", "Q4_K", "GPTQ 4-bit" */
+    size_t rows, cols;
+    char *refusal; /* why it cannot be imported, or NULL; only selecting it is an error */
+
+    layer_importer *import;                   /* NULL if pieces[0] holds plain numbers */
+    const stored_tensor *pieces[MOST_PIECES]; /* any may be NULL but the first */
+    import_settings settings;
+    bool transposed; /* plain numbers, stored K x N */
+    /* Of a stack, which has `slices` above 0: each piece's first dimension is that long. */
+    size_t slice, slices;
+};
+
+/* Piece number `index`; of a stack, the layer's own slice of it, with one dimension less. */
+stored_tensor layer_piece(const layer *self, size_t index);
+
+/* For plain numbers. */
+void layer_transpose(layer *self);
+
+/* Covers everything that the layer's values depend on. */
+digest layer_digest(const layer *self);
+
+typedef struct {
+    row_reader rows;
+    encoded imported;    /* empty for plain numbers */
+    stored_tensor plain; /* those, as a matrix */
+} opened_layer;
+
+/* `out` must not be moved. */
+status layer_open(const layer *self, opened_layer *out);
+void opened_layer_free(opened_layer *subject);
+
+static inline const encoded *opened_encoding(const opened_layer *subject) {
+    return subject->imported.part_count ? &subject->imported : NULL;
+}
+
+#endif

@@ -1,0 +1,147 @@
+/* Selects layers. */
+#include "weights/import/selection.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "weights/import/plain.h"
+
+/* A name with brackets in it is matched as written too. */
+static bool matches(const char *glob, const char *name) {
+    return strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
+}
+
+bool layer_matches(const layer *subject, const char *glob) {
+    return matches(glob, subject->name) || matches(glob, subject->pieces[0]->name);
+}
+
+static bool matches_any(const text_list *globs, const layer *subject) {
+    for (size_t i = 0; i < globs->count; i++)
+        if (layer_matches(subject, globs->items[i]))
+            return true;
+    return false;
+}
+
+static status skip(selection *out, const char *name, const char *reason) {
+    json_t *entry =
+        json_pack("{s:o, s:o}", "name", json_from_text(name), "reason", json_from_text(reason));
+    return json_array_append_new(out->skipped, entry) == 0 ? OK
+                                                           : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+/* Adds every tensor that no importer claimed, as a layer or as skipped. */
+static status add_plain_layers(const weights_request *request, selection *out) {
+    const tensor_file *file = &out->file;
+    const conventions known = conventions_of(&out->all);
+    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++) {
+        if (catalog_has_claimed(&out->all, each))
+            continue;
+        layer found = {.name = each->name, .pieces = {each}};
+        const bool is_alone = file->count == 1, is_named = matches_any(&request->names, &found);
+        const bool is_wanted =
+            (is_named || !request->names.count) && !matches_any(&request->excluded, &found);
+        if (plain_layer(&known, each, is_alone || is_named, &found) == OK) {
+            if (request->transpose)
+                layer_transpose(&found);
+            TRY(catalog_add(&out->all, each->name, &found));
+            continue;
+        }
+        if (is_alone)
+            return BAD_INPUT;
+        TRY(skip(out, each->name, failure_message()));
+        if (each->rank == 2 && is_wanted)
+            log_warning("skipped %s: %s", each->name, failure_message());
+    }
+    return OK;
+}
+
+/* Each glob must find a layer: a typing error should not pass for an empty wish. */
+static status check_glob(const selection *subject, const char *glob) {
+    for (size_t i = 0; i < subject->all.count; i++)
+        if (layer_matches(&subject->all.layers[i], glob))
+            return OK;
+    size_t i;
+    const json_t *each;
+    json_array_foreach(subject->skipped, i, each) {
+        if (matches(glob, json_text_of(each, "name")))
+            return FAIL(BAD_INPUT, "%s: %s", json_text_of(each, "name"),
+                        json_text_of(each, "reason"));
+    }
+    return FAIL(BAD_INPUT, "no tensor matches '%s'; the first of its %zu is called '%s'", glob,
+                subject->file.count,
+                subject->all.count ? subject->all.layers[0].name : subject->file.tensors[0].name);
+}
+
+static int compare_places(const void *a, const void *b) {
+    const layer *left = a, *right = b;
+    if (left->pieces[0] != right->pieces[0])
+        return left->pieces[0] < right->pieces[0] ? -1 : 1;
+    return (left->slice > right->slice) - (left->slice < right->slice);
+}
+
+static status require_usable(const weights_request *request, const layer *subject) {
+    if (subject->refusal)
+        return FAIL(BAD_INPUT, "%s; --exclude leaves it out", subject->refusal);
+    if (subject->import && request->transpose)
+        return FAIL(BAD_INPUT, "%s weights know which way round they are; leave --transpose out",
+                    subject->origin);
+    if (subject->rows > LARGEST_DIMENSION || subject->cols > LARGEST_DIMENSION)
+        return FAIL(BAD_INPUT, "%zu x %zu is past the limit of %d a side", subject->rows,
+                    subject->cols, LARGEST_DIMENSION);
+    return OK;
+}
+
+static status pick_layers(const weights_request *request, selection *out) {
+    json_auto_t *taken = json_object();
+    TRY(ALLOCATE(out->layers, out->all.count));
+    for (const layer *each = out->all.layers; each < out->all.layers + out->all.count; each++) {
+        if (request->names.count && !matches_any(&request->names, each)) {
+            TRY(skip(out, each->name, "no --name matches it"));
+        } else if (matches_any(&request->excluded, each)) {
+            TRY(skip(out, each->name, "--exclude matches it"));
+        } else {
+            TRY(about(each->name, require_usable(request, each)));
+            if (json_object_get(taken, each->name))
+                return FAIL(BAD_INPUT, "two layers would be called '%s'; rename one", each->name);
+            json_object_set_new_nocheck(taken, each->name, json_true());
+            out->layers[out->count++] = each;
+        }
+    }
+    return OK;
+}
+
+static status select_layers(const weights_request *request, selection *out) {
+    const tensor_file *file = &out->file;
+    if (file->count == 0)
+        return FAIL(BAD_INPUT, "it holds no tensors; export it again");
+    TRY(ALLOCATE(out->all.is_claimed, file->count));
+    TRY(find_ggml_layers(&out->all));
+    TRY(find_checkpoint_layers(&out->all));
+    TRY(add_plain_layers(request, out));
+    if (out->all.count)
+        qsort(out->all.layers, out->all.count, sizeof(layer), compare_places);
+    for (size_t i = 0; i < request->names.count; i++)
+        TRY(check_glob(out, request->names.items[i]));
+    TRY(pick_layers(request, out));
+    if (out->count == 0)
+        return FAIL(BAD_INPUT,
+                    "no matrix is selected among its %zu tensors; weights must have two "
+                    "dimensions and pass --name and --exclude",
+                    file->count);
+    return OK;
+}
+
+status selection_open(const weights_request *request, selection *out) {
+    *out = (selection){.all.file = &out->file, .skipped = json_array()};
+    TRY(tensor_file_open(request->path, &request->raw, &out->file));
+    return about(request->path, select_layers(request, out));
+}
+
+void selection_close(selection *subject) {
+    catalog_free(&subject->all);
+    tensor_file_close(&subject->file);
+    free((void *)subject->layers);
+    json_decref(subject->skipped);
+    *subject = (selection){0};
+}
