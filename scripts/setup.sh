@@ -111,11 +111,13 @@ fi
 
 choose_llvm
 install build-essential autoconf automake libtool pkg-config "llvm-$llvm-dev" "clang-$llvm" \
-    "libclang-$llvm-dev" libjansson-dev libxxhash-dev libopenblas-dev liblapacke-dev libcmocka-dev
+    "libclang-$llvm-dev" libjansson-dev libxxhash-dev libzip-dev libopenblas-dev liblapacke-dev \
+    libcmocka-dev
 install glslang-dev spirv-tools libvulkan-dev mesa-vulkan-drivers
 
 if $for_tests; then
-    install cmake shellcheck glslang-tools vulkan-validationlayers "clang-format-$llvm" "clang-tidy-$llvm"
+    install cmake shellcheck glslang-tools vulkan-validationlayers "clang-format-$llvm" \
+        "clang-tidy-$llvm" "lld-$llvm" qemu-user libsimde-dev
     make_venv
     .venv/bin/pip install -q -r tests/requirements.txt
     provide_newer_vulkan
