@@ -22,16 +22,16 @@ static void free_buffers(gpu_side *state) {
     guarded_free(&state->workspace);
 }
 
-static const void *next_weights(void *context) {
+static void next_weights(void *context, opscope_op *op) {
     gpu_side *state = context;
-    return weight_copies_take(&state->copies, state->current.is_cold);
+    op->weights = weight_copies_take(&state->copies, state->current.is_cold);
 }
 
 static status multiply(side *self) {
     gpu_side *state = self->state;
     double on_device;
     return state->where.platform->time(&state->where, &state->op, &state->args,
-                                       &(weight_supply){next_weights, state}, self->products,
+                                       &(call_supply){next_weights, state}, self->products,
                                        &on_device);
 }
 

@@ -58,11 +58,11 @@ typedef struct {
     size_t band_before, band_after;
 } guarded;
 
-/* Each call of a timing takes its weights from here. */
+/* Before each call of a timing, gives the operation other weights, or replaces it whole. */
 typedef struct {
-    const void *(*next)(void *context);
+    void (*next)(void *context, opscope_op *op);
     void *context;
-} weight_supply;
+} call_supply;
 
 struct platform {
     opscope_target target;
@@ -89,7 +89,7 @@ struct platform {
                    const tile_sample *sample);
     /* The time that `calls` calls in a row take. */
     status (*time)(const machine *self, const opscope_op *op, const opscope_args *args,
-                   const weight_supply *weights, size_t calls, double *seconds);
+                   const call_supply *supply, size_t calls, double *seconds);
     /* What the device can add about its last failure, or "". May be NULL. */
     const char *(*last_fault)(const machine *self);
 };

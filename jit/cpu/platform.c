@@ -76,12 +76,12 @@ static status call(const machine *self, const opscope_op *op, const opscope_args
 }
 
 static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
-                         const weight_supply *weights, size_t calls, double *seconds) {
+                         const call_supply *supply, size_t calls, double *seconds) {
     (void)self;
     opscope_op timed = *op;
     const double start = clock_seconds();
     for (size_t i = 0; i < calls; i++) {
-        timed.weights = weights->next(weights->context);
+        supply->next(supply->context, &timed);
         TRY(from_runtime(opscope_matmul(&timed, args)));
     }
     *seconds = clock_seconds() - start;

@@ -219,12 +219,12 @@ static void recording_free(recording *calls) {
 }
 
 static status record_calls(const machine *self, opscope_op op, const opscope_args *args,
-                           const weight_supply *weights, size_t calls, recording *out) {
+                           const call_supply *supply, size_t calls, recording *out) {
     const workbench *bench = out->bench;
     TRY(check(self, bench->begin_capture(args->stream, CAPTURE_THREAD_LOCAL), "begin a capture"));
     status outcome = OK;
     for (size_t i = 0; outcome == OK && i < calls; i++) {
-        op.weights = weights->next(weights->context);
+        supply->next(supply->context, &op);
         outcome = queue_call(self, &op, args);
     }
     const cuda_result ended = bench->end_capture(args->stream, &out->graph);
@@ -237,11 +237,11 @@ static status record_calls(const machine *self, opscope_op op, const opscope_arg
 /* A launch costs the host about as long as a small kernel runs, so the calls are replayed from a
  * graph. Each timing captures its own, which goes on to weights that the last did not warm. */
 static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
-                         const weight_supply *weights, size_t calls, double *seconds) {
+                         const call_supply *supply, size_t calls, double *seconds) {
     const workbench *bench = self->state;
     SCOPED(leave) const cuda_session *entered = enter(self);
     SCOPED(recording_free) recording recorded = {.bench = bench};
-    TRY(record_calls(self, *op, args, weights, calls, &recorded));
+    TRY(record_calls(self, *op, args, supply, calls, &recorded));
     TRY(check_kernel(self, bench->record_event(bench->start, args->stream)));
     TRY(check_kernel(self, bench->launch_graph(recorded.executable, args->stream)));
     TRY(check_kernel(self, bench->record_event(bench->end, args->stream)));

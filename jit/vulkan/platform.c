@@ -191,7 +191,7 @@ static status call(const machine *self, const opscope_op *op, const opscope_args
 }
 
 static status warm_up(const machine *self, opscope_op op, const opscope_args *args,
-                      const weight_supply *weights) {
+                      const call_supply *supply) {
     const size_t plan = opscope_plan_for(&op, args->m);
     bool is_warm = true;
     for (size_t i = 0; i < op.plans[plan]->step_count; i++) {
@@ -201,7 +201,7 @@ static status warm_up(const machine *self, opscope_op op, const opscope_args *ar
     }
     if (is_warm)
         return OK;
-    op.weights = weights->next(weights->context);
+    supply->next(supply->context, &op);
     return call(self, &op, args, NULL);
 }
 
@@ -232,11 +232,11 @@ static status read_stamps(const machine *self, double *seconds) {
 /* Each call waits for the last, as a model's layers do. With no timestamps, the host's clock
  * stands in. */
 static status time_batch(const machine *self, opscope_op op, const opscope_args *args,
-                         const weight_supply *weights, size_t calls, double *seconds) {
+                         const call_supply *supply, size_t calls, double *seconds) {
     TRY(begin_calls(self));
     stamp(self, 0);
     for (size_t i = 0; i < calls; i++) {
-        op.weights = weights->next(weights->context);
+        supply->next(supply->context, &op);
         TRY(record_call(self, op, *args));
         opscope_vulkan_separate(self->session.state, args->stream);
     }
@@ -248,12 +248,12 @@ static status time_batch(const machine *self, opscope_op op, const opscope_args 
 }
 
 static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
-                         const weight_supply *weights, size_t calls, double *seconds) {
-    TRY(warm_up(self, *op, args, weights));
+                         const call_supply *supply, size_t calls, double *seconds) {
+    TRY(warm_up(self, *op, args, supply));
     *seconds = 0;
     for (size_t done = 0; done < calls; done += CALLS_IN_A_BATCH) {
         double part;
-        TRY(time_batch(self, *op, args, weights, min_size(calls - done, CALLS_IN_A_BATCH), &part));
+        TRY(time_batch(self, *op, args, supply, min_size(calls - done, CALLS_IN_A_BATCH), &part));
         *seconds += part;
     }
     return OK;

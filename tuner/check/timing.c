@@ -56,16 +56,16 @@ typedef struct {
     weight_copies *copies;
 } course;
 
-static const void *next_weights(void *context) {
+static void next_weights(void *context, opscope_op *op) {
     const course *track = context;
-    return weight_copies_take(track->copies, track->args.m <= LARGEST_COLD_BATCH);
+    op->weights = weight_copies_take(track->copies, track->args.m <= LARGEST_COLD_BATCH);
 }
 
 static status take_sample(racer *each, course *track) {
     const double start = clock_seconds();
     double elapsed;
     TRY(track->where->platform->time(track->where, &each->op, &track->args,
-                                     &(weight_supply){next_weights, track}, each->calls, &elapsed));
+                                     &(call_supply){next_weights, track}, each->calls, &elapsed));
     each->spent += clock_seconds() - start;
     /* Finding how many calls make a sample also warms up. A GPU's first call can be slow enough to
      * pass for a whole sample, so one that is far too short starts the count again. */
