@@ -193,8 +193,10 @@ static status add_target(tensor_build *build, size_t *kernel, weights_writer *we
         if (state->tuning_count > 1) /* it holds many copies of the weights */
             worker_stop(&run->worker);
     }
-    return weights_writer_add(weights, build->name, how, &build->tensor, &any.activations,
-                              &build->exam.packed[REAL_WEIGHTS]);
+    const packed_tensor listed = {build->index, build->name,    how, any.format, any.rows,
+                                  any.cols,     any.activations};
+    return weights_writer_add(weights, &listed, build->exam.packed[REAL_WEIGHTS].data,
+                              build->exam.packed[REAL_WEIGHTS].size);
 }
 
 status build_tensor(job *state, size_t index, weights_writer *weights, kernel_library *library,

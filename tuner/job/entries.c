@@ -3,8 +3,10 @@
 #include "tuner/job/state.h"
 
 json_t *tensor_entry(const job *state, size_t index, json_t *choice_members) {
+    const layer *subject = state->tensors.layers[index];
     json_auto_t *entry =
-        json_pack("{s:o}", "name", json_from_text(state->tensors.layers[index]->name));
+        json_pack("{s:o, s:o, s:I}", "name", json_from_text(subject->name), "source",
+                  json_from_text(subject->origin), "source_bytes", (json_int_t)layer_size(subject));
     if (json_object_update(entry, choice_members) != 0 ||
         json_object_set_new(entry, "kernels", json_array()) != 0)
         return NULL;

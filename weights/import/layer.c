@@ -16,6 +16,13 @@ stored_tensor layer_piece(const layer *self, size_t index) {
     return piece;
 }
 
+size_t layer_size(const layer *self) {
+    size_t size = 0;
+    for (size_t i = 0; i < MOST_PIECES; i++)
+        size += self->pieces[i] ? layer_piece(self, i).size : 0;
+    return size;
+}
+
 void layer_transpose(layer *self) {
     const size_t rows = self->rows;
     self->rows = self->cols;

@@ -38,6 +38,9 @@ struct layer {
 /* Piece number `index`; of a stack, the layer's own slice of it, with one dimension less. */
 stored_tensor layer_piece(const layer *self, size_t index);
 
+/* Its bytes in the file. */
+size_t layer_size(const layer *self);
+
 /* For plain numbers. */
 void layer_transpose(layer *self);
 

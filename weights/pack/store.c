@@ -31,56 +31,70 @@ status weights_writer_open(const char *name, weights_writer *out) {
     return write_section(out, &(weights_header){0}, sizeof(weights_header));
 }
 
-/* The offset counts from the first string until the number of records is known. */
-static uint64_t add_string(weights_writer *writer, const char *text) {
-    const size_t offset = writer->strings.size;
-    buffer_append(&writer->strings, text, strlen(text) + 1);
+status weights_writer_add(weights_writer *writer, const packed_tensor *tensor, const void *bytes,
+                          size_t size) {
+    TRY(GROW(writer->written, writer->count));
+    writer->written[writer->count++] =
+        (written_tensor){*tensor, writer->size, size, opscope_checksum(bytes, size)};
+    return write_section(writer, bytes, size);
+}
+
+static int compare_places(const void *a, const void *b) {
+    const packed_tensor *left = a, *right = b;
+    if (left->place != right->place)
+        return left->place < right->place ? -1 : 1;
+    return (int)left->how->target - (int)right->how->target;
+}
+
+static uint64_t add_string(buffer *directory, const char *text) {
+    const size_t offset = directory->size;
+    buffer_append(directory, text, strlen(text) + 1);
     return offset;
 }
 
-status weights_writer_add(weights_writer *writer, const char *name, const packer *how,
-                          const encoded *tensor, const activations *rounding,
-                          const buffer *packed) {
-    weights_record record = {.target = how->target,
+/* Appends the record's strings. */
+static weights_record make_record(const written_tensor *written, buffer *directory) {
+    const packed_tensor *tensor = &written->tensor;
+    weights_record record = {.target = tensor->how->target,
                              .rows = tensor->rows,
                              .cols = tensor->cols,
-                             .data_offset = writer->size,
-                             .data_size = packed->size,
-                             .data_checksum = opscope_checksum(packed->data, packed->size)};
-    record.name = add_string(writer, name);
-    record.format = add_string(writer, format_name(&tensor->format).text);
-    record.storage = add_string(writer, format_storage_name(&tensor->format).text);
-    record.activations = add_string(writer, activations_name(rounding).text);
-    record.layout = add_string(writer, how->layout);
-    record.signature = add_string(
-        writer, weights_signature(how, &tensor->format, tensor->rows, tensor->cols, rounding).text);
-    buffer_append(&writer->records, &record, sizeof record);
-    return write_section(writer, packed->data, packed->size);
+                             .data_offset = written->offset,
+                             .data_size = written->size,
+                             .data_checksum = written->checksum};
+    const short_name signature = weights_signature(tensor->how, &tensor->format, tensor->rows,
+                                                   tensor->cols, &tensor->activations);
+    record.name = add_string(directory, tensor->name);
+    record.format = add_string(directory, format_name(&tensor->format).text);
+    record.storage = add_string(directory, format_storage_name(&tensor->format).text);
+    record.activations = add_string(directory, activations_name(&tensor->activations).text);
+    record.layout = add_string(directory, tensor->how->layout);
+    record.signature = add_string(directory, signature.text);
+    return record;
+}
+
+static status make_directory(weights_writer *writer, buffer *out) {
+    qsort(writer->written, writer->count, sizeof *writer->written, compare_places);
+    buffer_extend(out, writer->count * sizeof(weights_record));
+    for (size_t i = 0; i < writer->count; i++) {
+        const weights_record record = make_record(&writer->written[i], out);
+        TRY(buffer_status(out));
+        memcpy(out->data + i * sizeof record, &record, sizeof record);
+    }
+    return OK;
 }
 
 status weights_writer_finish(weights_writer *writer) {
-    buffer *directory = &writer->records;
-    const size_t base = directory->size, count = base / sizeof(weights_record);
-    for (size_t i = 0; i < count; i++) {
-        weights_record *record = (weights_record *)directory->data + i;
-        uint64_t *strings[] = {&record->name,        &record->format, &record->storage,
-                               &record->activations, &record->layout, &record->signature};
-        for (size_t j = 0; j < COUNT_OF(strings); j++)
-            *strings[j] += base;
-    }
-    buffer_append(directory, writer->strings.data, writer->strings.size);
-    TRY(buffer_status(&writer->strings));
-    TRY(buffer_status(directory));
-
+    SCOPED(buffer_free) buffer directory = {0};
+    TRY(make_directory(writer, &directory));
     weights_header header = {.version = WEIGHTS_VERSION,
                              .record_size = sizeof(weights_record),
-                             .record_count = count,
+                             .record_count = writer->count,
                              .directory_offset = writer->size,
-                             .directory_size = directory->size,
+                             .directory_size = directory.size,
                              .directory_checksum =
-                                 opscope_checksum(directory->data, directory->size)};
+                                 opscope_checksum(directory.data, directory.size)};
     memcpy(header.magic, WEIGHTS_MAGIC, sizeof header.magic);
-    if (!write_fully(writer->descriptor, directory->data, directory->size) ||
+    if (!write_fully(writer->descriptor, directory.data, directory.size) ||
         lseek(writer->descriptor, 0, SEEK_SET) != 0 ||
         !write_fully(writer->descriptor, &header, sizeof header))
         return write_failure(writer);
@@ -92,8 +106,7 @@ void weights_writer_free(weights_writer *writer) {
     if (writer->is_open)
         close(writer->descriptor);
     writer->is_open = false;
-    buffer_free(&writer->records);
-    buffer_free(&writer->strings);
+    free(writer->written);
 }
 
 status packer_of_record(const weights_file *file, const weights_record *record,

@@ -6,18 +6,34 @@
 #include "runtime/weights_file.h"
 #include "weights/pack/packer.h"
 
+/* What a tensor's record says. */
+typedef struct {
+    size_t place;     /* records are listed by this, and then by target */
+    const char *name; /* must outlive the writer */
+    const packer *how;
+    format format;
+    size_t rows, cols;
+    activations activations;
+} packed_tensor;
+
+typedef struct {
+    packed_tensor tensor;
+    uint64_t offset, size, checksum;
+} written_tensor;
+
 /* Tensors go to disk as they are added, so that only one need be in memory. */
 typedef struct {
     path name;
     int descriptor;
     bool is_open;
     size_t size;
-    buffer records, strings;
+    size_t count;
+    written_tensor *written;
 } weights_writer;
 
 status weights_writer_open(const char *name, weights_writer *out);
-status weights_writer_add(weights_writer *writer, const char *name, const packer *how,
-                          const encoded *tensor, const activations *rounding, const buffer *packed);
+status weights_writer_add(weights_writer *writer, const packed_tensor *tensor, const void *bytes,
+                          size_t size);
 status weights_writer_finish(weights_writer *writer);
 void weights_writer_free(weights_writer *writer);
 
