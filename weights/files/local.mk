@@ -1,7 +1,9 @@
 ## Containers.
 
 libtools_a_SOURCES += \
-    weights/files/elements.c weights/files/elements.h weights/files/npy.c weights/files/npy.h \
-    weights/files/raw.c weights/files/raw.h weights/files/safetensors.c \
-    weights/files/safetensors.h weights/files/tensor_file.c weights/files/tensor_file.h \
-    weights/files/tensor_rows.c weights/files/tensor_rows.h
+    weights/files/configs.c weights/files/configs.h weights/files/elements.c \
+    weights/files/elements.h weights/files/model_folder.c weights/files/model_folder.h \
+    weights/files/npy.c weights/files/npy.h weights/files/open.c weights/files/raw.c \
+    weights/files/raw.h weights/files/safetensors.c weights/files/safetensors.h \
+    weights/files/tensor_file.c weights/files/tensor_file.h weights/files/tensor_rows.c \
+    weights/files/tensor_rows.h

@@ -71,8 +71,7 @@ static bool parse_header(const char *header, stored_tensor *out) {
            parse_shape(value_of(header, "shape"), out);
 }
 
-status npy_read(tensor_file *file, const char *name) {
-    const mapped_file *map = &file->map;
+status npy_read(const mapped_file *map, const char *name, tensor_file *file) {
     const unsigned version = map->size > MAGIC_SIZE ? map->bytes[MAGIC_SIZE] : 1;
     if (version < 1 || version > 3)
         return FAIL(BAD_INPUT, ".npy version %u is not supported; save it with numpy.save",

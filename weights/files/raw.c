@@ -21,14 +21,14 @@ bool raw_matches(const mapped_file *map, const raw_layout *raw) {
     return map->size > 0 && tensor_byte_count(&tensor) == map->size;
 }
 
-status raw_read(tensor_file *file, const char *name, const raw_layout *raw) {
-    const stored_tensor tensor = describe(raw, file->map.bytes);
-    if (!raw_matches(&file->map, raw))
+status raw_read(const mapped_file *map, const char *name, const raw_layout *raw,
+                tensor_file *file) {
+    const stored_tensor tensor = describe(raw, map->bytes);
+    if (!raw_matches(map, raw))
         return FAIL(BAD_INPUT,
                     "%zu x %zu values of %s take %zu bytes but the file has %zu; check the shape "
                     "and type, and that the file is not truncated",
-                    raw->rows, raw->cols, tensor.type_name, tensor_byte_count(&tensor),
-                    file->map.size);
+                    raw->rows, raw->cols, tensor.type_name, tensor_byte_count(&tensor), map->size);
     return tensor_file_add(file, name, &tensor);
 }
 
@@ -45,14 +45,14 @@ bool bin_matches(const mapped_file *map) {
     return tensor_byte_count(&tensor) == map->size - BIN_HEADER;
 }
 
-status bin_read(tensor_file *file, const char *name) {
-    if (file->map.size < BIN_HEADER)
+status bin_read(const mapped_file *map, const char *name, tensor_file *file) {
+    if (map->size < BIN_HEADER)
         return FAIL(BAD_INPUT, "truncated: %zu bytes cannot hold a header; export it again",
-                    file->map.size);
-    const stored_tensor tensor = describe_bin(&file->map);
-    if (bin_matches(&file->map))
+                    map->size);
+    const stored_tensor tensor = describe_bin(map);
+    if (bin_matches(map))
         return tensor_file_add(file, name, &tensor);
-    const size_t rows = tensor.shape[0], cols = tensor.shape[1], held = file->map.size - BIN_HEADER;
+    const size_t rows = tensor.shape[0], cols = tensor.shape[1], held = map->size - BIN_HEADER;
     if (rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)
         return FAIL(BAD_INPUT,
                     "not a .npy or safetensors file, and as a .bin it would be %zu x %zu and "

@@ -6,10 +6,10 @@
 
 /* Neither has a magic number: a file matches when its size is exactly right. */
 bool raw_matches(const mapped_file *map, const raw_layout *raw);
-status raw_read(tensor_file *file, const char *name, const raw_layout *raw);
+status raw_read(const mapped_file *map, const char *name, const raw_layout *raw, tensor_file *file);
 
 bool bin_matches(const mapped_file *map);
-status bin_read(tensor_file *file, const char *name);
+status bin_read(const mapped_file *map, const char *name, tensor_file *file);
 status bin_write(const char *name, const matrix *values);
 
 #endif

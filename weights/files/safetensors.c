@@ -1,10 +1,10 @@
-/* Reads safetensors. */
+/* Reads safetensors, alone or in shards. */
 #include "weights/files/safetensors.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "base/json.h"
+#include "weights/files/configs.h"
 
 enum { LARGEST_HEADER = 100000000 }; /* the format's own limit */
 
@@ -53,9 +53,9 @@ static status read_entry(json_t *entry, const uint8_t *data, size_t size, stored
     return OK;
 }
 
-status safetensors_read(tensor_file *file) {
-    const uint8_t *text = file->map.bytes + sizeof(uint64_t);
-    const size_t length = header_length(&file->map), held = file->map.size - sizeof(uint64_t);
+status safetensors_read(const mapped_file *map, tensor_file *file) {
+    const uint8_t *text = map->bytes + sizeof(uint64_t);
+    const size_t length = header_length(map), held = map->size - sizeof(uint64_t);
     if (length > held)
         return FAIL(BAD_INPUT, "truncated within its safetensors header; download it again");
     json_error_t error;
@@ -72,6 +72,56 @@ status safetensors_read(tensor_file *file) {
         stored_tensor tensor = {0};
         TRY(about(name, read_entry(entry, text + length, held - length, &tensor)));
         TRY(tensor_file_add(file, name, &tensor));
+    }
+    return OK;
+}
+
+bool safetensors_index_matches(const mapped_file *map) {
+    static const char key[] = "\"weight_map\"";
+    const size_t head = min_size(map->size, 1 << 16);
+    return head && !memchr(map->bytes, 0, head) && memmem(map->bytes, head, key, sizeof key - 1);
+}
+
+static bool stays_within_folder(const char *name) {
+    return *name && *name != '/' && strncmp(name, "../", 3) != 0 && !strstr(name, "/../");
+}
+
+static status read_shard(const char *folder, const char *shard, tensor_file *file) {
+    path name;
+    mapped_file map;
+    TRY(path_printf(&name, "%s/%s", folder, shard));
+    if (!stays_within_folder(shard))
+        return FAIL(BAD_INPUT, "its shard '%s' is not within the model's folder; mend the index",
+                    shard);
+    TRY(about("a shard is missing", tensor_file_map(file, name.text, &map)));
+    if (!safetensors_matches(&map))
+        return FAIL(BAD_INPUT,
+                    "its shard %s is not safetensors; download that form of the model, with 'git "
+                    "lfs pull' if this is a clone",
+                    shard);
+    return about(shard, safetensors_read(&map, file));
+}
+
+/* Tensors that a shard holds and the index leaves out are kept, as transformers keeps them. */
+status safetensors_read_shards(const mapped_file *index, const char *folder, tensor_file *file) {
+    json_auto_t *content = NULL, *ranges = json_object(); /* of each shard among the tensors */
+    TRY(config_parse(index, JSON_REJECT_DUPLICATES, &content));
+    const char *name;
+    json_t *value;
+    json_object_foreach(json_object_get(content, "weight_map"), name, value) {
+        const char *shard = json_is_string(value) ? json_string_value(value) : "";
+        json_int_t first = (json_int_t)file->count, last;
+        if (json_unpack(ranges, "{s:[II]}", shard, &first, &last) != 0) {
+            TRY(read_shard(folder, shard, file));
+            last = (json_int_t)file->count;
+            if (json_object_set_new(ranges, shard, json_pack("[II]", first, last)) != 0)
+                return FAIL(SYSTEM_ERROR, "out of memory");
+        }
+        const stored_tensor *found = tensor_file_find(file, name);
+        if (!found || found < file->tensors + first || found >= file->tensors + last)
+            return FAIL(BAD_INPUT,
+                        "the index puts '%s' in %s, which does not hold it; download both again",
+                        name, shard);
     }
     return OK;
 }

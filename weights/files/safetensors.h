@@ -5,6 +5,10 @@
 #include "weights/files/tensor_file.h"
 
 bool safetensors_matches(const mapped_file *map);
-status safetensors_read(tensor_file *file);
+status safetensors_read(const mapped_file *map, tensor_file *file);
+
+/* An index is JSON whose "weight_map" gives each tensor's shard, as a path within `folder`. */
+bool safetensors_index_matches(const mapped_file *map);
+status safetensors_read_shards(const mapped_file *index, const char *folder, tensor_file *file);
 
 #endif

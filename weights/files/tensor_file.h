@@ -1,4 +1,5 @@
-/* Files of tensors. The kind of file is told by its content, never by its name. */
+/* Files of tensors. The kind of file is told by its content, never by its name. A model in several
+ * shards or parts, or in a folder, opens as one file. */
 #ifndef WEIGHTS_FILES_TENSOR_FILE_H
 #define WEIGHTS_FILES_TENSOR_FILE_H
 
@@ -22,11 +23,12 @@ typedef struct {
 } stored_tensor;
 
 typedef struct {
-    mapped_file map;
+    size_t map_count;
+    mapped_file *maps;
     bool has_names; /* otherwise its one tensor is named by the file's stem */
     size_t count;
-    stored_tensor *tensors;
-    json_t *places; /* of each name among the tensors */
+    stored_tensor *tensors; /* those of safetensors in natural order, others in the file's own */
+    json_t *places;         /* of each name among the tensors */
     /* A model's config.json, an adapter's adapter_config.json, and the model's quantization_config
      * or else its quantize_config.json. Each is an object or NULL. */
     json_t *config, *adapter_config, *quantization;
@@ -52,8 +54,10 @@ digest digest_with_tensor(digest before, const stored_tensor *tensor);
 /* Appends a shape as "2 x 3". */
 void tensor_describe_shape(const stored_tensor *tensor, buffer *out);
 
-/* For the readers. */
+/* For the readers. A mapping lasts until the file is closed, and no name can be added twice. */
+status tensor_file_map(tensor_file *file, const char *name, mapped_file *map);
 status tensor_file_add(tensor_file *file, const char *name, const stored_tensor *tensor);
+void tensor_file_sort(tensor_file *file);              /* by name, with 2 before 10 */
 size_t tensor_byte_count(const stored_tensor *tensor); /* SIZE_MAX on overflow */
 
 #endif

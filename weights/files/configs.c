@@ -1,0 +1,93 @@
+/* Reads a model's configs. */
+#include "weights/files/configs.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+
+/* Of the string, word or single other character that `text` begins with. */
+static size_t token_length(const char *text) {
+    if (*text != '"')
+        return max_size(strcspn(text, "\"{}[],: \t\r\n"), 1);
+    size_t length = 1;
+    while (text[length] && text[length] != '"')
+        length += text[length] == '\\' && text[length + 1] ? 2 : 1;
+    return length + (text[length] == '"');
+}
+
+static void append_standard_token(const char *token, size_t length, buffer *out) {
+    const size_t sign = *token == '-', rest = length - sign;
+    if ((rest == 3 && memcmp(token + sign, "NaN", 3) == 0) ||
+        (rest == 8 && memcmp(token + sign, "Infinity", 8) == 0)) {
+        buffer_append(out, "null", 4);
+        return;
+    }
+    buffer_append(out, token, length);
+    if (rest > 18 && strspn(token + sign, "0123456789") == rest)
+        buffer_append(out, ".0", 2);
+}
+
+status config_parse(const mapped_file *map, size_t flags, json_t **out) {
+    SCOPED(buffer_free) buffer given = {0}, standard = {0};
+    if (map->size)
+        buffer_append(&given, map->bytes, map->size);
+    TRY(buffer_status(&given));
+    const char *text = buffer_text(&given);
+    if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
+        text += 3;
+    for (size_t length; *text; text += length) {
+        length = token_length(text);
+        append_standard_token(text, length, &standard);
+    }
+    TRY(buffer_status(&standard));
+    json_error_t error;
+    json_auto_t *value = json_loads(buffer_text(&standard), flags, &error);
+    if (!value)
+        return FAIL(BAD_INPUT, "not valid JSON (line %d: %s); mend it or download it again",
+                    error.line, error.text);
+    if (!json_is_object(value))
+        return FAIL(BAD_INPUT, "not a JSON object; mend it or download it again");
+    *out = json_incref(value);
+    return OK;
+}
+
+static status read_config(const char *folder, const char *leaf, bool is_strict, json_t **out) {
+    path name;
+    struct stat facts;
+    TRY(path_printf(&name, "%s/%s", folder, leaf));
+    if (lstat(name.text, &facts) != 0)
+        return OK;
+    SCOPED(file_unmap) mapped_file map = {0};
+    status outcome = file_map(name.text, &map);
+    if (outcome == OK)
+        outcome = about(leaf, config_parse(&map, 0, out));
+    if (outcome != BAD_INPUT || is_strict)
+        return outcome;
+    log_warning("ignored %s", failure_message());
+    return OK;
+}
+
+/* Models that also see images may keep it with the settings of their language half. */
+static json_t *quantization_within(const json_t *config) {
+    const json_t *text = json_object_get(config, "text_config");
+    json_t *const places[] = {json_object_get(config, "quantization_config"),
+                              json_object_get(text, "quantization_config"),
+                              json_object_get(config, "compression_config"),
+                              json_object_get(text, "compression_config")};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (json_is_object(places[i]))
+            return json_incref(places[i]);
+    return NULL;
+}
+
+status configs_read(const char *folder, bool is_strict, tensor_file *file) {
+    TRY(read_config(folder, "config.json", is_strict, &file->config));
+    TRY(read_config(folder, "adapter_config.json", is_strict, &file->adapter_config));
+    file->quantization = quantization_within(file->config);
+    if (!file->quantization)
+        TRY(read_config(folder, "quantize_config.json", is_strict, &file->quantization));
+    if (!file->quantization)
+        TRY(read_config(folder, "quant_config.json", is_strict, &file->quantization));
+    return OK;
+}

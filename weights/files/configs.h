@@ -1,0 +1,15 @@
+/* The JSON files that lie beside a model's tensors. */
+#ifndef WEIGHTS_FILES_CONFIGS_H
+#define WEIGHTS_FILES_CONFIGS_H
+
+#include "weights/files/tensor_file.h"
+
+/* Parses an object as Python writes it, with jansson's `flags`. NaN and the infinities become null,
+ * integers past 18 digits become reals, and a byte order mark is ignored. */
+status config_parse(const mapped_file *map, size_t flags, json_t **out);
+
+/* Fills in the file's configs from those that `folder` has. One that cannot be read is an error if
+ * `is_strict`, and otherwise a warning. */
+status configs_read(const char *folder, bool is_strict, tensor_file *file);
+
+#endif

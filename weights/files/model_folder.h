@@ -1,0 +1,10 @@
+/* Which file of a folder is its model. Here alone, files are told by their names. */
+#ifndef WEIGHTS_FILES_MODEL_FOLDER_H
+#define WEIGHTS_FILES_MODEL_FOLDER_H
+
+#include "base/files.h"
+
+/* Gives a file of tensors, an index of shards, or the first part of a split GGUF. */
+status model_folder_choose(const char *folder, path *chosen);
+
+#endif

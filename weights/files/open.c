@@ -1,0 +1,109 @@
+/* Tells what kind of file this is, and hands it to its reader. */
+#include <string.h>
+#include <sys/stat.h>
+
+#include "weights/files/configs.h"
+#include "weights/files/model_folder.h"
+#include "weights/files/npy.h"
+#include "weights/files/raw.h"
+#include "weights/files/safetensors.h"
+
+static bool begins_with(const mapped_file *map, const char *magic) {
+    return map->size >= strlen(magic) && memcmp(map->bytes, magic, strlen(magic)) == 0;
+}
+
+/* A .bin of 640 rows begins as a pickle does, but its third byte is 0, which is no opcode. */
+static bool is_pickle(const mapped_file *map) {
+    if (begins_with(map, "PK\3\4"))
+        return memmem(map->bytes, min_size(map->size, 1024), "data.pkl", 8) != NULL;
+    return map->size > 2 && map->bytes[0] == 0x80 && map->bytes[1] >= 2 && map->bytes[1] <= 5 &&
+           map->bytes[2] >= '(';
+}
+
+static bool is_text(const mapped_file *map) {
+    for (size_t i = 0; i < min_size(map->size, 64); i++)
+        if (map->bytes[i] < ' ' && !(map->bytes[i] && strchr("\t\r\n", map->bytes[i])))
+            return false;
+    return true;
+}
+
+/* Names the files that people pass by mistake. */
+static status refuse_known_strangers(const mapped_file *map) {
+    if (map->size == 0)
+        return FAIL(BAD_INPUT, "the file is empty; export or download it again");
+    if (begins_with(map, "version https://git-lfs"))
+        return FAIL(BAD_INPUT, "this is a Git LFS pointer, not the weights; run 'git lfs pull'");
+    if (is_pickle(map))
+        return FAIL(BAD_INPUT, "this is a PyTorch or Python pickle, which cannot be read safely; "
+                               "save the tensors as safetensors or .npy");
+    if (begins_with(map, "PK\3\4") || begins_with(map, "GGUF"))
+        return FAIL(BAD_INPUT, "this is a %s file; save the tensors as safetensors or .npy",
+                    begins_with(map, "GGUF") ? "GGUF" : "zip or .npz");
+    if (is_text(map))
+        return FAIL(BAD_INPUT, "this looks like text, not a tensor; give a .bin, .npy or "
+                               "safetensors file, or --shape for raw values");
+    return OK;
+}
+
+/* Links are not followed: in Hugging Face's cache a file's neighbours are those of its link. */
+static status folder_of(const char *name, path *folder) {
+    const char *slash = strrchr(name, '/');
+    return slash ? path_printf(folder, "%.*s", (int)(slash - name), name)
+                 : path_printf(folder, ".");
+}
+
+static status read_safetensors(const char *name, const mapped_file *map, bool is_from_folder,
+                               tensor_file *file) {
+    path folder;
+    TRY(folder_of(name, &folder));
+    TRY(safetensors_matches(map) ? safetensors_read(map, file)
+                                 : safetensors_read_shards(map, folder.text, file));
+    tensor_file_sort(file);
+    return configs_read(folder.text, is_from_folder, file);
+}
+
+static status read_by_content(const char *name, const mapped_file *map, const raw_layout *raw,
+                              bool is_from_folder, tensor_file *file) {
+    path stem;
+    path_stem(name, &stem);
+    if (raw->rows && raw_matches(map, raw))
+        return raw_read(map, stem.text, raw, file);
+    if (npy_matches(map))
+        return npy_read(map, stem.text, file);
+    if (bin_matches(map))
+        return bin_read(map, stem.text, file);
+    if (safetensors_matches(map) || safetensors_index_matches(map))
+        return read_safetensors(name, map, is_from_folder, file);
+    TRY(refuse_known_strangers(map));
+    return raw->rows ? raw_read(map, stem.text, raw, file) : bin_read(map, stem.text, file);
+}
+
+/* A file with a header must not contradict the shape that was given. */
+static status check_given_shape(const raw_layout *raw, const tensor_file *file) {
+    for (size_t i = 0; raw->rows && i < file->count; i++) {
+        const stored_tensor *tensor = &file->tensors[i];
+        if (tensor->rank != 2 || tensor->shape[0] != raw->rows || tensor->shape[1] != raw->cols)
+            return FAIL(BAD_INPUT,
+                        "its header gives another shape than %zu x %zu; leave the shape out",
+                        raw->rows, raw->cols);
+    }
+    return OK;
+}
+
+status tensor_file_open(const char *name, const raw_layout *raw, tensor_file *out) {
+    *out = (tensor_file){0};
+    static const raw_layout unsaid;
+    if (!raw)
+        raw = &unsaid;
+    struct stat facts;
+    path chosen;
+    const bool is_folder = stat(name, &facts) == 0 && S_ISDIR(facts.st_mode);
+    if (is_folder) {
+        TRY(about(name, model_folder_choose(name, &chosen)));
+        name = chosen.text;
+    }
+    mapped_file map;
+    TRY(tensor_file_map(out, name, &map));
+    TRY(about(name, read_by_content(name, &map, raw, is_folder, out)));
+    return about(name, check_given_shape(raw, out));
+}
