@@ -41,6 +41,35 @@ void weight_copies_free(weight_copies *subject) {
     *subject = (weight_copies){0};
 }
 
+status timing_buffers_create(const machine *where, opscope_type type, size_t m, size_t rows,
+                             size_t cols, size_t workspace_size, timing_buffers *out) {
+    const size_t row_bytes = cols * opscope_type_size(type);
+    const size_t x_size = round_up(m * row_bytes, WEIGHTS_ALIGNMENT);
+    const size_t y_size = round_up(m * rows * opscope_type_size(type), WEIGHTS_ALIGNMENT);
+    AUTO_FREE float *row = NULL;
+    AUTO_FREE uint8_t *x = NULL;
+    TRY(ALLOCATE(row, cols));
+    TRY(ALLOCATE(x, x_size));
+    random_fill_gaussian(&(random_source){0}, row, cols);
+    for (size_t i = 0; i < m; i++)
+        store_as_type(type, row, cols, x + i * row_bytes);
+    TRY(guarded_create(where, x, x_size, FOR_INPUT, &out->x));
+    TRY(guarded_create(where, NULL, y_size, FOR_SCRATCH, &out->y));
+    TRY(guarded_create(where, NULL, workspace_size, FOR_SCRATCH, &out->workspace));
+    out->args = where->defaults;
+    out->args.m = m;
+    out->args.x.pointer = out->x.bytes;
+    out->args.y.pointer = out->y.bytes;
+    out->args.workspace.pointer = out->workspace.bytes;
+    return OK;
+}
+
+void timing_buffers_free(timing_buffers *subject) {
+    guarded_free(&subject->x);
+    guarded_free(&subject->y);
+    guarded_free(&subject->workspace);
+}
+
 typedef struct {
     opscope_op op;
     size_t calls, count;
@@ -113,29 +142,10 @@ status race(const machine *where, const opscope_op *ops, size_t count, weight_co
         racers[i] = (racer){.op = ops[i], .calls = 1};
         workspace_size = max_size(workspace_size, opscope_workspace_size(&ops[i], m));
     }
-    const opscope_type type = (opscope_type)ops->plans[0]->io_type;
-    const size_t cols = ops->cols, row_bytes = cols * opscope_type_size(type);
-    const size_t x_size = round_up(m * row_bytes, WEIGHTS_ALIGNMENT);
-    const size_t y_size = round_up(m * ops->rows * opscope_type_size(type), WEIGHTS_ALIGNMENT);
-    AUTO_FREE float *row = NULL;
-    AUTO_FREE uint8_t *rows = NULL;
-    TRY(ALLOCATE(row, cols));
-    TRY(ALLOCATE(rows, x_size));
-    random_fill_gaussian(&(random_source){0}, row, cols);
-    for (size_t i = 0; i < m; i++)
-        store_as_type(type, row, cols, rows + i * row_bytes);
-    SCOPED(guarded_free) guarded x = {0};
-    SCOPED(guarded_free) guarded y = {0};
-    SCOPED(guarded_free) guarded workspace = {0};
-    TRY(guarded_create(where, rows, x_size, FOR_INPUT, &x));
-    TRY(guarded_create(where, NULL, y_size, FOR_SCRATCH, &y));
-    TRY(guarded_create(where, NULL, workspace_size, FOR_SCRATCH, &workspace));
-
-    course track = {where, where->defaults, copies};
-    track.args.m = m;
-    track.args.x.pointer = x.bytes;
-    track.args.y.pointer = y.bytes;
-    track.args.workspace.pointer = workspace.bytes;
+    SCOPED(timing_buffers_free) timing_buffers buffers = {0};
+    TRY(timing_buffers_create(where, (opscope_type)ops->plans[0]->io_type, m, ops->rows, ops->cols,
+                              workspace_size, &buffers));
+    course track = {where, buffers.args, copies};
     TRY(run_race(racers, count, &track, seconds_each));
     for (size_t i = 0; i < count; i++) {
         const racer *each = &racers[i];

@@ -36,6 +36,17 @@ static inline const void *weight_copies_take(weight_copies *copies, bool is_cold
     return copies->bytes + copies->next * copies->stride;
 }
 
+/* What timed calls read and write, and the arguments that point there. */
+typedef struct {
+    guarded x, y, workspace;
+    opscope_args args;
+} timing_buffers;
+
+/* For weights of at most rows x cols. */
+status timing_buffers_create(const machine *where, opscope_type type, size_t m, size_t rows,
+                             size_t cols, size_t workspace_size, timing_buffers *out);
+void timing_buffers_free(timing_buffers *subject);
+
 typedef struct {
     double seconds; /* the median of a call */
     double noise;   /* about how far off that is, relative to it */
