@@ -34,7 +34,9 @@ libtools_a_SOURCES = $(runtime_sources) \
     base/memory.c base/memory.h base/parallel.c base/parallel.h base/process.c base/process.h \
     base/random.h base/status.c base/status.h cache/library.c cache/library.h cache/manifest.c \
     cache/manifest.h cache/objects.c cache/objects.h cache/staging.c cache/staging.h cache/store.c \
-    cache/store.h cli/devices.c cli/devices.h cli/findings.c cli/findings.h cli/opened.c \
+    cache/store.h cli/devices.c cli/devices.h cli/bench.c cli/bench.h cli/figures.c cli/figures.h \
+    cli/override_file.c cli/override_file.h cli/totals.c cli/totals.h tuner/job/schedule.c \
+    tuner/job/schedule.h tuner/job/wishes.c cli/findings.c cli/findings.h cli/opened.c \
     cli/opened.h cli/program.c cli/program.h cli/summary.c cli/summary.h cli/values.c cli/values.h \
     gen/generator.c gen/generator.h gen/table.c gen/table.h gen/templates.c gen/templates.h \
     jit/backend.c jit/backend.h jit/cuda/backend.c jit/cuda/cost.c jit/cuda/cost.h \

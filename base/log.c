@@ -1,19 +1,30 @@
 /* Writes progress and warnings. */
 #include "base/log.h"
 
+#include <math.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/status.h"
 
 static log_level current_level = LOG_NORMAL;
 static bool bar_is_shown;
+static double start_time;
+
+__attribute__((constructor)) static void note_start(void) {
+    start_time = clock_seconds();
+}
 
 void log_set_level(log_level level) {
     current_level = level;
+}
+
+bool log_is_verbose(void) {
+    return current_level == LOG_VERBOSE;
 }
 
 void make_printable(char *text) {
@@ -62,28 +73,63 @@ void log_detail(const char *format, ...) {
     va_end(arguments);
 }
 
-__attribute__((format(printf, 2, 0))) static void draw_bar(double done, const char *format,
-                                                           va_list arguments) {
-    enum { WIDTH = 20, MARGIN = WIDTH + 9 };
+/* Replaces the terminal's last line, and never wraps. */
+__attribute__((format(printf, 2, 0))) static void redraw(const char *prefix, const char *format,
+                                                         va_list arguments) {
     char label[256];
     vsnprintf(label, sizeof label, format, arguments);
     make_printable(label);
+    label[strcspn(label, "\n")] = '\0';
     struct winsize window = {0};
     const int columns =
         ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
-    fprintf(stderr, "\r\033[K[%-*.*s] %3.0f%% %.*s", WIDTH, (int)(done * (int)WIDTH),
-            "####################", 100 * done, columns > MARGIN ? columns - MARGIN : 0, label);
+    const int room = columns - 1 - (int)strlen(prefix);
+    fprintf(stderr, "\r\033[K%.*s%.*s", columns - 1, prefix, room > 0 ? room : 0, label);
     bar_is_shown = true;
 }
 
+/* The first moments say too little to predict from. */
+static void describe_time_left(double done, char *text, size_t size) {
+    const double elapsed = clock_seconds() - start_time;
+    text[0] = '\0';
+    if (elapsed < 1 || done <= 0 || done >= 1)
+        return;
+    const long left = lround(fmin(elapsed * (1 - done) / done, 1e6));
+    if (left < 3600)
+        snprintf(text, size, ", %ld:%02ld left", left / 60, left % 60);
+    else
+        snprintf(text, size, ", %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
+}
+
 void log_progress(double done, const char *format, ...) {
+    enum { WIDTH = 20 };
+    static double shown; /* a prediction may grow, but the bar does not move back */
     if (current_level == LOG_QUIET)
         return;
+    shown = fmax(shown, done);
+    char left[48], prefix[96];
+    describe_time_left(done, left, sizeof left);
+    const bool is_terminal = isatty(STDERR_FILENO);
+    if (is_terminal)
+        snprintf(prefix, sizeof prefix, "[%-*.*s] %3.0f%%%s  ", WIDTH, (int)(shown * (int)WIDTH),
+                 "####################", 100 * shown, left);
+    else
+        snprintf(prefix, sizeof prefix, "[%3.0f%%%s] ", 100 * shown, left);
     va_list arguments;
     va_start(arguments, format);
-    if (isatty(STDERR_FILENO))
-        draw_bar(done, format, arguments);
-    else
-        write_line("", format, arguments);
+    (is_terminal ? redraw : write_line)(prefix, format, arguments);
+    va_end(arguments);
+}
+
+void log_activity(const char *format, ...) {
+    static double last_time;
+    const bool is_terminal = isatty(STDERR_FILENO);
+    const double now = clock_seconds();
+    if (current_level == LOG_QUIET || now < fmax(last_time, start_time) + (is_terminal ? 0.1 : 5))
+        return;
+    last_time = now;
+    va_list arguments;
+    va_start(arguments, format);
+    (is_terminal ? redraw : write_line)("", format, arguments);
     va_end(arguments);
 }

@@ -2,9 +2,12 @@
 #ifndef BASE_LOG_H
 #define BASE_LOG_H
 
+#include <stdbool.h>
+
 typedef enum { LOG_QUIET, LOG_NORMAL, LOG_VERBOSE } log_level;
 
 void log_set_level(log_level level);
+bool log_is_verbose(void);
 
 /* Shown at every level. */
 __attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...);
@@ -12,8 +15,13 @@ __attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...);
 __attribute__((format(printf, 1, 2))) void log_note(const char *format, ...);
 __attribute__((format(printf, 1, 2))) void log_detail(const char *format, ...);
 
-/* A bar that is redrawn on a terminal, and a plain line elsewhere. `done` runs from 0 to 1. */
+/* A bar that is redrawn on a terminal, and a plain line elsewhere. `done` is the share of the
+ * program's time that has passed, from which the time remaining follows. */
 __attribute__((format(printf, 2, 3))) void log_progress(double done, const char *format, ...);
+
+/* In the bar's place, for work of unknown length. Elsewhere it is written only every few seconds.
+ */
+__attribute__((format(printf, 1, 2))) void log_activity(const char *format, ...);
 
 /* Erases the bar, before other output. */
 void log_clear(void);

@@ -3,23 +3,13 @@
 #include <string.h>
 
 #include "cli/devices.h"
+#include "cli/override_file.h"
 #include "cli/program.h"
 #include "cli/summary.h"
+#include "cli/totals.h"
 #include "cli/values.h"
 #include "runtime/cpu.h"
 #include "tuner/job/job.h"
-
-static status parse_format(const char *text, void *into) {
-    choice_options *out = into;
-    out->has_format = strcmp(text, "auto") != 0;
-    return out->has_format ? format_parse(text, &out->format) : OK;
-}
-
-static status parse_activations(const char *text, void *into) {
-    choice_options *out = into;
-    out->has_activations = strcmp(text, "auto") != 0;
-    return out->has_activations ? activations_parse(text, &out->activations) : OK;
-}
 
 static status parse_io_type(const char *text, void *into) {
     const char *const words[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
@@ -46,6 +36,7 @@ static status parse_requirement(const char *text, void *into) {
 typedef struct {
     job_options job;
     batch_list batches;
+    const char *override_file;
     bool explain, lists_devices;
 } arguments;
 
@@ -60,13 +51,15 @@ static void arguments_free(arguments *given) {
     text_list_free(&given->job.weights.excluded);
     text_list_free(&given->job.architectures);
     text_list_free(&given->job.targets);
+    override_list_free(&given->job.overrides);
 }
 
 static status read_arguments(int argc, char **argv, arguments *out) {
     job_options *job = &out->job;
     weights_request *weights = &job->weights;
     const option options[] = {
-        {"tensor", 0, "PATH", "a .bin, .npy, safetensors or raw file of weights",
+        {"tensor", 0, "PATH",
+         "a model folder, or a GGUF, safetensors, .npz, .npy, .bin or raw file",
          .text = &weights->path},
         {"name", 0, "GLOB", "take only these tensors; may be repeated", .parse = parse_text,
          &weights->names},
@@ -91,6 +84,9 @@ static status read_arguments(int argc, char **argv, arguments *out) {
          &job->choice},
         {"activations", 0, "TYPE", "float, int8, int8-b256, int8-row, fp8, mx-e4m3, ... (auto)",
          .parse = parse_activations, &job->choice},
+        {"overrides", 0, "FILE",
+         "lines such as '*.mlp.* format=int4-g32' or 'lm_head* max-error=0.01'",
+         .text = &out->override_file},
         {"calibration", 0, "PATH", "real inputs, M x K; the budget then bounds the output's error",
          .text = &job->calibration},
         {"batch", 0, "LIST", "the sizes of M to tune for (1,8,64,512)", .parse = parse_batches,
@@ -131,7 +127,9 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
     job->batches = out->batches.sizes;
     job->batch_count = out->batches.count;
-    return OK;
+    return out->override_file
+               ? override_file_read(out->override_file, &job->choice, &job->overrides)
+               : OK;
 }
 
 static status run(int argc, char **argv, bool as_json) {
@@ -143,6 +141,7 @@ static status run(int argc, char **argv, bool as_json) {
         return print_devices(&given.job.targets, as_json);
     json_auto_t *report = NULL;
     TRY(job_run(&given.job, &report));
+    add_totals(report);
     size_t i;
     json_t *tensor;
     json_array_foreach(json_object_get(report, "tensors"), i, tensor) {

@@ -7,21 +7,20 @@
 
 #include "base/log.h"
 #include "cache/manifest.h"
-#include "cli/summary.h"
+#include "tuner/check/harness.h"
 #include "tuner/check/shipped.h"
 #include "tuner/check/speeds.h"
-#include "tuner/check/timing.h"
 #include "weights/files/npy.h"
 #include "weights/files/tensor_rows.h"
 #include "weights/pack/store.h"
 
-static opscope_info describe(const opscope_op *op, size_t m) {
+opscope_info describe_op(const opscope_op *op, size_t m) {
     opscope_info info = {.size = sizeof info};
     opscope_describe(op, m, &info);
     return info;
 }
 
-static const char *name_of(const opscope_op *op) {
+const char *op_name(const opscope_op *op) {
     return weights_string(op->file, op->record->name);
 }
 
@@ -31,7 +30,7 @@ static status select_ops(const char *name, opened_bundle *out) {
     const opscope_op *exact = name ? opscope_find(out->instance, name) : NULL;
     for (size_t i = 0; i < all; i++) {
         const opscope_op *op = opscope_at(out->instance, i);
-        if (exact ? op == exact : !name || fnmatch(name, name_of(op), 0) == 0)
+        if (exact ? op == exact : !name || fnmatch(name, op_name(op), 0) == 0)
             out->ops[out->count++] = op;
     }
     if (out->count == 0)
@@ -121,7 +120,7 @@ void bundle_close(opened_bundle *bundle) {
 static status require_one(const opened_bundle *bundle) {
     if (bundle->count > 1)
         return FAIL(BAD_INPUT, "%zu tensors of %s are selected; pick one with --name, such as '%s'",
-                    bundle->count, bundle->folder, name_of(bundle->ops[0]));
+                    bundle->count, bundle->folder, op_name(bundle->ops[0]));
     return OK;
 }
 
@@ -131,7 +130,7 @@ static json_t *facts_of(const opened_bundle *bundle, const opscope_op *op) {
                           (size_t)(op - bundle->instance->ops));
 }
 
-static json_t *report_on(const opened_bundle *bundle) {
+json_t *bundle_report(const opened_bundle *bundle) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < bundle->count; i++)
         json_array_append_new(tensors, json_deep_copy(facts_of(bundle, bundle->ops[i])));
@@ -174,15 +173,15 @@ status bundle_multiply(const opened_bundle *bundle, const char *input, const cha
     TRY(about(input, tensor_load(&shape, &x)));
     if (shape.rank == 0 || x.cols != op->cols)
         return FAIL(BAD_INPUT, "%s has rows of %zu values, but '%s' takes rows of %zu", input,
-                    x.cols, name_of(op), op->cols);
+                    x.cols, op_name(op), op->cols);
     TRY(multiply(bundle, &x, &y));
-    if (describe(op, 1).io_type == OPSCOPE_F16 && is_finite(&x) && !is_finite(&y))
+    if (describe_op(op, 1).io_type == OPSCOPE_F16 && is_finite(&x) && !is_finite(&y))
         log_warning("X or Y overflows f16; generate the bundle with --io-type bf16 or f32");
     shape.shape[shape.rank - 1] = op->rows;
     TRY(npy_write(output, shape.shape, shape.rank, y.values));
     buffer_printf(text, "Wrote %s: %zu x %zu%s.\n", output, y.rows, y.cols,
                   bundle->where.device.is_simulated ? ", computed on the simulator" : "");
-    *report = report_on(bundle);
+    *report = bundle_report(bundle);
     return OK;
 }
 
@@ -197,81 +196,20 @@ status bundle_decode(const opened_bundle *bundle, const char *output, json_t **r
     TRY(npy_write(output, (const size_t[]){op->rows, op->cols}, 2, weights.values));
     buffer_printf(text, "Wrote %s: %zu x %zu, from %s.\n", output, op->rows, op->cols,
                   weights_string(op->file, op->record->format));
-    *report = report_on(bundle);
+    *report = bundle_report(bundle);
     return OK;
 }
 
 status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text) {
     for (size_t i = 0; i < bundle->count; i++) {
         const opscope_op *op = bundle->ops[i];
-        log_progress((double)i / (double)bundle->count, "%s: verifying", name_of(op));
+        log_progress((double)i / (double)bundle->count, "%s: verifying", op_name(op));
         size_t plans;
-        TRY(about(name_of(op), verify_shipped(bundle->target, &bundle->where,
+        TRY(about(op_name(op), verify_shipped(bundle->target, &bundle->where,
                                               bundle->model->kernels, op, &plans)));
-        buffer_printf(text, "%s: %zu plan%s verified on %s\n", name_of(op), plans,
+        buffer_printf(text, "%s: %zu plan%s verified on %s\n", op_name(op), plans,
                       plans == 1 ? "" : "s", place_of(bundle));
     }
-    *report = report_on(bundle);
-    return OK;
-}
-
-/* The manifest's entry for a kernel, or NULL. */
-static const json_t *listed_kernel(const json_t *tensor, const opscope_info *info) {
-    size_t i;
-    const json_t *kernel;
-    json_array_foreach(json_object_get(tensor, "kernels"), i, kernel) {
-        if (strcmp(json_text_of(kernel, "kernel"), info->kernel) == 0 &&
-            strcmp(json_text_of(kernel, "arch"), info->arch) == 0)
-            return kernel;
-    }
-    return NULL;
-}
-
-static status bench_op(const opened_bundle *bundle, const opscope_op *op, const batch_list *batches,
-                       json_t *tensor) {
-    const device *used = &bundle->where.device;
-    double seconds[MOST_LISTED_BATCHES] = {0};
-    if (!used->is_simulated) /* a simulator's own speed says nothing of a GPU's */
-        TRY(time_alone(&bundle->where, op, op->file->bytes + op->record->data_offset,
-                       op->record->data_size, batches->sizes, batches->count, seconds));
-    json_t *kernels = json_array();
-    for (size_t i = 0; i < batches->count; i++) {
-        const opscope_info info = describe(op, batches->sizes[i]);
-        const json_t *listed = listed_kernel(tensor, &info);
-        kernel_facts facts = {.target = bundle->target->name,
-                              .arch = info.arch,
-                              .device = used->name,
-                              .driver = json_string_value(json_object_get(listed, "driver")),
-                              .remark = json_string_value(json_object_get(listed, "remark")),
-                              .kernel = info.kernel,
-                              .io_type = info.io_type,
-                              .rows = info.rows,
-                              .cols = info.cols,
-                              .batch = batches->sizes[i],
-                              .threads = op->threads,
-                              .weight_bytes = info.weight_bytes,
-                              .output_error = json_number_of(listed, "output_error"),
-                              .seconds = seconds[i],
-                              .verified = json_text_of(listed, "verified"),
-                              .was_measured = !used->is_simulated,
-                              .was_cached = true};
-        name_append(&facts.activations, "%s", info.activations);
-        json_array_append_new(kernels, kernel_facts_to_json(&facts));
-    }
-    if (json_object_set_new(tensor, "kernels", kernels) != 0)
-        return FAIL(BAD_INPUT, "the manifest does not list '%s'; generate the bundle again",
-                    name_of(op));
-    return OK;
-}
-
-status bundle_bench(const opened_bundle *bundle, const batch_list *batches, json_t **report,
-                    buffer *text) {
-    *report = report_on(bundle);
-    for (size_t i = 0; i < bundle->count; i++) {
-        log_progress((double)i / (double)bundle->count, "%s: timing", name_of(bundle->ops[i]));
-        TRY(bench_op(bundle, bundle->ops[i], batches,
-                     json_array_get(json_object_get(*report, "tensors"), i)));
-    }
-    summarize_report(*report, false, text);
+    *report = bundle_report(bundle);
     return OK;
 }

@@ -3,7 +3,7 @@
 #define CLI_OPENED_H
 
 #include "base/json.h"
-#include "cli/values.h"
+
 #include "tuner/check/target.h"
 
 typedef struct {
@@ -29,13 +29,17 @@ typedef struct {
 status bundle_open(const bundle_request *asked, opened_bundle *out);
 void bundle_close(opened_bundle *bundle);
 
+const char *op_name(const opscope_op *op);
+opscope_info describe_op(const opscope_op *op, size_t m);
+
+/* What the manifest says of the tensors that were asked for, as a report. */
+json_t *bundle_report(const opened_bundle *bundle);
+
 /* Each gives a report to print as JSON, and appends the same for people to `text`. */
 status bundle_multiply(const opened_bundle *bundle, const char *input, const char *output,
                        json_t **report, buffer *text);
 status bundle_decode(const opened_bundle *bundle, const char *output, json_t **report,
                      buffer *text);
 status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text);
-status bundle_bench(const opened_bundle *bundle, const batch_list *batches, json_t **report,
-                    buffer *text);
 
 #endif

@@ -1,5 +1,5 @@
 /* opscope-run: uses, checks and times a bundle, with no compiler. */
-#include "cli/opened.h"
+#include "cli/bench.h"
 #include "cli/program.h"
 #include "jit/cuda/devices.h"
 #include "runtime/cpu.h"
@@ -19,7 +19,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"decode", 0, "W.npy", "write the weights that the bundle holds", .text = &out->decoded},
         {"verify", 0, NULL, "check the files, and every kernel on this machine",
          .set = &out->verify},
-        {"bench", 0, NULL, "time the kernels", .set = &out->bench},
+        {"bench", 0, NULL, "time the kernels, and a sweep of every tensor", .set = &out->bench},
         {"batch", 0, "LIST", "the sizes of M to time (1,8,64,512)", .parse = parse_batches,
          &out->batches},
         {"name", 0, "TENSOR", "which tensor; a glob for --verify and --bench (all)",

@@ -5,23 +5,9 @@
 #include <string.h>
 
 #include "base/files.h"
-#include "weights/formats/names.h"
-
-/* A dash stands for what is not known. */
-static short_name figure(double value, int decimals, const char *unit) {
-    short_name text = {0};
-    if (isnan(value))
-        name_append(&text, "-");
-    else
-        name_append(&text, "%.*f%s", decimals, value, unit);
-    return text;
-}
-
-static short_name error_figure(double error) {
-    short_name text = {0};
-    name_append(&text, isnan(error) ? "-" : "%.3g", error);
-    return text;
-}
+#include "base/log.h"
+#include "cli/figures.h"
+#include "cli/totals.h"
 
 void summarize_choice(const json_t *tensor, buffer *out) {
     buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %.3g%s\n  why: %s\n",
@@ -64,9 +50,7 @@ static void summarize_kernels(const json_t *kernels, buffer *out) {
         if (json_number_of(each, "rejected") > 0)
             name_append(&search, " (%.0f rejected)", json_number_of(each, "rejected"));
         buffer_printf(out, row, figure(json_number_of(each, "batch"), 0, "").text,
-                      time < 1000 ? figure(time, 1, " us").text
-                                  : figure(time / 1000, 2, " ms").text,
-                      figure(json_number_of(each, "gops"), 1, "").text,
+                      time_figure(time).text, figure(json_number_of(each, "gops"), 1, "").text,
                       figure(json_number_of(each, "gbps"), 1, "").text,
                       figure(json_number_of(each, "reference_microseconds") / time, 2, "x").text,
                       error_figure(json_number_of(each, "output_error")).text,
@@ -160,20 +144,74 @@ static void summarize_activations(const json_t *kernels, buffer *out) {
     buffer_printf(out, "\n");
 }
 
-void summarize_report(const json_t *report, bool explain, buffer *out) {
+static void summarize_sweeps(const json_t *report, buffer *out) {
+    static const char row[] = "  %5s %10s %10s %7s %8s%s%s\n";
+    const json_t *sweeps = json_object_get(report, "sweeps"), *each;
+    if (isnan(json_number_of(json_array_get(sweeps, 0), "milliseconds")))
+        return;
+    const bool waits = !isnan(json_number_of(json_array_get(sweeps, 0), "waiting_milliseconds"));
+    buffer_printf(out, "One call of every tensor in turn, with no weights in the cache:\n");
+    buffer_printf(out, row, "M", "time", "a token", "GB/s", "GOP/s", waits ? "  " : "",
+                  waits ? "waiting after each call" : "");
     size_t i;
-    const json_t *tensor;
-    json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
-        const json_t *kernels = json_object_get(tensor, "kernels");
-        buffer_printf(out, "%s: %.0f x %.0f\n", json_text_of(tensor, "name"),
-                      json_number_of(tensor, "rows"), json_number_of(tensor, "cols"));
-        summarize_choice(tensor, out);
-        summarize_activations(kernels, out);
-        if (explain)
-            summarize_nominees(tensor, out);
-        summarize_kernels(kernels, out);
-        buffer_printf(out, "\n");
+    json_array_foreach(sweeps, i, each) {
+        const double batch = json_number_of(each, "batch"),
+                     time = 1e3 * json_number_of(each, "milliseconds");
+        buffer_printf(
+            out, row, figure(batch, 0, "").text, time_figure(time).text,
+            time_figure(time / batch).text, figure(json_number_of(each, "gbps"), 1, "").text,
+            figure(json_number_of(each, "gops"), 1, "").text, waits ? "  " : "",
+            waits ? time_figure(1e3 * json_number_of(each, "waiting_milliseconds")).text : "");
     }
+    buffer_printf(out, "\n");
+}
+
+static void summarize_skipped(const json_t *report, buffer *out) {
+    enum { NAMES_SHOWN = 3 };
+    json_auto_t *by_reason = json_object();
+    size_t i;
+    json_t *each;
+    json_array_foreach(json_object_get(report, "skipped"), i, each) {
+        const char *reason = json_text_of(each, "reason");
+        if (!json_object_get(by_reason, reason))
+            json_object_set_new(by_reason, reason, json_array());
+        json_array_append(json_object_get(by_reason, reason), json_object_get(each, "name"));
+    }
+    const char *reason;
+    json_object_foreach(by_reason, reason, each) {
+        buffer_printf(out, "Skipped");
+        for (i = 0; i < min_size(json_array_size(each), NAMES_SHOWN); i++)
+            buffer_printf(out, "%s %s", i ? "," : "", json_string_value(json_array_get(each, i)));
+        if (json_array_size(each) > NAMES_SHOWN)
+            buffer_printf(out, " and %zu more", json_array_size(each) - NAMES_SHOWN);
+        buffer_printf(out, ": %s.\n", reason);
+    }
+    if (json_object_size(by_reason))
+        buffer_printf(out, "\n");
+}
+
+static void summarize_tensor(const json_t *tensor, bool explain, buffer *out) {
+    const json_t *kernels = json_object_get(tensor, "kernels");
+    buffer_printf(out, "%s: %.0f x %.0f\n", json_text_of(tensor, "name"),
+                  json_number_of(tensor, "rows"), json_number_of(tensor, "cols"));
+    summarize_choice(tensor, out);
+    summarize_activations(kernels, out);
+    if (explain)
+        summarize_nominees(tensor, out);
+    summarize_kernels(kernels, out);
+    buffer_printf(out, "\n");
+}
+
+void summarize_report(const json_t *report, bool explain, buffer *out) {
+    enum { MOST_IN_FULL = 4 };
+    const json_t *tensors = json_object_get(report, "tensors");
+    const size_t count = json_array_size(tensors);
+    for (size_t i = 0; i < count && (explain || count <= MOST_IN_FULL || log_is_verbose()); i++)
+        summarize_tensor(json_array_get(tensors, i), explain, out);
+    summarize_skipped(report, out);
+    if (count > 1)
+        summarize_model(report, out);
+    summarize_sweeps(report, out);
     summarize_trials(report, out);
     const json_t *bundle = json_object_get(report, "bundle");
     if (bundle)

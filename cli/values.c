@@ -107,6 +107,18 @@ status parse_dtype(const char *text, void *layout) {
     return OK;
 }
 
+status parse_format(const char *text, void *options) {
+    choice_options *out = options;
+    out->has_format = strcmp(text, "auto") != 0;
+    return out->has_format ? format_parse(text, &out->format) : OK;
+}
+
+status parse_activations(const char *text, void *options) {
+    choice_options *out = options;
+    out->has_activations = strcmp(text, "auto") != 0;
+    return out->has_activations ? activations_parse(text, &out->activations) : OK;
+}
+
 status parse_budget(const char *text, void *options) {
     choice_options *out = options;
     out->has_budget = true;

@@ -21,7 +21,10 @@ status parse_batches(const char *text, void *list);
 status parse_shape(const char *text, void *layout);
 status parse_dtype(const char *text, void *layout);
 status parse_effort(const char *text, void *level);
+/* Each sets its part of a choice_options. */
+status parse_format(const char *text, void *options);
 status parse_budget(const char *text, void *options);
+status parse_activations(const char *text, void *options);
 
 /* Both add to a text_list, whose items are then the caller's to free with text_list_free. */
 status parse_text(const char *text, void *list);

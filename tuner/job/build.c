@@ -32,11 +32,6 @@ static void tensor_build_free(tensor_build *build) {
     json_decref(build->entry);
 }
 
-static double progress(const tensor_build *build, size_t kernel) {
-    const double steps = (double)kernels_per_tensor(build->state);
-    return ((double)build->index + (double)kernel / steps) / (double)build->state->tensors.count;
-}
-
 static status load(tensor_build *build) {
     const job *state = build->state;
     TRY(layer_open(state->tensors.layers[build->index], &build->opened));
@@ -57,8 +52,8 @@ static status settle_format(tensor_build *build) {
     if (members && choice_from_json(members, &build->chosen))
         TRY(choice_replay(&build->from, &build->chosen, &build->tensor, &is_settled));
     if (!is_settled) {
-        log_progress(progress(build, 0), "%s: choosing a format", build->name);
-        TRY(choose(&build->from, build->data.importance ? &build->data : NULL, &state->choice,
+        const choice_options wanted = tensor_options(state, build->index);
+        TRY(choose(&build->from, build->data.importance ? &build->data : NULL, &wanted,
                    &build->chosen, &build->tensor));
         json_decref(members);
         members = choice_to_json(&build->chosen, build->opened.rows.rows, build->opened.rows.cols);
@@ -68,6 +63,7 @@ static status settle_format(tensor_build *build) {
         encoded_move(&build->opened.imported, &build->tensor);
         build->opened.rows = encoded_rows(&build->tensor);
     }
+    source_free(&build->from);
     build->entry = tensor_entry(state, build->index, members);
     return build->entry ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
@@ -122,6 +118,7 @@ static status find_plan(tensor_build *build, const problem *subject, size_t kern
                         library_plan *plan, search_result *result, double *error) {
     tuning *run = kernel_tuning(build->state, kernel);
     const size_t batch = kernel_batch(build->state, kernel);
+    schedule *order = &build->state->order;
     TRY(search_recall(run, subject, batch, result));
     const bool was_cached = result->was_cached;
     if (was_cached) {
@@ -136,7 +133,7 @@ static status find_plan(tensor_build *build, const problem *subject, size_t kern
         return FAIL(CHECK_FAILED,
                     "the cache has no %s kernel for M = %zu of %s; run without --cache-only",
                     subject->arch->name, batch, problem_signature(run, subject).text);
-    log_progress(progress(build, kernel), "%s: tuning %s, %zu x %zu, for M = %zu on %s",
+    log_progress(schedule_progress(order), "%s: tuning %s, %zu x %zu, for M = %zu on %s",
                  build->name, format_name(&subject->format).text, subject->rows, subject->cols,
                  batch, subject->arch->name);
     TRY(search_run(run, subject, batch, was_cached, result));
@@ -155,7 +152,10 @@ static size_t find_signature(const kernel_library *library, const char *signatur
 static status add_kernel(tensor_build *build, size_t kernel, kernel_library *library,
                          size_t place) {
     job *state = build->state;
-    const problem subject = kernel_problem(state, build->entry, &build->chosen, kernel);
+    const problem subject = kernel_problem(state, build->index, &build->chosen, kernel);
+    tuning *run = kernel_tuning(state, kernel);
+    run->deadline = schedule_begin_search(&state->order);
+    run->candidate_seconds = schedule_candidate_seconds(&state->order);
     double error;
     if (place == library->count) {
         TRY(GROW(library->plans, library->count));
@@ -167,9 +167,9 @@ static status add_kernel(tensor_build *build, size_t kernel, kernel_library *lib
         search_result *shared = &state->results[place];
         shared->was_cached = true;
         shared->tried = shared->rejected = 0;
-        TRY(confirm(build, kernel_tuning(state, kernel), &subject, &library->plans[place], false,
-                    &error));
+        TRY(confirm(build, run, &subject, &library->plans[place], false, &error));
     }
+    schedule_end_search(&state->order, state->results[place].tried);
     json_t *entry = kernel_entry(state, &subject, kernel, &state->results[place], error);
     if (json_array_append_new(json_object_get(build->entry, "kernels"), entry) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
@@ -182,8 +182,12 @@ static status add_target(tensor_build *build, size_t *kernel, weights_writer *we
     job *state = build->state;
     const tuning *first = kernel_tuning(state, *kernel);
     const packer *how = first->target->packer;
-    const problem any = kernel_problem(state, build->entry, &build->chosen, *kernel);
+    const problem any = kernel_problem(state, build->index, &build->chosen, *kernel);
     TRY(prepare_examination(build, how, &any));
+    if (first->target == state->tunings[state->tuning_count - 1].target) {
+        encoded_free(&build->tensor); /* before the worker needs its room */
+        opened_layer_free(&build->opened);
+    }
     size_t place = find_signature(library, problem_signature(first, &any).text);
     for (tuning *run = kernel_tuning(state, *kernel);
          run < state->tunings + state->tuning_count && run->target == first->target; run++) {
@@ -203,6 +207,8 @@ status build_tensor(job *state, size_t index, weights_writer *weights, kernel_li
                     json_t **entry) {
     SCOPED(tensor_build_free) tensor_build build = {
         .state = state, .index = index, .name = state->tensors.layers[index]->name};
+    log_progress(schedule_progress(&state->order), "%s: converting, %zu of %zu", build.name,
+                 state->order.current + 1, state->tensors.count);
     TRY(load(&build));
     TRY(settle_format(&build));
     for (size_t kernel = 0; kernel < kernels_per_tensor(state);)

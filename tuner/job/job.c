@@ -1,6 +1,7 @@
 /* Runs the job. If the cache knows every answer and the bundle already holds them, it is left
  * alone; otherwise a new one is built beside it and swapped in. */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -23,6 +24,7 @@ static void job_free(job *state) {
     selection_close(&state->tensors);
     tensor_file_close(&state->calibration);
     overrides_free(&state->overrides);
+    schedule_free(&state->order);
     free(state->choice_keys);
     free(state->results);
 }
@@ -30,6 +32,7 @@ static void job_free(job *state) {
 static status open_inputs(job *state) {
     const job_options *options = state->options;
     TRY(selection_open(&options->weights, &state->tensors));
+    TRY(check_overrides(state));
     if (options->calibration) {
         TRY(tensor_file_open(options->calibration, NULL, &state->calibration));
         state->calibration_digest = tensor_file_digest(&state->calibration);
@@ -44,15 +47,23 @@ static status set_up_tuning(job *state) {
     SCOPED(file_unmap) mapped_file program = {0};
     TRY(file_map("/proc/self/exe", &program));
     state->program_digest = digest_of(program.bytes, program.size);
-    state->choice = options->choice;
-    for (size_t i = 0; i < state->tuning_count; i++)
-        state->choice.target_prefers_int8 |= state->tunings[i].target->prefers_int8;
+
     return OK;
+}
+
+/* A folder's name is taken whole, since one such as "Qwen2.5-0.5B" has no extension. */
+static void model_stem(const char *name, path *stem) {
+    path full;
+    struct stat facts;
+    if (stat(name, &facts) == 0 && S_ISDIR(facts.st_mode) && realpath(name, full.text))
+        path_printf(stem, "%s", strrchr(full.text, '/') + 1);
+    else
+        path_stem(name, stem);
 }
 
 static status find_destination(const job_options *options, destination *out) {
     path stem;
-    path_stem(options->weights.path, &stem);
+    model_stem(options->weights.path, &stem);
     TRY(options->output ? path_printf(&out->folder, "%s", options->output)
                         : path_printf(&out->folder, "%s.opscope", stem.text));
     char *text = out->folder.text; /* "out/" and "out/." are "out" */
@@ -107,23 +118,13 @@ static json_t *lasting_facts(const json_t *tensors) {
     return facts;
 }
 
-/* Leaves `tensors` short if the cache lacks anything. */
-static status recall_all(job *state, json_t *tensors) {
-    TRY(ALLOCATE(state->choice_keys, state->tensors.count));
-    for (size_t i = 0; i < state->tensors.count; i++) {
-        json_t *entry;
-        state->choice_keys[i] = choice_key(state, i);
-        TRY(about(state->tensors.layers[i]->name, recall_tensor(state, i, &entry)));
-        json_array_append_new(tensors, entry);
-    }
-    return OK;
-}
-
 /* If so, `tensors` gets its output errors from the manifest. */
 static bool is_up_to_date(const job *state, const destination *where, const json_t *tensors) {
+    for (size_t i = 0; i < state->tensors.count; i++)
+        if (json_is_null(json_array_get(tensors, i)))
+            return false;
     json_auto_t *manifest = NULL;
-    if (json_array_size(tensors) != state->tensors.count ||
-        manifest_read(where->folder.text, &manifest) != OK ||
+    if (manifest_read(where->folder.text, &manifest) != OK ||
         strcmp(json_text_of(manifest, "fingerprint"), fingerprint(state, where, tensors).hex) !=
             0 ||
         manifest_check_files(where->folder.text, manifest, "") != OK)
@@ -138,6 +139,15 @@ static bool is_up_to_date(const job *state, const destination *where, const json
     return true;
 }
 
+static status make_schedule(job *state, const json_t *recalled) {
+    AUTO_FREE bool *is_tuned = NULL;
+    TRY(ALLOCATE(is_tuned, state->tensors.count));
+    for (size_t i = 0; i < state->tensors.count; i++)
+        is_tuned[i] = json_is_object(json_array_get(recalled, i));
+    return schedule_create(&state->tensors, is_tuned, kernels_per_tensor(state), state->start,
+                           state->deadline, &state->order);
+}
+
 static status build_bundle(job *state, const destination *where, json_t *tensors) {
     TRY(require_replaceable(where->folder.text));
     SCOPED(staging_discard) staging stage = {0};
@@ -147,13 +157,13 @@ static status build_bundle(job *state, const destination *where, json_t *tensors
     SCOPED(weights_writer_free) weights_writer weights = {0};
     SCOPED(kernel_library_free) kernel_library library = {0};
     TRY(weights_writer_open(weights_path.text, &weights));
-    json_array_clear(tensors);
-    for (size_t i = 0; i < state->tensors.count; i++) {
+    TRY(make_schedule(state, tensors));
+    for (; schedule_turn(&state->order); schedule_end_turn(&state->order)) {
+        const size_t i = schedule_turn(&state->order)->tensor;
         json_t *entry;
         TRY(about(state->tensors.layers[i]->name,
                   build_tensor(state, i, &weights, &library, &entry)));
-        if (json_array_append_new(tensors, entry) != 0)
-            return FAIL(SYSTEM_ERROR, "out of memory");
+        json_array_set_new(tensors, i, entry);
     }
     log_progress(1, "writing %s", where->folder.text);
     TRY(weights_writer_finish(&weights));
@@ -184,7 +194,8 @@ static void warn_of_losses(const job *state, const json_t *tensors) {
     json_array_foreach(tensors, i, tensor) {
         warn_of_remarks(tensor);
         const double error = json_number_of(tensor, "budgeted_error");
-        if (error > budget_of(&state->choice))
+        const choice_options wanted = tensor_options(state, i);
+        if (error > budget_of(&wanted))
             log_warning("%s: %s has an error of %.3g, past the default budget of %g",
                         json_text_of(tensor, "name"), json_text_of(tensor, "format"), error,
                         DEFAULT_BUDGET);
@@ -192,15 +203,17 @@ static void warn_of_losses(const job *state, const json_t *tensors) {
 }
 
 status job_run(const job_options *options, json_t **report) {
+    const double start = clock_seconds();
     SCOPED(job_free) job state = {.options = options,
-                                  .deadline = clock_seconds() + options->time_limit,
+                                  .start = start,
+                                  .deadline = start + options->time_limit,
                                   .gates = json_array()};
     destination where;
     TRY(find_destination(options, &where));
     TRY(open_inputs(&state));
     TRY(set_up_tuning(&state));
     json_auto_t *tensors = json_array();
-    TRY(about(options->weights.path, recall_all(&state, tensors)));
+    TRY(about(options->weights.path, recall_tensors(&state, tensors)));
     const bool was_up_to_date = is_up_to_date(&state, &where, tensors);
     if (!was_up_to_date)
         TRY(build_bundle(&state, &where, tensors));
@@ -208,10 +221,10 @@ status job_run(const job_options *options, json_t **report) {
     size_t compilations = 0;
     for (size_t i = 0; i < TARGET_COUNT; i++)
         compilations += state.tools[i].compilations;
-    *report =
-        json_pack("{s:i, s:{s:o, s:s, s:s, s:b}, s:I, s:O, s:O}", "version", REPORT_VERSION,
-                  "bundle", "path", json_from_text(where.folder.text), "name", where.name.text,
-                  "symbol", library_symbol(where.name.text).text, "was_up_to_date", was_up_to_date,
-                  "compiled", (json_int_t)compilations, "gates", state.gates, "tensors", tensors);
+    *report = json_pack("{s:i, s:{s:o, s:s, s:s, s:b}, s:I, s:O, s:O, s:O}", "version",
+                        REPORT_VERSION, "bundle", "path", json_from_text(where.folder.text), "name",
+                        where.name.text, "symbol", library_symbol(where.name.text).text,
+                        "was_up_to_date", was_up_to_date, "compiled", (json_int_t)compilations,
+                        "gates", state.gates, "skipped", state.tensors.skipped, "tensors", tensors);
     return *report ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }

@@ -9,9 +9,22 @@
 /* Where every kernel must have been verified. */
 typedef enum { WHEREVER_POSSIBLE, ON_A_DEVICE, ANYWHERE } requirement;
 
+/* Replaces the format, the budget and perhaps the activations of the layers that a glob matches. */
+typedef struct {
+    char *glob;
+    char *place; /* its file and line, for messages */
+    choice_options choice;
+} tensor_override;
+
+typedef struct {
+    size_t count;
+    tensor_override *items; /* the last that matches counts */
+} override_list;
+
 typedef struct {
     weights_request weights;
     choice_options choice;
+    override_list overrides;
     const char *calibration;
 
     text_list targets, architectures; /* empty for the defaults */

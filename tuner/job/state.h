@@ -4,18 +4,19 @@
 
 #include "tuner/job/job.h"
 #include "tuner/job/overrides.h"
+#include "tuner/job/schedule.h"
 #include "tuner/search/search.h"
 #include "weights/pack/store.h"
 
 typedef struct {
     const job_options *options;
-    choice_options choice;
     selection tensors;
     tensor_file calibration;
     digest calibration_digest, program_digest;
     template_overrides overrides;
     cache store;
-    double deadline;
+    double start, deadline;
+    schedule order;
     toolchain tools[TARGET_COUNT];
     size_t tuning_count;
     tuning *tunings;        /* one for each architecture; those of a target stand together */
@@ -37,8 +38,12 @@ static inline size_t kernel_batch(const job *state, size_t kernel) {
     return state->options->batches[kernel % state->options->batch_count];
 }
 
-problem kernel_problem(const job *state, const json_t *tensor_entry, const choice *chosen,
-                       size_t kernel);
+problem kernel_problem(const job *state, size_t index, const choice *chosen, size_t kernel);
+
+/* The options of the command line, or of the override that matches the tensor. */
+choice_options tensor_options(const job *state, size_t index);
+/* Each must match a layer, though perhaps one that is not selected. */
+status check_overrides(const job *state);
 
 /* The tensor's content and every option that bears on its format. */
 digest choice_key(const job *state, size_t index);
@@ -53,9 +58,10 @@ json_t *tensor_entry(const job *state, size_t index, json_t *choice_members);
 json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
                      const search_result *result, double output_error);
 
-/* The tensor's entry if the cache holds its choice and all its searches, else NULL. Its output
- * errors are not known. Weights that the cache has never seen are checked for NaNs. */
-status recall_tensor(const job *state, size_t index, json_t **entry);
+/* Sets the choice keys, and appends for each tensor its entry if the cache holds its choice and all
+ * its searches, else null. Output errors are not known. Weights that the cache has never seen are
+ * checked for NaNs, so that bad input fails before any tuning. */
+status recall_tensors(job *state, json_t *tensors);
 
 /* Chooses, encodes, tunes and verifies a tensor; writes its weights, and adds its plans to the
  * library unless an earlier tensor did. */

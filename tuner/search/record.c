@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "config.h"
 
@@ -20,17 +21,30 @@ digest with_tools(const tuning *run, digest key) {
     return digest_with_text(key, run->templates_digest.hex);
 }
 
-static void make_keys(const tuning *run, const problem *subject, size_t batch, search_record *out) {
+static digest problem_digest(const tuning *run, const problem *subject, size_t batch) {
     short_name setting = {0};
     name_append(&setting, "%s %s %s m=%zu failed=%x", run->target->name, subject->arch->name,
                 io_type_name(subject->io_type), batch, subject->failed_gates);
-    const digest asked = digest_with_text(
-        digest_with_text((digest){0}, problem_signature(run, subject).text), setting.text);
+    return digest_with_text(digest_with_text((digest){0}, problem_signature(run, subject).text),
+                            setting.text);
+}
+
+/* A driver may compile the kernels, so another version's results are only a seed. */
+static digest with_everything(const tuning *run, digest key) {
+    return with_tools(run, digest_with(with_device(run, key), &run->device.driver_version,
+                                       sizeof run->device.driver_version));
+}
+
+static void make_keys(const tuning *run, const problem *subject, size_t batch, search_record *out) {
+    enum { FEW_OUTLIERS = 32 }; /* one column in this many */
+    const digest asked = problem_digest(run, subject, batch);
     out->seed_key = with_device(run, asked);
-    /* A driver may compile the kernels, so another version's results are only a seed. */
-    out->key = with_tools(run, digest_with(out->seed_key, &run->device.driver_version,
-                                           sizeof run->device.driver_version));
+    out->key = with_everything(run, asked);
     out->anywhere_key = with_tools(run, asked);
+    problem plain = *subject;
+    if (plain.format.structure == MIXED && plain.format.inner * FEW_OUTLIERS <= plain.cols)
+        plain.format = (format){.base = plain.format.base};
+    out->kin_key = with_everything(run, problem_digest(run, &plain, batch));
 }
 
 static bool read_record(const tuning *run, digest key, search_record *out) {
@@ -86,6 +100,12 @@ void record_save(const tuning *run, const search_record *record) {
     cache *store = run->tools->store;
     cache_put_json(store, CACHED_SEARCH, record->key, stored);
     cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
+    if (record->completed > EFFORT_NONE) {
+        json_auto_t *heirloom =
+            json_pack("{s:s, s:i, s:s}", "search", record->key.hex, "effort",
+                      (int)record->completed, "winner", record_finalist(record, 0));
+        cache_put_json(store, CACHED_SEED, record->kin_key, heirloom);
+    }
     if (is_worth_sharing(run, record))
         cache_put_json(store, CACHED_SEARCH, record->anywhere_key, stored);
 }
@@ -95,6 +115,7 @@ void record_clear(search_record *record) {
     *record = (search_record){.key = record->key,
                               .seed_key = record->seed_key,
                               .anywhere_key = record->anywhere_key,
+                              .kin_key = record->kin_key,
                               .trials = json_object(),
                               .finalists = json_array()};
 }
@@ -107,6 +128,15 @@ void record_free(search_record *record) {
 
 const char *record_finalist(const search_record *record, size_t place) {
     return json_string_value(json_array_get(record->finalists, place));
+}
+
+short_name record_kin_winner(const tuning *run, const search_record *record, effort level) {
+    json_auto_t *heirloom = cache_get_json(run->tools->store, CACHED_SEED, record->kin_key);
+    short_name name = {0};
+    if (json_number_of(heirloom, "effort") >= level &&
+        strcmp(json_text_of(heirloom, "search"), record->key.hex) != 0)
+        name_append(&name, "%s", json_text_of(heirloom, "winner"));
+    return name;
 }
 
 short_name record_seed(const tuning *run, const search_record *record) {

@@ -13,6 +13,7 @@ enum { MOST_FINALISTS = 3 };
 typedef struct {
     digest key, seed_key;
     digest anywhere_key; /* for a measurement from any device */
+    digest kin_key;      /* shared by formats that differ only in a few outlier columns */
     effort completed;
     json_t *trials;    /* candidate name to microseconds, or to why it was rejected */
     json_t *finalists; /* names, the winner first */
@@ -34,6 +35,11 @@ void record_free(search_record *record);
 
 /* The name of finalist number `place`, or NULL. */
 const char *record_finalist(const search_record *record, size_t place);
+
+/* What won a finished search of at least that effort for another of its kin. A model's layers
+ * differ in how many outlier columns they have, and those hardly bear on the best tile. Empty if
+ * nothing did. */
+short_name record_kin_winner(const tuning *run, const search_record *record, effort level);
 
 /* What won the same problem with another compiler, templates or version: worth trying early, and
  * no more than that. Empty if nothing did. */

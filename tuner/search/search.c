@@ -2,6 +2,7 @@
  * candidates nearest the leader. The finalists of each round race again in the next. */
 #include "tuner/search/search.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,18 +14,18 @@
 typedef struct {
     size_t leaders, later_rounds, neighbours;
     double seconds_each;
-} schedule;
+} programme;
 
-static const schedule timed[] = {[EFFORT_NONE] = {1, 0, 0, 0.01},
-                                 [EFFORT_QUICK] = {2, 0, 0, 0.03},
-                                 [EFFORT_NORMAL] = {6, 2, 4, 0.08},
-                                 [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.15}};
+static const programme timed[] = {[EFFORT_NONE] = {1, 0, 0, 0.01},
+                                  [EFFORT_QUICK] = {2, 0, 0, 0.03},
+                                  [EFFORT_NORMAL] = {6, 2, 4, 0.08},
+                                  [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.15}};
 
 /* A candidate costs seconds on a simulator, and an estimate cannot tell close ones apart. */
-static const schedule simulated[] = {[EFFORT_NONE] = {1, 0, 0, 0},
-                                     [EFFORT_QUICK] = {2, 0, 0, 0},
-                                     [EFFORT_NORMAL] = {4, 1, 2, 0},
-                                     [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0}};
+static const programme simulated[] = {[EFFORT_NONE] = {1, 0, 0, 0},
+                                      [EFFORT_QUICK] = {2, 0, 0, 0},
+                                      [EFFORT_NORMAL] = {4, 1, 2, 0},
+                                      [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0}};
 
 enum { MOST_RESCUES = 3, RESCUERS = 4 };
 
@@ -208,6 +209,14 @@ static status play_round(search *state, double seconds_each, search_result *out)
     return OK;
 }
 
+/* How many of `wanted` more candidates there is time for. */
+static size_t affordable(const tuning *run, size_t wanted) {
+    const double seconds = run->deadline - clock_seconds();
+    return seconds >= (double)wanted * run->candidate_seconds
+               ? wanted
+               : (size_t)fmax(seconds / run->candidate_seconds, 0);
+}
+
 status search_run(tuning *run, const problem *subject, size_t batch, bool afresh,
                   search_result *out) {
     *out = (search_result){0};
@@ -217,11 +226,18 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
     const effort level = clock_seconds() < run->deadline ? run->effort : EFFORT_NONE;
-    const schedule *plan = is_timed(&run->device) ? &timed[level] : &simulated[level];
+    const programme *plan = is_timed(&run->device) ? &timed[level] : &simulated[level];
+    const candidate *inherited =
+        afresh ? NULL : find_candidate(&state, record_kin_winner(run, &state.record, level).text);
+    const programme only_timing = {.seconds_each = plan->seconds_each};
+    if (inherited)
+        plan = &only_timing;
+    enter(&state.round, inherited);
     for (size_t place = 0; place < MOST_FINALISTS; place++)
         enter(&state.round, find_candidate(&state, record_finalist(&state.record, place)));
     enter(&state.round, find_candidate(&state, record_seed(run, &state.record).text));
-    enter_leaders(&state, plan->leaders);
+    const size_t leaders = plan->leaders ? 1 + affordable(run, plan->leaders - 1) : 0;
+    enter_leaders(&state, leaders);
     if (is_timed(&run->device)) /* gains are not reported there */
         enter(&state.round, &state.untuned);
     TRY(play_round(&state, plan->seconds_each, out));
@@ -235,13 +251,14 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     }
 
     size_t rounds_left = plan->later_rounds;
-    while (rounds_left > 0 && state.round.count > 0 && clock_seconds() < run->deadline) {
+    while (rounds_left > 0 && state.round.count > 0 &&
+           affordable(run, plan->neighbours) == plan->neighbours) {
         const bool has_more = enter_challengers(&state, plan->neighbours);
         if (has_more)
             TRY(play_round(&state, plan->seconds_each, out));
         rounds_left = has_more ? rounds_left - 1 : 0;
     }
-    if (rounds_left == 0 && level > state.record.completed) {
+    if (rounds_left == 0 && leaders == plan->leaders && level > state.record.completed) {
         state.record.completed = level;
         record_save(run, &state.record);
     }

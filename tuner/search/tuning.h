@@ -18,7 +18,8 @@ typedef struct {
     digest templates_digest; /* of the target's own */
     worker worker;
     effort effort;
-    double deadline; /* on clock_seconds(); may be infinite */
+    double deadline;          /* of the next search, on clock_seconds(); may be infinite */
+    double candidate_seconds; /* what trying one is expected to take */
 } tuning;
 
 static inline short_name problem_signature(const tuning *run, const problem *subject) {

@@ -49,15 +49,15 @@ static status add_plain_layers(const weights_request *request, selection *out) {
         }
         if (is_alone)
             return BAD_INPUT;
-        TRY(skip(out, each->name, failure_message()));
+        TRY(skip(out, each->name,
+                 each->rank < 2 ? "it is a vector or a scalar, not a matrix" : failure_message()));
         if (each->rank == 2 && is_wanted)
             log_warning("skipped %s: %s", each->name, failure_message());
     }
     return OK;
 }
 
-/* Each glob must find a layer: a typing error should not pass for an empty wish. */
-static status check_glob(const selection *subject, const char *glob) {
+status selection_check_glob(const selection *subject, const char *glob) {
     for (size_t i = 0; i < subject->all.count; i++)
         if (layer_matches(&subject->all.layers[i], glob))
             return OK;
@@ -122,7 +122,7 @@ static status select_layers(const weights_request *request, selection *out) {
     if (out->all.count)
         qsort(out->all.layers, out->all.count, sizeof(layer), compare_places);
     for (size_t i = 0; i < request->names.count; i++)
-        TRY(check_glob(out, request->names.items[i]));
+        TRY(selection_check_glob(out, request->names.items[i]));
     TRY(pick_layers(request, out));
     if (out->count == 0)
         return FAIL(BAD_INPUT,

@@ -29,6 +29,9 @@ typedef struct {
 status selection_open(const weights_request *request, selection *out);
 void selection_close(selection *subject);
 
+/* A glob must find a layer, selected or not: a typing error should not pass for an empty wish. */
+status selection_check_glob(const selection *subject, const char *glob);
+
 /* A layer answers to its own name, and to that of the first tensor that it is stored in. */
 bool layer_matches(const layer *subject, const char *glob);
 

@@ -1,0 +1,122 @@
+/* Times a bundle. */
+#include "cli/bench.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "cli/summary.h"
+#include "cli/totals.h"
+#include "tuner/check/speeds.h"
+#include "tuner/check/sweep.h"
+#include "tuner/check/timing.h"
+
+/* The manifest's entry for a kernel, or NULL. */
+static const json_t *listed_kernel(const json_t *tensor, const opscope_info *info) {
+    size_t i;
+    const json_t *kernel;
+    json_array_foreach(json_object_get(tensor, "kernels"), i, kernel) {
+        if (strcmp(json_text_of(kernel, "kernel"), info->kernel) == 0 &&
+            strcmp(json_text_of(kernel, "arch"), info->arch) == 0)
+            return kernel;
+    }
+    return NULL;
+}
+
+/* Speed does not depend on values, so `known` keeps the times of each signature for the next. */
+static status time_op(const opened_bundle *bundle, const opscope_op *op, const batch_list *batches,
+                      json_t *known, const json_t **times) {
+    const char *signature = op->plans[0]->signature;
+    *times = json_object_get(known, signature);
+    if (*times)
+        return OK;
+    double seconds[MOST_LISTED_BATCHES] = {0};
+    log_activity("%s: timing", op_name(op));
+    if (!bundle->where.device.is_simulated) /* a simulator's own speed says nothing of a GPU's */
+        TRY(time_alone(&bundle->where, op, op->file->bytes + op->record->data_offset,
+                       op->record->data_size, batches->sizes, batches->count, seconds));
+    json_t *list = json_array();
+    for (size_t i = 0; i < batches->count; i++)
+        json_array_append_new(list, json_real(seconds[i]));
+    *times = list;
+    return json_object_set_new_nocheck(known, signature, list) == 0
+               ? OK
+               : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+static status list_kernels(const opened_bundle *bundle, const opscope_op *op,
+                           const batch_list *batches, const json_t *times, json_t *tensor) {
+    const device *used = &bundle->where.device;
+    json_t *kernels = json_array();
+    for (size_t i = 0; i < batches->count; i++) {
+        const opscope_info info = describe_op(op, batches->sizes[i]);
+        const json_t *listed = listed_kernel(tensor, &info);
+        kernel_facts facts = {.target = bundle->target->name,
+                              .arch = info.arch,
+                              .device = used->name,
+                              .driver = json_string_value(json_object_get(listed, "driver")),
+                              .remark = json_string_value(json_object_get(listed, "remark")),
+                              .kernel = info.kernel,
+                              .io_type = info.io_type,
+                              .rows = info.rows,
+                              .cols = info.cols,
+                              .batch = batches->sizes[i],
+                              .threads = op->threads,
+                              .weight_bytes = info.weight_bytes,
+                              .output_error = json_number_of(listed, "output_error"),
+                              .seconds = json_real_value(json_array_get(times, i)),
+                              .verified = json_text_of(listed, "verified"),
+                              .was_measured = !used->is_simulated,
+                              .was_cached = true};
+        name_append(&facts.activations, "%s", info.activations);
+        json_array_append_new(kernels, kernel_facts_to_json(&facts));
+    }
+    if (json_object_set_new(tensor, "kernels", kernels) != 0)
+        return FAIL(BAD_INPUT, "the manifest does not list '%s'; generate the bundle again",
+                    op_name(op));
+    return OK;
+}
+
+static status add_sweeps(const opened_bundle *bundle, const batch_list *batches, json_t *report) {
+    sweep_time times[MOST_LISTED_BATCHES];
+    for (size_t i = 0; i < batches->count; i++)
+        times[i] = (sweep_time){NAN, NAN};
+    log_activity("sweeping %zu tensors", bundle->count);
+    if (!bundle->where.device.is_simulated)
+        TRY(time_sweeps(&bundle->where, bundle->ops, bundle->count, batches->sizes, batches->count,
+                        times));
+    double bytes = 0, weights = 0;
+    for (const opscope_op *const *op = bundle->ops; op < bundle->ops + bundle->count; op++) {
+        bytes += (double)(*op)->record->data_size;
+        weights += (double)(*op)->rows * (double)(*op)->cols;
+    }
+    json_t *sweeps = json_array();
+    for (size_t i = 0; i < batches->count; i++) {
+        const double seconds = times[i].seconds, m = (double)batches->sizes[i];
+        json_array_append_new(sweeps,
+                              json_pack("{s:I, s:o, s:o, s:o, s:o}", "batch",
+                                        (json_int_t)batches->sizes[i], "milliseconds",
+                                        json_from_number(1e3 * seconds), "waiting_milliseconds",
+                                        json_from_number(1e3 * times[i].waiting_seconds), "gbps",
+                                        json_from_number(bytes / seconds / 1e9), "gops",
+                                        json_from_number(2 * m * weights / seconds / 1e9)));
+    }
+    return json_object_set_new(report, "sweeps", sweeps) == 0 ? OK
+                                                              : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+status bundle_bench(const opened_bundle *bundle, const batch_list *batches, json_t **report,
+                    buffer *text) {
+    *report = bundle_report(bundle);
+    json_auto_t *known = json_object();
+    for (size_t i = 0; i < bundle->count; i++) {
+        const json_t *times;
+        TRY(time_op(bundle, bundle->ops[i], batches, known, &times));
+        TRY(list_kernels(bundle, bundle->ops[i], batches, times,
+                         json_array_get(json_object_get(*report, "tensors"), i)));
+    }
+    TRY(add_sweeps(bundle, batches, *report));
+    add_totals(*report);
+    summarize_report(*report, false, text);
+    return OK;
+}

@@ -1,0 +1,13 @@
+/* opscope-run --bench. */
+#ifndef CLI_BENCH_H
+#define CLI_BENCH_H
+
+#include "cli/opened.h"
+#include "cli/values.h"
+
+/* Times each tensor's kernels, and then sweeps of them all. Gives a report to print as JSON, and
+ * appends the same for people to `text`. */
+status bundle_bench(const opened_bundle *bundle, const batch_list *batches, json_t **report,
+                    buffer *text);
+
+#endif

@@ -1,0 +1,92 @@
+/* Parses overrides. */
+#include "cli/override_file.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/values.h"
+
+static const char spaces[] = " \t\r\f\v";
+
+/* Cuts off the next run of anything but spaces and `stops`. */
+static char *take_word(char **cursor, const char *stops) {
+    const char *word = *cursor + strspn(*cursor, spaces);
+    const size_t length = min_size(strcspn(word, spaces), strcspn(word, stops));
+    *cursor += (size_t)(word - *cursor) + length;
+    *cursor += strspn(*cursor, spaces);
+    return strndup(word, length);
+}
+
+static bool is_at_end(const char *cursor) {
+    return *cursor == '\0' || *cursor == '#';
+}
+
+static status parse_setting(char **cursor, bool *is_chosen, choice_options *out) {
+    static const char *const keys[] = {"format", "max-error", "activations", NULL};
+    static status (*const parsers[])(const char *, void *) = {parse_format, parse_budget,
+                                                              parse_activations};
+    AUTO_FREE char *key = take_word(cursor, "=");
+    const bool has_value = **cursor == '=';
+    *cursor += has_value;
+    AUTO_FREE char *value = take_word(cursor, "#");
+    if (!key || !value)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    if (!has_value)
+        return FAIL(BAD_INPUT,
+                    "'%s' is not a setting such as format=int8; in a glob, write ? for a space",
+                    key);
+    size_t which;
+    TRY(parse_word(key, keys, &which));
+    if (parsers[which] != parse_activations && !*is_chosen) {
+        out->has_format = out->has_budget = false;
+        *is_chosen = true;
+    }
+    return parsers[which](value, out);
+}
+
+static status parse_line(char *cursor, const choice_options *defaults, tensor_override *out) {
+    out->glob = take_word(&cursor, "");
+    if (!out->glob)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    if (is_at_end(cursor))
+        return FAIL(BAD_INPUT,
+                    "'%s' needs a setting after it, such as format=int8 or max-error=0.1",
+                    out->glob);
+    out->choice = *defaults;
+    for (bool is_chosen = false; !is_at_end(cursor);)
+        TRY(parse_setting(&cursor, &is_chosen, &out->choice));
+    return OK;
+}
+
+status override_file_read(const char *name, const choice_options *defaults, override_list *out) {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    SCOPED(buffer_free) buffer text = {0};
+    TRY(file_read(name, &text));
+    if (strlen(buffer_text(&text)) != text.size)
+        return FAIL(BAD_INPUT, "%s is not UTF-8 text; save it as that", name);
+    char *rest = text.data;
+    if (strncmp(buffer_text(&text), byte_order_mark, strlen(byte_order_mark)) == 0)
+        rest += strlen(byte_order_mark);
+    for (size_t number = 1; rest; number++) {
+        char *line = strsep(&rest, "\n");
+        if (is_at_end(line + strspn(line, spaces)))
+            continue;
+        TRY(GROW(out->items, out->count));
+        tensor_override *added = &out->items[out->count++];
+        if (asprintf(&added->place, "%s:%zu", name, number) < 0) {
+            added->place = NULL;
+            return FAIL(SYSTEM_ERROR, "out of memory");
+        }
+        TRY(about(added->place, parse_line(line, defaults, added)));
+    }
+    return OK;
+}
+
+void override_list_free(override_list *list) {
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->items[i].glob);
+        free(list->items[i].place);
+    }
+    free(list->items);
+    *list = (override_list){0};
+}

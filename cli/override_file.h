@@ -1,0 +1,14 @@
+/* The --overrides file. A line is a glob and then its settings; `#` begins a comment.
+ *
+ *     wte.weight   format=int8
+ *     *.mlp.*      max-error=0.1 activations=float */
+#ifndef CLI_OVERRIDE_FILE_H
+#define CLI_OVERRIDE_FILE_H
+
+#include "tuner/job/job.h"
+
+/* A line starts from `defaults`, but one that sets a format or a budget inherits neither. */
+status override_file_read(const char *name, const choice_options *defaults, override_list *out);
+void override_list_free(override_list *list);
+
+#endif
