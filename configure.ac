@@ -22,7 +22,7 @@ AS_IF([test "$enable_shared$enable_static" != yesyes],
     [AC_MSG_ERROR([bundles carry both forms of libopscope, so neither can be disabled])])
 AC_CHECK_FUNC([_Fork], [], [AC_MSG_ERROR([glibc 2.34 or later is needed])])
 
-PKG_CHECK_MODULES([BASE], [jansson >= 2.13 libxxhash >= 0.8])
+PKG_CHECK_MODULES([BASE], [jansson >= 2.13 libxxhash >= 0.8 libzip >= 1.7])
 PKG_CHECK_MODULES([BLAS], [openblas lapacke])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
 PKG_INSTALLDIR
@@ -124,7 +124,7 @@ AS_IF([test -z "$NEWER_VULKAN" && test -f "$srcdir/.vulkan/lib/libglslang.so"],
     [NEWER_VULKAN=$(cd "$srcdir/.vulkan" && pwd)])
 AM_CONDITIONAL([WITH_NEWER_VULKAN], [test "$have_vulkan" = yes && test -n "$NEWER_VULKAN"])
 
-AC_ARG_VAR([PYTHON], [a Python with pytest, NumPy, ml_dtypes and safetensors, for make check])
+AC_ARG_VAR([PYTHON], [a Python with pytest, NumPy, ml_dtypes, safetensors and gguf, for make check])
 AC_PATH_PROGS([PYTHON], [python3], [python3])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])

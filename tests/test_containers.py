@@ -1,12 +1,17 @@
 """Model folders, shards and archives are read whole, and broken ones are refused with the cause."""
 
+import io
 import json
+import resource
+import signal
+import zipfile
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
-from helpers import BRIEF, decode, gaussian, report, tool
-from safetensors.numpy import save_file
+from helpers import BRIEF, data, decode, gaussian, read_bin, report, tool
+from safetensors.numpy import load_file, save_file
 
 INDEX = "model/model.safetensors.index.json"
 SHARDS = [f"model-0000{i}-of-00002.safetensors" for i in (1, 2)]
@@ -115,3 +120,109 @@ def test_config_in_a_cache_of_links():
     Path("blob2").write_text('{"model_type": "gpt')
     assert "config.json: not valid JSON" in refusal("model")
     assert "ignored config.json" in tool("probe", "model/model.safetensors").stderr
+
+
+def test_truncated_shard_and_index():
+    write_shards()
+    for path, cause in ((Path("model", SHARDS[1]), "truncated"), (Path(INDEX), "not valid JSON")):
+        path.write_bytes(path.read_bytes()[:-1])
+        assert cause in refusal("model")
+
+
+def npy(array):
+    content = io.BytesIO()
+    np.save(content, array)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz(save, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 1000)
+    matrices = {
+        "z": gaussian(4, 8),
+        "several chunks": gaussian(700, 800),
+        "in/folder": np.asfortranarray(gaussian(4, 8, 1).astype(">f8")),
+        "\u00e9.npy": gaussian(4, 8).astype(np.float16),
+    }
+    others = {"objects": np.array([[{}, None]]), "strings": np.full((999, 99), "some text")}
+    save("w.npz", **others, **matrices, vector=np.ones(3))
+    with zipfile.ZipFile("w.npz", "a") as archive:
+        archive.writestr("notes.txt", "no array")
+        archive.writestr("in/", "")
+    assert b"PK\6\6" in Path("w.npz").read_bytes()[-200:]
+    assert_holds("w.npz", matrices)
+    for name in ("objects", "strings", "notes.txt"):
+        assert "not supported" in tool("probe", "w.npz", "--name", name, status=2).stderr
+
+
+def test_large_npz_is_expanded_on_disk(monkeypatch):
+    def fill_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+
+    Path("room").mkdir()
+    monkeypatch.setenv("TMPDIR", "room")
+    np.savez_compressed("w.npz", large=np.zeros(40 << 20, np.uint8), w=gaussian(4, 8))
+    done = tool("probe", "w.npz", status=4, preexec_fn=fill_disk)
+    assert "cannot expand the archive in room" in done.stderr
+    assert_holds("w.npz", {"w": gaussian(4, 8)})
+    assert not list(Path("room").iterdir())
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_bad_npz(method):
+    def archive_of(member):
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w", method) as archive:
+            archive.writestr("w.npy", member)
+        return content.getvalue()
+
+    array = npy(gaussian(600, 500))
+    whole = archive_of(array)
+    flipped = bytearray(whole)
+    flipped[-1000] ^= 1
+    for content, cause in (
+        (flipped, "corrupt"),
+        (whole[:-30], "truncated"),
+        (archive_of(array[:-4]), "its .npy header declares"),
+        (archive_of(array + bytes(1 << 22)), "its .npy header declares"),
+        (archive_of(array[1:]), "not a .npy file"),
+        (b"PK\5\6" + bytes(18), "no tensors"),
+    ):
+        Path("w.npz").write_bytes(content)
+        assert cause in refusal("w.npz")
+
+
+def arrays_of(path):
+    """What the format's own library reads, and nothing of a file that has no such format."""
+    if path.suffix == ".gguf" and "be" not in path.stem:  # which repeats a key, and has vectors
+        return {tensor.name: tensor.data for tensor in gguf.GGUFReader(path).tensors}
+    readers = {
+        ".npy": lambda: {path.stem: np.load(path)},
+        ".npz": lambda: dict(np.load(path)),
+        ".bin": lambda: {path.stem: read_bin(path)},
+        ".safetensors": lambda: load_file(path),
+    }
+    return readers.get(path.suffix, dict)()
+
+
+def test_every_sample():
+    causes = {"nans_inf.npy": "not a matrix", "example_c64_little_endian_standard.npy": "complex"}
+    samples = sorted(path for path in data("").rglob("*") if path.is_file())
+    assert len(samples) >= 40
+    for path in samples:
+        matrices = {
+            name: array.reshape(array.shape[:2])
+            for name, array in arrays_of(path).items()
+            if array.ndim >= 2 and set(array.shape[2:]) <= {1} and array.dtype.kind in "fiub"
+        }
+        if not matrices:
+            message = refusal(path)
+            assert any(word in message for word in (causes.get(path.name, "matrix"), "--shape")), (
+                path
+            )
+            continue
+        names = [tensor["name"] for tensor in generated(path)["tensors"]]
+        assert sorted(names) == sorted(matrices), path
+        for name, values in matrices.items():
+            np.testing.assert_array_equal(decode("--name", name), values.astype(np.float32), name)

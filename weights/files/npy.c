@@ -71,7 +71,7 @@ static bool parse_header(const char *header, stored_tensor *out) {
            parse_shape(value_of(header, "shape"), out);
 }
 
-status npy_read(const mapped_file *map, const char *name, tensor_file *file) {
+static status read_header(const mapped_file *map, stored_tensor *out) {
     const unsigned version = map->size > MAGIC_SIZE ? map->bytes[MAGIC_SIZE] : 1;
     if (version < 1 || version > 3)
         return FAIL(BAD_INPUT, ".npy version %u is not supported; save it with numpy.save",
@@ -86,10 +86,26 @@ status npy_read(const mapped_file *map, const char *name, tensor_file *file) {
     AUTO_FREE char *header = NULL;
     TRY(ALLOCATE(header, min_size(length, LARGEST_HEADER) + 1));
     memcpy(header, map->bytes + start, min_size(length, LARGEST_HEADER));
-    stored_tensor tensor = {.bytes = map->bytes + start + length};
-    if (!parse_header(header, &tensor))
+    *out = (stored_tensor){.bytes = map->bytes + start + length};
+    if (!parse_header(header, out))
         return FAIL(BAD_INPUT, "its .npy header is malformed; save it again with numpy.save");
-    const size_t held = map->size - start - length;
+    return OK;
+}
+
+status npy_declared_size(const mapped_file *head, size_t *size, bool *is_whole) {
+    stored_tensor tensor;
+    TRY(read_header(head, &tensor));
+    *is_whole = tensor.type.kind != ELEMENT_UNSUPPORTED;
+    if (__builtin_add_overflow((size_t)(tensor.bytes - head->bytes), tensor_byte_count(&tensor),
+                               size))
+        *size = SIZE_MAX;
+    return OK;
+}
+
+status npy_read(const mapped_file *map, const char *name, tensor_file *file) {
+    stored_tensor tensor;
+    TRY(read_header(map, &tensor));
+    const size_t held = map->size - (size_t)(tensor.bytes - map->bytes);
     if (held < tensor_byte_count(&tensor))
         return FAIL(BAD_INPUT, "truncated: its shape needs %zu bytes and it has %zu; save it again",
                     tensor_byte_count(&tensor), held);

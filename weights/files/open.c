@@ -3,8 +3,10 @@
 #include <sys/stat.h>
 
 #include "weights/files/configs.h"
+#include "weights/files/gguf.h"
 #include "weights/files/model_folder.h"
 #include "weights/files/npy.h"
+#include "weights/files/npz.h"
 #include "weights/files/raw.h"
 #include "weights/files/safetensors.h"
 
@@ -36,12 +38,10 @@ static status refuse_known_strangers(const mapped_file *map) {
     if (is_pickle(map))
         return FAIL(BAD_INPUT, "this is a PyTorch or Python pickle, which cannot be read safely; "
                                "save the tensors as safetensors or .npy");
-    if (begins_with(map, "PK\3\4") || begins_with(map, "GGUF"))
-        return FAIL(BAD_INPUT, "this is a %s file; save the tensors as safetensors or .npy",
-                    begins_with(map, "GGUF") ? "GGUF" : "zip or .npz");
     if (is_text(map))
-        return FAIL(BAD_INPUT, "this looks like text, not a tensor; give a .bin, .npy or "
-                               "safetensors file, or --shape for raw values");
+        return FAIL(BAD_INPUT,
+                    "this looks like text, not a tensor; give a model's folder, a safetensors, "
+                    "GGUF, .npy, .npz or .bin file, or --shape for raw values");
     return OK;
 }
 
@@ -70,6 +70,10 @@ static status read_by_content(const char *name, const mapped_file *map, const ra
         return raw_read(map, stem.text, raw, file);
     if (npy_matches(map))
         return npy_read(map, stem.text, file);
+    if (gguf_matches(map))
+        return gguf_read(map, name, file);
+    if (npz_matches(map) && !is_pickle(map))
+        return npz_read(map, file);
     if (bin_matches(map))
         return bin_read(map, stem.text, file);
     if (safetensors_matches(map) || safetensors_index_matches(map))

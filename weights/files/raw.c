@@ -54,10 +54,11 @@ status bin_read(const mapped_file *map, const char *name, tensor_file *file) {
         return tensor_file_add(file, name, &tensor);
     const size_t rows = tensor.shape[0], cols = tensor.shape[1], held = map->size - BIN_HEADER;
     if (rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)
-        return FAIL(BAD_INPUT,
-                    "not a .npy or safetensors file, and as a .bin it would be %zu x %zu and "
-                    "truncated; if it holds raw values, give --shape RxC",
-                    rows, cols);
+        return FAIL(
+            BAD_INPUT,
+            "not a safetensors, GGUF or NumPy file, and as a .bin it would be %zu x %zu and "
+            "truncated; if it holds raw values, give --shape RxC",
+            rows, cols);
     return FAIL(BAD_INPUT,
                 "%s: the header says %zu x %zu f32, which is %zu bytes, but %zu follow; export it "
                 "again, or give --shape RxC if it has no header",

@@ -3,11 +3,18 @@
 
 #include <string.h>
 
+status tensor_file_keep(tensor_file *file, mapped_file map) {
+    const status outcome = GROW(file->maps, file->map_count);
+    if (outcome == OK)
+        file->maps[file->map_count++] = map;
+    else
+        file_unmap(&map);
+    return outcome;
+}
+
 status tensor_file_map(tensor_file *file, const char *name, mapped_file *map) {
-    TRY(GROW(file->maps, file->map_count));
     TRY(file_map(name, map));
-    file->maps[file->map_count++] = *map;
-    return OK;
+    return tensor_file_keep(file, *map);
 }
 
 status tensor_file_add(tensor_file *file, const char *name, const stored_tensor *tensor) {

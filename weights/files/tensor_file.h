@@ -11,10 +11,18 @@
 
 enum { LARGEST_RANK = 32 };
 
+/* One of ggml's types that are not plain numbers: a block of `weights` takes `bytes`. Both are 0
+ * for a type whose blocks nothing here reads. */
+typedef struct {
+    const char *name;
+    size_t weights, bytes;
+} block_type;
+
 typedef struct {
     char *name;
     char type_name[32]; /* as the file spells it */
     element_type type;
+    const block_type *blocks; /* or NULL; with blocks, `type` holds only a byte order */
     size_t rank, shape[LARGEST_RANK];
     bool column_major;
     /* Checked to lie within the file. There may be none if the type is not supported. */
@@ -56,6 +64,7 @@ void tensor_describe_shape(const stored_tensor *tensor, buffer *out);
 
 /* For the readers. A mapping lasts until the file is closed, and no name can be added twice. */
 status tensor_file_map(tensor_file *file, const char *name, mapped_file *map);
+status tensor_file_keep(tensor_file *file, mapped_file map); /* takes it over, even on failure */
 status tensor_file_add(tensor_file *file, const char *name, const stored_tensor *tensor);
 void tensor_file_sort(tensor_file *file);              /* by name, with 2 before 10 */
 size_t tensor_byte_count(const stored_tensor *tensor); /* SIZE_MAX on overflow */

@@ -1,0 +1,261 @@
+/* Reads GGUF. */
+#include "weights/files/gguf.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "weights/formats/half.h"
+
+enum { DEFAULT_ALIGNMENT = 32, DEEPEST_ARRAY = 64 };
+enum { VALUE_F32 = 6, VALUE_STRING = 8, VALUE_ARRAY = 9 };
+
+/* By ggml's number for each. Those without a size are plain numbers, or are refused by name. */
+static const block_type types[] = {
+    [0] = {"F32", 0, 0},         [1] = {"F16", 0, 0},       [2] = {"Q4_0", 32, 18},
+    [3] = {"Q4_1", 32, 20},      [6] = {"Q5_0", 32, 22},    [7] = {"Q5_1", 32, 24},
+    [8] = {"Q8_0", 32, 34},      [9] = {"Q8_1", 0, 0},      [10] = {"Q2_K", 256, 84},
+    [11] = {"Q3_K", 256, 110},   [12] = {"Q4_K", 256, 144}, [13] = {"Q5_K", 256, 176},
+    [14] = {"Q6_K", 256, 210},   [15] = {"Q8_K", 0, 0},     [16] = {"IQ2_XXS", 0, 0},
+    [17] = {"IQ2_XS", 0, 0},     [18] = {"IQ3_XXS", 0, 0},  [19] = {"IQ1_S", 0, 0},
+    [20] = {"IQ4_NL", 32, 18},   [21] = {"IQ3_S", 0, 0},    [22] = {"IQ2_S", 0, 0},
+    [23] = {"IQ4_XS", 256, 136}, [24] = {"I8", 0, 0},       [25] = {"I16", 0, 0},
+    [26] = {"I32", 0, 0},        [27] = {"I64", 0, 0},      [28] = {"F64", 0, 0},
+    [29] = {"IQ1_M", 0, 0},      [30] = {"BF16", 0, 0},     [34] = {"TQ1_0", 256, 54},
+    [35] = {"TQ2_0", 256, 66},   [39] = {"MXFP4", 32, 17},  [40] = {"NVFP4", 0, 0},
+    [41] = {"Q1_0", 0, 0},       [42] = {"Q2_0", 0, 0}};
+
+/* Once it has failed it gives only zeros, so that a run of reads needs one check. */
+typedef struct {
+    const uint8_t *next;
+    size_t left;
+    bool big_endian, failed;
+} cursor;
+
+typedef struct {
+    size_t tensor_count, alignment;
+    size_t part, parts, model_tensor_count; /* of a split model */
+    float lora_alpha;                       /* NaN if it is not given */
+    cursor tensors;                         /* at their list */
+} header;
+
+static const uint8_t *take(cursor *in, size_t size) {
+    in->failed |= size > in->left;
+    if (in->failed)
+        return NULL;
+    in->left -= size;
+    in->next += size;
+    return in->next - size;
+}
+
+static size_t take_number(cursor *in, size_t size) {
+    const uint8_t *bytes = take(in, size);
+    size_t number = 0;
+    for (size_t i = 0; bytes && i < size; i++)
+        number = number << 8 | bytes[in->big_endian ? i : size - 1 - i];
+    return number;
+}
+
+typedef struct {
+    const char *text;
+    size_t length;
+} string;
+
+static string take_string(cursor *in) {
+    const size_t length = take_number(in, 8);
+    const char *text = (const char *)take(in, length);
+    return text ? (string){text, length} : (string){"", 0};
+}
+
+static bool string_is(string subject, const char *text) {
+    return subject.length == strlen(text) && memcmp(subject.text, text, subject.length) == 0;
+}
+
+/* 0 unless the type is a number or a boolean. */
+static size_t scalar_size(size_t type) {
+    static const uint8_t sizes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+    return type < COUNT_OF(sizes) ? sizes[type] : 0;
+}
+
+/* Each turn of a loop takes 8 bytes or fails, so the file's size bounds the time. */
+static void skip_values(cursor *in, size_t type, size_t count, size_t depth) {
+    if (type == VALUE_STRING) {
+        while (count-- > 0 && !in->failed)
+            take_string(in);
+    } else if (type == VALUE_ARRAY && depth < DEEPEST_ARRAY) {
+        while (count-- > 0 && !in->failed) {
+            const size_t inner_type = take_number(in, 4);
+            skip_values(in, inner_type, take_number(in, 8), depth + 1);
+        }
+    } else {
+        in->failed |= !scalar_size(type);
+        take(in, saturating_product(count, scalar_size(type)));
+    }
+}
+
+/* Of a key that is repeated, the last value counts. */
+static void take_metadata(cursor *in, header *out) {
+    const string key = take_string(in);
+    const size_t type = take_number(in, 4);
+    if (!scalar_size(type)) {
+        skip_values(in, type, 1, 0);
+        return;
+    }
+    const size_t value = take_number(in, scalar_size(type));
+    if (string_is(key, "general.alignment"))
+        out->alignment = value;
+    else if (string_is(key, "split.no"))
+        out->part = value;
+    else if (string_is(key, "split.count"))
+        out->parts = value;
+    else if (string_is(key, "split.tensors.count"))
+        out->model_tensor_count = value;
+    else if (string_is(key, "adapter.lora.alpha") && type == VALUE_F32)
+        out->lora_alpha = float_from_bits((uint32_t)value);
+}
+
+static status require_intact(const cursor *in) {
+    return in->failed
+               ? FAIL(BAD_INPUT, "its GGUF header is truncated or corrupt; download the file again")
+               : OK;
+}
+
+bool gguf_matches(const mapped_file *map) {
+    return map->size >= 4 && memcmp(map->bytes, "GGUF", 4) == 0;
+}
+
+static status read_header(const mapped_file *map, size_t default_alignment, header *out) {
+    if (!gguf_matches(map))
+        return FAIL(BAD_INPUT, "not a GGUF file; download it again");
+    /* Only the version tells the byte order. */
+    cursor in = {map->bytes + 4, map->size - 4, .big_endian = map->size > 4 && !map->bytes[4]};
+    const size_t version = take_number(&in, 4);
+    if (!in.failed && version != 2 && version != 3)
+        return FAIL(BAD_INPUT,
+                    "GGUF version %zu is not supported, only 2 and 3; convert the model again",
+                    version);
+    *out = (header){take_number(&in, 8), default_alignment, .lora_alpha = NAN};
+    for (size_t left = take_number(&in, 8); left > 0 && !in.failed; left--)
+        take_metadata(&in, out);
+    out->tensors = in;
+    TRY(require_intact(&in));
+    if (__builtin_popcountll(out->alignment) != 1)
+        return FAIL(BAD_INPUT,
+                    "its general.alignment of %zu is no power of two; convert the model again",
+                    out->alignment);
+    return OK;
+}
+
+static void set_type(size_t number, bool big_endian, stored_tensor *out) {
+    static const block_type unknown;
+    const block_type *type = number < COUNT_OF(types) ? &types[number] : &unknown;
+    if (type->name)
+        snprintf(out->type_name, sizeof out->type_name, "%s", type->name);
+    else
+        snprintf(out->type_name, sizeof out->type_name, "#%zu", number);
+    out->type = element_type_named(out->type_name);
+    out->type.big_endian = big_endian;
+    out->size = tensor_byte_count(out);
+    if (out->type.kind != ELEMENT_UNSUPPORTED)
+        return;
+    out->blocks = type;
+    size_t weights = 1;
+    for (size_t i = 0; i < out->rank; i++)
+        weights = saturating_product(weights, out->shape[i]);
+    if (type->weights)
+        out->size = saturating_product(divide_up(weights, type->weights), type->bytes);
+}
+
+typedef struct {
+    string name;
+    stored_tensor tensor;
+    size_t offset;
+} listed_tensor;
+
+static listed_tensor take_tensor(cursor *in) {
+    listed_tensor out = {.name = take_string(in)};
+    const size_t rank = take_number(in, 4);
+    in->failed |= rank > LARGEST_RANK || memchr(out.name.text, 0, out.name.length);
+    out.tensor.rank = min_size(rank, LARGEST_RANK);
+    for (size_t i = out.tensor.rank; i-- > 0;) /* the file lists the innermost first */
+        out.tensor.shape[i] = take_number(in, 8);
+    set_type(take_number(in, 4), in->big_endian, &out.tensor);
+    out.offset = take_number(in, 8);
+    return out;
+}
+
+static status add_tensor(listed_tensor listed, cursor data, size_t alignment, tensor_file *file) {
+    AUTO_FREE char *name = strndup(listed.name.text, listed.name.length);
+    if (!name)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    if (listed.offset % alignment)
+        return FAIL(BAD_INPUT,
+                    "%s: its offset is no multiple of the alignment, %zu; convert the model again",
+                    name, alignment);
+    take(&data, listed.offset);
+    listed.tensor.bytes = take(&data, listed.tensor.size);
+    if (data.failed)
+        return FAIL(BAD_INPUT,
+                    "%s: truncated: it runs past the end of the file; download the file again",
+                    name);
+    return tensor_file_add(file, name, &listed.tensor);
+}
+
+static status read_tensors(const mapped_file *map, const header *head, tensor_file *file) {
+    cursor list = head->tensors, data = list;
+    for (size_t i = 0; i < head->tensor_count && !data.failed; i++)
+        take_tensor(&data);
+    TRY(require_intact(&data));
+    const size_t used = map->size - data.left;
+    take(&data, round_up(used, head->alignment) - used);
+    for (size_t i = 0; i < head->tensor_count; i++)
+        TRY(add_tensor(take_tensor(&list), data, head->alignment, file));
+    if (isnan(head->lora_alpha) || file->adapter_config)
+        return OK;
+    file->adapter_config = json_pack("{s:o}", "lora_alpha", json_from_number(head->lora_alpha));
+    return file->adapter_config ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+/* The gguf package aligns every part alike, but says how only in the first. */
+static status read_part(const mapped_file *map, const header *given, size_t part, size_t *alignment,
+                        tensor_file *file) {
+    header head;
+    TRY(read_header(map, *alignment, &head));
+    if (head.part != part || head.parts != given->parts ||
+        head.model_tensor_count != given->model_tensor_count)
+        return FAIL(BAD_INPUT, "it is not part %zu of this model; download the parts again",
+                    part + 1);
+    *alignment = head.alignment;
+    return read_tensors(map, &head, file);
+}
+
+#define PART_ENDING "-%05zu-of-%05zu.gguf"
+
+static status read_parts(const char *name, const header *given, tensor_file *file) {
+    path other;
+    TRY(path_printf(&other, PART_ENDING, given->part + 1, given->parts));
+    const int stem = (int)strlen(name) - (int)strlen(other.text);
+    if (stem < 0 || strcmp(name + stem, other.text) != 0)
+        return FAIL(BAD_INPUT,
+                    "it is one of %zu parts, which are found by name; rename it to end in %s",
+                    given->parts, other.text);
+    size_t alignment = DEFAULT_ALIGNMENT;
+    for (size_t part = 0; part < given->parts; part++) {
+        mapped_file map;
+        TRY(path_printf(&other, "%.*s" PART_ENDING, stem, name, part + 1, given->parts));
+        TRY(about("a part is missing", tensor_file_map(file, other.text, &map)));
+        TRY(about(other.text, read_part(&map, given, part, &alignment, file)));
+    }
+    if (file->count != given->model_tensor_count)
+        return FAIL(BAD_INPUT,
+                    "its parts hold %zu tensors and should hold %zu; download them again",
+                    file->count, given->model_tensor_count);
+    return OK;
+}
+
+status gguf_read(const mapped_file *map, const char *name, tensor_file *file) {
+    header head;
+    TRY(read_header(map, DEFAULT_ALIGNMENT, &head));
+    file->has_names = true;
+    return head.parts > 1 ? read_parts(name, &head, file) : read_tensors(map, &head, file);
+}

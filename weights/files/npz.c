@@ -1,0 +1,250 @@
+/* Reads .npz through libzip. */
+#include "weights/files/npz.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <zip.h>
+
+#include "weights/files/npy.h"
+
+enum { CHUNK = 1 << 20, MOST_IN_MEMORY = 32 << 20, ALIGNMENT = 64 };
+
+/* Where a member's .npy is; one that is no array has no size. */
+typedef struct {
+    bool is_expanded;
+    size_t start, size;
+} member;
+
+typedef struct {
+    const mapped_file *map;
+    size_t position; /* of libzip's next read */
+    zip_error_t error;
+    zip_t *zip;
+    size_t count;
+    member *members;
+    uint8_t *chunk;
+    struct {
+        const char *place;
+        int descriptor;
+        size_t size;
+    } expanded;
+} archive;
+
+static void archive_close(archive *subject) {
+    if (subject->zip)
+        zip_discard(subject->zip);
+    if (subject->expanded.descriptor >= 0)
+        close(subject->expanded.descriptor);
+    zip_error_fini(&subject->error);
+    free(subject->members);
+    free(subject->chunk);
+}
+
+bool npz_matches(const mapped_file *map) {
+    return map->size >= 4 &&
+           (memcmp(map->bytes, "PK\3\4", 4) == 0 || memcmp(map->bytes, "PK\5\6", 4) == 0);
+}
+
+/* libzip has no call that says where a member's bytes are, but a source of our own sees it read
+ * them. */
+static zip_int64_t serve(void *context, void *data, zip_uint64_t length, zip_source_cmd_t command) {
+    archive *self = context;
+    zip_int64_t place;
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+    case ZIP_SOURCE_STAT:
+        *(zip_stat_t *)data = (zip_stat_t){.valid = ZIP_STAT_SIZE, .size = self->map->size};
+        return sizeof(zip_stat_t);
+    case ZIP_SOURCE_READ:
+        length = min_size(length, self->map->size - self->position);
+        memcpy(data, self->map->bytes + self->position, length);
+        self->position += length;
+        return (zip_int64_t)length;
+    case ZIP_SOURCE_SEEK:
+        place = zip_source_seek_compute_offset(self->position, self->map->size, data, length,
+                                               &self->error);
+        if (place < 0)
+            return -1;
+        self->position = (size_t)place;
+        return 0;
+    case ZIP_SOURCE_TELL:
+        return (zip_int64_t)self->position;
+    case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&self->error, data, length);
+    default:
+        return 0;
+    }
+}
+
+static status refuse(zip_error_t *error) {
+    return FAIL(BAD_INPUT, "the archive is truncated or corrupt (%s); save or download it again",
+                zip_error_strerror(error));
+}
+
+static status open_zip(archive *self) {
+    zip_source_t *source = zip_source_function_create(serve, self, &self->error);
+    self->zip = source ? zip_open_from_source(source, ZIP_RDONLY, &self->error) : NULL;
+    if (!self->zip) {
+        zip_source_free(source);
+        return refuse(&self->error);
+    }
+    self->count = (size_t)zip_get_num_entries(self->zip, 0);
+    TRY(ALLOCATE(self->members, self->count));
+    return ALLOCATE(self->chunk, CHUNK);
+}
+
+static bool fits_in_memory(const archive *self) {
+    size_t total = 0;
+    for (size_t i = 0; i < self->count && total <= MOST_IN_MEMORY; i++) {
+        zip_stat_t facts;
+        if (zip_stat_index(self->zip, i, 0, &facts) == 0 && facts.comp_method != ZIP_CM_STORE)
+            total += min_size(facts.size, MOST_IN_MEMORY + 1);
+    }
+    return total <= MOST_IN_MEMORY;
+}
+
+static status cannot_expand(const archive *self) {
+    return FAIL(SYSTEM_ERROR,
+                "cannot expand the archive in %s: %s; set TMPDIR to a folder with room, or save it "
+                "with numpy.savez, which does not compress",
+                self->expanded.place, strerror(errno));
+}
+
+/* /tmp is often held in memory, and /var/tmp is not. */
+static status create_expanded_file(archive *self) {
+    if (fits_in_memory(self)) {
+        self->expanded.place = "memory";
+        self->expanded.descriptor = memfd_create("npz", MFD_CLOEXEC);
+    } else {
+        const char *folder = getenv("TMPDIR");
+        self->expanded.place = folder && *folder ? folder : "/var/tmp";
+        path name;
+        TRY(path_printf(&name, "%s/opscope-XXXXXX", self->expanded.place));
+        self->expanded.descriptor = mkostemp(name.text, O_CLOEXEC);
+        if (self->expanded.descriptor >= 0)
+            unlink(name.text);
+    }
+    return self->expanded.descriptor >= 0 ? OK : cannot_expand(self);
+}
+
+static status expand(archive *self, size_t place, size_t size) {
+    if (self->expanded.descriptor < 0)
+        TRY(create_expanded_file(self));
+    if (lseek(self->expanded.descriptor, (off_t)place, SEEK_SET) < 0 ||
+        !write_fully(self->expanded.descriptor, self->chunk, size))
+        return cannot_expand(self);
+    self->expanded.size = place + size;
+    return OK;
+}
+
+static void close_stream(zip_file_t **stream) {
+    if (*stream)
+        zip_fclose(*stream);
+}
+
+/* libzip checks the CRC when it meets the member's end. */
+static status read_chunk(archive *self, zip_file_t *stream, size_t *size) {
+    zip_int64_t count = 1;
+    for (*size = 0; *size < CHUNK && count > 0; *size += (size_t)count)
+        if ((count = zip_fread(stream, self->chunk + *size, CHUNK - *size)) < 0)
+            return refuse(zip_file_get_error(stream));
+    return OK;
+}
+
+/* Whether the chunk that was just read begins `size` bytes that can be used from the mapping. */
+static bool lies_in_place(const archive *self, size_t chunk_size, size_t size) {
+    const size_t start = self->position - chunk_size;
+    return chunk_size <= self->position && size <= self->map->size - start &&
+           memcmp(self->map->bytes + start, self->chunk, chunk_size) == 0;
+}
+
+static size_t length_less_extension(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot && strcmp(dot, ".npy") == 0 ? (size_t)(dot - name) : strlen(name);
+}
+
+static status wrong_size(const member *subject) {
+    return FAIL(
+        BAD_INPUT,
+        "it does not hold the %zu bytes that its .npy header declares; save the archive again",
+        subject->size);
+}
+
+/* Of an array whose type is not supported, only the header is kept. */
+static status locate(archive *self, const zip_stat_t *facts, member *out) {
+    SCOPED(close_stream) zip_file_t *stream = zip_fopen_index(self->zip, facts->index, 0);
+    if (!stream)
+        return FAIL(BAD_INPUT, "it cannot be unpacked (%s); save the archive with numpy.savez",
+                    zip_strerror(self->zip));
+    size_t size;
+    TRY(read_chunk(self, stream, &size));
+    const mapped_file head = {self->chunk, size};
+    if (!npy_matches(&head))
+        return OK;
+    bool is_whole;
+    TRY(npy_declared_size(&head, &out->size, &is_whole));
+    if (is_whole && out->size != facts->size)
+        return wrong_size(out);
+    out->is_expanded = facts->comp_method != ZIP_CM_STORE || !lies_in_place(self, size, out->size);
+    out->start =
+        out->is_expanded ? round_up(self->expanded.size, ALIGNMENT) : self->position - size;
+    if (!is_whole)
+        return out->is_expanded ? expand(self, out->start, out->size) : OK;
+    size_t done = 0;
+    while (size > 0 && size <= out->size - done) {
+        if (out->is_expanded)
+            TRY(expand(self, out->start + done, size));
+        done += size;
+        TRY(read_chunk(self, stream, &size));
+    }
+    return size == 0 && done == out->size ? OK : wrong_size(out);
+}
+
+static status map_expanded(const archive *self, tensor_file *file, mapped_file *out) {
+    *out = (mapped_file){0};
+    if (self->expanded.size == 0)
+        return OK;
+    void *bytes =
+        mmap(NULL, self->expanded.size, PROT_READ, MAP_SHARED, self->expanded.descriptor, 0);
+    if (bytes == MAP_FAILED)
+        return cannot_expand(self);
+    *out = (mapped_file){bytes, self->expanded.size};
+    return tensor_file_keep(file, *out);
+}
+
+static status add_member(const member *subject, const char *name, const mapped_file *holder,
+                         tensor_file *file) {
+    const size_t length = length_less_extension(name);
+    if (subject->size == 0 && name[length])
+        return FAIL(BAD_INPUT, "it is not a .npy file; save the archive again");
+    if (subject->size == 0)
+        return tensor_file_add(file, name, &(stored_tensor){.type_name = "'not an array'"});
+    AUTO_FREE char *stem = strndup(name, length);
+    if (!stem)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    return npy_read(&(mapped_file){holder->bytes + subject->start, subject->size}, stem, file);
+}
+
+status npz_read(const mapped_file *map, tensor_file *file) {
+    SCOPED(archive_close) archive self = {.map = map, .expanded.descriptor = -1};
+    TRY(open_zip(&self));
+    for (size_t i = 0; i < self.count; i++) {
+        zip_stat_t facts;
+        if (zip_stat_index(self.zip, i, 0, &facts) != 0)
+            return refuse(zip_get_error(self.zip));
+        TRY(about(facts.name, locate(&self, &facts, &self.members[i])));
+    }
+    mapped_file expanded;
+    TRY(map_expanded(&self, file, &expanded));
+    file->has_names = true;
+    for (size_t i = 0; i < self.count; i++) {
+        const member *each = &self.members[i];
+        const char *name = zip_get_name(self.zip, i, 0);
+        TRY(about(name, add_member(each, name, each->is_expanded ? &expanded : map, file)));
+    }
+    return OK;
+}

@@ -1,0 +1,13 @@
+/* The layouts of ggml's block types. */
+#ifndef WEIGHTS_IMPORT_GGML_BLOCKS_H
+#define WEIGHTS_IMPORT_GGML_BLOCKS_H
+
+#include "weights/import/layer.h"
+
+/* Fails, and says why, unless the tensor's blocks can be imported as rows of `cols` weights. */
+status ggml_require_importable(const stored_tensor *tensor, size_t cols);
+
+/* For a layer whose one piece passed that check. */
+layer_importer ggml_import_blocks;
+
+#endif
