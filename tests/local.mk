@@ -2,7 +2,7 @@
 
 check_PROGRAMS = unit-tests
 unit_tests_SOURCES = tests/unit/formats.c tests/unit/kernels.c tests/unit/launches.c \
-    tests/unit/cuda_spaces.c \
+    tests/unit/cuda_spaces.c tests/unit/schedule.c \
     tests/unit/main.c tests/unit/pool.c tests/unit/space.h $(shared_test_sources)
 shared_test_sources = tests/unit/trial.c tests/unit/trial.h tests/unit/unit.h
 unit_tests_CFLAGS = $(CODE_CFLAGS) $(CMOCKA_CFLAGS)
@@ -30,5 +30,5 @@ installcheck-local:
 EXTRA_DIST += tests/conftest.py tests/helpers.py tests/quantizers.py tests/requirements.txt \
     tests/test_bundle.py tests/test_cache.py tests/test_choice.py tests/test_end_to_end.py \
     tests/test_faults.py tests/test_inputs.py tests/test_probes.py tests/test_runtime.py \
-    tests/test_unit.py tests/cuda_caller.c tests/gpus.py tests/test_cuda.py \
+    tests/test_models.py tests/test_unit.py tests/cuda_caller.c tests/gpus.py tests/test_cuda.py \
     tests/test_cuda_faults.py tests/test_cuda_runtime.py
