@@ -9,6 +9,7 @@
 enum { LANE_COUNT = 8 };
 typedef float float_lanes __attribute__((vector_size(32)));
 typedef int32_t int_lanes __attribute__((vector_size(32)));
+typedef uint8_t byte_lanes __attribute__((vector_size(8)));
 typedef double double_lanes __attribute__((vector_size(32))); /* four */
 
 /* Marks a function that is compiled twice and chosen at load time. The thread sanitizer is not

@@ -13,10 +13,14 @@
 
 static const double tie = 1.03; /* sizes this close are settled by error */
 enum { LARGEST_FOUND_RANK = 1024, OUTLIER_SHARE = 128 };
+/* Past this many weights, a tensor is encoded again sooner than two encodings are held. */
+enum { MOST_HELD_TWICE = 1 << 24 };
 
 /* An encoding of the whole tensor, measured. */
 typedef struct {
     encoded tensor;
+    format wanted;     /* encoding it gives `tensor` again */
+    bool is_set_aside; /* so `tensor` is empty for now */
     fidelity weights;
     double bits, error;
     size_t verdict;
@@ -43,7 +47,7 @@ static void contest_free(contest *state) {
 }
 
 static bool has_winner(const contest *state) {
-    return state->best.tensor.part_count > 0;
+    return state->best.tensor.part_count > 0 || state->best.is_set_aside;
 }
 
 static status record(contest *state, const char *name, double bits, double error, bool estimated,
@@ -83,7 +87,11 @@ static status take(contest *state, const format *wanted) {
 
 /* Encodes the whole tensor, and keeps the result if it is within the budget and the best so far. */
 static status challenge(contest *state, const format *wanted, bool *fits) {
-    SCOPED(contender_free) contender rival = {0};
+    if (has_winner(state) && state->rows * state->cols > MOST_HELD_TWICE) {
+        encoded_free(&state->best.tensor);
+        state->best.is_set_aside = true;
+    }
+    SCOPED(contender_free) contender rival = {.wanted = *wanted};
     TRY(encode(state->judge.from, wanted, &rival.tensor));
     TRY(measure(state, &rival));
     *fits = rival.error <= state->budget;
@@ -94,7 +102,7 @@ static status challenge(contest *state, const format *wanted, bool *fits) {
     const bool wins = !has_winner(state) || state->best.bits > limit ||
                       (rival.bits <= limit && rival.error < state->best.error);
     const contender *loser = wins ? &state->best : &rival;
-    if (loser->tensor.part_count)
+    if (has_winner(state))
         set_outcome(state, loser,
                     loser->bits > limit ? "within the budget, but larger"
                                         : "as small, but no more accurate");
@@ -354,6 +362,8 @@ status choose(source *from, const calibration *data, const choice_options *optio
     TRY(from->given           ? choose_over_given(&state)
         : options->has_format ? choose_forced(&state)
                               : choose_freely(&state));
+    if (state.best.is_set_aside)
+        TRY(encode(from, &state.best.wanted, &state.best.tensor));
     if (!winner_of(&state)->part_count)
         return FAIL(CHECK_FAILED,
                     "no format is within %g with these activations; raise --max-error "

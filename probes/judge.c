@@ -8,16 +8,21 @@
 /* Rounding noise reaches the output column by column, but the signal also gains or loses by the
  * correlations between columns. This ratio turns a column-weighted error into an output error. */
 static status measure_signal_ratio(judge *subject) {
-    const matrix *x = &subject->data->x, *weights = &subject->from->weights;
+    const matrix *x = &subject->data->x;
+    const row_reader *weights = &subject->from->weights;
     AUTO_FREE double *x_energies = NULL;
     TRY(ALLOCATE(x_energies, x->cols));
     for (size_t row = 0; row < x->rows; row++)
         for (size_t col = 0; col < x->cols; col++)
             x_energies[col] += pow(matrix_row(x, row)[col], 2);
     double uncorrelated = 0, real = 0;
-    for (size_t row = 0; row < weights->rows; row++)
+    SCOPED(row_cursor_free) row_cursor cursor = {.reader = weights};
+    for (size_t row = 0; row < weights->rows; row++) {
+        const float *values;
+        TRY(row_cursor_get(&cursor, row, &values));
         for (size_t col = 0; col < x->cols; col++)
-            uncorrelated += x_energies[col] * pow(matrix_row(weights, row)[col], 2);
+            uncorrelated += x_energies[col] * pow(values[col], 2);
+    }
     for (size_t i = 0; i < x->rows * weights->rows; i++)
         real += subject->products[i] * subject->products[i];
     subject->signal_ratio = real > 0 ? sqrt(uncorrelated / real) : 1;
@@ -29,8 +34,7 @@ status judge_create(source *from, const calibration *data, judge *out) {
     if (!data)
         return OK;
     TRY(stripe_of_all(from->weights.rows, &out->outputs));
-    const row_reader reader = matrix_rows(&from->weights);
-    TRY(product_of_original(&reader, &data->x, &out->products));
+    TRY(product_of_original(&from->weights, &data->x, &out->products));
     return measure_signal_ratio(out);
 }
 
@@ -45,15 +49,19 @@ status judge_error(const judge *subject, const encoded *tensor, const fidelity *
     *error = weights->error;
     if (!subject->data)
         return OK;
-    const size_t count = subject->data->x.rows * subject->outputs.count;
+    enum { MOST_PRODUCTS = 1 << 22 }; /* at a time */
+    const matrix *x = &subject->data->x;
+    const size_t width = subject->outputs.count, height = divide_up(MOST_PRODUCTS, width);
     AUTO_FREE double *products = NULL;
-    TRY(ALLOCATE(products, count));
-    TRY(product_of_encoded(tensor, rounding, &subject->data->x, &subject->outputs, products, NULL));
-    AUTO_FREE float *outputs = NULL;
-    TRY(ALLOCATE(outputs, count));
-    for (size_t i = 0; i < count; i++)
-        outputs[i] = (float)products[i];
-    *error = outputs_error(subject->products, outputs, count);
+    TRY(ALLOCATE(products, min_size(height, x->rows) * width));
+    output_gap apart = {0};
+    for (size_t row = 0; row < x->rows; row += height) {
+        const matrix some = {min_size(height, x->rows - row), x->cols, matrix_row(x, row), NULL};
+        TRY(product_of_encoded(tensor, rounding, &some, &subject->outputs, products, NULL));
+        for (size_t i = 0; i < some.rows * width; i++)
+            output_gap_add(&apart, subject->products[row * width + i], (float)products[i]);
+    }
+    *error = relative_error(apart.error, apart.norm);
     if (*error < 0x1p-23) /* no more than storing them as f32 */
         *error = 0;
     return OK;

@@ -146,7 +146,8 @@ status probe_matrix(const matrix *weights, double budget, signals *out) {
     out->stable_rank = out->sigma_max > 0 ? total.energy / (out->sigma_max * out->sigma_max) : 0;
     TRY(count_distinct(weights, 1000, MOST_DISTINCT, &out->cardinality));
     TRY(count_distinct(weights, 0, MOST_DISTINCT, &out->exact_cardinality));
-    return summarize_outliers(weights, NULL, &out->outliers);
+    const row_reader reader = matrix_rows(weights);
+    return summarize_outliers(&reader, NULL, &out->outliers);
 }
 
 status probe_sparsity(const matrix *weights, sparsity_pattern pattern, double *error) {

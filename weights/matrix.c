@@ -30,8 +30,7 @@ status matrix_pick_rows(const matrix *from, const size_t *rows, size_t count, ma
     return OK;
 }
 
-VECTORIZED void matrix_column_peaks(const matrix *subject, float *peaks) {
-    memset(peaks, 0, subject->cols * sizeof *peaks);
+VECTORIZED void matrix_raise_peaks(const matrix *subject, float *peaks) {
     for (size_t row = 0; row < subject->rows; row++) {
         const float *values = matrix_row(subject, row);
         for (size_t col = 0; col < subject->cols; col++)

@@ -20,8 +20,8 @@ void matrix_free(matrix *subject);
 status matrix_copy(const matrix *from, matrix *out);
 status matrix_pick_rows(const matrix *from, const size_t *rows, size_t count, matrix *out);
 
-/* The largest magnitude in each column. */
-void matrix_column_peaks(const matrix *subject, float *peaks);
+/* Raises each of `peaks` to the largest magnitude in its column. */
+void matrix_raise_peaks(const matrix *subject, float *peaks);
 
 static inline const float *matrix_row(const matrix *subject, size_t row) {
     return subject->values + row * subject->cols;

@@ -2,16 +2,27 @@
 #include "weights/rows.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/parallel.h"
 
-/* A tensor that is stored by columns is read a cache line of each at a time. */
-static size_t block_rows(const row_reader *reader) {
-    return max_size(grain_for(reader->cols), 32);
+size_t rows_per_block(const row_reader *reader) {
+    /* A tensor that is stored by columns is read a cache line of each at a time. */
+    enum { LINE_ROWS = 32, LARGEST_BLOCK = 1 << 20 };
+    const size_t least = min_size(LINE_ROWS, LARGEST_BLOCK / max_size(reader->cols, 1));
+    return max_size(grain_for(reader->cols), reader->values ? 1 : least);
 }
 
 row_reader matrix_rows(const matrix *subject) {
     return (row_reader){subject->rows, subject->cols, .values = subject->values};
+}
+
+status rows_copy(const row_reader *reader, size_t first, size_t last, float *values) {
+    if (!reader->values)
+        return reader->read(reader, first, last, values);
+    memcpy(values, reader->values + first * reader->cols,
+           (last - first) * reader->cols * sizeof *values);
+    return OK;
 }
 
 status rows_read(const row_reader *reader, size_t first, size_t last, matrix *out) {
@@ -25,28 +36,67 @@ status rows_read(const row_reader *reader, size_t first, size_t last, matrix *ou
 
 typedef struct {
     const row_reader *reader;
+    size_t top;
     float *values;
 } reading;
 
 static status read_range(void *context, size_t first, size_t last) {
     const reading *job = context;
-    return job->reader->read(job->reader, first, last, job->values + first * job->reader->cols);
+    return rows_copy(job->reader, job->top + first, job->top + last,
+                     job->values + first * job->reader->cols);
+}
+
+status rows_read_widely(const row_reader *reader, size_t first, size_t last, matrix *out) {
+    if (reader->values)
+        return rows_read(reader, first, last, out);
+    TRY(matrix_create(last - first, reader->cols, out));
+    return parallel_ranges(out->rows, rows_per_block(reader), read_range,
+                           &(reading){reader, first, out->owned});
 }
 
 status rows_read_all(const row_reader *reader, matrix *out) {
-    if (reader->values)
-        return rows_read(reader, 0, reader->rows, out);
-    TRY(matrix_create(reader->rows, reader->cols, out));
-    return parallel_ranges(reader->rows, block_rows(reader), read_range,
-                           &(reading){reader, out->owned});
+    return rows_read_widely(reader, 0, reader->rows, out);
 }
 
-static status check_range(void *context, size_t first, size_t last) {
+typedef struct {
+    const row_reader *reader;
+    block_visitor *visit;
+    void *context;
+} tour;
+
+static status visit_range(void *context, size_t first, size_t last) {
+    const tour *job = context;
     SCOPED(matrix_free) matrix block = {0};
-    TRY(rows_read(context, first, last, &block));
-    for (size_t row = 0; row < block.rows; row++) {
-        const float *values = matrix_row(&block, row);
-        if (isfinite(dot_product(values, values, block.cols)))
+    TRY(rows_read(job->reader, first, last, &block));
+    return job->visit(job->context, first, &block);
+}
+
+status rows_visit(const row_reader *reader, block_visitor *visit, void *context) {
+    return parallel_ranges(reader->rows, rows_per_block(reader), visit_range,
+                           &(tour){reader, visit, context});
+}
+
+status row_cursor_get(row_cursor *cursor, size_t row, const float **values) {
+    const row_reader *reader = cursor->reader;
+    if (row < cursor->first || row >= cursor->first + cursor->block.rows) {
+        matrix_free(&cursor->block);
+        cursor->first = row;
+        TRY(rows_read(reader, row, min_size(row + rows_per_block(reader), reader->rows),
+                      &cursor->block));
+    }
+    *values = matrix_row(&cursor->block, row - cursor->first);
+    return OK;
+}
+
+void row_cursor_free(row_cursor *cursor) {
+    matrix_free(&cursor->block);
+}
+
+static status check_block(void *unused, size_t first, const matrix *block) {
+    (void)unused;
+    for (size_t row = 0; row < block->rows; row++) {
+        const float *values = matrix_row(block, row);
+        if (isfinite(dot_product(values, values, block->cols)))
             continue;
         size_t col = 0;
         while (isfinite(values[col]))
@@ -60,12 +110,12 @@ static status check_range(void *context, size_t first, size_t last) {
 }
 
 status rows_require_finite(const row_reader *reader) {
-    const size_t block = block_rows(reader);
-    status outcome = parallel_ranges(reader->rows, block, check_range, (void *)reader);
+    const status outcome = rows_visit(reader, check_block, NULL);
     if (outcome != BAD_INPUT)
         return outcome;
     /* Threads may have met any of several, and the message should not depend on them. */
-    for (size_t first = 0; first < reader->rows; first += block)
-        TRY(check_range((void *)reader, first, min_size(first + block, reader->rows)));
+    for (size_t first = 0, block = rows_per_block(reader); first < reader->rows; first += block)
+        TRY(visit_range(&(tour){reader, check_block, NULL}, first,
+                        min_size(first + block, reader->rows)));
     return outcome;
 }

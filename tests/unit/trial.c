@@ -68,8 +68,8 @@ static status fit_gaussian(const problem *subject, encoded *tensor) {
             0 &&
         wanted.inner <= subject->rows) {
         SCOPED(source_free) source from = {0};
-        TRY(synthesize("gaussian", subject->rows, subject->cols, 5, &from.weights));
-        TRY(source_create(from.weights, NULL, &from));
+        TRY(synthesize("gaussian", subject->rows, subject->cols, 5, &from.held));
+        TRY(source_create(from.held, NULL, &from));
         TRY(encode(&from, &wanted, tensor));
         if (strcmp(format_storage_name(&tensor->format).text, format_storage_name(&wanted).text) ==
             0)

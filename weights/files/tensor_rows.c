@@ -1,22 +1,56 @@
 /* Converts rows of a stored tensor to f32. */
 #include "weights/files/tensor_rows.h"
 
+#include "base/lanes.h"
+#include "weights/formats/half.h"
+
+/* What checkpoints are made of has loops that vectorize. */
+VECTORIZED static void widen(element_type type, const uint8_t *restrict bytes, size_t count,
+                             float *restrict values) {
+    uint16_t half;
+    const bool is_float = type.kind == ELEMENT_FLOAT && !type.big_endian;
+    if (is_float && type.size == sizeof *values) {
+        memcpy(values, bytes, count * sizeof *values);
+    } else if (is_float && type.size == sizeof half) {
+        for (size_t i = 0; i < count; i++) {
+            memcpy(&half, bytes + i * sizeof half, sizeof half);
+            values[i] = f16_to_float(half);
+        }
+    } else if (type.kind == ELEMENT_BFLOAT && !type.big_endian) {
+        for (size_t i = 0; i < count; i++) {
+            memcpy(&half, bytes + i * sizeof half, sizeof half);
+            values[i] = bf16_to_float(half);
+        }
+    } else {
+        elements_to_floats(type, bytes, count, values, 1);
+    }
+}
+
 static status read_by_rows(const row_reader *self, size_t first, size_t last, float *values) {
     const stored_tensor *tensor = self->context;
-    elements_to_floats(tensor->type, tensor->bytes + first * self->cols * tensor->type.size,
-                       (last - first) * self->cols, values, 1);
+    widen(tensor->type, tensor->bytes + first * self->cols * tensor->type.size,
+          (last - first) * self->cols, values);
     return OK;
 }
 
+/* A tile at a time, so that both its reads and its writes take whole cache lines. */
 static status read_by_columns(const row_reader *self, size_t first, size_t last, float *values) {
-    /* Columns are written in short pieces, so that their cache lines fill before they leave. */
-    enum { PIECE = 8 };
+    enum { TILE_ROWS = 32, TILE_COLS = 16 };
     const stored_tensor *tensor = self->context;
-    for (size_t row = first; row < last; row += PIECE, values += PIECE * self->cols)
-        for (size_t col = 0; col < self->cols; col++)
-            elements_to_floats(tensor->type,
-                               tensor->bytes + (col * self->rows + row) * tensor->type.size,
-                               min_size(PIECE, last - row), values + col, self->cols);
+    const size_t size = tensor->type.size, cols = self->cols;
+    float tile[TILE_COLS][TILE_ROWS];
+    for (size_t row = first; row < last; row += TILE_ROWS, values += TILE_ROWS * cols) {
+        const size_t height = min_size(TILE_ROWS, last - row);
+        for (size_t col = 0; col < cols; col += TILE_COLS) {
+            const size_t width = min_size(TILE_COLS, cols - col);
+            for (size_t j = 0; j < width; j++)
+                widen(tensor->type, tensor->bytes + ((col + j) * self->rows + row) * size, height,
+                      tile[j]);
+            for (size_t i = 0; i < height; i++)
+                for (size_t j = 0; j < width; j++)
+                    values[i * cols + col + j] = tile[j][i];
+        }
+    }
     return OK;
 }
 

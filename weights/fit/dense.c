@@ -3,13 +3,7 @@
 
 #include <math.h>
 
-#include "base/parallel.h"
 #include "weights/formats/half.h"
-
-typedef struct {
-    const matrix *weights;
-    part *out;
-} rounding;
 
 /* A power of two, which costs no precision, that brings the row's peak to between 1 and 2. */
 static float row_scale(const float *values, size_t count) {
@@ -21,17 +15,17 @@ static float clamp(float value, float limit) {
     return capped > -limit ? capped : -limit;
 }
 
-static status round_rows(void *context, size_t first, size_t last) {
-    const rounding *job = context;
-    const encoding *axes = &job->out->shape.encoding;
-    const size_t cols = job->weights->cols;
-    for (size_t row = first; row < last; row++) {
-        const float *values = matrix_row(job->weights, row);
-        void *codes = job->out->codes + row * cols * code_bytes(axes);
+static status round_block(void *context, size_t first, const matrix *block) {
+    part *out = context;
+    const encoding *axes = &out->shape.encoding;
+    const size_t cols = block->cols;
+    for (size_t row = first; row < first + block->rows; row++) {
+        const float *values = matrix_row(block, row - first);
+        void *codes = out->codes + row * cols * code_bytes(axes);
         uint16_t *halves = codes;
         if (axes->scaling == SCALE_ROW)
-            job->out->scales[row] = row_scale(values, cols);
-        const float inverse = 1 / job->out->scales[row];
+            out->scales[row] = row_scale(values, cols);
+        const float inverse = 1 / out->scales[row];
         if (axes->bits == 32)
             memcpy(codes, values, cols * sizeof *values);
         else if (axes->exponent_bits == 5)
@@ -44,7 +38,6 @@ static status round_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-status fit_dense(const matrix *weights, part *out) {
-    rounding job = {weights, out};
-    return parallel_ranges(weights->rows, grain_for(weights->cols), round_rows, &job);
+status fit_dense(const row_reader *weights, part *out) {
+    return rows_visit(weights, round_block, out);
 }

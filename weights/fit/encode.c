@@ -9,6 +9,7 @@
 #include "weights/fit/lowrank.h"
 #include "weights/fit/outliers.h"
 #include "weights/fit/palette.h"
+#include "weights/fit/pruning.h"
 #include "weights/fit/scales.h"
 
 static status recreate(const source *from, const format *subject, encoded *out) {
@@ -22,17 +23,15 @@ static status stored_values(source *from, const encoding *axes, source **stored)
     return axes->sparse ? source_kept(from, stored) : OK;
 }
 
-static void copy_positions(const source *from, part *out) {
-    if (out->positions)
-        memcpy(out->positions, from->positions, out->shape.rows * stored_cols(&out->shape));
-}
-
 static status recover_variant(source *from, const format *variant, encoded *out, bool *found) {
     *found = false;
+    bool loses = false;
+    if (variant->base.sparse)
+        TRY(pruning_loses(from, &loses));
+    if (loses)
+        return OK;
     source *stored;
     TRY(stored_values(from, &variant->base, &stored));
-    if (variant->base.sparse && from->pruning_loses)
-        return OK;
     TRY(recreate(from, variant, out));
     part *only = &out->parts[0];
     if (variant->base.map == MAP_TABLE)
@@ -41,7 +40,8 @@ static status recover_variant(source *from, const format *variant, encoded *out,
         TRY(encode_cells(stored, recover_scale, only, found));
     if (!*found)
         return OK;
-    copy_positions(from, only);
+    if (only->positions)
+        TRY(pruned_positions(from, only->positions));
     out->format.base = only->shape.encoding;
     fidelity result; /* the decoder has the last word */
     TRY(source_compare(from, out, &result));
@@ -82,13 +82,28 @@ static status fit_values(source *from, part *out) {
     const encoding *axes = &out->shape.encoding;
     source *stored;
     TRY(stored_values(from, axes, &stored));
-    copy_positions(from, out);
+    if (out->positions)
+        TRY(pruned_positions(from, out->positions));
     if (is_dense(axes))
         return fit_dense(&stored->weights, out);
     if (axes->map == MAP_TABLE)
         return fit_palette(stored, out);
     bool complete;
     return encode_cells(stored, fit_scale, out, &complete);
+}
+
+typedef struct {
+    const row_reader *weights;
+    const float *gains; /* of each column */
+} magnified;
+
+static status read_magnified(const row_reader *self, size_t first, size_t last, float *values) {
+    const magnified *view = self->context;
+    TRY(rows_copy(view->weights, first, last, values));
+    for (size_t row = first; row < last; row++, values += self->cols)
+        for (size_t col = 0; col < self->cols; col++)
+            values[col] *= view->gains[col];
+    return OK;
 }
 
 /* Fits the first part to the weights with their outlier columns cleared, and with each column
@@ -109,33 +124,43 @@ static status fit_adjusted(const source *from, float smoothing, encoded *out) {
     for (size_t i = 0; i < out->parts[1].shape.cols; i++)
         gains[out->parts[1].columns[i]] = 0;
 
+    const magnified view = {&from->weights, gains};
+    const row_reader reader = {out->rows, cols, .read = read_magnified, .context = &view};
     SCOPED(source_free) source adjusted = {0};
-    TRY(matrix_copy(&from->weights, &adjusted.weights));
-    for (size_t row = 0; row < out->rows; row++)
-        for (size_t col = 0; col < cols; col++)
-            adjusted.weights.owned[row * cols + col] *= gains[col];
-    TRY(source_create(adjusted.weights, importance, &adjusted));
+    TRY(source_open(&reader, importance, &adjusted));
     return fit_values(&adjusted, base);
 }
 
+typedef struct {
+    const row_reader *weights;
+    const encoded *tensor;
+} remainders;
+
 /* The outlier columns hold what the first part leaves: a palette may have no zero. */
-static status fit_outliers(const source *from, encoded *out) {
-    const part *base = &out->parts[0];
-    part *outliers = &out->parts[1];
-    SCOPED(matrix_free) matrix rest = {0};
-    TRY(matrix_create(out->rows, outliers->shape.cols, &rest));
+static status read_remainders(const row_reader *self, size_t first, size_t last, float *values) {
+    const remainders *view = self->context;
+    const part *base = &view->tensor->parts[0];
+    SCOPED(row_cursor_free) row_cursor cursor = {.reader = view->weights};
     AUTO_FREE float *decoded = NULL;
-    TRY(ALLOCATE(decoded, out->cols));
-    for (size_t row = 0; row < out->rows; row++) {
+    TRY(ALLOCATE(decoded, base->shape.cols));
+    for (size_t row = first; row < last; row++) {
+        const float *original;
+        TRY(row_cursor_get(&cursor, row, &original));
         part_decode_row(base, row, decoded);
-        for (size_t i = 0; i < rest.cols; i++) {
-            const size_t col = outliers->columns[i];
-            rest.owned[row * rest.cols + i] =
-                matrix_row(&from->weights, row)[col] -
-                decoded[col] * (base->column_scales ? base->column_scales[col] : 1);
+        for (size_t i = 0; i < self->cols; i++) {
+            const size_t col = view->tensor->parts[1].columns[i];
+            *values++ =
+                original[col] - decoded[col] * (base->column_scales ? base->column_scales[col] : 1);
         }
     }
-    return fit_dense(&rest, outliers);
+    return OK;
+}
+
+static status fit_outliers(const source *from, encoded *out) {
+    const remainders view = {&from->weights, out};
+    const row_reader reader = {out->rows, out->format.inner, .read = read_remainders,
+                               .context = &view};
+    return fit_dense(&reader, &out->parts[1]);
 }
 
 typedef struct {

@@ -7,9 +7,6 @@
 
 #include <math.h>
 
-/* Past this many values, estimating from more gains nothing. */
-enum { ESTIMATE_COUNT = 4096 };
-
 INLINE float_lanes tolerances_of(precision allowed, float_lanes values) {
     return lanes_max((float_lanes)((int_lanes)values & 0x7f800000) * allowed.relative,
                      lanes_of(allowed.absolute));
@@ -129,6 +126,16 @@ typedef struct {
     float miss, scale, offset;
 } closest;
 
+typedef struct {
+    float limit, worst;
+} misses;
+
+static bool add_misses(const cell *piece, void *context) {
+    misses *found = context;
+    found->worst = fmaxf(found->worst, worst_miss(piece, piece->count, 0, found->limit));
+    return found->worst <= found->limit;
+}
+
 /* Tries the storable scales around `scale`, with the guess's offset or the one that suits each. */
 static void try_nearby(const cell *guess, float scale, bool refit_offset, closest *best) {
     static const int steps[] = {0, 1, -1, 2, -2};
@@ -144,9 +151,9 @@ static void try_nearby(const cell *guess, float scale, bool refit_offset, closes
         stored.offset = round_scale(type, stored.offset);
         if (!isfinite(stored.scale + stored.offset) || stored.scale == 0)
             continue;
-        const float miss = worst_miss(&stored, stored.count, 0, fminf(best->miss, 1));
-        if (miss < best->miss)
-            *best = (closest){miss, stored.scale, stored.offset};
+        misses found = {.limit = fminf(best->miss, 1)};
+        if (cell_holds(&stored, add_misses, &found) && found.worst < best->miss)
+            *best = (closest){found.worst, stored.scale, stored.offset};
     }
 }
 

@@ -14,6 +14,9 @@
 #include "weights/fit/dense.h"
 
 enum { FIRST_BLOCK = 16, LARGEST_BLOCK = 256, OVERSAMPLING = 8, PIECE_COLUMNS = 512 };
+enum { SLAB_ROWS = 4096, LARGEST_SLAB = 1 << 25 };
+/* Multiples of the rows that OpenBLAS takes together, and of the terms that it sums together. */
+enum { BLAS_ROWS = 48, BLAS_TERMS = 1920 };
 
 /* out = alpha * left * right + beta * out, with `right` transposed if asked. */
 typedef struct {
@@ -22,20 +25,66 @@ typedef struct {
     size_t rows, inner, cols;
     bool transposed;
     float alpha, beta;
+    size_t left_stride, out_stride; /* may be 0 where rows are adjacent */
 } gemm;
 
 static status multiply_piece(void *context, size_t first, size_t last) {
     const gemm *job = context;
     cblas_sgemm(CblasRowMajor, CblasNoTrans, job->transposed ? CblasTrans : CblasNoTrans,
                 (int)job->rows, (int)(last - first), (int)job->inner, job->alpha, job->left,
-                (int)job->inner, job->right + first * (job->transposed ? job->inner : 1),
+                (int)job->left_stride, job->right + first * (job->transposed ? job->inner : 1),
                 (int)(job->transposed ? job->inner : job->cols), job->beta, job->out + first,
-                (int)job->cols);
+                (int)job->out_stride);
     return OK;
 }
 
 static status multiply(gemm job) {
+    job.left_stride = max_size(job.left_stride, job.inner);
+    job.out_stride = max_size(job.out_stride, job.cols);
     return job.inner ? parallel_ranges(job.cols, PIECE_COLUMNS, multiply_piece, &job) : OK;
+}
+
+/* Calls `visit` on slabs of W in order. Rounding depends on where they are cut, so that depends on
+ * the shape alone: at multiples of `unit`, where the product of a whole W would be cut anyway. */
+static status visit_slabs(const row_reader *weights, size_t unit, block_visitor *visit,
+                          gemm product) {
+    size_t height = min_size(SLAB_ROWS, divide_up(LARGEST_SLAB, weights->cols));
+    height -= height > unit ? height % unit : 0;
+    for (size_t first = 0, last; first < weights->rows; first = last) {
+        last = weights->rows - first < height + height / 4 ? weights->rows : first + height;
+        SCOPED(matrix_free) matrix slab = {0};
+        TRY(rows_read_widely(weights, first, last, &slab));
+        TRY(visit(&product, first, &slab));
+    }
+    return OK;
+}
+
+/* These finish a product whose missing factor is W: left W^T, left W, and W right^T. */
+static status times_transpose(void *context, size_t first, const matrix *slab) {
+    gemm job = *(const gemm *)context;
+    job.right = slab->values;
+    job.out += first;
+    job.out_stride = job.cols;
+    job.cols = slab->rows;
+    return multiply(job);
+}
+
+static status times_weights(void *context, size_t first, const matrix *slab) {
+    gemm job = *(const gemm *)context;
+    job.left += first;
+    job.left_stride = job.inner;
+    job.right = slab->values;
+    job.inner = slab->rows;
+    job.beta = first > 0;
+    return multiply(job);
+}
+
+static status weights_times(void *context, size_t first, const matrix *slab) {
+    gemm job = *(const gemm *)context;
+    job.left = slab->values;
+    job.out += first * job.cols;
+    job.rows = slab->rows;
+    return multiply(job);
 }
 
 static status check_lapack(lapack_int code) {
@@ -44,7 +93,7 @@ static status check_lapack(lapack_int code) {
 }
 
 typedef struct {
-    const matrix *weights;
+    const row_reader *weights;
     float unit; /* B is kept in units of the peak, where its squares fit f32 */
     size_t rank;
     float *basis, *projection; /* Q^T, rank x N, and B, rank x K */
@@ -78,8 +127,9 @@ static status separate_from_basis(const factorization *state, float *block, size
     AUTO_FREE float *overlap = NULL;
     TRY(ALLOCATE(overlap, count * rank));
     for (int pass = 0; pass < (rank ? 2 : 1); pass++) {
-        TRY(multiply((gemm){block, state->basis, overlap, count, rows, rank, true, 1, 0}));
-        TRY(multiply((gemm){overlap, state->basis, block, count, rank, rows, false, -1, 1}));
+        TRY(multiply((gemm){block, state->basis, overlap, count, rows, rank, true, .alpha = 1}));
+        TRY(multiply((gemm){overlap, state->basis, block, count, rank, rows, false, .alpha = -1,
+                            .beta = 1}));
         TRY(orthonormalize(block, count, rows));
     }
     return OK;
@@ -88,16 +138,18 @@ static status separate_from_basis(const factorization *state, float *block, size
 /* Each power iteration turns the block further toward the largest singular directions left. */
 static status add_block(factorization *state, size_t count, int power_iterations) {
     const size_t rows = state->weights->rows, cols = state->weights->cols;
-    const float *weights = state->weights->values, inverse = 1 / state->unit;
+    const float inverse = 1 / state->unit;
     float *left = state->basis + state->rank * rows,
           *right = state->projection + state->rank * cols;
     random_fill_gaussian(&state->random, right, count * cols);
     for (int pass = 0; pass <= power_iterations; pass++) {
         if (pass > 0)
             TRY(orthonormalize(right, count, cols));
-        TRY(multiply((gemm){right, weights, left, count, cols, rows, true, inverse, 0}));
+        TRY(visit_slabs(state->weights, PIECE_COLUMNS, times_transpose,
+                        (gemm){right, NULL, left, count, cols, rows, true, .alpha = inverse}));
         TRY(separate_from_basis(state, left, count));
-        TRY(multiply((gemm){left, weights, right, count, rows, cols, false, inverse, 0}));
+        TRY(visit_slabs(state->weights, BLAS_TERMS, times_weights,
+                        (gemm){left, NULL, right, count, rows, cols, false, .alpha = inverse}));
     }
     state->captured += dot_product(right, right, count * cols);
     state->rank += count;
@@ -168,13 +220,12 @@ status fit_factors(const source *from, encoded *out) {
     AUTO_FREE float *values = NULL;
     TRY(ALLOCATE(values, width * (width + 1)));
     TRY(decompose(&state, values, values + width));
-    const matrix right = {rank, out->cols, state.projection, NULL};
+    const row_reader right = {rank, out->cols, .values = state.projection};
     TRY(fit_dense(&right, &out->parts[0]));
 
-    /* W V, rather than Q U S, keeps the zero rows of W exactly zero. */
-    SCOPED(matrix_free) matrix left = {0};
-    TRY(matrix_create(rows, rank, &left));
-    TRY(multiply(
-        (gemm){from->weights.values, right.values, left.owned, rows, out->cols, rank, true, 1, 0}));
-    return fit_dense(&left, &out->parts[1]);
+    /* W V, rather than Q U S, keeps the zero rows of W exactly zero. It takes the place of Q. */
+    TRY(visit_slabs(
+        &from->weights, BLAS_ROWS, weights_times,
+        (gemm){NULL, right.values, state.basis, rows, out->cols, rank, true, .alpha = 1}));
+    return fit_dense(&(row_reader){rows, rank, .values = state.basis}, &out->parts[1]);
 }

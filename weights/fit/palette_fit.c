@@ -48,24 +48,21 @@ static bool fit_row(cell *subject) {
 }
 
 /* Groups are brought to a peak of 1, sign included, and count by the error they would cause. */
-static void add_groups(histogram *counts, const source *from, size_t group) {
-    const matrix *weights = &from->weights;
-    for (size_t row = 0; row < weights->rows; row++) {
-        for (size_t col = 0; col < weights->cols; col += group) {
-            cell each = {.values = matrix_row(weights, row) + col,
-                         .count = min_size(group, weights->cols - col)};
-            value_range(each.values, each.count, &each.least, &each.greatest);
-            const float peak = cell_peak(&each), share = peak / from->peak;
-            if (peak != 0)
-                add_values(counts, each.values, from->importance ? from->importance + col : NULL,
-                           each.count, peak, share * share);
-        }
+static void add_groups(histogram *counts, const source *from, const float *values, size_t group) {
+    const size_t cols = from->weights.cols;
+    for (size_t col = 0; col < cols; col += group) {
+        cell each = {.values = values + col, .count = min_size(group, cols - col)};
+        value_range(each.values, each.count, &each.least, &each.greatest);
+        const float peak = cell_peak(&each), share = peak / from->peak;
+        if (peak != 0)
+            add_values(counts, each.values, from->importance ? from->importance + col : NULL,
+                       each.count, peak, share * share);
     }
 }
 
 status fit_palette(source *from, part *out) {
     const encoding *axes = &out->shape.encoding;
-    const matrix *weights = &from->weights;
+    const row_reader *weights = &from->weights;
     bool complete;
     if (axes->row_tables)
         return encode_cells(from, fit_row, out, &complete);
@@ -73,15 +70,18 @@ status fit_palette(source *from, part *out) {
     AUTO_FREE bin *bins = NULL;
     TRY(ALLOCATE(bins, SHARED_BINS));
     histogram counts = {SHARED_BINS, bins};
-    if (axes->scaling == SCALE_GROUP) {
-        add_groups(&counts, from, stored_group(&out->shape));
-        make_table(&counts, axes, false, out->tables);
-        return encode_cells(from, fit_scale, out, &complete);
-    }
+    const bool is_grouped = axes->scaling == SCALE_GROUP;
     bool keep_zero = false;
-    for (size_t row = 0; row < weights->rows && from->peak > 0; row++)
-        keep_zero |= add_values(&counts, matrix_row(weights, row), from->importance, weights->cols,
-                                from->peak, 1);
+    SCOPED(row_cursor_free) row_cursor cursor = {.reader = weights};
+    for (size_t row = 0; row < weights->rows && from->peak > 0; row++) {
+        const float *values;
+        TRY(row_cursor_get(&cursor, row, &values));
+        if (is_grouped)
+            add_groups(&counts, from, values, stored_group(&out->shape));
+        else
+            keep_zero |=
+                add_values(&counts, values, from->importance, weights->cols, from->peak, 1);
+    }
     out->scales[0] = from->peak * make_table(&counts, axes, keep_zero, out->tables);
-    return encode_cells(from, NULL, out, &complete);
+    return encode_cells(from, is_grouped ? fit_scale : NULL, out, &complete);
 }

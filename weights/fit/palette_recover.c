@@ -10,33 +10,39 @@ static void pad_table(float *table, size_t used, size_t capacity) {
         table[i] = used ? table[used - 1] : 0;
 }
 
-/* Fills the table with the distinct values in rising order, if they fit. */
-static bool collect_distinct(const float *values, size_t count, float *table, size_t capacity) {
-    enum { SLOT_BITS = 11, SLOTS = 1 << SLOT_BITS };
+enum { SLOT_BITS = 11, SLOTS = 1 << SLOT_BITS };
+
+typedef struct {
     uint32_t seen[SLOTS]; /* an open hash set, in which a NaN's bits mean empty */
-    memset(seen, 0xff, sizeof seen);
-    size_t used = 0;
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t bits = float_bits(values[i] + 0); /* -0 is 0 */
+    size_t used;
+} distinct_values;
+
+/* Adds the piece's new values to its table, if they fit. */
+static bool collect_distinct(const cell *piece, void *context) {
+    distinct_values *found = context;
+    for (size_t i = 0; i < piece->count; i++) {
+        const uint32_t bits = float_bits(piece->values[i] + 0); /* -0 is 0 */
         uint32_t slot = bits * 0x9e3779b1u >> (32 - SLOT_BITS);
-        while (seen[slot] != bits && seen[slot] != UINT32_MAX)
+        while (found->seen[slot] != bits && found->seen[slot] != UINT32_MAX)
             slot = (slot + 1) % SLOTS;
-        if (seen[slot] == bits)
+        if (found->seen[slot] == bits)
             continue;
-        if (used == capacity)
+        if (found->used == (size_t)1 << piece->axes->bits)
             return false;
-        seen[slot] = bits;
-        table[used++] = float_from_bits(bits);
+        found->seen[slot] = bits;
+        piece->table[found->used++] = float_from_bits(bits);
     }
-    qsort(table, used, sizeof *table, compare_floats);
-    pad_table(table, used, capacity);
     return true;
 }
 
 static bool recover_values(cell *subject) {
-    if (!collect_distinct(subject->values, subject->count, subject->table,
-                          (size_t)1 << subject->axes->bits))
+    distinct_values found;
+    memset(found.seen, 0xff, sizeof found.seen);
+    found.used = 0;
+    if (!cell_holds(subject, collect_distinct, &found))
         return false;
+    qsort(subject->table, found.used, sizeof *subject->table, compare_floats);
+    pad_table(subject->table, found.used, (size_t)1 << subject->axes->bits);
     subject->levels = levels_of(subject->axes, subject->table);
     subject->scale = 1;
     return true;
@@ -60,23 +66,26 @@ static bool join(agreement *entries, size_t *used, size_t capacity, double ratio
 }
 
 /* Learns a table from groups whose scale is their peak, or the peak's magnitude as in NF4. */
-static bool learn_shared_table(const source *from, part *out, bool signed_scales) {
-    const matrix *weights = &from->weights;
+static status learn_shared_table(const source *from, part *out, bool signed_scales, bool *found) {
+    const row_reader *weights = &from->weights;
+    SCOPED(row_cursor_free) row_cursor cursor = {.reader = weights};
     const size_t group = stored_group(&out->shape),
                  capacity = (size_t)1 << out->shape.encoding.bits;
     agreement entries[LARGEST_TABLE] = {0};
     size_t used = 0;
+    *found = false;
     for (size_t row = 0; row < weights->rows; row++) {
+        const float *values;
+        TRY(row_cursor_get(&cursor, row, &values));
         for (size_t col = 0; col < weights->cols; col += group) {
-            cell each = {.values = matrix_row(weights, row) + col,
-                         .count = min_size(group, weights->cols - col)};
+            cell each = {.values = values + col, .count = min_size(group, weights->cols - col)};
             value_range(each.values, each.count, &each.least, &each.greatest);
             const double scale = signed_scales ? cell_peak(&each) : fabsf(cell_peak(&each));
             for (size_t i = 0; scale != 0 && i < each.count; i++) {
                 const double margin =
                     4 * tolerance_of(from->precision, each.values[i]) / fabs(scale);
                 if (!join(entries, &used, capacity, each.values[i] / scale, margin))
-                    return false;
+                    return OK;
             }
         }
     }
@@ -84,7 +93,8 @@ static bool learn_shared_table(const source *from, part *out, bool signed_scales
         out->tables[i] = (float)(entries[i].sum / entries[i].count);
     qsort(out->tables, used, sizeof *out->tables, compare_floats);
     pad_table(out->tables, used, capacity);
-    return true;
+    *found = true;
+    return OK;
 }
 
 /* The step of the int8 grid that a table lies on, or 0. */
@@ -139,7 +149,9 @@ status recover_palette(source *from, part *out, bool *found) {
             axes->table_bytes = narrow_tables(out);
         return OK;
     }
-    *found = learn_shared_table(from, out, false) || learn_shared_table(from, out, true);
+    TRY(learn_shared_table(from, out, false, found));
+    if (!*found)
+        TRY(learn_shared_table(from, out, true, found));
     if (!*found)
         return OK;
     axes->table_bytes = narrow_tables(out);

@@ -2,28 +2,58 @@
 #include "weights/fit/source.h"
 
 #include <math.h>
+#include <stdatomic.h>
 
 #include "base/lanes.h"
 #include "base/parallel.h"
+#include "weights/fit/pruning.h"
 
-enum { SAMPLE_ELEMENTS = 1 << 16, LEAST_SAMPLE_ROWS = 32 };
+enum { SAMPLE_ELEMENTS = 1 << 16, LEAST_SAMPLE_ROWS = 32, MOST_HELD_ELEMENTS = 1 << 22 };
 
-status source_create(matrix weights, const float *importance, source *out) {
-    *out = (source){.weights = weights, .importance = importance};
-    out->precision = precision_of(&weights);
-    TRY(ALLOCATE(out->row_energies, weights.rows));
-    for (size_t row = 0; row < weights.rows; row++) {
-        const float *values = matrix_row(&weights, row);
-        out->peak = fmaxf(out->peak, value_peak(values, weights.cols));
-        out->row_energies[row] = dot_product(values, values, weights.cols);
-        out->energy += out->row_energies[row];
+typedef struct {
+    double *energies;
+    float *ranges; /* each row's least and greatest */
+    atomic_uint types;
+} survey;
+
+static status survey_block(void *context, size_t first, const matrix *block) {
+    survey *job = context;
+    for (size_t i = 0, row = first; i < block->rows; i++, row++) {
+        const float *values = matrix_row(block, i);
+        value_range(values, block->cols, &job->ranges[2 * row], &job->ranges[2 * row + 1]);
+        job->energies[row] = dot_product(values, values, block->cols);
     }
+    job->types &= types_holding(job->types, block->values, block->rows * block->cols);
+    return OK;
+}
+
+static status take_survey(source *subject) {
+    const size_t rows = subject->weights.rows;
+    AUTO_FREE float *ranges = NULL;
+    TRY(ALLOCATE(ranges, 2 * rows));
+    TRY(ALLOCATE(subject->row_energies, rows));
+    survey job = {subject->row_energies, ranges, HELD_BY_BOTH};
+    TRY(rows_visit(&subject->weights, survey_block, &job));
+    subject->precision = precision_of(job.types);
+    value_range(ranges, 2 * rows, &subject->least, &subject->greatest);
+    subject->peak = fmaxf(fabsf(subject->least), fabsf(subject->greatest));
+    for (size_t row = 0; row < rows; row++)
+        subject->energy += subject->row_energies[row];
     return OK;
 }
 
 status source_open(const row_reader *weights, const float *importance, source *out) {
-    TRY(rows_read_all(weights, &out->weights));
-    return source_create(out->weights, importance, out);
+    *out = (source){.weights = *weights, .importance = importance};
+    if (weights->rows * weights->cols <= MOST_HELD_ELEMENTS) {
+        TRY(rows_read_all(weights, &out->held));
+        out->weights = matrix_rows(&out->held);
+    }
+    return take_survey(out);
+}
+
+status source_create(matrix weights, const float *importance, source *out) {
+    *out = (source){.weights = matrix_rows(&weights), .held = weights, .importance = importance};
+    return take_survey(out);
 }
 
 void source_free(source *subject) {
@@ -33,103 +63,45 @@ void source_free(source *subject) {
             source_free(derived[i]);
         free(derived[i]);
     }
-    matrix_free(&subject->weights);
+    matrix_free(&subject->held);
     free(subject->row_energies);
-    free(subject->positions);
+
     *subject = (source){0};
 }
 
-/* Hands `weights` to a new source, leaving it empty. */
-static status derive(matrix *weights, const float *importance, source **out) {
-    TRY(ALLOCATE(*out, 1));
-    const matrix taken = *weights;
-    *weights = (matrix){0};
-    return source_create(taken, importance, *out);
+static status draw_rows(const source *subject, matrix *drawn) {
+    const row_reader *weights = &subject->weights;
+    size_t row = 0;
+    double reached = subject->row_energies[0];
+    for (size_t i = 0; i < drawn->rows; i++) {
+        const double mark = subject->energy * ((double)i + 0.5) / (double)drawn->rows;
+        while (reached < mark && row + 1 < weights->rows)
+            reached += subject->row_energies[++row];
+        TRY(rows_copy(weights, row, row + 1, drawn->owned + i * drawn->cols));
+    }
+    return OK;
 }
 
 status source_sample(source *subject, source **sample) {
-    const matrix *weights = &subject->weights;
-    const size_t count = max_size(SAMPLE_ELEMENTS / weights->cols, LEAST_SAMPLE_ROWS);
-    if (count < weights->rows && !subject->sample) {
-        AUTO_FREE size_t *rows = NULL;
-        TRY(ALLOCATE(rows, count));
-        size_t row = 0;
-        double reached = subject->row_energies[0];
-        for (size_t i = 0; i < count; i++) {
-            const double mark = subject->energy * ((double)i + 0.5) / (double)count;
-            while (reached < mark && row + 1 < weights->rows)
-                reached += subject->row_energies[++row];
-            rows[i] = row;
-        }
-        SCOPED(matrix_free) matrix picked = {0};
-        TRY(matrix_pick_rows(weights, rows, count, &picked));
-        TRY(derive(&picked, subject->importance, &subject->sample));
+    const size_t cols = subject->weights.cols;
+    const size_t count = max_size(SAMPLE_ELEMENTS / cols, LEAST_SAMPLE_ROWS);
+    if (count < subject->weights.rows && !subject->sample) {
+        TRY(ALLOCATE(subject->sample, 1));
+        matrix *drawn = &subject->sample->held;
+        TRY(matrix_create(count, cols, drawn));
+        TRY(draw_rows(subject, drawn));
+        TRY(source_create(*drawn, subject->importance, subject->sample));
         subject->sample->precision = subject->precision;
     }
     *sample = subject->sample ? subject->sample : subject;
     return OK;
 }
 
-typedef struct {
-    const source *subject;
-    matrix kept;
-    _Atomic bool loses;
-} pruning;
-
-/* Keeps the two of `four` with the highest scores; returns whether that drops a non-zero. */
-INLINE bool prune_four(const float four[4], const float scores[4], float *kept, uint8_t *places) {
-    bool loses = false;
-    size_t count = 0;
-    float values[4];
-    uint8_t positions[4];
-    for (uint8_t i = 0; i < 4; i++) {
-        int beaten_by = 0;
-        for (int j = 0; j < 4; j++)
-            beaten_by += j < i ? scores[j] >= scores[i] : scores[j] > scores[i];
-        values[count] = four[i];
-        positions[count] = i;
-        count += beaten_by < 2;
-        loses |= (beaten_by >= 2) & (four[i] != 0);
-    }
-    memcpy(kept, values, 2 * sizeof *kept);
-    memcpy(places, positions, 2);
-    return loses;
-}
-
-static status prune_rows(void *context, size_t first, size_t last) {
-    pruning *job = context;
-    const source *subject = job->subject;
-    const size_t cols = subject->weights.cols;
-    bool loses = false;
-    for (size_t row = first; row < last; row++) {
-        const float *values = matrix_row(&subject->weights, row);
-        for (size_t col = 0; col < cols; col += 4) {
-            float four[4] = {0}, scores[4] = {0};
-            for (size_t i = 0; i < 4 && col + i < cols; i++) {
-                four[i] = values[col + i];
-                scores[i] = fabsf(four[i]);
-                if (subject->importance)
-                    scores[i] *= sqrtf(subject->importance[col + i]);
-            }
-            const size_t at = row * job->kept.cols + col / 2;
-            loses |= prune_four(four, scores, job->kept.owned + at, subject->positions + at);
-        }
-    }
-    if (loses)
-        job->loses = true;
-    return OK;
-}
-
 status source_kept(source *subject, source **kept) {
     if (!subject->kept) {
-        const matrix *weights = &subject->weights;
-        SCOPED(matrix_free) matrix values = {0};
-        TRY(matrix_create(weights->rows, 2 * divide_up(weights->cols, 4), &values));
-        TRY(ALLOCATE(subject->positions, values.rows * values.cols));
-        pruning job = {subject, values, false};
-        TRY(parallel_ranges(weights->rows, grain_for(weights->cols), prune_rows, &job));
-        subject->pruning_loses = job.loses;
-        TRY(derive(&values, NULL, &subject->kept));
+        TRY(ALLOCATE(subject->kept, 1));
+        const row_reader values = pruned_rows(subject);
+        TRY(source_open(&values, NULL, subject->kept));
         subject->kept->precision = subject->precision;
     }
     *kept = subject->kept;
@@ -169,11 +141,13 @@ static status compare_rows(void *context, size_t first, size_t last) {
     const comparison *job = context;
     const source *subject = job->subject;
     const size_t cols = subject->weights.cols;
+    SCOPED(matrix_free) matrix block = {0};
+    TRY(rows_read(&subject->weights, first, last, &block));
     AUTO_FREE float *decoded = NULL;
     TRY(ALLOCATE(decoded, (last - first) * cols));
     TRY(encoded_decode_rows(job->tensor, first, last, decoded));
     for (size_t row = first; row < last; row++) {
-        const float *original = matrix_row(&subject->weights, row);
+        const float *original = matrix_row(&block, row - first);
         float *difference = decoded + (row - first) * cols;
         row_fidelity *out = &job->rows[row];
         out->exact = subtract(original, difference, cols, subject->precision);
@@ -191,7 +165,8 @@ status source_compare(const source *subject, const encoded *tensor, fidelity *ou
     AUTO_FREE row_fidelity *rows = NULL;
     TRY(ALLOCATE(rows, tensor->rows));
     comparison job = {subject, tensor, rows};
-    TRY(parallel_ranges(tensor->rows, encoded_decode_grain(tensor), compare_rows, &job));
+    const size_t grain = max_size(encoded_decode_grain(tensor), rows_per_block(&subject->weights));
+    TRY(parallel_ranges(tensor->rows, grain, compare_rows, &job));
 
     row_fidelity sum = {.exact = true};
     double drawn_error = 0, drawn_squares = 0, drawn_energy = 0;

@@ -7,36 +7,35 @@
 
 typedef struct source source;
 struct source {
-    matrix weights;
+    row_reader weights;      /* read again on each pass, unless they are `held` */
+    matrix held;             /* a small tensor, converted once */
     const float *importance; /* of each column: its activations' mean square, or NULL */
     const encoded *given;    /* what a checkpoint stored, which the weights decode; or NULL */
     precision precision;
     double *row_energies; /* squared norms */
     double energy;
-    float peak;
+    float least, greatest, peak;
 
     /* The row that defeated the last attempt at exact recovery. The next one starts there, so a
      * tensor that is exact but for one row fails each format at once. */
     _Atomic size_t witness;
 
-    /* Made on first use. */
+    /* Made on first use. They point back here, so a source must not be moved. */
     source *sample, *kept;
-    uint8_t *positions;
-    bool pruning_loses;
+    bool is_loss_known, pruning_loses;
 };
 
-/* Takes over `weights` if it owns its values; `importance` stays the caller's. */
-status source_create(matrix weights, const float *importance, source *out);
-/* What `weights` reads must outlive the source. */
+/* What `weights` reads must outlive the source, and so must `importance`. */
 status source_open(const row_reader *weights, const float *importance, source *out);
+/* Takes over `weights` if it owns its values. */
+status source_create(matrix weights, const float *importance, source *out);
 void source_free(source *subject);
 
 /* A few rows, each drawn with a chance in proportion to its energy; or the source itself if it is
  * that small. */
 status source_sample(source *subject, source **sample);
 
-/* The two most important values of each four, as a matrix half as wide. Sets `positions` and
- * `pruning_loses`. */
+/* The two most important values of each four, as a matrix half as wide. */
 status source_kept(source *subject, source **kept);
 
 typedef struct {

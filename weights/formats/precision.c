@@ -1,14 +1,27 @@
 /* Finds the coarsest type that holds a tensor. */
 #include "weights/formats/precision.h"
 
-precision precision_of(const matrix *weights) {
-    bool is_bf16 = true, is_f16 = true;
-    for (size_t i = 0; i < weights->rows * weights->cols && (is_bf16 || is_f16); i++) {
-        const float value = weights->values[i];
-        is_bf16 = is_bf16 && (float_bits(value) & 0xffff) == 0;
-        is_f16 = is_f16 && f16_to_float(f16_from_float(value)) == value;
+#include "base/lanes.h"
+
+VECTORIZED unsigned types_holding(unsigned types, const float *values, size_t count) {
+    int_lanes used = {0}, strays = {0};
+    for (size_t i = 0; types && i < count; i += LANE_COUNT) {
+        const float_lanes sizes = lanes_abs(lanes_load(values + i, count - i));
+        used |= (int_lanes)sizes;
+        /* Beside 0.5 an f32's last place is 2^-24, of which every f16 is a multiple. */
+        strays |= (sizes > F16_LARGEST) | ((sizes < 0x1p-14f) & (sizes + 0.5f - 0.5f != sizes));
     }
-    if (is_bf16)
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        if (used[lane] & 0xffff)
+            types &= ~(unsigned)HELD_BY_BF16;
+        if (used[lane] & 0x1fff || strays[lane])
+            types &= ~(unsigned)HELD_BY_F16;
+    }
+    return types;
+}
+
+precision precision_of(unsigned types) {
+    if (types & HELD_BY_BF16)
         return (precision){0x1p-7f, 0x1p-133f};
-    return is_f16 ? (precision){0x1p-10f, 0x1p-24f} : F32_PRECISION;
+    return types & HELD_BY_F16 ? (precision){0x1p-10f, 0x1p-24f} : F32_PRECISION;
 }

@@ -14,7 +14,14 @@ typedef struct {
 
 #define F32_PRECISION ((precision){0x1p-21f, 0x1p-147f})
 
-precision precision_of(const matrix *weights);
+/* A set of the 16-bit types. */
+enum { HELD_BY_BF16 = 1, HELD_BY_F16 = 2, HELD_BY_BOTH = 3 };
+
+/* Those of `types` that hold every one of `count` finite values. */
+unsigned types_holding(unsigned types, const float *values, size_t count);
+
+/* Of a tensor that those types hold. */
+precision precision_of(unsigned types);
 
 static inline float tolerance_of(precision allowed, float value) {
     const float scaled = float_binade(value) * allowed.relative;

@@ -77,8 +77,8 @@ static status multiply_range(void *context, size_t first, size_t last) {
 }
 
 static status multiply(multiplication job) {
-    return parallel_ranges(job.outputs->count, max_size(grain_for(job.x->cols), 8), multiply_range,
-                           &job);
+    const size_t grain = job.original ? rows_per_block(job.original) : grain_for(job.x->cols);
+    return parallel_ranges(job.outputs->count, max_size(grain, 8), multiply_range, &job);
 }
 
 status product_of_original(const row_reader *weights, const matrix *x, double **products) {
@@ -143,10 +143,8 @@ status product_of_encoded(const encoded *tensor, const activations *rounding, co
 }
 
 double outputs_error(const double *wanted, const float *got, size_t count) {
-    double error = 0, norm = 0;
-    for (size_t i = 0; i < count; i++) {
-        error += (got[i] - wanted[i]) * (got[i] - wanted[i]);
-        norm += wanted[i] * wanted[i];
-    }
-    return relative_error(error, norm);
+    output_gap apart = {0};
+    for (size_t i = 0; i < count; i++)
+        output_gap_add(&apart, wanted[i], got[i]);
+    return relative_error(apart.error, apart.norm);
 }

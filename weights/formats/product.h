@@ -26,6 +26,16 @@ status product_of_original(const row_reader *weights, const matrix *x, double **
 status product_of_encoded(const encoded *tensor, const activations *rounding, const matrix *x,
                           const stripe *outputs, double *products, double *magnitudes);
 
+/* Sums of squares, for relative_error(). */
+typedef struct {
+    double error, norm;
+} output_gap;
+
+static inline void output_gap_add(output_gap *sums, double wanted, float got) {
+    sums->error += (got - wanted) * (got - wanted);
+    sums->norm += wanted * wanted;
+}
+
 /* The relative Frobenius distance of `got` from `wanted`. */
 double outputs_error(const double *wanted, const float *got, size_t count);
 
