@@ -175,17 +175,19 @@ def test_each_shape_is_tuned_once_heaviest_first_and_listed_in_order():
         tensors[f"layers.{i}.weight"][:, : 2 * i] *= 100
     save(tensors)
     Path("overrides").write_text("layers.[12].* format=int8+outliers")
-    options = ("--batch", "8", "--effort", "quick", "--overrides", "overrides")
+    options = ("--batch", "1", "--overrides", "overrides")
     done = tool("gen", *MODEL, *options, "--json")
     listed = json.loads(done.stdout)["tensors"]
     assert [tensor["name"] for tensor in listed] == list(tensors)
-    assert re.findall(r"(\S+): converting", done.stderr)[:2] == ["layers.0.weight", "a"]
+    assert re.findall(r"(\S+): converting", done.stderr) == [
+        f"layers.{i}.weight" for i in (1, 0)
+    ] + ["a", "layers.2.weight"]
     storage = [tensor["storage"] for tensor in listed]
     assert storage == ["int8", "int8", "int8+outliers,columns=2", "int8+outliers,columns=4"]
-    # Those with outliers time their plain kin's winner beside the untuned kernel, and no more.
+    # The light one is searched quickly, and the winner's kin only time it beside the untuned.
     kernels = [tensor["kernels"][0] for tensor in listed]
-    assert [kernel["tried"] for kernel in kernels[:2]] == [3, 3]
-    assert all(0 < kernel["tried"] <= 2 for kernel in kernels[2:])
+    light, plain, searched, kin = (kernel["tried"] for kernel in kernels)
+    assert (light, searched > 6, plain in (1, 2), kin in (1, 2)) == (3, True, True, True)
     for name, weights in tensors.items():
         assert error(decode("--name", name, bundle=BUNDLE), weights) < 0.02
 

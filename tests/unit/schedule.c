@@ -10,11 +10,14 @@ static const layer small = {.rows = 10, .cols = 10}, wide = {.rows = 10, .cols =
 /* Classes of 100, 300 and 600 weights. */
 static const layer *model[] = {&packed, &wide, &small, &small, &small, &small, &small, &small};
 
-static schedule schedule_of(const bool *is_tuned, double seconds) {
+static schedule schedule_of(const char *recalled_text, double seconds) {
     const selection tensors = {.count = COUNT_OF(model), .layers = model};
     const double now = clock_seconds();
     schedule order;
-    assert_ok(schedule_create(&tensors, is_tuned, 2, now, now + seconds, &order));
+    assert_ok(
+        schedule_create(&tensors, (size_t[COUNT_OF(model)]){0}, 2, now, now + seconds, &order));
+    json_auto_t *recalled = json_loads(recalled_text, 0, NULL);
+    schedule_begin(&order, recalled);
     return order;
 }
 
@@ -31,7 +34,7 @@ static void expect_turn(schedule *order, size_t tensor, double first_share, doub
 }
 
 static void time_goes_where_the_weights_are(void **state) {
-    SCOPED(schedule_free) schedule order = schedule_of((bool[COUNT_OF(model)]){0}, limit);
+    SCOPED(schedule_free) schedule order = schedule_of("[]", limit);
     expect_turn(&order, 2, 300 / 1000.0, 300 / 700.0);
     expect_turn(&order, 1, 150 / 400.0, 150 / 250.0);
     expect_turn(&order, 0, 50 / 100.0, 1);
@@ -39,12 +42,12 @@ static void time_goes_where_the_weights_are(void **state) {
 }
 
 static void tuned_classes_take_no_share(void **state) {
-    SCOPED(schedule_free) schedule order = schedule_of((bool[COUNT_OF(model)]){[1] = true}, limit);
+    SCOPED(schedule_free) schedule order = schedule_of("[null, {}]", limit);
     expect_turn(&order, 2, 300 / 700.0, 300 / 400.0);
 }
 
 static void time_is_kept_for_the_least_that_every_search_needs(void **state) {
-    SCOPED(schedule_free) schedule order = schedule_of((bool[COUNT_OF(model)]){0}, 1);
+    SCOPED(schedule_free) schedule order = schedule_of("[]", 1);
     assert_true(schedule_begin_search(&order) < order.search_start);
 }
 

@@ -154,6 +154,7 @@ static status add_kernel(tensor_build *build, size_t kernel, kernel_library *lib
     job *state = build->state;
     const problem subject = kernel_problem(state, build->index, &build->chosen, kernel);
     tuning *run = kernel_tuning(state, kernel);
+    run->is_light = state->order.is_light[build->index];
     run->deadline = schedule_begin_search(&state->order);
     run->candidate_seconds = schedule_candidate_seconds(&state->order);
     double error;

@@ -25,6 +25,7 @@ static void job_free(job *state) {
     tensor_file_close(&state->calibration);
     overrides_free(&state->overrides);
     schedule_free(&state->order);
+    free(state->override_of);
     free(state->choice_keys);
     free(state->results);
 }
@@ -32,7 +33,7 @@ static void job_free(job *state) {
 static status open_inputs(job *state) {
     const job_options *options = state->options;
     TRY(selection_open(&options->weights, &state->tensors));
-    TRY(check_overrides(state));
+    TRY(match_overrides(state));
     if (options->calibration) {
         TRY(tensor_file_open(options->calibration, NULL, &state->calibration));
         state->calibration_digest = tensor_file_digest(&state->calibration);
@@ -47,8 +48,8 @@ static status set_up_tuning(job *state) {
     SCOPED(file_unmap) mapped_file program = {0};
     TRY(file_map("/proc/self/exe", &program));
     state->program_digest = digest_of(program.bytes, program.size);
-
-    return OK;
+    return schedule_create(&state->tensors, state->override_of, kernels_per_tensor(state),
+                           state->start, state->deadline, &state->order);
 }
 
 /* A folder's name is taken whole, since one such as "Qwen2.5-0.5B" has no extension. */
@@ -139,15 +140,6 @@ static bool is_up_to_date(const job *state, const destination *where, const json
     return true;
 }
 
-static status make_schedule(job *state, const json_t *recalled) {
-    AUTO_FREE bool *is_tuned = NULL;
-    TRY(ALLOCATE(is_tuned, state->tensors.count));
-    for (size_t i = 0; i < state->tensors.count; i++)
-        is_tuned[i] = json_is_object(json_array_get(recalled, i));
-    return schedule_create(&state->tensors, is_tuned, kernels_per_tensor(state), state->start,
-                           state->deadline, &state->order);
-}
-
 static status build_bundle(job *state, const destination *where, json_t *tensors) {
     TRY(require_replaceable(where->folder.text));
     SCOPED(staging_discard) staging stage = {0};
@@ -157,7 +149,7 @@ static status build_bundle(job *state, const destination *where, json_t *tensors
     SCOPED(weights_writer_free) weights_writer weights = {0};
     SCOPED(kernel_library_free) kernel_library library = {0};
     TRY(weights_writer_open(weights_path.text, &weights));
-    TRY(make_schedule(state, tensors));
+    schedule_begin(&state->order, tensors);
     for (; schedule_turn(&state->order); schedule_end_turn(&state->order)) {
         const size_t i = schedule_turn(&state->order)->tensor;
         json_t *entry;

@@ -38,20 +38,21 @@ problem kernel_problem(const job *state, size_t index, const choice *chosen, siz
 
 /* `known` remembers the answers, as an entry or null, since a model's layers share their searches.
  */
-static status recall_kernel(const job *state, const problem *subject, size_t kernel, json_t *known,
-                            const json_t **entry) {
+static status recall_kernel(const job *state, size_t index, const problem *subject, size_t kernel,
+                            json_t *known, const json_t **entry) {
     tuning *run = kernel_tuning(state, kernel);
-    const digest key =
-        digest_with(digest_with_text((digest){0}, problem_signature(run, subject).text), &kernel,
-                    sizeof kernel);
-    if (!json_object_get(known, key.hex)) {
+    run->is_light = state->order.is_light[index];
+    short_name key = problem_signature(run, subject);
+    name_append(&key, " %zu %d", kernel, run->is_light);
+
+    if (!json_object_get(known, key.text)) {
         search_result result;
         TRY(search_recall(run, subject, kernel_batch(state, kernel), &result));
-        json_object_set_new(known, key.hex,
+        json_object_set_new(known, key.text,
                             result.was_cached ? kernel_entry(state, subject, kernel, &result, NAN)
                                               : json_null());
     }
-    *entry = json_object_get(known, key.hex);
+    *entry = json_object_get(known, key.text);
     return OK;
 }
 
@@ -60,7 +61,7 @@ static status recall_kernels(const job *state, size_t index, const choice *chose
     for (size_t kernel = 0; kernel < kernels_per_tensor(state); kernel++) {
         const problem subject = kernel_problem(state, index, chosen, kernel);
         const json_t *entry;
-        TRY(recall_kernel(state, &subject, kernel, known, &entry));
+        TRY(recall_kernel(state, index, &subject, kernel, known, &entry));
         if (json_is_object(entry))
             json_array_append_new(kernels, json_deep_copy(entry));
     }

@@ -2,12 +2,14 @@
 #include "tuner/job/schedule.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/clock.h"
+#include "weights/formats/names.h"
 
 /* However short of time, a search compiles and verifies its best guess and the untuned kernel. */
 enum { LEAST_CANDIDATES = 2 };
+/* A kernel a tenth slower, on under one weight in this many, costs the model under 1%. */
+enum { LIGHT_SHARE = 12 };
 
 static double seconds_each(pace measured) {
     return measured.seconds / measured.units;
@@ -15,60 +17,71 @@ static double seconds_each(pace measured) {
 
 static int compare_turns(const void *a, const void *b) {
     const turn *left = a, *right = b;
-    if (left->class_weights != right->class_weights)
+    if (left->leads != right->leads)
+        return left->leads ? -1 : 1;
+    if (left->leads && left->class_weights != right->class_weights)
         return left->class_weights > right->class_weights ? -1 : 1;
     return left->tensor < right->tensor ? -1 : 1;
 }
 
-static status find_classes(const selection *tensors, turn *turns) {
-    json_auto_t *leaders = json_object();
+/* Fills the turns, in the tensors' order. */
+static status find_classes(const selection *tensors, const size_t *overrides, turn *turns) {
+    json_auto_t *places = json_object();
+    AUTO_FREE size_t *leaders = NULL;
+    TRY(ALLOCATE(leaders, tensors->count));
     for (size_t i = 0; i < tensors->count; i++) {
         const layer *each = tensors->layers[i];
-        char class[sizeof each->origin + 48];
-        snprintf(class, sizeof class, "%zux%zu %s", each->rows, each->cols, each->origin);
-        if (!json_object_get(leaders, class) &&
-            json_object_set_new_nocheck(leaders, class, json_integer((json_int_t)i)) != 0)
+        short_name key = {0};
+        name_append(&key, "%zux%zu %zu %s", each->rows, each->cols, overrides[i], each->origin);
+        turns[i] = (turn){i, (double)each->rows * (double)each->cols,
+                          .leads = !json_object_get(places, key.text)};
+        if (turns[i].leads &&
+            json_object_set_new_nocheck(places, key.text, json_integer((json_int_t)i)) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
-        turns[json_integer_value(json_object_get(leaders, class))].class_weights +=
-            turns[i].own_weights;
+        leaders[i] = (size_t)json_integer_value(json_object_get(places, key.text));
+        turns[leaders[i]].class_weights += turns[i].own_weights;
     }
+    for (size_t i = 0; i < tensors->count; i++)
+        turns[i].class_weights = turns[leaders[i]].class_weights;
     return OK;
 }
 
-static bool expects_searches(const turn *subject) {
-    return subject->class_weights > 0 && !subject->is_tuned;
-}
-
-status schedule_create(const selection *tensors, const bool *is_tuned, size_t searches_each,
+status schedule_create(const selection *tensors, const size_t *overrides, size_t searches_each,
                        double start, double deadline, schedule *out) {
     *out = (schedule){.count = tensors->count,
                       .searches_each = searches_each,
                       .start = start,
                       .deadline = deadline,
-                      .turn_start = clock_seconds(),
                       .converting = {0.5, 1 << 24},
                       .searching = {3, 1},
                       .trying = {0.25, 1}};
     TRY(ALLOCATE(out->turns, out->count));
-    for (size_t i = 0; i < out->count; i++) {
-        const layer *each = tensors->layers[i];
-        out->turns[i] = (turn){i, (double)each->rows * (double)each->cols, 0, is_tuned[i]};
-    }
-    TRY(find_classes(tensors, out->turns));
+    TRY(ALLOCATE(out->is_light, out->count));
+    TRY(find_classes(tensors, overrides, out->turns));
+    for (size_t i = 0; i < out->count; i++)
+        out->weights_left += out->turns[i].own_weights;
+    for (size_t i = 0; i < out->count; i++)
+        out->is_light[i] = out->turns[i].class_weights * LIGHT_SHARE < out->weights_left;
     qsort(out->turns, out->count, sizeof *out->turns, compare_turns);
-    for (const turn *each = out->turns; each < out->turns + out->count; each++) {
-        out->weights_left += each->own_weights;
-        if (expects_searches(each)) {
-            out->class_weights_left += each->class_weights;
-            out->searches_left += (double)searches_each;
-        }
-    }
     return OK;
 }
 
 void schedule_free(schedule *subject) {
     free(subject->turns);
+    free(subject->is_light);
     *subject = (schedule){0};
+}
+
+void schedule_begin(schedule *subject, const json_t *recalled) {
+    subject->turn_start = clock_seconds();
+    for (turn *each = subject->turns; each < subject->turns + subject->count; each++) {
+        each->expects_searches =
+            each->leads && !json_is_object(json_array_get(recalled, each->tensor));
+        if (each->expects_searches) {
+            subject->class_weights_left += each->class_weights;
+            subject->searches_left += (double)subject->searches_each;
+        }
+    }
 }
 
 void schedule_end_turn(schedule *subject) {
@@ -95,7 +108,7 @@ double schedule_begin_search(schedule *subject) {
                          conversion_left(subject, true) -
                          subject->searches_left * LEAST_CANDIDATES * seconds_each(subject->trying);
     /* One whose format differs from its leader's can speak only for itself. */
-    const double share = expects_searches(current)
+    const double share = current->expects_searches
                              ? current->class_weights / subject->class_weights_left
                              : current->own_weights / subject->weights_left;
     return subject->search_start + spare * share / (double)subject->searches_each;
@@ -103,7 +116,7 @@ double schedule_begin_search(schedule *subject) {
 
 void schedule_end_search(schedule *subject, size_t tried) {
     const turn *current = schedule_turn(subject);
-    if (expects_searches(current)) {
+    if (current->expects_searches) {
         subject->class_weights_left -= current->class_weights / (double)subject->searches_each;
         subject->searches_left--;
     }

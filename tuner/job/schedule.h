@@ -1,9 +1,10 @@
 /* The order in which a job converts its tensors, and how its time is shared among their searches.
  *
- * Tensors of one shape that are stored alike form a class, and nearly always get one format. A
- * model's time goes where its weights are, so a class counts for as many as its tensors have. The
- * first tensor of each class goes first, heaviest class foremost: what a search leaves of its share
- * then passes to lighter ones, and once they are done the rest is only conversion. */
+ * Tensors of one shape, stored alike and under one override, form a class, and nearly always get
+ * one format. A model's time goes where its weights are, so a class counts for as many as its
+ * tensors have. The first tensor of each class goes first, heaviest class foremost: what a search
+ * leaves of its share then passes to lighter ones, and once they are done the rest is only
+ * conversion. */
 #ifndef TUNER_JOB_SCHEDULE_H
 #define TUNER_JOB_SCHEDULE_H
 
@@ -11,9 +12,9 @@
 
 typedef struct {
     size_t tensor;
-    double own_weights;
-    double class_weights; /* 0 unless it leads its class */
-    bool is_tuned;        /* as far as the cache tells */
+    double own_weights, class_weights;
+    bool leads;            /* its class */
+    bool expects_searches; /* as a leader does, unless the cache has them */
 } turn;
 
 /* Seconds spent on some units of work, which begin at a guess that measurements soon outweigh. */
@@ -24,22 +25,28 @@ typedef struct {
 typedef struct {
     size_t count, current;
     turn *turns;
+    bool *
+        is_light; /* by tensor: whether its class is too small a part of the model to search long */
     size_t searches_each; /* for each tensor */
     double start, deadline;
 
     /* Of the current turn and those after it. */
     double weights_left;
-    double class_weights_left, searches_left; /* of leaders that are not tuned */
+    double class_weights_left, searches_left; /* of those that expect searches */
 
     double turn_start, search_start, turn_search_seconds;
     pace converting, searching, trying; /* by weights, searches and candidates */
 } schedule;
 
-/* `is_tuned` has an entry for each layer. The times are on clock_seconds(); a deadline may be
- * infinite. */
-status schedule_create(const selection *tensors, const bool *is_tuned, size_t searches_each,
+/* `overrides` numbers each layer's. The times are on clock_seconds(); a deadline may be infinite.
+ */
+status schedule_create(const selection *tensors, const size_t *overrides, size_t searches_each,
                        double start, double deadline, schedule *out);
 void schedule_free(schedule *subject);
+
+/* Before the first turn. `recalled` has an object for each tensor whose searches are in the cache.
+ */
+void schedule_begin(schedule *subject, const json_t *recalled);
 
 static inline const turn *schedule_turn(const schedule *subject) {
     return subject->current < subject->count ? &subject->turns[subject->current] : NULL;

@@ -11,6 +11,7 @@
 typedef struct {
     const job_options *options;
     selection tensors;
+    size_t *override_of; /* each tensor: the number of its override from 1, or 0 */
     tensor_file calibration;
     digest calibration_digest, program_digest;
     template_overrides overrides;
@@ -42,8 +43,8 @@ problem kernel_problem(const job *state, size_t index, const choice *chosen, siz
 
 /* The options of the command line, or of the override that matches the tensor. */
 choice_options tensor_options(const job *state, size_t index);
-/* Each must match a layer, though perhaps one that is not selected. */
-status check_overrides(const job *state);
+/* Sets `override_of`. Each must match a layer, though perhaps one that is not selected. */
+status match_overrides(job *state);
 
 /* The tensor's content and every option that bears on its format. */
 digest choice_key(const job *state, size_t index);

@@ -98,11 +98,17 @@ static status search_begin(const tuning *run, const problem *subject, size_t bat
     return OK;
 }
 
+static effort effort_now(const tuning *run) {
+    if (clock_seconds() >= run->deadline)
+        return EFFORT_NONE;
+    return run->is_light && run->effort == EFFORT_NORMAL ? EFFORT_QUICK : run->effort;
+}
+
 status search_recall(const tuning *run, const problem *subject, size_t batch, search_result *out) {
     *out = (search_result){0};
     SCOPED(search_free) search state = {0};
     TRY(search_begin(run, subject, batch, &state));
-    const effort needed = clock_seconds() < run->deadline ? run->effort : EFFORT_NONE;
+    const effort needed = effort_now(run);
     out->was_cached =
         (state.record.completed >= needed || is_beyond_estimates(run, &state.record)) &&
         report_winner(&state, out);
@@ -225,7 +231,7 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     TRY(drop_oversized(run, subject, &state.space));
     if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
-    const effort level = clock_seconds() < run->deadline ? run->effort : EFFORT_NONE;
+    const effort level = effort_now(run);
     const programme *plan = is_timed(&run->device) ? &timed[level] : &simulated[level];
     const candidate *inherited =
         afresh ? NULL : find_candidate(&state, record_kin_winner(run, &state.record, level).text);

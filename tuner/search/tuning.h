@@ -18,7 +18,9 @@ typedef struct {
     digest templates_digest; /* of the target's own */
     worker worker;
     effort effort;
-    double deadline;          /* of the next search, on clock_seconds(); may be infinite */
+    /* Of the next search. */
+    bool is_light;            /* so that normal effort would be wasted on it */
+    double deadline;          /* on clock_seconds(); may be infinite */
     double candidate_seconds; /* what trying one is expected to take */
 } tuning;
 
