@@ -217,6 +217,37 @@ def test_split_model():
     assert "it is not part 3" in refusal(path=parts[0])
 
 
+def test_lora_adapter():
+    a, b = gaussian(4, 64, 1), gaussian(40, 4, 2)
+    half_a, half_b = a.astype(np.float16), b.astype(np.float16)
+    blocks = ("Q8_0", gguf.quantize(a, Type.Q8_0))
+    factors = {
+        "q.weight": (half_a, half_b),
+        "k.weight": (blocks, half_b),
+        "token_embd.weight": (b, a.T.copy()),
+        "up_exps.weight": (np.stack([a, -a]), np.stack([b, 2 * b])),
+        "misfit": (a, a),
+    }
+    tensors = {
+        f"{n}.lora_{s}": t for n, pair in factors.items() for s, t in zip("ab", pair, strict=True)
+    }
+    write(tensors, lambda writer: writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, 6))
+    assert "do not fit together" in refusal()
+    updates = {
+        "q.weight": product(half_b, half_a.T),
+        "k.weight": product(half_b, values_of(blocks).T),
+        "token_embd.weight": b @ a,
+        "up_exps.weight.0": b @ a,
+        "up_exps.weight.1": -2 * b @ a,
+    }
+    found = generated("--exclude", "misfit", "--activations", "float")
+    assert {name: found[name]["format"] for name in found} == dict.fromkeys(updates, "lowrank-4")
+    x = gaussian(2, 64)
+    for name, update in updates.items():
+        assert error(decode("--name", name), 1.5 * update) < 1e-6, name
+        assert error(multiply(x, "--name", name), product(x, 1.5 * update)) < 1e-5, name
+
+
 def test_versions():
     tensors = {"w": gaussian(4, 8)}
     write(tensors)

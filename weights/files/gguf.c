@@ -110,7 +110,7 @@ static void take_metadata(cursor *in, header *out) {
         out->parts = value;
     else if (string_is(key, "split.tensors.count"))
         out->model_tensor_count = value;
-    else if (string_is(key, "adapter.lora.alpha") && type == VALUE_F32)
+    else if (string_is(key, GGUF_LORA_ALPHA) && type == VALUE_F32)
         out->lora_alpha = float_from_bits((uint32_t)value);
 }
 
@@ -212,7 +212,7 @@ static status read_tensors(const mapped_file *map, const header *head, tensor_fi
         TRY(add_tensor(take_tensor(&list), data, head->alignment, file));
     if (isnan(head->lora_alpha) || file->adapter_config)
         return OK;
-    file->adapter_config = json_pack("{s:o}", "lora_alpha", json_from_number(head->lora_alpha));
+    file->adapter_config = json_pack("{s:o}", GGUF_LORA_ALPHA, json_from_number(head->lora_alpha));
     return file->adapter_config ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 

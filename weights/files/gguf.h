@@ -5,10 +5,12 @@
 
 #include "weights/files/tensor_file.h"
 
+#define GGUF_LORA_ALPHA "adapter.lora.alpha"
+
 bool gguf_matches(const mapped_file *map);
 
 /* Given any part of a split model, this reads them all, and finds the others by the path `name`.
- * An adapter's alpha becomes the "lora_alpha" of the file's adapter_config. */
+ * The adapter_config of a LoRA adapter has the one member GGUF_LORA_ALPHA. */
 status gguf_read(const mapped_file *map, const char *name, tensor_file *file);
 
 #endif
