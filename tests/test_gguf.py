@@ -210,6 +210,10 @@ def test_split_model():
     parts = [Path(f"w-0000{i}-of-00003.gguf") for i in (1, 2, 3)]
     for path in (parts[0], parts[2], "."):
         assert_holds(tensors, path=path)
+    content = parts[2].read_bytes()
+    header = content[:512].rstrip(b"\0") + bytes(11)
+    parts[2].write_bytes(header + bytes(-len(header) % 32) + content[512:640])  # as llama.cpp pads
+    assert_holds(tensors, path=parts[0])
     parts[2].rename("last.gguf")
     assert "a part is missing" in refusal(path=parts[0])
     assert "rename it to end in -00003-of-00003.gguf" in refusal(path="last.gguf")

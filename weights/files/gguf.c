@@ -124,7 +124,7 @@ bool gguf_matches(const mapped_file *map) {
     return map->size >= 4 && memcmp(map->bytes, "GGUF", 4) == 0;
 }
 
-static status read_header(const mapped_file *map, size_t default_alignment, header *out) {
+static status read_header(const mapped_file *map, header *out) {
     if (!gguf_matches(map))
         return FAIL(BAD_INPUT, "not a GGUF file; download it again");
     /* Only the version tells the byte order. */
@@ -134,7 +134,7 @@ static status read_header(const mapped_file *map, size_t default_alignment, head
         return FAIL(BAD_INPUT,
                     "GGUF version %zu is not supported, only 2 and 3; convert the model again",
                     version);
-    *out = (header){take_number(&in, 8), default_alignment, .lora_alpha = NAN};
+    *out = (header){take_number(&in, 8), DEFAULT_ALIGNMENT, .lora_alpha = NAN};
     for (size_t left = take_number(&in, 8); left > 0 && !in.failed; left--)
         take_metadata(&in, out);
     out->tensors = in;
@@ -201,32 +201,40 @@ static status add_tensor(listed_tensor listed, cursor data, size_t alignment, te
     return tensor_file_add(file, name, &listed.tensor);
 }
 
-static status read_tensors(const mapped_file *map, const header *head, tensor_file *file) {
+/* Only a model's first part states an alignment. The gguf package pads the others to it too, and
+ * llama.cpp to the default; the part's length tells which wrote it. */
+static status read_tensors(const mapped_file *map, const header *head, size_t first_alignment,
+                           tensor_file *file) {
     cursor list = head->tensors, data = list;
-    for (size_t i = 0; i < head->tensor_count && !data.failed; i++)
-        take_tensor(&data);
+    size_t end = 0;
+    for (size_t i = 0; i < head->tensor_count && !data.failed; i++) {
+        const listed_tensor listed = take_tensor(&data);
+        end = max_size(end, listed.offset + listed.tensor.size); /* checked when it is added */
+    }
     TRY(require_intact(&data));
     const size_t used = map->size - data.left;
-    take(&data, round_up(used, head->alignment) - used);
+    const bool is_like_first =
+        round_up(used, first_alignment) + round_up(end, first_alignment) == map->size;
+    take(&data, round_up(used, is_like_first ? first_alignment : head->alignment) - used);
     for (size_t i = 0; i < head->tensor_count; i++)
-        TRY(add_tensor(take_tensor(&list), data, head->alignment, file));
+        TRY(add_tensor(take_tensor(&list), data, min_size(first_alignment, head->alignment), file));
     if (isnan(head->lora_alpha) || file->adapter_config)
         return OK;
     file->adapter_config = json_pack("{s:o}", GGUF_LORA_ALPHA, json_from_number(head->lora_alpha));
     return file->adapter_config ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-/* The gguf package aligns every part alike, but says how only in the first. */
-static status read_part(const mapped_file *map, const header *given, size_t part, size_t *alignment,
-                        tensor_file *file) {
+static status read_part(const mapped_file *map, const header *given, size_t part,
+                        size_t *first_alignment, tensor_file *file) {
     header head;
-    TRY(read_header(map, *alignment, &head));
+    TRY(read_header(map, &head));
     if (head.part != part || head.parts != given->parts ||
         head.model_tensor_count != given->model_tensor_count)
         return FAIL(BAD_INPUT, "it is not part %zu of this model; download the parts again",
                     part + 1);
-    *alignment = head.alignment;
-    return read_tensors(map, &head, file);
+    if (part == 0)
+        *first_alignment = head.alignment;
+    return read_tensors(map, &head, *first_alignment, file);
 }
 
 #define PART_ENDING "-%05zu-of-%05zu.gguf"
@@ -239,12 +247,12 @@ static status read_parts(const char *name, const header *given, tensor_file *fil
         return FAIL(BAD_INPUT,
                     "it is one of %zu parts, which are found by name; rename it to end in %s",
                     given->parts, other.text);
-    size_t alignment = DEFAULT_ALIGNMENT;
+    size_t first_alignment = DEFAULT_ALIGNMENT;
     for (size_t part = 0; part < given->parts; part++) {
         mapped_file map;
         TRY(path_printf(&other, "%.*s" PART_ENDING, stem, name, part + 1, given->parts));
         TRY(about("a part is missing", tensor_file_map(file, other.text, &map)));
-        TRY(about(other.text, read_part(&map, given, part, &alignment, file)));
+        TRY(about(other.text, read_part(&map, given, part, &first_alignment, file)));
     }
     if (file->count != given->model_tensor_count)
         return FAIL(BAD_INPUT,
@@ -255,7 +263,8 @@ static status read_parts(const char *name, const header *given, tensor_file *fil
 
 status gguf_read(const mapped_file *map, const char *name, tensor_file *file) {
     header head;
-    TRY(read_header(map, DEFAULT_ALIGNMENT, &head));
+    TRY(read_header(map, &head));
     file->has_names = true;
-    return head.parts > 1 ? read_parts(name, &head, file) : read_tensors(map, &head, file);
+    return head.parts > 1 ? read_parts(name, &head, file)
+                          : read_tensors(map, &head, head.alignment, file);
 }
