@@ -151,8 +151,8 @@ def test_npz(save, monkeypatch):
         archive.writestr("in/", "")
     assert b"PK\6\6" in Path("w.npz").read_bytes()[-200:]
     assert_holds("w.npz", matrices)
-    for name in ("objects", "strings", "notes.txt"):
-        assert "not supported" in tool("probe", "w.npz", "--name", name, status=2).stderr
+    skipped = {each["name"] for each in generated("w.npz")["skipped"]}
+    assert skipped == {*others, "vector", "notes.txt", "in/"}
 
 
 def test_large_npz_is_expanded_on_disk(monkeypatch):

@@ -26,9 +26,9 @@ typedef struct {
     const char *name, *storage;
     uint8_t scale_at, offset_at; /* of the block's own, which are the outer ones of two levels */
     packed_numbers codes;
-    packed_numbers inner; /* the groups' scales, then any offsets; alone, they are biased */
-    unpacker *odd_codes, *odd_inner; /* where bit fields do not describe them */
+    packed_numbers inner;     /* the groups' scales, then any offsets; alone, they are biased */
     bool has_big_endian_form; /* in which the f16s are swapped, as gguf-convert-endian does it */
+    unpacker *odd_codes, *odd_inner; /* where bit fields do not describe them */
 } block_layout;
 
 /* Signed bytes come out biased, as all narrower numbers are stored. */
