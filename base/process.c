@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -61,6 +62,42 @@ int process_wait(pid_t child) {
     while (waitpid(child, &outcome, 0) < 0 && errno == EINTR)
         continue;
     return outcome;
+}
+
+/* A descriptor can travel only beside some data. */
+typedef struct {
+    char byte;
+    struct iovec data;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+} parcel;
+
+static struct msghdr address_parcel(parcel *room) {
+    *room = (parcel){.data = {&room->byte, 1}};
+    return (struct msghdr){.msg_iov = &room->data,
+                           .msg_iovlen = 1,
+                           .msg_control = room->control,
+                           .msg_controllen = sizeof room->control};
+}
+
+bool send_descriptor(int channel, int descriptor) {
+    parcel room;
+    const struct msghdr message = address_parcel(&room);
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    *header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof descriptor), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
+    return TEMP_FAILURE_RETRY(sendmsg(channel, &message, 0)) == 1;
+}
+
+bool receive_descriptor(int channel, int *descriptor) {
+    parcel room;
+    struct msghdr message = address_parcel(&room);
+    errno = 0;
+    if (TEMP_FAILURE_RETRY(recvmsg(channel, &message, MSG_CMSG_CLOEXEC)) != 1 ||
+        !CMSG_FIRSTHDR(&message))
+        return false;
+    memcpy(descriptor, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof *descriptor);
+    return true;
 }
 
 /* A child's streams are files in memory: unlike pipes they cannot fill up and deadlock. */

@@ -18,6 +18,10 @@ status process_start(const char *const *arguments, const int streams[3], pid_t *
 /* Waits for a child and returns its wait status. */
 int process_wait(pid_t child);
 
+/* Pass an open file over a Unix socket. They fail as write_fully() and read_fully() do. */
+bool send_descriptor(int channel, int descriptor);
+bool receive_descriptor(int channel, int *descriptor);
+
 /* Runs a program to its end. `input` and `output` may be NULL. If the program fails, the result
  * is CHECK_FAILED and the message holds what it wrote to standard error. */
 status process_run(const char *const *arguments, const buffer *input, buffer *output);

@@ -159,6 +159,24 @@ static void packing_then_unpacking_changes_nothing(void **state) {
     }
 }
 
+static void one_period_of_patterns_packs_as_all_do(void **state) {
+    enum { ROWS = 2 * PATTERN_PERIOD + 20 };
+    static problem problems[MOST_POINTS];
+    for (size_t i = pairwise_problems(problems); i-- > 0;) {
+        const problem *each = &problems[i];
+        SCOPED(encoded_free) encoded whole = {0};
+        SCOPED(encoded_free) encoded period = {0};
+        SCOPED(buffer_free) buffer wanted = {0};
+        SCOPED(buffer_free) buffer got = {0};
+        assert_ok(pattern_weights(&each->format, ROWS, each->cols, &whole));
+        assert_ok(periodic_pattern_weights(&each->format, ROWS, each->cols, &period));
+        assert_ok(pack_tensor(&panel_packer, &whole, &wanted));
+        assert_ok(pack_tensor(&panel_packer, &period, &got));
+        if (memcmp(wanted.data, got.data, wanted.size) != 0)
+            fail_msg("%s", format_storage_name(&each->format).text);
+    }
+}
+
 static fidelity round_trip(const matrix *weights, const format *wanted, matrix *decoded) {
     SCOPED(source_free) source from = {0};
     SCOPED(encoded_free) encoded tensor = {0};
@@ -239,6 +257,7 @@ const struct CMUnitTest format_tests[] = {cmocka_unit_test(names_come_back_as_wr
                                           cmocka_unit_test(fp8_saturates),
                                           cmocka_unit_test(fp8_agrees_with_shared_tables),
                                           cmocka_unit_test(packing_then_unpacking_changes_nothing),
+                                          cmocka_unit_test(one_period_of_patterns_packs_as_all_do),
                                           cmocka_unit_test(zeros_stay_zeros_in_every_format),
                                           cmocka_unit_test(what_was_decoded_is_recovered_exactly),
                                           cmocka_unit_test(error_does_not_depend_on_magnitude),

@@ -90,6 +90,7 @@ static status verify_unnamed(const rig *self, const problem *subject, const cand
     TRY(default_activations(subject->cols, &x));
     TRY(examination_create(&tensor, self->target->packer, &subject->activations, subject->io_type,
                            &x, &exam));
+    TRY(examination_need_patterns(&exam));
     for (size_t i = 0; i < WEIGHT_SETS; i++)
         TRY(give_weights(&kernel, (weight_set)i, &exam.packed[i]));
     const runner direct = local_runner(&kernel.local, FLT_MANT_DIG);
@@ -123,7 +124,7 @@ static status expect_unnamed(const rig *self, const problem *subject, const cand
     TRY(start(self, subject, point, &kernel));
     TRY(give_weights(&kernel, REAL_WEIGHTS, &packed));
     const runner direct = local_runner(&kernel.local, FLT_MANT_DIG);
-    TRY(direct.run(direct.context, REAL_WEIGHTS, &(call){1, x, 0}, y));
+    TRY(direct.run(direct.context, REAL_WEIGHTS, &(call){.m = 1, .x = x}, y));
     for (size_t row = 0; row < tensor->rows; row++)
         if (isnan(wanted[row]) ? !isnan(y[row]) : y[row] != wanted[row])
             return FAIL(CHECK_FAILED, "output %zu is %.9g, not %.9g", row, y[row], wanted[row]);

@@ -209,24 +209,29 @@ static status require_untouched(const call *request, size_t row, size_t col, flo
                 row, col, request->m);
 }
 
+status answers_compare_row(const answers *known, const call *request, unsigned sum_bits, size_t row,
+                           const float *y) {
+    const stripe *outputs = &known->outputs;
+    for (size_t col = 0, slot = 0; col < known->rows; col++) {
+        if (known->is_periodic && slot == outputs->count)
+            slot = 0;
+        const bool is_known =
+            known->is_periodic || (slot < outputs->count && outputs->rows[slot] == col);
+        if (!sample_has(&request->sample, col))
+            TRY(require_untouched(request, row, col, y[col]));
+        else if (is_known)
+            TRY(compare_one(known, request, sum_bits, row, col, slot, y[col]));
+        else if (isnan(y[col]))
+            return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows was not written", row, col,
+                        request->m);
+        slot += is_known;
+    }
+    return OK;
+}
+
 status answers_compare(const answers *known, const call *request, unsigned sum_bits,
                        const float *y) {
-    const stripe *outputs = &known->outputs;
-    for (size_t row = 0; row < request->m; row++, y += known->rows) {
-        for (size_t col = 0, slot = 0; col < known->rows; col++) {
-            if (known->is_periodic && slot == outputs->count)
-                slot = 0;
-            const bool is_known =
-                known->is_periodic || (slot < outputs->count && outputs->rows[slot] == col);
-            if (!sample_has(&request->sample, col))
-                TRY(require_untouched(request, row, col, y[col]));
-            else if (is_known)
-                TRY(compare_one(known, request, sum_bits, row, col, slot, y[col]));
-            else if (isnan(y[col]))
-                return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows was not written", row, col,
-                            request->m);
-            slot += is_known;
-        }
-    }
+    for (size_t row = 0; row < request->m; row++)
+        TRY(answers_compare_row(known, request, sum_bits, row, y + row * known->rows));
     return OK;
 }

@@ -38,5 +38,8 @@ void answers_make_x(const answers *known, size_t m, float *x);
  */
 status answers_compare(const answers *known, const call *request, unsigned sum_bits,
                        const float *y);
+/* The same where `y` is one row. */
+status answers_compare_row(const answers *known, const call *request, unsigned sum_bits, size_t row,
+                           const float *y);
 
 #endif

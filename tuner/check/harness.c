@@ -55,22 +55,37 @@ static size_t size_of(const strided *shape) {
     return offset_of(shape, shape->rows - 1, shape->cols);
 }
 
-/* Gaps are poisoned, and with no `values`, so is the rest. */
-static status create_matrix(const machine *where, const strided *shape, const float *values,
-                            memory_use use, guarded *out) {
-    AUTO_FREE uint8_t *image = NULL;
-    TRY(ALLOCATE(image, size_of(shape)));
-    memset(image, POISON, size_of(shape));
-    for (size_t row = 0; values && row < shape->rows; row++)
+/* Gaps are poisoned. */
+static status create_x(const machine *where, const strided *shape, const float *values,
+                       guarded *out) {
+    AUTO_FREE uint8_t *bytes = NULL;
+    TRY(ALLOCATE(bytes, size_of(shape)));
+    memset(bytes, POISON, size_of(shape));
+    for (size_t row = 0; row < shape->rows; row++)
         store_as_type(shape->type, values + row * shape->cols, shape->cols,
-                      image + offset_of(shape, row, 0));
-    return guarded_create(where, image, size_of(shape), use, out);
+                      bytes + offset_of(shape, row, 0));
+    return guarded_create(where, bytes, size_of(shape), FOR_INPUT, out);
 }
 
-static const float *fill_extras(unsigned extras, size_t rows, size_t cols, float *values) {
-    for (size_t i = 0; i < rows * cols; i++)
-        values[i] = added_by_extras(extras, i / cols, i % cols);
+static const float *fill_extras(unsigned extras, size_t row, size_t cols, float *values) {
+    for (size_t col = 0; col < cols; col++)
+        values[col] = added_by_extras(extras, row, col);
     return values;
+}
+
+/* Y can be as large as the weights, so it is never copied where the machine's memory is ours. Its
+ * gaps are poisoned, and unless it is accumulated into, so is the rest. */
+static status create_y(const machine *where, const strided *shape, bool accumulates, float *scratch,
+                       guarded *out) {
+    AUTO_FREE uint8_t *image = NULL;
+    TRY(where->platform->has_own_memory
+            ? ALLOCATE(image, size_of(shape))
+            : guarded_create(where, NULL, size_of(shape), FOR_OUTPUT, out));
+    uint8_t *bytes = memset(image ? image : out->bytes, POISON, size_of(shape));
+    for (size_t row = 0; accumulates && row < shape->rows; row++)
+        store_as_type(shape->type, fill_extras(ACCUMULATING, row, shape->cols, scratch),
+                      shape->cols, bytes + offset_of(shape, row, 0));
+    return image ? guarded_create(where, image, size_of(shape), FOR_OUTPUT, out) : OK;
 }
 
 static void run_backwards(void *unused, size_t count, opscope_task *task, void *argument) {
@@ -79,18 +94,22 @@ static void run_backwards(void *unused, size_t count, opscope_task *task, void *
         task(argument, --count);
 }
 
-static status collect_y(const strided *shape, const guarded *y, float *values) {
+static status collect_y(const strided *shape, const guarded *y, const call *request,
+                        float *values) {
     AUTO_FREE uint8_t *image = NULL;
-    TRY(ALLOCATE(image, y->size));
+    if (y->owner->platform->has_own_memory)
+        TRY(ALLOCATE(image, y->size));
     TRY(guarded_read(y, "Y", image));
-    const uint8_t *gap = image;
-    for (size_t row = 0; row < shape->rows; row++) {
-        const uint8_t *start = image + offset_of(shape, row, 0);
-        for (; gap < start; gap++)
-            if (*gap != POISON)
+    const uint8_t *bytes = image ? image : y->bytes;
+    for (size_t row = 0, gap = 0; row < shape->rows; gap = offset_of(shape, row++, shape->cols))
+        for (; gap < offset_of(shape, row, 0); gap++)
+            if (bytes[gap] != POISON)
                 return FAIL(CHECK_FAILED, "it wrote outside Y, before row %zu", row);
-        load_as_type(shape->type, start, shape->cols, values + row * shape->cols);
-        gap = image + offset_of(shape, row, shape->cols);
+    for (size_t row = 0; row < shape->rows; row++) {
+        float *outputs = call_row(request, values, row, shape->cols);
+        load_as_type(shape->type, bytes + offset_of(shape, row, 0), shape->cols, outputs);
+        if (request->take)
+            TRY(request->take(request->taker, row, outputs));
     }
     return OK;
 }
@@ -104,12 +123,10 @@ status harness_call(const machine *where, const opscope_op *op, const call *requ
     SCOPED(guarded_free) guarded output = {0};
     SCOPED(guarded_free) guarded bias = {0};
     SCOPED(guarded_free) guarded workspace = {0};
-    TRY(create_matrix(where, &x_shape, request->x, FOR_INPUT, &input));
-    TRY(create_matrix(where, &y_shape,
-                      accumulates ? fill_extras(ACCUMULATING, m, op->rows, y) : NULL, FOR_OUTPUT,
-                      &output));
+    TRY(create_x(where, &x_shape, request->x, &input));
+    TRY(create_y(where, &y_shape, accumulates, y, &output));
     if (request->extras & WITH_BIAS)
-        TRY(guarded_create(where, fill_extras(WITH_BIAS, 1, op->rows, y), op->rows * sizeof *y,
+        TRY(guarded_create(where, fill_extras(WITH_BIAS, 0, op->rows, y), op->rows * sizeof *y,
                            FOR_INPUT, &bias));
     TRY(guarded_create(where, NULL, opscope_workspace_size(op, m), FOR_SCRATCH, &workspace));
 
@@ -130,5 +147,5 @@ status harness_call(const machine *where, const opscope_op *op, const call *requ
     }
     TRY(where->platform->call(where, &called, &args, &request->sample));
     TRY(guarded_read(&workspace, "the workspace", NULL));
-    return collect_y(&y_shape, &output, y);
+    return collect_y(&y_shape, &output, request, y);
 }

@@ -15,12 +15,23 @@ enum {
     WITH_EVEN_GAPS = 16 /* which leave rows as aligned as they were */
 };
 
+typedef status row_taker(void *context, size_t row, const float *values);
+
 typedef struct {
     size_t m;
     const float *x; /* m x K, each value one that the I/O type holds */
     unsigned extras;
     tile_sample sample; /* the columns of Y to compute; the rest stay as they began */
+    /* If set, it gets the rows of Y in turn once nothing else can fail, and the caller's Y need
+     * hold only one. */
+    row_taker *take;
+    void *taker;
 } call;
+
+/* Where in the caller's Y a row of `cols` outputs goes. */
+static inline float *call_row(const call *subject, float *y, size_t row, size_t cols) {
+    return subject->take ? y : y + row * cols;
+}
 
 /* What a call's bias and initial Y add to an output. */
 float added_by_extras(unsigned extras, size_t row, size_t col);

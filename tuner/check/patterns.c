@@ -144,6 +144,19 @@ static void repeat_rows(void *array, size_t row_bytes, size_t rows) {
                row_bytes);
 }
 
+static void repeat_period(part *out) {
+    const part_shape *shape = &out->shape;
+    const encoding *axes = &shape->encoding;
+    repeat_rows(out->codes, stored_cols(shape) * code_bytes(axes), shape->rows);
+    repeat_rows(out->positions, stored_cols(shape), shape->rows);
+    repeat_rows(out->scales, groups_per_row(shape) * sizeof(float), shape->rows);
+    repeat_rows(out->offsets, groups_per_row(shape) * sizeof(float), shape->rows);
+    repeat_rows(out->outer_scales, outer_groups_per_row(shape) * sizeof(float), shape->rows);
+    repeat_rows(out->outer_offsets, outer_groups_per_row(shape) * sizeof(float), shape->rows);
+    if (axes->row_tables)
+        repeat_rows(out->tables, sizeof(float) << axes->bits, shape->rows);
+}
+
 /* Columns where the activations have their anchors change places only with one another. */
 static void shuffle_columns(uint32_t *columns, size_t count, random_source *random) {
     for (size_t col = 1; col < count; col++) {
@@ -160,17 +173,10 @@ static void shuffle_columns(uint32_t *columns, size_t count, random_source *rand
 
 static void fill_part(part *out, random_source *random) {
     const part_shape *shape = &out->shape;
-    const encoding *axes = &shape->encoding;
     for (size_t row = 0; row < min_size(shape->rows, PATTERN_PERIOD); row++)
         fill_row(out, row, random);
-    repeat_rows(out->codes, stored_cols(shape) * code_bytes(axes), shape->rows);
-    repeat_rows(out->positions, stored_cols(shape), shape->rows);
-    repeat_rows(out->scales, groups_per_row(shape) * sizeof(float), shape->rows);
-    repeat_rows(out->offsets, groups_per_row(shape) * sizeof(float), shape->rows);
-    repeat_rows(out->outer_scales, outer_groups_per_row(shape) * sizeof(float), shape->rows);
-    repeat_rows(out->outer_offsets, outer_groups_per_row(shape) * sizeof(float), shape->rows);
-    if (axes->row_tables)
-        repeat_rows(out->tables, sizeof(float) << axes->bits, shape->rows);
+    if (!out->period)
+        repeat_period(out);
     for (size_t col = 0; col < shape->cols; col++) {
         if (out->columns) /* spread so as to end at the last column */
             out->columns[col] = (uint32_t)((col + 1) * shape->input_cols / shape->cols - 1);
@@ -181,12 +187,21 @@ static void fill_part(part *out, random_source *random) {
         shuffle_columns(out->columns, shape->cols, random);
 }
 
-status pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out) {
-    TRY(encoded_create(subject, rows, cols, out));
+static status create_patterns(const format *subject, size_t rows, size_t cols, size_t period,
+                              encoded *out) {
+    TRY(encoded_create_periodic(subject, rows, cols, period, out));
     random_source random = {2};
     for (size_t i = 0; i < out->part_count; i++)
         fill_part(&out->parts[i], &random);
     return OK;
+}
+
+status pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out) {
+    return create_patterns(subject, rows, cols, 0, out);
+}
+
+status periodic_pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out) {
+    return create_patterns(subject, rows, cols, PATTERN_PERIOD, out);
 }
 
 /* A block whose peak is this has a scale of exactly 1, or a power of two. */

@@ -12,6 +12,8 @@ enum { PATTERN_PERIOD = 67 };
 
 /* Rows of small integers, of the largest and of the least value, and of any codes at all. */
 status pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out);
+/* The same, holding only one period of the rows. */
+status periodic_pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out);
 
 typedef struct {
     matrix x;

@@ -8,7 +8,7 @@
 
 typedef enum {
     OPEN_DEVICE, /* a device; this comes first */
-    SET_WEIGHTS, /* `count` bytes, for weight set `weights` */
+    SET_WEIGHTS, /* a descriptor of `count` shared bytes, for weight set `weights` */
     /* `count` times an architecture's number, a plan_outline, and each part's object after its
      * size */
     LOAD_PLANS,

@@ -33,6 +33,7 @@ status verify_shipped(const target *subject, const machine *where,
     TRY(activations_parse(weights_string(op->file, op->record->activations), &served.activations));
     TRY(default_activations(op->cols, &x));
     TRY(examination_create(&tensor, how, &served.activations, served.io_type, &x, &exam));
+    TRY(examination_need_patterns(&exam));
     TRY(guarded_create(where, exam.packed[PATTERN_WEIGHTS].data, exam.packed[PATTERN_WEIGHTS].size,
                        FOR_INPUT, &patterns));
 

@@ -1,34 +1,68 @@
 /* The calls that a plan must get right, cheapest first. */
 #include "tuner/check/verify.h"
 
+#include <pthread.h>
+
 #include "tuner/check/patterns.h"
+#include "tuner/check/shared.h"
 
 enum {
     MOST_REAL_ROWS = 130,
     SAMPLE_WORK = 1 << 24 /* the multiply-adds of a sampled call, unless three tiles are more */
 };
 
-status examination_of_patterns(const problem *subject, const packer *how, examination *out) {
-    *out = (examination){.rows = subject->rows, .cols = subject->cols};
+static bool is_for_cpu(const examination *exam) {
+    return exam->how->target == OPSCOPE_CPU;
+}
+
+static status add_weights(examination *exam, weight_set set, const encoded *tensor) {
+    return shared_pack(exam->how, tensor, &exam->packed[set], &exam->descriptors[set]);
+}
+
+static status add_patterns(examination *exam) {
+    const problem *subject = &exam->subject;
     SCOPED(encoded_free) encoded patterns = {0};
-    TRY(pattern_weights(&subject->format, subject->rows, subject->cols, &patterns));
-    TRY(pack_tensor(how, &patterns, &out->packed[PATTERN_WEIGHTS]));
-    return answers_for_patterns(&patterns, &subject->activations, subject->io_type,
-                                &out->known[PATTERN_WEIGHTS]);
+    TRY((is_for_cpu(exam) ? periodic_pattern_weights : pattern_weights)(
+        &subject->format, subject->rows, subject->cols, &patterns));
+    answers_free(&exam->known[PATTERN_WEIGHTS]); /* which an attempt that failed may have left */
+    TRY(answers_for_patterns(&patterns, &subject->activations, subject->io_type,
+                             &exam->known[PATTERN_WEIGHTS]));
+    return add_weights(exam, PATTERN_WEIGHTS, &patterns);
+}
+
+status examination_need_patterns(const examination *exam) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    /* They follow from the problem, so making them late changes nothing that a caller can see. */
+    const status outcome =
+        exam->packed[PATTERN_WEIGHTS].data ? OK : add_patterns((examination *)exam);
+    pthread_mutex_unlock(&lock);
+    return outcome;
+}
+
+static examination blank_examination(const problem *subject, const packer *how) {
+    return (examination){
+        .rows = subject->rows, .cols = subject->cols, .subject = *subject, .how = how};
+}
+
+status examination_of_patterns(const problem *subject, const packer *how, examination *out) {
+    *out = blank_examination(subject, how);
+    return add_patterns(out);
 }
 
 status examination_create(const encoded *tensor, const packer *how, const activations *rounding,
                           opscope_type type, const matrix *x, examination *out) {
-    const problem subject = {tensor->format, tensor->rows, tensor->cols, *rounding,
-                             .io_type = type};
-    TRY(examination_of_patterns(&subject, how, out));
-    TRY(pack_tensor(how, tensor, &out->packed[REAL_WEIGHTS]));
+    *out = blank_examination(
+        &(problem){tensor->format, tensor->rows, tensor->cols, *rounding, .io_type = type}, how);
+    if (!is_for_cpu(out))
+        TRY(add_patterns(out));
+    TRY(add_weights(out, REAL_WEIGHTS, tensor));
     return answers_for_inputs(tensor, rounding, type, x, &out->known[REAL_WEIGHTS]);
 }
 
 void examination_free(examination *subject) {
     for (size_t i = 0; i < WEIGHT_SETS; i++) {
-        buffer_free(&subject->packed[i]);
+        shared_release(&subject->packed[i], subject->descriptors[i]);
         answers_free(&subject->known[i]);
     }
 }
@@ -60,54 +94,63 @@ static tile_sample sample_for(const examination *exam, const runner *plan, size_
                      SAMPLE_WORK / round_up(m, plan->rows_per_task) / exam->cols);
 }
 
-/* Leaves the output in `*y`, which the caller frees. */
-static status try_call(const examination *exam, const runner *plan, weight_set weights, size_t m,
-                       unsigned extras, float **y) {
+/* Outputs are judged a row at a time, because all of them can be as large as the weights. */
+typedef struct {
+    const examination *exam;
+    const runner *plan;
+    weight_set weights;
+    call request;
+    const double *original_products; /* if set, `gap` gets the outputs' distance from them */
+    output_gap gap;
+} attempt;
+
+static status judge_row(void *context, size_t row, const float *y) {
+    attempt *self = context;
+    const size_t width = self->exam->rows;
+    TRY(answers_compare_row(&self->exam->known[self->weights], &self->request, self->plan->sum_bits,
+                            row, y));
+    for (size_t col = 0; self->original_products && col < width; col++)
+        if (sample_has(&self->request.sample, col))
+            output_gap_add(&self->gap, self->original_products[row * width + col], y[col]);
+    return OK;
+}
+
+static status run_attempt(attempt *self, size_t m, unsigned extras) {
+    const examination *exam = self->exam;
     AUTO_FREE float *x = NULL;
+    AUTO_FREE float *y = NULL;
     TRY(ALLOCATE(x, m * exam->cols));
-    free(*y);
-    TRY(ALLOCATE(*y, m * exam->rows));
-    answers_make_x(&exam->known[weights], m, x);
-    const call request = {m, x, extras, sample_for(exam, plan, m)};
-    TRY(plan->run(plan->context, weights, &request, *y));
-    return answers_compare(&exam->known[weights], &request, plan->sum_bits, *y);
+    TRY(ALLOCATE(y, exam->rows));
+    answers_make_x(&exam->known[self->weights], m, x);
+    self->request = (call){m, x, extras, sample_for(exam, self->plan, m), judge_row, self};
+    return self->plan->run(self->plan->context, self->weights, &self->request, y);
 }
 
 status verify_on_patterns(const examination *exam, const runner *plan) {
-    AUTO_FREE float *y = NULL;
+    TRY(examination_need_patterns(exam));
+    attempt each = {exam, plan, .weights = PATTERN_WEIGHTS};
     const size_t tile = plan->row_multiple, known_rows = exam->known[PATTERN_WEIGHTS].x.rows;
     /* Every way to fill a tile, and each extra without the others. */
     static const unsigned extras[] = {0, WITH_BIAS | SCATTERED, ACCUMULATING, WITH_GAPS};
     /* A plan that is sampled has passed all of this on its miniature, and each call is slow. */
     const bool is_brief = plan->sample_width;
     for (size_t m = 1; m <= (is_brief ? 1 : max_size(tile, COUNT_OF(extras))); m++)
-        TRY(try_call(exam, plan, PATTERN_WEIGHTS, m, extras[(m - 1) % COUNT_OF(extras)], &y));
-    TRY(try_call(exam, plan, PATTERN_WEIGHTS, known_rows, WITH_EVEN_GAPS, &y));
+        TRY(run_attempt(&each, m, extras[(m - 1) % COUNT_OF(extras)]));
+    TRY(run_attempt(&each, known_rows, WITH_EVEN_GAPS));
     /* Whole tasks, and a ragged one after them. */
-    return try_call(exam, plan, PATTERN_WEIGHTS,
-                    (is_brief ? 1 : 2) * plan->rows_per_task + tile + 1,
-                    WITH_BIAS | ACCUMULATING | WITH_GAPS | SCATTERED, &y);
+    return run_attempt(&each, (is_brief ? 1 : 2) * plan->rows_per_task + tile + 1,
+                       WITH_BIAS | ACCUMULATING | WITH_GAPS | SCATTERED);
 }
 
 status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch) {
-    AUTO_FREE float *y = NULL;
-    return try_call(exam, plan, REAL_WEIGHTS, min_size(batch, MOST_REAL_ROWS), 0, &y);
+    return run_attempt(&(attempt){exam, plan, .weights = REAL_WEIGHTS},
+                       min_size(batch, MOST_REAL_ROWS), 0);
 }
 
 status measure_output_error(const examination *exam, const runner *plan,
                             const double *original_products, double *error) {
-    const size_t m = exam->known[REAL_WEIGHTS].x.rows;
-    AUTO_FREE float *y = NULL;
-    TRY(try_call(exam, plan, REAL_WEIGHTS, m, 0, &y));
-    const tile_sample sample = sample_for(exam, plan, m);
-    AUTO_FREE double *wanted = NULL;
-    TRY(ALLOCATE(wanted, m * exam->rows));
-    size_t count = 0;
-    for (size_t i = 0; i < m * exam->rows; i++) {
-        wanted[count] = original_products[i];
-        y[count] = y[i];
-        count += sample_has(&sample, i % exam->rows);
-    }
-    *error = outputs_error(wanted, y, count);
+    attempt only = {exam, plan, REAL_WEIGHTS, .original_products = original_products};
+    TRY(run_attempt(&only, exam->known[REAL_WEIGHTS].x.rows, 0));
+    *error = relative_error(only.gap.error, only.gap.norm);
     return OK;
 }

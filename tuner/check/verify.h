@@ -11,15 +11,21 @@ typedef enum { PATTERN_WEIGHTS, REAL_WEIGHTS, WEIGHT_SETS } weight_set;
 /* Everything that is known about one tensor before any kernel runs. */
 typedef struct {
     size_t rows, cols;
-    buffer packed[WEIGHT_SETS];
+    buffer packed[WEIGHT_SETS]; /* from shared_pack() */
+    int descriptors[WEIGHT_SETS];
     answers known[WEIGHT_SETS];
+    problem subject;
+    const packer *how;
 } examination;
 
-/* `x` is what the real weights are tried on. */
+/* `x` is what the real weights are tried on. Most of a model's tensors reuse plans that have passed
+ * the patterns, so for the CPU those are left to examination_need_patterns(). */
 status examination_create(const encoded *tensor, const packer *how, const activations *rounding,
                           opscope_type type, const matrix *x, examination *out);
 /* With no real weights, for a problem that stands in for another. */
 status examination_of_patterns(const problem *subject, const packer *how, examination *out);
+/* Makes the patterns if that is still to do, on any thread. Verifying and workers call it. */
+status examination_need_patterns(const examination *exam);
 void examination_free(examination *subject);
 
 /* A way to call the plan under test. */

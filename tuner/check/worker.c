@@ -87,22 +87,33 @@ static status await_reply(worker *self, double timeout, void *answer, size_t siz
     return read_fully(self->channel, answer, size) ? OK : lost(self);
 }
 
-/* No kernel has run in such a request, so none is to blame if it fails. */
-static status set_up(worker *self, request message, const void *bytes, size_t size) {
-    status outcome = send_request(self, message);
-    if (outcome == OK)
-        outcome = send_bytes(self, bytes, size);
+/* Awaits the reply to a request whose sending came to `outcome`. No kernel has run in such a
+ * request, so none is to blame if it fails. */
+static status finish_setting_up(worker *self, status outcome) {
     if (outcome == OK)
         outcome = await_reply(self, setup_timeout, NULL, 0);
     return about("the worker process could not start",
                  outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome);
 }
 
+static status send_device(worker *self) {
+    TRY(send_request(self, (request){.kind = OPEN_DEVICE}));
+    return send_bytes(self, &self->device, sizeof self->device);
+}
+
 static status send_weights(worker *self, weight_set set) {
-    const buffer *packed = &self->exam->packed[set];
-    if (!self->has_weights[set])
-        TRY(set_up(self, (request){.kind = SET_WEIGHTS, .weights = set, .count = packed->size},
-                   packed->data, packed->size));
+    TRY(send_request(
+        self,
+        (request){.kind = SET_WEIGHTS, .weights = set, .count = self->exam->packed[set].size}));
+    return send_descriptor(self->channel, self->exam->descriptors[set]) ? OK : lost(self);
+}
+
+static status share_weights(worker *self, weight_set set) {
+    if (self->has_weights[set])
+        return OK;
+    if (set == PATTERN_WEIGHTS)
+        TRY(examination_need_patterns(self->exam));
+    TRY(finish_setting_up(self, send_weights(self, set)));
     self->has_weights[set] = true;
     return OK;
 }
@@ -110,7 +121,7 @@ static status send_weights(worker *self, weight_set set) {
 static status load_plans(worker *self, const library_plan *const *plans, size_t count) {
     if (!self->process) {
         TRY(start(self));
-        TRY(set_up(self, (request){.kind = OPEN_DEVICE}, &self->device, sizeof self->device));
+        TRY(finish_setting_up(self, send_device(self)));
     }
     TRY(send_request(self, (request){.kind = LOAD_PLANS, .count = count}));
     for (size_t i = 0; i < count; i++) {
@@ -136,9 +147,24 @@ static size_t columns_run(const worker *self, const tile_sample *sample) {
     return self->inner + (sample->width ? sample->width * sample->taken : self->exam->rows);
 }
 
+static status receive_outputs(worker *self, const call *each, float *y) {
+    const size_t width = self->exam->rows;
+    for (size_t row = 0; row < each->m; row++) {
+        float *outputs = call_row(each, y, row, width);
+        if (!read_fully(self->channel, outputs, width * sizeof *outputs))
+            return lost(self);
+        const status outcome = each->take ? each->take(each->taker, row, outputs) : OK;
+        if (outcome != OK) {
+            stop(self); /* it has more to say */
+            return outcome;
+        }
+    }
+    return OK;
+}
+
 static status run_first(void *context, weight_set weights, const call *each, float *y) {
     worker *self = context;
-    TRY(send_weights(self, weights));
+    TRY(share_weights(self, weights));
     TRY(send_request(self, (request){.kind = RUN_FIRST,
                                      .weights = weights,
                                      .m = each->m,
@@ -146,8 +172,8 @@ static status run_first(void *context, weight_set weights, const call *each, flo
                                      .sample = each->sample}));
     TRY(send_bytes(self, each->x, each->m * self->exam->cols * sizeof(float)));
     const double work = call_seconds(self, each->m, columns_run(self, &each->sample));
-    return await_reply(self, self->device.patience_seconds + work, y,
-                       each->m * self->exam->rows * sizeof(float));
+    TRY(await_reply(self, self->device.patience_seconds + work, NULL, 0));
+    return receive_outputs(self, each, y);
 }
 
 status worker_prepare(worker *self, const problem *subject, const library_plan *plan, runner *out) {
@@ -180,7 +206,7 @@ status verify_whole(worker *self, const problem *subject, const library_plan *pl
 /* On the patterns, so that the estimate holds for any weights of this format and shape. */
 status worker_estimate(worker *self, const library_plan *plan, size_t m, double *seconds) {
     TRY(load_plans(self, &plan, 1));
-    TRY(send_weights(self, PATTERN_WEIGHTS));
+    TRY(share_weights(self, PATTERN_WEIGHTS));
     TRY(send_request(self, (request){.kind = ESTIMATE_FIRST, .weights = PATTERN_WEIGHTS, .m = m}));
     enum { TILE_SIDE = 256 }; /* only a few blocks run, and none is larger than this */
     return await_reply(
@@ -191,7 +217,7 @@ status worker_estimate(worker *self, const library_plan *plan, size_t m, double 
 status worker_race(worker *self, const library_plan *const *plans, size_t count, size_t m,
                    double seconds_each, timing *results) {
     TRY(load_plans(self, plans, count));
-    TRY(send_weights(self, REAL_WEIGHTS));
+    TRY(share_weights(self, REAL_WEIGHTS));
     TRY(send_request(self, (request){.kind = RACE_ALL,
                                      .weights = REAL_WEIGHTS,
                                      .m = m,

@@ -5,11 +5,15 @@
 #include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 
-static status part_create(const part_shape *shape, part *out) {
+static status part_create(const part_shape *whole, size_t period, part *out) {
+    part_shape held = *whole;
+    held.rows = period ? min_size(period, whole->rows) : whole->rows;
+    const part_shape *shape = &held;
     const encoding *axes = &shape->encoding;
     const size_t codes = saturating_product(shape->rows, stored_cols(shape));
     const size_t scales = saturating_product(shape->rows, groups_per_row(shape));
-    out->shape = *shape;
+    out->shape = *whole;
+    out->period = period;
     TRY(ALLOCATE(out->codes, saturating_product(codes, code_bytes(axes))));
     TRY(ALLOCATE(out->scales, scales));
     for (size_t i = 0; axes->scaling == SCALE_NONE && i < scales; i++)
@@ -32,13 +36,18 @@ static status part_create(const part_shape *shape, part *out) {
     return OK;
 }
 
-status encoded_create(const format *subject, size_t rows, size_t cols, encoded *out) {
+status encoded_create_periodic(const format *subject, size_t rows, size_t cols, size_t period,
+                               encoded *out) {
     part_shape shapes[MOST_PARTS];
     *out = (encoded){.format = *subject, .rows = rows, .cols = cols};
     out->part_count = format_parts(subject, rows, cols, shapes);
     for (size_t i = 0; i < out->part_count; i++)
-        TRY(part_create(&shapes[i], &out->parts[i]));
+        TRY(part_create(&shapes[i], period, &out->parts[i]));
     return OK;
+}
+
+status encoded_create(const format *subject, size_t rows, size_t cols, encoded *out) {
+    return encoded_create_periodic(subject, rows, cols, 0, out);
 }
 
 void encoded_free(encoded *tensor) {
@@ -114,6 +123,7 @@ void part_decode_row(const part *subject, size_t row, float *values) {
     const size_t cols = subject->shape.cols, count = stored_cols(&subject->shape);
     float lone_pair[2]; /* one column is stored as two */
     float *stored = count > cols ? lone_pair : values;
+    row = held_row(subject, row);
     map_codes(subject, row, stored);
     apply_scales(subject, row, stored);
     if (!subject->shape.encoding.sparse)

@@ -18,6 +18,7 @@ typedef struct {
     float *tables;        /* table_count x 2^bits */
     uint32_t *columns;    /* if gathered; a first part's are a permutation */
     float *column_scales; /* if column_scaled */
+    size_t period;        /* if not 0, the arrays hold only this many rows, which repeat */
 } part;
 
 typedef struct {
@@ -30,8 +31,16 @@ static inline size_t code_bytes(const encoding *subject) {
     return divide_up(subject->bits, 8);
 }
 
+/* Where a row is in a part's arrays. */
+static inline size_t held_row(const part *subject, size_t row) {
+    return subject->period ? row % subject->period : row;
+}
+
 /* Allocates every array that the format has. */
 status encoded_create(const format *subject, size_t rows, size_t cols, encoded *out);
+/* The same for rows that repeat. Only the decoder and the CPU's packer take such a tensor. */
+status encoded_create_periodic(const format *subject, size_t rows, size_t cols, size_t period,
+                               encoded *out);
 void encoded_free(encoded *tensor);
 
 /* Frees `to`, and leaves `from` empty. */

@@ -42,6 +42,7 @@ typedef struct {
 /* A kernel forms scale * code and the float offset apart, and they can cancel. */
 static void take_magnitudes(const part *coded, size_t row, float *weights) {
     const part_shape *shape = &coded->shape;
+    row = held_row(coded, row);
     const size_t group = shape->encoding.group ? shape->encoding.group : shape->cols;
     for (size_t col = 0; col < shape->cols; col++) {
         weights[col] = fabsf(weights[col]);

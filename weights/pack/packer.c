@@ -28,12 +28,16 @@ static status move_tensor(const packer *how, bool packing, const encoded *tensor
     return OK;
 }
 
+status pack_into(const packer *how, const encoded *tensor, uint8_t *bytes) {
+    return move_tensor(how, true, tensor, bytes);
+}
+
 status pack_tensor(const packer *how, const encoded *tensor, buffer *out) {
     buffer_clear(out);
     uint8_t *bytes =
         buffer_extend(out, packed_size(how, &tensor->format, tensor->rows, tensor->cols));
     TRY(buffer_status(out));
-    return move_tensor(how, true, tensor, memset(bytes, 0, out->size));
+    return pack_into(how, tensor, memset(bytes, 0, out->size));
 }
 
 status unpack_tensor(const packer *how, const uint8_t *bytes, encoded *tensor) {

@@ -19,6 +19,8 @@ extern const packer panel_packer, fragment_packer, strip_packer;
 
 size_t packed_size(const packer *how, const format *subject, size_t rows, size_t cols);
 
+/* `bytes` are packed_size() zeros. */
+status pack_into(const packer *how, const encoded *tensor, uint8_t *bytes);
 /* Replaces the content of `out`. */
 status pack_tensor(const packer *how, const encoded *tensor, buffer *out);
 

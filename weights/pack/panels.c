@@ -97,12 +97,12 @@ static void move_codes(const transfer *job, size_t row) {
     const panel_layout *layout = &job->layout;
     const encoding *axes = &job->subject->shape.encoding;
     const size_t stored = stored_cols(&job->subject->shape), width = code_bytes(axes);
-    const size_t place = row % PANEL_ROWS;
+    const size_t place = row % PANEL_ROWS, start = held_row(job->subject, row) * stored;
     const bool transposed = layout->table == SHUFFLED_TABLE && layout->table_bytes > 1;
     uint8_t *block =
         job->bytes + layout->codes_at + row / PANEL_ROWS * layout->blocks * layout->block_bytes;
     for (size_t col = 0; col < stored; col += layout->block_codes, block += layout->block_bytes) {
-        const size_t count = min_size(layout->block_codes, stored - col), at = row * stored + col;
+        const size_t count = min_size(layout->block_codes, stored - col), at = start + col;
         uint8_t *codes = job->subject->codes + at * width;
         if (!is_dense(axes))
             move_planes(job, axes, codes, count,
@@ -123,7 +123,7 @@ static void move_outer_scales(const transfer *job, size_t row) {
         const size_t packed =
             (row / PANEL_ROWS * layout->outer_groups + group) * PANEL_ROWS + row % PANEL_ROWS;
         uint8_t *place = job->bytes + packed * scale_bytes(SCALES_F16);
-        transfer_outer_scaling(job->packing, job->subject, row, group,
+        transfer_outer_scaling(job->packing, job->subject, held_row(job->subject, row), group,
                                place + layout->outer_scales_at, place + layout->outer_offsets_at);
     }
 }
@@ -135,7 +135,7 @@ static void move_scales(const transfer *job, size_t row) {
     for (size_t group = 0; group < groups; group++) {
         const size_t packed =
             (row / PANEL_ROWS * job->layout.groups + group) * PANEL_ROWS + row % PANEL_ROWS;
-        transfer_scaling(job->packing, subject, row, group,
+        transfer_scaling(job->packing, subject, held_row(subject, row), group,
                          job->bytes + job->layout.scales_at +
                              packed * scale_bytes(axes->scale_type),
                          job->bytes + job->layout.offsets_at + packed * offset_bytes(axes));
@@ -180,7 +180,8 @@ static status move_rows(void *context, size_t first, size_t last) {
         move_outer_scales(job, row);
         move_scales(job, row);
         if (axes->row_tables)
-            move_table(job, job->subject->tables + (row << axes->bits), row);
+            move_table(job, job->subject->tables + (held_row(job->subject, row) << axes->bits),
+                       row);
     }
     return OK;
 }
