@@ -20,8 +20,8 @@ SHARED_CASES = [
 MATRIX_CASES = {"every_pair_of_axes_on_matrices": 24, "matrices_at_k_16384": 2}
 if os.environ.get("OPSCOPE_TEST_ALL"):
     MATRIX_CASES = dict.fromkeys([*MATRIX_CASES, "large_tiles_on_matrices"], 2)
-# This case has a share for each method, of which those on matrices come last.
-RANGES = "within_the_callers_ranges"
+# These cases have a share for each method, of which those on matrices come last.
+RANGES, DETAILS = "within_the_callers_ranges", "details_of_checkpoints"
 PLAIN_METHODS, METHODS = 4, 6
 
 
@@ -74,14 +74,16 @@ def test_only_documented_matrix_features_are_enabled():
     run_case("vulkan-host-tests", "only_documented_features_are_enabled", newer_lavapipe())
 
 
-def test_within_the_callers_ranges():
-    side_by_side(lambda i: run_case("vulkan-tests", RANGES, lavapipe(), i, METHODS), PLAIN_METHODS)
+@pytest.mark.parametrize("case", [RANGES, DETAILS])
+def test_each_plain_method(case):
+    side_by_side(lambda i: run_case("vulkan-tests", case, lavapipe(), i, METHODS), PLAIN_METHODS)
 
 
 @needs_newer
-def test_matrices_within_the_callers_ranges():
+@pytest.mark.parametrize("case", [RANGES, DETAILS])
+def test_each_matrix_method(case):
     def run_method(number):
-        run_case("vulkan-tests-newer", RANGES, newer_lavapipe(), PLAIN_METHODS + number, METHODS)
+        run_case("vulkan-tests-newer", case, newer_lavapipe(), PLAIN_METHODS + number, METHODS)
 
     side_by_side(run_method, METHODS - PLAIN_METHODS)
 
@@ -99,6 +101,20 @@ def test_overread_is_reported(method, index, limit):
     settings = {**lavapipe(), "PLANT_OLD": f"min({index}, {limit})", "PLANT_NEW": index}
     done = run(BUILD / "vulkan-tests", RANGES, method, METHODS, env=settings, status=1)
     assert "went past the end of a buffer" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("method", "old", "new"),
+    [
+        (0, "col / max(OUTER_COLS, 1) *", "0 *"),
+        (0, "outer_at + 2 * STRIP_ROWS", "outer_at"),
+        (1, "header_word(HEADER_ENTRIES + col)", "col"),
+    ],
+)
+def test_a_misread_detail_is_reported(method, old, new):
+    settings = {**lavapipe(), "PLANT_OLD": old, "PLANT_NEW": new}
+    done = run(BUILD / "vulkan-tests", DETAILS, method, METHODS, env=settings, status=1)
+    assert "Y[" in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("case", ["every_pair_of_axes", "large_tiles", "known_answers"])

@@ -46,6 +46,11 @@ size_t cuda_kernels(const problem *subject, const candidate *point, cuda_kernel 
 /* Whether a palette is looked up two codes at a time. */
 bool is_paired(const cuda_kernel *subject);
 
+/* A list of columns is twice the size of an f16 token, so tokens share the reading of it. */
+static inline size_t prepare_tokens(const cuda_kernel *subject) {
+    return subject->shape.encoding.gathered ? 2 : 1;
+}
+
 static inline size_t column_tasks(const cuda_kernel *subject) {
     return divide_up(subject->layout.tiles, subject->block_tiles) * subject->parameters[SPLITS];
 }

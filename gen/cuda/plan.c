@@ -47,11 +47,12 @@ static opscope_slice add_preparation(const part_plan *part, opscope_slice x) {
     add_step(part, "prepare",
              (opscope_step){.input = x,
                             .output = prepared,
-                            .rows_per_task = 1,
+                            .rows_per_task = prepare_tokens(kernel),
                             .column_tasks = divide_up(cols, PREPARE_COLS),
                             .flags = kernel->preparation == REALIGNS_X ? OPSCOPE_STEP_REALIGNS : 0,
                             .block_threads = PREPARE_THREADS,
-                            .shared_bytes = PREPARE_THREADS / WARP_LANES * sizeof(float)});
+                            .shared_bytes = prepare_tokens(kernel) * PREPARE_THREADS / WARP_LANES *
+                                            sizeof(float)});
     return prepared;
 }
 

@@ -18,6 +18,7 @@ static void define_weights(const cuda_kernel *subject, buffer *out) {
     define_number(out, "SPARSE", axes->sparse);
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
+    define_number(out, "TWO_LEVEL", axes->scale_type == SCALES_TWO_LEVEL);
     define_number(out, "GROUP_COLS", subject->layout.group_cols);
     define_number(out, "OFFSETS", axes->offsets);
     define_number(out, "GATHERED", axes->gathered);
@@ -57,6 +58,7 @@ static void define_tiling(const cuda_kernel *subject, buffer *out) {
     define_number(out, "SPLITS_K", parameters[SPLITS] > 1);
     define_number(out, "SHARED_BYTES", subject->shared_bytes);
     define_number(out, "PREPARE_THREADS", PREPARE_THREADS);
+    define_number(out, "PREPARE_TOKENS", prepare_tokens(subject));
     define_number(out, "REDUCE_THREADS", REDUCE_THREADS);
 }
 

@@ -40,7 +40,8 @@ static void define_x(const vulkan_kernel *subject, buffer *out) {
     define_rounding(out, &subject->activations, define_decimal);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
-    const bool follows_table = axes->column_scaled && axes->map == MAP_TABLE && !axes->row_tables;
+    const bool follows_table =
+        (axes->gathered || axes->column_scaled) && axes->map == MAP_TABLE && !axes->row_tables;
     define_number(out, "HEADER_ENTRIES", follows_table ? (size_t)1 << axes->bits : 0);
 }
 
@@ -63,6 +64,7 @@ static void define_weights(const vulkan_kernel *subject, buffer *out) {
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
     define_number(out, "GROUP_COLS", axes->group);
+    define_number(out, "OUTER_COLS", axes->scale_type == SCALES_TWO_LEVEL ? OUTER_COLS : 0);
     define_number(out, "OFFSETS", axes->offsets);
 }
 

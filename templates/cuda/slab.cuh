@@ -94,13 +94,29 @@ struct Scaling {
     int zeros[2];
 };
 
-INLINE void load_two(const u8 *record, float out[2]) {
+INLINE float2 load_halves(const u8 *record) {
+    return widen_pair(F16, ((const u32 *)record)[lane() / 4]);
+}
+
+/* Converting an integer is slow, so a signed byte goes where a float of 2^15 has its units, with
+ * 128 added. An f16 times that carrier is exact, so one multiply-add scales it and takes that off.
+ */
+INLINE float2 scale_bytes(u32 bytes, float2 outer) {
+    const u32 biased = bytes ^ 0x47008080;
+    const float carrier = 0x1p15f + 128;
+    return {fmaf(__uint_as_float(__byte_perm(biased, 0, 0x3202)), outer.x, -carrier * outer.x),
+            fmaf(__uint_as_float(__byte_perm(biased, 0, 0x3212)), outer.y, -carrier * outer.y)};
+}
+
+INLINE void load_two(const u8 *record, float2 outer, float out[2]) {
     const int g = lane() / 4;
     float2 both = {1, 1};
-    if (SCALE_BYTES == 4) {
+    if (TWO_LEVEL) {
+        both = scale_bytes(((const u16 *)record)[g], outer);
+    } else if (SCALE_BYTES == 4) {
         both = ((const float2 *)record)[g];
     } else if (SCALE_BYTES == 2) {
-        both = widen_pair(F16, ((const u32 *)record)[g]);
+        both = load_halves(record);
     } else if (SCALE_BYTES == 1) { /* an exponent alone */
         const u32 exponents = ((const u16 *)record)[g];
         both = {__uint_as_float((exponents & 0xff) << 23), __uint_as_float(exponents >> 8 << 23)};
@@ -108,11 +124,22 @@ INLINE void load_two(const u8 *record, float out[2]) {
     out[0] = both.x, out[1] = both.y;
 }
 
-INLINE Scaling load_scaling(const u8 *record) {
+/* The outer level of a slab's scales and offsets, if they have two. */
+struct Outer {
+    float2 scales, offsets;
+};
+
+INLINE Outer load_outer(const u8 *slab) {
+    const u8 *record = slab + 128 * WORDS + SLAB_COLS / most(GROUP_COLS, 1) * RECORD_BYTES;
+    return {TWO_LEVEL ? load_halves(record) : float2{},
+            TWO_LEVEL && OFFSETS ? load_halves(record + 16 * sizeof(u16)) : float2{}};
+}
+
+INLINE Scaling load_scaling(const u8 *record, const Outer &outer) {
     Scaling scaling = {};
-    load_two(record, scaling.scales);
+    load_two(record, outer.scales, scaling.scales);
     if (OFFSETS == FLOAT_OFFSETS)
-        load_two(record + 16 * SCALE_BYTES, scaling.offsets);
+        load_two(record + 16 * SCALE_BYTES, outer.offsets, scaling.offsets);
     if (OFFSETS == ZERO_POINTS) {
         const u32 both = ((const u16 *)(record + 16 * SCALE_BYTES))[lane() / 4];
         scaling.zeros[0] = both & 0xff, scaling.zeros[1] = both >> 8;
@@ -129,13 +156,14 @@ INLINE Scaling row_scaling(const Launch &launch, int tile) {
     if (GROUP_COLS)
         return {};
     return load_scaling(launch.weights + launch.row_scales_at +
-                        min(tile, tile_count(launch) - 1) * RECORD_BYTES);
+                            min(tile, tile_count(launch) - 1) * RECORD_BYTES,
+                        {});
 }
 
 /* For column `col` of a slab. */
 INLINE Scaling scaling_at(const u8 *slab, int col, const Scaling &of_row) {
-    return GROUP_COLS ? load_scaling(slab + 128 * WORDS + col / most(GROUP_COLS, 1) * RECORD_BYTES)
-                      : of_row;
+    const u8 *record = slab + 128 * WORDS + col / most(GROUP_COLS, 1) * RECORD_BYTES;
+    return GROUP_COLS ? load_scaling(record, load_outer(slab)) : of_row;
 }
 
 /* All that decoding one tile needs. Each file in values/ defines:

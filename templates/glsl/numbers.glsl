@@ -36,6 +36,12 @@ mat2x4 widen_halves(uint type, uvec4 pairs) {
                             widen_pair(type, pairs.z), widen_pair(type, pairs.w)));
 }
 
+/* Lavapipe's roundEven sends ties away from zero if its vectors are wider than the CPU's. */
+float round_to_even(float value) {
+    const float below = floor(value), rest = value - below;
+    return below + float(rest > 0.5 || rest == 0.5 && (int(below) & 1) != 0);
+}
+
 uint shift_to_nearest_even(uint bits, uint places) {
     return (bits + (1u << (places - 1)) - 1 + (bits >> places & 1)) >> places;
 }
@@ -49,7 +55,7 @@ uint narrow(uint type, float value) {
         return shift_to_nearest_even(bits, 16);
     const uint rebias = (127 - 15) << 23;
     const uint code = magnitude < rebias + (1 << 23)
-                          ? uint(roundEven(abs(value) * (1 << 24)))
+                          ? uint(round_to_even(abs(value) * (1 << 24)))
                           : min(shift_to_nearest_even(magnitude - rebias, 13), 0x7c00);
     return (bits >> 16 & 0x8000) | code;
 }

@@ -99,7 +99,11 @@ struct Scaling {
     uvec4 zero;
 };
 
-vec4 load_scales(uint at, uint index) {
+/* Scales of two levels are signed bytes, times the f16 at `outer_at`. */
+vec4 load_scales(uint at, uint index, uint outer_at) {
+    if (OUTER_COLS != 0)
+        return vec4(ivec4(strip_words[at / 4 + index]) << ivec4(24, 16, 8, 0) >> 24) *
+               widen_quad(F16, strip_pairs[outer_at / 8]);
     if (SCALE_BYTES == 4)
         return uintBitsToFloat(strip_quads[at / 16 + index]);
     if (SCALE_BYTES == 2)
@@ -113,11 +117,14 @@ Scaling load_scaling(Band band, uint col) {
     const uint index = (GROUP_COLS == 0 ? 0 : col / group_cols) * STRIP_BANDS + band.place;
     const uint scales_at = band.strip + block_count() * BLOCK_LINES * STRIP_ROWS * 4;
     const uint offsets_at = scales_at + groups * STRIP_ROWS * SCALE_BYTES;
+    const uint outer_record = STRIP_ROWS * (OFFSETS == 0 ? 2 : 4);
+    const uint outer_at = offsets_at + (OFFSETS == 0 ? 0 : groups * STRIP_ROWS) +
+                          col / max(OUTER_COLS, 1) * outer_record + 8 * band.place;
     Scaling scaling = Scaling(vec4(1), vec4(0), uvec4(ZERO_CODE));
     if (SCALE_BYTES > 0)
-        scaling.scale = load_scales(scales_at, index);
+        scaling.scale = load_scales(scales_at, index, outer_at);
     if (OFFSETS == FLOAT_OFFSETS)
-        scaling.offset = load_scales(offsets_at, index);
+        scaling.offset = load_scales(offsets_at, index, outer_at + 2 * STRIP_ROWS);
     if (OFFSETS == ZERO_POINTS)
         scaling.zero = unpack_bytes(strip_words[offsets_at / 4 + index]);
     return scaling;

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import decode, gaussian, generate, multiply, product, report
 
-FAMILIES = 24
+FAMILIES = 27
 HALVES = {"mma.f16", "mma.bf16", "mma.sp.f16", "mma.sp.bf16"}
 
 

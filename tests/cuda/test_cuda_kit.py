@@ -74,6 +74,15 @@ def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
         ("int4", "values/affine.cuh", "1 << (CODE_BITS - 1)", "7", "Y["),
         ("sparse24-int8", "operands/halves.cuh", "mma_sparse<1>", "mma_sparse<0>", "Y["),
         ("int4-g32.int8", "steps/prepare.cuh", "values[2 * i + 8]", "values[2 * i + 9]", "Y["),
+        ("q4_k", "slab.cuh", "record + 16 * sizeof(u16)", "record", "Y["),
+        ("q6_k", "slab.cuh", "0x47008080", "0x47008000", "Y["),
+        (
+            "int4-g128z.gathered",
+            "steps/prepare.cuh",
+            "run.gathered[i]",
+            "run.gathered[i ^ 1]",
+            "Y[",
+        ),
     ],
 )
 def test_the_kit_reports_a_planted_fault(family, name, old, new, message):

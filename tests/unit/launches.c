@@ -1,10 +1,11 @@
-/* What the host side does for GPU plans, on plans that are made by hand and never run. */
+/* What the host side does for GPU plans and their weights. Nothing is run. */
 #include <math.h>
 
 #include "jit/cuda/cost.h"
 #include "tests/unit/unit.h"
 #include "tuner/check/answers.h"
 #include "tuner/check/patterns.h"
+#include "weights/pack/packer.h"
 
 static void samples_spread_from_the_first_tile_to_the_ragged_one(void **state) {
     for (size_t columns = 1; columns < 3000; columns += 37) {
@@ -136,7 +137,30 @@ static void estimates_follow_what_limits_a_kernel(void **state) {
     assert_int_equal(estimate_step(&changed[0], &card).waves, 10);
 }
 
+/* Against ggml's Q4_K, Q6_K, Q4_0 and Q8_0. Time at small M is that of reading the weights. */
+static void packed_scales_stay_small(void **state) {
+    static const struct {
+        const char *name;
+        double bits;
+    } sources[] = {{"int4-g32z,scales=two-level,offsets=float", 4.5},
+                   {"int6-g16,scales=two-level", 6.5625},
+                   {"int4-g32", 4.5},
+                   {"int8-g32", 8.5}};
+    const packer *const packers[] = {&panel_packer, &fragment_packer, &strip_packer};
+    enum { SIDE = 4096 };
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        const format named = format_named(sources[i].name);
+        for (size_t j = 0; j < COUNT_OF(packers); j++) {
+            const double bits =
+                8 * (double)packed_size(packers[j], &named, SIDE, SIDE) / SIDE / SIDE;
+            print_message("%s in %s: %.4f bits\n", sources[i].name, packers[j]->layout, bits);
+            assert_true(fabs(bits / sources[i].bits - 1) <= 0.15);
+        }
+    }
+}
+
 const struct CMUnitTest launch_tests[] = {
+    cmocka_unit_test(packed_scales_stay_small),
     cmocka_unit_test(samples_spread_from_the_first_tile_to_the_ragged_one),
     cmocka_unit_test(workspace_counts_each_plan_for_the_rows_that_it_serves),
     cmocka_unit_test(only_misaligned_rows_are_realigned),

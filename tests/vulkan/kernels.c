@@ -101,6 +101,14 @@ static bool verify_small(const problem *subject, method how, size_t seed) {
     return true;
 }
 
+static void verify_within_bounds(const problem *subject, size_t number) {
+    bounds_begin(&full);
+    assert_true(verify_small(subject, methods[number], number));
+    if (!bounds_end(&full))
+        fail_msg("a kernel for %s went past the end of a buffer",
+                 format_name(&subject->format).text);
+}
+
 /* Bytes serve few of the problems, so they get each that they can. Floats take the rest, half of
  * them on the fallback. */
 static void every_pair_of_axes(void **state) {
@@ -151,6 +159,23 @@ static void every_family_at_k_16384(void **state) {
             problem_named(families[i], how.operands == AS_BYTES ? "int8" : "float", 19, 16384, how);
         assert_true(verify_small(&subject, how, i) ||
                     verify_small(&subject, (method){how.loop, AS_FLOATS}, i));
+    }
+}
+
+/* Each method meets two-level scales, over several outer groups and a ragged one. */
+static void details_of_checkpoints(void **state) {
+    static const char *const formats[METHODS] = {
+        "int4-g32z,scales=two-level,offsets=float",
+        "lut4-g32,scales=two-level,table-bytes=1,gathered",
+        "int2-g16z,scales=two-level,offsets=float",
+        "int5-g32z,scales=two-level,offsets=float,gathered",
+        "int6-g16,scales=two-level,gathered",
+        "int3-g32,scales=two-level,gathered"};
+    for (size_t i = share; i < METHODS; i += shares) {
+        problem subject = problem_named(
+            formats[i], methods[i].operands == AS_BYTES ? "int8" : "float", 19, 600, methods[i]);
+        subject.io_type = methods[i].operands == AS_HALVES ? OPSCOPE_F16 : OPSCOPE_F32;
+        verify_within_bounds(&subject, i);
     }
 }
 
@@ -217,10 +242,7 @@ static void within_the_callers_ranges(void **state) {
         problem subject =
             problem_named(formats[i], is_rounded ? "int8" : "float", 7, 76, methods[i]);
         subject.io_type = (opscope_type)(i % 3);
-        bounds_begin(&full);
-        assert_true(verify_small(&subject, methods[i], i));
-        if (!bounds_end(&full))
-            fail_msg("a kernel for %s went past the end of a buffer", formats[i]);
+        verify_within_bounds(&subject, i);
     }
 }
 
@@ -287,7 +309,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(every_family_at_k_16384), cmocka_unit_test(large_tiles),
         cmocka_unit_test(large_tiles_on_matrices), cmocka_unit_test(calls_are_cut_to_fit),
         cmocka_unit_test(matrices_at_k_16384),     cmocka_unit_test(known_answers),
-        cmocka_unit_test(spaces_are_never_empty),  cmocka_unit_test(within_the_callers_ranges)};
+        cmocka_unit_test(spaces_are_never_empty),  cmocka_unit_test(within_the_callers_ranges),
+        cmocka_unit_test(details_of_checkpoints)};
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     if (argc > 3) {

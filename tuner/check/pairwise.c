@@ -43,12 +43,14 @@ static const char *const scalings[] = {"",      "-g16", "-g32",    "-g48", "-g12
                                        "-g512", "-row", "-tensor", "-b128"};
 static const char *const storages[][2] = {{"", ""},
                                           {"", ",scales=f32"},
+                                          {"", ",scales=two-level"},
                                           {"z", ""},
                                           {"z", ",offsets=float"},
-                                          {"z", ",scales=f32,offsets=float"}};
+                                          {"z", ",scales=f32,offsets=float"},
+                                          {"z", ",scales=two-level,offsets=float"}};
 static const char *const activation_types[] = {"float",    "int8", "int8-b256",
                                                "int8-row", "fp8",  "mx-e2m1"};
-enum { PLAIN, WITH_OUTLIERS, WITH_COLUMN_SCALES, FACTORED, STRUCTURES };
+enum { PLAIN, WITH_OUTLIERS, WITH_COLUMN_SCALES, GATHERED, FACTORED, STRUCTURES };
 
 static const size_t extents[AXES] = {COUNT_OF(value_maps),
                                      COUNT_OF(scalings),
@@ -68,15 +70,17 @@ static size_t random_side(random_source *random, size_t limit) {
 static bool make_format(const size_t *point, size_t inner, format *out) {
     short_name name = {0};
     if (point[STRUCTURE] == FACTORED) {
-        name_append(&name, "lowrank-%zu", inner);
-        return strcmp(value_maps[point[VALUES]][0], "f16") == 0 && !point[SCALING] &&
-               !point[STORAGE] && !point[SPARSITY] && format_parse_storage(name.text, out) == OK;
+        name_append(&name, "lowrank-%zu,factors=%s", inner, value_maps[point[VALUES]][0]);
+        return !point[SCALING] && !point[STORAGE] && !point[SPARSITY] &&
+               format_parse_storage(name.text, out) == OK;
     }
     name_append(&name, "%s%s%s%s%s%s%s%s", point[SPARSITY] ? "sparse24-" : "",
                 value_maps[point[VALUES]][0], scalings[point[SCALING]], storages[point[STORAGE]][0],
                 point[STRUCTURE] == WITH_OUTLIERS ? "+outliers" : "", storages[point[STORAGE]][1],
                 value_maps[point[VALUES]][1],
                 point[STRUCTURE] == WITH_COLUMN_SCALES ? ",column-scales" : "");
+    if (point[STRUCTURE] == GATHERED)
+        name_append(&name, ",gathered");
     if (point[STRUCTURE] == WITH_OUTLIERS)
         name_append(&name, ",columns=%zu", inner);
     return format_parse_storage(name.text, out) == OK &&

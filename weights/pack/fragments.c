@@ -31,8 +31,10 @@ fragment_layout fragment_layout_of(const part_shape *shape) {
     if (axes->scaling != SCALE_NONE)
         out.record_bytes = FRAGMENT_ROWS * (scale_bytes(axes->scale_type) + offset_bytes(axes));
     const size_t records = out.group_cols ? out.slab_cols / out.group_cols : 0;
-    out.slab_bytes = round_up(
-        WARP_LANES * out.words * sizeof(uint32_t) + records * out.record_bytes, SECTOR_BYTES);
+    out.outer_at = WARP_LANES * out.words * sizeof(uint32_t) + records * out.record_bytes;
+    const size_t outer_bytes =
+        axes->scale_type == SCALES_TWO_LEVEL ? out.record_bytes * sizeof(uint16_t) : 0;
+    out.slab_bytes = round_up(out.outer_at + outer_bytes, SECTOR_BYTES);
 
     reserve(&out, out.slabs * out.tiles * out.slab_bytes);
     out.row_scales_at = reserve(&out, records ? 0 : out.tiles * out.record_bytes);
@@ -132,9 +134,19 @@ static void move_positions(const transfer *job, size_t row, size_t first, slab_w
     }
 }
 
+static size_t place_in_record(size_t row) {
+    return row % 8 * 2 + row / 8 % 2;
+}
+
+static void move_outer_scaling(const transfer *job, size_t row, size_t col, uint8_t *record) {
+    uint8_t *scale = record + place_in_record(row) * sizeof(uint16_t);
+    transfer_outer_scaling(job->packing, job->subject, row, col / OUTER_COLS, scale,
+                           scale + FRAGMENT_ROWS * sizeof(uint16_t));
+}
+
 static void move_scaling(const transfer *job, size_t row, size_t group, uint8_t *record) {
     const encoding *axes = &job->subject->shape.encoding;
-    const size_t place = row % 8 * 2 + row / 8 % 2, width = scale_bytes(axes->scale_type);
+    const size_t place = place_in_record(row), width = scale_bytes(axes->scale_type);
     transfer_scaling(job->packing, job->subject, row, group, record + place * width,
                      record + FRAGMENT_ROWS * width + place * offset_bytes(axes));
 }
@@ -156,6 +168,8 @@ static void move_slab(const transfer *job, size_t tile, size_t column) {
                 move_quad(job, row, col + 2 * t, words[place % 8 * 4 + t], quad);
         if (shape->encoding.sparse)
             move_positions(job, row, first, words);
+        if (job->subject->outer_scales)
+            move_outer_scaling(job, row, first_col, slab + layout->outer_at);
         uint8_t *record = slab + WARP_LANES * layout->words * sizeof(uint32_t);
         for (size_t col = first_col; layout->group_cols && col < last_col;
              col += layout->group_cols, record += layout->record_bytes)

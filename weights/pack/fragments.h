@@ -20,7 +20,10 @@
  *
  * The words are stored in lines: four of each lane while four remain, then two, then one. After
  * them stands a record for each group of columns: 16 scales, then 16 offsets, in the order of rows
- * 0, 8, 1, 9 and so on. A group that does not divide a slab is stored as groups that do.
+ * 0, 8, 1, 9 and so on. A group that does not divide a slab is stored as groups that do. The
+ * outer level of two-level scales is a last record, of f16, which neighbouring slabs repeat:
+ *
+ *     slab     | line | line | ... | record | record | ... | outer record |
  *
  * Padding is all zero bits, and a slab of nothing else is valid and finite. */
 #ifndef WEIGHTS_PACK_FRAGMENTS_H
@@ -36,6 +39,7 @@ typedef struct {
     size_t quads, words; /* of a lane, in a slab */
     size_t group_cols;   /* 0 if a slab has no records */
     size_t record_bytes;
+    size_t outer_at; /* in a slab */
 
     /* The sections that follow the slabs, in bytes from the start of the part. */
     size_t row_scales_at; /* a record for each tile, where scales span whole rows */

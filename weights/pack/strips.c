@@ -11,6 +11,10 @@ static size_t table_entries(const encoding *axes, bool of_a_row) {
     return axes->map == MAP_TABLE && axes->row_tables == of_a_row ? (size_t)1 << axes->bits : 0;
 }
 
+static size_t outer_record_bytes(const encoding *axes) {
+    return STRIP_ROWS * sizeof(uint16_t) * (axes->offsets ? 2 : 1);
+}
+
 strip_layout strip_layout_of(const part_shape *shape) {
     const encoding *axes = &shape->encoding;
     strip_layout out = {.strips = divide_up(shape->rows, STRIP_ROWS),
@@ -21,8 +25,9 @@ strip_layout strip_layout_of(const part_shape *shape) {
                                       : axes->scaling != SCALE_NONE;
     out.scales_at = out.blocks * out.block_bytes;
     out.offsets_at = out.scales_at + groups * STRIP_ROWS * scale_bytes(axes->scale_type);
-    out.tables_at =
-        round_up(out.offsets_at + groups * STRIP_ROWS * offset_bytes(axes), STRIP_LINE_BYTES);
+    out.outer_at = out.offsets_at + groups * STRIP_ROWS * offset_bytes(axes);
+    out.tables_at = round_up(out.outer_at + outer_groups_per_row(shape) * outer_record_bytes(axes),
+                             STRIP_LINE_BYTES);
     out.strip_bytes = out.tables_at + table_entries(axes, true) * STRIP_LINE_BYTES;
 
     const size_t column_lists = (size_t)axes->gathered + axes->column_scaled;
@@ -61,6 +66,15 @@ static void move_codes(const transfer *job, size_t row, uint8_t *word) {
     }
 }
 
+static void move_outer_scales(const transfer *job, size_t row, uint8_t *strip) {
+    const part_shape *shape = &job->subject->shape;
+    uint8_t *scale = strip + job->layout.outer_at + row % STRIP_ROWS * sizeof(uint16_t);
+    for (size_t group = 0; group < outer_groups_per_row(shape);
+         group++, scale += outer_record_bytes(&shape->encoding))
+        transfer_outer_scaling(job->packing, job->subject, row, group, scale,
+                               scale + STRIP_ROWS * sizeof(uint16_t));
+}
+
 static void move_scales(const transfer *job, size_t row, uint8_t *strip) {
     const encoding *axes = &job->subject->shape.encoding;
     const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&job->subject->shape);
@@ -78,6 +92,7 @@ static status move_rows(void *context, size_t first, size_t last) {
         uint8_t *strip = job->bytes + layout->header_bytes + row / STRIP_ROWS * layout->strip_bytes;
         uint8_t *word = strip + row % STRIP_ROWS * WORD_BYTES;
         move_codes(job, row, word);
+        move_outer_scales(job, row, strip);
         move_scales(job, row, strip);
         if (entries)
             move_words(job->packing, (uint8_t *)(job->subject->tables + row * entries),

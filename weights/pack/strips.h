@@ -4,7 +4,7 @@
  * Then come strips of 16 rows. A strip holds everything else that its rows need, so a tensor that
  * is too large for one descriptor can be cut between any two:
  *
- *     strip    | block | block | ... | scales | offsets | row tables |
+ *     strip    | block | block | ... | scales | offsets | outer level | row tables |
  *
  * A block is 32 stored codes of each row, in 64-byte lines that give each row one 32-bit word. So a
  * 16-byte load brings the same codes of four rows, a band, and kernels decode those side by side.
@@ -14,7 +14,8 @@
  *
  * Codes of up to 8 bits lie in planes, as transfer_planes() describes, and dense values run on
  * from word to word. A 2:4 block covers 64 columns, and ends with a 2-bit plane of positions.
- * Scales and offsets are [group][16 rows], and row tables [entry][16 rows] of f32.
+ * Scales and offsets are [group][16 rows], and row tables [entry][16 rows] of f32. The outer level
+ * of two-level scales has 16 f16 scales for each OUTER_COLS columns, then 16 offsets if any.
  *
  * Padding is all zero bits, which decode to finite values. */
 #ifndef WEIGHTS_PACK_STRIPS_H
@@ -27,7 +28,7 @@ enum { STRIP_ROWS = 16, BAND_ROWS = 4, BLOCK_CODES = 32 };
 typedef struct {
     size_t strips, blocks;
     size_t block_cols, block_bytes;
-    size_t scales_at, offsets_at, tables_at; /* in bytes from the start of a strip */
+    size_t scales_at, offsets_at, outer_at, tables_at; /* in bytes from the start of a strip */
     size_t strip_bytes, header_bytes;
     size_t size;
 } strip_layout;

@@ -137,8 +137,9 @@ INLINE void multiply_sweep(float totals[4], const Partial &blank, const Sweep &s
  * then spills. So a slab is cut into stretches that keep about 96 registers of X and of sums in
  * flight. */
 constexpr bool IS_CROWDED = WARP_TILES * WARP_OCTETS >= (SEGMENTED ? 16 : 32);
+constexpr int SEGMENT_REGISTERS = 4 * (WARP_TILES + (OFFSETS == FLOAT_OFFSETS));
 constexpr int OCTET_REGISTERS =
-    INPUT_TERMS * SWEEP_STEPS * STEP_WORDS + (SEGMENTED ? 4 * WARP_TILES * SWEEP_SEGMENTS : 0);
+    INPUT_TERMS * SWEEP_STEPS * STEP_WORDS + (SEGMENTED ? SEGMENT_REGISTERS * SWEEP_SEGMENTS : 0);
 constexpr int OCTETS_IN_FLIGHT = OCTET_REGISTERS <= 12 ? 8 : OCTET_REGISTERS <= 24 ? 4 : 2;
 
 INLINE void settle(Warp &warp, int stage, int number) {

@@ -28,8 +28,10 @@ INLINE void multiply_step(Partial &partial, const Operand &weights, const u32 *i
 INLINE float scaled_sum(const Partial &partial, int i, float scale, int zero) {
     const int correction = OFFSETS ? (zero - BYTE_ZERO) * partial.inputs[i] : 0;
     const float carried = __int_as_float(partial.sums[i] - correction);
-    /* An f16 times ROUNDER is exact, so the subtraction can ride on the product. */
-    return SCALE_BYTES == 2 ? fmaf(carried, scale, -ROUNDER * scale) : scale * (carried - ROUNDER);
+    /* An f16 times ROUNDER is exact, and so is that times a byte, so the subtraction can ride on
+     * the product. */
+    return SCALE_BYTES == 2 || TWO_LEVEL ? fmaf(carried, scale, -ROUNDER * scale)
+                                         : scale * (carried - ROUNDER);
 }
 
 INLINE float input_total(const Partial &partial, int i) {

@@ -2,19 +2,36 @@
  *
  * A prepared token is INPUT_TERMS rows of INPUT_TYPE, each padded with zeros to whole slabs. For
  * matrix instructions, rounded X is left as codes, and a scale for each 32 columns follows. A
- * thread takes a run of 16 columns, and a task PREPARE_THREADS runs of one token. */
+ * thread takes a run of 16 columns, and a task PREPARE_THREADS runs of PREPARE_TOKENS tokens. */
 
 #define TO_INT8 1 /* values of X_ROUNDING */
 #define TO_MINIFLOAT 2
 
 constexpr int RUN = 16;
 
+struct Run {
+    int first;
+    u32 gathered[RUN]; /* the columns of X that it takes */
+};
+
+INLINE Run run_from(const Launch &launch, int first) {
+    Run run = {first, {}};
+    UNROLL
+    for (int i = 0; GATHERED && i < RUN; i += 4)
+        if (first + i < launch.cols)
+            load_words(launch.weights + launch.columns_at + sizeof(u32) * (first + i), 4,
+                       run.gathered + i);
+    return run;
+}
+
 /* Columns past the last are zero. */
-INLINE void load_run(const Launch &launch, const u8 *token, int first, float values[RUN]) {
-    const u32 *columns = (const u32 *)(launch.weights + launch.columns_at);
-    const float *column_scales = (const float *)columns + (GATHERED ? launch.cols : 0);
-    const uint4 *pieces = (const uint4 *)(token + (i64)first * size_of(X_TYPE));
-    if (!GATHERED && first + RUN <= launch.cols && is_aligned(token, 16)) {
+INLINE void load_run(const Launch &launch, u32 token, const Run &run, float values[RUN]) {
+    const int first = run.first;
+    const u8 *x = launch.input + token * launch.input_stride * size_of(X_TYPE);
+    const float *column_scales =
+        (const float *)(launch.weights + launch.columns_at) + (GATHERED ? launch.cols : 0);
+    const uint4 *pieces = (const uint4 *)(x + (i64)first * size_of(X_TYPE));
+    if (!GATHERED && first + RUN <= launch.cols && is_aligned(x, 16)) {
         UNROLL
         for (int i = 0; i < size_of(X_TYPE); i++) {
             const uint4 piece = pieces[i];
@@ -32,7 +49,7 @@ INLINE void load_run(const Launch &launch, const u8 *token, int first, float val
         UNROLL
         for (int i = 0, col = first; i < RUN; i++, col++)
             values[i] =
-                col < launch.cols ? load_as_float(X_TYPE, token, GATHERED ? columns[col] : col) : 0;
+                col < launch.cols ? load_as_float(X_TYPE, x, GATHERED ? run.gathered[i] : col) : 0;
     }
     UNROLL
     for (int i = 0; COLUMN_SCALED && i < RUN; i++)
@@ -55,12 +72,12 @@ INLINE u32 peak_of_lanes(u32 peak, int lanes) {
     return peak;
 }
 
-INLINE u32 token_peak(const Launch &launch, const u8 *token) {
-    u32 peak = 0, *of_warps = (u32 *)shared_memory;
+INLINE u32 token_peak(const Launch &launch, u32 token) {
+    u32 peak = 0, *of_warps = (u32 *)shared_memory + token % PREPARE_TOKENS * PREPARE_THREADS / 32;
     ROLLED
     for (int first = threadIdx.x * RUN; first < launch.cols; first += PREPARE_THREADS * RUN) {
         float values[RUN];
-        load_run(launch, token, first, values);
+        load_run(launch, token, run_from(launch, first), values);
         peak = max(peak, run_peak(values));
     }
     peak = peak_of_lanes(peak, 32);
@@ -117,16 +134,12 @@ INLINE void store_run(const Launch &launch, u8 *token, int first, const float va
     }
 }
 
-KERNEL void __launch_bounds__(PREPARE_THREADS) PREPARE(const Launch launch) {
-    const u32 token = blockIdx.x % (u32)launch.tokens;
-    const int first = RUN * (blockIdx.x / (u32)launch.tokens * PREPARE_THREADS + threadIdx.x);
-    const u8 *in = launch.input + token * launch.input_stride * size_of(X_TYPE);
+INLINE void finish_run(const Launch &launch, u32 token, int first, float values[RUN]) {
     u8 *out = launch.output + token * launch.output_stride * size_of(INPUT_TYPE);
-    float values[RUN], scale = 1;
-    load_run(launch, in, first, values);
+    float scale = 1;
     if (X_ROUNDING) {
         scale = block_scale(X_BLOCK ? peak_of_lanes(run_peak(values), X_BLOCK / RUN)
-                                    : token_peak(launch, in));
+                                    : token_peak(launch, token));
         UNROLL
         for (int i = 0; i < RUN; i++)
             values[i] = code_value(values[i], scale) * (INPUT_TYPE == F32 ? scale : 1);
@@ -136,4 +149,20 @@ KERNEL void __launch_bounds__(PREPARE_THREADS) PREPARE(const Launch launch) {
     store_run(launch, out, first, values);
     if (X_ROUNDING && INPUT_TYPE != F32 && first % 32 == 0)
         ((float *)(out + input_scales_at(launch)))[first / 32] = scale;
+}
+
+/* Every token's loads start before any is used, so a second adds no wait. */
+KERNEL void __launch_bounds__(PREPARE_THREADS) PREPARE(const Launch launch) {
+    const u32 tokens = (u32)launch.tokens, token_tasks = (tokens - 1) / PREPARE_TOKENS + 1;
+    const u32 first_token = blockIdx.x % token_tasks * PREPARE_TOKENS;
+    const Run run =
+        run_from(launch, RUN * (blockIdx.x / token_tasks * PREPARE_THREADS + threadIdx.x));
+    float values[PREPARE_TOKENS][RUN];
+    UNROLL
+    for (u32 i = 0; i < PREPARE_TOKENS; i++)
+        load_run(launch, i ? min(first_token + i, tokens - 1) : first_token, run, values[i]);
+    UNROLL
+    for (u32 i = 0; i < PREPARE_TOKENS; i++)
+        if (i == 0 || first_token + i < tokens)
+            finish_run(launch, first_token + i, run.first, values[i]);
 }

@@ -44,9 +44,9 @@ float block_scale(uint peak_bits) {
 float code_value(float value, float scale) {
     const float scaled = clamp(exact_quotient(value, scale), -X_LARGEST, X_LARGEST);
     if (X_ROUNDING == TO_INT8)
-        return roundEven(scaled);
+        return round_to_even(scaled);
     /* A power of two, so that its reciprocal is a matter of exponents. */
     const uint step =
         floatBitsToUint(max(binade(scaled), X_LEAST_NORMAL)) - (X_MANTISSA_BITS << 23);
-    return roundEven(scaled * uintBitsToFloat((254u << 23) - step)) * uintBitsToFloat(step);
+    return round_to_even(scaled * uintBitsToFloat((254u << 23) - step)) * uintBitsToFloat(step);
 }
