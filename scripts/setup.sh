@@ -101,6 +101,23 @@ provide_newer_vulkan() {
     echo "$packages" >.vulkan/packages
 }
 
+# PyPI's torch does not load without NVIDIA's libraries, which makes 4 GB. uv fetches them side by
+# side, and keeps them for other checkouts. Triton, a gigabyte more, serves only GPUs.
+provide_python_packages() {
+    packages=$(cat tests/requirements.txt tests/import/packers.txt)
+    [ "$(cat .venv/packages 2>/dev/null)" != "$packages" ] || return 0
+    echo "Installing the tests' Python packages in .venv/"
+    .venv/bin/pip install -q uv==0.13.15
+    echo triton >.venv/unwanted
+    .venv/bin/uv pip install -q --python .venv --excludes .venv/unwanted -r tests/requirements.txt
+    # AutoGPTQ has wheels for few platforms, and any of them holds its Python code.
+    .venv/bin/uv pip install -q --python .venv --no-deps --target .venv/packers \
+        --python-version 3.11 --python-platform x86_64-manylinux_2_28 -r tests/import/packers.txt
+    # The tests write no bytecode, and uv none; compiling only what is imported takes seconds.
+    env -u PYTHONDONTWRITEBYTECODE .venv/bin/python -c 'import pytest, transformers.modeling_utils'
+    echo "$packages" >.venv/packages
+}
+
 for_tests=false
 [ "${1-}" != --test ] || for_tests=true
 
@@ -119,7 +136,6 @@ if $for_tests; then
     install cmake shellcheck glslang-tools vulkan-validationlayers "clang-format-$llvm" \
         "clang-tidy-$llvm" "lld-$llvm" qemu-user libsimde-dev
     make_venv
-    .venv/bin/pip install -q -r tests/requirements.txt
     provide_newer_vulkan
 fi
 
@@ -128,7 +144,12 @@ if ! provide_cuda; then
     ! $for_tests || exit 3
 fi
 
+# The download waits for the network and the build for the CPUs, so they overlap.
+if $for_tests; then provide_python_packages; fi &
+installer=$!
+
 [ -x configure ] || autoreconf --install
 mkdir -p build
 [ -f build/Makefile ] || (cd build && ../configure --quiet LLVM_CONFIG="/usr/bin/llvm-config-$llvm")
 make -s -C build -j"$(nproc)"
+wait "$installer"
