@@ -114,6 +114,7 @@ include jit/ptxsim/local.mk
 include jit/vulkan/local.mk
 include tuner/check/local.mk
 include tests/local.mk
+include tests/import/local.mk
 include tests/vulkan/local.mk
 include tests/ptxsim/local.mk
 include bench/local.mk

@@ -1,0 +1,94 @@
+/* AWQ, at 4 bits. GEMM packs a K x N matrix along N, shuffled within words; GEMV packs an N x K
+ * one along K, and pads its rows of scales and zero points. */
+#include <stdio.h>
+#include <strings.h>
+
+#include "weights/import/families.h"
+#include "weights/import/fields.h"
+#include "weights/import/groups.h"
+
+enum { CODES, ZEROS, SCALES };
+enum { GEMM, GEMV };
+enum { BITS = 4, PER_WORD = 8 };
+
+static bit_fields awq_fields(const layer *self, size_t piece) {
+    bit_fields fields = fields_along_rows(self->pieces[piece], BITS);
+    fields.is_turned = self->settings.variant == GEMM;
+    fields.order = fields.is_turned ? EVENS_FIRST : LOW_FIRST;
+    return fields;
+}
+
+static status import_awq(const layer *self, encoded *out) {
+    encoding axes = integer_groups(BITS, self->settings.group, self->cols);
+    axes.offsets = OFFSETS_ZERO_POINT;
+    TRY(create_grouped(self, axes, NULL, out));
+    part *to = &out->parts[0];
+    const bit_fields codes = awq_fields(self, CODES), zeros = awq_fields(self, ZEROS);
+    const size_t pitch = self->pieces[SCALES]->shape[1];
+    const number_grid scales = {*self->pieces[SCALES], 1, self->settings.group,
+                                codes.is_turned ? 1 : pitch, codes.is_turned ? pitch : 1};
+    TRY(copy_codes(&codes, to));
+    TRY(spread_grid(&scales, &to->shape, to->scales));
+    copy_zero_points(&zeros, to);
+    tighten(out);
+    return OK;
+}
+
+/* Groups are always whole. */
+static status measure_gemm(layer *out) {
+    const stored_tensor *codes = out->pieces[CODES], *scales = out->pieces[SCALES];
+    out->rows = codes->shape[1] * PER_WORD;
+    out->cols = codes->shape[0];
+    out->settings.group = out->cols / scales->shape[0];
+    return scales->shape[1] == out->rows && out->cols % scales->shape[0] == 0 ? OK
+                                                                              : misshapen(scales);
+}
+
+/* The padding hides how many groups there are. A group_size of -1 is the row. */
+static status measure_gemv(const json_t *config, layer *out) {
+    const stored_tensor *codes = out->pieces[CODES], *scales = out->pieces[SCALES];
+    const json_t *stated = json_object_get(config, "group_size");
+    out->rows = codes->shape[0];
+    out->cols = codes->shape[1] * PER_WORD;
+    const size_t group = json_integer_value(stated) == -1 ? out->cols : size_from_json(stated);
+    if (!group)
+        return FAIL(BAD_INPUT, "AWQ's GEMV layout needs a group_size; add it to the config");
+    out->settings = (import_settings){.group = group, .variant = GEMV};
+    return scales->shape[0] == out->rows && scales->shape[1] >= divide_up(out->cols, group)
+               ? OK
+               : misshapen(scales);
+}
+
+static const char *version_of(const json_t *config) {
+    const char *version = json_text_of(config, "version");
+    if (strcasecmp(json_text_of(config, "backend"), "llm-awq") == 0)
+        return "llm-awq";
+    return *version ? version : json_text_of(config, "format");
+}
+
+/* GPTQ has the same names, and as many columns of codes as of scales. */
+static bool looks_like_gemm(const stored_tensor *codes, const stored_tensor *scales) {
+    return scales && codes->rank == 2 && scales->rank == 2 &&
+           saturating_product(codes->shape[1], PER_WORD) == scales->shape[1];
+}
+
+status describe_awq(const module *at, layer *out) {
+    if (!module_method_is(at, "awq") && !looks_like_gemm(at->anchor, module_find(at, "scales")))
+        return OK;
+    const stored_tensor *zeros = out->pieces[ZEROS] = module_take(at, "qzeros");
+    const stored_tensor *scales = out->pieces[SCALES] = module_take(at, "scales");
+    const char *version = version_of(at->file->quantization);
+    const bool is_gemv = strcasecmp(version, "gemv") == 0;
+    if (*version && !is_gemv && strcasecmp(version, "gemm") != 0)
+        return FAIL(BAD_INPUT, "AWQ's '%s' layout is not supported; save it as gemm or gemv",
+                    version);
+    TRY(REQUIRE_SHAPE(at->anchor, "qweight", PIECE_I32, ANY_EXTENT, ANY_EXTENT));
+    TRY(REQUIRE_SHAPE(scales, "scales", PIECE_FLOAT, ANY_EXTENT, ANY_EXTENT));
+    TRY(is_gemv ? measure_gemv(at->file->quantization, out) : measure_gemm(out));
+    TRY(REQUIRE_SHAPE(zeros, "qzeros", PIECE_I32, scales->shape[0],
+                      divide_up(scales->shape[1], PER_WORD)));
+    TRY(require_group(out->settings.group, out->cols));
+    snprintf(out->origin, sizeof out->origin, "AWQ 4-bit");
+    out->import = import_awq;
+    return OK;
+}

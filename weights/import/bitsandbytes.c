@@ -1,0 +1,116 @@
+/* bitsandbytes: NF4 and FP4, whose blocks run through the flattened matrix, and LLM.int8. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "weights/import/families.h"
+#include "weights/import/fields.h"
+#include "weights/import/groups.h"
+
+enum { CODES, ABSMAX, QUANT_MAP, NESTED_ABSMAX, NESTED_QUANT_MAP };
+enum { BITS = 4 };
+
+/* In the settings, `group` is the block size; `variant` and `factor` are the nested block size and
+ * offset of double quantization. */
+static float block_scale(const layer *self, size_t block) {
+    if (!self->settings.variant)
+        return piece_number(self->pieces[ABSMAX], block);
+    const uint8_t code = self->pieces[ABSMAX]->bytes[block];
+    return piece_number(self->pieces[NESTED_QUANT_MAP], code) *
+               piece_number(self->pieces[NESTED_ABSMAX], block / self->settings.variant) +
+           (float)self->settings.factor;
+}
+
+/* Where blocks run on from row to row, no group of this size straddles two. */
+static size_t group_of(const layer *self) {
+    return common_divisor(self->settings.group, self->cols);
+}
+
+static status import_4bit(const layer *self, encoded *out) {
+    const size_t group = group_of(self);
+    TRY(create_grouped(self, table_groups(BITS, group), NULL, out));
+    part *to = &out->parts[0];
+    TRY(copy_codes(&(bit_fields){self->pieces[CODES]->bytes, self->cols / 2, 4, .bits = BITS,
+                                 .order = HIGH_NIBBLE_FIRST},
+                   to));
+    for (size_t code = 0; code < 1u << BITS; code++)
+        if (!isfinite(to->tables[code] = piece_number(self->pieces[QUANT_MAP], code)))
+            return FAIL(BAD_INPUT, "its quant_map holds NaN or infinity; repair the checkpoint");
+    for (size_t i = 0, count = scale_count(to); i < count; i++)
+        to->scales[i] = block_scale(self, i * group / self->settings.group);
+    tighten(out);
+    return OK;
+}
+
+/* The matrix's shape is nowhere but in this JSON. */
+static status read_state(const stored_tensor *piece, layer *out) {
+    TRY(require_piece(piece, "quant_state", PIECE_U8));
+    json_auto_t *state = json_loadb((const char *)piece->bytes, piece->size, 0, NULL);
+    const json_t *shape = json_object_get(state, "shape");
+    out->rows = size_from_json(json_array_get(shape, 0));
+    out->cols = size_from_json(json_array_get(shape, 1));
+    out->settings.group = size_from_json(json_object_get(state, "blocksize"));
+    out->settings.variant = size_from_json(json_object_get(state, "nested_blocksize"));
+    out->settings.factor = out->settings.variant ? json_number_of(state, "nested_offset") : 0;
+    if (json_array_size(shape) != 2 || !out->rows || !out->cols || !out->settings.group ||
+        isnan(out->settings.factor))
+        return FAIL(BAD_INPUT,
+                    "%s does not describe a matrix in blocks; save the model dequantized",
+                    piece->name);
+    snprintf(out->origin, sizeof out->origin, "bitsandbytes %s",
+             piece->name + strlen(piece->name) - strlen("nf4"));
+    return OK;
+}
+
+static status check_scales(const layer *self) {
+    const size_t blocks = divide_up(self->rows * self->cols, self->settings.group);
+    const size_t nested = self->settings.variant;
+    TRY(REQUIRE_SHAPE(self->pieces[QUANT_MAP], "quant_map", PIECE_FLOAT, 1 << BITS));
+    TRY(REQUIRE_SHAPE(self->pieces[ABSMAX], "absmax", nested ? PIECE_U8 : PIECE_FLOAT, blocks));
+    if (!nested)
+        return OK;
+    TRY(REQUIRE_SHAPE(self->pieces[NESTED_QUANT_MAP], "nested_quant_map", PIECE_FLOAT, 256));
+    return REQUIRE_SHAPE(self->pieces[NESTED_ABSMAX], "nested_absmax", PIECE_FLOAT,
+                         divide_up(blocks, nested));
+}
+
+status describe_bitsandbytes_4bit(const module *at, layer *out) {
+    static const char *const endings[] = {"", ".absmax", ".quant_map", ".nested_absmax",
+                                          ".nested_quant_map"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        out->pieces[i] = module_take(at, endings[i]);
+    TRY(read_state(at->anchor, out));
+    /* quant_storage may give the bytes any type. */
+    TRY(require_piece(out->pieces[CODES], "weight", ~0u));
+    if (out->pieces[CODES]->size != divide_up(out->rows * out->cols, 2))
+        return misshapen(out->pieces[CODES]);
+    TRY(check_scales(out));
+    TRY(require_group(group_of(out), SIZE_MAX)); /* a table has no scale by row */
+    out->import = import_4bit;
+    return OK;
+}
+
+static status import_int8(const layer *self, encoded *out) {
+    TRY(create_grouped(self, integer_groups(8, self->cols, self->cols), NULL, out));
+    bit_fields codes = fields_along_rows(self->pieces[CODES], 8);
+    codes.is_signed = true;
+    for (size_t row = 0; row < self->rows; row++)
+        out->parts[0].scales[row] = piece_number(self->pieces[ABSMAX], row) / INT8_MAX;
+    return copy_codes(&codes, &out->parts[0]);
+}
+
+status describe_llm_int8(const module *at, layer *out) {
+    const stored_tensor *codes = module_take(at, "weight");
+    const stored_tensor *tiling = module_take(at, "weight_format");
+    if (tiling && (piece_type_of(tiling) != PIECE_U8 || tiling->size != 1 || tiling->bytes[0]))
+        return FAIL(BAD_INPUT, "its weight_format is tiled for one kind of GPU; save it with "
+                               "bitsandbytes 0.45 or later");
+    TRY(REQUIRE_SHAPE(codes, "weight", PIECE_I8, ANY_EXTENT, ANY_EXTENT));
+    TRY(REQUIRE_SHAPE(at->anchor, "SCB", PIECE_FLOAT, codes->shape[0]));
+    *out = (layer){.origin = "bitsandbytes int8",
+                   .rows = codes->shape[0],
+                   .cols = codes->shape[1],
+                   .import = import_int8,
+                   .pieces = {codes, at->anchor}};
+    return OK;
+}

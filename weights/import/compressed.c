@@ -1,0 +1,137 @@
+/* compressed-tensors' own layouts: integers packed in words, and 2:4 with a bitmask. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/parallel.h"
+#include "weights/import/families.h"
+#include "weights/import/scaled.h"
+
+enum { BITMASK = SCALED_PIECES };
+
+static status read_shape(const stored_tensor *shape, const char *role, layer *out) {
+    TRY(require_piece(shape, role, PIECE_INDEX));
+    if (piece_count(shape) != 2)
+        return misshapen(shape);
+    const int64_t rows = piece_integer(shape, 0), cols = piece_integer(shape, 1);
+    if (rows < 1 || cols < 1 || rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)
+        return FAIL(BAD_INPUT, "%s says %lld x %lld; export the checkpoint again", shape->name,
+                    (long long)rows, (long long)cols);
+    out->rows = (size_t)rows;
+    out->cols = (size_t)cols;
+    return OK;
+}
+
+static bool fills_words(const layer *self, size_t bits, field_order order) {
+    return words_for(self->cols, bits, order) == self->pieces[SCALED_CODES]->shape[1];
+}
+
+static status import_packed(const layer *self, encoded *out) {
+    bit_fields codes = fields_along_rows(self->pieces[SCALED_CODES], self->settings.bits);
+    codes.order = fills_words(self, codes.bits, LOW_FIRST) ? LOW_FIRST : WITHIN_WORDS;
+    return import_scaled(self, &codes, false, out);
+}
+
+static bool config_has_width(json_t *schemes, size_t bits) {
+    const char *name;
+    const json_t *scheme;
+    json_object_foreach(schemes, name, scheme) {
+        if (size_from_json(json_object_get(json_object_get(scheme, "weights"), "num_bits")) == bits)
+            return true;
+    }
+    return false;
+}
+
+/* Just one layout must fill the words. Older releases let no field straddle two, which at 3, 5, 6
+ * and 7 bits is so like other widths that it is believed only of a width in the config. */
+static status find_width(const json_t *config, layer *out) {
+    json_t *schemes = json_object_get(config, "config_groups");
+    size_t layouts = 0;
+    for (size_t bits = 2; bits <= 8; bits++) {
+        if (schemes && !config_has_width(schemes, bits))
+            continue;
+        const bool is_gapless = fills_words(out, bits, LOW_FIRST);
+        const bool has_gaps = schemes && 32 % bits && fills_words(out, bits, WITHIN_WORDS);
+        layouts += (size_t)is_gapless + has_gaps;
+        if (is_gapless || has_gaps)
+            out->settings.bits = bits;
+    }
+    if (layouts != 1)
+        return FAIL(BAD_INPUT,
+                    "%zu words for %zu columns fit %s of 2 to 8 bits; give the model's folder, "
+                    "with its config.json, or save the model dequantized",
+                    out->pieces[SCALED_CODES]->shape[1], out->cols,
+                    layouts ? "several packings" : "no packing");
+    return OK;
+}
+
+status describe_pack_quantized(const module *at, layer *out) {
+    take_scaling(at, "weight", out);
+    TRY(read_shape(module_take(at, "weight_shape"), "weight_shape", out));
+    TRY(REQUIRE_SHAPE(at->anchor, "weight_packed", PIECE_I32, out->rows, ANY_EXTENT));
+    TRY(find_width(at->file->quantization, out));
+    TRY(describe_scaling(at, out));
+    snprintf(out->origin, sizeof out->origin, "pack-quantized %zu-bit", out->settings.bits);
+    out->import = import_packed;
+    return OK;
+}
+
+typedef struct {
+    const stored_tensor *bitmask;
+    part *to;
+} unmasking;
+
+static status unmask_rows(void *context, size_t first, size_t last) {
+    const unmasking *job = context;
+    const size_t fours = job->to->shape.cols / 4;
+    for (size_t row = first; row < last; row++) {
+        const uint8_t *masks = job->bitmask->bytes + row * job->bitmask->shape[1];
+        uint8_t *positions = job->to->positions + row * 2 * fours;
+        for (size_t i = 0; i < fours; i++) {
+            const unsigned mask = masks[i / 2] >> i % 2 * 4 & 15;
+            if (__builtin_popcount(mask) != 2)
+                return FAIL(BAD_INPUT,
+                            "%s does not keep two of the four columns from %zu in row %zu; export "
+                            "the checkpoint again",
+                            job->bitmask->name, 4 * i, row);
+            positions[2 * i] = (uint8_t)__builtin_ctz(mask);
+            positions[2 * i + 1] = (uint8_t)__builtin_ctz(mask & (mask - 1));
+        }
+    }
+    return OK;
+}
+
+static status import_sparse(const layer *self, encoded *out) {
+    const stored_tensor *kept = self->pieces[SCALED_CODES];
+    if (piece_type_of(kept) == PIECE_FLOAT) {
+        format dense = {.base = piece_encoding(kept)};
+        dense.base.sparse = true;
+        TRY(encoded_create(&dense, self->rows, self->cols, out));
+        memcpy(out->parts[0].codes, kept->bytes, kept->size);
+    } else {
+        bit_fields codes = fields_along_rows(kept, 8);
+        codes.is_signed = piece_type_of(kept) == PIECE_I8;
+        TRY(import_scaled(self, &codes, true, out));
+    }
+    return parallel_ranges(self->rows, grain_for(self->cols), unmask_rows,
+                           &(unmasking){self->pieces[BITMASK], &out->parts[0]});
+}
+
+status describe_sparse_bitmask(const module *at, layer *out) {
+    if (!module_find(at, "bitmask") && !module_find(at, "shape"))
+        return OK;
+    const stored_tensor *bitmask = out->pieces[BITMASK] = module_take(at, "bitmask");
+    take_scaling(at, "weight", out);
+    TRY(read_shape(module_take(at, "shape"), "shape", out));
+    TRY(REQUIRE_SHAPE(at->anchor, "compressed", PIECE_FLOAT | PIECE_I8 | PIECE_FP8, out->rows,
+                      out->cols / 2));
+    TRY(REQUIRE_SHAPE(bitmask, "bitmask", PIECE_U8, out->rows, divide_up(out->cols, 8)));
+    out->settings.bits = 8;
+    if (piece_type_of(at->anchor) != PIECE_FLOAT)
+        TRY(describe_scaling(at, out));
+    if (out->cols % 4 || out->pieces[SCALED_G_IDX])
+        return FAIL(BAD_INPUT, "2:4 needs a multiple of 4 columns and no activation order; save "
+                               "the model without its sparse compression");
+    snprintf(out->origin, sizeof out->origin, "2:4 bitmask %s", at->anchor->type_name);
+    out->import = import_sparse;
+    return OK;
+}

@@ -1,0 +1,27 @@
+/* The families of quantized checkpoints, a file each. */
+#ifndef WEIGHTS_IMPORT_FAMILIES_H
+#define WEIGHTS_IMPORT_FAMILIES_H
+
+#include "weights/import/module.h"
+
+/* Describes the module as a layer, whose pieces[0] starts as the anchor. It takes every tensor of
+ * the module before it checks any, and BAD_INPUT is the layer's refusal. If the module is not of
+ * its family, it takes nothing and leaves `import` NULL. */
+typedef status layer_describer(const module *at, layer *out);
+
+layer_describer describe_gptq, describe_awq;
+layer_describer describe_pack_quantized, describe_sparse_bitmask;
+layer_describer describe_packed_fp4, describe_mxfp4_blocks;
+layer_describer describe_scaled_bytes, describe_bare_fp8;
+layer_describer describe_bitsandbytes_4bit, describe_llm_int8;
+layer_describer describe_bitnet, describe_lora;
+
+/* Fails if the config names a quantizer that no family reads. */
+status require_known_method(const tensor_file *file);
+
+/* Refuse the modules of other quantizers: those that can be told by a tensor's name, before the
+ * families look, and afterwards whatever has codes and something like scales. */
+status refuse_foreign_modules(catalog *all);
+status refuse_unknown_modules(catalog *all);
+
+#endif

@@ -1,0 +1,107 @@
+/* Refuses what other quantizers wrote, so that neither codes nor scales pass for weights. */
+#include <fnmatch.h>
+#include <string.h>
+
+#include "weights/import/families.h"
+
+status require_known_method(const tensor_file *file) {
+    static const char *const known[] = {"",       "gptq",        "awq",   "compressed-tensors",
+                                        "fp8",    "fbgemm_fp8",  "mxfp8", "mxfp4",
+                                        "bitnet", "bitsandbytes"};
+    const char *method = json_text_of(file->quantization, "quant_method");
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strcmp(method, known[i]) == 0)
+            return OK;
+    return FAIL(BAD_INPUT,
+                "its quant_method, '%s', is not supported; save the model dequantized, or use a "
+                "GPTQ, AWQ, compressed-tensors, FP8, bitsandbytes, BitNet or MXFP4 one",
+                method);
+}
+
+typedef struct {
+    const char *glob; /* of a name past its module's stem */
+    const char *layout;
+} marker;
+
+/* The stem of P.scales and of P.weight._scale is "P.". */
+static size_t stem_length(const char *name) {
+    const char *last = strrchr(name, '.');
+    const size_t length = last ? (size_t)(last + 1 - name) : 0, inner = strlen(".weight.");
+    const bool is_nested = length >= inner && strncmp(last + 1 - inner, ".weight.", inner) == 0;
+    return is_nested ? length - inner + 1 : length;
+}
+
+static bool holds_codes(const stored_tensor *tensor) {
+    return tensor->rank >= 2 && tensor->type.kind != ELEMENT_FLOAT &&
+           tensor->type.kind != ELEMENT_BFLOAT;
+}
+
+static const marker *find_marker(const marker *markers, const char *ending) {
+    while (markers->glob && fnmatch(markers->glob, ending, 0) != 0)
+        markers++;
+    return markers->glob ? markers : NULL;
+}
+
+static status add_refusal(catalog *all, const stored_tensor *marked, const char *layout) {
+    SCOPED(buffer_free) buffer name = {0}, reason = {0};
+    buffer_printf(&name, "%.*sweight", (int)stem_length(marked->name), marked->name);
+    buffer_printf(&reason,
+                  "%s shows it to be in %s layout, which is not supported; save the model "
+                  "dequantized",
+                  marked->name, layout);
+    TRY(buffer_status(&name));
+    TRY(buffer_status(&reason));
+    return catalog_add(all, name.data, &(layer){.pieces = {marked}, .refusal = reason.data});
+}
+
+/* A marker counts only in a module that holds codes: a model of floats may use any names. */
+static status refuse_marked(catalog *all, const marker *markers) {
+    const stored_tensor *first = all->file->tensors, *end = first + all->file->count;
+    json_auto_t *is_refused = json_object(); /* by the stem of each module with codes */
+    for (const stored_tensor *each = first; each < end; each++) {
+        const size_t stem = stem_length(each->name);
+        if (stem && holds_codes(each) && !catalog_has_claimed(all, each) &&
+            json_object_setn_new_nocheck(is_refused, each->name, stem, json_false()) != 0)
+            return FAIL(SYSTEM_ERROR, "out of memory");
+    }
+    for (const stored_tensor *each = first; each < end; each++) {
+        const size_t stem = stem_length(each->name);
+        if (catalog_has_claimed(all, each) ||
+            !json_is_false(json_object_getn(is_refused, each->name, stem)))
+            continue;
+        const marker *found = find_marker(markers, each->name + stem);
+        if (found) {
+            TRY(add_refusal(all, each, found->layout));
+            json_object_setn_new_nocheck(is_refused, each->name, stem, json_true());
+        }
+    }
+    for (const stored_tensor *each = first; each < end; each++)
+        if (json_is_true(json_object_getn(is_refused, each->name, stem_length(each->name))))
+            catalog_claim(all, each);
+    return OK;
+}
+
+status refuse_foreign_modules(catalog *all) {
+    static const marker markers[] = {{"W_q", "HQQ's"},
+                                     {"codebooks", "AQLM's"},
+                                     {"weight._data", "quanto's"},
+                                     {"q_weight", "EXL2's"},
+                                     {"trellis", "EXL3's"},
+                                     {"biases", "MLX's"},
+                                     {"B", "Marlin's"},
+                                     {"weight_scales", "EETQ's"},
+                                     {"_weight_qdata", "torchao's"},
+                                     {"weight_scale_2", "ModelOpt's NVFP4"},
+                                     {"scale_packed", "the marlin-24"},
+                                     {"row_offsets", "the sparse-bitmask"},
+                                     {"weight_codebook", "the lut-b"},
+                                     {0}};
+    return refuse_marked(all, markers);
+}
+
+status refuse_unknown_modules(catalog *all) {
+    static const char unknown[] = "an unknown quantizer's";
+    static const marker markers[] = {
+        {"*scale*", unknown}, {"*zero*", unknown}, {"*absmax", unknown}, {0}};
+    return refuse_marked(all, markers);
+}

@@ -1,0 +1,122 @@
+/* GPTQ. Codes are packed along K in a K x N matrix, and zero points along N. */
+#include <stdio.h>
+#include <string.h>
+
+#include "weights/import/families.h"
+#include "weights/import/fields.h"
+#include "weights/import/groups.h"
+
+enum { CODES, ZEROS, SCALES, G_IDX };
+enum { VERSION_1, VERSION_1_ASYMMETRIC, VERSION_2 };
+
+static bool all_are(const float *values, size_t count, float wanted) {
+    while (count && values[count - 1] == wanted)
+        count--;
+    return count == 0;
+}
+
+/* Version 1 stores each zero point less one. GPTQModel subtracts from whole words, so that a zero
+ * point of 0 wraps and borrows from the next row's; at 3 bits it only wraps. */
+static void restore_zero_points(part *subject) {
+    const unsigned bits = subject->shape.encoding.bits;
+    const size_t groups = groups_per_row(&subject->shape);
+    for (size_t group = 0; group < groups; group++) {
+        unsigned carry = 0;
+        for (size_t row = 0; row < subject->shape.rows; row++) {
+            float *zero = &subject->offsets[row * groups + group];
+            const unsigned sum = (unsigned)*zero + 1 + carry;
+            *zero = (float)(sum & ((1u << bits) - 1));
+            carry = bits != 3 && (row + 1) * bits % 32 ? sum >> bits : 0;
+        }
+    }
+}
+
+static status import_gptq(const layer *self, encoded *out) {
+    const import_settings *given = &self->settings;
+    encoding axes = integer_groups(given->bits, given->group, self->cols);
+    axes.offsets = OFFSETS_ZERO_POINT;
+    TRY(create_grouped(self, axes, self->pieces[G_IDX], out));
+    part *to = &out->parts[0];
+    const bit_fields codes = fields_along_columns(self->pieces[CODES], given->bits);
+    TRY(copy_codes(&codes, to));
+    TRY(spread_grid(&(number_grid){*self->pieces[SCALES], 1, given->group, 1, self->rows},
+                    &to->shape, to->scales));
+    bit_fields zeros = fields_along_rows(self->pieces[ZEROS], given->bits);
+    zeros.is_turned = true;
+    copy_zero_points(&zeros, to);
+    /* Nothing but the middle code is a symmetric layer of version 2, whatever its label. */
+    if (given->variant == VERSION_1_ASYMMETRIC ||
+        (given->variant == VERSION_1 &&
+         !all_are(to->offsets, scale_count(to), (float)(1u << (given->bits - 1)))))
+        restore_zero_points(to);
+    tighten(out);
+    return OK;
+}
+
+static status find_version(const json_t *config, size_t *version) {
+    const char *name = json_text_of(config, "checkpoint_format");
+    if (!*name)
+        name = json_text_of(config, "format");
+    if (json_is_true(json_object_get(config, "is_marlin_format")))
+        name = "marlin";
+    if (strcmp(name, "gptq_v2") == 0)
+        *version = VERSION_2;
+    else if (!*name || strcmp(name, "gptq") == 0)
+        *version = json_is_false(json_object_get(config, "sym")) ? VERSION_1_ASYMMETRIC : VERSION_1;
+    else
+        return FAIL(BAD_INPUT,
+                    "it is repacked as '%s', which is not supported; save it in the format gptq or "
+                    "gptq_v2",
+                    name);
+    return OK;
+}
+
+/* Layers of one model may differ in width, so the shapes decide, and the config only between
+ * widths that fill as many words. */
+static status find_width(const json_t *config, layer *out) {
+    const size_t widths[] = {size_from_json(json_object_get(config, "bits")), 4, 8, 3, 2};
+    const stored_tensor *g_idx = out->pieces[G_IDX];
+    const size_t words = out->pieces[CODES]->shape[0];
+    for (size_t i = 0; i < COUNT_OF(widths); i++) {
+        const size_t bits = widths[i];
+        if (bits < 2 || (bits > 4 && bits != 8))
+            continue;
+        out->settings.bits = bits;
+        out->cols = g_idx ? g_idx->shape[0] : words * 32 / bits;
+        if (words_for(out->rows, bits, LOW_FIRST) == out->pieces[ZEROS]->shape[1] &&
+            words_for(out->cols, bits, LOW_FIRST) == words)
+            return OK;
+    }
+    return FAIL(BAD_INPUT, "the shapes of its qweight, qzeros and g_idx fit none of GPTQ's 2, 3, 4 "
+                           "and 8 bits; export the checkpoint again at one of those");
+}
+
+static size_t stated_group(const json_t *config, const stored_tensor *g_idx) {
+    if (!g_idx)
+        return size_from_json(json_object_get(config, "group_size"));
+    size_t members = 0;
+    for (size_t col = 0; col < g_idx->shape[0]; col++)
+        members += piece_integer(g_idx, col) == 0;
+    return members;
+}
+
+status describe_gptq(const module *at, layer *out) {
+    const json_t *config = at->file->quantization;
+    const stored_tensor *zeros = out->pieces[ZEROS] = module_take(at, "qzeros");
+    const stored_tensor *scales = out->pieces[SCALES] = module_take(at, "scales");
+    const stored_tensor *g_idx = out->pieces[G_IDX] = module_take(at, "g_idx");
+    module_take(at, "zeros"); /* as floats, in BitBLAS's layout and in the earliest */
+    TRY(find_version(config, &out->settings.variant));
+    TRY(REQUIRE_SHAPE(scales, "scales", PIECE_FLOAT, ANY_EXTENT, ANY_EXTENT));
+    out->rows = scales->shape[1];
+    TRY(REQUIRE_SHAPE(at->anchor, "qweight", PIECE_I32, ANY_EXTENT, out->rows));
+    TRY(REQUIRE_SHAPE(zeros, "qzeros", PIECE_I32, scales->shape[0], ANY_EXTENT));
+    if (g_idx)
+        TRY(REQUIRE_SHAPE(g_idx, "g_idx", PIECE_INDEX, ANY_EXTENT));
+    TRY(find_width(config, out));
+    out->settings.group = group_size(out->cols, scales->shape[0], stated_group(config, g_idx));
+    TRY(out->settings.group ? require_group(out->settings.group, out->cols) : misshapen(scales));
+    snprintf(out->origin, sizeof out->origin, "GPTQ %zu-bit", out->settings.bits);
+    out->import = import_gptq;
+    return OK;
+}

@@ -1,0 +1,121 @@
+/* Works out a checkpoint's groups, and copies its scales. */
+#include "weights/import/groups.h"
+
+#include "base/parallel.h"
+
+enum { GROUP_UNIT = 16 };
+
+size_t group_size(size_t length, size_t count, size_t stated) {
+    if (count == 1)
+        return length;
+    if (stated && divide_up(length, stated) == count)
+        return stated;
+    for (size_t size = 1; size < length; size *= 2)
+        if (divide_up(length, size) == count)
+            return size;
+    return length % count ? 0 : length / count;
+}
+
+status require_group(size_t group, size_t cols) {
+    if (group < cols && group % GROUP_UNIT)
+        return FAIL(BAD_INPUT,
+                    "its scales are for groups of %zu, and formats hold only multiples of %d; "
+                    "quantize it with such a group, or save it dequantized",
+                    group, GROUP_UNIT);
+    return OK;
+}
+
+encoding integer_groups(size_t bits, size_t group, size_t cols) {
+    return (encoding){.bits = (unsigned)bits,
+                      .map = MAP_AFFINE,
+                      .scaling = group < cols ? SCALE_GROUP : SCALE_ROW,
+                      .group = group < cols ? (unsigned)group : 0};
+}
+
+encoding table_groups(size_t bits, size_t group) {
+    return (encoding){.bits = (unsigned)bits,
+                      .map = MAP_TABLE,
+                      .table_bytes = sizeof(float),
+                      .scaling = SCALE_GROUP,
+                      .group = (unsigned)group};
+}
+
+/* A stable sort by group. With no group overfull and every column placed, all of them are full. */
+static status order_columns(const stored_tensor *g_idx, part *to) {
+    const size_t cols = to->shape.cols, group = stored_group(&to->shape);
+    const size_t groups = groups_per_row(&to->shape);
+    AUTO_FREE size_t *filled = NULL;
+    TRY(ALLOCATE(filled, groups));
+    for (size_t col = 0; col < cols; col++) {
+        const int64_t number = piece_integer(g_idx, col);
+        if (number < 0 || (size_t)number >= groups)
+            return FAIL(BAD_INPUT,
+                        "%s puts column %zu in group %lld of %zu; export the checkpoint again",
+                        g_idx->name, col, (long long)number, groups);
+        const size_t at = (size_t)number * group + filled[number]++;
+        if (filled[number] > group || at >= cols)
+            return FAIL(BAD_INPUT,
+                        "%s makes groups of unequal sizes, which no format holds; save the model "
+                        "dequantized",
+                        g_idx->name);
+        to->columns[at] = (uint32_t)col;
+    }
+    return OK;
+}
+
+status create_grouped(const layer *self, encoding axes, const stored_tensor *g_idx, encoded *out) {
+    axes.gathered = g_idx;
+    TRY(encoded_create(&(format){.base = axes}, self->rows, self->cols, out));
+    return g_idx ? order_columns(g_idx, &out->parts[0]) : OK;
+}
+
+typedef struct {
+    const number_grid *from;
+    const part_shape *shape;
+    float *values;
+} spreading;
+
+static status spread_rows(void *context, size_t first, size_t last) {
+    const spreading *job = context;
+    const number_grid *from = job->from;
+    const size_t groups = groups_per_row(job->shape), group = job->shape->encoding.group;
+    for (size_t row = first; row < last; row++)
+        for (size_t i = 0; i < groups; i++)
+            job->values[row * groups + i] =
+                piece_number(&from->numbers, row / from->block_rows * from->row_pitch +
+                                                 i * group / from->block_cols * from->col_pitch);
+    return OK;
+}
+
+status spread_grid(const number_grid *from, const part_shape *shape, float *values) {
+    return parallel_ranges(shape->rows, grain_for(groups_per_row(shape)), spread_rows,
+                           &(spreading){from, shape, values});
+}
+
+void tighten(encoded *tensor) {
+    part *subject = &tensor->parts[0];
+    encoding *axes = &subject->shape.encoding;
+    const float middle = (float)(1u << (axes->bits - 1));
+    bool are_halves = axes->scaling == SCALE_GROUP && axes->scale_type == SCALES_F32;
+    bool is_symmetric = subject->offsets, is_in_order = subject->columns;
+    for (size_t i = 0, count = scale_count(subject); i < count; i++) {
+        are_halves =
+            are_halves && round_scale(SCALES_F16, subject->scales[i]) == subject->scales[i];
+        is_symmetric = is_symmetric && subject->offsets[i] == middle;
+    }
+    for (size_t col = 0; is_in_order && col < tensor->cols; col++)
+        is_in_order = subject->columns[col] == col;
+    if (are_halves)
+        axes->scale_type = SCALES_F16;
+    if (is_symmetric) {
+        free(subject->offsets);
+        subject->offsets = NULL;
+        axes->offsets = OFFSETS_NONE;
+    }
+    if (is_in_order) {
+        free(subject->columns);
+        subject->columns = NULL;
+        axes->gathered = false;
+    }
+    tensor->format.base = *axes;
+}

@@ -1,0 +1,43 @@
+/* Which weights share a scale, and the scales themselves. An importer creates its tensor in the
+ * most general storage, fills it, and lets tighten() drop what the values turn out not to need. */
+#ifndef WEIGHTS_IMPORT_GROUPS_H
+#define WEIGHTS_IMPORT_GROUPS_H
+
+#include "weights/import/module.h"
+
+/* The size of `count` groups that cover `length`, the last perhaps in part: `stated` if that fits,
+ * else a power of two, else an equal share. 0 if none does. */
+size_t group_size(size_t length, size_t count, size_t stated);
+
+/* Requires a group that a format can hold. */
+status require_group(size_t group, size_t cols);
+
+/* Integer codes with f32 scales, by group or, if one covers it, by row. */
+encoding integer_groups(size_t bits, size_t group, size_t cols);
+
+/* Indices into one f32 table, with f32 scales by group. */
+encoding table_groups(size_t bits, size_t group);
+
+/* An encoded tensor of the layer's shape. If `g_idx` is not NULL it has each column's group, and
+ * the tensor gathers its columns into that order. */
+status create_grouped(const layer *self, encoding axes, const stored_tensor *g_idx, encoded *out);
+
+/* Stored numbers, each for a block of weights. */
+typedef struct {
+    stored_tensor numbers;
+    size_t block_rows, block_cols;
+    size_t row_pitch, col_pitch; /* in elements, from one block's number to the next's */
+} number_grid;
+
+/* Gives each group of each row its block's number. Groups must not straddle blocks. */
+status spread_grid(const number_grid *from, const part_shape *shape, float *values);
+
+static inline size_t scale_count(const part *subject) {
+    return subject->shape.rows * groups_per_row(&subject->shape);
+}
+
+/* Stores scales as f16 if all are exactly that, and drops zero points that are all the middle code
+ * and a gathering that moves nothing. No value changes. */
+void tighten(encoded *tensor);
+
+#endif

@@ -1,0 +1,46 @@
+/* Matches Python's regular expressions with POSIX's. */
+#include "weights/import/patterns.h"
+
+#include <regex.h>
+#include <string.h>
+
+#include "base/buffer.h"
+
+/* The C library's cost can double with each repetition or branch. */
+enum { LONGEST_PATTERN = 512, MOST_OPERATORS = 12 };
+
+static bool translate(const char *pattern, buffer *out) {
+    size_t operators = 0;
+    for (const char *at = pattern; *at; at++) {
+        operators += strchr("*+?(^$", *at) != NULL;
+        if (*at == '{' || strncmp(at, "(?", 2) == 0)
+            return false;
+        if (*at != '\\')
+            buffer_append(out, at, 1);
+        else if (*++at == 'd' || *at == '.')
+            buffer_printf(out, "%s", *at == 'd' ? "[0-9]" : "[.]");
+        else
+            return false;
+    }
+    return operators <= MOST_OPERATORS && strlen(pattern) <= LONGEST_PATTERN;
+}
+
+status pattern_matches(const char *before, const char *pattern, const char *after, const char *name,
+                       bool *matches) {
+    *matches = false;
+    /* Some configs list every module by name, and compiling each for each would take seconds. */
+    if (!strpbrk(pattern, "\\*+?|()[]{^$") && !strstr(name, pattern))
+        return OK;
+    SCOPED(buffer_free) buffer text = {0};
+    buffer_printf(&text, "%s(", before);
+    const bool is_plain_enough = translate(pattern, &text);
+    buffer_printf(&text, ")%s", after);
+    TRY(buffer_status(&text));
+    regex_t compiled;
+    if (!is_plain_enough || regcomp(&compiled, text.data, REG_EXTENDED | REG_NOSUB) != 0)
+        return FAIL(BAD_INPUT,
+                    "the config's pattern '%s' is too intricate; list names in its place", pattern);
+    *matches = regexec(&compiled, name, 0, NULL, 0) == 0;
+    regfree(&compiled);
+    return OK;
+}

@@ -1,0 +1,12 @@
+/* The Python regular expressions by which configs name modules. */
+#ifndef WEIGHTS_IMPORT_PATTERNS_H
+#define WEIGHTS_IMPORT_PATTERNS_H
+
+#include "base/memory.h"
+
+/* Whether `name` matches `pattern` set between two POSIX expressions. A pattern that POSIX would
+ * read otherwise, or that could take long, is BAD_INPUT. */
+status pattern_matches(const char *before, const char *pattern, const char *after, const char *name,
+                       bool *matches);
+
+#endif

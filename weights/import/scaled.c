@@ -1,0 +1,216 @@
+/* Reads scales by tensor, row, group or block, with their zero points. */
+#include "weights/import/scaled.h"
+
+#include <math.h>
+
+#include "weights/formats/minifloat.h"
+#include "weights/import/groups.h"
+
+enum { FP8_BLOCK = 128, MX_GROUP = 32 };
+
+static const stored_tensor *take_side(const module *at, const char *weight, const char *side) {
+    SCOPED(buffer_free) buffer ending = {0};
+    buffer_printf(&ending, "%s%s", weight, side);
+    return module_take(at, buffer_text(&ending));
+}
+
+void take_scaling(const module *at, const char *weight, layer *out) {
+    /* It multiplies, whatever its name. */
+    const stored_tensor *inverse = take_side(at, weight, "_scale_inv");
+    out->pieces[SCALED_SCALES] = inverse ? inverse : take_side(at, weight, "_scale");
+    out->pieces[SCALED_ZEROS] = take_side(at, weight, "_zero_point");
+    out->pieces[SCALED_G_IDX] = take_side(at, weight, "_g_idx");
+}
+
+/* How many blocks the layer has, down and across. */
+static void count_blocks(const layer *self, size_t counts[2]) {
+    const stored_tensor scales = layer_piece(self, SCALED_SCALES);
+    const bool is_turned = self->transposed && scales.rank >= 2;
+    counts[is_turned] = scales.rank ? scales.shape[0] : 1;
+    counts[!is_turned] = piece_count(&scales) / counts[is_turned];
+}
+
+static bool block_fits(const json_t *block, const layer *self, const size_t counts[2],
+                       size_t sizes[2]) {
+    const size_t rows = size_from_json(json_array_get(block, self->transposed));
+    const size_t cols = size_from_json(json_array_get(block, !self->transposed));
+    if (!rows || !cols || divide_up(self->rows, rows) != counts[0] ||
+        divide_up(self->cols, cols) != counts[1])
+        return false;
+    sizes[0] = rows;
+    sizes[1] = cols;
+    return true;
+}
+
+/* Blocks at the edges may be partial, so only a config settles their size beyond doubt. Groups, by
+ * compressed-tensors' rule, are whole. */
+static void find_block(const json_t *config, const layer *self, size_t sizes[2]) {
+    size_t counts[2];
+    count_blocks(self, counts);
+    if (block_fits(json_object_get(config, "weight_block_size"), self, counts, sizes))
+        return;
+    const char *name;
+    const json_t *scheme;
+    json_object_foreach(json_object_get(config, "config_groups"), name, scheme) {
+        const json_t *weights = json_object_get(scheme, "weights");
+        if (block_fits(json_object_get(weights, "block_structure"), self, counts, sizes))
+            return;
+    }
+    const bool is_by_group = counts[0] == self->rows;
+    sizes[0] = group_size(self->rows, counts[0], 0);
+    sizes[1] = group_size(self->cols, counts[1], is_by_group ? self->cols / counts[1] : 0);
+}
+
+static bool has_integer_codes(const layer *self) {
+    return !(piece_type_of(self->pieces[SCALED_CODES]) & PIECE_FP8);
+}
+
+static bool has_packed_zeros(const layer *self) {
+    return piece_type_of(self->pieces[SCALED_CODES]) == PIECE_I32 &&
+           piece_type_of(self->pieces[SCALED_ZEROS]) == PIECE_I32;
+}
+
+static status check_zero_points(const layer *self) {
+    const stored_tensor *zeros = self->pieces[SCALED_ZEROS], *scales = self->pieces[SCALED_SCALES];
+    if (!has_packed_zeros(self))
+        return require_shape(zeros, "zero point", PIECE_I8 | PIECE_I32 | PIECE_FP8 | PIECE_FLOAT,
+                             scales->shape, scales->rank);
+    TRY(REQUIRE_SHAPE(scales, "scale", PIECE_FLOAT, self->rows, ANY_EXTENT));
+    /* How many rows of words it needs depends on the codes' order, so its reader checks that. */
+    return REQUIRE_SHAPE(zeros, "zero point", PIECE_I32, ANY_EXTENT, scales->shape[1]);
+}
+
+static status check_g_idx(layer *out) {
+    const stored_tensor *g_idx = out->pieces[SCALED_G_IDX];
+    TRY(REQUIRE_SHAPE(g_idx, "g_idx", PIECE_INDEX, out->cols));
+    bool is_unset = true;
+    for (size_t col = 0; is_unset && col < out->cols; col++)
+        is_unset = piece_integer(g_idx, col) == -1;
+    if (is_unset)
+        out->pieces[SCALED_G_IDX] = NULL;
+    else if (out->slices || out->settings.variant != 1)
+        return misshapen(g_idx);
+    return OK;
+}
+
+status describe_scaling(const module *at, layer *out) {
+    const stored_tensor *scales = out->pieces[SCALED_SCALES];
+    const size_t first_side = out->slices != 0;
+    TRY(require_piece(scales, "scale", PIECE_FLOAT | PIECE_EXPONENT));
+    if (out->slices && (scales->rank == 0 || scales->shape[0] != out->slices))
+        return misshapen(scales);
+    for (size_t i = first_side + 2; i < scales->rank; i++)
+        if (scales->shape[i] != 1)
+            return misshapen(scales);
+    size_t block[2];
+    find_block(at->file->quantization, out, block);
+    if (!block[0] || !block[1])
+        return misshapen(scales);
+    out->settings.variant = block[0];
+    out->settings.group = block[1];
+    if (out->pieces[SCALED_ZEROS])
+        TRY(check_zero_points(out));
+    if (out->pieces[SCALED_G_IDX])
+        TRY(check_g_idx(out));
+    return require_group(block[1], out->cols);
+}
+
+/* Where no fp8 format has such scales, a table of the 256 values does. */
+static encoding fp8_axes(const layer *self) {
+    const size_t rows = self->settings.variant, cols = self->settings.group;
+    const stored_tensor *scales = self->pieces[SCALED_SCALES];
+    encoding axes = piece_encoding(self->pieces[SCALED_CODES]);
+    if (cols >= self->cols) {
+        axes.scaling = rows >= self->rows ? SCALE_TENSOR : SCALE_ROW;
+    } else if (cols % FP8_BLOCK == 0 && (rows % FP8_BLOCK == 0 || rows >= self->rows)) {
+        axes.scaling = SCALE_BLOCK;
+        axes.group = FP8_BLOCK;
+    } else if (cols % MX_GROUP == 0 && piece_type_of(scales) & PIECE_EXPONENT) {
+        axes.scaling = SCALE_GROUP;
+        axes.group = MX_GROUP;
+        axes.scale_type = SCALES_POWER_OF_TWO;
+    } else {
+        axes = table_groups(8, cols);
+    }
+    return axes;
+}
+
+/* Tables must be finite throughout, so a code for NaN or infinity has to be caught here. */
+static status fill_fp8_table(const stored_tensor *codes, part *to) {
+    const encoding axes = piece_encoding(codes);
+    const minifloat type = minifloat_of(&axes);
+    for (size_t i = 0, count = to->shape.rows * stored_cols(&to->shape); i < count; i++)
+        if ((to->codes[i] & 0x7f) > type.largest_code)
+            return FAIL(BAD_INPUT, "%s holds NaN or infinity; repair the checkpoint", codes->name);
+    for (unsigned code = 0; code < LARGEST_TABLE; code++)
+        to->tables[code] = (code & 0x7f) > type.largest_code ? 0 : minifloat_decode(&type, code);
+    return OK;
+}
+
+static number_grid grid_of(const layer *self, size_t piece) {
+    size_t counts[2];
+    count_blocks(self, counts);
+    return (number_grid){layer_piece(self, piece), self->settings.variant, self->settings.group,
+                         self->transposed ? 1 : counts[1], self->transposed ? counts[0] : 1};
+}
+
+static status import_zero_points(const layer *self, field_order order, part *to) {
+    const stored_tensor *zeros = self->pieces[SCALED_ZEROS];
+    const size_t bits = self->settings.bits;
+    if (has_packed_zeros(self)) {
+        if (zeros->shape[0] != words_for(self->rows, bits, order))
+            return misshapen(zeros);
+        bit_fields fields = fields_along_columns(zeros, bits);
+        fields.order = order;
+        fields.is_turned = true;
+        copy_zero_points(&fields, to);
+        return OK;
+    }
+    const number_grid grid = grid_of(self, SCALED_ZEROS);
+    TRY(spread_grid(&grid, &to->shape, to->offsets));
+    for (size_t i = 0, count = scale_count(to); i < count; i++) {
+        const float code = to->offsets[i] += (float)(1u << (bits - 1));
+        if (code != floorf(code) || code < 0 || code >= (float)(1u << bits))
+            return FAIL(BAD_INPUT, "%s holds what is no %zu-bit code; save the model dequantized",
+                        zeros->name, bits);
+    }
+    return OK;
+}
+
+static status require_symmetric(const stored_tensor *zeros) {
+    for (size_t i = 0, count = piece_count(zeros); i < count; i++)
+        if (piece_number(zeros, i) != 0)
+            return FAIL(BAD_INPUT,
+                        "%s is not zero, and only dense integers can have zero points; save the "
+                        "model dequantized",
+                        zeros->name);
+    return OK;
+}
+
+status import_scaled(const layer *self, const bit_fields *codes, bool is_sparse, encoded *out) {
+    const stored_tensor *zeros = self->pieces[SCALED_ZEROS];
+    encoding axes = has_integer_codes(self)
+                        ? integer_groups(self->settings.bits, self->settings.group, self->cols)
+                        : fp8_axes(self);
+    axes.sparse = is_sparse;
+    if (zeros && axes.map == MAP_AFFINE && !is_sparse)
+        axes.offsets = OFFSETS_ZERO_POINT;
+    else if (zeros)
+        TRY(require_symmetric(zeros));
+    TRY(create_grouped(self, axes, self->pieces[SCALED_G_IDX], out));
+    part *to = &out->parts[0];
+    TRY(copy_codes(codes, to));
+    if (self->pieces[SCALED_SCALES]) {
+        const number_grid scales = grid_of(self, SCALED_SCALES);
+        TRY(spread_grid(&scales, &to->shape, to->scales));
+    } else {
+        for (size_t row = 0; row < self->rows; row++)
+            to->scales[row] = 1;
+    }
+    if (to->offsets)
+        TRY(import_zero_points(self, codes->order, to));
+    if (to->tables)
+        TRY(fill_fp8_table(self->pieces[SCALED_CODES], to));
+    tighten(out);
+    return OK;
+}

@@ -1,0 +1,23 @@
+/* Integer or fp8 codes beside a matrix of scales: one for the tensor, for each row, for each group
+ * or for each block. compressed-tensors and FP8 checkpoints share this, and differ in their codes.
+ */
+#ifndef WEIGHTS_IMPORT_SCALED_H
+#define WEIGHTS_IMPORT_SCALED_H
+
+#include "weights/import/fields.h"
+#include "weights/import/module.h"
+
+/* The layer's pieces, of which only the first must exist. Those from SCALED_PIECES on are free. */
+enum { SCALED_CODES, SCALED_SCALES, SCALED_ZEROS, SCALED_G_IDX, SCALED_PIECES };
+
+/* Takes the scales, zero points and group indices, whose endings start with `weight`. */
+void take_scaling(const module *at, const char *weight, layer *out);
+
+/* Checks them against the layer's shape and settings.bits. A scale's block is then settings.variant
+ * rows by settings.group columns. */
+status describe_scaling(const module *at, layer *out);
+
+/* Packed zero points have the codes' order. */
+status import_scaled(const layer *self, const bit_fields *codes, bool is_sparse, encoded *out);
+
+#endif
