@@ -30,7 +30,7 @@ def assert_holds(path, matrices):
 
 
 def refusal(path):
-    return tool("gen", "--tensor", path, *BRIEF, status=2).stderr
+    return tool("probe", path, status=2).stderr
 
 
 def write_index(places):
@@ -207,20 +207,19 @@ def arrays_of(path):
 
 
 def test_every_sample():
-    causes = {"nans_inf.npy": "not a matrix", "example_c64_little_endian_standard.npy": "complex"}
     samples = sorted(path for path in data("").rglob("*") if path.is_file())
     assert len(samples) >= 40
     for path in samples:
+        arrays = arrays_of(path)
         matrices = {
             name: array.reshape(array.shape[:2])
-            for name, array in arrays_of(path).items()
+            for name, array in arrays.items()
             if array.ndim >= 2 and set(array.shape[2:]) <= {1} and array.dtype.kind in "fiub"
         }
         if not matrices:
-            message = refusal(path)
-            assert any(word in message for word in (causes.get(path.name, "matrix"), "--shape")), (
-                path
-            )
+            cause = "matrix" if arrays or path.suffix == ".gguf" else "--shape"
+            is_complex = any(map(np.iscomplexobj, arrays.values()))
+            assert ("complex" if is_complex else cause) in refusal(path), path
             continue
         names = [tensor["name"] for tensor in generated(path)["tensors"]]
         assert sorted(names) == sorted(matrices), path
