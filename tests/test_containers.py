@@ -18,6 +18,11 @@ SHARDS = [f"model-0000{i}-of-00002.safetensors" for i in (1, 2)]
 LAYERS = {f"layers.{i}.weight": gaussian(4, 8, i) for i in (1, 2, 10, 11)}
 
 
+@pytest.fixture(autouse=True)
+def _shared_kernels(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("OPSCOPE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "reading"))
+
+
 def generated(path, *arguments):
     """Writes w.opscope in f32, and returns the report."""
     return report("gen", "--tensor", path, "--format", "f32", "-o", "w.opscope", *BRIEF, *arguments)
@@ -140,7 +145,7 @@ def test_npz(save, monkeypatch):
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 1000)
     matrices = {
         "z": gaussian(4, 8),
-        "several chunks": gaussian(700, 800),
+        "several chunks": gaussian(768, 768),
         "in/folder": np.asfortranarray(gaussian(4, 8, 1).astype(">f8")),
         "\u00e9.npy": gaussian(4, 8).astype(np.float16),
     }
@@ -177,7 +182,7 @@ def test_bad_npz(method):
             archive.writestr("w.npy", member)
         return content.getvalue()
 
-    array = npy(gaussian(600, 500))
+    array = npy(gaussian(540, 500))
     whole = archive_of(array)
     flipped = bytearray(whole)
     flipped[-1000] ^= 1

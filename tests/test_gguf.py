@@ -30,6 +30,11 @@ TYPES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _shared_kernels(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("OPSCOPE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "reading"))
+
+
 def quantized(kind, *shape):
     """Gaussian weights as the package quantizes them; where it cannot, random valid blocks."""
     random = np.random.default_rng(Type[kind])
@@ -100,9 +105,9 @@ def test_every_block_type_keeps_its_codes_and_size():
 
 
 def test_codes_that_ggml_reads_and_never_writes():
-    threes = quantized("TQ2_0", 4, 512)
+    threes = quantized("TQ2_0", 64, 768)
     threes[3, 70] = 0b11100100
-    tiny = quantized("MXFP4", 4, 64)
+    tiny = quantized("MXFP4", 64, 768)
     tiny[0, 0], tiny[1, 0] = 1, 0
     write({"threes": ("TQ2_0", threes), "tiny": ("MXFP4", tiny)})
     assert generated("--batch", "1")["threes"]["format"] == "int2-g256"
@@ -134,7 +139,7 @@ def test_plain_types_and_metadata(order):
         writer.add_token_list([str(i) for i in range(5000)])
         writer.add_float64("wide", 1)
 
-    values = np.arange(-60, 60).reshape(8, 15)
+    values = np.arange(-16, 16).reshape(4, 8)
     tensors = {code: values.astype(code) for code in ("f4", "f2", "f8", "i1", "i2", "i4", "i8")}
     write(tensors, prepare, endianess=order)
     assert_holds(tensors, "--name", "*")
@@ -196,7 +201,7 @@ def test_other_types_are_refused_by_name():
 
 
 def test_split_model():
-    tensors = {f"blk.{i}": ("Q8_0", quantized("Q8_0", 8, 32)[i : i + 3]) for i in range(3)}
+    tensors = {f"blk.{i}": ("Q8_0", quantized("Q8_0", 6, 256)[i : i + 4]) for i in range(3)}
     write(
         tensors, lambda w: w.add_custom_alignment(512), split_max_tensors=2, small_first_shard=True
     )
@@ -205,7 +210,7 @@ def test_split_model():
         assert_holds(tensors, path=path)
     content = parts[2].read_bytes()
     header = content[:512].rstrip(b"\0") + bytes(11)
-    parts[2].write_bytes(header + bytes(-len(header) % 32) + content[512:640])  # as llama.cpp pads
+    parts[2].write_bytes(header + bytes(-len(header) % 32) + content[512:1600])  # as llama.cpp pads
     assert_holds(tensors, path=parts[0])
     parts[2].rename("last.gguf")
     assert "a part is missing" in refusal(path=parts[0])
