@@ -10,9 +10,10 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
-from helpers import BRIEF, data, decode, gaussian, read_bin, report, tool
+from helpers import BRIEF, data, decode, error, gaussian, read_bin, report, tool
 from safetensors.numpy import load_file, save_file
 
+ADAPTER = "weights/adapter_model.safetensors"
 INDEX = "model/model.safetensors.index.json"
 SHARDS = [f"model-0000{i}-of-00002.safetensors" for i in (1, 2)]
 LAYERS = {f"layers.{i}.weight": gaussian(4, 8, i) for i in (1, 2, 10, 11)}
@@ -211,8 +212,19 @@ def arrays_of(path):
     return readers.get(path.suffix, dict)()
 
 
-def test_every_sample():
-    samples = sorted(path for path in data("").rglob("*") if path.is_file())
+def test_adapter_sample():
+    """With no adapter_config.json beside it, the scale is 1."""
+    factors = load_file(data(ADAPTER))
+    names = [name.removesuffix("_A.weight") for name in factors if name.endswith("_A.weight")]
+    found = report("gen", "--tensor", data(ADAPTER), "-o", "w.opscope", *BRIEF)["tensors"]
+    assert sorted(tensor["name"] for tensor in found) == sorted(names)
+    for name in names:
+        update = factors[f"{name}_B.weight"] @ factors[f"{name}_A.weight"]
+        assert error(decode("--name", name), update) < 1e-6, name
+
+
+def test_every_other_sample():
+    samples = sorted({path for path in data("").rglob("*") if path.is_file()} - {data(ADAPTER)})
     assert len(samples) >= 40
     for path in samples:
         arrays = arrays_of(path)
