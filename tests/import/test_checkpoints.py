@@ -231,6 +231,7 @@ SPOILT = [
     ("fp8", {"bare.weight": ["F8_E4M3", [64, 160], b"1"]}, None, "does not fit"),
     ("fp8", {"bare.weight": filled("F8_E4M3", 64, 160, value=0x7F)}, None, "NaN"),
     ("fp8", {"bare.other_scale": filled("F32", 1)}, None, "unknown quantizer"),
+    ("fp8", {"e5m2.weight_scale": filled("F32", 2, value=1)}, None, "does not fit"),
     ("fp8", {}, {"quant_method": "fp8"}, "scale is missing"),
     (
         "fp8_edges",
@@ -323,6 +324,7 @@ def test_other_quantizers_are_refused_by_name_and_can_be_left_out(words, codes, 
     """These have the quantizers' names, and no real content."""
     tensors = {f"a.{codes}": filled("U8", 32, 32), f"a.{side}": filled("F16", 32, 2)}
     floats = {"b.weight": filled("F16", 4, 4, value=1), "b.weight_scale": filled("F16", 4, 1)}
+    floats |= {"attn.bias": filled("U8", 1, 1, 4, 4), "attn.scale_attn": filled("F16")}
     store("model.safetensors", tensors | floats)
     assert words in refusal("model.safetensors")
     left = report("probe", "model.safetensors", "--exclude", "a.weight")["tensors"]

@@ -121,7 +121,7 @@ def write_bitnet():
 
     model = tiny_llama(torch.bfloat16)
     model.config.quantization_config = BitNetQuantConfig(
-        ["lm_head", r"model\.layers\.\d+\.mlp"], "autobitlinear", "online"
+        ["lm_head", r"model\.layers\.[\d]+\.mlp"], "autobitlinear", "online"
     )
     model.save_pretrained("bitnet_online")
     loaded = projections(AutoModelForCausalLM.from_pretrained("bitnet_online"))

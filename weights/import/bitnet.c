@@ -69,7 +69,7 @@ static status round_rows(void *context, size_t first, size_t last) {
         for (size_t col = 0; col < cols; col++) {
             const float value = values[col] * job->multiplier;
             const int level = (value > 0.5f) - (value < -0.5f);
-            if (is_online ? !isfinite(values[col]) : value != (float)level)
+            if (!is_online && value != (float)level)
                 return not_ternary(job->self, row);
             job->codes[row * cols + col] = (uint8_t)(level + 1);
         }
@@ -87,6 +87,8 @@ static status find_online_scale(ternary_job *job, float *scale) {
     double sum = 0;
     for (size_t row = 0; row < self->rows; row++)
         sum += magnitudes[row];
+    if (!isfinite(sum))
+        return FAIL(BAD_INPUT, "it holds NaN or infinity; repair the checkpoint");
     job->multiplier = 1 / fmaxf((float)(sum / (double)(self->rows * self->cols)), 1e-5f);
     *scale = 1 / job->multiplier;
     const element_type type = self->pieces[WEIGHT]->type;
@@ -116,9 +118,8 @@ static status import_bitnet(const layer *self, encoded *out) {
  * name tells an embedding from a linear layer. */
 static status is_converted(const module *at, bool *converted) {
     const json_t *left_out = json_object_get(at->file->quantization, "modules_to_not_convert");
-    AUTO_FREE char *name = strndup(at->anchor->name, max_size(at->stem_length, 1) - 1);
-    if (!name)
-        return FAIL(SYSTEM_ERROR, "out of memory");
+    AUTO_FREE char *name = NULL;
+    TRY(module_name(at, &name));
     bool is_left_out =
         strstr(name, "embed") || (!json_is_array(left_out) && strstr(name, "lm_head"));
     for (size_t i = 0; !is_left_out && i < json_array_size(left_out); i++) {

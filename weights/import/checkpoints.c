@@ -66,7 +66,7 @@ static status add_family(catalog *all, const conventions *known, const family *k
  * that are in another shard. */
 static void claim_side_tensors(catalog *all) {
     static const char *const endings[] = {"weight_scale",
-                                          "weight_scale_inv",
+                                          "_scale_inv",
                                           "weight_global_scale",
                                           "weight_zero_point",
                                           "weight_g_idx",
@@ -83,7 +83,8 @@ static void claim_side_tensors(catalog *all) {
                                           "k_zero_point",
                                           "v_zero_point",
                                           "qzeros",
-                                          "g_idx"};
+                                          "g_idx",
+                                          "scales"};
     const tensor_file *file = all->file;
     for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++)
         for (size_t i = 0; i < COUNT_OF(endings); i++)

@@ -79,8 +79,36 @@ static status copy_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
+/* The commonest cases need no places: rows of whole bytes, or of whole pairs of nibbles. */
+static status copy_straight_rows(void *context, size_t first, size_t last) {
+    const code_copy job = *(const code_copy *)context;
+    const uint8_t flip = (uint8_t)(job.from.is_signed << 7);
+    const size_t is_swapped = job.from.order == HIGH_NIBBLE_FIRST;
+    for (size_t row = first; row < last; row++) {
+        const uint8_t *bytes = job.from.bytes + row * job.from.stream_pitch;
+        uint8_t *codes = job.codes + row * job.col_count;
+        if (job.from.bits == 8)
+            for (size_t i = 0; i < job.col_count; i++)
+                codes[i] = bytes[i] ^ flip;
+        else
+            for (size_t i = 0; i < job.col_count / 2; i++) {
+                codes[2 * i + is_swapped] = bytes[i] & 15;
+                codes[2 * i + 1 - is_swapped] = bytes[i] >> 4;
+            }
+    }
+    return OK;
+}
+
+static bool is_straight(const bit_fields *from, size_t count) {
+    return !from->is_turned && from->word_pitch == 4 && from->order != EVENS_FIRST &&
+           (from->bits == 8 || (from->bits == 4 && count % 2 == 0 && !from->is_signed));
+}
+
 status copy_codes(const bit_fields *from, part *to) {
     const size_t count = stored_cols(&to->shape);
+    if (!to->columns && is_straight(from, count))
+        return parallel_ranges(to->shape.rows, grain_for(count), copy_straight_rows,
+                               &(code_copy){*from, NULL, count, to->codes});
     AUTO_FREE place *cols = NULL;
     TRY(ALLOCATE(cols, count));
     for (size_t col = 0; col < count; col++)

@@ -31,8 +31,9 @@ static size_t stem_length(const char *name) {
     return is_nested ? length - inner + 1 : length;
 }
 
+/* Masks and position numbers have a first dimension of 1. */
 static bool holds_codes(const stored_tensor *tensor) {
-    return tensor->rank >= 2 && tensor->type.kind != ELEMENT_FLOAT &&
+    return tensor->rank >= 2 && tensor->shape[0] > 1 && tensor->type.kind != ELEMENT_FLOAT &&
            tensor->type.kind != ELEMENT_BFLOAT;
 }
 

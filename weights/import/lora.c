@@ -9,7 +9,7 @@
 #include "weights/import/patterns.h"
 
 enum { FACTOR_A, FACTOR_B };
-enum { PEFT_DEFAULT = 8 }; /* of both r and lora_alpha */
+static const double peft_default = 8; /* of both r and lora_alpha */
 
 static void copy_factor(const stored_tensor *from, bool is_turned, part *to) {
     const size_t rows = to->shape.rows, cols = to->shape.cols, size = from->type.size;
@@ -42,9 +42,8 @@ static status read_setting(const module *at, const char *general, const char *pa
                            double *value) {
     static const char wrapper[] = "base_model.model.";
     const json_t *config = at->file->adapter_config, *chosen = json_object_get(config, general);
-    AUTO_FREE char *stem = strndup(at->anchor->name, max_size(at->stem_length, 1) - 1);
-    if (!stem)
-        return FAIL(SYSTEM_ERROR, "out of memory");
+    AUTO_FREE char *stem = NULL;
+    TRY(module_name(at, &stem));
     const char *name = stem + (strncmp(stem, wrapper, strlen(wrapper)) ? 0 : strlen(wrapper));
     const char *pattern;
     const json_t *special;
@@ -59,7 +58,7 @@ static status read_setting(const module *at, const char *general, const char *pa
     if (chosen && !json_is_number(chosen))
         return FAIL(BAD_INPUT, "its %s in adapter_config.json is not a number; repair that",
                     general);
-    *value = chosen ? json_number_value(chosen) : PEFT_DEFAULT;
+    *value = chosen ? json_number_value(chosen) : peft_default;
     return OK;
 }
 

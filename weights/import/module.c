@@ -18,6 +18,11 @@ const stored_tensor *module_take(const module *at, const char *ending) {
     return found;
 }
 
+status module_name(const module *at, char **name) {
+    *name = strndup(at->anchor->name, max_size(at->stem_length, 1) - 1);
+    return *name ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
 bool module_shorten(const module *at, const char *ending, module *out) {
     const size_t length = strlen(ending);
     *out = *at;

@@ -17,6 +17,9 @@ typedef struct {
 const stored_tensor *module_find(const module *at, const char *ending);
 const stored_tensor *module_take(const module *at, const char *ending);
 
+/* The stem without its closing dot, as configs name modules. The caller frees it. */
+status module_name(const module *at, char **name);
+
 /* Whether the stem has this ending; if so, gives the module whose stem is the rest. */
 bool module_shorten(const module *at, const char *ending, module *out);
 

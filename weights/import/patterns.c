@@ -11,16 +11,20 @@ enum { LONGEST_PATTERN = 512, MOST_OPERATORS = 12 };
 
 static bool translate(const char *pattern, buffer *out) {
     size_t operators = 0;
+    bool is_in_set = false;
     for (const char *at = pattern; *at; at++) {
         operators += strchr("*+?(^$", *at) != NULL;
+        is_in_set = *at == '[' || (is_in_set && *at != ']');
         if (*at == '{' || strncmp(at, "(?", 2) == 0)
             return false;
-        if (*at != '\\')
+        if (*at != '\\') {
             buffer_append(out, at, 1);
-        else if (*++at == 'd' || *at == '.')
-            buffer_printf(out, "%s", *at == 'd' ? "[0-9]" : "[.]");
-        else
+            continue;
+        }
+        at++;
+        if (*at != 'd' && *at != '.')
             return false;
+        buffer_printf(out, is_in_set ? "%s" : "[%s]", *at == 'd' ? "0-9" : ".");
     }
     return operators <= MOST_OPERATORS && strlen(pattern) <= LONGEST_PATTERN;
 }

@@ -2,6 +2,7 @@
 #include "weights/import/scaled.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "weights/formats/minifloat.h"
 #include "weights/import/groups.h"
@@ -56,7 +57,8 @@ static void find_block(const json_t *config, const layer *self, size_t sizes[2])
         if (block_fits(json_object_get(weights, "block_structure"), self, counts, sizes))
             return;
     }
-    const bool is_by_group = counts[0] == self->rows;
+    const bool is_by_group =
+        counts[0] == self->rows && !strstr(self->pieces[SCALED_SCALES]->name, "_scale_inv");
     sizes[0] = group_size(self->rows, counts[0], 0);
     sizes[1] = group_size(self->cols, counts[1], is_by_group ? self->cols / counts[1] : 0);
 }
@@ -102,6 +104,10 @@ status describe_scaling(const module *at, layer *out) {
     for (size_t i = first_side + 2; i < scales->rank; i++)
         if (scales->shape[i] != 1)
             return misshapen(scales);
+    /* A shorter list is of a fused layer's parts, whose sizes nothing tells. */
+    if (scales->rank == first_side + 1 && scales->shape[first_side] != 1 &&
+        scales->shape[first_side] != out->rows)
+        return misshapen(scales);
     size_t block[2];
     find_block(at->file->quantization, out, block);
     if (!block[0] || !block[1])
