@@ -30,6 +30,19 @@ static inline const float *matrix_row(const matrix *subject, size_t row) {
 /* Accumulates in f64: sums in f32 put the norm of an 8192 x 8192 matrix 10% low. */
 double dot_product(const float *a, const float *b, size_t count);
 
+/* Rows as f64, in the order that the sums take them. */
+typedef struct {
+    size_t rows, cols;
+    double *values;
+} wide_rows;
+
+status wide_rows_create(const matrix *from, wide_rows *out);
+void wide_rows_free(wide_rows *subject);
+
+/* Adds row i of `x` times row j of `weights` to sums[i * stride + j]. Each has the very bits of
+ * dot_product(), which is several times slower. */
+status add_dot_products(const wide_rows *x, const matrix *weights, double *sums, size_t stride);
+
 /* The least and the greatest of count >= 1 values. */
 void value_range(const float *values, size_t count, float *least, float *greatest);
 

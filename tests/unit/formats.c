@@ -177,6 +177,37 @@ static void one_period_of_patterns_packs_as_all_do(void **state) {
     }
 }
 
+static void many_dot_products_have_the_bits_of_one(void **state) {
+    enum { X_ROWS = 3, W_ROWS = 7 };
+    for (size_t cols = 1; cols < 70; cols++) {
+        SCOPED(matrix_free) matrix x = {0};
+        SCOPED(matrix_free) matrix weights = {0};
+        SCOPED(wide_rows_free) wide_rows wide = {0};
+        double sums[X_ROWS][W_ROWS] = {0};
+        assert_ok(synthesize("gaussian", X_ROWS, cols, 1, &x));
+        assert_ok(synthesize("gaussian", W_ROWS, cols, 2, &weights));
+        assert_ok(wide_rows_create(&x, &wide));
+        assert_ok(add_dot_products(&wide, &weights, (double *)sums, W_ROWS));
+        for (size_t i = 0; i < X_ROWS; i++)
+            for (size_t j = 0; j < W_ROWS; j++)
+                assert_true(sums[i][j] ==
+                            dot_product(matrix_row(&x, i), matrix_row(&weights, j), cols));
+    }
+}
+
+static void precision_is_of_the_types_that_hold_every_value(void **state) {
+    /* Every exponent, with each single bit of the mantissa and with none. */
+    for (uint32_t exponent = 0; exponent < 255; exponent++) {
+        for (uint32_t bit = 0; bit <= 23; bit++) {
+            const float value = -float_from_bits(exponent << 23 | (1u << bit) % (1u << 23));
+            const unsigned wanted =
+                (bf16_to_float(bf16_from_float(value)) == value ? HELD_BY_BF16 : 0) |
+                (f16_to_float(f16_from_float(value)) == value ? HELD_BY_F16 : 0);
+            assert_int_equal(types_holding(HELD_BY_BOTH, (const float[]){1, value, 0}, 3), wanted);
+        }
+    }
+}
+
 static fidelity round_trip(const matrix *weights, const format *wanted, matrix *decoded) {
     SCOPED(source_free) source from = {0};
     SCOPED(encoded_free) encoded tensor = {0};
@@ -251,14 +282,17 @@ static void error_does_not_depend_on_magnitude(void **state) {
     }
 }
 
-const struct CMUnitTest format_tests[] = {cmocka_unit_test(names_come_back_as_written),
-                                          cmocka_unit_test(nonsense_is_refused_by_name),
-                                          cmocka_unit_test(halves_round_to_nearest_even),
-                                          cmocka_unit_test(fp8_saturates),
-                                          cmocka_unit_test(fp8_agrees_with_shared_tables),
-                                          cmocka_unit_test(packing_then_unpacking_changes_nothing),
-                                          cmocka_unit_test(one_period_of_patterns_packs_as_all_do),
-                                          cmocka_unit_test(zeros_stay_zeros_in_every_format),
-                                          cmocka_unit_test(what_was_decoded_is_recovered_exactly),
-                                          cmocka_unit_test(error_does_not_depend_on_magnitude),
-                                          {0}};
+const struct CMUnitTest format_tests[] = {
+    cmocka_unit_test(names_come_back_as_written),
+    cmocka_unit_test(nonsense_is_refused_by_name),
+    cmocka_unit_test(halves_round_to_nearest_even),
+    cmocka_unit_test(fp8_saturates),
+    cmocka_unit_test(fp8_agrees_with_shared_tables),
+    cmocka_unit_test(packing_then_unpacking_changes_nothing),
+    cmocka_unit_test(one_period_of_patterns_packs_as_all_do),
+    cmocka_unit_test(many_dot_products_have_the_bits_of_one),
+    cmocka_unit_test(precision_is_of_the_types_that_hold_every_value),
+    cmocka_unit_test(zeros_stay_zeros_in_every_format),
+    cmocka_unit_test(what_was_decoded_is_recovered_exactly),
+    cmocka_unit_test(error_does_not_depend_on_magnitude),
+    {0}};

@@ -164,7 +164,7 @@ static double last_place(opscope_type type, double value) {
 static double sum_tolerance(const answers *known, size_t at, unsigned sum_bits) {
     /* Integers add exactly, in any order and on any lap, while their magnitudes sum to less than
      * this. A dropped term of 4096 would hide within any rounding bound, so none is allowed. */
-    const double magnitudes = known->magnitudes[at], exact_below = ldexp(1, (int)sum_bits - 1);
+    const double magnitudes = known->magnitudes[at], exact_below = (double)(1L << (sum_bits - 1));
     if (known->is_integral[at] && magnitudes < exact_below * known->unit)
         return 0;
     /* Adding n terms in f32, in any order, errs by at most n / 2^24 of the sum of their magnitudes.
@@ -174,13 +174,21 @@ static double sum_tolerance(const answers *known, size_t at, unsigned sum_bits) 
      * larger than the magnitudes in that chain. */
     const double cut = sum_bits < FLT_MANT_DIG ? narrow_chain / exact_below : 0;
     /* Never relative to the one value: cancellation would make that meaningless. */
-    return fmin(rounding + cut * magnitudes, (1e-3 + cut) * known->largest + FLT_MIN);
+    const double most = (1e-3 + cut) * known->largest + FLT_MIN;
+    return rounding + cut * magnitudes < most ? rounding + cut * magnitudes : most;
 }
 
+/* What all outputs in one row of Y share. */
+typedef struct {
+    size_t row, pattern;
+    double factor;
+} lap;
+
 /* `slot` is the place of output `col` in the stripe. */
-static status compare_one(const answers *known, const call *request, unsigned sum_bits, size_t row,
+static status compare_one(const answers *known, const call *request, unsigned sum_bits, lap place,
                           size_t col, size_t slot, float got) {
-    const size_t pattern = row % known->x.rows, at = pattern * known->outputs.count + slot;
+    const size_t row = place.row, pattern = place.pattern,
+                 at = pattern * known->outputs.count + slot;
     if (pattern >= known->x.rows - known->non_finite_rows) {
         if (known->expected[at] != 0 && isfinite(got))
             return FAIL(CHECK_FAILED,
@@ -189,7 +197,7 @@ static status compare_one(const answers *known, const call *request, unsigned su
                         row, col, request->m, got);
         return OK;
     }
-    const double factor = lap_factor(known, row), product = factor * known->expected[at];
+    const double factor = place.factor, product = factor * known->expected[at];
     const double extras = added_by_extras(request->extras, row, col);
     double allowed = fabs(factor) * sum_tolerance(known, at, sum_bits);
     allowed += last_place(known->type, product + extras);
@@ -212,6 +220,7 @@ static status require_untouched(const call *request, size_t row, size_t col, flo
 status answers_compare_row(const answers *known, const call *request, unsigned sum_bits, size_t row,
                            const float *y) {
     const stripe *outputs = &known->outputs;
+    const lap place = {row, row % known->x.rows, lap_factor(known, row)};
     for (size_t col = 0, slot = 0; col < known->rows; col++) {
         if (known->is_periodic && slot == outputs->count)
             slot = 0;
@@ -220,7 +229,7 @@ status answers_compare_row(const answers *known, const call *request, unsigned s
         if (!sample_has(&request->sample, col))
             TRY(require_untouched(request, row, col, y[col]));
         else if (is_known)
-            TRY(compare_one(known, request, sum_bits, row, col, slot, y[col]));
+            TRY(compare_one(known, request, sum_bits, place, col, slot, y[col]));
         else if (isnan(y[col]))
             return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows was not written", row, col,
                         request->m);

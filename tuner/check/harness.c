@@ -8,11 +8,6 @@
 /* In elements. The first spoils any alignment that rows had, and the second keeps it. */
 enum { ODD_GAP = 3, EVEN_GAP = 8 };
 
-float added_by_extras(unsigned extras, size_t row, size_t col) {
-    return (extras & WITH_BIAS ? (float)(col % 13) - 6 : 0) +
-           (extras & ACCUMULATING ? (float)((3 * row + col) % 11) - 5 : 0);
-}
-
 void store_as_type(opscope_type type, const float *values, size_t count, void *out) {
     uint16_t *halves = out;
     if (type == OPSCOPE_F32)

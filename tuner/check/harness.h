@@ -34,7 +34,10 @@ static inline float *call_row(const call *subject, float *y, size_t row, size_t 
 }
 
 /* What a call's bias and initial Y add to an output. */
-float added_by_extras(unsigned extras, size_t row, size_t col);
+static inline float added_by_extras(unsigned extras, size_t row, size_t col) {
+    return (extras & WITH_BIAS ? (float)(col % 13) - 6 : 0) +
+           (extras & ACCUMULATING ? (float)((3 * row + col) % 11) - 5 : 0);
+}
 
 /* The nearest value of an I/O type. */
 float round_to_type(opscope_type type, float value);

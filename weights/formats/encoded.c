@@ -1,6 +1,7 @@
 /* Allocates and decodes encoded tensors. */
 #include "weights/formats/encoded.h"
 
+#include "base/lanes.h"
 #include "base/parallel.h"
 #include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
@@ -81,7 +82,7 @@ VECTORIZED static void map_dense(const encoding *axes, const void *codes, size_t
             values[i] = bf16_to_float(halves[i]);
 }
 
-static void map_codes(const part *subject, size_t row, float *values) {
+VECTORIZED static void map_codes(const part *subject, size_t row, float *values) {
     const encoding *axes = &subject->shape.encoding;
     const size_t count = stored_cols(&subject->shape);
     const uint8_t *codes = subject->codes + row * count * code_bytes(axes);

@@ -42,25 +42,31 @@ typedef struct {
 /* A kernel forms scale * code and the float offset apart, and they can cancel. */
 static void take_magnitudes(const part *coded, size_t row, float *weights) {
     const part_shape *shape = &coded->shape;
-    row = held_row(coded, row);
+
     const size_t group = shape->encoding.group ? shape->encoding.group : shape->cols;
-    for (size_t col = 0; col < shape->cols; col++) {
+    for (size_t col = 0; col < shape->cols; col++)
         weights[col] = fabsf(weights[col]);
-        if (shape->encoding.offsets == OFFSETS_FLOAT)
-            weights[col] += 2 * fabsf(coded->offsets[row * groups_per_row(shape) + col / group]);
-    }
+    if (shape->encoding.offsets != OFFSETS_FLOAT)
+        return;
+    const float *offset = coded->offsets + held_row(coded, row) * groups_per_row(shape);
+    for (size_t first = 0; first < shape->cols; first += group, offset++)
+        for (size_t col = first; col < min_size(first + group, shape->cols); col++)
+            weights[col] += 2 * fabsf(*offset);
 }
 
-/* The rows of W stay in cache while X streams past them. */
-static void add_columns(const matrix *x, const float *weights, size_t count, double *sums,
-                        size_t stride) {
-    for (size_t i = 0; i < x->rows; i++)
-        for (size_t j = 0; j < count; j++)
-            sums[i * stride + j] += dot_product(matrix_row(x, i), weights + j * x->cols, x->cols);
+typedef struct {
+    const multiplication *job;
+    wide_rows x, x_magnitudes;
+} widened;
+
+static void widened_free(widened *subject) {
+    wide_rows_free(&subject->x);
+    wide_rows_free(&subject->x_magnitudes);
 }
 
 static status multiply_range(void *context, size_t first, size_t last) {
-    const multiplication *job = context;
+    const widened *inputs = context;
+    const multiplication *job = inputs->job;
     const size_t cols = job->x->cols, count = last - first, *rows = job->outputs->rows + first;
     SCOPED(matrix_free) matrix block = {0};
     TRY(job->coded ? matrix_create(count, cols, &block)
@@ -68,18 +74,22 @@ static status multiply_range(void *context, size_t first, size_t last) {
     float *weights = block.owned;
     for (size_t j = 0; job->coded && j < count; j++)
         part_decode_row(job->coded, rows[j], weights + j * cols);
-    add_columns(job->x, block.values, count, job->products + first, job->outputs->count);
+    TRY(add_dot_products(&inputs->x, &block, job->products + first, job->outputs->count));
     if (!job->magnitudes || !job->coded)
         return OK;
     for (size_t j = 0; j < count; j++)
         take_magnitudes(job->coded, rows[j], weights + j * cols);
-    add_columns(job->x_magnitudes, weights, count, job->magnitudes + first, job->outputs->count);
-    return OK;
+    return add_dot_products(&inputs->x_magnitudes, &block, job->magnitudes + first,
+                            job->outputs->count);
 }
 
 static status multiply(multiplication job) {
+    SCOPED(widened_free) widened inputs = {.job = &job};
+    TRY(wide_rows_create(job.x, &inputs.x));
+    if (job.magnitudes)
+        TRY(wide_rows_create(job.x_magnitudes, &inputs.x_magnitudes));
     const size_t grain = job.original ? rows_per_block(job.original) : grain_for(job.x->cols);
-    return parallel_ranges(job.outputs->count, max_size(grain, 8), multiply_range, &job);
+    return parallel_ranges(job.outputs->count, round_up(grain, 16), multiply_range, &inputs);
 }
 
 status product_of_original(const row_reader *weights, const matrix *x, double **products) {

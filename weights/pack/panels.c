@@ -72,24 +72,28 @@ typedef struct {
     size_t pitch; /* from one byte of a quad to the next */
 } lane;
 
-/* Turns codes into what is stored for them, or back. */
-static void recode(const encoding *axes, uint8_t *codes, size_t count) {
+enum { BLOCK_CODES = 32 };
+
+/* Turns a block's codes into what is stored for them, or back. */
+static void recode(const encoding *axes, uint8_t codes[BLOCK_CODES]) {
     const uint8_t negative_zero = (uint8_t)(axes->map == MAP_FLOAT ? 1 << (axes->bits - 1) : 0);
     const uint8_t flip = axes->map == MAP_AFFINE && axes->bits == 8 ? 0x80 : 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < BLOCK_CODES; i++)
         codes[i] = (codes[i] == negative_zero ? 0 : codes[i]) ^ flip;
 }
 
-/* Moves the first `count` of a block's 32 codes. */
+/* Moves the first `count` of a block's codes. */
 static void move_planes(const transfer *job, const encoding *axes, uint8_t *codes, size_t count,
                         lane place) {
-    uint8_t stored[32];
+    uint8_t stored[BLOCK_CODES] = {0};
+    if (job->packing) /* a constant size is copied inline */
+        recode(axes, count == BLOCK_CODES ? memcpy(stored, codes, BLOCK_CODES)
+                                          : memcpy(stored, codes, count));
+    transfer_planes(job->packing, axes->bits, stored, count, place.start, place.pitch);
     if (job->packing)
-        recode(axes, memcpy(stored, codes, count), count);
-    transfer_planes(job->packing, axes->bits, job->packing ? stored : codes, count, place.start,
-                    place.pitch);
-    if (!job->packing)
-        recode(axes, codes, count);
+        return;
+    recode(axes, stored);
+    memcpy(codes, stored, count);
 }
 
 static void move_codes(const transfer *job, size_t row) {

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/lanes.h"
 #include "weights/formats/half.h"
 
 void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size) {
@@ -77,7 +78,7 @@ void transfer_scaling(bool packing, const part *subject, size_t row, size_t grou
 }
 
 /* Moves `width` bits, from bit `low` up, of eight quads. */
-static void transfer_plane(bool packing, uint32_t quads[8], uint8_t *bytes, size_t pitch,
+INLINE void transfer_plane(bool packing, uint32_t quads[8], uint8_t *bytes, size_t pitch,
                            size_t width, size_t low) {
     enum { LINE_PITCH = 64 };
     const uint32_t mask = ((1u << width) - 1) * 0x01010101u;
@@ -97,14 +98,25 @@ static void transfer_plane(bool packing, uint32_t quads[8], uint8_t *bytes, size
     }
 }
 
+INLINE void transfer_quads(bool packing, unsigned bits, uint32_t quads[8], uint8_t *word,
+                           size_t pitch) {
+#pragma GCC unroll 4
+    for (size_t width = 8; width > 0; width /= 2)
+        if (bits & width)
+            transfer_plane(packing, quads, word, pitch, width, bits & ~(2 * width - 1));
+}
+
 void transfer_planes(bool packing, unsigned bits, uint8_t *codes, size_t count, uint8_t *word,
                      size_t pitch) {
     uint32_t quads[8] = {0};
+    /* Nearly all packing is this case, whose constants make each word one store. */
+    if (packing && count == sizeof quads && pitch == 1) {
+        transfer_quads(true, bits, memcpy(quads, codes, sizeof quads), word, 1);
+        return;
+    }
     if (packing)
         memcpy(quads, codes, count);
-    for (size_t width = 8, low = 0; width > 0; low += bits & width, width /= 2)
-        if (bits & width)
-            transfer_plane(packing, quads, word, pitch, width, low);
+    transfer_quads(packing, bits, quads, word, pitch);
     if (!packing)
         memcpy(codes, quads, count);
 }
