@@ -72,7 +72,9 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},
         {"target", 0, "LIST", "cpu, cuda, vulkan, or several (cpu)", .parse = parse_comma_list,
          &job->targets},
-        {"arch", 0, "LIST", "avx2, portable; sm_75 to sm_120; core to matrix_int8 (the device's)",
+        {"arch", 0, "LIST",
+         "avx2, avx-vnni, avx512, neon, neon-i8mm, portable; sm_75 to sm_120; core to matrix_int8 "
+         "(the device's)",
          .parse = parse_comma_list, &job->architectures},
         {"device", 0, "N", "which GPU, or list to see them (0)", .parse = parse_device_or_list,
          out},

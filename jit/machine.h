@@ -19,6 +19,7 @@ typedef struct {
     unsigned driver_version;
     path driver; /* the library that reaches it; empty for the system's, or for none */
     bool is_simulated;
+    bool is_emulated; /* a CPU, by the program in `driver` */
     bool is_software; /* a GPU's driver that runs on the CPU, whose times say nothing of GPUs */
     bool is_absent;   /* and with no simulator, so kernels are compiled but never run */
     /* A call is taken to hang after this long, plus its multiply-adds at this rate. */
@@ -26,7 +27,7 @@ typedef struct {
 } device;
 
 static inline bool is_timed(const device *subject) {
-    return !subject->is_simulated && !subject->is_absent;
+    return !subject->is_simulated && !subject->is_emulated && !subject->is_absent;
 }
 
 typedef struct platform platform;
@@ -72,6 +73,8 @@ struct platform {
     status (*find_device)(size_t number, size_t threads, device *out);
     /* Finds the simulated device that is nearest to an architecture. NULL if there are none. */
     status (*find_simulator)(uint64_t features, device *out);
+    /* Likewise, for a CPU, but UNAVAILABLE says why there is none for those features. */
+    status (*find_emulator)(uint64_t features, device *out);
     bool (*runs)(const device *subject, uint64_t features);
 
     /* Make and end self->context, before the session opens and after it closes. May be NULL. */

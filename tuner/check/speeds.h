@@ -15,7 +15,7 @@ typedef struct {
     size_t rows, cols, batch, threads, weight_bytes;
     double output_error;               /* NaN if unknown */
     double seconds, reference_seconds; /* the second is 0 if unknown */
-    const char *verified;              /* "device", "simulator" or "none" */
+    const char *verified;              /* "device", "simulator", "emulator" or "none" */
     bool was_measured;                 /* else the seconds are not reported */
     bool was_cached;
     size_t tried, rejected;
