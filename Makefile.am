@@ -81,24 +81,29 @@ embedded_templates.c: $(kernel_templates) scripts/embed.sh Makefile
 	    set -- "$$@" "$${file#templates/}=$(srcdir)/$$file"; \
 	done; $(EMBED) embedded_templates "$$@" > $@.new && mv $@.new $@
 
+XXHASH_FOLDER = "$$($(PKG_CONFIG) --variable=includedir libxxhash)"
 # An at sign is spelled in two parts here, or configure would look for a variable.
 NAME = @""NAME@
-embedded_bundle.c: libopscope.la $(bundle_templates) $(include_HEADERS) scripts/embed.sh
+embedded_bundle.c: libopscope.la $(bundle_templates) $(include_HEADERS) scripts/embed.sh \
+    scripts/amalgamate.sh
 	$(AM_V_GEN)cp .libs/libopscope.a embedded.a && $(STRIP) -D --strip-debug embedded.a && \
-	$(STRIP) --strip-unneeded -o embedded.so .libs/libopscope.so && { \
+	$(STRIP) --strip-unneeded -o embedded.so .libs/libopscope.so && \
+	$(SHELL) $(srcdir)/scripts/amalgamate.sh $(srcdir) $(XXHASH_FOLDER)/xxhash.h $(runtime_sources) \
+	    > embedded.c && { \
+	    $(EMBED) embedded_runtime_source src/libopscope.c=embedded.c && \
 	    $(EMBED) embedded_runtime lib/libopscope.a=embedded.a \
-	        lib/libopscope.so=embedded.so lib/libopscope.so.0=embedded.so \
-	        include/opscope.h=$(srcdir)/runtime/opscope.h \
+	        lib/libopscope.so=embedded.so lib/libopscope.so.0=embedded.so && \
+	    $(EMBED) embedded_headers include/opscope.h=$(srcdir)/runtime/opscope.h \
 	        include/opscope_table.h=$(srcdir)/runtime/opscope_table.h && \
 	    $(EMBED) embedded_bundle_templates NOTICE=$(srcdir)/templates/bundle/notice.in \
 	        include/opscope-$(NAME).h=$(srcdir)/templates/bundle/header.in \
 	        lib/pkgconfig/opscope-$(NAME).pc=$(srcdir)/templates/bundle/pkg-config.in \
 	        lib/cmake/opscope-$(NAME)/opscope-$(NAME)Config.cmake=$(srcdir)/templates/bundle/cmake.in; \
-	} > $@.new && mv $@.new $@ && rm embedded.a embedded.so
+	} > $@.new && mv $@.new $@ && rm embedded.a embedded.so embedded.c
 
 CLEANFILES = $(nodist_libtools_a_SOURCES)
 EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(kernel_templates) $(bundle_templates) \
-    scripts/embed.sh scripts/lint.sh scripts/run.sh scripts/setup.sh scripts/test.sh \
+    scripts/amalgamate.sh scripts/embed.sh scripts/lint.sh scripts/run.sh scripts/setup.sh scripts/test.sh \
     examples/cuda.c examples/linear.c docs/adding-a-format.md docs/architecture.md docs/cuda.md \
     docs/development.md docs/formats.md docs/linking.md docs/performance.md docs/probes.md \
     docs/reference.md docs/vulkan.md

@@ -3,12 +3,26 @@
 
 #include <string.h>
 
-#include "base/process.h"
 #include "config.h"
 #include "jit/cpu/clang.h"
+#include "jit/cpu/linker.h"
 
-/* The runtime as it was built, and the files in templates/bundle, under their names in a bundle. */
-extern const embedded_file embedded_runtime[], embedded_bundle_templates[];
+/* Under their names in a bundle: the runtime's headers; the runtime as it was built, and as one
+ * source; and the files in templates/bundle. */
+extern const embedded_file embedded_headers[], embedded_runtime[], embedded_runtime_source[],
+    embedded_bundle_templates[];
+
+/* A library that is being written. */
+typedef struct {
+    const staging *stage;
+    const char *name;
+    const cpu_family *family;
+    buffer objects; /* their paths, each with its NUL */
+} assembly;
+
+static void assembly_free(assembly *subject) {
+    buffer_free(&subject->objects);
+}
 
 static const char name_characters[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
@@ -36,15 +50,22 @@ short_name library_symbol(const char *name) {
 }
 
 digest library_support_digest(void) {
-    const digest parts[] = {templates_digest(embedded_runtime),
+    const digest parts[] = {templates_digest(embedded_headers), templates_digest(embedded_runtime),
+                            templates_digest(embedded_runtime_source),
                             templates_digest(embedded_bundle_templates)};
     return digest_of(parts, sizeof parts);
 }
 
-static void fill_in(const char *text, const char *name, buffer *out) {
-    const short_name symbol = library_symbol(name);
+static void fill_in(const char *text, const assembly *whole, buffer *out) {
+    const short_name symbol = library_symbol(whole->name);
+    const bool is_built = whole->family->is_host;
     const char *const values[][2] = {
-        {"@NAME@", name}, {"@SYMBOL@", symbol.text}, {"@VERSION@", PACKAGE_VERSION}};
+        {"@NAME@", whole->name},
+        {"@SYMBOL@", symbol.text},
+        {"@VERSION@", PACKAGE_VERSION},
+        {"@RUNTIME@", is_built ? "-l:libopscope.a" : "${prefix}/src/libopscope.c"},
+        {"@RUNTIME_SOURCE@", is_built ? "" : "${_opscope_bundle}/src/libopscope.c"},
+        {"@RUNTIME_LIBRARY@", is_built ? "${_opscope_bundle}/lib/libopscope.a;" : ""}};
     while (*text) {
         size_t i = 0;
         while (i < COUNT_OF(values) && strncmp(text, values[i][0], strlen(values[i][0])) != 0)
@@ -57,35 +78,45 @@ static void fill_in(const char *text, const char *name, buffer *out) {
     }
 }
 
-static status write_support(const staging *stage, const char *name) {
-    for (const embedded_file *file = embedded_runtime; file->name; file++)
-        TRY(staging_write(stage, file->name, file->content, file->size));
+static status write_files(const staging *stage, const embedded_file *files) {
+    for (; files->name; files++)
+        TRY(staging_write(stage, files->name, files->content, files->size));
+    return OK;
+}
+
+/* Building the runtime for another family would take its C library, so that gets the source. */
+static status write_support(const assembly *whole) {
+    TRY(write_files(whole->stage, embedded_headers));
+    TRY(write_files(whole->stage,
+                    whole->family->is_host ? embedded_runtime : embedded_runtime_source));
     for (const embedded_file *file = embedded_bundle_templates; file->name; file++) {
         SCOPED(buffer_free) buffer file_name = {0};
         SCOPED(buffer_free) buffer content = {0};
-        fill_in(file->name, name, &file_name);
-        fill_in(file->content, name, &content);
+        fill_in(file->name, whole, &file_name);
+        fill_in(file->content, whole, &content);
         TRY(buffer_status(&file_name));
         TRY(buffer_status(&content));
-        TRY(staging_write(stage, file_name.data, content.data, content.size));
+        TRY(staging_write(whole->stage, file_name.data, content.data, content.size));
     }
     return OK;
 }
 
 /* Compiles a table or a module, which are only data, and so go through clang for every target. */
-static status compile_data(toolchain *tools, const buffer *source, buffer *object) {
+static status compile_data(toolchain *tools, const cpu_family *family, const buffer *source,
+                           buffer *object) {
     /* With its header in front, the text alone determines the object. */
     SCOPED(buffer_free) buffer whole = {0};
-    template_append(embedded_runtime, "include/opscope_table.h", &whole);
+    template_append(embedded_headers, "include/opscope_table.h", &whole);
     buffer_append(&whole, source->data, source->size);
     TRY(buffer_status(&whole));
     digest compiler;
     TRY(clang_identify(&compiler));
-    const digest key = digest_with(compiler, whole.data, whole.size);
+    const digest key =
+        digest_with(digest_with_text(compiler, family->triple), whole.data, whole.size);
     if (cache_get(tools->store, CACHED_OBJECT, key, object))
         return OK;
     tools->compilations++;
-    TRY(clang_compile_data(&whole, object));
+    TRY(clang_compile_plainly(&whole, family, object));
     cache_put(tools->store, CACHED_OBJECT, key, object);
     return OK;
 }
@@ -97,99 +128,107 @@ static status add_source(const staging *stage, const char *unit, const char *ext
     return staging_write(stage, name.text, content, size);
 }
 
-/* Objects go to a folder of their own, and their names into `list`, each with its NUL. */
-static status add_object(const staging *stage, const char *unit, const buffer *object,
-                         buffer *list) {
+/* Objects go to a folder of their own. */
+static status add_object(assembly *whole, const char *unit, const buffer *object) {
+    buffer *list = &whole->objects;
     path name;
     TRY(path_printf(&name, "objects/%s.o", unit));
-    TRY(staging_write(stage, name.text, object->data, object->size));
-    TRY(path_printf(&name, "%s/objects/%s.o", stage->folder.text, unit));
+    TRY(staging_write(whole->stage, name.text, object->data, object->size));
+    TRY(path_printf(&name, "%s/objects/%s.o", whole->stage->folder.text, unit));
     if (!list->size || !memmem(list->data, list->size, name.text, strlen(name.text) + 1))
         buffer_append(list, name.text, strlen(name.text) + 1);
     return buffer_status(list);
 }
 
-static status add_table(const staging *stage, const char *name, const kernel_library *library,
-                        toolchain *tools, buffer *list) {
+static status add_table(assembly *whole, const kernel_library *library, toolchain *tools) {
     SCOPED(buffer_free) buffer source = {0};
     SCOPED(buffer_free) buffer object = {0};
-    TRY(table_source(library, library_symbol(name).text, &source));
-    TRY(compile_data(tools, &source, &object));
-    TRY(add_source(stage, "table", "c", source.data, source.size));
-    return add_object(stage, "table", &object, list);
+    TRY(table_source(library, library_symbol(whole->name).text, &source));
+    TRY(compile_data(tools, whole->family, &source, &object));
+    TRY(add_source(whole->stage, "table", "c", source.data, source.size));
+    return add_object(whole, "table", &object);
 }
 
 static void shipment_free(shipment *shipped) {
     buffer_free(&shipped->module_source);
 }
 
-static status add_unit(const staging *stage, const library_plan *plan, size_t unit,
-                       toolchain *tools, buffer *list) {
+static status add_unit(assembly *whole, const library_plan *plan, size_t unit, toolchain *tools) {
     short_name name = {0};
     name_append(&name, "%s-%.24s", plan->arch->name, plan->draft.names[unit].hex);
     SCOPED(shipment_free) shipment shipped = {0};
     TRY(tools->backend->ship(plan, unit, &shipped));
     for (size_t i = 0; i < COUNT_OF(shipped.sources) && shipped.sources[i].text; i++)
-        TRY(add_source(stage, name.text, shipped.sources[i].extension, shipped.sources[i].text,
-                       strlen(shipped.sources[i].text)));
+        TRY(add_source(whole->stage, name.text, shipped.sources[i].extension,
+                       shipped.sources[i].text, strlen(shipped.sources[i].text)));
     if (shipped.object_extension)
-        TRY(add_source(stage, name.text, shipped.object_extension, plan->objects[unit].data,
+        TRY(add_source(whole->stage, name.text, shipped.object_extension, plan->objects[unit].data,
                        plan->objects[unit].size));
     if (!shipped.module_source.size)
-        return add_object(stage, name.text, &plan->objects[unit], list);
+        return add_object(whole, name.text, &plan->objects[unit]);
     SCOPED(buffer_free) buffer module = {0};
-    TRY(compile_data(tools, &shipped.module_source, &module));
-    return add_object(stage, name.text, &module, list);
+    TRY(compile_data(tools, whole->family, &shipped.module_source, &module));
+    return add_object(whole, name.text, &module);
 }
 
-static status run_tool(const char **arguments) {
-    path program;
-    if (process_find(arguments[0], &program) != OK)
-        return FAIL(UNAVAILABLE, "%s; install binutils", failure_message());
-    arguments[0] = program.text;
-    const status outcome = process_run(arguments, NULL, NULL);
-    return outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome;
-}
-
-static status merge_objects(const buffer *list, const char *merged) {
+static status merge_objects(const assembly *whole, const char *merged) {
+    const buffer *list = &whole->objects;
     AUTO_FREE const char **arguments = NULL;
     TRY(ALLOCATE(arguments, list->size + 8));
-    size_t count = 0;
-    arguments[count++] = "ld";
+    size_t count = 1;
     arguments[count++] = "-r";
     arguments[count++] = "-o";
     arguments[count++] = merged;
     for (size_t at = 0; at < list->size; at += strlen(list->data + at) + 1)
         arguments[count++] = list->data + at;
-    return run_tool(arguments);
+    return link_tool_run(LINKER, !whole->family->is_host, arguments, NULL);
 }
 
 /* The objects are merged so that the table can be left as the one global symbol. */
-static status link_libraries(const staging *stage, const char *name, const buffer *list) {
+static status link_libraries(const assembly *whole) {
     path merged, archive, shared, objects;
-    TRY(path_printf(&objects, "%s/objects", stage->folder.text));
+    TRY(path_printf(&objects, "%s/objects", whole->stage->folder.text));
     TRY(path_printf(&merged, "%s/kernels.o", objects.text));
-    TRY(path_printf(&archive, "%s/lib/libopscope-%s.a", stage->folder.text, name));
-    TRY(path_printf(&shared, "%s/lib/libopscope-%s.so", stage->folder.text, name));
-    const short_name symbol = library_symbol(name);
-    TRY(merge_objects(list, merged.text));
-    TRY(run_tool(
-        (const char *[]){"objcopy", "--keep-global-symbol", symbol.text, merged.text, NULL}));
-    TRY(run_tool((const char *[]){"ar", "rcsD", archive.text, merged.text, NULL}));
-    TRY(run_tool((const char *[]){
-        "ld", "-shared", "--no-undefined", "--eh-frame-hdr", "-z", "relro", "-z", "noexecstack",
-        "-soname", strrchr(shared.text, '/') + 1, "-o", shared.text, merged.text, NULL}));
+    TRY(path_printf(&archive, "%s/lib/libopscope-%s.a", whole->stage->folder.text, whole->name));
+    TRY(path_printf(&shared, "%s/lib/libopscope-%s.so", whole->stage->folder.text, whole->name));
+    const short_name symbol = library_symbol(whole->name);
+    const bool from_llvm = !whole->family->is_host;
+    TRY(merge_objects(whole, merged.text));
+    TRY(link_tool_run(
+        OBJECT_COPIER, from_llvm,
+        (const char *[]){NULL, "--keep-global-symbol", symbol.text, merged.text, NULL}, NULL));
+    TRY(link_tool_run(ARCHIVER, from_llvm,
+                      (const char *[]){NULL, "rcsD", archive.text, merged.text, NULL}, NULL));
+    const char *arguments[] = {NULL,
+                               "-shared",
+                               "--no-undefined",
+                               "--eh-frame-hdr",
+                               "-z",
+                               "relro",
+                               "-z",
+                               "noexecstack",
+                               "-soname",
+                               strrchr(shared.text, '/') + 1,
+                               "-o",
+                               shared.text,
+                               merged.text,
+                               NULL};
+    TRY(link_tool_run(LINKER, from_llvm, arguments, NULL));
     folder_remove(objects.text);
     return OK;
 }
 
 status library_write(const staging *stage, const char *name, const kernel_library *library,
                      toolchain *tools) {
-    TRY(write_support(stage, name));
-    SCOPED(buffer_free) buffer list = {0};
-    TRY(add_table(stage, name, library, &tools[library->plans->target], &list));
-    for (const library_plan *plan = library->plans; plan < library->plans + library->count; plan++)
+    const library_plan *end = library->plans + library->count;
+    SCOPED(assembly_free) assembly whole = {stage, name, .family = cpu_family_of(0)};
+    for (const library_plan *plan = library->plans; plan < end; plan++)
+        if (plan->arch->cpu)
+            whole.family = plan->arch->cpu->family;
+    TRY(write_support(&whole));
+    TRY(add_table(&whole, library, &tools[library->plans->target]));
+    for (const library_plan *plan = library->plans; plan < end; plan++)
         for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
-            TRY(add_unit(stage, plan, unit, &tools[plan->target], &list));
-    return link_libraries(stage, name, &list);
+            TRY(add_unit(&whole, plan, unit, &tools[plan->target]));
+    return link_libraries(&whole);
 }

@@ -2,7 +2,9 @@
  *
  *     include/  opscope.h, opscope_table.h, opscope-NAME.h
  *     lib/      libopscope-NAME.a and .so, libopscope.a and .so, pkgconfig/, cmake/
- *     src/      the kernels' sources, and their table as C */
+ *     src/      the kernels' sources, and their table as C
+ *
+ * A library for another family than the host's has src/libopscope.c in place of libopscope. */
 #ifndef CACHE_LIBRARY_H
 #define CACHE_LIBRARY_H
 
@@ -21,7 +23,8 @@ short_name library_symbol(const char *name);
 /* Covers what a library takes from this program besides its kernels. */
 digest library_support_digest(void);
 
-/* `tools` is indexed by opscope_target, and has those that the plans are for. */
+/* `tools` is indexed by opscope_target, and has those that the plans are for. CPU plans must be of
+ * one family. */
 status library_write(const staging *stage, const char *name, const kernel_library *library,
                      toolchain *tools);
 

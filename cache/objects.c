@@ -7,6 +7,8 @@ status compile_plan(toolchain *tools, library_plan *plan) {
         digest key = digest_with(tools->compiler.identity, source->data, source->size);
         for (const char *const *flag = plan->arch->compiler_flags; *flag; flag++)
             key = digest_with_text(key, *flag);
+        if (plan->arch->cpu)
+            key = digest_with_text(key, plan->arch->cpu->family->triple);
         if (cache_get(tools->store, CACHED_OBJECT, key, &plan->objects[unit]))
             continue;
         tools->compilations++;

@@ -19,13 +19,35 @@ typedef struct {
     unsigned int8_multiply_adds, fp8_multiply_adds; /* likewise; 0 if it has none */
 } gpu_traits;
 
+/* Processors that can share a program. */
+typedef struct {
+    const char *name; /* as uname, LLVM and qemu have it */
+    const char *triple;
+    uint64_t feature; /* that all of them have */
+    bool is_host;
+} cpu_family;
+
+/* How an instruction set multiplies bytes. */
+typedef enum {
+    PAIRS_IN_16_BITS,
+    UNSIGNED_DOTS,
+    SIGNED_DOTS_BY_LANE,
+    SIGNED_MATRICES /* and those dots */
+} byte_products;
+
+typedef struct {
+    const cpu_family *family;
+    unsigned lanes, registers;
+    byte_products products;
+    const char *preludes[2]; /* the templates that define its primitives; the second may be NULL */
+} cpu_traits;
+
 typedef struct {
     const char *name;
-    uint64_t features;   /* what a device must have to run it; on CUDA, 86 for sm_86 */
-    const char *prelude; /* the template that defines its primitives */
-    unsigned lanes, registers;
+    uint64_t features; /* what a device must have to run it; on CUDA, 86 for sm_86 */
     const char *const *compiler_flags; /* ends with NULL */
     const gpu_traits *gpu;             /* NULL for a CPU */
+    const cpu_traits *cpu;             /* NULL for a GPU */
 } architecture;
 
 typedef struct {
@@ -100,9 +122,14 @@ typedef struct {
     /* False once `index` is past the last gate. */
     bool (*gate)(const architecture *arch, unsigned index, gate *out);
     arithmetic (*arithmetic)(const problem *subject);
+    /* One kernel for every batch size, which is quick to compile and to verify. */
+    candidate (*fallback)(const problem *subject);
 } generator;
 
 extern const generator cpu_generator, cuda_generator, vulkan_generator;
+
+/* The family that has one of these features; the host's if none does. */
+const cpu_family *cpu_family_of(uint64_t features);
 
 /* The generator's own answer, or plain f32 sums if it gives none. */
 arithmetic arithmetic_of(const generator *source, const problem *subject);

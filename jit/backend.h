@@ -22,7 +22,7 @@ typedef struct {
     buffer module_source;
 } shipment;
 
-typedef struct {
+typedef struct backend {
     /* A compiler that is absent is UNAVAILABLE. */
     status (*identify_compiler)(compiler_facts *out);
 
@@ -41,6 +41,9 @@ typedef struct {
      * `op` is `plan`, loaded and with weights. NULL for a target with no simulator. */
     status (*estimate)(const machine *simulator, const opscope_op *op, const library_plan *plan,
                        size_t m, double *seconds);
+
+    /* What loads and unloads for an emulated device. NULL for a target with none. */
+    const struct backend *emulated;
 } backend;
 
 extern const backend cpu_backend, cuda_backend, vulkan_backend;

@@ -2,6 +2,7 @@
 #include "runtime/cpu.h"
 
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,39 +17,56 @@ typedef struct {
     unsigned a, b, c, d;
 } cpuid_registers;
 
-static cpuid_registers cpuid(unsigned leaf) {
+static cpuid_registers cpuid(unsigned leaf, unsigned subleaf) {
     cpuid_registers out = {0};
-    __get_cpuid_count(leaf, 0, &out.a, &out.b, &out.c, &out.d);
+    __get_cpuid_count(leaf, subleaf, &out.a, &out.b, &out.c, &out.d);
     return out;
 }
 
+static bool has_all(unsigned bits, unsigned wanted) {
+    return (bits & wanted) == wanted;
+}
+
+/* CPUID tells what the processor has, and XGETBV which registers the operating system saves. */
 uint64_t opscope_cpu_features(void) {
-    const unsigned needed = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C;
-    if ((cpuid(1).c & needed) != needed)
-        return 0;
-    unsigned saved_state, high;
-    __asm__("xgetbv" : "=a"(saved_state), "=d"(high) : "c"(0));
-    const unsigned xmm_and_ymm = 6;
-    if ((saved_state & xmm_and_ymm) != xmm_and_ymm)
-        return 0;
-    return cpuid(7).b & bit_AVX2 ? OPSCOPE_CPU_AVX2 : 0;
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xe0 };
+    enum { AVX_VNNI_BIT = 1 << 4 }; /* cpuid.h is too old for it in places */
+    uint64_t features = OPSCOPE_CPU_X86_64;
+    if (!has_all(cpuid(1, 0).c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
+        return features;
+    unsigned saved, high;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(high) : "c"(0));
+    const cpuid_registers extended = cpuid(7, 0);
+    if (!has_all(saved, YMM_STATE) || !has_all(extended.b, bit_AVX2))
+        return features;
+    features |= OPSCOPE_CPU_AVX2;
+    if (extended.a >= 1 && has_all(cpuid(7, 1).a, AVX_VNNI_BIT))
+        features |= OPSCOPE_CPU_AVX_VNNI;
+    if (has_all(saved, ZMM_STATE) && has_all(extended.c, bit_AVX512VNNI) &&
+        has_all(extended.b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
+        features |= OPSCOPE_CPU_AVX512;
+    return features;
 }
 
 void opscope_cpu_name(char *name, size_t size) {
-    cpuid_registers words[4] = {cpuid(0x80000002), cpuid(0x80000003), cpuid(0x80000004), {0}};
+    cpuid_registers words[4] = {
+        cpuid(0x80000002, 0), cpuid(0x80000003, 0), cpuid(0x80000004, 0), {0}};
     const char *brand = (const char *)words;
     brand += strspn(brand, " ");
     int length = (int)strlen(brand);
     while (length > 0 && brand[length - 1] == ' ')
         length--;
     /* Virtual machines give one brand to several generations, so the numbers matter. */
-    unsigned id = cpuid(1).a;
+    unsigned id = cpuid(1, 0).a;
     snprintf(name, size, "%.*s (family %u, model %u)", length, brand,
              (id >> 8 & 15) + (id >> 20 & 255), (id >> 4 & 15) | (id >> 12 & 240));
 }
 #else
+#include <sys/auxv.h>
+
 uint64_t opscope_cpu_features(void) {
-    return 0;
+    return OPSCOPE_CPU_AARCH64 | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? OPSCOPE_CPU_DOTPROD : 0) |
+           (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? OPSCOPE_CPU_I8MM : 0);
 }
 
 void opscope_cpu_name(char *name, size_t size) {

@@ -21,8 +21,7 @@ static opscope_status open_cpu(const opscope_device *device, const char *driver,
 static opscope_status check_plan(const opscope_session *session, const opscope_plan *plan) {
     if (plan->features & ~session->features)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
-                            "the kernels need %s, which this CPU lacks; generate them here, or "
-                            "add portable to --arch",
+                            "the kernels need %s, which this CPU lacks; generate them again here",
                             plan->arch);
     return OPSCOPE_OK;
 }

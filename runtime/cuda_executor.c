@@ -74,7 +74,7 @@ static void close_cuda(opscope_session *session) {
     free(self);
 }
 
-static opscope_status check_plan(const opscope_session *session, const opscope_plan *plan) {
+static opscope_status check_cuda_plan(const opscope_session *session, const opscope_plan *plan) {
     const cuda_card *card = &((const cuda_session *)session->state)->card;
     if (plan->features > session->features)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
@@ -210,8 +210,8 @@ static void discard(const opscope_session *session, const void *copy) {
     opscope_cuda_leave(self);
 }
 
-static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
-                             const opscope_args *args) {
+static opscope_status launch_grid(const opscope_op *op, const opscope_grid *grid,
+                                  const opscope_args *args) {
     const cuda_session *self = op->session->state;
     const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
     const loaded_kernel *kernels = op->kernels;
@@ -232,8 +232,8 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
 }
 
 const opscope_executor opscope_cuda_executor = {.open = open_cuda,
-                                                .check_plan = check_plan,
-                                                .launch = launch,
+                                                .check_plan = check_cuda_plan,
+                                                .launch = launch_grid,
                                                 .close = close_cuda,
                                                 .load_kernels = load_kernels,
                                                 .unload_kernels = unload_kernels,

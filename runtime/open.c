@@ -1,6 +1,7 @@
 /* Opens and closes models, linked in or found at run time. */
 #include <dirent.h>
 #include <dlfcn.h>
+#include <elf.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "runtime/cpu.h"
 #include "runtime/failure.h"
 #include "runtime/model.h"
 
@@ -91,6 +93,19 @@ static void *load_library(const char *path) {
     return dlopen(unique, RTLD_NOW | RTLD_LOCAL);
 }
 
+/* The family of a library that is not for this one, which dlopen would report as missing. */
+static const char *other_family(const char *path) {
+    Elf64_Ehdr header;
+    FILE *file = fopen(path, "re");
+    const bool was_read = file && fread(&header, sizeof header, 1, file) == 1;
+    if (file)
+        fclose(file);
+    const bool is_x86 = opscope_cpu_features() & OPSCOPE_CPU_X86_64;
+    if (!was_read || header.e_machine != (is_x86 ? EM_AARCH64 : EM_X86_64))
+        return NULL;
+    return is_x86 ? "aarch64" : "x86_64";
+}
+
 opscope_status opscope_open_bundle(const char *folder, opscope_model **model) {
     if (model)
         *model = NULL;
@@ -101,6 +116,11 @@ opscope_status opscope_open_bundle(const char *folder, opscope_model **model) {
     opscope_status status = find_library(folder, path, symbol);
     if (status != OPSCOPE_OK)
         return status;
+    const char *family = other_family(path);
+    if (family)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
+                            "%s is for %s CPUs; use it on one, or generate it again here", folder,
+                            family);
     void *library = load_library(path);
     if (!library)
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "cannot load the kernels: %s", dlerror());

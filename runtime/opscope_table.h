@@ -15,6 +15,13 @@
 
 /* Bits of opscope_plan.features on the CPU. */
 #define OPSCOPE_CPU_AVX2 1u /* with FMA and F16C */
+#define OPSCOPE_CPU_AVX_VNNI 2u
+#define OPSCOPE_CPU_AVX512 4u /* F, BW, DQ, VL and VNNI */
+#define OPSCOPE_CPU_DOTPROD 8u
+#define OPSCOPE_CPU_I8MM 16u
+/* Every CPU has one of these. Tables leave them out, since linkers see to that. */
+#define OPSCOPE_CPU_X86_64 32u
+#define OPSCOPE_CPU_AARCH64 64u
 
 /* What a CPU kernel is called with. Strides count elements. */
 struct opscope_launch {

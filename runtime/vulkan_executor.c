@@ -86,7 +86,7 @@ static const char *first_feature(uint64_t features) {
     return bit < sizeof names / sizeof *names ? names[bit] : "a later libopscope";
 }
 
-static opscope_status check_plan(const opscope_session *session, const opscope_plan *plan) {
+static opscope_status check_vulkan_plan(const opscope_session *session, const opscope_plan *plan) {
     const vulkan_session *self = session->state;
     const VkPhysicalDeviceLimits *limits = &self->card.properties.limits;
     const char *name = self->card.properties.deviceName;
@@ -111,7 +111,7 @@ static opscope_status check_plan(const opscope_session *session, const opscope_p
 
 const opscope_executor opscope_vulkan_executor = {.has_handles = true,
                                                   .open = open_vulkan,
-                                                  .check_plan = check_plan,
+                                                  .check_plan = check_vulkan_plan,
                                                   .launch = opscope_vulkan_launch,
                                                   .close = close_vulkan,
                                                   .load_kernels = opscope_vulkan_load_kernels,

@@ -25,10 +25,6 @@ typedef struct {
     size_t first, count;
 } run;
 
-static size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 static series tokens_of(const opscope_op *op, const opscope_plan *plan, const opscope_view *view) {
     const size_t element = opscope_type_size((opscope_type)plan->io_type);
     series out = {(VkBuffer)view->start.handle, view->start.offset, view->stride, view->stride};

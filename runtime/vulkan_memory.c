@@ -102,10 +102,6 @@ typedef struct {
     size_t size, used;
 } staging;
 
-static size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 /* Its memory must be freed even if this fails. */
 static opscope_status create_staging(const vulkan_session *self, size_t total,
                                      VkMemoryPropertyFlags wanted, staging *out) {

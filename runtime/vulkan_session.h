@@ -106,4 +106,8 @@ opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *g
 /* Makes what earlier dispatches wrote visible to later ones. */
 void opscope_vulkan_separate(const vulkan_session *self, VkCommandBuffer commands);
 
+static inline size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
 #endif

@@ -2,11 +2,17 @@
 
 check_PROGRAMS = unit-tests
 unit_tests_SOURCES = tests/unit/formats.c tests/unit/kernels.c tests/unit/launches.c \
-    tests/unit/cuda_spaces.c tests/unit/schedule.c \
+    tests/unit/cpus.c tests/unit/cpus.h tests/unit/cuda_spaces.c tests/unit/schedule.c \
     tests/unit/main.c tests/unit/pool.c tests/unit/space.h $(shared_test_sources)
 shared_test_sources = tests/unit/trial.c tests/unit/trial.h tests/unit/unit.h
 unit_tests_CFLAGS = $(CODE_CFLAGS) $(CMOCKA_CFLAGS)
 unit_tests_LDADD = $(GEN_LIBS) $(CMOCKA_LIBS)
+nodist_unit_tests_SOURCES = embedded_stand_in.c
+CLEANFILES += embedded_stand_in.c
+EXTRA_DIST += tests/stand_in_check.c tests/test_architectures.py tests/unit/stand_in.h
+
+embedded_stand_in.c: tests/unit/stand_in.h scripts/embed.sh
+	$(AM_V_GEN)$(EMBED) embedded_stand_in stand_in.h=$(srcdir)/tests/unit/stand_in.h > $@.new && mv $@.new $@
 
 check-local: $(bin_PROGRAMS) $(check_PROGRAMS)
 	OPSCOPE_BUILD="$(abs_builddir)" PYTHONDONTWRITEBYTECODE=1 \

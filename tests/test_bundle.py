@@ -71,7 +71,7 @@ def test_example_links_with_cmake(bundle):
 )
 def test_sources_build_with_cc_or_name_the_instruction_set(name):
     bundle = Path("model.opscope")
-    generate(gaussian(20, 70), "--format", name, "--batch", "1,64", "-o", bundle)
+    generate(gaussian(20, 70), "--format", name, "--arch", "avx2", "--batch", "1,64", "-o", bundle)
     command = (
         "cc",
         "-O2",

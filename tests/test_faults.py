@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import SOURCE, error, gaussian, multiply, product, tool, write_bin
+from helpers import HAS_AVX2, SOURCE, error, gaussian, multiply, product, tool, write_bin
 
 MULTIPLY = "    _Alignas(LINE) vf32 totals[TASK_ROWS][TILE_VECTORS];\n"
 COLUMNS = "(int)first + i + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
@@ -103,6 +103,7 @@ def plant(template, old, new, condition):
 def tune(*arguments, status):
     write_bin("w.bin", gaussian(48, 4096))
     options = ("--format", "int4", "--activations", "int8-row", "--template-dir", "templates")
+    options += ("--arch", "avx2" if HAS_AVX2 else "portable")  # some faults need 16-bit sums
     return tool("gen", "--tensor", "w.bin", *options, "--json", *arguments, status=status)
 
 

@@ -1,12 +1,17 @@
 /* Fits a candidate's parameters to each part of a format. */
 #include "gen/cpu/kernel.h"
 
-static operand_class classify(const encoding *axes, const activations *rounding) {
-    if (rounding->kind != ACTIVATIONS_INT8 || !is_integer_valued(axes))
+static operand_class classify(const kernel *subject) {
+    const encoding *axes = &subject->shape.encoding;
+    if (subject->activations.kind != ACTIVATIONS_INT8 || !is_integer_valued(axes))
         return FLOAT_OPERANDS;
     if (axes->sparse)
         return SPARSE_OPERANDS;
-    return axes->map == MAP_AFFINE && axes->bits < 8 ? UNSIGNED_OPERANDS : SIGNED_OPERANDS;
+    /* A signed product can have the zero taken off once, in staging, and not from every sum. */
+    const bool stages_values = subject->staged && has_signed_dots(subject->cpu);
+    if (axes->map == MAP_AFFINE && axes->bits < 8 && !stages_values)
+        return UNSIGNED_OPERANDS;
+    return has_dots(subject->cpu) ? WHOLE_OPERANDS : SIGNED_OPERANDS;
 }
 
 size_t operand_registers(const kernel *subject) {
@@ -29,11 +34,11 @@ static void divide_row(kernel *out, const unsigned *parameters) {
         out->record_bytes = (span_cols << sparse) + span_cols / out->segment_cols * 8;
         span_operands = out->span_blocks * layout->block_codes / 4;
     }
-    const size_t vector_bytes = out->arch->lanes * sizeof(float);
+    const size_t vector_bytes = out->cpu->lanes * sizeof(float);
     const size_t span_bytes =
         out->staged ? span_operands * operand_registers(out) * out->tile_vectors * vector_bytes
                     : out->span_blocks * layout->block_bytes *
-                          divide_up(out->tile_vectors * out->arch->lanes, PANEL_ROWS);
+                          divide_up(out->tile_vectors * out->cpu->lanes, PANEL_ROWS);
     out->stage_spans =
         min_size(max_size(parameters[STAGE_KIBIBYTES] * (size_t)1024 / span_bytes, 1),
                  layout->blocks / out->span_blocks);
@@ -52,12 +57,15 @@ size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOS
                          .input_type = reads_x ? subject->io_type : OPSCOPE_F32,
                          .output_type = i + 1 == count ? subject->io_type : OPSCOPE_F32,
                          .arch = subject->arch,
+                         .cpu = subject->arch->cpu,
                          .tile_rows = parameters[TILE_ROWS],
                          .task_rows = round_up(parameters[TASK_ROWS], parameters[TILE_ROWS]),
                          .prefetch_bytes = parameters[PREFETCH_BYTES],
                          .staged = parameters[STAGED]};
-        each->operands = classify(&shapes[i].encoding, &each->activations);
-        const size_t vectors = each->layout.panels * PANEL_ROWS / subject->arch->lanes;
+        each->operands = classify(each);
+        each->pairs_rows = each->cpu->products == SIGNED_MATRICES && each->tile_rows % 2 == 0 &&
+                           each->operands != FLOAT_OPERANDS && each->operands != SPARSE_OPERANDS;
+        const size_t vectors = each->layout.panels * PANEL_ROWS / each->cpu->lanes;
         each->tile_vectors = min_size(parameters[TILE_VECTORS], vectors);
         each->column_tasks = divide_up(vectors, each->tile_vectors);
         divide_row(each, parameters);

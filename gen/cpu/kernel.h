@@ -17,7 +17,14 @@ enum {
     PARAMETER_COUNT
 };
 
-typedef enum { FLOAT_OPERANDS, UNSIGNED_OPERANDS, SIGNED_OPERANDS, SPARSE_OPERANDS } operand_class;
+/* Each but the first is a template in templates/c/operands. */
+typedef enum {
+    FLOAT_OPERANDS,
+    UNSIGNED_OPERANDS,
+    SIGNED_OPERANDS,
+    WHOLE_OPERANDS,
+    SPARSE_OPERANDS
+} operand_class;
 
 typedef struct {
     part_shape shape;
@@ -25,7 +32,9 @@ typedef struct {
     activations activations;
     opscope_type input_type, output_type;
     const architecture *arch;
+    const cpu_traits *cpu; /* the architecture's */
     operand_class operands;
+    bool pairs_rows; /* of X, for a matrix instruction */
 
     /* The candidate's parameters, fitted to this part. */
     size_t tile_rows, tile_vectors, task_rows, prefetch_bytes;
@@ -33,6 +42,17 @@ typedef struct {
     size_t segment_cols, span_blocks, stage_spans;
     size_t record_bytes, column_tasks;
 } kernel;
+
+extern const architecture cpu_architectures[];
+
+static inline bool has_dots(const cpu_traits *cpu) {
+    return cpu->products != PAIRS_IN_16_BITS;
+}
+
+/* Such an instruction set also multiplies by one lane of a register, in place of a broadcast. */
+static inline bool has_signed_dots(const cpu_traits *cpu) {
+    return cpu->products >= SIGNED_DOTS_BY_LANE;
+}
 
 /* Returns the number of parts. */
 size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOST_PARTS]);
@@ -49,5 +69,6 @@ status kernel_source(const kernel *subject, const template_set *templates, buffe
 
 status cpu_space(const problem *subject, size_t batch, search_space *out);
 candidate cpu_untuned(const problem *subject);
+candidate cpu_fallback(const problem *subject);
 
 #endif

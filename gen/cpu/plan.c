@@ -26,6 +26,7 @@ static status emit(const problem *subject, const candidate *point, const templat
     plan_outline *plan = &out->outline;
     plan->row_multiple = kernels[0].tile_rows;
     plan->io_type = subject->io_type;
+    plan->spared_features = subject->arch->cpu->family->feature;
 
     /* The first part's result is the second's input in a product, and its addend in a sum. */
     opscope_slice earlier = {0};
@@ -62,13 +63,8 @@ static status emit(const problem *subject, const candidate *point, const templat
     return OK;
 }
 
-static const architecture architectures[] = {
-#if defined(__x86_64__)
-    {"avx2", OPSCOPE_CPU_AVX2, "c/isa/avx2.h", 8, 16,
-     (const char *const[]){"-mavx2", "-mfma", "-mf16c", NULL}, NULL},
-#endif
-    {"portable", 0, "c/isa/portable.h", 4, 16, (const char *const[]){NULL}, NULL},
-    {0}};
-
-const generator cpu_generator = {
-    .architectures = architectures, .space = cpu_space, .untuned = cpu_untuned, .emit = emit};
+const generator cpu_generator = {.architectures = cpu_architectures,
+                                 .space = cpu_space,
+                                 .untuned = cpu_untuned,
+                                 .emit = emit,
+                                 .fallback = cpu_fallback};

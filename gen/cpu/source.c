@@ -69,8 +69,12 @@ static void define_activations(const kernel *subject, buffer *out) {
 }
 
 static void define_tile(const kernel *subject, buffer *out) {
-    buffer_printf(out, "\n/* The tile. */\n");
-    define_number(out, "LANES", subject->arch->lanes);
+    buffer_printf(out, "\n/* The instruction set, and the tile. */\n");
+    define_number(out, "LANES", subject->cpu->lanes);
+    define_number(out, "WIDE_SUMS", has_dots(subject->cpu));
+    define_number(out, "SIGNED_DOT", has_signed_dots(subject->cpu));
+    define_number(out, "BY_LANE", has_signed_dots(subject->cpu));
+    define_number(out, "PAIRED_ROWS", subject->pairs_rows);
     define_number(out, "TILE_ROWS", subject->tile_rows);
     define_number(out, "TILE_VECTORS", subject->tile_vectors);
     define_number(out, "TASK_ROWS", subject->task_rows);
@@ -92,13 +96,24 @@ static const char *value_map_template(const kernel *subject) {
     return is_dense(axes) ? "c/values/dense.h" : "c/values/minifloat.h";
 }
 
+static const char *inner_loop_template(const kernel *subject) {
+    if (subject->operands == FLOAT_OPERANDS)
+        return "c/loops/float.h";
+    if (subject->pairs_rows)
+        return "c/loops/matrices.h";
+    return has_dots(subject->cpu) ? "c/loops/wide.h" : "c/loops/integer.h";
+}
+
 static void append_templates(const kernel *subject, const template_set *templates, buffer *out) {
     static const char *const operands[] = {[UNSIGNED_OPERANDS] = "c/operands/unsigned.h",
                                            [SIGNED_OPERANDS] = "c/operands/signed.h",
+                                           [WHOLE_OPERANDS] = "c/operands/whole.h",
                                            [SPARSE_OPERANDS] = "c/operands/sparse.h"};
     const bool is_float = subject->operands == FLOAT_OPERANDS;
     const char *const names[] = {"c/vectors.h",
-                                 subject->arch->prelude,
+                                 "c/shuffles.h",
+                                 subject->cpu->preludes[0],
+                                 subject->cpu->preludes[1],
                                  "c/numbers.h",
                                  "c/panels.h",
                                  value_map_template(subject),
@@ -107,7 +122,8 @@ static void append_templates(const kernel *subject, const template_set *template
                                  operands[subject->operands],
                                  "c/prepare/rows.h",
                                  is_float ? "c/prepare/float.h" : "c/prepare/int8.h",
-                                 is_float ? "c/loops/float.h" : "c/loops/integer.h",
+                                 is_float ? NULL : "c/loops/segments.h",
+                                 inner_loop_template(subject),
                                  "c/skeleton.c"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (names[i])

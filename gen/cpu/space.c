@@ -10,7 +10,7 @@ static const struct {
     unsigned values[8];
 } axes[PARAMETER_COUNT] = {
     [TILE_ROWS] = {7, {1, 2, 3, 4, 5, 6, 8}},
-    [TILE_VECTORS] = {5, {1, 2, 4, 6, 8}},
+    [TILE_VECTORS] = {6, {1, 2, 3, 4, 6, 8}},
     [TASK_ROWS] = {5, {16, 32, 64, 128, 256}},
     [STAGED] = {2, {0, 1}},
     [STAGE_KIBIBYTES] = {2, {8, 16}},
@@ -21,15 +21,23 @@ static const struct {
 /* With a 16 KiB stage and its slack, this keeps a kernel's stack under the 64 KiB promised. */
 enum { MOST_TOTALS_BYTES = 24 * 1024 };
 
+/* Sums; an operand for each strip, unless it is used only once; X; and a product or a constant. */
+static size_t registers_needed(const kernel *subject) {
+    const size_t rows = subject->tile_rows, sums = rows * subject->tile_vectors;
+    if (subject->pairs_rows) /* strips take turns, each with two operands to shuffle */
+        return sums + (subject->staged ? 2 : 5) + rows / 2;
+    const size_t operands = (rows > 1 ? subject->tile_vectors : 1) * operand_registers(subject);
+    const bool holds_x = has_signed_dots(subject->cpu) && !subject->shape.encoding.sparse;
+    return sums + operands + (holds_x ? rows : 1) + 1;
+}
+
 static bool tile_fits(const kernel *subject, size_t batch) {
-    const size_t panel_vectors = PANEL_ROWS / subject->arch->lanes, vectors = subject->tile_vectors;
+    const size_t panel_vectors = PANEL_ROWS / subject->cpu->lanes, vectors = subject->tile_vectors;
     const size_t sums = subject->tile_rows * vectors;
-    /* Sums, an operand for each strip unless it is used only once, X, and a product. */
-    const size_t operands = (subject->tile_rows > 1 ? vectors : 1) * operand_registers(subject);
     return (vectors % panel_vectors == 0 || panel_vectors % vectors == 0) &&
-           sums + operands + 2 <= subject->arch->registers && subject->tile_rows <= batch &&
+           registers_needed(subject) <= subject->cpu->registers && subject->tile_rows <= batch &&
            (sums >= min_size(4, batch) || vectors == subject->layout.panels * panel_vectors) &&
-           subject->task_rows * vectors * subject->arch->lanes * sizeof(float) <= MOST_TOTALS_BYTES;
+           subject->task_rows * vectors * subject->cpu->lanes * sizeof(float) <= MOST_TOTALS_BYTES;
 }
 
 /* Whether another point of the space gives the same kernel, or one that cannot be worse. */
@@ -60,7 +68,8 @@ static double decode_cost(const kernel *subject) {
             : (double)layout->table_bytes * (2 * (double)layout->table_lines - 1);
     if (subject->operands == FLOAT_OPERANDS)
         return (planes + lookups) / 4 + 3;
-    return planes + lookups + (subject->operands == SIGNED_OPERANDS) + 7 * format_axes->sparse;
+    return planes + lookups + (subject->operands == SIGNED_OPERANDS) + 7 * format_axes->sparse +
+           subject->pairs_rows;
 }
 
 /* Instructions for each product of an operand with a row of X, with penalties for what measurement
@@ -70,16 +79,17 @@ static double modelled_cost(const kernel *subject, size_t batch) {
     const double task_rows = (double)min_size(subject->task_rows, batch);
     const bool is_float = subject->operands == FLOAT_OPERANDS;
     const double registers = (double)operand_registers(subject);
-    double cost = 2 * registers + 0.5 / vectors;
+    double cost = (subject->pairs_rows ? 1 : 2 * registers) + 0.5 / vectors;
     cost += subject->staged
                 ? (decode_cost(subject) + 2 * registers) / task_rows + 0.5 * registers / rows
                 : (decode_cost(subject) + 0.5) / rows;
     if (!is_float)
         cost += 16 / (double)subject->segment_cols;
+    const double stall = is_float || has_dots(subject->cpu) ? 0.5 : 0.05;
     if (rows * vectors < 8) /* too few independent sums to hide an addition's latency */
-        cost *= 1 + (is_float ? 0.5 : 0.05) * (8 / (rows * vectors) - 1) / (batch > 2 ? 1 : 8);
+        cost *= 1 + stall * (8 / (rows * vectors) - 1) / (batch > 2 ? 1 : 8);
     if (batch <= 2) /* a few streams read memory faster than one, or than many */
-        cost = 4 + 0.1 * cost + 0.3 * fabs(log2(vectors * subject->arch->lanes / 32));
+        cost = 4 + 0.1 * cost + 0.3 * fabs(log2(vectors / 4));
 
     const size_t rest = batch % subject->tile_rows, short_rows = (subject->tile_rows + 1) / 2;
     const size_t padded = batch - rest +
@@ -87,6 +97,9 @@ static double modelled_cost(const kernel *subject, size_t batch) {
                            : rest            ? short_rows
                                              : 0);
     cost *= (double)padded / (double)batch;
+    /* The last tile of a row repeats some of the one before. */
+    cost *= (double)(subject->column_tasks * subject->tile_vectors * subject->cpu->lanes) /
+            (double)(subject->layout.panels * PANEL_ROWS);
     cost *= 1 + 0.02 * fabs(log2(task_rows / (double)min_size(batch, 64)));
     cost *= subject->prefetch_bytes ? 1 + 0.01 * fabs(log2((double)subject->prefetch_bytes / 1024))
                                     : 1.08;
@@ -97,7 +110,7 @@ static void name_candidate(const kernel *first, candidate *point) {
     const unsigned *parameters = point->parameters;
     short_name name = {0};
     name_append(&name, "%ux%u-m%u", parameters[TILE_ROWS],
-                parameters[TILE_VECTORS] * first->arch->lanes, parameters[TASK_ROWS]);
+                parameters[TILE_VECTORS] * first->cpu->lanes, parameters[TASK_ROWS]);
     if (parameters[STAGED])
         name_append(&name, "-staged%uk", parameters[STAGE_KIBIBYTES]);
     if (parameters[SEGMENT_LIMIT] > axes[SEGMENT_LIMIT].values[0])
@@ -134,8 +147,17 @@ status cpu_space(const problem *subject, size_t batch, search_space *out) {
 candidate cpu_untuned(const problem *subject) {
     return (candidate){.name = "untuned",
                        .parameters = {[TILE_ROWS] = 1,
-                                      [TILE_VECTORS] = PANEL_ROWS / subject->arch->lanes,
+                                      [TILE_VECTORS] = PANEL_ROWS / subject->arch->cpu->lanes,
                                       [TASK_ROWS] = 16,
                                       [STAGE_KIBIBYTES] = 16,
                                       [SEGMENT_LIMIT] = 32}};
+}
+
+candidate cpu_fallback(const problem *subject) {
+    candidate point = cpu_untuned(subject);
+    snprintf(point.name, sizeof point.name, "fallback");
+    point.parameters[TILE_ROWS] = 2;
+    point.parameters[TILE_VECTORS] = 1;
+    point.parameters[STAGED] = true;
+    return point;
 }

@@ -3,6 +3,7 @@
 
 #include "jit/cpu/clang.h"
 #include "jit/cpu/contract.h"
+#include "jit/cpu/guest.h"
 #include "jit/cpu/llvm.h"
 
 static status identify_compiler(compiler_facts *out) {
@@ -13,7 +14,7 @@ static status identify_compiler(compiler_facts *out) {
 static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
     TRY(check_contract(plan, unit, arch));
     SCOPED(buffer_free) buffer bitcode = {0};
-    TRY(clang_emit_bitcode(&plan->sources[unit], arch->compiler_flags, &bitcode));
+    TRY(clang_emit_bitcode(&plan->sources[unit], arch, &bitcode));
     return llvm_emit_object(&bitcode, object);
 }
 
@@ -22,8 +23,11 @@ static status ship(const library_plan *plan, size_t unit, shipment *out) {
     return OK;
 }
 
+static const backend under_emulator = {.load = guest_load, .unload = guest_unload};
+
 const backend cpu_backend = {.identify_compiler = identify_compiler,
                              .compile = compile,
                              .load = llvm_load,
                              .unload = llvm_unload,
-                             .ship = ship};
+                             .ship = ship,
+                             .emulated = &under_emulator};

@@ -42,28 +42,40 @@ status clang_identify(digest *out) {
     return OK;
 }
 
-size_t clang_add_flags(const char *const *arch_flags, const char **arguments, size_t count) {
+size_t clang_add_flags(const architecture *arch, const char **arguments, size_t count) {
+    arguments[count++] = "-target";
+    arguments[count++] = arch->cpu->family->triple;
     for (const char *const *flag = common_flags; *flag; flag++)
         arguments[count++] = *flag;
-    for (const char *const *flag = arch_flags; *flag; flag++)
+    for (const char *const *flag = arch->compiler_flags; *flag; flag++)
         arguments[count++] = *flag;
     return count;
 }
 
-status clang_emit_bitcode(const buffer *source, const char *const *arch_flags, buffer *bitcode) {
+status clang_emit_bitcode(const buffer *source, const architecture *arch, buffer *bitcode) {
     path program;
     TRY(clang_find(&program));
     const char *arguments[MOST_CLANG_ARGUMENTS] = {
         program.text, "-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o", "-"};
-    arguments[clang_add_flags(arch_flags, arguments, 7)] = "-";
+    arguments[clang_add_flags(arch, arguments, 7)] = "-";
     return process_run(arguments, source, bitcode);
 }
 
-status clang_compile_data(const buffer *source, buffer *object) {
+status clang_compile_plainly(const buffer *source, const cpu_family *family, buffer *object) {
     path program;
     TRY(clang_find(&program));
-    const char *const arguments[] = {program.text, "-xc", "-c", "-fPIC", "-ffreestanding",
-                                     "-o",         "-",   "-",  NULL};
+    const char *const arguments[] = {program.text,
+                                     "-target",
+                                     family->triple,
+                                     "-xc",
+                                     "-c",
+                                     "-fPIC",
+                                     "-ffreestanding",
+                                     "-fno-stack-protector",
+                                     "-o",
+                                     "-",
+                                     "-",
+                                     NULL};
     const status outcome = process_run(arguments, source, object);
     return outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome;
 }

@@ -2,8 +2,8 @@
 #ifndef JIT_CPU_CLANG_H
 #define JIT_CPU_CLANG_H
 
-#include "base/digest.h"
 #include "base/files.h"
+#include "gen/generator.h"
 
 /* $OPSCOPE_CLANG, or the one that configure found. */
 status clang_find(path *out);
@@ -14,12 +14,12 @@ status clang_identify(digest *out);
 enum { MOST_CLANG_ARGUMENTS = 32 };
 
 /* Appends the flags that kernels are parsed and compiled with; returns the new count. */
-size_t clang_add_flags(const char *const *arch_flags, const char **arguments, size_t count);
+size_t clang_add_flags(const architecture *arch, const char **arguments, size_t count);
 
 /* Bitcode that is ready for the optimizer but has not been through it. */
-status clang_emit_bitcode(const buffer *source, const char *const *arch_flags, buffer *bitcode);
+status clang_emit_bitcode(const buffer *source, const architecture *arch, buffer *bitcode);
 
-/* An object from a source that holds only data, such as a kernel table. */
-status clang_compile_data(const buffer *source, buffer *object);
+/* An object from a source that needs no header and no speed, such as a kernel table. */
+status clang_compile_plainly(const buffer *source, const cpu_family *family, buffer *object);
 
 #endif

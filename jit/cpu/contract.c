@@ -121,7 +121,7 @@ static CXIndex create_index(void) {
 
 status check_contract(const draft *plan, size_t unit, const architecture *arch) {
     const char *arguments[MOST_CLANG_ARGUMENTS];
-    const int count = (int)clang_add_flags(arch->compiler_flags, arguments, 0);
+    const int count = (int)clang_add_flags(arch, arguments, 0);
     struct CXUnsavedFile file = {"kernel.c", plan->sources[unit].data, plan->sources[unit].size};
     CXIndex index = create_index();
     CXTranslationUnit parsed =

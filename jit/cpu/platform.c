@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "jit/machine.h"
+#include "jit/cpu/emulator.h"
 #include "runtime/cpu.h"
 
 static status find_device(size_t number, size_t threads, device *out) {
@@ -25,6 +25,8 @@ static bool runs(const device *subject, uint64_t features) {
 }
 
 static status open_cpu(machine *self) {
+    if (self->device.is_emulated)
+        return emulator_open(self);
     opscope_pool *pool;
     TRY(from_runtime(opscope_pool_create((uint32_t)self->device.threads, &pool)));
     self->defaults.parallel_for = opscope_pool_run;
@@ -49,6 +51,8 @@ static status allocate_guarded(const void *content, memory_use use, guarded *out
     out->bytes = mapping + page + out->band_before;
     if (mprotect(mapping + page, usable, PROT_READ | PROT_WRITE) != 0)
         return FAIL(SYSTEM_ERROR, "cannot allocate %zu bytes: %s", size, strerror(errno));
+    if (out->owner->device.is_emulated)
+        TRY(emulator_share(out->owner, mapping + page, usable, use != FOR_INPUT));
     memset(mapping + page, POISON, use == FOR_SCRATCH ? usable : out->band_before);
     if (content)
         memcpy(out->bytes, content, size);
@@ -59,6 +63,8 @@ static status allocate_guarded(const void *content, memory_use use, guarded *out
 
 static void release(const guarded *memory) {
     const size_t page = page_size();
+    if (memory->owner->device.is_emulated)
+        emulator_unshare(memory->owner, memory->bytes);
     munmap(memory->bytes - memory->band_before - page,
            memory->band_before + memory->size + 2 * page);
 }
@@ -71,8 +77,10 @@ static status read_memory(const machine *self, const void *address, size_t size,
 
 static status call(const machine *self, const opscope_op *op, const opscope_args *args,
                    const tile_sample *sample) {
-    (void)self, (void)sample;
-    return from_runtime(opscope_matmul(op, args));
+    (void)sample;
+    const opscope_status outcome = opscope_matmul(op, args);
+    /* Only an emulator outlives a kernel's fault. */
+    return outcome == OPSCOPE_SYSTEM_ERROR ? machine_blame_kernel(self) : from_runtime(outcome);
 }
 
 static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
@@ -89,7 +97,9 @@ static status time_calls(const machine *self, const opscope_op *op, const opscop
 }
 
 const platform cpu_platform = {.target = OPSCOPE_CPU,
+                               .may_be_absent = true,
                                .find_device = find_device,
+                               .find_emulator = emulator_find,
                                .runs = runs,
                                .open = open_cpu,
                                .close = close_cpu,

@@ -43,4 +43,9 @@ static status estimate(const machine *simulator, const opscope_op *op, const lib
     return OK;
 }
 
-const backend cuda_backend = {identify_compiler, compile, load, unload_modules, ship, estimate};
+const backend cuda_backend = {.identify_compiler = identify_compiler,
+                              .compile = compile,
+                              .load = load,
+                              .unload = unload_modules,
+                              .ship = ship,
+                              .estimate = estimate};

@@ -33,12 +33,18 @@ INLINE vu8 load_line(strip rows, const u8 *lines, int line) {
     return AT(vu8, lines + line * LINE + rows.row * 4);
 }
 
-/* A quad's bits from a plane `width` wide, moved to bit `low` of each byte. Bytes have no shift of
- * their own; the mask drops what a wider shift drags in. */
+/* On x86 bytes have no shift of their own, and a mask must drop what a wider one drags in. */
+#if defined(__ARM_NEON)
+typedef vu8 shiftable;
+#else
+typedef vu16 shiftable;
+#endif
+
+/* A quad's bits from a plane `width` wide, moved to bit `low` of each byte. */
 INLINE vu8 load_plane(strip rows, const u8 *plane, int quad, int width, int low) {
-    const vu16 line = (vu16)load_line(rows, plane, quad * width / 8);
+    const shiftable line = (shiftable)load_line(rows, plane, quad * width / 8);
     const int from = quad * width % 8;
-    const vu16 moved = from >= low ? line >> (from - low) : line << (low - from);
+    const shiftable moved = from >= low ? line >> (from - low) : line << (low - from);
     return (vu8)moved & (u8)(((1 << width) - 1) << low);
 }
 

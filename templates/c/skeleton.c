@@ -16,6 +16,15 @@ _Static_assert(TASK_ROWS % TILE_ROWS == 0 && TILE_VECTORS <= VECTORS, "the tile 
 /* One task is one row. */
 ENTRY void PREPARE(const struct opscope_launch *launch, i64 first, i64 last) {
     record *records = launch->output;
+    /* The rows that fill out the last tile are never stored, but stale bits could be subnormal,
+     * and slow. They come first because, with PAIRED_ROWS, the last row has codes among them. */
+    for (i64 row = last; last == launch->m && row % TILE_ROWS; row++) {
+        for (i64 span = 0; span < SPANS; span++) {
+            volatile i32 *words = (i32 *)&records[record_index(row, span)];
+            for (int i = 0; i < RECORD_BYTES / 4; i++)
+                words[i] = 0;
+        }
+    }
     for (i64 row = first; row < last; row++) {
         const input_row input = input_row_at(launch, row);
         record *out = records + record_index(row, 0);
@@ -24,15 +33,6 @@ ENTRY void PREPARE(const struct opscope_launch *launch, i64 first, i64 last) {
             const i64 end = col + X_SCALE_COLS;
             prepare_block(input, col, PADDED_COLS % X_SCALE_COLS ? smaller(end, PADDED_COLS) : end,
                           out);
-        }
-    }
-    /* The rows that fill out the last tile are never stored, but stale bits could be subnormal,
-     * and slow. */
-    for (i64 row = last; last == launch->m && row % TILE_ROWS; row++) {
-        for (i64 span = 0; span < SPANS; span++) {
-            volatile i32 *words = (i32 *)&records[record_index(row, span)];
-            for (int i = 0; i < RECORD_BYTES / 4; i++)
-                words[i] = 0;
         }
     }
 }

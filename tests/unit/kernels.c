@@ -1,10 +1,25 @@
-/* Generated kernels against the oracle, compiled and run in this process. */
+/* Generated kernels against the oracle, on every instruction set. */
+#include <string.h>
+
 #include "base/parallel.h"
-#include "runtime/cpu.h"
+#include "gen/cpu/kernel.h"
+#include "tests/unit/cpus.h"
 #include "tests/unit/space.h"
-#include "tests/unit/trial.h"
+
 #include "tests/unit/unit.h"
 
+static bool is_native(const architecture *arch) {
+    return !(arch->features & ~opscope_cpu_features());
+}
+
+/* Roughly how long it takes to compile, and to verify under an emulator. */
+static unsigned bulk(const candidate *point) {
+    const unsigned *values = point->parameters;
+    return (values[TILE_ROWS] + 2) * values[TILE_VECTORS] * values[SEGMENT_LIMIT] +
+           values[TASK_ROWS];
+}
+
+/* A random tile; or, to save time, on most turns of what is not AVX2, the least of several. */
 static status pick_tile(const problem *subject, random_source *random, candidate *point,
                         size_t *batch) {
     static const size_t batches[] = {1, 3, 8, 64, 512};
@@ -13,15 +28,20 @@ static status pick_tile(const problem *subject, random_source *random, candidate
     TRY(cpu_generator.space(subject, *batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tile fits M = %zu", *batch);
-    *point = space.candidates[random_below(random, space.count)];
+    const bool is_free = strcmp(subject->arch->name, "avx2") == 0 || random_below(random, 8) == 0;
+    for (size_t draw = 0; draw < (is_free ? 1 : 8); draw++) {
+        const candidate *drawn = &space.candidates[random_below(random, space.count)];
+        if (draw == 0 || bulk(drawn) < bulk(point))
+            *point = *drawn;
+    }
     return OK;
 }
 
 static status verify_problems(void *context, size_t first, size_t last) {
     const problem *problems = context;
-    SCOPED(rig_close) rig cpu = {0};
-    TRY(rig_open(&cpu_target, &cpu_backend, UINT64_MAX, &cpu));
     for (size_t i = first; i < last; i++) {
+        SCOPED(rig_close) rig cpu = {0};
+        TRY(rig_open_for(problems[i].arch, &cpu));
         candidate point = {0};
         size_t batch;
         TRY(pick_tile(&problems[i], &(random_source){i}, &point, &batch));
@@ -30,20 +50,81 @@ static status verify_problems(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static void every_pair_of_axes_agrees_with_the_oracle(void **state) {
-    static problem problems[MOST_POINTS];
-    const size_t count = pairwise_problems(problems);
-    print_message("%zu problems\n", count);
-    assert_true(count >= 180);
-    assert_ok(parallel_ranges(count, 1, verify_problems, problems));
-}
+enum { MOST_ARCHITECTURES = 8 };
 
-static size_t runnable_architectures(const architecture **found) {
+static size_t list_architectures(bool only_native, const architecture **found) {
     size_t count = 0;
-    for (const architecture *arch = cpu_generator.architectures; arch->name; arch++)
-        if (!(arch->features & ~opscope_cpu_features()))
+    for (const architecture *arch = cpu_architectures; arch->name; arch++)
+        if (only_native ? is_native(arch) : can_try(arch))
             found[count++] = arch;
     return count;
+}
+
+/* What each instruction set must meet: every value map; every operand class with each way to
+ * decode, dense and 2:4; and every way to scale, to read X and to round it. */
+enum { TRAITS = 5, TRAIT_VALUES = 1 << 14 };
+typedef bool trait_set[TRAITS][TRAIT_VALUES];
+
+static size_t new_traits(trait_set met, problem subject, const architecture *arch, bool mark) {
+    subject.arch = arch;
+    const candidate any = cpu_untuned(&subject);
+    kernel parts[MOST_PARTS];
+    kernels_of(&subject, &any, parts);
+    const encoding *axes = &parts->shape.encoding;
+    const size_t is_float = parts->operands == FLOAT_OPERANDS;
+    const size_t traits[TRAITS] = {axes->map | axes->ternary << 2 | parts->layout.table_bytes << 3 |
+                                       (axes->bits + 8 * axes->exponent_bits) << 6,
+                                   axes->map | parts->layout.table << 2 | parts->operands << 4 |
+                                       axes->sparse << 7 | is_dense(axes) << 8,
+                                   is_float | axes->offsets << 1 | axes->scale_type << 3,
+                                   is_float | axes->gathered << 1 | axes->column_scaled << 2 |
+                                       (subject.format.structure == MIXED) << 3,
+                                   subject.activations.kind | subject.io_type << 2};
+    size_t count = 0;
+    for (size_t i = 0; i < TRAITS; i++) {
+        assert_true(traits[i] < TRAIT_VALUES);
+        count += !met[i][traits[i]];
+        met[i][traits[i]] |= mark;
+    }
+    return count;
+}
+
+/* Each problem goes to the instruction set that it has most to show, and is then repeated on any
+ * that still lacks one of its traits. Returns the new count. */
+static size_t share_among_architectures(problem problems[MOST_POINTS], size_t count) {
+    static trait_set met[MOST_ARCHITECTURES];
+    const architecture *archs[MOST_ARCHITECTURES];
+    const size_t arch_count = list_architectures(false, archs);
+    for (size_t i = 0; i < count; i++) {
+        size_t best = 0, most = 0;
+        for (size_t turn = i + arch_count; turn > i; turn--) {
+            const size_t a = turn % arch_count,
+                         gain = new_traits(met[a], problems[i], archs[a], false);
+            best = gain >= most ? a : best;
+            most = max_size(most, gain);
+        }
+        problems[i].arch = archs[best];
+        new_traits(met[best], problems[i], archs[best], true);
+    }
+    size_t total = count;
+    for (size_t i = 0; i < count * arch_count; i++) {
+        const size_t a = i / count;
+        if (!new_traits(met[a], problems[i % count], archs[a], true))
+            continue;
+        assert_true(total < MOST_POINTS);
+        problems[total] = problems[i % count];
+        problems[total++].arch = archs[a];
+    }
+    return total;
+}
+
+static void every_pair_of_axes_agrees_with_the_oracle(void **state) {
+    static problem problems[MOST_POINTS];
+    const size_t pairs = pairwise_problems(problems),
+                 count = share_among_architectures(problems, pairs);
+    print_message("%zu problems, and %zu repeated\n", pairs, count - pairs);
+    assert_true(pairs >= 180);
+    assert_ok(parallel_ranges(count, 1, verify_problems, problems));
 }
 
 static void awkward_shapes_get_right_kernels(void **state) {
@@ -51,8 +132,8 @@ static void awkward_shapes_get_right_kernels(void **state) {
                                        {1, 1}, {64, 10944}, {64, 7392}, {2880, 2880}};
     static const char *const formats[] = {"int4-g32", "int8", "sparse24-int4", "f16"};
     problem problems[COUNT_OF(shapes) * COUNT_OF(formats)];
-    const architecture *archs[8];
-    const size_t arch_count = runnable_architectures(archs);
+    const architecture *archs[MOST_ARCHITECTURES];
+    const size_t arch_count = list_architectures(true, archs);
     for (size_t i = 0; i < COUNT_OF(problems); i++) {
         const size_t *shape = shapes[i / COUNT_OF(formats)];
         problems[i] = (problem){format_named(formats[i % COUNT_OF(formats)]), shape[0], shape[1],
@@ -66,15 +147,20 @@ static void awkward_shapes_get_right_kernels(void **state) {
 /* Multiplies one row of X by a tensor on each architecture, directly and staged, and checks Y. */
 static void expect_product(const encoded *tensor, const char *activation_type, const float *x,
                            const float *wanted) {
-    SCOPED(rig_close) rig cpu = {0};
-    assert_ok(rig_open(&cpu_target, &cpu_backend, UINT64_MAX, &cpu));
-    const architecture *archs[8];
-    for (size_t i = 2 * runnable_architectures(archs); i-- > 0;) {
+    const architecture *archs[MOST_ARCHITECTURES];
+    for (size_t i = 2 * list_architectures(false, archs); i-- > 0;) {
+        SCOPED(rig_close) rig cpu = {0};
+        assert_ok(rig_open_for(archs[i / 2], &cpu));
         problem subject = {tensor->format, tensor->rows, tensor->cols, .arch = archs[i / 2]};
         assert_ok(activations_parse(activation_type, &subject.activations));
         SCOPED(search_space_free) search_space space = {0};
         assert_ok(cpu_generator.space(&subject, i % 2 ? 1 : 512, &space));
-        assert_ok(expect_exactly(&cpu, &subject, &space.candidates[0], tensor, x, wanted));
+        candidate point = space.candidates[0];
+        if (!is_native(subject.arch)) { /* a small tile has the same sums */
+            point.parameters[TILE_ROWS] = i % 2 ? 1 : 2;
+            point.parameters[TILE_VECTORS] = 1;
+        }
+        assert_ok(expect_exactly(&cpu, &subject, &point, tensor, x, wanted));
     }
 }
 
@@ -86,7 +172,38 @@ static void integer_sums_never_saturate(void **state) {
     multiply_integer_extremes(expect_product);
 }
 
+/* Each kernel is right as it stands, and wrong with one line of its prelude changed. */
+static void a_fault_in_any_prelude_is_caught(void **state) {
+    static const struct {
+        const char *arch, *format, *old, *replacement, *complaint;
+    } faults[] = {
+        {"portable", "int4", "+ ((vi32)halves >> 16)", "+ (vi32)((vu32)halves >> 16)", "Y["},
+        {"avx2", "int8", "(raw_bytes)a, (raw_bytes)b", "(raw_bytes)b, (raw_bytes)a", "Y["},
+        {"avx-vnni", "int8", "(vi32)weights, (vi32)x", "(vi32)x, (vi32)weights", "Y["},
+        {"avx512", "sparse24-int8", "signs < 0, -(vu8)values", "signs < 0, ~(vu8)values", "Y["},
+        {"neon", "int4-g32", "4b[3]", "4b[2]", "Y["},
+        {"neon", "lut4-g32,table-bytes=1", "\"tbl ", "\"udf 0; tbl ", "crashed"},
+        {"neon-i8mm", "int8", "\"smmla ", "\"usmmla ", "Y["}};
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        problem subject = {format_named(faults[i].format), 20, 96,
+                           .arch = target_architecture(&cpu_target, faults[i].arch)};
+        if (!can_try(subject.arch))
+            continue;
+        assert_ok(activations_parse("int8", &subject.activations));
+        const candidate point = cpu_fallback(&subject);
+        SCOPED(rig_close) rig cpu = {0};
+        assert_ok(rig_open_for(subject.arch, &cpu));
+        assert_ok(verify_candidate(&cpu, &subject, &point, 2));
+        plant_fault(faults[i].old, faults[i].replacement);
+        const status outcome = verify_candidate(&cpu, &subject, &point, 2);
+        plant_fault(NULL, NULL);
+        if (outcome != CHECK_FAILED || !strstr(failure_message(), faults[i].complaint))
+            fail_msg("%s: %s", faults[i].old, outcome == OK ? "not caught" : failure_message());
+    }
+}
+
 const struct CMUnitTest kernel_tests[] = {
+    cmocka_unit_test(a_fault_in_any_prelude_is_caught),
     cmocka_unit_test(every_pair_of_axes_agrees_with_the_oracle),
     cmocka_unit_test(awkward_shapes_get_right_kernels),
     cmocka_unit_test(all_fp8_codes_decode_in_kernels),

@@ -65,10 +65,11 @@ status target_find(const char *name, const target **found) {
 }
 
 const architecture *target_architecture(const target *subject, const char *name) {
+    const architecture *found = NULL;
     for (const architecture *arch = subject->generator->architectures; arch->name; arch++)
-        if (strcmp(arch->name, name) == 0)
-            return arch;
-    return NULL;
+        if (strcmp(arch->name, name) == 0 && (!found || (arch->cpu && arch->cpu->family->is_host)))
+            found = arch;
+    return found;
 }
 
 status target_find_device(const target *subject, size_t number, size_t threads, device *out) {

@@ -29,7 +29,7 @@ const target *target_at(size_t index);
 /* One that is known but not built is UNAVAILABLE. */
 status target_find(const char *name, const target **found);
 
-/* NULL if the target has none of that name. */
+/* NULL if the target has none of that name. Of two, it is the one of the host's family. */
 const architecture *target_architecture(const target *subject, const char *name);
 
 /* Finds hardware. Where there is none and the target can do without, that is no failure: `out` is

@@ -2,6 +2,21 @@
 #include "tuner/check/speeds.h"
 #include "tuner/job/state.h"
 
+static const char *verified_on(const device *where) {
+    if (where->is_absent)
+        return "none";
+    if (where->is_emulated)
+        return "emulator";
+    return where->is_simulated ? "simulator" : "device";
+}
+
+json_t *fallback_entry(const job *state) {
+    const tuning *run = &state->fallback;
+    return run->arch ? json_pack("{s:s, s:s}", "arch", run->arch->name, "verified",
+                                 verified_on(&run->device))
+                     : json_null();
+}
+
 json_t *tensor_entry(const job *state, size_t index, json_t *choice_members) {
     const layer *subject = state->tensors.layers[index];
     json_auto_t *entry =
@@ -35,9 +50,7 @@ json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
         .output_error = output_error,
         .seconds = result->seconds,
         .reference_seconds = result->reference_seconds,
-        .verified = run->device.is_absent      ? "none"
-                    : run->device.is_simulated ? "simulator"
-                                               : "device",
+        .verified = verified_on(&run->device),
         .was_measured = result->measured_on[0],
         .was_cached = result->was_cached,
         .tried = result->tried,

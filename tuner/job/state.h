@@ -20,9 +20,10 @@ typedef struct {
     schedule order;
     toolchain tools[TARGET_COUNT];
     size_t tuning_count;
-    tuning *tunings;        /* one for each architecture; those of a target stand together */
-    json_t *gates;          /* their outcomes */
-    digest *choice_keys;    /* one for each tensor */
+    tuning *tunings;     /* one for each architecture; those of a target stand together */
+    tuning fallback;     /* the CPU's; it has no architecture if it is among those, or not needed */
+    json_t *gates;       /* their outcomes */
+    digest *choice_keys; /* one for each tensor */
     search_result *results; /* one for each plan in the library */
 } job;
 
@@ -63,6 +64,13 @@ json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
  * its searches, else null. Output errors are not known. Weights that the cache has never seen are
  * checked for NaNs, so that bad input fails before any tuning. */
 status recall_tensors(job *state, json_t *tensors);
+
+/* The fallback's architecture and where it was verified, or null. */
+json_t *fallback_entry(const job *state);
+
+/* For a CPU problem whose own plans are in the library: adds one untuned and verified plan for
+ * every batch size, unless an earlier tensor did. */
+status add_fallback(job *state, problem subject, const examination *exam, kernel_library *library);
 
 /* Chooses, encodes, tunes and verifies a tensor; writes its weights, and adds its plans to the
  * library unless an earlier tensor did. */

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "config.h"
+#include "jit/cpu/linker.h"
 #include "tuner/search/gates.h"
 
 static const backend *const backends[TARGET_COUNT] = {
@@ -41,10 +42,15 @@ static status require_known(const target_set targets, const char *name) {
         if (strcmp(name, "native") == 0 || target_architecture(targets[i], name))
             return OK;
         for (const architecture *arch = targets[i]->generator->architectures; arch->name; arch++)
-            name_append(&known, "%s, ", arch->name);
+            if (target_architecture(targets[i], arch->name) == arch)
+                name_append(&known, "%s, ", arch->name);
     }
     return FAIL(BAD_INPUT, "unknown architecture '%s' for this --target; use one of %snative", name,
                 known.text);
+}
+
+static bool is_portable(const architecture *arch) {
+    return arch->cpu && arch->features == arch->cpu->family->feature;
 }
 
 static bool is_listed(const char *const *names, size_t count, const char *name) {
@@ -54,12 +60,37 @@ static bool is_listed(const char *const *names, size_t count, const char *name) 
     return false;
 }
 
+/* The one family of the CPU architectures that are named. "portable" goes with either. */
+static status choose_family(const text_list *names, const cpu_family **out) {
+    const char *decider = NULL;
+    *out = cpu_family_of(0);
+    for (size_t i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        const architecture *arch = target_architecture(&cpu_target, name);
+        if (arch ? is_portable(arch) : strcmp(name, "native") != 0)
+            continue;
+        const cpu_family *family = cpu_family_of(arch ? arch->features : 0);
+        if (decider && family != *out)
+            return FAIL(BAD_INPUT,
+                        "--arch: %s is for %s and %s for %s, and no program can link both; make a "
+                        "bundle for each",
+                        decider, (*out)->name, name, family->name);
+        decider = name;
+        *out = family;
+    }
+    path linker;
+    return (*out)->is_host ? OK
+                           : about("a bundle for another family needs LLVM's linker",
+                                   link_tool_find(LINKER, true, &linker));
+}
+
 /* A target and its hardware, which has no name if there is none. */
 typedef struct {
     const target *target;
     const compiler_facts *compiler;
     device hardware;
-    char absence[256]; /* why */
+    char absence[256];        /* why */
+    const cpu_family *family; /* that the bundle is for */
 } site;
 
 static bool runs_natively(const site *here, const architecture *arch) {
@@ -71,6 +102,8 @@ static bool compiles(const site *here, const architecture *arch) {
 }
 
 static bool is_wanted(const site *here, const text_list *names, const architecture *wanted) {
+    if (wanted->cpu && wanted->cpu->family != here->family)
+        return false;
     if (is_listed(names->items, names->count, wanted->name))
         return true;
     const architecture *best = NULL;
@@ -89,15 +122,21 @@ static bool is_wanted(const site *here, const text_list *names, const architectu
 
 static status do_without_device(requirement required, const site *here, const architecture *arch,
                                 device *out) {
-    char why[sizeof here->absence];
-    snprintf(why, sizeof why, here->hardware.name[0] ? "%s cannot run them" : "%s",
-             here->hardware.name[0] ? here->hardware.name : here->absence);
+    const platform *kind = here->target->platform;
+    short_name why = {0};
+    name_append(&why, here->hardware.name[0] ? "%s cannot run them" : "%s",
+                here->hardware.name[0] ? here->hardware.name : here->absence);
+    if (kind->find_emulator && required != ON_A_DEVICE) {
+        if (kind->find_emulator(arch->features, out) == OK)
+            return OK;
+        name_append(&why, ", and %s", failure_message());
+    }
     if (required != WHEREVER_POSSIBLE)
         return FAIL(UNAVAILABLE, "--require-verified: the %s kernels cannot be verified: %s",
-                    arch->name, why);
+                    arch->name, why.text);
     log_warning("the %s kernels will be compiled, but neither verified nor tuned: %s. Run "
                 "opscope-run --verify where they are to be used",
-                arch->name, why);
+                arch->name, why.text);
     *out = (device){.shared_bytes = SIZE_MAX, .is_absent = true};
     return OK;
 }
@@ -111,10 +150,6 @@ static status choose_device(const job *state, const site *here, const architectu
         return OK;
     if (kind->may_be_absent)
         return do_without_device(required, here, arch, out);
-    if (!kind->find_simulator)
-        return FAIL(UNAVAILABLE,
-                    "%s lacks %s, so such kernels cannot be verified here; leave it out of --arch",
-                    out->name, arch->name);
     if (required == ON_A_DEVICE && out->name[0])
         return FAIL(UNAVAILABLE, "--require-verified device: %s cannot run %s kernels", out->name,
                     arch->name);
@@ -133,14 +168,12 @@ static digest own_templates_digest(const template_set *templates, const char *fo
     return all;
 }
 
-static status add_tuning(job *state, const site *here, const architecture *arch) {
+static status set_up_tuning(job *state, const site *here, const architecture *arch, tuning *run) {
     const job_options *options = state->options;
     const template_set *templates = state->overrides.templates;
     if (!compiles(here, arch))
         return FAIL(UNAVAILABLE, "this build's compiler is too old for %s kernels; %s", arch->name,
                     here->compiler->remedy);
-    TRY(GROW(state->tunings, state->tuning_count));
-    tuning *run = &state->tunings[state->tuning_count++];
     *run =
         (tuning){.target = here->target,
                  .arch = arch,
@@ -159,12 +192,20 @@ static status add_target(job *state, const target *subject, size_t device_number
     tools->store = &state->store;
     tools->backend = backend_of(subject);
     site here = {.target = subject, .compiler = &tools->compiler};
+    const text_list *names = &state->options->architectures;
+    if (subject == &cpu_target)
+        TRY(choose_family(names, &here.family));
     TRY(target_find_device(subject, device_number, state->options->threads, &here.hardware));
     snprintf(here.absence, sizeof here.absence, "%s", failure_message());
     TRY(tools->backend->identify_compiler(&tools->compiler));
-    for (const architecture *arch = subject->generator->architectures; arch->name; arch++)
-        if (is_wanted(&here, &state->options->architectures, arch))
-            TRY(add_tuning(state, &here, arch));
+    for (const architecture *arch = subject->generator->architectures; arch->name; arch++) {
+        if (is_wanted(&here, names, arch)) {
+            TRY(GROW(state->tunings, state->tuning_count));
+            TRY(set_up_tuning(state, &here, arch, &state->tunings[state->tuning_count++]));
+        } else if (is_portable(arch) && arch->cpu->family == here.family) {
+            TRY(set_up_tuning(state, &here, arch, &state->fallback));
+        }
+    }
     if (!here.hardware.name[0] && subject->platform->find_simulator)
         log_note("%s, so kernels will be verified on the simulator", here.absence);
     return OK;

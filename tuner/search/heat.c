@@ -145,19 +145,24 @@ static status estimate(heat *round) {
     return OK;
 }
 
-/* With nothing to run on, the generator's own guess ranks those that compile. */
+/* With nothing to time on, the generator's own guess ranks them. Only the leader is compiled, and
+ * verified if there is an emulator. */
 static status guess(heat *round) {
-    TRY(parallel_ranges(round->count, 1, compile_entrants, round));
-    for (entrant *each = round->entrants; each < round->entrants + round->count; each++) {
+    for (entrant *each = round->entrants; each < round->entrants + round->count; each++)
         each->time.seconds = each->point.cost;
-        each->is_verified = !each->rejection;
+    entrant *leader = &round->entrants[0];
+    for (rank_entrants(round); round->count && !leader->rejection && !leader->is_verified;
+         rank_entrants(round)) {
+        TRY(compile_entrants(round, 0, 1));
+        leader->is_verified = !leader->rejection;
+        if (leader->is_verified && round->run->device.is_emulated)
+            TRY(confirm_entrant(round, leader));
     }
-    rank_entrants(round);
     return OK;
 }
 
 status heat_run(heat *round, double seconds_each) {
-    if (round->run->device.is_absent)
+    if (round->run->device.is_absent || round->run->device.is_emulated)
         return guess(round);
     return round->run->device.is_simulated ? estimate(round) : measure(round, seconds_each);
 }

@@ -50,9 +50,18 @@ INLINE void stage_span(strip tile, i64 span, staged_span *out) {
     }
 }
 
-/* The activations that stored column `code` of the span may meet. */
-INLINE vf32 load_x(const record *x, int code) {
-    return SPARSE ? (vf32)splat_16_bytes(x->values + code / 2 * 4) : splat(x->values[code]);
+/* The activations that stored column `code` of the span may meet. Where a product can take a lane
+ * as an operand, four columns are loaded at once and `held`. */
+INLINE vf32 load_x(const record *x, int code, vf32 *held) {
+    if (SPARSE)
+        return (vf32)splat_16_bytes(x->values + code / 2 * 4);
+    if (!BY_LANE)
+        return splat(x->values[code]);
+    if (code % 4 == 0) {
+        *held = AT(vf32, x->values + code);
+        PIN(*held);
+    }
+    return splat((*held)[code % 4]);
 }
 
 INLINE vf32 add_product(vf32 sum, operand weights, vf32 x) {
@@ -65,6 +74,7 @@ INLINE vf32 add_product(vf32 sum, operand weights, vf32 x) {
 INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *staged,
                           const record *x, vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS]) {
     operand quads[TILE_VECTORS][4];
+    vf32 held[TILE_ROWS];
     UNROLL
     for (int code = 0; code < BLOCK_CODES; code++) {
         vf32(*sums)[TILE_VECTORS] = chains[code % CHAINS];
@@ -77,7 +87,7 @@ INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *sta
         }
         UNROLL
         for (int r = 0; r < rows; r++) {
-            const vf32 inputs = load_x(&x[r], code);
+            const vf32 inputs = load_x(&x[r], code, &held[r]);
             UNROLL
             for (int v = 0; v < TILE_VECTORS; v++)
                 sums[r][v] = add_product(sums[r][v], quads[v][code % 4], inputs);

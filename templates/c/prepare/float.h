@@ -39,7 +39,14 @@ INLINE vf32 round_input(vf32 values, vf32 scale) {
 INLINE void prepare_block(input_row row, i64 first, i64 last, record *out) {
     const vf32 scale = X_ROUNDING ? block_scale(block_peak(row, first, last)) : splat(1);
     ROLLED
-    for (i64 col = first; col < last; col += LANES)
-        AT(vf32, out[col / SPAN_COLS * TILE_ROWS].values + col % SPAN_COLS) =
-            round_input(load_input(row, col), scale);
+    for (i64 col = first; col < last; col += LANES) {
+        const vf32 values = round_input(load_input(row, col), scale);
+        UNROLL
+        for (int run = 0; run < LANES; run += RUN_COLS) {
+            const i64 start = col + run;
+            if (run == 0 || start < last)
+                __builtin_memcpy(out[start / SPAN_COLS * TILE_ROWS].values + start % SPAN_COLS,
+                                 (const float *)&values + run, RUN_COLS * sizeof(float));
+        }
+    }
 }

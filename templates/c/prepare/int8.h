@@ -22,22 +22,44 @@ INLINE vi8 load_x(const record *x, int quad) {
     return (vi8)splat_int(AT(i32, x->codes + 4 * quad));
 }
 
+/* With PAIRED_ROWS, an even row and the next take turns, eight codes at a time, in the room that
+ * their two records have for codes. This is how far from the first record a column's turn is. */
+INLINE i64 paired_place(i64 col) {
+    const i64 turn = col / 8 * 16;
+    return turn / SPAN_COLS * RECORD_BYTES + turn % SPAN_COLS;
+}
+
+/* Stores columns from `col` on of the segment that begins at column `start` of a span. */
+INLINE void store_codes(input_row row, i64 start, int col, lane_bytes bytes, record *out) {
+    if (PAIRED_ROWS) {
+        const i64 odd = row.number % 2;
+        AT(lane_bytes, (u8 *)(out - odd) + paired_place(start + col) + 8 * odd + col % 8) = bytes;
+    } else if (SPARSE) {
+        const lane_bytes negated = -bytes;
+        UNROLL
+        for (int run = 0; run < LANES; run += RUN_COLS) {
+            i8 *eight = out->codes + 2 * start + (col + run) / 8 * 16 + col % 8;
+            __builtin_memcpy(eight, (const u8 *)&bytes + run, RUN_COLS);
+            __builtin_memcpy(eight + 8, (const u8 *)&negated + run, RUN_COLS);
+        }
+    } else {
+        AT(lane_bytes, out->codes + start + col) = bytes;
+    }
+}
+
 INLINE void prepare_segment(input_row row, i64 first, vf32 scale, record *out) {
     const i64 start = first % SPAN_COLS;
     vi32 sums = {0};
+#if LANES == 4
+    ROLLED /* unrolled, it would take as long to compile as the rest of a small kernel */
+#else
     UNROLL
+#endif
     for (int i = 0; i < SEGMENT_COLS; i += LANES) {
         const vi32 codes = round_to_int8(load_input(row, first + i), scale);
         const lane_bytes bytes = __builtin_convertvector(codes, lane_bytes);
         sums += codes;
-        if (SPARSE) {
-            _Static_assert(8 % LANES == 0, "a vector must lie within one run of eight codes");
-            i8 *eight = out->codes + 2 * start + i / 8 * 16 + i % 8;
-            AT(lane_bytes, eight) = bytes;
-            AT(lane_bytes, eight + 8) = -bytes;
-        } else {
-            AT(lane_bytes, out->codes + start + i) = bytes;
-        }
+        store_codes(row, start, i, bytes, out);
     }
     UNROLL
     for (int distance = LANES / 2; distance > 0; distance /= 2)

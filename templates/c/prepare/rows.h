@@ -8,6 +8,12 @@
 #define SPAN_QUADS (SPAN_BLOCKS * BLOCK_QUADS)
 #define SPANS (BLOCKS / SPAN_BLOCKS)
 
+/* Whether a row can be read in whole vectors. Dense blocks can be shorter than one. */
+#define IS_EVEN (COLS == PADDED_COLS && COLS % LANES == 0)
+
+/* Prepared X is stored in runs of at most eight columns, so a vector may be two. */
+#define RUN_COLS (LANES < 8 ? LANES : 8)
+
 /* Columns that share an activation scale. */
 #define X_SCALE_COLS (X_BLOCK ? X_BLOCK : PADDED_COLS)
 
@@ -17,11 +23,12 @@ INLINE i64 record_index(i64 row, i64 span) {
 
 typedef struct {
     const u8 *weights, *values;
+    i64 number;
 } input_row;
 
 INLINE input_row input_row_at(const struct opscope_launch *launch, i64 row) {
     const i64 row_bytes = launch->input_stride * size_of_type(INPUT_TYPE);
-    return (input_row){launch->weights, (const u8 *)launch->input + row * row_bytes};
+    return (input_row){launch->weights, (const u8 *)launch->input + row * row_bytes, row};
 }
 
 INLINE vf32 gather_input(input_row row, i64 col) {
@@ -30,7 +37,7 @@ INLINE vf32 gather_input(input_row row, i64 col) {
     lane_halves halves = {0};
     UNROLL
     for (int lane = 0; lane < LANES; lane++) {
-        if (COLS != PADDED_COLS && col + lane >= COLS)
+        if (!IS_EVEN && col + lane >= COLS)
             continue;
         const u8 *picked = row.values + columns[col + lane] * size_of_type(INPUT_TYPE);
         if (INPUT_TYPE == F32)
@@ -46,7 +53,7 @@ INLINE vf32 load_input(input_row row, i64 col) {
     vf32 values;
     if (GATHERED)
         values = gather_input(row, col);
-    else if (COLS == PADDED_COLS)
+    else if (IS_EVEN)
         values = load_vector(INPUT_TYPE, row.values + col * size_of_type(INPUT_TYPE));
     else
         values = load_within(INPUT_TYPE, row.values, col, COLS);

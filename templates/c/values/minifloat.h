@@ -29,7 +29,7 @@ INLINE void decode_floats(strip rows, i64 block, int quad, vf32 out[4]) {
     for (int i = 0; i < 16; i++)
         steps[i] = normalizing_step(i);
     const vu8 codes = load_codes(rows, block, quad), lifted = (codes & (SIGN_BIT - 1)) + LIFT;
-    const vu8 low = lifted + lookup(splat_16_bytes(steps), lifted);
+    const vu8 low = lifted + lookup(splat_16_bytes(steps), LOOKUP_WRAPS ? lifted : lifted - LIFT);
     /* The sign and the top bit of the exponent, or neither for zero; -0 is packed as 0. */
     vu16 high = (vu16)times_sign((vi8){0} + 0x40, (vi8)((vu16)codes << (8 - CODE_BITS)));
     if (CODE_BITS == 8 && EXPONENT_BITS == 5) /* infinities and NaNs */

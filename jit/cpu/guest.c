@@ -1,0 +1,64 @@
+/* Builds guests from templates/guest. */
+#include "jit/cpu/guest.h"
+
+#include "jit/cpu/clang.h"
+#include "jit/cpu/emulator.h"
+#include "jit/cpu/linker.h"
+
+typedef struct {
+    buffer program;
+    opscope_module module;
+} guest;
+
+typedef struct {
+    memory_file each[1 + MOST_UNITS];
+} object_files;
+
+static void object_files_close(object_files *files) {
+    for (size_t i = 0; i < COUNT_OF(files->each); i++)
+        memory_file_close(&files->each[i]);
+}
+
+static status compile_main(const plan_outline *outline, buffer *object) {
+    SCOPED(buffer_free) buffer source = {0};
+    template_append(embedded_templates, "guest/order.h", &source);
+    buffer_printf(&source, "typedef void kernel(const void *, int64_t, int64_t);\n");
+    for (size_t i = 0; i < outline->step_count; i++)
+        buffer_printf(&source, "kernel %s;\n", outline->symbols[i]);
+    buffer_printf(&source, "static kernel *const steps[] = {");
+    for (size_t i = 0; i < outline->step_count; i++)
+        buffer_printf(&source, "%s, ", outline->symbols[i]);
+    buffer_printf(&source, "};\n");
+    template_append(embedded_templates, "guest/main.c", &source);
+    TRY(buffer_status(&source));
+    /* A plan's table spares exactly the feature that names its family. */
+    return clang_compile_plainly(&source, cpu_family_of(outline->spared_features), object);
+}
+
+status guest_load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle) {
+    guest *made;
+    TRY(ALLOCATE(made, 1));
+    *handle = made;
+    SCOPED(buffer_free) buffer start = {0};
+    TRY(compile_main(outline, &start));
+    SCOPED(object_files_close) object_files files = {0};
+    const char *arguments[5 + COUNT_OF(files.each)] = {NULL, "--threads=1", "-o", "-"};
+    for (size_t i = 0; i < COUNT_OF(files.each); i++) {
+        const buffer *object = i ? &objects[i - 1] : &start;
+        if (!object->size)
+            break;
+        TRY(memory_file_create(object->data, object->size, &files.each[i]));
+        arguments[4 + i] = files.each[i].name;
+    }
+    TRY(link_tool_run(LINKER, true, arguments, &made->program));
+    made->module =
+        (opscope_module){.binary = made->program.data, .binary_size = made->program.size};
+    for (size_t i = 0; i < outline->step_count; i++)
+        outline->steps[i].module = &made->module;
+    return OK;
+}
+
+void guest_unload(void *handle) {
+    buffer_free(&((guest *)handle)->program);
+    free(handle);
+}

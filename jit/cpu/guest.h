@@ -1,0 +1,11 @@
+/* Links a plan's objects, unchanged, into a program for an emulator to run. */
+#ifndef JIT_CPU_GUEST_H
+#define JIT_CPU_GUEST_H
+
+#include "gen/generator.h"
+
+/* A backend's load() and unload(). Every step's module is the whole program. */
+status guest_load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle);
+void guest_unload(void *handle);
+
+#endif

@@ -1,0 +1,73 @@
+/* AVX-512 with VNNI. isa/portable.h says what each primitive means. */
+#if !defined(__AVX512BW__) || !defined(__AVX512VNNI__)
+#error "this kernel needs AVX-512 with VNNI: compile it with the flags at the head of its source"
+#endif
+
+typedef char raw_bytes __attribute__((vector_size(64)));
+typedef i16 raw_halves __attribute__((vector_size(32)));
+
+#define PIN(vector) __asm__("" : "+v"(vector))
+
+/* Masks and a rounding mode that change nothing. gcc has most builtins only with a mask. */
+#define ALL_LANES 0xffff
+#define USUAL_ROUNDING 4
+
+INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 sum) {
+#if __has_builtin(__builtin_elementwise_fma)
+    return __builtin_elementwise_fma(a, b, sum);
+#else
+    return __builtin_ia32_vfmaddps512_mask(a, b, sum, (i16)ALL_LANES, USUAL_ROUNDING);
+#endif
+}
+
+INLINE vf32 from_f16(lane_halves halves) {
+    return __builtin_ia32_vcvtph2ps512_mask((raw_halves)halves, splat(0), ALL_LANES,
+                                            USUAL_ROUNDING);
+}
+
+#define LOOKUP_WRAPS 1
+INLINE vu8 lookup(vu8 table, vu8 indices) {
+#if defined(__clang__)
+    return (vu8)__builtin_ia32_pshufb512((raw_bytes)table, (raw_bytes)indices);
+#else
+    return (vu8)__builtin_ia32_pshufb512_mask((raw_bytes)table, (raw_bytes)indices, (raw_bytes){0},
+                                              ~0ull);
+#endif
+}
+
+INLINE vf32 pick_from_four(vf32 four_floats, vi32 positions) {
+#if defined(__clang__)
+    return __builtin_ia32_vpermilvarps512(four_floats, positions);
+#else
+    return __builtin_ia32_vpermilvarps512_mask(four_floats, positions, splat(0), ALL_LANES);
+#endif
+}
+
+/* There is no vpsignb this wide; masks do its work. */
+INLINE vi8 times_sign(vi8 values, vi8 signs) {
+    return (vi8)select_bytes(signs < 0, -(vu8)values, (vu8)values) & (signs != 0);
+}
+
+INLINE vu8 byte_magnitudes(vi8 values) {
+#if defined(__clang__)
+    return (vu8)__builtin_elementwise_abs(values);
+#else
+    return (vu8)__builtin_ia32_pabsb512_mask((raw_bytes)values, (raw_bytes){0}, ~0ull);
+#endif
+}
+
+INLINE vi16 multiply_pairs(vu8 a, vi8 b) {
+#if defined(__clang__)
+    return __builtin_ia32_pmaddubsw512((raw_bytes)a, (raw_bytes)b);
+#else
+    return __builtin_ia32_pmaddubsw512_mask((raw_bytes)a, (raw_bytes)b, (vi16){0}, ~0u);
+#endif
+}
+
+INLINE vi32 dot_bytes(vi32 sums, vu8 weights, vi8 x) {
+#if defined(__clang__)
+    return __builtin_ia32_vpdpbusd512(sums, (vi32)weights, (vi32)x);
+#else
+    return __builtin_ia32_vpdpbusd_v16si(sums, (vi32)weights, (vi32)x);
+#endif
+}

@@ -1,0 +1,96 @@
+/* The loop for integer operands and int8 activations, but for its innermost part.
+ *
+ * Four activations meet each row's quad, so no sum ever crosses lanes. Products are summed as
+ * integers, and scaled once a segment. Each kind of instruction set has its own sum_segment(). */
+
+#define SEGMENT_QUADS (SEGMENT_COLS / QUAD_COLS)
+
+/* 2:4 operands have their zero points taken out already. */
+#define LATE_ZERO_POINTS (ZERO_POINTS && !SPARSE)
+
+typedef struct {
+    operand quads[SPAN_QUADS][TILE_VECTORS];
+} staged_span;
+
+INLINE operand decode_quad(strip tile, i64 span, int quad, int vector) {
+    return decode_operand(strip_of_tile(tile, vector), span * SPAN_BLOCKS + quad / BLOCK_QUADS,
+                          quad % BLOCK_QUADS);
+}
+
+/* With PAIRED_ROWS, an even quad stands for itself and the next in a strip's first two rows, and an
+ * odd quad for the same eight columns in its other two. */
+INLINE operand decode_in_span(strip tile, i64 span, int quad, int vector) {
+#if PAIRED_ROWS
+    const vi32 even = (vi32)decode_quad(tile, span, quad & ~1, vector).bytes;
+    const vi32 odd = (vi32)decode_quad(tile, span, quad | 1, vector).bytes;
+    return (operand){(vu8)(quad % 2 ? __builtin_shufflevector(even, odd, 2, 6, 3, 7)
+                                    : __builtin_shufflevector(even, odd, 0, 4, 1, 5))};
+#else
+    return decode_quad(tile, span, quad, vector);
+#endif
+}
+
+INLINE void stage_span(strip tile, i64 span, staged_span *out) {
+    UNROLL
+    for (int quad = 0; quad < SPAN_QUADS; quad++) {
+        UNROLL
+        for (int v = 0; v < TILE_VECTORS; v++)
+            out->quads[quad][v] = decode_in_span(tile, span, quad, v);
+    }
+}
+
+/* A dot product adds to whatever it is given, so where every row has the same zero, its sums can
+ * begin with that taken out. */
+#define BEGINS_UNBIASED (WIDE_SUMS && OPERAND_BIAS && !OFFSETS)
+
+INLINE i32 first_sum(const record *x, int segment) {
+    return BEGINS_UNBIASED ? x->segments[segment].sum : 0;
+}
+
+/* Adds one segment's integer sums, for one row of X and one strip, to their total. */
+INLINE vf32 add_segment(vf32 total, vi32 sums, strip rows, i64 span, int segment, const record *x) {
+    const i64 block = span * SPAN_BLOCKS + segment * SEGMENT_QUADS / BLOCK_QUADS;
+    const int quad = segment * SEGMENT_QUADS % BLOCK_QUADS;
+    const vi32 x_sum = splat_int(x->segments[segment].sum);
+    const vf32 x_scale = splat(x->segments[segment].scale);
+    if (LATE_ZERO_POINTS)
+        sums += (OPERAND_BIAS - load_zero_points(rows, block, quad)) * x_sum;
+    else if (OPERAND_BIAS && !BEGINS_UNBIASED)
+        sums += FLOAT_OFFSETS ? OPERAND_BIAS * x_sum : x_sum;
+    vf32 value = to_floats(sums);
+    if (SCALE_EARLY)
+        value *= load_scales(rows, block, quad);
+    if (FLOAT_OFFSETS)
+        value = multiply_add(load_float_offsets(rows, block, quad), to_floats(x_sum), value);
+    return multiply_add(value, x_scale, total);
+}
+
+/* Gives one segment's sums for `rows` rows of X, each begun from first_sum(). */
+INLINE void sum_segment(int rows, strip tile, i64 span, int segment, const staged_span *staged,
+                        const record *x, vi32 sums[TILE_ROWS][TILE_VECTORS]);
+
+INLINE void multiply_segment(int rows, strip tile, i64 span, int segment, const staged_span *staged,
+                             const record *x, vf32 totals[][TILE_VECTORS]) {
+    vi32 sums[TILE_ROWS][TILE_VECTORS];
+    sum_segment(rows, tile, span, segment, staged, x, sums);
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int v = 0; v < TILE_VECTORS; v++)
+            totals[r][v] =
+                add_segment(totals[r][v], sums[r][v], strip_of_tile(tile, v), span, segment, &x[r]);
+    }
+}
+
+/* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. */
+INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, i64 pass,
+                           const staged_span *staged, const record *x,
+                           vf32 totals[][TILE_VECTORS]) {
+    ROLLED
+    for (i64 span = first; span < last; span++, x += TILE_ROWS, staged += STAGED) {
+        prefetch_span(tile, span, pass);
+        UNROLL
+        for (int segment = 0; segment < SPAN_SEGMENTS; segment++)
+            multiply_segment(rows, tile, span, segment, staged, x, totals);
+    }
+}

@@ -1,0 +1,51 @@
+/* Fixed shuffles, for vectors of any width. Compilers find the one instruction that each takes. */
+
+/* Joins a list of indices for each 16 bytes of a vector. */
+#if LANES == 4
+#define EACH_16(list, how) list(0, how)
+#elif LANES == 8
+#define EACH_16(list, how) list(0, how), list(1, how)
+#else
+#define EACH_16(list, how) list(0, how), list(1, how), list(2, how), list(3, how)
+#endif
+
+/* Elements from `first` on, each followed by the same element of a second vector of `length`. */
+#define ZIP_2(first, length) first, (first) + (length), (first) + 1, (first) + 1 + (length)
+#define ZIP_4(first, length) ZIP_2(first, length), ZIP_2((first) + 2, length)
+#define ZIP_8(first, length) ZIP_4(first, length), ZIP_4((first) + 4, length)
+
+#define ZIPPED_BYTES(part, half) ZIP_8(16 * (part) + 8 * (half), 4 * LANES)
+#define ZIPPED_HALVES(part, half) ZIP_4(8 * (part) + 4 * (half), 2 * LANES)
+#define BOTH_WORDS(part, unused) 0, 1
+#define SWAP_2(lane, distance) \
+    (((lane) ^ (distance)) % LANES), ((((lane) + 1) ^ (distance)) % LANES)
+#define SWAPPED(part, distance) SWAP_2(4 * (part), distance), SWAP_2(4 * (part) + 2, distance)
+
+INLINE vu8 splat_16_bytes(const void *bytes) {
+    typedef u64 two_words VECTOR(16);
+    const two_words words = AT(two_words, bytes);
+    return (vu8)__builtin_shufflevector(words, words, EACH_16(BOTH_WORDS, 0));
+}
+
+/* Within each 16 bytes, these join elements of `low` and `high` into elements twice as wide:
+ * the first half of them in out[0], the rest in out[1]. */
+INLINE void zip_bytes(vu8 low, vu8 high, vu16 out[2]) {
+    out[0] = (vu16)__builtin_shufflevector(low, high, EACH_16(ZIPPED_BYTES, 0));
+    out[1] = (vu16)__builtin_shufflevector(low, high, EACH_16(ZIPPED_BYTES, 1));
+}
+
+INLINE void zip_halves(vu16 low, vu16 high, vf32 out[2]) {
+    out[0] = (vf32)__builtin_shufflevector(low, high, EACH_16(ZIPPED_HALVES, 0));
+    out[1] = (vf32)__builtin_shufflevector(low, high, EACH_16(ZIPPED_HALVES, 1));
+}
+
+/* Lane i takes lane i ^ distance, for a power of two below LANES. */
+INLINE vi32 swap_lanes(vi32 lanes, int distance) {
+    if (distance == 8)
+        return __builtin_shufflevector(lanes, lanes, EACH_16(SWAPPED, 8));
+    if (distance == 4)
+        return __builtin_shufflevector(lanes, lanes, EACH_16(SWAPPED, 4));
+    if (distance == 2)
+        return __builtin_shufflevector(lanes, lanes, EACH_16(SWAPPED, 2));
+    return __builtin_shufflevector(lanes, lanes, EACH_16(SWAPPED, 1));
+}

@@ -1,0 +1,20 @@
+/* What an emulated machine sends its guest for each launch. Both are 64-bit and little-endian. */
+#include <stdint.h>
+
+/* The guest's descriptors: orders come, and a byte goes back for each; and the file that holds
+ * every buffer. */
+enum { GUEST_CHANNEL = 0, GUEST_MEMORY = 1 };
+
+/* A struct opscope_launch is this many words, of which the first few are addresses. */
+enum { LAUNCH_WORDS = 9, LAUNCH_ADDRESSES = 5 };
+
+/* Whole pages of that file. */
+typedef struct {
+    uint64_t offset, size, is_writable;
+} guest_pages;
+
+typedef struct {
+    uint64_t launch[LAUNCH_WORDS];       /* each address counts from the start of its pages */
+    guest_pages pages[LAUNCH_ADDRESSES]; /* none for a null address */
+    int64_t step, tasks, chunks;
+} guest_order;
