@@ -200,6 +200,7 @@ static status add_target(tensor_build *build, size_t *kernel, weights_writer *we
     }
     const packed_tensor listed = {build->index, build->name,    how, any.format, any.rows,
                                   any.cols,     any.activations};
+    TRY(add_fallback(state, any, &build->exam, library));
     return weights_writer_add(weights, &listed, build->exam.packed[REAL_WEIGHTS].data,
                               build->exam.packed[REAL_WEIGHTS].size);
 }

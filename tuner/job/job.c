@@ -218,5 +218,6 @@ status job_run(const job_options *options, json_t **report) {
                         where.name.text, "symbol", library_symbol(where.name.text).text,
                         "was_up_to_date", was_up_to_date, "compiled", (json_int_t)compilations,
                         "gates", state.gates, "skipped", state.tensors.skipped, "tensors", tensors);
+    json_object_set_new(json_object_get(*report, "bundle"), "fallback", fallback_entry(&state));
     return *report ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }

@@ -1,0 +1,206 @@
+"""Bundles for instruction sets that this CPU may lack, and the choice among them at load time."""
+
+import json
+import os
+import platform
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import (
+    BRIEF,
+    BUILD,
+    SOURCE,
+    error,
+    gaussian,
+    generate,
+    multiply,
+    needs_avx2,
+    product,
+    report,
+    run,
+    tool,
+)
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="this CPU is not x86-64")
+
+WEIGHTS = gaussian(40, 200)
+FLAGS = Path("/proc/cpuinfo").read_text().split()
+ARM_ROOT = Path("/usr/aarch64-linux-gnu")
+
+# Prints the instruction set that was picked, then W times three rows of X, row i being all i + 1.
+CALLER = r"""
+#include <opscope-w.h>
+#include <stdio.h>
+int main(int argc, char **argv) {
+    static float x[3][200], y[3][40];
+    static char work[1 << 16];
+    opscope_model *model;
+    opscope_instance *cpu;
+    opscope_info info = {.size = sizeof info};
+    opscope_device device = {.size = sizeof device, .arch = argc > 1 ? argv[1] : NULL};
+    opscope_args args = {
+        .size = sizeof args, .m = 3, .x.pointer = x, .y.pointer = y, .workspace.pointer = work};
+    for (int i = 0; i < 600; i++)
+        x[i / 200][i % 200] = i / 200 + 1;
+    if (opscope_open(&w_kernels, "w.opscope/weights.opw", &model) ||
+        opscope_bind(model, &device, &cpu) || opscope_describe(opscope_at(cpu, 0), 3, &info) ||
+        opscope_matmul(opscope_at(cpu, 0), &args))
+        return puts(opscope_last_error()), 1;
+    puts(info.arch);
+    for (int i = 0; i < 120; i++)
+        printf("%g\n", y[i / 40][i % 40]);
+}
+"""
+
+
+def link(*compiler):
+    Path("main.c").write_text(CALLER)
+    settings = {**os.environ, "PKG_CONFIG_PATH": "w.opscope/lib/pkgconfig"}
+    flags = run("pkg-config", "--cflags", "--libs", "opscope-w", env=settings).stdout
+    run(*compiler, "main.c", *shlex.split(flags))
+
+
+def picked(*command):
+    """Runs CALLER, and checks its product."""
+    arch, *outputs = run(*command).stdout.split()
+    x = np.arange(1, 4)[:, None] * np.ones(200)
+    assert error(np.array(outputs, float).reshape(3, 40), product(x, WEIGHTS)) < 0.02
+    return arch
+
+
+def verdicts(tensor):
+    return {kernel["arch"]: kernel["verified"] for kernel in tensor["kernels"]}
+
+
+def without_qemu():
+    Path("bin").mkdir()
+    for name in ("ld", "objcopy", "ar"):
+        Path("bin", name).symlink_to(shutil.which(name))
+    return {**os.environ, "PATH": str(Path("bin").resolve())}
+
+
+@needs_avx2
+def test_one_bundle_serves_old_and_new_cpus():
+    tensor = generate(WEIGHTS, "--arch", "avx2,avx512,avx-vnni")
+    has = {"avx512": "avx512_vnni" in FLAGS, "avx-vnni": "avx_vnni" in FLAGS, "avx2": True}
+    assert verdicts(tensor) == {arch: "device" if has[arch] else "none" for arch in has}
+    link("cc")
+    assert picked("./a.out") == next(arch for arch in has if has[arch])
+    for model, arch in (
+        ("Nehalem", "portable"),
+        ("Haswell", "avx2"),
+        ("Haswell,-fma", "portable"),
+        ("Haswell,-xsave", "portable"),  # as if the system did not save the wide registers
+    ):
+        assert picked("qemu-x86_64", "-cpu", model, "a.out") == arch
+    refusal = run("qemu-x86_64", "-cpu", "Haswell", "a.out", "avx512", status=1).stdout
+    assert "need avx512" in refusal
+    code = run("objdump", "-d", "w.opscope/lib/libopscope-w.so").stdout.splitlines()
+    dots = [line for line in code if "vpdpbusd" in line]
+    assert any("%zmm" in line for line in dots)
+    assert all("%zmm" in line or "{vex}" in line for line in dots)
+
+
+@needs_avx2
+def test_fallback_is_verified_but_neither_tuned_nor_listed():
+    np.save("w.npy", WEIGHTS)
+    made = report("gen", "--tensor", "w.npy", "--time-limit", "0", "--batch", "1,8")
+    assert made["bundle"]["fallback"] == {"arch": "portable", "verified": "device"}
+    assert [kernel["batch"] for kernel in made["tensors"][0]["kernels"]] == [1, 8]
+    assert len(list(Path("w.opscope/src").glob("portable-*.c"))) == 1
+    x = gaussian(37, 200, seed=1)
+    assert error(multiply(x, "--arch", "portable"), multiply(x)) < 1e-6
+    named = report("gen", "--tensor", "w.npy", *BRIEF, "--arch", "portable")
+    assert named["bundle"]["fallback"] is None
+
+
+@needs_avx2
+def test_a_wrong_fallback_fails_the_run():
+    prelude = (SOURCE / "templates/c/isa/portable.h").read_text()
+    Path("templates/c/isa").mkdir(parents=True)
+    Path("templates/c/isa/portable.h").write_text(prelude.replace("a * b + sum", "a * b"))
+    np.save("w.npy", WEIGHTS)
+    done = tool("gen", "--tensor", "w.npy", *BRIEF, "--template-dir", "templates", status=1)
+    assert "the portable fallback: Y[" in done.stderr
+    assert not Path("w.opscope").exists()
+
+
+def test_an_aarch64_program_links_a_cross_generated_bundle():
+    tensor = generate(WEIGHTS, "--arch", "neon,neon-i8mm", "--require-verified", "any")
+    assert verdicts(tensor) == {"neon-i8mm": "emulator", "neon": "emulator"}
+    for kernel in tensor["kernels"]:
+        assert (kernel["timing"], kernel["microseconds"], kernel["gops"]) == (
+            "estimated",
+            None,
+            None,
+        )
+        assert kernel["output_error"] < 0.05
+    defines = dict(
+        line.split()[1:3] for line in (BUILD / "config.h").open() if "CLANG_PROGRAM" in line
+    )
+    # Only the C library is installed for AArch64, so gcc's own start files and library are left out.
+    link(
+        defines["CLANG_PROGRAM"].strip('"'),
+        *("-target", "aarch64-linux-gnu", "-fuse-ld=lld", "-mno-outline-atomics", "-nostdlib"),
+        *("-isystem", ARM_ROOT / "include", f"-L{ARM_ROOT}/lib", ARM_ROOT / "lib/Scrt1.o", "-lc"),
+    )
+    for model, arch in (("cortex-a53", "portable"), ("neoverse-n1", "neon"), ("max", "neon-i8mm")):
+        assert picked("qemu-aarch64", "-L", ARM_ROOT, "-cpu", model, "a.out") == arch
+    assert "aarch64" in tool("run", "w.opscope", "--verify", status=3).stderr
+
+
+def test_the_emulator_rejects_wrong_kernels_and_others_win():
+    prelude = (SOURCE / "templates/c/isa/neon-i8mm.h").read_text()
+    Path("templates/c/isa").mkdir(parents=True)
+    Path("templates/c/isa/neon-i8mm.h").write_text(prelude.replace('"smmla', '"ummla'))
+    tensor = generate(WEIGHTS, "--arch", "neon-i8mm", "--template-dir", "templates", "--batch", "2")
+    (kernel,) = tensor["kernels"]
+    assert kernel["rejected"] > 0
+    assert kernel["kernel"].startswith("1x")
+
+
+def test_kernels_that_never_ran_are_never_called_verified():
+    np.save("w.npy", WEIGHTS)
+    command, bare = ("gen", "--tensor", "w.npy", *BRIEF, "--arch", "neon"), without_qemu()
+    done = tool(*command, "--json", env=bare)
+    made = json.loads(done.stdout)
+    assert verdicts(made["tensors"][0]) == {"neon": "none"}
+    assert made["bundle"]["fallback"]["verified"] == "none"
+    assert "apt install qemu-user" in done.stderr
+    assert "qemu-aarch64" in tool(*command, "--require-verified", "any", status=3, env=bare).stderr
+    assert "cannot run" in tool(*command, "--require-verified", "device", status=3).stderr
+    again = report(*command)
+    assert not again["bundle"]["was_up_to_date"]
+    assert verdicts(again["tensors"][0]) == {"neon": "emulator"}
+
+
+@pytest.mark.parametrize("names", ["neon,avx2", "native,neon-i8mm"])
+def test_families_cannot_be_mixed(names):
+    np.save("w.npy", WEIGHTS)
+    assert "a bundle for each" in tool("gen", "--tensor", "w.npy", "--arch", names, status=2).stderr
+
+
+@needs_avx2
+def test_an_older_cpu_takes_nothing_from_this_one_s_cache():
+    generate(WEIGHTS, "--format", "f16")
+    command = (
+        BUILD / "opscope-gen",
+        "--tensor",
+        "w.npy",
+        *BRIEF,
+        "--format",
+        "f16",
+        "--cache-only",
+    )
+    run(*command)
+    done = run("qemu-x86_64", "-cpu", "Nehalem", *command, status=1)
+    assert "the cache has no portable kernel" in done.stderr
+
+
+@needs_avx2
+def test_the_stand_in_for_avx512_agrees_with_simde():
+    run("cc", "-mavx2", "-mf16c", "-Wno-psabi", SOURCE / "tests/stand_in_check.c", "-lm")
+    run("./a.out")
