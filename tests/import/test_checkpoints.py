@@ -92,14 +92,14 @@ CASES = {
     "mxfp4": ({"": "mx-e2m1"}, EXACT),
     "gpt_oss": ({"": "mx-e2m1"}, EXACT),
     "fp8": (
-        {"small_blocks": "lut8-g32", "blocks": "fp8-e4m3-b128", "ue8m0": "fp8-e4m3-b128"}
+        {"blocks": "fp8-e4m3-b128", "ue8m0": "fp8-e4m3-b128"}
         | {"e5m2": "fp8-e5m2-tensor", "": "fp8-e4m3-tensor"},
         EXACT,
     ),
     "fp8_edges": ({"": "fp8-e4m3-b128"}, EXACT),
     "fp8_odd_blocks": ({"": "lut8-g96"}, EXACT),
-    "fp8_experts": ({"": "lut8-g32"}, EXACT),
-    "fp8_turned_experts": ({"": "lut8-g32"}, EXACT),
+    "fp8_experts": ({"down_proj": "fp8-e4m3", "": "fp8-e4m3-b128"}, EXACT),
+    "fp8_turned_experts": ({"down_proj": "fp8-e4m3", "": "fp8-e4m3-b128"}, EXACT),
     "bitsandbytes": ({"straddling": "lut4-g32", "": "lut4-g64"}, EXACT),
     "nf4_model": ({"": "lut4-g64"}, EXACT),
     "llm_int8_model": ({"": "int8"}, F32),

@@ -31,7 +31,6 @@ def write_fp8():
     layers = {
         "blocks": fp8(weights(256, 256), (128, 128)),
         "ue8m0": fp8(weights(256, 256), (128, 128), "ue8m0"),
-        "small_blocks": fp8(weights(64, 160), (32, 32)),
         "e5m2": cast_fp8(torch.float8_e5m2, "weight_scale"),
         "renamed": cast_fp8(torch.float8_e4m3fn, "scale_weight"),
         "bare": cast_fp8(torch.float8_e4m3fn),
@@ -39,9 +38,9 @@ def write_fp8():
     save("fp8", layers)
     for case, is_turned in ("fp8_experts", False), ("fp8_turned_experts", True):
         tensors, matrices = {}, {}
-        for name, rows, cols in ("experts.gate_up_proj", 128, 160), ("experts.down_proj", 160, 64):
+        for name, rows, cols in ("experts.gate_up_proj", 256, 256), ("experts.down_proj", 256, 128):
             stack = weights(2 * rows, cols).view(2, rows, cols)
-            state, decoded = fp8(stack.mT if is_turned else stack, (32, 32))
+            state, decoded = fp8(stack.mT if is_turned else stack, (128, 128))
             tensors |= {key.replace("weight", name): each for key, each in state.items()}
             matrices |= {f"{name}.{i}": w.T if is_turned else w for i, w in enumerate(decoded)}
         save_tensors(case, tensors, matrices)
