@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -29,6 +30,7 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="this CPU
 WEIGHTS = gaussian(40, 200)
 FLAGS = Path("/proc/cpuinfo").read_text().split()
 ARM_ROOT = Path("/usr/aarch64-linux-gnu")
+CONFIG = (BUILD / "config.h").read_text()
 
 # Prints the instruction set that was picked, then W times three rows of X, row i being all i + 1.
 CALLER = r"""
@@ -138,18 +140,34 @@ def test_an_aarch64_program_links_a_cross_generated_bundle():
             None,
         )
         assert kernel["output_error"] < 0.05
-    defines = dict(
-        line.split()[1:3] for line in (BUILD / "config.h").open() if "CLANG_PROGRAM" in line
-    )
     # Only the C library is installed for AArch64, so gcc's own start files and library are left out.
     link(
-        defines["CLANG_PROGRAM"].strip('"'),
+        re.search(r'CLANG_PROGRAM "(.*)"', CONFIG)[1],
         *("-target", "aarch64-linux-gnu", "-fuse-ld=lld", "-mno-outline-atomics", "-nostdlib"),
         *("-isystem", ARM_ROOT / "include", f"-L{ARM_ROOT}/lib", ARM_ROOT / "lib/Scrt1.o", "-lc"),
     )
     for model, arch in (("cortex-a53", "portable"), ("neoverse-n1", "neon"), ("max", "neon-i8mm")):
         assert picked("qemu-aarch64", "-L", ARM_ROOT, "-cpu", model, "a.out") == arch
     assert "aarch64" in tool("run", "w.opscope", "--verify", status=3).stderr
+
+
+def test_cmake_builds_a_cross_bundle_s_runtime_from_its_source():
+    generate(WEIGHTS, "--arch", "neon")
+    Path("main.c").write_text(CALLER)
+    Path("CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(example C)\n"
+        "find_package(opscope-w REQUIRED)\nadd_library(caller OBJECT main.c)\n"
+        "target_link_libraries(caller opscope::w)\n"
+    )
+    vulkan = "-DWITH_VULKAN" if "#define WITH_VULKAN" in CONFIG else ""
+    run(
+        "cmake",
+        "-B",
+        "out",
+        f"-DCMAKE_PREFIX_PATH={Path.cwd()}/w.opscope",
+        f"-DCMAKE_C_FLAGS=-Wall -Werror {vulkan}",
+    )
+    assert "libopscope.c" in run("cmake", "--build", "out").stdout
 
 
 def test_the_emulator_rejects_wrong_kernels_and_others_win():

@@ -85,9 +85,12 @@ static double modelled_cost(const kernel *subject, size_t batch) {
                 : (decode_cost(subject) + 0.5) / rows;
     if (!is_float)
         cost += 16 / (double)subject->segment_cols;
+    /* Too few independent sums cannot hide an addition's latency, and vpdpbusd's is the longest. */
     const double stall = is_float || has_dots(subject->cpu) ? 0.5 : 0.05;
-    if (rows * vectors < 8) /* too few independent sums to hide an addition's latency */
-        cost *= 1 + stall * (8 / (rows * vectors) - 1) / (batch > 2 ? 1 : 8);
+    const bool only_dots = !is_float && subject->operands != SPARSE_OPERANDS;
+    const double enough = only_dots && subject->cpu->products == UNSIGNED_DOTS ? 10 : 8;
+    if (rows * vectors < enough)
+        cost *= 1 + stall * (enough / (rows * vectors) - 1) / (batch > 2 ? 1 : 8);
     if (batch <= 2) /* a few streams read memory faster than one, or than many */
         cost = 4 + 0.1 * cost + 0.3 * fabs(log2(vectors / 4));
 

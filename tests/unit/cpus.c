@@ -45,17 +45,24 @@ static status compile(const draft *plan, size_t unit, const architecture *arch, 
     return cpu_backend.compile(&changed, unit, arch, object);
 }
 
-status rig_open_for(const architecture *arch, rig *out) {
+static const backend *editing_backend(void) {
     static _Thread_local backend editing;
     editing = cpu_backend;
     editing.compile = compile;
-    if (needs_stand_in(arch) || !(arch->features & ~opscope_cpu_features())) {
-        TRY(rig_open(&cpu_target, &editing, UINT64_MAX, out));
-        out->where.session.features |= arch->features;
-        return OK;
-    }
-    *out = (rig){.target = &cpu_target, .backend = &editing};
+    return &editing;
+}
+
+status rig_open_emulated(const architecture *arch, rig *out) {
+    *out = (rig){.target = &cpu_target, .backend = editing_backend()};
     device emulated;
     TRY(cpu_platform.find_emulator(arch->features, &emulated));
     return machine_open(&cpu_platform, &emulated, &out->where);
+}
+
+status rig_open_for(const architecture *arch, rig *out) {
+    if (!needs_stand_in(arch) && arch->features & ~opscope_cpu_features())
+        return rig_open_emulated(arch, out);
+    TRY(rig_open(&cpu_target, editing_backend(), UINT64_MAX, out));
+    out->where.session.features |= arch->features;
+    return OK;
 }

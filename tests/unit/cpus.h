@@ -8,6 +8,7 @@
 bool can_try(const architecture *arch);
 
 status rig_open_for(const architecture *arch, rig *out);
+status rig_open_emulated(const architecture *arch, rig *out);
 
 /* Until it is called with NULL, this thread's rigs compile with the first `old` of each source
  * replaced. */

@@ -1,5 +1,6 @@
 /* Generated kernels against the oracle, on every instruction set. */
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/parallel.h"
 #include "gen/cpu/kernel.h"
@@ -94,7 +95,11 @@ static size_t new_traits(trait_set met, problem subject, const architecture *arc
 static size_t share_among_architectures(problem problems[MOST_POINTS], size_t count) {
     static trait_set met[MOST_ARCHITECTURES];
     const architecture *archs[MOST_ARCHITECTURES];
-    const size_t arch_count = list_architectures(false, archs);
+    size_t arch_count = 0;
+    for (const architecture *arch = cpu_architectures; arch->name; arch++)
+        if (can_try(arch) &&
+            target_architecture(&cpu_target, arch->name) == arch) /* one portable */
+            archs[arch_count++] = arch;
     for (size_t i = 0; i < count; i++) {
         size_t best = 0, most = 0;
         for (size_t turn = i + arch_count; turn > i; turn--) {
@@ -172,6 +177,16 @@ static void integer_sums_never_saturate(void **state) {
     multiply_integer_extremes(expect_product);
 }
 
+static void expect_caught(const rig *cpu, const problem *subject, const candidate *point,
+                          const char *old, const char *replacement, const char *complaint) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    plant_fault(old, replacement);
+    const status outcome = verify_candidate(cpu, subject, point, 2);
+    plant_fault(NULL, NULL);
+    if (outcome != CHECK_FAILED || !strstr(failure_message(), complaint))
+        fail_msg("%s: %s", old, outcome == OK ? "not caught" : failure_message());
+}
+
 /* Each kernel is right as it stands, and wrong with one line of its prelude changed. */
 static void a_fault_in_any_prelude_is_caught(void **state) {
     static const struct {
@@ -194,15 +209,33 @@ static void a_fault_in_any_prelude_is_caught(void **state) {
         SCOPED(rig_close) rig cpu = {0};
         assert_ok(rig_open_for(subject.arch, &cpu));
         assert_ok(verify_candidate(&cpu, &subject, &point, 2));
-        plant_fault(faults[i].old, faults[i].replacement);
-        const status outcome = verify_candidate(&cpu, &subject, &point, 2);
-        plant_fault(NULL, NULL);
-        if (outcome != CHECK_FAILED || !strstr(failure_message(), faults[i].complaint))
-            fail_msg("%s: %s", faults[i].old, outcome == OK ? "not caught" : failure_message());
+        expect_caught(&cpu, &subject, &point, faults[i].old, faults[i].replacement,
+                      faults[i].complaint);
+    }
+}
+
+/* Guests have guard pages and read-only inputs of their own, in either family. */
+static void emulators_catch_stray_accesses(void **state) {
+    static const char *const archs[] = {"avx2", "neon"};
+    static const char *const faults[][2] = {
+        {"launch->bias ? load_within(F32, launch->bias, col, ROWS)",
+         "launch->bias ? load_vector(F32, launch->bias + col)"},
+        {"record *records = launch->output;",
+         "record *records = launch->output; *(volatile u8 *)launch->input = 0;"}};
+    for (size_t i = 0; i < COUNT_OF(archs); i++) {
+        const problem subject = {format_named("f16"), 17, 40,
+                                 .arch = target_architecture(&cpu_target, archs[i])};
+        const candidate point = cpu_fallback(&subject);
+        SCOPED(rig_close) rig cpu = {0};
+        assert_ok(rig_open_emulated(subject.arch, &cpu));
+        assert_ok(verify_candidate(&cpu, &subject, &point, 2));
+        for (size_t j = 0; j < COUNT_OF(faults); j++)
+            expect_caught(&cpu, &subject, &point, faults[j][0], faults[j][1], "Segmentation fault");
     }
 }
 
 const struct CMUnitTest kernel_tests[] = {
+    cmocka_unit_test(emulators_catch_stray_accesses),
     cmocka_unit_test(a_fault_in_any_prelude_is_caught),
     cmocka_unit_test(every_pair_of_axes_agrees_with_the_oracle),
     cmocka_unit_test(awkward_shapes_get_right_kernels),

@@ -8,20 +8,26 @@ typedef i16 raw_halves __attribute__((vector_size(32)));
 
 #define PIN(vector) __asm__("" : "+v"(vector))
 
-/* Masks and a rounding mode that change nothing. gcc has most builtins only with a mask. */
+/* A mask and a rounding mode that change nothing. gcc has most builtins only with a mask, which
+ * for those that round is signed. */
 #define ALL_LANES 0xffff
+#if defined(__clang__)
+#define ALL_ROUNDED ALL_LANES
+#else
+#define ALL_ROUNDED (-1)
+#endif
 #define USUAL_ROUNDING 4
 
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 sum) {
 #if __has_builtin(__builtin_elementwise_fma)
     return __builtin_elementwise_fma(a, b, sum);
 #else
-    return __builtin_ia32_vfmaddps512_mask(a, b, sum, (i16)ALL_LANES, USUAL_ROUNDING);
+    return __builtin_ia32_vfmaddps512_mask(a, b, sum, ALL_ROUNDED, USUAL_ROUNDING);
 #endif
 }
 
 INLINE vf32 from_f16(lane_halves halves) {
-    return __builtin_ia32_vcvtph2ps512_mask((raw_halves)halves, splat(0), ALL_LANES,
+    return __builtin_ia32_vcvtph2ps512_mask((raw_halves)halves, splat(0), ALL_ROUNDED,
                                             USUAL_ROUNDING);
 }
 
