@@ -140,7 +140,7 @@ def test_an_aarch64_program_links_a_cross_generated_bundle():
             None,
         )
         assert kernel["output_error"] < 0.05
-    # Only the C library is installed for AArch64, so gcc's own start files and library are left out.
+    # Only the C library is installed for AArch64, so gcc's start files and library are left out.
     link(
         re.search(r'CLANG_PROGRAM "(.*)"', CONFIG)[1],
         *("-target", "aarch64-linux-gnu", "-fuse-ld=lld", "-mno-outline-atomics", "-nostdlib"),

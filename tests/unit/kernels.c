@@ -94,7 +94,7 @@ static size_t new_traits(trait_set met, problem subject, const architecture *arc
  * that still lacks one of its traits. Returns the new count. */
 static size_t share_among_architectures(problem problems[MOST_POINTS], size_t count) {
     static trait_set met[MOST_ARCHITECTURES];
-    const architecture *archs[MOST_ARCHITECTURES];
+    const architecture *archs[MOST_ARCHITECTURES] = {0};
     size_t arch_count = 0;
     for (const architecture *arch = cpu_architectures; arch->name; arch++)
         if (can_try(arch) &&
