@@ -21,12 +21,16 @@ static status find_tensor(const tensor_file *file, const char *name, const store
 }
 
 /* The limits keep a dead channel from being ignored, and column scales within a factor of 32. */
-static status measure_importance(const matrix *x, float *importance) {
+static status measure_importance(const row_reader *x, float *importance) {
     AUTO_FREE double *squares = NULL;
     TRY(ALLOCATE(squares, x->cols));
-    for (size_t row = 0; row < x->rows; row++)
+    SCOPED(row_cursor_free) row_cursor cursor = {.reader = x};
+    for (size_t row = 0; row < x->rows; row++) {
+        const float *values;
+        TRY(row_cursor_get(&cursor, row, &values));
         for (size_t col = 0; col < x->cols; col++)
-            squares[col] += (double)matrix_row(x, row)[col] * matrix_row(x, row)[col];
+            squares[col] += (double)values[col] * values[col];
+    }
     double log_sum = 0, live = 0;
     for (size_t col = 0; col < x->cols; col++) {
         log_sum += squares[col] > 0 ? log(squares[col]) : 0;
@@ -43,21 +47,23 @@ status calibration_load(const tensor_file *file, const char *tensor_name, size_t
                         calibration *out) {
     const stored_tensor *stored;
     TRY(find_tensor(file, tensor_name, &stored));
-    SCOPED(matrix_free) matrix all = {0};
-    TRY(tensor_load(stored, &all));
+    row_reader all;
+    TRY(tensor_rows(stored, &all));
     if (all.cols != cols || all.rows == 0)
         return FAIL(BAD_INPUT,
                     "it is %zu x %zu, but the weights need one or more rows of %zu inputs",
                     all.rows, all.cols, cols);
-    const row_reader reader = matrix_rows(&all);
-    TRY(rows_require_finite(&reader));
+    TRY(rows_require_finite(&all));
     TRY(ALLOCATE(out->importance, cols));
     TRY(measure_importance(&all, out->importance));
-    size_t rows[MOST_ROWS];
+
     const size_t count = min_size(all.rows, MOST_ROWS);
-    for (size_t i = 0; i < count; i++)
-        rows[i] = i * all.rows / count;
-    return matrix_pick_rows(&all, rows, count, &out->x);
+    TRY(matrix_create(count, cols, &out->x));
+    for (size_t i = 0; i < count; i++) {
+        const size_t row = i * all.rows / count;
+        TRY(rows_copy(&all, row, row + 1, out->x.owned + i * cols));
+    }
+    return OK;
 }
 
 void calibration_free(calibration *subject) {

@@ -23,13 +23,6 @@ status matrix_copy(const matrix *from, matrix *out) {
     return OK;
 }
 
-status matrix_pick_rows(const matrix *from, const size_t *rows, size_t count, matrix *out) {
-    TRY(matrix_create(count, from->cols, out));
-    for (size_t i = 0; i < count; i++)
-        memcpy(out->owned + i * from->cols, matrix_row(from, rows[i]), from->cols * sizeof(float));
-    return OK;
-}
-
 VECTORIZED void matrix_raise_peaks(const matrix *subject, float *peaks) {
     for (size_t row = 0; row < subject->rows; row++) {
         const float *values = matrix_row(subject, row);

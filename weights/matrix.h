@@ -18,7 +18,6 @@ status matrix_create(size_t rows, size_t cols, matrix *out);
 void matrix_free(matrix *subject);
 
 status matrix_copy(const matrix *from, matrix *out);
-status matrix_pick_rows(const matrix *from, const size_t *rows, size_t count, matrix *out);
 
 /* Raises each of `peaks` to the largest magnitude in its column. */
 void matrix_raise_peaks(const matrix *subject, float *peaks);

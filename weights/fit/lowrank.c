@@ -48,7 +48,7 @@ static status multiply(gemm job) {
  * the shape alone: at multiples of `unit`, where the product of a whole W would be cut anyway. */
 static status visit_slabs(const row_reader *weights, size_t unit, block_visitor *visit,
                           gemm product) {
-    size_t height = min_size(SLAB_ROWS, divide_up(LARGEST_SLAB, weights->cols));
+    size_t height = min_size(SLAB_ROWS, divide_up(LARGEST_SLAB, max_size(weights->cols, 1)));
     height -= height > unit ? height % unit : 0;
     for (size_t first = 0, last; first < weights->rows; first = last) {
         last = weights->rows - first < height + height / 4 ? weights->rows : first + height;
@@ -75,7 +75,7 @@ static status times_weights(void *context, size_t first, const matrix *slab) {
     job.left_stride = job.inner;
     job.right = slab->values;
     job.inner = slab->rows;
-    job.beta = first > 0;
+    job.beta = first > 0 ? 1 : 0;
     return multiply(job);
 }
 
