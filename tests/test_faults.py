@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import HAS_AVX2, SOURCE, error, gaussian, multiply, product, tool, write_bin
+from helpers import BRIEF, HAS_AVX2, SOURCE, error, gaussian, multiply, product, tool, write_bin
 
 MULTIPLY = "    _Alignas(LINE) vf32 totals[TASK_ROWS][TILE_VECTORS];\n"
 COLUMNS = "(int)first + i + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
@@ -107,11 +107,15 @@ def tune(*arguments, status):
     return tool("gen", "--tensor", "w.bin", *options, "--json", *arguments, status=status)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_faulty_candidates_are_rejected_and_others_win(fault):
+@pytest.mark.parametrize(
+    ("fault", "search"),
+    [*((fault, "--time-limit=0") for fault in FAULTS), ("a crash", "--effort=normal")],
+)
+def test_faulty_candidates_are_rejected_and_others_win(fault, search):
+    """The first guess has the fault, so only one case needs a whole search."""
     template, old, new, complaint = FAULTS[fault]
     plant(template, old, new, "TILE_ROWS == 4 && SEGMENT_COLS > 32")
-    done = tune("--batch", "8", status=0)
+    done = tune("--batch", "4", search, status=0)
     (kernel,) = json.loads(done.stdout)["tensors"][0]["kernels"]
     warnings = [line for line in done.stderr.splitlines() if "rejected" in line]
     assert 0 < kernel["rejected"] == len(warnings) < kernel["tried"]
@@ -123,16 +127,14 @@ def test_faulty_candidates_are_rejected_and_others_win(fault):
 
 def test_the_search_goes_on_until_a_candidate_passes():
     plant(*FAULTS["a crash"][:3], "TILE_ROWS != 2")
-    (kernel,) = json.loads(tune("--batch", "4", "--time-limit", "0", status=0).stdout)["tensors"][
-        0
-    ]["kernels"]
+    (kernel,) = json.loads(tune(*BRIEF, status=0).stdout)["tensors"][0]["kernels"]
     assert kernel["kernel"].startswith("2x")
 
 
 def test_misnamed_templates_are_pointed_out():
     plant(*FAULTS["a crash"][:3], "0")
     Path("templates/c/skelton.c").write_text("#error")
-    assert "skelton.c has the name of no template" in tune("--time-limit", "0", status=0).stderr
+    assert "skelton.c has the name of no template" in tune(*BRIEF, status=0).stderr
 
 
 def test_no_bundle_is_written_when_every_candidate_is_wrong():
