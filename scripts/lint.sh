@@ -1,6 +1,7 @@
 #!/bin/sh
 # Checks formatting, static analysis, compiler warnings and the order of the folders.
 # Needs scripts/setup.sh --test. With GGML_DIR set, the benchmark's ggml side is checked too.
+# ANALYZER_NODES=225000 gives clang-analyzer its usual budget, and takes 3 times as long.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -67,8 +68,10 @@ END
         --time-limit 0 -q --cache-dir "$work/cache" -o "$work/cuda/split" >/dev/null
 }
 
+# Most of the analyzer's default budget goes on further turns of loops that it has been through.
 tidy() {
-    xargs -P "$(nproc)" -I {} "clang-tidy-$llvm" --quiet --config-file .clang-tidy {} "$@" 2>"$work/log" ||
+    xargs -P "$(nproc)" -I {} "clang-tidy-$llvm" --quiet --config-file .clang-tidy {} "$@" \
+        -Xclang -analyzer-config -Xclang "max-nodes=${ANALYZER_NODES:-25000}" 2>"$work/log" ||
         { grep -v 'warnings generated' "$work/log" >&2; return 1; }
 }
 

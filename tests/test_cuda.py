@@ -49,9 +49,11 @@ def check_against_numpy(m, *arguments, bundle="w.opscope"):
 
 @pytest.mark.parametrize("name", ["g2p_enc_w_hh", "lora_delta", "silero_weight_ih", "z80_fc1"])
 def test_headline_command(name, monkeypatch, tmp_path_factory):
+    """The search looks only at the shape and the format, so one tensor gets it whole."""
+    brief = () if name == "g2p_enc_w_hh" else ("--time-limit", "0")
     monkeypatch.setenv("OPSCOPE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "headline"))
     path = data(f"weights/{name}.bin")
-    made = report("gen", "--tensor", path, "--target", "cuda", "-o", "w.opscope")
+    made = report("gen", "--tensor", path, "--target", "cuda", "-o", "w.opscope", *brief)
     assert [(kernel["arch"], kernel["batch"]) for kernel in kernels(made)] == [
         (arch, batch) for arch in ("sm_90", "sm_80") for batch in (1, 8, 64, 512)
     ]

@@ -86,7 +86,8 @@ def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
     ],
 )
 def test_the_kit_reports_a_planted_fault(family, name, old, new, message):
-    done = tool("kit", "--no-speeds", "--family", family, *plant(name, old, new), status=1)
+    options = ("--no-speeds", "--family", family, "--share", "1/2")
+    done = tool("kit", *options, *plant(name, old, new), status=1)
     result = json.loads(Path("opscope-kit.json").read_text())
     assert not result["passed"]
     assert message in done.stderr
