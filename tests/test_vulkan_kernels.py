@@ -38,8 +38,11 @@ def side_by_side(function, count):
 
 @pytest.mark.parametrize("case", SHARED_CASES)
 def test_at_each_subgroup_size(case):
+    # The cover's kernels run so briefly that the driver would not win back optimizing them.
+    tuning = {"GALLIVM_PERF": "nopt"} if case == "every_pair_of_axes" else {}
+
     def run_share(share):
-        return run_case("vulkan-tests", case, lavapipe(SUBGROUP_SIZES[share]), share, 3)
+        return run_case("vulkan-tests", case, lavapipe(SUBGROUP_SIZES[share]) | tuning, share, 3)
 
     for size, output in zip(SUBGROUP_SIZES, side_by_side(run_share, 3), strict=True):
         assert f"subgroups of {size}\n" in output
