@@ -34,27 +34,27 @@ libtools_a_SOURCES = $(runtime_sources) \
     base/memory.c base/memory.h base/parallel.c base/parallel.h base/process.c base/process.h \
     base/random.h base/status.c base/status.h cache/library.c cache/library.h cache/manifest.c \
     cache/manifest.h cache/objects.c cache/objects.h cache/staging.c cache/staging.h cache/store.c \
-    cache/store.h cli/devices.c cli/devices.h cli/bench.c cli/bench.h cli/figures.c cli/figures.h \
-    cli/override_file.c cli/override_file.h cli/totals.c cli/totals.h tuner/job/schedule.c \
-    tuner/job/schedule.h tuner/job/wishes.c cli/findings.c cli/findings.h cli/opened.c \
-    cli/opened.h cli/program.c cli/program.h cli/summary.c cli/summary.h cli/values.c cli/values.h \
-    gen/generator.c gen/generator.h gen/table.c gen/table.h gen/templates.c gen/templates.h \
-    jit/backend.c jit/backend.h jit/cuda/backend.c jit/cuda/cost.c jit/cuda/cost.h \
-    jit/cuda/devices.c jit/cuda/devices.h jit/cuda/nvrtc.c jit/cuda/nvrtc.h jit/cuda/object.c \
-    jit/cuda/object.h jit/cuda/platform.c jit/cuda/platform.h jit/cuda/profile.c \
+    cache/store.h cli/bench.c cli/bench.h cli/devices.c cli/devices.h cli/figures.c cli/figures.h \
+    cli/findings.c cli/findings.h cli/opened.c cli/opened.h cli/override_file.c \
+    cli/override_file.h cli/program.c cli/program.h cli/summary.c cli/summary.h cli/totals.c \
+    cli/totals.h cli/values.c cli/values.h gen/generator.c gen/generator.h gen/table.c gen/table.h \
+    gen/templates.c gen/templates.h jit/backend.c jit/backend.h jit/cuda/backend.c jit/cuda/cost.c \
+    jit/cuda/cost.h jit/cuda/devices.c jit/cuda/devices.h jit/cuda/nvrtc.c jit/cuda/nvrtc.h \
+    jit/cuda/object.c jit/cuda/object.h jit/cuda/platform.c jit/cuda/platform.h jit/cuda/profile.c \
     jit/cuda/profile.h jit/machine.c jit/machine.h jit/ptxsim/ptxsim.h jit/sample.h \
     tuner/job/build.c tuner/job/entries.c tuner/job/job.c tuner/job/job.h tuner/job/overrides.c \
-    tuner/job/overrides.h tuner/job/recall.c tuner/job/state.h tuner/job/targets.c \
-    tuner/job/targets.h tuner/search/gates.c tuner/search/gates.h tuner/search/heat.c \
-    tuner/search/heat.h tuner/search/record.c tuner/search/record.h tuner/search/search.c \
-    tuner/search/search.h tuner/search/tuning.h weights/formats/activations.c \
-    weights/formats/activations.h weights/formats/encoded.c weights/formats/encoded.h \
-    weights/formats/format.c weights/formats/format.h weights/formats/half.h \
-    weights/formats/minifloat.c weights/formats/minifloat.h weights/formats/names.c \
-    weights/formats/names.h weights/formats/precision.c weights/formats/precision.h \
-    weights/formats/product.c weights/formats/product.h weights/matrix.c weights/matrix.h \
-    weights/pack/packer.c weights/pack/packer.h weights/pack/panels.c weights/pack/panels.h \
-    weights/pack/store.c weights/pack/store.h weights/rows.c weights/rows.h
+    tuner/job/overrides.h tuner/job/recall.c tuner/job/schedule.c tuner/job/schedule.h \
+    tuner/job/state.h tuner/job/targets.c tuner/job/targets.h tuner/job/wishes.c \
+    tuner/search/gates.c tuner/search/gates.h tuner/search/heat.c tuner/search/heat.h \
+    tuner/search/record.c tuner/search/record.h tuner/search/search.c tuner/search/search.h \
+    tuner/search/tuning.h weights/formats/activations.c weights/formats/activations.h \
+    weights/formats/encoded.c weights/formats/encoded.h weights/formats/format.c \
+    weights/formats/format.h weights/formats/half.h weights/formats/minifloat.c \
+    weights/formats/minifloat.h weights/formats/names.c weights/formats/names.h \
+    weights/formats/precision.c weights/formats/precision.h weights/formats/product.c \
+    weights/formats/product.h weights/matrix.c weights/matrix.h weights/pack/packer.c \
+    weights/pack/packer.h weights/pack/panels.c weights/pack/panels.h weights/pack/store.c \
+    weights/pack/store.h weights/rows.c weights/rows.h
 nodist_libtools_a_SOURCES = embedded_templates.c embedded_bundle.c
 
 RUN_LIBS = libtools.a $(BASE_LIBS) -lm
@@ -106,7 +106,7 @@ EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(ker
     scripts/amalgamate.sh scripts/embed.sh scripts/lint.sh scripts/run.sh scripts/setup.sh scripts/test.sh \
     examples/cuda.c examples/linear.c docs/adding-a-format.md docs/architecture.md docs/cpu.md docs/cuda.md \
     docs/development.md docs/formats.md docs/linking.md docs/performance.md docs/probes.md \
-    docs/reference.md docs/vulkan.md
+    docs/models.md docs/reference.md docs/vulkan.md
 
 include weights/files/local.mk
 include weights/fit/local.mk

@@ -3,7 +3,7 @@
 EXTRA_LIBRARIES = libbench.a
 libbench_a_SOURCES = bench/limits.c bench/lineup.c bench/lineup.h bench/main.c bench/openblas.c \
     bench/ours.c bench/ours_gpu.c bench/side.h
-EXTRA_DIST += bench/ggml.c bench/no_ggml.c
+EXTRA_DIST += bench/ggml.c bench/no_ggml.c bench/memory.py
 CLEANFILES += libbench.a opscope-bench
 
 # Linked afresh each time, since GGML_DIR may have changed.

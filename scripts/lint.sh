@@ -77,8 +77,9 @@ tidy() {
 
 check_folder_order
 shellcheck scripts/*.sh .ci/run
-.venv/bin/ruff check -q --no-cache tests
-.venv/bin/ruff format -q --no-cache --diff tests
+.venv/bin/ruff check -q --no-cache tests bench
+.venv/bin/ruff format -q --no-cache --diff tests bench
+.venv/bin/mypy --strict --no-error-summary --cache-dir /dev/null bench/*.py
 # shellcheck disable=SC2086 # the list of folders is meant to split
 { sources '*.[ch]' $folders examples; sources '*.cu*' templates tests; sources '*.glsl' templates
     sources '*.cc' jit; echo scripts/cuda_builtins.h; } | xargs "clang-format-$llvm" --dry-run -Werror

@@ -37,4 +37,5 @@ EXTRA_DIST += tests/conftest.py tests/helpers.py tests/quantizers.py tests/requi
     tests/test_bundle.py tests/test_cache.py tests/test_choice.py tests/test_end_to_end.py \
     tests/test_faults.py tests/test_inputs.py tests/test_probes.py tests/test_runtime.py \
     tests/test_models.py tests/test_unit.py tests/cuda_caller.c tests/gpus.py tests/test_cuda.py \
-    tests/test_cuda_faults.py tests/test_cuda_runtime.py
+    tests/test_cuda_faults.py tests/test_cuda_runtime.py tests/test_containers.py tests/test_gguf.py \
+    tests/test_memory.py

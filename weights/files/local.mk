@@ -7,5 +7,4 @@ libtools_a_SOURCES += \
     weights/files/npy.h weights/files/npz.c weights/files/npz.h weights/files/open.c \
     weights/files/raw.c weights/files/raw.h weights/files/safetensors.c \
     weights/files/safetensors.h weights/files/tensor_file.c weights/files/tensor_file.h \
-    weights/files/tensor_rows.c weights/files/tensor_rows.h weights/import/ggml_blocks.c \
-    weights/import/ggml_blocks.h
+    weights/files/tensor_rows.c weights/files/tensor_rows.h

@@ -50,7 +50,8 @@ conventions conventions_of(const catalog *all) {
 }
 
 static status require_matrices(const stored_tensor *tensor, size_t first_side) {
-    if (tensor->type.kind == ELEMENT_UNSUPPORTED)
+    if (tensor->type.kind == ELEMENT_UNSUPPORTED &&
+        !tensor->blocks) /* whose matrices are claimed */
         return FAIL(BAD_INPUT, "elements of type %s are not supported; convert them to float32",
                     tensor->type_name);
     SCOPED(buffer_free) buffer shape = {0};
