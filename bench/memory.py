@@ -61,7 +61,7 @@ def write_checkpoint(path: Path, shapes: Shapes, dtype: str = "BF16") -> None:
         out.write(struct.pack("<Q", len(text)) + text)
         for rows, cols in shapes.values():
             for start in random.integers(0, run.size - cols, rows):
-                out.write(run[start : start + cols])
+                out.write(run[start : start + cols].tobytes())
 
 
 def family(process: Path) -> Iterator[Path]:
