@@ -1,6 +1,7 @@
 /* One round of a search: compile some candidates, verify them, and race those that pass. On a
  * simulator they are verified on their miniatures and ranked by estimate, and only the leader is
- * then verified at the real shape. */
+ * then verified at the real shape. With an emulator or no device, the generator's model ranks them.
+ */
 #ifndef TUNER_SEARCH_HEAT_H
 #define TUNER_SEARCH_HEAT_H
 

@@ -1,6 +1,6 @@
 /* The instruction-set primitives in plain vector C, four lanes wide. This file is their contract:
- * another instruction set defines the same names. One with a dot product defines, in place of
- * add_halves(), what loops/wide.h or loops/matrices.h asks for, and if that is signed, no
+ * another instruction set defines the same names. One with a dot product defines what loops/wide.h
+ * or loops/matrices.h asks for in place of add_halves(), and only an unsigned product needs
  * byte_magnitudes(). */
 
 /* Hides a vector's history from the optimizer. Without it, unrolled integer sums are reassociated
