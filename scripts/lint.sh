@@ -36,10 +36,11 @@ check_folder_order() {
 generate_kernels() {
     build/opscope-probe --synth gaussian --shape 40x300 -o "$work/w.bin" >/dev/null
     number=0
+    [ "$(uname -m)" = x86_64 ] && archs=avx2,portable || archs=portable
     while read -r format activations; do
         number=$((number + 1))
         build/opscope-gen --tensor "$work/w.bin" --format "$format" --activations "$activations" \
-            --max-error 1 --arch native,portable --batch $((number % 2 * 63 + 1)) --time-limit 0 -q \
+            --max-error 1 --arch "$archs" --batch $((number % 2 * 63 + 1)) --time-limit 0 -q \
             --cache-dir "$work/cache" -o "$work/$number" --bundle-name model >/dev/null
     done <<END
 int4-g32z int8
@@ -49,6 +50,18 @@ sparse24-fp8-e4m3 mx-e4m3
 lut8+outliers float
 mx-e6m1 int8
 END
+}
+
+# Each other instruction set, with the flags at the head of its source.
+check_other_preludes() {
+    for arch in avx512 avx-vnni neon neon-i8mm; do
+        build/opscope-gen --tensor "$work/w.bin" --format int8 --arch $arch --batch 2 --time-limit 0 -q \
+            --cache-dir "$work/cache" -o "$work/$arch" >/dev/null 2>"$work/log" || { cat "$work/log" >&2; return 1; }
+        case $arch in neon*) family=aarch64 ;; *) family=x86_64 ;; esac
+        own=$(sed -n '2s/.*with -O2\(.*\) and never.*/\1/p' "$work/$arch/src/$arch"-*.c)
+        # shellcheck disable=SC2086 # the flags are meant to split
+        sources "$arch-*.c" "$work/$arch" | tidy "$@" -std=gnu11 -target $family-linux-gnu $own
+    done
 }
 
 generate_cuda_kernels() {
@@ -106,6 +119,7 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
     # A kernel's constants make conditions that are always true, and values that go unused.
     lenient='--checks=-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores'
     tidy "$lenient" -- $warnings $flags <"$work/kernels"
+    check_other_preludes "$lenient" -- $warnings
     # CUDA's indices are unsigned and ours are not, and no kernel uses all of its templates.
     sources '*.cu' "$work/cuda" | tidy "$lenient,-bugprone-narrowing*" -- $warnings -Wno-sign-conversion \
         -Wno-unused-function -Wno-unused-const-variable -Wno-unknown-cuda-version -x cuda -std=c++17 \

@@ -134,7 +134,7 @@ install glslang-dev spirv-tools libvulkan-dev mesa-vulkan-drivers
 
 if $for_tests; then
     install cmake shellcheck glslang-tools vulkan-validationlayers "clang-format-$llvm" \
-        "clang-tidy-$llvm" "lld-$llvm" qemu-user libsimde-dev
+        "clang-tidy-$llvm" "lld-$llvm" qemu-user libsimde-dev libc6-dev-arm64-cross
     make_venv
     provide_newer_vulkan
 fi

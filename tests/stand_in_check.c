@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define ONLY_FUNCTIONS
-#include "unit/stand_in.h"
+#include "tests/unit/stand_in.h"
 
 typedef union {
     simde__m512i theirs;

@@ -144,6 +144,7 @@ def test_an_aarch64_program_links_a_cross_generated_bundle():
     link(
         re.search(r'CLANG_PROGRAM "(.*)"', CONFIG)[1],
         *("-target", "aarch64-linux-gnu", "-fuse-ld=lld", "-mno-outline-atomics", "-nostdlib"),
+        f"--gcc-toolchain={Path.cwd()}",
         *("-isystem", ARM_ROOT / "include", f"-L{ARM_ROOT}/lib", ARM_ROOT / "lib/Scrt1.o", "-lc"),
     )
     for model, arch in (("cortex-a53", "portable"), ("neoverse-n1", "neon"), ("max", "neon-i8mm")):
@@ -220,5 +221,13 @@ def test_an_older_cpu_takes_nothing_from_this_one_s_cache():
 
 @needs_avx2
 def test_the_stand_in_for_avx512_agrees_with_simde():
-    run("cc", "-mavx2", "-mf16c", "-Wno-psabi", SOURCE / "tests/stand_in_check.c", "-lm")
+    run(
+        "cc",
+        "-mavx2",
+        "-mf16c",
+        "-Wno-psabi",
+        f"-I{SOURCE}",
+        SOURCE / "tests/stand_in_check.c",
+        "-lm",
+    )
     run("./a.out")

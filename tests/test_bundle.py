@@ -127,7 +127,7 @@ def test_interrupted_run_leaves_nothing_behind():
     before = snapshot("w.opscope")
     command = [BUILD / "opscope-gen", "--tensor", "w.npy", "--effort", "exhaustive"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert "tuning" in process.stderr.readline()
+        assert any("tuning" in line for line in process.stderr)
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == -signal.SIGTERM
     assert snapshot("w.opscope") == before
