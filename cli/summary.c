@@ -68,15 +68,17 @@ static void summarize_linking(const json_t *bundle, buffer *out) {
                   folder);
     buffer_printf(out, " To link it, include opscope-%s.h, pass &%s to opscope_open, and:\n", name,
                   json_text_of(bundle, "symbol"));
-    if (strcmp(buffer_text(&word), folder) == 0)
+    const char *family = json_text_of(bundle, "cross_family"), *quoted = buffer_text(&word);
+    buffer_printf(out, *family ? "  %s-linux-gnu-gcc main.c " : "  cc main.c ", family);
+    if (strcmp(quoted, folder) == 0) {
         buffer_printf(out,
-                      "  cc main.c $(PKG_CONFIG_PATH=%s/lib/pkgconfig pkg-config --cflags --libs "
-                      "opscope-%s)\n",
+                      "$(PKG_CONFIG_PATH=%s/lib/pkgconfig pkg-config --cflags --libs opscope-%s)\n",
                       folder, name);
-    else /* the shell would split pkg-config's output at the path's spaces */
-        buffer_printf(
-            out, "  cc main.c -I %1$s/include -L %1$s/lib -l:libopscope-%2$s.a -l:libopscope.a\n",
-            buffer_text(&word), name);
+        return;
+    }
+    /* The shell would split pkg-config's output at the path's spaces. */
+    buffer_printf(out, "-I %1$s/include -L %1$s/lib -l:libopscope-%2$s.a ", quoted, name);
+    buffer_printf(out, *family ? "%s/src/libopscope.c\n" : "-l:libopscope.a\n", quoted);
 }
 
 static bool has_text(const json_t *object, const char *member, const char *text) {

@@ -154,6 +154,8 @@ def test_an_aarch64_program_links_a_cross_generated_bundle():
 
 def test_cmake_builds_a_cross_bundle_s_runtime_from_its_source():
     generate(WEIGHTS, "--arch", "neon")
+    hint = tool("gen", "--tensor", "w.npy", *BRIEF, "--arch", "neon").stdout
+    assert "  aarch64-linux-gnu-gcc main.c " in hint
     Path("main.c").write_text(CALLER)
     Path("CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.16)\nproject(example C)\n"

@@ -218,6 +218,11 @@ status job_run(const job_options *options, json_t **report) {
                         where.name.text, "symbol", library_symbol(where.name.text).text,
                         "was_up_to_date", was_up_to_date, "compiled", (json_int_t)compilations,
                         "gates", state.gates, "skipped", state.tensors.skipped, "tensors", tensors);
-    json_object_set_new(json_object_get(*report, "bundle"), "fallback", fallback_entry(&state));
+    json_t *bundle = json_object_get(*report, "bundle");
+    json_object_set_new(bundle, "fallback", fallback_entry(&state));
+    const cpu_traits *cpu = state.tunings->arch->cpu;
+    json_object_set_new(bundle, "cross_family",
+                        cpu && !cpu->family->is_host ? json_string(cpu->family->name)
+                                                     : json_null());
     return *report ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
