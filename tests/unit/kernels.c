@@ -195,7 +195,7 @@ static void a_fault_in_any_prelude_is_caught(void **state) {
         {"portable", "int4", "+ ((vi32)halves >> 16)", "+ (vi32)((vu32)halves >> 16)", "Y["},
         {"avx2", "int8", "(raw_bytes)a, (raw_bytes)b", "(raw_bytes)b, (raw_bytes)a", "Y["},
         {"avx-vnni", "int8", "(vi32)weights, (vi32)x", "(vi32)x, (vi32)weights", "Y["},
-        {"avx512", "sparse24-int8", "signs < 0, -(vu8)values", "signs < 0, ~(vu8)values", "Y["},
+        {"avx512", "fp8-e4m3", "signs < 0, -(vu8)values", "signs < 0, ~(vu8)values", "Y["},
         {"neon", "int4-g32", "4b[3]", "4b[2]", "Y["},
         {"neon", "lut4-g32,table-bytes=1", "\"tbl ", "\"udf 0; tbl ", "crashed"},
         {"neon-i8mm", "int8", "\"smmla ", "\"usmmla ", "Y["}};
