@@ -36,7 +36,7 @@ static status copy_if_small(course *track) {
     size_t size = 0;
     for (size_t i = 0; i < track->count; i++)
         size += padded_size(track->ops[i]);
-    if (cold_copy_count(size, track->where->device.cache_bytes) <= 1)
+    if (size == 0 || cold_copy_count(size, track->where->device.cache_bytes) <= 1)
         return OK;
     uint8_t *place = buffer_extend(&track->image, size);
     TRY(buffer_status(&track->image));

@@ -119,7 +119,7 @@ static bool stop_some(racer *racers, size_t count, double seconds_each) {
         each->has_stopped |=
             each->count == MOST_SAMPLES ||
             (each->count >= LEAST_SAMPLES && each->spent >= seconds_each) ||
-            (each->count > 1 && each->spent >= LEAST_SAMPLES * seconds_each) || /* long calls */
+            (each->count > 1 && each->spent >= 3 * seconds_each) || /* long calls */
             (each->spent >= seconds_each / 4 && lag > (each->count > 1 ? 1.15 : 1.5));
         any_left |= !each->has_stopped;
     }

@@ -7,9 +7,9 @@
 #include "weights/formats/names.h"
 
 /* However short of time, a search compiles and verifies its best guess and the untuned kernel. */
-enum { LEAST_CANDIDATES = 2 };
-/* A kernel a tenth slower, on under one weight in this many, costs the model under 1%. */
-enum { LIGHT_SHARE = 12 };
+static const double least_candidates = 2;
+/* A kernel a tenth slower, on less of the weights than this, costs the model under 1%. */
+static const double light_share = 1.0 / 12;
 
 static double seconds_each(pace measured) {
     return measured.seconds / measured.units;
@@ -61,7 +61,7 @@ status schedule_create(const selection *tensors, const size_t *overrides, size_t
     for (size_t i = 0; i < out->count; i++)
         out->weights_left += out->turns[i].own_weights;
     for (size_t i = 0; i < out->count; i++)
-        out->is_light[i] = out->turns[i].class_weights * LIGHT_SHARE < out->weights_left;
+        out->is_light[i] = out->turns[i].class_weights < light_share * out->weights_left;
     qsort(out->turns, out->count, sizeof *out->turns, compare_turns);
     return OK;
 }
@@ -106,7 +106,7 @@ double schedule_begin_search(schedule *subject) {
     subject->search_start = clock_seconds();
     const double spare = subject->deadline - subject->search_start -
                          conversion_left(subject, true) -
-                         subject->searches_left * LEAST_CANDIDATES * seconds_each(subject->trying);
+                         subject->searches_left * least_candidates * seconds_each(subject->trying);
     /* One whose format differs from its leader's can speak only for itself. */
     const double share = current->expects_searches
                              ? current->class_weights / subject->class_weights_left
@@ -139,7 +139,7 @@ double schedule_progress(const schedule *subject) {
     const double now = clock_seconds();
     const double converting = conversion_left(subject, subject->turn_search_seconds > 0);
     const double least =
-        converting + subject->searches_left * LEAST_CANDIDATES * seconds_each(subject->trying);
+        converting + subject->searches_left * least_candidates * seconds_each(subject->trying);
     const double most = converting + subject->searches_left * seconds_each(subject->searching);
     const double left = fmin(most, fmax(least, subject->deadline - now));
     return (now - subject->start) / (now - subject->start + left);

@@ -133,7 +133,7 @@ const char *record_finalist(const search_record *record, size_t place) {
 short_name record_kin_winner(const tuning *run, const search_record *record, effort level) {
     json_auto_t *heirloom = cache_get_json(run->tools->store, CACHED_SEED, record->kin_key);
     short_name name = {0};
-    if (json_number_of(heirloom, "effort") >= level &&
+    if (json_number_of(heirloom, "effort") >= (double)level &&
         strcmp(json_text_of(heirloom, "search"), record->key.hex) != 0)
         name_append(&name, "%s", json_text_of(heirloom, "winner"));
     return name;
