@@ -1,12 +1,26 @@
 """Gives each test a folder and a cache of its own, and prints the closing count."""
 
+import os
+
 import pytest
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cold: the test's cache has no objects from other tests")
+
+
 @pytest.fixture(autouse=True)
-def _isolated(tmp_path, monkeypatch):
+def _isolated(request, tmp_path, tmp_path_factory, monkeypatch):
+    """Compiled objects are named by their content, so sharing them changes only the time taken."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPSCOPE_CACHE_DIR", str(tmp_path / "cache"))
+    if request.node.get_closest_marker("cold"):
+        return
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "objects"
+    shared.mkdir(exist_ok=True)
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/objects").symlink_to(shared)
 
 
 def pytest_unconfigure(config):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import BUILD, SOURCE, decode, gaussian, report, snapshot, tool, write_bin
 
+pytestmark = pytest.mark.cold
 QUICK = ("--tensor", "w.bin", "--batch", "4", "--effort", "quick")
 
 

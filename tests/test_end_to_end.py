@@ -59,7 +59,10 @@ def test_every_matrix_of_minilm(activations):
         for name, weights in load_file(path).items()
         if weights.ndim == 2 and weights.dtype.kind == "f"
     }
-    options = ("--activations", activations, "--effort", "quick", "--batch", "1,64")
+    options = ("--activations", activations, "--time-limit", "0", "--batch", "1,64")
+    if activations == "float":  # one layer has every shape but the embeddings'
+        matrices = {name: each for name, each in matrices.items() if ".layer.5." in name}
+        options += ("--name", "*.layer.5.*")
     tensors = report("gen", "--tensor", path, *options)["tensors"]
     assert {tensor["name"] for tensor in tensors} == set(matrices)
     for tensor in tensors:

@@ -239,7 +239,7 @@ def test_an_interrupted_run_resumes():
         next(line for line in process.stderr if "second: converting" in line)
         process.send_signal(signal.SIGINT)
     assert process.returncode == -signal.SIGINT
-    assert sorted(os.listdir()) == ["cache", "model.safetensors"]
+    assert sorted(path.name for path in Path().iterdir()) == ["cache", "model.safetensors"]
     done = tool("gen", *MODEL, *BRIEF, "--json")
     assert re.search(r"resuming: the cache has the formats of [1-3] of 5", done.stderr)
     tensors = by_name(json.loads(done.stdout))
