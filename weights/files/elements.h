@@ -18,6 +18,10 @@ typedef struct {
     bool big_endian;
 } element_type;
 
+static inline bool element_is_float(element_type type) {
+    return type.kind == ELEMENT_FLOAT || type.kind == ELEMENT_BFLOAT;
+}
+
 /* Knows f16, bf16, f32, f64, i8 to i64, u8 to u64 and bool, in either case; also NumPy's names. */
 element_type element_type_named(const char *name);
 

@@ -159,11 +159,9 @@ static void set_type(size_t number, bool big_endian, stored_tensor *out) {
     if (out->type.kind != ELEMENT_UNSUPPORTED)
         return;
     out->blocks = type;
-    size_t weights = 1;
-    for (size_t i = 0; i < out->rank; i++)
-        weights = saturating_product(weights, out->shape[i]);
     if (type->weights)
-        out->size = saturating_product(divide_up(weights, type->weights), type->bytes);
+        out->size =
+            saturating_product(divide_up(tensor_element_count(out), type->weights), type->bytes);
 }
 
 typedef struct {

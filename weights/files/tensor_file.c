@@ -63,11 +63,15 @@ digest tensor_file_digest(const tensor_file *file) {
     return all;
 }
 
-size_t tensor_byte_count(const stored_tensor *tensor) {
-    size_t count = tensor->type.size;
+size_t tensor_element_count(const stored_tensor *tensor) {
+    size_t count = 1;
     for (size_t i = 0; i < tensor->rank; i++)
         count = saturating_product(count, tensor->shape[i]);
     return count;
+}
+
+size_t tensor_byte_count(const stored_tensor *tensor) {
+    return saturating_product(tensor_element_count(tensor), tensor->type.size);
 }
 
 void tensor_describe_shape(const stored_tensor *tensor, buffer *out) {

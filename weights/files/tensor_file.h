@@ -59,6 +59,10 @@ digest tensor_file_digest(const tensor_file *file);
 /* Adds one tensor's type, shape and bytes. */
 digest digest_with_tensor(digest before, const stored_tensor *tensor);
 
+/* Both are SIZE_MAX on overflow. */
+size_t tensor_element_count(const stored_tensor *tensor);
+size_t tensor_byte_count(const stored_tensor *tensor);
+
 /* Appends a shape as "2 x 3". */
 void tensor_describe_shape(const stored_tensor *tensor, buffer *out);
 
@@ -66,7 +70,6 @@ void tensor_describe_shape(const stored_tensor *tensor, buffer *out);
 status tensor_file_map(tensor_file *file, const char *name, mapped_file *map);
 status tensor_file_keep(tensor_file *file, mapped_file map); /* takes it over, even on failure */
 status tensor_file_add(tensor_file *file, const char *name, const stored_tensor *tensor);
-void tensor_file_sort(tensor_file *file);              /* by name, with 2 before 10 */
-size_t tensor_byte_count(const stored_tensor *tensor); /* SIZE_MAX on overflow */
+void tensor_file_sort(tensor_file *file); /* by name, with 2 before 10 */
 
 #endif

@@ -163,7 +163,7 @@ status describe_bitnet(const module *at, layer *out) {
                       ANY_EXTENT, ANY_EXTENT));
     if (!is_online)
         TRY(require_piece(scale, "weight_scale", PIECE_FLOAT));
-    if (!is_online && piece_count(scale) != 1)
+    if (!is_online && tensor_element_count(scale) != 1)
         return misshapen(scale);
     out->rows = at->anchor->shape[0] * (is_packed ? ROWS_PER_BYTE : 1);
     out->cols = at->anchor->shape[1];

@@ -36,7 +36,6 @@ static const stored_tensor *take_renamed_scale(const module *at) {
     module parent;
     if (!module_shorten(at, ".weight", &parent) || !is_any_fp8(at->anchor))
         return NULL;
-
     const stored_tensor *scale = module_take(&parent, ".scale");
     return scale ? scale : module_take(&parent, ".scale_weight");
 }
@@ -45,7 +44,7 @@ static const stored_tensor *take_renamed_scale(const module *at) {
 static status refuse_lookalikes(const module *at, const layer *out) {
     const piece_type codes = piece_type_of(at->anchor);
     const stored_tensor *scales = out->pieces[SCALED_SCALES];
-    if (codes == PIECE_U8 && piece_count(scales) == 1)
+    if (codes == PIECE_U8 && tensor_element_count(scales) == 1)
         return FAIL(BAD_INPUT, "it looks like BitNet, where only config.json tells whether the "
                                "scale divides or multiplies; give the model's folder");
     if (codes == PIECE_I8 &&
@@ -59,8 +58,7 @@ static status refuse_lookalikes(const module *at, const layer *out) {
 }
 
 status describe_scaled_bytes(const module *at, layer *out) {
-    const element_kind kind = at->anchor->type.kind;
-    if (kind == ELEMENT_FLOAT || kind == ELEMENT_BFLOAT || at->anchor->rank < 2)
+    if (element_is_float(at->anchor->type) || at->anchor->rank < 2)
         return OK;
     const stored_tensor *renamed = NULL;
     if (!module_find(at, "_scale") && !module_find(at, "_scale_inv") &&

@@ -10,7 +10,7 @@ enum { BITMASK = SCALED_PIECES };
 
 static status read_shape(const stored_tensor *shape, const char *role, layer *out) {
     TRY(require_piece(shape, role, PIECE_INDEX));
-    if (piece_count(shape) != 2)
+    if (tensor_element_count(shape) != 2)
         return misshapen(shape);
     const int64_t rows = piece_integer(shape, 0), cols = piece_integer(shape, 1);
     if (rows < 1 || cols < 1 || rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)

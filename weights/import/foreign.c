@@ -33,8 +33,7 @@ static size_t stem_length(const char *name) {
 
 /* Masks and position numbers have a first dimension of 1. */
 static bool holds_codes(const stored_tensor *tensor) {
-    return tensor->rank >= 2 && tensor->shape[0] > 1 && tensor->type.kind != ELEMENT_FLOAT &&
-           tensor->type.kind != ELEMENT_BFLOAT;
+    return tensor->rank >= 2 && tensor->shape[0] > 1 && !element_is_float(tensor->type);
 }
 
 static const marker *find_marker(const marker *markers, const char *ending) {

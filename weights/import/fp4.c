@@ -66,7 +66,7 @@ status describe_packed_fp4(const module *at, layer *out) {
         return FAIL(BAD_INPUT, "mxfp6-pack-quantized is not supported; save the model dequantized");
     if (!is_mx)
         TRY(require_piece(global, "weight_global_scale", PIECE_FLOAT));
-    if (!is_mx && piece_count(global) != 1)
+    if (!is_mx && tensor_element_count(global) != 1)
         return misshapen(global);
     if (scales->shape[1] * (is_mx ? MX_GROUP : NV_GROUP) != out->cols)
         return misshapen(scales);

@@ -112,7 +112,7 @@ static status require_factor(const stored_tensor *factor, const char *role) {
     TRY(require_piece(factor, role, PIECE_FLOAT));
     if (factor->rank < 2)
         return misshapen(factor);
-    if (piece_count(factor) != factor->shape[0] * factor->shape[1])
+    if (tensor_element_count(factor) != factor->shape[0] * factor->shape[1])
         return FAIL(BAD_INPUT, "a convolution wider than 1 x 1 is not a matrix");
     return OK;
 }

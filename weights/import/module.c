@@ -58,13 +58,6 @@ piece_type piece_type_of(const stored_tensor *piece) {
     }
 }
 
-size_t piece_count(const stored_tensor *piece) {
-    size_t count = 1;
-    for (size_t i = 0; i < piece->rank; i++)
-        count = saturating_product(count, piece->shape[i]);
-    return count;
-}
-
 static size_t element_size(const stored_tensor *piece) {
     return piece->type.kind == ELEMENT_UNSUPPORTED ? 1 : piece->type.size;
 }
@@ -117,7 +110,7 @@ status require_piece(const stored_tensor *piece, const char *role, unsigned type
                     "%s is stored as %s, which this layout does not take; save the model "
                     "dequantized",
                     piece->name, piece->type_name);
-    const size_t size = saturating_product(piece_count(piece), element_size(piece));
+    const size_t size = saturating_product(tensor_element_count(piece), element_size(piece));
     return size && size == piece->size ? OK : misshapen(piece);
 }
 

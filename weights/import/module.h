@@ -46,7 +46,6 @@ typedef enum {
 } piece_type;
 
 piece_type piece_type_of(const stored_tensor *piece);
-size_t piece_count(const stored_tensor *piece); /* of elements; SIZE_MAX on overflow */
 
 /* Of a piece of floats or fp8. */
 encoding piece_encoding(const stored_tensor *piece);

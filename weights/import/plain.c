@@ -15,10 +15,6 @@ static bool ends_with_any(const char *text, const char *const *ends) {
     return *ends;
 }
 
-static bool is_float(const stored_tensor *tensor) {
-    return tensor->type.kind == ELEMENT_FLOAT || tensor->type.kind == ELEMENT_BFLOAT;
-}
-
 static bool is_stack(const stored_tensor *tensor) {
     return tensor->rank == 3 && (strstr(tensor->name, "expert") || strstr(tensor->name, "_exps") ||
                                  strstr(tensor->name, "moe."));
@@ -30,7 +26,7 @@ conventions conventions_of(const catalog *all) {
     const tensor_file *file = all->file;
     conventions known = {.has_float_weights = all->count > 0};
     for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++) {
-        known.has_float_weights |= each->rank == 2 && is_float(each);
+        known.has_float_weights |= each->rank == 2 && element_is_float(each->type);
         if (catalog_has_claimed(all, each))
             continue;
         if (each->rank == 2 && ends_with(each->name, "attn.c_attn.weight"))
@@ -72,7 +68,7 @@ static status require_matrices(const stored_tensor *tensor, size_t first_side) {
 }
 
 static status require_likely_weights(const conventions *known, const stored_tensor *tensor) {
-    if (known->has_float_weights && !is_float(tensor))
+    if (known->has_float_weights && !element_is_float(tensor->type))
         return FAIL(BAD_INPUT,
                     "%s beside other weights is taken for indices or packed codes; select it with "
                     "--name if it is weights",

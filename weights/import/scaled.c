@@ -28,7 +28,7 @@ static void count_blocks(const layer *self, size_t counts[2]) {
     const stored_tensor scales = layer_piece(self, SCALED_SCALES);
     const bool is_turned = self->transposed && scales.rank >= 2;
     counts[is_turned] = scales.rank ? scales.shape[0] : 1;
-    counts[!is_turned] = piece_count(&scales) / counts[is_turned];
+    counts[!is_turned] = tensor_element_count(&scales) / counts[is_turned];
 }
 
 static bool block_fits(const json_t *block, const layer *self, const size_t counts[2],
@@ -184,7 +184,7 @@ static status import_zero_points(const layer *self, field_order order, part *to)
 }
 
 static status require_symmetric(const stored_tensor *zeros) {
-    for (size_t i = 0, count = piece_count(zeros); i < count; i++)
+    for (size_t i = 0, count = tensor_element_count(zeros); i < count; i++)
         if (piece_number(zeros, i) != 0)
             return FAIL(BAD_INPUT,
                         "%s is not zero, and only dense integers can have zero points; save the "
