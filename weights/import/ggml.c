@@ -1,11 +1,12 @@
 /* Finds the layers that are stored in ggml's block types, and those of LoRA adapters in GGUF. */
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "weights/files/gguf.h"
-#include "weights/formats/half.h"
 #include "weights/import/catalog.h"
 #include "weights/import/ggml_blocks.h"
+#include "weights/import/update.h"
 
 /* The tensor as a matrix or a stack, once sides of 1 at either end are dropped; or else no rows. */
 static layer layer_of(const stored_tensor *tensor) {
@@ -14,7 +15,7 @@ static layer layer_of(const stored_tensor *tensor) {
         end--;
     while (end - first > 2 && *first == 1)
         first++;
-    layer found = {.import = tensor->blocks ? ggml_import_blocks : NULL, .pieces = {tensor}};
+    layer found = {.import = ggml_import_blocks, .pieces = {tensor}};
     if ((end - first == 2 || end - first == 3) && *first && end[-1]) {
         found.rows = end[-2];
         found.cols = end[-1];
@@ -32,65 +33,7 @@ static status add_or_refuse(catalog *all, const char *name, layer *found, status
     return catalog_add(all, name, found);
 }
 
-/* An adapter's update is LEFT times RIGHT. */
-enum { LEFT, RIGHT };
-enum { RIGHT_AS_STORED, RIGHT_TRANSPOSED };
-
-static layer factor_of(const layer *adapter, size_t side) {
-    layer factor = layer_of(adapter->pieces[side]);
-    factor.slice = adapter->slice;
-    if (side == RIGHT && adapter->settings.variant == RIGHT_TRANSPOSED)
-        layer_transpose(&factor);
-    return factor;
-}
-
-static status import_factor(const layer *adapter, size_t side, const part *out) {
-    const layer factor = factor_of(adapter, side);
-    SCOPED(opened_layer_free) opened_layer opened = {0};
-    SCOPED(matrix_free) matrix read = {0};
-    TRY(layer_open(&factor, &opened));
-    TRY(rows_read_all(&opened.rows, &read));
-    if (out->shape.encoding.bits == 32)
-        memcpy(out->codes, read.values, read.rows * read.cols * sizeof(float));
-    for (size_t i = 0; out->shape.encoding.bits == 16 && i < read.rows * read.cols; i++)
-        ((uint16_t *)out->codes)[i] = f16_from_float(read.values[i]);
-    return OK;
-}
-
-static status import_adapter(const layer *self, encoded *out) {
-    const bool is_f16 = strcmp(self->pieces[LEFT]->type_name, "F16") == 0 &&
-                        strcmp(self->pieces[RIGHT]->type_name, "F16") == 0;
-    const encoding values = {
-        .bits = is_f16 ? 16 : 32, .map = MAP_FLOAT, .exponent_bits = is_f16 ? 5 : 8};
-    TRY(encoded_create(&(format){LOW_RANK, values, factor_of(self, LEFT).cols}, self->rows,
-                       self->cols, out));
-    for (size_t row = 0; row < self->rows; row++)
-        out->parts[1].scales[row] = (float)self->settings.factor;
-    TRY(import_factor(self, RIGHT, &out->parts[0]));
-    return import_factor(self, LEFT, &out->parts[1]);
-}
-
-static status require_readable(const layer *factor) {
-    const stored_tensor *tensor = factor->pieces[0];
-    if (!factor->rows || tensor->rank != (factor->slices ? 3 : 2) ||
-        (factor->import && factor->transposed))
-        return FAIL(BAD_INPUT,
-                    "%s has an unexpected shape or type; convert the adapter again, to F16",
-                    tensor->name);
-    return factor->import ? ggml_require_importable(tensor, factor->cols) : OK;
-}
-
-static status require_factors(const layer *left, const layer *right) {
-    TRY(require_readable(left));
-    TRY(require_readable(right));
-    if (left->cols != right->rows || left->slices != right->slices)
-        return FAIL(BAD_INPUT,
-                    "its lora_a and lora_b do not fit together; convert the adapter again");
-    return OK;
-}
-
-/* As llama.cpp reads them: an alpha of 0 means no scaling, and embeddings are A times B transposed.
- */
+/* As in llama.cpp, an alpha of 0 means no scaling. */
 static status add_adapter(catalog *all, const stored_tensor *a, double alpha) {
     const char *ending = strrchr(a->name, '.');
     if (!ending || strcmp(ending, ".lora_a") != 0)
@@ -103,16 +46,13 @@ static status add_adapter(catalog *all, const stored_tensor *a, double alpha) {
         return OK;
     name.data[ending - a->name] = '\0';
     const bool is_embedding = strstr(name.data, "token_embd.weight");
-    layer found = {.origin = "LoRA",
-                   .import = import_adapter,
-                   .pieces = {is_embedding ? a : b, is_embedding ? b : a},
-                   .settings.variant = is_embedding ? RIGHT_TRANSPOSED : RIGHT_AS_STORED};
-    const layer left = factor_of(&found, LEFT), right = factor_of(&found, RIGHT);
-    found.rows = left.rows;
-    found.cols = right.cols;
-    found.slices = left.slices;
-    found.settings.factor = alpha != 0 ? alpha / (double)left.cols : 1;
-    return add_or_refuse(all, name.data, &found, require_factors(&left, &right));
+    layer found = {.pieces = {a, b},
+                   .settings.variant = is_embedding ? A_TIMES_TURNED_B : B_TIMES_A,
+                   .slices = a->rank == 3 ? a->shape[0] : 0};
+    const status verdict = describe_update(&found);
+    if (verdict == OK)
+        found.settings.factor = alpha != 0 ? alpha / (double)update_rank(&found) : 1;
+    return add_or_refuse(all, name.data, &found, verdict);
 }
 
 status find_ggml_layers(catalog *all) {

@@ -10,4 +10,5 @@ libtools_a_SOURCES += \
     weights/import/layer.h weights/import/lora.c weights/import/module.c weights/import/module.h \
     weights/import/patterns.c weights/import/patterns.h weights/import/plain.c \
     weights/import/plain.h weights/import/scaled.c weights/import/scaled.h \
-    weights/import/selection.c weights/import/selection.h
+    weights/import/selection.c weights/import/selection.h weights/import/update.c \
+    weights/import/update.h

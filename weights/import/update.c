@@ -1,0 +1,92 @@
+/* Imports the two factors of a low-rank update. */
+#include "weights/import/update.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "weights/formats/half.h"
+#include "weights/import/ggml_blocks.h"
+#include "weights/import/module.h"
+
+/* In the order of a low-rank format's parts. */
+enum { RIGHT, LEFT };
+
+static layer factor_of(const layer *update, size_t side) {
+    const size_t order = update->settings.variant;
+    const bool is_b = (side == LEFT) == (order == B_TIMES_A);
+    const stored_tensor *tensor = update->pieces[is_b ? FACTOR_B : FACTOR_A];
+    const size_t *sides = tensor->shape + (update->slices != 0);
+    layer factor = {.rows = sides[0],
+                    .cols = sides[1],
+                    .import = tensor->blocks ? ggml_import_blocks : NULL,
+                    .pieces = {tensor},
+                    .slice = update->slice,
+                    .slices = update->slices};
+    if (order == TURNED_A_TIMES_TURNED_B || (order == A_TIMES_TURNED_B && is_b))
+        layer_transpose(&factor);
+    return factor;
+}
+
+size_t update_rank(const layer *update) {
+    return factor_of(update, LEFT).cols;
+}
+
+static status import_factor(const layer *update, size_t side, const part *to) {
+    const layer factor = factor_of(update, side);
+    SCOPED(opened_layer_free) opened_layer opened = {0};
+    SCOPED(matrix_free) matrix read = {0};
+    TRY(layer_open(&factor, &opened));
+    TRY(rows_read_all(&opened.rows, &read));
+    const size_t count = read.rows * read.cols;
+    const bool is_bf16 = factor.pieces[0]->type.kind == ELEMENT_BFLOAT;
+    if (to->shape.encoding.bits == 32)
+        memcpy(to->codes, read.values, count * sizeof(float));
+    else
+        for (size_t i = 0; i < count; i++)
+            ((uint16_t *)to->codes)[i] =
+                is_bf16 ? bf16_from_float(read.values[i]) : f16_from_float(read.values[i]);
+    return OK;
+}
+
+/* Factors of one 16-bit type keep it, and f32 holds any others. */
+static status import_update(const layer *self, encoded *out) {
+    const stored_tensor *a = self->pieces[FACTOR_A], *b = self->pieces[FACTOR_B];
+    const bool are_halves = a->type.size == 2 && b->type.size == 2 && a->type.kind == b->type.kind;
+    const encoding f32 = {.bits = 32, .map = MAP_FLOAT, .exponent_bits = 8};
+    TRY(encoded_create(&(format){LOW_RANK, are_halves ? piece_encoding(a) : f32, update_rank(self)},
+                       self->rows, self->cols, out));
+    for (size_t row = 0; row < self->rows; row++)
+        out->parts[LEFT].scales[row] = (float)self->settings.factor;
+    TRY(import_factor(self, RIGHT, &out->parts[RIGHT]));
+    return import_factor(self, LEFT, &out->parts[LEFT]);
+}
+
+static status require_factor(const layer *factor) {
+    const stored_tensor *tensor = factor->pieces[0];
+    const size_t count = tensor_element_count(tensor), slices = max_size(factor->slices, 1);
+    if (!count || tensor->rank < (factor->slices ? 3 : 2) ||
+        (factor->slices && tensor->shape[0] != slices))
+        return misshapen(tensor);
+    if (tensor->blocks ? factor->transposed : !element_is_float(tensor->type))
+        return FAIL(BAD_INPUT, "%s is stored as %s; convert the adapter again, to F16",
+                    tensor->name, tensor->type_name);
+    if (tensor->blocks)
+        TRY(ggml_require_importable(tensor, factor->cols));
+    if (count != slices * factor->rows * factor->cols)
+        return FAIL(BAD_INPUT, "a convolution wider than 1 x 1 is not a matrix");
+    return OK;
+}
+
+status describe_update(layer *out) {
+    const layer left = factor_of(out, LEFT), right = factor_of(out, RIGHT);
+    TRY(require_factor(&right));
+    TRY(require_factor(&left));
+    if (left.cols != right.rows || left.cols > LARGEST_DIMENSION)
+        return FAIL(BAD_INPUT, "%s and %s do not fit together; export the adapter again",
+                    out->pieces[FACTOR_A]->name, out->pieces[FACTOR_B]->name);
+    out->rows = left.rows;
+    out->cols = right.cols;
+    out->import = import_update;
+    snprintf(out->origin, sizeof out->origin, "LoRA %s", out->pieces[FACTOR_A]->type_name);
+    return OK;
+}
