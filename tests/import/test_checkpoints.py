@@ -239,6 +239,8 @@ SPOILT = [
         None,
         "FP4",
     ),
+    ("fp8_edges", {"a.weight_scale": filled("F32", 4, 2)}, None, "4 blocks for 160 rows"),
+    ("fp8_edges", {}, {"weight_block_size": [64, 64]}, "2 blocks for 160 rows"),
     ("fp8_odd_blocks", {"a.weight": filled("F8_E4M3", 64, 160, value=0xFF)}, None, "NaN"),
     ("fp8_experts", {}, {"quant_method": "fbgemm_fp8"}, "stacks of experts"),
     ("bitsandbytes_narrow", {}, None, "groups of 8"),

@@ -43,24 +43,36 @@ static bool block_fits(const json_t *block, const layer *self, const size_t coun
     return true;
 }
 
-/* Blocks at the edges may be partial, so only a config settles their size beyond doubt. Groups, by
- * compressed-tensors' rule, are whole. */
-static void find_block(const json_t *config, const layer *self, size_t sizes[2]) {
+/* Blocks at the edges may be partial, so only a config settles their size beyond doubt. Without
+ * one, their height must be a power of two: some models start blocks afresh with each head, and
+ * then an equal share of the rows is wrong. Groups, by compressed-tensors' rule, are whole. */
+static status find_block(const json_t *config, const layer *self, size_t sizes[2]) {
+    const stored_tensor *scales = self->pieces[SCALED_SCALES];
     size_t counts[2];
     count_blocks(self, counts);
-    if (block_fits(json_object_get(config, "weight_block_size"), self, counts, sizes))
-        return;
+    const json_t *block = json_object_get(config, "weight_block_size"), *scheme;
+    bool is_stated = json_is_array(block);
+    if (block_fits(block, self, counts, sizes))
+        return OK;
     const char *name;
-    const json_t *scheme;
     json_object_foreach(json_object_get(config, "config_groups"), name, scheme) {
-        const json_t *weights = json_object_get(scheme, "weights");
-        if (block_fits(json_object_get(weights, "block_structure"), self, counts, sizes))
-            return;
+        block = json_object_get(json_object_get(scheme, "weights"), "block_structure");
+        is_stated |= json_is_array(block);
+        if (block_fits(block, self, counts, sizes))
+            return OK;
     }
-    const bool is_by_group =
-        counts[0] == self->rows && !strstr(self->pieces[SCALED_SCALES]->name, "_scale_inv");
+    const bool is_by_row = counts[0] == self->rows;
+    const bool is_by_group = is_by_row && !strstr(scales->name, "_scale_inv");
     sizes[0] = group_size(self->rows, counts[0], 0);
     sizes[1] = group_size(self->cols, counts[1], is_by_group ? self->cols / counts[1] : 0);
+    if (!sizes[0] || !sizes[1])
+        return misshapen(scales);
+    if (!is_by_row && counts[0] > 1 && (is_stated || __builtin_popcountll(sizes[0]) != 1))
+        return FAIL(BAD_INPUT,
+                    "%s has %zu blocks for %zu rows, which fits no block size in config.json; give "
+                    "the model's folder, or save the model dequantized",
+                    scales->name, counts[0], self->rows);
+    return OK;
 }
 
 static bool has_integer_codes(const layer *self) {
@@ -109,9 +121,7 @@ status describe_scaling(const module *at, layer *out) {
         scales->shape[first_side] != out->rows)
         return misshapen(scales);
     size_t block[2];
-    find_block(at->file->quantization, out, block);
-    if (!block[0] || !block[1])
-        return misshapen(scales);
+    TRY(find_block(at->file->quantization, out, block));
     out->settings.variant = block[0];
     out->settings.group = block[1];
     if (out->pieces[SCALED_ZEROS])
