@@ -92,6 +92,8 @@ status refuse_foreign_modules(catalog *all) {
                                      {"weight_scales", "EETQ's"},
                                      {"_weight_qdata", "torchao's"},
                                      {"weight_scale_2", "ModelOpt's NVFP4"},
+                                     {"pre_quant_scale", "ModelOpt's smoothed"},
+                                     {"weight_offset", "ModelSlim's"},
                                      {"scale_packed", "the marlin-24"},
                                      {"row_offsets", "the sparse-bitmask"},
                                      {"weight_codebook", "the lut-b"},

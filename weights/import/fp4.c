@@ -64,10 +64,12 @@ status describe_packed_fp4(const module *at, layer *out) {
     const bool is_mx = !global && piece_type_of(scales) & PIECE_EXPONENT;
     if (is_mx && scales->shape[1] * MX_GROUP * 6 == out->cols * BITS)
         return FAIL(BAD_INPUT, "mxfp6-pack-quantized is not supported; save the model dequantized");
-    if (!is_mx)
+    if (!is_mx) {
+        TRY(require_piece(scales, "weight_scale", PIECE_E4M3 | PIECE_FLOAT));
         TRY(require_piece(global, "weight_global_scale", PIECE_FLOAT));
-    if (!is_mx && tensor_element_count(global) != 1)
-        return misshapen(global);
+        if (tensor_element_count(global) != 1)
+            return misshapen(global);
+    }
     if (scales->shape[1] * (is_mx ? MX_GROUP : NV_GROUP) != out->cols)
         return misshapen(scales);
     snprintf(out->origin, sizeof out->origin, is_mx ? "MXFP4" : "NVFP4");
