@@ -330,6 +330,7 @@ def test_other_quantizers_are_refused_by_name_and_can_be_left_out(words, codes, 
     tensors = {f"a.{codes}": filled("U8", 32, 32), f"a.{side}": filled("F16", 32, 2)}
     floats = {"b.weight": filled("F16", 4, 4, value=1), "b.weight_scale": filled("F16", 4, 1)}
     floats |= {"attn.bias": filled("U8", 1, 1, 4, 4), "attn.scale_attn": filled("F16")}
+    floats |= {"swin.position_index": filled("I64", 4, 4), "swin.logit_scale": filled("F16", 2)}
     store("model.safetensors", tensors | floats)
     assert words in refusal("model.safetensors")
     left = report("probe", "model.safetensors", "--exclude", "a.weight")["tensors"]

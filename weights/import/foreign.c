@@ -31,9 +31,10 @@ static size_t stem_length(const char *name) {
     return is_nested ? length - inner + 1 : length;
 }
 
-/* Masks and position numbers have a first dimension of 1. */
+/* Masks and position numbers have a first dimension of 1, and tables of indices 64 bits. */
 static bool holds_codes(const stored_tensor *tensor) {
-    return tensor->rank >= 2 && tensor->shape[0] > 1 && !element_is_float(tensor->type);
+    return tensor->rank >= 2 && tensor->shape[0] > 1 && tensor->type.size < 8 &&
+           !element_is_float(tensor->type);
 }
 
 static const marker *find_marker(const marker *markers, const char *ending) {
