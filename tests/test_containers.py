@@ -128,6 +128,18 @@ def test_config_in_a_cache_of_links():
     assert "ignored config.json" in tool("probe", "model/model.safetensors").stderr
 
 
+def shapes_in(path, *arguments):
+    return {t["name"]: (t["rows"], t["cols"]) for t in report("probe", path, *arguments)["tensors"]}
+
+
+def test_a_matrix_named_as_scales_are_is_listed_and_can_be_had():
+    np.savez("w.npz", scales=gaussian(4, 8), w=gaussian(4, 8), position_ids=np.arange(8)[None])
+    assert not tool("probe", "w.npz").stderr
+    assert "scales" in {each["name"] for each in generated("w.npz")["skipped"]}
+    assert list(shapes_in("w.npz", "--name", "[sw]*")) == ["w"]
+    assert list(shapes_in("w.npz", "--name", "scales")) == ["scales"]
+
+
 def test_truncated_shard_and_index():
     write_shards()
     for path, cause in ((Path("model", SHARDS[1]), "truncated"), (Path(INDEX), "not valid JSON")):

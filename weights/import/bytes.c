@@ -77,7 +77,7 @@ status describe_scaled_bytes(const module *at, layer *out) {
 }
 
 status describe_bare_fp8(const module *at, layer *out) {
-    if (!is_any_fp8(at->anchor) || measure_as_plain(at, out) != OK)
+    if (!is_any_fp8(at->anchor) || is_side_tensor(at->anchor) || measure_as_plain(at, out) != OK)
         return OK;
     TRY(require_piece(at->anchor, "weight", PIECE_FP8));
     if (at->file->quantization)

@@ -1,12 +1,10 @@
 /* Finds the layers that quantizers store as several tensors. */
-#include <ctype.h>
 #include <string.h>
 
 #include "weights/import/families.h"
 
 typedef struct {
-    /* Of the anchor's name, where a letter must start a component, and then of the layer's. */
-    const char *ending, *layer_ending;
+    const char *ending, *layer_ending; /* of the anchor's name, and of the layer's */
     layer_describer *describe;
 } family;
 
@@ -29,14 +27,6 @@ static const family families[] = {
     {"", "", describe_scaled_bytes},
 };
 
-static bool is_anchor(const char *name, const char *ending) {
-    if (strlen(name) < strlen(ending))
-        return false;
-    const char *tail = name + strlen(name) - strlen(ending);
-    return strcmp(tail, ending) == 0 &&
-           (!isalpha((unsigned char)*ending) || tail == name || tail[-1] == '.');
-}
-
 static status add_module(const family *kind, const module *at) {
     layer found = {.pieces = {at->anchor}};
     const status outcome = kind->describe(at, &found);
@@ -54,42 +44,12 @@ static status add_module(const family *kind, const module *at) {
 static status add_family(catalog *all, const conventions *known, const family *kind) {
     const tensor_file *file = all->file;
     for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++) {
-        if (catalog_has_claimed(all, each) || !is_anchor(each->name, kind->ending))
+        if (catalog_has_claimed(all, each) || !name_ends_with(each->name, kind->ending))
             continue;
         const size_t stem_length = strlen(each->name) - strlen(kind->ending);
         TRY(add_module(kind, &(module){all, file, known, each, stem_length}));
     }
     return OK;
-}
-
-/* What quantizers keep about activations, about weights that they left as floats, and about weights
- * that are in another shard. */
-static void claim_side_tensors(catalog *all) {
-    static const char *const endings[] = {"weight_scale",
-                                          "_scale_inv",
-                                          "weight_global_scale",
-                                          "weight_zero_point",
-                                          "weight_g_idx",
-                                          "weight_shape",
-                                          "input_scale",
-                                          "input_global_scale",
-                                          "input_zero_point",
-                                          "input_scale_ub",
-                                          "output_scale",
-                                          "output_zero_point",
-                                          "activation_scale",
-                                          "k_scale",
-                                          "v_scale",
-                                          "k_zero_point",
-                                          "v_zero_point",
-                                          "qzeros",
-                                          "g_idx",
-                                          "scales"};
-    const tensor_file *file = all->file;
-    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++)
-        for (size_t i = 0; i < COUNT_OF(endings); i++)
-            if (is_anchor(each->name, endings[i]))
-                catalog_claim(all, each);
 }
 
 status find_checkpoint_layers(catalog *all) {
@@ -101,6 +61,5 @@ status find_checkpoint_layers(catalog *all) {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         TRY(add_family(all, &known, &families[i]));
     TRY(refuse_unknown_modules(all));
-    claim_side_tensors(all);
     return add_family(all, &known, &(family){"", "", describe_bare_fp8});
 }

@@ -1,18 +1,47 @@
 /* Tells weights from a model's other tensors, and which way round they are stored. */
 #include "weights/import/plain.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
-static bool ends_with(const char *text, const char *end) {
-    const size_t length = strlen(text), wanted = strlen(end);
-    return length >= wanted && strcmp(text + length - wanted, end) == 0;
+bool name_ends_with(const char *name, const char *ending) {
+    if (strlen(name) < strlen(ending))
+        return false;
+    const char *tail = name + strlen(name) - strlen(ending);
+    return strcmp(tail, ending) == 0 &&
+           (!isalpha((unsigned char)*ending) || tail == name || tail[-1] == '.');
 }
 
-static bool ends_with_any(const char *text, const char *const *ends) {
-    while (*ends && !ends_with(text, *ends))
-        ends++;
-    return *ends;
+static bool ends_with_any(const char *name, const char *const *endings) {
+    while (*endings && !name_ends_with(name, *endings))
+        endings++;
+    return *endings;
+}
+
+bool is_side_tensor(const stored_tensor *tensor) {
+    static const char *const endings[] = {"weight_scale",
+                                          "_scale_inv",
+                                          "weight_global_scale",
+                                          "weight_zero_point",
+                                          "weight_g_idx",
+                                          "weight_shape",
+                                          "input_scale",
+                                          "input_global_scale",
+                                          "input_zero_point",
+                                          "input_scale_ub",
+                                          "output_scale",
+                                          "output_zero_point",
+                                          "activation_scale",
+                                          "k_scale",
+                                          "v_scale",
+                                          "k_zero_point",
+                                          "v_zero_point",
+                                          "qzeros",
+                                          "g_idx",
+                                          "scales",
+                                          NULL};
+    return ends_with_any(tensor->name, endings);
 }
 
 static bool is_stack(const stored_tensor *tensor) {
@@ -29,9 +58,9 @@ conventions conventions_of(const catalog *all) {
         known.has_float_weights |= each->rank == 2 && element_is_float(each->type);
         if (catalog_has_claimed(all, each))
             continue;
-        if (each->rank == 2 && ends_with(each->name, "attn.c_attn.weight"))
+        if (each->rank == 2 && name_ends_with(each->name, "c_attn.weight"))
             known.has_conv1d |= each->shape[1] == 3 * each->shape[0];
-        if (!is_stack(each) || !ends_with(each->name, "gate_up_proj"))
+        if (!is_stack(each) || !name_ends_with(each->name, "gate_up_proj"))
             continue;
         /* E x 2I x H beside E x H x I, or else E x H x 2I beside E x I x H. */
         SCOPED(buffer_free) buffer name = {0};
@@ -84,7 +113,7 @@ status plain_layer(const conventions *known, const stored_tensor *tensor, bool i
     static const char *const conv1d_names[] = {".c_attn.weight", ".q_attn.weight", ".c_proj.weight",
                                                ".c_fc.weight", NULL};
     const size_t first_side = is_stack(tensor);
-    if (tensor->rank == 4 && ends_with(tensor->name, "attn.bias"))
+    if (tensor->rank == 4 && name_ends_with(tensor->name, "attn.bias"))
         return FAIL(BAD_INPUT, "it is an attention mask, not weights");
     TRY(require_matrices(tensor, first_side));
     if (!is_named)

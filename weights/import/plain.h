@@ -13,6 +13,13 @@ typedef struct {
 
 conventions conventions_of(const catalog *all);
 
+/* An ending that starts with a letter must also start one of the name's dotted components. */
+bool name_ends_with(const char *name, const char *ending);
+
+/* Whether its name is one under which quantizers keep something about activations, about weights
+ * that they left as floats, or about weights that are in another shard. */
+bool is_side_tensor(const stored_tensor *tensor);
+
 /* Fails, saying why, if the tensor is no weights. One that the user named gets the benefit of every
  * doubt. */
 status plain_layer(const conventions *known, const stored_tensor *tensor, bool is_named,

@@ -30,18 +30,42 @@ static status skip(selection *out, const char *name, const char *reason) {
                                                            : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
+static bool is_spelt_out(const text_list *globs, const char *name) {
+    for (size_t i = 0; i < globs->count; i++)
+        if (strcmp(globs->items[i], name) == 0)
+            return true;
+    return false;
+}
+
+/* A glob that is meant for layers matches their scales too, so it does not speak for those. */
+static status describe_plain(const weights_request *request, const conventions *known,
+                             bool is_alone, layer *found) {
+    const stored_tensor *tensor = found->pieces[0];
+    if (is_side_tensor(tensor) && !is_alone && !is_spelt_out(&request->names, tensor->name))
+        return FAIL(BAD_INPUT, "it is named as a quantizer's scales or settings are; give --name "
+                               "its whole name if it is weights");
+    return plain_layer(known, tensor, is_alone || matches_any(&request->names, found), found);
+}
+
+/* Most skipped tensors are plainly no weights, and the summary is enough for them. */
+static bool deserves_warning(const weights_request *request, const layer *skipped) {
+    const stored_tensor *tensor = skipped->pieces[0];
+    return tensor->rank == 2 && tensor->shape[0] != 1 && !element_is_float(tensor->type) &&
+           !is_side_tensor(tensor) &&
+           (!request->names.count || matches_any(&request->names, skipped)) &&
+           !matches_any(&request->excluded, skipped);
+}
+
 /* Adds every tensor that no importer claimed, as a layer or as skipped. */
 static status add_plain_layers(const weights_request *request, selection *out) {
     const tensor_file *file = &out->file;
     const conventions known = conventions_of(&out->all);
+    const bool is_alone = file->count == 1;
     for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++) {
         if (catalog_has_claimed(&out->all, each))
             continue;
         layer found = {.name = each->name, .pieces = {each}};
-        const bool is_alone = file->count == 1, is_named = matches_any(&request->names, &found);
-        const bool is_wanted =
-            (is_named || !request->names.count) && !matches_any(&request->excluded, &found);
-        if (plain_layer(&known, each, is_alone || is_named, &found) == OK) {
+        if (describe_plain(request, &known, is_alone, &found) == OK) {
             if (request->transpose)
                 layer_transpose(&found);
             TRY(catalog_add(&out->all, each->name, &found));
@@ -51,7 +75,7 @@ static status add_plain_layers(const weights_request *request, selection *out) {
             return BAD_INPUT;
         TRY(skip(out, each->name,
                  each->rank < 2 ? "it is a vector or a scalar, not a matrix" : failure_message()));
-        if (each->rank == 2 && is_wanted)
+        if (deserves_warning(request, &found))
             log_warning("skipped %s: %s", each->name, failure_message());
     }
     return OK;
