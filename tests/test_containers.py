@@ -140,6 +140,29 @@ def test_a_matrix_named_as_scales_are_is_listed_and_can_be_had():
     assert list(shapes_in("w.npz", "--name", "scales")) == ["scales"]
 
 
+GPT2, HIDDEN = {"model_type": "gpt2"}, {"text_config": {"hidden_size": 8}}
+
+
+@pytest.mark.parametrize(
+    ("config", "shapes", "wanted"),
+    [
+        ({}, {"attn.c_attn.weight": (8, 24), "mlp.c_fc2.weight": (8, 12)}, (12, 8)),
+        (GPT2, {"attn.c_attn.weight": (24, 8)}, (24, 8)),
+        ({}, {"moe.fc1.weight": (2, 8, 12), "moe.fc2.weight": (2, 6, 8)}, (8, 6)),
+        (HIDDEN, {"experts.gate_up_proj": (2, 8, 12)}, (12, 8)),
+        (HIDDEN, {"experts.down_proj": (2, 6, 8)}, (8, 6)),
+        (HIDDEN, {"experts.down_proj": (2, 8, 6)}, (8, 6)),
+        (HIDDEN, {"moe.gate_up_proj": (2, 8, 6), "moe.down_proj": (2, 6, 4)}, (6, 4)),
+        ({}, {"experts.0.conv.weight": (6, 8, 1)}, (6, 8)),
+    ],
+)
+def test_which_way_round_a_layer_is(config, shapes, wanted):
+    """`wanted` is of the last tensor's layers."""
+    save_file({key: np.ones(shape, np.float32) for key, shape in shapes.items()}, "w.safetensors")
+    Path("config.json").write_text(json.dumps(config))
+    assert set(shapes_in("w.safetensors", "--name", list(shapes)[-1]).values()) == {wanted}
+
+
 def test_truncated_shard_and_index():
     write_shards()
     for path, cause in ((Path("model", SHARDS[1]), "truncated"), (Path(INDEX), "not valid JSON")):

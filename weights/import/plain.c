@@ -44,33 +44,80 @@ bool is_side_tensor(const stored_tensor *tensor) {
     return ends_with_any(tensor->name, endings);
 }
 
+/* N x K x 1 is a convolution, even within an expert. */
 static bool is_stack(const stored_tensor *tensor) {
-    return tensor->rank == 3 && (strstr(tensor->name, "expert") || strstr(tensor->name, "_exps") ||
-                                 strstr(tensor->name, "moe."));
+    const char *name = tensor->name;
+    return tensor->rank == 3 && tensor->shape[2] != 1 &&
+           (strstr(name, "expert") || strstr(name, "_exps") || strstr(name, "moe."));
 }
 
-/* A fused projection is wider on its output side, so its shape tells what no name does: other
- * models have GPT-2's names on ordinary layers, and libraries have stored experts both ways. */
+/* What shapes say of the way round that a kind of layer is stored. */
+typedef struct {
+    bool as_is, turned;
+} evidence;
+
+/* One sort of evidence counts only where a stronger one is silent. */
+static bool is_turned(evidence strong, bool weak) {
+    return strong.turned || (weak && !strong.as_is);
+}
+
+/* The names of the projections into an expert and out of it. */
+static const struct {
+    const char *in, *out;
+} expert_names[] = {{"gate_up_proj", "down_proj"},
+                    {"up_proj", "down_proj"},
+                    {"gate_and_up_projs", "down_projs"},
+                    {"fc1.weight", "fc2.weight"}};
+
+/* Gated experts are E x 2I x H beside E x H x I, or else E x H x 2I beside E x I x H. */
+static void weigh_pair(const tensor_file *file, const stored_tensor *in, size_t kind,
+                       evidence *found) {
+    SCOPED(buffer_free) buffer name = {0};
+    buffer_printf(&name, "%.*s%s", (int)(strlen(in->name) - strlen(expert_names[kind].in)),
+                  in->name, expert_names[kind].out);
+    const stored_tensor *out = tensor_file_find(file, buffer_text(&name));
+    if (!out || out->rank != 3)
+        return;
+    found->as_is |= in->shape[2] == out->shape[1] && in->shape[1] == 2 * out->shape[2];
+    found->turned |= in->shape[1] == out->shape[2] && in->shape[2] == 2 * out->shape[1];
+}
+
+/* Ungated experts, and one shard of a model, have only the config's H to go by. */
+static bool has_turned_experts(const tensor_file *file) {
+    const json_t *text = json_object_get(file->config, "text_config");
+    const double hidden = json_number_of(text ? text : file->config, "hidden_size");
+    evidence by_pairs = {0};
+    bool by_config = false;
+    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++)
+        for (size_t kind = 0; is_stack(each) && kind < COUNT_OF(expert_names); kind++) {
+            const bool is_in = name_ends_with(each->name, expert_names[kind].in);
+            if (is_in)
+                weigh_pair(file, each, kind, &by_pairs);
+            if (is_in || name_ends_with(each->name, expert_names[kind].out))
+                by_config |= (double)each->shape[is_in ? 1 : 2] == hidden &&
+                             each->shape[1] != each->shape[2];
+        }
+    return is_turned(by_pairs, by_config);
+}
+
+/* Other models have GPT-2's names on ordinary layers, but c_attn is wider on its output side. */
+static bool has_conv1d(const catalog *all) {
+    const tensor_file *file = all->file;
+    evidence by_shape = {0};
+    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++)
+        if (each->rank == 2 && name_ends_with(each->name, "c_attn.weight") &&
+            !catalog_has_claimed(all, each)) {
+            by_shape.as_is |= each->shape[0] == 3 * each->shape[1];
+            by_shape.turned |= each->shape[1] == 3 * each->shape[0];
+        }
+    return is_turned(by_shape, strcmp(json_text_of(file->config, "model_type"), "gpt2") == 0);
+}
+
 conventions conventions_of(const catalog *all) {
     const tensor_file *file = all->file;
-    conventions known = {.has_float_weights = all->count > 0};
-    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++) {
+    conventions known = {all->count > 0, has_conv1d(all), has_turned_experts(file)};
+    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++)
         known.has_float_weights |= each->rank == 2 && element_is_float(each->type);
-        if (catalog_has_claimed(all, each))
-            continue;
-        if (each->rank == 2 && name_ends_with(each->name, "c_attn.weight"))
-            known.has_conv1d |= each->shape[1] == 3 * each->shape[0];
-        if (!is_stack(each) || !name_ends_with(each->name, "gate_up_proj"))
-            continue;
-        /* E x 2I x H beside E x H x I, or else E x H x 2I beside E x I x H. */
-        SCOPED(buffer_free) buffer name = {0};
-        buffer_printf(&name, "%.*sdown_proj", (int)(strlen(each->name) - strlen("gate_up_proj")),
-                      each->name);
-        const stored_tensor *down = tensor_file_find(file, buffer_text(&name));
-        known.has_turned_experts |= down && down->rank == 3 && each->shape[1] == down->shape[2] &&
-                                    each->shape[2] == 2 * down->shape[1];
-    }
-    known.has_conv1d |= strcmp(json_text_of(file->config, "model_type"), "gpt2") == 0;
     return known;
 }
 
@@ -111,7 +158,7 @@ static status require_likely_weights(const conventions *known, const stored_tens
 status plain_layer(const conventions *known, const stored_tensor *tensor, bool is_named,
                    layer *out) {
     static const char *const conv1d_names[] = {".c_attn.weight", ".q_attn.weight", ".c_proj.weight",
-                                               ".c_fc.weight", NULL};
+                                               ".c_fc.weight",   ".c_fc2.weight",  NULL};
     const size_t first_side = is_stack(tensor);
     if (tensor->rank == 4 && name_ends_with(tensor->name, "attn.bias"))
         return FAIL(BAD_INPUT, "it is an attention mask, not weights");
