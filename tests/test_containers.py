@@ -163,6 +163,11 @@ def test_which_way_round_a_layer_is(config, shapes, wanted):
     assert set(shapes_in("w.safetensors", "--name", list(shapes)[-1]).values()) == {wanted}
 
 
+def test_a_stack_of_too_many_experts():
+    np.save("experts.npy", np.zeros((2**20 + 1, 1, 2), np.int8))
+    assert "past 1048576 layers" in refusal("experts.npy")
+
+
 def test_truncated_shard_and_index():
     write_shards()
     for path, cause in ((Path("model", SHARDS[1]), "truncated"), (Path(INDEX), "not valid JSON")):

@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* A few bytes of a stack make a layer, so the file's size is a poor bound on their memory. */
+enum { MOST_LAYERS = 1 << 20 };
+
 void catalog_claim(catalog *all, const stored_tensor *tensor) {
     if (tensor)
         all->is_claimed[tensor - all->file->tensors] = true;
@@ -26,6 +29,9 @@ static status add_slice(catalog *all, const char *name, const layer *found, size
 }
 
 status catalog_add(catalog *all, const char *name, const layer *found) {
+    if (max_size(found->slices, 1) > MOST_LAYERS - all->count)
+        return FAIL(BAD_INPUT, "%s takes it past %d layers; save the model in several files", name,
+                    MOST_LAYERS);
     for (size_t i = 0; i < MOST_PIECES; i++)
         catalog_claim(all, found->pieces[i]);
     for (size_t slice = 0; slice < max_size(found->slices, 1); slice++)
