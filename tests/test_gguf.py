@@ -187,6 +187,17 @@ def test_shapes():
     assert "not whole Q5_1 blocks" in refusal()
 
 
+def test_shapes_that_comfyui_recut():
+    def write_as(*shape):
+        write({"w": blocks}, lambda writer: writer.add_array("comfy.gguf.orig_shape.w", shape))
+
+    blocks = ("Q8_0", quantized("Q8_0", 2, 256))
+    write_as(16, 32, 1, 1)
+    assert_holds({"w": values_of(blocks).reshape(16, 32)})
+    write_as(32, 32)
+    assert "orig_shape does not fit" in refusal()
+
+
 def test_other_types_are_refused_by_name():
     others = [kind.name for kind, (weights, _) in gguf.GGML_QUANT_SIZES.items() if weights > 1]
     others = [kind for kind in others if kind not in TYPES]

@@ -36,7 +36,8 @@ typedef struct {
     size_t tensor_count, alignment;
     size_t part, parts, model_tensor_count; /* of a split model */
     float lora_alpha;                       /* NaN if it is not given */
-    cursor tensors;                         /* at their list */
+    size_t key_count;
+    cursor keys, tensors; /* at the metadata, and at the list of tensors */
 } header;
 
 static const uint8_t *take(cursor *in, size_t size) {
@@ -135,7 +136,9 @@ static status read_header(const mapped_file *map, header *out) {
                     "GGUF version %zu is not supported, only 2 and 3; convert the model again",
                     version);
     *out = (header){take_number(&in, 8), DEFAULT_ALIGNMENT, .lora_alpha = NAN};
-    for (size_t left = take_number(&in, 8); left > 0 && !in.failed; left--)
+    out->key_count = take_number(&in, 8);
+    out->keys = in;
+    for (size_t i = 0; i < out->key_count && !in.failed; i++)
         take_metadata(&in, out);
     out->tensors = in;
     TRY(require_intact(&in));
@@ -222,8 +225,39 @@ static status read_tensors(const mapped_file *map, const header *head, size_t fi
     return file->adapter_config ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static status read_part(const mapped_file *map, const header *given, size_t part,
-                        size_t *first_alignment, tensor_file *file) {
+static status restore_shape(string name, cursor in, tensor_file *file) {
+    const json_t *place = json_object_getn(file->places, name.text, name.length);
+    if (!place)
+        return OK;
+    stored_tensor *tensor = &file->tensors[json_integer_value(place)];
+    const size_t count = tensor_element_count(tensor), size = scalar_size(take_number(&in, 4));
+    const size_t rank = take_number(&in, 8);
+    tensor->rank = min_size(rank, LARGEST_RANK);
+    for (size_t i = 0; i < tensor->rank; i++)
+        tensor->shape[i] = take_number(&in, size);
+    if (rank > LARGEST_RANK || tensor_element_count(tensor) != count)
+        return FAIL(BAD_INPUT, "%s: its orig_shape does not fit it; convert the model again",
+                    tensor->name);
+    return OK;
+}
+
+/* ComfyUI's converter recuts tensors into rows of whole blocks, and lists their true shapes. */
+static status restore_shapes(const header *head, tensor_file *file) {
+    static const char prefix[] = "comfy.gguf.orig_shape.";
+    const size_t length = sizeof prefix - 1;
+    cursor in = head->keys;
+    for (size_t i = 0; i < head->key_count; i++) {
+        const string key = take_string(&in);
+        const size_t type = take_number(&in, 4);
+        if (type == VALUE_ARRAY && key.length > length && memcmp(key.text, prefix, length) == 0)
+            TRY(restore_shape((string){key.text + length, key.length - length}, in, file));
+        skip_values(&in, type, 1, 0);
+    }
+    return OK;
+}
+
+static status read_part(const mapped_file *map, const header *given, size_t part, header *first,
+                        tensor_file *file) {
     header head;
     TRY(read_header(map, &head));
     if (head.part != part || head.parts != given->parts ||
@@ -231,8 +265,8 @@ static status read_part(const mapped_file *map, const header *given, size_t part
         return FAIL(BAD_INPUT, "it is not part %zu of this model; download the parts again",
                     part + 1);
     if (part == 0)
-        *first_alignment = head.alignment;
-    return read_tensors(map, &head, *first_alignment, file);
+        *first = head;
+    return read_tensors(map, &head, first->alignment, file);
 }
 
 #define PART_ENDING "-%05zu-of-%05zu.gguf"
@@ -245,24 +279,26 @@ static status read_parts(const char *name, const header *given, tensor_file *fil
         return FAIL(BAD_INPUT,
                     "it is one of %zu parts, which are found by name; rename it to end in %s",
                     given->parts, other.text);
-    size_t first_alignment = DEFAULT_ALIGNMENT;
+    header first = *given;
     for (size_t part = 0; part < given->parts; part++) {
         mapped_file map;
         TRY(path_printf(&other, "%.*s" PART_ENDING, stem, name, part + 1, given->parts));
         TRY(about("a part is missing", tensor_file_map(file, other.text, &map)));
-        TRY(about(other.text, read_part(&map, given, part, &first_alignment, file)));
+        TRY(about(other.text, read_part(&map, given, part, &first, file)));
     }
     if (file->count != given->model_tensor_count)
         return FAIL(BAD_INPUT,
                     "its parts hold %zu tensors and should hold %zu; download them again",
                     file->count, given->model_tensor_count);
-    return OK;
+    return restore_shapes(&first, file);
 }
 
 status gguf_read(const mapped_file *map, const char *name, tensor_file *file) {
     header head;
     TRY(read_header(map, &head));
     file->has_names = true;
-    return head.parts > 1 ? read_parts(name, &head, file)
-                          : read_tensors(map, &head, head.alignment, file);
+    if (head.parts > 1)
+        return read_parts(name, &head, file);
+    TRY(read_tensors(map, &head, head.alignment, file));
+    return restore_shapes(&head, file);
 }
