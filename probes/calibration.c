@@ -9,11 +9,9 @@ enum { MOST_ROWS = 512, DEFAULT_ROWS = 32, OUTLIER_SPACING = 512 };
 static const float outlier_gain = 30;
 
 static status find_tensor(const tensor_file *file, const char *name, const stored_tensor **found) {
-    for (size_t i = 0; i < file->count; i++) {
-        *found = &file->tensors[i];
-        if (file->count == 1 || strcmp(file->tensors[i].name, name) == 0)
-            return OK;
-    }
+    *found = file->count == 1 ? file->tensors : tensor_file_find(file, name);
+    if (*found)
+        return OK;
     return FAIL(BAD_INPUT,
                 "it has no tensor called '%s'; store each layer's inputs under the name "
                 "of its weights",

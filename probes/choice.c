@@ -269,6 +269,21 @@ static status choose_forced(contest *state) {
     return has_winner(state) ? OK : take(state, &wanted);
 }
 
+/* Its weights have no error, but the budget also bounds that of activations that were asked for. */
+static status keep_given(contest *state, double bits) {
+    const encoded *given = state->judge.from->given;
+    choice *out = state->out;
+    out->kept = true;
+    snprintf(out->reason, sizeof out->reason, "the checkpoint's own codes and scales");
+    contender_free(&state->best);
+    state->best = (contender){.weights.exact = true, .bits = bits, .verdict = out->verdict_count};
+    if (state->options->has_activations)
+        TRY(judge_error(&state->judge, given, &state->best.weights, &state->options->activations,
+                        &state->best.error));
+    return record(state, format_name(&given->format).text, bits, state->best.error, false,
+                  "chosen");
+}
+
 /* What a checkpoint stored gives way only to another format by name, or to a clearly smaller one
  * within an explicit budget. */
 static status choose_over_given(contest *state) {
@@ -284,14 +299,11 @@ static status choose_over_given(contest *state) {
     state->smallest_bits = bits / (tie * tie);
     if (options->has_budget && !options->has_format && state->budget > 0)
         TRY(choose_freely(state));
-    state->out->kept = !has_winner(state);
-    if (!state->out->kept)
+    if (has_winner(state) && state->best.bits * tie <= bits)
         return record(state, format_name(given).text, bits, 0, false, "as stored, but larger");
-    snprintf(state->out->reason, sizeof state->out->reason,
-             "the checkpoint's own codes and scales");
-    state->best =
-        (contender){.weights.exact = true, .bits = bits, .verdict = state->out->verdict_count};
-    return record(state, format_name(given).text, bits, 0, false, "chosen");
+    if (has_winner(state)) /* fitting may settle on wider scales than its name has */
+        set_outcome(state, &state->best, "no smaller than what is stored");
+    return keep_given(state, bits);
 }
 
 static const encoded *winner_of(const contest *state) {

@@ -8,6 +8,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 from gpus import ONE_KERNEL, POSING_AS_GPU, driver, needs_cuda
@@ -167,6 +168,26 @@ def test_a_bad_override_names_its_line(line, words):
     assert "overrides:2: " in message
     assert words in message
     assert not Path(BUNDLE).exists()
+
+
+def test_a_checkpoint_gives_way_only_to_a_name_or_a_smaller_format_within_the_budget():
+    writer, kind = gguf.GGUFWriter("w.gguf", "llama"), gguf.GGMLQuantizationType.Q4_1
+    writer.add_tensor("w", gguf.quantize(gaussian(32, 256), kind), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    command = ("gen", "--tensor", "w.gguf", *BRIEF)
+    for options, is_kept in [
+        (("--max-error", "0.06"), True),
+        (("--format", "int4-g32z"), True),
+        (("--max-error", "0.15"), False),
+        (("--format", "int8"), False),
+    ]:
+        assert report(*command, *options)["tensors"][0]["kept"] == is_kept, options
+    np.save("x.npy", gaussian(8, 256, 1))
+    strict = ("--calibration", "x.npy", "--activations", "int8-row", "--max-error", "0.001")
+    assert "past --max-error" in tool(*command, *strict, status=1).stderr
 
 
 def test_each_shape_is_tuned_once_heaviest_first_and_listed_in_order():
