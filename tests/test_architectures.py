@@ -130,6 +130,19 @@ def test_a_wrong_fallback_fails_the_run():
     assert not Path("w.opscope").exists()
 
 
+@needs_avx2
+def test_the_fallback_is_verified_on_every_tensor():
+    """The fault is in one value, which only the second tensor holds."""
+    prelude = (SOURCE / "templates/c/isa/portable.h").read_text()
+    Path("templates/c/isa").mkdir(parents=True)
+    faulty = prelude.replace("magnitude < 0x400,", "(magnitude < 0x400) | (magnitude == 0x6400),")
+    Path("templates/c/isa/portable.h").write_text(faulty)
+    np.savez("w.npz", first=WEIGHTS, second=np.full_like(WEIGHTS, 1024))
+    options = ("--format", "f16", "--template-dir", "templates")
+    done = tool("gen", "--tensor", "w.npz", *BRIEF, *options, status=1)
+    assert "second: the portable fallback: Y[" in done.stderr
+
+
 def test_an_aarch64_program_links_a_cross_generated_bundle():
     tensor = generate(WEIGHTS, "--arch", "neon,neon-i8mm", "--require-verified", "any")
     assert verdicts(tensor) == {"neon-i8mm": "emulator", "neon": "emulator"}

@@ -4,15 +4,16 @@
 #include "tuner/job/state.h"
 #include "tuner/search/heat.h"
 
-static bool holds(const kernel_library *library, const architecture *arch, const char *signature) {
+static const library_plan *find(const kernel_library *library, const architecture *arch,
+                                const char *signature) {
     for (const library_plan *plan = library->plans; plan < library->plans + library->count; plan++)
         if (plan->arch == arch && strcmp(plan->signature.text, signature) == 0)
-            return true;
-    return false;
+            return plan;
+    return NULL;
 }
 
 static status verify(job *state, const problem *subject, const examination *exam,
-                     const library_plan *plan) {
+                     const library_plan *plan, bool on_patterns) {
     const tuning *run = &state->fallback;
     if (run->device.is_absent)
         return OK;
@@ -22,23 +23,29 @@ static status verify(job *state, const problem *subject, const examination *exam
     SCOPED(worker_stop) worker own = {.target = run->target, .device = run->device, .exam = exam};
     runner shipped;
     TRY(worker_prepare(can_borrow ? &state->tunings->worker : &own, subject, plan, &shipped));
-    TRY(verify_on_patterns(exam, &shipped));
+    if (on_patterns)
+        TRY(verify_on_patterns(exam, &shipped));
     return verify_on_real_weights(exam, &shipped, plan->draft.outline.row_multiple);
 }
 
-status add_fallback(job *state, problem subject, const examination *exam, kernel_library *library) {
+static status add_and_verify(job *state, const problem *subject, const examination *exam,
+                             kernel_library *library) {
     const tuning *run = &state->fallback;
-    if (!run->arch || !subject.arch->cpu ||
-        holds(library, run->arch, problem_signature(run, &subject).text))
-        return OK;
-    subject.arch = run->arch;
-    const candidate point = run->target->generator->fallback(&subject);
+    const library_plan *earlier = find(library, run->arch, problem_signature(run, subject).text);
+    if (earlier)
+        return verify(state, subject, exam, earlier, false);
+    const candidate point = run->target->generator->fallback(subject);
     TRY(GROW(library->plans, library->count));
     TRY(GROW(state->results, library->count));
     library_plan *plan = &library->plans[library->count++];
-    status outcome = build_plan(run, &subject, &point, plan);
+    TRY(build_plan(run, subject, &point, plan));
     plan->largest_m = SIZE_MAX;
-    if (outcome == OK)
-        outcome = verify(state, &subject, exam, plan);
-    return about("the portable fallback", outcome);
+    return verify(state, subject, exam, plan, true);
+}
+
+status add_fallback(job *state, problem subject, const examination *exam, kernel_library *library) {
+    if (!state->fallback.arch || !subject.arch->cpu)
+        return OK;
+    subject.arch = state->fallback.arch;
+    return about("the portable fallback", add_and_verify(state, &subject, exam, library));
 }
