@@ -195,7 +195,7 @@ def test_each_shape_is_tuned_once_heaviest_first_and_listed_in_order():
     for i in (1, 2):
         tensors[f"layers.{i}.weight"][:, : 2 * i] *= 100
     save(tensors)
-    Path("overrides").write_text("layers.[12].* format=int8+outliers")
+    Path("overrides").write_text("*.1.* format=int8+outliers\n*.2.* format=int8+outliers")
     options = ("--batch", "1", "--overrides", "overrides")
     done = tool("gen", *MODEL, *options, "--json")
     listed = json.loads(done.stdout)["tensors"]

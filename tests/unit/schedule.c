@@ -41,6 +41,15 @@ static void time_goes_where_the_weights_are(void **state) {
     expect_turn(&order, 3, 50 / 500.0, 50 / 500.0);
 }
 
+static void only_a_shape_with_few_of_the_weights_is_light(void **state) {
+    static const layer large = {.rows = 40, .cols = 30}, thin = {.rows = 1, .cols = 100};
+    const layer *layers[] = {&large, &thin, &small, &packed};
+    SCOPED(schedule_free) schedule order = {0};
+    assert_ok(schedule_create(&(selection){.count = 4, .layers = layers}, (size_t[4]){0}, 1, 0,
+                              limit, &order));
+    assert_memory_equal(order.is_light, ((bool[]){false, true, false, false}), 4);
+}
+
 static void tuned_classes_take_no_share(void **state) {
     SCOPED(schedule_free) schedule order = schedule_of("[null, {}]", limit);
     expect_turn(&order, 2, 300 / 700.0, 300 / 400.0);
@@ -53,6 +62,7 @@ static void time_is_kept_for_the_least_that_every_search_needs(void **state) {
 
 const struct CMUnitTest schedule_tests[] = {
     cmocka_unit_test(time_goes_where_the_weights_are),
+    cmocka_unit_test(only_a_shape_with_few_of_the_weights_is_light),
     cmocka_unit_test(tuned_classes_take_no_share),
     cmocka_unit_test(time_is_kept_for_the_least_that_every_search_needs),
     {0}};

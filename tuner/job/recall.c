@@ -9,15 +9,10 @@
 digest choice_key(const job *state, size_t index) {
     const layer *subject = state->tensors.layers[index];
     const choice_options options = tensor_options(state, index);
-    short_name wishes = {0};
-    name_append(&wishes, "%s %s %s %a %d", PACKAGE_VERSION,
-                options.has_format ? format_name(&options.format).text : "auto",
-                options.has_activations ? activations_name(&options.activations).text : "auto",
-                options.has_budget ? options.budget : -1, options.target_prefers_int8);
     digest key = digest_with_text(state->calibration_digest, layer_digest(subject).hex);
     if (state->calibration.count > 1) /* the name picks its calibration data */
         key = digest_with_text(key, subject->name);
-    return digest_with_text(key, wishes.text);
+    return digest_with_text(digest_with_text(key, PACKAGE_VERSION), options_name(&options).text);
 }
 
 problem kernel_problem(const job *state, size_t index, const choice *chosen, size_t kernel) {
@@ -43,7 +38,7 @@ static status recall_kernel(const job *state, size_t index, const problem *subje
     tuning *run = kernel_tuning(state, kernel);
     run->is_light = state->order.is_light[index];
     short_name key = problem_signature(run, subject);
-    name_append(&key, " %zu %d", kernel, run->is_light);
+    name_append(&key, " %zu", kernel);
 
     if (!json_object_get(known, key.text)) {
         search_result result;

@@ -24,26 +24,41 @@ static int compare_turns(const void *a, const void *b) {
     return left->tensor < right->tensor ? -1 : 1;
 }
 
-/* Fills the turns, in the tensors' order. */
-static status find_classes(const selection *tensors, const size_t *overrides, turn *turns) {
-    json_auto_t *places = json_object();
-    AUTO_FREE size_t *leaders = NULL;
-    TRY(ALLOCATE(leaders, tensors->count));
-    for (size_t i = 0; i < tensors->count; i++) {
+/* Adds weights to the sum under a key, and returns the sum so far. */
+static double add_to(json_t *sums, short_name key, double weights) {
+    weights += json_real_value(json_object_get(sums, key.text));
+    json_object_set_new_nocheck(sums, key.text, json_real(weights));
+    return weights;
+}
+
+static short_name shape_key(const layer *subject) {
+    short_name key = {0};
+    name_append(&key, "%zux%zu", subject->rows, subject->cols);
+    return key;
+}
+
+static short_name class_key(const layer *subject, size_t override) {
+    short_name key = shape_key(subject);
+    name_append(&key, " %zu %s", override, subject->origin);
+    return key;
+}
+
+/* Classes of one shape may turn out to share a search, so they are light or not together. */
+static void weigh(const selection *tensors, const size_t *overrides, schedule *out) {
+    json_auto_t *sums = json_object();
+    for (size_t i = 0; i < out->count; i++) {
         const layer *each = tensors->layers[i];
-        short_name key = {0};
-        name_append(&key, "%zux%zu %zu %s", each->rows, each->cols, overrides[i], each->origin);
-        turns[i] = (turn){i, (double)each->rows * (double)each->cols,
-                          .leads = !json_object_get(places, key.text)};
-        if (turns[i].leads &&
-            json_object_set_new_nocheck(places, key.text, json_integer((json_int_t)i)) != 0)
-            return FAIL(SYSTEM_ERROR, "out of memory");
-        leaders[i] = (size_t)json_integer_value(json_object_get(places, key.text));
-        turns[leaders[i]].class_weights += turns[i].own_weights;
+        const double weights = (double)each->rows * (double)each->cols;
+        out->turns[i] = (turn){
+            i, weights, .leads = add_to(sums, class_key(each, overrides[i]), weights) == weights};
+        add_to(sums, shape_key(each), weights);
+        out->weights_left += weights;
     }
-    for (size_t i = 0; i < tensors->count; i++)
-        turns[i].class_weights = turns[leaders[i]].class_weights;
-    return OK;
+    for (size_t i = 0; i < out->count; i++) {
+        const layer *each = tensors->layers[i];
+        out->turns[i].class_weights = add_to(sums, class_key(each, overrides[i]), 0);
+        out->is_light[i] = add_to(sums, shape_key(each), 0) < light_share * out->weights_left;
+    }
 }
 
 status schedule_create(const selection *tensors, const size_t *overrides, size_t searches_each,
@@ -57,11 +72,7 @@ status schedule_create(const selection *tensors, const size_t *overrides, size_t
                       .trying = {0.25, 1}};
     TRY(ALLOCATE(out->turns, out->count));
     TRY(ALLOCATE(out->is_light, out->count));
-    TRY(find_classes(tensors, overrides, out->turns));
-    for (size_t i = 0; i < out->count; i++)
-        out->weights_left += out->turns[i].own_weights;
-    for (size_t i = 0; i < out->count; i++)
-        out->is_light[i] = out->turns[i].class_weights < light_share * out->weights_left;
+    weigh(tensors, overrides, out);
     qsort(out->turns, out->count, sizeof *out->turns, compare_turns);
     return OK;
 }

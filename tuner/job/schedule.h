@@ -1,6 +1,6 @@
 /* The order in which a job converts its tensors, and how its time is shared among their searches.
  *
- * Tensors of one shape, stored alike and under one override, form a class, and nearly always get
+ * Tensors of one shape, stored alike and asked the same of, form a class, and nearly always get
  * one format. A model's time goes where its weights are, so a class counts for as many as its
  * tensors have. The first tensor of each class goes first, heaviest class foremost: what a search
  * leaves of its share then passes to lighter ones, and once they are done the rest is only
@@ -26,7 +26,7 @@ typedef struct {
     size_t count, current;
     turn *turns;
     bool *
-        is_light; /* by tensor: whether its class is too small a part of the model to search long */
+        is_light; /* by tensor: whether its shape is too small a part of the model to search long */
     size_t searches_each; /* for each tensor */
     double start, deadline;
 
@@ -38,7 +38,8 @@ typedef struct {
     pace converting, searching, trying; /* by weights, searches and candidates */
 } schedule;
 
-/* `overrides` numbers each layer's. The times are on clock_seconds(); a deadline may be infinite.
+/* Layers of which the same is asked have equal `overrides`. The times are on clock_seconds(); a
+ * deadline may be infinite.
  */
 status schedule_create(const selection *tensors, const size_t *overrides, size_t searches_each,
                        double start, double deadline, schedule *out);

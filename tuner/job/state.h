@@ -11,7 +11,7 @@
 typedef struct {
     const job_options *options;
     selection tensors;
-    size_t *override_of; /* each tensor: the number of its override from 1, or 0 */
+    size_t *override_of; /* for each tensor: 0, or from 1 the first override with its settings */
     tensor_file calibration;
     digest calibration_digest, program_digest;
     template_overrides overrides;
@@ -44,6 +44,7 @@ problem kernel_problem(const job *state, size_t index, const choice *chosen, siz
 
 /* The options of the command line, or of the override that matches the tensor. */
 choice_options tensor_options(const job *state, size_t index);
+short_name options_name(const choice_options *options);
 /* Sets `override_of`. Each must match a layer, though perhaps one that is not selected. */
 status match_overrides(job *state);
 

@@ -10,15 +10,30 @@ choice_options tensor_options(const job *state, size_t index) {
     return wanted;
 }
 
+short_name options_name(const choice_options *options) {
+    short_name name = {0};
+    name_append(&name, "%s %s %a %d",
+                options->has_format ? format_name(&options->format).text : "auto",
+                options->has_activations ? activations_name(&options->activations).text : "auto",
+                options->has_budget ? options->budget : -1, options->target_prefers_int8);
+    return name;
+}
+
 status match_overrides(job *state) {
+    json_auto_t *numbers = json_pack("{s:i}", options_name(&state->options->choice).text, 0);
     const override_list *list = &state->options->overrides;
     TRY(ALLOCATE(state->override_of, state->tensors.count));
     for (size_t number = 1; number <= list->count; number++) {
         const tensor_override *each = &list->items[number - 1];
         TRY(about(each->place, selection_check_glob(&state->tensors, each->glob)));
+        const short_name settings = options_name(&each->choice);
+        if (!json_object_get(numbers, settings.text) &&
+            json_object_set_new(numbers, settings.text, json_integer((json_int_t)number)) != 0)
+            return FAIL(SYSTEM_ERROR, "out of memory");
         for (size_t i = 0; i < state->tensors.count; i++)
             if (layer_matches(state->tensors.layers[i], each->glob))
-                state->override_of[i] = number;
+                state->override_of[i] =
+                    (size_t)json_integer_value(json_object_get(numbers, settings.text));
     }
     return OK;
 }

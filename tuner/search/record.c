@@ -87,6 +87,15 @@ static bool is_worth_sharing(const tuning *run, const search_record *record) {
            record->completed >= json_integer_value(json_object_get(shared, "effort"));
 }
 
+static void pass_to_kin(cache *store, const search_record *record) {
+    json_auto_t *earlier = cache_get_json(store, CACHED_SEED, record->kin_key);
+    if (record->completed < json_integer_value(json_object_get(earlier, "effort")))
+        return;
+    json_auto_t *heirloom = json_pack("{s:s, s:i, s:s}", "search", record->key.hex, "effort",
+                                      (int)record->completed, "winner", record_finalist(record, 0));
+    cache_put_json(store, CACHED_SEED, record->kin_key, heirloom);
+}
+
 void record_save(const tuning *run, const search_record *record) {
     /* With no winner, nothing is learned that the next run should believe. */
     if (!record_finalist(record, 0))
@@ -100,12 +109,7 @@ void record_save(const tuning *run, const search_record *record) {
     cache *store = run->tools->store;
     cache_put_json(store, CACHED_SEARCH, record->key, stored);
     cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
-    if (record->completed > EFFORT_NONE) {
-        json_auto_t *heirloom =
-            json_pack("{s:s, s:i, s:s}", "search", record->key.hex, "effort",
-                      (int)record->completed, "winner", record_finalist(record, 0));
-        cache_put_json(store, CACHED_SEED, record->kin_key, heirloom);
-    }
+    pass_to_kin(store, record);
     if (is_worth_sharing(run, record))
         cache_put_json(store, CACHED_SEARCH, record->anywhere_key, stored);
 }
@@ -130,11 +134,11 @@ const char *record_finalist(const search_record *record, size_t place) {
     return json_string_value(json_array_get(record->finalists, place));
 }
 
-short_name record_kin_winner(const tuning *run, const search_record *record, effort level) {
+short_name record_kin_winner(const tuning *run, const search_record *record, effort *completed) {
     json_auto_t *heirloom = cache_get_json(run->tools->store, CACHED_SEED, record->kin_key);
+    *completed = (effort)json_integer_value(json_object_get(heirloom, "effort"));
     short_name name = {0};
-    if (json_number_of(heirloom, "effort") >= (double)level &&
-        strcmp(json_text_of(heirloom, "search"), record->key.hex) != 0)
+    if (strcmp(json_text_of(heirloom, "search"), record->key.hex) != 0)
         name_append(&name, "%s", json_text_of(heirloom, "winner"));
     return name;
 }

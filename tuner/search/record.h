@@ -36,10 +36,10 @@ void record_free(search_record *record);
 /* The name of finalist number `place`, or NULL. */
 const char *record_finalist(const search_record *record, size_t place);
 
-/* What won a finished search of at least that effort for another of its kin. A model's layers
- * differ in how many outlier columns they have, and those hardly bear on the best tile. Empty if
- * nothing did. */
-short_name record_kin_winner(const tuning *run, const search_record *record, effort level);
+/* What leads the search of another of its kin, and the effort that this has completed. A model's
+ * layers differ in how many outlier columns they have, and those hardly bear on the best tile.
+ * Empty if nothing does. */
+short_name record_kin_winner(const tuning *run, const search_record *record, effort *completed);
 
 /* What won the same problem with another compiler, templates or version: worth trying early, and
  * no more than that. Empty if nothing did. */

@@ -233,10 +233,11 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
         record_clear(&state.record);
     const effort level = effort_now(run);
     const programme *plan = is_timed(&run->device) ? &timed[level] : &simulated[level];
+    effort of_kin;
     const candidate *inherited =
-        afresh ? NULL : find_candidate(&state, record_kin_winner(run, &state.record, level).text);
+        find_candidate(&state, record_kin_winner(run, &state.record, &of_kin).text);
     const programme only_timing = {.seconds_each = plan->seconds_each};
-    if (inherited)
+    if (inherited && !afresh && level > EFFORT_NONE && of_kin >= level)
         plan = &only_timing;
     enter(&state.round, inherited);
     for (size_t place = 0; place < MOST_FINALISTS; place++)
