@@ -37,7 +37,7 @@ typedef struct {
     job_options job;
     batch_list batches;
     const char *override_file;
-    bool explain, lists_devices;
+    bool lists_devices;
 } arguments;
 
 static status parse_device_or_list(const char *text, void *into) {
@@ -110,7 +110,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"bundle-name", 0, "NAME", "the library's name (the bundle's stem)",
          .text = &job->bundle_name},
         {"explain", 0, NULL, "list each format's size and error, and why it lost",
-         .set = &out->explain},
+         .set = &job->explains},
         {0}};
     const program self = {
         "opscope-gen",
@@ -144,16 +144,10 @@ static status run(int argc, char **argv, bool as_json) {
     json_auto_t *report = NULL;
     TRY(job_run(&given.job, &report));
     add_totals(report);
-    size_t i;
-    json_t *tensor;
-    json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
-        if (!given.explain)
-            json_object_del(tensor, "nominees");
-    }
     if (as_json)
         return print_json(report);
     SCOPED(buffer_free) buffer text = {0};
-    summarize_report(report, given.explain, &text);
+    summarize_report(report, given.job.explains, &text);
     return print_text(&text);
 }
 

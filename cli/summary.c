@@ -122,6 +122,7 @@ static void say_once(const buffer *line, buffer *out) {
 }
 
 static void summarize_trials(const json_t *report, buffer *out) {
+    SCOPED(buffer_free) buffer trials = {0};
     SCOPED(buffer_free) buffer drivers = {0};
     size_t i, j;
     const json_t *tensor, *kernel;
@@ -129,7 +130,7 @@ static void summarize_trials(const json_t *report, buffer *out) {
         json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
             SCOPED(buffer_free) buffer line = {0};
             describe_trial(kernel, !json_object_get(report, "bundle"), &line);
-            say_once(&line, out);
+            say_once(&line, &trials);
             buffer_clear(&line);
             if (*json_text_of(kernel, "driver"))
                 buffer_printf(&line, "The GPU kernels need a driver for %s or later.\n",
@@ -137,7 +138,7 @@ static void summarize_trials(const json_t *report, buffer *out) {
             say_once(&line, &drivers);
         }
     }
-    buffer_printf(out, "%s", buffer_text(&drivers));
+    buffer_printf(out, "%s%s", buffer_text(&trials), buffer_text(&drivers));
 }
 
 static void summarize_activations(const json_t *kernels, buffer *out) {

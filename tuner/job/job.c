@@ -107,14 +107,18 @@ static json_t *lasting_facts(const json_t *tensors) {
     static const char *const passing[] = {
         "device", "threads", "microseconds", "reference_microseconds", "gops", "gbps", "timing",
         "cache",  "tried",   "rejected"};
-    json_t *facts = json_deep_copy(tensors), *tensor, *kernel;
+    json_t *facts = json_array(), *tensor, *kernel;
     size_t i, j;
-    json_array_foreach(facts, i, tensor) {
-        json_object_del(tensor, "nominees");
+    json_array_foreach(tensors, i, tensor) {
+        json_t *lasting = json_copy(tensor), *kernels = json_array();
         json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
+            json_array_append_new(kernels, json_copy(kernel));
             for (size_t k = 0; k < COUNT_OF(passing); k++)
-                json_object_del(kernel, passing[k]);
+                json_object_del(json_array_get(kernels, j), passing[k]);
         }
+        json_object_del(lasting, "nominees");
+        json_object_set_new(lasting, "kernels", kernels);
+        json_array_append_new(facts, lasting);
     }
     return facts;
 }

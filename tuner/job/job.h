@@ -26,6 +26,7 @@ typedef struct {
     choice_options choice;
     override_list overrides;
     const char *calibration;
+    bool explains; /* the report lists each tensor's nominees */
 
     text_list targets, architectures; /* empty for the defaults */
     size_t device;

@@ -34,7 +34,7 @@ problem kernel_problem(const job *state, size_t index, const choice *chosen, siz
 /* `known` remembers the answers, as an entry or null, since a model's layers share their searches.
  */
 static status recall_kernel(const job *state, size_t index, const problem *subject, size_t kernel,
-                            json_t *known, const json_t **entry) {
+                            json_t *known, json_t **entry) {
     tuning *run = kernel_tuning(state, kernel);
     run->is_light = state->order.is_light[index];
     short_name key = problem_signature(run, subject);
@@ -55,10 +55,10 @@ static status recall_kernels(const job *state, size_t index, const choice *chose
                              json_t *kernels) {
     for (size_t kernel = 0; kernel < kernels_per_tensor(state); kernel++) {
         const problem subject = kernel_problem(state, index, chosen, kernel);
-        const json_t *entry;
+        json_t *entry;
         TRY(recall_kernel(state, index, &subject, kernel, known, &entry));
         if (json_is_object(entry))
-            json_array_append_new(kernels, json_deep_copy(entry));
+            json_array_append_new(kernels, json_copy(entry));
     }
     return OK;
 }
