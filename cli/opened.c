@@ -200,16 +200,31 @@ status bundle_decode(const opened_bundle *bundle, const char *output, json_t **r
     return OK;
 }
 
+/* Warns of the others: all that ran here may have been the fallback. */
+static json_t *verified_architectures(json_t *outcomes) {
+    json_t *names = json_array(), *outcome;
+    const char *name;
+    json_object_foreach(outcomes, name, outcome) {
+        if (json_is_true(outcome))
+            json_array_append_new(names, json_string(name));
+        else
+            log_warning("%s is not verified here: %s", name, json_string_value(outcome));
+    }
+    return names;
+}
+
 status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text) {
+    json_auto_t *outcomes = json_object();
     for (size_t i = 0; i < bundle->count; i++) {
         const opscope_op *op = bundle->ops[i];
         log_progress((double)i / (double)bundle->count, "%s: verifying", op_name(op));
         size_t plans;
         TRY(about(op_name(op), verify_shipped(bundle->target, &bundle->where,
-                                              bundle->model->kernels, op, &plans)));
+                                              bundle->model->kernels, op, &plans, outcomes)));
         buffer_printf(text, "%s: %zu plan%s verified on %s\n", op_name(op), plans,
                       plans == 1 ? "" : "s", place_of(bundle));
     }
     *report = bundle_report(bundle);
+    json_object_set_new(*report, "verified_architectures", verified_architectures(outcomes));
     return OK;
 }

@@ -96,7 +96,7 @@ static void describe_trial(const json_t *kernel, bool is_benchmark, buffer *out)
     buffer_printf(out, "%s: ", json_text_of(kernel, "arch"));
     if (!is_benchmark && has_text(kernel, "verified", "none"))
         buffer_printf(out, "compiled, but never run, since no device here can");
-    else if (has_text(kernel, "verified", "emulator"))
+    else if (!is_benchmark && has_text(kernel, "verified", "emulator"))
         buffer_printf(out,
                       "chosen by a model and verified under the emulator %s, so no speed is given",
                       device);

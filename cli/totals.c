@@ -10,11 +10,18 @@ typedef struct {
     const json_t *first;
     double tensors, weights, source_bytes, bytes;
     double weight_error, output_error; /* the largest */
-    double microseconds;               /* of each tensor's first kernel */
+    double microseconds;               /* of each tensor's first kernel that was timed */
 } tally;
 
 static const json_t *kernel_at(const json_t *tensor, size_t index) {
     return json_array_get(json_object_get(tensor, "kernels"), index);
+}
+
+static const json_t *first_timed(const json_t *tensor) {
+    for (size_t i = 0; kernel_at(tensor, i); i++)
+        if (!isnan(json_number_of(kernel_at(tensor, i), "microseconds")))
+            return kernel_at(tensor, i);
+    return kernel_at(tensor, 0);
 }
 
 static void count_in(const json_t *tensor, tally *out) {
@@ -29,7 +36,7 @@ static void count_in(const json_t *tensor, tally *out) {
     for (size_t i = 0; kernel_at(tensor, i); i++)
         out->output_error =
             fmax(out->output_error, json_number_of(kernel_at(tensor, i), "output_error"));
-    out->microseconds += json_number_of(kernel_at(tensor, 0), "microseconds");
+    out->microseconds += json_number_of(first_timed(tensor), "microseconds");
 }
 
 static tally tally_of_all(const json_t *tensors) {
@@ -135,7 +142,7 @@ void summarize_model(const json_t *report, buffer *out) {
     }
     const tally all = tally_of_all(tensors);
     short_name batch = {0};
-    name_append(&batch, "M = %.0f", json_number_of(kernel_at(all.first, 0), "batch"));
+    name_append(&batch, "M = %.0f", json_number_of(first_timed(all.first), "batch"));
     buffer_printf(out, table_row, "tensors", "shape", "stored as", "format", "bits", "size",
                   "W error", "Y error", batch.text);
     const size_t count = tally_alike(tensors, lines);

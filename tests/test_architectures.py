@@ -115,6 +115,7 @@ def test_fallback_is_verified_but_neither_tuned_nor_listed():
     assert len(list(Path("w.opscope/src").glob("portable-*.c"))) == 1
     x = gaussian(37, 200, seed=1)
     assert error(multiply(x, "--arch", "portable"), multiply(x)) < 1e-6
+    assert "portable" in report("run", "w.opscope", "--verify")["verified_architectures"]
     named = report("gen", "--tensor", "w.npy", *BRIEF, "--arch", "portable")
     assert named["bundle"]["fallback"] is None
 

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "base/log.h"
 #include "probes/calibration.h"
 #include "tuner/check/verify.h"
 #include "weights/pack/store.h"
@@ -20,7 +19,8 @@ static status verify_plan(const examination *exam, local_plan local, unsigned su
 }
 
 status verify_shipped(const target *subject, const machine *where,
-                      const opscope_kernel_table *table, const opscope_op *op, size_t *count) {
+                      const opscope_kernel_table *table, const opscope_op *op, size_t *count,
+                      json_t *outcomes) {
     SCOPED(encoded_free) encoded tensor = {0};
     SCOPED(matrix_free) matrix x = {0};
     SCOPED(examination_free) examination exam = {0};
@@ -46,8 +46,7 @@ status verify_shipped(const target *subject, const machine *where,
         if (strcmp(plan->signature, op->plans[0]->signature) != 0)
             continue;
         if (where->session.executor->check_plan(&where->session, plan) != OPSCOPE_OK) {
-            log_note("%s %s is not verified here: %s", plan->arch, plan->name,
-                     opscope_last_error());
+            json_object_set_new(outcomes, plan->arch, json_from_text(opscope_last_error()));
             continue;
         }
         served.arch = target_architecture(subject, plan->arch);
@@ -57,6 +56,8 @@ status verify_shipped(const target *subject, const machine *where,
         const unsigned sum_bits = arithmetic_of(subject->generator, &served).sum_bits;
         TRY(about(plan->arch, about(plan->name, verify_plan(&exam, local, sum_bits))));
         ++*count;
+        if (!json_object_get(outcomes, plan->arch))
+            json_object_set_new(outcomes, plan->arch, json_true());
     }
     return OK;
 }
