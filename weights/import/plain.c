@@ -169,7 +169,12 @@ status plain_layer(const conventions *known, const stored_tensor *tensor, bool i
                    .cols = tensor->shape[first_side + 1],
                    .pieces = {tensor},
                    .slices = first_side ? tensor->shape[0] : 0};
-    snprintf(out->origin, sizeof out->origin, "%s", tensor->type_name);
+    static const char *const kinds[] = {[ELEMENT_FLOAT] = "F",
+                                        [ELEMENT_BFLOAT] = "BF",
+                                        [ELEMENT_SIGNED] = "I",
+                                        [ELEMENT_UNSIGNED] = "U"};
+    snprintf(out->origin, sizeof out->origin, "%s%zu", kinds[tensor->type.kind],
+             8 * tensor->type.size);
     if (first_side ? known->has_turned_experts
                    : known->has_conv1d && ends_with_any(tensor->name, conv1d_names))
         layer_transpose(out);
