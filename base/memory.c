@@ -2,6 +2,7 @@
 #include "base/memory.h"
 
 #include <string.h>
+#include <unistd.h>
 
 void *allocate(size_t count, size_t element_size) {
     void *memory = calloc(max_size(count, 1), element_size);
@@ -28,4 +29,8 @@ void free_pointer(void *pointer_to_pointer) {
     void *pointer;
     memcpy((void *)&pointer, pointer_to_pointer, sizeof pointer);
     free(pointer);
+}
+
+size_t page_size(void) {
+    return (size_t)sysconf(_SC_PAGESIZE);
 }

@@ -24,6 +24,8 @@ void *allocate(size_t count, size_t element_size);
 status grow(void *pointer_to_array, size_t count, size_t element_size);
 void free_pointer(void *pointer_to_pointer);
 
+size_t page_size(void);
+
 static inline size_t min_size(size_t a, size_t b) {
     return a < b ? a : b;
 }

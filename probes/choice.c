@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "probes/advice.h"
 #include "probes/judge.h"
 #include "probes/nominees.h"
 #include "weights/fit/encode.h"
@@ -336,29 +337,6 @@ static status choose_activations(contest *state) {
     return OK;
 }
 
-static void advise(contest *state) {
-    choice *out = state->out;
-    const encoding *base = &out->format.base;
-    if (out->format.structure == LOW_RANK || base->bits < 6)
-        return;
-    short_name smaller = {0};
-    name_append(&smaller, "%s%s", base->sparse ? "sparse24-" : "",
-                is_dense(base)     ? "int8"
-                : state->cols > 32 ? "int4-g32"
-                                   : "int4");
-    for (const verdict *each = out->verdicts; each < out->verdicts + out->verdict_count; each++) {
-        if (strcmp(each->name, smaller.text) != 0 || !(each->error > state->budget))
-            continue;
-        /* Two digits, rounded up with room for an estimate to be a little low. */
-        const double unit = pow(10, floor(log10(each->error)) - 1),
-                     share = each->bits / state->best.bits;
-        short_name size = {0};
-        name_append(&size, fabs(share - 0.5) < 0.075 ? "half" : "%.0f%% of", 100 * share);
-        snprintf(out->advice, sizeof out->advice, "%s at %.2g: %.16s the size", each->name,
-                 ceil(1.03 * each->error / unit) * unit, size.text);
-    }
-}
-
 status choose(source *from, const calibration *data, const choice_options *options, choice *out,
               encoded *tensor) {
     *out = (choice){0};
@@ -392,7 +370,7 @@ status choose(source *from, const calibration *data, const choice_options *optio
     out->exact = state.best.weights.exact;
     out->judged_error = state.best.error;
     TRY(choose_activations(&state));
-    advise(&state);
+    advise(out, state.cols, state.best.bits, state.budget);
     encoded_move(&state.best.tensor, tensor);
     return OK;
 }

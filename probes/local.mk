@@ -1,6 +1,7 @@
 ## Probes, and the choice of a format.
 
 libtools_a_SOURCES += \
+    probes/advice.c probes/advice.h \
     probes/calibration.c probes/calibration.h probes/cardinality.c probes/cardinality.h \
     probes/choice.c probes/choice.h probes/choice_json.c probes/choice_json.h probes/hint.c \
     probes/hint.h probes/judge.c probes/judge.h probes/nominees.c probes/nominees.h \

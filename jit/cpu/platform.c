@@ -38,10 +38,6 @@ static void close_cpu(machine *self) {
     opscope_pool_destroy(self->state);
 }
 
-static size_t page_size(void) {
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
 static status allocate_guarded(const void *content, memory_use use, guarded *out) {
     const size_t page = page_size(), size = out->size, usable = round_up(size, page);
     uint8_t *mapping = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

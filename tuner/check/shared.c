@@ -8,10 +8,6 @@
 
 #include "jit/machine.h"
 
-static size_t page_size(void) {
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
 /* The file is whole pages, and the weights end with it. */
 static size_t file_size(size_t size) {
     return round_up(size, page_size());
