@@ -7,7 +7,7 @@
 static const double limit = 1e9;
 static const layer small = {.rows = 10, .cols = 10}, wide = {.rows = 10, .cols = 30},
                    packed = {.origin = "Q4_0", .rows = 10, .cols = 10};
-/* Classes of 100, 300 and 600 weights. */
+/* Classes of 100, 300 and 600 weights. Half of the 500 that lead none count against every share. */
 static const layer *model[] = {&packed, &wide, &small, &small, &small, &small, &small, &small};
 
 static schedule schedule_of(const char *recalled_text, double seconds) {
@@ -35,9 +35,9 @@ static void expect_turn(schedule *order, size_t tensor, double first_share, doub
 
 static void time_goes_where_the_weights_are(void **state) {
     SCOPED(schedule_free) schedule order = schedule_of("[]", limit);
-    expect_turn(&order, 2, 300 / 1000.0, 300 / 700.0);
-    expect_turn(&order, 1, 150 / 400.0, 150 / 250.0);
-    expect_turn(&order, 0, 50 / 100.0, 1);
+    expect_turn(&order, 2, 300 / 1250.0, 300 / 950.0);
+    expect_turn(&order, 1, 150 / 650.0, 150 / 500.0);
+    expect_turn(&order, 0, 50 / 350.0, 50 / 300.0);
     expect_turn(&order, 3, 50 / 500.0, 50 / 500.0);
 }
 
@@ -52,7 +52,7 @@ static void only_a_shape_with_few_of_the_weights_is_light(void **state) {
 
 static void tuned_classes_take_no_share(void **state) {
     SCOPED(schedule_free) schedule order = schedule_of("[null, {}]", limit);
-    expect_turn(&order, 2, 300 / 700.0, 300 / 400.0);
+    expect_turn(&order, 2, 300 / 950.0, 300 / 650.0);
 }
 
 static void time_is_kept_for_the_least_that_every_search_needs(void **state) {

@@ -88,6 +88,7 @@ void schedule_begin(schedule *subject, const json_t *recalled) {
     for (turn *each = subject->turns; each < subject->turns + subject->count; each++) {
         each->expects_searches =
             each->leads && !json_is_object(json_array_get(recalled, each->tensor));
+        subject->follower_weights += each->leads ? 0 : each->own_weights;
         if (each->expects_searches) {
             subject->class_weights_left += each->class_weights;
             subject->searches_left += (double)subject->searches_each;
@@ -118,10 +119,12 @@ double schedule_begin_search(schedule *subject) {
     const double spare = subject->deadline - subject->search_start -
                          conversion_left(subject, true) -
                          subject->searches_left * least_candidates * seconds_each(subject->trying);
-    /* One whose format differs from its leader's can speak only for itself. */
-    const double share = current->expects_searches
-                             ? current->class_weights / subject->class_weights_left
-                             : current->own_weights / subject->weights_left;
+    /* A follower whose format differs from its leader's needs a search that nothing foretells, so
+     * leaders leave some time over; and it can speak only for itself. */
+    const double share =
+        current->expects_searches
+            ? current->class_weights / (subject->class_weights_left + subject->follower_weights / 2)
+            : current->own_weights / subject->weights_left;
     return subject->search_start + spare * share / (double)subject->searches_each;
 }
 

@@ -27,7 +27,8 @@ typedef struct {
     turn *turns;
     bool *
         is_light; /* by tensor: whether its shape is too small a part of the model to search long */
-    size_t searches_each; /* for each tensor */
+    size_t searches_each;    /* for each tensor */
+    double follower_weights; /* of those that lead no class */
     double start, deadline;
 
     /* Of the current turn and those after it. */
