@@ -8,6 +8,9 @@ static const struct {
     status (*run)(const study_options *options);
 } studies[] = {
     {"peers", study_peers},
+    {"threads", study_threads},
+    {"batches", study_batches},
+    {"ragged", study_ragged},
 };
 
 static status run_study(const char *name, const study_options *options) {

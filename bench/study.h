@@ -69,5 +69,8 @@ our_request cpu_request(const study_options *options, const pairing *subject,
 
 /* The studies, each of which has a row in main.c. */
 status study_peers(const study_options *options);
+status study_threads(const study_options *options);
+status study_batches(const study_options *options);
+status study_ragged(const study_options *options);
 
 #endif

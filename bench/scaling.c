@@ -1,0 +1,103 @@
+/* Paired timing, and the tables of the studies of scaling. */
+#include "bench/scaling.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/random.h"
+
+static double time_calls(side *subject, double least_seconds) {
+    const double start = clock_seconds();
+    for (size_t calls = 1;; calls++) {
+        subject->call(subject);
+        const double elapsed = clock_seconds() - start;
+        if (elapsed >= least_seconds)
+            return elapsed / (double)calls;
+    }
+}
+
+static status take_sample(trial *each, const guarded *x, const guarded *y, double seconds) {
+    const setting now = {.m = each->m,
+                         .threads = each->threads,
+                         .x = (const float *)x->bytes,
+                         .y = (float *)y->bytes,
+                         .is_cold = each->is_cold};
+    TRY(each->side->prepare(each->side, &now));
+    if (each->threads > 1) /* until the scheduler has spread the threads that just woke */
+        time_calls(each->side, seconds / 2);
+    each->seconds[each->rounds++] = (float)time_calls(each->side, seconds);
+    return OK;
+}
+
+status trials_run(trial *trials, size_t count, size_t rounds, double sample_seconds) {
+    if (rounds > MOST_TRIAL_ROUNDS)
+        return FAIL(BAD_INPUT, "this study takes at most %d rounds", MOST_TRIAL_ROUNDS);
+    size_t values = 0;
+    for (trial *each = trials; each < trials + count; each++) {
+        values = max_size(values, each->m * max_size(each->shape.rows, each->shape.cols));
+        each->rounds = 0;
+    }
+    static const machine host = {.platform = &cpu_platform};
+    const size_t size = round_up(values * sizeof(float), 64); /* they end at a page's edge */
+    SCOPED(guarded_free) guarded x = {0};
+    SCOPED(guarded_free) guarded y = {0};
+    TRY(guarded_create(&host, NULL, size, FOR_SCRATCH, &x));
+    TRY(guarded_create(&host, NULL, size, FOR_SCRATCH, &y));
+    random_fill_gaussian(&(random_source){0}, (float *)x.bytes, values);
+    for (size_t round = 0; round < rounds; round++)
+        for (size_t i = 0; i < count; i++)
+            TRY(take_sample(&trials[i], &x, &y, sample_seconds));
+    return OK;
+}
+
+double trial_mean(const trial *subject) {
+    double sum = 0;
+    for (size_t round = 0; round < subject->rounds; round++)
+        sum += subject->seconds[round];
+    return sum / (double)subject->rounds;
+}
+
+double trial_ratio(const trial *over, const trial *under) {
+    float ratios[MOST_TRIAL_ROUNDS];
+    for (size_t round = 0; round < over->rounds; round++)
+        ratios[round] = over->seconds[round] / under->seconds[round];
+    qsort(ratios, over->rounds, sizeof *ratios, compare_floats);
+    return (ratios[(over->rounds - 1) / 2] + ratios[over->rounds / 2]) / 2;
+}
+
+status print_tables(const study_options *options, const char *heading, row_writer *write_row) {
+    for (size_t i = 0; i < max_size(options->shapes.count, 1); i++) {
+        const dimensions shape = (options->shapes.count ? options->shapes : usual_shapes).items[i];
+        SCOPED(shelf_free) weight_shelf shelf = {options->folder, .shape = shape};
+        SCOPED(buffer_free) buffer table = {0};
+        for (const pairing *each = pairings; each->format; each++)
+            if (is_wanted(options, each, false) && (each->is_main || options->formats.count))
+                TRY(write_row(options, each, &shelf, &table));
+        TRY(buffer_status(&table));
+        if (!table.size)
+            return FAIL(BAD_INPUT, "--format names none of the benchmark's CPU formats");
+        log_clear();
+        printf("\n%zu x %zu%s\n%s", shape.rows, shape.cols, heading, table.data);
+        fflush(stdout);
+    }
+    return OK;
+}
+
+batch_list batches_of(const study_options *options) {
+    return options->batches.count ? options->batches : DEFAULT_BATCHES;
+}
+
+status open_on_shelf(const study_options *options, const pairing *subject, weight_shelf *shelf,
+                     size_t threads, side *out) {
+    const sample_weights *weights;
+    TRY(shelf_take(shelf, subject->kind, &weights));
+    const batch_list batches = batches_of(options);
+    const our_request request = cpu_request(options, subject, weights, &batches, threads);
+    return open_ours(&request, out);
+}
+
+void side_free(side *subject) {
+    if (subject->close)
+        subject->close(subject);
+}
