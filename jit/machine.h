@@ -65,6 +65,11 @@ typedef struct {
     void *context;
 } call_supply;
 
+/* Some rows of W, as fractions of them all. */
+typedef struct {
+    double first, width;
+} row_span;
+
 struct platform {
     opscope_target target;
     bool has_own_memory;
@@ -93,6 +98,10 @@ struct platform {
     /* The time that `calls` calls in a row take. */
     status (*time)(const machine *self, const opscope_op *op, const opscope_args *args,
                    const call_supply *supply, size_t calls, double *seconds);
+    /* The time that one call would take, going by the work for some rows of W. X must have no more
+     * rows than a task. NULL where a call's tasks are not so alike. */
+    status (*time_slice)(const machine *self, const opscope_op *op, const opscope_args *args,
+                         row_span span, double *seconds);
     /* What the device can add about its last failure, or "". May be NULL. */
     const char *(*last_fault)(const machine *self);
 };

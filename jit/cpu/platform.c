@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "jit/cpu/emulator.h"
+#include "jit/cpu/slice.h"
 #include "runtime/cpu.h"
 
 static status find_device(size_t number, size_t threads, device *out) {
@@ -103,4 +104,5 @@ const platform cpu_platform = {.target = OPSCOPE_CPU,
                                .release = release,
                                .read = read_memory,
                                .call = call,
-                               .time = time_calls};
+                               .time = time_calls,
+                               .time_slice = cpu_time_slice};

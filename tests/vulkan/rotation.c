@@ -68,7 +68,7 @@ void timing_rotates_through_copies(void **state) {
     timing result;
     /* Each race makes at least one call, however slow the machine is. */
     for (size_t i = 0; i < COPIES; i++)
-        assert_ok(race(&self->where, &loaded.op, 1, &copies, 1, 0, &result));
+        assert_ok(race(&self->where, &loaded.op, 1, &copies, 1, (race_terms){0}, &result));
     assert_int_equal(copies_bound, (1u << COPIES) - 1);
     for (size_t i = 0; i < COPIES; i++)
         expect_identity(self, &loaded.op, weight_copies_take(&copies, true));

@@ -4,7 +4,7 @@
 #ifndef TUNER_CHECK_PROTOCOL_H
 #define TUNER_CHECK_PROTOCOL_H
 
-#include "jit/sample.h"
+#include "tuner/check/timing.h"
 
 typedef enum {
     OPEN_DEVICE, /* a device; this comes first */
@@ -22,7 +22,7 @@ typedef struct {
     size_t rows, cols;
     size_t m, extras;
     tile_sample sample;
-    double seconds_each;
+    race_terms terms;
 } request;
 
 typedef struct {

@@ -152,7 +152,7 @@ static status race_all(server *self, const request *message) {
         ops[i] = operation(self, message, i);
     timing results[MOST_RACERS];
     TRY(race(&self->where, ops, self->plan_count, self->copies.count ? &self->copies : &only,
-             message->m, message->seconds_each, results));
+             message->m, message->terms, results));
     return answer(self, OK, results, self->plan_count * sizeof *results);
 }
 

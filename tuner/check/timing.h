@@ -48,14 +48,21 @@ status timing_buffers_create(const machine *where, opscope_type type, size_t m, 
 void timing_buffers_free(timing_buffers *subject);
 
 typedef struct {
-    double seconds; /* the median of a call */
-    double noise;   /* about how far off that is, relative to it */
+    double seconds_each;
+    /* Where the platform can, calls too long for many samples are estimated from slices. */
+    bool may_slice;
+} race_terms;
+
+typedef struct {
+    double seconds; /* of the leader's median call, times the median ratio to the leader */
+    double noise;   /* about how far off that ratio is, relative to it */
+    bool is_sliced;
 } timing;
 
 /* The operations must have the same shape and weights. Those that are clearly behind stop early;
  * the rest are sampled for about `seconds_each`. */
 status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
-            size_t m, double seconds_each, timing *results);
+            size_t m, race_terms terms, timing *results);
 
 /* Times one operation for each batch size, rotating through copies of its packed weights. */
 status time_alone(const machine *where, const opscope_op *op, const void *weights, size_t size,

@@ -8,6 +8,7 @@
 
 enum {
     MOST_REAL_ROWS = 130,
+    EVERY_EXTRA = WITH_BIAS | ACCUMULATING | WITH_GAPS | SCATTERED,
     SAMPLE_WORK = 1 << 24 /* the multiply-adds of a sampled call, unless three tiles are more */
 };
 
@@ -126,6 +127,12 @@ static status run_attempt(attempt *self, size_t m, unsigned extras) {
     return self->plan->run(self->plan->context, self->weights, &self->request, y);
 }
 
+status verify_briefly(const examination *exam, const runner *plan) {
+    TRY(examination_need_patterns(exam));
+    return run_attempt(&(attempt){exam, plan, .weights = PATTERN_WEIGHTS},
+                       exam->known[PATTERN_WEIGHTS].x.rows, EVERY_EXTRA);
+}
+
 status verify_on_patterns(const examination *exam, const runner *plan) {
     TRY(examination_need_patterns(exam));
     attempt each = {exam, plan, .weights = PATTERN_WEIGHTS};
@@ -138,8 +145,7 @@ status verify_on_patterns(const examination *exam, const runner *plan) {
         TRY(run_attempt(&each, m, extras[(m - 1) % COUNT_OF(extras)]));
     TRY(run_attempt(&each, known_rows, WITH_EVEN_GAPS));
     /* Whole tasks, and a ragged one after them. */
-    return run_attempt(&each, (is_brief ? 1 : 2) * plan->rows_per_task + tile + 1,
-                       WITH_BIAS | ACCUMULATING | WITH_GAPS | SCATTERED);
+    return run_attempt(&each, (is_brief ? 1 : 2) * plan->rows_per_task + tile + 1, EVERY_EXTRA);
 }
 
 status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch) {

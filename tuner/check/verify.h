@@ -50,7 +50,9 @@ typedef struct {
 
 runner local_runner(local_plan *plan, unsigned sum_bits);
 
-/* CHECK_FAILED says what was wrong. */
+/* CHECK_FAILED says what was wrong. The first is one call on every row of the patterns, with every
+ * extra: enough to rank a plan by, and not to ship it. */
+status verify_briefly(const examination *exam, const runner *plan);
 status verify_on_patterns(const examination *exam, const runner *plan);
 status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch);
 

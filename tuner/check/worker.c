@@ -215,14 +215,12 @@ status worker_estimate(worker *self, const library_plan *plan, size_t m, double 
 }
 
 status worker_race(worker *self, const library_plan *const *plans, size_t count, size_t m,
-                   double seconds_each, timing *results) {
+                   race_terms terms, timing *results) {
     TRY(load_plans(self, plans, count));
     TRY(share_weights(self, REAL_WEIGHTS));
-    TRY(send_request(self, (request){.kind = RACE_ALL,
-                                     .weights = REAL_WEIGHTS,
-                                     .m = m,
-                                     .seconds_each = seconds_each}));
-    const double each = seconds_each + call_seconds(self, m, self->exam->rows);
+    TRY(send_request(self,
+                     (request){.kind = RACE_ALL, .weights = REAL_WEIGHTS, .m = m, .terms = terms}));
+    const double each = terms.seconds_each + call_seconds(self, m, self->exam->rows);
     return await_reply(self, 10 * self->device.patience_seconds + 4 * (double)count * each, results,
                        count * sizeof *results);
 }

@@ -40,7 +40,7 @@ status verify_whole(worker *self, const problem *subject, const library_plan *pl
 status worker_estimate(worker *self, const library_plan *plan, size_t m, double *seconds);
 
 status worker_race(worker *self, const library_plan *const *plans, size_t count, size_t m,
-                   double seconds_each, timing *results);
+                   race_terms terms, timing *results);
 
 /* Also the thing to do after a wrong result, since the kernel may have damaged its process. */
 void worker_stop(worker *self);

@@ -101,7 +101,7 @@ static status confirm(tensor_build *build, tuning *run, const problem *subject,
     runner shipped;
     TRY(worker_prepare(&run->worker, subject, plan, &shipped));
     if (on_patterns)
-        TRY(verify_on_patterns(&build->exam, &shipped));
+        TRY(pass_patterns(run, plan, &shipped, IN_FULL));
     return measure_output_error(&build->exam, &shipped, build->original_products, error);
 }
 

@@ -17,9 +17,12 @@ typedef struct {
 } destination;
 
 static void job_free(job *state) {
-    for (size_t i = 0; i < state->tuning_count; i++)
+    for (size_t i = 0; i < state->tuning_count; i++) {
         worker_stop(&state->tunings[i].worker);
+        json_decref(state->tunings[i].passed);
+    }
     free(state->tunings);
+    json_decref(state->fallback.passed);
     json_decref(state->gates);
     selection_close(&state->tensors);
     tensor_file_close(&state->calibration);

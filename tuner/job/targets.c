@@ -176,6 +176,7 @@ static status set_up_tuning(job *state, const site *here, const architecture *ar
                     here->compiler->remedy);
     *run =
         (tuning){.target = here->target,
+                 .passed = json_object(),
                  .arch = arch,
                  .tools = &state->tools[here->target->platform->target],
                  .templates = templates,

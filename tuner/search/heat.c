@@ -2,6 +2,7 @@
 #include "tuner/search/heat.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -48,23 +49,60 @@ static status compile_entrants(void *context, size_t first, size_t last) {
     return OK;
 }
 
+status pass_patterns(tuning *run, const library_plan *plan, const runner *prepared,
+                     thoroughness how) {
+    digest key = digest_with_text(digest_with_text((digest){0}, plan->signature.text), plan->name);
+    for (size_t i = 0; i < plan->draft.unit_count; i++)
+        key = digest_with(key, plan->objects[i].data, plan->objects[i].size);
+    if (json_integer_value(json_object_get(run->passed, key.hex)) >= how)
+        return OK;
+    TRY((how == IN_FULL ? verify_on_patterns : verify_briefly)(run->worker.exam, prepared));
+    json_object_set_new(run->passed, key.hex, json_integer(how));
+    return OK;
+}
+
 /* At the real shape, in the run's own worker. */
-static status confirm_entrant(const heat *round, entrant *each) {
+static status verify_entrant(const heat *round, entrant *each, thoroughness how) {
     worker *helper = &round->run->worker;
     runner plan;
     status outcome = worker_prepare(helper, round->subject, &each->plan, &plan);
     if (outcome == OK)
-        outcome = verify_on_patterns(helper->exam, &plan);
-    if (outcome == OK)
+        outcome = pass_patterns(round->run, &each->plan, &plan, how);
+    if (outcome == OK && how == IN_FULL)
         outcome = verify_on_real_weights(helper->exam, &plan, round->batch);
-    each->is_verified = each->is_confirmed = outcome == OK;
+    each->is_verified = outcome == OK;
+    each->is_confirmed = outcome == OK && how == IN_FULL;
     if (outcome != OK)
         worker_stop(helper);
     return judge_entrant(each, outcome);
 }
 
+/* The long calls of a full verification would cost a large problem more than all the rest. */
+static thoroughness needed_to_race(const heat *round) {
+    enum { LEAST_LARGE = 1 << 20 }; /* weights */
+    const bool is_large = round->subject->rows * round->subject->cols >= LEAST_LARGE;
+    return is_large && is_sliceable(round->run) && !round->is_wary ? BRIEFLY : IN_FULL;
+}
+
+/* One at a time has the worker, while the other threads compile. */
+static status qualify_entrants(void *context, size_t first, size_t last) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    heat *round = context;
+    TRY(compile_entrants(round, first, last));
+    status outcome = OK;
+    for (entrant *each = round->entrants + first; each < round->entrants + last && outcome == OK;
+         each++) {
+        if (each->is_verified || each->rejection)
+            continue;
+        pthread_mutex_lock(&turn);
+        outcome = verify_entrant(round, each, needed_to_race(round));
+        pthread_mutex_unlock(&turn);
+    }
+    return outcome;
+}
+
 /* Races the survivors among entrants first to last - 1. */
-static status race_entrants(heat *round, size_t first, size_t last, double seconds_each) {
+static status race_entrants(heat *round, size_t first, size_t last, race_terms terms) {
     const library_plan *plans[MOST_RACERS];
     timing times[MOST_RACERS];
     size_t count = 0;
@@ -73,7 +111,7 @@ static status race_entrants(heat *round, size_t first, size_t last, double secon
             plans[count++] = &round->entrants[i].plan;
     if (count == 0)
         return OK;
-    TRY(worker_race(&round->run->worker, plans, count, round->batch, seconds_each, times));
+    TRY(worker_race(&round->run->worker, plans, count, round->batch, terms, times));
     for (size_t i = last; i-- > first;)
         if (!round->entrants[i].rejection)
             round->entrants[i].time = times[--count];
@@ -101,17 +139,14 @@ static void rank_entrants(heat *round) {
     }
 }
 
-static status measure(heat *round, double seconds_each) {
-    TRY(parallel_ranges(round->count, 1, compile_entrants, round));
-    for (entrant *each = round->entrants; each < round->entrants + round->count; each++)
-        if (!each->is_verified && !each->rejection)
-            TRY(confirm_entrant(round, each));
-    const status together = race_entrants(round, 0, round->count, seconds_each);
+static status measure(heat *round, race_terms terms) {
+    TRY(parallel_ranges(round->count, 1, qualify_entrants, round));
+    const status together = race_entrants(round, 0, round->count, terms);
     if (together != OK && together != CHECK_FAILED)
         return together;
     /* One of them failed only under timing; racing each alone shows which. */
     for (size_t i = 0; together != OK && i < round->count; i++)
-        TRY(judge_entrant(&round->entrants[i], race_entrants(round, i, i + 1, seconds_each)));
+        TRY(judge_entrant(&round->entrants[i], race_entrants(round, i, i + 1, terms)));
     rank_entrants(round);
     return OK;
 }
@@ -141,7 +176,7 @@ static status estimate(heat *round) {
     entrant *leader = &round->entrants[0];
     for (rank_entrants(round); round->count && !leader->rejection && !leader->is_confirmed;
          rank_entrants(round))
-        TRY(confirm_entrant(round, leader));
+        TRY(verify_entrant(round, leader, IN_FULL));
     return OK;
 }
 
@@ -156,15 +191,26 @@ static status guess(heat *round) {
         TRY(compile_entrants(round, 0, 1));
         leader->is_verified = !leader->rejection;
         if (leader->is_verified && round->run->device.is_emulated)
-            TRY(confirm_entrant(round, leader));
+            TRY(verify_entrant(round, leader, IN_FULL));
     }
     return OK;
 }
 
-status heat_run(heat *round, double seconds_each) {
+status heat_run(heat *round, race_terms terms) {
     if (round->run->device.is_absent || round->run->device.is_emulated)
         return guess(round);
-    return round->run->device.is_simulated ? estimate(round) : measure(round, seconds_each);
+    return round->run->device.is_simulated ? estimate(round) : measure(round, terms);
+}
+
+status heat_confirm(heat *round, double seconds_each) {
+    entrant *leader = &round->entrants[0];
+    if (!is_timed(&round->run->device))
+        return OK;
+    if (!leader->is_confirmed)
+        TRY(verify_entrant(round, leader, IN_FULL));
+    if (leader->rejection || !leader->time.is_sliced)
+        return OK;
+    return judge_entrant(leader, race_entrants(round, 0, 1, (race_terms){seconds_each, false}));
 }
 
 void entrant_free(entrant *each) {

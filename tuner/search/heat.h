@@ -1,7 +1,8 @@
-/* One round of a search: compile some candidates, verify them, and race those that pass. On a
- * simulator they are verified on their miniatures and ranked by estimate, and only the leader is
- * then verified at the real shape. With an emulator or no device, the generator's model ranks them.
- */
+/* One round of a search: compile some candidates, verify them, and race those that pass. On a large
+ * problem that is timed by slices they are verified briefly, and heat_confirm() does the rest for
+ * the winner. On a simulator they are verified on their miniatures and ranked by estimate, and only
+ * the leader is then verified at the real shape. With an emulator or no device, the generator's
+ * model ranks them. */
 #ifndef TUNER_SEARCH_HEAT_H
 #define TUNER_SEARCH_HEAT_H
 
@@ -11,7 +12,7 @@ typedef struct {
     candidate point;
     library_plan plan;
     bool is_verified;
-    bool is_confirmed; /* at the real shape */
+    bool is_confirmed; /* in full, at the real shape */
     char *rejection;   /* why it is out, or NULL */
     timing time;
 } entrant;
@@ -20,6 +21,7 @@ typedef struct {
     tuning *run;
     const problem *subject;
     size_t batch;
+    bool is_wary; /* so that every entrant is confirmed before it races */
     size_t count;
     entrant entrants[MOST_RACERS];
 } heat;
@@ -32,13 +34,23 @@ status build_plan(const tuning *run, const problem *subject, const candidate *po
 status verify_miniature(const tuning *run, worker *helper, const problem *subject,
                         const candidate *point, const library_plan *plan);
 
+typedef enum { BRIEFLY = 1, IN_FULL } thoroughness;
+
+/* Verifies a plan that the run's worker has prepared, unless the same bytes have passed as much. */
+status pass_patterns(tuning *run, const library_plan *plan, const runner *prepared,
+                     thoroughness how);
+
 /* Turns a failure that is the candidate's own into its rejection. */
 status judge_entrant(entrant *each, status outcome);
 void entrant_free(entrant *each);
 
 /* A candidate's own faults only reject it. Survivors end up first, fastest first, except that the
  * entrant that began first stays there unless it is beaten by more than the noise. */
-status heat_run(heat *round, double seconds_each);
+status heat_run(heat *round, race_terms terms);
+
+/* Makes the leader fit to ship and to report, or rejects it: verifies it in full and times whole
+ * calls, if it has not had those. */
+status heat_confirm(heat *round, double seconds_each);
 
 /* Drops all but the first `count`. */
 void heat_keep(heat *round, size_t count);

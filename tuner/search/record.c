@@ -124,10 +124,34 @@ void record_clear(search_record *record) {
                               .finalists = json_array()};
 }
 
+void record_keep_rejections(search_record *record) {
+    json_auto_t *trials = json_incref(record->trials);
+    record_clear(record);
+    const char *name;
+    json_t *outcome;
+    json_object_foreach(trials, name, outcome) {
+        if (json_is_string(outcome))
+            json_object_set(record->trials, name, outcome);
+    }
+}
+
 void record_free(search_record *record) {
     json_decref(record->trials);
     json_decref(record->finalists);
     record->trials = record->finalists = NULL;
+}
+
+double record_seconds(const search_record *record, const char *name) {
+    return json_real_value(json_object_get(record->trials, name)) / 1e6;
+}
+
+void record_rescale(search_record *record, double factor) {
+    const char *name;
+    json_t *outcome;
+    json_object_foreach(record->trials, name, outcome) {
+        json_real_set(outcome, factor * json_real_value(outcome)); /* a rejection is no real */
+    }
+    record->reference_seconds *= factor;
 }
 
 const char *record_finalist(const search_record *record, size_t place) {

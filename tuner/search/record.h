@@ -31,7 +31,14 @@ void record_load(const tuning *run, const problem *subject, size_t batch, search
 void record_load_own(const tuning *run, search_record *record);
 void record_save(const tuning *run, const search_record *record);
 void record_clear(search_record *record);
+/* Clears all but the trials that were rejected. */
+void record_keep_rejections(search_record *record);
 void record_free(search_record *record);
+
+/* A candidate's time; 0 if it is untried or was rejected. */
+double record_seconds(const search_record *record, const char *name);
+/* Multiplies the trials' times and the reference's. */
+void record_rescale(search_record *record, double factor);
 
 /* The name of finalist number `place`, or NULL. */
 const char *record_finalist(const search_record *record, size_t place);

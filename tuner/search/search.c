@@ -13,19 +13,24 @@
 
 typedef struct {
     size_t leaders, later_rounds, neighbours;
-    double seconds_each;
+    double seconds_each, final_seconds_each; /* with none, there is no final */
 } programme;
 
-static const programme timed[] = {[EFFORT_NONE] = {1, 0, 0, 0.01},
-                                  [EFFORT_QUICK] = {2, 0, 0, 0.03},
-                                  [EFFORT_NORMAL] = {6, 2, 4, 0.08},
-                                  [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.15}};
+static const programme timed[] = {[EFFORT_NONE] = {1, 0, 0, 0.01, 0},
+                                  [EFFORT_QUICK] = {2, 0, 0, 0.03, 0},
+                                  [EFFORT_NORMAL] = {6, 2, 4, 0.08, 0},
+                                  [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.15, 0}};
+
+static const programme sliced[] = {[EFFORT_NONE] = {1, 0, 0, 0.01, 0},
+                                   [EFFORT_QUICK] = {2, 0, 0, 0.02, 0},
+                                   [EFFORT_NORMAL] = {6, 2, 4, 0.025, 0.08},
+                                   [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.08, 0.6}};
 
 /* A candidate costs seconds on a simulator, and an estimate cannot tell close ones apart. */
-static const programme simulated[] = {[EFFORT_NONE] = {1, 0, 0, 0},
-                                      [EFFORT_QUICK] = {2, 0, 0, 0},
-                                      [EFFORT_NORMAL] = {4, 1, 2, 0},
-                                      [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0}};
+static const programme simulated[] = {[EFFORT_NONE] = {1, 0, 0, 0, 0},
+                                      [EFFORT_QUICK] = {2, 0, 0, 0, 0},
+                                      [EFFORT_NORMAL] = {4, 1, 2, 0, 0},
+                                      [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0, 0}};
 
 enum { MOST_RESCUES = 3, RESCUERS = 4 };
 
@@ -122,9 +127,10 @@ static bool is_entered(const heat *round, const candidate *point) {
     return false;
 }
 
-static void enter(heat *round, const candidate *point) {
-    if (point && !is_entered(round, point))
-        round->entrants[round->count++].point = *point;
+static void enter(search *state, const candidate *point) {
+    if (point && !is_entered(&state->round, point) &&
+        !json_is_string(json_object_get(state->record.trials, point->name)))
+        state->round.entrants[state->round.count++].point = *point;
 }
 
 static bool is_untried(const search *state, const candidate *point) {
@@ -143,7 +149,7 @@ static void enter_leaders(search *state, size_t count) {
     const size_t limit = state->round.count + count;
     for (size_t i = 0; i < state->space.count && state->round.count < limit; i++)
         if (family_is_untried(state, state->space.candidates[i].family))
-            enter(&state->round, &state->space.candidates[i]);
+            enter(state, &state->space.candidates[i]);
 }
 
 /* Each parameter that differs counts as a tenth more cost. */
@@ -163,7 +169,7 @@ static void enter_neighbours(search *state, size_t count) {
             if (is_untried(state, each) &&
                 (!nearest || distance(&leader, each) < distance(&leader, nearest)))
                 nearest = each;
-        enter(&state->round, nearest);
+        enter(state, nearest);
     }
 }
 
@@ -195,9 +201,26 @@ static void note_entrant(search *state, const entrant *each, search_result *out)
         state->record.reference_seconds = each->time.seconds;
 }
 
+/* A machine's speed drifts. Entrants that raced before tell by how much, and the earlier times are
+ * brought into line with theirs. */
+static void follow_drift(search *state, size_t count) {
+    double sum = 0, veterans = 0;
+    for (const entrant *each = state->round.entrants; each < state->round.entrants + count;
+         each++) {
+        const double before = record_seconds(&state->record, each->point.name);
+        if (before > 0 && !each->rejection) {
+            sum += log(each->time.seconds / before);
+            veterans++;
+        }
+    }
+    if (veterans > 0)
+        record_rescale(&state->record, exp(sum / veterans));
+}
+
 static status play_round(search *state, double seconds_each, search_result *out) {
     heat *round = &state->round;
-    TRY(heat_run(round, seconds_each));
+    TRY(heat_run(round, (race_terms){seconds_each, .may_slice = true}));
+    follow_drift(state, round->count);
     json_array_clear(state->record.finalists);
     for (const entrant *each = round->entrants; each < round->entrants + round->count; each++) {
         note_entrant(state, each, out);
@@ -223,6 +246,54 @@ static size_t affordable(const tuning *run, size_t wanted) {
                : (size_t)fmax(seconds / run->candidate_seconds, 0);
 }
 
+/* Leaves the finalists in the round. `is_complete` is whether there was time for all of it. */
+static status play_rounds(search *state, const programme *plan, search_result *out,
+                          bool *is_complete) {
+    const tuning *run = state->round.run;
+    const size_t leaders = plan->leaders ? 1 + affordable(run, plan->leaders - 1) : 0;
+    enter_leaders(state, leaders);
+    if (is_timed(&run->device)) /* gains are not reported there */
+        enter(state, &state->untuned);
+    TRY(play_round(state, plan->seconds_each, out));
+
+    /* Whatever the effort or the time, a bundle needs one kernel that passes. */
+    for (size_t rescues = 0; state->round.count == 0 && rescues < MOST_RESCUES; rescues++) {
+        enter_leaders(state, RESCUERS);
+        enter(state, &state->untuned);
+        TRY(play_round(state, plan->seconds_each, out));
+    }
+
+    size_t rounds_left = plan->later_rounds;
+    while (rounds_left > 0 && state->round.count > 0 &&
+           affordable(run, plan->neighbours) == plan->neighbours) {
+        const bool has_more = enter_challengers(state, plan->neighbours);
+        if (has_more)
+            TRY(play_round(state, plan->seconds_each, out));
+        rounds_left = has_more ? rounds_left - 1 : 0;
+    }
+    *is_complete = rounds_left == 0 && leaders == plan->leaders;
+    if (*is_complete && plan->final_seconds_each > 0 && state->round.count > 1)
+        TRY(play_round(state, plan->final_seconds_each, out));
+    return OK;
+}
+
+/* A leader that fails only now may share its fault with any other, so all that passed is forgotten,
+ * and the round is left empty and wary. */
+static status confirm_leader(search *state, double seconds_each, search_result *out) {
+    const entrant *leader = &state->round.entrants[0];
+    TRY(heat_confirm(&state->round, seconds_each));
+    follow_drift(state, 1);
+    state->record.seconds = leader->time.seconds;
+    if (!leader->rejection)
+        return OK;
+    note_entrant(state, leader, out);
+    record_keep_rejections(&state->record);
+    out->tried = out->rejected;
+    heat_keep(&state->round, 0);
+    state->round.is_wary = true;
+    return OK;
+}
+
 status search_run(tuning *run, const problem *subject, size_t batch, bool afresh,
                   search_result *out) {
     *out = (search_result){0};
@@ -232,45 +303,31 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
     const effort level = effort_now(run);
-    const programme *plan = is_timed(&run->device) ? &timed[level] : &simulated[level];
+    programme plan = (is_sliceable(run)        ? sliced
+                      : is_timed(&run->device) ? timed
+                                               : simulated)[level];
     effort of_kin;
     const candidate *inherited =
         find_candidate(&state, record_kin_winner(run, &state.record, &of_kin).text);
-    const programme only_timing = {.seconds_each = plan->seconds_each};
     if (inherited && !afresh && level > EFFORT_NONE && of_kin >= level)
-        plan = &only_timing;
-    enter(&state.round, inherited);
+        plan = (programme){.seconds_each = plan.seconds_each};
+    enter(&state, inherited);
     for (size_t place = 0; place < MOST_FINALISTS; place++)
-        enter(&state.round, find_candidate(&state, record_finalist(&state.record, place)));
-    enter(&state.round, find_candidate(&state, record_seed(run, &state.record).text));
-    const size_t leaders = plan->leaders ? 1 + affordable(run, plan->leaders - 1) : 0;
-    enter_leaders(&state, leaders);
-    if (is_timed(&run->device)) /* gains are not reported there */
-        enter(&state.round, &state.untuned);
-    TRY(play_round(&state, plan->seconds_each, out));
+        enter(&state, find_candidate(&state, record_finalist(&state.record, place)));
+    enter(&state, find_candidate(&state, record_seed(run, &state.record).text));
 
-    /* Whatever the effort or the time, a bundle needs one kernel that passes. */
-    for (size_t rescues = 0; state.round.count == 0 && rescues < MOST_RESCUES; rescues++) {
-        enter_leaders(&state, RESCUERS);
-        if (is_untried(&state, &state.untuned))
-            enter(&state.round, &state.untuned);
-        TRY(play_round(&state, plan->seconds_each, out));
-    }
-
-    size_t rounds_left = plan->later_rounds;
-    while (rounds_left > 0 && state.round.count > 0 &&
-           affordable(run, plan->neighbours) == plan->neighbours) {
-        const bool has_more = enter_challengers(&state, plan->neighbours);
-        if (has_more)
-            TRY(play_round(&state, plan->seconds_each, out));
-        rounds_left = has_more ? rounds_left - 1 : 0;
-    }
-    if (rounds_left == 0 && leaders == plan->leaders && level > state.record.completed) {
+    bool is_complete;
+    do {
+        TRY(play_rounds(&state, &plan, out, &is_complete));
+        if (state.round.count == 0)
+            return FAIL(CHECK_FAILED,
+                        "all %zu kernels for M = %zu were rejected; the last because %s",
+                        out->rejected, batch, state.last_rejection);
+        TRY(confirm_leader(&state, fmax(plan.seconds_each, plan.final_seconds_each / 2), out));
+    } while (state.round.count == 0);
+    if (is_complete && level > state.record.completed)
         state.record.completed = level;
-        record_save(run, &state.record);
-    }
-    if (!report_winner(&state, out))
-        return FAIL(CHECK_FAILED, "all %zu kernels for M = %zu were rejected; the last because %s",
-                    out->rejected, batch, state.last_rejection);
+    record_save(run, &state.record);
+    report_winner(&state, out);
     return OK;
 }

@@ -18,11 +18,18 @@ typedef struct {
     digest templates_digest; /* of the target's own */
     worker worker;
     effort effort;
+    json_t *passed; /* how thoroughly each plan has met the patterns; NULL remembers nothing */
     /* Of the next search. */
     bool is_light;            /* so that normal effort would be wasted on it */
     double deadline;          /* on clock_seconds(); may be infinite */
     double candidate_seconds; /* what trying one is expected to take */
 } tuning;
+
+/* Whether a long call can be timed by a slice, which makes a sample far cheaper than a candidate.
+ */
+static inline bool is_sliceable(const tuning *run) {
+    return is_timed(&run->device) && run->target->platform->time_slice;
+}
 
 static inline short_name problem_signature(const tuning *run, const problem *subject) {
     return weights_signature(run->target->packer, &subject->format, subject->rows, subject->cols,

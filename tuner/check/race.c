@@ -1,0 +1,201 @@
+/* Races, in laps of one short sample from each racer. A machine's speed drifts by more than good
+ * kernels differ, so a racer is judged by the ratios of its samples to the leader's, lap by lap. */
+#include <math.h>
+
+#include "base/clock.h"
+#include "tuner/check/timing.h"
+#include "weights/matrix.h"
+
+enum {
+    MOST_LAPS = 64,
+    LEAST_LAPS = 3,
+    SLICED_LAPS = 24, /* that slices are cut to allow */
+    MOST_CALLS = 1 << 16
+};
+static const double least_sample_seconds = 1e-3;
+/* No kernel is much faster than this many multiply-adds a second, on one thread. */
+static const double fastest_rate = 2e11;
+
+typedef struct {
+    opscope_op op;
+    size_t calls, laps;
+    float samples[MOST_LAPS], fastest;
+    double spent;
+    double ratio, noise; /* to the leader */
+    bool has_stopped;
+} racer;
+
+/* What all racers share. */
+typedef struct {
+    const machine *where;
+    opscope_args args;
+    weight_copies *copies;
+    double share; /* of a call that a sample takes; 0 for whole calls */
+    /* Each slice begins where the last ended, so that W, X and Y are as cold as in a whole call. */
+    double position;
+    size_t passes; /* over W */
+} course;
+
+static void next_weights(void *context, opscope_op *op) {
+    const course *track = context;
+    op->weights = weight_copies_take(track->copies, track->args.m <= LARGEST_COLD_BATCH);
+}
+
+/* The time for `rows` rows of X, which are at most those of a task, from a slice of that width. */
+static status time_slice(course *track, opscope_op op, size_t rows, double width, double *seconds) {
+    width = fmin(width, 1);
+    op.weights = weight_copies_take(track->copies, false);
+    if (track->position + width > 1) {
+        track->position = 0;
+        track->passes++;
+        next_weights(track, &op);
+    }
+    opscope_args args = track->args;
+    const size_t first_row = track->passes % (args.m / rows) * rows;
+    const size_t element = opscope_type_size((opscope_type)op.plans[0]->io_type);
+    args.m = rows;
+    args.x.offset = first_row * op.cols * element;
+    args.y.offset = first_row * op.rows * element;
+    const row_span span = {track->position, width};
+    track->position += width;
+    return track->where->platform->time_slice(track->where, &op, &args, span, seconds);
+}
+
+/* A call is some blocks of a task's rows of X, and perhaps a shorter one. */
+static status sample_slices(const racer *each, course *track, double *seconds) {
+    const opscope_plan *plan = each->op.plans[0];
+    const size_t rows = plan->steps[plan->step_count - 1]->rows_per_task;
+    const size_t blocks = track->args.m / rows, rest = track->args.m % rows;
+    double of_block = 0, of_rest = 0;
+    if (blocks)
+        TRY(time_slice(track, each->op, rows, track->share * (double)blocks, &of_block));
+    if (rest)
+        TRY(time_slice(track, each->op, rest, track->share, &of_rest));
+    *seconds = (double)blocks * of_block + of_rest;
+    return OK;
+}
+
+/* Finding how many calls make a sample also warms up. A GPU's first call can be slow enough to pass
+ * for a whole sample, so one that is far too short replaces those before it. */
+static status sample_calls(racer *each, course *track, double *seconds) {
+    const size_t calls_before = each->calls;
+    for (;; each->calls *= 2) {
+        TRY(track->where->platform->time(track->where, &each->op, &track->args,
+                                         &(call_supply){next_weights, track}, each->calls,
+                                         seconds));
+        const bool is_settled = each->laps && each->calls == calls_before;
+        if (*seconds >= least_sample_seconds / (is_settled ? 4 : 1) || each->calls == MOST_CALLS)
+            break;
+    }
+    *seconds /= (double)each->calls;
+    for (size_t lap = 0; each->calls != calls_before && lap < each->laps; lap++)
+        each->samples[lap] = (float)*seconds;
+    return OK;
+}
+
+static status take_sample(racer *each, course *track) {
+    const double start = clock_seconds();
+    double seconds;
+    TRY(track->share ? sample_slices(each, track, &seconds) : sample_calls(each, track, &seconds));
+    each->spent += clock_seconds() - start;
+    each->samples[each->laps++] = (float)seconds;
+    each->fastest = fminf(each->fastest, (float)seconds);
+    return OK;
+}
+
+/* Sets the share from a trial slice, unless whole calls are short enough. */
+static status cut_slices(const racer *first, course *track, double seconds_each) {
+    const double wanted = fmax(seconds_each / SLICED_LAPS, least_sample_seconds);
+    const opscope_op *op = &first->op;
+    const double work = (double)track->args.m * (double)op->rows * (double)op->cols;
+    double seconds = work / fastest_rate / op->threads;
+    for (int trial = 0; trial < 2; trial++) { /* the first also maps pages */
+        track->share = fmin(wanted / seconds, 0.5);
+        TRY(sample_slices(first, track, &seconds));
+    }
+    track->share = seconds > 2 * wanted ? wanted / seconds : 0;
+    return OK;
+}
+
+static double quantile(const float *sorted, size_t count, double share) {
+    const double place = share * (double)(count - 1), below = floor(place);
+    return sorted[(size_t)below] * (1 + below - place) +
+           sorted[(size_t)ceil(place)] * (place - below);
+}
+
+static void compare_with(racer *each, const racer *leader) {
+    float ratios[MOST_LAPS];
+    for (size_t lap = 0; lap < each->laps; lap++)
+        ratios[lap] = each->samples[lap] / leader->samples[lap];
+    qsort(ratios, each->laps, sizeof *ratios, compare_floats);
+    each->ratio = quantile(ratios, each->laps, 0.5);
+    /* A median's standard error is about the middle half's spread, over the root of the count. */
+    each->noise = (quantile(ratios, each->laps, 0.75) - quantile(ratios, each->laps, 0.25)) /
+                  each->ratio / sqrt((double)each->laps);
+}
+
+/* The leader is always one that has run every lap. */
+static const racer *update_standings(racer *racers, size_t count, const racer *leader) {
+    const racer *best = leader;
+    for (racer *each = racers; each < racers + count; each++)
+        compare_with(each, leader);
+    for (const racer *each = racers; each < racers + count; each++)
+        if (!each->has_stopped && each->ratio < best->ratio)
+            best = each;
+    for (racer *each = racers; best != leader && each < racers + count; each++)
+        compare_with(each, best);
+    return best;
+}
+
+/* Noise only ever adds time, so its fastest sample must be behind too. */
+static bool is_clearly_behind(const racer *each, const racer *leader, double seconds_each) {
+    const double lag = fmin(each->fastest / leader->fastest, each->ratio * (1 - 2 * each->noise));
+    return (each->laps >= LEAST_LAPS || each->spent >= seconds_each) &&
+           lag > 1 + 0.5 / (double)each->laps;
+}
+
+static bool is_over(const racer *leader, const course *track, double seconds_each) {
+    const size_t laps_of_long_calls = track->where->platform->has_own_memory ? 2 : 1;
+    return leader->laps == MOST_LAPS ||
+           (leader->laps >= LEAST_LAPS && leader->spent >= seconds_each) ||
+           (leader->laps >= laps_of_long_calls && leader->spent >= 3 * seconds_each);
+}
+
+/* Gives the leader's median. */
+static status run_race(racer *racers, size_t count, course *track, double seconds_each,
+                       double *seconds) {
+    const racer *leader = racers;
+    do {
+        for (racer *each = racers; each < racers + count; each++)
+            if (!each->has_stopped)
+                TRY(take_sample(each, track));
+        leader = update_standings(racers, count, leader);
+        for (racer *each = racers; each < racers + count; each++)
+            each->has_stopped |= is_clearly_behind(each, leader, seconds_each);
+    } while (!is_over(leader, track, seconds_each));
+    racer sorted = *leader;
+    qsort(sorted.samples, sorted.laps, sizeof(float), compare_floats);
+    *seconds = sorted.samples[(sorted.laps - 1) / 2];
+    return OK;
+}
+
+status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
+            size_t m, race_terms terms, timing *results) {
+    racer racers[MOST_RACERS];
+    size_t workspace_size = 0;
+    for (size_t i = 0; i < count; i++) {
+        racers[i] = (racer){.op = ops[i], .calls = 1, .fastest = INFINITY};
+        workspace_size = max_size(workspace_size, opscope_workspace_size(&ops[i], m));
+    }
+    SCOPED(timing_buffers_free) timing_buffers buffers = {0};
+    TRY(timing_buffers_create(where, (opscope_type)ops->plans[0]->io_type, m, ops->rows, ops->cols,
+                              workspace_size, &buffers));
+    course track = {.where = where, .args = buffers.args, .copies = copies};
+    if (terms.may_slice && where->platform->time_slice)
+        TRY(cut_slices(racers, &track, terms.seconds_each));
+    double seconds;
+    TRY(run_race(racers, count, &track, terms.seconds_each, &seconds));
+    for (size_t i = 0; i < count; i++)
+        results[i] = (timing){seconds * racers[i].ratio, racers[i].noise, track.share > 0};
+    return OK;
+}
