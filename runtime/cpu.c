@@ -86,6 +86,9 @@ uint32_t opscope_cpu_count(void) {
     long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                      ? CPU_COUNT(&allowed)
                      : sysconf(_SC_NPROCESSORS_ONLN);
+    const uint32_t quota = opscope_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    if (count > quota)
+        count = quota;
     return count > 0 ? (uint32_t)count : 1;
 }
 

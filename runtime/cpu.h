@@ -8,8 +8,12 @@
 /* The OPSCOPE_CPU_ bits that both the processor and the operating system support. */
 uint64_t opscope_cpu_features(void);
 
-/* How many CPUs the process may run on. */
+/* How many CPUs the process may run on, or if fewer, how many its quota pays for. */
 uint32_t opscope_cpu_count(void);
+
+/* The control groups' limit on CPU time, in CPUs and rounded up; UINT32_MAX if there is none.
+ * The paths are those of /proc/self/cgroup and /sys/fs/cgroup. */
+uint32_t opscope_cpu_quota(const char *memberships, const char *mounts);
 
 /* The maker's name for the processor with its model numbers, for reports and cache keys. */
 void opscope_cpu_name(char *name, size_t size);

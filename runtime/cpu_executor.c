@@ -1,13 +1,18 @@
 /* Runs a plan's steps on the CPU, sharing their tasks among the caller's threads. */
+#include <math.h>
+
 #include "runtime/cpu.h"
 #include "runtime/failure.h"
 #include "runtime/model.h"
+#include "runtime/pool.h"
 
 enum {
-    /* About 5 microseconds of multiply-adds: less is not worth handing to another thread. */
+    /* 2 to 5 microseconds of multiply-adds: less is not worth handing to another thread. */
     LEAST_CHUNK_WORK = 1 << 17,
-    /* More chunks than threads lets a fast thread take over the share of a stalled one. */
-    CHUNKS_PER_THREAD = 16
+    /* A step with fewer such chunks than this is over before a sleeping thread can help. */
+    BRIEF_CHUNKS = 8,
+    /* Threads finish within one chunk of each other. */
+    CHUNKS_PER_THREAD = 32
 };
 
 static opscope_status open_cpu(const opscope_device *device, const char *driver,
@@ -39,26 +44,30 @@ static void run_chunk(void *argument, size_t chunk) {
                  (int64_t)(tasks * (chunk + 1) / work->chunks));
 }
 
-static size_t count_chunks(const opscope_op *op, const opscope_step *step, size_t m, size_t tasks) {
-    size_t chunks = (size_t)op->threads * CHUNKS_PER_THREAD;
-    const double worthwhile = (double)m * (double)step->work_per_row / (double)LEAST_CHUNK_WORK;
-    if (worthwhile < (double)chunks && !op->splits_any_work)
-        chunks = (size_t)worthwhile / op->threads * op->threads;
-    if (chunks > tasks)
-        chunks = tasks;
-    return chunks ? chunks : 1;
+/* As many for each thread, unless there are too few to go round. */
+static size_t count_chunks(size_t threads, double worthwhile, size_t tasks) {
+    size_t chunks = threads * CHUNKS_PER_THREAD;
+    if (worthwhile < (double)chunks)
+        chunks = (size_t)worthwhile;
+    if (chunks > threads)
+        chunks -= chunks % threads;
+    return chunks < tasks ? chunks : tasks;
 }
 
 static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              const opscope_args *args) {
     const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
-    chunked_grid work = {step->cpu_kernel, grid, 1};
-    if (args->parallel_for && op->threads > 1)
-        work.chunks = count_chunks(op, step, args->m, grid->tasks);
-    if (args->parallel_for && work.chunks > 1)
-        args->parallel_for(args->parallel_context, work.chunks, run_chunk, &work);
+    const double worthwhile = op->splits_any_work ? INFINITY
+                                                  : (double)args->m * (double)step->work_per_row /
+                                                        (double)LEAST_CHUNK_WORK;
+    chunked_grid work = {step->cpu_kernel, grid,
+                         count_chunks(op->threads, worthwhile, grid->tasks)};
+    if (!args->parallel_for || op->threads < 2 || work.chunks < 2)
+        step->cpu_kernel(&grid->call, 0, (int64_t)grid->tasks);
+    else if (args->parallel_for == opscope_pool_run && worthwhile < BRIEF_CHUNKS)
+        opscope_pool_run_brief(args->parallel_context, work.chunks, run_chunk, &work);
     else
-        run_chunk(&work, 0);
+        args->parallel_for(args->parallel_context, work.chunks, run_chunk, &work);
     return OPSCOPE_OK;
 }
 

@@ -1,6 +1,10 @@
-/* A thread pool with no barrier. Threads claim tasks from a counter, the caller works too, and it
- * waits only for tasks that were claimed: a thread that has lost its core holds nobody up unless
- * it is in the middle of one. */
+/* A thread pool with no barrier. Each thread claims tasks from a share of its own, and then from
+ * the others' shares. The caller works too, and waits only for tasks that were claimed: a thread
+ * that has lost its core holds nobody up unless it is in the middle of one. */
+#include "runtime/pool.h"
+
+#include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -8,32 +12,46 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "runtime/cpu.h"
 #include "runtime/failure.h"
 
 enum {
     MOST_THREADS = 4096,
+    APART = 128, /* cache lines are fetched in pairs, or are this long */
     /* Long enough to bridge the gap between a model's layers, which a sleep and wake would not. */
-    SPIN_NANOSECONDS = 200000
+    SPIN_NANOSECONDS = 200000,
+    /* Well within the scheduler's time slice. */
+    TURN_NANOSECONDS = 500000
 };
 
+/* A thread and its share of the job. The tasks are consecutive, so that it reads one stream of
+ * weights and writes its own lines of Y, and claiming them disturbs no other core. */
+typedef struct {
+    _Alignas(APART) atomic_size_t unclaimed;
+    size_t end;
+    opscope_pool *pool;
+    pthread_t thread;
+} pool_member;
+
 struct opscope_pool {
-    /* The current job. A thread may read it only while it holds an unfinished claim. */
+    /* The current job. A thread may read these, and a share's end, only while it holds a claim. */
     opscope_task *task;
     void *argument;
-    size_t count;
-
-    _Alignas(64) atomic_size_t unclaimed;
-    _Alignas(64) atomic_size_t unfinished;
-    _Alignas(64) atomic_bool busy;
+    atomic_size_t shares;
+    atomic_uint news; /* changes with each job, and to stop; helpers spin or sleep on it */
     atomic_bool stopping;
+
+    _Alignas(APART) atomic_size_t unfinished;
+
+    _Alignas(APART) atomic_bool busy;
     atomic_uint sleepers;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
-    uint32_t helper_count;
-    pthread_t helpers[];
+    int64_t first_brief, last_brief; /* when the latest run of brief jobs began, and its last did */
+    size_t member_count;
+    pool_member members[]; /* the caller, then the helpers */
 };
 
 static void relax(void) {
@@ -50,70 +68,131 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static void drain(opscope_pool *pool) {
-    size_t left = atomic_load(&pool->unclaimed);
-    while (left > 0) {
-        if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1))
+/* A helper that shares its core would sooner or later lose it in the middle of a task, and hold
+ * up the caller for a whole time slice. So it offers the core between tasks, before its slice runs
+ * out. If nobody else wants the core that costs one system call. The caller has no `turn_end`. */
+static bool is_turn_over(const int64_t *turn_end) {
+    return turn_end && nanoseconds() > *turn_end;
+}
+
+static void give_way(int64_t *turn_end) {
+    if (!is_turn_over(turn_end))
+        return;
+    sched_yield();
+    *turn_end = nanoseconds() + TURN_NANOSECONDS;
+}
+
+static void work_on_share(opscope_pool *pool, pool_member *owner, const int64_t *turn_end) {
+    size_t finished = 0;
+    for (size_t left = atomic_load(&owner->unclaimed); left > 0;) {
+        if (!atomic_compare_exchange_weak(&owner->unclaimed, &left, left - 1))
             continue;
-        pool->task(pool->argument, pool->count - left);
-        atomic_fetch_sub(&pool->unfinished, 1);
-        left = atomic_load(&pool->unclaimed);
+        pool->task(pool->argument, owner->end - left);
+        finished++;
+        left = is_turn_over(turn_end) ? 0 : atomic_load(&owner->unclaimed);
+    }
+    if (finished)
+        atomic_fetch_sub(&pool->unfinished, finished);
+}
+
+/* A thread that was dealt no share stays out, so that a small job does not draw a crowd. */
+static void drain(opscope_pool *pool, size_t own, int64_t *turn_end) {
+    const size_t shares = atomic_load(&pool->shares);
+    for (size_t i = 0; own < shares && i < shares; i++) {
+        pool_member *owner = &pool->members[(own + i) % shares];
+        while (atomic_load(&owner->unclaimed) > 0) {
+            work_on_share(pool, owner, turn_end);
+            give_way(turn_end);
+        }
     }
 }
 
-static bool is_needed(opscope_pool *pool) {
-    return atomic_load(&pool->unclaimed) > 0 || atomic_load(&pool->stopping);
-}
-
-static void wait_until_needed(opscope_pool *pool) {
-    for (const int64_t end = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < end; relax())
-        if (is_needed(pool))
+static void wait_for_news(opscope_pool *pool, unsigned seen, int64_t *turn_end) {
+    for (const int64_t end = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < end; relax()) {
+        if (atomic_load(&pool->news) != seen)
             return;
-    pthread_mutex_lock(&pool->mutex);
+        give_way(turn_end);
+    }
     atomic_fetch_add(&pool->sleepers, 1);
-    if (!is_needed(pool))
-        pthread_cond_wait(&pool->wake, &pool->mutex);
+    if (atomic_load(&pool->news) == seen)
+        syscall(SYS_futex, &pool->news, FUTEX_WAIT_PRIVATE, seen, NULL);
     atomic_fetch_sub(&pool->sleepers, 1);
-    pthread_mutex_unlock(&pool->mutex);
+    *turn_end = nanoseconds() + TURN_NANOSECONDS;
 }
 
-static void wake_sleepers(opscope_pool *pool) {
-    if (atomic_load(&pool->sleepers) == 0)
-        return;
-    pthread_mutex_lock(&pool->mutex);
-    pthread_cond_broadcast(&pool->wake);
-    pthread_mutex_unlock(&pool->mutex);
+static void announce(opscope_pool *pool) {
+    atomic_fetch_add(&pool->news, 1);
+    if (atomic_load(&pool->sleepers) > 0)
+        syscall(SYS_futex, &pool->news, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 static void *help(void *argument) {
-    opscope_pool *pool = argument;
-    while (!atomic_load(&pool->stopping)) {
-        wait_until_needed(pool);
-        drain(pool);
+    pool_member *self = argument;
+    opscope_pool *pool = self->pool;
+    for (int64_t turn_end = 0;;) {
+        const unsigned seen = atomic_load(&pool->news);
+        if (atomic_load(&pool->stopping))
+            return NULL;
+        drain(pool, (size_t)(self - pool->members), &turn_end);
+        wait_for_news(pool, seen, &turn_end);
     }
-    return NULL;
 }
 
-void opscope_pool_run(void *context, size_t count, opscope_task *task, void *argument) {
-    opscope_pool *pool = context;
-    if (!pool || count < 2 || atomic_exchange(&pool->busy, true)) {
-        for (size_t i = 0; i < count; i++)
-            task(argument, i);
-        return;
+/* These stores need not wait for one another, which counts when there are many shares. */
+static void deal(opscope_pool *pool, size_t count) {
+    const size_t shares = count < pool->member_count ? count : pool->member_count;
+    atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
+    atomic_store_explicit(&pool->shares, shares, memory_order_relaxed);
+    for (size_t i = 0, end = 0; i < shares; i++) {
+        const size_t size = count / shares + (i < count % shares);
+        pool->members[i].end = end += size;
+        atomic_store_explicit(&pool->members[i].unclaimed, size, memory_order_release);
     }
+}
+
+static void share_job(opscope_pool *pool, size_t count, opscope_task *task, void *argument) {
     pool->task = task;
     pool->argument = argument;
-    pool->count = count;
-    atomic_store(&pool->unfinished, count);
-    atomic_store(&pool->unclaimed, count);
-    wake_sleepers(pool);
-    drain(pool);
+    deal(pool, count);
+    announce(pool);
+    drain(pool, 0, NULL);
     for (unsigned spins = 1; atomic_load(&pool->unfinished) > 0; spins++) {
         if (spins % 1024 == 0)
             sched_yield(); /* the thread we wait for may want this very core */
         relax();
     }
-    atomic_store(&pool->busy, false);
+}
+
+/* Waking helpers takes the caller about as long as they could save it on one brief job. */
+static bool is_brief_job_worth_sharing(opscope_pool *pool) {
+    if (atomic_load(&pool->sleepers) == 0)
+        return true;
+    const int64_t now = nanoseconds();
+    if (now - pool->last_brief > SPIN_NANOSECONDS)
+        pool->first_brief = now;
+    pool->last_brief = now;
+    return now - pool->first_brief > SPIN_NANOSECONDS / 2;
+}
+
+static void run_job(opscope_pool *pool, size_t count, opscope_task *task, void *argument,
+                    bool is_brief) {
+    bool is_shared = false;
+    if (pool && count > 1 && !atomic_exchange(&pool->busy, true)) {
+        is_shared = !is_brief || is_brief_job_worth_sharing(pool);
+        if (is_shared)
+            share_job(pool, count, task, argument);
+        atomic_store_explicit(&pool->busy, false, memory_order_release);
+    }
+    for (size_t i = 0; !is_shared && i < count; i++)
+        task(argument, i);
+}
+
+void opscope_pool_run(void *pool, size_t count, opscope_task *task, void *argument) {
+    run_job(pool, count, task, argument, false);
+}
+
+void opscope_pool_run_brief(void *pool, size_t count, opscope_task *task, void *argument) {
+    run_job(pool, count, task, argument, true);
 }
 
 /* Helpers block the signals that are meant for the program's own threads. */
@@ -125,9 +204,11 @@ static int start_helpers(opscope_pool *pool, uint32_t count) {
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
     int error = 0;
-    while (!error && pool->helper_count < count) {
-        error = pthread_create(&pool->helpers[pool->helper_count], NULL, help, pool);
-        pool->helper_count += !error;
+    while (!error && pool->member_count < count) {
+        pool_member *helper = &pool->members[pool->member_count];
+        helper->pool = pool;
+        error = pthread_create(&helper->thread, NULL, help, helper);
+        pool->member_count += !error;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
@@ -139,15 +220,14 @@ opscope_status opscope_pool_create(uint32_t threads, opscope_pool **created) {
                             "a pool needs somewhere to be stored, and at most %d threads",
                             MOST_THREADS);
     *created = NULL;
-    const uint32_t helpers = (threads ? threads : opscope_cpu_count()) - 1;
-    const size_t size = sizeof(opscope_pool) + helpers * sizeof(pthread_t);
+    const uint32_t members = threads ? threads : opscope_cpu_count();
+    const size_t size = sizeof(opscope_pool) + members * sizeof(pool_member);
     void *memory;
     if (posix_memalign(&memory, _Alignof(opscope_pool), size) != 0)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
     opscope_pool *pool = memset(memory, 0, size);
-    pthread_mutex_init(&pool->mutex, NULL);
-    pthread_cond_init(&pool->wake, NULL);
-    const int error = start_helpers(pool, helpers);
+    pool->member_count = 1;
+    const int error = start_helpers(pool, members);
     if (error) {
         opscope_pool_destroy(pool);
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cannot start a thread: %s", strerror(error));
@@ -160,10 +240,8 @@ void opscope_pool_destroy(opscope_pool *pool) {
     if (!pool)
         return;
     atomic_store(&pool->stopping, true);
-    wake_sleepers(pool);
-    for (uint32_t i = 0; i < pool->helper_count; i++)
-        pthread_join(pool->helpers[i], NULL);
-    pthread_cond_destroy(&pool->wake);
-    pthread_mutex_destroy(&pool->mutex);
+    announce(pool);
+    for (size_t i = 1; i < pool->member_count; i++)
+        pthread_join(pool->members[i].thread, NULL);
     free(pool);
 }

@@ -1,0 +1,70 @@
+/* The share of the CPUs that a container, or any other control group, allows this process. Threads
+ * beyond it would use it up early in each period, and then all be stopped until the next. */
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/cpu.h"
+
+/* Leaves `numbers` as it is where the file or a number is missing. */
+static void read_two_numbers(const char *folder, const char *name, long long numbers[2]) {
+    char path[PATH_MAX], line[64], *rest = line;
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
+        return;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    if (fgets(line, sizeof line, file))
+        for (int i = 0; i < 2; i++)
+            numbers[i] = strtoll(rest, &rest, 10);
+    fclose(file);
+}
+
+/* Version 2 has the time and its period in one file, and version 1 in two. No limit is "max" in
+ * the one and -1 in the other. */
+static uint32_t quota_of_group(const char *folder) {
+    long long numbers[3] = {0};
+    read_two_numbers(folder, "cpu.max", numbers);
+    read_two_numbers(folder, "cpu.cfs_quota_us", numbers);
+    read_two_numbers(folder, "cpu.cfs_period_us", numbers + 1);
+    if (numbers[0] <= 0 || numbers[1] <= 0)
+        return UINT32_MAX;
+    const long long cpus = (numbers[0] - 1) / numbers[1] + 1;
+    return cpus < UINT32_MAX ? (uint32_t)cpus : UINT32_MAX;
+}
+
+/* Every group above this one limits it too. A container may see only its own, as the top. */
+static uint32_t quota_of_lineage(const char *mounts, const char *controllers, const char *group) {
+    char folder[PATH_MAX];
+    if (snprintf(folder, sizeof folder, "%s/%s%s", mounts, controllers, group) >=
+        (int)sizeof folder)
+        return UINT32_MAX;
+    const char *top_end = folder + strlen(folder) - strlen(group);
+    uint32_t least = UINT32_MAX;
+    for (char *end = folder + strlen(folder); end >= top_end; end = strrchr(folder, '/')) {
+        *end = '\0';
+        const uint32_t quota = quota_of_group(folder);
+        least = quota < least ? quota : least;
+    }
+    return least;
+}
+
+uint32_t opscope_cpu_quota(const char *memberships, const char *mounts) {
+    uint32_t least = UINT32_MAX;
+    FILE *file = fopen(memberships, "re");
+    if (!file)
+        return least;
+    /* A line is NUMBER:CONTROLLERS:GROUP. Version 1 mounts each list of controllers by its name. */
+    for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
+        char *rest = line;
+        strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
+        if (!group || (*controllers && !strstr(controllers, "cpu")))
+            continue;
+        const uint32_t quota = quota_of_lineage(mounts, controllers, group);
+        least = quota < least ? quota : least;
+    }
+    fclose(file);
+    return least;
+}
