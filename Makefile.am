@@ -45,6 +45,7 @@ libtools_a_SOURCES = $(runtime_sources) \
     tuner/job/build.c tuner/job/entries.c tuner/job/job.c tuner/job/job.h tuner/job/overrides.c \
     tuner/job/overrides.h tuner/job/recall.c tuner/job/schedule.c tuner/job/schedule.h \
     tuner/job/state.h tuner/job/targets.c tuner/job/targets.h tuner/job/wishes.c \
+    tuner/search/entrants.c tuner/search/entrants.h tuner/search/forecast.c tuner/search/forecast.h \
     tuner/search/gates.c tuner/search/gates.h tuner/search/heat.c tuner/search/heat.h \
     tuner/search/record.c tuner/search/record.h tuner/search/search.c tuner/search/search.h \
     tuner/search/tuning.h weights/formats/activations.c weights/formats/activations.h \

@@ -3,7 +3,7 @@
 EXTRA_LIBRARIES = libbench.a
 libbench_a_SOURCES = bench/limits.c bench/lineup.c bench/lineup.h bench/main.c bench/openblas.c \
     bench/ours.c bench/ours_gpu.c bench/peers.c bench/side.h bench/study.c bench/study.h \
-    bench/scaling.c bench/scaling.h bench/scaling_cliffs.c bench/scaling_threads.c
+    bench/scaling.c bench/scaling.h bench/scaling_cliffs.c bench/scaling_threads.c bench/search.c
 EXTRA_DIST += bench/ggml.c bench/no_ggml.c bench/memory.py
 CLEANFILES += libbench.a opscope-bench
 

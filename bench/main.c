@@ -7,10 +7,8 @@ static const struct {
     const char *name;
     status (*run)(const study_options *options);
 } studies[] = {
-    {"peers", study_peers},
-    {"threads", study_threads},
-    {"batches", study_batches},
-    {"ragged", study_ragged},
+    {"peers", study_peers},   {"threads", study_threads}, {"batches", study_batches},
+    {"ragged", study_ragged}, {"search", study_search},
 };
 
 static status run_study(const char *name, const study_options *options) {

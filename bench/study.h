@@ -72,5 +72,6 @@ status study_peers(const study_options *options);
 status study_threads(const study_options *options);
 status study_batches(const study_options *options);
 status study_ragged(const study_options *options);
+status study_search(const study_options *options);
 
 #endif

@@ -35,12 +35,19 @@ static digest with_everything(const tuning *run, digest key) {
                                        sizeof run->device.driver_version));
 }
 
+static digest like_key(const tuning *run, const problem *subject, size_t batch) {
+    return digest_with_text(with_tools(run, problem_digest(run, subject, batch)), run->device.name);
+}
+
 static void make_keys(const tuning *run, const problem *subject, size_t batch, search_record *out) {
     enum { FEW_OUTLIERS = 32 }; /* one column in this many */
+    enum { LEAST_LARGE_BATCH = 64 };
     const digest asked = problem_digest(run, subject, batch);
     out->seed_key = with_device(run, asked);
     out->key = with_everything(run, asked);
     out->anywhere_key = with_tools(run, asked);
+    out->like_keys[0] = like_key(run, subject, batch);
+    out->like_keys[1] = like_key(run, subject, batch < LEAST_LARGE_BATCH ? batch : SIZE_MAX);
     problem plain = *subject;
     if (plain.format.structure == MIXED && plain.format.inner * FEW_OUTLIERS <= plain.cols)
         plain.format = (format){.base = plain.format.base};
@@ -110,6 +117,9 @@ void record_save(const tuning *run, const search_record *record) {
     cache_put_json(store, CACHED_SEARCH, record->key, stored);
     cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
     pass_to_kin(store, record);
+    if (is_sliceable(run) && record->completed >= EFFORT_NORMAL)
+        for (size_t i = 0; i < COUNT_OF(record->like_keys); i++)
+            cache_put_json(store, CACHED_SEED, record->like_keys[i], record->trials);
     if (is_worth_sharing(run, record))
         cache_put_json(store, CACHED_SEARCH, record->anywhere_key, stored);
 }
@@ -120,6 +130,7 @@ void record_clear(search_record *record) {
                               .seed_key = record->seed_key,
                               .anywhere_key = record->anywhere_key,
                               .kin_key = record->kin_key,
+                              .like_keys = {record->like_keys[0], record->like_keys[1]},
                               .trials = json_object(),
                               .finalists = json_array()};
 }
@@ -141,8 +152,8 @@ void record_free(search_record *record) {
     record->trials = record->finalists = NULL;
 }
 
-double record_seconds(const search_record *record, const char *name) {
-    return json_real_value(json_object_get(record->trials, name)) / 1e6;
+double trial_seconds(const json_t *trials, const char *name) {
+    return json_real_value(json_object_get(trials, name)) / 1e6;
 }
 
 void record_rescale(search_record *record, double factor) {
@@ -165,6 +176,11 @@ short_name record_kin_winner(const tuning *run, const search_record *record, eff
     if (strcmp(json_text_of(heirloom, "search"), record->key.hex) != 0)
         name_append(&name, "%s", json_text_of(heirloom, "winner"));
     return name;
+}
+
+json_t *record_like_trials(const tuning *run, const search_record *record) {
+    json_t *trials = cache_get_json(run->tools->store, CACHED_SEED, record->like_keys[0]);
+    return trials ? trials : cache_get_json(run->tools->store, CACHED_SEED, record->like_keys[1]);
 }
 
 short_name record_seed(const tuning *run, const search_record *record) {

@@ -14,6 +14,7 @@ typedef struct {
     digest key, seed_key;
     digest anywhere_key; /* for a measurement from any device */
     digest kin_key;      /* shared by formats that differ only in a few outlier columns */
+    digest like_keys[2]; /* shared by all thread counts; and also by all large batches */
     effort completed;
     json_t *trials;    /* candidate name to microseconds, or to why it was rejected */
     json_t *finalists; /* names, the winner first */
@@ -35,8 +36,8 @@ void record_clear(search_record *record);
 void record_keep_rejections(search_record *record);
 void record_free(search_record *record);
 
-/* A candidate's time; 0 if it is untried or was rejected. */
-double record_seconds(const search_record *record, const char *name);
+/* A candidate's time in a record's trials; 0 if it is untried or was rejected. */
+double trial_seconds(const json_t *trials, const char *name);
 /* Multiplies the trials' times and the reference's. */
 void record_rescale(search_record *record, double factor);
 
@@ -47,6 +48,10 @@ const char *record_finalist(const search_record *record, size_t place);
  * layers differ in how many outlier columns they have, and those hardly bear on the best tile.
  * Empty if nothing does. */
 short_name record_kin_winner(const tuning *run, const search_record *record, effort *completed);
+
+/* The trials of a like search that was finished with at least normal effort: one for another number
+ * of threads, or else for another large batch. NULL if there is none; the caller releases them. */
+json_t *record_like_trials(const tuning *run, const search_record *record);
 
 /* What won the same problem with another compiler, templates or version: worth trying early, and
  * no more than that. Empty if nothing did. */

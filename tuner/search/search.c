@@ -1,5 +1,5 @@
-/* The search: first the model's best guess from each of its best families, then the untried
- * candidates nearest the leader. The finalists of each round race again in the next. */
+/* The search: first the model's best guess from each of its best families, or the best of a like
+ * search; then rounds of challengers. The finalists of each round race again in the next. */
 #include "tuner/search/search.h"
 
 #include <math.h>
@@ -8,43 +8,43 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "tuner/search/heat.h"
-#include "tuner/search/record.h"
+#include "tuner/search/entrants.h"
 
 typedef struct {
-    size_t leaders, later_rounds, neighbours;
-    double seconds_each, final_seconds_each; /* with none, there is no final */
+    size_t leaders, later_rounds, challengers;
+    double seconds_each;
+    double final_seconds_each; /* with none, there is no final */
+    bool follows_times;        /* in choosing challengers, and not only the model */
+
 } programme;
 
-static const programme timed[] = {[EFFORT_NONE] = {1, 0, 0, 0.01, 0},
-                                  [EFFORT_QUICK] = {2, 0, 0, 0.03, 0},
-                                  [EFFORT_NORMAL] = {6, 2, 4, 0.08, 0},
-                                  [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.15, 0}};
+static const programme timed[] = {[EFFORT_NONE] = {.leaders = 1, .seconds_each = 0.01},
+                                  [EFFORT_QUICK] = {.leaders = 2, .seconds_each = 0.03},
+                                  [EFFORT_NORMAL] = {6, 2, 4, .seconds_each = 0.08},
+                                  [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, .seconds_each = 0.15}};
 
-static const programme sliced[] = {[EFFORT_NONE] = {1, 0, 0, 0.01, 0},
-                                   [EFFORT_QUICK] = {2, 0, 0, 0.02, 0},
-                                   [EFFORT_NORMAL] = {6, 2, 4, 0.025, 0.08},
-                                   [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.08, 0.6}};
+/* Where every sample is short, less time tells more. */
+static const programme sliced[] = {
+    [EFFORT_NONE] = {.leaders = 1, .seconds_each = 0.01},
+    [EFFORT_QUICK] = {.leaders = 2, .seconds_each = 0.02},
+    [EFFORT_NORMAL] = {5, 3, 4, 0.025, .final_seconds_each = 0.07, .follows_times = true},
+    [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.08, .final_seconds_each = 0.6}};
+
+/* In place of that normal effort, after a like search. */
+static const programme borrowing = {0, 2, 3, 0.025, 0.07, .follows_times = true};
 
 /* A candidate costs seconds on a simulator, and an estimate cannot tell close ones apart. */
-static const programme simulated[] = {[EFFORT_NONE] = {1, 0, 0, 0, 0},
-                                      [EFFORT_QUICK] = {2, 0, 0, 0, 0},
-                                      [EFFORT_NORMAL] = {4, 1, 2, 0, 0},
-                                      [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0, 0}};
+static const programme simulated[] = {[EFFORT_NONE] = {.leaders = 1},
+                                      [EFFORT_QUICK] = {.leaders = 2},
+                                      [EFFORT_NORMAL] = {4, 1, .challengers = 2},
+                                      [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, .challengers = 8}};
 
 enum { MOST_RESCUES = 3, RESCUERS = 4 };
-
-typedef struct {
-    search_space space;
-    candidate untuned;
-    search_record record;
-    heat round;
-    char last_rejection[512];
-} search;
 
 static void search_free(search *state) {
     search_space_free(&state->space);
     record_free(&state->record);
+    json_decref(state->borrowed);
     heat_free(&state->round);
 }
 
@@ -65,13 +65,6 @@ static status drop_oversized(const tuning *run, const problem *subject, search_s
     }
     space->count = kept;
     return OK;
-}
-
-static const candidate *find_candidate(const search *state, const char *name) {
-    for (size_t i = 0; name && i < state->space.count; i++)
-        if (strcmp(state->space.candidates[i].name, name) == 0)
-            return &state->space.candidates[i];
-    return name && strcmp(state->untuned.name, name) == 0 ? &state->untuned : NULL;
 }
 
 static bool report_winner(const search *state, search_result *out) {
@@ -120,68 +113,6 @@ status search_recall(const tuning *run, const problem *subject, size_t batch, se
     return OK;
 }
 
-static bool is_entered(const heat *round, const candidate *point) {
-    for (const entrant *each = round->entrants; each < round->entrants + round->count; each++)
-        if (strcmp(each->point.name, point->name) == 0)
-            return true;
-    return false;
-}
-
-static void enter(search *state, const candidate *point) {
-    if (point && !is_entered(&state->round, point) &&
-        !json_is_string(json_object_get(state->record.trials, point->name)))
-        state->round.entrants[state->round.count++].point = *point;
-}
-
-static bool is_untried(const search *state, const candidate *point) {
-    return !json_object_get(state->record.trials, point->name) && !is_entered(&state->round, point);
-}
-
-static bool family_is_untried(const search *state, unsigned family) {
-    for (size_t i = 0; i < state->space.count; i++)
-        if (state->space.candidates[i].family == family &&
-            !is_untried(state, &state->space.candidates[i]))
-            return false;
-    return true;
-}
-
-static void enter_leaders(search *state, size_t count) {
-    const size_t limit = state->round.count + count;
-    for (size_t i = 0; i < state->space.count && state->round.count < limit; i++)
-        if (family_is_untried(state, state->space.candidates[i].family))
-            enter(state, &state->space.candidates[i]);
-}
-
-/* Each parameter that differs counts as a tenth more cost. */
-static double distance(const candidate *from, const candidate *to) {
-    double differences = from->family != to->family ? 0.5 : 0;
-    for (size_t i = 0; i < MOST_PARAMETERS; i++)
-        differences += from->parameters[i] != to->parameters[i];
-    return to->cost * (1 + 0.1 * differences);
-}
-
-static void enter_neighbours(search *state, size_t count) {
-    const candidate leader = state->round.entrants[0].point;
-    for (size_t entered = 0; entered < count; entered++) {
-        const candidate *nearest = NULL;
-        for (const candidate *each = state->space.candidates;
-             each < state->space.candidates + state->space.count; each++)
-            if (is_untried(state, each) &&
-                (!nearest || distance(&leader, each) < distance(&leader, nearest)))
-                nearest = each;
-        enter(state, nearest);
-    }
-}
-
-/* Returns whether any candidate was left to enter. */
-static bool enter_challengers(search *state, size_t count) {
-    const size_t finalists = state->round.count;
-    if (strcmp(state->round.entrants[0].point.name, state->untuned.name) == 0)
-        enter_leaders(state, count); /* no family has proved good, so try others */
-    enter_neighbours(state, finalists + count - state->round.count);
-    return state->round.count > finalists;
-}
-
 static void note_entrant(search *state, const entrant *each, search_result *out) {
     const char *name = each->point.name;
     out->tried += !json_object_get(state->record.trials, name);
@@ -207,7 +138,7 @@ static void follow_drift(search *state, size_t count) {
     double sum = 0, veterans = 0;
     for (const entrant *each = state->round.entrants; each < state->round.entrants + count;
          each++) {
-        const double before = record_seconds(&state->record, each->point.name);
+        const double before = trial_seconds(state->record.trials, each->point.name);
         if (before > 0 && !each->rejection) {
             sum += log(each->time.seconds / before);
             veterans++;
@@ -246,6 +177,16 @@ static size_t affordable(const tuning *run, size_t wanted) {
                : (size_t)fmax(seconds / run->candidate_seconds, 0);
 }
 
+static status enter_challengers(search *state, const programme *plan) {
+    const size_t places = state->round.count + plan->challengers;
+    if (strcmp(state->round.entrants[0].point.name, state->untuned.name) == 0)
+        enter_leaders(state, plan->challengers); /* no family has proved good, so try others */
+    if (plan->follows_times)
+        return enter_hopefuls(state, places - state->round.count);
+    enter_neighbours(state, places - state->round.count);
+    return OK;
+}
+
 /* Leaves the finalists in the round. `is_complete` is whether there was time for all of it. */
 static status play_rounds(search *state, const programme *plan, search_result *out,
                           bool *is_complete) {
@@ -265,16 +206,19 @@ static status play_rounds(search *state, const programme *plan, search_result *o
 
     size_t rounds_left = plan->later_rounds;
     while (rounds_left > 0 && state->round.count > 0 &&
-           affordable(run, plan->neighbours) == plan->neighbours) {
-        const bool has_more = enter_challengers(state, plan->neighbours);
+           affordable(run, plan->challengers) == plan->challengers) {
+        const size_t finalists = state->round.count;
+        TRY(enter_challengers(state, plan));
+        const bool has_more = state->round.count > finalists;
         if (has_more)
             TRY(play_round(state, plan->seconds_each, out));
         rounds_left = has_more ? rounds_left - 1 : 0;
     }
     *is_complete = rounds_left == 0 && leaders == plan->leaders;
-    if (*is_complete && plan->final_seconds_each > 0 && state->round.count > 1)
-        TRY(play_round(state, plan->final_seconds_each, out));
-    return OK;
+    if (!*is_complete || plan->final_seconds_each == 0 || state->round.count == 0)
+        return OK;
+    enter(state, &state->untuned); /* or its time would have drifted through every round */
+    return play_round(state, plan->final_seconds_each, out);
 }
 
 /* A leader that fails only now may share its fault with any other, so all that passed is forgotten,
@@ -294,6 +238,31 @@ static status confirm_leader(search *state, double seconds_each, search_result *
     return OK;
 }
 
+/* Enters what earlier searches recommend, and says how much is left to do. */
+static programme inherit(search *state, effort level, bool afresh) {
+    const tuning *run = state->round.run;
+    const programme usual = (is_sliceable(run)        ? sliced
+                             : is_timed(&run->device) ? timed
+                                                      : simulated)[level];
+    effort of_kin;
+    const candidate *inherited =
+        find_candidate(state, record_kin_winner(run, &state->record, &of_kin).text);
+    enter(state, inherited);
+    for (size_t place = 0; place < MOST_FINALISTS; place++)
+        enter(state, find_candidate(state, record_finalist(&state->record, place)));
+    enter(state, find_candidate(state, record_seed(run, &state->record).text));
+    if (afresh || level == EFFORT_NONE)
+        return usual;
+    if (inherited && of_kin >= level)
+        return (programme){.seconds_each = usual.seconds_each};
+    if (!usual.follows_times)
+        return usual;
+    const size_t entered = state->round.count;
+    state->borrowed = record_like_trials(run, &state->record);
+    enter_borrowed(state, MOST_FINALISTS);
+    return state->round.count > entered ? borrowing : usual;
+}
+
 status search_run(tuning *run, const problem *subject, size_t batch, bool afresh,
                   search_result *out) {
     *out = (search_result){0};
@@ -303,19 +272,7 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
     const effort level = effort_now(run);
-    programme plan = (is_sliceable(run)        ? sliced
-                      : is_timed(&run->device) ? timed
-                                               : simulated)[level];
-    effort of_kin;
-    const candidate *inherited =
-        find_candidate(&state, record_kin_winner(run, &state.record, &of_kin).text);
-    if (inherited && !afresh && level > EFFORT_NONE && of_kin >= level)
-        plan = (programme){.seconds_each = plan.seconds_each};
-    enter(&state, inherited);
-    for (size_t place = 0; place < MOST_FINALISTS; place++)
-        enter(&state, find_candidate(&state, record_finalist(&state.record, place)));
-    enter(&state, find_candidate(&state, record_seed(run, &state.record).text));
-
+    const programme plan = inherit(&state, level, afresh);
     bool is_complete;
     do {
         TRY(play_rounds(&state, &plan, out, &is_complete));

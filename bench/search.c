@@ -1,0 +1,137 @@
+/* What the search at some effort gives up against an exhaustive one, and how much sooner it ends.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "bench/scaling.h"
+
+enum { BRIEF, EXHAUSTIVE, EFFORTS, USUAL_RACES = 7 };
+static const double race_seconds = 1;
+
+typedef struct {
+    opscope_model *model;
+    opscope_instance *instance;
+    double seconds; /* of the whole job */
+} tuned;
+
+typedef struct {
+    const study_options *options;
+    const pairing *subject;
+    dimensions shape;
+    batch_list batches;
+    short_name name;
+    machine where;
+    tuned bundles[EFFORTS];
+    weight_copies copies; /* for both, since where weights lie is worth a few percent */
+} duel;
+
+static void duel_free(duel *state) {
+    weight_copies_free(&state->copies);
+    for (tuned *each = state->bundles; each < state->bundles + EFFORTS; each++) {
+        opscope_unbind(each->instance);
+        opscope_close(each->model);
+    }
+    machine_close(&state->where);
+}
+
+/* In a new folder, which is also its cache, so that neither search learns from another. */
+static status tune(duel *state, size_t which) {
+    path folder;
+    TRY(path_printf(&folder, "%s/search-%zu", state->options->folder, which));
+    folder_remove(folder.text);
+    if (setenv("OPSCOPE_CACHE_DIR", folder.text, true) != 0)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    SCOPED(shelf_free) weight_shelf shelf = {folder.text, .shape = state->shape};
+    const sample_weights *weights;
+    TRY(shelf_take(&shelf, state->subject->kind, &weights));
+    our_request request = cpu_request(state->options, state->subject, weights, &state->batches,
+                                      state->where.device.threads);
+    if (which == EXHAUSTIVE)
+        request.effort = EFFORT_EXHAUSTIVE;
+    tuned *out = &state->bundles[which];
+    side named = {0};
+    const double start = clock_seconds();
+    TRY(generate_ours(&request, &named, &out->model));
+    out->seconds = clock_seconds() - start;
+    state->name = named.name;
+    const opscope_device cpu = machine_binding(&state->where);
+    return from_runtime(opscope_bind(out->model, &cpu, &out->instance));
+}
+
+/* Races whole calls several times over, and gives the median ratio with its quartiles. */
+static status write_gap(duel *state, size_t m, buffer *table) {
+    opscope_op ops[EFFORTS];
+    const char *names[EFFORTS];
+    for (size_t i = 0; i < EFFORTS; i++) {
+        ops[i] = *opscope_at(state->bundles[i].instance, 0);
+        names[i] = ops[i].plans[opscope_plan_for(&ops[i], m)]->name;
+    }
+    buffer_printf(table, "| %3zu | %s | %s | ", m, names[BRIEF], names[EXHAUSTIVE]);
+    if (strcmp(names[BRIEF], names[EXHAUSTIVE]) == 0) {
+        buffer_printf(table, "1.000 | the same kernel |\n");
+        return OK;
+    }
+    const size_t races = state->options->rounds ? state->options->rounds : USUAL_RACES;
+    AUTO_FREE float *ratios = NULL;
+    TRY(ALLOCATE(ratios, races));
+    for (size_t i = 0; i < races; i++) {
+        timing times[EFFORTS];
+        TRY(race(&state->where, ops, EFFORTS, &state->copies, m, (race_terms){race_seconds, false},
+                 times));
+        ratios[i] = (float)(times[BRIEF].seconds / times[EXHAUSTIVE].seconds);
+    }
+    qsort(ratios, races, sizeof *ratios, compare_floats);
+    buffer_printf(table, "%.3f | %.3f to %.3f |\n", ratios[races / 2], ratios[races / 4],
+                  ratios[races - 1 - races / 4]);
+    return OK;
+}
+
+static status print_duel(const study_options *options, const pairing *subject, dimensions shape,
+                         size_t threads) {
+    SCOPED(duel_free) duel state = {options, subject, shape, .batches = batches_of(options)};
+    device cpu;
+    TRY(cpu_platform.find_device(0, threads, &cpu));
+    TRY(machine_open(&cpu_platform, &cpu, &state.where));
+    for (size_t i = 0; i < EFFORTS; i++)
+        TRY(tune(&state, i));
+    const opscope_op *op = opscope_at(state.bundles[BRIEF].instance, 0);
+    TRY(weight_copies_create(op->weights, op->record->data_size, cpu.cache_bytes, &state.copies));
+    SCOPED(buffer_free) buffer table = {0};
+    for (size_t i = 0; i < state.batches.count; i++)
+        TRY(write_gap(&state, state.batches.sizes[i], &table));
+    TRY(buffer_status(&table));
+    const double brief = state.bundles[BRIEF].seconds, whole = state.bundles[EXHAUSTIVE].seconds;
+    log_clear();
+    printf("\n%zu x %zu, %s, threads = %zu: %.1f s against %.1f s exhaustive, or %.2f (limit "
+           "0.20).\n\n"
+           "| M | kernel | exhaustive's | time over exhaustive's (limit 1.03) | quartiles |\n"
+           "|--:|---|---|--:|---|\n%s",
+           shape.rows, shape.cols, state.name.text, threads, brief, whole, brief / whole,
+           table.data);
+    fflush(stdout);
+    return OK;
+}
+
+static status print_duels(const study_options *options, const pairing *subject) {
+    const shape_list *shapes = options->shapes.count ? &options->shapes : &usual_shapes;
+    const batch_list threads = options->threads.count ? options->threads : (batch_list){1, {1}};
+    for (size_t i = 0; i < shapes->count; i++)
+        for (size_t j = 0; j < threads.count; j++)
+            TRY(print_duel(options, subject, shapes->items[i], threads.sizes[j]));
+    return OK;
+}
+
+/* Each takes minutes, so only the first format is tried unless --format names some. */
+status study_search(const study_options *options) {
+    size_t tried = 0;
+    for (const pairing *each = pairings; each->format && (options->formats.count || !tried);
+         each++) {
+        if (!is_wanted(options, each, false))
+            continue;
+        TRY(print_duels(options, each));
+        tried++;
+    }
+    return tried ? OK : FAIL(BAD_INPUT, "--format names none of the benchmark's CPU formats");
+}

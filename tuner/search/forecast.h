@@ -1,0 +1,33 @@
+/* Says which candidate to try next, from the generator's costs and the times measured so far.
+ *
+ * The logarithm of a candidate's time is taken to be a Gaussian process around that of its cost,
+ * with an effect for each parameter, one for the family, and one for how they all combine. So a
+ * time also speaks for the candidates that share a value with it, and a value that nothing has
+ * tried stays uncertain, and so worth a trial, whatever the model thinks of it. */
+#ifndef TUNER_SEARCH_FORECAST_H
+#define TUNER_SEARCH_FORECAST_H
+
+#include "gen/generator.h"
+
+typedef struct belief belief;
+
+typedef struct {
+    const search_space *space;
+    size_t lessons, room;
+    belief *beliefs;  /* one for each candidate */
+    double *loadings; /* `room` for each candidate: what each lesson explained of it */
+} forecast;
+
+/* Costs must be positive. `room` is the most calls of the next two functions together. */
+status forecast_create(const search_space *space, size_t room, forecast *out);
+void forecast_free(forecast *subject);
+
+/* `ratio` is the time of candidate number `index` over the best in the same search. If that was
+ * another search than this, the time counts for less, and the candidate is still untried. */
+void forecast_learn(forecast *subject, size_t index, double ratio, bool is_own);
+
+/* The untried candidate that could beat the best by most, which then counts as tried. NULL if
+ * none plausibly could. */
+const candidate *forecast_take(forecast *subject);
+
+#endif
