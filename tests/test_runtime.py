@@ -1,6 +1,7 @@
 """libopscope's interface, called as a program would call it."""
 
 import ctypes as c
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -144,3 +145,9 @@ def test_a_regenerated_bundle_opens_while_the_old_one_is_in_use(runtime):
     x, y = gaussian(2, 700), np.zeros((2, 150), np.float32)
     assert runtime.matmul(x, y) == 0
     np.testing.assert_allclose(y, product(x, WEIGHTS), atol=1e-3)
+
+
+def test_each_plan_serves_little_beyond_its_own_batch():
+    generate(WEIGHTS, "--format", "f32", "--batch", "1,8,64")
+    table = Path("w.opscope/src/table.c").read_text()
+    assert re.findall(r"largest_m = (\w+)", table)[:3] == ["1", "13", "UINT64_MAX"]

@@ -84,12 +84,18 @@ static status prepare_examination(tensor_build *build, const packer *how, const 
     return product_of_original(&build->opened.rows, &real->x, &build->original_products);
 }
 
-/* Each size's plan serves up to the geometric mean of it and the next. */
-static size_t largest_m(const job_options *options, size_t kernel) {
+/* Each size's plan serves up to the geometric mean of it and the next. On a CPU it stops half as
+ * far along: a plan for few rows decodes the weights again for each further few, so the next plan
+ * soon overtakes it, and past that point a batch would take longer than a larger one. */
+static size_t largest_m(const job *state, size_t kernel) {
+    const job_options *options = state->options;
     const size_t place = kernel % options->batch_count;
     if (place + 1 == options->batch_count)
         return SIZE_MAX;
-    return (size_t)sqrt((double)options->batches[place] * (double)options->batches[place + 1]);
+    const double own = (double)options->batches[place];
+    const double mean = sqrt(own * (double)options->batches[place + 1]);
+    const bool is_cpu = kernel_tuning(state, kernel)->target->platform->target == OPSCOPE_CPU;
+    return (size_t)(is_cpu ? sqrt(own * mean) : mean);
 }
 
 /* Whatever the cache says, the bytes that ship are verified in this run and on this tensor. */
@@ -163,7 +169,7 @@ static status add_kernel(tensor_build *build, size_t kernel, kernel_library *lib
         TRY(GROW(state->results, library->count));
         library_plan *plan = &library->plans[library->count++];
         TRY(find_plan(build, &subject, kernel, plan, &state->results[place], &error));
-        plan->largest_m = largest_m(state->options, kernel);
+        plan->largest_m = largest_m(state, kernel);
     } else {
         search_result *shared = &state->results[place];
         shared->was_cached = true;
