@@ -94,6 +94,9 @@ def test_more_effort_carries_on_and_serves_less():
     resumed = tune("--effort", "normal")[0]
     assert 0 < resumed["tensors"][0]["kernels"][0]["tried"] >= resumed["compiled"] - 1
     assert tune()[1]["cache"] == "hit"
+    # Another thread count takes the three best and the untuned, and tries at most two more.
+    whole, kernel = tune("--effort", "normal", "--threads", "7")
+    assert (kernel["cache"], kernel["tried"] <= 6, whole["compiled"] <= 2) == ("miss", True, True)
 
 
 def test_time_limit_ships_a_kernel_but_does_not_count_as_a_search():

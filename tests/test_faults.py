@@ -100,8 +100,8 @@ def plant(template, old, new, condition):
     return text[: text.index(old)].count("\n") + 1
 
 
-def tune(*arguments, status):
-    write_bin("w.bin", gaussian(48, 4096))
+def tune(*arguments, status, rows=48):
+    write_bin("w.bin", gaussian(rows, 4096))
     options = ("--format", "int4", "--activations", "int8-row", "--template-dir", "templates")
     options += ("--arch", "avx2" if HAS_AVX2 else "portable")  # some faults need 16-bit sums
     return tool("gen", "--tensor", "w.bin", *options, "--json", *arguments, status=status)
@@ -129,6 +129,14 @@ def test_the_search_goes_on_until_a_candidate_passes():
     plant(*FAULTS["a crash"][:3], "TILE_ROWS != 2")
     (kernel,) = json.loads(tune(*BRIEF, status=0).stdout)["tensors"][0]["kernels"]
     assert kernel["kernel"].startswith("2x")
+
+
+def test_the_winner_of_a_large_problem_is_verified_in_full():
+    """These race after one brief call, which has too few rows to show the fault."""
+    condition = "TILE_ROWS > 1 && launch->m > 2 * TASK_ROWS"
+    plant("skeleton.c", MULTIPLY, MULTIPLY + "if (FAULTY) return;", condition)
+    (kernel,) = json.loads(tune(*BRIEF, status=0, rows=256).stdout)["tensors"][0]["kernels"]
+    assert kernel["kernel"].startswith(("untuned", "1x"))
 
 
 def test_misnamed_templates_are_pointed_out():

@@ -20,7 +20,7 @@ typedef struct {
     opscope_op op;
     size_t calls, laps;
     float samples[MOST_LAPS], fastest;
-    double spent;
+    double briefest;     /* of its turns, on the clock */
     double ratio, noise; /* to the leader */
     bool has_stopped;
 } racer;
@@ -97,7 +97,7 @@ static status take_sample(racer *each, course *track) {
     const double start = clock_seconds();
     double seconds;
     TRY(track->share ? sample_slices(each, track, &seconds) : sample_calls(each, track, &seconds));
-    each->spent += clock_seconds() - start;
+    each->briefest = fmin(each->briefest, clock_seconds() - start);
     each->samples[each->laps++] = (float)seconds;
     each->fastest = fminf(each->fastest, (float)seconds);
     return OK;
@@ -108,12 +108,16 @@ static status cut_slices(const racer *first, course *track, double seconds_each)
     const double wanted = fmax(seconds_each / SLICED_LAPS, least_sample_seconds);
     const opscope_op *op = &first->op;
     const double work = (double)track->args.m * (double)op->rows * (double)op->cols;
-    double seconds = work / fastest_rate / op->threads;
+    double seconds = INFINITY;
+    track->share = fmin(wanted / (work / fastest_rate / op->threads), 0.5);
     for (int trial = 0; trial < 2; trial++) { /* the first also maps pages */
+        double estimate;
+        TRY(sample_slices(first, track, &estimate));
+        seconds = fmin(seconds, estimate);
         track->share = fmin(wanted / seconds, 0.5);
-        TRY(sample_slices(first, track, &seconds));
     }
-    track->share = seconds > 2 * wanted ? wanted / seconds : 0;
+    if (seconds <= 2 * wanted)
+        track->share = 0;
     return OK;
 }
 
@@ -147,18 +151,25 @@ static const racer *update_standings(racer *racers, size_t count, const racer *l
     return best;
 }
 
-/* Noise only ever adds time, so its fastest sample must be behind too. */
+/* Stalls are left out, so that one cannot cut a race short. */
+static double seconds_spent(const racer *each) {
+    return (double)each->laps * each->briefest;
+}
+
+/* Noise only ever adds time, so its fastest sample must be behind too. Its first may have been a
+ * stall, unless the leader's was long as well. */
 static bool is_clearly_behind(const racer *each, const racer *leader, double seconds_each) {
     const double lag = fmin(each->fastest / leader->fastest, each->ratio * (1 - 2 * each->noise));
-    return (each->laps >= LEAST_LAPS || each->spent >= seconds_each) &&
+    return (each->laps >= LEAST_LAPS ||
+            seconds_spent(each->laps > 1 ? each : leader) >= seconds_each) &&
            lag > 1 + 0.5 / (double)each->laps;
 }
 
 static bool is_over(const racer *leader, const course *track, double seconds_each) {
     const size_t laps_of_long_calls = track->where->platform->has_own_memory ? 2 : 1;
     return leader->laps == MOST_LAPS ||
-           (leader->laps >= LEAST_LAPS && leader->spent >= seconds_each) ||
-           (leader->laps >= laps_of_long_calls && leader->spent >= 3 * seconds_each);
+           (leader->laps >= LEAST_LAPS && seconds_spent(leader) >= seconds_each) ||
+           (leader->laps >= laps_of_long_calls && seconds_spent(leader) >= 3 * seconds_each);
 }
 
 /* Gives the leader's median. */
@@ -184,7 +195,7 @@ status race(const machine *where, const opscope_op *ops, size_t count, weight_co
     racer racers[MOST_RACERS];
     size_t workspace_size = 0;
     for (size_t i = 0; i < count; i++) {
-        racers[i] = (racer){.op = ops[i], .calls = 1, .fastest = INFINITY};
+        racers[i] = (racer){.op = ops[i], .calls = 1, .fastest = INFINITY, .briefest = INFINITY};
         workspace_size = max_size(workspace_size, opscope_workspace_size(&ops[i], m));
     }
     SCOPED(timing_buffers_free) timing_buffers buffers = {0};

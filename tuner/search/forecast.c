@@ -7,11 +7,12 @@
 
 /* Standard deviations, in the logarithm of time, and the power of cost that time is thought to be.
  */
-static const double parameter_spread = 0.05, family_spread = 0.03, combination_spread = 0.05;
+static const double parameter_spread = 0.035, family_spread = 0.05, combination_spread = 0.04;
 static const double own_noise = 0.012, borrowed_noise = 0.025;
-static const double cost_power = 0.5, cost_power_spread = 0.3;
-/* How many deviations better than expected a candidate might be. */
-static const double optimism = 2.5;
+static const double cost_power = 0.6, cost_power_spread = 0.2;
+/* A candidate is worth trying if, this many deviations better than expected, it would gain this
+ * much. */
+static const double optimism = 2.5, least_gain = 0.01;
 /* One that is far behind has some fault of its own, and says no more of others than that. */
 static const double most_lag = 0.25;
 
@@ -21,7 +22,7 @@ struct belief {
     bool is_tried;
 };
 
-static double likeness(unsigned a, unsigned b) {
+static double similarity(unsigned a, unsigned b) {
     return a == b ? 1 : fmin(a, b) / fmax(a, b);
 }
 
@@ -29,7 +30,7 @@ static double covariance(const forecast *self, size_t i, size_t j) {
     const candidate *a = &self->space->candidates[i], *b = &self->space->candidates[j];
     double sum = 0, product = 1;
     for (size_t axis = 0; axis < MOST_PARAMETERS; axis++) {
-        const double alike = likeness(a->parameters[axis], b->parameters[axis]);
+        const double alike = similarity(a->parameters[axis], b->parameters[axis]);
         sum += alike;
         product *= alike;
     }
@@ -80,7 +81,7 @@ void forecast_learn(forecast *subject, size_t index, double ratio, bool is_own) 
 
 const candidate *forecast_take(forecast *subject) {
     size_t best = SIZE_MAX;
-    double best_hope = 0;
+    double best_hope = -least_gain;
     for (size_t i = 0; i < subject->space->count; i++) {
         const belief *each = &subject->beliefs[i];
         const double hope = each->mean - optimism * sqrt(each->variance);

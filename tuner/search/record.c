@@ -46,8 +46,9 @@ static void make_keys(const tuning *run, const problem *subject, size_t batch, s
     out->seed_key = with_device(run, asked);
     out->key = with_everything(run, asked);
     out->anywhere_key = with_tools(run, asked);
-    out->like_keys[0] = like_key(run, subject, batch);
-    out->like_keys[1] = like_key(run, subject, batch < LEAST_LARGE_BATCH ? batch : SIZE_MAX);
+    out->like_keys[OTHER_THREADS] = like_key(run, subject, batch);
+    out->like_keys[OTHER_BATCH] =
+        like_key(run, subject, batch < LEAST_LARGE_BATCH ? batch : SIZE_MAX);
     problem plain = *subject;
     if (plain.format.structure == MIXED && plain.format.inner * FEW_OUTLIERS <= plain.cols)
         plain.format = (format){.base = plain.format.base};
@@ -118,7 +119,7 @@ void record_save(const tuning *run, const search_record *record) {
     cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
     pass_to_kin(store, record);
     if (is_sliceable(run) && record->completed >= EFFORT_NORMAL)
-        for (size_t i = 0; i < COUNT_OF(record->like_keys); i++)
+        for (size_t i = 0; i < LIKENESSES; i++)
             cache_put_json(store, CACHED_SEED, record->like_keys[i], record->trials);
     if (is_worth_sharing(run, record))
         cache_put_json(store, CACHED_SEARCH, record->anywhere_key, stored);
@@ -126,13 +127,11 @@ void record_save(const tuning *run, const search_record *record) {
 
 void record_clear(search_record *record) {
     record_free(record);
-    *record = (search_record){.key = record->key,
-                              .seed_key = record->seed_key,
-                              .anywhere_key = record->anywhere_key,
-                              .kin_key = record->kin_key,
-                              .like_keys = {record->like_keys[0], record->like_keys[1]},
-                              .trials = json_object(),
-                              .finalists = json_array()};
+    record->trials = json_object();
+    record->finalists = json_array();
+    record->completed = EFFORT_NONE;
+    record->seconds = record->reference_seconds = 0;
+    record->measured_on[0] = '\0';
 }
 
 void record_keep_rejections(search_record *record) {
@@ -178,9 +177,13 @@ short_name record_kin_winner(const tuning *run, const search_record *record, eff
     return name;
 }
 
-json_t *record_like_trials(const tuning *run, const search_record *record) {
-    json_t *trials = cache_get_json(run->tools->store, CACHED_SEED, record->like_keys[0]);
-    return trials ? trials : cache_get_json(run->tools->store, CACHED_SEED, record->like_keys[1]);
+json_t *record_like_trials(const tuning *run, const search_record *record, likeness *kind) {
+    for (*kind = 0; *kind < LIKENESSES; ++*kind) {
+        json_t *trials = cache_get_json(run->tools->store, CACHED_SEED, record->like_keys[*kind]);
+        if (trials)
+            return trials;
+    }
+    return NULL;
 }
 
 short_name record_seed(const tuning *run, const search_record *record) {

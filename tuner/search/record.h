@@ -10,11 +10,15 @@
 
 enum { MOST_FINALISTS = 3 };
 
+/* How a search can differ from another of its problem and still learn from it, nearest first. Both
+ * batches must be large for the second. */
+typedef enum { OTHER_THREADS, OTHER_BATCH, LIKENESSES } likeness;
+
 typedef struct {
     digest key, seed_key;
     digest anywhere_key; /* for a measurement from any device */
     digest kin_key;      /* shared by formats that differ only in a few outlier columns */
-    digest like_keys[2]; /* shared by all thread counts; and also by all large batches */
+    digest like_keys[LIKENESSES];
     effort completed;
     json_t *trials;    /* candidate name to microseconds, or to why it was rejected */
     json_t *finalists; /* names, the winner first */
@@ -49,9 +53,9 @@ const char *record_finalist(const search_record *record, size_t place);
  * Empty if nothing does. */
 short_name record_kin_winner(const tuning *run, const search_record *record, effort *completed);
 
-/* The trials of a like search that was finished with at least normal effort: one for another number
- * of threads, or else for another large batch. NULL if there is none; the caller releases them. */
-json_t *record_like_trials(const tuning *run, const search_record *record);
+/* The trials of the most like search that was finished with at least normal effort, for the caller
+ * to release. NULL if there is none. */
+json_t *record_like_trials(const tuning *run, const search_record *record, likeness *kind);
 
 /* What won the same problem with another compiler, templates or version: worth trying early, and
  * no more than that. Empty if nothing did. */

@@ -30,8 +30,10 @@ static const programme sliced[] = {
     [EFFORT_NORMAL] = {5, 3, 4, 0.025, .final_seconds_each = 0.07, .follows_times = true},
     [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.08, .final_seconds_each = 0.6}};
 
-/* In place of that normal effort, after a like search. */
-static const programme borrowing = {0, 2, 3, 0.025, 0.07, .follows_times = true};
+/* In place of that normal effort. Threads change the order less than a batch does. */
+static const programme borrowing[LIKENESSES] = {
+    [OTHER_THREADS] = {0, 1, 2, 0.025, .final_seconds_each = 0.07, .follows_times = true},
+    [OTHER_BATCH] = {0, 2, 3, 0.025, .final_seconds_each = 0.07, .follows_times = true}};
 
 /* A candidate costs seconds on a simulator, and an estimate cannot tell close ones apart. */
 static const programme simulated[] = {[EFFORT_NONE] = {.leaders = 1},
@@ -258,9 +260,10 @@ static programme inherit(search *state, effort level, bool afresh) {
     if (!usual.follows_times)
         return usual;
     const size_t entered = state->round.count;
-    state->borrowed = record_like_trials(run, &state->record);
+    likeness kind;
+    state->borrowed = record_like_trials(run, &state->record, &kind);
     enter_borrowed(state, MOST_FINALISTS);
-    return state->round.count > entered ? borrowing : usual;
+    return state->round.count > entered ? borrowing[kind] : usual;
 }
 
 status search_run(tuning *run, const problem *subject, size_t batch, bool afresh,
