@@ -133,10 +133,10 @@ def test_the_search_goes_on_until_a_candidate_passes():
 
 def test_the_winner_of_a_large_problem_is_verified_in_full():
     """These race after one brief call, which has too few rows to show the fault."""
-    condition = "TILE_ROWS > 1 && launch->m > 2 * TASK_ROWS"
+    condition = "TILE_ROWS > 2 && launch->m > 2 * TASK_ROWS"
     plant("skeleton.c", MULTIPLY, MULTIPLY + "if (FAULTY) return;", condition)
     (kernel,) = json.loads(tune(*BRIEF, status=0, rows=256).stdout)["tensors"][0]["kernels"]
-    assert kernel["kernel"].startswith(("untuned", "1x"))
+    assert kernel["kernel"].startswith(("untuned", "1x", "2x"))
 
 
 def test_misnamed_templates_are_pointed_out():
