@@ -7,7 +7,8 @@
 #include "base/log.h"
 #include "bench/scaling.h"
 
-enum { BRIEF, EXHAUSTIVE, EFFORTS, USUAL_RACES = 7 };
+enum { BRIEF, EXHAUSTIVE, EFFORTS };
+enum { USUAL_RACES = 7 };
 static const double race_seconds = 1;
 
 typedef struct {

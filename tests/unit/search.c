@@ -100,7 +100,7 @@ static void a_slice_runs_each_of_its_tasks_once(void **state) {
         assert_float_equal(y[task], (task >= 16 && task < 24) || task >= SIDE - 2, 0);
 }
 
-enum { TILES = 12, DEPTHS = 4, POINTS = 2 * TILES * DEPTHS };
+enum { TILES = 12, DEPTHS = 4, POINTS = 2 * TILES * DEPTHS, TRIALS = 10 };
 
 /* The model is right about the tile, blind to the depth, and wrong about the switch. */
 static double true_seconds(const candidate *point) {
@@ -117,11 +117,10 @@ static void a_forecast_finds_what_the_model_dismisses(void **state) {
     }
     search_space space = {POINTS, points};
     search_space_sort(&space);
-    const candidate *tried[POINTS + 1] = {points};
+    const candidate *tried[TRIALS + 1] = {points};
     double best = INFINITY;
-    size_t count = 0;
-    while (tried[count]) {
-        best = fmin(best, true_seconds(tried[count++]));
+    for (size_t count = 1; count <= TRIALS; count++) {
+        best = fmin(best, true_seconds(tried[count - 1]));
         SCOPED(forecast_free) forecast outlook = {0};
         assert_ok(forecast_create(&space, count + 1, &outlook));
         for (size_t i = 0; i < count; i++)
@@ -130,7 +129,6 @@ static void a_forecast_finds_what_the_model_dismisses(void **state) {
         tried[count] = forecast_take(&outlook);
     }
     assert_float_equal(best, 1, 1e-6);
-    assert_in_range(count, 3, POINTS / 5);
 }
 
 const struct CMUnitTest search_tests[] = {

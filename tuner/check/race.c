@@ -19,9 +19,9 @@ static const double fastest_rate = 2e11;
 typedef struct {
     opscope_op op;
     size_t calls, laps;
-    float samples[MOST_LAPS], fastest;
     double briefest;     /* of its turns, on the clock */
     double ratio, noise; /* to the leader */
+    float samples[MOST_LAPS], fastest;
     bool has_stopped;
 } racer;
 
@@ -30,7 +30,8 @@ typedef struct {
     const machine *where;
     opscope_args args;
     weight_copies *copies;
-    double share; /* of a call that a sample takes; 0 for whole calls */
+    bool is_sliced;
+    double share; /* of a call that a slice takes */
     /* Each slice begins where the last ended, so that W, X and Y are as cold as in a whole call. */
     double position;
     size_t passes; /* over W */
@@ -96,16 +97,17 @@ static status sample_calls(racer *each, course *track, double *seconds) {
 static status take_sample(racer *each, course *track) {
     const double start = clock_seconds();
     double seconds;
-    TRY(track->share ? sample_slices(each, track, &seconds) : sample_calls(each, track, &seconds));
+    TRY(track->is_sliced ? sample_slices(each, track, &seconds)
+                         : sample_calls(each, track, &seconds));
     each->briefest = fmin(each->briefest, clock_seconds() - start);
     each->samples[each->laps++] = (float)seconds;
     each->fastest = fminf(each->fastest, (float)seconds);
     return OK;
 }
 
-/* Sets the share from a trial slice, unless whole calls are short enough. */
+/* Finds from trial slices whether whole calls are too long, and how much of one to take. */
 static status cut_slices(const racer *first, course *track, double seconds_each) {
-    const double wanted = fmax(seconds_each / SLICED_LAPS, least_sample_seconds);
+    const double wanted = fmax(seconds_each / (double)SLICED_LAPS, least_sample_seconds);
     const opscope_op *op = &first->op;
     const double work = (double)track->args.m * (double)op->rows * (double)op->cols;
     double seconds = INFINITY;
@@ -116,8 +118,7 @@ static status cut_slices(const racer *first, course *track, double seconds_each)
         seconds = fmin(seconds, estimate);
         track->share = fmin(wanted / seconds, 0.5);
     }
-    if (seconds <= 2 * wanted)
-        track->share = 0;
+    track->is_sliced = seconds > 2 * wanted;
     return OK;
 }
 
@@ -192,6 +193,8 @@ static status run_race(racer *racers, size_t count, course *track, double second
 
 status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
             size_t m, race_terms terms, timing *results) {
+    if (count == 0)
+        return OK;
     racer racers[MOST_RACERS];
     size_t workspace_size = 0;
     for (size_t i = 0; i < count; i++) {
@@ -207,6 +210,6 @@ status race(const machine *where, const opscope_op *ops, size_t count, weight_co
     double seconds;
     TRY(run_race(racers, count, &track, terms.seconds_each, &seconds));
     for (size_t i = 0; i < count; i++)
-        results[i] = (timing){seconds * racers[i].ratio, racers[i].noise, track.share > 0};
+        results[i] = (timing){seconds * racers[i].ratio, racers[i].noise, track.is_sliced};
     return OK;
 }

@@ -10,9 +10,8 @@
 static const double parameter_spread = 0.035, family_spread = 0.05, combination_spread = 0.04;
 static const double own_noise = 0.012, borrowed_noise = 0.025;
 static const double cost_power = 0.6, cost_power_spread = 0.2;
-/* A candidate is worth trying if, this many deviations better than expected, it would gain this
- * much. */
-static const double optimism = 2.5, least_gain = 0.01;
+/* How many deviations better than expected a candidate might be. */
+static const double optimism = 2.5;
 /* One that is far behind has some fault of its own, and says no more of others than that. */
 static const double most_lag = 0.25;
 
@@ -81,7 +80,7 @@ void forecast_learn(forecast *subject, size_t index, double ratio, bool is_own) 
 
 const candidate *forecast_take(forecast *subject) {
     size_t best = SIZE_MAX;
-    double best_hope = -least_gain;
+    double best_hope = INFINITY;
     for (size_t i = 0; i < subject->space->count; i++) {
         const belief *each = &subject->beliefs[i];
         const double hope = each->mean - optimism * sqrt(each->variance);

@@ -26,8 +26,7 @@ void forecast_free(forecast *subject);
  * another search than this, the time counts for less, and the candidate is still untried. */
 void forecast_learn(forecast *subject, size_t index, double ratio, bool is_own);
 
-/* The untried candidate that could beat the best by most, which then counts as tried. NULL if
- * none plausibly could. */
+/* The untried candidate that could be fastest, which then counts as tried. NULL if none is left. */
 const candidate *forecast_take(forecast *subject);
 
 #endif

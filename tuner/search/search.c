@@ -15,7 +15,6 @@ typedef struct {
     double seconds_each;
     double final_seconds_each; /* with none, there is no final */
     bool follows_times;        /* in choosing challengers, and not only the model */
-
 } programme;
 
 static const programme timed[] = {[EFFORT_NONE] = {.leaders = 1, .seconds_each = 0.01},
