@@ -7,22 +7,23 @@ import pytest
 from helpers import BRIEF, HAS_AVX2, SOURCE, error, gaussian, multiply, product, tool, write_bin
 
 MULTIPLY = "    _Alignas(LINE) vf32 totals[TASK_ROWS][TILE_VECTORS];\n"
-COLUMNS = "(int)first + i + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
+COLUMNS = (
+    "(int)(first + col) + i * LANES + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
+)
 Y_END = "((float *)launch->output)[(launch->m - 1) * launch->output_stride + ROWS]"
 
 # Each is a template, text in it, that text with a fault under FAULTY, and the expected complaint.
 FAULTS = {
     "last k dropped": (
         "prepare/int8.h",
-        "round_to_int8(load_input(row, first + i), scale);",
-        "round_to_int8(load_input(row, first + i), scale) &"
-        f" ~({COLUMNS} == (FAULTY ? COLS - 1 : -1));",
+        "col + i * LANES), scale);",
+        f"col + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? COLS - 1 : -1));",
         "Y[",
     ),
     "a middle k dropped": (
         "prepare/int8.h",
-        "round_to_int8(load_input(row, first + i), scale);",
-        f"round_to_int8(load_input(row, first + i), scale) & ~({COLUMNS} == (FAULTY ? 2761 : -1));",
+        "col + i * LANES), scale);",
+        f"col + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? 2761 : -1));",
         "Y[",
     ),
     "nibbles swapped": (
@@ -44,7 +45,7 @@ FAULTS = {
         "nan",
     ),
     "int16 overflow": (
-        "loops/integer.h",
+        "loops/segments.h",
         "(DOT_LIMIT / (2 * LARGEST_OPERAND * 127))",
         "((1 + FAULTY) * (DOT_LIMIT / (2 * LARGEST_OPERAND * 127)))",
         "Y[",
@@ -57,8 +58,8 @@ FAULTS = {
     ),
     "the third task misplaced": (
         "skeleton.c",
-        "first_row = task / COLUMN_TASKS * TASK_ROWS;",
-        "first_row = smaller(task / COLUMN_TASKS, FAULTY ? 1 : task) * TASK_ROWS;",
+        "first_row = task / TILES * TASK_ROWS;",
+        "first_row = smaller(task / TILES, FAULTY ? 1 : task) * TASK_ROWS;",
         "Y[",
     ),
     "bias taken for accumulation": (

@@ -1,24 +1,49 @@
 /* Fits a candidate's parameters to each part of a format. */
 #include "gen/cpu/kernel.h"
 
+#include "weights/formats/minifloat.h"
+
+/* Two products of weights no larger than this fit 16 bits, whichever side is raised. */
+enum { LARGEST_RAISABLE = 64 };
+
+size_t largest_value(const encoding *axes) {
+    if (axes->map == MAP_AFFINE)
+        return zero_code(axes) ? (size_t)zero_code(axes) : ((size_t)1 << axes->bits) - 1;
+    if (axes->map == MAP_TABLE)
+        return 128;
+    const minifloat type = minifloat_of(axes);
+    return (size_t)(type.largest / type.least);
+}
+
 static operand_class classify(const kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
     if (subject->activations.kind != ACTIVATIONS_INT8 || !is_integer_valued(axes))
         return FLOAT_OPERANDS;
     if (axes->sparse)
         return SPARSE_OPERANDS;
-    /* A signed product can have the zero taken off once, in staging, and not from every sum. */
-    const bool stages_values = subject->staged && has_signed_dots(subject->cpu);
-    if (axes->map == MAP_AFFINE && axes->bits < 8 && !stages_values)
+    /* A signed side can have the zero taken off once, in staging, and not from every sum. */
+    const bool can_be_signed = has_dots(subject->cpu) ? has_signed_dots(subject->cpu)
+                                                      : largest_value(axes) <= LARGEST_RAISABLE;
+    if (axes->map == MAP_AFFINE && axes->bits < 8 && !(subject->staged && can_be_signed))
         return UNSIGNED_OPERANDS;
-    return has_dots(subject->cpu) ? WHOLE_OPERANDS : SIGNED_OPERANDS;
+    return WHOLE_OPERANDS;
+}
+
+static void choose_operands(kernel *out) {
+    out->operands = classify(out);
+    const bool is_whole = out->operands == WHOLE_OPERANDS, is_narrow = !has_dots(out->cpu);
+    out->flips = is_whole && is_narrow && largest_value(&out->shape.encoding) > LARGEST_RAISABLE;
+    out->raises_x = is_whole && is_narrow && !out->flips && out->staged;
+    out->pairs_rows = out->cpu->products == SIGNED_MATRICES && out->tile_rows % 2 == 0 &&
+                      (is_whole || out->operands == UNSIGNED_OPERANDS);
 }
 
 size_t operand_registers(const kernel *subject) {
-    return subject->shape.encoding.sparse || subject->operands == SIGNED_OPERANDS ? 2 : 1;
+    return subject->shape.encoding.sparse ? 2 : 1;
 }
 
-/* A segment divides the row and both kinds of scale, so that no loop has a remainder. */
+/* A segment divides both kinds of scale, and the last may overshoot the row, so that no loop has a
+ * remainder. */
 static void divide_row(kernel *out, const unsigned *parameters) {
     const panel_layout *layout = &out->layout;
     const bool sparse = out->shape.encoding.sparse;
@@ -27,21 +52,21 @@ static void divide_row(kernel *out, const unsigned *parameters) {
     out->record_bytes = layout->block_cols * sizeof(float);
     if (out->operands != FLOAT_OPERANDS) {
         const size_t scales = common_divisor(out->shape.encoding.group, out->activations.block);
-        out->segment_cols = common_divisor(common_divisor(parameters[SEGMENT_LIMIT], scales),
-                                           layout->blocks * layout->block_cols);
+        out->segment_cols = common_divisor(parameters[SEGMENT_LIMIT], scales);
         out->span_blocks = divide_up(out->segment_cols, layout->block_cols);
         const size_t span_cols = out->span_blocks * layout->block_cols;
-        out->record_bytes = (span_cols << sparse) + span_cols / out->segment_cols * 8;
+        const size_t segment_bytes = out->shape.encoding.offsets ? 12 : 8;
+        out->record_bytes =
+            (span_cols << (sparse || out->flips)) + span_cols / out->segment_cols * segment_bytes;
         span_operands = out->span_blocks * layout->block_codes / 4;
     }
+    out->spans = divide_up(layout->blocks, out->span_blocks);
     const size_t vector_bytes = out->cpu->lanes * sizeof(float);
     const size_t span_bytes =
         out->staged ? span_operands * operand_registers(out) * out->tile_vectors * vector_bytes
                     : out->span_blocks * layout->block_bytes *
                           divide_up(out->tile_vectors * out->cpu->lanes, PANEL_ROWS);
-    out->stage_spans =
-        min_size(max_size(parameters[STAGE_KIBIBYTES] * (size_t)1024 / span_bytes, 1),
-                 layout->blocks / out->span_blocks);
+    out->stage_spans = min_size(max_size(out->stage_kibibytes * 1024 / span_bytes, 1), out->spans);
 }
 
 size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOST_PARTS]) {
@@ -60,11 +85,10 @@ size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOS
                          .cpu = subject->arch->cpu,
                          .tile_rows = parameters[TILE_ROWS],
                          .task_rows = round_up(parameters[TASK_ROWS], parameters[TILE_ROWS]),
+                         .stage_kibibytes = parameters[STAGE_KIBIBYTES],
                          .prefetch_bytes = parameters[PREFETCH_BYTES],
                          .staged = parameters[STAGED]};
-        each->operands = classify(each);
-        each->pairs_rows = each->cpu->products == SIGNED_MATRICES && each->tile_rows % 2 == 0 &&
-                           each->operands != FLOAT_OPERANDS && each->operands != SPARSE_OPERANDS;
+        choose_operands(each);
         const size_t vectors = each->layout.panels * PANEL_ROWS / each->cpu->lanes;
         each->tile_vectors = min_size(parameters[TILE_VECTORS], vectors);
         each->column_tasks = divide_up(vectors, each->tile_vectors);

@@ -12,19 +12,15 @@ enum {
     TASK_ROWS,
     STAGED,
     STAGE_KIBIBYTES,
-    SEGMENT_LIMIT, /* the most columns summed as integers */
-    PREFETCH_BYTES,
+    SEGMENT_LIMIT,  /* the most columns summed as integers */
+    PREFETCH_BYTES, /* or NEXT_STAGE */
     PARAMETER_COUNT
 };
 
+enum { NEXT_STAGE = 1 };
+
 /* Each but the first is a template in templates/c/operands. */
-typedef enum {
-    FLOAT_OPERANDS,
-    UNSIGNED_OPERANDS,
-    SIGNED_OPERANDS,
-    WHOLE_OPERANDS,
-    SPARSE_OPERANDS
-} operand_class;
+typedef enum { FLOAT_OPERANDS, UNSIGNED_OPERANDS, WHOLE_OPERANDS, SPARSE_OPERANDS } operand_class;
 
 typedef struct {
     part_shape shape;
@@ -34,12 +30,13 @@ typedef struct {
     const architecture *arch;
     const cpu_traits *cpu; /* the architecture's */
     operand_class operands;
-    bool pairs_rows; /* of X, for a matrix instruction */
+    bool pairs_rows;      /* of X, for a matrix instruction */
+    bool raises_x, flips; /* as templates/c/operands/whole.h explains */
 
     /* The candidate's parameters, fitted to this part. */
-    size_t tile_rows, tile_vectors, task_rows, prefetch_bytes;
+    size_t tile_rows, tile_vectors, task_rows, stage_kibibytes, prefetch_bytes;
     bool staged;
-    size_t segment_cols, span_blocks, stage_spans;
+    size_t segment_cols, span_blocks, spans, stage_spans;
     size_t record_bytes, column_tasks;
 } kernel;
 
@@ -54,6 +51,10 @@ static inline bool has_signed_dots(const cpu_traits *cpu) {
     return cpu->products >= SIGNED_DOTS_BY_LANE;
 }
 
+/* The largest magnitude that integer values can have; a 4-bit float's are multiples of its least.
+ */
+size_t largest_value(const encoding *axes);
+
 /* Returns the number of parts. */
 size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOST_PARTS]);
 
@@ -66,6 +67,9 @@ status kernel_source(const kernel *subject, const template_set *templates, buffe
 
 #define PREPARE_SYMBOL "opscope_%.24s_prepare"
 #define MULTIPLY_SYMBOL "opscope_%.24s_multiply"
+
+/* Only its order matters. */
+double cpu_modelled_cost(const kernel *subject, size_t batch);
 
 status cpu_space(const problem *subject, size_t batch, search_space *out);
 candidate cpu_untuned(const problem *subject);

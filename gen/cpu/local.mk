@@ -1,19 +1,18 @@
 ## The CPU target.
 
 libtools_a_SOURCES += \
-    gen/cpu/architectures.c gen/cpu/kernel.c gen/cpu/kernel.h gen/cpu/plan.c gen/cpu/source.c \
-    gen/cpu/space.c jit/cpu/backend.c jit/cpu/clang.c jit/cpu/clang.h jit/cpu/contract.c \
-    jit/cpu/contract.h jit/cpu/emulator.c jit/cpu/emulator.h jit/cpu/guest.c jit/cpu/guest.h \
-    jit/cpu/linker.c jit/cpu/linker.h jit/cpu/llvm.c jit/cpu/llvm.h jit/cpu/platform.c \
-    jit/cpu/slice.c jit/cpu/slice.h \
-    tuner/job/fallback.c
+    gen/cpu/architectures.c gen/cpu/cost.c gen/cpu/kernel.c gen/cpu/kernel.h gen/cpu/plan.c \
+    gen/cpu/source.c gen/cpu/space.c jit/cpu/backend.c jit/cpu/clang.c jit/cpu/clang.h \
+    jit/cpu/contract.c jit/cpu/contract.h jit/cpu/emulator.c jit/cpu/emulator.h jit/cpu/guest.c \
+    jit/cpu/guest.h jit/cpu/linker.c jit/cpu/linker.h jit/cpu/llvm.c jit/cpu/llvm.h \
+    jit/cpu/platform.c jit/cpu/slice.c jit/cpu/slice.h tuner/job/fallback.c
 
 kernel_templates += \
     templates/c/isa/avx-vnni.h templates/c/isa/avx2.h templates/c/isa/avx512.h \
     templates/c/isa/neon-i8mm.h templates/c/isa/neon.h templates/c/isa/portable.h \
     templates/c/loops/float.h templates/c/loops/integer.h templates/c/loops/matrices.h \
     templates/c/loops/segments.h templates/c/loops/wide.h templates/c/numbers.h \
-    templates/c/operands/signed.h templates/c/operands/sparse.h templates/c/operands/unsigned.h \
+    templates/c/operands/sparse.h templates/c/operands/unsigned.h \
     templates/c/operands/whole.h templates/c/panels.h templates/c/prefetch.h \
     templates/c/prepare/float.h templates/c/prepare/int8.h templates/c/prepare/rows.h \
     templates/c/scales.h templates/c/shuffles.h templates/c/skeleton.c templates/c/values/affine.h \

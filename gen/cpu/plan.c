@@ -36,8 +36,7 @@ static status emit(const problem *subject, const candidate *point, const templat
         const size_t rows = each->shape.rows, cols = each->shape.cols;
         TRY(kernel_source(each, templates, &out->sources[i], &out->names[i]));
         const bool is_chained = i > 0 && subject->format.structure == LOW_RANK;
-        const opscope_slice records =
-            take_workspace(plan, each->layout.blocks / each->span_blocks * each->record_bytes, 0);
+        const opscope_slice records = take_workspace(plan, each->spans * each->record_bytes, 0);
         add_step(plan, i, &out->names[i], true,
                  (opscope_step){.weights_offset = weights_offset,
                                 .input = is_chained ? earlier : (opscope_slice){OPSCOPE_X, 0, 0},

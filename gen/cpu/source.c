@@ -16,19 +16,19 @@ static void define_format(const kernel *subject, buffer *out) {
     define_number(out, "OFFSETS", axes->offsets);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
+    if (subject->operands != FLOAT_OPERANDS)
+        define_number(out, "LARGEST_VALUE", largest_value(axes));
     if (axes->map == MAP_AFFINE) {
         define_number(out, "TERNARY", axes->ternary);
         define_number(out, "ZERO_CODE", (size_t)zero_code(axes));
     } else if (!subject->layout.table) {
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
     } else {
-        const minifloat type =
-            axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat){.least = 1, .largest = 128};
         define_number(out, "ROW_TABLES", axes->row_tables);
         define_number(out, "TABLE_BYTES", subject->layout.table_bytes);
         define_number(out, "TABLE_LINES", subject->layout.table_lines);
-        define_number(out, "LARGEST_ENTRY", (size_t)(type.largest / type.least));
-        define_float(out, "TABLE_UNIT", type.least);
+
+        define_float(out, "TABLE_UNIT", axes->map == MAP_FLOAT ? minifloat_of(axes).least : 1);
     }
 }
 
@@ -75,6 +75,8 @@ static void define_tile(const kernel *subject, buffer *out) {
     define_number(out, "SIGNED_DOT", has_signed_dots(subject->cpu));
     define_number(out, "BY_LANE", has_signed_dots(subject->cpu));
     define_number(out, "PAIRED_ROWS", subject->pairs_rows);
+    define_number(out, "RAISED_X", subject->raises_x);
+    define_number(out, "FLIPS", subject->flips);
     define_number(out, "TILE_ROWS", subject->tile_rows);
     define_number(out, "TILE_VECTORS", subject->tile_vectors);
     define_number(out, "TASK_ROWS", subject->task_rows);
@@ -83,7 +85,9 @@ static void define_tile(const kernel *subject, buffer *out) {
     define_number(out, "SPAN_BLOCKS", subject->span_blocks);
     if (subject->operands != FLOAT_OPERANDS)
         define_number(out, "SEGMENT_COLS", subject->segment_cols);
-    define_number(out, "PREFETCH_BYTES", subject->prefetch_bytes);
+    const bool is_paced = subject->prefetch_bytes == NEXT_STAGE;
+    define_number(out, "PACED", is_paced);
+    define_number(out, "PREFETCH_BYTES", is_paced ? 0 : subject->prefetch_bytes);
 }
 
 static const char *value_map_template(const kernel *subject) {
@@ -106,7 +110,6 @@ static const char *inner_loop_template(const kernel *subject) {
 
 static void append_templates(const kernel *subject, const template_set *templates, buffer *out) {
     static const char *const operands[] = {[UNSIGNED_OPERANDS] = "c/operands/unsigned.h",
-                                           [SIGNED_OPERANDS] = "c/operands/signed.h",
                                            [WHOLE_OPERANDS] = "c/operands/whole.h",
                                            [SPARSE_OPERANDS] = "c/operands/sparse.h"};
     const bool is_float = subject->operands == FLOAT_OPERANDS;
@@ -118,10 +121,10 @@ static void append_templates(const kernel *subject, const template_set *template
                                  "c/panels.h",
                                  value_map_template(subject),
                                  "c/scales.h",
-                                 "c/prefetch.h",
                                  operands[subject->operands],
                                  "c/prepare/rows.h",
                                  is_float ? "c/prepare/float.h" : "c/prepare/int8.h",
+                                 "c/prefetch.h",
                                  is_float ? NULL : "c/loops/segments.h",
                                  inner_loop_template(subject),
                                  "c/skeleton.c"};

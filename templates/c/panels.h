@@ -13,16 +13,29 @@ typedef struct {
     i64 panel, row;
 } strip;
 
-INLINE strip strip_at(const void *weights, i64 vector) {
-    const i64 row = TILE_VECTORS % PANEL_VECTORS ? vector % PANEL_VECTORS * LANES : 0;
-    return (strip){weights, vector / PANEL_VECTORS, row};
+/* A tile is part of one panel, or one panel from each of several equal runs of them. Tile after
+ * tile then reads each run as an unbroken stream, and several streams are read faster than one. */
+#define TILE_PANELS ((TILE_VECTORS + PANEL_VECTORS - 1) / PANEL_VECTORS)
+#define RUN_PANELS ((PANELS + TILE_PANELS - 1) / TILE_PANELS)
+#define PANEL_TILES ((PANEL_VECTORS + TILE_VECTORS - 1) / TILE_VECTORS)
+#define TILES (RUN_PANELS * PANEL_TILES)
+
+INLINE strip first_strip(const void *weights, u64 tile) {
+    return (strip){weights, (i64)(tile / PANEL_TILES),
+                   (i64)(tile % PANEL_TILES) * TILE_VECTORS * LANES};
 }
 
-/* A tile is part of one panel or a whole number of panels, so its strips are constant distances
- * apart and one register addresses them all. */
+/* The strips are constant distances apart, so one register addresses them all. The last runs move
+ * back until they fit. */
 INLINE strip strip_of_tile(strip first, int vector) {
-    return (strip){first.weights, first.panel + vector / PANEL_VECTORS,
-                   first.row + vector % PANEL_VECTORS * LANES};
+    const i64 run = smaller(vector / PANEL_VECTORS * (i64)RUN_PANELS, PANELS - RUN_PANELS);
+    return (strip){first.weights, first.panel + run, first.row + vector % PANEL_VECTORS * LANES};
+}
+
+/* Whether a strip has rows of W that no earlier run has. */
+INLINE int is_own_strip(strip rows, int vector) {
+    return rows.panel >= vector / PANEL_VECTORS * (i64)RUN_PANELS &&
+           rows.panel * PANEL_ROWS + rows.row < ROWS;
 }
 
 INLINE const u8 *block_at(strip rows, i64 block) {

@@ -4,14 +4,11 @@
  * fit the first-level cache, and passes over each stage once for each TILE_ROWS rows of X. A
  * STAGED kernel decodes the stage once beforehand; the others decode in registers on every pass. */
 
-#define VECTORS (PANELS * PANEL_VECTORS)
-#define COLUMN_TASKS ((VECTORS + TILE_VECTORS - 1) / TILE_VECTORS)
-
 /* A few rows left over take a tile of half the height. */
 #define SHORT_ROWS ((TILE_ROWS + 1) / 2)
 
 _Static_assert(sizeof(record) == RECORD_BYTES, "the plan sizes the workspace by RECORD_BYTES");
-_Static_assert(TASK_ROWS % TILE_ROWS == 0 && TILE_VECTORS <= VECTORS, "the tile must fit");
+_Static_assert(TASK_ROWS % TILE_ROWS == 0 && TILE_PANELS <= PANELS, "the tile must fit");
 
 /* One task is one row. */
 ENTRY void PREPARE(const struct opscope_launch *launch, i64 first, i64 last) {
@@ -37,10 +34,9 @@ ENTRY void PREPARE(const struct opscope_launch *launch, i64 first, i64 last) {
     }
 }
 
-static void store_strip(const struct opscope_launch *launch, i64 first_row, i64 rows, i64 vector,
+static void store_strip(const struct opscope_launch *launch, i64 first_row, i64 rows, strip weights,
                         const vf32 *totals) {
-    const i64 col = vector * LANES;
-    const strip weights = {launch->weights, vector / PANEL_VECTORS, vector % PANEL_VECTORS * LANES};
+    const i64 col = weights.panel * PANEL_ROWS + weights.row;
     const vf32 scales = SCALE_LATE ? load_scales(weights, 0, 0) : splat(1);
     const vf32 bias = launch->bias ? load_within(F32, launch->bias, col, ROWS) : splat(0);
     const struct opscope_launch own = *launch; /* which stores to Y cannot be thought to change */
@@ -57,10 +53,10 @@ static void store_strip(const struct opscope_launch *launch, i64 first_row, i64 
 }
 
 /* Kept out of line, so that the outer loops do not compete with it for registers. */
-static __attribute__((noinline)) void multiply_rows(const void *weights, i64 vector, i64 first,
+static __attribute__((noinline)) void multiply_rows(const void *weights, u64 number, i64 first,
                                                     i64 rows, const record *x,
                                                     vf32 (*restrict totals)[TILE_VECTORS]) {
-    const strip tile = strip_at(weights, vector);
+    const strip tile = first_strip(weights, number);
     const i64 last =
         SPANS % STAGE_SPANS ? smaller(first + STAGE_SPANS, SPANS) : first + STAGE_SPANS;
     _Alignas(LINE) staged_span staged[STAGED ? STAGE_SPANS : 1];
@@ -70,11 +66,12 @@ static __attribute__((noinline)) void multiply_rows(const void *weights, i64 vec
 
     x += first * TILE_ROWS;
     ROLLED
-    for (i64 pass = 0; rows > 0; pass++, rows -= TILE_ROWS) {
+    for (line_range share = first_share(rows); rows > 0; rows -= TILE_ROWS) {
         if (rows > SHORT_ROWS || SHORT_ROWS == TILE_ROWS)
-            multiply_stage(TILE_ROWS, tile, first, last, pass, staged, x, totals);
+            multiply_stage(TILE_ROWS, tile, first, last, share, staged, x, totals);
         else
-            multiply_stage(SHORT_ROWS, tile, first, last, pass, staged, x, totals);
+            multiply_stage(SHORT_ROWS, tile, first, last, share, staged, x, totals);
+        share = next_share(share);
         x += SPANS * TILE_ROWS;
         totals += TILE_ROWS;
     }
@@ -83,11 +80,9 @@ static __attribute__((noinline)) void multiply_rows(const void *weights, i64 vec
 ENTRY void MULTIPLY(const struct opscope_launch *launch, i64 first, i64 last) {
     _Alignas(LINE) vf32 totals[TASK_ROWS][TILE_VECTORS];
     for (i64 task = first; task < last; task++) {
-        const i64 first_row = task / COLUMN_TASKS * TASK_ROWS;
+        const i64 first_row = task / TILES * TASK_ROWS;
         const i64 rows = smaller(launch->m - first_row, TASK_ROWS);
-        /* The last tile moves back until it fits, and stores only the strips that are its own. */
-        const i64 own_vector = task % COLUMN_TASKS * TILE_VECTORS;
-        const i64 vector = smaller(own_vector, VECTORS - TILE_VECTORS);
+        const u64 tile = (u64)task % TILES;
 
         volatile vf32 *each = totals[0]; /* volatile, or clearing them becomes memset */
         for (i64 i = 0; i < (rows + TILE_ROWS - 1) / TILE_ROWS * TILE_ROWS * TILE_VECTORS; i++)
@@ -95,10 +90,12 @@ ENTRY void MULTIPLY(const struct opscope_launch *launch, i64 first, i64 last) {
         const record *x = (const record *)launch->input + record_index(first_row, 0);
         ROLLED
         for (i64 span = 0; span < SPANS; span += STAGE_SPANS)
-            multiply_rows(launch->weights, vector, span, rows, x, totals);
-        const i64 end = smaller(vector + TILE_VECTORS, (ROWS + LANES - 1) / LANES);
+            multiply_rows(launch->weights, tile, span, rows, x, totals);
         ROLLED
-        for (i64 v = own_vector; v < end; v++)
-            store_strip(launch, first_row, rows, v, &totals[0][v - vector]);
+        for (int v = 0; v < TILE_VECTORS; v++) {
+            const strip weights = strip_of_tile(first_strip(launch->weights, tile), v);
+            if (is_own_strip(weights, v))
+                store_strip(launch, first_row, rows, weights, &totals[0][v]);
+        }
     }
 }

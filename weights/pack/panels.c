@@ -54,7 +54,8 @@ panel_layout panel_layout_of(const part_shape *shape) {
     const size_t outer_bytes = out.panels * out.outer_groups * PANEL_ROWS * scale_bytes(SCALES_F16);
     out.outer_scales_at = reserve(&out, outer_bytes);
     out.outer_offsets_at = reserve(&out, axes->offsets ? outer_bytes : 0);
-    out.codes_at = reserve(&out, out.panels * out.blocks * out.block_bytes);
+    const size_t slack = is_integer_valued(axes) ? -padded_cols % LONGEST_SPAN / out.block_cols : 0;
+    out.codes_at = reserve(&out, (out.panels * out.blocks + slack) * out.block_bytes);
     return out;
 }
 

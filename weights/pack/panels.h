@@ -17,13 +17,14 @@
  * floats, each 16 bytes of codes are transposed: k0 of four rows, then k1, and so on.
  *
  * Scales and offsets stand apart, as [panel][group][16 rows], and so do their outer levels. Padding
- * is all zero bits. */
+ * is all zero bits. Integer codes end with enough of it that the last panel, like the others, can
+ * be read on to a multiple of LONGEST_SPAN columns. */
 #ifndef WEIGHTS_PACK_PANELS_H
 #define WEIGHTS_PACK_PANELS_H
 
 #include "weights/formats/format.h"
 
-enum { PANEL_ROWS = 16, LINE_BYTES = 64 };
+enum { PANEL_ROWS = 16, LINE_BYTES = 64, LONGEST_SPAN = 128 };
 
 typedef enum {
     NO_TABLE,

@@ -71,39 +71,44 @@ INLINE vf32 add_product(vf32 sum, operand weights, vf32 x) {
     return multiply_add(weights.values, x, sum);
 }
 
+/* A lone row of X uses up a quad before it goes on to the next strip, which frees the registers for
+ * more strips, and so for more streams. */
+#define RUN_CODES (TILE_ROWS == 1 && !STAGED ? 4 : 1)
+
 INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *staged,
                           const record *x, vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS]) {
     operand quads[TILE_VECTORS][4];
     vf32 held[TILE_ROWS];
     UNROLL
-    for (int code = 0; code < BLOCK_CODES; code++) {
-        vf32(*sums)[TILE_VECTORS] = chains[code % CHAINS];
+    for (int first = 0; first < BLOCK_CODES; first += RUN_CODES) {
         UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++) {
+        for (int i = 0; i < rows * TILE_VECTORS * RUN_CODES; i++) {
+            const int code = first + i % RUN_CODES;
+            /* The longer side of the tile streams past the shorter, which stays in registers. */
+            const int place = i / RUN_CODES, is_wide = rows < TILE_VECTORS && !BY_LANE;
+            const int r = is_wide ? place % rows : place / TILE_VECTORS;
+            const int v = is_wide ? place / rows : place % TILE_VECTORS;
             if (STAGED)
                 quads[v][code % 4] = staged->columns[code][v];
-            else if (code % 4 == 0)
+            else if (code % 4 == 0 && r == 0)
                 decode_quad(strip_of_tile(tile, v), span, code / 4, quads[v]);
-        }
-        UNROLL
-        for (int r = 0; r < rows; r++) {
-            const vf32 inputs = load_x(&x[r], code, &held[r]);
-            UNROLL
-            for (int v = 0; v < TILE_VECTORS; v++)
-                sums[r][v] = add_product(sums[r][v], quads[v][code % 4], inputs);
+            vf32 sum = add_product(chains[code % CHAINS][r][v], quads[v][code % 4],
+                                   load_x(&x[r], code, &held[r]));
+            PIN(sum);
+            chains[code % CHAINS][r][v] = sum;
         }
     }
 }
 
 /* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. Summing each stage
  * apart also keeps the rounding error of a long row small. */
-INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, i64 pass,
+INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, line_range share,
                            const staged_span *staged, const record *x,
                            vf32 totals[][TILE_VECTORS]) {
     vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS] = {0};
     ROLLED
     for (i64 span = first; span < last; span++, x += TILE_ROWS, staged += STAGED) {
-        prefetch_span(tile, span, pass);
+        prefetch_span(tile, span, share, x);
         multiply_span(rows, tile, span, staged, x, chains);
     }
     UNROLL

@@ -1,37 +1,57 @@
 /* Sums a segment where there is no dot product. Each lane keeps two 16-bit sums for as long as they
  * provably fit, and widens them once. */
 
-#define DOT_LIMIT 32767
+INLINE vi16 pair_products(operand weights, const record *x, int quad) {
+    if (FLIPS)
+        return multiply_pairs((vu8)load_x(x, quad), (vi8)(weights.bytes ^ load_flips(x, quad)));
+    if (RAISED_X)
+        return multiply_pairs((vu8)load_x(x, quad), (vi8)weights.bytes);
+    return multiply_pairs(weights.bytes, activations_for(weights, load_x(x, quad)));
+}
 
-/* Each step adds two products to a narrow sum: 8 steps fit for 4-bit codes, and 1 for 8-bit. */
-#define NARROW_STEPS (DOT_LIMIT / (2 * LARGEST_OPERAND * 127))
+/* With RAISED_X a narrow sum may wrap round on its way, but it ends as one that fits. */
+INLINE vu16 narrow_start(const staged_span *staged, int segment, int step, int vector) {
+#if RAISED_X
+    return staged->starts[segment][step / NARROW_STEPS][vector];
+#else
+    (void)staged, (void)segment, (void)step, (void)vector;
+    return (vu16){0};
+#endif
+}
+
+/* Adds one quad's products to a narrow sum, and that to the wide one when it is full. */
+INLINE void take_step(int step, vi16 products, vu16 start, vu16 *narrow, vi32 *wide) {
+    vu16 sums = (step % NARROW_STEPS ? *narrow : start) + (vu16)products;
+    if ((step + 1) % NARROW_STEPS && step + 1 < SEGMENT_QUADS) {
+        PIN(sums);
+        *narrow = sums;
+        return;
+    }
+    vi32 widened = *wide + add_halves((vi16)sums);
+    PIN(widened);
+    *wide = widened;
+}
+
+/* A lone row of X uses up a line of codes before it goes on to the next strip, which frees the
+ * registers for more strips, and so for more streams. */
+#define LINE_QUADS (SPARSE || CODE_BITS % 4 ? 4 : 8 / CODE_BITS)
+#define RUN_QUADS (TILE_ROWS == 1 && !STAGED && LINE_QUADS <= SEGMENT_QUADS ? LINE_QUADS : 1)
 
 INLINE void sum_segment(int rows, strip tile, i64 span, int segment, const staged_span *staged,
                         const record *x, vi32 wide[TILE_ROWS][TILE_VECTORS]) {
-    vi16 narrow[TILE_ROWS][TILE_VECTORS];
+    vu16 narrow[TILE_ROWS][TILE_VECTORS];
     UNROLL
-    for (int step = 0; step < SEGMENT_QUADS; step++) {
-        const int quad = segment * SEGMENT_QUADS + step, is_last = step + 1 == SEGMENT_QUADS;
-        operand weights[TILE_VECTORS];
+    for (int first = 0; first < SEGMENT_QUADS; first += RUN_QUADS) {
         UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++)
-            weights[v] = STAGED ? staged->quads[quad][v] : decode_in_span(tile, span, quad, v);
-        UNROLL
-        for (int r = 0; r < rows; r++) {
-            const vi8 x_codes = load_x(&x[r], quad);
-            UNROLL
-            for (int v = 0; v < TILE_VECTORS; v++) {
-                vi16 sums = step % NARROW_STEPS ? narrow[r][v] : (vi16){0};
-                sums += multiply_pairs(weights[v].bytes, activations_for(weights[v], x_codes));
-                if ((step + 1) % NARROW_STEPS && !is_last) {
-                    PIN(sums);
-                    narrow[r][v] = sums;
-                    continue;
-                }
-                vi32 widened = add_halves(sums) + (step < NARROW_STEPS ? (vi32){0} : wide[r][v]);
-                PIN(widened);
-                wide[r][v] = widened;
-            }
+        for (int i = 0; i < rows * TILE_VECTORS * RUN_QUADS; i++) {
+            const int step = first + i % RUN_QUADS, quad = segment * SEGMENT_QUADS + step;
+            const int v = i / RUN_QUADS % TILE_VECTORS, r = i / RUN_QUADS / TILE_VECTORS;
+            const operand weights =
+                STAGED ? staged->quads[quad][v] : decode_in_span(tile, span, quad, v);
+            if (step == 0)
+                wide[r][v] = splat_int(first_sum(&x[r], segment));
+            take_step(step, pair_products(weights, &x[r], quad),
+                      narrow_start(staged, segment, step, v), &narrow[r][v], &wide[r][v]);
         }
     }
 }

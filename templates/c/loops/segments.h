@@ -8,8 +8,15 @@
 /* 2:4 operands have their zero points taken out already. */
 #define LATE_ZERO_POINTS (ZERO_POINTS && !SPARSE)
 
+/* Each step adds two products to a 16-bit sum: 8 steps fit for 4-bit codes, and 1 for 8-bit. */
+#define DOT_LIMIT 32767
+#define NARROW_STEPS (DOT_LIMIT / (2 * LARGEST_OPERAND * 127))
+
 typedef struct {
     operand quads[SPAN_QUADS][TILE_VECTORS];
+#if RAISED_X /* what each run of narrow sums begins with */
+    vu16 starts[SPAN_SEGMENTS][(SEGMENT_QUADS + NARROW_STEPS - 1) / NARROW_STEPS][TILE_VECTORS];
+#endif
 } staged_span;
 
 INLINE operand decode_quad(strip tile, i64 span, int quad, int vector) {
@@ -30,39 +37,43 @@ INLINE operand decode_in_span(strip tile, i64 span, int quad, int vector) {
 #endif
 }
 
-INLINE void stage_span(strip tile, i64 span, staged_span *out) {
+INLINE void stage_span(strip tile, i64 span, staged_span *restrict out) {
     UNROLL
-    for (int quad = 0; quad < SPAN_QUADS; quad++) {
+    for (int v = 0; v < TILE_VECTORS; v++) {
         UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++)
+        for (int quad = 0; quad < SPAN_QUADS; quad++) {
             out->quads[quad][v] = decode_in_span(tile, span, quad, v);
+#if RAISED_X
+            const int step = quad % SEGMENT_QUADS;
+            vu16 *start = &out->starts[quad / SEGMENT_QUADS][step / NARROW_STEPS][v];
+            *start = (step % NARROW_STEPS ? *start : (vu16){0}) -
+                     (vu16)multiply_pairs((vu8){0} + 128, (vi8)out->quads[quad][v].bytes);
+#endif
+        }
     }
-}
-
-/* A dot product adds to whatever it is given, so where every row has the same zero, its sums can
- * begin with that taken out. */
-#define BEGINS_UNBIASED (WIDE_SUMS && OPERAND_BIAS && !OFFSETS)
-
-INLINE i32 first_sum(const record *x, int segment) {
-    return BEGINS_UNBIASED ? x->segments[segment].sum : 0;
 }
 
 /* Adds one segment's integer sums, for one row of X and one strip, to their total. */
 INLINE vf32 add_segment(vf32 total, vi32 sums, strip rows, i64 span, int segment, const record *x) {
     const i64 block = span * SPAN_BLOCKS + segment * SEGMENT_QUADS / BLOCK_QUADS;
     const int quad = segment * SEGMENT_QUADS % BLOCK_QUADS;
+#if OFFSETS
     const vi32 x_sum = splat_int(x->segments[segment].sum);
-    const vf32 x_scale = splat(x->segments[segment].scale);
+#else
+    const vi32 x_sum = {0};
+#endif
     if (LATE_ZERO_POINTS)
-        sums += (OPERAND_BIAS - load_zero_points(rows, block, quad)) * x_sum;
-    else if (OPERAND_BIAS && !BEGINS_UNBIASED)
-        sums += FLOAT_OFFSETS ? OPERAND_BIAS * x_sum : x_sum;
+        sums -= load_zero_points(rows, block, quad) * x_sum;
     vf32 value = to_floats(sums);
     if (SCALE_EARLY)
         value *= load_scales(rows, block, quad);
     if (FLOAT_OFFSETS)
         value = multiply_add(load_float_offsets(rows, block, quad), to_floats(x_sum), value);
-    return multiply_add(value, x_scale, total);
+    return multiply_add(value, splat(x->segments[segment].scale), total);
+}
+
+INLINE i32 first_sum(const record *x, int segment) {
+    return OPERAND_BIAS || FLIPS ? x->segments[segment].start : 0;
 }
 
 /* Gives one segment's sums for `rows` rows of X, each begun from first_sum(). */
@@ -83,12 +94,12 @@ INLINE void multiply_segment(int rows, strip tile, i64 span, int segment, const 
 }
 
 /* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. */
-INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, i64 pass,
+INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, line_range share,
                            const staged_span *staged, const record *x,
                            vf32 totals[][TILE_VECTORS]) {
     ROLLED
     for (i64 span = first; span < last; span++, x += TILE_ROWS, staged += STAGED) {
-        prefetch_span(tile, span, pass);
+        prefetch_span(tile, span, share, x);
         UNROLL
         for (int segment = 0; segment < SPAN_SEGMENTS; segment++)
             multiply_segment(rows, tile, span, segment, staged, x, totals);

@@ -4,6 +4,9 @@ typedef struct {
     float values[SPAN_COLS];
 } record;
 
+/* A span can be as short as eight columns, so a vector may be stored as two runs. */
+#define RUN_COLS (LANES < 8 ? LANES : 8)
+
 #define X_IS_INT8 (X_ROUNDING == 1)
 #define X_IS_MINIFLOAT (X_ROUNDING == 2)
 
@@ -17,6 +20,13 @@ INLINE vf32 block_scale(vf32 peak) {
         return peak / X_LARGEST;
     const vf32 scale = (vf32)binade(peak) / (vf32)binade(splat(X_LARGEST));
     return (vf32)max_ints((vi32)scale, (vi32)splat(0x1p-126f)) + (peak - peak); /* keeps a NaN */
+}
+
+/* values / scale, within +-limit; zero where the scale is zero or NaN. */
+INLINE vf32 divide_and_clamp(vf32 values, vf32 scale, float limit) {
+    const vf32 quotient = values / scale;
+    const vi32 magnitude = min_ints(magnitude_bits(quotient), (vi32)splat(limit));
+    return (vf32)((magnitude | ((vi32)quotient & ~0x7fffffff)) & (scale > 0));
 }
 
 INLINE vf32 round_input(vf32 values, vf32 scale) {

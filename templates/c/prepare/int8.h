@@ -3,15 +3,16 @@
 
 #define SPAN_SEGMENTS (SPAN_COLS / SEGMENT_COLS)
 
-/* Where every row has the same zero, the sum is stored ready to add. */
-#define X_SUM_FACTOR (OFFSETS ? 1 : OPERAND_BIAS)
-
 typedef struct {
-    /* For 2:4, each eight codes are followed by their negations. */
-    i8 codes[SPAN_COLS << SPARSE];
+    /* For 2:4, each eight codes are followed by their negations. With FLIPS, all the magnitudes
+     * are followed by all the signs, as masks. */
+    i8 codes[SPAN_COLS << (SPARSE || FLIPS)];
     struct {
         float scale;
-        i32 sum; /* of the codes, times X_SUM_FACTOR */
+        i32 start; /* of each sum of products, which takes out the operands' bias and flips */
+#if OFFSETS
+        i32 sum; /* of the codes */
+#endif
     } segments[SPAN_SEGMENTS];
 } record;
 
@@ -22,6 +23,10 @@ INLINE vi8 load_x(const record *x, int quad) {
     return (vi8)splat_int(AT(i32, x->codes + 4 * quad));
 }
 
+INLINE vu8 load_flips(const record *x, int quad) {
+    return (vu8)load_x(x, SPAN_QUADS + quad);
+}
+
 /* With PAIRED_ROWS, an even row and the next take turns, eight codes at a time, in the room that
  * their two records have for codes. This is how far from the first record a column's turn is. */
 INLINE i64 paired_place(i64 col) {
@@ -29,43 +34,61 @@ INLINE i64 paired_place(i64 col) {
     return turn / SPAN_COLS * RECORD_BYTES + turn % SPAN_COLS;
 }
 
-/* Stores columns from `col` on of the segment that begins at column `start` of a span. */
-INLINE void store_codes(input_row row, i64 start, int col, lane_bytes bytes, record *out) {
-    if (PAIRED_ROWS) {
+/* Codes are narrowed several vectors at a time, since a shuffle packs two as cheaply as one. */
+#define BUNDLE_COLS (SEGMENT_COLS < 4 * LANES ? SEGMENT_COLS : 4 * LANES)
+typedef i32 bundle_words VECTOR(4 * BUNDLE_COLS);
+typedef i8 bundle VECTOR(BUNDLE_COLS);
+
+/* Stores the codes from column `col` of a span on. */
+INLINE void store_codes(input_row row, i64 col, bundle codes, record *out) {
+    const bundle flips = codes < 0, negated = -codes;
+    if (FLIPS) {
+        AT(bundle, out->codes + col) = (codes ^ flips) - flips;
+        AT(bundle, out->codes + SPAN_COLS + col) = flips;
+    } else if (PAIRED_ROWS || SPARSE) {
         const i64 odd = row.number % 2;
-        AT(lane_bytes, (u8 *)(out - odd) + paired_place(start + col) + 8 * odd + col % 8) = bytes;
-    } else if (SPARSE) {
-        const lane_bytes negated = -bytes;
         UNROLL
-        for (int run = 0; run < LANES; run += RUN_COLS) {
-            i8 *eight = out->codes + 2 * start + (col + run) / 8 * 16 + col % 8;
-            __builtin_memcpy(eight, (const u8 *)&bytes + run, RUN_COLS);
-            __builtin_memcpy(eight + 8, (const u8 *)&negated + run, RUN_COLS);
+        for (int i = 0; i < BUNDLE_COLS; i += 8) {
+            i8 *eight = SPARSE ? out->codes + 2 * (col + i)
+                               : (i8 *)(out - odd) + paired_place(col + i) + 8 * odd;
+            __builtin_memcpy(eight, (const i8 *)&codes + i, 8);
+            if (SPARSE)
+                __builtin_memcpy(eight + 8, (const i8 *)&negated + i, 8);
         }
     } else {
-        AT(lane_bytes, out->codes + start + col) = bytes;
+        AT(bundle, out->codes + col) = codes ^ (i8)(RAISED_X ? -128 : 0);
     }
 }
 
-INLINE void prepare_segment(input_row row, i64 first, vf32 scale, record *out) {
-    const i64 start = first % SPAN_COLS;
-    vi32 sums = {0};
-#if LANES == 4
-    ROLLED /* unrolled, it would take as long to compile as the rest of a small kernel */
-#else
-    UNROLL
-#endif
-    for (int i = 0; i < SEGMENT_COLS; i += LANES) {
-        const vi32 codes = round_to_int8(load_input(row, first + i), scale);
-        const lane_bytes bytes = __builtin_convertvector(codes, lane_bytes);
-        sums += codes;
-        store_codes(row, start, i, bytes, out);
-    }
+INLINE i32 sum_of_lanes(vi32 lanes) {
     UNROLL
     for (int distance = LANES / 2; distance > 0; distance /= 2)
-        sums += swap_lanes(sums, distance);
+        lanes += swap_lanes(lanes, distance);
+    return lanes[0];
+}
+
+/* Where the scale is zero or NaN, any codes will do. */
+INLINE void prepare_segment(input_row row, i64 first, vf32 scale, record *out) {
+    const i64 start = first % SPAN_COLS;
+    vi32 sums = {0}, negatives = {0};
+    ROLLED
+    for (i64 col = 0; col < SEGMENT_COLS; col += BUNDLE_COLS) {
+        vi32 codes[BUNDLE_COLS / LANES];
+        UNROLL
+        for (int i = 0; i < BUNDLE_COLS / LANES; i++) {
+            codes[i] = round_to_int8(load_input(row, first + col + i * LANES), scale);
+            sums += codes[i];
+            negatives += min_ints(codes[i], splat_int(0));
+        }
+        store_codes(row, start + col, __builtin_convertvector(AT(bundle_words, codes), bundle),
+                    out);
+    }
     out->segments[start / SEGMENT_COLS].scale = scale[0];
-    out->segments[start / SEGMENT_COLS].sum = sums[0] * X_SUM_FACTOR;
+    out->segments[start / SEGMENT_COLS].start =
+        sum_of_lanes(OPERAND_BIAS * sums - FLIPS * negatives);
+#if OFFSETS
+    out->segments[start / SEGMENT_COLS].sum = sum_of_lanes(sums);
+#endif
 }
 
 /* `out` is the row's first record. */

@@ -3,16 +3,15 @@
  * Prepared X is an array of records, each holding SPAN_COLS columns of one row, in the order that
  * MULTIPLY reads them: [tile of rows][span][row of the tile]. */
 
-#define PADDED_COLS (BLOCKS * BLOCK_COLS)
 #define SPAN_COLS (SPAN_BLOCKS * BLOCK_COLS)
 #define SPAN_QUADS (SPAN_BLOCKS * BLOCK_QUADS)
-#define SPANS (BLOCKS / SPAN_BLOCKS)
+
+/* The last span may reach into the next panel, or the layout's slack. X is zero there. */
+#define SPANS ((BLOCKS + SPAN_BLOCKS - 1) / SPAN_BLOCKS)
+#define PADDED_COLS (SPANS * SPAN_COLS)
 
 /* Whether a row can be read in whole vectors. Dense blocks can be shorter than one. */
 #define IS_EVEN (COLS == PADDED_COLS && COLS % LANES == 0)
-
-/* Prepared X is stored in runs of at most eight columns, so a vector may be two. */
-#define RUN_COLS (LANES < 8 ? LANES : 8)
 
 /* Columns that share an activation scale. */
 #define X_SCALE_COLS (X_BLOCK ? X_BLOCK : PADDED_COLS)
@@ -77,13 +76,9 @@ INLINE vf32 block_peak(input_row row, i64 first, i64 last) {
  * bits then hold. */
 #define ROUNDER 0x1.8p23f
 
-/* values / scale, within +-limit; zero where the scale is zero or NaN. */
-INLINE vf32 divide_and_clamp(vf32 values, vf32 scale, float limit) {
-    const vf32 quotient = values / scale;
-    const vi32 magnitude = min_ints(magnitude_bits(quotient), (vi32)splat(limit));
-    return (vf32)((magnitude | ((vi32)quotient & ~0x7fffffff)) & (scale > 0));
-}
-
+/* Only a subnormal scale is coarse enough to need the limits. A scale of zero or NaN gives some
+ * code within them, which that scale then wipes out. */
 INLINE vi32 round_to_int8(vf32 values, vf32 scale) {
-    return (vi32)(divide_and_clamp(values, scale, 127) + ROUNDER) - (vi32)splat(ROUNDER);
+    const vi32 rounded = (vi32)((vu32)(values / scale + ROUNDER) - (vu32)splat(ROUNDER));
+    return max_ints(min_ints(rounded, splat_int(127)), splat_int(-127));
 }

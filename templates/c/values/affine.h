@@ -1,13 +1,12 @@
 /* Value map: code - zero.
  *
  * Each value map gives decode_floats(), the four values of a quad before scaling. Those whose
- * values are small integers also give LARGEST_VALUE and decode_integers(), which adds `raise` to
- * each. VALUE_UNIT is a factor that the map leaves until the sums are complete. A row's own zero
+ * values are small integers also give decode_integers(), which adds `raise` to each.
+ * VALUE_UNIT is a factor that the map leaves until the sums are complete. A row's own zero
  * point is not taken off here. */
 
 #define VALUE_UNIT 1.0f
 #define LARGEST_CODE (TERNARY ? 2 : (1 << CODE_BITS) - 1)
-#define LARGEST_VALUE (ZERO_CODE ? ZERO_CODE : LARGEST_CODE)
 
 /* 8-bit codes are stored less 128, and this much of it is left over. */
 #define VALUE_BIAS (CODE_BITS == 8 ? 128 - ZERO_CODE : 0)

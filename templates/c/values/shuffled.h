@@ -2,7 +2,6 @@
  * leading bytes of an f32, each byte with a table of its own. */
 
 #define VALUE_UNIT TABLE_UNIT
-#define LARGEST_VALUE LARGEST_ENTRY
 #define VALUE_BIAS 0
 
 /* A shuffle reaches 16 entries. Longer tables, and the four rows that share 16 bytes when each has
