@@ -3,51 +3,13 @@
 
 #include "base/files.h"
 #include "probes/synthetic.h"
+#include "tests/unit/families.h"
 #include "tests/unit/space.h"
 #include "tests/unit/unit.h"
 #include "tuner/check/patterns.h"
 #include "weights/fit/encode.h"
 #include "weights/formats/minifloat.h"
 #include "weights/pack/packer.h"
-
-static const char *const families[] = {"ternary",
-                                       "ternary-g256",
-                                       "int2",
-                                       "int3-g32",
-                                       "int4",
-                                       "int4-g32",
-                                       "int4-g128z",
-                                       "int6",
-                                       "int8",
-                                       "int8z",
-                                       "lut1",
-                                       "lut4",
-                                       "lut4-row",
-                                       "lut4-g64",
-                                       "lut6",
-                                       "lut8",
-                                       "sparse24-f16",
-                                       "sparse24-int8",
-                                       "sparse24-int4-g128",
-                                       "lowrank-4",
-                                       "fp8-e4m3",
-                                       "fp8-e5m2-tensor",
-                                       "fp8-e4m3-b128",
-                                       "mx-e4m3",
-                                       "mx-e2m1",
-                                       "mx-e3m0",
-                                       "int4-g32+outliers",
-                                       "f16",
-                                       "bf16",
-                                       "f32"};
-
-static format family(size_t index) {
-    format parsed;
-    assert_ok(format_parse(families[index], &parsed));
-    if (parsed.structure == MIXED)
-        parsed.inner = 2;
-    return parsed;
-}
 
 static void names_come_back_as_written(void **state) {
     for (size_t i = 0; i < COUNT_OF(families); i++) {

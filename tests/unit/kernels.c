@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "gen/cpu/kernel.h"
 #include "tests/unit/cpus.h"
+#include "tests/unit/families.h"
 #include "tests/unit/space.h"
 
 #include "tests/unit/unit.h"
@@ -90,16 +91,41 @@ static size_t new_traits(trait_set met, problem subject, const architecture *arc
     return count;
 }
 
-/* Each problem goes to the instruction set that it has most to show, and is then repeated on any
- * that still lacks one of its traits. Returns the new count. */
+/* Those that --arch can name here, which leaves out the other family's portable one. */
+static size_t list_named_architectures(const architecture **found) {
+    size_t count = 0;
+    for (const architecture *arch = cpu_architectures; arch->name; arch++)
+        if (can_try(arch) && target_architecture(&cpu_target, arch->name) == arch)
+            found[count++] = arch;
+    return count;
+}
+
+/* With default activations, on a ragged shape. */
+static problem named_problem(size_t index, const architecture *arch) {
+    problem subject = {family(index), 19, 133, .arch = arch};
+    assert_ok(activations_parse(is_integer_valued(&subject.format.base) ? "int8" : "float",
+                                &subject.activations));
+    return subject;
+}
+
+static void every_format_verifies_on_every_instruction_set(void **state) {
+    static problem problems[COUNT_OF(families) * MOST_ARCHITECTURES];
+    const architecture *archs[MOST_ARCHITECTURES];
+    const size_t count = list_named_architectures(archs) * COUNT_OF(families);
+    for (size_t i = 0; i < count; i++)
+        problems[i] = named_problem(i % COUNT_OF(families), archs[i / COUNT_OF(families)]);
+    assert_ok(parallel_ranges(count, 1, verify_problems, problems));
+}
+
+/* Each problem goes to the instruction set that it has most to show beyond the named formats, and
+ * is then repeated on any that still lacks one of its traits. Returns the new count. */
 static size_t share_among_architectures(problem problems[MOST_POINTS], size_t count) {
     static trait_set met[MOST_ARCHITECTURES];
     const architecture *archs[MOST_ARCHITECTURES] = {0};
-    size_t arch_count = 0;
-    for (const architecture *arch = cpu_architectures; arch->name; arch++)
-        if (can_try(arch) &&
-            target_architecture(&cpu_target, arch->name) == arch) /* one portable */
-            archs[arch_count++] = arch;
+    const size_t arch_count = list_named_architectures(archs);
+    for (size_t a = 0; a < arch_count; a++)
+        for (size_t i = 0; i < COUNT_OF(families); i++)
+            new_traits(met[a], named_problem(i, archs[a]), archs[a], true);
     for (size_t i = 0; i < count; i++) {
         size_t best = 0, most = 0;
         for (size_t turn = i + arch_count; turn > i; turn--) {
@@ -147,6 +173,25 @@ static void awkward_shapes_get_right_kernels(void **state) {
                                     &problems[i].activations));
     }
     assert_ok(parallel_ranges(COUNT_OF(problems), 1, verify_problems, problems));
+}
+
+/* Four runs of 5, 6 or 7 panels overlap in different ways, and the last span of a row ends 1 to 3
+ * blocks past it. Weights end at a guard page. */
+static void runs_and_spans_may_overshoot(void **state) {
+    static const char *const formats[] = {"int4", "int8", "ternary-g256"};
+    const architecture *archs[MOST_ARCHITECTURES];
+    list_architectures(true, archs);
+    SCOPED(rig_close) rig cpu = {0};
+    assert_ok(rig_open_for(archs[0], &cpu));
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        problem subject = {format_named(formats[i]), 65 + 20 * i, 129 + 40 * i, .arch = archs[0]};
+        assert_ok(activations_parse("int8-row", &subject.activations));
+        candidate point = cpu_untuned(&subject);
+        point.parameters[TILE_VECTORS] = min_size(4 * point.parameters[TILE_VECTORS], 8);
+        point.parameters[SEGMENT_LIMIT] = LONGEST_SPAN;
+        point.parameters[STAGED] = i != 1;
+        assert_ok(verify_candidate(&cpu, &subject, &point, 3));
+    }
 }
 
 /* Multiplies one row of X by a tensor on each architecture, directly and staged, and checks Y. */
@@ -238,7 +283,9 @@ const struct CMUnitTest kernel_tests[] = {
     cmocka_unit_test(emulators_catch_stray_accesses),
     cmocka_unit_test(a_fault_in_any_prelude_is_caught),
     cmocka_unit_test(every_pair_of_axes_agrees_with_the_oracle),
+    cmocka_unit_test(every_format_verifies_on_every_instruction_set),
     cmocka_unit_test(awkward_shapes_get_right_kernels),
+    cmocka_unit_test(runs_and_spans_may_overshoot),
     cmocka_unit_test(all_fp8_codes_decode_in_kernels),
     cmocka_unit_test(integer_sums_never_saturate),
     {0}};
