@@ -10,6 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/parallel.h"
 #include "bench/side.h"
 #include "runtime/cpu.h"
 
@@ -28,6 +29,7 @@ typedef struct {
 
 typedef struct {
     ggml_backend_t backend;
+    ggml_threadpool_t pool; /* or it would start its threads in every call */
     arena weights;
     /* One for each setting so far. Mesa 22's lavapipe crashes in a later graph if one is freed. */
     arena *work;
@@ -49,6 +51,15 @@ static void arena_free(arena *subject) {
     *subject = (arena){0};
 }
 
+static void use_threads(ggml_side *state, int threads) {
+    struct ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
+    ggml_threadpool_t old = state->pool;
+    state->pool = ggml_threadpool_new(&parameters);
+    ggml_backend_cpu_set_threadpool(state->backend, state->pool);
+    ggml_backend_cpu_set_n_threads(state->backend, threads);
+    ggml_threadpool_free(old);
+}
+
 static status prepare(side *self, const setting *next) {
     ggml_side *state = self->state;
     const size_t count = next->is_cold ? state->count : 1;
@@ -56,7 +67,7 @@ static status prepare(side *self, const setting *next) {
     state->next = 0;
     const bool is_gpu = !ggml_backend_is_cpu(state->backend);
     if (!is_gpu)
-        ggml_backend_cpu_set_n_threads(state->backend, (int)next->threads);
+        use_threads(state, (int)next->threads);
     TRY(GROW(state->work, state->settings));
     arena *work = &state->work[state->settings++];
     *work = arena_create(2 * count);
@@ -96,6 +107,7 @@ static void close_ggml(side *self) {
     free(state->work);
     arena_free(&state->weights);
     ggml_backend_free(state->backend);
+    ggml_threadpool_free(state->pool);
     free(state->copies);
     free(state);
 }
@@ -166,6 +178,20 @@ static void log_errors_only(enum ggml_log_level level, const char *text, void *u
         fputs(text, stderr);
 }
 
+typedef struct {
+    enum ggml_type type;
+    const matrix *weights;
+    char *bytes;
+} quantizing;
+
+static status quantize_rows(void *context, size_t first, size_t last) {
+    const quantizing *job = context;
+    const int64_t cols = (int64_t)job->weights->cols;
+    ggml_quantize_chunk(job->type, job->weights->values, job->bytes, (int64_t)first * cols,
+                        (int64_t)(last - first), cols, NULL);
+    return OK;
+}
+
 static status upload(ggml_side *state, enum ggml_type type, const matrix *weights,
                      const device *gpu, side *out) {
     const int64_t rows = (int64_t)weights->rows, cols = (int64_t)weights->cols;
@@ -186,7 +212,8 @@ static status upload(ggml_side *state, enum ggml_type type, const matrix *weight
     AUTO_FREE char *quantized = NULL;
     if (!state->weights.memory || ALLOCATE(quantized, out->weight_bytes) != OK)
         return FAIL(SYSTEM_ERROR, "ggml is out of memory");
-    ggml_quantize_chunk(type, weights->values, quantized, 0, rows, cols, NULL);
+    TRY(parallel_ranges(weights->rows, grain_for(weights->cols), quantize_rows,
+                        &(quantizing){type, weights, quantized}));
     for (size_t i = 0; i < state->count; i++)
         ggml_backend_tensor_set(state->copies[i].weights, quantized, 0, out->weight_bytes);
     return OK;
@@ -204,10 +231,12 @@ status open_ggml(const char *type_name, const matrix *weights, const device *gpu
     ggml_side *state;
     TRY(ALLOCATE(state, 1));
     state->backend = peer;
-    *out = (side){.state = state,
+    *out = (side){.is_float = !ggml_is_quantized(type),
+                  .state = state,
                   .prepare = prepare,
                   .call = call_ggml,
                   .collect = collect,
                   .close = close_ggml};
+    name_append(&out->version, "%s", ggml_version());
     return upload(state, type, weights, gpu, out);
 }

@@ -1,24 +1,32 @@
 /* What the machine can do at most: read memory, and multiply in registers. */
-#include <string.h>
-
+#include "base/clock.h"
+#include "base/log.h"
 #include "bench/side.h"
 #include "runtime/cpu.h"
 
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
+enum { PIECES = 32, LINE = 64, PIECE_UNIT = 4096 * 24, ITERATIONS = 20000, RACE_ROUNDS = 5 };
 
-enum { PIECES = 32, STREAMS = 4, AHEAD = 1024, ITERATIONS = 20000, SUMS = 12 };
+typedef struct {
+    size_t streams, ahead; /* the second in bytes */
+    bool is_nontemporal;
+} read_pattern;
 
 typedef struct {
     opscope_pool *pool;
+    size_t threads;
     opscope_task *task;
-    uint8_t *memory;
+    /* The second is for nontemporal reads, which would find what others left in the cache and never
+     * evict it. */
+    weight_copies memory[2];
     size_t size;
+    read_pattern pattern;
 } limit;
 
 static status prepare(side *self, const setting *next) {
     limit *state = self->state;
+    if (state->threads == next->threads)
+        return OK;
+    state->threads = next->threads;
     opscope_pool_destroy(state->pool);
     return from_runtime(opscope_pool_create((uint32_t)next->threads, &state->pool));
 }
@@ -31,7 +39,8 @@ static void call_limit(side *self) {
 static void close_limit(side *self) {
     limit *state = self->state;
     opscope_pool_destroy(state->pool);
-    free(state->memory);
+    weight_copies_free(&state->memory[0]);
+    weight_copies_free(&state->memory[1]);
     free(state);
 }
 
@@ -48,62 +57,126 @@ static status open_limit(const char *name, opscope_task *task, size_t amount, si
     return OK;
 }
 
-/* Several prefetched streams read faster than one. */
 static void read_piece(void *argument, size_t piece) {
     const limit *state = argument;
-    const size_t length = state->size / PIECES / STREAMS;
-    const uint8_t *start = state->memory + piece * STREAMS * length;
-    for (size_t at = 0; at < length; at += 64) {
-        for (size_t stream = 0; stream < STREAMS; stream++) {
-            __builtin_prefetch(start + stream * length + at + AHEAD);
-            (void)*(const volatile uint8_t *)(start + stream * length + at);
+    const read_pattern pattern = state->pattern;
+    const size_t length = state->size / PIECES / pattern.streams;
+    const uint8_t *start =
+        state->memory[pattern.is_nontemporal].bytes + piece * (state->size / PIECES);
+    for (size_t at = 0; at < length; at += LINE) {
+        for (size_t stream = 0; stream < pattern.streams; stream++) {
+            const uint8_t *line = start + stream * length + at;
+            if (pattern.is_nontemporal)
+                __builtin_prefetch(line + pattern.ahead, 0, 0);
+            else
+                __builtin_prefetch(line + pattern.ahead);
+            (void)*(const volatile uint8_t *)line;
         }
     }
 }
 
-status open_read_bandwidth(side *out) {
-    const size_t size = round_up(4 * opscope_cpu_cache_bytes(), (size_t)PIECES * STREAMS * 64);
-    TRY(open_limit("GB/s read", read_piece, size, out));
-    limit *state = out->state;
-    TRY(ALLOCATE(state->memory, size + AHEAD));
-    memset(state->memory, 1, size);
+/* Machines differ by half again in how they like to be read, so the patterns race, once. */
+static status prepare_to_read(side *self, const setting *next) {
+    static const size_t streams[] = {2, 4, 6, 8}, distances[] = {256, 512, 1024};
+    limit *state = self->state;
+    TRY(prepare(self, next));
+    if (state->pattern.streams)
+        return OK;
+    struct {
+        read_pattern pattern;
+        float seconds[RACE_ROUNDS];
+    } racers[COUNT_OF(streams) * COUNT_OF(distances) * 2];
+    for (size_t i = 0; i < COUNT_OF(racers); i++)
+        racers[i].pattern = (read_pattern){streams[i / 2 % COUNT_OF(streams)],
+                                           distances[i / 2 / COUNT_OF(streams)], i % 2};
+    for (size_t round = 0; round < RACE_ROUNDS; round++) {
+        for (size_t i = 0; i < COUNT_OF(racers); i++) {
+            state->pattern = racers[i].pattern;
+            const double start = clock_seconds();
+            call_limit(self);
+            racers[i].seconds[round] = (float)(clock_seconds() - start);
+        }
+    }
+    size_t best = 0;
+    for (size_t i = 0; i < COUNT_OF(racers); i++) {
+        qsort(racers[i].seconds, RACE_ROUNDS, sizeof(float), compare_floats);
+        if (racers[i].seconds[RACE_ROUNDS / 2] < racers[best].seconds[RACE_ROUNDS / 2])
+            best = i;
+        log_detail("%zu streams, %zu bytes ahead%s: %.1f GB/s", racers[i].pattern.streams,
+                   racers[i].pattern.ahead, racers[i].pattern.is_nontemporal ? ", nontemporal" : "",
+                   (double)state->size / racers[i].seconds[RACE_ROUNDS / 2] / 1e9);
+    }
+    state->pattern = racers[best].pattern;
     return OK;
 }
 
-#if defined(__x86_64__)
-/* The empty asm statements keep the compiler from hoisting or merging any of the work. */
-__attribute__((target("avx2"))) static void multiply_bytes(void *argument, size_t piece) {
-    (void)argument, (void)piece;
-    __m256i sums[SUMS] = {0}, factor = _mm256_set1_epi8(1);
-    for (int i = 0; i < ITERATIONS; i++) {
-#pragma GCC unroll 12
-        for (int j = 0; j < SUMS; j++) {
-            sums[j] = _mm256_add_epi16(sums[j], _mm256_maddubs_epi16(factor, factor));
-            __asm__ volatile("" : "+x"(sums[j]), "+x"(factor));
-        }
-    }
+/* The memory is allocated as cold weights are, and there is as much of it. */
+status open_read_bandwidth(side *out) {
+    const size_t unit = (size_t)PIECES * PIECE_UNIT, cache_bytes = opscope_cpu_cache_bytes();
+    TRY(open_limit("GB/s read", read_piece, unit * cold_copy_count(unit, cache_bytes), out));
+    out->prepare = prepare_to_read;
+    limit *state = out->state;
+    AUTO_FREE uint8_t *zeros = NULL;
+    TRY(ALLOCATE(zeros, unit));
+    TRY(weight_copies_create(zeros, unit, cache_bytes, &state->memory[0]));
+    return weight_copies_create(zeros, unit, cache_bytes, &state->memory[1]);
 }
 
-__attribute__((target("avx2,fma"))) static void multiply_floats(void *argument, size_t piece) {
-    (void)argument, (void)piece;
-    __m256 sums[SUMS] = {0}, factor = _mm256_set1_ps(1);
-    for (int i = 0; i < ITERATIONS; i++) {
-#pragma GCC unroll 12
-        for (int j = 0; j < SUMS; j++) {
-            sums[j] = _mm256_fmadd_ps(factor, factor, sums[j]);
-            __asm__ volatile("" : "+x"(sums[j]), "+x"(factor));
-        }
+/* A task that repeats `instructions` on independent sums: %0 is one of them, %1 is spare and %2 is
+ * a factor. */
+#define PEAK_TASK(name, features, bytes, instructions)                                    \
+    __attribute__((target(features))) static void name(void *argument, size_t piece) {    \
+        (void)argument, (void)piece;                                                      \
+        float __attribute__((vector_size(bytes))) sums[SUMS] = {0}, spare, factor = {0};  \
+        for (int i = 0; i < ITERATIONS; i++)                                              \
+            _Pragma("GCC unroll 24") for (int j = 0; j < SUMS; j++) __asm__ volatile(     \
+                instructions : "+" VECTOR(sums[j]), "=&" VECTOR(spare) : VECTOR(factor)); \
     }
-}
+
+typedef struct {
+    const char *name;
+    bool is_integer;
+    uint64_t feature;
+    size_t operations; /* for each sum */
+    opscope_task *task;
+} peak;
+
+/* In each list the best comes first. */
+#if defined(__x86_64__)
+enum { SUMS = 12 };
+#define VECTOR "x"
+PEAK_TASK(bytes_avx512, "avx512f,avx512vnni", 64, "vpdpbusd %2, %2, %0")
+PEAK_TASK(bytes_vnni, "avx2,avxvnni", 32, "%{vex%} vpdpbusd %2, %2, %0")
+PEAK_TASK(bytes_avx2, "avx2", 32, "vpmaddubsw %2, %2, %1; vpaddw %1, %0, %0")
+PEAK_TASK(floats_avx512, "avx512f", 64, "vfmadd231ps %2, %2, %0")
+PEAK_TASK(floats_avx2, "avx2,fma", 32, "vfmadd231ps %2, %2, %0")
+static const peak peaks[] = {
+    {"GOP/s int8 (AVX-512 VNNI)", true, OPSCOPE_CPU_AVX512, 128, bytes_avx512},
+    {"GOP/s int8 (AVX-VNNI)", true, OPSCOPE_CPU_AVX_VNNI, 64, bytes_vnni},
+    {"GOP/s int8 (AVX2)", true, OPSCOPE_CPU_AVX2, 64, bytes_avx2},
+    {"GFLOP/s f32 (AVX-512)", false, OPSCOPE_CPU_AVX512, 32, floats_avx512},
+    {"GFLOP/s f32 (AVX2)", false, OPSCOPE_CPU_AVX2, 16, floats_avx2},
+    {0}};
+#elif defined(__aarch64__)
+enum { SUMS = 24 };
+#define VECTOR "w"
+PEAK_TASK(bytes_i8mm, "arch=armv8.2-a+i8mm", 16, "smmla %0.4s, %2.16b, %2.16b")
+PEAK_TASK(bytes_dotprod, "arch=armv8.2-a+dotprod", 16, "sdot %0.4s, %2.16b, %2.16b")
+PEAK_TASK(floats_neon, "arch=armv8-a", 16, "fmla %0.4s, %2.4s, %2.4s")
+static const peak peaks[] = {
+    {"GOP/s int8 (NEON i8mm)", true, OPSCOPE_CPU_I8MM, 64, bytes_i8mm},
+    {"GOP/s int8 (NEON dotprod)", true, OPSCOPE_CPU_DOTPROD, 32, bytes_dotprod},
+    {"GFLOP/s f32 (NEON)", false, OPSCOPE_CPU_AARCH64, 8, floats_neon},
+    {0}};
+#else
+enum { SUMS };
+static const peak peaks[] = {{0}};
 #endif
 
 status open_arithmetic_peak(bool integers, side *out) {
-#if defined(__x86_64__)
-    const size_t instructions = (size_t)PIECES * ITERATIONS * SUMS;
-    if (opscope_cpu_features() & OPSCOPE_CPU_AVX2)
-        return integers ? open_limit("GOP/s int8 (AVX2)", multiply_bytes, instructions * 64, out)
-                        : open_limit("GFLOP/s f32 (AVX2)", multiply_floats, instructions * 16, out);
-#endif
-    (void)integers, (void)out;
-    return FAIL(UNAVAILABLE, "the arithmetic peak is measured only with AVX2");
+    for (const peak *each = peaks; each->name; each++)
+        if (each->is_integer == integers && opscope_cpu_features() & each->feature)
+            return open_limit(each->name, each->task, each->operations * PIECES * ITERATIONS * SUMS,
+                              out);
+    return FAIL(UNAVAILABLE, "the arithmetic peak is measured only with AVX2 or NEON with dotprod");
 }

@@ -1,12 +1,14 @@
 /* Interleaved timing, and output errors. */
 #include "bench/lineup.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "probes/calibration.h"
 
+enum { LEAST_ROUNDS = 3 };
 static const double sample_seconds = 0.02;
 
 /* Each library's threads spin for a while after a call, on the cores that the next side needs. */
@@ -20,36 +22,87 @@ static void wait_until_idle(void) {
     }
 }
 
-static float take_sample(side *each, size_t threads) {
-    if (!each->call)
-        return 0;
+static double time_one_call(side *each, size_t threads) {
     if (threads > 1)
         wait_until_idle();
-    double start = clock_seconds();
+    const double start = clock_seconds();
     each->call(each);
-    double elapsed = clock_seconds() - start;
-    if (elapsed > 5 * sample_seconds) /* too long for waking up to matter */
-        return (float)elapsed;
-    size_t calls = 0;
-    start = clock_seconds();
+    return clock_seconds() - start;
+}
+
+/* The first call only wakes the threads and the caches, unless it is too long for that to matter.
+ */
+static float finish_sample(side *each, double first_call) {
+    const double products = (double)max_size(each->products, 1);
+    if (first_call > 2 * sample_seconds)
+        return (float)(first_call / products);
+    const double start = clock_seconds();
+    double calls = 0, elapsed;
     do {
         each->call(each);
         calls++;
         elapsed = clock_seconds() - start;
     } while (elapsed < sample_seconds);
-    return (float)(elapsed / (double)calls);
+    return (float)(elapsed / calls / products);
 }
 
-static status measure_error(entry *each, const matrix *x, const setting *now) {
-    side *subject = &each->side;
-    AUTO_FREE double *products = NULL;
-    const row_reader reader = matrix_rows(each->weights);
-    TRY(product_of_original(&reader, x, &products));
-    memset(now->y, 0, now->m * each->weights->rows * sizeof(float));
-    subject->call(subject);
-    if (subject->collect)
-        subject->collect(subject);
-    each->error = outputs_error(products, now->y, x->rows * each->weights->rows);
+static status find_reference(lineup *all, const matrix *weights, const matrix *x,
+                             const double **products) {
+    reference *found = all->references;
+    while (found->weights != weights && found->weights && found < all->references + MOST_SIDES - 1)
+        found++;
+    if (found->weights != weights) {
+        const row_reader reader = matrix_rows(weights);
+        free(found->products);
+        *found = (reference){0};
+        TRY(product_of_original(&reader, x, &found->products));
+        found->weights = weights;
+    }
+    *products = found->products;
+    return OK;
+}
+
+/* Y's first rows are those of the `distinct` rows of X. */
+static status measure_error(lineup *all, entry *each, const matrix *distinct, const setting *now) {
+    const double *products;
+    TRY(find_reference(all, each->weights, distinct, &products));
+    if (each->side.collect)
+        each->side.collect(&each->side);
+    each->error =
+        outputs_error(products, now->y, min_size(distinct->rows, now->m) * each->weights->rows);
+    return OK;
+}
+
+/* Getting ready and checking the output come with the first round, to save a call. */
+static status run_round(lineup *all, const matrix *distinct, const setting *now,
+                        size_t most_rounds) {
+    const bool is_first = all->rounds == 0;
+    for (size_t i = 0; i < all->count; i++) {
+        entry *each = &all->entries[i];
+        if (!each->side.call)
+            continue;
+        if (is_first)
+            TRY(each->side.prepare(&each->side, now));
+        if (is_first && each->weights)
+            memset(now->y, 0, now->m * each->weights->rows * sizeof(float));
+        all->samples[i * most_rounds + all->rounds] =
+            finish_sample(&each->side, time_one_call(&each->side, now->threads));
+        if (is_first && each->weights)
+            TRY(measure_error(all, each, distinct, now));
+    }
+    all->rounds++;
+    return OK;
+}
+
+static status take_medians(lineup *all, size_t most_rounds) {
+    AUTO_FREE float *sorted = NULL;
+    TRY(ALLOCATE(sorted, all->rounds));
+    for (size_t i = 0; i < all->count; i++) {
+        all->entries[i].samples = all->samples + i * most_rounds;
+        memcpy(sorted, all->entries[i].samples, all->rounds * sizeof *sorted);
+        qsort(sorted, all->rounds, sizeof *sorted, compare_floats);
+        all->entries[i].seconds = (sorted[(all->rounds - 1) / 2] + sorted[all->rounds / 2]) / 2;
+    }
     return OK;
 }
 
@@ -58,40 +111,32 @@ status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t th
     SCOPED(matrix_free) matrix distinct = {0};
     SCOPED(guarded_free) guarded x = {0};
     SCOPED(guarded_free) guarded y = {0};
-    AUTO_FREE float *samples = NULL;
     TRY(default_activations(cols, &distinct));
     static const machine host = {.platform = &cpu_platform};
     TRY(guarded_create(&host, NULL, m * cols * sizeof(float), FOR_SCRATCH, &x));
     TRY(guarded_create(&host, NULL, m * rows * sizeof(float), FOR_SCRATCH, &y));
-    TRY(ALLOCATE(samples, all->count * rounds));
     for (size_t row = 0; row < m; row++)
         memcpy(x.bytes + row * cols * sizeof(float), matrix_row(&distinct, row % distinct.rows),
                cols * sizeof(float));
-    distinct.rows = min_size(distinct.rows, m);
-
     const setting now = {m, threads, (const float *)x.bytes, (float *)y.bytes,
                          m <= LARGEST_COLD_BATCH};
-    for (entry *each = all->entries; each < all->entries + all->count; each++) {
-        if (!each->side.call)
-            continue;
-        TRY(each->side.prepare(&each->side, &now));
-        if (each->weights)
-            TRY(measure_error(each, &distinct, &now));
-    }
-    for (size_t round = 0; round < rounds; round++)
-        for (size_t i = 0; i < all->count; i++)
-            samples[i * rounds + round] = take_sample(&all->entries[i].side, threads);
-    for (size_t i = 0; i < all->count; i++) {
-        qsort(samples + i * rounds, rounds, sizeof *samples, compare_floats);
-        all->entries[i].seconds =
-            samples[i * rounds + rounds / 2] / (double)max_size(all->entries[i].side.products, 1);
-    }
-    return OK;
+
+    free(all->samples);
+    TRY(ALLOCATE(all->samples, all->count * rounds));
+    all->rounds = 0;
+    TRY(run_round(all, &distinct, &now, rounds));
+    const double deadline = all->time_limit > 0 ? clock_seconds() + all->time_limit : INFINITY;
+    while (all->rounds < rounds && (all->rounds < LEAST_ROUNDS || clock_seconds() < deadline))
+        TRY(run_round(all, &distinct, &now, rounds));
+    return take_medians(all, rounds);
 }
 
 void lineup_free(lineup *all) {
     for (entry *each = all->entries; each < all->entries + all->count; each++)
         if (each->side.close)
             each->side.close(&each->side);
-    all->count = 0;
+    for (size_t i = 0; i < MOST_SIDES; i++)
+        free(all->references[i].products);
+    free(all->samples);
+    *all = (lineup){0};
 }

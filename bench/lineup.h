@@ -12,14 +12,27 @@ typedef struct {
     const matrix *weights; /* NULL for one of the machine's limits */
     double seconds;        /* of a product, in the median call */
     double error;          /* of the output, against the original weights in f64 */
+    const float *samples;  /* the seconds of a product in each round */
 } entry;
+
+/* The products in f64 that errors are measured against. */
+typedef struct {
+    const matrix *weights;
+    double *products;
+} reference;
 
 typedef struct {
     size_t count;
     entry entries[MOST_SIDES];
+    double time_limit; /* unless 0: the seconds after which a measurement stops, once it has 3
+                          rounds */
+    size_t rounds;     /* that the last measurement took */
+    float *samples;
+    reference references[MOST_SIDES];
 } lineup;
 
-/* Times every side in turn, `rounds` times over, so that drift falls on all alike. */
+/* Times every side in turn, `rounds` times over, so that drift falls on all alike. A matrix must
+ * keep its values while it is in the lineup. */
 status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t threads,
                       size_t rounds);
 void lineup_free(lineup *all);

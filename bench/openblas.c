@@ -1,5 +1,6 @@
 /* OpenBLAS in f32. */
 #include <cblas.h>
+#include <string.h>
 
 #include "bench/side.h"
 #include "runtime/cpu.h"
@@ -37,12 +38,15 @@ status open_openblas(const matrix *weights, side *out) {
     openblas *state;
     TRY(ALLOCATE(state, 1));
     *state = (openblas){.rows = (int)weights->rows, .cols = (int)weights->cols};
-    *out = (side){.weight_bytes = weights->rows * weights->cols * sizeof(float),
+    *out = (side){.is_float = true,
+                  .weight_bytes = weights->rows * weights->cols * sizeof(float),
                   .state = state,
                   .prepare = prepare,
                   .call = call_openblas,
                   .close = close_openblas};
     name_append(&out->name, "OpenBLAS f32 (%s)", openblas_get_corename());
+    const char *version = openblas_get_config() + strlen("OpenBLAS ");
+    name_append(&out->version, "%.*s", (int)strcspn(version, " "), version);
     return weight_copies_create(weights->values, out->weight_bytes, opscope_cpu_cache_bytes(),
                                 &state->copies);
 }

@@ -83,6 +83,10 @@ status open_ours(const our_request *request, side *out) {
     TRY(from_runtime(opscope_pool_create(cpu.threads, &state->pool)));
     state->op = *opscope_at(state->instance, 0);
     out->weight_bytes = state->op.record->data_size;
+    activations rounding;
+    TRY(activations_parse(weights_string(state->op.file, state->op.record->activations),
+                          &rounding));
+    out->is_float = rounding.kind != ACTIVATIONS_INT8;
     return weight_copies_create(state->op.weights, out->weight_bytes, opscope_cpu_cache_bytes(),
                                 &state->copies);
 }

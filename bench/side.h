@@ -16,8 +16,10 @@ typedef struct {
 typedef struct side side;
 struct side {
     short_name name;
+    short_name version; /* of a peer's library */
+    bool is_float;      /* on the CPU: it multiplies floats, not bytes */
     size_t weight_bytes;
-    size_t products; /* in one call, so that a GPU's submission is spread thin; 0 means 1 */
+    size_t products; /* in one call, so that its overhead is spread thin; 0 means 1 */
     void *state;
     status (*prepare)(side *self, const setting *next);
     void (*call)(side *self);
@@ -46,6 +48,10 @@ status open_ours_on_gpu(const our_request *request, bool is_untiled, side *out);
 /* On a Vulkan device, or if that is NULL on the CPU. UNAVAILABLE if the benchmark was built without
  * such a ggml. */
 status open_ggml(const char *type_name, const matrix *weights, const device *gpu, side *out);
+/* These run on the CPU. Each is UNAVAILABLE if the benchmark was built without it, or if its type
+ * cannot take the shape. ONNX Runtime's types are named like int4-g32. */
+status open_ik_llama(const char *type_name, const matrix *weights, side *out);
+status open_onnxruntime(const char *type_name, const matrix *weights, side *out);
 status open_openblas(const matrix *weights, side *out);
 
 /* The machine's limits. Each call reads, or computes, `weight_bytes` bytes or operations. */

@@ -5,7 +5,7 @@
 #include "bench/side.h"
 #include "cli/values.h"
 
-enum { MOST_SHAPES = 16, MOST_KINDS = 12 };
+enum { MOST_SHAPES = 16, MOST_KINDS = 12, MOST_TYPES = 2 };
 
 typedef struct {
     size_t rows, cols; /* N and K */
@@ -35,11 +35,14 @@ typedef struct {
     const char *format, *activations; /* the second is NULL for the default */
     const char *kind;
     enum { ON_BOTH, CPU_ONLY, VULKAN_ONLY } where;
-    bool is_main;          /* it has a target to meet */
-    const char *ggml_type; /* none means OpenBLAS */
+    bool is_main; /* it has a target to meet */
+    const char *ggml_type;
+    const char *ik_types[MOST_TYPES],
+        *onnx_types[MOST_TYPES]; /* the faster of a library's counts */
+    const char *dense;           /* for low rank: our format that its factors have */
 } pairing;
 
-/* Ends with one that has no format. */
+/* Those that share peers are neighbours. Ends with one that has no format. */
 extern const pairing pairings[];
 
 /* Whether the pairing runs there, and its format matches --format or none was given. */

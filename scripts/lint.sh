@@ -1,6 +1,7 @@
 #!/bin/sh
 # Checks formatting, static analysis, compiler warnings and the order of the folders.
-# Needs scripts/setup.sh --test. With GGML_DIR set, the benchmark's ggml side is checked too.
+# Needs scripts/setup.sh --test. A benchmark peer's side is only format-checked unless its folder is
+# given, as for make bench.
 # ANALYZER_NODES=225000 gives clang-analyzer its usual budget, and takes 3 times as long.
 set -eu
 cd "$(dirname "$0")/.."
@@ -89,7 +90,7 @@ tidy() {
 }
 
 check_folder_order
-shellcheck scripts/*.sh .ci/run
+shellcheck scripts/*.sh bench/*.sh .ci/run
 .venv/bin/ruff check -q --no-cache tests bench
 .venv/bin/ruff format -q --no-cache --diff tests bench
 .venv/bin/mypy --strict --no-error-summary --cache-dir /dev/null bench/*.py
@@ -103,14 +104,14 @@ generate_cuda_kernels
 warnings="-Wall -Wextra -Wconversion -Werror"
 flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$work/1/include -isystem $("llvm-config-$llvm" --includedir)
     $(sed -n 's/^\(CUDA\|VULKAN\)_CFLAGS =//p' build/Makefile) -Iruntime
-    $(pkg-config --cflags openblas) ${GGML_DIR:+-isystem $GGML_DIR/include}"
+    $(pkg-config --cflags openblas) $(bench/peers.sh flags)"
 [ "$(uname -m)" != x86_64 ] || flags="$flags -mavx2 -mfma -mf16c"
-[ -n "${GGML_DIR-}" ] || echo "lint.sh: bench/ggml.c is only format-checked, since GGML_DIR is not set"
 
 # shellcheck disable=SC2086 # so are the flags
 {
-    sources '*.c' ${folders% tests} examples | grep -v '^templates/' |
-        { if [ -n "${GGML_DIR-}" ]; then cat; else grep -v '^bench/ggml'; fi; } >"$work/programs"
+    sources '*.c' ${folders% tests} examples |
+        grep -vE '^(templates/|bench/(ggml|ik_llama|onnxruntime)\.c)' >"$work/programs"
+    bench/peers.sh sources | xargs -r -n 1 >>"$work/programs"
     sources '*.c' "$work"/[0-9]* >"$work/kernels"
     cat "$work/programs" "$work/kernels" | xargs -P "$(nproc)" -n 16 cc -fsyntax-only $warnings $flags
     tidy -- $warnings $flags <"$work/programs"

@@ -1,0 +1,51 @@
+/* Our side of a pairing with its peers, and how their measurements are shown and kept. */
+#ifndef BENCH_CONTEST_H
+#define BENCH_CONTEST_H
+
+#include "bench/lineup.h"
+#include "bench/study.h"
+
+enum { MOST_PEERS = 2 * MOST_TYPES + 3, MOST_CONTESTS = 24 };
+enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, LIMITS };
+
+typedef struct {
+    const char *library;
+    const char *kind;   /* of the weights that it was given */
+    const entry *entry; /* may be empty, and may be in other contests too */
+} contender;
+
+typedef struct {
+    contender ours;
+    size_t peer_count;
+    contender peers[MOST_PEERS];
+} contest;
+
+/* The contests at one shape. On the CPU, the lineup starts with the limits. */
+typedef struct {
+    const study_options *options;
+    weight_shelf shelf;
+    lineup all;
+    size_t count;
+    contest contests[MOST_CONTESTS];
+} meeting;
+
+void meeting_free(meeting *subject);
+
+/* A peer or a limit that is not to be had is warned of, once, and leaves its entry empty. */
+status optional(status outcome);
+
+/* CHECK_FAILED if an output is further off than its side's precision explains. */
+status check_errors(const lineup *all);
+
+/* The last measurement, as a Markdown table. */
+void print_contests(const meeting *subject, size_t m);
+
+/* Adds the last measurement to results/NxK.json in the work folder, in place of any earlier one of
+ * the same rows, M and threads. bench/report.py reads those files. */
+status save_contests(const meeting *subject, size_t m, size_t threads);
+
+/* The options must have their batches. */
+status compare_on_cpu(const study_options *options);
+status compare_on_vulkan(const study_options *options, const device *gpu);
+
+#endif

@@ -1,0 +1,149 @@
+/* ik_llama.cpp, through its graph API. Its library has the same symbols as ggml's, which may be
+ * linked in too, so it is loaded privately and called only through the table below. */
+#include <dlfcn.h>
+#include <ggml/include/ggml.h>
+#include <strings.h>
+
+#include "base/parallel.h"
+#include "bench/side.h"
+#include "runtime/cpu.h"
+#include "runtime/functions.h"
+
+#define IK_FUNCTIONS(X)                                                                    \
+    X(init)                                                                                \
+    X(free)                                                                                \
+    X(type_name)                                                                           \
+    X(blck_size) X(row_size) X(cpu_has_avx2) X(quantize_chunk) X(new_tensor_2d) X(mul_mat) \
+        X(new_graph_custom) X(build_forward_expand) X(graph_plan) X(graph_compute)
+#define MEMBER(name) __typeof__(ggml_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
+#define LISTED(name) {"ggml_" #name, offsetof(ik_functions, name)},
+
+typedef struct {
+    IK_FUNCTIONS(MEMBER)
+} ik_functions;
+
+static ik_functions ik;
+
+enum { GRAPH_SIZE = 8, CONTEXT_BYTES = 1 << 16, MOST_INTERLEAVED_ROWS = 16 };
+
+typedef struct {
+    enum ggml_type type;
+    int64_t rows, cols;
+    weight_copies copies;
+    bool is_cold;
+    struct ggml_context *context;
+    struct ggml_tensor *weights;
+    struct ggml_cgraph *graph;
+    struct ggml_cplan plan;
+} ik_side;
+
+static status load_library(void) {
+    static const library_function list[] = {IK_FUNCTIONS(LISTED){0}};
+    /* Without RTLD_DEEPBIND, its calls to its own functions would reach ggml's. A build without
+     * flash attention leaves symbols undefined, so binding is lazy. */
+    void *library = dlopen(IK_LLAMA_LIBRARY, RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
+    if (!library)
+        return FAIL(BAD_INPUT, "%s; check IK_LLAMA_DIR", dlerror());
+    const char *missing = opscope_find_functions(library, list, &ik);
+    if (missing)
+        return FAIL(BAD_INPUT, "%s has no %s; check IK_LLAMA_DIR", IK_LLAMA_LIBRARY, missing);
+    const bool lacks_avx2 = opscope_cpu_features() & OPSCOPE_CPU_AVX2 && !ik.cpu_has_avx2();
+    if (lacks_avx2 || !dlsym(library, "iqk_mul_mat"))
+        return FAIL(BAD_INPUT, "this ik_llama.cpp would be no fair peer; build it with GGML_NATIVE "
+                               "and GGML_IQK_MUL_MAT on");
+    ik.free(ik.init((struct ggml_init_params){0})); /* which fills its tables */
+    return OK;
+}
+
+static void free_graph(ik_side *state) {
+    if (state->context)
+        ik.free(state->context);
+    free(state->plan.work_data);
+}
+
+static status prepare(side *self, const setting *next) {
+    ik_side *state = self->state;
+    free_graph(state);
+    state->is_cold = next->is_cold;
+    state->context = ik.init((struct ggml_init_params){CONTEXT_BYTES, NULL, true});
+    state->weights = ik.new_tensor_2d(state->context, state->type, state->cols, state->rows);
+    struct ggml_tensor *x =
+        ik.new_tensor_2d(state->context, GGML_TYPE_F32, state->cols, (int64_t)next->m);
+    struct ggml_tensor *product = ik.mul_mat(state->context, state->weights, x);
+    x->data = (void *)next->x;
+    product->data = next->y;
+    state->graph = ik.new_graph_custom(state->context, GRAPH_SIZE, false);
+    ik.build_forward_expand(state->graph, product);
+    state->plan = ik.graph_plan(state->graph, (int)next->threads);
+    state->plan.work_data =
+        aligned_alloc(page_size(), round_up(state->plan.work_size + 1, page_size()));
+    return state->plan.work_data ? OK : FAIL(SYSTEM_ERROR, "ik_llama.cpp is out of memory");
+}
+
+static void call_ik(side *self) {
+    ik_side *state = self->state;
+    state->weights->data = (void *)weight_copies_take(&state->copies, state->is_cold);
+    ik.graph_compute(state->graph, &state->plan);
+}
+
+static void close_ik(side *self) {
+    AUTO_FREE ik_side *state = self->state;
+    free_graph(state);
+    weight_copies_free(&state->copies);
+}
+
+/* It aborts on a shape that it has no kernel for. Two kernels take longer steps than their types'
+ * blocks, and iq2_bn's then gives wrong sums. */
+static bool takes_shape(enum ggml_type type, const matrix *weights) {
+    const size_t block = type == GGML_TYPE_Q8_KV_R8 ? 256
+                         : type == GGML_TYPE_IQ2_BN ? 128
+                                                    : (size_t)ik.blck_size(type);
+    return weights->rows % MOST_INTERLEAVED_ROWS == 0 && weights->cols % max_size(block, 32) == 0;
+}
+
+static status find_type(const char *name, const matrix *weights, enum ggml_type *type) {
+    for (*type = GGML_TYPE_F32; *type < GGML_TYPE_COUNT; ++*type)
+        if (ik.type_name(*type) && strcasecmp(ik.type_name(*type), name) == 0 &&
+            takes_shape(*type, weights))
+            return OK;
+    return FAIL(UNAVAILABLE, "ik_llama.cpp has no %s for %zu x %zu", name, weights->rows,
+                weights->cols);
+}
+
+typedef struct {
+    enum ggml_type type;
+    const matrix *weights;
+    char *bytes;
+} quantizing;
+
+static status quantize_rows(void *context, size_t first, size_t last) {
+    const quantizing *job = context;
+    const int64_t cols = (int64_t)job->weights->cols;
+    ik.quantize_chunk(job->type, job->weights->values, job->bytes, (int64_t)first * cols,
+                      (int64_t)(last - first), cols, NULL, NULL);
+    return OK;
+}
+
+status open_ik_llama(const char *type_name, const matrix *weights, side *out) {
+    enum ggml_type type;
+    TRY(load_library());
+    TRY(find_type(type_name, weights, &type));
+    ik_side *state;
+    TRY(ALLOCATE(state, 1));
+    *state =
+        (ik_side){.type = type, .rows = (int64_t)weights->rows, .cols = (int64_t)weights->cols};
+    *out = (side){.version = {IK_LLAMA_VERSION},
+                  .is_float = ik.blck_size(type) == 1,
+                  .weight_bytes = ik.row_size(type, state->cols) * weights->rows,
+                  .state = state,
+                  .prepare = prepare,
+                  .call = call_ik,
+                  .close = close_ik};
+    name_append(&out->name, "ik_llama.cpp %s", ik.type_name(type));
+    AUTO_FREE char *quantized = NULL;
+    TRY(ALLOCATE(quantized, out->weight_bytes));
+    TRY(parallel_ranges(weights->rows, MOST_INTERLEAVED_ROWS, quantize_rows,
+                        &(quantizing){type, weights, quantized}));
+    return weight_copies_create(quantized, out->weight_bytes, opscope_cpu_cache_bytes(),
+                                &state->copies);
+}

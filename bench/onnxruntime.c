@@ -1,0 +1,251 @@
+/* ONNX Runtime's MatMulNBits at accuracy level 4, which rounds X to int8. The weights are constant
+ * initializers, so it packs them once, and X and Y are bound, so it copies neither. With cold
+ * weights a model has a node for each copy, and one run computes them all. */
+#include <onnxruntime_c_api.h>
+#include <string.h>
+
+#include "base/parallel.h"
+#include "bench/side.h"
+#include "runtime/cpu.h"
+
+/* Below this, a cold model would have tens of thousands of nodes. */
+enum { FEWEST_WEIGHTS = 256 * 256 };
+
+static const OrtApi *api;
+static const OrtModelEditorApi *editor;
+static OrtEnv *environment;
+static OrtMemoryInfo *host_memory;
+
+typedef struct {
+    const matrix *weights;
+    size_t bits, group, groups; /* the last in a row */
+    size_t code_bytes;
+    weight_copies copies; /* each has the codes, then the scales */
+    size_t threads;       /* of the session */
+    OrtSession *session;
+    OrtIoBinding *binding;
+} onnx_side;
+
+static status from_onnx(OrtStatus *outcome) {
+    if (!outcome)
+        return OK;
+    set_failure_message("ONNX Runtime: %s", api->GetErrorMessage(outcome));
+    api->ReleaseStatus(outcome);
+    return SYSTEM_ERROR;
+}
+
+#define TRY_ONNX(call) TRY(from_onnx(call))
+
+static status start(void) {
+    if (environment)
+        return OK;
+    setenv("ORT_DISABLE_TELEMETRY", "1", true); /* its official builds report to their maker */
+    api = OrtGetApiBase()->GetApi(ORT_API_VERSION);
+    editor = api ? api->GetModelEditorApi() : NULL;
+    if (!editor)
+        return FAIL(BAD_INPUT, "this ONNX Runtime is a minimal build, or older than its headers; "
+                               "check ONNXRUNTIME_DIR");
+    TRY_ONNX(api->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &host_memory));
+    return from_onnx(api->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "opscope-bench", &environment));
+}
+
+static short_name numbered(const char *stem, size_t number) {
+    short_name name = {0};
+    name_append(&name, "%s%zu", stem, number);
+    return name;
+}
+
+/* Of any number of rows. */
+static status describe_matrix(const char *name, size_t cols, OrtValueInfo **out) {
+    OrtTensorTypeAndShapeInfo *tensor;
+    OrtTypeInfo *type;
+    TRY_ONNX(api->CreateTensorTypeAndShapeInfo(&tensor));
+    TRY_ONNX(api->SetTensorElementType(tensor, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT));
+    TRY_ONNX(api->SetDimensions(tensor, (int64_t[]){-1, (int64_t)cols}, 2));
+    TRY_ONNX(editor->CreateTensorTypeInfo(tensor, &type));
+    api->ReleaseTensorTypeAndShapeInfo(tensor);
+    const status outcome = from_onnx(editor->CreateValueInfo(name, type, out));
+    api->ReleaseTypeInfo(type);
+    return outcome;
+}
+
+static status wrap_matrix(const void *values, size_t rows, size_t cols, OrtValue **out) {
+    return from_onnx(api->CreateTensorWithDataAsOrtValue(
+        host_memory, (void *)values, rows * cols * sizeof(float),
+        (int64_t[]){(int64_t)rows, (int64_t)cols}, 2, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, out));
+}
+
+static status add_weights(const onnx_side *state, size_t copy, OrtGraph *graph) {
+    const uint8_t *bytes = state->copies.bytes + copy * state->copies.stride;
+    const size_t rows = state->weights->rows;
+    const int64_t shape[] = {(int64_t)rows, (int64_t)state->groups,
+                             (int64_t)(state->group * state->bits / 8)};
+    OrtValue *codes, *scales;
+    TRY_ONNX(api->CreateTensorWithDataAsOrtValue(host_memory, (void *)bytes, state->code_bytes,
+                                                 shape, COUNT_OF(shape),
+                                                 ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, &codes));
+    TRY_ONNX(editor->AddInitializerToGraph(graph, numbered("codes", copy).text, codes, true));
+    TRY(wrap_matrix(bytes + state->code_bytes, rows, state->groups, &scales));
+    return from_onnx(
+        editor->AddInitializerToGraph(graph, numbered("scales", copy).text, scales, true));
+}
+
+static status add_product(const onnx_side *state, size_t copy, OrtGraph *graph) {
+    const struct {
+        const char *name;
+        size_t value;
+    } settings[] = {{"N", state->weights->rows},
+                    {"K", state->weights->cols},
+                    {"bits", state->bits},
+                    {"block_size", state->group},
+                    {"accuracy_level", 4}};
+    OrtOpAttr *attributes[COUNT_OF(settings)];
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        TRY_ONNX(api->CreateOpAttr(settings[i].name, &(int64_t){(int64_t)settings[i].value}, 1,
+                                   ORT_OP_ATTR_INT, &attributes[i]));
+    const short_name codes = numbered("codes", copy), scales = numbered("scales", copy),
+                     y = numbered("y", copy);
+    OrtNode *node;
+    TRY_ONNX(editor->CreateNode(
+        "MatMulNBits", "com.microsoft", y.text, (const char *[]){"x", codes.text, scales.text}, 3,
+        (const char *[]){y.text}, 1, attributes, COUNT_OF(attributes), &node));
+    return from_onnx(editor->AddNodeToGraph(graph, node));
+}
+
+static status fill_model(const onnx_side *state, size_t products, OrtModel *model) {
+    OrtGraph *graph;
+    OrtValueInfo *input;
+    AUTO_FREE OrtValueInfo **outputs = NULL;
+    TRY(ALLOCATE(outputs, products));
+    TRY_ONNX(editor->CreateGraph(&graph));
+    TRY(describe_matrix("x", state->weights->cols, &input));
+    TRY_ONNX(editor->SetGraphInputs(graph, &input, 1));
+    for (size_t copy = 0; copy < products; copy++) {
+        TRY(add_weights(state, copy, graph));
+        TRY(add_product(state, copy, graph));
+        TRY(describe_matrix(numbered("y", copy).text, state->weights->rows, &outputs[copy]));
+    }
+    TRY_ONNX(editor->SetGraphOutputs(graph, outputs, products));
+    return from_onnx(editor->AddGraphToModel(model, graph));
+}
+
+static void end_session(onnx_side *state) {
+    api->ReleaseIoBinding(state->binding);
+    api->ReleaseSession(state->session);
+    state->binding = NULL;
+    state->session = NULL;
+}
+
+static status begin_session(onnx_side *state, size_t products) {
+    OrtModel *model;
+    OrtSessionOptions *options;
+    TRY_ONNX(editor->CreateModel((const char *[]){"", "com.microsoft"}, (int[]){21, 1}, 2, &model));
+    TRY(fill_model(state, products, model));
+    TRY_ONNX(api->CreateSessionOptions(&options));
+    TRY_ONNX(api->SetIntraOpNumThreads(options, (int)state->threads));
+    const status outcome =
+        from_onnx(editor->CreateSessionFromModel(environment, model, options, &state->session));
+    api->ReleaseSessionOptions(options);
+    api->ReleaseModel(model);
+    TRY(outcome);
+    return from_onnx(api->CreateIoBinding(state->session, &state->binding));
+}
+
+static status prepare(side *self, const setting *next) {
+    onnx_side *state = self->state;
+    const size_t products = next->is_cold ? state->copies.count : 1;
+    if (products != self->products || next->threads != state->threads) {
+        end_session(state);
+        self->products = products;
+        state->threads = next->threads;
+        TRY(begin_session(state, products));
+    }
+    OrtValue *x, *y;
+    TRY(wrap_matrix(next->x, next->m, state->weights->cols, &x));
+    TRY(wrap_matrix(next->y, next->m, state->weights->rows, &y));
+    TRY_ONNX(api->BindInput(state->binding, "x", x));
+    for (size_t copy = 0; copy < products; copy++)
+        TRY_ONNX(api->BindOutput(state->binding, numbered("y", copy).text, y));
+    api->ReleaseValue(x);
+    api->ReleaseValue(y);
+    return OK;
+}
+
+/* A run that fails leaves Y unwritten, which its error then shows. */
+static void call_onnx(side *self) {
+    const onnx_side *state = self->state;
+    api->ReleaseStatus(api->RunWithBinding(state->session, NULL, state->binding));
+}
+
+static void close_onnx(side *self) {
+    AUTO_FREE onnx_side *state = self->state;
+    end_session(state);
+    weight_copies_free(&state->copies);
+}
+
+typedef struct {
+    const onnx_side *layout;
+    uint8_t *bytes;
+} quantizing;
+
+/* Codes count up from -2^(bits - 1), low bits first. The largest weight takes that lowest code,
+ * except at 2 bits, which hold ternary weights. */
+static float quantize_group(const float *values, size_t count, size_t bits, uint8_t *codes) {
+    const float offset = (float)(1 << (bits - 1));
+    float least, greatest;
+    value_range(values, count, &least, &greatest);
+    const float scale = (greatest > -least ? greatest : least) / (bits == 2 ? -1 : -offset);
+    for (size_t i = 0; i < count && scale != 0; i++) {
+        const unsigned code = (unsigned)(values[i] / scale + offset + 0.5f);
+        codes[i * bits / 8] |= (uint8_t)(min_size(code, (1u << bits) - 1) << (i * bits % 8));
+    }
+    return scale;
+}
+
+static status quantize_rows(void *context, size_t first, size_t last) {
+    const quantizing *job = context;
+    const onnx_side *layout = job->layout;
+    for (size_t i = first * layout->groups; i < last * layout->groups; i++) {
+        const size_t col = i % layout->groups * layout->group;
+        const float scale =
+            quantize_group(matrix_row(layout->weights, i / layout->groups) + col,
+                           min_size(layout->group, layout->weights->cols - col), layout->bits,
+                           job->bytes + i * layout->group * layout->bits / 8);
+        memcpy(job->bytes + layout->code_bytes + i * sizeof scale, &scale, sizeof scale);
+    }
+    return OK;
+}
+
+status open_onnxruntime(const char *type_name, const matrix *weights, side *out) {
+    char *rest;
+    const size_t bits = strtoul(type_name + strlen("int"), &rest, 10);
+    const size_t group = strtoul(rest + strlen("-g"), NULL, 10),
+                 groups = divide_up(weights->cols, group);
+    if (weights->rows * weights->cols < FEWEST_WEIGHTS)
+        return FAIL(UNAVAILABLE, "ONNX Runtime is left out at so small a shape");
+    TRY(start());
+    onnx_side *state;
+    TRY(ALLOCATE(state, 1));
+    *state = (onnx_side){.weights = weights,
+                         .bits = bits,
+                         .group = group,
+                         .groups = groups,
+                         .code_bytes = weights->rows * groups * group * bits / 8};
+    *out = (side){.weight_bytes = state->code_bytes + weights->rows * groups * sizeof(float),
+                  .state = state,
+                  .prepare = prepare,
+                  .call = call_onnx,
+                  .close = close_onnx};
+    name_append(&out->name, "ONNX Runtime %s", type_name);
+    name_append(&out->version, "%s", OrtGetApiBase()->GetVersionString());
+    AUTO_FREE uint8_t *quantized = NULL;
+    TRY(ALLOCATE(quantized, out->weight_bytes));
+    TRY(parallel_ranges(weights->rows, grain_for(weights->cols), quantize_rows,
+                        &(quantizing){state, quantized}));
+    TRY(weight_copies_create(quantized, out->weight_bytes, opscope_cpu_cache_bytes(),
+                             &state->copies));
+    /* It would keep equal tensors only once, and so in the cache. One bit tells them apart. */
+    for (size_t copy = 1; copy < state->copies.count; copy++)
+        state->copies.bytes[copy * state->copies.stride + copy % state->code_bytes] ^= 1;
+    return OK;
+}

@@ -1,0 +1,181 @@
+/* The contests on the CPU. A peer is opened once for a shape, however many rows it is in. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "bench/contest.h"
+#include "runtime/cpu.h"
+
+/* The seconds for the later rounds of one measurement, unless --rounds is given. */
+enum { USUAL_ROUNDS = 9, USUAL_SECONDS = 5 };
+
+typedef struct {
+    const char *name;
+    status (*open)(const char *type, const matrix *weights, side *out);
+} library;
+
+static status open_ggml_on_cpu(const char *type, const matrix *weights, side *out) {
+    return open_ggml(type, weights, NULL, out);
+}
+
+static status open_openblas_f32(const char *type, const matrix *weights, side *out) {
+    (void)type;
+    return open_openblas(weights, out);
+}
+
+static const library ggml = {"ggml", open_ggml_on_cpu}, ik_llama = {"ik_llama.cpp", open_ik_llama},
+                     onnxruntime = {"ONNX Runtime", open_onnxruntime},
+                     openblas = {"OpenBLAS", open_openblas_f32};
+
+/* What an entry of the lineup holds: one of our pairings, or a type of a library. */
+typedef struct {
+    const pairing *ours;
+    const library *library;
+    const char *type;
+    const sample_weights *weights;
+} recipe;
+
+typedef struct {
+    meeting meeting;
+    recipe recipes[MOST_SIDES];
+} cpu_meeting;
+
+static void cpu_meeting_free(cpu_meeting *state) {
+    meeting_free(&state->meeting);
+}
+
+/* Speed does not depend on the values, so the rows that run at every shape share a peer even if
+ * their weights differ. */
+static bool serves_for(const recipe *known, const recipe *wanted, const pairing *row) {
+    if (wanted->ours)
+        return known->ours == wanted->ours;
+    return known->library == wanted->library && strcmp(known->type, wanted->type) == 0 &&
+           (row->is_main || known->weights == wanted->weights);
+}
+
+/* Finds or adds the entry. Ours are opened later, for each number of threads. */
+static status enlist(cpu_meeting *state, const pairing *row, recipe wanted, contender *out) {
+    lineup *all = &state->meeting.all;
+    TRY(shelf_take(&state->meeting.shelf, row->kind, &wanted.weights));
+    size_t i = LIMITS;
+    while (i < all->count && !serves_for(&state->recipes[i], &wanted, row))
+        i++;
+    if (i == MOST_SIDES)
+        return FAIL(BAD_INPUT, "there are more than %d sides; choose some with --format",
+                    MOST_SIDES);
+    entry *found = &all->entries[i];
+    if (i == all->count) {
+        state->recipes[all->count++] = wanted;
+        found->weights = &wanted.weights->values;
+        if (wanted.library) {
+            log_activity("preparing %s %s", wanted.library->name, wanted.type);
+            TRY(optional(wanted.library->open(wanted.type, found->weights, &found->side)));
+        }
+    }
+    *out = (contender){wanted.library ? wanted.library->name : "ours",
+                       state->recipes[i].weights->kind, found};
+    return OK;
+}
+
+static const pairing *pairing_of(const char *format_text) {
+    const pairing *found = pairings;
+    while (strcmp(found->format, format_text) != 0)
+        found++;
+    return found;
+}
+
+static status add_contest(cpu_meeting *state, const pairing *row) {
+    contest *added = &state->meeting.contests[state->meeting.count++];
+    TRY(enlist(state, row, (recipe){.ours = row}, &added->ours));
+    const recipe peers[] = {{.library = &ggml, .type = row->ggml_type},
+                            {.library = &ik_llama, .type = row->ik_types[0]},
+                            {.library = &ik_llama, .type = row->ik_types[1]},
+                            {.library = &onnxruntime, .type = row->onnx_types[0]},
+                            {.library = &onnxruntime, .type = row->onnx_types[1]},
+                            {.library = &openblas, .type = "f32"}};
+    for (size_t i = 0; i < COUNT_OF(peers); i++)
+        if (peers[i].type)
+            TRY(enlist(state, row, peers[i], &added->peers[added->peer_count++]));
+    if (!row->dense)
+        return OK;
+    const pairing *dense = pairing_of(row->dense);
+    return enlist(state, dense, (recipe){.ours = dense}, &added->peers[added->peer_count++]);
+}
+
+/* The rows that have no target run only at the first usual shape, unless they are asked for. */
+static status assemble(cpu_meeting *state) {
+    const study_options *options = state->meeting.options;
+    const dimensions shape = state->meeting.shelf.shape, first = usual_shapes.items[0];
+    const bool takes_all =
+        options->formats.count || (shape.rows == first.rows && shape.cols == first.cols);
+    lineup *all = &state->meeting.all;
+    all->count = LIMITS;
+    TRY(open_read_bandwidth(&all->entries[READ_LIMIT].side));
+    TRY(optional(open_arithmetic_peak(true, &all->entries[INTEGER_LIMIT].side)));
+    TRY(optional(open_arithmetic_peak(false, &all->entries[FLOAT_LIMIT].side)));
+    for (const pairing *row = pairings; row->format; row++)
+        if (is_wanted(options, row, false) && (row->is_main || takes_all))
+            TRY(add_contest(state, row));
+    return state->meeting.count
+               ? OK
+               : FAIL(BAD_INPUT, "--format matches none of the benchmark's rows; try 'int4*'");
+}
+
+static status reopen_ours(cpu_meeting *state, size_t threads) {
+    const study_options *options = state->meeting.options;
+    for (size_t i = LIMITS; i < state->meeting.all.count; i++) {
+        const recipe *each = &state->recipes[i];
+        side *ours = &state->meeting.all.entries[i].side;
+        if (!each->ours)
+            continue;
+        if (ours->close)
+            ours->close(ours);
+        *ours = (side){0};
+        const our_request request =
+            cpu_request(options, each->ours, each->weights, &options->batches, threads);
+        TRY(open_ours(&request, ours));
+    }
+    return OK;
+}
+
+static status measure(meeting *subject, size_t m, size_t threads) {
+    const dimensions shape = subject->shelf.shape;
+    const size_t rounds = subject->options->rounds;
+    lineup *all = &subject->all;
+    all->time_limit = rounds ? 0 : USUAL_SECONDS;
+    log_activity("timing M = %zu", m);
+    TRY(lineup_measure(all, shape.rows, shape.cols, m, threads, rounds ? rounds : USUAL_ROUNDS));
+    log_clear();
+    printf("\nM = %zu, threads = %zu, %zu rounds. Limits:", m, threads, all->rounds);
+    for (const entry *limit = all->entries; limit < all->entries + LIMITS; limit++)
+        if (limit->side.call)
+            printf("%s %.1f %s", limit == all->entries ? "" : ",",
+                   (double)limit->side.weight_bytes / limit->seconds / 1e9, limit->side.name.text);
+    printf(".\n");
+    TRY(check_errors(all));
+    print_contests(subject, m);
+    return save_contests(subject, m, threads);
+}
+
+static status compare_at_shape(const study_options *options, dimensions shape) {
+    char cpu[128];
+    opscope_cpu_name(cpu, sizeof cpu);
+    printf("\n%zu x %zu on %s.\n", shape.rows, shape.cols, cpu);
+    SCOPED(cpu_meeting_free) cpu_meeting state = {
+        .meeting = {options, .shelf = {.folder = options->folder, .shape = shape}}};
+    TRY(assemble(&state));
+    const batch_list threads = options->threads.count ? options->threads : (batch_list){2, {1, 2}};
+    for (size_t i = 0; i < threads.count; i++) {
+        TRY(reopen_ours(&state, threads.sizes[i]));
+        for (size_t j = 0; j < options->batches.count; j++)
+            TRY(measure(&state.meeting, options->batches.sizes[j], threads.sizes[i]));
+    }
+    return OK;
+}
+
+status compare_on_cpu(const study_options *options) {
+    const shape_list *shapes = options->shapes.count ? &options->shapes : &usual_shapes;
+    for (size_t i = 0; i < shapes->count; i++)
+        TRY(compare_at_shape(options, shapes->items[i]));
+    return OK;
+}
