@@ -6,7 +6,8 @@ libbench_a_SOURCES = bench/absent.c bench/contest.c bench/contest.h bench/limits
     bench/lineup.h bench/main.c bench/openblas.c bench/ours.c bench/ours_gpu.c bench/peers.c \
     bench/peers_cpu.c bench/peers_vulkan.c bench/scaling.c bench/scaling.h bench/scaling_cliffs.c \
     bench/scaling_threads.c bench/search.c bench/side.h bench/study.c bench/study.h
-EXTRA_DIST += bench/ggml.c bench/ik_llama.c bench/onnxruntime.c bench/peers.sh bench/memory.py
+EXTRA_DIST += bench/ggml.c bench/ik_llama.c bench/onnxruntime.c bench/peers.sh bench/chart.py \
+    bench/memory.py bench/report.py bench/results.py tests/test_benchmark.py
 CLEANFILES += libbench.a opscope-bench
 
 # Linked afresh each time, since the peers' folders may have changed. Make exports those.
@@ -15,12 +16,18 @@ bench-program: libbench.a $(noinst_LIBRARIES)
 	$(LIBTOOL) --quiet --tag=CC --mode=link $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) \
 	    -o opscope-bench $$($$peers flags) $$sources libbench.a $$($$peers libraries) $(GEN_LIBS)
 
+# Only a whole run writes the docs, and from its own results alone.
 bench: bench-program
+	@test -n "$$BENCH_FLAGS" || rm -rf bench-work/results
 	./opscope-bench $(BENCH_FLAGS)
+	@test -n "$$BENCH_FLAGS" || $(MAKE) $(AM_MAKEFLAGS) bench-report
+
+bench-report:
+	$(PYTHON) -B $(srcdir)/bench/report.py bench-work --write $(srcdir)/docs
 
 clean-local:
 	rm -rf bench-work
 
-.PHONY: bench bench-program
+.PHONY: bench bench-program bench-report
 
 include bench/kit/local.mk
