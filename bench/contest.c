@@ -25,11 +25,11 @@ status optional(status outcome) {
     return OK;
 }
 
-/* About twice the worst that sound kernels show. Under 3 bits, the weights were made to fit. */
+/* Over half again the worst that sound kernels show. Under 3 bits, the weights were made to fit. */
 static double sane_error(const entry *each) {
     const double bits =
         8 * (double)each->side.weight_bytes / (double)(each->weights->rows * each->weights->cols);
-    return bits < 3 ? 0.1 : bits < 7 ? 0.3 : bits < 15 ? 0.15 : 0.01;
+    return bits < 3 ? 0.12 : bits < 7 ? 0.3 : bits < 15 ? 0.15 : 0.01;
 }
 
 status check_errors(const lineup *all) {

@@ -9,12 +9,13 @@
 #include "runtime/cpu.h"
 #include "runtime/functions.h"
 
-#define IK_FUNCTIONS(X)                                                                    \
-    X(init)                                                                                \
-    X(free)                                                                                \
-    X(type_name)                                                                           \
-    X(blck_size) X(row_size) X(cpu_has_avx2) X(quantize_chunk) X(new_tensor_2d) X(mul_mat) \
-        X(new_graph_custom) X(build_forward_expand) X(graph_plan) X(graph_compute)
+#define IK_FUNCTIONS(X)                                                                           \
+    X(init)                                                                                       \
+    X(free)                                                                                       \
+    X(type_name)                                                                                  \
+    X(blck_size)                                                                                  \
+    X(row_size) X(cpu_has_avx2) X(quantize_chunk) X(new_tensor_2d) X(mul_mat) X(new_graph_custom) \
+        X(build_forward_expand) X(graph_plan) X(graph_compute)
 #define MEMBER(name) __typeof__(ggml_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define LISTED(name) {"ggml_" #name, offsetof(ik_functions, name)},
 
@@ -92,12 +93,12 @@ static void close_ik(side *self) {
     weight_copies_free(&state->copies);
 }
 
-/* It aborts on a shape that it has no kernel for. Two kernels take longer steps than their types'
- * blocks, and iq2_bn's then gives wrong sums. */
+/* It aborts on a shape that it has no kernel for. Some kernels take longer steps than their types'
+ * blocks, and those of iq2_bn and q4_1 then give wrong sums. */
 static bool takes_shape(enum ggml_type type, const matrix *weights) {
-    const size_t block = type == GGML_TYPE_Q8_KV_R8 ? 256
-                         : type == GGML_TYPE_IQ2_BN ? 128
-                                                    : (size_t)ik.blck_size(type);
+    const bool has_long_steps =
+        type == GGML_TYPE_Q8_KV_R8 || type == GGML_TYPE_IQ2_BN || type == GGML_TYPE_Q4_1;
+    const size_t block = has_long_steps ? 256 : (size_t)ik.blck_size(type);
     return weights->rows % MOST_INTERLEAVED_ROWS == 0 && weights->cols % max_size(block, 32) == 0;
 }
 

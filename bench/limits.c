@@ -122,6 +122,7 @@ status open_read_bandwidth(side *out) {
     return weight_copies_create(zeros, unit, cache_bytes, &state->memory[1]);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): asm takes a bare string. */
 /* A task that repeats `instructions` on independent sums: %0 is one of them, %1 is spare and %2 is
  * a factor. */
 #define PEAK_TASK(name, features, bytes, instructions)                                    \
@@ -132,6 +133,8 @@ status open_read_bandwidth(side *out) {
             _Pragma("GCC unroll 24") for (int j = 0; j < SUMS; j++) __asm__ volatile(     \
                 instructions : "+" VECTOR(sums[j]), "=&" VECTOR(spare) : VECTOR(factor)); \
     }
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef struct {
     const char *name;

@@ -14,14 +14,14 @@ static status compare_on(const study_options *options, const char *name) {
     return compare_on_vulkan(options, &gpu);
 }
 
-status study_peers(const study_options *given) {
-    study_options options = *given;
-    if (!options.batches.count)
-        options.batches = DEFAULT_BATCHES;
-    for (size_t i = 0; i < options.targets.count; i++)
-        TRY(compare_on(&options, options.targets.items[i]));
-    if (options.targets.count)
+status study_peers(const study_options *options) {
+    study_options filled = *options;
+    if (!filled.batches.count)
+        filled.batches = DEFAULT_BATCHES;
+    for (size_t i = 0; i < filled.targets.count; i++)
+        TRY(compare_on(&filled, filled.targets.items[i]));
+    if (filled.targets.count)
         return OK;
-    TRY(compare_on(&options, "cpu"));
-    return optional(compare_on(&options, "vulkan"));
+    TRY(compare_on(&filled, "cpu"));
+    return optional(compare_on(&filled, "vulkan"));
 }

@@ -189,8 +189,8 @@ def page(results: Results) -> str:
     introduction = f"""Written by `make bench`; [the method](performance.md#method) says how.
         Measured on {" and ".join(cpus)}, tuned with {" and ".join(efforts)} effort, beside
         {", ".join(versions)}."""
-    legend = f"""Each figure is our speed as a multiple of the peer's, with
-        {" / ".join(map(str, results.thread_counts))} threads: first at N x K = 4096 x 4096, then as
+    legend = f"""Each figure is our speed as a multiple of the peer's, for threads =
+        {" / ".join(map(str, results.thread_counts))}: first at N x K = 4096 x 4096, then as
         a geometric mean over {", ".join(shapes)}. Of two types of a peer, the faster counts.
         **Bold** misses its target, which is 1 unless given."""
     targets = f"""The targets are for M = 1, for M = 8, and for M = 64 and 512. † meets its target
