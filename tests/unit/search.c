@@ -129,6 +129,10 @@ static void a_forecast_finds_what_the_model_dismisses(void **state) {
         tried[count] = forecast_take(&outlook);
     }
     assert_float_equal(best, 1, 1e-6);
+    size_t switched_on = 0;
+    for (size_t i = 0; i < TRIALS; i++)
+        switched_on += tried[i]->parameters[2];
+    assert_in_range(switched_on, 1, TRIALS / 2 - 1);
 }
 
 const struct CMUnitTest search_tests[] = {
