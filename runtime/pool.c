@@ -24,6 +24,7 @@ enum {
     APART = 128, /* cache lines are fetched in pairs, or are this long */
     /* Long enough to bridge the gap between a model's layers, which a sleep and wake would not. */
     SPIN_NANOSECONDS = 200000,
+    SPINS_PER_YIELD = 256,
     /* Well within the scheduler's time slice. */
     TURN_NANOSECONDS = 500000
 };
@@ -54,7 +55,10 @@ struct opscope_pool {
     pool_member members[]; /* the caller, then the helpers */
 };
 
-static void relax(void) {
+/* One pass of a loop that waits. The thread that it waits for may want this very core. */
+static void spin(unsigned count) {
+    if (count % SPINS_PER_YIELD == 0)
+        sched_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -108,11 +112,10 @@ static void drain(opscope_pool *pool, size_t own, int64_t *turn_end) {
 }
 
 static void wait_for_news(opscope_pool *pool, unsigned seen, int64_t *turn_end) {
-    for (const int64_t end = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < end; relax()) {
+    const int64_t end = nanoseconds() + SPIN_NANOSECONDS;
+    for (unsigned spins = 1; nanoseconds() < end; spin(spins++))
         if (atomic_load(&pool->news) != seen)
             return;
-        give_way(turn_end);
-    }
     atomic_fetch_add(&pool->sleepers, 1);
     if (atomic_load(&pool->news) == seen)
         syscall(SYS_futex, &pool->news, FUTEX_WAIT_PRIVATE, seen, NULL);
@@ -156,11 +159,8 @@ static void share_job(opscope_pool *pool, size_t count, opscope_task *task, void
     deal(pool, count);
     announce(pool);
     drain(pool, 0, NULL);
-    for (unsigned spins = 1; atomic_load(&pool->unfinished) > 0; spins++) {
-        if (spins % 1024 == 0)
-            sched_yield(); /* the thread we wait for may want this very core */
-        relax();
-    }
+    for (unsigned spins = 1; atomic_load(&pool->unfinished) > 0; spins++)
+        spin(spins);
 }
 
 /* Waking helpers takes the caller about as long as they could save it on one brief job. */
