@@ -9,7 +9,7 @@
 #include "probes/calibration.h"
 
 enum { LEAST_ROUNDS = 3 };
-static const double sample_seconds = 0.02;
+static const double sample_seconds = 0.01, long_call_seconds = 0.04;
 
 /* Each library's threads spin for a while after a call, on the cores that the next side needs. */
 static void wait_until_idle(void) {
@@ -34,7 +34,7 @@ static double time_one_call(side *each, size_t threads) {
  */
 static float finish_sample(side *each, double first_call) {
     const double products = (double)max_size(each->products, 1);
-    if (first_call > 2 * sample_seconds)
+    if (first_call > long_call_seconds)
         return (float)(first_call / products);
     const double start = clock_seconds();
     double calls = 0, elapsed;
