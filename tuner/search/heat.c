@@ -140,6 +140,7 @@ static void rank_entrants(heat *round) {
 }
 
 static status measure(heat *round, race_terms terms) {
+    TRY(examination_need_patterns(round->run->worker.exam)); /* while every core is free */
     TRY(parallel_ranges(round->count, 1, qualify_entrants, round));
     const status together = race_entrants(round, 0, round->count, terms);
     if (together != OK && together != CHECK_FAILED)

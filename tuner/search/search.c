@@ -11,7 +11,8 @@
 #include "tuner/search/entrants.h"
 
 typedef struct {
-    size_t leaders, later_rounds, challengers;
+    size_t leaders, challengers;
+    size_t at_once; /* challengers in a round */
     double seconds_each;
     double final_seconds_each; /* with none, there is no final */
     bool follows_times;        /* in choosing challengers, and not only the model */
@@ -19,26 +20,26 @@ typedef struct {
 
 static const programme timed[] = {[EFFORT_NONE] = {.leaders = 1, .seconds_each = 0.01},
                                   [EFFORT_QUICK] = {.leaders = 2, .seconds_each = 0.03},
-                                  [EFFORT_NORMAL] = {6, 2, 4, .seconds_each = 0.08},
+                                  [EFFORT_NORMAL] = {6, 8, 4, .seconds_each = 0.08},
                                   [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, .seconds_each = 0.15}};
 
 /* Where every sample is short, less time tells more. */
 static const programme sliced[] = {
     [EFFORT_NONE] = {.leaders = 1, .seconds_each = 0.01},
     [EFFORT_QUICK] = {.leaders = 2, .seconds_each = 0.02},
-    [EFFORT_NORMAL] = {5, 3, 4, 0.025, .final_seconds_each = 0.07, .follows_times = true},
+    [EFFORT_NORMAL] = {5, 10, 4, 0.018, .final_seconds_each = 0.06, .follows_times = true},
     [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.08, .final_seconds_each = 0.6}};
 
 /* In place of that normal effort. Threads change the order less than a batch does. */
 static const programme borrowing[LIKENESSES] = {
-    [OTHER_THREADS] = {0, 1, 2, 0.025, .final_seconds_each = 0.07, .follows_times = true},
-    [OTHER_BATCH] = {0, 2, 3, 0.025, .final_seconds_each = 0.07, .follows_times = true}};
+    [OTHER_THREADS] = {0, 2, 2, 0.018, .final_seconds_each = 0.06, .follows_times = true},
+    [OTHER_BATCH] = {0, 4, 4, 0.018, .final_seconds_each = 0.06, .follows_times = true}};
 
 /* A candidate costs seconds on a simulator, and an estimate cannot tell close ones apart. */
 static const programme simulated[] = {[EFFORT_NONE] = {.leaders = 1},
                                       [EFFORT_QUICK] = {.leaders = 2},
-                                      [EFFORT_NORMAL] = {4, 1, .challengers = 2},
-                                      [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, .challengers = 8}};
+                                      [EFFORT_NORMAL] = {4, 2, .at_once = 2},
+                                      [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, .at_once = 8}};
 
 enum { MOST_RESCUES = 3, RESCUERS = 4 };
 
@@ -178,10 +179,10 @@ static size_t affordable(const tuning *run, size_t wanted) {
                : (size_t)fmax(seconds / run->candidate_seconds, 0);
 }
 
-static status enter_challengers(search *state, const programme *plan) {
-    const size_t places = state->round.count + plan->challengers;
+static status enter_challengers(search *state, const programme *plan, size_t count) {
+    const size_t places = state->round.count + count;
     if (strcmp(state->round.entrants[0].point.name, state->untuned.name) == 0)
-        enter_leaders(state, plan->challengers); /* no family has proved good, so try others */
+        enter_leaders(state, count); /* no family has proved good, so try others */
     if (plan->follows_times)
         return enter_hopefuls(state, places - state->round.count);
     enter_neighbours(state, places - state->round.count);
@@ -205,17 +206,18 @@ static status play_rounds(search *state, const programme *plan, search_result *o
         TRY(play_round(state, plan->seconds_each, out));
     }
 
-    size_t rounds_left = plan->later_rounds;
-    while (rounds_left > 0 && state->round.count > 0 &&
-           affordable(run, plan->challengers) == plan->challengers) {
-        const size_t finalists = state->round.count;
-        TRY(enter_challengers(state, plan));
+    size_t left = plan->challengers;
+    while (left > 0 && state->round.count > 0) {
+        const size_t finalists = state->round.count, count = min_size(left, plan->at_once);
+        if (affordable(run, count) < count)
+            break;
+        TRY(enter_challengers(state, plan, count));
         const bool has_more = state->round.count > finalists;
         if (has_more)
             TRY(play_round(state, plan->seconds_each, out));
-        rounds_left = has_more ? rounds_left - 1 : 0;
+        left = has_more ? left - count : 0;
     }
-    *is_complete = rounds_left == 0 && leaders == plan->leaders;
+    *is_complete = left == 0 && leaders == plan->leaders;
     if (!*is_complete || plan->final_seconds_each == 0 || state->round.count == 0)
         return OK;
     enter(state, &state->untuned); /* or its time would have drifted through every round */
