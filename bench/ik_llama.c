@@ -9,13 +9,12 @@
 #include "runtime/cpu.h"
 #include "runtime/functions.h"
 
-#define IK_FUNCTIONS(X)                                                                           \
-    X(init)                                                                                       \
-    X(free)                                                                                       \
-    X(type_name)                                                                                  \
-    X(blck_size)                                                                                  \
-    X(row_size) X(cpu_has_avx2) X(quantize_chunk) X(new_tensor_2d) X(mul_mat) X(new_graph_custom) \
-        X(build_forward_expand) X(graph_plan) X(graph_compute)
+/* clang-format off */
+#define IK_FUNCTIONS(X) \
+    X(init) X(free) X(type_name) X(blck_size) X(row_size) X(cpu_has_avx2) X(quantize_chunk) \
+    X(new_tensor_2d) X(mul_mat) X(new_graph_custom) X(build_forward_expand) X(graph_plan) \
+    X(graph_compute)
+/* clang-format on */
 #define MEMBER(name) __typeof__(ggml_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define LISTED(name) {"ggml_" #name, offsetof(ik_functions, name)},
 
