@@ -55,9 +55,9 @@ static double instructions(const kernel *subject, size_t batch) {
     const double spills = decodes_floats(subject) && subject->tile_rows > 1 ? 2 : 0;
     if (!subject->staged)
         return cost + (decode_cost(subject) + spills - folded) / rows;
-    /* Staging counts double, since no product overlaps it. */
+    /* Staging counts for more, since no product overlaps it. */
     return cost + (registers - folded) / rows +
-           2 * (decode_cost(subject) + registers) / (double)min_size(subject->task_rows, batch);
+           1.5 * (decode_cost(subject) + registers) / (double)min_size(subject->task_rows, batch);
 }
 
 /* Too few independent sums cannot hide an addition's latency, and vpdpbusd's is the longest. */
@@ -91,9 +91,8 @@ static double preferences(const kernel *subject, size_t batch) {
                            (batch % subject->tile_rows ? 0.02 / (double)batch : 0);
     if (subject->prefetch_bytes != NEXT_STAGE)
         return 1 + penalty + (subject->prefetch_bytes == 256 ? 0 : 0.01);
-    const bool follows_memory = !subject->staged && batch <= 16;
-    return 1 + penalty +
-           0.01 * fabs(log2((double)subject->stage_kibibytes / (follows_memory ? 4 : 16)));
+    const double best_stage = batch > 16 ? 16 : subject->staged ? 8 : 4;
+    return 1 + penalty + 0.01 * fabs(log2((double)subject->stage_kibibytes / best_stage));
 }
 
 double cpu_modelled_cost(const kernel *subject, size_t batch) {

@@ -44,29 +44,35 @@ size_t operand_registers(const kernel *subject) {
 
 /* A segment divides both kinds of scale, and the last may overshoot the row, so that no loop has a
  * remainder. */
-static void divide_row(kernel *out, const unsigned *parameters) {
+static void divide_row(kernel *out, size_t segment_limit) {
     const panel_layout *layout = &out->layout;
-    const bool sparse = out->shape.encoding.sparse;
-    size_t span_operands = layout->block_codes;
+    const encoding *axes = &out->shape.encoding;
     out->span_blocks = 1;
     out->record_bytes = layout->block_cols * sizeof(float);
     if (out->operands != FLOAT_OPERANDS) {
-        const size_t scales = common_divisor(out->shape.encoding.group, out->activations.block);
-        out->segment_cols = common_divisor(parameters[SEGMENT_LIMIT], scales);
+        const size_t scales = common_divisor(axes->group, out->activations.block);
+        out->segment_cols = common_divisor(segment_limit, scales);
         out->span_blocks = divide_up(out->segment_cols, layout->block_cols);
         const size_t span_cols = out->span_blocks * layout->block_cols;
-        const size_t segment_bytes = out->shape.encoding.offsets ? 12 : 8;
-        out->record_bytes =
-            (span_cols << (sparse || out->flips)) + span_cols / out->segment_cols * segment_bytes;
-        span_operands = out->span_blocks * layout->block_codes / 4;
+        out->record_bytes = (span_cols << (axes->sparse || out->flips)) +
+                            span_cols / out->segment_cols * (axes->offsets ? 12 : 8);
     }
     out->spans = divide_up(layout->blocks, out->span_blocks);
-    const size_t vector_bytes = out->cpu->lanes * sizeof(float);
-    const size_t span_bytes =
-        out->staged ? span_operands * operand_registers(out) * out->tile_vectors * vector_bytes
-                    : out->span_blocks * layout->block_bytes *
-                          divide_up(out->tile_vectors * out->cpu->lanes, PANEL_ROWS);
-    out->stage_spans = min_size(max_size(out->stage_kibibytes * 1024 / span_bytes, 1), out->spans);
+}
+
+/* What one span of a tile takes in the first-level cache, roughly. */
+static size_t span_bytes(const kernel *subject) {
+    const panel_layout *layout = &subject->layout;
+    const size_t lanes = subject->tile_vectors * subject->cpu->lanes;
+    if (!subject->staged)
+        return subject->span_blocks * layout->block_bytes * divide_up(lanes, PANEL_ROWS);
+    size_t vectors = subject->span_blocks * layout->block_codes * operand_registers(subject);
+    if (subject->operands != FLOAT_OPERANDS) {
+        const encoding *axes = &subject->shape.encoding;
+        const size_t segments = subject->span_blocks * layout->block_cols / subject->segment_cols;
+        vectors = vectors / 4 + (axes->offsets ? 2 : axes->group > 0) * segments;
+    }
+    return vectors * lanes * sizeof(float);
 }
 
 size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOST_PARTS]) {
@@ -92,7 +98,9 @@ size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOS
         const size_t vectors = each->layout.panels * PANEL_ROWS / each->cpu->lanes;
         each->tile_vectors = min_size(parameters[TILE_VECTORS], vectors);
         each->column_tasks = divide_up(vectors, each->tile_vectors);
-        divide_row(each, parameters);
+        divide_row(each, parameters[SEGMENT_LIMIT]);
+        each->stage_spans =
+            min_size(max_size(each->stage_kibibytes * 1024 / span_bytes(each), 1), each->spans);
     }
     return count;
 }

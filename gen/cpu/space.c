@@ -56,7 +56,7 @@ static bool is_redundant(const kernel *subject, const unsigned *parameters, size
     if (batch <= subject->tile_rows) /* one pass has no use for stages */
         return subject->staged || subject->prefetch_bytes == NEXT_STAGE || stage != 16;
     /* The shortest stages are for keeping close behind memory, which few passes must do. */
-    return subject->prefetch_bytes != NEXT_STAGE || (stage == 4 && (subject->staged || batch > 16));
+    return subject->prefetch_bytes != NEXT_STAGE || (stage == 4 && batch > 16);
 }
 
 static void name_candidate(const kernel *first, candidate *point) {

@@ -12,8 +12,19 @@
 #define DOT_LIMIT 32767
 #define NARROW_STEPS (DOT_LIMIT / (2 * LARGEST_OPERAND * 127))
 
+/* What one strip's sums over one segment are corrected and multiplied by. */
+typedef struct {
+    vf32 scales;
+#if FLOAT_OFFSETS
+    vf32 offsets;
+#elif LATE_ZERO_POINTS
+    vi32 zero_points;
+#endif
+} factors;
+
 typedef struct {
     operand quads[SPAN_QUADS][TILE_VECTORS];
+    factors segments[SPAN_SEGMENTS][TILE_VECTORS];
 #if RAISED_X /* what each run of narrow sums begins with */
     vu16 starts[SPAN_SEGMENTS][(SEGMENT_QUADS + NARROW_STEPS - 1) / NARROW_STEPS][TILE_VECTORS];
 #endif
@@ -37,9 +48,27 @@ INLINE operand decode_in_span(strip tile, i64 span, int quad, int vector) {
 #endif
 }
 
+INLINE factors decode_factors(strip tile, i64 span, int segment, int vector) {
+    const strip rows = strip_of_tile(tile, vector);
+    const i64 block = span * SPAN_BLOCKS + segment * SEGMENT_QUADS / BLOCK_QUADS;
+    const int quad = segment * SEGMENT_QUADS % BLOCK_QUADS;
+    factors out = {.scales = SCALE_EARLY ? load_scales(rows, block, quad) : splat(1)};
+#if FLOAT_OFFSETS
+    out.offsets = load_float_offsets(rows, block, quad);
+#elif LATE_ZERO_POINTS
+    out.zero_points = load_zero_points(rows, block, quad);
+#endif
+    return out;
+}
+
+#define STAGES_FACTORS (STAGED && (GROUP_COLS || OFFSETS))
+
 INLINE void stage_span(strip tile, i64 span, staged_span *restrict out) {
     UNROLL
     for (int v = 0; v < TILE_VECTORS; v++) {
+        UNROLL
+        for (int segment = 0; segment < (STAGES_FACTORS ? SPAN_SEGMENTS : 0); segment++)
+            out->segments[segment][v] = decode_factors(tile, span, segment, v);
         UNROLL
         for (int quad = 0; quad < SPAN_QUADS; quad++) {
             out->quads[quad][v] = decode_in_span(tile, span, quad, v);
@@ -54,21 +83,14 @@ INLINE void stage_span(strip tile, i64 span, staged_span *restrict out) {
 }
 
 /* Adds one segment's integer sums, for one row of X and one strip, to their total. */
-INLINE vf32 add_segment(vf32 total, vi32 sums, strip rows, i64 span, int segment, const record *x) {
-    const i64 block = span * SPAN_BLOCKS + segment * SEGMENT_QUADS / BLOCK_QUADS;
-    const int quad = segment * SEGMENT_QUADS % BLOCK_QUADS;
-#if OFFSETS
-    const vi32 x_sum = splat_int(x->segments[segment].sum);
-#else
-    const vi32 x_sum = {0};
+INLINE vf32 add_segment(vf32 total, vi32 sums, factors own, const record *x, int segment) {
+#if LATE_ZERO_POINTS
+    sums -= own.zero_points * x->segments[segment].sum;
 #endif
-    if (LATE_ZERO_POINTS)
-        sums -= load_zero_points(rows, block, quad) * x_sum;
-    vf32 value = to_floats(sums);
-    if (SCALE_EARLY)
-        value *= load_scales(rows, block, quad);
-    if (FLOAT_OFFSETS)
-        value = multiply_add(load_float_offsets(rows, block, quad), to_floats(x_sum), value);
+    vf32 value = to_floats(sums) * own.scales;
+#if FLOAT_OFFSETS
+    value = multiply_add(own.offsets, splat((float)x->segments[segment].sum), value);
+#endif
     return multiply_add(value, splat(x->segments[segment].scale), total);
 }
 
@@ -87,9 +109,11 @@ INLINE void multiply_segment(int rows, strip tile, i64 span, int segment, const 
     UNROLL
     for (int r = 0; r < rows; r++) {
         UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++)
-            totals[r][v] =
-                add_segment(totals[r][v], sums[r][v], strip_of_tile(tile, v), span, segment, &x[r]);
+        for (int v = 0; v < TILE_VECTORS; v++) {
+            const factors own = STAGES_FACTORS ? staged->segments[segment][v]
+                                               : decode_factors(tile, span, segment, v);
+            totals[r][v] = add_segment(totals[r][v], sums[r][v], own, &x[r], segment);
+        }
     }
 }
 
