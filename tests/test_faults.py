@@ -64,7 +64,7 @@ FAULTS = {
     ),
     "bias taken for accumulation": (
         "skeleton.c",
-        "if (own.accumulate)",
+        "if (may_add && own.accumulate)",
         "if (FAULTY ? !!own.bias : own.accumulate)",
         "nan",
     ),

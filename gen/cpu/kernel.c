@@ -75,6 +75,10 @@ static size_t span_bytes(const kernel *subject) {
     return vectors * lanes * sizeof(float);
 }
 
+/* A second part with rows this short is bound by writing Y, which goes fastest along a few of Y's
+ * rows at a time. It is dense, so decoding it again for each costs little. */
+enum { LONGEST_THIN_ROW = 128 };
+
 size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOST_PARTS]) {
     part_shape shapes[MOST_PARTS];
     const size_t count = format_parts(&subject->format, subject->rows, subject->cols, shapes);
@@ -94,6 +98,10 @@ size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOS
                          .stage_kibibytes = parameters[STAGE_KIBIBYTES],
                          .prefetch_bytes = parameters[PREFETCH_BYTES],
                          .staged = parameters[STAGED]};
+        if (i > 0 && each->shape.cols <= LONGEST_THIN_ROW) {
+            each->task_rows = each->tile_rows;
+            each->staged = false;
+        }
         choose_operands(each);
         const size_t vectors = each->layout.panels * PANEL_ROWS / each->cpu->lanes;
         each->tile_vectors = min_size(parameters[TILE_VECTORS], vectors);

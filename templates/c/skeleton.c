@@ -34,8 +34,8 @@ ENTRY void PREPARE(const struct opscope_launch *launch, i64 first, i64 last) {
     }
 }
 
-static void store_strip(const struct opscope_launch *launch, i64 first_row, i64 rows, strip weights,
-                        const vf32 *totals) {
+INLINE void store_strip(int may_add, const struct opscope_launch *launch, i64 first_row, i64 rows,
+                        strip weights, const vf32 *totals) {
     const i64 col = weights.panel * PANEL_ROWS + weights.row;
     const vf32 scales = SCALE_LATE ? load_scales(weights, 0, 0) : splat(1);
     const vf32 bias = launch->bias ? load_within(F32, launch->bias, col, ROWS) : splat(0);
@@ -44,9 +44,9 @@ static void store_strip(const struct opscope_launch *launch, i64 first_row, i64 
     for (i64 row = first_row; row < first_row + rows; row++, totals += TILE_VECTORS) {
         u8 *y = (u8 *)own.output + row * own.output_stride * size_of_type(OUTPUT_TYPE);
         vf32 values = multiply_add(*totals * VALUE_UNIT, scales, bias);
-        if (own.addend)
+        if (may_add && own.addend)
             values += load_within(F32, own.addend + row * ROWS, col, ROWS);
-        if (own.accumulate)
+        if (may_add && own.accumulate)
             values += load_within(OUTPUT_TYPE, y, col, ROWS);
         store_within(OUTPUT_TYPE, y, col, ROWS, values);
     }
@@ -94,8 +94,12 @@ ENTRY void MULTIPLY(const struct opscope_launch *launch, i64 first, i64 last) {
         ROLLED
         for (int v = 0; v < TILE_VECTORS; v++) {
             const strip weights = strip_of_tile(first_strip(launch->weights, tile), v);
-            if (is_own_strip(weights, v))
-                store_strip(launch, first_row, rows, weights, &totals[0][v]);
+            if (!is_own_strip(weights, v))
+                continue;
+            if (launch->addend || launch->accumulate)
+                store_strip(1, launch, first_row, rows, weights, &totals[0][v]);
+            else
+                store_strip(0, launch, first_row, rows, weights, &totals[0][v]);
         }
     }
 }
