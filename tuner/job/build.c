@@ -84,9 +84,9 @@ static status prepare_examination(tensor_build *build, const packer *how, const 
     return product_of_original(&build->opened.rows, &real->x, &build->original_products);
 }
 
-/* Each size's plan serves up to the geometric mean of it and the next. On a CPU it stops half as
- * far along: a plan for few rows decodes the weights again for each further few, so the next plan
- * soon overtakes it, and past that point a batch would take longer than a larger one. */
+/* Each size's plan serves up to the geometric mean of it and the next. On a CPU it stops by 1.5
+ * times its own: a plan for few rows decodes the weights again for each further few, so the next
+ * plan soon overtakes it, and past that point a batch would take longer than a larger one. */
 static size_t largest_m(const job *state, size_t kernel) {
     const job_options *options = state->options;
     const size_t place = kernel % options->batch_count;
@@ -95,7 +95,7 @@ static size_t largest_m(const job *state, size_t kernel) {
     const double own = (double)options->batches[place];
     const double mean = sqrt(own * (double)options->batches[place + 1]);
     const bool is_cpu = kernel_tuning(state, kernel)->target->platform->target == OPSCOPE_CPU;
-    return (size_t)(is_cpu ? sqrt(own * mean) : mean);
+    return (size_t)(is_cpu ? fmin(1.5 * own, mean) : mean);
 }
 
 /* Whatever the cache says, the bytes that ship are verified in this run and on this tensor. */
