@@ -12,8 +12,9 @@ static bool decodes_floats(const kernel *subject) {
 /* To load and decode one operand. */
 static double decode_cost(const kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
+    const bool converts_as_it_loads = axes->exponent_bits == 5 && !has_signed_dots(subject->cpu);
     if (is_dense(axes))
-        return 1 + axes->sparse + (axes->bits == 16 && axes->exponent_bits != 5);
+        return 1 + axes->sparse + (axes->bits == 16 && !converts_as_it_loads);
     const panel_layout *layout = &subject->layout;
     const double planes = axes->bits == 8 ? 1 : 2 * __builtin_popcount(axes->bits);
     const double lookups =
@@ -69,10 +70,13 @@ static double stalls(const kernel *subject) {
     return 1 + (is_float || has_dots(subject->cpu) ? 0.5 : 0.05) * fmax(lack, 0);
 }
 
+static double streams(const kernel *subject) {
+    return (double)(subject->tile_vectors * subject->cpu->lanes) / PANEL_ROWS;
+}
+
 /* Four streams read memory about as fast as it goes. A float decoder has the registers for two. */
 static double streaming_cost(const kernel *subject) {
-    const double streams = (double)(subject->tile_vectors * subject->cpu->lanes) / PANEL_ROWS;
-    return 4 + 0.3 * fabs(log2(streams / (decodes_floats(subject) ? 2 : 4)));
+    return 4 + 0.3 * fabs(log2(streams(subject) / (decodes_floats(subject) ? 2 : 4)));
 }
 
 /* Products that are formed for each one that is wanted. */
@@ -89,8 +93,9 @@ static double preferences(const kernel *subject, size_t batch) {
     const double task_rows = (double)min_size(subject->task_rows, batch);
     const double penalty = 0.02 * fabs(log2(task_rows / (double)min_size(batch, 64))) +
                            (batch % subject->tile_rows ? 0.02 / (double)batch : 0);
+    const size_t best_distance = streams(subject) < 4 ? 1024 : 256;
     if (subject->prefetch_bytes != NEXT_STAGE)
-        return 1 + penalty + (subject->prefetch_bytes == 256 ? 0 : 0.01);
+        return 1 + penalty + (subject->prefetch_bytes == best_distance ? 0 : 0.01);
     const double best_stage = batch > 16 ? 16 : subject->staged ? 8 : 4;
     return 1 + penalty + 0.01 * fabs(log2((double)subject->stage_kibibytes / best_stage));
 }

@@ -32,11 +32,6 @@ INLINE void take_step(int step, vi16 products, vu16 start, vu16 *narrow, vi32 *w
     *wide = widened;
 }
 
-/* A lone row of X uses up a line of codes before it goes on to the next strip, which frees the
- * registers for more strips, and so for more streams. */
-#define LINE_QUADS (SPARSE || CODE_BITS % 4 ? 4 : 8 / CODE_BITS)
-#define RUN_QUADS (TILE_ROWS == 1 && !STAGED && LINE_QUADS <= SEGMENT_QUADS ? LINE_QUADS : 1)
-
 INLINE void sum_segment(int rows, strip tile, i64 span, int segment, const staged_span *staged,
                         const record *x, vi32 wide[TILE_ROWS][TILE_VECTORS]) {
     vu16 narrow[TILE_ROWS][TILE_VECTORS];

@@ -19,23 +19,19 @@ INLINE void sum_segment(int rows, strip tile, i64 span, int segment, const stage
                         const record *x, vi32 sums[TILE_ROWS][TILE_VECTORS]) {
     vi8 held[TILE_ROWS];
     UNROLL
-    for (int step = 0; step < SEGMENT_QUADS; step++) {
-        const int quad = segment * SEGMENT_QUADS + step;
-        operand weights[TILE_VECTORS];
+    for (int first = 0; first < SEGMENT_QUADS; first += RUN_QUADS) {
         UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++)
-            weights[v] = STAGED ? staged->quads[quad][v] : decode_in_span(tile, span, quad, v);
-        UNROLL
-        for (int r = 0; r < rows; r++) {
+        for (int i = 0; i < rows * TILE_VECTORS * RUN_QUADS; i++) {
+            const int step = first + i % RUN_QUADS, quad = segment * SEGMENT_QUADS + step;
+            const int v = i / RUN_QUADS % TILE_VECTORS, r = i / RUN_QUADS / TILE_VECTORS;
+            const operand weights =
+                STAGED ? staged->quads[quad][v] : decode_in_span(tile, span, quad, v);
             if (step % HELD_QUADS == 0)
                 held[r] = HELD_QUADS > 1 ? AT(vi8, x[r].codes + 4 * quad) : load_x(&x[r], quad);
-            UNROLL
-            for (int v = 0; v < TILE_VECTORS; v++) {
-                vi32 sum = step ? sums[r][v] : splat_int(first_sum(&x[r], segment));
-                sum = add_products(sum, weights[v], held[r], quad);
-                PIN(sum);
-                sums[r][v] = sum;
-            }
+            vi32 sum = step ? sums[r][v] : splat_int(first_sum(&x[r], segment));
+            sum = add_products(sum, weights, held[r], quad);
+            PIN(sum);
+            sums[r][v] = sum;
         }
     }
 }
