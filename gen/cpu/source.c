@@ -80,6 +80,7 @@ static void define_tile(const kernel *subject, buffer *out) {
     define_number(out, "TILE_ROWS", subject->tile_rows);
     define_number(out, "TILE_VECTORS", subject->tile_vectors);
     define_number(out, "TASK_ROWS", subject->task_rows);
+    define_number(out, "COLUMN_TASKS", subject->column_tasks);
     define_number(out, "STAGED", subject->staged);
     define_number(out, "STAGE_SPANS", subject->stage_spans);
     define_number(out, "SPAN_BLOCKS", subject->span_blocks);

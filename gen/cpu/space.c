@@ -17,7 +17,8 @@ static const struct {
     [PREFETCH_BYTES] = {4, {0, NEXT_STAGE, 256, 1024}},
 };
 
-/* With a 16 KiB stage and its slack, this keeps a kernel's stack under the 64 KiB promised. */
+/* With the largest stage, which is one span of 32 KiB, this keeps a kernel's stack under the 64 KiB
+ * promised. */
 enum { MOST_TOTALS_BYTES = 24 * 1024 };
 
 /* Sums; an operand for each strip, unless it is used only once; X; and a product or a constant. */

@@ -9,6 +9,7 @@
 
 _Static_assert(sizeof(record) == RECORD_BYTES, "the plan sizes the workspace by RECORD_BYTES");
 _Static_assert(TASK_ROWS % TILE_ROWS == 0 && TILE_PANELS <= PANELS, "the tile must fit");
+_Static_assert(TILES == COLUMN_TASKS, "the plan must have a task for each tile");
 
 /* One task is one row. */
 ENTRY void PREPARE(const struct opscope_launch *launch, i64 first, i64 last) {
@@ -67,6 +68,8 @@ static __attribute__((noinline)) void multiply_rows(const void *weights, u64 num
     x += first * TILE_ROWS;
     ROLLED
     for (line_range share = first_share(rows); rows > 0; rows -= TILE_ROWS) {
+        if (STAGED) /* or gcc reads a short stage once, ahead of the loop, and spills a copy */
+            __asm__("" : "+m"(staged));
         if (rows > SHORT_ROWS || SHORT_ROWS == TILE_ROWS)
             multiply_stage(TILE_ROWS, tile, first, last, share, staged, x, totals);
         else

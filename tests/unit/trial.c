@@ -174,4 +174,9 @@ void multiply_integer_extremes(exact_check *check) {
     SCOPED(encoded_free) encoded ones = {0};
     fill_rows("ternary", 4, COUNT_OF(x), (const uint8_t[]){2, 0, 2, 1}, &ones);
     check(&ones, "int8-row", x, (const float[]){-127 * 16384, 127 * 16384, -127 * 16384, 0});
+    for (size_t i = 0; i < 64; i++) /* which, raised by 128, leaves two products 127 to spare */
+        x[i] = 127;
+    SCOPED(encoded_free) encoded sevens = {0};
+    fill_rows("int7", 2, 64, (const uint8_t[]){127, 0}, &sevens);
+    check(&sevens, "int8", x, (const float[]){127 * 63 * 64, -127 * 64 * 64});
 }

@@ -223,4 +223,4 @@ static status move_part(bool packing, const part *subject, uint8_t *bytes) {
                            round_up(grain_for(subject->shape.cols), PANEL_ROWS), move_rows, &job);
 }
 
-const packer panel_packer = {"panels1", OPSCOPE_CPU, part_size, move_part};
+const packer panel_packer = {"panels2", OPSCOPE_CPU, part_size, move_part};

@@ -73,19 +73,19 @@ INLINE vf32 add_product(vf32 sum, operand weights, vf32 x) {
 
 /* A lone row of X uses up a quad before it goes on to the next strip, which frees the registers for
  * more strips, and so for more streams. */
-#define RUN_CODES (TILE_ROWS == 1 && !STAGED ? 4 : 1)
+#define TURN_CODES (TILE_ROWS == 1 && !STAGED ? 4 : 1)
 
 INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *staged,
                           const record *x, vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS]) {
     operand quads[TILE_VECTORS][4];
     vf32 held[TILE_ROWS];
     UNROLL
-    for (int first = 0; first < BLOCK_CODES; first += RUN_CODES) {
+    for (int first = 0; first < BLOCK_CODES; first += TURN_CODES) {
         UNROLL
-        for (int i = 0; i < rows * TILE_VECTORS * RUN_CODES; i++) {
-            const int code = first + i % RUN_CODES;
+        for (int i = 0; i < rows * TILE_VECTORS * TURN_CODES; i++) {
+            const int code = first + i % TURN_CODES;
             /* The longer side of the tile streams past the shorter, which stays in registers. */
-            const int place = i / RUN_CODES, is_wide = rows < TILE_VECTORS && !BY_LANE;
+            const int place = i / TURN_CODES, is_wide = rows < TILE_VECTORS && !BY_LANE;
             const int r = is_wide ? place % rows : place / TILE_VECTORS;
             const int v = is_wide ? place / rows : place % TILE_VECTORS;
             if (STAGED)

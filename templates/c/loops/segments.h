@@ -101,7 +101,7 @@ INLINE i32 first_sum(const record *x, int segment) {
 /* A lone row of X uses up a line of codes before it goes on to the next strip, which frees the
  * registers for more strips, and so for more streams. */
 #define LINE_QUADS (SPARSE || CODE_BITS % 4 ? 4 : 8 / CODE_BITS)
-#define RUN_QUADS \
+#define TURN_QUADS \
     (TILE_ROWS == 1 && !STAGED && !BY_LANE && LINE_QUADS <= SEGMENT_QUADS ? LINE_QUADS : 1)
 
 /* Gives one segment's sums for `rows` rows of X, each begun from first_sum(). */

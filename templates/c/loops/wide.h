@@ -19,11 +19,11 @@ INLINE void sum_segment(int rows, strip tile, i64 span, int segment, const stage
                         const record *x, vi32 sums[TILE_ROWS][TILE_VECTORS]) {
     vi8 held[TILE_ROWS];
     UNROLL
-    for (int first = 0; first < SEGMENT_QUADS; first += RUN_QUADS) {
+    for (int first = 0; first < SEGMENT_QUADS; first += TURN_QUADS) {
         UNROLL
-        for (int i = 0; i < rows * TILE_VECTORS * RUN_QUADS; i++) {
-            const int step = first + i % RUN_QUADS, quad = segment * SEGMENT_QUADS + step;
-            const int v = i / RUN_QUADS % TILE_VECTORS, r = i / RUN_QUADS / TILE_VECTORS;
+        for (int i = 0; i < rows * TILE_VECTORS * TURN_QUADS; i++) {
+            const int step = first + i % TURN_QUADS, quad = segment * SEGMENT_QUADS + step;
+            const int v = i / TURN_QUADS % TILE_VECTORS, r = i / TURN_QUADS / TILE_VECTORS;
             const operand weights =
                 STAGED ? staged->quads[quad][v] : decode_in_span(tile, span, quad, v);
             if (step % HELD_QUADS == 0)

@@ -4,8 +4,8 @@ typedef struct {
     float values[SPAN_COLS];
 } record;
 
-/* A span can be as short as eight columns, so a vector may be stored as two runs. */
-#define RUN_COLS (LANES < 8 ? LANES : 8)
+/* A span can be as short as eight columns, so a vector may be stored as two pieces. */
+#define PIECE_COLS (LANES < 8 ? LANES : 8)
 
 #define X_IS_INT8 (X_ROUNDING == 1)
 #define X_IS_MINIFLOAT (X_ROUNDING == 2)
@@ -52,11 +52,11 @@ INLINE void prepare_block(input_row row, i64 first, i64 last, record *out) {
     for (i64 col = first; col < last; col += LANES) {
         const vf32 values = round_input(load_input(row, col), scale);
         UNROLL
-        for (int run = 0; run < LANES; run += RUN_COLS) {
-            const i64 start = col + run;
-            if (run == 0 || start < last)
+        for (int piece = 0; piece < LANES; piece += PIECE_COLS) {
+            const i64 start = col + piece;
+            if (piece == 0 || start < last)
                 __builtin_memcpy(out[start / SPAN_COLS * TILE_ROWS].values + start % SPAN_COLS,
-                                 (const float *)&values + run, RUN_COLS * sizeof(float));
+                                 (const float *)&values + piece, PIECE_COLS * sizeof(float));
         }
     }
 }

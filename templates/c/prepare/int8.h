@@ -67,7 +67,6 @@ INLINE i32 sum_of_lanes(vi32 lanes) {
     return lanes[0];
 }
 
-/* Where the scale is zero or NaN, any codes will do. */
 INLINE void prepare_segment(input_row row, i64 first, vf32 scale, record *out) {
     const i64 start = first % SPAN_COLS;
     vi32 sums = {0}, negatives = {0};

@@ -76,9 +76,8 @@ INLINE vf32 block_peak(input_row row, i64 first, i64 last) {
  * bits then hold. */
 #define ROUNDER 0x1.8p23f
 
-/* Only a subnormal scale is coarse enough to need the limits. A scale of zero or NaN gives some
- * code within them, which that scale then wipes out. */
+/* Zero where the scale is zero or NaN. Only a subnormal one is coarse enough to need the limits. */
 INLINE vi32 round_to_int8(vf32 values, vf32 scale) {
     const vi32 rounded = (vi32)((vu32)(values / scale + ROUNDER) - (vu32)splat(ROUNDER));
-    return max_ints(min_ints(rounded, splat_int(127)), splat_int(-127));
+    return max_ints(min_ints(rounded, splat_int(127)), splat_int(-127)) & (scale > 0);
 }
