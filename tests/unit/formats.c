@@ -30,6 +30,7 @@ static void nonsense_is_refused_by_name(void **state) {
         assert_int_equal(format_parse(names[i], &parsed), BAD_INPUT);
         assert_non_null(strstr(failure_message(), names[i]));
     }
+    assert_int_equal(format_parse_storage("lut5,table-bytes=1", &(format){0}), BAD_INPUT);
 }
 
 static void halves_round_to_nearest_even(void **state) {

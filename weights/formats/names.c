@@ -233,6 +233,8 @@ static bool details_agree(const format *subject) {
     const encoding *base = &subject->base;
     if (base->gathered && (subject->structure != SINGLE || base->column_scaled || base->sparse))
         return false;
+    if (base->map == MAP_TABLE && base->bits > 4 && base->table_bytes == 1)
+        return false; /* int8 entries are for one shuffle */
     return base->scale_type != SCALES_TWO_LEVEL ||
            (base->group && OUTER_COLS % base->group == 0 && !base->sparse &&
             base->offsets != OFFSETS_ZERO_POINT);
