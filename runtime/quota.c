@@ -1,13 +1,14 @@
 /* The share of the CPUs that a container, or any other control group, allows this process. Threads
  * beyond it would use it up early in each period, and then all be stopped until the next. */
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/cpu.h"
 
-/* Leaves `numbers` as it is where the file or a number is missing. */
+/* Leaves `numbers` as it is if the file is missing. What is no number reads as 0. */
 static void read_two_numbers(const char *folder, const char *name, long long numbers[2]) {
     char path[PATH_MAX], line[64], *rest = line;
     if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
@@ -50,19 +51,26 @@ static uint32_t quota_of_lineage(const char *mounts, const char *controllers, co
     return least;
 }
 
+static bool lists_cpu(const char *controllers) {
+    char list[256];
+    snprintf(list, sizeof list, ",%.250s,", controllers);
+    return strstr(list, ",cpu,");
+}
+
 uint32_t opscope_cpu_quota(const char *memberships, const char *mounts) {
     uint32_t least = UINT32_MAX;
     FILE *file = fopen(memberships, "re");
     if (!file)
         return least;
-    /* A line is NUMBER:CONTROLLERS:GROUP. Version 1 mounts each list of controllers by its name. */
+    /* A line is NUMBER:CONTROLLERS:GROUP. Version 2 lists no controllers, and version 1 has a
+     * link for each. A group above the top, as seen from a namespace, cannot be read. */
     for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
         char *rest = line;
         strsep(&rest, ":");
         const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
-        if (!group || (*controllers && !strstr(controllers, "cpu")))
+        if (!group || strncmp(group, "/..", 3) == 0 || (*controllers && !lists_cpu(controllers)))
             continue;
-        const uint32_t quota = quota_of_lineage(mounts, controllers, group);
+        const uint32_t quota = quota_of_lineage(mounts, *controllers ? "cpu" : "", group);
         least = quota < least ? quota : least;
     }
     fclose(file);

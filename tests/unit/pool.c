@@ -159,7 +159,7 @@ static void the_least_quota_above_the_process_counts(void **state) {
     assert_non_null(mkdtemp(top));
     path inner, old, memberships;
     assert_ok(path_printf(&inner, "%s/a/b", top));
-    assert_ok(path_printf(&old, "%s/cpu,cpuacct", top));
+    assert_ok(path_printf(&old, "%s/cpu", top));
     assert_ok(path_printf(&memberships, "%s/cgroup", top));
     assert_ok(folder_create(inner.text, 0700));
     assert_ok(folder_create(old.text, 0700));
@@ -168,16 +168,16 @@ static void the_least_quota_above_the_process_counts(void **state) {
     static const struct {
         const char *name, *text;
         uint32_t quota;
-    } steps[] = {{"cgroup", "\nbroken\n1:\n3:cpu,cpuacct:/unseen\n0::/a/b\n", UINT32_MAX},
+    } steps[] = {{"cgroup", "\nbroken\n1:\n3:cpuacct,cpu:/unseen\n0::/a/b\n", UINT32_MAX},
                  {"a/b/cpu.max", "max 100000\n", UINT32_MAX},
                  {"a/b/cpu.max", "100000 0\n", UINT32_MAX},
                  {"a/b/cpu.max", "99999999999999999999 1\n", UINT32_MAX},
                  {"a/b/cpu.max", "800000 100000\n", 8},
                  {"a/cpu.max", "900000 100000\n", 8},
                  {"cpu.max", "450000 100000\n", 5},
-                 {"cpu,cpuacct/cpu.cfs_period_us", "50000\n", 5},
-                 {"cpu,cpuacct/cpu.cfs_quota_us", "-1\n", 5},
-                 {"cpu,cpuacct/cpu.cfs_quota_us", "1000\n", 1},
+                 {"cpu/cpu.cfs_period_us", "50000\n", 5},
+                 {"cpu/cpu.cfs_quota_us", "-1\n", 5},
+                 {"cpu/cpu.cfs_quota_us", "1000\n", 1},
                  {"cgroup", "0::/\n", 5}};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         put(top, steps[i].name, steps[i].text);
