@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -97,6 +99,23 @@ def test_more_effort_carries_on_and_serves_less():
     # Another thread count takes the three best and the untuned, and tries at most two more.
     whole, kernel = tune("--effort", "normal", "--threads", "7")
     assert (kernel["cache"], kernel["tried"] <= 6, whole["compiled"] <= 2) == ("miss", True, True)
+
+
+def test_an_interrupted_search_resumes_but_is_no_result():
+    write_bin("w.bin", gaussian(48, 96))
+    deeper = ("--effort", "exhaustive", "--batch", "1")
+    before = tune("--batch", "1")[1]
+    command = [BUILD / "opscope-gen", *QUICK, *deeper, "-v"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        names = (line.split()[0] for line in process.stderr if line.endswith(" us\n"))
+        raced = set()
+        while (name := next(names)) not in raced:  # a finalist's second race
+            raced.add(name)
+        process.send_signal(signal.SIGINT)
+    after = tune("--batch", "1", "--cache-only")[1]
+    assert after == pytest.approx({**before, "cache": "hit", "tried": 0})
+    everything = tune(*deeper, "--cache-dir", "empty")[1]["tried"]
+    assert tune(*deeper)[1]["tried"] <= everything - len(raced)
 
 
 def test_time_limit_ships_a_kernel_but_does_not_count_as_a_search():

@@ -150,4 +150,4 @@ def test_a_regenerated_bundle_opens_while_the_old_one_is_in_use(runtime):
 def test_each_plan_serves_little_beyond_its_own_batch():
     generate(WEIGHTS, "--format", "f32", "--batch", "1,8,64")
     table = Path("w.opscope/src/table.c").read_text()
-    assert re.findall(r"largest_m = (\w+)", table)[:3] == ["1", "13", "UINT64_MAX"]
+    assert re.findall(r"largest_m = (\w+)", table)[:3] == ["1", "12", "UINT64_MAX"]

@@ -167,7 +167,7 @@ static bool is_clearly_behind(const racer *each, const racer *leader, double sec
 }
 
 static bool is_over(const racer *leader, const course *track, double seconds_each) {
-    const size_t laps_of_long_calls = track->where->platform->has_own_memory ? 2 : 1;
+    const size_t laps_of_long_calls = track->is_sliced ? 1 : 2; /* a first whole call is cold */
     return leader->laps == MOST_LAPS ||
            (leader->laps >= LEAST_LAPS && seconds_spent(leader) >= seconds_each) ||
            (leader->laps >= laps_of_long_calls && seconds_spent(leader) >= 3 * seconds_each);

@@ -52,6 +52,7 @@ static status compile_entrants(void *context, size_t first, size_t last) {
 status pass_patterns(tuning *run, const library_plan *plan, const runner *prepared,
                      thoroughness how) {
     digest key = digest_with_text(digest_with_text((digest){0}, plan->signature.text), plan->name);
+    key = digest_with(key, plan->draft.outline.steps, sizeof plan->draft.outline.steps);
     for (size_t i = 0; i < plan->draft.unit_count; i++)
         key = digest_with(key, plan->objects[i].data, plan->objects[i].size);
     if (json_integer_value(json_object_get(run->passed, key.hex)) >= how)

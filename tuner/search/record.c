@@ -104,25 +104,60 @@ static void pass_to_kin(cache *store, const search_record *record) {
     cache_put_json(store, CACHED_SEED, record->kin_key, heirloom);
 }
 
+static json_t *as_json(const search_record *record) {
+    return json_pack("{s:i, s:s, s:o, s:f, s:f, s:O, s:O}", "effort", (int)record->completed,
+                     "timing", record->measured_on[0] ? "measured" : "estimated", "measured_on",
+                     json_from_text(record->measured_on), "seconds", record->seconds,
+                     "reference_seconds", record->reference_seconds, "trials", record->trials,
+                     "finalists", record->finalists);
+}
+
+/* A search that borrowed tries few, and must not displace the trials that it learned from. */
+static void pass_to_likes(cache *store, const search_record *record) {
+    for (size_t i = 0; i < LIKENESSES; i++) {
+        json_auto_t *earlier = cache_get_json(store, CACHED_SEED, record->like_keys[i]);
+        if (json_object_size(record->trials) >= json_object_size(earlier))
+            cache_put_json(store, CACHED_SEED, record->like_keys[i], record->trials);
+    }
+}
+
 void record_save(const tuning *run, const search_record *record) {
     /* With no winner, nothing is learned that the next run should believe. */
     if (!record_finalist(record, 0))
         return;
-    const bool is_measured = record->measured_on[0];
-    json_auto_t *stored = json_pack(
-        "{s:i, s:s, s:o, s:f, s:f, s:O, s:O}", "effort", (int)record->completed, "timing",
-        is_measured ? "measured" : "estimated", "measured_on", json_from_text(record->measured_on),
-        "seconds", record->seconds, "reference_seconds", record->reference_seconds, "trials",
-        record->trials, "finalists", record->finalists);
+    json_auto_t *stored = as_json(record);
     cache *store = run->tools->store;
     cache_put_json(store, CACHED_SEARCH, record->key, stored);
     cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
     pass_to_kin(store, record);
     if (is_sliceable(run) && record->completed >= EFFORT_NORMAL)
-        for (size_t i = 0; i < LIKENESSES; i++)
-            cache_put_json(store, CACHED_SEED, record->like_keys[i], record->trials);
+        pass_to_likes(store, record);
     if (is_worth_sharing(run, record))
         cache_put_json(store, CACHED_SEARCH, record->anywhere_key, stored);
+}
+
+static digest unfinished_key(const search_record *record) {
+    return digest_with_text(record->key, "unfinished");
+}
+
+void record_save_round(const tuning *run, const search_record *record) {
+    if (!is_sliceable(run)) {
+        record_save(run, record);
+    } else if (record_finalist(record, 0)) {
+        json_auto_t *stored = as_json(record);
+        cache_put_json(run->tools->store, CACHED_SEARCH, unfinished_key(record), stored);
+    }
+}
+
+void record_resume(const tuning *run, search_record *record) {
+    SCOPED(record_free) search_record other = *record;
+    other.trials = other.finalists = NULL;
+    if (!read_record(run, unfinished_key(record), &other) ||
+        json_object_size(other.trials) <= json_object_size(record->trials))
+        return;
+    const search_record finished = *record;
+    *record = other;
+    other = finished;
 }
 
 void record_clear(search_record *record) {

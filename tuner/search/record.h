@@ -35,6 +35,10 @@ void record_load(const tuning *run, const problem *subject, size_t batch, search
 /* Replaces a measurement from elsewhere with this device's own record. */
 void record_load_own(const tuning *run, search_record *record);
 void record_save(const tuning *run, const search_record *record);
+/* Between rounds. A leader that has raced by slices, and passed only a brief check, is no result
+ * yet. So it is kept apart, where only record_resume() looks. */
+void record_save_round(const tuning *run, const search_record *record);
+void record_resume(const tuning *run, search_record *record);
 void record_clear(search_record *record);
 /* Clears all but the trials that were rejected. */
 void record_keep_rejections(search_record *record);

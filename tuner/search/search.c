@@ -167,7 +167,7 @@ static status play_round(search *state, double seconds_each, search_result *out)
         memcpy(state->record.measured_on, round->run->device.name,
                sizeof state->record.measured_on);
     heat_keep(round, json_array_size(state->record.finalists));
-    record_save(round->run, &state->record);
+    record_save_round(round->run, &state->record);
     return OK;
 }
 
@@ -241,12 +241,14 @@ static status confirm_leader(search *state, double seconds_each, search_result *
     return OK;
 }
 
+static programme usual_programme(const tuning *run, effort level) {
+    return (is_sliceable(run) ? sliced : is_timed(&run->device) ? timed : simulated)[level];
+}
+
 /* Enters what earlier searches recommend, and says how much is left to do. */
 static programme inherit(search *state, effort level, bool afresh) {
     const tuning *run = state->round.run;
-    const programme usual = (is_sliceable(run)        ? sliced
-                             : is_timed(&run->device) ? timed
-                                                      : simulated)[level];
+    const programme usual = usual_programme(run, level);
     effort of_kin;
     const candidate *inherited =
         find_candidate(state, record_kin_winner(run, &state->record, &of_kin).text);
@@ -273,10 +275,11 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
     SCOPED(search_free) search state = {.round = {.run = run, .subject = subject, .batch = batch}};
     TRY(search_begin(run, subject, batch, &state));
     TRY(drop_oversized(run, subject, &state.space));
+    record_resume(run, &state.record);
     if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
     const effort level = effort_now(run);
-    const programme plan = inherit(&state, level, afresh);
+    programme plan = inherit(&state, level, afresh);
     bool is_complete;
     do {
         TRY(play_rounds(&state, &plan, out, &is_complete));
@@ -285,6 +288,7 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
                         "all %zu kernels for M = %zu were rejected; the last because %s",
                         out->rejected, batch, state.last_rejection);
         TRY(confirm_leader(&state, fmax(plan.seconds_each, plan.final_seconds_each / 2), out));
+        plan = usual_programme(run, level); /* for another try, with nothing inherited */
     } while (state.round.count == 0);
     if (is_complete && level > state.record.completed)
         state.record.completed = level;
