@@ -19,7 +19,7 @@ typedef struct {
      * evict it. */
     weight_copies memory[2];
     size_t size;
-    read_pattern pattern;
+    read_pattern pattern, best[2]; /* the best for one thread, and for more */
 } limit;
 
 static status prepare(side *self, const setting *next) {
@@ -75,16 +75,18 @@ static void read_piece(void *argument, size_t piece) {
     }
 }
 
-/* Machines differ by half again in how they like to be read, so the patterns race, once. */
+/* Machines differ by half again in how they like to be read, so the patterns race. */
 static status prepare_to_read(side *self, const setting *next) {
     static const size_t streams[] = {2, 4, 6, 8}, distances[] = {256, 512, 1024};
     limit *state = self->state;
     TRY(prepare(self, next));
-    if (state->pattern.streams)
+    read_pattern *chosen = &state->best[next->threads > 1];
+    state->pattern = *chosen;
+    if (chosen->streams)
         return OK;
     struct {
         read_pattern pattern;
-        float seconds[RACE_ROUNDS];
+        float seconds[RACE_ROUNDS], median;
     } racers[COUNT_OF(streams) * COUNT_OF(distances) * 2];
     for (size_t i = 0; i < COUNT_OF(racers); i++)
         racers[i].pattern = (read_pattern){streams[i / 2 % COUNT_OF(streams)],
@@ -99,14 +101,14 @@ static status prepare_to_read(side *self, const setting *next) {
     }
     size_t best = 0;
     for (size_t i = 0; i < COUNT_OF(racers); i++) {
-        qsort(racers[i].seconds, RACE_ROUNDS, sizeof(float), compare_floats);
-        if (racers[i].seconds[RACE_ROUNDS / 2] < racers[best].seconds[RACE_ROUNDS / 2])
+        racers[i].median = sort_for_median(racers[i].seconds, RACE_ROUNDS);
+        if (racers[i].median < racers[best].median)
             best = i;
         log_detail("%zu streams, %zu bytes ahead%s: %.1f GB/s", racers[i].pattern.streams,
                    racers[i].pattern.ahead, racers[i].pattern.is_nontemporal ? ", nontemporal" : "",
-                   (double)state->size / racers[i].seconds[RACE_ROUNDS / 2] / 1e9);
+                   (double)state->size / racers[i].median / 1e9);
     }
-    state->pattern = racers[best].pattern;
+    state->pattern = *chosen = racers[best].pattern;
     return OK;
 }
 

@@ -22,28 +22,25 @@ static void wait_until_idle(void) {
     }
 }
 
-static double time_one_call(side *each, size_t threads) {
-    if (threads > 1)
-        wait_until_idle();
+double time_calls(side *subject, double least_seconds) {
     const double start = clock_seconds();
-    each->call(each);
-    return clock_seconds() - start;
+    for (size_t calls = 1;; calls++) {
+        subject->call(subject);
+        const double elapsed = clock_seconds() - start;
+        if (elapsed >= least_seconds)
+            return elapsed / (double)calls;
+    }
 }
 
-/* The first call only wakes the threads and the caches, unless it is too long for that to matter.
- */
-static float finish_sample(side *each, double first_call) {
-    const double products = (double)max_size(each->products, 1);
-    if (first_call > long_call_seconds)
-        return (float)(first_call / products);
-    const double start = clock_seconds();
-    double calls = 0, elapsed;
-    do {
-        each->call(each);
-        calls++;
-        elapsed = clock_seconds() - start;
-    } while (elapsed < sample_seconds);
-    return (float)(elapsed / calls / products);
+/* The first calls only warm the caches, and let the scheduler spread the threads that they woke,
+ * unless one is too long for that to matter. */
+static float take_sample(side *each, size_t threads) {
+    if (threads > 1)
+        wait_until_idle();
+    double seconds = time_calls(each, threads > 1 ? sample_seconds : 0);
+    if (seconds <= long_call_seconds * (double)threads)
+        seconds = time_calls(each, sample_seconds);
+    return (float)(seconds / (double)max_size(each->products, 1));
 }
 
 static status find_reference(lineup *all, const matrix *weights, const matrix *x,
@@ -85,8 +82,7 @@ static status run_round(lineup *all, const matrix *distinct, const setting *now,
             TRY(each->side.prepare(&each->side, now));
         if (is_first && each->weights)
             memset(now->y, 0, now->m * each->weights->rows * sizeof(float));
-        all->samples[i * most_rounds + all->rounds] =
-            finish_sample(&each->side, time_one_call(&each->side, now->threads));
+        all->samples[i * most_rounds + all->rounds] = take_sample(&each->side, now->threads);
         if (is_first && each->weights)
             TRY(measure_error(all, each, distinct, now));
     }
@@ -100,8 +96,7 @@ static status take_medians(lineup *all, size_t most_rounds) {
     for (size_t i = 0; i < all->count; i++) {
         all->entries[i].samples = all->samples + i * most_rounds;
         memcpy(sorted, all->entries[i].samples, all->rounds * sizeof *sorted);
-        qsort(sorted, all->rounds, sizeof *sorted, compare_floats);
-        all->entries[i].seconds = (sorted[(all->rounds - 1) / 2] + sorted[all->rounds / 2]) / 2;
+        all->entries[i].seconds = sort_for_median(sorted, all->rounds);
     }
     return OK;
 }

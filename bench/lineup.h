@@ -37,4 +37,7 @@ status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t th
                       size_t rounds);
 void lineup_free(lineup *all);
 
+/* Calls until that long has passed, and gives the seconds for each. */
+double time_calls(side *subject, double least_seconds);
+
 #endif

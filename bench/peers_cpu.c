@@ -7,7 +7,7 @@
 #include "runtime/cpu.h"
 
 /* The seconds for the later rounds of one measurement, unless --rounds is given. */
-enum { USUAL_ROUNDS = 9, USUAL_SECONDS = 4 };
+enum { USUAL_ROUNDS = 9, USUAL_SECONDS = 7 };
 
 typedef struct {
     const char *name;

@@ -124,12 +124,18 @@ def comparison(results: Results, library: str, figure: Figure) -> str:
 
 
 def gaps(results: Results, library: str) -> str:
+    """The types that a library has for a row at some shapes, but not at others."""
+
+    def types(cells: Sequence[Cell]) -> set[str]:
+        return {p.type for cell in cells for p in cell.peers if p.library == library}
+
     lacking = dict.fromkeys(
-        f"{code(cell.row)} at {cell.shape_name}"
+        f"{kind} at {cell.shape_name}"
         for cell in results.cells
-        if not cell.gain(library) and mean_gain(results.where(row=cell.row).cells, library)
+        for kind in sorted(types(results.where(row=cell.row).cells) - types([cell]))
     )
-    text = f"It has no figure for {'; '.join(lacking)}. The means leave that out."
+    text = f"""It has no figure for {"; ".join(lacking)}. The means take its other type there, or
+        leave the shape out."""
     return f"\n\n{paragraph(text)}" if lacking else ""
 
 

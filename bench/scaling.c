@@ -3,19 +3,9 @@
 
 #include <stdio.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
-
-static double time_calls(side *subject, double least_seconds) {
-    const double start = clock_seconds();
-    for (size_t calls = 1;; calls++) {
-        subject->call(subject);
-        const double elapsed = clock_seconds() - start;
-        if (elapsed >= least_seconds)
-            return elapsed / (double)calls;
-    }
-}
+#include "bench/lineup.h"
 
 static status take_sample(trial *each, const guarded *x, const guarded *y, double seconds) {
     const setting now = {.m = each->m,
@@ -62,8 +52,7 @@ double trial_ratio(const trial *over, const trial *under) {
     float ratios[MOST_TRIAL_ROUNDS];
     for (size_t round = 0; round < over->rounds; round++)
         ratios[round] = over->seconds[round] / under->seconds[round];
-    qsort(ratios, over->rounds, sizeof *ratios, compare_floats);
-    return (ratios[(over->rounds - 1) / 2] + ratios[over->rounds / 2]) / 2;
+    return sort_for_median(ratios, over->rounds);
 }
 
 status print_tables(const study_options *options, const char *heading, row_writer *write_row) {

@@ -100,14 +100,14 @@ static status write_loss(rivals *both, bool is_pinned, buffer *table) {
 }
 
 /* The last count that --threads lists. */
-static size_t threads_of(const study_options *options) {
+static size_t most_threads(const study_options *options) {
     return options->threads.count ? options->threads.sizes[options->threads.count - 1] : 2;
 }
 
 static status write_row(const study_options *options, const pairing *subject, weight_shelf *shelf,
                         buffer *table) {
     SCOPED(rivals_free) rivals both = {
-        .threads = threads_of(options), options->rounds, shelf->shape};
+        .threads = most_threads(options), options->rounds, shelf->shape};
     SCOPED(side_free) side bandwidth = {0};
     SCOPED(side_free) side peak = {0};
     TRY(open_on_shelf(options, subject, shelf, 1, &both.one));
@@ -128,7 +128,7 @@ status study_threads(const study_options *options) {
     printf(
         "Gains are the speed of %zu threads over that of one. The last two columns are their mean "
         "time over one thread's, at M = 1, when a core is taken (limit 1.30).\n",
-        threads_of(options));
+        most_threads(options));
     return print_tables(options,
                         ".\n\n| format | gain, M = 1 | a read loop's | of its bandwidth "
                         "| gain, M = 64 | an arithmetic loop's | busy | busy and pinned |\n"

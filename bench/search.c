@@ -83,8 +83,8 @@ static status write_gap(duel *state, size_t m, buffer *table) {
                  times));
         ratios[i] = (float)(times[BRIEF].seconds / times[EXHAUSTIVE].seconds);
     }
-    qsort(ratios, races, sizeof *ratios, compare_floats);
-    buffer_printf(table, "%.3f | %.3f to %.3f |\n", ratios[races / 2], ratios[races / 4],
+    const float median = sort_for_median(ratios, races);
+    buffer_printf(table, "%.3f | %.3f to %.3f |\n", median, ratios[races / 4],
                   ratios[races - 1 - races / 4]);
     return OK;
 }

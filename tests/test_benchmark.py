@@ -59,7 +59,7 @@ def test_report_marks_each_miss_and_nothing_else(tmp_path):
     assert "slower than a peer in 1 of 7 cells" in page
     assert "| `int4` | 4096 x 4096 | ik_llama.cpp fast | 64 | 1 | 0.80 | 50% | 62% |" in page
     assert "| `int4` | 1000.000 | 95% | 2 | 50% | 0.1 |" in page
-    assert "no figure for `int4` at 4096 x 4096; `int4` at 768 x 3072" in page
+    assert "no figure for fast at 4096 x 4096; slow at 4096 x 4096; fast at 768 x 3072" in page
     assert "int8" in ElementTree.parse(tmp_path / "benchmark.svg").getroot().itertext()
 
 

@@ -161,6 +161,11 @@ int compare_floats(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
+float sort_for_median(float *values, size_t count) {
+    qsort(values, count, sizeof *values, compare_floats);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
 double relative_error(double squared_error, double squared_norm) {
     return squared_error == 0 ? 0 : sqrt(squared_error / squared_norm);
 }

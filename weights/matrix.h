@@ -50,6 +50,8 @@ float value_peak(const float *values, size_t count);
 
 /* For qsort: rising order. */
 int compare_floats(const void *a, const void *b);
+/* Leaves the values sorted. There must be some. */
+float sort_for_median(float *values, size_t count);
 
 /* sqrt(squared_error / squared_norm), where no error against no norm is 0. */
 double relative_error(double squared_error, double squared_norm);
