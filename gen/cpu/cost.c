@@ -71,7 +71,7 @@ static double stalls(const kernel *subject) {
 }
 
 static double streams(const kernel *subject) {
-    return (double)(subject->tile_vectors * subject->cpu->lanes) / PANEL_ROWS;
+    return (double)(subject->tile_vectors * subject->cpu->lanes) / (double)PANEL_ROWS;
 }
 
 /* Four streams read memory about as fast as it goes. A float decoder has the registers for two. */
