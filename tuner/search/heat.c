@@ -1,6 +1,7 @@
 /* Runs a round. Compiling is over before timing begins, so the two never compete for a core. */
 #include "tuner/search/heat.h"
 
+#include <float.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -183,10 +184,10 @@ static status estimate(heat *round) {
 }
 
 /* With nothing to time on, the generator's own guess ranks them. Only the leader is compiled, and
- * verified if there is an emulator. */
+ * verified if there is an emulator. The untuned kernel has no cost, and comes last. */
 static status guess(heat *round) {
     for (entrant *each = round->entrants; each < round->entrants + round->count; each++)
-        each->time.seconds = each->point.cost;
+        each->time.seconds = each->point.cost > 0 ? each->point.cost : FLT_MAX;
     entrant *leader = &round->entrants[0];
     for (rank_entrants(round); round->count && !leader->rejection && !leader->is_verified;
          rank_entrants(round)) {
