@@ -5,7 +5,7 @@
 #include "tuner/check/timing.h"
 #include "tuner/search/forecast.h"
 
-enum { SIDE = 64, TASK_ROWS = 4, RACERS = 3 };
+enum { SIDE = 64, TASK_ROWS = 4, LEFT_OVER = 3, RACERS = 3 };
 
 static void mark_tasks(const struct opscope_launch *launch, int64_t first, int64_t last) {
     while (first < last)
@@ -17,6 +17,12 @@ static const opscope_step step = {mark_tasks, .output.buffer = OPSCOPE_Y,
 static const opscope_plan plan = {
     .row_multiple = 1, .step_count = 1, .steps = (const opscope_step *const[]){&step}};
 static const opscope_plan *const plans[] = {&plan};
+/* As that of a low-rank format, its last step takes fewer rows at a time. */
+static const opscope_plan uneven_plan = {
+    .row_multiple = 1,
+    .step_count = 2,
+    .steps = (const opscope_step *const[]){&step, &(const opscope_step){.rows_per_task = 1}}};
+static const opscope_plan *const uneven_plans[] = {&uneven_plan};
 
 /* An operation's `kernels` points to one. */
 typedef struct {
@@ -42,7 +48,7 @@ static status time_whole(const machine *self, const opscope_op *op, const opscop
 
 static status time_slice(const machine *self, const opscope_op *op, const opscope_args *args,
                          row_span span, double *seconds) {
-    assert_in_range(args->m, 1, TASK_ROWS);
+    assert_true(args->m == TASK_ROWS || args->m == LEFT_OVER);
     assert_true(span.first == next_row || (span.first == 0 && next_row + span.width > 1));
     next_row = span.first + span.width;
     *seconds = ((const pace *)op->kernels)->seconds_per_row * (double)args->m;
@@ -55,7 +61,7 @@ static void race_paces(pace *paces, size_t m, bool may_slice, timing *results) {
     made_up.time_slice = time_slice;
     opscope_op ops[RACERS];
     for (size_t i = 0; i < RACERS; i++)
-        ops[i] = (opscope_op){.rows = SIDE, .cols = SIDE, plans, 1, &paces[i], .threads = 1};
+        ops[i] = (opscope_op){.rows = SIDE, .cols = SIDE, uneven_plans, 1, &paces[i], .threads = 1};
     weight_copies only = {.bytes = (uint8_t[1]){0}, .count = 1};
     /* So long that only the count of laps ends it. */
     assert_ok(race(&(machine){.platform = &made_up}, ops, RACERS, &only, m,
@@ -75,7 +81,7 @@ static void slices_follow_one_another_and_add_up_to_a_call(void **state) {
     pace paces[RACERS] = {
         {.seconds_per_row = 1000}, {.seconds_per_row = 1001}, {.seconds_per_row = 3000}};
     timing results[RACERS];
-    const size_t m = 5 * TASK_ROWS + 3;
+    const size_t m = 5 * TASK_ROWS + LEFT_OVER;
     race_paces(paces, m, true, results);
     for (size_t i = 0; i < RACERS; i++) {
         assert_true(results[i].is_sliced);

@@ -62,10 +62,12 @@ static status time_slice(course *track, opscope_op op, size_t rows, double width
     return track->where->platform->time_slice(track->where, &op, &args, span, seconds);
 }
 
-/* A call is some blocks of a task's rows of X, and perhaps a shorter one. */
+/* A call is some blocks of the tallest task's rows of X, and perhaps a shorter one. */
 static status sample_slices(const racer *each, course *track, double *seconds) {
     const opscope_plan *plan = each->op.plans[0];
-    const size_t rows = plan->steps[plan->step_count - 1]->rows_per_task;
+    size_t rows = 1;
+    for (size_t i = 0; i < plan->step_count; i++)
+        rows = max_size(rows, plan->steps[i]->rows_per_task);
     const size_t blocks = track->args.m / rows, rest = track->args.m % rows;
     double of_block = 0, of_rest = 0;
     if (blocks)
