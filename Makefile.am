@@ -106,6 +106,7 @@ CLEANFILES = $(nodist_libtools_a_SOURCES)
 EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(kernel_templates) $(bundle_templates) \
     scripts/amalgamate.sh scripts/embed.sh scripts/lint.sh scripts/run.sh scripts/setup.sh scripts/test.sh \
     examples/cuda.c examples/linear.c docs/adding-a-format.md docs/architecture.md docs/cpu.md docs/cuda.md \
+    docs/benchmark.md docs/benchmark.svg \
     docs/development.md docs/formats.md docs/linking.md docs/performance.md docs/probes.md \
     docs/models.md docs/reference.md docs/vulkan.md
 
