@@ -1,11 +1,14 @@
 """Gives each test a folder and a cache of its own, and prints the closing count."""
 
 import os
+import signal
 
 import pytest
 
 
 def pytest_configure(config):
+    # A shell has its background jobs ignore SIGINT, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "cold: the test's cache has no objects from other tests")
 
 

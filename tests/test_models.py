@@ -253,7 +253,6 @@ def test_a_terminal_gets_a_bar_with_the_time_left():
     assert shares == sorted(shares)
 
 
-@pytest.mark.cold  # compiling gives the signal time to arrive
 def test_an_interrupted_run_resumes():
     save({**layers(3, 64, 256), "second": gaussian(48, 256), "third": gaussian(32, 256)})
     command = [BUILD / "opscope-gen", *MODEL, *BRIEF]

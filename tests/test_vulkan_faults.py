@@ -63,7 +63,10 @@ def test_fault_is_caught(fault):
 )
 def test_shared_array_is_refused(arch, teams, complaint):
     plant("loops/stream.glsl", "shared vec4 team_sums[TEAMS]", f"shared vec4 team_sums[{teams}]")
-    assert complaint in tool("gen", *OPTIONS, "--arch", arch, env=no_driver(), status=1).stderr
+    # The untuned kernel uses no subgroups, so it is spared those faults, and ships.
+    done = tool("gen", *OPTIONS, "--arch", arch, env=no_driver(), status=arch == "core")
+    assert complaint in done.stderr
+    assert arch == "core" or "subgroup untuned" in done.stdout
 
 
 def test_overrun_costs_only_its_candidates():

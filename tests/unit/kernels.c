@@ -187,7 +187,7 @@ static void runs_and_spans_may_overshoot(void **state) {
         problem subject = {format_named(formats[i]), 65 + 20 * i, 129 + 40 * i, .arch = archs[0]};
         assert_ok(activations_parse("int8-row", &subject.activations));
         candidate point = cpu_untuned(&subject);
-        point.parameters[TILE_VECTORS] = min_size(4 * point.parameters[TILE_VECTORS], 8);
+        point.parameters[TILE_VECTORS] = archs[0]->cpu->lanes == PANEL_ROWS ? 4 : 8;
         point.parameters[SEGMENT_LIMIT] = LONGEST_SPAN;
         point.parameters[STAGED] = i != 1;
         assert_ok(verify_candidate(&cpu, &subject, &point, 3));
