@@ -9,7 +9,7 @@ unit_tests_CFLAGS = $(CODE_CFLAGS) $(CMOCKA_CFLAGS)
 unit_tests_LDADD = $(GEN_LIBS) $(CMOCKA_LIBS)
 nodist_unit_tests_SOURCES = embedded_stand_in.c
 CLEANFILES += embedded_stand_in.c
-EXTRA_DIST += tests/stand_in_check.c tests/test_architectures.py tests/unit/stand_in.h
+EXTRA_DIST += tests/stand_in_check.c tests/unit/stand_in.h
 
 embedded_stand_in.c: tests/unit/stand_in.h scripts/embed.sh
 	$(AM_V_GEN)$(EMBED) embedded_stand_in stand_in.h=$(srcdir)/tests/unit/stand_in.h > $@.new && mv $@.new $@
@@ -33,9 +33,4 @@ installcheck-local:
 	        --cache-dir cache && "$(bindir)/opscope-run" w.opscope --verify || exit; \
 	done); status=$$?; rm -rf "$$work"; exit $$status
 
-EXTRA_DIST += tests/conftest.py tests/helpers.py tests/quantizers.py tests/requirements.txt \
-    tests/test_bundle.py tests/test_cache.py tests/test_choice.py tests/test_end_to_end.py \
-    tests/test_faults.py tests/test_inputs.py tests/test_probes.py tests/test_runtime.py \
-    tests/test_models.py tests/test_unit.py tests/cuda_caller.c tests/gpus.py tests/test_cuda.py \
-    tests/test_cuda_faults.py tests/test_cuda_runtime.py tests/test_containers.py tests/test_gguf.py \
-    tests/test_memory.py
+EXTRA_DIST += tests/requirements.txt tests/cuda_caller.c

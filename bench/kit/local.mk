@@ -1,7 +1,7 @@
 ## make gpu-kit, and make cuda-audit [AUDIT_FLAGS=...]; docs/cuda-kernels.md describes both.
 
 rig_sources = bench/kit/families.c bench/kit/families.h bench/kit/rig.c bench/kit/rig.h
-EXTRA_DIST += bench/kit/README.md docs/cuda-kernels.md
+EXTRA_DIST += bench/kit/README.md
 
 if WITH_CUDA
 check_PROGRAMS += opscope-audit opscope-kit

@@ -17,4 +17,3 @@ kernel_templates += \
     templates/cuda/values/affine.cuh templates/cuda/values/dense.cuh \
     templates/cuda/values/indexed.cuh templates/cuda/values/minifloat.cuh \
     templates/cuda/values/paired.cuh templates/cuda/values/tables.cuh
-EXTRA_DIST += scripts/cuda_builtins.h

@@ -1,0 +1,1 @@
+## libopscope-pack.

@@ -1,0 +1,1 @@
+## Manual pages, completion and the Debian package.

@@ -1,0 +1,16 @@
+## The runtime. Every bundle carries a copy, so it has no debug information.
+
+lib_LTLIBRARIES = libopscope.la
+include_HEADERS = runtime/opscope.h runtime/opscope_table.h
+pkgconfig_DATA = runtime/opscope.pc
+libopscope_la_SOURCES = $(runtime_sources)
+libopscope_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+libopscope_la_LDFLAGS = -version-info 0:0:0
+runtime_sources = \
+    runtime/bind.c runtime/cpu.c runtime/cpu.h runtime/cpu_executor.c runtime/cuda_driver.c \
+    runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h runtime/failure.c \
+    runtime/failure.h runtime/functions.c runtime/functions.h runtime/matmul.c runtime/model.h \
+    runtime/open.c runtime/pool.c runtime/pool.h runtime/quota.c runtime/session.c \
+    runtime/session.h runtime/sized.h runtime/weights_file.c runtime/weights_file.h
+
+libtools_a_SOURCES += $(runtime_sources)

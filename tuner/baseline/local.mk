@@ -1,0 +1,4 @@
+## The gate against an earlier report.
+
+libtools_a_SOURCES += \
+    tuner/baseline/baseline.c tuner/baseline/baseline.h
