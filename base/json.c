@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/files.h"
+
 json_t *json_from_text(const char *text) {
     json_t *value = json_string(text);
     if (value)
@@ -26,6 +28,25 @@ const char *json_text_of(const json_t *object, const char *member) {
 double json_number_of(const json_t *object, const char *member) {
     const json_t *value = json_object_get(object, member);
     return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+json_t *json_values_of(json_t *object) {
+    json_t *values = json_array(), *value;
+    const char *key;
+    json_object_foreach(object, key, value) {
+        json_array_append(values, value);
+    }
+    return values;
+}
+
+status json_read(const char *name, json_t **out) {
+    SCOPED(file_unmap) mapped_file file = {0};
+    TRY(file_map(name, &file));
+    const size_t mark = file.size >= 3 && memcmp(file.bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_error_t error;
+    *out = json_loadb(file.size ? (const char *)file.bytes + mark : "", file.size - mark,
+                      JSON_REJECT_DUPLICATES, &error);
+    return *out ? OK : FAIL(BAD_INPUT, "%s:%d: %s", name, error.line, error.text);
 }
 
 status json_append(const json_t *value, buffer *out) {

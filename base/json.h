@@ -18,6 +18,12 @@ const char *json_text_of(const json_t *object, const char *member);
 /* The named member if it is a number, else NaN. */
 double json_number_of(const json_t *object, const char *member);
 
+/* An array of the object's values. */
+json_t *json_values_of(json_t *object);
+
+/* Reads a file that people may have edited. What is not JSON is bad input. */
+status json_read(const char *name, json_t **out);
+
 /* Appends indented JSON and a newline. A NULL value is taken for a failed allocation. */
 status json_append(const json_t *value, buffer *out);
 

@@ -109,10 +109,10 @@ static status compile_data(toolchain *tools, const cpu_family *family, const buf
     template_append(embedded_headers, "include/opscope_table.h", &whole);
     buffer_append(&whole, source->data, source->size);
     TRY(buffer_status(&whole));
-    digest compiler;
+    compiler_facts compiler;
     TRY(clang_identify(&compiler));
     const digest key =
-        digest_with(digest_with_text(compiler, family->triple), whole.data, whole.size);
+        digest_with(digest_with_text(compiler.identity, family->triple), whole.data, whole.size);
     if (cache_get(tools->store, CACHED_OBJECT, key, object))
         return OK;
     tools->compilations++;

@@ -2,9 +2,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "cli/devices.h"
 #include "cli/override_file.h"
 #include "cli/program.h"
+#include "cli/reports/files.h"
 #include "cli/summary.h"
 #include "cli/totals.h"
 #include "cli/values.h"
@@ -26,6 +28,11 @@ static status parse_seconds(const char *text, void *into) {
     return parse_real_number(text, into);
 }
 
+static status parse_tolerance(const char *text, void *into) {
+    *(double *)into = INFINITY;
+    return strcmp(text, "off") == 0 ? OK : parse_real_number(text, into);
+}
+
 static status parse_requirement(const char *text, void *into) {
     size_t index;
     TRY(parse_word(text, (const char *const[]){"device", "any", NULL}, &index));
@@ -36,8 +43,10 @@ static status parse_requirement(const char *text, void *into) {
 typedef struct {
     job_options job;
     batch_list batches;
-    const char *override_file;
-    bool lists_devices;
+    const char *override_file, *baseline_file;
+    tolerances allowed;
+    report_files files;
+    bool explains, lists_devices;
 } arguments;
 
 static status parse_device_or_list(const char *text, void *into) {
@@ -102,6 +111,12 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"cache-dir", 0, "DIR", "where results are kept (~/.cache/opscope)",
          .text = &job->cache_folder},
         {"cache-only", 0, NULL, "fail rather than tune", .set = &job->cache_only},
+        {"baseline", 0, "REPORT", "fail if errors or speeds are worse than in this --json report",
+         .text = &out->baseline_file},
+        {"speed-tolerance", 0, "F", "the share of its speed that a kernel may lose, or off (0.1)",
+         .parse = parse_tolerance, &out->allowed.speed},
+        {"error-tolerance", 0, "F", "the share by which an error may grow, or off (0.05)",
+         .parse = parse_tolerance, &out->allowed.error},
         {"require-verified", 0, "HOW", "fail unless kernels are verified: on a device, or any",
          .parse = parse_requirement, &job->required},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
@@ -110,7 +125,10 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"bundle-name", 0, "NAME", "the library's name (the bundle's stem)",
          .text = &job->bundle_name},
         {"explain", 0, NULL, "list each format's size and error, and why it lost",
-         .set = &job->explains},
+         .set = &out->explains},
+        {"junit", 0, "FILE", "also write the report as JUnit XML", .text = &out->files.junit},
+        {"markdown", 0, "FILE", "also write it as Markdown", .text = &out->files.markdown},
+        {"html", 0, "FILE", "also write it as a web page with plots", .text = &out->files.html},
         {0}};
     const program self = {
         "opscope-gen",
@@ -127,6 +145,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         return FAIL(BAD_INPUT, "no weights were given; use --tensor PATH, or see --help");
     if (weights->raw.type_name && !weights->raw.rows)
         return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
+    job->explains = out->explains || out->files.html;
     job->batches = out->batches.sizes;
     job->batch_count = out->batches.count;
     return out->override_file
@@ -134,25 +153,56 @@ static status read_arguments(int argc, char **argv, arguments *out) {
                : OK;
 }
 
-static status run(int argc, char **argv, bool as_json) {
-    SCOPED(arguments_free) arguments given = {
-        .job = {.threads = opscope_cpu_count(), .effort = EFFORT_NORMAL, .time_limit = INFINITY},
-        .batches = DEFAULT_BATCHES};
-    TRY(read_arguments(argc, argv, &given));
-    if (given.lists_devices)
-        return print_devices(&given.job.targets, as_json);
-    json_auto_t *report = NULL;
-    TRY(job_run(&given.job, &report));
-    add_totals(report);
+static status make_report(const arguments *given, json_t **report) {
+    job_options job = given->job;
+    SCOPED(baseline_free) baseline earlier = {0};
+    if (given->baseline_file) {
+        TRY(baseline_read(given->baseline_file, given->allowed, &earlier));
+        job.baseline = &earlier;
+    }
+    TRY(job_run(&job, report));
+    add_totals(*report);
+    return job.baseline ? baseline_judge(&earlier, *report) : OK;
+}
+
+static status print_report(const json_t *report, bool explains, bool as_json) {
     if (as_json)
         return print_json(report);
     SCOPED(buffer_free) buffer text = {0};
-    summarize_report(report, given.job.explains, &text);
+    if (json_object_get(report, "tensors"))
+        summarize_report(report, explains, &text);
     return print_text(&text);
+}
+
+/* A run that fails is reported like any other, since that is when a report is most wanted. */
+static status run(int argc, char **argv, bool *owes_json) {
+    SCOPED(arguments_free) arguments given = {
+        .job = {.threads = opscope_cpu_count(), .effort = EFFORT_NORMAL, .time_limit = INFINITY},
+        .batches = DEFAULT_BATCHES,
+        .allowed = DEFAULT_TOLERANCES};
+    TRY(read_arguments(argc, argv, &given));
+    if (given.lists_devices)
+        return print_devices(&given.job.targets, *owes_json);
+    TRY(report_files_check(&given.files));
+    json_auto_t *report = NULL;
+    status outcome = make_report(&given, &report);
+    if (outcome != OK)
+        note_failure(&report);
+    const status written = report_files_write(&given.files, report);
+    if (written != OK && outcome == OK) {
+        outcome = written;
+        note_failure(&report);
+    } else if (written != OK) {
+        log_warning("%s", failure_message());
+    }
+    TRY(print_report(report, given.explains, *owes_json));
+    *owes_json = false;
+    return outcome == OK ? OK : FAIL(outcome, "%s", json_text_of(report, "error"));
 }
 
 int main(int argc, char **argv) {
     serve_if_worker(argc, argv);
-    const bool as_json = wants_json(argc, argv);
-    return finish("opscope-gen", as_json, run(argc, argv, as_json));
+    bool owes_json = wants_json(argc, argv);
+    const status outcome = run(argc, argv, &owes_json);
+    return finish("opscope-gen", owes_json, outcome);
 }

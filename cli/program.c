@@ -128,6 +128,12 @@ status print_json(const json_t *value) {
     return OK;
 }
 
+void note_failure(json_t **report) {
+    if (!*report)
+        *report = json_pack("{s:i}", "version", REPORT_VERSION);
+    json_object_set_new(*report, "error", json_from_text(failure_message()));
+}
+
 int finish(const char *program_name, bool as_json, status outcome) {
     log_clear();
     if (outcome == OK && (fflush(stdout) != 0 || ferror(stdout)))
@@ -137,8 +143,8 @@ int finish(const char *program_name, bool as_json, status outcome) {
     char message[MESSAGE_SIZE];
     snprintf(message, sizeof message, "%s", failure_message());
     if (as_json) {
-        json_auto_t *report =
-            json_pack("{s:i, s:o}", "version", REPORT_VERSION, "error", json_from_text(message));
+        json_auto_t *report = NULL;
+        note_failure(&report);
         print_json(report);
     }
     make_printable(message);

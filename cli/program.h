@@ -37,6 +37,9 @@ bool wants_json(int argc, char **argv);
 status print_text(buffer *text);
 status print_json(const json_t *value);
 
+/* Puts the last failure in a report, which is made if `*report` is NULL. */
+void note_failure(json_t **report);
+
 /* Reports a failure, and gives main() its return value. */
 int finish(const char *program_name, bool as_json, status outcome);
 

@@ -7,6 +7,7 @@
 
 typedef struct {
     digest identity;           /* exact enough for a cache key */
+    char version[80];          /* for people, such as "clang 19.1.7" */
     char driver[32];           /* the oldest that loads its output, such as "CUDA 13.0"; or empty */
     uint64_t missing_features; /* of architectures that it is too old for */
     const char *remedy;        /* for those */

@@ -8,12 +8,20 @@
 
 #define DEFAULT_BUDGET 0.02
 
+/* What a kernel library has plans for, at one shape. */
+typedef struct {
+    format format;
+    activations activations;
+} offer;
+
 typedef struct {
     bool has_format, has_budget, has_activations;
     format format;
     double budget;
     activations activations;
     bool target_prefers_int8;
+    size_t offer_count; /* if there are any, the choice is one of them */
+    const offer *offers;
 } choice_options;
 
 /* What became of one nominee. */

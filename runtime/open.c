@@ -106,12 +106,12 @@ static const char *other_family(const char *path) {
     return is_x86 ? "aarch64" : "x86_64";
 }
 
-opscope_status opscope_open_bundle(const char *folder, opscope_model **model) {
+opscope_status opscope_open_library(const char *folder, const char *weights_path,
+                                    opscope_model **model) {
     if (model)
         *model = NULL;
-    if (!folder || !model)
-        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
-                            "opscope_open_bundle was given a null pointer");
+    if (!folder || !weights_path || !model)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a null pointer was given to open");
     char path[PATH_MAX], symbol[SYMBOL_SIZE];
     opscope_status status = find_library(folder, path, symbol);
     if (status != OPSCOPE_OK)
@@ -126,17 +126,21 @@ opscope_status opscope_open_bundle(const char *folder, opscope_model **model) {
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "cannot load the kernels: %s", dlerror());
 
     const opscope_kernel_table *kernels = dlsym(library, symbol);
-    if (kernels) {
-        snprintf(path, sizeof path, "%s/" WEIGHTS_FILE_NAME, folder);
-        status = opscope_open(kernels, path, model);
-    } else {
+    if (kernels)
+        status = opscope_open(kernels, weights_path, model);
+    else
         status = OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%.512s lacks %s; was it renamed?", path, symbol);
-    }
     if (status == OPSCOPE_OK)
         (*model)->library = library;
     else
         dlclose(library);
     return status;
+}
+
+opscope_status opscope_open_bundle(const char *folder, opscope_model **model) {
+    char weights_path[PATH_MAX]; /* a folder that is too long for it is refused */
+    snprintf(weights_path, sizeof weights_path, "%s/" WEIGHTS_FILE_NAME, folder ? folder : "");
+    return opscope_open_library(folder, weights_path, model);
 }
 
 void opscope_close(opscope_model *model) {

@@ -46,6 +46,10 @@ OPSCOPE_API opscope_status opscope_open(const opscope_kernel_table *kernels,
  * would be willing to link. */
 OPSCOPE_API opscope_status opscope_open_bundle(const char *folder, opscope_model **model);
 
+/* The same for a bundle's or an exported library's kernels, with weights from elsewhere. */
+OPSCOPE_API opscope_status opscope_open_library(const char *folder, const char *weights_path,
+                                                opscope_model **model);
+
 /* Unbind the model's instances first. NULL is allowed. */
 OPSCOPE_API void opscope_close(opscope_model *model);
 

@@ -6,11 +6,6 @@
 #include "jit/cpu/guest.h"
 #include "jit/cpu/llvm.h"
 
-static status identify_compiler(compiler_facts *out) {
-    *out = (compiler_facts){0};
-    return clang_identify(&out->identity);
-}
-
 static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
     TRY(check_contract(plan, unit, arch));
     SCOPED(buffer_free) buffer bitcode = {0};
@@ -25,7 +20,7 @@ static status ship(const library_plan *plan, size_t unit, shipment *out) {
 
 static const backend under_emulator = {.load = guest_load, .unload = guest_unload};
 
-const backend cpu_backend = {.identify_compiler = identify_compiler,
+const backend cpu_backend = {.identify_compiler = clang_identify,
                              .compile = compile,
                              .load = llvm_load,
                              .unload = llvm_unload,

@@ -2,6 +2,7 @@
 #include "jit/cpu/clang.h"
 
 #include <clang-c/Index.h>
+#include <stdio.h>
 
 #include "base/process.h"
 #include "config.h"
@@ -29,16 +30,19 @@ status clang_find(path *out) {
                 failure_message(), LLVM_MAJOR_VERSION, LLVM_MAJOR_VERSION);
 }
 
-status clang_identify(digest *out) {
+status clang_identify(compiler_facts *out) {
     path program;
     TRY(clang_find(&program));
     SCOPED(file_unmap) mapped_file content = {0};
     TRY(file_map(program.text, &content));
     const CXString version = clang_getClangVersion();
-    *out = digest_with_text(digest_of(content.bytes, content.size), clang_getCString(version));
+    *out = (compiler_facts){0};
+    snprintf(out->version, sizeof out->version, "%s", clang_getCString(version));
+    out->identity =
+        digest_with_text(digest_of(content.bytes, content.size), clang_getCString(version));
     clang_disposeString(version);
     for (const char *const *flag = common_flags; *flag; flag++)
-        *out = digest_with_text(*out, *flag);
+        out->identity = digest_with_text(out->identity, *flag);
     return OK;
 }
 

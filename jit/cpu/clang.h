@@ -3,13 +3,13 @@
 #define JIT_CPU_CLANG_H
 
 #include "base/files.h"
-#include "gen/generator.h"
+#include "jit/backend.h"
 
 /* $OPSCOPE_CLANG, or the one that configure found. */
 status clang_find(path *out);
 
-/* Covers the program, the libraries and the flags. */
-status clang_identify(digest *out);
+/* The identity covers the program, the libraries and the flags. */
+status clang_identify(compiler_facts *out);
 
 enum { MOST_CLANG_ARGUMENTS = 32 };
 

@@ -9,6 +9,7 @@ static status identify_compiler(compiler_facts *out) {
     unsigned version;
     TRY(nvrtc_identify(&out->identity, &version));
     snprintf(out->driver, sizeof out->driver, "CUDA %u.%u", version / 1000, version % 1000 / 10);
+    snprintf(out->version, sizeof out->version, "NVRTC of %s", out->driver);
     return OK;
 }
 

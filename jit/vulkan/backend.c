@@ -6,9 +6,10 @@
 
 static status identify_compiler(compiler_facts *out) {
     const uint64_t matrices = OPSCOPE_VULKAN_F16_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES;
-    *out = (compiler_facts){spirv_compiler_identity(), "Vulkan 1.1",
-                            spirv_has_matrices() ? 0 : matrices,
-                            "configure with --with-vulkan=DIR, for glslang 13 or later"};
+    *out = (compiler_facts){.driver = "Vulkan 1.1",
+                            .missing_features = spirv_has_matrices() ? 0 : matrices,
+                            .remedy = "configure with --with-vulkan=DIR, for glslang 13 or later"};
+    spirv_identify(out);
     return OK;
 }
 

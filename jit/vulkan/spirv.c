@@ -6,12 +6,16 @@
 #include <glslang/build_info.h>
 #include <pthread.h>
 #include <spirv-tools/libspirv.h>
+#include <stdio.h>
 
 #include "jit/vulkan/optimizer.h"
 
-digest spirv_compiler_identity(void) {
+void spirv_identify(compiler_facts *out) {
     const int version[] = {GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR, GLSLANG_VERSION_PATCH};
-    return digest_with_text(digest_of(version, sizeof version), spvSoftwareVersionDetailsString());
+    out->identity =
+        digest_with_text(digest_of(version, sizeof version), spvSoftwareVersionDetailsString());
+    snprintf(out->version, sizeof out->version, "glslang %d.%d.%d, SPIRV-Tools %s", version[0],
+             version[1], version[2], spvSoftwareVersionString());
 }
 
 bool spirv_has_matrices(void) {

@@ -3,8 +3,7 @@
 #ifndef JIT_VULKAN_SPIRV_H
 #define JIT_VULKAN_SPIRV_H
 
-#include "base/buffer.h"
-#include "base/digest.h"
+#include "jit/backend.h"
 
 /* Appends a module for Vulkan 1.1. May be called from many threads. A source that does not compile
  * is CHECK_FAILED, with diagnostics at template lines. */
@@ -15,8 +14,8 @@ status spirv_compile(const char *source, buffer *out);
 status spirv_specialize(const buffer *module, const uint32_t *values, uint32_t value_count,
                         buffer *out);
 
-/* Of both libraries' versions. */
-digest spirv_compiler_identity(void);
+/* Sets the identity and the version, from both libraries'. */
+void spirv_identify(compiler_facts *out);
 
 /* Whether this glslang has GL_KHR_cooperative_matrix. */
 bool spirv_has_matrices(void);

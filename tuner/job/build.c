@@ -170,6 +170,13 @@ static status add_kernel(tensor_build *build, size_t kernel, kernel_library *lib
         library_plan *plan = &library->plans[library->count++];
         TRY(find_plan(build, &subject, kernel, plan, &state->results[place], &error));
         plan->largest_m = largest_m(state, kernel);
+        search_result *result = &state->results[place];
+        note_search(state, &subject, kernel, result);
+        json_decref(result->trials);
+        result->trials = NULL;
+        if (state->options->baseline)
+            TRY(baseline_retime(state->options->baseline, run, build->name, &subject,
+                                kernel_batch(state, kernel), plan, result));
     } else {
         search_result *shared = &state->results[place];
         shared->was_cached = true;

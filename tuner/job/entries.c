@@ -59,3 +59,29 @@ json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
         .rejected = result->rejected};
     return kernel_facts_to_json(&facts);
 }
+
+void note_search(const job *state, const problem *subject, size_t kernel,
+                 const search_result *result) {
+    if (!state->searches || !result->trials)
+        return;
+    const bool was_measured = result->measured_on[0];
+    json_t *candidates = json_array(), *outcome;
+    const char *name;
+    json_object_foreach(result->trials, name, outcome) {
+        json_array_append_new(candidates,
+                              json_pack("{s:s, s:O?, s:O?}", "kernel", name, "microseconds",
+                                        was_measured && json_is_real(outcome) ? outcome : NULL,
+                                        "rejected", json_is_string(outcome) ? outcome : NULL));
+    }
+    const tuning *run = kernel_tuning(state, kernel);
+    short_name key = problem_signature(run, subject);
+    name_append(&key, " %zu", kernel);
+    json_object_set_new(
+        state->searches, key.text,
+        json_pack("{s:s, s:s, s:s, s:I, s:I, s:s, s:I, s:s, s:s, s:o}", "target", run->target->name,
+                  "arch", run->arch->name, "storage", format_storage_name(&subject->format).text,
+                  "rows", (json_int_t)subject->rows, "cols", (json_int_t)subject->cols,
+                  "activations", activations_name(&subject->activations).text, "batch",
+                  (json_int_t)kernel_batch(state, kernel), "kernel", result->winner.name, "timing",
+                  was_measured ? "measured" : "estimated", "candidates", candidates));
+}

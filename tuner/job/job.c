@@ -24,6 +24,7 @@ static void job_free(job *state) {
     free(state->tunings);
     json_decref(state->fallback.passed);
     json_decref(state->gates);
+    json_decref(state->searches);
     selection_close(&state->tensors);
     tensor_file_close(&state->calibration);
     overrides_free(&state->overrides);
@@ -206,14 +207,15 @@ status job_run(const job_options *options, json_t **report) {
     SCOPED(job_free) job state = {.options = options,
                                   .start = start,
                                   .deadline = start + options->time_limit,
-                                  .gates = json_array()};
+                                  .gates = json_array(),
+                                  .searches = options->explains ? json_object() : NULL};
     destination where;
     TRY(find_destination(options, &where));
     TRY(open_inputs(&state));
     TRY(set_up_tuning(&state));
     json_auto_t *tensors = json_array();
     TRY(about(options->weights.path, recall_tensors(&state, tensors)));
-    const bool was_up_to_date = is_up_to_date(&state, &where, tensors);
+    const bool was_up_to_date = !options->baseline && is_up_to_date(&state, &where, tensors);
     if (!was_up_to_date)
         TRY(build_bundle(&state, &where, tensors));
     warn_of_losses(&state, tensors);
@@ -225,6 +227,8 @@ status job_run(const job_options *options, json_t **report) {
                         where.name.text, "symbol", library_symbol(where.name.text).text,
                         "was_up_to_date", was_up_to_date, "compiled", (json_int_t)compilations,
                         "gates", state.gates, "skipped", state.tensors.skipped, "tensors", tensors);
+    if (state.searches)
+        json_object_set_new(*report, "searches", json_values_of(state.searches));
     json_t *bundle = json_object_get(*report, "bundle");
     json_object_set_new(bundle, "fallback", fallback_entry(&state));
     const cpu_traits *cpu = state.tunings->arch->cpu;

@@ -3,7 +3,7 @@
 #define TUNER_JOB_JOB_H
 
 #include "probes/choice.h"
-#include "tuner/search/tuning.h"
+#include "tuner/baseline/baseline.h"
 #include "weights/import/selection.h"
 
 /* Where every kernel must have been verified. */
@@ -26,7 +26,7 @@ typedef struct {
     choice_options choice;
     override_list overrides;
     const char *calibration;
-    bool explains; /* the report lists each tensor's nominees */
+    bool explains; /* the report lists each tensor's nominees, and each search's candidates */
 
     text_list targets, architectures; /* empty for the defaults */
     size_t device;
@@ -40,6 +40,7 @@ typedef struct {
     double time_limit; /* in seconds; may be infinite */
     const char *cache_folder, *template_folder;
     bool cache_only;
+    const baseline *baseline; /* may be NULL */
 
     const char *output, *bundle_name; /* NULL for the defaults */
 } job_options;

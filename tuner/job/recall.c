@@ -41,11 +41,12 @@ static status recall_kernel(const job *state, size_t index, const problem *subje
     name_append(&key, " %zu", kernel);
 
     if (!json_object_get(known, key.text)) {
-        search_result result;
+        SCOPED(search_result_free) search_result result = {0};
         TRY(search_recall(run, subject, kernel_batch(state, kernel), &result));
         json_object_set_new(known, key.text,
                             result.was_cached ? kernel_entry(state, subject, kernel, &result, NAN)
                                               : json_null());
+        note_search(state, subject, kernel, &result);
     }
     *entry = json_object_get(known, key.text);
     return OK;

@@ -25,6 +25,7 @@ typedef struct {
     json_t *gates;       /* their outcomes */
     digest *choice_keys; /* one for each tensor */
     search_result *results; /* one for each plan in the library */
+    json_t *searches;       /* under their problems, if the report is to explain them */
 } job;
 
 /* A tensor has a kernel for each tuning and batch size, numbered in that order. */
@@ -60,6 +61,10 @@ static inline digest cached_choice_key(const job *state, size_t index) {
 json_t *tensor_entry(const job *state, size_t index, json_t *choice_members);
 json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
                      const search_result *result, double output_error);
+
+/* Notes a search's candidates, if the report is to explain them. */
+void note_search(const job *state, const problem *subject, size_t kernel,
+                 const search_result *result);
 
 /* Sets the choice keys, and appends for each tensor its entry if the cache holds its choice and all
  * its searches, else null. Output errors are not known. Weights that the cache has never seen are

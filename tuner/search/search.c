@@ -69,11 +69,18 @@ static status drop_oversized(const tuning *run, const problem *subject, search_s
     return OK;
 }
 
+void search_result_free(search_result *result) {
+    json_decref(result->trials);
+    *result = (search_result){0};
+}
+
 static bool report_winner(const search *state, search_result *out) {
     const candidate *winner = find_candidate(state, record_finalist(&state->record, 0));
     if (!winner)
         return false;
     out->winner = *winner;
+    out->completed = state->record.completed;
+    out->trials = json_incref(state->record.trials);
     out->seconds = state->record.seconds;
     out->reference_seconds = state->record.reference_seconds;
     memcpy(out->measured_on, state->record.measured_on, sizeof out->measured_on);
@@ -98,7 +105,7 @@ static status search_begin(const tuning *run, const problem *subject, size_t bat
     return OK;
 }
 
-static effort effort_now(const tuning *run) {
+effort effort_now(const tuning *run) {
     if (clock_seconds() >= run->deadline)
         return EFFORT_NONE;
     return run->is_light && run->effort == EFFORT_NORMAL ? EFFORT_QUICK : run->effort;

@@ -11,7 +11,14 @@ typedef struct {
     char measured_on[128];    /* the device; empty if the seconds are estimates */
     size_t tried, rejected;   /* in this run */
     bool was_cached;
+    effort completed;
+    json_t *trials; /* candidate name to microseconds, or to why it was rejected; may be NULL */
 } search_result;
+
+void search_result_free(search_result *result);
+
+/* What the next search would be given, going by its weight and the time left. */
+effort effort_now(const tuning *run);
 
 /* Finds a search that was finished with at least the run's effort; `was_cached` says if so. */
 status search_recall(const tuning *run, const problem *subject, size_t batch, search_result *out);

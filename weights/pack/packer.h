@@ -31,4 +31,16 @@ status unpack_tensor(const packer *how, const uint8_t *bytes, encoded *tensor);
 short_name weights_signature(const packer *how, const format *subject, size_t rows, size_t cols,
                              const activations *rounding);
 
+typedef struct {
+    const packer *how;
+    format format;
+    size_t rows, cols;
+    activations activations;
+} signature_parts;
+
+/* Takes weights_signature() apart. */
+status signature_parse(const char *signature, signature_parts *out);
+
+status packer_find(const char *layout, const packer **how);
+
 #endif

@@ -111,14 +111,7 @@ void weights_writer_free(weights_writer *writer) {
 
 status packer_of_record(const weights_file *file, const weights_record *record,
                         const packer **how) {
-    static const packer *const packers[] = {&panel_packer, &fragment_packer, &strip_packer};
-    const char *layout = weights_string(file, record->layout);
-    for (size_t i = 0; i < COUNT_OF(packers); i++) {
-        *how = packers[i];
-        if (strcmp(packers[i]->layout, layout) == 0)
-            return OK;
-    }
-    return FAIL(BAD_INPUT, "the layout '%s' is unknown to this version; upgrade it", layout);
+    return packer_find(weights_string(file, record->layout), how);
 }
 
 status weights_unpack(const weights_file *file, const weights_record *record, encoded *out) {

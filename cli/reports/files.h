@@ -1,0 +1,19 @@
+/* A run's report as files for a CI system and for people. */
+#ifndef CLI_REPORTS_FILES_H
+#define CLI_REPORTS_FILES_H
+
+#include "base/json.h"
+
+/* Paths; NULL for those that are not wanted. */
+typedef struct {
+    const char *junit, *markdown, *html;
+} report_files;
+
+/* Before the run, so that a bad path does not cost its time. */
+status report_files_check(const report_files *wanted);
+
+/* After it, before the report is printed, and whatever the outcome: a failed run's report has an
+ * "error", and perhaps nothing else. */
+status report_files_write(const report_files *wanted, json_t *report);
+
+#endif
