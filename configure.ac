@@ -38,13 +38,22 @@ clang_program=$("$LLVM_CONFIG" --bindir)/clang
 AS_IF([test ! -x "$clang_program"], [AC_MSG_ERROR([$clang_program is missing; install clang-$llvm_major])])
 AC_DEFINE_UNQUOTED([CLANG_PROGRAM], ["$clang_program"], [The clang that matches the LLVM libraries.])
 AC_DEFINE_UNQUOTED([LLVM_MAJOR_VERSION], [$llvm_major], [Their version.])
-llvm_libdir=$("$LLVM_CONFIG" --libdir)
 AC_SUBST([LLVM_CFLAGS], ["-isystem $("$LLVM_CONFIG" --includedir)"])
-AC_SUBST([LLVM_LIBS], ["-L$llvm_libdir -R$llvm_libdir -lclang $("$LLVM_CONFIG" --libs)"])
 saved_cppflags=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $LLVM_CFLAGS"
 AC_CHECK_HEADER([clang-c/Index.h], [], [AC_MSG_ERROR([libclang is missing; install libclang-$llvm_major-dev])])
 CPPFLAGS=$saved_cppflags
+
+dnl Both libraries are loaded at run time, so that whatever compiles nothing can do without them.
+soname_of() { $OBJDUMP -p "$[1]" 2>/dev/null | sed -n 's/^ *SONAME *//p'; }
+llvm_libdir=$("$LLVM_CONFIG" --libdir)
+llvm_soname=$(soname_of "$("$LLVM_CONFIG" --link-shared --libfiles)")
+libclang_soname=$(soname_of "$llvm_libdir/libclang.so")
+AS_IF([test -z "$llvm_soname" || test -z "$libclang_soname"],
+    [AC_MSG_ERROR([$llvm_libdir must have libLLVM and libclang as shared libraries])])
+AC_DEFINE_UNQUOTED([LLVM_SONAME], ["$llvm_soname"], [The name that libLLVM is loaded by.])
+AC_DEFINE_UNQUOTED([LIBCLANG_SONAME], ["$libclang_soname"], [The name that libclang is loaded by.])
+AC_DEFINE_UNQUOTED([LLVM_LIBDIR], ["$llvm_libdir"], [Where they are, if not on the loader's path.])
 
 dnl Only the simulator's stand-in driver is compiled against cuda.h. NVRTC and the real driver are
 dnl loaded at run time, and nvcc and nvdisasm serve only the tests.

@@ -1,11 +1,11 @@
 /* Runs clang: libclang can parse C but not emit code. */
 #include "jit/cpu/clang.h"
 
-#include <clang-c/Index.h>
 #include <stdio.h>
 
 #include "base/process.h"
 #include "config.h"
+#include "jit/cpu/libraries.h"
 
 /* Contraction is off because activations must round exactly as the oracle's do. */
 static const char *const common_flags[] = {"-xc",
@@ -33,14 +33,16 @@ status clang_find(path *out) {
 status clang_identify(compiler_facts *out) {
     path program;
     TRY(clang_find(&program));
+    TRY(load_libllvm()); /* first, since libclang may be what lacks it */
+    TRY(load_libclang());
     SCOPED(file_unmap) mapped_file content = {0};
     TRY(file_map(program.text, &content));
-    const CXString version = clang_getClangVersion();
+    const CXString version = libclang.getClangVersion();
     *out = (compiler_facts){0};
-    snprintf(out->version, sizeof out->version, "%s", clang_getCString(version));
+    snprintf(out->version, sizeof out->version, "%s", libclang.getCString(version));
     out->identity =
-        digest_with_text(digest_of(content.bytes, content.size), clang_getCString(version));
-    clang_disposeString(version);
+        digest_with_text(digest_of(content.bytes, content.size), libclang.getCString(version));
+    libclang.disposeString(version);
     for (const char *const *flag = common_flags; *flag; flag++)
         out->identity = digest_with_text(out->identity, *flag);
     return OK;

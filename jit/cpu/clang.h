@@ -1,4 +1,4 @@
-/* The clang program, of the same version as the LLVM and libclang that are linked in. */
+/* The clang program, of the same version as the LLVM and libclang that are loaded. */
 #ifndef JIT_CPU_CLANG_H
 #define JIT_CPU_CLANG_H
 

@@ -1,11 +1,11 @@
 /* The kernel contract, checked with libclang. */
 #include "jit/cpu/contract.h"
 
-#include <clang-c/Index.h>
 #include <pthread.h>
 #include <string.h>
 
 #include "jit/cpu/clang.h"
+#include "jit/cpu/libraries.h"
 
 typedef struct {
     const plan_outline *outline;
@@ -14,60 +14,60 @@ typedef struct {
 } inspection;
 
 static void string_free(CXString *text) {
-    clang_disposeString(*text);
+    libclang.disposeString(*text);
 }
 
 static status complain_at(CXSourceLocation place, const char *subject, const char *complaint) {
     SCOPED(string_free) CXString file;
     unsigned line, column;
-    clang_getPresumedLocation(place, &file, &line, &column);
-    return FAIL(CHECK_FAILED, "%s:%u:%u: %s%s", clang_getCString(file), line, column, subject,
+    libclang.getPresumedLocation(place, &file, &line, &column);
+    return FAIL(CHECK_FAILED, "%s:%u:%u: %s%s", libclang.getCString(file), line, column, subject,
                 complaint);
 }
 
 static status complain(CXCursor cursor, const char *complaint) {
-    SCOPED(string_free) CXString name = clang_getCursorSpelling(cursor);
-    return complain_at(clang_getCursorLocation(cursor), clang_getCString(name), complaint);
+    SCOPED(string_free) CXString name = libclang.getCursorSpelling(cursor);
+    return complain_at(libclang.getCursorLocation(cursor), libclang.getCString(name), complaint);
 }
 
 static status check_function(inspection *state, CXCursor function) {
-    SCOPED(string_free) CXString name = clang_getCursorSpelling(function);
+    SCOPED(string_free) CXString name = libclang.getCursorSpelling(function);
     bool is_entry = false;
     for (size_t i = 0; i < state->outline->step_count; i++) {
-        const bool matches = strcmp(clang_getCString(name), state->outline->symbols[i]) == 0;
+        const bool matches = strcmp(libclang.getCString(name), state->outline->symbols[i]) == 0;
         state->defined[i] |= matches;
         is_entry |= matches;
     }
     if (!is_entry)
-        return clang_getCursorLinkage(function) == CXLinkage_Internal
+        return libclang.getCursorLinkage(function) == CXLinkage_Internal
                    ? OK
                    : complain(function, " must be static: only entry points may be external");
     SCOPED(string_free) CXString type =
-        clang_getTypeSpelling(clang_getCanonicalType(clang_getCursorType(function)));
-    if (strcmp(clang_getCString(type), "void (const struct opscope_launch *, long, long)") != 0)
+        libclang.getTypeSpelling(libclang.getCanonicalType(libclang.getCursorType(function)));
+    if (strcmp(libclang.getCString(type), "void (const struct opscope_launch *, long, long)") != 0)
         return complain(function,
                         " must have the type void (const struct opscope_launch *, i64, i64)");
     return OK;
 }
 
 static status check_reference(CXCursor use) {
-    const CXCursor target = clang_getCursorReferenced(use);
-    SCOPED(string_free) CXString name = clang_getCursorSpelling(target);
-    if (clang_getCursorKind(target) != CXCursor_FunctionDecl ||
-        !clang_Cursor_isNull(clang_getCursorDefinition(target)) ||
-        strncmp(clang_getCString(name), "__builtin_", strlen("__builtin_")) == 0)
+    const CXCursor target = libclang.getCursorReferenced(use);
+    SCOPED(string_free) CXString name = libclang.getCursorSpelling(target);
+    if (libclang.getCursorKind(target) != CXCursor_FunctionDecl ||
+        !libclang.Cursor_isNull(libclang.getCursorDefinition(target)) ||
+        strncmp(libclang.getCString(name), "__builtin_", strlen("__builtin_")) == 0)
         return OK;
     return complain(use, " is outside the kernel, which may call only itself and builtins");
 }
 
 static status check_variable(CXCursor variable) {
-    if (clang_Cursor_hasVarDeclGlobalStorage(variable) != 1)
+    if (libclang.Cursor_hasVarDeclGlobalStorage(variable) != 1)
         return OK;
-    CXType type = clang_getCanonicalType(clang_getCursorType(variable));
-    while (!clang_isConstQualifiedType(type) &&
-           clang_getArrayElementType(type).kind != CXType_Invalid)
-        type = clang_getArrayElementType(type);
-    if (clang_isConstQualifiedType(type))
+    CXType type = libclang.getCanonicalType(libclang.getCursorType(variable));
+    while (!libclang.isConstQualifiedType(type) &&
+           libclang.getArrayElementType(type).kind != CXType_Invalid)
+        type = libclang.getArrayElementType(type);
+    if (libclang.isConstQualifiedType(type))
         return OK;
     return complain(variable, " is mutable and static, but many threads share a kernel");
 }
@@ -75,8 +75,8 @@ static status check_variable(CXCursor variable) {
 static enum CXChildVisitResult inspect(CXCursor cursor, CXCursor parent, CXClientData data) {
     (void)parent;
     inspection *state = data;
-    const enum CXCursorKind kind = clang_getCursorKind(cursor);
-    if (kind == CXCursor_FunctionDecl && clang_isCursorDefinition(cursor))
+    const enum CXCursorKind kind = libclang.getCursorKind(cursor);
+    if (kind == CXCursor_FunctionDecl && libclang.isCursorDefinition(cursor))
         state->outcome = check_function(state, cursor);
     else if (kind == CXCursor_DeclRefExpr)
         state->outcome = check_reference(cursor);
@@ -87,13 +87,13 @@ static enum CXChildVisitResult inspect(CXCursor cursor, CXCursor parent, CXClien
 
 static status check_diagnostics(CXTranslationUnit parsed) {
     status outcome = OK;
-    for (unsigned i = 0; i < clang_getNumDiagnostics(parsed) && outcome == OK; i++) {
-        CXDiagnostic diagnostic = clang_getDiagnostic(parsed, i);
-        SCOPED(string_free) CXString text = clang_getDiagnosticSpelling(diagnostic);
-        if (clang_getDiagnosticSeverity(diagnostic) >= CXDiagnostic_Error)
-            outcome = complain_at(clang_getDiagnosticLocation(diagnostic),
-                                  "error: ", clang_getCString(text));
-        clang_disposeDiagnostic(diagnostic);
+    for (unsigned i = 0; i < libclang.getNumDiagnostics(parsed) && outcome == OK; i++) {
+        CXDiagnostic diagnostic = libclang.getDiagnostic(parsed, i);
+        SCOPED(string_free) CXString text = libclang.getDiagnosticSpelling(diagnostic);
+        if (libclang.getDiagnosticSeverity(diagnostic) >= CXDiagnostic_Error)
+            outcome = complain_at(libclang.getDiagnosticLocation(diagnostic),
+                                  "error: ", libclang.getCString(text));
+        libclang.disposeDiagnostic(diagnostic);
     }
     return outcome;
 }
@@ -101,7 +101,7 @@ static status check_diagnostics(CXTranslationUnit parsed) {
 static status check_parsed(CXTranslationUnit parsed, const plan_outline *outline, size_t unit) {
     TRY(check_diagnostics(parsed));
     inspection state = {.outline = outline};
-    clang_visitChildren(clang_getTranslationUnitCursor(parsed), inspect, &state);
+    libclang.visitChildren(libclang.getTranslationUnitCursor(parsed), inspect, &state);
     TRY(state.outcome);
     for (size_t i = 0; i < outline->step_count; i++)
         if (outline->units[i] == unit && !state.defined[i])
@@ -114,21 +114,22 @@ static status check_parsed(CXTranslationUnit parsed, const plan_outline *outline
 static CXIndex create_index(void) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    CXIndex index = clang_createIndex(0, 0);
+    CXIndex index = libclang.createIndex(0, 0);
     pthread_mutex_unlock(&lock);
     return index;
 }
 
 status check_contract(const draft *plan, size_t unit, const architecture *arch) {
+    TRY(load_libclang());
     const char *arguments[MOST_CLANG_ARGUMENTS];
     const int count = (int)clang_add_flags(arch, arguments, 0);
     struct CXUnsavedFile file = {"kernel.c", plan->sources[unit].data, plan->sources[unit].size};
     CXIndex index = create_index();
     CXTranslationUnit parsed =
-        clang_parseTranslationUnit(index, file.Filename, arguments, count, &file, 1, 0);
+        libclang.parseTranslationUnit(index, file.Filename, arguments, count, &file, 1, 0);
     const status outcome = parsed ? check_parsed(parsed, &plan->outline, unit)
                                   : FAIL(SYSTEM_ERROR, "libclang could not parse a kernel");
-    clang_disposeTranslationUnit(parsed);
-    clang_disposeIndex(index);
+    libclang.disposeTranslationUnit(parsed);
+    libclang.disposeIndex(index);
     return outcome;
 }
