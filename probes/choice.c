@@ -1,5 +1,6 @@
 /* The rules of choice: a forced format; else one that holds quantized weights exactly, as their
- * checkpoint's does; else the smallest fast one within the budget. */
+ * checkpoint's does; else the smallest fast one within the budget. A kernel library's offers take
+ * the place of the last two. */
 #include "probes/choice.h"
 
 #include <math.h>
@@ -12,7 +13,6 @@
 #include "weights/fit/lowrank.h"
 #include "weights/fit/outliers.h"
 
-static const double tie = 1.03; /* sizes this close are settled by error */
 enum { LARGEST_FOUND_RANK = 1024, OUTLIER_SHARE = 128 };
 /* Past this many weights, a tensor is encoded again sooner than two encodings are held. */
 enum { MOST_HELD_TWICE = 1 << 24 };
@@ -36,6 +36,7 @@ typedef struct {
     choice *out;
     contender best;
     double smallest_bits; /* of anything within the budget so far */
+    offer_list offered;   /* of those that go by the names asked for */
 } contest;
 
 static void contender_free(contender *subject) {
@@ -45,6 +46,7 @@ static void contender_free(contender *subject) {
 static void contest_free(contest *state) {
     judge_free(&state->judge);
     contender_free(&state->best);
+    offer_list_free(&state->offered);
 }
 
 static bool has_winner(const contest *state) {
@@ -99,7 +101,7 @@ static status challenge(contest *state, const format *wanted, bool *fits) {
     if (!*fits)
         return OK;
     state->smallest_bits = fmin(state->smallest_bits, rival.bits);
-    const double limit = tie * state->smallest_bits;
+    const double limit = SIZE_TIE * state->smallest_bits;
     const bool wins = !has_winner(state) || state->best.bits > limit ||
                       (rival.bits <= limit && rival.error < state->best.error);
     const contender *loser = wins ? &state->best : &rival;
@@ -156,7 +158,7 @@ static status record_estimate(contest *state, const nominee *each, double error,
 }
 
 static status consider(contest *state, const nominee *each, runner_up *favourite) {
-    if (each->bits > tie * state->smallest_bits || (each->is_last_resort && has_winner(state)))
+    if (each->bits > SIZE_TIE * state->smallest_bits || (each->is_last_resort && has_winner(state)))
         return record(state, format_name(&each->format).text, each->bits, NAN, false,
                       "larger, so not tried");
     estimate guess;
@@ -242,7 +244,8 @@ static status choose_freely(contest *state) {
     }
     TRY(find_smallest(state));
     if (!state->only_sparse)
-        TRY(find_low_rank(state, largest_rank_within(state, fmin(tie * state->smallest_bits, 32))));
+        TRY(find_low_rank(state,
+                          largest_rank_within(state, fmin(SIZE_TIE * state->smallest_bits, 32))));
     snprintf(out->reason, sizeof out->reason,
              "the smallest fast format whose %s error is within %g",
              state->judge.data ? "output" : "weight", state->budget);
@@ -270,17 +273,17 @@ static status choose_forced(contest *state) {
     return has_winner(state) ? OK : take(state, &wanted);
 }
 
-/* Its weights have no error, but the budget also bounds that of activations that were asked for. */
-static status keep_given(contest *state, double bits) {
+/* Its weights have no error, but the budget also bounds that of a `rounding` that is not NULL. */
+static status keep_given(contest *state, const activations *rounding) {
     const encoded *given = state->judge.from->given;
+    const double bits = format_bits_per_weight(&given->format, state->rows, state->cols);
     choice *out = state->out;
     out->kept = true;
     snprintf(out->reason, sizeof out->reason, "the checkpoint's own codes and scales");
     contender_free(&state->best);
     state->best = (contender){.weights.exact = true, .bits = bits, .verdict = out->verdict_count};
-    if (state->options->has_activations)
-        TRY(judge_error(&state->judge, given, &state->best.weights, &state->options->activations,
-                        &state->best.error));
+    if (rounding)
+        TRY(judge_error(&state->judge, given, &state->best.weights, rounding, &state->best.error));
     return record(state, format_name(&given->format).text, bits, state->best.error, false,
                   "chosen");
 }
@@ -291,20 +294,50 @@ static status choose_over_given(contest *state) {
     const choice_options *options = state->options;
     const format *given = &state->judge.from->given->format;
     const double bits = format_bits_per_weight(given, state->rows, state->cols);
-    const bool is_left_open = options->format.structure == LOW_RANK
-                                  ? !options->format.inner && given->structure == LOW_RANK
-                                  : state->only_sparse && given->base.sparse;
-    if (options->has_format && !is_left_open &&
-        strcmp(format_name(&options->format).text, format_name(given).text) != 0)
+    if (options->has_format && !format_goes_by(given, &options->format))
         return choose_forced(state);
-    state->smallest_bits = bits / (tie * tie);
+    state->smallest_bits = bits / (SIZE_TIE * SIZE_TIE);
     if (options->has_budget && !options->has_format && state->budget > 0)
         TRY(choose_freely(state));
-    if (has_winner(state) && state->best.bits * tie <= bits)
+    if (has_winner(state) && state->best.bits * SIZE_TIE <= bits)
         return record(state, format_name(given).text, bits, 0, false, "as stored, but larger");
     if (has_winner(state)) /* fitting may settle on wider scales than its name has */
         set_outcome(state, &state->best, "no smaller than what is stored");
-    return keep_given(state, bits);
+    return keep_given(state, options->has_activations ? &options->activations : NULL);
+}
+
+static status judge_offer(const void *context, const encoded *tensor, const fidelity *weights,
+                          const activations *rounding, double *error) {
+    return judge_error(context, tensor, weights, rounding, error);
+}
+
+static status choose_offered(contest *state) {
+    const choice_options *options = state->options;
+    source *from = state->judge.from;
+    TRY(offers_named(options->offers, options->offer_count,
+                     options->has_format ? &options->format : NULL,
+                     options->has_activations ? &options->activations : NULL, &state->offered));
+    const offer *own = from->given ? offer_of(&state->offered, &from->given->format, NULL) : NULL;
+    if (own)
+        return keep_given(state, &own->activations);
+    const offer_rule rule = {state->budget, state->judge.data ? judge_offer : NULL, &state->judge};
+    SCOPED(offer_pick_free) offer_pick pick = {0};
+    contender *best = &state->best;
+    TRY(pick_offer(from, &state->offered, &rule, &pick, &best->tensor));
+    for (const tried_offer *each = pick.tried; each < pick.tried + pick.count; each++)
+        TRY(record(state, format_name(&each->which->format).text, each->bits, each->error,
+                   each->estimated, each->outcome));
+    *best = (contender){.tensor = best->tensor,
+                        .weights = pick.winner->weights,
+                        .bits = pick.winner->bits,
+                        .error = pick.winner->error,
+                        .verdict = (size_t)(pick.winner - pick.tried)};
+    snprintf(state->out->reason, sizeof state->out->reason,
+             best->error <= state->budget
+                 ? "the kernel library's smallest format within %g"
+                 : "the kernel library's most accurate format, since none is within %g",
+             state->budget);
+    return OK;
 }
 
 static const encoded *winner_of(const contest *state) {
@@ -337,6 +370,15 @@ static status choose_activations(contest *state) {
     return OK;
 }
 
+/* What is not offered gives way to the finest that is, by which the winner was judged. */
+static void keep_to_offered_activations(contest *state) {
+    choice *out = state->out;
+    const offer *taken = offer_of(&state->offered, &out->format, &out->activations);
+    if (!same_activations(&taken->activations, &out->activations))
+        out->judged_error = state->best.error;
+    out->activations = taken->activations;
+}
+
 status choose(source *from, const calibration *data, const choice_options *options, choice *out,
               encoded *tensor) {
     *out = (choice){0};
@@ -349,7 +391,8 @@ status choose(source *from, const calibration *data, const choice_options *optio
                                           .out = out,
                                           .smallest_bits = INFINITY};
     TRY(judge_create(from, data, &state.judge));
-    TRY(from->given           ? choose_over_given(&state)
+    TRY(options->offer_count  ? choose_offered(&state)
+        : from->given         ? choose_over_given(&state)
         : options->has_format ? choose_forced(&state)
                               : choose_freely(&state));
     if (state.best.is_set_aside)
@@ -361,15 +404,17 @@ status choose(source *from, const calibration *data, const choice_options *optio
                     state.budget);
     out->format = winner_of(&state)->format;
     if (options->has_budget && !(state.best.error <= state.budget))
-        return FAIL(CHECK_FAILED,
-                    "%s has an error of %.3g, past --max-error %g; raise it or leave "
-                    "the format to be chosen",
-                    format_name(&out->format).text, state.best.error, state.budget);
+        return FAIL(CHECK_FAILED, "%s has an error of %.3g, past --max-error %g; raise it or %s",
+                    format_name(&out->format).text, state.best.error, state.budget,
+                    options->offer_count ? "use a kernel library with a finer format"
+                                         : "leave the format to be chosen");
     set_outcome(&state, &state.best, "chosen");
     out->weight_error = state.best.weights.error;
     out->exact = state.best.weights.exact;
     out->judged_error = state.best.error;
     TRY(choose_activations(&state));
+    if (options->offer_count)
+        keep_to_offered_activations(&state);
     advise(out, state.cols, state.best.bits, state.budget);
     encoded_move(&state.best.tensor, tensor);
     return OK;
@@ -384,14 +429,11 @@ status choice_replay(source *from, const choice *chosen, encoded *tensor, bool *
     *same = chosen->kept;
     if (chosen->kept)
         return OK;
-    format wanted;
-    TRY(format_parse(format_name(&chosen->format).text, &wanted));
-    wanted.inner = chosen->format.inner;
-    TRY(encode(from, &wanted, tensor));
+    const status outcome = encode_as(from, &chosen->format, tensor);
+    if (outcome != OK)
+        return outcome == UNAVAILABLE ? OK : outcome;
     fidelity result;
     TRY(source_compare(from, tensor, &result));
-    *same = fabs(result.error - chosen->weight_error) <= 1e-8 * result.error &&
-            strcmp(format_storage_name(&tensor->format).text,
-                   format_storage_name(&chosen->format).text) == 0;
+    *same = fabs(result.error - chosen->weight_error) <= 1e-8 * result.error;
     return OK;
 }

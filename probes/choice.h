@@ -3,16 +3,7 @@
 #define PROBES_CHOICE_H
 
 #include "probes/calibration.h"
-#include "weights/fit/source.h"
-#include "weights/formats/activations.h"
-
-#define DEFAULT_BUDGET 0.02
-
-/* What a kernel library has plans for, at one shape. */
-typedef struct {
-    format format;
-    activations activations;
-} offer;
+#include "weights/fit/offers.h"
 
 typedef struct {
     bool has_format, has_budget, has_activations;

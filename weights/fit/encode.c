@@ -12,9 +12,16 @@
 #include "weights/fit/pruning.h"
 #include "weights/fit/scales.h"
 
+/* Columns start in their own order, and at their own size. */
 static status recreate(const source *from, const format *subject, encoded *out) {
     encoded_free(out);
-    return encoded_create(subject, from->weights.rows, from->weights.cols, out);
+    TRY(encoded_create(subject, from->weights.rows, from->weights.cols, out));
+    const part *base = &out->parts[0];
+    for (uint32_t col = 0; base->columns && col < out->cols; col++)
+        base->columns[col] = col;
+    for (size_t col = 0; base->column_scales && col < out->cols; col++)
+        base->column_scales[col] = 1;
+    return OK;
 }
 
 /* The values that a part stores: those of `from`, or the ones that 2:4 keeps. */
@@ -62,9 +69,13 @@ static status recover_screened(source *from, const format *variant, encoded *out
     return recover_variant(from, variant, out, found);
 }
 
+static bool is_recoverable(const format *subject) {
+    return subject->structure == SINGLE && !is_dense(&subject->base);
+}
+
 status encode_exactly(source *from, const format *wanted, encoded *out, bool *found) {
     *found = false;
-    if (wanted->structure != SINGLE || is_dense(&wanted->base))
+    if (!is_recoverable(wanted))
         return OK;
     /* From the smallest way to store scales and offsets to the largest. */
     format variant = *wanted;
@@ -213,6 +224,15 @@ static bool scales_fit_f16(const source *from, const encoding *axes) {
     return from->peak < F16_LARGEST / 64 && 2 * sqrt(from->energy / count) / top_level > 0x1p-17;
 }
 
+static status choose_smoothing(source *from, recipe *best, double *best_error) {
+    for (int quarters = 1; from->importance && quarters <= 3; quarters++) {
+        recipe rival = {best->format, (float)quarters / 4};
+        rival.format.base.column_scaled = true;
+        TRY(contest(from, &rival, 0.99, best, best_error));
+    }
+    return OK;
+}
+
 static status choose_recipe(source *from, const format *wanted, recipe *best) {
     *best = (recipe){*wanted, 0};
     encoding *axes = &best->format.base;
@@ -224,12 +244,7 @@ static status choose_recipe(source *from, const format *wanted, recipe *best) {
         rival.format.base.offsets = OFFSETS_FLOAT;
         TRY(contest(from, &rival, 0.5, best, &error));
     }
-    for (int quarters = 1; from->importance && !is_dense(axes) && quarters <= 3; quarters++) {
-        recipe rival = {best->format, (float)quarters / 4};
-        rival.format.base.column_scaled = true;
-        TRY(contest(from, &rival, 0.99, best, &error));
-    }
-    return OK;
+    return is_dense(axes) ? OK : choose_smoothing(from, best, &error);
 }
 
 status encode(source *from, const format *wanted, encoded *out) {
@@ -239,5 +254,32 @@ status encode(source *from, const format *wanted, encoded *out) {
         return OK;
     recipe how;
     TRY(choose_recipe(from, wanted, &how));
+    return fit(from, &how, out);
+}
+
+/* Recovery gives a table its narrowest entries, which any wider ones also hold. */
+static status recover_as(source *from, const format *storage, encoded *out, bool *found) {
+    *found = false;
+    if (is_recoverable(storage))
+        TRY(recover_screened(from, storage, out, found));
+    *found = *found && out->format.base.table_bytes <= storage->base.table_bytes;
+    if (*found)
+        out->format.base = out->parts[0].shape.encoding = storage->base;
+    return OK;
+}
+
+status encode_as(source *from, const format *storage, encoded *out) {
+    const size_t rows = from->weights.rows, cols = from->weights.cols;
+    if (storage->base.scale_type == SCALES_TWO_LEVEL)
+        return FAIL(UNAVAILABLE, "two-level scales come only with a checkpoint's own codes");
+    if (storage->inner > (storage->structure == LOW_RANK ? min_size(rows, cols) : cols))
+        return FAIL(UNAVAILABLE, "its inner size is more than the matrix has");
+    bool found;
+    TRY(recover_as(from, storage, out, &found));
+    if (found)
+        return OK;
+    recipe how = {*storage, 0};
+    if (storage->base.column_scaled)
+        TRY(choose_smoothing(from, &how, &(double){-1}));
     return fit(from, &how, out);
 }

@@ -5,7 +5,7 @@
 
 #include "weights/fit/source.h"
 
-/* Both replace what `out` holds. `wanted` is a parsed name with nothing left open; the details
+/* All replace what `out` holds. `wanted` is a parsed name with nothing left open; the details
  * that a name does not give, such as the scales' type, are settled here and found in out->format.
  */
 
@@ -14,5 +14,9 @@ status encode_exactly(source *from, const format *wanted, encoded *out, bool *fo
 
 /* Exactly if possible, and otherwise with the least error that fitting finds. */
 status encode(source *from, const format *wanted, encoded *out);
+
+/* The same with every detail given, so that out->format is `storage`. Where encode() settles on
+ * that storage, both give the same codes. UNAVAILABLE says why fitting cannot make it. */
+status encode_as(source *from, const format *storage, encoded *out);
 
 #endif

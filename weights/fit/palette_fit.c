@@ -22,10 +22,18 @@ static bool add_values(histogram *counts, const float *values, const float *impo
     return longest >= min_size(ZERO_RUN, count);
 }
 
+/* To the nearest f32 that needs only its leading `bytes`. */
+static float shorten(float entry, unsigned bytes) {
+    const uint32_t unit = 1u << 8 * (4 - bytes);
+    return float_from_bits((float_bits(entry) + unit / 2) & ~(unit - 1));
+}
+
 /* Returns the scale that takes the table back to the histogram's units. */
 static float make_table(histogram *counts, const encoding *axes, bool keep_zero, float *table) {
     const size_t count = (size_t)1 << axes->bits;
     kmeans(counts, count, keep_zero, table);
+    for (size_t i = 0; axes->table_bytes > 1 && i < count; i++)
+        table[i] = shorten(table[i], axes->table_bytes);
     const float step = fmaxf(-table[0], table[count - 1]) / 127;
     if (axes->table_bytes > 1 || step == 0)
         return 1;

@@ -42,6 +42,10 @@ short_name activations_name(const activations *subject) {
     return name;
 }
 
+bool same_activations(const activations *a, const activations *b) {
+    return strcmp(activations_name(a).text, activations_name(b).text) == 0;
+}
+
 static void round_to_int8(float *values, size_t count, float peak) {
     const float scale = peak / 127;
     for (size_t i = 0; i < count; i++)

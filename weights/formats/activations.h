@@ -21,6 +21,7 @@ typedef struct {
 
 status activations_parse(const char *name, activations *out);
 short_name activations_name(const activations *subject);
+bool same_activations(const activations *a, const activations *b);
 
 /* Only a format's first part meets rounded activations; the second is there for its precision. */
 static inline activations activations_of_part(const activations *subject, size_t part_index) {

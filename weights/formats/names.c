@@ -228,6 +228,18 @@ short_name format_storage_name(const format *subject) {
     return name;
 }
 
+bool same_storage(const format *a, const format *b) {
+    return strcmp(format_storage_name(a).text, format_storage_name(b).text) == 0;
+}
+
+bool format_goes_by(const format *subject, const format *name) {
+    if (name->structure == LOW_RANK && !name->inner)
+        return subject->structure == LOW_RANK;
+    if (!name->base.bits)
+        return subject->base.sparse;
+    return strcmp(format_name(subject).text, format_name(name).text) == 0;
+}
+
 /* Details that only checkpoints bring, in the combinations that they come in. */
 static bool details_agree(const format *subject) {
     const encoding *base = &subject->base;

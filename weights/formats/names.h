@@ -15,6 +15,11 @@ short_name format_name(const format *subject);
 
 status format_parse_storage(const char *name, format *out);
 short_name format_storage_name(const format *subject);
+bool same_storage(const format *a, const format *b);
+
+/* Whether a parsed name, which may leave the rank or the type of 2:4 values open, fits `subject`.
+ */
+bool format_goes_by(const format *subject, const format *name);
 
 __attribute__((format(printf, 2, 3))) void name_append(short_name *name, const char *pattern, ...);
 
