@@ -11,6 +11,7 @@ dnl The fitting loops rely on the vectorizer.
 AC_PROG_CC
 AC_PROG_CXX
 AC_CANONICAL_HOST
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
 AS_CASE([$host], [x86_64-*linux* | aarch64-*linux*], [],
     [AC_MSG_ERROR([opscope-gen runs on Linux on x86-64 and AArch64])])
 
@@ -80,7 +81,9 @@ AS_IF([test -n "$cuda_root"], [
 ], [test "$with_cuda" != no], [
     AC_MSG_ERROR([cuda.h was not found; run scripts/setup.sh, or give --with-cuda=DIR])
 ])
-AC_DEFINE_UNQUOTED([CUDA_ROOTS], ["$cuda_root", "$setup_cuda"], [Where else NVRTC may be.])
+dnl A program must not load libraries from a folder that is not there: anyone might make it later.
+wheels_root=$(test ! -d "$setup_cuda" || echo "$setup_cuda")
+AC_DEFINE_UNQUOTED([CUDA_ROOTS], ["$cuda_root", "$wheels_root"], [Where else NVRTC may be.])
 AC_SUBST([CUDA_CFLAGS])
 AM_CONDITIONAL([WITH_CUDA], [test -n "$cuda_root"])
 AC_ARG_VAR([NVCC], [nvcc, for make check])

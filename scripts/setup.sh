@@ -101,6 +101,17 @@ provide_newer_vulkan() {
     echo "$packages" >.vulkan/packages
 }
 
+# Debian has no actionlint, which checks the recipe for GitHub Actions.
+provide_actionlint() {
+    if [ -x .venv/actionlint/bin/actionlint ] || command -v actionlint >/dev/null; then return 0; fi
+    if ! command -v micromamba >/dev/null; then
+        echo "setup.sh: without micromamba or actionlint, the workflow's check is skipped" >&2
+        return 0
+    fi
+    echo "Installing conda-forge's actionlint in .venv/actionlint/"
+    micromamba create -q -y -p "$PWD/.venv/actionlint" --override-channels -c conda-forge actionlint=1.7.12
+}
+
 # PyPI's torch does not load without NVIDIA's libraries, which makes 4 GB. uv fetches them side by
 # side, and keeps them for other checkouts. Triton, a gigabyte more, serves only GPUs.
 provide_python_packages() {
@@ -133,10 +144,11 @@ install build-essential autoconf automake libtool pkg-config "llvm-$llvm-dev" "c
 install glslang-dev spirv-tools libvulkan-dev mesa-vulkan-drivers
 
 if $for_tests; then
-    install cmake shellcheck glslang-tools vulkan-validationlayers "clang-format-$llvm" \
+    install cmake groff-base shellcheck glslang-tools vulkan-validationlayers "clang-format-$llvm" \
         "clang-tidy-$llvm" "lld-$llvm" qemu-user libsimde-dev libc6-dev-arm64-cross
     make_venv
     provide_newer_vulkan
+    provide_actionlint
 fi
 
 if ! provide_cuda; then
