@@ -65,7 +65,7 @@ static status list_kernels(const opened_bundle *bundle, const opscope_op *op,
                               .weight_bytes = info.weight_bytes,
                               .output_error = json_number_of(listed, "output_error"),
                               .seconds = json_real_value(json_array_get(times, i)),
-                              .verified = json_text_of(listed, "verified"),
+                              .verified = listed ? json_text_of(listed, "verified") : "none",
                               .was_measured = !used->is_simulated,
                               .was_cached = true};
         name_append(&facts.activations, "%s", info.activations);

@@ -4,15 +4,19 @@
 #include <fnmatch.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 #include "cache/manifest.h"
+#include "runtime/plans.h"
 #include "tuner/check/harness.h"
 #include "tuner/check/shipped.h"
 #include "tuner/check/speeds.h"
 #include "weights/files/npy.h"
 #include "weights/files/tensor_rows.h"
 #include "weights/pack/store.h"
+
+#define LIBRARY_PREFIX "lib/libopscope-"
 
 opscope_info describe_op(const opscope_op *op, size_t m) {
     opscope_info info = {.size = sizeof info};
@@ -34,9 +38,8 @@ static status select_ops(const char *name, opened_bundle *out) {
             out->ops[out->count++] = op;
     }
     if (out->count == 0)
-        return FAIL(BAD_INPUT,
-                    "%s has no tensor called '%s'; its manifest.json lists the %zu it has",
-                    out->folder, name ? name : "", all);
+        return FAIL(BAD_INPUT, "%s has no tensor called '%s'; %s lists the %zu it has", out->folder,
+                    name ? name : "", out->manifest ? "its manifest.json" : "--verify", all);
     return OK;
 }
 
@@ -65,7 +68,8 @@ static status choose_device(const bundle_request *asked, const opened_bundle *bu
     for (size_t i = 0; i < table->plan_count; i++) {
         const opscope_plan *plan = table->plans[i];
         if (plan->target == kind->target &&
-            (!asked->arch || strcmp(plan->arch, asked->arch) == 0) &&
+            opscope_plan_suits(plan, asked->arch, asked->io_types) &&
+            opscope_plan_is_used(bundle->model, plan) &&
             kind->find_simulator(plan->features, out) == OK)
             return OK;
     }
@@ -87,12 +91,65 @@ static status list_unbound(opened_bundle *out) {
                                        out->target->name);
 }
 
+/* Whether a manifest lists a file whose name begins so. */
+static bool lists(const json_t *manifest, const char *prefix) {
+    const char *name;
+    json_t *unused;
+    json_object_foreach(json_object_get(manifest, "files"), name, unused) {
+        if (strncmp(name, prefix, strlen(prefix)) == 0)
+            return true;
+    }
+    return false;
+}
+
+static status find_weights(const bundle_request *asked, json_t **manifest, path *weights) {
+    const char *folder = asked->folder;
+    struct stat facts;
+    if (stat(folder, &facts) == 0 && S_ISREG(facts.st_mode) &&
+        (asked->kernels || asked->only_decodes))
+        return path_printf(weights, "%s", folder);
+    TRY(manifest_read(folder, manifest));
+    if (!lists(*manifest, WEIGHTS_FILE_NAME))
+        return FAIL(BAD_INPUT,
+                    "%1$s is a kernel library, with no weights; make some with opscope-gen "
+                    "--weights-only --kernels %1$s, and run those with --kernels %1$s",
+                    folder);
+    TRY(manifest_check_files(folder, *manifest, asked->checks_all_files ? "" : LIBRARY_PREFIX));
+    return path_printf(weights, "%s/" WEIGHTS_FILE_NAME, folder);
+}
+
+static status check_library(const char *folder, bool checks_all_files) {
+    json_auto_t *manifest = NULL;
+    TRY(manifest_read(folder, &manifest));
+    if (!lists(manifest, LIBRARY_PREFIX))
+        return FAIL(
+            BAD_INPUT,
+            "%s has no kernels; give --kernels a bundle, or a library from opscope-cache export",
+            folder);
+    return manifest_check_files(folder, manifest, checks_all_files ? "lib/" : LIBRARY_PREFIX);
+}
+
+static status open_model(const bundle_request *asked, opened_bundle *out) {
+    static const opscope_kernel_table no_kernels = {.version = OPSCOPE_TABLE_VERSION};
+    path weights;
+    TRY(find_weights(asked, &out->manifest, &weights));
+    if (asked->kernels) {
+        TRY(check_library(asked->kernels, asked->checks_all_files));
+        return from_runtime(opscope_open_library(asked->kernels, weights.text, &out->model));
+    }
+    if (lists(out->manifest, LIBRARY_PREFIX))
+        return from_runtime(opscope_open_bundle(out->folder, &out->model));
+    if (asked->only_decodes)
+        return from_runtime(opscope_open(&no_kernels, weights.text, &out->model));
+    return FAIL(
+        BAD_INPUT,
+        "%s has only weights; add --kernels with a bundle, or a library from opscope-cache export",
+        out->folder);
+}
+
 status bundle_open(const bundle_request *asked, opened_bundle *out) {
     *out = (opened_bundle){.folder = asked->folder};
-    TRY(manifest_read(out->folder, &out->manifest));
-    TRY(manifest_check_files(out->folder, out->manifest,
-                             asked->checks_all_files ? "" : "lib/libopscope-"));
-    TRY(from_runtime(opscope_open_bundle(out->folder, &out->model)));
+    TRY(open_model(asked, out));
     TRY(choose_target(asked, out));
     if (asked->only_decodes) {
         TRY(list_unbound(out));
@@ -103,6 +160,7 @@ status bundle_open(const bundle_request *asked, opened_bundle *out) {
     TRY(machine_open(out->target->platform, &chosen, &out->where));
     opscope_device binding = machine_binding(&out->where);
     binding.arch = asked->arch;
+    binding.io_types = asked->io_types;
     TRY(from_runtime(
         opscope_bind_with(out->model, &binding, machine_driver(&out->where), &out->instance)));
     return select_ops(asked->name, out);
@@ -124,16 +182,23 @@ static status require_one(const opened_bundle *bundle) {
     return OK;
 }
 
-/* The manifest's entry for a tensor. */
+/* A copy of the manifest's entry for a tensor, or else what its record says. */
 static json_t *facts_of(const opened_bundle *bundle, const opscope_op *op) {
-    return json_array_get(json_object_get(bundle->manifest, "tensors"),
-                          (size_t)(op - bundle->instance->ops));
+    if (bundle->manifest)
+        return json_deep_copy(json_array_get(json_object_get(bundle->manifest, "tensors"),
+                                             (size_t)(op - bundle->instance->ops)));
+    return json_pack(
+        "{s:o, s:I, s:I, s:o, s:o, s:f, s:[]}", "name", json_from_text(op_name(op)), "rows",
+        (json_int_t)op->rows, "cols", (json_int_t)op->cols, "format",
+        json_from_text(weights_string(op->file, op->record->format)), "storage",
+        json_from_text(weights_string(op->file, op->record->storage)), "bits_per_weight",
+        8 * (double)op->record->data_size / (double)op->rows / (double)op->cols, "kernels");
 }
 
 json_t *bundle_report(const opened_bundle *bundle) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < bundle->count; i++)
-        json_array_append_new(tensors, json_deep_copy(facts_of(bundle, bundle->ops[i])));
+        json_array_append_new(tensors, facts_of(bundle, bundle->ops[i]));
     const device *used = &bundle->where.device;
     return json_pack("{s:i, s:o, s:b, s:o}", "version", REPORT_VERSION, "device",
                      json_from_text(used->name), "simulated", used->is_simulated, "tensors",
@@ -213,14 +278,26 @@ static json_t *verified_architectures(json_t *outcomes) {
     return names;
 }
 
+/* A tensor is examined in one type of X and Y, and a library may have plans for others too. */
+static status verify_op(const opened_bundle *bundle, const opscope_op *op, size_t *count,
+                        json_t *outcomes) {
+    const opscope_kernel_table *all = bundle->model->kernels;
+    AUTO_FREE const opscope_plan **plans = NULL;
+    TRY(ALLOCATE(plans, all->plan_count));
+    opscope_kernel_table alike = {all->version, 0, plans};
+    for (size_t i = 0; i < all->plan_count; i++)
+        if (all->plans[i]->io_type == op->plans[0]->io_type)
+            plans[alike.plan_count++] = all->plans[i];
+    return verify_shipped(bundle->target, &bundle->where, &alike, op, count, outcomes);
+}
+
 status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text) {
     json_auto_t *outcomes = json_object();
     for (size_t i = 0; i < bundle->count; i++) {
         const opscope_op *op = bundle->ops[i];
         log_progress((double)i / (double)bundle->count, "%s: verifying", op_name(op));
         size_t plans;
-        TRY(about(op_name(op), verify_shipped(bundle->target, &bundle->where,
-                                              bundle->model->kernels, op, &plans, outcomes)));
+        TRY(about(op_name(op), verify_op(bundle, op, &plans, outcomes)));
         buffer_printf(text, "%s: %zu plan%s verified on %s\n", op_name(op), plans,
                       plans == 1 ? "" : "s", place_of(bundle));
     }

@@ -7,16 +7,18 @@
 #include "tuner/check/target.h"
 
 typedef struct {
-    const char *folder;
+    const char *folder;        /* a bundle, a folder of weights, or a weights file alone */
+    const char *kernels;       /* the kernel library; NULL for the bundle's own */
     const char *name;          /* a tensor's, or a glob; NULL for all */
     const char *target, *arch; /* NULL for the arch's or the first, and for the best that runs */
     size_t device, threads;
+    uint64_t io_types; /* as in opscope_device */
     bool checks_all_files, only_decodes;
 } bundle_request;
 
 typedef struct {
     const char *folder;
-    json_t *manifest;
+    json_t *manifest; /* of the weights, if they have one */
     opscope_model *model;
     const target *target;
     machine where;

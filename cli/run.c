@@ -12,6 +12,15 @@ typedef struct {
     batch_list batches;
 } arguments;
 
+static status parse_io_type(const char *text, void *into) {
+    const char *const words[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
+                                 io_type_name(OPSCOPE_BF16), NULL};
+    size_t index;
+    TRY(parse_word(text, words, &index));
+    *(uint64_t *)into = 1u << index;
+    return OK;
+}
+
 static status read_arguments(int argc, char **argv, arguments *out) {
     const option options[] = {
         {"input", 0, "X.npy", "multiply these rows by the weights", .text = &out->input},
@@ -24,6 +33,10 @@ static status read_arguments(int argc, char **argv, arguments *out) {
          &out->batches},
         {"name", 0, "TENSOR", "which tensor; a glob for --verify and --bench (all)",
          .text = &out->bundle.name},
+        {"kernels", 0, "DIR", "take the kernels from this library or bundle (the bundle's own)",
+         .text = &out->bundle.kernels},
+        {"io-type", 0, "TYPE", "f32, f16 or bf16, if the library has several (f32; f16 on cuda)",
+         .parse = parse_io_type, &out->bundle.io_types},
         {"target", 0, "T", "cpu, cuda or vulkan (the bundle's first)", .text = &out->bundle.target},
         {"device", 0, "N", "which GPU (0; on cuda with none, the simulator)", .parse = parse_device,
          &out->bundle.device},
@@ -34,11 +47,13 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"simulator-folder", 0, NULL, "print the folder of the stand-in CUDA driver, and exit",
          .set = &out->prints_folder},
         {0}};
-    const program self = {"opscope-run",
-                          "Usage: opscope-run BUNDLE --input X.npy --output Y.npy | --decode W.npy "
-                          "| --verify | --bench\n"
-                          "Runs a bundle that opscope-gen wrote. Defaults are in parentheses.",
-                          options, 1};
+    const program self = {
+        "opscope-run",
+        "Usage: opscope-run BUNDLE --input X.npy --output Y.npy | --decode W.npy "
+        "| --verify | --bench\n"
+        "Runs a bundle that opscope-gen wrote; or, with --kernels, a folder from\n"
+        "--weights-only or a weights.opw. Defaults are in parentheses.",
+        options, 1};
     operands rest;
     TRY(parse_arguments(&self, argc, argv, &rest));
     if (out->prints_folder)

@@ -3,39 +3,8 @@
 #include <stdlib.h>
 
 #include "runtime/model.h"
+#include "runtime/plans.h"
 #include "runtime/sized.h"
-
-static bool same_family(const opscope_plan *a, const opscope_plan *b) {
-    return strcmp(a->signature, b->signature) == 0 && strcmp(a->arch, b->arch) == 0 &&
-           a->io_type == b->io_type;
-}
-
-/* Takes the first architecture all of whose plans run. */
-static opscope_status choose_plans(const opscope_kernel_table *table, const char *arch,
-                                   opscope_op *op) {
-    const char *signature = weights_string(op->file, op->record->signature);
-    opscope_status status = OPSCOPE_UNSUPPORTED;
-    bool has_any = false;
-    for (size_t i = 0; status != OPSCOPE_OK && i < table->plan_count; i += op->plan_count) {
-        op->plans = &table->plans[i];
-        op->plan_count = 1;
-        while (i + op->plan_count < table->plan_count &&
-               same_family(op->plans[0], op->plans[op->plan_count]))
-            op->plan_count++;
-        if (strcmp(op->plans[0]->signature, signature) != 0 ||
-            (arch && strcmp(op->plans[0]->arch, arch) != 0))
-            continue;
-        has_any = true;
-        status = OPSCOPE_OK;
-        for (size_t j = 0; status == OPSCOPE_OK && j < op->plan_count; j++)
-            status = op->session->executor->check_plan(op->session, op->plans[j]);
-    }
-    if (has_any)
-        return status;
-    return OPSCOPE_FAIL(status, "the kernel library has no %s plan for '%s' (%s)",
-                        arch ? arch : opscope_target_name(op->record->target),
-                        weights_string(op->file, op->record->name), signature);
-}
 
 static opscope_status place_weights(opscope_op *op) {
     const void *mapped = op->file->bytes + op->record->data_offset;
@@ -75,7 +44,7 @@ static opscope_status bind_all(const opscope_model *model, const opscope_device 
                            .threads = bound->session.threads,
                            .file = file,
                            .record = record};
-        OPSCOPE_TRY(choose_plans(model->kernels, device->arch, op));
+        OPSCOPE_TRY(opscope_choose_plans(model->kernels, device, op));
         OPSCOPE_TRY(opscope_load_kernels(op));
         OPSCOPE_TRY(place_weights(op));
     }
@@ -124,7 +93,8 @@ void opscope_unbind(opscope_instance *instance) {
 uint64_t opscope_vulkan_features(const opscope_model *model) {
     uint64_t features = 0;
     for (size_t i = 0; model && i < model->kernels->plan_count; i++)
-        if (model->kernels->plans[i]->target == OPSCOPE_VULKAN)
+        if (model->kernels->plans[i]->target == OPSCOPE_VULKAN &&
+            opscope_plan_is_used(model, model->kernels->plans[i]))
             features |= model->kernels->plans[i]->features;
     return features;
 }

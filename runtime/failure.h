@@ -4,7 +4,8 @@
 
 #include "runtime/opscope.h"
 
-__attribute__((format(printf, 1, 2))) void opscope_set_error(const char *format, ...);
+/* Exported only for libopscope-pack. */
+OPSCOPE_API __attribute__((format(printf, 1, 2))) void opscope_set_error(const char *format, ...);
 
 #define OPSCOPE_FAIL(status, ...) (opscope_set_error(__VA_ARGS__), (status))
 

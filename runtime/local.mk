@@ -10,7 +10,8 @@ runtime_sources = \
     runtime/bind.c runtime/cpu.c runtime/cpu.h runtime/cpu_executor.c runtime/cuda_driver.c \
     runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h runtime/failure.c \
     runtime/failure.h runtime/functions.c runtime/functions.h runtime/matmul.c runtime/model.h \
-    runtime/open.c runtime/pool.c runtime/pool.h runtime/quota.c runtime/session.c \
+    runtime/open.c runtime/plans.c runtime/plans.h \
+    runtime/pool.c runtime/pool.h runtime/quota.c runtime/session.c \
     runtime/session.h runtime/sized.h runtime/weights_file.c runtime/weights_file.h
 
 libtools_a_SOURCES += $(runtime_sources)

@@ -8,6 +8,9 @@
 #include "runtime/session.h"
 #include "runtime/weights_file.h"
 
+/* libopscope-pack stands beside kernel libraries, so none of them may have its name. */
+#define PACKER_NAME "pack"
+
 struct opscope_model {
     const opscope_kernel_table *kernels;
     weights_file weights;

@@ -13,12 +13,12 @@
 #include "runtime/failure.h"
 #include "runtime/model.h"
 
-opscope_status opscope_open(const opscope_kernel_table *kernels, const char *weights_path,
-                            opscope_model **model) {
+static opscope_status check_opening(const opscope_kernel_table *kernels, const void *weights,
+                                    opscope_model **model) {
     if (model)
         *model = NULL;
-    if (!kernels || !weights_path || !model)
-        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "opscope_open was given a null pointer");
+    if (!kernels || !weights || !model)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a null pointer was given to open");
     if (kernels->version > OPSCOPE_TABLE_VERSION)
         return OPSCOPE_FAIL(OPSCOPE_TOO_NEW,
                             "the kernels have version %u and this libopscope runs up to %d; "
@@ -29,16 +29,35 @@ opscope_status opscope_open(const opscope_kernel_table *kernels, const char *wei
             OPSCOPE_BAD_FILE,
             "the kernels have version %u, which was never released; generate them again",
             kernels->version);
-    opscope_model *opened = calloc(1, sizeof *opened);
-    if (!opened)
+    return OPSCOPE_OK;
+}
+
+/* Takes over `weights`. */
+static opscope_status create_model(const opscope_kernel_table *kernels, weights_file *weights,
+                                   opscope_model **model) {
+    *model = malloc(sizeof **model);
+    if (!*model) {
+        opscope_weights_close(weights);
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
-    opened->kernels = kernels;
-    opscope_status status = opscope_weights_open(weights_path, &opened->weights);
-    if (status == OPSCOPE_OK)
-        *model = opened;
-    else
-        free(opened);
-    return status;
+    }
+    **model = (opscope_model){.kernels = kernels, .weights = *weights};
+    return OPSCOPE_OK;
+}
+
+opscope_status opscope_open(const opscope_kernel_table *kernels, const char *weights_path,
+                            opscope_model **model) {
+    weights_file weights;
+    OPSCOPE_TRY(check_opening(kernels, weights_path, model));
+    OPSCOPE_TRY(opscope_weights_open(weights_path, &weights));
+    return create_model(kernels, &weights, model);
+}
+
+opscope_status opscope_open_memory(const opscope_kernel_table *kernels, const void *weights,
+                                   size_t size, opscope_model **model) {
+    weights_file borrowed;
+    OPSCOPE_TRY(check_opening(kernels, weights, model));
+    OPSCOPE_TRY(opscope_weights_borrow(weights, size, &borrowed));
+    return create_model(kernels, &borrowed, model);
 }
 
 void opscope_table_symbol(const char *name, size_t name_length, char *symbol, size_t size) {
@@ -59,12 +78,14 @@ static opscope_status find_library(const char *folder, char path[PATH_MAX],
     snprintf(path, PATH_MAX, "%s/lib", folder);
     DIR *directory = opendir(path);
     if (!directory)
-        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is not a bundle: cannot open %s: %s", folder,
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE,
+                            "%s is not a bundle or a kernel library: cannot open %s: %s", folder,
                             path, strerror(errno));
     int found = 0;
     for (const struct dirent *entry; (entry = readdir(directory));) {
         const char *dot = strrchr(entry->d_name, '.');
-        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0 || !dot || strcmp(dot, suffix) != 0)
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0 || !dot ||
+            strcmp(dot, suffix) != 0 || strcmp(entry->d_name, "libopscope-" PACKER_NAME ".so") == 0)
             continue;
         const char *name = entry->d_name + strlen(prefix);
         opscope_table_symbol(name, (size_t)(dot - name), symbol, SYMBOL_SIZE);

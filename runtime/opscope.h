@@ -42,6 +42,12 @@ OPSCOPE_API const char *opscope_last_error(void);
 OPSCOPE_API opscope_status opscope_open(const opscope_kernel_table *kernels,
                                         const char *weights_path, opscope_model **model);
 
+/* The same for the bytes of a weights file, such as opscope_pack_finish gives. They are used in
+ * place, so they must begin at a multiple of 64 and outlive the model. */
+OPSCOPE_API opscope_status opscope_open_memory(const opscope_kernel_table *kernels,
+                                               const void *weights, size_t size,
+                                               opscope_model **model);
+
 /* The same for a bundle found at run time. This loads the bundle's code: open only what you
  * would be willing to link. */
 OPSCOPE_API opscope_status opscope_open_bundle(const char *folder, opscope_model **model);
@@ -65,7 +71,8 @@ enum {
         1 << 16 /* VK_KHR_push_descriptor; never needed, but it spares a pool */
 };
 
-/* The bits that the model's best Vulkan kernels need. It may hold others that need fewer. */
+/* The bits that the best Vulkan kernels for the model's weights need. It may hold others that need
+ * fewer. */
 OPSCOPE_API uint64_t opscope_vulkan_features(const opscope_model *model);
 
 /* The handles must outlive the instance. */
@@ -86,6 +93,9 @@ typedef struct {
      * or NULL for ... */
     void *context;
     uint64_t number; /* ... the primary context of this GPU, which the CUDA runtime also uses */
+    /* The types of X and Y that will do, as bits such as 1 << OPSCOPE_F16. An exported library may
+     * have several; 0 takes f32 (f16 on CUDA) if a tensor has such kernels, and otherwise any. */
+    uint64_t io_types;
 } opscope_device;
 
 /* Chooses code for every tensor, and does all allocation, loading and uploading. A NULL device is

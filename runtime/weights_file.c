@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -72,7 +71,7 @@ static opscope_status map(const char *path, int descriptor, weights_file *file) 
     void *bytes = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (bytes == MAP_FAILED)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cannot map %s: %s", path, strerror(errno));
-    *file = (weights_file){.bytes = bytes, .size = (size_t)about.st_size};
+    *file = (weights_file){.bytes = bytes, .size = (size_t)about.st_size, .is_mapped = true};
     return OPSCOPE_OK;
 }
 
@@ -90,8 +89,20 @@ opscope_status opscope_weights_open(const char *path, weights_file *file) {
     return status;
 }
 
+opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_file *file) {
+    *file = (weights_file){.bytes = bytes, .size = size};
+    if ((uintptr_t)bytes % WEIGHTS_ALIGNMENT)
+        return OPSCOPE_FAIL(
+            OPSCOPE_INVALID_ARGUMENT,
+            "weights in memory must begin at a multiple of %d bytes; see aligned_alloc",
+            WEIGHTS_ALIGNMENT);
+    if (size < sizeof(weights_header))
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%zu bytes are too few to be packed weights", size);
+    return validate("the block of memory", file);
+}
+
 void opscope_weights_close(weights_file *file) {
-    if (file->bytes)
+    if (file->is_mapped)
         munmap((void *)file->bytes, file->size);
     *file = (weights_file){0};
 }

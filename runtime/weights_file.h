@@ -4,6 +4,8 @@
 #ifndef RUNTIME_WEIGHTS_FILE_H
 #define RUNTIME_WEIGHTS_FILE_H
 
+#include <stdbool.h>
+
 #include "runtime/opscope.h"
 
 #define WEIGHTS_FILE_NAME "weights.opw"
@@ -34,12 +36,15 @@ typedef struct {
     size_t size;
     const weights_record *records;
     size_t count;
+    bool is_mapped; /* or else the bytes are borrowed */
 } weights_file;
 
-uint64_t opscope_checksum(const void *bytes, size_t size);
+/* Exported only for libopscope-pack. */
+OPSCOPE_API uint64_t opscope_checksum(const void *bytes, size_t size);
 
 /* On success every offset in every record is in range, and every checksum has matched. */
 opscope_status opscope_weights_open(const char *path, weights_file *file);
+opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_file *file);
 void opscope_weights_close(weights_file *file);
 
 static inline const char *weights_string(const weights_file *file, uint64_t offset) {

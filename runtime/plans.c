@@ -1,0 +1,97 @@
+/* Matches records with plans by their signatures. */
+#include "runtime/plans.h"
+
+#include <stdio.h>
+
+#include "runtime/failure.h"
+
+static bool same_family(const opscope_plan *a, const opscope_plan *b) {
+    return strcmp(a->signature, b->signature) == 0 && strcmp(a->arch, b->arch) == 0 &&
+           a->io_type == b->io_type;
+}
+
+/* Takes the first architecture all of whose plans run. `has_any` says whether one was tried. */
+static opscope_status take_family(const opscope_kernel_table *table, const char *arch,
+                                  uint64_t io_types, opscope_op *op, bool *has_any) {
+    const char *signature = weights_string(op->file, op->record->signature);
+    opscope_status status = OPSCOPE_UNSUPPORTED;
+    for (size_t i = 0; status != OPSCOPE_OK && i < table->plan_count; i += op->plan_count) {
+        op->plans = &table->plans[i];
+        op->plan_count = 1;
+        if (strcmp(op->plans[0]->signature, signature) != 0 ||
+            !opscope_plan_suits(op->plans[0], arch, io_types))
+            continue;
+        while (i + op->plan_count < table->plan_count &&
+               same_family(op->plans[0], op->plans[op->plan_count]))
+            op->plan_count++;
+        *has_any = true;
+        status = OPSCOPE_OK;
+        for (size_t j = 0; status == OPSCOPE_OK && j < op->plan_count; j++)
+            status = op->session->executor->check_plan(op->session, op->plans[j]);
+    }
+    return status;
+}
+
+static bool has_shape_of(const opscope_plan *plan, const opscope_op *op) {
+    char shape[48];
+    snprintf(shape, sizeof shape, " %zux%zu ", op->rows, op->cols);
+    return strstr(plan->signature, shape);
+}
+
+/* Lists what the library has for the tensor's shape and target. */
+static opscope_status report_missing(const opscope_kernel_table *table,
+                                     const opscope_device *device, const opscope_op *op) {
+    static const char *const types[] = {"f32", "f16", "bf16", "a later type"};
+    char others[560] = "";
+    size_t used = 0;
+    for (size_t i = 0; i < table->plan_count && used < sizeof others; i++) {
+        const opscope_plan *plan = table->plans[i];
+        if (plan->target == device->target && has_shape_of(plan, op) &&
+            (i == 0 || !same_family(plan, table->plans[i - 1])))
+            used += (size_t)snprintf(others + used, sizeof others - used, "%s%s (%s, X of %s)",
+                                     used ? ", " : "", plan->signature, plan->arch,
+                                     types[plan->io_type < 3 ? plan->io_type : 3]);
+    }
+    return OPSCOPE_FAIL(
+        OPSCOPE_UNSUPPORTED,
+        "the kernel library has no %s plan%s for '%.200s' (%s); for that shape it has %s%s. %s",
+        device->arch ? device->arch : opscope_target_name(device->target),
+        device->io_types ? " with that type of X" : "", weights_string(op->file, op->record->name),
+        weights_string(op->file, op->record->signature), used ? others : "none",
+        used < sizeof others ? "" : "...",
+        used ? "Use one of those, as opscope-gen --weights-only --kernels does, or tune this one"
+             : "Tune it with opscope-gen, and export the library again");
+}
+
+/* A table does not say how many bytes a plan reads, but this much can be told. */
+static opscope_status check_record(const opscope_op *op) {
+    const opscope_plan *plan = op->plans[0];
+    bool agrees = has_shape_of(plan, op);
+    for (size_t i = 0; i < plan->step_count; i++)
+        agrees = agrees && plan->steps[i]->weights_offset <= op->record->data_size;
+    if (!agrees)
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "'%s' does not have the size of %s; pack it again",
+                            weights_string(op->file, op->record->name), plan->signature);
+    return OPSCOPE_OK;
+}
+
+opscope_status opscope_choose_plans(const opscope_kernel_table *table, const opscope_device *device,
+                                    opscope_op *op) {
+    const uint64_t usual = 1u << (device->target == OPSCOPE_CUDA ? OPSCOPE_F16 : OPSCOPE_F32);
+    bool has_any = false;
+    opscope_status status =
+        take_family(table, device->arch, device->io_types ? device->io_types : usual, op, &has_any);
+    if (!has_any && !device->io_types)
+        status = take_family(table, device->arch, 0, op, &has_any);
+    if (!has_any)
+        return report_missing(table, device, op);
+    return status == OPSCOPE_OK ? check_record(op) : status;
+}
+
+bool opscope_plan_is_used(const opscope_model *model, const opscope_plan *plan) {
+    const weights_file *file = &model->weights;
+    for (size_t i = 0; i < file->count; i++)
+        if (strcmp(weights_string(file, file->records[i].signature), plan->signature) == 0)
+            return true;
+    return false;
+}
