@@ -4,15 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "cli/figures.h"
-
-typedef struct {
-    const json_t *first;
-    double tensors, weights, source_bytes, bytes;
-    double weight_error, output_error; /* the largest */
-    double microseconds;               /* of each tensor's first kernel that was timed */
-} tally;
-
 static const json_t *kernel_at(const json_t *tensor, size_t index) {
     return json_array_get(json_object_get(tensor, "kernels"), index);
 }
@@ -46,12 +37,24 @@ static tally tally_of_all(const json_t *tensors) {
     return all;
 }
 
-/* Every tensor has its kernels in the same order. */
-static json_t *pass_through(const json_t *tensors, size_t kernel) {
-    const json_t *first = kernel_at(json_array_get(tensors, 0), kernel);
+static bool are_tuned_alike(const json_t *a, const json_t *b) {
+    return json_equal(json_object_get(a, "batch"), json_object_get(b, "batch")) &&
+           json_equal(json_object_get(a, "arch"), json_object_get(b, "arch")) &&
+           json_equal(json_object_get(a, "target"), json_object_get(b, "target"));
+}
+
+/* NULL if there is none, as in a shard. */
+static const json_t *kernel_like(const json_t *tensor, const json_t *wanted) {
+    for (size_t i = 0; kernel_at(tensor, i); i++)
+        if (are_tuned_alike(kernel_at(tensor, i), wanted))
+            return kernel_at(tensor, i);
+    return NULL;
+}
+
+static json_t *pass_through(const json_t *tensors, const json_t *first) {
     double sum = 0;
     for (size_t i = 0; i < json_array_size(tensors); i++)
-        sum += json_number_of(kernel_at(json_array_get(tensors, i), kernel), "microseconds");
+        sum += json_number_of(kernel_like(json_array_get(tensors, i), first), "microseconds");
     return json_pack("{s:O, s:O, s:O, s:o, s:o}", "target", json_object_get(first, "target"),
                      "arch", json_object_get(first, "arch"), "batch",
                      json_object_get(first, "batch"), "microseconds", json_from_number(sum),
@@ -64,7 +67,7 @@ void add_totals(json_t *report) {
     const tally all = tally_of_all(tensors);
     json_t *passes = json_array();
     for (size_t i = 0; kernel_at(all.first, i); i++)
-        json_array_append_new(passes, pass_through(tensors, i));
+        json_array_append_new(passes, pass_through(tensors, kernel_at(all.first, i)));
     json_object_set_new(report, "total",
                         json_pack("{s:I, s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "tensors",
                                   (json_int_t)all.tensors, "weights", (json_int_t)all.weights,
@@ -85,7 +88,7 @@ static void write_tally(const tally *sum, const char *shape, const char *source,
                   time_figure(sum->microseconds).text);
 }
 
-static short_name shape_of(const json_t *tensor) {
+short_name shape_of(const json_t *tensor) {
     short_name shape = {0};
     name_append(&shape, "%.0f x %.0f", json_number_of(tensor, "rows"),
                 json_number_of(tensor, "cols"));
@@ -99,8 +102,7 @@ static int compare_sizes(const void *a, const void *b) {
     return strcmp(json_text_of(left->first, "name"), json_text_of(right->first, "name"));
 }
 
-/* Returns how many of `lines` it filled. */
-static size_t tally_alike(const json_t *tensors, tally *lines) {
+size_t tally_alike(const json_t *tensors, tally *lines) {
     json_auto_t *places = json_object();
     size_t i;
     const json_t *tensor;

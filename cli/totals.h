@@ -3,6 +3,21 @@
 #define CLI_TOTALS_H
 
 #include "base/json.h"
+#include "cli/figures.h"
+
+typedef struct {
+    const json_t *first;
+    double tensors, weights, source_bytes, bytes;
+    double weight_error, output_error; /* the largest */
+    double microseconds;               /* of each tensor's first kernel that was timed */
+} tally;
+
+/* Of anything with "rows" and "cols". */
+short_name shape_of(const json_t *tensor);
+
+/* Sums the tensors of each shape, source and format, largest first. `lines` is zeroed, with room
+ * for every tensor. Returns how many it filled. */
+size_t tally_alike(const json_t *tensors, tally *lines);
 
 /* Adds the report's "total". */
 void add_totals(json_t *report);
