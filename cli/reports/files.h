@@ -13,7 +13,7 @@ typedef struct {
 status report_files_check(const report_files *wanted);
 
 /* After it, before the report is printed, and whatever the outcome: a failed run's report has an
- * "error", and perhaps nothing else. */
+ * "error", and perhaps nothing else. For the HTML it adds the CPU's "limits" to the report. */
 status report_files_write(const report_files *wanted, json_t *report);
 
 #endif
