@@ -53,7 +53,9 @@ include cache/local.mk
 include tuner/check/local.mk
 include tuner/search/local.mk
 include tuner/baseline/local.mk
+include tuner/lock/local.mk
 include tuner/job/local.mk
+include tuner/stock/local.mk
 include cli/local.mk
 include cli/reports/local.mk
 include tests/local.mk

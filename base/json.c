@@ -39,6 +39,36 @@ json_t *json_values_of(json_t *object) {
     return values;
 }
 
+void json_append_under(json_t *object, const char *key, json_t *value) {
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_array());
+    json_array_append(json_object_get(object, key), value);
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+json_t *json_sorted(json_t *object) {
+    AUTO_FREE const char **keys = NULL;
+    if (ALLOCATE(keys, json_object_size(object)) != OK)
+        return NULL;
+    size_t count = 0;
+    const char *key;
+    json_t *sorted = json_object(), *value;
+    json_object_foreach(object, key, value) {
+        keys[count++] = key;
+    }
+    qsort((void *)keys, count, sizeof *keys, compare_keys);
+    for (size_t i = 0; i < count; i++)
+        json_object_set(sorted, keys[i], json_object_get(object, keys[i]));
+    return sorted;
+}
+
+bool json_has_text(const json_t *object, const char *member, const char *text) {
+    return strcmp(json_text_of(object, member), text) == 0;
+}
+
 status json_read(const char *name, json_t **out) {
     SCOPED(file_unmap) mapped_file file = {0};
     TRY(file_map(name, &file));

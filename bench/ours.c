@@ -52,16 +52,17 @@ status generate_ours(const our_request *request, side *named, opscope_model **mo
     TRY(path_printf(&bundle, "%s-%s-%s-%s-%zu.opscope", request->weights_path, request->target,
                     request->format, request->activations ? request->activations : "auto",
                     request->threads));
-    job_options options = {.weights.path = request->weights_path,
-                           .choice = {.has_format = true, .has_activations = request->activations},
-                           .targets = {.count = 1, .items = (const char *[]){request->target}},
-                           .device = request->device,
-                           .batches = request->batches,
-                           .batch_count = request->batch_count,
-                           .threads = request->threads,
-                           .effort = request->effort,
-                           .time_limit = INFINITY,
-                           .output = bundle.text};
+    job_options options = {
+        .weights.path = request->weights_path,
+        .choice = {.has_format = true, .has_activations = request->activations},
+        .shop = {.targets = {.count = 1, .items = (const char *[]){request->target}},
+                 .device = request->device,
+                 .threads = request->threads},
+        .batches = request->batches,
+        .batch_count = request->batch_count,
+        .effort = request->effort,
+        .time_limit = INFINITY,
+        .output = bundle.text};
     TRY(format_parse(request->format, &options.choice.format));
     name_append(&named->name, "%s", request->format);
     if (request->activations) {

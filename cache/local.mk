@@ -1,5 +1,6 @@
 ## The store, and writing libraries.
 
 libtools_a_SOURCES += \
-    cache/library.c cache/library.h cache/manifest.c cache/manifest.h cache/objects.c \
-    cache/objects.h cache/staging.c cache/staging.h cache/store.c cache/store.h
+    cache/destination.c cache/destination.h cache/inventory.c cache/inventory.h cache/library.c \
+    cache/library.h cache/manifest.c cache/manifest.h cache/objects.c cache/objects.h \
+    cache/staging.c cache/staging.h cache/store.c cache/store.h

@@ -30,12 +30,21 @@ static status list_file(const char *folder, const char *name, bool is_folder, vo
     return OK;
 }
 
-status manifest_write(const char *folder, const char *name, digest fingerprint, json_t *tensors) {
+static json_t *signatures_of(const kernel_library *library) {
+    json_auto_t *distinct = json_object();
+    for (const library_plan *plan = library->plans; plan < library->plans + library->count; plan++)
+        json_object_set_new(distinct, plan->signature.text, json_string(plan->signature.text));
+    return json_values_of(distinct);
+}
+
+status manifest_write(const char *folder, const char *name, digest fingerprint, json_t *tensors,
+                      const kernel_library *library) {
     json_auto_t *files = json_object();
     TRY(folder_walk(folder, list_file, files));
-    json_auto_t *manifest = json_pack("{s:i, s:s, s:s, s:s, s:O, s:O}", "version", MANIFEST_VERSION,
-                                      "generator", PACKAGE_STRING, "name", name, "fingerprint",
-                                      fingerprint.hex, "tensors", tensors, "files", files);
+    json_auto_t *manifest =
+        json_pack("{s:i, s:s, s:s, s:s, s:O, s:o, s:O}", "version", MANIFEST_VERSION, "generator",
+                  PACKAGE_STRING, "name", name, "fingerprint", fingerprint.hex, "tensors", tensors,
+                  "signatures", signatures_of(library), "files", files);
     SCOPED(buffer_free) buffer text = {0};
     TRY(json_append(manifest, &text));
     path full;
@@ -92,7 +101,18 @@ static status require_listed(const char *folder, const char *name, bool is_folde
                 folder, name);
 }
 
-status require_replaceable(const char *folder) {
+static status require_no_loss(const char *folder, const json_t *manifest, holdings successor) {
+    const bool loses_weights =
+        !(successor & HOLDS_WEIGHTS) && json_array_size(json_object_get(manifest, "tensors"));
+    const bool loses_kernels =
+        !(successor & HOLDS_KERNELS) && json_array_size(json_object_get(manifest, "signatures"));
+    if (loses_weights || loses_kernels)
+        return FAIL(BAD_INPUT, "%s holds %s, which would be lost; delete it or give another -o",
+                    folder, loses_weights ? "weights" : "kernels");
+    return OK;
+}
+
+status require_replaceable(const char *folder, holdings successor) {
     struct stat facts, here;
     if (lstat(folder, &facts) != 0)
         return errno == ENOENT
@@ -105,6 +125,8 @@ status require_replaceable(const char *folder) {
                     "a bundle cannot replace the working folder; give -o a folder of its own");
     json_auto_t *manifest = NULL;
     const bool is_bundle = manifest_read(folder, &manifest) == OK;
+    if (is_bundle)
+        TRY(require_no_loss(folder, manifest, successor));
     return folder_walk(folder, require_listed,
                        is_bundle ? json_object_get(manifest, "files") : NULL);
 }

@@ -5,16 +5,22 @@
 
 #include "base/digest.h"
 #include "base/json.h"
+#include "gen/table.h"
 
-/* Lists the files now in `folder`, and writes the manifest there. */
-status manifest_write(const char *folder, const char *name, digest fingerprint, json_t *tensors);
+/* Lists the files now in `folder`, and writes the manifest there. An exported library has no
+ * tensors, and weights alone have no plans. */
+status manifest_write(const char *folder, const char *name, digest fingerprint, json_t *tensors,
+                      const kernel_library *library);
 
 status manifest_read(const char *folder, json_t **manifest);
 
 /* CHECK_FAILED if a listed file whose name begins with `prefix` is missing or has changed. */
 status manifest_check_files(const char *folder, const json_t *manifest, const char *prefix);
 
-/* Succeeds if the path is free, an empty folder, or a bundle with nothing added to it. */
-status require_replaceable(const char *folder);
+typedef enum { HOLDS_WEIGHTS = 1, HOLDS_KERNELS = 2, HOLDS_BOTH = 3 } holdings;
+
+/* Succeeds if the path is free, an empty folder, or a bundle with nothing added to it that holds no
+ * more than its successor will. */
+status require_replaceable(const char *folder, holdings successor);
 
 #endif

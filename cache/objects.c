@@ -1,19 +1,28 @@
 /* The object cache. */
 #include "cache/objects.h"
 
+static digest object_key(const toolchain *tools, const library_plan *plan, size_t unit) {
+    const buffer *source = &plan->draft.sources[unit];
+    digest key = digest_with(tools->compiler.identity, source->data, source->size);
+    for (const char *const *flag = plan->arch->compiler_flags; *flag; flag++)
+        key = digest_with_text(key, *flag);
+    return plan->arch->cpu ? digest_with_text(key, plan->arch->cpu->family->triple) : key;
+}
+
 status compile_plan(toolchain *tools, library_plan *plan) {
     for (size_t unit = 0; unit < plan->draft.unit_count; unit++) {
-        const buffer *source = &plan->draft.sources[unit];
-        digest key = digest_with(tools->compiler.identity, source->data, source->size);
-        for (const char *const *flag = plan->arch->compiler_flags; *flag; flag++)
-            key = digest_with_text(key, *flag);
-        if (plan->arch->cpu)
-            key = digest_with_text(key, plan->arch->cpu->family->triple);
+        const digest key = object_key(tools, plan, unit);
         if (cache_get(tools->store, CACHED_OBJECT, key, &plan->objects[unit]))
             continue;
         tools->compilations++;
         TRY(tools->backend->compile(&plan->draft, unit, plan->arch, &plan->objects[unit]));
         cache_put(tools->store, CACHED_OBJECT, key, &plan->objects[unit]);
     }
+    return OK;
+}
+
+status forget_objects(toolchain *tools, const library_plan *plan) {
+    for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
+        TRY(cache_remove(tools->store, CACHED_OBJECT, object_key(tools, plan, unit)));
     return OK;
 }

@@ -15,4 +15,7 @@ typedef struct {
 /* Fills the plan's objects from its draft. */
 status compile_plan(toolchain *tools, library_plan *plan);
 
+/* Takes them out of the cache, so that they will be compiled again. */
+status forget_objects(toolchain *tools, const library_plan *plan);
+
 #endif

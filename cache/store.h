@@ -11,6 +11,10 @@
 #include "base/json.h"
 
 typedef enum { CACHED_OBJECT, CACHED_SEARCH, CACHED_SEED, CACHED_CHOICE, CACHED_GATE } entry_kind;
+enum { ENTRY_KINDS = CACHED_GATE + 1 };
+
+/* Its folder: "objects", "searches" and so on. */
+const char *entry_kind_name(entry_kind kind);
 
 typedef struct {
     path folder; /* empty if there is nowhere to keep one */
@@ -20,12 +24,23 @@ typedef struct {
 /* A NULL folder means $OPSCOPE_CACHE_DIR, else $XDG_CACHE_HOME/opscope, else ~/.cache/opscope. */
 status cache_open(const char *folder, cache *out);
 
-/* Replaces the content of `out`. */
+/* Replaces the content of `out`, and marks the entry as used. */
 bool cache_get(const cache *store, entry_kind kind, digest key, buffer *out);
 void cache_put(cache *store, entry_kind kind, digest key, const buffer *content);
 
 /* NULL is a miss. */
 json_t *cache_get_json(const cache *store, entry_kind kind, digest key);
 void cache_put_json(cache *store, entry_kind kind, digest key, const json_t *value);
+
+/* The rest is for those whose work is the cache itself, and to whom trouble with it matters. */
+
+status cache_require_writable(const cache *store);
+
+typedef enum { ENTRY_WHOLE, ENTRY_MISSING, ENTRY_DAMAGED, ENTRY_TOO_NEW } entry_state;
+
+entry_state cache_examine(const cache *store, entry_kind kind, digest key, buffer *out);
+status cache_write(const cache *store, entry_kind kind, digest key, const buffer *content);
+/* One that is already gone is no failure. */
+status cache_remove(const cache *store, entry_kind kind, digest key);
 
 #endif

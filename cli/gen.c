@@ -13,15 +13,10 @@
 #include "runtime/cpu.h"
 #include "tuner/job/job.h"
 
-static status parse_io_type(const char *text, void *into) {
-    const char *const words[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
-                                 io_type_name(OPSCOPE_BF16), NULL};
-    size_t index;
-    TRY(parse_word(text, words, &index));
+static status parse_job_io_type(const char *text, void *into) {
     job_options *out = into;
     out->has_io_type = true;
-    out->io_type = (opscope_type)index;
-    return OK;
+    return parse_io_type(text, &out->io_type);
 }
 
 static status parse_seconds(const char *text, void *into) {
@@ -33,10 +28,15 @@ static status parse_tolerance(const char *text, void *into) {
     return strcmp(text, "off") == 0 ? OK : parse_real_number(text, into);
 }
 
-static status parse_requirement(const char *text, void *into) {
-    size_t index;
-    TRY(parse_word(text, (const char *const[]){"device", "any", NULL}, &index));
-    *(requirement *)into = index == 0 ? ON_A_DEVICE : ANYWHERE;
+static status parse_shard(const char *text, void *into) {
+    shard *out = into;
+    short_name index = {0};
+    name_append(&index, "%.*s", (int)strcspn(text, "/"), text);
+    const char *slash = strchr(text, '/');
+    if (!slash || parse_whole_number(slash + 1, 1, INT_MAX, &out->count) != OK ||
+        parse_whole_number(index.text, 1, out->count, &out->index) != OK)
+        return FAIL(BAD_INPUT, "'%s' is not a share; write I/N with I from 1 to N, such as 2/4",
+                    text);
     return OK;
 }
 
@@ -52,15 +52,30 @@ typedef struct {
 static status parse_device_or_list(const char *text, void *into) {
     arguments *out = into;
     out->lists_devices = strcmp(text, "list") == 0;
-    return out->lists_devices ? OK : parse_device(text, &out->job.device);
+    return out->lists_devices ? OK : parse_device(text, &out->job.shop.device);
 }
 
 static void arguments_free(arguments *given) {
     text_list_free(&given->job.weights.names);
     text_list_free(&given->job.weights.excluded);
-    text_list_free(&given->job.architectures);
-    text_list_free(&given->job.targets);
+    text_list_free(&given->job.shop.architectures);
+    text_list_free(&given->job.shop.targets);
     override_list_free(&given->job.overrides);
+}
+
+static status check_modes(const job_options *job) {
+    if (job->is_locked && !job->lock_path)
+        return FAIL(BAD_INPUT, "--locked needs the file to rebuild from; add --lock FILE");
+    if (job->kernels_folder && !job->weights_only)
+        return FAIL(BAD_INPUT,
+                    "--kernels names the library that new weights are for; add --weights-only");
+    if (job->lock_path && (job->share.count || job->weights_only))
+        return FAIL(BAD_INPUT, "a lock file describes a whole bundle, so --lock cannot go with %s",
+                    job->weights_only ? "--weights-only" : "--shard");
+    if (job->share.count && job->weights_only)
+        return FAIL(BAD_INPUT,
+                    "--shard only tunes and --weights-only never does; give one of them");
+    return OK;
 }
 
 static status read_arguments(int argc, char **argv, arguments *out) {
@@ -80,15 +95,15 @@ static status read_arguments(int argc, char **argv, arguments *out) {
          &weights->raw},
         {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},
         {"target", 0, "LIST", "cpu, cuda, vulkan, or several (cpu)", .parse = parse_comma_list,
-         &job->targets},
+         &job->shop.targets},
         {"arch", 0, "LIST",
          "avx2, avx-vnni, avx512, neon, neon-i8mm, portable; sm_75 to sm_120; core to matrix_int8 "
          "(the device's)",
-         .parse = parse_comma_list, &job->architectures},
+         .parse = parse_comma_list, &job->shop.architectures},
         {"device", 0, "N", "which GPU, or list to see them (0)", .parse = parse_device_or_list,
          out},
         {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32; f16 on cuda)",
-         .parse = parse_io_type, job},
+         .parse = parse_job_io_type, job},
         {"format", 0, "NAME", "force a format, such as int4-g32 (auto)", .parse = parse_format,
          &job->choice},
         {"max-error", 0, "E", "the relative error allowed (0.02)", .parse = parse_budget,
@@ -103,14 +118,20 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"batch", 0, "LIST", "the sizes of M to tune for (1,8,64,512)", .parse = parse_batches,
          &out->batches},
         {"threads", 0, "N", "the threads to tune for (one for each CPU)", .parse = parse_threads,
-         &job->threads},
+         &job->shop.threads},
         {"effort", 0, "LEVEL", "quick, normal or exhaustive (normal)", .parse = parse_effort,
          &job->effort},
         {"time-limit", 0, "SECONDS", "then ship the best verified kernels so far",
          .parse = parse_seconds, &job->time_limit},
         {"cache-dir", 0, "DIR", "where results are kept (~/.cache/opscope)",
-         .text = &job->cache_folder},
+         .text = &job->shop.cache_folder},
         {"cache-only", 0, NULL, "fail rather than tune", .set = &job->cache_only},
+        {"shard", 0, "I/N", "tune share I of N into the cache, and write no bundle",
+         .parse = parse_shard, &job->share},
+        {"lock", 0, "FILE", "keep the winners in this lock file, and record new ones",
+         .text = &job->lock_path},
+        {"locked", 0, NULL, "rebuild from the lock file, and fail if anything has drifted",
+         .set = &job->is_locked},
         {"baseline", 0, "REPORT", "fail if errors or speeds are worse than in this --json report",
          .text = &out->baseline_file},
         {"speed-tolerance", 0, "F", "the share of its speed that a kernel may lose, or off (0.1)",
@@ -118,12 +139,16 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"error-tolerance", 0, "F", "the share by which an error may grow, or off (0.05)",
          .parse = parse_tolerance, &out->allowed.error},
         {"require-verified", 0, "HOW", "fail unless kernels are verified: on a device, or any",
-         .parse = parse_requirement, &job->required},
+         .parse = parse_requirement, &job->shop.required},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
-         .text = &job->template_folder},
+         .text = &job->shop.template_folder},
         {"output", 'o', "DIR", "the bundle to write (STEM.opscope)", .text = &job->output},
         {"bundle-name", 0, "NAME", "the library's name (the bundle's stem)",
          .text = &job->bundle_name},
+        {"weights-only", 0, NULL, "write only the packed weights; needs no compiler",
+         .set = &job->weights_only},
+        {"kernels", 0, "DIR", "with that, use only formats that this library has plans for",
+         .text = &job->kernels_folder},
         {"explain", 0, NULL, "list each format's size and error, and why it lost",
          .set = &out->explains},
         {"junit", 0, "FILE", "also write the report as JUnit XML", .text = &out->files.junit},
@@ -145,6 +170,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         return FAIL(BAD_INPUT, "no weights were given; use --tensor PATH, or see --help");
     if (weights->raw.type_name && !weights->raw.rows)
         return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
+    TRY(check_modes(job));
     job->explains = out->explains || out->files.html;
     job->batches = out->batches.sizes;
     job->batch_count = out->batches.count;
@@ -161,7 +187,8 @@ static status make_report(const arguments *given, json_t **report) {
         job.baseline = &earlier;
     }
     TRY(job_run(&job, report));
-    add_totals(*report);
+    if (!job.share.count) /* its tensors have only some of their kernels */
+        add_totals(*report);
     return job.baseline ? baseline_judge(&earlier, *report) : OK;
 }
 
@@ -176,13 +203,14 @@ static status print_report(const json_t *report, bool explains, bool as_json) {
 
 /* A run that fails is reported like any other, since that is when a report is most wanted. */
 static status run(int argc, char **argv, bool *owes_json) {
-    SCOPED(arguments_free) arguments given = {
-        .job = {.threads = opscope_cpu_count(), .effort = EFFORT_NORMAL, .time_limit = INFINITY},
-        .batches = DEFAULT_BATCHES,
-        .allowed = DEFAULT_TOLERANCES};
+    SCOPED(arguments_free) arguments given = {.job = {.shop.threads = opscope_cpu_count(),
+                                                      .effort = EFFORT_NORMAL,
+                                                      .time_limit = INFINITY},
+                                              .batches = DEFAULT_BATCHES,
+                                              .allowed = DEFAULT_TOLERANCES};
     TRY(read_arguments(argc, argv, &given));
     if (given.lists_devices)
-        return print_devices(&given.job.targets, *owes_json);
+        return print_devices(&given.job.shop.targets, *owes_json);
     TRY(report_files_check(&given.files));
     json_auto_t *report = NULL;
     status outcome = make_report(&given, &report);

@@ -1,14 +1,16 @@
 ## The programs.
 
 libtools_a_SOURCES += \
-    cli/bench.c cli/bench.h cli/devices.c cli/devices.h cli/figures.c cli/figures.h \
-    cli/findings.c cli/findings.h cli/gen.c cli/opened.c cli/opened.h cli/override_file.c \
-    cli/override_file.h cli/probe.c cli/program.c cli/program.h cli/run.c cli/summary.c \
+    cli/bench.c cli/bench.h cli/cache_summary.c cli/cache_summary.h cli/devices.c cli/devices.h \
+    cli/figures.c cli/figures.h cli/findings.c cli/findings.h cli/opened.c cli/opened.h \
+    cli/override_file.c cli/override_file.h cli/program.c cli/program.h cli/summary.c \
     cli/summary.h cli/totals.c cli/totals.h cli/values.c cli/values.h
 
-bin_PROGRAMS = opscope-gen opscope-probe opscope-run
+bin_PROGRAMS = opscope-gen opscope-probe opscope-run opscope-cache
 opscope_gen_SOURCES = cli/gen.c
 opscope_gen_LDADD = $(GEN_LIBS)
+opscope_cache_SOURCES = cli/cache.c
+opscope_cache_LDADD = $(GEN_LIBS)
 opscope_probe_SOURCES = cli/probe.c
 opscope_probe_LDADD = $(RUN_LIBS) $(BLAS_LIBS)
 opscope_run_SOURCES = cli/run.c

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "cli/figures.h"
 #include "cli/totals.h"
+#include "runtime/weights_file.h"
 
 void summarize_choice(const json_t *tensor, buffer *out) {
     buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %.3g%s\n  why: %s\n",
@@ -58,7 +59,7 @@ static void summarize_kernels(const json_t *kernels, buffer *out) {
     }
 }
 
-static void summarize_linking(const json_t *bundle, buffer *out) {
+void summarize_linking(const json_t *bundle, buffer *out) {
     const char *folder = json_text_of(bundle, "path"), *name = json_text_of(bundle, "name");
     SCOPED(buffer_free) buffer word = {0};
     buffer_shell_word(&word, folder);
@@ -66,6 +67,11 @@ static void summarize_linking(const json_t *bundle, buffer *out) {
                   json_is_true(json_object_get(bundle, "was_up_to_date")) ? "%s is up to date."
                                                                           : "Wrote %s.",
                   folder);
+    if (!*json_text_of(bundle, "symbol")) {
+        buffer_printf(out, " Open its " WEIGHTS_FILE_NAME
+                           " with a kernel library that has plans for these formats.\n");
+        return;
+    }
     buffer_printf(out, " To link it, include opscope-%s.h, pass &%s to opscope_open, and:\n", name,
                   json_text_of(bundle, "symbol"));
     const char *family = json_text_of(bundle, "cross_family"), *quoted = buffer_text(&word);
@@ -81,12 +87,8 @@ static void summarize_linking(const json_t *bundle, buffer *out) {
     buffer_printf(out, *family ? "%s/src/libopscope.c\n" : "-l:libopscope.a\n", quoted);
 }
 
-static bool has_text(const json_t *object, const char *member, const char *text) {
-    return strcmp(json_text_of(object, member), text) == 0;
-}
-
 static bool have_same(const json_t *a, const json_t *b, const char *member) {
-    return has_text(a, member, json_text_of(b, member));
+    return json_has_text(a, member, json_text_of(b, member));
 }
 
 /* How a kernel was verified and timed, or in a benchmark only how it was timed. */
@@ -94,19 +96,22 @@ static void describe_trial(const json_t *kernel, bool is_benchmark, buffer *out)
     const char *device = json_text_of(kernel, "device");
     const double threads = json_number_of(kernel, "threads");
     buffer_printf(out, "%s: ", json_text_of(kernel, "arch"));
-    if (!is_benchmark && has_text(kernel, "verified", "none"))
+    if (!is_benchmark && json_has_text(kernel, "verified", "none"))
         buffer_printf(out, "compiled, but never run, since no device here can");
-    else if (!is_benchmark && has_text(kernel, "verified", "emulator"))
+    else if (!is_benchmark && json_has_text(kernel, "verified", "emulator"))
         buffer_printf(out,
                       "chosen by a model and verified under the emulator %s, so no speed is given",
                       device);
-    else if (has_text(kernel, "timing", "estimated"))
+    else if (!is_benchmark && json_has_text(kernel, "verified", "device") &&
+             json_has_text(kernel, "timing", "estimated"))
+        buffer_printf(out, "named by the lock file and verified on %s, but not timed", device);
+    else if (json_has_text(kernel, "timing", "estimated"))
         buffer_printf(out, is_benchmark ? "not timed, since the simulator says nothing of speed"
                                         : "verified on the simulator, not on a GPU. Timing is "
                                           "estimated, so no speed is given");
     else if (is_benchmark)
         buffer_printf(out, "timed on %s", device);
-    else if (has_text(kernel, "verified", "simulator"))
+    else if (json_has_text(kernel, "verified", "simulator"))
         buffer_printf(out, "verified on the simulator, and timed earlier on %s", device);
     else
         buffer_printf(out, "verified and timed on %s", device);
@@ -129,7 +134,7 @@ static void summarize_trials(const json_t *report, buffer *out) {
     json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
         json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
             SCOPED(buffer_free) buffer line = {0};
-            describe_trial(kernel, !json_object_get(report, "bundle"), &line);
+            describe_trial(kernel, !json_object_get(report, "compiled"), &line);
             say_once(&line, &trials);
             buffer_clear(&line);
             if (*json_text_of(kernel, "driver"))
@@ -141,10 +146,11 @@ static void summarize_trials(const json_t *report, buffer *out) {
     buffer_printf(out, "%s%s", buffer_text(&trials), buffer_text(&drivers));
 }
 
-static void summarize_activations(const json_t *kernels, buffer *out) {
+static void summarize_activations(const json_t *tensor, buffer *out) {
+    const json_t *kernels = json_object_get(tensor, "kernels");
     const json_t *first = json_array_get(kernels, 0);
     const json_t *last = json_array_get(kernels, json_array_size(kernels) - 1);
-    buffer_printf(out, "  activations: %s", json_text_of(first, "activations"));
+    buffer_printf(out, "  activations: %s", json_text_of(first ? first : tensor, "activations"));
     if (!have_same(first, last, "activations"))
         buffer_printf(out, " on %s, %s on %s", json_text_of(first, "target"),
                       json_text_of(last, "activations"), json_text_of(last, "target"));
@@ -202,11 +208,51 @@ static void summarize_tensor(const json_t *tensor, bool explain, buffer *out) {
     buffer_printf(out, "%s: %.0f x %.0f\n", json_text_of(tensor, "name"),
                   json_number_of(tensor, "rows"), json_number_of(tensor, "cols"));
     summarize_choice(tensor, out);
-    summarize_activations(kernels, out);
+    summarize_activations(tensor, out);
     if (explain)
         summarize_nominees(tensor, out);
-    summarize_kernels(kernels, out);
+    if (json_array_size(kernels))
+        summarize_kernels(kernels, out);
     buffer_printf(out, "\n");
+}
+
+static void summarize_baseline(const json_t *baseline, buffer *out) {
+    static const char *const outcomes[] = {"passed", "failed", "incomparable", "unjudged"};
+    const json_t *comparisons = json_object_get(baseline, "comparisons");
+    buffer_printf(out, "Against %s", json_text_of(baseline, "path"));
+    const char *separator = ":";
+    for (size_t i = 0; i < COUNT_OF(outcomes); i++) {
+        size_t count = 0;
+        for (size_t j = 0; j < json_array_size(comparisons); j++)
+            count += json_has_text(json_array_get(comparisons, j), "outcome", outcomes[i]);
+        if (count || i == 0)
+            buffer_printf(out, "%s %zu %s", separator, count, outcomes[i]);
+        separator = ",";
+    }
+    buffer_printf(out, ".\n");
+}
+
+static void summarize_outcome(const json_t *report, buffer *out) {
+    const json_t *baseline = json_object_get(report, "baseline"),
+                 *lock = json_object_get(report, "lock");
+    const json_t *share = json_object_get(report, "shard"),
+                 *bundle = json_object_get(report, "bundle");
+    if (baseline)
+        summarize_baseline(baseline, out);
+    if (lock)
+        buffer_printf(out,
+                      json_is_true(json_object_get(lock, "changed")) ? "Wrote %s.\n"
+                                                                     : "%s is unchanged.\n",
+                      json_text_of(lock, "path"));
+    if (share)
+        buffer_printf(out,
+                      json_array_size(json_object_get(report, "tensors"))
+                          ? "Shard %.0f of %.0f is in the cache. Merge the shards' caches, and run "
+                            "without --shard.\n"
+                          : "Shard %.0f of %.0f has nothing to tune.\n",
+                      json_number_of(share, "index"), json_number_of(share, "count"));
+    if (bundle)
+        summarize_linking(bundle, out);
 }
 
 void summarize_report(const json_t *report, bool explain, buffer *out) {
@@ -216,11 +262,9 @@ void summarize_report(const json_t *report, bool explain, buffer *out) {
     for (size_t i = 0; i < count && (explain || count <= MOST_IN_FULL || log_is_verbose()); i++)
         summarize_tensor(json_array_get(tensors, i), explain, out);
     summarize_skipped(report, out);
-    if (count > 1)
+    if (count > 1 && json_object_get(report, "total"))
         summarize_model(report, out);
     summarize_sweeps(report, out);
     summarize_trials(report, out);
-    const json_t *bundle = json_object_get(report, "bundle");
-    if (bundle)
-        summarize_linking(bundle, out);
+    summarize_outcome(report, out);
 }

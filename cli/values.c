@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "probes/choice.h"
-#include "tuner/search/tuning.h"
+#include "tuner/job/workshop.h"
 
 enum { MOST_THREADS = 4096, MOST_DEVICES = 1024, LARGEST_BATCH = 65536 };
 
@@ -136,8 +136,26 @@ status parse_word(const char *text, const char *const *words, size_t *index) {
 }
 
 status parse_effort(const char *text, void *level) {
+    const char *const words[] = {effort_name(EFFORT_QUICK), effort_name(EFFORT_NORMAL),
+                                 effort_name(EFFORT_EXHAUSTIVE), NULL};
     size_t index;
-    TRY(parse_word(text, (const char *const[]){"quick", "normal", "exhaustive", NULL}, &index));
+    TRY(parse_word(text, words, &index));
     *(effort *)level = (effort)(EFFORT_QUICK + index);
+    return OK;
+}
+
+status parse_requirement(const char *text, void *into) {
+    size_t index;
+    TRY(parse_word(text, (const char *const[]){"device", "any", NULL}, &index));
+    *(requirement *)into = index == 0 ? ON_A_DEVICE : ANYWHERE;
+    return OK;
+}
+
+status parse_io_type(const char *text, void *type) {
+    const char *const words[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
+                                 io_type_name(OPSCOPE_BF16), NULL};
+    size_t index;
+    TRY(parse_word(text, words, &index));
+    *(opscope_type *)type = (opscope_type)index;
     return OK;
 }

@@ -21,6 +21,8 @@ status parse_batches(const char *text, void *list);
 status parse_shape(const char *text, void *layout);
 status parse_dtype(const char *text, void *layout);
 status parse_effort(const char *text, void *level);
+status parse_requirement(const char *text, void *into);
+status parse_io_type(const char *text, void *type);
 /* Each sets its part of a choice_options. */
 status parse_format(const char *text, void *options);
 status parse_budget(const char *text, void *options);

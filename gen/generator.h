@@ -50,6 +50,11 @@ typedef struct {
     const cpu_traits *cpu;             /* NULL for a GPU */
 } architecture;
 
+/* Whether every CPU of its family runs it. */
+static inline bool is_portable(const architecture *arch) {
+    return arch->cpu && arch->features == arch->cpu->family->feature;
+}
+
 typedef struct {
     format format;
     size_t rows, cols;

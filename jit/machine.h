@@ -30,6 +30,15 @@ static inline bool is_timed(const device *subject) {
     return !subject->is_simulated && !subject->is_emulated && !subject->is_absent;
 }
 
+/* Where a report says that kernels which ran there were verified. */
+static inline const char *verified_on(const device *subject) {
+    if (subject->is_absent)
+        return "none";
+    if (subject->is_emulated)
+        return "emulator";
+    return subject->is_simulated ? "simulator" : "device";
+}
+
 typedef struct platform platform;
 
 /* Operations point into it, so it must not be moved. */

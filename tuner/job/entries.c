@@ -1,17 +1,10 @@
 /* Builds the report's entries. */
 #include "tuner/check/speeds.h"
 #include "tuner/job/state.h"
-
-static const char *verified_on(const device *where) {
-    if (where->is_absent)
-        return "none";
-    if (where->is_emulated)
-        return "emulator";
-    return where->is_simulated ? "simulator" : "device";
-}
+#include "tuner/search/record.h"
 
 json_t *fallback_entry(const job *state) {
-    const tuning *run = &state->fallback;
+    const tuning *run = &state->shop.fallback;
     return run->arch ? json_pack("{s:s, s:s}", "arch", run->arch->name, "verified",
                                  verified_on(&run->device))
                      : json_null();
@@ -60,19 +53,9 @@ json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
     return kernel_facts_to_json(&facts);
 }
 
-void note_search(const job *state, const problem *subject, size_t kernel,
-                 const search_result *result) {
-    if (!state->searches || !result->trials)
-        return;
+static void explain_search(const job *state, const problem *subject, size_t kernel,
+                           const search_result *result) {
     const bool was_measured = result->measured_on[0];
-    json_t *candidates = json_array(), *outcome;
-    const char *name;
-    json_object_foreach(result->trials, name, outcome) {
-        json_array_append_new(candidates,
-                              json_pack("{s:s, s:O?, s:O?}", "kernel", name, "microseconds",
-                                        was_measured && json_is_real(outcome) ? outcome : NULL,
-                                        "rejected", json_is_string(outcome) ? outcome : NULL));
-    }
     const tuning *run = kernel_tuning(state, kernel);
     short_name key = problem_signature(run, subject);
     name_append(&key, " %zu", kernel);
@@ -83,5 +66,14 @@ void note_search(const job *state, const problem *subject, size_t kernel,
                   "rows", (json_int_t)subject->rows, "cols", (json_int_t)subject->cols,
                   "activations", activations_name(&subject->activations).text, "batch",
                   (json_int_t)kernel_batch(state, kernel), "kernel", result->winner.name, "timing",
-                  was_measured ? "measured" : "estimated", "candidates", candidates));
+                  was_measured ? "measured" : "estimated", "candidates",
+                  trials_to_report(result->trials, was_measured)));
+}
+
+status note_search(const job *state, const problem *subject, size_t kernel,
+                   const search_result *result) {
+    if (state->searches && result->trials)
+        explain_search(state, subject, kernel, result);
+    return lock_note_winner(&state->lock, kernel_tuning(state, kernel), subject,
+                            kernel_batch(state, kernel), result);
 }

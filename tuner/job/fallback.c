@@ -14,15 +14,15 @@ static const library_plan *find(const kernel_library *library, const architectur
 
 static status verify(job *state, const problem *subject, const examination *exam,
                      const library_plan *plan, bool on_patterns) {
-    const tuning *run = &state->fallback;
+    const tuning *run = &state->shop.fallback;
     if (run->device.is_absent)
         return OK;
     /* A lone tuning's worker is still there, with these weights. */
-    const bool can_borrow =
-        state->tuning_count == 1 && strcmp(state->tunings->device.name, run->device.name) == 0;
+    const bool can_borrow = state->shop.tuning_count == 1 &&
+                            strcmp(state->shop.tunings->device.name, run->device.name) == 0;
     SCOPED(worker_stop) worker own = {.target = run->target, .device = run->device, .exam = exam};
     runner shipped;
-    TRY(worker_prepare(can_borrow ? &state->tunings->worker : &own, subject, plan, &shipped));
+    TRY(worker_prepare(can_borrow ? &state->shop.tunings->worker : &own, subject, plan, &shipped));
     if (on_patterns)
         TRY(verify_on_patterns(exam, &shipped));
     return verify_on_real_weights(exam, &shipped, plan->draft.outline.row_multiple);
@@ -30,7 +30,7 @@ static status verify(job *state, const problem *subject, const examination *exam
 
 static status add_and_verify(job *state, const problem *subject, const examination *exam,
                              kernel_library *library) {
-    const tuning *run = &state->fallback;
+    const tuning *run = &state->shop.fallback;
     const library_plan *earlier = find(library, run->arch, problem_signature(run, subject).text);
     if (earlier)
         return verify(state, subject, exam, earlier, false);
@@ -44,8 +44,8 @@ static status add_and_verify(job *state, const problem *subject, const examinati
 }
 
 status add_fallback(job *state, problem subject, const examination *exam, kernel_library *library) {
-    if (!state->fallback.arch || !subject.arch->cpu)
+    if (!state->shop.fallback.arch || !subject.arch->cpu)
         return OK;
-    subject.arch = state->fallback.arch;
+    subject.arch = state->shop.fallback.arch;
     return about("the portable fallback", add_and_verify(state, &subject, exam, library));
 }

@@ -4,10 +4,7 @@
 
 #include "probes/choice.h"
 #include "tuner/baseline/baseline.h"
-#include "weights/import/selection.h"
-
-/* Where every kernel must have been verified. */
-typedef enum { WHEREVER_POSSIBLE, ON_A_DEVICE, ANYWHERE } requirement;
+#include "tuner/job/workshop.h"
 
 /* Replaces the format, the budget and perhaps the activations of the layers that a glob matches. */
 typedef struct {
@@ -21,6 +18,11 @@ typedef struct {
     tensor_override *items; /* the last that matches counts */
 } override_list;
 
+/* Share number `index`, from 1, of `count`. With a count of 0, the whole job and its bundle. */
+typedef struct {
+    size_t index, count;
+} shard;
+
 typedef struct {
     weights_request weights;
     choice_options choice;
@@ -28,29 +30,26 @@ typedef struct {
     const char *calibration;
     bool explains; /* the report lists each tensor's nominees, and each search's candidates */
 
-    text_list targets, architectures; /* empty for the defaults */
-    size_t device;
-    requirement required;
+    workshop_options shop;
     bool has_io_type;
     opscope_type io_type;
     const size_t *batches; /* rising */
     size_t batch_count;
-    size_t threads;
     effort effort;
     double time_limit; /* in seconds; may be infinite */
-    const char *cache_folder, *template_folder;
     bool cache_only;
     const baseline *baseline; /* may be NULL */
+
+    const char *lock_path;
+    bool is_locked;
+    shard share;
+    bool weights_only;
+    const char *kernels_folder; /* with that, the library whose formats must be used */
 
     const char *output, *bundle_name; /* NULL for the defaults */
 } job_options;
 
 /* docs/reference.md describes the report. */
 status job_run(const job_options *options, json_t **report);
-
-const backend *backend_of(const target *subject);
-
-/* For main(): if this process was started as a worker, serves and exits. */
-void serve_if_worker(int argc, char **argv);
 
 #endif

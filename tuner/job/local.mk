@@ -1,6 +1,8 @@
 ## The pipeline.
 
 libtools_a_SOURCES += \
-    tuner/job/build.c tuner/job/entries.c tuner/job/job.c tuner/job/job.h tuner/job/overrides.c \
-    tuner/job/overrides.h tuner/job/recall.c tuner/job/schedule.c tuner/job/schedule.h \
-    tuner/job/state.h tuner/job/targets.c tuner/job/targets.h tuner/job/wishes.c
+    tuner/job/build.c tuner/job/bundle.c tuner/job/bundle.h tuner/job/convert.c \
+    tuner/job/convert.h tuner/job/entries.c tuner/job/fallback.c tuner/job/job.c tuner/job/job.h \
+    tuner/job/offers.c tuner/job/offers.h tuner/job/overrides.c tuner/job/overrides.h \
+    tuner/job/recall.c tuner/job/schedule.c tuner/job/schedule.h tuner/job/shard.c \
+    tuner/job/state.h tuner/job/wishes.c tuner/job/workshop.c tuner/job/workshop.h

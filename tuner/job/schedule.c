@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "weights/formats/names.h"
+#include "tuner/search/tuning.h"
 
 /* However short of time, a search compiles and verifies its best guess and the untuned kernel. */
 static const double least_candidates = 2;
@@ -32,9 +32,7 @@ static double add_to(json_t *sums, short_name key, double weights) {
 }
 
 static short_name shape_key(const layer *subject) {
-    short_name key = {0};
-    name_append(&key, "%zux%zu", subject->rows, subject->cols);
-    return key;
+    return shape_name(subject->rows, subject->cols);
 }
 
 static short_name class_key(const layer *subject, size_t override) {
@@ -83,7 +81,19 @@ void schedule_free(schedule *subject) {
     *subject = (schedule){0};
 }
 
+static void drop_turns(schedule *subject, const json_t *recalled) {
+    size_t kept = 0;
+    for (const turn *each = subject->turns; each < subject->turns + subject->count; each++) {
+        if (json_is_false(json_array_get(recalled, each->tensor)))
+            subject->weights_left -= each->own_weights;
+        else
+            subject->turns[kept++] = *each;
+    }
+    subject->count = kept;
+}
+
 void schedule_begin(schedule *subject, const json_t *recalled) {
+    drop_turns(subject, recalled);
     subject->turn_start = clock_seconds();
     for (turn *each = subject->turns; each < subject->turns + subject->count; each++) {
         each->expects_searches =

@@ -46,8 +46,8 @@ status schedule_create(const selection *tensors, const size_t *overrides, size_t
                        double start, double deadline, schedule *out);
 void schedule_free(schedule *subject);
 
-/* Before the first turn. `recalled` has an object for each tensor whose searches are in the cache.
- */
+/* Before the first turn. `recalled` has an object for each tensor whose searches are in the cache,
+ * and false for each that is to have no turn. */
 void schedule_begin(schedule *subject, const json_t *recalled);
 
 static inline const turn *schedule_turn(const schedule *subject) {

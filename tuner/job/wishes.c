@@ -5,17 +5,19 @@ choice_options tensor_options(const job *state, size_t index) {
     const job_options *options = state->options;
     const size_t number = state->override_of[index];
     choice_options wanted = number ? options->overrides.items[number - 1].choice : options->choice;
-    for (size_t i = 0; i < state->tuning_count; i++)
-        wanted.target_prefers_int8 |= state->tunings[i].target->prefers_int8;
+    for (size_t i = 0; i < TARGET_COUNT; i++)
+        wanted.target_prefers_int8 |=
+            state->shop.targets[i] && state->shop.targets[i]->prefers_int8;
     return wanted;
 }
 
 short_name options_name(const choice_options *options) {
     short_name name = {0};
-    name_append(&name, "%s %s %a %d",
+    name_append(&name, "format=%s activations=%s",
                 options->has_format ? format_name(&options->format).text : "auto",
-                options->has_activations ? activations_name(&options->activations).text : "auto",
-                options->has_budget ? options->budget : -1, options->target_prefers_int8);
+                options->has_activations ? activations_name(&options->activations).text : "auto");
+    if (options->has_budget)
+        name_append(&name, " max-error=%.15g", options->budget);
     return name;
 }
 
@@ -36,4 +38,26 @@ status match_overrides(job *state) {
                     (size_t)json_integer_value(json_object_get(numbers, settings.text));
     }
     return OK;
+}
+
+activations target_activations(const job *state, size_t index, const choice *chosen,
+                               const target *subject) {
+    /* Targets share a format, but X is rounded unasked only for those that gain by it. */
+    const bool may_round = tensor_options(state, index).has_activations || subject->prefers_int8;
+    activations rounding = may_round ? chosen->activations : (activations){0};
+    offered_activations(&state->offers, state->tensors.layers[index], &chosen->format, subject,
+                        &rounding);
+    return rounding;
+}
+
+problem kernel_problem(const job *state, size_t index, const choice *chosen, size_t kernel) {
+    const tuning *run = kernel_tuning(state, kernel);
+    return (problem){.format = chosen->format,
+                     .rows = state->tensors.layers[index]->rows,
+                     .cols = state->tensors.layers[index]->cols,
+                     .activations = target_activations(state, index, chosen, run->target),
+                     .io_type = io_type_for(state->options, run->target),
+                     .arch = run->arch,
+                     .failed_gates = run->failed_gates,
+                     .processors = run->device.processors};
 }

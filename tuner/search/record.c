@@ -30,7 +30,7 @@ static digest problem_digest(const tuning *run, const problem *subject, size_t b
 }
 
 /* A driver may compile the kernels, so another version's results are only a seed. */
-static digest with_everything(const tuning *run, digest key) {
+digest with_everything(const tuning *run, digest key) {
     return with_tools(run, digest_with(with_device(run, key), &run->device.driver_version,
                                        sizeof run->device.driver_version));
 }
@@ -58,7 +58,8 @@ static void make_keys(const tuning *run, const problem *subject, size_t batch, s
 static bool read_record(const tuning *run, digest key, search_record *out) {
     json_auto_t *stored = cache_get_json(run->tools->store, CACHED_SEARCH, key);
     int completed;
-    if (json_unpack(stored, "{s:i, s:F, s:F, s:O, s:O}", "effort", &completed, "seconds",
+    if (!json_object_get(stored, "subject") ||
+        json_unpack(stored, "{s:i, s:F, s:F, s:O, s:O}", "effort", &completed, "seconds",
                     &out->seconds, "reference_seconds", &out->reference_seconds, "trials",
                     &out->trials, "finalists", &out->finalists) != 0) {
         record_clear(out);
@@ -70,7 +71,7 @@ static bool read_record(const tuning *run, digest key, search_record *out) {
 }
 
 void record_load(const tuning *run, const problem *subject, size_t batch, search_record *out) {
-    *out = (search_record){0};
+    *out = (search_record){.subject = *subject, .batch = batch};
     make_keys(run, subject, batch, out);
     if (!run->device.is_simulated || !read_record(run, out->anywhere_key, out))
         read_record(run, out->key, out);
@@ -104,12 +105,32 @@ static void pass_to_kin(cache *store, const search_record *record) {
     cache_put_json(store, CACHED_SEED, record->kin_key, heirloom);
 }
 
-static json_t *as_json(const search_record *record) {
-    return json_pack("{s:i, s:s, s:o, s:f, s:f, s:O, s:O}", "effort", (int)record->completed,
-                     "timing", record->measured_on[0] ? "measured" : "estimated", "measured_on",
-                     json_from_text(record->measured_on), "seconds", record->seconds,
-                     "reference_seconds", record->reference_seconds, "trials", record->trials,
-                     "finalists", record->finalists);
+/* A key is only a hash, so the entry says what it is of. tuner/stock/catalog.c reads this. */
+static json_t *describe(const tuning *run, const search_record *record) {
+    const problem *subject = &record->subject;
+    return json_pack("{s:s, s:s, s:s?, s:s, s:I, s:i, s:i, s:o, s:I, s:s, s:o, s:s}", "signature",
+                     problem_signature(run, subject).text, "arch", subject->arch->name, "family",
+                     subject->arch->cpu ? subject->arch->cpu->family->name : NULL, "io_type",
+                     io_type_name(subject->io_type), "batch", (json_int_t)record->batch,
+                     "failed_gates", (int)subject->failed_gates, "processors",
+                     (int)subject->processors, "device", json_from_text(run->device.name),
+                     "threads", (json_int_t)run->device.threads, "generator", PACKAGE_STRING,
+                     "compiler", json_from_text(run->tools->compiler.version), "tools",
+                     with_tools(run, (digest){0}).hex);
+}
+
+static void put_record(const tuning *run, const search_record *record, digest key,
+                       const char *role) {
+    json_auto_t *stored = json_pack(
+        "{s:s, s:o, s:i, s:o, s:f, s:f, s:O, s:O}", "role", role, "subject", describe(run, record),
+        "effort", (int)record->completed, "measured_on", json_from_text(record->measured_on),
+        "seconds", record->seconds, "reference_seconds", record->reference_seconds, "trials",
+        record->trials, "finalists", record->finalists);
+    cache_put_json(run->tools->store, CACHED_SEARCH, key, stored);
+}
+
+static digest unfinished_key(const search_record *record) {
+    return digest_with_text(record->key, "unfinished");
 }
 
 /* A search that borrowed tries few, and must not displace the trials that it learned from. */
@@ -125,28 +146,22 @@ void record_save(const tuning *run, const search_record *record) {
     /* With no winner, nothing is learned that the next run should believe. */
     if (!record_finalist(record, 0))
         return;
-    json_auto_t *stored = as_json(record);
     cache *store = run->tools->store;
-    cache_put_json(store, CACHED_SEARCH, record->key, stored);
+    put_record(run, record, record->key, ROLE_RESULT);
+    cache_remove(store, CACHED_SEARCH, unfinished_key(record));
     cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
     pass_to_kin(store, record);
     if (is_sliceable(run) && record->completed >= EFFORT_NORMAL)
         pass_to_likes(store, record);
     if (is_worth_sharing(run, record))
-        cache_put_json(store, CACHED_SEARCH, record->anywhere_key, stored);
-}
-
-static digest unfinished_key(const search_record *record) {
-    return digest_with_text(record->key, "unfinished");
+        put_record(run, record, record->anywhere_key, ROLE_COPY);
 }
 
 void record_save_round(const tuning *run, const search_record *record) {
-    if (!is_sliceable(run)) {
+    if (!is_sliceable(run))
         record_save(run, record);
-    } else if (record_finalist(record, 0)) {
-        json_auto_t *stored = as_json(record);
-        cache_put_json(run->tools->store, CACHED_SEARCH, unfinished_key(record), stored);
-    }
+    else if (record_finalist(record, 0))
+        put_record(run, record, unfinished_key(record), ROLE_UNFINISHED);
 }
 
 void record_resume(const tuning *run, search_record *record) {
@@ -184,6 +199,18 @@ void record_free(search_record *record) {
     json_decref(record->trials);
     json_decref(record->finalists);
     record->trials = record->finalists = NULL;
+}
+
+json_t *trials_to_report(json_t *trials, bool were_measured) {
+    json_t *listed = json_array(), *outcome;
+    const char *name;
+    json_object_foreach(trials, name, outcome) {
+        json_array_append_new(listed,
+                              json_pack("{s:s, s:O?, s:O?}", "kernel", name, "microseconds",
+                                        were_measured && json_is_real(outcome) ? outcome : NULL,
+                                        "rejected", json_is_string(outcome) ? outcome : NULL));
+    }
+    return listed;
 }
 
 double trial_seconds(const json_t *trials, const char *name) {

@@ -10,11 +10,18 @@
 
 enum { MOST_FINALISTS = 3 };
 
+/* What an entry is: a search's result, that again under no device's name, or its rounds so far. */
+#define ROLE_RESULT "result"
+#define ROLE_COPY "copy"
+#define ROLE_UNFINISHED "unfinished"
+
 /* How a search can differ from another of its problem and still learn from it, nearest first. Both
  * batches must be large for the second. */
 typedef enum { OTHER_THREADS, OTHER_BATCH, LIKENESSES } likeness;
 
 typedef struct {
+    problem subject;
+    size_t batch;
     digest key, seed_key;
     digest anywhere_key; /* for a measurement from any device */
     digest kin_key;      /* shared by formats that differ only in a few outlier columns */
@@ -29,6 +36,8 @@ typedef struct {
 /* Add to a key what results on this device, and from these tools, depend on. */
 digest with_device(const tuning *run, digest key);
 digest with_tools(const tuning *run, digest key);
+/* Both, and the driver's version: all that a search's key takes from where it ran. */
+digest with_everything(const tuning *run, digest key);
 
 /* Empty if the cache has none. */
 void record_load(const tuning *run, const problem *subject, size_t batch, search_record *out);
@@ -43,6 +52,9 @@ void record_clear(search_record *record);
 /* Clears all but the trials that were rejected. */
 void record_keep_rejections(search_record *record);
 void record_free(search_record *record);
+
+/* Each trial's `kernel`, its `microseconds` if they were measured, and why it was `rejected`. */
+json_t *trials_to_report(json_t *trials, bool were_measured);
 
 /* A candidate's time in a record's trials; 0 if it is untried or was rejected. */
 double trial_seconds(const json_t *trials, const char *name);

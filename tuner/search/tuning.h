@@ -7,6 +7,11 @@
 
 typedef enum { EFFORT_NONE, EFFORT_QUICK, EFFORT_NORMAL, EFFORT_EXHAUSTIVE } effort;
 
+static inline const char *effort_name(effort level) {
+    static const char *const names[] = {"none", "quick", "normal", "exhaustive"};
+    return (size_t)level < COUNT_OF(names) ? names[level] : NULL;
+}
+
 /* One architecture of one target, and the device that its kernels are tried on. */
 typedef struct {
     const target *target;
@@ -29,6 +34,12 @@ typedef struct {
  */
 static inline bool is_sliceable(const tuning *run) {
     return is_timed(&run->device) && run->target->platform->time_slice;
+}
+
+static inline short_name shape_name(size_t rows, size_t cols) {
+    short_name name = {0};
+    name_append(&name, "%zux%zu", rows, cols);
+    return name;
 }
 
 static inline short_name problem_signature(const tuning *run, const problem *subject) {

@@ -1,6 +1,7 @@
 /* Turns --target, --arch and --device into tunings. */
-#include "tuner/job/targets.h"
+#include "tuner/job/workshop.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,20 +22,18 @@ const backend *backend_of(const target *subject) {
     return backends[subject->platform->target];
 }
 
-/* Indexed by opscope_target; NULL for those not asked for. */
-typedef const target *target_set[TARGET_COUNT];
-
-static status find_targets(const text_list *names, target_set found) {
-    found[OPSCOPE_CPU] = names->count ? NULL : &cpu_target;
+status workshop_open(const workshop_options *options, workshop *out) {
+    const text_list *names = &options->targets;
+    out->targets[OPSCOPE_CPU] = names->count ? NULL : &cpu_target;
     for (size_t i = 0; i < names->count; i++) {
         const target *each;
         TRY(target_find(names->items[i], &each));
-        found[each->platform->target] = each;
+        out->targets[each->platform->target] = each;
     }
-    return OK;
+    return cache_open(options->cache_folder, &out->store);
 }
 
-static status require_known(const target_set targets, const char *name) {
+static status require_known(const target *const *targets, const char *name) {
     short_name known = {0};
     for (size_t i = 0; i < TARGET_COUNT; i++) {
         if (!targets[i])
@@ -47,10 +46,6 @@ static status require_known(const target_set targets, const char *name) {
     }
     return FAIL(BAD_INPUT, "unknown architecture '%s' for this --target; use one of %snative", name,
                 known.text);
-}
-
-static bool is_portable(const architecture *arch) {
-    return arch->cpu && arch->features == arch->cpu->family->feature;
 }
 
 static bool is_listed(const char *const *names, size_t count, const char *name) {
@@ -86,6 +81,7 @@ static status choose_family(const text_list *names, const cpu_family **out) {
 
 /* A target and its hardware, which has no name if there is none. */
 typedef struct {
+    const workshop_options *options;
     const target *target;
     const compiler_facts *compiler;
     device hardware;
@@ -141,10 +137,9 @@ static status do_without_device(requirement required, const site *here, const ar
     return OK;
 }
 
-static status choose_device(const job *state, const site *here, const architecture *arch,
-                            device *out) {
+static status choose_device(const site *here, const architecture *arch, device *out) {
     const platform *kind = here->target->platform;
-    const requirement required = state->options->required;
+    const requirement required = here->options->required;
     *out = here->hardware;
     if (runs_natively(here, arch))
         return OK;
@@ -168,9 +163,9 @@ static digest own_templates_digest(const template_set *templates, const char *fo
     return all;
 }
 
-static status set_up_tuning(job *state, const site *here, const architecture *arch, tuning *run) {
-    const job_options *options = state->options;
-    const template_set *templates = state->overrides.templates;
+static status set_up_tuning(workshop *shop, const site *here, const architecture *arch,
+                            tuning *run) {
+    const template_set *templates = shop->overrides.templates;
     if (!compiles(here, arch))
         return FAIL(UNAVAILABLE, "this build's compiler is too old for %s kernels; %s", arch->name,
                     here->compiler->remedy);
@@ -178,33 +173,33 @@ static status set_up_tuning(job *state, const site *here, const architecture *ar
         (tuning){.target = here->target,
                  .passed = json_object(),
                  .arch = arch,
-                 .tools = &state->tools[here->target->platform->target],
+                 .tools = &shop->tools[here->target->platform->target],
                  .templates = templates,
                  .templates_digest = own_templates_digest(templates, here->target->template_folder),
-                 .effort = options->cache_only ? EFFORT_NONE : options->effort,
-                 .deadline = state->deadline};
-    TRY(choose_device(state, here, arch, &run->device));
+                 .deadline = INFINITY};
+    TRY(choose_device(here, arch, &run->device));
     run->worker = (worker){.target = run->target, .device = run->device};
     return OK;
 }
 
-static status add_target(job *state, const target *subject, size_t device_number) {
-    toolchain *tools = &state->tools[subject->platform->target];
-    tools->store = &state->store;
+static status add_target(const workshop_options *options, workshop *shop, const target *subject,
+                         size_t device_number) {
+    toolchain *tools = &shop->tools[subject->platform->target];
+    tools->store = &shop->store;
     tools->backend = backend_of(subject);
-    site here = {.target = subject, .compiler = &tools->compiler};
-    const text_list *names = &state->options->architectures;
+    site here = {.options = options, .target = subject, .compiler = &tools->compiler};
+    const text_list *names = &options->architectures;
     if (subject == &cpu_target)
         TRY(choose_family(names, &here.family));
-    TRY(target_find_device(subject, device_number, state->options->threads, &here.hardware));
+    TRY(target_find_device(subject, device_number, options->threads, &here.hardware));
     snprintf(here.absence, sizeof here.absence, "%s", failure_message());
     TRY(tools->backend->identify_compiler(&tools->compiler));
     for (const architecture *arch = subject->generator->architectures; arch->name; arch++) {
         if (is_wanted(&here, names, arch)) {
-            TRY(GROW(state->tunings, state->tuning_count));
-            TRY(set_up_tuning(state, &here, arch, &state->tunings[state->tuning_count++]));
+            TRY(GROW(shop->tunings, shop->tuning_count));
+            TRY(set_up_tuning(shop, &here, arch, &shop->tunings[shop->tuning_count++]));
         } else if (is_portable(arch) && arch->cpu->family == here.family) {
-            TRY(set_up_tuning(state, &here, arch, &state->fallback));
+            TRY(set_up_tuning(shop, &here, arch, &shop->fallback));
         }
     }
     if (!here.hardware.name[0] && subject->platform->find_simulator)
@@ -212,23 +207,48 @@ static status add_target(job *state, const target *subject, size_t device_number
     return OK;
 }
 
-status set_up_targets(job *state) {
-    const job_options *options = state->options;
-    target_set targets = {0};
-    TRY(find_targets(&options->targets, targets));
+status workshop_equip(const workshop_options *options, workshop *shop) {
+    const target *const *targets = shop->targets;
+    TRY(overrides_load(options->template_folder, &shop->overrides));
     for (size_t i = 0; i < options->architectures.count; i++)
         TRY(require_known(targets, options->architectures.items[i]));
-    /* With several targets --device picks a GPU, and the CPU, which is first, takes its only one.
-     */
+    /* Among several targets --device picks a GPU, and the CPU takes its only one. */
     bool has_gpu = false;
     for (size_t i = OPSCOPE_CPU + 1; i < TARGET_COUNT; i++)
         has_gpu |= targets[i] != NULL;
     for (size_t i = 0; i < TARGET_COUNT; i++)
         if (targets[i])
-            TRY(add_target(state, targets[i], i == OPSCOPE_CPU && has_gpu ? 0 : options->device));
-    for (size_t i = 0; i < state->tuning_count; i++)
-        TRY(pass_gates(&state->tunings[i], state->gates));
+            TRY(add_target(options, shop, targets[i],
+                           i == OPSCOPE_CPU && has_gpu ? 0 : options->device));
     return OK;
+}
+
+status workshop_pass_gates(workshop *shop) {
+    shop->gates = json_array();
+    for (size_t i = 0; i < shop->tuning_count; i++)
+        TRY(pass_gates(&shop->tunings[i], shop->gates));
+    return OK;
+}
+
+static void tuning_free(tuning *run) {
+    worker_stop(&run->worker);
+    json_decref(run->passed);
+}
+
+void workshop_close(workshop *shop) {
+    for (size_t i = 0; i < shop->tuning_count; i++)
+        tuning_free(&shop->tunings[i]);
+    free(shop->tunings);
+    tuning_free(&shop->fallback);
+    json_decref(shop->gates);
+    overrides_free(&shop->overrides);
+}
+
+size_t workshop_compilations(const workshop *shop) {
+    size_t count = 0;
+    for (size_t i = 0; i < TARGET_COUNT; i++)
+        count += shop->tools[i].compilations;
+    return count;
 }
 
 void serve_if_worker(int argc, char **argv) {

@@ -1,0 +1,283 @@
+/* opscope-cache: looks after the cache, and exports kernel libraries from it. */
+#include <math.h>
+#include <string.h>
+
+#include "cli/cache_summary.h"
+#include "cli/program.h"
+#include "cli/values.h"
+#include "runtime/cpu.h"
+#include "tuner/check/speeds.h"
+#include "tuner/stock/stock.h"
+
+/* Options come in groups, of which each command takes some. */
+typedef enum {
+    FILTER = 1,  /* which searches */
+    TESTING = 2, /* what to verify with */
+    TUNING = 4,  /* what a run would tune for */
+    VERIFYING = 8,
+    PRUNING = 16,
+    EXPORTING = 32,
+    ANY_COMMAND = 64
+} option_group;
+
+typedef enum { NO_OPERANDS, KEYS, SOME_KEYS, FOLDERS } operand_kind;
+
+typedef struct {
+    const char *name, *usage;
+    unsigned groups;
+    operand_kind operands;
+    status (*run)(stock *self, json_t *report);
+    void (*summarize)(const json_t *report, buffer *out);
+} command;
+
+static const command commands[] = {
+    {"list", "list the searches, and how much room the cache takes", FILTER, KEYS, stock_list,
+     summarize_listing},
+    {"show", "show searches in full, with every candidate's time", FILTER, SOME_KEYS, stock_show,
+     summarize_searches},
+    {"verify", "check every entry, and verify every winner again", FILTER | TESTING | VERIFYING,
+     KEYS, stock_verify, summarize_inspection},
+    {"prune", "remove damaged entries, and those that meet all the conditions given",
+     FILTER | PRUNING, KEYS, stock_prune, summarize_pruning},
+    {"merge", "take in the searches and formats of other caches", 0, FOLDERS, stock_merge,
+     summarize_merge},
+    {"key", "print a key under which a CI system can keep this machine's cache", TUNING,
+     NO_OPERANDS, stock_key, summarize_key},
+    {"export", "write the winners as one kernel library, for any weights that fit them",
+     FILTER | TESTING | EXPORTING, KEYS, stock_export, summarize_export}};
+
+typedef struct {
+    stock_options stock;
+    batch_list batches;
+} arguments;
+
+static void arguments_free(arguments *given) {
+    search_filter *filter = &given->stock.filter;
+    text_list *const lists[] = {&filter->keys,
+                                &filter->targets,
+                                &filter->architectures,
+                                &filter->formats,
+                                &filter->shapes,
+                                &filter->io_types,
+                                &given->stock.shop.targets,
+                                &given->stock.shop.architectures,
+                                &given->stock.sources,
+                                NULL};
+    for (text_list *const *each = lists; *each; each++)
+        text_list_free(*each);
+}
+
+static status parse_shapes(const char *text, void *list) {
+    SCOPED(text_list_free) text_list words = {0};
+    TRY(parse_comma_list(text, &words));
+    for (size_t i = 0; i < words.count; i++) {
+        raw_layout shape = {0};
+        TRY(parse_shape(words.items[i], &shape));
+        TRY(parse_text(shape_name(shape.rows, shape.cols).text, list));
+    }
+    return OK;
+}
+
+static status parse_targets(const char *text, void *into) {
+    text_list *list = into;
+    TRY(parse_comma_list(text, list));
+    const target *unused;
+    for (size_t i = 0; i < list->count; i++)
+        TRY(target_find(list->items[i], &unused));
+    return OK;
+}
+
+static status parse_io_types(const char *text, void *list) {
+    opscope_type unused;
+    TRY(parse_io_type(text, &unused));
+    return parse_text(text, list);
+}
+
+static status parse_days(const char *text, void *into) {
+    return parse_real_number(text, into);
+}
+
+static status parse_size(const char *text, void *into) {
+    static const char units[] = "KMGT";
+    char *end;
+    const double number = strtod(text, &end);
+    const char *unit = *end ? strchr(units, *end & ~' ') : NULL;
+    const double bytes = number * (unit ? pow(1024, (double)(unit - units + 1)) : 1);
+    if (end == text || (*end && (!unit || !*unit || end[1])) || !(bytes >= 0 && bytes < 0x1p63))
+        return FAIL(BAD_INPUT, "'%s' is not a size; write bytes, or a number and K, M, G or T",
+                    text);
+    *(size_t *)into = (size_t)bytes;
+    return OK;
+}
+
+enum { MOST_OWN_OPTIONS = 24 };
+
+static void gather_options(unsigned groups, arguments *out, option *options) {
+    stock_options *own = &out->stock;
+    search_filter *filter = &own->filter;
+    workshop_options *shop = &own->shop;
+    const struct {
+        unsigned groups;
+        option row;
+    } all[] = {
+        {ANY_COMMAND,
+         {"cache-dir", 0, "DIR", "the cache (~/.cache/opscope)", .text = &shop->cache_folder}},
+        {FILTER,
+         {"target", 0, "LIST", "only searches for cpu, cuda or vulkan", .parse = parse_targets,
+          &filter->targets}},
+        {FILTER,
+         {"arch", 0, "LIST", "only for these architectures", .parse = parse_comma_list,
+          &filter->architectures}},
+        {FILTER,
+         {"format", 0, "GLOB", "only of this format, such as 'int4*'; may be repeated",
+          .parse = parse_text, &filter->formats}},
+        {FILTER,
+         {"shape", 0, "LIST", "only of these shapes, each RxC", .parse = parse_shapes,
+          &filter->shapes}},
+        {FILTER,
+         {"batch", 0, "LIST", "only for these sizes of M", .parse = parse_batches, &out->batches}},
+        {FILTER,
+         {"threads", 0, "N", "on the CPU, only for this many threads", .parse = parse_threads,
+          &filter->threads}},
+        {FILTER,
+         {"io-type", 0, "T", "only for X and Y of f32, f16 or bf16", .parse = parse_io_types,
+          &filter->io_types}},
+        {TUNING,
+         {"target", 0, "LIST", "cpu, cuda, vulkan, or several (cpu)", .parse = parse_targets,
+          &shop->targets}},
+        {TUNING,
+         {"arch", 0, "LIST", "as for opscope-gen (the device's)", .parse = parse_comma_list,
+          &shop->architectures}},
+        {TUNING,
+         {"threads", 0, "N", "as for opscope-gen (one for each CPU)", .parse = parse_threads,
+          &shop->threads}},
+        {TUNING | TESTING,
+         {"device", 0, "N", "which GPU (0)", .parse = parse_device, &shop->device}},
+        {TUNING | TESTING | PRUNING,
+         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
+          .text = &shop->template_folder}},
+        {TESTING,
+         {"require-verified", 0, "HOW", "fail unless kernels are verified: on a device, or any",
+          .parse = parse_requirement, &shop->required}},
+        {VERIFYING,
+         {"remove", 0, NULL, "remove what is damaged or wrong, and succeed",
+          .set = &own->removes_bad}},
+        {PRUNING,
+         {"stale", 0, NULL, "only searches by another version, compiler or templates",
+          .set = &own->prunes_stale}},
+        {PRUNING,
+         {"older-than", 0, "DAYS", "only entries unused for this long", .parse = parse_days,
+          &own->least_days}},
+        {PRUNING,
+         {"max-size", 0, "SIZE", "only until the cache fits in this, such as 500M",
+          .parse = parse_size, &own->largest_bytes}},
+        {PRUNING,
+         {"all", 0, NULL, "with no other condition, remove every entry", .set = &own->prunes_all}},
+        {PRUNING,
+         {"dry-run", 0, NULL, "say what would go, and remove nothing", .set = &own->is_dry_run}},
+        {EXPORTING,
+         {"output", 'o', "DIR", "the library to write (exported.opscope)", .text = &own->output}},
+        {EXPORTING,
+         {"bundle-name", 0, "NAME", "its name (the folder's stem)", .text = &own->library_name}}};
+    _Static_assert(COUNT_OF(all) < MOST_OWN_OPTIONS, "a list of options ends with an empty one");
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (all[i].groups & (groups | ANY_COMMAND))
+            *options++ = all[i].row;
+}
+
+static status read_operands(const command *chosen, operands rest, stock_options *out) {
+    for (size_t i = 0; i < rest.count; i++) {
+        const char *word = rest.items[i];
+        if (chosen->operands != FOLDERS && (!*word || word[strspn(word, "0123456789abcdef")]))
+            return FAIL(BAD_INPUT,
+                        "'%s' is not a search's key, as opscope-cache list gives them; see "
+                        "opscope-cache %s --help",
+                        word, chosen->name);
+        TRY(parse_text(word, chosen->operands == FOLDERS ? &out->sources : &out->filter.keys));
+    }
+    if (chosen->operands == FOLDERS && !rest.count)
+        return FAIL(BAD_INPUT, "name the caches to take entries from; they go into --cache-dir");
+    if (chosen->operands == SOME_KEYS && filter_is_empty(&out->filter))
+        return FAIL(
+            BAD_INPUT,
+            "say which searches: by a key from opscope-cache list, or by --shape and the like");
+    return OK;
+}
+
+static status read_arguments(const command *chosen, int argc, char **argv, arguments *out) {
+    static const char *const operand_names[] = {
+        [NO_OPERANDS] = "", [KEYS] = " [KEY]...", [SOME_KEYS] = " [KEY]...", [FOLDERS] = " DIR..."};
+    option options[MOST_OWN_OPTIONS] = {0};
+    gather_options(chosen->groups, out, options);
+    short_name name = {0}, usage = {0};
+    name_append(&name, "opscope-cache %s", chosen->name);
+    name_append(&usage, "Usage: %s [OPTION]...%s\n%c%s.", name.text,
+                operand_names[chosen->operands], chosen->usage[0] & ~' ', chosen->usage + 1);
+    operands rest;
+    TRY(parse_arguments(&(program){name.text, usage.text, options, chosen->operands ? SIZE_MAX : 0},
+                        argc, argv, &rest));
+    out->stock.filter.batches = out->batches.sizes;
+    out->stock.filter.batch_count = out->batches.count;
+    return read_operands(chosen, rest, &out->stock);
+}
+
+/* Answers --help and --version, and otherwise says what is amiss. */
+static status do_without_command(int argc, char **argv) {
+    SCOPED(buffer_free) buffer usage = {0};
+    buffer_printf(&usage,
+                  "Usage: opscope-cache COMMAND [OPTION]...\n"
+                  "Looks after the cache of opscope-gen, and exports kernel libraries from it.\n"
+                  "opscope-cache COMMAND --help lists a command's options.\n\nCommands:");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        buffer_printf(&usage, "\n  %-8s %s", commands[i].name, commands[i].usage);
+    operands rest;
+    if (argc > 1 && argv[1][0] != '-')
+        return FAIL(BAD_INPUT, "unknown command '%s'; see opscope-cache --help", argv[1]);
+    parse_arguments(&(program){"opscope-cache", buffer_text(&usage), &(option){0}, SIZE_MAX}, argc,
+                    argv, &rest);
+    return FAIL(BAD_INPUT, "the command comes first: list, show, verify, prune, merge, key or "
+                           "export; see opscope-cache --help");
+}
+
+static status run_command(const command *chosen, const stock_options *options, json_t *report,
+                          bool *has_findings) {
+    SCOPED(stock_close) stock opened = {0};
+    TRY(stock_open(options, &opened));
+    json_object_set_new(report, "cache", json_from_text(opened.store.folder.text));
+    const size_t before = json_object_size(report);
+    const status outcome = chosen->run(&opened, report);
+    *has_findings = json_object_size(report) > before;
+    return outcome;
+}
+
+static status run(int argc, char **argv, bool *owes_json) {
+    const command *chosen = commands;
+    while (chosen < commands + COUNT_OF(commands) &&
+           (argc < 2 || strcmp(argv[1], chosen->name) != 0))
+        chosen++;
+    if (chosen == commands + COUNT_OF(commands))
+        return do_without_command(argc, argv);
+    SCOPED(arguments_free) arguments given = {.stock = {.shop.threads = opscope_cpu_count(),
+                                                        .least_days = NAN,
+                                                        .largest_bytes = SIZE_MAX}};
+    TRY(read_arguments(chosen, argc - 1, argv + 1, &given));
+    json_auto_t *report = json_pack("{s:i}", "version", REPORT_VERSION);
+    bool has_findings = false;
+    const status outcome = run_command(chosen, &given.stock, report, &has_findings);
+    if (!has_findings)
+        return outcome;
+    if (outcome != OK)
+        note_failure(&report);
+    SCOPED(buffer_free) buffer text = {0};
+    chosen->summarize(report, &text);
+    TRY(*owes_json ? print_json(report) : print_text(&text));
+    *owes_json = false;
+    return outcome;
+}
+
+int main(int argc, char **argv) {
+    serve_if_worker(argc, argv);
+    bool owes_json = wants_json(argc, argv);
+    const status outcome = run(argc, argv, &owes_json);
+    return finish("opscope-cache", owes_json, outcome);
+}

@@ -1,0 +1,19 @@
+/* Makes plans again from the names of kernels that won earlier searches. */
+#ifndef TUNER_SEARCH_WINNERS_H
+#define TUNER_SEARCH_WINNERS_H
+
+#include "tuner/search/tuning.h"
+
+/* Leaves `out` with no name if the problem has no such kernel. */
+status find_winner(const tuning *run, const problem *subject, size_t batch, const char *name,
+                   candidate *out);
+
+/* Builds a plan and verifies it on the patterns, which the run's worker must have been given. */
+status rebuild_winner(tuning *run, const problem *subject, const candidate *winner,
+                      library_plan *out);
+
+/* The largest M that the plan for `batch` serves, if the next is for `next`, or there is none and
+ * that is 0. */
+size_t largest_served(const target *subject, size_t batch, size_t next);
+
+#endif
