@@ -1,7 +1,10 @@
 ## Errors, memory, files and processes.
 
 libtools_a_SOURCES += \
-    base/buffer.c base/buffer.h base/clock.h base/digest.c base/digest.h base/embedded.h \
-    base/files.c base/files.h base/json.c base/json.h base/lanes.h base/log.c base/log.h \
-    base/memory.c base/memory.h base/parallel.c base/parallel.h base/process.c base/process.h \
-    base/random.h base/status.c base/status.h
+    base/clock.h base/digest.c base/digest.h base/embedded.h base/files.c base/files.h base/json.c \
+    base/json.h base/log.c base/log.h base/process.c base/process.h base/random.h base/threads.c
+
+## What libopscope-pack is made from too; see pack/local.mk.
+libpacking_a_SOURCES = \
+    base/buffer.c base/buffer.h base/lanes.h base/memory.c base/memory.h base/parallel.c \
+    base/parallel.h base/status.c base/status.h base/threads.h

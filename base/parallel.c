@@ -1,16 +1,10 @@
-/* Parallel loops on the runtime's pool. */
+/* Parallel loops that can fail. */
 #include "base/parallel.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
-static opscope_pool *pool;
-
-/* Without a pool, loops run on the calling thread. */
-static void create_pool(void) {
-    opscope_pool_create(0, &pool);
-}
+#include "base/threads.h"
 
 typedef struct {
     size_t count, grain;
@@ -33,11 +27,9 @@ static void run_range(void *argument, size_t index) {
 }
 
 status parallel_ranges(size_t count, size_t grain, parallel_body *body, void *context) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_pool);
     char message[MESSAGE_SIZE];
     loop work = {count, grain, body, context, OK, message};
-    opscope_pool_run(pool, divide_up(count, grain), run_range, &work);
+    run_tasks(divide_up(count, grain), run_range, &work);
     const status result = (status)atomic_load(&work.outcome);
     return result == OK ? OK : FAIL(result, "%s", message);
 }

@@ -7,10 +7,10 @@
 #include "jit/cpu/clang.h"
 #include "jit/cpu/linker.h"
 
-/* Under their names in a bundle: the runtime's headers; the runtime as it was built, and as one
- * source; and the files in templates/bundle. */
+/* Under their names in a bundle: the runtime's headers; the runtime and libopscope-pack as they
+ * were built; the runtime as one source; and the files in templates/bundle. */
 extern const embedded_file embedded_headers[], embedded_runtime[], embedded_runtime_source[],
-    embedded_bundle_templates[];
+    embedded_bundle_templates[], embedded_packer_templates[];
 
 /* A library that is being written. */
 typedef struct {
@@ -31,6 +31,9 @@ status library_name_check(const char *name) {
     if (!name[0] || name[strspn(name, name_characters)] || strlen(name) > LONGEST_LIBRARY_NAME)
         return FAIL(BAD_INPUT, "the bundle name '%s' must be 1 to %d letters, digits, '_' or '-'",
                     name, LONGEST_LIBRARY_NAME);
+    if (strcmp(name, PACKER_NAME) == 0)
+        return FAIL(BAD_INPUT, "the bundle name '%s' is taken by libopscope-%s; give another", name,
+                    name);
     return OK;
 }
 
@@ -40,6 +43,8 @@ short_name library_name_from(const char *stem) {
         name_append(&name, "%c", strchr(name_characters, stem[i]) ? stem[i] : '_');
     if (!name.text[0])
         name_append(&name, "model");
+    if (strcmp(name.text, PACKER_NAME) == 0)
+        name_append(&name, "_model");
     return name;
 }
 
@@ -52,7 +57,8 @@ short_name library_symbol(const char *name) {
 digest library_support_digest(void) {
     const digest parts[] = {templates_digest(embedded_headers), templates_digest(embedded_runtime),
                             templates_digest(embedded_runtime_source),
-                            templates_digest(embedded_bundle_templates)};
+                            templates_digest(embedded_bundle_templates),
+                            templates_digest(embedded_packer_templates)};
     return digest_of(parts, sizeof parts);
 }
 
@@ -84,12 +90,8 @@ static status write_files(const staging *stage, const embedded_file *files) {
     return OK;
 }
 
-/* Building the runtime for another family would take its C library, so that gets the source. */
-static status write_support(const assembly *whole) {
-    TRY(write_files(whole->stage, embedded_headers));
-    TRY(write_files(whole->stage,
-                    whole->family->is_host ? embedded_runtime : embedded_runtime_source));
-    for (const embedded_file *file = embedded_bundle_templates; file->name; file++) {
+static status write_templates(const assembly *whole, const embedded_file *files) {
+    for (const embedded_file *file = files; file->name; file++) {
         SCOPED(buffer_free) buffer file_name = {0};
         SCOPED(buffer_free) buffer content = {0};
         fill_in(file->name, whole, &file_name);
@@ -99,6 +101,16 @@ static status write_support(const assembly *whole) {
         TRY(staging_write(whole->stage, file_name.data, content.data, content.size));
     }
     return OK;
+}
+
+/* Building the runtime for another family would take its C library, so that gets the source. */
+static status write_support(const assembly *whole) {
+    TRY(write_files(whole->stage, embedded_headers));
+    TRY(write_templates(whole, embedded_bundle_templates));
+    if (!whole->family->is_host)
+        return write_files(whole->stage, embedded_runtime_source);
+    TRY(write_files(whole->stage, embedded_runtime));
+    return write_templates(whole, embedded_packer_templates);
 }
 
 /* Compiles a table or a module, which are only data, and so go through clang for every target. */

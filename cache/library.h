@@ -1,10 +1,11 @@
 /* Writes a kernel library, with everything that a program needs to link it.
  *
- *     include/  opscope.h, opscope_table.h, opscope-NAME.h
- *     lib/      libopscope-NAME.a and .so, libopscope.a and .so, pkgconfig/, cmake/
+ *     include/  opscope.h, opscope_table.h, opscope_pack.h, opscope-NAME.h
+ *     lib/      libopscope-NAME, libopscope and libopscope-pack, as .a and .so; pkgconfig/, cmake/
  *     src/      the kernels' sources, and their table as C
  *
- * A library for another family than the host's has src/libopscope.c in place of libopscope. */
+ * A library for another family than the host's has src/libopscope.c in place of libopscope, and no
+ * libopscope-pack. */
 #ifndef CACHE_LIBRARY_H
 #define CACHE_LIBRARY_H
 

@@ -34,8 +34,10 @@ static status select_ops(const char *name, opened_bundle *out) {
     const opscope_op *exact = name ? opscope_find(out->instance, name) : NULL;
     for (size_t i = 0; i < all; i++) {
         const opscope_op *op = opscope_at(out->instance, i);
-        if (exact ? op == exact : !name || fnmatch(name, op_name(op), 0) == 0)
-            out->ops[out->count++] = op;
+        if (exact ? op != exact : name && fnmatch(name, op_name(op), 0) != 0)
+            continue;
+        TRY(about(op_name(op), format_of_record(op->file, op->record, &(format){0})));
+        out->ops[out->count++] = op;
     }
     if (out->count == 0)
         return FAIL(BAD_INPUT, "%s has no tensor called '%s'; %s lists the %zu it has", out->folder,
@@ -187,12 +189,14 @@ static json_t *facts_of(const opened_bundle *bundle, const opscope_op *op) {
     if (bundle->manifest)
         return json_deep_copy(json_array_get(json_object_get(bundle->manifest, "tensors"),
                                              (size_t)(op - bundle->instance->ops)));
-    return json_pack(
-        "{s:o, s:I, s:I, s:o, s:o, s:f, s:[]}", "name", json_from_text(op_name(op)), "rows",
-        (json_int_t)op->rows, "cols", (json_int_t)op->cols, "format",
-        json_from_text(weights_string(op->file, op->record->format)), "storage",
-        json_from_text(weights_string(op->file, op->record->storage)), "bits_per_weight",
-        8 * (double)op->record->data_size / (double)op->rows / (double)op->cols, "kernels");
+    format stored = {0};
+    format_of_record(op->file, op->record, &stored); /* it passed when the tensor was selected */
+    return json_pack("{s:o, s:I, s:I, s:s, s:s, s:f, s:s, s:[]}", "name",
+                     json_from_text(op_name(op)), "rows", (json_int_t)op->rows, "cols",
+                     (json_int_t)op->cols, "format", format_name(&stored).text, "storage",
+                     format_storage_name(&stored).text, "bits_per_weight",
+                     format_bits_per_weight(&stored, op->rows, op->cols), "reason",
+                     "as it was packed", "kernels");
 }
 
 json_t *bundle_report(const opened_bundle *bundle) {

@@ -10,8 +10,7 @@
 #include <sys/stat.h>
 
 #include "runtime/cpu.h"
-#include "runtime/failure.h"
-#include "runtime/model.h"
+#include "runtime/plans.h"
 
 static opscope_status check_opening(const opscope_kernel_table *kernels, const void *weights,
                                     opscope_model **model) {
@@ -19,17 +18,7 @@ static opscope_status check_opening(const opscope_kernel_table *kernels, const v
         *model = NULL;
     if (!kernels || !weights || !model)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a null pointer was given to open");
-    if (kernels->version > OPSCOPE_TABLE_VERSION)
-        return OPSCOPE_FAIL(OPSCOPE_TOO_NEW,
-                            "the kernels have version %u and this libopscope runs up to %d; "
-                            "link the libopscope from the newest bundle",
-                            kernels->version, OPSCOPE_TABLE_VERSION);
-    if (kernels->version < OPSCOPE_OLDEST_TABLE_VERSION)
-        return OPSCOPE_FAIL(
-            OPSCOPE_BAD_FILE,
-            "the kernels have version %u, which was never released; generate them again",
-            kernels->version);
-    return OPSCOPE_OK;
+    return opscope_check_table(kernels);
 }
 
 /* Takes over `weights`. */

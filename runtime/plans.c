@@ -3,8 +3,6 @@
 
 #include <stdio.h>
 
-#include "runtime/failure.h"
-
 static bool same_family(const opscope_plan *a, const opscope_plan *b) {
     return strcmp(a->signature, b->signature) == 0 && strcmp(a->arch, b->arch) == 0 &&
            a->io_type == b->io_type;

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "runtime/failure.h"
 #include "runtime/model.h"
 
 /* Sets the plans of an operation that has its session and record. */
@@ -12,6 +13,21 @@ opscope_status opscope_choose_plans(const opscope_kernel_table *table, const ops
 
 /* Whether a plan is for any of the model's weights. */
 bool opscope_plan_is_used(const opscope_model *model, const opscope_plan *plan);
+
+/* Inline, like the next, because libopscope-pack reads tables too. */
+static inline opscope_status opscope_check_table(const opscope_kernel_table *kernels) {
+    if (kernels->version > OPSCOPE_TABLE_VERSION)
+        return OPSCOPE_FAIL(OPSCOPE_TOO_NEW,
+                            "the kernels have version %u and this libopscope runs up to %d; "
+                            "link the libopscope from the newest bundle",
+                            kernels->version, OPSCOPE_TABLE_VERSION);
+    if (kernels->version < OPSCOPE_OLDEST_TABLE_VERSION)
+        return OPSCOPE_FAIL(
+            OPSCOPE_BAD_FILE,
+            "the kernels have version %u, which was never released; generate them again",
+            kernels->version);
+    return OPSCOPE_OK;
+}
 
 /* Whether a plan passes the `arch` and `io_types` of an opscope_device. */
 static inline bool opscope_plan_suits(const opscope_plan *plan, const char *arch,

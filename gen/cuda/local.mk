@@ -1,11 +1,9 @@
-## The CUDA generator, with its packer and its templates.
+## The CUDA generator, with its templates.
 
 libtools_a_SOURCES += jit/cuda/toolkit.c jit/cuda/toolkit.h \
     tuner/check/pairwise.c tuner/check/pairwise.h \
     gen/cuda/architectures.c gen/cuda/guess.c gen/cuda/kernel.c gen/cuda/kernel.h \
-    gen/cuda/operands.c gen/cuda/operands.h gen/cuda/plan.c gen/cuda/source.c gen/cuda/space.c \
-    weights/pack/fragments.c weights/pack/fragments.h weights/pack/transfer.c \
-    weights/pack/transfer.h
+    gen/cuda/operands.c gen/cuda/operands.h gen/cuda/plan.c gen/cuda/source.c gen/cuda/space.c
 
 kernel_templates += \
     templates/cuda/launch.cuh templates/cuda/loops/cores.cuh templates/cuda/loops/pipeline.cuh \

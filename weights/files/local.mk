@@ -1,8 +1,9 @@
 ## Containers.
 
+libpacking_a_SOURCES += weights/files/elements.c weights/files/elements.h
+
 libtools_a_SOURCES += \
-    weights/files/configs.c weights/files/configs.h weights/files/elements.c \
-    weights/files/elements.h weights/files/gguf.c weights/files/gguf.h \
+    weights/files/configs.c weights/files/configs.h weights/files/gguf.c weights/files/gguf.h \
     weights/files/model_folder.c weights/files/model_folder.h weights/files/npy.c \
     weights/files/npy.h weights/files/npz.c weights/files/npz.h weights/files/open.c \
     weights/files/raw.c weights/files/raw.h weights/files/safetensors.c \

@@ -7,7 +7,8 @@
 
 #include "weights/fit/encode.h"
 
-status listing_offers(status code, const offer *offers, size_t count) {
+/* Puts the offers after the failure message. */
+static status listing_offers(status code, const offer *offers, size_t count) {
     for (size_t i = 0; i < count; i++)
         set_failure_message("%s%s %s with %s activations", failure_message(),
                             i ? ";" : "; the kernel library offers",
@@ -69,15 +70,29 @@ static int compare_sizes(const void *left, const void *right) {
                   format_storage_name(&b->which->format).text);
 }
 
-static status list_storages(const source *from, const offer_list *list, offer_pick *out) {
+status list_storages(const offer_list *list, size_t rows, size_t cols, offer_pick *out) {
+    *out = (offer_pick){0};
     TRY(ALLOCATE(out->tried, list->count));
     for (const offer *each = list->items; each < list->items + list->count; each++)
         if (offer_of(list, &each->format, NULL) == each)
-            out->tried[out->count++] = (tried_offer){
-                each, format_bits_per_weight(&each->format, from->weights.rows, from->weights.cols),
-                NAN, .outcome = "larger, so not tried"};
+            out->tried[out->count++] =
+                (tried_offer){each, format_bits_per_weight(&each->format, rows, cols), NAN,
+                              .outcome = "larger, so not tried"};
     qsort(out->tried, out->count, sizeof *out->tried, compare_sizes);
     return OK;
+}
+
+bool pass_over(tried_offer *subject, status outcome) {
+    if (outcome == UNAVAILABLE)
+        snprintf(subject->outcome, sizeof subject->outcome, "%.95s", failure_message());
+    return outcome == UNAVAILABLE;
+}
+
+status listing_outcomes(status code, const offer_pick *pick) {
+    for (const tried_offer *each = pick->tried; each < pick->tried + pick->count; each++)
+        set_failure_message("%s; %s: %s", failure_message(),
+                            format_storage_name(&each->which->format).text, each->outcome);
+    return code;
 }
 
 typedef struct {
@@ -124,10 +139,8 @@ static status try_in_order(picker *state, offer_pick *pick, tried_offer **winner
          each++) {
         const status outcome =
             pick->count > 1 ? screen_and_measure(state, each) : measure(state, each);
-        if (outcome == UNAVAILABLE) {
-            snprintf(each->outcome, sizeof each->outcome, "%.95s", failure_message());
+        if (pass_over(each, outcome))
             continue;
-        }
         TRY(outcome);
         const bool fits = each->error <= state->rule->budget;
         if (fits)
@@ -140,23 +153,17 @@ static status try_in_order(picker *state, offer_pick *pick, tried_offer **winner
     return OK;
 }
 
-static status refuse_all(const offer_pick *pick) {
-    set_failure_message("floats cannot be fitted to what the kernel library offers at this shape");
-    for (const tried_offer *each = pick->tried; each < pick->tried + pick->count; each++)
-        set_failure_message("%s; %s: %s", failure_message(),
-                            format_storage_name(&each->which->format).text, each->outcome);
-    return BAD_INPUT;
-}
-
 status pick_offer(source *from, const offer_list *list, const offer_rule *rule, offer_pick *out,
                   encoded *tensor) {
-    *out = (offer_pick){0};
-    TRY(list_storages(from, list, out));
+    TRY(list_storages(list, from->weights.rows, from->weights.cols, out));
     picker state = {from, rule, tensor, NULL};
     tried_offer *winner = NULL;
     TRY(try_in_order(&state, out, &winner));
     if (!winner)
-        return refuse_all(out);
+        return listing_outcomes(
+            FAIL(BAD_INPUT,
+                 "floats cannot be fitted to what the kernel library offers at this shape"),
+            out);
     out->winner = winner;
     return state.held == winner ? OK : measure(&state, winner);
 }

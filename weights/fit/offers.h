@@ -29,9 +29,6 @@ void offer_list_free(offer_list *list);
  * storage is not offered. `preferred` may be NULL. */
 const offer *offer_of(const offer_list *list, const format *storage, const activations *preferred);
 
-/* Puts the offers after the failure message, and returns `code`. */
-status listing_offers(status code, const offer *offers, size_t count);
-
 /* What became of one offered storage. */
 typedef struct {
     const offer *which;
@@ -56,8 +53,17 @@ typedef struct {
     const tried_offer *winner;
 } offer_pick;
 
-/* Encodes `from` as the smallest offer within the budget, or else as the most accurate. Each
- * storage is judged with its finest activations. */
+/* Each storage once, with its finest activations, and not yet tried. */
+status list_storages(const offer_list *list, size_t rows, size_t cols, offer_pick *out);
+
+/* Whether `outcome` is UNAVAILABLE, in which case its message becomes the offer's. */
+bool pass_over(tried_offer *subject, status outcome);
+
+/* Puts what became of each storage after the failure message, and returns `code`. */
+status listing_outcomes(status code, const offer_pick *pick);
+
+/* Encodes `from` as the smallest offer within the budget, or else as the most accurate. BAD_INPUT
+ * says why fitting can make none of them. */
 status pick_offer(source *from, const offer_list *list, const offer_rule *rule, offer_pick *out,
                   encoded *tensor);
 void offer_pick_free(offer_pick *pick);

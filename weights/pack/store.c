@@ -1,42 +1,27 @@
 /* The packed-weights file. */
 #include "weights/pack/store.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
-static status write_failure(const weights_writer *writer) {
-    return FAIL(SYSTEM_ERROR, "cannot write %s: %s", writer->name.text, strerror(errno));
+/* Where the next section goes. Nothing is written to the gap before it, which reads as zeros. */
+static size_t next_offset(const weights_writer *writer) {
+    return round_up(max_size(writer->size, sizeof(weights_header)), WEIGHTS_ALIGNMENT);
 }
 
-/* Writes bytes and the padding that aligns whatever follows. */
-static status write_section(weights_writer *writer, const void *bytes, size_t size) {
-    static const char zeros[WEIGHTS_ALIGNMENT];
-    const size_t padded = round_up(size, WEIGHTS_ALIGNMENT);
-    if (!write_fully(writer->descriptor, bytes, size) ||
-        !write_fully(writer->descriptor, zeros, padded - size))
-        return write_failure(writer);
-    writer->size += padded;
+static status add_section(weights_writer *writer, const void *bytes, size_t size) {
+    TRY(writer->put(writer, next_offset(writer), bytes, size));
+    writer->size = next_offset(writer) + size;
     return OK;
-}
-
-status weights_writer_open(const char *name, weights_writer *out) {
-    *out = (weights_writer){0};
-    TRY(path_printf(&out->name, "%s", name));
-    out->descriptor = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    out->is_open = out->descriptor >= 0;
-    if (!out->is_open)
-        return write_failure(out);
-    return write_section(out, &(weights_header){0}, sizeof(weights_header));
 }
 
 status weights_writer_add(weights_writer *writer, const packed_tensor *tensor, const void *bytes,
                           size_t size) {
     TRY(GROW(writer->written, writer->count));
-    writer->written[writer->count++] =
-        (written_tensor){*tensor, writer->size, size, opscope_checksum(bytes, size)};
-    return write_section(writer, bytes, size);
+    writer->written[writer->count] =
+        (written_tensor){*tensor, next_offset(writer), size, opscope_checksum(bytes, size)};
+    TRY(add_section(writer, bytes, size));
+    writer->count++;
+    return OK;
 }
 
 static int compare_places(const void *a, const void *b) {
@@ -83,30 +68,19 @@ static status make_directory(weights_writer *writer, buffer *out) {
     return OK;
 }
 
-status weights_writer_finish(weights_writer *writer) {
+status weights_writer_seal(weights_writer *writer) {
     SCOPED(buffer_free) buffer directory = {0};
     TRY(make_directory(writer, &directory));
     weights_header header = {.version = WEIGHTS_VERSION,
                              .record_size = sizeof(weights_record),
                              .record_count = writer->count,
-                             .directory_offset = writer->size,
+                             .directory_offset = next_offset(writer),
                              .directory_size = directory.size,
                              .directory_checksum =
                                  opscope_checksum(directory.data, directory.size)};
     memcpy(header.magic, WEIGHTS_MAGIC, sizeof header.magic);
-    if (!write_fully(writer->descriptor, directory.data, directory.size) ||
-        lseek(writer->descriptor, 0, SEEK_SET) != 0 ||
-        !write_fully(writer->descriptor, &header, sizeof header))
-        return write_failure(writer);
-    writer->is_open = false;
-    return close(writer->descriptor) == 0 ? OK : write_failure(writer);
-}
-
-void weights_writer_free(weights_writer *writer) {
-    if (writer->is_open)
-        close(writer->descriptor);
-    writer->is_open = false;
-    free(writer->written);
+    TRY(add_section(writer, directory.data, directory.size));
+    return writer->put(writer, 0, &header, sizeof header);
 }
 
 status packer_of_record(const weights_file *file, const weights_record *record,
@@ -114,15 +88,22 @@ status packer_of_record(const weights_file *file, const weights_record *record,
     return packer_find(weights_string(file, record->layout), how);
 }
 
+status format_of_record(const weights_file *file, const weights_record *record, format *stored) {
+    const packer *how;
+    TRY(packer_of_record(file, record, &how));
+    TRY(format_parse_storage(weights_string(file, record->storage), stored));
+    if (!record->rows || !record->cols || record->rows > LARGEST_DIMENSION ||
+        record->cols > LARGEST_DIMENSION || stored->inner > LARGEST_DIMENSION ||
+        packed_size(how, stored, record->rows, record->cols) != record->data_size)
+        return FAIL(BAD_INPUT, "the packed weights do not have the size of their shape");
+    return OK;
+}
+
 status weights_unpack(const weights_file *file, const weights_record *record, encoded *out) {
     const packer *how;
     format stored;
     TRY(packer_of_record(file, record, &how));
-    TRY(format_parse_storage(weights_string(file, record->storage), &stored));
-    if (!record->rows || !record->cols || record->rows > LARGEST_DIMENSION ||
-        record->cols > LARGEST_DIMENSION || stored.inner > LARGEST_DIMENSION ||
-        packed_size(how, &stored, record->rows, record->cols) != record->data_size)
-        return FAIL(BAD_INPUT, "the packed weights do not have the size of their shape");
+    TRY(format_of_record(file, record, &stored));
     TRY(encoded_create(&stored, record->rows, record->cols, out));
     return unpack_tensor(how, file->bytes + record->data_offset, out);
 }
