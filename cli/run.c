@@ -12,12 +12,10 @@ typedef struct {
     batch_list batches;
 } arguments;
 
-static status parse_io_type(const char *text, void *into) {
-    const char *const words[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
-                                 io_type_name(OPSCOPE_BF16), NULL};
-    size_t index;
-    TRY(parse_word(text, words, &index));
-    *(uint64_t *)into = 1u << index;
+static status parse_io_types(const char *text, void *bits) {
+    opscope_type type;
+    TRY(parse_io_type(text, &type));
+    *(uint64_t *)bits = 1u << type;
     return OK;
 }
 
@@ -36,7 +34,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"kernels", 0, "DIR", "take the kernels from this library or bundle (the bundle's own)",
          .text = &out->bundle.kernels},
         {"io-type", 0, "TYPE", "f32, f16 or bf16, if the library has several (f32; f16 on cuda)",
-         .parse = parse_io_type, &out->bundle.io_types},
+         .parse = parse_io_types, &out->bundle.io_types},
         {"target", 0, "T", "cpu, cuda or vulkan (the bundle's first)", .text = &out->bundle.target},
         {"device", 0, "N", "which GPU (0; on cuda with none, the simulator)", .parse = parse_device,
          &out->bundle.device},
