@@ -1,12 +1,25 @@
 """Gives each test a folder and a cache of its own, and prints the closing count."""
 
+import importlib
 import os
 import signal
+from unittest import mock
 
 import pytest
 
 
+def calm_openblas():
+    """Its idle threads spin for a tenth of a second, in each program and after each product.
+
+    NumPy's products are too small to need them. The programs keep theirs, which sleep at once.
+    """
+    with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
+        importlib.import_module("numpy")
+    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+
+
 def pytest_configure(config):
+    calm_openblas()
     # A shell has its background jobs ignore SIGINT, and the programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "cold: the test's cache has no objects from other tests")
