@@ -7,10 +7,11 @@ set -eu
 cd "$(dirname "$0")/.."
 
 # A folder may include only itself and those before it.
-folders="runtime base weights probes templates gen jit cache tuner cli bench tests"
+folders="runtime base weights pack probes templates gen jit cache tuner cli python bench tests"
 llvm=$(sed -n 's/^#define LLVM_MAJOR_VERSION //p' build/config.h)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+export OPENBLAS_THREAD_TIMEOUT=4 # or its idle threads spin, in each program
 
 sources() {
     pattern=$1
@@ -18,7 +19,24 @@ sources() {
     find "$@" -name "$pattern" | sort
 }
 
+# The project's files that pass these tests of find's: none that a tool has made or fetched.
+everywhere() {
+    find . \( -path './.*' ! -path './.ci*' -o -path './build*' -o -path ./autom4te.cache \
+        -o -path ./configure -o -path './debian/*/*' ! -path './debian/tests/*' \
+        -o -name '*~' -o -name '*.opscope' \) -prune -o -type f \( "$@" \) -print | cut -c 3- | sort
+}
+
+shell_scripts() {
+    everywhere -size +0 | xargs -d '\n' awk '
+        FILENAME ~ /\.(sh|bash|sbatch)$/ || /^#!.*[\/ ](ba|da)?sh( |$)/ { print FILENAME }
+        { nextfile }'
+}
+
 check_folder_order() {
+    if everywhere -name '*.[ch]' | grep -vE "^($(echo "$folders" | tr ' ' '|')|examples|scripts)/"; then
+        echo "lint.sh: give these files' folder a place in the order" >&2
+        return 1
+    fi
     allowed='config\.h'
     for folder in $folders; do
         allowed="$allowed|$folder/"
@@ -40,9 +58,10 @@ generate_kernels() {
     [ "$(uname -m)" = x86_64 ] && archs=avx2,portable || archs=portable
     while read -r format activations; do
         number=$((number + 1))
+        [ $number = 1 ] && name=model || name=other # the examples and tests include their headers
         build/opscope-gen --tensor "$work/w.bin" --format "$format" --activations "$activations" \
             --max-error 1 --arch "$archs" --batch $((number % 2 * 63 + 1)) --time-limit 0 -q \
-            --cache-dir "$work/cache" -o "$work/$number" --bundle-name model >/dev/null
+            --cache-dir "$work/cache" -o "$work/$number" --bundle-name "$name" >/dev/null
     done <<END
 int4-g32z int8
 int8 int8-row
@@ -82,27 +101,40 @@ END
         --time-limit 0 -q --cache-dir "$work/cache" -o "$work/cuda/split" >/dev/null
 }
 
-# Most of the analyzer's default budget goes on further turns of loops that it has been through.
+# tidy CHECKS FLAG...: the files on standard input, with those changes to .clang-tidy's checks.
+# Most of the analyzer's default budget goes on further turns of loops that it has been through, and
+# a quarter of its time on looking for Apple's, Fuchsia's and MPI's interfaces, which nothing calls.
 tidy() {
-    xargs -P "$(nproc)" -I {} "clang-tidy-$llvm" --quiet --config-file .clang-tidy {} "$@" \
-        -Xclang -analyzer-config -Xclang "max-nodes=${ANALYZER_NODES:-25000}" 2>"$work/log" ||
+    checks=$1$(printf ',-clang-analyzer-%s' 'osx.*' 'optin.osx.*' 'optin.mpi.*' 'fuchsia.*' \
+        'webkit.*' optin.performance.GCDAntipattern)
+    shift
+    xargs -P "$(nproc)" -I {} "clang-tidy-$llvm" --quiet --config-file .clang-tidy --checks="$checks" {} \
+        -- "$@" -Xclang -analyzer-config -Xclang "max-nodes=${ANALYZER_NODES:-25000}" 2>"$work/log" ||
         { grep -v 'warnings generated' "$work/log" >&2; return 1; }
 }
 
+# Scripts in different folders may share a name, so mypy takes a folder at a time.
+check_python() {
+    everywhere -name '*.py' -o -name '*.pyi' >"$work/python"
+    xargs .venv/bin/ruff check -q --no-cache <"$work/python"
+    xargs .venv/bin/ruff format -q --no-cache --diff <"$work/python"
+    cut -d / -f 1 "$work/python" | uniq | grep -vx tests |
+        xargs -n 1 .venv/bin/mypy --strict --no-error-summary --cache-dir "$work/mypy"
+}
+
 check_folder_order
-shellcheck scripts/*.sh bench/*.sh .ci/run
-.venv/bin/ruff check -q --no-cache tests bench
-.venv/bin/ruff format -q --no-cache --diff tests bench
-.venv/bin/mypy --strict --no-error-summary --cache-dir /dev/null bench/*.py
-# shellcheck disable=SC2086 # the list of folders is meant to split
-{ sources '*.[ch]' $folders examples; sources '*.cu*' templates tests; sources '*.glsl' templates
-    sources '*.cc' jit; echo scripts/cuda_builtins.h; } | xargs "clang-format-$llvm" --dry-run -Werror
+shell_scripts | xargs shellcheck
+check_python
+everywhere -name '*.[ch]' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh' -o -name '*.glsl' |
+    xargs "clang-format-$llvm" --dry-run -Werror
 
 generate_kernels
 mkdir "$work/cuda"
 generate_cuda_kernels
 warnings="-Wall -Wextra -Wconversion -Werror"
-flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$work/1/include -isystem $("llvm-config-$llvm" --includedir)
+flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$work/1/include -I$work/2/include
+    -isystem $("llvm-config-$llvm" --includedir)
+    -isystem $(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
     $(sed -n 's/^\(CUDA\|VULKAN\)_CFLAGS =//p' build/Makefile) -Iruntime
     $(pkg-config --cflags openblas) $(bench/peers.sh flags)"
 [ "$(uname -m)" != x86_64 ] || flags="$flags -mavx2 -mfma -mf16c"
@@ -113,16 +145,18 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
         grep -vE '^(templates/|bench/(ggml|ik_llama|onnxruntime)\.c)' >"$work/programs"
     bench/peers.sh sources | xargs -r -n 1 >>"$work/programs"
     sources '*.c' "$work"/[0-9]* >"$work/kernels"
-    cat "$work/programs" "$work/kernels" | xargs -P "$(nproc)" -n 16 cc -fsyntax-only $warnings $flags
-    tidy -- $warnings $flags <"$work/programs"
-    sources '*.c' tests | tidy -- $flags
-    sources '*.cc' jit | tidy -- $warnings $flags -std=c++17
+    # make compiles the rest with these warnings, which --enable-werror makes errors.
+    grep -E '^(bench|examples|python)/' "$work/programs" | cat - "$work/kernels" |
+        xargs -P "$(nproc)" -n 16 cc -fsyntax-only $warnings $flags
+    tidy '' $warnings $flags <"$work/programs"
+    sources '*.c' tests | tidy '' $flags
+    everywhere -name '*.cc' | tidy '' $warnings $flags -std=c++17
     # A kernel's constants make conditions that are always true, and values that go unused.
-    lenient='--checks=-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores'
-    tidy "$lenient" -- $warnings $flags <"$work/kernels"
-    check_other_preludes "$lenient" -- $warnings
+    lenient='-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores'
+    tidy "$lenient" $warnings $flags <"$work/kernels"
+    check_other_preludes "$lenient" $warnings
     # CUDA's indices are unsigned and ours are not, and no kernel uses all of its templates.
-    sources '*.cu' "$work/cuda" | tidy "$lenient,-bugprone-narrowing*" -- $warnings -Wno-sign-conversion \
+    sources '*.cu' "$work/cuda" | tidy "$lenient,-bugprone-narrowing*" $warnings -Wno-sign-conversion \
         -Wno-unused-function -Wno-unused-const-variable -Wno-unknown-cuda-version -x cuda -std=c++17 \
         --cuda-device-only --cuda-gpu-arch=sm_89 -nocudainc -nocudalib -include scripts/cuda_builtins.h
 }
