@@ -33,4 +33,5 @@ installcheck-local:
 	        --cache-dir cache && "$(bindir)/opscope-run" w.opscope --verify || exit; \
 	done); status=$$?; rm -rf "$$work"; exit $$status
 
-EXTRA_DIST += tests/requirements.txt tests/cuda_caller.c
+EXTRA_DIST += tests/requirements.txt tests/cuda_caller.c tests/linking/caller.h tests/linking/pair.c \
+    tests/linking/pair.cc tests/linking/picker.c tests/linking/threads.c
