@@ -48,12 +48,6 @@ def test_example_links_with_cc_and_pkg_config(bundle):
     assert len(EXAMPLE.read_text().splitlines()) <= 30
 
 
-def test_example_links_the_shared_libraries(bundle):
-    libraries = (f"-L{bundle}/lib", f"-Wl,-rpath,{bundle}/lib", "-lopscope-model", "-lopscope")
-    run("cc", EXAMPLE, f"-I{bundle}/include", *libraries)
-    check_example("./a.out", bundle)
-
-
 def test_example_links_with_cmake(bundle):
     Path("CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.16)\nproject(example C)\n"
@@ -72,16 +66,9 @@ def test_example_links_with_cmake(bundle):
 def test_sources_build_with_cc_or_name_the_instruction_set(name):
     bundle = Path("model.opscope")
     generate(gaussian(20, 70), "--format", name, "--arch", "avx2", "--batch", "1,64", "-o", bundle)
-    command = (
-        "cc",
-        "-O2",
-        EXAMPLE,
-        f"-I{bundle}/include",
-        *bundle.glob("src/*.c"),
-        bundle / "lib/libopscope.a",
-    )
-    assert "needs AVX2" in run(*command, status=1).stderr
-    run(*command, "-mavx2", "-mfma", "-mf16c")
+    sources = (EXAMPLE, f"-I{bundle}/include", *bundle.glob("src/*.c"))
+    assert "needs AVX2" in run("cc", "-E", *sources, status=1).stderr
+    run("cc", "-O2", "-mavx2", "-mfma", "-mf16c", *sources, bundle / "lib/libopscope.a")
     check_example("./a.out", bundle)
 
 
