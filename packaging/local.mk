@@ -5,12 +5,14 @@ manualdir = $(docdir)/docs
 manual_DATA = $(srcdir)/docs/*.*
 examplesdir = $(docdir)/examples
 examples_DATA = $(srcdir)/examples/*.*
+recipesdir = $(examplesdir)/ci
+dist_recipes_DATA = examples/ci/github.yml
+dist_recipes_SCRIPTS = examples/ci/slurm.sh
 
 ## A program's page holds its --help, so it can be made only where the program runs.
 
-program_pages = man/opscope-gen.1 man/opscope-probe.1 man/opscope-run.1
-page_templates = packaging/man/opscope-gen.1.in packaging/man/opscope-probe.1.in \
-    packaging/man/opscope-run.1.in
+program_pages = man/opscope-cache.1 man/opscope-gen.1 man/opscope-probe.1 man/opscope-run.1
+page_templates = $(srcdir)/packaging/man/*.in
 man_MANS = man/libopscope.3
 if !CROSS_COMPILING
 man_MANS += $(program_pages)
@@ -50,7 +52,7 @@ deb: dist
 	rm -rf deb/$(distdir)
 .PHONY: deb
 
-EXTRA_DIST += $(page_templates) packaging/man/libopscope.3.in packaging/completion.bash \
+EXTRA_DIST += $(page_templates) packaging/completion.bash \
     packaging/check-installs.sh packaging/manual.sh debian/changelog debian/control \
     debian/copyright debian/not-installed debian/rules debian/source/format \
-    $(srcdir)/debian/*.install
+    $(srcdir)/debian/*.install $(srcdir)/debian/*.symbols

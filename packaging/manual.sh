@@ -7,7 +7,8 @@
 set -eu
 program=$1
 
-# Prints a part of the help on standard input: usage, options or statuses.
+# Prints the part $1 of the help on standard input: synopsis, description, commands, options or
+# statuses. The roff in $2 comes first, if there is such a part.
 convert() {
     sed 's/\\/\\e/g; s/-/\\-/g; s/~/\\(ti/g'"; s/'/\\\\(aq/g" | awk -v part="$1" -v heading="${2-}" '
         BEGIN { state = "synopsis" }
@@ -32,7 +33,19 @@ convert() {
         }'
 }
 
+# A command's section leaves out the options that the program has with no command.
+print_commands() {
+    for command in $(echo "$help" | sed -n '/^Commands:$/,/^$/s/^  \([a-z]*\) .*/\1/p'); do
+        own=$("$program" "$command" --help | grep -vxF "$(echo "$help" | grep '^  -')")
+        echo "$own" | convert synopsis ".SS $command"
+        echo "$own" | convert description
+        echo "$own" | convert options
+    done
+}
+
 print_options() {
+    echo "$help" | convert commands '.SH COMMANDS'
+    print_commands
     echo "$help" | convert options '.SH OPTIONS'
     echo "$help" | convert statuses '.SH EXIT STATUS'
 }
