@@ -287,6 +287,7 @@ def test_untimed_kernels_have_no_speed(verified, label):
         assert not re.search(r"\d (us|ms|GOP/s)", text)
     assert not figures(page, "roofline") + figures(page, "search")
     assert junit.get("skipped") == str(int(verified == "none"))
+    assert ("not on hardware: 1 of 1" in markdown) == (verified in ("simulator", "emulator"))
     assert ("1 of 1 kernels not verified" in markdown.splitlines()[0]) == (verified == "none")
 
 

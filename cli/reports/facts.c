@@ -69,6 +69,8 @@ short_name verdict_of(const facts *run) {
 static status count_kernel(const json_t *tensor, const json_t *kernel, json_t *places, facts *out) {
     out->kernels++;
     out->unverified += member_is(kernel, "verified", "none");
+    out->simulated +=
+        member_is(kernel, "verified", "simulator") || member_is(kernel, "verified", "emulator");
     SCOPED(buffer_free) buffer key = {0};
     buffer_printf(&key, "%s %s %s %s %s %g", shape_of(tensor).text, json_text_of(tensor, "storage"),
                   platform_of(kernel).text, json_text_of(kernel, "activations"),
@@ -76,7 +78,7 @@ static status count_kernel(const json_t *tensor, const json_t *kernel, json_t *p
     TRY(buffer_status(&key));
     const json_t *place = json_object_get(places, key.data);
     const size_t index = place ? (size_t)json_integer_value(place) : out->winner_count;
-    if (!place) {
+    if (index >= out->winner_count) {
         TRY(GROW(out->winners, index));
         out->winners[out->winner_count++] = (winner){tensor, kernel, .output_error = NAN};
         json_object_set_new_nocheck(places, key.data, json_integer((json_int_t)index));

@@ -14,8 +14,8 @@ typedef struct {
 
 typedef struct {
     const json_t *report;
-    const char *error; /* NULL if the run passed */
-    size_t kernels, unverified;
+    const char *error;                     /* NULL if the run passed */
+    size_t kernels, unverified, simulated; /* the last counts emulated ones too */
     size_t tensor_count, winner_count;
     const json_t **tensors; /* largest error first */
     winner *winners;        /* in the report's order */

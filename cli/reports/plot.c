@@ -76,6 +76,13 @@ static void draw_tick(plot *subject, bool is_x, double value, const char *text) 
     write_text(subject, start, is_x ? "x-tick" : "y-tick", text);
 }
 
+static void draw_number(plot *subject, bool is_x, double value) {
+    const char *unit = is_x ? subject->x.unit : subject->y.unit;
+    char text[32];
+    snprintf(text, sizeof text, "%g%s", value, unit ? unit : "");
+    draw_tick(subject, is_x, value, text);
+}
+
 static void draw_axis(plot *subject, bool is_x) {
     const axis *scale = is_x ? &subject->x : &subject->y;
     if (scale->band) {
@@ -89,9 +96,9 @@ static void draw_axis(plot *subject, bool is_x) {
     const int stride = (ends.last - ends.first) / MOST_TICKS + 1;
     for (int power = ends.first; power <= ends.last && scale->most > 0; power += stride) {
         const double value = pow(scale->base, power);
-        char text[32];
-        snprintf(text, sizeof text, "%g%s", value, scale->unit ? scale->unit : "");
-        draw_tick(subject, is_x, value, text);
+        draw_number(subject, is_x, value);
+        if (power < ends.last && 2 * (ends.last - ends.first) < MOST_TICKS) /* a round one midway */
+            draw_number(subject, is_x, value * round(2 * sqrt(scale->base)) / 2);
     }
     write_text(subject, is_x ? (spot){50, 100} : (spot){0, 0}, is_x ? "x-title" : "y-title",
                scale->title);

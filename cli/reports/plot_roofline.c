@@ -141,7 +141,8 @@ static excuse excuse_of(const roofline *subject, const winner *each) {
         return IS_BELOW;
     if (json_number_of(each->kernel, "gops") > arithmetic_roof(subject, each->kernel))
         return strstr(stored, "sparse") || strstr(stored, "lowrank") ? SKIPS_WORK : HAS_DRIFTED;
-    return json_number_of(each->kernel, "batch") > LARGEST_COLD_BATCH ? IS_WARM : HAS_DRIFTED;
+    return json_number_of(each->kernel, "batch") > (double)LARGEST_COLD_BATCH ? IS_WARM
+                                                                              : HAS_DRIFTED;
 }
 
 static void list_points(const roofline *subject, document *page) {

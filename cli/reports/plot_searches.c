@@ -82,8 +82,7 @@ static void draw(const json_t *searches, document *page) {
         }
     }
     if (!chart.rows) {
-        document_paragraph(page,
-                           "Nothing was timed, so a cost model chose among those that passed.");
+        document_paragraph(page, "No candidate was timed, so there is nothing to plot.");
         return;
     }
     plot_begin(&chart, "search", "Each candidate's time over the winner's");

@@ -26,6 +26,10 @@ static void write_sizes(const facts *run, document *page) {
         error_figure(json_number_of(total, "weight_error")).text, output.text);
     if (!run->kernels)
         document_paragraph(page, "This run made no kernels.");
+    if (run->simulated)
+        document_paragraph(
+            page, "Verified on a simulator or an emulator, not on hardware: %zu of %zu kernels.",
+            run->simulated, run->kernels);
 }
 
 void write_outcome(const facts *run, document *page) {
