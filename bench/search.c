@@ -79,8 +79,8 @@ static status write_gap(duel *state, size_t m, buffer *table) {
     TRY(ALLOCATE(ratios, races));
     for (size_t i = 0; i < races; i++) {
         timing times[EFFORTS];
-        TRY(race(&state->where, ops, EFFORTS, &state->copies, m, (race_terms){race_seconds, false},
-                 times));
+        TRY(race(&state->where, ops, EFFORTS, &state->copies, m,
+                 (race_terms){.seconds_each = race_seconds}, times));
         ratios[i] = (float)(times[BRIEF].seconds / times[EXHAUSTIVE].seconds);
     }
     const float median = sort_for_median(ratios, races);

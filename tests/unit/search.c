@@ -55,7 +55,7 @@ static status time_slice(const machine *self, const opscope_op *op, const opscop
     return OK;
 }
 
-static void race_paces(pace *paces, size_t m, bool may_slice, timing *results) {
+static void race_paces(pace *paces, size_t m, race_terms terms, timing *results) {
     platform made_up = cpu_platform;
     made_up.time = time_whole;
     made_up.time_slice = time_slice;
@@ -63,18 +63,25 @@ static void race_paces(pace *paces, size_t m, bool may_slice, timing *results) {
     for (size_t i = 0; i < RACERS; i++)
         ops[i] = (opscope_op){.rows = SIDE, .cols = SIDE, uneven_plans, 1, &paces[i], .threads = 1};
     weight_copies only = {.bytes = (uint8_t[1]){0}, .count = 1};
-    /* So long that only the count of laps ends it. */
-    assert_ok(race(&(machine){.platform = &made_up}, ops, RACERS, &only, m,
-                   (race_terms){1e4, may_slice}, results));
+    terms.seconds_each = 1e4; /* so long that only the count of laps ends it */
+    assert_ok(race(&(machine){.platform = &made_up}, ops, RACERS, &only, m, terms, results));
 }
 
 static void a_race_sees_through_drift_and_stalls(void **state) {
     pace paces[RACERS] = {
         {.seconds_per_row = 1.005}, {1, .first_stall = 30}, {.seconds_per_row = 3}};
     timing results[RACERS];
-    race_paces(paces, 1, false, results);
+    race_paces(paces, 1, (race_terms){0}, results);
     assert_float_equal(results[0].seconds / results[1].seconds, 1.005, 1e-4);
     assert_true(4 * paces[2].samples < paces[1].samples);
+}
+
+static void in_a_duel_the_slowest_runs_every_lap(void **state) {
+    pace paces[RACERS] = {{.seconds_per_row = 1}, {1, .first_stall = 30}, {.seconds_per_row = 3}};
+    timing results[RACERS];
+    race_paces(paces, 1, (race_terms){.is_duel = true}, results);
+    assert_float_equal(results[2].seconds / results[0].seconds, 3, 1e-4);
+    assert_int_equal(paces[2].samples, paces[0].samples);
 }
 
 static void slices_follow_one_another_and_add_up_to_a_call(void **state) {
@@ -82,7 +89,7 @@ static void slices_follow_one_another_and_add_up_to_a_call(void **state) {
         {.seconds_per_row = 1000}, {.seconds_per_row = 1001}, {.seconds_per_row = 3000}};
     timing results[RACERS];
     const size_t m = 5 * TASK_ROWS + LEFT_OVER;
-    race_paces(paces, m, true, results);
+    race_paces(paces, m, (race_terms){.may_slice = true}, results);
     for (size_t i = 0; i < RACERS; i++) {
         assert_true(results[i].is_sliced);
         assert_float_equal(results[i].seconds / paces[i].seconds_per_row, m, 1e-3);
@@ -143,6 +150,7 @@ static void a_forecast_finds_what_the_model_dismisses(void **state) {
 
 const struct CMUnitTest search_tests[] = {
     cmocka_unit_test(a_race_sees_through_drift_and_stalls),
+    cmocka_unit_test(in_a_duel_the_slowest_runs_every_lap),
     cmocka_unit_test(slices_follow_one_another_and_add_up_to_a_call),
     cmocka_unit_test(a_slice_runs_each_of_its_tasks_once),
     cmocka_unit_test(a_forecast_finds_what_the_model_dismisses),

@@ -8,11 +8,14 @@
 
 enum {
     MOST_LAPS = 64,
+    MOST_DUEL_LAPS = 256,
     LEAST_LAPS = 3,
     SLICED_LAPS = 24, /* that slices are cut to allow */
     MOST_CALLS = 1 << 16
 };
-static const double least_sample_seconds = 1e-3;
+static const double usual_sample_seconds = 1e-3;
+/* Most samples this short fit in the scheduler's time slice, on however busy a machine. */
+static const double brief_sample_seconds = 2.5e-4;
 /* No kernel is much faster than this many multiply-adds a second, on one thread. */
 static const double fastest_rate = 2e11;
 
@@ -21,7 +24,7 @@ typedef struct {
     size_t calls, laps;
     double briefest;     /* of its turns, on the clock */
     double ratio, noise; /* to the leader */
-    float samples[MOST_LAPS], fastest;
+    float samples[MOST_DUEL_LAPS], fastest;
     bool has_stopped;
 } racer;
 
@@ -30,6 +33,8 @@ typedef struct {
     const machine *where;
     opscope_args args;
     weight_copies *copies;
+    size_t most_laps;
+    double sample_seconds; /* the least */
     bool is_sliced;
     double share; /* of a call that a slice takes */
     /* Each slice begins where the last ended, so that W, X and Y are as cold as in a whole call. */
@@ -87,7 +92,7 @@ static status sample_calls(racer *each, course *track, double *seconds) {
                                          &(call_supply){next_weights, track}, each->calls,
                                          seconds));
         const bool is_settled = each->laps && each->calls == calls_before;
-        if (*seconds >= least_sample_seconds / (is_settled ? 4 : 1) || each->calls == MOST_CALLS)
+        if (*seconds >= track->sample_seconds / (is_settled ? 4 : 1) || each->calls == MOST_CALLS)
             break;
     }
     *seconds /= (double)each->calls;
@@ -108,8 +113,9 @@ static status take_sample(racer *each, course *track) {
 }
 
 /* Finds from trial slices whether whole calls are too long, and how much of one to take. */
-static status cut_slices(const racer *first, course *track, double seconds_each) {
-    const double wanted = fmax(seconds_each / (double)SLICED_LAPS, least_sample_seconds);
+static status cut_slices(const racer *first, course *track, race_terms terms) {
+    const double laps = terms.is_duel ? MOST_DUEL_LAPS : SLICED_LAPS;
+    const double wanted = fmax(terms.seconds_each / laps, track->sample_seconds);
     const opscope_op *op = &first->op;
     const double work = (double)track->args.m * (double)op->rows * (double)op->cols;
     double seconds = INFINITY;
@@ -131,7 +137,7 @@ static double quantile(const float *sorted, size_t count, double share) {
 }
 
 static void compare_with(racer *each, const racer *leader) {
-    float ratios[MOST_LAPS];
+    float ratios[MOST_DUEL_LAPS];
     for (size_t lap = 0; lap < each->laps; lap++)
         ratios[lap] = each->samples[lap] / leader->samples[lap];
     qsort(ratios, each->laps, sizeof *ratios, compare_floats);
@@ -170,13 +176,13 @@ static bool is_clearly_behind(const racer *each, const racer *leader, double sec
 
 static bool is_over(const racer *leader, const course *track, double seconds_each) {
     const size_t laps_of_long_calls = track->is_sliced ? 1 : 2; /* a first whole call is cold */
-    return leader->laps == MOST_LAPS ||
+    return leader->laps == track->most_laps ||
            (leader->laps >= LEAST_LAPS && seconds_spent(leader) >= seconds_each) ||
            (leader->laps >= laps_of_long_calls && seconds_spent(leader) >= 3 * seconds_each);
 }
 
 /* Gives the leader's median. */
-static status run_race(racer *racers, size_t count, course *track, double seconds_each,
+static status run_race(racer *racers, size_t count, course *track, race_terms terms,
                        double *seconds) {
     const racer *leader = racers;
     do {
@@ -184,9 +190,9 @@ static status run_race(racer *racers, size_t count, course *track, double second
             if (!each->has_stopped)
                 TRY(take_sample(each, track));
         leader = update_standings(racers, count, leader);
-        for (racer *each = racers; each < racers + count; each++)
-            each->has_stopped |= is_clearly_behind(each, leader, seconds_each);
-    } while (!is_over(leader, track, seconds_each));
+        for (racer *each = racers; !terms.is_duel && each < racers + count; each++)
+            each->has_stopped |= is_clearly_behind(each, leader, terms.seconds_each);
+    } while (!is_over(leader, track, terms.seconds_each));
     racer sorted = *leader;
     qsort(sorted.samples, sorted.laps, sizeof(float), compare_floats);
     *seconds = sorted.samples[(sorted.laps - 1) / 2];
@@ -197,20 +203,27 @@ status race(const machine *where, const opscope_op *ops, size_t count, weight_co
             size_t m, race_terms terms, timing *results) {
     if (count == 0)
         return OK;
+    const bool is_cpu_duel = terms.is_duel && where->platform->time_slice;
     racer racers[MOST_RACERS];
     size_t workspace_size = 0;
     for (size_t i = 0; i < count; i++) {
         racers[i] = (racer){.op = ops[i], .calls = 1, .fastest = INFINITY, .briefest = INFINITY};
-        workspace_size = max_size(workspace_size, opscope_workspace_size(&ops[i], m));
+        if (is_cpu_duel)
+            racers[i].op.threads = 1;
+        workspace_size = max_size(workspace_size, opscope_workspace_size(&racers[i].op, m));
     }
     SCOPED(timing_buffers_free) timing_buffers buffers = {0};
     TRY(timing_buffers_create(where, (opscope_type)ops->plans[0]->io_type, m, ops->rows, ops->cols,
                               workspace_size, &buffers));
-    course track = {.where = where, .args = buffers.args, .copies = copies};
+    course track = {.where = where,
+                    .args = buffers.args,
+                    .copies = copies,
+                    .most_laps = terms.is_duel ? MOST_DUEL_LAPS : MOST_LAPS,
+                    .sample_seconds = is_cpu_duel ? brief_sample_seconds : usual_sample_seconds};
     if (terms.may_slice && where->platform->time_slice)
-        TRY(cut_slices(racers, &track, terms.seconds_each));
+        TRY(cut_slices(racers, &track, terms));
     double seconds;
-    TRY(run_race(racers, count, &track, terms.seconds_each, &seconds));
+    TRY(run_race(racers, count, &track, terms, &seconds));
     for (size_t i = 0; i < count; i++)
         results[i] = (timing){seconds * racers[i].ratio, racers[i].noise, track.is_sliced};
     return OK;

@@ -213,7 +213,8 @@ status heat_confirm(heat *round, double seconds_each) {
         TRY(verify_entrant(round, leader, IN_FULL));
     if (leader->rejection || !leader->time.is_sliced)
         return OK;
-    return judge_entrant(leader, race_entrants(round, 0, 1, (race_terms){seconds_each, false}));
+    return judge_entrant(leader,
+                         race_entrants(round, 0, 1, (race_terms){.seconds_each = seconds_each}));
 }
 
 void entrant_free(entrant *each) {

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "tuner/search/entrants.h"
+#include "tuner/search/reference.h"
 
 typedef struct {
     size_t leaders, challengers;
@@ -137,8 +138,6 @@ static void note_entrant(search *state, const entrant *each, search_result *out)
     }
     log_detail("%-44s %10.2f us%s", name, 1e6 * each->time.seconds,
                is_timed(&state->round.run->device) ? "" : ", estimated");
-    if (strcmp(name, state->untuned.name) == 0)
-        state->record.reference_seconds = each->time.seconds;
 }
 
 /* A machine's speed drifts. Entrants that raced before tell by how much, and the earlier times are
@@ -159,7 +158,7 @@ static void follow_drift(search *state, size_t count) {
 
 static status play_round(search *state, double seconds_each, search_result *out) {
     heat *round = &state->round;
-    TRY(heat_run(round, (race_terms){seconds_each, .may_slice = true}));
+    TRY(heat_run(round, (race_terms){.seconds_each = seconds_each, .may_slice = true}));
     follow_drift(state, round->count);
     json_array_clear(state->record.finalists);
     for (const entrant *each = round->entrants; each < round->entrants + round->count; each++) {
@@ -202,7 +201,7 @@ static status play_rounds(search *state, const programme *plan, search_result *o
     const tuning *run = state->round.run;
     const size_t leaders = plan->leaders ? 1 + affordable(run, plan->leaders - 1) : 0;
     enter_leaders(state, leaders);
-    if (is_timed(&run->device)) /* gains are not reported there */
+    if (is_timed(&run->device)) /* no model can tell that it would win */
         enter(state, &state->untuned);
     TRY(play_round(state, plan->seconds_each, out));
 
@@ -227,7 +226,6 @@ static status play_rounds(search *state, const programme *plan, search_result *o
     *is_complete = left == 0 && leaders == plan->leaders;
     if (!*is_complete || plan->final_seconds_each == 0 || state->round.count == 0)
         return OK;
-    enter(state, &state->untuned); /* or its time would have drifted through every round */
     return play_round(state, plan->final_seconds_each, out);
 }
 
@@ -245,6 +243,17 @@ static status confirm_leader(search *state, double seconds_each, search_result *
     out->tried = out->rejected;
     heat_keep(&state->round, 0);
     state->round.is_wary = true;
+    return OK;
+}
+
+static status time_reference(search *state, effort level) {
+    heat *round = &state->round;
+    if (!is_timed(&round->run->device))
+        return OK;
+    double gain;
+    TRY(measure_gain(round->run, round->subject, round->batch, &round->entrants[0].plan,
+                     GAIN_SECONDS_EACH / (level == EFFORT_NONE ? 10 : 1), &gain));
+    state->record.reference_seconds = gain * state->record.seconds;
     return OK;
 }
 
@@ -297,6 +306,7 @@ status search_run(tuning *run, const problem *subject, size_t batch, bool afresh
         TRY(confirm_leader(&state, fmax(plan.seconds_each, plan.final_seconds_each / 2), out));
         plan = usual_programme(run, level); /* for another try, with nothing inherited */
     } while (state.round.count == 0);
+    TRY(time_reference(&state, level));
     if (is_complete && level > state.record.completed)
         state.record.completed = level;
     record_save(run, &state.record);

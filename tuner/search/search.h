@@ -7,7 +7,7 @@
 typedef struct {
     candidate winner;
     double seconds;
-    double reference_seconds; /* of the untuned kernel; 0 if that was rejected */
+    double reference_seconds; /* `seconds` times the gain in reference.h; 0 if unknown */
     char measured_on[128];    /* the device; empty if the seconds are estimates */
     size_t tried, rejected;   /* in this run */
     bool was_cached;

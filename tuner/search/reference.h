@@ -1,0 +1,16 @@
+/* The kernel that speeds are relative to: the untuned one, from the built-in templates, so that it
+ * stays the same whatever --template-dir does to the others. */
+#ifndef TUNER_SEARCH_REFERENCE_H
+#define TUNER_SEARCH_REFERENCE_H
+
+#include "tuner/search/tuning.h"
+
+/* Enough for a gain that is good to a few percent. */
+#define GAIN_SECONDS_EACH 0.04
+
+/* How many times faster than the reference a verified plan is, in a duel in the run's worker, which
+ * must have the tensor and a device that is timed. It is 0 if the reference is rejected. */
+status measure_gain(tuning *run, const problem *subject, size_t batch, const library_plan *plan,
+                    double seconds_each, double *gain);
+
+#endif
