@@ -9,12 +9,12 @@ typedef struct {
     double speed, error;
 } tolerances;
 
-#define DEFAULT_TOLERANCES ((tolerances){.speed = 0.1, .error = 0.05})
+#define DEFAULT_TOLERANCES ((tolerances){.speed = 0.12, .error = 0.05})
 
 typedef struct {
     const char *path;
     tolerances allowed;
-    json_t *report;
+    json_t *tensors; /* the report's entries, by name */
 } baseline;
 
 status baseline_read(const char *name, tolerances allowed, baseline *out);

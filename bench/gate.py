@@ -1,0 +1,178 @@
+#!/usr/bin/env python3
+"""Tries the baseline gate: unchanged runs must pass, and a planted 25% slowdown must fail.
+
+    bench/gate.py build                       # the folder with opscope-gen and opscope-probe
+    bench/gate.py build --shapes 4096x4096 --cold 5
+
+The slowdown is planted in two ways: in the baseline's times, and by a delay in the templates, which
+is adjusted until it measures right. The runs are then repeated beside a busy process. It exits with
+1 if any run ended otherwise than it should.
+"""
+
+import argparse
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Report = dict[str, Any]
+Word = str | Path
+
+SLOWDOWN = 1.25
+CLOSE_ENOUGH = 0.03
+MOST_ADJUSTMENTS = 6
+SKELETON = Path(__file__).resolve().parent.parent / "templates/c/skeleton.c"
+IN_EACH_TASK = "        const u64 tile = (u64)task % TILES;\n"
+# In proportion to a task's work, so that no tile escapes it.
+DELAY = """
+        const double rate = launch->m == 1 ? {0} : launch->m <= 8 ? {1} : {2};
+        u64 chain = tile;
+        for (i64 left = (i64)(rate * (double)(rows * COLS * TILE_VECTORS * LANES)); left; left--) {{
+            chain = chain * chain + 1;
+            __asm__ volatile("" : "+r"(chain));
+        }}
+"""
+# The default batches that each rate serves. A slice cannot tell the last two apart.
+SERVED = ((1,), (8,), (64, 512))
+FIRST_RATES = (0.015, 0.004, 0.003)
+
+
+def delayed_templates(folder: Path, rates: Sequence[float]) -> Path:
+    """`rates` are turns of a loop for each multiply-add."""
+    before, after = SKELETON.read_text().split(IN_EACH_TASK)
+    folder.mkdir(exist_ok=True)
+    (folder / SKELETON.name).write_text(before + IN_EACH_TASK + DELAY.format(*rates) + after)
+    return folder
+
+
+def speeds(report: Report) -> list[Report]:
+    return [each for each in report["baseline"]["comparisons"] if each["measure"] == "speed"]
+
+
+def slowdowns(report: Report) -> Mapping[int, float]:
+    return {each["batch"]: each["baseline"] / each["now"] for each in speeds(report)}
+
+
+@dataclass
+class Subject:
+    """A tensor, with its cache and its baseline, in a folder of their own."""
+
+    build: Path
+    folder: Path
+
+    def generate(self, *options: Word, cache: str = "cache") -> Report:
+        command = [self.build / "opscope-gen", "--tensor", "w.bin", "--cache-dir", cache]
+        done = subprocess.run(
+            [*command, "--json", *options], cwd=self.folder, capture_output=True, check=False
+        )
+        report: Report = json.loads(done.stdout)
+        if done.returncode != int(not report.get("baseline", {"passed": True})["passed"]):
+            sys.exit(done.stderr.decode())
+        return report
+
+    def gate(self, *options: Word, cache: str = "cache") -> Report:
+        return self.generate("--baseline", "baseline.json", *options, cache=cache)
+
+    def write_baselines(self, shape: str) -> None:
+        synthesize = [self.build / "opscope-probe", "--synth", "gaussian", "--shape", shape]
+        subprocess.run(
+            [*synthesize, "-o", self.folder / "w.bin"], stdout=subprocess.DEVNULL, check=True
+        )
+        report = self.generate()
+        (self.folder / "baseline.json").write_text(json.dumps(report))
+        for kernel in report["tensors"][0]["kernels"]:
+            kernel["microseconds"] /= SLOWDOWN
+        (self.folder / "edited.json").write_text(json.dumps(report))
+
+    def plant_delay(self) -> Sequence[Word]:
+        """Gives the options that use it. The last winners compete again, however short the time."""
+        options = ("--template-dir", self.folder / "delayed", "--time-limit", "0")
+        rates: Sequence[float] = FIRST_RATES
+        for _ in range(MOST_ADJUSTMENTS):
+            delayed_templates(self.folder / "delayed", rates)
+            found = slowdowns(self.gate(*options, "--speed-tolerance", "0.99"))
+            factors = [statistics.mean(found[batch] for batch in each) for each in SERVED]
+            if all(abs(factor - SLOWDOWN) <= CLOSE_ENOUGH for factor in factors):
+                break
+            rates = [
+                rate * ((SLOWDOWN - 1) / max(factor - 1, 0.1)) ** 0.8  # damped, against noise
+                for rate, factor in zip(rates, factors, strict=True)
+            ]
+        return options
+
+
+def tally(label: str, reports: Sequence[Report], should_pass: bool) -> bool:
+    """Prints a line, and says whether every run ended as it should."""
+    if not reports:
+        return True
+    right = sum(each["baseline"]["passed"] == should_pass for each in reports)
+    word = "passed" if should_pass else "failed"
+    kernels = [speed["outcome"] == word for each in reports for speed in speeds(each)]
+    found = [slowdowns(each) for each in reports]
+    ranges = "  ".join(
+        f"M={m} {min(each[m] for each in found):.2f}-{max(each[m] for each in found):.2f}"
+        for m in found[0]
+    )
+    print(
+        f"  {label:<22}{right:>2} of {len(reports):>2} runs and {sum(kernels):>2} of "
+        f"{len(kernels):>2} kernels {word}; time x {ranges}",
+        flush=True,
+    )
+    return right == len(reports)
+
+
+@contextlib.contextmanager
+def busy_process() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def try_gate(subject: Subject, delay: Sequence[Word], prefix: str, runs: int, planted: int) -> bool:
+    unchanged = [subject.gate() for _ in range(runs)]
+    outcomes = [tally(prefix + "unchanged", unchanged, should_pass=True)]
+    edited = [subject.generate("--baseline", "edited.json") for _ in range(planted)]
+    outcomes.append(tally(prefix + "edited report", edited, should_pass=False))
+    delayed = [subject.gate(*delay) for _ in range(planted)]
+    outcomes.append(tally(prefix + "slow templates", delayed, should_pass=False))
+    return all(outcomes)
+
+
+def try_shape(shape: str, given: argparse.Namespace) -> bool:
+    print(shape, flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        subject = Subject(given.build.resolve(), Path(folder))
+        subject.write_baselines(shape)
+        delay = subject.plant_delay()
+        outcomes = [try_gate(subject, delay, "", given.runs, given.planted)]
+        with busy_process():
+            outcomes.append(try_gate(subject, delay, "busy, ", given.busy, given.planted))
+        cold = [subject.gate(cache=f"cold{run}") for run in range(given.cold)]
+        return tally("cold cache", cold, should_pass=True) and all(outcomes)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--shapes", nargs="+", default=["128x128", "2048x2048"])
+    parser.add_argument("--runs", type=int, default=20, help="unchanged, with a warm cache")
+    parser.add_argument("--busy", type=int, default=5, help="the same, beside a busy process")
+    parser.add_argument("--cold", type=int, default=0, help="unchanged, each tuning again")
+    parser.add_argument("--planted", type=int, default=1, help="with each kind of slowdown")
+    given = parser.parse_args()
+    outcomes = [try_shape(shape, given) for shape in given.shapes]
+    return int(not all(outcomes))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
