@@ -1,6 +1,5 @@
 /* Takes a caller's own codes and scales, exactly or not at all. */
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "pack/sources.h"

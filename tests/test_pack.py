@@ -46,7 +46,7 @@ def test_example_links_statically_beside_names_that_the_library_uses(library):
     assert set(re.findall(r"(lib\S+)\.so\S* =>", run("ldd", "a.out").stdout)) == {"libc", "libm"}
 
 
-def test_example_links_the_shared_libraries_as_cxx(library):
+def test_example_links_the_shared_libraries_and_the_header_is_cxx(library):
     Path("header.cc").write_text("#include <opscope_pack.h>\nopscope_codes codes;\n")
     libraries = ("-lopscope-model", "-lopscope-pack", "-lopscope", f"-Wl,-rpath,{library}/lib")
     run("cc", EXAMPLE, "header.cc", f"-I{library}/include", f"-L{library}/lib", *libraries)
@@ -279,6 +279,23 @@ def test_weights_in_memory_are_checked(library):
         open_memory(packer, packer.table, start, size)
 
 
+def test_a_record_that_is_too_small_for_its_plan_is_not_run(library):
+    packer = Packer(library)
+    packer.floats(WEIGHTS)
+    whole = np.fromfile(packer.save(), np.uint8)
+    header, checksum = whole[:48].view(np.uint64), packer.library.opscope_checksum
+    checksum.restype, checksum.argtypes = WORD, (POINTER, WORD)
+    for field in (7, 10):  # rows, and data_size
+        record = whole[header[3] :][:96].view(np.uint64)
+        record[field] -= 1
+        record[11] = checksum(whole[record[9] :].ctypes.data, int(record[10]))
+        header[5] = checksum(record.ctypes.data, int(header[4]))
+        whole.tofile("short.opw")
+        done = tool("run", "short.opw", "--kernels", library, "--bench", status=2)
+        assert "have the size of" in done.stderr
+        record[field] += 1
+
+
 def test_plans_for_other_weights_and_types_are_passed_over(library):
     packer = Packer(library)
     packer.floats(WEIGHTS)
@@ -326,3 +343,5 @@ def test_no_bundle_takes_the_packer_s_name():
     np.save("pack.npy", WEIGHTS)
     done = tool("gen", "--tensor", "pack.npy", "--bundle-name", "pack", status=2)
     assert "taken by libopscope-pack" in done.stderr
+    tool("gen", "--tensor", "pack.npy", "--weights-only")
+    assert '"name": "pack_model"' in next(Path().glob("*/manifest.json")).read_text()
