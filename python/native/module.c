@@ -1,0 +1,213 @@
+/* opscope._native: libopscope's calls, for the package's Python, which checks every address and
+ * size before it comes here. _native.pyi has the signatures.
+ *
+ * A bound model is a capsule. A call holds a reference to it, so it cannot be freed under one. */
+#define Py_LIMITED_API 0x030a0000
+#include <Python.h>
+#include <dlfcn.h>
+
+#include "python/native/threads.h"
+
+#define EACH_FUNCTION(DO)                                                                    \
+    DO(last_error)                                                                           \
+    DO(open_bundle)                                                                          \
+    DO(close)                                                                                \
+    DO(bind)                                                                                 \
+    DO(unbind)                                                                               \
+    DO(count) DO(at) DO(describe) DO(workspace_size) DO(matmul) DO(pool_create) DO(pool_run) \
+        DO(pool_destroy)
+
+/* One copy of libopscope. Each bundle brings its own, which is never too old for it. */
+typedef struct {
+#define DECLARE(name) __typeof__(opscope_##name) *(name);
+    EACH_FUNCTION(DECLARE)
+} runtime;
+
+typedef struct {
+    void *library;
+    runtime call;
+    opscope_device device;
+    opscope_model *model;
+    opscope_instance *instance;
+    opscope_pool *pool; /* started by the first product that needs it */
+    unsigned generation, pool_generation;
+} binding;
+
+static PyObject *error_type;
+
+/* A message may quote a path, or be cut short within a character. */
+static PyObject *fail(const char *message) {
+    PyObject *text = PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
+    if (text)
+        PyErr_SetObject(error_type, text);
+    Py_XDECREF(text);
+    return NULL;
+}
+
+/* Returns why not, or NULL. */
+static const char *load_runtime(const char *path, binding *self) {
+    self->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!self->library)
+        return dlerror();
+#define FIND(name)                                                                         \
+    self->call.name = (__typeof__(self->call.name))dlsym(self->library, "opscope_" #name); \
+    if (!self->call.name)                                                                  \
+        return "this libopscope lacks opscope_" #name "; generate the bundle again";
+    EACH_FUNCTION(FIND)
+    return NULL;
+}
+
+/* The child of a fork must neither join the parent's threads nor use its GPU. */
+static void release(PyObject *capsule) {
+    binding *self = PyCapsule_GetPointer(capsule, NULL);
+    if (self->device.target != OPSCOPE_CPU && self->generation != threads_generation())
+        return;
+    if (self->pool && self->pool_generation == threads_generation())
+        self->call.pool_destroy(self->pool);
+    if (self->instance)
+        self->call.unbind(self->instance);
+    if (self->model)
+        self->call.close(self->model);
+    if (self->library)
+        dlclose(self->library);
+    free(self);
+}
+
+static const char *open_and_bind(binding *self, const char *folder, const char *weights) {
+    __typeof__(opscope_open_library) *open_library =
+        (__typeof__(opscope_open_library) *)dlsym(self->library, "opscope_open_library");
+    if (*weights && !open_library)
+        return "this bundle is too old to take other weights; generate it again";
+    PyThreadState *python = PyEval_SaveThread();
+    opscope_status status = *weights ? open_library(folder, weights, &self->model)
+                                     : self->call.open_bundle(folder, &self->model);
+    if (status == OPSCOPE_OK)
+        status = self->call.bind(self->model, &self->device, &self->instance);
+    PyEval_RestoreThread(python);
+    return status == OPSCOPE_OK ? NULL : self->call.last_error();
+}
+
+static PyObject *bind_model(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *runtime_path, *folder, *weights;
+    opscope_device device = {.size = sizeof device};
+    if (!PyArg_ParseTuple(arguments, "yyyIkzI", &runtime_path, &folder, &weights, &device.target,
+                          &device.number, &device.arch, &device.threads))
+        return NULL;
+    binding *self = malloc(sizeof *self);
+    if (!self)
+        return PyErr_NoMemory();
+    *self = (binding){.device = device, .generation = threads_generation()};
+    PyObject *capsule = PyCapsule_New(self, NULL, release);
+    if (!capsule) {
+        free(self);
+        return NULL;
+    }
+    const char *failure = load_runtime(runtime_path, self);
+    if (!failure)
+        failure = open_and_bind(self, folder, weights);
+    if (!failure)
+        return capsule;
+    fail(failure);
+    Py_DECREF(capsule);
+    return NULL;
+}
+
+static int as_binding(PyObject *capsule, void *out) {
+    *(binding **)out = PyCapsule_GetPointer(capsule, NULL);
+    return *(binding **)out != NULL;
+}
+
+static PyObject *count(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    binding *self;
+    return as_binding(capsule, (void *)&self) ? PyLong_FromSize_t(self->call.count(self->instance))
+                                              : NULL;
+}
+
+static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    binding *self;
+    size_t index, m;
+    if (!PyArg_ParseTuple(arguments, "O&kk", as_binding, &self, &index, &m))
+        return NULL;
+    const opscope_op *op = self->call.at(self->instance, index);
+    opscope_info info = {.size = sizeof info};
+    if (self->call.describe(op, m, &info) != OPSCOPE_OK)
+        return fail(self->call.last_error());
+    return Py_BuildValue("{sy sk sk ss ss sk ss ss sI sk}", "name", info.name, "rows", info.rows,
+                         "cols", info.cols, "format", info.format, "activations", info.activations,
+                         "weight_bytes", info.weight_bytes, "arch", info.arch, "kernel",
+                         info.kernel, "io_type", info.io_type, "workspace_size",
+                         self->call.workspace_size(op, m));
+}
+
+/* The interpreter's lock must be held, since it guards the pool's start. */
+static opscope_status choose_threads(binding *self, unsigned *team, opscope_args *args) {
+    if (*team && !self->device.threads && openmp_is_usable()) {
+        args->parallel_for = *team > 1 ? openmp_run : NULL;
+        args->parallel_context = team;
+        return OPSCOPE_OK;
+    }
+    opscope_status status = OPSCOPE_OK;
+    if (!self->pool || self->pool_generation != threads_generation()) {
+        self->pool = NULL;
+        self->pool_generation = threads_generation();
+        status = self->call.pool_create(self->device.threads, &self->pool);
+    }
+    args->parallel_for = self->call.pool_run;
+    args->parallel_context = self->pool;
+    return status;
+}
+
+static PyObject *matmul(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    binding *self;
+    size_t index;
+    unsigned team;
+    opscope_args args = {.size = sizeof args};
+    if (!PyArg_ParseTuple(arguments, "O&kk(kk)(kk)kk(Ikk)", as_binding, &self, &index, &args.m,
+                          &args.x.handle, &args.x_stride, &args.y.handle, &args.y_stride,
+                          &args.bias.handle, &args.accumulate, &team, &args.stream,
+                          &args.workspace.handle))
+        return NULL;
+    const opscope_op *op = self->call.at(self->instance, index);
+    void *workspace = NULL;
+    if (self->device.target == OPSCOPE_CPU) {
+        if (choose_threads(self, &team, &args) != OPSCOPE_OK)
+            return fail(self->call.last_error());
+        const size_t size = self->call.workspace_size(op, args.m);
+        args.workspace.pointer = workspace = malloc(size);
+        if (size && !workspace)
+            return PyErr_NoMemory();
+    }
+    PyThreadState *python = PyEval_SaveThread();
+    const opscope_status status = self->call.matmul(op, &args);
+    free(workspace);
+    PyEval_RestoreThread(python);
+    return status == OPSCOPE_OK ? Py_NewRef(Py_None) : fail(self->call.last_error());
+}
+
+static PyObject *adopt_openmp(PyObject *Py_UNUSED(module), PyObject *path) {
+    const char *library = PyBytes_AsString(path);
+    if (!library)
+        return NULL;
+    openmp_adopt(library);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"bind", bind_model, METH_VARARGS, NULL},     {"count", count, METH_O, NULL},
+    {"describe", describe, METH_VARARGS, NULL},   {"matmul", matmul, METH_VARARGS, NULL},
+    {"adopt_openmp", adopt_openmp, METH_O, NULL}, {0}};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "opscope._native", .m_size = -1,
+                                 .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__native(void) {
+    if (threads_watch_forks() != 0)
+        return PyErr_NoMemory();
+    error_type = PyErr_NewExceptionWithDoc(
+        "opscope.Error", "libopscope failed, or a bundle cannot do what was asked of it.",
+        PyExc_RuntimeError, NULL);
+    PyObject *module = error_type ? PyModule_Create(&definition) : NULL;
+    if (module && PyModule_AddObjectRef(module, "Error", error_type) != 0)
+        Py_CLEAR(module);
+    return module;
+}

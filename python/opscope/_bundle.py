@@ -1,0 +1,300 @@
+"""Bundles, and the operations in them."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
+
+import numpy as np
+
+from opscope import _arrays, _native
+from opscope._layout import Rows, overlap, span
+from opscope._native import Error
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from torch import Tensor
+
+Array = TypeVar("Array", bound="NDArray[Any] | Tensor")
+
+IO_TYPES = ("float32", "float16", "bfloat16")  # by opscope_type
+CPU, CUDA = 0, 1  # as in opscope_target
+MOST_THREADS = 4096
+
+
+class Library(Protocol):
+    """NumPy or PyTorch."""
+
+    def locate(self, name: str, array: object, dtype: str, gpu: int | None, /) -> Rows | None:
+        """Raises unless the kind, type and device are right. None if the layout is not."""
+
+    def compact(self, array: Any, /) -> Any:
+        """A copy that `locate` will find."""
+
+    def empty(self, like: Any, shape: tuple[int, ...], /) -> tuple[Any, Rows]: ...
+
+    def will_write(self, out: Any, /) -> None: ...
+
+    def threads(self) -> int:
+        """How many OpenMP threads of its own it has to lend."""
+
+
+@cache
+def tensors() -> Library:
+    from opscope import _tensors
+
+    return _tensors
+
+
+def library_for(x: object) -> Library:
+    if isinstance(x, np.ndarray):
+        return _arrays
+    if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor):
+        return tensors()
+    raise TypeError(f"x must be a NumPy array or a PyTorch tensor, not {type(x).__name__}")
+
+
+class Instance:
+    """A model bound to a device, which is freed when the last reference to this goes."""
+
+    def __init__(self, binding: _native.Binding, gpu: int | None) -> None:
+        self.binding = binding
+        self.gpu = gpu
+
+    def __del__(self) -> None:
+        torch = sys.modules.get("torch")
+        if self.gpu is not None and torch and torch.cuda.is_initialized():
+            torch.cuda.synchronize(self.gpu)  # launches may still be queued
+
+
+class Session:
+    """What a bundle and its operations share, so that either may outlive the other.
+
+    Closing drops the instance. Each call holds it too, so closing needs no lock.
+    """
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance: Instance | None = instance
+
+    def hold(self) -> Instance:
+        instance = self.instance
+        if instance is None:
+            raise Error("the bundle is closed")
+        return instance
+
+    def __deepcopy__(self, memo: object) -> Session:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a bundle cannot be pickled; open it again in the other process")
+
+
+class Operation:
+    """One tensor's product, Y = X W^T + bias. A `Bundle` makes these.
+
+    W is `rows` x `cols`. `dtype` names the type of X and Y, and `activations` says how X is
+    rounded. `weight_error` is the manifest's, or None if the weights have none beside them.
+    """
+
+    def __init__(self, session: Session, index: int, errors: Mapping[str, float]) -> None:
+        facts = _native.describe(session.hold().binding, index, 1)
+        self._session = session
+        self._index = index
+        self.name = facts["name"].decode(errors="surrogateescape")
+        self.rows = facts["rows"]
+        self.cols = facts["cols"]
+        self.format = facts["format"]
+        self.activations = facts["activations"]
+        self.dtype = IO_TYPES[facts["io_type"]]
+        self.arch = facts["arch"]
+        self.weight_bytes = facts["weight_bytes"]
+        self.weight_error = errors.get(self.name)
+
+    def __repr__(self) -> str:
+        return f"<Operation {self.name}: {self.rows} x {self.cols}, {self.format}, {self.arch}>"
+
+    def kernel(self, m: int = 1) -> str:
+        """The name of the kernel that serves `m` rows of X."""
+        if m < 0:
+            raise ValueError(f"m must not be negative, and is {m}")
+        return _native.describe(self._session.hold().binding, self._index, m)["kernel"]
+
+    def __call__(
+        self,
+        x: Array,
+        *,
+        bias: Array | None = None,
+        out: Array | None = None,
+        accumulate: bool = False,
+    ) -> Array:
+        """Multiplies `x`, of shape (..., cols), giving (..., rows).
+
+        `bias` is float32. The result goes into `out` if that is given, or with `accumulate` is
+        added to it. An `x` or `bias` whose rows are not dense and evenly spaced is copied first;
+        such an `out` is refused. Types and devices are never converted.
+        """
+        instance = self._session.hold()
+        binding, gpu = instance.binding, instance.gpu
+        library = library_for(x)
+        x, x_rows = readable(library, "x", x, self.dtype, gpu)
+        shape = tuple(x.shape)
+        if shape[-1:] != (self.cols,):
+            raise ValueError(f"{self.name} needs x of shape (..., {self.cols}), not {shape}")
+        m, y_shape = math.prod(shape[:-1]), (*shape[:-1], self.rows)
+
+        bias_address = 0
+        if bias is not None:
+            bias, (bias_address, _) = readable(library, "bias", bias, "float32", gpu)
+            require_shape("bias", bias, (self.rows,))
+
+        if out is not None:
+            y, y_rows = out, writable(library, out, self.dtype, gpu, y_shape)
+            self._require_apart(m, x_rows, bias_address, y_rows)
+        elif accumulate:
+            raise ValueError("accumulate needs an out to add to")
+        else:
+            y, y_rows = library.empty(x, y_shape)
+
+        if gpu is None:
+            place = library.threads(), 0, 0
+        else:
+            from opscope._tensors import gpu_place
+
+            size = _native.describe(binding, self._index, m)["workspace_size"]
+            stream, workspace = gpu_place(x, size)
+            place = 0, stream, workspace.data_ptr()
+        _native.matmul(
+            binding, self._index, m, x_rows, y_rows, bias_address, bool(accumulate), place
+        )
+        return y
+
+    def _require_apart(self, m: int, x: Rows, bias: int, y: Rows) -> None:
+        element = 4 if self.dtype == "float32" else 2
+        written = span(y, m, self.rows, element)
+        if m and overlap(written, span(x, m, self.cols, element)):
+            raise ValueError("out overlaps x, or its rows lie between those of x")
+        if m and bias and overlap(written, span((bias, 0), 1, self.rows, 4)):
+            raise ValueError("out overlaps the bias")
+
+
+def readable(
+    library: Library, name: str, array: Any, dtype: str, gpu: int | None
+) -> tuple[Any, Rows]:
+    """The array or a copy, which the caller must keep until it has been read, and its rows."""
+    rows = library.locate(name, array, dtype, gpu)
+    if rows is None:
+        return readable(library, name, library.compact(array), dtype, gpu)
+    return array, rows
+
+
+def writable(
+    library: Library, out: Any, dtype: str, gpu: int | None, shape: tuple[int, ...]
+) -> Rows:
+    rows = library.locate("out", out, dtype, gpu)
+    require_shape("out", out, shape)
+    if rows is None:
+        raise ValueError("out must be aligned, with rows that are dense, evenly spaced and apart")
+    library.will_write(out)
+    return rows
+
+
+def require_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {tuple(array.shape)}")
+
+
+class Bundle(Mapping[str, Operation]):
+    """A bundle's operations, by name. Opening one runs its code, as linking it would.
+
+    `folder` is a bundle; or, with `weights`, any kernel library that has plans for them. `weights`
+    is a weights file or a folder with one. `device` is "cpu", "cuda" or "cuda:N", and `arch` picks
+    one architecture's kernels in place of the best that run.
+
+    With `threads`, a CPU's products use a pool of that many. By default tensors use PyTorch's
+    own threads, and arrays a pool with one for each CPU.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        weights: str | os.PathLike[str] | None = None,
+        device: str = "cpu",
+        arch: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        if threads is not None and not 1 <= threads <= MOST_THREADS:
+            raise ValueError(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
+        gpu = gpu_number(str(device))
+        file = Path(folder if weights is None else weights)
+        if file.is_dir():
+            file /= "weights.opw"
+        binding = _native.bind(
+            os.fsencode(find_runtime(Path(folder))),
+            os.fsencode(folder),
+            b"" if weights is None else os.fsencode(file),
+            CPU if gpu is None else CUDA,
+            gpu or 0,
+            arch,
+            threads or 0,
+        )
+        self.device = "cpu" if gpu is None else f"cuda:{gpu}"
+        self._session = Session(Instance(binding, gpu))
+        errors = weight_errors(file.with_name("manifest.json"))
+        operations = (Operation(self._session, i, errors) for i in range(_native.count(binding)))
+        self._operations = {operation.name: operation for operation in operations}
+
+    def __getitem__(self, name: str) -> Operation:
+        return self._operations[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._operations)
+
+    def __len__(self) -> int:
+        return len(self._operations)
+
+    def __repr__(self) -> str:
+        return f"<Bundle of {len(self)} operations on {self.device}>"
+
+    def close(self) -> None:
+        """Calls under way finish, and later ones raise. Without this, the bundle is closed when it
+        and all its operations have been collected."""
+        self._session.instance = None
+
+    def __enter__(self) -> Bundle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def gpu_number(device: str) -> int | None:
+    if device == "cpu":
+        return None
+    if match := re.fullmatch(r"cuda(?::(\d{1,4}))?", device):
+        return int(match[1] or 0)
+    raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+
+
+def find_runtime(folder: Path) -> Path:
+    """A library that was made on another family of CPUs has no libopscope of its own."""
+    if not (folder / "lib").is_dir():
+        raise Error(f"{folder} is not a bundle: it has no folder called lib")
+    own = folder.absolute() / "lib" / "libopscope.so"
+    return own if own.exists() else Path("libopscope.so.0")
+
+
+def weight_errors(manifest: Path) -> dict[str, float]:
+    """libopscope does not need the manifest, so one that cannot be read is no failure."""
+    try:
+        tensors = json.loads(manifest.read_bytes())["tensors"]
+        return {tensor["name"]: float(tensor["weight_error"]) for tensor in tensors}
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}

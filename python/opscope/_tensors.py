@@ -1,0 +1,59 @@
+"""What a product needs to know of PyTorch's tensors. _arrays.py has the same for NumPy."""
+
+import os
+
+import torch
+
+from opscope import _native
+from opscope._layout import Rows, row_stride
+
+DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+
+_native.adopt_openmp(os.fsencode(torch._C.__file__))
+
+
+def locate(name: str, tensor: object, dtype: str, gpu: int | None) -> Rows | None:
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"{name} must be a PyTorch tensor, as x is, not {type(tensor).__name__}")
+    if tensor.dtype is not DTYPES[dtype]:
+        raise TypeError(f"{name} must be {dtype}, not {tensor.dtype}")
+    if not (tensor.is_cpu if gpu is None else tensor.device == torch.device("cuda", gpu)):
+        wanted = "the CPU" if gpu is None else f"cuda:{gpu}"
+        raise TypeError(f"{name} is on {tensor.device}, but the bundle was opened for {wanted}")
+    is_wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    if tensor.layout is not torch.strided or tensor.is_nested or is_wrapper:
+        raise TypeError(f"{name} must be dense, not sparse, nested or a wrapper of other tensors")
+    if torch.is_grad_enabled() and tensor.requires_grad:
+        raise ValueError(f"{name} requires a gradient, and kernels give none; use torch.no_grad()")
+    if torch._C._is_tracing():
+        raise _native.Error("torch.jit.trace cannot see a kernel, and would leave it out")
+    address = tensor.data_ptr()
+    if address % tensor.itemsize or tensor.is_neg():  # a view that negates what is stored
+        return None
+    stride = 0 if tensor.is_contiguous() else row_stride(tensor.shape, tensor.stride())
+    return None if stride is None else (address, stride)
+
+
+def compact(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def empty(like: torch.Tensor, shape: tuple[int, ...]) -> tuple[torch.Tensor, Rows]:
+    tensor = like.new_empty(shape)
+    return tensor, (tensor.data_ptr(), 0)
+
+
+def will_write(out: torch.Tensor) -> None:
+    """Lets autograd notice, if it has saved the old values."""
+    torch.autograd.graph.increment_version(out)
+
+
+def threads() -> int:
+    count: int = torch.get_num_threads()
+    return count
+
+
+def gpu_place(like: torch.Tensor, size: int) -> tuple[int, torch.Tensor]:
+    """The current stream, and a workspace that PyTorch will reuse only in that stream's order."""
+    stream = torch.cuda.current_stream(like.device).cuda_stream
+    return stream, like.new_empty((size,), dtype=torch.uint8)

@@ -1,0 +1,108 @@
+"""The layers that take the place of a model's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+from torch import nn
+
+from opscope import Error, Operation
+from opscope._tensors import DTYPES
+
+# A Gaussian is this many times its mean magnitude once in 6 billion values.
+OUTLIER_RATIO = 8
+# GPT-2's head has about 6 outliers in a row of X, drawn from 20 or 30 channels.
+MOST_KEPT_COLUMNS = 64
+
+
+class NoBackward(torch.autograd.Function):
+    """Joins the graph only to fail there. The weight and bias decide whether it joins."""
+
+    @staticmethod
+    def forward(ctx: Any, layer: Linear, x: torch.Tensor, *parameters: object) -> torch.Tensor:
+        ctx.tensor_name = layer.operation.name
+        return layer._multiply(x)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: object) -> NoReturn:
+        raise Error(
+            f"{ctx.tensor_name} was swapped for a kernel, which has no backward pass; to train "
+            "what follows it, run it under torch.no_grad()"
+        )
+
+
+class Linear(nn.Module):
+    """A linear layer whose product is a bundle's `operation`. `swap` makes these.
+
+    An input of another float type than the bundle's is converted, and the output converted back.
+    """
+
+    def __init__(
+        self, operation: Operation, weight: torch.Tensor, bias: torch.Tensor | None
+    ) -> None:
+        super().__init__()
+        self.operation = operation
+        self.in_features = operation.cols
+        self.out_features = operation.rows
+        self.weight = weight
+        self.bias = bias
+        self._dtype = DTYPES[operation.dtype]
+
+    def extra_repr(self) -> str:
+        return repr(self.operation)
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if torch.compiler.is_compiling():  # traced code might free a tensor whose address we hold
+            untraced: Callable[..., torch.Tensor] = torch.compiler.disable(self.forward)
+            return untraced(input)
+        if torch.is_grad_enabled():
+            apply: Callable[..., torch.Tensor] = NoBackward.apply
+            return apply(self, input, self.weight, self.bias)
+        return self._multiply(input)
+
+    def _multiply(self, x: torch.Tensor) -> torch.Tensor:
+        if x.dtype is not self._dtype and x.is_floating_point():
+            return self._product(x.to(self._dtype)).to(x.dtype)
+        return self._product(x)
+
+    def _product(self, x: torch.Tensor) -> torch.Tensor:
+        bias = self.bias
+        if bias is not None and bias.dtype is not torch.float32:
+            bias = bias.float()
+        return self.operation(x, bias=bias)
+
+
+class TiedLinear(Linear):
+    """A layer whose weight stays in memory, as an output head's does for the embedding.
+
+    The few channels of X that dwarf the rest go through that weight, and the rest through the
+    kernel. In a head such channels add nearly the same to every logit, which softmax ignores; but
+    the rounding errors that they magnify differ from logit to logit, and it does not ignore those.
+    """
+
+    def __init__(
+        self, operation: Operation, weight: torch.Tensor, bias: torch.Tensor | None
+    ) -> None:
+        super().__init__(operation, weight, bias)
+        self._columns: dict[int, torch.Tensor] = {}
+
+    def _product(self, x: torch.Tensor) -> torch.Tensor:
+        sizes = x.abs()
+        are_outliers = sizes > OUTLIER_RATIO * sizes.mean(-1, keepdim=True)
+        rest = x.masked_fill(are_outliers, 0)
+        y = super()._product(rest)
+        channels = are_outliers.reshape(-1, self.in_features).any(0).nonzero()[:, 0]
+        if len(channels):
+            outliers = (x - rest).reshape(-1, self.in_features)[:, channels]
+            y.view(-1, self.out_features).addmm_(outliers, self._gather(channels.tolist()))
+        return y
+
+    def _gather(self, channels: list[int]) -> torch.Tensor:
+        """Columns of the weight, as rows. Each costs a cache miss for every value, so is kept."""
+        kept = dict(self._columns)  # other threads may be reading the original
+        for channel in set(channels) - kept.keys():
+            kept[channel] = self.weight[:, channel].to(self._dtype).contiguous()
+        self._columns = kept if len(kept) <= MOST_KEPT_COLUMNS else {}
+        return torch.stack([kept[channel] for channel in channels])

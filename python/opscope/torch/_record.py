@@ -1,0 +1,114 @@
+"""Records layers' inputs, for opscope-gen --calibration."""
+
+from __future__ import annotations
+
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from torch import nn
+from torch.utils.hooks import RemovableHandle
+
+from opscope import Error
+from opscope.torch._layers import Rename, find_layers, stored_names
+
+
+class Sample:
+    """An even sample of a layer's inputs: each row draws a lot, and the lowest lots stay."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.rows: Any = None
+        self.lots = np.empty(0)
+        self.random = np.random.default_rng(0)
+        self.lock = threading.Lock()
+
+    def __call__(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        x = (*args, *kwargs.values())[0].detach()
+        for part in x.unbind() if x.is_nested else [x]:
+            with self.lock:
+                self.add(part.reshape(-1, part.shape[-1]))
+
+    def add(self, x: torch.Tensor) -> None:
+        lots = np.concatenate([self.lots, self.random.random(len(x))])
+        kept = np.sort(np.argsort(lots)[: self.most])
+        old, new = kept[kept < len(self.lots)], kept[kept >= len(self.lots)] - len(self.lots)
+        if len(new):
+            rows = x[torch.from_numpy(new)].float().cpu().numpy()
+            self.rows = np.concatenate([self.rows[old], rows]) if len(old) else rows
+            self.lots = lots[kept]
+
+
+class Recorder:
+    """While it is entered, samples up to `rows` inputs of each nn.Linear and Conv1D in `model`.
+
+    with Recorder(model) as recorder:
+        model(tokens)
+    recorder.save("inputs.safetensors", checkpoint="path/to/model")
+    """
+
+    def __init__(self, model: nn.Module, *, rows: int = 512) -> None:
+        if rows < 1:
+            raise ValueError(f"rows must be at least 1, not {rows}")
+        self._layers = find_layers(model)
+        self._samples = [Sample(rows) for _ in self._layers]
+        self._hooks: list[RemovableHandle] = []
+
+    def __enter__(self) -> Recorder:
+        for layer, sample in zip(self._layers, self._samples, strict=True):
+            self._hooks.append(layer.module.register_forward_pre_hook(sample, with_kwargs=True))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        while self._hooks:
+            self._hooks.pop().remove()
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        checkpoint: str | os.PathLike[str] | None = None,
+        rename: Rename | None = None,
+    ) -> list[str]:
+        """Writes the inputs under the names in `checkpoint`, a safetensors file or their folder.
+
+        With none, the names are the model's own. `rename` is as for `swap`. Returns the matrices
+        that have no inputs, which opscope-gen must be told to `--exclude`.
+        """
+        if checkpoint is None:
+            own = (name for layer in self._layers for name in layer.weight_names)
+            stored = dict.fromkeys(map(rename, own) if rename else own)
+        else:
+            stored = dict.fromkeys(matrix_names(Path(checkpoint)))
+        inputs: dict[str, Any] = {}
+        named = stored_names(self._layers, stored, rename)
+        for sample, names in zip(self._samples, named, strict=True):
+            if sample.rows is not None and names:
+                # Where layers are tied, a name goes to the one that owns it.
+                inputs = {**dict.fromkeys(names, sample.rows), **inputs, names[0]: sample.rows}
+        if not inputs:
+            raise Error("no layer that the checkpoint has was run inside the recorder's `with`")
+        save_file(inputs, os.fspath(path))
+        return [name for name in stored if name not in inputs]
+
+
+def matrix_names(checkpoint: Path) -> list[str]:
+    files = sorted(checkpoint.glob("*.safetensors")) if checkpoint.is_dir() else [checkpoint]
+    if not files:
+        raise Error(f"{checkpoint} has no .safetensors file")
+    names = []
+    for file in files:
+        with safe_open(file, "numpy") as tensors:
+            keys = tensors.keys()
+            names += [key for key in keys if is_matrix(tensors.get_slice(key).get_shape())]
+    return names
+
+
+def is_matrix(shape: list[int]) -> bool:
+    """As opscope-gen sees it, for which a 1 x 1 convolution is one too."""
+    return len(shape) >= 2 and all(size == 1 for size in shape[2:])
