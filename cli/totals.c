@@ -30,31 +30,19 @@ static void count_in(const json_t *tensor, tally *out) {
     out->microseconds += json_number_of(first_timed(tensor), "microseconds");
 }
 
-static tally tally_of_all(const json_t *tensors) {
+tally tally_of_all(const json_t *tensors) {
     tally all = {0};
     for (size_t i = 0; i < json_array_size(tensors); i++)
         count_in(json_array_get(tensors, i), &all);
     return all;
 }
 
-static bool are_tuned_alike(const json_t *a, const json_t *b) {
-    return json_equal(json_object_get(a, "batch"), json_object_get(b, "batch")) &&
-           json_equal(json_object_get(a, "arch"), json_object_get(b, "arch")) &&
-           json_equal(json_object_get(a, "target"), json_object_get(b, "target"));
-}
-
-/* NULL if there is none, as in a shard. */
-static const json_t *kernel_like(const json_t *tensor, const json_t *wanted) {
-    for (size_t i = 0; kernel_at(tensor, i); i++)
-        if (are_tuned_alike(kernel_at(tensor, i), wanted))
-            return kernel_at(tensor, i);
-    return NULL;
-}
-
-static json_t *pass_through(const json_t *tensors, const json_t *first) {
+/* Every tensor has its kernels in the same order. */
+static json_t *pass_through(const json_t *tensors, size_t kernel) {
+    const json_t *first = kernel_at(json_array_get(tensors, 0), kernel);
     double sum = 0;
     for (size_t i = 0; i < json_array_size(tensors); i++)
-        sum += json_number_of(kernel_like(json_array_get(tensors, i), first), "microseconds");
+        sum += json_number_of(kernel_at(json_array_get(tensors, i), kernel), "microseconds");
     return json_pack("{s:O, s:O, s:O, s:o, s:o}", "target", json_object_get(first, "target"),
                      "arch", json_object_get(first, "arch"), "batch",
                      json_object_get(first, "batch"), "microseconds", json_from_number(sum),
@@ -67,7 +55,7 @@ void add_totals(json_t *report) {
     const tally all = tally_of_all(tensors);
     json_t *passes = json_array();
     for (size_t i = 0; kernel_at(all.first, i); i++)
-        json_array_append_new(passes, pass_through(tensors, kernel_at(all.first, i)));
+        json_array_append_new(passes, pass_through(tensors, i));
     json_object_set_new(report, "total",
                         json_pack("{s:I, s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "tensors",
                                   (json_int_t)all.tensors, "weights", (json_int_t)all.weights,

@@ -15,6 +15,8 @@ typedef struct {
 /* Of anything with "rows" and "cols". */
 short_name shape_of(const json_t *tensor);
 
+tally tally_of_all(const json_t *tensors);
+
 /* Sums the tensors of each shape, source and format, largest first. `lines` is zeroed, with room
  * for every tensor. Returns how many it filled. */
 size_t tally_alike(const json_t *tensors, tally *lines);

@@ -8,7 +8,7 @@
 static status render(const char *name, const report_files *wanted) {
     json_auto_t *report = NULL;
     TRY(json_read(name, &report));
-    if (json_object_get(report, "tensors"))
+    if (json_object_get(report, "tensors") && !json_object_get(report, "shard"))
         add_totals(report);
     return report_files_write(wanted, report);
 }

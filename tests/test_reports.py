@@ -323,8 +323,8 @@ def test_shards_and_weights_alone():
     assert "made no kernels" in render(tensors=[tensor()])[1]
     parts = [tensor("a", [kernel(1), kernel(8)]), tensor("b", [kernel(8, microseconds=60.0)])]
     _, markdown, _ = render(tensors=parts, shard=shard, limits=LIMITS)
-    # Only a batch size that every tensor has is summed.
-    assert re.findall(r"^\| `cpu avx2` \| (.*) \|$", markdown, re.M) == ["8 | 100.0 us | 12.5 us"]
+    assert "2 tensors, from 65.5 kB to 16.9 kB at 8.25 bits" in markdown
+    assert "One call of every tensor" not in markdown
 
 
 def test_names_stay_text():

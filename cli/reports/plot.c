@@ -68,19 +68,14 @@ static void write_text(plot *subject, spot where, const char *style, const char 
     buffer_printf(subject->out, "</text>\n");
 }
 
-static void draw_tick(plot *subject, bool is_x, double value, const char *text) {
+static void draw_tick(plot *subject, bool is_x, double value) {
     const spot at = plot_spot(subject, value, value);
     const spot start = is_x ? (spot){at.x, 100} : (spot){0, at.y};
-    if (value > 0)
-        plot_line(subject, start, is_x ? (spot){at.x, 0} : (spot){100, at.y}, "grid");
-    write_text(subject, start, is_x ? "x-tick" : "y-tick", text);
-}
-
-static void draw_number(plot *subject, bool is_x, double value) {
     const char *unit = is_x ? subject->x.unit : subject->y.unit;
     char text[32];
     snprintf(text, sizeof text, "%g%s", value, unit ? unit : "");
-    draw_tick(subject, is_x, value, text);
+    plot_line(subject, start, is_x ? (spot){at.x, 0} : (spot){100, at.y}, "grid");
+    write_text(subject, start, is_x ? "x-tick" : "y-tick", text);
 }
 
 static void draw_axis(plot *subject, bool is_x) {
@@ -90,15 +85,17 @@ static void draw_axis(plot *subject, bool is_x) {
                       is_x ? "<rect class=\"band\" x=\"%g%%\" width=\"%g%%\" height=\"100%%\"/>\n"
                            : "<rect class=\"band\" y=\"%g%%\" height=\"%g%%\" width=\"100%%\"/>\n",
                       100 - band_size, band_size);
-        draw_tick(subject, is_x, 0, scale->band);
+        const spot middle = plot_spot(subject, 0, 0);
+        write_text(subject, is_x ? (spot){middle.x, 0} : (spot){0, middle.y},
+                   is_x ? "x-band" : "y-tick", scale->band);
     }
     const exponents ends = ends_of(scale);
     const int stride = (ends.last - ends.first) / MOST_TICKS + 1;
     for (int power = ends.first; power <= ends.last && scale->most > 0; power += stride) {
         const double value = pow(scale->base, power);
-        draw_number(subject, is_x, value);
-        if (power < ends.last && 2 * (ends.last - ends.first) < MOST_TICKS) /* a round one midway */
-            draw_number(subject, is_x, value * round(2 * sqrt(scale->base)) / 2);
+        draw_tick(subject, is_x, value);
+        if (power < ends.last && ends.last - ends.first <= 2) /* a round one midway */
+            draw_tick(subject, is_x, value * round(2 * sqrt(scale->base)) / 2);
     }
     write_text(subject, is_x ? (spot){50, 100} : (spot){0, 0}, is_x ? "x-title" : "y-title",
                scale->title);

@@ -8,22 +8,20 @@
 enum { MOST_ROWS_UNFOLDED = 12 };
 
 static void write_sizes(const facts *run, document *page) {
-    const json_t *total = json_object_get(run->report, "total");
+    const tally all = tally_of_all(json_object_get(run->report, "tensors"));
     if (!run->tensor_count) {
         document_paragraph(page, "No tensor fell to this run.");
         return;
     }
     short_name output = {0};
-    if (!isnan(json_number_of(total, "output_error")))
+    if (!isnan(all.output_error))
         name_append(&output, ", and the largest output error %s",
-                    error_figure(json_number_of(total, "output_error")).text);
+                    error_figure(all.output_error).text);
     document_paragraph(
         page, "%zu tensor%s, from %s to %s at %s bits a weight. The largest weight error is %s%s.",
-        run->tensor_count, plural(run->tensor_count),
-        size_figure(json_number_of(total, "source_bytes")).text,
-        size_figure(json_number_of(total, "bytes")).text,
-        figure(json_number_of(total, "bits_per_weight"), 2, "").text,
-        error_figure(json_number_of(total, "weight_error")).text, output.text);
+        run->tensor_count, plural(run->tensor_count), size_figure(all.source_bytes).text,
+        size_figure(all.bytes).text, figure(8 * all.bytes / all.weights, 2, "").text,
+        error_figure(all.weight_error).text, output.text);
     if (!run->kernels)
         document_paragraph(page, "This run made no kernels.");
     if (run->simulated)
