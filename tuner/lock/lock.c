@@ -29,8 +29,8 @@ void lock_close(lock_file *lock) {
     json_decref(lock->sources);
 }
 
-static json_t *stored_part(const lock_file *lock, const char *part, const char *key) {
-    return json_object_get(json_object_get(lock->stored, part), key);
+static json_t *stored_part(const lock_file *lock, const char *section, const char *key) {
+    return json_object_get(json_object_get(lock->stored, section), key);
 }
 
 void lock_note_tensor(lock_file *lock, const layer *subject, digest hash, const char *asked,

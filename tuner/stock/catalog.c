@@ -94,8 +94,8 @@ static int compare_searches(const void *a, const void *b) {
                                {left->subject.rows, right->subject.rows},
                                {left->subject.cols, right->subject.cols},
                                {by_signature > 0, by_signature < 0},
-                               {(uintptr_t)left->subject.arch, (uintptr_t)right->subject.arch},
                                {left->subject.io_type, right->subject.io_type},
+                               {(uintptr_t)left->subject.arch, (uintptr_t)right->subject.arch},
                                {left->batch, right->batch}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (pairs[i][0] != pairs[i][1])

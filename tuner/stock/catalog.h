@@ -36,7 +36,7 @@ typedef struct {
     bool is_own;     /* and on this device, with as many threads */
 } stored_search;
 
-/* By target, shape, format, architecture (the best first) and batch size. */
+/* By target, shape, format, I/O type, architecture (the best first) and batch size. */
 typedef struct {
     size_t count;
     stored_search *items;

@@ -63,22 +63,6 @@ static size_t merit(const stored_search *search) {
            search->completed;
 }
 
-/* A caller cannot choose the type when it binds, so one signature gets one. */
-static opscope_type choose_io_type(const stored_search *first, const stored_search *end) {
-    opscope_type chosen = first->subject.io_type;
-    bool is_mixed = false;
-    for (const stored_search *each = first; each < end; each++) {
-        is_mixed |= each->subject.io_type != first->subject.io_type;
-        if (each->subject.io_type == each->target->io_type)
-            chosen = each->subject.io_type;
-    }
-    if (is_mixed)
-        log_warning(
-            "%s was tuned for several I/O types, of which %s is exported; --io-type chooses",
-            first->signature.text, io_type_name(chosen));
-    return chosen;
-}
-
 static status add_plan(export_state *state, tuning *run, const stored_search *search,
                        const candidate *point) {
     kernel_library *library = &state->library;
@@ -122,24 +106,28 @@ static status add_fallback(export_state *state, const stored_search *any) {
     return add_plan(state, run, any, &point);
 }
 
+static bool have_same_problem(const stored_search *a, const stored_search *b) {
+    return strcmp(a->signature.text, b->signature.text) == 0 &&
+           a->subject.io_type == b->subject.io_type;
+}
+
 /* The catalog's order is the table's, so this need only take the best of each run of rivals. */
-static status add_signature(export_state *state, const stored_search *first,
-                            const stored_search *end) {
-    const opscope_type type = choose_io_type(first, end);
-    const stored_search *best = NULL;
-    for (const stored_search *each = first; each < end; each++) {
-        if (each->subject.io_type != type)
+static status add_winners(export_state *state, const stored_search *first,
+                          const stored_search *end) {
+    const stored_search *best = first;
+    for (const stored_search *next = first + 1; next <= end; next++) {
+        const bool continues = next < end && have_same_problem(next, best);
+        const size_t next_batch = continues && next->run == best->run ? next->batch : 0;
+        if (next_batch == best->batch) {
+            best = merit(next) > merit(best) ? next : best;
             continue;
-        const bool is_rival = best && each->run == best->run && each->batch == best->batch;
-        if (best && !is_rival)
-            TRY(add_winner(state, best, each->run == best->run ? each->batch : 0));
-        if (!is_rival || merit(each) > merit(best))
-            best = each;
+        }
+        TRY(add_winner(state, best, next_batch));
+        if (!continues)
+            TRY(add_fallback(state, best));
+        best = next;
     }
-    if (!best)
-        return OK;
-    TRY(add_winner(state, best, 0));
-    return add_fallback(state, best);
+    return OK;
 }
 
 static status gather_plans(stock *self, export_state *state) {
@@ -153,14 +141,7 @@ static status gather_plans(stock *self, export_state *state) {
             "%s has no finished search%s; tune with opscope-gen first, or see opscope-cache list",
             self->store.folder.text,
             filter_is_empty(&self->options->filter) ? "" : " that matches");
-    for (const stored_search *first = searches->items, *end = first;
-         first < searches->items + count; first = end) {
-        while (end < searches->items + count &&
-               strcmp(end->signature.text, first->signature.text) == 0)
-            end++;
-        TRY(add_signature(state, first, end));
-    }
-    return OK;
+    return add_winners(state, searches->items, searches->items + count);
 }
 
 status stock_export(stock *self, json_t *report) {
