@@ -6,7 +6,6 @@ import shlex
 from pathlib import Path
 
 import numpy as np
-import pytest
 from entries import edit_search, entries, read_entry
 from gpus import needs_cuda
 from helpers import (
