@@ -179,6 +179,15 @@ static status read_arguments(int argc, char **argv, arguments *out) {
                : OK;
 }
 
+static status check_files(const arguments *given) {
+    const job_options *job = &given->job;
+    const char *const inputs[] = {job->weights.path, job->calibration, job->lock_path,
+                                  given->override_file, given->baseline_file};
+    destination where;
+    TRY(job_destination(job, &where));
+    return report_files_check(&given->files, inputs, COUNT_OF(inputs), where.folder.text);
+}
+
 static status make_report(const arguments *given, json_t **report) {
     job_options job = given->job;
     SCOPED(baseline_free) baseline earlier = {0};
@@ -211,7 +220,7 @@ static status run(int argc, char **argv, bool *owes_json) {
     TRY(read_arguments(argc, argv, &given));
     if (given.lists_devices)
         return print_devices(&given.job.shop.targets, *owes_json);
-    TRY(report_files_check(&given.files));
+    TRY(check_files(&given));
     json_auto_t *report = NULL;
     status outcome = make_report(&given, &report);
     if (outcome != OK)

@@ -132,7 +132,8 @@ void summarize_model(const json_t *report, buffer *out) {
     }
     const tally all = tally_of_all(tensors);
     short_name batch = {0};
-    name_append(&batch, "M = %.0f", json_number_of(first_timed(all.first), "batch"));
+    if (first_timed(all.first))
+        name_append(&batch, "M = %.0f", json_number_of(first_timed(all.first), "batch"));
     buffer_printf(out, table_row, "tensors", "shape", "stored as", "format", "bits", "size",
                   "W error", "Y error", batch.text);
     const size_t count = tally_alike(tensors, lines);

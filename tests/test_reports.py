@@ -209,6 +209,9 @@ def test_a_failed_run_is_an_error_with_its_message():
         (("--html", "."), "--html: . is a folder"),
         (("--markdown", "r" * 250), "File name too long"),
         (("--junit", "r", "--html", "here/r"), "--junit and --html both name"),
+        (("--junit", "here/absent.npy"), "the run reads absent.npy"),
+        (("--baseline", "b", "--html", "./b"), "the run reads b"),
+        (("-o", "here", "--html", "r"), "may hold only the bundle"),
     ],
 )
 def test_bad_paths_are_refused_before_the_run(arguments, complaint):

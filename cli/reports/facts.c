@@ -6,12 +6,8 @@
 
 #include "cli/totals.h"
 
-bool member_is(const json_t *object, const char *member, const char *text) {
-    return strcmp(json_text_of(object, member), text) == 0;
-}
-
 bool was_timed(const json_t *subject) {
-    return member_is(subject, "timing", "measured");
+    return json_has_text(subject, "timing", "measured");
 }
 
 bool is_on_software(const json_t *kernel) {
@@ -26,11 +22,11 @@ short_name platform_of(const json_t *subject) {
 }
 
 const char *trial_of(const json_t *kernel) {
-    if (member_is(kernel, "verified", "none"))
+    if (json_has_text(kernel, "verified", "none"))
         return "compiled but not verified, since no device here can run it";
-    if (member_is(kernel, "verified", "emulator"))
+    if (json_has_text(kernel, "verified", "emulator"))
         return "verified under an emulator, so not timed";
-    if (member_is(kernel, "verified", "simulator"))
+    if (json_has_text(kernel, "verified", "simulator"))
         return was_timed(kernel) ? "verified on the simulator, and timed earlier on the device"
                                  : "verified on the simulator, not on a GPU, so not timed";
     if (is_on_software(kernel))
@@ -45,15 +41,17 @@ double judged_error_of(const json_t *tensor) {
 }
 
 const char *measure_of(const json_t *comparison) {
-    if (member_is(comparison, "measure", "weight_error"))
+    if (json_has_text(comparison, "measure", "weight_error"))
         return "weight error";
-    return member_is(comparison, "measure", "output_error") ? "output error"
-                                                            : json_text_of(comparison, "measure");
+    return json_has_text(comparison, "measure", "output_error")
+               ? "output error"
+               : json_text_of(comparison, "measure");
 }
 
 short_name compared_figure(const json_t *comparison, const char *member) {
     const double value = json_number_of(comparison, member);
-    return member_is(comparison, "measure", "speed") ? figure(value, 2, "x") : error_figure(value);
+    return json_has_text(comparison, "measure", "speed") ? figure(value, 2, "x")
+                                                         : error_figure(value);
 }
 
 short_name verdict_of(const facts *run) {
@@ -68,9 +66,9 @@ short_name verdict_of(const facts *run) {
 /* `places` has each winner's index, under what tells it from the others. */
 static status count_kernel(const json_t *tensor, const json_t *kernel, json_t *places, facts *out) {
     out->kernels++;
-    out->unverified += member_is(kernel, "verified", "none");
-    out->simulated +=
-        member_is(kernel, "verified", "simulator") || member_is(kernel, "verified", "emulator");
+    out->unverified += json_has_text(kernel, "verified", "none");
+    out->simulated += json_has_text(kernel, "verified", "simulator") ||
+                      json_has_text(kernel, "verified", "emulator");
     SCOPED(buffer_free) buffer key = {0};
     buffer_printf(&key, "%s %s %s %s %s %g", shape_of(tensor).text, json_text_of(tensor, "storage"),
                   platform_of(kernel).text, json_text_of(kernel, "activations"),

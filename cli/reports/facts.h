@@ -28,8 +28,6 @@ void facts_free(facts *subject);
 /* "Passed" or "Failed", with any reservation. */
 short_name verdict_of(const facts *run);
 
-bool member_is(const json_t *object, const char *member, const char *text);
-
 /* Of a kernel or a search: its speeds may be stated. */
 bool was_timed(const json_t *subject);
 /* Of a kernel: its device is a GPU's driver that runs on the CPU. */

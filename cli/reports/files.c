@@ -59,7 +59,21 @@ static status resolve(const char *name, path *out) {
                : path_printf(out, "%s", name);
 }
 
-status report_files_check(const report_files *wanted) {
+static status require_apart(const path *report, const char *const *inputs, size_t input_count,
+                            const char *bundle) {
+    path other;
+    for (size_t i = 0; i < input_count; i++)
+        if (inputs[i] && resolve(inputs[i], &other) == OK && strcmp(other.text, report->text) == 0)
+            return FAIL(BAD_INPUT, "the run reads %s; name another file", inputs[i]);
+    if (resolve(bundle, &other) == OK &&
+        strncmp(report->text, other.text, strlen(other.text)) == 0 &&
+        strchr("/", report->text[strlen(other.text)]))
+        return FAIL(BAD_INPUT, "%s may hold only the bundle; name a file outside it", bundle);
+    return OK;
+}
+
+status report_files_check(const report_files *wanted, const char *const *inputs, size_t input_count,
+                          const char *bundle) {
     const request_list all = requests_of(wanted);
     path places[KINDS] = {0};
     for (size_t i = 0; i < KINDS; i++) {
@@ -68,6 +82,7 @@ status report_files_check(const report_files *wanted) {
             continue;
         TRY(about(each->option, try_writing(each->name)));
         TRY(about(each->option, resolve(each->name, &places[i])));
+        TRY(about(each->option, require_apart(&places[i], inputs, input_count, bundle)));
         for (size_t j = 0; j < i; j++)
             if (strcmp(places[i].text, places[j].text) == 0)
                 return FAIL(BAD_INPUT, "%s and %s both name %s; give each a file of its own",
@@ -81,7 +96,7 @@ static void add_limits(const facts *run, json_t *report) {
     double threads = 0;
     for (size_t i = 0; i < run->winner_count; i++) {
         const json_t *kernel = run->winners[i].kernel;
-        if (member_is(kernel, "target", "cpu") && was_timed(kernel))
+        if (json_has_text(kernel, "target", "cpu") && was_timed(kernel))
             threads = json_number_of(kernel, "threads");
     }
     if (!(threads >= 1) || json_object_get(report, "limits"))

@@ -70,7 +70,7 @@ static void add_kernel(const json_t *tensor, const json_t *kernel, suite *into) 
                       json_text_of(kernel, "device"));
     into->text.failed |= message.failed;
     add_case(into, group_of("kernels", kernel).text, json_text_of(tensor, "name"), kernel,
-             member_is(kernel, "verified", "none") ? SKIPPED : PASSED, buffer_text(&message));
+             json_has_text(kernel, "verified", "none") ? SKIPPED : PASSED, buffer_text(&message));
 }
 
 static void add_kernels(const facts *run, suite *into) {
@@ -85,10 +85,10 @@ static void add_kernels(const facts *run, suite *into) {
 
 /* What could not be compared is never a pass, and a failure only if the gate says so. */
 static ending ending_of(const json_t *comparison, const json_t *gate) {
-    if (member_is(comparison, "outcome", "passed"))
+    if (json_has_text(comparison, "outcome", "passed"))
         return PASSED;
-    const bool is_excused = member_is(comparison, "outcome", "unjudged") ||
-                            (member_is(comparison, "outcome", "incomparable") &&
+    const bool is_excused = json_has_text(comparison, "outcome", "unjudged") ||
+                            (json_has_text(comparison, "outcome", "incomparable") &&
                              json_is_true(json_object_get(gate, "passed")));
     return is_excused ? SKIPPED : FAILED;
 }

@@ -35,7 +35,7 @@ static void visit_losers(const facts *run, point_visitor *visit, plot *chart) {
         const json_t *nominees = json_object_get(run->tensors[i], "nominees");
         for (size_t j = 0; j < min_size(json_array_size(nominees), MOST_NOMINEES); j++) {
             const json_t *each = json_array_get(nominees, j);
-            if (!member_is(each, "outcome", "chosen"))
+            if (!json_has_text(each, "outcome", "chosen"))
                 visit_if_known((point){run->tensors[i], each,
                                        json_number_of(each, "bits_per_weight"),
                                        json_number_of(each, "error")},

@@ -48,7 +48,7 @@ static const winner *next_point(const roofline *subject, const winner *after) {
     const facts *run = subject->run;
     for (size_t i = after ? (size_t)(after - run->winners) + 1 : 0; i < run->winner_count; i++) {
         const json_t *kernel = run->winners[i].kernel;
-        if (member_is(kernel, "target", subject->target) && was_timed(kernel) &&
+        if (json_has_text(kernel, "target", subject->target) && was_timed(kernel) &&
             !is_on_software(kernel) && intensity_of(kernel) > 0)
             return &run->winners[i];
     }

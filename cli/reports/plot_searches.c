@@ -22,9 +22,9 @@ static const struct {
 static role role_of(const json_t *search, const json_t *trial) {
     if (*json_text_of(trial, "rejected"))
         return REJECTED;
-    if (member_is(trial, "kernel", json_text_of(search, "kernel")))
+    if (json_has_text(trial, "kernel", json_text_of(search, "kernel")))
         return WINNER;
-    return member_is(trial, "kernel", "untuned") ? UNTUNED : OTHER;
+    return json_has_text(trial, "kernel", "untuned") ? UNTUNED : OTHER;
 }
 
 static double time_of(const json_t *trial) {
@@ -164,7 +164,7 @@ static json_t *group_searches(const json_t *searches) {
 
 static bool ran_on_software(const facts *run, const json_t *search) {
     for (size_t i = 0; i < run->winner_count; i++)
-        if (member_is(run->winners[i].kernel, "target", json_text_of(search, "target")))
+        if (json_has_text(run->winners[i].kernel, "target", json_text_of(search, "target")))
             return is_on_software(run->winners[i].kernel);
     return false;
 }

@@ -59,7 +59,7 @@ static void list_comparisons(const json_t *comparisons, const char *outcome, doc
     size_t i;
     const json_t *each;
     json_array_foreach(comparisons, i, each) {
-        if (member_is(each, "outcome", outcome))
+        if (json_has_text(each, "outcome", outcome))
             table_row(page, TEXTS(outcome, json_text_of(each, "tensor"), measure_of(each),
                                   platform_of(each).text,
                                   figure(json_number_of(each, "batch"), 0, "").text,
@@ -71,7 +71,7 @@ static void list_comparisons(const json_t *comparisons, const char *outcome, doc
 static size_t count_with(const json_t *comparisons, const char *outcome) {
     size_t count = 0;
     for (size_t i = 0; i < json_array_size(comparisons); i++)
-        count += member_is(json_array_get(comparisons, i), "outcome", outcome);
+        count += json_has_text(json_array_get(comparisons, i), "outcome", outcome);
     return count;
 }
 
@@ -193,7 +193,7 @@ static void describe_trials(const facts *run, document *page) {
         const double threads = json_number_of(kernel, "threads");
         buffer_clear(&line);
         buffer_printf(&line, ": %s", trial_of(kernel));
-        if (was_timed(kernel) || member_is(kernel, "verified", "device"))
+        if (was_timed(kernel) || json_has_text(kernel, "verified", "device"))
             buffer_printf(&line, ". Device: %s", json_text_of(kernel, "device"));
         if (was_timed(kernel) && threads >= 1)
             buffer_printf(&line, ", with %.0f thread%s", threads, plural((size_t)threads));
@@ -206,7 +206,7 @@ static void describe_trials(const facts *run, document *page) {
     size_t i;
     const json_t *gate;
     json_array_foreach(json_object_get(run->report, "gates"), i, gate) {
-        if (member_is(gate, "outcome", "failed"))
+        if (json_has_text(gate, "outcome", "failed"))
             document_paragraph(page, "%s: %s failed its check on the device, and is not used.",
                                json_text_of(gate, "arch"), json_text_of(gate, "instruction"));
     }
@@ -228,7 +228,7 @@ static void list_passes(const facts *run, document *page) {
 }
 
 static const char *verified_on(const json_t *kernel) {
-    if (member_is(kernel, "verified", "none"))
+    if (json_has_text(kernel, "verified", "none"))
         return "no";
     return is_on_software(kernel) ? "software" : json_text_of(kernel, "verified");
 }

@@ -83,6 +83,12 @@ static void model_stem(const char *name, path *stem) {
         path_stem(name, stem);
 }
 
+status job_destination(const job_options *options, destination *out) {
+    path stem;
+    model_stem(options->weights.path, &stem);
+    return destination_find(stem.text, options->output, options->bundle_name, out);
+}
+
 /* Kernels of one architecture have the same remark, and stand together. */
 static void warn_of_remarks(const json_t *tensor) {
     const char *last = "";
@@ -157,10 +163,8 @@ status job_run(const job_options *options, json_t **report) {
     const double start = clock_seconds();
     SCOPED(job_free) job state = {.options = options,
                                   .searches = options->explains ? json_object() : NULL};
-    path stem;
     destination where;
-    model_stem(options->weights.path, &stem);
-    TRY(destination_find(stem.text, options->output, options->bundle_name, &where));
+    TRY(job_destination(options, &where));
     TRY(open_inputs(&state));
     TRY(set_up_tuning(&state, start));
     TRY(hash_tensors(&state));

@@ -2,6 +2,7 @@
 #ifndef TUNER_JOB_JOB_H
 #define TUNER_JOB_JOB_H
 
+#include "cache/destination.h"
 #include "probes/choice.h"
 #include "tuner/baseline/baseline.h"
 #include "tuner/job/workshop.h"
@@ -48,6 +49,8 @@ typedef struct {
 
     const char *output, *bundle_name; /* NULL for the defaults */
 } job_options;
+
+status job_destination(const job_options *options, destination *out);
 
 /* docs/reference.md describes the report. */
 status job_run(const job_options *options, json_t **report);
