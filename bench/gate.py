@@ -66,10 +66,13 @@ class Subject:
     build: Path
     folder: Path
 
+    def run(self, program: str, *words: Word) -> subprocess.CompletedProcess[bytes]:
+        command = [self.build / program, *words]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, check=False)
+
     def generate(self, *options: Word, cache: str = "cache") -> Report:
-        command = [self.build / "opscope-gen", "--tensor", "w.bin", "--cache-dir", cache]
-        done = subprocess.run(
-            [*command, "--json", *options], cwd=self.folder, capture_output=True, check=False
+        done = self.run(
+            "opscope-gen", "--tensor", "w.bin", "--cache-dir", cache, "--json", *options
         )
         report: Report = json.loads(done.stdout)
         if done.returncode != int(not report.get("baseline", {"passed": True})["passed"]):
@@ -80,10 +83,9 @@ class Subject:
         return self.generate("--baseline", "baseline.json", *options, cache=cache)
 
     def write_baselines(self, shape: str) -> None:
-        synthesize = [self.build / "opscope-probe", "--synth", "gaussian", "--shape", shape]
-        subprocess.run(
-            [*synthesize, "-o", self.folder / "w.bin"], stdout=subprocess.DEVNULL, check=True
-        )
+        done = self.run("opscope-probe", "--synth", "gaussian", "--shape", shape, "-o", "w.bin")
+        if done.returncode:
+            sys.exit(done.stderr.decode())
         report = self.generate()
         (self.folder / "baseline.json").write_text(json.dumps(report))
         for kernel in report["tensors"][0]["kernels"]:

@@ -75,6 +75,19 @@ def test_an_unchanged_run_passes_on_times_of_its_own():
     }
 
 
+def test_a_locked_winner_is_timed():
+    lenient("--lock", "w.lock")
+    made = gate("--lock", "w.lock", "--locked")
+    assert (outcomes(made)["speed"], kernel_of(made)["timing"]) == ("passed", "measured")
+
+
+def test_a_part_of_the_job_is_judged_on_what_it_has():
+    lenient("--batch", "1,4")
+    shard = gate("--batch", "1,4", "--shard", "2/2")["baseline"]["comparisons"]
+    assert [each["batch"] for each in shard] == [None, 4, 4]
+    assert outcomes(gate("--weights-only", "-o", "bare")) == {"weight_error": "passed"}
+
+
 def test_a_faster_baseline_fails_the_run_unless_speed_is_off():
     made = lenient()
     kernel_of(made)["microseconds"] /= 100
@@ -104,7 +117,7 @@ def test_a_coarser_format_fails_on_its_errors():
     gate(*coarser, "--speed-tolerance", "off", "--error-tolerance", "30")
 
 
-# What the baseline says in its tensor and in its kernel; the three outcomes; words of the last note.
+# Changes to the baseline's tensor and to its kernel; the outcomes; words of the last note.
 EDITS = {
     "cpu": ({}, {"device": "Pentium"}, "passed passed passed", "device went from Pentium"),
     "threads": ({}, {"threads": 64}, "passed passed incomparable", "threads went from 64 to 1"),

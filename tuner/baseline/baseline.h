@@ -9,6 +9,7 @@ typedef struct {
     double speed, error;
 } tolerances;
 
+/* The speed's lies between a shared machine's noise and the 0.2 that a quarter more time costs. */
 #define DEFAULT_TOLERANCES ((tolerances){.speed = 0.12, .error = 0.05})
 
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
     json_t *tensors; /* the report's entries, by name */
 } baseline;
 
+/* What is no report, and a tolerance that nothing could exceed, are bad input. */
 status baseline_read(const char *name, tolerances allowed, baseline *out);
 void baseline_free(baseline *subject);
 

@@ -7,8 +7,7 @@
 #include "tuner/baseline/entries.h"
 #include "tuner/search/reference.h"
 
-enum { MOST_RETRIES = 5 };
-static const struct timespec pause_between = {.tv_nsec = 200000000};
+enum { MOST_RETRIES = 4, FIRST_PAUSE_NANOSECONDS = 100000000 };
 /* No neighbour leaves a kernel with less of its gain than this, twice running. */
 static const double hopeless_share = 0.5;
 
@@ -21,17 +20,18 @@ static double earlier_gain(const baseline *earlier, const tuning *run, const cha
 }
 
 /* A neighbour that takes the memory's bandwidth slows a tuned kernel more than the reference, and
- * for a while. So a gain that falls short is measured again, later and for longer, and the best
- * stands. */
+ * for a while. So a gain that falls short is measured again, later, for longer and in a new worker,
+ * whose code and weights lie elsewhere. The best stands. */
 static status best_gain(tuning *run, const problem *subject, size_t batch, const library_plan *plan,
                         double wanted, double *best) {
     TRY(measure_gain(run, subject, batch, plan, GAIN_SECONDS_EACH, best));
-    for (int retries = 0; retries < MOST_RETRIES && *best > 0 && *best < wanted; retries++) {
+    for (long retries = 0; retries < MOST_RETRIES && *best > 0 && *best < wanted; retries++) {
         if (retries > 0 && *best < hopeless_share * wanted)
             break;
         log_detail("%s has %.3g times the reference's speed, short of %.3g; timing it again",
                    plan->name, *best, wanted);
-        nanosleep(&pause_between, NULL);
+        worker_stop(&run->worker);
+        nanosleep(&(struct timespec){.tv_nsec = (retries + 1) * FIRST_PAUSE_NANOSECONDS}, NULL);
         double gain;
         TRY(measure_gain(run, subject, batch, plan, 2 * GAIN_SECONDS_EACH, &gain));
         *best = fmax(*best, gain);

@@ -39,6 +39,7 @@ typedef struct {
     double share; /* of a call that a slice takes */
     /* Each slice begins where the last ended, so that W, X and Y are as cold as in a whole call. */
     double position;
+    bool stays;    /* so that they are as warm as can be instead */
     size_t passes; /* over W */
 } course;
 
@@ -63,7 +64,7 @@ static status time_slice(course *track, opscope_op op, size_t rows, double width
     args.x.offset = first_row * op.cols * element;
     args.y.offset = first_row * op.rows * element;
     const row_span span = {track->position, width};
-    track->position += width;
+    track->position += track->stays ? 0 : width;
     return track->where->platform->time_slice(track->where, &op, &args, span, seconds);
 }
 
@@ -113,9 +114,8 @@ static status take_sample(racer *each, course *track) {
 }
 
 /* Finds from trial slices whether whole calls are too long, and how much of one to take. */
-static status cut_slices(const racer *first, course *track, race_terms terms) {
-    const double laps = terms.is_duel ? MOST_DUEL_LAPS : SLICED_LAPS;
-    const double wanted = fmax(terms.seconds_each / laps, track->sample_seconds);
+static status cut_slices(const racer *first, course *track, double seconds_each) {
+    const double wanted = fmax(seconds_each / (double)SLICED_LAPS, track->sample_seconds);
     const opscope_op *op = &first->op;
     const double work = (double)track->args.m * (double)op->rows * (double)op->cols;
     double seconds = INFINITY;
@@ -128,6 +128,18 @@ static status cut_slices(const racer *first, course *track, race_terms terms) {
     }
     track->is_sliced = seconds > 2 * wanted;
     return OK;
+}
+
+/* A ratio depends on how calls are cut and on where the weights are, so neither is left to chance.
+ * Large batches would find theirs in the last-level cache or not, as neighbours allow. */
+static void arrange_cpu_duel(const opscope_op *op, course *track) {
+    enum { SLICE_WORK = 1 << 24, LEAST_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
+    const double work = (double)max_size(track->args.m, LEAST_WORK_PER_WEIGHT) * (double)op->rows *
+                        (double)op->cols;
+    track->sample_seconds = brief_sample_seconds;
+    track->share = (double)SLICE_WORK / work;
+    track->is_sliced = track->share < 0.5;
+    track->stays = track->args.m > LARGEST_COLD_BATCH;
 }
 
 static double quantile(const float *sorted, size_t count, double share) {
@@ -219,9 +231,11 @@ status race(const machine *where, const opscope_op *ops, size_t count, weight_co
                     .args = buffers.args,
                     .copies = copies,
                     .most_laps = terms.is_duel ? MOST_DUEL_LAPS : MOST_LAPS,
-                    .sample_seconds = is_cpu_duel ? brief_sample_seconds : usual_sample_seconds};
-    if (terms.may_slice && where->platform->time_slice)
-        TRY(cut_slices(racers, &track, terms));
+                    .sample_seconds = usual_sample_seconds};
+    if (is_cpu_duel)
+        arrange_cpu_duel(ops, &track);
+    else if (terms.may_slice && where->platform->time_slice)
+        TRY(cut_slices(racers, &track, terms.seconds_each));
     double seconds;
     TRY(run_race(racers, count, &track, terms, &seconds));
     for (size_t i = 0; i < count; i++)

@@ -51,8 +51,8 @@ typedef struct {
     double seconds_each;
     /* Where the platform can, calls too long for many samples are estimated from slices. */
     bool may_slice;
-    /* For ratios that another run can repeat. Nobody stops early. On a CPU, samples are shorter and
-     * take one thread: with more, a ratio depends on how many cores are free. */
+    /* For ratios that another run can repeat. Nobody stops early. On a CPU, samples are short
+     * or slices, on one thread: with more, a ratio depends on how many cores are free. */
     bool is_duel;
 } race_terms;
 

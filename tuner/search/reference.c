@@ -21,8 +21,7 @@ static status duel(tuning *run, const problem *subject, size_t batch, const libr
     const library_plan *const both[] = {plan, &reference};
     timing times[COUNT_OF(both)];
     TRY(worker_race(&run->worker, both, COUNT_OF(both), batch,
-                    (race_terms){.seconds_each = seconds_each, .may_slice = true, .is_duel = true},
-                    times));
+                    (race_terms){.seconds_each = seconds_each, .is_duel = true}, times));
     *gain = times[1].seconds / times[0].seconds;
     return OK;
 }
