@@ -282,26 +282,14 @@ static json_t *verified_architectures(json_t *outcomes) {
     return names;
 }
 
-/* A tensor is examined in one type of X and Y, and a library may have plans for others too. */
-static status verify_op(const opened_bundle *bundle, const opscope_op *op, size_t *count,
-                        json_t *outcomes) {
-    const opscope_kernel_table *all = bundle->model->kernels;
-    AUTO_FREE const opscope_plan **plans = NULL;
-    TRY(ALLOCATE(plans, all->plan_count));
-    opscope_kernel_table alike = {all->version, 0, plans};
-    for (size_t i = 0; i < all->plan_count; i++)
-        if (all->plans[i]->io_type == op->plans[0]->io_type)
-            plans[alike.plan_count++] = all->plans[i];
-    return verify_shipped(bundle->target, &bundle->where, &alike, op, count, outcomes);
-}
-
 status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text) {
     json_auto_t *outcomes = json_object();
     for (size_t i = 0; i < bundle->count; i++) {
         const opscope_op *op = bundle->ops[i];
         log_progress((double)i / (double)bundle->count, "%s: verifying", op_name(op));
         size_t plans;
-        TRY(about(op_name(op), verify_op(bundle, op, &plans, outcomes)));
+        TRY(about(op_name(op), verify_shipped(bundle->target, &bundle->where,
+                                              bundle->model->kernels, op, &plans, outcomes)));
         buffer_printf(text, "%s: %zu plan%s verified on %s\n", op_name(op), plans,
                       plans == 1 ? "" : "s", place_of(bundle));
     }

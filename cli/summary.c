@@ -11,11 +11,12 @@
 #include "runtime/weights_file.h"
 
 void summarize_choice(const json_t *tensor, buffer *out) {
-    buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %.3g%s\n  why: %s\n",
+    buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %s%s\n",
                   json_text_of(tensor, "format"), json_number_of(tensor, "bits_per_weight"),
-                  json_number_of(tensor, "weight_error"),
-                  json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "",
-                  json_text_of(tensor, "reason"));
+                  error_figure(json_number_of(tensor, "weight_error")).text,
+                  json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "");
+    if (*json_text_of(tensor, "reason"))
+        buffer_printf(out, "  why: %s\n", json_text_of(tensor, "reason"));
     if (*json_text_of(tensor, "advice"))
         buffer_printf(out, "  a larger --max-error would buy %s\n", json_text_of(tensor, "advice"));
 }

@@ -43,7 +43,8 @@ status verify_shipped(const target *subject, const machine *where,
     *count = 0;
     for (size_t i = 0; i < table->plan_count; i++) {
         const opscope_plan *plan = table->plans[i];
-        if (strcmp(plan->signature, op->plans[0]->signature) != 0)
+        if (strcmp(plan->signature, op->plans[0]->signature) != 0 ||
+            plan->io_type != served.io_type)
             continue;
         if (where->session.executor->check_plan(&where->session, plan) != OPSCOPE_OK) {
             json_object_set_new(outcomes, plan->arch, json_from_text(opscope_last_error()));
