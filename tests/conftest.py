@@ -25,15 +25,23 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "cold: the test's cache has no objects from other tests")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def run_folder(tmp_path_factory):
+    """What pytest's workers share. Lavapipe keeps its compiled shaders there, for this run only."""
+    base = tmp_path_factory.getbasetemp()
+    folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["MESA_SHADER_CACHE_DIR"] = str(folder)
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def _isolated(request, tmp_path, tmp_path_factory, monkeypatch):
+def _isolated(request, tmp_path, run_folder, monkeypatch):
     """Compiled objects are named by their content, so sharing them changes only the time taken."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPSCOPE_CACHE_DIR", str(tmp_path / "cache"))
     if request.node.get_closest_marker("cold"):
         return
-    base = tmp_path_factory.getbasetemp()
-    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "objects"
+    shared = run_folder / "objects"
     shared.mkdir(exist_ok=True)
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/objects").symlink_to(shared)

@@ -21,12 +21,11 @@ needs_newer = pytest.mark.skipif(
 
 
 def with_driver(manifest, **settings):
-    """Under the validation layers. The driver keeps compiled shaders for this run alone."""
+    """Under the validation layers."""
     return {
         **os.environ,
         "VK_ICD_FILENAMES": str(manifest),
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-        "XDG_CACHE_HOME": str(Path.cwd().parent),
         **settings,
     }
 

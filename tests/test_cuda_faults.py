@@ -39,12 +39,6 @@ FAULTS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _shared_objects(monkeypatch, tmp_path_factory):
-    """The two drivers' cases compile the same sources."""
-    monkeypatch.setenv("OPSCOPE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "faults"))
-
-
 def plant(template, old, new):
     text = (SOURCE / "templates/cuda" / template).read_text()
     assert text.count(old) == 1

@@ -30,10 +30,9 @@ EXACT, F32, BF16 = 0, 2**-22, 2**-8
 
 
 @pytest.fixture(scope="session")
-def written(tmp_path_factory):
+def written(tmp_path_factory, run_folder):
     """The folder of all cases, which pytest's workers share."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "checkpoints"
+    folder = run_folder / "checkpoints"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
             work = tmp_path_factory.mktemp("writing")
