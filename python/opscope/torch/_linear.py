@@ -55,12 +55,15 @@ class Linear(nn.Module):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if torch.compiler.is_compiling():  # traced code might free a tensor whose address we hold
-            untraced: Callable[..., torch.Tensor] = torch.compiler.disable(self.forward)
-            return untraced(input)
+            untraced: Callable[..., Callable[..., torch.Tensor]] = torch.compiler.disable
+            return untraced(self._guarded)(input)
+        return self._guarded(input)
+
+    def _guarded(self, x: torch.Tensor) -> torch.Tensor:
         if torch.is_grad_enabled():
             apply: Callable[..., torch.Tensor] = NoBackward.apply
-            return apply(self, input, self.weight, self.bias)
-        return self._multiply(input)
+            return apply(self, x, self.weight, self.bias)
+        return self._multiply(x)
 
     def _multiply(self, x: torch.Tensor) -> torch.Tensor:
         if x.dtype is not self._dtype and x.is_floating_point():
