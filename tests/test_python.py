@@ -412,7 +412,7 @@ def test_code_that_reads_a_weight(opscope, torch, pair):
         weight.data.zero_()
 
 
-@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.filterwarnings("ignore:.*nested tensors", "error:.*decoded each time")
 def test_a_transformer_encoder_does_not_bypass_its_layers(opscope, torch, folder):
     layer = torch.nn.TransformerEncoderLayer(16, 2, 16, batch_first=True)
     model = torch.nn.TransformerEncoder(layer, 1).eval()
