@@ -7,7 +7,8 @@ import pytest
 from helpers import BRIEF, BUILD, SOURCE, gaussian, run, tool, write_bin
 
 CONFIG = dict(re.findall(r'#define (\w+) "?(.*?)"?\n', (BUILD / "config.h").read_text()))
-PROGRAMS = sorted(path.name for path in BUILD.glob("opscope-*") if path.name[8:].isalpha())
+MAKEFILE = (BUILD / "Makefile").read_text().replace("\\\n", "")
+PROGRAMS = re.findall(r"opscope-\w+", re.search(r"\nbin_PROGRAMS = .*", MAKEFILE)[0])
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
