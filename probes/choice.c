@@ -185,7 +185,7 @@ static status find_smallest(contest *state) {
     bool may_prune;
     TRY(screen_sparsity(state, &may_prune));
     SCOPED(nominee_list_free) nominee_list list = {0};
-    TRY(fast_nominees(state->rows, state->cols, outliers.count, &list));
+    TRY(fast_nominees(state->rows, state->cols, outliers.worth_keeping, &list));
     runner_up favourite = {0};
     for (const nominee *each = list.items; each < list.items + list.count; each++)
         if (each->format.base.sparse ? may_prune : !state->only_sparse)
@@ -267,7 +267,8 @@ static status choose_forced(contest *state) {
     } else if (wanted.structure == MIXED) {
         outlier_summary outliers;
         TRY(summarize_outliers(&from->weights, from->importance, &outliers));
-        wanted.inner = outliers.count ? outliers.count : divide_up(state->cols, OUTLIER_SHARE);
+        wanted.inner =
+            outliers.worth_keeping ? outliers.worth_keeping : divide_up(state->cols, OUTLIER_SHARE);
     }
     snprintf(state->out->reason, sizeof state->out->reason, "the format that was asked for");
     return has_winner(state) ? OK : take(state, &wanted);

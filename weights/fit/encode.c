@@ -132,8 +132,12 @@ static status fit_adjusted(const source *from, float smoothing, encoded *out) {
         if (base->column_scales)
             base->column_scales[col] = 1 / gains[col];
     }
-    for (size_t i = 0; i < out->parts[1].shape.cols; i++)
-        gains[out->parts[1].columns[i]] = 0;
+    for (size_t i = 0; i < out->parts[1].shape.cols; i++) {
+        const size_t col = out->parts[1].columns[i];
+        gains[col] = 0;
+        if (base->column_scales) /* so that a large input there does not coarsen its neighbours */
+            base->column_scales[col] = 0;
+    }
 
     const magnified view = {&from->weights, gains};
     const row_reader reader = {out->rows, cols, .read = read_magnified, .context = &view};
@@ -186,7 +190,7 @@ static status fit(source *from, const recipe *how, encoded *out) {
     if (how->format.structure == SINGLE)
         return how->smoothing > 0 ? fit_adjusted(from, how->smoothing, out)
                                   : fit_values(from, &out->parts[0]);
-    TRY(largest_columns(&from->weights, from->importance, how->format.inner,
+    TRY(choose_outliers(&from->weights, from->importance, how->format.inner,
                         out->parts[1].columns));
     TRY(fit_adjusted(from, how->smoothing, out));
     return fit_outliers(from, out);
@@ -238,6 +242,10 @@ static status choose_recipe(source *from, const format *wanted, recipe *best) {
     encoding *axes = &best->format.base;
     if (axes->scale_type == SCALES_F16 && from->peak > 0 && !scales_fit_f16(from, axes))
         axes->scale_type = SCALES_F32;
+    size_t constant = 0;
+    if (wanted->structure == MIXED && !is_dense(axes))
+        TRY(count_constant_columns(&from->weights, &constant));
+    axes->column_scaled = constant > 0;
     double error = -1;
     if (axes->offsets) { /* float offsets are larger and lose exact zeros, so they must earn it */
         recipe rival = *best;
