@@ -133,7 +133,7 @@ typedef void opscope_task(void *argument, size_t index);
 typedef void opscope_parallel_for(void *context, size_t count, opscope_task *task, void *argument);
 
 typedef struct {
-    union {
+    __extension__ union {    /* which C99 lacks */
         const void *pointer; /* the device's own; written through for Y and the workspace */
         uint64_t handle;     /* or the same as an integer, such as a CUdeviceptr; or a VkBuffer */
     };

@@ -87,7 +87,7 @@ def test_the_two_bundles_have_the_same_kernels(bundles):
 
 @pytest.mark.parametrize(
     ("compiler", "caller"),
-    [(("gcc", "-std=c11"), "pair.c"), ((CLANG, "--driver-mode=g++", "-std=c++11"), "pair.cc")],
+    [(("gcc", "-std=c99"), "pair.c"), ((CLANG, "--driver-mode=g++", "-std=c++11"), "pair.cc")],
     ids=["c", "c++"],
 )
 def test_static_with_pkg_config_and_shared(bundles, compiler, caller):
@@ -104,7 +104,7 @@ def test_static_with_pkg_config_and_shared(bundles, compiler, caller):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", CLANG], ids=["gcc", "clang"])
-@pytest.mark.parametrize("standard", ["c11", "c2x", "c++11", "c++20"])
+@pytest.mark.parametrize("standard", ["c99", "c2x", "c++11", "c++20"])
 def test_headers_are_strictly_clean(bundles, compiler, standard):
     language = "-xc++" if "++" in standard else "-xc"
     headers = "".join(f"#include <{path.name}>\n" for path in bundles[0].glob("include/*"))
