@@ -103,12 +103,14 @@ static status write_templates(const assembly *whole, const embedded_file *files)
     return OK;
 }
 
-/* Building the runtime for another family would take its C library, so that gets the source. */
+/* Building the runtime for another family would take its C library, so that gets only the source.
+ */
 static status write_support(const assembly *whole) {
     TRY(write_files(whole->stage, embedded_headers));
     TRY(write_templates(whole, embedded_bundle_templates));
+    TRY(write_files(whole->stage, embedded_runtime_source));
     if (!whole->family->is_host)
-        return write_files(whole->stage, embedded_runtime_source);
+        return OK;
     TRY(write_files(whole->stage, embedded_runtime));
     return write_templates(whole, embedded_packer_templates);
 }
@@ -178,6 +180,8 @@ static status add_unit(assembly *whole, const library_plan *plan, size_t unit, t
                        plan->objects[unit].size));
     if (!shipped.module_source.size)
         return add_object(whole, name.text, &plan->objects[unit]);
+    TRY(add_source(whole->stage, name.text, "c", shipped.module_source.data,
+                   shipped.module_source.size));
     SCOPED(buffer_free) buffer module = {0};
     TRY(compile_data(tools, whole->family, &shipped.module_source, &module));
     return add_object(whole, name.text, &module);

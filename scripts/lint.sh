@@ -144,7 +144,7 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
     sources '*.c' ${folders% tests} examples |
         grep -vE '^(templates/|bench/(ggml|ik_llama|onnxruntime)\.c)' >"$work/programs"
     bench/peers.sh sources | xargs -r -n 1 >>"$work/programs"
-    sources '*.c' "$work"/[0-9]* >"$work/kernels"
+    sources '*.c' "$work"/[0-9]* | grep -v '/libopscope\.c$' >"$work/kernels"
     # make compiles the rest with these warnings, which --enable-werror makes errors.
     grep -E '^(bench|examples|python)/' "$work/programs" | cat - "$work/kernels" |
         xargs -P "$(nproc)" -n 16 cc -fsyntax-only $warnings $flags

@@ -66,7 +66,7 @@ def test_example_links_with_cmake(bundle):
 def test_sources_build_with_cc_or_name_the_instruction_set(name):
     bundle = Path("model.opscope")
     generate(gaussian(20, 70), "--format", name, "--arch", "avx2", "--batch", "1,64", "-o", bundle)
-    sources = (EXAMPLE, f"-I{bundle}/include", *bundle.glob("src/*.c"))
+    sources = (EXAMPLE, f"-I{bundle}/include", *bundle.glob("src/[!l]*.c"))
     assert "needs AVX2" in run("cc", "-E", *sources, status=1).stderr
     run("cc", "-O2", "-mavx2", "-mfma", "-mf16c", *sources, bundle / "lib/libopscope.a")
     check_example("./a.out", bundle)

@@ -76,7 +76,11 @@ def test_a_simulated_bundle_is_whole_and_says_what_it_is():
     assert "verified on the simulator, not on a GPU. Timing is estimated" in done.stdout
     assert "need a driver for CUDA 1" in done.stdout
     assert " us " not in done.stdout
-    assert sorted(path.suffix for path in Path("w.opscope/src").iterdir()) == [".c", ".cu", ".ptx"]
+    assert sorted(path.suffix for path in Path("w.opscope/src").glob("sm_*")) == [
+        ".c",
+        ".cu",
+        ".ptx",
+    ]
     library = Path("w.opscope/lib/libopscope-w.so").read_bytes()
     cubin = library[library.index(b"\x7fELF", 1) :]
     assert int.from_bytes(cubin[18:20], "little") == EM_CUDA

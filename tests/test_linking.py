@@ -13,6 +13,7 @@ from helpers import BRIEF, BUILD, SOURCE, decode, error, gaussian, product, run,
 from lavapipe import lavapipe, needs_vulkan, silent
 
 CALLERS, EXAMPLES = SOURCE / "tests/linking", SOURCE / "examples"
+RUNTIME = "src/libopscope.c"
 M, N, K = 16, 256, 512  # as in caller.h
 STRICT = ("-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror")
 CLANG = re.search(r'CLANG_PROGRAM "(.*)"', (BUILD / "config.h").read_text())[1]
@@ -68,9 +69,9 @@ def shared_libraries(program):
 
 
 def compile_sources(compiler, bundle, *flags):
-    """Each with the flags at its head, if it has any."""
+    """All but the runtime, each with the flags at its head, if it has any."""
     objects = []
-    for source in sorted(bundle.glob("src/*.c")):
+    for source in sorted(set(bundle.glob("src/*.c")) - {bundle / RUNTIME}):
         head = re.search(r"Compile with (.*) and never", source.read_text())
         objects.append(f"{bundle.stem}-{source.stem}.o")
         own = head[1].split() if head else ()
@@ -133,8 +134,7 @@ def test_a_cmake_project_in_cpp_alone_finds_both(bundles):
 def test_plain_sources_of_both(bundles, compiler):
     """Each kernel is compiled twice, and the linker keeps one copy."""
     objects = [name for bundle in bundles for name in compile_sources(compiler, bundle)]
-    runtime = bundles[0] / "lib/libopscope.a"
-    run(compiler, CALLERS / "pair.c", *includes(*bundles), *objects, runtime)
+    run(compiler, CALLERS / "pair.c", *includes(*bundles), *objects, bundles[0] / RUNTIME)
     check_pair("./a.out", bundles)
     check_pair("./a.out", bundles, "portable")
 
@@ -142,12 +142,8 @@ def test_plain_sources_of_both(bundles, compiler):
 def test_eight_threads_under_thread_sanitizer(bundles):
     """It sees only what it has compiled, so the runtime and the kernels are built from source."""
     bundle, sanitize = bundles[0], "-fsanitize=thread"
-    xxhash = run("pkg-config", "--variable=includedir", "libxxhash").stdout.strip() + "/xxhash.h"
-    parts = sorted(path.relative_to(SOURCE) for path in SOURCE.glob("runtime/*.c"))
-    runtime = run("sh", SOURCE / "scripts/amalgamate.sh", SOURCE, xxhash, *parts).stdout
-    Path("libopscope.c").write_text(runtime)
     objects = compile_sources("gcc", bundle, sanitize)
-    run("gcc", sanitize, CALLERS / "threads.c", "libopscope.c", *objects, *includes(bundle))
+    run("gcc", sanitize, CALLERS / "threads.c", bundle / RUNTIME, *objects, *includes(bundle))
 
     # gcc 12's sanitizer cannot start where addresses are as random as some kernels make them.
     command = ("setarch", "--addr-no-randomize", "./a.out", bundle / "weights.opw")
@@ -172,13 +168,17 @@ def test_the_caller_picks_among_three_targets_in_one_bundle():
     for target, example in (("cpu", "linear"), ("cuda", "cuda"), ("vulkan", "vulkan")):
         renamed = (f"-Dmain={target}_main", "-o", f"{target}.o")
         run("cc", "-c", EXAMPLES / f"{example}.c", *includes(bundle), *flags, *renamed)
-    objects = Path().glob("*.o")
-    run("cc", CALLERS / "picker.c", *objects, *pkg_config(bundle), *flags, "-lvulkan")
+    caller = ("cc", CALLERS / "picker.c", *Path().glob("*.o"), *flags)
+    run(*caller, *pkg_config(bundle), "-lvulkan")
+    twice = compile_sources("cc", bundle)
+    twice += [name for name in twice if "table" not in name]  # as if another bundle had them
+    run(*caller, *twice, "-DWITH_VULKAN", bundle / RUNTIME, "-lvulkan", "-o", "from-sources")
 
     picks = ("cuda", "cpu", "vulkan", "cpu")
-    done = silent(run("./a.out", bundle / "weights.opw", *picks, env=settings))
-    for sums in np.array(done.stdout.split(), float).reshape(len(picks), -1):
-        assert error(sums, product(np.ones(200), weights)) < 1e-5
+    for program in ("./a.out", "./from-sources"):
+        done = silent(run(program, bundle / "weights.opw", *picks, env=settings))
+        for sums in np.array(done.stdout.split(), float).reshape(len(picks), -1):
+            assert error(sums, product(np.ones(200), weights)) < 1e-5
 
     without_gpus = os.environ | {"CUDA_VISIBLE_DEVICES": "", "VK_ICD_FILENAMES": "absent.json"}
     done = run("./a.out", bundle / "weights.opw", "cpu", "cuda", env=without_gpus, status=1)
