@@ -213,8 +213,11 @@ static status link_libraries(const assembly *whole) {
     TRY(link_tool_run(
         OBJECT_COPIER, from_llvm,
         (const char *[]){NULL, "--keep-global-symbol", symbol.text, merged.text, NULL}, NULL));
+    /* Left to guess the format, GNU ar loads every compiler's plug-in, and LLVM with one. */
+    const char *format = from_llvm ? "--format=gnu" : "--target=elf64-little";
     TRY(link_tool_run(ARCHIVER, from_llvm,
-                      (const char *[]){NULL, "rcsD", archive.text, merged.text, NULL}, NULL));
+                      (const char *[]){NULL, format, "rcsD", archive.text, merged.text, NULL},
+                      NULL));
     const char *arguments[] = {NULL,
                                "-shared",
                                "--no-undefined",

@@ -128,8 +128,8 @@ static void destroy_program(void **program) {
 status nvrtc_compile(const char *source, const char *const *flags, nvrtc_output *out) {
     TRY(load());
     out->version = nvrtc.version;
-    const char *all[MOST_FLAGS] = {"--ptxas-options=-v"};
-    int count = 1;
+    const char *all[MOST_FLAGS] = {"--ptxas-options=-v", "--minimal"};
+    int count = 2;
     /* A hit in NVRTC's own cache skips ptxas and its figures, and that cache starts the driver. */
     if (nvrtc.version >= FIRST_WITH_CACHE)
         all[count++] = "--no-cache";
