@@ -214,9 +214,9 @@ static status link_libraries(const assembly *whole) {
         OBJECT_COPIER, from_llvm,
         (const char *[]){NULL, "--keep-global-symbol", symbol.text, merged.text, NULL}, NULL));
     /* Left to guess the format, GNU ar loads every compiler's plug-in, and LLVM with one. */
-    const char *format = from_llvm ? "--format=gnu" : "--target=elf64-little";
+    const char *flavour = from_llvm ? "--format=gnu" : "--target=elf64-little";
     TRY(link_tool_run(ARCHIVER, from_llvm,
-                      (const char *[]){NULL, format, "rcsD", archive.text, merged.text, NULL},
+                      (const char *[]){NULL, flavour, "rcsD", archive.text, merged.text, NULL},
                       NULL));
     const char *arguments[] = {NULL,
                                "-shared",

@@ -276,3 +276,20 @@ def test_calibration_judges_every_row():
     tensor = generate(weights, "--format", "int8", "--calibration", "calibration.npy")
     real = error(multiply(x), product(x, weights))
     assert tensor["kernels"][0]["output_error"] == pytest.approx(real, rel=1e-3)
+
+
+def test_constant_columns_are_kept_apart_from_the_rounding_of_weights_and_inputs():
+    """As in an output head: softmax ignores what all logits share, so that is taken out."""
+    weights, x = gaussian(512, 512), gaussian(4, 512, seed=1)
+    weights[:, [5, 300]] = 1 + 0.01 * weights[:, [5, 300]]
+    x[:, [5, 300]] = 300
+
+    def centred_error():
+        y, wanted = multiply(x), product(x, weights)
+        return error(y - y.mean(1, keepdims=True), wanted - wanted.mean(1, keepdims=True))
+
+    assert generate(weights)["storage"] == "int8+outliers,column-scales,columns=2"
+    assert centred_error() < 0.02
+    generate(weights, "--format", "int8")
+    assert centred_error() > 0.1
+    assert probe(1 + 0.01 * gaussian(512, 512))["storage"].count("outliers") == 0
