@@ -134,7 +134,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
          .set = &job->is_locked},
         {"baseline", 0, "REPORT", "fail if errors or speeds are worse than in this --json report",
          .text = &out->baseline_file},
-        {"speed-tolerance", 0, "F", "the share of its speed that a kernel may lose, or off (0.1)",
+        {"speed-tolerance", 0, "F", "the share of its speed that a kernel may lose, or off (0.12)",
          .parse = parse_tolerance, &out->allowed.speed},
         {"error-tolerance", 0, "F", "the share by which an error may grow, or off (0.05)",
          .parse = parse_tolerance, &out->allowed.error},
