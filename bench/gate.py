@@ -26,7 +26,7 @@ Word = str | Path
 
 SLOWDOWN = 1.25
 CLOSE_ENOUGH = 0.03
-MOST_ADJUSTMENTS = 6
+MOST_ADJUSTMENTS = 5
 SKELETON = Path(__file__).resolve().parent.parent / "templates/c/skeleton.c"
 IN_EACH_TASK = "        const u64 tile = (u64)task % TILES;\n"
 # In proportion to a task's work, so that no tile escapes it.
@@ -95,17 +95,20 @@ class Subject:
     def plant_delay(self) -> Sequence[Word]:
         """Gives the options that use it. The last winners compete again, however short the time."""
         options = ("--template-dir", self.folder / "delayed", "--time-limit", "0")
-        rates: Sequence[float] = FIRST_RATES
+        rates: tuple[float, ...] = FIRST_RATES
+        misses = {}
         for _ in range(MOST_ADJUSTMENTS):
             delayed_templates(self.folder / "delayed", rates)
             found = slowdowns(self.gate(*options, "--speed-tolerance", "0.99"))
             factors = [statistics.mean(found[batch] for batch in each) for each in SERVED]
-            if all(abs(factor - SLOWDOWN) <= CLOSE_ENOUGH for factor in factors):
+            misses[rates] = max(abs(factor - SLOWDOWN) for factor in factors)
+            if misses[rates] <= CLOSE_ENOUGH:
                 break
-            rates = [
+            rates = tuple(
                 rate * ((SLOWDOWN - 1) / max(factor - 1, 0.1)) ** 0.8  # damped, against noise
                 for rate, factor in zip(rates, factors, strict=True)
-            ]
+            )
+        delayed_templates(self.folder / "delayed", min(misses, key=misses.__getitem__))
         return options
 
 
