@@ -87,6 +87,20 @@ static status parse_targets(const char *text, void *into) {
     return OK;
 }
 
+static status parse_architectures(const char *text, void *into) {
+    text_list *list = into;
+    TRY(parse_comma_list(text, list));
+    for (size_t i = 0; i < list->count; i++) {
+        size_t place = 0;
+        while (target_at(place) && !target_architecture(target_at(place), list->items[i]))
+            place++;
+        if (!target_at(place))
+            return FAIL(BAD_INPUT, "'%s' is not an architecture, as opscope-cache list names them",
+                        list->items[i]);
+    }
+    return OK;
+}
+
 static status parse_io_types(const char *text, void *list) {
     opscope_type unused;
     TRY(parse_io_type(text, &unused));
@@ -126,7 +140,7 @@ static void gather_options(unsigned groups, arguments *out, option *options) {
          {"target", 0, "LIST", "only searches for cpu, cuda or vulkan", .parse = parse_targets,
           &filter->targets}},
         {FILTER,
-         {"arch", 0, "LIST", "only for these architectures", .parse = parse_comma_list,
+         {"arch", 0, "LIST", "only for these architectures", .parse = parse_architectures,
           &filter->architectures}},
         {FILTER,
          {"format", 0, "GLOB", "only of this format, such as 'int4*'; may be repeated",
@@ -137,7 +151,7 @@ static void gather_options(unsigned groups, arguments *out, option *options) {
         {FILTER,
          {"batch", 0, "LIST", "only for these sizes of M", .parse = parse_batches, &out->batches}},
         {FILTER,
-         {"threads", 0, "N", "on the CPU, only for this many threads", .parse = parse_threads,
+         {"threads", 0, "N", "only for this many of a CPU's threads", .parse = parse_threads,
           &filter->threads}},
         {FILTER,
          {"io-type", 0, "T", "only for X and Y of f32, f16 or bf16", .parse = parse_io_types,
@@ -160,8 +174,7 @@ static void gather_options(unsigned groups, arguments *out, option *options) {
          {"require-verified", 0, "HOW", "fail unless kernels are verified: on a device, or any",
           .parse = parse_requirement, &shop->required}},
         {VERIFYING,
-         {"remove", 0, NULL, "remove what is damaged or wrong, and succeed",
-          .set = &own->removes_bad}},
+         {"remove", 0, NULL, "remove what is damaged or wrong", .set = &own->removes_bad}},
         {PRUNING,
          {"stale", 0, NULL, "only searches by another version, compiler or templates",
           .set = &own->prunes_stale}},
@@ -216,6 +229,8 @@ static status read_arguments(const command *chosen, int argc, char **argv, argum
     operands rest;
     TRY(parse_arguments(&(program){name.text, usage.text, options, chosen->operands ? SIZE_MAX : 0},
                         argc, argv, &rest));
+    out->stock.filter.admits_gpus = chosen->groups & EXPORTING;
+    out->stock.shop.builds_nothing = !(chosen->groups & TESTING);
     out->stock.filter.batches = out->batches.sizes;
     out->stock.filter.batch_count = out->batches.count;
     return read_operands(chosen, rest, &out->stock);

@@ -96,10 +96,9 @@ void summarize_inspection(const json_t *report, buffer *out) {
     size_t i;
     const json_t *each;
     json_array_foreach(json_object_get(report, "problems"), i, each) {
-        buffer_printf(out, "%s%s/%s: %s\n",
-                      json_is_true(json_object_get(report, "removed")) ? "Removed " : "",
-                      json_text_of(each, "kind"), json_text_of(each, "key"),
-                      json_text_of(each, "problem"));
+        buffer_printf(
+            out, "%s%s/%s: %s\n", json_is_true(json_object_get(each, "removed")) ? "Removed " : "",
+            json_text_of(each, "kind"), json_text_of(each, "key"), json_text_of(each, "problem"));
     }
     buffer_printf(out, "Entries that match their checksums: %.0f.\n",
                   json_number_of(report, "whole"));

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "cli/devices.h"
+#include "cli/outputs.h"
 #include "cli/override_file.h"
 #include "cli/program.h"
 #include "cli/reports/files.h"
@@ -72,6 +73,9 @@ static status check_modes(const job_options *job) {
     if (job->lock_path && (job->share.count || job->weights_only))
         return FAIL(BAD_INPUT, "a lock file describes a whole bundle, so --lock cannot go with %s",
                     job->weights_only ? "--weights-only" : "--shard");
+    if (job->weights_only && job->shop.required != WHEREVER_POSSIBLE)
+        return FAIL(BAD_INPUT, "--weights-only runs no kernel, so --require-verified cannot be "
+                               "met; use opscope-run --verify");
     if (job->share.count && job->weights_only)
         return FAIL(BAD_INPUT,
                     "--shard only tunes and --weights-only never does; give one of them");
@@ -181,11 +185,14 @@ static status read_arguments(int argc, char **argv, arguments *out) {
 
 static status check_files(const arguments *given) {
     const job_options *job = &given->job;
-    const char *const inputs[] = {job->weights.path, job->calibration, job->lock_path,
-                                  given->override_file, given->baseline_file};
+    const named_file files[] = {
+        {"--tensor", job->weights.path, false},       {"--calibration", job->calibration, false},
+        {"--overrides", given->override_file, false}, {"--baseline", given->baseline_file, false},
+        {"--lock", job->lock_path, !job->is_locked},  {"--junit", given->files.junit, true},
+        {"--markdown", given->files.markdown, true},  {"--html", given->files.html, true}};
     destination where;
     TRY(job_destination(job, &where));
-    return report_files_check(&given->files, inputs, COUNT_OF(inputs), where.folder.text);
+    return check_outputs(files, COUNT_OF(files), where.folder.text);
 }
 
 static status make_report(const arguments *given, json_t **report) {

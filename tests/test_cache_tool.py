@@ -92,6 +92,8 @@ def test_an_absent_cache_is_empty_and_is_not_created():
         ("lsit", "unknown command 'lsit'"),
         ("list --remove", "unknown option"),
         ("list --target tpu", "unknown target"),
+        ("list --arch avx", "not an architecture"),
+        ("verify abc", "no such search"),
         ("list --shape 3", "not a shape"),
         ("show", "say which"),
         ("prune ../x", "not a search's key"),
@@ -114,7 +116,12 @@ def test_verify_finds_damage_and_wrong_kernels():
     spoil_objects()
     before = snapshot("cache")
     problems = report("cache", "verify", "--batch", "4", status=1)["problems"]
-    assert problems[0] == {"kind": "choices", "key": choice.name, "problem": "damaged"}
+    assert problems[0] == {
+        "kind": "choices",
+        "key": choice.name,
+        "problem": "damaged",
+        "removed": False,
+    }
     assert ["Y[" in each["problem"] for each in problems[1:]] == [True, True]
     assert snapshot("cache") == before
     assert "verify --remove" in tool("cache", "export", status=1).stderr
@@ -197,3 +204,24 @@ def test_the_key_follows_what_searches_depend_on():
         == 4
     )
     assert not Path("cache").exists()
+
+
+@pytest.mark.usefixtures("tuned")
+def test_verify_keeps_a_search_when_the_fault_may_be_the_templates():
+    Path("c").mkdir()
+    skeleton = (SOURCE / "templates/c/skeleton.c").read_text()
+    Path("c/skeleton.c").write_text(skeleton.replace("y, col, ROWS,", "y, col, ROWS - 1,"))
+    before = listed()
+    tool(
+        "cache",
+        "verify",
+        "--template-dir",
+        "c",
+        "--remove",
+        "--format",
+        "int8",
+        "--batch",
+        "1",
+        status=1,
+    )
+    assert listed() == before

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pytest
 from entries import edit_search, entries, read_entry
 from gpus import needs_cuda
 from helpers import (
@@ -107,7 +108,7 @@ def test_kernels_holds_a_fine_tune_to_the_librarys_formats():
     )
     assert (
         "no plans for 256 x 32"
-        in tool("gen", *job, "--kernels", "model", "--transpose", status=1).stderr
+        in tool("gen", *job, "--kernels", "model", "--transpose", status=2).stderr
     )
     assert (
         "has no kernels"
@@ -241,10 +242,20 @@ def test_one_library_serves_every_target():
             env=lavapipe(),
         )
         assert error(np.load("y.npy"), product(x, tuned)) < 0.02
-    assert [each["target"] for each in exported("--target", "ptx")] == ["cuda"]
+    assert report("cache", "list", "--threads", "7")["searches"] == []
+    assert [each["target"] for each in exported("--target", "ptx", "--threads", "7")] == ["cuda"]
     assert (
         "--target"
         in tool(
-            "gen", "--tensor", "tuned.bin", "--weights-only", "--kernels", "model", status=1
+            "gen", "--tensor", "tuned.bin", "--weights-only", "--kernels", "model", status=2
         ).stderr
     )
+
+
+@pytest.mark.parametrize("magnitude", [1e-9, 1e7])
+def test_weights_that_the_librarys_scales_cannot_hold_are_refused(magnitude):
+    write_bin("w.bin", gaussian(32, 64))
+    tool("gen", "--tensor", "w.bin", *BRIEF, "--format", "int4-g32")
+    write_bin("far.bin", magnitude * gaussian(32, 64))
+    done = tool("gen", "--tensor", "far.bin", "--weights-only", "--kernels", "w.opscope", status=2)
+    assert "f32 scales" in done.stderr

@@ -39,13 +39,14 @@ def test_locked_rebuilds_the_same_bytes_from_an_empty_cache():
     job = ("--tensor", "m.npz", "--batch", "1,9", "--effort", "quick", "--lock", "m.lock")
     tuned = report("gen", *job)
     text = LOCK.read_text()
-    again = report("gen", *job, "--locked", "--cache-dir", "empty", "-o", "again/m.opscope")
-    assert snapshot("again/m.opscope") == snapshot("m.opscope")
+    again = report("gen", *job, "--locked", "--cache-dir", "empty", "-o", "again")
+    assert snapshot("again") == snapshot("m.opscope")
     assert [each["kernel"] for each in kernels(again)] == [
         each["kernel"] for each in kernels(tuned)
     ]
     for each in kernels(again):
         assert (each["tried"], each["microseconds"], each["verified"]) == (0, None, "device")
+        assert each["locked"]
     assert not Path("empty/searches").exists()
     assert LOCK.read_text() == text
     assert str(Path.cwd()) not in text
@@ -59,6 +60,10 @@ def test_locked_rebuilds_every_target():
     tool("gen", *job, env=lavapipe())
     tool("gen", *job, "--locked", "--cache-dir", "empty", "-o", "again/m.opscope", env=lavapipe())
     assert snapshot("again/m.opscope") == snapshot("m.opscope")
+    assert (
+        "also had cuda sm_80"
+        in tool("gen", *JOB, "--locked", "--arch", "portable", status=1).stderr
+    )
 
 
 def test_winners_stay_until_more_effort_is_asked_for(locked):
@@ -75,21 +80,22 @@ def test_winners_stay_until_more_effort_is_asked_for(locked):
 
 
 @pytest.mark.usefixtures("locked")
-def test_a_changed_tensor_changes_one_line():
+def test_a_changed_tensor_changes_its_own_lines():
     before = LOCK.read_text().splitlines()
     np.savez("m.npz", **{**MODEL, "b": gaussian(32, 64, seed=2)})
     tool("gen", *JOB)
     after = LOCK.read_text().splitlines()
-    (changed,) = (new for old, new in zip(before, after, strict=True) if old != new)
-    assert '"hash"' in changed
+    changed = [new.split('"')[1] for old, new in zip(before, after, strict=True) if old != new]
+    assert changed == ["hash", "encoded"]
 
 
 def test_devices_add_up_and_lend_their_winners(locked):
-    tool("gen", *JOB, "--threads", "7")
+    tool("gen", *JOB, "--threads", "7", "--batch", "4,9")
     both = json.loads(LOCK.read_text())["devices"]
     assert len(both) == 2
     assert locked["devices"].items() <= both.items()
-    tool("gen", *JOB, "--threads", "5", "--locked")
+    for batches in ("4", "4,9"):
+        tool("gen", *JOB, "--threads", "5", "--batch", batches, "--locked")
     tool("gen", *JOB, "--format", "f16")
     assert len(json.loads(LOCK.read_text())["devices"]) == 1  # the other serves no tensor now
 
@@ -119,12 +125,16 @@ def test_drift_is_named_and_changes_nothing(locked):
     assert "templates was" in drift("--template-dir", "c")
 
     assert "compiler was an older" in drift(lock=edited('"compiler": "', '"compiler": "an older '))
+    assert "a: encoded was 0" in drift(lock=edited('"encoded": "', '"encoded": "0'))
+    assert "name was m, and is other" in drift("--bundle-name", "other")
     assert "generator was" in drift(lock=edited("opscope-gen 0", "opscope-gen 00"))
     assert "format was int6, and is int8" in drift(lock=edited('"int8"', '"int6"'))
     assert "M=4: code was 0" in drift(lock=edited('"code": "', '"code": "0'))
     assert "there is no kernel 'x" in drift(lock=edited('"kernel": "', '"kernel": "x'))
     assert "M=4: it has no winner" in drift(lock=edited("M=4", "M=5"))
 
+    np.savez("m.npz", b=MODEL["b"], a=MODEL["a"])
+    assert "another order" in drift()
     np.savez("m.npz", **{**MODEL, "b": gaussian(32, 64, seed=2), "c": MODEL["a"]})
     message = drift()
     assert "b: hash was" in message
@@ -137,7 +147,7 @@ def test_drift_is_named_and_changes_nothing(locked):
 @pytest.mark.usefixtures("locked")
 def test_another_architecture_is_drift():
     assert (
-        "portable: it has no winners"
+        "portable: no device in the file"
         in tool("gen", *JOB, "--locked", "--arch", "portable", status=1).stderr
     )
 
@@ -178,6 +188,17 @@ def test_what_is_no_lock_file_is_left_alone(text, complaint):
 def test_options_that_cannot_go_together():
     np.savez("m.npz", **MODEL)
     assert "no lock file m.lock" in tool("gen", *JOB, "--locked", status=2).stderr
+    Path("m.opscope").mkdir()
+    assert "only the bundle" in tool("gen", *JOB, "--lock", "m.opscope/l", status=2).stderr
+    assert "cannot write" in tool("gen", *JOB, "--lock", "absent/l", status=2).stderr
     assert "add --lock" in tool("gen", "--tensor", "m.npz", "--locked", status=2).stderr
     assert "--shard" in tool("gen", *JOB, "--shard", "1/2", status=2).stderr
     assert "--weights-only" in tool("gen", *JOB, "--weights-only", status=2).stderr
+
+
+def test_a_lock_can_be_added_to_a_bundle_that_is_up_to_date():
+    np.savez("m.npz", **MODEL)
+    tool("gen", *JOB[:-2])
+    tool("gen", *JOB)
+    tool("gen", *JOB, "--locked")
+    assert "lacks 1 of the tensors" in tool("gen", *JOB, "--name", "a").stderr

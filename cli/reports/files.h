@@ -9,13 +9,8 @@ typedef struct {
     const char *junit, *markdown, *html;
 } report_files;
 
-/* Before the run, so that a bad path does not cost its time. No report may replace one of the
- * `inputs`, or lie in the `bundle`. An input may be NULL. */
-status report_files_check(const report_files *wanted, const char *const *inputs, size_t input_count,
-                          const char *bundle);
-
-/* After it, before the report is printed, and whatever the outcome: a failed run's report has an
- * "error", and perhaps nothing else. For the HTML it adds the CPU's "limits" to the report. */
+/* After the run, before the report is printed, and whatever the outcome: a failed run's report has
+ * an "error", and perhaps nothing else. For the HTML it adds the CPU's "limits" to the report. */
 status report_files_write(const report_files *wanted, json_t *report);
 
 #endif

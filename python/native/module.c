@@ -8,15 +8,11 @@
 
 #include "python/native/threads.h"
 
-#define EACH_FUNCTION(DO)                                                          \
-    DO(last_error)                                                                 \
-    DO(open_bundle)                                                                \
-    DO(close)                                                                      \
-    DO(bind)                                                                       \
-    DO(unbind)                                                                     \
-    DO(count)                                                                      \
-    DO(at) DO(describe) DO(workspace_size) DO(matmul) DO(pool_create) DO(pool_run) \
-        DO(pool_destroy)
+/* clang-format off */
+#define EACH_FUNCTION(DO) \
+    DO(last_error) DO(open_bundle) DO(close) DO(bind) DO(unbind) DO(count) DO(at) \
+    DO(describe) DO(workspace_size) DO(matmul) DO(pool_create) DO(pool_run) DO(pool_destroy)
+/* clang-format on */
 
 /* One copy of libopscope. Each bundle brings its own, which is never too old for it. */
 typedef struct {

@@ -38,8 +38,9 @@ static digest fingerprint(const job *state, const destination *where, const json
 /* The report's tensors, less what belongs to one run or one machine. */
 static json_t *lasting_facts(const json_t *tensors) {
     static const char *const passing[] = {
-        "device", "threads", "microseconds", "reference_microseconds", "gops", "gbps", "timing",
-        "cache",  "tried",   "rejected"};
+        "device", "threads",  "microseconds", "reference_microseconds",
+        "gops",   "gbps",     "timing",       "cache",
+        "tried",  "rejected", "locked"};
     json_t *facts = json_array(), *tensor, *kernel;
     size_t i, j;
     json_array_foreach(tensors, i, tensor) {

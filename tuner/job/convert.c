@@ -55,7 +55,7 @@ status convert(job *state, size_t index, conversion *out) {
         encoded_move(&out->opened.imported, &out->tensor);
         out->opened.rows = encoded_rows(&out->tensor);
     }
-    return lock_note_format(&state->lock, out->name, &out->chosen.format);
+    return lock_note_format(&state->lock, out->name, &out->chosen.format, &out->tensor);
 }
 
 packed_tensor conversion_record(const job *state, const conversion *subject, const target *wanted) {

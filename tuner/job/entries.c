@@ -50,7 +50,10 @@ json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
         .was_cached = result->was_cached,
         .tried = result->tried,
         .rejected = result->rejected};
-    return kernel_facts_to_json(&facts);
+    json_t *entry = kernel_facts_to_json(&facts);
+    if (state->options->lock_path)
+        json_object_set_new(entry, "locked", json_boolean(result->was_locked));
+    return entry;
 }
 
 static void explain_search(const job *state, const problem *subject, size_t kernel,

@@ -56,7 +56,7 @@ static status set_up_tuning(job *state, double start) {
 }
 
 /* All that is known before a format is chosen. */
-static status begin_lock(job *state) {
+static status begin_lock(job *state, destination *where) {
     const job_options *options = state->options;
     if (!options->lock_path)
         return OK;
@@ -65,11 +65,13 @@ static status begin_lock(job *state) {
         lock_note_tensor(&state->lock, state->tensors.layers[i], state->hashes[i],
                          options_name(&wanted).text, state->calibration_digest);
     }
-    for (size_t i = 0; i < state->shop.tuning_count; i++) {
-        tuning *run = &state->shop.tunings[i];
-        TRY(lock_note_device(&state->lock, run, io_type_for(options, run->target), options->batches,
-                             options->batch_count));
-    }
+    workshop *shop = &state->shop;
+    lock_request asked = {.batches = options->batches,
+                          .batch_count = options->batch_count,
+                          .names_bundle = options->bundle_name};
+    for (size_t i = 0; i < TARGET_COUNT; i++)
+        asked.io_types[i] = shop->targets[i] ? io_type_for(options, shop->targets[i]) : OPSCOPE_F32;
+    TRY(lock_note_devices(&state->lock, shop->tunings, shop->tuning_count, &asked, &where->name));
     return lock_require_no_drift(&state->lock);
 }
 
@@ -130,7 +132,8 @@ static status run_shard(job *state, json_t *tensors, json_t *report) {
 
 static status run_whole(job *state, const destination *where, json_t *tensors, json_t *report) {
     const job_options *options = state->options;
-    const bool must_build = options->baseline || options->is_locked;
+    const bool must_build =
+        options->baseline || options->is_locked || !lock_is_complete(&state->lock);
     const bool was_up_to_date = !must_build && is_up_to_date(state, where, tensors);
     if (!was_up_to_date)
         TRY(build_bundle(state, where, tensors));
@@ -168,7 +171,7 @@ status job_run(const job_options *options, json_t **report) {
     TRY(open_inputs(&state));
     TRY(set_up_tuning(&state, start));
     TRY(hash_tensors(&state));
-    TRY(begin_lock(&state));
+    TRY(begin_lock(&state, &where));
     json_auto_t *tensors = json_array();
     TRY(about(options->weights.path, recall_tensors(&state, tensors)));
     *report = json_pack("{s:i}", "version", REPORT_VERSION);

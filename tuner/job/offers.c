@@ -93,9 +93,9 @@ status offers_for(const library_offers *library, const layer *subject, offer **o
     if (*count || !library->folder)
         return OK;
     if (signature_at(library, subject, 0))
-        return FAIL(CHECK_FAILED, "%s has plans for %zu x %zu, but none that serve this --target",
+        return FAIL(BAD_INPUT, "%s has plans for %zu x %zu, but none that serve this --target",
                     library->folder, subject->rows, subject->cols);
-    return FAIL(CHECK_FAILED,
+    return FAIL(BAD_INPUT,
                 "%s has no plans for %zu x %zu; leave the tensor out with --exclude, or tune that "
                 "shape and export again",
                 library->folder, subject->rows, subject->cols);

@@ -18,7 +18,7 @@ status offers_read(const char *folder, const target *const *targets, library_off
 void offers_free(library_offers *subject);
 
 /* Those that serve every target, with the activations of the first; for the caller to free. A
- * library that has none is CHECK_FAILED. */
+ * library that has none is bad input. */
 status offers_for(const library_offers *library, const layer *subject, offer **offers,
                   size_t *count);
 

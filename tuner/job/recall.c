@@ -95,7 +95,7 @@ static status recall_tensor(const job *state, size_t index, json_t *known, json_
     if (!members || !choice_from_json(members, &chosen))
         return check_values(state, state->tensors.layers[index]);
     ++*choices;
-    TRY(lock_note_format(&state->lock, state->tensors.layers[index]->name, &chosen.format));
+    TRY(lock_note_format(&state->lock, state->tensors.layers[index]->name, &chosen.format, NULL));
     json_auto_t *entry = tensor_entry(state, index, members);
     json_t *kernels = json_object_get(entry, "kernels");
     TRY(recall_kernels(state, index, &chosen, known, kernels));

@@ -116,8 +116,8 @@ static bool is_wanted(const site *here, const text_list *names, const architectu
                             COUNT_OF(here->target->common_architectures), wanted->name);
 }
 
-static status do_without_device(requirement required, const site *here, const architecture *arch,
-                                device *out) {
+static status do_without_device(const site *here, const architecture *arch, device *out) {
+    const requirement required = here->options->required;
     const platform *kind = here->target->platform;
     short_name why = {0};
     name_append(&why, here->hardware.name[0] ? "%s cannot run them" : "%s",
@@ -130,9 +130,10 @@ static status do_without_device(requirement required, const site *here, const ar
     if (required != WHEREVER_POSSIBLE)
         return FAIL(UNAVAILABLE, "--require-verified: the %s kernels cannot be verified: %s",
                     arch->name, why.text);
-    log_warning("the %s kernels will be compiled, but neither verified nor tuned: %s. Run "
-                "opscope-run --verify where they are to be used",
-                arch->name, why.text);
+    if (!here->options->builds_nothing)
+        log_warning("the %s kernels will be compiled, but neither verified nor tuned: %s. Run "
+                    "opscope-run --verify where they are to be used",
+                    arch->name, why.text);
     *out = (device){.shared_bytes = SIZE_MAX, .is_absent = true};
     return OK;
 }
@@ -144,13 +145,13 @@ static status choose_device(const site *here, const architecture *arch, device *
     if (runs_natively(here, arch))
         return OK;
     if (kind->may_be_absent)
-        return do_without_device(required, here, arch, out);
+        return do_without_device(here, arch, out);
     if (required == ON_A_DEVICE && out->name[0])
         return FAIL(UNAVAILABLE, "--require-verified device: %s cannot run %s kernels", out->name,
                     arch->name);
     if (required == ON_A_DEVICE)
         return FAIL(UNAVAILABLE, "--require-verified device needs a GPU, and %s", here->absence);
-    if (out->name[0])
+    if (out->name[0] && !here->options->builds_nothing)
         log_warning("%s cannot run %s kernels, so they go to the simulator", out->name, arch->name);
     return kind->find_simulator(arch->features, out);
 }
@@ -202,7 +203,7 @@ static status add_target(const workshop_options *options, workshop *shop, const 
             TRY(set_up_tuning(shop, &here, arch, &shop->fallback));
         }
     }
-    if (!here.hardware.name[0] && subject->platform->find_simulator)
+    if (!here.hardware.name[0] && subject->platform->find_simulator && !options->builds_nothing)
         log_note("%s, so kernels will be verified on the simulator", here.absence);
     return OK;
 }

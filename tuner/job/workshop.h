@@ -14,6 +14,7 @@ typedef struct {
     text_list targets, architectures; /* empty for the defaults */
     size_t device, threads;
     requirement required;
+    bool builds_nothing; /* so nothing is said of how kernels would be verified */
     const char *cache_folder, *template_folder;
 } workshop_options;
 

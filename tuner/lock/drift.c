@@ -18,7 +18,9 @@ void drift_add(drift *found, const char *pattern, ...) {
 }
 
 static const char *shown(const json_t *value) {
-    return json_is_string(value) ? json_string_value(value) : "none";
+    if (json_is_string(value))
+        return json_string_value(value);
+    return !value || json_is_null(value) ? "none" : "not text";
 }
 
 void drift_compare(drift *found, const char *subject, const json_t *locked, json_t *now) {

@@ -3,7 +3,6 @@
 #include "tuner/lock/file.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,7 +17,7 @@ status lock_file_read(const char *name, json_t **out) {
     if (access(name, F_OK) != 0 && errno == ENOENT)
         return OK;
     if (json_read(name, out) != OK)
-        return FAIL(BAD_INPUT, "%s; mend the lock file, or delete it to make a new one",
+        return FAIL(BAD_INPUT, "%s; mend the lock file, or give --lock another path",
                     failure_message());
     const json_int_t version = json_integer_value(json_object_get(*out, "version"));
     const bool is_ours = json_has_text(*out, "kind", LOCK_KIND) && version > 0;
@@ -76,19 +75,17 @@ static json_t *merge_devices(const json_t *stored, json_t *tensors, json_t *devi
     return json_sorted(all);
 }
 
-status lock_file_update(const char *name, json_t *tensors, json_t *devices, bool *has_changed) {
+status lock_file_update(const char *name, digest order, json_t *tensors, json_t *devices,
+                        bool *has_changed) {
     json_auto_t *stored = NULL; /* afresh, since a run on another device may have added to it */
     TRY(lock_file_read(name, &stored));
-    json_auto_t *whole =
-        json_pack("{s:s, s:i, s:O, s:o}", "kind", LOCK_KIND, "version", LOCK_VERSION, "tensors",
-                  tensors, "devices", merge_devices(stored, tensors, devices));
+    json_auto_t *whole = json_pack("{s:s, s:i, s:s, s:O, s:o}", "kind", LOCK_KIND, "version",
+                                   LOCK_VERSION, "order", order.hex, "tensors", tensors, "devices",
+                                   merge_devices(stored, tensors, devices));
     *has_changed = !json_equal(stored, whole);
     if (!*has_changed)
         return OK;
     SCOPED(buffer_free) buffer text = {0};
     TRY(json_append(whole, &text));
-    path parent;
-    TRY(path_printf(&parent, "%s", name));
-    TRY(folder_create(dirname(parent.text), 0777));
     return file_write(name, text.data, text.size);
 }

@@ -15,7 +15,9 @@ typedef struct {
     bool is_strict;
     json_t *stored;            /* the file; NULL if there is none yet */
     json_t *tensors, *devices; /* the notes, in the file's layout */
-    json_t *sources;           /* by architecture: the stored device whose winners are used */
+    json_t *bundle;
+    digest order;    /* of the tensors' names */
+    json_t *sources; /* by architecture: the key of the stored device whose winners are used */
 } lock_file;
 
 status lock_open(const char *name, bool is_strict, lock_file *out);
@@ -24,13 +26,26 @@ void lock_close(lock_file *lock);
 /* `calibration` is empty if there is none. */
 void lock_note_tensor(lock_file *lock, const layer *subject, digest hash, const char *asked,
                       digest calibration);
-/* A strict run takes over what the device of its winners had of failed gates and processors. */
-status lock_note_device(lock_file *lock, tuning *run, opscope_type io_type, const size_t *batches,
-                        size_t batch_count);
+
+typedef struct {
+    opscope_type io_types[TARGET_COUNT];
+    const size_t *batches;
+    size_t batch_count;
+    bool names_bundle;
+} lock_request;
+
+/* A strict run takes over what the devices of its winners had of failed gates and processors, and
+ * the bundle's name unless the user gave one. */
+status lock_note_devices(lock_file *lock, tuning *runs, size_t count, const lock_request *asked,
+                         short_name *bundle_name);
 /* Once every tensor and device is noted. It names all that has drifted so far. */
 status lock_require_no_drift(const lock_file *lock);
 
-status lock_note_format(const lock_file *lock, const char *tensor, const format *stored);
+/* With no `codes`, the file's word for them stands if the tensor is otherwise as it says. */
+status lock_note_format(const lock_file *lock, const char *tensor, const format *stored,
+                        const encoded *codes);
+/* Whether every tensor's codes are known. */
+bool lock_is_complete(const lock_file *lock);
 
 /* Puts the file's winner in `result`, if it was found with these tools and enough effort. The
  * cache's times stay only if they are of the same kernel. */

@@ -134,10 +134,7 @@ static void note_entrant(search *state, const entrant *each, search_result *out)
         snprintf(state->last_rejection, sizeof state->last_rejection, "%s", each->rejection);
         log_warning("kernel %s for M = %zu was rejected: %s", name, state->round.batch,
                     each->rejection);
-        return;
     }
-    log_detail("%-44s %10.2f us%s", name, 1e6 * each->time.seconds,
-               is_timed(&state->round.run->device) ? "" : ", estimated");
 }
 
 /* A machine's speed drifts. Entrants that raced before tell by how much, and the earlier times are
@@ -172,8 +169,13 @@ static status play_round(search *state, double seconds_each, search_result *out)
     if (is_timed(&round->run->device))
         memcpy(state->record.measured_on, round->run->device.name,
                sizeof state->record.measured_on);
+    record_save_round(round->run,
+                      &state->record); /* first, so that no time that was shown is lost */
+    for (const entrant *each = round->entrants; each < round->entrants + round->count; each++)
+        if (!each->rejection)
+            log_detail("%-44s %10.2f us%s", each->point.name, 1e6 * each->time.seconds,
+                       is_timed(&round->run->device) ? "" : ", estimated");
     heat_keep(round, json_array_size(state->record.finalists));
-    record_save_round(round->run, &state->record);
     return OK;
 }
 

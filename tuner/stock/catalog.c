@@ -78,7 +78,8 @@ static bool passes(const search_filter *filter, const stored_search *search) {
     for (size_t i = 0; i < filter->batch_count; i++)
         has_batch |= filter->batches[i] == search->batch;
     return has_key && has_batch &&
-           (!filter->threads || !search->threads || filter->threads == search->threads) &&
+           (!filter->threads || (filter->admits_gpus && !search->threads) ||
+            filter->threads == search->threads) &&
            admits(&filter->targets, search->target->name, search->target->alias) &&
            admits(&filter->architectures, subject->arch->name, NULL) &&
            admits(&filter->formats, format_name(&subject->format).text,

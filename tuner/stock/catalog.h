@@ -14,7 +14,8 @@ typedef struct {
     text_list io_types;
     const size_t *batches;
     size_t batch_count;
-    size_t threads; /* which a GPU's searches have none of, and so always pass */
+    size_t threads;
+    bool admits_gpus; /* whatever `threads` is, though their searches have none */
 } search_filter;
 
 bool filter_is_empty(const search_filter *filter);

@@ -52,8 +52,9 @@ static status keep_usable(search_catalog *searches, size_t *count) {
         searches->items[(*count)++] = usable;
     }
     if (foreign)
-        log_warning("%zu searches for another family of CPUs were left out; --arch chooses those",
-                    foreign);
+        log_warning(
+            "searches left out, as they are for another family of CPUs: %zu; --arch chooses those",
+            foreign);
     return OK;
 }
 
@@ -73,8 +74,8 @@ static status add_plan(export_state *state, tuning *run, const stored_search *se
     plan->largest_m = SIZE_MAX;
     if (outcome == CHECK_FAILED)
         return FAIL(outcome,
-                    "%s: the %s kernel %s is wrong: %s. opscope-cache verify --remove takes such "
-                    "winners out",
+                    "%s: the %s kernel %s is wrong: %s. Unless --template-dir is to blame, run "
+                    "opscope-cache verify --remove",
                     search->signature.text, run->arch->name, point->name, failure_message());
     return outcome;
 }

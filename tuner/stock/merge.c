@@ -30,9 +30,11 @@ static status merge_item(const cache *from, const cache_item *item, const cache 
         counts->unreadable++;
         return OK;
     }
-    if (cache_examine(into, item->kind, item->key, &present) != ENTRY_WHOLE) {
+    const entry_state found = cache_examine(into, item->kind, item->key, &present);
+    if (found == ENTRY_MISSING || found == ENTRY_DAMAGED) {
         counts->added++;
-    } else if (item->kind == CACHED_SEARCH && knows_more(&incoming, &present)) {
+    } else if (found == ENTRY_WHOLE && item->kind == CACHED_SEARCH &&
+               knows_more(&incoming, &present)) {
         counts->replaced++;
     } else {
         counts->kept++;

@@ -1,4 +1,6 @@
 /* Checks every entry against its checksum, and every winner against the oracle. */
+#include <string.h>
+
 #include "base/log.h"
 #include "tuner/stock/assay.h"
 #include "tuner/stock/stock.h"
@@ -6,16 +8,18 @@
 typedef struct {
     stock *self;
     json_t *problems, *outcomes;
-    size_t done;
+    size_t done, standing; /* the second counts problems that were not removed */
 } inspection;
 
-static status note_problem(inspection *state, const cache_item *item, const char *what) {
+static status note_problem(inspection *state, const cache_item *item, bool may_remove,
+                           const char *what) {
+    const bool removes = may_remove && state->self->options->removes_bad;
+    state->standing += !removes;
     json_array_append_new(state->problems,
-                          json_pack("{s:s, s:s, s:o}", "kind", entry_kind_name(item->kind), "key",
-                                    item->key.hex, "problem", json_from_text(what)));
-    return state->self->options->removes_bad
-               ? cache_remove(&state->self->store, item->kind, item->key)
-               : OK;
+                          json_pack("{s:s, s:s, s:o, s:b}", "kind", entry_kind_name(item->kind),
+                                    "key", item->key.hex, "problem", json_from_text(what),
+                                    "removed", removes));
+    return removes ? cache_remove(&state->self->store, item->kind, item->key) : OK;
 }
 
 static status check_sums(inspection *state, size_t *whole) {
@@ -26,7 +30,7 @@ static status check_sums(inspection *state, size_t *whole) {
             cache_examine(&state->self->store, item->kind, item->key, &content);
         *whole += found == ENTRY_WHOLE;
         if (found == ENTRY_DAMAGED)
-            TRY(note_problem(state, item, "damaged"));
+            TRY(note_problem(state, item, true, "damaged"));
         else if (found != ENTRY_WHOLE)
             log_warning("%s/%s was not checked: %s", entry_kind_name(item->kind), item->key.hex,
                         found == ENTRY_TOO_NEW ? "a later version wrote it" : failure_message());
@@ -47,7 +51,7 @@ static status check_winner(assay *tester, const stored_search *search, void *con
     candidate winner;
     TRY(stored_winner(search, &winner));
     if (!winner.name[0] && search->is_current)
-        return note_problem(state, &search->item, "its winner is no kernel of its problem");
+        return note_problem(state, &search->item, true, "its winner is no kernel of its problem");
     if (!winner.name[0]) {
         count_outcome(state, "none");
         return OK;
@@ -59,24 +63,32 @@ static status check_winner(assay *tester, const stored_search *search, void *con
         count_outcome(state, verified_on(&search->run->device));
     if (outcome != CHECK_FAILED)
         return outcome;
-    TRY(note_problem(state, &search->item, failure_message()));
+    /* With other tools or on another device, the fault may not be the search's. */
+    const bool is_to_blame =
+        search->is_current && strcmp(stored_fact(search, "device"), search->run->device.name) == 0;
+    TRY(note_problem(state, &search->item, is_to_blame, failure_message()));
     return state->self->options->removes_bad ? forget_objects(search->run->tools, &plan) : OK;
 }
 
 status stock_verify(stock *self, json_t *report) {
+    if (!self->searches.count && !filter_is_empty(&self->options->filter))
+        return FAIL(BAD_INPUT, "%s has no such search; opscope-cache list gives those that it has",
+                    self->store.folder.text);
+    if (!self->files.count)
+        log_warning("%s has no entries, so nothing was checked", self->store.folder.text);
     json_auto_t *problems = json_array();
     json_auto_t *outcomes =
         json_pack("{s:i, s:i, s:i, s:i}", "device", 0, "simulator", 0, "emulator", 0, "none", 0);
-    inspection state = {self, problems, outcomes, 0};
+    inspection state = {self, problems, outcomes, 0, 0};
     size_t whole = 0;
     TRY(check_sums(&state, &whole));
     TRY(assay_each(&self->options->shop, &self->searches, check_winner, &state));
-    json_object_update_new(report, json_pack("{s:I, s:O, s:O, s:b}", "whole", (json_int_t)whole,
-                                             "verified", outcomes, "problems", problems, "removed",
-                                             self->options->removes_bad));
-    const size_t count = json_array_size(problems);
-    if (count && !self->options->removes_bad)
-        return FAIL(CHECK_FAILED, "%zu %s bad; opscope-cache verify --remove takes %s out", count,
-                    count == 1 ? "entry is" : "entries are", count == 1 ? "it" : "them");
-    return OK;
+    json_object_update_new(report, json_pack("{s:I, s:O, s:O}", "whole", (json_int_t)whole,
+                                             "verified", outcomes, "problems", problems));
+    if (!state.standing)
+        return OK;
+    return FAIL(CHECK_FAILED, "bad entries: %zu; %s", state.standing,
+                self->options->removes_bad ? "they were made with other tools or on another "
+                                             "device, so only opscope-cache prune KEY removes them"
+                                           : "opscope-cache verify --remove takes them out");
 }

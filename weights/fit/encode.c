@@ -221,11 +221,15 @@ static status contest(source *from, const recipe *rival, double share, recipe *b
     return OK;
 }
 
-/* Below 2^-19 an f16 scale has fewer than 5 bits; the margins leave room for column scales. */
-static bool scales_fit_f16(const source *from, const encoding *axes) {
+/* Below 2^-19 an f16 scale has fewer than 5 bits; the margins leave room for column scales.
+ * `leeway` gives up that factor of them. */
+static bool scales_fit_f16(const source *from, const encoding *axes, double leeway) {
+    if (axes->scale_type != SCALES_F16 || from->peak == 0)
+        return true;
     const double count = (double)from->weights.rows * (double)from->weights.cols;
     const double top_level = axes->table_bytes == 1 ? 127 : 1 << (axes->bits - 1);
-    return from->peak < F16_LARGEST / 64 && 2 * sqrt(from->energy / count) / top_level > 0x1p-17;
+    return from->peak < leeway * F16_LARGEST / 64 &&
+           leeway * 2 * sqrt(from->energy / count) / top_level > 0x1p-17;
 }
 
 static status choose_smoothing(source *from, recipe *best, double *best_error) {
@@ -240,7 +244,7 @@ static status choose_smoothing(source *from, recipe *best, double *best_error) {
 static status choose_recipe(source *from, const format *wanted, recipe *best) {
     *best = (recipe){*wanted, 0};
     encoding *axes = &best->format.base;
-    if (axes->scale_type == SCALES_F16 && from->peak > 0 && !scales_fit_f16(from, axes))
+    if (!scales_fit_f16(from, axes, 1))
         axes->scale_type = SCALES_F32;
     size_t constant = 0;
     if (wanted->structure == MIXED && !is_dense(axes))
@@ -286,6 +290,8 @@ status encode_as(source *from, const format *storage, encoded *out) {
     TRY(recover_as(from, storage, out, &found));
     if (found)
         return OK;
+    if (!scales_fit_f16(from, &storage->base, 16))
+        return FAIL(UNAVAILABLE, "weights of this magnitude need f32 scales");
     recipe how = {*storage, 0};
     if (storage->base.column_scaled)
         TRY(choose_smoothing(from, &how, &(double){-1}));

@@ -1,0 +1,62 @@
+/* Tries paths, and tells two spellings of one. */
+#include "cli/outputs.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Does what file_write will, short of replacing the file: permissions do not tell all. */
+static status try_writing(const char *name) {
+    struct stat found;
+    if (stat(name, &found) == 0 && S_ISDIR(found.st_mode))
+        return FAIL(BAD_INPUT, "%s is a folder; name a file", name);
+    if (lstat(name, &found) == 0 && !S_ISREG(found.st_mode))
+        return access(name, W_OK) == 0 ? OK
+                                       : FAIL(BAD_INPUT, "cannot write %s: %s; name another file",
+                                              name, strerror(errno));
+    path trial;
+    TRY(path_printf(&trial, "%s.trial-of-a-result-XXXXXX", name)); /* as long as file_write's */
+    const int descriptor = mkstemp(trial.text);
+    if (descriptor < 0)
+        return FAIL(BAD_INPUT, "cannot write %s: %s; name a file in a folder that you can write to",
+                    name, strerror(errno));
+    close(descriptor);
+    unlink(trial.text);
+    return OK;
+}
+
+/* One spelling for each file, whether or not it exists yet. */
+static status resolve(const char *name, path *out) {
+    if (realpath(name, out->text))
+        return OK;
+    path copy, folder;
+    TRY(path_printf(&copy, "%s", name));
+    const char *slash = strrchr(name, '/');
+    return realpath(dirname(copy.text), folder.text)
+               ? path_printf(out, "%s/%s", folder.text, slash ? slash + 1 : name)
+               : path_printf(out, "%s", name);
+}
+
+static status check_output(const named_file *own, const named_file *files, size_t count,
+                           const char *bundle) {
+    path place, other;
+    TRY(resolve(own->name, &place));
+    for (const named_file *each = files; each < files + count; each++)
+        if (each != own && each->name && resolve(each->name, &other) == OK &&
+            strcmp(other.text, place.text) == 0)
+            return FAIL(BAD_INPUT, "%s also names %s; give each a file of its own", each->option,
+                        own->name);
+    if (resolve(bundle, &other) == OK && strncmp(place.text, other.text, strlen(other.text)) == 0 &&
+        strchr("/", place.text[strlen(other.text)]))
+        return FAIL(BAD_INPUT, "%s may hold only the bundle; name a file outside it", bundle);
+    return try_writing(own->name);
+}
+
+status check_outputs(const named_file *files, size_t count, const char *bundle) {
+    for (const named_file *each = files; each < files + count; each++)
+        if (each->name && each->is_written)
+            TRY(about(each->option, check_output(each, files, count, bundle)));
+    return OK;
+}

@@ -1,0 +1,16 @@
+/* Checks where a run is to write, before it has cost any time. */
+#ifndef CLI_OUTPUTS_H
+#define CLI_OUTPUTS_H
+
+#include "base/files.h"
+
+/* A path that an option gave, or NULL. */
+typedef struct {
+    const char *option, *name;
+    bool is_written;
+} named_file;
+
+/* Each file that is written must be writable, be none of the others, and lie outside the bundle. */
+status check_outputs(const named_file *files, size_t count, const char *bundle);
+
+#endif
