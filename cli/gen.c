@@ -186,10 +186,14 @@ static status read_arguments(int argc, char **argv, arguments *out) {
 static status check_files(const arguments *given) {
     const job_options *job = &given->job;
     const named_file files[] = {
-        {"--tensor", job->weights.path, false},       {"--calibration", job->calibration, false},
-        {"--overrides", given->override_file, false}, {"--baseline", given->baseline_file, false},
-        {"--lock", job->lock_path, !job->is_locked},  {"--junit", given->files.junit, true},
-        {"--markdown", given->files.markdown, true},  {"--html", given->files.html, true}};
+        {"--tensor", job->weights.path, FILE_READ},
+        {"--calibration", job->calibration, FILE_READ},
+        {"--overrides", given->override_file, FILE_READ},
+        {"--baseline", given->baseline_file, FILE_READ},
+        {"--lock", job->lock_path, job->is_locked ? FILE_READ : FILE_UPDATED},
+        {"--junit", given->files.junit, FILE_REPLACED},
+        {"--markdown", given->files.markdown, FILE_REPLACED},
+        {"--html", given->files.html, FILE_REPLACED}};
     destination where;
     TRY(job_destination(job, &where));
     return check_outputs(files, COUNT_OF(files), where.folder.text);

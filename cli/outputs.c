@@ -39,6 +39,16 @@ static status resolve(const char *name, path *out) {
                : path_printf(out, "%s", name);
 }
 
+/* A model's folder or index leads to files that no option names. */
+static bool may_be_of_a_model(const char *name) {
+    static const char *const endings[] = {".safetensors", ".gguf", ".json", ".bin", ".npy", ".npz"};
+    const char *dot = strrchr(name, '.');
+    for (size_t i = 0; dot && i < COUNT_OF(endings); i++)
+        if (strcmp(dot, endings[i]) == 0)
+            return access(name, F_OK) == 0;
+    return false;
+}
+
 static status check_output(const named_file *own, const named_file *files, size_t count,
                            const char *bundle) {
     path place, other;
@@ -51,12 +61,16 @@ static status check_output(const named_file *own, const named_file *files, size_
     if (resolve(bundle, &other) == OK && strncmp(place.text, other.text, strlen(other.text)) == 0 &&
         strchr("/", place.text[strlen(other.text)]))
         return FAIL(BAD_INPUT, "%s may hold only the bundle; name a file outside it", bundle);
+    if (own->use == FILE_REPLACED && may_be_of_a_model(own->name))
+        return FAIL(BAD_INPUT,
+                    "%s may be part of a model, so it was left untouched; name another file",
+                    own->name);
     return try_writing(own->name);
 }
 
 status check_outputs(const named_file *files, size_t count, const char *bundle) {
     for (const named_file *each = files; each < files + count; each++)
-        if (each->name && each->is_written)
+        if (each->name && each->use != FILE_READ)
             TRY(about(each->option, check_output(each, files, count, bundle)));
     return OK;
 }

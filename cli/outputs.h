@@ -4,10 +4,13 @@
 
 #include "base/files.h"
 
+/* One that is updated is read first, and so known to be of its kind. */
+typedef enum { FILE_READ, FILE_UPDATED, FILE_REPLACED } file_use;
+
 /* A path that an option gave, or NULL. */
 typedef struct {
     const char *option, *name;
-    bool is_written;
+    file_use use;
 } named_file;
 
 /* Each file that is written must be writable, be none of the others, and lie outside the bundle. */

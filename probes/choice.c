@@ -233,6 +233,33 @@ static status find_low_rank(contest *state, size_t largest_rank) {
     return OK;
 }
 
+/* No measure of the weights shows what rounding such columns costs, so this is not left to size. */
+static status keep_constant_columns(contest *state) {
+    const source *from = state->judge.from;
+    format wanted = state->best.wanted;
+    size_t constant = 0;
+    if (has_winner(state) && wanted.structure == SINGLE && !is_dense(&wanted.base) &&
+        !state->best.weights.exact)
+        TRY(count_constant_columns(&from->weights, &constant));
+    if (!constant)
+        return OK;
+    wanted.structure = MIXED;
+    wanted.inner = constant;
+    const contender plain = state->best;
+    bool fits;
+    state->best.bits = INFINITY;
+    TRY(challenge(state, &wanted, &fits));
+    if (!fits) {
+        state->best.bits = plain.bits;
+        return OK;
+    }
+    set_outcome(state, &plain, "within the budget, but it would round constant columns");
+    char *reason = state->out->reason;
+    snprintf(reason + strlen(reason), sizeof state->out->reason - strlen(reason),
+             ", with its %zu constant columns kept apart", constant);
+    return OK;
+}
+
 static status choose_freely(contest *state) {
     choice *out = state->out;
     if (!state->options->has_budget)
@@ -249,7 +276,7 @@ static status choose_freely(contest *state) {
     snprintf(out->reason, sizeof out->reason,
              "the smallest fast format whose %s error is within %g",
              state->judge.data ? "output" : "weight", state->budget);
-    return OK;
+    return state->only_sparse ? OK : keep_constant_columns(state);
 }
 
 /* Settles whatever the name left open. */

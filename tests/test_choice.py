@@ -281,14 +281,14 @@ def test_calibration_judges_every_row():
 def test_constant_columns_are_kept_apart_from_the_rounding_of_weights_and_inputs():
     """As in an output head: softmax ignores what all logits share, so that is taken out."""
     weights, x = gaussian(512, 512), gaussian(4, 512, seed=1)
-    weights[:, [5, 300]] = 1 + 0.01 * weights[:, [5, 300]]
-    x[:, [5, 300]] = 300
+    weights[:, ::40] = 1 + 0.01 * weights[:, ::40]  # too many to tie with int8 in size
+    x[:, ::40] = 100
 
     def centred_error():
         y, wanted = multiply(x), product(x, weights)
         return error(y - y.mean(1, keepdims=True), wanted - wanted.mean(1, keepdims=True))
 
-    assert generate(weights)["storage"] == "int8+outliers,column-scales,columns=2"
+    assert generate(weights)["storage"] == "int8+outliers,column-scales,columns=13"
     assert centred_error() < 0.02
     generate(weights, "--format", "int8")
     assert centred_error() > 0.1

@@ -364,3 +364,11 @@ def test_large_models_are_cut_short():
     assert f"`` {count - 1}`" in markdown, "the largest error is listed"
     assert [len(marks(each)) for each in page.iter("figure")] == [1000, 1000]
     assert "And 100 more" in text_of(page)
+
+
+def test_a_report_never_replaces_a_file_of_the_model():
+    Path("model").mkdir()
+    Path("model/model.safetensors").write_text("weights")
+    done = tool("gen", "--tensor", "model", "--junit", "model/model.safetensors", status=2)
+    assert "left untouched" in done.stderr
+    assert Path("model/model.safetensors").read_text() == "weights"

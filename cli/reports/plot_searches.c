@@ -176,7 +176,8 @@ void plot_searches(const facts *run, document *page) {
     document_heading(page, "Searches");
     document_paragraph(page, "Tensors of one shape and format share a search for each batch size. "
                              "A leader stays unless it is beaten by more than the noise, so a "
-                             "candidate can be ahead of the winner.");
+                             "candidate can be ahead of the winner. The kernels' gains over "
+                             "untuned were timed apart, so they differ a little from these.");
     if (json_object_size(groups) > MOST_PLOTS)
         document_paragraph(page, "These are the first %d of %zu, which --json lists.", MOST_PLOTS,
                            json_object_size(groups));

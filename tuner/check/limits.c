@@ -143,25 +143,28 @@ const arithmetic_peak *arithmetic_peak_find(bool integers) {
     return NULL;
 }
 
-/* In billions a second. Disturbances only slow a sample, so the best is the limit. */
-static double best_rate(opscope_pool *pool, size_t count, opscope_task *task, void *argument,
-                        size_t amount) {
-    static const double seconds = 0.08;
+/* In billions a second, from the median pass: that is how the kernels that stand under it are
+ * timed. */
+static double median_rate(opscope_pool *pool, size_t count, opscope_task *task, void *argument,
+                          size_t amount) {
+    enum { LEAST_PASSES = 5, MOST_PASSES = 256 };
+    static const double seconds = 0.1;
     const double deadline = clock_seconds() + seconds;
-    double least = INFINITY;
-    do {
+    float times[MOST_PASSES];
+    size_t passes = 0;
+    while (passes < LEAST_PASSES || (passes < MOST_PASSES && clock_seconds() < deadline)) {
         const double start = clock_seconds();
         opscope_pool_run(pool, count, task, argument);
-        least = fmin(least, clock_seconds() - start);
-    } while (clock_seconds() < deadline);
-    return (double)amount / least / 1e9;
+        times[passes++] = (float)(clock_seconds() - start);
+    }
+    return (double)amount / sort_for_median(times, passes) / 1e9;
 }
 
 static json_t *measure_peak(bool integers, opscope_pool *pool, size_t tasks) {
     const arithmetic_peak *peak = arithmetic_peak_find(integers);
     if (!peak)
         return json_null();
-    const double rate = best_rate(pool, tasks, peak->task, NULL, tasks * peak->operations);
+    const double rate = median_rate(pool, tasks, peak->task, NULL, tasks * peak->operations);
     return json_pack("{s:s, s:o}", "instructions", peak->instructions, "gops",
                      json_from_number(rate));
 }
@@ -175,7 +178,7 @@ status limits_measure(size_t threads, json_t **out) {
     opscope_pool *pool;
     TRY(from_runtime(opscope_pool_create((uint32_t)threads, &pool)));
     cold_memory_choose_pattern(&memory, pool, seconds_to_choose);
-    const double bandwidth = best_rate(pool, memory.pieces, read_piece, &memory, memory.size);
+    const double bandwidth = median_rate(pool, memory.pieces, read_piece, &memory, memory.size);
     json_t *floats = measure_peak(false, pool, PEAK_TASKS_EACH * threads);
     json_t *bytes = measure_peak(true, pool, PEAK_TASKS_EACH * threads);
     opscope_pool_destroy(pool);
