@@ -1,205 +1,12 @@
 /* opscope-gen: weights in, a verified and tuned kernel library out. */
-#include <math.h>
-#include <string.h>
-
 #include "base/log.h"
 #include "cli/devices.h"
-#include "cli/outputs.h"
-#include "cli/override_file.h"
+#include "cli/gen_arguments.h"
 #include "cli/program.h"
-#include "cli/reports/files.h"
 #include "cli/summary.h"
 #include "cli/totals.h"
-#include "cli/values.h"
-#include "runtime/cpu.h"
-#include "tuner/job/job.h"
 
-static status parse_job_io_type(const char *text, void *into) {
-    job_options *out = into;
-    out->has_io_type = true;
-    return parse_io_type(text, &out->io_type);
-}
-
-static status parse_seconds(const char *text, void *into) {
-    return parse_real_number(text, into);
-}
-
-static status parse_tolerance(const char *text, void *into) {
-    *(double *)into = INFINITY;
-    return strcmp(text, "off") == 0 ? OK : parse_real_number(text, into);
-}
-
-static status parse_shard(const char *text, void *into) {
-    shard *out = into;
-    short_name index = {0};
-    name_append(&index, "%.*s", (int)strcspn(text, "/"), text);
-    const char *slash = strchr(text, '/');
-    if (!slash || parse_whole_number(slash + 1, 1, INT_MAX, &out->count) != OK ||
-        parse_whole_number(index.text, 1, out->count, &out->index) != OK)
-        return FAIL(BAD_INPUT, "'%s' is not a share; write I/N with I from 1 to N, such as 2/4",
-                    text);
-    return OK;
-}
-
-typedef struct {
-    job_options job;
-    batch_list batches;
-    const char *override_file, *baseline_file;
-    tolerances allowed;
-    report_files files;
-    bool explains, lists_devices;
-} arguments;
-
-static status parse_device_or_list(const char *text, void *into) {
-    arguments *out = into;
-    out->lists_devices = strcmp(text, "list") == 0;
-    return out->lists_devices ? OK : parse_device(text, &out->job.shop.device);
-}
-
-static void arguments_free(arguments *given) {
-    text_list_free(&given->job.weights.names);
-    text_list_free(&given->job.weights.excluded);
-    text_list_free(&given->job.shop.architectures);
-    text_list_free(&given->job.shop.targets);
-    override_list_free(&given->job.overrides);
-}
-
-static status check_modes(const job_options *job) {
-    if (job->is_locked && !job->lock_path)
-        return FAIL(BAD_INPUT, "--locked needs the file to rebuild from; add --lock FILE");
-    if (job->kernels_folder && !job->weights_only)
-        return FAIL(BAD_INPUT,
-                    "--kernels names the library that new weights are for; add --weights-only");
-    if (job->lock_path && (job->share.count || job->weights_only))
-        return FAIL(BAD_INPUT, "a lock file describes a whole bundle, so --lock cannot go with %s",
-                    job->weights_only ? "--weights-only" : "--shard");
-    if (job->weights_only && job->shop.required != WHEREVER_POSSIBLE)
-        return FAIL(BAD_INPUT, "--weights-only runs no kernel, so --require-verified cannot be "
-                               "met; use opscope-run --verify");
-    if (job->share.count && job->weights_only)
-        return FAIL(BAD_INPUT,
-                    "--shard only tunes and --weights-only never does; give one of them");
-    return OK;
-}
-
-static status read_arguments(int argc, char **argv, arguments *out) {
-    job_options *job = &out->job;
-    weights_request *weights = &job->weights;
-    const option options[] = {
-        {"tensor", 0, "PATH",
-         "a model folder, or a GGUF, safetensors, .npz, .npy, .bin or raw file",
-         .text = &weights->path},
-        {"name", 0, "GLOB", "take only these tensors; may be repeated", .parse = parse_text,
-         &weights->names},
-        {"exclude", 0, "GLOB", "leave these tensors out; may be repeated", .parse = parse_text,
-         &weights->excluded},
-        {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
-         .set = &weights->transpose},
-        {"shape", 0, "RxC", "the shape of a file with no header", .parse = parse_shape,
-         &weights->raw},
-        {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},
-        {"target", 0, "LIST", "cpu, cuda, vulkan, or several (cpu)", .parse = parse_comma_list,
-         &job->shop.targets},
-        {"arch", 0, "LIST",
-         "avx2, avx-vnni, avx512, neon, neon-i8mm, portable; sm_75 to sm_120; core to matrix_int8 "
-         "(the device's)",
-         .parse = parse_comma_list, &job->shop.architectures},
-        {"device", 0, "N", "which GPU, or list to see them (0)", .parse = parse_device_or_list,
-         out},
-        {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32; f16 on cuda)",
-         .parse = parse_job_io_type, job},
-        {"format", 0, "NAME", "force a format, such as int4-g32 (auto)", .parse = parse_format,
-         &job->choice},
-        {"max-error", 0, "E", "the relative error allowed (0.02)", .parse = parse_budget,
-         &job->choice},
-        {"activations", 0, "TYPE", "float, int8, int8-b256, int8-row, fp8, mx-e4m3, ... (auto)",
-         .parse = parse_activations, &job->choice},
-        {"overrides", 0, "FILE",
-         "lines such as '*.mlp.* format=int4-g32' or 'lm_head* max-error=0.01'",
-         .text = &out->override_file},
-        {"calibration", 0, "PATH", "real inputs, M x K; the budget then bounds the output's error",
-         .text = &job->calibration},
-        {"batch", 0, "LIST", "the sizes of M to tune for (1,8,64,512)", .parse = parse_batches,
-         &out->batches},
-        {"threads", 0, "N", "the threads to tune for (one for each CPU)", .parse = parse_threads,
-         &job->shop.threads},
-        {"effort", 0, "LEVEL", "quick, normal or exhaustive (normal)", .parse = parse_effort,
-         &job->effort},
-        {"time-limit", 0, "SECONDS", "then ship the best verified kernels so far",
-         .parse = parse_seconds, &job->time_limit},
-        {"cache-dir", 0, "DIR", "where results are kept (~/.cache/opscope)",
-         .text = &job->shop.cache_folder},
-        {"cache-only", 0, NULL, "fail rather than tune", .set = &job->cache_only},
-        {"shard", 0, "I/N", "tune share I of N into the cache, and write no bundle",
-         .parse = parse_shard, &job->share},
-        {"lock", 0, "FILE", "keep the winners in this lock file, and record new ones",
-         .text = &job->lock_path},
-        {"locked", 0, NULL, "rebuild from the lock file, and fail if anything has drifted",
-         .set = &job->is_locked},
-        {"baseline", 0, "REPORT", "fail if errors or speeds are worse than in this --json report",
-         .text = &out->baseline_file},
-        {"speed-tolerance", 0, "F", "the share of its speed that a kernel may lose, or off (0.12)",
-         .parse = parse_tolerance, &out->allowed.speed},
-        {"error-tolerance", 0, "F", "the share by which an error may grow, or off (0.05)",
-         .parse = parse_tolerance, &out->allowed.error},
-        {"require-verified", 0, "HOW", "fail unless kernels are verified: on a device, or any",
-         .parse = parse_requirement, &job->shop.required},
-        {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
-         .text = &job->shop.template_folder},
-        {"output", 'o', "DIR", "the bundle to write (STEM.opscope)", .text = &job->output},
-        {"bundle-name", 0, "NAME", "the library's name (the bundle's stem)",
-         .text = &job->bundle_name},
-        {"weights-only", 0, NULL, "write only the packed weights; needs no compiler",
-         .set = &job->weights_only},
-        {"kernels", 0, "DIR", "with that, use only formats that this library has plans for",
-         .text = &job->kernels_folder},
-        {"explain", 0, NULL, "list each format's size and error, and why it lost",
-         .set = &out->explains},
-        {"junit", 0, "FILE", "also write the report as JUnit XML", .text = &out->files.junit},
-        {"markdown", 0, "FILE", "also write it as Markdown", .text = &out->files.markdown},
-        {"html", 0, "FILE", "also write it as a web page with plots", .text = &out->files.html},
-        {0}};
-    const program self = {
-        "opscope-gen",
-        "Usage: opscope-gen --tensor PATH [OPTION]...\n"
-        "Chooses a format for each matrix, then generates, verifies and tunes matmul kernels\n"
-        "for it, and writes them as a bundle to link. Defaults are in parentheses.",
-        options, 1};
-    operands rest;
-    TRY(parse_arguments(&self, argc, argv, &rest));
-    if (rest.count)
-        return FAIL(BAD_INPUT, "unexpected argument '%s'; the weights are given as --tensor PATH",
-                    rest.items[0]);
-    if (!weights->path && !out->lists_devices)
-        return FAIL(BAD_INPUT, "no weights were given; use --tensor PATH, or see --help");
-    if (weights->raw.type_name && !weights->raw.rows)
-        return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
-    TRY(check_modes(job));
-    job->explains = out->explains || out->files.html;
-    job->batches = out->batches.sizes;
-    job->batch_count = out->batches.count;
-    return out->override_file
-               ? override_file_read(out->override_file, &job->choice, &job->overrides)
-               : OK;
-}
-
-static status check_files(const arguments *given) {
-    const job_options *job = &given->job;
-    const named_file files[] = {
-        {"--tensor", job->weights.path, FILE_READ},
-        {"--calibration", job->calibration, FILE_READ},
-        {"--overrides", given->override_file, FILE_READ},
-        {"--baseline", given->baseline_file, FILE_READ},
-        {"--lock", job->lock_path, job->is_locked ? FILE_READ : FILE_UPDATED},
-        {"--junit", given->files.junit, FILE_REPLACED},
-        {"--markdown", given->files.markdown, FILE_REPLACED},
-        {"--html", given->files.html, FILE_REPLACED}};
-    destination where;
-    TRY(job_destination(job, &where));
-    return check_outputs(files, COUNT_OF(files), where.folder.text);
-}
-
-static status make_report(const arguments *given, json_t **report) {
+static status make_report(const gen_arguments *given, json_t **report) {
     job_options job = given->job;
     SCOPED(baseline_free) baseline earlier = {0};
     if (given->baseline_file) {
@@ -223,15 +30,10 @@ static status print_report(const json_t *report, bool explains, bool as_json) {
 
 /* A run that fails is reported like any other, since that is when a report is most wanted. */
 static status run(int argc, char **argv, bool *owes_json) {
-    SCOPED(arguments_free) arguments given = {.job = {.shop.threads = opscope_cpu_count(),
-                                                      .effort = EFFORT_NORMAL,
-                                                      .time_limit = INFINITY},
-                                              .batches = DEFAULT_BATCHES,
-                                              .allowed = DEFAULT_TOLERANCES};
-    TRY(read_arguments(argc, argv, &given));
+    SCOPED(gen_arguments_free) gen_arguments given = {0};
+    TRY(gen_arguments_read(argc, argv, &given));
     if (given.lists_devices)
         return print_devices(&given.job.shop.targets, *owes_json);
-    TRY(check_files(&given));
     json_auto_t *report = NULL;
     status outcome = make_report(&given, &report);
     if (outcome != OK)

@@ -29,24 +29,20 @@ typedef struct {
     choice_options choice;
     override_list overrides;
     const char *calibration;
-    bool explains; /* the report lists each tensor's nominees, and each search's candidates */
 
     workshop_options shop;
-    bool has_io_type;
-    opscope_type io_type;
     const size_t *batches; /* rising */
     size_t batch_count;
+    opscope_type io_type; /* if has_io_type */
     effort effort;
     double time_limit; /* in seconds; may be infinite */
-    bool cache_only;
-    const baseline *baseline; /* may be NULL */
-
-    const char *lock_path;
-    bool is_locked;
     shard share;
-    bool weights_only;
-    const char *kernels_folder; /* with that, the library whose formats must be used */
+    const baseline *baseline; /* may be NULL */
+    const char *lock_path;
+    const char *kernels_folder; /* with weights_only, the library whose formats must be used */
 
+    bool has_io_type, cache_only, is_locked, weights_only;
+    bool explains; /* the report lists each tensor's nominees, and each search's candidates */
     const char *output, *bundle_name; /* NULL for the defaults */
 } job_options;
 

@@ -21,7 +21,8 @@ static short_name device_key(const tuning *run) {
     if (run->device.threads)
         name_append(&key, ", threads=%zu", run->device.threads);
     for (char *each = key.text; *each; each++) /* a driver may name its device in any bytes */
-        *each = *each >= ' ' && *each <= '~' ? *each : '?';
+        if (*each < ' ' || *each > '~')
+            *each = '?';
     return key;
 }
 

@@ -4,7 +4,7 @@
 #include "tuner/stock/assay.h"
 #include "tuner/stock/stock.h"
 
-enum { SECONDS_A_DAY = 24 * 3600 };
+static const double seconds_a_day = 24 * 3600;
 
 typedef struct {
     stock *self;
@@ -35,7 +35,7 @@ static bool meets_conditions(const pruning *state, const cache_item *item) {
         (item->kind != CACHED_SEARCH || !json_object_get(state->chosen, item->key.hex)))
         return false;
     if (!isnan(options->least_days))
-        return difftime(time(NULL), item->used) >= options->least_days * SECONDS_A_DAY;
+        return difftime(time(NULL), item->used) >= options->least_days * seconds_a_day;
     return names_searches || options->prunes_all || options->largest_bytes != SIZE_MAX;
 }
 
