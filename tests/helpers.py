@@ -12,6 +12,7 @@ import pytest
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("OPSCOPE_BUILD", SOURCE / "build"))
 DATA = Path(os.environ.get("OPSCOPE_TEST_DATA", SOURCE.parent / "shared" / "data"))
+SANITIZED = "-fsanitize=address" in (BUILD / "Makefile").read_text()
 
 # One verified kernel and no search, for tests that are not about tuning.
 BRIEF = ("--batch", "4", "--time-limit", "0")
