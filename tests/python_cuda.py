@@ -57,7 +57,15 @@ sys.modules["torch"] = SimpleNamespace(
     device=lambda *parts: parts,
     is_grad_enabled=bool,
     get_num_threads=int,
-    _C=SimpleNamespace(__file__=__file__, _is_tracing=bool),
+    autograd=SimpleNamespace(forward_ad=SimpleNamespace(_current_level=-1)),
+    _C=SimpleNamespace(
+        __file__=__file__,
+        _is_tracing=bool,
+        _get_dispatch_mode=bool,
+        _dispatch_tls_is_dispatch_key_included=bool,
+        _TorchDispatchModeKey=SimpleNamespace(PROXY=None),
+        DispatchKey=SimpleNamespace(PreDispatch=None),
+    ),
     cuda=SimpleNamespace(
         current_stream=lambda device: {DEVICE: SimpleNamespace(cuda_stream=stream.value)}[device],
         is_initialized=lambda: True,

@@ -78,6 +78,13 @@ def int8(folder):
 
 
 @pytest.fixture(scope="module")
+def scaled(folder):
+    np.save(folder / "x.npy", gaussian(16, K, 2) * np.exp(3 * gaussian(1, K, 4)))
+    options = ("--activations", "mx-e2m1", "--batch", "1", "--calibration", folder / "x.npy")
+    return make(folder, "scaled", {"w": W}, "--format", "int8+outliers", *options)
+
+
+@pytest.fixture(scope="module")
 def pair(folder):
     tensors = {"encoder.a.weight": W, "encoder.b.weight": -W, "decoder.a.weight": 2 * W}
     return make(folder, "pair", tensors, *EXACT)
@@ -288,6 +295,11 @@ def test_the_child_of_a_fork_multiplies_and_closes(opscope, path, wrap):
         try:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.alarm(60)
+            if wrap is not np.asarray:
+                sys.modules["torch"].set_num_threads(1)
+                assert np.array_equal(used["w"](x), wanted)
+                assert len(list(Path("/proc/self/task").iterdir())) == 1
+                sys.modules["torch"].set_num_threads(2)
             is_right = np.array_equal(used["w"](x), wanted)
             used.close()
             unused.close()
@@ -334,6 +346,16 @@ def holder(torch, **children):
     return torch.nn.ModuleDict(children)
 
 
+def tied(torch):
+    model = holder(torch, embedding=torch.nn.Embedding(1, 1), head=linear(torch, W, BIAS))
+    model.embedding.weight = model.head.weight
+    return model
+
+
+def swap_w(opscope, model, bundle, **options):
+    return opscope.torch.swap(model, bundle, rename=lambda name: "w", **options)
+
+
 def test_one_prefix_is_added_to_every_name(opscope, torch, pair):
     model = holder(torch, a=linear(torch, W), b=linear(torch, -W), c=linear(torch, W))
     model["again"] = model.a
@@ -345,7 +367,8 @@ def test_one_prefix_is_added_to_every_name(opscope, torch, pair):
         "No layer uses the bundle's decoder.a.weight.",
     ]
     assert model.again is model.a
-    assert list(model.state_dict()) == ["c.weight"]
+    with pytest.warns(UserWarning, match="state_dict lacks"):
+        assert list(model.state_dict()) == ["c.weight"]
 
 
 def test_an_ambiguous_prefix_needs_rename(opscope, torch, pair):
@@ -370,6 +393,37 @@ def test_a_misfit_leaves_the_model_untouched(opscope, torch, pair, weights, mess
         assert len(opscope.torch.swap(model, pair, tolerance=0.1).swapped) == 2
 
 
+def test_a_fine_tuned_model_is_refused(opscope, torch, int8):
+    assert swap_w(opscope, holder(torch, a=linear(torch, W)).bfloat16(), int8).swapped
+    model = holder(torch, a=linear(torch, W + 0.01 * gaussian(N, K, 3)))
+    with pytest.raises(opscope.Error, match="made from other weights"):
+        swap_w(opscope, model, int8)
+    alone = shutil.copy(int8 / "weights.opw", "alone.opw")
+    with pytest.warns(UserWarning, match="no manifest"):
+        assert swap_w(opscope, model, opscope.Bundle(int8, weights=alone)).swapped
+
+
+def test_an_unlucky_estimate_refuses_nothing(opscope, torch, int8, monkeypatch):
+    monkeypatch.setattr(opscope.torch._check, "estimated_error", lambda *arguments: 1.0)
+    bundle = opscope.Bundle(int8)
+    tolerance = 1.001 * bundle["w"].weight_error
+    assert swap_w(opscope, holder(torch, a=linear(torch, W)), bundle, tolerance=tolerance).swapped
+
+
+def test_column_scales_are_not_taken_for_other_weights(opscope, torch, scaled):
+    """They magnify the rounding of the probe's signs."""
+    assert "column-scales" in (scaled / "manifest.json").read_text()
+    assert swap_w(opscope, holder(torch, a=linear(torch, W)), scaled).swapped
+
+
+def test_exclude_takes_the_names_of_layers_and_weights(opscope, torch, pair):
+    for glob in ("b", "b.weight", "encoder.b.weight"):
+        model = holder(torch, a=linear(torch, W), b=linear(torch, -W))
+        with pytest.raises(opscope.Error, match="'c', which matches no"):
+            opscope.torch.swap(model, pair, exclude=[glob, "c"])
+        assert opscope.torch.swap(model, pair, exclude=glob).left == {"b": "excluded"}
+
+
 def test_layers_that_do_more_than_multiply_are_left(opscope, torch, path):
     class Doubling(torch.nn.Linear):
         def forward(self, x):
@@ -377,7 +431,7 @@ def test_layers_that_do_more_than_multiply_are_left(opscope, torch, path):
 
     model = holder(torch, **{name: linear(torch, W) for name in ("a", "b", "c")}, d=Doubling(K, N))
     model.c.register_forward_hook(print)
-    left = opscope.torch.swap(model, path, rename=lambda name: "w", exclude="b*").left
+    left = swap_w(opscope, model, path, exclude="b*").left
     assert list(left) == ["b", "c", "d"]
     assert all(
         why in left[name] for name, why in zip(left, ("exclu", "hooks", "forw"), strict=True)
@@ -408,8 +462,60 @@ def test_code_that_reads_a_weight(opscope, torch, pair):
     assert is_product(y.detach(), W[:2])
     with pytest.raises(TypeError, match="must be dense"):
         model.a(weight)
-    with pytest.raises(opscope.Error, match="cannot be changed"):
-        weight.data.zero_()
+    with torch.inference_mode(), pytest.warns(UserWarning, match="decoded each time"):
+        assert torch.equal(weight.data.T[3], torch.from_numpy(W[:, 3]))
+
+
+@pytest.mark.filterwarnings("ignore:.*decoded each time")
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_changes_to_a_weight_are_refused(opscope, torch, path, is_tied):
+    x, zeros, bundle = torch.from_numpy(W[:2]), torch.zeros(N, K), opscope.Bundle(path)
+    changes = [
+        lambda head: setattr(head, "weight", torch.nn.Parameter(zeros)),
+        lambda head: setattr(head.weight, "data", zeros),
+        lambda head: head.weight.__setitem__(5, 0),
+        lambda head: head.weight[5].zero_(),
+        lambda head: torch.neg(zeros, out=head.weight),
+    ]
+
+    def change_and_call(change, head):
+        change(head)
+        copy.deepcopy(head)(x)
+
+    for change in changes + [lambda head: head.weight.data[6].zero_()] * (not is_tied):
+        model = tied(torch) if is_tied else holder(torch, head=linear(torch, W, BIAS))
+        swap_w(opscope, model, bundle)
+        model.head.weight = model.head.weight
+        assert is_product(model.float().head(x).detach(), W[:2], BIAS)
+        with torch.no_grad(), pytest.raises(opscope.Error, match="cannot be changed"):
+            change_and_call(change, model.head)
+
+
+def test_a_model_made_in_inference_mode_keeps_its_ties(opscope, torch, path):
+    with torch.inference_mode():
+        model = tied(torch)
+        model.update({"a": linear(torch, W), "b": linear(torch, W)})
+        model.b.weight = model.a.weight
+        swap_w(opscope, model, path)
+        assert model.b.weight is model.a.weight
+        assert is_product(model.head(torch.from_numpy(W[:2])), W[:2], BIAS)
+
+
+def test_tracing_and_tangents_are_refused(opscope, torch, path, monkeypatch):
+    from torch.autograd import forward_ad
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    model, x = torch.nn.Sequential(linear(torch, W)), torch.from_numpy(W[:2])
+    swap_w(opscope, model, path)
+    for pre_dispatch in (False, True):
+        with torch.no_grad(), pytest.raises(opscope.Error, match="cannot see a kernel"):
+            make_fx(model, pre_dispatch=pre_dispatch)(x)
+    monkeypatch.setenv("PYTORCH_JIT", "0")  # or make_dual first compiles for a second
+    with forward_ad.dual_level():
+        assert is_product(model(x).detach(), W[:2])
+        for call, kind in [(model, opscope.Error), (model[0].operation, ValueError)]:
+            with pytest.raises(kind, match="tangent"):
+                call(forward_ad.make_dual(x, x))
 
 
 @pytest.mark.filterwarnings("ignore:.*nested tensors", "error:.*decoded each time")
@@ -422,7 +528,8 @@ def test_a_transformer_encoder_does_not_bypass_its_layers(opscope, torch, folder
     with torch.no_grad():
         with opscope.torch.Recorder(model) as recorder:
             wanted = model(x, src_key_padding_mask=padding)
-        assert recorder.save("inputs.safetensors") == ["layers.0.self_attn.out_proj.weight"]
+        missing = [f"layers.0.self_attn.{name}" for name in ("in_proj_weight", "out_proj.weight")]
+        assert recorder.save("inputs.safetensors") == missing
         assert list(opscope.torch.swap(model, bundle).left) == ["layers.0.self_attn.out_proj"]
         assert error(model(x, src_key_padding_mask=padding)[0].numpy(), wanted[0].numpy()) < 1e-5
         bundle.close()
@@ -435,13 +542,19 @@ def test_a_tied_head_keeps_outliers_from_the_kernel(opscope, torch, int8):
     x[0, :, 5], x[:, 1, 77] = 1000, -500
     errors = []
     for split_outliers in (True, False):
-        model = holder(torch, embedding=torch.nn.Embedding(N, K), head=linear(torch, W, BIAS))
-        model.embedding.weight = model.head.weight
-        opscope.torch.swap(model, int8, rename=lambda name: "w", split_outliers=split_outliers)
+        model = tied(torch)
+        swap_w(opscope, model, int8, split_outliers=split_outliers)
         assert model.head.weight is model.embedding.weight
         y = model.head(torch.from_numpy(x)).detach().numpy()
         errors.append(np.linalg.norm(y - product(x, W) - BIAS))
     assert errors[0] < errors[1] / 10
+
+
+def test_a_head_with_outlier_columns_is_not_split(opscope, torch, scaled):
+    model, x = tied(torch), torch.tensor(W[:2])
+    x[:, 5] = 1000
+    swap_w(opscope, model, scaled)
+    assert torch.equal(model.head(x), model.head.operation(x, bias=torch.from_numpy(BIAS)))
 
 
 def test_the_recorder_keeps_an_even_sample(opscope, torch):
@@ -458,6 +571,7 @@ def test_the_recorder_keeps_an_even_sample(opscope, torch):
     assert set(rows[:, 0] // 200) == set(range(10))
 
 
+@pytest.mark.filterwarnings("error:.*state_dict lacks")
 def test_a_tiny_gpt2_is_recorded_calibrated_and_swapped(opscope, torch, folder):
     from transformers import GPT2Config, GPT2LMHeadModel
 
@@ -470,9 +584,15 @@ def test_a_tiny_gpt2_is_recorded_calibrated_and_swapped(opscope, torch, folder):
     save_file(tensors, "model.safetensors")
     with opscope.torch.Recorder(model) as recorder:
         wanted = model(tokens).logits.detach().numpy()
+    assert recorder.save("inputs.own") == ["transformer.wpe.weight"]
     assert recorder.save("inputs.safetensors", checkpoint=".") == ["wpe.weight"]
     options = ("--calibration", "inputs.safetensors", "--exclude", "wpe.weight", *EXACT)
     report = opscope.torch.swap(model, make(folder, "gpt2", tensors, *options))
     assert (len(report.swapped), report.swapped["lm_head"]) == (5, "wte.weight")
     assert error(model(tokens).logits.detach().numpy(), wanted) < 1e-3
+    model = copy.deepcopy(model).to("cpu", torch.float32).eval()
+    model.tie_weights()
     assert model.generate(tokens[:, :2], max_new_tokens=2).shape == (1, 4)
+    model.resize_token_embeddings(40, mean_resizing=False)
+    with pytest.raises(opscope.Error, match="cannot be changed"):
+        model(tokens)

@@ -138,7 +138,7 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 /* The interpreter's lock must be held, since it guards the pool's start. */
 static opscope_status choose_threads(binding *self, unsigned *team, opscope_args *args) {
-    if (*team && !self->device.threads && openmp_is_usable()) {
+    if (*team && !self->device.threads && (*team == 1 || openmp_is_usable())) {
         args->parallel_for = *team > 1 ? openmp_run : NULL;
         args->parallel_context = team;
         return OPSCOPE_OK;

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Array = TypeVar("Array", bound="NDArray[Any] | Tensor")
+Record = tuple[float | None, str]  # a manifest's weight_error and storage
 
 IO_TYPES = ("float32", "float16", "bfloat16")  # by opscope_type
 CPU, CUDA = 0, 1  # as in opscope_target
@@ -103,7 +104,7 @@ class Operation:
     rounded. `weight_error` is the manifest's, or None if the weights have none beside them.
     """
 
-    def __init__(self, session: Session, index: int, errors: Mapping[str, float]) -> None:
+    def __init__(self, session: Session, index: int, records: Mapping[str, Record]) -> None:
         facts = _native.describe(session.hold().binding, index, 1)
         self._session = session
         self._index = index
@@ -115,7 +116,9 @@ class Operation:
         self.dtype = IO_TYPES[facts["io_type"]]
         self.arch = facts["arch"]
         self.weight_bytes = facts["weight_bytes"]
-        self.weight_error = errors.get(self.name)
+        error, storage = records.get(self.name, (None, ""))
+        self.weight_error: float | None = error
+        self._storage: str = storage
 
     def __repr__(self) -> str:
         return f"<Operation {self.name}: {self.rows} x {self.cols}, {self.format}, {self.arch}>"
@@ -247,8 +250,8 @@ class Bundle(Mapping[str, Operation]):
         )
         self.device = "cpu" if gpu is None else f"cuda:{gpu}"
         self._session = Session(Instance(binding, gpu))
-        errors = weight_errors(file.with_name("manifest.json"))
-        operations = (Operation(self._session, i, errors) for i in range(_native.count(binding)))
+        records = read_records(file.with_name("manifest.json"))
+        operations = (Operation(self._session, i, records) for i in range(_native.count(binding)))
         self._operations = {operation.name: operation for operation in operations}
 
     def __getitem__(self, name: str) -> Operation:
@@ -291,10 +294,12 @@ def find_runtime(folder: Path) -> Path:
     return own if own.exists() else Path("libopscope.so.0")
 
 
-def weight_errors(manifest: Path) -> dict[str, float]:
+def read_records(manifest: Path) -> dict[str, Record]:
     """libopscope does not need the manifest, so one that cannot be read is no failure."""
     try:
         tensors = json.loads(manifest.read_bytes())["tensors"]
-        return {tensor["name"]: float(tensor["weight_error"]) for tensor in tensors}
+        return {
+            each["name"]: (float(each["weight_error"]), str(each["storage"])) for each in tensors
+        }
     except (OSError, ValueError, LookupError, TypeError):
         return {}

@@ -9,6 +9,10 @@ from opscope._layout import Rows, row_stride
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 
+PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
+PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
+forward_ad = torch.autograd.forward_ad
+
 _native.adopt_openmp(os.fsencode(torch._C.__file__))
 
 
@@ -25,13 +29,24 @@ def locate(name: str, tensor: object, dtype: str, gpu: int | None) -> Rows | Non
         raise TypeError(f"{name} must be dense, not sparse, nested or a wrapper of other tensors")
     if torch.is_grad_enabled() and tensor.requires_grad:
         raise ValueError(f"{name} requires a gradient, and kernels give none; use torch.no_grad()")
-    if torch._C._is_tracing():
-        raise _native.Error("torch.jit.trace cannot see a kernel, and would leave it out")
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(f"{name} has a forward-mode tangent, which a kernel would drop")
+    if name == "x" and is_tracing():
+        raise _native.Error("torch.jit.trace and make_fx cannot see a kernel, and would omit it")
     address = tensor.data_ptr()
     if address % tensor.itemsize or tensor.is_neg():  # a view that negates what is stored
         return None
     stride = 0 if tensor.is_contiguous() else row_stride(tensor.shape, tensor.stride())
     return None if stride is None else (address, stride)
+
+
+def is_tracing() -> bool:
+    """By torch.jit.trace, or by make_fx in either of its ways."""
+    return bool(
+        torch._C._is_tracing()
+        or torch._C._get_dispatch_mode(PROXY_MODE)
+        or torch._C._dispatch_tls_is_dispatch_key_included(PRE_DISPATCH)
+    )
 
 
 def compact(tensor: torch.Tensor) -> torch.Tensor:

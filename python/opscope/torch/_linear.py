@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ from torch import nn
 
 from opscope import Error, Operation
 from opscope._tensors import DTYPES
+from opscope.torch._weight import PackedWeight, Seal, refuse_change
 
 # A Gaussian is this many times its mean magnitude once in 6 billion values.
 OUTLIER_RATIO = 8
@@ -23,6 +25,7 @@ class NoBackward(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, layer: Linear, x: torch.Tensor, *parameters: object) -> torch.Tensor:
         ctx.tensor_name = layer.operation.name
+        ctx.set_materialize_grads(False)  # zeros like the weight would decode it
         return layer._multiply(x)
 
     @staticmethod
@@ -32,9 +35,14 @@ class NoBackward(torch.autograd.Function):
             "what follows it, run it under torch.no_grad()"
         )
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: object) -> NoReturn:
+        raise Error(f"{ctx.tensor_name} was swapped for a kernel, which would drop the tangent")
+
 
 class Linear(nn.Module):
-    """A linear layer whose product is a bundle's `operation`. `swap` makes these.
+    """A linear layer whose product is a bundle's `operation`. Only `swap` makes these: the class
+    is public for `isinstance`, and its constructor is not.
 
     An input of another float type than the bundle's is converted, and the output converted back.
     """
@@ -46,9 +54,24 @@ class Linear(nn.Module):
         self.operation = operation
         self.in_features = operation.cols
         self.out_features = operation.rows
-        self.weight = weight
+        super().__setattr__("weight", weight)
+        self._seal = None if isinstance(weight, PackedWeight) else Seal(weight)
         self.bias = bias
         self._dtype = DTYPES[operation.dtype]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight" and value is not getattr(self, "weight", None):
+            refuse_change(self.operation)
+        super().__setattr__(name, value)
+
+    def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        if isinstance(self.weight, PackedWeight):
+            warnings.warn(
+                "a swapped model's state_dict lacks the weights that are in the bundle; "
+                "save the model before the swap",
+                stacklevel=1,
+            )
+        super()._save_to_state_dict(*args, **kwargs)
 
     def extra_repr(self) -> str:
         return repr(self.operation)
@@ -60,6 +83,8 @@ class Linear(nn.Module):
         return self._guarded(input)
 
     def _guarded(self, x: torch.Tensor) -> torch.Tensor:
+        if self._seal and not self._seal.is_intact(self.weight):
+            refuse_change(self.operation)
         if torch.is_grad_enabled():
             apply: Callable[..., torch.Tensor] = NoBackward.apply
             return apply(self, x, self.weight, self.bias)

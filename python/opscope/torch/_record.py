@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ class Recorder:
     def __init__(self, model: nn.Module, *, rows: int = 512) -> None:
         if rows < 1:
             raise ValueError(f"rows must be at least 1, not {rows}")
+        self._model = model
         self._layers = find_layers(model)
         self._samples = [Sample(rows) for _ in self._layers]
         self._hooks: list[RemovableHandle] = []
@@ -81,7 +83,9 @@ class Recorder:
         that have no inputs, which opscope-gen must be told to `--exclude`.
         """
         if checkpoint is None:
-            own = (name for layer in self._layers for name in layer.weight_names)
+            state = self._model.state_dict().items()
+            own = [name for name, each in state if is_matrix(getattr(each, "shape", ()))]
+            own += [name for layer in self._layers for name in layer.weight_names]
             stored = dict.fromkeys(map(rename, own) if rename else own)
         else:
             stored = dict.fromkeys(matrix_names(Path(checkpoint)))
@@ -109,6 +113,6 @@ def matrix_names(checkpoint: Path) -> list[str]:
     return names
 
 
-def is_matrix(shape: list[int]) -> bool:
+def is_matrix(shape: Sequence[int]) -> bool:
     """As opscope-gen sees it, for which a 1 x 1 convolution is one too."""
     return len(shape) >= 2 and all(size == 1 for size in shape[2:])

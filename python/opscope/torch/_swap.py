@@ -1,7 +1,7 @@
 """Swaps a model's linear layers for a bundle's."""
 
-import math
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,14 +11,10 @@ from torch import nn
 from torch.nn.utils.parametrize import is_parametrized
 
 from opscope import Bundle, Error, Operation
-from opscope._tensors import DTYPES
+from opscope.torch._check import check
 from opscope.torch._layers import Layer, Rename, find_layers, plain_class, stored_names
 from opscope.torch._linear import Linear, TiedLinear
 from opscope.torch._weight import PackedWeight
-
-PROBE_ROWS = 16
-# Unrelated weights differ by 1 or more, and the coarsest format loses 0.6.
-LOOSEST_TOLERANCE = 0.8
 
 
 @dataclass(frozen=True)
@@ -54,24 +50,27 @@ def swap(
 ) -> Report:
     """Replaces each nn.Linear and Conv1D in `model` that the bundle has weights for, in place.
 
-    A path is opened for the model's device. `exclude` has globs of layers to leave. `rename` turns
-    a parameter's name into the bundle's, where dropping or adding a prefix does not.
+    A path is opened for the model's device. `exclude` has globs of the layers, or weights, to
+    leave. `rename` turns a parameter's name into the bundle's, where dropping or adding a prefix
+    does not.
 
-    A layer's output on a probe may differ from the bundle's by `tolerance`, which by default
-    follows from the bundle's recorded error. If any does not fit, this raises and changes nothing.
+    A layer's weight may differ from the bundle's by `tolerance`, which by default is a little over
+    the bundle's recorded error. If any does not fit, this raises and changes nothing.
 
-    With `split_outliers`, a layer that is tied to an embedding uses that for its input's outliers.
+    With `split_outliers`, a layer that is tied to an embedding uses that for its input's outliers,
+    unless its format has `+outliers`.
     """
     layers = find_layers(model)
     if not layers:
         raise Error("the model contains no nn.Linear or Conv1D; it may have been swapped already")
     if not isinstance(bundle, Bundle):
         bundle = Bundle(bundle, device=str(next(layers[0].module.parameters()).device))
-    globs = [exclude] if isinstance(exclude, str) else list(exclude)
+    named = list(zip(layers, stored_names(layers, bundle, rename), strict=True))
+    excluded = find_excluded(named, [exclude] if isinstance(exclude, str) else exclude)
 
     chosen, left = [], {}
-    for layer, names in zip(layers, stored_names(layers, bundle, rename), strict=True):
-        if reason := reason_to_leave(model, layer, globs, names):
+    for layer, names in named:
+        if reason := "excluded" if layer.name in excluded else reason_to_leave(model, layer, names):
             left[layer.name] = reason
         else:
             check(layer, bundle[names[0]], bundle.device, tolerance)
@@ -82,10 +81,21 @@ def swap(
     if not chosen:
         raise Error(f"the bundle fits none of the model's layers; see `rename`.\n{report}")
 
+    if tolerance is None and any(operation.weight_error is None for _, operation in chosen):
+        warnings.warn(
+            "no manifest.json beside the weights gives their errors, so a bundle made from similar "
+            "weights, such as a base model's, would pass; restore it, or give a `tolerance`",
+            stacklevel=2,
+        )
+
     leaving = {f"{path}.weight" for layer, _ in chosen for path in layer.paths}
+    stand_ins: dict[int, PackedWeight] = {}  # layers that shared a weight still do
     for layer, operation in chosen:
-        is_tied = not leaving.issuperset(layer.weight_names)
-        new = replacement(layer, operation, is_tied, split_outliers)
+        weight = layer.weight
+        if leaving.issuperset(layer.weight_names):
+            packed = PackedWeight(operation, weight, layer.is_transposed)
+            weight = stand_ins.setdefault(id(weight), packed.requires_grad_(weight.requires_grad))
+        new = replacement(layer, operation, weight, split_outliers)
         for path in layer.paths:
             setattr(parent(model, path), path.rpartition(".")[2], new)
     return report
@@ -95,10 +105,23 @@ def parent(model: nn.Module, path: str) -> nn.Module:
     return model.get_submodule(path.rpartition(".")[0])
 
 
-def reason_to_leave(model: nn.Module, layer: Layer, globs: list[str], names: list[str]) -> str:
+def find_excluded(named: list[tuple[Layer, list[str]]], globs: Iterable[str]) -> set[str]:
+    """A glob may match a layer's name, or its weight's in the model or the bundle."""
+    excluded = set()
+    for glob in globs:
+        matches = {
+            layer.name
+            for layer, names in named
+            if any(fnmatchcase(name, glob) for name in (*layer.paths, *layer.weight_names, *names))
+        }
+        if not matches:
+            raise Error(f"`exclude` has {glob!r}, which matches no linear layer or weight of one")
+        excluded |= matches
+    return excluded
+
+
+def reason_to_leave(model: nn.Module, layer: Layer, names: list[str]) -> str:
     module = layer.module
-    if any(fnmatchcase(path, glob) for path in layer.paths for glob in globs):
-        return "excluded"
     if not names:
         return "not in the bundle"
     if any(isinstance(parent(model, path), nn.MultiheadAttention) for path in layer.paths):
@@ -110,41 +133,11 @@ def reason_to_leave(model: nn.Module, layer: Layer, globs: list[str], names: lis
     return ""
 
 
-def check(layer: Layer, operation: Operation, device: str, tolerance: float | None) -> None:
-    matrix = layer.weight.T if layer.is_transposed else layer.weight
-    if matrix.shape != (operation.rows, operation.cols):
-        raise Error(
-            f"{layer.name} is {matrix.shape[0]} x {matrix.shape[1]}, but the bundle's "
-            f"{operation.name} is {operation.rows} x {operation.cols}"
-        )
-    if matrix.device != torch.device(device):
-        raise Error(f"{layer.name} is on {matrix.device}, but the bundle was opened for {device}")
-    if tolerance is None:
-        recorded = math.inf if operation.weight_error is None else operation.weight_error
-        tolerance = min(2 * recorded + 0.02, LOOSEST_TOLERANCE)
-    if tolerance < math.inf and not (error := probe(matrix, operation)) <= tolerance:
-        raise Error(
-            f"{layer.name} and the bundle's {operation.name} differ by {error:.3g}, and "
-            f"`tolerance` is {tolerance:.3g}; was the bundle made from other weights?"
-        )
-
-
-def probe(matrix: torch.Tensor, operation: Operation) -> float:
-    """The relative error on random signs, which no activation type rounds."""
-    generator = torch.Generator().manual_seed(0)
-    bits = torch.randint(2, (PROBE_ROWS, operation.cols), generator=generator, device="cpu")
-    x = (2 * bits - 1).to(matrix.device, torch.float32)
-    wanted = x @ matrix.detach().float().T
-    difference = float((operation(x.to(DTYPES[operation.dtype])) - wanted).norm())
-    return difference / max(float(wanted.norm()), torch.finfo().tiny)
-
-
-def replacement(layer: Layer, operation: Operation, is_tied: bool, split_outliers: bool) -> Linear:
-    weight = layer.weight
-    if not is_tied:
-        weight = PackedWeight(operation, weight, layer.is_transposed)
-        weight.requires_grad_(layer.weight.requires_grad)
-    kind = TiedLinear if is_tied and split_outliers and not layer.is_transposed else Linear
-    new = kind(operation, weight, layer.bias)
+def replacement(
+    layer: Layer, operation: Operation, weight: torch.Tensor, split_outliers: bool
+) -> Linear:
+    can_split = not isinstance(weight, PackedWeight) and not layer.is_transposed
+    should_split = split_outliers and "+outliers" not in operation.format
+    new = (TiedLinear if can_split and should_split else Linear)(operation, weight, layer.bias)
     new.training = layer.module.training
     return new

@@ -1,15 +1,47 @@
-"""What stands in for a swapped layer's weight, for code that reads it."""
+"""A swapped layer's weight, for code that reads it or tries to change it."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any
+import zlib
+from typing import Any, NoReturn
 
 import torch
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from opscope import Error, Operation
 from opscope._tensors import DTYPES
+
+
+def refuse_change(operation: Operation) -> NoReturn:
+    raise Error(
+        f"{operation.name} is in a bundle, and cannot be changed; change, resize or cast the model "
+        "before the swap, and make the bundle from that or give the layer to `exclude`"
+    )
+
+
+class Seal:
+    """Notices a change to a weight that stays in memory, and which the kernel would ignore."""
+
+    def __init__(self, weight: torch.Tensor) -> None:
+        self.stamp, self.checksum = stamp(weight), checksum(weight)
+
+    def is_intact(self, weight: torch.Tensor) -> bool:
+        """A copy has a new stamp and the same values, so a new stamp only prompts a look."""
+        if (now := stamp(weight)) != self.stamp:
+            if checksum(weight) != self.checksum:
+                return False
+            self.stamp = now
+        return True
+
+
+def stamp(weight: torch.Tensor) -> object:
+    version = None if weight.is_inference() else weight._version
+    return version, weight.data_ptr(), weight.shape
+
+
+def checksum(weight: torch.Tensor) -> object:
+    return weight.shape, zlib.crc32(weight.detach().cpu().contiguous().view(torch.uint8).numpy())
 
 
 class PackedWeight(torch.Tensor):
@@ -21,16 +53,19 @@ class PackedWeight(torch.Tensor):
 
     operation: Operation
     is_transposed: bool
+    viewed: torch.Tensor | None = None  # the values, if this is a view of the weight
 
     def __new__(cls, operation: Operation, like: torch.Tensor, is_transposed: bool) -> PackedWeight:
         self: PackedWeight = torch.Tensor._make_wrapper_subclass(
-            cls, like.shape, dtype=like.dtype, device=like.device
+            cls, like.shape, like.stride(), dtype=like.dtype, device=like.device
         )
         self.operation = operation
         self.is_transposed = is_transposed
         return self
 
     def __repr__(self) -> str:  # type: ignore[override, unused-ignore]
+        if self.viewed is not None:
+            return repr(self.viewed)
         return f"<PackedWeight {self.operation.name}: {self.operation.format}>"
 
     def __deepcopy__(self, memo: object) -> PackedWeight:
@@ -39,6 +74,8 @@ class PackedWeight(torch.Tensor):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Results stay plain tensors."""
+        if func == torch.Tensor.data.__set__ and isinstance(args[0], cls):
+            refuse_change(args[0].operation)
         with torch._C.DisableTorchFunctionSubclass():
             return func(*args, **kwargs or {})
 
@@ -46,14 +83,30 @@ class PackedWeight(torch.Tensor):
     def __torch_dispatch__(  # type: ignore[override, unused-ignore]
         cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func._schema.is_mutable and isinstance(args[0], cls):
-            raise Error(f"{args[0].operation.name} is in a bundle, and cannot be changed")
-        if func is torch.ops.aten.detach.default:  # as `.data` calls it
-            return cls(args[0].operation, args[0], args[0].is_transposed)
+        given = dict(zip((each.name for each in func._schema.arguments), args, strict=False))
+        for argument in func._schema.arguments:
+            if argument.alias_info and argument.alias_info.is_write:
+                for each in tree_leaves({**given, **(kwargs or {})}.get(argument.name)):
+                    if isinstance(each, cls):
+                        refuse_change(each.operation)
+        first = args[0]
+        if func is torch.ops.aten.detach.default and first.viewed is None:  # as `.data` calls it
+            return first.twin(first, None)
         args, kwargs = tree_map_only(cls, cls.decode, (args, kwargs or {}))
-        return func(*args, **kwargs)
+        result = func(*args, **kwargs)
+        if func.is_view and isinstance(first, cls):  # or a write through it would be lost
+            return tree_map_only(torch.Tensor, lambda view: first.twin(view, view), result)
+        return result
+
+    def twin(self, like: torch.Tensor, viewed: torch.Tensor | None) -> PackedWeight:
+        with torch.inference_mode(self.is_inference()):  # a view shares its base's version
+            twin = PackedWeight(self.operation, like, self.is_transposed)
+        twin.viewed = viewed
+        return twin
 
     def decode(self) -> torch.Tensor:
+        if self.viewed is not None:
+            return self.viewed
         warnings.warn(
             f"the values of {self.operation.name} are read outside its layer, so it is decoded "
             "each time, which is slow; give the layer to swap's `exclude`",
@@ -61,4 +114,7 @@ class PackedWeight(torch.Tensor):
         )
         dtype = DTYPES[self.operation.dtype]
         columns = self.operation(torch.eye(self.operation.cols, dtype=dtype, device=self.device))
-        return (columns if self.is_transposed else columns.T).contiguous().to(self.dtype)
+        values = torch.empty_strided(
+            self.shape, self.stride(), dtype=self.dtype, device=self.device
+        )
+        return values.copy_(columns if self.is_transposed else columns.T)
