@@ -78,21 +78,6 @@ static status choose_device(const bundle_request *asked, const opened_bundle *bu
     return kind->find_simulator(0, out); /* binding will say what is wrong */
 }
 
-/* Operations with no kernels, which are enough to read weights through, and need no device. */
-static status list_unbound(opened_bundle *out) {
-    const weights_file *file = &out->model->weights;
-    out->instance = allocate(1, sizeof *out->instance + file->count * sizeof(opscope_op));
-    if (!out->instance)
-        return SYSTEM_ERROR;
-    for (const weights_record *each = file->records; each < file->records + file->count; each++)
-        if (each->target == out->target->platform->target)
-            out->instance->ops[out->instance->count++] =
-                (opscope_op){.rows = each->rows, .cols = each->cols, .file = file, .record = each};
-    return out->instance->count ? OK
-                                : FAIL(UNAVAILABLE, "%s has nothing for the %s target", out->folder,
-                                       out->target->name);
-}
-
 /* Whether a manifest lists a file whose name begins so. */
 static bool lists(const json_t *manifest, const char *prefix) {
     const char *name;
@@ -154,7 +139,7 @@ status bundle_open(const bundle_request *asked, opened_bundle *out) {
     TRY(open_model(asked, out));
     TRY(choose_target(asked, out));
     if (asked->only_decodes) {
-        TRY(list_unbound(out));
+        TRY(from_runtime(opscope_list(out->model, out->target->platform->target, &out->instance)));
         return select_ops(asked->name, out);
     }
     device chosen;

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "weights/pack/packer.h"
+
 #define HIDDEN "__attribute__((visibility(\"hidden\")))"
 #define INCLUDE_HEADER "#ifndef OPSCOPE_TABLE_H\n#include \"opscope_table.h\"\n#endif\n"
 
@@ -93,7 +95,9 @@ static void write_steps(const library_plan *source, size_t plan, buffer *out) {
     buffer_printf(out, "};\n");
 }
 
-static void write_plan(const library_plan *plan, size_t index, buffer *out) {
+static status write_plan(const library_plan *plan, size_t index, buffer *out) {
+    signature_parts served;
+    TRY(signature_parse(plan->signature.text, &served));
     const plan_outline *outline = &plan->draft.outline;
     write_steps(plan, index, out);
     buffer_printf(out, "static const opscope_plan plan_%zu = {\n", index);
@@ -106,8 +110,11 @@ static void write_plan(const library_plan *plan, size_t index, buffer *out) {
     write_number("largest_m", plan->largest_m, out);
     write_number("row_multiple", outline->row_multiple, out);
     write_number("workspace_per_row", outline->workspace_per_row, out);
+    write_number("weight_bytes", packed_size(served.how, &served.format, served.rows, served.cols),
+                 out);
     write_number("step_count", outline->step_count, out);
     buffer_printf(out, "    .steps = steps_%zu,\n};\n", index);
+    return OK;
 }
 
 status table_source(const kernel_library *library, const char *symbol, buffer *out) {
@@ -115,7 +122,7 @@ status table_source(const kernel_library *library, const char *symbol, buffer *o
                   symbol);
     buffer_printf(out, INCLUDE_HEADER);
     for (size_t i = 0; i < library->count; i++)
-        write_plan(&library->plans[i], i, out);
+        TRY(write_plan(&library->plans[i], i, out));
     buffer_printf(out, "\nstatic const opscope_plan *const plans[] = {\n");
     for (size_t i = 0; i < library->count; i++)
         buffer_printf(out, "    &plan_%zu,\n", i);

@@ -7,7 +7,8 @@ libpacking_a_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -ffunction-sections
 libtools_a_LIBADD = $(libpacking_a_OBJECTS)
 
 libpack_a_SOURCES = \
-    pack/codes.c pack/embedding.c pack/embedding.h pack/floats.c pack/packer.c pack/sources.h
+    pack/codes.c pack/embedding.c pack/embedding.h pack/floats.c pack/packer.c pack/sources.h \
+    runtime/checksum.c
 libpack_a_CFLAGS = $(libpacking_a_CFLAGS)
 libpack_a_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/runtime
 
@@ -17,7 +18,8 @@ pack_calls = opscope_pack_create opscope_pack_destroy opscope_pack_floats opscop
 
 opscope-pack.o: libpack.a libpacking.a
 	$(AM_V_GEN)$(CC) -r -nostdlib -fno-lto -Wl,--gc-sections,--force-group-allocation \
-	    $$(printf ' -u %s' $(pack_calls)) -o $@.new libpack.a libpacking.a && \
+	    $$(printf ' -u %s' $(pack_calls)) -o $@.new \
+	    -Wl,--start-group libpack.a libpacking.a -Wl,--end-group && \
 	$(OBJCOPY) $$(printf ' -G %s' $(pack_calls)) -R '.gnu.lto_*' -R '.gnu.debuglto_*' $@.new && \
 	mv $@.new $@
 

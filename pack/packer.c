@@ -1,5 +1,6 @@
 /* libopscope-pack's calls: checks the request, finds the library's offers, and keeps the result. */
 #include <errno.h>
+#include <search.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -9,12 +10,20 @@
 #include "runtime/sized.h"
 #include "weights/pack/store.h"
 
+/* A name keeps its place when it comes again for another target. */
+typedef struct {
+    char *name;
+    size_t place;
+    unsigned targets; /* a bit for each */
+} listing;
+
 struct opscope_packer {
     weights_writer writer; /* first, so that its sink can find the rest */
     const opscope_kernel_table *kernels;
     opscope_pack_options options;
     uint8_t *bytes; /* a mapping, which is aligned and grows with no copy */
     size_t capacity;
+    void *listings; /* a tree, by name */
     bool is_finished;
     short_name storage, activations; /* of the last tensor */
 };
@@ -64,11 +73,19 @@ opscope_status opscope_pack_create(const opscope_kernel_table *kernels,
     return OPSCOPE_OK;
 }
 
+static int compare_listings(const void *left, const void *right) {
+    return strcmp(((const listing *)left)->name, ((const listing *)right)->name);
+}
+
+static void listing_free(void *subject) {
+    free(((listing *)subject)->name);
+    free(subject);
+}
+
 void opscope_pack_destroy(opscope_packer *self) {
     if (!self)
         return;
-    for (size_t i = 0; i < self->writer.count; i++)
-        free((void *)self->writer.written[i].tensor.name);
+    tdestroy(self->listings, listing_free);
     free(self->writer.written);
     if (self->bytes)
         munmap(self->bytes, self->capacity);
@@ -92,17 +109,16 @@ static void request_free(request *subject) {
     encoded_free(&subject->encoded);
 }
 
-/* A name keeps its place when it comes again for another target. */
-static status find_place(const weights_writer *writer, request *job) {
-    job->listed.place = writer->count;
-    for (size_t i = 0; i < writer->count; i++) {
-        const packed_tensor *earlier = &writer->written[i].tensor;
-        if (strcmp(earlier->name, job->tensor.name) != 0)
-            continue;
-        if (earlier->how->target == job->tensor.target)
-            return FAIL(BAD_INPUT, "it is packed already for this target; give another name");
-        job->listed.place = earlier->place;
-    }
+static status find_listing(opscope_packer *self, const char *name, listing **out) {
+    listing *fresh;
+    TRY(ALLOCATE(fresh, 1));
+    fresh->name = strdup(name);
+    listing **found = fresh->name ? tsearch(fresh, &self->listings, compare_listings) : NULL;
+    if (!found || *found != fresh)
+        listing_free(fresh);
+    if (!found)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    *out = *found;
     return OK;
 }
 
@@ -147,12 +163,16 @@ static status narrow_offers(request *job) {
     return outcome == BAD_INPUT ? UNAVAILABLE : outcome;
 }
 
-static status store(opscope_packer *self, request *job) {
+static status store(opscope_packer *self, request *job, listing *entry) {
     packed_tensor *listed = &job->listed;
     const format *storage = &job->encoded.format;
     activations usual = {0};
     if (job->tensor.target == OPSCOPE_CPU && is_integer_valued(&storage->base))
         TRY(activations_parse("int8", &usual));
+    if (!entry->targets)
+        entry->place = self->writer.count;
+    listed->name = entry->name;
+    listed->place = entry->place;
     listed->format = *storage;
     listed->rows = job->tensor.rows;
     listed->cols = job->tensor.cols;
@@ -163,25 +183,24 @@ static status store(opscope_packer *self, request *job) {
     SCOPED(buffer_free) buffer bytes = {0};
     TRY(pack_tensor(listed->how, &job->encoded, &bytes));
     encoded_free(&job->encoded);
-    char *name = strdup(job->tensor.name);
-    listed->name = name;
-    const status outcome = name ? weights_writer_add(&self->writer, listed, bytes.data, bytes.size)
-                                : FAIL(SYSTEM_ERROR, "out of memory");
-    if (outcome != OK)
-        free(name);
-    return outcome;
+    TRY(weights_writer_add(&self->writer, listed, bytes.data, bytes.size));
+    entry->targets |= 1u << job->tensor.target;
+    return OK;
 }
 
 static status pack(opscope_packer *self, request *job) {
     if (self->is_finished)
         return FAIL(BAD_INPUT, "the packer is finished; create another");
-    TRY(find_place(&self->writer, job));
     TRY(collect_offers(self, job));
+    listing *entry;
+    TRY(find_listing(self, job->tensor.name, &entry));
+    if (entry->targets >> job->tensor.target & 1)
+        return FAIL(BAD_INPUT, "it is packed already for this target; give another name");
     TRY(narrow_offers(job));
     TRY(job->floats
             ? encode_floats(&job->tensor, job->floats, &job->named, &job->encoded, &job->error)
             : encode_codes(&job->tensor, job->codes, &job->named, &job->encoded));
-    return store(self, job);
+    return store(self, job, entry);
 }
 
 static opscope_status add(opscope_packer *self, const opscope_pack_tensor *tensor,

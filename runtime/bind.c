@@ -28,22 +28,45 @@ static opscope_status require_target(const weights_file *file, opscope_target ta
                         name, name);
 }
 
+static const char *name_of(const opscope_op *op) {
+    return weights_string(op->file, op->record->name);
+}
+
+static int compare_with_name(const void *name, const void *op) {
+    return strcmp(name, name_of(*(const opscope_op *const *)op));
+}
+
+static int compare_names(const void *left, const void *right) {
+    return compare_with_name(name_of(*(const opscope_op *const *)left), right);
+}
+
+opscope_status opscope_list(const opscope_model *model, opscope_target target,
+                            opscope_instance **instance) {
+    const weights_file *file = &model->weights;
+    OPSCOPE_TRY(require_target(file, target));
+    opscope_instance *list =
+        calloc(1, sizeof *list + file->count * (sizeof(opscope_op) + sizeof(void *)));
+    if (!list)
+        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
+    list->by_name = (const opscope_op **)&list->ops[file->count];
+    for (const weights_record *each = file->records; each < file->records + file->count; each++) {
+        if (each->target != target)
+            continue;
+        opscope_op *op = &list->ops[list->count];
+        *op = (opscope_op){.rows = each->rows, .cols = each->cols, .file = file, .record = each};
+        list->by_name[list->count++] = op;
+    }
+    qsort(list->by_name, list->count, sizeof(void *), compare_names);
+    *instance = list;
+    return OPSCOPE_OK;
+}
+
 static opscope_status bind_all(const opscope_model *model, const opscope_device *device,
                                const char *driver, opscope_instance *bound) {
-    const weights_file *file = &model->weights;
-    OPSCOPE_TRY(require_target(file, device->target));
     OPSCOPE_TRY(opscope_session_open(device, driver, &bound->session));
-    for (const weights_record *record = file->records; record < file->records + file->count;
-         record++) {
-        if (record->target != device->target)
-            continue;
-        opscope_op *op = &bound->ops[bound->count++];
-        *op = (opscope_op){.session = &bound->session,
-                           .rows = record->rows,
-                           .cols = record->cols,
-                           .threads = bound->session.threads,
-                           .file = file,
-                           .record = record};
+    for (opscope_op *op = bound->ops; op < bound->ops + bound->count; op++) {
+        op->session = &bound->session;
+        op->threads = bound->session.threads;
         OPSCOPE_TRY(opscope_choose_plans(model->kernels, device, op));
         OPSCOPE_TRY(opscope_load_kernels(op));
         OPSCOPE_TRY(place_weights(op));
@@ -62,9 +85,8 @@ opscope_status opscope_bind_with(const opscope_model *model, const opscope_devic
     if (given)
         OPSCOPE_TRY(read_sized(&device, sizeof device, given, SIZE_THROUGH(opscope_device, arch),
                                "opscope_device"));
-    opscope_instance *bound = calloc(1, sizeof *bound + model->weights.count * sizeof(opscope_op));
-    if (!bound)
-        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
+    opscope_instance *bound;
+    OPSCOPE_TRY(opscope_list(model, device.target, &bound));
     const opscope_status status = bind_all(model, &device, driver, bound);
     if (status == OPSCOPE_OK)
         *instance = bound;
@@ -110,11 +132,12 @@ const opscope_op *opscope_at(const opscope_instance *instance, size_t index) {
 }
 
 const opscope_op *opscope_find(const opscope_instance *instance, const char *name) {
-    for (size_t i = 0; name && i < opscope_count(instance); i++) {
-        const opscope_op *op = &instance->ops[i];
-        if (strcmp(weights_string(op->file, op->record->name), name) == 0)
-            return op;
-    }
+    const opscope_op *const *found =
+        instance && name
+            ? bsearch(name, instance->by_name, instance->count, sizeof(void *), compare_with_name)
+            : NULL;
+    if (found)
+        return *found;
     return OPSCOPE_FAIL(NULL, "there is no tensor called '%s'", name ? name : "");
 }
 
@@ -126,7 +149,7 @@ opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *in
                             "set opscope_info.size to sizeof(opscope_info)");
     const opscope_plan *plan = op->plans[opscope_plan_for(op, m)];
     const opscope_info ours = {.size = info->size,
-                               .name = weights_string(op->file, op->record->name),
+                               .name = name_of(op),
                                .rows = op->rows,
                                .cols = op->cols,
                                .format = weights_string(op->file, op->record->format),

@@ -4,7 +4,7 @@
 
 #include "runtime/opscope.h"
 
-/* Exported only for libopscope-pack. */
+/* Exported only for libopscope-pack, whose earlier releases will go on calling it. */
 OPSCOPE_API __attribute__((format(printf, 1, 2))) void opscope_set_error(const char *format, ...);
 
 #define OPSCOPE_FAIL(status, ...) (opscope_set_error(__VA_ARGS__), (status))

@@ -7,8 +7,8 @@ libopscope_la_SOURCES = $(runtime_sources)
 libopscope_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 libopscope_la_LDFLAGS = -version-info 0:0:0
 runtime_sources = \
-    runtime/bind.c runtime/cpu.c runtime/cpu.h runtime/cpu_executor.c runtime/cuda_driver.c \
-    runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h runtime/failure.c \
+    runtime/bind.c runtime/checksum.c runtime/cpu.c runtime/cpu.h runtime/cpu_executor.c \
+    runtime/cuda_driver.c runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h runtime/failure.c \
     runtime/failure.h runtime/functions.c runtime/functions.h runtime/matmul.c runtime/model.h \
     runtime/open.c runtime/plans.c runtime/plans.h \
     runtime/pool.c runtime/pool.h runtime/quota.c runtime/session.c \

@@ -32,9 +32,15 @@ struct opscope_op {
 
 struct opscope_instance {
     opscope_session session;
+    const opscope_op **by_name; /* sorted; it follows `ops` in their block */
     size_t count;
     opscope_op ops[];
 };
+
+/* An instance whose operations have no kernels, which is enough to read weights through and needs
+ * no device. opscope_unbind frees it. */
+opscope_status opscope_list(const opscope_model *model, opscope_target target,
+                            opscope_instance **instance);
 
 /* opscope_bind, through a given driver library; NULL takes the system's. */
 opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *given,

@@ -10,8 +10,8 @@
 
 #include <stdint.h>
 
-#define OPSCOPE_TABLE_VERSION 2
-#define OPSCOPE_OLDEST_TABLE_VERSION 2
+#define OPSCOPE_TABLE_VERSION 3
+#define OPSCOPE_OLDEST_TABLE_VERSION 3
 
 /* Bits of opscope_plan.features on the CPU. */
 #define OPSCOPE_CPU_AVX2 1u /* with FMA and F16C */
@@ -113,6 +113,7 @@ typedef struct {
     uint64_t row_multiple, workspace_per_row;
     uint64_t step_count;
     const opscope_step *const *steps;
+    uint64_t weight_bytes; /* of a tensor with that signature */
 } opscope_plan;
 
 /* The plans of one signature, architecture and I/O type stand together, by rising largest_m. Better

@@ -61,13 +61,10 @@ static opscope_status report_missing(const opscope_kernel_table *table,
              : "Tune it with opscope-gen, and export the library again");
 }
 
-/* A table does not say how many bytes a plan reads, but this much can be told. */
+/* Kernels trust their signature, so the record must not say otherwise. */
 static opscope_status check_record(const opscope_op *op) {
     const opscope_plan *plan = op->plans[0];
-    bool agrees = has_shape_of(plan, op);
-    for (size_t i = 0; i < plan->step_count; i++)
-        agrees = agrees && plan->steps[i]->weights_offset <= op->record->data_size;
-    if (!agrees)
+    if (!has_shape_of(plan, op) || plan->weight_bytes != op->record->data_size)
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "'%s' does not have the size of %s; pack it again",
                             weights_string(op->file, op->record->name), plan->signature);
     return OPSCOPE_OK;

@@ -8,14 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define XXH_INLINE_ALL /* the runtime links nothing but libc */
-#include <xxhash.h>
-
 #include "runtime/failure.h"
-
-uint64_t opscope_checksum(const void *bytes, size_t size) {
-    return XXH3_64bits(bytes, size);
-}
 
 static bool holds(const weights_file *file, uint64_t offset, uint64_t size) {
     return offset % WEIGHTS_ALIGNMENT == 0 && offset <= file->size && size <= file->size - offset;

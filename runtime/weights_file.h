@@ -39,8 +39,7 @@ typedef struct {
     bool is_mapped; /* or else the bytes are borrowed */
 } weights_file;
 
-/* Exported only for libopscope-pack. */
-OPSCOPE_API uint64_t opscope_checksum(const void *bytes, size_t size);
+uint64_t opscope_checksum(const void *bytes, size_t size);
 
 /* On success every offset in every record is in range, and every checksum has matched. */
 opscope_status opscope_weights_open(const char *path, weights_file *file);

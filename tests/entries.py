@@ -18,6 +18,13 @@ def digest(content):
     return f"{value.high:016x}{value.low:016x}".encode()
 
 
+def checksum(content):
+    """Of a weights file's tensors and directory."""
+    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    function.restype = ctypes.c_uint64
+    return function(bytes(content), ctypes.c_size_t(len(content)))
+
+
 def entries(kind, cache="cache"):
     return sorted(Path(cache, kind).glob("*"))
 

@@ -14,6 +14,8 @@ BUILD = Path(os.environ.get("OPSCOPE_BUILD", SOURCE / "build"))
 DATA = Path(os.environ.get("OPSCOPE_TEST_DATA", SOURCE.parent / "shared" / "data"))
 SANITIZED = "-fsanitize=address" in (BUILD / "Makefile").read_text()
 
+TABLE_VERSION = 3
+
 # One verified kernel and no search, for tests that are not about tuning.
 BRIEF = ("--batch", "4", "--time-limit", "0")
 HAS_AVX2 = " avx2 " in Path("/proc/cpuinfo").read_text()

@@ -4,6 +4,7 @@ import ctypes as c
 from pathlib import Path
 
 import numpy as np
+from helpers import TABLE_VERSION
 
 LAYOUTS = {"cpu": "panels2", "cuda": "fragments1", "vulkan": "strips1"}
 ARRAYS = {
@@ -46,7 +47,7 @@ class Plan(c.Structure):
         *((name, TEXT) for name in ("signature", "arch", "name")),
         *((name, c.c_uint32) for name in ("target", "io_type")),
         ("features", WORD),
-        ("rest", WORD * 5),
+        ("rest", WORD * 6),
     )
 
 
@@ -60,7 +61,7 @@ class Table(c.Structure):
 
 def table_of(plans):
     pointers = (c.POINTER(Plan) * len(plans))(*map(c.pointer, plans))
-    return Table(2, len(plans), pointers)
+    return Table(TABLE_VERSION, len(plans), pointers)
 
 
 def offering(shape, *storages, activations="float"):

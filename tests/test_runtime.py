@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import gaussian, generate, product
+from helpers import TABLE_VERSION, gaussian, generate, product
 
 INVALID_ARGUMENT, BAD_FILE, TOO_NEW, UNSUPPORTED = 1, 2, 3, 4
 WEIGHTS = gaussian(150, 700)
@@ -121,14 +121,15 @@ def test_newer_tables_and_missing_plans_are_refused(runtime):
     weights = b"w.opscope/weights.opw"
     assert runtime.open((c.c_uint32 * 4)(99), weights) == TOO_NEW
     assert runtime.open((c.c_uint32 * 4)(1), weights) == BAD_FILE
-    no_plans, model = (c.c_uint32 * 4)(2), c.c_void_p()
+    no_plans, model = (c.c_uint32 * 4)(TABLE_VERSION), c.c_void_p()
     assert runtime.library.opscope_open(no_plans, weights, c.byref(model)) == 0
     assert runtime.library.opscope_bind(model, None, c.byref(c.c_void_p())) == UNSUPPORTED
     assert "no cpu plan for 'w'" in runtime.message()
 
 
 def test_any_truncation_or_flipped_header_byte_is_refused(runtime):
-    whole, table = Path("w.opscope/weights.opw").read_bytes(), (c.c_uint32 * 4)(1)
+    whole, table = Path("w.opscope/weights.opw").read_bytes(), (c.c_uint32 * 4)(TABLE_VERSION)
+    assert runtime.open(table, b"w.opscope/weights.opw") == 0
     damaged = [whole[:length] for length in (0, 10, 64, len(whole) // 2, len(whole) - 1)]
     for at in (*range(48), len(whole) // 2, len(whole) - 100):
         damaged.append(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
