@@ -56,7 +56,8 @@ def speeds(report: Report) -> list[Report]:
 
 
 def slowdowns(report: Report) -> Mapping[int, float]:
-    return {each["batch"]: each["baseline"] / each["now"] for each in speeds(report)}
+    compared = (each for each in speeds(report) if each["baseline"] and each["now"])
+    return {each["batch"]: each["baseline"] / each["now"] for each in compared}
 
 
 @dataclass

@@ -58,6 +58,18 @@ def test_slurm_shards_leave_nothing_to_tune():
     assert Path("submitted").read_text().count("--exclusive") == 2
 
 
+def test_slurm_keeps_the_last_good_report_as_a_baseline():
+    job = (SLURM, 1, "run", "--tensor", "my model.npz", *QUICK)
+    gated = ("--", "--baseline", "run/report.json", "--speed-tolerance", "off")
+    run(*job, umask=0o002)
+    run(*job, *gated)
+    before = Path("run/report.json").read_text()
+    assert json.loads(before)["baseline"]["passed"]
+    run(*job, "--exclude", "first", *gated)
+    assert "error" in json.loads(Path("run/failed.json").read_text())
+    assert Path("run/report.json").read_text() == before
+
+
 def test_slurm_does_not_merge_after_a_failed_shard():
     run(SLURM, 2, "run", "--tensor", "absent.npz")
     assert "absent.npz" in Path("run/shard-2.log").read_text()
@@ -99,11 +111,13 @@ def run_job(name, folder, **variables):
     return "".join(run(*shell, each, cwd=folder, env=environment).stdout for each in scripts)
 
 
-def test_the_workflows_shards_leave_nothing_to_tune():
-    for shard in (1, 2):
-        run_job("shard", f"runner{shard}", SHARD=f"{shard}/2")
-        shutil.copytree(f"runner{shard}/opscope-cache", f"merger/shards/shard-{shard}")
-    assert "::warning::Nothing was compared" in run_job("merge", "merger")
+@pytest.mark.parametrize("downloads", [["shards/shard-1", "shards/shard-2"], ["shards"]])
+def test_the_workflows_shards_leave_nothing_to_tune(downloads):
+    for shard, download in enumerate(downloads, 1):
+        run_job("shard", f"runner{shard}", SHARD=f"{shard}/{len(downloads)}")
+        shutil.copytree(f"runner{shard}/opscope-cache", f"merger/{download}")
+    assert "::warning::Nothing was compared" in run_job("merge", "merger", LAST_OPTIONS="--lock l")
+    assert Path("merger/l").exists()
     assert_nothing_was_tuned("merger/reports/report.json")
     assert Path("merger/outputs").read_text().startswith("key=opscope-")
     for report in ("summary.md", "reports/junit.xml", "reports/report.html"):

@@ -1,7 +1,5 @@
 # Tunes a model in shards, then builds its bundle and holds it to a baseline; see docs/recipes.md.
-# Copy it into .github/workflows/, and set two repository variables:
-#   OPSCOPE_URL   the git URL of opscope-gen
-#   OPSCOPE_TAG   the release to use
+# Copy it into .github/workflows/, and fill in `env`.
 name: Kernels
 
 on:
@@ -14,13 +12,18 @@ permissions:
   contents: read
 
 env:
+  # The git URL of opscope-gen, and the release to use.
+  OPSCOPE_URL: ""
+  OPSCOPE_TAG: ""
   WEIGHTS: model.safetensors
   BASELINE: kernels-baseline.json
-  # Hosted runners differ. With these two fixed, speeds can be compared between any of them.
+  # Hosted runners differ. With these two fixed, the gate can still compare their speeds.
   ARCH: avx2
   THREADS: 2
   # Whatever else decides what is tuned, since the shards and the whole run must agree.
   OPTIONS: --effort normal
+  # What only the whole run takes, such as --lock model.lock.
+  LAST_OPTIONS: ""
   OPSCOPE_CACHE_DIR: opscope-cache
 
 defaults:
@@ -36,12 +39,9 @@ jobs:
         id: built
         with:
           path: packages
-          key: opscope-packages-ubuntu-24.04-${{ vars.OPSCOPE_TAG }}
+          key: opscope-packages-ubuntu-24.04-${{ env.OPSCOPE_TAG }}
       - name: Build opscope-gen
         if: steps.built.outputs.cache-hit != 'true'
-        env:
-          OPSCOPE_URL: ${{ vars.OPSCOPE_URL }}
-          OPSCOPE_TAG: ${{ vars.OPSCOPE_TAG }}
         run: |
           git clone --depth 1 --branch "${OPSCOPE_TAG:?}" "${OPSCOPE_URL:?}" source
           sudo apt-get update
@@ -133,12 +133,15 @@ jobs:
         with:
           pattern: shard-*
           path: shards
+      # A lone artifact is unpacked with no folder of its own.
       - name: Merge the shards
-        run: opscope-cache merge shards/*
+        run: |
+          mkdir -p shards
+          find shards -name searches -printf '%h\0' | xargs -0r opscope-cache merge
       # Not --cache-only: what a shard tuned on another model of CPU is tuned again on this one.
       - name: Build the bundle
         run: |
-          read -ra options <<<"$OPTIONS"
+          read -ra options <<<"$OPTIONS $LAST_OPTIONS"
           if [ -f "$BASELINE" ]; then
             options+=(--baseline "$BASELINE")
           else

@@ -18,7 +18,8 @@ submit() {
 
 submit_all() {
     local array
-    mkdir -p "$folder/cache"
+    mkdir -p "$folder"
+    (umask 077 && mkdir -p "$folder/cache" "$folder/shards")
     array=$(submit shard shard-%a --array="1-$shards")
     submit merge merge --dependency="afterok:$array" --kill-on-invalid-dep=yes
 }
@@ -34,7 +35,9 @@ tune_shard() {
 merge_shards() {
     export OPSCOPE_CACHE_DIR=$folder/cache
     opscope-cache merge "$folder"/shards/*
-    opscope-gen "${options[@]}" "${last_options[@]}" --cache-only --json >"$folder/report.json"
+    # The last report may be this run's baseline, and a run that fails must not replace it.
+    opscope-gen "${options[@]}" "${last_options[@]}" --cache-only --json >"$folder/failed.json"
+    mv "$folder/failed.json" "$folder/report.json"
 }
 
 # The jobs are this script again, with their role before the same arguments.

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "config.h"
@@ -41,7 +42,7 @@ static status open_library(library *self) {
     path in_folder;
     TRY(path_printf(&in_folder, "%s/%s", LLVM_LIBDIR, self->soname));
     void *handle = dlopen(self->soname, RTLD_NOW | RTLD_LOCAL);
-    if (!handle)
+    if (!handle && access(in_folder.text, F_OK) == 0) /* or else the first error says more */
         handle = dlopen(in_folder.text, RTLD_NOW | RTLD_LOCAL);
     if (!handle)
         return FAIL(UNAVAILABLE, "%s", dlerror());
