@@ -34,4 +34,5 @@ installcheck-local:
 	done); status=$$?; rm -rf "$$work"; exit $$status
 
 EXTRA_DIST += tests/requirements.txt tests/cuda_caller.c tests/linking/caller.h tests/linking/pair.c \
-    tests/linking/pair.cc tests/linking/picker.c tests/linking/threads.c
+    tests/linking/pair.cc tests/linking/picker.c tests/linking/threads.c \
+    $(srcdir)/tests/samples/*.*
