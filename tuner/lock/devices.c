@@ -47,11 +47,13 @@ json_t *noted_winners(const lock_file *lock, const tuning *run) {
     return json_object_get(json_object_get(lock->devices, device_key(run).text), "winners");
 }
 
+/* The words before the vendor and the number are translated, so they are left out. */
 static status linker_version(const tuning *run, short_name *out) {
     SCOPED(buffer_free) buffer text = {0};
     const bool from_llvm = run->arch->cpu && !run->arch->cpu->family->is_host;
     TRY(link_tool_run(LINKER, from_llvm, (const char *[]){NULL, "--version", NULL}, &text));
-    name_append(out, "%.*s", (int)strcspn(buffer_text(&text), "\n"), buffer_text(&text));
+    const char *version = buffer_text(&text) + strcspn(buffer_text(&text), "(0123456789");
+    name_append(out, "%.*s", (int)strcspn(version, "\n"), version);
     return OK;
 }
 
@@ -66,7 +68,7 @@ static bool tunes_alike(const json_t *a, const json_t *b) {
 
 /* A run that can time finds winners of its own. One that cannot, or may not, takes any device's:
  * best those that were made as it would make them, then those that were measured, then its own. */
-static void choose_source(lock_file *lock, const tuning *run, const json_t *setting) {
+static void choose_source(lock_file *lock, const tuning *run, json_t *setting) {
     const short_name own = device_key(run), arch = arch_key(run);
     int best_rank = -1;
     const char *key;
@@ -76,7 +78,7 @@ static void choose_source(lock_file *lock, const tuning *run, const json_t *sett
         const bool is_own = strcmp(key, own.text) == 0;
         const bool may_serve = lock->is_strict || (tunes_alike(setting, theirs) &&
                                                    (is_own || !is_timed(&run->device)));
-        const int rank = 4 * (lock->is_strict && json_equal(setting, theirs)) +
+        const int rank = 4 * (lock->is_strict && agrees_with(theirs, setting)) +
                          2 * json_has_text(each, "timing", "measured") + is_own;
         if (may_serve && json_has_text(each, "arch", arch.text) && rank > best_rank) {
             json_object_set_new(lock->sources, arch.text, json_string(key));

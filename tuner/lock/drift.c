@@ -23,12 +23,26 @@ static const char *shown(const json_t *value) {
     return !value || json_is_null(value) ? "none" : "not text";
 }
 
+static bool is_same(const json_t *locked, const json_t *now) {
+    return json_equal(locked ? locked : json_null(), now);
+}
+
+bool agrees_with(const json_t *locked, json_t *now) {
+    const char *member;
+    json_t *value;
+    json_object_foreach(now, member, value) {
+        if (!is_same(json_object_get(locked, member), value))
+            return false;
+    }
+    return true;
+}
+
 void drift_compare(drift *found, const char *subject, const json_t *locked, json_t *now) {
     const char *member;
     json_t *value;
     json_object_foreach(now, member, value) {
         const json_t *before = json_object_get(locked, member);
-        if (!json_equal(before, value))
+        if (!is_same(before, value))
             drift_add(found, "%.100s: %s was %s, and is %s", subject, member, shown(before),
                       shown(value));
     }

@@ -11,6 +11,10 @@ typedef struct {
 
 __attribute__((format(printf, 2, 3))) void drift_add(drift *found, const char *pattern, ...);
 
+/* Whether `locked` says what each member of `now` does. It may have more, from a later release, and
+ * one that it lacks is null. */
+bool agrees_with(const json_t *locked, json_t *now);
+
 /* Adds each text among the members of `now` that `locked` has otherwise. */
 void drift_compare(drift *found, const char *subject, const json_t *locked, json_t *now);
 

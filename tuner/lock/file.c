@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "tuner/lock/drift.h"
 #include "weights/formats/names.h"
 
 enum { LOCK_VERSION = 1 };
@@ -75,13 +76,26 @@ static json_t *merge_devices(const json_t *stored, json_t *tensors, json_t *devi
     return json_sorted(all);
 }
 
+/* An entry that still holds stays as it is, with whatever a later release or a person added. */
+static json_t *merge_tensors(const json_t *stored, json_t *tensors) {
+    json_t *merged = json_object(), *noted;
+    const char *name;
+    json_object_foreach(tensors, name, noted) {
+        json_t *before = json_object_get(json_object_get(stored, "tensors"), name);
+        json_object_set(merged, name, agrees_with(before, noted) ? before : noted);
+    }
+    return merged;
+}
+
 status lock_file_update(const char *name, digest order, json_t *tensors, json_t *devices,
                         bool *has_changed) {
     json_auto_t *stored = NULL; /* afresh, since a run on another device may have added to it */
     TRY(lock_file_read(name, &stored));
-    json_auto_t *whole = json_pack("{s:s, s:i, s:s, s:O, s:o}", "kind", LOCK_KIND, "version",
-                                   LOCK_VERSION, "order", order.hex, "tensors", tensors, "devices",
-                                   merge_devices(stored, tensors, devices));
+    json_auto_t *whole =
+        json_pack("{s:s, s:i, s:s, s:o, s:o}", "kind", LOCK_KIND, "version", LOCK_VERSION, "order",
+                  order.hex, "tensors", merge_tensors(stored, tensors), "devices",
+                  merge_devices(stored, tensors, devices));
+    json_object_update_missing(whole, stored);
     *has_changed = !json_equal(stored, whole);
     if (!*has_changed)
         return OK;

@@ -40,6 +40,8 @@ void lock_note_tensor(lock_file *lock, const layer *subject, digest hash, const 
                       digest calibration) {
     lock->order = digest_with_text(lock->order, subject->name);
     json_auto_t *name = json_from_text(subject->name);
+    if (json_object_get(lock->tensors, json_string_value(name)))
+        lock->twin = subject->name;
     json_object_set_new(lock->tensors, json_string_value(name),
                         json_pack("{s:s, s:s, s:s, s:s?}", "shape",
                                   shape_name(subject->rows, subject->cols).text, "hash", hash.hex,
@@ -91,7 +93,7 @@ status lock_note_format(const lock_file *lock, const char *tensor, const format 
     json_object_update(own, noted);
     if (!codes) {
         json_object_set(own, "encoded", json_object_get(locked, "encoded"));
-        if (!json_equal(own, locked))
+        if (!agrees_with(locked, own))
             json_object_del(own, "encoded");
     }
     return require_same(lock, tensor, locked, json_incref(noted));
@@ -127,6 +129,11 @@ static void compare_tensors(const lock_file *lock, drift *found) {
 }
 
 status lock_require_no_drift(const lock_file *lock) {
+    if (lock->twin)
+        return FAIL(BAD_INPUT,
+                    "the lock file would spell '%s' as it does another tensor's name, since one is "
+                    "not UTF-8; rename either",
+                    lock->twin);
     drift found = {0};
     if (lock->is_strict) {
         compare_devices(lock, &found);

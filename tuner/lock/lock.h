@@ -16,8 +16,9 @@ typedef struct {
     json_t *stored;            /* the file; NULL if there is none yet */
     json_t *tensors, *devices; /* the notes, in the file's layout */
     json_t *bundle;
-    digest order;    /* of the tensors' names */
-    json_t *sources; /* by architecture: the key of the stored device whose winners are used */
+    const char *twin; /* a tensor whose name is spelled in JSON as an earlier one's is */
+    digest order;     /* of the tensors' names */
+    json_t *sources;  /* by architecture: the key of the stored device whose winners are used */
 } lock_file;
 
 status lock_open(const char *name, bool is_strict, lock_file *out);
