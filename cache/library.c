@@ -1,6 +1,7 @@
 /* Lays out, compiles and links a kernel library. */
 #include "cache/library.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "config.h"
@@ -25,12 +26,17 @@ static void assembly_free(assembly *subject) {
 }
 
 static const char name_characters[] =
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+
+static bool is_well_formed(const char *name) {
+    return name[0] && !name[strspn(name, name_characters)] && strlen(name) <= LONGEST_LIBRARY_NAME;
+}
 
 status library_name_check(const char *name) {
-    if (!name[0] || name[strspn(name, name_characters)] || strlen(name) > LONGEST_LIBRARY_NAME)
-        return FAIL(BAD_INPUT, "the bundle name '%s' must be 1 to %d letters, digits, '_' or '-'",
-                    name, LONGEST_LIBRARY_NAME);
+    if (!is_well_formed(name))
+        return FAIL(BAD_INPUT,
+                    "the bundle name '%s' must be 1 to %d letters, digits, '_', '-' or '.'", name,
+                    LONGEST_LIBRARY_NAME);
     if (strcmp(name, PACKER_NAME) == 0)
         return FAIL(BAD_INPUT, "the bundle name '%s' is taken by libopscope-%s; give another", name,
                     name);
@@ -38,13 +44,17 @@ status library_name_check(const char *name) {
 }
 
 short_name library_name_from(const char *stem) {
+    enum { HASH_DIGITS = 8 };
     short_name name = {0};
-    for (size_t i = 0; stem[i] && i < LONGEST_LIBRARY_NAME; i++)
-        name_append(&name, "%c", strchr(name_characters, stem[i]) ? stem[i] : '_');
-    if (!name.text[0])
-        name_append(&name, "model");
-    if (strcmp(name.text, PACKER_NAME) == 0)
-        name_append(&name, "_model");
+    if (!stem[0] || strcmp(stem, PACKER_NAME) == 0) {
+        name_append(&name, "%s%smodel", stem, stem[0] ? "_" : "");
+    } else if (is_well_formed(stem)) {
+        name_append(&name, "%s", stem);
+    } else {
+        for (size_t i = 0; stem[i] && i < LONGEST_LIBRARY_NAME - 1 - HASH_DIGITS; i++)
+            name_append(&name, "%c", isalnum((unsigned char)stem[i]) ? stem[i] : '_');
+        name_append(&name, "_%.*s", HASH_DIGITS, digest_of(stem, strlen(stem)).hex);
+    }
     return name;
 }
 

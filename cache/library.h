@@ -12,10 +12,11 @@
 #include "cache/objects.h"
 #include "cache/staging.h"
 
-enum { LONGEST_LIBRARY_NAME = 100 };
+enum { LONGEST_LIBRARY_NAME = 72 }; /* its symbol may be twice as long, and is a short_name */
 
-/* Names hold letters, digits, '_' and '-', so that they are safe in every file that they enter. */
+/* Names hold letters, digits, '_', '-' and '.', and so are safe in every file that they enter. */
 status library_name_check(const char *name);
+/* A stem that is no such name is made into one, with a hash that keeps it apart from others. */
 short_name library_name_from(const char *stem);
 
 /* The symbol that a library of that name exports. */

@@ -49,14 +49,24 @@ opscope_status opscope_open_memory(const opscope_kernel_table *kernels, const vo
     return create_model(kernels, &borrowed, model);
 }
 
+/* Where making an identifier of a name loses something, a letter follows for each hyphen, dot and
+ * underscore: a_b gives a_b_kernels, a-b a_b_kernels_h and a.b a_b_kernels_d. So no two names share
+ * a symbol, and a linker cannot take one bundle's kernels for another's. */
 void opscope_table_symbol(const char *name, size_t name_length, char *symbol, size_t size) {
-    const char *prefix = name[0] >= '0' && name[0] <= '9' ? "_" : "";
-    snprintf(symbol, size, "%s%.*s_kernels", prefix, (int)name_length, name);
-    for (char *hyphen = strchr(symbol, '-'); hyphen; hyphen = strchr(hyphen, '-'))
-        *hyphen = '_';
+    static const char marks[] = "-._", letters[] = "hdu";
+    char identifier[NAME_MAX + 1] = "", lost[NAME_MAX + 2] = "_";
+    for (size_t i = 0, count = 1; i < name_length && i < NAME_MAX; i++) {
+        const char *mark = strchr(marks, name[i]);
+        identifier[i] = *(mark ? "_" : name + i);
+        if (mark)
+            lost[count++] = letters[mark - marks];
+    }
+    const bool is_plain = !strpbrk(lost, "hd") && name[0] != '_'; /* 7b takes _7b */
+    snprintf(symbol, size, "%s%s_kernels%s", name[0] >= '0' && name[0] <= '9' ? "_" : "",
+             identifier, is_plain ? "" : lost);
 }
 
-enum { SYMBOL_SIZE = NAME_MAX + 16 };
+enum { SYMBOL_SIZE = 2 * NAME_MAX + 16 };
 
 /* Finds lib/libopscope-NAME.so. */
 static opscope_status find_library(const char *folder, char path[PATH_MAX],
