@@ -55,19 +55,6 @@ void buffer_c_string(buffer *out, const char *text) {
     buffer_append(out, "\"", 1);
 }
 
-void buffer_shell_word(buffer *out, const char *text) {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,:@";
-    if (text[0] && !text[strspn(text, plain)]) {
-        buffer_printf(out, "%s", text);
-        return;
-    }
-    buffer_append(out, "'", 1);
-    for (const char *c = text; *c; c++)
-        buffer_printf(out, *c == '\'' ? "'\\%c'" : "%c", *c);
-    buffer_append(out, "'", 1);
-}
-
 const char *buffer_text(const buffer *in) {
     return in->data ? in->data : "";
 }

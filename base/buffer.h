@@ -19,9 +19,6 @@ __attribute__((format(printf, 2, 3))) void buffer_printf(buffer *out, const char
 /* Appends a C string literal, quotes included, whose value is `text` whatever that holds. */
 void buffer_c_string(buffer *out, const char *text);
 
-/* Appends `text` as one word of a shell command. */
-void buffer_shell_word(buffer *out, const char *text);
-
 const char *buffer_text(const buffer *in);
 status buffer_status(const buffer *in);
 void buffer_clear(buffer *out);

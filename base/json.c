@@ -4,15 +4,20 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/files.h"
+#include "base/text.h"
 
 json_t *json_from_text(const char *text) {
     json_t *value = json_string(text);
     if (value)
         return value;
     SCOPED(buffer_free) buffer escaped = {0};
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        buffer_printf(&escaped, *c < 128 ? "%c" : "\\x%02x", *c);
+    for (character each; *text; text += each.length) {
+        each = first_character(text);
+        if (each.is_valid)
+            buffer_append(&escaped, text, each.length);
+        else
+            buffer_printf(&escaped, "\\x%02x", each.code);
+    }
     return json_string(buffer_text(&escaped));
 }
 
@@ -70,12 +75,10 @@ bool json_has_text(const json_t *object, const char *member, const char *text) {
 }
 
 status json_read(const char *name, json_t **out) {
-    SCOPED(file_unmap) mapped_file file = {0};
-    TRY(file_map(name, &file));
-    const size_t mark = file.size >= 3 && memcmp(file.bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    SCOPED(buffer_free) buffer text = {0};
+    TRY(text_read(name, &text));
     json_error_t error;
-    *out = json_loadb(file.size ? (const char *)file.bytes + mark : "", file.size - mark,
-                      JSON_REJECT_DUPLICATES, &error);
+    *out = json_loads(buffer_text(&text), JSON_REJECT_DUPLICATES, &error);
     return *out ? OK : FAIL(BAD_INPUT, "%s:%d: %s", name, error.line, error.text);
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 
-/* A string from any bytes: JSON must be UTF-8, and file names need not be. */
+/* A string from any bytes: JSON must be UTF-8, so a byte that is not is spelled as \xff. */
 json_t *json_from_text(const char *text);
 
 /* A number, or null for NaN and the infinities. */

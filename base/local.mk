@@ -2,7 +2,8 @@
 
 libtools_a_SOURCES += \
     base/clock.h base/digest.c base/digest.h base/embedded.h base/files.c base/files.h base/json.c \
-    base/json.h base/log.c base/log.h base/process.c base/process.h base/random.h base/threads.c
+    base/json.h base/log.c base/log.h base/process.c base/process.h base/random.h base/text.c \
+    base/text.h base/threads.c
 
 ## What libopscope-pack is made from too; see pack/local.mk.
 libpacking_a_SOURCES = \

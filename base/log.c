@@ -27,12 +27,6 @@ bool log_is_verbose(void) {
     return current_level == LOG_VERBOSE;
 }
 
-void make_printable(char *text) {
-    for (char *c = text; *c; c++)
-        if (((unsigned char)*c < ' ' && *c != '\n') || *c == 127)
-            *c = '?';
-}
-
 void log_clear(void) {
     if (bar_is_shown)
         fputs("\r\033[K", stderr);

@@ -2,7 +2,7 @@
 #ifndef BASE_LOG_H
 #define BASE_LOG_H
 
-#include <stdbool.h>
+#include "base/text.h"
 
 typedef enum { LOG_QUIET, LOG_NORMAL, LOG_VERBOSE } log_level;
 
@@ -25,8 +25,5 @@ __attribute__((format(printf, 1, 2))) void log_activity(const char *format, ...)
 
 /* Erases the bar, before other output. */
 void log_clear(void);
-
-/* Replaces control characters other than newlines, so that a name cannot drive the terminal. */
-void make_printable(char *text);
 
 #endif

@@ -4,9 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/values.h"
 
-static const char spaces[] = " \t\r\f\v";
+static const char spaces[] = " \t\f\v";
 
 /* Cuts off the next run of anything but spaces and `stops`. */
 static char *take_word(char **cursor, const char *stops) {
@@ -58,17 +59,21 @@ static status parse_line(char *cursor, const choice_options *defaults, tensor_ov
     return OK;
 }
 
+/* A line ends with LF, CRLF or CR. After the last, `rest` is NULL. */
+static char *take_line(char **rest) {
+    const bool has_two = strncmp(*rest + strcspn(*rest, "\r\n"), "\r\n", 2) == 0;
+    char *line = strsep(rest, "\r\n");
+    if (has_two)
+        ++*rest;
+    return line;
+}
+
 status override_file_read(const char *name, const choice_options *defaults, override_list *out) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     SCOPED(buffer_free) buffer text = {0};
-    TRY(file_read(name, &text));
-    if (strlen(buffer_text(&text)) != text.size)
-        return FAIL(BAD_INPUT, "%s is not UTF-8 text; save it as that", name);
+    TRY(text_read(name, &text));
     char *rest = text.data;
-    if (strncmp(buffer_text(&text), byte_order_mark, strlen(byte_order_mark)) == 0)
-        rest += strlen(byte_order_mark);
     for (size_t number = 1; rest; number++) {
-        char *line = strsep(&rest, "\n");
+        char *line = take_line(&rest);
         if (is_at_end(line + strspn(line, spaces)))
             continue;
         TRY(GROW(out->items, out->count));

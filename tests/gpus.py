@@ -16,10 +16,8 @@ def configured(name):
     return re.search(rf"^{name} =(.*)$", (BUILD / "Makefile").read_text(), re.MULTILINE)[1].strip()
 
 
-needs_cuda = pytest.mark.skipif(
-    "#define WITH_CUDA 1" not in (BUILD / "config.h").read_text(),
-    reason="the CUDA target was configured out",
-)
+HAS_CUDA = "#define WITH_CUDA 1" in (BUILD / "config.h").read_text()
+needs_cuda = pytest.mark.skipif(not HAS_CUDA, reason="the CUDA target was configured out")
 
 
 def driver(folder, **settings):

@@ -84,9 +84,9 @@ def probe(weights, *arguments):
     return report("probe", "w.npy", *arguments)["tensors"][0]
 
 
-def multiply(x, *arguments, bundle="w.opscope"):
+def multiply(x, *arguments, bundle="w.opscope", **options):
     np.save("x.npy", x)
-    tool("run", bundle, "--input", "x.npy", "--output", "y.npy", *arguments)
+    tool("run", bundle, "--input", "x.npy", "--output", "y.npy", *arguments, **options)
     return np.load("y.npy")
 
 

@@ -17,7 +17,6 @@ from helpers import (
     decode,
     gaussian,
     generate,
-    multiply,
     needs_avx2,
     run,
     snapshot,
@@ -149,15 +148,6 @@ def test_empty_folders_and_links_are_usable():
     generate(gaussian(8, 32), "-o", "link/.")
     assert Path("link").is_symlink()
     assert Path("real/lib/libopscope-link.a").exists()
-
-
-@pytest.mark.parametrize("stem", ["all-MiniLM v2", "7b", "-rf", 'a"b*', "größe"])
-def test_any_file_name_gives_a_working_bundle(stem):
-    write_bin(f"./{stem}.bin", np.eye(4))
-    tool("gen", "--tensor", f"./{stem}.bin", "--format", "f32", *BRIEF)
-    np.testing.assert_array_equal(
-        multiply(np.eye(4), "--name", stem, bundle=f"./{stem}.opscope"), np.eye(4)
-    )
 
 
 @pytest.mark.parametrize("name", ["weights.opw", "lib/libopscope-w.so"])

@@ -93,6 +93,10 @@ def test_recording_does_not_allocate(built):
     assert "libopscope allocated" in start(built, "meddled", "watching bind", status=1).stderr
 
 
+def test_an_empty_batch_records_nothing(built):
+    silent(start(built, "meddled", "no rows"))
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [

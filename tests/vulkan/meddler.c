@@ -61,6 +61,8 @@ opscope_status __wrap_opscope_matmul(const opscope_op *op, const opscope_args *g
     args.stream = makes("no command buffer") ? NULL : args.stream;
     args.descriptor_pool = makes("no pool") ? 0 : args.descriptor_pool;
     args.x.offset += makes("odd offset");
+    args.m = makes("no rows") ? 0 : args.m;
+    args.stream = args.m ? args.stream : NULL; /* so that nothing can be recorded */
     is_watching = true;
     opscope_status status = __real_opscope_matmul(op, &args);
     if (status == OPSCOPE_OK && makes("no barrier"))

@@ -1,0 +1,90 @@
+/* Decodes UTF-8, and keeps text from being taken for anything else. */
+#include "base/text.h"
+
+#include <string.h>
+
+#include "base/files.h"
+
+character first_character(const char *text) {
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    const character lone = {*bytes, 1, *bytes < 0x80};
+    if (*bytes < 0xc0 || *bytes >= 0xf8)
+        return lone;
+    const size_t length = *bytes < 0xe0 ? 2 : *bytes < 0xf0 ? 3 : 4;
+    uint32_t code = *bytes & 0x7fu >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return lone;
+        code = code << 6 | (bytes[i] & 0x3fu);
+    }
+    const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < least[length] || code > 0x10ffff || is_surrogate
+               ? lone
+               : (character){code, length, true};
+}
+
+bool can_be_shown(uint32_t code) {
+    const bool is_control = code < ' ' || (code >= 0x7f && code < 0xa0);
+    const bool moves_text =
+        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    const bool is_noncharacter = (code & 0xfffe) == 0xfffe || (code >= 0xfdd0 && code <= 0xfdef);
+    return !is_control && !moves_text && !is_noncharacter;
+}
+
+static bool is_printable(uint32_t code) {
+    return can_be_shown(code) || code == '\n';
+}
+
+void make_printable(char *text) {
+    for (character each; *text; text += each.length) {
+        each = first_character(text);
+        if (!is_printable(each.code))
+            memset(text, '?', each.length);
+    }
+}
+
+static void append_quoted(const char *text, buffer *out) {
+    buffer_printf(out, "'");
+    for (character each; *text; text += each.length) {
+        each = first_character(text);
+        if (each.code == '\'')
+            buffer_printf(out, "'\\''");
+        else if (is_printable(each.code))
+            buffer_append(out, text, each.length);
+        else
+            for (size_t i = 0; i < each.length; i++)
+                buffer_printf(out, "'\"$(printf '\\%03o')\"'", (unsigned char)text[i]);
+    }
+    buffer_printf(out, "'");
+}
+
+void buffer_shell_word(buffer *out, const char *name) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,@";
+    /* '-' begins an option, '@' a file of options, and '=' or "$SYSROOT" a path in the sysroot. */
+    if (name[0] && strchr("-@=$", name[0]))
+        buffer_printf(out, "./");
+    if (name[0] && !name[strspn(name, plain)])
+        buffer_printf(out, "%s", name);
+    else
+        append_quoted(name, out);
+}
+
+status text_from_bytes(const void *bytes, size_t size, buffer *out) {
+    static const char mark[] = {'\xef', '\xbb', '\xbf'};
+    if (size == 0)
+        return OK;
+    if (memchr(bytes, 0, size))
+        return FAIL(BAD_INPUT, "it has NUL bytes, as UTF-16 does; save it as UTF-8");
+    const size_t start =
+        size >= sizeof mark && memcmp(bytes, mark, sizeof mark) == 0 ? sizeof mark : 0;
+    buffer_append(out, (const char *)bytes + start, size - start);
+    return buffer_status(out);
+}
+
+status text_read(const char *name, buffer *out) {
+    SCOPED(file_unmap) mapped_file file = {0};
+    TRY(file_map(name, &file));
+    return about(name, text_from_bytes(file.bytes, file.size, out));
+}
