@@ -12,6 +12,8 @@ they share counted once. Mapped files do not count, so keep the checkpoint off t
 import argparse
 import contextlib
 import json
+import os
+import select
 import struct
 import subprocess
 import sys
@@ -20,6 +22,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -92,6 +95,27 @@ def private_bytes(pid: int) -> int:
 
 
 @dataclass
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak: int
+
+
+def watch(command: Sequence[str | Path], output: IO[bytes], folder: Path | None = None) -> Cost:
+    """What a command and its children take. It must succeed."""
+    peak, start = 0, time.monotonic()
+    with subprocess.Popen(command, stdout=output, cwd=folder) as program:
+        ended = os.pidfd_open(program.pid)
+        while not select.select([ended], [], [], SAMPLE_SECONDS)[0]:
+            peak = max(peak, private_bytes(program.pid))
+        os.close(ended)
+        _, status, usage = os.wait4(program.pid, 0)
+    if status != 0:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+    return Cost(time.monotonic() - start, usage.ru_utime + usage.ru_stime, peak)
+
+
+@dataclass
 class Conversion:
     peak: int
     largest_packed: int
@@ -104,14 +128,8 @@ class Conversion:
 
 def measure(command: Sequence[str | Path]) -> Conversion:
     """Runs an opscope-gen command line."""
-    peak = 0
     with tempfile.TemporaryFile() as output:
-        with subprocess.Popen([*command, "--json"], stdout=output) as program:
-            while program.poll() is None:
-                peak = max(peak, private_bytes(program.pid))
-                time.sleep(SAMPLE_SECONDS)
-        if program.returncode != 0:
-            raise subprocess.CalledProcessError(program.returncode, command)
+        peak = watch([*command, "--json"], output).peak
         output.seek(0)
         tensors = json.load(output)["tensors"]
     sizes = (each["rows"] * each["cols"] * each["bits_per_weight"] / 8 for each in tensors)
