@@ -1,8 +1,9 @@
 /* Reads a baseline, and finds things in it. */
 #include "tuner/baseline/baseline.h"
 
-#include "tuner/check/speeds.h"
 #include <math.h>
+
+#include "tuner/check/speeds.h"
 
 static const char remedy[] = "a baseline is what opscope-gen --json printed in an earlier run";
 

@@ -1,6 +1,5 @@
 /* Gives one converted tensor its packed weights and its verified plans. */
 #include <math.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "tuner/job/convert.h"
@@ -83,14 +82,10 @@ static status find_plan(tensor_build *build, const problem *subject, size_t kern
     return confirm(build, run, subject, plan, error);
 }
 
-static status add_plan(tensor_build *build, const problem *subject, size_t kernel,
-                       kernel_library *library, double *error) {
-    job *state = build->state;
+static status fill_plan(tensor_build *build, const problem *subject, size_t kernel,
+                        library_plan *plan, search_result *result, double *error) {
+    const job *state = build->state;
     tuning *run = kernel_tuning(state, kernel);
-    TRY(GROW(library->plans, library->count));
-    TRY(GROW(state->results, library->count));
-    search_result *result = &state->results[library->count];
-    library_plan *plan = &library->plans[library->count++];
     status outcome = find_plan(build, subject, kernel, plan, result, error);
     if (outcome == OK)
         outcome = note_search(state, subject, kernel, result);
@@ -106,42 +101,33 @@ static status add_plan(tensor_build *build, const problem *subject, size_t kerne
                    : OK;
 }
 
-/* The library's first plan with this signature, or its count if it has none. */
-static size_t find_signature(const kernel_library *library, const char *signature) {
-    size_t first = 0;
-    while (first < library->count && strcmp(library->plans[first].signature.text, signature) != 0)
-        first++;
-    return first;
-}
-
-/* `place` is where the kernel's plan is in the library, or is to go. */
-static status add_kernel(tensor_build *build, size_t kernel, kernel_library *library,
-                         size_t place) {
+static status add_kernel(tensor_build *build, size_t kernel) {
     job *state = build->state;
     const problem subject = kernel_problem(state, build->made.index, &build->made.chosen, kernel);
     tuning *run = kernel_tuning(state, kernel);
     run->is_light = state->order.is_light[build->made.index];
     run->deadline = schedule_begin_search(&state->order);
     run->candidate_seconds = schedule_candidate_seconds(&state->order);
+    listed_plan own;
+    bool is_new;
     double error;
-    if (place == library->count) {
-        TRY(add_plan(build, &subject, kernel, library, &error));
+    TRY(plan_list_claim(&state->plans, kernel_key(state, &subject, kernel), &own, &is_new));
+    if (is_new) {
+        TRY(fill_plan(build, &subject, kernel, own.plan, own.result, &error));
     } else {
-        search_result *shared = &state->results[place];
-        shared->was_cached = true;
-        shared->tried = shared->rejected = 0;
-        TRY(confirm(build, run, &subject, &library->plans[place], &error));
+        own.result->was_cached = true;
+        own.result->tried = own.result->rejected = 0;
+        TRY(confirm(build, run, &subject, own.plan, &error));
     }
-    schedule_end_search(&state->order, state->results[place].tried);
-    json_t *entry = kernel_entry(state, &subject, kernel, &state->results[place], error);
+    schedule_end_search(&state->order, own.result->tried);
+    json_t *entry = kernel_entry(state, &subject, kernel, own.result, error);
     if (json_array_append_new(json_object_get(build->made.entry, "kernels"), entry) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
     return OK;
 }
 
 /* Adds some kernels of one target, and the weights in its layout. */
-static status add_target(tensor_build *build, kernel_range kernels, weights_writer *weights,
-                         kernel_library *library) {
+static status add_target(tensor_build *build, kernel_range kernels, weights_writer *weights) {
     job *state = build->state;
     conversion *made = &build->made;
     const tuning *first = kernel_tuning(state, kernels.first);
@@ -151,25 +137,23 @@ static status add_target(tensor_build *build, kernel_range kernels, weights_writ
         encoded_free(&made->tensor); /* before the worker needs its room */
         opened_layer_free(&made->opened);
     }
-    size_t place = find_signature(library, problem_signature(first, &any).text);
     for (size_t kernel = kernels.first; kernel < kernels.last;) {
         tuning *run = kernel_tuning(state, kernel);
         worker_examine(&run->worker, &build->exam);
         while (kernel < kernels.last && kernel_tuning(state, kernel) == run)
-            TRY(add_kernel(build, kernel++, library, place++));
+            TRY(add_kernel(build, kernel++));
         if (state->shop.tuning_count > 1) /* it holds many copies of the weights */
             worker_stop(&run->worker);
     }
     if (!weights)
         return OK;
-    TRY(add_fallback(state, any, &build->exam, library));
+    TRY(add_fallback(state, any, &build->exam));
     const packed_tensor record = conversion_record(state, made, first->target);
     const buffer *packed = &build->exam.packed[REAL_WEIGHTS];
     return weights_writer_add(weights, &record, packed->data, packed->size);
 }
 
-status build_tensor(job *state, size_t index, weights_writer *weights, kernel_library *library,
-                    json_t **entry) {
+status build_tensor(job *state, size_t index, weights_writer *weights, json_t **entry) {
     SCOPED(tensor_build_free) tensor_build build = {.state = state};
     TRY(convert(state, index, &build.made));
     const kernel_range share = state->shares[index];
@@ -178,7 +162,7 @@ status build_tensor(job *state, size_t index, weights_writer *weights, kernel_li
         while (next.last < share.last &&
                kernel_tuning(state, next.last)->target == kernel_tuning(state, next.first)->target)
             next.last++;
-        TRY(add_target(&build, next, weights, library));
+        TRY(add_target(&build, next, weights));
     }
     for (size_t i = share.last - share.first; i < kernels_per_tensor(state); i++)
         schedule_end_search(&state->order, 0); /* another shard's */

@@ -78,14 +78,14 @@ bool is_up_to_date(const job *state, const destination *where, const json_t *ten
 }
 
 static status take_turns(job *state, const json_t *recalled, weights_writer *weights,
-                         kernel_library *library, json_t *tensors) {
+                         json_t *tensors) {
     schedule_begin(&state->order, recalled);
     for (; schedule_turn(&state->order); schedule_end_turn(&state->order)) {
         const size_t i = schedule_turn(&state->order)->tensor;
         json_t *entry;
-        TRY(about(state->tensors.layers[i]->name,
-                  state->options->weights_only ? pack_layer(state, i, weights, &entry)
-                                               : build_tensor(state, i, weights, library, &entry)));
+        TRY(about(state->tensors.layers[i]->name, state->options->weights_only
+                                                      ? pack_layer(state, i, weights, &entry)
+                                                      : build_tensor(state, i, weights, &entry)));
         json_array_set_new(tensors, i, entry);
     }
     return OK;
@@ -99,16 +99,15 @@ status build_bundle(job *state, const destination *where, json_t *tensors) {
     path weights_path;
     TRY(path_printf(&weights_path, "%s/" WEIGHTS_FILE_NAME, stage.folder.text));
     SCOPED(weights_writer_free) weights_writer weights = {0};
-    SCOPED(kernel_library_free) kernel_library library = {0};
     TRY(weights_writer_open(weights_path.text, &weights));
-    TRY(take_turns(state, tensors, &weights, &library, tensors));
+    TRY(take_turns(state, tensors, &weights, tensors));
     log_progress(1, "writing %s", where->folder.text);
     TRY(weights_writer_finish(&weights));
     if (held & HOLDS_KERNELS)
-        TRY(library_write(&stage, where->name.text, &library, state->shop.tools));
+        TRY(library_write(&stage, where->name.text, &state->plans.library, state->shop.tools));
     json_auto_t *facts = lasting_facts(tensors);
     TRY(manifest_write(stage.folder.text, where->name.text, fingerprint(state, where, tensors),
-                       facts, &library));
+                       facts, &state->plans.library));
     TRY(require_replaceable(where->folder.text, held)); /* it may have changed meanwhile */
     return staging_publish(&stage);
 }
@@ -118,8 +117,7 @@ status build_shard(job *state, json_t *tensors) {
     for (size_t i = 0; i < json_array_size(turns) && !state->options->baseline; i++)
         if (json_is_object(json_array_get(turns, i)))
             json_array_set_new(turns, i, json_false());
-    SCOPED(kernel_library_free) kernel_library library = {0};
-    return take_turns(state, turns, NULL, &library, tensors);
+    return take_turns(state, turns, NULL, tensors);
 }
 
 json_t *bundle_entry(const job *state, const destination *where, bool was_up_to_date) {

@@ -60,10 +60,8 @@ static void explain_search(const job *state, const problem *subject, size_t kern
                            const search_result *result) {
     const bool was_measured = result->measured_on[0];
     const tuning *run = kernel_tuning(state, kernel);
-    short_name key = problem_signature(run, subject);
-    name_append(&key, " %zu", kernel);
     json_object_set_new(
-        state->searches, key.text,
+        state->searches, kernel_key(state, subject, kernel).text,
         json_pack("{s:s, s:s, s:s, s:I, s:I, s:s, s:I, s:s, s:s, s:o}", "target", run->target->name,
                   "arch", run->arch->name, "storage", format_storage_name(&subject->format).text,
                   "rows", (json_int_t)subject->rows, "cols", (json_int_t)subject->cols,

@@ -4,14 +4,6 @@
 #include "tuner/job/state.h"
 #include "tuner/search/heat.h"
 
-static const library_plan *find(const kernel_library *library, const architecture *arch,
-                                const char *signature) {
-    for (const library_plan *plan = library->plans; plan < library->plans + library->count; plan++)
-        if (plan->arch == arch && strcmp(plan->signature.text, signature) == 0)
-            return plan;
-    return NULL;
-}
-
 static status verify(job *state, const problem *subject, const examination *exam,
                      const library_plan *plan, bool on_patterns) {
     const tuning *run = &state->shop.fallback;
@@ -28,24 +20,22 @@ static status verify(job *state, const problem *subject, const examination *exam
     return verify_on_real_weights(exam, &shipped, plan->draft.outline.row_multiple);
 }
 
-static status add_and_verify(job *state, const problem *subject, const examination *exam,
-                             kernel_library *library) {
+static status add_and_verify(job *state, const problem *subject, const examination *exam) {
     const tuning *run = &state->shop.fallback;
-    const library_plan *earlier = find(library, run->arch, problem_signature(run, subject).text);
-    if (earlier)
-        return verify(state, subject, exam, earlier, false);
-    const candidate point = run->target->generator->fallback(subject);
-    TRY(GROW(library->plans, library->count));
-    TRY(GROW(state->results, library->count));
-    library_plan *plan = &library->plans[library->count++];
-    TRY(build_plan(run, subject, &point, plan));
-    plan->largest_m = SIZE_MAX;
-    return verify(state, subject, exam, plan, true);
+    listed_plan own;
+    bool is_new;
+    TRY(plan_list_claim(&state->plans, problem_signature(run, subject), &own, &is_new));
+    if (is_new) {
+        const candidate point = run->target->generator->fallback(subject);
+        TRY(build_plan(run, subject, &point, own.plan));
+        own.plan->largest_m = SIZE_MAX;
+    }
+    return verify(state, subject, exam, own.plan, is_new);
 }
 
-status add_fallback(job *state, problem subject, const examination *exam, kernel_library *library) {
+status add_fallback(job *state, problem subject, const examination *exam) {
     if (!state->shop.fallback.arch || !subject.arch->cpu)
         return OK;
     subject.arch = state->shop.fallback.arch;
-    return about("the portable fallback", add_and_verify(state, &subject, exam, library));
+    return about("the portable fallback", add_and_verify(state, &subject, exam));
 }

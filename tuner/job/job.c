@@ -15,12 +15,12 @@ static void job_free(job *state) {
     selection_close(&state->tensors);
     tensor_file_close(&state->calibration);
     schedule_free(&state->order);
+    plan_list_free(&state->plans);
     json_decref(state->searches);
     free(state->override_of);
     free(state->shares);
     free(state->hashes);
     free(state->choice_keys);
-    free(state->results);
 }
 
 static status open_inputs(job *state) {

@@ -2,7 +2,9 @@
 
 libtools_a_SOURCES += \
     tuner/job/build.c tuner/job/bundle.c tuner/job/bundle.h tuner/job/convert.c \
-    tuner/job/convert.h tuner/job/entries.c tuner/job/fallback.c tuner/job/job.c tuner/job/job.h \
-    tuner/job/offers.c tuner/job/offers.h tuner/job/overrides.c tuner/job/overrides.h \
-    tuner/job/recall.c tuner/job/schedule.c tuner/job/schedule.h tuner/job/shard.c \
-    tuner/job/state.h tuner/job/wishes.c tuner/job/workshop.c tuner/job/workshop.h
+    tuner/job/convert.h tuner/job/entries.c tuner/job/fallback.c tuner/job/globs.c \
+    tuner/job/globs.h tuner/job/job.c tuner/job/job.h tuner/job/offers.c tuner/job/offers.h \
+    tuner/job/overrides.c tuner/job/plans.c tuner/job/plans.h tuner/job/recall.c \
+    tuner/job/schedule.c tuner/job/schedule.h tuner/job/shard.c tuner/job/state.h \
+    tuner/job/template_folder.c tuner/job/template_folder.h tuner/job/wishes.c \
+    tuner/job/workshop.c tuner/job/workshop.h

@@ -12,8 +12,7 @@ typedef struct {
     json_t *by_shape; /* lists of signatures */
 } library_offers;
 
-/* Reads the library's manifest, and runs none of its code. `targets` is indexed by opscope_target.
- */
+/* Reads the library's manifest, and runs none of its code. `targets` is by opscope_target. */
 status offers_read(const char *folder, const target *const *targets, library_offers *out);
 void offers_free(library_offers *subject);
 

@@ -42,15 +42,11 @@ status recall_winner(const job *state, const problem *subject, size_t kernel, se
     return lock_pin(&state->lock, run, subject, kernel_batch(state, kernel), out);
 }
 
-/* `known` remembers the answers, as an entry or null, since a model's layers share their searches.
- */
+/* A model's layers share their searches, so `known` keeps each answer: an entry, or null. */
 static status recall_kernel(const job *state, size_t index, const problem *subject, size_t kernel,
                             json_t *known, json_t **entry) {
-    tuning *run = kernel_tuning(state, kernel);
-    run->is_light = state->order.is_light[index];
-    short_name key = problem_signature(run, subject);
-    name_append(&key, " %zu", kernel);
-
+    kernel_tuning(state, kernel)->is_light = state->order.is_light[index];
+    const short_name key = kernel_key(state, subject, kernel);
     if (!json_object_get(known, key.text)) {
         SCOPED(search_result_free) search_result result = {0};
         TRY(recall_winner(state, subject, kernel, &result));

@@ -25,8 +25,7 @@ typedef struct {
 typedef struct {
     size_t count, current;
     turn *turns;
-    bool *
-        is_light; /* by tensor: whether its shape is too small a part of the model to search long */
+    bool *is_light;          /* by tensor: its shape is too little of the model to search long */
     size_t searches_each;    /* for each tensor */
     double follower_weights; /* of those that lead no class */
     double start, deadline;
@@ -40,8 +39,7 @@ typedef struct {
 } schedule;
 
 /* Layers of which the same is asked have equal `overrides`. The times are on clock_seconds(); a
- * deadline may be infinite.
- */
+ * deadline may be infinite. */
 status schedule_create(const selection *tensors, const size_t *overrides, size_t searches_each,
                        double start, double deadline, schedule *out);
 void schedule_free(schedule *subject);

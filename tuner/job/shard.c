@@ -25,8 +25,7 @@ static kernel_range range_of(const job *state, double start, double length, doub
     return range;
 }
 
-/* Gives each shape its [start, length], in the order of their first tensors, and returns the end.
- */
+/* Gives each shape its [start, length], in the order of first tensors, and returns the end. */
 static double lay_out(const job *state, json_t *spans) {
     for (size_t i = 0; i < state->tensors.count; i++) {
         const layer *each = state->tensors.layers[i];

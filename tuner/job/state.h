@@ -4,6 +4,7 @@
 
 #include "tuner/job/job.h"
 #include "tuner/job/offers.h"
+#include "tuner/job/plans.h"
 #include "tuner/job/schedule.h"
 #include "tuner/lock/lock.h"
 #include "weights/pack/store.h"
@@ -25,8 +26,8 @@ typedef struct {
     lock_file lock;
     schedule order;
     digest *hashes, *choice_keys; /* one for each tensor */
-    search_result *results;       /* one for each plan in the library */
-    json_t *searches;             /* under their problems, if the report is to explain them */
+    plan_list plans;
+    json_t *searches; /* under their problems, if the report is to explain them */
 } job;
 
 /* A tensor has a kernel for each tuning and batch size, numbered in that order. */
@@ -40,6 +41,13 @@ static inline tuning *kernel_tuning(const job *state, size_t kernel) {
 
 static inline size_t kernel_batch(const job *state, size_t kernel) {
     return state->options->batches[kernel % state->options->batch_count];
+}
+
+/* Tensors that have the same key share the kernel's search and its plan. */
+static inline short_name kernel_key(const job *state, const problem *subject, size_t kernel) {
+    short_name key = problem_signature(kernel_tuning(state, kernel), subject);
+    name_append(&key, " %zu", kernel);
+    return key;
 }
 
 /* Sets `shares`. The shards of one count divide the searches among them, with none left out and
@@ -92,12 +100,11 @@ json_t *fallback_entry(const job *state);
 
 /* For a CPU problem whose own plans are in the library: adds one untuned and verified plan for
  * every batch size, unless an earlier tensor did. */
-status add_fallback(job *state, problem subject, const examination *exam, kernel_library *library);
+status add_fallback(job *state, problem subject, const examination *exam);
 
 /* Chooses, encodes, tunes and verifies a tensor; writes its weights, and adds its plans to the
  * library unless an earlier tensor did. A shard has no `weights`. */
-status build_tensor(job *state, size_t index, weights_writer *weights, kernel_library *library,
-                    json_t **entry);
+status build_tensor(job *state, size_t index, weights_writer *weights, json_t **entry);
 
 /* Chooses and encodes a tensor, and writes its weights for each target. */
 status pack_layer(job *state, size_t index, weights_writer *weights, json_t **entry);

@@ -21,25 +21,6 @@ short_name options_name(const choice_options *options) {
     return name;
 }
 
-status match_overrides(job *state) {
-    json_auto_t *numbers = json_pack("{s:i}", options_name(&state->options->choice).text, 0);
-    const override_list *list = &state->options->overrides;
-    TRY(ALLOCATE(state->override_of, state->tensors.count));
-    for (size_t number = 1; number <= list->count; number++) {
-        const tensor_override *each = &list->items[number - 1];
-        TRY(about(each->place, selection_check_glob(&state->tensors, each->glob)));
-        const short_name settings = options_name(&each->choice);
-        if (!json_object_get(numbers, settings.text) &&
-            json_object_set_new(numbers, settings.text, json_integer((json_int_t)number)) != 0)
-            return FAIL(SYSTEM_ERROR, "out of memory");
-        for (size_t i = 0; i < state->tensors.count; i++)
-            if (layer_matches(state->tensors.layers[i], each->glob))
-                state->override_of[i] =
-                    (size_t)json_integer_value(json_object_get(numbers, settings.text));
-    }
-    return OK;
-}
-
 activations target_activations(const job *state, size_t index, const choice *chosen,
                                const target *subject) {
     /* Targets share a format, but X is rounded unasked only for those that gain by it. */

@@ -3,7 +3,7 @@
 #ifndef TUNER_JOB_WORKSHOP_H
 #define TUNER_JOB_WORKSHOP_H
 
-#include "tuner/job/overrides.h"
+#include "tuner/job/template_folder.h"
 #include "tuner/search/tuning.h"
 #include "weights/import/selection.h"
 

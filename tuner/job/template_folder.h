@@ -1,6 +1,6 @@
 /* Templates from a folder, in place of the embedded ones. */
-#ifndef TUNER_JOB_OVERRIDES_H
-#define TUNER_JOB_OVERRIDES_H
+#ifndef TUNER_JOB_TEMPLATE_FOLDER_H
+#define TUNER_JOB_TEMPLATE_FOLDER_H
 
 #include "gen/templates.h"
 
