@@ -3,6 +3,7 @@
 check_PROGRAMS = unit-tests
 unit_tests_SOURCES = tests/unit/families.h tests/unit/formats.c tests/unit/kernels.c tests/unit/launches.c \
     tests/unit/cpus.c tests/unit/cpus.h tests/unit/cuda_spaces.c tests/unit/schedule.c tests/unit/baseline.c \
+    tests/unit/globs.c \
     tests/unit/main.c tests/unit/offers.c tests/unit/pool.c tests/unit/search.c tests/unit/space.h $(shared_test_sources)
 shared_test_sources = tests/unit/trial.c tests/unit/trial.h tests/unit/unit.h
 unit_tests_CFLAGS = $(CODE_CFLAGS) $(CMOCKA_CFLAGS)

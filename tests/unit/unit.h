@@ -20,7 +20,7 @@
 
 /* Each ends with a case that has no name. */
 extern const struct CMUnitTest format_tests[], cuda_space_tests[], kernel_tests[], launch_tests[],
-    offer_tests[], pool_tests[], schedule_tests[], search_tests[], baseline_tests[];
+    offer_tests[], pool_tests[], schedule_tests[], search_tests[], baseline_tests[], glob_tests[];
 
 format format_named(const char *storage_name);
 
