@@ -33,6 +33,7 @@ typedef struct {
     bool kept; /* the source's `given` stands, and nothing was encoded */
     char reason[160];
     char advice[160]; /* what a larger budget would buy; may be empty */
+    char remark[208]; /* a warning about a forced format; may be empty */
     size_t verdict_count;
     verdict *verdicts;
 } choice;

@@ -11,15 +11,16 @@ json_t *choice_to_json(const choice *subject, size_t rows, size_t cols) {
                                         json_from_number(each->error), "estimated", each->estimated,
                                         "outcome", each->outcome));
     }
-    return json_pack("{s:I, s:I, s:s, s:s, s:f, s:b, s:b, s:o, s:o, s:s, s:s, s:s?, s:o}", "rows",
-                     (json_int_t)rows, "cols", (json_int_t)cols, "format",
+    return json_pack("{s:I, s:I, s:s, s:s, s:f, s:b, s:b, s:o, s:o, s:s, s:s, s:s?, s:s*, s:o}",
+                     "rows", (json_int_t)rows, "cols", (json_int_t)cols, "format",
                      format_name(&subject->format).text, "storage",
                      format_storage_name(&subject->format).text, "bits_per_weight",
                      format_bits_per_weight(&subject->format, rows, cols), "exact", subject->exact,
                      "kept", subject->kept, "weight_error", json_from_number(subject->weight_error),
                      "budgeted_error", json_from_number(subject->judged_error), "activations",
                      activations_name(&subject->activations).text, "reason", subject->reason,
-                     "advice", subject->advice[0] ? subject->advice : NULL, "nominees", nominees);
+                     "advice", subject->advice[0] ? subject->advice : NULL, "remark",
+                     subject->remark[0] ? subject->remark : NULL, "nominees", nominees);
 }
 
 bool choice_from_json(const json_t *members, choice *out) {

@@ -17,12 +17,17 @@ typedef struct {
     double large_count, large_magnitude; /* of values above the ternary threshold */
 } row_sums;
 
-typedef struct {
+typedef struct survey survey;
+/* `work` has room for a row. */
+typedef void row_probe(const survey *job, const float *values, float *work, row_sums *out);
+
+struct survey {
     const matrix *weights;
+    row_probe *pass;
     row_sums *rows;
     sparsity_pattern pattern;
     float peak, threshold;
-} survey;
+};
 
 /* The squared error of symmetric rounding, with ties away from zero. `work` holds a row. */
 VECTORIZED static double rounding_error(const float *values, size_t count, float peak,
@@ -66,43 +71,36 @@ VECTORIZED static double sum_above(const float *values, size_t count, float thre
     return dot_product(work, values, count);
 }
 
-static status first_pass(void *context, size_t first, size_t last) {
-    const survey *job = context;
+static void first_pass(const survey *job, const float *values, float *work, row_sums *out) {
     const size_t cols = job->weights->cols;
-    AUTO_FREE float *work = NULL;
-    TRY(ALLOCATE(work, cols));
-    for (size_t row = first; row < last; row++) {
-        const float *values = matrix_row(job->weights, row);
-        row_sums *out = &job->rows[row];
-        double non_zeros;
-        out->peak = value_peak(values, cols);
-        out->energy = dot_product(values, values, cols);
-        out->magnitude = sum_above(values, cols, 0, work, &non_zeros);
-        out->sparse_error = pruning_error(values, cols, job->pattern, work);
-        for (size_t i = 0; i < CHANNEL_WIDTHS; i++)
-            out->channel_errors[i] =
-                rounding_error(values, cols, out->peak, channel_widths[i], work);
-    }
-    return OK;
+    double non_zeros;
+    out->peak = value_peak(values, cols);
+    out->energy = dot_product(values, values, cols);
+    out->magnitude = sum_above(values, cols, 0, work, &non_zeros);
+    out->sparse_error = pruning_error(values, cols, job->pattern, work);
+    for (size_t i = 0; i < CHANNEL_WIDTHS; i++)
+        out->channel_errors[i] = rounding_error(values, cols, out->peak, channel_widths[i], work);
 }
 
 /* These need the whole tensor's peak and mean magnitude. */
-static status second_pass(void *context, size_t first, size_t last) {
-    const survey *job = context;
+static void second_pass(const survey *job, const float *values, float *work, row_sums *out) {
     const size_t cols = job->weights->cols;
+    out->tensor_error = rounding_error(values, cols, job->peak, 4, work);
+    out->large_magnitude = sum_above(values, cols, job->threshold, work, &out->large_count);
+}
+
+static status probe_rows(void *context, size_t first, size_t last) {
+    const survey *job = context;
     AUTO_FREE float *work = NULL;
-    TRY(ALLOCATE(work, cols));
-    for (size_t row = first; row < last; row++) {
-        const float *values = matrix_row(job->weights, row);
-        row_sums *out = &job->rows[row];
-        out->tensor_error = rounding_error(values, cols, job->peak, 4, work);
-        out->large_magnitude = sum_above(values, cols, job->threshold, work, &out->large_count);
-    }
+    TRY(ALLOCATE(work, job->weights->cols));
+    for (size_t row = first; row < last; row++)
+        job->pass(job, matrix_row(job->weights, row), work, &job->rows[row]);
     return OK;
 }
 
-static status run_pass(survey *job, parallel_body *pass, row_sums *total) {
-    TRY(parallel_ranges(job->weights->rows, grain_for(job->weights->cols), pass, job));
+static status run_pass(survey *job, row_probe *pass, row_sums *total) {
+    job->pass = pass;
+    TRY(parallel_ranges(job->weights->rows, grain_for(job->weights->cols), probe_rows, job));
     *total = (row_sums){0};
     for (const row_sums *row = job->rows; row < job->rows + job->weights->rows; row++) {
         total->peak = fmaxf(total->peak, row->peak);

@@ -278,6 +278,20 @@ def test_calibration_judges_every_row():
     assert tensor["kernels"][0]["output_error"] == pytest.approx(real, rel=1e-3)
 
 
+def test_a_forced_format_that_rounds_constant_columns_names_the_remedy():
+    def warnings(name):
+        return tool("gen", "--tensor", "w.npy", "--weights-only", "--format", name).stderr
+
+    weights = gaussian(64, 128)
+    np.save("w.npy", weights)
+    assert "constant" not in warnings("int4-g32")
+    weights[:, ::40] = 1 + 0.01 * weights[:, ::40]
+    np.save("w.npy", weights)
+    for _ in ("chosen", "recalled"):
+        assert re.search(r"warning: w: .* 4 nearly constant .*g32\+outliers", warnings("int4-g32"))
+    assert "constant" not in warnings("int4-g32+outliers") + warnings("f16")
+
+
 def test_constant_columns_are_kept_apart_from_the_rounding_of_weights_and_inputs():
     """As in an output head: softmax ignores what all logits share, so that is taken out."""
     weights, x = gaussian(512, 512), gaussian(4, 512, seed=1)

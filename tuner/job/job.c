@@ -93,6 +93,8 @@ status job_destination(const job_options *options, destination *out) {
 
 /* Kernels of one architecture have the same remark, and stand together. */
 static void warn_of_remarks(const json_t *tensor) {
+    if (*json_text_of(tensor, "remark"))
+        log_warning("%s: %s", json_text_of(tensor, "name"), json_text_of(tensor, "remark"));
     const char *last = "";
     size_t i;
     const json_t *kernel;

@@ -43,6 +43,13 @@ bool cell_holds(const cell *subject, cell_test *test, void *context);
  * 2:4 part, `from` holds the kept values. A tensor with one scale needs no rule if that is set. */
 status encode_cells(source *from, cell_rule *rule, part *out, bool *complete);
 
+/* The group of a row that begins at `col`, with only its values and their range. */
+static inline cell group_cell(const float *row, size_t cols, size_t col, size_t group) {
+    cell out = {.values = row + col, .count = min_size(group, cols - col)};
+    value_range(out.values, out.count, &out.least, &out.greatest);
+    return out;
+}
+
 /* The value with the largest magnitude. */
 static inline float cell_peak(const cell *subject) {
     return -subject->least > subject->greatest ? subject->least : subject->greatest;

@@ -1,98 +1,20 @@
-/* Applies the fitting of each axis in turn: outlier columns, column scales, 2:4, then the values.
- */
+/* Fits each axis in turn: outlier columns, column scales, 2:4, then the values. */
 #include "weights/fit/encode.h"
 
 #include <math.h>
 
 #include "weights/fit/dense.h"
-#include "weights/fit/grid.h"
+#include "weights/fit/exact.h"
 #include "weights/fit/lowrank.h"
 #include "weights/fit/outliers.h"
 #include "weights/fit/palette.h"
 #include "weights/fit/pruning.h"
 #include "weights/fit/scales.h"
 
-/* Columns start in their own order, and at their own size. */
-static status recreate(const source *from, const format *subject, encoded *out) {
-    encoded_free(out);
-    TRY(encoded_create(subject, from->weights.rows, from->weights.cols, out));
-    const part *base = &out->parts[0];
-    for (uint32_t col = 0; base->columns && col < out->cols; col++)
-        base->columns[col] = col;
-    for (size_t col = 0; base->column_scales && col < out->cols; col++)
-        base->column_scales[col] = 1;
-    return OK;
-}
-
-/* The values that a part stores: those of `from`, or the ones that 2:4 keeps. */
-static status stored_values(source *from, const encoding *axes, source **stored) {
-    *stored = from;
-    return axes->sparse ? source_kept(from, stored) : OK;
-}
-
-static status recover_variant(source *from, const format *variant, encoded *out, bool *found) {
-    *found = false;
-    bool loses = false;
-    if (variant->base.sparse)
-        TRY(pruning_loses(from, &loses));
-    if (loses)
-        return OK;
-    source *stored;
-    TRY(stored_values(from, &variant->base, &stored));
-    TRY(recreate(from, variant, out));
-    part *only = &out->parts[0];
-    if (variant->base.map == MAP_TABLE)
-        TRY(recover_palette(stored, only, found));
-    else
-        TRY(encode_cells(stored, recover_scale, only, found));
-    if (!*found)
-        return OK;
-    if (only->positions)
-        TRY(pruned_positions(from, only->positions));
-    out->format.base = only->shape.encoding;
-    fidelity result; /* the decoder has the last word */
-    TRY(source_compare(from, out, &result));
-    *found = result.exact;
-    return OK;
-}
-
-/* What holds a matrix holds some of its rows, and a sample fails sooner. Blocks are the exception:
- * a sample's blocks are not the matrix's. */
-static status recover_screened(source *from, const format *variant, encoded *out, bool *found) {
-    source *sample;
-    TRY(source_sample(from, &sample));
-    if (sample != from && variant->base.scaling != SCALE_BLOCK) {
-        TRY(recover_variant(sample, variant, out, found));
-        if (!*found)
-            return OK;
-    }
-    return recover_variant(from, variant, out, found);
-}
-
-static bool is_recoverable(const format *subject) {
-    return subject->structure == SINGLE && !is_dense(&subject->base);
-}
-
-status encode_exactly(source *from, const format *wanted, encoded *out, bool *found) {
-    *found = false;
-    if (!is_recoverable(wanted))
-        return OK;
-    /* From the smallest way to store scales and offsets to the largest. */
-    format variant = *wanted;
-    for (int float_offsets = 0; float_offsets <= (wanted->base.offsets != 0); float_offsets++) {
-        for (int wide = 0; wide <= (wanted->base.scale_type == SCALES_F16) && !*found; wide++) {
-            variant.base.offsets = float_offsets ? OFFSETS_FLOAT : wanted->base.offsets;
-            variant.base.scale_type = wide ? SCALES_F32 : wanted->base.scale_type;
-            TRY(recover_screened(from, &variant, out, found));
-        }
-    }
-    return OK;
-}
-
 static status fit_values(source *from, part *out) {
     const encoding *axes = &out->shape.encoding;
     source *stored;
-    TRY(stored_values(from, axes, &stored));
+    TRY(source_stored(from, axes, &stored));
     if (out->positions)
         TRY(pruned_positions(from, out->positions));
     if (is_dense(axes))
@@ -184,7 +106,7 @@ typedef struct {
 } recipe;
 
 static status fit(source *from, const recipe *how, encoded *out) {
-    TRY(recreate(from, &how->format, out));
+    TRY(source_blank(from, &how->format, out));
     if (how->format.structure == LOW_RANK)
         return fit_factors(from, out);
     if (how->format.structure == SINGLE)
@@ -269,17 +191,6 @@ status encode(source *from, const format *wanted, encoded *out) {
     return fit(from, &how, out);
 }
 
-/* Recovery gives a table its narrowest entries, which any wider ones also hold. */
-static status recover_as(source *from, const format *storage, encoded *out, bool *found) {
-    *found = false;
-    if (is_recoverable(storage))
-        TRY(recover_screened(from, storage, out, found));
-    *found = *found && out->format.base.table_bytes <= storage->base.table_bytes;
-    if (*found)
-        out->format.base = out->parts[0].shape.encoding = storage->base;
-    return OK;
-}
-
 status encode_as(source *from, const format *storage, encoded *out) {
     const size_t rows = from->weights.rows, cols = from->weights.cols;
     if (storage->base.scale_type == SCALES_TWO_LEVEL)
@@ -287,7 +198,7 @@ status encode_as(source *from, const format *storage, encoded *out) {
     if (storage->inner > (storage->structure == LOW_RANK ? min_size(rows, cols) : cols))
         return FAIL(UNAVAILABLE, "its inner size is more than the matrix has");
     bool found;
-    TRY(recover_as(from, storage, out, &found));
+    TRY(encode_exactly_as(from, storage, out, &found));
     if (found)
         return OK;
     if (!scales_fit_f16(from, &storage->base, 16))

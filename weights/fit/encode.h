@@ -5,12 +5,8 @@
 
 #include "weights/fit/source.h"
 
-/* All replace what `out` holds. `wanted` is a parsed name with nothing left open; the details
- * that a name does not give, such as the scales' type, are settled here and found in out->format.
- */
-
-/* Finds the codes and scales that hold the matrix exactly, if there are any. */
-status encode_exactly(source *from, const format *wanted, encoded *out, bool *found);
+/* Both replace what `out` holds. `wanted` is a parsed name with nothing left open. The details that
+ * a name does not give, such as the scales' type, are settled here and found in out->format. */
 
 /* Exactly if possible, and otherwise with the least error that fitting finds. */
 status encode(source *from, const format *wanted, encoded *out);

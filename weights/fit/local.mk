@@ -4,7 +4,8 @@ libtools_a_SOURCES += weights/fit/lowrank.c
 
 libpacking_a_SOURCES += \
     weights/fit/cells.c weights/fit/cells.h weights/fit/dense.c weights/fit/dense.h \
-    weights/fit/encode.c weights/fit/encode.h weights/fit/grid.c weights/fit/grid.h \
+    weights/fit/encode.c weights/fit/encode.h weights/fit/exact.c weights/fit/exact.h \
+    weights/fit/fidelity.c weights/fit/grid.c weights/fit/grid.h \
     weights/fit/kmeans.c weights/fit/kmeans.h weights/fit/levels.h weights/fit/lowrank.h \
     weights/fit/offers.c weights/fit/offers.h weights/fit/outliers.c weights/fit/outliers.h \
     weights/fit/palette.h weights/fit/palette_fit.c weights/fit/palette_recover.c \

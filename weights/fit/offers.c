@@ -38,8 +38,7 @@ void offer_list_free(offer_list *list) {
     *list = (offer_list){0};
 }
 
-/* Floats, then int8, then small floats by their mantissas; and then the fewest values to a scale.
- */
+/* Floats, then int8, then small floats by their mantissas; then the fewest values to a scale. */
 static double coarseness(const activations *subject) {
     if (subject->kind == ACTIVATIONS_FLOAT)
         return 0;

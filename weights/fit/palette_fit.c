@@ -59,8 +59,7 @@ static bool fit_row(cell *subject) {
 static void add_groups(histogram *counts, const source *from, const float *values, size_t group) {
     const size_t cols = from->weights.cols;
     for (size_t col = 0; col < cols; col += group) {
-        cell each = {.values = values + col, .count = min_size(group, cols - col)};
-        value_range(each.values, each.count, &each.least, &each.greatest);
+        const cell each = group_cell(values, cols, col, group);
         const float peak = cell_peak(&each), share = peak / from->peak;
         if (peak != 0)
             add_values(counts, each.values, from->importance ? from->importance + col : NULL,

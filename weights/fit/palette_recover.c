@@ -78,8 +78,7 @@ static status learn_shared_table(const source *from, part *out, bool signed_scal
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
         for (size_t col = 0; col < weights->cols; col += group) {
-            cell each = {.values = values + col, .count = min_size(group, weights->cols - col)};
-            value_range(each.values, each.count, &each.least, &each.greatest);
+            const cell each = group_cell(values, weights->cols, col, group);
             const double scale = signed_scales ? cell_peak(&each) : fabsf(cell_peak(&each));
             for (size_t i = 0; scale != 0 && i < each.count; i++) {
                 const double margin =

@@ -1,5 +1,4 @@
-/* Searches for the clipping point: a smaller scale loses the extremes, and rounds the rest finer.
- */
+/* Searches for the clipping point: a smaller scale loses the extremes, but rounds finer. */
 #include "weights/fit/scales.h"
 
 #include <math.h>

@@ -1,11 +1,9 @@
-/* Statistics, samples and the 2:4 view of a matrix, and its distance from an encoding. */
+/* Statistics, samples and the 2:4 view of a matrix. */
 #include "weights/fit/source.h"
 
 #include <math.h>
 #include <stdatomic.h>
 
-#include "base/lanes.h"
-#include "base/parallel.h"
 #include "weights/fit/pruning.h"
 
 enum { SAMPLE_ELEMENTS = 1 << 16, LEAST_SAMPLE_ROWS = 32, MOST_HELD_ELEMENTS = 1 << 22 };
@@ -65,7 +63,6 @@ void source_free(source *subject) {
     }
     matrix_free(&subject->held);
     free(subject->row_energies);
-
     *subject = (source){0};
 }
 
@@ -97,96 +94,24 @@ status source_sample(source *subject, source **sample) {
     return OK;
 }
 
-status source_kept(source *subject, source **kept) {
-    if (!subject->kept) {
+status source_stored(source *subject, const encoding *axes, source **stored) {
+    if (axes->sparse && !subject->kept) {
         TRY(ALLOCATE(subject->kept, 1));
         const row_reader values = pruned_rows(subject);
         TRY(source_open(&values, NULL, subject->kept));
         subject->kept->precision = subject->precision;
     }
-    *kept = subject->kept;
+    *stored = axes->sparse ? subject->kept : subject;
     return OK;
 }
 
-typedef struct {
-    double error, weighted_error, weighted_energy;
-    bool exact;
-} row_fidelity;
-
-typedef struct {
-    const source *subject;
-    const encoded *tensor;
-    row_fidelity *rows;
-} comparison;
-
-/* Turns `decoded` into the differences. */
-VECTORIZED static bool subtract(const float *original, float *decoded, size_t count,
-                                precision allowed) {
-    int strays = 0;
-    for (size_t i = 0; i < count; i++) {
-        decoded[i] -= original[i];
-        strays |= !(fabsf(decoded[i]) <= tolerance_of(allowed, original[i]));
-    }
-    return !strays;
-}
-
-static double weighted_energy(const float *values, const float *importance, size_t count) {
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += (double)values[i] * values[i] * importance[i];
-    return sum;
-}
-
-static status compare_rows(void *context, size_t first, size_t last) {
-    const comparison *job = context;
-    const source *subject = job->subject;
-    const size_t cols = subject->weights.cols;
-    SCOPED(matrix_free) matrix block = {0};
-    TRY(rows_read(&subject->weights, first, last, &block));
-    AUTO_FREE float *decoded = NULL;
-    TRY(ALLOCATE(decoded, (last - first) * cols));
-    TRY(encoded_decode_rows(job->tensor, first, last, decoded));
-    for (size_t row = first; row < last; row++) {
-        const float *original = matrix_row(&block, row - first);
-        float *difference = decoded + (row - first) * cols;
-        row_fidelity *out = &job->rows[row];
-        out->exact = subtract(original, difference, cols, subject->precision);
-        out->error = out->weighted_error = dot_product(difference, difference, cols);
-        out->weighted_energy = subject->row_energies[row];
-        if (subject->importance) {
-            out->weighted_error = weighted_energy(difference, subject->importance, cols);
-            out->weighted_energy = weighted_energy(original, subject->importance, cols);
-        }
-    }
-    return OK;
-}
-
-status source_compare(const source *subject, const encoded *tensor, fidelity *out) {
-    AUTO_FREE row_fidelity *rows = NULL;
-    TRY(ALLOCATE(rows, tensor->rows));
-    comparison job = {subject, tensor, rows};
-    const size_t grain = max_size(encoded_decode_grain(tensor), rows_per_block(&subject->weights));
-    TRY(parallel_ranges(tensor->rows, grain, compare_rows, &job));
-
-    row_fidelity sum = {.exact = true};
-    double drawn_error = 0, drawn_squares = 0, drawn_energy = 0;
-    for (size_t row = 0; row < tensor->rows; row++) {
-        sum.error += rows[row].error;
-        sum.weighted_error += rows[row].weighted_error;
-        sum.weighted_energy += rows[row].weighted_energy;
-        sum.exact &= rows[row].exact;
-        if (subject->row_energies[row] > 0) { /* dividing undoes the bias of the draw */
-            const double share = rows[row].weighted_error / subject->row_energies[row];
-            drawn_error += share;
-            drawn_squares += share * share;
-            drawn_energy += rows[row].weighted_energy / subject->row_energies[row];
-        }
-    }
-    const double estimate = relative_error(drawn_error, drawn_energy);
-    const double deviation =
-        sqrt(fmax(drawn_squares - drawn_error * drawn_error / (double)tensor->rows, 0));
-    *out = (fidelity){relative_error(sum.error, subject->energy),
-                      relative_error(sum.weighted_error, sum.weighted_energy), estimate,
-                      relative_error(drawn_error + deviation, drawn_energy) - estimate, sum.exact};
+status source_blank(const source *subject, const format *wanted, encoded *out) {
+    encoded_free(out);
+    TRY(encoded_create(wanted, subject->weights.rows, subject->weights.cols, out));
+    const part *base = &out->parts[0];
+    for (uint32_t col = 0; base->columns && col < out->cols; col++)
+        base->columns[col] = col;
+    for (size_t col = 0; base->column_scales && col < out->cols; col++)
+        base->column_scales[col] = 1;
     return OK;
 }

@@ -35,8 +35,13 @@ void source_free(source *subject);
  * that small. */
 status source_sample(source *subject, source **sample);
 
-/* The two most important values of each four, as a matrix half as wide. */
-status source_kept(source *subject, source **kept);
+/* The values that a part stores: all, or with 2:4 the two most important of each four, as a matrix
+ * half as wide. */
+status source_stored(source *subject, const encoding *axes, source **stored);
+
+/* Replaces `out` with a tensor of its shape, whose columns are in their own order and at their own
+ * size. */
+status source_blank(const source *subject, const format *wanted, encoded *out);
 
 typedef struct {
     double error;          /* relative, in the Frobenius norm */

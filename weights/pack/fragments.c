@@ -11,9 +11,7 @@
 enum { METADATA_WORDS = 2, FIRST_TWO_POSITIONS = 0x4, MOST_WORDS = 32 + METADATA_WORDS };
 
 static size_t reserve(fragment_layout *layout, size_t bytes) {
-    const size_t start = layout->size;
-    layout->size += round_up(bytes, SECTOR_BYTES);
-    return start;
+    return reserve_section(&layout->size, bytes, SECTOR_BYTES);
 }
 
 static size_t palette_bytes(const encoding *axes) {
@@ -220,20 +218,9 @@ static status move_tiles(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static void move_columns(const transfer *job) {
-    const part *subject = job->subject;
-    const size_t size = subject->shape.cols * 4;
-    uint8_t *section = job->bytes + job->layout.columns_at;
-    if (subject->columns)
-        transfer_bytes(job->packing, subject->columns, section, size);
-    if (subject->column_scales)
-        transfer_bytes(job->packing, subject->column_scales,
-                       section + (subject->columns ? size : 0), size);
-}
-
 static status move_part(bool packing, const part *subject, uint8_t *bytes) {
     transfer job = {subject, fragment_layout_of(&subject->shape), bytes, packing};
-    move_columns(&job);
+    transfer_columns(packing, subject, bytes + job.layout.columns_at, NULL);
     return parallel_ranges(job.layout.tiles, grain_for(FRAGMENT_ROWS * subject->shape.cols),
                            move_tiles, &job);
 }

@@ -1,7 +1,6 @@
 /* What all packers share. */
 #include "weights/pack/packer.h"
 
-#include <stdio.h>
 #include <string.h>
 
 size_t packed_size(const packer *how, const format *subject, size_t rows, size_t cols) {
@@ -46,14 +45,6 @@ status unpack_tensor(const packer *how, const uint8_t *bytes, encoded *tensor) {
     return check_unpacked_columns(tensor);
 }
 
-short_name weights_signature(const packer *how, const format *subject, size_t rows, size_t cols,
-                             const activations *rounding) {
-    short_name signature = {0};
-    name_append(&signature, "%s %s %zux%zu %s", how->layout, format_storage_name(subject).text,
-                rows, cols, activations_name(rounding).text);
-    return signature;
-}
-
 status packer_find(const char *layout, const packer **how) {
     static const packer *const packers[] = {&panel_packer, &fragment_packer, &strip_packer, NULL};
     for (size_t i = 0; packers[i]; i++) {
@@ -62,26 +53,4 @@ status packer_find(const char *layout, const packer **how) {
             return OK;
     }
     return FAIL(BAD_INPUT, "the layout '%s' is unknown to this version; upgrade it", layout);
-}
-
-static bool is_dimension(size_t size) {
-    return size > 0 && size <= LARGEST_DIMENSION;
-}
-
-status signature_parse(const char *signature, signature_parts *out) {
-    char layout[32], storage[128], rows[10], cols[10], rounding[32];
-    int end = 0;
-    if (sscanf(signature, "%31s %127s %9[0-9]x%9[0-9] %31s%n", layout, storage, rows, cols,
-               rounding, &end) != 5 ||
-        signature[end])
-        return FAIL(BAD_INPUT, "'%s' is not a plan's signature", signature);
-    TRY(packer_find(layout, &out->how));
-    TRY(format_parse_storage(storage, &out->format));
-    TRY(activations_parse(rounding, &out->activations));
-    out->rows = strtoul(rows, NULL, 10);
-    out->cols = strtoul(cols, NULL, 10);
-    if (!is_dimension(out->rows) || !is_dimension(out->cols) ||
-        out->format.inner > LARGEST_DIMENSION)
-        return FAIL(BAD_INPUT, "the signature '%s' has an impossible shape", signature);
-    return OK;
 }

@@ -24,9 +24,7 @@ static void lay_out_table(const part_shape *shape, panel_layout *out, size_t *by
 }
 
 static size_t reserve(panel_layout *layout, size_t bytes) {
-    const size_t start = layout->size;
-    layout->size += round_up(bytes, LINE_BYTES);
-    return start;
+    return reserve_section(&layout->size, bytes, LINE_BYTES);
 }
 
 panel_layout panel_layout_of(const part_shape *shape) {
@@ -40,7 +38,6 @@ panel_layout panel_layout_of(const part_shape *shape) {
     const size_t padded_cols = out.blocks * out.block_cols;
     if (axes->scaling != SCALE_NONE)
         out.groups = axes->group ? divide_up(padded_cols, axes->group) : 1;
-
     out.outer_groups = outer_groups_per_row(shape);
 
     size_t table_size;
@@ -122,29 +119,19 @@ static void move_codes(const transfer *job, size_t row) {
     }
 }
 
-static void move_outer_scales(const transfer *job, size_t row) {
-    const panel_layout *layout = &job->layout;
-    for (size_t group = 0; group < layout->outer_groups; group++) {
-        const size_t packed =
-            (row / PANEL_ROWS * layout->outer_groups + group) * PANEL_ROWS + row % PANEL_ROWS;
-        uint8_t *place = job->bytes + packed * scale_bytes(SCALES_F16);
-        transfer_outer_scaling(job->packing, job->subject, held_row(job->subject, row), group,
-                               place + layout->outer_scales_at, place + layout->outer_offsets_at);
-    }
-}
-
 static void move_scales(const transfer *job, size_t row) {
-    const part *subject = job->subject;
-    const encoding *axes = &subject->shape.encoding;
-    const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&subject->shape);
-    for (size_t group = 0; group < groups; group++) {
-        const size_t packed =
-            (row / PANEL_ROWS * job->layout.groups + group) * PANEL_ROWS + row % PANEL_ROWS;
-        transfer_scaling(job->packing, subject, held_row(subject, row), group,
-                         job->bytes + job->layout.scales_at +
-                             packed * scale_bytes(axes->scale_type),
-                         job->bytes + job->layout.offsets_at + packed * offset_bytes(axes));
-    }
+    const panel_layout *layout = &job->layout;
+    const encoding *axes = &job->subject->shape.encoding;
+    const size_t panel = row / PANEL_ROWS, scales_before = panel * layout->groups * PANEL_ROWS;
+    const size_t outer_pitch = PANEL_ROWS * sizeof(uint16_t);
+    uint8_t *outer = job->bytes + panel * layout->outer_groups * outer_pitch;
+    const scaling_sections at = {
+        .scales = job->bytes + layout->scales_at + scales_before * scale_bytes(axes->scale_type),
+        .offsets = job->bytes + layout->offsets_at + scales_before * offset_bytes(axes),
+        .outer_scales = outer + layout->outer_scales_at,
+        .outer_offsets = outer + layout->outer_offsets_at,
+        .outer_pitch = outer_pitch};
+    transfer_row_scaling(job->packing, job->subject, row, at);
 }
 
 /* Byte 0 of an entry is at `place`, and the others `pitch` apart. */
@@ -182,7 +169,6 @@ static status move_rows(void *context, size_t first, size_t last) {
     const encoding *axes = &job->subject->shape.encoding;
     for (size_t row = first; row < last; row++) {
         move_codes(job, row);
-        move_outer_scales(job, row);
         move_scales(job, row);
         if (axes->row_tables)
             move_table(job, job->subject->tables + (held_row(job->subject, row) << axes->bits),
@@ -203,13 +189,8 @@ static void move_shared(const transfer *job) {
             multiples[code] = minifloat_decode(&type, code) / type.least;
         move_table(job, multiples, 0);
     }
-    if (axes->gathered)
-        transfer_bytes(job->packing, subject->columns, job->bytes + job->layout.columns_at,
-                       subject->shape.cols * sizeof(uint32_t));
-    if (axes->column_scaled)
-        transfer_bytes(job->packing, subject->column_scales,
-                       job->bytes + job->layout.column_scales_at,
-                       subject->shape.cols * sizeof(float));
+    transfer_columns(job->packing, subject, job->bytes + job->layout.columns_at,
+                     job->bytes + job->layout.column_scales_at);
 }
 
 static size_t part_size(const part_shape *shape) {

@@ -66,22 +66,15 @@ static void move_codes(const transfer *job, size_t row, uint8_t *word) {
     }
 }
 
-static void move_outer_scales(const transfer *job, size_t row, uint8_t *strip) {
-    const part_shape *shape = &job->subject->shape;
-    uint8_t *scale = strip + job->layout.outer_at + row % STRIP_ROWS * sizeof(uint16_t);
-    for (size_t group = 0; group < outer_groups_per_row(shape);
-         group++, scale += outer_record_bytes(&shape->encoding))
-        transfer_outer_scaling(job->packing, job->subject, row, group, scale,
-                               scale + STRIP_ROWS * sizeof(uint16_t));
-}
-
 static void move_scales(const transfer *job, size_t row, uint8_t *strip) {
-    const encoding *axes = &job->subject->shape.encoding;
-    const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&job->subject->shape);
-    for (size_t group = 0, at = row % STRIP_ROWS; group < groups; group++, at += STRIP_ROWS)
-        transfer_scaling(job->packing, job->subject, row, group,
-                         strip + job->layout.scales_at + at * scale_bytes(axes->scale_type),
-                         strip + job->layout.offsets_at + at * offset_bytes(axes));
+    const strip_layout *layout = &job->layout;
+    const scaling_sections at = {.scales = strip + layout->scales_at,
+                                 .offsets = strip + layout->offsets_at,
+                                 .outer_scales = strip + layout->outer_at,
+                                 .outer_offsets =
+                                     strip + layout->outer_at + STRIP_ROWS * sizeof(uint16_t),
+                                 .outer_pitch = outer_record_bytes(&job->subject->shape.encoding)};
+    transfer_row_scaling(job->packing, job->subject, row, at);
 }
 
 static status move_rows(void *context, size_t first, size_t last) {
@@ -92,7 +85,6 @@ static status move_rows(void *context, size_t first, size_t last) {
         uint8_t *strip = job->bytes + layout->header_bytes + row / STRIP_ROWS * layout->strip_bytes;
         uint8_t *word = strip + row % STRIP_ROWS * WORD_BYTES;
         move_codes(job, row, word);
-        move_outer_scales(job, row, strip);
         move_scales(job, row, strip);
         if (entries)
             move_words(job->packing, (uint8_t *)(job->subject->tables + row * entries),
@@ -104,16 +96,10 @@ static status move_rows(void *context, size_t first, size_t last) {
 static void move_header(const transfer *job) {
     const part *subject = job->subject;
     const encoding *axes = &subject->shape.encoding;
-    const struct {
-        void *words;
-        size_t count;
-    } lists[] = {{subject->tables, table_entries(axes, false)},
-                 {subject->columns, axes->gathered ? subject->shape.cols : 0},
-                 {subject->column_scales, axes->column_scaled ? subject->shape.cols : 0}};
-    uint8_t *place = job->bytes;
-    for (size_t i = 0; i < COUNT_OF(lists); place += lists[i++].count * WORD_BYTES)
-        if (lists[i].count)
-            transfer_bytes(job->packing, lists[i].words, place, lists[i].count * WORD_BYTES);
+    const size_t table_size = table_entries(axes, false) * WORD_BYTES;
+    if (table_size)
+        transfer_bytes(job->packing, subject->tables, job->bytes, table_size);
+    transfer_columns(job->packing, subject, job->bytes + table_size, NULL);
 }
 
 static size_t part_size(const part_shape *shape) {

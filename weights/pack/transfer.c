@@ -10,6 +10,17 @@ void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size) {
     memcpy(packing ? packed : plain, packing ? plain : (void *)packed, size);
 }
 
+void transfer_columns(bool packing, const part *subject, uint8_t *columns, uint8_t *column_scales) {
+    const size_t cols = subject->shape.cols;
+    const size_t columns_size = subject->shape.encoding.gathered ? cols * sizeof(uint32_t) : 0;
+    if (columns_size)
+        transfer_bytes(packing, subject->columns, columns, columns_size);
+    if (subject->shape.encoding.column_scaled)
+        transfer_bytes(packing, subject->column_scales,
+                       column_scales ? column_scales : columns + columns_size,
+                       cols * sizeof(float));
+}
+
 static void transfer_scale(bool packing, scale_type type, float *value, uint8_t *place) {
     if (type == SCALES_F32) {
         transfer_bytes(packing, value, place, sizeof *value);
@@ -75,6 +86,23 @@ void transfer_scaling(bool packing, const part *subject, size_t row, size_t grou
         *offset = (uint8_t)subject->offsets[index];
     else if (axes->offsets)
         subject->offsets[index] = *offset;
+}
+
+void transfer_row_scaling(bool packing, const part *subject, size_t row, scaling_sections at) {
+    enum { ROWS = 16 };
+    const encoding *axes = &subject->shape.encoding;
+    const size_t held = held_row(subject, row);
+    const size_t outer_groups = outer_groups_per_row(&subject->shape);
+    const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&subject->shape);
+    for (size_t group = 0; group < outer_groups; group++) {
+        const size_t byte = group * at.outer_pitch + row % ROWS * sizeof(uint16_t);
+        transfer_outer_scaling(packing, subject, held, group, at.outer_scales + byte,
+                               at.outer_offsets + byte);
+    }
+    for (size_t group = 0, place = row % ROWS; group < groups; group++, place += ROWS)
+        transfer_scaling(packing, subject, held, group,
+                         at.scales + place * scale_bytes(axes->scale_type),
+                         at.offsets + place * offset_bytes(axes));
 }
 
 /* Moves `width` bits, from bit `low` up, of eight quads. */
