@@ -1,29 +1,10 @@
-/* What all generators share. */
+/* Outlines and drafts, and the answers that a generator may leave out. */
 #include "gen/generator.h"
 
-#include <float.h>
-#include <string.h>
-
-static int compare_costs(const void *left, const void *right) {
-    const candidate *a = left, *b = right;
-    return a->cost != b->cost ? (a->cost > b->cost) - (a->cost < b->cost)
-                              : strcmp(a->name, b->name);
-}
-
-void search_space_sort(search_space *space) {
-    if (space->count)
-        qsort(space->candidates, space->count, sizeof *space->candidates, compare_costs);
-}
+#include <stdio.h>
 
 arithmetic arithmetic_of(const generator *source, const problem *subject) {
     return source->arithmetic ? source->arithmetic(subject) : (arithmetic){FLT_MANT_DIG, NULL};
-}
-
-void search_space_join(search_space *space, const candidate *second, size_t count) {
-    for (candidate *each = space->candidates; each < space->candidates + space->count; each++) {
-        memcpy(each->parameters + count, second->parameters, count * sizeof(unsigned));
-        each->cost += second->cost;
-    }
 }
 
 opscope_slice outline_workspace(plan_outline *outline, size_t row_bytes, size_t stride) {
@@ -32,9 +13,11 @@ opscope_slice outline_workspace(plan_outline *outline, size_t row_bytes, size_t 
     return slice;
 }
 
-void search_space_free(search_space *space) {
-    free(space->candidates);
-    *space = (search_space){0};
+void outline_add_step(plan_outline *outline, opscope_step step, size_t unit, const char *symbol) {
+    const size_t index = outline->step_count++;
+    outline->steps[index] = step;
+    outline->units[index] = unit;
+    snprintf(outline->symbols[index], sizeof outline->symbols[index], "%s", symbol);
 }
 
 void draft_free(draft *subject) {

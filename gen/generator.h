@@ -3,6 +3,8 @@
 #ifndef GEN_GENERATOR_H
 #define GEN_GENERATOR_H
 
+#include <float.h>
+
 #include "gen/templates.h"
 #include "runtime/opscope_table.h"
 #include "weights/formats/activations.h"
@@ -74,6 +76,10 @@ typedef struct {
     double cost;                          /* modelled; only its order matters */
 } candidate;
 
+/* The untuned kernel is outside the model, and ranks behind all that is in it. */
+#define UNTUNED_NAME "untuned"
+#define UNTUNED_COST FLT_MAX
+
 /* Cheapest first. */
 typedef struct {
     size_t count;
@@ -120,7 +126,10 @@ typedef struct {
     status (*emit)(const problem *subject, const candidate *point, const template_set *templates,
                    draft *out);
 
-    /* The rest are NULL where they do not apply. */
+    /* The rest are NULL or 0 where they do not apply. */
+
+    /* A plan serves no M beyond this many times the batch that it was tuned for, if another can. */
+    double reach;
 
     /* A small, ragged problem for which `point` has the very same sources, and takes every path. */
     problem (*miniature)(const problem *subject, const candidate *point);
@@ -141,10 +150,11 @@ arithmetic arithmetic_of(const generator *source, const problem *subject);
 
 /* Adds `row_bytes` to what each row of X needs. */
 opscope_slice outline_workspace(plan_outline *outline, size_t row_bytes, size_t stride);
+void outline_add_step(plan_outline *outline, opscope_step step, size_t unit, const char *symbol);
 
 void search_space_sort(search_space *space);
-/* Gives every candidate the first `count` parameters of `second`, after as many of its own. */
-void search_space_join(search_space *space, const candidate *second, size_t count);
+/* NULL if it has none of that name. */
+const candidate *search_space_find(const search_space *space, const char *name);
 void search_space_free(search_space *space);
 void draft_free(draft *subject);
 

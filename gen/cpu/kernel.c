@@ -1,6 +1,7 @@
 /* Fits a candidate's parameters to each part of a format. */
 #include "gen/cpu/kernel.h"
 
+#include "gen/parts.h"
 #include "weights/formats/minifloat.h"
 
 /* Two products of weights no larger than this fit 16 bits, whichever side is raised. */
@@ -80,17 +81,16 @@ static size_t span_bytes(const kernel *subject) {
 enum { LONGEST_THIN_ROW = 128 };
 
 size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOST_PARTS]) {
-    part_shape shapes[MOST_PARTS];
-    const size_t count = format_parts(&subject->format, subject->rows, subject->cols, shapes);
+    problem_part parts[MOST_PARTS];
+    const size_t count = problem_parts(subject, parts);
     const unsigned *parameters = point->parameters;
     for (size_t i = 0; i < count; i++) {
-        const bool reads_x = i == 0 || subject->format.structure == MIXED;
         kernel *each = &out[i];
-        *each = (kernel){.shape = shapes[i],
-                         .layout = panel_layout_of(&shapes[i]),
-                         .activations = activations_of_part(&subject->activations, i),
-                         .input_type = reads_x ? subject->io_type : OPSCOPE_F32,
-                         .output_type = i + 1 == count ? subject->io_type : OPSCOPE_F32,
+        *each = (kernel){.shape = parts[i].shape,
+                         .layout = panel_layout_of(&parts[i].shape),
+                         .activations = parts[i].activations,
+                         .input_type = parts[i].x_type,
+                         .output_type = parts[i].output_type,
                          .arch = subject->arch,
                          .cpu = subject->arch->cpu,
                          .tile_rows = parameters[TILE_ROWS],

@@ -69,7 +69,7 @@ status kernel_source(const kernel *subject, const template_set *templates, buffe
 #define MULTIPLY_SYMBOL "opscope_%.24s_multiply"
 
 /* Only its order matters. */
-double cpu_modelled_cost(const kernel *subject, size_t batch);
+double cpu_guess(const kernel *subject, size_t batch);
 
 status cpu_space(const problem *subject, size_t batch, search_space *out);
 candidate cpu_untuned(const problem *subject);

@@ -1,12 +1,8 @@
-## The CPU target.
+## The CPU generator, with its templates.
 
 libtools_a_SOURCES += \
-    gen/cpu/architectures.c gen/cpu/cost.c gen/cpu/kernel.c gen/cpu/kernel.h gen/cpu/plan.c \
-    gen/cpu/source.c gen/cpu/space.c jit/cpu/backend.c jit/cpu/clang.c jit/cpu/clang.h \
-    jit/cpu/contract.c jit/cpu/contract.h jit/cpu/emulator.c jit/cpu/emulator.h jit/cpu/guest.c \
-    jit/cpu/guest.h jit/cpu/libraries.c jit/cpu/libraries.h jit/cpu/linker.c jit/cpu/linker.h \
-    jit/cpu/llvm.c jit/cpu/llvm.h jit/cpu/platform.c jit/cpu/slice.c jit/cpu/slice.h \
-    tuner/job/fallback.c
+    gen/cpu/architectures.c gen/cpu/guess.c gen/cpu/kernel.c gen/cpu/kernel.h gen/cpu/plan.c \
+    gen/cpu/source.c gen/cpu/space.c
 
 kernel_templates += \
     templates/c/isa/avx-vnni.h templates/c/isa/avx2.h templates/c/isa/avx512.h \

@@ -1,7 +1,6 @@
 /* The CPU generator. Each part of a format is two steps: prepare its input, then multiply. */
-#include <stdio.h>
-
 #include "gen/cpu/kernel.h"
+#include "gen/parts.h"
 
 /* Preparing a value costs about as much as this many multiply-adds. */
 enum { PREPARE_WORK = 16 };
@@ -12,11 +11,9 @@ static opscope_slice take_workspace(plan_outline *plan, size_t row_bytes, size_t
 
 static void add_step(plan_outline *plan, size_t unit, const digest *name, bool prepares,
                      opscope_step step) {
-    const size_t index = plan->step_count++;
-    plan->steps[index] = step;
-    plan->units[index] = unit;
-    snprintf(plan->symbols[index], sizeof plan->symbols[index],
-             prepares ? PREPARE_SYMBOL : MULTIPLY_SYMBOL, name->hex);
+    short_name symbol = {0};
+    name_append(&symbol, prepares ? PREPARE_SYMBOL : MULTIPLY_SYMBOL, name->hex);
+    outline_add_step(plan, step, unit, symbol.text);
 }
 
 static status emit(const problem *subject, const candidate *point, const template_set *templates,
@@ -28,30 +25,29 @@ static status emit(const problem *subject, const candidate *point, const templat
     plan->io_type = subject->io_type;
     plan->spared_features = subject->arch->cpu->family->feature;
 
-    /* The first part's result is the second's input in a product, and its addend in a sum. */
     opscope_slice earlier = {0};
     size_t weights_offset = 0;
     for (size_t i = 0; i < out->unit_count; i++) {
         const kernel *each = &kernels[i];
         const size_t rows = each->shape.rows, cols = each->shape.cols;
         TRY(kernel_source(each, templates, &out->sources[i], &out->names[i]));
-        const bool is_chained = i > 0 && subject->format.structure == LOW_RANK;
+        const part_feed feed = feed_part(subject, i, earlier);
         const opscope_slice records = take_workspace(plan, each->spans * each->record_bytes, 0);
         add_step(plan, i, &out->names[i], true,
                  (opscope_step){.weights_offset = weights_offset,
-                                .input = is_chained ? earlier : (opscope_slice){OPSCOPE_X, 0, 0},
+                                .input = feed.input,
                                 .output = records,
                                 .rows_per_task = 1,
                                 .column_tasks = 1,
                                 .work_per_row = cols * PREPARE_WORK});
         const opscope_slice result = i + 1 == out->unit_count
-                                         ? (opscope_slice){OPSCOPE_Y, 0, 0}
+                                         ? SLICE_OF_Y
                                          : take_workspace(plan, rows * sizeof(float), rows);
         add_step(plan, i, &out->names[i], false,
                  (opscope_step){.weights_offset = weights_offset,
                                 .input = records,
                                 .output = result,
-                                .addend = is_chained ? (opscope_slice){0} : earlier,
+                                .addend = feed.addend,
                                 .rows_per_task = each->task_rows,
                                 .column_tasks = each->column_tasks,
                                 .work_per_row =
@@ -62,8 +58,11 @@ static status emit(const problem *subject, const candidate *point, const templat
     return OK;
 }
 
+/* A plan for few rows decodes the weights again for each further few, so the next plan soon
+ * overtakes it. Past its reach, a batch would take longer than a larger one. */
 const generator cpu_generator = {.architectures = cpu_architectures,
                                  .space = cpu_space,
                                  .untuned = cpu_untuned,
                                  .emit = emit,
+                                 .reach = 1.5,
                                  .fallback = cpu_fallback};

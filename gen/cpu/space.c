@@ -1,20 +1,19 @@
 /* The CPU search space: the values each parameter may take, and the constraints that rule points
  * out before they are compiled. */
+#include "gen/space.h"
+
 #include <stdio.h>
 
 #include "gen/cpu/kernel.h"
 
-static const struct {
-    size_t count;
-    unsigned values[8];
-} axes[PARAMETER_COUNT] = {
-    [TILE_ROWS] = {7, {1, 2, 3, 4, 5, 6, 8}},
-    [TILE_VECTORS] = {6, {1, 2, 3, 4, 6, 8}},
-    [TASK_ROWS] = {5, {16, 32, 64, 128, 256}},
-    [STAGED] = {2, {0, 1}},
-    [STAGE_KIBIBYTES] = {3, {4, 8, 16}},
-    [SEGMENT_LIMIT] = {3, {32, 64, 128}},
-    [PREFETCH_BYTES] = {4, {0, NEXT_STAGE, 256, 1024}},
+static const axis axes[PARAMETER_COUNT] = {
+    [TILE_ROWS] = AXIS(1, 2, 3, 4, 5, 6, 8),
+    [TILE_VECTORS] = AXIS(1, 2, 3, 4, 6, 8),
+    [TASK_ROWS] = AXIS(16, 32, 64, 128, 256),
+    [STAGED] = AXIS(0, 1),
+    [STAGE_KIBIBYTES] = AXIS(4, 8, 16),
+    [SEGMENT_LIMIT] = AXIS(32, 64, 128),
+    [PREFETCH_BYTES] = AXIS(0, NEXT_STAGE, 256, 1024),
 };
 
 /* With the largest stage, which is one span of 32 KiB, this keeps a kernel's stack under the 64 KiB
@@ -60,8 +59,7 @@ static bool is_redundant(const kernel *subject, const unsigned *parameters, size
     return subject->prefetch_bytes != NEXT_STAGE || (stage == 4 && batch > 16);
 }
 
-static void name_candidate(const kernel *first, candidate *point) {
-    const unsigned *parameters = point->parameters;
+static short_name name_of(const kernel *first, const unsigned *parameters) {
     short_name name = {0};
     name_append(&name, "%ux%u-m%u", parameters[TILE_ROWS],
                 parameters[TILE_VECTORS] * first->cpu->lanes, parameters[TASK_ROWS]);
@@ -73,35 +71,29 @@ static void name_candidate(const kernel *first, candidate *point) {
         name_append(&name, "-k%u", parameters[SEGMENT_LIMIT]);
     if (parameters[PREFETCH_BYTES] && !is_paced)
         name_append(&name, "-ahead%u", parameters[PREFETCH_BYTES]);
-    snprintf(point->name, sizeof point->name, "%.63s", name.text);
+    return name;
 }
 
 status cpu_space(const problem *subject, size_t batch, search_space *out) {
     *out = (search_space){0};
-    size_t points = 1;
-    for (size_t axis = 0; axis < PARAMETER_COUNT; axis++)
-        points *= axes[axis].count;
-    for (size_t number = 0; number < points; number++) {
-        candidate point = {0};
-        for (size_t axis = 0, rest = number; axis < PARAMETER_COUNT; rest /= axes[axis++].count)
-            point.parameters[axis] = axes[axis].values[rest % axes[axis].count];
+    candidate point;
+    for (unsigned number = 0; grid_point(axes, PARAMETER_COUNT, number, &point); number++) {
         kernel kernels[MOST_PARTS];
         kernels_of(subject, &point, kernels);
         if (!tile_fits(&kernels[0], batch) || is_redundant(&kernels[0], point.parameters, batch))
             continue;
-        name_candidate(&kernels[0], &point);
         point.family = point.parameters[TILE_ROWS] << 8 | point.parameters[TILE_VECTORS] << 1 |
                        point.parameters[STAGED];
-        point.cost = cpu_modelled_cost(&kernels[0], batch);
-        TRY(GROW(out->candidates, out->count));
-        out->candidates[out->count++] = point;
+        point.cost = cpu_guess(&kernels[0], batch);
+        TRY(search_space_add(out, point, name_of(&kernels[0], point.parameters)));
     }
     search_space_sort(out);
     return OK;
 }
 
 candidate cpu_untuned(const problem *subject) {
-    return (candidate){.name = "untuned",
+    return (candidate){.name = UNTUNED_NAME,
+                       .cost = UNTUNED_COST,
                        .parameters = {[TILE_ROWS] = 1,
                                       [TILE_VECTORS] = PANEL_ROWS / subject->arch->cpu->lanes,
                                       [TASK_ROWS] = 16,

@@ -4,20 +4,20 @@
 
 #include <string.h>
 
+#include "gen/parts.h"
+
 enum { BANK_LINE_BYTES = 128 };
 
 size_t cuda_parts(const problem *subject, cuda_kernel out[MOST_PARTS]) {
-    part_shape shapes[MOST_PARTS];
-    const size_t count = format_parts(&subject->format, subject->rows, subject->cols, shapes);
-    for (size_t i = 0; i < count; i++) {
-        const bool reads_x = i == 0 || subject->format.structure == MIXED;
-        out[i] = (cuda_kernel){.shape = shapes[i],
-                               .layout = fragment_layout_of(&shapes[i]),
-                               .activations = activations_of_part(&subject->activations, i),
-                               .x_type = reads_x ? subject->io_type : OPSCOPE_F32,
-                               .output_type = i + 1 == count ? subject->io_type : OPSCOPE_F32,
+    problem_part parts[MOST_PARTS];
+    const size_t count = problem_parts(subject, parts);
+    for (size_t i = 0; i < count; i++)
+        out[i] = (cuda_kernel){.shape = parts[i].shape,
+                               .layout = fragment_layout_of(&parts[i].shape),
+                               .activations = parts[i].activations,
+                               .x_type = parts[i].x_type,
+                               .output_type = parts[i].output_type,
                                .arch = subject->arch};
-    }
     return count;
 }
 

@@ -65,9 +65,12 @@ status cuda_source(const cuda_kernel *subject, const template_set *templates, bu
 /* Seconds, roughly; infinite if it would spill or cannot be resident. */
 double cuda_guess(const cuda_kernel *subject, size_t batch);
 
+/* Members of cuda_generator. */
 status cuda_space(const problem *subject, size_t batch, search_space *out);
 candidate cuda_untuned(const problem *subject);
-
+problem cuda_miniature(const problem *subject, const candidate *point);
+bool cuda_gate(const architecture *arch, unsigned index, gate *out);
+arithmetic cuda_arithmetic(const problem *subject);
 extern const architecture cuda_architectures[];
 
 #endif

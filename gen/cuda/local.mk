@@ -1,8 +1,7 @@
 ## The CUDA generator, with its templates.
 
-libtools_a_SOURCES += jit/cuda/toolkit.c jit/cuda/toolkit.h \
-    tuner/check/pairwise.c tuner/check/pairwise.h \
-    gen/cuda/architectures.c gen/cuda/guess.c gen/cuda/kernel.c gen/cuda/kernel.h \
+libtools_a_SOURCES += \
+    gen/cuda/architectures.c gen/cuda/checks.c gen/cuda/guess.c gen/cuda/kernel.c gen/cuda/kernel.h \
     gen/cuda/operands.c gen/cuda/operands.h gen/cuda/plan.c gen/cuda/source.c gen/cuda/space.c
 
 kernel_templates += \

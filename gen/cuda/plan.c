@@ -1,8 +1,7 @@
 /* The CUDA generator. Each part of a format is up to three steps: prepare its input, multiply, and
  * add up the blocks that split K. */
-#include <stdio.h>
-
 #include "gen/cuda/kernel.h"
+#include "gen/parts.h"
 
 typedef struct {
     draft *out;
@@ -24,13 +23,9 @@ static void add_step(const part_plan *part, const char *entry, opscope_step step
     for (size_t i = 0; i < COUNT_OF(constants); i++)
         step.constants[i] = constants[i];
     step.weights_offset = part->weights_offset;
-
-    plan_outline *plan = &part->out->outline;
-    const size_t index = plan->step_count++;
-    const digest name = part->out->names[part->unit];
-    plan->steps[index] = step;
-    plan->units[index] = part->unit;
-    snprintf(plan->symbols[index], sizeof plan->symbols[index], CUDA_SYMBOL, name.hex, entry);
+    short_name symbol = {0};
+    name_append(&symbol, CUDA_SYMBOL, part->out->names[part->unit].hex, entry);
+    outline_add_step(&part->out->outline, step, part->unit, symbol.text);
 }
 
 /* Returns what the multiplication is to read. */
@@ -94,90 +89,30 @@ static status emit(const problem *subject, const candidate *point, const templat
     out->outline.row_multiple = 1;
     out->outline.io_type = subject->io_type;
 
-    /* The first part's result is the second's input in a product, and its addend in a sum. */
-    const bool is_product = subject->format.structure == LOW_RANK;
-    const opscope_slice x = {OPSCOPE_X, 0, 0}, y = {OPSCOPE_Y, 0, 0}, none = {0};
-    opscope_slice earlier = none;
+    opscope_slice earlier = {0};
     for (size_t i = 0, weights_offset = 0; i < out->unit_count;
          weights_offset += kernels[i++].layout.size) {
         const part_plan part = {out, i, &kernels[i], weights_offset};
         const size_t rows = kernels[i].shape.rows;
         TRY(cuda_source(&kernels[i], templates, &out->sources[i], &out->names[i]));
-        const opscope_slice input = add_preparation(&part, is_product && i > 0 ? earlier : x);
-        opscope_slice result = y;
+        const part_feed feed = feed_part(subject, i, earlier);
+        const opscope_slice input = add_preparation(&part, feed.input);
+        opscope_slice result = SLICE_OF_Y;
         if (i + 1 < out->unit_count) {
             result = take_workspace(&out->outline, rows * sizeof(float), sizeof(float));
             result.stride = rows; /* an addend has no gaps */
         }
-        add_product(&part, input, result, is_product ? none : earlier, is_product && i == 0);
+        add_product(&part, input, result, feed.addend,
+                    i == 0 && subject->format.structure == LOW_RANK);
         earlier = result;
     }
     return OK;
-}
-
-/* Two blocks of rows, the second nearly empty, and enough slabs for a ring of stages to wrap. The
- * last is ragged, yet X can be read in place whenever it can at the real shape. */
-static problem miniature(const problem *subject, const candidate *point) {
-    cuda_kernel kernels[MOST_PARTS];
-    const size_t count = cuda_kernels(subject, point, kernels);
-    const unsigned *first = kernels[0].parameters;
-    const size_t slabs = (size_t)(first[STAGES] + 1) * first[TEAMS] * min_size(first[SPLITS], 2);
-    const bool is_product = subject->format.structure == LOW_RANK;
-    problem small = *subject;
-    small.rows = kernels[is_product ? count - 1 : 0].block_tiles * FRAGMENT_ROWS + 3;
-    small.cols = slabs * kernels[0].layout.slab_cols + 40 + subject->cols % 8;
-    small.format.inner = min_size(subject->format.inner, 67);
-    return small;
-}
-
-static bool describe_gate(const architecture *arch, unsigned index, gate *out) {
-    static const struct {
-        const char *format, *activations;
-        opscope_type io_type;
-    } products[CUDA_CORES] = {[MMA_F16] = {"f16", "float", OPSCOPE_F16},
-                              [MMA_BF16] = {"bf16", "float", OPSCOPE_BF16},
-                              [MMA_SPARSE_F16] = {"sparse24-f16", "float", OPSCOPE_F16},
-                              [MMA_SPARSE_BF16] = {"sparse24-bf16", "float", OPSCOPE_BF16},
-                              [MMA_S8] = {"int8", "int8", OPSCOPE_F32},
-                              [MMA_FP8] = {"fp8-e4m3", "fp8", OPSCOPE_F32}};
-    if (index >= COUNT_OF(products))
-        return false;
-    *out = (gate){.instruction = instruction_name((instruction)index),
-                  .is_applicable = has_instruction(arch, (instruction)index),
-                  .subject = {.rows = FRAGMENT_ROWS,
-                              .cols = 128,
-                              .io_type = products[index].io_type,
-                              .arch = arch},
-                  .point = {.name = "gate",
-                            .parameters = {[WARP_TILES] = 1,
-                                           [WARP_TOKENS] = 8,
-                                           [WARPS_DOWN] = 1,
-                                           [WARPS_ACROSS] = 1,
-                                           [TEAMS] = 1,
-                                           [STAGES] = 2,
-                                           [SPLITS] = 1}}};
-    return format_parse(products[index].format, &out->subject.format) == OK &&
-           activations_parse(products[index].activations, &out->subject.activations) == OK;
-}
-
-static arithmetic describe_arithmetic(const problem *subject) {
-    const encoding *axes = &subject->format.base;
-    const instruction used = matrix_operands(axes, &subject->activations, subject->io_type,
-                                             subject->arch, subject->failed_gates)
-                                 .instruction;
-    arithmetic out = {.sum_bits = used == MMA_FP8 && has_native_fp8(subject->arch) ? 13 : 24};
-    if (is_fp8_product(axes, &subject->activations) && !has_instruction(subject->arch, MMA_FP8))
-        out.remark = "fp8 x fp8 needs sm_89 or later, so both are decoded in software";
-    else if (axes->sparse && axes->group % 32 && has_instruction(subject->arch, MMA_SPARSE_F16))
-        out.remark =
-            "2:4 needs groups of a multiple of 32 for tensor cores, so it runs on CUDA cores";
-    return out;
 }
 
 const generator cuda_generator = {.architectures = cuda_architectures,
                                   .space = cuda_space,
                                   .untuned = cuda_untuned,
                                   .emit = emit,
-                                  .miniature = miniature,
-                                  .gate = describe_gate,
-                                  .arithmetic = describe_arithmetic};
+                                  .miniature = cuda_miniature,
+                                  .gate = cuda_gate,
+                                  .arithmetic = cuda_arithmetic};

@@ -1,24 +1,21 @@
 /* The CUDA search space: the values each parameter may take, and the constraints that rule points
- * out before they are compiled. A candidate tiles a format's first part; a second, which is small,
- * gets the tiling that is guessed to be best. */
+ * out before they are compiled. */
+#include "gen/space.h"
+
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "gen/cuda/kernel.h"
 
-static const struct {
-    size_t count;
-    unsigned values[9];
-} axes[PARAMETER_COUNT] = {
-    [WARP_TILES] = {3, {1, 2, 4}},
-    [WARP_TOKENS] = {8, {1, 2, 4, 8, 16, 32, 64, 128}},
-    [WARPS_DOWN] = {4, {1, 2, 4, 8}},
-    [WARPS_ACROSS] = {2, {1, 2}},
-    [TEAMS] = {5, {1, 2, 4, 8, 16}},
-    [STAGES] = {5, {0, 2, 3, 4, 6}},
-    [SPLITS] = {9, {1, 2, 3, 4, 6, 8, 16, 32, 64}},
-    [WIDENS_FP8] = {2, {0, 1}},
+static const axis axes[PARAMETER_COUNT] = {
+    [WARP_TILES] = AXIS(1, 2, 4),
+    [WARP_TOKENS] = AXIS(1, 2, 4, 8, 16, 32, 64, 128),
+    [WARPS_DOWN] = AXIS(1, 2, 4, 8),
+    [WARPS_ACROSS] = AXIS(1, 2),
+    [TEAMS] = AXIS(1, 2, 4, 8, 16),
+    [STAGES] = AXIS(0, 2, 3, 4, 6),
+    [SPLITS] = AXIS(1, 2, 3, 4, 6, 8, 16, 32, 64),
+    [WIDENS_FP8] = AXIS(0, 1),
 };
 
 enum {
@@ -77,7 +74,7 @@ static bool fills_device(const cuda_kernel *subject, size_t batch) {
     return tiles * splits < 3 * multiprocessors / 2 || column_tasks(subject) >= multiprocessors;
 }
 
-static void name_candidate(const cuda_kernel *subject, candidate *point) {
+static short_name name_of(const cuda_kernel *subject) {
     const unsigned *parameters = subject->parameters;
     short_name name = {0};
     name_append(&name, "%s-%zux%zu", instruction_name(subject->operands.instruction),
@@ -91,7 +88,7 @@ static void name_candidate(const cuda_kernel *subject, candidate *point) {
         name_append(&name, "-stages%u", parameters[STAGES]);
     if (parameters[SPLITS] > 1)
         name_append(&name, "-split%u", parameters[SPLITS]);
-    snprintf(point->name, sizeof point->name, "%.63s", name.text);
+    return name;
 }
 
 /* One part's search. */
@@ -119,25 +116,18 @@ static bool is_wanted(const request *asked, const cuda_kernel *tiled) {
 
 static status add_tilings(const request *asked, search_space *out) {
     cuda_kernel part = asked->part;
-    size_t points = 1;
-    for (size_t axis = 0; axis < PARAMETER_COUNT; axis++)
-        points *= axes[axis].count;
-    for (size_t number = 0; number < points; number++) {
-        candidate point = {0};
-        const unsigned *parameters = point.parameters;
-        for (size_t axis = 0, rest = number; axis < PARAMETER_COUNT; rest /= axes[axis++].count)
-            point.parameters[axis] = axes[axis].values[rest % axes[axis].count];
+    candidate point;
+    const unsigned *parameters = point.parameters;
+    for (unsigned number = 0; grid_point(axes, PARAMETER_COUNT, number, &point); number++) {
         if (!is_well_formed(parameters))
             continue;
         cuda_tile(&part, parameters, asked->failed_gates);
         point.cost = is_wanted(asked, &part) ? cuda_guess(&part, asked->batch) : INFINITY;
         if (isinf(point.cost))
             continue;
-        name_candidate(&part, &point);
         point.family = (unsigned)(part.block_tokens << 16 | part.block_tiles << 8) |
                        parameters[WARP_TILES] << 4 | part.operands.instruction;
-        TRY(GROW(out->candidates, out->count));
-        out->candidates[out->count++] = point;
+        TRY(search_space_add(out, point, name_of(&part)));
     }
     return OK;
 }
@@ -158,9 +148,11 @@ static void promote_widened(search_space *space) {
 }
 
 /* Gives up its preferences one by one, while they leave nothing. */
-static status list_tilings(const cuda_kernel *part, size_t batch, unsigned failed_gates,
+static status list_tilings(const problem *subject, size_t part_index, size_t batch,
                            search_space *out) {
-    request asked = {*part, batch, failed_gates, 2};
+    cuda_kernel parts[MOST_PARTS];
+    cuda_parts(subject, parts);
+    request asked = {parts[part_index], batch, subject->failed_gates, .preferences = 2};
     TRY(add_tilings(&asked, out));
     while (out->count == 0 && asked.preferences-- > 0)
         TRY(add_tilings(&asked, out));
@@ -170,25 +162,17 @@ static status list_tilings(const cuda_kernel *part, size_t batch, unsigned faile
     return OK;
 }
 
+/* One warp for each tile and token, on CUDA cores. */
+static const unsigned plainest[PARAMETER_COUNT] = {
+    [WARP_TILES] = 1,   [WARP_TOKENS] = 1, [WARPS_DOWN] = 1,
+    [WARPS_ACROSS] = 1, [TEAMS] = 1,       [SPLITS] = 1};
+static const part_tiler tiler = {PARAMETER_COUNT, plainest, list_tilings};
+
 status cuda_space(const problem *subject, size_t batch, search_space *out) {
-    *out = (search_space){0};
-    cuda_kernel parts[MOST_PARTS];
-    const size_t count = cuda_parts(subject, parts);
-    TRY(list_tilings(&parts[0], batch, subject->failed_gates, out));
-    if (count == 1)
-        return OK;
-    SCOPED(search_space_free) search_space second = {0};
-    TRY(list_tilings(&parts[1], batch, subject->failed_gates, &second));
-    const candidate best = second.count ? second.candidates[0] : cuda_untuned(subject);
-    search_space_join(out, &best, PARAMETER_COUNT);
-    return OK;
+    return tiled_space(&tiler, subject, batch, out);
 }
 
-/* One warp for each tile and token, on CUDA cores. */
 candidate cuda_untuned(const problem *subject) {
     (void)subject;
-    candidate point = {.name = "untuned"};
-    for (size_t i = 0; i < (size_t)MOST_PARTS * PARAMETER_COUNT; i++)
-        point.parameters[i] = i % PARAMETER_COUNT != STAGES && i % PARAMETER_COUNT != WIDENS_FP8;
-    return point;
+    return tiled_untuned(&tiler);
 }

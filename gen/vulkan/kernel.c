@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "gen/parts.h"
 #include "weights/formats/minifloat.h"
 
 enum { MOST_TABLE_BYTES = 4096, LARGEST_MATRIX_SIDE = 16 };
@@ -19,17 +20,15 @@ size_t vulkan_parts(const problem *subject, vulkan_kernel out[MOST_PARTS]) {
     unsigned present = 0;
     for (unsigned i = 0; i < INSTRUCTIONS; i++)
         present |= (unsigned)vulkan_has(subject->arch, (vulkan_instruction)i) << i;
-    part_shape shapes[MOST_PARTS];
-    const size_t count = format_parts(&subject->format, subject->rows, subject->cols, shapes);
-    for (size_t i = 0; i < count; i++) {
-        const bool reads_x = i == 0 || subject->format.structure == MIXED;
-        out[i] = (vulkan_kernel){.shape = shapes[i],
-                                 .layout = strip_layout_of(&shapes[i]),
-                                 .activations = activations_of_part(&subject->activations, i),
-                                 .x_type = reads_x ? subject->io_type : OPSCOPE_F32,
-                                 .output_type = i + 1 == count ? subject->io_type : OPSCOPE_F32,
+    problem_part parts[MOST_PARTS];
+    const size_t count = problem_parts(subject, parts);
+    for (size_t i = 0; i < count; i++)
+        out[i] = (vulkan_kernel){.shape = parts[i].shape,
+                                 .layout = strip_layout_of(&parts[i].shape),
+                                 .activations = parts[i].activations,
+                                 .x_type = parts[i].x_type,
+                                 .output_type = parts[i].output_type,
                                  .usable = present & ~subject->failed_gates};
-    }
     return count;
 }
 

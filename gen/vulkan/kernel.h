@@ -74,7 +74,10 @@ status vulkan_source(const vulkan_kernel *subject, vulkan_step step, const templ
 /* Seconds on the architecture's reference card, roughly. */
 double vulkan_guess(const vulkan_kernel *subject, const gpu_traits *card, size_t batch);
 
+/* Members of vulkan_generator. */
 status vulkan_space(const problem *subject, size_t batch, search_space *out);
 candidate vulkan_untuned(const problem *subject);
+bool vulkan_gate(const architecture *arch, unsigned index, gate *out);
+extern const architecture vulkan_architectures[];
 
 #endif

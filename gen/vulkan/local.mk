@@ -1,8 +1,8 @@
 ## The Vulkan generator, with its templates.
 
 libtools_a_SOURCES += \
-    gen/vulkan/guess.c gen/vulkan/kernel.c gen/vulkan/kernel.h gen/vulkan/plan.c \
-    gen/vulkan/source.c gen/vulkan/space.c
+    gen/vulkan/architectures.c gen/vulkan/checks.c gen/vulkan/guess.c gen/vulkan/kernel.c \
+    gen/vulkan/kernel.h gen/vulkan/plan.c gen/vulkan/source.c gen/vulkan/space.c
 
 kernel_templates += \
     templates/glsl/extensions.glsl templates/glsl/launch.glsl templates/glsl/loops/matrices.glsl \

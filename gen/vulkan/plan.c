@@ -1,7 +1,6 @@
 /* The Vulkan generator. Each part of a format is up to three steps: prepare its input, multiply,
  * and add up the workgroups that split K. Strides in the workspace count bytes. */
-#include <stdio.h>
-
+#include "gen/parts.h"
 #include "gen/vulkan/kernel.h"
 
 typedef struct {
@@ -26,13 +25,10 @@ static status add_step(const part_plan *part, vulkan_step kind, opscope_step ste
     step.constants[OPSCOPE_VULKAN_STRIP_BYTES] = kernel->layout.strip_bytes;
 
     draft *out = part->out;
-    const size_t index = out->outline.step_count++;
-    out->unit_count++;
-    out->outline.steps[index] = step;
-    out->outline.units[index] = index;
-    snprintf(out->outline.symbols[index], sizeof out->outline.symbols[index], "main");
-    TRY(vulkan_source(kernel, kind, part->templates, &out->sources[index]));
-    out->names[index] = digest_of(out->sources[index].data, out->sources[index].size);
+    const size_t unit = out->unit_count++;
+    outline_add_step(&out->outline, step, unit, "main");
+    TRY(vulkan_source(kernel, kind, part->templates, &out->sources[unit]));
+    out->names[unit] = digest_of(out->sources[unit].data, out->sources[unit].size);
     return OK;
 }
 
@@ -109,91 +105,24 @@ static status emit(const problem *subject, const candidate *point, const templat
     vulkan_kernel kernels[MOST_PARTS];
     const size_t count = vulkan_parts(subject, kernels);
 
-    /* The first part's result is the second's input in a product, and its addend in a sum. */
-    const bool is_product = subject->format.structure == LOW_RANK;
-    const opscope_slice x = {OPSCOPE_X, 0, 0}, y = {OPSCOPE_Y, 0, 0}, none = {0};
-    opscope_slice earlier = none;
+    opscope_slice earlier = {0};
     for (size_t i = 0, weights_offset = 0; i < count; weights_offset += kernels[i++].layout.size) {
         vulkan_tile(&kernels[i], point->parameters + i * VULKAN_PARAMETERS);
         out->outline.spared_features &= ~features_used(&kernels[i]);
         const part_plan part = {out, templates, &kernels[i], weights_offset};
+        const part_feed feed = feed_part(subject, i, earlier);
         opscope_slice input;
-        TRY(add_preparation(&part, is_product && i > 0 ? earlier : x, &input));
+        TRY(add_preparation(&part, feed.input, &input));
         const opscope_slice result =
-            i + 1 == count ? y : take_bytes(&part, kernels[i].shape.rows * sizeof(float));
-        TRY(add_product(&part, input, result, is_product ? none : earlier));
+            i + 1 == count ? SLICE_OF_Y : take_bytes(&part, kernels[i].shape.rows * sizeof(float));
+        TRY(add_product(&part, input, result, feed.addend));
         earlier = result;
     }
     return OK;
 }
 
-/* The last stands for instructions whose lanes hold known elements, which Vulkan does not have. */
-static bool describe_gate(const architecture *arch, unsigned index, gate *out) {
-    static const struct {
-        const char *instruction, *format, *activations;
-        unsigned parameters[VULKAN_PARAMETERS];
-    } gates[] = {
-        [SHUFFLES] = {"subgroup-shuffle",
-                      "int8",
-                      "float",
-                      {STREAM_LOOP, AS_FLOATS, 1, 1, 4, 32, 32, 1}},
-        [PACKED_DOT] = {"packed-dot", "int8", "int8", {STREAM_LOOP, AS_BYTES, 1, 1, 4, 1, 32, 1}},
-        [F16_MATRICES] = {"matrix.f16",
-                          "int8",
-                          "fp8",
-                          {MATRIX_LOOP, AS_HALVES, 4, 16, 2, 1, 32, 1}},
-        [INT8_MATRICES] = {"matrix.int8",
-                           "int8",
-                           "int8",
-                           {MATRIX_LOOP, AS_BYTES, 4, 16, 2, 1, 32, 1}},
-        {.instruction = "per-lane-matrix"}};
-    if (index >= COUNT_OF(gates))
-        return false;
-    *out =
-        (gate){.instruction = gates[index].instruction,
-               .is_applicable = index < INSTRUCTIONS && vulkan_has(arch, (vulkan_instruction)index),
-               .subject = {.rows = 2 * (size_t)STRIP_ROWS, .cols = 1024, .arch = arch},
-               .point.name = "gate"};
-    for (size_t i = 0; i < VULKAN_PARAMETERS; i++)
-        out->point.parameters[i] = gates[index].parameters[i];
-    return !out->is_applicable ||
-           (format_parse(gates[index].format, &out->subject.format) == OK &&
-            activations_parse(gates[index].activations, &out->subject.activations) == OK);
-}
-
-/* Vulkan does not say how large a GPU is, so guesses are for a middling one. Workgroups stay within
- * what the specification promises on `core`, and elsewhere within what all such devices have. */
-#define MIDDLING_GPU(shared_limit)         \
-    {.card = "a mid-range GPU",            \
-     .multiprocessors = 40,                \
-     .resident_threads = 1024,             \
-     .block_shared_bytes = (shared_limit), \
-     .shared_bytes = 64 << 10,             \
-     .clock_hertz = 2e9,                   \
-     .memory_rate = 450e9,                 \
-     .cache_rate = 1500e9,                 \
-     .float_lanes = 64,                    \
-     .half_multiply_adds = 256,            \
-     .int8_multiply_adds = 512}
-static const gpu_traits least_gpu = MIDDLING_GPU(16 << 10), usual_gpu = MIDDLING_GPU(32 << 10);
-
-enum {
-    WITH_DOT = OPSCOPE_VULKAN_SUBGROUPS | OPSCOPE_VULKAN_DOT,
-    WITH_MATRICES = WITH_DOT | OPSCOPE_VULKAN_F16_MATRICES
-};
-
-static const char *const no_flags[] = {NULL};
-static const architecture architectures[] = {
-    {"matrix_int8", WITH_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES, .compiler_flags = no_flags,
-     .gpu = &usual_gpu},
-    {"matrix", WITH_MATRICES, .compiler_flags = no_flags, .gpu = &usual_gpu},
-    {"dot", WITH_DOT, .compiler_flags = no_flags, .gpu = &usual_gpu},
-    {"subgroup", OPSCOPE_VULKAN_SUBGROUPS, .compiler_flags = no_flags, .gpu = &least_gpu},
-    {"core", 0, .compiler_flags = no_flags, .gpu = &least_gpu},
-    {0}};
-
-const generator vulkan_generator = {.architectures = architectures,
+const generator vulkan_generator = {.architectures = vulkan_architectures,
                                     .space = vulkan_space,
                                     .untuned = vulkan_untuned,
                                     .emit = emit,
-                                    .gate = describe_gate};
+                                    .gate = vulkan_gate};

@@ -1,33 +1,34 @@
 /* The Vulkan search space: the values each parameter may take in each loop, and the constraints
- * that rule points out before they are compiled. A candidate tiles a format's first part; a second,
- * which is small, gets the tiling that is guessed to be best. */
-#include <stdio.h>
-#include <string.h>
+ * that rule points out before they are compiled. */
+#include "gen/space.h"
 
 #include "gen/vulkan/kernel.h"
 
-/* Each list ends at its first zero. */
-typedef unsigned value_list[8];
-
-static const value_list choices[][VULKAN_PARAMETERS] = {
-    [STREAM_LOOP] = {[WORKER_BANDS] = {1},
-                     [WORKER_TOKENS] = {1, 2, 4, 8},
-                     [WORKERS_DOWN] = {4, 8, 16, 32, 64},
-                     [WORKERS_ACROSS] = {1, 2, 4, 8, 16, 32, 64},
-                     [SPAN_COLS] = {16, 32},
-                     [K_SPLITS] = {1, 2, 4, 8, 16, 32}},
-    [REGISTER_LOOP] = {[WORKER_BANDS] = {1, 2},
-                       [WORKER_TOKENS] = {2, 4, 8, 16},
-                       [WORKERS_DOWN] = {8, 16, 32},
-                       [WORKERS_ACROSS] = {1, 2, 4, 8, 16},
-                       [SPAN_COLS] = {16, 32},
-                       [K_SPLITS] = {1, 2, 4, 8, 16}},
-    [MATRIX_LOOP] = {[WORKER_BANDS] = {4, 8, 16},
-                     [WORKER_TOKENS] = {16, 32, 64},
-                     [WORKERS_DOWN] = {1, 2, 4},
-                     [WORKERS_ACROSS] = {1, 2},
-                     [SPAN_COLS] = {16, 32},
-                     [K_SPLITS] = {1, 2, 4, 8, 16}}};
+static const axis axes[][VULKAN_PARAMETERS] = {
+    [STREAM_LOOP] = {[VULKAN_LOOP] = AXIS(STREAM_LOOP),
+                     [VULKAN_OPERANDS] = AXIS(AS_FLOATS, AS_BYTES, AS_HALVES),
+                     [WORKER_BANDS] = AXIS(1),
+                     [WORKER_TOKENS] = AXIS(1, 2, 4, 8),
+                     [WORKERS_DOWN] = AXIS(4, 8, 16, 32, 64),
+                     [WORKERS_ACROSS] = AXIS(1, 2, 4, 8, 16, 32, 64),
+                     [SPAN_COLS] = AXIS(16, 32),
+                     [K_SPLITS] = AXIS(1, 2, 4, 8, 16, 32)},
+    [REGISTER_LOOP] = {[VULKAN_LOOP] = AXIS(REGISTER_LOOP),
+                       [VULKAN_OPERANDS] = AXIS(AS_FLOATS, AS_BYTES, AS_HALVES),
+                       [WORKER_BANDS] = AXIS(1, 2),
+                       [WORKER_TOKENS] = AXIS(2, 4, 8, 16),
+                       [WORKERS_DOWN] = AXIS(8, 16, 32),
+                       [WORKERS_ACROSS] = AXIS(1, 2, 4, 8, 16),
+                       [SPAN_COLS] = AXIS(16, 32),
+                       [K_SPLITS] = AXIS(1, 2, 4, 8, 16)},
+    [MATRIX_LOOP] = {[VULKAN_LOOP] = AXIS(MATRIX_LOOP),
+                     [VULKAN_OPERANDS] = AXIS(AS_FLOATS, AS_BYTES, AS_HALVES),
+                     [WORKER_BANDS] = AXIS(4, 8, 16),
+                     [WORKER_TOKENS] = AXIS(16, 32, 64),
+                     [WORKERS_DOWN] = AXIS(1, 2, 4),
+                     [WORKERS_ACROSS] = AXIS(1, 2),
+                     [SPAN_COLS] = AXIS(16, 32),
+                     [K_SPLITS] = AXIS(1, 2, 4, 8, 16)}};
 
 enum {
     LEAST_THREADS = 32, /* fewer leave part of most GPUs' subgroups idle */
@@ -66,7 +67,7 @@ static bool is_busy(const vulkan_kernel *subject, size_t batch) {
            parameters[WORKERS_ACROSS] <= max_size(blocks / parameters[K_SPLITS], 8);
 }
 
-static void name_candidate(const vulkan_kernel *subject, candidate *point) {
+static short_name name_of(const vulkan_kernel *subject) {
     static const char *const loops[] = {"stream", "registers", "matrix"};
     static const char *const operands[] = {"f32", "int8", "f16"};
     const unsigned *parameters = subject->parameters;
@@ -81,7 +82,7 @@ static void name_candidate(const vulkan_kernel *subject, candidate *point) {
                     BAND_ROWS * parameters[WORKER_BANDS], parameters[SPAN_COLS]);
     if (parameters[K_SPLITS] > 1)
         name_append(&name, "-split%u", parameters[K_SPLITS]);
-    snprintf(point->name, sizeof point->name, "%.63s", name.text);
+    return name;
 }
 
 /* Tilings with the same inner loop. */
@@ -89,21 +90,6 @@ static unsigned family_of(const unsigned *parameters) {
     return parameters[WORKER_TOKENS] << 16 | parameters[WORKER_BANDS] << 8 |
            parameters[VULKAN_LOOP] << 4 | parameters[VULKAN_OPERANDS] << 1 |
            (parameters[WORKERS_ACROSS] == 1);
-}
-
-/* False once `number` is past the last point of the loop. */
-static bool set_point(vulkan_loop loop, size_t number, unsigned *parameters) {
-    parameters[VULKAN_LOOP] = loop;
-    parameters[VULKAN_OPERANDS] = (unsigned)(number % (AS_HALVES + 1));
-    number /= AS_HALVES + 1;
-    for (size_t axis = WORKER_BANDS; axis < VULKAN_PARAMETERS; axis++) {
-        size_t count = 1;
-        while (choices[loop][axis][count])
-            count++;
-        parameters[axis] = choices[loop][axis][number % count];
-        number /= count;
-    }
-    return number == 0;
 }
 
 /* The model knows little of the device, so every family keeps its best, however it ranks. */
@@ -119,25 +105,27 @@ static void thin_families(search_space *space) {
     space->count = kept;
 }
 
-static status add_tilings(vulkan_kernel part, const problem *subject, size_t batch,
-                          search_space *out) {
+static status list_tilings(const problem *subject, size_t part_index, size_t batch,
+                           search_space *out) {
+    vulkan_kernel parts[MOST_PARTS];
+    vulkan_parts(subject, parts);
+    vulkan_kernel part = parts[part_index];
     gpu_traits card = *subject->arch->gpu;
     if (subject->processors)
         card.multiprocessors = subject->processors;
     for (vulkan_loop loop = STREAM_LOOP; loop <= MATRIX_LOOP; loop++) {
-        candidate point = {0};
-        for (size_t number = 0; set_point(loop, number, point.parameters); number++) {
+        candidate point;
+        for (unsigned number = 0; grid_point(axes[loop], VULKAN_PARAMETERS, number, &point);
+             number++) {
             if (!vulkan_can_multiply(&part, loop, point.parameters[VULKAN_OPERANDS],
                                      point.parameters[SPAN_COLS]))
                 continue;
             vulkan_tile(&part, point.parameters);
             if (!fits_device(&part, subject->arch) || !is_busy(&part, batch))
                 continue;
-            name_candidate(&part, &point);
             point.family = family_of(point.parameters);
             point.cost = vulkan_guess(&part, &card, batch);
-            TRY(GROW(out->candidates, out->count));
-            out->candidates[out->count++] = point;
+            TRY(search_space_add(out, point, name_of(&part)));
         }
     }
     search_space_sort(out);
@@ -145,27 +133,22 @@ static status add_tilings(vulkan_kernel part, const problem *subject, size_t bat
     return OK;
 }
 
+/* No tiles: a thread multiplies one band by one token, over all of K. */
+static const unsigned plainest[VULKAN_PARAMETERS] = {[VULKAN_LOOP] = STREAM_LOOP,
+                                                     [VULKAN_OPERANDS] = AS_FLOATS,
+                                                     [WORKER_BANDS] = 1,
+                                                     [WORKER_TOKENS] = 1,
+                                                     [WORKERS_DOWN] = 32,
+                                                     [WORKERS_ACROSS] = 1,
+                                                     [SPAN_COLS] = 16,
+                                                     [K_SPLITS] = 1};
+static const part_tiler tiler = {VULKAN_PARAMETERS, plainest, list_tilings};
+
 status vulkan_space(const problem *subject, size_t batch, search_space *out) {
-    *out = (search_space){0};
-    vulkan_kernel parts[MOST_PARTS];
-    const size_t count = vulkan_parts(subject, parts);
-    TRY(add_tilings(parts[0], subject, batch, out));
-    if (count == 1)
-        return OK;
-    SCOPED(search_space_free) search_space second = {0};
-    TRY(add_tilings(parts[1], subject, batch, &second));
-    const candidate best = second.count ? second.candidates[0] : vulkan_untuned(subject);
-    search_space_join(out, &best, VULKAN_PARAMETERS);
-    return OK;
+    return tiled_space(&tiler, subject, batch, out);
 }
 
-/* No tiles: a thread multiplies one band by one token, over all of K. */
 candidate vulkan_untuned(const problem *subject) {
     (void)subject;
-    static const unsigned plainest[VULKAN_PARAMETERS] = {STREAM_LOOP, AS_FLOATS, 1,  1,
-                                                         32,          1,         16, 1};
-    candidate point = {.name = "untuned"};
-    for (size_t i = 0; i < MOST_PARTS; i++)
-        memcpy(point.parameters + i * VULKAN_PARAMETERS, plainest, sizeof plainest);
-    return point;
+    return tiled_untuned(&tiler);
 }

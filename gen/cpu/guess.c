@@ -100,7 +100,7 @@ static double preferences(const kernel *subject, size_t batch) {
     return 1 + penalty + 0.01 * fabs(log2((double)subject->stage_kibibytes / best_stage));
 }
 
-double cpu_modelled_cost(const kernel *subject, size_t batch) {
+double cpu_guess(const kernel *subject, size_t batch) {
     const double cost = batch <= 2 ? streaming_cost(subject) + 0.1 * instructions(subject, batch)
                                    : instructions(subject, batch) * stalls(subject);
     return cost * padding(subject, batch) * preferences(subject, batch);

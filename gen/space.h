@@ -1,0 +1,39 @@
+/* What generators build their search spaces with. */
+#ifndef GEN_SPACE_H
+#define GEN_SPACE_H
+
+#include "gen/generator.h"
+
+/* The values that one parameter may take. */
+typedef struct {
+    unsigned count, values[9];
+} axis;
+
+/* clang-format off */
+#define AXIS(...) {COUNT_OF(((unsigned[]){__VA_ARGS__})), {__VA_ARGS__}}
+/* clang-format on */
+
+/* Makes `out` point number `number` of a grid, with no name. False once that is past the last. */
+static inline bool grid_point(const axis *axes, size_t count, unsigned number, candidate *out) {
+    *out = (candidate){0};
+    for (size_t i = 0; i < count; number /= axes[i++].count)
+        out->parameters[i] = axes[i].values[number % axes[i].count];
+    return number == 0;
+}
+
+status search_space_add(search_space *space, candidate point, short_name name);
+
+/* A generator whose candidates have their parameters once for each part. */
+typedef struct {
+    size_t parameter_count;
+    const unsigned *plainest;
+    /* Lists the tilings of one part, with only that part's parameters. */
+    status (*list)(const problem *subject, size_t part_index, size_t batch, search_space *out);
+} part_tiler;
+
+/* Candidates differ in the first part. A second is small, and gets the tiling guessed best. */
+status tiled_space(const part_tiler *tiler, const problem *subject, size_t batch,
+                   search_space *out);
+candidate tiled_untuned(const part_tiler *tiler);
+
+#endif
