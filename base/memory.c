@@ -1,7 +1,9 @@
 /* Checked allocation. */
 #include "base/memory.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 void *allocate(size_t count, size_t element_size) {
@@ -33,4 +35,19 @@ void free_pointer(void *pointer_to_pointer) {
 
 size_t page_size(void) {
     return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+status pages_reserve(size_t size, char **start) {
+    const size_t page = page_size();
+    char *room =
+        mmap(NULL, round_up(size, page) + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return FAIL(SYSTEM_ERROR, "cannot map %zu bytes: %s", size, strerror(errno));
+    *start = room + page;
+    return OK;
+}
+
+void pages_release(void *start, size_t size) {
+    const size_t page = page_size();
+    munmap((char *)start - page, round_up(size, page) + 2 * page);
 }

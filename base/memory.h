@@ -26,6 +26,11 @@ void free_pointer(void *pointer_to_pointer);
 
 size_t page_size(void);
 
+/* Whole pages for `size` bytes, with one more on each side. All of them fault until the caller maps
+ * over those from `*start`, or unprotects them. */
+status pages_reserve(size_t size, char **start);
+void pages_release(void *start, size_t size);
+
 static inline size_t min_size(size_t a, size_t b) {
     return a < b ? a : b;
 }

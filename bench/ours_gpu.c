@@ -46,11 +46,7 @@ static status prepare(side *self, const setting *next) {
     TRY(guarded_create(where, NULL, column * state->op.rows, FOR_SCRATCH, &state->y));
     TRY(guarded_create(where, NULL, opscope_workspace_size(&state->op, next->m), FOR_SCRATCH,
                        &state->workspace));
-    state->args = where->defaults;
-    state->args.m = next->m;
-    state->args.x.pointer = state->x.bytes;
-    state->args.y.pointer = state->y.bytes;
-    state->args.workspace.pointer = state->workspace.bytes;
+    state->args = machine_args(where, next->m, &state->x, &state->y, &state->workspace);
     return multiply(self);
 }
 

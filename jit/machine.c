@@ -1,6 +1,10 @@
 /* What machines of every platform share. */
 #include "jit/machine.h"
 
+bool has_every_feature(const device *subject, uint64_t features) {
+    return !(features & ~subject->features);
+}
+
 opscope_device machine_binding(const machine *self) {
     return (opscope_device){.size = sizeof(opscope_device),
                             .target = self->platform->target,
@@ -36,6 +40,10 @@ status machine_blame_kernel(const machine *self) {
     return FAIL(CHECK_FAILED, "%s%s%s", opscope_last_error(), *fault ? ": " : "", fault);
 }
 
+status machine_outcome(const machine *self, opscope_status outcome) {
+    return outcome == OPSCOPE_SYSTEM_ERROR ? machine_blame_kernel(self) : from_runtime(outcome);
+}
+
 status machine_load(const machine *self, opscope_op *op) {
     op->session = &self->session;
     op->threads = self->session.threads;
@@ -43,8 +51,17 @@ status machine_load(const machine *self, opscope_op *op) {
     for (size_t i = 0; i < op->plan_count; i++)
         if (self->session.executor->check_plan(&self->session, op->plans[i]) != OPSCOPE_OK)
             return FAIL(CHECK_FAILED, "%s", opscope_last_error());
-    const opscope_status outcome = opscope_load_kernels(op);
-    return outcome == OPSCOPE_SYSTEM_ERROR ? machine_blame_kernel(self) : from_runtime(outcome);
+    return machine_outcome(self, opscope_load_kernels(op));
+}
+
+opscope_args machine_args(const machine *self, size_t m, const guarded *x, const guarded *y,
+                          const guarded *workspace) {
+    opscope_args args = self->defaults;
+    args.m = m;
+    args.x.pointer = x->bytes;
+    args.y.pointer = y->bytes;
+    args.workspace.pointer = workspace->bytes;
+    return args;
 }
 
 status guarded_create(const machine *owner, const void *content, size_t size, memory_use use,

@@ -117,6 +117,9 @@ struct platform {
 
 extern const platform cpu_platform, cuda_platform, vulkan_platform;
 
+/* runs(), for a platform whose features are bits. */
+bool has_every_feature(const device *subject, uint64_t features);
+
 /* A machine that failed to open must still be closed. */
 status machine_open(const platform *kind, const device *subject, machine *out);
 void machine_close(machine *self);
@@ -131,6 +134,12 @@ status machine_load(const machine *self, opscope_op *op);
 
 /* Makes the runtime's last failure the kernel's own, with what the device can add. */
 status machine_blame_kernel(const machine *self);
+/* Of loading or calling a kernel: does that for a system error, and passes others on. */
+status machine_outcome(const machine *self, opscope_status outcome);
+
+/* For a call on whole rows, with no bias. */
+opscope_args machine_args(const machine *self, size_t m, const guarded *x, const guarded *y,
+                          const guarded *workspace);
 
 status guarded_create(const machine *owner, const void *content, size_t size, memory_use use,
                       guarded *out);

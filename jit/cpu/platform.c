@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "jit/cpu/emulator.h"
@@ -21,10 +20,6 @@ static status find_device(size_t number, size_t threads, device *out) {
     return OK;
 }
 
-static bool runs(const device *subject, uint64_t features) {
-    return !(features & ~subject->features);
-}
-
 static status open_cpu(machine *self) {
     if (self->device.is_emulated)
         return emulator_open(self);
@@ -40,30 +35,27 @@ static void close_cpu(machine *self) {
 }
 
 static status allocate_guarded(const void *content, memory_use use, guarded *out) {
-    const size_t page = page_size(), size = out->size, usable = round_up(size, page);
-    uint8_t *mapping = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED)
-        return FAIL(SYSTEM_ERROR, "cannot map %zu bytes: %s", size, strerror(errno));
+    const size_t size = out->size, usable = round_up(size, page_size());
+    char *pages;
+    TRY(pages_reserve(size, &pages));
     out->band_before = usable - size;
-    out->bytes = mapping + page + out->band_before;
-    if (mprotect(mapping + page, usable, PROT_READ | PROT_WRITE) != 0)
+    out->bytes = (uint8_t *)pages + out->band_before;
+    if (mprotect(pages, usable, PROT_READ | PROT_WRITE) != 0)
         return FAIL(SYSTEM_ERROR, "cannot allocate %zu bytes: %s", size, strerror(errno));
     if (out->owner->device.is_emulated)
-        TRY(emulator_share(out->owner, mapping + page, usable, use != FOR_INPUT));
-    memset(mapping + page, POISON, use == FOR_SCRATCH ? usable : out->band_before);
+        TRY(emulator_share(out->owner, pages, usable, use != FOR_INPUT));
+    memset(pages, POISON, use == FOR_SCRATCH ? usable : out->band_before);
     if (content)
         memcpy(out->bytes, content, size);
     if (use == FOR_INPUT)
-        mprotect(mapping + page, usable, PROT_READ);
+        mprotect(pages, usable, PROT_READ);
     return OK;
 }
 
 static void release(const guarded *memory) {
-    const size_t page = page_size();
     if (memory->owner->device.is_emulated)
         emulator_unshare(memory->owner, memory->bytes);
-    munmap(memory->bytes - memory->band_before - page,
-           memory->band_before + memory->size + 2 * page);
+    pages_release(memory->bytes - memory->band_before, memory->size);
 }
 
 static status read_memory(const machine *self, const void *address, size_t size, void *out) {
@@ -75,9 +67,7 @@ static status read_memory(const machine *self, const void *address, size_t size,
 static status call(const machine *self, const opscope_op *op, const opscope_args *args,
                    const tile_sample *sample) {
     (void)sample;
-    const opscope_status outcome = opscope_matmul(op, args);
-    /* Only an emulator outlives a kernel's fault. */
-    return outcome == OPSCOPE_SYSTEM_ERROR ? machine_blame_kernel(self) : from_runtime(outcome);
+    return machine_outcome(self, opscope_matmul(op, args)); /* only an emulator outlives a fault */
 }
 
 static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
@@ -97,7 +87,7 @@ const platform cpu_platform = {.target = OPSCOPE_CPU,
                                .may_be_absent = true,
                                .find_device = find_device,
                                .find_emulator = emulator_find,
-                               .runs = runs,
+                               .runs = has_every_feature,
                                .open = open_cpu,
                                .close = close_cpu,
                                .allocate = allocate_guarded,

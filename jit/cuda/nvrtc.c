@@ -12,12 +12,7 @@
 
 /* Values of nvrtcResult. */
 enum { INVALID_OPTION = 5, COMPILATION_FAILED = 6 };
-enum {
-    FIRST_WITH_FP8 = 12040,
-    FIRST_WITH_MINIMAL = 12040,
-    FIRST_WITH_CACHE = 12090,
-    MOST_FLAGS = 32
-};
+enum { FIRST_WITH_FP8 = 12040, FIRST_WITH_CACHE = 12090, MOST_FLAGS = 32 };
 
 typedef int size_getter(void *program, size_t *size);
 typedef int content_getter(void *program, char *content);
@@ -133,10 +128,9 @@ static void destroy_program(void **program) {
 status nvrtc_compile(const char *source, const char *const *flags, nvrtc_output *out) {
     TRY(load());
     out->version = nvrtc.version;
-    const char *all[MOST_FLAGS] = {"--ptxas-options=-v"};
-    int count = 1;
-    if (nvrtc.version >= FIRST_WITH_MINIMAL) /* which skips built-ins that no kernel uses */
-        all[count++] = "--minimal";
+    /* The second, which came with fp8, skips built-ins that no kernel uses. */
+    const char *all[MOST_FLAGS] = {"--ptxas-options=-v", "--minimal"};
+    int count = 2;
     /* A hit in NVRTC's own cache skips ptxas and its figures, and that cache starts the driver. */
     if (nvrtc.version >= FIRST_WITH_CACHE)
         all[count++] = "--no-cache";

@@ -135,13 +135,8 @@ static status read_memory(const machine *self, const void *address, size_t size,
     return check(self, bench->copy_to_host(out, (uintptr_t)address, size), "read GPU memory");
 }
 
-static status queue_call(const machine *self, const opscope_op *op, const opscope_args *args) {
-    const opscope_status outcome = opscope_matmul(op, args);
-    return outcome == OPSCOPE_SYSTEM_ERROR ? machine_blame_kernel(self) : from_runtime(outcome);
-}
-
 static status call_whole(const machine *self, const opscope_op *op, const opscope_args *args) {
-    TRY(queue_call(self, op, args));
+    TRY(machine_outcome(self, opscope_matmul(op, args)));
     SCOPED(leave) const cuda_session *entered = enter(self);
     return check_kernel(self, driver_of(self)->synchronize_stream(args->stream));
 }
@@ -225,7 +220,7 @@ static status record_calls(const machine *self, opscope_op op, const opscope_arg
     status outcome = OK;
     for (size_t i = 0; outcome == OK && i < calls; i++) {
         supply->next(supply->context, &op);
-        outcome = queue_call(self, &op, args);
+        outcome = machine_outcome(self, opscope_matmul(&op, args));
     }
     const cuda_result ended = bench->end_capture(args->stream, &out->graph);
     TRY(outcome);

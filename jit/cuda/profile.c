@@ -53,11 +53,7 @@ status profile_plan(const machine *simulator, const opscope_op *op, const librar
     TRY(guarded_create(simulator, NULL, m * op->rows * element, FOR_SCRATCH, &y));
     /* Zeroed, because blocks will read what skipped ones would have written. */
     TRY(guarded_create(simulator, NULL, opscope_workspace_size(op, m), FOR_OUTPUT, &workspace));
-    opscope_args args = simulator->defaults;
-    args.m = m;
-    args.x.pointer = x.bytes;
-    args.y.pointer = y.bytes;
-    args.workspace.pointer = workspace.bytes;
+    const opscope_args args = machine_args(simulator, m, &x, &y, &workspace);
 
     *out = (plan_profile){.step_count = outline->step_count};
     for (size_t i = 0; i < out->step_count; i++) {

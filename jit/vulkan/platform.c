@@ -1,8 +1,5 @@
 /* A Vulkan device as a machine. The tuner deals in addresses, and Vulkan in buffers with offsets,
  * so each buffer stands behind a reserved range of addresses that are never touched. */
-#include <string.h>
-#include <sys/mman.h>
-
 #include "base/clock.h"
 #include "jit/vulkan/devices.h"
 #include "runtime/vulkan_session.h"
@@ -26,7 +23,7 @@ enum {
     EACH(vkGetQueryPoolResults)
 
 typedef struct region {
-    uint8_t *addresses;
+    char *addresses;
     size_t size;
     vulkan_memory memory;
     struct region *next;
@@ -42,10 +39,6 @@ typedef struct {
 
 static status check(VkResult result, const char *action) {
     return from_runtime(opscope_vulkan_check(result, action));
-}
-
-static bool runs(const device *subject, uint64_t features) {
-    return !(features & ~subject->features);
 }
 
 static status open_vulkan(machine *self) {
@@ -97,7 +90,7 @@ static vulkan_memory memory_at(const machine *self, const void *address) {
     if (!found)
         return (vulkan_memory){0};
     return (vulkan_memory){found->memory.buffer, found->memory.memory,
-                           (size_t)((const uint8_t *)address - found->addresses)};
+                           (size_t)((const char *)address - found->addresses)};
 }
 
 static status fill(const machine *self, const vulkan_memory *memory) {
@@ -115,14 +108,13 @@ static status allocate_guarded(const void *content, memory_use use, guarded *out
     const size_t whole = round_up(out->size, sizeof(uint32_t)) + 2 * (size_t)BAND_BYTES;
     region *added;
     TRY(ALLOCATE(added, 1));
-    *added = (region){mmap(NULL, whole, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), whole,
-                      .next = bench->regions};
-    if (added->addresses == MAP_FAILED) {
+    *added = (region){.size = whole, .next = bench->regions};
+    if (pages_reserve(whole, &added->addresses) != OK) {
         free(added);
-        return FAIL(SYSTEM_ERROR, "out of memory");
+        return SYSTEM_ERROR;
     }
     bench->regions = added;
-    out->bytes = added->addresses + BAND_BYTES;
+    out->bytes = (uint8_t *)added->addresses + BAND_BYTES;
     out->band_before = out->band_after = BAND_BYTES;
     TRY(from_runtime(opscope_vulkan_allocate(self->session.state, whole, &added->memory)));
     TRY(fill(self, &added->memory));
@@ -142,7 +134,7 @@ static void release(const guarded *memory) {
         return;
     *link = gone->next;
     opscope_vulkan_free(memory->owner->session.state, &gone->memory);
-    munmap(gone->addresses, gone->size);
+    pages_release(gone->addresses, gone->size);
 }
 
 static status read_memory(const machine *self, const void *address, size_t size, void *out) {
@@ -263,7 +255,7 @@ const platform vulkan_platform = {.target = OPSCOPE_VULKAN,
                                   .has_own_memory = true,
                                   .may_be_absent = true,
                                   .find_device = vulkan_find_device,
-                                  .runs = runs,
+                                  .runs = has_every_feature,
                                   .connect = vulkan_connect,
                                   .disconnect = vulkan_disconnect,
                                   .open = open_vulkan,

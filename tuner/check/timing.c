@@ -55,11 +55,7 @@ status timing_buffers_create(const machine *where, opscope_type type, size_t m, 
     TRY(guarded_create(where, x, x_size, FOR_INPUT, &out->x));
     TRY(guarded_create(where, NULL, y_size, FOR_SCRATCH, &out->y));
     TRY(guarded_create(where, NULL, workspace_size, FOR_SCRATCH, &out->workspace));
-    out->args = where->defaults;
-    out->args.m = m;
-    out->args.x.pointer = out->x.bytes;
-    out->args.y.pointer = out->y.bytes;
-    out->args.workspace.pointer = out->workspace.bytes;
+    out->args = machine_args(where, m, &out->x, &out->y, &out->workspace);
     return OK;
 }
 
