@@ -13,7 +13,7 @@
 #include "tuner/check/loaded.h"
 #include "tuner/check/speeds.h"
 #include "tuner/search/gates.h"
-#include "tuner/search/heat.h"
+#include "tuner/search/plans.h"
 
 /* Nothing new is begun after this, which leaves a minute of eight to finish in. */
 static const double working_seconds = 420;

@@ -7,7 +7,7 @@
 
 #include "probes/calibration.h"
 #include "tuner/check/patterns.h"
-#include "tuner/search/heat.h"
+#include "tuner/search/plans.h"
 
 status rig_open(const target *subject, const backend *compiler, const char *template_folder,
                 rig *out) {

@@ -7,10 +7,10 @@
 #include "tuner/search/forecast.h"
 
 const candidate *find_candidate(const search *state, const char *name) {
-    for (size_t i = 0; name && i < state->space.count; i++)
-        if (strcmp(state->space.candidates[i].name, name) == 0)
-            return &state->space.candidates[i];
-    return name && strcmp(state->untuned.name, name) == 0 ? &state->untuned : NULL;
+    if (!name)
+        return NULL;
+    return strcmp(name, UNTUNED_NAME) == 0 ? &state->untuned
+                                           : search_space_find(&state->space, name);
 }
 
 static bool is_entered(const heat *round, const candidate *point) {

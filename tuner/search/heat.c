@@ -1,38 +1,11 @@
 /* Runs a round. Compiling is over before timing begins, so the two never compete for a core. */
 #include "tuner/search/heat.h"
 
-#include <float.h>
 #include <math.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/parallel.h"
-
-status build_plan(const tuning *run, const problem *subject, const candidate *point,
-                  library_plan *out) {
-    *out = (library_plan){.signature = problem_signature(run, subject),
-                          .target = run->target->packer->target,
-                          .arch = subject->arch};
-    snprintf(out->name, sizeof out->name, "%s", point->name);
-    TRY(run->target->generator->emit(subject, point, run->templates, &out->draft));
-    return compile_plan(run->tools, out);
-}
-
-status verify_miniature(const tuning *run, worker *helper, const problem *subject,
-                        const candidate *point, const library_plan *plan) {
-    const problem small = run->target->generator->miniature(subject, point);
-    SCOPED(draft_free) draft emitted = {0};
-    TRY(run->target->generator->emit(&small, point, run->templates, &emitted));
-    for (size_t i = 0; i < MOST_UNITS; i++)
-        if (strcmp(buffer_text(&emitted.sources[i]), buffer_text(&plan->draft.sources[i])) != 0)
-            return FAIL(CHECK_FAILED, "its miniature has other sources, and so proves nothing");
-    library_plan shrunk = *plan;
-    shrunk.draft.outline = emitted.outline;
-    short_name shape = {0};
-    name_append(&shape, "at %zu x %zu", small.rows, small.cols);
-    return about(shape.text, verify_whole(helper, &small, &shrunk));
-}
 
 status judge_entrant(entrant *each, status outcome) {
     if (outcome != CHECK_FAILED)
@@ -47,19 +20,6 @@ static status compile_entrants(void *context, size_t first, size_t last) {
         if (!each->is_verified)
             TRY(judge_entrant(each,
                               build_plan(round->run, round->subject, &each->point, &each->plan)));
-    return OK;
-}
-
-status pass_patterns(tuning *run, const library_plan *plan, const runner *prepared,
-                     thoroughness how) {
-    digest key = digest_with_text(digest_with_text((digest){0}, plan->signature.text), plan->name);
-    key = digest_with(key, plan->draft.outline.steps, sizeof plan->draft.outline.steps);
-    for (size_t i = 0; i < plan->draft.unit_count; i++)
-        key = digest_with(key, plan->objects[i].data, plan->objects[i].size);
-    if (json_integer_value(json_object_get(run->passed, key.hex)) >= how)
-        return OK;
-    TRY((how == IN_FULL ? verify_on_patterns : verify_briefly)(run->worker.exam, prepared));
-    json_object_set_new(run->passed, key.hex, json_integer(how));
     return OK;
 }
 
@@ -184,10 +144,10 @@ static status estimate(heat *round) {
 }
 
 /* With nothing to time on, the generator's own guess ranks them. Only the leader is compiled, and
- * verified if there is an emulator. The untuned kernel has no cost, and comes last. */
+ * verified if there is an emulator. */
 static status guess(heat *round) {
     for (entrant *each = round->entrants; each < round->entrants + round->count; each++)
-        each->time.seconds = each->point.cost > 0 ? each->point.cost : FLT_MAX;
+        each->time.seconds = each->point.cost;
     entrant *leader = &round->entrants[0];
     for (rank_entrants(round); round->count && !leader->rejection && !leader->is_verified;
          rank_entrants(round)) {
@@ -200,7 +160,7 @@ static status guess(heat *round) {
 }
 
 status heat_run(heat *round, race_terms terms) {
-    if (round->run->device.is_absent || round->run->device.is_emulated)
+    if (is_guessed(round->run))
         return guess(round);
     return round->run->device.is_simulated ? estimate(round) : measure(round, terms);
 }

@@ -6,7 +6,7 @@
 #ifndef TUNER_SEARCH_HEAT_H
 #define TUNER_SEARCH_HEAT_H
 
-#include "tuner/search/tuning.h"
+#include "tuner/search/plans.h"
 
 typedef struct {
     candidate point;
@@ -25,20 +25,6 @@ typedef struct {
     size_t count;
     entrant entrants[MOST_RACERS];
 } heat;
-
-/* Generates and compiles one candidate. */
-status build_plan(const tuning *run, const problem *subject, const candidate *point,
-                  library_plan *out);
-
-/* Verifies a plan on the miniature of its problem, with the very objects that it has. */
-status verify_miniature(const tuning *run, worker *helper, const problem *subject,
-                        const candidate *point, const library_plan *plan);
-
-typedef enum { BRIEFLY = 1, IN_FULL } thoroughness;
-
-/* Verifies a plan that the run's worker has prepared, unless the same bytes have passed as much. */
-status pass_patterns(tuning *run, const library_plan *plan, const runner *prepared,
-                     thoroughness how);
 
 /* Turns a failure that is the candidate's own into its rejection. */
 status judge_entrant(entrant *each, status outcome);

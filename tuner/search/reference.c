@@ -2,7 +2,7 @@
 #include "tuner/search/reference.h"
 
 #include "base/log.h"
-#include "tuner/search/heat.h"
+#include "tuner/search/plans.h"
 
 static status build_reference(tuning *run, const problem *subject, library_plan *out) {
     tuning built_in = *run;

@@ -9,38 +9,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "tuner/search/entrants.h"
+#include "tuner/search/programme.h"
 #include "tuner/search/reference.h"
-
-typedef struct {
-    size_t leaders, challengers;
-    size_t at_once; /* challengers in a round */
-    double seconds_each;
-    double final_seconds_each; /* with none, there is no final */
-    bool follows_times;        /* in choosing challengers, and not only the model */
-} programme;
-
-static const programme timed[] = {[EFFORT_NONE] = {.leaders = 1, .seconds_each = 0.01},
-                                  [EFFORT_QUICK] = {.leaders = 2, .seconds_each = 0.03},
-                                  [EFFORT_NORMAL] = {6, 8, 4, .seconds_each = 0.08},
-                                  [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, .seconds_each = 0.15}};
-
-/* Where every sample is short, less time tells more. */
-static const programme sliced[] = {
-    [EFFORT_NONE] = {.leaders = 1, .seconds_each = 0.01},
-    [EFFORT_QUICK] = {.leaders = 2, .seconds_each = 0.02},
-    [EFFORT_NORMAL] = {5, 10, 4, 0.018, .final_seconds_each = 0.06, .follows_times = true},
-    [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, 8, 0.08, .final_seconds_each = 0.6}};
-
-/* In place of that normal effort. Threads change the order less than a batch does. */
-static const programme borrowing[LIKENESSES] = {
-    [OTHER_THREADS] = {0, 2, 2, 0.018, .final_seconds_each = 0.06, .follows_times = true},
-    [OTHER_BATCH] = {0, 4, 4, 0.018, .final_seconds_each = 0.06, .follows_times = true}};
-
-/* A candidate costs seconds on a simulator, and an estimate cannot tell close ones apart. */
-static const programme simulated[] = {[EFFORT_NONE] = {.leaders = 1},
-                                      [EFFORT_QUICK] = {.leaders = 2},
-                                      [EFFORT_NORMAL] = {4, 2, .at_once = 2},
-                                      [EFFORT_EXHAUSTIVE] = {8, SIZE_MAX, .at_once = 8}};
 
 enum { MOST_RESCUES = 3, RESCUERS = 4 };
 
@@ -125,7 +95,8 @@ status search_recall(const tuning *run, const problem *subject, size_t batch, se
 
 static void note_entrant(search *state, const entrant *each, search_result *out) {
     const char *name = each->point.name;
-    out->tried += !json_object_get(state->record.trials, name);
+    const bool was_built = each->is_verified || each->rejection; /* not merely ranked */
+    out->tried += was_built && !json_object_get(state->record.trials, name);
     json_object_set_new(state->record.trials, name,
                         each->rejection ? json_from_text(each->rejection)
                                         : json_real(1e6 * each->time.seconds));
@@ -169,10 +140,10 @@ static status play_round(search *state, double seconds_each, search_result *out)
     if (is_timed(&round->run->device))
         memcpy(state->record.measured_on, round->run->device.name,
                sizeof state->record.measured_on);
-    record_save_round(round->run,
-                      &state->record); /* first, so that no time that was shown is lost */
+    /* First, so that no time that was shown is lost. */
+    record_save_round(round->run, &state->record);
     for (const entrant *each = round->entrants; each < round->entrants + round->count; each++)
-        if (!each->rejection)
+        if (!each->rejection && !is_guessed(round->run)) /* a model's costs are not times */
             log_detail("%-44s %10.2f us%s", each->point.name, 1e6 * each->time.seconds,
                        is_timed(&round->run->device) ? "" : ", estimated");
     heat_keep(round, json_array_size(state->record.finalists));
@@ -189,7 +160,7 @@ static size_t affordable(const tuning *run, size_t wanted) {
 
 static status enter_challengers(search *state, const programme *plan, size_t count) {
     const size_t places = state->round.count + count;
-    if (strcmp(state->round.entrants[0].point.name, state->untuned.name) == 0)
+    if (strcmp(state->round.entrants[0].point.name, UNTUNED_NAME) == 0)
         enter_leaders(state, count); /* no family has proved good, so try others */
     if (plan->follows_times)
         return enter_hopefuls(state, places - state->round.count);
@@ -259,10 +230,6 @@ static status time_reference(search *state, effort level) {
     return OK;
 }
 
-static programme usual_programme(const tuning *run, effort level) {
-    return (is_sliceable(run) ? sliced : is_timed(&run->device) ? timed : simulated)[level];
-}
-
 /* Enters what earlier searches recommend, and says how much is left to do. */
 static programme inherit(search *state, effort level, bool afresh) {
     const tuning *run = state->round.run;
@@ -284,7 +251,7 @@ static programme inherit(search *state, effort level, bool afresh) {
     likeness kind;
     state->borrowed = record_like_trials(run, &state->record, &kind);
     enter_borrowed(state, MOST_FINALISTS);
-    return state->round.count > entered ? borrowing[kind] : usual;
+    return state->round.count > entered ? borrowing_programme(kind) : usual;
 }
 
 status search_run(tuning *run, const problem *subject, size_t batch, bool afresh,

@@ -36,6 +36,11 @@ static inline bool is_sliceable(const tuning *run) {
     return is_timed(&run->device) && run->target->platform->time_slice;
 }
 
+/* Whether there is nothing to rank candidates by but the generator's model. */
+static inline bool is_guessed(const tuning *run) {
+    return run->device.is_absent || run->device.is_emulated;
+}
+
 static inline short_name shape_name(size_t rows, size_t cols) {
     short_name name = {0};
     name_append(&name, "%zux%zu", rows, cols);

@@ -2,17 +2,23 @@
 #include "tuner/search/winners.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "tuner/search/entrants.h"
+#include "tuner/search/plans.h"
 
 status find_winner(const tuning *run, const problem *subject, size_t batch, const char *name,
                    candidate *out) {
-    search state = {.untuned = run->target->generator->untuned(subject)};
-    const status outcome = run->target->generator->space(subject, batch, &state.space);
-    const candidate *found = find_candidate(&state, name);
-    *out = found ? *found : (candidate){0};
-    search_space_free(&state.space);
-    return outcome;
+    *out = (candidate){0};
+    if (strcmp(name, UNTUNED_NAME) == 0) {
+        *out = run->target->generator->untuned(subject);
+        return OK;
+    }
+    SCOPED(search_space_free) search_space space = {0};
+    TRY(run->target->generator->space(subject, batch, &space));
+    const candidate *found = search_space_find(&space, name);
+    if (found)
+        *out = *found;
+    return OK;
 }
 
 status rebuild_winner(tuning *run, const problem *subject, const candidate *winner,
@@ -27,13 +33,9 @@ status rebuild_winner(tuning *run, const problem *subject, const candidate *winn
     return pass_patterns(run, out, &prepared, IN_FULL);
 }
 
-/* Up to the geometric mean. On a CPU it stops by 1.5 times its own: a plan for few rows decodes the
- * weights again for each further few, so the next plan soon overtakes it, and past that point a
- * batch would take longer than a larger one. */
 size_t largest_served(const target *subject, size_t batch, size_t next) {
     if (!next)
         return SIZE_MAX;
-    const double mean = sqrt((double)batch * (double)next);
-    return (size_t)(subject->platform->target == OPSCOPE_CPU ? fmin(1.5 * (double)batch, mean)
-                                                             : mean);
+    const double mean = sqrt((double)batch * (double)next), reach = subject->generator->reach;
+    return (size_t)(reach > 0 ? fmin(reach * (double)batch, mean) : mean);
 }

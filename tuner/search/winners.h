@@ -13,7 +13,7 @@ status rebuild_winner(tuning *run, const problem *subject, const candidate *winn
                       library_plan *out);
 
 /* The largest M that the plan for `batch` serves, if the next is for `next`, or there is none and
- * that is 0. */
+ * that is 0: the geometric mean of the two, within the generator's reach. */
 size_t largest_served(const target *subject, size_t batch, size_t next);
 
 #endif
