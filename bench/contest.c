@@ -102,7 +102,6 @@ static json_t *describe_limits(const lineup *all) {
 
 static json_t *describe_contest(const meeting *subject, const contest *each, size_t m,
                                 size_t threads) {
-    static const char *const efforts[] = {[EFFORT_QUICK] = "quick", "normal", "exhaustive"};
     const size_t rounds = subject->all.rounds;
     const dimensions shape = subject->shelf.shape;
     char cpu[128];
@@ -112,7 +111,7 @@ static json_t *describe_contest(const meeting *subject, const contest *each, siz
         if (peer->entry->side.call)
             json_array_append_new(peers, describe_side(peer, rounds));
     return json_pack("{so ss sI sI sI sI so so so}", "cpu", json_from_text(cpu), "effort",
-                     efforts[subject->options->effort], "n", (json_int_t)shape.rows, "k",
+                     effort_name(subject->options->effort), "n", (json_int_t)shape.rows, "k",
                      (json_int_t)shape.cols, "m", (json_int_t)m, "threads", (json_int_t)threads,
                      "limits", describe_limits(&subject->all), "ours",
                      describe_side(&each->ours, rounds), "peers", peers);

@@ -128,8 +128,7 @@ status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t th
 
 void lineup_free(lineup *all) {
     for (entry *each = all->entries; each < all->entries + all->count; each++)
-        if (each->side.close)
-            each->side.close(&each->side);
+        side_free(&each->side);
     for (size_t i = 0; i < MOST_SIDES; i++)
         free(all->references[i].products);
     free(all->samples);

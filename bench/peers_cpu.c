@@ -128,9 +128,7 @@ static status reopen_ours(cpu_meeting *state, size_t threads) {
         side *ours = &state->meeting.all.entries[i].side;
         if (!each->ours)
             continue;
-        if (ours->close)
-            ours->close(ours);
-        *ours = (side){0};
+        side_free(ours);
         const our_request request =
             cpu_request(options, each->ours, each->weights, &options->batches, threads);
         TRY(open_ours(&request, ours));

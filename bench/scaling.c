@@ -85,8 +85,3 @@ status open_on_shelf(const study_options *options, const pairing *subject, weigh
     const our_request request = cpu_request(options, subject, weights, &batches, threads);
     return open_ours(&request, out);
 }
-
-void side_free(side *subject) {
-    if (subject->close)
-        subject->close(subject);
-}

@@ -39,6 +39,5 @@ batch_list batches_of(const study_options *options);
 /* The caller closes the side with side_free(), even after a failure. */
 status open_on_shelf(const study_options *options, const pairing *subject, weight_shelf *shelf,
                      size_t threads, side *out);
-void side_free(side *subject);
 
 #endif

@@ -27,6 +27,13 @@ struct side {
     void (*close)(side *self);
 };
 
+/* Leaves it empty, which it may have been. */
+static inline void side_free(side *subject) {
+    if (subject->close)
+        subject->close(subject);
+    *subject = (side){0};
+}
+
 typedef struct {
     const char *format, *activations; /* the second may be NULL */
     const char *weights_path;

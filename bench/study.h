@@ -37,9 +37,9 @@ typedef struct {
     enum { ON_BOTH, CPU_ONLY, VULKAN_ONLY } where;
     bool is_main; /* it has a target to meet */
     const char *ggml_type;
-    const char *ik_types[MOST_TYPES],
-        *onnx_types[MOST_TYPES]; /* the faster of a library's counts */
-    const char *dense;           /* for low rank: our format that its factors have */
+    /* Of a library's types, the faster counts. */
+    const char *ik_types[MOST_TYPES], *onnx_types[MOST_TYPES];
+    const char *dense; /* for low rank: our format that its factors have */
 } pairing;
 
 /* Those that share peers are neighbours. Ends with one that has no format. */
