@@ -199,11 +199,12 @@ def test_the_emulator_rejects_wrong_kernels_and_others_win():
 
 def test_kernels_that_never_ran_are_never_called_verified():
     np.save("w.npy", WEIGHTS)
-    command, bare = ("gen", "--tensor", "w.npy", *BRIEF, "--arch", "neon"), without_qemu()
+    command, bare = ("gen", "--tensor", "w.npy", "--batch", "4", "--arch", "neon"), without_qemu()
     done = tool(*command, "--json", env=bare)
     made = json.loads(done.stdout)
     assert verdicts(made["tensors"][0]) == {"neon": "none"}
     assert made["bundle"]["fallback"]["verified"] == "none"
+    assert {kernel["tried"] for kernel in made["tensors"][0]["kernels"]} == {1}
     assert "apt install qemu-user" in done.stderr
     assert "qemu-aarch64" in tool(*command, "--require-verified", "any", status=3, env=bare).stderr
     assert "cannot run" in tool(*command, "--require-verified", "device", status=3).stderr
