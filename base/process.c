@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -38,7 +39,10 @@ status process_folder(path *out) {
     return OK;
 }
 
-status process_start(const char *const *arguments, const int streams[3], pid_t *child) {
+enum { COULD_NOT_START = 127 }; /* the dynamic loader's exit status too */
+
+/* The child dies with the calling thread, so that must outlast it. */
+static status process_start(const char *const *arguments, const int streams[3], pid_t *child) {
     const pid_t parent = getpid();
     /* Unlike fork, _Fork runs no library's handlers: OpenBLAS's stops and joins its threads. */
     *child = _Fork();
@@ -54,7 +58,7 @@ status process_start(const char *const *arguments, const int streams[3], pid_t *
         dup2(streams[i], i);
     if (getppid() == parent)
         execv(arguments[0], (char *const *)arguments);
-    _exit(127);
+    _exit(COULD_NOT_START);
 }
 
 int process_wait(pid_t child) {
@@ -62,6 +66,54 @@ int process_wait(pid_t child) {
     while (waitpid(child, &outcome, 0) < 0 && errno == EINTR)
         continue;
     return outcome;
+}
+
+bool process_was_interrupted(int wait_status) {
+    const int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+    return number == SIGINT || number == SIGTERM || number == SIGHUP;
+}
+
+status companion_start(const char *const *arguments, int socket_type, int output, companion *out) {
+    int ends[2];
+    if (socketpair(AF_UNIX, socket_type | SOCK_CLOEXEC, 0, ends) != 0)
+        return FAIL(SYSTEM_ERROR, "cannot start %s: %s", arguments[0], strerror(errno));
+    const int streams[] = {ends[1], output == TO_CHANNEL ? ends[1] : output, STDERR_FILENO};
+    pid_t process;
+    const status outcome = process_start(arguments, streams, &process);
+    close(ends[1]);
+    if (outcome == OK)
+        *out = (companion){process, ends[0]};
+    else
+        close(ends[0]);
+    return outcome;
+}
+
+int companion_stop(companion *self) {
+    if (!self->process)
+        return 0;
+    kill(self->process, SIGKILL);
+    close(self->channel);
+    const int wait_status = process_wait(self->process);
+    *self = (companion){0};
+    return wait_status;
+}
+
+status memory_file_create(const void *bytes, size_t size, memory_file *out) {
+    *out = (memory_file){.descriptor = memfd_create("opscope", MFD_CLOEXEC)};
+    if (out->descriptor >= 0)
+        snprintf(out->name, sizeof out->name, "/proc/%d/fd/%d", getpid(), out->descriptor);
+    if (out->descriptor >= 0 && write_fully(out->descriptor, bytes, size) &&
+        lseek(out->descriptor, 0, SEEK_SET) == 0)
+        return OK;
+    const int error = errno;
+    memory_file_close(out);
+    return FAIL(SYSTEM_ERROR, "cannot make a file in memory: %s", strerror(error));
+}
+
+void memory_file_close(memory_file *file) {
+    if (file->name[0])
+        close(file->descriptor);
+    *file = (memory_file){0};
 }
 
 /* A descriptor can travel only beside some data. */
@@ -100,18 +152,8 @@ bool receive_descriptor(int channel, int *descriptor) {
     return true;
 }
 
-/* A child's streams are files in memory: unlike pipes they cannot fill up and deadlock. */
-typedef struct {
-    int descriptors[3];
-} memory_streams;
-
-static void streams_close(memory_streams *streams) {
-    for (int i = 0; i < 3; i++)
-        if (streams->descriptors[i] >= 0)
-            close(streams->descriptors[i]);
-}
-
-static status read_stream(int descriptor, buffer *out) {
+static status read_stream(const memory_file *stream, buffer *out) {
+    const int descriptor = stream->descriptor;
     const off_t size = lseek(descriptor, 0, SEEK_END);
     void *room = size >= 0 ? buffer_extend(out, (size_t)size) : NULL;
     if (!room || lseek(descriptor, 0, SEEK_SET) != 0 || !read_fully(descriptor, room, (size_t)size))
@@ -119,22 +161,34 @@ static status read_stream(int descriptor, buffer *out) {
     return OK;
 }
 
-status process_run(const char *const *arguments, const buffer *input, buffer *output) {
-    SCOPED(streams_close) memory_streams streams = {{-1, -1, -1}};
-    int *descriptors = streams.descriptors;
-    for (int i = 0; i < 3; i++) {
-        descriptors[i] = memfd_create("opscope", MFD_CLOEXEC);
-        if (descriptors[i] < 0)
-            return FAIL(SYSTEM_ERROR, "cannot run %s: %s", arguments[0], strerror(errno));
-    }
-    if (input && (!write_fully(descriptors[0], input->data, input->size) ||
-                  lseek(descriptors[0], 0, SEEK_SET) != 0))
-        return FAIL(SYSTEM_ERROR, "cannot feed %s: %s", arguments[0], strerror(errno));
-    pid_t child;
-    TRY(process_start(arguments, descriptors, &child));
-    if (process_wait(child) == 0)
-        return output ? read_stream(descriptors[1], output) : OK;
+static status explain_failure(const char *program, int wait_status, const memory_file *errors) {
     SCOPED(buffer_free) buffer complaint = {0};
-    TRY(read_stream(descriptors[2], &complaint));
-    return FAIL(CHECK_FAILED, "%s failed: %s", arguments[0], buffer_text(&complaint));
+    TRY(read_stream(errors, &complaint));
+    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == COULD_NOT_START)
+        return FAIL(UNAVAILABLE, "%s does not start; install it again%s%s", program,
+                    complaint.size ? ": " : "", buffer_text(&complaint));
+    if (!WIFSIGNALED(wait_status))
+        return FAIL(CHECK_FAILED, "%s failed: %s", program, buffer_text(&complaint));
+    const bool was_stopped =
+        process_was_interrupted(wait_status) || WTERMSIG(wait_status) == SIGKILL;
+    return FAIL(was_stopped ? SYSTEM_ERROR : CHECK_FAILED, "%s was ended by a signal (%s)%s%s",
+                program, strsignal(WTERMSIG(wait_status)), complaint.size ? ": " : "",
+                buffer_text(&complaint));
+}
+
+/* The child's streams are files in memory: unlike pipes they cannot fill up and deadlock. */
+status process_run(const char *const *arguments, const buffer *input, buffer *output) {
+    SCOPED(memory_file_close) memory_file given = {0};
+    SCOPED(memory_file_close) memory_file results = {0};
+    SCOPED(memory_file_close) memory_file errors = {0};
+    TRY(memory_file_create(input ? input->data : NULL, input ? input->size : 0, &given));
+    TRY(memory_file_create(NULL, 0, &results));
+    TRY(memory_file_create(NULL, 0, &errors));
+    pid_t child;
+    TRY(process_start(
+        arguments, (const int[]){given.descriptor, results.descriptor, errors.descriptor}, &child));
+    const int wait_status = process_wait(child);
+    if (wait_status != 0)
+        return explain_failure(arguments[0], wait_status, &errors);
+    return output ? read_stream(&results, output) : OK;
 }

@@ -7,6 +7,8 @@
 #include "config.h"
 #include "jit/cpu/libraries.h"
 
+#define NO_CRASH_FILES "-fno-crash-diagnostics" /* which would be left in TMPDIR */
+
 /* Contraction is off because activations must round exactly as the oracle's do. */
 static const char *const common_flags[] = {"-xc",
                                            "-std=gnu11",
@@ -62,8 +64,9 @@ status clang_emit_bitcode(const buffer *source, const architecture *arch, buffer
     path program;
     TRY(clang_find(&program));
     const char *arguments[MOST_CLANG_ARGUMENTS] = {
-        program.text, "-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o", "-"};
-    arguments[clang_add_flags(arch, arguments, 7)] = "-";
+        program.text,           "-c",           "-emit-llvm", "-Xclang",
+        "-disable-llvm-passes", NO_CRASH_FILES, "-o",         "-"};
+    arguments[clang_add_flags(arch, arguments, 8)] = "-";
     return process_run(arguments, source, bitcode);
 }
 
@@ -78,6 +81,7 @@ status clang_compile_plainly(const buffer *source, const cpu_family *family, buf
                                      "-fPIC",
                                      "-ffreestanding",
                                      "-fno-stack-protector",
+                                     NO_CRASH_FILES,
                                      "-o",
                                      "-",
                                      "-",

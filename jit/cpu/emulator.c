@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -65,21 +64,6 @@ status emulator_find(uint64_t features, device *out) {
     return about("the emulator needs a linker", link_tool_find(LINKER, true, &linker));
 }
 
-status memory_file_create(const void *bytes, size_t size, memory_file *out) {
-    *out = (memory_file){.descriptor = memfd_create("opscope", MFD_CLOEXEC)};
-    if (out->descriptor >= 0)
-        snprintf(out->name, sizeof out->name, "/proc/%d/fd/%d", getpid(), out->descriptor);
-    if (out->descriptor < 0 || !write_fully(out->descriptor, bytes, size))
-        return FAIL(SYSTEM_ERROR, "cannot make a file in memory: %s", strerror(errno));
-    return OK;
-}
-
-void memory_file_close(memory_file *file) {
-    if (file->name[0])
-        close(file->descriptor);
-    *file = (memory_file){0};
-}
-
 typedef struct {
     uintptr_t start; /* on the host */
     guest_pages pages;
@@ -127,31 +111,15 @@ void emulator_unshare(const machine *self, const void *pages) {
 
 typedef struct {
     memory_file program;
-    pid_t process;
-    int channel;
+    companion child;
 } running_guest;
 
 static status start_guest(const emulator *state, const opscope_module *module, running_guest *out) {
+    _Static_assert(GUEST_CHANNEL == STDIN_FILENO && GUEST_MEMORY == STDOUT_FILENO,
+                   "those are a companion's streams");
     TRY(memory_file_create(module->binary, module->binary_size, &out->program));
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return FAIL(SYSTEM_ERROR, "cannot start the emulator: %s", strerror(errno));
-    out->channel = ends[0];
     const char *const arguments[] = {state->program.text, "-cpu", "max", out->program.name, NULL};
-    const int streams[] = {
-        [GUEST_CHANNEL] = ends[1], [GUEST_MEMORY] = state->memory.descriptor, STDERR_FILENO};
-    const status outcome = process_start(arguments, streams, &out->process);
-    close(ends[1]);
-    return outcome;
-}
-
-static int stop_guest(running_guest *guest) {
-    if (guest->process <= 0)
-        return 0;
-    kill(guest->process, SIGKILL);
-    const int wait_status = process_wait(guest->process);
-    guest->process = 0;
-    return wait_status;
+    return companion_start(arguments, SOCK_SEQPACKET, state->memory.descriptor, &out->child);
 }
 
 static opscope_status load_kernels(opscope_op *op) {
@@ -159,7 +127,6 @@ static opscope_status load_kernels(opscope_op *op) {
     op->kernels = guest;
     if (!guest)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
-    guest->channel = -1;
     if (start_guest(op->session->state, op->plans[0]->steps[0]->module, guest) != OK)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "%s", failure_message());
     return OPSCOPE_OK;
@@ -167,9 +134,7 @@ static opscope_status load_kernels(opscope_op *op) {
 
 static void unload_kernels(opscope_op *op) {
     running_guest *guest = op->kernels;
-    stop_guest(guest);
-    if (guest->channel >= 0)
-        close(guest->channel);
+    companion_stop(&guest->child);
     memory_file_close(&guest->program);
     free(guest);
 }
@@ -192,12 +157,12 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
         order.launch[i] -= found->start;
         order.pages[i] = found->pages;
     }
-    running_guest *guest = op->kernels;
+    companion *guest = &((running_guest *)op->kernels)->child;
     char done;
-    if (send(guest->channel, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
+    if (guest->process && send(guest->channel, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
         read_fully(guest->channel, &done, 1))
         return OPSCOPE_OK;
-    const int wait_status = stop_guest(guest);
+    const int wait_status = companion_stop(guest);
     return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "it crashed under the emulator (%s)",
                         WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status))
                                                  : "which exited");

@@ -15,13 +15,4 @@ status emulator_open(machine *self);
 status emulator_share(const machine *self, void *pages, size_t size, bool is_writable);
 void emulator_unshare(const machine *self, const void *pages);
 
-/* A file in memory, with a name by which a child can open it. All zeros is none. */
-typedef struct {
-    int descriptor;
-    char name[48];
-} memory_file;
-
-status memory_file_create(const void *bytes, size_t size, memory_file *out);
-void memory_file_close(memory_file *file);
-
 #endif

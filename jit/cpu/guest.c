@@ -1,8 +1,8 @@
 /* Builds guests from templates/guest. */
 #include "jit/cpu/guest.h"
 
+#include "base/process.h"
 #include "jit/cpu/clang.h"
-#include "jit/cpu/emulator.h"
 #include "jit/cpu/linker.h"
 
 typedef struct {

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "jit/machine.h"
 
 /* The file is whole pages, and the weights end with it. */
@@ -57,9 +58,9 @@ static status fill(const packer *how, const encoded *tensor, int descriptor, buf
 }
 
 status shared_pack(const packer *how, const encoded *tensor, buffer *view, int *descriptor) {
-    *descriptor = memfd_create("opscope-weights", MFD_CLOEXEC);
-    if (*descriptor < 0)
-        return FAIL(SYSTEM_ERROR, "cannot make room for the weights: %s", strerror(errno));
+    memory_file file;
+    TRY(memory_file_create(NULL, 0, &file));
+    *descriptor = file.descriptor;
     const status outcome = fill(how, tensor, *descriptor, view);
     if (outcome != OK) {
         shared_unmap(view);

@@ -9,22 +9,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/process.h"
 #include "tuner/check/protocol.h"
 
 static const double setup_timeout = 300;
 
 static int stop(worker *self) {
-    kill(self->process, SIGKILL);
-    close(self->channel);
-    const int wait_status = process_wait(self->process);
-    self->process = 0;
+    const int wait_status = companion_stop(&self->child);
     worker_examine(self, self->exam);
     return wait_status;
 }
 
 void worker_stop(worker *self) {
-    if (self->process)
+    if (self->child.process)
         stop(self);
 }
 
@@ -35,30 +31,22 @@ void worker_examine(worker *self, const examination *exam) {
 
 static status start(worker *self) {
     signal(SIGPIPE, SIG_IGN); /* a dead worker is an error to report */
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return FAIL(SYSTEM_ERROR, "cannot start a worker: %s", strerror(errno));
     const char *const arguments[] = {"/proc/self/exe", WORKER_FLAG, self->target->name, NULL};
-    pid_t process;
-    const status outcome =
-        process_start(arguments, (const int[]){ends[1], ends[1], STDERR_FILENO}, &process);
-    close(ends[1]);
-    if (outcome != OK)
-        close(ends[0]);
-    self->channel = ends[0];
-    self->process = outcome == OK ? process : 0;
-    return outcome;
+    return companion_start(arguments, SOCK_STREAM, TO_CHANNEL, &self->child);
 }
 
 static status lost(worker *self) {
     const int wait_status = stop(self);
+    if (process_was_interrupted(wait_status)) /* a rejection would be remembered */
+        return FAIL(SYSTEM_ERROR, "the worker process was ended by a signal (%s)",
+                    strsignal(WTERMSIG(wait_status)));
     if (WIFSIGNALED(wait_status))
         return FAIL(CHECK_FAILED, "it crashed (%s)", strsignal(WTERMSIG(wait_status)));
     return FAIL(CHECK_FAILED, "it ended its process with status %d", WEXITSTATUS(wait_status));
 }
 
 static status send_bytes(worker *self, const void *bytes, size_t size) {
-    return write_fully(self->channel, bytes, size) ? OK : lost(self);
+    return write_fully(self->child.channel, bytes, size) ? OK : lost(self);
 }
 
 static status send_request(worker *self, request message) {
@@ -70,7 +58,7 @@ static status send_request(worker *self, request message) {
 static status await_reply(worker *self, double timeout, void *answer, size_t size) {
     /* In short waits, so that time spent suspended (Ctrl-Z) is not held against a kernel. */
     enum { WAIT_MILLISECONDS = 250 };
-    struct pollfd channel = {.fd = self->channel, .events = POLLIN};
+    struct pollfd channel = {.fd = self->child.channel, .events = POLLIN};
     for (size_t waits = 0; poll(&channel, 1, WAIT_MILLISECONDS) <= 0; waits++) {
         if ((double)(waits * WAIT_MILLISECONDS) / 1000 > timeout) {
             stop(self);
@@ -78,13 +66,13 @@ static status await_reply(worker *self, double timeout, void *answer, size_t siz
         }
     }
     reply response;
-    if (!read_fully(self->channel, &response, sizeof response))
+    if (!read_fully(self->child.channel, &response, sizeof response))
         return lost(self);
     if (response.outcome != OK) {
         stop(self);
         return FAIL(response.outcome, "%.*s", MESSAGE_SIZE - 1, response.message);
     }
-    return read_fully(self->channel, answer, size) ? OK : lost(self);
+    return read_fully(self->child.channel, answer, size) ? OK : lost(self);
 }
 
 /* Awaits the reply to a request whose sending came to `outcome`. No kernel has run in such a
@@ -105,7 +93,7 @@ static status send_weights(worker *self, weight_set set) {
     TRY(send_request(
         self,
         (request){.kind = SET_WEIGHTS, .weights = set, .count = self->exam->packed[set].size}));
-    return send_descriptor(self->channel, self->exam->descriptors[set]) ? OK : lost(self);
+    return send_descriptor(self->child.channel, self->exam->descriptors[set]) ? OK : lost(self);
 }
 
 static status share_weights(worker *self, weight_set set) {
@@ -119,7 +107,7 @@ static status share_weights(worker *self, weight_set set) {
 }
 
 static status load_plans(worker *self, const library_plan *const *plans, size_t count) {
-    if (!self->process) {
+    if (!self->child.process) {
         TRY(start(self));
         TRY(finish_setting_up(self, send_device(self)));
     }
@@ -151,7 +139,7 @@ static status receive_outputs(worker *self, const call *each, float *y) {
     const size_t width = self->exam->rows;
     for (size_t row = 0; row < each->m; row++) {
         float *outputs = call_row(each, y, row, width);
-        if (!read_fully(self->channel, outputs, width * sizeof *outputs))
+        if (!read_fully(self->child.channel, outputs, width * sizeof *outputs))
             return lost(self);
         const status outcome = each->take ? each->take(each->taker, row, outputs) : OK;
         if (outcome != OK) {

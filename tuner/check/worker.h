@@ -3,8 +3,7 @@
 #ifndef TUNER_CHECK_WORKER_H
 #define TUNER_CHECK_WORKER_H
 
-#include <sys/types.h>
-
+#include "base/process.h"
 #include "jit/backend.h"
 #include "tuner/check/target.h"
 #include "tuner/check/timing.h"
@@ -21,8 +20,7 @@ typedef struct {
     device device;
     const examination *exam;
 
-    pid_t process; /* 0 until it is needed, and after a failure */
-    int channel;
+    companion child; /* none until it is needed, and after a failure */
     bool has_weights[WEIGHT_SETS];
     size_t inner; /* of the prepared plan's format */
 } worker;
