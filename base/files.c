@@ -4,12 +4,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
+#include <libgen.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -34,6 +33,12 @@ void path_stem(const char *name, path *stem) {
     if (dot && dot > name + start)
         end = (size_t)(dot - name);
     snprintf(stem->text, sizeof stem->text, "%.*s", (int)(end - start), name + start);
+}
+
+void path_folder(const char *name, path *folder) {
+    path copy;
+    snprintf(copy.text, sizeof copy.text, "%s", name);
+    snprintf(folder->text, sizeof folder->text, "%s", dirname(copy.text));
 }
 
 static status map_descriptor(const char *name, int descriptor, mapped_file *file) {
@@ -69,16 +74,26 @@ void file_unmap(mapped_file *file) {
 }
 
 /* Not through a mapping, where a file that shrinks or a stale network handle would be a signal. */
-status file_read(const char *name, buffer *out) {
+status file_read_with_facts(const char *name, buffer *out, struct stat *facts) {
     const int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return FAIL(BAD_INPUT, "cannot open %s: %s", name, strerror(errno));
-    struct stat facts;
-    void *room = fstat(descriptor, &facts) == 0 ? buffer_extend(out, (size_t)facts.st_size) : NULL;
-    const bool whole = room && read_fully(descriptor, room, (size_t)facts.st_size);
+    void *room = fstat(descriptor, facts) == 0 ? buffer_extend(out, (size_t)facts->st_size) : NULL;
+    const bool whole = room && read_fully(descriptor, room, (size_t)facts->st_size);
     const int error = errno;
     close(descriptor);
     return whole ? OK : FAIL(SYSTEM_ERROR, "cannot read %s: %s", name, strerror(error));
+}
+
+status file_read(const char *name, buffer *out) {
+    struct stat unused;
+    return file_read_with_facts(name, out, &unused);
+}
+
+void file_grant(int descriptor, file_access access) {
+    if (fchown(descriptor, (uid_t)-1, access.group) != 0)
+        access.mode = (access.mode & ~(mode_t)S_IRWXG) | (access.mode & S_IRWXO) << 3;
+    fchmod(descriptor, access.mode);
 }
 
 bool write_fully(int descriptor, const void *bytes, size_t size) {
@@ -102,59 +117,63 @@ bool read_fully(int descriptor, void *bytes, size_t size) {
     return true;
 }
 
-static bool write_to(const char *name, int flags, const void *bytes, size_t size) {
-    const int descriptor = open(name, O_WRONLY | O_CLOEXEC | flags, 0666);
-    if (descriptor < 0)
-        return false;
-    const bool written = write_fully(descriptor, bytes, size);
-    return close(descriptor) == 0 && written;
-}
-
-status file_write(const char *name, const void *bytes, size_t size) {
-    struct stat facts;
-    if (lstat(name, &facts) == 0 && !S_ISREG(facts.st_mode)) {
-        if (!write_to(name, O_CREAT | O_TRUNC, bytes, size))
-            return FAIL(SYSTEM_ERROR, "cannot write %s: %s", name, strerror(errno));
-        return OK;
-    }
-    /* Process numbers repeat across the containers and machines that may share a folder. */
-    unsigned long long unique;
-    if (getrandom(&unique, sizeof unique, 0) < 0)
-        unique = (unsigned long long)gettid();
-    path temporary;
-    TRY(path_printf(&temporary, "%s.%llx.partial", name, unique));
-    if (write_to(temporary.text, O_CREAT | O_EXCL, bytes, size) &&
-        rename(temporary.text, name) == 0)
-        return OK;
-    const int error = errno;
-    unlink(temporary.text);
-    return FAIL(SYSTEM_ERROR, "cannot write %s: %s", name, strerror(error));
-}
-
 status folder_create(const char *name, unsigned mode) {
     path partial;
     TRY(path_printf(&partial, "%s/", name));
     for (char *slash = strchr(partial.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (mkdir(partial.text, mode) != 0 && errno != EEXIST)
+        const bool is_new = mkdir(partial.text, mode) == 0;
+        if (!is_new && errno != EEXIST)
             return FAIL(SYSTEM_ERROR, "cannot create %s: %s", partial.text, strerror(errno));
+        struct stat facts;
+        if (is_new && lstat(partial.text, &facts) == 0 && (facts.st_mode & S_IRWXU) != S_IRWXU)
+            fchmodat(AT_FDCWD, partial.text, (facts.st_mode & ALLPERMS) | S_IRWXU,
+                     AT_SYMLINK_NOFOLLOW);
         *slash = '/';
     }
     return OK;
 }
 
-static int remove_entry(const char *name, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts, (void)kind, (void)place;
-    remove(name);
-    return 0;
+static bool is_dots(const char *name) {
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
+static bool remove_tree(int parent, const char *name);
+
+/* By getdents64, since opendir allocates. */
+static void empty_folder(int folder) {
+    fchmod(folder, S_IRWXU);
+    _Alignas(struct dirent64) char entries[2048];
+    for (ssize_t size; (size = getdents64(folder, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            if (!is_dots(entry->d_name))
+                remove_tree(folder, entry->d_name);
+            at += entry->d_reclen;
+        }
+    }
+}
+
+static bool remove_tree(int parent, const char *name) {
+    if (unlinkat(parent, name, 0) == 0)
+        return true;
+    const int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder >= 0) {
+        empty_folder(folder);
+        close(folder);
+    }
+    return unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno == ENOENT;
 }
 
 void folder_remove(const char *name) {
-    nftw(name, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    enum { MOST_PASSES = 4 }; /* a linker that is about to die may still be making files */
+    for (int passes = 0; passes < MOST_PASSES; passes++)
+        if (remove_tree(AT_FDCWD, name))
+            return;
 }
 
 static int is_not_dots(const struct dirent *entry) {
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+    return !is_dots(entry->d_name);
 }
 
 static status walk(const char *folder, const char *prefix, entry_visitor *visit, void *context);

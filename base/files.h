@@ -3,6 +3,7 @@
 #define BASE_FILES_H
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "base/buffer.h"
 
@@ -14,6 +15,8 @@ __attribute__((format(printf, 2, 3))) status path_printf(path *out, const char *
 
 /* The last component of `name`, less its extension. */
 void path_stem(const char *name, path *stem);
+/* All but that component, or ".". */
+void path_folder(const char *name, path *folder);
 
 typedef struct {
     const uint8_t *bytes;
@@ -26,15 +29,34 @@ void file_unmap(mapped_file *file);
 
 /* Appends the file's content. */
 status file_read(const char *name, buffer *out);
+/* The facts are those of the very file that was read, whatever has its name by now. */
+status file_read_with_facts(const char *name, buffer *out, struct stat *facts);
 
-/* Readers see the old content or the new, never a part. A device or pipe is written in place. */
+typedef struct {
+    mode_t mode; /* whatever the umask */
+    gid_t group; /* -1 for the usual one */
+} file_access;
+
+/* As far as the file system allows. If the group cannot be given, the one that stays may do only
+ * what anyone may. */
+void file_grant(int descriptor, file_access access);
+
+/* Readers see the old content or the new, never a part, however the process ends. Whatever has the
+ * name is replaced, even a link. With no `access`, the umask decides. */
+status file_replace(const char *name, const file_access *access, const void *bytes, size_t size);
+
+/* The same for a file that the user named: links are followed, permissions are kept, and a device
+ * or pipe is written in place. What killed runs left in its folder is removed. */
 status file_write(const char *name, const void *bytes, size_t size);
+/* Does what file_write will, short of replacing the file: permissions do not tell all. */
+status file_try_writing(const char *name);
 
 /* Both return false with errno set; a read that meets the end of the file leaves it 0. */
 bool write_fully(int descriptor, const void *bytes, size_t size);
 bool read_fully(int descriptor, void *bytes, size_t size);
 
-/* Creates `name` and its missing parents with the given permissions. */
+/* Creates `name` and its missing parents with the given permissions, less those that the umask
+ * takes from others than the owner. */
 status folder_create(const char *name, unsigned mode);
 
 /* Visits everything under `folder` in name order, without following links. Names are relative to
@@ -42,7 +64,7 @@ status folder_create(const char *name, unsigned mode);
 typedef status entry_visitor(const char *folder, const char *name, bool is_folder, void *context);
 status folder_walk(const char *folder, entry_visitor *visit, void *context);
 
-/* Deletes a tree without following links. */
+/* Deletes a tree without following links. It is safe in a signal handler. */
 void folder_remove(const char *name);
 
 #endif

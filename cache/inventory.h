@@ -24,8 +24,4 @@ typedef struct {
 status inventory_take(const cache *store, inventory *out);
 void inventory_free(inventory *subject);
 
-/* Removes what writers that were killed left half-written, long enough ago that none is still at
- * work. With `only_counts` it removes nothing. */
-status sweep_litter(const cache *store, bool only_counts, size_t *count, size_t *bytes);
-
 #endif

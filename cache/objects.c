@@ -1,9 +1,12 @@
 /* The object cache. */
 #include "cache/objects.h"
 
+#include "config.h"
+
 static digest object_key(const toolchain *tools, const library_plan *plan, size_t unit) {
     const buffer *source = &plan->draft.sources[unit];
     digest key = digest_with(tools->compiler.identity, source->data, source->size);
+    key = digest_with_text(key, PACKAGE_VERSION); /* for the options that backends add */
     for (const char *const *flag = plan->arch->compiler_flags; *flag; flag++)
         key = digest_with_text(key, *flag);
     return plan->arch->cpu ? digest_with_text(key, plan->arch->cpu->family->triple) : key;

@@ -1,4 +1,4 @@
-/* Compiles through the cache. Objects are keyed by source text, compiler and flags. */
+/* Compiles through the cache. Objects are keyed by source text, compiler, flags and version. */
 #ifndef CACHE_OBJECTS_H
 #define CACHE_OBJECTS_H
 

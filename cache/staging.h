@@ -1,16 +1,23 @@
-/* Builds a folder beside its destination and swaps it in whole. An interrupted or failed build
+/* Builds a folder beside its destination and swaps it in whole. A build that fails or is killed
  * leaves the destination as it was, and nothing else behind. */
 #ifndef CACHE_STAGING_H
 #define CACHE_STAGING_H
 
 #include "base/files.h"
 
+/* It must not be moved. */
 typedef struct {
-    path folder; /* empty once it is gone */
+    path folder; /* that is being built; empty once it is gone */
     path destination;
+    path scratch; /* holds the folder, and the lock */
+    int lock;
 } staging;
 
-/* One at a time in a process. */
+/* Clears up beside `destination` after runs that could not, as when the power failed. It may put a
+ * bundle back there, so it comes before any look at that. */
+void staging_sweep(const char *destination);
+
+/* One at a time in a process, from its main thread. */
 status staging_begin(const char *destination, staging *out);
 
 /* Writes a file at a path within the folder, creating what leads to it. */

@@ -8,10 +8,11 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/scratch.h"
+#include "cache/trust.h"
 
 #define ENTRY_MAGIC "OPSCOPEC"
 enum { ENTRY_VERSION = 1 };
-enum { PRIVATE = 0700 }; /* it holds code that will be run */
 
 typedef struct {
     char magic[8];
@@ -35,16 +36,78 @@ static const char *setting(const char *name) {
     return value && *value ? value : NULL;
 }
 
-status cache_open(const char *folder, cache *out) {
-    *out = (cache){0};
+static bool is_sharing_allowed;
+
+void cache_allow_sharing(void) {
+    is_sharing_allowed = true;
+}
+
+static status read_sharing(bool *out) {
+    const char *value = setting("OPSCOPE_SHARED_CACHE");
+    if (value && strcmp(value, "0") != 0 && strcmp(value, "1") != 0)
+        return FAIL(BAD_INPUT, "OPSCOPE_SHARED_CACHE is '%s'; set it to 1 or 0", value);
+    *out = is_sharing_allowed || (value && *value == '1');
+    return OK;
+}
+
+static status find_folder(const char *folder, path *out) {
     if (folder || (folder = setting("OPSCOPE_CACHE_DIR")))
-        return path_printf(&out->folder, "%s", folder);
+        return path_printf(out, "%s", folder);
     if ((folder = setting("XDG_CACHE_HOME")))
-        return path_printf(&out->folder, "%s/opscope", folder);
+        return path_printf(out, "%s/opscope", folder);
     if ((folder = setting("HOME")))
-        return path_printf(&out->folder, "%s/.cache/opscope", folder);
+        return path_printf(out, "%s/.cache/opscope", folder);
     log_warning("HOME is not set, so nothing is cached; give --cache-dir");
     return OK;
+}
+
+static status kind_path(const cache *store, size_t kind, path *out) {
+    return path_printf(out, "%s/%s", store->folder.text, folders[kind]);
+}
+
+static status with_remedy(status privacy) {
+    if (privacy == OK)
+        return OK;
+    return FAIL(privacy,
+                "%s, and a cache holds code that will be run. Give another --cache-dir; or, if you "
+                "trust what is there, make it yours alone (chown -R, chmod -R go-w), or share it "
+                "with --shared-cache or OPSCOPE_SHARED_CACHE=1",
+                failure_message());
+}
+
+static status require_private_cache(const cache *store) {
+    TRY(with_remedy(require_private_folder(store->folder.text)));
+    for (size_t kind = 0; kind < ENTRY_KINDS; kind++) {
+        path folder;
+        TRY(kind_path(store, kind, &folder));
+        TRY(with_remedy(require_private_folder(folder.text)));
+        TRY(with_remedy(require_private_entries(folder.text)));
+    }
+    return OK;
+}
+
+status cache_open(const char *folder, cache *out) {
+    *out = (cache){0};
+    TRY(read_sharing(&out->is_shared));
+    TRY(find_folder(folder, &out->folder));
+    char *text = out->folder.text; /* a final slash would hide that it is a link */
+    for (size_t end = strlen(text); end > 1 && text[end - 1] == '/';)
+        text[--end] = '\0';
+    if (!*text)
+        return OK;
+    if (!out->is_shared)
+        TRY(require_private_cache(out));
+    for (size_t kind = 0; kind < ENTRY_KINDS; kind++) {
+        path entries;
+        TRY(kind_path(out, kind, &entries));
+        scratch_sweep(entries.text, NULL);
+    }
+    return OK;
+}
+
+status cache_open_foreign(const char *folder, cache *out) {
+    *out = (cache){.is_shared = true};
+    return path_printf(&out->folder, "%s", folder);
 }
 
 static entry_header header_for(entry_kind kind, digest key, const void *content, size_t size) {
@@ -59,11 +122,24 @@ static status entry_path(const cache *store, entry_kind kind, digest key, path *
     return path_printf(out, "%s/%s/%s", store->folder.text, folders[kind], key.hex);
 }
 
+/* Whoever can write to a folder above the cache can put another in its place at any time, but
+ * cannot make a file of this user's. So it is the open file that is judged. */
+static bool is_trusted(const cache *store, const char *name, const struct stat *facts) {
+    static atomic_bool has_warned;
+    if (store->is_shared || with_remedy(require_private(name, facts)) == OK)
+        return true;
+    if (!atomic_exchange(&has_warned, true))
+        log_warning("an entry was passed over: %s", failure_message());
+    return false;
+}
+
 entry_state cache_examine(const cache *store, entry_kind kind, digest key, buffer *out) {
     path name;
+    struct stat facts;
     SCOPED(buffer_free) buffer entry = {0};
     if (!store->folder.text[0] || entry_path(store, kind, key, &name) != OK ||
-        file_read(name.text, &entry) != OK)
+        file_read_with_facts(name.text, &entry, &facts) != OK ||
+        !is_trusted(store, name.text, &facts))
         return ENTRY_MISSING;
     entry_header found;
     if (entry.size < sizeof found)
@@ -91,17 +167,50 @@ bool cache_get(const cache *store, entry_kind kind, digest key, buffer *out) {
     return true;
 }
 
+static status create_root(const cache *store) {
+    if (store->is_shared)
+        return folder_create(store->folder.text, 0777);
+    TRY(folder_create(store->folder.text, 0700));
+    return with_remedy(require_private_folder(store->folder.text));
+}
+
+/* All in a shared cache takes the group and permissions of its root, since one member's umask
+ * would shut out the others. */
+static status create_kind(const cache *store, entry_kind kind, file_access *for_entries) {
+    path folder;
+    TRY(kind_path(store, kind, &folder));
+    TRY(create_root(store));
+    TRY(folder_create(folder.text, 0700));
+    *for_entries = (file_access){0600, (gid_t)-1};
+    if (!store->is_shared)
+        return with_remedy(require_private_folder(folder.text));
+    struct stat root, facts;
+    if (stat(store->folder.text, &root) != 0 || lstat(folder.text, &facts) != 0)
+        return FAIL(SYSTEM_ERROR, "cannot examine %s: %s", folder.text, strerror(errno));
+    const mode_t mode = (root.st_mode & (ACCESSPERMS | S_ISGID)) | S_IRWXU;
+    *for_entries = (file_access){mode & DEFFILEMODE, root.st_gid};
+    if (S_ISDIR(facts.st_mode) && facts.st_uid == geteuid() &&
+        ((facts.st_mode & ALLPERMS) != mode || facts.st_gid != root.st_gid)) {
+        const int opened = open(folder.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (opened >= 0) {
+            file_grant(opened, (file_access){mode, root.st_gid});
+            close(opened);
+        }
+    }
+    return OK;
+}
+
 status cache_write(const cache *store, entry_kind kind, digest key, const buffer *content) {
     const entry_header header = header_for(kind, key, content->data, content->size);
     SCOPED(buffer_free) buffer entry = {0};
     buffer_append(&entry, &header, sizeof header);
     buffer_append(&entry, content->data, content->size);
     TRY(buffer_status(&entry));
+    file_access access;
+    TRY(create_kind(store, kind, &access));
     path name;
-    TRY(path_printf(&name, "%s/%s", store->folder.text, folders[kind]));
-    TRY(folder_create(name.text, PRIVATE));
     TRY(entry_path(store, kind, key, &name));
-    return file_write(name.text, entry.data, entry.size);
+    return file_replace(name.text, &access, entry.data, entry.size);
 }
 
 void cache_put(cache *store, entry_kind kind, digest key, const buffer *content) {
@@ -124,7 +233,7 @@ void cache_put_json(cache *store, entry_kind kind, digest key, const json_t *val
 status cache_require_writable(const cache *store) {
     if (!store->folder.text[0])
         return FAIL(BAD_INPUT, "this needs a cache; give --cache-dir");
-    TRY(folder_create(store->folder.text, PRIVATE));
+    TRY(create_root(store));
     path within;
     TRY(path_printf(&within, "%s/.", store->folder.text));
     if (access(within.text, W_OK) != 0)

@@ -1,6 +1,9 @@
 /* The cache on disk: one checksummed file an entry, published by an atomic rename, so that any
  * number of processes can share it without locks. Trouble never fails a run: an entry that cannot
- * be read whole is a miss, and one that cannot be written is a warning. */
+ * be read whole is a miss, and one that cannot be written is a warning.
+ *
+ * It holds code that will be run. Unless it is shared, only its owner can enter it, and no entry is
+ * used that another user could have written; see docs/trust.md. */
 #ifndef CACHE_STORE_H
 #define CACHE_STORE_H
 
@@ -18,11 +21,20 @@ const char *entry_kind_name(entry_kind kind);
 
 typedef struct {
     path folder; /* empty if there is nowhere to keep one */
+    bool is_shared;
     atomic_bool has_warned;
 } cache;
 
-/* A NULL folder means $OPSCOPE_CACHE_DIR, else $XDG_CACHE_HOME/opscope, else ~/.cache/opscope. */
+/* For the whole process, as $OPSCOPE_SHARED_CACHE=1 does. */
+void cache_allow_sharing(void);
+
+/* A NULL folder means $OPSCOPE_CACHE_DIR, else $XDG_CACHE_HOME/opscope, else ~/.cache/opscope. One
+ * that others can write to is BAD_INPUT, unless sharing is allowed. What killed runs left in it is
+ * removed. */
 status cache_open(const char *folder, cache *out);
+
+/* Anyone's cache, as it is, for reading entries that hold no code. */
+status cache_open_foreign(const char *folder, cache *out);
 
 /* Replaces the content of `out`, and marks the entry as used. */
 bool cache_get(const cache *store, entry_kind kind, digest key, buffer *out);

@@ -49,6 +49,7 @@ static const command commands[] = {
 typedef struct {
     stock_options stock;
     batch_list batches;
+    bool shares_cache;
 } arguments;
 
 static void arguments_free(arguments *given) {
@@ -124,7 +125,7 @@ static status parse_size(const char *text, void *into) {
     return OK;
 }
 
-enum { MOST_OWN_OPTIONS = 24 };
+enum { MOST_OWN_OPTIONS = 32 };
 
 static void gather_options(unsigned groups, arguments *out, option *options) {
     stock_options *own = &out->stock;
@@ -136,6 +137,10 @@ static void gather_options(unsigned groups, arguments *out, option *options) {
     } all[] = {
         {ANY_COMMAND,
          {"cache-dir", 0, "DIR", "the cache (~/.cache/opscope)", .text = &shop->cache_folder}},
+        {ANY_COMMAND,
+         {"shared-cache", 0, NULL,
+          "trust a cache that others can write to, and keep it open to them",
+          .set = &out->shares_cache}},
         {FILTER,
          {"target", 0, "LIST", "only searches for cpu, cuda or vulkan", .parse = parse_targets,
           &filter->targets}},
@@ -229,6 +234,8 @@ static status read_arguments(const command *chosen, int argc, char **argv, argum
     operands rest;
     TRY(parse_arguments(&(program){name.text, usage.text, options, chosen->operands ? SIZE_MAX : 0},
                         argc, argv, &rest));
+    if (out->shares_cache)
+        cache_allow_sharing();
     out->stock.filter.admits_gpus = chosen->groups & EXPORTING;
     out->stock.shop.builds_nothing = !(chosen->groups & TESTING);
     out->stock.filter.batches = out->batches.sizes;

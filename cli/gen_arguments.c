@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "cache/staging.h"
 #include "cli/outputs.h"
 #include "cli/override_file.h"
 #include "cli/program.h"
@@ -72,9 +73,25 @@ static status check_modes(const job_options *job) {
     return OK;
 }
 
+static status parse_options(const option *options, int argc, char **argv) {
+    const program self = {
+        "opscope-gen",
+        "Usage: opscope-gen --tensor PATH [OPTION]...\n"
+        "Chooses a format for each matrix, then generates, verifies and tunes matmul kernels\n"
+        "for it, and writes them as a bundle to link. Defaults are in parentheses.",
+        options, 1};
+    operands rest;
+    TRY(parse_arguments(&self, argc, argv, &rest));
+    if (rest.count)
+        return FAIL(BAD_INPUT, "unexpected argument '%s'; the weights are given as --tensor PATH",
+                    rest.items[0]);
+    return OK;
+}
+
 static status read_options(int argc, char **argv, gen_arguments *out) {
     job_options *job = &out->job;
     weights_request *weights = &job->weights;
+    bool shares_cache = false;
     const option options[] = {
         {"tensor", 0, "PATH",
          "a model folder, or a GGUF, safetensors, .npz, .npy, .bin or raw file",
@@ -119,6 +136,8 @@ static status read_options(int argc, char **argv, gen_arguments *out) {
          .parse = parse_seconds, &job->time_limit},
         {"cache-dir", 0, "DIR", "where results are kept (~/.cache/opscope)",
          .text = &job->shop.cache_folder},
+        {"shared-cache", 0, NULL,
+         "trust a cache that others can write to, and keep it open to them", .set = &shares_cache},
         {"cache-only", 0, NULL, "fail rather than tune", .set = &job->cache_only},
         {"shard", 0, "I/N", "tune share I of N into the cache, and write no bundle",
          .parse = parse_shard, &job->share},
@@ -149,17 +168,9 @@ static status read_options(int argc, char **argv, gen_arguments *out) {
         {"markdown", 0, "FILE", "also write it as Markdown", .text = &out->files.markdown},
         {"html", 0, "FILE", "also write it as a web page with plots", .text = &out->files.html},
         {0}};
-    const program self = {
-        "opscope-gen",
-        "Usage: opscope-gen --tensor PATH [OPTION]...\n"
-        "Chooses a format for each matrix, then generates, verifies and tunes matmul kernels\n"
-        "for it, and writes them as a bundle to link. Defaults are in parentheses.",
-        options, 1};
-    operands rest;
-    TRY(parse_arguments(&self, argc, argv, &rest));
-    if (rest.count)
-        return FAIL(BAD_INPUT, "unexpected argument '%s'; the weights are given as --tensor PATH",
-                    rest.items[0]);
+    TRY(parse_options(options, argc, argv));
+    if (shares_cache)
+        cache_allow_sharing();
     return OK;
 }
 
@@ -176,6 +187,7 @@ static status check_files(const gen_arguments *given) {
         {"--html", given->files.html, FILE_REPLACED}};
     destination where;
     TRY(job_destination(job, &where));
+    staging_sweep(where.folder.text); /* even if the bundle proves to be up to date */
     return check_outputs(files, COUNT_OF(files), where.folder.text);
 }
 

@@ -16,7 +16,8 @@ typedef struct {
     bool explains, lists_devices;
 } gen_arguments;
 
-/* Also checks that the options go together, and that the files to be written can be. */
+/* Also checks that the options go together, and that the files to be written can be. What killed
+ * runs left beside those is removed. */
 status gen_arguments_read(int argc, char **argv, gen_arguments *out);
 void gen_arguments_free(gen_arguments *given);
 

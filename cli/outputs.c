@@ -1,29 +1,17 @@
 /* Tries paths, and tells two spellings of one. */
 #include "cli/outputs.h"
 
-#include <errno.h>
-#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Does what file_write will, short of replacing the file: permissions do not tell all. */
 static status try_writing(const char *name) {
     struct stat found;
     if (stat(name, &found) == 0 && S_ISDIR(found.st_mode))
         return FAIL(BAD_INPUT, "%s is a folder; name a file", name);
-    if (lstat(name, &found) == 0 && !S_ISREG(found.st_mode))
-        return access(name, W_OK) == 0 ? OK
-                                       : FAIL(BAD_INPUT, "cannot write %s: %s; name another file",
-                                              name, strerror(errno));
-    path trial;
-    TRY(path_printf(&trial, "%s.trial-of-a-result-XXXXXX", name)); /* as long as file_write's */
-    const int descriptor = mkstemp(trial.text);
-    if (descriptor < 0)
-        return FAIL(BAD_INPUT, "cannot write %s: %s; name a file in a folder that you can write to",
-                    name, strerror(errno));
-    close(descriptor);
-    unlink(trial.text);
+    if (file_try_writing(name) != OK)
+        return FAIL(BAD_INPUT, "%s; name a file in a folder that you can write to",
+                    failure_message());
     return OK;
 }
 
@@ -31,10 +19,10 @@ static status try_writing(const char *name) {
 static status resolve(const char *name, path *out) {
     if (realpath(name, out->text))
         return OK;
-    path copy, folder;
-    TRY(path_printf(&copy, "%s", name));
+    path given, folder;
+    path_folder(name, &given);
     const char *slash = strrchr(name, '/');
-    return realpath(dirname(copy.text), folder.text)
+    return realpath(given.text, folder.text)
                ? path_printf(out, "%s/%s", folder.text, slash ? slash + 1 : name)
                : path_printf(out, "%s", name);
 }

@@ -42,8 +42,8 @@ def _isolated(request, tmp_path, run_folder, monkeypatch):
     if request.node.get_closest_marker("cold"):
         return
     shared = run_folder / "objects"
-    shared.mkdir(exist_ok=True)
-    (tmp_path / "cache").mkdir()
+    shared.mkdir(0o700, exist_ok=True)
+    (tmp_path / "cache").mkdir(0o700)
     (tmp_path / "cache/objects").symlink_to(shared)
 
 

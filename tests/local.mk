@@ -37,3 +37,6 @@ installcheck-local:
 EXTRA_DIST += tests/requirements.txt tests/cuda_caller.c tests/linking/caller.h tests/linking/pair.c \
     tests/linking/pair.cc tests/linking/picker.c tests/linking/threads.c \
     $(srcdir)/tests/samples/*.*
+
+EXTRA_DIST += tests/mishaps/campaign.py tests/mishaps/scene.py tests/mishaps/shim.c \
+    tests/mishaps/test_mishaps.py

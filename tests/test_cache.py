@@ -9,7 +9,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import BUILD, SOURCE, decode, gaussian, report, snapshot, tool, write_bin
+from entries import edit_search, entries, read_entry, rewrite_entry
+from helpers import (
+    BUILD,
+    SOURCE,
+    decode,
+    error,
+    gaussian,
+    multiply,
+    product,
+    report,
+    snapshot,
+    tool,
+    write_bin,
+)
 
 pytestmark = pytest.mark.cold
 QUICK = ("--tensor", "w.bin", "--batch", "4", "--effort", "quick")
@@ -144,6 +157,28 @@ def test_damaged_entries_are_misses(damage):
     tool("run", "w.opscope", "--verify")
 
 
+def test_a_stale_record_gives_no_wrong_kernel():
+    """Keys do not cover the generator's code, so a record may name what it no longer means."""
+    weights, x = gaussian(48, 96), gaussian(5, 96, seed=1)
+    write_bin("w.bin", weights)
+    brief = ("--time-limit", "0")
+    tune(*brief, "--format", "f16")
+    (other,) = entries("searches")
+    tune(*brief)
+    (own,) = set(entries("searches")) - {other}
+    whole = read_entry(own)
+    for make_stale in (
+        lambda: rewrite_entry(own, read_entry(other)),
+        lambda: edit_search(own, finalists=["64x4096-m64-staged16k"], effort=3),
+        lambda: edit_search(own, finalists=[7], trials=None),
+    ):
+        rewrite_entry(own, whole)
+        make_stale()
+        shutil.rmtree("w.opscope")
+        assert tune(*brief)[1]["verified"] == "device"
+        assert error(multiply(x), product(x, weights)) < 0.02
+
+
 def test_unwritable_cache_is_one_warning():
     write_bin("w.bin", gaussian(48, 96))
     done = tool("gen", *QUICK, "--cache-dir", "w.bin/cache")
@@ -166,4 +201,4 @@ def test_processes_share_an_empty_cache():
         list(threads.map(lambda i: tune("-o", f"out{i}"), range(8)))
     for i in range(8):
         tool("run", f"out{i}", "--verify")
-    assert not list(Path("cache").rglob("*.partial"))
+    assert not list(Path("cache").rglob(".*"))

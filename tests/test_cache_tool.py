@@ -132,21 +132,20 @@ def test_verify_finds_damage_and_wrong_kernels():
 
 
 @pytest.mark.usefixtures("tuned")
-def test_prune_alone_takes_only_damage_and_old_litter():
+def test_prune_alone_takes_only_damage():
     (seed, later, *_) = entries("seeds")
-    seed.write_bytes(b"")
+    seed.write_bytes(b"half")
     later.write_bytes(later.read_bytes().replace(b"OPSCOPEC\1", b"OPSCOPEC\2"))
-    old, fresh = Path(f"{seed}.1a.partial"), Path(f"{seed}.2b.partial")
-    for path in (old, fresh, Path("cache/seeds/notes.txt"), Path("cache/notes.txt")):
-        path.write_text("text")
-    age(old, 1)
+    strangers = {"notes.txt", "seeds/notes.txt", f"seeds/{seed.name}.copy"}
+    for name in strangers:
+        Path("cache", name).write_text("text")
     before = snapshot("cache")
-    assert report("cache", "prune", "--dry-run")["removed"] == {"count": 2, "bytes": 4}
+    assert report("cache", "prune", "--dry-run")["removed"] == {"count": 1, "bytes": 4}
     assert snapshot("cache") == before
     tool("cache", "prune")
-    assert before.keys() - snapshot("cache").keys() == {f"seeds/{seed.name}", f"seeds/{old.name}"}
+    assert before.keys() - snapshot("cache").keys() == {f"seeds/{seed.name}"}
     tool("cache", "prune", "--all")
-    assert snapshot("cache").keys() == {"notes.txt", "seeds/notes.txt", f"seeds/{fresh.name}"}
+    assert snapshot("cache").keys() == strangers
 
 
 @pytest.mark.usefixtures("tuned")

@@ -207,7 +207,7 @@ def test_a_failed_run_is_an_error_with_its_message():
     [
         (("--junit", "absent/r.xml"), "--junit: cannot write absent/r.xml"),
         (("--html", "."), "--html: . is a folder"),
-        (("--markdown", "r" * 250), "File name too long"),
+        (("--markdown", "r" * 256), "File name too long"),
         (("--junit", "r", "--html", "here/r"), "--junit: --html also names"),
         (("--junit", "here/absent.npy"), "--tensor also names"),
         (("--baseline", "b", "--html", "./b"), "--baseline also names"),

@@ -148,6 +148,7 @@ static status gather_plans(stock *self, export_state *state) {
 status stock_export(stock *self, json_t *report) {
     destination where;
     TRY(destination_find("exported", self->options->output, self->options->library_name, &where));
+    staging_sweep(where.folder.text);
     TRY(require_replaceable(where.folder.text, HOLDS_KERNELS));
     SCOPED(export_state_free) export_state state = {.plans = json_array()};
     TRY(gather_plans(self, &state));

@@ -1,6 +1,6 @@
 /* Takes in what other caches know. No code crosses, and no device's word that an instruction works:
  * a merged search only names its winner, which is compiled here from this program's templates, and
- * verified before it is used. */
+ * verified before it is used. So a source may be anyone's, as any input may. */
 #include <sys/stat.h>
 
 #include "base/log.h"
@@ -46,7 +46,7 @@ static status merge_item(const cache *from, const cache_item *item, const cache 
 static status merge_cache(const char *folder, const cache *into, merge_counts *counts) {
     cache from;
     SCOPED(inventory_free) inventory files = {0};
-    TRY(cache_open(folder, &from));
+    TRY(cache_open_foreign(folder, &from));
     TRY(inventory_take(&from, &files));
     if (!files.count)
         log_warning("%s has no cache entries", folder);

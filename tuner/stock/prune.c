@@ -75,7 +75,6 @@ status stock_prune(stock *self, json_t *report) {
     json_auto_t *chosen = json_object();
     pruning state = {.self = self, .chosen = chosen};
     TRY(choose_searches(&state));
-    TRY(sweep_litter(&self->store, options->is_dry_run, &state.count, &state.bytes));
     TRY(drop_damaged(&state));
     const inventory *files = &self->files;
     if (files->count)

@@ -1,0 +1,179 @@
+/* Writes a file whole or not at all. It has no name until it is complete, where the file system
+ * allows that, and a scratch name elsewhere. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/cleanup.h"
+#include "base/scratch.h"
+
+typedef struct {
+    const char *name; /* or NULL, only to try the folder */
+    path folder;
+    const file_access *access;
+    const void *bytes;
+    size_t size;
+} replacement;
+
+/* These two leave errno to tell of an earlier failure. */
+static void close_quietly(const int *descriptor) {
+    const int error = errno;
+    if (*descriptor >= 0)
+        close(*descriptor);
+    errno = error;
+}
+
+static void unlink_quietly(const char *name) {
+    const int error = errno;
+    unlink(name);
+    errno = error;
+}
+
+static int create(const replacement *job, const char *name, int flags) {
+    return open(name, O_WRONLY | O_CLOEXEC | flags, job->access ? 0600 : 0666);
+}
+
+static bool fill(const replacement *job, int descriptor) {
+    if (job->access)
+        file_grant(descriptor, *job->access);
+    if (!write_fully(descriptor, job->bytes, job->size))
+        return false;
+    /* NFS tells of a full disk only at a close. Closing a copy keeps the lock. */
+    const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    return copy >= 0 && close(copy) == 0;
+}
+
+static bool write_named(const replacement *job) {
+    enum { MOST_TRIES = 8 };
+    SCOPED(interruptions_release) const sigset_t held = interruptions_hold();
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        path scratch;
+        errno = ENAMETOOLONG;
+        if (scratch_name(job->folder.text, &scratch) != OK)
+            return false;
+        SCOPED(close_quietly) const int descriptor = create(job, scratch.text, O_CREAT | O_EXCL);
+        if (descriptor < 0)
+            return false;
+        if (scratch_lock(descriptor, scratch.text) == LOCK_LOST) {
+            unlink(scratch.text);
+            continue;
+        }
+        if (job->name && fill(job, descriptor) && rename(scratch.text, job->name) == 0)
+            return true;
+        unlink_quietly(scratch.text);
+        return !job->name;
+    }
+    errno = EBUSY;
+    return false;
+}
+
+/* A link cannot replace, so that takes a scratch name for the time of one rename. */
+static bool give_name(const replacement *job, int descriptor) {
+    char self[32];
+    snprintf(self, sizeof self, "/proc/self/fd/%d", descriptor);
+    if (linkat(AT_FDCWD, self, AT_FDCWD, job->name, AT_SYMLINK_FOLLOW) == 0)
+        return true;
+    path scratch;
+    if (errno != EEXIST || scratch_name(job->folder.text, &scratch) != OK)
+        return false;
+    flock(descriptor, LOCK_EX);
+    SCOPED(interruptions_release) const sigset_t held = interruptions_hold();
+    if (linkat(AT_FDCWD, self, AT_FDCWD, scratch.text, AT_SYMLINK_FOLLOW) != 0)
+        return false;
+    if (rename(scratch.text, job->name) == 0)
+        return true;
+    unlink(scratch.text);
+    return false;
+}
+
+static bool replace(const replacement *job) {
+    {
+        SCOPED(close_quietly) const int nameless = create(job, job->folder.text, O_TMPFILE);
+        if (nameless >= 0 && job->name && !fill(job, nameless))
+            return false;
+        if (nameless >= 0 && (!job->name || give_name(job, nameless)))
+            return true;
+    }
+    return write_named(job);
+}
+
+static status cannot_write(const char *name) {
+    return FAIL(SYSTEM_ERROR, "cannot write %s: %s", name, strerror(errno));
+}
+
+status file_replace(const char *name, const file_access *access, const void *bytes, size_t size) {
+    replacement job = {name, .access = access, .bytes = bytes, .size = size};
+    path_folder(name, &job.folder);
+    return replace(&job) ? OK : cannot_write(name);
+}
+
+/* Where a file that the user named is. */
+typedef struct {
+    path name, folder;
+    bool is_stream; /* and so cannot be replaced */
+    bool exists;
+    file_access access;
+} output;
+
+/* /dev/stdout leads through /proc to whatever is open, which another file would not replace. */
+static bool follow_links(output *out) {
+    enum { MOST_LINKS = 40 };
+    for (int links = 0; links < MOST_LINKS; links++) {
+        path_folder(out->name.text, &out->folder);
+        path next = {0};
+        if (readlink(out->name.text, next.text, sizeof next.text - 1) < 0)
+            return true;
+        struct statfs system;
+        out->is_stream =
+            statfs(out->folder.text, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+        if (out->is_stream)
+            return true;
+        if (next.text[0] == '/')
+            out->name = next;
+        else if (path_printf(&out->name, "%s/%s", out->folder.text, next.text) != OK)
+            break;
+    }
+    errno = ELOOP;
+    return false;
+}
+
+static status find_output(const char *name, output *out) {
+    struct stat facts = {0};
+    *out = (output){.exists = stat(name, &facts) == 0};
+    if (!out->exists && errno != ENOENT) /* such as a link that the system will not follow */
+        return cannot_write(name);
+    out->access = (file_access){facts.st_mode & ACCESSPERMS, facts.st_gid};
+    out->is_stream = out->exists && !S_ISREG(facts.st_mode);
+    TRY(path_printf(&out->name, "%s", name));
+    if (!out->is_stream && !follow_links(out))
+        return cannot_write(name);
+    if (!out->is_stream)
+        scratch_sweep(out->folder.text, NULL);
+    return OK;
+}
+
+static bool write_stream(const char *name, const void *bytes, size_t size) {
+    SCOPED(close_quietly) const int descriptor = open(name, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    return descriptor >= 0 && write_fully(descriptor, bytes, size);
+}
+
+status file_write(const char *name, const void *bytes, size_t size) {
+    output found;
+    TRY(find_output(name, &found));
+    if (found.is_stream)
+        return write_stream(name, bytes, size) ? OK : cannot_write(name);
+    return file_replace(found.name.text, found.exists ? &found.access : NULL, bytes, size);
+}
+
+status file_try_writing(const char *name) {
+    output found;
+    TRY(find_output(name, &found));
+    const bool can =
+        found.is_stream ? access(name, W_OK) == 0 : replace(&(replacement){.folder = found.folder});
+    return can ? OK : cannot_write(name);
+}

@@ -1,0 +1,71 @@
+/* Names, locks and sweeps what is being written. */
+#include "base/scratch.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PREFIX ".opscope-partial-"
+enum { DIGITS = 16 };
+
+/* Process numbers repeat across the containers and machines that may share a folder. */
+status scratch_name(const char *folder, path *out) {
+    unsigned long long unique;
+    if (getrandom(&unique, sizeof unique, 0) < 0)
+        unique = (unsigned long long)time(NULL) << 32 | (unsigned)gettid();
+    return path_printf(out, "%s%s/" PREFIX "%0*llx", *folder == '/' ? "" : "./", folder, DIGITS,
+                       unique);
+}
+
+static bool is_scratch(const char *name) {
+    return strncmp(name, PREFIX, strlen(PREFIX)) == 0 && strlen(name) == strlen(PREFIX) + DIGITS &&
+           strspn(name + strlen(PREFIX), "0123456789abcdef") == DIGITS;
+}
+
+bool scratch_is_named(int descriptor, const char *name) {
+    struct stat opened, named;
+    return fstat(descriptor, &opened) == 0 && lstat(name, &named) == 0 &&
+           opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+lock_outcome scratch_lock(int descriptor, const char *name) {
+    if (flock(descriptor, LOCK_EX | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK ? LOCK_LOST : LOCK_UNSUPPORTED;
+    return scratch_is_named(descriptor, name) ? LOCK_HELD : LOCK_LOST;
+}
+
+static void remove_if_abandoned(const char *name, const struct stat *facts) {
+    enum { LONGEST_PAUSE_SECONDS = 3600 }; /* in writing one file */
+    const int descriptor = open(name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    const lock_outcome outcome = scratch_lock(descriptor, name);
+    if (outcome == LOCK_HELD ||
+        (outcome == LOCK_UNSUPPORTED && time(NULL) - facts->st_mtime > LONGEST_PAUSE_SECONDS))
+        unlink(name);
+    close(descriptor);
+}
+
+void scratch_sweep(const char *folder, scratch_visitor *visit) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        path name;
+        struct stat facts;
+        if (!is_scratch(entry->d_name) ||
+            path_printf(&name, "%s/%s", folder, entry->d_name) != OK ||
+            lstat(name.text, &facts) != 0)
+            continue;
+        if (S_ISREG(facts.st_mode))
+            remove_if_abandoned(name.text, &facts);
+        else if (S_ISDIR(facts.st_mode) && visit)
+            visit(folder, name.text, &facts);
+    }
+    closedir(listing);
+}

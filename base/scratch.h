@@ -1,0 +1,26 @@
+/* Names for files and folders that are still being written. Their writer holds a lock, which ends
+ * with it, so any later run can tell what a dead one left from what a live one is using. */
+#ifndef BASE_SCRATCH_H
+#define BASE_SCRATCH_H
+
+#include <sys/stat.h>
+
+#include "base/files.h"
+
+/* A name in `folder` that nothing has. It never begins with '-'. */
+status scratch_name(const char *folder, path *out);
+
+typedef enum { LOCK_HELD, LOCK_LOST, LOCK_UNSUPPORTED } lock_outcome;
+
+/* Locks, without waiting, a file that was opened for writing as `name`. The lock is lost if
+ * another has it, or if the file has lost that name: a sweep can come between making and locking.
+ */
+lock_outcome scratch_lock(int descriptor, const char *name);
+bool scratch_is_named(int descriptor, const char *name);
+
+/* Removes the files that dead writers left in `folder`. The folders that have such names go to
+ * `visit`, if it is not NULL. */
+typedef void scratch_visitor(const char *folder, const char *name, const struct stat *facts);
+void scratch_sweep(const char *folder, scratch_visitor *visit);
+
+#endif
