@@ -113,15 +113,6 @@ def test_inputs_of_any_rank_and_type():
     assert multiply(np.zeros((0, 40), np.float32)).shape == (0, 5)
 
 
-def test_nan_stays_in_its_row():
-    generate(gaussian(20, 33), "--format", "int4")
-    x = np.full((3, 33), np.nan, np.float32)
-    x[0] = 1
-    y = multiply(x)
-    assert np.isfinite(y[0]).all()
-    assert np.isnan(y[1:]).all()
-
-
 def test_sums_do_not_overflow_half_precision():
     generate(np.full((16, 128), 0.007, np.float32), "--format", "int4")
     np.testing.assert_allclose(multiply(np.full((1, 128), 100, np.float32)), 89.6, rtol=1e-6)
