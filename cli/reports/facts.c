@@ -23,16 +23,26 @@ short_name platform_of(const json_t *subject) {
 
 const char *trial_of(const json_t *kernel) {
     if (json_has_text(kernel, "verified", "none"))
-        return "compiled but not verified, since no device here can run it";
+        return "compiled but not verified, and never run, since no device here can";
     if (json_has_text(kernel, "verified", "emulator"))
         return "verified under an emulator, so not timed";
     if (json_has_text(kernel, "verified", "simulator"))
         return was_timed(kernel) ? "verified on the simulator, and timed earlier on the device"
-                                 : "verified on the simulator, not on a GPU, so not timed";
+                                 : "verified on the simulator, not on a GPU. Timing is estimated, "
+                                   "so no speed is given";
     if (is_on_software(kernel))
         return "verified on a software driver, whose times are no GPU's";
     return was_timed(kernel) ? "verified and timed on the device"
                              : "verified on the device, but not timed";
+}
+
+void describe_device(const json_t *kernel, buffer *out) {
+    const double threads = json_number_of(kernel, "threads");
+    if (was_timed(kernel) || json_has_text(kernel, "verified", "device") ||
+        json_has_text(kernel, "verified", "emulator"))
+        buffer_printf(out, ". Device: %s", json_text_of(kernel, "device"));
+    if (was_timed(kernel) && threads >= 1)
+        buffer_printf(out, ", with %.0f thread%s", threads, threads == 1 ? "" : "s");
 }
 
 double judged_error_of(const json_t *tensor) {

@@ -37,6 +37,8 @@ bool is_on_software(const json_t *kernel);
 short_name platform_of(const json_t *subject);
 /* Where a kernel was verified, and whether it was timed: a sentence with no capital or stop. */
 const char *trial_of(const json_t *kernel);
+/* Appends what follows that sentence, if the kernel ran on a device that has a name. */
+void describe_device(const json_t *kernel, buffer *out);
 
 /* The error that the budget bounded, which the nominees' are comparable with. */
 double judged_error_of(const json_t *tensor);

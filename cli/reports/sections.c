@@ -190,13 +190,9 @@ static void describe_trials(const facts *run, document *page) {
     SCOPED(buffer_free) buffer line = {0};
     for (size_t i = 0; i < run->winner_count; i++) {
         const json_t *kernel = run->winners[i].kernel;
-        const double threads = json_number_of(kernel, "threads");
         buffer_clear(&line);
         buffer_printf(&line, ": %s", trial_of(kernel));
-        if (was_timed(kernel) || json_has_text(kernel, "verified", "device"))
-            buffer_printf(&line, ". Device: %s", json_text_of(kernel, "device"));
-        if (was_timed(kernel) && threads >= 1)
-            buffer_printf(&line, ", with %.0f thread%s", threads, plural((size_t)threads));
+        describe_device(kernel, &line);
         say_once(kernel, &line, said, page);
         buffer_clear(&line);
         buffer_printf(&line, ": %s", json_text_of(kernel, "remark"));

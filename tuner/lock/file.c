@@ -28,7 +28,9 @@ status lock_file_read(const char *name, json_t **out) {
     if (!is_ours || !json_is_object(json_object_get(*out, "tensors")) ||
         !json_is_object(json_object_get(*out, "devices")))
         return FAIL(BAD_INPUT,
-                    "%s is not a lock file, so it was left untouched; give --lock another path",
+                    "%s is not a lock file (one has the kind \"" LOCK_KIND
+                    "\", a whole number for its version, tensors and devices), so it was left "
+                    "untouched; give --lock another path",
                     name);
     return OK;
 }
