@@ -28,9 +28,9 @@ static struct {
 static void perform(void) {
     if (!arranged.action)
         return;
-    arranged.action(arranged.context);
+    const bool has_finished = arranged.action(arranged.context);
     arranged.action = NULL;
-    if (arranged.heir <= 0)
+    if (!has_finished || arranged.heir <= 0)
         return;
     kill(arranged.heir, SIGKILL);
     process_wait(arranged.heir);

@@ -165,11 +165,12 @@ static bool remove_tree(int parent, const char *name) {
     return unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno == ENOENT;
 }
 
-void folder_remove(const char *name) {
+bool folder_remove(const char *name) {
     enum { MOST_PASSES = 4 }; /* a linker that is about to die may still be making files */
     for (int passes = 0; passes < MOST_PASSES; passes++)
         if (remove_tree(AT_FDCWD, name))
-            return;
+            return true;
+    return false;
 }
 
 static int is_not_dots(const struct dirent *entry) {

@@ -64,7 +64,8 @@ status folder_create(const char *name, unsigned mode);
 typedef status entry_visitor(const char *folder, const char *name, bool is_folder, void *context);
 status folder_walk(const char *folder, entry_visitor *visit, void *context);
 
-/* Deletes a tree without following links. It is safe in a signal handler. */
-void folder_remove(const char *name);
+/* Deletes a tree without following links. It is safe in a signal handler, and returns whether the
+ * tree is gone. */
+bool folder_remove(const char *name);
 
 #endif

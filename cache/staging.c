@@ -44,15 +44,14 @@ static bool put_back_within(int scratch) {
 static bool put_back(const char *scratch) {
     const int folder = open(scratch, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (folder < 0)
-        return false;
+        return errno == ENOENT || errno == ENOTDIR;
     const bool is_settled = put_back_within(folder);
     close(folder);
     return is_settled;
 }
 
-static void clear_up(const void *scratch) {
-    if (put_back(scratch))
-        folder_remove(scratch);
+static bool clear_up(const void *scratch) {
+    return put_back(scratch) && folder_remove(scratch);
 }
 
 static lock_outcome take_lock(const char *scratch, int *descriptor) {

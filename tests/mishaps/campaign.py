@@ -7,6 +7,7 @@ import json
 import os
 import random
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -72,7 +73,7 @@ class Kills:
         return self.rehearsals[key]
 
     def strike(self, scene, is_cold, nfs, moment, victim):
-        """Returns whether the run was still there to be killed."""
+        """Returns whether the run was there to be killed. If not, later delays are shorter."""
         seconds, rehearsed = self.rehearse(scene, is_cold, nfs)
         self.prepare(scene, is_cold)
         self.before = snapshot(scene.bundle)
@@ -82,8 +83,12 @@ class Kills:
             mishap["signal"] = signal.SIGKILL * (1 if victim == "the process" else -1)
         process = scene.start(*self.outputs(scene), **mishap)
         if moment == "by the clock":
-            time.sleep(self.dice.uniform(0, seconds))
-            (os.kill if victim == "the process" else os.killpg)(process.pid, signal.SIGKILL)
+            delay = self.dice.uniform(0, seconds)
+            try:
+                process.wait(delay)
+                self.rehearsals[scene.target, is_cold, nfs] = (delay, rehearsed)
+            except subprocess.TimeoutExpired:
+                (os.kill if victim == "the process" else os.killpg)(process.pid, signal.SIGKILL)
         status, complaint = finish(process)
         assert status in (0, -signal.SIGKILL), complaint
         return status != 0
@@ -188,6 +193,7 @@ def main():
         for number in range(options.kills):
             kills.kill_one(number)
         print(*(f"{count:5} {what}" for what, count in sorted(kills.counts.items())), sep="\n")
+        sys.stdout.flush()
         counts = races(Scene(Path(folder, "races"), shim), options.rounds)
         print(*(f"{count:5} {what}" for what, count in sorted(counts.items())), sep="\n")
 

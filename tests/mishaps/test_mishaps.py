@@ -78,6 +78,16 @@ def test_a_signal_leaves_no_folder_and_no_process(scene, send, number):
     assert_undisturbed(scene)
 
 
+def test_what_the_run_cannot_remove_goes_once_it_has_ended(scene):
+    busy = {"calls": "delete", "from": 1, "error": errno.EBUSY}
+    process = scene.start(env=hanging_archiver(), **busy)
+    await_child(process, "sleep")
+    process.terminate()
+    assert finish(process)[0] == -signal.SIGTERM
+    assert scene.spoiled()
+    assert_undisturbed(scene)
+
+
 @pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="qemu-user is not installed")
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="NEON needs no emulator here")
 def test_the_emulator_dies_with_the_run(scene):
