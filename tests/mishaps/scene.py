@@ -50,7 +50,7 @@ def until(condition):
     deadline = time.monotonic() + 120
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "it never came to pass"
-        time.sleep(0.005)
+        time.sleep(0.02)
     return outcome
 
 
@@ -71,6 +71,7 @@ class Scene:
         self.bundle, self.lock = self.out / "w.opscope", self.out / "w.lock"
         self.out.mkdir(parents=True, exist_ok=True)
         self.tmp.mkdir(exist_ok=True)
+        self.launched = []
         self.change_weights()
 
     def change_weights(self):
@@ -94,7 +95,7 @@ class Scene:
             **(env or {}),
         }
         self.log.write_text("")
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [str(word) for word in command],
             env={key: str(value) for key, value in environment.items()},
             cwd=self.folder,
@@ -103,6 +104,8 @@ class Scene:
             text=True,
             start_new_session=True,
         )
+        self.launched.append(process)
+        return process
 
     def command(self, *arguments):
         options = (*TINY, *TARGETS[self.target], "--time-limit", "0", "-q", "-o", self.bundle)

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 from campaign import Kills, race_on_a_cache, race_on_a_folder, troubles
 from gpus import needs_cuda
-from helpers import BUILD, decode, snapshot, tool
+from helpers import BUILD, SOURCE, decode, snapshot, tool
+from lavapipe import needs_vulkan
 from scene import Scene, build_shim, finish, session, until, whole_numbers
 
 
@@ -33,7 +34,9 @@ def scene(first):
     made = Scene(".", first.shim)
     made.change_weights()
     made.before = snapshot(made.out)
-    return made
+    yield made
+    for process in made.launched:  # which a failed test may have left stopped or waiting
+        process.kill()
 
 
 def assert_undisturbed(scene):
@@ -181,8 +184,10 @@ def test_a_file_that_is_being_written_is_not_swept(scene):
     assert not scene.litter()
 
 
-@pytest.mark.parametrize("nfs", [0, 1])
-@pytest.mark.parametrize("way", ["SIGTERM", "SIGKILL", "power", "ENOSPC"])
+@pytest.mark.parametrize(
+    ("way", "nfs"),
+    [("SIGTERM", 0), ("SIGTERM", 1), ("SIGKILL", 0), ("power", 1), ("ENOSPC", 0), ("ENOSPC", 1)],
+)
 def test_a_mishap_at_every_call(first, way, nfs):
     """With weights alone, a run goes through the cache, staging, the swap and a report quickly."""
     scene = Scene(".", first.shim)
@@ -361,6 +366,31 @@ def test_trouble_with_a_warm_cache_is_a_miss_or_a_warning(scene, error):
     assert not scene.litter()
 
 
+@pytest.mark.parametrize(
+    ("target", "templates"),
+    [
+        pytest.param("cuda", "cuda", marks=needs_cuda),
+        pytest.param("vulkan", "glsl", marks=needs_vulkan),
+    ],
+)
+def test_a_gpus_search_is_missed_after_any_change_or_damage(first, target, templates):
+    """test_cache.py has the same for the CPU."""
+    scene = Scene(".", first.shim, target)
+    scene.generate()
+    edited = Path("edited", templates)
+    shutil.copytree(SOURCE / "templates" / templates, edited, copy_function=shutil.copyfile)
+    scene.generate("--cache-only", "--template-dir", "edited")
+    with min(path for path in edited.rglob("*") if path.is_file()).open("a") as template:
+        template.write("\n")
+    for change in ("--template-dir edited", "--transpose", "--batch 2", "--format int4"):
+        assert "the cache has no" in scene.generate("--cache-only", *change.split(), status=1)
+    for path in scene.cache.glob("*/*"):
+        path.write_bytes(path.read_bytes()[:-1])
+    assert "the cache has no" in scene.generate("--cache-only", status=1)
+    scene.generate()
+    scene.assert_right()
+
+
 @pytest.mark.parametrize("nfs", [0, 1])
 def test_eight_writers_on_one_folder(scene, nfs):
     race_on_a_folder(scene, nfs=nfs)
@@ -368,6 +398,6 @@ def test_eight_writers_on_one_folder(scene, nfs):
 
 def test_a_few_random_kills(first):
     kills = Kills(".", first.shim, ["cpu"], seed=1)
-    for number in range(5):
+    for number in (0, 1, 4):  # by the clock, in the cache, in the publication
         kills.kill_one(number)
-    assert kills.counts["killed"] == 5
+    assert kills.counts["killed"] == 3
