@@ -44,8 +44,10 @@ VECTORIZED double dot_product(const float *a, const float *b, size_t count) {
 
 /* dot_product() keeps four chains of sums, each of every fourth quad of columns. Here each chain's
  * quads are stored together, and a tile of rows runs one chain at a time, so that its sums stay in
- * registers and its weights in the first-level cache. */
+ * registers. A band of weights meets X a slab of columns at a time, so that however long the rows
+ * are, the weights stay in the cache and X is read once for the band. */
 enum { QUAD = 4, CHAINS = 4, RUN = QUAD * CHAINS, X_TILE = 2, W_TILE = 4 };
+enum { BAND_ROWS = 4 * W_TILE, SLAB_COLS = 64 * RUN };
 
 /* Columns after the last whole run all join the first chain, and zeros fill the others. */
 static size_t chain_length(size_t cols) {
@@ -86,47 +88,75 @@ void wide_rows_free(wide_rows *subject) {
     *subject = (wide_rows){0};
 }
 
-/* What one row of X and a tile of weights sum to. */
-typedef double partial_sums[W_TILE][CHAINS][QUAD];
+/* What one row of X and one of the weights sum to so far. */
+typedef double chain_sums[CHAINS][QUAD];
+typedef chain_sums band_sums[BAND_ROWS];
 
-/* `x` and `weights` point at the chain in the first row of their tiles. */
-VECTORIZED static void run_chain(const double *x, const double *weights, size_t length,
-                                 size_t chain, partial_sums *out) {
-    const size_t pitch = CHAINS * length;
-    double_lanes sums[X_TILE][W_TILE] = {0};
+/* One chain of a slab of some rows. */
+typedef struct {
+    const double *start;
+    size_t pitch;
+} strand;
+
+/* Adds to the sums of a tile of X's rows, from `out` on, with the band's from `first` on. */
+INLINE void run_tile(strand x, strand band, size_t first, size_t length, size_t chain,
+                     band_sums *out) {
+    const double *weights = band.start + first * band.pitch;
+    double_lanes sums[X_TILE * W_TILE];
+#pragma GCC unroll 8
+    for (size_t k = 0; k < COUNT_OF(sums); k++)
+        sums[k] = load_quad(out[k % X_TILE][first + k / X_TILE][chain]);
     for (size_t at = 0; at < length; at += QUAD) {
 #pragma GCC unroll 8
-        for (size_t k = 0; k < (size_t)X_TILE * W_TILE; k++) {
-            const size_t i = k % X_TILE, j = k / X_TILE;
-            sums[i][j] += load_quad(x + i * pitch + at) * load_quad(weights + j * pitch + at);
-        }
+        for (size_t k = 0; k < COUNT_OF(sums); k++)
+            sums[k] += load_quad(x.start + k % X_TILE * x.pitch + at) *
+                       load_quad(weights + k / X_TILE * band.pitch + at);
     }
 #pragma GCC unroll 8
-    for (size_t k = 0; k < (size_t)X_TILE * W_TILE; k++)
-        store_quad(sums[k % X_TILE][k / X_TILE], out[k % X_TILE][k / X_TILE][chain]);
+    for (size_t k = 0; k < COUNT_OF(sums); k++)
+        store_quad(sums[k], out[k % X_TILE][first + k / X_TILE][chain]);
 }
 
-INLINE double total(double chains[CHAINS][QUAD]) {
+/* `widened` has room for the band's slab that begins at `col`. */
+VECTORIZED static void add_slab(const wide_rows *x, const matrix *band, size_t col, double *widened,
+                                band_sums *out) {
+    const size_t width = min_size(SLAB_COLS, x->cols - col), length = chain_length(width);
+    const size_t pitch = CHAINS * length, x_length = chain_length(x->cols);
+    if (width % RUN)
+        memset(widened, 0, BAND_ROWS * pitch * sizeof *widened);
+    for (size_t j = 0; j < band->rows; j++)
+        widen_row(matrix_row(band, j) + col, width, widened + j * pitch);
+    for (size_t chain = 0; chain < CHAINS; chain++) {
+        const strand weights = {widened + chain * length, pitch};
+        for (size_t i = 0; i < x->rows; i += X_TILE) {
+            const strand inputs = {x->values + (i * CHAINS + chain) * x_length + col / CHAINS,
+                                   CHAINS * x_length};
+            for (size_t j = 0; j < band->rows; j += W_TILE)
+                run_tile(inputs, weights, j, length, chain, out + i);
+        }
+    }
+}
+
+INLINE double total(chain_sums chains) {
     return lanes_sum_wide((load_quad(chains[0]) + load_quad(chains[1])) +
                           (load_quad(chains[2]) + load_quad(chains[3])));
 }
 
 status add_dot_products(const wide_rows *x, const matrix *weights, double *sums, size_t stride) {
-    const size_t length = chain_length(x->cols), pitch = CHAINS * length;
-    AUTO_FREE double *tile = NULL;
-    AUTO_FREE partial_sums *partial = NULL;
-    TRY(ALLOCATE(tile, W_TILE * pitch));
-    TRY(ALLOCATE(partial, round_up(x->rows, X_TILE)));
-    for (size_t first = 0; first < weights->rows; first += W_TILE) {
-        const size_t count = min_size(W_TILE, weights->rows - first);
-        for (size_t j = 0; j < count; j++)
-            widen_row(matrix_row(weights, first + j), x->cols, tile + j * pitch);
-        for (size_t chain = 0; chain < CHAINS; chain++)
-            for (size_t i = 0; i < x->rows; i += X_TILE)
-                run_chain(x->values + i * pitch + chain * length, tile + chain * length, length,
-                          chain, partial + i);
+    const size_t x_rows = round_up(x->rows, X_TILE);
+    AUTO_FREE double *widened = NULL;
+    AUTO_FREE band_sums *partial = NULL;
+    /* A slab that ends in a part of a run has longer chains than a whole one. */
+    TRY(ALLOCATE(widened, chain_length(min_size(SLAB_COLS - 1, x->cols)) * CHAINS * BAND_ROWS));
+    TRY(ALLOCATE(partial, x_rows));
+    for (size_t first = 0; first < weights->rows; first += BAND_ROWS) {
+        const matrix band = {min_size(BAND_ROWS, weights->rows - first), x->cols,
+                             matrix_row(weights, first), NULL};
+        memset(partial, 0, x_rows * sizeof *partial);
+        for (size_t col = 0; col < x->cols; col += SLAB_COLS)
+            add_slab(x, &band, col, widened, partial);
         for (size_t i = 0; i < x->rows; i++)
-            for (size_t j = 0; j < count; j++)
+            for (size_t j = 0; j < band.rows; j++)
                 sums[i * stride + first + j] += total(partial[i][j]);
     }
     return OK;

@@ -141,8 +141,9 @@ static void one_period_of_patterns_packs_as_all_do(void **state) {
 }
 
 static void many_dot_products_have_the_bits_of_one(void **state) {
-    enum { X_ROWS = 3, W_ROWS = 7 };
-    for (size_t cols = 1; cols < 70; cols++) {
+    enum { X_ROWS = 3, W_ROWS = 23 }; /* a band, and a ragged one */
+    for (size_t step = 1; step < 210; step++) {
+        const size_t cols = step < 70 ? step : step / 70 * 1024 + step % 70 - 35; /* about slabs */
         SCOPED(matrix_free) matrix x = {0};
         SCOPED(matrix_free) matrix weights = {0};
         SCOPED(wide_rows_free) wide_rows wide = {0};
