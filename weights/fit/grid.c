@@ -92,14 +92,21 @@ typedef struct {
 } interval;
 
 /* The offsets that keep every value within its tolerance at `scale`, on the guess's levels. The
- * interval is empty if low > high. */
-static interval offsets_allowed(const cell *guess, double scale) {
+ * interval is empty if low > high. A small tensor spends most of its time here, in vain. */
+VECTORIZED static interval offsets_allowed(const cell *guess, double scale) {
+    const float_lanes highest = lanes_of(guess->levels.highest);
     interval allowed = {-INFINITY, INFINITY};
-    for (size_t i = 0; i < guess->count; i++) {
-        const float value = guess->values[i], place = (value - guess->offset) / guess->scale;
-        const double rest = value - scale * rintf(fminf(fmaxf(place, 0), guess->levels.highest));
-        allowed.low = fmax(allowed.low, rest - tolerance_of(guess->precision, value));
-        allowed.high = fmin(allowed.high, rest + tolerance_of(guess->precision, value));
+    for (size_t i = 0; i < guess->count; i += LANE_COUNT) {
+        const float_lanes values = lanes_load(guess->values + i, guess->count - i);
+        const float_lanes places = (values - guess->offset) / guess->scale;
+        const float_lanes level = lanes_round(lanes_min(lanes_max(places, lanes_of(0)), highest));
+        const float_lanes tolerances = tolerances_of(guess->precision, values);
+        for (size_t lane = 0; lane < min_size(LANE_COUNT, guess->count - i); lane++) {
+            const double rest = values[lane] - scale * level[lane];
+            const interval own = {rest - tolerances[lane], rest + tolerances[lane]};
+            allowed.low = own.low > allowed.low ? own.low : allowed.low;
+            allowed.high = own.high < allowed.high ? own.high : allowed.high;
+        }
     }
     return allowed;
 }
