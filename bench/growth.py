@@ -65,6 +65,7 @@ COUNT_CASES = {
     ),
     "reports": Case(f"{WARM} -o bundle --junit r.xml --markdown r.md --html r.html", needs="cold"),
     "overrides": Case(f"{CONVERT} --overrides overrides.txt"),
+    "chosen": Case(f"{CONVERT} --format auto"),
     "shard": Case(f"{GENERATE} --cache-dir empty --shard 2/2"),
 }
 
@@ -103,15 +104,16 @@ class Study:
     options: str = ""  # of opscope-gen
 
 
-# Tuning costs the same for any count, and would hide what grows.
+# Tuning costs the same for any count, and choosing the same for any tensor. Both would hide growth.
+BARE = "--time-limit 0 --format int8"
 STUDIES = {
     "size": Study(4096, matrices, SIZE_CASES),
-    "count": Study(200, lambda count: models(count, small_layer()), COUNT_CASES, "--time-limit 0"),
+    "count": Study(200, lambda count: models(count, small_layer()), COUNT_CASES, BARE),
     "limit": Study(
         10_000,
         lambda count: models(count, {"weight": (16, 32)}),
         COUNT_CASES,
-        "--time-limit 0 --format int8 --batch 1 --arch portable",
+        f"{BARE} --batch 1 --arch portable",
     ),
 }
 

@@ -61,7 +61,7 @@ static void every_glob_that_matches_is_a_candidate(void **state) {
 static void a_line_for_each_layer_leaves_few_candidates(void **state) {
     static const char *const around[][2] = {{"model.layers.", ".mlp.gate_proj.weight"},
                                             {"*.layers.", ".*"},
-                                            {"model.layers.", ".*.gate_proj.weight"}};
+                                            {"model.*.", ".*.gate_proj.weight"}};
     static short_name globs[GLOBS];
     for (size_t i = 0; i < GLOBS; i++)
         name_append(&globs[i], "%s%zu%s", around[i % 3][0], i / 3, around[i % 3][1]);
