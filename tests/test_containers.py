@@ -165,7 +165,7 @@ def test_which_way_round_a_layer_is(config, shapes, wanted):
 
 def test_a_stack_of_too_many_experts():
     np.save("experts.npy", np.zeros((2**20 + 1, 1, 2), np.int8))
-    assert "past 1048576 layers" in refusal("experts.npy")
+    assert "past the limit of 1048576 layers" in refusal("experts.npy")
 
 
 def test_truncated_shard_and_index():

@@ -9,6 +9,6 @@ libpacking_a_SOURCES += \
     weights/formats/names.c weights/formats/names.h weights/formats/precision.c \
     weights/formats/precision.h weights/pack/fragments.c weights/pack/fragments.h \
     weights/pack/strips.c weights/pack/strips.h weights/pack/transfer.c weights/pack/transfer.h \
-    weights/matrix.c weights/matrix.h weights/pack/packer.c weights/pack/packer.h \
+    weights/limits.h weights/matrix.c weights/matrix.h weights/pack/packer.c weights/pack/packer.h \
     weights/pack/panels.c weights/pack/panels.h weights/pack/signature.c weights/pack/store.c \
     weights/pack/store.h weights/rows.c weights/rows.h

@@ -3,9 +3,7 @@
 #define WEIGHTS_MATRIX_H
 
 #include "base/memory.h"
-
-/* Keeps every index within 32 bits, and every size in bits within 64. */
-enum { LARGEST_DIMENSION = 1 << 26 };
+#include "weights/limits.h"
 
 typedef struct {
     size_t rows, cols;

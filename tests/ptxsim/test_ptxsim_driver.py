@@ -220,6 +220,7 @@ def test_an_unsafe_call_spoils_a_capture(gpu, call, error):
         (80, "bra nowhere;", "there is no label nowhere"),
         (80, "cp.async.cg.shared.global [%shared], [%global], 8;", "cp.async.cg 16"),
         (80, ".shared .b8 big[49000]; st.shared.u8 [big], 0;", "static shared memory"),
+        (80, ".global .b8 a[9000000]; .const .b8 b[9000000];", "variables take more than"),
         (75, "cp.async.commit_group;", "needs sm_80"),
         (75, "fma.rn.bf16x2 %r0, %t, %t, %t;", "needs sm_80"),
         (86, "cvt.rn.f16x2.e4m3x2 %r0, %h0;", "needs sm_89"),

@@ -5,6 +5,32 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/text.h"
+
+status require_json_within_limits(const mapped_file *text) {
+    if (text->size > LARGEST_HEADER)
+        return FAIL(BAD_INPUT, "its JSON is past the limit of %d bytes", LARGEST_HEADER);
+    size_t depth = 0, values = 0;
+    bool is_in_string = false;
+    for (size_t i = 0; i < text->size; i++) {
+        const uint8_t letter = text->bytes[i];
+        is_in_string ^= letter == '"';
+        if (is_in_string) {
+            i += letter == '\\';
+            continue;
+        }
+        const bool opens = letter == '[' || letter == '{';
+        depth += opens;
+        depth -= depth > 0 && (letter == ']' || letter == '}');
+        values += opens || letter == ',';
+        if (depth > DEEPEST_NESTING)
+            return FAIL(BAD_INPUT, "its JSON is nested past the limit of %d levels",
+                        DEEPEST_NESTING);
+        if (values > MOST_JSON_VALUES)
+            return FAIL(BAD_INPUT, "its JSON is past the limit of %d values", MOST_JSON_VALUES);
+    }
+    return OK;
+}
 
 /* Of the string, word or single other character that `text` begins with. */
 static size_t token_length(const char *text) {
@@ -29,13 +55,10 @@ static void append_standard_token(const char *token, size_t length, buffer *out)
 }
 
 status config_parse(const mapped_file *map, size_t flags, json_t **out) {
+    TRY(require_json_within_limits(map));
     SCOPED(buffer_free) buffer given = {0}, standard = {0};
-    if (map->size)
-        buffer_append(&given, map->bytes, map->size);
-    TRY(buffer_status(&given));
+    TRY(text_from_bytes(map->bytes, map->size, &given));
     const char *text = buffer_text(&given);
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
-        text += 3;
     for (size_t length; *text; text += length) {
         length = token_length(text);
         append_standard_token(text, length, &standard);

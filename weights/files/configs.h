@@ -4,6 +4,9 @@
 
 #include "weights/files/tensor_file.h"
 
+/* Looks at its size, its nesting and its number of values, before a parser spends memory on it. */
+status require_json_within_limits(const mapped_file *text);
+
 /* Parses an object as Python writes it, with jansson's `flags`. NaN and the infinities become null,
  * integers past 18 digits become reals, and a byte order mark is ignored. */
 status config_parse(const mapped_file *map, size_t flags, json_t **out);

@@ -7,7 +7,7 @@
 
 #include "weights/formats/half.h"
 
-enum { DEFAULT_ALIGNMENT = 32, DEEPEST_ARRAY = 64 };
+enum { DEFAULT_ALIGNMENT = 32 };
 enum { VALUE_F32 = 6, VALUE_STRING = 8, VALUE_ARRAY = 9 };
 
 /* By ggml's number for each. Those without a size are plain numbers, or are refused by name. */
@@ -30,6 +30,9 @@ typedef struct {
     const uint8_t *next;
     size_t left;
     bool big_endian, failed;
+    bool is_cut; /* the file goes on past the limit on headers */
+    int limit;   /* that it failed at, or 0 */
+    const char *limit_unit;
 } cursor;
 
 typedef struct {
@@ -40,7 +43,17 @@ typedef struct {
     cursor keys, tensors; /* at the metadata, and at the list of tensors */
 } header;
 
+static void hold_to_limit(cursor *in, size_t amount, int limit, const char *unit) {
+    if (in->failed || amount <= (size_t)limit)
+        return;
+    in->failed = true;
+    in->limit = limit;
+    in->limit_unit = unit;
+}
+
 static const uint8_t *take(cursor *in, size_t size) {
+    if (in->is_cut && size > in->left)
+        hold_to_limit(in, SIZE_MAX, LARGEST_HEADER, "bytes");
     in->failed |= size > in->left;
     if (in->failed)
         return NULL;
@@ -78,12 +91,13 @@ static size_t scalar_size(size_t type) {
     return type < COUNT_OF(sizes) ? sizes[type] : 0;
 }
 
-/* Each turn of a loop takes 8 bytes or fails, so the file's size bounds the time. */
+/* Each turn of a loop takes 8 bytes or fails, so the header's size bounds the time. */
 static void skip_values(cursor *in, size_t type, size_t count, size_t depth) {
     if (type == VALUE_STRING) {
         while (count-- > 0 && !in->failed)
             take_string(in);
-    } else if (type == VALUE_ARRAY && depth < DEEPEST_ARRAY) {
+    } else if (type == VALUE_ARRAY) {
+        hold_to_limit(in, depth + 1, DEEPEST_NESTING, "nested arrays");
         while (count-- > 0 && !in->failed) {
             const size_t inner_type = take_number(in, 4);
             skip_values(in, inner_type, take_number(in, 8), depth + 1);
@@ -116,6 +130,9 @@ static void take_metadata(cursor *in, header *out) {
 }
 
 static status require_intact(const cursor *in) {
+    if (in->limit)
+        return FAIL(BAD_INPUT, "its GGUF header is corrupt, or past the limit of %d %s", in->limit,
+                    in->limit_unit);
     return in->failed
                ? FAIL(BAD_INPUT, "its GGUF header is truncated or corrupt; download the file again")
                : OK;
@@ -129,7 +146,9 @@ static status read_header(const mapped_file *map, header *out) {
     if (!gguf_matches(map))
         return FAIL(BAD_INPUT, "not a GGUF file; download it again");
     /* Only the version tells the byte order. */
-    cursor in = {map->bytes + 4, map->size - 4, .big_endian = map->size > 4 && !map->bytes[4]};
+    cursor in = {map->bytes + 4, min_size(map->size, LARGEST_HEADER) - 4,
+                 .big_endian = map->size > 4 && !map->bytes[4],
+                 .is_cut = map->size > LARGEST_HEADER};
     const size_t version = take_number(&in, 4);
     if (!in.failed && version != 2 && version != 3)
         return FAIL(BAD_INPUT,
@@ -138,6 +157,7 @@ static status read_header(const mapped_file *map, header *out) {
     *out = (header){take_number(&in, 8), DEFAULT_ALIGNMENT, .lora_alpha = NAN};
     out->key_count = take_number(&in, 8);
     out->keys = in;
+    TRY(require_few_tensors(out->tensor_count));
     for (size_t i = 0; i < out->key_count && !in.failed; i++)
         take_metadata(&in, out);
     out->tensors = in;
@@ -176,7 +196,9 @@ typedef struct {
 static listed_tensor take_tensor(cursor *in) {
     listed_tensor out = {.name = take_string(in)};
     const size_t rank = take_number(in, 4);
-    in->failed |= rank > LARGEST_RANK || memchr(out.name.text, 0, out.name.length);
+    hold_to_limit(in, out.name.length, LONGEST_TENSOR_NAME, "bytes in a tensor's name");
+    hold_to_limit(in, rank, LARGEST_RANK, "dimensions");
+    in->failed |= memchr(out.name.text, 0, out.name.length) != NULL;
     out.tensor.rank = min_size(rank, LARGEST_RANK);
     for (size_t i = out.tensor.rank; i-- > 0;) /* the file lists the innermost first */
         out.tensor.shape[i] = take_number(in, 8);
@@ -213,7 +235,8 @@ static status read_tensors(const mapped_file *map, const header *head, size_t fi
         end = max_size(end, listed.offset + listed.tensor.size); /* checked when it is added */
     }
     TRY(require_intact(&data));
-    const size_t used = map->size - data.left;
+    const size_t used = (size_t)(data.next - map->bytes);
+    data = (cursor){.next = data.next, .left = map->size - used};
     const bool is_like_first =
         round_up(used, first_alignment) + round_up(end, first_alignment) == map->size;
     take(&data, round_up(used, is_like_first ? first_alignment : head->alignment) - used);

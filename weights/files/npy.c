@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const char magic[] = "\x93NUMPY";
-enum { MAGIC_SIZE = sizeof magic - 1, LARGEST_HEADER = 1 << 20 };
+enum { MAGIC_SIZE = sizeof magic - 1 };
 
 bool npy_matches(const mapped_file *map) {
     return map->size >= MAGIC_SIZE && memcmp(map->bytes, magic, MAGIC_SIZE) == 0;
@@ -80,16 +80,21 @@ static status read_header(const mapped_file *map, stored_tensor *out) {
     size_t length = 0;
     if (map->size >= start)
         memcpy(&length, map->bytes + start - length_size, length_size);
+    if (length > LARGEST_NPY_HEADER - start)
+        return FAIL(BAD_INPUT, "its .npy header is corrupt, or past the limit of %d bytes",
+                    LARGEST_NPY_HEADER);
     if (map->size < start + length)
         return FAIL(BAD_INPUT, "truncated within its .npy header; save it again");
 
     AUTO_FREE char *header = NULL;
-    TRY(ALLOCATE(header, min_size(length, LARGEST_HEADER) + 1));
-    memcpy(header, map->bytes + start, min_size(length, LARGEST_HEADER));
+    TRY(ALLOCATE(header, length + 1));
+    memcpy(header, map->bytes + start, length);
     *out = (stored_tensor){.bytes = map->bytes + start + length};
-    if (!parse_header(header, out))
-        return FAIL(BAD_INPUT, "its .npy header is malformed; save it again with numpy.save");
-    return OK;
+    if (parse_header(header, out))
+        return OK;
+    if (out->rank == LARGEST_RANK)
+        return FAIL(BAD_INPUT, "it is past the limit of %d dimensions", LARGEST_RANK);
+    return FAIL(BAD_INPUT, "its .npy header is malformed; save it again with numpy.save");
 }
 
 status npy_declared_size(const mapped_file *head, size_t *size, bool *is_whole) {

@@ -10,7 +10,7 @@
 
 #include "weights/files/npy.h"
 
-enum { CHUNK = 1 << 20, MOST_IN_MEMORY = 32 << 20, ALIGNMENT = 64 };
+enum { CHUNK = LARGEST_NPY_HEADER, MOST_IN_MEMORY = 32 << 20, ALIGNMENT = 64 };
 
 /* Where a member's .npy is; one that is no array has no size. */
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
     size_t position; /* of libzip's next read */
     zip_error_t error;
     zip_t *zip;
-    size_t count;
+    size_t count, compressed_members_size; /* as they say that they expand */
     member *members;
     uint8_t *chunk;
     struct {
@@ -85,6 +85,36 @@ static status refuse(zip_error_t *error) {
                 zip_error_strerror(error));
 }
 
+static size_t length_less_extension(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot && strcmp(dot, ".npy") == 0 ? (size_t)(dot - name) : strlen(name);
+}
+
+/* Before anything is expanded, and no member is then read past the size that it declares. Members
+ * may share their bytes, so their sum is held against the whole archive. */
+static status check_expansion(archive *self) {
+    const size_t most = max_size(self->map->size * LARGEST_EXPANSION_RATIO, MOST_IN_MEMORY);
+    for (size_t i = 0, total = 0; i < self->count; i++) {
+        zip_stat_t facts;
+        if (zip_stat_index(self->zip, i, 0, &facts) != 0)
+            return refuse(zip_get_error(self->zip));
+        TRY(require_short_name(facts.name, length_less_extension(facts.name)));
+        if (facts.size > most - total)
+            return FAIL(BAD_INPUT,
+                        "it expands past the limit of %d times its size; save it with numpy.savez "
+                        "or numpy.savez_compressed",
+                        LARGEST_EXPANSION_RATIO);
+        total += facts.size;
+        self->compressed_members_size += facts.comp_method == ZIP_CM_STORE ? 0 : facts.size;
+    }
+    if (self->compressed_members_size > MOST_EXPANDED_BYTES)
+        return FAIL(BAD_INPUT,
+                    "it expands past the limit of %zu bytes; save it with numpy.savez, which does "
+                    "not compress",
+                    MOST_EXPANDED_BYTES);
+    return OK;
+}
+
 static status open_zip(archive *self) {
     zip_source_t *source = zip_source_function_create(serve, self, &self->error);
     self->zip = source ? zip_open_from_source(source, ZIP_RDONLY, &self->error) : NULL;
@@ -93,18 +123,10 @@ static status open_zip(archive *self) {
         return refuse(&self->error);
     }
     self->count = (size_t)zip_get_num_entries(self->zip, 0);
+    TRY(require_few_tensors(self->count));
+    TRY(check_expansion(self));
     TRY(ALLOCATE(self->members, self->count));
     return ALLOCATE(self->chunk, CHUNK);
-}
-
-static bool fits_in_memory(const archive *self) {
-    size_t total = 0;
-    for (size_t i = 0; i < self->count && total <= MOST_IN_MEMORY; i++) {
-        zip_stat_t facts;
-        if (zip_stat_index(self->zip, i, 0, &facts) == 0 && facts.comp_method != ZIP_CM_STORE)
-            total += min_size(facts.size, MOST_IN_MEMORY + 1);
-    }
-    return total <= MOST_IN_MEMORY;
 }
 
 static status cannot_expand(const archive *self) {
@@ -116,7 +138,7 @@ static status cannot_expand(const archive *self) {
 
 /* /tmp is often held in memory, and /var/tmp is not. */
 static status create_expanded_file(archive *self) {
-    if (fits_in_memory(self)) {
+    if (self->compressed_members_size <= MOST_IN_MEMORY) {
         self->expanded.place = "memory";
         self->expanded.descriptor = memfd_create("npz", MFD_CLOEXEC);
     } else {
@@ -146,12 +168,16 @@ static void close_stream(zip_file_t **stream) {
         zip_fclose(*stream);
 }
 
-/* libzip checks the CRC when it meets the member's end. */
-static status read_chunk(archive *self, zip_file_t *stream, size_t *size) {
+/* `left` is what the member has still to give. One byte more is asked for, because libzip checks
+ * the CRC only when it meets the end. */
+static status read_chunk(archive *self, zip_file_t *stream, size_t left, size_t *size) {
+    const size_t wanted = min_size(CHUNK, left + 1);
     zip_int64_t count = 1;
-    for (*size = 0; *size < CHUNK && count > 0; *size += (size_t)count)
-        if ((count = zip_fread(stream, self->chunk + *size, CHUNK - *size)) < 0)
+    for (*size = 0; *size < wanted && count > 0; *size += (size_t)count)
+        if ((count = zip_fread(stream, self->chunk + *size, wanted - *size)) < 0)
             return refuse(zip_file_get_error(stream));
+    if (*size > left)
+        return FAIL(BAD_INPUT, "it is longer than the archive says; save or download that again");
     return OK;
 }
 
@@ -160,11 +186,6 @@ static bool lies_in_place(const archive *self, size_t chunk_size, size_t size) {
     const size_t start = self->position - chunk_size;
     return chunk_size <= self->position && size <= self->map->size - start &&
            memcmp(self->map->bytes + start, self->chunk, chunk_size) == 0;
-}
-
-static size_t length_less_extension(const char *name) {
-    const char *dot = strrchr(name, '.');
-    return dot && strcmp(dot, ".npy") == 0 ? (size_t)(dot - name) : strlen(name);
 }
 
 static status wrong_size(const member *subject) {
@@ -181,7 +202,7 @@ static status locate(archive *self, const zip_stat_t *facts, member *out) {
         return FAIL(BAD_INPUT, "it cannot be unpacked (%s); save the archive with numpy.savez",
                     zip_strerror(self->zip));
     size_t size;
-    TRY(read_chunk(self, stream, &size));
+    TRY(read_chunk(self, stream, facts->size, &size));
     const mapped_file head = {self->chunk, size};
     if (!npy_matches(&head))
         return OK;
@@ -195,13 +216,13 @@ static status locate(archive *self, const zip_stat_t *facts, member *out) {
     if (!is_whole)
         return out->is_expanded ? expand(self, out->start, out->size) : OK;
     size_t done = 0;
-    while (size > 0 && size <= out->size - done) {
+    while (size > 0) {
         if (out->is_expanded)
             TRY(expand(self, out->start + done, size));
         done += size;
-        TRY(read_chunk(self, stream, &size));
+        TRY(read_chunk(self, stream, out->size - done, &size));
     }
-    return size == 0 && done == out->size ? OK : wrong_size(out);
+    return done == out->size ? OK : wrong_size(out);
 }
 
 static status map_expanded(const archive *self, tensor_file *file, mapped_file *out) {

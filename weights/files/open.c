@@ -42,6 +42,9 @@ static status refuse_known_strangers(const mapped_file *map) {
         return FAIL(BAD_INPUT,
                     "this looks like text, not a tensor; give a model's folder, a safetensors, "
                     "GGUF, .npy, .npz or .bin file, or --shape for raw values");
+    if (safetensors_is_overlong(map))
+        return FAIL(BAD_INPUT, "its safetensors header is corrupt, or past the limit of %d bytes",
+                    LARGEST_HEADER);
     return OK;
 }
 

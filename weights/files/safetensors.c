@@ -6,8 +6,6 @@
 
 #include "weights/files/configs.h"
 
-enum { LARGEST_HEADER = 100000000 }; /* the format's own limit */
-
 static uint64_t header_length(const mapped_file *map) {
     uint64_t length;
     memcpy(&length, map->bytes, sizeof length);
@@ -19,9 +17,15 @@ bool safetensors_matches(const mapped_file *map) {
            header_length(map) <= LARGEST_HEADER;
 }
 
+bool safetensors_is_overlong(const mapped_file *map) {
+    return map->size >= sizeof(uint64_t) + 2 &&
+           memcmp(map->bytes + sizeof(uint64_t), "{\"", 2) == 0 &&
+           header_length(map) > LARGEST_HEADER;
+}
+
 static bool read_shape(const json_t *shape, stored_tensor *out) {
     out->rank = json_array_size(shape);
-    if (!json_is_array(shape) || out->rank > LARGEST_RANK)
+    if (!json_is_array(shape))
         return false;
     for (size_t i = 0; i < out->rank; i++) {
         const json_t *extent = json_array_get(shape, i);
@@ -36,6 +40,8 @@ static status read_entry(json_t *entry, const uint8_t *data, size_t size, stored
     const char *type_name;
     json_t *shape;
     json_int_t begin, end;
+    if (json_array_size(json_object_get(entry, "shape")) > LARGEST_RANK)
+        return FAIL(BAD_INPUT, "it is past the limit of %d dimensions", LARGEST_RANK);
     if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &type_name, "shape", &shape,
                     "data_offsets", &begin, &end) != 0 ||
         !read_shape(shape, out) || begin < 0 || end < begin)
@@ -58,19 +64,25 @@ status safetensors_read(const mapped_file *map, tensor_file *file) {
     const size_t length = header_length(map), held = map->size - sizeof(uint64_t);
     if (length > held)
         return FAIL(BAD_INPUT, "truncated within its safetensors header; download it again");
+    TRY(require_json_within_limits(&(mapped_file){text, length}));
     json_error_t error;
     json_auto_t *header = json_loadb((const char *)text, length, JSON_REJECT_DUPLICATES, &error);
     if (!header)
         return FAIL(BAD_INPUT, "its safetensors header is not valid JSON (%s); export it again",
                     error.text);
     file->has_names = true;
+    size_t used = 0;
     const char *name;
     json_t *entry;
     json_object_foreach(header, name, entry) {
         if (strcmp(name, "__metadata__") == 0)
             continue;
         stored_tensor tensor = {0};
+        TRY(require_short_name(name, strlen(name)));
         TRY(about(name, read_entry(entry, text + length, held - length, &tensor)));
+        /* The format forbids it, and importers would go through the same bytes again and again. */
+        if ((used += tensor.size) > held - length)
+            return FAIL(BAD_INPUT, "its tensors overlap; export the file again");
         TRY(tensor_file_add(file, name, &tensor));
     }
     return OK;

@@ -5,6 +5,8 @@
 #include "weights/files/tensor_file.h"
 
 bool safetensors_matches(const mapped_file *map);
+/* Whether it would match, but for the length that it gives its header. */
+bool safetensors_is_overlong(const mapped_file *map);
 status safetensors_read(const mapped_file *map, tensor_file *file);
 
 /* An index is JSON whose "weight_map" gives each tensor's shard, as a path within `folder`. */

@@ -17,7 +17,22 @@ status tensor_file_map(tensor_file *file, const char *name, mapped_file *map) {
     return tensor_file_keep(file, *map);
 }
 
+status require_few_tensors(size_t count) {
+    return count <= MOST_TENSORS
+               ? OK
+               : FAIL(BAD_INPUT, "it is corrupt, or past the limit of %d tensors", MOST_TENSORS);
+}
+
+status require_short_name(const char *name, size_t length) {
+    if (length > LONGEST_TENSOR_NAME)
+        return FAIL(BAD_INPUT, "the name '%.40s...' is past the limit of %d bytes; shorten it",
+                    name, LONGEST_TENSOR_NAME);
+    return OK;
+}
+
 status tensor_file_add(tensor_file *file, const char *name, const stored_tensor *tensor) {
+    TRY(require_few_tensors(file->count + 1));
+    TRY(require_short_name(name, strlen(name)));
     if (tensor_file_find(file, name))
         return FAIL(BAD_INPUT, "two tensors are called '%s'; export the model again", name);
     if (!file->places)
@@ -58,8 +73,8 @@ digest digest_with_tensor(digest before, const stored_tensor *tensor) {
 
 digest tensor_file_digest(const tensor_file *file) {
     digest all = {0};
-    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++)
-        all = digest_with_tensor(digest_with_text(all, each->name), each);
+    for (size_t i = 0; i < file->count; i++)
+        all = digest_with_tensor(digest_with_text(all, file->tensors[i].name), &file->tensors[i]);
     return all;
 }
 

@@ -9,8 +9,6 @@
 #include "weights/files/elements.h"
 #include "weights/matrix.h"
 
-enum { LARGEST_RANK = 32 };
-
 /* One of ggml's types that are not plain numbers: a block of `weights` takes `bytes`. Both are 0
  * for a type whose blocks nothing here reads. */
 typedef struct {
@@ -71,5 +69,10 @@ status tensor_file_map(tensor_file *file, const char *name, mapped_file *map);
 status tensor_file_keep(tensor_file *file, mapped_file map); /* takes it over, even on failure */
 status tensor_file_add(tensor_file *file, const char *name, const stored_tensor *tensor);
 void tensor_file_sort(tensor_file *file); /* by name, with 2 before 10 */
+
+/* Adding checks both. A reader asks first if it would otherwise go through that many, or put that
+ * name in a message. */
+status require_few_tensors(size_t count);
+status require_short_name(const char *name, size_t length);
 
 #endif

@@ -65,9 +65,7 @@ status tensor_rows(const stored_tensor *tensor, row_reader *out) {
     for (size_t i = 0; i + 1 < tensor->rank; i++)
         rows = saturating_product(rows, tensor->shape[i]);
     const size_t cols = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
-    if (rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)
-        return FAIL(BAD_INPUT, "%zu x %zu is past the limit of %d a side", rows, cols,
-                    LARGEST_DIMENSION);
+    TRY(require_sides_within_limits(rows, cols));
     *out = (row_reader){rows, cols, .read = tensor->column_major ? read_by_columns : read_by_rows,
                         .context = tensor};
     if (!tensor->column_major && type.kind == ELEMENT_FLOAT && type.size == 4 && !type.big_endian &&

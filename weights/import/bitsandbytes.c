@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "weights/files/configs.h"
 #include "weights/import/families.h"
 #include "weights/import/fields.h"
 #include "weights/import/groups.h"
@@ -45,6 +46,7 @@ static status import_4bit(const layer *self, encoded *out) {
 /* The matrix's shape is nowhere but in this JSON. */
 static status read_state(const stored_tensor *piece, layer *out) {
     TRY(require_piece(piece, "quant_state", PIECE_U8));
+    TRY(about(piece->name, require_json_within_limits(&(mapped_file){piece->bytes, piece->size})));
     json_auto_t *state = json_loadb((const char *)piece->bytes, piece->size, 0, NULL);
     const json_t *shape = json_object_get(state, "shape");
     out->rows = size_from_json(json_array_get(shape, 0));

@@ -4,9 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A few bytes of a stack make a layer, so the file's size is a poor bound on their memory. */
-enum { MOST_LAYERS = 1 << 20 };
-
 void catalog_claim(catalog *all, const stored_tensor *tensor) {
     if (tensor)
         all->is_claimed[tensor - all->file->tensors] = true;
@@ -29,9 +26,10 @@ static status add_slice(catalog *all, const char *name, const layer *found, size
 }
 
 status catalog_add(catalog *all, const char *name, const layer *found) {
-    if (max_size(found->slices, 1) > MOST_LAYERS - all->count)
-        return FAIL(BAD_INPUT, "%s takes it past %d layers; save the model in several files", name,
-                    MOST_LAYERS);
+    if (max_size(found->slices, 1) > MOST_TENSORS - all->count)
+        return FAIL(BAD_INPUT,
+                    "%s takes it past the limit of %d layers; save the model in several files",
+                    name, MOST_TENSORS);
     for (size_t i = 0; i < MOST_PIECES; i++)
         catalog_claim(all, found->pieces[i]);
     for (size_t slice = 0; slice < max_size(found->slices, 1); slice++)
@@ -40,9 +38,9 @@ status catalog_add(catalog *all, const char *name, const layer *found) {
 }
 
 void catalog_free(catalog *all) {
-    for (layer *each = all->layers; each < all->layers + all->count; each++) {
-        free(each->name);
-        free(each->refusal);
+    for (size_t i = 0; i < all->count; i++) {
+        free(all->layers[i].name);
+        free(all->layers[i].refusal);
     }
     free(all->layers);
     free(all->is_claimed);

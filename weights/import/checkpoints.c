@@ -52,10 +52,30 @@ static status add_family(catalog *all, const conventions *known, const family *k
     return OK;
 }
 
+static status require_short_list(const tensor_file *file, const json_t *config, const char *name) {
+    const json_t *list = json_object_get(config, name);
+    const size_t count = json_object_size(list) + json_array_size(list);
+    if (count * file->count > MOST_LIST_ENTRIES_TIMES_TENSORS)
+        return FAIL(BAD_INPUT,
+                    "the %zu entries of its config's %s times its %zu tensors are past the limit "
+                    "of %d; join entries into patterns",
+                    count, name, file->count, MOST_LIST_ENTRIES_TIMES_TENSORS);
+    return OK;
+}
+
+static status require_short_lists(const tensor_file *file) {
+    TRY(require_short_list(file, file->quantization, "config_groups"));
+    if (json_has_text(file->quantization, "quant_method", "bitnet"))
+        TRY(require_short_list(file, file->quantization, "modules_to_not_convert"));
+    TRY(require_short_list(file, file->adapter_config, "rank_pattern"));
+    return require_short_list(file, file->adapter_config, "alpha_pattern");
+}
+
 status find_checkpoint_layers(catalog *all) {
     if (!all->file->has_names)
         return OK;
     TRY(require_known_method(all->file));
+    TRY(require_short_lists(all->file));
     const conventions known = conventions_of(all);
     TRY(refuse_foreign_modules(all));
     for (size_t i = 0; i < COUNT_OF(families); i++)

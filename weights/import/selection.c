@@ -110,16 +110,14 @@ static status require_usable(const weights_request *request, const layer *subjec
     if (subject->import && request->transpose)
         return FAIL(BAD_INPUT, "%s weights know which way round they are; leave --transpose out",
                     subject->origin);
-    if (subject->rows > LARGEST_DIMENSION || subject->cols > LARGEST_DIMENSION)
-        return FAIL(BAD_INPUT, "%zu x %zu is past the limit of %d a side", subject->rows,
-                    subject->cols, LARGEST_DIMENSION);
-    return OK;
+    return require_sides_within_limits(subject->rows, subject->cols);
 }
 
 static status pick_layers(const weights_request *request, selection *out) {
     json_auto_t *taken = json_object();
     TRY(ALLOCATE(out->layers, out->all.count));
-    for (const layer *each = out->all.layers; each < out->all.layers + out->all.count; each++) {
+    for (size_t i = 0; i < out->all.count; i++) {
+        const layer *each = &out->all.layers[i];
         if (request->names.count && !matches_any(&request->names, each)) {
             TRY(skip(out, each->name, "no --name matches it"));
         } else if (matches_any(&request->excluded, each)) {

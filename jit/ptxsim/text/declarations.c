@@ -5,7 +5,7 @@
 enum {
     MAX_RANGE = 1 << 20,
     MAX_ALIGNMENT = 1 << 12,
-    MAX_VARIABLE_SIZE = 1 << 28,
+    MAX_VARIABLE_SIZE = 1 << 24, /* and of all that a module has in global memory */
     MAX_PARAMETER_SIZE = 32764,
     MAX_STATIC_SHARED_SIZE = 48 << 10,
     MAX_LOCAL_SIZE = 512 << 10,
@@ -89,6 +89,8 @@ void parse_parameter(parser *self) {
 
 static uint64_t allocate_variable(parser *self, const declaration *found) {
     program *module = self->program;
+    if ((self->variable_bytes += found->size) > MAX_VARIABLE_SIZE)
+        refuse(self, "the module's variables take more than %d bytes", MAX_VARIABLE_SIZE);
     module->variables = grow(self, module->variables, module->variable_count, sizeof(uint64_t));
     allocation *memory = allocated(self, global_allocate(found->size, self->host->owner));
     module->variables[module->variable_count++] = memory->address;

@@ -67,7 +67,8 @@ typedef struct {
     const token *next;
     uint32_t token_count, line;
 
-    symbol *symbols; /* inner scopes last */
+    symbol *symbols;         /* inner scopes last */
+    uint32_t variable_bytes; /* in global memory */
     uint32_t symbol_count, buckets[SYMBOL_BUCKETS];
 
     kernel *kernel;
