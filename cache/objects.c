@@ -15,8 +15,10 @@ static digest object_key(const toolchain *tools, const library_plan *plan, size_
 status compile_plan(toolchain *tools, library_plan *plan) {
     for (size_t unit = 0; unit < plan->draft.unit_count; unit++) {
         const digest key = object_key(tools, plan, unit);
-        if (cache_get(tools->store, CACHED_OBJECT, key, &plan->objects[unit]))
+        if (cache_get(tools->store, CACHED_OBJECT, key, &plan->objects[unit]) &&
+            (!tools->backend->is_whole || tools->backend->is_whole(&plan->objects[unit])))
             continue;
+        buffer_clear(&plan->objects[unit]);
         tools->compilations++;
         TRY(tools->backend->compile(&plan->draft, unit, plan->arch, &plan->objects[unit]));
         cache_put(tools->store, CACHED_OBJECT, key, &plan->objects[unit]);

@@ -31,6 +31,9 @@ typedef struct backend {
      * not compile, or breaks the kernel contract, is CHECK_FAILED. */
     status (*compile)(const draft *plan, size_t unit, const architecture *arch, buffer *object);
 
+    /* Whether an object from the cache can be taken apart. NULL if none is taken apart here. */
+    bool (*is_whole)(const buffer *object);
+
     /* Points the steps at their code, until unload(). The outline must not move meanwhile. */
     status (*load)(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle);
     void (*unload)(void *handle);

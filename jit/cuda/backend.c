@@ -46,6 +46,7 @@ static status estimate(const machine *simulator, const opscope_op *op, const lib
 
 const backend cuda_backend = {.identify_compiler = identify_compiler,
                               .compile = compile,
+                              .is_whole = cuda_object_is_whole,
                               .load = load,
                               .unload = unload_modules,
                               .ship = ship,

@@ -50,6 +50,21 @@ status cuda_object_write(const nvrtc_output *compiled, buffer *object) {
     return buffer_status(object);
 }
 
+bool cuda_object_is_whole(const buffer *object) {
+    const object_header *header = (const object_header *)object->data;
+    if (object->size <= sizeof *header)
+        return false;
+    const size_t rest = object->size - sizeof *header;
+    const size_t records_size = header->kernel_count * sizeof(kernel_record);
+    if (records_size >= rest || header->cubin_size >= rest - records_size)
+        return false;
+    const kernel_record *records = (const kernel_record *)(header + 1);
+    for (size_t i = 0; i < header->kernel_count; i++)
+        if (!memchr(records[i].name, '\0', sizeof records[i].name))
+            return false;
+    return object->data[object->size - 1] == '\0';
+}
+
 opscope_module cuda_object_module(const buffer *object) {
     const object_header *header = (const object_header *)object->data;
     const char *cubin = (const char *)(header + 1) + header->kernel_count * sizeof(kernel_record);

@@ -14,6 +14,9 @@ typedef struct {
 
 status cuda_object_write(const nvrtc_output *compiled, buffer *object);
 
+/* Whether bytes from the cache are laid out as an object. The rest require that. */
+bool cuda_object_is_whole(const buffer *object);
+
 /* The module points into the object. */
 opscope_module cuda_object_module(const buffer *object);
 

@@ -55,17 +55,30 @@ static void make_keys(const tuning *run, const problem *subject, size_t batch, s
     out->kin_key = with_everything(run, problem_digest(run, &plain, batch));
 }
 
+/* One that is unknown counts as none, so that the search is done again. */
+static effort stored_effort(const json_t *entry) {
+    const json_int_t level = json_integer_value(json_object_get(entry, "effort"));
+    return level > EFFORT_NONE && level <= EFFORT_EXHAUSTIVE ? (effort)level : EFFORT_NONE;
+}
+
+/* Leaves the record empty if the entry is absent, or is not as put_record() writes it. */
 static bool read_record(const tuning *run, digest key, search_record *out) {
     json_auto_t *stored = cache_get_json(run->tools->store, CACHED_SEARCH, key);
-    int completed;
-    if (!json_object_get(stored, "subject") ||
-        json_unpack(stored, "{s:i, s:F, s:F, s:O, s:O}", "effort", &completed, "seconds",
-                    &out->seconds, "reference_seconds", &out->reference_seconds, "trials",
-                    &out->trials, "finalists", &out->finalists) != 0) {
+    json_t *trials = json_object_get(stored, "trials");
+    json_t *finalists = json_object_get(stored, "finalists");
+    const double seconds = json_number_of(stored, "seconds");
+    const double reference_seconds = json_number_of(stored, "reference_seconds");
+    if (!json_object_get(stored, "subject") || !json_is_object(trials) ||
+        !json_is_array(finalists) || !(seconds >= 0 && reference_seconds >= 0)) {
         record_clear(out);
         return false;
     }
-    out->completed = (effort)completed;
+    record_free(out);
+    out->trials = json_incref(trials);
+    out->finalists = json_incref(finalists);
+    out->seconds = seconds;
+    out->reference_seconds = reference_seconds;
+    out->completed = stored_effort(stored);
     snprintf(out->measured_on, sizeof out->measured_on, "%s", json_text_of(stored, "measured_on"));
     return true;
 }
@@ -78,7 +91,6 @@ void record_load(const tuning *run, const problem *subject, size_t batch, search
 }
 
 void record_load_own(const tuning *run, search_record *record) {
-    record_free(record);
     read_record(run, record->key, record);
 }
 
@@ -92,13 +104,12 @@ static bool is_worth_sharing(const tuning *run, const search_record *record) {
     while (best != run->arch && !kind->runs(&run->device, best->features))
         best++;
     json_auto_t *shared = cache_get_json(run->tools->store, CACHED_SEARCH, record->anywhere_key);
-    return best == run->arch &&
-           record->completed >= json_integer_value(json_object_get(shared, "effort"));
+    return best == run->arch && record->completed >= stored_effort(shared);
 }
 
 static void pass_to_kin(cache *store, const search_record *record) {
     json_auto_t *earlier = cache_get_json(store, CACHED_SEED, record->kin_key);
-    if (record->completed < json_integer_value(json_object_get(earlier, "effort")))
+    if (record->completed < stored_effort(earlier))
         return;
     json_auto_t *heirloom = json_pack("{s:s, s:i, s:s}", "search", record->key.hex, "effort",
                                       (int)record->completed, "winner", record_finalist(record, 0));
@@ -232,7 +243,7 @@ const char *record_finalist(const search_record *record, size_t place) {
 
 short_name record_kin_winner(const tuning *run, const search_record *record, effort *completed) {
     json_auto_t *heirloom = cache_get_json(run->tools->store, CACHED_SEED, record->kin_key);
-    *completed = (effort)json_integer_value(json_object_get(heirloom, "effort"));
+    *completed = stored_effort(heirloom);
     short_name name = {0};
     if (strcmp(json_text_of(heirloom, "search"), record->key.hex) != 0)
         name_append(&name, "%s", json_text_of(heirloom, "winner"));
