@@ -63,5 +63,6 @@ include tests/import/local.mk
 include tests/vulkan/local.mk
 include tests/ptxsim/local.mk
 include bench/local.mk
+include tests/fuzz/local.mk
 include python/local.mk
 include packaging/local.mk

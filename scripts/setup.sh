@@ -145,7 +145,8 @@ install glslang-dev spirv-tools libvulkan-dev mesa-vulkan-drivers
 
 if $for_tests; then
     install cmake groff-base shellcheck glslang-tools vulkan-validationlayers "clang-format-$llvm" \
-        "clang-tidy-$llvm" "lld-$llvm" qemu-user libsimde-dev libc6-dev-arm64-cross
+        "clang-tidy-$llvm" "lld-$llvm" "libclang-rt-$llvm-dev" qemu-user libsimde-dev \
+        libc6-dev-arm64-cross
     make_venv
     provide_newer_vulkan
     provide_actionlint

@@ -1,0 +1,144 @@
+/* Cache entries, and all that their contents are parsed into.
+ *
+ * An input is a byte that says what it is, and then an entry's content, which is given a good
+ * envelope under each key that is about to be looked up. Or else it is the whole file. */
+#include <string.h>
+
+#include "jit/cuda/object.h"
+#include "probes/choice_json.h"
+#include "tests/fuzz/tuning.h"
+#include "tuner/search/entrants.h"
+#include "tuner/search/search.h"
+#include "tuner/search/winners.h"
+#include "tuner/stock/catalog.h"
+
+enum { FOR_CUDA = 8 }; /* a bit of the first byte, above the reader's number */
+
+static void put_entry(const tuning *run, entry_kind kind, digest key, const buffer *content) {
+    PROMISE(cache_write(run->tools->store, kind, key, content) == OK);
+}
+
+static void read_envelope(tuning *run, const buffer *file) {
+    const digest key = {"00000000000000000000000000000000"};
+    put_entry(run, CACHED_SEED, key, file);
+    path name;
+    PROMISE(path_printf(&name, "cache/%s/%s", entry_kind_name(CACHED_SEED), key.hex) == OK);
+    put_file(name.text, file->data, file->size);
+    json_decref(cache_get_json(run->tools->store, CACHED_SEED, key));
+}
+
+static void search_release(search *state) {
+    search_space_free(&state->space);
+    record_free(&state->record);
+    json_decref(state->borrowed);
+}
+
+/* What a search does with earlier trials, short of running a kernel. */
+static void choose_entrants(const tuning *run, search *state) {
+    PROMISE(run->target->generator->space(&state->record.subject, FUZZED_BATCH, &state->space) ==
+            OK);
+    enter(state, find_candidate(state, record_finalist(&state->record, 0)));
+    enter_borrowed(state, MOST_FINALISTS);
+    enter_leaders(state, 1);
+    PROMISE(enter_hopefuls(state, 1) == OK);
+}
+
+static void read_search(tuning *run, const buffer *content) {
+    const problem subject = fuzzed_problem(run);
+    SCOPED(search_release) search state = {0};
+    record_load(run, &subject, FUZZED_BATCH, &state.record);
+    const digest key = run->device.is_simulated ? state.record.anywhere_key : state.record.key;
+    put_entry(run, CACHED_SEARCH, key, content);
+    record_free(&state.record);
+    record_load(run, &subject, FUZZED_BATCH, &state.record);
+    cache_remove(run->tools->store, CACHED_SEARCH, key);
+
+    PROMISE(json_is_object(state.record.trials) && json_is_array(state.record.finalists));
+    PROMISE(effort_name(state.record.completed));
+    PROMISE(state.record.seconds >= 0 && state.record.reference_seconds >= 0);
+    if (!json_object_size(state.record.trials))
+        return;
+    choose_entrants(run, &state);
+    record_rescale(&state.record, 1.5);
+    json_decref(trials_to_report(state.record.trials, true));
+    record_keep_rejections(&state.record);
+}
+
+static void read_seeds(tuning *run, const buffer *content) {
+    const problem subject = fuzzed_problem(run);
+    SCOPED(search_release) search state = {0};
+    const search_record *record = &state.record;
+    record_load(run, &subject, FUZZED_BATCH, &state.record);
+    put_entry(run, CACHED_SEED, record->seed_key, content);
+    put_entry(run, CACHED_SEED, record->kin_key, content);
+    put_entry(run, CACHED_SEED, record->like_keys[OTHER_THREADS], content);
+    effort of_kin;
+    likeness kind;
+    record_seed(run, record);
+    record_kin_winner(run, record, &of_kin);
+    PROMISE(effort_name(of_kin));
+    state.borrowed = record_like_trials(run, record, &kind);
+    if (json_object_size(state.borrowed))
+        choose_entrants(run, &state);
+}
+
+/* opscope-cache takes the problem itself from the entry, and generates its winner. */
+static void read_listing(tuning *run, const buffer *content) {
+    cache_item item = {CACHED_SEARCH, digest_of("", 0)};
+    put_entry(run, item.kind, item.key, content);
+    SCOPED(search_catalog_free) search_catalog found = {0};
+    PROMISE(search_catalog_read(run->tools->store, &(inventory){1, &item}, &(search_filter){0},
+                                &found) == OK);
+    if (!found.count)
+        return;
+    const stored_search *stored = found.items;
+    json_auto_t *listed = stored_search_to_json(stored, true);
+    PROMISE(listed);
+    run->target = remembering(stored->target);
+    run->arch = stored->subject.arch;
+    candidate winner;
+    SCOPED(draft_free) draft plan = {0};
+    if (find_winner(run, &stored->subject, stored->batch, stored->winner, &winner) == OK &&
+        winner.name[0])
+        run->target->generator->emit(&stored->subject, &winner, run->templates, &plan);
+}
+
+static void read_choice(tuning *run, const buffer *content) {
+    const digest key = digest_of("", 0);
+    put_entry(run, CACHED_CHOICE, key, content);
+    json_auto_t *members = cache_get_json(run->tools->store, CACHED_CHOICE, key);
+    choice chosen;
+    if (!members || !choice_from_json(members, &chosen))
+        return;
+    problem subject = fuzzed_problem(run);
+    subject.format = chosen.format;
+    subject.activations = chosen.activations;
+    SCOPED(search_result_free) search_result result = {0};
+    search_recall(run, &subject, FUZZED_BATCH, &result);
+}
+
+/* The other targets' objects go as they are to LLVM, the linker or the driver. */
+static void read_cuda_object(tuning *run, const buffer *content) {
+    (void)run;
+    AUTO_FREE char *exact = malloc(content->size + 1); /* so that a read past its NUL shows */
+    PROMISE(exact);
+    const buffer object = {memcpy(exact, buffer_text(content), content->size + 1), content->size};
+    if (!cuda_object_is_whole(&object))
+        return;
+    const opscope_module module = cuda_object_module(&object);
+    digest_with_text(digest_of(module.binary, module.binary_size), module.text);
+    cuda_object_resources(&object, "kernel", &(kernel_resources){0});
+}
+
+void fuzz(const uint8_t *bytes, size_t size) {
+    static void (*const readers[])(tuning *, const buffer *) = {
+        read_envelope, read_search, read_seeds, read_listing, read_choice, read_cuda_object};
+    input rest = {bytes, size};
+    const unsigned options = take_byte(&rest);
+    SCOPED(buffer_free) buffer content = {0};
+    buffer_append(&content, rest.bytes, rest.size);
+    cache store;
+    PROMISE(cache_open("cache", &store) == OK);
+    tuning run = idle_run(options & FOR_CUDA, &(toolchain){.store = &store});
+    readers[options % FOR_CUDA % COUNT_OF(readers)](&run, &content);
+}

@@ -1,0 +1,64 @@
+## make fuzzers: libFuzzer targets, which fuzzing.py builds and runs. Only the parsers and what they feed
+## are compiled again, by clang and with the sanitizers. The rest comes from the ordinary archives.
+
+EXTRA_LIBRARIES += libfuzzed.a libfuzzedptx.a
+libfuzzed_a_SOURCES = \
+    tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/mutator.c tests/fuzz/support.c \
+    tests/fuzz/support.h tests/fuzz/tuning.c tests/fuzz/tuning.h \
+    cache/store.c cli/override_file.c cli/values.c jit/cuda/object.c probes/choice_json.c \
+    runtime/bind.c runtime/plans.c runtime/weights_file.c tuner/baseline/baseline.c \
+    tuner/baseline/compare.c tuner/baseline/judge.c tuner/lock/devices.c tuner/lock/drift.c \
+    tuner/lock/file.c tuner/lock/lock.c tuner/search/record.c tuner/stock/catalog.c \
+    weights/files/configs.c weights/files/elements.c weights/files/gguf.c \
+    weights/files/model_folder.c weights/files/npy.c weights/files/npz.c weights/files/open.c \
+    weights/files/raw.c weights/files/safetensors.c weights/files/tensor_file.c \
+    weights/files/tensor_rows.c weights/formats/activations.c weights/formats/encoded.c \
+    weights/formats/format.c weights/formats/names.c weights/import/awq.c weights/import/bitnet.c \
+    weights/import/bitsandbytes.c weights/import/bytes.c weights/import/catalog.c \
+    weights/import/checkpoints.c weights/import/compressed.c weights/import/fields.c \
+    weights/import/foreign.c weights/import/fp4.c weights/import/ggml.c \
+    weights/import/ggml_blocks.c weights/import/gptq.c weights/import/groups.c \
+    weights/import/layer.c weights/import/lora.c weights/import/module.c weights/import/patterns.c \
+    weights/import/plain.c weights/import/scaled.c weights/import/selection.c \
+    weights/import/update.c weights/pack/fragments.c weights/pack/packer.c weights/pack/panels.c \
+    weights/pack/store.c weights/pack/strips.c weights/pack/transfer.c
+libfuzzedptx_a_SOURCES = \
+    tests/fuzz/fuzz.c jit/ptxsim/instructions/bits.c jit/ptxsim/instructions/compare.c \
+    jit/ptxsim/instructions/convert.c jit/ptxsim/instructions/copy.c \
+    jit/ptxsim/instructions/float.c jit/ptxsim/instructions/matrix.c \
+    jit/ptxsim/instructions/memory.c jit/ptxsim/instructions/move.c jit/ptxsim/instructions/warp.c \
+    jit/ptxsim/text/declarations.c jit/ptxsim/text/decode.c jit/ptxsim/text/flow.c \
+    jit/ptxsim/text/lexer.c jit/ptxsim/text/operands.c jit/ptxsim/text/parser.c \
+    jit/ptxsim/text/rows.c jit/ptxsim/text/symbols.c jit/ptxsim/text/tokens.c
+libfuzzed_a_CFLAGS = $(CODE_CFLAGS)
+libfuzzedptx_a_CFLAGS = $(CODE_CFLAGS)
+
+FUZZ_CC = "$$($(LLVM_CONFIG) --bindir)/clang"
+FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined \
+    -fno-sanitize-recover=all
+fuzzed_objects = $(libfuzzed_a_OBJECTS) $(libfuzzedptx_a_OBJECTS)
+$(fuzzed_objects): override CC = $(FUZZ_CC)
+$(fuzzed_objects): override CFLAGS = $(FUZZ_FLAGS)
+
+# lld takes each symbol from the first archive that has it, whoever asks.
+LINK_FUZZER = $(AM_V_CCLD)$(MKDIR_P) fuzz && $(FUZZ_CC) $(DEFS) -I. $(AM_CPPFLAGS) $(CODE_CFLAGS) \
+    $(FUZZ_FLAGS) -fsanitize=fuzzer -fuse-ld=lld -o $@ $(srcdir)/tests/$@.c
+
+tool_fuzzers = fuzz/cache fuzz/locks fuzz/overrides fuzz/tensors fuzz/weights
+fuzzer_sources = tests/fuzz/cache.c tests/fuzz/locks.c tests/fuzz/overrides.c tests/fuzz/ptx.c \
+    tests/fuzz/tensors.c tests/fuzz/weights.c
+
+$(tool_fuzzers): $(fuzzer_sources) libfuzzed.a opscope-gen$(EXEEXT)
+	$(LINK_FUZZER) -u LLVMFuzzerCustomMutator \
+	    -Wl,--wrap=file_map,--wrap=file_unmap,--wrap=link_tool_run,--wrap=library_support_digest \
+	    -Wl,--as-needed libfuzzed.a $(GEN_LIBS)
+
+fuzz/ptx: tests/fuzz/ptx.c libfuzzedptx.a libptxsim.a
+	$(LINK_FUZZER) libfuzzedptx.a libptxsim.a -lm
+
+.PHONY: fuzzers
+fuzzers: $(tool_fuzzers) fuzz/ptx
+
+CLEANFILES += $(EXTRA_LIBRARIES) $(tool_fuzzers) fuzz/ptx
+EXTRA_DIST += $(fuzzer_sources) tests/fuzz/fuzzing.py tests/fuzz/seeds.py tests/fuzz/test_fuzz.py \
+    tests/fuzz/tensor_seeds.py

@@ -1,0 +1,87 @@
+/* Lock files and baselines, each held against a run. An input is a byte of options, and the file.
+ */
+#include "jit/cpu/linker.h"
+#include "tests/fuzz/tuning.h"
+#include "tuner/baseline/baseline.h"
+#include "tuner/lock/lock.h"
+
+#define FILE_NAME "earlier.json"
+enum { IS_BASELINE = 1, IS_STRICT = 2 };
+
+/* A lock names the linker's version, and asking for that would start a process for each input. */
+status __wrap_link_tool_run(link_tool tool, bool from_llvm, const char **arguments,
+                            buffer *output) {
+    (void)tool, (void)from_llvm, (void)arguments, (void)output;
+    return OK;
+}
+
+/* It hashes a megabyte. */
+digest __wrap_library_support_digest(void) {
+    return (digest){0};
+}
+
+/* Drift and a failed gate are answers too. */
+static void expect_verdict(status outcome) {
+    PROMISE(outcome == OK || (outcome == CHECK_FAILED && *failure_message()));
+}
+
+static void pin_winner(const lock_file *lock, const tuning *run) {
+    const problem subject = fuzzed_problem(run);
+    expect_verdict(lock_note_format(lock, "w", &subject.format, NULL));
+    SCOPED(search_result_free) search_result result = {0};
+    expect_verdict(lock_pin(lock, run, &subject, FUZZED_BATCH, &result));
+    PROMISE(effort_name(result.completed));
+}
+
+static void read_lock(bool is_strict) {
+    SCOPED(lock_close) lock_file lock = {0};
+    if (!accepts(lock_open(FILE_NAME, is_strict, &lock)))
+        return;
+    toolchain tools = {0};
+    tuning runs[] = {idle_run(false, &tools), idle_run(true, &tools)};
+    const lock_request asked = {.io_types = {[OPSCOPE_CUDA] = OPSCOPE_F16},
+                                .batches = (const size_t[]){FUZZED_BATCH},
+                                .batch_count = 1};
+    short_name bundle_name = {"w"};
+    lock_note_tensor(&lock, &(layer){"w", .rows = 8, .cols = 64}, (digest){0}, "", (digest){0});
+    PROMISE(lock_note_devices(&lock, runs, COUNT_OF(runs), &asked, &bundle_name) == OK);
+    expect_verdict(lock_require_no_drift(&lock));
+    for (size_t i = 0; i < COUNT_OF(runs); i++)
+        pin_winner(&lock, &runs[i]);
+    lock_is_complete(&lock);
+
+    bool has_changed;
+    PROMISE(lock_save(&lock, &has_changed) == OK);
+    SCOPED(lock_close) lock_file saved = {0};
+    PROMISE(!has_changed || lock_open(FILE_NAME, true, &saved) == OK);
+}
+
+static json_t *kernel_entry(const char *target_name, const char *arch) {
+    return json_pack("{s:s, s:s, s:i, s:s, s:s, s:s, s:s, s:f, s:f, s:f}", "target", target_name,
+                     "arch", arch, "batch", FUZZED_BATCH, "device", "device", "timing", "measured",
+                     "activations", "float", "io_type", "f32", "output_error", 0.1, "microseconds",
+                     1.0, "reference_microseconds", 2.0);
+}
+
+static void read_baseline(void) {
+    SCOPED(baseline_free) baseline earlier = {0};
+    if (!accepts(baseline_read(FILE_NAME, DEFAULT_TOLERANCES, &earlier)))
+        return;
+    json_auto_t *report =
+        json_pack("{s:[{s:s, s:i, s:i, s:s, s:f, s:[oo]}]}", "tensors", "name", "w", "rows", 8,
+                  "cols", 64, "storage", "int4-g32", "weight_error", 0.1, "kernels",
+                  kernel_entry("cpu", "portable"), kernel_entry("cuda", "sm_80"));
+    expect_verdict(baseline_judge(&earlier, report));
+    SCOPED(buffer_free) buffer text = {0};
+    PROMISE(json_object_get(report, "baseline") && json_append(report, &text) == OK);
+}
+
+void fuzz(const uint8_t *bytes, size_t size) {
+    input rest = {bytes, size};
+    const unsigned options = take_byte(&rest);
+    put_file(FILE_NAME, rest.bytes, rest.size);
+    if (options & IS_BASELINE)
+        read_baseline();
+    else
+        read_lock(options & IS_STRICT);
+}

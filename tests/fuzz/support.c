@@ -1,0 +1,80 @@
+/* Takes inputs apart, and stands in for what would blind or slow the fuzzer. */
+#include "tests/fuzz/support.h"
+
+#include <fcntl.h>
+#include <sanitizer/allocator_interface.h>
+#include <sanitizer/common_interface_defs.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/threads.h"
+
+unsigned take_byte(input *from) {
+    if (!from->size)
+        return 0;
+    from->size--;
+    return *from->bytes++;
+}
+
+input take_until(input *from, const char *separator) {
+    const uint8_t *found = memmem(from->bytes, from->size, separator, strlen(separator));
+    const input before = {from->bytes, found ? (size_t)(found - from->bytes) : from->size};
+    const size_t taken = before.size + (found ? strlen(separator) : 0);
+    *from = (input){from->bytes + taken, from->size - taken};
+    return before;
+}
+
+void append_repeated(buffer *out, input pattern, size_t size) {
+    static const uint8_t zeros[256];
+    if (!pattern.size)
+        pattern = (input){zeros, sizeof zeros};
+    for (size_t done = 0; done < size; done += pattern.size)
+        buffer_append(out, pattern.bytes, min_size(pattern.size, size - done));
+}
+
+void put_file(const char *name, const void *bytes, size_t size) {
+    const int descriptor = open(name, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    PROMISE(descriptor >= 0 && write_fully(descriptor, bytes, size));
+    close(descriptor);
+}
+
+bool accepts(status outcome) {
+    if (outcome != OK && outcome != BAD_INPUT)
+        __sanitizer_report_error_summary(failure_message());
+    PROMISE(outcome == OK || (outcome == BAD_INPUT && *failure_message()));
+    set_failure_message("%s", "");
+    return outcome == OK;
+}
+
+/* Threads would make an input's coverage differ from run to run. */
+void run_tasks(size_t count, opscope_task *task, void *argument) {
+    for (size_t i = 0; i < count; i++)
+        task(argument, i);
+}
+
+/* AddressSanitizer cannot see a read past the end of a mapped file, so the linker puts these in
+ * between, and the parsers get a copy on the heap. */
+status __real_file_map(const char *name, mapped_file *file);
+void __real_file_unmap(mapped_file *file);
+
+status __wrap_file_map(const char *name, mapped_file *file) {
+    TRY(__real_file_map(name, file));
+    const size_t size = file->size;
+    if (!size)
+        return OK;
+    void *copy = malloc(size);
+    PROMISE(copy);
+    memcpy(copy, file->bytes, size);
+    __real_file_unmap(file);
+    *file = (mapped_file){copy, size};
+    return OK;
+}
+
+void __wrap_file_unmap(mapped_file *file) {
+    if (!__sanitizer_get_ownership(file->bytes)) {
+        __real_file_unmap(file);
+        return;
+    }
+    free((void *)file->bytes);
+    *file = (mapped_file){0};
+}

@@ -1,0 +1,27 @@
+/* What the targets share, but for the simulator's, which stands alone. */
+#ifndef TESTS_FUZZ_SUPPORT_H
+#define TESTS_FUZZ_SUPPORT_H
+
+#include "base/files.h"
+#include "tests/fuzz/fuzz.h"
+
+typedef struct {
+    const uint8_t *bytes;
+    size_t size;
+} input;
+
+/* 0 if there is none left. */
+unsigned take_byte(input *from);
+
+/* Takes all up to and with `separator`, or else to the end, and gives what came before it. */
+input take_until(input *from, const char *separator);
+
+/* Appends `size` bytes: `pattern` over and over, or zeros if it is empty. */
+void append_repeated(buffer *out, input pattern, size_t size);
+
+void put_file(const char *name, const void *bytes, size_t size);
+
+/* Whether a parser took its input. Otherwise it must have called that bad, and said why. */
+bool accepts(status outcome);
+
+#endif

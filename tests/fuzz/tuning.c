@@ -1,0 +1,69 @@
+/* Stands in for a run. */
+#include "tests/fuzz/tuning.h"
+
+#include <math.h>
+#include <string.h>
+
+static const target *target_of(const architecture *arch) {
+    for (size_t i = 0;; i++)
+        for (const architecture *each = target_at(i)->generator->architectures; each->name; each++)
+            if (each == arch)
+                return target_at(i);
+}
+
+static status remembered_space(const problem *subject, size_t batch, search_space *out) {
+    static struct {
+        digest key;
+        search_space space;
+    } memory[256];
+    const target *real = target_of(subject->arch);
+    short_name name = weights_signature(real->packer, &subject->format, subject->rows,
+                                        subject->cols, &subject->activations);
+    name_append(&name, " %s %d %u %u %zu", subject->arch->name, subject->io_type,
+                subject->failed_gates, subject->processors, batch);
+    const digest key = digest_of(name.text, strlen(name.text));
+    const size_t slot = strtoul(key.hex + sizeof key.hex - 3, NULL, 16);
+    search_space *known = &memory[slot].space;
+    *out = (search_space){0};
+    if (strcmp(memory[slot].key.hex, key.hex) != 0) {
+        search_space_free(known);
+        PROMISE(real->generator->space(subject, batch, known) == OK);
+        memory[slot].key = key;
+    }
+    TRY(ALLOCATE(out->candidates, known->count));
+    for (; out->count < known->count; out->count++)
+        out->candidates[out->count] = known->candidates[out->count];
+    return OK;
+}
+
+const target *remembering(const target *subject) {
+    static target targets[TARGET_COUNT];
+    static generator generators[TARGET_COUNT];
+    const opscope_target number = subject->platform->target;
+    generators[number] = *subject->generator;
+    generators[number].space = remembered_space;
+    targets[number] = *subject;
+    targets[number].generator = &generators[number];
+    return &targets[number];
+}
+
+tuning idle_run(bool is_cuda, toolchain *tools) {
+    const target *subject = remembering(is_cuda ? &cuda_target : &cpu_target);
+    return (tuning){.target = subject,
+                    .arch = target_architecture(subject, is_cuda ? "sm_80" : "portable"),
+                    .device = {"device", .threads = !is_cuda, .is_simulated = is_cuda},
+                    .tools = tools,
+                    .templates = embedded_templates,
+                    .deadline = INFINITY};
+}
+
+problem fuzzed_problem(const tuning *run) {
+    problem subject = {.rows = 8,
+                       .cols = 64,
+                       .io_type = run->target->io_type,
+                       .arch = run->arch,
+                       .failed_gates = run->failed_gates,
+                       .processors = run->device.processors};
+    PROMISE(format_parse("int4-g32", &subject.format) == OK);
+    return subject;
+}

@@ -1,0 +1,19 @@
+/* A run with no compiler and no worker, for the targets that read what one stored. seeds.py tunes
+ * the same problem. */
+#ifndef TESTS_FUZZ_TUNING_H
+#define TESTS_FUZZ_TUNING_H
+
+#include "tests/fuzz/support.h"
+#include "tuner/search/tuning.h"
+
+enum { FUZZED_BATCH = 4 };
+
+/* On a portable CPU, or on a simulated sm_80. */
+tuning idle_run(bool is_cuda, toolchain *tools);
+problem fuzzed_problem(const tuning *run);
+
+/* The same target, but that it remembers its latest search spaces. Making one takes ten times as
+ * long as all else that an input does. */
+const target *remembering(const target *subject);
+
+#endif
