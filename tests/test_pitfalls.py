@@ -32,6 +32,7 @@ import platform
 import struct
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 from gpus import STAND_IN, driver, needs_cuda
@@ -335,16 +336,22 @@ def test_gguf_tensors_lie_at_the_file_s_own_alignment(number, length):
 @takes_minutes
 @pytest.mark.parametrize("target", [CPUS[0], *GPUS])
 def test_the_last_row_past_2_to_the_31_weights(target):
-    """The file is sparse, but its bundle takes 2 GiB. A wrapped index would find the first rows."""
+    """A sparse GGUF file needs no fitting. Q8_0 passes 2^31 bytes too, but lavapipe allocates no
+    more than that at once, so it gets Q4_0."""
     rows, cols = 2**17 + 32, 2**14
-    weights = np.memmap("w.raw", np.int8, "w+", shape=(rows, cols))
-    marked = np.r_[:32, 2**16, rows - 33 : rows]
-    weights[marked] = np.random.default_rng(0).integers(-127, 128, (len(marked), cols))
-    weights.flush()
-    raw = ("--tensor", "w.raw", "--shape", f"{rows}x{cols}", "--dtype", "i8")
-    target.generate_from(*raw, "--format", "int8", "--activations", "float", batch=1)
+    marked = np.r_[:32, 2**16, rows - 33 : rows]  # a wrapped index would find the first rows
+    kind = gguf.GGMLQuantizationType["Q4_0" if target is VULKAN else "Q8_0"]
+    codes = np.random.default_rng(0).integers(-7, 8, (len(marked), cols))
+    codes[:, ::32] = -8 if target is VULKAN else 127  # for scales of 1
+    blocks = gguf.quantize(np.float32(codes), kind)
+    header = b"GGUF" + struct.pack("<IQQQ1sIQQIQ", 3, 1, 0, 1, b"w", 2, cols, rows, kind, 0)
+    with Path("w.gguf").open("wb") as file:
+        file.write(header)
+        for row, content in zip(marked, blocks, strict=True):
+            file.seek(len(header) + -len(header) % 32 + row * content.nbytes)
+            file.write(content)
+    target.generate_from("--tensor", "w.gguf", "--activations", "float", batch=1, verifies=False)
     x = np.random.default_rng(1).integers(-2, 3, (1, cols))
     wanted = np.zeros((1, rows))
-    wanted[:, marked] = x @ weights[marked].T
-    y = multiply(np.float32(x), env=target.settings())
-    np.testing.assert_allclose(y, wanted, atol=0.1)
+    wanted[:, marked] = x @ codes.T
+    np.testing.assert_array_equal(target.multiply("w", x), wanted)
