@@ -149,6 +149,11 @@ def test_config_and_index(name):
         assert tensor["sigma_max"] == pytest.approx(largest, rel=1e-2), way
 
 
+def test_a_config_in_utf_16_is_refused():
+    write_adapter()
+    assert_wide_text_is_refused("model/adapter_config.json", "probe", "model")
+
+
 @pytest.fixture(scope="session")
 def foreign(tmp_path_factory):
     """An environment with Turkish case rules and a decimal comma, whose tools speak Italian."""
