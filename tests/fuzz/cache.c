@@ -2,6 +2,7 @@
  *
  * An input is a byte that says what it is, and then an entry's content, which is given a good
  * envelope under each key that is about to be looked up. Or else it is the whole file. */
+#include <math.h>
 #include <string.h>
 
 #include "jit/cuda/object.h"
@@ -84,7 +85,7 @@ static void read_seeds(tuning *run, const buffer *content) {
 
 /* opscope-cache takes the problem itself from the entry, and generates its winner. */
 static void read_listing(tuning *run, const buffer *content) {
-    cache_item item = {CACHED_SEARCH, digest_of("", 0)};
+    cache_item item = {.kind = CACHED_SEARCH, .key = digest_of("", 0)};
     put_entry(run, item.kind, item.key, content);
     SCOPED(search_catalog_free) search_catalog found = {0};
     PROMISE(search_catalog_read(run->tools->store, &(inventory){1, &item}, &(search_filter){0},
@@ -103,6 +104,19 @@ static void read_listing(tuning *run, const buffer *content) {
         run->target->generator->emit(&stored->subject, &winner, run->templates, &plan);
 }
 
+static void replay(const problem *subject, const choice *chosen) {
+    matrix weights;
+    PROMISE(matrix_create(subject->rows, subject->cols, &weights) == OK);
+    for (size_t i = 0; i < weights.rows * weights.cols; i++)
+        weights.owned[i] = sinf((float)i);
+    SCOPED(source_free) source from = {0};
+    SCOPED(encoded_free) encoded tensor = {0};
+    bool is_same;
+    PROMISE(source_create(weights, NULL, &from) == OK);
+    PROMISE(choice_replay(&from, chosen, &tensor, &is_same) == OK);
+    PROMISE(!tensor.part_count || same_storage(&tensor.format, &chosen->format));
+}
+
 static void read_choice(tuning *run, const buffer *content) {
     const digest key = digest_of("", 0);
     put_entry(run, CACHED_CHOICE, key, content);
@@ -111,6 +125,7 @@ static void read_choice(tuning *run, const buffer *content) {
     if (!members || !choice_from_json(members, &chosen))
         return;
     problem subject = fuzzed_problem(run);
+    replay(&subject, &chosen);
     subject.format = chosen.format;
     subject.activations = chosen.activations;
     SCOPED(search_result_free) search_result result = {0};
@@ -122,7 +137,8 @@ static void read_cuda_object(tuning *run, const buffer *content) {
     (void)run;
     AUTO_FREE char *exact = malloc(content->size + 1); /* so that a read past its NUL shows */
     PROMISE(exact);
-    const buffer object = {memcpy(exact, buffer_text(content), content->size + 1), content->size};
+    memcpy(exact, buffer_text(content), content->size + 1);
+    const buffer object = {.data = exact, .size = content->size};
     if (!cuda_object_is_whole(&object))
         return;
     const opscope_module module = cuda_object_module(&object);

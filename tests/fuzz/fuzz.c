@@ -27,7 +27,7 @@ static void report_hang(int number) {
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc;
     (void)argv;
-    signal(SIGPROF, report_hang);
+    sigaction(SIGPROF, &(struct sigaction){.sa_handler = report_hang}, NULL);
     return 0;
 }
 

@@ -7,6 +7,7 @@
 
 #define FILE_NAME "earlier.json"
 enum { IS_BASELINE = 1, IS_STRICT = 2 };
+enum { RUNS = 2 }; /* on a CPU and on a GPU */
 
 /* A lock names the linker's version, and asking for that would start a process for each input. */
 status __wrap_link_tool_run(link_tool tool, bool from_llvm, const char **arguments,
@@ -38,15 +39,18 @@ static void read_lock(bool is_strict) {
     if (!accepts(lock_open(FILE_NAME, is_strict, &lock)))
         return;
     toolchain tools = {0};
-    tuning runs[] = {idle_run(false, &tools), idle_run(true, &tools)};
+    AUTO_FREE tuning *runs = NULL;
+    PROMISE(ALLOCATE(runs, RUNS) == OK);
+    for (size_t i = 0; i < RUNS; i++)
+        runs[i] = idle_run(i > 0, &tools);
     const lock_request asked = {.io_types = {[OPSCOPE_CUDA] = OPSCOPE_F16},
                                 .batches = (const size_t[]){FUZZED_BATCH},
                                 .batch_count = 1};
     short_name bundle_name = {"w"};
     lock_note_tensor(&lock, &(layer){"w", .rows = 8, .cols = 64}, (digest){0}, "", (digest){0});
-    PROMISE(lock_note_devices(&lock, runs, COUNT_OF(runs), &asked, &bundle_name) == OK);
+    PROMISE(lock_note_devices(&lock, runs, RUNS, &asked, &bundle_name) == OK);
     expect_verdict(lock_require_no_drift(&lock));
-    for (size_t i = 0; i < COUNT_OF(runs); i++)
+    for (size_t i = 0; i < RUNS; i++)
         pin_winner(&lock, &runs[i]);
     lock_is_complete(&lock);
 

@@ -80,11 +80,11 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigne
     if (!found)
         return LLVMFuzzerMutate(bytes, size, room);
     (json_is_array(found) ? mutate_array : mutate_object)(found, &seed);
-    AUTO_FREE char *text = json_dumps(found, JSON_COMPACT);
-    const size_t end = start + (size_t)extent.position, length = text ? strlen(text) : room;
-    if (start + length + (size - end) >= room)
+    const size_t end = start + (size_t)extent.position;
+    const size_t length = json_dumpb(found, NULL, 0, JSON_COMPACT);
+    if (start + length + (size - end) > room)
         return LLVMFuzzerMutate(bytes, size, room);
     memmove(bytes + start + length, bytes + end, size - end);
-    memmove(bytes + start, text, length);
+    json_dumpb(found, (char *)bytes + start, length, JSON_COMPACT);
     return start + length + (size - end);
 }

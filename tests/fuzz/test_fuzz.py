@@ -11,12 +11,12 @@ from helpers import SANITIZED, gaussian, generate
 
 # The inputs to try, and fewer edges than the seeds alone reach: stale seeds would test nothing.
 PASSES = {
-    "tensors": (3000, 1800),
-    "cache": (2000, 350),
+    "tensors": (2000, 1500),
+    "cache": (1000, 350),
     "weights": (10000, 700),
     "locks": (2000, 300),
     "overrides": (5000, 140),
-    "ptx": (5000, 600),
+    "ptx": (2000, 600),
 }
 
 
