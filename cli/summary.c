@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "cli/figures.h"
+#include "cli/reports/facts.h"
 #include "cli/totals.h"
 #include "runtime/weights_file.h"
 
@@ -94,30 +95,12 @@ static bool have_same(const json_t *a, const json_t *b, const char *member) {
 
 /* How a kernel was verified and timed, or in a benchmark only how it was timed. */
 static void describe_trial(const json_t *kernel, bool is_benchmark, buffer *out) {
-    const char *device = json_text_of(kernel, "device");
-    const double threads = json_number_of(kernel, "threads");
-    buffer_printf(out, "%s: ", json_text_of(kernel, "arch"));
-    if (!is_benchmark && json_has_text(kernel, "verified", "none"))
-        buffer_printf(out, "compiled, but never run, since no device here can");
-    else if (!is_benchmark && json_has_text(kernel, "verified", "emulator"))
-        buffer_printf(out,
-                      "chosen by a model and verified under the emulator %s, so no speed is given",
-                      device);
-    else if (!is_benchmark && json_has_text(kernel, "verified", "device") &&
-             json_has_text(kernel, "timing", "estimated"))
-        buffer_printf(out, "named by the lock file and verified on %s, but not timed", device);
-    else if (json_has_text(kernel, "timing", "estimated"))
-        buffer_printf(out, is_benchmark ? "not timed, since the simulator says nothing of speed"
-                                        : "verified on the simulator, not on a GPU. Timing is "
-                                          "estimated, so no speed is given");
-    else if (is_benchmark)
-        buffer_printf(out, "timed on %s", device);
-    else if (json_has_text(kernel, "verified", "simulator"))
-        buffer_printf(out, "verified on the simulator, and timed earlier on %s", device);
-    else
-        buffer_printf(out, "verified and timed on %s", device);
-    if (!isnan(threads))
-        buffer_printf(out, ", with %.0f thread%s", threads, threads == 1 ? "" : "s");
+    const char *timing =
+        was_timed(kernel) ? "timed" : "not timed, since the simulator says nothing of speed";
+    buffer_printf(out, "%s: %s", json_text_of(kernel, "arch"),
+                  is_benchmark ? timing : trial_of(kernel));
+    if (!is_benchmark || was_timed(kernel))
+        describe_device(kernel, out);
     buffer_printf(out, ".\n");
 }
 
