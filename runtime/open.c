@@ -3,11 +3,13 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "runtime/cpu.h"
 #include "runtime/plans.h"
@@ -100,17 +102,30 @@ static opscope_status find_library(const char *folder, char path[PATH_MAX],
 }
 
 /* dlopen returns a library that is already loaded under the same path, even if the file has since
- * been replaced. So the path is made to spell the file's inode number, in "./" and "/". */
-static void *load_library(const char *path) {
+ * been replaced. So the path is made to spell the file's identity, in "./" and "/". */
+static void *load_afresh(const char *path) {
     struct stat facts = {0};
     stat(path, &facts);
     char unique[PATH_MAX + 2 * 64];
     const char *file_name = strrchr(path, '/') + 1;
     char *end = mempcpy(unique, path, (size_t)(file_name - path));
-    for (uint64_t bits = facts.st_ino; bits; bits /= 2)
+    for (uint64_t bits = facts.st_ino ^ (uint64_t)facts.st_dev << 32; bits; bits /= 2)
         end = stpcpy(end, bits % 2 ? "./" : "/");
     memcpy(end, file_name, strlen(file_name) + 1);
     return dlopen(unique, RTLD_NOW | RTLD_LOCAL);
+}
+
+/* dlopen would expand $LIB, $ORIGIN and $PLATFORM, and so load from another folder. */
+static void *load_library(const char *path) {
+    if (!strchr(path, '$'))
+        return load_afresh(path);
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    char alias[32];
+    snprintf(alias, sizeof alias, "/proc/self/fd/%d", descriptor);
+    void *library = load_afresh(alias);
+    if (descriptor >= 0)
+        close(descriptor);
+    return library;
 }
 
 /* The family of a library that is not for this one, which dlopen would report as missing. */

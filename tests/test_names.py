@@ -151,6 +151,7 @@ STEMS = [
     "a\"b'c *?? back\\slash\\",
     "two\nlines<script>#|&",
     "$(touch ran)`touch ran`;${HOME}",
+    "$LIB ${ORIGIN}",
     "\x1b[2J\x9b\u202e\rgröße@NAME@%s%n",
     "-rf",
     "@options",
