@@ -149,6 +149,14 @@ def test_config_and_index(name):
         assert tensor["sigma_max"] == pytest.approx(largest, rel=1e-2), way
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_an_index_in_utf_16_is_refused(encoding):
+    write_adapter()
+    index = Path("model/model.safetensors.index.json")
+    index.write_text(BOM + index.read_text(), encoding)
+    assert "UTF-16; save it as UTF-8" in tool("probe", "model", status=2).stderr
+
+
 def test_a_config_in_utf_16_is_refused():
     write_adapter()
     assert_wide_text_is_refused("model/adapter_config.json", "probe", "model")

@@ -38,6 +38,9 @@ static status refuse_known_strangers(const mapped_file *map) {
     if (is_pickle(map))
         return FAIL(BAD_INPUT, "this is a PyTorch or Python pickle, which cannot be read safely; "
                                "save the tensors as safetensors or .npy");
+    if (begins_with(map, "\xff\xfe{") ||
+        (begins_with(map, "\xfe\xff") && map->size > 3 && map->bytes[3] == '{'))
+        return FAIL(BAD_INPUT, "this is JSON in UTF-16; save it as UTF-8");
     if (is_text(map))
         return FAIL(BAD_INPUT,
                     "this looks like text, not a tensor; give a model's folder, a safetensors, "
