@@ -42,8 +42,8 @@ static status consult_oracle(const encoded *tensor, const activations *rounding,
     TRY(ALLOCATE(out->expected, count));
     TRY(ALLOCATE(out->magnitudes, count));
     TRY(ALLOCATE(out->is_integral, count));
-    out->terms = tensor->cols + tensor->format.inner;
-    out->unit = 1;
+    out->inner = tensor->format.inner;
+    out->unit = out->gain = 1;
     shrink_x(out, value_peak(out->x.values, out->x.rows * out->x.cols));
     for (int attempt = 0; attempt < 2; attempt++) {
         TRY(product_of_encoded(tensor, rounding, &out->x, &out->outputs, out->expected,
@@ -105,12 +105,18 @@ static status find_integral_cases(const encoded *tensor, const activations *roun
     for (size_t j = 0; j < out->outputs.count; j++)
         integral[j] = output_is_integral(tensor, j, scratch);
     for (size_t i = 0; i < out->x.rows; i++) {
+        /* The first one-hot row may round to an integer, but by a scale that is not exact. */
         const bool row_is_integral =
+            i != out->x.rows - out->one_hot_rows &&
             input_is_integral(out, i, &tensor->parts[0], rounding, scratch);
         for (size_t j = 0; j < out->outputs.count; j++)
             out->is_integral[i * out->outputs.count + j] = row_is_integral && integral[j];
     }
     return OK;
+}
+
+static float non_finite_of(size_t row) {
+    return row % 2 ? INFINITY : NAN;
 }
 
 status answers_for_patterns(const encoded *tensor, const activations *rounding, opscope_type type,
@@ -120,6 +126,7 @@ status answers_for_patterns(const encoded *tensor, const activations *rounding, 
     *out = (answers){.type = type,
                      .rows = tensor->rows,
                      .x = inputs.x,
+                     .one_hot_rows = inputs.one_hot_rows,
                      .non_finite_rows = inputs.non_finite_rows,
                      .is_periodic = true};
     TRY(stripe_of_all(min_size(tensor->rows, PATTERN_PERIOD), &out->outputs));
@@ -129,7 +136,7 @@ status answers_for_patterns(const encoded *tensor, const activations *rounding, 
         for (float *value = out->x.owned + row * out->x.cols; value < matrix_row(&out->x, row + 1);
              value++)
             if (*value != 0)
-                *value = row % 2 ? INFINITY : NAN;
+                *value = non_finite_of(row);
     return OK;
 }
 
@@ -141,8 +148,13 @@ status answers_for_inputs(const encoded *tensor, const activations *rounding, op
     return consult_oracle(tensor, rounding, out);
 }
 
+float answers_loudest_gain(const answers *known) {
+    const size_t finite = (known->x.rows - known->non_finite_rows) * known->x.cols;
+    return float_binade(F16_LARGEST / value_peak(known->x.values, finite));
+}
+
 static float lap_factor(const answers *known, size_t row) {
-    return lap_factors[row / known->x.rows % COUNT_OF(lap_factors)];
+    return known->gain * lap_factors[row / known->x.rows % COUNT_OF(lap_factors)];
 }
 
 void answers_make_x(const answers *known, size_t m, float *x) {
@@ -154,14 +166,27 @@ void answers_make_x(const answers *known, size_t m, float *x) {
     }
 }
 
-static double last_place(opscope_type type, double value) {
-    static const double relative[] = {
-        [OPSCOPE_F32] = 0x1p-23, [OPSCOPE_F16] = 0x1p-10, [OPSCOPE_BF16] = 0x1p-7};
-    return relative[type] * fabs(value) + (type == OPSCOPE_F16 ? 0x1p-24 : 0x1p-133);
+static double last_place(double value) {
+    return 0x1p-23 * fabs(value) + 0x1p-133;
+}
+
+/* What all outputs in one row of Y share. */
+typedef struct {
+    size_t row, pattern, terms;
+    double factor;
+} lap;
+
+static lap lap_of(const answers *known, size_t row) {
+    /* A product may be several, of the pieces that a matrix instruction takes its operands in. */
+    enum { TERMS_OF_ONE_PRODUCT = 48 };
+    const size_t pattern = row % known->x.rows;
+    const bool is_one_hot = pattern >= known->x.rows - known->one_hot_rows;
+    const size_t terms = is_one_hot ? min_size(known->x.cols, TERMS_OF_ONE_PRODUCT) : known->x.cols;
+    return (lap){row, pattern, terms + known->inner, lap_factor(known, row)};
 }
 
 /* How far a product may be from answer number `at`, before it is stored. */
-static double sum_tolerance(const answers *known, size_t at, unsigned sum_bits) {
+static double sum_tolerance(const answers *known, size_t at, size_t terms, unsigned sum_bits) {
     /* Integers add exactly, in any order and on any lap, while their magnitudes sum to less than
      * this. A dropped term of 4096 would hide within any rounding bound, so none is allowed. */
     const double magnitudes = known->magnitudes[at], exact_below = (double)(1L << (sum_bits - 1));
@@ -169,7 +194,7 @@ static double sum_tolerance(const answers *known, size_t at, unsigned sum_bits) 
         return 0;
     /* Adding n terms in f32, in any order, errs by at most n / 2^24 of the sum of their magnitudes.
      * The few more are for scaling, and the floor for underflow. */
-    const double rounding = (double)(known->terms + 16) * (0x1p-24 * magnitudes + FLT_MIN);
+    const double rounding = (double)(terms + 16) * (0x1p-24 * magnitudes + FLT_MIN);
     /* Each instruction of a narrow chain may cut one last place off a partial sum, which is no
      * larger than the magnitudes in that chain. */
     const double cut = sum_bits < FLT_MANT_DIG ? narrow_chain / exact_below : 0;
@@ -178,34 +203,37 @@ static double sum_tolerance(const answers *known, size_t at, unsigned sum_bits) 
     return rounding + cut * magnitudes < most ? rounding + cut * magnitudes : most;
 }
 
-/* What all outputs in one row of Y share. */
-typedef struct {
-    size_t row, pattern;
-    double factor;
-} lap;
-
 /* `slot` is the place of output `col` in the stripe. */
 static status compare_one(const answers *known, const call *request, unsigned sum_bits, lap place,
                           size_t col, size_t slot, float got) {
     const size_t row = place.row, pattern = place.pattern,
                  at = pattern * known->outputs.count + slot;
     if (pattern >= known->x.rows - known->non_finite_rows) {
-        if (known->expected[at] != 0 && isfinite(got))
-            return FAIL(CHECK_FAILED,
-                        "Y[%zu][%zu] of %zu rows is %g, though X has a NaN or an "
-                        "infinity that it weights",
-                        row, col, request->m, got);
+        /* An infinity may become a NaN on its way, but not the reverse. */
+        const float input = non_finite_of(pattern);
+        if (known->expected[at] != 0 && !isnan(got) && !(isinf(got) && isinf(input)))
+            return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows is %g, though it weights %s in X",
+                        row, col, request->m, got, isnan(input) ? "a NaN" : "an infinity");
         return OK;
     }
-    const double factor = place.factor, product = factor * known->expected[at];
-    const double extras = added_by_extras(request->extras, row, col);
-    double allowed = fabs(factor) * sum_tolerance(known, at, sum_bits);
-    allowed += last_place(known->type, product + extras);
-    if (request->extras & (WITH_BIAS | ACCUMULATING))
-        allowed += 2 * last_place(OPSCOPE_F32, fabs(product) + 16);
-    if (!(fabs(got - (product + extras)) <= allowed))
-        return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows is %.9g, not %.9g within %.2g", row, col,
-                    request->m, got, product + extras, allowed);
+    const double product = place.factor * known->expected[at];
+    const double wanted = product + added_by_extras(request->extras, row, col);
+    double allowed = fabs(place.factor) * sum_tolerance(known, at, place.terms, sum_bits);
+    /* An exact sum that is narrowed has one right answer, even at a tie. */
+    const bool is_exact = allowed == 0 && fabs(product) + 16 < 0x1p23 * known->unit;
+    if (!is_exact || known->type == OPSCOPE_F32) {
+        allowed += last_place(wanted);
+        if (request->extras & (WITH_BIAS | ACCUMULATING))
+            allowed += 2 * last_place(fabs(product) + 16);
+    }
+    if (fabs(got - wanted) <= allowed)
+        return OK;
+    const float least = round_to_type(known->type, (float)(wanted - allowed));
+    const float most = round_to_type(known->type, (float)(wanted + allowed));
+    if (!(got >= least && got <= most))
+        return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows is %.9g, not %.9g within %.2g%s", row,
+                    col, request->m, got, wanted, allowed,
+                    known->type == OPSCOPE_F32 ? "" : " and then rounded");
     return OK;
 }
 
@@ -220,7 +248,7 @@ static status require_untouched(const call *request, size_t row, size_t col, flo
 status answers_compare_row(const answers *known, const call *request, unsigned sum_bits, size_t row,
                            const float *y) {
     const stripe *outputs = &known->outputs;
-    const lap place = {row, row % known->x.rows, lap_factor(known, row)};
+    const lap place = lap_of(known, row);
     for (size_t col = 0, slot = 0; col < known->rows; col++) {
         if (known->is_periodic && slot == outputs->count)
             slot = 0;

@@ -13,6 +13,11 @@ static row_kind kind_of(size_t row) {
     return row % 2 ? ANYTHING : SMALL_INTEGERS;
 }
 
+/* Of a row of ANYTHING. Some are so small that most of their f16 scales or values are subnormal. */
+static float size_of(size_t row) {
+    return row % 6 == 5 ? 0x1p-15f : 1;
+}
+
 /* Never zero, so that a dropped term always shows. */
 static float small_integer(random_source *random) {
     static const float values[] = {-2, -1, 1, 2};
@@ -59,12 +64,14 @@ static size_t list_codes(const encoding *axes, const float *table, row_kind kind
     return count;
 }
 
-static void fill_dense(const encoding *axes, row_kind kind, void *codes, size_t count,
+static void fill_dense(const encoding *axes, size_t row, void *codes, size_t count,
                        random_source *random) {
+    const row_kind kind = kind_of(row);
     for (size_t i = 0; i < count; i++) {
         float value = kind == ALL_LARGEST ? 127 : -128;
         if (kind == SMALL_INTEGERS || kind == ANYTHING)
-            value = kind == ANYTHING ? random_gaussian(random) : small_integer(random);
+            value =
+                kind == ANYTHING ? size_of(row) * random_gaussian(random) : small_integer(random);
         if (axes->bits == 32)
             ((float *)codes)[i] = value;
         else
@@ -82,7 +89,7 @@ static void fill_scales(part *out, size_t row, float largest_value, random_sourc
     const float unit = largest_value > 256 ? ldexpf(128, -ilogbf(largest_value)) : 1;
     for (size_t i = row * groups; axes->scaling != SCALE_NONE && i < (row + 1) * groups; i++) {
         const float scale = kind == SMALL_INTEGERS ? small_integer(random)
-                            : kind == ANYTHING     ? unit * small_integer(random) *
+                            : kind == ANYTHING     ? size_of(row) * unit * small_integer(random) *
                                                      (float)(0.5 + random_uniform(random))
                                                : unit;
         out->scales[i] = round_scale(axes->scale_type, scale);
@@ -100,10 +107,11 @@ static void add_outer_level(const part_shape *shape, size_t row, float *outer, f
                             random_source *random) {
     const size_t groups = groups_per_row(shape), outer_groups = outer_groups_per_row(shape);
     const bool is_free = kind_of(row) == ANYTHING;
+    const float size = fmaxf(size_of(row) / 64, 0x1p-16f);
     outer += row * outer_groups;
     products += row * groups;
     for (size_t i = 0; i < outer_groups; i++)
-        outer[i] = round_scale(SCALES_F16, is_free ? random_gaussian(random) / 64
+        outer[i] = round_scale(SCALES_F16, is_free ? size * random_gaussian(random)
                                            : kind_of(row) == SMALL_INTEGERS ? small_integer(random)
                                                                             : 1);
     for (size_t i = 0; i < groups; i++)
@@ -117,7 +125,7 @@ static void fill_row(part *out, size_t row, random_source *random) {
     uint8_t *codes = out->codes + row * count * code_bytes(axes);
     float largest = 1;
     if (is_dense(axes)) {
-        fill_dense(axes, kind_of(row), codes, count, random);
+        fill_dense(axes, row, codes, count, random);
     } else {
         float *table = axes->row_tables ? out->tables + (row << axes->bits) : out->tables;
         if (row < table_count(&out->shape))
@@ -212,12 +220,12 @@ static float anchor_of(const activations *rounding) {
 }
 
 status pattern_activations(size_t cols, const activations *rounding, pattern_inputs *out) {
-    enum { INTEGER_ROWS = 2, EXTREME_ROWS = 2, GAUSSIAN_ROWS = 2, ZERO_ROWS = 1 };
-    const size_t hot[] = {cols - 2, 3,       4,    15,  16,       31,
-                          32,       63,      64,   255, 256,      511,
-                          512,      1023,    1024, 0,   cols - 1, /* non-finite: */ 0,
-                          cols / 2, cols - 1};
-    const size_t first_hot = INTEGER_ROWS + EXTREME_ROWS + GAUSSIAN_ROWS + ZERO_ROWS;
+    enum { INTEGER_ROWS = 2, EXTREME_ROWS = 2, GAUSSIAN_ROWS = 2, TIED_ROWS = 1, ZERO_ROWS = 1 };
+    /* The first has a value that needs every bit of its type, and the last three are not finite. */
+    const size_t hot[] = {1,   cols - 2, 3,   4,    15,   16, 31,       32, 63,       64,      255,
+                          256, 511,      512, 1023, 1024, 0,  cols - 1, 0,  cols / 2, cols - 1};
+    const size_t first_hot = INTEGER_ROWS + EXTREME_ROWS + GAUSSIAN_ROWS + TIED_ROWS + ZERO_ROWS;
+    out->one_hot_rows = COUNT_OF(hot);
     out->non_finite_rows = 3;
     TRY(matrix_create(first_hot + COUNT_OF(hot), cols, &out->x));
     float *row = out->x.owned;
@@ -232,7 +240,12 @@ status pattern_activations(size_t cols, const activations *rounding, pattern_inp
         for (size_t col = 0; col < cols; col++)
             row[col] = i ? -anchor : anchor;
     random_fill_gaussian(&random, row, GAUSSIAN_ROWS * cols);
+    row += GAUSSIAN_ROWS * cols;
+    /* Values of seven bits, many of which lie halfway between two codes of any rounding. */
+    for (size_t col = 0; col < cols; col++)
+        row[col] = col % 32 ? float_binade(anchor) * ((float)random_below(&random, 255) - 127) / 128
+                            : anchor;
     for (size_t i = 0; i < COUNT_OF(hot); i++)
-        out->x.owned[(first_hot + i) * cols + min_size(hot[i], cols - 1)] = anchor;
+        out->x.owned[(first_hot + i) * cols + min_size(hot[i], cols - 1)] = i ? anchor : anchor / 3;
     return OK;
 }

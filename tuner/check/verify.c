@@ -100,6 +100,7 @@ typedef struct {
     const examination *exam;
     const runner *plan;
     weight_set weights;
+    const answers *known; /* if not those of the examination */
     call request;
     const double *original_products; /* if set, `gap` gets the outputs' distance from them */
     output_gap gap;
@@ -108,8 +109,7 @@ typedef struct {
 static status judge_row(void *context, size_t row, const float *y) {
     attempt *self = context;
     const size_t width = self->exam->rows;
-    TRY(answers_compare_row(&self->exam->known[self->weights], &self->request, self->plan->sum_bits,
-                            row, y));
+    TRY(answers_compare_row(self->known, &self->request, self->plan->sum_bits, row, y));
     for (size_t col = 0; self->original_products && col < width; col++)
         if (sample_has(&self->request.sample, col))
             output_gap_add(&self->gap, self->original_products[row * width + col], y[col]);
@@ -122,7 +122,9 @@ static status run_attempt(attempt *self, size_t m, unsigned extras) {
     AUTO_FREE float *y = NULL;
     TRY(ALLOCATE(x, m * exam->cols));
     TRY(ALLOCATE(y, exam->rows));
-    answers_make_x(&exam->known[self->weights], m, x);
+    if (!self->known)
+        self->known = &exam->known[self->weights];
+    answers_make_x(self->known, m, x);
     self->request = (call){m, x, extras, sample_for(exam, self->plan, m), judge_row, self};
     return self->plan->run(self->plan->context, self->weights, &self->request, y);
 }
@@ -131,6 +133,19 @@ status verify_briefly(const examination *exam, const runner *plan) {
     TRY(examination_need_patterns(exam));
     return run_attempt(&(attempt){exam, plan, .weights = PATTERN_WEIGHTS},
                        exam->known[PATTERN_WEIGHTS].x.rows, EVERY_EXTRA);
+}
+
+/* A 16-bit output may round away all that is added to a product, so here the products are zero.
+ * And f16 must overflow where it should. */
+static status verify_narrow_outputs(const examination *exam, const runner *plan) {
+    enum { ROWS = 4 }; /* those of integers and of extremes */
+    answers scaled = exam->known[PATTERN_WEIGHTS];
+    attempt each = {exam, plan, PATTERN_WEIGHTS, .known = &scaled};
+    scaled.gain = 0;
+    TRY(run_attempt(&each, 1, WITH_BIAS | ACCUMULATING));
+    TRY(run_attempt(&each, ROWS, WITH_BIAS | ACCUMULATING | WITH_GAPS));
+    scaled.gain = answers_loudest_gain(&scaled);
+    return scaled.type == OPSCOPE_F16 ? run_attempt(&each, ROWS, 0) : OK;
 }
 
 status verify_on_patterns(const examination *exam, const runner *plan) {
@@ -144,6 +159,8 @@ status verify_on_patterns(const examination *exam, const runner *plan) {
     for (size_t m = 1; m <= (is_brief ? 1 : max_size(tile, COUNT_OF(extras))); m++)
         TRY(run_attempt(&each, m, extras[(m - 1) % COUNT_OF(extras)]));
     TRY(run_attempt(&each, known_rows, WITH_EVEN_GAPS));
+    if (!is_brief && exam->subject.io_type != OPSCOPE_F32)
+        TRY(verify_narrow_outputs(exam, plan));
     /* Whole tasks, and a ragged one after them. */
     return run_attempt(&each, (is_brief ? 1 : 2) * plan->rows_per_task + tile + 1, EVERY_EXTRA);
 }
