@@ -62,6 +62,7 @@ include tests/local.mk
 include tests/import/local.mk
 include tests/vulkan/local.mk
 include tests/ptxsim/local.mk
+include tests/mutation/local.mk
 include bench/local.mk
 include tests/fuzz/local.mk
 include python/local.mk
