@@ -6,7 +6,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"' -I$(srcdir) \
 # to inlined functions, so their calling convention does not matter.
 CODE_CFLAGS = -std=gnu11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi
 WARNING_CFLAGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(WERROR)
-AM_CFLAGS = $(CODE_CFLAGS) $(WARNING_CFLAGS)
+AM_CFLAGS = $(CODE_CFLAGS) $(WARNING_CFLAGS) $(SANITIZERS)
+LIBRARY_CFLAGS = $(CODE_CFLAGS) $(WARNING_CFLAGS) $(LIBRARY_SANITIZERS)
 AM_CXXFLAGS = -std=c++17 -Wall -Wextra -Wconversion -Wshadow $(WERROR)
 
 ## All but the libraries is one archive, from which each program takes what it calls. That is how

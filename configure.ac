@@ -142,5 +142,16 @@ AC_PATH_PROGS([PYTHON], [python3], [python3])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
+dnl The libraries are loaded by programs that have no sanitizer, so theirs only traps. gcc's shared
+dnl UBSan would not write its reports where ASan's go.
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan, for make check])])
+AS_IF([test "$enable_sanitizers" = yes], [
+    undefined=-fsanitize=undefined,float-cast-overflow
+    AC_SUBST([SANITIZERS], ["-fsanitize=address $undefined -fno-sanitize-recover=all"])
+    AC_SUBST([LIBRARY_SANITIZERS], ["$undefined -fsanitize-undefined-trap-on-error"])
+    AC_CHECK_DECL([__clang__], [], [SANITIZERS="$SANITIZERS -static-libasan -static-libubsan"])
+])
+AM_CONDITIONAL([WITH_SANITIZERS], [test "$enable_sanitizers" = yes])
+
 AC_CONFIG_FILES([Makefile runtime/opscope.pc])
 AC_OUTPUT

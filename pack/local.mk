@@ -3,8 +3,12 @@
 ## other symbol can be made local. libtool cannot do that, so the libraries have rules of their own.
 
 noinst_LIBRARIES += libpacking.a libpack.a
-libpacking_a_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections
+libpacking_a_CFLAGS = $(LIBRARY_CFLAGS) -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections
+if WITH_SANITIZERS
+libtools_a_SOURCES += $(libpacking_a_SOURCES)
+else
 libtools_a_LIBADD = $(libpacking_a_OBJECTS)
+endif
 
 libpack_a_SOURCES = \
     pack/codes.c pack/embedding.c pack/embedding.h pack/floats.c pack/packer.c pack/sources.h \

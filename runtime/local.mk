@@ -4,7 +4,7 @@ lib_LTLIBRARIES = libopscope.la
 include_HEADERS = runtime/opscope.h runtime/opscope_table.h
 pkgconfig_DATA = runtime/opscope.pc
 libopscope_la_SOURCES = $(runtime_sources)
-libopscope_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+libopscope_la_CFLAGS = $(LIBRARY_CFLAGS) -fvisibility=hidden
 libopscope_la_LDFLAGS = -version-info 0:0:0
 runtime_sources = \
     runtime/bind.c runtime/checksum.c runtime/cpu.c runtime/cpu.h runtime/cpu_executor.c \

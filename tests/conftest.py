@@ -2,10 +2,18 @@
 
 import importlib
 import os
+import re
 import signal
 from unittest import mock
 
 import pytest
+
+# Kernels are meant to hit guard pages, and huge requests to fail. The rest spares time: the
+# compilers in our processes allocate far more than we do, and leak. The caller's options win.
+ASAN_OPTIONS = (
+    "handle_segv=0:handle_sigbus=0:handle_sigfpe=0:allocator_may_return_null=1:detect_leaks=0:"
+    f"malloc_context_size=0:quarantine_size_mb=8:{os.environ.get('ASAN_OPTIONS', '')}"
+)
 
 
 def calm_openblas():
@@ -20,6 +28,7 @@ def calm_openblas():
 
 def pytest_configure(config):
     calm_openblas()
+    os.environ["ASAN_OPTIONS"] = ASAN_OPTIONS
     # A shell has its background jobs ignore SIGINT, and the programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "cold: the test's cache has no objects from other tests")
@@ -45,6 +54,20 @@ def _isolated(request, tmp_path, run_folder, monkeypatch):
     shared.mkdir(0o700, exist_ok=True)
     (tmp_path / "cache").mkdir(0o700)
     (tmp_path / "cache/objects").symlink_to(shared)
+
+
+@pytest.fixture(autouse=True)
+def _sanitizers_find_nothing(run_folder, monkeypatch):
+    """A report from a worker would otherwise pass for a candidate's crash."""
+    log = run_folder / f"sanitizer-{os.getpid()}"
+    monkeypatch.setenv("ASAN_OPTIONS", f"{ASAN_OPTIONS}:log_path='{log}'")
+    monkeypatch.setenv("UBSAN_OPTIONS", f"print_stacktrace=1:log_path='{log}'")
+    yield
+    reports = ""
+    for file in run_folder.glob(f"{log.name}.*"):
+        reports += file.read_text(errors="replace")
+        file.unlink()
+    assert not re.search("ERROR|runtime error", reports), reports
 
 
 def pytest_unconfigure(config):

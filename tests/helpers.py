@@ -12,7 +12,7 @@ import pytest
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("OPSCOPE_BUILD", SOURCE / "build"))
 DATA = Path(os.environ.get("OPSCOPE_TEST_DATA", SOURCE.parent / "shared" / "data"))
-SANITIZED = "-fsanitize=address" in (BUILD / "Makefile").read_text()
+SANITIZED = "\nSANITIZERS = -f" in (BUILD / "Makefile").read_text()
 
 TABLE_VERSION = 3
 

@@ -6,7 +6,7 @@ unit_tests_SOURCES = tests/unit/families.h tests/unit/formats.c tests/unit/kerne
     tests/unit/globs.c \
     tests/unit/main.c tests/unit/offers.c tests/unit/pool.c tests/unit/search.c tests/unit/space.h $(shared_test_sources)
 shared_test_sources = tests/unit/trial.c tests/unit/trial.h tests/unit/unit.h
-unit_tests_CFLAGS = $(CODE_CFLAGS) $(CMOCKA_CFLAGS)
+unit_tests_CFLAGS = $(CODE_CFLAGS) $(SANITIZERS) $(CMOCKA_CFLAGS)
 unit_tests_LDADD = $(GEN_LIBS) $(CMOCKA_LIBS)
 nodist_unit_tests_SOURCES = embedded_stand_in.c
 CLEANFILES += embedded_stand_in.c

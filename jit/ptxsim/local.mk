@@ -8,7 +8,7 @@ ptxsim_PROGRAMS = ptxsim/libcuda.so.1
 endif
 
 libptxsim_a_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) $(CUDA_CFLAGS)
-libptxsim_a_CFLAGS = $(AM_CFLAGS) -fPIC -fno-semantic-interposition
+libptxsim_a_CFLAGS = $(LIBRARY_CFLAGS) -fPIC -fno-semantic-interposition
 libptxsim_a_SOURCES = \
     jit/ptxsim/driver/calls.c jit/ptxsim/driver/contexts.c jit/ptxsim/driver/devices.c \
     jit/ptxsim/driver/driver.h jit/ptxsim/driver/graphs.c jit/ptxsim/driver/launch.c \
