@@ -125,6 +125,14 @@ static status write_support(const assembly *whole) {
     return write_templates(whole, embedded_packer_templates);
 }
 
+status library_require_programs(bool is_for_host) {
+    path found;
+    for (link_tool tool = LINKER; tool <= ARCHIVER; tool++)
+        TRY(link_tool_find(tool, !is_for_host, &found));
+    compiler_facts compiler;
+    return clang_identify(&compiler);
+}
+
 /* Compiles a table or a module, which are only data, and so go through clang for every target. */
 static status compile_data(toolchain *tools, const cpu_family *family, const buffer *source,
                            buffer *object) {

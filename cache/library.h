@@ -25,6 +25,9 @@ short_name library_symbol(const char *name);
 /* Covers what a library takes from this program besides its kernels. */
 digest library_support_digest(void);
 
+/* UNAVAILABLE if a program that library_write() runs is missing. */
+status library_require_programs(bool is_for_host);
+
 /* `tools` is indexed by opscope_target, and has those that the plans are for. CPU plans must be of
  * one family. */
 status library_write(const staging *stage, const char *name, const kernel_library *library,

@@ -9,6 +9,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from gpus import needs_cuda
 from helpers import BRIEF, data, decode, gaussian, multiply, report, tool, write_bin
 from safetensors.numpy import save_file
 
@@ -180,3 +181,11 @@ def test_missing_compiler(monkeypatch):
     monkeypatch.setenv("OPSCOPE_CLANG", "/nowhere/clang")
     write_bin("w.bin", gaussian(8, 32))
     assert "apt install clang" in tool("gen", "--tensor", "w.bin", status=3).stderr
+
+
+@needs_cuda
+def test_a_gpu_run_misses_its_linker_before_it_tunes():
+    write_bin("w.bin", gaussian(8, 32))
+    done = tool("gen", "--tensor", "w.bin", "--target", "cuda", status=3, env={"PATH": "/nowhere"})
+    assert "install binutils" in done.stderr
+    assert not list(Path("cache").glob("searches/*"))

@@ -60,6 +60,22 @@ size_t clang_add_flags(const architecture *arch, const char **arguments, size_t 
     return count;
 }
 
+/* A failure is the source's only if clang itself is in order. */
+static status run_clang(const char *const *arguments, const buffer *source, buffer *output) {
+    const status outcome = process_run(arguments, source, output);
+    if (outcome != CHECK_FAILED)
+        return outcome;
+    SCOPED(buffer_free) buffer complaint = {0}, version = {0};
+    buffer_printf(&complaint, "%s", failure_message());
+    const char *const question[] = {arguments[0], "-dumpversion", NULL};
+    const status answered = process_run(question, NULL, &version);
+    if (answered == OK && strtol(buffer_text(&version), NULL, 10) == LLVM_MAJOR_VERSION)
+        return FAIL(CHECK_FAILED, "%s", buffer_text(&complaint));
+    return FAIL(answered == SYSTEM_ERROR ? answered : UNAVAILABLE,
+                "%s is not a working clang %d: %s", arguments[0], LLVM_MAJOR_VERSION,
+                buffer_text(&complaint));
+}
+
 status clang_emit_bitcode(const buffer *source, const architecture *arch, buffer *bitcode) {
     path program;
     TRY(clang_find(&program));
@@ -67,7 +83,7 @@ status clang_emit_bitcode(const buffer *source, const architecture *arch, buffer
         program.text,           "-c",           "-emit-llvm", "-Xclang",
         "-disable-llvm-passes", NO_CRASH_FILES, "-o",         "-"};
     arguments[clang_add_flags(arch, arguments, 8)] = "-";
-    return process_run(arguments, source, bitcode);
+    return run_clang(arguments, source, bitcode);
 }
 
 status clang_compile_plainly(const buffer *source, const cpu_family *family, buffer *object) {
@@ -86,6 +102,6 @@ status clang_compile_plainly(const buffer *source, const cpu_family *family, buf
                                      "-",
                                      "-",
                                      NULL};
-    const status outcome = process_run(arguments, source, object);
+    const status outcome = run_clang(arguments, source, object);
     return outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome;
 }

@@ -328,6 +328,9 @@ def test_a_missing_or_broken_clang(scene):
     clang = stand_in("clang", "")
     clang.write_text("touch disk/tmp/through-a-shell\n")
     assert "clang does not start" in scene.generate(status=3, env={"OPSCOPE_CLANG": clang})
+    for script in ("exit 127", '[ "$1" = -dumpversion ] && echo 9.0.1'):
+        clang = stand_in("clang", script)
+        assert "not a working clang" in scene.generate(status=3, env={"OPSCOPE_CLANG": clang})
     assert_undisturbed(scene)
 
 

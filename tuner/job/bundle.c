@@ -94,6 +94,10 @@ static status take_turns(job *state, const json_t *recalled, weights_writer *wei
 status build_bundle(job *state, const destination *where, json_t *tensors) {
     const holdings held = state->options->weights_only ? HOLDS_WEIGHTS : HOLDS_BOTH;
     TRY(require_replaceable(where->folder.text, held));
+    if (held & HOLDS_KERNELS) { /* now, and not after hours of tuning */
+        const cpu_traits *cpu = state->shop.tunings->arch->cpu;
+        TRY(library_require_programs(!cpu || cpu->family->is_host));
+    }
     SCOPED(staging_discard) staging stage = {0};
     TRY(staging_begin(where->folder.text, &stage));
     path weights_path;
