@@ -144,9 +144,9 @@ install build-essential autoconf automake libtool pkg-config "llvm-$llvm-dev" "c
 install glslang-dev spirv-tools libvulkan-dev mesa-vulkan-drivers
 
 if $for_tests; then
-    install cmake groff-base shellcheck glslang-tools vulkan-validationlayers "clang-format-$llvm" \
-        "clang-tidy-$llvm" "lld-$llvm" "libclang-rt-$llvm-dev" qemu-user libsimde-dev \
-        libc6-dev-arm64-cross
+    install cmake locales groff-base shellcheck glslang-tools vulkan-validationlayers \
+        "clang-format-$llvm" "clang-tidy-$llvm" "lld-$llvm" "libclang-rt-$llvm-dev" qemu-user \
+        libsimde-dev libc6-dev-arm64-cross
     make_venv
     provide_newer_vulkan
     provide_actionlint
