@@ -73,6 +73,17 @@ static status check_modes(const job_options *job) {
     return OK;
 }
 
+/* A tolerance is NaN until here, unless it was given. */
+static status settle_tolerances(gen_arguments *given) {
+    tolerances *allowed = &given->allowed;
+    if (!given->baseline_file && !(isnan(allowed->speed) && isnan(allowed->error)))
+        return FAIL(BAD_INPUT, "--%s-tolerance would gate nothing; add --baseline REPORT",
+                    isnan(allowed->speed) ? "error" : "speed");
+    allowed->speed = isnan(allowed->speed) ? DEFAULT_TOLERANCES.speed : allowed->speed;
+    allowed->error = isnan(allowed->error) ? DEFAULT_TOLERANCES.error : allowed->error;
+    return OK;
+}
+
 static status parse_options(const option *options, int argc, char **argv) {
     const program self = {
         "opscope-gen",
@@ -196,12 +207,13 @@ status gen_arguments_read(int argc, char **argv, gen_arguments *out) {
                                    .effort = EFFORT_NORMAL,
                                    .time_limit = INFINITY},
                            .batches = DEFAULT_BATCHES,
-                           .allowed = DEFAULT_TOLERANCES};
+                           .allowed = {NAN, NAN}};
     TRY(read_options(argc, argv, out));
     if (out->lists_devices)
         return OK;
     job_options *job = &out->job;
     TRY(check_modes(job));
+    TRY(settle_tolerances(out));
     TRY(check_files(out));
     job->explains = out->explains || out->files.html;
     job->batches = out->batches.sizes;

@@ -195,3 +195,26 @@ def test_a_bad_baseline_is_refused_before_any_work(content, words):
 def test_a_percentage_is_not_taken_for_a_share():
     arguments = ("--baseline", "baseline.json", "--speed-tolerance", "10")
     assert "would pass any kernel" in tool("gen", *COMMAND, *arguments, status=2).stderr
+
+
+def test_a_tolerance_needs_a_baseline():
+    for option in ("--speed-tolerance", "--error-tolerance"):
+        complaint = tool("gen", *COMMAND, option, "0.1", status=2).stderr
+        assert f"{option} would gate nothing" in complaint
+
+
+def test_other_calibration_data_makes_other_output_errors():
+    write_bin("x.bin", gaussian(8, 256, seed=1))
+    lenient("--calibration", "x.bin")
+    arguments = ("--calibration", "x.bin", "--speed-tolerance", "off")
+    gate(*arguments)
+    write_bin("x.bin", gaussian(8, 256, seed=2))
+    assert outcomes(gate(*arguments, status=1))["output_error"] == "incomparable"
+
+
+def test_a_baseline_of_another_release_brings_a_warning():
+    made = lenient()
+    arguments = ("gen", *COMMAND, "--baseline", "baseline.json", "--speed-tolerance", "off")
+    assert "from release" not in tool(*arguments).stderr
+    save(made | {"generator": "0.0.1"})
+    assert "is from release 0.0.1" in tool(*arguments).stderr

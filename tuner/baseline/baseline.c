@@ -2,7 +2,10 @@
 #include "tuner/baseline/baseline.h"
 
 #include <math.h>
+#include <string.h>
 
+#include "base/log.h"
+#include "config.h"
 #include "tuner/check/speeds.h"
 
 static const char remedy[] = "a baseline is what opscope-gen --json printed in an earlier run";
@@ -62,7 +65,12 @@ status baseline_read(const char *name, tolerances allowed, baseline *out) {
     json_auto_t *report = NULL;
     TRY(about("--baseline", json_read(name, &report)));
     TRY(about(name, check_version(report)));
-    return about(name, index_tensors(report, out->tensors));
+    TRY(about(name, index_tensors(report, out->tensors)));
+    const char *release = json_text_of(report, "generator");
+    if (*release && strcmp(release, PACKAGE_VERSION) != 0)
+        log_warning("%s is from release %s, whose reference kernels may differ; renew it", name,
+                    release);
+    return OK;
 }
 
 void baseline_free(baseline *subject) {

@@ -15,7 +15,7 @@ static short_name member_text(const json_t *entry, const char *member) {
     if (json_is_number(value))
         name_append(&text, "%.0f", json_number_value(value));
     else
-        name_append(&text, "%s", json_is_string(value) ? json_string_value(value) : "unknown");
+        name_append(&text, "%s", json_is_string(value) ? json_string_value(value) : "none");
     return text;
 }
 
@@ -84,6 +84,7 @@ comparison compare_output_errors(side before, side now, double tolerance) {
     if (isinf(tolerance))
         return unjudged(out, "--error-tolerance is off");
     if (tensors_differ(before, now, &out.note) ||
+        differs(before.tensor, now.tensor, "calibration", &out.note) ||
         one_lacks(before.kernel, now.kernel, "kernel for this target", &out.note))
         return out;
     if (isnan(out.before) && strcmp(json_text_of(now.kernel, "verified"), "none") == 0)
@@ -103,8 +104,8 @@ static bool problems_differ(side before, side now, short_name *note) {
            differs(before.kernel, now.kernel, "threads", note);
 }
 
-/* CPUs of one architecture gain alike from tuning, and runners are drawn from several. GPUs of one
- * differ many times over in their processors and their bandwidth. */
+/* Runners are drawn from several CPU models, so those are compared, with a note. GPUs of one
+ * architecture differ many times over in their processors and their bandwidth. */
 static bool gpus_differ(side before, side now, short_name *note) {
     return differs(before.kernel, now.kernel, "device", note) &&
            strcmp(json_text_of(now.kernel, "target"), "cpu") != 0;

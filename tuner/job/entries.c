@@ -18,6 +18,8 @@ json_t *tensor_entry(const job *state, size_t index, json_t *choice_members) {
     if (json_object_update(entry, choice_members) != 0 ||
         json_object_set_new(entry, "kernels", json_array()) != 0)
         return NULL;
+    if (state->options->calibration)
+        json_object_set_new(entry, "calibration", json_string(state->calibration_digest.hex));
     if (!state->options->explains) /* they would be most of a large model's report */
         json_object_del(entry, "nominees");
     return json_incref(entry);
