@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stddef.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,11 +15,12 @@
 #define ENTRY_MAGIC "OPSCOPEC"
 enum { ENTRY_VERSION = 1 };
 
+/* Every version begins so, which is how a later one is told from a damaged one. */
 typedef struct {
     char magic[8];
+    char checksum[32]; /* of all that follows */
     uint32_t version, kind;
-    char key[32];      /* so that a file under the wrong name is a miss */
-    char checksum[32]; /* of the content, which follows */
+    char key[32]; /* so that a file under the wrong name is a miss */
 } entry_header;
 
 static const char *const folders[] = {[CACHED_OBJECT] = "objects",
@@ -110,12 +112,9 @@ status cache_open_foreign(const char *folder, cache *out) {
     return path_printf(&out->folder, "%s", folder);
 }
 
-static entry_header header_for(entry_kind kind, digest key, const void *content, size_t size) {
-    entry_header header = {.version = ENTRY_VERSION, .kind = kind};
-    memcpy(header.magic, ENTRY_MAGIC, sizeof header.magic);
-    memcpy(header.key, key.hex, sizeof header.key);
-    memcpy(header.checksum, digest_of(content, size).hex, sizeof header.checksum);
-    return header;
+static digest checksum_of(const buffer *entry) {
+    const size_t start = offsetof(entry_header, version);
+    return digest_of(entry->data + start, entry->size - start);
 }
 
 static status entry_path(const cache *store, entry_kind kind, digest key, path *out) {
@@ -145,16 +144,15 @@ entry_state cache_examine(const cache *store, entry_kind kind, digest key, buffe
     if (entry.size < sizeof found)
         return ENTRY_DAMAGED;
     memcpy(&found, entry.data, sizeof found);
-    const char *content = entry.data + sizeof found;
-    const size_t size = entry.size - sizeof found;
-    const entry_header expected = header_for(kind, key, content, size);
-    if (memcmp(found.magic, expected.magic, sizeof found.magic) == 0 &&
-        found.version > ENTRY_VERSION)
+    if (memcmp(found.magic, ENTRY_MAGIC, sizeof found.magic) != 0 ||
+        memcmp(found.checksum, checksum_of(&entry).hex, sizeof found.checksum) != 0)
+        return ENTRY_DAMAGED;
+    if (found.version > ENTRY_VERSION)
         return ENTRY_TOO_NEW;
-    if (memcmp(&found, &expected, sizeof found) != 0)
+    if (found.kind != kind || memcmp(found.key, key.hex, sizeof found.key) != 0)
         return ENTRY_DAMAGED;
     buffer_clear(out);
-    buffer_append(out, content, size);
+    buffer_append(out, entry.data + sizeof found, entry.size - sizeof found);
     return out->failed ? ENTRY_MISSING : ENTRY_WHOLE;
 }
 
@@ -201,11 +199,15 @@ static status create_kind(const cache *store, entry_kind kind, file_access *for_
 }
 
 status cache_write(const cache *store, entry_kind kind, digest key, const buffer *content) {
-    const entry_header header = header_for(kind, key, content->data, content->size);
+    entry_header header = {.version = ENTRY_VERSION, .kind = kind};
+    memcpy(header.magic, ENTRY_MAGIC, sizeof header.magic);
+    memcpy(header.key, key.hex, sizeof header.key);
     SCOPED(buffer_free) buffer entry = {0};
     buffer_append(&entry, &header, sizeof header);
     buffer_append(&entry, content->data, content->size);
     TRY(buffer_status(&entry));
+    memcpy(entry.data + offsetof(entry_header, checksum), checksum_of(&entry).hex,
+           sizeof header.checksum);
     file_access access;
     TRY(create_kind(store, kind, &access));
     path name;

@@ -4,7 +4,7 @@ import ctypes
 import json
 from pathlib import Path
 
-HEADER, CHECKSUM = 80, 48
+VERSION, HEADER = 40, 80
 
 
 class Hash(ctypes.Structure):
@@ -33,8 +33,9 @@ def read_entry(path):
     return path.read_bytes()[HEADER:]
 
 
-def rewrite_entry(path, content):
-    path.write_bytes(path.read_bytes()[:CHECKSUM] + digest(content) + content)
+def rewrite_entry(path, content, version=1):
+    covered = bytes([version]) + path.read_bytes()[VERSION + 1 : HEADER] + content
+    path.write_bytes(b"OPSCOPEC" + digest(covered) + covered)
 
 
 def edit_search(path, **members):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from entries import edit_search, entries, read_entry, spoil_objects
+from entries import edit_search, entries, read_entry, rewrite_entry, spoil_objects
 from helpers import SOURCE, gaussian, report, snapshot, tool
 
 pytestmark = pytest.mark.cold
@@ -135,7 +135,7 @@ def test_verify_finds_damage_and_wrong_kernels():
 def test_prune_alone_takes_only_damage():
     (seed, later, *_) = entries("seeds")
     seed.write_bytes(b"half")
-    later.write_bytes(later.read_bytes().replace(b"OPSCOPEC\1", b"OPSCOPEC\2"))
+    rewrite_entry(later, read_entry(later), version=2)
     strangers = {"notes.txt", "seeds/notes.txt", f"seeds/{seed.name}.copy"}
     for name in strangers:
         Path("cache", name).write_text("text")
