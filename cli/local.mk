@@ -1,6 +1,7 @@
 ## The programs.
 
 libtools_a_SOURCES += \
+    cli/actions.c cli/actions.h \
     cli/bench.c cli/bench.h cli/cache_summary.c cli/cache_summary.h cli/devices.c cli/devices.h \
     cli/figures.c cli/figures.h cli/findings.c cli/findings.h cli/gen_arguments.c \
     cli/gen_arguments.h cli/opened.c cli/opened.h cli/outputs.c cli/outputs.h \

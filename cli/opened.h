@@ -1,4 +1,4 @@
-/* A bundle that opscope-run has opened, and the things it can do with one. */
+/* A bundle that opscope-run has opened. */
 #ifndef CLI_OPENED_H
 #define CLI_OPENED_H
 
@@ -36,12 +36,5 @@ opscope_info describe_op(const opscope_op *op, size_t m);
 
 /* What the manifest says of the tensors that were asked for, as a report. */
 json_t *bundle_report(const opened_bundle *bundle);
-
-/* Each gives a report to print as JSON, and appends the same for people to `text`. */
-status bundle_multiply(const opened_bundle *bundle, const char *input, const char *output,
-                       json_t **report, buffer *text);
-status bundle_decode(const opened_bundle *bundle, const char *output, json_t **report,
-                     buffer *text);
-status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text);
 
 #endif

@@ -4,8 +4,9 @@
 
 #include "base/files.h"
 
-/* One that is updated is read first, and so known to be of its kind. */
-typedef enum { FILE_READ, FILE_UPDATED, FILE_REPLACED } file_use;
+/* One that is updated is read first, and so known to be of its kind. An array may replace another,
+ * which a report may not. */
+typedef enum { FILE_READ, FILE_UPDATED, FILE_REPLACED, FILE_ARRAY } file_use;
 
 /* A path that an option gave, or NULL. */
 typedef struct {

@@ -1,5 +1,7 @@
 /* opscope-run: uses, checks and times a bundle, with no compiler. */
+#include "cli/actions.h"
 #include "cli/bench.h"
+#include "cli/outputs.h"
 #include "cli/program.h"
 #include "jit/cuda/devices.h"
 #include "runtime/cpu.h"
@@ -69,6 +71,16 @@ static status read_arguments(int argc, char **argv, arguments *out) {
     return OK;
 }
 
+static status check_files(const arguments *given) {
+    const named_file files[] = {{"the bundle", given->bundle.folder, FILE_READ},
+                                {"--input", given->input, FILE_READ},
+                                {"--output", given->output, FILE_ARRAY},
+                                {"--decode", given->decoded, FILE_ARRAY}};
+    TRY(check_outputs(files, COUNT_OF(files), given->bundle.folder));
+    return given->bundle.kernels ? check_outputs(files, COUNT_OF(files), given->bundle.kernels)
+                                 : OK;
+}
+
 static status act(const arguments *given, const opened_bundle *bundle, json_t **report,
                   buffer *text) {
     if (given->input)
@@ -94,6 +106,7 @@ static status run(int argc, char **argv, bool as_json) {
     TRY(read_arguments(argc, argv, &given));
     if (given.prints_folder)
         return print_simulator_folder(as_json);
+    TRY(check_files(&given));
     SCOPED(bundle_close) opened_bundle bundle = {0};
     TRY(bundle_open(&given.bundle, &bundle));
     json_auto_t *report = NULL;

@@ -1,0 +1,107 @@
+/* Multiplies by an opened bundle, decodes it or verifies it. */
+#include "cli/actions.h"
+
+#include <math.h>
+
+#include "base/log.h"
+#include "tuner/check/harness.h"
+#include "tuner/check/shipped.h"
+#include "weights/files/npy.h"
+#include "weights/files/tensor_rows.h"
+#include "weights/pack/store.h"
+
+static status require_one(const opened_bundle *bundle) {
+    if (bundle->count > 1)
+        return FAIL(BAD_INPUT, "%zu tensors of %s are selected; pick one with --name, such as '%s'",
+                    bundle->count, bundle->folder, op_name(bundle->ops[0]));
+    return OK;
+}
+
+static const char *place_of(const opened_bundle *bundle) {
+    return bundle->where.device.is_simulated ? "the simulator" : "this device";
+}
+
+static status multiply(const opened_bundle *bundle, const matrix *x, matrix *y) {
+    const opscope_op *op = bundle->ops[0];
+    TRY(matrix_create(x->rows, op->rows, y));
+    if (x->rows == 0)
+        return OK;
+    return harness_call(&bundle->where, op, &(call){.m = x->rows, .x = x->values}, y->owned);
+}
+
+static bool is_finite(const matrix *values) {
+    for (size_t i = 0; i < values->rows * values->cols; i++)
+        if (!isfinite(values->values[i]))
+            return false;
+    return true;
+}
+
+status bundle_multiply(const opened_bundle *bundle, const char *input, const char *output,
+                       json_t **report, buffer *text) {
+    TRY(require_one(bundle));
+    const opscope_op *op = bundle->ops[0];
+    SCOPED(tensor_file_close) tensor_file file = {0};
+    TRY(tensor_file_open(input, NULL, &file));
+    if (file.count != 1)
+        return FAIL(BAD_INPUT, "%s holds %zu tensors; the input must be one", input, file.count);
+    stored_tensor shape = file.tensors[0];
+    SCOPED(matrix_free) matrix x = {0};
+    SCOPED(matrix_free) matrix y = {0};
+    TRY(about(input, tensor_load(&shape, &x)));
+    if (shape.rank == 0 || x.cols != op->cols)
+        return FAIL(BAD_INPUT, "%s has rows of %zu values, but '%s' takes rows of %zu", input,
+                    x.cols, op_name(op), op->cols);
+    TRY(multiply(bundle, &x, &y));
+    if (describe_op(op, 1).io_type == OPSCOPE_F16 && is_finite(&x) && !is_finite(&y))
+        log_warning("X or Y overflows f16; generate the bundle with --io-type bf16 or f32");
+    shape.shape[shape.rank - 1] = op->rows;
+    TRY(npy_write(output, shape.shape, shape.rank, y.values));
+    buffer_printf(text, "Wrote %s: %zu x %zu%s.\n", output, y.rows, y.cols,
+                  bundle->where.device.is_simulated ? ", computed on the simulator" : "");
+    *report = bundle_report(bundle);
+    return OK;
+}
+
+status bundle_decode(const opened_bundle *bundle, const char *output, json_t **report,
+                     buffer *text) {
+    TRY(require_one(bundle));
+    const opscope_op *op = bundle->ops[0];
+    SCOPED(encoded_free) encoded tensor = {0};
+    SCOPED(matrix_free) matrix weights = {0};
+    TRY(weights_unpack(op->file, op->record, &tensor));
+    TRY(encoded_decode(&tensor, &weights));
+    TRY(npy_write(output, (const size_t[]){op->rows, op->cols}, 2, weights.values));
+    buffer_printf(text, "Wrote %s: %zu x %zu, from %s.\n", output, op->rows, op->cols,
+                  weights_string(op->file, op->record->format));
+    *report = bundle_report(bundle);
+    return OK;
+}
+
+/* Warns of the others: all that ran here may have been the fallback. */
+static json_t *verified_architectures(json_t *outcomes) {
+    json_t *names = json_array(), *outcome;
+    const char *name;
+    json_object_foreach(outcomes, name, outcome) {
+        if (json_is_true(outcome))
+            json_array_append_new(names, json_string(name));
+        else
+            log_warning("%s is not verified here: %s", name, json_string_value(outcome));
+    }
+    return names;
+}
+
+status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text) {
+    json_auto_t *outcomes = json_object();
+    for (size_t i = 0; i < bundle->count; i++) {
+        const opscope_op *op = bundle->ops[i];
+        log_progress((double)i / (double)bundle->count, "%s: verifying", op_name(op));
+        size_t plans;
+        TRY(about(op_name(op), verify_shipped(bundle->target, &bundle->where,
+                                              bundle->model->kernels, op, &plans, outcomes)));
+        buffer_printf(text, "%s: %zu plan%s verified on %s\n", op_name(op), plans,
+                      plans == 1 ? "" : "s", place_of(bundle));
+    }
+    *report = bundle_report(bundle);
+    json_object_set_new(*report, "verified_architectures", verified_architectures(outcomes));
+    return OK;
+}

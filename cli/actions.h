@@ -1,0 +1,14 @@
+/* What opscope-run does with a bundle, apart from timing it. */
+#ifndef CLI_ACTIONS_H
+#define CLI_ACTIONS_H
+
+#include "cli/opened.h"
+
+/* Each gives a report to print as JSON, and appends the same for people to `text`. */
+status bundle_multiply(const opened_bundle *bundle, const char *input, const char *output,
+                       json_t **report, buffer *text);
+status bundle_decode(const opened_bundle *bundle, const char *output, json_t **report,
+                     buffer *text);
+status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text);
+
+#endif
