@@ -157,8 +157,9 @@ static status find_output(const char *name, output *out) {
     return OK;
 }
 
+/* A standard output that the shell opened with >> keeps what it holds. */
 static bool write_stream(const char *name, const void *bytes, size_t size) {
-    SCOPED(close_quietly) const int descriptor = open(name, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    SCOPED(close_quietly) const int descriptor = open(name, O_WRONLY | O_APPEND | O_CLOEXEC);
     return descriptor >= 0 && write_fully(descriptor, bytes, size);
 }
 

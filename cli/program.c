@@ -2,9 +2,12 @@
 #include "cli/program.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "config.h"
@@ -86,7 +89,18 @@ static status read_options(const program *self, const option_table *table, int a
     return OK;
 }
 
+/* Undoes two things that a parent may leave. With a standard stream closed, the first file opened
+ * would take its number; with SIGCHLD ignored, no child's status could be had. Such a stream gets a
+ * descriptor on which reads and writes still fail. */
+static void reset_inheritance(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_PATH);
+    signal(SIGCHLD, SIG_DFL);
+}
+
 status parse_arguments(const program *self, int argc, char **argv, operands *out) {
+    reset_inheritance();
     option_table table = {0};
     gather_options(self, &table);
     TRY(read_options(self, &table, argc, argv));

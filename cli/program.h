@@ -26,7 +26,7 @@ typedef struct {
     char **items;
 } operands;
 
-/* Handles --help, --version, -q and -v itself. */
+/* A program's first step. It handles --help, --version, -q and -v itself. */
 status parse_arguments(const program *self, int argc, char **argv, operands *out);
 
 /* Whether --json was given, even if the arguments were otherwise bad. */
