@@ -60,20 +60,31 @@ size_t clang_add_flags(const architecture *arch, const char **arguments, size_t 
     return count;
 }
 
+static status require_working(const char *program, const char *complaint) {
+    SCOPED(buffer_free) buffer version = {0};
+    const char *const question[] = {program, "-dumpversion", NULL};
+    const status answered = process_run(question, NULL, &version);
+    if (answered == OK && strtol(buffer_text(&version), NULL, 10) == LLVM_MAJOR_VERSION)
+        return OK;
+    return FAIL(answered == SYSTEM_ERROR ? answered : UNAVAILABLE,
+                "%s is not a working clang %d: %s", program, LLVM_MAJOR_VERSION, complaint);
+}
+
+status clang_try(void) {
+    path program;
+    TRY(clang_find(&program));
+    return require_working(program.text, "it does not give that version");
+}
+
 /* A failure is the source's only if clang itself is in order. */
 static status run_clang(const char *const *arguments, const buffer *source, buffer *output) {
     const status outcome = process_run(arguments, source, output);
     if (outcome != CHECK_FAILED)
         return outcome;
-    SCOPED(buffer_free) buffer complaint = {0}, version = {0};
+    SCOPED(buffer_free) buffer complaint = {0};
     buffer_printf(&complaint, "%s", failure_message());
-    const char *const question[] = {arguments[0], "-dumpversion", NULL};
-    const status answered = process_run(question, NULL, &version);
-    if (answered == OK && strtol(buffer_text(&version), NULL, 10) == LLVM_MAJOR_VERSION)
-        return FAIL(CHECK_FAILED, "%s", buffer_text(&complaint));
-    return FAIL(answered == SYSTEM_ERROR ? answered : UNAVAILABLE,
-                "%s is not a working clang %d: %s", arguments[0], LLVM_MAJOR_VERSION,
-                buffer_text(&complaint));
+    TRY(require_working(arguments[0], buffer_text(&complaint)));
+    return FAIL(CHECK_FAILED, "%s", buffer_text(&complaint));
 }
 
 status clang_emit_bitcode(const buffer *source, const architecture *arch, buffer *bitcode) {

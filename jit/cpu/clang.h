@@ -8,6 +8,9 @@
 /* $OPSCOPE_CLANG, or the one that configure found. */
 status clang_find(path *out);
 
+/* Fails unless it runs, and is of that version. */
+status clang_try(void);
+
 /* The identity covers the program, the libraries and the flags. */
 status clang_identify(compiler_facts *out);
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from campaign import Kills, race_on_a_cache, race_on_a_folder, troubles
 from gpus import needs_cuda
-from helpers import BUILD, SOURCE, decode, snapshot, tool
+from helpers import BUILD, SOURCE, decode, run, snapshot, tool
 from lavapipe import needs_vulkan
 from scene import Scene, build_shim, finish, session, until, whole_numbers
 
@@ -332,6 +332,46 @@ def test_a_missing_or_broken_clang(scene):
         clang = stand_in("clang", script)
         assert "not a working clang" in scene.generate(status=3, env={"OPSCOPE_CLANG": clang})
     assert_undisturbed(scene)
+
+
+@needs_cuda
+def test_a_broken_clang_is_found_before_a_gpu_is_tuned(scene):
+    scene.target, searches = "cuda", snapshot(scene.cache / "searches")
+    broken = {"OPSCOPE_CLANG": stand_in("clang", "exit 127")}
+    assert "not a working clang" in scene.generate(status=3, env=broken)
+    assert snapshot(scene.cache / "searches") == searches
+
+
+def test_closed_streams_and_an_ignored_sigchld(scene):
+    def mislead():
+        os.close(0)
+        os.close(2)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    scene.change_weights()
+    run(*scene.command("--cache-dir", scene.cache), cwd=scene.folder, preexec_fn=mislead)
+    scene.assert_right()
+    assert not scene.litter()
+
+
+def test_an_array_replaces_nothing_that_the_run_reads(scene):
+    np.save("x.npy", scene.weights)
+    before = snapshot(".")
+    weights = scene.bundle / "weights.opw"
+    for arguments, complaint in (
+        ((scene.bundle, "--decode", weights), "may hold only the bundle"),
+        ((weights, "--decode", weights), "the bundle also names"),
+        ((scene.bundle, "--input", "x.npy", "--output", "./x.npy"), "--input also names"),
+    ):
+        assert complaint in tool("run", *arguments, status=2).stderr
+    assert snapshot(".") == before
+
+
+def test_a_standard_output_that_appends_keeps_its_text(scene):
+    Path("log").write_text("earlier\n")
+    with Path("log").open("a") as log:
+        subprocess.run(scene.command("--markdown", "/dev/stdout"), stdout=log, check=True)
+    assert Path("log").read_text().startswith("earlier\n#")
 
 
 @needs_cuda

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cache/library.h"
 #include "cache/manifest.h"
+#include "jit/cpu/clang.h"
 #include "tuner/search/record.h"
 
 static json_t *kernel_of(const json_t *tensors, size_t tensor, size_t kernel) {
@@ -97,6 +98,8 @@ status build_bundle(job *state, const destination *where, json_t *tensors) {
     if (held & HOLDS_KERNELS) { /* now, and not after hours of tuning */
         const cpu_traits *cpu = state->shop.tunings->arch->cpu;
         TRY(library_require_programs(!cpu || cpu->family->is_host));
+        if (!cpu) /* whose first kernel would show it */
+            TRY(clang_try());
     }
     SCOPED(staging_discard) staging stage = {0};
     TRY(staging_begin(where->folder.text, &stage));
