@@ -6,14 +6,15 @@
 
 #include "base/buffer.h"
 
-/* The C library's cost can double with each repetition or branch. */
-enum { LONGEST_PATTERN = 512, MOST_OPERATORS = 12 };
+/* The C library's cost can double with each repetition or branch, and each wildcard after one. */
+enum { LONGEST_PATTERN = 512, MOST_OPERATORS = 12, MOST_WILDCARDS = 24 };
 
 static bool translate(const char *pattern, buffer *out) {
-    size_t operators = 0;
+    size_t operators = 0, wildcards = 0;
     bool is_in_set = false;
     for (const char *at = pattern; *at; at++) {
         operators += strchr("*+?(^$", *at) != NULL;
+        wildcards += !is_in_set && (*at == '.' || *at == '[' || strncmp(at, "\\d", 2) == 0);
         is_in_set = *at == '[' || (is_in_set && *at != ']');
         if (*at == '{' || strncmp(at, "(?", 2) == 0)
             return false;
@@ -26,7 +27,8 @@ static bool translate(const char *pattern, buffer *out) {
             return false;
         buffer_printf(out, is_in_set ? "%s" : "[%s]", *at == 'd' ? "0-9" : ".");
     }
-    return operators <= MOST_OPERATORS && strlen(pattern) <= LONGEST_PATTERN;
+    return operators <= MOST_OPERATORS && wildcards <= MOST_WILDCARDS &&
+           strlen(pattern) <= LONGEST_PATTERN;
 }
 
 status pattern_matches(const char *before, const char *pattern, const char *after, const char *name,
