@@ -52,6 +52,10 @@ status manifest_write(const char *folder, const char *name, digest fingerprint, 
     return file_write(full.text, text.data, text.size);
 }
 
+static bool is_too_new(const json_t *manifest) {
+    return json_integer_value(json_object_get(manifest, "version")) > MANIFEST_VERSION;
+}
+
 status manifest_read(const char *folder, json_t **manifest) {
     path full;
     TRY(path_printf(&full, "%s/" MANIFEST_NAME, folder));
@@ -64,7 +68,7 @@ status manifest_read(const char *folder, json_t **manifest) {
         return FAIL(BAD_INPUT,
                     "%s is damaged, or not a bundle's; delete the bundle and generate it again",
                     full.text);
-    if (json_integer_value(json_object_get(*manifest, "version")) > MANIFEST_VERSION)
+    if (is_too_new(*manifest))
         return FAIL(BAD_INPUT, "%s was made by %s; upgrade to read it", folder,
                     json_text_of(*manifest, "generator"));
     return OK;
@@ -124,7 +128,10 @@ status require_replaceable(const char *folder, holdings successor) {
         return FAIL(BAD_INPUT,
                     "a bundle cannot replace the working folder; give -o a folder of its own");
     json_auto_t *manifest = NULL;
-    const bool is_bundle = manifest_read(folder, &manifest) == OK;
+    const status outcome = manifest_read(folder, &manifest);
+    if (is_too_new(manifest))
+        return outcome;
+    const bool is_bundle = outcome == OK;
     if (is_bundle)
         TRY(require_no_loss(folder, manifest, successor));
     return folder_walk(folder, require_listed,

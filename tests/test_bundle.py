@@ -162,3 +162,12 @@ def test_damage_is_noticed_and_mended(name):
     assert name in done.stderr
     generate(gaussian(20, 70))
     assert snapshot("w.opscope") == snapshot("whole")
+
+
+def test_a_later_release_s_bundle_is_not_replaced():
+    generate(gaussian(20, 70))
+    manifest = Path("w.opscope/manifest.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 1000}))
+    before = snapshot("w.opscope")
+    assert "upgrade" in tool("gen", "--tensor", "w.npy", status=2).stderr
+    assert snapshot("w.opscope") == before

@@ -66,6 +66,12 @@ def test_locked_rebuilds_every_target():
     )
 
 
+def test_winners_of_another_setting_are_replaced_with_a_warning(locked):
+    assert "warning" not in tool("gen", *JOB).stderr
+    assert "so this run's replace them" in tool("gen", *JOB, "--io-type", "f16").stderr
+    assert json.loads(LOCK.read_text())["devices"] != locked["devices"]
+
+
 def test_winners_stay_until_more_effort_is_asked_for(locked):
     only_winner(locked)["kernel"] = "untuned"
     LOCK.write_text(json.dumps(locked))

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "cache/library.h"
 #include "config.h"
 #include "jit/cpu/linker.h"
@@ -100,6 +101,11 @@ static status note_device(lock_file *lock, tuning *run, opscope_type io_type, co
                                 "runtime", library_support_digest().hex, "io_type",
                                 io_type_name(io_type), "batches", buffer_text(&sizes));
     choose_source(lock, run, setting);
+    const json_t *own = json_object_get(stored_device(lock, device_key(run).text), "setting");
+    if (own && !lock->is_strict && !tunes_alike(setting, own))
+        log_warning("the lock file's winners for %s are of another generator, compiler, templates "
+                    "or I/O type, so this run's replace them",
+                    device_key(run).text);
     if (lock->is_strict) {
         const json_t *source = source_of(lock, run);
         run->failed_gates |= (unsigned)json_integer_value(json_object_get(source, "failed_gates"));
