@@ -22,8 +22,8 @@ Those that are tested elsewhere:
     a format for each       test_choice.py: tensors_of_one_shape_are_judged_apart
     the cache's             test_cache*.py: races, half-written entries, keys, another CPU
 
-OPSCOPE_TEST_ALL=1 adds a tensor of over 2^31 weights, zeros in the kernels of every format, and
-opscope-gen's own verification on lavapipe.
+OPSCOPE_TEST_ALL=1 adds zeros in the kernels of every format, and opscope-gen's own verification on
+lavapipe.
 """
 
 import json
@@ -52,7 +52,6 @@ from lavapipe import lavapipe, needs_vulkan, no_driver
 from safetensors.numpy import save_file
 
 TESTS_ALL = bool(os.environ.get("OPSCOPE_TEST_ALL"))
-takes_minutes = pytest.mark.skipif(not TESTS_ALL, reason="it is slow; set OPSCOPE_TEST_ALL=1")
 
 
 def write_model(tensors):
@@ -244,6 +243,17 @@ def test_an_unsupported_group_is_refused_by_name(name):
 
 
 @on_every_target
+def test_groups_of_four_with_none_one_or_two_weights_are_exact(target):
+    dice = np.random.default_rng(0)
+    masks = np.array([mask for mask in np.ndindex(2, 2, 2, 2) if sum(mask) <= 2])
+    weights = dice.choice(masks, (16, 32)).reshape(16, 128) * dice.integers(1, 100, (16, 128))
+    made = target.generate({"w": (weights, "format=sparse24-f16 activations=float")})
+    assert made["w"]["weight_error"] == 0
+    x = dice.integers(-9, 10, (2, 128))
+    np.testing.assert_array_equal(target.multiply("w", x), x @ weights.T)
+
+
+@on_every_target
 def test_fp8_saturates_in_weights_and_in_x(target):
     """A power-of-two scale leaves a block's largest values between 448 and 512."""
     edges = np.zeros((16, 128))
@@ -333,7 +343,6 @@ def test_gguf_tensors_lie_at_the_file_s_own_alignment(number, length):
     np.testing.assert_array_equal(decode(), np.full((1, length), 99 + number))
 
 
-@takes_minutes
 @pytest.mark.parametrize("target", [CPUS[0], *GPUS])
 def test_the_last_row_past_2_to_the_31_weights(target):
     """A sparse GGUF file needs no fitting. Q8_0 passes 2^31 bytes too, but lavapipe allocates no
