@@ -53,19 +53,10 @@ static void define_layout(const panel_layout *layout, buffer *out) {
 static void define_activations(const kernel *subject, buffer *out) {
     static const char *const types[] = {
         [OPSCOPE_F32] = "F32", [OPSCOPE_F16] = "F16", [OPSCOPE_BF16] = "BF16"};
-    const activations *rounding = &subject->activations;
     buffer_printf(out, "\n/* X and Y. */\n#define INPUT_TYPE %s\n#define OUTPUT_TYPE %s\n",
                   types[subject->input_type], types[subject->output_type]);
-    define_number(out, "X_ROUNDING", rounding->kind);
-    define_number(out, "X_BLOCK", rounding->block);
+    define_rounding(out, &subject->activations, define_float);
     define_number(out, "RECORD_BYTES", subject->record_bytes);
-    if (rounding->kind != ACTIVATIONS_MINIFLOAT)
-        return;
-    const minifloat type = minifloat_of(&rounding->type);
-    define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
-    define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
-    define_float(out, "X_LARGEST", type.largest);
-    define_float(out, "X_LEAST_NORMAL", type.least_normal);
 }
 
 static void define_tile(const kernel *subject, buffer *out) {

@@ -10,8 +10,8 @@
 
 /* clang-format off */
 #define EACH_FUNCTION(DO) \
-    DO(last_error) DO(open_bundle) DO(close) DO(bind) DO(unbind) DO(count) DO(at) \
-    DO(describe) DO(workspace_size) DO(matmul) DO(pool_create) DO(pool_run) DO(pool_destroy)
+    DO(last_error) DO(open_bundle) DO(open_library) DO(close) DO(bind) DO(unbind) DO(count) \
+    DO(at) DO(describe) DO(workspace_size) DO(matmul) DO(pool_create) DO(pool_run) DO(pool_destroy)
 /* clang-format on */
 
 /* One copy of libopscope. Each bundle brings its own, which is never too old for it. */
@@ -71,12 +71,8 @@ static void release(PyObject *capsule) {
 }
 
 static const char *open_and_bind(binding *self, const char *folder, const char *weights) {
-    __typeof__(opscope_open_library) *open_library =
-        (__typeof__(opscope_open_library) *)dlsym(self->library, "opscope_open_library");
-    if (*weights && !open_library)
-        return "this bundle is too old to take other weights; generate it again";
     PyThreadState *python = PyEval_SaveThread();
-    opscope_status status = *weights ? open_library(folder, weights, &self->model)
+    opscope_status status = *weights ? self->call.open_library(folder, weights, &self->model)
                                      : self->call.open_bundle(folder, &self->model);
     if (status == OPSCOPE_OK)
         status = self->call.bind(self->model, &self->device, &self->instance);

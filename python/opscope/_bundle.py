@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import os
@@ -291,7 +292,15 @@ def find_runtime(folder: Path) -> Path:
     if not (folder / "lib").is_dir():
         raise Error(f"{folder} is not a bundle: it has no folder called lib")
     own = folder.absolute() / "lib" / "libopscope.so"
-    return own if own.exists() else Path("libopscope.so.0")
+    if not own.exists():
+        return Path("libopscope.so.0")
+    return alias_of(own, own.stat().st_ino) if "$" in str(own) else own
+
+
+@functools.cache
+def alias_of(library: Path, _inode: int) -> Path:
+    """dlopen would expand $LIB. It knows a library by its name, so the descriptor stays taken."""
+    return Path(f"/proc/self/fd/{os.open(library, os.O_RDONLY)}")
 
 
 def read_records(manifest: Path) -> dict[str, Record]:
