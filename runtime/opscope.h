@@ -119,6 +119,7 @@ typedef struct {
     const char *arch;
     const char *kernel;   /* the kernel that serves the `m` asked about */
     opscope_type io_type; /* of X and Y */
+    uint32_t reserved;    /* so that any new field raises `size` */
 } opscope_info;
 
 OPSCOPE_API opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *info);

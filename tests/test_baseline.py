@@ -215,6 +215,6 @@ def test_other_calibration_data_makes_other_output_errors():
 def test_a_baseline_of_another_release_brings_a_warning():
     made = lenient()
     arguments = ("gen", *COMMAND, "--baseline", "baseline.json", "--speed-tolerance", "off")
-    assert "from release" not in tool(*arguments).stderr
-    save(made | {"generator": "0.0.1"})
-    assert "is from release 0.0.1" in tool(*arguments).stderr
+    assert "renew it" not in tool(*arguments).stderr
+    save(made | {"generator": "opscope-gen 0.0.1"})
+    assert "is from opscope-gen 0.0.1" in tool(*arguments).stderr

@@ -6,6 +6,7 @@ import importlib
 import math
 import os
 import pickle
+import platform
 import shutil
 import signal
 import sys
@@ -596,3 +597,17 @@ def test_a_tiny_gpt2_is_recorded_calibrated_and_swapped(opscope, torch, folder):
     model.resize_token_embeddings(40, mean_resizing=False)
     with pytest.raises(opscope.Error, match="cannot be changed"):
         model(tokens)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored library is for x86-64")
+@pytest.mark.parametrize("folder_name", ["old", "$LIB"])
+def test_each_release_s_bundle_opens_with_its_own_runtime(opscope, folder_name):
+    archives = sorted((SOURCE / "tests/samples").glob("*.tar.xz"))
+    assert archives
+    for archive in archives:
+        sample = Path(archive.name, folder_name)
+        sample.mkdir(parents=True)
+        run("tar", "-xf", archive, "-C", sample, "--no-same-owner")
+        x = gaussian(3, 70, seed=1)
+        with opscope.Bundle(sample / "model.opscope") as bundle:
+            assert error(bundle["w"](x), product(x, np.load(sample / "w.npy"))) < 0.02

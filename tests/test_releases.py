@@ -80,11 +80,13 @@ def test_programs_and_kernels_link_with_todays_libraries(sample):
         assert error(np.array(done.stdout.split(), float), wanted) < 0.03
 
 
-def test_todays_kernels_run_stored_weights(sample):
-    tool("gen", *store.JOB, "-o", "today")
-    tool(
-        "run", "old/model.opscope/weights.opw", "--kernels", "today", "--target", "cpu", "--verify"
-    )
+@pytest.mark.parametrize("target", TARGETS)
+def test_todays_kernels_run_stored_weights(sample, target):
+    settings = lavapipe() if target == "vulkan" else None
+    tool("gen", *store.JOB, "--target", target, "-o", "today", env=settings)
+    weights, x = "old/model.opscope/weights.opw", gaussian(5, 70, seed=1)
+    y = multiply(x, "--kernels", "today", "--target", target, bundle=weights, env=settings)
+    assert error(y, product(x, decode(bundle=weights))) < 0.02
 
 
 @needs_cuda
@@ -96,7 +98,11 @@ def test_a_cache_opens_whole(sample):
     assert sum(kind["count"] for kind in listed["entries"].values()) == count
     assert report("cache", "prune", "--cache-dir", "old/cache")["removed"]["count"] == 0
     assert report("cache", "merge", "old/cache")["unreadable"] == 0
-    assert report("cache", "export", "--target", "cuda", "-o", "lib.opscope")["plans"]
+    # A kernel's name is all that a search or a lock file keeps of it.
+    exported = report("cache", "export", "-o", "lib.opscope", env=lavapipe())["plans"]
+    assert {(each["target"], each["kernel"]) for each in exported} >= {
+        (each["target"], each["kernel"]) for each in listed["searches"]
+    }
 
 
 def test_a_lock_file_keeps_its_devices(sample):
@@ -116,6 +122,10 @@ def test_no_option_or_report_field_is_gone(sample):
     assert set(sample["fields"]) <= set(store.report_fields())
 
 
+def test_no_python_name_or_parameter_is_gone(sample):
+    assert set(sample["python"]) <= set(store.python_interface())
+
+
 def declarations(folders):
     """The headers' constants and top-level declarations, with no comments or spacing."""
     source = "".join(f'#include "{folder}/{name}"\n' for name, folder in folders.items())
@@ -130,7 +140,9 @@ def test_the_headers_have_only_grown(sample):
     today = declarations({name: SOURCE / folder for name, folder in HEADERS.items()})
     for old in declarations(dict.fromkeys(HEADERS, "old/model.opscope/include")):
         members, brace, name = old.rpartition("}")
-        may_grow = re.search(r"enum|size_t size;|opscope_(plan|step);$", old)
+        may_grow = re.search(
+            r"enum|size_t size;|opscope_(plan|step|module);$|^struct opscope_kernel_table", old
+        )
         grown = (
             each
             for each in today

@@ -4,6 +4,7 @@
 Usage: store.py NAME, for tests/samples/NAME.tar.xz. Samples are never replaced.
 """
 
+import ast
 import hashlib
 import json
 import os
@@ -72,8 +73,15 @@ def fields(value, prefix):
 
 def report_fields():
     """Of each program's report on w.npy."""
+    Path("fresh.json").write_text(json.dumps(report("gen", *JOB, "-o", "fresh.opscope")))
+    gated = ("--baseline", "fresh.json", "--speed-tolerance", "off")
     commands = {
         "gen": ("gen", *JOB, "-o", "fresh.opscope"),
+        "gated": ("gen", *JOB, "-o", "fresh.opscope", "--lock", "fresh.lock", *gated),
+        "explained": ("gen", *JOB, "-o", "fresh.opscope", "--explain", "--calibration", "w.npy"),
+        "shard": ("gen", *JOB, "--shard", "1/1", "--cache-dir", "shard"),
+        "merge": ("cache", "merge", "shard"),
+        "export": ("cache", "export", "--target", "cpu", "-o", "fresh-library"),
         "probe": ("probe", "w.npy"),
         "verify": ("run", "fresh.opscope", "--verify"),
         "bench": ("run", "fresh.opscope", "--bench", "--batch", "4"),
@@ -83,6 +91,30 @@ def report_fields():
     return sorted(
         {path for name, words in commands.items() for path in fields(report(*words), name)}
     )
+
+
+def members(node, prefix):
+    """A definition's public names, and each parameter with its place if it has one."""
+    if isinstance(node, ast.FunctionDef):
+        yield from (f"{prefix}({i}: {each.arg})" for i, each in enumerate(node.args.args))
+        yield from (f"{prefix}({each.arg})" for each in node.args.kwonlyargs)
+    for each in node.body if isinstance(node, ast.ClassDef) else ():
+        name = getattr(each, "name", None) or getattr(getattr(each, "target", None), "id", "_")
+        if not re.match("_(?!_)|_$", name):
+            yield f"{prefix}.{name}"
+            yield from members(each, f"{prefix}.{name}")
+
+
+def python_interface():
+    found = []
+    for package in (SOURCE / "python/opscope", SOURCE / "python/opscope/torch"):
+        exported = re.findall(r'"(\w+)"', (package / "__init__.py").read_text().split("__all__")[1])
+        found += [f"{package.name}.{name}" for name in exported]
+        for file in package.glob("_*.py"):
+            for node in ast.parse(file.read_text()).body:
+                if getattr(node, "name", None) in exported:
+                    found += members(node, f"{package.name}.{node.name}")
+    return sorted(found)
 
 
 def decoded_digest(folder, name, target):
@@ -121,10 +153,10 @@ def store_details(out):
 
 
 def drop_runtime(bundle):
-    """Today's takes its place. The headers stay, for programs that were written against them."""
+    """All but the shared one, which Python loads, and the headers that programs were built on."""
     manifest = json.loads((bundle / "manifest.json").read_text())
     for name in list(manifest["files"]):
-        if re.search(r"libopscope(-pack)?\.|\.(cu|comp|ptx|spv|a)$", name):
+        if re.search(r"libopscope(-pack\.|\.c)|\.(cu|comp|ptx|spv|a)$", name):
             del manifest["files"][name]
             (bundle / name).unlink()
     (bundle / "manifest.json").write_text(json.dumps(manifest, indent=1))
@@ -158,6 +190,7 @@ def main():
         out.mkdir()
         np.save("w.npy", gaussian(20, 70))
         facts = {"versions": versions(), "options": options(), "fields": report_fields()}
+        facts["python"] = python_interface()
         store_job(out)
         facts["decoded"] = [
             (file, name, decoded_digest(out / file, name, "cpu"))

@@ -67,9 +67,8 @@ status baseline_read(const char *name, tolerances allowed, baseline *out) {
     TRY(about(name, check_version(report)));
     TRY(about(name, index_tensors(report, out->tensors)));
     const char *release = json_text_of(report, "generator");
-    if (*release && strcmp(release, PACKAGE_VERSION) != 0)
-        log_warning("%s is from release %s, whose reference kernels may differ; renew it", name,
-                    release);
+    if (*release && strcmp(release, PACKAGE_STRING) != 0)
+        log_warning("%s is from %s, whose reference kernels may differ; renew it", name, release);
     return OK;
 }
 

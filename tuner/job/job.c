@@ -177,7 +177,7 @@ status job_run(const job_options *options, json_t **report) {
     TRY(begin_lock(&state, &where));
     json_auto_t *tensors = json_array();
     TRY(about(options->weights.path, recall_tensors(&state, tensors)));
-    *report = json_pack("{s:i, s:s}", "version", REPORT_VERSION, "generator", PACKAGE_VERSION);
+    *report = json_pack("{s:i, s:s}", "version", REPORT_VERSION, "generator", PACKAGE_STRING);
     TRY(options->share.count ? run_shard(&state, tensors, *report)
                              : run_whole(&state, &where, tensors, *report));
     warn_of_losses(&state, tensors);
