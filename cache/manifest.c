@@ -116,7 +116,7 @@ static status require_no_loss(const char *folder, const json_t *manifest, holdin
     return OK;
 }
 
-status require_replaceable(const char *folder, holdings successor) {
+static status judge_folder(const char *folder, holdings successor) {
     struct stat facts, here;
     if (lstat(folder, &facts) != 0)
         return errno == ENOENT
@@ -136,4 +136,23 @@ status require_replaceable(const char *folder, holdings successor) {
         TRY(require_no_loss(folder, manifest, successor));
     return folder_walk(folder, require_listed,
                        is_bundle ? json_object_get(manifest, "files") : NULL);
+}
+
+static bool is_same_state(const struct stat *a, const struct stat *b) {
+    return a->st_ino == b->st_ino && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
+           a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+/* Another run may swap the folder meanwhile, so a refusal counts only if it has stood still. */
+status require_replaceable(const char *folder, holdings successor) {
+    enum { MOST_TRIES = 16 };
+    for (int tries = 1;; tries++) {
+        struct stat before = {0}, after = {0};
+        stat(folder, &before);
+        const status outcome = judge_folder(folder, successor);
+        stat(folder, &after);
+        if (outcome == OK || tries == MOST_TRIES ||
+            (after.st_ino && is_same_state(&before, &after)))
+            return outcome;
+    }
 }
