@@ -328,7 +328,7 @@ def test_a_missing_or_broken_clang(scene):
     clang = stand_in("clang", "")
     clang.write_text("touch disk/tmp/through-a-shell\n")
     assert "clang does not start" in scene.generate(status=3, env={"OPSCOPE_CLANG": clang})
-    for script in ("exit 127", '[ "$1" = -dumpversion ] && echo 9.0.1'):
+    for script in ("exit 1", '[ "$1" = -dumpversion ] && echo 9.0.1'):
         clang = stand_in("clang", script)
         assert "not a working clang" in scene.generate(status=3, env={"OPSCOPE_CLANG": clang})
     assert_undisturbed(scene)
@@ -337,7 +337,7 @@ def test_a_missing_or_broken_clang(scene):
 @needs_cuda
 def test_a_broken_clang_is_found_before_a_gpu_is_tuned(scene):
     scene.target, searches = "cuda", snapshot(scene.cache / "searches")
-    broken = {"OPSCOPE_CLANG": stand_in("clang", "exit 127")}
+    broken = {"OPSCOPE_CLANG": stand_in("clang", "exit 1")}
     assert "not a working clang" in scene.generate(status=3, env=broken)
     assert snapshot(scene.cache / "searches") == searches
 

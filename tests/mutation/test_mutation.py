@@ -85,9 +85,11 @@ def test_a_survivor_is_compared_and_needs_an_explanation(carrier_of):
     assert not failure_of(record, {mutant.name: "equivalent"})
 
 
-def test_the_comparison_sees_a_tie(carrier_of):
+def test_the_comparison_sees_a_tie(tmp_path):
+    """At the pass's own shape, since a bias shows only among many ties."""
     mutant = planted(*FAULTS["ties of Y rounded up"])
-    carrier = carrier_of(mutant.template)
+    subject = Subject("portable", "int4-g32", "int8", "f16", 1, "untuned")
+    carrier = Carrier("cpu", subject, tmp_path / "cpu", tmp_path / "cache")
     assert carrier.results(mutant).compare(carrier.original_results)[0] == "changed"
 
 
