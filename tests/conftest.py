@@ -15,6 +15,15 @@ ASAN_OPTIONS = (
     f"malloc_context_size=0:quarantine_size_mb=8:{os.environ.get('ASAN_OPTIONS', '')}"
 )
 
+# What .ci/run has no time to run under the sanitizers, which double its cost. The rest is marked.
+LONG_MODULES = {
+    *("architectures", "bundle", "cache", "checkpoints", "choice", "cuda", "cuda_faults"),
+    *("cuda_kernels", "cuda_kit", "end_to_end", "faults", "fuzz", "growth", "linking", "memory"),
+    *("models", "mutation", "pitfalls", "probes", "ptxsim_cutlass", "python", "recipes"),
+    *("vulkan", "vulkan_faults", "vulkan_kernels"),
+}
+LONG_CASES = re.compile(r"test_unit\[(every_pair|every_format_ver|all_fp8|integer_sums|awkward)")
+
 
 def calm_openblas():
     """Its idle threads spin for a tenth of a second, in each program and after each product.
@@ -32,6 +41,15 @@ def pytest_configure(config):
     # A shell has its background jobs ignore SIGINT, and the programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "cold: the test's cache has no objects from other tests")
+    config.addinivalue_line("markers", "sanitized: .ci/run runs it under ASan and UBSan")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        module = item.path.stem.removeprefix("test_")
+        if module not in LONG_MODULES and not LONG_CASES.match(item.name):
+            item.add_marker("sanitized")
 
 
 @pytest.fixture(scope="session", autouse=True)

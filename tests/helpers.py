@@ -13,6 +13,7 @@ SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("OPSCOPE_BUILD", SOURCE / "build"))
 DATA = Path(os.environ.get("OPSCOPE_TEST_DATA", SOURCE.parent / "shared" / "data"))
 SANITIZED = "\nSANITIZERS = -f" in (BUILD / "Makefile").read_text()
+TESTS_ALL = bool(os.environ.get("OPSCOPE_TEST_ALL"))  # or a fixed share of the long sweeps
 
 TABLE_VERSION = 3
 

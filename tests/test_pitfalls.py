@@ -22,12 +22,11 @@ Those that are tested elsewhere:
     a format for each       test_choice.py: tensors_of_one_shape_are_judged_apart
     the cache's             test_cache*.py: races, half-written entries, keys, another CPU
 
-OPSCOPE_TEST_ALL=1 adds zeros in the kernels of every format, and opscope-gen's own verification on
-lavapipe.
+OPSCOPE_TEST_ALL=1 adds 2^31 weights on the GPUs, zeros in the kernels of every format, and
+opscope-gen's own verification on lavapipe.
 """
 
 import json
-import os
 import platform
 import struct
 from pathlib import Path
@@ -38,6 +37,7 @@ import pytest
 from gpus import STAND_IN, driver, needs_cuda
 from helpers import (
     SOURCE,
+    TESTS_ALL,
     data,
     decode,
     error,
@@ -50,8 +50,6 @@ from helpers import (
 )
 from lavapipe import lavapipe, needs_vulkan, no_driver
 from safetensors.numpy import save_file
-
-TESTS_ALL = bool(os.environ.get("OPSCOPE_TEST_ALL"))
 
 
 def write_model(tensors):
@@ -343,7 +341,7 @@ def test_gguf_tensors_lie_at_the_file_s_own_alignment(number, length):
     np.testing.assert_array_equal(decode(), np.full((1, length), 99 + number))
 
 
-@pytest.mark.parametrize("target", [CPUS[0], *GPUS])
+@pytest.mark.parametrize("target", [CPUS[0], *(GPUS if TESTS_ALL else ())])
 def test_the_last_row_past_2_to_the_31_weights(target):
     """A sparse GGUF file needs no fitting. Q8_0 passes 2^31 bytes too, but lavapipe allocates no
     more than that at once, so it gets Q4_0."""
@@ -359,8 +357,9 @@ def test_the_last_row_past_2_to_the_31_weights(target):
         for row, content in zip(marked, blocks, strict=True):
             file.seek(len(header) + -len(header) % 32 + row * content.nbytes)
             file.write(content)
-    target.generate_from("--tensor", "w.gguf", "--activations", "float", batch=1, verifies=False)
+    target.generate_from("--tensor", "w.gguf", batch=1, verifies=False)
     x = np.random.default_rng(1).integers(-2, 3, (1, cols))
+    x[:, 1::32] = 127  # so that rounding to int8 changes nothing
     wanted = np.zeros((1, rows))
     wanted[:, marked] = x @ codes.T
     np.testing.assert_array_equal(target.multiply("w", x), wanted)

@@ -5,7 +5,7 @@ import platform
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import BUILD, report, run
+from helpers import BUILD, TESTS_ALL, report, run
 from lavapipe import lavapipe, needs_newer, needs_vulkan, newer_lavapipe, silent
 
 pytestmark = needs_vulkan
@@ -18,7 +18,7 @@ SHARED_CASES = [
 ]
 # The newer lavapipe takes seconds over each matrix kernel, so by default only a sample is run.
 MATRIX_CASES = {"every_pair_of_axes_on_matrices": 24, "matrices_at_k_16384": 2}
-if os.environ.get("OPSCOPE_TEST_ALL"):
+if TESTS_ALL:
     MATRIX_CASES = dict.fromkeys([*MATRIX_CASES, "large_tiles_on_matrices"], 2)
 # These cases have a share for each method, of which those on matrices come last.
 RANGES, DETAILS = "within_the_callers_ranges", "details_of_checkpoints"

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import decode, gaussian, generate, multiply, product, report
+from helpers import TESTS_ALL, decode, gaussian, generate, multiply, product, report
 
 FAMILIES = 27
 HALVES = {"mma.f16", "mma.bf16", "mma.sp.f16", "mma.sp.bf16"}
@@ -16,25 +16,27 @@ def verify(arch, *arguments):
     return kit["formats"]
 
 
-@pytest.mark.parametrize(
-    ("share", "arch", "instructions"),
-    [
-        (1, "sm_75", set()),
-        (2, "sm_80", HALVES | {"mma.s8"}),
-        (3, "sm_86", HALVES | {"mma.s8"}),
-        (4, "sm_89", HALVES | {"mma.s8", "mma.fp8"}),
-        (5, "sm_90", HALVES | {"mma.s8", "mma.fp8"}),
-    ],
-)
-def test_each_family_and_a_share_of_all_pairs_of_axes(share, arch, instructions):
-    formats = verify(arch, "--share", f"{share}/5")
-    assert formats["tried"] >= FAMILIES + 36
-    assert set(formats["passed"]) - {"cores"} == instructions
+# Each has its share of the pairs of axes. In the sample, those with no new instruction have none.
+INSTRUCTIONS = {"sm_75": set(), "sm_80": HALVES | {"mma.s8"}}
+INSTRUCTIONS["sm_89"] = INSTRUCTIONS["sm_80"] | {"mma.fp8"}
+if TESTS_ALL:
+    INSTRUCTIONS |= {"sm_86": INSTRUCTIONS["sm_80"], "sm_90": INSTRUCTIONS["sm_89"]}
+SHARES = 5 if TESTS_ALL else 20
+OTHERS = [arch for arch in ("sm_86", "sm_90", "sm_100", "sm_120") if arch not in INSTRUCTIONS]
 
 
-@pytest.mark.parametrize(("share", "arch"), [(1, "sm_100"), (2, "sm_120")])
-def test_each_family_on_later_architectures(share, arch):
-    assert verify(arch, "--family", "*", "--share", f"{share}/2")["tried"] == FAMILIES
+@pytest.mark.parametrize(("share", "arch"), list(enumerate(INSTRUCTIONS, 1)))
+def test_each_family_and_a_share_of_all_pairs_of_axes(share, arch):
+    formats = verify(arch, "--share", f"{share}/{SHARES}")
+    assert formats["tried"] >= FAMILIES + 180 // SHARES
+    assert set(formats["passed"]) - {"cores"} == INSTRUCTIONS[arch]
+
+
+@pytest.mark.parametrize("arch", OTHERS)
+def test_families_on_other_architectures(arch):
+    glob, count = ("*", FAMILIES) if TESTS_ALL else ("fp8*", 2)
+    share = OTHERS.index(arch) % 2 + 1
+    assert verify(arch, "--family", glob, "--share", f"{share}/2")["tried"] == count
 
 
 def round_to_int8_blocks(x):

@@ -108,12 +108,15 @@ static problem named_problem(size_t index, const architecture *arch) {
     return subject;
 }
 
+/* In the sample, each format meets two of six instruction sets. */
 static void every_format_verifies_on_every_instruction_set(void **state) {
     static problem problems[COUNT_OF(families) * MOST_ARCHITECTURES];
     const architecture *archs[MOST_ARCHITECTURES];
-    const size_t count = list_named_architectures(archs) * COUNT_OF(families);
-    for (size_t i = 0; i < count; i++)
-        problems[i] = named_problem(i % COUNT_OF(families), archs[i / COUNT_OF(families)]);
+    size_t count = 0;
+    for (size_t a = list_named_architectures(archs); a-- > 0;)
+        for (size_t i = 0; i < COUNT_OF(families); i++)
+            if (is_sampled(a + i, 3))
+                problems[count++] = named_problem(i, archs[a]);
     assert_ok(parallel_ranges(count, 1, verify_problems, problems));
 }
 
@@ -155,7 +158,11 @@ static void every_pair_of_axes_agrees_with_the_oracle(void **state) {
                  count = share_among_architectures(problems, pairs);
     print_message("%zu problems, and %zu repeated\n", pairs, count - pairs);
     assert_true(pairs >= 180);
-    assert_ok(parallel_ranges(count, 1, verify_problems, problems));
+    size_t taken = 0;
+    for (size_t i = 0; i < count; i++)
+        if (is_sampled(i, 5))
+            problems[taken++] = problems[i];
+    assert_ok(parallel_ranges(taken, 1, verify_problems, problems));
 }
 
 static void awkward_shapes_get_right_kernels(void **state) {

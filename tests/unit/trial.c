@@ -10,6 +10,11 @@
 #include "weights/fit/encode.h"
 #include "weights/formats/minifloat.h"
 
+bool is_sampled(size_t item, size_t stride) {
+    const char *all = getenv("OPSCOPE_TEST_ALL");
+    return (all && *all) || item % stride == 0;
+}
+
 format format_named(const char *storage_name) {
     format parsed;
     assert_ok(format_parse_storage(storage_name, &parsed));

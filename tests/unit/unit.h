@@ -22,6 +22,9 @@
 extern const struct CMUnitTest format_tests[], cuda_space_tests[], kernel_tests[], launch_tests[],
     offer_tests[], pool_tests[], schedule_tests[], search_tests[], baseline_tests[], glob_tests[];
 
+/* Whether a long sweep takes this item: one in `stride`, or each under OPSCOPE_TEST_ALL. */
+bool is_sampled(size_t item, size_t stride);
+
 format format_named(const char *storage_name);
 
 #endif

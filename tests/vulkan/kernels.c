@@ -117,6 +117,8 @@ static void every_pair_of_axes(void **state) {
     size_t uses[PLAIN_METHODS] = {0};
     for (size_t i = share; i < count; i += shares) {
         const size_t turn = i / shares, loop = turn % FLOAT_METHODS;
+        if (!is_sampled(turn, 5))
+            continue;
         problems[i].arch = arch_for(methods[loop]);
         if (verify_small(&problems[i], methods[FLOAT_METHODS + loop], i)) {
             uses[FLOAT_METHODS + loop]++;
