@@ -6,6 +6,10 @@ pkgconfig_DATA = runtime/opscope.pc
 libopscope_la_SOURCES = $(runtime_sources)
 libopscope_la_CFLAGS = $(LIBRARY_CFLAGS) -fvisibility=hidden
 libopscope_la_LDFLAGS = -version-info 0:0:0
+# libtool would drop this flag, and so link UBSan's own library.
+if WITH_SANITIZERS
+libopscope_la_LDFLAGS += -Wc,-fsanitize-undefined-trap-on-error
+endif
 runtime_sources = \
     runtime/bind.c runtime/checksum.c runtime/cpu.c runtime/cpu.h runtime/cpu_executor.c \
     runtime/cuda_driver.c runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h runtime/failure.c \
