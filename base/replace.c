@@ -157,9 +157,22 @@ static status find_output(const char *name, output *out) {
     return OK;
 }
 
-/* A standard output that the shell opened with >> keeps what it holds. */
+/* Standard output or error, if either is that file, or else -1. */
+static int standard_stream_at(const char *name) {
+    struct stat named, held;
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
+        if (stat(name, &named) == 0 && fstat(stream, &held) == 0 && named.st_dev == held.st_dev &&
+            named.st_ino == held.st_ino)
+            return stream;
+    return -1;
+}
+
+/* Opening a standard stream again would empty the log that it goes to. */
 static bool write_stream(const char *name, const void *bytes, size_t size) {
-    SCOPED(close_quietly) const int descriptor = open(name, O_WRONLY | O_APPEND | O_CLOEXEC);
+    const int stream = standard_stream_at(name);
+    if (stream >= 0)
+        return fflush(stdout) == 0 && write_fully(stream, bytes, size);
+    SCOPED(close_quietly) const int descriptor = open(name, O_WRONLY | O_TRUNC | O_CLOEXEC);
     return descriptor >= 0 && write_fully(descriptor, bytes, size);
 }
 

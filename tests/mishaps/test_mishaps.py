@@ -296,6 +296,7 @@ def test_an_output_keeps_its_link_and_its_mode_and_a_stream_is_written_in_place(
     assert Path("real.npy").stat().st_mode & 0o777 == 0o640
     np.testing.assert_array_equal(np.load("real.npy"), whole_numbers(8, 1))
     with Path("opened").open("w+b") as opened:
+        os.pwrite(opened.fileno(), b"stale" * 1000, 0)
         name = f"/dev/fd/{opened.fileno()}"
         tool("run", scene.bundle, "--decode", name, pass_fds=[opened.fileno()])
         assert opened.read() == Path("real.npy").read_bytes()
