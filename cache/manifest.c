@@ -52,8 +52,13 @@ status manifest_write(const char *folder, const char *name, digest fingerprint, 
     return file_write(full.text, text.data, text.size);
 }
 
+static bool is_ours(const json_t *manifest) {
+    return strncmp(json_text_of(manifest, "generator"), PACKAGE_NAME, strlen(PACKAGE_NAME)) == 0;
+}
+
 static bool is_too_new(const json_t *manifest) {
-    return json_integer_value(json_object_get(manifest, "version")) > MANIFEST_VERSION;
+    return is_ours(manifest) &&
+           json_integer_value(json_object_get(manifest, "version")) > MANIFEST_VERSION;
 }
 
 status manifest_read(const char *folder, json_t **manifest) {
@@ -64,7 +69,7 @@ status manifest_read(const char *folder, json_t **manifest) {
         return FAIL(BAD_INPUT, "%s is not a bundle (%s); give the folder that opscope-gen wrote",
                     folder, failure_message());
     *manifest = json_loadb(buffer_text(&text), text.size, 0, NULL);
-    if (strncmp(json_text_of(*manifest, "generator"), PACKAGE_NAME, strlen(PACKAGE_NAME)) != 0)
+    if (!is_ours(*manifest))
         return FAIL(BAD_INPUT,
                     "%s is damaged, or not a bundle's; delete the bundle and generate it again",
                     full.text);

@@ -171,3 +171,5 @@ def test_a_later_release_s_bundle_is_not_replaced():
     before = snapshot("w.opscope")
     assert "upgrade" in tool("gen", "--tensor", "w.npy", status=2).stderr
     assert snapshot("w.opscope") == before
+    manifest.write_text('{"version": 1000}')  # another program's
+    assert "left untouched" in tool("gen", "--tensor", "w.npy", status=2).stderr
