@@ -26,6 +26,17 @@ static void read_envelope(tuning *run, const buffer *file) {
     PROMISE(path_printf(&name, "cache/%s/%s", entry_kind_name(CACHED_SEED), key.hex) == OK);
     put_file(name.text, file->data, file->size);
     json_decref(cache_get_json(run->tools->store, CACHED_SEED, key));
+
+    enum { CHECKSUM_AT = 8, COVERED_AT = 40 };
+    if (file->size < COVERED_AT)
+        return;
+    SCOPED(buffer_free) buffer mended = {0};
+    buffer_append(&mended, file->data, CHECKSUM_AT);
+    buffer_append(&mended, digest_of(file->data + COVERED_AT, file->size - COVERED_AT).hex,
+                  COVERED_AT - CHECKSUM_AT);
+    buffer_append(&mended, file->data + COVERED_AT, file->size - COVERED_AT);
+    put_file(name.text, mended.data, mended.size);
+    json_decref(cache_get_json(run->tools->store, CACHED_SEED, key));
 }
 
 static void search_release(search *state) {

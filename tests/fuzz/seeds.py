@@ -74,7 +74,7 @@ def cache_seeds():
     readers = {"searches": [search, listing], "seeds": [seeds], "choices": [choice]}
     for kind, numbers in readers.items():
         for entry in written(f"cache/{kind}/.*"):
-            yield bytes([envelope]) + entry[:16] + b"0" * 32 + entry[48:]
+            yield bytes([envelope]) + entry[:48] + b"0" * 32 + entry[header:]
             content = json.loads(entry[header:])
             for flag in (0, for_cuda):
                 yield from (bytes([number + flag]) + compact(content) for number in numbers)
