@@ -117,17 +117,15 @@ static void every_pair_of_axes(void **state) {
     size_t uses[PLAIN_METHODS] = {0};
     for (size_t i = share; i < count; i += shares) {
         const size_t turn = i / shares, loop = turn % FLOAT_METHODS;
-        if (!is_sampled(turn, 5))
-            continue;
         problems[i].arch = arch_for(methods[loop]);
-        if (verify_small(&problems[i], methods[FLOAT_METHODS + loop], i)) {
-            uses[FLOAT_METHODS + loop]++;
-            continue;
-        }
-        if (turn / FLOAT_METHODS % 2)
+        const method bytes = methods[FLOAT_METHODS + loop];
+        candidate unused;
+        const bool takes_bytes = pick(&problems[i], bytes, batch_for(bytes, i), true, i, &unused);
+        const size_t number = takes_bytes ? FLOAT_METHODS + loop : loop;
+        if (!takes_bytes && turn / FLOAT_METHODS % 2)
             problems[i].arch = target_architecture(&vulkan_target, "core");
-        assert_true(verify_small(&problems[i], methods[loop], i));
-        uses[loop]++;
+        if (is_sampled(uses[number]++, 5))
+            assert_true(verify_small(&problems[i], methods[number], i));
     }
     print_message("%zu, %zu, %zu and %zu of %zu\n", uses[0], uses[1], uses[2], uses[3], count);
     for (size_t i = 0; i < PLAIN_METHODS; i++)
