@@ -123,6 +123,9 @@ def test_a_folder_names_its_bundle_whole():
     Path("tiny-0.5B").mkdir()
     save_file(layers(1), "tiny-0.5B/model.safetensors")
     assert report("gen", "--tensor", "tiny-0.5B/", *BRIEF)["bundle"]["path"] == "tiny-0.5B.opscope"
+    Path("latest").symlink_to("tiny-0.5B")
+    for given, name in (("latest/", "latest"), ("latest/.", "tiny-0.5B")):
+        assert report("gen", "--tensor", given, *BRIEF)["bundle"]["path"] == f"{name}.opscope"
 
 
 def test_overrides_set_formats_and_budgets_by_glob():

@@ -1,5 +1,6 @@
 /* Runs the job. If the cache knows every answer and the bundle already holds them, it is left
  * alone; otherwise a new one is built beside it and swapped in. */
+#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -76,14 +77,20 @@ static status begin_lock(job *state, destination *where) {
     return lock_require_no_drift(&state->lock);
 }
 
-/* A folder's name is taken whole, since one such as "Qwen2.5-0.5B" has no extension. */
+/* A folder's name is taken whole, since one such as "Qwen2.5-0.5B" has no extension. A link lends
+ * its own name, as one to a file does; only "." and ".." are looked up. */
 static void model_stem(const char *name, path *stem) {
-    path full;
     struct stat facts;
-    if (stat(name, &facts) == 0 && S_ISDIR(facts.st_mode) && realpath(name, full.text))
-        path_printf(stem, "%s", strrchr(full.text, '/') + 1);
-    else
+    path given, full;
+    if (stat(name, &facts) != 0 || !S_ISDIR(facts.st_mode) ||
+        path_printf(&given, "%s", name) != OK) {
         path_stem(name, stem);
+        return;
+    }
+    const char *last = basename(given.text);
+    if (!last[strspn(last, "./")] && realpath(name, full.text))
+        last = strrchr(full.text, '/') + 1;
+    path_printf(stem, "%s", last);
 }
 
 status job_destination(const job_options *options, destination *out) {
