@@ -146,7 +146,7 @@ install glslang-dev spirv-tools libvulkan-dev mesa-vulkan-drivers
 if $for_tests; then
     install cmake locales groff-base shellcheck glslang-tools vulkan-validationlayers \
         "clang-format-$llvm" "clang-tidy-$llvm" "lld-$llvm" "libclang-rt-$llvm-dev" qemu-user \
-        libsimde-dev libc6-dev-arm64-cross
+        libsimde-dev libc6-dev-arm64-cross python3-dev
     make_venv
     provide_newer_vulkan
     provide_actionlint
