@@ -1,6 +1,7 @@
 /* A thread pool with no barrier. Each thread claims tasks from a share of its own, and then from
  * the others' shares. The caller works too, and waits only for tasks that were claimed: a thread
- * that has lost its core holds nobody up unless it is in the middle of one. */
+ * that has lost its core holds nobody up unless it is in the middle of one. For the same reason
+ * a job finishes in the child of a fork, which has no helpers at all. */
 #include "runtime/pool.h"
 
 #include <limits.h>
@@ -51,6 +52,7 @@ struct opscope_pool {
     _Alignas(APART) atomic_bool busy;
     atomic_uint sleepers;
     int64_t first_brief, last_brief; /* when the latest run of brief jobs began, and its last did */
+    pid_t creator;                   /* the only process that has the helpers */
     size_t member_count;
     pool_member members[]; /* the caller, then the helpers */
 };
@@ -226,6 +228,7 @@ opscope_status opscope_pool_create(uint32_t threads, opscope_pool **created) {
     if (posix_memalign(&memory, _Alignof(opscope_pool), size) != 0)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
     opscope_pool *pool = memset(memory, 0, size);
+    pool->creator = getpid();
     pool->member_count = 1;
     const int error = start_helpers(pool, members);
     if (error) {
@@ -236,12 +239,15 @@ opscope_status opscope_pool_create(uint32_t threads, opscope_pool **created) {
     return OPSCOPE_OK;
 }
 
-void opscope_pool_destroy(opscope_pool *pool) {
-    if (!pool)
-        return;
+static void stop_helpers(opscope_pool *pool) {
     atomic_store(&pool->stopping, true);
     announce(pool);
     for (size_t i = 1; i < pool->member_count; i++)
         pthread_join(pool->members[i].thread, NULL);
+}
+
+void opscope_pool_destroy(opscope_pool *pool) {
+    if (pool && pool->creator == getpid())
+        stop_helpers(pool);
     free(pool);
 }

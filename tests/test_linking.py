@@ -139,6 +139,11 @@ def test_plain_sources_of_both(bundles, compiler):
     check_pair("./a.out", bundles, "portable")
 
 
+def test_the_child_of_a_fork_uses_and_destroys_its_parent_s_pool(bundles):
+    run("cc", CALLERS / "forker.c", *includes(), bundles[0] / "lib/libopscope.a")
+    run("./a.out")
+
+
 def test_eight_threads_under_thread_sanitizer(bundles):
     """It sees only what it has compiled, so the runtime and the kernels are built from source."""
     bundle, sanitize = bundles[0], "-fsanitize=thread"
