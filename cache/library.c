@@ -7,6 +7,7 @@
 #include "config.h"
 #include "jit/cpu/clang.h"
 #include "jit/cpu/linker.h"
+#include "runtime/seal.h"
 
 /* Under their names in a bundle: the runtime's headers; the runtime and libopscope-pack as they
  * were built; the runtime as one source; and the files in templates/bundle. */
@@ -113,6 +114,19 @@ static status write_templates(const assembly *whole, const embedded_file *files)
     return OK;
 }
 
+static status seal_library(const staging *stage, const char *file_name) {
+    path file;
+    TRY(path_printf(&file, "%s/lib/%s", stage->folder.text, file_name));
+    SCOPED(buffer_free) buffer content = {0};
+    struct stat facts;
+    TRY(file_read_with_facts(file.text, &content, &facts));
+    if (!opscope_seal_fill((uint8_t *)content.data, content.size))
+        return FAIL(UNAVAILABLE, "the linker left no .note.opscope in %s; use GNU ld or LLD",
+                    file_name);
+    const file_access access = {facts.st_mode & ACCESSPERMS, facts.st_gid};
+    return file_replace(file.text, &access, content.data, content.size);
+}
+
 /* Building the runtime for another family would take its C library, so that gets only the source.
  */
 static status write_support(const assembly *whole) {
@@ -122,6 +136,8 @@ static status write_support(const assembly *whole) {
     if (!whole->family->is_host)
         return OK;
     TRY(write_files(whole->stage, embedded_runtime));
+    TRY(seal_library(whole->stage, "libopscope.so"));
+    TRY(seal_library(whole->stage, "libopscope.so.0"));
     return write_templates(whole, embedded_packer_templates);
 }
 
@@ -172,10 +188,19 @@ static status add_object(assembly *whole, const char *unit, const buffer *object
     return buffer_status(list);
 }
 
+static void append_blank_seal(buffer *source) {
+    buffer_printf(source, "\n/* Room for checksums. Left blank, it marks a library as your own "
+                          "build. */\n__asm__(");
+    buffer_c_string(source, BLANK_SEAL_ASSEMBLY);
+    buffer_printf(source, ");\n");
+}
+
 static status add_table(assembly *whole, const kernel_library *library, toolchain *tools) {
     SCOPED(buffer_free) buffer source = {0};
     SCOPED(buffer_free) buffer object = {0};
     TRY(table_source(library, library_symbol(whole->name).text, &source));
+    append_blank_seal(&source);
+    TRY(buffer_status(&source));
     TRY(compile_data(tools, whole->family, &source, &object));
     TRY(add_source(whole->stage, "table", "c", source.data, source.size));
     return add_object(whole, "table", &object);
@@ -236,23 +261,14 @@ static status link_libraries(const assembly *whole) {
     TRY(link_tool_run(ARCHIVER, from_llvm,
                       (const char *[]){NULL, flavour, "rcsD", archive.text, merged.text, NULL},
                       NULL));
-    const char *arguments[] = {NULL,
-                               "-shared",
-                               "--no-undefined",
-                               "--eh-frame-hdr",
-                               "-z",
-                               "relro",
-                               "-z",
-                               "noexecstack",
-                               "-soname",
-                               strrchr(shared.text, '/') + 1,
-                               "-o",
-                               shared.text,
-                               merged.text,
-                               NULL};
+    const char *soname = strrchr(shared.text, '/') + 1;
+    const char *arguments[] = {
+        NULL,        "-shared",     "--no-undefined", "--eh-frame-hdr", "-z", "relro",
+        "-z",        "noexecstack", "-soname",        soname,           "-o", shared.text,
+        merged.text, NULL};
     TRY(link_tool_run(LINKER, from_llvm, arguments, NULL));
     folder_remove(objects.text);
-    return OK;
+    return seal_library(whole->stage, soname);
 }
 
 status library_write(const staging *stage, const char *name, const kernel_library *library,

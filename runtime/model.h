@@ -5,11 +5,9 @@
 
 #include <stdbool.h>
 
+#include "runtime/library_file.h"
 #include "runtime/session.h"
 #include "runtime/weights_file.h"
-
-/* libopscope-pack stands beside kernel libraries, so none of them may have its name. */
-#define PACKER_NAME "pack"
 
 struct opscope_model {
     const opscope_kernel_table *kernels;

@@ -1,8 +1,6 @@
 /* Opens and closes models, linked in or found at run time. */
-#include <dirent.h>
 #include <dlfcn.h>
 #include <elf.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -68,39 +66,6 @@ void opscope_table_symbol(const char *name, size_t name_length, char *symbol, si
              identifier, is_plain ? "" : lost);
 }
 
-enum { SYMBOL_SIZE = 2 * NAME_MAX + 16 };
-
-/* Finds lib/libopscope-NAME.so. */
-static opscope_status find_library(const char *folder, char path[PATH_MAX],
-                                   char symbol[SYMBOL_SIZE]) {
-    static const char prefix[] = "libopscope-", suffix[] = ".so";
-    if (strlen(folder) + NAME_MAX + sizeof "/lib/" > PATH_MAX)
-        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "the bundle's path is too long");
-    snprintf(path, PATH_MAX, "%s/lib", folder);
-    DIR *directory = opendir(path);
-    if (!directory)
-        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE,
-                            "%s is not a bundle or a kernel library: cannot open %s: %s", folder,
-                            path, strerror(errno));
-    int found = 0;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        const char *dot = strrchr(entry->d_name, '.');
-        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0 || !dot ||
-            strcmp(dot, suffix) != 0 || strcmp(entry->d_name, "libopscope-" PACKER_NAME ".so") == 0)
-            continue;
-        const char *name = entry->d_name + strlen(prefix);
-        opscope_table_symbol(name, (size_t)(dot - name), symbol, SYMBOL_SIZE);
-        snprintf(path, PATH_MAX, "%s/lib/%s", folder, entry->d_name);
-        found++;
-    }
-    closedir(directory);
-    if (found != 1)
-        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE,
-                            "%s is not a bundle: it has %d files like lib/libopscope-NAME.so",
-                            folder, found);
-    return OPSCOPE_OK;
-}
-
 /* dlopen returns a library that is already loaded under the same path, even if the file has since
  * been replaced. So the path is made to spell the file's identity, in "./" and "/". */
 static void *load_afresh(const char *path) {
@@ -141,30 +106,55 @@ static const char *other_family(const char *path) {
     return is_x86 ? "aarch64" : "x86_64";
 }
 
+/* Closes the library if it has no table. */
+static opscope_status find_table(void *library, const char *path,
+                                 const opscope_kernel_table **kernels) {
+    const char *name = strrchr(path, '/') + 1 + strlen(KERNEL_LIBRARY_PREFIX);
+    char symbol[2 * NAME_MAX + 16];
+    opscope_table_symbol(name, strlen(name) - strlen(KERNEL_LIBRARY_SUFFIX), symbol, sizeof symbol);
+    *kernels = dlsym(library, symbol);
+    if (*kernels)
+        return OPSCOPE_OK;
+    dlclose(library);
+    return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%.512s lacks %s; was it renamed?", path, symbol);
+}
+
+static opscope_status load_checked_library(const char *folder, void **library,
+                                           const opscope_kernel_table **kernels) {
+    char file_name[NAME_MAX + 1], path[PATH_MAX];
+    OPSCOPE_TRY(opscope_find_kernel_library(folder, file_name));
+    OPSCOPE_TRY(opscope_check_library(folder, file_name));
+    snprintf(path, sizeof path, "%s/lib/%s", folder, file_name);
+    const char *family = other_family(path);
+    if (family)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
+                            "%s is for %s CPUs; use it on one, or generate it again here", folder,
+                            family);
+    *library = load_library(path);
+    if (!*library)
+        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "cannot load the kernels: %s", dlerror());
+    return find_table(*library, path, kernels);
+}
+
+opscope_status opscope_load_table(const char *folder, const opscope_kernel_table **kernels) {
+    if (kernels)
+        *kernels = NULL;
+    if (!folder || !kernels)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a null pointer was given to load");
+    void *library;
+    return load_checked_library(folder, &library, kernels);
+}
+
 opscope_status opscope_open_library(const char *folder, const char *weights_path,
                                     opscope_model **model) {
     if (model)
         *model = NULL;
     if (!folder || !weights_path || !model)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a null pointer was given to open");
-    char path[PATH_MAX], symbol[SYMBOL_SIZE];
-    opscope_status status = find_library(folder, path, symbol);
-    if (status != OPSCOPE_OK)
-        return status;
-    const char *family = other_family(path);
-    if (family)
-        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
-                            "%s is for %s CPUs; use it on one, or generate it again here", folder,
-                            family);
-    void *library = load_library(path);
-    if (!library)
-        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "cannot load the kernels: %s", dlerror());
-
-    const opscope_kernel_table *kernels = dlsym(library, symbol);
-    if (kernels)
-        status = opscope_open(kernels, weights_path, model);
-    else
-        status = OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%.512s lacks %s; was it renamed?", path, symbol);
+    void *library;
+    const opscope_kernel_table *kernels;
+    OPSCOPE_TRY(load_checked_library(folder, &library, &kernels));
+    const opscope_status status = opscope_open(kernels, weights_path, model);
     if (status == OPSCOPE_OK)
         (*model)->library = library;
     else

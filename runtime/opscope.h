@@ -48,13 +48,18 @@ OPSCOPE_API opscope_status opscope_open_memory(const opscope_kernel_table *kerne
                                                const void *weights, size_t size,
                                                opscope_model **model);
 
-/* The same for a bundle found at run time. This loads the bundle's code: open only what you
- * would be willing to link. */
+/* The same for a bundle found at run time. A damaged library is refused before it is loaded, but
+ * this runs the bundle's code: open only what you would be willing to link. */
 OPSCOPE_API opscope_status opscope_open_bundle(const char *folder, opscope_model **model);
 
 /* The same for a bundle's or an exported library's kernels, with weights from elsewhere. */
 OPSCOPE_API opscope_status opscope_open_library(const char *folder, const char *weights_path,
                                                 opscope_model **model);
+
+/* Checks and loads such kernels alone, for opscope_open_memory or libopscope-pack. They stay loaded
+ * until the process ends. */
+OPSCOPE_API opscope_status opscope_load_table(const char *folder,
+                                              const opscope_kernel_table **kernels);
 
 /* Unbind the model's instances first. NULL is allowed. */
 OPSCOPE_API void opscope_close(opscope_model *model);
@@ -174,7 +179,8 @@ OPSCOPE_API opscope_status opscope_matmul(const opscope_op *op, const opscope_ar
 
 /* A thread pool for callers that have none: pass opscope_pool_run as `parallel_for` and the pool
  * as `parallel_context`. `threads` counts the caller, and 0 means one per usable CPU. A caller
- * that finds the pool busy does its own work alone. */
+ * that finds the pool busy does its own work alone. So does the child of a fork, which inherits a
+ * pool without its threads; it may destroy that pool, and create another. */
 OPSCOPE_API opscope_status opscope_pool_create(uint32_t threads, opscope_pool **pool);
 OPSCOPE_API void opscope_pool_run(void *pool, size_t count, opscope_task *task, void *argument);
 OPSCOPE_API void opscope_pool_destroy(opscope_pool *pool);

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 
+#include "runtime/checksum.h"
 #include "runtime/opscope.h"
 
 #define WEIGHTS_FILE_NAME "weights.opw"
@@ -38,8 +39,6 @@ typedef struct {
     size_t count;
     bool is_mapped; /* or else the bytes are borrowed */
 } weights_file;
-
-uint64_t opscope_checksum(const void *bytes, size_t size);
 
 /* On success every offset in every record is in range, and every checksum has matched. */
 opscope_status opscope_weights_open(const char *path, weights_file *file);
