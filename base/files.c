@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -132,6 +133,24 @@ status folder_create(const char *name, unsigned mode) {
         *slash = '/';
     }
     return OK;
+}
+
+int folder_lock_around(const char *name) {
+    enum { MAX_TRIES = 1000, PAUSE_MICROSECONDS = 10000 };
+    path resolved, folder;
+    path_folder(realpath(name, resolved.text) ? resolved.text : name, &folder);
+    const int lock = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (int tries = 0; lock >= 0 && tries < MAX_TRIES; tries++) {
+        if (flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            break;
+        usleep(PAUSE_MICROSECONDS);
+    }
+    return lock;
+}
+
+void folder_unlock(const int *lock) {
+    if (*lock >= 0)
+        close(*lock);
 }
 
 static bool is_dots(const char *name) {

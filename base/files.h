@@ -42,11 +42,13 @@ typedef struct {
 void file_grant(int descriptor, file_access access);
 
 /* Readers see the old content or the new, never a part, however the process ends. Whatever has the
- * name is replaced, even a link. With no `access`, the umask decides. */
+ * name is replaced, even a link. With no `access`, the umask decides. Nothing is flushed, so a
+ * power failure may lose both. */
 status file_replace(const char *name, const file_access *access, const void *bytes, size_t size);
 
 /* The same for a file that the user named: links are followed, permissions are kept, and a device
- * or pipe is written in place. What killed runs left in its folder is removed. */
+ * or pipe is written in place. What killed runs left in its folder is removed. It is flushed, so a
+ * power failure leaves the old content or the new, and the new once this has returned. */
 status file_write(const char *name, const void *bytes, size_t size);
 /* Does what file_write will, short of replacing the file: permissions do not tell all. */
 status file_try_writing(const char *name);
@@ -58,6 +60,12 @@ bool read_fully(int descriptor, void *bytes, size_t size);
 /* Creates `name` and its missing parents with the given permissions, less those that the umask
  * takes from others than the owner. */
 status folder_create(const char *name, unsigned mode);
+
+/* Makes runs that read, change and replace the file `name` take turns, by a lock on its folder. It
+ * gives up where there are no locks, and after some seconds, since flock(1) around this very run
+ * may be the holder. Either way, pass the result to folder_unlock(). */
+int folder_lock_around(const char *name);
+void folder_unlock(const int *lock);
 
 /* Visits everything under `folder` in name order, without following links. Names are relative to
  * it, and those of folders end in a slash. */

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "base/flush.h"
 #include "base/scratch.h"
 
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
     const file_access *access;
     const void *bytes;
     size_t size;
+    bool is_durable; /* the content reaches the disk before it takes the name */
 } replacement;
 
 /* These two leave errno to tell of an earlier failure. */
@@ -41,7 +43,8 @@ static int create(const replacement *job, const char *name, int flags) {
 static bool fill(const replacement *job, int descriptor) {
     if (job->access)
         file_grant(descriptor, *job->access);
-    if (!write_fully(descriptor, job->bytes, job->size))
+    if (!write_fully(descriptor, job->bytes, job->size) ||
+        (job->is_durable && !flush_descriptor(descriptor)))
         return false;
     /* NFS tells of a full disk only at a close. Closing a copy keeps the lock. */
     const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
@@ -181,7 +184,9 @@ status file_write(const char *name, const void *bytes, size_t size) {
     TRY(find_output(name, &found));
     if (found.is_stream)
         return write_stream(name, bytes, size) ? OK : cannot_write(name);
-    return file_replace(found.name.text, found.exists ? &found.access : NULL, bytes, size);
+    const replacement job = {found.name.text, found.folder, found.exists ? &found.access : NULL,
+                             bytes,           size,         .is_durable = true};
+    return replace(&job) ? flush_name(job.name) : cannot_write(job.name);
 }
 
 status file_try_writing(const char *name) {

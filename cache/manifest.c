@@ -49,7 +49,7 @@ status manifest_write(const char *folder, const char *name, digest fingerprint, 
     TRY(json_append(manifest, &text));
     path full;
     TRY(path_printf(&full, "%s/" MANIFEST_NAME, folder));
-    return file_write(full.text, text.data, text.size);
+    return file_replace(full.text, NULL, text.data, text.size);
 }
 
 static bool is_ours(const json_t *manifest) {

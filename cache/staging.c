@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "base/flush.h"
 #include "base/scratch.h"
 
 /* What a scratch folder holds. The last two exist only where folders cannot be exchanged. */
@@ -138,8 +139,9 @@ static bool move_aside(const staging *stage) {
         !put_back(stage->scratch.text)) /* from an earlier try */
         return false;
     folder_remove(old.text);
-    return file_replace(origin.text, NULL, way_back.text, strlen(way_back.text)) == OK &&
-           (rename(to, old.text) == 0 || errno == ENOENT);
+    /* The way back must be on the disk before it is needed. */
+    return file_write(origin.text, way_back.text, strlen(way_back.text)) == OK &&
+           flush_name(stage->scratch.text) == OK && (rename(to, old.text) == 0 || errno == ENOENT);
 }
 
 /* Leaves whatever is replaced in the scratch folder. */
@@ -159,13 +161,15 @@ static bool swap_in(const staging *stage) {
 static status publish(const staging *stage) {
     path lock;
     TRY(path_printf(&lock, "%s/" LOCK, stage->scratch.text));
+    const status flushed = flush_tree(stage->folder.text);
     if (!scratch_is_named(stage->lock, lock.text))
         return FAIL(SYSTEM_ERROR, "%s was removed while %s was being built in it; run this again",
                     stage->scratch.text, stage->destination.text);
+    TRY(flushed);
     if (!swap_in(stage))
         return FAIL(SYSTEM_ERROR, "cannot replace %s: %s", stage->destination.text,
                     strerror(errno));
-    return OK;
+    return flush_name(stage->destination.text); /* before its predecessor is deleted */
 }
 
 status staging_publish(staging *stage) {

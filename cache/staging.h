@@ -1,5 +1,6 @@
 /* Builds a folder beside its destination and swaps it in whole. A build that fails or is killed
- * leaves the destination as it was, and nothing else behind. */
+ * leaves the destination as it was, and nothing else behind. A power failure leaves the old folder
+ * or the new. */
 #ifndef CACHE_STAGING_H
 #define CACHE_STAGING_H
 
@@ -23,7 +24,7 @@ status staging_begin(const char *destination, staging *out);
 /* Writes a file at a path within the folder, creating what leads to it. */
 status staging_write(const staging *stage, const char *name, const void *bytes, size_t size);
 
-/* Whatever was at the destination is deleted. */
+/* Whatever was at the destination is deleted, once its successor is on the disk. */
 status staging_publish(staging *stage);
 void staging_discard(staging *stage);
 

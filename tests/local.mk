@@ -36,7 +36,8 @@ installcheck-local:
 
 EXTRA_DIST += tests/requirements.txt tests/cuda_caller.c tests/linking/caller.h tests/linking/pair.c \
     tests/linking/pair.cc tests/linking/picker.c tests/linking/threads.c \
+    tests/linking/forker.c tests/linking/opener.c \
     $(srcdir)/tests/samples/*.*
 
 EXTRA_DIST += tests/mishaps/campaign.py tests/mishaps/scene.py tests/mishaps/shim.c \
-    tests/mishaps/test_mishaps.py
+    tests/mishaps/test_flushing.py tests/mishaps/test_mishaps.py

@@ -141,6 +141,10 @@ int close(int fd) {
     return is_spoiled && strike() ? -1 : outcome;
 }
 
+int fsync(int fd) {
+    return fails("flush", fd, "") ? -1 : (int)syscall(SYS_fsync, fd);
+}
+
 int flock(int fd, int operation) {
     return fails("flock", fd, "") ? -1 : (int)syscall(SYS_flock, fd, operation);
 }
