@@ -18,7 +18,7 @@ libtools_a_SOURCES =
 nodist_libtools_a_SOURCES = embedded_templates.c embedded_bundle.c
 
 RUN_LIBS = libtools.a $(BASE_LIBS) -lm
-GEN_LIBS = $(RUN_LIBS) $(BLAS_LIBS) $(spirv_libraries)
+GEN_LIBS = $(RUN_LIBS) $(spirv_libraries)
 
 ## What the programs carry inside them, so that they need no installed data.
 

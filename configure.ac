@@ -56,6 +56,18 @@ AC_DEFINE_UNQUOTED([LLVM_SONAME], ["$llvm_soname"], [The name that libLLVM is lo
 AC_DEFINE_UNQUOTED([LIBCLANG_SONAME], ["$libclang_soname"], [The name that libclang is loaded by.])
 AC_DEFINE_UNQUOTED([LLVM_LIBDIR], ["$llvm_libdir"], [Where they are, if not on the loader's path.])
 
+dnl So are OpenBLAS and LAPACKE; weights/fit/blas.h says why.
+AC_DEFUN([DEFINE_LOADED_LIBRARY], [
+    loaded_libdir=$($PKG_CONFIG --variable=libdir $2)
+    loaded_file=$loaded_libdir/lib$2.so
+    test -f "$loaded_file" || loaded_file=$($CC -print-file-name=lib$2.so)
+    loaded_soname=$(soname_of "$loaded_file")
+    AS_IF([test -z "$loaded_soname"], [AC_MSG_ERROR([lib$2 is needed as a shared library])])
+    AC_DEFINE_UNQUOTED([$1_SONAME], ["$loaded_soname"], [The name that lib$2 is loaded by.])
+    AC_DEFINE_UNQUOTED([$1_LIBDIR], ["$loaded_libdir"], [Where it is, if not on the loader's path.])])
+DEFINE_LOADED_LIBRARY([OPENBLAS], [openblas])
+DEFINE_LOADED_LIBRARY([LAPACKE], [lapacke])
+
 dnl Only the simulator's stand-in driver is compiled against cuda.h. NVRTC and the real driver are
 dnl loaded at run time, and nvcc and nvdisasm serve only the tests.
 AC_ARG_WITH([cuda],

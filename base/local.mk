@@ -2,8 +2,11 @@
 
 libtools_a_SOURCES += \
     base/cleanup.c base/cleanup.h base/clock.h base/digest.c base/digest.h base/embedded.h \
-    base/files.c base/files.h base/json.c base/json.h base/log.c base/log.h base/process.c \
-    base/process.h base/random.h base/replace.c base/scratch.c base/scratch.h base/text.c \
+    base/files.c base/files.h base/flush.c base/flush.h \
+    base/json.c base/json.h base/log.c base/log.h \
+    base/memory_limit.c base/memory_limit.h base/process.c \
+    base/process.h base/random.h base/replace.c base/scratch.c base/scratch.h \
+    base/shared_library.c base/shared_library.h base/text.c \
     base/text.h base/threads.c
 
 ## What libopscope-pack is made from too; see pack/local.mk.

@@ -14,7 +14,8 @@ CLEANFILES += libbench.a opscope-bench
 bench-program: libbench.a $(noinst_LIBRARIES)
 	$(AM_V_GEN)peers="$(SHELL) $(srcdir)/bench/peers.sh" && sources=$$($$peers sources) && \
 	$(LIBTOOL) --quiet --tag=CC --mode=link $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) \
-	    -o opscope-bench $$($$peers flags) $$sources libbench.a $$($$peers libraries) $(GEN_LIBS)
+	    -o opscope-bench $$($$peers flags) $$sources libbench.a $$($$peers libraries) $(GEN_LIBS) \
+	    $(BLAS_LIBS)
 
 # Only a whole run writes the docs, and from its own results alone.
 bench: bench-program

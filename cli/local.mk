@@ -14,6 +14,6 @@ opscope_gen_LDADD = $(GEN_LIBS)
 opscope_cache_SOURCES = cli/cache.c
 opscope_cache_LDADD = $(GEN_LIBS)
 opscope_probe_SOURCES = cli/probe.c
-opscope_probe_LDADD = $(RUN_LIBS) $(BLAS_LIBS)
+opscope_probe_LDADD = $(RUN_LIBS)
 opscope_run_SOURCES = cli/run.c
 opscope_run_LDADD = $(RUN_LIBS)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/memory_limit.h"
 #include "config.h"
 #include "tuner/check/speeds.h"
 
@@ -101,6 +102,7 @@ static void reset_inheritance(void) {
 
 status parse_arguments(const program *self, int argc, char **argv, operands *out) {
     reset_inheritance();
+    fit_malloc_to_limit();
     option_table table = {0};
     gather_options(self, &table);
     TRY(read_options(self, &table, argc, argv));
@@ -154,6 +156,8 @@ int finish(const char *program_name, bool as_json, status outcome) {
         outcome = FAIL(SYSTEM_ERROR, "cannot write the result: %s", strerror(errno));
     if (outcome == OK)
         return OK;
+    if (outcome == UNAVAILABLE || outcome == SYSTEM_ERROR)
+        mention_memory_limit();
     char message[MESSAGE_SIZE];
     snprintf(message, sizeof message, "%s", failure_message());
     if (as_json) {

@@ -3,11 +3,10 @@
  * constant one finds nothing when rows sum to zero. */
 #include "probes/spectrum.h"
 
-#include <lapacke.h>
-
 #include "base/lanes.h"
 #include "base/parallel.h"
 #include "base/random.h"
+#include "weights/fit/blas.h"
 
 /* The cap keeps the cost in step with the element count. */
 enum { MOST_ITERATIONS = 48, PIECES = 16 };
@@ -48,15 +47,18 @@ static status multiply(product *job) {
     return OK;
 }
 
-static double top_eigenvalue(const double *diagonal, const double *beside, int size) {
+static double top_eigenvalue(const blas_functions *blas, const double *diagonal,
+                             const double *beside, int size) {
     double values[MOST_ITERATIONS], scratch[MOST_ITERATIONS];
     memcpy(values, diagonal, sizeof values);
     memcpy(scratch, beside, sizeof scratch);
-    LAPACKE_dsterf(size, values, scratch);
+    blas->LAPACKE_dsterf(size, values, scratch);
     return values[size - 1];
 }
 
 status largest_singular_value(const matrix *weights, double *sigma) {
+    const blas_functions *blas;
+    TRY(blas_load(&blas));
     const size_t cols = weights->cols;
     AUTO_FREE float *current = NULL;
     AUTO_FREE double *next = NULL;
@@ -81,7 +83,7 @@ status largest_singular_value(const matrix *weights, double *sigma) {
         }
         beside[step] = sqrt(energy);
         const double before = top;
-        top = top_eigenvalue(diagonal, beside, step + 1);
+        top = top_eigenvalue(blas, diagonal, beside, step + 1);
         if (top - before <= converged * top || beside[step] <= converged * top)
             break;
         for (size_t i = 0; i < cols; i++) {

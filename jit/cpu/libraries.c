@@ -4,11 +4,10 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <unistd.h>
 
-#include "base/files.h"
+#include "base/memory.h"
+#include "base/shared_library.h"
 #include "config.h"
-#include "runtime/functions.h"
 
 llvm_functions llvm;
 libclang_functions libclang;
@@ -39,16 +38,11 @@ static void initialize_targets(void *handle) {
 }
 
 static status open_library(library *self) {
-    path in_folder;
-    TRY(path_printf(&in_folder, "%s/%s", LLVM_LIBDIR, self->soname));
-    void *handle = dlopen(self->soname, RTLD_NOW | RTLD_LOCAL);
-    if (!handle && access(in_folder.text, F_OK) == 0) /* or else the first error says more */
-        handle = dlopen(in_folder.text, RTLD_NOW | RTLD_LOCAL);
-    if (!handle)
-        return FAIL(UNAVAILABLE, "%s", dlerror());
-    const char *missing = opscope_find_functions(handle, self->list, self->functions);
-    if (missing)
-        return FAIL(UNAVAILABLE, "it lacks %s", missing);
+    char package[32];
+    snprintf(package, sizeof package, "%s%d", self->package, LLVM_MAJOR_VERSION);
+    const shared_library file = {self->soname, LLVM_LIBDIR, package, .is_global = false};
+    void *handle;
+    TRY(shared_library_load(&file, self->list, self->functions, &handle));
     if (self->initialize)
         self->initialize(handle);
     self->is_loaded = true;
@@ -60,12 +54,7 @@ static status load(library *self) {
     pthread_mutex_lock(&lock);
     const status outcome = self->is_loaded ? OK : open_library(self);
     pthread_mutex_unlock(&lock);
-    if (outcome == OK)
-        return OK;
-    return FAIL(UNAVAILABLE,
-                "cannot load %s (%s); install it (Debian and Ubuntu: apt install %s%d), or put its "
-                "folder in LD_LIBRARY_PATH",
-                self->soname, failure_message(), self->package, LLVM_MAJOR_VERSION);
+    return outcome;
 }
 
 #define LLVM_ROW(name) {"LLVM" #name, offsetof(llvm_functions, name)},

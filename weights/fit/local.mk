@@ -1,6 +1,7 @@
 ## Fitting. Only low rank needs BLAS.
 
-libtools_a_SOURCES += weights/fit/lowrank.c
+libtools_a_SOURCES += weights/fit/blas.c weights/fit/blas.h weights/fit/lowrank.c
+weights/fit/blas.$(OBJEXT): config.h
 
 libpacking_a_SOURCES += \
     weights/fit/cells.c weights/fit/cells.h weights/fit/dense.c weights/fit/dense.h \

@@ -5,12 +5,11 @@
  * threads, because OpenBLAS's would make the rounding depend on how many there are. */
 #include "weights/fit/lowrank.h"
 
-#include <cblas.h>
-#include <lapacke.h>
 #include <string.h>
 
 #include "base/parallel.h"
 #include "base/random.h"
+#include "weights/fit/blas.h"
 #include "weights/fit/dense.h"
 
 enum { FIRST_BLOCK = 16, LARGEST_BLOCK = 256, OVERSAMPLING = 8, PIECE_COLUMNS = 512 };
@@ -30,11 +29,13 @@ typedef struct {
 
 static status multiply_piece(void *context, size_t first, size_t last) {
     const gemm *job = context;
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, job->transposed ? CblasTrans : CblasNoTrans,
-                (int)job->rows, (int)(last - first), (int)job->inner, job->alpha, job->left,
-                (int)job->left_stride, job->right + first * (job->transposed ? job->inner : 1),
-                (int)(job->transposed ? job->inner : job->cols), job->beta, job->out + first,
-                (int)job->out_stride);
+    SCOPED(blas_release) const blas_functions *blas = blas_acquire();
+    blas->cblas_sgemm(CblasRowMajor, CblasNoTrans, job->transposed ? CblasTrans : CblasNoTrans,
+                      (int)job->rows, (int)(last - first), (int)job->inner, job->alpha, job->left,
+                      (int)job->left_stride,
+                      job->right + first * (job->transposed ? job->inner : 1),
+                      (int)(job->transposed ? job->inner : job->cols), job->beta, job->out + first,
+                      (int)job->out_stride);
     return OK;
 }
 
@@ -88,6 +89,8 @@ static status weights_times(void *context, size_t first, const matrix *slab) {
 }
 
 static status check_lapack(lapack_int code) {
+    if (code == LAPACK_WORK_MEMORY_ERROR)
+        return FAIL(SYSTEM_ERROR, "out of memory for factoring the weights");
     return code == 0 ? OK
                      : FAIL(SYSTEM_ERROR, "LAPACK failed to factor the weights (%d)", (int)code);
 }
@@ -107,7 +110,7 @@ static void factorization_free(factorization *state) {
 }
 
 static status factorization_create(const source *from, size_t capacity, factorization *out) {
-    openblas_set_num_threads(1);
+    TRY(blas_prepare());
     *out = (factorization){.weights = &from->weights, .unit = fmaxf(from->peak, 0x1p-100f)};
     TRY(ALLOCATE(out->basis, capacity * from->weights.rows));
     return ALLOCATE(out->projection, capacity * from->weights.cols);
@@ -117,8 +120,9 @@ static status factorization_create(const source *from, size_t capacity, factoriz
 static status orthonormalize(float *rows, size_t count, size_t length) {
     float reflectors[LARGEST_BLOCK];
     const lapack_int m = (lapack_int)length, n = (lapack_int)count;
-    TRY(check_lapack(LAPACKE_sgeqrf(LAPACK_COL_MAJOR, m, n, rows, m, reflectors)));
-    return check_lapack(LAPACKE_sorgqr(LAPACK_COL_MAJOR, m, n, n, rows, m, reflectors));
+    SCOPED(blas_release) const blas_functions *blas = blas_acquire();
+    TRY(check_lapack(blas->LAPACKE_sgeqrf(LAPACK_COL_MAJOR, m, n, rows, m, reflectors)));
+    return check_lapack(blas->LAPACKE_sorgqr(LAPACK_COL_MAJOR, m, n, n, rows, m, reflectors));
 }
 
 /* Twice, because once leaves rounding noise that normalizing magnifies. */
@@ -160,8 +164,9 @@ static status add_block(factorization *state, size_t count, int power_iterations
  * V^T replaces B; `rotation` gets U, rank x rank. */
 static status decompose(factorization *state, float *singular_values, float *rotation) {
     const lapack_int cols = (lapack_int)state->weights->cols, rank = (lapack_int)state->rank;
-    return check_lapack(LAPACKE_sgesdd(LAPACK_COL_MAJOR, 'O', cols, rank, state->projection, cols,
-                                       singular_values, NULL, 1, rotation, rank));
+    SCOPED(blas_release) const blas_functions *blas = blas_acquire();
+    return check_lapack(blas->LAPACKE_sgesdd(LAPACK_COL_MAJOR, 'O', cols, rank, state->projection,
+                                             cols, singular_values, NULL, 1, rotation, rank));
 }
 
 static size_t full_rank(const source *from) {
