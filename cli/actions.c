@@ -53,7 +53,8 @@ status bundle_multiply(const opened_bundle *bundle, const char *input, const cha
                     x.cols, op_name(op), op->cols);
     TRY(multiply(bundle, &x, &y));
     if (describe_op(op, 1).io_type == OPSCOPE_F16 && is_finite(&x) && !is_finite(&y))
-        log_warning("X or Y overflows f16; generate the bundle with --io-type bf16 or f32");
+        return FAIL(BAD_INPUT,
+                    "X or Y overflows f16; generate the bundle with --io-type bf16 or f32");
     shape.shape[shape.rank - 1] = op->rows;
     TRY(npy_write(output, shape.shape, shape.rank, y.values));
     buffer_printf(text, "Wrote %s: %zu x %zu%s.\n", output, y.rows, y.cols,

@@ -124,7 +124,7 @@ static status read_options(int argc, char **argv, gen_arguments *out) {
          .parse = parse_comma_list, &job->shop.architectures},
         {"device", 0, "N", "which GPU, or list to see them (0)", .parse = parse_device_or_list,
          out},
-        {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32; f16 on cuda)",
+        {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32; on cuda the model's)",
          .parse = parse_job_io_type, job},
         {"format", 0, "NAME", "force a format, such as int4-g32 (auto)", .parse = parse_format,
          &job->choice},

@@ -129,6 +129,17 @@ static status open_model(const bundle_request *asked, opened_bundle *out) {
         out->folder);
 }
 
+/* Weights with no kernels of their own say what type their model's X and Y have. Left to itself,
+ * binding would take a library's f16 kernels, which overflow on a bf16 or f32 model. */
+static uint64_t advised_io_types(const opened_bundle *bundle) {
+    const json_t *tensor = json_array_get(json_object_get(bundle->manifest, "tensors"), 0);
+    if (bundle->target->platform->target != OPSCOPE_CUDA)
+        return 0;
+    if (json_has_text(tensor, "io_type", "bf16"))
+        return 1u << OPSCOPE_BF16 | 1u << OPSCOPE_F32;
+    return json_has_text(tensor, "io_type", "f32") ? 1u << OPSCOPE_F32 : 0;
+}
+
 status bundle_open(const bundle_request *asked, opened_bundle *out) {
     *out = (opened_bundle){.folder = asked->folder};
     TRY(open_model(asked, out));
@@ -142,7 +153,7 @@ status bundle_open(const bundle_request *asked, opened_bundle *out) {
     TRY(machine_open(out->target->platform, &chosen, &out->where));
     opscope_device binding = machine_binding(&out->where);
     binding.arch = asked->arch;
-    binding.io_types = asked->io_types;
+    binding.io_types = asked->io_types ? asked->io_types : advised_io_types(out);
     TRY(from_runtime(
         opscope_bind_with(out->model, &binding, machine_driver(&out->where), &out->instance)));
     return select_ops(asked->name, out);

@@ -124,6 +124,8 @@ static void summarize_trials(const json_t *report, buffer *out) {
             if (*json_text_of(kernel, "driver"))
                 buffer_printf(&line, "The GPU kernels need a driver for %s or later.\n",
                               json_text_of(kernel, "driver"));
+            if (json_has_text(kernel, "target", "cuda")) /* whose default follows the model */
+                buffer_printf(&line, "On CUDA, X and Y are %s.\n", json_text_of(kernel, "io_type"));
             say_once(&line, &drivers);
         }
     }

@@ -113,7 +113,7 @@ def test_one_bundle_serves_both_targets():
     for tensor in made["tensors"]:
         assert [(k["target"], k["io_type"], k["activations"]) for k in tensor["kernels"]] == [
             ("cpu", "f32", "int8"),
-            ("cuda", "f16", "float"),
+            ("cuda", "f32", "float"),
         ]
     x = gaussian(3, 200, seed=2)
     for target in ("cpu", "cuda"):
@@ -218,8 +218,11 @@ def test_running_says_what_it_cannot_do_and_decodes_without_a_device():
     weights = np.load("w.npy")
     assert error(weights, read_bin("w.bin")) < 0.02
     np.save("x.npy", np.full((1, weights.shape[1]), 1e5, np.float32))
-    done = tool("run", "w.opscope", "--arch", "sm_80", "--input", "x.npy", "--output", "y.npy")
+    done = tool(
+        "run", "w.opscope", "--arch", "sm_80", "--input", "x.npy", "--output", "y.npy", status=2
+    )
     assert "overflows f16" in done.stderr
+    assert not Path("y.npy").exists()
     done = tool("run", "w.opscope", "--arch", "sm_80", "--verify")
     assert "1 plan verified" in done.stdout
     assert "is not verified here: the kernels need sm_90" in done.stderr

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "probes/choice_json.h"
+#include "tuner/job/sketch.h"
 
 void conversion_free(conversion *subject) {
     calibration_free(&subject->data);
@@ -22,6 +23,14 @@ static status choose_afresh(const job *state, source *from, conversion *out) {
                   &out->tensor);
 }
 
+/* These are cached with the choice, so that a report needs no pass over the weights. */
+static status add_source_facts(const job *state, const opened_layer *opened, json_t *members) {
+    json_t *sketch;
+    TRY(sketch_layer(opened, &sketch));
+    json_t *facts = json_pack("{s:o, s:s*}", "sketch", sketch, "io_type", advised_io_type(state));
+    return json_object_update_new(members, facts) == 0 ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
 static status settle_format(job *state, source *from, conversion *out) {
     const digest key = cached_choice_key(state, out->index);
     json_auto_t *members = cache_get_json(&state->shop.store, CACHED_CHOICE, key);
@@ -32,6 +41,7 @@ static status settle_format(job *state, source *from, conversion *out) {
         TRY(choose_afresh(state, from, out));
         json_decref(members);
         members = choice_to_json(&out->chosen, out->opened.rows.rows, out->opened.rows.cols);
+        TRY(add_source_facts(state, &out->opened, members));
         cache_put_json(&state->shop.store, CACHED_CHOICE, key, members);
     }
     out->entry = tensor_entry(state, out->index, members);

@@ -9,6 +9,7 @@
 #include "config.h"
 #include "tuner/check/speeds.h"
 #include "tuner/job/bundle.h"
+#include "tuner/job/model_type.h"
 
 static void job_free(job *state) {
     workshop_close(&state->shop);
@@ -28,6 +29,7 @@ static void job_free(job *state) {
 static status open_inputs(job *state) {
     const job_options *options = state->options;
     TRY(selection_open(&options->weights, &state->tensors));
+    state->model_type = model_type_of(&state->tensors.all);
     TRY(match_overrides(state));
     if (options->calibration) {
         TRY(tensor_file_open(options->calibration, NULL, &state->calibration));
@@ -72,7 +74,7 @@ static status begin_lock(job *state, destination *where) {
                           .batch_count = options->batch_count,
                           .names_bundle = options->bundle_name};
     for (size_t i = 0; i < TARGET_COUNT; i++)
-        asked.io_types[i] = shop->targets[i] ? io_type_for(options, shop->targets[i]) : OPSCOPE_F32;
+        asked.io_types[i] = shop->targets[i] ? io_type_for(state, shop->targets[i]) : OPSCOPE_F32;
     TRY(lock_note_devices(&state->lock, shop->tunings, shop->tuning_count, &asked, &where->name));
     return lock_require_no_drift(&state->lock);
 }

@@ -13,6 +13,8 @@ static digest choice_key(const job *state, size_t index) {
     digest key = digest_with_text(state->calibration_digest, state->hashes[index].hex);
     if (state->calibration.count > 1) /* the name picks its calibration data */
         key = digest_with_text(key, subject->name);
+    if (advised_io_type(state)) /* which is kept with the choice */
+        key = digest_with_text(key, advised_io_type(state));
     key = digest_with(with_offers(&state->offers, subject, key), &options.target_prefers_int8,
                       sizeof(bool));
     return digest_with_text(digest_with_text(key, PACKAGE_VERSION), options_name(&options).text);

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     const job_options *options;
     selection tensors;
+    opscope_type model_type;
     size_t *override_of;  /* for each tensor: 0, or from 1 the first override with its settings */
     kernel_range *shares; /* for each tensor: all of its kernels, unless this is a shard */
     tensor_file calibration;
@@ -54,9 +55,11 @@ static inline short_name kernel_key(const job *state, const problem *subject, si
  * none made twice, going only by what all of them know before they read a weight. */
 status share_out(job *state);
 
-static inline opscope_type io_type_for(const job_options *options, const target *subject) {
-    return options->has_io_type ? options->io_type : subject->io_type;
-}
+/* The type of X and Y. */
+opscope_type io_type_for(const job *state, const target *wanted);
+/* For weights that have no kernels to say it: the type that their CUDA kernels should have. NULL
+ * unless the job makes such weights. */
+const char *advised_io_type(const job *state);
 
 /* How X is rounded for a target. */
 activations target_activations(const job *state, size_t index, const choice *chosen,

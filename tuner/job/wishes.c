@@ -31,13 +31,26 @@ activations target_activations(const job *state, size_t index, const choice *cho
     return rounding;
 }
 
+opscope_type io_type_for(const job *state, const target *wanted) {
+    if (state->options->has_io_type)
+        return state->options->io_type;
+    /* f32 holds any model's activations, but a target that prefers 16 bits must follow the model.
+     */
+    return wanted->io_type == OPSCOPE_F32 ? OPSCOPE_F32 : state->model_type;
+}
+
+const char *advised_io_type(const job *state) {
+    const target *cuda = state->shop.targets[OPSCOPE_CUDA];
+    return cuda && state->options->weights_only ? io_type_name(io_type_for(state, cuda)) : NULL;
+}
+
 problem kernel_problem(const job *state, size_t index, const choice *chosen, size_t kernel) {
     const tuning *run = kernel_tuning(state, kernel);
     return (problem){.format = chosen->format,
                      .rows = state->tensors.layers[index]->rows,
                      .cols = state->tensors.layers[index]->cols,
                      .activations = target_activations(state, index, chosen, run->target),
-                     .io_type = io_type_for(state->options, run->target),
+                     .io_type = io_type_for(state, run->target),
                      .arch = run->arch,
                      .failed_gates = run->failed_gates,
                      .processors = run->device.processors};
