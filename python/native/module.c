@@ -83,8 +83,8 @@ static const char *open_and_bind(binding *self, const char *folder, const char *
 static PyObject *bind_model(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *runtime_path, *folder, *weights;
     opscope_device device = {.size = sizeof device};
-    if (!PyArg_ParseTuple(arguments, "yyyIkzI", &runtime_path, &folder, &weights, &device.target,
-                          &device.number, &device.arch, &device.threads))
+    if (!PyArg_ParseTuple(arguments, "yyyIkzIk", &runtime_path, &folder, &weights, &device.target,
+                          &device.number, &device.arch, &device.threads, &device.io_types))
         return NULL;
     binding *self = malloc(sizeof *self);
     if (!self)

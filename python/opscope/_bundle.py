@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import math
 import os
 import re
@@ -17,6 +16,7 @@ import numpy as np
 
 from opscope import _arrays, _native
 from opscope._layout import Rows, overlap, span
+from opscope._manifest import DTYPE_NAMES, WEIGHTS_FILE_NAME, Record, read_records
 from opscope._native import Error
 
 if TYPE_CHECKING:
@@ -24,9 +24,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Array = TypeVar("Array", bound="NDArray[Any] | Tensor")
-Record = tuple[float | None, str]  # a manifest's weight_error and storage
 
-IO_TYPES = ("float32", "float16", "bfloat16")  # by opscope_type
+IO_TYPES = tuple(DTYPE_NAMES.values())  # by opscope_type
 CPU, CUDA = 0, 1  # as in opscope_target
 MOST_THREADS = 4096
 
@@ -117,9 +116,8 @@ class Operation:
         self.dtype = IO_TYPES[facts["io_type"]]
         self.arch = facts["arch"]
         self.weight_bytes = facts["weight_bytes"]
-        error, storage = records.get(self.name, (None, ""))
-        self.weight_error: float | None = error
-        self._storage: str = storage
+        self._record = records.get(self.name, Record())
+        self.weight_error = self._record.weight_error
 
     def __repr__(self) -> str:
         return f"<Operation {self.name}: {self.rows} x {self.cols}, {self.format}, {self.arch}>"
@@ -219,7 +217,8 @@ class Bundle(Mapping[str, Operation]):
 
     `folder` is a bundle; or, with `weights`, any kernel library that has plans for them. `weights`
     is a weights file or a folder with one. `device` is "cpu", "cuda" or "cuda:N", and `arch` picks
-    one architecture's kernels in place of the best that run.
+    one architecture's kernels in place of the best that run. `dtype` picks the type of X and Y,
+    in a library that has several.
 
     With `threads`, a CPU's products use a pool of that many. By default tensors use PyTorch's
     own threads, and arrays a pool with one for each CPU.
@@ -232,6 +231,7 @@ class Bundle(Mapping[str, Operation]):
         weights: str | os.PathLike[str] | None = None,
         device: str = "cpu",
         arch: str | None = None,
+        dtype: str | None = None,
         threads: int | None = None,
     ) -> None:
         if threads is not None and not 1 <= threads <= MOST_THREADS:
@@ -239,7 +239,8 @@ class Bundle(Mapping[str, Operation]):
         gpu = gpu_number(str(device))
         file = Path(folder if weights is None else weights)
         if file.is_dir():
-            file /= "weights.opw"
+            file /= WEIGHTS_FILE_NAME
+        records = read_records(file)
         binding = _native.bind(
             os.fsencode(find_runtime(Path(folder))),
             os.fsencode(folder),
@@ -248,10 +249,10 @@ class Bundle(Mapping[str, Operation]):
             gpu or 0,
             arch,
             threads or 0,
+            io_type_bits(dtype, records, gpu),
         )
         self.device = "cpu" if gpu is None else f"cuda:{gpu}"
         self._session = Session(Instance(binding, gpu))
-        records = read_records(file.with_name("manifest.json"))
         operations = (Operation(self._session, i, records) for i in range(_native.count(binding)))
         self._operations = {operation.name: operation for operation in operations}
 
@@ -303,12 +304,13 @@ def alias_of(library: Path, _inode: int) -> Path:
     return Path(f"/proc/self/fd/{os.open(library, os.O_RDONLY)}")
 
 
-def read_records(manifest: Path) -> dict[str, Record]:
-    """libopscope does not need the manifest, so one that cannot be read is no failure."""
-    try:
-        tensors = json.loads(manifest.read_bytes())["tensors"]
-        return {
-            each["name"]: (float(each["weight_error"]), str(each["storage"])) for each in tensors
-        }
-    except (OSError, ValueError, LookupError, TypeError):
-        return {}
+def io_type_bits(dtype: str | None, records: Mapping[str, Record], gpu: int | None) -> int:
+    """As opscope_device.io_types. With 0, CUDA would take f16 kernels whatever the model."""
+    if dtype is not None:
+        if dtype not in IO_TYPES:
+            raise ValueError(f"dtype must be one of {', '.join(IO_TYPES)}, not {dtype!r}")
+        return 1 << IO_TYPES.index(dtype)
+    advised = {record.model_dtype for record in records.values()} & {"bfloat16", "float32"}
+    if gpu is None or not advised:
+        return 0
+    return sum(1 << IO_TYPES.index(name) for name in advised | {"float32"})

@@ -24,6 +24,7 @@ def bind(
     number: int,
     arch: str | None,
     threads: int,
+    io_types: int,
     /,
 ) -> Binding: ...
 def count(binding: Binding, /) -> int: ...

@@ -1,25 +1,23 @@
-"""Checks that a bundle was made from a layer's own weight."""
+"""Checks that a bundle's tensor fits a layer, and was made from that layer's own weight."""
 
 import math
-import re
+from typing import NoReturn
 
 import torch
 
 from opscope import Error, Operation
 from opscope._tensors import DTYPES
+from opscope.torch import _decoded
+from opscope.torch._decoded import half_types_holding, norm, unit_roundoff
 from opscope.torch._layers import Layer
+from opscope.torch._sketch import SAME, sketch, source_distance
 
-PROBE_ROWS, PROBE_OUTPUTS = 16, 512  # the least of each
-COLUMNS_AT_ONCE = 256
-MARGIN = 1.25  # over the recorded error, which the probe only estimates
-KERNEL_ROUNDING = 0.002  # of sums, and of a GPU's 16-bit operands
-INT8_ROUNDING = 0.01
-# Unrelated weights differ by 1 or more, and the coarsest format loses 0.6.
-BLIND_TOLERANCE = 0.8
+# Dequantizers order their f32 products differently, which also tips a few 16-bit roundings.
+DEQUANTIZED_F32, DEQUANTIZED_HALF = 2e-6, 1e-4
 
 
 def check(layer: Layer, operation: Operation, device: str, tolerance: float | None) -> None:
-    matrix = (layer.weight.T if layer.is_transposed else layer.weight).detach()
+    matrix = layer.matrix
     if matrix.shape != (operation.rows, operation.cols):
         raise Error(
             f"{layer.name} is {matrix.shape[0]} x {matrix.shape[1]}, but the bundle's "
@@ -27,56 +25,74 @@ def check(layer: Layer, operation: Operation, device: str, tolerance: float | No
         )
     if matrix.device != torch.device(device):
         raise Error(f"{layer.name} is on {matrix.device}, but the bundle was opened for {device}")
+    if not matrix.is_floating_point():
+        raise Error(f"{layer.name} holds {matrix.dtype} codes; load the model dequantized")
     if tolerance is None:
-        tolerance = default_tolerance(operation, matrix.dtype)
-    if tolerance == math.inf or estimated_error(matrix, operation) <= tolerance:
+        require_source(layer, operation)
+    elif tolerance != math.inf:
+        require_within(layer, operation, tolerance)
+
+
+def require_within(layer: Layer, operation: Operation, tolerance: float) -> None:
+    if _decoded.estimated_error(layer.matrix, operation) <= tolerance:
         return
     # An estimate may be unlucky, so it refuses nothing.
-    if not (error := measured_error(matrix, operation)) <= tolerance:
+    if not (error := _decoded.measured_error(layer.matrix, operation)) <= tolerance:
         raise Error(
             f"{layer.name} and the bundle's {operation.name} differ by {error:.3g}, and "
             f"`tolerance` is {tolerance:.3g}; was the bundle made from other weights?"
         )
 
 
-def default_tolerance(operation: Operation, dtype: torch.dtype) -> float:
+def require_source(layer: Layer, operation: Operation) -> None:
+    record = operation._record
+    matrix = as_saved(layer.matrix, record.source_dtype)
+    distance = source_distance(sketch(matrix), operation) if record.sketches else math.inf
+    if distance <= SAME:
+        fits = True
+    elif record.sketches and record.source_dtype:
+        fits = False
+    elif not record.weight_error:
+        fits = _decoded.is_rounding_of_kernel(matrix, operation)
+    elif record.sketches:
+        fits = distance <= (DEQUANTIZED_HALF if half_types_holding(matrix) else DEQUANTIZED_F32)
+    elif _decoded.decodes_exactly(operation, matrix.device):
+        fits = _decoded.has_recorded_error(matrix, operation, record.weight_error)
+    else:
+        fits = True  # as far as the comparison below can tell
+    if not fits:
+        refuse(layer, operation, distance)
+    # A sketch speaks only for the manifest, and the weights file might be another's.
+    roundoff = max(map(unit_roundoff, {matrix.dtype} | half_types_holding(matrix)))
+    require_within(layer, operation, _decoded.error_limit(operation, 2 * roundoff))
+
+
+def as_saved(matrix: torch.Tensor, source_dtype: str | None) -> torch.Tensor:
+    """Rounds an f32 model that was saved in 16 bits to make the bundle.
+
+    What that drops is noise of a known size. A model that was loaded from the 16 bits and then
+    changed by less than a step drops something smaller, or something that follows the weights.
+    """
+    if source_dtype in (None, "float32") or matrix.element_size() <= 2:
+        return matrix
+    rounded = matrix.to(DTYPES[source_dtype])
+    dropped = matrix - rounded
+    size, dropped_size = norm(matrix), norm(dropped)
+    is_noise = abs(float((dropped * matrix).sum())) < 0.5 * dropped_size * size
+    is_full_size = dropped_size > 0.3 * unit_roundoff(rounded.dtype) * size
+    return rounded if is_noise and is_full_size else matrix
+
+
+def refuse(layer: Layer, operation: Operation, distance: float) -> NoReturn:
+    error = _decoded.measured_error(layer.matrix, operation)
+    accept = f"pass a `tolerance` over their difference, {error:.3g}, to use it all the same"
     if operation.weight_error is None:
-        return BLIND_TOLERANCE
-    types = (torch.finfo(each).eps / 2 for each in (DTYPES[operation.dtype], dtype))
-    roundings = KERNEL_ROUNDING, activation_rounding(operation), *types
-    return math.hypot(MARGIN * operation.weight_error, *roundings)
-
-
-def activation_rounding(operation: Operation) -> float:
-    """No activation type rounds 1 or -1, unless X is first scaled by column."""
-    if "column-scales" not in operation._storage or operation.activations == "float":
-        return 0
-    small_float = re.search(r"e\dm(\d)", operation.activations)
-    return 0.5 ** int(small_float[1]) if small_float else INT8_ROUNDING
-
-
-def estimated_error(matrix: torch.Tensor, operation: Operation) -> float:
-    """The product's relative error on random signs, which is near that of the weights."""
-    shape = max(PROBE_ROWS, PROBE_OUTPUTS // operation.rows), operation.cols
-    bits = torch.randint(2, shape, generator=torch.Generator().manual_seed(0), device="cpu")
-    x = (2 * bits - 1).to(matrix.device, torch.float32)
-    with torch.autocast(matrix.device.type, enabled=False):
-        wanted = x @ matrix.float().T
-    difference = operation(x.to(DTYPES[operation.dtype])) - wanted
-    return ratio(float(difference.norm()), float(wanted.norm()))
-
-
-def measured_error(matrix: torch.Tensor, operation: Operation) -> float:
-    """The weights' relative error, from a product with the identity."""
-    difference = size = 0.0
-    for first in range(0, operation.cols, COLUMNS_AT_ONCE):
-        wanted = matrix.T[first : first + COLUMNS_AT_ONCE].float()
-        x = wanted.new_zeros((len(wanted), operation.cols), dtype=DTYPES[operation.dtype])
-        x.diagonal(first).fill_(1)
-        difference = math.hypot(difference, float((operation(x) - wanted).norm()))
-        size = math.hypot(size, float(wanted.norm()))
-    return ratio(difference, size)
-
-
-def ratio(difference: float, size: float) -> float:
-    return difference / max(size, float(torch.finfo().tiny))
+        raise Error(
+            f"no manifest.json beside the weights says what {operation.name} was made from, so "
+            f"{layer.name} might lose a fine-tune; restore the manifest, or {accept}"
+        )
+    amount = f", about {distance:.1g} away" if math.isfinite(distance) else ""
+    raise Error(
+        f"the bundle's {operation.name} was made from other weights than those of {layer.name}"
+        f"{amount}; make the bundle from this model, give the layer to `exclude`, or {accept}"
+    )

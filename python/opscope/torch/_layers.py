@@ -1,8 +1,10 @@
 """Finds a model's linear layers, and the names that a checkpoint has for their weights."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import nn
@@ -26,6 +28,7 @@ class Layer:
     module: nn.Module
     paths: list[str]  # a module may be in several places
     weight_names: list[str]  # its own, and then those that it is tied to
+    saved_names: list[str]  # the same, as transformers spells them in a checkpoint
 
     @property
     def name(self) -> str:
@@ -41,6 +44,17 @@ class Layer:
         return self.module.get_parameter("weight")
 
     @property
+    def has_float_weight(self) -> bool:
+        """A parametrized layer has no weight of its own, and a quantized one has codes."""
+        weight = self.module._parameters.get("weight")
+        return weight is not None and weight.ndim == 2 and weight.is_floating_point()
+
+    @property
+    def matrix(self) -> torch.Tensor:
+        """The weight as N x K."""
+        return (self.weight.T if self.is_transposed else self.weight).detach()
+
+    @property
     def bias(self) -> torch.Tensor | None:
         return getattr(self.module, "bias", None)
 
@@ -53,11 +67,42 @@ def find_layers(model: nn.Module) -> list[Layer]:
     for path, module in model.named_modules(remove_duplicate=False):
         if path and plain_class(module):
             places[module].append(path)
+    renamed = checkpoint_names(model)
     layers = []
     for module, paths in places.items():
         names = [f"{paths[0]}.weight", *aliases[id(module._parameters.get("weight"))]]
-        layers.append(Layer(module, paths, list(dict.fromkeys(names))))
+        names = list(dict.fromkeys(names))
+        layers.append(Layer(module, paths, names, [renamed.get(name, name) for name in names]))
     return layers
+
+
+def checkpoint_names(model: nn.Module, prefix: str = "") -> dict[str, str]:
+    """transformers 5 renames some keys as it loads them. This asks it what it would save them as.
+
+    A weight that it fuses, splits or reorders comes back as another tensor, and keeps its name.
+    """
+    loading = sys.modules.get("transformers.core_model_loading")
+    if loading is None:
+        return {}
+    if not hasattr(model, "save_pretrained") or not hasattr(type(model), "base_model_prefix"):
+        parts = (
+            checkpoint_names(part, f"{prefix}{name}.") for name, part in model.named_children()
+        )
+        return {name: saved for part in parts for name, saved in part.items()}
+    state = {
+        name: torch.empty(parameter.shape, device="meta")
+        for name, parameter in model.named_parameters(remove_duplicate=False)
+    }
+    names = {id(tensor): name for name, tensor in state.items()}
+    try:
+        saved = loading.revert_weight_conversion(model, dict(state))
+    except Exception:  # the function is not public, and layers can still be matched by content
+        return {}
+    return {
+        prefix + names[id(value)]: prefix + key
+        for key, value in saved.items()
+        if id(value) in names
+    }
 
 
 def splits(name: str) -> Iterator[tuple[str, str]]:
@@ -66,12 +111,11 @@ def splits(name: str) -> Iterator[tuple[str, str]]:
         yield name[:start], name[start:]
 
 
-def guess_rename(layers: list[Layer], stored: Collection[str]) -> Rename:
+def guess_rename(ours: set[str], stored: Collection[str]) -> Rename:
     """Drops or adds the one prefix that finds the most layers among the stored names.
 
     A prefix for each layer would pair a decoder's layers with an encoder's weights.
     """
-    ours = {name for layer in layers for name in layer.weight_names}
     votes = Counter((head, "") for name in ours for head, rest in splits(name) if rest in stored)
     votes.update(
         ("", head) for name in stored for head, rest in splits(name) if head and rest in ours
@@ -91,7 +135,15 @@ def stored_names(
     layers: list[Layer], stored: Collection[str], rename: Rename | None
 ) -> list[list[str]]:
     """For each layer, the stored names that its weight has, its own first."""
-    rename = rename or guess_rename(layers, stored)
-    return [
-        [name for name in map(rename, layer.weight_names) if name in stored] for layer in layers
+    own = [layer.weight_names for layer in layers]
+    if rename:
+        return look_up(own, stored, rename)
+    found = [
+        look_up(names, stored, guess_rename(set(chain.from_iterable(names)), stored))
+        for names in ([layer.saved_names for layer in layers], own)
     ]
+    return max(found, key=lambda names: sum(map(bool, names)))
+
+
+def look_up(names: list[list[str]], stored: Collection[str], rename: Rename) -> list[list[str]]:
+    return [[name for name in map(rename, aliases) if name in stored] for aliases in names]

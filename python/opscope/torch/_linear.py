@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import torch
@@ -11,7 +10,9 @@ from torch import nn
 
 from opscope import Error, Operation
 from opscope._tensors import DTYPES
-from opscope.torch._weight import PackedWeight, Seal, refuse_change
+from opscope.torch._narrowing import require_no_narrowing
+from opscope.torch._seal import Seal
+from opscope.torch._weight import PackedWeight, refuse_change
 
 # A Gaussian is this many times its mean magnitude once in 6 billion values.
 OUTLIER_RATIO = 8
@@ -44,8 +45,11 @@ class Linear(nn.Module):
     """A linear layer whose product is a bundle's `operation`. Only `swap` makes these: the class
     is public for `isinstance`, and its constructor is not.
 
-    An input of another float type than the bundle's is converted, and the output converted back.
+    An input of a narrower float type than the bundle's is converted, and the output converted back.
+    A wider one is refused, unless `allow_narrowing` is set or autocast would narrow it as much.
     """
+
+    allow_narrowing = False
 
     def __init__(
         self, operation: Operation, weight: torch.Tensor, bias: torch.Tensor | None
@@ -66,12 +70,19 @@ class Linear(nn.Module):
 
     def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
         if isinstance(self.weight, PackedWeight):
-            warnings.warn(
-                "a swapped model's state_dict lacks the weights that are in the bundle; "
-                "save the model before the swap",
-                stacklevel=1,
+            raise Error(
+                f"a swapped model cannot be saved, since {self.operation.name} is now only in the "
+                "bundle; save it before the swap, or save only the modules that were not swapped"
             )
         super()._save_to_state_dict(*args, **kwargs)
+
+    def _load_from_state_dict(
+        self, state_dict: Mapping[str, Any], prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        """With `strict=False`, a weight that is no parameter would be dropped without a word."""
+        if isinstance(self.weight, PackedWeight) and f"{prefix}weight" in state_dict:
+            refuse_change(self.operation)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def extra_repr(self) -> str:
         return repr(self.operation)
@@ -79,11 +90,11 @@ class Linear(nn.Module):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if torch.compiler.is_compiling():  # traced code might free a tensor whose address we hold
             untraced: Callable[..., Callable[..., torch.Tensor]] = torch.compiler.disable
-            return untraced(self._guarded)(input)
+            return untraced(self._guarded)(input, is_compiled=True)
         return self._guarded(input)
 
-    def _guarded(self, x: torch.Tensor) -> torch.Tensor:
-        if self._seal and not self._seal.is_intact(self.weight):
+    def _guarded(self, x: torch.Tensor, is_compiled: bool = False) -> torch.Tensor:
+        if self._seal and not self._seal.is_intact(self.weight, is_compiled):
             refuse_change(self.operation)
         if torch.is_grad_enabled():
             apply: Callable[..., torch.Tensor] = NoBackward.apply
@@ -92,8 +103,15 @@ class Linear(nn.Module):
 
     def _multiply(self, x: torch.Tensor) -> torch.Tensor:
         if x.dtype is not self._dtype and x.is_floating_point():
+            if not self.allow_narrowing and self._autocast_dtype(x) is not self._dtype:
+                require_no_narrowing(f"the input of {self.operation.name}", x.dtype, self.operation)
             return self._product(x.to(self._dtype)).to(x.dtype)
         return self._product(x)
+
+    @staticmethod
+    def _autocast_dtype(x: torch.Tensor) -> torch.dtype | None:
+        device = x.device.type
+        return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 
     def _product(self, x: torch.Tensor) -> torch.Tensor:
         bias = self.bias

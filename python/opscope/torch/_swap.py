@@ -1,7 +1,6 @@
 """Swaps a model's linear layers for a bundle's."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -12,9 +11,14 @@ from torch.nn.utils.parametrize import is_parametrized
 
 from opscope import Bundle, Error, Operation
 from opscope.torch._check import check
+from opscope.torch._content import Candidate, count_same_shapes, pair_by_content, rearranged
 from opscope.torch._layers import Layer, Rename, find_layers, plain_class, stored_names
 from opscope.torch._linear import Linear, TiedLinear
+from opscope.torch._narrowing import require_no_narrowing
 from opscope.torch._weight import PackedWeight
+
+Named = list[tuple[Layer, list[str]]]  # each layer, with its tensors in the bundle
+NOT_IN_BUNDLE = "not in the bundle"
 
 
 @dataclass(frozen=True)
@@ -46,16 +50,18 @@ def swap(
     exclude: str | Iterable[str] = (),
     rename: Rename | None = None,
     tolerance: float | None = None,
+    allow_narrowing: bool = False,
     split_outliers: bool = True,
 ) -> Report:
     """Replaces each nn.Linear and Conv1D in `model` that the bundle has weights for, in place.
 
     A path is opened for the model's device. `exclude` has globs of the layers, or weights, to
-    leave. `rename` turns a parameter's name into the bundle's, where dropping or adding a prefix
-    does not.
+    leave. Layers are found by name, and failing that by their values; or only by `rename`, which
+    turns a parameter's name into the bundle's.
 
-    A layer's weight may differ from the bundle's by `tolerance`, which by default is a little over
-    the bundle's recorded error. If any does not fit, this raises and changes nothing.
+    Each layer's weight must be the one that the bundle was made from; or, with `tolerance`, within
+    that of the bundle's. The bundle's X and Y must hold the model's type, unless `allow_narrowing`.
+    If anything does not fit, this raises and changes nothing.
 
     With `split_outliers`, a layer that is tied to an embedding uses that for its input's outliers,
     unless its format has `+outliers`.
@@ -65,29 +71,92 @@ def swap(
         raise Error("the model contains no nn.Linear or Conv1D; it may have been swapped already")
     if not isinstance(bundle, Bundle):
         bundle = Bundle(bundle, device=str(next(layers[0].module.parameters()).device))
-    named = list(zip(layers, stored_names(layers, bundle, rename), strict=True))
+    named = find_tensors(model, layers, bundle, rename)
     excluded = find_excluded(named, [exclude] if isinstance(exclude, str) else exclude)
 
     chosen, left = [], {}
     for layer, names in named:
         if reason := "excluded" if layer.name in excluded else reason_to_leave(model, layer, names):
             left[layer.name] = reason
-        else:
-            check(layer, bundle[names[0]], bundle.device, tolerance)
-            chosen.append((layer, bundle[names[0]]))
+            continue
+        operation = bundle[names[0]]
+        if not allow_narrowing:
+            require_no_narrowing(layer.name, layer.weight.dtype, operation)
+        check(layer, operation, bundle.device, tolerance)
+        chosen.append((layer, operation))
     swapped = {layer.name: operation.name for layer, operation in chosen}
     used = set(swapped.values())
     report = Report(swapped, left, [name for name in bundle if name not in used])
     if not chosen:
         raise Error(f"the bundle fits none of the model's layers; see `rename`.\n{report}")
+    require_none_missed(model, named, bundle, report)
 
-    if tolerance is None and any(operation.weight_error is None for _, operation in chosen):
-        warnings.warn(
-            "no manifest.json beside the weights gives their errors, so a bundle made from similar "
-            "weights, such as a base model's, would pass; restore it, or give a `tolerance`",
-            stacklevel=2,
+    install(model, chosen, allow_narrowing, split_outliers)
+    return report
+
+
+def find_tensors(
+    model: nn.Module, layers: list[Layer], bundle: Bundle, rename: Rename | None
+) -> Named:
+    named = list(zip(layers, stored_names(layers, bundle, rename), strict=True))
+    if rename:
+        return named
+    nameless = [layer for layer, names in named if not names and layer.has_float_weight]
+    pairs = pair_by_content(nameless, unclaimed(model, named, bundle)) if nameless else {}
+    return [
+        (layer, [pairs[layer.name]] if layer.name in pairs else names) for layer, names in named
+    ]
+
+
+def unclaimed(model: nn.Module, named: Named, bundle: Bundle) -> list[Candidate]:
+    """An embedding's tensor is spoken for, though an untied head may be much like it."""
+    claimed = {name for _, names in named for name in names}
+    for path, module in model.named_modules():
+        if isinstance(module, nn.Embedding):
+            own = f".{path}.weight"
+            claimed |= {name for name in bundle if own.endswith(f".{name}") or name.endswith(own)}
+    return [Candidate(bundle[name], bundle.device) for name in bundle if name not in claimed]
+
+
+def require_none_missed(model: nn.Module, named: Named, bundle: Bundle, report: Report) -> None:
+    """A bundle may lack some layers, and hold weights that the model lacks, such as another head's.
+    It may not hold the weights of the very layers that are left."""
+    missing = [
+        layer
+        for layer, _ in named
+        if report.left.get(layer.name) == NOT_IN_BUNDLE and layer.has_float_weight
+    ]
+    spare = unclaimed(model, named, bundle) if missing else []
+    for layer_name, tensor_name in rearranged(missing, spare):
+        raise Error(
+            f"{layer_name} would be left, though the bundle's {tensor_name} has its weights, "
+            "perhaps fused, split or reordered; make the bundle from the model's own state_dict, "
+            f"correct `rename`, or give such layers to `exclude`.\n{report}"
+        )
+    # A part of a model is held only to the tensors under its own prefix.
+    prefix = next(
+        (
+            names[0].removesuffix(name)
+            for layer, names in named
+            for name in layer.weight_names
+            if names and names[0].endswith(name)
+        ),
+        "",
+    )
+    spare = [candidate for candidate in spare if candidate.operation.name.startswith(prefix)]
+    if count_same_shapes(missing, spare) >= max(2, len(report.swapped)):
+        raise Error(
+            "layers would be left while the bundle's weights of their shapes go unused; make the "
+            f"bundle from this model, pass `rename`, or give those layers to `exclude`.\n{report}"
         )
 
+
+def install(
+    model: nn.Module,
+    chosen: list[tuple[Layer, Operation]],
+    allow_narrowing: bool,
+    split_outliers: bool,
+) -> None:
     leaving = {f"{path}.weight" for layer, _ in chosen for path in layer.paths}
     stand_ins: dict[int, PackedWeight] = {}  # layers that shared a weight still do
     for layer, operation in chosen:
@@ -96,16 +165,16 @@ def swap(
             packed = PackedWeight(operation, weight, layer.is_transposed)
             weight = stand_ins.setdefault(id(weight), packed.requires_grad_(weight.requires_grad))
         new = replacement(layer, operation, weight, split_outliers)
+        new.allow_narrowing = allow_narrowing
         for path in layer.paths:
             setattr(parent(model, path), path.rpartition(".")[2], new)
-    return report
 
 
 def parent(model: nn.Module, path: str) -> nn.Module:
     return model.get_submodule(path.rpartition(".")[0])
 
 
-def find_excluded(named: list[tuple[Layer, list[str]]], globs: Iterable[str]) -> set[str]:
+def find_excluded(named: Named, globs: Iterable[str]) -> set[str]:
     """A glob may match a layer's name, or its weight's in the model or the bundle."""
     excluded = set()
     for glob in globs:
@@ -123,7 +192,7 @@ def find_excluded(named: list[tuple[Layer, list[str]]], globs: Iterable[str]) ->
 def reason_to_leave(model: nn.Module, layer: Layer, names: list[str]) -> str:
     module = layer.module
     if not names:
-        return "not in the bundle"
+        return NOT_IN_BUNDLE
     if any(isinstance(parent(model, path), nn.MultiheadAttention) for path in layer.paths):
         return "nn.MultiheadAttention takes the weight and never calls the layer"
     if getattr(module.forward, "__func__", None) is not getattr(plain_class(module), "forward", 0):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-import zlib
 from typing import Any, NoReturn
 
 import torch
@@ -18,30 +17,6 @@ def refuse_change(operation: Operation) -> NoReturn:
         f"{operation.name} is in a bundle, and cannot be changed; change, resize or cast the model "
         "before the swap, and make the bundle from that or give the layer to `exclude`"
     )
-
-
-class Seal:
-    """Notices a change to a weight that stays in memory, and which the kernel would ignore."""
-
-    def __init__(self, weight: torch.Tensor) -> None:
-        self.stamp, self.checksum = stamp(weight), checksum(weight)
-
-    def is_intact(self, weight: torch.Tensor) -> bool:
-        """A copy has a new stamp and the same values, so a new stamp only prompts a look."""
-        if (now := stamp(weight)) != self.stamp:
-            if checksum(weight) != self.checksum:
-                return False
-            self.stamp = now
-        return True
-
-
-def stamp(weight: torch.Tensor) -> object:
-    version = None if weight.is_inference() else weight._version
-    return version, weight.data_ptr(), weight.shape
-
-
-def checksum(weight: torch.Tensor) -> object:
-    return weight.shape, zlib.crc32(weight.detach().cpu().contiguous().view(torch.uint8).numpy())
 
 
 class PackedWeight(torch.Tensor):

@@ -1,0 +1,143 @@
+"""Compares a layer's weight with what a bundle's kernel multiplies by."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import torch
+
+from opscope import Operation
+from opscope._tensors import DTYPES
+
+PROBE_ROWS, PROBE_OUTPUTS = 32, 512  # the least of each
+COLUMNS_AT_ONCE = 256
+MARGIN = 1.25  # over the recorded error, which the probe only estimates
+KERNEL_ROUNDING = 0.002  # of sums, and of a GPU's 16-bit operands
+INT8_ROUNDING = 0.01
+F32_NOISE = 4e-7  # a few roundings of a code times its scales
+F16_SUBNORMAL_ERROR = 2.0**-25
+
+
+def unit_roundoff(dtype: torch.dtype) -> float:
+    return float(torch.finfo(dtype).eps) / 2
+
+
+def half_types_holding(matrix: torch.Tensor) -> set[torch.dtype]:
+    """The 16-bit types that the values may have been rounded to, whatever type they have now."""
+    halves = torch.bfloat16, torch.float16
+    return {dtype for dtype in halves if torch.equal(matrix.to(dtype).to(matrix.dtype), matrix)}
+
+
+def activation_rounding(operation: Operation) -> float:
+    """No activation type rounds 1 or -1, unless X is first scaled by column."""
+    if "column-scales" not in operation._record.storage or operation.activations == "float":
+        return 0
+    small_float = re.search(r"e\dm(\d)", operation.activations)
+    return 0.5 ** int(small_float[1]) if small_float else INT8_ROUNDING
+
+
+def decodes_exactly(operation: Operation, device: torch.device) -> bool:
+    """Whether a product with the identity gives the bundle's weights to f32's precision."""
+    keeps_ones = operation.activations == "float" or (
+        "lowrank" not in operation.format
+        and (operation.activations == "int8" or not activation_rounding(operation))
+    )
+    return keeps_ones and device.type == "cpu" and operation.dtype == "float32"
+
+
+def error_limit(operation: Operation, roundoff: float) -> float:
+    """How far the kernel's products may be from those of its source, rounded by `roundoff`."""
+    kernel = KERNEL_ROUNDING, activation_rounding(operation), unit_roundoff(DTYPES[operation.dtype])
+    return math.hypot(MARGIN * (operation.weight_error or 0), roundoff, *kernel)
+
+
+def random_signs(rows: int, cols: int, device: torch.device) -> torch.Tensor:
+    bits = torch.randint(2, (rows, cols), generator=torch.Generator().manual_seed(0), device="cpu")
+    return (2 * bits - 1).to(device, torch.float32)
+
+
+def layer_product(x: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
+    with torch.autocast(matrix.device.type, enabled=False):
+        return x @ matrix.float().T
+
+
+def kernel_product(x: torch.Tensor, operation: Operation) -> torch.Tensor:
+    return operation(x.to(DTYPES[operation.dtype])).float()
+
+
+def estimated_error(matrix: torch.Tensor, operation: Operation) -> float:
+    """The product's relative error on random signs, which is near that of the weights."""
+    rows = max(PROBE_ROWS, PROBE_OUTPUTS // operation.rows)
+    x = random_signs(rows, operation.cols, matrix.device)
+    wanted = layer_product(x, matrix)
+    return ratio(norm(kernel_product(x, operation) - wanted), norm(wanted))
+
+
+def differences(
+    matrix: torch.Tensor, operation: Operation
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Blocks of the matrix's columns, as rows, each with what the kernel's weights add to it."""
+    for first in range(0, operation.cols, COLUMNS_AT_ONCE):
+        columns = matrix.T[first : first + COLUMNS_AT_ONCE].float()
+        x = columns.new_zeros((len(columns), operation.cols))
+        x.diagonal(first).fill_(1)
+        yield columns, kernel_product(x, operation) - columns
+
+
+def measured_error(matrix: torch.Tensor, operation: Operation) -> float:
+    error = math.hypot(*(norm(difference) for _, difference in differences(matrix, operation)))
+    return ratio(error, norm(matrix))
+
+
+def is_rounding_of_kernel(matrix: torch.Tensor, operation: Operation) -> bool:
+    """Whether each value is the kernel's, but for a dequantizer's arithmetic.
+
+    That may round the code, the scale and their product. An offset cancels most of a product, so
+    the error is then relative to the row's largest value.
+    """
+    halves = half_types_holding(matrix)
+    roundoff = max(map(unit_roundoff, halves), default=F32_NOISE)
+    if not decodes_exactly(operation, matrix.device):
+        roundoff = math.hypot(roundoff, error_limit(operation, 0))
+    has_offsets = "offsets=float" in operation._record.storage
+    floor = matrix.abs().amax(1).float() * 4 * (roundoff if has_offsets else F32_NOISE)
+    if torch.float16 in halves | {DTYPES[operation.dtype]}:
+        floor += 2 * F16_SUBNORMAL_ERROR
+    error = 0.0
+    for columns, difference in differences(matrix, operation):
+        if not (difference.abs() <= 4 * roundoff * columns.abs() + floor).all():
+            return False
+        error = math.hypot(error, norm(difference))
+    return not has_offsets or error <= 4 * roundoff * norm(matrix)
+
+
+def has_recorded_error(matrix: torch.Tensor, operation: Operation, recorded: float) -> bool:
+    """Whether the kernel's weights are exactly as far from these as they were from their source.
+
+    The two agree to about six digits, so this sees changes far smaller than the error itself. If
+    the source was rounded on loading, that adds noise of a known size.
+    """
+    source = operation._record.source_dtype
+    halves = half_types_holding(matrix) - {DTYPES[source or "float32"]}
+    roundoff = max(map(unit_roundoff, halves), default=0)
+    floor = F16_SUBNORMAL_ERROR if torch.float16 in halves else 0
+    error = noise = crossed = 0.0
+    for columns, difference in differences(matrix, operation):
+        deviations = (roundoff * columns.abs() + floor).double() / math.sqrt(3)
+        error = math.hypot(error, norm(difference))
+        noise = math.hypot(noise, norm(deviations))
+        crossed = math.hypot(crossed, norm(deviations * difference))
+    size = norm(matrix)
+    expected = recorded * size
+    # The noise adds its square, and twice its products with the error and with the weights' norm.
+    spread = 2 * (crossed + recorded**2 * roundoff * norm(matrix.double().square()))
+    allowed = noise**2 + 6 * spread + F32_NOISE * size * (error + expected)
+    return abs(error**2 - expected**2) <= allowed
+
+
+def norm(values: torch.Tensor) -> float:
+    return float(torch.linalg.vector_norm(values, dtype=torch.float64))
+
+
+def ratio(difference: float, size: float) -> float:
+    return difference / max(size, float(torch.finfo().tiny))

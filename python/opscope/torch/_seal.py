@@ -1,0 +1,58 @@
+"""Notices a change to a weight that stays in memory, and which the kernel would ignore.
+
+PyTorch counts writes, but not those through `.data` or NumPy, or in inference mode. So the storage
+is also marked copy-on-write, with nothing to share it: whoever asks to write clears the mark.
+"""
+
+import threading
+import zlib
+
+import torch
+
+# While one thread marks a storage it is briefly shared, and another's checksum would move it.
+INSPECTING = threading.Lock()
+
+
+class Seal:
+    def __init__(self, weight: torch.Tensor) -> None:
+        self.checksum = checksum(weight)
+        if not mark(weight):
+            with torch.inference_mode(weight.is_inference()):
+                weight.data = weight.data.clone()
+        self.renew(weight)
+
+    def renew(self, weight: torch.Tensor) -> None:
+        self.is_marked = mark(weight)
+        self.stamp = stamp(weight)
+
+    def is_intact(self, weight: torch.Tensor, is_compiled: bool) -> bool:
+        """A copy has a new stamp and the same values, so a new stamp only prompts a look.
+
+        Compiled code clears the mark by reading, which would cost a checksum in every call.
+        """
+        lost_mark = self.is_marked and not is_compiled and not torch._C._is_cow_tensor(weight)
+        if lost_mark or stamp(weight) != self.stamp:
+            with INSPECTING:
+                if checksum(weight) != self.checksum:
+                    return False
+                self.renew(weight)
+        return True
+
+
+def mark(weight: torch.Tensor) -> bool:
+    """False if the memory is not PyTorch's own, as when it is a mapped file's."""
+    try:
+        torch._lazy_clone(weight.detach())
+    except RuntimeError:
+        return False
+    return True
+
+
+def stamp(weight: torch.Tensor) -> object:
+    version = None if weight.is_inference() else weight._version
+    place = weight.untyped_storage()._cdata, weight.storage_offset(), weight.stride()
+    return version, place, weight.shape
+
+
+def checksum(weight: torch.Tensor) -> object:
+    return weight.shape, zlib.crc32(weight.detach().cpu().contiguous().view(torch.uint8).numpy())
