@@ -1,11 +1,16 @@
-/* Reads the process's limits on memory. */
+/* Reads the process's limits on memory, and explains the failures that they cause. */
 #include "base/memory_limit.h"
 
 #include <malloc.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
-#include "base/status.h"
+#include "base/files.h"
 
 bool has_room_for(size_t size) {
     void *room = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -18,14 +23,13 @@ static rlim_t limit_on(int resource) {
     return getrlimit((__rlimit_resource_t)resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
-bool memory_is_limited(void) {
+static bool memory_is_limited(void) {
     return limit_on(RLIMIT_AS) != RLIM_INFINITY || limit_on(RLIMIT_DATA) != RLIM_INFINITY;
 }
 
-/* Each thread's arena takes 64 MiB of addresses, however little it holds. */
-void fit_malloc_to_limit(void) {
-    if (limit_on(RLIMIT_AS) != RLIM_INFINITY)
-        mallopt(M_ARENA_MAX, 1);
+/* One kernel takes a compiler some tens of MiB. */
+bool is_near_memory_limit(void) {
+    return memory_is_limited() && !has_room_for(128 << 20);
 }
 
 void mention_memory_limit(void) {
@@ -36,4 +40,36 @@ void mention_memory_limit(void) {
                         failure_message(),
                         (unsigned long long)(addresses < data ? addresses : data) >> 20,
                         addresses < data ? 'v' : 'd');
+}
+
+/* Written beforehand, since a signal handler cannot format them. */
+static char last_message[256], last_report[256];
+
+static void on_crash(int number) {
+    static atomic_flag is_ending = ATOMIC_FLAG_INIT;
+    if (!is_near_memory_limit()) {
+        signal(number, SIG_DFL);
+        raise(number);
+        return;
+    }
+    while (atomic_flag_test_and_set(&is_ending)) /* other threads run out too */
+        pause();
+    write_fully(STDOUT_FILENO, last_report, strlen(last_report));
+    write_fully(STDERR_FILENO, last_message, strlen(last_message));
+    _exit(SYSTEM_ERROR);
+}
+
+void adapt_to_memory_limit(const char *program_name, const char *json_head) {
+    if (!memory_is_limited())
+        return;
+    if (limit_on(RLIMIT_AS) != RLIM_INFINITY) /* each arena takes 64 MiB of addresses */
+        mallopt(M_ARENA_MAX, 1);
+    set_failure_message("out of memory");
+    mention_memory_limit();
+    snprintf(last_message, sizeof last_message, "\n%s: %s\n", program_name, failure_message());
+    if (json_head)
+        snprintf(last_report, sizeof last_report, "%s\"%s\"}\n", json_head, failure_message());
+    const struct sigaction action = {.sa_handler = on_crash};
+    sigaction(SIGABRT, &action, NULL);
+    sigaction(SIGSEGV, &action, NULL);
 }

@@ -1,6 +1,7 @@
 /* The object cache. */
 #include "cache/objects.h"
 
+#include "base/memory_limit.h"
 #include "config.h"
 
 static digest object_key(const toolchain *tools, const library_plan *plan, size_t unit) {
@@ -12,6 +13,13 @@ static digest object_key(const toolchain *tools, const library_plan *plan, size_
     return plan->arch->cpu ? digest_with_text(key, plan->arch->cpu->family->triple) : key;
 }
 
+/* CHECK_FAILED would be cached as the kernel's fault, and outlast the limit. */
+static status compile_unit(const toolchain *tools, library_plan *plan, size_t unit) {
+    const status outcome =
+        tools->backend->compile(&plan->draft, unit, plan->arch, &plan->objects[unit]);
+    return outcome == CHECK_FAILED && is_near_memory_limit() ? SYSTEM_ERROR : outcome;
+}
+
 status compile_plan(toolchain *tools, library_plan *plan) {
     for (size_t unit = 0; unit < plan->draft.unit_count; unit++) {
         const digest key = object_key(tools, plan, unit);
@@ -20,7 +28,7 @@ status compile_plan(toolchain *tools, library_plan *plan) {
             continue;
         buffer_clear(&plan->objects[unit]);
         tools->compilations++;
-        TRY(tools->backend->compile(&plan->draft, unit, plan->arch, &plan->objects[unit]));
+        TRY(compile_unit(tools, plan, unit));
         cache_put(tools->store, CACHED_OBJECT, key, &plan->objects[unit]);
     }
     return OK;
