@@ -33,13 +33,27 @@ void log_clear(void) {
     bar_is_shown = false;
 }
 
+/* A name from a file may hold a newline. Lines after the first are marked, so that none can pass
+ * for a message of its own, or for a command to a CI system. */
+static void write_message(const char *prefix, char *text) {
+    make_printable(text);
+    log_clear();
+    for (const char *line; (line = strsep(&text, "\n")); prefix = "| ")
+        if (*line || text)
+            fprintf(stderr, "%s%s\n", prefix, line);
+}
+
+void log_failure(const char *program_name, const char *message) {
+    char text[MESSAGE_SIZE + 64];
+    snprintf(text, sizeof text, "%s: %s", program_name, message);
+    write_message("", text);
+}
+
 __attribute__((format(printf, 2, 0))) static void write_line(const char *prefix, const char *format,
                                                              va_list arguments) {
     char line[MESSAGE_SIZE];
     vsnprintf(line, sizeof line, format, arguments);
-    make_printable(line);
-    log_clear();
-    fprintf(stderr, "%s%s\n", prefix, line);
+    write_message(prefix, line);
 }
 
 void log_warning(const char *format, ...) {

@@ -26,4 +26,7 @@ __attribute__((format(printf, 1, 2))) void log_activity(const char *format, ...)
 /* Erases the bar, before other output. */
 void log_clear(void);
 
+/* The message that a program ends with. */
+void log_failure(const char *program_name, const char *message);
+
 #endif

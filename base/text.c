@@ -44,6 +44,11 @@ void make_printable(char *text) {
     }
 }
 
+void buffer_one_line(buffer *out, const char *name) {
+    for (; *name; name++)
+        buffer_append(out, *name == '\n' ? "?" : name, 1);
+}
+
 static void append_quoted(const char *text, buffer *out) {
     buffer_printf(out, "'");
     for (character each; *text; text += each.length) {

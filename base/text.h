@@ -19,6 +19,9 @@ bool can_be_shown(uint32_t code);
 /* Puts '?' for what cannot be shown, newlines apart, so that a name cannot drive the terminal. */
 void make_printable(char *text);
 
+/* Appends a name with '?' for each newline, so that it adds no line to a summary. */
+void buffer_one_line(buffer *out, const char *name);
+
 /* Appends a path as one word of a POSIX shell's command, which make_printable() leaves alone and
  * which no compiler takes for an option. It is unchanged only if it is also safe in a list of
  * folders such as PATH. */

@@ -1,6 +1,7 @@
 /* Builds and renders opscope-probe's report. */
 #include "cli/findings.h"
 
+#include "base/text.h"
 #include "cli/summary.h"
 #include "probes/choice_json.h"
 #include "probes/hint.h"
@@ -79,8 +80,10 @@ void write_findings(const json_t *tensors, buffer *out) {
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
-        buffer_printf(out, "%s%s: %.0f x %.0f\n", i ? "\n" : "", json_text_of(tensor, "name"),
-                      json_number_of(tensor, "rows"), json_number_of(tensor, "cols"));
+        buffer_printf(out, "%s", i ? "\n" : "");
+        buffer_one_line(out, json_text_of(tensor, "name"));
+        buffer_printf(out, ": %.0f x %.0f\n", json_number_of(tensor, "rows"),
+                      json_number_of(tensor, "cols"));
         write_signals(tensor, out);
         buffer_printf(out, "\n");
         summarize_choice(tensor, out);

@@ -102,7 +102,9 @@ static void reset_inheritance(void) {
 
 status parse_arguments(const program *self, int argc, char **argv, operands *out) {
     reset_inheritance();
-    fit_malloc_to_limit();
+    char json_head[64];
+    snprintf(json_head, sizeof json_head, "{\"version\": %d, \"error\": ", REPORT_VERSION);
+    adapt_to_memory_limit(self->name, wants_json(argc, argv) ? json_head : NULL);
     option_table table = {0};
     gather_options(self, &table);
     TRY(read_options(self, &table, argc, argv));
@@ -165,7 +167,6 @@ int finish(const char *program_name, bool as_json, status outcome) {
         note_failure(&report);
         print_json(report);
     }
-    make_printable(message);
-    fprintf(stderr, "%s: %s\n", program_name, message);
+    log_failure(program_name, message);
     return (int)outcome;
 }
