@@ -8,6 +8,7 @@ libtools_a_SOURCES += \
     base/process.h base/random.h base/replace.c base/scratch.c base/scratch.h \
     base/shared_library.c base/shared_library.h base/text.c \
     base/text.h base/threads.c
+libtools_a_SOURCES += base/thread_clock.c base/thread_clock.h
 
 ## What libopscope-pack is made from too; see pack/local.mk.
 libpacking_a_SOURCES = \

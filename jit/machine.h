@@ -19,7 +19,7 @@ typedef struct {
     unsigned driver_version;
     path driver; /* the library that reaches it; empty for the system's, or for none */
     bool is_simulated;
-    bool is_emulated; /* a CPU, by the program in `driver` */
+    bool is_emulated; /* a CPU by the program in `driver`, or a GPU by a software driver */
     bool is_software; /* a GPU's driver that runs on the CPU, whose times say nothing of GPUs */
     bool is_absent;   /* and with no simulator, so kernels are compiled but never run */
     /* A call is taken to hang after this long, plus its multiply-adds at this rate. */
@@ -87,7 +87,8 @@ struct platform {
     status (*find_device)(size_t number, size_t threads, device *out);
     /* Finds the simulated device that is nearest to an architecture. NULL if there are none. */
     status (*find_simulator)(uint64_t features, device *out);
-    /* Likewise, for a CPU, but UNAVAILABLE says why there is none for those features. */
+    /* Finds software that runs kernels with those features, only to verify them. UNAVAILABLE says
+     * why there is none. May be NULL. */
     status (*find_emulator)(uint64_t features, device *out);
     bool (*runs)(const device *subject, uint64_t features);
 
@@ -107,6 +108,12 @@ struct platform {
     /* The time that `calls` calls in a row take. */
     status (*time)(const machine *self, const opscope_op *op, const opscope_args *args,
                    const call_supply *supply, size_t calls, double *seconds);
+    /* For threads that share their cores with other programs; NULL elsewhere. The first is time(),
+     * as it would be with a core for each thread. The second is a running total of the time that
+     * threads lacked one, whose growth means something only across calls in a row. */
+    status (*time_on_cores)(const machine *self, const opscope_op *op, const opscope_args *args,
+                            const call_supply *supply, size_t calls, double *seconds);
+    double (*lost_seconds)(const machine *self);
     /* The time that one call would take, going by the work for some rows of W. X must have no more
      * rows than a task. NULL where a call's tasks are not so alike. */
     status (*time_slice)(const machine *self, const opscope_op *op, const opscope_args *args,

@@ -39,5 +39,7 @@ EXTRA_DIST += tests/requirements.txt tests/cuda_caller.c tests/linking/caller.h 
     tests/linking/forker.c tests/linking/opener.c \
     $(srcdir)/tests/samples/*.*
 
+EXTRA_DIST += tests/busy_machine.c
+
 EXTRA_DIST += tests/mishaps/campaign.py tests/mishaps/scene.py tests/mishaps/shim.c \
     tests/mishaps/test_flushing.py tests/mishaps/test_mishaps.py

@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/thread_clock.h"
 #include "jit/cpu/emulator.h"
+#include "jit/cpu/meter.h"
 #include "jit/cpu/slice.h"
 #include "runtime/cpu.h"
 
@@ -70,17 +72,42 @@ static status call(const machine *self, const opscope_op *op, const opscope_args
     return machine_outcome(self, opscope_matmul(op, args)); /* only an emulator outlives a fault */
 }
 
+static status repeat_calls(opscope_op op, const opscope_args *args, const call_supply *supply,
+                           size_t calls) {
+    for (size_t i = 0; i < calls; i++) {
+        supply->next(supply->context, &op);
+        TRY(from_runtime(opscope_matmul(&op, args)));
+    }
+    return OK;
+}
+
+static status time_on_cores(const machine *self, const opscope_op *op, const opscope_args *args,
+                            const call_supply *supply, size_t calls, double *seconds) {
+    (void)self;
+    meter clock;
+    meter_start(&clock, op, args);
+    TRY(repeat_calls(*op, &clock.args, supply, calls));
+    *seconds = meter_seconds(&clock);
+    return OK;
+}
+
+/* One thread's time on its core is exactly what it would take undisturbed. */
 static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
                          const call_supply *supply, size_t calls, double *seconds) {
-    (void)self;
-    opscope_op timed = *op;
+    if (op->threads == 1)
+        return time_on_cores(self, op, args, supply, calls, seconds);
     const double start = clock_seconds();
-    for (size_t i = 0; i < calls; i++) {
-        supply->next(supply->context, &timed);
-        TRY(from_runtime(opscope_matmul(&timed, args)));
-    }
+    TRY(repeat_calls(*op, args, supply, calls));
     *seconds = clock_seconds() - start;
     return OK;
+}
+
+/* The caller never sleeps in a call, so all its time off a core is lost, to a hypervisor or a quota
+ * too. Helpers do sleep, and only the scheduler knows when they would rather have run. */
+static double lost_seconds(const machine *self) {
+    const double of_helpers =
+        other_threads_waited_seconds() / (double)max_size(self->device.threads - 1, 1);
+    return of_helpers + clock_seconds() - thread_seconds();
 }
 
 const platform cpu_platform = {.target = OPSCOPE_CPU,
@@ -95,4 +122,6 @@ const platform cpu_platform = {.target = OPSCOPE_CPU,
                                .read = read_memory,
                                .call = call,
                                .time = time_calls,
+                               .time_on_cores = time_on_cores,
+                               .lost_seconds = lost_seconds,
                                .time_slice = cpu_time_slice};

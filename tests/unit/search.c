@@ -1,6 +1,9 @@
 /* Races on a made-up machine, forecasts of a made-up space, and slices of a made-up kernel. */
 #include <math.h>
+#include <time.h>
 
+#include "base/thread_clock.h"
+#include "runtime/cpu.h"
 #include "tests/unit/unit.h"
 #include "tuner/check/timing.h"
 #include "tuner/search/forecast.h"
@@ -113,6 +116,143 @@ static void a_slice_runs_each_of_its_tasks_once(void **state) {
         assert_float_equal(y[task], (task >= 16 && task < 24) || task >= SIDE - 2, 0);
 }
 
+/* An operation's `kernels` points to one. A bit of `stalls` makes that sample 30 times as long. */
+typedef struct {
+    double seconds;
+    uint64_t stalls;
+    size_t samples;
+} script;
+
+static size_t busy_samples; /* that are still to come, in which a thread has no core */
+static double seconds_lost;
+
+static status time_script(const machine *self, const opscope_op *op, const opscope_args *args,
+                          const call_supply *supply, size_t calls, double *seconds) {
+    script *own = op->kernels;
+    const bool stalls = own->samples < 64 && own->stalls >> own->samples & 1;
+    own->samples++;
+    *seconds = (double)calls * own->seconds * (stalls ? 30 : 1);
+    if (busy_samples) { /* which hurts the fastest most */
+        busy_samples--;
+        seconds_lost += 1e6;
+        *seconds = 10 - *seconds;
+    }
+    return OK;
+}
+
+static status time_script_on_cores(const machine *self, const opscope_op *op,
+                                   const opscope_args *args, const call_supply *supply,
+                                   size_t calls, double *seconds) {
+    *seconds = (double)calls * ((const script *)op->kernels)->seconds;
+    return OK;
+}
+
+static double script_lost_seconds(const machine *self) {
+    return seconds_lost;
+}
+
+static void race_scripts(script *scripts, size_t busy, race_terms terms, timing *results) {
+    platform made_up = cpu_platform;
+    made_up.time = time_script;
+    made_up.time_on_cores = time_script_on_cores;
+    made_up.lost_seconds = script_lost_seconds;
+    busy_samples = busy;
+    opscope_op ops[RACERS];
+    for (size_t i = 0; i < RACERS; i++)
+        ops[i] = (opscope_op){.rows = SIDE, .cols = SIDE, plans, 1, &scripts[i], .threads = 2};
+    weight_copies only = {.bytes = (uint8_t[1]){0}, .count = 1};
+    assert_ok(race(&(machine){.platform = &made_up}, ops, RACERS, &only, 1, terms, results));
+}
+
+static void expect_true_times(const script *scripts, const timing *results, bool was_contended) {
+    for (size_t i = 0; i < RACERS; i++) {
+        assert_float_equal(results[i].seconds / scripts[i].seconds, 1, 1e-4);
+        assert_int_equal(results[i].was_contended, was_contended);
+    }
+}
+
+static void a_loser_does_not_gain_from_the_winners_early_stalls(void **state) {
+    script scripts[RACERS] = {{1.02}, {1, .stalls = 6}, {3}};
+    timing results[RACERS];
+    race_scripts(scripts, 0, (race_terms){.seconds_each = 1e4}, results);
+    assert_float_equal(results[1].seconds, 1, 1e-4);
+    assert_float_equal(results[2].seconds, 3, 0.1);
+}
+
+static void a_short_race_goes_on_while_a_stall_decides_it(void **state) {
+    script scripts[RACERS] = {{1, .stalls = 2}, {1.1}, {1.2}};
+    timing results[RACERS];
+    race_scripts(scripts, 0, (race_terms){0}, results);
+    expect_true_times(scripts, results, false);
+}
+
+static void a_race_that_lost_a_core_is_run_again(void **state) {
+    script scripts[RACERS] = {{1}, {2}, {3}};
+    timing results[RACERS];
+    const race_terms terms = {1e4, .discounts_contention = true};
+    race_scripts(scripts, 0, terms, results);
+    const size_t laps = scripts[0].samples;
+    race_scripts(scripts, RACERS, terms, results);
+    assert_int_equal(scripts[0].samples - laps, 1 + laps); /* one lap was thrown away */
+    expect_true_times(scripts, results, false);
+}
+
+static void lasting_contention_is_discounted_only_when_asked(void **state) {
+    script scripts[RACERS] = {{1}, {2}, {3}};
+    timing results[RACERS];
+    race_scripts(scripts, SIZE_MAX, (race_terms){1e4, .discounts_contention = true}, results);
+    expect_true_times(scripts, results, true);
+    race_scripts(scripts, SIZE_MAX, (race_terms){0}, results);
+    assert_false(results[2].was_contended);
+    assert_float_equal(results[2].seconds, 7, 1e-4);
+}
+
+static const double nap_seconds = 0.3, task_seconds = 1e-3;
+
+/* Each task keeps a core busy, and one of them also leaves its core for far longer. */
+static void work_and_nap(const struct opscope_launch *launch, int64_t first, int64_t last) {
+    const double end = thread_seconds() + task_seconds * (double)(last - first);
+    while (thread_seconds() < end)
+        continue;
+    if (first == 0)
+        nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * nap_seconds)}, NULL);
+}
+
+static void keep_operation(void *context, opscope_op *op) {}
+
+static void expect_seconds_on_cores(double seconds, size_t threads) {
+    const double work = SIDE * task_seconds / (double)min_size(threads, opscope_cpu_count());
+    assert_true(seconds >= 0.999 * work && seconds < work + nap_seconds / 3);
+}
+
+static void time_off_a_core_is_lost_and_not_counted(void **state) {
+    const opscope_step napping = {work_and_nap, .output.buffer = OPSCOPE_Y, .rows_per_task = 1,
+                                  .column_tasks = SIDE, .work_per_row = 1 << 30};
+    const opscope_plan only = {
+        .row_multiple = 1, .step_count = 1, .steps = (const opscope_step *const[]){&napping}};
+    for (uint32_t threads = 1; threads <= 2; threads++) {
+        SCOPED(machine_close) machine where = {0};
+        assert_ok(machine_open(&cpu_platform, &(device){.threads = threads}, &where));
+        const opscope_op op = {
+            &where.session,    .rows = SIDE, .cols = SIDE, (const opscope_plan *const[]){&only}, 1,
+            .threads = threads};
+        float x[SIDE], y[SIDE];
+        opscope_args args = where.defaults;
+        args.m = 1;
+        args.x.pointer = x;
+        args.y.pointer = y;
+        const double lost_before = cpu_platform.lost_seconds(&where);
+        double seconds;
+        assert_ok((threads == 1 ? cpu_platform.time : cpu_platform.time_on_cores)(
+            &where, &op, &args, &(call_supply){keep_operation}, 1, &seconds));
+        assert_true(threads > 1 ||
+                    cpu_platform.lost_seconds(&where) - lost_before > nap_seconds / 2);
+        expect_seconds_on_cores(seconds, threads);
+        assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span){0, 0.75}, &seconds));
+        expect_seconds_on_cores(seconds, threads);
+    }
+}
+
 enum { TILES = 12, DEPTHS = 4, POINTS = 2 * TILES * DEPTHS, TRIALS = 10 };
 
 /* The model is right about the tile, blind to the depth, and wrong about the switch. */
@@ -153,5 +293,10 @@ const struct CMUnitTest search_tests[] = {
     cmocka_unit_test(in_a_duel_the_slowest_runs_every_lap),
     cmocka_unit_test(slices_follow_one_another_and_add_up_to_a_call),
     cmocka_unit_test(a_slice_runs_each_of_its_tasks_once),
+    cmocka_unit_test(a_loser_does_not_gain_from_the_winners_early_stalls),
+    cmocka_unit_test(a_short_race_goes_on_while_a_stall_decides_it),
+    cmocka_unit_test(a_race_that_lost_a_core_is_run_again),
+    cmocka_unit_test(lasting_contention_is_discounted_only_when_asked),
+    cmocka_unit_test(time_off_a_core_is_lost_and_not_counted),
     cmocka_unit_test(a_forecast_finds_what_the_model_dismisses),
     {0}};

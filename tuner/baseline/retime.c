@@ -48,11 +48,13 @@ status baseline_retime(const baseline *earlier, tuning *run, const char *tensor,
     if (!is_timed(&run->device))
         return OK;
     timing whole;
-    TRY(worker_race(&run->worker, &plan, 1, batch, (race_terms){.seconds_each = 0.02}, &whole));
+    TRY(worker_race(&run->worker, &plan, 1, batch,
+                    (race_terms){.seconds_each = 0.02, .discounts_contention = true}, &whole));
     const double wanted = earlier_gain(earlier, run, tensor, batch) * (1 - earlier->allowed.speed);
     double gain;
     TRY(best_gain(run, subject, batch, plan, wanted, &gain));
     result->seconds = whole.seconds;
+    result->was_contended = whole.was_contended;
     result->reference_seconds = gain * whole.seconds;
     snprintf(result->measured_on, sizeof result->measured_on, "%s", run->device.name);
     return OK;

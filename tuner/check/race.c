@@ -3,144 +3,20 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "tuner/check/timing.h"
+#include "tuner/check/samples.h"
 #include "weights/matrix.h"
 
 enum {
     MOST_LAPS = 64,
-    MOST_DUEL_LAPS = 256,
     LEAST_LAPS = 3,
-    SLICED_LAPS = 24, /* that slices are cut to allow */
-    MOST_CALLS = 1 << 16
+    MAX_ATTEMPTS = 3, /* before contention is discounted */
+    MAX_EXTENSION = 4 /* how many times its usual length a disturbed race may take */
 };
 static const double usual_sample_seconds = 1e-3;
-/* Most samples this short fit in the scheduler's time slice, on however busy a machine. */
-static const double brief_sample_seconds = 2.5e-4;
-/* No kernel is much faster than this many multiply-adds a second, on one thread. */
-static const double fastest_rate = 2e11;
-
-typedef struct {
-    opscope_op op;
-    size_t calls, laps;
-    double briefest;     /* of its turns, on the clock */
-    double ratio, noise; /* to the leader */
-    float samples[MOST_DUEL_LAPS], fastest;
-    bool has_stopped;
-} racer;
-
-/* What all racers share. */
-typedef struct {
-    const machine *where;
-    opscope_args args;
-    weight_copies *copies;
-    size_t most_laps;
-    double sample_seconds; /* the least */
-    bool is_sliced;
-    double share; /* of a call that a slice takes */
-    /* Each slice begins where the last ended, so that W, X and Y are as cold as in a whole call. */
-    double position;
-    bool stays;    /* so that they are as warm as can be instead */
-    size_t passes; /* over W */
-} course;
-
-static void next_weights(void *context, opscope_op *op) {
-    const course *track = context;
-    op->weights = weight_copies_take(track->copies, track->args.m <= LARGEST_COLD_BATCH);
-}
-
-/* The time for `rows` rows of X, which are at most those of a task, from a slice of that width. */
-static status time_slice(course *track, opscope_op op, size_t rows, double width, double *seconds) {
-    width = fmin(width, 1);
-    op.weights = weight_copies_take(track->copies, false);
-    if (track->position + width > 1) {
-        track->position = 0;
-        track->passes++;
-        next_weights(track, &op);
-    }
-    opscope_args args = track->args;
-    const size_t first_row = track->passes % (args.m / rows) * rows;
-    const size_t element = opscope_type_size((opscope_type)op.plans[0]->io_type);
-    args.m = rows;
-    args.x.offset = first_row * op.cols * element;
-    args.y.offset = first_row * op.rows * element;
-    const row_span span = {track->position, width};
-    track->position += track->stays ? 0 : width;
-    return track->where->platform->time_slice(track->where, &op, &args, span, seconds);
-}
-
-/* A call is some blocks of the tallest task's rows of X, and perhaps a shorter one. */
-static status sample_slices(const racer *each, course *track, double *seconds) {
-    const opscope_plan *plan = each->op.plans[0];
-    size_t rows = 1;
-    for (size_t i = 0; i < plan->step_count; i++)
-        rows = max_size(rows, plan->steps[i]->rows_per_task);
-    const size_t blocks = track->args.m / rows, rest = track->args.m % rows;
-    double of_block = 0, of_rest = 0;
-    if (blocks)
-        TRY(time_slice(track, each->op, rows, track->share * (double)blocks, &of_block));
-    if (rest)
-        TRY(time_slice(track, each->op, rest, track->share, &of_rest));
-    *seconds = (double)blocks * of_block + of_rest;
-    return OK;
-}
-
-/* Finding how many calls make a sample also warms up. A GPU's first call can be slow enough to pass
- * for a whole sample, so one that is far too short replaces those before it. */
-static status sample_calls(racer *each, course *track, double *seconds) {
-    const size_t calls_before = each->calls;
-    for (;; each->calls *= 2) {
-        TRY(track->where->platform->time(track->where, &each->op, &track->args,
-                                         &(call_supply){next_weights, track}, each->calls,
-                                         seconds));
-        const bool is_settled = each->laps && each->calls == calls_before;
-        if (*seconds >= track->sample_seconds / (is_settled ? 4 : 1) || each->calls == MOST_CALLS)
-            break;
-    }
-    *seconds /= (double)each->calls;
-    for (size_t lap = 0; each->calls != calls_before && lap < each->laps; lap++)
-        each->samples[lap] = (float)*seconds;
-    return OK;
-}
-
-static status take_sample(racer *each, course *track) {
-    const double start = clock_seconds();
-    double seconds;
-    TRY(track->is_sliced ? sample_slices(each, track, &seconds)
-                         : sample_calls(each, track, &seconds));
-    each->briefest = fmin(each->briefest, clock_seconds() - start);
-    each->samples[each->laps++] = (float)seconds;
-    each->fastest = fminf(each->fastest, (float)seconds);
-    return OK;
-}
-
-/* Finds from trial slices whether whole calls are too long, and how much of one to take. */
-static status cut_slices(const racer *first, course *track, double seconds_each) {
-    const double wanted = fmax(seconds_each / (double)SLICED_LAPS, track->sample_seconds);
-    const opscope_op *op = &first->op;
-    const double work = (double)track->args.m * (double)op->rows * (double)op->cols;
-    double seconds = INFINITY;
-    track->share = fmin(wanted / (work / fastest_rate / op->threads), 0.5);
-    for (int trial = 0; trial < 2; trial++) { /* the first also maps pages */
-        double estimate;
-        TRY(sample_slices(first, track, &estimate));
-        seconds = fmin(seconds, estimate);
-        track->share = fmin(wanted / seconds, 0.5);
-    }
-    track->is_sliced = seconds > 2 * wanted;
-    return OK;
-}
-
-/* A ratio depends on how calls are cut and on where the weights are, so neither is left to chance.
- * Large batches would find theirs in the last-level cache or not, as neighbours allow. */
-static void arrange_cpu_duel(const opscope_op *op, course *track) {
-    enum { SLICE_WORK = 1 << 24, LEAST_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
-    const double work = (double)max_size(track->args.m, LEAST_WORK_PER_WEIGHT) * (double)op->rows *
-                        (double)op->cols;
-    track->sample_seconds = brief_sample_seconds;
-    track->share = (double)SLICE_WORK / work;
-    track->is_sliced = track->share < 0.5;
-    track->stays = track->args.m > LARGEST_COLD_BATCH;
-}
+/* Medians see through stalls that add up to this share of a race. */
+static const double max_lost_share = 0.05;
+/* Undisturbed, a ratio of medians is within this factor of the ratio of the fastest samples. */
+static const double max_discrepancy = 1.25;
 
 static double quantile(const float *sorted, size_t count, double share) {
     const double place = share * (double)(count - 1), below = floor(place);
@@ -157,6 +33,8 @@ static void compare_with(racer *each, const racer *leader) {
     /* A median's standard error is about the middle half's spread, over the root of the count. */
     each->noise = (quantile(ratios, each->laps, 0.75) - quantile(ratios, each->laps, 0.25)) /
                   each->ratio / sqrt((double)each->laps);
+    /* A later leader may have stalled in the few laps that this one ran. */
+    each->ratio = fmax(each->ratio, each->least_ratio);
 }
 
 /* The leader is always one that has run every lap. */
@@ -177,13 +55,26 @@ static double seconds_spent(const racer *each) {
     return (double)each->laps * each->briefest;
 }
 
-/* Noise only ever adds time, so its fastest sample must be behind too. Its first may have been a
- * stall, unless the leader's was long as well. */
-static bool is_clearly_behind(const racer *each, const racer *leader, double seconds_each) {
+/* Noise only ever adds time, so a racer's fastest sample must be behind too. Its first may have
+ * been a stall, unless the leader's was long as well. */
+static void stop_if_behind(racer *each, const racer *leader, double seconds_each) {
     const double lag = fmin(each->fastest / leader->fastest, each->ratio * (1 - 2 * each->noise));
-    return (each->laps >= LEAST_LAPS ||
-            seconds_spent(each->laps > 1 ? each : leader) >= seconds_each) &&
-           lag > 1 + 0.5 / (double)each->laps;
+    const bool has_enough_laps =
+        each->laps >= LEAST_LAPS || seconds_spent(each->laps > 1 ? each : leader) >= seconds_each;
+    if (each->has_stopped || !has_enough_laps || lag <= 1 + 0.5 / (double)each->laps)
+        return;
+    each->has_stopped = true;
+    each->least_ratio = lag;
+}
+
+/* Stalls that nothing reports, such as a shared GPU's, show as medians that the fastest samples
+ * contradict. */
+static bool is_plausible(const racer *racers, size_t count, const racer *leader) {
+    for (const racer *rival = racers; rival < racers + count; rival++)
+        if (!rival->has_stopped &&
+            fabs(log(rival->ratio * leader->fastest / rival->fastest)) > log(max_discrepancy))
+            return false;
+    return true;
 }
 
 static bool is_over(const racer *leader, const course *track, double seconds_each) {
@@ -193,22 +84,76 @@ static bool is_over(const racer *leader, const course *track, double seconds_eac
            (leader->laps >= laps_of_long_calls && seconds_spent(leader) >= 3 * seconds_each);
 }
 
-/* Gives the leader's median. */
+/* Watches for threads that lose their cores. With no machine, it sees none. */
+typedef struct {
+    const machine *where;
+    double start, lost_before;
+} core_watch;
+
+static core_watch watch_cores(const machine *where) {
+    return (core_watch){where, clock_seconds(), where->platform->lost_seconds(where)};
+}
+
+/* Whether too much was lost of the time so far, or of `expected_seconds` if that is more. */
+static bool is_disturbed(const core_watch *watch, double expected_seconds) {
+    return watch->where &&
+           watch->where->platform->lost_seconds(watch->where) - watch->lost_before >
+               max_lost_share * fmax(clock_seconds() - watch->start, expected_seconds);
+}
+
+static status run_lap(racer *racers, size_t count, course *track, race_terms terms,
+                      const racer **leader) {
+    for (racer *each = racers; each < racers + count; each++)
+        if (!each->has_stopped)
+            TRY(take_sample(each, track));
+    *leader = update_standings(racers, count, *leader);
+    for (racer *each = racers; !terms.is_duel && each < racers + count; each++)
+        stop_if_behind(each, *leader, terms.seconds_each);
+    return OK;
+}
+
+/* Gives the leader's median, or NaN if the watch saw a disturbance. */
 static status run_race(racer *racers, size_t count, course *track, race_terms terms,
-                       double *seconds) {
+                       core_watch watch, double *seconds) {
+    for (racer *each = racers; each < racers + count; each++)
+        *each = (racer){.op = each->op, .calls = 1, .fastest = INFINITY, .briefest = INFINITY};
     const racer *leader = racers;
-    do {
-        for (racer *each = racers; each < racers + count; each++)
-            if (!each->has_stopped)
-                TRY(take_sample(each, track));
-        leader = update_standings(racers, count, leader);
-        for (racer *each = racers; !terms.is_duel && each < racers + count; each++)
-            each->has_stopped |= is_clearly_behind(each, leader, terms.seconds_each);
-    } while (!is_over(leader, track, terms.seconds_each));
+    *seconds = NAN;
+    size_t usual_laps = 0;
+    for (bool is_last = false; !is_last;) {
+        TRY(run_lap(racers, count, track, terms, &leader));
+        if (!usual_laps && is_over(leader, track, terms.seconds_each))
+            usual_laps = leader->laps;
+        is_last =
+            usual_laps && (is_plausible(racers, count, leader) ||
+                           leader->laps == min_size(MAX_EXTENSION * usual_laps, track->most_laps));
+        /* Helpers may fall asleep during a look, which slows the next sample. So looks get rarer.
+         */
+        const bool is_power_of_two = !(leader->laps & (leader->laps - 1));
+        if ((is_last || is_power_of_two) && is_disturbed(&watch, is_last ? 0 : terms.seconds_each))
+            return OK;
+    }
     racer sorted = *leader;
     qsort(sorted.samples, sorted.laps, sizeof(float), compare_floats);
     *seconds = sorted.samples[(sorted.laps - 1) / 2];
     return OK;
+}
+
+/* Slices, and calls on one thread, are timed on cores in any case. */
+static status run_undisturbed(racer *racers, size_t count, course *track, race_terms terms,
+                              double *seconds) {
+    const bool can_be_disturbed =
+        track->where->platform->lost_seconds && !track->is_sliced && racers->op.threads > 1;
+    const double deadline = clock_seconds() + (double)(MAX_EXTENSION * count) * terms.seconds_each;
+    for (int attempt = 1; can_be_disturbed; attempt++) {
+        TRY(run_race(racers, count, track, terms, watch_cores(track->where), seconds));
+        if (!isnan(*seconds))
+            return OK;
+        if (clock_seconds() > deadline || (terms.discounts_contention && attempt == MAX_ATTEMPTS))
+            break;
+    }
+    track->is_contended = can_be_disturbed && terms.discounts_contention;
+    return run_race(racers, count, track, terms, (core_watch){0}, seconds);
 }
 
 status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
@@ -219,7 +164,7 @@ status race(const machine *where, const opscope_op *ops, size_t count, weight_co
     racer racers[MOST_RACERS];
     size_t workspace_size = 0;
     for (size_t i = 0; i < count; i++) {
-        racers[i] = (racer){.op = ops[i], .calls = 1, .fastest = INFINITY, .briefest = INFINITY};
+        racers[i] = (racer){.op = ops[i]};
         if (is_cpu_duel)
             racers[i].op.threads = 1;
         workspace_size = max_size(workspace_size, opscope_workspace_size(&racers[i].op, m));
@@ -237,8 +182,9 @@ status race(const machine *where, const opscope_op *ops, size_t count, weight_co
     else if (terms.may_slice && where->platform->time_slice)
         TRY(cut_slices(racers, &track, terms.seconds_each));
     double seconds;
-    TRY(run_race(racers, count, &track, terms, &seconds));
+    TRY(run_undisturbed(racers, count, &track, terms, &seconds));
     for (size_t i = 0; i < count; i++)
-        results[i] = (timing){seconds * racers[i].ratio, racers[i].noise, track.is_sliced};
+        results[i] = (timing){seconds * racers[i].ratio, racers[i].noise, track.is_sliced,
+                              track.is_contended};
     return OK;
 }

@@ -54,16 +54,20 @@ typedef struct {
     /* For ratios that another run can repeat. Nobody stops early. On a CPU, samples are short
      * or slices, on one thread: with more, a ratio depends on how many cores are free. */
     bool is_duel;
+    /* If threads keep losing their cores, calls are timed as they would be with a core each. */
+    bool discounts_contention;
 } race_terms;
 
 typedef struct {
     double seconds; /* of the leader's median call, times the median ratio to the leader */
     double noise;   /* about how far off that ratio is, relative to it */
     bool is_sliced;
+    bool was_contended; /* so that is how they were timed */
 } timing;
 
 /* The operations must have the same shape and weights. Those that are clearly behind stop early;
- * the rest are sampled for about `seconds_each`. */
+ * the rest are sampled for about `seconds_each`. A race in which threads lost their cores is run
+ * again. */
 status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
             size_t m, race_terms terms, timing *results);
 

@@ -2,6 +2,7 @@
 #include "tuner/check/worker.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/thread_clock.h"
 #include "tuner/check/protocol.h"
 
 static const double setup_timeout = 300;
@@ -55,15 +57,26 @@ static status send_request(worker *self, request message) {
     return send_bytes(self, &message, sizeof message);
 }
 
-static status await_reply(worker *self, double timeout, void *answer, size_t size) {
-    /* In short waits, so that time spent suspended (Ctrl-Z) is not held against a kernel. */
+/* Time spent suspended (Ctrl-Z) is not held against a kernel, so waits are short. Nor is time that
+ * the worker spent waiting for a core, since a rejection is remembered. */
+static bool replies_within(const worker *self, double timeout) {
     enum { WAIT_MILLISECONDS = 250 };
     struct pollfd channel = {.fd = self->child.channel, .events = POLLIN};
+    double waited_before = 0;
     for (size_t waits = 0; poll(&channel, 1, WAIT_MILLISECONDS) <= 0; waits++) {
-        if ((double)(waits * WAIT_MILLISECONDS) / 1000 > timeout) {
-            stop(self);
-            return FAIL(CHECK_FAILED, "it did not finish within %.0f s", timeout);
-        }
+        const double waited = thread_waited_seconds(self->child.process);
+        if (waits == 0)
+            waited_before = waited;
+        if ((double)(waits * WAIT_MILLISECONDS) / 1000 - fmax(waited - waited_before, 0) > timeout)
+            return false;
+    }
+    return true;
+}
+
+static status await_reply(worker *self, double timeout, void *answer, size_t size) {
+    if (!replies_within(self, timeout)) {
+        stop(self);
+        return FAIL(CHECK_FAILED, "it did not finish within %.0f s", timeout);
     }
     reply response;
     if (!read_fully(self->child.channel, &response, sizeof response))

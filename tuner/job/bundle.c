@@ -41,7 +41,7 @@ static json_t *lasting_facts(const json_t *tensors) {
     static const char *const passing[] = {
         "device", "threads",  "microseconds", "reference_microseconds",
         "gops",   "gbps",     "timing",       "cache",
-        "tried",  "rejected", "locked"};
+        "tried",  "rejected", "locked",       "contended"};
     json_t *facts = json_array(), *tensor, *kernel;
     size_t i, j;
     json_array_foreach(tensors, i, tensor) {

@@ -53,6 +53,8 @@ json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
         .tried = result->tried,
         .rejected = result->rejected};
     json_t *entry = kernel_facts_to_json(&facts);
+    if (result->measured_on[0] && result->was_contended)
+        json_object_set_new(entry, "contended", json_true());
     if (state->options->lock_path)
         json_object_set_new(entry, "locked", json_boolean(result->was_locked));
     return entry;

@@ -73,6 +73,7 @@ static status race_entrants(heat *round, size_t first, size_t last, race_terms t
             plans[count++] = &round->entrants[i].plan;
     if (count == 0)
         return OK;
+    terms.discounts_contention = true;
     TRY(worker_race(&round->run->worker, plans, count, round->batch, terms, times));
     for (size_t i = last; i-- > first;)
         if (!round->entrants[i].rejection)
@@ -83,7 +84,9 @@ static status race_entrants(heat *round, size_t first, size_t last, race_terms t
 static double rank_of(const entrant *each, bool is_incumbent) {
     if (each->rejection)
         return INFINITY;
-    return each->time.seconds * (is_incumbent ? 1 - fmax(each->time.noise, 0.005) : 1);
+    /* However noisy the race, a leader that measured far behind has lost. */
+    const double benefit_of_doubt = fmin(fmax(each->time.noise, 0.005), 0.05);
+    return each->time.seconds * (is_incumbent ? 1 - benefit_of_doubt : 1);
 }
 
 static void rank_entrants(heat *round) {

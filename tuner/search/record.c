@@ -78,6 +78,7 @@ static bool read_record(const tuning *run, digest key, search_record *out) {
     out->finalists = json_incref(finalists);
     out->seconds = seconds;
     out->reference_seconds = reference_seconds;
+    out->was_contended = json_is_true(json_object_get(stored, "contended"));
     out->completed = stored_effort(stored);
     snprintf(out->measured_on, sizeof out->measured_on, "%s", json_text_of(stored, "measured_on"));
     return true;
@@ -132,11 +133,12 @@ static json_t *describe(const tuning *run, const search_record *record) {
 
 static void put_record(const tuning *run, const search_record *record, digest key,
                        const char *role) {
-    json_auto_t *stored = json_pack(
-        "{s:s, s:o, s:i, s:o, s:f, s:f, s:O, s:O}", "role", role, "subject", describe(run, record),
-        "effort", (int)record->completed, "measured_on", json_from_text(record->measured_on),
-        "seconds", record->seconds, "reference_seconds", record->reference_seconds, "trials",
-        record->trials, "finalists", record->finalists);
+    json_auto_t *stored =
+        json_pack("{s:s, s:o, s:i, s:o, s:f, s:f, s:b, s:O, s:O}", "role", role, "subject",
+                  describe(run, record), "effort", (int)record->completed, "measured_on",
+                  json_from_text(record->measured_on), "seconds", record->seconds,
+                  "reference_seconds", record->reference_seconds, "contended",
+                  record->was_contended, "trials", record->trials, "finalists", record->finalists);
     cache_put_json(run->tools->store, CACHED_SEARCH, key, stored);
 }
 
@@ -192,6 +194,7 @@ void record_clear(search_record *record) {
     record->finalists = json_array();
     record->completed = EFFORT_NONE;
     record->seconds = record->reference_seconds = 0;
+    record->was_contended = false;
     record->measured_on[0] = '\0';
 }
 

@@ -30,6 +30,7 @@ typedef struct {
     json_t *trials;    /* candidate name to microseconds, or to why it was rejected */
     json_t *finalists; /* names, the winner first */
     double seconds, reference_seconds;
+    bool was_contended;    /* as in `timing` */
     char measured_on[128]; /* the device; empty if the seconds are estimates */
 } search_record;
 

@@ -53,6 +53,7 @@ static bool report_winner(const search *state, search_result *out) {
     out->completed = state->record.completed;
     out->trials = json_incref(state->record.trials);
     out->seconds = state->record.seconds;
+    out->was_contended = state->record.was_contended;
     out->reference_seconds = state->record.reference_seconds;
     memcpy(out->measured_on, state->record.measured_on, sizeof out->measured_on);
     return true;
@@ -124,6 +125,11 @@ static void follow_drift(search *state, size_t count) {
         record_rescale(&state->record, exp(sum / veterans));
 }
 
+static void note_leader_time(search *state) {
+    state->record.seconds = state->round.entrants[0].time.seconds;
+    state->record.was_contended = state->round.entrants[0].time.was_contended;
+}
+
 static status play_round(search *state, double seconds_each, search_result *out) {
     heat *round = &state->round;
     TRY(heat_run(round, (race_terms){.seconds_each = seconds_each, .may_slice = true}));
@@ -136,7 +142,7 @@ static status play_round(search *state, double seconds_each, search_result *out)
             json_array_size(state->record.finalists) < MOST_FINALISTS)
             json_array_append_new(state->record.finalists, json_string(each->point.name));
     }
-    state->record.seconds = round->entrants[0].time.seconds;
+    note_leader_time(state);
     if (is_timed(&round->run->device))
         memcpy(state->record.measured_on, round->run->device.name,
                sizeof state->record.measured_on);
@@ -208,7 +214,7 @@ static status confirm_leader(search *state, double seconds_each, search_result *
     const entrant *leader = &state->round.entrants[0];
     TRY(heat_confirm(&state->round, seconds_each));
     follow_drift(state, 1);
-    state->record.seconds = leader->time.seconds;
+    note_leader_time(state);
     if (!leader->rejection)
         return OK;
     note_entrant(state, leader, out);

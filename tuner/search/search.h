@@ -10,6 +10,7 @@ typedef struct {
     double reference_seconds; /* `seconds` times the gain in reference.h; 0 if unknown */
     char measured_on[128];    /* the device; empty if the seconds are estimates */
     size_t tried, rejected;   /* in this run */
+    bool was_contended;       /* as in `timing` */
     bool was_cached, was_locked;
     effort completed;
     json_t *trials; /* candidate name to microseconds, or to why it was rejected; may be NULL */

@@ -1,0 +1,17 @@
+/* Clocks that tell a thread's own time from what other programs take. */
+#ifndef BASE_THREAD_CLOCK_H
+#define BASE_THREAD_CLOCK_H
+
+#include <sys/types.h>
+
+/* The calling thread's time on a core. Where the system counts that only in ticks, as some
+ * sandboxes do, it is elapsed time. A reading costs a system call. */
+double thread_seconds(void);
+
+/* How long a thread of any process has been ready to run with no core to run on, up to when it last
+ * got one. It is 0 where the system does not say. */
+double thread_waited_seconds(pid_t thread);
+/* The sum of that over this process's other threads. */
+double other_threads_waited_seconds(void);
+
+#endif
