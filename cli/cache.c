@@ -176,7 +176,8 @@ static void gather_options(unsigned groups, arguments *out, option *options) {
          {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
           .text = &shop->template_folder}},
         {TESTING,
-         {"require-verified", 0, "HOW", "fail unless kernels are verified: on a device, or any",
+         {"require-verified", 0, "HOW",
+          "where kernels must have run: device, any or none (any; none for verify)",
           .parse = parse_requirement, &shop->required}},
         {VERIFYING,
          {"remove", 0, NULL, "remove what is damaged or wrong", .set = &own->removes_bad}},
@@ -238,6 +239,8 @@ static status read_arguments(const command *chosen, int argc, char **argv, argum
         cache_allow_sharing();
     out->stock.filter.admits_gpus = chosen->groups & EXPORTING;
     out->stock.shop.builds_nothing = !(chosen->groups & TESTING);
+    if (out->stock.shop.required == BY_DEFAULT && !(chosen->groups & EXPORTING))
+        out->stock.shop.required = WHEREVER_POSSIBLE; /* nothing ships */
     out->stock.filter.batches = out->batches.sizes;
     out->stock.filter.batch_count = out->batches.count;
     return read_operands(chosen, rest, &out->stock);

@@ -64,7 +64,7 @@ static status check_modes(const job_options *job) {
     if (job->lock_path && (job->share.count || job->weights_only))
         return FAIL(BAD_INPUT, "a lock file describes a whole bundle, so --lock cannot go with %s",
                     job->weights_only ? "--weights-only" : "--shard");
-    if (job->weights_only && job->shop.required != WHEREVER_POSSIBLE)
+    if (job->weights_only && (job->shop.required == ON_A_DEVICE || job->shop.required == ANYWHERE))
         return FAIL(BAD_INPUT, "--weights-only runs no kernel, so --require-verified cannot be "
                                "met; use opscope-run --verify");
     if (job->share.count && job->weights_only)
@@ -162,7 +162,8 @@ static status read_options(int argc, char **argv, gen_arguments *out) {
          .parse = parse_tolerance, &out->allowed.speed},
         {"error-tolerance", 0, "F", "the share by which an error may grow, or off (0.05)",
          .parse = parse_tolerance, &out->allowed.error},
-        {"require-verified", 0, "HOW", "fail unless kernels are verified: on a device, or any",
+        {"require-verified", 0, "HOW",
+         "where kernels must have run: device, any, or none to ship them untried (any)",
          .parse = parse_requirement, &job->shop.required},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
          .text = &job->shop.template_folder},

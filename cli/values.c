@@ -146,8 +146,8 @@ status parse_effort(const char *text, void *level) {
 
 status parse_requirement(const char *text, void *into) {
     size_t index;
-    TRY(parse_word(text, (const char *const[]){"device", "any", NULL}, &index));
-    *(requirement *)into = index == 0 ? ON_A_DEVICE : ANYWHERE;
+    TRY(parse_word(text, (const char *const[]){"device", "any", "none", NULL}, &index));
+    *(requirement *)into = (const requirement[]){ON_A_DEVICE, ANYWHERE, WHEREVER_POSSIBLE}[index];
     return OK;
 }
 

@@ -46,7 +46,7 @@ typedef struct backend {
     status (*estimate)(const machine *simulator, const opscope_op *op, const library_plan *plan,
                        size_t m, double *seconds);
 
-    /* What loads and unloads for an emulated device. NULL for a target with none. */
+    /* What loads and unloads for an emulated device. NULL where this backend does. */
     const struct backend *emulated;
 } backend;
 

@@ -16,7 +16,7 @@ _opscope_words() {
             sparse24 sparse24-int8 lowrank fp8-e4m3 fp8-e5m2 mx-e2m1 f16 bf16 f32
         ;;
     --io-type) echo f32 f16 bf16 ;;
-    --require-verified) echo device any ;;
+    --require-verified) echo device any none ;;
     --synth)
         echo gaussian lowrank quantized sparse90 sparse24 palette ternary grouped fp8 mxfp4 outliers
         ;;

@@ -1,9 +1,11 @@
 /* Records a step. It is one dispatch, unless a buffer is longer than a descriptor reaches or the
- * grid larger than the device takes: then it is cut between tokens, and between strips. */
+ * grid larger than the device or a pacer takes: then it is cut between tokens, and between strips.
+ */
 #include "runtime/failure.h"
 #include "runtime/vulkan_session.h"
 
 enum { WITH_ADDEND = 1, WITH_BIAS = 2, ACCUMULATES = 4 };
+enum { STRIP_ROWS = 16 };
 
 /* Runs of `length` bytes, `pitch` apart: tokens, or strips. */
 typedef struct {
@@ -14,10 +16,12 @@ typedef struct {
 typedef struct {
     const vulkan_session *session;
     const opscope_step *step;
+    vulkan_pipeline *pipeline;
     const opscope_args *args;
     series buffers[BINDINGS];
     size_t strips, task_strips;
     vulkan_constants constants;
+    bool has_predecessor; /* in this call */
 } recording;
 
 /* Tokens or tasks. */
@@ -37,7 +41,6 @@ static series tokens_of(const opscope_op *op, const opscope_plan *plan, const op
 
 static recording describe(const opscope_op *op, const opscope_grid *grid,
                           const opscope_args *args) {
-    enum { STRIP_ROWS = 16 };
     const opscope_plan *plan = op->plans[grid->plan];
     const opscope_step *step = plan->steps[grid->step];
     const vulkan_memory *weights = op->weights;
@@ -50,6 +53,7 @@ static recording describe(const opscope_op *op, const opscope_grid *grid,
     const size_t bias = writes_y && args->bias.handle ? rows * sizeof(float) : 0;
     return (recording){op->session->state,
                        step,
+                       opscope_vulkan_pipeline(op, grid->plan, grid->step),
                        args,
                        {[BIND_STRIPS] = {weights->buffer, header_at + header, strip, strip},
                         [BIND_HEADER] = {weights->buffer, header_at, 0, header},
@@ -65,7 +69,8 @@ static recording describe(const opscope_op *op, const opscope_grid *grid,
                         .cols = (uint32_t)given[OPSCOPE_VULKAN_COLS],
                         .rows = (uint32_t)rows,
                         .splits = (uint32_t)given[OPSCOPE_VULKAN_SPLITS],
-                        .strip_bytes = (uint32_t)strip}};
+                        .strip_bytes = (uint32_t)strip},
+                       !grid->is_first};
 }
 
 /* How many runs one descriptor reaches, wherever they begin. */
@@ -127,6 +132,12 @@ static opscope_status dispatch(recording *job, run tokens, run tasks) {
     const size_t first_strip = tasks.first * job->task_strips;
     const run strips = {first_strip,
                         smaller(tasks.count * job->task_strips, job->strips - first_strip)};
+    /* A step's pieces never write the same bytes, but their descriptors overlap. */
+    if (job->has_predecessor)
+        opscope_vulkan_separate(self, job->args->stream);
+    job->has_predecessor = true;
+    self->driver.vkCmdBindPipeline(job->args->stream, VK_PIPELINE_BIND_POINT_COMPUTE,
+                                   job->pipeline->handle);
     VkDescriptorBufferInfo windows[BINDINGS];
     for (size_t i = 0; i < BINDINGS; i++)
         windows[i] = window(job, i, i == BIND_STRIPS ? strips : tokens);
@@ -177,6 +188,34 @@ static opscope_status measure_pieces(const recording *job, size_t *tokens, size_
                         self->card.properties.deviceName);
 }
 
+/* Of one task on one tile of tokens. A step that does not multiply passes over X or over Y. */
+static double tile_work(const recording *job) {
+    const vulkan_constants *shape = &job->constants;
+    const double of_token = job->task_strips ? (double)(job->task_strips * STRIP_ROWS) * shape->cols
+                                             : (shape->cols + (double)shape->rows * shape->splits) /
+                                                   (double)job->step->column_tasks;
+    return (double)job->step->rows_per_task * of_token;
+}
+
+/* Records every task for as many of `tokens` as the pacer allows, and lowers their count to that.
+ */
+static opscope_status dispatch_tasks(recording *job, run *tokens, size_t max_tasks) {
+    vulkan_pacer *pacer = job->session->pacer;
+    const size_t tile = job->step->rows_per_task, task_count = job->step->column_tasks;
+    size_t tiles = (tokens->count - 1) / tile + 1;
+    if (pacer)
+        tiles = pacer->tasks_that_fit(pacer, job->pipeline, tile_work(job), tiles);
+    tokens->count = smaller(tokens->count, tiles * tile);
+    for (run tasks = {0}; tasks.first < task_count; tasks.first += tasks.count) {
+        tasks.count = smaller(max_tasks, task_count - tasks.first);
+        if (pacer)
+            OPSCOPE_TRY(
+                pacer->reserve(pacer, job->pipeline, (double)tiles * tile_work(job), &tasks.count));
+        OPSCOPE_TRY(dispatch(job, *tokens, tasks));
+    }
+    return OPSCOPE_OK;
+}
+
 opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *grid,
                                      const opscope_args *args) {
     recording job = describe(op, grid, args);
@@ -188,17 +227,9 @@ opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *g
                             "give a descriptor_pool, or bind with OPSCOPE_VULKAN_PUSH_DESCRIPTORS");
     size_t most_tokens, most_tasks;
     OPSCOPE_TRY(measure_pieces(&job, &most_tokens, &most_tasks));
-    self->driver.vkCmdBindPipeline(args->stream, VK_PIPELINE_BIND_POINT_COMPUTE,
-                                   opscope_vulkan_pipeline(op, grid->plan, grid->step)->handle);
-    const size_t tasks = job.step->column_tasks;
-    for (size_t token = 0; token < args->m; token += most_tokens) {
-        for (size_t task = 0; task < tasks; task += most_tasks) {
-            /* Pieces never write the same bytes, but their descriptors overlap. */
-            if (!grid->is_first || token || task)
-                opscope_vulkan_separate(self, args->stream);
-            OPSCOPE_TRY(dispatch(&job, (run){token, smaller(most_tokens, args->m - token)},
-                                 (run){task, smaller(most_tasks, tasks - task)}));
-        }
+    for (run tokens = {0}; tokens.first < args->m; tokens.first += tokens.count) {
+        tokens.count = smaller(most_tokens, args->m - tokens.first);
+        OPSCOPE_TRY(dispatch_tasks(&job, &tokens, most_tasks));
     }
     return OPSCOPE_OK;
 }

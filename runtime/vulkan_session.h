@@ -25,6 +25,7 @@ typedef struct {
     /* Bytes bound past the end of the caller's buffers. Drivers may drop a stray access silently,
      * so verification puts its guard bands within reach. */
     size_t overhang;
+    struct vulkan_pacer *pacer; /* set only while the tuner records a call */
 } vulkan_session;
 
 /* An operation's `weights` points to one of these. */
@@ -73,6 +74,7 @@ typedef struct vulkan_pipeline {
     VkPipeline handle;
     size_t users;
     bool is_warm; /* for whoever times it: some drivers finish compiling in the first dispatch */
+    double seconds_per_work; /* for a vulkan_pacer; 0 until it has run */
     struct vulkan_pipeline *next;
 } vulkan_pipeline;
 
@@ -99,6 +101,17 @@ typedef struct {
     uint32_t input_stride, output_stride, addend_stride;
     uint32_t cols, rows, splits, strip_bytes;
 } vulkan_constants;
+
+/* Lets whoever submits the command buffer keep each submission short. Work is in multiply-adds. */
+typedef struct vulkan_pacer {
+    /* How many of `tasks` one submission has room for; at least one. */
+    size_t (*tasks_that_fit)(const struct vulkan_pacer *self, const vulkan_pipeline *pipeline,
+                             double task_work, size_t tasks);
+    /* Before each dispatch. It may lower `tasks`, and submit the command buffer and begin it anew.
+     */
+    opscope_status (*reserve)(struct vulkan_pacer *self, vulkan_pipeline *pipeline,
+                              double task_work, size_t *tasks);
+} vulkan_pacer;
 
 opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *grid,
                                      const opscope_args *args);

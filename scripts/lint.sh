@@ -76,6 +76,7 @@ END
 check_other_preludes() {
     for arch in avx512 avx-vnni neon neon-i8mm; do
         build/opscope-gen --tensor "$work/w.bin" --format int8 --arch $arch --batch 2 --time-limit 0 -q \
+            --require-verified none \
             --cache-dir "$work/cache" -o "$work/$arch" >/dev/null 2>"$work/log" || { cat "$work/log" >&2; return 1; }
         case $arch in neon*) family=aarch64 ;; *) family=x86_64 ;; esac
         own=$(sed -n '2s/.*with -O2\(.*\) and never.*/\1/p' "$work/$arch/src/$arch"-*.c)

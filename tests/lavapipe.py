@@ -13,6 +13,7 @@ NEWER = configured("NEWER_VULKAN")
 DRIVER = f"share/vulkan/icd.d/lvp_icd.{platform.machine()}.json"
 # One kernel, compiled and verified or else only compiled, for tests that are not about tuning.
 ONE_KERNEL = ("--target", "vulkan", "--batch", "1", "--time-limit", "0")
+UNVERIFIED = ("--require-verified", "none")  # which generating with no_driver() needs
 
 needs_vulkan = pytest.mark.skipif(not IS_BUILT, reason="the Vulkan target was configured out")
 needs_newer = pytest.mark.skipif(

@@ -23,7 +23,7 @@ from helpers import (
     tool,
     write_bin,
 )
-from lavapipe import IS_BUILT, lavapipe, no_driver
+from lavapipe import IS_BUILT, UNVERIFIED, lavapipe, no_driver
 from test_reports import FILES, read_files, rows
 
 # Whatever runs one of these as a command leaves a file called "ran".
@@ -87,7 +87,7 @@ def write_model(path, names):
 def test_names_reach_no_source_and_come_back_from_every_file():
     names = HAZARDS + LOOK_ALIKE
     job = ("--format", "f32", "--io-type", "f32", *BRIEF, "--bundle-name", "model")
-    job += EVERY_TARGET
+    job += EVERY_TARGET + UNVERIFIED
     odd = ("--tensor", write_model("odd.gguf", names), *job, "--lock", "m.lock")
     made = report("gen", *odd, *FILES, env=no_driver())
     tool("gen", "--tensor", write_model("plain.gguf", ["w"]), *job, env=no_driver())

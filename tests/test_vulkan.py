@@ -21,6 +21,7 @@ from helpers import (
 )
 from lavapipe import (
     ONE_KERNEL,
+    UNVERIFIED,
     lavapipe,
     needs_newer,
     needs_vulkan,
@@ -31,6 +32,7 @@ from lavapipe import (
 
 pytestmark = needs_vulkan
 TRAINED = ["g2p_enc_w_hh", "lora_delta", "silero_weight_ih", "z80_fc1"]
+UNTRIED_F32 = (*ONE_KERNEL, *UNVERIFIED, "--format", "f32", "--arch", "core")
 
 
 def generate(*arguments, program="gen", env):
@@ -68,7 +70,7 @@ def test_trained_weights_agree_with_numpy(name):
 def test_weights_past_the_buffer_range():
     weights, x = gaussian(8209, 4096), gaussian(2, 4096, seed=1)
     path = write_bin("w.bin", weights)
-    generate("--tensor", path, *ONE_KERNEL, "--format", "f32", "--arch", "core", env=no_driver())
+    generate("--tensor", path, *UNTRIED_F32, env=no_driver())
     assert Path("w.opscope/weights.opw").stat().st_size > 128 << 20
     np.testing.assert_allclose(multiply(x, env=lavapipe()), product(x, weights), atol=1e-3)
 
@@ -76,7 +78,7 @@ def test_weights_past_the_buffer_range():
 def test_batch_past_the_workgroup_limit():
     weights, x = gaussian(3, 5), gaussian(70000, 5, seed=1)
     path = write_bin("w.bin", weights)
-    generate("--tensor", path, *ONE_KERNEL, "--format", "f32", "--arch", "core", env=no_driver())
+    generate("--tensor", path, *UNTRIED_F32, env=no_driver())
     np.testing.assert_allclose(multiply(x, env=lavapipe()), product(x, weights), atol=1e-5)
 
 
@@ -110,7 +112,11 @@ def test_tuning_gates_and_the_cache():
 def test_with_no_device():
     weights = gaussian(40, 100)
     options = ("--tensor", write_bin("w.bin", weights), *ONE_KERNEL)
-    done = tool("gen", *options, "--json", env=no_driver())
+    refusal = tool("gen", *options, env=no_driver(), status=3).stderr
+    assert "mesa-vulkan-drivers" in refusal
+    assert "--require-verified none" in refusal
+    assert not Path("w.opscope").exists()
+    done = tool("gen", *options, *UNVERIFIED, "--json", env=no_driver())
     assert "neither verified nor tuned" in done.stderr
     made = kernels(json.loads(done.stdout))
     assert [kernel["arch"] for kernel in made] == ["dot", "core"]
@@ -118,7 +124,8 @@ def test_with_no_device():
         assert (kernel["verified"], kernel["timing"]) == ("none", "estimated")
         assert kernel["microseconds"] is None
         assert kernel["output_error"] is None
-    assert "never run" in tool("gen", *options, env=no_driver()).stdout
+    assert "never run" in tool("gen", *options, *UNVERIFIED, env=no_driver()).stdout
+    tool("gen", *options, env=no_driver(), status=3)  # though the bundle is up to date
     for how in ("any", "device"):
         refused = tool("gen", *options, "--require-verified", how, env=no_driver(), status=3)
         assert "cannot be verified" in refused.stderr
@@ -161,9 +168,8 @@ def test_matrices_from_file_to_product():
 
     # Software is slow at matrices, so only a search with no device chooses them.
     write_bin("w.bin", weights := gaussian(520, 100))
-    made = generate(
-        *options, "--arch", "matrix", "--batch", "512", program="gen-newer", env=no_driver()
-    )
+    options += (*UNVERIFIED, "--arch", "matrix", "--batch", "512")
+    made = generate(*options, program="gen-newer", env=no_driver())
     assert kernels(made)[0]["kernel"].startswith("matrix.f16")
     assert error(multiply(x, env=newer_lavapipe()), product(x, weights)) < 1e-3
 

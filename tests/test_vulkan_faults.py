@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from gpus import kernels
 from helpers import SOURCE, gaussian, tool, write_bin
-from lavapipe import ONE_KERNEL, lavapipe, needs_vulkan, no_driver
+from lavapipe import ONE_KERNEL, UNVERIFIED, lavapipe, needs_vulkan, no_driver
 
 pytestmark = needs_vulkan
 OPTIONS = ("--tensor", "w.bin", *ONE_KERNEL, "--format", "int8", "--template-dir", "templates")
@@ -47,7 +47,9 @@ def test_fault_is_caught(fault):
     """Where every candidate has a fault, opscope-gen tries many. One bundle shows it sooner."""
     *change, complaint = FAULTS[fault]
     plant(*change)
-    done = tool("gen", *OPTIONS, "--arch", "core", env=no_driver(), status=fault == "syntax")
+    done = tool(
+        "gen", *OPTIONS, *UNVERIFIED, "--arch", "core", env=no_driver(), status=fault == "syntax"
+    )
     if fault != "syntax":
         done = tool("run", "w.opscope", "--verify", env=lavapipe(), status=1)
     assert complaint in done.stderr
@@ -64,7 +66,9 @@ def test_fault_is_caught(fault):
 def test_shared_array_is_refused(arch, teams, complaint):
     plant("loops/stream.glsl", "shared vec4 team_sums[TEAMS]", f"shared vec4 team_sums[{teams}]")
     # The untuned kernel uses no subgroups, so it is spared those faults, and ships.
-    done = tool("gen", *OPTIONS, "--arch", arch, env=no_driver(), status=arch == "core")
+    done = tool(
+        "gen", *OPTIONS, *UNVERIFIED, "--arch", arch, env=no_driver(), status=arch == "core"
+    )
     assert complaint in done.stderr
     assert arch == "core" or "subgroup untuned" in done.stdout
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gpus import configured
 from helpers import SOURCE, gaussian, run, tool, write_bin
-from lavapipe import ONE_KERNEL, complaints, lavapipe, needs_vulkan, no_driver, silent
+from lavapipe import ONE_KERNEL, UNVERIFIED, complaints, lavapipe, needs_vulkan, no_driver, silent
 
 pytestmark = needs_vulkan
 WEIGHTS = gaussian(41, 1003)
@@ -33,6 +33,7 @@ def link(folder, architectures, wrapper):
     bundle = folder / "model.opscope"
     options = (
         *ONE_KERNEL,
+        *UNVERIFIED,
         "--format",
         "f32",
         "--arch",
@@ -120,5 +121,5 @@ def test_layers_are_listening(built, mistake, word):
 def test_tensors_in_one_block_keep_their_own_weights():
     tensors = [f"--tensor={write_bin(f'{i}.bin', gaussian(20, 70, seed=i))}" for i in range(3)]
     options = (*ONE_KERNEL, "--format", "int8", "--arch", "core", "-o", "three.opscope")
-    tool("gen", *tensors, *options, env=no_driver())
+    tool("gen", *tensors, *options, *UNVERIFIED, env=no_driver())
     silent(tool("run", "three.opscope", "--verify", env=lavapipe()))

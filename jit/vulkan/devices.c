@@ -11,6 +11,9 @@
 enum { MOST_DEVICES = 32, MOST_FAMILIES = 16, MOST_EXTENSIONS = 8 };
 enum { ANY_MATRICES = OPSCOPE_VULKAN_F16_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES };
 
+#define SOFTWARE_SUFFIX ", software rendering"
+#define EMULATOR_SUFFIX ", as an emulator"
+
 #define SETUP_FUNCTIONS(EACH)                      \
     EACH(vkDestroyInstance)                        \
     EACH(vkEnumeratePhysicalDevices)               \
@@ -203,22 +206,45 @@ status vulkan_find_device(size_t number, size_t threads, device *out) {
                     .patience_seconds = 60,
                     .slowest_rate = is_software ? 1e7 : 1e9};
     snprintf(out->name, sizeof out->name, "%.100s%s", card.properties.deviceName,
-             is_software ? ", software rendering" : "");
+             is_software ? SOFTWARE_SUFFIX : "");
     return OK;
 }
 
-static status choose_queue_family(connection *self) {
-    VkQueueFamilyProperties families[MOST_FAMILIES];
-    uint32_t count = MOST_FAMILIES;
-    self->vkGetPhysicalDeviceQueueFamilyProperties(self->context.physical_device, &count, families);
-    for (uint32_t i = 0; i < count; i++) {
-        if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT))
+status vulkan_find_software(uint64_t features, device *out) {
+    for (size_t number = 0; vulkan_find_device(number, 0, out) == OK; number++) {
+        if (!out->is_software || !has_every_feature(out, features))
             continue;
-        self->context.queue_family = i;
-        self->timestamp_bits = families[i].timestampValidBits;
+        out->is_emulated = true;
+        out->processors = 0; /* the kernels are chosen for a GPU */
+        /* Its searches are cached under its name, and must stay apart from those that it timed. */
+        memcpy(out->name + strlen(out->name) - strlen(SOFTWARE_SUFFIX), EMULATOR_SUFFIX,
+               sizeof EMULATOR_SUFFIX);
         return OK;
     }
-    return FAIL(UNAVAILABLE, "the Vulkan device has no queue that computes");
+    return FAIL(UNAVAILABLE, "no software driver has their features (Mesa's lavapipe is one: apt "
+                             "install mesa-vulkan-drivers)");
+}
+
+/* Work on a graphics queue holds up the desktop, and drivers allow it less time. */
+static unsigned queue_rank(const VkQueueFamilyProperties *family) {
+    if (!(family->queueFlags & VK_QUEUE_COMPUTE_BIT))
+        return 0;
+    return (family->queueFlags & VK_QUEUE_GRAPHICS_BIT ? 1u : 3u) +
+           (family->timestampValidBits > 0);
+}
+
+static status choose_queue_family(connection *self) {
+    VkQueueFamilyProperties families[MOST_FAMILIES] = {0};
+    uint32_t count = MOST_FAMILIES, best = 0;
+    self->vkGetPhysicalDeviceQueueFamilyProperties(self->context.physical_device, &count, families);
+    for (uint32_t i = 1; i < count; i++)
+        if (queue_rank(&families[i]) > queue_rank(&families[best]))
+            best = i;
+    if (!queue_rank(&families[best]))
+        return FAIL(UNAVAILABLE, "the Vulkan device has no queue that computes");
+    self->context.queue_family = best;
+    self->timestamp_bits = families[best].timestampValidBits;
+    return OK;
 }
 
 static status create_device(connection *self, uint64_t features) {

@@ -6,6 +6,8 @@
 
 /* Discrete GPUs come first, and software last. */
 status vulkan_find_device(size_t number, size_t threads, device *out);
+/* The platform's find_emulator(). */
+status vulkan_find_software(uint64_t features, device *out);
 
 /* Sets self->context to an opscope_vulkan_context, on a device that has the features of
  * self->device and no others. */

@@ -7,7 +7,8 @@ runtime_sources += \
     runtime/vulkan_session.h runtime/vulkan_weights.c
 libtools_a_SOURCES += \
     jit/vulkan/backend.c jit/vulkan/contract.c jit/vulkan/contract.h jit/vulkan/devices.c \
-    jit/vulkan/devices.h jit/vulkan/platform.c jit/vulkan/shared_memory.c jit/vulkan/shared_memory.h
+    jit/vulkan/devices.h jit/vulkan/platform.c jit/vulkan/shared_memory.c jit/vulkan/shared_memory.h \
+    jit/vulkan/submissions.c jit/vulkan/submissions.h
 
 ## The compiler stands apart, so that the tests can link a newer one in its place.
 noinst_LIBRARIES += libspirv.a

@@ -1,26 +1,10 @@
 /* A Vulkan device as a machine. The tuner deals in addresses, and Vulkan in buffers with offsets,
  * so each buffer stands behind a reserved range of addresses that are never touched. */
-#include "base/clock.h"
 #include "jit/vulkan/devices.h"
-#include "runtime/vulkan_session.h"
+#include "jit/vulkan/submissions.h"
 
-enum {
-    /* Not a multiple of a descriptor's alignment, so that some of the band before is bound too. */
-    BAND_BYTES = (16 << 10) + 128,
-    CALLS_IN_A_BATCH = 256,
-    POOL_SETS = CALLS_IN_A_BATCH * 16
-};
-
-#define WORKBENCH_FUNCTIONS(EACH) \
-    EACH(vkCmdFillBuffer)         \
-    EACH(vkCreateDescriptorPool)  \
-    EACH(vkResetDescriptorPool)   \
-    EACH(vkDestroyDescriptorPool) \
-    EACH(vkCreateQueryPool)       \
-    EACH(vkDestroyQueryPool)      \
-    EACH(vkCmdResetQueryPool)     \
-    EACH(vkCmdWriteTimestamp)     \
-    EACH(vkGetQueryPoolResults)
+/* Not a multiple of a descriptor's alignment, so that some of the band before is bound too. */
+enum { BAND_BYTES = (16 << 10) + 128 };
 
 typedef struct region {
     char *addresses;
@@ -31,14 +15,13 @@ typedef struct region {
 
 /* What verifying and timing need, beyond what the runtime does. */
 typedef struct {
-    WORKBENCH_FUNCTIONS(VULKAN_DECLARE)
-    VkDescriptorPool descriptors;
-    VkQueryPool timestamps; /* if the queue has them */
+    VULKAN_DECLARE(vkCmdFillBuffer)
+    submitter queue;
     region *regions;
 } workbench;
 
-static status check(VkResult result, const char *action) {
-    return from_runtime(opscope_vulkan_check(result, action));
+static submitter *queue_of(const machine *self) {
+    return &((workbench *)self->state)->queue;
 }
 
 static status open_vulkan(machine *self) {
@@ -47,33 +30,17 @@ static status open_vulkan(machine *self) {
     TRY(ALLOCATE(bench, 1));
     self->state = bench;
     session->overhang = BAND_BYTES;
-#define FIND(name) \
-    bench->name = (PFN_##name)session->driver.vkGetDeviceProcAddr(session->device, #name);
-    WORKBENCH_FUNCTIONS(FIND)
-#undef FIND
-    const VkDescriptorPoolSize buffers = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, POOL_SETS * BINDINGS};
-    const VkDescriptorPoolCreateInfo sets = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                             .maxSets = POOL_SETS,
-                                             .poolSizeCount = 1,
-                                             .pPoolSizes = &buffers};
-    const VkQueryPoolCreateInfo two_times = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
-                                             .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                             .queryCount = 2};
-    TRY(check(bench->vkCreateDescriptorPool(session->device, &sets, NULL, &bench->descriptors),
-              "create a descriptor pool"));
+    bench->vkCmdFillBuffer = (PFN_vkCmdFillBuffer)session->driver.vkGetDeviceProcAddr(
+        session->device, "vkCmdFillBuffer");
+    TRY(submitter_open(self, &bench->queue));
     self->defaults.stream = session->commands;
-    self->defaults.descriptor_pool = (uint64_t)bench->descriptors;
-    if (!vulkan_timestamp_bits(self))
-        return OK;
-    return check(bench->vkCreateQueryPool(session->device, &two_times, NULL, &bench->timestamps),
-                 "create a query pool");
+    self->defaults.descriptor_pool = (uint64_t)bench->queue.descriptors;
+    return OK;
 }
 
 static void close_vulkan(machine *self) {
-    const vulkan_session *session = self->session.state;
-    AUTO_FREE workbench *bench = self->state;
-    bench->vkDestroyQueryPool(session->device, bench->timestamps, NULL);
-    bench->vkDestroyDescriptorPool(session->device, bench->descriptors, NULL);
+    submitter_close(queue_of(self));
+    free(self->state);
 }
 
 /* The link to the region that holds an address, or to NULL. */
@@ -157,29 +124,15 @@ static status record_call(const machine *self, opscope_op op, opscope_args args)
     args.y = to_handle(self, args.y);
     args.workspace = to_handle(self, args.workspace);
     args.bias = to_handle(self, args.bias);
-    const opscope_status outcome = opscope_matmul(&op, &args);
-    /* Another tile may fit where this one does not. */
-    return outcome == OPSCOPE_UNSUPPORTED ? machine_blame_kernel(self) : from_runtime(outcome);
-}
-
-static status begin_calls(const machine *self) {
-    const vulkan_session *session = self->session.state;
-    const workbench *bench = self->state;
-    TRY(from_runtime(opscope_vulkan_begin(session)));
-    return check(bench->vkResetDescriptorPool(session->device, bench->descriptors, 0),
-                 "reset a descriptor pool");
-}
-
-static status finish_calls(const machine *self) {
-    return opscope_vulkan_finish(self->session.state) ? machine_blame_kernel(self) : OK;
+    return submitter_record(queue_of(self), &op, &args);
 }
 
 static status call(const machine *self, const opscope_op *op, const opscope_args *args,
                    const tile_sample *sample) {
     (void)sample;
-    TRY(begin_calls(self));
+    TRY(submitter_begin(queue_of(self)));
     TRY(record_call(self, *op, *args));
-    return finish_calls(self);
+    return submitter_finish(queue_of(self));
 }
 
 static status warm_up(const machine *self, opscope_op op, const opscope_args *args,
@@ -197,57 +150,19 @@ static status warm_up(const machine *self, opscope_op op, const opscope_args *ar
     return call(self, &op, args, NULL);
 }
 
-static void stamp(const machine *self, uint32_t query) {
-    const vulkan_session *session = self->session.state;
-    const workbench *bench = self->state;
-    if (!bench->timestamps)
-        return;
-    bench->vkCmdResetQueryPool(session->commands, bench->timestamps, query, 1);
-    bench->vkCmdWriteTimestamp(session->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-                               bench->timestamps, query);
-}
-
-static status read_stamps(const machine *self, double *seconds) {
-    const vulkan_session *session = self->session.state;
-    const workbench *bench = self->state;
-    uint64_t ticks[2];
-    TRY(check(bench->vkGetQueryPoolResults(session->device, bench->timestamps, 0, 2, sizeof ticks,
-                                           ticks, sizeof *ticks,
-                                           VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-              "read a time"));
-    const uint64_t elapsed =
-        (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vulkan_timestamp_bits(self));
-    *seconds = 1e-9 * (double)elapsed * session->card.properties.limits.timestampPeriod;
-    return OK;
-}
-
-/* Each call waits for the last, as a model's layers do. With no timestamps, the host's clock
- * stands in. */
-static status time_batch(const machine *self, opscope_op op, const opscope_args *args,
-                         const call_supply *supply, size_t calls, double *seconds) {
-    TRY(begin_calls(self));
-    stamp(self, 0);
-    for (size_t i = 0; i < calls; i++) {
-        supply->next(supply->context, &op);
-        TRY(record_call(self, op, *args));
-        opscope_vulkan_separate(self->session.state, args->stream);
-    }
-    stamp(self, 1);
-    const double start = clock_seconds();
-    TRY(finish_calls(self));
-    *seconds = clock_seconds() - start;
-    return vulkan_timestamp_bits(self) ? read_stamps(self, seconds) : OK;
-}
-
+/* Each call waits for the last, as a model's layers do. */
 static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
                          const call_supply *supply, size_t calls, double *seconds) {
     TRY(warm_up(self, *op, args, supply));
-    *seconds = 0;
-    for (size_t done = 0; done < calls; done += CALLS_IN_A_BATCH) {
-        double part;
-        TRY(time_batch(self, *op, args, supply, min_size(calls - done, CALLS_IN_A_BATCH), &part));
-        *seconds += part;
+    opscope_op timed = *op;
+    TRY(submitter_begin(queue_of(self)));
+    for (size_t i = 0; i < calls; i++) {
+        supply->next(supply->context, &timed);
+        TRY(record_call(self, timed, *args));
+        opscope_vulkan_separate(self->session.state, args->stream);
     }
+    TRY(submitter_finish(queue_of(self)));
+    *seconds = queue_of(self)->device_seconds;
     return OK;
 }
 
@@ -255,6 +170,7 @@ const platform vulkan_platform = {.target = OPSCOPE_VULKAN,
                                   .has_own_memory = true,
                                   .may_be_absent = true,
                                   .find_device = vulkan_find_device,
+                                  .find_emulator = vulkan_find_software,
                                   .runs = has_every_feature,
                                   .connect = vulkan_connect,
                                   .disconnect = vulkan_disconnect,

@@ -3,7 +3,7 @@
 
 EXTRA_DIST += examples/vulkan.c tests/lavapipe.py tests/test_vulkan.py tests/test_vulkan_faults.py \
     tests/test_vulkan_kernels.py tests/test_vulkan_runtime.py tests/vulkan/lesser_device.c \
-    tests/vulkan/meddler.c
+    tests/vulkan/meddler.c tests/vulkan/mock_gpu.c tests/test_vulkan_devices.py
 
 if WITH_VULKAN
 check_PROGRAMS += vulkan-tests

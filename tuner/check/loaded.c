@@ -3,7 +3,7 @@
 
 status loaded_plan_create(const machine *where, const backend *loader, const library_plan *compiled,
                           size_t rows, size_t cols, loaded_plan *out) {
-    if (where->device.is_emulated)
+    if (where->device.is_emulated && loader->emulated)
         loader = loader->emulated;
     *out = (loaded_plan){.loader = loader, .outline = compiled->draft.outline};
     plan_outline *outline = &out->outline;

@@ -116,26 +116,53 @@ static bool is_wanted(const site *here, const text_list *names, const architectu
                             COUNT_OF(here->target->common_architectures), wanted->name);
 }
 
-static status do_without_device(const site *here, const architecture *arch, device *out) {
-    const requirement required = here->options->required;
+static bool find_other_hardware(const site *here, const architecture *arch, device *out) {
     const platform *kind = here->target->platform;
-    short_name why = {0};
-    name_append(&why, here->hardware.name[0] ? "%s cannot run them" : "%s",
-                here->hardware.name[0] ? here->hardware.name : here->absence);
-    if (kind->find_emulator && required != ON_A_DEVICE) {
-        if (kind->find_emulator(arch->features, out) == OK)
-            return OK;
-        name_append(&why, ", and %s", failure_message());
-    }
+    for (size_t number = 0; kind->find_device(number, here->options->threads, out) == OK; number++)
+        if (!out->is_software && kind->runs(out, arch->features))
+            return true;
+    return false;
+}
+
+/* `why` says why nothing here can run the architecture's kernels. */
+static status do_without_verifying(const site *here, const architecture *arch, const char *why,
+                                   device *out) {
+    const requirement required = here->options->required;
+    if (required == BY_DEFAULT)
+        return FAIL(
+            UNAVAILABLE,
+            "the %s kernels cannot be verified: %s. To ship kernels that never ran, add "
+            "--require-verified none, and run opscope-run --verify where they are to be used",
+            arch->name, why);
     if (required != WHEREVER_POSSIBLE)
         return FAIL(UNAVAILABLE, "--require-verified: the %s kernels cannot be verified: %s",
-                    arch->name, why.text);
+                    arch->name, why);
     if (!here->options->builds_nothing)
         log_warning("the %s kernels will be compiled, but neither verified nor tuned: %s. Run "
                     "opscope-run --verify where they are to be used",
-                    arch->name, why.text);
+                    arch->name, why);
     *out = (device){.shared_bytes = SIZE_MAX, .is_absent = true};
     return OK;
+}
+
+static status find_substitute(const site *here, const architecture *arch, device *out) {
+    const platform *kind = here->target->platform;
+    char why[MESSAGE_SIZE];
+    const size_t length =
+        (size_t)snprintf(why, sizeof why, here->hardware.name[0] ? "%s cannot run them" : "%s",
+                         here->hardware.name[0] ? here->hardware.name : here->absence);
+    if (find_other_hardware(here, arch, out)) {
+        if (!here->options->builds_nothing)
+            log_note("the %s kernels go to device %zu, %s, because %s", arch->name, out->number,
+                     out->name, why);
+        return OK;
+    }
+    if (kind->find_emulator && here->options->required != ON_A_DEVICE) {
+        if (kind->find_emulator(arch->features, out) == OK)
+            return OK;
+        snprintf(why + length, sizeof why - length, ", and %s", failure_message());
+    }
+    return do_without_verifying(here, arch, why, out);
 }
 
 static status choose_device(const site *here, const architecture *arch, device *out) {
@@ -145,7 +172,7 @@ static status choose_device(const site *here, const architecture *arch, device *
     if (runs_natively(here, arch))
         return OK;
     if (kind->may_be_absent)
-        return do_without_device(here, arch, out);
+        return find_substitute(here, arch, out);
     if (required == ON_A_DEVICE && out->name[0])
         return FAIL(UNAVAILABLE, "--require-verified device: %s cannot run %s kernels", out->name,
                     arch->name);

@@ -7,8 +7,8 @@
 #include "tuner/search/tuning.h"
 #include "weights/import/selection.h"
 
-/* Where every kernel must have been verified. */
-typedef enum { WHEREVER_POSSIBLE, ON_A_DEVICE, ANYWHERE } requirement;
+/* Where every kernel must have been verified. The first is ANYWHERE, when the user did not say. */
+typedef enum { BY_DEFAULT, ON_A_DEVICE, ANYWHERE, WHEREVER_POSSIBLE } requirement;
 
 typedef struct {
     text_list targets, architectures; /* empty for the defaults */
