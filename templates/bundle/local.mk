@@ -9,13 +9,15 @@ EXTRA_DIST += $(bundle_templates)
 XXHASH_FOLDER = "$$($(PKG_CONFIG) --variable=includedir libxxhash)"
 # An at sign is spelled in two parts here, or configure would look for a variable.
 NAME = @""NAME@
-# A build id is a digest of the debug information too, and so of the folder that was built in.
+# A build id is a digest of the debug information too, and so of the folder that was built in. Taking it
+# from beside the runtime's seal leaves a program header that the next strip rewrites, which would
+# break the seal. So the runtime is stripped twice.
 STRIP_SHARED = $(STRIP) --strip-unneeded -R .note.gnu.build-id
 embedded_bundle.c: libopscope.la $(packexec_DATA) $(bundle_templates) $(include_HEADERS) \
     scripts/embed.sh scripts/amalgamate.sh
 	$(AM_V_GEN)$(STRIP) -D --strip-debug -o embedded.a .libs/libopscope.a && \
 	$(STRIP) -D --strip-unneeded -o embedded-pack.a libopscope-pack.a && \
-	$(STRIP_SHARED) -o embedded.so .libs/libopscope.so && \
+	$(STRIP_SHARED) -o embedded.so .libs/libopscope.so && $(STRIP_SHARED) embedded.so && \
 	$(STRIP_SHARED) -o embedded-pack.so libopscope-pack.so.0 && \
 	$(SHELL) $(srcdir)/scripts/amalgamate.sh $(srcdir) $(XXHASH_FOLDER)/xxhash.h $(runtime_sources) \
 	    > embedded.c && { \
