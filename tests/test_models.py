@@ -194,7 +194,7 @@ def test_a_checkpoint_gives_way_only_to_a_name_or_a_smaller_format_within_the_bu
 
 
 def test_each_shape_is_tuned_once_heaviest_first_and_listed_in_order():
-    tensors = {"a": gaussian(16, 256), **layers(3, 64, 256)}
+    tensors = {"a": gaussian(64, 256), **layers(3, 256, 256)}
     for i in (1, 2):
         tensors[f"layers.{i}.weight"][:, : 2 * i] *= 100
     save(tensors)
@@ -211,7 +211,16 @@ def test_each_shape_is_tuned_once_heaviest_first_and_listed_in_order():
     # The light one is searched quickly, and the winner's kin only time it beside the untuned.
     kernels = [tensor["kernels"][0] for tensor in listed]
     light, plain, searched, kin = (kernel["tried"] for kernel in kernels)
-    assert (light, searched > 6, plain in (1, 2), kin in (1, 2)) == (3, True, True, True)
+    assert (plain in (1, 2), kin in (1, 2)) == (True, True)
+
+    def tried_alone(name, effort):
+        """How many that is depends on the CPU's search space."""
+        afresh = ("--cache-dir", f"{name}-{effort}", "-o", "alone.opscope", "--effort", effort)
+        [tensor] = report("gen", *MODEL, *options, *afresh, "--name", name)["tensors"]
+        return tensor["kernels"][0]["tried"]
+
+    assert light == tried_alone("a", "quick") < tried_alone("a", "normal")
+    assert searched > 2 * tried_alone("layers.1.weight", "quick")
     for name, weights in tensors.items():
         assert error(decode("--name", name, bundle=BUNDLE), weights) < 0.02
 
