@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cache/staging.h"
+#include "cli/import_options.h"
 #include "cli/outputs.h"
 #include "cli/override_file.h"
 #include "cli/program.h"
@@ -46,6 +47,7 @@ static status parse_device_or_list(const char *text, void *into) {
 void gen_arguments_free(gen_arguments *given) {
     text_list_free(&given->job.weights.names);
     text_list_free(&given->job.weights.excluded);
+    text_list_free(&given->job.weights.importing.disregarded);
     text_list_free(&given->job.shop.architectures);
     text_list_free(&given->job.shop.targets);
     override_list_free(&given->job.overrides);
@@ -113,6 +115,7 @@ static status read_options(int argc, char **argv, gen_arguments *out) {
          &weights->excluded},
         {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
          .set = &weights->transpose},
+        IMPORT_OPTION_ROWS(&weights->importing),
         {"shape", 0, "RxC", "the shape of a file with no header", .parse = parse_shape,
          &weights->raw},
         {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},

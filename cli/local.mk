@@ -6,7 +6,8 @@ libtools_a_SOURCES += \
     cli/figures.c cli/figures.h cli/findings.c cli/findings.h cli/gen_arguments.c \
     cli/gen_arguments.h cli/opened.c cli/opened.h cli/outputs.c cli/outputs.h \
     cli/override_file.c cli/override_file.h cli/program.c cli/program.h cli/summary.c \
-    cli/summary.h cli/totals.c cli/totals.h cli/values.c cli/values.h
+    cli/summary.h cli/totals.c cli/totals.h cli/values.c cli/values.h \
+    cli/import_options.c cli/import_options.h
 
 bin_PROGRAMS = opscope-gen opscope-probe opscope-run opscope-cache
 opscope_gen_SOURCES = cli/gen.c

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "cli/findings.h"
+#include "cli/import_options.h"
 #include "cli/program.h"
 #include "cli/values.h"
 #include "probes/synthetic.h"
@@ -24,6 +25,7 @@ typedef struct {
 static void arguments_free(arguments *given) {
     text_list_free(&given->weights.names);
     text_list_free(&given->weights.excluded);
+    text_list_free(&given->weights.importing.disregarded);
 }
 
 static status parse_pattern(const char *text, void *into) {
@@ -51,6 +53,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
          &weights->excluded},
         {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
          .set = &weights->transpose},
+        IMPORT_OPTION_ROWS(&weights->importing),
         {"shape", 0, "RxC", "the shape to make, or of a file with no header", .parse = parse_shape,
          &weights->raw},
         {"dtype", 0, "T", "the element type of such a file (f32)", .parse = parse_dtype,

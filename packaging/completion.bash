@@ -15,6 +15,7 @@ _opscope_words() {
         echo auto int2 int3 int4 int4-g32 int4-g128z int6 int8 ternary lut4 lut4-row lut4-g64 \
             sparse24 sparse24-int8 lowrank fp8-e4m3 fp8-e5m2 mx-e2m1 f16 bf16 f32
         ;;
+    --gptq-format) echo gptq gptq_v2 ;;
     --io-type) echo f32 f16 bf16 ;;
     --require-verified) echo device any none ;;
     --synth)

@@ -253,12 +253,12 @@ def arrays_of(path):
 
 
 def test_adapter_sample():
-    """With no adapter_config.json beside it, the scale is 1. One block stands for twelve."""
+    """With no config beside it, its alpha must be given. One block stands for twelve."""
     factors = load_file(data(ADAPTER))
     names = [
         name.removesuffix("_A.weight") for name in factors if ".h.5." in name and "_A." in name
     ]
-    found = report("gen", "--tensor", data(ADAPTER), "--name", "*.h.5.*", "-o", "w.opscope", *BRIEF)
+    found = generated(data(ADAPTER), "--name", "*.h.5.*", "--lora-alpha", "8")
     assert sorted(tensor["name"] for tensor in found["tensors"]) == sorted(names)
     for name in names:
         update = factors[f"{name}_B.weight"] @ factors[f"{name}_A.weight"]

@@ -314,3 +314,68 @@ def test_truncated_file():
     for size in [*range(4, len(content), 23), len(content) - 1]:
         Path("w.gguf").write_bytes(content[:size])
         assert "truncated" in refusal()
+
+
+@pytest.mark.parametrize("kind", ["Q8_0", "Q4_1", "Q4_K", "IQ4_NL", "TQ2_0", "MXFP4"])
+def test_a_scale_tensor_multiplies_its_layer_and_the_codes_are_kept(kind):
+    tensor, scale = (kind, quantized(kind, 32, 256)), np.float32([1.7e-4])
+    write({"q.weight": tensor, "q.scale": scale, "q.input_scale": np.float32([3])})
+    [found] = generated().values()
+    assert (found["format"], found["kept"]) == (TYPES[kind][0], True)
+    assert error(decode(), values_of(tensor) * scale) < 1e-6
+    x = gaussian(4, 256)
+    assert error(multiply(x), product(x, values_of(tensor) * scale)) < 0.012
+
+
+def test_each_expert_has_a_scale_and_a_routers_is_not_its_matrixs():
+    blocks, floats = ("Q8_0", quantized("Q8_0", 2, 8, 64)), gaussian(16, 64).reshape(2, 8, 64)
+    router = {"ffn_gate_inp.weight": floats[0], "ffn_gate_inp.scale": gaussian(1, 64)[0]}
+    for scales in np.float32([0.5, -3]), np.float32([2, 0.25]):
+        stacks = {"up_exps.weight": blocks, "down_exps.weight": floats}
+        write(router | stacks | {"up_exps.scale": scales, "down_exps.scale": scales})
+        generated("--format", "f32")
+        np.testing.assert_array_equal(decode("--name", "ffn_gate_inp.weight"), floats[0])
+        for name, stack in stacks.items():
+            for i, scale in enumerate(scales):
+                assert error(decode("--name", f"{name}.{i}"), scale * values_of(stack)[i]) < 1e-6
+
+
+@pytest.mark.parametrize("is_float", [False, True])
+def test_a_scale_of_another_shape_is_refused(is_float):
+    tensor = gaussian(8, 64) if is_float else ("Q8_0", quantized("Q8_0", 8, 64))
+    write({"q.weight": tensor, "q.scale": np.ones(8, np.float32)})
+    assert "q.scale beside it is not understood" in refusal()
+
+
+def test_keys_and_tensors_must_be_accounted_for():
+    tensors = {name: ("Q8_0", quantized("Q8_0", 8, 64)) for name in ("q.weight", "k.weight")}
+
+    def as_published(writer):
+        writer.add_quantization_version(2)
+        writer.add_quantized_by("me")
+        writer.add_string("quantize.imatrix.file", "/a/b")
+        writer.add_token_list(["rotation"])
+
+    def rotated(writer):
+        writer.add_uint32("prism.hadamard.version", 1)
+        writer.add_array("prism.hadamard.weight_names", ["k.weight"])
+
+    write(tensors, as_published)
+    tool("probe", "w.gguf")
+    write(tensors, rotated)
+    assert "k.weight: prism.hadamard.* declares a rotation" in refusal()
+    tool("probe", "w.gguf", "--exclude", "k.weight")
+    write(tensors, lambda writer: writer.add_array("llama.rotation.signs", [1, -1]))
+    assert "llama.rotation.signs=true in its header declares a rotation" in refusal()
+    write(tensors, lambda writer: writer.add_string("novel.quant_order", "tiled"))
+    assert "novel.quant_order=tiled in its header is not understood" in refusal()
+    write(tensors | {"q.shift": gaussian(1, 8)[0]})
+    assert "q.shift beside it" in refusal()
+
+
+def test_an_adapter_with_no_alpha():
+    a, b = gaussian(4, 64, 1), gaussian(40, 4, 2)
+    write({"q.weight.lora_a": a, "q.weight.lora_b": b})
+    assert "--lora-alpha" in refusal()
+    generated("--lora-alpha", "2")
+    assert error(decode(), b @ a / 2) < 1e-6

@@ -20,6 +20,10 @@ libfuzzed_a_SOURCES = \
     weights/import/ggml_blocks.c weights/import/gptq.c weights/import/groups.c \
     weights/import/layer.c weights/import/lora.c weights/import/module.c weights/import/patterns.c \
     weights/import/plain.c weights/import/scaled.c weights/import/selection.c \
+    weights/import/audit.c weights/import/audit_keys.c weights/import/audit_tensors.c \
+    weights/import/comfy.c weights/import/lora_scale.c weights/import/multipliers.c \
+    weights/import/naming.c weights/import/orientation.c weights/import/rescale.c \
+    weights/import/rotations.c weights/import/settings.c \
     weights/import/update.c weights/pack/fragments.c weights/pack/packer.c weights/pack/panels.c \
     weights/pack/store.c weights/pack/strips.c weights/pack/transfer.c
 libfuzzedptx_a_SOURCES = \

@@ -148,9 +148,33 @@ def checkpoint_seeds():
 
     factors = ["lora_A.weight F16 2 4", "lora_B.weight F32 3 2"]
     yield checkpoint(factors, r=4, lora_alpha=8, rank_pattern={"(m|n[0-9]*)": 2}, use_rslora=True)
-    yield checkpoint(["lora_embedding_A F16 2 4", "lora_embedding_B F16 3 2"])
+    yield checkpoint(["lora_embedding_A F16 2 4", "lora_embedding_B F16 3 2"], lora_alpha=1)
     yield checkpoint(["W_q U8 2 4", "scale F16 2"])
 
 
+def accounting_seeds():
+    yield checkpoint(["lora_down.weight F16 2 4", "lora_up.weight F16 3 2", "alpha F32"])
+    yield checkpoint(["weight_v F32 2 4 1", "weight_g F32 2 1 1", "kernel F16 1 4 2"])
+    description = json.dumps({"format": "int8_tensorwise", "convrot": False}).encode().ljust(64)
+    yield checkpoint(["weight I8 2 32", "weight_scale F32", ("comfy_quant U8 64", description)])
+    chatglm = {"model_type": "chatglm", "quantization_bit": 4}
+    parts = {"m.weight I8 2 16": b"\x11", "m.weight_scale F16 2": HALF, "config.json": chatglm}
+    yield seed(parts, OPENS_FOLDER)
+    place = {"targets": ["re:n.*", "Linear"], "ignore": ["m"], "location": "input"}
+    transforms = {"config_groups": {"r": {"apply": [place]}}}
+    yield checkpoint(["weight F16 2 4", "n.weight F16 2 4"], transform_config=transforms)
+    header = {
+        "lora_adapter_metadata": json.dumps({"m.r": 2, "m.lora_alpha": 4}),
+        "_quantization_metadata": json.dumps({"layers": {"a": {"format": "float8_e4m3fn"}}}),
+    }
+    tensors = {"m.n.lora_A": MATRIX, "m.n.lora_B": MATRIX.T.copy(), "a.weight": MATRIX}
+    yield seed({"w": save(tensors, header)})
+    scaled = {"exps.weight": blocks("Q4_K", 2, 2), "exps.scale": (MATRIX[0, 2:], None)}
+    yield seed(gguf_files(scaled))
+    key = "prism.hadamard.weight_names"
+    yield seed(gguf_files({"a": (MATRIX, None)}, lambda writer: writer.add_array(key, ["a"])))
+
+
 def tensor_seeds():
-    return [*numpy_seeds(), *gguf_seeds(), *folder_seeds(), *checkpoint_seeds()]
+    containers = [*numpy_seeds(), *gguf_seeds(), *folder_seeds()]
+    return [*containers, *checkpoint_seeds(), *accounting_seeds()]

@@ -67,6 +67,10 @@ CASES = {
         | {"uneven": "int4-g48z", "": "int4-g64z"},
         EXACT,
     ),
+    "gptq_configured": ({"": "int4-g32"}, EXACT),
+    "awq_configured": ({"": "int4-g32z"}, EXACT),
+    "fp8_configured": ({"": "fp8-e4m3-b128"}, EXACT),
+    "gptqmodel_fp8": ({"": "fp8-e4m3"}, F32),
     "gptq_v2": (WIDTHS, EXACT),
     "gptq_wrapped": (WIDTHS, EXACT),
     "awq": ({"groups": "int4-g32z", "symmetric": "int4-g32", "whole_row": "int4z"}, EXACT),
@@ -147,12 +151,41 @@ def test_a_bundle_is_as_small_as_its_checkpoint(written, convert, case):
     assert size < 1.15 * (written / case / "model.safetensors").stat().st_size
 
 
+@pytest.mark.parametrize("case", ["weight_norm", "rotation_fused", "pissa_converted"])
+def test_floats_are_what_their_library_computes_with(written, convert, case):
+    matrices = np.load(written / f"{case}.npz")
+    assert set(convert(written / case, *ONLY_LAYERS, "--format", "f32")) == set(matrices)
+    for name, wanted in matrices.items():
+        assert error(decode("--name", name), wanted) < 1e-5, name
+
+
+def test_only_the_rotated_layers_are_refused(written):
+    found = report("probe", written / "rotation_online", *ONLY_LAYERS, "--exclude", "*.down_proj.*")
+    assert len(found["tensors"]) == 6
+
+
+def test_gptq_with_no_config_needs_its_format_unless_it_is_symmetric(written, convert):
+    shutil.copy(written / "gptq/model.safetensors", ".")
+    for name in "symmetric.weight", "mislabelled.weight":
+        convert(".", "--name", name)
+        check_layer(name, np.load(written / "gptq.npz")[name], EXACT)
+    name = "bits4.weight"
+    for case in "gptq_v2", "gptq":
+        shutil.copy(written / case / "model.safetensors", ".")
+        assert "--gptq-format" in refusal(".", "--name", name)
+        convert(".", "--name", name, "--gptq-format", case)
+        check_layer(name, np.load(written / f"{case}.npz")[name], EXACT)
+    right = decode()
+    convert(".", "--name", name, "--gptq-format", "gptq_v2")
+    assert error(decode(), right) > 0.05  # so the bundle was not taken for up to date
+
+
 def test_a_trained_adapter_needs_its_config_for_its_scale(convert):
     adapter = shutil.copy(data("weights/adapter_model.safetensors"), ".")
     name = "base_model.model.transformer.h.5.attn.c_proj.lora"
     wanted = read_bin(data("weights/lora_delta.bin"))
-    done = tool("gen", "--tensor", adapter, "--name", name, "-o", "w.opscope", *BRIEF)
-    assert done.stderr.count("its scale (lora_alpha / r) is unknown") == 1
+    assert "--lora-alpha" in refusal(adapter, "--name", name)
+    convert(adapter, "--name", name, "--lora-alpha", "8")
     check_layer(name, wanted / 4, F32)
     Path("adapter_config.json").write_text(json.dumps({"r": 8, "lora_alpha": 32}))
     assert convert(".", "--name", name) == {name: "lowrank-8"}
@@ -263,6 +296,26 @@ SPOILT = [
         "not all -1",
     ),
     ("dora", {}, None, "DoRA"),
+    ("pissa", {}, None, "'pissa', changes the base"),
+    ("pissa_niter_2", {}, None, "'pissa_niter_2', changes the base"),
+    ("olora", {}, None, "'olora', changes the base"),
+    ("loha", {}, None, "another kind"),
+    ("lokr", {}, None, "another kind"),
+    ("pruned", {}, None, "prune.remove"),
+    ("spectral_norm", {}, None, "remove_spectral_norm"),
+    ("orthogonal", {}, None, "remove_parametrizations"),
+    ("rotation_online", {}, None, "down_proj.weight: transform_config declares a rotation"),
+    ("rotation_online", {}, {}, "down_proj.r_input.weight beside it"),
+    ("gptq", {}, {}, "--gptq-format"),
+    ("gptq", {}, {"desc_act": True}, "g_idx is missing"),
+    ("gptqmodel_fp8", {}, {}, "scales divide"),
+    (
+        "compressed_model",
+        {"model.layers.0.mlp.up_proj.weight_zero_point": None},
+        None,
+        "is missing",
+    ),
+    ("bitnet_unpacked", {}, {}, "weight_scale beside it"),
     ("lora_wide", {}, None, "wider than 1 x 1"),
 ]
 

@@ -11,12 +11,16 @@ for write in (
     write_transformers.write_bitsandbytes,
     write_transformers.write_bitnet,
     write_transformers.write_lora,
+    write_transformers.write_converted_pissa,
+    write_transformers.write_parametrized,
     write_compressed.write_today,
+    write_compressed.write_rotated,
     write_compressed.write_model,
     # These load older libraries, which those above must not find.
     write_compressed.write_old,
     write_gptq_awq.write_gptq,
     write_gptq_awq.write_awq,
+    write_gptq_awq.write_gptqmodel_fp8,
 ):
     torch.manual_seed(0)
     write()

@@ -2,6 +2,7 @@
 Scales are widened before decoding, so that the library works in f32."""
 
 import importlib
+import json
 import sys
 
 import torch
@@ -64,10 +65,9 @@ def compress(layout, arguments, shape=(64, 160), dtype=torch.bfloat16):
 
 
 def config_of(*arguments):
-    schemes = {f"group_{i}": scheme_of(each).model_dump() for i, each in enumerate(arguments)}
-    for each in schemes.values():
-        each["weights"] = {key: each["weights"][key] for key in ("num_bits", "block_structure")}
-    return {"quant_method": "compressed-tensors", "config_groups": schemes}
+    schemes = {f"group_{i}": scheme_of(each) for i, each in enumerate(arguments)}
+    config = library("quantization").QuantizationConfig(config_groups=schemes)
+    return json.loads(json.dumps(config.model_dump(), default=str))
 
 
 def write_today():
@@ -126,6 +126,21 @@ def write_model():
     for layer in loaded.values():
         library("compressors").decompress_module(layer)
     expect("compressed_model", {name: layer.weight for name, layer in loaded.items()})
+
+
+def write_rotated():
+    """Rotations between v_proj and o_proj are fused, and one at down_proj's input is not."""
+    kinds = library("transform")
+    fused = [("re:.*v_proj$", "weight_output", False), ("re:.*o_proj$", "weight_input", True)]
+    online = [("re:.*down_proj$", "input", False), ("re:.*down_proj$", "weight_input", True)]
+    for case, places in ("rotation_fused", fused), ("rotation_online", online):
+        model = tiny_llama(torch.float32)
+        apply = [kinds.TransformArgs(targets=[t], location=at, inverse=i) for t, at, i in places]
+        scheme = kinds.TransformScheme(type="hadamard", apply=apply, head_dim=32)
+        kinds.apply_transform_config(model, kinds.TransformConfig(config_groups={"r": scheme}))
+        model.save_pretrained(case)
+        library("compressors").ModelCompressor.from_pretrained_model(model).update_config(case)
+        expect(case, {name: layer.weight for name, layer in projections(model).items()})
 
 
 def old_quantized(layout, arguments, matrix, g_idx=None):

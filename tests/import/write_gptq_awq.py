@@ -6,13 +6,15 @@ their packing code is loaded. Codes and scales are random, since calibration cha
 
 import ast
 import importlib
+import re
 import sys
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from unittest.mock import Mock
 
 import torch
-from saving import linear, save
+import transformers
+from saving import linear, save, weights
 
 PACKERS = Path(sys.prefix) / "packers"
 
@@ -26,14 +28,18 @@ def load(name):
     return importlib.import_module(name)
 
 
+def take_functions(path, pattern, scope):
+    """Takes functions of GPTQModel's out of a module that imports too much."""
+    source = ast.parse((PACKERS / f"gptqmodel/{path}.py").read_text())
+    functions = (each for each in source.body if isinstance(each, ast.FunctionDef))
+    source.body = [each for each in functions if re.search(pattern, each.name)]
+    exec("from __future__ import annotations\n" + ast.unparse(source), scope)
+
+
 def gptqmodel_to_version_1(qzeros, bits):
-    """Its function for this, taken out of a module that imports too much."""
     scope = {"torch": torch, "log": Mock(), "BaseQuantLinear": SimpleNamespace}
-    for name, word in ("model_dequant", ""), ("model", "v2_to_v1"):
-        source = ast.parse((PACKERS / f"gptqmodel/utils/{name}.py").read_text())
-        functions = (each for each in source.body if isinstance(each, ast.FunctionDef))
-        source.body = [each for each in functions if word in each.name]
-        exec("from __future__ import annotations\n" + ast.unparse(source), scope)
+    take_functions("utils/model_dequant", "", scope)
+    take_functions("utils/model", "v2_to_v1", scope)
     module = SimpleNamespace(qzeros=qzeros.clone(), qzero_format=Mock())
     config = SimpleNamespace(bits=bits, pack_dtype=torch.int32)
     scope["convert_gptq_v2_to_v1_format_module"](module, config)
@@ -72,7 +78,10 @@ def write_gptq():
         "mislabelled": gptq(4, 32, symmetric=True, version=2),
     }
     del layers["no_g_idx"][0]["g_idx"]
-    save("gptq", layers)
+    version_1 = {"quant_method": "gptq"}
+    save("gptq", layers, version_1)
+    config = transformers.GPTQConfig(4, dataset="c4", meta={"quantizer": ["optimum:2"]})
+    save("gptq_configured", {"symmetric": layers["symmetric"]}, config.to_dict())
 
     config = {"quant_method": "gptq", "group_size": 32, "sym": False}
     layers = {f"bits{bits}": gptq(bits, 32, version=2) for bits in (2, 3, 4, 8)}
@@ -80,7 +89,7 @@ def write_gptq():
     for bits, (state, _) in zip((2, 3, 4, 8), layers.values(), strict=True):
         state["qzeros"] = gptqmodel_to_version_1(state["qzeros"], bits)
     save("gptq_wrapped", layers, config | {"checkpoint_format": "gptq"})
-    save("gptq_large", {"a": gptq(4, 128, 512, 1024, reordered=True)})
+    save("gptq_large", {"a": gptq(4, 128, 512, 1024, reordered=True)}, version_1)
 
 
 def awq(group, rows=64, cols=160, symmetric=False):
@@ -106,3 +115,22 @@ def write_awq():
     config = {"quant_method": "awq", "version": "GEMV", "group_size": 32}
     save("awq_gemv", {"groups": (as_gemv(), decoded)}, config)
     save("awq_large", {"a": awq(128, 512, 1024)[:2]})
+    config = transformers.AwqConfig(group_size=32, modules_to_not_convert=["gate"])
+    save("awq_configured", {"groups": (state, decoded)}, config.to_dict())
+
+
+def write_gptqmodel_fp8():
+    """Its weight_scale_inv really is an inverse."""
+    scope = {"torch": torch, "_fp8_dtype_from_name": lambda name: getattr(torch, name)}
+    for check in "fmt", "weight_block_size", "weight_scale_method":
+        scope[f"_normalize_fp8_{check}"] = lambda value, **_: value
+    take_functions("nn_modules/qlinear/fp8", "_compute_scale_inv|quantize_fp8_weight", scope)
+    original = weights(64, 160)
+    codes, inverse = scope["quantize_fp8_weight"](original, weight_scale_method="row")
+    decoded = codes.float() / inverse[:, None]
+    assert (decoded - original).norm() < 0.05 * original.norm()
+    config = {"bits": 8, "group_size": -1, "desc_act": False, "pack_dtype": "int32"}
+    config |= dict.fromkeys(("method", "quant_method"), "fp8")
+    config |= dict.fromkeys(("format", "checkpoint_format"), "float8_e4m3fn")
+    config |= {"weight_scale_method": "row", "weight_scale_semantics": "inverse"}
+    save("gptqmodel_fp8", {"a": ({"weight": codes, "weight_scale_inv": inverse}, decoded)}, config)

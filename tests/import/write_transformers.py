@@ -1,5 +1,6 @@
 """What transformers, bitsandbytes and peft write and decode."""
 
+import copy
 from types import SimpleNamespace
 
 import bitsandbytes as bnb
@@ -7,6 +8,7 @@ import peft
 import torch
 import transformers
 from saving import expect, projections, save, save_tensors, tiny_llama, weights
+from torch.nn.utils import prune
 from transformers import AutoModelForCausalLM, BitNetQuantConfig, BitsAndBytesConfig
 from transformers.integrations import bitnet, finegrained_fp8, mxfp4
 
@@ -36,6 +38,8 @@ def write_fp8():
         "bare": cast_fp8(torch.float8_e4m3fn),
     }
     save("fp8", layers)
+    config = transformers.FineGrainedFP8Config(modules_to_not_convert=["b"], scale_fmt="ue8m0")
+    save("fp8_configured", {"blocks": layers["ue8m0"]}, config.to_dict())
     for case, is_turned in ("fp8_experts", False), ("fp8_turned_experts", True):
         tensors, matrices = {}, {}
         for name, rows, cols in ("experts.gate_up_proj", 256, 256), ("experts.down_proj", 256, 128):
@@ -57,20 +61,27 @@ def write_gpt_oss():
         matrices |= {f"{name}.{i}": each.T for i, each in enumerate(decoded)}
     tensors |= {"mlp.experts.down_proj_bias": weights(3, 64)}
     tensors |= {"block.0.mlp.mlp1_bias": weights(3, 64)}
-    save_tensors("gpt_oss", tensors, matrices, {"quant_method": "mxfp4"})
+    config = transformers.Mxfp4Config(modules_to_not_convert=["lm_head"])
+    save_tensors("gpt_oss", tensors, matrices, config.to_dict())
 
 
 def decode_4bit(layer):
-    layer.weight.quant_state.dtype = torch.float32
-    return bnb.functional.dequantize_4bit(layer.weight.data, layer.weight.quant_state)
+    """As one long row. Blocks run through the flattened matrix, and so bitsandbytes quantizes them;
+    but its AVX-512 decoder starts them afresh in each row, which is wrong where they straddle."""
+    state = copy.copy(layer.weight.quant_state)
+    shape, state.dtype = state.shape, torch.float32
+    state.shape = torch.Size([1, shape.numel()])
+    return bnb.functional.dequantize_4bit(layer.weight.data, state).view(shape)
 
 
 def four_bit(kind, nested=False, shape=(64, 64), dtype=torch.float16, **options):
     layer = bnb.nn.Linear4bit(
         shape[1], shape[0], False, compress_statistics=nested, quant_type=kind, **options
     )
-    layer.weight.data = weights(*shape, dtype)
-    return layer.to("cpu").state_dict(), decode_4bit(layer)
+    layer.weight.data = original = weights(*shape, dtype)
+    state, decoded = layer.to("cpu").state_dict(), decode_4bit(layer)
+    assert (decoded - original).norm() < 0.15 * original.norm()
+    return state, decoded
 
 
 def write_bitsandbytes():
@@ -164,3 +175,52 @@ def write_lora():
     adapter("lora_kinds", small_network(), target_modules=["embed", "point"])
     adapter("lora_wide", small_network(), target_modules=["wide"])
     adapter("dora", tiny_llama(torch.float32), target_modules=["q_proj"], use_dora=True)
+    for method in "pissa", "pissa_niter_2", "olora":
+        adapter(
+            method, tiny_llama(torch.float32), target_modules=["q_proj"], init_lora_weights=method
+        )
+    for case, config in ("loha", peft.LoHaConfig), ("lokr", peft.LoKrConfig):
+        model = peft.get_peft_model(tiny_llama(torch.float32), config(target_modules=["q_proj"]))
+        model.save_pretrained(case)
+
+
+def write_converted_pissa():
+    """Its update is what training made of the merged weights."""
+    base = tiny_llama(torch.float32)
+    name = "model.layers.0.self_attn.q_proj"
+    original = base.get_submodule(name).weight.detach().clone()
+    config = peft.LoraConfig(r=4, target_modules=["q_proj"], init_lora_weights="pissa")
+    model = peft.get_peft_model(base, config)
+    config.init_lora_weights = True
+    model.save_pretrained("pissa_start")
+    config.init_lora_weights = "pissa"
+    base.get_submodule(name).lora_B["default"].weight.data += weights(64, 4)
+    model.save_pretrained("pissa_converted", path_initial_model_for_weight_conversion="pissa_start")
+    update = model.merge_and_unload().get_submodule(name).weight - original
+    expect("pissa_converted", {f"base_model.model.{name}.lora": update})
+
+
+def write_parametrized():
+    """Each matrix is the weight that PyTorch computes."""
+    utils = torch.nn.utils
+    normalized = {
+        "rows": utils.parametrizations.weight_norm(torch.nn.Linear(64, 48)),
+        "columns": utils.parametrizations.weight_norm(torch.nn.Linear(64, 48), dim=1),
+        "whole": utils.parametrizations.weight_norm(torch.nn.Linear(64, 48), dim=None),
+        "square": utils.parametrizations.weight_norm(torch.nn.Linear(48, 48), dim=1),
+        "old": utils.weight_norm(torch.nn.Conv1d(64, 48, 1)),
+        "wide": utils.weight_norm(torch.nn.Conv1d(64, 48, 3)),
+    }
+    model = torch.nn.ModuleDict(normalized)
+    for parameter in model.parameters():
+        parameter.data *= 0.5 + torch.rand(parameter.shape)
+    del normalized["wide"]
+    normalized["old"](torch.ones(64, 1))  # which computes its weight
+    matrices = {f"{name}.weight": each.weight.flatten(1) for name, each in normalized.items()}
+    save_tensors("weight_norm", model.state_dict(), matrices)
+    for case, layer in {
+        "pruned": prune.l1_unstructured(torch.nn.Linear(8, 8), "weight", 0.5),
+        "spectral_norm": utils.spectral_norm(torch.nn.Linear(8, 8)),
+        "orthogonal": utils.parametrizations.orthogonal(torch.nn.Linear(8, 8)),
+    }.items():
+        save(case, {"a": (layer.state_dict(), layer.weight)})

@@ -75,7 +75,8 @@ status config_parse(const mapped_file *map, size_t flags, json_t **out) {
     return OK;
 }
 
-static status read_config(const char *folder, const char *leaf, bool is_strict, json_t **out) {
+static status read_config(const char *folder, const char *leaf, bool is_strict, tensor_file *file,
+                          json_t **out) {
     path name;
     struct stat facts;
     TRY(path_printf(&name, "%s/%s", folder, leaf));
@@ -88,29 +89,56 @@ static status read_config(const char *folder, const char *leaf, bool is_strict, 
     if (outcome != BAD_INPUT || is_strict)
         return outcome;
     log_warning("ignored %s", failure_message());
-    return OK;
+    free(file->config_problem);
+    file->config_problem = strdup(failure_message());
+    return file->config_problem ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-/* Models that also see images may keep it with the settings of their language half. */
-static json_t *quantization_within(const json_t *config) {
-    const json_t *text = json_object_get(config, "text_config");
-    json_t *const places[] = {json_object_get(config, "quantization_config"),
-                              json_object_get(text, "quantization_config"),
-                              json_object_get(config, "compression_config"),
-                              json_object_get(text, "compression_config")};
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (json_is_object(places[i]))
-            return json_incref(places[i]);
-    return NULL;
+/* Of a key that is given twice, the first value that is not null counts. */
+static void join_quantization(json_t *settings, tensor_file *file) {
+    if (!json_is_object(settings))
+        return;
+    if (!file->quantization)
+        file->quantization = json_object();
+    const char *key;
+    json_t *value;
+    json_object_foreach(settings, key, value) {
+        const json_t *earlier = json_object_get(file->quantization, key);
+        if (strcmp(key, "quantization_config") == 0 && json_is_object(value))
+            join_quantization(value, file);
+        else if (!earlier || json_is_null(earlier))
+            json_object_set(file->quantization, key, value);
+    }
+}
+
+/* Models that also see or hear may keep it with the settings of one of their halves. */
+static void join_from_config(const char *name, tensor_file *file) {
+    join_quantization(json_object_get(file->config, name), file);
+    const char *key;
+    json_t *half;
+    json_object_foreach(file->config, key, half) {
+        join_quantization(json_object_get(half, name), file);
+    }
+}
+
+/* Some files are whole configs, and what others hold goes under their own name. */
+static status join_from_file(const char *folder, const char *leaf, bool is_nested, bool is_strict,
+                             tensor_file *file) {
+    json_auto_t *content = NULL;
+    TRY(read_config(folder, leaf, is_strict, file, &content));
+    json_auto_t *nested = content && is_nested ? json_pack("{s:O}", leaf, content) : NULL;
+    join_quantization(is_nested ? nested : content, file);
+    return OK;
 }
 
 status configs_read(const char *folder, bool is_strict, tensor_file *file) {
-    TRY(read_config(folder, "config.json", is_strict, &file->config));
-    TRY(read_config(folder, "adapter_config.json", is_strict, &file->adapter_config));
-    file->quantization = quantization_within(file->config);
-    if (!file->quantization)
-        TRY(read_config(folder, "quantize_config.json", is_strict, &file->quantization));
-    if (!file->quantization)
-        TRY(read_config(folder, "quant_config.json", is_strict, &file->quantization));
-    return OK;
+    TRY(read_config(folder, "config.json", is_strict, file, &file->config));
+    TRY(read_config(folder, "adapter_config.json", is_strict, file, &file->adapter_config));
+    join_from_config("quantization_config", file);
+    join_from_config("compression_config", file);
+    TRY(join_from_file(folder, "quantize_config.json", false, is_strict, file));
+    TRY(join_from_file(folder, "quant_config.json", false, is_strict, file));
+    TRY(join_from_file(folder, "quantization_config.json", false, is_strict, file));
+    TRY(join_from_file(folder, "hf_quant_config.json", true, is_strict, file));
+    return join_from_file(folder, "hadamard_packing.json", true, is_strict, file);
 }

@@ -12,7 +12,7 @@ status require_json_within_limits(const mapped_file *text);
 status config_parse(const mapped_file *map, size_t flags, json_t **out);
 
 /* Fills in the file's configs from those that `folder` has. One that cannot be read is an error if
- * `is_strict`, and otherwise a warning. */
+ * `is_strict`, and otherwise a warning and the file's config_problem. */
 status configs_read(const char *folder, bool is_strict, tensor_file *file);
 
 #endif

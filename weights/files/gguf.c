@@ -1,14 +1,13 @@
 /* Reads GGUF. */
 #include "weights/files/gguf.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "weights/formats/half.h"
 
 enum { DEFAULT_ALIGNMENT = 32 };
-enum { VALUE_F32 = 6, VALUE_STRING = 8, VALUE_ARRAY = 9 };
+enum { VALUE_F32 = 6, VALUE_STRING = 8, VALUE_ARRAY = 9, VALUE_F64 = 12 };
 
 /* By ggml's number for each. Those without a size are plain numbers, or are refused by name. */
 static const block_type types[] = {
@@ -38,7 +37,6 @@ typedef struct {
 typedef struct {
     size_t tensor_count, alignment;
     size_t part, parts, model_tensor_count; /* of a split model */
-    float lora_alpha;                       /* NaN if it is not given */
     size_t key_count;
     cursor keys, tensors; /* at the metadata, and at the list of tensors */
 } header;
@@ -85,6 +83,10 @@ static bool string_is(string subject, const char *text) {
     return subject.length == strlen(text) && memcmp(subject.text, text, subject.length) == 0;
 }
 
+static bool string_starts(string whole, const char *start) {
+    return whole.length > strlen(start) && memcmp(whole.text, start, strlen(start)) == 0;
+}
+
 /* 0 unless the type is a number or a boolean. */
 static size_t scalar_size(size_t type) {
     static const uint8_t sizes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
@@ -125,8 +127,6 @@ static void take_metadata(cursor *in, header *out) {
         out->parts = value;
     else if (string_is(key, "split.tensors.count"))
         out->model_tensor_count = value;
-    else if (string_is(key, GGUF_LORA_ALPHA) && type == VALUE_F32)
-        out->lora_alpha = float_from_bits((uint32_t)value);
 }
 
 static status require_intact(const cursor *in) {
@@ -154,7 +154,7 @@ static status read_header(const mapped_file *map, header *out) {
         return FAIL(BAD_INPUT,
                     "GGUF version %zu is not supported, only 2 and 3; convert the model again",
                     version);
-    *out = (header){take_number(&in, 8), DEFAULT_ALIGNMENT, .lora_alpha = NAN};
+    *out = (header){.tensor_count = take_number(&in, 8), .alignment = DEFAULT_ALIGNMENT};
     out->key_count = take_number(&in, 8);
     out->keys = in;
     TRY(require_few_tensors(out->tensor_count));
@@ -242,10 +242,7 @@ static status read_tensors(const mapped_file *map, const header *head, size_t fi
     take(&data, round_up(used, is_like_first ? first_alignment : head->alignment) - used);
     for (size_t i = 0; i < head->tensor_count; i++)
         TRY(add_tensor(take_tensor(&list), data, min_size(first_alignment, head->alignment), file));
-    if (isnan(head->lora_alpha) || file->adapter_config)
-        return OK;
-    file->adapter_config = json_pack("{s:o}", GGUF_LORA_ALPHA, json_from_number(head->lora_alpha));
-    return file->adapter_config ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+    return OK;
 }
 
 static status restore_shape(string name, cursor in, tensor_file *file) {
@@ -264,16 +261,52 @@ static status restore_shape(string name, cursor in, tensor_file *file) {
     return OK;
 }
 
+/* Nothing that is looked up is longer than a tensor's name. */
+static json_t *take_text(cursor *in) {
+    const string text = take_string(in);
+    return json_stringn_nocheck(text.text, min_size(text.length, LONGEST_TENSOR_NAME));
+}
+
+static json_t *take_scalar(cursor *in, size_t type) {
+    const size_t bits = take_number(in, scalar_size(type));
+    double wide;
+    memcpy(&wide, &bits, sizeof wide);
+    return type == VALUE_F32   ? json_from_number(float_from_bits((uint32_t)bits))
+           : type == VALUE_F64 ? json_from_number(wide)
+                               : json_integer((json_int_t)bits);
+}
+
+/* Reads a copy of the cursor. `values` counts what the header has cost so far. */
+static json_t *value_at(cursor in, size_t type, size_t *values) {
+    ++*values;
+    if (type != VALUE_ARRAY)
+        return type == VALUE_STRING ? take_text(&in) : take_scalar(&in, type);
+    if (take_number(&in, 4) != VALUE_STRING)
+        return json_true();
+    json_t *texts = json_array();
+    for (size_t left = take_number(&in, 8); left > 0 && ++*values <= MOST_JSON_VALUES; left--)
+        json_array_append_new(texts, take_text(&in));
+    return texts;
+}
+
 /* ComfyUI's converter recuts tensors into rows of whole blocks, and lists their true shapes. */
-static status restore_shapes(const header *head, tensor_file *file) {
-    static const char prefix[] = "comfy.gguf.orig_shape.";
-    const size_t length = sizeof prefix - 1;
+static status read_metadata(const header *head, tensor_file *file) {
+    static const char shapes[] = "comfy.gguf.orig_shape.";
+    const size_t length = sizeof shapes - 1;
     cursor in = head->keys;
-    for (size_t i = 0; i < head->key_count; i++) {
+    file->metadata = json_object();
+    for (size_t i = 0, values = 0; i < head->key_count; i++) {
         const string key = take_string(&in);
         const size_t type = take_number(&in, 4);
-        if (type == VALUE_ARRAY && key.length > length && memcmp(key.text, prefix, length) == 0)
+        if (type == VALUE_ARRAY && string_starts(key, shapes))
             TRY(restore_shape((string){key.text + length, key.length - length}, in, file));
+        else if (!string_starts(key, "tokenizer.") &&
+                 json_object_setn_new_nocheck(file->metadata, key.text, key.length,
+                                              value_at(in, type, &values)) != 0)
+            return FAIL(SYSTEM_ERROR, "out of memory");
+        if (values > MOST_JSON_VALUES)
+            return FAIL(BAD_INPUT, "its GGUF header is corrupt, or past the limit of %d values",
+                        MOST_JSON_VALUES);
         skip_values(&in, type, 1, 0);
     }
     return OK;
@@ -313,15 +346,15 @@ static status read_parts(const char *name, const header *given, tensor_file *fil
         return FAIL(BAD_INPUT,
                     "its parts hold %zu tensors and should hold %zu; download them again",
                     file->count, given->model_tensor_count);
-    return restore_shapes(&first, file);
+    return read_metadata(&first, file);
 }
 
 status gguf_read(const mapped_file *map, const char *name, tensor_file *file) {
     header head;
     TRY(read_header(map, &head));
-    file->has_names = true;
+    file->has_names = file->is_gguf = true;
     if (head.parts > 1)
         return read_parts(name, &head, file);
     TRY(read_tensors(map, &head, head.alignment, file));
-    return restore_shapes(&head, file);
+    return read_metadata(&head, file);
 }

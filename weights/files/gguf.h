@@ -5,12 +5,9 @@
 
 #include "weights/files/tensor_file.h"
 
-#define GGUF_LORA_ALPHA "adapter.lora.alpha"
-
 bool gguf_matches(const mapped_file *map);
 
-/* Given any part of a split model, this reads them all, and finds the others by the path `name`.
- * The adapter_config of a LoRA adapter has the one member GGUF_LORA_ALPHA. */
+/* Given any part of a split model, this reads them all, and finds the others by the path `name`. */
 status gguf_read(const mapped_file *map, const char *name, tensor_file *file);
 
 #endif

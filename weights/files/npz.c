@@ -250,6 +250,17 @@ static status add_member(const member *subject, const char *name, const mapped_f
     return npy_read(&(mapped_file){holder->bytes + subject->start, subject->size}, stem, file);
 }
 
+/* Some of the arrays that make up a sparse matrix are matrices themselves. */
+static status refuse_sparse(const tensor_file *file) {
+    const stored_tensor *layout = tensor_file_find(file, "format");
+    const bool has_layout = (layout && layout->type.kind == ELEMENT_UNSUPPORTED) ||
+                            tensor_file_find(file, "indptr") || tensor_file_find(file, "coords");
+    if (has_layout && tensor_file_find(file, "shape") && tensor_file_find(file, "data"))
+        return FAIL(BAD_INPUT, "this is a SciPy sparse matrix; save it dense, with "
+                               "numpy.save(NAME, scipy.sparse.load_npz(PATH).toarray())");
+    return OK;
+}
+
 status npz_read(const mapped_file *map, tensor_file *file) {
     SCOPED(archive_close) archive self = {.map = map, .expanded.descriptor = -1};
     TRY(open_zip(&self));
@@ -267,5 +278,5 @@ status npz_read(const mapped_file *map, tensor_file *file) {
         const char *name = zip_get_name(self.zip, i, 0);
         TRY(about(name, add_member(each, name, each->is_expanded ? &expanded : map, file)));
     }
-    return OK;
+    return refuse_sparse(file);
 }

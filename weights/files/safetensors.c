@@ -59,6 +59,22 @@ static status read_entry(json_t *entry, const uint8_t *data, size_t size, stored
     return OK;
 }
 
+/* Where shards disagree the later value gets another key, which no importer takes for understood.
+ */
+static void keep_metadata(json_t *metadata, tensor_file *file) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(metadata, key, value) {
+        if (!file->metadata)
+            file->metadata = json_object();
+        const json_t *earlier = json_object_get(file->metadata, key);
+        SCOPED(buffer_free) buffer name = {0};
+        buffer_printf(&name, earlier && !json_equal(earlier, value) ? "%s of another shard" : "%s",
+                      key);
+        json_object_set(file->metadata, buffer_text(&name), value);
+    }
+}
+
 status safetensors_read(const mapped_file *map, tensor_file *file) {
     const uint8_t *text = map->bytes + sizeof(uint64_t);
     const size_t length = header_length(map), held = map->size - sizeof(uint64_t);
@@ -71,6 +87,7 @@ status safetensors_read(const mapped_file *map, tensor_file *file) {
         return FAIL(BAD_INPUT, "its safetensors header is not valid JSON (%s); export it again",
                     error.text);
     file->has_names = true;
+    keep_metadata(json_object_get(header, "__metadata__"), file);
     size_t used = 0;
     const char *name;
     json_t *entry;

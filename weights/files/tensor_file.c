@@ -104,6 +104,8 @@ void tensor_file_close(tensor_file *file) {
     json_decref(file->config);
     json_decref(file->adapter_config);
     json_decref(file->quantization);
+    json_decref(file->metadata);
+    free(file->config_problem);
     for (size_t i = 0; i < file->map_count; i++)
         file_unmap(&file->maps[i]);
     free(file->maps);

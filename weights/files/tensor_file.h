@@ -36,8 +36,13 @@ typedef struct {
     stored_tensor *tensors; /* those of safetensors in natural order, others in the file's own */
     json_t *places;         /* of each name among the tensors */
     /* A model's config.json, an adapter's adapter_config.json, and the model's quantization_config
-     * or else its quantize_config.json. Each is an object or NULL. */
+     * joined with its quantize_config.json. Each is an object or NULL. */
     json_t *config, *adapter_config, *quantization;
+    char *config_problem; /* why a config beside the file was left unread, or NULL */
+    /* The header's __metadata__, or GGUF's keys less the tokenizer's; an object or NULL. Of GGUF's
+     * arrays only strings are kept, and any other array is `true`. */
+    json_t *metadata;
+    bool is_gguf;
 } tensor_file;
 
 /* What the user says of a file that may have no header. No rows means that nothing was said. */

@@ -1,4 +1,4 @@
-/* Checkpoints with a byte for each weight: fp8 or int8 with scales, and fp8 with none. */
+/* Checkpoints of bytes: fp8 or int8 with scales, fp8 with none, and ChatGLM's pairs of int4. */
 #include <stdio.h>
 #include <string.h>
 
@@ -13,7 +13,8 @@ static bool is_any_fp8(const stored_tensor *tensor) {
 
 static status import_bytes(const layer *self, encoded *out) {
     const stored_tensor piece = layer_piece(self, SCALED_CODES);
-    bit_fields codes = fields_along_rows(&piece, 8);
+    bit_fields codes = fields_along_rows(&piece, self->settings.bits);
+    codes.order = codes.bits == 4 ? HIGH_NIBBLE_FIRST : LOW_FIRST;
     codes.is_turned = self->transposed;
     codes.is_signed = piece_type_of(&piece) == PIECE_I8;
     return import_scaled(self, &codes, false, out);
@@ -25,6 +26,10 @@ static status measure_as_plain(const module *at, layer *out) {
     as_bytes.type = element_type_named("u8");
     layer plain;
     TRY(plain_layer(at->known, &as_bytes, true, &plain));
+    if (is_kernel(at->known, at->anchor) &&
+        (plain.pieces[0]->rank != 2 || out->pieces[SCALED_SCALES]))
+        return FAIL(BAD_INPUT, "the quantized kernels of Keras and Flax are not supported; save "
+                               "the model dequantized");
     memcpy((void *)plain.pieces, (const void *)out->pieces, sizeof plain.pieces);
     *out = plain;
     out->settings = (import_settings){.bits = 8, .group = out->cols, .variant = out->rows};
@@ -34,9 +39,9 @@ static status measure_as_plain(const module *at, layer *out) {
 /* DeepSeek's own code calls it P.scale, and ComfyUI P.scale_weight. */
 static const stored_tensor *take_renamed_scale(const module *at) {
     module parent;
-    if (!module_shorten(at, ".weight", &parent) || !is_any_fp8(at->anchor))
+    if (!module_shorten(at, ".weight", &parent))
         return NULL;
-    const stored_tensor *scale = module_take(&parent, ".scale");
+    const stored_tensor *scale = is_any_fp8(at->anchor) ? module_take(&parent, ".scale") : NULL;
     return scale ? scale : module_take(&parent, ".scale_weight");
 }
 
@@ -47,13 +52,41 @@ static status refuse_lookalikes(const module *at, const layer *out) {
     if (codes == PIECE_U8 && tensor_element_count(scales) == 1)
         return FAIL(BAD_INPUT, "it looks like BitNet, where only config.json tells whether the "
                                "scale divides or multiplies; give the model's folder");
-    if (codes == PIECE_I8 &&
-        (piece_type_of(scales) & PIECE_EXPONENT || module_find(at, "_scale_inv")))
+    if (codes == PIECE_I8 && (piece_type_of(scales) & PIECE_EXPONENT ||
+                              module_find(at, "_scale_inv") || module_method_is(at, "fp8")))
         return FAIL(BAD_INPUT, "FP4 packed in the I8 of an FP8 checkpoint is not supported; save "
                                "the model dequantized");
+    /* As a multiplier it would make weights of tens of thousands. */
+    if (!at->file->quantization && module_find(at, "_scale_inv") && scales->size &&
+        piece_type_of(scales) == PIECE_FLOAT && piece_number(scales, 0) > 64)
+        return FAIL(BAD_INPUT,
+                    "it looks like GPTQModel's FP8, where only the config tells that the "
+                    "scales divide; give the model's folder");
     if (at->anchor->rank == 3 && module_method_is(at, "fbgemm_fp8"))
         return FAIL(BAD_INPUT,
                     "fbgemm_fp8's stacks of experts are not supported; save them dequantized");
+    return OK;
+}
+
+/* ChatGLM stores 4 and 8 bits alike but for the width, which only its config gives. */
+static status find_width(const module *at, layer *out) {
+    const json_t *config = at->file->config;
+    if (piece_type_of(at->anchor) != PIECE_I8)
+        return OK;
+    if (!config && !at->file->quantization && out->pieces[SCALED_SCALES]->rank == 1 &&
+        name_ends_with_any(at->anchor->name,
+                           WORDS("query_key_value.weight", "attention.dense.weight",
+                                 "self_attention.dense.weight", "dense_h_to_4h.weight",
+                                 "dense_4h_to_h.weight")))
+        return FAIL(BAD_INPUT, "it looks like ChatGLM, where only config.json tells whether a byte "
+                               "holds one weight or two; give the model's folder");
+    if (json_number_of(config, "quantization_bit") != 4)
+        return OK;
+    if (!json_has_text(config, "model_type", "chatglm") || at->anchor->rank != 2 || out->transposed)
+        return FAIL(BAD_INPUT, "a quantization_bit of 4 is supported only in ChatGLM's layout; "
+                               "save the model dequantized");
+    out->cols *= 2;
+    out->settings.bits = 4;
     return OK;
 }
 
@@ -70,8 +103,10 @@ status describe_scaled_bytes(const module *at, layer *out) {
     TRY(refuse_lookalikes(at, out));
     TRY(require_piece(at->anchor, "weight", PIECE_I8 | PIECE_FP8));
     TRY(measure_as_plain(at, out));
+    TRY(find_width(at, out));
     TRY(describe_scaling(at, out));
-    snprintf(out->origin, sizeof out->origin, "%s, scaled", at->anchor->type_name);
+    snprintf(out->origin, sizeof out->origin, "%s, scaled",
+             out->settings.bits == 4 ? "I4" : at->anchor->type_name);
     out->import = import_bytes;
     return OK;
 }

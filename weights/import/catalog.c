@@ -1,6 +1,7 @@
 /* Keeps the list of layers. */
 #include "weights/import/catalog.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -25,16 +26,40 @@ static status add_slice(catalog *all, const char *name, const layer *found, size
                                                              : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status catalog_add(catalog *all, const char *name, const layer *found) {
+status catalog_add_plain(catalog *all, const char *name, const layer *found) {
     if (max_size(found->slices, 1) > MOST_TENSORS - all->count)
         return FAIL(BAD_INPUT,
                     "%s takes it past the limit of %d layers; save the model in several files",
                     name, MOST_TENSORS);
-    for (size_t i = 0; i < MOST_PIECES; i++)
-        catalog_claim(all, found->pieces[i]);
     for (size_t slice = 0; slice < max_size(found->slices, 1); slice++)
         TRY(add_slice(all, name, found, slice));
     return OK;
+}
+
+status catalog_add(catalog *all, const char *name, const layer *found) {
+    for (size_t i = 0; i < MOST_PIECES; i++)
+        catalog_claim(all, found->pieces[i]);
+    return catalog_add_plain(all, name, found);
+}
+
+status layer_refuse_if(layer *target, status verdict) {
+    if (verdict != BAD_INPUT)
+        return verdict;
+    free(target->refusal);
+    target->refusal = strdup(failure_message());
+    return target->refusal ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+bool glob_matches(const char *glob, const char *name) {
+    return strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
+}
+
+bool is_disregarded(const catalog *all, const char *name) {
+    const text_list *globs = &all->options->disregarded;
+    for (size_t i = 0; i < globs->count; i++)
+        if (glob_matches(globs->items[i], name))
+            return true;
+    return false;
 }
 
 void catalog_free(catalog *all) {

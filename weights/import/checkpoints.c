@@ -2,29 +2,27 @@
 #include <string.h>
 
 #include "weights/import/families.h"
+#include "weights/import/patterns.h"
 
 typedef struct {
     const char *ending, *layer_ending; /* of the anchor's name, and of the layer's */
     layer_describer *describe;
+    layer_family family;
 } family;
 
 static const family families[] = {
-    {"qweight", "weight", describe_awq},
-    {"qweight", "weight", describe_gptq},
-    {"weight_packed", "weight", describe_packed_fp4},
-    {"weight_packed", "weight", describe_pack_quantized},
-    {"compressed", "weight", describe_sparse_bitmask},
-    {"_blocks", "", describe_mxfp4_blocks},
-    {".blocks", "", describe_mxfp4_blocks},
-    {".quant_state.bitsandbytes__nf4", "", describe_bitsandbytes_4bit},
-    {".quant_state.bitsandbytes__fp4", "", describe_bitsandbytes_4bit},
-    {"SCB", "weight", describe_llm_int8},
-    {"lora_A.weight", "lora", describe_lora},
-    {"lora_A.default.weight", "lora", describe_lora},
-    {"lora_A", "lora", describe_lora},
-    {"lora_embedding_A", "lora", describe_lora},
-    {"weight", "weight", describe_bitnet},
-    {"", "", describe_scaled_bytes},
+    {"qweight", "weight", describe_awq, FAMILY_GPTQ},
+    {"qweight", "weight", describe_gptq, FAMILY_GPTQ},
+    {"weight_packed", "weight", describe_packed_fp4, FAMILY_COMPRESSED},
+    {"weight_packed", "weight", describe_pack_quantized, FAMILY_COMPRESSED},
+    {"compressed", "weight", describe_sparse_bitmask, FAMILY_COMPRESSED},
+    {"_blocks", "", describe_mxfp4_blocks, FAMILY_MXFP4},
+    {".blocks", "", describe_mxfp4_blocks, FAMILY_MXFP4},
+    {".quant_state.bitsandbytes__nf4", "", describe_bitsandbytes_4bit, FAMILY_BITSANDBYTES},
+    {".quant_state.bitsandbytes__fp4", "", describe_bitsandbytes_4bit, FAMILY_BITSANDBYTES},
+    {"SCB", "weight", describe_llm_int8, FAMILY_BITSANDBYTES},
+    {"weight", "weight", describe_bitnet, FAMILY_BITNET},
+    {"", "", describe_scaled_bytes, FAMILY_BYTES},
 };
 
 static status add_module(const family *kind, const module *at) {
@@ -34,6 +32,7 @@ static status add_module(const family *kind, const module *at) {
         found = (layer){.pieces = {at->anchor}, .refusal = (char *)failure_message()};
     else if (outcome != OK || !found.import)
         return outcome;
+    found.family = kind->family;
     catalog_claim(at->all, at->anchor);
     SCOPED(buffer_free) buffer name = {0};
     buffer_printf(&name, "%.*s%s", (int)at->stem_length, at->anchor->name, kind->layer_ending);
@@ -54,21 +53,14 @@ static status add_family(catalog *all, const conventions *known, const family *k
 
 static status require_short_list(const tensor_file *file, const json_t *config, const char *name) {
     const json_t *list = json_object_get(config, name);
-    const size_t count = json_object_size(list) + json_array_size(list);
-    if (count * file->count > MOST_LIST_ENTRIES_TIMES_TENSORS)
-        return FAIL(BAD_INPUT,
-                    "the %zu entries of its config's %s times its %zu tensors are past the limit "
-                    "of %d; join entries into patterns",
-                    count, name, file->count, MOST_LIST_ENTRIES_TIMES_TENSORS);
-    return OK;
+    return require_few_entries(json_object_size(list) + json_array_size(list), name, file->count);
 }
 
 static status require_short_lists(const tensor_file *file) {
     TRY(require_short_list(file, file->quantization, "config_groups"));
     if (json_has_text(file->quantization, "quant_method", "bitnet"))
         TRY(require_short_list(file, file->quantization, "modules_to_not_convert"));
-    TRY(require_short_list(file, file->adapter_config, "rank_pattern"));
-    return require_short_list(file, file->adapter_config, "alpha_pattern");
+    return OK;
 }
 
 status find_checkpoint_layers(catalog *all) {
@@ -78,8 +70,10 @@ status find_checkpoint_layers(catalog *all) {
     TRY(require_short_lists(all->file));
     const conventions known = conventions_of(all);
     TRY(refuse_foreign_modules(all));
+    TRY(find_lora_layers(all));
     for (size_t i = 0; i < COUNT_OF(families); i++)
         TRY(add_family(all, &known, &families[i]));
     TRY(refuse_unknown_modules(all));
-    return add_family(all, &known, &(family){"", "", describe_bare_fp8});
+    TRY(add_family(all, &known, &(family){"", "", describe_bare_fp8, FAMILY_BYTES}));
+    return refuse_unread_codes(all);
 }

@@ -14,7 +14,10 @@ layer_describer describe_pack_quantized, describe_sparse_bitmask;
 layer_describer describe_packed_fp4, describe_mxfp4_blocks;
 layer_describer describe_scaled_bytes, describe_bare_fp8;
 layer_describer describe_bitsandbytes_4bit, describe_llm_int8;
-layer_describer describe_bitnet, describe_lora;
+layer_describer describe_bitnet;
+
+/* Adds the updates of LoRA adapters, and refuses those of other adapters. */
+status find_lora_layers(catalog *all);
 
 /* Fails if the config names a quantizer that no family reads. */
 status require_known_method(const tensor_file *file);
@@ -23,5 +26,7 @@ status require_known_method(const tensor_file *file);
  * families look, and afterwards whatever has codes and something like scales. */
 status refuse_foreign_modules(catalog *all);
 status refuse_unknown_modules(catalog *all);
+/* Last, in a file that says it is quantized, the integer weights that no family took. */
+status refuse_unread_codes(catalog *all);
 
 #endif

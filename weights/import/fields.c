@@ -126,3 +126,15 @@ void copy_zero_points(const bit_fields *from, part *to) {
                 field_at(from, here, place_of(from, group, !from->is_turned));
     }
 }
+
+int uniform_field(const bit_fields *from, size_t rows, size_t cols) {
+    const uint8_t first =
+        field_at(from, place_of(from, 0, from->is_turned), place_of(from, 0, !from->is_turned));
+    for (size_t row = 0; row < rows; row++) {
+        const place here = place_of(from, row, from->is_turned);
+        for (size_t col = 0; col < cols; col++)
+            if (field_at(from, here, place_of(from, col, !from->is_turned)) != first)
+                return -1;
+    }
+    return first;
+}

@@ -33,4 +33,7 @@ bit_fields fields_along_columns(const stored_tensor *piece, size_t bits);
 status copy_codes(const bit_fields *from, part *to);
 void copy_zero_points(const bit_fields *from, part *to);
 
+/* The value that a whole matrix of fields has, or -1 if they differ. */
+int uniform_field(const bit_fields *from, size_t rows, size_t cols);
+
 #endif

@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "weights/import/comfy.h"
 #include "weights/import/families.h"
 
 status require_known_method(const tensor_file *file) {
@@ -107,4 +108,21 @@ status refuse_unknown_modules(catalog *all) {
     static const marker markers[] = {
         {"*scale*", unknown}, {"*zero*", unknown}, {"*absmax", unknown}, {0}};
     return refuse_marked(all, markers);
+}
+
+status refuse_unread_codes(catalog *all) {
+    const tensor_file *file = all->file;
+    const bool is_quantized =
+        file->quantization || json_object_get(file->metadata, COMFY_HEADER_KEY);
+    for (const stored_tensor *codes = file->tensors; codes < file->tensors + file->count; codes++)
+        if (!catalog_has_claimed(all, codes) && holds_codes(codes) && codes->rank == 2 &&
+            name_ends_with(codes->name, "weight") &&
+            (is_quantized || find_sibling(file, codes->name, "weight", COMFY_TENSOR)))
+            TRY(catalog_add(all, codes->name,
+                            &(layer){.pieces = {codes},
+                                     .refusal =
+                                         "it holds a quantizer's codes with no scales that "
+                                         "are known; if this is one shard of a model, give "
+                                         "the model's folder, or else save it dequantized"}));
+    return OK;
 }

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "weights/files/gguf.h"
 #include "weights/import/catalog.h"
 #include "weights/import/ggml_blocks.h"
+#include "weights/import/naming.h"
 #include "weights/import/update.h"
 
 /* The tensor as a matrix or a stack, once sides of 1 at either end are dropped; or else no rows. */
@@ -15,7 +15,7 @@ static layer layer_of(const stored_tensor *tensor) {
         end--;
     while (end - first > 2 && *first == 1)
         first++;
-    layer found = {.import = ggml_import_blocks, .pieces = {tensor}};
+    layer found = {.import = ggml_import_blocks, .pieces = {tensor}, .family = FAMILY_GGML};
     if ((end - first == 2 || end - first == 3) && *first && end[-1]) {
         found.rows = end[-2];
         found.cols = end[-1];
@@ -34,32 +34,36 @@ static status add_or_refuse(catalog *all, const char *name, layer *found, status
 }
 
 /* As in llama.cpp, an alpha of 0 means no scaling. */
-static status add_adapter(catalog *all, const stored_tensor *a, double alpha) {
-    const char *ending = strrchr(a->name, '.');
-    if (!ending || strcmp(ending, ".lora_a") != 0)
+static status describe_adapter(const catalog *all, layer *out) {
+    TRY(describe_update(out));
+    const double stated = json_number_of(all->file->metadata, "adapter.lora.alpha");
+    const double alpha = all->options->lora_alpha != 0 ? all->options->lora_alpha : stated;
+    if (isnan(alpha))
+        return missing_alpha(out);
+    out->settings.factor = alpha != 0 ? alpha / (double)update_rank(out) : 1;
+    return OK;
+}
+
+/* A model may have factors of its own beside its weights, which it applies as it sees fit. */
+static status add_adapter(catalog *all, const stored_tensor *a) {
+    const stored_tensor *b = find_sibling(all->file, a->name, ".lora_a", ".lora_b");
+    if (!b || find_sibling(all->file, a->name, ".lora_a", ".weight"))
         return OK;
-    SCOPED(buffer_free) buffer name = {0};
-    buffer_printf(&name, "%.*s.lora_b", (int)(ending - a->name), a->name);
-    TRY(buffer_status(&name));
-    const stored_tensor *b = tensor_file_find(all->file, name.data);
-    if (!b)
-        return OK;
-    name.data[ending - a->name] = '\0';
-    const bool is_embedding = strstr(name.data, "token_embd.weight");
+    AUTO_FREE char *name = strndup(a->name, strlen(a->name) - strlen(".lora_a"));
+    if (!name)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    const bool is_embedding = strstr(name, "token_embd.weight");
     layer found = {.pieces = {a, b},
+                   .family = FAMILY_LORA,
                    .settings.variant = is_embedding ? A_TIMES_TURNED_B : B_TIMES_A,
                    .slices = a->rank == 3 ? a->shape[0] : 0};
-    const status verdict = describe_update(&found);
-    if (verdict == OK)
-        found.settings.factor = alpha != 0 ? alpha / (double)update_rank(&found) : 1;
-    return add_or_refuse(all, name.data, &found, verdict);
+    return add_or_refuse(all, name, &found, describe_adapter(all, &found));
 }
 
 status find_ggml_layers(catalog *all) {
     const stored_tensor *first = all->file->tensors, *end = first + all->file->count;
-    const double alpha = json_number_of(all->file->adapter_config, GGUF_LORA_ALPHA);
-    for (const stored_tensor *each = first; !isnan(alpha) && each < end; each++)
-        TRY(add_adapter(all, each, alpha));
+    for (const stored_tensor *each = first; all->file->is_gguf && each < end; each++)
+        TRY(add_adapter(all, each));
     for (const stored_tensor *each = first; each < end; each++) {
         layer found = layer_of(each);
         if (each->blocks && found.rows && !catalog_has_claimed(all, each))

@@ -53,15 +53,24 @@ static status import_gptq(const layer *self, encoded *out) {
     return OK;
 }
 
-static status find_version(const json_t *config, size_t *version) {
-    const char *name = json_text_of(config, "checkpoint_format");
-    if (!*name)
-        name = json_text_of(config, "format");
+/* NULL if nothing describes the checkpoint. What names no format is older than version 2. */
+static const char *stated_format(const module *at) {
+    const json_t *config = at->file->quantization, *header = at->file->metadata;
     if (json_is_true(json_object_get(config, "is_marlin_format")))
-        name = "marlin";
+        return "marlin";
+    const char *const names[] = {
+        at->all->options->gptq_format, json_text_of(config, "checkpoint_format"),
+        json_text_of(config, "format"), json_text_of(header, "gptq_checkpoint_format")};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i] && *names[i])
+            return names[i];
+    return json_object_size(config) || json_object_get(header, "auto_gptq_version") ? "gptq" : NULL;
+}
+
+static status find_version(const json_t *config, const char *name, size_t *version) {
     if (strcmp(name, "gptq_v2") == 0)
         *version = VERSION_2;
-    else if (!*name || strcmp(name, "gptq") == 0)
+    else if (strcmp(name, "gptq") == 0)
         *version = json_is_false(json_object_get(config, "sym")) ? VERSION_1_ASYMMETRIC : VERSION_1;
     else
         return FAIL(BAD_INPUT,
@@ -100,13 +109,31 @@ static size_t stated_group(const json_t *config, const stored_tensor *g_idx) {
     return members;
 }
 
+/* The versions differ by one in every zero point, so only a symmetric layer shows which it is. */
+static status require_symmetric(const layer *self) {
+    const bit_fields zeros = fields_along_rows(self->pieces[ZEROS], self->settings.bits);
+    const int middle = 1 << (zeros.bits - 1);
+    const int zero = uniform_field(&zeros, self->pieces[ZEROS]->shape[0], self->rows);
+    if (zero == middle || zero == middle - 1)
+        return OK;
+    return FAIL(BAD_INPUT, "it is asymmetric GPTQ, and no config says whether its zero points are "
+                           "stored less one; give the model's folder, or --gptq-format gptq (they "
+                           "are, as is usual) or gptq_v2");
+}
+
+static bool is_reordered(const json_t *config) {
+    return json_is_true(json_object_get(config, "desc_act")) &&
+           !json_is_true(json_object_get(config, "static_groups")) &&
+           !json_is_true(json_object_get(json_object_get(config, "meta"), "static_groups"));
+}
+
 status describe_gptq(const module *at, layer *out) {
     const json_t *config = at->file->quantization;
     const stored_tensor *zeros = out->pieces[ZEROS] = module_take(at, "qzeros");
     const stored_tensor *scales = out->pieces[SCALES] = module_take(at, "scales");
     const stored_tensor *g_idx = out->pieces[G_IDX] = module_take(at, "g_idx");
-    module_take(at, "zeros"); /* as floats, in BitBLAS's layout and in the earliest */
-    TRY(find_version(config, &out->settings.variant));
+    const char *stated = stated_format(at);
+    TRY(find_version(config, stated ? stated : "gptq", &out->settings.variant));
     TRY(REQUIRE_SHAPE(scales, "scales", PIECE_FLOAT, ANY_EXTENT, ANY_EXTENT));
     out->rows = scales->shape[1];
     TRY(REQUIRE_SHAPE(at->anchor, "qweight", PIECE_I32, ANY_EXTENT, out->rows));
@@ -116,6 +143,10 @@ status describe_gptq(const module *at, layer *out) {
     TRY(find_width(config, out));
     out->settings.group = group_size(out->cols, scales->shape[0], stated_group(config, g_idx));
     TRY(out->settings.group ? require_group(out->settings.group, out->cols) : misshapen(scales));
+    if (!stated)
+        TRY(require_symmetric(out));
+    if (!g_idx && out->settings.group < out->cols && is_reordered(config))
+        TRY(require_piece(NULL, "g_idx", PIECE_INDEX));
     snprintf(out->origin, sizeof out->origin, "GPTQ %zu-bit", out->settings.bits);
     out->import = import_gptq;
     return OK;

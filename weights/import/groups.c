@@ -119,3 +119,24 @@ void tighten(encoded *tensor) {
     }
     tensor->format.base = *axes;
 }
+
+/* Scales of two levels and powers of two cannot take it, so there it goes with the columns. */
+status multiply_encoded(encoded *tensor, float multiplier) {
+    part *only = &tensor->parts[0];
+    encoding *axes = &only->shape.encoding;
+    if (axes->scale_type == SCALES_TWO_LEVEL || axes->scale_type == SCALES_POWER_OF_TWO) {
+        TRY(ALLOCATE(only->column_scales, tensor->cols));
+        for (size_t col = 0; col < tensor->cols; col++)
+            only->column_scales[col] = multiplier;
+        axes->column_scaled = true;
+    } else {
+        for (size_t i = 0, count = scale_count(only); i < count; i++) {
+            only->scales[i] *= multiplier;
+            if (axes->offsets == OFFSETS_FLOAT)
+                only->offsets[i] *= multiplier;
+        }
+        axes->scale_type = SCALES_F32;
+    }
+    tensor->format.base = *axes;
+    return OK;
+}

@@ -40,4 +40,7 @@ static inline size_t scale_count(const part *subject) {
  * and a gathering that moves nothing. No value changes. */
 void tighten(encoded *tensor);
 
+/* Multiplies every value of a tensor of one part, and changes no code. */
+status multiply_encoded(encoded *tensor, float multiplier);
+
 #endif

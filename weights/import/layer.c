@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "weights/files/tensor_rows.h"
+#include "weights/import/groups.h"
 
 stored_tensor layer_piece(const layer *self, size_t index) {
     stored_tensor piece = *self->pieces[index];
@@ -38,23 +39,40 @@ digest layer_digest(const layer *self) {
         const stored_tensor piece = self->pieces[i] ? layer_piece(self, i) : (stored_tensor){0};
         all = digest_with_tensor(all, &piece);
     }
-    return all;
+    return self->has_multiplier ? digest_with(all, &self->multiplier, sizeof self->multiplier)
+                                : all;
+}
+
+static status open_plain(const layer *self, opened_layer *out) {
+    out->plain = layer_piece(self, PLAIN_VALUES);
+    out->plain.rank = 2; /* any more are 1 long */
+    out->plain.shape[self->transposed] = self->rows;
+    out->plain.shape[!self->transposed] = self->cols;
+    if (self->transposed)
+        tensor_transpose(&out->plain);
+    TRY(tensor_rows(&out->plain, &out->rows));
+    const stored_tensor *magnitudes = self->pieces[PLAIN_MAGNITUDES];
+    if (!magnitudes && !self->has_multiplier)
+        return OK;
+    TRY(scaled_rows_create(&out->rows, self->has_multiplier ? self->multiplier : 1, &out->scaled));
+    if (magnitudes)
+        TRY(scaled_rows_normalize(&out->scaled, magnitudes, self->transposed));
+    out->rows = scaled_rows_reader(&out->scaled);
+    return OK;
 }
 
 status layer_open(const layer *self, opened_layer *out) {
     *out = (opened_layer){0};
-    if (self->import) {
-        TRY(self->import(self, &out->imported));
-        out->rows = encoded_rows(&out->imported);
-        return OK;
-    }
-    out->plain = layer_piece(self, 0);
-    out->plain.rank = 2; /* any more are 1 long */
-    if (self->transposed)
-        tensor_transpose(&out->plain);
-    return tensor_rows(&out->plain, &out->rows);
+    if (!self->import)
+        return open_plain(self, out);
+    TRY(self->import(self, &out->imported));
+    if (self->has_multiplier)
+        TRY(multiply_encoded(&out->imported, self->multiplier));
+    out->rows = encoded_rows(&out->imported);
+    return OK;
 }
 
 void opened_layer_free(opened_layer *subject) {
     encoded_free(&subject->imported);
+    scaled_rows_free(&subject->scaled);
 }

@@ -5,6 +5,7 @@
 
 #include "weights/files/tensor_file.h"
 #include "weights/formats/encoded.h"
+#include "weights/import/rescale.h"
 
 enum { MOST_PIECES = 8 };
 
@@ -14,6 +15,23 @@ typedef struct {
     size_t bits, group, variant;
     double factor;
 } import_settings;
+
+/* Who defined the way that a layer is stored, and so which settings may apply to it. */
+typedef enum {
+    FAMILY_PLAIN,
+    FAMILY_GGML,
+    FAMILY_GPTQ, /* and AWQ */
+    FAMILY_COMPRESSED,
+    FAMILY_BYTES,
+    FAMILY_MXFP4,
+    FAMILY_BITSANDBYTES,
+    FAMILY_BITNET,
+    FAMILY_LORA,
+    FAMILY_COUNT
+} layer_family;
+
+/* The pieces of plain numbers. Under weight normalization, magnitudes replace the norms. */
+enum { PLAIN_VALUES, PLAIN_MAGNITUDES };
 
 typedef struct layer layer;
 
@@ -29,8 +47,11 @@ struct layer {
 
     layer_importer *import;                   /* NULL if pieces[0] holds plain numbers */
     const stored_tensor *pieces[MOST_PIECES]; /* any may be NULL but the first */
+    layer_family family;
     import_settings settings;
-    bool transposed; /* plain numbers, stored K x N */
+    bool has_multiplier;
+    float multiplier; /* of every value, from a tensor beside the pieces */
+    bool transposed;  /* plain numbers, stored K x N */
     /* Of a stack, which has `slices` above 0: each piece's first dimension is that long. */
     size_t slice, slices;
 };
@@ -40,6 +61,11 @@ stored_tensor layer_piece(const layer *self, size_t index);
 
 /* Its bytes in the file. */
 size_t layer_size(const layer *self);
+
+/* Whether its values are stored as floats of 16 bits or more, and are no adapter's. */
+static inline bool layer_is_float(const layer *self) {
+    return self->family == FAMILY_PLAIN && element_is_float(self->pieces[0]->type);
+}
 
 /* For plain numbers. */
 void layer_transpose(layer *self);
@@ -51,6 +77,7 @@ typedef struct {
     row_reader rows;
     encoded imported;    /* empty for plain numbers */
     stored_tensor plain; /* those, as a matrix */
+    scaled_rows scaled;  /* and with their multiplier or magnitudes, if any */
 } opened_layer;
 
 /* `out` must not be moved. */

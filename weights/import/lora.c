@@ -1,97 +1,150 @@
-/* LoRA adapters, as peft saves them. The layer is the update, B A times a scale, which is added to
- * a base model's matrix. */
-#include <math.h>
-#include <stdio.h>
+/* LoRA adapters, as peft, diffusers and kohya name them. The layer is the update, B A times a
+ * scale, which is added to a base model's matrix. */
 #include <string.h>
 
-#include "base/log.h"
 #include "weights/import/families.h"
-#include "weights/import/patterns.h"
+#include "weights/import/lora_scale.h"
 #include "weights/import/update.h"
 
-static const double peft_default = 8; /* of both r and lora_alpha */
+/* What follows a module's name and a dot, or in older diffusers an underscore. After it may come
+ * ".weight", and before that peft may put the adapter's name. */
+static const struct {
+    const char *a, *b;
+} spellings[] = {{"lora_A", "lora_B"},
+                 {"lora_embedding_A", "lora_embedding_B"},
+                 {"lora_down", "lora_up"},
+                 {"lora.down", "lora.up"},
+                 {"lora_linear_layer.down", "lora_linear_layer.up"}};
 
-/* The first pattern that matches the end of the module's name overrides the general value. */
-static status read_setting(const module *at, const char *general, const char *patterns,
-                           double *value) {
-    static const char wrapper[] = "base_model.model.";
-    const json_t *config = at->file->adapter_config, *chosen = json_object_get(config, general);
-    AUTO_FREE char *stem = NULL;
-    TRY(module_name(at, &stem));
-    const char *name = stem + (strncmp(stem, wrapper, strlen(wrapper)) ? 0 : strlen(wrapper));
-    const char *pattern;
-    const json_t *special;
-    json_object_foreach(json_object_get(config, patterns), pattern, special) {
-        bool matches;
-        TRY(pattern_matches("(^|[.])", pattern, "$", name, &matches));
-        if (matches) {
-            chosen = special;
-            break;
-        }
+typedef struct {
+    catalog *all;
+    const stored_tensor *a;
+    size_t spelling;
+    dotted_name module_name;
+    const char *start, *rest; /* within A's name: of its spelling, and after it */
+} adapted_module;
+
+static bool parse_name(catalog *all, const stored_tensor *tensor, adapted_module *out) {
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        const char *start = strstr(tensor->name, spellings[i].a);
+        const char *rest = start ? start + strlen(spellings[i].a) : NULL;
+        if (!start ||
+            (start > tensor->name && start[-1] != '.' &&
+             (start[-1] != '_' || !strstr(start, "lora.down"))) ||
+            (*rest && *rest != '.') || name_ends_with(rest, ".bias"))
+            continue;
+        *out = (adapted_module){all, tensor, i, .start = start, .rest = rest};
+        memcpy(out->module_name.text, tensor->name,
+               max_size((size_t)(start - tensor->name), 1) - 1);
+        return true;
     }
-    if (chosen && !json_is_number(chosen))
-        return FAIL(BAD_INPUT, "its %s in adapter_config.json is not a number; repair that",
-                    general);
-    *value = chosen ? json_number_value(chosen) : peft_default;
-    return OK;
+    return false;
 }
 
-static status find_scale(const module *at, layer *out) {
-    const json_t *config = at->file->adapter_config;
-    const size_t rank = update_rank(out);
-    out->settings.factor = 1;
-    if (!config) {
-        const catalog *all = at->all;
-        if (!all->count || all->layers[all->count - 1].import != out->import)
-            log_warning(
-                "with no adapter_config.json beside the adapter, its scale (lora_alpha / r) "
-                "is unknown, and taken as 1");
-        return OK;
-    }
-    double stated_rank, alpha;
-    TRY(read_setting(at, "r", "rank_pattern", &stated_rank));
-    TRY(read_setting(at, "lora_alpha", "alpha_pattern", &alpha));
-    if (stated_rank != (double)rank)
-        return FAIL(BAD_INPUT,
-                    "its rank is %zu where adapter_config.json says %g, so it is no plain LoRA or "
-                    "that is another's config; merge the adapter into its model",
-                    rank, stated_rank);
-    const bool is_stabilized = json_is_true(json_object_get(config, "use_rslora"));
-    out->settings.factor = alpha / (is_stabilized ? sqrt(stated_rank) : stated_rank);
-    return OK;
+static const stored_tensor *take(const adapted_module *at, const char *leaf, const char *rest) {
+    SCOPED(buffer_free) buffer name = {0};
+    const char *module_name = at->module_name.text;
+    buffer_printf(&name, "%s%s%s%s", module_name, *module_name ? "." : "", leaf, rest);
+    const stored_tensor *found = tensor_file_find(at->all->file, buffer_text(&name));
+    catalog_claim(at->all, found);
+    return found;
+}
+
+static const stored_tensor *take_b(const adapted_module *at) {
+    SCOPED(buffer_free) buffer name = {0};
+    buffer_printf(&name, "%.*s%s%s", (int)(at->start - at->a->name), at->a->name,
+                  spellings[at->spelling].b, at->rest);
+    const stored_tensor *found = tensor_file_find(at->all->file, buffer_text(&name));
+    catalog_claim(at->all, found);
+    return found;
 }
 
 /* Their updates are not B A. */
-static status refuse_variants(const module *at) {
+static status refuse_variants(const adapted_module *at) {
     static const struct {
-        const char *name, *setting, *ending;
-    } variants[] = {{"DoRA", "use_dora", "lora_magnitude_vector"},
-                    {"DoRA", "use_dora", "lora_magnitude_vector.weight"},
-                    {"DoRA", "use_dora", "lora_magnitude_vector.default.weight"},
-                    {"AdaLoRA", "target_r", "lora_E"},
-                    {"QA-LoRA", "use_qalora", NULL},
-                    {"BD-LoRA", "use_bdlora", NULL},
-                    {"KaSA", "kasa_config", NULL}};
+        const char *name, *leaf;
+    } variants[] = {{"DoRA", "lora_magnitude_vector"},
+                    {"DoRA", "dora_scale"},
+                    {"AdaLoRA", "lora_E"},
+                    {"Tucker's decomposition", "lora_mid"}};
     const char *found = NULL;
-    for (size_t i = 0; i < COUNT_OF(variants); i++) {
-        const json_t *setting = json_object_get(at->file->adapter_config, variants[i].setting);
-        if ((variants[i].ending && module_take(at, variants[i].ending)) ||
-            (setting && !json_is_null(setting) && !json_is_false(setting)))
-            found = variants[i].name;
-    }
+    for (size_t i = 0; i < COUNT_OF(variants); i++)
+        for (const char *const *rest = WORDS("", ".weight", at->rest); *rest; rest++)
+            if (take(at, variants[i].leaf, *rest))
+                found = variants[i].name;
     return found ? FAIL(BAD_INPUT, "%s is not supported; merge the adapter into its model", found)
                  : OK;
 }
 
-status describe_lora(const module *at, layer *out) {
-    char ending[32];
-    snprintf(ending, sizeof ending, "%s", at->anchor->name + at->stem_length);
-    ending[strcspn(ending, "A")] = 'B';
-    out->pieces[FACTOR_B] = module_take(at, ending);
-    out->settings.variant = strstr(ending, "embedding") ? TURNED_A_TIMES_TURNED_B : B_TIMES_A;
+static status describe_lora(const adapted_module *at, const lora_settings *settings, layer *out) {
+    const char *b_name = spellings[at->spelling].b;
+    out->pieces[FACTOR_B] = take_b(at);
+    out->settings.variant = strstr(b_name, "embedding") ? TURNED_A_TIMES_TURNED_B : B_TIMES_A;
+    const stored_tensor *alpha = NULL;
+    for (const char *const *leaf = WORDS("alpha", "lora_alpha", "lora.alpha"); *leaf && !alpha;
+         leaf++)
+        alpha = take(at, *leaf, "");
     TRY(refuse_variants(at));
-    TRY(require_piece(out->pieces[FACTOR_A], "lora_A", PIECE_FLOAT));
-    TRY(require_piece(out->pieces[FACTOR_B], ending, PIECE_FLOAT));
+    TRY(require_plain_lora(settings, at->module_name.text));
+    TRY(require_piece(out->pieces[FACTOR_A], spellings[at->spelling].a, PIECE_FLOAT));
+    TRY(require_piece(out->pieces[FACTOR_B], b_name, PIECE_FLOAT));
     TRY(describe_update(out));
-    return find_scale(at, out);
+    return find_lora_scale(settings, at->module_name.text, alpha, out);
+}
+
+/* P.lora, or P.NAME.lora for an adapter with a name. */
+static status add_lora(const adapted_module *at, const lora_settings *settings) {
+    layer found = {.pieces = {at->a}, .family = FAMILY_LORA};
+    const status verdict = describe_lora(at, settings, &found);
+    if (verdict == BAD_INPUT)
+        found.refusal = (char *)failure_message();
+    else
+        TRY(verdict);
+    SCOPED(buffer_free) buffer name = {0};
+    buffer_printf(&name, "%s", at->module_name.text);
+    if (!name_matches_any(at->rest, WORDS("?(.default)?(.weight)")))
+        buffer_printf(&name, "%.*s", (int)strcspn(at->rest + 1, ".") + 1, at->rest);
+    buffer_printf(&name, name.size ? ".lora" : "lora");
+    TRY(buffer_status(&name));
+    return catalog_add(at->all, name.data, &found);
+}
+
+/* The factors of LyCORIS, MLX, torchtune and peft's other methods, and a B that has lost its A. */
+static status refuse_other_factors(catalog *all, const stored_tensor *tensor) {
+    static const char *const factors[] = {"*.lora_[ab]",
+                                          "*.lora_[ab].*",
+                                          "*.lora_up.*",
+                                          "*[._]lora.up.*",
+                                          "*.lora_embedding_b*",
+                                          "*.hada_[wt][12]*",
+                                          "*.lokr_[wt][12]*",
+                                          "*.oft_r*",
+                                          "*.oft_blocks",
+                                          "*.boft_r*",
+                                          "*.ia3_l*",
+                                          "*.vera_[ab]*",
+                                          NULL};
+    const char *name = tensor->name;
+    if (tensor->rank < 2 || catalog_has_claimed(all, tensor) || is_disregarded(all, name) ||
+        !name_matches_any(name, factors))
+        return OK;
+    return catalog_add(all, name,
+                       &(layer){.pieces = {tensor},
+                                .family = FAMILY_LORA,
+                                .refusal = "it is a factor of an adapter that is incomplete, or of "
+                                           "another kind than peft's or kohya's LoRA; merge the "
+                                           "adapter into its model"});
+}
+
+status find_lora_layers(catalog *all) {
+    const stored_tensor *first = all->file->tensors, *end = first + all->file->count;
+    SCOPED(lora_settings_free) lora_settings settings = {0};
+    TRY(lora_settings_read(all, &settings));
+    adapted_module found;
+    for (const stored_tensor *tensor = first; tensor < end; tensor++)
+        if (!catalog_has_claimed(all, tensor) && parse_name(all, tensor, &found))
+            TRY(add_lora(&found, &settings));
+    for (const stored_tensor *tensor = first; tensor < end && !all->file->is_gguf; tensor++)
+        TRY(refuse_other_factors(all, tensor));
+    return OK;
 }

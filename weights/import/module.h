@@ -3,6 +3,7 @@
 #ifndef WEIGHTS_IMPORT_MODULE_H
 #define WEIGHTS_IMPORT_MODULE_H
 
+#include "weights/import/naming.h"
 #include "weights/import/plain.h"
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "weights/limits.h"
 
 /* The C library's cost can double with each repetition or branch, and each wildcard after one. */
 enum { LONGEST_PATTERN = 512, MOST_OPERATORS = 12, MOST_WILDCARDS = 24 };
@@ -29,6 +30,15 @@ static bool translate(const char *pattern, buffer *out) {
     }
     return operators <= MOST_OPERATORS && wildcards <= MOST_WILDCARDS &&
            strlen(pattern) <= LONGEST_PATTERN;
+}
+
+status require_few_entries(size_t entries, const char *name, size_t tensors) {
+    if (entries * tensors > MOST_LIST_ENTRIES_TIMES_TENSORS)
+        return FAIL(BAD_INPUT,
+                    "the %zu entries of its config's %s times its %zu tensors are past the limit "
+                    "of %d; join entries into patterns",
+                    entries, name, tensors, MOST_LIST_ENTRIES_TIMES_TENSORS);
+    return OK;
 }
 
 status pattern_matches(const char *before, const char *pattern, const char *after, const char *name,

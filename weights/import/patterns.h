@@ -9,4 +9,7 @@
 status pattern_matches(const char *before, const char *pattern, const char *after, const char *name,
                        bool *matches);
 
+/* Bounds the work of going through a config's list, called `name`, for each tensor. */
+status require_few_entries(size_t entries, const char *name, size_t tensors);
+
 #endif

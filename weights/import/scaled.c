@@ -16,7 +16,7 @@ static const stored_tensor *take_side(const module *at, const char *weight, cons
 }
 
 void take_scaling(const module *at, const char *weight, layer *out) {
-    /* It multiplies, whatever its name. */
+    /* It multiplies, whatever its name, in all but GPTQModel's checkpoints. */
     const stored_tensor *inverse = take_side(at, weight, "_scale_inv");
     out->pieces[SCALED_SCALES] = inverse ? inverse : take_side(at, weight, "_scale");
     out->pieces[SCALED_ZEROS] = take_side(at, weight, "_zero_point");
@@ -65,7 +65,8 @@ static status find_block(const json_t *config, const layer *self, size_t sizes[2
     const bool is_by_group = is_by_row && !strstr(scales->name, "_scale_inv");
     sizes[0] = group_size(self->rows, counts[0], 0);
     sizes[1] = group_size(self->cols, counts[1], is_by_group ? self->cols / counts[1] : 0);
-    if (!sizes[0] || !sizes[1])
+    /* One row of N scales is far likelier to be a turned column than N blocks. */
+    if (!sizes[0] || !sizes[1] || (counts[0] == 1 && counts[1] == self->rows && !is_by_row))
         return misshapen(scales);
     if (!is_by_row && counts[0] > 1 && (is_stated || __builtin_popcountll(sizes[0]) != 1))
         return FAIL(BAD_INPUT,
@@ -107,6 +108,37 @@ static status check_g_idx(layer *out) {
     return OK;
 }
 
+static bool is_asymmetric(const json_t *arguments) {
+    return json_is_false(json_object_get(arguments, "symmetric"));
+}
+
+static bool is_reordered(const json_t *arguments) {
+    return json_has_text(arguments, "actorder", "group") ||
+           json_is_true(json_object_get(arguments, "actorder"));
+}
+
+static bool holds_for_all_weights(const json_t *config, bool (*test)(const json_t *arguments)) {
+    size_t holding = 0, failing = 0;
+    const char *name;
+    const json_t *scheme;
+    json_object_foreach(json_object_get(config, "config_groups"), name, scheme) {
+        const json_t *arguments = json_object_get(scheme, "weights");
+        if (json_is_object(arguments))
+            ++*(test(arguments) ? &holding : &failing);
+    }
+    return holding && !failing;
+}
+
+/* Some releases of compressed-tensors left the zero points of packed weights out. */
+static status require_stated_pieces(const json_t *config, const layer *self) {
+    if (!self->pieces[SCALED_ZEROS] && holds_for_all_weights(config, is_asymmetric))
+        return require_piece(NULL, "weight_zero_point", PIECE_I8);
+    if (!self->pieces[SCALED_G_IDX] && self->settings.group < self->cols &&
+        holds_for_all_weights(config, is_reordered))
+        return require_piece(NULL, "weight_g_idx", PIECE_INDEX);
+    return OK;
+}
+
 status describe_scaling(const module *at, layer *out) {
     const stored_tensor *scales = out->pieces[SCALED_SCALES];
     const size_t first_side = out->slices != 0;
@@ -124,6 +156,9 @@ status describe_scaling(const module *at, layer *out) {
     TRY(find_block(at->file->quantization, out, block));
     out->settings.variant = block[0];
     out->settings.group = block[1];
+    if (json_has_text(at->file->quantization, "weight_scale_semantics", "inverse"))
+        out->settings.factor = SCALES_DIVIDE;
+    TRY(require_stated_pieces(at->file->quantization, out));
     if (out->pieces[SCALED_ZEROS])
         TRY(check_zero_points(out));
     if (out->pieces[SCALED_G_IDX])
@@ -219,6 +254,8 @@ status import_scaled(const layer *self, const bit_fields *codes, bool is_sparse,
     if (self->pieces[SCALED_SCALES]) {
         const number_grid scales = grid_of(self, SCALED_SCALES);
         TRY(spread_grid(&scales, &to->shape, to->scales));
+        for (size_t i = 0; self->settings.factor == SCALES_DIVIDE && i < scale_count(to); i++)
+            to->scales[i] = 1 / to->scales[i];
     } else {
         for (size_t row = 0; row < self->rows; row++)
             to->scales[row] = 1;

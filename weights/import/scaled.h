@@ -14,7 +14,8 @@ enum { SCALED_CODES, SCALED_SCALES, SCALED_ZEROS, SCALED_G_IDX, SCALED_PIECES };
 void take_scaling(const module *at, const char *weight, layer *out);
 
 /* Checks them against the layer's shape and settings.bits. A scale's block is then settings.variant
- * rows by settings.group columns. */
+ * rows by settings.group columns, and settings.factor is SCALES_DIVIDE if they do. */
+#define SCALES_DIVIDE (-1.0)
 status describe_scaling(const module *at, layer *out);
 
 /* Packed zero points have the codes' order. */

@@ -1,19 +1,13 @@
 /* Selects layers. */
 #include "weights/import/selection.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "weights/import/plain.h"
 
-/* A name with brackets in it is matched as written too. */
-static bool matches(const char *glob, const char *name) {
-    return strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
-}
-
 bool layer_matches(const layer *subject, const char *glob) {
-    return matches(glob, subject->name) || matches(glob, subject->pieces[0]->name);
+    return glob_matches(glob, subject->name) || glob_matches(glob, subject->pieces[0]->name);
 }
 
 static bool matches_any(const text_list *globs, const layer *subject) {
@@ -66,9 +60,9 @@ static status add_plain_layers(const weights_request *request, selection *out) {
             continue;
         layer found = {.name = each->name, .pieces = {each}};
         if (describe_plain(request, &known, is_alone, &found) == OK) {
-            if (request->transpose)
+            if (request->transpose && !(found.transposed && is_kernel(&known, each)))
                 layer_transpose(&found);
-            TRY(catalog_add(&out->all, each->name, &found));
+            TRY(add_plain_layer(&out->all, &found));
             continue;
         }
         if (is_alone)
@@ -88,7 +82,7 @@ status selection_check_glob(const selection *subject, const char *glob) {
     size_t i;
     const json_t *each;
     json_array_foreach(subject->skipped, i, each) {
-        if (matches(glob, json_text_of(each, "name")))
+        if (glob_matches(glob, json_text_of(each, "name")))
             return FAIL(BAD_INPUT, "%s: %s", json_text_of(each, "name"),
                         json_text_of(each, "reason"));
     }
@@ -141,6 +135,8 @@ static status select_layers(const weights_request *request, selection *out) {
     TRY(find_ggml_layers(&out->all));
     TRY(find_checkpoint_layers(&out->all));
     TRY(add_plain_layers(request, out));
+    TRY(apply_multipliers(&out->all));
+    TRY(audit_layers(&out->all));
     if (out->all.count)
         qsort(out->all.layers, out->all.count, sizeof(layer), compare_places);
     for (size_t i = 0; i < request->names.count; i++)
@@ -155,7 +151,8 @@ static status select_layers(const weights_request *request, selection *out) {
 }
 
 status selection_open(const weights_request *request, selection *out) {
-    *out = (selection){.all.file = &out->file, .skipped = json_array()};
+    *out = (selection){.all = {.file = &out->file, .options = &request->importing},
+                       .skipped = json_array()};
     TRY(tensor_file_open(request->path, &request->raw, &out->file));
     return about(request->path, select_layers(request, out));
 }

@@ -5,15 +5,11 @@
 #include "weights/import/catalog.h"
 
 typedef struct {
-    size_t count;
-    const char **items;
-} text_list;
-
-typedef struct {
     const char *path;
     raw_layout raw;
     text_list names, excluded; /* globs; no names means every layer */
     bool transpose;
+    import_options importing;
 } weights_request;
 
 typedef struct {

@@ -31,6 +31,14 @@ size_t update_rank(const layer *update) {
     return factor_of(update, LEFT).cols;
 }
 
+status missing_alpha(const layer *update) {
+    TRY(require_sides_within_limits(update->rows, update->cols));
+    return FAIL(BAD_INPUT,
+                "nothing states this LoRA's alpha; put its adapter_config.json beside it, or give "
+                "--lora-alpha (%zu, its rank, means a scale of 1)",
+                update_rank(update));
+}
+
 static status import_factor(const layer *update, size_t side, const part *to) {
     const layer factor = factor_of(update, side);
     SCOPED(opened_layer_free) opened_layer opened = {0};

@@ -17,4 +17,7 @@ status describe_update(layer *out);
 
 size_t update_rank(const layer *update);
 
+/* Fails, asking the user for the alpha of a described update. */
+status missing_alpha(const layer *update);
+
 #endif

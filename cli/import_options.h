@@ -1,0 +1,21 @@
+/* The options by which a user says what a checkpoint leaves open. */
+#ifndef CLI_IMPORT_OPTIONS_H
+#define CLI_IMPORT_OPTIONS_H
+
+#include "cli/values.h"
+
+status parse_lora_alpha(const char *text, void *options);
+status parse_gptq_format(const char *text, void *options);
+
+/* Rows for a program's table. The caller frees the list `disregarded` of these import_options. */
+// clang-format off
+#define IMPORT_OPTION_ROWS(options)                                                         \
+    {"lora-alpha", 0, "A", "a LoRA's alpha, in place of what its files say",                \
+     .parse = parse_lora_alpha, (options)},                                                 \
+    {"gptq-format", 0, "NAME", "gptq or gptq_v2, in place of what the config says",         \
+     .parse = parse_gptq_format, (options)},                                                \
+    {"disregard", 0, "GLOB", "import despite these tensors and settings; may be repeated",  \
+     .parse = parse_text, &(options)->disregarded}
+// clang-format on
+
+#endif

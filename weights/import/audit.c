@@ -1,0 +1,52 @@
+/* A layer is taken only if all that its checkpoint says of it is accounted for. */
+#include "weights/import/audit.h"
+
+#include "weights/import/comfy.h"
+
+static bool is_of_family(const layer *self, size_t family) {
+    return family == FAMILY_COUNT ? layer_is_float(self)
+                                  : self->family == family && !layer_is_float(self);
+}
+
+/* Keys are the same for every layer of a family. FAMILY_COUNT stands for floats. */
+static status audit_keys(catalog *all, size_t family) {
+    bool is_checked = false;
+    for (layer *self = all->layers; self < all->layers + all->count; self++) {
+        if (self->refusal || !is_of_family(self, family))
+            continue;
+        if (!is_checked) {
+            const status verdict = family == FAMILY_COUNT
+                                       ? require_known_keys_for_floats(all)
+                                       : require_known_keys(all, (layer_family)family);
+            if (verdict != BAD_INPUT)
+                return verdict;
+            is_checked = true;
+        }
+        TRY(layer_refuse_if(self, BAD_INPUT));
+    }
+    return OK;
+}
+
+/* The slices of a stack are adjacent, and share their module. */
+static status audit_tensors(catalog *all) {
+    SCOPED(module_index_free) module_index index = {0};
+    TRY(module_index_create(all, &index));
+    status verdict = OK;
+    for (layer *self = all->layers; self < all->layers + all->count; self++) {
+        if (self->slice == 0)
+            verdict = self->refusal ? OK : require_known_tensors(&index, self);
+        TRY(layer_refuse_if(self, verdict));
+    }
+    return OK;
+}
+
+status audit_layers(catalog *all) {
+    if (!all->file->has_names)
+        return OK;
+    TRY(audit_comfy_layers(all));
+    TRY(refuse_rotated_layers(all));
+    TRY(audit_tensors(all));
+    for (size_t family = 0; family <= FAMILY_COUNT; family++)
+        TRY(audit_keys(all, family));
+    return OK;
+}

@@ -1,0 +1,153 @@
+/* The keys that each quantizer writes, in old releases and new, and that are used or harmless.
+ * Most say how it calibrated, what it left out, or how activations are rounded. */
+#include "weights/import/audit.h"
+#include "weights/import/comfy.h"
+#include "weights/import/naming.h"
+#include "weights/import/settings.h"
+
+static const char *const any_quantizer[] = {
+    "@(modules_to_not_convert|modules_to_convert|ignore|ignored_layers|exclude_modules)",
+    "@(dequantize|kv_cache_scheme|kv_cache_quant_algo|packed_modules_mapping|producer|provider)",
+    "@(transformers_version|_name_or_path)",
+    "transform_config", /* which refuse_rotated_layers() reads */
+    NULL};
+
+/* GPTQModel writes these whatever its method. */
+static const char *const gptqmodel[] = {
+    "@(meta|lm_head|activation|adapter|desc_act|sym|group_size|rotation)",
+    "pack_dtype=?(torch.)int32",
+    "dynamic/*/@(bits|group_size|sym|desc_act|act_group_aware|static_groups)",
+    "dynamic/*/@(mse|damp_percent|damp_auto_increment|gptaq|fallback|hessian)",
+    "dynamic/*/pack_dtype=?(torch.)int32",
+    NULL};
+
+static const char *const gptq[] = {
+    "?(quant_)method=@(gptq|awq)",
+    "@(bits|w_bit|wbits|q_group_size|zero_point|format|checkpoint_format|version|backend)",
+    "@(damp_percent|damp_auto_increment|static_groups|true_sequential|act_group_aware|hyb_act|mse)",
+    "@(model_name_or_path|model_file_base_name|awq_gemm_checkpoint)",
+    /* transformers and optimum */
+    "@(batch_size|block_name_to_quantize|cache_block_outputs|dataset|tokenizer|pad_token_id)",
+    "@(max_input_length|model_seqlen|module_name_preceding_first_block)",
+    "@(modules_in_block_to_quantize|use_cuda_fp16|use_exllama|disable_exllama|exllama_config)",
+    "@(do_fuse|fuse_max_seq_len|modules_to_fuse)",
+    /* AutoRound, when it exports in these formats */
+    "@(autoround_version|iters|lr|minmax_lr|amp|nsamples|n_samples|seqlen|train_bs|scale_dtype)",
+    "@(enable_minmax_tuning|enable_quanted_input|use_quant_input|enable_norm_bias_tuning)",
+    "@(gradient_accumulate_steps|low_gpu_mem_usage|quant_block_list|to_quant_block_names)",
+    "data_type=int", NULL};
+
+#define COMPRESSED_FORMATS                                                                         \
+    "@(dense|fakequant|mixed-precision|sparse-24-bitmask|@(int|float|naive|pack|mxfp8)-quantized|" \
+    "@(nv|mx)"                                                                                     \
+    "fp4-"                                                                                         \
+    "pack-quantized)"
+
+static const char *const compressed[] = {
+    "quant_method=compressed-tensors",
+    "format=" COMPRESSED_FORMATS,
+    "config_groups/*/format=" COMPRESSED_FORMATS,
+    "@(version|quantization_status|global_compression_ratio|run_compressed|use_optimized_"
+    "inference)",
+    "@(sparsity_config|moe_sparsity_config)",
+    "config_groups/*/@(targets|input_activations|output_activations)",
+    "config_groups/*/weights/@(num_bits|symmetric|group_size|block_structure|dynamic|actorder)",
+    "config_groups/*/weights/@(scale_dtype|zp_dtype|observer|observer_kwargs)",
+    "config_groups/*/weights/type=@(int|float)",
+    "config_groups/*/weights/strategy=@(tensor|channel|group|block|tensor_group)",
+    NULL};
+
+static const char *const fp8[] = {
+    "?(quant_)method=@(fp8|fbgemm_fp8|mxfp8|mxfp4)",
+    "@(activation_scheme|activation_scale_ub|weight_block_size|expert_dtype)",
+    "@(weight_per_tensor|act_per_tensor|is_checkpoint_fp8_serialized|weight_scale_method)",
+    "@(fmt|format|checkpoint_format|store_dtype)=?(float8_)@(e4m3?(fn)|e5m2|fp8)",
+    "scale_fmt=@(float|ue8m0)", "weight_scale_semantics=inverse", "bits=8",
+    /* ModelOpt */
+    "hf_quant_config.json/producer",
+    "hf_quant_config.json/quantization/@(kv_cache_quant_algo|exclude_modules)",
+    "hf_quant_config.json/quantization/quant_algo=@(FP8|FP8_PER_CHANNEL_PER_TOKEN)", NULL};
+
+static const char *const mxfp4[] = {"quant_method=mxfp4", NULL};
+
+static const char *const bitsandbytes[] = {
+    "quant_method=bitsandbytes", "?(_)load_in_@(4|8)bit",
+    "bnb_4bit_@(compute_dtype|quant_storage|quant_type|use_double_quant)",
+    "llm_int8_@(enable_fp32_cpu_offload|has_fp16_weight|skip_modules|threshold)", NULL};
+
+static const char *const bitnet[] = {"quant_method=bitnet",
+                                     "@(linear_class|use_rms_norm|rms_norm_eps)",
+                                     "quantization_mode=@(offline|online)", NULL};
+
+enum { MAX_LISTS = 5 };
+
+static const char *const *const keys_by_family[FAMILY_COUNT][MAX_LISTS] = {
+    [FAMILY_GPTQ] = {any_quantizer, gptq, gptqmodel},
+    [FAMILY_COMPRESSED] = {any_quantizer, compressed},
+    [FAMILY_BYTES] = {any_quantizer, compressed, fp8, gptqmodel},
+    [FAMILY_MXFP4] = {any_quantizer, mxfp4},
+    [FAMILY_BITSANDBYTES] = {any_quantizer, bitsandbytes},
+    [FAMILY_BITNET] = {any_quantizer, bitnet}};
+
+/* Outside a quantization config, only keys with such names are about the weights' storage. */
+static const char *const storage_words[] = {"*quant*",       "bits",        "wbits",    "*[._]bit",
+                                            "*[._]bits",     "*bit_width*", "*packed*", "packing*",
+                                            "*[._]packing*", "pack_*",      "*swizzl*", NULL};
+
+/* Models that quantize sound or pictures, or that predict quantiles, have such words too. */
+static const char *const codec_words[] = {
+    "*quantizers*",   "*quantizer_*",      "*quantile*",
+    "*vector_quant*", "*quantization_dim", "*quantization_levels",
+    "*quant_conv",    "label2id",          NULL};
+
+static status require_known_model_keys(const catalog *all, layer_family family) {
+    static const char *const harmless[] = {"@(quantization|compression)_config",
+                                           "*/@(quantization|compression)_config",
+                                           "quantization_embeddings", NULL};
+    const char *const *chatglm = family == FAMILY_BYTES ? WORDS("quantization_bit=@(4|8)") : NULL;
+    return require_known_settings(
+        all, all->file->config,
+        &(settings_audit){
+            .source = "config.json", KEY_LISTS(harmless, chatglm), storage_words, codec_words});
+}
+
+static status require_known_header_keys(const catalog *all) {
+    static const char *const harmless[] = {"general.quantization_version=@(1|2)",
+                                           "*quantized_@(by|at|on)",
+                                           "*.quantize_version",
+                                           "quantize.imatrix.*",
+                                           "@(ss_|modelspec.)*",
+                                           "gptq_bits",
+                                           "gptq_quant_method=gptq",
+                                           COMFY_HEADER_KEY,
+                                           NULL};
+    return require_known_settings(
+        all, all->file->metadata,
+        &(settings_audit){.source = "its header", KEY_LISTS(harmless), storage_words, codec_words});
+}
+
+static status require_known_quantization(const catalog *all, const char *const *const *known) {
+    return require_known_settings(all, all->file->quantization,
+                                  &(settings_audit){.source = "its quantization config", known});
+}
+
+status require_known_keys(const catalog *all, layer_family family) {
+    if (all->file->config_problem)
+        return FAIL(BAD_INPUT, "its config may say what its tensors mean, and cannot be read: %s",
+                    all->file->config_problem);
+    if (family == FAMILY_LORA)
+        return OK;
+    TRY(require_known_quantization(all, keys_by_family[family]));
+    TRY(require_known_model_keys(all, family));
+    return require_known_header_keys(all);
+}
+
+/* Beside quantized layers, floats are what the quantizer left alone. Otherwise they are what its
+ * config is about. */
+status require_known_keys_for_floats(const catalog *all) {
+    for (size_t i = 0; i < all->count; i++)
+        if (!layer_is_float(&all->layers[i]))
+            return OK;
+    return require_known_quantization(
+        all, KEY_LISTS(any_quantizer, gptqmodel, gptq, compressed, fp8, bitsandbytes, bitnet));
+}

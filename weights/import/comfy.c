@@ -1,0 +1,111 @@
+/* Holds layers against ComfyUI's descriptions of them. */
+#include "weights/import/comfy.h"
+
+#include <string.h>
+
+#include "weights/files/configs.h"
+#include "weights/import/scaled.h"
+#include "weights/import/settings.h"
+
+#define REMEDY "take the model in ComfyUI's plain fp8 or int8, or in bf16"
+
+static const char *const known_keys[] = {
+    "@(format|full_precision_matrix_mult|per_row|per_channel|orig_dtype|convrot_groupsize)",
+    "params/convrot_groupsize", NULL};
+
+static bool format_fits(const char *stated, const layer *self) {
+    const piece_type type = piece_type_of(self->pieces[0]);
+    if (strcmp(stated, "float8_e4m3fn") == 0)
+        return type & (PIECE_E4M3 | PIECE_FLOAT);
+    if (strcmp(stated, "float8_e5m2") == 0)
+        return type & (PIECE_E5M2 | PIECE_FLOAT);
+    return name_matches_any(stated, WORDS("?(int8_tensorwise)")) && type & (PIECE_I8 | PIECE_FLOAT);
+}
+
+/* Both formats have a scale for the tensor or for each row. Floats may have lost theirs. */
+static bool has_plain_scales(const catalog *all, const layer *self) {
+    if (layer_is_float(self)) {
+        const stored_tensor *scale =
+            find_sibling(all->file, self->pieces[0]->name, "weight", "weight_scale");
+        return !scale || catalog_has_claimed(all, scale);
+    }
+    return self->family == FAMILY_BYTES && self->pieces[SCALED_SCALES] &&
+           self->settings.group >= self->cols;
+}
+
+static status check_description(const catalog *all, const layer *self, const json_t *description,
+                                const char *source) {
+    const char *stated = json_is_string(description) ? json_string_value(description)
+                                                     : json_text_of(description, "format");
+    if (*stated && !name_matches_any(stated, WORDS("float8_@(e4m3fn|e5m2)", "int8_tensorwise")))
+        return FAIL(BAD_INPUT, "%s gives ComfyUI's format '%s', which is not supported; " REMEDY,
+                    source, stated);
+    TRY(require_known_settings(all, description,
+                               &(settings_audit){.source = source,
+                                                 KEY_LISTS(known_keys),
+                                                 .consequence = "is not supported; " REMEDY}));
+    if (!self->refusal && !(format_fits(stated, self) && has_plain_scales(all, self)))
+        return FAIL(BAD_INPUT,
+                    "its type or its scales are not those of the format '%s' in %s; " REMEDY,
+                    stated, source);
+    return OK;
+}
+
+static status check_tensor(const catalog *all, const layer *self, size_t length) {
+    SCOPED(buffer_free) buffer name = {0};
+    buffer_printf(&name, "%.*s" COMFY_TENSOR, (int)length, self->name);
+    const stored_tensor *text = tensor_file_find(all->file, buffer_text(&name));
+    if (!text || is_disregarded(all, text->name))
+        return OK;
+    json_auto_t *description = NULL;
+    TRY(about(text->name, config_parse(&(mapped_file){text->bytes, text->size}, 0, &description)));
+    return check_description(all, self, description, text->name);
+}
+
+/* The header may name a quantized module without the prefix that a whole checkpoint gives it. */
+static const json_t *find_described(const json_t *layers, const layer *self, size_t length) {
+    const char *name = self->name;
+    length -= length > 0 && name[length - 1] == '.';
+    for (size_t start = 0; start < length; start += strcspn(name + start, ".") + 1) {
+        const json_t *found = json_object_getn(layers, name + start, length - start);
+        if (found || layer_is_float(self))
+            return found;
+    }
+    return NULL;
+}
+
+static status read_header(const catalog *all, json_t **header) {
+    if (is_disregarded(all, COMFY_HEADER_KEY))
+        return OK;
+    TRY(parse_header_json(all->file, COMFY_HEADER_KEY, header));
+    return require_known_settings(all, *header,
+                                  &(settings_audit){.source = COMFY_HEADER_KEY,
+                                                    KEY_LISTS(WORDS("format_version", "layers"))});
+}
+
+/* A layer with scales and no description may have one under another name. */
+static status check_header(const catalog *all, const layer *self, const json_t *layers,
+                           size_t length) {
+    const json_t *description = find_described(layers, self, length);
+    if (description)
+        return check_description(all, self, description, COMFY_HEADER_KEY);
+    if (layers && !self->refusal && self->family == FAMILY_BYTES && self->pieces[SCALED_SCALES] &&
+        !find_sibling(all->file, self->name, "weight", COMFY_TENSOR))
+        return FAIL(BAD_INPUT,
+                    "it has scales, and " COMFY_HEADER_KEY " does not give its format; " REMEDY);
+    return OK;
+}
+
+status audit_comfy_layers(catalog *all) {
+    json_auto_t *header = NULL;
+    TRY(read_header(all, &header));
+    for (layer *self = all->layers; self < all->layers + all->count; self++) {
+        if (self->family == FAMILY_LORA)
+            continue;
+        const size_t length = module_length(self);
+        TRY(layer_refuse_if(self,
+                            check_header(all, self, json_object_get(header, "layers"), length)));
+        TRY(layer_refuse_if(self, check_tensor(all, self, length)));
+    }
+    return OK;
+}

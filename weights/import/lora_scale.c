@@ -1,0 +1,194 @@
+/* Finds a LoRA's alpha, and accounts for the rest of its settings. */
+#include "weights/import/lora_scale.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "weights/import/module.h"
+#include "weights/import/patterns.h"
+#include "weights/import/settings.h"
+#include "weights/import/update.h"
+
+static const char *const peft_keys[] = {
+    "peft_type=LORA",
+    "@(r|lora_alpha|rank_pattern|alpha_pattern|use_rslora)",
+    "@(base_model_name_or_path|revision|task_type|auto_mapping|peft_version|inference_mode)",
+    "@(target_modules|target_parameters|exclude_modules|modules_to_save|layers_to_transform)",
+    "@(layers_pattern|layer_replication|trainable_token_indices|ensure_weight_tying)",
+    "@(lora_dropout|fan_in_fan_out|bias|lora_bias|merge_weights|alora_invocation_tokens)",
+    "@(megatron_config|megatron_core|runtime_config|qalora_group_size|init_lora_weights)",
+    "@(loftq|eva|corda|astra|lora_ga|velora|monteclora)_config",
+    "@(lora_dtype|loraplus_lr_ratio|lorap_lr_ratio|lorap_emb_lr)", /* of trainers built on peft */
+    NULL};
+
+/* Their updates are not B A. */
+static status refuse_variants(const json_t *config) {
+    static const struct {
+        const char *name, *key;
+    } variants[] = {{"DoRA", "use_dora"},
+                    {"AdaLoRA", "target_r"},
+                    {"QA-LoRA", "use_qalora"},
+                    {"BD-LoRA", "use_bdlora"},
+                    {"KaSA", "kasa_config"}};
+    for (size_t i = 0; i < COUNT_OF(variants); i++)
+        if (!is_setting_off(json_object_get(config, variants[i].key)))
+            return FAIL(BAD_INPUT, "%s is not supported; merge the adapter into its model",
+                        variants[i].name);
+    return OK;
+}
+
+/* PiSSA and its kin take the first B A out of the base, and LoftQ quantizes what is left. */
+static status require_unchanged_base(const catalog *all, const json_t *config) {
+    const char *method = json_text_of(config, "init_lora_weights");
+    if (name_matches_any(method, WORDS("?(true|false|gaussian|eva|orthogonal|mica|nora)")) ||
+        is_disregarded(all, "init_lora_weights"))
+        return OK;
+    return FAIL(BAD_INPUT,
+                "its init_lora_weights, '%s', changes the base model, so the update does not fit "
+                "the original one; merge the adapter, save it with peft's "
+                "path_initial_model_for_weight_conversion, or if the caller has the changed base, "
+                "give --disregard init_lora_weights",
+                method);
+}
+
+static status check_config(const catalog *all, const json_t *config) {
+    TRY(refuse_variants(config));
+    TRY(require_unchanged_base(all, config));
+    return require_known_settings(
+        all, config, &(settings_audit){.source = "the adapter's config", KEY_LISTS(peft_keys)});
+}
+
+/* A pipeline's header has "transformer.r" and the like, and a single model's has "r". */
+static status split_components(json_t *flat, json_t *configs) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(flat, key, value) {
+        const char *dot = strchr(key, '.');
+        const size_t length = dot ? (size_t)(dot - key) : 0;
+        if (!json_object_getn(configs, key, length))
+            json_object_setn_new(configs, key, length, json_object());
+        if (json_object_set(json_object_getn(configs, key, length), dot ? dot + 1 : key, value) !=
+            0)
+            return FAIL(SYSTEM_ERROR, "out of memory");
+    }
+    return OK;
+}
+
+status lora_settings_read(const catalog *all, lora_settings *out) {
+    *out = (lora_settings){all, json_object(), json_object()};
+    json_auto_t *header = NULL;
+    TRY(parse_header_json(all->file, "lora_adapter_metadata", &header));
+    TRY(split_components(header, out->configs));
+    if (!header && all->file->adapter_config)
+        json_object_set(out->configs, "", all->file->adapter_config);
+    const char *component;
+    const json_t *config;
+    json_object_foreach(out->configs, component, config) {
+        for (const char *const *key = WORDS("rank_pattern", "alpha_pattern"); *key; key++)
+            TRY(require_few_entries(json_object_size(json_object_get(config, *key)), *key,
+                                    all->file->count));
+        if (check_config(all, config) != OK &&
+            json_object_set_new(out->refusals, component, json_from_text(failure_message())) != 0)
+            return FAIL(SYSTEM_ERROR, "out of memory");
+    }
+    return OK;
+}
+
+void lora_settings_free(lora_settings *settings) {
+    json_decref(settings->configs);
+    json_decref(settings->refusals);
+}
+
+/* How long the component's name at the start of the module's is; 0 if no config is for one. */
+static size_t component_length(const lora_settings *settings, const char *module_name) {
+    const size_t length = strcspn(module_name, ".");
+    return module_name[length] && json_object_getn(settings->configs, module_name, length) ? length
+                                                                                           : 0;
+}
+
+status require_plain_lora(const lora_settings *settings, const char *module_name) {
+    const json_t *refusal =
+        json_object_getn(settings->refusals, module_name, component_length(settings, module_name));
+    return refusal ? FAIL(BAD_INPUT, "%s", json_string_value(refusal)) : OK;
+}
+
+/* The first pattern that matches the end of the module's name overrides the general value. NaN if
+ * there is neither. */
+static status read_setting(const json_t *config, const char *name, const char *general,
+                           const char *patterns, double *value) {
+    static const char wrapper[] = "base_model.model.";
+    const json_t *chosen = json_object_get(config, general), *special;
+    name += strncmp(name, wrapper, strlen(wrapper)) ? 0 : strlen(wrapper);
+    const char *pattern;
+    json_object_foreach(json_object_get(config, patterns), pattern, special) {
+        bool matches;
+        TRY(pattern_matches("(^|[.])", pattern, "$", name, &matches));
+        if (matches) {
+            chosen = special;
+            break;
+        }
+    }
+    if (chosen && !json_is_number(chosen))
+        return FAIL(BAD_INPUT, "its %s in the adapter's config is not a number; repair that",
+                    general);
+    *value = chosen ? json_number_value(chosen) : NAN;
+    return OK;
+}
+
+static double header_number(const json_t *header, const char *key) {
+    const char *text = json_text_of(header, key);
+    char *end;
+    const double value = strtod(text, &end);
+    return end == text || *end ? NAN : value;
+}
+
+/* kohya's and other trainers' one alpha, unless the header shows that some layers have another. */
+static double header_alpha(const json_t *header, double rank) {
+    const double stated_rank = header_number(header, "ss_network_dim");
+    const char *arguments = json_text_of(header, "ss_network_args");
+    if ((!isnan(stated_rank) && stated_rank != rank) || strstr(arguments, "alpha") ||
+        strstr(arguments, "rs_lora") || !is_setting_off(json_object_get(header, "use_rslora")))
+        return NAN;
+    const char *const *key = WORDS("ss_network_alpha", "network_alpha", "lora_alpha", "alpha");
+    while (*key && !json_object_get(header, *key))
+        key++;
+    return *key && header_number(header, *key) != 0 ? header_number(header, *key) : NAN;
+}
+
+/* kohya takes an alpha of 0 for the rank, and ComfyUI for 0. */
+static double tensor_alpha(const stored_tensor *alpha) {
+    const bool is_number =
+        alpha->type.kind != ELEMENT_UNSUPPORTED && tensor_element_count(alpha) == 1;
+    float value = 0;
+    if (is_number)
+        elements_to_floats(alpha->type, alpha->bytes, 1, &value, 1);
+    return value != 0 ? value : NAN;
+}
+
+status find_lora_scale(const lora_settings *settings, const char *module_name,
+                       const stored_tensor *alpha, layer *update) {
+    const size_t length = component_length(settings, module_name);
+    const json_t *config = json_object_getn(settings->configs, module_name, length);
+    const char *name = module_name + length + (length > 0);
+    const double rank = (double)update_rank(update), given = settings->all->options->lora_alpha;
+    double stated_rank, stated_alpha;
+    TRY(read_setting(config, name, "r", "rank_pattern", &stated_rank));
+    TRY(read_setting(config, name, "lora_alpha", "alpha_pattern", &stated_alpha));
+    if (!isnan(stated_rank) && stated_rank != rank)
+        return FAIL(BAD_INPUT,
+                    "its rank is %g where the adapter's config says %g, so it is no plain LoRA or "
+                    "that is another's config; merge the adapter into its model",
+                    rank, stated_rank);
+    const double chosen = given != 0 ? given
+                          : alpha    ? tensor_alpha(alpha)
+                          : !isnan(stated_alpha)
+                              ? stated_alpha
+                              : header_alpha(settings->all->file->metadata, rank);
+    if (!isfinite(chosen))
+        return missing_alpha(update);
+    /* A converter that writes a tensor of its own has allowed for the square root already. */
+    const bool is_stabilized = json_is_true(json_object_get(config, "use_rslora")) &&
+                               (!alpha || given != 0 || chosen == stated_alpha);
+    update->settings.factor = chosen / (is_stabilized ? sqrt(rank) : rank);
+    return OK;
+}

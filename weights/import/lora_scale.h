@@ -1,0 +1,25 @@
+/* An adapter's settings, and the scale that they give each of its updates. */
+#ifndef WEIGHTS_IMPORT_LORA_SCALE_H
+#define WEIGHTS_IMPORT_LORA_SCALE_H
+
+#include "weights/import/catalog.h"
+
+typedef struct {
+    const catalog *all;
+    /* peft's configs, by the component of a pipeline that each is for, or under "" for all. */
+    json_t *configs;
+    json_t *refusals; /* of those that cannot be imported, under the same keys */
+} lora_settings;
+
+/* From the header, where diffusers puts them, or else from adapter_config.json. */
+status lora_settings_read(const catalog *all, lora_settings *out);
+void lora_settings_free(lora_settings *settings);
+
+/* Fails if the config that covers this module is of no plain LoRA. */
+status require_plain_lora(const lora_settings *settings, const char *module_name);
+
+/* Sets the factor of a described update. `alpha` is its module's tensor, or NULL. */
+status find_lora_scale(const lora_settings *settings, const char *module_name,
+                       const stored_tensor *alpha, layer *update);
+
+#endif

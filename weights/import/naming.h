@@ -1,0 +1,31 @@
+/* What the names of tensors and settings tell. */
+#ifndef WEIGHTS_IMPORT_NAMING_H
+#define WEIGHTS_IMPORT_NAMING_H
+
+#include "weights/import/layer.h"
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* An ending that starts with a letter must also start one of the name's dotted components. */
+bool name_ends_with(const char *name, const char *ending);
+bool name_ends_with_any(const char *name, const char *const *endings);
+
+/* Whether any of these globs matches, in either case. They may use @(a|b) and ?(a). */
+bool name_matches_any(const char *name, const char *const *globs);
+
+/* A name as PyTorch would spell it: with '.' for '/', and without ":0" or ".value" at its end. */
+typedef struct {
+    char text[LONGEST_TENSOR_NAME + 1];
+} dotted_name;
+
+dotted_name dotted(const char *name);
+
+/* The tensor whose name has `replacement` where this one has `ending`, or NULL. */
+const stored_tensor *find_sibling(const tensor_file *file, const char *name, const char *ending,
+                                  const char *replacement);
+
+/* How much of a layer's name is its module's, with the separator after it: "P." of P.weight, P.lora
+ * and P.weight.3. A tensor with a name of its own, as experts.up_proj has, is its own module. */
+size_t module_length(const layer *self);
+
+#endif

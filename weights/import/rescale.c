@@ -1,0 +1,62 @@
+/* Scales rows as they are read. */
+#include "weights/import/rescale.h"
+
+#include <math.h>
+
+#include "weights/import/module.h"
+
+status scaled_rows_create(const row_reader *stored, float multiplier, scaled_rows *out) {
+    *out = (scaled_rows){.stored = *stored};
+    TRY(ALLOCATE(out->row_scales, stored->rows));
+    TRY(ALLOCATE(out->col_scales, stored->cols));
+    for (size_t row = 0; row < stored->rows; row++)
+        out->row_scales[row] = multiplier;
+    for (size_t col = 0; col < stored->cols; col++)
+        out->col_scales[col] = 1;
+    return OK;
+}
+
+void scaled_rows_free(scaled_rows *rows) {
+    free(rows->row_scales);
+    free(rows->col_scales);
+    *rows = (scaled_rows){0};
+}
+
+/* Adds each value's square to squares[row * row_pitch + col * col_pitch]. */
+static status sum_squares(const row_reader *reader, size_t row_pitch, size_t col_pitch,
+                          double *squares) {
+    SCOPED(row_cursor_free) row_cursor cursor = {.reader = reader};
+    for (size_t row = 0; row < reader->rows; row++) {
+        const float *values;
+        TRY(row_cursor_get(&cursor, row, &values));
+        for (size_t col = 0; col < reader->cols; col++)
+            squares[row * row_pitch + col * col_pitch] += (double)values[col] * values[col];
+    }
+    return OK;
+}
+
+status scaled_rows_normalize(scaled_rows *rows, const stored_tensor *magnitudes,
+                             bool is_transposed) {
+    const size_t count = tensor_element_count(magnitudes);
+    const bool is_by_column = count > 1 && (magnitudes->shape[0] == count) == is_transposed;
+    AUTO_FREE double *squares = NULL;
+    TRY(ALLOCATE(squares, count));
+    TRY(sum_squares(&rows->stored, count > 1 && !is_by_column, is_by_column, squares));
+    double *scales = is_by_column ? rows->col_scales : rows->row_scales;
+    for (size_t i = 0; i < (is_by_column ? rows->stored.cols : rows->stored.rows); i++)
+        scales[i] *= piece_number(magnitudes, i % count) / sqrt(squares[i % count]);
+    return OK;
+}
+
+static status read_scaled(const row_reader *self, size_t first, size_t last, float *values) {
+    const scaled_rows *rows = self->context;
+    TRY(rows_copy(&rows->stored, first, last, values));
+    for (size_t row = first; row < last; row++, values += self->cols)
+        for (size_t col = 0; col < self->cols; col++)
+            values[col] = (float)(values[col] * rows->row_scales[row] * rows->col_scales[col]);
+    return OK;
+}
+
+row_reader scaled_rows_reader(const scaled_rows *rows) {
+    return (row_reader){rows->stored.rows, rows->stored.cols, .read = read_scaled, .context = rows};
+}

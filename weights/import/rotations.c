@@ -1,0 +1,205 @@
+/* Finds rotations that a model applies to a layer's input or output as it runs. The stored matrix
+ * then gives a wrong product without them. Those that are fused into weights need nothing. */
+#include <ctype.h>
+#include <string.h>
+
+#include "weights/import/audit.h"
+#include "weights/import/naming.h"
+#include "weights/import/patterns.h"
+#include "weights/import/settings.h"
+
+#define CONSEQUENCE                                                                         \
+    "declares a rotation of its input or output, which kernels do not apply; take a model " \
+    "without "                                                                              \
+    "one, or if the caller applies it, give --disregard"
+#define PRISM "prism.hadamard."
+
+/* Whether a rotation covers the module of this name. */
+typedef status rotation_test(const json_t *declaration, const char *module_name, bool *is_covered);
+
+static status covers_all(const json_t *declaration, const char *module_name, bool *is_covered) {
+    (void)declaration, (void)module_name;
+    *is_covered = true;
+    return OK;
+}
+
+/* Gives the last failure to the layers that the rotation covers. If it seems to cover none, the
+ * file's names are not the model's, and any layer may be meant. */
+static status refuse_covered(catalog *all, rotation_test *covers, const json_t *declaration) {
+    bool has_any = false;
+    for (layer *self = all->layers; self < all->layers + all->count; self++) {
+        dotted_name name = dotted(self->name);
+        const size_t length = module_length(self);
+        name.text[length - (length > 0 && name.text[length - 1] == '.')] = '\0';
+        bool is_covered;
+        TRY(covers(declaration, name.text, &is_covered));
+        has_any |= is_covered;
+        if (is_covered && !self->refusal)
+            TRY(layer_refuse_if(self, BAD_INPUT));
+    }
+    return has_any || covers == covers_all ? OK : refuse_covered(all, covers_all, NULL);
+}
+
+static status refuse_declared(catalog *all, const char *key, rotation_test *covers,
+                              const json_t *declaration) {
+    if (is_disregarded(all, key))
+        return OK;
+    set_failure_message("%s " CONSEQUENCE " '%s'", key, key);
+    return refuse_covered(all, covers, declaration);
+}
+
+/* compressed-tensors names modules, classes, or patterns after "re:". Only its name tells an
+ * embedding from a linear layer, and `if_unsure` stands for any other class. */
+static status target_matches(const char *target, const char *name, bool if_unsure, bool *matches) {
+    if (strncmp(target, "re:", strlen("re:")) == 0)
+        return pattern_matches("^", target + strlen("re:"), "", name, matches);
+    if (strcmp(target, "Linear") == 0 || strcmp(target, "Embedding") == 0)
+        *matches = (*target == 'E') == name_ends_with_any(name, WORDS("embed_tokens", "wte"));
+    else
+        *matches = isupper((unsigned char)*target) ? if_unsure : name_ends_with(name, target);
+    return OK;
+}
+
+static status list_matches(const json_t *list, const char *name, bool if_unsure, bool *matches) {
+    *matches = false;
+    for (size_t i = 0; !*matches && i < max_size(json_array_size(list), 1); i++) {
+        const char *target =
+            json_string_value(json_is_array(list) ? json_array_get(list, i) : list);
+        if (target)
+            TRY(target_matches(target, name, if_unsure, matches));
+    }
+    return OK;
+}
+
+static status transform_covers(const json_t *place, const char *name, bool *is_covered) {
+    bool is_ignored = false;
+    TRY(list_matches(json_object_get(place, "targets"), name, true, is_covered));
+    if (*is_covered)
+        TRY(list_matches(json_object_get(place, "ignore"), name, false, &is_ignored));
+    *is_covered &= !is_ignored;
+    return OK;
+}
+
+/* Queries and keys are rotated within attention, after any layer has given them. */
+static status refuse_transformed(catalog *all, const json_t *transforms) {
+    const json_t *schemes = json_object_get(transforms, "config_groups"), *scheme, *place;
+    if (!json_is_object(schemes))
+        return is_setting_off(transforms)
+                   ? OK
+                   : refuse_declared(all, "transform_config", covers_all, NULL);
+    const char *name;
+    size_t i, entries = 0;
+    json_object_foreach((json_t *)schemes, name, scheme) {
+        json_array_foreach(json_object_get(scheme, "apply"), i, place) {
+            entries += 1 + json_array_size(json_object_get(place, "targets")) +
+                       json_array_size(json_object_get(place, "ignore"));
+            TRY(require_few_entries(entries, "transform_config", all->count));
+            if (!name_matches_any(json_text_of(place, "location"),
+                                  WORDS("weight_input", "weight_output", "q_attn", "k_cache")))
+                TRY(refuse_declared(all, "transform_config", transform_covers, place));
+        }
+    }
+    return OK;
+}
+
+/* GPTQModel fuses every rotation but that one. */
+static status gptqmodel_covers(const json_t *declaration, const char *name, bool *is_covered) {
+    (void)declaration;
+    *is_covered = name_ends_with(name, "mlp.down_proj");
+    return OK;
+}
+
+static status prism_covers(const json_t *names, const char *name, bool *is_covered) {
+    SCOPED(buffer_free) buffer tensor_name = {0};
+    buffer_printf(&tensor_name, "%s.weight", name);
+    *is_covered = json_object_get(names, buffer_text(&tensor_name)) || json_object_get(names, name);
+    return buffer_status(&tensor_name);
+}
+
+static status refuse_prism(catalog *all) {
+    json_auto_t *names = json_object();
+    for (const char *const *key = WORDS(PRISM "weight_names", PRISM "inverse_weight_names"); *key;
+         key++) {
+        size_t i;
+        const json_t *name;
+        json_array_foreach(json_object_get(all->file->metadata, *key), i, name) {
+            json_object_set_new_nocheck(names, json_string_value(name), json_true());
+        }
+    }
+    return refuse_declared(all, PRISM "*", prism_covers, names);
+}
+
+static const char *const rotation_words[] = {
+    "*hadamard*", "*rotation*",   "*rotate*",       "*quarot*", "*spinquant*",
+    "*convrot*",  "*online_had*", "*online_trans*", "*fwht*",   NULL};
+static const char *const unrelated_words[] = {
+    "rope*",   "*[._]rope*", "*rotary*", "*rotate_half*", "*augment*",
+    "*fused*", "label2id",   "ss_*",     "modelspec.*",   NULL};
+
+/* Anything else with such a name, of which nothing tells the layers. */
+static status refuse_named_in(catalog *all, const char *source, const json_t *settings,
+                              const char *const *understood) {
+    const status verdict =
+        require_known_settings(all, settings,
+                               &(settings_audit){source, KEY_LISTS(understood), rotation_words,
+                                                 unrelated_words, CONSEQUENCE " that key"});
+    return verdict == BAD_INPUT ? refuse_covered(all, covers_all, NULL) : verdict;
+}
+
+static status refuse_by_keys(catalog *all) {
+    const tensor_file *file = all->file;
+    const json_t *config = file->quantization;
+    const bool is_gptqmodel =
+        name_matches_any(json_text_of(config, "rotation"), WORDS("hadamard", "random"));
+    const bool is_prism = json_array_size(json_object_get(file->metadata, PRISM "weight_names"));
+    TRY(refuse_transformed(all, json_object_get(config, "transform_config")));
+    TRY(refuse_transformed(all, json_object_get(file->config, "transform_config")));
+    if (is_gptqmodel)
+        TRY(refuse_declared(all, "rotation", gptqmodel_covers, NULL));
+    if (is_prism)
+        TRY(refuse_prism(all));
+    TRY(refuse_named_in(all, "its quantization config", config,
+                        WORDS("transform_config", "rotation=@(hadamard|random)")));
+    TRY(refuse_named_in(all, "config.json", file->config,
+                        WORDS("@(quantization|compression|transform)_config",
+                              "*/@(quantization|compression)_config")));
+    return refuse_named_in(all, "its header", file->metadata, is_prism ? WORDS(PRISM "*") : NULL);
+}
+
+static status parent_covers(const json_t *parent, const char *name, bool *is_covered) {
+    const size_t length = json_string_length(parent);
+    *is_covered = strncmp(name, json_string_value(parent), length) == 0 &&
+                  (name[length] == '.' || name[length] == '\0');
+    return OK;
+}
+
+/* A rotation's matrix may lie above the layers that it serves. Models of floats have other uses for
+ * the word, in poses and in augmentation. */
+static status refuse_by_tensors(catalog *all) {
+    enum { MAX_PLACED = 1024 }; /* each takes a pass over the layers */
+    const tensor_file *file = all->file;
+    bool is_quantized = false;
+    for (size_t i = 0; i < all->count; i++)
+        is_quantized |= !layer_is_float(&all->layers[i]);
+    size_t placed = 0;
+    for (const stored_tensor *tensor = file->tensors; tensor < file->tensors + file->count;
+         tensor++) {
+        const char *name = tensor->name, *last = strrchr(name, '.');
+        if (!strcasestr(name, "hadamard") && !strstr(name, ".had_") &&
+            !(is_quantized && strstr(name, "rotation") &&
+              name_matches_any(name,
+                               WORDS("rotation?(s|_matrix)", "*.rotation?(s|_matrix)?(.weight)"))))
+            continue;
+        if (++placed == MAX_PLACED)
+            return refuse_declared(all, name, covers_all, NULL);
+        json_auto_t *parent = json_stringn_nocheck(name, last ? (size_t)(last - name) : 0);
+        TRY(parent ? refuse_declared(all, name, parent_covers, parent)
+                   : FAIL(SYSTEM_ERROR, "out of memory"));
+    }
+    return OK;
+}
+
+status refuse_rotated_layers(catalog *all) {
+    TRY(refuse_by_keys(all));
+    return refuse_by_tensors(all);
+}

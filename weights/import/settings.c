@@ -1,0 +1,87 @@
+/* Walks a config, and finds the keys that nothing accounts for. */
+#include "weights/import/settings.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "weights/files/configs.h"
+#include "weights/import/naming.h"
+
+enum { LONGEST_KEY = 200 }; /* that is looked at, and of a value too */
+
+bool is_setting_off(const json_t *value) {
+    if (json_is_string(value))
+        return json_string_length(value) < sizeof "false" + 1 &&
+               name_matches_any(json_string_value(value), WORDS("?(false|none|null|0|{})"));
+    return !json_is_true(value) && json_number_value(value) == 0 && !json_object_size(value) &&
+           !json_array_size(value);
+}
+
+static bool is_known(const settings_audit *audit, const char *text) {
+    for (const char *const *const *list = audit->known; *list; list++)
+        for (const char *const *glob = *list; *glob; glob++)
+            if (fnmatch(*glob, text, FNM_EXTMATCH | FNM_CASEFOLD | FNM_PATHNAME) == 0)
+                return true;
+    return false;
+}
+
+/* A '/' within a key or a value would pass for another level. */
+static void append_word(buffer *key_path, const char *separator, const char *word) {
+    const size_t start = key_path->size + strlen(separator);
+    buffer_printf(key_path, "%s%.*s", separator, LONGEST_KEY, word);
+    for (size_t i = start; i < key_path->size; i++)
+        if (key_path->data[i] == '/')
+            key_path->data[i] = '|';
+}
+
+static status require_known_value(const settings_audit *audit, const char *key_path,
+                                  const json_t *value) {
+    SCOPED(buffer_free) buffer setting = {0};
+    buffer_printf(&setting, "%s", key_path);
+    if (json_is_string(value) || json_is_true(value))
+        append_word(&setting, "=", json_is_true(value) ? "true" : json_string_value(value));
+    else if (json_is_number(value))
+        buffer_printf(&setting, "=%g", json_number_value(value));
+    TRY(buffer_status(&setting));
+    if (is_known(audit, setting.data))
+        return OK;
+    if (audit->consequence)
+        return FAIL(BAD_INPUT, "%s in %s %s", setting.data, audit->source, audit->consequence);
+    return FAIL(BAD_INPUT,
+                "%s in %s is not understood, and may change what its tensors mean; save the model "
+                "dequantized or merged, or if it does not, give --disregard '%s'",
+                setting.data, audit->source, key_path);
+}
+
+static status walk(const catalog *all, const settings_audit *audit, const char *parent,
+                   bool is_parent_watched, const json_t *object) {
+    const char *key;
+    const json_t *value;
+    json_object_foreach((json_t *)object, key, value) {
+        SCOPED(buffer_free) buffer key_path = {0};
+        buffer_printf(&key_path, "%s", parent);
+        append_word(&key_path, *parent ? "/" : "", key);
+        TRY(buffer_status(&key_path));
+        const char *own_name = key_path.data + strlen(parent) + (*parent != '\0');
+        const bool is_watched = is_parent_watched || name_matches_any(own_name, audit->watched);
+        if ((!is_watched && !json_is_object(value)) || is_setting_off(value) ||
+            (audit->unrelated && name_matches_any(own_name, audit->unrelated)) ||
+            is_known(audit, key_path.data) || is_disregarded(all, key_path.data))
+            continue;
+        TRY(json_is_object(value) ? walk(all, audit, key_path.data, is_watched, value)
+                                  : require_known_value(audit, key_path.data, value));
+    }
+    return OK;
+}
+
+status require_known_settings(const catalog *all, const json_t *settings,
+                              const settings_audit *audit) {
+    return walk(all, audit, "", !audit->watched, settings);
+}
+
+status parse_header_json(const tensor_file *file, const char *key, json_t **out) {
+    const char *text = json_text_of(file->metadata, key);
+    if (!*text)
+        return OK;
+    return about(key, config_parse(&(mapped_file){(const uint8_t *)text, strlen(text)}, 0, out));
+}

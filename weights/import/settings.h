@@ -1,0 +1,32 @@
+/* Accounts for the keys of configs and headers. A key is named by its path, with '/' between the
+ * levels. One that is null, false, 0 or empty is taken for an option that is off. */
+#ifndef WEIGHTS_IMPORT_SETTINGS_H
+#define WEIGHTS_IMPORT_SETTINGS_H
+
+#include "weights/import/catalog.h"
+
+/* Headers hold only strings, so "false", "none" and "0" are off too. */
+bool is_setting_off(const json_t *value);
+
+typedef struct {
+    const char *source; /* as messages name it */
+    /* Lists of globs, ending with NULL, for the keys that are used or harmless. "PATH" passes all
+     * that is under it, and "PATH=VALUE" only that value. No wildcard matches a '/'. */
+    const char *const *const *known;
+    /* Globs for the only keys that matter, by their own name at any depth; NULL if all do. And for
+     * those among them, or above them, that are about something else. */
+    const char *const *watched, *const *unrelated;
+    /* What such a key means, and the remedy; NULL for a setting that is unknown. */
+    const char *consequence;
+} settings_audit;
+
+#define KEY_LISTS(...) ((const char *const *const[]){__VA_ARGS__, NULL})
+
+/* Fails, naming the first key that matters and is not known, off or disregarded. */
+status require_known_settings(const catalog *all, const json_t *settings,
+                              const settings_audit *audit);
+
+/* Parses the JSON in a header's string. `*out` is left NULL if there is no such key. */
+status parse_header_json(const tensor_file *file, const char *key, json_t **out);
+
+#endif
