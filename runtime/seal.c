@@ -10,7 +10,7 @@ __asm__(BLANK_SEAL_ASSEMBLY); /* the runtime's own, since the Python package loa
 
 /* The checksums are taken with these fields zeroed. */
 typedef struct {
-    uint64_t file_size, file_checksum;
+    uint64_t body_checksum, tail_checksum; /* together, of the whole file */
     uint64_t segments_checksum; /* of what the loader reads, which stripping leaves alone */
 } seal_fields;
 
@@ -48,6 +48,17 @@ static Elf64_Phdr segment_at(const uint8_t *bytes, const Elf64_Ehdr *header, siz
     return segment;
 }
 
+static bool has_whole_section_table(const uint8_t *bytes, size_t size, const Elf64_Ehdr *header) {
+    Elf64_Shdr names;
+    if (header->e_shnum == 0)
+        return true;
+    if (!is_within_file(header->e_shoff, header->e_shnum * sizeof names, size) ||
+        header->e_shstrndx >= header->e_shnum)
+        return false;
+    memcpy(&names, bytes + header->e_shoff + header->e_shstrndx * sizeof names, sizeof names);
+    return names.sh_type == SHT_STRTAB;
+}
+
 /* False unless the file has all that its headers point to. The loader would map a truncated one,
  * and then die of SIGBUS. */
 static bool read_elf_header(const uint8_t *bytes, size_t size, Elf64_Ehdr *header) {
@@ -55,7 +66,7 @@ static bool read_elf_header(const uint8_t *bytes, size_t size, Elf64_Ehdr *heade
         return false;
     memcpy(header, bytes, sizeof *header);
     if (!is_within_file(header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), size) ||
-        !is_within_file(header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), size))
+        !has_whole_section_table(bytes, size, header))
         return false;
     for (size_t i = 0; i < header->e_phnum; i++) {
         const Elf64_Phdr segment = segment_at(bytes, header, i);
@@ -95,8 +106,12 @@ static uint64_t checksum_segments(uint8_t *bytes, const Elf64_Ehdr *header) {
 }
 
 static seal_fields compute_seal(uint8_t *bytes, size_t size, const Elf64_Ehdr *header) {
-    const uint64_t file_checksum = opscope_checksum(bytes, size);
-    return (seal_fields){size, file_checksum, checksum_segments(bytes, header)};
+    enum { TAIL_SIZE = 8 * sizeof(Elf64_Shdr) }; /* a file ends with its section headers */
+    const size_t split = size > TAIL_SIZE ? size - TAIL_SIZE : 0;
+    seal_fields fields = {opscope_checksum(bytes, split),
+                          opscope_checksum(bytes + split, size - split), 0};
+    fields.segments_checksum = checksum_segments(bytes, header);
+    return fields;
 }
 
 seal_state opscope_seal_check(uint8_t *bytes, size_t size) {
@@ -115,12 +130,12 @@ seal_state opscope_seal_check(uint8_t *bytes, size_t size) {
     if (is_blank)
         return SEAL_BLANK;
     const seal_fields found = compute_seal(bytes, size, &header);
-    /* A file that was stripped differs in both size and checksum. One alone is damage. */
-    const bool has_same_size = found.file_size == stored.file_size;
-    const bool has_same_checksum = found.file_checksum == stored.file_checksum;
-    return found.segments_checksum == stored.segments_checksum && has_same_size == has_same_checksum
-               ? SEAL_INTACT
-               : SEAL_BROKEN;
+    /* Stripping changes both the body and the tail. A change to one alone is damage. */
+    const bool has_same_body = found.body_checksum == stored.body_checksum;
+    const bool has_same_tail = found.tail_checksum == stored.tail_checksum;
+    const bool is_intact =
+        found.segments_checksum == stored.segments_checksum && has_same_body == has_same_tail;
+    return is_intact ? SEAL_INTACT : SEAL_BROKEN;
 }
 
 bool opscope_seal_fill(uint8_t *bytes, size_t size) {

@@ -121,7 +121,7 @@ def test_opscope_run_refuses_what_an_edited_manifest_does_not(made, bundle):
         ("strip",),
         ("strip", "--strip-debug"),
         ("strip", "-R", ".comment", "-R", ".note", "--strip-unneeded"),  # as dh_strip does
-        ("objcopy",),
+        (LLVM_PROGRAMS / "llvm-objcopy",),  # which keeps the size, and not the bytes
         (LLVM_PROGRAMS / "llvm-strip",),
         (LLVM_PROGRAMS / "llvm-strip", "--strip-sections"),
     ],
