@@ -185,7 +185,6 @@ def main():
     parser.add_argument("--targets", default=",".join(TARGETS))
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"  # or its idle threads spin, in each program
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MESA_SHADER_CACHE_DIR"] = folder
         shim = build_shim(folder)
