@@ -125,6 +125,15 @@ def test_a_manifest_with_no_sketch_still_shows_a_slight_change(opscope, torch, f
     assert not accepts(opscope, loaded(torch, slightly_changed(SMALL, size)), bundle)
 
 
+def test_with_no_sketch_rounded_products_are_allowed_for_or_refused(opscope, torch, folder, scaled):
+    half = make(folder, "first-half", {"w": SMALL}, "--format", "int4-g32", "--io-type", "f16")
+    bundle = opscope.Bundle(as_of_first_release(half))
+    assert accepts(opscope, loaded(torch, SMALL, "float16"), bundle)
+    assert not accepts(opscope, loaded(torch, slightly_changed(SMALL, 0.01), "float16"), bundle)
+    with pytest.raises(opscope.Error, match="generate the bundle again"):
+        swap_w(opscope, loaded(torch, W), as_of_first_release(scaled))
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored library is for x86-64")
 def test_the_first_release_s_bundle_is_swapped_in(opscope, torch):
     run("tar", "-xf", SOURCE / "tests/samples/0.1.0.tar.xz", "--no-same-owner")
@@ -141,7 +150,7 @@ def test_weights_with_no_manifest_need_a_tolerance_unless_they_are_exact(
     rounded = opscope.Bundle(int8, weights=shutil.copy(int8 / "weights.opw", "rounded.opw"))
     assert accepts(opscope, loaded(torch, W), exact)
     for weights, bundle in ((slightly_changed(W), exact), (W, rounded)):
-        with pytest.raises(opscope.Error, match="restore the manifest, or pass a `tolerance`"):
+        with pytest.raises(opscope.Error, match="restore the manifest, or use it"):
             swap_w(opscope, loaded(torch, weights), bundle)
         assert accepts(opscope, loaded(torch, weights), bundle, tolerance=0.02)
 

@@ -56,10 +56,13 @@ def require_source(layer: Layer, operation: Operation) -> None:
         fits = _decoded.is_rounding_of_kernel(matrix, operation)
     elif record.sketches:
         fits = distance <= (DEQUANTIZED_HALF if half_types_holding(matrix) else DEQUANTIZED_F32)
-    elif _decoded.decodes_exactly(operation, matrix.device):
+    elif _decoded.keeps_identity(operation):
         fits = _decoded.has_recorded_error(matrix, operation, record.weight_error)
     else:
-        fits = True  # as far as the comparison below can tell
+        raise Error(
+            f"the manifest has no sketch of {operation.name}, and its rounded activations would "
+            f"hide a fine-tune of {layer.name}; generate the bundle again, or pass a `tolerance`"
+        )
     if not fits:
         refuse(layer, operation, distance)
     # A sketch speaks only for the manifest, and the weights file might be another's.
@@ -85,7 +88,7 @@ def as_saved(matrix: torch.Tensor, source_dtype: str | None) -> torch.Tensor:
 
 def refuse(layer: Layer, operation: Operation, distance: float) -> NoReturn:
     error = _decoded.measured_error(layer.matrix, operation)
-    accept = f"pass a `tolerance` over their difference, {error:.3g}, to use it all the same"
+    accept = f"use it all the same with a `tolerance` (this layer needs over {error:.3g})"
     if operation.weight_error is None:
         raise Error(
             f"no manifest.json beside the weights says what {operation.name} was made from, so "

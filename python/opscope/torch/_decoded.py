@@ -36,13 +36,18 @@ def activation_rounding(operation: Operation) -> float:
     return 0.5 ** int(small_float[1]) if small_float else INT8_ROUNDING
 
 
-def decodes_exactly(operation: Operation, device: torch.device) -> bool:
-    """Whether a product with the identity gives the bundle's weights to f32's precision."""
-    keeps_ones = operation.activations == "float" or (
-        "lowrank" not in operation.format
-        and (operation.activations == "int8" or not activation_rounding(operation))
-    )
-    return keeps_ones and device.type == "cpu" and operation.dtype == "float32"
+def keeps_identity(operation: Operation) -> bool:
+    """Whether the rounding of activations leaves a product with the identity as it is."""
+    if operation.activations == "float":
+        return True
+    is_exact = operation.activations.startswith("int8") or not activation_rounding(operation)
+    return is_exact and "lowrank" not in operation.format
+
+
+def output_rounding(operation: Operation, device: torch.device) -> float:
+    """What Y's type and a GPU's operands add to f32's own rounding."""
+    io = 0 if operation.dtype == "float32" else unit_roundoff(DTYPES[operation.dtype])
+    return math.hypot(io, 0 if device.type == "cpu" else KERNEL_ROUNDING)
 
 
 def error_limit(operation: Operation, roundoff: float) -> float:
@@ -97,8 +102,10 @@ def is_rounding_of_kernel(matrix: torch.Tensor, operation: Operation) -> bool:
     """
     halves = half_types_holding(matrix)
     roundoff = max(map(unit_roundoff, halves), default=F32_NOISE)
-    if not decodes_exactly(operation, matrix.device):
-        roundoff = math.hypot(roundoff, error_limit(operation, 0))
+    if keeps_identity(operation):
+        roundoff = math.hypot(roundoff, output_rounding(operation, matrix.device))
+    else:
+        roundoff = error_limit(operation, roundoff)
     has_offsets = "offsets=float" in operation._record.storage
     floor = matrix.abs().amax(1).float() * 4 * (roundoff if has_offsets else F32_NOISE)
     if torch.float16 in halves | {DTYPES[operation.dtype]}:
@@ -114,13 +121,14 @@ def is_rounding_of_kernel(matrix: torch.Tensor, operation: Operation) -> bool:
 def has_recorded_error(matrix: torch.Tensor, operation: Operation, recorded: float) -> bool:
     """Whether the kernel's weights are exactly as far from these as they were from their source.
 
-    The two agree to about six digits, so this sees changes far smaller than the error itself. If
-    the source was rounded on loading, that adds noise of a known size.
+    The two agree to about six digits, so this sees changes far smaller than the error itself.
+    Rounding the source on loading, or the kernel's outputs, adds noise of a known size.
     """
     source = operation._record.source_dtype
     halves = half_types_holding(matrix) - {DTYPES[source or "float32"]}
-    roundoff = max(map(unit_roundoff, halves), default=0)
-    floor = F16_SUBNORMAL_ERROR if torch.float16 in halves else 0
+    on_loading = max(map(unit_roundoff, halves), default=0)
+    roundoff = math.hypot(on_loading, output_rounding(operation, matrix.device))
+    floor = F16_SUBNORMAL_ERROR if torch.float16 in halves | {DTYPES[operation.dtype]} else 0
     error = noise = crossed = 0.0
     for columns, difference in differences(matrix, operation):
         deviations = (roundoff * columns.abs() + floor).double() / math.sqrt(3)
