@@ -216,6 +216,15 @@ def test_uncounted_writes_to_a_tied_weight_are_noticed(
                 model.head(x)
 
 
+def test_parameters_over_the_same_memory_count_as_tied(opscope, torch, path):
+    model = tied(torch)
+    model.embedding.weight = torch.nn.Parameter(model.head.weight.detach())
+    swap_w(opscope, model, path)
+    model.embedding.weight.data[0] = 0
+    with pytest.raises(opscope.Error, match="cannot be changed"):
+        model.head(torch.from_numpy(W[:2]))
+
+
 def test_a_swapped_model_is_neither_saved_nor_loaded(opscope, torch, folder):
     from transformers import GPT2Config, GPT2LMHeadModel
 

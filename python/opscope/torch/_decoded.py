@@ -97,8 +97,8 @@ def measured_error(matrix: torch.Tensor, operation: Operation) -> float:
 def is_rounding_of_kernel(matrix: torch.Tensor, operation: Operation) -> bool:
     """Whether each value is the kernel's, but for a dequantizer's arithmetic.
 
-    That may round the code, the scale and their product. An offset cancels most of a product, so
-    the error is then relative to the row's largest value.
+    That may round the code, the scale and their product. An offset must be added in f32: allowing
+    for 16 bits of cancellation would also hide a fine-tune.
     """
     halves = half_types_holding(matrix)
     roundoff = max(map(unit_roundoff, halves), default=F32_NOISE)
@@ -106,16 +106,13 @@ def is_rounding_of_kernel(matrix: torch.Tensor, operation: Operation) -> bool:
         roundoff = math.hypot(roundoff, output_rounding(operation, matrix.device))
     else:
         roundoff = error_limit(operation, roundoff)
-    has_offsets = "offsets=float" in operation._record.storage
-    floor = matrix.abs().amax(1).float() * 4 * (roundoff if has_offsets else F32_NOISE)
+    floor = matrix.abs().amax(1).float() * 4 * F32_NOISE
     if torch.float16 in halves | {DTYPES[operation.dtype]}:
         floor += 2 * F16_SUBNORMAL_ERROR
-    error = 0.0
-    for columns, difference in differences(matrix, operation):
-        if not (difference.abs() <= 4 * roundoff * columns.abs() + floor).all():
-            return False
-        error = math.hypot(error, norm(difference))
-    return not has_offsets or error <= 4 * roundoff * norm(matrix)
+    return all(
+        (difference.abs() <= 4 * roundoff * columns.abs() + floor).all()
+        for columns, difference in differences(matrix, operation)
+    )
 
 
 def has_recorded_error(matrix: torch.Tensor, operation: Operation, recorded: float) -> bool:

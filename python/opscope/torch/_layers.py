@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from opscope import Error
+from opscope.torch._seal import place
 
 Rename = Callable[[str], str]
 
@@ -59,10 +60,17 @@ class Layer:
         return getattr(self.module, "bias", None)
 
 
+def identity(parameter: torch.Tensor | None) -> object:
+    """Equal for tied weights, which may be two parameters over the same memory."""
+    if parameter is None or type(parameter) is not nn.Parameter:
+        return id(parameter)
+    return place(parameter) if parameter.layout is torch.strided else id(parameter)
+
+
 def find_layers(model: nn.Module) -> list[Layer]:
     aliases = defaultdict(list)
     for name, parameter in model.named_parameters(remove_duplicate=False):
-        aliases[id(parameter)].append(name)
+        aliases[identity(parameter)].append(name)
     places = defaultdict(list)
     for path, module in model.named_modules(remove_duplicate=False):
         if path and plain_class(module):
@@ -70,7 +78,7 @@ def find_layers(model: nn.Module) -> list[Layer]:
     renamed = checkpoint_names(model)
     layers = []
     for module, paths in places.items():
-        names = [f"{paths[0]}.weight", *aliases[id(module._parameters.get("weight"))]]
+        names = [f"{paths[0]}.weight", *aliases[identity(module._parameters.get("weight"))]]
         names = list(dict.fromkeys(names))
         layers.append(Layer(module, paths, names, [renamed.get(name, name) for name in names]))
     return layers

@@ -50,8 +50,12 @@ def mark(weight: torch.Tensor) -> bool:
 
 def stamp(weight: torch.Tensor) -> object:
     version = None if weight.is_inference() else weight._version
-    place = weight.untyped_storage()._cdata, weight.storage_offset(), weight.stride()
-    return version, place, weight.shape
+    return version, place(weight)
+
+
+def place(tensor: torch.Tensor) -> object:
+    """Where its values are. Asking for their address would clear the mark."""
+    return tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.stride(), tensor.shape
 
 
 def checksum(weight: torch.Tensor) -> object:
