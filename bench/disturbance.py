@@ -48,7 +48,7 @@ PROBLEMS = (
     Problem("int8", "1024x1024", 512, 2),
     Problem("lut4-g32", "512x512", 8, 1),
     Problem("f32", "128x128", 1, 2),
-    Problem("f32", "512x512", 512, 1),
+    Problem("int8", "512x512", 64, 1),
 )
 
 
