@@ -3,6 +3,7 @@
 #define SIMDE_NO_NATIVE
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/maddubs.h>
+#include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/f16c.h>
 #include <string.h>
@@ -48,6 +49,9 @@ int main(void) {
                              (any){simde_mm512_dpbusd_epi32(sums.theirs, a.theirs, b.theirs)});
         faults |= 8 * differ((any){.floats = permute_512(a.floats, b.ints)}, picked);
         faults |= 16 * differ((any){.floats = convert_512(finite.halves)}, converted);
+        faults |=
+            32 * differ((any){.floats = look_up_512(a.floats, b.ints, sums.floats)},
+                        (any){simde_mm512_permutex2var_epi32(a.theirs, b.theirs, sums.theirs)});
     }
     return faults;
 }

@@ -1,13 +1,11 @@
 /* Says which CPU kernels to try first. A core that is shared with another thread runs short of
  * dispatch slots before anything else, so the unit is instructions, of any kind, for each product
- * of an operand with a row of X. Penalties stand for what measurement has shown to hurt. */
+ * of an operand with a row of X. Penalties stand for what measurement has shown to hurt.
+ *
+ * AVX-512's integer kernels run short of multipliers first, so theirs is a multiplier's turns. */
 #include <math.h>
 
 #include "gen/cpu/kernel.h"
-
-static bool decodes_floats(const kernel *subject) {
-    return subject->operands == FLOAT_OPERANDS && !is_dense(&subject->shape.encoding);
-}
 
 /* To load and decode one operand. */
 static double decode_cost(const kernel *subject) {
@@ -18,12 +16,14 @@ static double decode_cost(const kernel *subject) {
     const panel_layout *layout = &subject->layout;
     const double planes = axes->bits == 8 ? 1 : 2 * __builtin_popcount(axes->bits);
     const double lookups =
-        layout->table == INDEXED_TABLE
+        subject->permutes_table ? 4 * (double)layout->table_lines
+        : layout->table == INDEXED_TABLE
             ? 64
             : (double)layout->table_bytes * (2 * (double)layout->table_lines - 1);
     if (subject->operands == FLOAT_OPERANDS)
         return (planes + lookups) / 4 + 3;
-    return planes + lookups + 7 * axes->sparse + subject->pairs_rows + 3 * subject->raises_x;
+    const double picks = axes->sparse && !subject->raises_x ? 7 : 0;
+    return planes + lookups + picks + subject->pairs_rows + 3 * subject->raises_x;
 }
 
 static double product_cost(const kernel *subject) {
@@ -45,8 +45,12 @@ static double padded_rows(const kernel *subject, size_t batch) {
                                        : 0));
 }
 
+static double rows_per_pass(const kernel *subject, size_t batch) {
+    return padded_rows(subject, batch) / (double)divide_up(batch, subject->tile_rows);
+}
+
 static double instructions(const kernel *subject, size_t batch) {
-    const double rows = padded_rows(subject, batch) / (double)divide_up(batch, subject->tile_rows);
+    const double rows = rows_per_pass(subject, batch);
     const double vectors = (double)subject->tile_vectors;
     const double registers = (double)operand_registers(subject);
     const double x_loads = has_signed_dots(subject->cpu) ? 0.25 : 1 + subject->flips;
@@ -59,6 +63,32 @@ static double instructions(const kernel *subject, size_t batch) {
     /* Staging counts for more, since no product overlaps it. */
     return cost + (registers - folded) / rows +
            1.5 * (decode_cost(subject) + registers) / (double)min_size(subject->task_rows, batch);
+}
+
+/* Other instructions have pipes of their own, so the first few that decode an operand are nearly
+ * free, and loads only break ties. Totals in memory, and long unrolled segments, cause stalls. */
+static double multiplier_turns(const kernel *subject, size_t batch) {
+    const encoding *axes = &subject->shape.encoding;
+    const double quads = (double)subject->segment_cols / (axes->sparse ? 8 : 4);
+    const double w_factors = (axes->group > 0) + (axes->offsets != OFFSETS_NONE);
+    const double scalings = 1 + w_factors - (subject->deferred != NO_SCALE_DEFERRED);
+    const double decode =
+        decode_cost(subject) + w_factors * (axes->scale_type == SCALES_TWO_LEVEL ? 4 : 1) / quads;
+    const double rows = rows_per_pass(subject, batch);
+    const double decoding = subject->staged
+                                ? (1.5 + decode) / (double)min_size(subject->task_rows, batch)
+                                : 0.35 * fmax(decode - 2, 0.3) / rows;
+    const double loads =
+        1 / (double)subject->tile_vectors + (double)operand_registers(subject) / rows;
+    const double unrolling = 0.01 * fmax(log2((double)subject->segment_cols / 32), 0);
+    return (1 + 0.5 * axes->sparse + scalings / quads + decoding + 0.15 * loads * loads +
+            unrolling) *
+           (subject->has_partial_sums ? 1 : 1.15);
+}
+
+static double arithmetic_cost(const kernel *subject, size_t batch) {
+    const bool counts_multipliers = is_512_bit(subject->cpu) && subject->operands != FLOAT_OPERANDS;
+    return (counts_multipliers ? multiplier_turns : instructions)(subject, batch);
 }
 
 /* Too few independent sums cannot hide an addition's latency, and vpdpbusd's is the longest. */
@@ -74,9 +104,11 @@ static double streams(const kernel *subject) {
     return (double)(subject->tile_vectors * subject->cpu->lanes) / (double)PANEL_ROWS;
 }
 
-/* Four streams read memory about as fast as it goes. A float decoder has the registers for two. */
+/* Four streams read memory about as fast as it goes, or two of whole lines. A float decoder has the
+ * registers for two. */
 static double streaming_cost(const kernel *subject) {
-    return 4 + 0.3 * fabs(log2(streams(subject) / (decodes_floats(subject) ? 2 : 4)));
+    const double best = decodes_floats(subject) || is_512_bit(subject->cpu) ? 2 : 4;
+    return 4 + 0.3 * fabs(log2(streams(subject) / best));
 }
 
 /* Products that are formed for each one that is wanted. */
@@ -88,20 +120,29 @@ static double padding(const kernel *subject, size_t batch) {
            (double)subject->layout.blocks;
 }
 
+/* A few passes must keep close behind memory, but wide vectors soon finish a short stage. */
+static double best_stage_kibibytes(const kernel *subject, size_t batch) {
+    if (batch > 16)
+        return 16;
+    if (is_512_bit(subject->cpu))
+        return subject->staged || subject->shape.encoding.bits >= 8 ? 16 : 8;
+    return subject->staged ? 8 : 4;
+}
+
 /* Breaks ties among the kernels of one tile. */
 static double preferences(const kernel *subject, size_t batch) {
     const double task_rows = (double)min_size(subject->task_rows, batch);
     const double penalty = 0.02 * fabs(log2(task_rows / (double)min_size(batch, 64))) +
                            (batch % subject->tile_rows ? 0.02 / (double)batch : 0);
-    const size_t best_distance = streams(subject) < 4 ? 1024 : 256;
+    const size_t best_distance = streams(subject) < 4 || is_512_bit(subject->cpu) ? 1024 : 256;
     if (subject->prefetch_bytes != NEXT_STAGE)
         return 1 + penalty + (subject->prefetch_bytes == best_distance ? 0 : 0.01);
-    const double best_stage = batch > 16 ? 16 : subject->staged ? 8 : 4;
+    const double best_stage = best_stage_kibibytes(subject, batch);
     return 1 + penalty + 0.01 * fabs(log2((double)subject->stage_kibibytes / best_stage));
 }
 
 double cpu_guess(const kernel *subject, size_t batch) {
-    const double cost = batch <= 2 ? streaming_cost(subject) + 0.1 * instructions(subject, batch)
-                                   : instructions(subject, batch) * stalls(subject);
+    const double cost = batch <= 2 ? streaming_cost(subject) + 0.1 * arithmetic_cost(subject, batch)
+                                   : arithmetic_cost(subject, batch) * stalls(subject);
     return cost * padding(subject, batch) * preferences(subject, batch);
 }

@@ -30,11 +30,24 @@ static operand_class classify(const kernel *subject) {
     return WHOLE_OPERANDS;
 }
 
+/* Sixteen entries are found as fast by byte shuffles if they have two bytes, and those get less in
+ * the way of a tall tile's products. */
+static bool permutes_table(const kernel *out) {
+    const panel_layout *layout = &out->layout;
+    const bool prefers_shuffles = layout->table_lines == 1 && layout->table_bytes > 1 &&
+                                  (layout->table_bytes == 2 || out->tile_rows > 2);
+    return is_512_bit(out->cpu) && out->operands == FLOAT_OPERANDS && layout->table &&
+           !out->shape.encoding.row_tables && !prefers_shuffles;
+}
+
 static void choose_operands(kernel *out) {
     out->operands = classify(out);
+    out->permutes_table = permutes_table(out);
     const bool is_whole = out->operands == WHOLE_OPERANDS, is_narrow = !has_dots(out->cpu);
     out->flips = is_whole && is_narrow && largest_value(&out->shape.encoding) > LARGEST_RAISABLE;
-    out->raises_x = is_whole && is_narrow && !out->flips && out->staged;
+    /* 2:4 then needs no negations of X. On Zen 5, broadcasting 16 bytes to 64 is slow. */
+    out->raises_x = is_narrow ? is_whole && !out->flips && out->staged
+                              : out->operands == SPARSE_OPERANDS && is_512_bit(out->cpu);
     out->pairs_rows = out->cpu->products == SIGNED_MATRICES && out->tile_rows % 2 == 0 &&
                       (is_whole || out->operands == UNSIGNED_OPERANDS);
 }
@@ -55,8 +68,9 @@ static void divide_row(kernel *out, size_t segment_limit) {
         out->segment_cols = common_divisor(segment_limit, scales);
         out->span_blocks = divide_up(out->segment_cols, layout->block_cols);
         const size_t span_cols = out->span_blocks * layout->block_cols;
-        out->record_bytes = (span_cols << (axes->sparse || out->flips)) +
-                            span_cols / out->segment_cols * (axes->offsets ? 12 : 8);
+        const bool has_two_codes = (axes->sparse && !out->raises_x) || out->flips;
+        out->record_bytes =
+            (span_cols << has_two_codes) + span_cols / out->segment_cols * (axes->offsets ? 12 : 8);
     }
     out->spans = divide_up(layout->blocks, out->span_blocks);
 }
@@ -74,6 +88,41 @@ static size_t span_bytes(const kernel *subject) {
         vectors = vectors / 4 + (axes->offsets ? 2 : axes->group > 0) * segments;
     }
     return vectors * lanes * sizeof(float);
+}
+
+/* Two sums for each product, its operands, X and a temporary. */
+static bool fits_partial_sums(const kernel *out) {
+    const size_t sums = out->tile_rows * out->tile_vectors;
+    return out->operands != FLOAT_OPERANDS && is_512_bit(out->cpu) &&
+           2 * sums + out->tile_vectors * operand_registers(out) + 2 <= out->cpu->registers;
+}
+
+/* X's scale is the better to defer, since W's offsets come before it. */
+static deferred_scale scale_to_defer(const kernel *out) {
+    const encoding *axes = &out->shape.encoding;
+    const size_t span_cols = out->span_blocks * out->layout.block_cols;
+    const size_t x_cols = out->activations.block;
+    if (x_cols != out->segment_cols && x_cols % span_cols == 0)
+        return X_SCALE_DEFERRED;
+    if (axes->group > out->segment_cols && axes->group % span_cols == 0 &&
+        axes->offsets != OFFSETS_FLOAT)
+        return W_SCALE_DEFERRED;
+    return NO_SCALE_DEFERRED;
+}
+
+/* A run is as much of a stage as the deferred scale covers. */
+static void divide_stage(kernel *out) {
+    out->has_partial_sums = fits_partial_sums(out);
+    out->deferred = out->has_partial_sums ? scale_to_defer(out) : NO_SCALE_DEFERRED;
+    const size_t cols = out->deferred == X_SCALE_DEFERRED   ? out->activations.block
+                        : out->deferred == W_SCALE_DEFERRED ? out->shape.encoding.group
+                                                            : 0;
+    const size_t scale_spans = cols / (out->span_blocks * out->layout.block_cols);
+    out->run_spans = out->stage_spans;
+    while (scale_spans % out->run_spans)
+        out->run_spans--;
+    if (out->stage_spans < out->spans)
+        out->stage_spans -= out->stage_spans % out->run_spans;
 }
 
 /* A second part with rows this short is bound by writing Y, which goes fastest along a few of Y's
@@ -109,6 +158,7 @@ size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOS
         divide_row(each, parameters[SEGMENT_LIMIT]);
         each->stage_spans =
             min_size(max_size(each->stage_kibibytes * 1024 / span_bytes(each), 1), each->spans);
+        divide_stage(each);
     }
     return count;
 }

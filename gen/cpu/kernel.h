@@ -22,6 +22,9 @@ enum { NEXT_STAGE = 1 };
 /* Each but the first is a template in templates/c/operands. */
 typedef enum { FLOAT_OPERANDS, UNSIGNED_OPERANDS, WHOLE_OPERANDS, SPARSE_OPERANDS } operand_class;
 
+/* Which scale is applied once to a run of segments, as templates/c/loops/factors.h explains. */
+typedef enum { NO_SCALE_DEFERRED, W_SCALE_DEFERRED, X_SCALE_DEFERRED } deferred_scale;
+
 typedef struct {
     part_shape shape;
     panel_layout layout;
@@ -32,12 +35,16 @@ typedef struct {
     operand_class operands;
     bool pairs_rows;      /* of X, for a matrix instruction */
     bool raises_x, flips; /* as templates/c/operands/whole.h explains */
+    bool permutes_table;  /* with templates/c/values/permuted.h */
 
     /* The candidate's parameters, fitted to this part. */
     size_t tile_rows, tile_vectors, task_rows, stage_kibibytes, prefetch_bytes;
     bool staged;
     size_t segment_cols, span_blocks, spans, stage_spans;
     size_t record_bytes, column_tasks;
+    bool has_partial_sums; /* in registers, beside the integer sums */
+    deferred_scale deferred;
+    size_t run_spans; /* which divides stage_spans, unless the row is one stage */
 } kernel;
 
 extern const architecture cpu_architectures[];
@@ -49,6 +56,15 @@ static inline bool has_dots(const cpu_traits *cpu) {
 /* Such an instruction set also multiplies by one lane of a register, in place of a broadcast. */
 static inline bool has_signed_dots(const cpu_traits *cpu) {
     return cpu->products >= SIGNED_DOTS_BY_LANE;
+}
+
+/* Some choices have been timed only with vectors this wide, and are made only for them. */
+static inline bool is_512_bit(const cpu_traits *cpu) {
+    return cpu->lanes == 16;
+}
+
+static inline bool decodes_floats(const kernel *subject) {
+    return subject->operands == FLOAT_OPERANDS && !is_dense(&subject->shape.encoding);
 }
 
 /* The largest magnitude that integer values can have; a 4-bit float's are multiples of its least.

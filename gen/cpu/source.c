@@ -27,7 +27,7 @@ static void define_format(const kernel *subject, buffer *out) {
         define_number(out, "ROW_TABLES", axes->row_tables);
         define_number(out, "TABLE_BYTES", subject->layout.table_bytes);
         define_number(out, "TABLE_LINES", subject->layout.table_lines);
-
+        define_number(out, "BYTE_PLANES", subject->layout.table == SHUFFLED_TABLE);
         define_float(out, "TABLE_UNIT", axes->map == MAP_FLOAT ? minifloat_of(axes).least : 1);
     }
 }
@@ -73,10 +73,15 @@ static void define_tile(const kernel *subject, buffer *out) {
     define_number(out, "TASK_ROWS", subject->task_rows);
     define_number(out, "COLUMN_TASKS", subject->column_tasks);
     define_number(out, "STAGED", subject->staged);
+    define_number(out, "EARLY_STORES", is_512_bit(subject->cpu));
     define_number(out, "STAGE_SPANS", subject->stage_spans);
     define_number(out, "SPAN_BLOCKS", subject->span_blocks);
-    if (subject->operands != FLOAT_OPERANDS)
+    define_number(out, "PARTIAL_SUMS", subject->has_partial_sums);
+    if (subject->operands != FLOAT_OPERANDS) {
         define_number(out, "SEGMENT_COLS", subject->segment_cols);
+        define_number(out, "RUN_SPANS", subject->run_spans);
+        define_number(out, "DEFERRED_SCALE", subject->deferred);
+    }
     const bool is_paced = subject->prefetch_bytes == NEXT_STAGE;
     define_number(out, "PACED", is_paced);
     define_number(out, "PREFETCH_BYTES", is_paced ? 0 : subject->prefetch_bytes);
@@ -84,6 +89,8 @@ static void define_tile(const kernel *subject, buffer *out) {
 
 static const char *value_map_template(const kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
+    if (subject->permutes_table)
+        return "c/values/permuted.h";
     if (subject->layout.table)
         return subject->layout.table == SHUFFLED_TABLE ? "c/values/shuffled.h"
                                                        : "c/values/indexed.h";
@@ -117,6 +124,7 @@ static void append_templates(const kernel *subject, const template_set *template
                                  "c/prepare/rows.h",
                                  is_float ? "c/prepare/float.h" : "c/prepare/int8.h",
                                  "c/prefetch.h",
+                                 is_float ? NULL : "c/loops/factors.h",
                                  is_float ? NULL : "c/loops/segments.h",
                                  inner_loop_template(subject),
                                  "c/skeleton.c"};

@@ -42,6 +42,21 @@ static bool tile_fits(const kernel *subject, size_t batch) {
            subject->task_rows * vectors * subject->cpu->lanes * sizeof(float) <= MOST_TOTALS_BYTES;
 }
 
+/* The largest tiles of AVX-512 that unroll to the most code take seconds to compile, and lose to
+ * smaller ones: they spill what they decode, or have no room for partial sums. */
+static bool is_unwieldy(const kernel *subject) {
+    if (!is_512_bit(subject->cpu))
+        return false;
+    if (subject->operands != FLOAT_OPERANDS)
+        return !subject->has_partial_sums && subject->segment_cols > axes[SEGMENT_LIMIT].values[0];
+    if (subject->staged || !decodes_floats(subject))
+        return false;
+    const size_t vectors = subject->tile_vectors, sums = subject->tile_rows * vectors;
+    if (subject->layout.table == INDEXED_TABLE)
+        return vectors > (sums > 8 ? 2 : 4);
+    return subject->tile_rows > 1 && sums + 4 * vectors > subject->cpu->registers + 4;
+}
+
 /* Whether another point of the space gives the same kernel, or one that cannot be worse. */
 static bool is_redundant(const kernel *subject, const unsigned *parameters, size_t batch) {
     const size_t task_rows = parameters[TASK_ROWS], least_task_rows = axes[TASK_ROWS].values[0];
@@ -80,7 +95,8 @@ status cpu_space(const problem *subject, size_t batch, search_space *out) {
     for (unsigned number = 0; grid_point(axes, PARAMETER_COUNT, number, &point); number++) {
         kernel kernels[MOST_PARTS];
         kernels_of(subject, &point, kernels);
-        if (!tile_fits(&kernels[0], batch) || is_redundant(&kernels[0], point.parameters, batch))
+        if (!tile_fits(&kernels[0], batch) || is_unwieldy(&kernels[0]) ||
+            is_redundant(&kernels[0], point.parameters, batch))
             continue;
         point.family = point.parameters[TILE_ROWS] << 8 | point.parameters[TILE_VECTORS] << 1 |
                        point.parameters[STAGED];

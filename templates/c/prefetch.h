@@ -2,25 +2,33 @@
  *
  * A kernel that passes over its weights once keeps PREFETCH_BYTES ahead in each panel's stream. One
  * that passes many times would wait for memory in the first pass and leave it idle in the rest. So
- * it is PACED: it keeps a whole stage ahead, and each pass asks for a share of that. */
+ * it is PACED: it keeps a whole stage ahead, and each pass asks for a share of that. The shares are
+ * consecutive, since memory serves a stream faster than the same lines at a stride. */
 
 #define SPAN_LINES (SPAN_BLOCKS * BLOCK_BYTES / LINE)
 #define BYTES_AHEAD (PACED ? STAGE_SPANS * SPAN_LINES * LINE : PREFETCH_BYTES)
 #define SCALE_BLOCKS_AHEAD (PACED ? STAGE_SPANS * SPAN_BLOCKS : 8)
 
-/* Lines `first` to last - 1 of each span. */
-typedef struct {
-    i64 first, last;
-} line_range;
+/* With PARTIAL_SUMS the totals are seldom touched, so the first-level cache has room for the next
+ * stage too, and the processor fetches X well enough by itself. */
+#define LOCALITY (PACED && !PARTIAL_SUMS ? 2 : 3)
+#define X_BYTES_AHEAD (TASK_ROWS > 16 && !PARTIAL_SUMS ? TILE_ROWS * RECORD_BYTES : 0)
 
-INLINE line_range first_share(i64 rows) {
-    const u32 passes = PACED ? (u32)(rows + TILE_ROWS - 1) / TILE_ROWS : 1;
-    return (line_range){0, (SPAN_LINES + passes - 1) / passes};
+typedef struct {
+    i64 next;  /* where its share goes on, in bytes from the start of a panel */
+    i64 lines; /* to ask for with each span, in this pass */
+    i64 left;  /* likewise, in this pass and the later ones together */
+} prefetcher;
+
+INLINE prefetcher start_prefetching(i64 first_span, i64 rows) {
+    const u32 passes = (u32)(rows + TILE_ROWS - 1) / TILE_ROWS;
+    return (prefetcher){first_span * SPAN_LINES * LINE, (SPAN_LINES + passes - 1) / passes,
+                        SPAN_LINES};
 }
 
-INLINE line_range next_share(line_range share) {
-    return PACED ? (line_range){share.last, smaller(2 * share.last - share.first, SPAN_LINES)}
-                 : share;
+INLINE void end_pass(prefetcher *pace) {
+    pace->left -= pace->lines;
+    pace->lines = smaller(pace->lines, pace->left);
 }
 
 INLINE void prefetch_scales(strip rows, i64 block) {
@@ -35,13 +43,14 @@ INLINE void prefetch_scales(strip rows, i64 block) {
 /* The same span of the next rows of X, where a task's rows are too many to stay in the cache. */
 INLINE void prefetch_x(const record *x) {
     UNROLL
-    for (int at = 0; at < (TASK_ROWS > 16 ? TILE_ROWS * RECORD_BYTES : 0); at += LINE)
+    for (int at = 0; at < X_BYTES_AHEAD; at += LINE)
         __builtin_prefetch((const u8 *)(x + SPANS * TILE_ROWS) + at);
 }
 
-INLINE void prefetch_span(strip tile, i64 span, line_range share, const record *x) {
+INLINE void prefetch_span(strip tile, i64 span, prefetcher *pace, const record *x) {
     prefetch_x(x);
-    if (!BYTES_AHEAD || share.first == share.last)
+    const i64 lines = PACED ? pace->lines : SPAN_LINES;
+    if (!BYTES_AHEAD || !lines)
         return;
     const i64 block = span * SPAN_BLOCKS;
 #if PACED
@@ -49,11 +58,12 @@ INLINE void prefetch_span(strip tile, i64 span, line_range share, const record *
 #else
     UNROLL
 #endif
-    for (i64 line = share.first; line < share.last; line++) {
+    for (i64 line = 0; line < lines; line++, pace->next += LINE) {
+        const i64 ahead = BYTES_AHEAD + (PACED ? pace->next : line * LINE);
         UNROLL
         for (int v = 0; v < TILE_VECTORS; v += PANEL_VECTORS)
-            __builtin_prefetch(block_at(strip_of_tile(tile, v), block) + BYTES_AHEAD + line * LINE,
-                               0, PACED ? 2 : 3);
+            __builtin_prefetch(block_at(strip_of_tile(tile, v), PACED ? 0 : block) + ahead, 0,
+                               LOCALITY);
     }
     UNROLL
     for (int v = 0; v < TILE_VECTORS; v += PANEL_VECTORS)

@@ -17,6 +17,9 @@
 #define ZIPPED_BYTES(part, half) ZIP_8(16 * (part) + 8 * (half), 4 * LANES)
 #define ZIPPED_HALVES(part, half) ZIP_4(8 * (part) + 4 * (half), 2 * LANES)
 #define BOTH_WORDS(part, unused) 0, 1
+#define EVERY_OTHER(part, first)                                              \
+    8 * (part) + (first), 8 * (part) + 2 + (first), 8 * (part) + 4 + (first), \
+        8 * (part) + 6 + (first)
 #define SWAP_2(lane, distance) \
     (((lane) ^ (distance)) % LANES), ((((lane) + 1) ^ (distance)) % LANES)
 #define SWAPPED(part, distance) SWAP_2(4 * (part), distance), SWAP_2(4 * (part) + 2, distance)
@@ -48,4 +51,23 @@ INLINE vi32 swap_lanes(vi32 lanes, int distance) {
     if (distance == 2)
         return __builtin_shufflevector(lanes, lanes, EACH_16(SWAPPED, 2));
     return __builtin_shufflevector(lanes, lanes, EACH_16(SWAPPED, 1));
+}
+
+enum { SUM, MAXIMUM };
+
+/* Lane i of the result is the SUM or MAXIMUM of the lanes of vectors[i], for a constant `count` of
+ * up to LANES. That takes two shuffles a vector, where a lone vector takes one for each halving. */
+INLINE vi32 reduce_vectors(int operation, const vi32 *vectors, int count) {
+    vi32 tree[2 * LANES - 1];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        tree[i] = i < count ? vectors[i] : (vi32){0};
+    UNROLL
+    for (int i = 0; i < LANES - 1; i++) {
+        const vi32 left = tree[2 * i], right = tree[2 * i + 1];
+        const vi32 even = __builtin_shufflevector(left, right, EACH_16(EVERY_OTHER, 0));
+        const vi32 odd = __builtin_shufflevector(left, right, EACH_16(EVERY_OTHER, 1));
+        tree[LANES + i] = operation == SUM ? even + odd : max_ints(even, odd);
+    }
+    return tree[2 * LANES - 2];
 }

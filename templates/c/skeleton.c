@@ -2,7 +2,11 @@
  *
  * A task is TASK_ROWS rows of X by one tile of TILE_VECTORS strips of W. It walks K in stages that
  * fit the first-level cache, and passes over each stage once for each TILE_ROWS rows of X. A
- * STAGED kernel decodes the stage once beforehand; the others decode in registers on every pass. */
+ * STAGED kernel decodes the stage once beforehand; the others decode in registers on every pass.
+ *
+ * A task's rows of Y are far apart, and often compete for one set of the cache, so storing them all
+ * at its end stalls. With EARLY_STORES, each pass of the last stage stores its own rows, and the
+ * next pass hides the wait. */
 
 /* A few rows left over take a tile of half the height. */
 #define SHORT_ROWS ((TILE_ROWS + 1) / 2)
@@ -27,11 +31,8 @@ ENTRY void PREPARE(const struct opscope_launch *launch, i64 first, i64 last) {
         const input_row input = input_row_at(launch, row);
         record *out = records + record_index(row, 0);
         ROLLED
-        for (i64 col = 0; col < PADDED_COLS; col += X_SCALE_COLS) {
-            const i64 end = col + X_SCALE_COLS;
-            prepare_block(input, col, PADDED_COLS % X_SCALE_COLS ? smaller(end, PADDED_COLS) : end,
-                          out);
-        }
+        for (i64 col = 0; col < PADDED_COLS; col += CHUNK_COLS)
+            prepare_chunk(input, col, end_of_piece(col, CHUNK_COLS), out);
     }
 }
 
@@ -50,31 +51,54 @@ INLINE void store_strip(int may_add, const struct opscope_launch *launch, i64 fi
         if (may_add && own.accumulate)
             values += load_within(OUTPUT_TYPE, y, col, ROWS);
         store_within(OUTPUT_TYPE, y, col, ROWS, values);
+        if (EARLY_STORES && COLS <= 128) /* the next tile comes too soon to wait for memory */
+            __builtin_prefetch(y + col * size_of_type(OUTPUT_TYPE) + LINE, 0, 2);
+    }
+}
+
+INLINE void store_tile(const struct opscope_launch *launch, u64 tile, i64 first_row, i64 rows,
+                       vf32 (*totals)[TILE_VECTORS]) {
+    ROLLED
+    for (int v = 0; v < TILE_VECTORS; v++) {
+        const strip weights = strip_of_tile(first_strip(launch->weights, tile), v);
+        if (!is_own_strip(weights, v))
+            continue;
+        if (launch->addend || launch->accumulate)
+            store_strip(1, launch, first_row, rows, weights, &totals[0][v]);
+        else
+            store_strip(0, launch, first_row, rows, weights, &totals[0][v]);
     }
 }
 
 /* Kept out of line, so that the outer loops do not compete with it for registers. */
 static __attribute__((noinline)) void multiply_rows(const void *weights, u64 number, i64 first,
                                                     i64 rows, const record *x,
-                                                    vf32 (*restrict totals)[TILE_VECTORS]) {
+                                                    vf32 (*restrict totals)[TILE_VECTORS],
+                                                    const struct opscope_launch *launch,
+                                                    i64 first_row) {
     const strip tile = first_strip(weights, number);
     const i64 last =
         SPANS % STAGE_SPANS ? smaller(first + STAGE_SPANS, SPANS) : first + STAGE_SPANS;
     _Alignas(LINE) staged_span staged[STAGED ? STAGE_SPANS : 1];
+    if (LANES > 4) /* keeps the frame aligned, or spilled vectors straddle lines, and even pages */
+        __asm__("" : "=m"(staged));
     ROLLED
     for (i64 span = first; span < (STAGED ? last : first); span++)
         stage_span(tile, span, &staged[span - first]);
 
     x += first * TILE_ROWS;
     ROLLED
-    for (line_range share = first_share(rows); rows > 0; rows -= TILE_ROWS) {
+    for (prefetcher pace = start_prefetching(first, rows); rows > 0; rows -= TILE_ROWS) {
         if (STAGED) /* or gcc reads a short stage once, ahead of the loop, and spills a copy */
             __asm__("" : "+m"(staged));
         if (rows > SHORT_ROWS || SHORT_ROWS == TILE_ROWS)
-            multiply_stage(TILE_ROWS, tile, first, last, share, staged, x, totals);
+            multiply_stage(TILE_ROWS, tile, first, last, &pace, staged, x, totals);
         else
-            multiply_stage(SHORT_ROWS, tile, first, last, share, staged, x, totals);
-        share = next_share(share);
+            multiply_stage(SHORT_ROWS, tile, first, last, &pace, staged, x, totals);
+        if (EARLY_STORES && last == SPANS)
+            store_tile(launch, number, first_row, smaller(rows, TILE_ROWS), totals);
+        end_pass(&pace);
+        first_row += TILE_ROWS;
         x += SPANS * TILE_ROWS;
         totals += TILE_ROWS;
     }
@@ -93,16 +117,8 @@ ENTRY void MULTIPLY(const struct opscope_launch *launch, i64 first, i64 last) {
         const record *x = (const record *)launch->input + record_index(first_row, 0);
         ROLLED
         for (i64 span = 0; span < SPANS; span += STAGE_SPANS)
-            multiply_rows(launch->weights, tile, span, rows, x, totals);
-        ROLLED
-        for (int v = 0; v < TILE_VECTORS; v++) {
-            const strip weights = strip_of_tile(first_strip(launch->weights, tile), v);
-            if (!is_own_strip(weights, v))
-                continue;
-            if (launch->addend || launch->accumulate)
-                store_strip(1, launch, first_row, rows, weights, &totals[0][v]);
-            else
-                store_strip(0, launch, first_row, rows, weights, &totals[0][v]);
-        }
+            multiply_rows(launch->weights, tile, span, rows, x, totals, launch, first_row);
+        if (!EARLY_STORES)
+            store_tile(launch, tile, first_row, rows, totals);
     }
 }

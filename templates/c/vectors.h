@@ -34,6 +34,7 @@ struct opscope_launch {
 /* A vector has LANES 32-bit lanes, and a lane belongs to one row of W. */
 #define VECTOR(bytes) __attribute__((vector_size(bytes)))
 typedef float vf32 VECTOR(4 * LANES);
+typedef u64 vu64 VECTOR(4 * LANES);
 typedef i32 vi32 VECTOR(4 * LANES);
 typedef u32 vu32 VECTOR(4 * LANES);
 typedef i16 vi16 VECTOR(4 * LANES);

@@ -201,6 +201,70 @@ static void runs_and_spans_may_overshoot(void **state) {
     }
 }
 
+static kernel first_kernel(const problem *task, const candidate *point) {
+    kernel parts[MOST_PARTS];
+    kernels_of(task, point, parts);
+    return parts[0];
+}
+
+/* Stages of 4 KiB hold a few spans, so a run may be part of a stage, all of it, or part of its
+ * scale's columns, and the row ends within one. */
+static void deferred_scales_verify_across_runs_and_stages(void **state) {
+    static const struct {
+        const char *format, *activations;
+        unsigned segment_limit;
+        deferred_scale deferred;
+    } cases[] = {{"int4-g32", "int8", 32, NO_SCALE_DEFERRED},
+                 {"int8", "int8-row", 32, X_SCALE_DEFERRED},
+                 {"int4-g128z", "int8", 32, W_SCALE_DEFERRED},
+                 {"int3-g96", "int8", 32, W_SCALE_DEFERRED},
+                 {"int4-g32z,offsets=float", "int8-b256", 32, X_SCALE_DEFERRED},
+                 {"int4-g128z,offsets=float", "int8", 32, NO_SCALE_DEFERRED},
+                 {"int6-g16,scales=two-level", "int8", 32, X_SCALE_DEFERRED},
+                 {"ternary-g256", "int8-b256", 128, X_SCALE_DEFERRED},
+                 {"sparse24-int4-g128z", "int8", 32, W_SCALE_DEFERRED},
+                 {"sparse24-int8", "int8-b256", 64, X_SCALE_DEFERRED}};
+    const architecture *arch = target_architecture(&cpu_target, "avx512");
+    if (!can_try(arch))
+        return;
+    SCOPED(rig_close) rig cpu = {0};
+    assert_ok(rig_open_for(arch, &cpu));
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        if (!is_sampled(i, 3))
+            continue;
+        problem task = {format_named(cases[i / 2].format), 21, 650, .arch = arch};
+        assert_ok(activations_parse(cases[i / 2].activations, &task.activations));
+        const candidate point = {.parameters = {[TILE_ROWS] = 2,
+                                                [TILE_VECTORS] = 2,
+                                                [TASK_ROWS] = 16,
+                                                [STAGED] = i % 2,
+                                                [STAGE_KIBIBYTES] = 4,
+                                                [SEGMENT_LIMIT] = cases[i / 2].segment_limit,
+                                                [PREFETCH_BYTES] = NEXT_STAGE}};
+        assert_true(first_kernel(&task, &point).has_partial_sums);
+        assert_int_equal(first_kernel(&task, &point).deferred, cases[i / 2].deferred);
+        assert_ok(verify_candidate(&cpu, &task, &point, 5));
+    }
+}
+
+/* Every layout and length of table that values/permuted.h takes. */
+static void permuted_tables_verify(void **state) {
+    static const char *const formats[] = {
+        "lut3", "mx-e2m1", "lut4,table-bytes=3", "lut5,table-bytes=2",
+        "lut6", "lut7",    "sparse24-lut8"};
+    const architecture *arch = target_architecture(&cpu_target, "avx512");
+    if (!can_try(arch))
+        return;
+    SCOPED(rig_close) rig cpu = {0};
+    assert_ok(rig_open_for(arch, &cpu));
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const problem task = {format_named(formats[i]), 21, 133, .arch = arch};
+        const candidate point = cpu_untuned(&task);
+        assert_true(first_kernel(&task, &point).permutes_table);
+        assert_ok(verify_candidate(&cpu, &task, &point, 2));
+    }
+}
+
 /* Multiplies one row of X by a tensor on each architecture, directly and staged, and checks Y. */
 static void expect_product(const encoded *tensor, const char *activation_type, const float *x,
                            const float *wanted) {
@@ -247,7 +311,7 @@ static void a_fault_in_any_prelude_is_caught(void **state) {
         {"portable", "int4", "+ ((vi32)halves >> 16)", "+ (vi32)((vu32)halves >> 16)", "Y["},
         {"avx2", "int8", "(raw_bytes)a, (raw_bytes)b", "(raw_bytes)b, (raw_bytes)a", "Y["},
         {"avx-vnni", "int8", "(vi32)weights, (vi32)x", "(vi32)x, (vi32)weights", "Y["},
-        {"avx512", "fp8-e4m3", "signs < 0, -(vu8)values", "signs < 0, ~(vu8)values", "Y["},
+        {"avx512", "fp8-e4m3", "(vi8)(-(vu8)values)", "(vi8)(~(vu8)values)", "Y["},
         {"neon", "int4-g32", "4b[3]", "4b[2]", "Y["},
         {"neon", "lut4-g32,table-bytes=1", "\"tbl ", "\"udf 0; tbl ", "crashed"},
         {"neon-i8mm", "int8", "\"smmla ", "\"usmmla ", "Y["}};
@@ -293,6 +357,8 @@ const struct CMUnitTest kernel_tests[] = {
     cmocka_unit_test(every_format_verifies_on_every_instruction_set),
     cmocka_unit_test(awkward_shapes_get_right_kernels),
     cmocka_unit_test(runs_and_spans_may_overshoot),
+    cmocka_unit_test(deferred_scales_verify_across_runs_and_stages),
+    cmocka_unit_test(permuted_tables_verify),
     cmocka_unit_test(all_fp8_codes_decode_in_kernels),
     cmocka_unit_test(integer_sums_never_saturate),
     {0}};

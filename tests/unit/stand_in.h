@@ -41,6 +41,16 @@ STAND_IN floats_512 permute_512(floats_512 floats, ints_512 positions) {
                                  positions);
 }
 
+/* Out of line, as dot_256 is. */
+static __attribute__((noinline, unused, const)) floats_512 look_up_512(floats_512 low,
+                                                                       ints_512 indices,
+                                                                       floats_512 high) {
+    floats_512 found = {0};
+    for (int i = 0; i < 16; i++)
+        found[i] = (indices[i] & 16 ? high : low)[indices[i] & 15];
+    return found;
+}
+
 STAND_IN floats_512 convert_512(shorts_256 h) {
     const shorts_128 low = __builtin_shufflevector(h, h, 0, 1, 2, 3, 4, 5, 6, 7);
     const shorts_128 high = __builtin_shufflevector(h, h, 8, 9, 10, 11, 12, 13, 14, 15);
@@ -69,6 +79,7 @@ STAND_IN ints_512 dot_512(ints_512 sums, ints_512 a, ints_512 b) {
 #define __builtin_ia32_pshufb512 shuffle_512
 #define __builtin_ia32_pmaddubsw512 pairs_512
 #define __builtin_ia32_vpermilvarps512 permute_512
+#define __builtin_ia32_vpermi2varps512 look_up_512
 #define __builtin_ia32_vcvtph2ps512_mask(halves, others, mask, rounding) \
     ((void)sizeof(char[(mask) == 0xffff ? 1 : -1]), convert_512(halves))
 #define __builtin_ia32_vpdpbusd256 dot_256

@@ -49,9 +49,19 @@ INLINE vf32 pick_from_four(vf32 four_floats, vi32 positions) {
 #endif
 }
 
-/* There is no vpsignb this wide; masks do its work. */
+/* For values/permuted.h. The low five bits of an index pick from `low` and `high` together. */
+INLINE vf32 permute_floats(vf32 low, vf32 high, vi32 indices) {
+#if defined(__clang__)
+    return __builtin_ia32_vpermi2varps512(low, indices, high);
+#else
+    return __builtin_shuffle(low, high, indices);
+#endif
+}
+
+/* There is no vpsignb this wide. For a constant 64, this is one logic operation and a mask. */
 INLINE vi8 times_sign(vi8 values, vi8 signs) {
-    return (vi8)select_bytes(signs < 0, -(vu8)values, (vu8)values) & (signs != 0);
+    const vi8 flips = values ^ (vi8)(-(vu8)values);
+    return (values ^ (flips & signs >> 7)) & (signs != 0);
 }
 
 INLINE vu8 byte_magnitudes(vi8 values) {

@@ -12,8 +12,11 @@ typedef struct {
     operand columns[BLOCK_CODES][TILE_VECTORS];
 } staged_span;
 
-/* A multiply-add takes four cycles, so a tile with fewer sums keeps several of each in turn. */
-#define CHAINS (TILE_ROWS * TILE_VECTORS < 4 ? 4 / (TILE_ROWS * TILE_VECTORS) : 1)
+/* A multiply-add takes four cycles, so a tile with few sums keeps several of each in turn. Only the
+ * widest vectors come with the registers, and the decoders, to start two in each cycle. */
+#define SUMS_IN_FLIGHT (LANES == 16 ? 8 : 4)
+#define CHAINS \
+    (TILE_ROWS * TILE_VECTORS < SUMS_IN_FLIGHT ? SUMS_IN_FLIGHT / (TILE_ROWS * TILE_VECTORS) : 1)
 
 _Static_assert(SPAN_BLOCKS == 1, "a span of floats is one block");
 
@@ -75,45 +78,70 @@ INLINE vf32 add_product(vf32 sum, operand weights, vf32 x) {
  * more strips, and so for more streams. */
 #define TURN_CODES (TILE_ROWS == 1 && !STAGED ? 4 : 1)
 
-INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *staged,
-                          const record *x, vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS]) {
+/* Dense values need not be loaded before their turn, which spares the registers. */
+#define DECODES_BY_COLUMN (CODE_BITS > 8)
+
+/* What a tile keeps in registers. */
+typedef struct {
+    vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS];
     operand quads[TILE_VECTORS][4];
     vf32 held[TILE_ROWS];
+} tile_registers;
+
+INLINE void multiply_operand(int r, int v, int code, const record *x, tile_registers *tile) {
+    vf32 sum = add_product(tile->chains[code % CHAINS][r][v], tile->quads[v][code % 4],
+                           load_x(&x[r], code, &tile->held[r]));
+    PIN(sum);
+    tile->chains[code % CHAINS][r][v] = sum;
+}
+
+/* The longer side of the tile streams past the shorter, which stays in registers.
+ *
+ * Compilers unroll before they drop dead code, in time that grows with the square of its size. So
+ * the decoder stands outside the loops over rows, and `decodes` is a constant. */
+INLINE void multiply_turn(int rows, int decodes, strip tile, i64 span, int first,
+                          const staged_span *staged, const record *x, tile_registers *registers) {
+    const int first_rows = rows < TILE_VECTORS && !BY_LANE ? rows : 1;
     UNROLL
-    for (int first = 0; first < BLOCK_CODES; first += TURN_CODES) {
+    for (int v = 0; v < TILE_VECTORS; v++) {
+        if (STAGED)
+            registers->quads[v][first % 4] = staged->columns[first][v];
+        else if (decodes)
+            decode_quad(strip_of_tile(tile, v), span, first / 4, registers->quads[v]);
         UNROLL
-        for (int i = 0; i < rows * TILE_VECTORS * TURN_CODES; i++) {
-            const int code = first + i % TURN_CODES;
-            /* The longer side of the tile streams past the shorter, which stays in registers. */
-            const int place = i / TURN_CODES, is_wide = rows < TILE_VECTORS && !BY_LANE;
-            const int r = is_wide ? place % rows : place / TILE_VECTORS;
-            const int v = is_wide ? place / rows : place % TILE_VECTORS;
-            if (STAGED)
-                quads[v][code % 4] = staged->columns[code][v];
-            else if (code % 4 == 0 && r == 0)
-                decode_quad(strip_of_tile(tile, v), span, code / 4, quads[v]);
-            vf32 sum = add_product(chains[code % CHAINS][r][v], quads[v][code % 4],
-                                   load_x(&x[r], code, &held[r]));
-            PIN(sum);
-            chains[code % CHAINS][r][v] = sum;
-        }
+        for (int i = 0; i < first_rows * TURN_CODES; i++)
+            multiply_operand(i / TURN_CODES, v, first + i % TURN_CODES, x, registers);
+    }
+    UNROLL
+    for (int i = first_rows * TILE_VECTORS; i < rows * TILE_VECTORS; i++)
+        multiply_operand(i / TILE_VECTORS, i % TILE_VECTORS, first, x, registers);
+}
+
+INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *staged,
+                          const record *x, tile_registers *registers) {
+    UNROLL
+    for (int first = 0; first < BLOCK_CODES; first += 4) {
+        multiply_turn(rows, 1, tile, span, first, staged, x, registers);
+        UNROLL
+        for (int i = TURN_CODES; i < 4; i += TURN_CODES)
+            multiply_turn(rows, DECODES_BY_COLUMN, tile, span, first + i, staged, x, registers);
     }
 }
 
 /* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. Summing each stage
  * apart also keeps the rounding error of a long row small. */
-INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, line_range share,
+INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, prefetcher *pace,
                            const staged_span *staged, const record *x,
                            vf32 totals[][TILE_VECTORS]) {
-    vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS] = {0};
+    tile_registers registers = {0};
     ROLLED
     for (i64 span = first; span < last; span++, x += TILE_ROWS, staged += STAGED) {
-        prefetch_span(tile, span, share, x);
-        multiply_span(rows, tile, span, staged, x, chains);
+        prefetch_span(tile, span, pace, x);
+        multiply_span(rows, tile, span, staged, x, &registers);
     }
     UNROLL
     for (int i = 0; i < CHAINS * rows * TILE_VECTORS; i++) {
         const int v = i % TILE_VECTORS, r = i / TILE_VECTORS % rows;
-        totals[r][v] += chains[i / TILE_VECTORS / rows][r][v];
+        totals[r][v] += registers.chains[i / TILE_VECTORS / rows][r][v];
     }
 }

@@ -9,6 +9,15 @@ INLINE vi16 pair_products(operand weights, const record *x, int quad) {
     return multiply_pairs(weights.bytes, activations_for(weights, load_x(x, quad)));
 }
 
+#if RAISED_X
+INLINE void stage_start(int quad, int vector, staged_span *out) {
+    const int step = quad % SEGMENT_QUADS;
+    vu16 *start = &out->starts[quad / SEGMENT_QUADS][step / NARROW_STEPS][vector];
+    *start = (step % NARROW_STEPS ? *start : (vu16){0}) -
+             (vu16)multiply_pairs((vu8){0} + 128, (vi8)out->quads[quad][vector].bytes);
+}
+#endif
+
 /* With RAISED_X a narrow sum may wrap round on its way, but it ends as one that fits. */
 INLINE vu16 narrow_start(const staged_span *staged, int segment, int step, int vector) {
 #if RAISED_X

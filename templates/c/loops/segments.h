@@ -3,29 +3,16 @@
  * Four activations meet each row's quad, so no sum ever crosses lanes. Products are summed as
  * integers, and scaled once a segment. Each kind of instruction set has its own sum_segment(). */
 
-#define SEGMENT_QUADS (SEGMENT_COLS / QUAD_COLS)
-
-/* 2:4 operands have their zero points taken out already. */
-#define LATE_ZERO_POINTS (ZERO_POINTS && !SPARSE)
-
 /* Each step adds two products to a 16-bit sum: 8 steps fit for 4-bit codes, and 1 for 8-bit. */
 #define DOT_LIMIT 32767
 #define NARROW_STEPS (DOT_LIMIT / (2 * LARGEST_OPERAND * 127))
 
-/* What one strip's sums over one segment are corrected and multiplied by. */
-typedef struct {
-    vf32 scales;
-#if FLOAT_OFFSETS
-    vf32 offsets;
-#elif LATE_ZERO_POINTS
-    vi32 zero_points;
-#endif
-} factors;
-
 typedef struct {
     operand quads[SPAN_QUADS][TILE_VECTORS];
     factors segments[SPAN_SEGMENTS][TILE_VECTORS];
-#if RAISED_X /* what each run of narrow sums begins with */
+#if RAISED_X && WIDE_SUMS /* what each sum begins with */
+    vi32 starts[SPAN_SEGMENTS][TILE_VECTORS];
+#elif RAISED_X /* or each run of narrow sums */
     vu16 starts[SPAN_SEGMENTS][(SEGMENT_QUADS + NARROW_STEPS - 1) / NARROW_STEPS][TILE_VECTORS];
 #endif
 } staged_span;
@@ -48,20 +35,17 @@ INLINE operand decode_in_span(strip tile, i64 span, int quad, int vector) {
 #endif
 }
 
-INLINE factors decode_factors(strip tile, i64 span, int segment, int vector) {
-    const strip rows = strip_of_tile(tile, vector);
-    const i64 block = span * SPAN_BLOCKS + segment * SEGMENT_QUADS / BLOCK_QUADS;
-    const int quad = segment * SEGMENT_QUADS % BLOCK_QUADS;
-    factors out = {.scales = SCALE_EARLY ? load_scales(rows, block, quad) : splat(1)};
-#if FLOAT_OFFSETS
-    out.offsets = load_float_offsets(rows, block, quad);
-#elif LATE_ZERO_POINTS
-    out.zero_points = load_zero_points(rows, block, quad);
-#endif
-    return out;
+#define STAGES_FACTORS (STAGED && (GROUP_COLS || OFFSETS))
+
+INLINE factors factors_of(strip tile, i64 span, int segment, int vector,
+                          const staged_span *staged) {
+    return STAGES_FACTORS ? staged->segments[segment][vector]
+                          : decode_factors(tile, span, segment, vector);
 }
 
-#define STAGES_FACTORS (STAGED && (GROUP_COLS || OFFSETS))
+#if RAISED_X /* takes what the 128 adds to a staged quad's products out of its sum's start */
+INLINE void stage_start(int quad, int vector, staged_span *out);
+#endif
 
 INLINE void stage_span(strip tile, i64 span, staged_span *restrict out) {
     UNROLL
@@ -73,25 +57,10 @@ INLINE void stage_span(strip tile, i64 span, staged_span *restrict out) {
         for (int quad = 0; quad < SPAN_QUADS; quad++) {
             out->quads[quad][v] = decode_in_span(tile, span, quad, v);
 #if RAISED_X
-            const int step = quad % SEGMENT_QUADS;
-            vu16 *start = &out->starts[quad / SEGMENT_QUADS][step / NARROW_STEPS][v];
-            *start = (step % NARROW_STEPS ? *start : (vu16){0}) -
-                     (vu16)multiply_pairs((vu8){0} + 128, (vi8)out->quads[quad][v].bytes);
+            stage_start(quad, v, out);
 #endif
         }
     }
-}
-
-/* Adds one segment's integer sums, for one row of X and one strip, to their total. */
-INLINE vf32 add_segment(vf32 total, vi32 sums, factors own, const record *x, int segment) {
-#if LATE_ZERO_POINTS
-    sums -= own.zero_points * x->segments[segment].sum;
-#endif
-    vf32 value = to_floats(sums) * own.scales;
-#if FLOAT_OFFSETS
-    value = multiply_add(own.offsets, splat((float)x->segments[segment].sum), value);
-#endif
-    return multiply_add(value, splat(x->segments[segment].scale), total);
 }
 
 INLINE i32 first_sum(const record *x, int segment) {
@@ -116,22 +85,52 @@ INLINE void multiply_segment(int rows, strip tile, i64 span, int segment, const 
     for (int r = 0; r < rows; r++) {
         UNROLL
         for (int v = 0; v < TILE_VECTORS; v++) {
-            const factors own = STAGES_FACTORS ? staged->segments[segment][v]
-                                               : decode_factors(tile, span, segment, v);
+            const factors own = factors_of(tile, span, segment, v, staged);
             totals[r][v] = add_segment(totals[r][v], sums[r][v], own, &x[r], segment);
         }
     }
 }
 
-/* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. */
-INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, line_range share,
+INLINE void multiply_spans(int rows, strip tile, i64 first, i64 last, prefetcher *pace,
                            const staged_span *staged, const record *x,
                            vf32 totals[][TILE_VECTORS]) {
     ROLLED
     for (i64 span = first; span < last; span++, x += TILE_ROWS, staged += STAGED) {
-        prefetch_span(tile, span, share, x);
+        prefetch_span(tile, span, pace, x);
         UNROLL
         for (int segment = 0; segment < SPAN_SEGMENTS; segment++)
             multiply_segment(rows, tile, span, segment, staged, x, totals);
+    }
+}
+
+/* Spans first to last - 1 share the deferred scale. */
+INLINE void multiply_run(int rows, strip tile, i64 first, i64 last, prefetcher *pace,
+                         const staged_span *staged, const record *x, vf32 totals[][TILE_VECTORS]) {
+    vf32 partial_sums[TILE_ROWS][TILE_VECTORS] = {0};
+    multiply_spans(rows, tile, first, last, pace, staged, x, partial_sums);
+    UNROLL
+    for (int i = 0; i < rows * TILE_VECTORS; i++) {
+        const int r = i / TILE_VECTORS, v = i % TILE_VECTORS;
+        const vf32 scales = W_SCALE_DEFERRED   ? factors_of(tile, first, 0, v, staged).scales
+                            : X_SCALE_DEFERRED ? splat(x[r].segments[0].scale)
+                                               : splat(1);
+        totals[r][v] = multiply_add(partial_sums[r][v], scales, totals[r][v]);
+    }
+}
+
+/* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. */
+INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, prefetcher *pace,
+                           const staged_span *staged, const record *x,
+                           vf32 totals[][TILE_VECTORS]) {
+    if (!PARTIAL_SUMS) {
+        multiply_spans(rows, tile, first, last, pace, staged, x, totals);
+        return;
+    }
+    ROLLED
+    for (i64 span = first; span < last; span += RUN_SPANS) {
+        const i64 end = SPANS % RUN_SPANS ? smaller(span + RUN_SPANS, last) : span + RUN_SPANS;
+        multiply_run(rows, tile, span, end, pace, staged, x, totals);
+        staged += STAGED * RUN_SPANS;
+        x += TILE_ROWS * RUN_SPANS;
     }
 }

@@ -1,6 +1,7 @@
 /* Integer operands: 2:4. A quad is the four weights kept from eight columns. X comes as those
  * eight codes and their negations, so one shuffle finds each weight's activation and applies its
- * sign, and only half of the products are ever formed. A signed dot product leaves the signs be. */
+ * sign, and only half of the products are ever formed. The weights keep their signs if the product
+ * is signed, or with RAISED_X, which operands/whole.h explains. */
 
 #define LARGEST_OPERAND LARGEST_VALUE
 #define OPERAND_BIAS 0
@@ -14,7 +15,7 @@ INLINE operand decode_operand(strip rows, i64 block, int quad) {
     if (ZERO_POINTS)
         values -= (vi8)(load_zero_points(rows, block, quad) * 0x01010101);
     const vu8 second_four = (vu8)splat_int(0x04040000);
-#if SIGNED_DOT
+#if SIGNED_DOT || RAISED_X
     return (operand){(vu8)values, load_positions(rows, block, quad) | second_four};
 #else
     const vu8 negated = (vu8)(values < 0) & 8;

@@ -3,7 +3,7 @@
  *
  * The weights are raised, where no sum can overflow for it, and that comes out with their zero.
  *
- * With RAISED_X, X is raised by 128, and staging works out what that adds to each sum. Only the
+ * With RAISED_X, X is raised by 128, and the loop works out what that adds to each sum. Only the
  * signed side can be read from memory by the product itself, so this saves the weights' loads.
  *
  * Full-range weights would overflow 16 bits either way. With FLIPS, X comes as magnitudes, and

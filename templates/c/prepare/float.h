@@ -45,8 +45,19 @@ INLINE vf32 round_input(vf32 values, vf32 scale) {
 }
 #endif
 
+/* In every lane. */
+INLINE vf32 block_peak(input_row row, i64 first, i64 last) {
+    vi32 peak = lane_peaks(row, first, last);
+    UNROLL
+    for (int distance = LANES / 2; distance > 0; distance /= 2)
+        peak = max_ints(peak, swap_lanes(peak, distance));
+    return peak_from_bits(peak);
+}
+
+#define CHUNK_COLS X_SCALE_COLS
+
 /* `out` is the row's first record. */
-INLINE void prepare_block(input_row row, i64 first, i64 last, record *out) {
+INLINE void prepare_chunk(input_row row, i64 first, i64 last, record *out) {
     const vf32 scale = X_ROUNDING ? block_scale(block_peak(row, first, last)) : splat(1);
     ROLLED
     for (i64 col = first; col < last; col += LANES) {

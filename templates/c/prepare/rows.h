@@ -16,6 +16,11 @@
 /* Columns that share an activation scale. */
 #define X_SCALE_COLS (X_BLOCK ? X_BLOCK : PADDED_COLS)
 
+/* Where the piece that begins at `col` ends, if the row is cut into pieces of `length` columns. */
+INLINE i64 end_of_piece(i64 col, i64 length) {
+    return PADDED_COLS % length ? smaller(col + length, PADDED_COLS) : col + length;
+}
+
 INLINE i64 record_index(i64 row, i64 span) {
     return (row / TILE_ROWS * SPANS + span) * TILE_ROWS + row % TILE_ROWS;
 }
@@ -61,14 +66,16 @@ INLINE vf32 load_input(input_row row, i64 col) {
     return values;
 }
 
-/* The largest magnitude of a block, in every lane; NaN if it holds a NaN or an infinity. */
-INLINE vf32 block_peak(input_row row, i64 first, i64 last) {
+/* The bits of the largest magnitude that each lane meets. */
+INLINE vi32 lane_peaks(input_row row, i64 first, i64 last) {
     vi32 peak = {0};
     for (i64 col = first; col < last; col += LANES)
         peak = max_ints(peak, magnitude_bits(load_input(row, col)));
-    UNROLL
-    for (int distance = LANES / 2; distance > 0; distance /= 2)
-        peak = max_ints(peak, swap_lanes(peak, distance));
+    return peak;
+}
+
+/* A block that holds a NaN or an infinity has a peak of NaN. */
+INLINE vf32 peak_from_bits(vi32 peak) {
     return (vf32)(peak | (peak >= 0x7f800000));
 }
 
