@@ -58,6 +58,8 @@ def test_a_tensor_beside_a_stack_must_be_known():
 def test_floats_are_refused_only_beside_what_changes_them(extra):
     save(LAYERS["floats"] | {"a.novel": ONES, "a.weight_scale": SCALES, "a.input_scale": HALF})
     assert taken() == {"a.weight"}
+    save(LAYERS["floats"] | {"a.R1_weight_input.weight": ONES})
+    assert taken() == {"a.weight"}
     save(LAYERS["floats"] | {f"a.{extra}": 2 * ONES})
     assert f"a.{extra}" in refusal()
 
@@ -135,6 +137,14 @@ def test_codes_whose_scales_are_elsewhere_are_neither_taken_nor_skipped():
 def test_a_row_of_scales_for_the_outputs_is_not_taken_for_groups():
     save({"a.weight": CODES[:4], "a.weight_scale": SCALES[:4].T})
     assert "does not fit" in refusal()
+
+
+def test_bytes_must_be_as_narrow_as_their_config_says():
+    config = {"quantization_config": scheme(num_bits=4)}
+    save(LAYERS["int8"], config=config)
+    assert "says 4 bits and its bytes hold more" in refusal()
+    save(LAYERS["int8"] | {"a.weight": CODES >> 4})
+    assert_holds({"a.weight": (CODES >> 4) * SCALES})
 
 
 @pytest.mark.parametrize("bits", [4, 8])

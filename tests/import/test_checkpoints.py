@@ -279,6 +279,7 @@ SPOILT = [
     ("fp8_odd_blocks", {"a.weight": filled("F8_E4M3", 64, 160, value=0xFF)}, None, "NaN"),
     ("fp8_experts", {}, {"quant_method": "fbgemm_fp8"}, "stacks of experts"),
     ("bitsandbytes_narrow", {}, None, "groups of 8"),
+    ("bitsandbytes", state(order="tiled"), None, "order=tiled"),
     ("bitsandbytes", state(blocksize=0), None, "does not describe"),
     ("bitsandbytes", state(shape=[64, 128]), None, "does not fit"),
     (

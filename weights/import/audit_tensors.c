@@ -8,6 +8,8 @@
 #include "weights/import/comfy.h"
 #include "weights/import/module.h"
 
+enum { DEEPEST_MODULE = 8 }; /* bounds the work for names that nest within one another */
+
 /* Biases, the ranges of activations and of the cache, and what is a layer of its own. */
 static const char *const harmless[] = {
     "bias",
@@ -105,6 +107,8 @@ static bool is_accounted_for(const catalog *all, const layer *self, const stored
         name_matches_any(ending, WORDS("@(input|act|activation)_scale?(s)", "scale_input"));
     if (other == self->pieces[0] || is_disregarded(all, other->name))
         return true;
+    if (name_matches_any(ending, WORDS("*_weight_input.weight", "*_weight_output.weight")))
+        return true; /* compressed-tensors has fused these */
     if (is_smoothing || name_matches_any(ending, transforms))
         return false;
     if (catalog_has_claimed(all, other) || name_matches_any(ending, harmless) ||
@@ -116,17 +120,23 @@ static bool is_accounted_for(const catalog *all, const layer *self, const stored
     return layer_is_float(self) && !changes_floats(all, self, other, ending);
 }
 
-/* With `is_shallow`, names that go on into another module are not this one's. */
+static bool is_within_depth(const char *ending, size_t depth) {
+    for (; (ending = strpbrk(ending, "./")); ending++)
+        if (depth-- == 0)
+            return false;
+    return true;
+}
+
+/* Names that go more than `depth` modules further down are not this one's. */
 static status check_prefix(const module_index *index, const layer *self, const char *prefix,
-                           bool is_shallow) {
+                           size_t depth) {
     const size_t length = strlen(prefix);
     for (size_t i = first_from(index, prefix); i < index->all->file->count; i++) {
         const stored_tensor *other = index->sorted[i];
         if (strncmp(other->name, prefix, length) != 0)
             break;
-        const dotted_name ending = dotted(other->name + length);
-        if (!(is_shallow && strchr(ending.text, '.')) &&
-            !is_accounted_for(index->all, self, other, ending.text))
+        if (is_within_depth(other->name + length, depth) &&
+            !is_accounted_for(index->all, self, other, dotted(other->name + length).text))
             return FAIL(BAD_INPUT,
                         "%s beside it is not understood, and may rotate, scale or add to it; save "
                         "the model dequantized with that folded in, or if it does not, give "
@@ -152,18 +162,18 @@ static status refuse_parametrized(const catalog *all, const layer *self) {
 
 status require_known_tensors(const module_index *index, const layer *self) {
     TRY(refuse_parametrized(index->all, self));
-    const size_t length = module_length(self);
+    const size_t length = module_length(self), depth = layer_is_float(self) ? 1 : DEEPEST_MODULE;
     SCOPED(buffer_free) buffer prefix = {0};
     buffer_printf(&prefix, "%.*s.", (int)length, self->name);
     TRY(buffer_status(&prefix));
     if (length == 0 || strchr("./", self->name[length - 1])) {
         prefix.data[length] = '\0';
-        return check_prefix(index, self, prefix.data, length == 0);
+        return check_prefix(index, self, prefix.data, length ? depth : 0);
     }
-    TRY(check_prefix(index, self, prefix.data, false));
+    TRY(check_prefix(index, self, prefix.data, depth));
     /* What goes with experts.up_proj is called experts.up_proj_scale and the like. */
     prefix.data[length] = '_';
     return self->family == FAMILY_BYTES || self->family == FAMILY_MXFP4
-               ? check_prefix(index, self, prefix.data, true)
+               ? check_prefix(index, self, prefix.data, 0)
                : OK;
 }

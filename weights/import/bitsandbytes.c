@@ -7,6 +7,7 @@
 #include "weights/import/families.h"
 #include "weights/import/fields.h"
 #include "weights/import/groups.h"
+#include "weights/import/settings.h"
 
 enum { CODES, ABSMAX, QUANT_MAP, NESTED_ABSMAX, NESTED_QUANT_MAP };
 enum { BITS = 4 };
@@ -44,7 +45,8 @@ static status import_4bit(const layer *self, encoded *out) {
 }
 
 /* The matrix's shape is nowhere but in this JSON. */
-static status read_state(const stored_tensor *piece, layer *out) {
+static status read_state(const module *at, layer *out) {
+    const stored_tensor *piece = at->anchor;
     TRY(require_piece(piece, "quant_state", PIECE_U8));
     TRY(about(piece->name, require_json_within_limits(&(mapped_file){piece->bytes, piece->size})));
     json_auto_t *state = json_loadb((const char *)piece->bytes, piece->size, 0, NULL);
@@ -61,7 +63,10 @@ static status read_state(const stored_tensor *piece, layer *out) {
                     piece->name);
     snprintf(out->origin, sizeof out->origin, "bitsandbytes %s",
              piece->name + strlen(piece->name) - strlen("nf4"));
-    return OK;
+    const char *const *known =
+        WORDS("@(quant_type|blocksize|dtype|shape)", "nested_@(blocksize|dtype|offset)");
+    return require_known_settings(at->all, state,
+                                  &(settings_audit){.source = piece->name, KEY_LISTS(known)});
 }
 
 static status check_scales(const layer *self) {
@@ -81,7 +86,7 @@ status describe_bitsandbytes_4bit(const module *at, layer *out) {
                                           ".nested_quant_map"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         out->pieces[i] = module_take(at, endings[i]);
-    TRY(read_state(at->anchor, out));
+    TRY(read_state(at, out));
     /* quant_storage may give the bytes any type. */
     TRY(require_piece(out->pieces[CODES], "weight", ~0u));
     if (out->pieces[CODES]->size != divide_up(out->rows * out->cols, 2))

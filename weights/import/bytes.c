@@ -68,11 +68,31 @@ static status refuse_lookalikes(const module *at, const layer *out) {
     return OK;
 }
 
+/* compressed-tensors gives each narrow code a byte, so a larger one must be several. */
+static status require_stated_width(const module *at) {
+    enum { SAMPLE = 4096 };
+    size_t bits = 0;
+    const char *name;
+    const json_t *scheme;
+    json_object_foreach(json_object_get(at->file->quantization, "config_groups"), name, scheme) {
+        const json_t *arguments = json_object_get(scheme, "weights");
+        bits = max_size(bits, size_from_json(json_object_get(arguments, "num_bits")));
+    }
+    for (size_t i = 0; bits && bits < 8 && i < min_size(at->anchor->size, SAMPLE); i++)
+        if ((uint8_t)(at->anchor->bytes[i] + (1u << (bits - 1))) >> bits)
+            return FAIL(BAD_INPUT,
+                        "its config says %zu bits and its bytes hold more, so they are "
+                        "packed in a way that is not supported; save the model dequantized",
+                        bits);
+    return OK;
+}
+
 /* ChatGLM stores 4 and 8 bits alike but for the width, which only its config gives. */
 static status find_width(const module *at, layer *out) {
     const json_t *config = at->file->config;
     if (piece_type_of(at->anchor) != PIECE_I8)
         return OK;
+    TRY(require_stated_width(at));
     if (!config && !at->file->quantization && out->pieces[SCALED_SCALES]->rank == 1 &&
         name_ends_with_any(at->anchor->name,
                            WORDS("query_key_value.weight", "attention.dense.weight",

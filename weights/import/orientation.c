@@ -41,10 +41,9 @@ static bool is_model_type(const json_t *config, const char *const *globs) {
 /* The names of the projections into an expert and out of it. */
 static const struct {
     const char *in, *out;
-} expert_names[] = {{"gate_up_proj", "down_proj"},
-                    {"up_proj", "down_proj"},
-                    {"gate_and_up_projs", "down_projs"},
-                    {"fc1.weight", "fc2.weight"}};
+} expert_names[] = {{"gate_up_proj", "down_proj"},       {"up_proj", "down_proj"},
+                    {"gate_proj", "down_proj"},          {"w1", "w2"},
+                    {"gate_and_up_projs", "down_projs"}, {"fc1.weight", "fc2.weight"}};
 
 /* Gated experts are E x 2I x H beside E x H x I, or else E x H x 2I beside E x I x H. */
 static void weigh_pair(const tensor_file *file, const stored_tensor *in, size_t kind,
