@@ -43,7 +43,7 @@ def prefixed(component, config):
         (np.ones(1, np.float32), {"ss_network_alpha": "8"}, {"adapter_config": CONFIG}, 0.25),
         (None, {"ss_network_alpha": "8.0", "ss_network_dim": "4"}, {}, 2),
         (None, {"lora_alpha": "1"}, {}, 0.25),
-        (None, {"lora_adapter_metadata": CONFIG | {"use_rslora": True}}, {}, 1),
+        (None, {"lora_adapter_metadata": CONFIG | {"use_rslora": True, "lora_alpha": 6}}, {}, 3),
         (None, {"lora_adapter_metadata": CONFIG}, {"adapter_config": {"lora_alpha": 9}}, 0.5),
         (None, {}, {"adapter_config": {"lora_alpha": 6}}, 1.5),
     ],

@@ -135,10 +135,11 @@ static status select_layers(const weights_request *request, selection *out) {
     TRY(find_ggml_layers(&out->all));
     TRY(find_checkpoint_layers(&out->all));
     TRY(add_plain_layers(request, out));
-    TRY(apply_multipliers(&out->all));
-    TRY(audit_layers(&out->all));
-    if (out->all.count)
+    if (out->all.count) {
+        TRY(apply_multipliers(&out->all));
+        TRY(audit_layers(&out->all));
         qsort(out->all.layers, out->all.count, sizeof(layer), compare_places);
+    }
     for (size_t i = 0; i < request->names.count; i++)
         TRY(selection_check_glob(out, request->names.items[i]));
     TRY(pick_layers(request, out));
