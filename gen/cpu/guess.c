@@ -7,8 +7,7 @@
 
 #include "gen/cpu/kernel.h"
 
-/* To load and decode one operand. */
-static double decode_cost(const kernel *subject) {
+double decode_cost(const kernel *subject) {
     const encoding *axes = &subject->shape.encoding;
     const bool converts_as_it_loads = axes->exponent_bits == 5 && !has_signed_dots(subject->cpu);
     if (is_dense(axes))

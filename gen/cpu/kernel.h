@@ -84,6 +84,9 @@ status kernel_source(const kernel *subject, const template_set *templates, buffe
 #define PREPARE_SYMBOL "opscope_%.24s_prepare"
 #define MULTIPLY_SYMBOL "opscope_%.24s_multiply"
 
+/* Instructions to load and decode one operand, roughly. */
+double decode_cost(const kernel *subject);
+
 /* Only its order matters. */
 double cpu_guess(const kernel *subject, size_t batch);
 

@@ -42,19 +42,29 @@ static bool tile_fits(const kernel *subject, size_t batch) {
            subject->task_rows * vectors * subject->cpu->lanes * sizeof(float) <= MOST_TOTALS_BYTES;
 }
 
-/* The largest tiles of AVX-512 that unroll to the most code take seconds to compile, and lose to
- * smaller ones: they spill what they decode, or have no room for partial sums. */
-static bool is_unwieldy(const kernel *subject) {
-    if (!is_512_bit(subject->cpu))
+/* A segment is unrolled whole, and compiling it takes time that grows with the square of its
+ * decoders' instructions. This many take about a second. */
+enum { MAX_UNROLLED_DECODING = 800 };
+
+static bool has_overlong_segments(const kernel *tile) {
+    if (tile->segment_cols <= axes[SEGMENT_LIMIT].values[0])
         return false;
-    if (subject->operands != FLOAT_OPERANDS)
-        return !subject->has_partial_sums && subject->segment_cols > axes[SEGMENT_LIMIT].values[0];
-    if (subject->staged || !decodes_floats(subject))
+    if (is_512_bit(tile->cpu) && !tile->has_partial_sums) /* a smaller tile is faster */
+        return true;
+    const size_t quads = tile->segment_cols / (tile->shape.encoding.sparse ? 8 : 4);
+    const size_t decoding = quads * tile->tile_vectors * (size_t)decode_cost(tile);
+    return tile->tile_rows > 1 && decoding > MAX_UNROLLED_DECODING;
+}
+
+/* Each strip holds four decoded vectors. The widest tiles of AVX-512 would spill most of them,
+ * which is slow both to compile and to run. */
+static bool spills_decoded_floats(const kernel *tile) {
+    if (!is_512_bit(tile->cpu) || tile->staged || !decodes_floats(tile))
         return false;
-    const size_t vectors = subject->tile_vectors, sums = subject->tile_rows * vectors;
-    if (subject->layout.table == INDEXED_TABLE)
+    const size_t vectors = tile->tile_vectors, sums = tile->tile_rows * vectors;
+    if (tile->layout.table == INDEXED_TABLE)
         return vectors > (sums > 8 ? 2 : 4);
-    return subject->tile_rows > 1 && sums + 4 * vectors > subject->cpu->registers + 4;
+    return tile->tile_rows > 1 && sums + 4 * vectors > tile->cpu->registers + 4;
 }
 
 /* Whether another point of the space gives the same kernel, or one that cannot be worse. */
@@ -95,7 +105,8 @@ status cpu_space(const problem *subject, size_t batch, search_space *out) {
     for (unsigned number = 0; grid_point(axes, PARAMETER_COUNT, number, &point); number++) {
         kernel kernels[MOST_PARTS];
         kernels_of(subject, &point, kernels);
-        if (!tile_fits(&kernels[0], batch) || is_unwieldy(&kernels[0]) ||
+        if (!tile_fits(&kernels[0], batch) || has_overlong_segments(&kernels[0]) ||
+            spills_decoded_floats(&kernels[0]) ||
             is_redundant(&kernels[0], point.parameters, batch))
             continue;
         point.family = point.parameters[TILE_ROWS] << 8 | point.parameters[TILE_VECTORS] << 1 |

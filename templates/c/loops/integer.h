@@ -41,21 +41,34 @@ INLINE void take_step(int step, vi16 products, vu16 start, vu16 *narrow, vi32 *w
     *wide = widened;
 }
 
+/* Adds a quad's products to one sum. */
+INLINE void add_products(operand weights, const staged_span *staged, const record *x, int quad,
+                         int vector, vu16 *narrow, vi32 *wide) {
+    const int segment = quad / SEGMENT_QUADS, step = quad % SEGMENT_QUADS;
+    if (step == 0)
+        *wide = splat_int(first_sum(x, segment));
+    take_step(step, pair_products(weights, x, quad), narrow_start(staged, segment, step, vector),
+              narrow, wide);
+}
+
+/* The first row decodes the weights, in a loop of its own, which keeps the unrolled code short. */
 INLINE void sum_segment(int rows, strip tile, i64 span, int segment, const staged_span *staged,
                         const record *x, vi32 wide[TILE_ROWS][TILE_VECTORS]) {
+    operand weights[TILE_VECTORS];
     vu16 narrow[TILE_ROWS][TILE_VECTORS];
     UNROLL
-    for (int first = 0; first < SEGMENT_QUADS; first += TURN_QUADS) {
+    for (int step = 0; step < SEGMENT_QUADS; step += TURN_QUADS) {
+        const int first = segment * SEGMENT_QUADS + step;
         UNROLL
-        for (int i = 0; i < rows * TILE_VECTORS * TURN_QUADS; i++) {
-            const int step = first + i % TURN_QUADS, quad = segment * SEGMENT_QUADS + step;
-            const int v = i / TURN_QUADS % TILE_VECTORS, r = i / TURN_QUADS / TILE_VECTORS;
-            const operand weights =
-                STAGED ? staged->quads[quad][v] : decode_in_span(tile, span, quad, v);
-            if (step == 0)
-                wide[r][v] = splat_int(first_sum(&x[r], segment));
-            take_step(step, pair_products(weights, &x[r], quad),
-                      narrow_start(staged, segment, step, v), &narrow[r][v], &wide[r][v]);
+        for (int i = 0; i < TILE_VECTORS * TURN_QUADS; i++) {
+            const int quad = first + i % TURN_QUADS, v = i / TURN_QUADS;
+            weights[v] = STAGED ? staged->quads[quad][v] : decode_in_span(tile, span, quad, v);
+            add_products(weights[v], staged, x, quad, v, &narrow[0][v], &wide[0][v]);
+        }
+        UNROLL
+        for (int i = TILE_VECTORS; i < rows * TILE_VECTORS; i++) {
+            const int r = i / TILE_VECTORS, v = i % TILE_VECTORS;
+            add_products(weights[v], staged, &x[r], first, v, &narrow[r][v], &wide[r][v]);
         }
     }
 }
