@@ -5,8 +5,11 @@
 #define Py_LIMITED_API 0x030a0000
 #include <Python.h>
 #include <dlfcn.h>
+#include <stdbool.h>
 
 #include "python/native/threads.h"
+#include "runtime/failure.h"
+#include "runtime/library_file.h"
 
 /* clang-format off */
 #define EACH_FUNCTION(DO) \
@@ -39,6 +42,14 @@ static PyObject *fail(const char *message) {
         PyErr_SetObject(error_type, text);
     Py_XDECREF(text);
     return NULL;
+}
+
+/* The bundle's runtime cannot check itself, and one of 0.1.0 does not check the kernels either. */
+static opscope_status check_libraries(const char *folder, bool has_runtime) {
+    char kernels[NAME_MAX + 1];
+    OPSCOPE_TRY(opscope_find_kernel_library(folder, kernels));
+    OPSCOPE_TRY(opscope_check_library(folder, kernels));
+    return has_runtime ? opscope_check_library(folder, "libopscope.so") : OPSCOPE_OK;
 }
 
 /* Returns why not, or NULL. */
@@ -86,6 +97,9 @@ static PyObject *bind_model(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "yyyIkzIk", &runtime_path, &folder, &weights, &device.target,
                           &device.number, &device.arch, &device.threads, &device.io_types))
         return NULL;
+    /* An installed runtime is named with no folder. */
+    if (check_libraries(folder, strchr(runtime_path, '/') != NULL) != OPSCOPE_OK)
+        return fail(opscope_last_error());
     binding *self = malloc(sizeof *self);
     if (!self)
         return PyErr_NoMemory();
