@@ -121,10 +121,11 @@ def test_a_killed_compiler_is_not_held_against_a_kernel(scene, victim):
     assert_undisturbed(scene)
 
 
-def test_a_worker_that_is_told_to_stop_is_not_held_against_a_kernel(scene):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_worker_that_is_told_to_stop_is_not_held_against_a_kernel(scene, number):
     process = scene.start("--effort", "exhaustive", "--time-limit", "600")
     worker = await_child(process, "exe")
-    os.kill(worker, signal.SIGTERM)
+    os.kill(worker, number)
     status, complaint = finish(process)
     assert (status, "rejected" in complaint) == (4, False), complaint
     assert_undisturbed(scene)

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/memory_limit.h"
 #include "base/process.h"
 #include "tuner/check/loaded.h"
 #include "tuner/check/protocol.h"
@@ -167,6 +168,7 @@ static status handle(server *self, const request *message) {
 
 int worker_serve(const target *subject, const backend *loader) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* crashes here are routine */
+    adapt_to_memory_limit("the worker process", NULL);
     /* Drivers and their layers print, which must not reach the tuner as a reply. */
     static server self;
     self.replies = dup(STDOUT_FILENO);

@@ -39,7 +39,11 @@ static status start(worker *self) {
 
 static status lost(worker *self) {
     const int wait_status = stop(self);
-    if (process_was_interrupted(wait_status)) /* a rejection would be remembered */
+    /* A rejection would be remembered. SIGKILL is how the system ends what uses most memory. */
+    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == SYSTEM_ERROR)
+        return FAIL(SYSTEM_ERROR, "the worker process ran out of memory or another resource");
+    if (process_was_interrupted(wait_status) ||
+        (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL))
         return FAIL(SYSTEM_ERROR, "the worker process was ended by a signal (%s)",
                     strsignal(WTERMSIG(wait_status)));
     if (WIFSIGNALED(wait_status))
