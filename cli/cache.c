@@ -177,7 +177,7 @@ static void gather_options(unsigned groups, arguments *out, option *options) {
           .text = &shop->template_folder}},
         {TESTING,
          {"require-verified", 0, "HOW",
-          "where kernels must have run: device, any or none (any; none for verify)",
+          "where kernels must have run: device, any or none (any; on CPUs or for verify, none)",
           .parse = parse_requirement, &shop->required}},
         {VERIFYING,
          {"remove", 0, NULL, "remove what is damaged or wrong", .set = &own->removes_bad}},

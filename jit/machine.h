@@ -83,6 +83,8 @@ struct platform {
     opscope_target target;
     bool has_own_memory;
     bool may_be_absent; /* kernels are still worth generating with nothing to run them on */
+    /* Some architectures have no emulator, so to name one is to accept kernels that never ran. */
+    bool ships_untried;
     /* Finds real hardware. UNAVAILABLE says why there is none. */
     status (*find_device)(size_t number, size_t threads, device *out);
     /* Finds the simulated device that is nearest to an architecture. NULL if there are none. */

@@ -11,7 +11,6 @@ folders="runtime base weights pack probes templates gen jit cache tuner cli pyth
 llvm=$(sed -n 's/^#define LLVM_MAJOR_VERSION //p' build/config.h)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-export OPENBLAS_THREAD_TIMEOUT=4 # or its idle threads spin, in each program
 
 sources() {
     pattern=$1
@@ -76,7 +75,6 @@ END
 check_other_preludes() {
     for arch in avx512 avx-vnni neon neon-i8mm; do
         build/opscope-gen --tensor "$work/w.bin" --format int8 --arch $arch --batch 2 --time-limit 0 -q \
-            --require-verified none \
             --cache-dir "$work/cache" -o "$work/$arch" >/dev/null 2>"$work/log" || { cat "$work/log" >&2; return 1; }
         case $arch in neon*) family=aarch64 ;; *) family=x86_64 ;; esac
         own=$(sed -n '2s/.*with -O2\(.*\) and never.*/\1/p' "$work/$arch/src/$arch"-*.c)

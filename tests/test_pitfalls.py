@@ -48,7 +48,7 @@ from helpers import (
     run,
     tool,
 )
-from lavapipe import lavapipe, needs_vulkan, no_driver
+from lavapipe import UNVERIFIED, lavapipe, needs_vulkan, no_driver
 from safetensors.numpy import save_file
 
 
@@ -77,6 +77,7 @@ class Target:
         """Verifying on lavapipe is slow, and a test's own answers check its kernel anyway."""
         verifies = verifies or self.name != "vulkan"
         brief = ("--batch", batch, "--time-limit", "0", "--io-type", "f32", "-o", "w.opscope")
+        brief += () if verifies else UNVERIFIED
         settings = self.settings() if verifies else no_driver()
         made = report("gen", *self.options, *brief, *options, env=settings)
         for each in made["tensors"]:  # a wrong kernel must not be hidden by its successor

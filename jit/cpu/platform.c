@@ -112,6 +112,7 @@ static double lost_seconds(const machine *self) {
 
 const platform cpu_platform = {.target = OPSCOPE_CPU,
                                .may_be_absent = true,
+                               .ships_untried = true,
                                .find_device = find_device,
                                .find_emulator = emulator_find,
                                .runs = has_every_feature,

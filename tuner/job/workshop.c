@@ -128,13 +128,13 @@ static bool find_other_hardware(const site *here, const architecture *arch, devi
 static status do_without_verifying(const site *here, const architecture *arch, const char *why,
                                    device *out) {
     const requirement required = here->options->required;
-    if (required == BY_DEFAULT)
+    if (required == BY_DEFAULT && !here->target->platform->ships_untried)
         return FAIL(
             UNAVAILABLE,
             "the %s kernels cannot be verified: %s. To ship kernels that never ran, add "
             "--require-verified none, and run opscope-run --verify where they are to be used",
             arch->name, why);
-    if (required != WHEREVER_POSSIBLE)
+    if (required == ON_A_DEVICE || required == ANYWHERE)
         return FAIL(UNAVAILABLE, "--require-verified: the %s kernels cannot be verified: %s",
                     arch->name, why);
     if (!here->options->builds_nothing)

@@ -7,7 +7,8 @@
 #include "tuner/search/tuning.h"
 #include "weights/import/selection.h"
 
-/* Where every kernel must have been verified. The first is ANYWHERE, when the user did not say. */
+/* Where every kernel must have been verified. By default that is ANYWHERE, unless the platform
+ * `ships_untried`. */
 typedef enum { BY_DEFAULT, ON_A_DEVICE, ANYWHERE, WHEREVER_POSSIBLE } requirement;
 
 typedef struct {
