@@ -99,8 +99,9 @@ status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text)
         size_t plans;
         TRY(about(op_name(op), verify_shipped(bundle->target, &bundle->where,
                                               bundle->model->kernels, op, &plans, outcomes)));
-        buffer_printf(text, "%s: %zu plan%s verified on %s\n", op_name(op), plans,
-                      plans == 1 ? "" : "s", place_of(bundle));
+        buffer_one_line(text, op_name(op));
+        buffer_printf(text, ": %zu plan%s verified on %s\n", plans, plans == 1 ? "" : "s",
+                      place_of(bundle));
     }
     *report = bundle_report(bundle);
     json_object_set_new(*report, "verified_architectures", verified_architectures(outcomes));

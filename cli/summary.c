@@ -11,11 +11,30 @@
 #include "cli/totals.h"
 #include "runtime/weights_file.h"
 
+static void summarize_error_parts(const json_t *tensor, buffer *out) {
+    static const char *const lines[] = {"row", "column", "token", "output"};
+    const json_t *parts = json_object_get(tensor, "error_parts");
+    buffer_printf(out, "  budgeted error: %s",
+                  error_figure(json_number_of(tensor, "budgeted_error")).text);
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        short_name typical = {0}, worst = {0};
+        name_append(&typical, "typical_%s", lines[i]);
+        name_append(&worst, "worst_%s", lines[i]);
+        if (json_object_get(parts, typical.text))
+            buffer_printf(out, "; typical %s %s, worst %s", lines[i],
+                          error_figure(json_number_of(parts, typical.text)).text,
+                          error_figure(json_number_of(parts, worst.text)).text);
+    }
+    buffer_printf(out, "\n");
+}
+
 void summarize_choice(const json_t *tensor, buffer *out) {
     buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %s%s\n",
                   json_text_of(tensor, "format"), json_number_of(tensor, "bits_per_weight"),
                   error_figure(json_number_of(tensor, "weight_error")).text,
                   json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "");
+    if (json_number_of(tensor, "budgeted_error") > 0)
+        summarize_error_parts(tensor, out);
     if (*json_text_of(tensor, "reason"))
         buffer_printf(out, "  why: %s\n", json_text_of(tensor, "reason"));
     if (*json_text_of(tensor, "advice"))
@@ -179,8 +198,10 @@ static void summarize_skipped(const json_t *report, buffer *out) {
     const char *reason;
     json_object_foreach(by_reason, reason, each) {
         buffer_printf(out, "Skipped");
-        for (i = 0; i < min_size(json_array_size(each), NAMES_SHOWN); i++)
-            buffer_printf(out, "%s %s", i ? "," : "", json_string_value(json_array_get(each, i)));
+        for (i = 0; i < min_size(json_array_size(each), NAMES_SHOWN); i++) {
+            buffer_printf(out, "%s ", i ? "," : "");
+            buffer_one_line(out, json_string_value(json_array_get(each, i)));
+        }
         if (json_array_size(each) > NAMES_SHOWN)
             buffer_printf(out, " and %zu more", json_array_size(each) - NAMES_SHOWN);
         buffer_printf(out, ": %s.\n", reason);
@@ -191,8 +212,9 @@ static void summarize_skipped(const json_t *report, buffer *out) {
 
 static void summarize_tensor(const json_t *tensor, bool explain, buffer *out) {
     const json_t *kernels = json_object_get(tensor, "kernels");
-    buffer_printf(out, "%s: %.0f x %.0f\n", json_text_of(tensor, "name"),
-                  json_number_of(tensor, "rows"), json_number_of(tensor, "cols"));
+    buffer_one_line(out, json_text_of(tensor, "name"));
+    buffer_printf(out, ": %.0f x %.0f\n", json_number_of(tensor, "rows"),
+                  json_number_of(tensor, "cols"));
     summarize_choice(tensor, out);
     summarize_activations(tensor, out);
     if (explain)

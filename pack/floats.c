@@ -62,13 +62,13 @@ status encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *fl
     const status outcome = pick_offer(&from, offered, &rule, &pick, out);
     if (outcome != OK)
         return outcome == BAD_INPUT ? UNAVAILABLE : outcome;
-    *error = pick.winner->error;
+    *error = pick.winner->weights.error;
     /* opscope-gen would warn here, and a library cannot. */
-    if (*error <= rule.budget || (tensor->format && tensor->max_error == 0))
+    if (pick.winner->error <= rule.budget || (tensor->format && tensor->max_error == 0))
         return OK;
     return FAIL(
         UNAVAILABLE,
         "the most accurate format on offer, %s, has an error of %.3g, past %g; raise max_error, "
         "or use a kernel library with a finer format",
-        format_storage_name(&out->format).text, *error, rule.budget);
+        format_storage_name(&out->format).text, pick.winner->error, rule.budget);
 }

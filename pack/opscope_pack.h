@@ -44,7 +44,8 @@ typedef struct {
     const char *format;      /* such as "int4-g32". With floats, NULL takes any of the library's */
     const char *activations; /* such as "float"; NULL takes what opscope-gen would, or the finest */
     /* With floats, the smallest format within this relative error is taken, and none is a failure.
-     * 0 means 0.02, which a named format may exceed. */
+     * It bounds the whole matrix and its typical row and column; the worst may have 3 times as
+     * much. 0 means 0.02, which a named format may exceed. */
     double max_error;
 } opscope_pack_tensor;
 

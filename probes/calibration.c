@@ -5,7 +5,7 @@
 
 #include "base/random.h"
 
-enum { MOST_ROWS = 512, DEFAULT_ROWS = 32, OUTLIER_SPACING = 512 };
+enum { MAX_ROWS = 512, MAX_EXTREME_ROWS = 32, DEFAULT_ROWS = 32, OUTLIER_SPACING = 512 };
 static const float outlier_gain = 30;
 
 static status find_tensor(const tensor_file *file, const char *name, const stored_tensor **found) {
@@ -18,26 +18,81 @@ static status find_tensor(const tensor_file *file, const char *name, const store
                 name);
 }
 
-/* The limits keep a dead channel from being ignored, and column scales within a factor of 32. */
-static status measure_importance(const row_reader *x, float *importance) {
-    AUTO_FREE double *squares = NULL;
-    TRY(ALLOCATE(squares, x->cols));
+/* What one column of X held. */
+typedef struct {
+    double energy;
+    double shares; /* of each token's own energy, summed */
+    float peak;
+    size_t peak_row;
+} channel;
+
+static status survey_channels(const row_reader *x, channel *channels) {
     SCOPED(row_cursor_free) row_cursor cursor = {.reader = x};
     for (size_t row = 0; row < x->rows; row++) {
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
-        for (size_t col = 0; col < x->cols; col++)
-            squares[col] += (double)values[col] * values[col];
+        const double token_energy = dot_product(values, values, x->cols);
+        for (size_t col = 0; token_energy > 0 && col < x->cols; col++) {
+            const double square = (double)values[col] * values[col];
+            channel *own = &channels[col];
+            own->energy += square;
+            own->shares += square / token_energy;
+            own->peak_row = fabsf(values[col]) > own->peak ? row : own->peak_row;
+            own->peak = fmaxf(own->peak, fabsf(values[col]));
+        }
     }
-    double log_sum = 0, live = 0;
-    for (size_t col = 0; col < x->cols; col++) {
-        log_sum += squares[col] > 0 ? log(squares[col]) : 0;
-        live += squares[col] > 0;
+    return OK;
+}
+
+/* Half is a channel's share of all the energy, which the largest tokens decide, and half its share
+ * of the typical token's.
+ *
+ * A typical channel's importance is then added to each. One that is quiet in the data may be huge
+ * on a token that the data lacks, as on a sequence's first, so none may be given up for the others.
+ * The cap keeps column scales within a factor of 32. */
+static status measure_importance(const channel *channels, size_t cols, float *importance) {
+    double energy = 0, shares = 0, log_sum = 0, live = 0;
+    for (size_t col = 0; col < cols; col++) {
+        energy += channels[col].energy;
+        shares += channels[col].shares;
     }
-    if (live == 0)
+    if (energy == 0)
         return FAIL(BAD_INPUT, "it holds nothing but zeros; record the layer's real inputs");
-    for (size_t col = 0; col < x->cols; col++)
-        importance[col] = (float)fmin(fmax(squares[col] / exp(log_sum / live), 1e-4), 1e4);
+    for (size_t col = 0; col < cols; col++) {
+        importance[col] = (float)(channels[col].energy / energy + channels[col].shares / shares);
+        log_sum += importance[col] > 0 ? log((double)importance[col]) : 0;
+        live += importance[col] > 0;
+    }
+    const double typical = exp(log_sum / live);
+    for (size_t col = 0; col < cols; col++)
+        importance[col] = (float)fmin((importance[col] / typical + 1) / 2, 1e4);
+    return OK;
+}
+
+static int compare_peaks(const void *left, const void *right) {
+    const channel *a = left, *b = right;
+    const int order = compare_floats(&b->peak, &a->peak);
+    return order ? order : (a->peak_row > b->peak_row) - (a->peak_row < b->peak_row);
+}
+
+/* Extreme tokens are too rare for an even sample to meet, so the rows in which the largest channels
+ * peak are taken first. Sorts `channels`. */
+static status sample_rows(const row_reader *x, channel *channels, matrix *out) {
+    AUTO_FREE bool *is_taken = NULL;
+    TRY(ALLOCATE(is_taken, x->rows));
+    qsort(channels, x->cols, sizeof *channels, compare_peaks);
+    size_t extreme = 0;
+    for (size_t i = 0; i < min_size(x->cols, MAX_EXTREME_ROWS); i++) {
+        extreme += !is_taken[channels[i].peak_row];
+        is_taken[channels[i].peak_row] = true;
+    }
+    TRY(matrix_create(min_size(x->rows, MAX_ROWS), x->cols, out));
+    const size_t others = x->rows - extreme, wanted = out->rows - extreme;
+    for (size_t row = 0, passed = 0, count = 0; row < x->rows; row++) {
+        if (!is_taken[row] && passed++ * wanted % others >= wanted)
+            continue;
+        TRY(rows_copy(x, row, row + 1, out->owned + count++ * x->cols));
+    }
     return OK;
 }
 
@@ -52,16 +107,12 @@ status calibration_load(const tensor_file *file, const char *tensor_name, size_t
                     "it is %zu x %zu, but the weights need one or more rows of %zu inputs",
                     all.rows, all.cols, cols);
     TRY(rows_require_finite(&all));
+    AUTO_FREE channel *channels = NULL;
+    TRY(ALLOCATE(channels, cols));
     TRY(ALLOCATE(out->importance, cols));
-    TRY(measure_importance(&all, out->importance));
-
-    const size_t count = min_size(all.rows, MOST_ROWS);
-    TRY(matrix_create(count, cols, &out->x));
-    for (size_t i = 0; i < count; i++) {
-        const size_t row = i * all.rows / count;
-        TRY(rows_copy(&all, row, row + 1, out->x.owned + i * cols));
-    }
-    return OK;
+    TRY(survey_channels(&all, channels));
+    TRY(measure_importance(channels, cols, out->importance));
+    return sample_rows(&all, channels, &out->x);
 }
 
 void calibration_free(calibration *subject) {

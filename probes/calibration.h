@@ -5,8 +5,8 @@
 #include "weights/files/tensor_rows.h"
 
 typedef struct {
-    matrix x;          /* up to 512 rows, evenly spread */
-    float *importance; /* each column's mean square over all rows, relative to a typical column's */
+    matrix x;          /* up to 512 rows: the extreme ones, and the rest evenly spread */
+    float *importance; /* how much each column's error counts, relative to a typical column's */
 } calibration;
 
 /* Takes the file's tensor of the same name, or its only one. */

@@ -54,6 +54,8 @@ static status choose_forced(contest *state) {
     snprintf(state->out->reason, sizeof state->out->reason, "the format that was asked for");
     if (!has_winner(state))
         TRY(take(state, &wanted));
+    if (state->best.error > state->budget)
+        TRY(try_column_scales(state));
     return remark_on_constant_columns(state);
 }
 
@@ -66,8 +68,9 @@ static status keep_given(contest *state, const activations *rounding) {
     snprintf(out->reason, sizeof out->reason, "the checkpoint's own codes and scales");
     encoded_free(&state->best.tensor);
     state->best = (contender){.weights.exact = true, .bits = bits, .verdict = out->verdict_count};
-    if (rounding)
-        TRY(judge_error(&state->judge, given, &state->best.weights, rounding, &state->best.error));
+    if (rounding && state->judge.data)
+        TRY(judge_error(&state->judge, given, rounding, &state->best.parts));
+    state->best.error = budgeted_error(&state->best.parts);
     return contest_record(state, format_name(&given->format).text, bits, state->best.error, false,
                           "chosen");
 }
@@ -91,9 +94,9 @@ static status choose_over_given(contest *state) {
     return keep_given(state, options->has_activations ? &options->activations : NULL);
 }
 
-static status judge_offer(const void *context, const encoded *tensor, const fidelity *weights,
-                          const activations *rounding, double *error) {
-    return judge_error(context, tensor, weights, rounding, error);
+static status judge_offer(const void *context, const encoded *tensor, const activations *rounding,
+                          quantization_error *error) {
+    return judge_error(context, tensor, rounding, error);
 }
 
 static status choose_offered(contest *state) {
@@ -114,29 +117,22 @@ static status choose_offered(contest *state) {
                            each->estimated, each->outcome));
     *best = (contender){.tensor = best->tensor,
                         .weights = pick.winner->weights,
+                        .parts = pick.winner->parts,
                         .bits = pick.winner->bits,
                         .error = pick.winner->error,
                         .verdict = (size_t)(pick.winner - pick.tried)};
     snprintf(state->out->reason, sizeof state->out->reason,
              best->error <= state->budget
                  ? "the kernel library's smallest format within %g"
-                 : "the kernel library's most accurate format, since none is within %g",
+                 : "the kernel library's most accurate format of that name; none is within %g",
              state->budget);
     return OK;
 }
 
 status choose(source *from, const calibration *data, const choice_options *options, choice *out,
               encoded *tensor) {
-    *out = (choice){0};
-    SCOPED(contest_free) contest state = {.options = options,
-                                          .budget = budget_of(options),
-                                          .rows = from->weights.rows,
-                                          .cols = from->weights.cols,
-                                          .only_sparse =
-                                              options->has_format && !options->format.base.bits,
-                                          .out = out,
-                                          .smallest_bits = INFINITY};
-    TRY(judge_create(from, data, &state.judge));
+    SCOPED(contest_free) contest state = {0};
+    TRY(contest_create(from, data, options, out, &state));
     TRY(options->offer_count  ? choose_offered(&state)
         : from->given         ? choose_over_given(&state)
         : options->has_format ? choose_forced(&state)
@@ -149,7 +145,10 @@ status choose(source *from, const calibration *data, const choice_options *optio
                     "or use finer --activations",
                     state.budget);
     out->format = winner_of(&state)->format;
-    if (options->has_budget && !(state.best.error <= state.budget))
+    /* The default budget gives way to a named format, but not to what a library happens to have. */
+    const bool is_binding =
+        options->has_budget || (options->offer_count && !options->has_format && !out->kept);
+    if (is_binding && !(state.best.error <= state.budget))
         return FAIL(CHECK_FAILED, "%s has an error of %.3g, past --max-error %g; raise it or %s",
                     format_name(&out->format).text, state.best.error, state.budget,
                     options->offer_count ? "use a kernel library with a finer format"
@@ -157,7 +156,7 @@ status choose(source *from, const calibration *data, const choice_options *optio
     contest_set_outcome(&state, &state.best, "chosen");
     out->weight_error = state.best.weights.error;
     out->exact = state.best.weights.exact;
-    out->judged_error = state.best.error;
+    out->error = state.best.parts;
     TRY(choose_activations(&state));
     advise(out, state.cols, state.best.bits, state.budget);
     encoded_move(&state.best.tensor, tensor);

@@ -28,10 +28,11 @@ typedef struct {
     format format;
     activations activations;
     double weight_error;
-    double judged_error; /* what the budget bounds */
+    quantization_error error; /* what the budget bounds */
+    bool is_calibrated;       /* so that is the outputs' error, whose rows are tokens */
     bool exact;
     bool kept; /* the source's `given` stands, and nothing was encoded */
-    char reason[160];
+    char reason[208];
     char advice[160]; /* what a larger budget would buy; may be empty */
     char remark[208]; /* a warning about a forced format; may be empty */
     size_t verdict_count;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "probes/nominees.h"
 #include "weights/fit/encode.h"
 
 /* Past this many weights, a tensor is encoded again sooner than two encodings are held. */
@@ -11,6 +12,19 @@ enum { MOST_HELD_TWICE = 1 << 24 };
 
 static void contender_free(contender *subject) {
     encoded_free(&subject->tensor);
+}
+
+status contest_create(source *from, const calibration *data, const choice_options *options,
+                      choice *chosen, contest *out) {
+    *chosen = (choice){.is_calibrated = data};
+    *out = (contest){.options = options,
+                     .budget = budget_of(options),
+                     .rows = from->weights.rows,
+                     .cols = from->weights.cols,
+                     .only_sparse = options->has_format && !options->format.base.bits,
+                     .out = chosen,
+                     .smallest_bits = INFINITY};
+    return judge_create(from, data, &out->judge);
 }
 
 void contest_free(contest *state) {
@@ -40,13 +54,14 @@ status contest_measure(contest *state, contender *subject) {
     const choice_options *options = state->options;
     const format *stored = &subject->tensor.format;
     TRY(source_compare(state->judge.from, &subject->tensor, &subject->weights));
-    TRY(judge_error(&state->judge, &subject->tensor, &subject->weights,
+    TRY(judge_error(&state->judge, &subject->tensor,
                     options->has_activations ? &options->activations : &unrounded,
-                    &subject->error));
+                    &subject->parts));
+    subject->error = budgeted_error(&subject->parts);
     subject->bits = contest_bits(state, stored);
     subject->verdict = state->out->verdict_count;
-    return contest_record(state, format_name(stored).text, subject->bits, subject->error, false,
-                          "over the budget");
+    return contest_record(state, nominee_name(&subject->wanted).text, subject->bits, subject->error,
+                          false, "over the budget");
 }
 
 status contest_challenge(contest *state, const format *wanted, bool *fits) {

@@ -11,6 +11,7 @@ typedef struct {
     format wanted;     /* encoding it gives `tensor` again */
     bool is_set_aside; /* so `tensor` is empty for now */
     fidelity weights;
+    quantization_error parts; /* of `error` */
     double bits, error;
     size_t verdict;
 } contender;
@@ -24,9 +25,13 @@ typedef struct {
     choice *out;
     contender best;
     double smallest_bits; /* of anything within the budget so far */
+    double min_bits;      /* nothing smaller is tried */
     offer_list offered;   /* of those that go by the names asked for */
 } contest;
 
+/* `data` may be NULL. Verdicts go to `chosen`. */
+status contest_create(source *from, const calibration *data, const choice_options *options,
+                      choice *chosen, contest *out);
 void contest_free(contest *state);
 
 static inline bool has_winner(const contest *state) {

@@ -13,6 +13,9 @@ size_t largest_rank_within(const contest *state, double bits);
 /* Enters the least rank that is within the budget, if there is one. */
 status find_low_rank(contest *state, size_t largest_rank);
 
+/* For a forced format that misses the budget: takes it with column scales, if it then fits. */
+status try_column_scales(contest *state);
+
 /* How many constant columns the winner rounds, which +outliers would keep apart. */
 status count_rounded_constants(const contest *state, size_t *count);
 

@@ -11,23 +11,26 @@ typedef struct {
     source *from;
     const calibration *data; /* may be NULL */
     stripe outputs;
-    double *products; /* of the original weights */
+    matrix products; /* of the original weights: a row for each token */
+    balance product_sizes;
     double signal_ratio;
 } judge;
 
 status judge_create(source *from, const calibration *data, judge *out);
 void judge_free(judge *subject);
 
-/* `weights` is the tensor's fidelity to the source. */
-status judge_error(const judge *subject, const encoded *tensor, const fidelity *weights,
-                   const activations *rounding, double *error);
+/* `rounding` counts only with calibration data. */
+status judge_error(const judge *subject, const encoded *tensor, const activations *rounding,
+                   quantization_error *error);
 
 typedef struct {
     double error;
     double least; /* the truth is very unlikely to be below this */
+    double whole; /* the error in the Frobenius norm alone */
 } estimate;
 
-/* What judge_error would give with float activations, estimated by encoding a sample of rows. */
+/* The budgeted error with float activations, estimated by encoding a sample of rows. That does not
+ * show the worst row or column, so the truth may be far larger. */
 status judge_estimate(const judge *subject, const format *wanted, estimate *out);
 
 #endif

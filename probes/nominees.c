@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "weights/fit/offers.h"
+
 static const unsigned groups[] = {256, 128, 64, 32, 16};
 
 typedef struct {
@@ -18,9 +20,10 @@ typedef struct {
 static void add_format(lister *out, format subject) {
     if (out->outcome == OK)
         out->outcome = GROW(out->list->items, out->list->count);
+    const double bits = format_bits_per_weight(&subject, out->rows, out->cols);
     if (out->outcome == OK)
-        out->list->items[out->list->count++] = (nominee){
-            subject, format_bits_per_weight(&subject, out->rows, out->cols), out->last_resort};
+        out->list->items[out->list->count++] =
+            (nominee){subject, bits, out->last_resort ? SIZE_TIE * bits : bits, out->last_resort};
 }
 
 /* Adds a name alone, and on top of 2:4. */
@@ -57,6 +60,12 @@ static int compare_sizes(const void *left, const void *right) {
     const nominee *a = left, *b = right;
     const int order = compare_numbers(a->bits, b->bits);
     return order ? order : strcmp(format_name(&a->format).text, format_name(&b->format).text);
+}
+
+static int compare_turns(const void *left, const void *right) {
+    const int order =
+        compare_numbers(((const nominee *)left)->turn, ((const nominee *)right)->turn);
+    return order ? order : compare_sizes(left, right);
 }
 
 /* Code and index bits, then the family. */
@@ -123,7 +132,28 @@ status fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_l
     for (unsigned group = 128; group >= 32; group /= 2)
         if (group < cols)
             add(&out, "int8-g%u", group);
-    return finish(&out, compare_sizes);
+    return finish(&out, compare_turns);
+}
+
+/* Where it ties with the plain format, it takes that one's size for its turn. So it goes before
+ * grouped formats, which have slower kernels and do less for a small column. */
+status add_with_column_scales(nominee_list *list, size_t index, size_t rows, size_t cols) {
+    const nominee plain = list->items[index];
+    format scaled = plain.format;
+    scaled.base.column_scaled = true;
+    lister out = {.list = list, .rows = rows, .cols = cols, .last_resort = true};
+    add_format(&out, scaled);
+    nominee *added = &list->items[list->count - 1];
+    if (out.outcome == OK && added->bits <= SIZE_TIE * plain.bits)
+        added->turn = SIZE_TIE * plain.bits;
+    return finish(&out, compare_turns);
+}
+
+short_name nominee_name(const format *wanted) {
+    short_name name = format_name(wanted);
+    if (wanted->base.column_scaled)
+        name_append(&name, ",column-scales");
+    return name;
 }
 
 void nominee_list_free(nominee_list *list) {

@@ -7,7 +7,8 @@
 typedef struct {
     format format;
     double bits;         /* a weight, with the smallest scales and tables */
-    bool is_last_resort; /* stands only if nothing smaller is within the budget */
+    double turn;         /* fast nominees are tried in rising order of this */
+    bool is_last_resort; /* stands only if nothing smaller, or that ties, is within the budget */
 } nominee;
 
 typedef struct {
@@ -20,6 +21,12 @@ status exact_nominees(size_t rows, size_t cols, nominee_list *list);
 
 /* The formats with fast kernels, smallest first; low rank is searched for separately. */
 status fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list *list);
+
+/* Adds a nominee again, further on: with column scales, and as a last resort. */
+status add_with_column_scales(nominee_list *list, size_t index, size_t rows, size_t cols);
+
+/* The format's name, and whether it asks for column scales. */
+short_name nominee_name(const format *wanted);
 
 void nominee_list_free(nominee_list *list);
 

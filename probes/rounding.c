@@ -1,7 +1,8 @@
 /* Takes what was asked for, or int8 where it is faster; and then what a kernel library has. */
 #include "probes/rounding.h"
 
-/* With calibration data, the coarsest and so fastest type that stays within the budget. */
+/* With calibration data, the coarsest and so fastest type that stays within the budget. Types
+ * coarser than int8 always cost some accuracy, so only a budget that was asked for buys them. */
 static status choose_by_rule(contest *state) {
     static const char *const fastest_first[] = {"int8-row", "int8-b256", "int8"};
     const choice_options *options = state->options;
@@ -13,14 +14,15 @@ static status choose_by_rule(contest *state) {
     /* If the weights alone are over the budget, rounding X is not what matters. */
     if (!state->judge.data || state->best.error > state->budget)
         return activations_parse("int8", &out->activations);
-    for (size_t i = 0; i < COUNT_OF(fastest_first); i++) {
+    const size_t count = COUNT_OF(fastest_first);
+    for (size_t i = options->has_budget ? 0 : count - 1; i < count; i++) {
         activations rounding;
-        double error;
+        quantization_error error;
         TRY(activations_parse(fastest_first[i], &rounding));
-        TRY(judge_error(&state->judge, winner_of(state), &state->best.weights, &rounding, &error));
-        if (error <= state->budget) {
+        TRY(judge_error(&state->judge, winner_of(state), &rounding, &error));
+        if (budgeted_error(&error) <= state->budget) {
             out->activations = rounding;
-            out->judged_error = error;
+            out->error = error;
             break;
         }
     }
@@ -32,7 +34,7 @@ static void keep_to_offered_activations(contest *state) {
     choice *out = state->out;
     const offer *taken = offer_of(&state->offered, &out->format, &out->activations);
     if (!same_activations(&taken->activations, &out->activations))
-        out->judged_error = state->best.error;
+        out->error = state->best.parts;
     out->activations = taken->activations;
 }
 

@@ -28,13 +28,9 @@ LONG_CASES = re.compile(r"test_unit\[(every_pair|every_format_ver|all_fp8|intege
 
 
 def calm_openblas():
-    """Its idle threads spin for a tenth of a second, in each program and after each product.
-
-    NumPy's products are too small to need them. The programs keep theirs, which sleep at once.
-    """
+    """NumPy's products are too small to need its threads, which spin after each."""
     with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
         importlib.import_module("numpy")
-    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 
 
 def pytest_configure(config):

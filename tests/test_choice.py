@@ -35,7 +35,6 @@ QUANTIZED = {
     "ternary by rows": (q.ternary(-1), "ternary"),
     "k-means 4": (q.kmeans(4), "lut2"),
     "k-means 16": (q.kmeans(16), "lut4"),
-    "k-means 256": (q.kmeans(256), "lut8"),
     "k-means by rows": (q.by_row(q.kmeans(8)), "lut3-row"),
     "a table with group scales": (q.grouped(q.shared_table, 64), "lut4-g64"),
     "e4m3": (q.fp8(ml_dtypes.float8_e4m3fn), "fp8-e4m3"),
@@ -87,6 +86,16 @@ def test_quantized_weights_saved_as_bf16(scheme):
         quantizer(gaussian(64, 256), q.multiply).astype(ml_dtypes.bfloat16).astype(np.float32)
     )
     assert (found["format"], found["exact"]) == (name, True)
+
+
+@pytest.mark.parametrize(("values", "palette"), [(24, "lut5"), (200, "lut8")])
+def test_a_wide_palette_is_exact_but_only_when_asked_for(values, palette):
+    stored = q.kmeans(values)(gaussian(128, 256), q.multiply).astype(np.float32)
+    found = probe(stored)
+    assert (found["format"], found["exact"]) == ("int8", False)
+    assert f"--format {palette} would be exact" in found["reason"]
+    assert generate(stored, "--format", palette)["exact"]
+    assert_exact(decode(), stored)
 
 
 def test_float_offsets_are_recovered():
@@ -181,7 +190,7 @@ def test_tensors_of_one_shape_are_judged_apart():
     spiky[:, 7] *= 30
     save_file({"plain": plain, "spiky": spiky}, "m.safetensors")
     tensors = report("gen", "--tensor", "m.safetensors", *BRIEF)["tensors"]
-    assert [tensor["format"] for tensor in tensors] == ["int8", "int6+outliers"]
+    assert [tensor["format"] for tensor in tensors] == ["int8", "int8+outliers"]
     assert error(decode("--name", "spiky", bundle="m.opscope"), spiky) <= 0.02
 
 

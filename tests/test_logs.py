@@ -17,3 +17,5 @@ def test_a_newline_in_a_name_starts_no_line():
     assert_not_forged(tool("probe", "w.npz"))
     job = ("gen", "--tensor", "w.npz", *BRIEF)
     assert_not_forged(tool(*job, "--format", "int2", "--max-error", "0.001", status=1))
+    assert_not_forged(tool(*job))
+    assert_not_forged(tool("run", "w.opscope", "--verify"))

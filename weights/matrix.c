@@ -2,8 +2,10 @@
 #include "weights/matrix.h"
 
 #include <math.h>
+#include <stddef.h>
 
 #include "base/lanes.h"
+#include "base/random.h"
 
 status matrix_create(size_t rows, size_t cols, matrix *out) {
     *out = (matrix){.rows = rows, .cols = cols};
@@ -194,6 +196,30 @@ int compare_floats(const void *a, const void *b) {
 float sort_for_median(float *values, size_t count) {
     qsort(values, count, sizeof *values, compare_floats);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+/* Hoare's selection. Its pivots are random, so that no order of the values makes it slow. */
+double select_rank(double *values, size_t count, size_t rank) {
+    random_source random = {1};
+    const ptrdiff_t wanted = (ptrdiff_t)rank;
+    for (ptrdiff_t low = 0, high = (ptrdiff_t)count - 1; low < high;) {
+        const double pivot = values[(size_t)low + random_below(&random, (size_t)(high - low) + 1)];
+        ptrdiff_t left = low, right = high;
+        while (left <= right) {
+            while (values[left] < pivot)
+                left++;
+            while (values[right] > pivot)
+                right--;
+            if (left <= right) {
+                const double held = values[left];
+                values[left++] = values[right];
+                values[right--] = held;
+            }
+        }
+        low = right < wanted ? left : low;
+        high = wanted < left ? right : high;
+    }
+    return values[rank];
 }
 
 double relative_error(double squared_error, double squared_norm) {

@@ -51,6 +51,9 @@ int compare_floats(const void *a, const void *b);
 /* Leaves the values sorted. There must be some. */
 float sort_for_median(float *values, size_t count);
 
+/* The value that sorting would put at `rank`, in linear time. Reorders them; none may be NaN. */
+double select_rank(double *values, size_t count, size_t rank);
+
 /* sqrt(squared_error / squared_norm), where no error against no norm is 0. */
 double relative_error(double squared_error, double squared_norm);
 

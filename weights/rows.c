@@ -17,6 +17,22 @@ row_reader matrix_rows(const matrix *subject) {
     return (row_reader){subject->rows, subject->cols, .values = subject->values};
 }
 
+static status read_scaled(const row_reader *self, size_t first, size_t last, float *values) {
+    const scaled_view *view = self->context;
+    TRY(rows_copy(view->rows, first, last, values));
+    for (size_t row = first; row < last; row++, values += self->cols) {
+        for (size_t col = 0; view->row_gains && col < self->cols; col++)
+            values[col] *= view->row_gains[row];
+        for (size_t col = 0; view->column_gains && col < self->cols; col++)
+            values[col] *= view->column_gains[col];
+    }
+    return OK;
+}
+
+row_reader scaled_view_rows(const scaled_view *view) {
+    return (row_reader){view->rows->rows, view->rows->cols, .read = read_scaled, .context = view};
+}
+
 status rows_copy(const row_reader *reader, size_t first, size_t last, float *values) {
     if (!reader->values)
         return reader->read(reader, first, last, values);

@@ -15,6 +15,15 @@ struct row_reader {
 
 row_reader matrix_rows(const matrix *subject);
 
+/* Another matrix, with each row and each column multiplied by a gain. */
+typedef struct {
+    const row_reader *rows;
+    const float *row_gains;    /* may be NULL */
+    const float *column_gains; /* may be NULL */
+} scaled_view;
+
+row_reader scaled_view_rows(const scaled_view *view);
+
 /* Fills `values` with rows first to last - 1. */
 status rows_copy(const row_reader *reader, size_t first, size_t last, float *values);
 /* Gives those rows, borrowed where they can be. */

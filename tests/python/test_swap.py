@@ -170,6 +170,17 @@ def test_the_recorder_keeps_an_even_sample(opscope, torch):
     assert set(rows[:, 0] // 200) == set(range(10))
 
 
+def test_the_recorder_keeps_rare_extreme_rows(opscope, torch):
+    model, x = torch.nn.Sequential(torch.nn.Linear(8, 2)), torch.tensor(gaussian(20000, 8))
+    x[::2000, 3], x[777, 5] = 3000, -100
+    with opscope.torch.Recorder(model, rows=32) as recorder:
+        for batch in x.split(500):
+            model(batch)
+    recorder.save("inputs.safetensors")
+    rows = load_file("inputs.safetensors")["0.weight"]
+    assert (len(rows), rows.max(), rows.min()) == (32, 3000, -100)
+
+
 def test_a_tiny_gpt2_is_recorded_calibrated_and_swapped(opscope, torch, folder):
     from transformers import GPT2Config, GPT2LMHeadModel
 

@@ -25,30 +25,28 @@ static status fit_values(source *from, part *out) {
     return encode_cells(stored, fit_scale, out, &complete);
 }
 
-typedef struct {
-    const row_reader *weights;
-    const float *gains; /* of each column */
-} magnified;
-
-static status read_magnified(const row_reader *self, size_t first, size_t last, float *values) {
-    const magnified *view = self->context;
-    TRY(rows_copy(view->weights, first, last, values));
-    for (size_t row = first; row < last; row++, values += self->cols)
-        for (size_t col = 0; col < self->cols; col++)
-            values[col] *= view->gains[col];
+/* With calibration data a column's gain is its activations' magnitude to the power `smoothing`, as
+ * in AWQ. With none, it is what brings the column to the size of the others. */
+static status choose_gains(source *from, float smoothing, float *gains) {
+    for (size_t col = 0; col < from->weights.cols; col++)
+        gains[col] = from->importance ? powf(from->importance[col], smoothing / 2) : 1;
+    if (from->importance || smoothing == 0)
+        return OK;
+    const balance *sizes;
+    TRY(source_balance(from, &sizes));
+    balancing_gains(sizes, COLUMNS_AXIS, gains);
     return OK;
 }
 
-/* Fits the first part to the weights with their outlier columns cleared, and with each column
- * magnified by its activations' magnitude to the power `smoothing`, as AWQ does. */
-static status fit_adjusted(const source *from, float smoothing, encoded *out) {
+/* Fits the first part to the weights with their outlier columns cleared, and the rest magnified. */
+static status fit_adjusted(source *from, float smoothing, encoded *out) {
     const size_t cols = out->cols;
     part *base = &out->parts[0];
     AUTO_FREE float *gains = NULL;
     TRY(ALLOCATE(gains, 2 * cols));
+    TRY(choose_gains(from, smoothing, gains));
     float *importance = from->importance ? gains + cols : NULL;
     for (size_t col = 0; col < cols; col++) {
-        gains[col] = importance ? powf(from->importance[col], smoothing / 2) : 1;
         if (importance)
             importance[col] = from->importance[col] / (gains[col] * gains[col]);
         if (base->column_scales)
@@ -61,8 +59,8 @@ static status fit_adjusted(const source *from, float smoothing, encoded *out) {
             base->column_scales[col] = 0;
     }
 
-    const magnified view = {&from->weights, gains};
-    const row_reader reader = {out->rows, cols, .read = read_magnified, .context = &view};
+    const scaled_view view = {&from->weights, NULL, gains};
+    const row_reader reader = scaled_view_rows(&view);
     SCOPED(source_free) source adjusted = {0};
     TRY(source_open(&reader, importance, &adjusted));
     return fit_values(&adjusted, base);
@@ -155,6 +153,8 @@ static bool scales_fit_f16(const source *from, const encoding *axes, double leew
 }
 
 static status choose_smoothing(source *from, recipe *best, double *best_error) {
+    if (!from->importance && best->format.base.column_scaled)
+        best->smoothing = 1;
     for (int quarters = 1; from->importance && quarters <= 3; quarters++) {
         recipe rival = {best->format, (float)quarters / 4};
         rival.format.base.column_scaled = true;
@@ -171,7 +171,7 @@ static status choose_recipe(source *from, const format *wanted, recipe *best) {
     size_t constant = 0;
     if (wanted->structure == MIXED && !is_dense(axes))
         TRY(count_constant_columns(&from->weights, &constant));
-    axes->column_scaled = constant > 0;
+    axes->column_scaled |= constant > 0;
     double error = -1;
     if (axes->offsets) { /* float offsets are larger and lose exact zeros, so they must earn it */
         recipe rival = *best;
@@ -182,8 +182,9 @@ static status choose_recipe(source *from, const format *wanted, recipe *best) {
 }
 
 status encode(source *from, const format *wanted, encoded *out) {
-    bool found;
-    TRY(encode_exactly(from, wanted, out, &found));
+    bool found = false;
+    if (!wanted->base.column_scaled)
+        TRY(encode_exactly(from, wanted, out, &found));
     if (found)
         return OK;
     recipe how;

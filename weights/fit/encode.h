@@ -6,7 +6,8 @@
 #include "weights/fit/source.h"
 
 /* Both replace what `out` holds. `wanted` is a parsed name with nothing left open. The details that
- * a name does not give, such as the scales' type, are settled here and found in out->format. */
+ * a name does not give, such as the scales' type, are settled here and found in out->format.
+ * `wanted` may also ask for column scales. */
 
 /* Exactly if possible, and otherwise with the least error that fitting finds. */
 status encode(source *from, const format *wanted, encoded *out);

@@ -87,3 +87,21 @@ status source_compare(const source *subject, const encoded *tensor, fidelity *ou
                       relative_error(drawn_error + deviation, drawn_energy) - estimate, sum.exact};
     return OK;
 }
+
+static status read_differences(const row_reader *self, size_t first, size_t last, float *values) {
+    const comparison *job = self->context;
+    SCOPED(matrix_free) matrix block = {0};
+    TRY(rows_read(&job->subject->weights, first, last, &block));
+    TRY(encoded_decode_rows(job->tensor, first, last, values));
+    subtract(block.values, values, block.rows * block.cols, job->subject->precision);
+    return OK;
+}
+
+status source_error(source *from, const encoded *tensor, quantization_error *out) {
+    const balance *sizes;
+    TRY(source_balance(from, &sizes));
+    const comparison job = {from, tensor, NULL};
+    const row_reader differences = {tensor->rows, tensor->cols, .read = read_differences,
+                                    .context = &job};
+    return measure_error(&differences, sizes, out);
+}

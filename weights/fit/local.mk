@@ -4,6 +4,8 @@ libtools_a_SOURCES += weights/fit/blas.c weights/fit/blas.h weights/fit/lowrank.
 weights/fit/blas.$(OBJEXT): config.h
 
 libpacking_a_SOURCES += \
+    weights/fit/balance.c weights/fit/balance.h \
+    weights/fit/error_metric.c weights/fit/error_metric.h \
     weights/fit/cells.c weights/fit/cells.h weights/fit/dense.c weights/fit/dense.h \
     weights/fit/encode.c weights/fit/encode.h weights/fit/exact.c weights/fit/exact.h \
     weights/fit/fidelity.c weights/fit/grid.c weights/fit/grid.h \

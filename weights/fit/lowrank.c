@@ -178,7 +178,8 @@ static bool can_factor(const source *from) {
     return sqrt(from->energy) < 0x1p120;
 }
 
-status find_rank(const source *from, double budget, size_t largest_rank, size_t *rank) {
+static status find_least_rank(const source *from, double budget, size_t largest_rank,
+                              size_t *rank) {
     *rank = 0;
     if (!can_factor(from))
         return OK;
@@ -213,7 +214,8 @@ status find_rank(const source *from, double budget, size_t largest_rank, size_t 
     return OK;
 }
 
-status fit_factors(const source *from, encoded *out) {
+/* The factors' rows and columns are multiplied by those of `undoing`. */
+static status factor(const source *from, const scaled_view *undoing, encoded *out) {
     if (!can_factor(from))
         return FAIL(BAD_INPUT, "the weights are too large to factor in f32; scale them down");
     const size_t rank = out->format.inner, rows = out->rows;
@@ -226,11 +228,77 @@ status fit_factors(const source *from, encoded *out) {
     TRY(ALLOCATE(values, width * (width + 1)));
     TRY(decompose(&state, values, values + width));
     const row_reader right = {rank, out->cols, .values = state.projection};
-    TRY(fit_dense(&right, &out->parts[0]));
+    const scaled_view right_view = {&right, NULL, undoing->column_gains};
+    const row_reader right_factor = scaled_view_rows(&right_view);
+    TRY(fit_dense(&right_factor, &out->parts[0]));
 
     /* W V, rather than Q U S, keeps the zero rows of W exactly zero. It takes the place of Q. */
     TRY(visit_slabs(
         &from->weights, BLAS_ROWS, weights_times,
         (gemm){NULL, right.values, state.basis, rows, out->cols, rank, true, .alpha = 1}));
-    return fit_dense(&(row_reader){rows, rank, .values = state.basis}, &out->parts[1]);
+    const row_reader left = {rows, rank, .values = state.basis};
+    const scaled_view left_view = {&left, undoing->row_gains, NULL};
+    const row_reader left_factor = scaled_view_rows(&left_view);
+    return fit_dense(&left_factor, &out->parts[1]);
+}
+
+/* An SVD spends its rank on the largest rows and columns. That of the balanced matrix serves all.
+ */
+typedef struct {
+    float *gains; /* of the rows and then the columns, and then their inverses */
+    scaled_view view, undoing;
+    source values;
+} balanced_matrix;
+
+static void balanced_matrix_free(balanced_matrix *balanced) {
+    source_free(&balanced->values);
+    free(balanced->gains);
+}
+
+static status balanced_matrix_create(source *from, balanced_matrix *out) {
+    const size_t rows = from->weights.rows, count = rows + from->weights.cols;
+    const balance *sizes;
+    TRY(source_balance(from, &sizes));
+    TRY(ALLOCATE(out->gains, 2 * count));
+    float *inverses = out->gains + count;
+    balancing_gains(sizes, ROWS_AXIS, out->gains);
+    balancing_gains(sizes, COLUMNS_AXIS, out->gains + rows);
+    for (size_t i = 0; i < count; i++)
+        inverses[i] = 1 / out->gains[i];
+    out->view = (scaled_view){&from->weights, out->gains, out->gains + rows};
+    out->undoing = (scaled_view){NULL, inverses, inverses + rows};
+    const row_reader reader = scaled_view_rows(&out->view);
+    return source_open(&reader, NULL, &out->values);
+}
+
+status find_rank(source *from, double budget, size_t largest_rank, size_t *rank) {
+    TRY(find_least_rank(from, budget, largest_rank, rank));
+    if (!*rank)
+        return OK;
+    SCOPED(balanced_matrix_free) balanced_matrix balanced = {0};
+    size_t balanced_rank;
+    TRY(balanced_matrix_create(from, &balanced));
+    TRY(find_least_rank(&balanced.values, budget, largest_rank, &balanced_rank));
+    *rank = balanced_rank ? max_size(*rank, balanced_rank) : 0;
+    return OK;
+}
+
+status fit_factors(source *from, encoded *out) {
+    static const double min_excess = 1.1; /* over the whole's error, for a second SVD to pay */
+    quantization_error plain_error, balanced_error;
+    TRY(factor(from, &(scaled_view){0}, out));
+    TRY(source_error(from, out, &plain_error));
+    if (budgeted_error(&plain_error) <= min_excess * plain_error.whole)
+        return OK;
+    SCOPED(balanced_matrix_free) balanced_matrix balanced = {0};
+    SCOPED(encoded_free) encoded rival = {0};
+    TRY(balanced_matrix_create(from, &balanced));
+    if (!can_factor(&balanced.values))
+        return OK;
+    TRY(source_blank(from, &out->format, &rival));
+    TRY(factor(&balanced.values, &balanced.undoing, &rival));
+    TRY(source_error(from, &rival, &balanced_error));
+    if (budgeted_error(&balanced_error) < budgeted_error(&plain_error))
+        encoded_move(&rival, out);
+    return OK;
 }

@@ -107,11 +107,12 @@ static status measure(picker *state, tried_offer *subject) {
     TRY(encode_as(state->from, &subject->which->format, state->tensor));
     state->held = subject;
     TRY(source_compare(state->from, state->tensor, &subject->weights));
-    subject->error = subject->weights.error;
+    TRY(rule->judge ? rule->judge(rule->context, state->tensor, &subject->which->activations,
+                                  &subject->parts)
+                    : source_error(state->from, state->tensor, &subject->parts));
+    subject->error = budgeted_error(&subject->parts);
     subject->estimated = false;
-    return rule->judge ? rule->judge(rule->context, state->tensor, &subject->weights,
-                                     &subject->which->activations, &subject->error)
-                       : OK;
+    return OK;
 }
 
 /* A sample of rows spares encoding what is far over the budget. */

@@ -36,14 +36,15 @@ typedef struct {
     double error; /* NaN if it was not measured */
     bool estimated;
     fidelity weights;
+    quantization_error parts; /* of `error`, if that is no estimate */
     char outcome[96];
 } tried_offer;
 
 typedef struct {
     double budget;
     /* The error that the budget bounds. If this is NULL, it is the weights' own. */
-    status (*judge)(const void *context, const encoded *tensor, const fidelity *weights,
-                    const activations *rounding, double *error);
+    status (*judge)(const void *context, const encoded *tensor, const activations *rounding,
+                    quantization_error *error);
     const void *context;
 } offer_rule;
 

@@ -1,4 +1,6 @@
 /* Fits palettes by k-means. */
+#include <float.h>
+
 #include "weights/fit/kmeans.h"
 #include "weights/fit/palette.h"
 #include "weights/fit/scales.h"
@@ -10,16 +12,31 @@ enum {
     ZERO_RUN = 16
 };
 
-/* Adds values / unit to the histogram; returns whether they hold a run of zeros. */
+/* What scales a cell's values into a histogram. */
+typedef struct {
+    float unit, weight;
+    float large; /* the magnitude past which a value counts for more */
+} histogram_scale;
+
+/* Adds values / unit to the histogram; returns whether they hold a run of zeros. With calibration
+ * data a large weight also counts for its size: the rare ones meet a model's largest activations,
+ * which the data may lack, and k-means would clip them. */
 static bool add_values(histogram *counts, const float *values, const float *importance,
-                       size_t count, float unit, float weight) {
+                       size_t count, histogram_scale scale) {
     size_t run = 0, longest = 0;
     for (size_t i = 0; i < count; i++) {
-        histogram_add(counts, values[i] / unit, importance ? weight * importance[i] : weight);
+        const float size = fmaxf(fabsf(values[i]) / scale.large, 1);
+        histogram_add(counts, values[i] / scale.unit,
+                      importance ? scale.weight * importance[i] * size : scale.weight);
         run = values[i] == 0 ? run + 1 : 0;
         longest = max_size(longest, run);
     }
     return longest >= min_size(ZERO_RUN, count);
+}
+
+/* Twice the root mean square. */
+static float large_magnitude(double energy, size_t count) {
+    return (float)fmin(2 * sqrt(energy / (double)count), FLT_MAX);
 }
 
 /* To the nearest f32 that needs only its leading `bytes`. */
@@ -47,8 +64,10 @@ static bool fit_row(cell *subject) {
     if (peak > 0) {
         bin bins[ROW_BINS] = {0};
         histogram counts = {ROW_BINS, bins};
+        const double energy = dot_product(subject->values, subject->values, subject->count);
+        const histogram_scale scale = {peak, 1, large_magnitude(energy, subject->count)};
         const bool keep_zero =
-            add_values(&counts, subject->values, subject->importance, subject->count, peak, 1);
+            add_values(&counts, subject->values, subject->importance, subject->count, scale);
         subject->scale = peak * make_table(&counts, subject->axes, keep_zero, subject->table);
     }
     subject->levels = levels_of(subject->axes, subject->table);
@@ -63,7 +82,7 @@ static void add_groups(histogram *counts, const source *from, const float *value
         const float peak = cell_peak(&each), share = peak / from->peak;
         if (peak != 0)
             add_values(counts, each.values, from->importance ? from->importance + col : NULL,
-                       each.count, peak, share * share);
+                       each.count, (histogram_scale){peak, share * share, INFINITY});
     }
 }
 
@@ -78,6 +97,8 @@ status fit_palette(source *from, part *out) {
     TRY(ALLOCATE(bins, SHARED_BINS));
     histogram counts = {SHARED_BINS, bins};
     const bool is_grouped = axes->scaling == SCALE_GROUP;
+    const histogram_scale scale = {from->peak, 1,
+                                   large_magnitude(from->energy, weights->rows * weights->cols)};
     bool keep_zero = false;
     SCOPED(row_cursor_free) row_cursor cursor = {.reader = weights};
     for (size_t row = 0; row < weights->rows && from->peak > 0; row++) {
@@ -86,8 +107,7 @@ status fit_palette(source *from, part *out) {
         if (is_grouped)
             add_groups(&counts, from, values, stored_group(&out->shape));
         else
-            keep_zero |=
-                add_values(&counts, values, from->importance, weights->cols, from->peak, 1);
+            keep_zero |= add_values(&counts, values, from->importance, weights->cols, scale);
     }
     out->scales[0] = from->peak * make_table(&counts, axes, keep_zero, out->tables);
     return encode_cells(from, is_grouped ? fit_scale : NULL, out, &complete);

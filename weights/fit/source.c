@@ -62,6 +62,7 @@ void source_free(source *subject) {
         free(derived[i]);
     }
     matrix_free(&subject->held);
+    balance_free(&subject->sizes);
     free(subject->row_energies);
     *subject = (source){0};
 }
@@ -89,9 +90,21 @@ status source_sample(source *subject, source **sample) {
         TRY(draw_rows(subject, drawn));
         TRY(source_create(*drawn, subject->importance, subject->sample));
         subject->sample->precision = subject->precision;
+        subject->sample->whole = subject;
     }
     *sample = subject->sample ? subject->sample : subject;
     return OK;
+}
+
+status source_balance(source *from, const balance **sizes) {
+    *sizes = &from->sizes;
+    if (from->sizes.counts[ROWS_AXIS])
+        return OK;
+    if (!from->whole)
+        return balance_create(&from->weights, &from->sizes);
+    const balance *whole;
+    TRY(source_balance(from->whole, &whole));
+    return balance_create_for_sample(&from->weights, whole, &from->sizes);
 }
 
 status source_stored(source *subject, const encoding *axes, source **stored) {

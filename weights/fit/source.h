@@ -2,6 +2,7 @@
 #ifndef WEIGHTS_FIT_SOURCE_H
 #define WEIGHTS_FIT_SOURCE_H
 
+#include "weights/fit/error_metric.h"
 #include "weights/formats/encoded.h"
 #include "weights/formats/precision.h"
 
@@ -9,7 +10,7 @@ typedef struct source source;
 struct source {
     row_reader weights;      /* read again on each pass, unless they are `held` */
     matrix held;             /* a small tensor, converted once */
-    const float *importance; /* of each column: its activations' mean square, or NULL */
+    const float *importance; /* of each column, by its activations' mean square; or NULL */
     const encoded *given;    /* what a checkpoint stored, which the weights decode; or NULL */
     precision precision;
     double *row_energies; /* squared norms */
@@ -23,6 +24,9 @@ struct source {
     /* Made on first use. They point back here, so a source must not be moved. */
     source *sample, *kept;
     bool is_loss_known, pruning_loses;
+    balance sizes;
+
+    source *whole; /* of a sample */
 };
 
 /* What `weights` reads must outlive the source, and so must `importance`. */
@@ -34,6 +38,9 @@ void source_free(source *subject);
 /* A few rows, each drawn with a chance in proportion to its energy; or the source itself if it is
  * that small. */
 status source_sample(source *subject, source **sample);
+
+/* A sample's columns have the weights that the whole matrix gives them. */
+status source_balance(source *from, const balance **sizes);
 
 /* The values that a part stores: all, or with 2:4 the two most important of each four, as a matrix
  * half as wide. */
@@ -52,5 +59,9 @@ typedef struct {
 } fidelity;
 
 status source_compare(const source *subject, const encoded *tensor, fidelity *out);
+
+/* The weights' error as a budget sees it. Of a sample's, only the typical row's says anything of
+ * the whole matrix. */
+status source_error(source *from, const encoded *tensor, quantization_error *out);
 
 #endif

@@ -18,9 +18,15 @@ from torch.utils.hooks import RemovableHandle
 from opscope import Error
 from opscope.torch._layers import Rename, find_layers, stored_names
 
+EXTREME_SHARE = 16  # at most one kept row in this many is kept for being extreme
+
 
 class Sample:
-    """An even sample of a layer's inputs: each row draws a lot, and the lowest lots stay."""
+    """A sample of a layer's inputs: each row draws a lot, and the lowest lots stay.
+
+    Extreme rows, such as a language model's first tokens, are too rare to be left to chance. Those
+    in which the largest channels peak stay whatever their lots.
+    """
 
     def __init__(self, most: int) -> None:
         self.most = most
@@ -36,13 +42,20 @@ class Sample:
                 self.add(part.reshape(-1, part.shape[-1]))
 
     def add(self, x: torch.Tensor) -> None:
-        lots = np.concatenate([self.lots, self.random.random(len(x))])
-        kept = np.sort(np.argsort(lots)[: self.most])
-        old, new = kept[kept < len(self.lots)], kept[kept >= len(self.lots)] - len(self.lots)
-        if len(new):
-            rows = x[torch.from_numpy(new)].float().cpu().numpy()
-            self.rows = np.concatenate([self.rows[old], rows]) if len(old) else rows
-            self.lots = lots[kept]
+        if len(x):
+            rows, lots = self.thin(x, self.random.random(len(x)))
+            if self.rows is not None:
+                merged = torch.from_numpy(np.concatenate([self.rows, rows]))
+                rows, lots = self.thin(merged, np.concatenate([self.lots, lots]))
+            self.rows, self.lots = rows, lots
+
+    def thin(self, x: torch.Tensor, lots: Any) -> tuple[Any, Any]:
+        peaks, peak_rows = x.abs().max(0)
+        largest = peaks.topk(min(self.most // EXTREME_SHARE, len(peaks))).indices
+        ranks = lots.copy()
+        ranks[peak_rows[largest].cpu().numpy()] = -1
+        kept = np.sort(np.argsort(ranks)[: self.most])
+        return x[torch.from_numpy(kept)].float().cpu().numpy(), lots[kept]
 
 
 class Recorder:
@@ -56,8 +69,9 @@ class Recorder:
     def __init__(self, model: nn.Module, *, rows: int = 512) -> None:
         if rows < 1:
             raise ValueError(f"rows must be at least 1, not {rows}")
-        self._model = model
         self._layers = find_layers(model)
+        state = model.state_dict().items()  # which a later swap forbids
+        self._matrices = [name for name, each in state if is_matrix(getattr(each, "shape", ()))]
         self._samples = [Sample(rows) for _ in self._layers]
         self._hooks: list[RemovableHandle] = []
 
@@ -83,9 +97,7 @@ class Recorder:
         that have no inputs, which opscope-gen must be told to `--exclude`.
         """
         if checkpoint is None:
-            state = self._model.state_dict().items()
-            own = [name for name, each in state if is_matrix(getattr(each, "shape", ()))]
-            own += [name for layer in self._layers for name in layer.weight_names]
+            own = self._matrices + [name for layer in self._layers for name in layer.weight_names]
             stored = dict.fromkeys(map(rename, own) if rename else own)
         else:
             stored = dict.fromkeys(matrix_names(Path(checkpoint)))
