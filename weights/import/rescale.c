@@ -42,21 +42,13 @@ status scaled_rows_normalize(scaled_rows *rows, const stored_tensor *magnitudes,
     AUTO_FREE double *squares = NULL;
     TRY(ALLOCATE(squares, count));
     TRY(sum_squares(&rows->stored, count > 1 && !is_by_column, is_by_column, squares));
-    double *scales = is_by_column ? rows->col_scales : rows->row_scales;
+    float *scales = is_by_column ? rows->col_scales : rows->row_scales;
     for (size_t i = 0; i < (is_by_column ? rows->stored.cols : rows->stored.rows); i++)
-        scales[i] *= piece_number(magnitudes, i % count) / sqrt(squares[i % count]);
+        scales[i] *= (float)(piece_number(magnitudes, i % count) / sqrt(squares[i % count]));
     return OK;
 }
 
-static status read_scaled(const row_reader *self, size_t first, size_t last, float *values) {
-    const scaled_rows *rows = self->context;
-    TRY(rows_copy(&rows->stored, first, last, values));
-    for (size_t row = first; row < last; row++, values += self->cols)
-        for (size_t col = 0; col < self->cols; col++)
-            values[col] = (float)(values[col] * rows->row_scales[row] * rows->col_scales[col]);
-    return OK;
-}
-
-row_reader scaled_rows_reader(const scaled_rows *rows) {
-    return (row_reader){rows->stored.rows, rows->stored.cols, .read = read_scaled, .context = rows};
+row_reader scaled_rows_reader(scaled_rows *rows) {
+    rows->view = (scaled_view){&rows->stored, rows->row_scales, rows->col_scales};
+    return scaled_view_rows(&rows->view);
 }

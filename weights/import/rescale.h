@@ -7,7 +7,8 @@
 
 typedef struct {
     row_reader stored;
-    double *row_scales, *col_scales;
+    float *row_scales, *col_scales;
+    scaled_view view;
 } scaled_rows;
 
 /* Every value starts out times `multiplier`. */
@@ -21,6 +22,6 @@ status scaled_rows_normalize(scaled_rows *rows, const stored_tensor *magnitudes,
                              bool is_transposed);
 
 /* `rows` must outlive the reader. */
-row_reader scaled_rows_reader(const scaled_rows *rows);
+row_reader scaled_rows_reader(scaled_rows *rows);
 
 #endif
