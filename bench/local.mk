@@ -7,7 +7,7 @@ libbench_a_SOURCES = bench/absent.c bench/contest.c bench/contest.h bench/limits
     bench/peers_cpu.c bench/peers_vulkan.c bench/scaling.c bench/scaling.h bench/scaling_cliffs.c \
     bench/scaling_threads.c bench/search.c bench/side.h bench/study.c bench/study.h
 EXTRA_DIST += bench/ggml.c bench/ik_llama.c bench/onnxruntime.c bench/peers.sh bench/chart.py \
-    bench/disturbance.py bench/growth.py bench/memory.py bench/report.py bench/results.py
+    bench/calibration.py bench/disturbance.py bench/growth.py bench/memory.py bench/report.py bench/results.py
 CLEANFILES += libbench.a opscope-bench
 
 # Linked afresh each time, since the peers' folders may have changed. Make exports those.
