@@ -31,7 +31,7 @@ embedded_templates.c: $(kernel_templates) scripts/embed.sh Makefile
 	done; $(EMBED) embedded_templates "$$@" > $@.new && mv $@.new $@
 
 CLEANFILES = $(nodist_libtools_a_SOURCES)
-EXTRA_DIST = LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(kernel_templates) \
+EXTRA_DIST = CHANGELOG.md LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(kernel_templates) \
     $(srcdir)/docs/*.* $(srcdir)/examples/*.* $(srcdir)/scripts/*.* $(srcdir)/tests/*.py
 
 include runtime/local.mk
