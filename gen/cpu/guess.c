@@ -20,7 +20,7 @@ double decode_cost(const kernel *subject) {
             ? 64
             : (double)layout->table_bytes * (2 * (double)layout->table_lines - 1);
     if (subject->operands == FLOAT_OPERANDS)
-        return (planes + lookups) / 4 + 3;
+        return (planes + lookups) / 4 + (subject->scales_sums ? 1 : 3);
     const double picks = axes->sparse && !subject->raises_x ? 7 : 0;
     return planes + lookups + picks + subject->pairs_rows + 3 * subject->raises_x;
 }

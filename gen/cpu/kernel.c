@@ -97,6 +97,15 @@ static bool fits_partial_sums(const kernel *out) {
            2 * sums + out->tile_vectors * operand_registers(out) + 2 <= out->cpu->registers;
 }
 
+/* Few sums are cheaper to scale than a span's weights, and leave registers for a second set. */
+static bool scales_sums(const kernel *out) {
+    const encoding *axes = &out->shape.encoding;
+    const bool has_span_scales =
+        axes->group && axes->group % out->layout.block_cols == 0 && axes->offsets != OFFSETS_FLOAT;
+    return out->operands == FLOAT_OPERANDS && is_512_bit(out->cpu) && has_span_scales &&
+           !out->staged && out->tile_rows * out->tile_vectors <= 8;
+}
+
 /* X's scale is the better to defer, since W's offsets come before it. */
 static deferred_scale scale_to_defer(const kernel *out) {
     const encoding *axes = &out->shape.encoding;
@@ -112,7 +121,6 @@ static deferred_scale scale_to_defer(const kernel *out) {
 
 /* A run is as much of a stage as the deferred scale covers. */
 static void divide_stage(kernel *out) {
-    out->has_partial_sums = fits_partial_sums(out);
     out->deferred = out->has_partial_sums ? scale_to_defer(out) : NO_SCALE_DEFERRED;
     const size_t cols = out->deferred == X_SCALE_DEFERRED   ? out->activations.block
                         : out->deferred == W_SCALE_DEFERRED ? out->shape.encoding.group
@@ -158,6 +166,8 @@ size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOS
         divide_row(each, parameters[SEGMENT_LIMIT]);
         each->stage_spans =
             min_size(max_size(each->stage_kibibytes * 1024 / span_bytes(each), 1), each->spans);
+        each->has_partial_sums = fits_partial_sums(each);
+        each->scales_sums = scales_sums(each);
         divide_stage(each);
     }
     return count;

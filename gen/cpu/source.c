@@ -77,7 +77,9 @@ static void define_tile(const kernel *subject, buffer *out) {
     define_number(out, "STAGE_SPANS", subject->stage_spans);
     define_number(out, "SPAN_BLOCKS", subject->span_blocks);
     define_number(out, "PARTIAL_SUMS", subject->has_partial_sums);
-    if (subject->operands != FLOAT_OPERANDS) {
+    if (subject->operands == FLOAT_OPERANDS) {
+        define_number(out, "SCALES_SUMS", subject->scales_sums);
+    } else {
         define_number(out, "SEGMENT_COLS", subject->segment_cols);
         define_number(out, "RUN_SPANS", subject->run_spans);
         define_number(out, "DEFERRED_SCALE", subject->deferred);

@@ -201,6 +201,15 @@ static void runs_and_spans_may_overshoot(void **state) {
     }
 }
 
+/* On the hardware or the stand-in; the test is skipped if there is neither. */
+static const architecture *open_avx512(rig *cpu) {
+    const architecture *arch = target_architecture(&cpu_target, "avx512");
+    if (!can_try(arch))
+        skip();
+    assert_ok(rig_open_for(arch, cpu));
+    return arch;
+}
+
 static kernel first_kernel(const problem *task, const candidate *point) {
     kernel parts[MOST_PARTS];
     kernels_of(task, point, parts);
@@ -224,11 +233,8 @@ static void deferred_scales_verify_across_runs_and_stages(void **state) {
                  {"ternary-g256", "int8-b256", 128, X_SCALE_DEFERRED},
                  {"sparse24-int4-g128z", "int8", 32, W_SCALE_DEFERRED},
                  {"sparse24-int8", "int8-b256", 64, X_SCALE_DEFERRED}};
-    const architecture *arch = target_architecture(&cpu_target, "avx512");
-    if (!can_try(arch))
-        return;
     SCOPED(rig_close) rig cpu = {0};
-    assert_ok(rig_open_for(arch, &cpu));
+    const architecture *arch = open_avx512(&cpu);
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         if (!is_sampled(i, 3))
             continue;
@@ -252,16 +258,27 @@ static void permuted_tables_verify(void **state) {
     static const char *const formats[] = {
         "lut3", "mx-e2m1", "lut4,table-bytes=3", "lut5,table-bytes=2",
         "lut6", "lut7",    "sparse24-lut8"};
-    const architecture *arch = target_architecture(&cpu_target, "avx512");
-    if (!can_try(arch))
-        return;
     SCOPED(rig_close) rig cpu = {0};
-    assert_ok(rig_open_for(arch, &cpu));
+    const architecture *arch = open_avx512(&cpu);
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         const problem task = {format_named(formats[i]), 21, 133, .arch = arch};
         const candidate point = cpu_untuned(&task);
         assert_true(first_kernel(&task, &point).permutes_table);
         assert_ok(verify_candidate(&cpu, &task, &point, 2));
+    }
+}
+
+static void float_sums_take_their_groups_scales(void **state) {
+    static const char *const formats[] = {"mx-e4m3", "int4-g128z", "sparse24-lut4-g64"};
+    SCOPED(rig_close) rig cpu = {0};
+    const architecture *arch = open_avx512(&cpu);
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const problem task = {format_named(formats[i]), 21, 300, .arch = arch};
+        candidate point = cpu_untuned(&task);
+        point.parameters[TILE_ROWS] = 1 + i % 2;
+        point.parameters[TILE_VECTORS] = 2;
+        assert_true(first_kernel(&task, &point).scales_sums);
+        assert_ok(verify_candidate(&cpu, &task, &point, 3));
     }
 }
 
@@ -359,6 +376,7 @@ const struct CMUnitTest kernel_tests[] = {
     cmocka_unit_test(runs_and_spans_may_overshoot),
     cmocka_unit_test(deferred_scales_verify_across_runs_and_stages),
     cmocka_unit_test(permuted_tables_verify),
+    cmocka_unit_test(float_sums_take_their_groups_scales),
     cmocka_unit_test(all_fp8_codes_decode_in_kernels),
     cmocka_unit_test(integer_sums_never_saturate),
     {0}};

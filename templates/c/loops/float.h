@@ -30,7 +30,7 @@ INLINE void decode_quad(strip rows, i64 block, int quad, operand out[4]) {
         if (FLOAT_OFFSETS)
             values[i] = multiply_add(values[i], load_scales(rows, block, quad),
                                      load_float_offsets(rows, block, quad));
-        else if (SCALE_EARLY)
+        else if (SCALE_EARLY && !SCALES_SUMS)
             values[i] *= load_scales(rows, block, quad);
         out[i].values = values[i];
 #if SPARSE
@@ -128,6 +128,20 @@ INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *sta
     }
 }
 
+/* With SCALES_SUMS, a span's sums are multiplied by their scale, in place of each weight. */
+INLINE void multiply_and_scale_span(int rows, strip tile, i64 span, const record *x,
+                                    tile_registers *registers) {
+    tile_registers unscaled = {0};
+    multiply_span(rows, tile, span, 0, x, &unscaled);
+    UNROLL
+    for (int i = 0; i < CHAINS * rows * TILE_VECTORS; i++) {
+        const int v = i % TILE_VECTORS, r = i / TILE_VECTORS % rows, c = i / TILE_VECTORS / rows;
+        registers->chains[c][r][v] =
+            multiply_add(unscaled.chains[c][r][v], load_scales(strip_of_tile(tile, v), span, 0),
+                         registers->chains[c][r][v]);
+    }
+}
+
 /* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. Summing each stage
  * apart also keeps the rounding error of a long row small. */
 INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, prefetcher *pace,
@@ -137,7 +151,10 @@ INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, prefetcher
     ROLLED
     for (i64 span = first; span < last; span++, x += TILE_ROWS, staged += STAGED) {
         prefetch_span(tile, span, pace, x);
-        multiply_span(rows, tile, span, staged, x, &registers);
+        if (SCALES_SUMS)
+            multiply_and_scale_span(rows, tile, span, x, &registers);
+        else
+            multiply_span(rows, tile, span, staged, x, &registers);
     }
     UNROLL
     for (int i = 0; i < CHAINS * rows * TILE_VECTORS; i++) {
