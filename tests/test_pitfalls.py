@@ -110,7 +110,15 @@ FORMATS = [
     *("int2", "int3-g32", "int4", "int4-g32", "int4-g32z", "int6", "int8", "int8z"),
     *("ternary", "ternary-g32", "lut1", "lut2", "lut4", "lut4-row", "lut4-g32", "lut8"),
     *("sparse24-f16", "sparse24-int8", "sparse24-int4-g32", "lowrank-4", "int4-g32+outliers"),
-    *("fp8-e4m3", "fp8-e5m2-tensor", "fp8-e4m3-b128", "mx-e4m3", "mx-e2m1", "mx-e3m0"),
+    *(
+        "fp8-e4m3",
+        "fp8-e5m2-tensor",
+        "fp8-e4m3-b128",
+        "fp8-e4m3-g32",
+        "mx-e4m3",
+        "mx-e2m1",
+        "mx-e3m0",
+    ),
     *("f16", "bf16", "f32"),
 ]
 # A kernel meets a zero in each kind of scale: a float with an offset, and a power of two.

@@ -84,7 +84,12 @@ CASES = {
     "compressed_model": ({"": "int4-g32z"}, EXACT),
     "int8": ({"asymmetric": "int8-g32z", "": "int8"}, EXACT),
     "float_quantized": (
-        {"channel": "fp8-e4m3", "tensor": "fp8-e4m3-tensor", "group": "lut8-g32", "mx": "mx-e4m3"},
+        {
+            "channel": "fp8-e4m3",
+            "tensor": "fp8-e4m3-tensor",
+            "group": "fp8-e4m3-g32",
+            "mx": "mx-e4m3",
+        },
         EXACT,
     ),
     "sparse": (
@@ -100,7 +105,7 @@ CASES = {
         EXACT,
     ),
     "fp8_edges": ({"": "fp8-e4m3-b128"}, EXACT),
-    "fp8_odd_blocks": ({"": "lut8-g96"}, EXACT),
+    "fp8_odd_blocks": ({"": "fp8-e4m3-g96"}, EXACT),
     "fp8_experts": ({"down_proj": "fp8-e4m3", "": "fp8-e4m3-b128"}, EXACT),
     "fp8_turned_experts": ({"down_proj": "fp8-e4m3", "": "fp8-e4m3-b128"}, EXACT),
     "bitsandbytes": ({"straddling": "lut4-g32", "": "lut4-g64"}, EXACT),

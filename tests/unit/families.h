@@ -11,7 +11,8 @@ static const char *const families[] = {
     "lut1", "lut2", "lut3", "lut4", "lut4-row", "lut4-g64", "lut5", "lut6", "lut7", "lut8",
     "sparse24-f16", "sparse24-int8", "sparse24-int4-g128",
     "lowrank-4", "int4-g32+outliers",
-    "fp8-e4m3", "fp8-e5m2-tensor", "fp8-e4m3-b128", "mx-e4m3", "mx-e2m1", "mx-e3m0",
+    "fp8-e4m3", "fp8-e5m2-tensor", "fp8-e4m3-b128", "fp8-e4m3-g32", "fp8-e5m2-g64",
+    "mx-e4m3", "mx-e2m1", "mx-e3m0",
     "f16", "bf16", "f32"};
 // clang-format on
 

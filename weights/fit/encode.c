@@ -10,6 +10,7 @@
 #include "weights/fit/palette.h"
 #include "weights/fit/pruning.h"
 #include "weights/fit/scales.h"
+#include "weights/formats/minifloat.h"
 
 static status fit_values(source *from, part *out) {
     const encoding *axes = &out->shape.encoding;
@@ -141,15 +142,20 @@ static status contest(source *from, const recipe *rival, double share, recipe *b
     return OK;
 }
 
+static double top_level(const encoding *axes) {
+    if (axes->map == MAP_FLOAT)
+        return minifloat_of(axes).largest;
+    return axes->table_bytes == 1 ? 127 : 1 << (axes->bits - 1);
+}
+
 /* Below 2^-19 an f16 scale has fewer than 5 bits; the margins leave room for column scales.
  * `leeway` gives up that factor of them. */
 static bool scales_fit_f16(const source *from, const encoding *axes, double leeway) {
     if (axes->scale_type != SCALES_F16 || from->peak == 0)
         return true;
     const double count = (double)from->weights.rows * (double)from->weights.cols;
-    const double top_level = axes->table_bytes == 1 ? 127 : 1 << (axes->bits - 1);
     return from->peak < leeway * F16_LARGEST / 64 &&
-           leeway * 2 * sqrt(from->energy / count) / top_level > 0x1p-17;
+           leeway * 2 * sqrt(from->energy / count) / top_level(axes) > 0x1p-17;
 }
 
 static status choose_smoothing(source *from, recipe *best, double *best_error) {

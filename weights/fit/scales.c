@@ -101,7 +101,7 @@ static void fit_minifloat(const cell *subject, trial *best) {
     const levels *set = &subject->levels;
     const float peak = fabsf(cell_peak(subject));
     if (subject->axes->scale_type != SCALES_POWER_OF_TWO) {
-        best->scale = peak / set->highest;
+        best->scale = round_scale(subject->axes->scale_type, peak / set->highest);
         return;
     }
     const float saturating = best->scale = minifloat_block_scale(&set->type, peak);

@@ -23,7 +23,8 @@ status activations_parse(const char *name, activations *out) {
     }
     format named;
     if (format_parse(name, &named) != OK || named.structure != SINGLE ||
-        named.base.map != MAP_FLOAT || is_dense(&named.base) || named.base.sparse)
+        named.base.map != MAP_FLOAT || is_dense(&named.base) || named.base.sparse ||
+        named.base.scale_type == SCALES_F16)
         return FAIL(BAD_INPUT,
                     "unknown activation type '%s'; use float, int8, int8-b256, int8-row, fp8, or "
                     "a scaled-float name such as fp8-e5m2 or mx-e4m3",

@@ -71,6 +71,8 @@ static bool take_fp8(const char **cursor, encoding *out) {
     } else if (take(cursor, "-b128")) {
         out->scaling = SCALE_BLOCK;
         out->group = FP8_BLOCK;
+    } else {
+        take_group(cursor, out);
     }
     return true;
 }
@@ -173,6 +175,8 @@ static void append_float(short_name *name, const encoding *subject) {
         name_append(name, "-tensor");
     if (subject->scaling == SCALE_BLOCK)
         name_append(name, "-b%u", subject->group);
+    if (subject->scaling == SCALE_GROUP && subject->scale_type != SCALES_POWER_OF_TWO)
+        name_append(name, "-g%u", subject->group);
 }
 
 static void append_values(short_name *name, const encoding *subject) {
@@ -249,7 +253,7 @@ static bool details_agree(const format *subject) {
         return false; /* int8 entries are for one shuffle */
     return base->scale_type != SCALES_TWO_LEVEL ||
            (base->group && OUTER_COLS % base->group == 0 && !base->sparse &&
-            base->offsets != OFFSETS_ZERO_POINT);
+            base->map != MAP_FLOAT && base->offsets != OFFSETS_ZERO_POINT);
 }
 
 status format_parse_storage(const char *name, format *out) {

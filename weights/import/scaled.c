@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "weights/formats/minifloat.h"
 #include "weights/import/groups.h"
 
 enum { FP8_BLOCK = 128, MX_GROUP = 32 };
@@ -166,7 +165,6 @@ status describe_scaling(const module *at, layer *out) {
     return require_group(block[1], out->cols);
 }
 
-/* Where no fp8 format has such scales, a table of the 256 values does. */
 static encoding fp8_axes(const layer *self) {
     const size_t rows = self->settings.variant, cols = self->settings.group;
     const stored_tensor *scales = self->pieces[SCALED_SCALES];
@@ -181,21 +179,10 @@ static encoding fp8_axes(const layer *self) {
         axes.group = MX_GROUP;
         axes.scale_type = SCALES_POWER_OF_TWO;
     } else {
-        axes = table_groups(8, cols);
+        axes.scaling = SCALE_GROUP;
+        axes.group = (unsigned)cols;
     }
     return axes;
-}
-
-/* Tables must be finite throughout, so a code for NaN or infinity has to be caught here. */
-static status fill_fp8_table(const stored_tensor *codes, part *to) {
-    const encoding axes = piece_encoding(codes);
-    const minifloat type = minifloat_of(&axes);
-    for (size_t i = 0, count = to->shape.rows * stored_cols(&to->shape); i < count; i++)
-        if ((to->codes[i] & 0x7f) > type.largest_code)
-            return FAIL(BAD_INPUT, "%s holds NaN or infinity; repair the checkpoint", codes->name);
-    for (unsigned code = 0; code < LARGEST_TABLE; code++)
-        to->tables[code] = (code & 0x7f) > type.largest_code ? 0 : minifloat_decode(&type, code);
-    return OK;
 }
 
 static number_grid grid_of(const layer *self, size_t piece) {
@@ -262,8 +249,6 @@ status import_scaled(const layer *self, const bit_fields *codes, bool is_sparse,
     }
     if (to->offsets)
         TRY(import_zero_points(self, codes->order, to));
-    if (to->tables)
-        TRY(fill_fp8_table(self->pieces[SCALED_CODES], to));
     tighten(out);
     return OK;
 }
