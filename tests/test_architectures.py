@@ -36,8 +36,11 @@ CONFIG = (BUILD / "config.h").read_text()
 CALLER = r"""
 #include <opscope-w.h>
 #include <stdio.h>
+#ifndef K
+#define K 200
+#endif
 int main(int argc, char **argv) {
-    static float x[3][200], y[3][40];
+    static float x[3][K], y[3][40];
     static char work[1 << 16];
     opscope_model *model;
     opscope_instance *cpu;
@@ -45,8 +48,8 @@ int main(int argc, char **argv) {
     opscope_device device = {.size = sizeof device, .arch = argc > 1 ? argv[1] : NULL};
     opscope_args args = {
         .size = sizeof args, .m = 3, .x.pointer = x, .y.pointer = y, .workspace.pointer = work};
-    for (int i = 0; i < 600; i++)
-        x[i / 200][i % 200] = i / 200 + 1;
+    for (int i = 0; i < 3 * K; i++)
+        x[i / K][i % K] = i / K + 1;
     if (opscope_open(&w_kernels, "w.opscope/weights.opw", &model) ||
         opscope_bind(model, &device, &cpu) || opscope_describe(opscope_at(cpu, 0), 3, &info) ||
         opscope_matmul(opscope_at(cpu, 0), &args))
@@ -142,6 +145,28 @@ def test_the_fallback_is_verified_on_every_tensor():
     options = ("--format", "f16", "--template-dir", "templates")
     done = tool("gen", "--tensor", "w.npz", *BRIEF, *options, status=1)
     assert "second: the portable fallback: Y[" in done.stderr
+
+
+@needs_avx2
+@pytest.mark.parametrize(
+    ("name", "arch"), [("int4-g32z", "avx2"), ("sparse24-int8", "avx512"), ("lut6", "avx512")]
+)
+def test_sources_built_by_gcc_give_the_same_product(name, arch):
+    """A row of X is two batches of blocks and a ragged tail, whose arrays share a stack frame."""
+    if arch == "avx512" and "avx512_vnni" not in FLAGS:
+        pytest.skip("this CPU lacks AVX-512")
+    cols = 300 if arch == "avx2" else 600
+    generate(gaussian(40, cols), "--format", name, "--max-error", "1", "--arch", arch)
+    link("cc", f"-DK={cols}")
+    shipped = np.array(run("./a.out").stdout.split()[1:], float)
+    sources = set(Path("w.opscope/src").glob("*.c"))
+    kernels = {source for source in sources if source.name.startswith(arch)}
+    for source in kernels:
+        flags = re.search(r"Compile with (.*) and never", source.read_text())[1].split()
+        run("gcc", "-c", source, *flags, "-Wall", "-Wextra", "-Werror")
+    objects = [f"{source.stem}.o" for source in kernels]
+    run("gcc", f"-DK={cols}", "-Iw.opscope/include", "main.c", *objects, *(sources - kernels))
+    assert error(np.array(run("./a.out").stdout.split()[1:], float), shipped) < 1e-4
 
 
 def test_an_aarch64_program_links_a_cross_generated_bundle():

@@ -110,9 +110,19 @@ INLINE segment_factors *factors_at(record *out, i64 col) {
 #define BATCH_LOOP ROLLED
 #endif
 
+/* gcc 12 can give an array that a loop fills through a pointer the stack slot of another variable,
+ * unless something names the array first. */
+#if defined(__clang__)
+#define RESERVE(array) (void)0
+#else
+#define RESERVE(array) __asm__ volatile("" : "=m"(array))
+#endif
+
 /* `scales` are those of the chunk's blocks. */
 INLINE void prepare_segments(input_row row, i64 first, i64 last, const float *scales, record *out) {
     vi32 lane_sums[BATCH_SEGMENTS], lane_negatives[BATCH_SEGMENTS];
+    RESERVE(lane_sums);
+    RESERVE(lane_negatives);
     BATCH_LOOP
     for (i64 i = 0, col = first; i < BATCH_SEGMENTS; i++, col += SEGMENT_COLS) {
         lane_sums[i] = lane_negatives[i] = (vi32){0};
@@ -139,6 +149,7 @@ INLINE void prepare_segments(input_row row, i64 first, i64 last, const float *sc
 
 INLINE void prepare_chunk(input_row row, i64 first, i64 last, record *out) {
     vi32 peaks[CHUNK_BLOCKS];
+    RESERVE(peaks);
     BATCH_LOOP
     for (i64 i = 0, col = first; i < CHUNK_BLOCKS; i++, col += X_SCALE_COLS)
         peaks[i] = col < last ? lane_peaks(row, col, end_of_piece(col, X_SCALE_COLS)) : (vi32){0};
