@@ -133,7 +133,9 @@ static double preferences(const kernel *subject, size_t batch) {
     const double task_rows = (double)min_size(subject->task_rows, batch);
     const double penalty = 0.02 * fabs(log2(task_rows / (double)min_size(batch, 64))) +
                            (batch % subject->tile_rows ? 0.02 / (double)batch : 0);
-    const size_t best_distance = streams(subject) < 4 || is_512_bit(subject->cpu) ? 1024 : 256;
+    const size_t best_distance = is_512_bit(subject->cpu) ? FARTHEST_PREFETCH
+                                 : streams(subject) < 4   ? 1024
+                                                          : 256;
     if (subject->prefetch_bytes != NEXT_STAGE)
         return 1 + penalty + (subject->prefetch_bytes == best_distance ? 0 : 0.01);
     const double best_stage = best_stage_kibibytes(subject, batch);

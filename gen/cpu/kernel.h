@@ -17,7 +17,8 @@ enum {
     PARAMETER_COUNT
 };
 
-enum { NEXT_STAGE = 1 };
+/* Only AVX-512 uses up weights fast enough to need the farthest. */
+enum { NEXT_STAGE = 1, FARTHEST_PREFETCH = 4096 };
 
 /* Each but the first is a template in templates/c/operands. */
 typedef enum { FLOAT_OPERANDS, UNSIGNED_OPERANDS, WHOLE_OPERANDS, SPARSE_OPERANDS } operand_class;

@@ -13,7 +13,7 @@ static const axis axes[PARAMETER_COUNT] = {
     [STAGED] = AXIS(0, 1),
     [STAGE_KIBIBYTES] = AXIS(4, 8, 16),
     [SEGMENT_LIMIT] = AXIS(32, 64, 128),
-    [PREFETCH_BYTES] = AXIS(0, NEXT_STAGE, 256, 1024),
+    [PREFETCH_BYTES] = AXIS(0, NEXT_STAGE, 256, 1024, FARTHEST_PREFETCH),
 };
 
 /* With the largest stage, which is one span of 32 KiB, this keeps a kernel's stack under the 64 KiB
@@ -76,6 +76,8 @@ static bool is_redundant(const kernel *subject, const unsigned *parameters, size
          (limit > subject->segment_cols || limit / 2 >= subject->shape.cols)))
         return true;
     if ((task_rows > least_task_rows && task_rows / 2 >= batch) || task_rows < min_size(batch, 32))
+        return true;
+    if (subject->prefetch_bytes == FARTHEST_PREFETCH && !is_512_bit(subject->cpu))
         return true;
     const size_t stage = parameters[STAGE_KIBIBYTES];
     if (batch <= subject->tile_rows) /* one pass has no use for stages */
