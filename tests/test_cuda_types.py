@@ -61,6 +61,7 @@ CHECKPOINTS = {
     "f16 scales, bf16 norms": (quantized(f16) | norm(bfloat16), None, "bf16"),
     "f16 scales, bf16 config": (quantized(f16), {"torch_dtype": "torch.bfloat16"}, "bf16"),
     "a part's config": (quantized(f16), {"text_config": {"dtype": "bfloat16"}}, "bf16"),
+    "a part's part": (plain(f16), {"thinker": {"text_config": {"dtype": "bfloat16"}}}, "bf16"),
     "a null in the config": (plain(f16), {"dtype": None, "text_config": 3}, "f16"),
 }
 
@@ -76,6 +77,16 @@ def test_a_lone_matrix_stays_f16_unless_it_is_bf16():
     W.astype(bfloat16).tofile("w.raw")
     assert chosen_type("w.npy") == chosen_type(write_bin("w.bin", W)) == "f16"
     assert chosen_type("w.raw", "--shape", "32x64", "--dtype", "bf16") == "bf16"
+
+
+def test_a_lone_matrix_that_was_widened_from_bf16_is_known_by_its_values():
+    widened = W.astype(bfloat16).astype(f32)
+    np.save("w.npy", widened)
+    assert chosen_type("w.npy") == chosen_type(write_bin("w.bin", widened)) == "bf16"
+    integers = np.arange(W.size, dtype=f32).reshape(W.shape) % 256
+    for other in (W.astype(f16).astype(f32), integers, integers / 64, np.sign(W), 0 * W):
+        np.save("w.npy", other)
+        assert chosen_type("w.npy") == "f16"
 
 
 @pytest.mark.parametrize(("kind", "wanted"), [("Q8_0", "f32"), ("F16", "f32"), ("BF16", "bf16")])
