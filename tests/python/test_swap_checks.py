@@ -85,6 +85,13 @@ def test_only_the_source_is_accepted_however_it_is_loaded(opscope, torch, folder
     assert accepts(opscope, loaded(torch, one_value), bundle, tolerance=0.2)
 
 
+def test_weights_that_f16_rounds_coarsely_are_still_their_source(opscope, torch, folder):
+    tiny = W * np.float32(1e-6 / W.std())
+    bundle = opscope.Bundle(make(folder, "tiny", {"w": tiny}, "--format", "int8"))
+    assert accepts(opscope, loaded(torch, tiny).half(), bundle)
+    assert not accepts(opscope, loaded(torch, slightly_changed(tiny)).half(), bundle)
+
+
 def test_sketches_cover_ragged_zero_and_huge_tensors(opscope, torch, folder):
     tensors = {"ragged": W[:3, :5].copy(), "zero": 0 * W[:3, :5], "huge": 1e6 * W[:3, :5]}
     bundle = opscope.Bundle(make(folder, "odd", tensors, *EXACT))
@@ -161,7 +168,8 @@ def test_a_manifest_does_not_vouch_for_other_weights(opscope, torch, folder, int
     beside = shutil.copy(other / "weights.opw", mixed / "other.opw")
     assert opscope.Bundle(int8, weights=beside)["w"].weight_error is None
     shutil.copy(other / "weights.opw", mixed)
-    assert not accepts(opscope, loaded(torch, W), opscope.Bundle(int8, weights=mixed))
+    with pytest.raises(opscope.Error, match="is the weights file the one that its manifest lists"):
+        swap_w(opscope, loaded(torch, W), opscope.Bundle(int8, weights=mixed))
 
 
 @pytest.mark.parametrize(("io_type", "own"), [("f16", "float16"), ("bf16", "bfloat16")])

@@ -30,17 +30,17 @@ def check(layer: Layer, operation: Operation, device: str, tolerance: float | No
     if tolerance is None:
         require_source(layer, operation)
     elif tolerance != math.inf:
-        require_within(layer, operation, tolerance)
+        require_within(layer, operation, tolerance, "was the bundle made from other weights?")
 
 
-def require_within(layer: Layer, operation: Operation, tolerance: float) -> None:
-    if _decoded.estimated_error(layer.matrix, operation) <= tolerance:
+def require_within(layer: Layer, operation: Operation, limit: float, question: str) -> None:
+    if _decoded.estimated_error(layer.matrix, operation) <= limit:
         return
     # An estimate may be unlucky, so it refuses nothing.
-    if not (error := _decoded.measured_error(layer.matrix, operation)) <= tolerance:
+    if not (error := _decoded.measured_error(layer.matrix, operation)) <= limit:
         raise Error(
-            f"{layer.name} and the bundle's {operation.name} differ by {error:.3g}, and "
-            f"`tolerance` is {tolerance:.3g}; was the bundle made from other weights?"
+            f"{layer.name} and the bundle's {operation.name} differ by {error:.3g}, and the limit "
+            f"is {limit:.3g}; {question}"
         )
 
 
@@ -66,8 +66,8 @@ def require_source(layer: Layer, operation: Operation) -> None:
     if not fits:
         refuse(layer, operation, distance)
     # A sketch speaks only for the manifest, and the weights file might be another's.
-    roundoff = max(map(unit_roundoff, {matrix.dtype} | half_types_holding(matrix)))
-    require_within(layer, operation, _decoded.error_limit(operation, 2 * roundoff))
+    limit = _decoded.error_limit(operation, _decoded.loading_error(matrix))
+    require_within(layer, operation, limit, "is the weights file the one that its manifest lists?")
 
 
 def as_saved(matrix: torch.Tensor, source_dtype: str | None) -> torch.Tensor:

@@ -28,6 +28,14 @@ def half_types_holding(matrix: torch.Tensor) -> set[torch.dtype]:
     return {dtype for dtype in halves if torch.equal(matrix.to(dtype).to(matrix.dtype), matrix)}
 
 
+def loading_error(matrix: torch.Tensor) -> float:
+    """A bound on the relative error of having rounded weights to these. f16 has few digits for
+    values under 6e-5."""
+    types = {matrix.dtype} | half_types_holding(matrix)
+    subnormal = F16_SUBNORMAL_ERROR * math.sqrt(matrix.numel()) if torch.float16 in types else 0
+    return math.hypot(2 * max(map(unit_roundoff, types)), ratio(subnormal, norm(matrix)))
+
+
 def activation_rounding(operation: Operation) -> float:
     """No activation type rounds 1 or -1, unless X is first scaled by column."""
     if "column-scales" not in operation._record.storage or operation.activations == "float":
