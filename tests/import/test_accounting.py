@@ -122,6 +122,40 @@ def test_keys_that_are_off_or_about_other_things_are_harmless():
     assert taken() == {"a.weight"}
 
 
+AUTO_ROUND = {"act_bits": 16, "act_data_type": "int", "act_dynamic": True, "act_group_size": 128}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"quantization_config": {"quant_method": "gptq", "pack_impl": "cpu"}},
+        {"quantization_config": AUTO_ROUND | {"act_sym": True, "static_kv_dtype": "fp8"}},
+        {"quantization_config": {"bits": 4}, "use_cache_quantization": True},
+        {"thinker_config": {"text_config": {"quantization_config": {"bits": 4}}}},
+    ],
+)
+def test_what_gptqs_writers_add_is_harmless(config):
+    save(LAYERS["gptq"], config=config)
+    assert taken() == {"a.weight"}
+
+
+def test_the_config_of_a_part_of_a_part_counts():
+    part = {"text_config": {"quantization_config": {"novel": 1}}}
+    save(LAYERS["gptq"], config={"thinker_config": part})
+    assert "novel=1 in its quantization config" in refusal()
+
+
+@pytest.mark.parametrize("codes", [CODES, FP8])
+@pytest.mark.parametrize(
+    ("name", "scales"), [("w", "scales"), ("w", "w_scales"), ("a/w", "a/scale")]
+)
+def test_codes_by_any_name_are_not_taken_without_their_scales(codes, name, scales):
+    save({name: codes, scales: SCALES[:, 0]})
+    assert f" {scales} " in refusal()
+    save({name: codes, "logit_scale": HALF, "b/scale": ONES})
+    assert taken() == {name}
+
+
 def test_codes_need_a_config_that_can_be_read():
     save(LAYERS["int8"])
     Path("config.json").write_text('{"quantization_bit": 4')
@@ -183,6 +217,10 @@ PAIR = {"mlp.up_proj.weight": gaussian(32, 64), "mlp.down_proj.weight": gaussian
         ({"quantization_config": {"rotation": "novel"}}, "up down"),
         ({"quantization_config": {"meta": {"hadamard_size": 32}}}, "up down"),
         ({"text_config": {"online_hadamard": True}}, "up down"),
+        ({"input_transform": "hadamard"}, "up down"),
+        ({"quantization_config": {"meta": {"preprocessing": "random_hadamard"}}}, "up down"),
+        ({"_name_or_path": "a/b-SpinQuant", "rotation_representation": "6d"}, ""),
+        ({"action_head": {"use_rotation": True}, "random_rotation_angle": 5}, ""),
     ],
 )
 def test_a_config_that_declares_rotations(config, rotated):

@@ -43,6 +43,7 @@ def prefixed(component, config):
         (np.ones(1, np.float32), {"ss_network_alpha": "8"}, {"adapter_config": CONFIG}, 0.25),
         (None, {"ss_network_alpha": "8.0", "ss_network_dim": "4"}, {}, 2),
         (None, {"lora_alpha": "1"}, {}, 0.25),
+        (None, {"lora_alpha": "6", "use_rslora": "True", "peft_config": "LoraConfig()"}, {}, 3),
         (None, {"lora_adapter_metadata": CONFIG | {"use_rslora": True, "lora_alpha": 6}}, {}, 3),
         (None, {"lora_adapter_metadata": CONFIG}, {"adapter_config": {"lora_alpha": 9}}, 0.5),
         (None, {}, {"adapter_config": {"lora_alpha": 6}}, 1.5),
@@ -73,6 +74,7 @@ def test_each_component_of_a_pipeline_has_its_own_config():
         ({}, {"ss_network_alpha": "Dynamic"}, {}),
         ({}, {"ss_network_alpha": "8", "ss_network_dim": "16"}, {}),
         ({}, {"ss_network_alpha": "8", "ss_network_args": {"conv_alpha": "1"}}, {}),
+        ({}, {"lora_alpha": "8", "alpha_pattern": {"m": 2}}, {}),
         ({"m.alpha": np.float32(0)}, {}, {}),
         ({"m.alpha": np.ones(4, np.float32)}, {}, {}),
     ],
@@ -101,6 +103,17 @@ def test_an_adapter_of_a_changed_base(method):
     assert taken("--disregard", "init_lora_weights") == {"m.lora"}
 
 
+@pytest.mark.parametrize("key", [None, "peft_config", "ss_network_args"])
+def test_a_header_that_tells_of_a_changed_base(key):
+    for method in "pissa", "gaussian":
+        settings = {"init_lora_weights": method, "learning_rate": 1}
+        save(PEFT | {"m.alpha": np.float32(4)}, {key: settings} if key else settings)
+        if method == "pissa":
+            assert "changes the base" in refusal()
+        else:
+            assert taken() == {"m.lora"}
+
+
 @pytest.mark.parametrize(
     ("tensors", "config", "words"),
     [
@@ -110,6 +123,7 @@ def test_an_adapter_of_a_changed_base(method):
         ({"m.lora_mid.weight": A[:, :4]}, {}, "Tucker"),
         ({"m.lora_diag": A[0]}, {}, "m.lora_diag beside it"),
         ({"n.lora_a": A.T, "n.lora_b": B.T}, {}, "another kind"),
+        ({"n/lora_kernel_a": A.T, "n/lora_kernel_b": B.T}, {}, "another kind"),
         ({"n.lora_up.weight": B}, {}, "incomplete"),
     ],
 )

@@ -14,6 +14,8 @@ SQUARE = gaussian(32, 32, 1)
 @pytest.mark.parametrize("path", ["model.safetensors", "w.npz"])
 def test_kernels_of_flax_and_keras(path):
     names = ("kernel", "a.kernel", "a/b/kernel", "dense/kernel:0", "c.kernel.value")
+    names += ("d/kernel/.ATTRIBUTES/VARIABLE_VALUE", "e/kernel/.value", "f/kernel/raw_value")
+    names += ("['params']['g']['kernel']", "h:kernel", "params_Dense_0_kernel")
     stored = dict.fromkeys((*names, "lstm/recurrent_kernel:0"), SQUARE.T)
     wanted = dict.fromkeys(stored, SQUARE)
     stored |= {"conv/kernel": W.T[None, None], "experts/kernel": np.stack([W.T, -W.T])}
@@ -38,6 +40,8 @@ def test_a_files_name_says_nothing():
 def test_keras_divides_by_its_scales_so_they_are_not_taken():
     save({"a/kernel": np.ones((32, 32), np.int8), "a/kernel_scale": SQUARE[0]})
     assert "quantized kernels" in refusal()
+    save({"a/quantized_kernel": np.ones((32, 32), np.uint8), "a/kernel_scale": SQUARE})
+    assert "a/kernel_scale shows it to be in an unknown quantizer's layout" in refusal()
 
 
 @pytest.mark.parametrize("spelling", ["h/{}/kernel", "h/{}/weight:0"])

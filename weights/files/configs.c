@@ -111,13 +111,15 @@ static void join_quantization(json_t *settings, tensor_file *file) {
     }
 }
 
-/* Models that also see or hear may keep it with the settings of one of their halves. */
-static void join_from_config(const char *name, tensor_file *file) {
-    join_quantization(json_object_get(file->config, name), file);
+/* Models that also see or hear may keep it with the settings of a part, `depth` levels down. */
+static void join_from_config(json_t *config, const char *name, size_t depth, tensor_file *file) {
+    join_quantization(json_object_get(config, name), file);
+    if (depth == 0)
+        return;
     const char *key;
-    json_t *half;
-    json_object_foreach(file->config, key, half) {
-        join_quantization(json_object_get(half, name), file);
+    json_t *part;
+    json_object_foreach(config, key, part) {
+        join_from_config(part, name, depth - 1, file);
     }
 }
 
@@ -134,8 +136,8 @@ static status join_from_file(const char *folder, const char *leaf, bool is_neste
 status configs_read(const char *folder, bool is_strict, tensor_file *file) {
     TRY(read_config(folder, "config.json", is_strict, file, &file->config));
     TRY(read_config(folder, "adapter_config.json", is_strict, file, &file->adapter_config));
-    join_from_config("quantization_config", file);
-    join_from_config("compression_config", file);
+    join_from_config(file->config, "quantization_config", 2, file);
+    join_from_config(file->config, "compression_config", 2, file);
     TRY(join_from_file(folder, "quantize_config.json", false, is_strict, file));
     TRY(join_from_file(folder, "quant_config.json", false, is_strict, file));
     TRY(join_from_file(folder, "quantization_config.json", false, is_strict, file));

@@ -8,13 +8,13 @@
 static const char *const any_quantizer[] = {
     "@(modules_to_not_convert|modules_to_convert|ignore|ignored_layers|exclude_modules)",
     "@(dequantize|kv_cache_scheme|kv_cache_quant_algo|packed_modules_mapping|producer|provider)",
-    "@(transformers_version|_name_or_path)",
+    "@(transformers_version|_name_or_path|lm_head_quantized|attention_input_activations)",
     "transform_config", /* which refuse_rotated_layers() reads */
     NULL};
 
 /* GPTQModel writes these whatever its method. */
 static const char *const gptqmodel[] = {
-    "@(meta|lm_head|activation|adapter|desc_act|sym|group_size|rotation)",
+    "@(meta|lm_head|activation|adapter|desc_act|sym|group_size|rotation|pack_impl)",
     "pack_dtype=?(torch.)int32",
     "dynamic/*/@(bits|group_size|sym|desc_act|act_group_aware|static_groups)",
     "dynamic/*/@(mse|damp_percent|damp_auto_increment|gptaq|fallback|hessian)",
@@ -29,27 +29,25 @@ static const char *const gptq[] = {
     /* transformers and optimum */
     "@(batch_size|block_name_to_quantize|cache_block_outputs|dataset|tokenizer|pad_token_id)",
     "@(max_input_length|model_seqlen|module_name_preceding_first_block)",
-    "@(modules_in_block_to_quantize|use_cuda_fp16|use_exllama|disable_exllama|exllama_config)",
+    "@(modules_in_block_to_quantize|use_cuda_fp16|use_exllama|disable_exllama?(v2)|exllama_config)",
     "@(do_fuse|fuse_max_seq_len|modules_to_fuse)",
     /* AutoRound, when it exports in these formats */
     "@(autoround_version|iters|lr|minmax_lr|amp|nsamples|n_samples|seqlen|train_bs|scale_dtype)",
     "@(enable_minmax_tuning|enable_quanted_input|use_quant_input|enable_norm_bias_tuning)",
     "@(gradient_accumulate_steps|low_gpu_mem_usage|quant_block_list|to_quant_block_names)",
+    "@(act_@(bits|data_type|dynamic|group_size|sym)|static_@(kv|attention)_@(dtype|granularity))",
     "data_type=int", NULL};
 
-#define COMPRESSED_FORMATS                                                                         \
-    "@(dense|fakequant|mixed-precision|sparse-24-bitmask|@(int|float|naive|pack|mxfp8)-quantized|" \
-    "@(nv|mx)"                                                                                     \
-    "fp4-"                                                                                         \
-    "pack-quantized)"
+#define COMPRESSED_FORMATS                                 \
+    "@(dense|fakequant|mixed-precision|sparse-24-bitmask|" \
+    "@(int|float|naive|pack|mxfp8|nvfp4-pack|mxfp4-pack)-quantized)"
 
 static const char *const compressed[] = {
     "quant_method=compressed-tensors",
-    "format=" COMPRESSED_FORMATS,
-    "config_groups/*/format=" COMPRESSED_FORMATS,
-    "@(version|quantization_status|global_compression_ratio|run_compressed|use_optimized_"
-    "inference)",
-    "@(sparsity_config|moe_sparsity_config)",
+    ("format=" COMPRESSED_FORMATS),
+    ("config_groups/*/format=" COMPRESSED_FORMATS),
+    "@(version|quantization_status|global_compression_ratio|run_compressed)",
+    "@(use_optimized_inference|sparsity_config|moe_sparsity_config)",
     "config_groups/*/@(targets|input_activations|output_activations)",
     "config_groups/*/weights/@(num_bits|symmetric|group_size|block_structure|dynamic|actorder)",
     "config_groups/*/weights/@(scale_dtype|zp_dtype|observer|observer_kwargs)",
@@ -94,16 +92,20 @@ static const char *const storage_words[] = {"*quant*",       "bits",        "wbi
                                             "*[._]bits",     "*bit_width*", "*packed*", "packing*",
                                             "*[._]packing*", "pack_*",      "*swizzl*", NULL};
 
-/* Models that quantize sound or pictures, or that predict quantiles, have such words too. */
-static const char *const codec_words[] = {
-    "*quantizers*",   "*quantizer_*",      "*quantile*",
-    "*vector_quant*", "*quantization_dim", "*quantization_levels",
-    "*quant_conv",    "label2id",          NULL};
+/* Models that quantize sound, pictures or their cache, or that predict quantiles, have such words
+ * too. */
+static const char *const codec_words[] = {"*quantizers*",
+                                          "*quantizer_*",
+                                          "*quantile*",
+                                          "*vector_quant*",
+                                          "*quantization_@(dim|levels)",
+                                          "*quant_conv",
+                                          "*cache*",
+                                          "label2id",
+                                          NULL};
 
 static status require_known_model_keys(const catalog *all, layer_family family) {
-    static const char *const harmless[] = {"@(quantization|compression)_config",
-                                           "*/@(quantization|compression)_config",
-                                           "quantization_embeddings", NULL};
+    static const char *const harmless[] = {JOINED_CONFIGS, "quantization_embeddings", NULL};
     const char *const *chatglm = family == FAMILY_BYTES ? WORDS("quantization_bit=@(4|8)") : NULL;
     return require_known_settings(
         all, all->file->config,

@@ -127,6 +127,14 @@ static bool is_within_depth(const char *ending, size_t depth) {
     return true;
 }
 
+static status not_understood(const stored_tensor *other) {
+    return FAIL(
+        BAD_INPUT,
+        "%s beside it is not understood, and may rotate, scale or add to it; save the model "
+        "dequantized with that folded in, or if it does not, give --disregard '%s'",
+        other->name, other->name);
+}
+
 /* Names that go more than `depth` modules further down are not this one's. */
 static status check_prefix(const module_index *index, const layer *self, const char *prefix,
                            size_t depth) {
@@ -137,17 +145,31 @@ static status check_prefix(const module_index *index, const layer *self, const c
             break;
         if (is_within_depth(other->name + length, depth) &&
             !is_accounted_for(index->all, self, other, dotted(other->name + length).text))
-            return FAIL(BAD_INPUT,
-                        "%s beside it is not understood, and may rotate, scale or add to it; save "
-                        "the model dequantized with that folded in, or if it does not, give "
-                        "--disregard '%s'",
-                        other->name, other->name);
+            return not_understood(other);
     }
     return OK;
 }
 
-/* PyTorch works these weights out afresh on each call: from a mask, a spectral norm, or any code.
- */
+/* Codes that are in no module, as an .npz has them, may go with any scales that are in none. */
+static status refuse_loose_scales(const catalog *all, const layer *self) {
+    const char *name = self->pieces[0]->name;
+    if (layer_is_float(self) || self->family == FAMILY_LORA || strpbrk(name, "./"))
+        return OK;
+    for (const char *const *leaf = WORDS("scale", "scales", "zeros", "zero_point", "absmax"); *leaf;
+         leaf++) {
+        SCOPED(buffer_free) buffer own = {0};
+        buffer_printf(&own, "%s_%s", name, *leaf);
+        TRY(buffer_status(&own));
+        const stored_tensor *other = tensor_file_find(all->file, own.data);
+        other = other ? other : tensor_file_find(all->file, *leaf);
+        if (other && other != self->pieces[0] && !catalog_has_claimed(all, other) &&
+            !is_disregarded(all, other->name))
+            return not_understood(other);
+    }
+    return OK;
+}
+
+/* PyTorch works these weights out on each call: from a mask, a spectral norm, or any code. */
 static status refuse_parametrized(const catalog *all, const layer *self) {
     const char *name = self->pieces[0]->name;
     if (self->family != FAMILY_PLAIN || self->pieces[PLAIN_MAGNITUDES] ||
@@ -162,6 +184,7 @@ static status refuse_parametrized(const catalog *all, const layer *self) {
 
 status require_known_tensors(const module_index *index, const layer *self) {
     TRY(refuse_parametrized(index->all, self));
+    TRY(refuse_loose_scales(index->all, self));
     const size_t length = module_length(self), depth = layer_is_float(self) ? 1 : DEEPEST_MODULE;
     SCOPED(buffer_free) buffer prefix = {0};
     buffer_printf(&prefix, "%.*s.", (int)length, self->name);

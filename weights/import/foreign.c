@@ -24,9 +24,10 @@ typedef struct {
     const char *layout;
 } marker;
 
-/* The stem of P.scales and of P.weight._scale is "P.". */
+/* The stem of P.scales and of P.weight._scale is "P.", and that of P/scale is "P/". */
 static size_t stem_length(const char *name) {
-    const char *last = strrchr(name, '.');
+    const char *dot = strrchr(name, '.'), *slash = strrchr(dot ? dot : name, '/');
+    const char *last = slash ? slash : dot;
     const size_t length = last ? (size_t)(last + 1 - name) : 0, inner = strlen(".weight.");
     const bool is_nested = length >= inner && strncmp(last + 1 - inner, ".weight.", inner) == 0;
     return is_nested ? length - inner + 1 : length;

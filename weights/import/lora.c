@@ -109,7 +109,8 @@ static status add_lora(const adapted_module *at, const lora_settings *settings) 
     return catalog_add(at->all, name.data, &found);
 }
 
-/* The factors of LyCORIS, MLX, torchtune and peft's other methods, and a B that has lost its A. */
+/* The factors of LyCORIS, MLX, torchtune, Keras and peft's other methods, and a B that has lost its
+ * A. */
 static status refuse_other_factors(catalog *all, const stored_tensor *tensor) {
     static const char *const factors[] = {"*.lora_[ab]",
                                           "*.lora_[ab].*",
@@ -123,6 +124,7 @@ static status refuse_other_factors(catalog *all, const stored_tensor *tensor) {
                                           "*.boft_r*",
                                           "*.ia3_l*",
                                           "*.vera_[ab]*",
+                                          "*lora_kernel_[ab]*",
                                           NULL};
     const char *name = tensor->name;
     if (tensor->rank < 2 || catalog_has_claimed(all, tensor) || is_disregarded(all, name) ||

@@ -40,7 +40,7 @@ static status refuse_variants(const json_t *config) {
 /* PiSSA and its kin take the first B A out of the base, and LoftQ quantizes what is left. */
 static status require_unchanged_base(const catalog *all, const json_t *config) {
     const char *method = json_text_of(config, "init_lora_weights");
-    if (name_matches_any(method, WORDS("?(true|false|gaussian|eva|orthogonal|mica|nora)")) ||
+    if (name_matches_any(method, WORDS("?(true|false|none|gaussian|eva|orthogonal|mica|nora)")) ||
         is_disregarded(all, "init_lora_weights"))
         return OK;
     return FAIL(BAD_INPUT,
@@ -56,6 +56,23 @@ static status check_config(const catalog *all, const json_t *config) {
     TRY(require_unchanged_base(all, config));
     return require_known_settings(
         all, config, &(settings_audit){.source = "the adapter's config", KEY_LISTS(peft_keys)});
+}
+
+/* Trainers copy peft's settings into a header, as keys of their own or as one text of JSON. The
+ * rest of either is about the training. */
+static status check_header(const catalog *all) {
+    TRY(refuse_variants(all->file->metadata));
+    TRY(require_unchanged_base(all, all->file->metadata));
+    for (const char *const *key =
+             WORDS("peft_config", "adapter_config", "lora_config", "ss_network_args");
+         *key; key++) {
+        json_auto_t *config = NULL;
+        if (parse_header_json(all->file, *key, &config) != OK)
+            continue;
+        TRY(refuse_variants(config));
+        TRY(require_unchanged_base(all, config));
+    }
+    return OK;
 }
 
 /* A pipeline's header has "transformer.r" and the like, and a single model's has "r". */
@@ -75,12 +92,14 @@ static status split_components(json_t *flat, json_t *configs) {
 }
 
 status lora_settings_read(const catalog *all, lora_settings *out) {
-    *out = (lora_settings){all, json_object(), json_object()};
+    *out = (lora_settings){all, json_object(), json_object(), NULL};
     json_auto_t *header = NULL;
     TRY(parse_header_json(all->file, "lora_adapter_metadata", &header));
     TRY(split_components(header, out->configs));
     if (!header && all->file->adapter_config)
         json_object_set(out->configs, "", all->file->adapter_config);
+    if (check_header(all) != OK && !(out->header_refusal = json_from_text(failure_message())))
+        return FAIL(SYSTEM_ERROR, "out of memory");
     const char *component;
     const json_t *config;
     json_object_foreach(out->configs, component, config) {
@@ -97,6 +116,7 @@ status lora_settings_read(const catalog *all, lora_settings *out) {
 void lora_settings_free(lora_settings *settings) {
     json_decref(settings->configs);
     json_decref(settings->refusals);
+    json_decref(settings->header_refusal);
 }
 
 /* How long the component's name at the start of the module's is; 0 if no config is for one. */
@@ -109,6 +129,7 @@ static size_t component_length(const lora_settings *settings, const char *module
 status require_plain_lora(const lora_settings *settings, const char *module_name) {
     const json_t *refusal =
         json_object_getn(settings->refusals, module_name, component_length(settings, module_name));
+    refusal = refusal ? refusal : settings->header_refusal;
     return refusal ? FAIL(BAD_INPUT, "%s", json_string_value(refusal)) : OK;
 }
 
@@ -147,7 +168,7 @@ static double header_alpha(const json_t *header, double rank) {
     const double stated_rank = header_number(header, "ss_network_dim");
     const char *arguments = json_text_of(header, "ss_network_args");
     if ((!isnan(stated_rank) && stated_rank != rank) || strstr(arguments, "alpha") ||
-        strstr(arguments, "rs_lora") || !is_setting_off(json_object_get(header, "use_rslora")))
+        strstr(arguments, "rs_lora") || !is_setting_off(json_object_get(header, "alpha_pattern")))
         return NAN;
     const char *const *key = WORDS("ss_network_alpha", "network_alpha", "lora_alpha", "alpha");
     while (*key && !json_object_get(header, *key))
@@ -187,8 +208,11 @@ status find_lora_scale(const lora_settings *settings, const char *module_name,
     if (!isfinite(chosen))
         return missing_alpha(update);
     /* A converter that writes a tensor of its own has allowed for the square root already. */
-    const bool is_stabilized = json_is_true(json_object_get(config, "use_rslora")) &&
-                               (!alpha || given != 0 || chosen == stated_alpha);
+    const json_t *stating =
+        json_object_get(config, "use_rslora") ? config : settings->all->file->metadata;
+    const bool is_stabilized = !is_setting_off(json_object_get(stating, "use_rslora")) &&
+                               (!alpha || given != 0 || chosen == stated_alpha ||
+                                chosen == header_number(stating, "lora_alpha"));
     update->settings.factor = chosen / (is_stabilized ? sqrt(rank) : rank);
     return OK;
 }

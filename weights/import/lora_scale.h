@@ -8,7 +8,8 @@ typedef struct {
     const catalog *all;
     /* peft's configs, by the component of a pipeline that each is for, or under "" for all. */
     json_t *configs;
-    json_t *refusals; /* of those that cannot be imported, under the same keys */
+    json_t *refusals;       /* of those that cannot be imported, under the same keys */
+    json_t *header_refusal; /* the same for all of them, or NULL */
 } lora_settings;
 
 /* From the header, where diffusers puts them, or else from adapter_config.json. */

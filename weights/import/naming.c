@@ -27,11 +27,13 @@ bool name_matches_any(const char *name, const char *const *globs) {
 }
 
 dotted_name dotted(const char *name) {
+    static const char *const wrappers[] = {
+        ":0", "..value", ".value", ".raw_value", "..ATTRIBUTES.VARIABLE_VALUE", NULL};
     dotted_name out;
     snprintf(out.text, sizeof out.text, "%s", name);
     for (char *slash = out.text; (slash = strchr(slash, '/'));)
         *slash = '.';
-    for (const char *const *ending = WORDS(":0", ".value"); *ending; ending++)
+    for (const char *const *ending = wrappers; *ending; ending++)
         if (name_ends_with(out.text, *ending))
             out.text[strlen(out.text) - strlen(*ending)] = '\0';
     return out;

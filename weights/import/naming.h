@@ -13,7 +13,8 @@ bool name_ends_with_any(const char *name, const char *const *endings);
 /* Whether any of these globs matches, in either case. They may use @(a|b) and ?(a). */
 bool name_matches_any(const char *name, const char *const *globs);
 
-/* A name as PyTorch would spell it: with '.' for '/', and without ":0" or ".value" at its end. */
+/* A name as PyTorch would spell it: with '.' for '/', and without what TensorFlow and Flax add at
+ * its end, such as ":0" or ".value". */
 typedef struct {
     char text[LONGEST_TENSOR_NAME + 1];
 } dotted_name;

@@ -12,10 +12,13 @@ bool is_stack(const stored_tensor *tensor) {
            (strstr(name, "expert") || strstr(name, "_exps") || strstr(name, "moe."));
 }
 
+/* A tree of parameters is flattened with a separator, or into paths such as ['a']['kernel']. After
+ * an underscore, the word may as well be part of a longer name. */
 static bool has_kernel_name(const stored_tensor *tensor) {
     return strstr(tensor->name, "kernel") &&
-           name_ends_with_any(dotted(tensor->name).text,
-                              WORDS("kernel", "recurrent_kernel", "pointwise_kernel"));
+           name_matches_any(dotted(tensor->name).text,
+                            WORDS("?(*[.:|'])?(recurrent_|pointwise_)kernel?('[])])",
+                                  "*dense?(_+([0-9]))_kernel"));
 }
 
 bool is_kernel(const conventions *known, const stored_tensor *tensor) {

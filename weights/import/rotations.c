@@ -10,8 +10,7 @@
 
 #define CONSEQUENCE                                                                         \
     "declares a rotation of its input or output, which kernels do not apply; take a model " \
-    "without "                                                                              \
-    "one, or if the caller applies it, give --disregard"
+    "without one, or if the caller applies it, give --disregard"
 #define PRISM "prism.hadamard."
 
 /* Whether a rotation covers the module of this name. */
@@ -132,17 +131,23 @@ static status refuse_prism(catalog *all) {
 static const char *const rotation_words[] = {
     "*hadamard*", "*rotation*",   "*rotate*",       "*quarot*", "*spinquant*",
     "*convrot*",  "*online_had*", "*online_trans*", "*fwht*",   NULL};
+/* Other keys, such as a model's name, may have these words in their values and mean nothing. */
+static const char *const rotation_settings[] = {
+    "*@(transform|process|incoheren|method|algo)*=*@(hadamard|quarot|spinquant|convrot|fwht)*",
+    NULL};
+/* Positions, poses and training pictures are rotated too. */
 static const char *const unrelated_words[] = {
-    "rope*",   "*[._]rope*", "*rotary*", "*rotate_half*", "*augment*",
-    "*fused*", "label2id",   "ss_*",     "modelspec.*",   NULL};
+    "?(*[._])@(rope|pose|camera|action)*", "*@(rotary|rotate_half|augment|fused)*",
+    "*rotat@(e|ion)_@(rep|6d|angle|degree|range|prob|loss|noise)*", "@(label2id|ss_*|modelspec.*)",
+    NULL};
 
 /* Anything else with such a name, of which nothing tells the layers. */
 static status refuse_named_in(catalog *all, const char *source, const json_t *settings,
                               const char *const *understood) {
-    const status verdict =
-        require_known_settings(all, settings,
-                               &(settings_audit){source, KEY_LISTS(understood), rotation_words,
-                                                 unrelated_words, CONSEQUENCE " that key"});
+    const status verdict = require_known_settings(
+        all, settings,
+        &(settings_audit){source, KEY_LISTS(understood), rotation_words, unrelated_words,
+                          CONSEQUENCE " that key", rotation_settings});
     return verdict == BAD_INPUT ? refuse_covered(all, covers_all, NULL) : verdict;
 }
 
@@ -161,8 +166,7 @@ static status refuse_by_keys(catalog *all) {
     TRY(refuse_named_in(all, "its quantization config", config,
                         WORDS("transform_config", "rotation=@(hadamard|random)")));
     TRY(refuse_named_in(all, "config.json", file->config,
-                        WORDS("@(quantization|compression|transform)_config",
-                              "*/@(quantization|compression)_config")));
+                        WORDS(JOINED_CONFIGS, "transform_config")));
     return refuse_named_in(all, "its header", file->metadata, is_prism ? WORDS(PRISM "*") : NULL);
 }
 

@@ -2,6 +2,7 @@
 #include "weights/import/settings.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "weights/files/configs.h"
@@ -53,6 +54,17 @@ static status require_known_value(const settings_audit *audit, const char *key_p
                 setting.data, audit->source, key_path);
 }
 
+static bool matters(const settings_audit *audit, const char *name, const json_t *value) {
+    if (name_matches_any(name, audit->watched))
+        return true;
+    if (!audit->watched_settings || !json_is_string(value))
+        return false;
+    char setting[2 * LONGEST_KEY + 2];
+    snprintf(setting, sizeof setting, "%.*s=%.*s", LONGEST_KEY, name, LONGEST_KEY,
+             json_string_value(value));
+    return name_matches_any(setting, audit->watched_settings);
+}
+
 static status walk(const catalog *all, const settings_audit *audit, const char *parent,
                    bool is_parent_watched, const json_t *object) {
     const char *key;
@@ -63,7 +75,7 @@ static status walk(const catalog *all, const settings_audit *audit, const char *
         append_word(&key_path, *parent ? "/" : "", key);
         TRY(buffer_status(&key_path));
         const char *own_name = key_path.data + strlen(parent) + (*parent != '\0');
-        const bool is_watched = is_parent_watched || name_matches_any(own_name, audit->watched);
+        const bool is_watched = is_parent_watched || matters(audit, own_name, value);
         if ((!is_watched && !json_is_object(value)) || is_setting_off(value) ||
             (audit->unrelated && name_matches_any(own_name, audit->unrelated)) ||
             is_known(audit, key_path.data) || is_disregarded(all, key_path.data))

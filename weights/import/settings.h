@@ -18,7 +18,14 @@ typedef struct {
     const char *const *watched, *const *unrelated;
     /* What such a key means, and the remedy; NULL for a setting that is unknown. */
     const char *consequence;
+    /* Globs for "NAME=VALUE", where only a text value makes a key matter; may be NULL. */
+    const char *const *watched_settings;
 } settings_audit;
+
+/* The places in config.json from which the quantization config is joined. */
+#define JOINED_CONFIGS                                                            \
+    "@(quantization|compression)_config", "*/@(quantization|compression)_config", \
+        "*/*/@(quantization|compression)_config"
 
 #define KEY_LISTS(...) ((const char *const *const[]){__VA_ARGS__, NULL})
 
