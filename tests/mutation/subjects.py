@@ -1,10 +1,13 @@
 """The kernels that carry mutants. Between them they use every template that can run here."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import gguf
 import numpy as np
 from helpers import gaussian
+
+HAS_AVX512 = "avx512_vnni" in Path("/proc/cpuinfo").read_text().split()
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,17 @@ def write_gguf(path, kind, rows, cols):
 EVEN, K_QUANT, LONG = (96, 512), (83, 768), (35, 2203)
 MIXED = {"format": "int4-g32+outliers", "weights": "constant columns"}
 
+# qemu does not run AVX-512, so these need the hardware.
+ON_AVX512 = [
+    Subject("avx512", "int4-g128z", "int8", "f32", 16, "4x48*paced*"),
+    Subject("avx512", "Q4_K", "int8-b256", "f16", 16, "4x32*staged*", K_QUANT),
+    Subject("avx512", "sparse24-int8", "int8", "f32", 16, "4x32*staged*"),
+    Subject("avx512", "sparse24-int4-g64", "int8", "bf16", 2, "2x32*"),
+    Subject("avx512", "lut6", "float", "f32", 1, weights="palette"),
+    Subject("avx512", "lut7", "float", "f32", 2, "2x32*", weights="palette"),
+    Subject("avx512", "mx-e4m3", "float", "f32", 1),
+]
+
 SUBJECTS = {
     "cpu": [
         Subject("avx2", "int4-g32", "int8", "f32", 64, "*staged*"),
@@ -74,6 +88,7 @@ SUBJECTS = {
         Subject("neon", "sparse24-int4-g64", "int8", "f32", 2, "2x4*", (35, 300)),
         Subject("neon", "lowrank-9", "float", "bf16", 4, shape=(35, 300)),
         Subject("neon-i8mm", "int8", "int8", "f32", 8, "[468]x*", (35, 300)),
+        *(ON_AVX512 if HAS_AVX512 else ()),
     ],
     "cuda": [
         Subject("sm_80", "int4-g32", "float", "f16", 16, "mma*split*"),
