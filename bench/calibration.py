@@ -52,7 +52,8 @@ def quantize(model: Model, generator: Path, bundle: Path, options: list[str]) ->
     report, decoded = json.loads(made.stdout), bundle.with_suffix(".npy")
     for name in (tensor["name"] for tensor in report["tensors"]):
         runner = generator.with_name("opscope-run")
-        subprocess.run([runner, bundle, "-q", "--name", name, "--decode", decoded], check=True)
+        decode = [str(runner), str(bundle), "--name", name, "--decode", str(decoded)]
+        subprocess.run(decode, check=True, stdout=subprocess.DEVNULL)
         model.get_parameter(name).copy_(torch.from_numpy(np.load(decoded)))
     return float(report["total"]["bits_per_weight"])
 

@@ -149,8 +149,10 @@ status choose(source *from, const calibration *data, const choice_options *optio
     const bool is_binding =
         options->has_budget || (options->offer_count && !options->has_format && !out->kept);
     if (is_binding && !(state.best.error <= state.budget))
-        return FAIL(CHECK_FAILED, "%s has an error of %.3g, past --max-error %g; raise it or %s",
-                    format_name(&out->format).text, state.best.error, state.budget,
+        return FAIL(CHECK_FAILED, "%s has an error of %.3g, past %s %g; %s or %s",
+                    format_name(&out->format).text, state.best.error,
+                    options->has_budget ? "--max-error" : "the default budget of", state.budget,
+                    options->has_budget ? "raise it" : "give a larger --max-error",
                     options->offer_count ? "use a kernel library with a finer format"
                                          : "leave the format to be chosen");
     contest_set_outcome(&state, &state.best, "chosen");

@@ -92,13 +92,11 @@ static status consider(contest *state, const nominee *each, runner_up *favourite
                : OK;
 }
 
-/* Column scales mend the error of small columns, but do little for the whole. With calibration
- * data, fitting decides on them. */
-static status may_gain_by_column_scales(contest *state, const format *wanted, double whole_error,
-                                        bool *may) {
-    static const double min_imbalance = 2, max_excess = 3;
+/* With calibration data, fitting decides on them. */
+static status may_gain_by_column_scales(contest *state, const format *wanted, bool *may) {
+    static const double min_imbalance = 2;
     *may = !state->judge.data && wanted->structure != LOW_RANK && !is_dense(&wanted->base) &&
-           !wanted->base.column_scaled && whole_error <= max_excess * state->budget;
+           !wanted->base.column_scaled;
     const balance *sizes;
     if (*may)
         TRY(source_balance(state->judge.from, &sizes));
@@ -106,20 +104,28 @@ static status may_gain_by_column_scales(contest *state, const format *wanted, do
     return OK;
 }
 
+static double typical_error(const quantization_error *error) {
+    return fmax(error->lines[ROWS_AXIS].typical, error->lines[COLUMNS_AXIS].typical);
+}
+
 status try_column_scales(contest *state) {
-    format wanted = state->best.wanted;
+    contender *best = &state->best;
+    format wanted = best->wanted;
     bool may, fits;
-    TRY(may_gain_by_column_scales(state, &wanted, state->best.parts.whole, &may));
+    TRY(may_gain_by_column_scales(state, &wanted, &may));
     if (!may)
         return OK;
     wanted.base.column_scaled = true;
     estimate guess;
     TRY(judge_estimate(&state->judge, &wanted, &guess));
-    const contender plain = state->best;
-    if (guess.least <= state->budget)
-        TRY(contest_challenge(state, &wanted, &fits));
+    const contender plain = *best;
+    const double budget = state->budget;
+    state->budget = fmax(budget, typical_error(&best->parts) / 2);
+    const status outcome =
+        guess.least <= state->budget ? contest_challenge(state, &wanted, &fits) : OK;
+    state->budget = budget;
     contest_set_outcome(state, &plain, "over the budget");
-    return OK;
+    return outcome;
 }
 
 static status find_smallest(contest *state) {
@@ -136,10 +142,12 @@ static status find_smallest(contest *state) {
         if (next.format.base.sparse ? !may_prune : state->only_sparse)
             continue;
         estimate guess = {.whole = INFINITY};
-        bool may;
+        bool may = false;
         TRY(consider(state, &next, &favourite, &guess));
-        TRY(may_gain_by_column_scales(state, &next.format, guess.whole, &may));
-        if (may && !has_winner(state))
+        /* Column scales mend the error of small columns, but do little for the whole's. */
+        if (!has_winner(state) && guess.whole <= 3 * state->budget)
+            TRY(may_gain_by_column_scales(state, &next.format, &may));
+        if (may)
             TRY(add_with_column_scales(&list, i, state->rows, state->cols));
     }
     bool fits;

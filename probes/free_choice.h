@@ -13,7 +13,8 @@ size_t largest_rank_within(const contest *state, double bits);
 /* Enters the least rank that is within the budget, if there is one. */
 status find_low_rank(contest *state, size_t largest_rank);
 
-/* For a forced format that misses the budget: takes it with column scales, if it then fits. */
+/* For a forced format that misses the budget: takes it with column scales, if its error is then
+ * within the budget, or under half of the typical line's. */
 status try_column_scales(contest *state);
 
 /* How many constant columns the winner rounds, which +outliers would keep apart. */

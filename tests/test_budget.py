@@ -160,8 +160,41 @@ def test_large_rows_need_no_more_than_int8(count):
     assert probe(weights)["storage"] == "int8"
 
 
-@pytest.mark.parametrize("size", [0, 1e-6, 1e-30])
-@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(
+    ("rows", "count", "gain"), [(256, 140, 1e5), (256, 2, 1e-5), (4, 170, 1e3), (7, 2, 1e-3)]
+)
+def test_small_columns_are_not_written_off(rows, count, gain):
+    weights, x = gaussian(rows, 256), gaussian(16, 256, seed=1)
+    weights[:, :count] *= gain
+    x[:, :count] /= gain
+    generate(weights)
+    assert error(multiply(x), product(x, weights)) < 0.02
+
+
+def test_ordinary_rows_are_not_negligible_beside_a_majority_of_huge_ones():
+    weights = gaussian(256, 256)
+    weights[:140] = 1e5 * gaussian(140, 4, seed=1) @ gaussian(4, 256, seed=2)
+    pack(weights)
+    assert_within(decode(), weights, 0.02)
+
+
+def test_nearly_dead_columns_cost_little():
+    weights = gaussian(2048, 512)
+    weights[:, 8], weights[5, 8] = 0, 0.005
+    assert probe(weights)["bits_per_weight"] < 8.6
+    weights = gaussian(256, 512)
+    weights[:, 200:] *= 1e-30
+    assert probe(weights)["bits_per_weight"] < 8.6
+
+
+def test_a_forced_format_takes_column_scales_that_halve_its_error():
+    weights = gaussian(256, 256)
+    weights[:, [5, 77]] *= 1000
+    assert "column-scales" in pack(weights, "--format", "int4-g32")["storage"]
+    assert_within(decode(), weights, 0.12)
+
+
+@pytest.mark.parametrize(("axis", "size"), [(0, 0), (0, 1e-6), (0, 1e-30), (1, 0), (1, 1e-9)])
 def test_negligible_lines_force_nothing(size, axis):
     def with_dead_lines(weights):
         weights = np.moveaxis(weights.copy(), axis, 0)

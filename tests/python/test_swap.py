@@ -181,6 +181,15 @@ def test_the_recorder_keeps_rare_extreme_rows(opscope, torch):
     assert (len(rows), rows.max(), rows.min()) == (32, 3000, -100)
 
 
+def test_the_recorder_takes_the_layers_that_a_swap_left(opscope, torch, path):
+    model = holder(torch, a=linear(torch, W), b=linear(torch, W))
+    swap_w(opscope, model, path, exclude="b")
+    with opscope.torch.Recorder(model) as recorder:
+        model.b(torch.from_numpy(W[:2]))
+    assert recorder.save("inputs.safetensors") == []
+    assert list(load_file("inputs.safetensors")) == ["b.weight"]
+
+
 def test_a_tiny_gpt2_is_recorded_calibrated_and_swapped(opscope, torch, folder):
     from transformers import GPT2Config, GPT2LMHeadModel
 

@@ -9,7 +9,13 @@
 enum { MAX_ROUNDS = 6 };
 /* Each range of rows has column sums of its own, so these bound their memory. */
 enum { MAX_RANGES = 64, MIN_RANGE_ROWS = 64 };
-static const double negligible_energy = 0x1p-30, min_reliable_length = 8, settled_ratio = 1.5;
+static const double min_reliable_length = 8, settled_ratio = 1.5;
+
+/* Energies, as shares of the lower quartile's, so that a large part of the lines is never written
+ * off. A small row gives a small output, but a small column may meet a large input. */
+static const double negligible_shares[AXIS_COUNT] = {0x1p-30, 0x1p-48};
+/* However many they are, lines under this share of the largest one's are negligible. */
+static const double vanishing_share = 0x1p-66;
 
 typedef struct {
     const row_reader *values;
@@ -83,14 +89,23 @@ void line_energies_free(line_energies *energies) {
     *energies = (line_energies){0};
 }
 
-static status find_median(const double *energies, size_t count, double *median) {
-    AUTO_FREE double *positive = NULL;
-    TRY(ALLOCATE(positive, count));
+static status find_levels(const double *energies, size_t count, double negligible_share,
+                          energy_levels *out) {
+    AUTO_FREE double *live = NULL;
+    TRY(ALLOCATE(live, count));
+    double largest = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = fmax(largest, energies[i]);
     size_t found = 0;
     for (size_t i = 0; i < count; i++)
-        if (energies[i] > 0)
-            positive[found++] = energies[i];
-    *median = found ? select_rank(positive, found, (found - 1) / 2) : 0;
+        if (energies[i] > vanishing_share * largest)
+            live[found++] = energies[i];
+    *out = (energy_levels){0};
+    if (found) {
+        out->median = select_rank(live, found, (found - 1) / 2);
+        out->negligible = fmax(negligible_share * select_rank(live, found, (found - 1) / 4),
+                               vanishing_share * largest);
+    }
     return OK;
 }
 
@@ -107,33 +122,44 @@ static double effective_length(const balance *sizes, matrix_axis axis, matrix_vi
     return squares > 0 ? sum * sum / squares : 0;
 }
 
+/* Of `count` lines of n random values, one under t times the median norm turns up with a chance of
+ * about count t^n. As stored, a few large lines that cross them need not be random. */
+static double chance_level(const balance *sizes, matrix_axis axis, matrix_view view) {
+    static const double odds = 0.01;
+    const double length = effective_length(sizes, (matrix_axis)!axis, view);
+    const double median = sizes->levels[axis][view].median;
+    if (length >= min_reliable_length)
+        return median;
+    if (view == AS_STORED || length == 0)
+        return 0;
+    return median * pow(odds / (double)sizes->counts[axis], 2 / length);
+}
+
 static status measure_sizes(const row_reader *values, balance *sizes) {
     TRY(line_energies_measure(values, sizes, &sizes->energies));
-    for (matrix_axis axis = 0; axis < AXIS_COUNT; axis++) {
-        for (matrix_view view = 0; view < VIEW_COUNT; view++) {
-            TRY(find_median(sizes->energies.of[axis][view], sizes->counts[axis],
-                            &sizes->medians[axis][view]));
-            sizes->lengths[!axis][view] = effective_length(sizes, axis, view);
-        }
+    for (matrix_view view = 0; view < VIEW_COUNT; view++) {
+        for (matrix_axis axis = 0; axis < AXIS_COUNT; axis++)
+            TRY(find_levels(sizes->energies.of[axis][view], sizes->counts[axis],
+                            negligible_shares[axis], &sizes->levels[axis][view]));
+        for (matrix_axis axis = 0; axis < AXIS_COUNT; axis++)
+            sizes->levels[axis][view].chance = chance_level(sizes, axis, view);
     }
     return OK;
 }
 
 bool is_negligible(const balance *sizes, matrix_axis axis, matrix_view view, size_t line) {
-    return sizes->energies.of[axis][view][line] <= negligible_energy * sizes->medians[axis][view];
+    return sizes->energies.of[axis][view][line] <= sizes->levels[axis][view].negligible;
 }
 
 double reference_energy(const balance *sizes, matrix_axis axis, matrix_view view, size_t line) {
-    const double own = sizes->energies.of[axis][view][line], median = sizes->medians[axis][view];
-    return sizes->lengths[axis][view] < min_reliable_length ||
-                   is_negligible(sizes, axis, view, line)
-               ? fmax(own, median)
-               : own;
+    const double own = sizes->energies.of[axis][view][line];
+    const energy_levels *levels = &sizes->levels[axis][view];
+    return own <= levels->negligible || own >= levels->chance ? fmax(own, levels->median) : own;
 }
 
 /* The median line gets a weight of 1. Returns whether no weight moved much. */
 static bool reweigh(balance *sizes, matrix_axis axis) {
-    const double median = sizes->medians[axis][BALANCED];
+    const double median = sizes->levels[axis][BALANCED].median;
     bool is_settled = true;
     for (size_t line = 0; median > 0 && line < sizes->counts[axis]; line++) {
         double *weight = &sizes->weights[axis][line];

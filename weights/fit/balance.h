@@ -16,12 +16,18 @@ typedef struct {
     double *of[AXIS_COUNT][VIEW_COUNT];
 } line_energies;
 
+/* What the rows, or the columns, are like in one view. */
+typedef struct {
+    double median;     /* of the energies that are not 0; or 0 */
+    double negligible; /* energies up to this are */
+    double chance;     /* those from this to the median may be small by chance */
+} energy_levels;
+
 typedef struct {
     size_t counts[AXIS_COUNT];
     double *weights[AXIS_COUNT]; /* the squares of the factors that balance the matrix */
     line_energies energies;
-    double medians[AXIS_COUNT][VIEW_COUNT]; /* of the energies that are not 0; or 0 */
-    double lengths[AXIS_COUNT][VIEW_COUNT]; /* how many of a line's values make up its norm */
+    energy_levels levels[AXIS_COUNT][VIEW_COUNT];
 } balance;
 
 status balance_create(const row_reader *values, balance *out);
@@ -33,12 +39,10 @@ void balance_free(balance *sizes);
 status line_energies_measure(const row_reader *values, const balance *sizes, line_energies *out);
 void line_energies_free(line_energies *energies);
 
-/* Zero, or under 2^-15 of the median line's norm. */
 bool is_negligible(const balance *sizes, matrix_axis axis, matrix_view view, size_t line);
 
-/* What a line's squared error is set against: its own energy, or the median's if it is negligible.
- * A line whose norm comes from under 8 values may be small by chance, and is never taken for less
- * than the median. */
+/* What a line's squared error is set against: its own energy, or at least the median's if it is
+ * negligible or may be small by chance. */
 double reference_energy(const balance *sizes, matrix_axis axis, matrix_view view, size_t line);
 
 /* The factor for each line that brings it to the size of the median one. */

@@ -33,10 +33,12 @@ static status choose_gains(source *from, float smoothing, float *gains) {
         gains[col] = from->importance ? powf(from->importance[col], smoothing / 2) : 1;
     if (from->importance || smoothing == 0)
         return OK;
+    source *whole = from->whole ? from->whole : from;
     const balance *sizes;
-    TRY(source_balance(from, &sizes));
+    TRY(source_balance(whole, &sizes));
     balancing_gains(sizes, COLUMNS_AXIS, gains);
-    return OK;
+    /* A column with few values would get a full column's norm, and they would drown their rows. */
+    return limit_gains_by_peaks(&whole->weights, gains);
 }
 
 /* Fits the first part to the weights with their outlier columns cleared, and the rest magnified. */

@@ -93,6 +93,24 @@ status summarize_outliers(const row_reader *weights, const float *importance,
     return OK;
 }
 
+status limit_gains_by_peaks(const row_reader *weights, float *gains) {
+    static const float max_peak_ratio = 3;
+    AUTO_FREE float *peaks = NULL;
+    AUTO_FREE bool *is_constant = NULL;
+    TRY(measure_columns(weights, NULL, &peaks, &is_constant));
+    for (size_t col = 0; col < weights->cols; col++)
+        peaks[col] *= gains[col];
+    const float *sorted = sort_after(peaks, weights->cols);
+    size_t zeros = 0;
+    while (zeros + 1 < weights->cols && sorted[zeros] == 0)
+        zeros++;
+    const float limit = max_peak_ratio * sorted[(zeros + weights->cols) / 2];
+    for (size_t col = 0; col < weights->cols; col++)
+        if (gains[col] > 1 && peaks[col] > limit)
+            gains[col] = fmaxf(gains[col] * (limit / peaks[col]), 1);
+    return OK;
+}
+
 status choose_outliers(const row_reader *weights, const float *importance, size_t count,
                        uint32_t *columns) {
     AUTO_FREE float *peaks = NULL;

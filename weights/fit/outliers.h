@@ -18,6 +18,9 @@ typedef struct {
 /* With `importance`, a column's peak is weighted by its activations' magnitude. */
 status summarize_outliers(const row_reader *weights, const float *importance, outlier_summary *out);
 
+/* Lowers each gain of over 1 that would make its column's peak stand out. */
+status limit_gains_by_peaks(const row_reader *weights, float *gains);
+
 /* `count` columns, in column order: the constant ones, and then those with the largest peaks. */
 status choose_outliers(const row_reader *weights, const float *importance, size_t count,
                        uint32_t *columns);

@@ -70,8 +70,7 @@ class Recorder:
         if rows < 1:
             raise ValueError(f"rows must be at least 1, not {rows}")
         self._layers = find_layers(model)
-        state = model.state_dict().items()  # which a later swap forbids
-        self._matrices = [name for name, each in state if is_matrix(getattr(each, "shape", ()))]
+        self._matrices = own_matrix_names(model)
         self._samples = [Sample(rows) for _ in self._layers]
         self._hooks: list[RemovableHandle] = []
 
@@ -111,6 +110,14 @@ class Recorder:
             raise Error("no layer that the checkpoint has was run inside the recorder's `with`")
         save_file(inputs, os.fspath(path))
         return [name for name in stored if name not in inputs]
+
+
+def own_matrix_names(model: nn.Module) -> list[str]:
+    try:
+        state = model.state_dict()
+    except Error:  # some layers were swapped, and their weights are gone
+        state = dict(model.named_parameters(remove_duplicate=False))
+    return [name for name, value in state.items() if is_matrix(getattr(value, "shape", ()))]
 
 
 def matrix_names(checkpoint: Path) -> list[str]:
