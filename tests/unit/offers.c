@@ -105,8 +105,12 @@ static void the_choice_is_one_of_the_offers(void **state) {
     assert_string_equal(
         chosen_from_offers((choice_options){.has_budget = true, .budget = 0.1}, NULL),
         "int4-g32,scales=f32 int8");
-    assert_string_equal(chosen_from_offers((choice_options){.has_activations = true}, NULL),
-                        "int4-g32,scales=f32 float");
+    assert_non_null(strstr(chosen_from_offers((choice_options){.has_activations = true}, NULL),
+                           "past the default budget"));
+    assert_string_equal(
+        chosen_from_offers(
+            (choice_options){.has_activations = true, .has_budget = true, .budget = 0.1}, NULL),
+        "int4-g32,scales=f32 float");
     assert_string_equal(
         chosen_from_offers((choice_options){.has_format = true, .format = format_named("int2")},
                            NULL),
