@@ -72,7 +72,7 @@ status judge_error(const judge *subject, const encoded *tensor, const activation
     for (size_t i = 0; i < differences.rows * differences.cols; i++)
         differences.owned[i] -= subject->products.values[i];
     const row_reader reader = matrix_rows(&differences);
-    TRY(measure_error(&reader, &subject->product_sizes, error));
+    TRY(measure_quantization_error(&reader, &subject->product_sizes, error));
     if (budgeted_error(error) < 0x1p-23) /* no more than storing them as f32 */
         *error = (quantization_error){0};
     return OK;

@@ -38,7 +38,8 @@ static double sum_of(const double *values, size_t count) {
     return sum;
 }
 
-status measure_error(const row_reader *differences, const balance *sizes, quantization_error *out) {
+status measure_quantization_error(const row_reader *differences, const balance *sizes,
+                                  quantization_error *out) {
     SCOPED(line_energies_free) line_energies errors = {0};
     TRY(line_energies_measure(differences, sizes, &errors));
     const size_t rows = differences->rows;

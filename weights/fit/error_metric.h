@@ -26,7 +26,8 @@ typedef struct {
 
 /* `differences` are from the matrix that `sizes` describes. One that is not finite gives errors
  * that are infinite. */
-status measure_error(const row_reader *differences, const balance *sizes, quantization_error *out);
+status measure_quantization_error(const row_reader *differences, const balance *sizes,
+                                  quantization_error *out);
 
 /* The least budget that allows it. */
 double budgeted_error(const quantization_error *error);

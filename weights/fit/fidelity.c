@@ -103,5 +103,5 @@ status source_error(source *from, const encoded *tensor, quantization_error *out
     const comparison job = {from, tensor, NULL};
     const row_reader differences = {tensor->rows, tensor->cols, .read = read_differences,
                                     .context = &job};
-    return measure_error(&differences, sizes, out);
+    return measure_quantization_error(&differences, sizes, out);
 }
