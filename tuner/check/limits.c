@@ -47,7 +47,7 @@ void cold_memory_read(cold_memory *subject, opscope_pool *pool) {
 
 void cold_memory_choose_pattern(cold_memory *subject, opscope_pool *pool, double seconds) {
     /* The likeliest come first, for when time runs out. */
-    static const size_t streams[] = {4, 8, 6, 2}, distances[] = {512, 1024, 256};
+    static const size_t streams[] = {4, 1, 8, 6, 2}, distances[] = {512, 4096, 1024, 256};
     enum { OF_A_KIND = COUNT_OF(streams) * COUNT_OF(distances) };
     struct {
         read_pattern pattern;
