@@ -20,3 +20,9 @@ __attribute__((weak)) status open_onnxruntime(const char *type_name, const matri
     return FAIL(UNAVAILABLE,
                 "ONNX Runtime is left out: run make bench ONNXRUNTIME_DIR=<where it is installed>");
 }
+
+__attribute__((weak)) status open_onednn(const char *type_name, const matrix *weights, side *out) {
+    (void)type_name, (void)weights, (void)out;
+    return FAIL(UNAVAILABLE,
+                "oneDNN is left out: run make bench ONEDNN_DIR=<where it is installed>");
+}

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#999999")  # apart for any colour vision
+# Apart for any colour vision.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#999999")
 LEFT, TOP, PANEL, LONGEST_BAR, BAR, GAP = 130, 76, 190, 155, 9, 10
 
 

@@ -5,7 +5,7 @@
 #include "bench/lineup.h"
 #include "bench/study.h"
 
-enum { MOST_PEERS = 2 * MOST_TYPES + 3, MOST_CONTESTS = 24 };
+enum { MOST_PEERS = 2 * MOST_TYPES + 4, MOST_CONTESTS = 24 };
 enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, LIMITS };
 
 typedef struct {

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Prints what the compiler needs for the peers named by GGML_DIR, IK_LLAMA_DIR and ONNXRUNTIME_DIR.
+# Prints what the compiler needs for the peers named by GGML_DIR, IK_LLAMA_DIR, ONNXRUNTIME_DIR
+# and ONEDNN_DIR.
 # Usage: peers.sh sources|flags|libraries
 set -eu
 here=$(dirname "$0")
@@ -46,6 +47,13 @@ if [ -n "${ONNXRUNTIME_DIR-}" ]; then
     sources="$sources $here/onnxruntime.c"
     flags="$flags -isystem ${header%/*}"
     libraries="$libraries -L${library%/*} -R${library%/*} -lonnxruntime"
+fi
+
+if [ -n "${ONEDNN_DIR-}" ]; then
+    library=$(find_one "ONEDNN_DIR is where oneDNN is installed" "$ONEDNN_DIR"/lib*/libdnnl.so)
+    sources="$sources $here/onednn.c"
+    flags="$flags -isystem $ONEDNN_DIR/include"
+    libraries="$libraries -L${library%/*} -R${library%/*} -ldnnl -lgomp"
 fi
 
 case ${1-} in

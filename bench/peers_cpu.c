@@ -25,7 +25,7 @@ static status open_openblas_f32(const char *type, const matrix *weights, side *o
 
 static const library ggml = {"ggml", open_ggml_on_cpu}, ik_llama = {"ik_llama.cpp", open_ik_llama},
                      onnxruntime = {"ONNX Runtime", open_onnxruntime},
-                     openblas = {"OpenBLAS", open_openblas_f32};
+                     onednn = {"oneDNN", open_onednn}, openblas = {"OpenBLAS", open_openblas_f32};
 
 /* What an entry of the lineup holds: one of our pairings, or a type of a library. */
 typedef struct {
@@ -92,6 +92,7 @@ static status add_contest(cpu_meeting *state, const pairing *row) {
                             {.library = &ik_llama, .type = row->ik_types[1]},
                             {.library = &onnxruntime, .type = row->onnx_types[0]},
                             {.library = &onnxruntime, .type = row->onnx_types[1]},
+                            {.library = &onednn, .type = row->onednn_type},
                             {.library = &openblas, .type = "f32"}};
     for (size_t i = 0; i < COUNT_OF(peers); i++)
         if (peers[i].type)

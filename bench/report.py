@@ -208,7 +208,7 @@ def page(results: Results) -> str:
         "![Our speed and each peer's, by format and batch](benchmark.svg)", paragraph(legend),
         "## Against ggml", paragraph(targets), comparison(results, GGML, against_target),
     ]  # fmt: skip
-    for library in "ik_llama.cpp", "ONNX Runtime":
+    for library in "ik_llama.cpp", "ONNX Runtime", "oneDNN":
         parts += [f"## Against {library}", comparison(results, library, against(library))]
     parts += ["## Low rank", paragraph(ideal), comparison(results, OURS, against_ideal)]
     parts += ["## Where a peer is faster", slower_cells(results)]

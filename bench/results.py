@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 OURS, GGML = "ours", "ggml"
-LIBRARIES = (GGML, "ik_llama.cpp", "ONNX Runtime", "OpenBLAS")
+LIBRARIES = (GGML, "ik_llama.cpp", "ONNX Runtime", "oneDNN", "OpenBLAS")
 LARGEST_COLD_BATCH = 16  # as in tuner/check
 
 

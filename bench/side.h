@@ -59,6 +59,8 @@ status open_ggml(const char *type_name, const matrix *weights, const device *gpu
  * cannot take the shape. ONNX Runtime's types are named like int4-g32. */
 status open_ik_llama(const char *type_name, const matrix *weights, side *out);
 status open_onnxruntime(const char *type_name, const matrix *weights, side *out);
+/* Its types are s8, bf16 and f32. */
+status open_onednn(const char *type_name, const matrix *weights, side *out);
 status open_openblas(const matrix *weights, side *out);
 
 /* The machine's limits. Each call reads, or computes, `weight_bytes` bytes or operations. */

@@ -39,6 +39,7 @@ typedef struct {
     const char *ggml_type;
     /* Of a library's types, the faster counts. */
     const char *ik_types[MOST_TYPES], *onnx_types[MOST_TYPES];
+    const char *onednn_type;
     const char *dense; /* for low rank: our format that its factors have */
 } pairing;
 

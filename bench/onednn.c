@@ -1,0 +1,227 @@
+/* oneDNN's matmul at its best: weights are prepacked, and X is converted to their type before the
+ * timing. For bytes, each token's scale is applied after it too. */
+#include <math.h>
+#include <oneapi/dnnl/dnnl.h>
+#include <oneapi/dnnl/dnnl_debug.h>
+#include <string.h>
+
+#include "bench/side.h"
+#include "runtime/cpu.h"
+#include "weights/formats/half.h"
+
+#if DNNL_CPU_RUNTIME != DNNL_RUNTIME_OMP
+#error "the benchmark sets oneDNN's threads through OpenMP, so it needs such a build"
+#endif
+void omp_set_num_threads(int count);
+
+enum { X, WEIGHTS, Y, WEIGHT_SCALES, ARGUMENT_COUNT };
+
+/* Values in oneDNN's type, and for bytes a scale for each row. */
+typedef struct {
+    void *values;
+    float *scales;
+} operand;
+
+/* What depends on M and the threads, as the weights' layout may. */
+typedef struct {
+    setting setting;
+    operand x;
+    dnnl_primitive_attr_t attributes;
+    dnnl_memory_desc_t layouts[ARGUMENT_COUNT];
+    dnnl_primitive_desc_t description;
+    dnnl_primitive_t matmul;
+    dnnl_exec_arg_t arguments[ARGUMENT_COUNT];
+    weight_copies copies;
+} prepared_call;
+
+typedef struct {
+    size_t n, k;
+    dnnl_data_type_t type;
+    operand weights;
+    dnnl_engine_t engine;
+    dnnl_stream_t stream;
+    prepared_call call;
+} onednn;
+
+static status check(dnnl_status_t outcome) {
+    return outcome == dnnl_success
+               ? OK
+               : FAIL(outcome == dnnl_unimplemented ? UNAVAILABLE : SYSTEM_ERROR, "oneDNN: %s",
+                      dnnl_status2str(outcome));
+}
+
+static void operand_free(operand *converted) {
+    free(converted->values);
+    free(converted->scales);
+}
+
+static status convert(const matrix *from, dnnl_data_type_t type, operand *out) {
+    out->values = allocate(from->rows * from->cols, dnnl_data_type_size(type));
+    TRY(out->values ? ALLOCATE(out->scales, from->rows) : SYSTEM_ERROR);
+    for (size_t row = 0, at = 0; row < from->rows; row++) {
+        const float *values = matrix_row(from, row);
+        const float scale = type == dnnl_s8 ? value_peak(values, from->cols) / 127 : 1;
+        out->scales[row] = scale;
+        for (size_t col = 0; col < from->cols; col++, at++) {
+            if (type == dnnl_s8)
+                ((int8_t *)out->values)[at] = (int8_t)(scale > 0 ? rintf(values[col] / scale) : 0);
+            else if (type == dnnl_bf16)
+                ((uint16_t *)out->values)[at] = bf16_from_float(values[col]);
+            else
+                ((float *)out->values)[at] = values[col];
+        }
+    }
+    return OK;
+}
+
+static void prepared_call_free(prepared_call *ready) {
+    for (int i = 0; i < ARGUMENT_COUNT; i++) {
+        dnnl_memory_destroy(ready->arguments[i].memory);
+        dnnl_memory_desc_destroy(ready->layouts[i]);
+    }
+    dnnl_primitive_destroy(ready->matmul);
+    dnnl_primitive_desc_destroy(ready->description);
+    dnnl_primitive_attr_destroy(ready->attributes);
+    weight_copies_free(&ready->copies);
+    operand_free(&ready->x);
+    *ready = (prepared_call){0};
+}
+
+static status describe(size_t rows, size_t cols, dnnl_data_type_t type, dnnl_format_tag_t order,
+                       dnnl_memory_desc_t *out) {
+    const dnnl_dims_t sides = {(dnnl_dim_t)rows, (dnnl_dim_t)cols};
+    return check(dnnl_memory_desc_create_with_tag(out, 2, sides, type, order));
+}
+
+static status describe_matmul(onednn *state, size_t m) {
+    prepared_call *ready = &state->call;
+    dnnl_memory_desc_t *layouts = ready->layouts;
+    TRY(describe(m, state->k, state->type, dnnl_ab, &layouts[X]));
+    TRY(describe(state->k, state->n, state->type, dnnl_format_tag_any, &layouts[WEIGHTS]));
+    TRY(describe(m, state->n, dnnl_f32, dnnl_ab, &layouts[Y]));
+    TRY(describe(1, state->n, dnnl_f32, dnnl_ab, &layouts[WEIGHT_SCALES]));
+    TRY(check(dnnl_primitive_attr_create(&ready->attributes)));
+    if (state->type == dnnl_s8)
+        TRY(check(
+            dnnl_primitive_attr_set_scales_mask(ready->attributes, DNNL_ARG_WEIGHTS, 1 << 1)));
+    TRY(check(dnnl_matmul_primitive_desc_create(&ready->description, state->engine, layouts[X],
+                                                layouts[WEIGHTS], NULL, layouts[Y],
+                                                ready->attributes)));
+    const char *kernel;
+    TRY(check(dnnl_primitive_desc_query(ready->description, dnnl_query_impl_info_str, 0,
+                                        (void *)&kernel)));
+    return strncmp(kernel, "ref", 3) == 0 ? check(dnnl_unimplemented) : OK;
+}
+
+/* A reorder from the plain weights into the matmul's layout. */
+typedef struct {
+    dnnl_memory_desc_t layout;
+    dnnl_memory_t plain;
+    dnnl_primitive_desc_t description;
+    dnnl_primitive_t primitive;
+} reorder;
+
+static void reorder_free(reorder *step) {
+    dnnl_primitive_destroy(step->primitive);
+    dnnl_primitive_desc_destroy(step->description);
+    dnnl_memory_destroy(step->plain);
+    dnnl_memory_desc_destroy(step->layout);
+}
+
+static status pack_weights(onednn *state) {
+    prepared_call *ready = &state->call;
+    dnnl_engine_t engine = state->engine;
+    const_dnnl_memory_desc_t layout =
+        dnnl_primitive_desc_query_md(ready->description, dnnl_query_weights_md, 0);
+    dnnl_memory_t *packed = &ready->arguments[WEIGHTS].memory;
+    SCOPED(reorder_free) reorder step = {0};
+    TRY(describe(state->k, state->n, state->type, dnnl_ba, &step.layout));
+    TRY(check(dnnl_memory_create(&step.plain, step.layout, engine, state->weights.values)));
+    TRY(check(dnnl_memory_create(packed, layout, engine, DNNL_MEMORY_ALLOCATE)));
+    TRY(check(dnnl_reorder_primitive_desc_create(&step.description, step.layout, engine, layout,
+                                                 engine, NULL)));
+    TRY(check(dnnl_primitive_create(&step.primitive, step.description)));
+    const dnnl_exec_arg_t arguments[] = {{DNNL_ARG_FROM, step.plain}, {DNNL_ARG_TO, *packed}};
+    TRY(check(dnnl_primitive_execute(step.primitive, state->stream, 2, arguments)));
+    TRY(check(dnnl_stream_wait(state->stream)));
+    void *bytes;
+    TRY(check(dnnl_memory_get_data_handle(*packed, &bytes)));
+    return weight_copies_create(bytes, dnnl_memory_desc_get_size(layout), opscope_cpu_cache_bytes(),
+                                &ready->copies);
+}
+
+static status prepare(side *self, const setting *next) {
+    static const int roles[ARGUMENT_COUNT] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST,
+                                              DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS};
+    onednn *state = self->state;
+    prepared_call *ready = &state->call;
+    prepared_call_free(ready);
+    ready->setting = *next;
+    omp_set_num_threads((int)next->threads);
+    TRY(convert(&(matrix){next->m, state->k, next->x, NULL}, state->type, &ready->x));
+    TRY(describe_matmul(state, next->m));
+    TRY(check(dnnl_primitive_create(&ready->matmul, ready->description)));
+    void *const data[ARGUMENT_COUNT] = {ready->x.values, NULL, next->y, state->weights.scales};
+    for (int i = 0; i < ARGUMENT_COUNT; i++) {
+        ready->arguments[i].arg = roles[i];
+        if (i != WEIGHTS)
+            TRY(check(dnnl_memory_create(&ready->arguments[i].memory, ready->layouts[i],
+                                         state->engine, data[i])));
+    }
+    return pack_weights(state);
+}
+
+static void call_onednn(side *self) {
+    onednn *state = self->state;
+    prepared_call *ready = &state->call;
+    dnnl_memory_set_data_handle(ready->arguments[WEIGHTS].memory,
+                                (void *)weight_copies_take(&ready->copies, ready->setting.is_cold));
+    const int count = state->type == dnnl_s8 ? ARGUMENT_COUNT : WEIGHT_SCALES;
+    dnnl_primitive_execute(ready->matmul, state->stream, count, ready->arguments);
+    dnnl_stream_wait(state->stream);
+}
+
+static void scale_tokens(side *self) {
+    const onednn *state = self->state;
+    const prepared_call *ready = &state->call;
+    for (size_t i = 0; i < ready->setting.m * state->n; i++)
+        ready->setting.y[i] *= ready->x.scales[i / state->n];
+}
+
+static void close_onednn(side *self) {
+    onednn *state = self->state;
+    prepared_call_free(&state->call);
+    dnnl_stream_destroy(state->stream);
+    dnnl_engine_destroy(state->engine);
+    operand_free(&state->weights);
+    free(state);
+}
+
+status open_onednn(const char *type_name, const matrix *weights, side *out) {
+    const dnnl_data_type_t type = strcmp(type_name, "s8") == 0     ? dnnl_s8
+                                  : strcmp(type_name, "bf16") == 0 ? dnnl_bf16
+                                                                   : dnnl_f32;
+    onednn *state;
+    TRY(ALLOCATE(state, 1));
+    *state = (onednn){.n = weights->rows, .k = weights->cols, .type = type};
+    SCOPED(side_free) side peer = {.is_float = type != dnnl_s8,
+                                   .weight_bytes = state->n * state->k * dnnl_data_type_size(type),
+                                   .state = state,
+                                   .prepare = prepare,
+                                   .call = call_onednn,
+                                   .collect = scale_tokens,
+                                   .close = close_onednn};
+    const dnnl_version_t *version = dnnl_version();
+    name_append(&peer.name, "oneDNN %s", type_name);
+    name_append(&peer.version, "%d.%d.%d", version->major, version->minor, version->patch);
+    TRY(check(dnnl_engine_create(&state->engine, dnnl_cpu, 0)));
+    TRY(check(dnnl_stream_create(&state->stream, state->engine, dnnl_stream_default_flags)));
+    const status outcome = describe_matmul(state, 1);
+    if (outcome == UNAVAILABLE)
+        return FAIL(UNAVAILABLE, "oneDNN has no fast %s kernel for this CPU", type_name);
+    TRY(outcome);
+    TRY(convert(weights, type, &state->weights));
+    *out = peer;
+    peer = (side){0};
+    return OK;
+}
