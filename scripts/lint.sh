@@ -73,8 +73,10 @@ END
 
 # Each other instruction set, with the flags at the head of its source.
 check_other_preludes() {
-    for arch in avx512 avx-vnni neon neon-i8mm; do
-        build/opscope-gen --tensor "$work/w.bin" --format int8 --arch $arch --batch 2 --time-limit 0 -q \
+    for pair in avx512:int8 avx512:lut6 avx-vnni:int8 neon:int8 neon-i8mm:int8; do
+        arch=${pair%:*}
+        build/opscope-gen --tensor "$work/w.bin" --format "${pair#*:}" --max-error 1 --arch "$arch" \
+            --batch 2 --time-limit 0 -q \
             --cache-dir "$work/cache" -o "$work/$arch" >/dev/null 2>"$work/log" || { cat "$work/log" >&2; return 1; }
         case $arch in neon*) family=aarch64 ;; *) family=x86_64 ;; esac
         own=$(sed -n '2s/.*with -O2\(.*\) and never.*/\1/p' "$work/$arch/src/$arch"-*.c)
@@ -141,7 +143,7 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
 # shellcheck disable=SC2086 # so are the flags
 {
     sources '*.c' ${folders% tests} examples |
-        grep -vE '^(templates/|bench/(ggml|ik_llama|onnxruntime)\.c)' >"$work/programs"
+        grep -vE '^(templates/|bench/(ggml|ik_llama|onednn|onnxruntime)\.c)' >"$work/programs"
     bench/peers.sh sources | xargs -r -n 1 >>"$work/programs"
     sources '*.c' "$work"/[0-9]* | grep -v '/libopscope\.c$' >"$work/kernels"
     # make compiles the rest with these warnings, which --enable-werror makes errors.
