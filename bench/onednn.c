@@ -197,6 +197,14 @@ static void close_onednn(side *self) {
     free(state);
 }
 
+/* Describing one call shows whether the type has a kernel here. */
+static status start(onednn *state, const matrix *weights) {
+    TRY(check(dnnl_engine_create(&state->engine, dnnl_cpu, 0)));
+    TRY(check(dnnl_stream_create(&state->stream, state->engine, dnnl_stream_default_flags)));
+    TRY(describe_matmul(state, 1));
+    return convert(weights, state->type, &state->weights);
+}
+
 status open_onednn(const char *type_name, const matrix *weights, side *out) {
     const dnnl_data_type_t type = strcmp(type_name, "s8") == 0     ? dnnl_s8
                                   : strcmp(type_name, "bf16") == 0 ? dnnl_bf16
@@ -204,24 +212,20 @@ status open_onednn(const char *type_name, const matrix *weights, side *out) {
     onednn *state;
     TRY(ALLOCATE(state, 1));
     *state = (onednn){.n = weights->rows, .k = weights->cols, .type = type};
-    SCOPED(side_free) side peer = {.is_float = type != dnnl_s8,
-                                   .weight_bytes = state->n * state->k * dnnl_data_type_size(type),
-                                   .state = state,
-                                   .prepare = prepare,
-                                   .call = call_onednn,
-                                   .collect = scale_tokens,
-                                   .close = close_onednn};
+    *out = (side){.is_float = type != dnnl_s8,
+                  .weight_bytes = state->n * state->k * dnnl_data_type_size(type),
+                  .state = state,
+                  .prepare = prepare,
+                  .call = call_onednn,
+                  .collect = scale_tokens,
+                  .close = close_onednn};
     const dnnl_version_t *version = dnnl_version();
-    name_append(&peer.name, "oneDNN %s", type_name);
-    name_append(&peer.version, "%d.%d.%d", version->major, version->minor, version->patch);
-    TRY(check(dnnl_engine_create(&state->engine, dnnl_cpu, 0)));
-    TRY(check(dnnl_stream_create(&state->stream, state->engine, dnnl_stream_default_flags)));
-    const status outcome = describe_matmul(state, 1);
-    if (outcome == UNAVAILABLE)
-        return FAIL(UNAVAILABLE, "oneDNN has no fast %s kernel for this CPU", type_name);
-    TRY(outcome);
-    TRY(convert(weights, type, &state->weights));
-    *out = peer;
-    peer = (side){0};
-    return OK;
+    name_append(&out->name, "oneDNN %s", type_name);
+    name_append(&out->version, "%d.%d.%d", version->major, version->minor, version->patch);
+    const status outcome = start(state, weights);
+    if (outcome != OK)
+        side_free(out);
+    return outcome == UNAVAILABLE
+               ? FAIL(UNAVAILABLE, "oneDNN has no fast %s kernel for this CPU", type_name)
+               : outcome;
 }
