@@ -3,6 +3,7 @@
 #define SIMDE_NO_NATIVE
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/maddubs.h>
+#include <simde/x86/avx512/mov_mask.h>
 #include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/f16c.h>
@@ -52,6 +53,7 @@ int main(void) {
         faults |=
             32 * differ((any){.floats = look_up_512(a.floats, b.ints, sums.floats)},
                         (any){simde_mm512_permutex2var_epi32(a.theirs, b.theirs, sums.theirs)});
+        faults |= 64 * (top_bits_512(a.chars) != simde_mm512_movepi8_mask(a.theirs));
     }
     return faults;
 }

@@ -22,7 +22,8 @@ double decode_cost(const kernel *subject) {
     if (subject->operands == FLOAT_OPERANDS)
         return (planes + lookups) / 4 + (subject->scales_sums ? 1 : 3);
     const double picks = axes->sparse && !subject->raises_x ? 7 : 0;
-    return planes + lookups + picks + subject->pairs_rows + 3 * subject->raises_x;
+    return planes + lookups + picks + subject->pairs_rows + 3 * subject->raises_x +
+           subject->winograd;
 }
 
 static double product_cost(const kernel *subject) {
@@ -80,8 +81,8 @@ static double multiplier_turns(const kernel *subject, size_t batch) {
     const double loads =
         1 / (double)subject->tile_vectors + (double)operand_registers(subject) / rows;
     const double unrolling = 0.01 * fmax(log2((double)subject->segment_cols / 32), 0);
-    return (1 + 0.5 * axes->sparse + scalings / quads + decoding + 0.15 * loads * loads +
-            unrolling) *
+    const double products = subject->winograd ? 0.75 : 1 + 0.5 * axes->sparse;
+    return (products + scalings / quads + decoding + 0.15 * loads * loads + unrolling) *
            (subject->has_partial_sums ? 1 : 1.15);
 }
 

@@ -7,6 +7,8 @@
 /* Two products of weights no larger than this fit 16 bits, whichever side is raised. */
 enum { LARGEST_RAISABLE = 64 };
 
+enum { WINOGRAD_COLS = 128 };
+
 size_t largest_value(const encoding *axes) {
     if (axes->map == MAP_AFFINE)
         return zero_code(axes) ? (size_t)zero_code(axes) : ((size_t)1 << axes->bits) - 1;
@@ -56,6 +58,13 @@ size_t operand_registers(const kernel *subject) {
     return subject->shape.encoding.sparse ? 2 : 1;
 }
 
+/* Larger codes would overflow a byte when added to X, and shorter segments gain too little. */
+static bool uses_winograd(const kernel *out) {
+    const encoding *axes = &out->shape.encoding;
+    return is_512_bit(out->cpu) && out->staged && out->operands == UNSIGNED_OPERANDS &&
+           axes->ternary && axes->offsets == OFFSETS_NONE && out->segment_cols == WINOGRAD_COLS;
+}
+
 /* A segment divides both kinds of scale, and the last may overshoot the row, so that no loop has a
  * remainder. */
 static void divide_row(kernel *out, size_t segment_limit) {
@@ -71,6 +80,9 @@ static void divide_row(kernel *out, size_t segment_limit) {
         const bool has_two_codes = (axes->sparse && !out->raises_x) || out->flips;
         out->record_bytes =
             (span_cols << has_two_codes) + span_cols / out->segment_cols * (axes->offsets ? 12 : 8);
+        out->winograd = uses_winograd(out);
+        if (out->winograd) /* a bit for each column */
+            out->record_bytes += span_cols / 8;
     }
     out->spans = divide_up(layout->blocks, out->span_blocks);
 }
@@ -106,12 +118,13 @@ static bool scales_sums(const kernel *out) {
            !out->staged && out->tile_rows * out->tile_vectors <= 8;
 }
 
-/* X's scale is the better to defer, since W's offsets come before it. */
+/* X's scale is the better to defer, since W's offsets come before it. Winograd's loop gives it a
+ * sign of its own in each segment. */
 static deferred_scale scale_to_defer(const kernel *out) {
     const encoding *axes = &out->shape.encoding;
     const size_t span_cols = out->span_blocks * out->layout.block_cols;
     const size_t x_cols = out->activations.block;
-    if (x_cols != out->segment_cols && x_cols % span_cols == 0)
+    if (x_cols != out->segment_cols && x_cols % span_cols == 0 && !out->winograd)
         return X_SCALE_DEFERRED;
     if (axes->group > out->segment_cols && axes->group % span_cols == 0 &&
         axes->offsets != OFFSETS_FLOAT)

@@ -44,6 +44,7 @@ typedef struct {
     size_t segment_cols, span_blocks, spans, stage_spans;
     size_t record_bytes, column_tasks;
     bool has_partial_sums; /* in registers, beside the integer sums */
+    bool winograd;         /* with templates/c/loops/winograd.h */
     bool scales_sums;      /* of floats, in place of their weights */
     deferred_scale deferred;
     size_t run_spans; /* which divides stage_spans, unless the row is one stage */

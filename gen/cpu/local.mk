@@ -9,7 +9,8 @@ kernel_templates += \
     templates/c/isa/neon-i8mm.h templates/c/isa/neon.h templates/c/isa/portable.h \
     templates/c/loops/factors.h templates/c/loops/float.h templates/c/loops/integer.h \
     templates/c/loops/matrices.h templates/c/loops/segments.h templates/c/loops/wide.h \
-    templates/c/numbers.h templates/c/operands/sparse.h templates/c/operands/unsigned.h \
+    templates/c/loops/winograd.h templates/c/numbers.h \
+    templates/c/operands/sparse.h templates/c/operands/unsigned.h \
     templates/c/operands/whole.h templates/c/panels.h templates/c/prefetch.h \
     templates/c/prepare/float.h templates/c/prepare/int8.h templates/c/prepare/rows.h \
     templates/c/scales.h templates/c/shuffles.h templates/c/skeleton.c templates/c/values/affine.h \

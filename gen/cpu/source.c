@@ -68,6 +68,7 @@ static void define_tile(const kernel *subject, buffer *out) {
     define_number(out, "PAIRED_ROWS", subject->pairs_rows);
     define_number(out, "RAISED_X", subject->raises_x);
     define_number(out, "FLIPS", subject->flips);
+    define_number(out, "WINOGRAD", subject->winograd);
     define_number(out, "TILE_ROWS", subject->tile_rows);
     define_number(out, "TILE_VECTORS", subject->tile_vectors);
     define_number(out, "TASK_ROWS", subject->task_rows);
@@ -106,6 +107,8 @@ static const char *inner_loop_template(const kernel *subject) {
         return "c/loops/float.h";
     if (subject->pairs_rows)
         return "c/loops/matrices.h";
+    if (subject->winograd)
+        return "c/loops/winograd.h";
     return has_dots(subject->cpu) ? "c/loops/wide.h" : "c/loops/integer.h";
 }
 

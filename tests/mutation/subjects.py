@@ -62,6 +62,7 @@ ON_AVX512 = [
     Subject("avx512", "Q4_K", "int8-b256", "f16", 16, "4x32*staged*", K_QUANT),
     Subject("avx512", "sparse24-int8", "int8", "f32", 16, "4x32*staged*"),
     Subject("avx512", "sparse24-int4-g64", "int8", "bf16", 2, "2x32*"),
+    Subject("avx512", "ternary", "int8-b256", "f32", 16, "4x32*staged*k128"),
     Subject("avx512", "lut6", "float", "f32", 1, weights="palette"),
     Subject("avx512", "lut7", "float", "f32", 2, "2x32*", weights="palette"),
     Subject("avx512", "mx-e4m3", "float", "f32", 1),

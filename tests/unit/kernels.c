@@ -230,7 +230,7 @@ static void deferred_scales_verify_across_runs_and_stages(void **state) {
                  {"int4-g32z,offsets=float", "int8-b256", 32, X_SCALE_DEFERRED},
                  {"int4-g128z,offsets=float", "int8", 32, NO_SCALE_DEFERRED},
                  {"int6-g16,scales=two-level", "int8", 32, X_SCALE_DEFERRED},
-                 {"ternary-g256", "int8-b256", 128, X_SCALE_DEFERRED},
+                 {"int2-g256", "int8-b256", 128, X_SCALE_DEFERRED},
                  {"sparse24-int4-g128z", "int8", 32, W_SCALE_DEFERRED},
                  {"sparse24-int8", "int8-b256", 64, X_SCALE_DEFERRED}};
     SCOPED(rig_close) rig cpu = {0};
@@ -251,6 +251,68 @@ static void deferred_scales_verify_across_runs_and_stages(void **state) {
         assert_int_equal(first_kernel(&task, &point).deferred, cases[i / 2].deferred);
         assert_ok(verify_candidate(&cpu, &task, &point, 5));
     }
+}
+
+static candidate winograd_tile(unsigned rows, unsigned vectors) {
+    return (candidate){.parameters = {[TILE_ROWS] = rows,
+                                      [TILE_VECTORS] = vectors,
+                                      [TASK_ROWS] = 16,
+                                      [STAGED] = true,
+                                      [STAGE_KIBIBYTES] = 8,
+                                      [SEGMENT_LIMIT] = 128,
+                                      [PREFETCH_BYTES] = NEXT_STAGE}};
+}
+
+/* With each scale that can cover its segments, and a row that ends within one. */
+static void winograd_kernels_verify_and_lead_the_space(void **state) {
+    static const char *const cases[][2] = {{"ternary", "int8-b256"},
+                                           {"ternary", "int8-row"},
+                                           {"ternary-g128", "int8-b256"},
+                                           {"ternary-g256", "int8-b256"}};
+    SCOPED(rig_close) rig cpu = {0};
+    const architecture *arch = open_avx512(&cpu);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        problem task = {format_named(cases[i][0]), 21, 650, .arch = arch};
+        assert_ok(activations_parse(cases[i][1], &task.activations));
+        const candidate point = winograd_tile(2 + i % 2, 2);
+        assert_true(first_kernel(&task, &point).winograd);
+        assert_ok(verify_candidate(&cpu, &task, &point, 5));
+
+        task.rows = task.cols = 4096;
+        SCOPED(search_space_free) search_space space = {0};
+        assert_ok(cpu_generator.space(&task, 64, &space));
+        assert_true(first_kernel(&task, &space.candidates[0]).winograd);
+    }
+}
+
+/* X has 127 and -127 in every share from none to all, so that it is clipped with either sign. Among
+ * the rows of W, each meets every code in its own column and in its partner's. */
+static void winograd_sums_are_exact_at_the_extremes(void **state) {
+    enum { N = 18, K = 9 * 128 };
+    SCOPED(rig_close) rig cpu = {0};
+    problem task = {format_named("ternary"), N, K, .arch = open_avx512(&cpu)};
+    assert_ok(activations_parse("int8-row", &task.activations));
+    random_source random = {1};
+    float x[K], wanted[N] = {0};
+    for (size_t col = 0; col < K; col++) {
+        const int magnitude = random_below(&random, 4) ? 127 : 126;
+        x[col] = (float)(random_below(&random, 8) < col / 128 ? magnitude : -magnitude);
+    }
+    SCOPED(encoded_free) encoded tensor = {0};
+    assert_ok(encoded_create(&task.format, N, K, &tensor));
+    for (size_t row = 0; row < N; row++) {
+        tensor.parts[0].scales[row] = 1;
+        for (size_t col = 0; col < K; col++) {
+            const size_t code = row >= 9         ? random_below(&random, 3)
+                                : col % 128 < 64 ? row % 3
+                                                 : row / 3;
+            tensor.parts[0].codes[row * K + col] = (uint8_t)code;
+            wanted[row] += x[col] * ((float)code - 1);
+        }
+    }
+    const candidate point = winograd_tile(2, 2);
+    assert_true(first_kernel(&task, &point).winograd);
+    assert_ok(expect_exactly(&cpu, &task, &point, &tensor, x, wanted));
 }
 
 /* Every layout and length of table that values/permuted.h takes. */
@@ -375,6 +437,8 @@ const struct CMUnitTest kernel_tests[] = {
     cmocka_unit_test(awkward_shapes_get_right_kernels),
     cmocka_unit_test(runs_and_spans_may_overshoot),
     cmocka_unit_test(deferred_scales_verify_across_runs_and_stages),
+    cmocka_unit_test(winograd_kernels_verify_and_lead_the_space),
+    cmocka_unit_test(winograd_sums_are_exact_at_the_extremes),
     cmocka_unit_test(permuted_tables_verify),
     cmocka_unit_test(float_sums_take_their_groups_scales),
     cmocka_unit_test(all_fp8_codes_decode_in_kernels),

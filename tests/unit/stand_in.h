@@ -41,6 +41,12 @@ STAND_IN floats_512 permute_512(floats_512 floats, ints_512 positions) {
                                  positions);
 }
 
+STAND_IN unsigned long long top_bits_512(chars_512 bytes) {
+    const unsigned low = (unsigned)__builtin_ia32_pmovmskb256(LOW(chars_256, bytes));
+    const unsigned high = (unsigned)__builtin_ia32_pmovmskb256(HIGH(chars_256, bytes));
+    return (unsigned long long)high << 32 | low;
+}
+
 /* Out of line, as dot_256 is. */
 static __attribute__((noinline, unused, const)) floats_512 look_up_512(floats_512 low,
                                                                        ints_512 indices,
@@ -77,6 +83,7 @@ STAND_IN ints_512 dot_512(ints_512 sums, ints_512 a, ints_512 b) {
 #define __AVX512VNNI__ 1
 #define __asm__(...) (void)0 /* no register could hold what is pinned */
 #define __builtin_ia32_pshufb512 shuffle_512
+#define __builtin_ia32_cvtb2mask512 top_bits_512
 #define __builtin_ia32_pmaddubsw512 pairs_512
 #define __builtin_ia32_vpermilvarps512 permute_512
 #define __builtin_ia32_vpermi2varps512 look_up_512

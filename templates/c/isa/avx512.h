@@ -58,6 +58,11 @@ INLINE vf32 permute_floats(vf32 low, vf32 high, vi32 indices) {
 #endif
 }
 
+/* For loops/winograd.h. Bit i is the top bit of byte i. */
+INLINE u64 bits_of_bytes(vi8 bytes) {
+    return __builtin_ia32_cvtb2mask512((raw_bytes)bytes);
+}
+
 /* There is no vpsignb this wide. For a constant 64, this is one logic operation and a mask. */
 INLINE vi8 times_sign(vi8 values, vi8 signs) {
     const vi8 flips = values ^ (vi8)(-(vu8)values);

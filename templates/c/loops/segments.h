@@ -10,7 +10,7 @@
 typedef struct {
     operand quads[SPAN_QUADS][TILE_VECTORS];
     factors segments[SPAN_SEGMENTS][TILE_VECTORS];
-#if RAISED_X && WIDE_SUMS /* what each sum begins with */
+#if (RAISED_X && WIDE_SUMS) || WINOGRAD /* what each sum begins with */
     vi32 starts[SPAN_SEGMENTS][TILE_VECTORS];
 #elif RAISED_X /* or each run of narrow sums */
     vu16 starts[SPAN_SEGMENTS][(SEGMENT_QUADS + NARROW_STEPS - 1) / NARROW_STEPS][TILE_VECTORS];
@@ -43,7 +43,8 @@ INLINE factors factors_of(strip tile, i64 span, int segment, int vector,
                           : decode_factors(tile, span, segment, vector);
 }
 
-#if RAISED_X /* takes what the 128 adds to a staged quad's products out of its sum's start */
+/* Takes out of a sum's start what a staged quad adds to it, whatever X is. */
+#if RAISED_X || WINOGRAD
 INLINE void stage_start(int quad, int vector, staged_span *out);
 #endif
 
@@ -56,7 +57,7 @@ INLINE void stage_span(strip tile, i64 span, staged_span *restrict out) {
         UNROLL
         for (int quad = 0; quad < SPAN_QUADS; quad++) {
             out->quads[quad][v] = decode_in_span(tile, span, quad, v);
-#if RAISED_X
+#if RAISED_X || WINOGRAD
             stage_start(quad, v, out);
 #endif
         }

@@ -20,7 +20,14 @@ typedef struct {
      * followed by all the signs, as masks. */
     i8 codes[SPAN_COLS << (NEGATIONS || FLIPS)];
     segment_factors segments[SPAN_SEGMENTS];
+#if WINOGRAD
+    u64 clipped[2]; /* a bit for each code */
+#endif
 } record;
+
+#if WINOGRAD /* rewrites a finished record, as loops/winograd.h needs it */
+INLINE void pair_activations(record *x);
+#endif
 
 /* The codes that a quad of weights meets, in every lane. */
 INLINE vi8 load_x(const record *x, int quad) {
@@ -143,6 +150,8 @@ INLINE void prepare_segments(input_row row, i64 first, i64 last, const float *sc
         factors_at(out, col)->sum = ((const i32 *)&sums)[i];
 #elif FLOAT_OFFSETS
         factors_at(out, col)->sum = (float)((const i32 *)&sums)[i];
+#elif WINOGRAD
+        pair_activations(record_at(out, col));
 #endif
     }
 }
