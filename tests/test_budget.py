@@ -187,6 +187,15 @@ def test_nearly_dead_columns_cost_little():
     assert probe(weights)["bits_per_weight"] < 8.6
 
 
+def test_column_scales_leave_somewhat_large_columns_their_accuracy():
+    weights = gaussian(256, 512)
+    weights[:, 3] *= 0.01
+    weights[:, 100:104] *= 3
+    assert pack(weights)["storage"] == "int8,column-scales"
+    errors = np.linalg.norm(decode() - weights, axis=0)
+    assert errors[100:104].mean() < 1.5 * np.median(errors)
+
+
 def test_a_forced_format_takes_column_scales_that_halve_its_error():
     weights = gaussian(256, 256)
     weights[:, [5, 77]] *= 1000

@@ -26,28 +26,36 @@ static status fit_values(source *from, part *out) {
     return encode_cells(stored, fit_scale, out, &complete);
 }
 
-/* With calibration data a column's gain is its activations' magnitude to the power `smoothing`, as
- * in AWQ. With none, it is what brings the column to the size of the others. */
-static status choose_gains(source *from, float smoothing, float *gains) {
-    for (size_t col = 0; col < from->weights.cols; col++)
-        gains[col] = from->importance ? powf(from->importance[col], smoothing / 2) : 1;
-    if (from->importance || smoothing == 0)
+typedef struct {
+    format format;
+    float
+        smoothing; /* with calibration data: the power of a column's activations that is its gain */
+    bool shrinks; /* with none: large columns are brought to the median's size, as small ones are */
+} recipe;
+
+static status choose_gains(source *from, const recipe *how, float *gains) {
+    const size_t cols = from->weights.cols;
+    for (size_t col = 0; col < cols; col++)
+        gains[col] = from->importance ? powf(from->importance[col], how->smoothing / 2) : 1;
+    if (from->importance || !how->format.base.column_scaled)
         return OK;
     source *whole = from->whole ? from->whole : from;
     const balance *sizes;
     TRY(source_balance(whole, &sizes));
     balancing_gains(sizes, COLUMNS_AXIS, gains);
+    for (size_t col = 0; !how->shrinks && col < cols; col++)
+        gains[col] = fmaxf(gains[col], 1);
     /* A column with few values would get a full column's norm, and they would drown their rows. */
     return limit_gains_by_peaks(&whole->weights, gains);
 }
 
 /* Fits the first part to the weights with their outlier columns cleared, and the rest magnified. */
-static status fit_adjusted(source *from, float smoothing, encoded *out) {
+static status fit_adjusted(source *from, const recipe *how, encoded *out) {
     const size_t cols = out->cols;
     part *base = &out->parts[0];
     AUTO_FREE float *gains = NULL;
     TRY(ALLOCATE(gains, 2 * cols));
-    TRY(choose_gains(from, smoothing, gains));
+    TRY(choose_gains(from, how, gains));
     float *importance = from->importance ? gains + cols : NULL;
     for (size_t col = 0; col < cols; col++) {
         if (importance)
@@ -101,21 +109,16 @@ static status fit_outliers(const source *from, encoded *out) {
     return fit_dense(&reader, &out->parts[1]);
 }
 
-typedef struct {
-    format format;
-    float smoothing;
-} recipe;
-
 static status fit(source *from, const recipe *how, encoded *out) {
     TRY(source_blank(from, &how->format, out));
     if (how->format.structure == LOW_RANK)
         return fit_factors(from, out);
     if (how->format.structure == SINGLE)
-        return how->smoothing > 0 ? fit_adjusted(from, how->smoothing, out)
-                                  : fit_values(from, &out->parts[0]);
+        return how->format.base.column_scaled ? fit_adjusted(from, how, out)
+                                              : fit_values(from, &out->parts[0]);
     TRY(choose_outliers(&from->weights, from->importance, how->format.inner,
                         out->parts[1].columns));
-    TRY(fit_adjusted(from, how->smoothing, out));
+    TRY(fit_adjusted(from, how, out));
     return fit_outliers(from, out);
 }
 
@@ -160,11 +163,29 @@ static bool scales_fit_f16(const source *from, const encoding *axes, double leew
            leeway * 2 * sqrt(from->energy / count) / top_level(axes) > 0x1p-17;
 }
 
+/* In trained weights the large columns tend to meet large inputs, and shrinking them would magnify
+ * their errors. So they are shrunk only where they would otherwise swamp the rest. */
+static status choose_shrinking(source *from, recipe *best) {
+    static const double min_gain = 2.5;
+    source *sample;
+    TRY(source_sample(from, &sample));
+    quantization_error errors[2];
+    for (int shrinks = 0; shrinks <= 1; shrinks++) {
+        SCOPED(encoded_free) encoded tensor = {0};
+        best->shrinks = shrinks;
+        TRY(fit(sample, best, &tensor));
+        TRY(source_error(sample, &tensor, &errors[shrinks]));
+    }
+    best->shrinks =
+        errors[0].lines[ROWS_AXIS].typical > min_gain * errors[1].lines[ROWS_AXIS].typical;
+    return OK;
+}
+
 static status choose_smoothing(source *from, recipe *best, double *best_error) {
     if (!from->importance && best->format.base.column_scaled)
-        best->smoothing = 1;
+        return choose_shrinking(from, best);
     for (int quarters = 1; from->importance && quarters <= 3; quarters++) {
-        recipe rival = {best->format, (float)quarters / 4};
+        recipe rival = {best->format, .smoothing = (float)quarters / 4};
         rival.format.base.column_scaled = true;
         TRY(contest(from, &rival, 0.99, best, best_error));
     }
@@ -172,7 +193,7 @@ static status choose_smoothing(source *from, recipe *best, double *best_error) {
 }
 
 static status choose_recipe(source *from, const format *wanted, recipe *best) {
-    *best = (recipe){*wanted, 0};
+    *best = (recipe){.format = *wanted};
     encoding *axes = &best->format.base;
     if (!scales_fit_f16(from, axes, 1))
         axes->scale_type = SCALES_F32;
@@ -212,7 +233,7 @@ status encode_as(source *from, const format *storage, encoded *out) {
         return OK;
     if (!scales_fit_f16(from, &storage->base, 16))
         return FAIL(UNAVAILABLE, "weights of this magnitude need f32 scales");
-    recipe how = {*storage, 0};
+    recipe how = {.format = *storage};
     if (storage->base.column_scaled)
         TRY(choose_smoothing(from, &how, &(double){-1}));
     return fit(from, &how, out);
