@@ -19,7 +19,7 @@ ASAN_OPTIONS = (
 LONG_MODULES = {
     *("architectures", "bundle", "cache", "checkpoints", "choice", "cuda", "cuda_faults"),
     *("cuda_kernels", "cuda_kit", "end_to_end", "faults", "fuzz", "growth", "linking", "memory"),
-    "limits",  # whose caps cannot be held there
+    *("limits", "ulimit"),  # whose caps cannot be held there
     *("models", "mutation", "pitfalls", "probes", "ptxsim_cutlass", "python", "recipes"),
     *("swap", "swap_checks", "swap_names", "cuda_types"),
     *("vulkan", "vulkan_faults", "vulkan_kernels"),
