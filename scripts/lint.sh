@@ -73,16 +73,23 @@ END
 
 # Each other instruction set, with the flags at the head of its source.
 check_other_preludes() {
-    for pair in avx512:int8 avx512:lut6 avx-vnni:int8 neon:int8 neon-i8mm:int8; do
-        arch=${pair%:*}
-        build/opscope-gen --tensor "$work/w.bin" --format "${pair#*:}" --max-error 1 --arch "$arch" \
-            --batch 2 --time-limit 0 -q \
+    build/opscope-probe --synth gaussian --shape 48x256 -o "$work/even.bin" >/dev/null
+    while read -r arch weights format activations batch; do
+        build/opscope-gen --tensor "$work/$weights.bin" --format "$format" --max-error 1 \
+            --activations "$activations" --arch "$arch" --batch "$batch" --time-limit 0 -q \
             --cache-dir "$work/cache" -o "$work/$arch" >/dev/null 2>"$work/log" || { cat "$work/log" >&2; return 1; }
         case $arch in neon*) family=aarch64 ;; *) family=x86_64 ;; esac
         own=$(sed -n '2s/.*with -O2\(.*\) and never.*/\1/p' "$work/$arch/src/$arch"-*.c)
         # shellcheck disable=SC2086 # the flags are meant to split
         sources "$arch-*.c" "$work/$arch" | tidy "$@" -std=gnu11 -target $family-linux-gnu $own
-    done
+    done <<END
+avx512 w int8 int8 2
+avx512 w lut6 float 2
+avx512 even ternary int8-b256 64
+avx-vnni w int8 int8 2
+neon w int8 int8 2
+neon-i8mm w int8 int8 2
+END
 }
 
 generate_cuda_kernels() {
