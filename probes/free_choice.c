@@ -270,13 +270,12 @@ status choose_freely(contest *state) {
                  "the format that already holds these weights exactly");
         return OK;
     }
-    TRY(state->judge.data && !has_budget ? find_no_coarser_than_uncalibrated(state)
-                                         : find_within_budget(state));
-    snprintf(out->reason, sizeof out->reason, "the smallest fast format whose %s within %g",
-             !state->judge.data ? "weight error is"
-             : has_budget       ? "output error is"
-                                : "weight and output errors are",
-             state->budget);
+    const bool keeps_format = state->judge.data && !has_budget;
+    TRY(keeps_format ? find_no_coarser_than_uncalibrated(state) : find_within_budget(state));
+    snprintf(out->reason, sizeof out->reason,
+             "the smallest fast format whose %s error is within %g%s",
+             state->judge.data ? "output" : "weight", state->budget,
+             keeps_format ? ", and that is no coarser than without calibration" : "");
     if (slow.text[0])
         snprintf(out->reason + strlen(out->reason), sizeof out->reason - strlen(out->reason),
                  "; --format %.24s would be exact, but slow", slow.text);
