@@ -132,15 +132,21 @@ static void every_pair_of_axes(void **state) {
         assert_true(uses[i] > 0);
 }
 
+/* Few problems suit int8 matrices, so each method's are shared out apart. */
 static void every_pair_of_axes_on_matrices(void **state) {
     static problem problems[MOST_POINTS];
     const size_t count = pairwise_problems(problems);
-    size_t uses[METHODS] = {0};
-    for (size_t i = share; i < count; i += shares) {
+    size_t suited[METHODS] = {0}, uses[METHODS] = {0};
+    for (size_t i = 0; i < count; i++) {
         problems[i].arch = arch_for(methods[PLAIN_METHODS]);
+        candidate unused;
         size_t which = METHODS - 1;
-        while (which >= PLAIN_METHODS && !verify_small(&problems[i], methods[which], i))
+        while (which >= PLAIN_METHODS &&
+               !pick(&problems[i], methods[which], batch_for(methods[which], i), true, i, &unused))
             which--;
+        if (which < PLAIN_METHODS || suited[which]++ % shares != share)
+            continue;
+        assert_true(verify_small(&problems[i], methods[which], i));
         uses[which]++;
     }
     print_message("%zu on f16 and %zu on int8\n", uses[METHODS - 2], uses[METHODS - 1]);
