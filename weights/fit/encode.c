@@ -28,9 +28,12 @@ static status fit_values(source *from, part *out) {
 
 typedef struct {
     format format;
-    float
-        smoothing; /* with calibration data: the power of a column's activations that is its gain */
-    bool shrinks; /* with none: large columns are brought to the median's size, as small ones are */
+    /* With calibration data, a column's gain is its activations' magnitude to this power, as in
+     * AWQ. */
+    float smoothing;
+    /* With none, small columns are raised to the median's size; with this, large ones shrink to it.
+     */
+    bool shrinks;
 } recipe;
 
 static status choose_gains(source *from, const recipe *how, float *gains) {

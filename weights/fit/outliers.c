@@ -63,10 +63,14 @@ status count_constant_columns(const row_reader *weights, size_t *count) {
 }
 
 /* Leaves as much room again after the peaks, for sort_after(). */
+static status find_peaks(const row_reader *weights, float **peaks) {
+    TRY(ALLOCATE(*peaks, 2 * weights->cols));
+    return rows_visit(weights, raise_peaks, &(peak_search){*peaks, PTHREAD_MUTEX_INITIALIZER});
+}
+
 static status measure_columns(const row_reader *weights, const float *importance, float **peaks,
                               bool **is_constant) {
-    TRY(ALLOCATE(*peaks, 2 * weights->cols));
-    TRY(rows_visit(weights, raise_peaks, &(peak_search){*peaks, PTHREAD_MUTEX_INITIALIZER}));
+    TRY(find_peaks(weights, peaks));
     for (size_t col = 0; importance && col < weights->cols; col++)
         (*peaks)[col] *= sqrtf(importance[col]);
     return find_constant(weights, is_constant, &(size_t){0});
@@ -96,8 +100,7 @@ status summarize_outliers(const row_reader *weights, const float *importance,
 status limit_gains_by_peaks(const row_reader *weights, float *gains) {
     static const float max_peak_ratio = 3;
     AUTO_FREE float *peaks = NULL;
-    AUTO_FREE bool *is_constant = NULL;
-    TRY(measure_columns(weights, NULL, &peaks, &is_constant));
+    TRY(find_peaks(weights, &peaks));
     for (size_t col = 0; col < weights->cols; col++)
         peaks[col] *= gains[col];
     const float *sorted = sort_after(peaks, weights->cols);
