@@ -32,38 +32,34 @@ embedded_templates.c: $(kernel_templates) scripts/embed.sh Makefile
 
 CLEANFILES = $(nodist_libtools_a_SOURCES)
 EXTRA_DIST = CHANGELOG.md LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(kernel_templates) \
-    $(srcdir)/docs/*.* $(srcdir)/examples/*.* $(srcdir)/scripts/*.* $(srcdir)/tests/*.py
+    docs $(srcdir)/examples/*.* $(srcdir)/scripts/*.*
 
 include runtime/local.mk
 include base/local.mk
 include weights/local.mk
 include weights/files/local.mk
-include weights/fit/local.mk
+include weights/quantize/local.mk
 include weights/import/local.mk
-include pack/local.mk
+include libpack/local.mk
 include probes/local.mk
 include templates/bundle/local.mk
 include gen/local.mk
 include gen/cpu/local.mk
 include gen/cuda/local.mk
 include gen/vulkan/local.mk
+include ptxsim/local.mk
+include device/local.mk
 include jit/local.mk
-include jit/ptxsim/local.mk
-include jit/vulkan/local.mk
 include cache/local.mk
-include tuner/check/local.mk
-include tuner/search/local.mk
-include tuner/baseline/local.mk
-include tuner/lock/local.mk
-include tuner/job/local.mk
-include tuner/stock/local.mk
+include bundle/local.mk
+include tuner/local.mk
+include pipeline/local.mk
+include report/local.mk
 include cli/local.mk
-include cli/reports/local.mk
 include tests/local.mk
-include tests/import/local.mk
-include tests/vulkan/local.mk
+include tests/templates/vulkan/local.mk
 include tests/ptxsim/local.mk
-include tests/mutation/local.mk
+include tests/templates/mutation/local.mk
 include bench/local.mk
 include tests/fuzz/local.mk
 include python/local.mk

@@ -56,7 +56,7 @@ AC_DEFINE_UNQUOTED([LLVM_SONAME], ["$llvm_soname"], [The name that libLLVM is lo
 AC_DEFINE_UNQUOTED([LIBCLANG_SONAME], ["$libclang_soname"], [The name that libclang is loaded by.])
 AC_DEFINE_UNQUOTED([LLVM_LIBDIR], ["$llvm_libdir"], [Where they are, if not on the loader's path.])
 
-dnl So are OpenBLAS and LAPACKE; weights/fit/blas.h says why.
+dnl So are OpenBLAS and LAPACKE; weights/quantize/blas.h says why.
 AC_DEFUN([DEFINE_LOADED_LIBRARY], [
     loaded_libdir=$($PKG_CONFIG --variable=libdir $2)
     loaded_file=$loaded_libdir/lib$2.so

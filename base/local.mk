@@ -10,7 +10,7 @@ libtools_a_SOURCES += \
     base/text.h base/threads.c
 libtools_a_SOURCES += base/thread_clock.c base/thread_clock.h
 
-## What libopscope-pack is made from too; see pack/local.mk.
+## What libopscope-pack is made from too; see libpack/local.mk.
 libpacking_a_SOURCES = \
     base/buffer.c base/buffer.h base/lanes.h base/memory.c base/memory.h base/parallel.c \
     base/parallel.h base/status.c base/status.h base/threads.h

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "probes/calibration.h"
+#include "probes/select/calibration.h"
 
 enum { LEAST_ROUNDS = 3 };
 static const double sample_seconds = 0.01, long_call_seconds = 0.04;

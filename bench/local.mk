@@ -1,5 +1,5 @@
 ## make bench [GGML_DIR=...] [IK_LLAMA_DIR=...] [ONNXRUNTIME_DIR=...] [ONEDNN_DIR=...]
-## [BENCH_FLAGS=...], and make bench-report; docs/performance.md gives the method.
+## [BENCH_FLAGS=...], and make bench-report; docs/reference/performance.md gives the method.
 
 EXTRA_LIBRARIES = libbench.a
 libbench_a_SOURCES = bench/absent.c bench/contest.c bench/contest.h bench/limits.c bench/lineup.c \
@@ -7,7 +7,7 @@ libbench_a_SOURCES = bench/absent.c bench/contest.c bench/contest.h bench/limits
     bench/peers_cpu.c bench/peers_vulkan.c bench/scaling.c bench/scaling.h bench/scaling_cliffs.c \
     bench/scaling_threads.c bench/search.c bench/side.h bench/study.c bench/study.h
 EXTRA_DIST += bench/ggml.c bench/ik_llama.c bench/onednn.c bench/onnxruntime.c bench/peers.sh \
-    bench/chart.py \
+    bench/chart.py bench/gate.py \
     bench/calibration.py bench/disturbance.py bench/growth.py bench/memory.py bench/report.py bench/results.py
 CLEANFILES += libbench.a opscope-bench
 
@@ -25,7 +25,7 @@ bench: bench-program
 	@test -n "$$BENCH_FLAGS" || $(MAKE) $(AM_MAKEFLAGS) bench-report
 
 bench-report:
-	$(PYTHON) -B $(srcdir)/bench/report.py bench-work --write $(srcdir)/docs
+	$(PYTHON) -B $(srcdir)/bench/report.py bench-work --write $(srcdir)/docs/reference
 
 clean-local:
 	rm -rf bench-work

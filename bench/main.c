@@ -1,7 +1,7 @@
 /* The benchmark's command line. */
 #include "bench/study.h"
 #include "cli/program.h"
-#include "tuner/job/job.h"
+#include "pipeline/job.h"
 
 static const struct {
     const char *name;
@@ -47,7 +47,8 @@ static status run(int argc, char **argv) {
     SCOPED(options_free) study_options given = {.effort = EFFORT_NORMAL, .folder = "bench-work"};
     const char *study = studies[0].name;
     const option options[] = {
-        {"study", 0, "NAME", "what to measure; see docs/performance.md (peers)", .text = &study},
+        {"study", 0, "NAME", "what to measure; see docs/reference/performance.md (peers)",
+         .text = &study},
         {"target", 0, "LIST", "cpu, vulkan or both (both, if Vulkan has a device)",
          .parse = parse_comma_list, &given.targets},
         {"device", 0, "N", "which GPU (0)", .parse = parse_device, &given.device},

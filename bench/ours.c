@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "bench/side.h"
+#include "pipeline/job.h"
 #include "runtime/cpu.h"
-#include "tuner/job/job.h"
 
 typedef struct {
     opscope_model *model;

@@ -1,8 +1,8 @@
 /* Our side on a GPU. As for the peer, a call is recorded, submitted and waited for, and the host's
  * clock times all of that. */
 #include "bench/side.h"
-#include "tuner/check/loaded.h"
-#include "tuner/job/job.h"
+#include "pipeline/job.h"
+#include "tuner/worker/loaded.h"
 
 typedef struct {
     machine where;

@@ -1,6 +1,6 @@
 /* The study of our kernels beside their peers, on each target. */
 #include "bench/contest.h"
-#include "tuner/job/job.h"
+#include "pipeline/job.h"
 
 static status compare_on(const study_options *options, const char *name) {
     const target *subject;

@@ -2,7 +2,7 @@
 """Turns the CPU benchmark's results into a page, and a chart.
 
 bench/report.py build/bench-work                # prints the page
-bench/report.py build/bench-work --write docs   # docs/benchmark.md and docs/benchmark.svg
+bench/report.py build/bench-work --write docs/reference   # benchmark.md and benchmark.svg
 """
 
 import argparse

@@ -8,7 +8,7 @@ from typing import Any
 
 OURS, GGML = "ours", "ggml"
 LIBRARIES = (GGML, "ik_llama.cpp", "ONNX Runtime", "oneDNN", "OpenBLAS")
-LARGEST_COLD_BATCH = 16  # as in tuner/check
+LARGEST_COLD_BATCH = 16  # as in tuner/timing
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 #ifndef BENCH_SIDE_H
 #define BENCH_SIDE_H
 
-#include "probes/choice.h"
+#include "probes/select/choice.h"
 #include "tuner/search/tuning.h"
 
 /* The call to get ready for. X is m x K and Y is m x N, both f32. */

@@ -3,7 +3,7 @@
  * be read whole is a miss, and one that cannot be written is a warning.
  *
  * It holds code that will be run. Unless it is shared, only its owner can enter it, and no entry is
- * used that another user could have written; see docs/trust.md. */
+ * used that another user could have written; see docs/reference/trust.md. */
 #ifndef CACHE_STORE_H
 #define CACHE_STORE_H
 

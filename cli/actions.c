@@ -4,11 +4,11 @@
 #include <math.h>
 
 #include "base/log.h"
-#include "tuner/check/harness.h"
-#include "tuner/check/shipped.h"
+#include "tuner/verify/harness.h"
+#include "tuner/verify/shipped.h"
 #include "weights/files/npy.h"
 #include "weights/files/tensor_rows.h"
-#include "weights/pack/store.h"
+#include "weights/layout/store.h"
 
 static status require_one(const opened_bundle *bundle) {
     if (bundle->count > 1)

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "cli/summary.h"
-#include "cli/totals.h"
-#include "tuner/check/speeds.h"
-#include "tuner/check/sweep.h"
-#include "tuner/check/timing.h"
+#include "report/summary.h"
+#include "report/totals.h"
+#include "tuner/timing/speeds.h"
+#include "tuner/timing/sweep.h"
+#include "tuner/timing/timing.h"
 
 /* The manifest's entry for a kernel, or NULL. */
 static const json_t *listed_kernel(const json_t *tensor, const opscope_info *info) {

@@ -2,12 +2,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "cli/cache_summary.h"
 #include "cli/program.h"
 #include "cli/values.h"
+#include "pipeline/cache_commands/stock.h"
+#include "report/cache_summary.h"
 #include "runtime/cpu.h"
-#include "tuner/check/speeds.h"
-#include "tuner/stock/stock.h"
+#include "tuner/timing/speeds.h"
 
 /* Options come in groups, of which each command takes some. */
 typedef enum {

@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "cli/program.h"
-#include "tuner/check/speeds.h"
-#include "tuner/check/target.h"
+#include "device/target.h"
+#include "tuner/timing/speeds.h"
 
 static void add_device(const target *subject, const device *found, json_t *list, buffer *text) {
     json_t *names = json_array();

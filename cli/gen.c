@@ -3,8 +3,8 @@
 #include "cli/devices.h"
 #include "cli/gen_arguments.h"
 #include "cli/program.h"
-#include "cli/summary.h"
-#include "cli/totals.h"
+#include "report/summary.h"
+#include "report/totals.h"
 
 static status make_report(const gen_arguments *given, json_t **report) {
     job_options job = given->job;

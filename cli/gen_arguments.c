@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "cache/staging.h"
+#include "bundle/staging.h"
 #include "cli/import_options.h"
 #include "cli/outputs.h"
 #include "cli/override_file.h"

@@ -2,9 +2,9 @@
 #ifndef CLI_GEN_ARGUMENTS_H
 #define CLI_GEN_ARGUMENTS_H
 
-#include "cli/reports/files.h"
 #include "cli/values.h"
-#include "tuner/job/job.h"
+#include "pipeline/job.h"
+#include "report/files.h"
 
 /* It points into itself, so it must not be moved. */
 typedef struct {

@@ -2,12 +2,15 @@
 
 libtools_a_SOURCES += \
     cli/actions.c cli/actions.h \
-    cli/bench.c cli/bench.h cli/cache_summary.c cli/cache_summary.h cli/devices.c cli/devices.h \
-    cli/figures.c cli/figures.h cli/findings.c cli/findings.h cli/gen_arguments.c \
-    cli/gen_arguments.h cli/opened.c cli/opened.h cli/outputs.c cli/outputs.h \
-    cli/override_file.c cli/override_file.h cli/program.c cli/program.h cli/summary.c \
-    cli/summary.h cli/totals.c cli/totals.h cli/values.c cli/values.h \
-    cli/import_options.c cli/import_options.h
+    cli/bench.c cli/bench.h \
+    cli/devices.c cli/devices.h \
+    cli/gen_arguments.c cli/gen_arguments.h \
+    cli/import_options.c cli/import_options.h \
+    cli/opened.c cli/opened.h \
+    cli/outputs.c cli/outputs.h \
+    cli/override_file.c cli/override_file.h \
+    cli/program.c cli/program.h \
+    cli/values.c cli/values.h
 
 bin_PROGRAMS = opscope-gen opscope-probe opscope-run opscope-cache
 opscope_gen_SOURCES = cli/gen.c

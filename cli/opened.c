@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "cache/manifest.h"
+#include "bundle/manifest.h"
 #include "runtime/plans.h"
-#include "tuner/check/speeds.h"
-#include "weights/pack/store.h"
+#include "tuner/timing/speeds.h"
+#include "weights/layout/store.h"
 
 #define LIBRARY_PREFIX "lib/libopscope-"
 

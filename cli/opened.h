@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 
-#include "tuner/check/target.h"
+#include "device/target.h"
 
 typedef struct {
     const char *folder;        /* a bundle, a folder of weights, or a weights file alone */

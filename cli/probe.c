@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "cli/findings.h"
 #include "cli/import_options.h"
 #include "cli/program.h"
 #include "cli/values.h"
 #include "probes/synthetic.h"
-#include "tuner/check/speeds.h"
+#include "report/findings.h"
+#include "tuner/timing/speeds.h"
 #include "weights/files/npy.h"
 #include "weights/files/raw.h"
 

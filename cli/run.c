@@ -3,9 +3,9 @@
 #include "cli/bench.h"
 #include "cli/outputs.h"
 #include "cli/program.h"
-#include "jit/cuda/devices.h"
+#include "device/cuda/devices.h"
 #include "runtime/cpu.h"
-#include "tuner/check/speeds.h"
+#include "tuner/timing/speeds.h"
 
 typedef struct {
     bundle_request bundle;

@@ -5,8 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "probes/choice.h"
-#include "tuner/job/workshop.h"
+#include "pipeline/workshop.h"
+#include "probes/select/choice.h"
 
 enum { MOST_THREADS = 4096, MOST_DEVICES = 1024, LARGEST_BATCH = 65536 };
 

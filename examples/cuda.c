@@ -1,5 +1,5 @@
 /* Multiplies a row of ones by the first tensor of a bundle named "model", on a GPU, in this
- * program's own context and stream. The bundle needs --io-type f32; see docs/cuda.md. */
+ * program's own context and stream. The bundle needs --io-type f32; see docs/reference/cuda.md. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <opscope-model.h>

@@ -1,4 +1,5 @@
-/* Multiplies a row of ones by the first tensor of a bundle named "model"; see docs/linking.md. */
+/* Multiplies a row of ones by the first tensor of a bundle named "model"; see
+ * docs/reference/linking.md. */
 #include <opscope-model.h>
 #include <stdio.h>
 #include <stdlib.h>

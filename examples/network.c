@@ -1,5 +1,6 @@
 /* Reads digits with the three-layer network that network.py trains, from a bundle named "model".
- * Run it in the folder that network.py wrote to, and link with -lm; see docs/linking.md. */
+ * Run it in the folder that network.py wrote to, and link with -lm; see docs/reference/linking.md.
+ */
 #include <math.h>
 #include <opscope-model.h>
 #include <stdio.h>

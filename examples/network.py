@@ -1,6 +1,6 @@
 """Trains a small network to read noisy seven-segment digits, which it draws itself.
 
-Writes what network.c needs into the current folder; see docs/linking.md. Needs only NumPy.
+Writes what network.c needs into the current folder; see docs/reference/linking.md. Needs only NumPy.
 """
 
 from itertools import pairwise

@@ -1,5 +1,5 @@
 /* Multiplies a row of ones by the first tensor of a bundle named "model", on this program's own
- * Vulkan device and queue. Link with -lvulkan; see docs/vulkan.md. */
+ * Vulkan device and queue. Link with -lvulkan; see docs/reference/vulkan.md. */
 #include <opscope-model.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "weights/pack/packer.h"
+#include "weights/layout/packer.h"
 
 #define HIDDEN "__attribute__((visibility(\"hidden\")))"
 #define INCLUDE_HEADER "#ifndef OPSCOPE_TABLE_H\n#include \"opscope_table.h\"\n#endif\n"

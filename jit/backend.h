@@ -2,8 +2,8 @@
 #ifndef JIT_BACKEND_H
 #define JIT_BACKEND_H
 
+#include "device/machine.h"
 #include "gen/table.h"
-#include "jit/machine.h"
 
 typedef struct {
     digest identity;           /* exact enough for a cache key */

@@ -1,8 +1,10 @@
 ## The manual, completion, CI recipes and the Debian package.
 
 dist_doc_DATA = README.md
-manualdir = $(docdir)/docs
-manual_DATA = $(srcdir)/docs/*.*
+referencedir = $(docdir)/docs/reference
+reference_DATA = $(srcdir)/docs/reference/*.*
+internalsdir = $(docdir)/docs/internals
+internals_DATA = $(srcdir)/docs/internals/*.*
 examplesdir = $(docdir)/examples
 examples_DATA = $(srcdir)/examples/*.*
 recipesdir = $(examplesdir)/ci

@@ -2,8 +2,8 @@
 #ifndef PROBES_HINT_H
 #define PROBES_HINT_H
 
-#include "probes/choice.h"
 #include "probes/probes.h"
+#include "probes/select/choice.h"
 
 typedef struct {
     short_name name;

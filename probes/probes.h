@@ -1,9 +1,10 @@
 /* Measures a matrix's structure. The definitions are those of the rlx-opscope crate, so that the
- * numbers can be compared; docs/probes.md gives each. They describe, and do not decide. */
+ * numbers can be compared; docs/reference/probes.md gives each. They describe, and do not decide.
+ */
 #ifndef PROBES_PROBES_H
 #define PROBES_PROBES_H
 
-#include "weights/fit/outliers.h"
+#include "weights/quantize/outliers.h"
 
 enum { CHANNEL_WIDTHS = 4, MOST_DISTINCT = 100000 };
 extern const unsigned channel_widths[CHANNEL_WIDTHS]; /* 3, 4, 6 and 8 bits */

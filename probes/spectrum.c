@@ -6,7 +6,7 @@
 #include "base/lanes.h"
 #include "base/parallel.h"
 #include "base/random.h"
-#include "weights/fit/blas.h"
+#include "weights/quantize/blas.h"
 
 /* The cap keeps the cost in step with the element count. */
 enum { MOST_ITERATIONS = 48, PIECES = 16 };

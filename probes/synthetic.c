@@ -3,8 +3,8 @@
 
 #include "base/buffer.h"
 #include "base/random.h"
-#include "weights/fit/encode.h"
 #include "weights/formats/names.h"
+#include "weights/quantize/encode.h"
 
 typedef void reshaper(matrix *subject, random_source *random);
 

@@ -1,5 +1,4 @@
 ## The Python package, which pip builds.
 
 EXTRA_DIST += pyproject.toml bench/gpt2.py python/opscope/py.typed python/opscope/_native.pyi \
-    $(srcdir)/python/native/*.[ch] $(srcdir)/python/opscope/*.py $(srcdir)/python/opscope/torch/*.py \
-    $(srcdir)/tests/python/*.py
+    $(srcdir)/python/native/*.[ch] $(srcdir)/python/opscope/*.py $(srcdir)/python/opscope/torch/*.py

@@ -17,5 +17,11 @@ runtime_sources = \
     runtime/library_file.c runtime/library_file.h runtime/open.c runtime/plans.c runtime/plans.h \
     runtime/pool.c runtime/pool.h runtime/quota.c runtime/seal.c runtime/seal.h runtime/session.c \
     runtime/session.h runtime/sized.h runtime/weights_file.c runtime/weights_file.h
+if WITH_VULKAN
+runtime_sources += \
+    runtime/vulkan_driver.c runtime/vulkan_driver.h runtime/vulkan_executor.c \
+    runtime/vulkan_launch.c runtime/vulkan_memory.c runtime/vulkan_pipelines.c \
+    runtime/vulkan_session.h runtime/vulkan_weights.c
+endif
 
 libtools_a_SOURCES += $(runtime_sources)

@@ -7,7 +7,8 @@ set -eu
 cd "$(dirname "$0")/.."
 
 # A folder may include only itself and those before it.
-folders="runtime base weights pack probes templates gen jit cache tuner cli python bench tests"
+folders="runtime base weights libpack probes templates gen ptxsim device jit cache bundle tuner"
+folders="$folders pipeline report cli python bench tests"
 llvm=$(sed -n 's/^#define LLVM_MAJOR_VERSION //p' build/config.h)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -44,8 +45,8 @@ check_folder_order() {
             return 1
         fi
     done
-    if grep -rnE '^#include "' jit/ptxsim --include '*.[ch]' | grep -v '#include "jit/ptxsim/'; then
-        echo "lint.sh: jit/ptxsim/ may include only itself" >&2
+    if grep -rnE '^#include "' ptxsim --include '*.[ch]' | grep -v '#include "ptxsim/'; then
+        echo "lint.sh: ptxsim/ may include only itself" >&2
         return 1
     fi
 }

@@ -115,7 +115,7 @@ provide_actionlint() {
 # PyPI's torch does not load without NVIDIA's libraries, which makes 4 GB. uv fetches them side by
 # side, and keeps them for other checkouts. Triton, a gigabyte more, serves only GPUs.
 provide_python_packages() {
-    packages=$(cat tests/requirements.txt tests/import/packers.txt)
+    packages=$(cat tests/requirements.txt tests/weights/import/packers.txt)
     [ "$(cat .venv/packages 2>/dev/null)" != "$packages" ] || return 0
     echo "Installing the tests' Python packages in .venv/"
     .venv/bin/pip install -q uv==0.13.15
@@ -123,7 +123,7 @@ provide_python_packages() {
     .venv/bin/uv pip install -q --python .venv --excludes .venv/unwanted -r tests/requirements.txt
     # AutoGPTQ has wheels for few platforms, and any of them holds its Python code.
     .venv/bin/uv pip install -q --python .venv --no-deps --target .venv/packers \
-        --python-version 3.11 --python-platform x86_64-manylinux_2_28 -r tests/import/packers.txt
+        --python-version 3.11 --python-platform x86_64-manylinux_2_28 -r tests/weights/import/packers.txt
     # The tests write no bytecode, and uv none; compiling only what is imported takes seconds.
     env -u PYTHONDONTWRITEBYTECODE .venv/bin/python -c 'import pytest, transformers.modeling_utils'
     echo "$packages" >.venv/packages
@@ -133,7 +133,7 @@ for_tests=false
 [ "${1-}" != --test ] || for_tests=true
 
 if ! command -v apt-get >/dev/null; then
-    echo "setup.sh: this is not Debian or Ubuntu; docs/development.md lists what to install" >&2
+    echo "setup.sh: this is not Debian or Ubuntu; docs/internals/development.md lists what to install" >&2
     exit 3
 fi
 

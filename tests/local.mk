@@ -1,19 +1,29 @@
 ## make check [PYTEST_FLAGS=...]. pytest drives the programs, and each cmocka case.
 
 check_PROGRAMS = unit-tests
-unit_tests_SOURCES = tests/unit/families.h tests/unit/formats.c tests/unit/kernels.c tests/unit/launches.c \
-    tests/unit/cpus.c tests/unit/cpus.h tests/unit/cuda_spaces.c tests/unit/schedule.c tests/unit/baseline.c \
-    tests/unit/globs.c \
-    tests/unit/main.c tests/unit/offers.c tests/unit/pool.c tests/unit/search.c tests/unit/space.h $(shared_test_sources)
-shared_test_sources = tests/unit/trial.c tests/unit/trial.h tests/unit/unit.h
+unit_tests_SOURCES = $(shared_test_sources) \
+    tests/gen/cuda_spaces.c \
+    tests/gen/launches.c \
+    tests/pipeline/baseline.c \
+    tests/pipeline/globs.c \
+    tests/pipeline/schedule.c \
+    tests/runtime/pool.c \
+    tests/support/families.h \
+    tests/support/unit_main.c \
+    tests/templates/cpu_kernels.c \
+    tests/templates/cpus.c tests/templates/cpus.h \
+    tests/templates/space.h \
+    tests/tuner/search.c \
+    tests/weights/formats.c \
+    tests/weights/offers.c
+shared_test_sources = tests/support/trial.c tests/support/trial.h tests/support/unit.h
 unit_tests_CFLAGS = $(CODE_CFLAGS) $(SANITIZERS) $(CMOCKA_CFLAGS)
 unit_tests_LDADD = $(GEN_LIBS) $(CMOCKA_LIBS)
 nodist_unit_tests_SOURCES = embedded_stand_in.c
 CLEANFILES += embedded_stand_in.c
-EXTRA_DIST += tests/stand_in_check.c tests/unit/stand_in.h
 
-embedded_stand_in.c: tests/unit/stand_in.h scripts/embed.sh
-	$(AM_V_GEN)$(EMBED) embedded_stand_in stand_in.h=$(srcdir)/tests/unit/stand_in.h > $@.new && mv $@.new $@
+embedded_stand_in.c: tests/templates/stand_in.h scripts/embed.sh
+	$(AM_V_GEN)$(EMBED) embedded_stand_in stand_in.h=$(srcdir)/tests/templates/stand_in.h > $@.new && mv $@.new $@
 
 check-local: $(bin_PROGRAMS) $(check_PROGRAMS)
 	OPSCOPE_BUILD="$(abs_builddir)" PYTHONDONTWRITEBYTECODE=1 \
@@ -34,12 +44,7 @@ installcheck-local:
 	        --cache-dir cache && "$(bindir)/opscope-run" w.opscope --verify || exit; \
 	done); status=$$?; rm -rf "$$work"; exit $$status
 
-EXTRA_DIST += tests/requirements.txt tests/cuda_caller.c tests/linking/caller.h tests/linking/pair.c \
-    tests/linking/pair.cc tests/linking/picker.c tests/linking/threads.c \
-    tests/linking/forker.c tests/linking/opener.c \
-    $(srcdir)/tests/samples/*.*
-
-EXTRA_DIST += tests/busy_machine.c
-
-EXTRA_DIST += tests/mishaps/campaign.py tests/mishaps/scene.py tests/mishaps/shim.c \
-    tests/mishaps/test_flushing.py tests/mishaps/test_mishaps.py
+EXTRA_DIST += $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py $(srcdir)/tests/*/*/*.py \
+    $(srcdir)/tests/*/*.[ch] $(srcdir)/tests/*/*/*.[ch] $(srcdir)/tests/*/*/*.c[cu] \
+    $(srcdir)/tests/samples/*.tar.xz tests/ptxsim/as-gpu.map tests/requirements.txt \
+    tests/templates/mutation/survivors.toml tests/weights/import/packers.txt

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from helpers import BUILD, DATA, run
+from support.helpers import BUILD, DATA, run
 
 CASES = run(BUILD / "unit-tests", "--list").stdout.split()
 

@@ -1,6 +1,6 @@
 /* The most that a model's files may hold. Each limit is well above real models, and is there so
- * that a few bytes cannot ask for hours of work or for all of the memory. docs/limits.md lists
- * them. */
+ * that a few bytes cannot ask for hours of work or for all of the memory. docs/reference/limits.md
+ * lists them. */
 #ifndef WEIGHTS_LIMITS_H
 #define WEIGHTS_LIMITS_H
 

@@ -9,11 +9,11 @@
 #include "bench/kit/rig.h"
 #include "cli/program.h"
 #include "cli/values.h"
+#include "device/cuda/devices.h"
 #include "gen/cuda/operands.h"
-#include "jit/cuda/devices.h"
 #include "jit/cuda/profile.h"
-#include "tuner/check/loaded.h"
-#include "tuner/check/speeds.h"
+#include "tuner/timing/speeds.h"
+#include "tuner/worker/loaded.h"
 
 enum { SMALL_BATCH = 16, SAMPLED_BLOCKS = 4 };
 static const double most_traffic = 1.05, least_wide_share = 0.95;

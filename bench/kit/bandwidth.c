@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "bench/kit/peers.h"
-#include "tuner/check/loaded.h"
+#include "tuner/worker/loaded.h"
 
 enum { THREADS = 256, LOADS = 8, BLOCK_BYTES = 16 * LOADS * THREADS };
 

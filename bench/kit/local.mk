@@ -1,4 +1,4 @@
-## make gpu-kit, and make cuda-audit [AUDIT_FLAGS=...]; docs/cuda-kernels.md describes both.
+## make gpu-kit, and make cuda-audit [AUDIT_FLAGS=...]; docs/internals/cuda-kernels.md describes both.
 
 rig_sources = bench/kit/families.c bench/kit/families.h bench/kit/rig.c bench/kit/rig.h
 EXTRA_DIST += bench/kit/README.md
@@ -36,4 +36,3 @@ endif
 
 CLEANFILES += opscope-gpu-kit.tar.gz
 .PHONY: gpu-kit cuda-audit
-EXTRA_DIST += tests/cuda/mock_cublas.c tests/cuda/test_cuda_kernels.py tests/cuda/test_cuda_kit.py

@@ -5,9 +5,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "probes/calibration.h"
-#include "tuner/check/patterns.h"
+#include "probes/select/calibration.h"
 #include "tuner/search/plans.h"
+#include "tuner/verify/patterns.h"
 
 status rig_open(const target *subject, const backend *compiler, const char *template_folder,
                 rig *out) {

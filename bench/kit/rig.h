@@ -2,7 +2,7 @@
 #ifndef BENCH_KIT_RIG_H
 #define BENCH_KIT_RIG_H
 
-#include "tuner/job/template_folder.h"
+#include "pipeline/template_folder.h"
 #include "tuner/search/search.h"
 
 /* It points into itself, so it must not be moved. */

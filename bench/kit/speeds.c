@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "bench/kit/families.h"
 #include "bench/kit/peers.h"
-#include "tuner/check/loaded.h"
+#include "tuner/worker/loaded.h"
 
 typedef struct {
     rig *rig;

@@ -10,8 +10,8 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "bench/kit/families.h"
-#include "tuner/check/pairwise.h"
 #include "tuner/search/heat.h"
+#include "tuner/verify/pairwise.h"
 
 enum { LARGE_SIDE = 4096, TRIALS_A_WORKER = 4, FAMILY_BATCHES = 3 };
 static const size_t batches[] = {1, 16, 512, 3, 64};

@@ -1,4 +1,4 @@
-# Tunes a model in shards, then builds its bundle and holds it to a baseline; see docs/recipes.md.
+# Tunes a model in shards, then builds its bundle and holds it to a baseline; see docs/reference/recipes.md.
 # Copy it into .github/workflows/, and fill in `env`.
 name: Kernels
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Tunes a model as a Slurm job array, then merges the shards and builds the bundle in a job that
-# waits for them. Prints that job's id; see docs/recipes.md.
+# waits for them. Prints that job's id; see docs/reference/recipes.md.
 # Usage: slurm.sh SHARDS FOLDER OPTION... [-- LAST_OPTION...]
 #
 # Every run of opscope-gen gets each OPTION, and only the last each LAST_OPTION, such as -o or

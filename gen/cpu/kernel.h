@@ -3,7 +3,7 @@
 #define GEN_CPU_KERNEL_H
 
 #include "gen/generator.h"
-#include "weights/pack/panels.h"
+#include "weights/layout/panels.h"
 
 /* A candidate's parameters. templates/c/skeleton.c shows what each does. */
 enum {

@@ -3,7 +3,7 @@
 #define GEN_CUDA_KERNEL_H
 
 #include "gen/cuda/operands.h"
-#include "weights/pack/fragments.h"
+#include "weights/layout/fragments.h"
 
 /* A candidate has these parameters for each part. templates/cuda/loops/ shows what each does. */
 enum {

@@ -3,7 +3,7 @@
 #define GEN_VULKAN_KERNEL_H
 
 #include "gen/generator.h"
-#include "weights/pack/strips.h"
+#include "weights/layout/strips.h"
 
 /* templates/glsl/loops/ and operands/ show what each does. */
 typedef enum { STREAM_LOOP, REGISTER_LOOP, MATRIX_LOOP } vulkan_loop;

@@ -1,5 +1,6 @@
-/* The cost model, which ranks plans where there is no GPU to time them on. docs/cuda.md states it.
- * It has not been fitted to any hardware, so its seconds are good for their order alone. */
+/* The cost model, which ranks plans where there is no GPU to time them on. docs/reference/cuda.md
+ * states it. It has not been fitted to any hardware, so its seconds are good for their order alone.
+ */
 #ifndef JIT_CUDA_COST_H
 #define JIT_CUDA_COST_H
 

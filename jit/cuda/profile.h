@@ -2,9 +2,9 @@
 #ifndef JIT_CUDA_PROFILE_H
 #define JIT_CUDA_PROFILE_H
 
+#include "device/cuda/platform.h"
 #include "gen/table.h"
 #include "jit/cuda/object.h"
-#include "jit/cuda/platform.h"
 
 typedef struct {
     size_t blocks, row_tiles; /* in the whole grid; no blocks if the step was skipped */

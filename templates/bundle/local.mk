@@ -26,7 +26,7 @@ embedded_bundle.c: libopscope.la $(packexec_DATA) $(bundle_templates) $(include_
 	        lib/libopscope.so=embedded.so lib/libopscope.so.0=embedded.so \
 	        lib/libopscope-pack.a=embedded-pack.a lib/libopscope-pack.so.0=embedded-pack.so \
 	        lib/libopscope-pack.so=$(srcdir)/templates/bundle/pack-script.in \
-	        include/opscope_pack.h=$(srcdir)/pack/opscope_pack.h && \
+	        include/opscope_pack.h=$(srcdir)/libpack/opscope_pack.h && \
 	    $(EMBED) embedded_packer_templates \
 	        lib/pkgconfig/opscope-pack.pc=$(srcdir)/templates/bundle/pack-pkg-config.in \
 	        lib/cmake/opscope-pack/opscope-packConfig.cmake=$(srcdir)/templates/bundle/pack-cmake.in && \

@@ -1,4 +1,4 @@
-/* Finds codes in the packed weights, whose layout weights/pack/panels.h draws. */
+/* Finds codes in the packed weights, whose layout weights/layout/panels.h draws. */
 
 #define PANEL_ROWS 16
 #define LINE 64

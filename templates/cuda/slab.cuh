@@ -1,4 +1,4 @@
-/* Reads a slab: 16 rows by SLAB_COLS columns, laid out as weights/pack/fragments.h shows.
+/* Reads a slab: 16 rows by SLAB_COLS columns, laid out as weights/layout/fragments.h shows.
  *
  * A lane's codes are numbered by pair. Pair 4 s + 2 u + h is in row g + 8 h, at stored columns
  * 16 s + 8 u + 2 t and the next; it is part u of quad 2 s + h. Every index here is a constant once

@@ -1,4 +1,4 @@
-/* Reads the layout of weights/pack/strips.h. Kernels handle a band of four rows at once: every
+/* Reads the layout of weights/layout/strips.h. Kernels handle a band of four rows at once: every
  * vector here has a component for each of them. A quad is four successive codes of a row. */
 
 #define ZERO_POINTS 1 /* values of OFFSETS */

@@ -6,12 +6,12 @@
 #include <string.h>
 
 #include "jit/cuda/object.h"
-#include "probes/choice_json.h"
+#include "pipeline/cache_commands/catalog.h"
+#include "probes/select/choice_json.h"
 #include "tests/fuzz/tuning.h"
 #include "tuner/search/entrants.h"
 #include "tuner/search/search.h"
 #include "tuner/search/winners.h"
-#include "tuner/stock/catalog.h"
 
 enum { FOR_CUDA = 8 }; /* a bit of the first byte, above the reader's number */
 

@@ -1,4 +1,4 @@
-/* What a fuzz target provides. docs/limits.md says how to run one. */
+/* What a fuzz target provides. docs/reference/limits.md says how to run one. */
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 

@@ -1,4 +1,4 @@
-"""Builds and runs the fuzz targets. docs/limits.md describes them."""
+"""Builds and runs the fuzz targets. docs/reference/limits.md describes them."""
 
 import argparse
 import os

@@ -5,10 +5,10 @@ EXTRA_LIBRARIES += libfuzzed.a libfuzzedptx.a
 libfuzzed_a_SOURCES = \
     tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/mutator.c tests/fuzz/support.c \
     tests/fuzz/support.h tests/fuzz/tuning.c tests/fuzz/tuning.h \
-    cache/store.c cli/override_file.c cli/values.c jit/cuda/object.c probes/choice_json.c \
-    runtime/bind.c runtime/plans.c runtime/weights_file.c tuner/baseline/baseline.c \
-    tuner/baseline/compare.c tuner/baseline/judge.c tuner/lock/devices.c tuner/lock/drift.c \
-    tuner/lock/file.c tuner/lock/lock.c tuner/search/record.c tuner/stock/catalog.c \
+    cache/store.c cli/override_file.c cli/values.c jit/cuda/object.c probes/select/choice_json.c \
+    runtime/bind.c runtime/plans.c runtime/weights_file.c pipeline/baseline/baseline.c \
+    pipeline/baseline/compare.c pipeline/baseline/judge.c pipeline/lock/devices.c pipeline/lock/drift.c \
+    pipeline/lock/file.c pipeline/lock/lock.c tuner/search/record.c pipeline/cache_commands/catalog.c \
     weights/files/configs.c weights/files/elements.c weights/files/gguf.c \
     weights/files/model_folder.c weights/files/npy.c weights/files/npz.c weights/files/open.c \
     weights/files/raw.c weights/files/safetensors.c weights/files/tensor_file.c \
@@ -24,16 +24,16 @@ libfuzzed_a_SOURCES = \
     weights/import/comfy.c weights/import/lora_scale.c weights/import/multipliers.c \
     weights/import/naming.c weights/import/orientation.c weights/import/rescale.c \
     weights/import/rotations.c weights/import/settings.c \
-    weights/import/update.c weights/pack/fragments.c weights/pack/packer.c weights/pack/panels.c \
-    weights/pack/store.c weights/pack/strips.c weights/pack/transfer.c
+    weights/import/update.c weights/layout/fragments.c weights/layout/packer.c weights/layout/panels.c \
+    weights/layout/store.c weights/layout/strips.c weights/layout/transfer.c
 libfuzzedptx_a_SOURCES = \
-    tests/fuzz/fuzz.c jit/ptxsim/instructions/bits.c jit/ptxsim/instructions/compare.c \
-    jit/ptxsim/instructions/convert.c jit/ptxsim/instructions/copy.c \
-    jit/ptxsim/instructions/float.c jit/ptxsim/instructions/matrix.c \
-    jit/ptxsim/instructions/memory.c jit/ptxsim/instructions/move.c jit/ptxsim/instructions/warp.c \
-    jit/ptxsim/text/declarations.c jit/ptxsim/text/decode.c jit/ptxsim/text/flow.c \
-    jit/ptxsim/text/lexer.c jit/ptxsim/text/operands.c jit/ptxsim/text/parser.c \
-    jit/ptxsim/text/rows.c jit/ptxsim/text/symbols.c jit/ptxsim/text/tokens.c
+    tests/fuzz/fuzz.c ptxsim/instructions/bits.c ptxsim/instructions/compare.c \
+    ptxsim/instructions/convert.c ptxsim/instructions/copy.c \
+    ptxsim/instructions/float.c ptxsim/instructions/matrix.c \
+    ptxsim/instructions/memory.c ptxsim/instructions/move.c ptxsim/instructions/warp.c \
+    ptxsim/text/declarations.c ptxsim/text/decode.c ptxsim/text/flow.c \
+    ptxsim/text/lexer.c ptxsim/text/operands.c ptxsim/text/parser.c \
+    ptxsim/text/rows.c ptxsim/text/symbols.c ptxsim/text/tokens.c
 libfuzzed_a_CFLAGS = $(CODE_CFLAGS)
 libfuzzedptx_a_CFLAGS = $(CODE_CFLAGS)
 
@@ -64,5 +64,3 @@ fuzz/ptx: tests/fuzz/ptx.c libfuzzedptx.a libptxsim.a
 fuzzers: $(tool_fuzzers) fuzz/ptx
 
 CLEANFILES += $(EXTRA_LIBRARIES) $(tool_fuzzers) fuzz/ptx
-EXTRA_DIST += $(fuzzer_sources) tests/fuzz/fuzzing.py tests/fuzz/seeds.py tests/fuzz/test_fuzz.py \
-    tests/fuzz/tensor_seeds.py

@@ -1,9 +1,9 @@
 /* Lock files and baselines, each held against a run. An input is a byte of options, and the file.
  */
 #include "jit/cpu/linker.h"
+#include "pipeline/baseline/baseline.h"
+#include "pipeline/lock/lock.h"
 #include "tests/fuzz/tuning.h"
-#include "tuner/baseline/baseline.h"
-#include "tuner/lock/lock.h"
 
 #define FILE_NAME "earlier.json"
 enum { IS_BASELINE = 1, IS_STRICT = 2 };

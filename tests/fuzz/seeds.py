@@ -168,9 +168,9 @@ class Target(NamedTuple):
 NAMES = ["weights/formats/names.c", "weights/formats/activations.c"]
 TARGETS = {
     "tensors": Target(tensor_seeds, 4096, ["weights/files/*.c", "weights/import/*.c"]),
-    "cache": Target(cache_seeds, 2048, [*NAMES, "gen/*/architectures.c", "weights/pack/*.c"]),
-    "weights": Target(weight_seeds, 8192, [*NAMES, "weights/pack/*.c"]),
-    "locks": Target(lock_seeds, 4096, ["tuner/lock/*.c", "tuner/baseline/*.c"]),
+    "cache": Target(cache_seeds, 2048, [*NAMES, "gen/*/architectures.c", "weights/layout/*.c"]),
+    "weights": Target(weight_seeds, 8192, [*NAMES, "weights/layout/*.c"]),
+    "locks": Target(lock_seeds, 4096, ["pipeline/lock/*.c", "pipeline/baseline/*.c"]),
     "overrides": Target(override_seeds, 512, [*NAMES, "cli/override_file.c"]),
-    "ptx": Target(ptx_seeds, 2048, ["jit/ptxsim/text/*.c", "jit/ptxsim/instructions/*.c"]),
+    "ptx": Target(ptx_seeds, 2048, ["ptxsim/text/*.c", "ptxsim/instructions/*.c"]),
 }

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import fuzzing
 import pytest
-from entries import edit_search, entries, read_entry, rewrite_entry
-from helpers import SANITIZED, gaussian, generate
+from support.entries import edit_search, entries, read_entry, rewrite_entry
+from support.helpers import SANITIZED, gaussian, generate
 
 # The inputs to try, and fewer edges than the seeds alone reach: stale seeds would test nothing.
 PASSES = {

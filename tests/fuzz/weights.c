@@ -8,7 +8,7 @@
 
 #include "runtime/model.h"
 #include "tests/fuzz/support.h"
-#include "weights/pack/store.h"
+#include "weights/layout/store.h"
 
 enum { LARGEST_RECORD = 1 << 16, MOST_DECODED = 1 << 16 };
 

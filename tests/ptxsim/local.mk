@@ -8,9 +8,3 @@ ptxsim_as_gpu_libcuda_so_1_SOURCES =
 ptxsim_as_gpu_libcuda_so_1_LINK = \
     $(LINK_PTXSIM) -Wl,--version-script,$(srcdir)/tests/ptxsim/as-gpu.map -o $@
 ptxsim_as_gpu_libcuda_so_1_DEPENDENCIES = libptxsim.a tests/ptxsim/as-gpu.map
-
-EXTRA_DIST += tests/ptxsim/as-gpu.map tests/ptxsim/conftest.py tests/ptxsim/kernels/gemms.cu \
-    tests/ptxsim/kernels/numbers.cu tests/ptxsim/kernels/reorder.cu tests/ptxsim/simulator.py \
-    tests/ptxsim/speed.py tests/ptxsim/test_ptxsim_cutlass.py tests/ptxsim/test_ptxsim_driver.py \
-    tests/ptxsim/test_ptxsim_faults.py tests/ptxsim/test_ptxsim_numbers.py \
-    tests/ptxsim/test_ptxsim_warps.py docs/simulator.md

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import BUILD, run
+from support.helpers import BUILD, run
 
 LIBRARY = BUILD / "ptxsim" / "libcuda.so.1"
 KERNELS = Path(__file__).resolve().parent / "kernels"

@@ -9,8 +9,8 @@ from ctypes import c_uint64, c_void_p
 import ml_dtypes
 import numpy as np
 import pytest
-from helpers import BUILD, SOURCE, run
 from simulator import Driver, DriverError, compile_for_host, compile_ptx, cutlass_includes
+from support.helpers import BUILD, SOURCE, run
 
 TYPES = {
     "f16": np.float16,
@@ -143,7 +143,7 @@ def kernels_that_fail(gemms, layout, folder):
 @pytest.mark.usefixtures("driver")
 @pytest.mark.parametrize("fault", [None, *PLANTED])
 def test_a_fault_in_the_layouts_would_be_noticed(gemms, fault, tmp_path):
-    layout = (SOURCE / "jit/ptxsim/instructions/layout.c").read_text()
+    layout = (SOURCE / "ptxsim/instructions/layout.c").read_text()
     if fault:
         assert layout.count(PLANTED[fault][0]) == 1
         layout = layout.replace(*PLANTED[fault])

@@ -9,8 +9,8 @@ from ctypes import byref, c_float, c_int, c_size_t, c_uint64, c_void_p, create_s
 
 import numpy as np
 import pytest
-from helpers import BUILD, run
 from simulator import LIBRARY, DriverError, kernel, line_of
+from support.helpers import BUILD, run
 
 DEVICES = {80: 163, 75: 64, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}  # KiB of shared memory
 INCREMENT = kernel("ld.global.u32 %r0, [%global]; add.u32 %r0, %r0, 1;", 75)

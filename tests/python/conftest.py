@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import SOURCE, gaussian, run
+from support.helpers import SOURCE, gaussian, run
 from swapping import EXACT, K, W, make
 
 

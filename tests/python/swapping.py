@@ -1,8 +1,8 @@
 """Bundles and small models for the tests of the Python package."""
 
 import numpy as np
-from helpers import BRIEF, error, gaussian, product, tool
 from safetensors.numpy import save_file
+from support.helpers import BRIEF, error, gaussian, product, tool
 
 N, K = 512, 320  # enough for threads to share
 W, BIAS = gaussian(N, K), gaussian(1, N, 1)[0]

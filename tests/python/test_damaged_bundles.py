@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import SOURCE, run
+from support.helpers import SOURCE, run
 
 
 def assert_flips_are_refused(opscope, folder, library):

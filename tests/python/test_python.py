@@ -15,9 +15,9 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from gpus import ONE_KERNEL, STAND_IN, driver, needs_cuda
-from helpers import SOURCE, error, gaussian, product, run, tool
 from numpy.lib.stride_tricks import as_strided
+from support.gpus import ONE_KERNEL, STAND_IN, driver, needs_cuda
+from support.helpers import SOURCE, error, gaussian, product, run, tool
 from swapping import (
     BIAS,
     EXACT,

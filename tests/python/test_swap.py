@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import error, gaussian, product
 from safetensors.numpy import load_file, save_file
+from support.helpers import error, gaussian, product
 from swapping import (
     BIAS,
     EXACT,

@@ -8,7 +8,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from helpers import SOURCE, error, gaussian, product, run
+from support.helpers import SOURCE, error, gaussian, product, run
 from swapping import EXACT, K, N, W, holder, linear, make, slightly_changed, swap_w
 
 

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 import pytest
-from helpers import error, gaussian
 from safetensors.numpy import load_file
+from support.helpers import error, gaussian
 from swapping import (
     EXACT,
     W,

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-from helpers import BUILD, SOURCE, decode, gaussian, report, run, tool
-from packing import Packer, offering
+from support.helpers import BUILD, SOURCE, decode, gaussian, report, run, tool
+from support.packing import Packer, offering
 
 TARGETS = ("cpu", "cuda", "vulkan")
 PROGRAMS = ("gen", "probe", "run", "cache")
@@ -32,13 +32,13 @@ FORMATS = (
 VERSIONED = {
     "kernel table": ("runtime/opscope_table.h", r"OPSCOPE_TABLE_VERSION (\d+)"),
     "weights": ("runtime/weights_file.h", r"WEIGHTS_VERSION = (\d+)"),
-    "CPU layout": ("weights/pack/panels.c", r'"(panels\d+)"'),
-    "CUDA layout": ("weights/pack/fragments.c", r'"(fragments\d+)"'),
-    "Vulkan layout": ("weights/pack/strips.c", r'"(strips\d+)"'),
-    "manifest": ("cache/manifest.c", r"MANIFEST_VERSION = (\d+)"),
+    "CPU layout": ("weights/layout/panels.c", r'"(panels\d+)"'),
+    "CUDA layout": ("weights/layout/fragments.c", r'"(fragments\d+)"'),
+    "Vulkan layout": ("weights/layout/strips.c", r'"(strips\d+)"'),
+    "manifest": ("bundle/manifest.c", r"MANIFEST_VERSION = (\d+)"),
     "cache entry": ("cache/store.c", r"ENTRY_VERSION = (\d+)"),
-    "lock file": ("tuner/lock/file.c", r"LOCK_VERSION = (\d+)"),
-    "report": ("tuner/check/speeds.h", r"REPORT_VERSION = (\d+)"),
+    "lock file": ("pipeline/lock/file.c", r"LOCK_VERSION = (\d+)"),
+    "report": ("tuner/timing/speeds.h", r"REPORT_VERSION = (\d+)"),
 }
 
 

@@ -117,7 +117,8 @@ static void pass_to_kin(cache *store, const search_record *record) {
     cache_put_json(store, CACHED_SEED, record->kin_key, heirloom);
 }
 
-/* A key is only a hash, so the entry says what it is of. tuner/stock/catalog.c reads this. */
+/* A key is only a hash, so the entry says what it is of. pipeline/cache_commands/catalog.c reads
+ * this. */
 static json_t *describe(const tuning *run, const search_record *record) {
     const problem *subject = &record->subject;
     return json_pack("{s:s, s:s, s:s?, s:s, s:I, s:i, s:i, s:o, s:I, s:s, s:o, s:s}", "signature",

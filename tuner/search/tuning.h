@@ -3,7 +3,7 @@
 #define TUNER_SEARCH_TUNING_H
 
 #include "cache/objects.h"
-#include "tuner/check/worker.h"
+#include "tuner/worker/worker.h"
 
 typedef enum { EFFORT_NONE, EFFORT_QUICK, EFFORT_NORMAL, EFFORT_EXHAUSTIVE } effort;
 

@@ -1,4 +1,4 @@
-"""Computes the sums that a manifest keeps of a tensor's source; tuner/job/sketch.h defines them."""
+"""Computes the sums that a manifest keeps of a tensor's source; pipeline/sketch.h defines them."""
 
 import math
 from collections.abc import Sequence

@@ -1,0 +1,20 @@
+/* Where a bundle or a library goes, and what it is called. */
+#ifndef BUNDLE_DESTINATION_H
+#define BUNDLE_DESTINATION_H
+
+#include "base/files.h"
+#include "base/json.h"
+#include "gen/generator.h"
+
+typedef struct {
+    path folder;
+    short_name name;
+} destination;
+
+/* The folder is STEM.opscope unless it is given, and the name the folder's stem. */
+status destination_find(const char *stem, const char *folder, const char *name, destination *out);
+
+/* What a report says of it. `first` is its kernels' first architecture, or NULL if it has none. */
+json_t *destination_to_json(const destination *where, const architecture *first);
+
+#endif

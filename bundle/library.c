@@ -1,0 +1,287 @@
+/* Lays out, compiles and links a kernel library. */
+#include "bundle/library.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "config.h"
+#include "jit/cpu/clang.h"
+#include "jit/cpu/linker.h"
+#include "runtime/seal.h"
+
+/* Under their names in a bundle: the runtime's headers; the runtime and libopscope-pack as they
+ * were built; the runtime as one source; and the files in templates/bundle. */
+extern const embedded_file embedded_headers[], embedded_runtime[], embedded_runtime_source[],
+    embedded_bundle_templates[], embedded_packer_templates[];
+
+/* A library that is being written. */
+typedef struct {
+    const staging *stage;
+    const char *name;
+    const cpu_family *family;
+    buffer objects; /* their paths, each with its NUL */
+} assembly;
+
+static void assembly_free(assembly *subject) {
+    buffer_free(&subject->objects);
+}
+
+static const char name_characters[] =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+
+static bool is_well_formed(const char *name) {
+    return name[0] && !name[strspn(name, name_characters)] && strlen(name) <= LONGEST_LIBRARY_NAME;
+}
+
+status library_name_check(const char *name) {
+    if (!is_well_formed(name))
+        return FAIL(BAD_INPUT,
+                    "the bundle name '%s' must be 1 to %d letters, digits, '_', '-' or '.'", name,
+                    LONGEST_LIBRARY_NAME);
+    if (strcmp(name, PACKER_NAME) == 0)
+        return FAIL(BAD_INPUT, "the bundle name '%s' is taken by libopscope-%s; give another", name,
+                    name);
+    return OK;
+}
+
+short_name library_name_from(const char *stem) {
+    enum { HASH_DIGITS = 8 };
+    short_name name = {0};
+    if (!stem[0] || strcmp(stem, PACKER_NAME) == 0) {
+        name_append(&name, "%s%smodel", stem, stem[0] ? "_" : "");
+    } else if (is_well_formed(stem)) {
+        name_append(&name, "%s", stem);
+    } else {
+        for (size_t i = 0; stem[i] && i < LONGEST_LIBRARY_NAME - 1 - HASH_DIGITS; i++)
+            name_append(&name, "%c", isalnum((unsigned char)stem[i]) ? stem[i] : '_');
+        name_append(&name, "_%.*s", HASH_DIGITS, digest_of(stem, strlen(stem)).hex);
+    }
+    return name;
+}
+
+short_name library_symbol(const char *name) {
+    short_name symbol;
+    opscope_table_symbol(name, strlen(name), symbol.text, sizeof symbol.text);
+    return symbol;
+}
+
+digest library_support_digest(void) {
+    const digest parts[] = {templates_digest(embedded_headers), templates_digest(embedded_runtime),
+                            templates_digest(embedded_runtime_source),
+                            templates_digest(embedded_bundle_templates),
+                            templates_digest(embedded_packer_templates)};
+    return digest_of(parts, sizeof parts);
+}
+
+static void fill_in(const char *text, const assembly *whole, buffer *out) {
+    const short_name symbol = library_symbol(whole->name);
+    const bool is_built = whole->family->is_host;
+    const char *const values[][2] = {
+        {"@NAME@", whole->name},
+        {"@SYMBOL@", symbol.text},
+        {"@VERSION@", PACKAGE_VERSION},
+        {"@RUNTIME@", is_built ? "-l:libopscope.a" : "${prefix}/src/libopscope.c"},
+        {"@RUNTIME_SOURCE@", is_built ? "" : "${_opscope_bundle}/src/libopscope.c"},
+        {"@RUNTIME_LIBRARY@", is_built ? "${_opscope_bundle}/lib/libopscope.a;" : ""}};
+    while (*text) {
+        size_t i = 0;
+        while (i < COUNT_OF(values) && strncmp(text, values[i][0], strlen(values[i][0])) != 0)
+            i++;
+        if (i < COUNT_OF(values))
+            buffer_printf(out, "%s", values[i][1]);
+        else
+            buffer_append(out, text, 1);
+        text += i < COUNT_OF(values) ? strlen(values[i][0]) : 1;
+    }
+}
+
+static status write_files(const staging *stage, const embedded_file *files) {
+    for (; files->name; files++)
+        TRY(staging_write(stage, files->name, files->content, files->size));
+    return OK;
+}
+
+static status write_templates(const assembly *whole, const embedded_file *files) {
+    for (const embedded_file *file = files; file->name; file++) {
+        SCOPED(buffer_free) buffer file_name = {0};
+        SCOPED(buffer_free) buffer content = {0};
+        fill_in(file->name, whole, &file_name);
+        fill_in(file->content, whole, &content);
+        TRY(buffer_status(&file_name));
+        TRY(buffer_status(&content));
+        TRY(staging_write(whole->stage, file_name.data, content.data, content.size));
+    }
+    return OK;
+}
+
+static status seal_library(const staging *stage, const char *file_name) {
+    path file;
+    TRY(path_printf(&file, "%s/lib/%s", stage->folder.text, file_name));
+    SCOPED(buffer_free) buffer content = {0};
+    struct stat facts;
+    TRY(file_read_with_facts(file.text, &content, &facts));
+    if (!opscope_seal_fill((uint8_t *)content.data, content.size))
+        return FAIL(UNAVAILABLE, "the linker left no .note.opscope in %s; use GNU ld or LLD",
+                    file_name);
+    const file_access access = {facts.st_mode & ACCESSPERMS, facts.st_gid};
+    return file_replace(file.text, &access, content.data, content.size);
+}
+
+/* Building the runtime for another family would take its C library, so that gets only the source.
+ */
+static status write_support(const assembly *whole) {
+    TRY(write_files(whole->stage, embedded_headers));
+    TRY(write_templates(whole, embedded_bundle_templates));
+    TRY(write_files(whole->stage, embedded_runtime_source));
+    if (!whole->family->is_host)
+        return OK;
+    TRY(write_files(whole->stage, embedded_runtime));
+    TRY(seal_library(whole->stage, "libopscope.so"));
+    TRY(seal_library(whole->stage, "libopscope.so.0"));
+    return write_templates(whole, embedded_packer_templates);
+}
+
+status library_require_programs(bool is_for_host) {
+    path found;
+    for (link_tool tool = LINKER; tool <= ARCHIVER; tool++)
+        TRY(link_tool_find(tool, !is_for_host, &found));
+    compiler_facts compiler;
+    return clang_identify(&compiler);
+}
+
+/* Compiles a table or a module, which are only data, and so go through clang for every target. */
+static status compile_data(toolchain *tools, const cpu_family *family, const buffer *source,
+                           buffer *object) {
+    /* With its header in front, the text alone determines the object. */
+    SCOPED(buffer_free) buffer whole = {0};
+    template_append(embedded_headers, "include/opscope_table.h", &whole);
+    buffer_append(&whole, source->data, source->size);
+    TRY(buffer_status(&whole));
+    compiler_facts compiler;
+    TRY(clang_identify(&compiler));
+    const digest key =
+        digest_with(digest_with_text(compiler.identity, family->triple), whole.data, whole.size);
+    if (cache_get(tools->store, CACHED_OBJECT, key, object))
+        return OK;
+    tools->compilations++;
+    TRY(clang_compile_plainly(&whole, family, object));
+    cache_put(tools->store, CACHED_OBJECT, key, object);
+    return OK;
+}
+
+static status add_source(const staging *stage, const char *unit, const char *extension,
+                         const char *content, size_t size) {
+    path name;
+    TRY(path_printf(&name, "src/%s.%s", unit, extension));
+    return staging_write(stage, name.text, content, size);
+}
+
+/* Objects go to a folder of their own. */
+static status add_object(assembly *whole, const char *unit, const buffer *object) {
+    buffer *list = &whole->objects;
+    path name;
+    TRY(path_printf(&name, "objects/%s.o", unit));
+    TRY(staging_write(whole->stage, name.text, object->data, object->size));
+    TRY(path_printf(&name, "%s/objects/%s.o", whole->stage->folder.text, unit));
+    if (!list->size || !memmem(list->data, list->size, name.text, strlen(name.text) + 1))
+        buffer_append(list, name.text, strlen(name.text) + 1);
+    return buffer_status(list);
+}
+
+static void append_blank_seal(buffer *source) {
+    buffer_printf(source, "\n/* Room for checksums. Left blank, it marks a library as your own "
+                          "build. */\n__asm__(");
+    buffer_c_string(source, BLANK_SEAL_ASSEMBLY);
+    buffer_printf(source, ");\n");
+}
+
+static status add_table(assembly *whole, const kernel_library *library, toolchain *tools) {
+    SCOPED(buffer_free) buffer source = {0};
+    SCOPED(buffer_free) buffer object = {0};
+    TRY(table_source(library, library_symbol(whole->name).text, &source));
+    append_blank_seal(&source);
+    TRY(buffer_status(&source));
+    TRY(compile_data(tools, whole->family, &source, &object));
+    TRY(add_source(whole->stage, "table", "c", source.data, source.size));
+    return add_object(whole, "table", &object);
+}
+
+static void shipment_free(shipment *shipped) {
+    buffer_free(&shipped->module_source);
+}
+
+static status add_unit(assembly *whole, const library_plan *plan, size_t unit, toolchain *tools) {
+    short_name name = {0};
+    name_append(&name, "%s-%.24s", plan->arch->name, plan->draft.names[unit].hex);
+    SCOPED(shipment_free) shipment shipped = {0};
+    TRY(tools->backend->ship(plan, unit, &shipped));
+    for (size_t i = 0; i < COUNT_OF(shipped.sources) && shipped.sources[i].text; i++)
+        TRY(add_source(whole->stage, name.text, shipped.sources[i].extension,
+                       shipped.sources[i].text, strlen(shipped.sources[i].text)));
+    if (shipped.object_extension)
+        TRY(add_source(whole->stage, name.text, shipped.object_extension, plan->objects[unit].data,
+                       plan->objects[unit].size));
+    if (!shipped.module_source.size)
+        return add_object(whole, name.text, &plan->objects[unit]);
+    TRY(add_source(whole->stage, name.text, "c", shipped.module_source.data,
+                   shipped.module_source.size));
+    SCOPED(buffer_free) buffer module = {0};
+    TRY(compile_data(tools, whole->family, &shipped.module_source, &module));
+    return add_object(whole, name.text, &module);
+}
+
+static status merge_objects(const assembly *whole, const char *merged) {
+    const buffer *list = &whole->objects;
+    AUTO_FREE const char **arguments = NULL;
+    TRY(ALLOCATE(arguments, list->size + 8));
+    size_t count = 1;
+    arguments[count++] = "-r";
+    arguments[count++] = "-o";
+    arguments[count++] = merged;
+    for (size_t at = 0; at < list->size; at += strlen(list->data + at) + 1)
+        arguments[count++] = list->data + at;
+    return link_tool_run(LINKER, !whole->family->is_host, arguments, NULL);
+}
+
+/* The objects are merged so that the table can be left as the one global symbol. */
+static status link_libraries(const assembly *whole) {
+    path merged, archive, shared, objects;
+    TRY(path_printf(&objects, "%s/objects", whole->stage->folder.text));
+    TRY(path_printf(&merged, "%s/kernels.o", objects.text));
+    TRY(path_printf(&archive, "%s/lib/libopscope-%s.a", whole->stage->folder.text, whole->name));
+    TRY(path_printf(&shared, "%s/lib/libopscope-%s.so", whole->stage->folder.text, whole->name));
+    const short_name symbol = library_symbol(whole->name);
+    const bool from_llvm = !whole->family->is_host;
+    TRY(merge_objects(whole, merged.text));
+    TRY(link_tool_run(
+        OBJECT_COPIER, from_llvm,
+        (const char *[]){NULL, "--keep-global-symbol", symbol.text, merged.text, NULL}, NULL));
+    /* Left to guess the format, GNU ar loads every compiler's plug-in, and LLVM with one. */
+    const char *flavour = from_llvm ? "--format=gnu" : "--target=elf64-little";
+    TRY(link_tool_run(ARCHIVER, from_llvm,
+                      (const char *[]){NULL, flavour, "rcsD", archive.text, merged.text, NULL},
+                      NULL));
+    const char *soname = strrchr(shared.text, '/') + 1;
+    const char *arguments[] = {
+        NULL,        "-shared",     "--no-undefined", "--eh-frame-hdr", "-z", "relro",
+        "-z",        "noexecstack", "-soname",        soname,           "-o", shared.text,
+        merged.text, NULL};
+    TRY(link_tool_run(LINKER, from_llvm, arguments, NULL));
+    folder_remove(objects.text);
+    return seal_library(whole->stage, soname);
+}
+
+status library_write(const staging *stage, const char *name, const kernel_library *library,
+                     toolchain *tools) {
+    const library_plan *end = library->plans + library->count;
+    SCOPED(assembly_free) assembly whole = {stage, name, .family = cpu_family_of(0)};
+    for (const library_plan *plan = library->plans; plan < end; plan++)
+        if (plan->arch->cpu)
+            whole.family = plan->arch->cpu->family;
+    TRY(write_support(&whole));
+    TRY(add_table(&whole, library, &tools[library->plans->target]));
+    for (const library_plan *plan = library->plans; plan < end; plan++)
+        for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
+            TRY(add_unit(&whole, plan, unit, &tools[plan->target]));
+    return link_libraries(&whole);
+}

@@ -1,0 +1,7 @@
+## Writing kernel libraries, manifests and bundles.
+
+libtools_a_SOURCES += \
+    bundle/destination.c bundle/destination.h \
+    bundle/library.c bundle/library.h \
+    bundle/manifest.c bundle/manifest.h \
+    bundle/staging.c bundle/staging.h

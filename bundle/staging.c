@@ -1,0 +1,188 @@
+/* Stages a folder within a scratch folder, which says enough for any process to clear it up. */
+#include "bundle/staging.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/cleanup.h"
+#include "base/flush.h"
+#include "base/scratch.h"
+
+/* What a scratch folder holds. The last two exist only where folders cannot be exchanged. */
+#define LOCK "lock" /* a file, since NFS locks no folders */
+#define NEW "new"
+#define OLD "old"       /* what was at the destination */
+#define ORIGIN "origin" /* a file that has the destination's path from here */
+
+enum { MOST_TRIES = 16 }; /* at a step that another run can spoil */
+
+static bool is_gone(int scratch, const char *name) {
+    return faccessat(scratch, name, F_OK, 0) != 0 && errno == ENOENT;
+}
+
+static bool put_back_within(int scratch) {
+    if (is_gone(scratch, OLD) || is_gone(scratch, NEW))
+        return true;
+    const int origin = openat(scratch, ORIGIN, O_RDONLY | O_CLOEXEC);
+    if (origin < 0)
+        return errno == ENOENT;
+    char name[sizeof "../" + NAME_MAX] = {0};
+    const bool is_known = read(origin, name, sizeof name - 1) >= 0;
+    close(origin);
+    if (!is_known)
+        return false;
+    if (renameat(scratch, OLD, scratch, name) != 0 && errno != ENOENT && errno != ENOTEMPTY &&
+        errno != EEXIST)
+        return false;
+    return unlinkat(scratch, ORIGIN, 0) == 0 || errno == ENOENT;
+}
+
+/* Returns what was moved aside, unless it has a successor. If this fails, the scratch folder may
+ * have the only copy. */
+static bool put_back(const char *scratch) {
+    const int folder = open(scratch, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0)
+        return errno == ENOENT || errno == ENOTDIR;
+    const bool is_settled = put_back_within(folder);
+    close(folder);
+    return is_settled;
+}
+
+static bool clear_up(const void *scratch) {
+    return put_back(scratch) && folder_remove(scratch);
+}
+
+static lock_outcome take_lock(const char *scratch, int *descriptor) {
+    path name;
+    *descriptor = path_printf(&name, "%s/" LOCK, scratch) == OK
+                      ? open(name.text, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
+                      : -1;
+    return *descriptor < 0 ? LOCK_LOST : scratch_lock(*descriptor, name.text);
+}
+
+/* The folder is renamed first, so a run that was wrongly taken for dead finds all of it gone, and
+ * cannot publish a part. */
+static void clear_if_abandoned(const char *parent, const char *scratch, const struct stat *facts) {
+    if (facts->st_uid != geteuid())
+        return;
+    int lock;
+    path taken;
+    const bool is_taken = take_lock(scratch, &lock) == LOCK_HELD &&
+                          scratch_name(parent, &taken) == OK && rename(scratch, taken.text) == 0;
+    if (lock >= 0)
+        close(lock);
+    if (is_taken)
+        clear_up(taken.text);
+}
+
+/* Through a link, it is the folder that is replaced and not the link. */
+static status locate(const char *given, path *destination, path *parent) {
+    if (!realpath(given, destination->text))
+        TRY(path_printf(destination, "%s", given));
+    path_folder(destination->text, parent);
+    return OK;
+}
+
+void staging_sweep(const char *destination) {
+    path resolved, parent;
+    if (locate(destination, &resolved, &parent) == OK)
+        scratch_sweep(parent.text, clear_if_abandoned);
+}
+
+static bool create_scratch(staging *stage) {
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        if (folder_create(stage->scratch.text, 0700) != OK)
+            return false;
+        if (take_lock(stage->scratch.text, &stage->lock) != LOCK_LOST)
+            return true;
+        if (stage->lock >= 0)
+            close(stage->lock);
+        stage->lock = -1;
+        usleep(1000u * (unsigned)(tries * tries)); /* for the sweep that has it to finish */
+    }
+    return false;
+}
+
+status staging_begin(const char *destination, staging *out) {
+    *out = (staging){.lock = -1};
+    path parent, folder;
+    TRY(locate(destination, &out->destination, &parent));
+    TRY(folder_create(parent.text, 0777));
+    TRY(scratch_name(parent.text, &out->scratch));
+    TRY(path_printf(&folder, "%s/" NEW, out->scratch.text));
+    out->folder = folder;
+    cleanup_arrange(clear_up, out->scratch.text);
+    if (!create_scratch(out) || folder_create(folder.text, 0777) != OK)
+        return FAIL(SYSTEM_ERROR, "cannot write in %s: %s", parent.text, strerror(errno));
+    return OK;
+}
+
+status staging_write(const staging *stage, const char *name, const void *bytes, size_t size) {
+    path file, parent;
+    TRY(path_printf(&file, "%s/%s", stage->folder.text, name));
+    path_folder(file.text, &parent);
+    TRY(folder_create(parent.text, 0777));
+    return file_replace(file.text, NULL, bytes, size);
+}
+
+/* For network file systems, which cannot exchange. */
+static bool move_aside(const staging *stage) {
+    const char *to = stage->destination.text, *slash = strrchr(to, '/');
+    path old, origin, way_back;
+    errno = ENAMETOOLONG;
+    if (path_printf(&old, "%s/" OLD, stage->scratch.text) != OK ||
+        path_printf(&origin, "%s/" ORIGIN, stage->scratch.text) != OK ||
+        path_printf(&way_back, "../%s", slash ? slash + 1 : to) != OK ||
+        !put_back(stage->scratch.text)) /* from an earlier try */
+        return false;
+    folder_remove(old.text);
+    /* The way back must be on the disk before it is needed. */
+    return file_write(origin.text, way_back.text, strlen(way_back.text)) == OK &&
+           flush_name(stage->scratch.text) == OK && (rename(to, old.text) == 0 || errno == ENOENT);
+}
+
+/* Leaves whatever is replaced in the scratch folder. */
+static bool swap_in(const staging *stage) {
+    const char *from = stage->folder.text, *to = stage->destination.text;
+    for (int tries = 0; rename(from, to) != 0; tries++) {
+        if ((errno != ENOTEMPTY && errno != EEXIST) || tries == MOST_TRIES)
+            return false;
+        if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_EXCHANGE) == 0)
+            return true;
+        if (!move_aside(stage))
+            return false;
+    }
+    return true;
+}
+
+static status publish(const staging *stage) {
+    path lock;
+    TRY(path_printf(&lock, "%s/" LOCK, stage->scratch.text));
+    const status flushed = flush_tree(stage->folder.text);
+    if (!scratch_is_named(stage->lock, lock.text))
+        return FAIL(SYSTEM_ERROR, "%s was removed while %s was being built in it; run this again",
+                    stage->scratch.text, stage->destination.text);
+    TRY(flushed);
+    if (!swap_in(stage))
+        return FAIL(SYSTEM_ERROR, "cannot replace %s: %s", stage->destination.text,
+                    strerror(errno));
+    return flush_name(stage->destination.text); /* before its predecessor is deleted */
+}
+
+status staging_publish(staging *stage) {
+    const status outcome = publish(stage);
+    staging_discard(stage);
+    return outcome;
+}
+
+void staging_discard(staging *stage) {
+    if (!stage->folder.text[0])
+        return;
+    if (stage->lock >= 0) /* first, since NFS cannot remove a file that is open */
+        close(stage->lock);
+    cleanup_perform();
+    stage->folder.text[0] = '\0';
+}

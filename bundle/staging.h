@@ -1,0 +1,31 @@
+/* Builds a folder beside its destination and swaps it in whole. A build that fails or is killed
+ * leaves the destination as it was, and nothing else behind. A power failure leaves the old folder
+ * or the new. */
+#ifndef BUNDLE_STAGING_H
+#define BUNDLE_STAGING_H
+
+#include "base/files.h"
+
+/* It must not be moved. */
+typedef struct {
+    path folder; /* that is being built; empty once it is gone */
+    path destination;
+    path scratch; /* holds the folder, and the lock */
+    int lock;
+} staging;
+
+/* Clears up beside `destination` after runs that could not, as when the power failed. It may put a
+ * bundle back there, so it comes before any look at that. */
+void staging_sweep(const char *destination);
+
+/* One at a time in a process, from its main thread. */
+status staging_begin(const char *destination, staging *out);
+
+/* Writes a file at a path within the folder, creating what leads to it. */
+status staging_write(const staging *stage, const char *name, const void *bytes, size_t size);
+
+/* Whatever was at the destination is deleted, once its successor is on the disk. */
+status staging_publish(staging *stage);
+void staging_discard(staging *stage);
+
+#endif

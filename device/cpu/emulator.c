@@ -1,0 +1,191 @@
+/* Runs launches under qemu-user. */
+#include "device/cpu/emulator.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "jit/cpu/linker.h"
+#include "runtime/failure.h"
+#include "templates/guest/order.h"
+
+_Static_assert(sizeof(struct opscope_launch) == LAUNCH_WORDS * sizeof(uint64_t) &&
+                   offsetof(struct opscope_launch, m) == LAUNCH_ADDRESSES * sizeof(uint64_t),
+               "guests take a launch as words");
+
+/* What each emulator's fullest CPU has, from a version on. No qemu has AVX-512 or AVX-VNNI. */
+static const struct {
+    const char *program;
+    unsigned long major, minor;
+    uint64_t features;
+} emulators[] = {
+    {"qemu-x86_64", 7, 2, OPSCOPE_CPU_X86_64 | OPSCOPE_CPU_AVX2},
+    {"qemu-aarch64", 6, 1, OPSCOPE_CPU_AARCH64 | OPSCOPE_CPU_DOTPROD | OPSCOPE_CPU_I8MM}};
+
+static status read_version(const path *program, unsigned long *major, unsigned long *minor) {
+    SCOPED(buffer_free) buffer banner = {0};
+    const status outcome =
+        process_run((const char *[]){program->text, "--version", NULL}, NULL, &banner);
+    const char *version = strstr(buffer_text(&banner), "version ");
+    if (outcome != OK || !version)
+        return FAIL(UNAVAILABLE, "%s does not tell its version", program->text);
+    char *rest;
+    *major = strtoul(version + strlen("version "), &rest, 10);
+    *minor = *rest == '.' ? strtoul(rest + 1, NULL, 10) : 0;
+    return OK;
+}
+
+status emulator_find(uint64_t features, device *out) {
+    size_t i = 0;
+    while (i < COUNT_OF(emulators) && features & ~emulators[i].features)
+        i++;
+    if (i == COUNT_OF(emulators))
+        return FAIL(UNAVAILABLE, "qemu cannot emulate them");
+    *out = (device){.features = emulators[i].features,
+                    .is_emulated = true,
+                    .patience_seconds = 10,
+                    .slowest_rate = 2e6};
+    if (process_find(emulators[i].program, &out->driver) != OK)
+        return FAIL(UNAVAILABLE, "%s is not on the PATH (Debian and Ubuntu: apt install qemu-user)",
+                    emulators[i].program);
+    unsigned long major, minor;
+    TRY(read_version(&out->driver, &major, &minor));
+    snprintf(out->name, sizeof out->name, "%s %lu.%lu", emulators[i].program, major, minor);
+    if (major < emulators[i].major || (major == emulators[i].major && minor < emulators[i].minor))
+        return FAIL(UNAVAILABLE, "%s is older than %lu.%lu", out->name, emulators[i].major,
+                    emulators[i].minor);
+    path linker;
+    return about("the emulator needs a linker", link_tool_find(LINKER, true, &linker));
+}
+
+typedef struct {
+    uintptr_t start; /* on the host */
+    guest_pages pages;
+} region;
+
+typedef struct {
+    path program;
+    memory_file memory;
+    size_t end; /* of that file; space is given back as holes */
+    size_t region_count;
+    region regions[16]; /* a call's buffers, and a few sets of weights */
+} emulator;
+
+status emulator_share(const machine *self, void *pages, size_t size, bool is_writable) {
+    emulator *state = self->session.state;
+    const int file = state->memory.descriptor;
+    if (state->region_count == COUNT_OF(state->regions))
+        return FAIL(SYSTEM_ERROR, "the emulator has too many buffers");
+    if (ftruncate(file, (off_t)(state->end + size)) != 0 ||
+        mmap(pages, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+             (off_t)state->end) == MAP_FAILED)
+        return FAIL(SYSTEM_ERROR, "cannot share %zu bytes: %s", size, strerror(errno));
+    state->regions[state->region_count++] =
+        (region){(uintptr_t)pages, {state->end, size, is_writable}};
+    state->end += size;
+    return OK;
+}
+
+static region *region_at(emulator *state, uintptr_t address) {
+    for (region *each = state->regions; each < state->regions + state->region_count; each++)
+        if (address - each->start < each->pages.size)
+            return each;
+    return NULL;
+}
+
+void emulator_unshare(const machine *self, const void *pages) {
+    emulator *state = self->session.state;
+    region *found = region_at(state, (uintptr_t)pages);
+    if (!found)
+        return;
+    fallocate(state->memory.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              (off_t)found->pages.offset, (off_t)found->pages.size);
+    *found = state->regions[--state->region_count];
+}
+
+typedef struct {
+    memory_file program;
+    companion child;
+} running_guest;
+
+static status start_guest(const emulator *state, const opscope_module *module, running_guest *out) {
+    _Static_assert(GUEST_CHANNEL == STDIN_FILENO && GUEST_MEMORY == STDOUT_FILENO,
+                   "those are a companion's streams");
+    TRY(memory_file_create(module->binary, module->binary_size, &out->program));
+    const char *const arguments[] = {state->program.text, "-cpu", "max", out->program.name, NULL};
+    return companion_start(arguments, SOCK_SEQPACKET, state->memory.descriptor, &out->child);
+}
+
+static opscope_status load_kernels(opscope_op *op) {
+    running_guest *guest = calloc(1, sizeof *guest);
+    op->kernels = guest;
+    if (!guest)
+        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
+    if (start_guest(op->session->state, op->plans[0]->steps[0]->module, guest) != OK)
+        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "%s", failure_message());
+    return OPSCOPE_OK;
+}
+
+static void unload_kernels(opscope_op *op) {
+    running_guest *guest = op->kernels;
+    companion_stop(&guest->child);
+    memory_file_close(&guest->program);
+    free(guest);
+}
+
+static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
+                             const opscope_args *args) {
+    (void)args;
+    enum { MOST_CHUNKS = 48 };
+    guest_order order = {.step = (int64_t)grid->step,
+                         .tasks = (int64_t)grid->tasks,
+                         .chunks =
+                             op->splits_any_work ? (int64_t)min_size(grid->tasks, MOST_CHUNKS) : 1};
+    memcpy(order.launch, &grid->call, sizeof order.launch);
+    for (size_t i = 0; i < LAUNCH_ADDRESSES; i++) {
+        const region *found = region_at(op->session->state, order.launch[i]);
+        if (!found && order.launch[i])
+            return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a buffer is not the emulator's");
+        if (!found)
+            continue;
+        order.launch[i] -= found->start;
+        order.pages[i] = found->pages;
+    }
+    companion *guest = &((running_guest *)op->kernels)->child;
+    char done;
+    if (guest->process && send(guest->channel, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
+        read_fully(guest->channel, &done, 1))
+        return OPSCOPE_OK;
+    const int wait_status = companion_stop(guest);
+    return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "it crashed under the emulator (%s)",
+                        WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status))
+                                                 : "which exited");
+}
+
+static void close_emulator(opscope_session *session) {
+    memory_file_close(&((emulator *)session->state)->memory);
+    free(session->state);
+}
+
+static opscope_status check_plan(const opscope_session *session, const opscope_plan *plan) {
+    return opscope_cpu_executor.check_plan(session, plan);
+}
+
+status emulator_open(machine *self) {
+    static const opscope_executor executor = {.check_plan = check_plan,
+                                              .launch = launch,
+                                              .close = close_emulator,
+                                              .load_kernels = load_kernels,
+                                              .unload_kernels = unload_kernels};
+    emulator *state;
+    TRY(ALLOCATE(state, 1));
+    state->program = self->device.driver;
+    self->session = (opscope_session){&executor, self->device.features, 1, state};
+    return memory_file_create(NULL, 0, &state->memory);
+}

@@ -1,0 +1,18 @@
+/* A CPU that qemu-user stands in for. Each loaded plan is a guest program (guest.h), and buffers
+ * lie in a file that both sides map. */
+#ifndef DEVICE_CPU_EMULATOR_H
+#define DEVICE_CPU_EMULATOR_H
+
+#include "device/machine.h"
+
+/* UNAVAILABLE says why nothing here emulates those features. */
+status emulator_find(uint64_t features, device *out);
+
+/* Gives the machine's session an executor that sends launches to guests. */
+status emulator_open(machine *self);
+
+/* Puts memory that guests can reach in place of whole pages that are mapped. */
+status emulator_share(const machine *self, void *pages, size_t size, bool is_writable);
+void emulator_unshare(const machine *self, const void *pages);
+
+#endif

@@ -1,0 +1,11 @@
+/* Estimates a long call from a slice of it. */
+#ifndef DEVICE_CPU_SLICE_H
+#define DEVICE_CPU_SLICE_H
+
+#include "device/machine.h"
+
+/* The platform's time_slice(). */
+status cpu_time_slice(const machine *self, const opscope_op *op, const opscope_args *args,
+                      row_span span, double *seconds);
+
+#endif

@@ -1,0 +1,22 @@
+/* What a CUDA machine offers besides the platform's interface. */
+#ifndef DEVICE_CUDA_PLATFORM_H
+#define DEVICE_CUDA_PLATFORM_H
+
+#include "device/machine.h"
+#include "ptxsim/ptxsim.h"
+
+/* NULL for a GPU. */
+const ptxsim_interface *machine_simulator(const machine *self);
+
+/* Chooses blocks, and hears of launches, by the step's number in its plan. */
+typedef struct {
+    bool (*wants_block)(void *context, size_t step, uint64_t block);
+    void (*finished)(void *context, size_t step, const ptxsim_counters *counters); /* or NULL */
+    void *context;
+} step_observer;
+
+/* Makes a call on the simulator under an observer. */
+status cuda_observe_call(const machine *self, const opscope_op *op, const opscope_args *args,
+                         const step_observer *observer);
+
+#endif

@@ -1,0 +1,83 @@
+/* Joins each target's parts. */
+#include "device/target.h"
+
+#include <string.h>
+
+#include "config.h"
+
+const target cpu_target = {.name = "cpu",
+                           .alias = "c",
+                           .packer = &panel_packer,
+                           .generator = &cpu_generator,
+                           .platform = &cpu_platform,
+                           .template_folder = "c/",
+                           .io_type = OPSCOPE_F32,
+                           .prefers_int8 = true};
+
+const target cuda_target = {.name = "cuda",
+                            .alias = "ptx",
+                            .packer = &fragment_packer,
+                            .generator = &cuda_generator,
+                            .platform = &cuda_platform,
+                            .template_folder = "cuda/",
+                            .io_type = OPSCOPE_F16,
+                            .common_architectures = {"sm_90", "sm_80"}};
+
+#ifdef WITH_VULKAN
+const target vulkan_target = {.name = "vulkan",
+                              .alias = "spirv",
+                              .packer = &strip_packer,
+                              .generator = &vulkan_generator,
+                              .platform = &vulkan_platform,
+                              .template_folder = "glsl/",
+                              .io_type = OPSCOPE_F32,
+                              .common_architectures = {"dot", "core"}};
+#endif
+
+static const target *const built[] = {
+    &cpu_target,
+#ifdef WITH_CUDA
+    &cuda_target,
+#endif
+#ifdef WITH_VULKAN
+    &vulkan_target,
+#endif
+};
+
+const target *target_at(size_t index) {
+    return index < sizeof built / sizeof(const target *) ? built[index] : NULL;
+}
+
+status target_find(const char *name, const target **found) {
+    short_name names = {0};
+    for (size_t i = 0; target_at(i); i++) {
+        *found = built[i];
+        if (strcmp(name, built[i]->name) == 0 || strcmp(name, built[i]->alias) == 0)
+            return OK;
+        name_append(&names, i ? " or %s" : "%s", built[i]->name);
+    }
+    static const char *const known[] = {"cuda", "ptx", "vulkan", "spirv"};
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strcmp(name, known[i]) == 0)
+            return FAIL(UNAVAILABLE, "this build has no %s backend; use --target %s", name,
+                        names.text);
+    return FAIL(BAD_INPUT, "unknown target '%s'; use --target %s", name, names.text);
+}
+
+const architecture *target_architecture(const target *subject, const char *name) {
+    const architecture *found = NULL;
+    for (const architecture *arch = subject->generator->architectures; arch->name; arch++)
+        if (strcmp(arch->name, name) == 0 && (!found || (arch->cpu && arch->cpu->family->is_host)))
+            found = arch;
+    return found;
+}
+
+status target_find_device(const target *subject, size_t number, size_t threads, device *out) {
+    const platform *kind = subject->platform;
+    const status outcome = kind->find_device(number, threads, out);
+    /* Whoever picks a device by its number means a real one. */
+    if (outcome != UNAVAILABLE || number || !(kind->find_simulator || kind->may_be_absent))
+        return outcome;
+    *out = (device){0};
+    return OK;
+}

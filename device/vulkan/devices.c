@@ -1,0 +1,293 @@
+/* Instances, physical devices and their features. Everything is asked of Vulkan 1.1 and its
+ * extensions, which later drivers still offer. */
+#include "device/vulkan/devices.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime/cpu.h"
+#include "runtime/vulkan_driver.h"
+
+enum { MOST_DEVICES = 32, MOST_FAMILIES = 16, MOST_EXTENSIONS = 8 };
+enum { ANY_MATRICES = OPSCOPE_VULKAN_F16_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES };
+
+#define SOFTWARE_SUFFIX ", software rendering"
+#define EMULATOR_SUFFIX ", as an emulator"
+
+#define SETUP_FUNCTIONS(EACH)                      \
+    EACH(vkDestroyInstance)                        \
+    EACH(vkEnumeratePhysicalDevices)               \
+    EACH(vkGetPhysicalDeviceProperties)            \
+    EACH(vkGetPhysicalDeviceFeatures2)             \
+    EACH(vkGetPhysicalDeviceQueueFamilyProperties) \
+    EACH(vkEnumerateDeviceExtensionProperties)     \
+    EACH(vkCreateDevice)                           \
+    EACH(vkGetDeviceQueue)                         \
+    EACH(vkDestroyDevice)
+
+typedef struct {
+    opscope_vulkan_context context; /* first, so that a pointer to it leads here */
+    vulkan_driver driver;
+    SETUP_FUNCTIONS(VULKAN_DECLARE)
+    unsigned timestamp_bits;
+} connection;
+
+static void connection_close(connection *self) {
+    if (self->context.device)
+        self->vkDestroyDevice(self->context.device, NULL);
+    if (self->context.instance)
+        self->vkDestroyInstance(self->context.instance, NULL);
+}
+
+static status create_instance(connection *self) {
+    TRY(from_runtime(opscope_vulkan_load(NULL, &self->driver)));
+    const PFN_vkGetInstanceProcAddr find = self->driver.vkGetInstanceProcAddr;
+    const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                           .pApplicationName = "opscope",
+                                           .apiVersion = VK_API_VERSION_1_1};
+    const VkInstanceCreateInfo wanted = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                         .pApplicationInfo = &application};
+    VkInstance instance;
+    const VkResult result =
+        ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&wanted, NULL, &instance);
+    if (opscope_vulkan_check(result, "start Vulkan") != OPSCOPE_OK)
+        return FAIL(UNAVAILABLE, "%s", opscope_last_error());
+    self->context = (opscope_vulkan_context){sizeof self->context, .instance = instance};
+#define FIND(name) self->name = (PFN_##name)find(instance, #name);
+    SETUP_FUNCTIONS(FIND)
+#undef FIND
+    return from_runtime(opscope_vulkan_use_instance(&self->driver, instance));
+}
+
+static status choose_physical_device(connection *self, size_t number) {
+    static const VkPhysicalDeviceType order[] = {
+        VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+        VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER,
+        VK_PHYSICAL_DEVICE_TYPE_CPU};
+    VkPhysicalDevice all[MOST_DEVICES];
+    uint32_t count = MOST_DEVICES;
+    if (self->vkEnumeratePhysicalDevices(self->context.instance, &count, all) < 0)
+        count = 0;
+    size_t usable = 0;
+    for (size_t i = 0; i < COUNT_OF(order) * count; i++) {
+        VkPhysicalDeviceProperties each;
+        self->vkGetPhysicalDeviceProperties(all[i % count], &each);
+        if (each.deviceType == order[i / count] && each.apiVersion >= VK_API_VERSION_1_1 &&
+            usable++ == number)
+            self->context.physical_device = all[i % count];
+    }
+    if (!usable)
+        return FAIL(UNAVAILABLE, "there is no device with Vulkan 1.1");
+    if (number >= usable)
+        return FAIL(UNAVAILABLE, "there is no Vulkan device %zu; the last is number %zu", number,
+                    usable - 1);
+    return OK;
+}
+
+/* Some extensions, and the chain of their feature structs. It points into itself. */
+typedef struct {
+    VkPhysicalDeviceSubgroupSizeControlFeaturesEXT subgroups;
+    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot;
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices;
+    VkPhysicalDeviceVulkanMemoryModelFeaturesKHR memory_model;
+    VkPhysicalDeviceShaderFloat16Int8FeaturesKHR small_types;
+    void *chain;
+    uint32_t count;
+    const char *names[MOST_EXTENSIONS];
+} extension_set;
+
+static const struct {
+    uint64_t serves; /* these OPSCOPE_VULKAN_ bits */
+    const char *name;
+    uint32_t type; /* of its struct, if it has one */
+    size_t offset;
+} extensions[] = {{OPSCOPE_VULKAN_SUBGROUPS, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME,
+                   VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT,
+                   offsetof(extension_set, subgroups)},
+                  {OPSCOPE_VULKAN_DOT, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME,
+                   VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR,
+                   offsetof(extension_set, dot)},
+                  {ANY_MATRICES, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME,
+                   VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR,
+                   offsetof(extension_set, matrices)},
+                  {ANY_MATRICES, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME,
+                   VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES_KHR,
+                   offsetof(extension_set, memory_model)},
+                  {ANY_MATRICES, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME,
+                   VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES_KHR,
+                   offsetof(extension_set, small_types)},
+                  {OPSCOPE_VULKAN_PUSH_DESCRIPTORS, VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME, 0, 0}};
+
+/* Chains the extensions behind some features, with everything switched off. */
+static void chain_extensions(uint64_t features, extension_set *out) {
+    *out = (extension_set){0};
+    for (size_t i = 0; i < COUNT_OF(extensions); i++) {
+        if (!(extensions[i].serves & features))
+            continue;
+        out->names[out->count++] = extensions[i].name;
+        if (!extensions[i].type)
+            continue;
+        const VkBaseOutStructure link = {(VkStructureType)extensions[i].type, out->chain};
+        out->chain = memcpy((char *)out + extensions[i].offset, &link, sizeof link);
+    }
+}
+
+static void ask_features(const connection *self, uint64_t features, extension_set *out) {
+    chain_extensions(features, out);
+    VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                     .pNext = out->chain};
+    self->vkGetPhysicalDeviceFeatures2(self->context.physical_device, &all);
+}
+
+/* Only what callers are told to enable, so that a kernel that needs more fails here first. A struct
+ * that is not in the chain has no effect. */
+static void enable_features(uint64_t features, extension_set *out) {
+    chain_extensions(features, out);
+    out->subgroups.computeFullSubgroups = VK_TRUE;
+    out->dot.shaderIntegerDotProduct = VK_TRUE;
+    out->matrices.cooperativeMatrix = VK_TRUE;
+    out->memory_model.vulkanMemoryModel = VK_TRUE;
+    /* With the memory model on, the atomics of every kernel need this, matrices or not. */
+    out->memory_model.vulkanMemoryModelDeviceScope = VK_TRUE;
+    out->small_types.shaderFloat16 = VK_TRUE;
+    out->small_types.shaderInt8 = (features & OPSCOPE_VULKAN_INT8_MATRICES) != 0;
+}
+
+static status find_features(const connection *self, uint64_t *features) {
+    VkPhysicalDevice physical = self->context.physical_device;
+    uint32_t count = 0;
+    AUTO_FREE VkExtensionProperties *listed = NULL;
+    self->vkEnumerateDeviceExtensionProperties(physical, NULL, &count, NULL);
+    TRY(ALLOCATE(listed, count));
+    self->vkEnumerateDeviceExtensionProperties(physical, NULL, &count, listed);
+    uint64_t known = 0, missing = 0;
+    for (size_t i = 0; i < COUNT_OF(extensions); i++) {
+        size_t j = 0;
+        while (j < count && strcmp(listed[j].extensionName, extensions[i].name) != 0)
+            j++;
+        known |= extensions[i].serves;
+        missing |= j == count ? extensions[i].serves : 0;
+    }
+    extension_set has;
+    ask_features(self, known & ~missing, &has);
+    if (!has.subgroups.computeFullSubgroups)
+        missing |= OPSCOPE_VULKAN_SUBGROUPS;
+    if (!has.dot.shaderIntegerDotProduct)
+        missing |= OPSCOPE_VULKAN_DOT;
+    if (!has.matrices.cooperativeMatrix || !has.memory_model.vulkanMemoryModel ||
+        !has.memory_model.vulkanMemoryModelDeviceScope || !has.small_types.shaderFloat16)
+        missing |= ANY_MATRICES;
+    if (!has.small_types.shaderInt8)
+        missing |= OPSCOPE_VULKAN_INT8_MATRICES;
+    *features = known & ~missing;
+    return OK;
+}
+
+status vulkan_find_device(size_t number, size_t threads, device *out) {
+    (void)threads;
+    SCOPED(connection_close) connection self = {0};
+    uint64_t features;
+    vulkan_card card;
+    TRY(create_instance(&self));
+    TRY(choose_physical_device(&self, number));
+    TRY(find_features(&self, &features));
+    TRY(from_runtime(
+        opscope_vulkan_describe(&self.driver, self.context.physical_device, features, &card)));
+    const bool is_software = card.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    /* Vulkan does not tell the cache's size, so a large one is assumed. Software is too slow for
+     * memory to matter. */
+    *out = (device){.features = card.features,
+                    .cache_bytes = is_software ? 1 : (size_t)96 << 20,
+                    .shared_bytes = card.properties.limits.maxComputeSharedMemorySize,
+                    .number = number,
+                    .processors = is_software ? opscope_cpu_count() : 0,
+                    .driver_version = card.properties.driverVersion,
+                    .is_software = is_software,
+                    .patience_seconds = 60,
+                    .slowest_rate = is_software ? 1e7 : 1e9};
+    snprintf(out->name, sizeof out->name, "%.100s%s", card.properties.deviceName,
+             is_software ? SOFTWARE_SUFFIX : "");
+    return OK;
+}
+
+status vulkan_find_software(uint64_t features, device *out) {
+    for (size_t number = 0; vulkan_find_device(number, 0, out) == OK; number++) {
+        if (!out->is_software || !has_every_feature(out, features))
+            continue;
+        out->is_emulated = true;
+        out->processors = 0; /* the kernels are chosen for a GPU */
+        /* Its searches are cached under its name, and must stay apart from those that it timed. */
+        memcpy(out->name + strlen(out->name) - strlen(SOFTWARE_SUFFIX), EMULATOR_SUFFIX,
+               sizeof EMULATOR_SUFFIX);
+        return OK;
+    }
+    return FAIL(UNAVAILABLE, "no software driver has their features (Mesa's lavapipe is one: apt "
+                             "install mesa-vulkan-drivers)");
+}
+
+/* Work on a graphics queue holds up the desktop, and drivers allow it less time. */
+static unsigned queue_rank(const VkQueueFamilyProperties *family) {
+    if (!(family->queueFlags & VK_QUEUE_COMPUTE_BIT))
+        return 0;
+    return (family->queueFlags & VK_QUEUE_GRAPHICS_BIT ? 1u : 3u) +
+           (family->timestampValidBits > 0);
+}
+
+static status choose_queue_family(connection *self) {
+    VkQueueFamilyProperties families[MOST_FAMILIES] = {0};
+    uint32_t count = MOST_FAMILIES, best = 0;
+    self->vkGetPhysicalDeviceQueueFamilyProperties(self->context.physical_device, &count, families);
+    for (uint32_t i = 1; i < count; i++)
+        if (queue_rank(&families[i]) > queue_rank(&families[best]))
+            best = i;
+    if (!queue_rank(&families[best]))
+        return FAIL(UNAVAILABLE, "the Vulkan device has no queue that computes");
+    self->context.queue_family = best;
+    self->timestamp_bits = families[best].timestampValidBits;
+    return OK;
+}
+
+static status create_device(connection *self, uint64_t features) {
+    opscope_vulkan_context *context = &self->context;
+    extension_set enabled;
+    enable_features(features, &enabled);
+    const VkDeviceQueueCreateInfo one_queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                               .queueFamilyIndex = (uint32_t)context->queue_family,
+                                               .queueCount = 1,
+                                               .pQueuePriorities = &(float){1}};
+    const VkDeviceCreateInfo wanted = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                       .pNext = enabled.chain,
+                                       .queueCreateInfoCount = 1,
+                                       .pQueueCreateInfos = &one_queue,
+                                       .enabledExtensionCount = enabled.count,
+                                       .ppEnabledExtensionNames = enabled.names};
+    VkDevice created;
+    VkQueue queue;
+    TRY(from_runtime(opscope_vulkan_check(
+        self->vkCreateDevice(context->physical_device, &wanted, NULL, &created),
+        "create a Vulkan device")));
+    self->vkGetDeviceQueue(created, one_queue.queueFamilyIndex, 0, &queue);
+    context->device = created;
+    context->queue = queue;
+    context->features = features;
+    return OK;
+}
+
+status vulkan_connect(machine *self) {
+    connection *link;
+    TRY(ALLOCATE(link, 1));
+    self->context = link;
+    TRY(create_instance(link));
+    TRY(choose_physical_device(link, self->device.number));
+    TRY(choose_queue_family(link));
+    return create_device(link, self->device.features);
+}
+
+void vulkan_disconnect(machine *self) {
+    connection_close(self->context);
+    free(self->context);
+}
+
+unsigned vulkan_timestamp_bits(const machine *self) {
+    return ((const connection *)self->context)->timestamp_bits;
+}

@@ -1,0 +1,20 @@
+/* Finds Vulkan devices, and creates one as a caller of the runtime would. */
+#ifndef DEVICE_VULKAN_DEVICES_H
+#define DEVICE_VULKAN_DEVICES_H
+
+#include "device/machine.h"
+
+/* Discrete GPUs come first, and software last. */
+status vulkan_find_device(size_t number, size_t threads, device *out);
+/* The platform's find_emulator(). */
+status vulkan_find_software(uint64_t features, device *out);
+
+/* Sets self->context to an opscope_vulkan_context, on a device that has the features of
+ * self->device and no others. */
+status vulkan_connect(machine *self);
+void vulkan_disconnect(machine *self);
+
+/* The bits of a timestamp that count, on the context's queue; 0 if it has none. */
+unsigned vulkan_timestamp_bits(const machine *self);
+
+#endif

@@ -1,0 +1,183 @@
+/* A Vulkan device as a machine. The tuner deals in addresses, and Vulkan in buffers with offsets,
+ * so each buffer stands behind a reserved range of addresses that are never touched. */
+#include "device/vulkan/devices.h"
+#include "device/vulkan/submissions.h"
+
+/* Not a multiple of a descriptor's alignment, so that some of the band before is bound too. */
+enum { BAND_BYTES = (16 << 10) + 128 };
+
+typedef struct region {
+    char *addresses;
+    size_t size;
+    vulkan_memory memory;
+    struct region *next;
+} region;
+
+/* What verifying and timing need, beyond what the runtime does. */
+typedef struct {
+    VULKAN_DECLARE(vkCmdFillBuffer)
+    submitter queue;
+    region *regions;
+} workbench;
+
+static submitter *queue_of(const machine *self) {
+    return &((workbench *)self->state)->queue;
+}
+
+static status open_vulkan(machine *self) {
+    vulkan_session *session = self->session.state;
+    workbench *bench;
+    TRY(ALLOCATE(bench, 1));
+    self->state = bench;
+    session->overhang = BAND_BYTES;
+    bench->vkCmdFillBuffer = (PFN_vkCmdFillBuffer)session->driver.vkGetDeviceProcAddr(
+        session->device, "vkCmdFillBuffer");
+    TRY(submitter_open(self, &bench->queue));
+    self->defaults.stream = session->commands;
+    self->defaults.descriptor_pool = (uint64_t)bench->queue.descriptors;
+    return OK;
+}
+
+static void close_vulkan(machine *self) {
+    submitter_close(queue_of(self));
+    free(self->state);
+}
+
+/* The link to the region that holds an address, or to NULL. */
+static region **find_region(const machine *self, const void *address) {
+    region **link = &((workbench *)self->state)->regions;
+    while (*link && (uintptr_t)address - (uintptr_t)(*link)->addresses >= (*link)->size)
+        link = &(*link)->next;
+    return link;
+}
+
+/* All zeros for an address that no region holds. */
+static vulkan_memory memory_at(const machine *self, const void *address) {
+    const region *found = *find_region(self, address);
+    if (!found)
+        return (vulkan_memory){0};
+    return (vulkan_memory){found->memory.buffer, found->memory.memory,
+                           (size_t)((const char *)address - found->addresses)};
+}
+
+static status fill(const machine *self, const vulkan_memory *memory) {
+    const vulkan_session *session = self->session.state;
+    const workbench *bench = self->state;
+    TRY(from_runtime(opscope_vulkan_begin(session)));
+    bench->vkCmdFillBuffer(session->commands, memory->buffer, 0, VK_WHOLE_SIZE,
+                           POISON * 0x01010101u);
+    return from_runtime(opscope_vulkan_finish(session));
+}
+
+static status allocate_guarded(const void *content, memory_use use, guarded *out) {
+    const machine *self = out->owner;
+    workbench *bench = self->state;
+    const size_t whole = round_up(out->size, sizeof(uint32_t)) + 2 * (size_t)BAND_BYTES;
+    region *added;
+    TRY(ALLOCATE(added, 1));
+    *added = (region){.size = whole, .next = bench->regions};
+    if (pages_reserve(whole, &added->addresses) != OK) {
+        free(added);
+        return SYSTEM_ERROR;
+    }
+    bench->regions = added;
+    out->bytes = (uint8_t *)added->addresses + BAND_BYTES;
+    out->band_before = out->band_after = BAND_BYTES;
+    TRY(from_runtime(opscope_vulkan_allocate(self->session.state, whole, &added->memory)));
+    TRY(fill(self, &added->memory));
+    if (use == FOR_SCRATCH)
+        return OK;
+    AUTO_FREE uint8_t *zeros = NULL;
+    TRY(ALLOCATE(zeros, content ? 0 : out->size));
+    const vulkan_upload inside = {memory_at(self, out->bytes), content ? content : zeros, out->size,
+                                  NULL};
+    return from_runtime(opscope_vulkan_write(self->session.state, &inside));
+}
+
+static void release(const guarded *memory) {
+    region **link = find_region(memory->owner, memory->bytes);
+    AUTO_FREE region *gone = *link;
+    if (!gone)
+        return;
+    *link = gone->next;
+    opscope_vulkan_free(memory->owner->session.state, &gone->memory);
+    pages_release(gone->addresses, gone->size);
+}
+
+static status read_memory(const machine *self, const void *address, size_t size, void *out) {
+    const vulkan_memory from = memory_at(self, address);
+    return from_runtime(opscope_vulkan_read(self->session.state, &from, out, size));
+}
+
+static opscope_buffer to_handle(const machine *self, opscope_buffer address) {
+    const vulkan_memory memory = memory_at(self, address.pointer);
+    return (opscope_buffer){.handle = (uint64_t)memory.buffer,
+                            .offset = memory.offset + address.offset};
+}
+
+/* Weights that no region holds were uploaded by the runtime. */
+static status record_call(const machine *self, opscope_op op, opscope_args args) {
+    const vulkan_memory weights = memory_at(self, op.weights);
+    if (weights.buffer)
+        op.weights = &weights;
+    args.x = to_handle(self, args.x);
+    args.y = to_handle(self, args.y);
+    args.workspace = to_handle(self, args.workspace);
+    args.bias = to_handle(self, args.bias);
+    return submitter_record(queue_of(self), &op, &args);
+}
+
+static status call(const machine *self, const opscope_op *op, const opscope_args *args,
+                   const tile_sample *sample) {
+    (void)sample;
+    TRY(submitter_begin(queue_of(self)));
+    TRY(record_call(self, *op, *args));
+    return submitter_finish(queue_of(self));
+}
+
+static status warm_up(const machine *self, opscope_op op, const opscope_args *args,
+                      const call_supply *supply) {
+    const size_t plan = opscope_plan_for(&op, args->m);
+    bool is_warm = true;
+    for (size_t i = 0; i < op.plans[plan]->step_count; i++) {
+        vulkan_pipeline *pipeline = opscope_vulkan_pipeline(&op, plan, i);
+        is_warm = is_warm && pipeline->is_warm;
+        pipeline->is_warm = true;
+    }
+    if (is_warm)
+        return OK;
+    supply->next(supply->context, &op);
+    return call(self, &op, args, NULL);
+}
+
+/* Each call waits for the last, as a model's layers do. */
+static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
+                         const call_supply *supply, size_t calls, double *seconds) {
+    TRY(warm_up(self, *op, args, supply));
+    opscope_op timed = *op;
+    TRY(submitter_begin(queue_of(self)));
+    for (size_t i = 0; i < calls; i++) {
+        supply->next(supply->context, &timed);
+        TRY(record_call(self, timed, *args));
+        opscope_vulkan_separate(self->session.state, args->stream);
+    }
+    TRY(submitter_finish(queue_of(self)));
+    *seconds = queue_of(self)->device_seconds;
+    return OK;
+}
+
+const platform vulkan_platform = {.target = OPSCOPE_VULKAN,
+                                  .has_own_memory = true,
+                                  .may_be_absent = true,
+                                  .find_device = vulkan_find_device,
+                                  .find_emulator = vulkan_find_software,
+                                  .runs = has_every_feature,
+                                  .connect = vulkan_connect,
+                                  .disconnect = vulkan_disconnect,
+                                  .open = open_vulkan,
+                                  .close = close_vulkan,
+                                  .allocate = allocate_guarded,
+                                  .release = release,
+                                  .read = read_memory,
+                                  .call = call,
+                                  .time = time_calls};

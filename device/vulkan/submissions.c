@@ -1,0 +1,164 @@
+/* Predicts each dispatch's time from what its pipeline took before. A new pipeline is taken to be
+ * as slow as any could be. A fixed limit on work would instead either trip a slow GPU's watchdog,
+ * or cut a fast GPU's calls too small to fill it, and so spoil their times. */
+#include "device/vulkan/submissions.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "device/vulkan/devices.h"
+
+enum { MAX_DISPATCHES = 4096 }; /* in a submission; each may take a descriptor set */
+/* Far below any watchdog's limit, because a pipeline's rate changes with the shape and the batch.
+ */
+static const double submission_seconds = 0.05;
+
+static status check(VkResult result, const char *action) {
+    return from_runtime(opscope_vulkan_check(result, action));
+}
+
+static void stamp(const submitter *self, uint32_t query) {
+    const vulkan_session *session = self->owner->session.state;
+    if (!self->timestamps)
+        return;
+    self->vkCmdResetQueryPool(session->commands, self->timestamps, query, 1);
+    self->vkCmdWriteTimestamp(session->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                              self->timestamps, query);
+}
+
+static status read_stamps(const submitter *self, double *seconds) {
+    const vulkan_session *session = self->owner->session.state;
+    uint64_t ticks[2];
+    TRY(check(self->vkGetQueryPoolResults(session->device, self->timestamps, 0, 2, sizeof ticks,
+                                          ticks, sizeof *ticks,
+                                          VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+              "read a time"));
+    const uint64_t elapsed =
+        (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vulkan_timestamp_bits(self->owner));
+    *seconds = 1e-9 * (double)elapsed * session->card.properties.limits.timestampPeriod;
+    return OK;
+}
+
+static double seconds_per_work(const submitter *self, const vulkan_pipeline *pipeline) {
+    return pipeline->seconds_per_work > 0 ? pipeline->seconds_per_work
+                                          : 1 / self->owner->device.slowest_rate;
+}
+
+/* No pipeline took longer than the whole submission. If that ran over, any may be to blame. */
+static void learn_rates(const submitter *self, double seconds) {
+    const double overrun = seconds > submission_seconds ? seconds / self->predicted_seconds : 1;
+    for (size_t i = 0; i < self->pipeline_count; i++) {
+        vulkan_pipeline *pipeline = self->pending[i].pipeline;
+        pipeline->seconds_per_work =
+            fmin(overrun * seconds_per_work(self, pipeline), seconds / self->pending[i].work);
+    }
+}
+
+static status start_recording(submitter *self) {
+    const vulkan_session *session = self->owner->session.state;
+    self->pipeline_count = self->dispatch_count = 0;
+    self->predicted_seconds = 0;
+    TRY(from_runtime(opscope_vulkan_begin(session)));
+    stamp(self, 0);
+    return check(self->vkResetDescriptorPool(session->device, self->descriptors, 0),
+                 "reset a descriptor pool");
+}
+
+/* Rates go by the host's clock, which can only overstate. With no timestamps, so do times. */
+status submitter_finish(submitter *self) {
+    stamp(self, 1);
+    const double start = clock_seconds();
+    if (opscope_vulkan_finish(self->owner->session.state) != OPSCOPE_OK)
+        return machine_blame_kernel(self->owner);
+    double seconds = clock_seconds() - start;
+    learn_rates(self, seconds);
+    if (self->timestamps)
+        TRY(read_stamps(self, &seconds));
+    self->device_seconds += seconds;
+    return OK;
+}
+
+static size_t tasks_that_fit(const vulkan_pacer *pacer, const vulkan_pipeline *pipeline,
+                             double task_work, size_t tasks) {
+    const double task_seconds = task_work * seconds_per_work((const submitter *)pacer, pipeline);
+    return (size_t)fmax(fmin(submission_seconds / task_seconds, (double)tasks), 1);
+}
+
+static status make_room(submitter *self, double seconds) {
+    const bool is_full = self->predicted_seconds + seconds > submission_seconds ||
+                         self->dispatch_count == MAX_DISPATCHES ||
+                         self->pipeline_count == MAX_PENDING_PIPELINES;
+    if (!is_full || self->dispatch_count == 0)
+        return OK;
+    TRY(submitter_finish(self));
+    return start_recording(self);
+}
+
+static void add_pending(submitter *self, vulkan_pipeline *pipeline, double work) {
+    size_t i = 0;
+    while (i < self->pipeline_count && self->pending[i].pipeline != pipeline)
+        i++;
+    if (i == self->pipeline_count)
+        self->pending[self->pipeline_count++] = (pending_work){pipeline, 0};
+    self->pending[i].work += work;
+    self->predicted_seconds += work * seconds_per_work(self, pipeline);
+    self->dispatch_count++;
+}
+
+static opscope_status reserve(vulkan_pacer *pacer, vulkan_pipeline *pipeline, double task_work,
+                              size_t *tasks) {
+    submitter *self = (submitter *)pacer;
+    self->outcome = make_room(self, (double)*tasks * task_work * seconds_per_work(self, pipeline));
+    if (self->outcome != OK)
+        return OPSCOPE_SYSTEM_ERROR;
+    *tasks = tasks_that_fit(pacer, pipeline, task_work, *tasks);
+    add_pending(self, pipeline, (double)*tasks * task_work);
+    return OPSCOPE_OK;
+}
+
+status submitter_begin(submitter *self) {
+    self->device_seconds = 0;
+    self->outcome = OK;
+    return start_recording(self);
+}
+
+status submitter_record(submitter *self, const opscope_op *op, const opscope_args *args) {
+    vulkan_session *session = op->session->state;
+    session->pacer = &self->pacer;
+    const opscope_status recorded = opscope_matmul(op, args);
+    session->pacer = NULL;
+    TRY(self->outcome);
+    /* Another tile may fit where this one does not. */
+    return recorded == OPSCOPE_UNSUPPORTED ? machine_blame_kernel(self->owner)
+                                           : from_runtime(recorded);
+}
+
+status submitter_open(const machine *owner, submitter *out) {
+    const vulkan_session *session = owner->session.state;
+    *out = (submitter){.pacer = {tasks_that_fit, reserve}, .owner = owner};
+#define FIND(name) \
+    out->name = (PFN_##name)session->driver.vkGetDeviceProcAddr(session->device, #name);
+    SUBMISSION_FUNCTIONS(FIND)
+#undef FIND
+    const VkDescriptorPoolSize buffers = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                          MAX_DISPATCHES * BINDINGS};
+    const VkDescriptorPoolCreateInfo sets = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                             .maxSets = MAX_DISPATCHES,
+                                             .poolSizeCount = 1,
+                                             .pPoolSizes = &buffers};
+    const VkQueryPoolCreateInfo two_times = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                             .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                             .queryCount = 2};
+    TRY(check(out->vkCreateDescriptorPool(session->device, &sets, NULL, &out->descriptors),
+              "create a descriptor pool"));
+    if (!vulkan_timestamp_bits(owner))
+        return OK;
+    return check(out->vkCreateQueryPool(session->device, &two_times, NULL, &out->timestamps),
+                 "create a query pool");
+}
+
+void submitter_close(submitter *self) {
+    const vulkan_session *session = self->owner->session.state;
+    self->vkDestroyQueryPool(session->device, self->timestamps, NULL);
+    self->vkDestroyDescriptorPool(session->device, self->descriptors, NULL);
+}

@@ -1,0 +1,29 @@
+/* Stands in for the two files that the programs link and libopscope-pack does not:
+ * base/threads.c, which keeps a pool, and weights/quantize/lowrank.c, which needs LAPACK. */
+#include "libpack/embedding.h"
+
+#include "base/threads.h"
+#include "weights/quantize/lowrank.h"
+
+static _Thread_local const opscope_pack_options *lender;
+
+void lend_threads(const opscope_pack_options *options) {
+    lender = options;
+}
+
+void run_tasks(size_t count, opscope_task *task, void *argument) {
+    const opscope_pack_options *options = lender;
+    lender = NULL; /* a caller's parallel_for need not allow nesting */
+    if (options && options->parallel_for && count > 1)
+        options->parallel_for(options->parallel_context, count, task, argument);
+    else
+        for (size_t i = 0; i < count; i++)
+            task(argument, i);
+    lender = options;
+}
+
+status fit_factors(source *from, encoded *out) {
+    (void)from;
+    (void)out;
+    return FAIL(UNAVAILABLE, "low rank needs an SVD, so use opscope-gen --weights-only");
+}

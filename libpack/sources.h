@@ -1,0 +1,15 @@
+/* The two ways from a caller's arrays to an encoded tensor in one of the offered storages.
+ * BAD_INPUT is the caller's fault, and UNAVAILABLE says that no offer will do. */
+#ifndef LIBPACK_SOURCES_H
+#define LIBPACK_SOURCES_H
+
+#include "libpack/opscope_pack.h"
+#include "weights/quantize/offers.h"
+
+status encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
+                     const offer_list *offered, encoded *out, double *error);
+
+status encode_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
+                    const offer_list *offered, encoded *out);
+
+#endif

@@ -1,0 +1,77 @@
+/* Reads a baseline, and finds things in it. */
+#include "pipeline/baseline/baseline.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "config.h"
+#include "tuner/timing/speeds.h"
+
+static const char remedy[] = "a baseline is what opscope-gen --json printed in an earlier run";
+
+static bool is_kernel(const json_t *entry) {
+    return *json_text_of(entry, "target") && *json_text_of(entry, "arch") &&
+           json_is_integer(json_object_get(entry, "batch"));
+}
+
+/* Only what names things must be there. A measure that is not makes its comparison fail. */
+static bool is_tensor(const json_t *entry) {
+    const json_t *kernels = json_object_get(entry, "kernels");
+    for (size_t i = 0; i < json_array_size(kernels); i++)
+        if (!is_kernel(json_array_get(kernels, i)))
+            return false;
+    return json_is_string(json_object_get(entry, "name")) && (!kernels || json_is_array(kernels));
+}
+
+static status check_version(const json_t *report) {
+    const json_int_t version = json_integer_value(json_object_get(report, "version"));
+    if (version < 1)
+        return FAIL(BAD_INPUT, "it is not a report; %s", remedy);
+    if (version > REPORT_VERSION)
+        return FAIL(BAD_INPUT,
+                    "it is a report of version %lld, and this release reads up to %d; upgrade, or "
+                    "renew the baseline",
+                    (long long)version, REPORT_VERSION);
+    return OK;
+}
+
+static status index_tensors(const json_t *report, json_t *by_name) {
+    const json_t *tensors = json_object_get(report, "tensors");
+    if (json_array_size(tensors) == 0)
+        return FAIL(BAD_INPUT, "it has no tensors%s; %s",
+                    json_object_get(report, "error") ? ", because that run failed" : "", remedy);
+    size_t i;
+    json_t *each;
+    json_array_foreach(tensors, i, each) {
+        if (!is_tensor(each))
+            return FAIL(BAD_INPUT, "tensor %zu is not as a report has it; %s", i + 1, remedy);
+        const char *name = json_text_of(each, "name");
+        if (json_object_get(by_name, name))
+            return FAIL(BAD_INPUT, "it has two tensors called %s; %s", name, remedy);
+        if (json_object_set(by_name, name, each) != 0)
+            return FAIL(SYSTEM_ERROR, "out of memory");
+    }
+    return OK;
+}
+
+status baseline_read(const char *name, tolerances allowed, baseline *out) {
+    *out = (baseline){.path = name, .allowed = allowed, .tensors = json_object()};
+    if (allowed.speed >= 1 && isfinite(allowed.speed))
+        return FAIL(BAD_INPUT,
+                    "--speed-tolerance %g would pass any kernel; give a share below 1, such as "
+                    "0.15, or off",
+                    allowed.speed);
+    json_auto_t *report = NULL;
+    TRY(about("--baseline", json_read(name, &report)));
+    TRY(about(name, check_version(report)));
+    TRY(about(name, index_tensors(report, out->tensors)));
+    const char *release = json_text_of(report, "generator");
+    if (*release && strcmp(release, PACKAGE_STRING) != 0)
+        log_warning("%s is from %s, whose reference kernels may differ; renew it", name, release);
+    return OK;
+}
+
+void baseline_free(baseline *subject) {
+    json_decref(subject->tensors);
+}

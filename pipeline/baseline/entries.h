@@ -1,0 +1,31 @@
+/* What can be asked of a report's entries for tensors and kernels. Any of them may be NULL. */
+#ifndef PIPELINE_BASELINE_ENTRIES_H
+#define PIPELINE_BASELINE_ENTRIES_H
+
+#include <math.h>
+#include <string.h>
+
+#include "base/json.h"
+
+/* The tensor's first kernel for these, or NULL. With no `arch`, any of the target's will do. */
+static inline const json_t *find_kernel(const json_t *tensor, const char *target_name,
+                                        const char *arch, double batch) {
+    size_t i;
+    const json_t *each;
+    json_array_foreach(json_object_get(tensor, "kernels"), i, each) {
+        if (strcmp(json_text_of(each, "target"), target_name) == 0 &&
+            (!arch || (strcmp(json_text_of(each, "arch"), arch) == 0 &&
+                       json_number_of(each, "batch") == batch)))
+            return each;
+    }
+    return NULL;
+}
+
+/* How many times faster than the reference it is; NaN unless it has both times. */
+static inline double kernel_speed(const json_t *kernel) {
+    const double own = json_number_of(kernel, "microseconds");
+    const double reference = json_number_of(kernel, "reference_microseconds");
+    return own > 0 && reference > 0 ? reference / own : NAN;
+}
+
+#endif

@@ -1,0 +1,61 @@
+/* Times a plan afresh, so that the gate never compares a remembered number with itself. */
+#include <stdio.h>
+#include <time.h>
+
+#include "base/log.h"
+#include "pipeline/baseline/baseline.h"
+#include "pipeline/baseline/entries.h"
+#include "tuner/search/reference.h"
+
+enum { MOST_RETRIES = 4, FIRST_PAUSE_NANOSECONDS = 100000000 };
+/* No neighbour leaves a kernel with less of its gain than this, twice running. */
+static const double hopeless_share = 0.5;
+
+/* NaN if the baseline has none. */
+static double earlier_gain(const baseline *earlier, const tuning *run, const char *tensor,
+                           size_t batch) {
+    json_auto_t *name = json_from_text(tensor);
+    return kernel_speed(find_kernel(json_object_get(earlier->tensors, json_string_value(name)),
+                                    run->target->name, run->arch->name, (double)batch));
+}
+
+/* A neighbour that takes the memory's bandwidth slows a tuned kernel more than the reference, and
+ * for a while. So a gain that falls short is measured again, later, for longer and in a new worker,
+ * whose code and weights lie elsewhere. The best stands. */
+static status best_gain(tuning *run, const problem *subject, size_t batch, const library_plan *plan,
+                        double wanted, double *best) {
+    TRY(measure_gain(run, subject, batch, plan, GAIN_SECONDS_EACH, best));
+    for (long retries = 0; retries < MOST_RETRIES && *best > 0 && *best < wanted; retries++) {
+        if (retries > 0 && *best < hopeless_share * wanted)
+            break;
+        log_detail("%s has %.3g times the reference's speed, short of %.3g; timing it again",
+                   plan->name, *best, wanted);
+        worker_stop(&run->worker);
+        nanosleep(&(struct timespec){.tv_nsec = (retries + 1) * FIRST_PAUSE_NANOSECONDS}, NULL);
+        double gain;
+        TRY(measure_gain(run, subject, batch, plan, 2 * GAIN_SECONDS_EACH, &gain));
+        *best = fmax(*best, gain);
+    }
+    return OK;
+}
+
+status baseline_retime(const baseline *earlier, tuning *run, const char *tensor,
+                       const problem *subject, size_t batch, const library_plan *plan,
+                       search_result *result) {
+    if (isinf(earlier->allowed.speed))
+        return OK;
+    result->measured_on[0] = '\0'; /* a simulator may have recalled what a GPU measured */
+    if (!is_timed(&run->device))
+        return OK;
+    timing whole;
+    TRY(worker_race(&run->worker, &plan, 1, batch,
+                    (race_terms){.seconds_each = 0.02, .discounts_contention = true}, &whole));
+    const double wanted = earlier_gain(earlier, run, tensor, batch) * (1 - earlier->allowed.speed);
+    double gain;
+    TRY(best_gain(run, subject, batch, plan, wanted, &gain));
+    result->seconds = whole.seconds;
+    result->was_contended = whole.was_contended;
+    result->reference_seconds = gain * whole.seconds;
+    snprintf(result->measured_on, sizeof result->measured_on, "%s", run->device.name);
+    return OK;
+}

@@ -1,0 +1,166 @@
+/* Makes one kernel library from a cache's winners. */
+#include <string.h>
+
+#include "base/log.h"
+#include "bundle/destination.h"
+#include "bundle/library.h"
+#include "bundle/manifest.h"
+#include "pipeline/cache_commands/assay.h"
+#include "pipeline/cache_commands/stock.h"
+#include "tuner/search/winners.h"
+
+typedef struct {
+    assay tester;
+    kernel_library library;
+    json_t *plans; /* for the report */
+} export_state;
+
+static void export_state_free(export_state *state) {
+    assay_close(&state->tester);
+    kernel_library_free(&state->library);
+    json_decref(state->plans);
+}
+
+/* No program can link two. "portable" goes with either, and the host's comes first. */
+static const cpu_family *choose_family(const search_catalog *searches) {
+    const cpu_family *chosen = NULL;
+    for (size_t i = 0; i < searches->count; i++) {
+        const architecture *arch = searches->items[i].subject.arch;
+        if (arch->cpu && !is_portable(arch) && (!chosen || arch->cpu->family->is_host))
+            chosen = arch->cpu->family;
+    }
+    return chosen ? chosen : cpu_family_of(0);
+}
+
+/* Moves to the front the results whose winners can be built, and returns how many they are. */
+static status keep_usable(search_catalog *searches, size_t *count) {
+    size_t foreign = 0;
+    *count = 0;
+    for (stored_search *each = searches->items; each < searches->items + searches->count; each++) {
+        foreign += each->is_result && !each->run;
+        if (!each->is_result || !each->run)
+            continue;
+        candidate winner;
+        TRY(stored_winner(each, &winner));
+        if (!winner.name[0]) {
+            log_warning("search %.12s was left out: this version has no kernel %s",
+                        each->item.key.hex, each->winner);
+            continue;
+        }
+        const stored_search usable = *each;
+        *each = searches->items[*count];
+        searches->items[(*count)++] = usable;
+    }
+    if (foreign)
+        log_warning(
+            "searches left out, as they are for another family of CPUs: %zu; --arch chooses those",
+            foreign);
+    return OK;
+}
+
+/* Among searches of one problem and batch size. */
+static size_t merit(const stored_search *search) {
+    return (size_t)(search->was_measured << 4 | search->is_current << 3 | search->is_own << 2) |
+           search->completed;
+}
+
+static status add_plan(export_state *state, tuning *run, const stored_search *search,
+                       const candidate *point) {
+    kernel_library *library = &state->library;
+    log_activity("verifying %s on %s", search->signature.text, run->arch->name);
+    TRY(GROW(library->plans, library->count));
+    library_plan *plan = &library->plans[library->count++];
+    const status outcome = assay_build(&state->tester, run, search->subject, point, plan);
+    plan->largest_m = SIZE_MAX;
+    if (outcome == CHECK_FAILED)
+        return FAIL(outcome,
+                    "%s: the %s kernel %s is wrong: %s. Unless --template-dir is to blame, run "
+                    "opscope-cache verify --remove",
+                    search->signature.text, run->arch->name, point->name, failure_message());
+    return outcome;
+}
+
+static status add_winner(export_state *state, const stored_search *search, size_t next_batch) {
+    candidate winner;
+    TRY(stored_winner(search, &winner));
+    TRY(add_plan(state, search->run, search, &winner));
+    state->library.plans[state->library.count - 1].largest_m =
+        largest_served(search->target, search->batch, next_batch);
+    json_t *listed = stored_search_to_json(search, false);
+    json_object_set_new(listed, "verified", json_string(verified_on(&search->run->device)));
+    return json_array_append_new(state->plans, listed) == 0 ? OK
+                                                            : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+/* Portable kernels, unless some were tuned. Those stand last. */
+static status add_fallback(export_state *state, const stored_search *any) {
+    workshop *shop = &state->tester.shop;
+    if (!any->subject.arch->cpu || is_portable(state->library.plans[state->library.count - 1].arch))
+        return OK;
+    tuning *run = &shop->fallback;
+    for (size_t i = 0; i < shop->tuning_count; i++)
+        if (is_portable(shop->tunings[i].arch))
+            run = &shop->tunings[i];
+    problem subject = any->subject;
+    subject.arch = run->arch;
+    const candidate point = run->target->generator->fallback(&subject);
+    return add_plan(state, run, any, &point);
+}
+
+static bool have_same_problem(const stored_search *a, const stored_search *b) {
+    return strcmp(a->signature.text, b->signature.text) == 0 &&
+           a->subject.io_type == b->subject.io_type;
+}
+
+/* The catalog's order is the table's, so this need only take the best of each run of rivals. */
+static status add_winners(export_state *state, const stored_search *first,
+                          const stored_search *end) {
+    const stored_search *best = first;
+    for (const stored_search *next = first + 1; next <= end; next++) {
+        const bool continues = next < end && have_same_problem(next, best);
+        const size_t next_batch = continues && next->run == best->run ? next->batch : 0;
+        if (next_batch == best->batch) {
+            best = merit(next) > merit(best) ? next : best;
+            continue;
+        }
+        TRY(add_winner(state, best, next_batch));
+        if (!continues)
+            TRY(add_fallback(state, best));
+        best = next;
+    }
+    return OK;
+}
+
+static status gather_plans(stock *self, export_state *state) {
+    search_catalog *searches = &self->searches;
+    size_t count;
+    TRY(assay_open(&self->options->shop, searches, choose_family(searches), true, &state->tester));
+    TRY(keep_usable(searches, &count));
+    if (!count)
+        return FAIL(
+            BAD_INPUT,
+            "%s has no finished search%s; tune with opscope-gen first, or see opscope-cache list",
+            self->store.folder.text,
+            filter_is_empty(&self->options->filter) ? "" : " that matches");
+    return add_winners(state, searches->items, searches->items + count);
+}
+
+status stock_export(stock *self, json_t *report) {
+    destination where;
+    TRY(destination_find("exported", self->options->output, self->options->library_name, &where));
+    staging_sweep(where.folder.text);
+    TRY(require_replaceable(where.folder.text, HOLDS_KERNELS));
+    SCOPED(export_state_free) export_state state = {.plans = json_array()};
+    TRY(gather_plans(self, &state));
+    SCOPED(staging_discard) staging stage = {0};
+    TRY(staging_begin(where.folder.text, &stage));
+    TRY(library_write(&stage, where.name.text, &state.library, state.tester.shop.tools));
+    json_auto_t *no_tensors = json_array();
+    TRY(manifest_write(stage.folder.text, where.name.text, (digest){0}, no_tensors,
+                       &state.library));
+    TRY(require_replaceable(where.folder.text, HOLDS_KERNELS)); /* it may have changed meanwhile */
+    TRY(staging_publish(&stage));
+    json_object_set_new(report, "library", destination_to_json(&where, state.library.plans->arch));
+    json_object_set(report, "plans", state.plans);
+    return OK;
+}

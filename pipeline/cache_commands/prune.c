@@ -1,0 +1,100 @@
+/* Removes what is damaged, and the entries that meet all of the user's conditions. */
+#include <math.h>
+
+#include "pipeline/cache_commands/assay.h"
+#include "pipeline/cache_commands/stock.h"
+
+static const double seconds_a_day = 24 * 3600;
+
+typedef struct {
+    stock *self;
+    json_t *chosen; /* the keys of the searches that meet the conditions on searches */
+    size_t count, bytes;
+} pruning;
+
+static status choose_if_stale(assay *tester, const stored_search *search, void *chosen) {
+    (void)tester;
+    if (!search->is_current)
+        json_object_set_new(chosen, search->item.key.hex, json_true());
+    return OK;
+}
+
+static status choose_searches(pruning *state) {
+    search_catalog *searches = &state->self->searches;
+    if (state->self->options->prunes_stale)
+        return assay_each(&state->self->options->shop, searches, choose_if_stale, state->chosen);
+    for (size_t i = 0; i < searches->count; i++)
+        json_object_set_new(state->chosen, searches->items[i].item.key.hex, json_true());
+    return OK;
+}
+
+static bool meets_conditions(const pruning *state, const cache_item *item) {
+    const stock_options *options = state->self->options;
+    const bool names_searches = options->prunes_stale || !filter_is_empty(&options->filter);
+    if (names_searches &&
+        (item->kind != CACHED_SEARCH || !json_object_get(state->chosen, item->key.hex)))
+        return false;
+    if (!isnan(options->least_days))
+        return difftime(time(NULL), item->used) >= options->least_days * seconds_a_day;
+    return names_searches || options->prunes_all || options->largest_bytes != SIZE_MAX;
+}
+
+/* Objects go first: they are most of the bytes, and the quickest to make again. */
+static int compare_worth(const void *a, const void *b) {
+    const cache_item *left = a, *right = b;
+    if ((left->kind == CACHED_OBJECT) != (right->kind == CACHED_OBJECT))
+        return left->kind == CACHED_OBJECT ? -1 : 1;
+    return (left->used > right->used) - (left->used < right->used);
+}
+
+static status drop(pruning *state, const cache_item *item) {
+    state->count++;
+    state->bytes += item->size;
+    return state->self->options->is_dry_run
+               ? OK
+               : cache_remove(&state->self->store, item->kind, item->key);
+}
+
+/* Leaves the others in the inventory. */
+static status drop_damaged(pruning *state) {
+    inventory *files = &state->self->files;
+    SCOPED(buffer_free) buffer content = {0};
+    size_t kept = 0;
+    for (const cache_item *item = files->items; item < files->items + files->count; item++) {
+        if (cache_examine(&state->self->store, item->kind, item->key, &content) == ENTRY_DAMAGED)
+            TRY(drop(state, item));
+        else
+            files->items[kept++] = *item;
+    }
+    files->count = kept;
+    return OK;
+}
+
+status stock_prune(stock *self, json_t *report) {
+    const stock_options *options = self->options;
+    json_auto_t *chosen = json_object();
+    pruning state = {.self = self, .chosen = chosen};
+    TRY(choose_searches(&state));
+    TRY(drop_damaged(&state));
+    const inventory *files = &self->files;
+    if (files->count)
+        qsort(files->items, files->count, sizeof *files->items, compare_worth);
+    size_t left = files->count, bytes_left = 0;
+    for (size_t i = 0; i < files->count; i++)
+        bytes_left += files->items[i].size;
+    const size_t goal = options->largest_bytes == SIZE_MAX ? 0 : options->largest_bytes;
+    for (const cache_item *item = files->items;
+         item < files->items + files->count && bytes_left > goal; item++) {
+        if (!meets_conditions(&state, item))
+            continue;
+        TRY(drop(&state, item));
+        left--;
+        bytes_left -= item->size;
+    }
+    json_object_update_new(report, json_pack("{s:b, s:{s:I, s:I}, s:{s:I, s:I}}", "dry_run",
+                                             options->is_dry_run, "removed", "count",
+                                             (json_int_t)state.count, "bytes",
+                                             (json_int_t)state.bytes, "left", "count",
+                                             (json_int_t)left, "bytes", (json_int_t)bytes_left));
+    return OK;
+}

@@ -1,0 +1,79 @@
+/* Opens a cache, and answers the questions that change nothing. */
+#include "pipeline/cache_commands/stock.h"
+
+#include "config.h"
+#include "tuner/search/record.h"
+
+status stock_open(const stock_options *options, stock *out) {
+    out->options = options;
+    TRY(cache_open(options->shop.cache_folder, &out->store));
+    TRY(inventory_take(&out->store, &out->files));
+    return search_catalog_read(&out->store, &out->files, &options->filter, &out->searches);
+}
+
+void stock_close(stock *subject) {
+    search_catalog_free(&subject->searches);
+    inventory_free(&subject->files);
+}
+
+static json_t *sizes_by_kind(const inventory *files) {
+    json_t *kinds = json_object();
+    for (size_t kind = 0; kind < ENTRY_KINDS; kind++) {
+        json_int_t count = 0, bytes = 0;
+        for (const cache_item *item = files->items; item < files->items + files->count; item++) {
+            count += item->kind == kind;
+            bytes += item->kind == kind ? (json_int_t)item->size : 0;
+        }
+        json_object_set_new(kinds, entry_kind_name((entry_kind)kind),
+                            json_pack("{s:I, s:I}", "count", count, "bytes", bytes));
+    }
+    return kinds;
+}
+
+status stock_list(stock *self, json_t *report) {
+    json_t *listed = json_array();
+    for (size_t i = 0; i < self->searches.count; i++)
+        if (!json_has_text(self->searches.items[i].entry, "role", ROLE_COPY))
+            json_array_append_new(listed, stored_search_to_json(&self->searches.items[i], false));
+    json_object_set_new(report, "searches", listed);
+    json_object_set_new(report, "unknown_searches",
+                        json_integer((json_int_t)self->searches.unknown));
+    json_object_set_new(report, "entries", sizes_by_kind(&self->files));
+    return OK;
+}
+
+status stock_show(stock *self, json_t *report) {
+    if (!self->searches.count)
+        return FAIL(BAD_INPUT, "%s has no such search; opscope-cache list gives those that it has",
+                    self->store.folder.text);
+    json_t *shown = json_array();
+    for (size_t i = 0; i < self->searches.count; i++)
+        json_array_append_new(shown, stored_search_to_json(&self->searches.items[i], true));
+    json_object_set_new(report, "searches", shown);
+    return OK;
+}
+
+/* It changes exactly when the keys of the searches that a run would look for do. */
+status stock_key(stock *self, json_t *report) {
+    SCOPED(workshop_close) workshop shop = {0};
+    TRY(workshop_open(&self->options->shop, &shop));
+    TRY(workshop_equip(&self->options->shop, &shop));
+    short_name key = {"opscope-" PACKAGE_VERSION};
+    digest all = {0};
+    json_t *parts = json_array();
+    for (const tuning *run = shop.tunings; run < shop.tunings + shop.tuning_count; run++) {
+        if (run == shop.tunings || run->target != run[-1].target)
+            name_append(&key, "-%s", run->arch->name);
+        all = with_everything(run, digest_with_text(all, run->arch->name));
+        json_array_append_new(
+            parts, json_pack("{s:s, s:s, s:o, s:o, s:o}", "target", run->target->name, "arch",
+                             run->arch->name, "device", json_from_text(run->device.name), "threads",
+                             run->device.threads ? json_integer((json_int_t)run->device.threads)
+                                                 : json_null(),
+                             "compiler", json_from_text(run->tools->compiler.version)));
+    }
+    name_append(&key, "-%.16s", all.hex);
+    json_object_set_new(report, "key", json_string(key.text));
+    json_object_set_new(report, "devices", parts);
+    return OK;
+}

@@ -1,0 +1,96 @@
+/* Chooses a format, or replays the choice that the cache has. */
+#include "pipeline/convert.h"
+
+#include "base/log.h"
+#include "pipeline/sketch.h"
+#include "probes/select/choice_json.h"
+
+void conversion_free(conversion *subject) {
+    calibration_free(&subject->data);
+    opened_layer_free(&subject->opened);
+    choice_free(&subject->chosen);
+    encoded_free(&subject->tensor);
+    json_decref(subject->entry);
+}
+
+static status choose_afresh(const job *state, source *from, conversion *out) {
+    choice_options wanted = tensor_options(state, out->index);
+    AUTO_FREE offer *offers = NULL;
+    TRY(offers_for(&state->offers, state->tensors.layers[out->index], &offers,
+                   &wanted.offer_count));
+    wanted.offers = offers;
+    return choose(from, out->data.importance ? &out->data : NULL, &wanted, &out->chosen,
+                  &out->tensor);
+}
+
+/* These are cached with the choice, so that a report needs no pass over the weights. */
+static status add_source_facts(const job *state, const opened_layer *opened, json_t *members) {
+    json_t *sketch;
+    TRY(sketch_layer(opened, &sketch));
+    json_t *facts = json_pack("{s:o, s:s*}", "sketch", sketch, "io_type", advised_io_type(state));
+    return json_object_update_new(members, facts) == 0 ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+static status settle_format(job *state, source *from, conversion *out) {
+    const digest key = cached_choice_key(state, out->index);
+    json_auto_t *members = cache_get_json(&state->shop.store, CACHED_CHOICE, key);
+    bool is_settled = false;
+    if (members && choice_from_json(members, &out->chosen) && (from->given || !out->chosen.kept))
+        TRY(choice_replay(from, &out->chosen, &out->tensor, &is_settled));
+    if (!is_settled) {
+        TRY(choose_afresh(state, from, out));
+        json_decref(members);
+        members = choice_to_json(&out->chosen, out->opened.rows.rows, out->opened.rows.cols);
+        TRY(add_source_facts(state, &out->opened, members));
+        cache_put_json(&state->shop.store, CACHED_CHOICE, key, members);
+    }
+    out->entry = tensor_entry(state, out->index, members);
+    return out->entry ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+status convert(job *state, size_t index, conversion *out) {
+    const layer *subject = state->tensors.layers[index];
+    *out = (conversion){.index = index, .name = subject->name};
+    log_progress(schedule_progress(&state->order), "%s: converting, %zu of %zu", out->name,
+                 state->order.current + 1, state->order.count);
+    TRY(layer_open(subject, &out->opened));
+    if (state->options->calibration)
+        TRY(about(state->options->calibration,
+                  calibration_load(&state->calibration, out->name, subject->cols, &out->data)));
+    SCOPED(source_free) source from = {0};
+    TRY(source_open(&out->opened.rows, out->data.importance, &from));
+    from.given = opened_encoding(&out->opened);
+    TRY(settle_format(state, &from, out));
+    if (out->chosen.kept) {
+        encoded_move(&out->opened.imported, &out->tensor);
+        out->opened.rows = encoded_rows(&out->tensor);
+    }
+    return lock_note_format(&state->lock, out->name, &out->chosen.format, &out->tensor);
+}
+
+packed_tensor conversion_record(const job *state, const conversion *subject, const target *wanted) {
+    const layer *whole = state->tensors.layers[subject->index];
+    return (packed_tensor){.place = subject->index,
+                           .name = subject->name,
+                           .how = wanted->packer,
+                           .format = subject->chosen.format,
+                           .rows = whole->rows,
+                           .cols = whole->cols,
+                           .activations =
+                               target_activations(state, subject->index, &subject->chosen, wanted)};
+}
+
+status pack_layer(job *state, size_t index, weights_writer *weights, json_t **entry) {
+    SCOPED(conversion_free) conversion made = {0};
+    SCOPED(buffer_free) buffer packed = {0};
+    TRY(convert(state, index, &made));
+    for (size_t i = 0; i < TARGET_COUNT; i++) {
+        if (!state->shop.targets[i])
+            continue;
+        const packed_tensor record = conversion_record(state, &made, state->shop.targets[i]);
+        TRY(pack_tensor(record.how, &made.tensor, &packed));
+        TRY(weights_writer_add(weights, &record, packed.data, packed.size));
+    }
+    *entry = json_incref(made.entry);
+    return OK;
+}

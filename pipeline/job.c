@@ -1,0 +1,194 @@
+/* Runs the job. If the cache knows every answer and the bundle already holds them, it is left
+ * alone; otherwise a new one is built beside it and swapped in. */
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "config.h"
+#include "pipeline/bundle.h"
+#include "pipeline/model_type.h"
+#include "tuner/timing/speeds.h"
+
+static void job_free(job *state) {
+    workshop_close(&state->shop);
+    lock_close(&state->lock);
+    offers_free(&state->offers);
+    selection_close(&state->tensors);
+    tensor_file_close(&state->calibration);
+    schedule_free(&state->order);
+    plan_list_free(&state->plans);
+    json_decref(state->searches);
+    free(state->override_of);
+    free(state->shares);
+    free(state->hashes);
+    free(state->choice_keys);
+}
+
+static status open_inputs(job *state) {
+    const job_options *options = state->options;
+    TRY(selection_open(&options->weights, &state->tensors));
+    state->model_type = model_type_of(&state->tensors.all);
+    TRY(match_overrides(state));
+    if (options->calibration) {
+        TRY(tensor_file_open(options->calibration, NULL, &state->calibration));
+        state->calibration_digest = tensor_file_digest(&state->calibration);
+    }
+    TRY(offers_read(options->kernels_folder, state->shop.targets, &state->offers));
+    return lock_open(options->lock_path, options->is_locked, &state->lock);
+}
+
+static status set_up_tuning(job *state, double start) {
+    const job_options *options = state->options;
+    const double deadline = start + options->time_limit;
+    workshop *shop = &state->shop;
+    TRY(workshop_open(&options->shop, shop));
+    if (!options->weights_only)
+        TRY(workshop_equip(&options->shop, shop));
+    TRY(workshop_pass_gates(shop));
+    for (tuning *run = shop->tunings; run < shop->tunings + shop->tuning_count; run++) {
+        run->effort = options->cache_only || options->is_locked ? EFFORT_NONE : options->effort;
+        run->deadline = deadline;
+    }
+    SCOPED(file_unmap) mapped_file program = {0};
+    TRY(file_map("/proc/self/exe", &program));
+    state->program_digest = digest_of(program.bytes, program.size);
+    TRY(share_out(state));
+    return schedule_create(&state->tensors, state->override_of, kernels_per_tensor(state), start,
+                           deadline, &state->order);
+}
+
+/* All that is known before a format is chosen. */
+static status begin_lock(job *state, destination *where) {
+    const job_options *options = state->options;
+    if (!options->lock_path)
+        return OK;
+    for (size_t i = 0; i < state->tensors.count; i++) {
+        const choice_options wanted = tensor_options(state, i);
+        lock_note_tensor(&state->lock, state->tensors.layers[i], state->hashes[i],
+                         options_name(&wanted).text, state->calibration_digest);
+    }
+    workshop *shop = &state->shop;
+    lock_request asked = {.batches = options->batches,
+                          .batch_count = options->batch_count,
+                          .names_bundle = options->bundle_name};
+    for (size_t i = 0; i < TARGET_COUNT; i++)
+        asked.io_types[i] = shop->targets[i] ? io_type_for(state, shop->targets[i]) : OPSCOPE_F32;
+    TRY(lock_note_devices(&state->lock, shop->tunings, shop->tuning_count, &asked, &where->name));
+    return lock_require_no_drift(&state->lock);
+}
+
+/* A folder's name is taken whole, since one such as "Qwen2.5-0.5B" has no extension. A link lends
+ * its own name, as one to a file does; only "." and ".." are looked up. */
+static void model_stem(const char *name, path *stem) {
+    struct stat facts;
+    path given, full;
+    if (stat(name, &facts) != 0 || !S_ISDIR(facts.st_mode) ||
+        path_printf(&given, "%s", name) != OK) {
+        path_stem(name, stem);
+        return;
+    }
+    const char *last = basename(given.text);
+    if (!last[strspn(last, "./")] && realpath(name, full.text))
+        last = strrchr(full.text, '/') + 1;
+    path_printf(stem, "%s", last);
+}
+
+status job_destination(const job_options *options, destination *out) {
+    path stem;
+    model_stem(options->weights.path, &stem);
+    return destination_find(stem.text, options->output, options->bundle_name, out);
+}
+
+/* Kernels of one architecture have the same remark, and stand together. */
+static void warn_of_remarks(const json_t *tensor) {
+    if (*json_text_of(tensor, "remark"))
+        log_warning("%s: %s", json_text_of(tensor, "name"), json_text_of(tensor, "remark"));
+    const char *last = "";
+    size_t i;
+    const json_t *kernel;
+    json_array_foreach(json_object_get(tensor, "kernels"), i, kernel) {
+        const char *arch = json_text_of(kernel, "arch"), *remark = json_text_of(kernel, "remark");
+        if (*remark && strcmp(arch, last) != 0)
+            log_warning("%s on %s: %s", json_text_of(tensor, "name"), arch, remark);
+        last = arch;
+    }
+}
+
+static void warn_of_losses(const job *state, const json_t *tensors) {
+    size_t i;
+    const json_t *tensor;
+    json_array_foreach(tensors, i, tensor) {
+        if (!json_is_object(tensor))
+            continue;
+        warn_of_remarks(tensor);
+        const double error = json_number_of(tensor, "budgeted_error");
+        const choice_options wanted = tensor_options(state, i);
+        if (error > budget_of(&wanted))
+            log_warning("%s: %s has an error of %.3g, past the default budget of %g",
+                        json_text_of(tensor, "name"), json_text_of(tensor, "format"), error,
+                        DEFAULT_BUDGET);
+    }
+}
+
+static status run_shard(job *state, json_t *tensors, json_t *report) {
+    const shard own = state->options->share;
+    TRY(cache_require_writable(&state->shop.store));
+    TRY(build_shard(state, tensors));
+    json_object_set_new(
+        report, "shard",
+        json_pack("{s:I, s:I}", "index", (json_int_t)own.index, "count", (json_int_t)own.count));
+    return OK;
+}
+
+static status run_whole(job *state, const destination *where, json_t *tensors, json_t *report) {
+    const job_options *options = state->options;
+    const bool must_build =
+        options->baseline || options->is_locked || !lock_is_complete(&state->lock);
+    const bool was_up_to_date = !must_build && is_up_to_date(state, where, tensors);
+    if (!was_up_to_date)
+        TRY(build_bundle(state, where, tensors));
+    json_object_set_new(report, "bundle", bundle_entry(state, where, was_up_to_date));
+    if (!options->lock_path)
+        return OK;
+    bool has_changed;
+    TRY(lock_save(&state->lock, &has_changed));
+    json_object_set_new(report, "lock",
+                        json_pack("{s:o, s:b}", "path", json_from_text(options->lock_path),
+                                  "changed", has_changed));
+    return OK;
+}
+
+static status add_findings(const job *state, const json_t *tensors, json_t *report) {
+    json_t *own = json_array(), *tensor;
+    size_t i;
+    json_array_foreach(tensors, i, tensor) {
+        if (json_is_object(tensor))
+            json_array_append(own, tensor);
+    }
+    json_t *findings = json_pack(
+        "{s:I, s:O, s:O, s:o, s:o*}", "compiled", (json_int_t)workshop_compilations(&state->shop),
+        "gates", state->shop.gates, "skipped", state->tensors.skipped, "tensors", own, "searches",
+        state->searches ? json_values_of(state->searches) : NULL);
+    return json_object_update_new(report, findings) == 0 ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}
+
+status job_run(const job_options *options, json_t **report) {
+    const double start = clock_seconds();
+    SCOPED(job_free) job state = {.options = options,
+                                  .searches = options->explains ? json_object() : NULL};
+    destination where;
+    TRY(job_destination(options, &where));
+    TRY(open_inputs(&state));
+    TRY(set_up_tuning(&state, start));
+    TRY(hash_tensors(&state));
+    TRY(begin_lock(&state, &where));
+    json_auto_t *tensors = json_array();
+    TRY(about(options->weights.path, recall_tensors(&state, tensors)));
+    *report = json_pack("{s:i, s:s}", "version", REPORT_VERSION, "generator", PACKAGE_STRING);
+    TRY(options->share.count ? run_shard(&state, tensors, *report)
+                             : run_whole(&state, &where, tensors, *report));
+    warn_of_losses(&state, tensors);
+    return add_findings(&state, tensors, *report);
+}

@@ -1,0 +1,54 @@
+/* The main job: a file of weights in, a bundle and its report out. */
+#ifndef PIPELINE_JOB_H
+#define PIPELINE_JOB_H
+
+#include "bundle/destination.h"
+#include "pipeline/baseline/baseline.h"
+#include "pipeline/workshop.h"
+#include "probes/select/choice.h"
+
+/* Replaces the format, the budget and perhaps the activations of the layers that a glob matches. */
+typedef struct {
+    char *glob;
+    char *place; /* its file and line, for messages */
+    choice_options choice;
+} tensor_override;
+
+typedef struct {
+    size_t count;
+    tensor_override *items; /* the last that matches counts */
+} override_list;
+
+/* Share number `index`, from 1, of `count`. With a count of 0, the whole job and its bundle. */
+typedef struct {
+    size_t index, count;
+} shard;
+
+typedef struct {
+    weights_request weights;
+    choice_options choice;
+    override_list overrides;
+    const char *calibration;
+
+    workshop_options shop;
+    const size_t *batches; /* rising */
+    size_t batch_count;
+    opscope_type io_type; /* if has_io_type */
+    effort effort;
+    double time_limit; /* in seconds; may be infinite */
+    shard share;
+    const baseline *baseline; /* may be NULL */
+    const char *lock_path;
+    const char *kernels_folder; /* with weights_only, the library whose formats must be used */
+
+    bool has_io_type, cache_only, is_locked, weights_only;
+    bool explains; /* the report lists each tensor's nominees, and each search's candidates */
+    const char *output, *bundle_name; /* NULL for the defaults */
+} job_options;
+
+status job_destination(const job_options *options, destination *out);
+
+/* docs/reference/programs.md describes the report. */
+status job_run(const job_options *options, json_t **report);
+
+#endif

@@ -1,0 +1,14 @@
+/* The devices of a lock file, as the rest of the lock sees them. */
+#ifndef PIPELINE_LOCK_DEVICES_H
+#define PIPELINE_LOCK_DEVICES_H
+
+#include "pipeline/lock/drift.h"
+#include "pipeline/lock/lock.h"
+
+/* The winners that the run takes from the file, or NULL; and those that it notes. */
+const json_t *locked_winners(const lock_file *lock, const tuning *run);
+json_t *noted_winners(const lock_file *lock, const tuning *run);
+
+void compare_devices(const lock_file *lock, drift *found);
+
+#endif

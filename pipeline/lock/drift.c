@@ -1,0 +1,60 @@
+/* Gathers differences into one message. */
+#include "pipeline/lock/drift.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { MOST_NAMED = 10, LONGEST_LINE = 320 }; /* which a message has room for */
+
+void drift_add(drift *found, const char *pattern, ...) {
+    if (++found->count > MOST_NAMED)
+        return;
+    char line[LONGEST_LINE];
+    va_list arguments;
+    va_start(arguments, pattern);
+    vsnprintf(line, sizeof line, pattern, arguments);
+    va_end(arguments);
+    buffer_printf(&found->lines, "  %s\n", line);
+}
+
+static const char *shown(const json_t *value) {
+    if (json_is_string(value))
+        return json_string_value(value);
+    return !value || json_is_null(value) ? "none" : "not text";
+}
+
+static bool is_same(const json_t *locked, const json_t *now) {
+    return json_equal(locked ? locked : json_null(), now);
+}
+
+bool agrees_with(const json_t *locked, json_t *now) {
+    const char *member;
+    json_t *value;
+    json_object_foreach(now, member, value) {
+        if (!is_same(json_object_get(locked, member), value))
+            return false;
+    }
+    return true;
+}
+
+void drift_compare(drift *found, const char *subject, const json_t *locked, json_t *now) {
+    const char *member;
+    json_t *value;
+    json_object_foreach(now, member, value) {
+        const json_t *before = json_object_get(locked, member);
+        if (!is_same(before, value))
+            drift_add(found, "%.100s: %s was %s, and is %s", subject, member, shown(before),
+                      shown(value));
+    }
+}
+
+status drift_verdict(drift *found, const char *lock_path) {
+    SCOPED(buffer_free) buffer lines = found->lines;
+    if (found->count > MOST_NAMED)
+        buffer_printf(&lines, "  and %zu more\n", found->count - MOST_NAMED);
+    return found->count ? FAIL(CHECK_FAILED,
+                               "this run has drifted from %s:\n%sUndo that, or run without "
+                               "--locked to update the lock file",
+                               lock_path, buffer_text(&lines))
+                        : OK;
+}

@@ -1,0 +1,24 @@
+/* Says how a run differs from its lock file. */
+#ifndef PIPELINE_LOCK_DRIFT_H
+#define PIPELINE_LOCK_DRIFT_H
+
+#include "base/json.h"
+
+typedef struct {
+    size_t count;
+    buffer lines; /* for the first few */
+} drift;
+
+__attribute__((format(printf, 2, 3))) void drift_add(drift *found, const char *pattern, ...);
+
+/* Whether `locked` says what each member of `now` does. It may have more, from a later release, and
+ * one that it lacks is null. */
+bool agrees_with(const json_t *locked, json_t *now);
+
+/* Adds each text among the members of `now` that `locked` has otherwise. */
+void drift_compare(drift *found, const char *subject, const json_t *locked, json_t *now);
+
+/* CHECK_FAILED if there is any. It frees `found`. */
+status drift_verdict(drift *found, const char *lock_path);
+
+#endif

@@ -1,0 +1,214 @@
+/* Notes a run's tensors and winners, and holds them to the lock file's. */
+#include "pipeline/lock/lock.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "pipeline/lock/devices.h"
+#include "pipeline/lock/file.h"
+#include "tuner/search/heat.h"
+#include "tuner/search/winners.h"
+
+status lock_open(const char *name, bool is_strict, lock_file *out) {
+    *out = (lock_file){0};
+    if (!name)
+        return OK;
+    *out = (lock_file){.path = name,
+                       .is_strict = is_strict,
+                       .tensors = json_object(),
+                       .devices = json_object(),
+                       .sources = json_object()};
+    TRY(lock_file_read(name, &out->stored));
+    if (is_strict && !out->stored)
+        return FAIL(BAD_INPUT, "there is no lock file %s; run without --locked to make it", name);
+    return OK;
+}
+
+void lock_close(lock_file *lock) {
+    json_decref(lock->stored);
+    json_decref(lock->tensors);
+    json_decref(lock->devices);
+    json_decref(lock->sources);
+    json_decref(lock->bundle);
+}
+
+static json_t *stored_tensor_entry(const lock_file *lock, const char *name) {
+    return json_object_get(json_object_get(lock->stored, "tensors"), name);
+}
+
+void lock_note_tensor(lock_file *lock, const layer *subject, digest hash, const char *asked,
+                      digest calibration) {
+    lock->order = digest_with_text(lock->order, subject->name);
+    json_auto_t *name = json_from_text(subject->name);
+    if (json_object_get(lock->tensors, json_string_value(name)))
+        lock->twin = subject->name;
+    json_object_set_new(lock->tensors, json_string_value(name),
+                        json_pack("{s:s, s:s, s:s, s:s?}", "shape",
+                                  shape_name(subject->rows, subject->cols).text, "hash", hash.hex,
+                                  "asked", asked, "calibration",
+                                  calibration.hex[0] ? calibration.hex : NULL));
+}
+
+/* With `noted`, which this releases, as the later word on `subject`. */
+static status require_same(const lock_file *lock, const char *subject, const json_t *locked,
+                           json_t *noted) {
+    drift found = {0};
+    if (lock->is_strict)
+        drift_compare(&found, subject, locked, noted);
+    json_decref(noted);
+    return drift_verdict(&found, lock->path);
+}
+
+/* Of each part's values, which no target's layout bears on. */
+static status encoded_digest(const encoded *tensor, digest *out) {
+    *out = (digest){0};
+    for (const part *each = tensor->parts; each < tensor->parts + tensor->part_count; each++) {
+        const size_t cols = each->shape.cols;
+        AUTO_FREE float *values = NULL;
+        TRY(ALLOCATE(values, cols));
+        for (size_t row = 0; row < each->shape.rows; row++) {
+            part_decode_row(each, row, values);
+            *out = digest_with(*out, values, cols * sizeof *values);
+        }
+        *out = digest_with(*out, each->columns, each->columns ? cols * sizeof *each->columns : 0);
+        *out =
+            digest_with(*out, each->column_scales, each->column_scales ? cols * sizeof(float) : 0);
+    }
+    return OK;
+}
+
+status lock_note_format(const lock_file *lock, const char *tensor, const format *stored,
+                        const encoded *codes) {
+    if (!lock->path)
+        return OK;
+    json_auto_t *name = json_from_text(tensor);
+    json_t *own = json_object_get(lock->tensors, json_string_value(name));
+    const json_t *locked = stored_tensor_entry(lock, json_string_value(name));
+    json_auto_t *noted = json_pack("{s:s}", "format", format_storage_name(stored).text);
+    if (codes) {
+        digest hash;
+        TRY(encoded_digest(codes, &hash));
+        json_object_set_new(noted, "encoded", json_string(hash.hex));
+    }
+    json_object_update(own, noted);
+    if (!codes) {
+        json_object_set(own, "encoded", json_object_get(locked, "encoded"));
+        if (!agrees_with(locked, own))
+            json_object_del(own, "encoded");
+    }
+    return require_same(lock, tensor, locked, json_incref(noted));
+}
+
+bool lock_is_complete(const lock_file *lock) {
+    const char *name;
+    json_t *each;
+    json_object_foreach(lock->tensors, name, each) {
+        if (!json_object_get(each, "encoded"))
+            return false;
+    }
+    return true;
+}
+
+static void compare_tensors(const lock_file *lock, drift *found) {
+    const size_t before = found->count;
+    const char *name;
+    json_t *each;
+    json_object_foreach(lock->tensors, name, each) {
+        const json_t *locked = stored_tensor_entry(lock, name);
+        if (locked)
+            drift_compare(found, name, locked, each);
+        else
+            drift_add(found, "%s: the tensor is new", name);
+    }
+    json_object_foreach(json_object_get(lock->stored, "tensors"), name, each) {
+        if (!json_object_get(lock->tensors, name))
+            drift_add(found, "%s: the tensor is gone", name);
+    }
+    if (found->count == before && !json_has_text(lock->stored, "order", lock->order.hex))
+        drift_add(found, "the tensors are in another order");
+}
+
+status lock_require_no_drift(const lock_file *lock) {
+    if (lock->twin)
+        return FAIL(BAD_INPUT,
+                    "the lock file would spell '%s' as it does another tensor's name, since one is "
+                    "not UTF-8; rename either",
+                    lock->twin);
+    drift found = {0};
+    if (lock->is_strict) {
+        compare_devices(lock, &found);
+        compare_tensors(lock, &found);
+    }
+    return drift_verdict(&found, lock->path);
+}
+
+static short_name winner_key(const problem *subject, size_t batch) {
+    short_name key = shape_name(subject->rows, subject->cols);
+    name_append(&key, " %s activations=%s M=%zu", format_storage_name(&subject->format).text,
+                activations_name(&subject->activations).text, batch);
+    return key;
+}
+
+static effort effort_of(const json_t *winner) {
+    effort level = EFFORT_EXHAUSTIVE;
+    while (level > EFFORT_NONE && !json_has_text(winner, "effort", effort_name(level)))
+        level--;
+    return level;
+}
+
+status lock_pin(const lock_file *lock, const tuning *run, const problem *subject, size_t batch,
+                search_result *result) {
+    const short_name key = winner_key(subject, batch);
+    const json_t *locked = json_object_get(locked_winners(lock, run), key.text);
+    const char *name = json_text_of(locked, "kernel");
+    candidate winner = {0};
+    if (locked && effort_of(locked) >= effort_now(run))
+        TRY(find_winner(run, subject, batch, name, &winner));
+    if (!winner.name[0]) {
+        drift found = {0};
+        if (lock->is_strict)
+            drift_add(&found, locked ? "%s: there is no kernel '%s'" : "%s: it has no winner%s",
+                      key.text, name);
+        return drift_verdict(&found, lock->path);
+    }
+    if (strcmp(result->winner.name, name) != 0)
+        search_result_free(result);
+    result->winner = winner;
+    result->was_locked = true;
+    result->completed = effort_of(locked);
+    return OK;
+}
+
+status lock_note_winner(const lock_file *lock, const tuning *run, const problem *subject,
+                        size_t batch, const search_result *result) {
+    if (!lock->path)
+        return OK;
+    SCOPED(library_plan_free) library_plan plan = {0};
+    TRY(build_plan(run, subject, &result->winner, &plan));
+    digest code = digest_of(plan.draft.outline.steps, sizeof plan.draft.outline.steps);
+    for (size_t i = 0; i < plan.draft.unit_count; i++)
+        code = digest_with(code, plan.objects[i].data, plan.objects[i].size);
+    const short_name key = winner_key(subject, batch);
+    json_object_set_new(noted_winners(lock, run), key.text,
+                        json_pack("{s:s, s:s, s:s}", "kernel", result->winner.name, "effort",
+                                  effort_name(result->completed), "code", code.hex));
+    return require_same(lock, key.text, json_object_get(locked_winners(lock, run), key.text),
+                        json_pack("{s:s}", "code", code.hex));
+}
+
+status lock_save(const lock_file *lock, bool *has_changed) {
+    *has_changed = false;
+    if (lock->is_strict)
+        return OK;
+    size_t gone = 0;
+    const char *name;
+    json_t *each;
+    json_object_foreach(json_object_get(lock->stored, "tensors"), name, each) {
+        gone += !json_object_get(lock->tensors, name);
+    }
+    if (gone)
+        log_warning("this run lacks %zu of the tensors in %s, so they leave it, with every "
+                    "device's winners for them",
+                    gone, lock->path);
+    return lock_file_update(lock->path, lock->order, lock->tensors, lock->devices, has_changed);
+}

@@ -1,0 +1,110 @@
+/* Indexes a library's signatures by shape. */
+#include "pipeline/offers.h"
+
+#include <string.h>
+
+#include "bundle/manifest.h"
+
+status offers_read(const char *folder, const target *const *targets, library_offers *out) {
+    *out = (library_offers){folder, targets, json_object()};
+    if (!folder)
+        return OK;
+    json_auto_t *manifest = NULL;
+    TRY(manifest_read(folder, &manifest));
+    json_t *signatures = json_object_get(manifest, "signatures"), *each;
+    if (!json_array_size(signatures))
+        return FAIL(
+            BAD_INPUT,
+            "%s has no kernels; give --kernels a bundle, or what opscope-cache export wrote",
+            folder);
+    size_t i;
+    json_array_foreach(signatures, i, each) {
+        signature_parts parts;
+        TRY(about(folder,
+                  signature_parse(json_is_string(each) ? json_string_value(each) : "", &parts)));
+        json_append_under(out->by_shape, shape_name(parts.rows, parts.cols).text, each);
+    }
+    return OK;
+}
+
+void offers_free(library_offers *subject) {
+    json_decref(subject->by_shape);
+}
+
+/* NULL once `index` is past the last. */
+static const char *signature_at(const library_offers *library, const layer *subject, size_t index) {
+    const json_t *listed =
+        json_object_get(library->by_shape, shape_name(subject->rows, subject->cols).text);
+    return json_string_value(json_array_get(listed, index));
+}
+
+static bool parts_at(const library_offers *library, const layer *subject, size_t index,
+                     signature_parts *out) {
+    const char *signature = signature_at(library, subject, index);
+    return signature && signature_parse(signature, out) == OK;
+}
+
+static bool has_same_name(short_name a, short_name b) {
+    return strcmp(a.text, b.text) == 0;
+}
+
+bool offered_activations(const library_offers *library, const layer *subject, const format *stored,
+                         const target *wanted, activations *rounding) {
+    const short_name asked = activations_name(rounding);
+    bool is_offered = false;
+    signature_parts parts;
+    for (size_t i = 0; parts_at(library, subject, i, &parts); i++) {
+        if (parts.how != wanted->packer ||
+            !has_same_name(format_storage_name(&parts.format), format_storage_name(stored)))
+            continue;
+        if (!is_offered || has_same_name(activations_name(&parts.activations), asked))
+            *rounding = parts.activations;
+        is_offered = true;
+    }
+    return is_offered;
+}
+
+static bool serves_every_target(const library_offers *library, const layer *subject,
+                                signature_parts parts) {
+    bool is_first = true;
+    for (const target *const *each = library->targets; each < library->targets + TARGET_COUNT;
+         each++) {
+        if (!*each)
+            continue;
+        if (is_first
+                ? parts.how != (*each)->packer
+                : !offered_activations(library, subject, &parts.format, *each, &parts.activations))
+            return false;
+        is_first = false;
+    }
+    return true;
+}
+
+status offers_for(const library_offers *library, const layer *subject, offer **offers,
+                  size_t *count) {
+    *count = 0;
+    signature_parts parts;
+    for (size_t i = 0; parts_at(library, subject, i, &parts); i++) {
+        if (!serves_every_target(library, subject, parts))
+            continue;
+        TRY(GROW(*offers, *count));
+        (*offers)[(*count)++] = (offer){parts.format, parts.activations};
+    }
+    if (*count || !library->folder)
+        return OK;
+    if (signature_at(library, subject, 0))
+        return FAIL(BAD_INPUT, "%s has plans for %zu x %zu, but none that serve this --target",
+                    library->folder, subject->rows, subject->cols);
+    return FAIL(BAD_INPUT,
+                "%s has no plans for %zu x %zu; leave the tensor out with --exclude, or tune that "
+                "shape and export again",
+                library->folder, subject->rows, subject->cols);
+}
+
+digest with_offers(const library_offers *library, const layer *subject, digest key) {
+    for (size_t i = 0; signature_at(library, subject, i); i++)
+        key = digest_with_text(key, signature_at(library, subject, i));
+    for (size_t i = 0; library->folder && i < TARGET_COUNT; i++)
+        key = digest_with_text(key, library->targets[i] ? library->targets[i]->name : "");
+    return key;
+}

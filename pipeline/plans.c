@@ -1,0 +1,29 @@
+/* Keeps a library's plans under their keys. */
+#include "pipeline/plans.h"
+
+static status add_blank(plan_list *list, const char *key) {
+    const size_t place = list->library.count;
+    TRY(GROW(list->library.plans, place));
+    TRY(GROW(list->results, place));
+    if (!list->places)
+        list->places = json_object();
+    if (json_object_set_new(list->places, key, json_integer((json_int_t)place)) != 0)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    list->library.count++;
+    return OK;
+}
+
+status plan_list_claim(plan_list *list, short_name key, listed_plan *out, bool *is_new) {
+    *is_new = !json_object_get(list->places, key.text);
+    if (*is_new)
+        TRY(add_blank(list, key.text));
+    const json_int_t place = json_integer_value(json_object_get(list->places, key.text));
+    *out = (listed_plan){&list->library.plans[place], &list->results[place]};
+    return OK;
+}
+
+void plan_list_free(plan_list *list) {
+    kernel_library_free(&list->library);
+    free(list->results);
+    json_decref(list->places);
+}

@@ -1,0 +1,184 @@
+/* The rules of choice: a forced format; else one that holds quantized weights exactly, as their
+ * checkpoint's does; else the smallest fast one within the budget. A kernel library's offers take
+ * the place of the last two. */
+#include "probes/select/choice.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "probes/select/advice.h"
+#include "probes/select/free_choice.h"
+#include "probes/select/rounding.h"
+#include "weights/quantize/encode.h"
+#include "weights/quantize/outliers.h"
+
+enum { OUTLIER_SHARE = 128 };
+
+static status take(contest *state, const format *wanted) {
+    state->best.wanted = *wanted;
+    TRY(encode(state->judge.from, wanted, &state->best.tensor));
+    return contest_measure(state, &state->best);
+}
+
+/* The weight error hides what rounding them costs, so the user would not otherwise find out. */
+static status remark_on_constant_columns(contest *state) {
+    size_t constant;
+    TRY(count_rounded_constants(state, &constant));
+    const short_name name = format_name(&state->best.wanted);
+    if (constant)
+        snprintf(state->out->remark, sizeof state->out->remark,
+                 "%.40s rounds %zu nearly constant column%s, where inputs may be huge; "
+                 "%.40s+outliers would be far more accurate on those",
+                 name.text, constant, constant == 1 ? "" : "s", name.text);
+    return OK;
+}
+
+/* Settles whatever the name left open. */
+static status choose_forced(contest *state) {
+    const source *from = state->judge.from;
+    format wanted = state->options->format;
+    if (state->only_sparse) {
+        TRY(choose_freely(state));
+        TRY(format_parse("sparse24-int8", &wanted));
+    } else if (wanted.structure == LOW_RANK && !wanted.inner) {
+        wanted.inner = max_size(largest_rank_within(state, 16), 1);
+        TRY(find_low_rank(state, wanted.inner));
+    } else if (wanted.structure == LOW_RANK) {
+        wanted.inner = min_size(wanted.inner, min_size(state->rows, state->cols));
+    } else if (wanted.structure == MIXED) {
+        outlier_summary outliers;
+        TRY(summarize_outliers(&from->weights, from->importance, &outliers));
+        wanted.inner =
+            outliers.worth_keeping ? outliers.worth_keeping : divide_up(state->cols, OUTLIER_SHARE);
+    }
+    snprintf(state->out->reason, sizeof state->out->reason, "the format that was asked for");
+    if (!has_winner(state))
+        TRY(take(state, &wanted));
+    if (state->best.error > state->budget)
+        TRY(try_column_scales(state));
+    return remark_on_constant_columns(state);
+}
+
+/* Its weights have no error, but the budget also bounds that of a `rounding` that is not NULL. */
+static status keep_given(contest *state, const activations *rounding) {
+    const encoded *given = state->judge.from->given;
+    const double bits = contest_bits(state, &given->format);
+    choice *out = state->out;
+    out->kept = true;
+    snprintf(out->reason, sizeof out->reason, "the checkpoint's own codes and scales");
+    encoded_free(&state->best.tensor);
+    state->best = (contender){.weights.exact = true, .bits = bits, .verdict = out->verdict_count};
+    if (rounding && state->judge.data)
+        TRY(judge_error(&state->judge, given, rounding, &state->best.parts));
+    state->best.error = budgeted_error(&state->best.parts);
+    return contest_record(state, format_name(&given->format).text, bits, state->best.error, false,
+                          "chosen");
+}
+
+/* What a checkpoint stored gives way only to another format by name, or to a clearly smaller one
+ * within an explicit budget. */
+static status choose_over_given(contest *state) {
+    const choice_options *options = state->options;
+    const format *given = &state->judge.from->given->format;
+    const double bits = contest_bits(state, given);
+    if (options->has_format && !format_goes_by(given, &options->format))
+        return choose_forced(state);
+    state->smallest_bits = bits / (SIZE_TIE * SIZE_TIE);
+    if (options->has_budget && !options->has_format && state->budget > 0)
+        TRY(choose_freely(state));
+    if (has_winner(state) && state->best.bits * SIZE_TIE <= bits)
+        return contest_record(state, format_name(given).text, bits, 0, false,
+                              "as stored, but larger");
+    if (has_winner(state)) /* fitting may settle on wider scales than its name has */
+        contest_set_outcome(state, &state->best, "no smaller than what is stored");
+    return keep_given(state, options->has_activations ? &options->activations : NULL);
+}
+
+static status judge_offer(const void *context, const encoded *tensor, const activations *rounding,
+                          quantization_error *error) {
+    return judge_error(context, tensor, rounding, error);
+}
+
+static status choose_offered(contest *state) {
+    const choice_options *options = state->options;
+    source *from = state->judge.from;
+    TRY(offers_named(options->offers, options->offer_count,
+                     options->has_format ? &options->format : NULL,
+                     options->has_activations ? &options->activations : NULL, &state->offered));
+    const offer *own = from->given ? offer_of(&state->offered, &from->given->format, NULL) : NULL;
+    if (own)
+        return keep_given(state, &own->activations);
+    const offer_rule rule = {state->budget, state->judge.data ? judge_offer : NULL, &state->judge};
+    SCOPED(offer_pick_free) offer_pick pick = {0};
+    contender *best = &state->best;
+    TRY(pick_offer(from, &state->offered, &rule, &pick, &best->tensor));
+    for (const tried_offer *each = pick.tried; each < pick.tried + pick.count; each++)
+        TRY(contest_record(state, format_name(&each->which->format).text, each->bits, each->error,
+                           each->estimated, each->outcome));
+    *best = (contender){.tensor = best->tensor,
+                        .weights = pick.winner->weights,
+                        .parts = pick.winner->parts,
+                        .bits = pick.winner->bits,
+                        .error = pick.winner->error,
+                        .verdict = (size_t)(pick.winner - pick.tried)};
+    snprintf(state->out->reason, sizeof state->out->reason,
+             best->error <= state->budget
+                 ? "the kernel library's smallest format within %g"
+                 : "the kernel library's most accurate format of that name; none is within %g",
+             state->budget);
+    return OK;
+}
+
+status choose(source *from, const calibration *data, const choice_options *options, choice *out,
+              encoded *tensor) {
+    SCOPED(contest_free) contest state = {0};
+    TRY(contest_create(from, data, options, out, &state));
+    TRY(options->offer_count  ? choose_offered(&state)
+        : from->given         ? choose_over_given(&state)
+        : options->has_format ? choose_forced(&state)
+                              : choose_freely(&state));
+    if (state.best.is_set_aside)
+        TRY(encode(from, &state.best.wanted, &state.best.tensor));
+    if (!winner_of(&state)->part_count)
+        return FAIL(CHECK_FAILED,
+                    "no format is within %g with these activations; raise --max-error "
+                    "or use finer --activations",
+                    state.budget);
+    out->format = winner_of(&state)->format;
+    /* The default budget gives way to a named format, but not to what a library happens to have. */
+    const bool is_binding =
+        options->has_budget || (options->offer_count && !options->has_format && !out->kept);
+    if (is_binding && !(state.best.error <= state.budget))
+        return FAIL(CHECK_FAILED, "%s has an error of %.3g, past %s %g; %s or %s",
+                    format_name(&out->format).text, state.best.error,
+                    options->has_budget ? "--max-error" : "the default budget of", state.budget,
+                    options->has_budget ? "raise it" : "give a larger --max-error",
+                    options->offer_count ? "use a kernel library with a finer format"
+                                         : "leave the format to be chosen");
+    contest_set_outcome(&state, &state.best, "chosen");
+    out->weight_error = state.best.weights.error;
+    out->exact = state.best.weights.exact;
+    out->error = state.best.parts;
+    TRY(choose_activations(&state));
+    advise(out, state.cols, state.best.bits, state.budget);
+    encoded_move(&state.best.tensor, tensor);
+    return OK;
+}
+
+void choice_free(choice *subject) {
+    free(subject->verdicts);
+    *subject = (choice){0};
+}
+
+status choice_replay(source *from, const choice *chosen, encoded *tensor, bool *same) {
+    *same = chosen->kept;
+    if (chosen->kept)
+        return OK;
+    const status outcome = encode_as(from, &chosen->format, tensor);
+    if (outcome != OK)
+        return outcome == UNAVAILABLE ? OK : outcome;
+    fidelity result;
+    TRY(source_compare(from, tensor, &result));
+    *same = fabs(result.error - chosen->weight_error) <= 1e-8 * result.error;
+    return OK;
+}

@@ -1,0 +1,55 @@
+/* Chooses a tensor's format and activation type, by measured error and never by a timing. */
+#ifndef PROBES_SELECT_CHOICE_H
+#define PROBES_SELECT_CHOICE_H
+
+#include "probes/select/calibration.h"
+#include "weights/quantize/offers.h"
+
+typedef struct {
+    bool has_format, has_budget, has_activations;
+    format format;
+    double budget;
+    activations activations;
+    bool target_prefers_int8;
+    size_t offer_count; /* if there are any, the choice is one of them */
+    const offer *offers;
+} choice_options;
+
+/* What became of one nominee. */
+typedef struct {
+    char name[48];
+    double bits;
+    double error; /* NaN if it was not measured */
+    bool estimated;
+    char outcome[96];
+} verdict;
+
+typedef struct {
+    format format;
+    activations activations;
+    double weight_error;
+    quantization_error error; /* what the budget bounds */
+    bool is_calibrated;       /* so that is the outputs' error, whose rows are tokens */
+    bool exact;
+    bool kept; /* the source's `given` stands, and nothing was encoded */
+    char reason[208];
+    char advice[160]; /* what a larger budget would buy; may be empty */
+    char remark[208]; /* a warning about a forced format; may be empty */
+    size_t verdict_count;
+    verdict *verdicts;
+} choice;
+
+static inline double budget_of(const choice_options *options) {
+    return options->has_budget ? options->budget : DEFAULT_BUDGET;
+}
+
+/* `from` carries the importance of `data`, which may be NULL. Missing an explicit budget is
+ * CHECK_FAILED. `tensor` is left empty if the choice is `kept`. */
+status choose(source *from, const calibration *data, const choice_options *options, choice *out,
+              encoded *tensor);
+void choice_free(choice *subject);
+
+/* Encodes again what was chosen before. `same` says whether that gave the recorded result. */
+status choice_replay(source *from, const choice *chosen, encoded *tensor, bool *same);
+
+#endif

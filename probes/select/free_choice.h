@@ -1,0 +1,23 @@
+/* The choice when no format is named: one that holds quantized weights exactly, or else the
+ * smallest fast one within the budget. */
+#ifndef PROBES_SELECT_FREE_CHOICE_H
+#define PROBES_SELECT_FREE_CHOICE_H
+
+#include "probes/select/contest.h"
+
+/* Sets the reason. There may be no winner. */
+status choose_freely(contest *state);
+
+/* The largest rank that takes no more than `bits` for each weight; it may be 0. */
+size_t largest_rank_within(const contest *state, double bits);
+/* Enters the least rank that is within the budget, if there is one. */
+status find_low_rank(contest *state, size_t largest_rank);
+
+/* For a forced format that misses the budget: takes it with column scales, if its error is then
+ * within the budget, or under half of the typical line's. */
+status try_column_scales(contest *state);
+
+/* How many constant columns the winner rounds, which +outliers would keep apart. */
+status count_rounded_constants(const contest *state, size_t *count);
+
+#endif

@@ -1,0 +1,102 @@
+/* Measures and estimates errors. */
+#include "probes/select/judge.h"
+
+#include <math.h>
+
+#include "weights/quantize/encode.h"
+
+/* Rounding noise reaches the output column by column, but the signal also gains or loses by the
+ * correlations between columns. This ratio turns a column-weighted error into an output error. */
+static status measure_signal_ratio(judge *subject) {
+    const matrix *x = &subject->data->x;
+    const double *output_energies = subject->product_sizes.energies.of[ROWS_AXIS][AS_STORED];
+    const balance *sizes;
+    TRY(source_balance(subject->from, &sizes));
+    const double *column_energies = sizes->energies.of[COLUMNS_AXIS][AS_STORED];
+    double uncorrelated = 0, real = 0;
+    for (size_t row = 0; row < x->rows; row++) {
+        const float *token = matrix_row(x, row);
+        const double energy = dot_product(token, token, x->cols);
+        for (size_t col = 0; energy > 0 && col < x->cols; col++)
+            uncorrelated += (double)token[col] * token[col] / energy * column_energies[col];
+        real += energy > 0 ? output_energies[row] / energy : 0;
+    }
+    subject->signal_ratio = real > 0 ? sqrt(uncorrelated / real) : 1;
+    return OK;
+}
+
+/* Of `tensor`, or with none of the original weights. */
+static status multiply_tokens(const judge *subject, const encoded *tensor,
+                              const activations *rounding, matrix *out) {
+    enum { MAX_PRODUCTS = 1 << 22 }; /* at a time */
+    const matrix *x = &subject->data->x;
+    const size_t width = subject->outputs.count, height = divide_up(MAX_PRODUCTS, width);
+    TRY(matrix_create(x->rows, width, out));
+    for (size_t row = 0; row < x->rows; row += height) {
+        const matrix some = {min_size(height, x->rows - row), x->cols, matrix_row(x, row), NULL};
+        AUTO_FREE double *products = NULL;
+        TRY(tensor ? ALLOCATE(products, some.rows * width)
+                   : product_of_original(&subject->from->weights, &some, &products));
+        if (tensor)
+            TRY(product_of_encoded(tensor, rounding, &some, &subject->outputs, products, NULL));
+        for (size_t i = 0; i < some.rows * width; i++)
+            out->owned[row * width + i] = (float)products[i];
+    }
+    return OK;
+}
+
+status judge_create(source *from, const calibration *data, judge *out) {
+    *out = (judge){.from = from, .data = data, .signal_ratio = 1};
+    if (!data)
+        return OK;
+    TRY(stripe_of_all(from->weights.rows, &out->outputs));
+    TRY(multiply_tokens(out, NULL, NULL, &out->products));
+    const row_reader products = matrix_rows(&out->products);
+    TRY(balance_create(&products, &out->product_sizes));
+    return measure_signal_ratio(out);
+}
+
+void judge_free(judge *subject) {
+    stripe_free(&subject->outputs);
+    matrix_free(&subject->products);
+    balance_free(&subject->product_sizes);
+    *subject = (judge){0};
+}
+
+status judge_error(const judge *subject, const encoded *tensor, const activations *rounding,
+                   quantization_error *error) {
+    if (!subject->data)
+        return source_error(subject->from, tensor, error);
+    SCOPED(matrix_free) matrix differences = {0};
+    TRY(multiply_tokens(subject, tensor, rounding, &differences));
+    for (size_t i = 0; i < differences.rows * differences.cols; i++)
+        differences.owned[i] -= subject->products.values[i];
+    const row_reader reader = matrix_rows(&differences);
+    TRY(measure_quantization_error(&reader, &subject->product_sizes, error));
+    if (budgeted_error(error) < 0x1p-23) /* no more than storing them as f32 */
+        *error = (quantization_error){0};
+    return OK;
+}
+
+status judge_estimate(const judge *subject, const format *wanted, estimate *out) {
+    source *sample;
+    TRY(source_sample(subject->from, &sample));
+    SCOPED(encoded_free) encoded tensor = {0};
+    TRY(encode(sample, wanted, &tensor));
+    fidelity result;
+    TRY(source_compare(sample, &tensor, &result));
+    const bool is_whole = sample == subject->from;
+    out->whole = subject->signal_ratio * (is_whole ? result.weighted_error : result.drawn_error);
+    out->error = out->whole;
+    /* The slack is for rows that no draw met, and for what the signal ratio leaves out. */
+    out->least = (subject->data ? 0.75 : 0.96) * out->error -
+                 (is_whole ? 0 : 3 * subject->signal_ratio * result.drawn_spread);
+    if (subject->data)
+        return OK;
+    quantization_error drawn;
+    TRY(source_error(sample, &tensor, &drawn));
+    const double lines = is_whole ? budgeted_error(&drawn) : drawn.lines[ROWS_AXIS].typical;
+    out->error = fmax(out->error, lines);
+    out->least = fmax(out->least, (is_whole ? 0.96 : 0.5) * lines);
+    return OK;
+}

@@ -1,0 +1,10 @@
+/* The choice of how X is rounded. */
+#ifndef PROBES_SELECT_ROUNDING_H
+#define PROBES_SELECT_ROUNDING_H
+
+#include "probes/select/contest.h"
+
+/* For a choice that has its format and its errors. It may raise the judged one. */
+status choose_activations(contest *state);
+
+#endif

@@ -1,0 +1,130 @@
+/* What the files of the stand-in driver share. One lock is held throughout every call, and work is
+ * done when it is submitted, so streams are always idle. Parameters of the API are named after
+ * those in cuda.h where the linter insists. */
+#ifndef PTXSIM_DRIVER_DRIVER_H
+#define PTXSIM_DRIVER_DRIVER_H
+
+#include <cuda.h>
+#include <pthread.h>
+
+#include "ptxsim/machine/grid.h"
+
+enum { DEFAULT_SHARED_LIMIT = 48 << 10, MAX_BLOCK_Z = 64, MAX_GRID_YZ = 65535 };
+#define DEVICE_MEMORY ((size_t)16 << 30)
+
+typedef enum {
+    OBJECT_CONTEXT,
+    OBJECT_MODULE,
+    OBJECT_FUNCTION,
+    OBJECT_STREAM,
+    OBJECT_EVENT,
+    OBJECT_GRAPH,
+    OBJECT_GRAPH_EXEC,
+} object_kind;
+
+/* What a handle points to starts with this. Handles are looked up before they are used, so that a
+ * stale one gets an error. */
+typedef struct object {
+    struct object *older;
+    object_kind kind;
+    const void *parent;                   /* with which it is destroyed */
+    void (*release)(struct object *self); /* of what it holds; may be NULL */
+} object;
+
+typedef struct {
+    int architecture; /* 80 for sm_80 */
+    int multiprocessors, threads_per_multiprocessor, blocks_per_multiprocessor;
+    int shared_kib, l2_kib, clock_mhz, memory_mhz, memory_bus_bits;
+} device_model;
+
+struct CUctx_st {
+    object base;
+    CUdevice device;
+    bool is_primary;
+    unsigned retained;
+    CUresult sticky_error;
+    failure fault;
+};
+
+struct CUfunc_st {
+    object base;
+    CUcontext context;
+    const program *program;
+    const kernel *kernel;
+    int dynamic_shared_limit, carveout;
+};
+
+struct CUstream_st {
+    object base;
+    unsigned flags;
+    CUstreamCaptureStatus capture_status;
+    CUstreamCaptureMode capture_mode;
+    pthread_t capturer;
+    CUgraph capture;
+};
+
+/* Work for a stream: done at once, or recorded in a graph. */
+typedef struct operation {
+    CUresult (*perform)(const struct operation *self);
+    CUfunction function;
+    launch launch;
+    CUdeviceptr to, from;
+    void *host_to;
+    const void *host_from;
+    size_t size, parameter_size;
+    unsigned char value;
+} operation;
+
+struct CUgraph_st {
+    object base;
+    operation *operations;
+    size_t count;
+};
+
+/* calls.c */
+typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } requirement;
+CUresult begin_call(requirement needed);
+void end_call(const CUresult *begun);
+#define TRY(call)                        \
+    do {                                 \
+        const CUresult outcome = (call); \
+        if (outcome != CUDA_SUCCESS)     \
+            return outcome;              \
+    } while (0)
+/* Takes the lock until the function returns. A context that is needed must not have faulted. */
+#define ENTER(needed)                                                             \
+    __attribute__((cleanup(end_call))) const CUresult begun = begin_call(needed); \
+    TRY(begun)
+CUresult fail(CUresult result, const char *format, ...) PRINTF_LIKE(2);
+CUresult fail_from(const failure *why);
+CUresult require(bool condition, const char *complaint);
+const ptxsim_observer *current_observer(void);
+
+/* objects.c */
+CUresult object_create(void *handle_out, size_t size, object_kind kind, const void *parent);
+CUresult object_check(const void *handle, object_kind kind);
+/* Destroys its children first. */
+CUresult object_destroy(void *handle, object_kind kind);
+void destroy_children(const void *parent);
+/* The next of a kind after `previous`, or the first if that is NULL. */
+void *next_object(const void *previous, object_kind kind);
+
+/* devices.c */
+bool is_initialized(void);
+CUresult check_device(CUdevice device);
+const device_model *model_of(CUdevice device);
+uint32_t newest_ptx_version(void);
+
+/* contexts.c: NULL if the thread has none. */
+CUcontext current_context(void);
+
+/* streams.c */
+CUresult submit(CUstream stream, const operation *work);
+/* Fails, and spoils the captures concerned, if a call that allocates or waits is forbidden now. */
+CUresult check_not_capturing(const char *call, bool synchronizes);
+
+/* graphs.c */
+CUresult graph_create(CUgraph *out);
+CUresult graph_record(CUgraph graph, const operation *work);
+
+#endif

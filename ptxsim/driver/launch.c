@@ -1,0 +1,94 @@
+/* Checks a launch against the device's limits, and runs it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "ptxsim/driver/driver.h"
+
+/* As on a GPU, the launch succeeds, and the calls after it report its fault. */
+static CUresult run(const operation *self) {
+    TRY(object_check(self->function, OBJECT_FUNCTION));
+    CUcontext context = self->function->context;
+    const ptxsim_observer observer = *current_observer();
+    TRY(require(self->function->kernel == self->launch.kernel, "the module has been unloaded"));
+    if (!context->sticky_error && !grid_run(&self->launch, &observer, &context->fault))
+        context->sticky_error = fail_from(&context->fault);
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_limits(CUfunction function, const launch *work) {
+    const kernel *code = work->kernel;
+    const uint32_t *grid = work->grid_size, *block = work->block_size;
+    const uint32_t most =
+        code->max_threads && code->max_threads < MAX_THREADS ? code->max_threads : MAX_THREADS;
+    if (grid[0] - 1 >= INT32_MAX || grid[1] - 1 >= MAX_GRID_YZ || grid[2] - 1 >= MAX_GRID_YZ)
+        return fail(CUDA_ERROR_INVALID_VALUE, "%s cannot have a grid of %u x %u x %u", code->name,
+                    grid[0], grid[1], grid[2]);
+    if (block[0] - 1 >= MAX_THREADS || block[1] - 1 >= MAX_THREADS || block[2] - 1 >= MAX_BLOCK_Z ||
+        block[0] * block[1] * block[2] > most ||
+        (code->required_threads[0] &&
+         memcmp(block, code->required_threads, sizeof code->required_threads) != 0))
+        return fail(CUDA_ERROR_INVALID_VALUE, "%s cannot have blocks of %u x %u x %u", code->name,
+                    block[0], block[1], block[2]);
+    if (work->dynamic_shared_size > (uint32_t)function->dynamic_shared_limit)
+        return fail(CUDA_ERROR_INVALID_VALUE,
+                    "%s asks for %u bytes of dynamic shared memory, and has opted into only %d",
+                    code->name, work->dynamic_shared_size, function->dynamic_shared_limit);
+    return CUDA_SUCCESS;
+}
+
+static CUresult copy_packed(const kernel *code, void **extra, uint8_t *out) {
+    const void *buffer = NULL;
+    const size_t *size = NULL;
+    for (; *extra != CU_LAUNCH_PARAM_END; extra += 2) {
+        if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER)
+            buffer = extra[1];
+        else if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE)
+            size = extra[1];
+    }
+    if (!buffer || !size || *size < code->parameter_size)
+        return fail(CUDA_ERROR_INVALID_VALUE, "%s needs %u bytes of parameters", code->name,
+                    code->parameter_size);
+    memcpy(out, buffer, code->parameter_size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult copy_parameters(const kernel *code, void **values, void **extra, uint8_t *out) {
+    TRY(require(!values || !extra, "parameters are given in two ways"));
+    if (extra)
+        return copy_packed(code, extra, out);
+    for (uint32_t index = 0; index < code->parameter_count; index++) {
+        if (!values || !values[index])
+            return fail(CUDA_ERROR_INVALID_VALUE, "%s lacks parameter %u", code->name, index);
+        memcpy(out + code->parameters[index].offset, values[index], code->parameters[index].size);
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridDimX, unsigned gridDimY,
+                        unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
+                        unsigned blockDimZ, unsigned shared, CUstream stream, void **params,
+                        void **extra) {
+    ENTER(NEEDS_CONTEXT);
+    TRY(object_check(function, OBJECT_FUNCTION));
+    if (function->context != current_context())
+        return fail(CUDA_ERROR_INVALID_HANDLE, "%s was loaded in another context",
+                    function->kernel->name);
+    operation work = {
+        .perform = run,
+        .function = function,
+        .launch = {.kernel = function->kernel,
+                   .grid_size = {gridDimX, gridDimY, gridDimZ},
+                   .block_size = {blockDimX, blockDimY, blockDimZ},
+                   .dynamic_shared_size = shared,
+                   .owner = function->context},
+        .parameter_size = function->kernel->parameter_size + MAX_ACCESS,
+    };
+    TRY(check_limits(function, &work.launch));
+    if (!(work.launch.parameters = calloc(1, work.parameter_size)))
+        return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory");
+    CUresult result = copy_parameters(function->kernel, params, extra, work.launch.parameters);
+    if (result == CUDA_SUCCESS)
+        result = submit(stream, &work);
+    free(work.launch.parameters);
+    return result;
+}

@@ -1,0 +1,135 @@
+/* Allocation, copies and fills. The synchronous forms are the others on the default stream. */
+#include <inttypes.h>
+
+#include "ptxsim/driver/driver.h"
+#include "ptxsim/machine/global.h"
+
+static size_t free_bytes(void) {
+    return global_bytes_in_use() < DEVICE_MEMORY ? DEVICE_MEMORY - global_bytes_in_use() : 0;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+    ENTER(NEEDS_CONTEXT);
+    TRY(require(address && size, "cuMemAlloc needs a size, and a place for the address"));
+    TRY(check_not_capturing("cuMemAlloc", false));
+    const allocation *memory =
+        size <= free_bytes() ? global_allocate(size, current_context()) : NULL;
+    if (!memory)
+        return fail(CUDA_ERROR_OUT_OF_MEMORY, "there is no room for %zu bytes", size);
+    *address = memory->address;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+    ENTER(NEEDS_CONTEXT);
+    if (!address)
+        return CUDA_SUCCESS;
+    TRY(check_not_capturing("cuMemFree", false));
+    allocation *memory = global_near(address);
+    if (!memory || memory->address != address || memory->is_variable)
+        return fail(CUDA_ERROR_INVALID_VALUE, "0x%llx is not from cuMemAlloc, or is freed",
+                    address);
+    global_free(memory);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo(size_t *available, size_t *total) {
+    ENTER(NEEDS_CONTEXT);
+    if (available)
+        *available = free_bytes();
+    if (total)
+        *total = DEVICE_MEMORY;
+    return CUDA_SUCCESS;
+}
+
+typedef struct {
+    allocation *memory;
+    uint64_t offset;
+} location;
+
+static CUresult locate(CUdeviceptr address, size_t size, location *out) {
+    allocation *memory = global_near(address);
+    *out = (location){memory, memory ? address - memory->address : 0};
+    if (!memory)
+        return fail(CUDA_ERROR_INVALID_VALUE, "0x%llx is in no allocation", address);
+    if (!global_holds(memory, address, size))
+        return fail(CUDA_ERROR_INVALID_VALUE,
+                    "%zu bytes at offset %" PRId64 " are not within an allocation of %" PRIu64,
+                    size, (int64_t)out->offset, memory->size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_host(const void *pointer) {
+    return require(pointer && !global_near((uintptr_t)pointer),
+                   "the host's side of the copy is NULL, or a device pointer");
+}
+
+static CUresult upload(const operation *self) {
+    location to;
+    TRY(check_host(self->host_from));
+    TRY(locate(self->to, self->size, &to));
+    memcpy(to.memory->bytes + to.offset, self->host_from, self->size);
+    global_mark_written(to.memory, to.offset, self->size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult download(const operation *self) {
+    location from;
+    TRY(check_host(self->host_to));
+    TRY(locate(self->from, self->size, &from));
+    memcpy(self->host_to, from.memory->bytes + from.offset, self->size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult copy_within(const operation *self) {
+    location to, from;
+    TRY(locate(self->to, self->size, &to));
+    TRY(locate(self->from, self->size, &from));
+    global_copy(to.memory, to.offset, from.memory, from.offset, self->size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult fill(const operation *self) {
+    location to;
+    TRY(locate(self->to, self->size, &to));
+    memset(to.memory->bytes + to.offset, self->value, self->size);
+    global_mark_written(to.memory, to.offset, self->size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult transfer(CUstream stream, const operation *work) {
+    ENTER(NEEDS_CONTEXT);
+    return work->size ? submit(stream, work) : CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
+    return transfer(stream, &(operation){upload, .to = to, .host_from = from, .size = size});
+}
+
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
+    return transfer(stream, &(operation){download, .host_to = to, .from = from, .size = size});
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    return transfer(stream, &(operation){copy_within, .to = to, .from = from, .size = size});
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char uc, size_t n, CUstream stream) {
+    return transfer(stream, &(operation){fill, .to = dst, .value = uc, .size = n});
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
+    return cuMemcpyHtoDAsync(to, from, size, NULL);
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
+    return cuMemcpyDtoHAsync(to, from, size, NULL);
+}
+
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
+    return cuMemcpyDtoDAsync(to, from, size, NULL);
+}
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t size) {
+    return cuMemsetD8Async(to, value, size, NULL);
+}

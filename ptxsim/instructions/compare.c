@@ -1,0 +1,146 @@
+/* Comparisons, and selection by their results. */
+#include "ptxsim/instructions/lanewise.h"
+
+/* Two values stand in exactly one of these relations, and a condition is a set of them. */
+enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
+#define RELATION(a, b) ((a) < (b) ? LESS : (a) == (b) ? EQUAL : (a) > (b) ? GREATER : UNORDERED)
+#define CONDITIONS "lt|eq|le|gt|ne|ge|num|nan|ltu|equ|leu|gtu|neu|geu" /* the sets 1 to 14 */
+#define UNSIGNED_CONDITIONS "lo|eq|ls|hi|ne|hs"
+
+INLINE float get_f16(const row *from, unsigned lane) {
+    return f16_value(from->lane[lane]);
+}
+
+INLINE float get_bf16(const row *from, unsigned lane) {
+    return bf16_value(from->lane[lane]);
+}
+
+INLINE float get_flushed(const row *from, unsigned lane) {
+    return flushed(get_f32(from, lane));
+}
+
+/* The operands are p, q, a, b and c: p = (a ? b) op c, and q likewise with the opposite result.
+ * An or is the exclusive or of an and and an exclusive or. */
+INLINE void set_predicates(warp *self, const instruction *in, const row *relations) {
+    row *first = operand(self, in, 0), *second = operand(self, in, 1);
+    const row *other = operand(self, in, 4);
+    const uint32_t wanted = in->compare.relations, flip = 0U - in->compare.negated;
+    const uint32_t conjoins = 0U - in->compare.conjoins, differs = 0U - in->compare.differs;
+    EACH_LANE(lane) {
+        const uint32_t holds = relations->lane[lane] & wanted ? UINT32_MAX : 0;
+        const uint32_t c = other->lane[lane] ^ flip;
+        first->lane[lane] = (holds & c & conjoins) ^ ((holds ^ c) & differs);
+        second->lane[lane] = (~holds & c & conjoins) ^ ((~holds ^ c) & differs);
+    }
+}
+
+#define COMPARISON(type)                                                                           \
+    static VECTORIZED void compare_##type(warp *self, const instruction *in) {                     \
+        const row *a = operand(self, in, 2), *b = operand(self, in, 3);                            \
+        row relations;                                                                             \
+        EACH_LANE(lane) relations.lane[lane] = RELATION(get_##type(a, lane), get_##type(b, lane)); \
+        set_predicates(self, in, &relations);                                                      \
+    }
+
+enum { FINITE, INFINITE, NUMBER, NOT_A_NUMBER, NORMAL, SUBNORMAL };
+
+/* The ISA counts zero as normal. */
+INLINE bool has_property(double value, double least_normal, uint32_t property) {
+    const bool is_subnormal = value != 0 && fabs(value) < least_normal;
+    const bool answers[] = {
+        [FINITE] = isfinite(value),
+        [INFINITE] = isinf(value),
+        [NUMBER] = !isnan(value),
+        [NOT_A_NUMBER] = isnan(value),
+        [NORMAL] = isfinite(value) && !is_subnormal,
+        [SUBNORMAL] = is_subnormal,
+    };
+    return answers[property];
+}
+
+// clang-format off
+COMPARISON(u16)
+COMPARISON(s16)
+COMPARISON(u32)
+COMPARISON(s32)
+COMPARISON(u64)
+COMPARISON(s64)
+COMPARISON(f16)
+COMPARISON(bf16)
+COMPARISON(f32)
+COMPARISON(flushed)
+COMPARISON(f64)
+LANEWISE(selp_32, u32, u32, (A & C) | (B & ~C))
+LANEWISE(selp_64, u64, u64, INPUT(u32, 3) ? A : B)
+LANEWISE(testp_f32, pred, f32, has_property(A, 0x1p-126, option))
+LANEWISE(testp_f64, pred, f64, has_property(A, 0x1p-1022, option))
+// clang-format on
+
+static int expect_relations(parser *self, value_type type) {
+    const bool is_integer = type.kind == TYPE_SIGNED || type.kind == TYPE_UNSIGNED;
+    int place = type.kind == TYPE_UNSIGNED ? take_choice(self, UNSIGNED_CONDITIONS) : -1;
+    if (place < 0)
+        place = expect_choice(self, CONDITIONS);
+    if (is_integer && place + 1 > (GREATER | EQUAL))
+        refuse_form(self);
+    return place + 1;
+}
+
+static handler *comparison_of(parser *self, value_type type) {
+    switch (type.kind) {
+    case TYPE_UNSIGNED:
+        return type.bits == 16 ? compare_u16 : type.bits == 32 ? compare_u32 : compare_u64;
+    case TYPE_SIGNED:
+        return type.bits == 16 ? compare_s16 : type.bits == 32 ? compare_s32 : compare_s64;
+    case TYPE_F16:
+        return compare_f16;
+    case TYPE_BF16:
+        need_sm_90(self);
+        return compare_bf16;
+    case TYPE_F32:
+        return take(self, "ftz") ? compare_flushed : compare_f32;
+    default:
+        return compare_f64;
+    }
+}
+
+/* The integer that set gives is all ones or zero, just as a predicate is here. */
+static void decode_comparison(parser *self) {
+    enum { NONE = -1, AND, OR, XOR };
+    instruction *in = self->in;
+    const value_type type =
+        expect_type(self, "b16|u16|s16|b32|u32|s32|b64|u64|s64|f16|bf16|f32|f64");
+    const int logic = take_choice(self, "and|or|xor");
+    in->run = comparison_of(self, type);
+    in->compare.relations = (uint8_t)expect_relations(self, type);
+    in->compare.conjoins = logic != XOR;
+    in->compare.differs = logic == OR || logic == XOR;
+    parse_second_output(self);
+    for (unsigned input = 0; input < 2; input++) {
+        expect_mark(self, ',');
+        parse_input(self, type.bits);
+    }
+    if (logic == NONE) {
+        add_constant(self, UINT32_MAX, 1);
+    } else {
+        expect_mark(self, ',');
+        in->compare.negated = accept_mark(self, '!');
+        parse_input(self, 1);
+    }
+}
+
+static void decode_property(parser *self) {
+    self->in->option =
+        (uint32_t)expect_choice(self, "finite|infinite|number|notanumber|normal|subnormal");
+}
+
+const form compare_forms[] = {
+    {"setp.*", PTXSIM_INTEGER, NULL, "p=", decode_comparison},
+    {"set.u32|s32.*", PTXSIM_INTEGER, NULL, "w=", decode_comparison},
+    {"selp.b32|u32|s32|f32", PTXSIM_INTEGER, selp_32, "w=wwp", NULL},
+    {"selp.b64|u64|s64|f64", PTXSIM_INTEGER, selp_64, "d=ddp", NULL},
+    {"selp.b16|u16|s16", PTXSIM_INTEGER, selp_32, "h=hhp", NULL},
+    {"testp.f32.*", PTXSIM_INTEGER, testp_f32, "p=w", decode_property},
+    {"testp.f64.*", PTXSIM_INTEGER, testp_f64, "p=d", decode_property},
+    {0},
+};

@@ -1,0 +1,26 @@
+/* What loads, stores, cp.async and ldmatrix have in common. */
+#ifndef PTXSIM_INSTRUCTIONS_MEMORY_H
+#define PTXSIM_INSTRUCTIONS_MEMORY_H
+
+#include "ptxsim/instructions/lanewise.h"
+#include "ptxsim/machine/global.h"
+#include "ptxsim/machine/shared.h"
+
+/* Only global and generic addresses have more than 32 bits. */
+INLINE void start_request(request *access, const warp *self, const row *base, int32_t displacement,
+                          state_space space) {
+    access->lanes = self->active;
+    access->size = self->current->memory.size;
+    if (space == SPACE_GLOBAL || space == SPACE_GENERIC) {
+        EACH_LANE(lane)
+        access->address[lane] = get_u64(base, lane) + (uint64_t)(int64_t)displacement;
+    } else {
+        EACH_LANE(lane) access->address[lane] = get_u32(base, lane) + (uint32_t)displacement;
+    }
+}
+
+/* Hints change no result. A cache policy is parsed after the other operands. */
+void take_prefetch_hint(parser *self);
+void parse_cache_policy(parser *self);
+
+#endif

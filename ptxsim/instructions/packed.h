@@ -1,0 +1,15 @@
+/* Whole registers of packed elements, to and from f32. Values are in the order of memory: lane
+ * after lane, and within a lane from the lowest element. */
+#ifndef PTXSIM_INSTRUCTIONS_PACKED_H
+#define PTXSIM_INSTRUCTIONS_PACKED_H
+
+#include "ptxsim/machine/machine.h"
+
+enum { HALVES_PER_ROW = 2 * WARP_SIZE, BYTES_PER_ROW = 4 * WARP_SIZE };
+
+/* Of f16, bf16, fp8, or integers of 8 bits. */
+void widen_row(const row *from, type_kind kind, float *values);
+/* To f16 or bf16, rounding to the nearest. */
+void narrow_row(const float *values, type_kind kind, row *to);
+
+#endif

@@ -1,0 +1,46 @@
+## The PTX simulator and its stand-in driver. libtool would hide the library in .libs and install a
+## libcuda.so for linkers to find, so it is linked as a program is.
+
+if WITH_CUDA
+noinst_LIBRARIES += libptxsim.a
+ptxsimdir = $(pkglibdir)/ptxsim
+ptxsim_PROGRAMS = ptxsim/libcuda.so.1
+endif
+
+libtools_a_SOURCES += ptxsim/ptxsim.h
+
+libptxsim_a_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) $(CUDA_CFLAGS)
+libptxsim_a_CFLAGS = $(LIBRARY_CFLAGS) -fPIC -fno-semantic-interposition
+libptxsim_a_SOURCES = \
+    ptxsim/driver/calls.c ptxsim/driver/contexts.c ptxsim/driver/devices.c \
+    ptxsim/driver/driver.h ptxsim/driver/graphs.c ptxsim/driver/launch.c \
+    ptxsim/driver/memory.c ptxsim/driver/modules.c ptxsim/driver/objects.c \
+    ptxsim/driver/streams.c ptxsim/failure.h ptxsim/instructions/bits.c \
+    ptxsim/instructions/compare.c ptxsim/instructions/convert.c \
+    ptxsim/instructions/copy.c ptxsim/instructions/float.c \
+    ptxsim/instructions/half.c ptxsim/instructions/integer.c \
+    ptxsim/instructions/lanewise.h ptxsim/instructions/layout.c \
+    ptxsim/instructions/layout.h ptxsim/instructions/matrix.c \
+    ptxsim/instructions/memory.c ptxsim/instructions/memory.h \
+    ptxsim/instructions/move.c ptxsim/instructions/numbers.c \
+    ptxsim/instructions/numbers.h \
+    ptxsim/instructions/packed.c ptxsim/instructions/packed.h ptxsim/instructions/warp.c \
+    ptxsim/machine/allocations.c ptxsim/machine/banks.c ptxsim/machine/block.c \
+    ptxsim/machine/fault.c ptxsim/machine/global.c ptxsim/machine/global.h \
+    ptxsim/machine/grid.c ptxsim/machine/grid.h ptxsim/machine/machine.h \
+    ptxsim/machine/shared.c ptxsim/machine/shared.h ptxsim/machine/warp.c \
+    ptxsim/program.h ptxsim/ptxsim.h ptxsim/text/declarations.c \
+    ptxsim/text/decode.c ptxsim/text/decode.h ptxsim/text/flow.c \
+    ptxsim/text/lexer.c ptxsim/text/operands.c ptxsim/text/parser.c \
+    ptxsim/text/parser.h ptxsim/text/rows.c ptxsim/text/symbols.c \
+    ptxsim/text/tokens.c
+
+# Its calls to itself must not reach a real driver in the same process.
+LINK_PTXSIM = $(CC) $(CFLAGS) $(LDFLAGS) -shared -pthread -Wl,-soname,libcuda.so.1,-Bsymbolic \
+    -Wl,-z,defs,--whole-archive libptxsim.a -Wl,--no-whole-archive -lm
+
+ptxsim_libcuda_so_1_SOURCES =
+ptxsim_libcuda_so_1_LINK = $(LINK_PTXSIM) -Wl,--version-script,$(srcdir)/ptxsim/exports.map -o $@
+ptxsim_libcuda_so_1_DEPENDENCIES = libptxsim.a ptxsim/exports.map
+
+EXTRA_DIST += ptxsim/exports.map

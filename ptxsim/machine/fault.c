@@ -1,0 +1,42 @@
+/* Ends a block with a message that says where, and in which thread. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "ptxsim/machine/machine.h"
+
+coordinates coordinates_of(uint64_t index, const uint32_t sizes[3]) {
+    coordinates out;
+    snprintf(out.text, sizeof out.text, "(%u,%u,%u)", (unsigned)(index % sizes[0]),
+             (unsigned)(index / sizes[0] % sizes[1]), (unsigned)(index / sizes[0] / sizes[1]));
+    return out;
+}
+
+void fault(const warp *self, unsigned lane, failure_kind kind, const char *format, ...) {
+    block *home = self->block;
+    char *message = home->failure.message;
+    const int length =
+        snprintf(message, MESSAGE_SIZE,
+                 "PTX line %u, kernel %.300s, block %s, thread %s: ", self->current->line,
+                 home->kernel->name, coordinates_of(home->index, home->launch->grid_size).text,
+                 coordinates_of(self->index * WARP_SIZE + lane, home->launch->block_size).text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message + length, (size_t)(MESSAGE_SIZE - length), format, arguments);
+    va_end(arguments);
+    home->failure.kind = kind;
+    longjmp(home->escape, 1);
+}
+
+VECTORIZED void check_alignment(const warp *self, const request *access, const char *what) {
+    uint64_t all_bits = 0;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        all_bits |= access->address[lane];
+    if ((all_bits & (access->size - 1)) == 0)
+        return;
+    EACH_LANE_OF(lane, access->lanes) {
+        if (access->address[lane] & (access->size - 1))
+            fault(self, lane, FAILURE_ALIGNMENT, "misaligned %s of %u bytes at 0x%" PRIx64, what,
+                  access->size, access->address[lane]);
+    }
+}

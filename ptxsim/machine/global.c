@@ -1,0 +1,166 @@
+/* A warp's reads and writes of global memory: their checks, and the sectors that they move. */
+#include "ptxsim/machine/global.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { SECTOR_SIZE = 32 };
+
+/* Lanes mostly ascend through memory, and then no search is needed. */
+INLINE uint32_t count_sectors(const request *access, lane_mask lanes) {
+    uint64_t seen[WARP_SIZE], highest = 0, previous = 0;
+    uint32_t count = 0;
+    EACH_LANE_OF(lane, lanes) {
+        const uint64_t sector = access->address[lane] / SECTOR_SIZE;
+        bool is_new = sector != previous;
+        for (uint32_t earlier = 0; sector <= highest && is_new && earlier < count; earlier++)
+            is_new = seen[earlier] != sector;
+        seen[count] = previous = sector;
+        count += is_new;
+        highest = sector > highest ? sector : highest;
+    }
+    return count;
+}
+
+/* The allocation that the first of some lanes addresses, and all the lanes that do. */
+INLINE allocation *resolve(const warp *self, const request *access, lane_mask *lanes,
+                           const char *what) {
+    const uint64_t address = access->address[first_lane(*lanes)];
+    allocation *target = global_near(address);
+    if (!target || target->owner != self->block->launch->owner)
+        fault(self, first_lane(*lanes), FAILURE_BOUNDS,
+              "out-of-bounds global %s at 0x%" PRIx64 ", which is in no allocation of this context",
+              what, address);
+    uint64_t differences = 0;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        differences |= access->address[lane] ^ address;
+    if (differences >> GLOBAL_SLOT_BITS) {
+        EACH_LANE_OF(lane, *lanes) {
+            if ((access->address[lane] ^ address) >> GLOBAL_SLOT_BITS)
+                *lanes &= ~(1U << lane);
+        }
+    }
+    return target;
+}
+
+INLINE uint64_t checked_offset(const warp *self, unsigned lane, const allocation *target,
+                               uint64_t address, uint32_t size, const char *what) {
+    const uint64_t offset = address - target->address;
+    if (!global_holds(target, address, size))
+        fault(self, lane, FAILURE_BOUNDS,
+              "out-of-bounds global %s of %u bytes at offset %" PRId64
+              " of an allocation of %" PRIu64 " bytes",
+              what, size, (int64_t)offset, target->size);
+    return offset;
+}
+
+/* An aligned access stays within one word of allocation.written. */
+INLINE unsigned bits_of_bytes(uint64_t offset, uint32_t size) {
+    return ((1U << size) - 1) << offset % 16;
+}
+
+/* Faults if another block of this launch wrote any of these bytes. The allocation's lock is held,
+ * and is released before a fault. */
+static void check_rivals(const warp *self, unsigned lane, allocation *target, uint64_t offset,
+                         uint32_t size, const char *verb) {
+    const block *home = self->block;
+    const schedule *plan = home->schedule;
+    for (uint64_t byte = offset; byte < offset + size; byte++) {
+        const uint32_t turn = target->writers[byte] - plan->first_serial;
+        if (turn >= plan->turn_count || turn == (uint32_t)home->turn)
+            continue;
+        pthread_mutex_unlock(&target->lock);
+        const uint64_t rival = plan->chosen ? plan->chosen[turn] : turn;
+        fault(self, lane, FAILURE_BLOCK_RACE,
+              "race: it %s global memory at offset %" PRIu64 ", which block %s wrote", verb, byte,
+              coordinates_of(rival, home->launch->grid_size).text);
+    }
+}
+
+void global_settle(traffic_tally *tally) {
+    allocation *source = tally->source;
+    if (!source)
+        return;
+    pthread_mutex_lock(&source->lock);
+    source->traffic.sectors += tally->traffic.sectors;
+    source->traffic.bytes += tally->traffic.bytes;
+    source->traffic.wide_bytes += tally->traffic.wide_bytes;
+    pthread_mutex_unlock(&source->lock);
+    *tally = (traffic_tally){0};
+}
+
+static void count_read(block *home, allocation *source, uint32_t sectors, uint32_t bytes,
+                       bool wide) {
+    traffic_tally *tally = &home->tallies[(source->address >> GLOBAL_SLOT_BITS) % TALLY_COUNT];
+    if (tally->source != source) {
+        global_settle(tally);
+        tally->source = source;
+    }
+    tally->traffic.sectors += sectors;
+    tally->traffic.bytes += bytes;
+    tally->traffic.wide_bytes += wide ? bytes : 0;
+    home->counters.sectors_read += sectors;
+}
+
+VECTORIZED void global_read(warp *self, const request *access, const uint32_t *sizes,
+                            payload *data) {
+    check_alignment(self, access, "global read");
+    for (lane_mask undone = access->lanes, lanes; (lanes = undone); undone &= ~lanes) {
+        allocation *source = resolve(self, access, &lanes, "read");
+        uint32_t bytes = 0;
+        EACH_LANE_OF(lane, lanes) {
+            const uint32_t size = sizes ? sizes[lane] : access->size;
+            const uint64_t offset =
+                checked_offset(self, lane, source, access->address[lane], size, "read");
+            if (bits_of_bytes(offset, size) & ~(unsigned)source->written[offset / 16])
+                fault(self, lane, FAILURE_UNINITIALIZED,
+                      "uninitialized global read of %u bytes at offset %" PRIu64
+                      " of an allocation of %" PRIu64 " bytes",
+                      size, offset, source->size);
+            memcpy(data->words[lane], source->bytes + offset, MAX_ACCESS);
+            bytes += size;
+        }
+        if (atomic_load(&source->last_launch) == self->block->schedule->first_serial) {
+            pthread_mutex_lock(&source->lock);
+            EACH_LANE_OF(lane, lanes) {
+                check_rivals(self, lane, source, access->address[lane] - source->address,
+                             sizes ? sizes[lane] : access->size, "reads");
+            }
+            pthread_mutex_unlock(&source->lock);
+        }
+        count_read(self->block, source, count_sectors(access, lanes), bytes, access->size == 16);
+    }
+}
+
+static void write_lanes(warp *self, allocation *target, const request *access, lane_mask lanes,
+                        const payload *data) {
+    const uint32_t first_serial = self->block->schedule->first_serial;
+    pthread_mutex_lock(&target->lock);
+    if (!target->writers && !(target->writers = calloc(target->size, sizeof(uint32_t)))) {
+        pthread_mutex_unlock(&target->lock);
+        fault(self, first_lane(lanes), FAILURE_NO_MEMORY, "the host has no memory to track writes");
+    }
+    if (atomic_load(&target->last_launch) != first_serial)
+        atomic_store(&target->last_launch, first_serial);
+    EACH_LANE_OF(lane, lanes) {
+        const uint64_t offset = access->address[lane] - target->address;
+        check_rivals(self, lane, target, offset, access->size, "writes");
+        for (uint32_t byte = 0; byte < access->size; byte++)
+            target->writers[offset + byte] = first_serial + (uint32_t)self->block->turn;
+        target->written[offset / 16] |= (uint16_t)bits_of_bytes(offset, access->size);
+        memcpy(target->bytes + offset, data->words[lane], access->size);
+    }
+    pthread_mutex_unlock(&target->lock);
+}
+
+void global_write(warp *self, const request *access, const payload *data) {
+    check_alignment(self, access, "global write");
+    for (lane_mask undone = access->lanes, lanes; (lanes = undone); undone &= ~lanes) {
+        allocation *target = resolve(self, access, &lanes, "write");
+        EACH_LANE_OF(lane, lanes) {
+            checked_offset(self, lane, target, access->address[lane], access->size, "write");
+        }
+        write_lanes(self, target, access, lanes, data);
+        self->block->counters.sectors_written += count_sectors(access, lanes);
+    }
+}

@@ -1,0 +1,54 @@
+/* Global memory. Each allocation lies alone in a wide slot of the address space, so that a stray
+ * pointer reaches no other, and knows which of its bytes have been written. */
+#ifndef PTXSIM_MACHINE_GLOBAL_H
+#define PTXSIM_MACHINE_GLOBAL_H
+
+#include <pthread.h>
+
+#include "ptxsim/machine/machine.h"
+
+enum { GLOBAL_SLOT_BITS = 36, GLOBAL_SLOT_COUNT = 1 << 16, WINDOW_BITS = 52 };
+
+/* Where a state space lies among generic addresses. No host can map these: they are not canonical
+ * on x86-64, and belong to the kernel on AArch64. */
+INLINE uint64_t window_of(state_space space) {
+    return (uint64_t)(0x18 + space) << WINDOW_BITS;
+}
+
+struct allocation {
+    uint64_t address, size;
+    const void *owner;
+    bool is_variable; /* of a module, which frees it */
+    uint8_t *bytes;
+    uint16_t *written; /* a bit for each byte */
+    ptxsim_traffic traffic;
+
+    /* Held by a block while it writes, or reads what its launch has written to. */
+    pthread_mutex_t lock;
+    uint32_t *writers;            /* for each byte, the serial of the last block to write it */
+    _Atomic uint32_t last_launch; /* the first serial of the last launch to write any */
+};
+
+/* allocations.c: for the host, between launches. */
+allocation *global_allocate(uint64_t size, const void *owner);
+void global_free(allocation *self);
+void global_free_all(const void *owner);
+uint64_t global_bytes_in_use(void);
+/* The allocation in whose slot an address lies, though perhaps out of its bounds; or NULL. */
+allocation *global_near(uint64_t address);
+void global_mark_written(allocation *self, uint64_t offset, uint64_t size);
+/* Bytes that were never written stay so in the copy. */
+void global_copy(allocation *to, uint64_t to_offset, const allocation *from, uint64_t from_offset,
+                 uint64_t size);
+
+INLINE bool global_holds(const allocation *self, uint64_t address, uint64_t size) {
+    const uint64_t offset = address - self->address;
+    return offset <= self->size && size <= self->size - offset;
+}
+
+/* global.c: for kernels. `sizes` may be NULL, or give each lane fewer bytes than the request. */
+void global_read(warp *self, const request *access, const uint32_t *sizes, payload *data);
+void global_write(warp *self, const request *access, const payload *data);
+void global_settle(traffic_tally *tally);
+
+#endif

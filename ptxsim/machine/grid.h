@@ -1,0 +1,19 @@
+/* Runs a kernel's blocks on all usable cores. Launches must not overlap one another, nor any
+ * change to global memory. */
+#ifndef PTXSIM_MACHINE_GRID_H
+#define PTXSIM_MACHINE_GRID_H
+
+#include "ptxsim/program.h"
+
+typedef struct {
+    const kernel *kernel;
+    uint32_t grid_size[3], block_size[3];
+    uint32_t dynamic_shared_size;
+    uint8_t *parameters; /* with MAX_ACCESS readable bytes after them */
+    const void *owner;   /* of the allocations that it may use */
+} launch;
+
+/* If blocks fault, the first of them is reported, however many cores there are. */
+bool grid_run(const launch *work, const ptxsim_observer *observer, failure *why);
+
+#endif

@@ -1,0 +1,149 @@
+/* PTX after decoding: what text/ makes, and machine/ runs. Every operand, be it a register, a
+ * literal or %tid.x, has become the number of a row that holds a value for each lane of a warp. */
+#ifndef PTXSIM_PROGRAM_H
+#define PTXSIM_PROGRAM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "ptxsim/failure.h"
+#include "ptxsim/ptxsim.h"
+
+enum {
+    WARP_SIZE = 32,
+    MAX_THREADS = 1024,
+    MAX_WARPS = MAX_THREADS / WARP_SIZE,
+    ZERO_ROWS = 2, /* the first rows stand for operands that an instruction lacks */
+    MAX_OUTPUTS = 4,
+    MAX_OPERANDS = 17,          /* of mma.sp */
+    MAX_INSTRUCTIONS = 1 << 22, /* so that a position and a thread fit in a word */
+    MAX_ACCESS = 16,            /* bytes for each lane */
+};
+
+typedef uint32_t lane_mask;
+#define ALL_LANES UINT32_MAX
+
+typedef struct warp warp;
+typedef struct instruction instruction;
+typedef void handler(warp *self, const instruction *in);
+
+typedef enum {
+    FLOW_LANEWISE,   /* computes all 32 lanes; the machine restores those that are off */
+    FLOW_MASKED,     /* has effects, so it heeds warp.active */
+    FLOW_COLLECTIVE, /* also waits for the lanes in `members` */
+    FLOW_WARP_SYNC,  /* likewise, but they may wait at different instructions */
+    FLOW_BARRIER,
+    FLOW_BRANCH,
+    FLOW_EXIT,
+} flow_kind;
+
+typedef enum { SPACE_GENERIC, SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM } state_space;
+typedef enum { ROUND_NEAREST, ROUND_ZERO, ROUND_DOWN, ROUND_UP } rounding_mode;
+
+typedef enum {
+    TYPE_UNSIGNED, /* and untyped bits */
+    TYPE_SIGNED,
+    TYPE_PREDICATE,
+    TYPE_F64,
+    TYPE_F32,
+    TYPE_F16,
+    TYPE_BF16,
+    TYPE_E4M3,
+    TYPE_E5M2,
+} type_kind;
+
+typedef struct {
+    uint8_t kind;  /* a type_kind */
+    uint8_t bits;  /* of one element */
+    uint8_t count; /* 2 for f16x2 and the like */
+} value_type;
+
+struct instruction {
+    handler *run;
+    uint8_t flow;     /* a flow_kind */
+    uint8_t category; /* a ptxsim_class */
+    uint8_t output_count, operand_count;
+    bool guard_negated, multiplies_and_adds, in_main_loop;
+    uint32_t guard, members; /* rows, or 0 */
+    uint32_t rank;           /* of diverged lanes, those at the lowest rank go first */
+    uint32_t line;
+    uint32_t wide_operands; /* a bit for each that has 64 bits, and so takes two rows */
+    union {
+        uint32_t target; /* of a branch */
+        uint32_t option; /* a truth table, a mode or a count */
+        struct {
+            int32_t displacement, source_displacement;
+            value_type type;
+            uint8_t space, count, size;
+            bool transposed, ignores_source;
+        } memory;
+        struct {
+            value_type to, from;
+            uint8_t rounding, operation;
+            bool to_integral, flushes, saturates, stays_finite, rectifies, keeps_nan;
+        } number;
+        struct {
+            uint8_t relations;
+            bool conjoins, differs, negated;
+        } compare;
+        struct {
+            value_type a, b;
+            uint8_t selector;
+            bool sparse, ordered, saturates;
+        } matrix;
+    };
+    uint32_t operands[MAX_OPERANDS]; /* outputs first */
+};
+
+typedef enum {
+    PRESET_CONSTANT,
+    PRESET_THREAD, /* these four have the axis as their value */
+    PRESET_BLOCK_SIZE,
+    PRESET_BLOCK,
+    PRESET_GRID_SIZE,
+    PRESET_LANE,
+    PRESET_WARP,
+    PRESET_DYNAMIC_SIZE,
+} preset_kind;
+
+/* A row that is filled before a warp starts. */
+typedef struct {
+    preset_kind kind;
+    uint32_t row, value;
+} preset;
+
+typedef struct {
+    uint32_t offset, size;
+} parameter;
+
+typedef struct {
+    char *name;
+    instruction *code; /* ends with an exit */
+    preset *presets;
+    parameter *parameters;
+    uint32_t code_count, preset_count, parameter_count, row_count;
+    uint32_t parameter_size, static_shared_size, local_size;
+    uint32_t dynamic_shared_start;
+    uint32_t max_threads, required_threads[3]; /* or 0 */
+} kernel;
+
+typedef struct {
+    uint32_t version; /* 90 for PTX 9.0 */
+    uint32_t target;  /* 80 for sm_80 */
+    kernel *kernels;
+    uint64_t *variables; /* the addresses of its .global and .const arrays */
+    uint32_t kernel_count, variable_count;
+} program;
+
+/* Who is to run a program. */
+typedef struct {
+    uint32_t newest_version, architecture;
+    const void *owner; /* of its variables */
+} program_host;
+
+/* Returns NULL, and says why, if the text is malformed or uses what is not simulated. */
+program *program_parse(const char *text, const program_host *host, failure *why);
+void program_free(program *self);
+
+#endif

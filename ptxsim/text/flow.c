@@ -1,0 +1,88 @@
+/* Ranks a kernel's instructions so that each comes after all that lead to it, loops aside. The
+ * text's own order would not do: compilers move rare cases to the end, and lanes that took one
+ * would not be waited for where it rejoins. */
+#include "ptxsim/text/parser.h"
+
+typedef enum { UNSEEN, ON_STACK, LEFT, RANKED } visit_state;
+
+/* Each has an element for every instruction. */
+typedef struct {
+    uint32_t *states, *stack, *edges_tried;
+    uint32_t *back_edges; /* a bit for each edge that closes a loop */
+    uint32_t *unranked_sources, *by_rank;
+} graph;
+
+enum { GRAPH_ARRAYS = sizeof(graph) / sizeof(uint32_t *) };
+
+/* Edge 0 falls through, and edge 1 is the branch. */
+static bool follow_edge(const kernel *code, uint32_t from, uint32_t edge, uint32_t *to) {
+    const instruction *in = &code->code[from];
+    *to = edge ? in->target : from + 1;
+    if (edge)
+        return in->flow == FLOW_BRANCH;
+    return in->guard || (in->flow != FLOW_BRANCH && in->flow != FLOW_EXIT);
+}
+
+static void find_back_edges(const kernel *code, const graph *flow) {
+    flow->states[0] = ON_STACK;
+    for (uint32_t depth = 1, to; depth;) {
+        const uint32_t from = flow->stack[depth - 1], edge = flow->edges_tried[from]++;
+        if (edge == 2) {
+            flow->states[from] = LEFT;
+            depth--;
+        } else if (!follow_edge(code, from, edge, &to)) {
+            continue;
+        } else if (flow->states[to] == ON_STACK) {
+            flow->back_edges[from] |= 1U << edge;
+        } else if (flow->unranked_sources[to]++ == 0) {
+            flow->states[to] = ON_STACK;
+            flow->stack[depth++] = to;
+        }
+    }
+}
+
+/* A topological order which keeps to the text's where it can. Returns how many can be reached. */
+static uint32_t sort_instructions(const kernel *code, const graph *flow) {
+    uint32_t count = 0;
+    for (uint32_t next = 0, to; next < code->code_count;) {
+        const uint32_t from = next++;
+        if (flow->states[from] != LEFT || flow->unranked_sources[from])
+            continue;
+        flow->states[from] = RANKED;
+        flow->by_rank[count] = from;
+        code->code[from].rank = count++;
+        for (uint32_t edge = 0; edge < 2; edge++) {
+            if (follow_edge(code, from, edge, &to) && !(flow->back_edges[from] >> edge & 1) &&
+                --flow->unranked_sources[to] == 0 && to < next)
+                next = to;
+        }
+    }
+    return count;
+}
+
+static void mark_if_main_loop(const kernel *code, const graph *flow, uint32_t first,
+                              uint32_t last) {
+    bool is_main = false;
+    for (uint32_t rank = first; rank <= last && !is_main; rank++)
+        is_main = code->code[flow->by_rank[rank]].multiplies_and_adds;
+    for (uint32_t rank = first; rank <= last && is_main; rank++)
+        code->code[flow->by_rank[rank]].in_main_loop = true;
+}
+
+void rank_instructions(parser *self) {
+    const kernel *code = self->kernel;
+    const size_t size = code->code_count;
+    uint32_t *words = scratch_words(self, GRAPH_ARRAYS * size);
+    const graph flow = {
+        words,           words + size, words + 2 * size, words + 3 * size, words + 4 * size,
+        words + 5 * size};
+    find_back_edges(code, &flow);
+    const uint32_t count = sort_instructions(code, &flow);
+    for (uint32_t rank = 0, to; rank < count; rank++) {
+        const uint32_t from = flow.by_rank[rank];
+        for (uint32_t edge = 0; edge < 2; edge++) {
+            if (flow.back_edges[from] >> edge & 1 && follow_edge(code, from, edge, &to))
+                mark_if_main_loop(code, &flow, code->code[to].rank, rank);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+/* What the stages of reading PTX share. Any of them may refuse the text, which jumps back to
+ * program_parse; so all that they allocate hangs from the parser or its program. */
+#ifndef PTXSIM_TEXT_PARSER_H
+#define PTXSIM_TEXT_PARSER_H
+
+#include <setjmp.h>
+
+#include "ptxsim/program.h"
+
+enum { MAX_MODIFIERS = 16, SYMBOL_BUCKETS = 1 << 14 };
+
+typedef enum {
+    TOKEN_END,
+    TOKEN_NAME,
+    TOKEN_DOTTED, /* a directive or a modifier; its text lacks the dot */
+    TOKEN_INTEGER,
+    TOKEN_F32,
+    TOKEN_F64,
+    TOKEN_STRING,
+    TOKEN_MARK,
+} token_kind;
+
+typedef struct {
+    token_kind kind;
+    uint32_t line;
+    const char *text;
+    uint64_t bits; /* of a number */
+} token;
+
+typedef enum { SYMBOL_REGISTER, SYMBOL_LABEL, SYMBOL_VARIABLE, SYMBOL_DYNAMIC_SHARED } symbol_kind;
+
+typedef struct {
+    const char *name;
+    uint32_t range;   /* the 8 of %r<8>, or 0 */
+    uint32_t earlier; /* in its bucket, plus one */
+    symbol_kind kind;
+    state_space space;
+    uint64_t value; /* the first slot of registers, the position of a label, or an address */
+    uint32_t size, alignment;
+    uint32_t placed_for; /* a shared variable has its address only in this kernel, counted from 1 */
+} symbol;
+
+typedef enum { SLOT_REGISTER, SLOT_PRESET, SLOT_DYNAMIC_SHARED } slot_kind;
+
+/* An operand before it is given a row. Slot 0 stands for none. */
+typedef struct {
+    slot_kind kind;
+    preset_kind preset;
+    uint64_t value;
+    uint32_t bits, row, stretch, last_use;
+    bool is_used, is_temporary;
+} slot;
+
+typedef struct {
+    const token *label;
+    uint32_t position;
+} open_branch;
+
+typedef struct {
+    const program_host *host;
+    program *program;
+    failure *failure;
+    jmp_buf escape;
+
+    token *tokens;
+    char *spellings;
+    const token *next;
+    uint32_t token_count, line;
+
+    symbol *symbols;         /* inner scopes last */
+    uint32_t variable_bytes; /* in global memory */
+    uint32_t symbol_count, buckets[SYMBOL_BUCKETS];
+
+    kernel *kernel;
+    slot *slots;
+    uint32_t *preset_slots;
+    open_branch *branches;
+    uint32_t slot_count, preset_slot_count, branch_count, dynamic_alignment;
+    uint32_t *scratch;
+
+    instruction *in;
+    const char *opcode, *modifiers[MAX_MODIFIERS];
+    uint32_t modifier_count;
+    uint32_t modifiers_taken, modifiers_typed; /* a bit for each */
+} parser;
+
+/* tokens.c */
+_Noreturn void refuse(parser *self, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void refuse_as(parser *self, failure_kind kind, const char *format, ...) PRINTF_LIKE(3);
+_Noreturn void refuse_token(parser *self, const char *expected);
+/* Returns what an allocation gave, unless that is NULL. */
+void *allocated(parser *self, void *memory);
+/* Makes room in an array for one more than `count` elements. */
+void *grow(parser *self, void *array, uint32_t count, size_t element_size);
+#define APPEND(self, array, count) \
+    ((array) = grow(self, array, count, sizeof *(array)), &(array)[(count)++])
+/* Zeros, which last until the next call. */
+uint32_t *scratch_words(parser *self, size_t count);
+bool at_mark(const parser *self, char mark);
+bool accept_mark(parser *self, char mark);
+void expect_mark(parser *self, char mark);
+bool accept_dotted(parser *self, const char *word);
+const token *expect_token(parser *self, token_kind kind, const char *expected);
+uint32_t expect_count(parser *self, uint32_t most);
+uint64_t expect_constant(parser *self);
+/* The bits of a number, perhaps negative, in an operand of this width. */
+uint64_t expect_literal(parser *self, unsigned bits);
+
+/* lexer.c */
+void split_tokens(parser *self, const char *text);
+
+/* symbols.c */
+symbol *declare(parser *self, const char *name, symbol_kind kind);
+/* NULL if it is not declared. `number` receives the 5 of %r5, if that is one of a range. */
+symbol *look_up(parser *self, const char *name, uint32_t *number);
+void forget_symbols(parser *self, uint32_t kept_count);
+uint32_t new_slot(parser *self, unsigned bits);
+uint32_t preset_slot(parser *self, slot_kind kind, preset_kind source, uint64_t value,
+                     unsigned bits);
+
+/* declarations.c: each starts after its state space. */
+void parse_registers(parser *self);
+void parse_parameter(parser *self);
+void parse_variable(parser *self, state_space space, bool is_external);
+/* Where the current kernel has a variable that is not dynamic. */
+uint64_t address_of(parser *self, symbol *variable);
+
+/* decode.c */
+void parse_instruction(parser *self);
+bool type_named(const char *name, value_type *type);
+
+/* flow.c and rows.c finish a kernel. */
+void rank_instructions(parser *self);
+void assign_rows(parser *self);
+
+static inline uint32_t align_up(uint32_t size, uint32_t alignment) {
+    return (size + alignment - 1) & ~(alignment - 1);
+}
+
+#endif

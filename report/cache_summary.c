@@ -1,0 +1,139 @@
+/* Renders the JSON reports as text, so that the two cannot disagree. */
+#include "report/cache_summary.h"
+
+#include <math.h>
+
+#include "report/figures.h"
+#include "report/summary.h"
+
+static void tabulate_searches(const json_t *searches, const char *last_column, buffer *out) {
+    static const char row[] = "%-12.12s  %-15s %-22s %-9s %-9s %5s %7s %9s  %-10s %s\n";
+    if (json_array_size(searches))
+        buffer_printf(out, row, "key", "shape", "format", "X", "arch", "M", "threads", "time",
+                      last_column, "kernel");
+    size_t i;
+    const json_t *each;
+    json_array_foreach(searches, i, each) {
+        short_name shape = {0};
+        name_append(&shape, "%.0f x %.0f", json_number_of(each, "rows"),
+                    json_number_of(each, "cols"));
+        buffer_printf(
+            out, row, json_text_of(each, "key"), shape.text, json_text_of(each, "storage"),
+            json_text_of(each, "activations"), json_text_of(each, "arch"),
+            figure(json_number_of(each, "batch"), 0, "").text,
+            figure(json_number_of(each, "threads"), 0, "").text,
+            time_figure(json_number_of(each, "microseconds")).text,
+            json_text_of(each, json_has_text(each, "role", "unfinished") ? "role" : last_column),
+            json_text_of(each, "kernel"));
+    }
+    if (json_array_size(searches))
+        buffer_printf(out, "\n");
+}
+
+void summarize_listing(const json_t *report, buffer *out) {
+    tabulate_searches(json_object_get(report, "searches"), "effort", out);
+    double bytes = 0;
+    const char *kind;
+    json_t *each;
+    buffer_printf(out, "%s holds", json_text_of(report, "cache"));
+    json_object_foreach(json_object_get(report, "entries"), kind, each) {
+        buffer_printf(out, " %s: %.0f,", kind, json_number_of(each, "count"));
+        bytes += json_number_of(each, "bytes");
+    }
+    buffer_printf(out, " in %s.\n", size_figure(bytes).text);
+    if (json_number_of(report, "unknown_searches") > 0)
+        buffer_printf(out, "Searches for a target or format that this build lacks: %.0f.\n",
+                      json_number_of(report, "unknown_searches"));
+}
+
+static double rank_of(const json_t *trial) {
+    return fmin(json_number_of(trial, "microseconds"), INFINITY);
+}
+
+static void summarize_candidates(const json_t *search, buffer *out) {
+    json_auto_t *left = json_copy(json_object_get(search, "candidates"));
+    while (json_array_size(left)) {
+        size_t best = 0;
+        for (size_t i = 1; i < json_array_size(left); i++)
+            best =
+                rank_of(json_array_get(left, i)) < rank_of(json_array_get(left, best)) ? i : best;
+        const json_t *each = json_array_get(left, best);
+        const bool has_won = json_has_text(each, "kernel", json_text_of(search, "kernel"));
+        buffer_printf(
+            out, "  %c %9s  %s%s%s\n", has_won ? '*' : ' ',
+            time_figure(json_number_of(each, "microseconds")).text, json_text_of(each, "kernel"),
+            *json_text_of(each, "rejected") ? ", rejected: " : "", json_text_of(each, "rejected"));
+        json_array_remove(left, best);
+    }
+}
+
+void summarize_searches(const json_t *report, buffer *out) {
+    size_t i;
+    const json_t *each;
+    json_array_foreach(json_object_get(report, "searches"), i, each) {
+        buffer_printf(out, "%s%s (%s)\n  %.0f x %.0f, %s, activations %s, I/O %s, M = %.0f\n",
+                      i ? "\n" : "", json_text_of(each, "key"), json_text_of(each, "role"),
+                      json_number_of(each, "rows"), json_number_of(each, "cols"),
+                      json_text_of(each, "storage"), json_text_of(each, "activations"),
+                      json_text_of(each, "io_type"), json_number_of(each, "batch"));
+        buffer_printf(out, "  %s on %s", json_text_of(each, "arch"),
+                      *json_text_of(each, "device") ? json_text_of(each, "device") : "no device");
+        if (!isnan(json_number_of(each, "threads")))
+            buffer_printf(out, ", threads: %.0f", json_number_of(each, "threads"));
+        buffer_printf(out, "; %s; effort: %s\n  by %s with %s; last used %s\n",
+                      json_text_of(each, "timing"), json_text_of(each, "effort"),
+                      json_text_of(each, "generator"), json_text_of(each, "compiler"),
+                      json_text_of(each, "used"));
+        summarize_candidates(each, out);
+    }
+}
+
+void summarize_inspection(const json_t *report, buffer *out) {
+    static const char *const places[][2] = {{"device", "verified on a device"},
+                                            {"simulator", "verified on the simulator"},
+                                            {"emulator", "verified under an emulator"},
+                                            {"none", "that nothing here can run"}};
+    size_t i;
+    const json_t *each;
+    json_array_foreach(json_object_get(report, "problems"), i, each) {
+        buffer_printf(
+            out, "%s%s/%s: %s\n", json_is_true(json_object_get(each, "removed")) ? "Removed " : "",
+            json_text_of(each, "kind"), json_text_of(each, "key"), json_text_of(each, "problem"));
+    }
+    buffer_printf(out, "Entries that match their checksums: %.0f.\n",
+                  json_number_of(report, "whole"));
+    for (i = 0; i < COUNT_OF(places); i++) {
+        const double count = json_number_of(json_object_get(report, "verified"), places[i][0]);
+        if (count > 0)
+            buffer_printf(out, "Winners %s: %.0f.\n", places[i][1], count);
+    }
+}
+
+void summarize_pruning(const json_t *report, buffer *out) {
+    const json_t *removed = json_object_get(report, "removed"),
+                 *left = json_object_get(report, "left");
+    buffer_printf(
+        out, "%s %.0f (%s), leaving %.0f (%s).\n",
+        json_is_true(json_object_get(report, "dry_run")) ? "Entries that would be removed:"
+                                                         : "Entries removed:",
+        json_number_of(removed, "count"), size_figure(json_number_of(removed, "bytes")).text,
+        json_number_of(left, "count"), size_figure(json_number_of(left, "bytes")).text);
+}
+
+void summarize_merge(const json_t *report, buffer *out) {
+    buffer_printf(out,
+                  "Merged into %s: %.0f added, %.0f replaced by better searches, %.0f already "
+                  "there, %.0f unreadable.\n",
+                  json_text_of(report, "cache"), json_number_of(report, "added"),
+                  json_number_of(report, "replaced"), json_number_of(report, "kept"),
+                  json_number_of(report, "unreadable"));
+}
+
+void summarize_key(const json_t *report, buffer *out) {
+    buffer_printf(out, "%s\n", json_text_of(report, "key"));
+}
+
+void summarize_export(const json_t *report, buffer *out) {
+    tabulate_searches(json_object_get(report, "plans"), "verified", out);
+    summarize_linking(json_object_get(report, "library"), out);
+}

@@ -1,0 +1,15 @@
+/* The reports of opscope-cache's commands, written for people. */
+#ifndef REPORT_CACHE_SUMMARY_H
+#define REPORT_CACHE_SUMMARY_H
+
+#include "base/json.h"
+
+void summarize_listing(const json_t *report, buffer *out);
+void summarize_searches(const json_t *report, buffer *out);
+void summarize_inspection(const json_t *report, buffer *out);
+void summarize_pruning(const json_t *report, buffer *out);
+void summarize_merge(const json_t *report, buffer *out);
+void summarize_key(const json_t *report, buffer *out);
+void summarize_export(const json_t *report, buffer *out);
+
+#endif

@@ -1,0 +1,113 @@
+/* Writes each kind of block in both syntaxes. */
+#include "report/document.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "report/escape.h"
+
+static void either(document *page, const char *html, const char *markdown) {
+    buffer_printf(page->out, "%s", page->is_html ? html : markdown);
+}
+
+static escaping prose(const document *page) {
+    return page->is_html ? AS_MARKUP : AS_MARKDOWN;
+}
+
+__attribute__((format(printf, 3, 0))) static void
+write_formatted(document *page, escaping how, const char *format, va_list arguments) {
+    char text[MESSAGE_SIZE];
+    vsnprintf(text, sizeof text, format, arguments);
+    escape(text, how, page->out);
+}
+
+void document_heading(document *page, const char *text) {
+    either(page, "<h2>", "### ");
+    escape(text, prose(page), page->out);
+    either(page, "</h2>\n", "\n\n");
+}
+
+void document_paragraph(document *page, const char *format, ...) {
+    either(page, "<p>", "");
+    va_list arguments;
+    va_start(arguments, format);
+    write_formatted(page, prose(page), format, arguments);
+    va_end(arguments);
+    either(page, "</p>\n", "\n\n");
+}
+
+void document_name(document *page, const char *lead, const char *name) {
+    either(page, "<p>", "");
+    escape(lead, prose(page), page->out);
+    either(page, " <code>", " ");
+    escape_clipped(name, page->is_html ? AS_MARKUP : AS_MARKDOWN_CODE, LONGEST_CELL, page->out);
+    either(page, "</code></p>\n", "\n\n");
+}
+
+void document_block(document *page, const char *text) {
+    either(page, "<pre>", "");
+    escape_clipped(text, page->is_html ? AS_MARKUP_LINES : AS_MARKDOWN_BLOCK, MESSAGE_SIZE,
+                   page->out);
+    either(page, "</pre>\n", "\n\n");
+}
+
+void fold_begin(document *page, const char *format, ...) {
+    buffer_printf(page->out, "<details><summary>");
+    va_list arguments;
+    va_start(arguments, format);
+    write_formatted(page, AS_MARKUP, format, arguments);
+    va_end(arguments);
+    either(page, "</summary>\n", "</summary>\n\n");
+}
+
+void fold_end(document *page) {
+    either(page, "</details>\n", "</details>\n\n");
+}
+
+static void write_cell(document *page, const char *tag, char kind, const char *text) {
+    const bool is_name = kind == '`';
+    if (page->is_html)
+        buffer_printf(page->out, "<%s%s>", tag,
+                      is_name       ? " class=\"name\""
+                      : kind == '>' ? " class=\"number\""
+                                    : "");
+    else
+        buffer_printf(page->out, "| ");
+    escape_clipped(text, is_name && !page->is_html ? AS_MARKDOWN_CELL : prose(page), LONGEST_CELL,
+                   page->out);
+    buffer_printf(page->out, page->is_html ? "</%s>" : " ", tag);
+}
+
+static void write_head(document *page) {
+    either(page, "<div class=\"table\"><table>\n<thead><tr>", "");
+    for (const char *const *each = page->columns; *each; each++)
+        write_cell(page, "th", **each == '>' ? '>' : ' ', *each + (**each == '>' || **each == '`'));
+    either(page, "</tr></thead>\n<tbody>", "|\n");
+    for (const char *const *each = page->columns; *each; each++)
+        either(page, "", **each == '>' ? "|--:" : "|---");
+    either(page, "\n", "|\n");
+}
+
+void table_begin(document *page, const char *const *columns) {
+    page->columns = columns;
+    page->rows = 0;
+}
+
+void table_row(document *page, const char *const *cells) {
+    if (page->rows == 0)
+        write_head(page);
+    if (page->rows++ >= page->most_rows)
+        return;
+    either(page, "<tr>", "");
+    for (size_t i = 0; page->columns[i]; i++)
+        write_cell(page, "td", *page->columns[i], cells[i]);
+    either(page, "</tr>\n", "|\n");
+}
+
+void table_end(document *page) {
+    if (page->rows)
+        either(page, "</tbody></table></div>\n", "\n");
+    if (page->rows > page->most_rows)
+        document_paragraph(page, "And %zu more, which --json lists.", page->rows - page->most_rows);
+    page->columns = NULL;
+}

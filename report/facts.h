@@ -1,0 +1,50 @@
+/* What every kind of file says of a report, worked out once. */
+#ifndef REPORT_FACTS_H
+#define REPORT_FACTS_H
+
+#include "base/json.h"
+#include "report/figures.h"
+
+/* One kernel, and the tensors of one shape and format that it serves. */
+typedef struct {
+    const json_t *tensor, *kernel; /* the first one's */
+    size_t tensors;
+    double output_error; /* the largest */
+} winner;
+
+typedef struct {
+    const json_t *report;
+    const char *error;                     /* NULL if the run passed */
+    size_t kernels, unverified, simulated; /* the last counts emulated ones too */
+    size_t tensor_count, winner_count;
+    const json_t **tensors; /* largest error first */
+    winner *winners;        /* in the report's order */
+} facts;
+
+/* The report must outlive them. */
+status facts_gather(const json_t *report, facts *out);
+void facts_free(facts *subject);
+
+/* "Passed" or "Failed", with any reservation. */
+short_name verdict_of(const facts *run);
+
+/* Of a kernel or a search: its speeds may be stated. */
+bool was_timed(const json_t *subject);
+/* Of a kernel: its device is a GPU's driver that runs on the CPU. */
+bool is_on_software(const json_t *kernel);
+
+/* Of a kernel, a search, a pass or a comparison: "cpu avx2". */
+short_name platform_of(const json_t *subject);
+/* Where a kernel was verified, and whether it was timed: a sentence with no capital or stop. */
+const char *trial_of(const json_t *kernel);
+/* Appends what follows that sentence, if the kernel ran on a device that has a name. */
+void describe_device(const json_t *kernel, buffer *out);
+
+/* The error that the budget bounded, which the nominees' are comparable with. */
+double judged_error_of(const json_t *tensor);
+
+/* Of a comparison with the baseline: "weight error", and its "baseline" or "now" as a figure. */
+const char *measure_of(const json_t *comparison);
+short_name compared_figure(const json_t *comparison, const char *member);
+
+#endif

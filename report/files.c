@@ -1,0 +1,54 @@
+/* Writes the reports that were asked for. */
+#include "report/files.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "report/render.h"
+#include "tuner/timing/limits.h"
+
+/* The roofline's roof, if a CPU's kernels were timed. The page is worth having without it. */
+static void add_limits(const facts *run, json_t *report) {
+    double threads = 0;
+    for (size_t i = 0; i < run->winner_count; i++) {
+        const json_t *kernel = run->winners[i].kernel;
+        if (json_has_text(kernel, "target", "cpu") && was_timed(kernel))
+            threads = json_number_of(kernel, "threads");
+    }
+    if (!(threads >= 1) || json_object_get(report, "limits"))
+        return;
+    json_t *limits;
+    if (limits_measure((size_t)threads, &limits) == OK)
+        json_object_set_new(report, "limits", limits);
+    else
+        log_warning("the roofline has no roof: %s", failure_message());
+}
+
+static status write_file(const char *name, renderer *render, const facts *run) {
+    SCOPED(buffer_free) buffer text = {0};
+    render(run, &text);
+    TRY(buffer_status(&text));
+    return file_write(name, text.data, text.size);
+}
+
+status report_files_write(const report_files *wanted, json_t *report) {
+    if (!wanted->junit && !wanted->markdown && !wanted->html)
+        return OK;
+    SCOPED(facts_free) facts run = {0};
+    TRY(facts_gather(report, &run));
+    if (wanted->html)
+        add_limits(&run, report);
+    const struct {
+        const char *name;
+        renderer *render;
+    } files[] = {{wanted->junit, render_junit},
+                 {wanted->markdown, render_markdown},
+                 {wanted->html, render_html}};
+    status outcome = OK;
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        const status written =
+            files[i].name ? write_file(files[i].name, files[i].render, &run) : OK;
+        if (written != OK) /* which is no reason to go without the others */
+            outcome = written;
+    }
+    return outcome;
+}

@@ -1,0 +1,114 @@
+/* Builds and renders opscope-probe's report. */
+#include "report/findings.h"
+
+#include "base/text.h"
+#include "probes/hint.h"
+#include "probes/select/choice_json.h"
+#include "report/summary.h"
+
+static json_t *signals_to_json(const signals *found) {
+    json_t *members = json_pack("{s:f, s:f, s:f, s:f}", "frobenius", found->frobenius, "sigma_max",
+                                found->sigma_max, "stable_rank", found->stable_rank,
+                                "int4_tensor_error", found->int4_tensor_error);
+    for (size_t i = 0; i < CHANNEL_WIDTHS; i++) {
+        short_name key = {0};
+        name_append(&key, "int%u_channel_error", channel_widths[i]);
+        json_object_set_new(members, key.text, json_from_number(found->channel_errors[i]));
+    }
+    json_object_update_new(
+        members,
+        json_pack("{s:o, s:f, s:f, s:I, s:I, s:I, s:f}", "best_bits",
+                  found->best_bits ? json_integer(found->best_bits) : json_null(), "sparse24_error",
+                  found->sparse24_error, "ternary_error", found->ternary_error, "cardinality",
+                  (json_int_t)found->cardinality, "exact_cardinality",
+                  (json_int_t)found->exact_cardinality, "outlier_channels",
+                  (json_int_t)found->outliers.count, "outlier_ratio", found->outliers.ratio));
+    return members;
+}
+
+static status add_pattern(const matrix *weights, sparsity_pattern pattern, json_t *entry) {
+    double error;
+    TRY(probe_sparsity(weights, pattern, &error));
+    json_object_set_new(entry, "nm", json_sprintf("%zu:%zu", pattern.kept, pattern.run));
+    json_object_set_new(entry, "nm_error", json_from_number(error));
+    return OK;
+}
+
+status add_findings(const char *name, const matrix *weights, const encoded *given,
+                    const probe_options *options, json_t *tensors) {
+    signals found;
+    TRY(probe_matrix(weights, budget_of(&options->choice), &found));
+    SCOPED(source_free) source from = {0};
+    SCOPED(choice_free) choice chosen = {0};
+    SCOPED(encoded_free) encoded tensor = {0};
+    const row_reader reader = matrix_rows(weights);
+    TRY(source_open(&reader, NULL, &from));
+    from.given = given;
+    TRY(choose(&from, NULL, &options->choice, &chosen, &tensor));
+    const hint thumb = hint_for(&found, weights->cols, &chosen);
+
+    json_t *entry = json_pack("{s:o}", "name", json_from_text(name));
+    if (json_array_append_new(tensors, entry) != 0 ||
+        json_object_update_new(entry, choice_to_json(&chosen, weights->rows, weights->cols)) != 0 ||
+        json_object_update_new(entry, signals_to_json(&found)) != 0 ||
+        json_object_update_new(entry,
+                               json_pack("{s:s, s:s?}", "hint", thumb.name.text, "hint_difference",
+                                         thumb.difference[0] ? thumb.difference : NULL)) != 0)
+        return FAIL(SYSTEM_ERROR, "out of memory");
+    if (!options->explain)
+        json_object_del(entry, "nominees");
+    return options->pattern.run ? add_pattern(weights, options->pattern, entry) : OK;
+}
+
+static void write_signals(const json_t *tensor, buffer *out) {
+    static const char *const keys[] = {
+        "frobenius",          "sigma_max",          "stable_rank",        "int4_tensor_error",
+        "int3_channel_error", "int4_channel_error", "int6_channel_error", "int8_channel_error",
+        "best_bits",          "sparse24_error",     "ternary_error",      "cardinality",
+        "exact_cardinality",  "outlier_channels",   "outlier_ratio"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const bool is_null = json_is_null(json_object_get(tensor, keys[i]));
+        buffer_printf(out, "  %-20s ", keys[i]);
+        buffer_printf(out, is_null ? "none\n" : "%.6g\n", json_number_of(tensor, keys[i]));
+    }
+    if (json_object_get(tensor, "nm"))
+        buffer_printf(out, "  %-20s %.6g (%s)\n", "nm_error", json_number_of(tensor, "nm_error"),
+                      json_text_of(tensor, "nm"));
+}
+
+void write_findings(const json_t *tensors, buffer *out) {
+    size_t i;
+    const json_t *tensor;
+    json_array_foreach(tensors, i, tensor) {
+        buffer_printf(out, "%s", i ? "\n" : "");
+        buffer_one_line(out, json_text_of(tensor, "name"));
+        buffer_printf(out, ": %.0f x %.0f\n", json_number_of(tensor, "rows"),
+                      json_number_of(tensor, "cols"));
+        write_signals(tensor, out);
+        buffer_printf(out, "\n");
+        summarize_choice(tensor, out);
+        buffer_printf(out, "  hint: %s\n", json_text_of(tensor, "hint"));
+        if (*json_text_of(tensor, "hint_difference"))
+            buffer_printf(out, "  they differ: %s\n", json_text_of(tensor, "hint_difference"));
+        if (json_object_get(tensor, "nominees"))
+            summarize_nominees(tensor, out);
+    }
+}
+
+void write_findings_table(const json_t *tensors, buffer *out) {
+    buffer_printf(out, "%-10s %7s %7s %7s %7s %7s %8s %8s  %-9s %s\n", "matrix", "st.rank", "int4",
+                  "int8", "2:4", "ternary", "distinct", "outliers", "hint", "format");
+    size_t i;
+    const json_t *tensor;
+    json_array_foreach(tensors, i, tensor) {
+        buffer_printf(
+            out, "%-10s %7.1f %7.4f %7.4f %7.4f %7.4f %8.0f %8.0f  %-9s %s%s\n",
+            json_text_of(tensor, "name"), json_number_of(tensor, "stable_rank"),
+            json_number_of(tensor, "int4_channel_error"),
+            json_number_of(tensor, "int8_channel_error"), json_number_of(tensor, "sparse24_error"),
+            json_number_of(tensor, "ternary_error"), json_number_of(tensor, "cardinality"),
+            json_number_of(tensor, "outlier_channels"), json_text_of(tensor, "hint"),
+            json_text_of(tensor, "format"),
+            json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "");
+    }
+}

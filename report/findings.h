@@ -1,0 +1,24 @@
+/* What opscope-probe finds in a matrix, as JSON and as text. */
+#ifndef REPORT_FINDINGS_H
+#define REPORT_FINDINGS_H
+
+#include "base/json.h"
+#include "probes/probes.h"
+#include "probes/select/choice.h"
+
+typedef struct {
+    choice_options choice;
+    sparsity_pattern pattern; /* another to probe, unless its run is 0 */
+    bool explain;
+} probe_options;
+
+/* Probes the matrix, chooses its format, and appends an entry to `tensors`. `given` is as in a
+ * source. */
+status add_findings(const char *name, const matrix *weights, const encoded *given,
+                    const probe_options *options, json_t *tensors);
+
+/* A block of lines for each tensor, or one line each. */
+void write_findings(const json_t *tensors, buffer *out);
+void write_findings_table(const json_t *tensors, buffer *out);
+
+#endif

@@ -1,0 +1,35 @@
+/* One page that needs no other file and no script. */
+#include "base/embedded.h"
+#include "report/escape.h"
+#include "report/plot.h"
+#include "report/render.h"
+#include "report/sections.h"
+
+extern const embedded_file embedded_report[];
+
+enum { MOST_ROWS = 1000 };
+
+void render_html(const facts *run, buffer *out) {
+    document page = {.out = out, .is_html = true, .most_rows = MOST_ROWS};
+    const short_name verdict = verdict_of(run);
+    const char *name = json_text_of(json_object_get(run->report, "bundle"), "name");
+    buffer_printf(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n%s<title>opscope-gen: %s",
+                  embedded_report->content, verdict.text);
+    if (*name)
+        buffer_printf(out, " · ");
+    escape(name, AS_MARKUP, out);
+    buffer_printf(out, "</title>\n</head>\n<body>\n");
+    plot_define_shapes(out);
+    const char *mood = run->error ? "failed" : run->unverified ? "reserved" : "passed";
+    buffer_printf(out, "<header class=\"%s\">\n<p class=\"program\">opscope-gen</p>\n<h1>%s</h1>\n",
+                  mood, verdict.text);
+    write_outcome(run, &page);
+    buffer_printf(out, "</header>\n<main>\n");
+    write_baseline(run, &page);
+    write_formats(run, &page);
+    plot_errors(run, &page);
+    write_kernels(run, &page);
+    plot_roofline(run, &page);
+    plot_searches(run, &page);
+    buffer_printf(out, "</main>\n</body>\n</html>\n");
+}

@@ -1,0 +1,17 @@
+/* A summary for a CI job's page or a pull request: the verdict, then what explains it. */
+#include "report/render.h"
+#include "report/sections.h"
+
+/* With so few rows, the longest names still leave the file far below the 1 MiB that GitHub takes.
+ */
+enum { MOST_ROWS = 20 };
+
+void render_markdown(const facts *run, buffer *out) {
+    document page = {.out = out, .most_rows = MOST_ROWS};
+    const char *sign = run->error ? "❌" : run->unverified ? "⚠️" : "✅";
+    buffer_printf(out, "## %s opscope-gen: %s\n\n", sign, verdict_of(run).text);
+    write_outcome(run, &page);
+    write_baseline(run, &page);
+    write_formats(run, &page);
+    write_kernels(run, &page);
+}

@@ -1,0 +1,82 @@
+/* Scatter plots in inline SVG. Places are percentages of the frame, so a plot fits any width while
+ * its text and marks keep their size. templates/report/head.html has the styles. */
+#ifndef REPORT_PLOT_H
+#define REPORT_PLOT_H
+
+#include "base/buffer.h"
+
+/* Logarithmic, from one power of `base` to another. */
+typedef struct {
+    const char *title;
+    const char *unit; /* after each tick's number; may be NULL */
+    double base;
+    /* If not NULL, names a band for what has no logarithm: under a y axis, right of an x axis. */
+    const char *band;
+    double least, most; /* of the values that it covers */
+} axis;
+
+/* Widens it to hold a value, if that is positive. */
+void axis_cover(axis *subject, double value);
+
+typedef struct {
+    double x, y; /* percent, from the left and from the top */
+} spot;
+
+enum { MOST_LABELS = 64 };
+
+typedef struct {
+    buffer *out;
+    axis x, y;
+    size_t rows; /* if not 0, there are so many named rows in place of a y axis */
+    size_t label_count;
+    struct label_box {
+        double left, right, y;
+    } labels[MOST_LABELS];
+} plot;
+
+typedef enum { CIRCLE, SQUARE, TRIANGLE, DIAMOND, WEDGE, PLUS, CROSS, DOT } shape;
+
+typedef struct {
+    shape form;
+    const char *style; /* CSS classes */
+} marker;
+
+/* Names that have a colour and a shape each. Those past the last share the marker of "others". */
+enum { MOST_SERIES = 6 };
+typedef struct {
+    size_t count;
+    bool has_others;
+    char names[MOST_SERIES][64];
+} series;
+
+/* Adds the name if it is new. */
+marker series_marker(series *all, const char *name, bool is_hollow);
+
+/* Once in a page, before any plot. */
+void plot_define_shapes(buffer *out);
+
+/* Once the axes cover every value. `name` is the figure's class, and `summary` is read aloud. */
+void plot_begin(plot *subject, const char *name, const char *summary);
+
+/* A value that is not positive goes in its axis's band. */
+double plot_x(const plot *subject, double value);
+spot plot_spot(const plot *subject, double x, double y);
+
+/* Names a row, and returns its middle. */
+double plot_row(plot *subject, size_t row, const char *name, const char *detail);
+
+__attribute__((format(printf, 4, 5))) void plot_mark(plot *subject, spot where, marker look,
+                                                     const char *tooltip, ...);
+void plot_line(plot *subject, spot from, spot to, const char *style);
+/* Below and left of a mark, unless it would cover an earlier label. Narrow screens show none. */
+void plot_label(plot *subject, spot where, const char *text);
+/* Over a level line, ending at `where`. */
+void plot_caption(plot *subject, spot where, const char *text);
+
+/* Ends the drawing. The legend's entries follow, and then plot_end. */
+void plot_begin_legend(plot *subject);
+void plot_key(plot *subject, marker look, const char *text);
+void plot_series_keys(plot *subject, const series *all);
+void plot_end(plot *subject);
+
+#endif

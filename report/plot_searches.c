@@ -1,0 +1,201 @@
+/* Each candidate's time, over its search's winner's. A plot has a row for each batch size. */
+#include <math.h>
+#include <string.h>
+
+#include "report/escape.h"
+#include "report/plot.h"
+#include "report/sections.h"
+#include "report/totals.h"
+
+enum { MOST_PLOTS = 32, MOST_MARKS = 500 /* in a row */ };
+
+typedef enum { OTHER, REJECTED, UNTUNED, WINNER, ROLE_COUNT } role; /* in the order of drawing */
+
+static const struct {
+    const char *name;
+    marker look;
+} roles[ROLE_COUNT] = {{"candidate", {DOT, "faint"}},
+                       {"rejected", {CROSS, "rejected"}},
+                       {"untuned", {SQUARE, "c1"}},
+                       {"winner", {DIAMOND, "c0"}}};
+
+static role role_of(const json_t *search, const json_t *trial) {
+    if (*json_text_of(trial, "rejected"))
+        return REJECTED;
+    if (json_has_text(trial, "kernel", json_text_of(search, "kernel")))
+        return WINNER;
+    return json_has_text(trial, "kernel", "untuned") ? UNTUNED : OTHER;
+}
+
+static double time_of(const json_t *trial) {
+    return json_number_of(trial, "microseconds");
+}
+
+static double winning_time(const json_t *search) {
+    size_t i;
+    const json_t *each;
+    json_array_foreach(json_object_get(search, "candidates"), i, each) {
+        if (role_of(search, each) == WINNER)
+            return time_of(each);
+    }
+    return NAN;
+}
+
+/* Marks are spread over their row's height, so that those of like times stay apart. */
+static void mark_row(const json_t *search, double middle, plot *chart) {
+    static const double golden_ratio = 0.618034, spread = 0.64;
+    const json_t *trials = json_object_get(search, "candidates");
+    const double best = winning_time(search);
+    for (role part = 0; part < ROLE_COUNT; part++) {
+        for (size_t i = 0, marks = 0; i < json_array_size(trials) && marks < MOST_MARKS; i++) {
+            const json_t *each = json_array_get(trials, i);
+            const double ratio = part == REJECTED ? 0 : time_of(each) / best;
+            if (role_of(search, each) != part || isnan(ratio))
+                continue;
+            const double shift = fmod(0.5 + golden_ratio * (double)marks++, 1) - 0.5;
+            const spot where = {plot_x(chart, ratio),
+                                middle + shift * spread * 100 / (double)chart->rows};
+            const char *name = json_text_of(each, "kernel");
+            if (part == REJECTED)
+                plot_mark(chart, where, roles[part].look, "%s: rejected: %.*s", name, LONGEST_CELL,
+                          json_text_of(each, "rejected"));
+            else
+                plot_mark(chart, where, roles[part].look, "%s: %s, %.2fx (%s)", name,
+                          time_figure(time_of(each)).text, ratio, roles[part].name);
+        }
+    }
+}
+
+static void draw(const json_t *searches, document *page) {
+    plot chart = {page->out, .x = {"Time over the winner's", "x", .base = 2}};
+    size_t i, j, row = 0;
+    const json_t *search, *each;
+    json_array_foreach(searches, i, search) {
+        const double best = winning_time(search);
+        if (!(best > 0))
+            continue;
+        chart.rows++;
+        json_array_foreach(json_object_get(search, "candidates"), j, each) {
+            axis_cover(&chart.x, time_of(each) / best);
+            if (role_of(search, each) == REJECTED)
+                chart.x.band = "rejected";
+        }
+    }
+    if (!chart.rows) {
+        document_paragraph(page, "No candidate was timed, so there is nothing to plot.");
+        return;
+    }
+    plot_begin(&chart, "search", "Each candidate's time over the winner's");
+    json_array_foreach(searches, i, search) {
+        const double best = winning_time(search);
+        short_name batch = {0};
+        name_append(&batch, "M = %.0f", json_number_of(search, "batch"));
+        if (best > 0)
+            mark_row(search, plot_row(&chart, row++, batch.text, time_figure(best).text), &chart);
+    }
+    plot_begin_legend(&chart);
+    for (size_t part = ROLE_COUNT; part--;)
+        if (part != REJECTED || chart.x.band)
+            plot_key(&chart, roles[part].look, roles[part].name);
+    plot_end(&chart);
+}
+
+static int compare_times(const void *a, const void *b) {
+    const json_t *left = *(const json_t *const *)a, *right = *(const json_t *const *)b;
+    const double first = fmin(time_of(left), INFINITY), second = fmin(time_of(right), INFINITY);
+    if (first != second)
+        return first < second ? -1 : 1;
+    return strcmp(json_text_of(left, "kernel"), json_text_of(right, "kernel"));
+}
+
+/* Adds its candidates to the open table, fastest first. */
+static status list_search(const json_t *search, document *page) {
+    const json_t *trials = json_object_get(search, "candidates");
+    const size_t count = json_array_size(trials);
+    AUTO_FREE const json_t **sorted = NULL;
+    TRY(ALLOCATE(sorted, count)); /* NOLINT(bugprone-sizeof-expression) */
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = json_array_get(trials, i);
+    qsort(sorted, count, sizeof(const json_t *), compare_times);
+    const double best = winning_time(search);
+    for (size_t i = 0; i < count; i++) {
+        const role part = role_of(search, sorted[i]);
+        short_name outcome = {0};
+        if (part == REJECTED)
+            name_append(&outcome, "rejected: %s", json_text_of(sorted[i], "rejected"));
+        table_row(page,
+                  TEXTS(figure(json_number_of(search, "batch"), 0, "").text,
+                        json_text_of(sorted[i], "kernel"), time_figure(time_of(sorted[i])).text,
+                        figure(time_of(sorted[i]) / best, 2, "x").text,
+                        part == WINNER ? "winner" : outcome.text));
+    }
+    return OK;
+}
+
+static void list_candidates(const json_t *searches, document *page) {
+    size_t i, count = 0;
+    const json_t *search;
+    json_array_foreach(searches, i, search) {
+        count += json_array_size(json_object_get(search, "candidates"));
+    }
+    fold_begin(page, "Candidates (%zu)", count);
+    table_begin(page, TEXTS(">M", "`Kernel", ">Time", ">vs winner", "Outcome"));
+    json_array_foreach(searches, i, search) {
+        page->out->failed |= list_search(search, page) != OK;
+    }
+    table_end(page);
+    fold_end(page);
+}
+
+/* Arrays of the searches that differ only in their batch size, under their titles. */
+static json_t *group_searches(const json_t *searches) {
+    json_t *groups = json_object(), *search;
+    size_t i;
+    json_array_foreach(searches, i, search) {
+        short_name title = shape_of(search);
+        name_append(&title, " %s · %s activations · %s", json_text_of(search, "storage"),
+                    json_text_of(search, "activations"), platform_of(search).text);
+        if (!json_object_get(groups, title.text))
+            json_object_set_new_nocheck(groups, title.text, json_array());
+        json_array_append(json_object_get(groups, title.text), search);
+    }
+    return groups;
+}
+
+static bool ran_on_software(const facts *run, const json_t *search) {
+    for (size_t i = 0; i < run->winner_count; i++)
+        if (json_has_text(run->winners[i].kernel, "target", json_text_of(search, "target")))
+            return is_on_software(run->winners[i].kernel);
+    return false;
+}
+
+void plot_searches(const facts *run, document *page) {
+    json_auto_t *groups = group_searches(json_object_get(run->report, "searches"));
+    if (!json_object_size(groups))
+        return;
+    document_heading(page, "Searches");
+    document_paragraph(page, "Tensors of one shape and format share a search for each batch size. "
+                             "A leader stays unless it is beaten by more than the noise, so a "
+                             "candidate can be ahead of the winner. The kernels' gains over "
+                             "untuned were timed apart, so they differ a little from these.");
+    if (json_object_size(groups) > MOST_PLOTS)
+        document_paragraph(page, "These are the first %d of %zu, which --json lists.", MOST_PLOTS,
+                           json_object_size(groups));
+    buffer_printf(page->out, "<div class=\"cards\">\n");
+    size_t count = 0;
+    const char *title;
+    json_t *searches;
+    json_object_foreach(groups, title, searches) {
+        if (count++ == MOST_PLOTS)
+            break;
+        buffer_printf(page->out, "<section>\n<h3>");
+        escape(title, AS_MARKUP, page->out);
+        buffer_printf(page->out, "</h3>\n");
+        if (ran_on_software(run, json_array_get(searches, 0)))
+            document_paragraph(page, "These times are a software driver's, and no GPU's.");
+        draw(searches, page);
+        list_candidates(searches, page);
+        buffer_printf(page->out, "</section>\n");
+    }
+    buffer_printf(page->out, "</div>\n");
+}

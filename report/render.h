@@ -1,0 +1,11 @@
+/* The kinds of file. Each appends a whole one, and tells of a lack of memory through the buffer. */
+#ifndef REPORT_RENDER_H
+#define REPORT_RENDER_H
+
+#include "report/facts.h"
+
+typedef void renderer(const facts *run, buffer *out);
+
+renderer render_junit, render_markdown, render_html;
+
+#endif

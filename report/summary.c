@@ -1,0 +1,278 @@
+/* Renders the JSON report as text, so that the two cannot disagree. */
+#include "report/summary.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "report/facts.h"
+#include "report/figures.h"
+#include "report/totals.h"
+#include "runtime/weights_file.h"
+
+static void summarize_error_parts(const json_t *tensor, buffer *out) {
+    static const char *const lines[] = {"row", "column", "token", "output"};
+    const json_t *parts = json_object_get(tensor, "error_parts");
+    buffer_printf(out, "  budgeted error: %s",
+                  error_figure(json_number_of(tensor, "budgeted_error")).text);
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        short_name typical = {0}, worst = {0};
+        name_append(&typical, "typical_%s", lines[i]);
+        name_append(&worst, "worst_%s", lines[i]);
+        if (json_object_get(parts, typical.text))
+            buffer_printf(out, "; typical %s %s, worst %s", lines[i],
+                          error_figure(json_number_of(parts, typical.text)).text,
+                          error_figure(json_number_of(parts, worst.text)).text);
+    }
+    buffer_printf(out, "\n");
+}
+
+void summarize_choice(const json_t *tensor, buffer *out) {
+    buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %s%s\n",
+                  json_text_of(tensor, "format"), json_number_of(tensor, "bits_per_weight"),
+                  error_figure(json_number_of(tensor, "weight_error")).text,
+                  json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "");
+    if (json_number_of(tensor, "budgeted_error") > 0)
+        summarize_error_parts(tensor, out);
+    if (*json_text_of(tensor, "reason"))
+        buffer_printf(out, "  why: %s\n", json_text_of(tensor, "reason"));
+    if (*json_text_of(tensor, "advice"))
+        buffer_printf(out, "  a larger --max-error would buy %s\n", json_text_of(tensor, "advice"));
+}
+
+void summarize_nominees(const json_t *tensor, buffer *out) {
+    static const char row[] = "  %-28s %6s %10s  %s%s\n";
+    buffer_printf(out, "\n");
+    buffer_printf(out, row, "nominee", "bits", "error", "outcome", "");
+    size_t i;
+    const json_t *each;
+    json_array_foreach(json_object_get(tensor, "nominees"), i, each) {
+        buffer_printf(
+            out, row, json_text_of(each, "format"),
+            figure(json_number_of(each, "bits_per_weight"), 2, "").text,
+            error_figure(json_number_of(each, "error")).text, json_text_of(each, "outcome"),
+            json_is_true(json_object_get(each, "estimated")) ? " (estimated on a sample of rows)"
+                                                             : "");
+    }
+}
+
+static void summarize_kernels(const json_t *kernels, buffer *out) {
+    static const char row[] = "  %5s %10s %8s %7s %11s %13s  %s %s%s\n";
+    buffer_printf(out, "\n");
+    buffer_printf(out, row, "M", "time", "GOP/s", "GB/s", "vs untuned", "output error", "kernel",
+                  "", "");
+    size_t i;
+    const json_t *each;
+    json_array_foreach(kernels, i, each) {
+        const double time = json_number_of(each, "microseconds");
+        short_name search = {0};
+        if (json_number_of(each, "tried") > 0)
+            name_append(&search, ", best of %.0f", json_number_of(each, "tried"));
+        if (json_number_of(each, "rejected") > 0)
+            name_append(&search, " (%.0f rejected)", json_number_of(each, "rejected"));
+        buffer_printf(out, row, figure(json_number_of(each, "batch"), 0, "").text,
+                      time_figure(time).text, figure(json_number_of(each, "gops"), 1, "").text,
+                      figure(json_number_of(each, "gbps"), 1, "").text,
+                      figure(json_number_of(each, "reference_microseconds") / time, 2, "x").text,
+                      error_figure(json_number_of(each, "output_error")).text,
+                      json_text_of(each, "arch"), json_text_of(each, "kernel"), search.text);
+    }
+}
+
+void summarize_linking(const json_t *bundle, buffer *out) {
+    const char *folder = json_text_of(bundle, "path"), *name = json_text_of(bundle, "name");
+    SCOPED(buffer_free) buffer word = {0};
+    buffer_shell_word(&word, folder);
+    buffer_printf(out,
+                  json_is_true(json_object_get(bundle, "was_up_to_date")) ? "%s is up to date."
+                                                                          : "Wrote %s.",
+                  folder);
+    if (!*json_text_of(bundle, "symbol")) {
+        buffer_printf(out, " Open its " WEIGHTS_FILE_NAME
+                           " with a kernel library that has plans for these formats.\n");
+        return;
+    }
+    buffer_printf(out, " To link it, include opscope-%s.h, pass &%s to opscope_open, and:\n", name,
+                  json_text_of(bundle, "symbol"));
+    const char *family = json_text_of(bundle, "cross_family"), *quoted = buffer_text(&word);
+    buffer_printf(out, *family ? "  %s-linux-gnu-gcc main.c " : "  cc main.c ", family);
+    if (strcmp(quoted, folder) == 0) {
+        buffer_printf(out,
+                      "$(PKG_CONFIG_PATH=%s/lib/pkgconfig pkg-config --cflags --libs opscope-%s)\n",
+                      folder, name);
+        return;
+    }
+    /* The shell would split pkg-config's output at the path's spaces. */
+    buffer_printf(out, "-I %1$s/include -L %1$s/lib -l:libopscope-%2$s.a ", quoted, name);
+    buffer_printf(out, *family ? "%s/src/libopscope.c\n" : "-l:libopscope.a\n", quoted);
+}
+
+static bool have_same(const json_t *a, const json_t *b, const char *member) {
+    return json_has_text(a, member, json_text_of(b, member));
+}
+
+/* How a kernel was verified and timed, or in a benchmark only how it was timed. */
+static void describe_trial(const json_t *kernel, bool is_benchmark, buffer *out) {
+    const char *timing =
+        was_timed(kernel) ? "timed" : "not timed, since the simulator says nothing of speed";
+    buffer_printf(out, "%s: %s", json_text_of(kernel, "arch"),
+                  is_benchmark ? timing : trial_of(kernel));
+    if (!is_benchmark || was_timed(kernel))
+        describe_device(kernel, out);
+    buffer_printf(out, ".\n");
+}
+
+/* However many kernels it is true of. */
+static void say_once(const buffer *line, buffer *out) {
+    if (!strstr(buffer_text(out), buffer_text(line)))
+        buffer_printf(out, "%s", buffer_text(line));
+}
+
+static void summarize_trials(const json_t *report, buffer *out) {
+    SCOPED(buffer_free) buffer trials = {0};
+    SCOPED(buffer_free) buffer drivers = {0};
+    size_t i, j;
+    const json_t *tensor, *kernel;
+    json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
+        json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
+            SCOPED(buffer_free) buffer line = {0};
+            describe_trial(kernel, !json_object_get(report, "compiled"), &line);
+            say_once(&line, &trials);
+            buffer_clear(&line);
+            if (*json_text_of(kernel, "driver"))
+                buffer_printf(&line, "The GPU kernels need a driver for %s or later.\n",
+                              json_text_of(kernel, "driver"));
+            if (json_has_text(kernel, "target", "cuda")) /* whose default follows the model */
+                buffer_printf(&line, "On CUDA, X and Y are %s.\n", json_text_of(kernel, "io_type"));
+            say_once(&line, &drivers);
+        }
+    }
+    buffer_printf(out, "%s%s", buffer_text(&trials), buffer_text(&drivers));
+}
+
+static void summarize_activations(const json_t *tensor, buffer *out) {
+    const json_t *kernels = json_object_get(tensor, "kernels");
+    const json_t *first = json_array_get(kernels, 0);
+    const json_t *last = json_array_get(kernels, json_array_size(kernels) - 1);
+    buffer_printf(out, "  activations: %s", json_text_of(first ? first : tensor, "activations"));
+    if (!have_same(first, last, "activations"))
+        buffer_printf(out, " on %s, %s on %s", json_text_of(first, "target"),
+                      json_text_of(last, "activations"), json_text_of(last, "target"));
+    buffer_printf(out, "\n");
+}
+
+static void summarize_sweeps(const json_t *report, buffer *out) {
+    static const char row[] = "  %5s %10s %10s %7s %8s%s%s\n";
+    const json_t *sweeps = json_object_get(report, "sweeps"), *each;
+    if (isnan(json_number_of(json_array_get(sweeps, 0), "milliseconds")))
+        return;
+    const bool waits = !isnan(json_number_of(json_array_get(sweeps, 0), "waiting_milliseconds"));
+    buffer_printf(out, "One call of every tensor in turn, with no weights in the cache:\n");
+    buffer_printf(out, row, "M", "time", "a token", "GB/s", "GOP/s", waits ? "  " : "",
+                  waits ? "waiting after each call" : "");
+    size_t i;
+    json_array_foreach(sweeps, i, each) {
+        const double batch = json_number_of(each, "batch"),
+                     time = 1e3 * json_number_of(each, "milliseconds");
+        buffer_printf(
+            out, row, figure(batch, 0, "").text, time_figure(time).text,
+            time_figure(time / batch).text, figure(json_number_of(each, "gbps"), 1, "").text,
+            figure(json_number_of(each, "gops"), 1, "").text, waits ? "  " : "",
+            waits ? time_figure(1e3 * json_number_of(each, "waiting_milliseconds")).text : "");
+    }
+    buffer_printf(out, "\n");
+}
+
+static void summarize_skipped(const json_t *report, buffer *out) {
+    enum { NAMES_SHOWN = 3 };
+    json_auto_t *by_reason = json_object();
+    size_t i;
+    json_t *each;
+    json_array_foreach(json_object_get(report, "skipped"), i, each) {
+        const char *reason = json_text_of(each, "reason");
+        if (!json_object_get(by_reason, reason))
+            json_object_set_new(by_reason, reason, json_array());
+        json_array_append(json_object_get(by_reason, reason), json_object_get(each, "name"));
+    }
+    const char *reason;
+    json_object_foreach(by_reason, reason, each) {
+        buffer_printf(out, "Skipped");
+        for (i = 0; i < min_size(json_array_size(each), NAMES_SHOWN); i++) {
+            buffer_printf(out, "%s ", i ? "," : "");
+            buffer_one_line(out, json_string_value(json_array_get(each, i)));
+        }
+        if (json_array_size(each) > NAMES_SHOWN)
+            buffer_printf(out, " and %zu more", json_array_size(each) - NAMES_SHOWN);
+        buffer_printf(out, ": %s.\n", reason);
+    }
+    if (json_object_size(by_reason))
+        buffer_printf(out, "\n");
+}
+
+static void summarize_tensor(const json_t *tensor, bool explain, buffer *out) {
+    const json_t *kernels = json_object_get(tensor, "kernels");
+    buffer_one_line(out, json_text_of(tensor, "name"));
+    buffer_printf(out, ": %.0f x %.0f\n", json_number_of(tensor, "rows"),
+                  json_number_of(tensor, "cols"));
+    summarize_choice(tensor, out);
+    summarize_activations(tensor, out);
+    if (explain)
+        summarize_nominees(tensor, out);
+    if (json_array_size(kernels))
+        summarize_kernels(kernels, out);
+    buffer_printf(out, "\n");
+}
+
+static void summarize_baseline(const json_t *baseline, buffer *out) {
+    static const char *const outcomes[] = {"passed", "failed", "incomparable", "unjudged"};
+    const json_t *comparisons = json_object_get(baseline, "comparisons");
+    buffer_printf(out, "Against %s", json_text_of(baseline, "path"));
+    const char *separator = ":";
+    for (size_t i = 0; i < COUNT_OF(outcomes); i++) {
+        size_t count = 0;
+        for (size_t j = 0; j < json_array_size(comparisons); j++)
+            count += json_has_text(json_array_get(comparisons, j), "outcome", outcomes[i]);
+        if (count || i == 0)
+            buffer_printf(out, "%s %zu %s", separator, count, outcomes[i]);
+        separator = ",";
+    }
+    buffer_printf(out, ".\n");
+}
+
+static void summarize_outcome(const json_t *report, buffer *out) {
+    const json_t *baseline = json_object_get(report, "baseline"),
+                 *lock = json_object_get(report, "lock");
+    const json_t *share = json_object_get(report, "shard"),
+                 *bundle = json_object_get(report, "bundle");
+    if (baseline)
+        summarize_baseline(baseline, out);
+    if (lock)
+        buffer_printf(out,
+                      json_is_true(json_object_get(lock, "changed")) ? "Wrote %s.\n"
+                                                                     : "%s is unchanged.\n",
+                      json_text_of(lock, "path"));
+    if (share)
+        buffer_printf(out,
+                      json_array_size(json_object_get(report, "tensors"))
+                          ? "Shard %.0f of %.0f is in the cache. Merge the shards' caches, and run "
+                            "without --shard.\n"
+                          : "Shard %.0f of %.0f has nothing to tune.\n",
+                      json_number_of(share, "index"), json_number_of(share, "count"));
+    if (bundle)
+        summarize_linking(bundle, out);
+}
+
+void summarize_report(const json_t *report, bool explain, buffer *out) {
+    enum { MOST_IN_FULL = 4 };
+    const json_t *tensors = json_object_get(report, "tensors");
+    const size_t count = json_array_size(tensors);
+    for (size_t i = 0; i < count && (explain || count <= MOST_IN_FULL || log_is_verbose()); i++)
+        summarize_tensor(json_array_get(tensors, i), explain, out);
+    summarize_skipped(report, out);
+    if (count > 1 && json_object_get(report, "total"))
+        summarize_model(report, out);
+    summarize_sweeps(report, out);
+    summarize_trials(report, out);
+    summarize_outcome(report, out);
+}

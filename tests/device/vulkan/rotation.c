@@ -1,0 +1,75 @@
+/* Timing with cold weights, which a software driver's cache of one byte never calls for. */
+#include <float.h>
+
+#include "tests/device/vulkan/host.h"
+#include "tuner/timing/timing.h"
+
+enum { SIDE = 32, COPIES = 6 };
+
+static PFN_vkCmdPushDescriptorSetKHR real_push;
+static size_t first_copy_at, copy_stride;
+static unsigned copies_bound; /* a bit for each */
+
+static void push(VkCommandBuffer commands, VkPipelineBindPoint point, VkPipelineLayout layout,
+                 uint32_t set, uint32_t count, const VkWriteDescriptorSet *writes) {
+    const VkDescriptorBufferInfo *strips = writes[BIND_STRIPS].pBufferInfo;
+    const size_t end = strips->offset + strips->range;
+    if (end > first_copy_at)
+        copies_bound |= 1u << (end - 1 - first_copy_at) / copy_stride;
+    real_push(commands, point, layout, set, count, writes);
+}
+
+static void load_untuned(const rig *self, const problem *subject, loaded_plan *out) {
+    const generator *maker = vulkan_target.generator;
+    const candidate point = maker->untuned(subject);
+    SCOPED(library_plan_free) library_plan plan = {.arch = subject->arch};
+    assert_ok(maker->emit(subject, &point, embedded_templates, &plan.draft));
+    for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
+        assert_ok(vulkan_backend.compile(&plan.draft, unit, plan.arch, &plan.objects[unit]));
+    assert_ok(loaded_plan_create(&self->where, &vulkan_backend, &plan, SIDE, SIDE, out));
+}
+
+static void place_identities(rig *self, const format *dense, weight_copies *out) {
+    SCOPED(encoded_free) encoded identity = {0};
+    SCOPED(buffer_free) buffer packed = {0};
+    assert_ok(encoded_create(dense, SIDE, SIDE, &identity));
+    for (size_t i = 0; i < SIDE; i++)
+        ((float *)identity.parts[0].codes)[i * SIDE + i] = 1;
+    assert_ok(pack_tensor(vulkan_target.packer, &identity, &packed));
+    self->where.device.cache_bytes = packed.size * COPIES / 3;
+    assert_ok(weight_copies_place(&self->where, packed.data, packed.size, out));
+    assert_int_equal(out->count, COPIES);
+}
+
+static void expect_identity(const rig *self, const opscope_op *op, const void *weights) {
+    float x[SIDE], y[SIDE];
+    for (size_t i = 0; i < SIDE; i++)
+        x[i] = (float)i + 1;
+    local_plan local = {.where = &self->where, .op = *op, .weights[REAL_WEIGHTS] = weights};
+    const runner direct = local_runner(&local, FLT_MANT_DIG);
+    assert_ok(direct.run(direct.context, REAL_WEIGHTS, &(call){.m = 1, .x = x}, y));
+    assert_memory_equal(y, x, sizeof x);
+}
+
+void timing_rotates_through_copies(void **state) {
+    rig *self = *state;
+    const problem subject = {format_named("f32"), SIDE, SIDE,
+                             .arch = target_architecture(&vulkan_target, "core")};
+    SCOPED(loaded_plan_free) loaded_plan loaded = {0};
+    SCOPED(weight_copies_free) weight_copies copies = {0};
+    load_untuned(self, &subject, &loaded);
+    place_identities(self, &subject.format, &copies);
+
+    vulkan_driver *driver = &((vulkan_session *)self->where.session.state)->driver;
+    real_push = driver->vkCmdPushDescriptorSetKHR;
+    driver->vkCmdPushDescriptorSetKHR = push;
+    first_copy_at = copies.uploaded.band_before;
+    copy_stride = copies.stride;
+    timing result;
+    /* Each race makes at least one call, however slow the machine is. */
+    for (size_t i = 0; i < COPIES; i++)
+        assert_ok(race(&self->where, &loaded.op, 1, &copies, 1, (race_terms){0}, &result));
+    assert_int_equal(copies_bound, (1u << COPIES) - 1);
+    for (size_t i = 0; i < COPIES; i++)
+        expect_identity(self, &loaded.op, weight_copies_take(&copies, true));
+}

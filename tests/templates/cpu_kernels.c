@@ -1,0 +1,446 @@
+/* Generated kernels against the oracle, on every instruction set. */
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/parallel.h"
+#include "gen/cpu/kernel.h"
+#include "tests/support/families.h"
+#include "tests/templates/cpus.h"
+#include "tests/templates/space.h"
+
+#include "tests/support/unit.h"
+
+static bool is_native(const architecture *arch) {
+    return !(arch->features & ~opscope_cpu_features());
+}
+
+/* Roughly how long it takes to compile, and to verify under an emulator. */
+static unsigned bulk(const candidate *point) {
+    const unsigned *values = point->parameters;
+    return (values[TILE_ROWS] + 2) * values[TILE_VECTORS] * values[SEGMENT_LIMIT] +
+           values[TASK_ROWS];
+}
+
+/* A random tile; or, to save time, on most turns of what is not AVX2, the least of several. */
+static status pick_tile(const problem *subject, random_source *random, candidate *point,
+                        size_t *batch) {
+    static const size_t batches[] = {1, 3, 8, 64, 512};
+    *batch = batches[random_below(random, COUNT_OF(batches))];
+    SCOPED(search_space_free) search_space space = {0};
+    TRY(cpu_generator.space(subject, *batch, &space));
+    if (space.count == 0)
+        return FAIL(CHECK_FAILED, "no tile fits M = %zu", *batch);
+    const bool is_free = strcmp(subject->arch->name, "avx2") == 0 || random_below(random, 8) == 0;
+    for (size_t draw = 0; draw < (is_free ? 1 : 8); draw++) {
+        const candidate *drawn = &space.candidates[random_below(random, space.count)];
+        if (draw == 0 || bulk(drawn) < bulk(point))
+            *point = *drawn;
+    }
+    return OK;
+}
+
+static status verify_problems(void *context, size_t first, size_t last) {
+    const problem *problems = context;
+    for (size_t i = first; i < last; i++) {
+        SCOPED(rig_close) rig cpu = {0};
+        TRY(rig_open_for(problems[i].arch, &cpu));
+        candidate point = {0};
+        size_t batch;
+        TRY(pick_tile(&problems[i], &(random_source){i}, &point, &batch));
+        TRY(verify_candidate(&cpu, &problems[i], &point, batch));
+    }
+    return OK;
+}
+
+enum { MOST_ARCHITECTURES = 8 };
+
+static size_t list_architectures(bool only_native, const architecture **found) {
+    size_t count = 0;
+    for (const architecture *arch = cpu_architectures; arch->name; arch++)
+        if (only_native ? is_native(arch) : can_try(arch))
+            found[count++] = arch;
+    return count;
+}
+
+/* What each instruction set must meet: every value map; every operand class with each way to
+ * decode, dense and 2:4; and every way to scale, to read X and to round it. */
+enum { TRAITS = 5, TRAIT_VALUES = 1 << 14 };
+typedef bool trait_set[TRAITS][TRAIT_VALUES];
+
+static size_t new_traits(trait_set met, problem subject, const architecture *arch, bool mark) {
+    subject.arch = arch;
+    const candidate any = cpu_untuned(&subject);
+    kernel parts[MOST_PARTS];
+    kernels_of(&subject, &any, parts);
+    const encoding *axes = &parts->shape.encoding;
+    const size_t is_float = parts->operands == FLOAT_OPERANDS;
+    const size_t traits[TRAITS] = {axes->map | axes->ternary << 2 | parts->layout.table_bytes << 3 |
+                                       (axes->bits + 8 * axes->exponent_bits) << 6,
+                                   axes->map | parts->layout.table << 2 | parts->operands << 4 |
+                                       axes->sparse << 7 | is_dense(axes) << 8,
+                                   is_float | axes->offsets << 1 | axes->scale_type << 3,
+                                   is_float | axes->gathered << 1 | axes->column_scaled << 2 |
+                                       (subject.format.structure == MIXED) << 3,
+                                   subject.activations.kind | subject.io_type << 2};
+    size_t count = 0;
+    for (size_t i = 0; i < TRAITS; i++) {
+        assert_true(traits[i] < TRAIT_VALUES);
+        count += !met[i][traits[i]];
+        met[i][traits[i]] |= mark;
+    }
+    return count;
+}
+
+/* Those that --arch can name here, which leaves out the other family's portable one. */
+static size_t list_named_architectures(const architecture **found) {
+    size_t count = 0;
+    for (const architecture *arch = cpu_architectures; arch->name; arch++)
+        if (can_try(arch) && target_architecture(&cpu_target, arch->name) == arch)
+            found[count++] = arch;
+    return count;
+}
+
+/* With default activations, on a ragged shape. */
+static problem named_problem(size_t index, const architecture *arch) {
+    problem subject = {family(index), 19, 133, .arch = arch};
+    assert_ok(activations_parse(is_integer_valued(&subject.format.base) ? "int8" : "float",
+                                &subject.activations));
+    return subject;
+}
+
+/* In the sample, each format meets two of six instruction sets. */
+static void every_format_verifies_on_every_instruction_set(void **state) {
+    static problem problems[COUNT_OF(families) * MOST_ARCHITECTURES];
+    const architecture *archs[MOST_ARCHITECTURES];
+    size_t count = 0;
+    for (size_t a = list_named_architectures(archs); a-- > 0;)
+        for (size_t i = 0; i < COUNT_OF(families); i++)
+            if (is_sampled(a + i, 3))
+                problems[count++] = named_problem(i, archs[a]);
+    assert_ok(parallel_ranges(count, 1, verify_problems, problems));
+}
+
+/* Each problem goes to the instruction set that it has most to show beyond the named formats, and
+ * is then repeated on any that still lacks one of its traits. Returns the new count. */
+static size_t share_among_architectures(problem problems[MOST_POINTS], size_t count) {
+    static trait_set met[MOST_ARCHITECTURES];
+    const architecture *archs[MOST_ARCHITECTURES] = {0};
+    const size_t arch_count = list_named_architectures(archs);
+    for (size_t a = 0; a < arch_count; a++)
+        for (size_t i = 0; i < COUNT_OF(families); i++)
+            new_traits(met[a], named_problem(i, archs[a]), archs[a], true);
+    for (size_t i = 0; i < count; i++) {
+        size_t best = 0, most = 0;
+        for (size_t turn = i + arch_count; turn > i; turn--) {
+            const size_t a = turn % arch_count,
+                         gain = new_traits(met[a], problems[i], archs[a], false);
+            best = gain >= most ? a : best;
+            most = max_size(most, gain);
+        }
+        problems[i].arch = archs[best];
+        new_traits(met[best], problems[i], archs[best], true);
+    }
+    size_t total = count;
+    for (size_t i = 0; i < count * arch_count; i++) {
+        const size_t a = i / count;
+        if (!new_traits(met[a], problems[i % count], archs[a], true))
+            continue;
+        assert_true(total < MOST_POINTS);
+        problems[total] = problems[i % count];
+        problems[total++].arch = archs[a];
+    }
+    return total;
+}
+
+static void every_pair_of_axes_agrees_with_the_oracle(void **state) {
+    static problem problems[MOST_POINTS];
+    const size_t pairs = pairwise_problems(problems),
+                 count = share_among_architectures(problems, pairs);
+    print_message("%zu problems, and %zu repeated\n", pairs, count - pairs);
+    assert_true(pairs >= 180);
+    size_t taken = 0;
+    for (size_t i = 0; i < count; i++)
+        if (is_sampled(i, 5))
+            problems[taken++] = problems[i];
+    assert_ok(parallel_ranges(taken, 1, verify_problems, problems));
+}
+
+static void awkward_shapes_get_right_kernels(void **state) {
+    static const size_t shapes[][2] = {{3, 1}, {3, 33},     {3, 172},   {3, 4304},
+                                       {1, 1}, {64, 10944}, {64, 7392}, {2880, 2880}};
+    static const char *const formats[] = {"int4-g32", "int8", "sparse24-int4", "f16"};
+    problem problems[COUNT_OF(shapes) * COUNT_OF(formats)];
+    const architecture *archs[MOST_ARCHITECTURES];
+    const size_t arch_count = list_architectures(true, archs);
+    for (size_t i = 0; i < COUNT_OF(problems); i++) {
+        const size_t *shape = shapes[i / COUNT_OF(formats)];
+        problems[i] = (problem){format_named(formats[i % COUNT_OF(formats)]), shape[0], shape[1],
+                                .arch = archs[i % 3 ? 0 : arch_count - 1]};
+        assert_ok(activations_parse(is_dense(&problems[i].format.base) ? "float" : "int8",
+                                    &problems[i].activations));
+    }
+    assert_ok(parallel_ranges(COUNT_OF(problems), 1, verify_problems, problems));
+}
+
+/* Four runs of 5, 6 or 7 panels overlap in different ways, and the last span of a row ends 1 to 3
+ * blocks past it. Weights end at a guard page. */
+static void runs_and_spans_may_overshoot(void **state) {
+    static const char *const formats[] = {"int4", "int8", "ternary-g256"};
+    const architecture *archs[MOST_ARCHITECTURES];
+    list_architectures(true, archs);
+    SCOPED(rig_close) rig cpu = {0};
+    assert_ok(rig_open_for(archs[0], &cpu));
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        problem subject = {format_named(formats[i]), 65 + 20 * i, 129 + 40 * i, .arch = archs[0]};
+        assert_ok(activations_parse("int8-row", &subject.activations));
+        candidate point = cpu_untuned(&subject);
+        point.parameters[TILE_VECTORS] = archs[0]->cpu->lanes == PANEL_ROWS ? 4 : 8;
+        point.parameters[SEGMENT_LIMIT] = LONGEST_SPAN;
+        point.parameters[STAGED] = i != 1;
+        assert_ok(verify_candidate(&cpu, &subject, &point, 3));
+    }
+}
+
+/* On the hardware or the stand-in; the test is skipped if there is neither. */
+static const architecture *open_avx512(rig *cpu) {
+    const architecture *arch = target_architecture(&cpu_target, "avx512");
+    if (!can_try(arch))
+        skip();
+    assert_ok(rig_open_for(arch, cpu));
+    return arch;
+}
+
+static kernel first_kernel(const problem *task, const candidate *point) {
+    kernel parts[MOST_PARTS];
+    kernels_of(task, point, parts);
+    return parts[0];
+}
+
+/* Stages of 4 KiB hold a few spans, so a run may be part of a stage, all of it, or part of its
+ * scale's columns, and the row ends within one. */
+static void deferred_scales_verify_across_runs_and_stages(void **state) {
+    static const struct {
+        const char *format, *activations;
+        unsigned segment_limit;
+        deferred_scale deferred;
+    } cases[] = {{"int4-g32", "int8", 32, NO_SCALE_DEFERRED},
+                 {"int8", "int8-row", 32, X_SCALE_DEFERRED},
+                 {"int4-g128z", "int8", 32, W_SCALE_DEFERRED},
+                 {"int3-g96", "int8", 32, W_SCALE_DEFERRED},
+                 {"int4-g32z,offsets=float", "int8-b256", 32, X_SCALE_DEFERRED},
+                 {"int4-g128z,offsets=float", "int8", 32, NO_SCALE_DEFERRED},
+                 {"int6-g16,scales=two-level", "int8", 32, X_SCALE_DEFERRED},
+                 {"int2-g256", "int8-b256", 128, X_SCALE_DEFERRED},
+                 {"sparse24-int4-g128z", "int8", 32, W_SCALE_DEFERRED},
+                 {"sparse24-int8", "int8-b256", 64, X_SCALE_DEFERRED}};
+    SCOPED(rig_close) rig cpu = {0};
+    const architecture *arch = open_avx512(&cpu);
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        if (!is_sampled(i, 3))
+            continue;
+        problem task = {format_named(cases[i / 2].format), 21, 650, .arch = arch};
+        assert_ok(activations_parse(cases[i / 2].activations, &task.activations));
+        const candidate point = {.parameters = {[TILE_ROWS] = 2,
+                                                [TILE_VECTORS] = 2,
+                                                [TASK_ROWS] = 16,
+                                                [STAGED] = i % 2,
+                                                [STAGE_KIBIBYTES] = 4,
+                                                [SEGMENT_LIMIT] = cases[i / 2].segment_limit,
+                                                [PREFETCH_BYTES] = NEXT_STAGE}};
+        assert_true(first_kernel(&task, &point).has_partial_sums);
+        assert_int_equal(first_kernel(&task, &point).deferred, cases[i / 2].deferred);
+        assert_ok(verify_candidate(&cpu, &task, &point, 5));
+    }
+}
+
+static candidate winograd_tile(unsigned rows, unsigned vectors) {
+    return (candidate){.parameters = {[TILE_ROWS] = rows,
+                                      [TILE_VECTORS] = vectors,
+                                      [TASK_ROWS] = 16,
+                                      [STAGED] = true,
+                                      [STAGE_KIBIBYTES] = 8,
+                                      [SEGMENT_LIMIT] = 128,
+                                      [PREFETCH_BYTES] = NEXT_STAGE}};
+}
+
+/* With each scale that can cover its segments, and a row that ends within one. */
+static void winograd_kernels_verify_and_lead_the_space(void **state) {
+    static const char *const cases[][2] = {{"ternary", "int8-b256"},
+                                           {"ternary", "int8-row"},
+                                           {"ternary-g128", "int8-b256"},
+                                           {"ternary-g256", "int8-b256"}};
+    SCOPED(rig_close) rig cpu = {0};
+    const architecture *arch = open_avx512(&cpu);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        problem task = {format_named(cases[i][0]), 21, 650, .arch = arch};
+        assert_ok(activations_parse(cases[i][1], &task.activations));
+        const candidate point = winograd_tile(2 + i % 2, 2);
+        assert_true(first_kernel(&task, &point).winograd);
+        assert_ok(verify_candidate(&cpu, &task, &point, 5));
+
+        task.rows = task.cols = 4096;
+        SCOPED(search_space_free) search_space space = {0};
+        assert_ok(cpu_generator.space(&task, 64, &space));
+        assert_true(first_kernel(&task, &space.candidates[0]).winograd);
+    }
+}
+
+/* X has 127 and -127 in every share from none to all, so that it is clipped with either sign. Among
+ * the rows of W, each meets every code in its own column and in its partner's. */
+static void winograd_sums_are_exact_at_the_extremes(void **state) {
+    enum { N = 18, K = 9 * 128 };
+    SCOPED(rig_close) rig cpu = {0};
+    problem task = {format_named("ternary"), N, K, .arch = open_avx512(&cpu)};
+    assert_ok(activations_parse("int8-row", &task.activations));
+    random_source random = {1};
+    float x[K], wanted[N] = {0};
+    for (size_t col = 0; col < K; col++) {
+        const int magnitude = random_below(&random, 4) ? 127 : 126;
+        x[col] = (float)(random_below(&random, 8) < col / 128 ? magnitude : -magnitude);
+    }
+    SCOPED(encoded_free) encoded tensor = {0};
+    assert_ok(encoded_create(&task.format, N, K, &tensor));
+    for (size_t row = 0; row < N; row++) {
+        tensor.parts[0].scales[row] = 1;
+        for (size_t col = 0; col < K; col++) {
+            const size_t code = row >= 9         ? random_below(&random, 3)
+                                : col % 128 < 64 ? row % 3
+                                                 : row / 3;
+            tensor.parts[0].codes[row * K + col] = (uint8_t)code;
+            wanted[row] += x[col] * ((float)code - 1);
+        }
+    }
+    const candidate point = winograd_tile(2, 2);
+    assert_true(first_kernel(&task, &point).winograd);
+    assert_ok(expect_exactly(&cpu, &task, &point, &tensor, x, wanted));
+}
+
+/* Every layout and length of table that values/permuted.h takes. */
+static void permuted_tables_verify(void **state) {
+    static const char *const formats[] = {
+        "lut3", "mx-e2m1", "lut4,table-bytes=3", "lut5,table-bytes=2",
+        "lut6", "lut7",    "sparse24-lut8"};
+    SCOPED(rig_close) rig cpu = {0};
+    const architecture *arch = open_avx512(&cpu);
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const problem task = {format_named(formats[i]), 21, 133, .arch = arch};
+        const candidate point = cpu_untuned(&task);
+        assert_true(first_kernel(&task, &point).permutes_table);
+        assert_ok(verify_candidate(&cpu, &task, &point, 2));
+    }
+}
+
+static void float_sums_take_their_groups_scales(void **state) {
+    static const char *const formats[] = {"mx-e4m3", "int4-g128z", "sparse24-lut4-g64"};
+    SCOPED(rig_close) rig cpu = {0};
+    const architecture *arch = open_avx512(&cpu);
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const problem task = {format_named(formats[i]), 21, 300, .arch = arch};
+        candidate point = cpu_untuned(&task);
+        point.parameters[TILE_ROWS] = 1 + i % 2;
+        point.parameters[TILE_VECTORS] = 2;
+        assert_true(first_kernel(&task, &point).scales_sums);
+        assert_ok(verify_candidate(&cpu, &task, &point, 3));
+    }
+}
+
+/* Multiplies one row of X by a tensor on each architecture, directly and staged, and checks Y. */
+static void expect_product(const encoded *tensor, const char *activation_type, const float *x,
+                           const float *wanted) {
+    const architecture *archs[MOST_ARCHITECTURES];
+    for (size_t i = 2 * list_architectures(false, archs); i-- > 0;) {
+        SCOPED(rig_close) rig cpu = {0};
+        assert_ok(rig_open_for(archs[i / 2], &cpu));
+        problem subject = {tensor->format, tensor->rows, tensor->cols, .arch = archs[i / 2]};
+        assert_ok(activations_parse(activation_type, &subject.activations));
+        SCOPED(search_space_free) search_space space = {0};
+        assert_ok(cpu_generator.space(&subject, i % 2 ? 1 : 512, &space));
+        candidate point = space.candidates[0];
+        if (!is_native(subject.arch)) { /* a small tile has the same sums */
+            point.parameters[TILE_ROWS] = i % 2 ? 1 : 2;
+            point.parameters[TILE_VECTORS] = 1;
+        }
+        assert_ok(expect_exactly(&cpu, &subject, &point, tensor, x, wanted));
+    }
+}
+
+static void all_fp8_codes_decode_in_kernels(void **state) {
+    multiply_by_all_fp8_codes(expect_product);
+}
+
+static void integer_sums_never_saturate(void **state) {
+    multiply_integer_extremes(expect_product);
+}
+
+static void expect_caught(const rig *cpu, const problem *subject, const candidate *point,
+                          const char *old, const char *replacement, const char *complaint) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    plant_fault(old, replacement);
+    const status outcome = verify_candidate(cpu, subject, point, 2);
+    plant_fault(NULL, NULL);
+    if (outcome != CHECK_FAILED || !strstr(failure_message(), complaint))
+        fail_msg("%s: %s", old, outcome == OK ? "not caught" : failure_message());
+}
+
+/* Each kernel is right as it stands, and wrong with one line of its prelude changed. */
+static void a_fault_in_any_prelude_is_caught(void **state) {
+    static const struct {
+        const char *arch, *format, *old, *replacement, *complaint;
+    } faults[] = {
+        {"portable", "int4", "+ ((vi32)halves >> 16)", "+ (vi32)((vu32)halves >> 16)", "Y["},
+        {"avx2", "int8", "(raw_bytes)a, (raw_bytes)b", "(raw_bytes)b, (raw_bytes)a", "Y["},
+        {"avx-vnni", "int8", "(vi32)weights, (vi32)x", "(vi32)x, (vi32)weights", "Y["},
+        {"avx512", "fp8-e4m3", "(vi8)(-(vu8)values)", "(vi8)(~(vu8)values)", "Y["},
+        {"neon", "int4-g32", "4b[3]", "4b[2]", "Y["},
+        {"neon", "lut4-g32,table-bytes=1", "\"tbl ", "\"udf 0; tbl ", "crashed"},
+        {"neon-i8mm", "int8", "\"smmla ", "\"usmmla ", "Y["}};
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        problem subject = {format_named(faults[i].format), 20, 96,
+                           .arch = target_architecture(&cpu_target, faults[i].arch)};
+        if (!can_try(subject.arch))
+            continue;
+        assert_ok(activations_parse("int8", &subject.activations));
+        const candidate point = cpu_fallback(&subject);
+        SCOPED(rig_close) rig cpu = {0};
+        assert_ok(rig_open_for(subject.arch, &cpu));
+        assert_ok(verify_candidate(&cpu, &subject, &point, 2));
+        expect_caught(&cpu, &subject, &point, faults[i].old, faults[i].replacement,
+                      faults[i].complaint);
+    }
+}
+
+/* Guests have guard pages and read-only inputs of their own, in either family. */
+static void emulators_catch_stray_accesses(void **state) {
+    static const char *const archs[] = {"avx2", "neon"};
+    static const char *const faults[][2] = {
+        {"launch->bias ? load_within(F32, launch->bias, col, ROWS)",
+         "launch->bias ? load_vector(F32, launch->bias + col)"},
+        {"record *records = launch->output;",
+         "record *records = launch->output; *(volatile u8 *)launch->input = 0;"}};
+    for (size_t i = 0; i < COUNT_OF(archs); i++) {
+        const problem subject = {format_named("f16"), 17, 40,
+                                 .arch = target_architecture(&cpu_target, archs[i])};
+        const candidate point = cpu_fallback(&subject);
+        SCOPED(rig_close) rig cpu = {0};
+        assert_ok(rig_open_emulated(subject.arch, &cpu));
+        assert_ok(verify_candidate(&cpu, &subject, &point, 2));
+        for (size_t j = 0; j < COUNT_OF(faults); j++)
+            expect_caught(&cpu, &subject, &point, faults[j][0], faults[j][1], "Segmentation fault");
+    }
+}
+
+const struct CMUnitTest kernel_tests[] = {
+    cmocka_unit_test(emulators_catch_stray_accesses),
+    cmocka_unit_test(a_fault_in_any_prelude_is_caught),
+    cmocka_unit_test(every_pair_of_axes_agrees_with_the_oracle),
+    cmocka_unit_test(every_format_verifies_on_every_instruction_set),
+    cmocka_unit_test(awkward_shapes_get_right_kernels),
+    cmocka_unit_test(runs_and_spans_may_overshoot),
+    cmocka_unit_test(deferred_scales_verify_across_runs_and_stages),
+    cmocka_unit_test(winograd_kernels_verify_and_lead_the_space),
+    cmocka_unit_test(winograd_sums_are_exact_at_the_extremes),
+    cmocka_unit_test(permuted_tables_verify),
+    cmocka_unit_test(float_sums_take_their_groups_scales),
+    cmocka_unit_test(all_fp8_codes_decode_in_kernels),
+    cmocka_unit_test(integer_sums_never_saturate),
+    {0}};

@@ -1,0 +1,68 @@
+/* Opens rigs for instruction sets. */
+#include "tests/templates/cpus.h"
+
+#include <string.h>
+
+#include "runtime/cpu.h"
+
+extern const embedded_file embedded_stand_in[];
+
+enum { STOOD_IN_FOR = OPSCOPE_CPU_AVX512 | OPSCOPE_CPU_AVX_VNNI };
+
+static _Thread_local const char *sound_text, *faulty_text;
+
+void plant_fault(const char *old, const char *replacement) {
+    sound_text = old;
+    faulty_text = replacement;
+}
+
+static bool needs_stand_in(const architecture *arch) {
+    return arch->features & STOOD_IN_FOR & ~opscope_cpu_features();
+}
+
+bool can_try(const architecture *arch) {
+    return !needs_stand_in(arch) || opscope_cpu_features() & OPSCOPE_CPU_AVX2;
+}
+
+static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
+    SCOPED(buffer_free) buffer source = {0};
+    if (needs_stand_in(arch)) {
+        buffer_printf(&source, "%s", embedded_stand_in->content);
+        arch = target_architecture(&cpu_target, "avx2");
+    }
+    const char *rest = buffer_text(&plan->sources[unit]);
+    if (sound_text) {
+        const char *found = strstr(rest, sound_text);
+        if (!found)
+            return FAIL(BAD_INPUT, "the source no longer has '%s'", sound_text);
+        buffer_printf(&source, "%.*s%s", (int)(found - rest), rest, faulty_text);
+        rest = found + strlen(sound_text);
+    }
+    buffer_printf(&source, "%s", rest);
+    TRY(buffer_status(&source));
+    draft changed = *plan;
+    changed.sources[unit] = source;
+    return cpu_backend.compile(&changed, unit, arch, object);
+}
+
+static const backend *editing_backend(void) {
+    static _Thread_local backend editing;
+    editing = cpu_backend;
+    editing.compile = compile;
+    return &editing;
+}
+
+status rig_open_emulated(const architecture *arch, rig *out) {
+    *out = (rig){.target = &cpu_target, .backend = editing_backend()};
+    device emulated;
+    TRY(cpu_platform.find_emulator(arch->features, &emulated));
+    return machine_open(&cpu_platform, &emulated, &out->where);
+}
+
+status rig_open_for(const architecture *arch, rig *out) {
+    if (!needs_stand_in(arch) && arch->features & ~opscope_cpu_features())
+        return rig_open_emulated(arch, out);
+    TRY(rig_open(&cpu_target, editing_backend(), UINT64_MAX, out));
+    out->where.session.features |= arch->features;
+    return OK;
+}

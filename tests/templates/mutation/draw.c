@@ -1,0 +1,107 @@
+/* Draws each array of an encoded tensor. */
+#include "tests/templates/mutation/draw.h"
+
+#include "base/random.h"
+#include "weights/formats/half.h"
+#include "weights/formats/minifloat.h"
+
+static float row_size(size_t row) {
+    static const float sizes[] = {1, 0x1p-5f, 0x1p-10f, 0x1p-14f, 0x1p-17f, 0x1p-22f, 64};
+    return sizes[row % COUNT_OF(sizes)];
+}
+
+static float any_byte(random_source *random) {
+    return (float)random_below(random, 256) - 128;
+}
+
+static uint8_t any_code(const encoding *axes, random_source *random) {
+    const minifloat type = axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat){0};
+    for (;;) {
+        const uint8_t code = (uint8_t)random_below(random, axes->ternary ? 3 : 1u << axes->bits);
+        if (axes->map != MAP_FLOAT || isfinite(minifloat_decode(&type, code)))
+            return code;
+    }
+}
+
+static void draw_codes(part *out, random_source *random) {
+    const encoding *axes = &out->shape.encoding;
+    const size_t cols = stored_cols(&out->shape);
+    for (size_t i = 0; i < out->shape.rows * cols; i++) {
+        const float value = random_gaussian(random) * row_size(i / cols);
+        const uint16_t half = (axes->exponent_bits == 5 ? f16_from_float : bf16_from_float)(value);
+        if (is_dense(axes))
+            memcpy(out->codes + i * code_bytes(axes),
+                   axes->bits == 32 ? (const void *)&value : &half, code_bytes(axes));
+        else
+            out->codes[i] = any_code(axes, random);
+        if (axes->sparse)
+            out->positions[i] =
+                (uint8_t)(i % 2 ? 3 - random_below(random, 3u - out->positions[i - 1])
+                                : random_below(random, 3));
+    }
+}
+
+static void draw_tables(part *out, random_source *random) {
+    const encoding *axes = &out->shape.encoding;
+    for (size_t i = 0; i < table_count(&out->shape) << axes->bits; i++) {
+        const float value = random_gaussian(random) * row_size(i >> axes->bits);
+        out->tables[i] =
+            axes->table_bytes == 1
+                ? any_byte(random)
+                : float_from_bits(float_bits(value) & UINT32_MAX << 8 * (4 - axes->table_bytes));
+    }
+}
+
+/* Scales, or float offsets. `outer` is NULL unless they have two levels. */
+static void draw_factors(const part_shape *shape, float *outer, float *factors,
+                         random_source *random) {
+    const size_t groups = groups_per_row(shape), outer_groups = outer_groups_per_row(shape);
+    for (size_t row = 0; row < shape->rows; row++) {
+        for (size_t i = row * outer_groups; i < (row + 1) * outer_groups; i++)
+            outer[i] = round_scale(SCALES_F16, random_gaussian(random) * row_size(row) / 64);
+        for (size_t i = 0; i < groups; i++)
+            *factors++ = outer
+                             ? outer[row * outer_groups + i * shape->encoding.group / OUTER_COLS] *
+                                   any_byte(random)
+                             : round_scale(shape->encoding.scale_type,
+                                           random_gaussian(random) * row_size(row));
+    }
+}
+
+static status draw_columns(part *out, random_source *random) {
+    AUTO_FREE uint32_t *order = NULL;
+    TRY(ALLOCATE(order, out->shape.input_cols));
+    for (size_t col = 0; col < out->shape.input_cols; col++) {
+        const size_t other = random_below(random, col + 1);
+        order[col] = order[other];
+        order[other] = (uint32_t)col;
+    }
+    memcpy(out->columns, order, out->shape.cols * sizeof *order);
+    return OK;
+}
+
+static status draw_part(part *out, random_source *random) {
+    const part_shape *shape = &out->shape;
+    const encoding *axes = &shape->encoding;
+    draw_codes(out, random);
+    if (axes->map == MAP_TABLE)
+        draw_tables(out, random);
+    if (axes->scaling != SCALE_NONE)
+        draw_factors(shape, out->outer_scales, out->scales, random);
+    if (axes->offsets == OFFSETS_FLOAT)
+        draw_factors(shape, out->outer_offsets, out->offsets, random);
+    if (axes->offsets == OFFSETS_ZERO_POINT)
+        for (size_t i = 0; i < shape->rows * groups_per_row(shape); i++)
+            out->offsets[i] = (float)random_below(random, axes->sparse ? 1u << axes->bits : 256);
+    for (size_t col = 0; out->column_scales && col < shape->cols; col++)
+        out->column_scales[col] = (float)(0.5 + random_uniform(random));
+    return out->columns ? draw_columns(out, random) : OK;
+}
+
+status draw_weights(const format *subject, size_t rows, size_t cols, uint64_t seed, encoded *out) {
+    TRY(encoded_create(subject, rows, cols, out));
+    random_source random = {seed};
+    for (size_t i = 0; i < out->part_count; i++)
+        TRY(draw_part(&out->parts[i], &random));
+    return OK;
+}

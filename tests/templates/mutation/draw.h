@@ -1,0 +1,10 @@
+/* Random weights of any format, which owe nothing to verification's patterns. */
+#ifndef TESTS_TEMPLATES_MUTATION_DRAW_H
+#define TESTS_TEMPLATES_MUTATION_DRAW_H
+
+#include "weights/formats/encoded.h"
+
+/* Every finite code occurs. Rows range in size from large to far below f16's least normal. */
+status draw_weights(const format *subject, size_t rows, size_t cols, uint64_t seed, encoded *out);
+
+#endif

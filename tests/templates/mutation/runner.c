@@ -1,0 +1,160 @@
+/* Compiles one kernel, and calls it with no verification, so that a mutant can be compared with its
+ * original on any device that opscope-gen can reach.
+ *
+ *     mutation-runner KERNEL             prints its name and its templates, and writes its code
+ *     mutation-runner KERNEL X Y         makes its calls
+ *
+ * KERNEL is a JSON file, which carriers.py writes. The code goes to a file for each unit, named by
+ * its number. X holds every call's rows as f32. For each seed,
+ * Y gets the weights that were drawn from it, and then every call's outputs. */
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "jit/cpu/clang.h"
+#include "jit/cuda/object.h"
+#include "pipeline/workshop.h"
+#include "tests/templates/mutation/draw.h"
+#include "tuner/search/heat.h"
+#include "tuner/verify/shared.h"
+
+static size_t count_of(const json_t *object, const char *member) {
+    return (size_t)json_integer_value(json_object_get(object, member));
+}
+
+static status read_problem(const json_t *asked, const tuning *run, problem *out) {
+    *out = (problem){.rows = count_of(asked, "rows"),
+                     .cols = count_of(asked, "cols"),
+                     .arch = run->arch,
+                     .processors = (unsigned)count_of(asked, "processors")};
+    while (out->io_type < OPSCOPE_BF16 &&
+           !json_has_text(asked, "io_type", io_type_name(out->io_type)))
+        out->io_type++;
+    TRY(format_parse_storage(json_text_of(asked, "storage"), &out->format));
+    return activations_parse(json_text_of(asked, "activations"), &out->activations);
+}
+
+/* The first in the space whose name fits a pattern. */
+static status find_kernel(const json_t *asked, const tuning *run, const problem *subject,
+                          candidate *out) {
+    const char *pattern = json_text_of(asked, "kernel");
+    SCOPED(search_space_free) search_space space = {0};
+    TRY(run->target->generator->space(subject, count_of(asked, "batch"), &space));
+    *out = run->target->generator->untuned(subject);
+    for (size_t i = space.count; i-- > 0;)
+        if (fnmatch(pattern, space.candidates[i].name, 0) == 0)
+            *out = space.candidates[i];
+    return fnmatch(pattern, out->name, 0) ? FAIL(BAD_INPUT, "no kernel is like %s", pattern) : OK;
+}
+
+/* As the simulator takes it, for CUDA. If `is_rough`, a CPU's code is clang's alone, which takes a
+ * fraction of the time, and has symbols of fixed names. */
+static status write_code(const library_plan *plan, size_t unit, bool is_rough) {
+    short_name name = {0};
+    name_append(&name, "%zu.unit", unit);
+    const buffer *object = &plan->objects[unit];
+    if (plan->target == OPSCOPE_CUDA) {
+        const char *ptx = cuda_object_module(object).text;
+        return file_write(name.text, ptx, strlen(ptx));
+    }
+    if (!is_rough)
+        return file_write(name.text, object->data, object->size);
+    SCOPED(buffer_free) buffer source = {0};
+    SCOPED(buffer_free) buffer bitcode = {0};
+    buffer_printf(&source, "%s", strstr(buffer_text(&plan->draft.sources[unit]), "#define ROWS"));
+    TRY(clang_emit_bitcode(&source, plan->arch, &bitcode));
+    return file_write(name.text, bitcode.data, bitcode.size);
+}
+
+static status describe(const tuning *run, const char *name, const library_plan *plan,
+                       bool is_rough) {
+    for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
+        TRY(write_code(plan, unit, is_rough));
+    json_t *used = json_array();
+    for (const template_set *each = run->templates; each->name; each++) {
+        short_name marker = {0};
+        name_append(&marker, "#line 1 \"%s\"", each->name);
+        for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
+            if (strstr(buffer_text(&plan->draft.sources[unit]), marker.text))
+                json_array_append_new(used, json_string(each->name));
+    }
+    json_auto_t *facts = json_pack("{s:s, s:o}", "kernel", name, "templates", used);
+    return json_dumpf(facts, stdout, 0) ? FAIL(SYSTEM_ERROR, "cannot print") : OK;
+}
+
+static status make_calls(const json_t *calls, const runner *plan, const problem *subject,
+                         const float *x, buffer *out) {
+    size_t i;
+    const json_t *each;
+    json_array_foreach(calls, i, each) {
+        const call request = {count_of(each, "m"), x, .extras = (unsigned)count_of(each, "extras")};
+        float *y = buffer_extend(out, request.m * subject->rows * sizeof *y);
+        TRY(buffer_status(out));
+        TRY(plan->run(plan->context, REAL_WEIGHTS, &request, y));
+        x += request.m * subject->cols;
+    }
+    return OK;
+}
+
+static status try_weights(const json_t *asked, const tuning *run, const problem *subject,
+                          const library_plan *plan, uint64_t seed, const float *x, buffer *out) {
+    SCOPED(encoded_free) encoded tensor = {0};
+    SCOPED(matrix_free) matrix decoded = {0};
+    TRY(draw_weights(&subject->format, subject->rows, subject->cols, seed, &tensor));
+    TRY(encoded_decode(&tensor, &decoded));
+    buffer_append(out, decoded.values, decoded.rows * decoded.cols * sizeof(float));
+
+    SCOPED(examination_free) examination exam = {.rows = subject->rows, .cols = subject->cols};
+    TRY(shared_pack(run->target->packer, &tensor, &exam.packed[REAL_WEIGHTS],
+                    &exam.descriptors[REAL_WEIGHTS]));
+    SCOPED(worker_stop) worker helper = {
+        .target = run->target, .device = run->device, .exam = &exam};
+    runner prepared;
+    TRY(worker_prepare(&helper, subject, plan, &prepared));
+    return make_calls(json_object_get(asked, "calls"), &prepared, subject, x, out);
+}
+
+static status serve(int argc, char **argv) {
+    if (argc != 2 && argc != 4)
+        return FAIL(BAD_INPUT, "usage: mutation-runner KERNEL [X Y]");
+    json_auto_t *asked = NULL;
+    TRY(json_read(argv[1], &asked));
+    const char *target_name = json_text_of(asked, "target"), *arch = json_text_of(asked, "arch");
+    const workshop_options options = {.targets = {.count = 1, .items = &target_name},
+                                      .architectures = {.count = 1, .items = &arch},
+                                      .threads = 2,
+                                      .required = ANYWHERE,
+                                      .builds_nothing = true,
+                                      .template_folder =
+                                          json_string_value(json_object_get(asked, "templates"))};
+    SCOPED(workshop_close) workshop shop = {0};
+    TRY(workshop_open(&options, &shop));
+    TRY(workshop_equip(&options, &shop));
+
+    problem subject;
+    candidate point;
+    TRY(read_problem(asked, shop.tunings, &subject));
+    TRY(find_kernel(asked, shop.tunings, &subject, &point));
+    const bool is_rough = json_is_true(json_object_get(asked, "is_rough"));
+    SCOPED(library_plan_free) library_plan plan = {.arch = subject.arch};
+    TRY(is_rough ? cpu_generator.emit(&subject, &point, shop.tunings->templates, &plan.draft)
+                 : build_plan(shop.tunings, &subject, &point, &plan));
+    if (argc == 2)
+        return describe(shop.tunings, point.name, &plan, is_rough);
+
+    SCOPED(file_unmap) mapped_file x = {0};
+    SCOPED(buffer_free) buffer y = {0};
+    TRY(file_map(argv[2], &x));
+    for (size_t seed = 0; seed < count_of(asked, "seeds"); seed++)
+        TRY(try_weights(asked, shop.tunings, &subject, &plan, seed, (const float *)x.bytes, &y));
+    return file_write(argv[3], y.data, y.size);
+}
+
+int main(int argc, char **argv) {
+    serve_if_worker(argc, argv);
+    const status outcome = serve(argc, argv);
+    if (outcome != OK)
+        fprintf(stderr, "%s\n", failure_message());
+    return (int)outcome;
+}

@@ -1,0 +1,104 @@
+"""A short mutation pass, and the subtle faults that verification has cases for."""
+
+import functools
+
+import pytest
+from carriers import Carrier
+from mutants import Mutant, mutants_of, read
+from mutation_pass import explanations, failure_of, try_mutant
+from subjects import Subject
+from support.gpus import needs_cuda
+from support.lavapipe import needs_vulkan
+
+SMALL = (19, 200)
+SUBJECTS = {
+    "cpu": Subject("portable", "int4-g32", "int8", "f16", 1, "untuned", SMALL),
+    "cuda": Subject("sm_80", "int8", "float", "f32", 8, "mma*", (19, 600)),
+    "vulkan": Subject("core", "fp8-e5m2", "fp8", "bf16", 1, "untuned", SMALL),
+}
+MARKS = {"c": (), "cuda": needs_cuda, "glsl": needs_vulkan}
+
+# A template, text in it, and what replaces that. Each changes few results, or changes them little.
+FAULTS = {
+    "ties of Y rounded up": ("c/numbers.h", "0xfff + (capped >> 13 & 1)", "0x1000"),
+    "f16 that never overflows": (
+        "c/numbers.h",
+        "splat(65536)",
+        "splat(65504) - (bits >= 0x7f800000) * 0x2000",
+    ),
+    "a NaN stored as an infinity": ("c/numbers.h", "& 0x200", "& 0"),
+    "ties of X rounded up": ("c/prepare/rows.h", "/ scale +", "/ scale * 1.0000002f +"),
+    "subnormal scales flushed": ("c/isa/portable.h", "* 0x1p-24f", "* 0"),
+    "the last bits of X dropped": ("cuda/operands/halves.cuh", "term < 3", "term < 2"),
+    "half of Y not accumulated": ("glsl/output.glsl", "shift)) >> shift", "shift)) << shift"),
+}
+
+
+def case(template, *values):
+    return pytest.param(*values, marks=MARKS[template.split("/")[0]])
+
+
+def planted(template, old, new):
+    text = read(template)
+    assert text.count(old) == 1, "the template has changed; plant the fault again"
+    return Mutant(template, "planted", text.index(old), text.index(old) + len(old), new)
+
+
+@pytest.fixture(scope="module")
+def carrier_of(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mutation")
+
+    @functools.cache
+    def carrier(target):
+        return Carrier(target, SUBJECTS[target], folder / target, folder / "cache")
+
+    return lambda template: carrier(
+        {"c": "cpu", "cuda": "cuda", "glsl": "vulkan"}[template.split("/")[0]]
+    )
+
+
+@pytest.mark.parametrize("fault", [case(each[0], name) for name, each in FAULTS.items()])
+def test_a_subtle_fault_is_rejected(fault, carrier_of):
+    mutant = planted(*FAULTS[fault])
+    outcome, complaint = carrier_of(mutant.template).judge(mutant)
+    assert outcome == "rejected"
+    assert "Y[" in complaint
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        case(name, name)
+        for name in ("c/operands/unsigned.h", "cuda/launch.cuh", "glsl/prepared.glsl")
+    ],
+)
+def test_the_first_mutant_of_a_template_is_rejected(template, carrier_of):
+    records = (try_mutant(each, [carrier_of(template)], 1) for each in mutants_of(template, 1))
+    assert next(each for each in records if "kernel" in each)["outcome"] == "rejected"
+
+
+def test_a_survivor_is_compared_and_needs_an_explanation(carrier_of):
+    mutant = planted("c/isa/portable.h", "magnitude < 0x400", "magnitude <= 0x400")
+    record = try_mutant(mutant, [carrier_of(mutant.template)], 1)
+    assert record["outcome"] == "identical"
+    assert "does not explain it" in failure_of(record, {})
+    assert not failure_of(record, {mutant.name: "equivalent"})
+
+
+def test_the_comparison_sees_a_tie(tmp_path):
+    """At the pass's own shape, since a bias shows only among many ties."""
+    mutant = planted(*FAULTS["ties of Y rounded up"])
+    subject = Subject("portable", "int4-g32", "int8", "f16", 1, "untuned")
+    carrier = Carrier("cpu", subject, tmp_path / "cpu", tmp_path / "cache")
+    assert carrier.results(mutant).compare(carrier.original_results)[0] == "changed"
+
+
+def test_a_comment_changes_no_code(carrier_of):
+    mutant = planted("c/numbers.h", "Both round", "They round")
+    assert carrier_of(mutant.template).code_of(mutant) == carrier_of(mutant.template).code
+
+
+def test_every_explanation_is_of_a_mutant():
+    explained = set(explanations())
+    templates = {name.split(":")[0] for name in explained}
+    assert explained <= {each.name for template in templates for each in mutants_of(template, 1)}

@@ -1,0 +1,143 @@
+"""A fault planted in the CUDA templates costs the candidates that have it, and no others."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.gpus import POSING_AS_GPU, STAND_IN, driver, kernels, needs_cuda
+from support.helpers import (
+    SOURCE,
+    decode,
+    error,
+    gaussian,
+    multiply,
+    product,
+    report,
+    tool,
+    write_bin,
+)
+
+pytestmark = needs_cuda
+OPTIONS = (
+    "--tensor",
+    "w.bin",
+    "--target",
+    "cuda",
+    "--arch",
+    "sm_75",
+    "--batch",
+    "2",
+    "--effort",
+    "quick",
+)
+STORE_BLOCK = "INLINE void store_block(const Launch &launch, const Task &task) {\n"
+Y_END = "launch.output + ((launch.tokens - 1) * launch.output_stride + launch.rows) * 2"
+
+# Code for the start of store_block(), and the complaints of the simulator and of a GPU.
+FAULTS = {
+    "wrong result": ("if (threadIdx.x == 0) *shared_sum(0, 0, 0) += 1;", "Y[", "Y["),
+    "out of bounds": (
+        f"if (blockIdx.x + threadIdx.x == 0) *(short *)({Y_END}) = 0;",
+        "line",
+        "wrote outside Y, after it",
+    ),
+    "hang": (
+        "while (*(volatile const u8 *)launch.weights != launch.tokens + 999) {}",
+        "did not finish",
+        "did not finish",
+    ),
+}
+
+
+def plant(template, old, new):
+    text = (SOURCE / "templates/cuda" / template).read_text()
+    assert text.count(old) == 1
+    Path("templates/cuda").mkdir(parents=True)
+    Path("templates/cuda", template).write_text(text.replace(old, new))
+
+
+def tiling(*options):
+    """A condition that holds in the best kernel for these options."""
+    report("gen", *options, "--time-limit", "0", "--cache-dir", "apart", env=driver(STAND_IN))
+    (source,) = Path("w.opscope/src").glob("*.cu")
+    defined = dict(
+        line.split()[1:3] for line in source.read_text().splitlines() if line.startswith("#define ")
+    )
+    return " && ".join(
+        f"{name} == {defined[name]}" for name in ("BLOCK_TILES", "BLOCK_TOKENS", "TEAMS")
+    )
+
+
+def check_the_survivor(done, complaint):
+    (kernel,) = kernels(json.loads(done.stdout))
+    warnings = [line for line in done.stderr.splitlines() if "rejected" in line]
+    assert 0 < kernel["rejected"] == len(warnings) < kernel["tried"]
+    assert all(complaint in line for line in warnings)
+    assert not any(f"kernel {kernel['kernel']} for" in line for line in warnings)
+    weights = decode()
+    x = gaussian(2, weights.shape[1], seed=1)
+    assert error(multiply(x), product(x, weights)) < 1e-3
+
+
+@pytest.mark.parametrize("folder", [STAND_IN, POSING_AS_GPU], ids=["simulator", "gpu"])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_candidate_is_rejected_and_another_wins(fault, folder):
+    write_bin("w.bin", gaussian(40, 128))
+    code, *complaints = FAULTS[fault]
+    plant(
+        "output.cuh",
+        STORE_BLOCK,
+        f"{STORE_BLOCK}if ({tiling(*OPTIONS)}) {{ __syncthreads(); {code} }}\n",
+    )
+    done = tool(
+        "gen",
+        *OPTIONS,
+        "--template-dir",
+        "templates",
+        "--json",
+        env=driver(folder, PTXSIM_DEVICES="sm_75"),
+    )
+    check_the_survivor(done, complaints[folder == POSING_AS_GPU])
+
+
+def test_a_fault_that_only_the_real_shape_has_is_caught_in_its_last_tile():
+    write_bin("w.bin", gaussian(4100, 1024))
+    options = (*OPTIONS, "--format", "int8")
+    code = "if (task.first_tile + BLOCK_TILES > 256 && threadIdx.x == 0) *shared_sum(0, 0, 0) += 1;"
+    plant(
+        "output.cuh",
+        STORE_BLOCK,
+        f"{STORE_BLOCK}if ({tiling(*options)}) {{ __syncthreads(); {code} }}\n",
+    )
+    done = tool(
+        "gen",
+        *options,
+        "--time-limit",
+        "0",
+        "--template-dir",
+        "templates",
+        "--json",
+        env=driver(STAND_IN),
+    )
+    check_the_survivor(done, "[4096]")
+
+
+def test_an_instruction_that_fails_its_gate_is_done_without():
+    write_bin("w.bin", gaussian(40, 128))
+    spoil = f"if (WEIGHT_TYPE == F16 && !SPARSE) {{ __syncthreads(); {FAULTS['wrong result'][0]} }}"
+    code = f"#ifdef STAGES\n{spoil}\n#endif\n"
+    plant("output.cuh", STORE_BLOCK, STORE_BLOCK + code)
+    options = ("--tensor", "w.bin", "--target", "cuda", "--batch", "16", "--time-limit", "0")
+    done = tool(
+        "gen",
+        *options,
+        "--template-dir",
+        "templates",
+        "--json",
+        env=driver(POSING_AS_GPU, PTXSIM_DEVICES="sm_80"),
+    )
+    made = json.loads(done.stdout)
+    (failed,) = [gate["instruction"] for gate in made["gates"] if gate["outcome"] == "failed"]
+    assert f"warning: {failed} fails on" in done.stderr
+    assert kernels(made)[0]["rejected"] == 0
+    assert not kernels(made)[0]["kernel"].startswith(failed)

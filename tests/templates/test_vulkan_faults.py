@@ -1,0 +1,95 @@
+"""Faults planted in the GLSL templates are caught."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.gpus import kernels
+from support.helpers import SOURCE, gaussian, tool, write_bin
+from support.lavapipe import ONE_KERNEL, UNVERIFIED, lavapipe, needs_vulkan, no_driver
+
+pytestmark = needs_vulkan
+OPTIONS = ("--tensor", "w.bin", *ONE_KERNEL, "--format", "int8", "--template-dir", "templates")
+FINISH = "    if (has(WITH_ADDEND))\n"
+PAST_Y = "output_words[output_of(launch.tokens - 1) / 4 + launch.rows] = 0;\n"
+
+# A template, its line, what replaces that, and the complaint.
+FAULTS = {
+    "overrun": ("output.glsl", FINISH, PAST_Y + FINISH, "wrote outside Y, after"),
+    "underrun": (
+        "output.glsl",
+        FINISH,
+        f"output_words[launch.output_at / 4 - 1] = 0;{FINISH}",
+        "wrote outside Y, before",
+    ),
+    "last column repeated": (
+        "steps/prepare.glsl",
+        "uvec4(launch.cols)));",
+        "uvec4(launch.cols + 1)));",
+        "Y[",
+    ),
+    "dropped block": ("strips.glsl", "* block_count() /", "* (block_count() - 1) /", "Y["),
+    "missing barrier": ("loops/stream.glsl", "    barrier();\n", "", "Y["),
+    "syntax": ("squares.glsl", "mat4 spread;", "mat4 spread", "glsl/squares.glsl:"),
+}
+
+
+def plant(template, old, new):
+    text = (SOURCE / "templates/glsl" / template).read_text()
+    assert text.count(old) == 1
+    Path("templates/glsl", template).parent.mkdir(parents=True)
+    Path("templates/glsl", template).write_text(text.replace(old, new))
+    write_bin("w.bin", gaussian(40, 300))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fault_is_caught(fault):
+    """Where every candidate has a fault, opscope-gen tries many. One bundle shows it sooner."""
+    *change, complaint = FAULTS[fault]
+    plant(*change)
+    done = tool(
+        "gen", *OPTIONS, *UNVERIFIED, "--arch", "core", env=no_driver(), status=fault == "syntax"
+    )
+    if fault != "syntax":
+        done = tool("run", "w.opscope", "--verify", env=lavapipe(), status=1)
+    assert complaint in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arch", "teams", "complaint"),
+    [
+        ("core", "32768", "bytes of shared memory, and its step declares"),
+        ("subgroup", "SUBGROUP_SIZE == 64 ? 32768 : TEAMS", "with subgroups of 64, it has"),
+        ("subgroup", "SUBGROUP_SIZE == 128 ? 0 : TEAMS", "of 128, its SPIR-V is invalid"),
+    ],
+)
+def test_shared_array_is_refused(arch, teams, complaint):
+    plant("loops/stream.glsl", "shared vec4 team_sums[TEAMS]", f"shared vec4 team_sums[{teams}]")
+    # The untuned kernel uses no subgroups, so it is spared those faults, and ships.
+    done = tool(
+        "gen", *OPTIONS, *UNVERIFIED, "--arch", arch, env=no_driver(), status=arch == "core"
+    )
+    assert complaint in done.stderr
+    assert arch == "core" or "subgroup untuned" in done.stdout
+
+
+def test_overrun_costs_only_its_candidates():
+    plant(
+        "output.glsl",
+        FINISH,
+        f"if (gl_WorkGroupSize.x != 32 || launch.splits > 1) {PAST_Y}{FINISH}",
+    )
+    done = tool("gen", *OPTIONS, "--arch", "core", "--json", env=lavapipe())
+    (kernel,) = kernels(json.loads(done.stdout))
+    assert "wrote outside Y, after" in done.stderr
+    assert (kernel["kernel"], kernel["rejected"]) == ("untuned", 1)
+
+
+def test_failed_gate_switches_its_instruction_off():
+    plant("operands/dot.glsl", "id = 4450", "id = 4452")  # signed by unsigned
+    done = tool("gen", *OPTIONS, "--activations", "int8", "--json", env=lavapipe())
+    made = json.loads(done.stdout)
+    assert "packed-dot fails" in done.stderr
+    assert [gate["outcome"] for gate in made["gates"][:2]] == ["passed", "failed"]
+    assert "int8" not in kernels(made)[0]["kernel"]
+    assert kernels(made)[0]["rejected"] == 0

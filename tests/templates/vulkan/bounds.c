@@ -1,0 +1,92 @@
+/* Checks indices in the GLSL itself. The layers' GPU-assisted validation would do this, but on
+ * these kernels it crashes lavapipe 26.2, and on 22.3 it blames threads that a branch has switched
+ * off. */
+#include "tests/templates/vulkan/bounds.h"
+
+#include <string.h>
+
+#include "runtime/vulkan_session.h"
+
+/* The header's descriptor begins in the guard band before the weights, so a mark there shows. */
+static const char checker[] = "layout(binding = 1) buffer Alarm { uint alarm; };\n"
+                              "uint within(uint index, int count) {\n"
+                              "    if (index >= uint(count))\n"
+                              "        alarm = 0;\n"
+                              "    return index;\n"
+                              "}\n";
+
+static const backend *usual_backend;
+static const platform *usual_platform;
+static size_t usual_overhang;
+static bool has_strayed;
+
+/* The buffer of launch.glsl that is indexed here, or NULL. */
+static const char *buffer_at(const char *text) {
+    static const char *const names[] = {
+        "strip_words", "strip_pairs",  "strip_quads",  "header_words", "input_words", "input_pairs",
+        "input_quads", "output_words", "output_quads", "addend_quads", "biases"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const size_t length = strlen(names[i]);
+        if (strncmp(text, names[i], length) == 0 && text[length] == '[' && text[length + 1] != ']')
+            return names[i];
+    }
+    return NULL;
+}
+
+/* Copies up to an unmatched bracket or the end, and returns where that is. */
+static const char *add_checks(const char *text, buffer *out) {
+    for (size_t depth = 0; *text && (depth || *text != ']'); text++) {
+        const char *name = buffer_at(text);
+        if (name) {
+            buffer_printf(out, "%s[within(", name);
+            text = add_checks(text + strlen(name) + 1, out);
+            buffer_printf(out, ", %s.length())]", name);
+            continue;
+        }
+        depth += *text == '[';
+        depth -= *text == ']';
+        buffer_append(out, text, 1);
+    }
+    return text;
+}
+
+static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
+    const char *text = buffer_text(&plan->sources[unit]);
+    const char *launch = strstr(text, "layout(push_constant)");
+    SCOPED(buffer_free) buffer checked = {0};
+    if (!launch)
+        return FAIL(CHECK_FAILED, "there is no place for the checker");
+    buffer_printf(&checked, "%.*s%s", (int)(launch - text), text, checker);
+    add_checks(launch, &checked);
+    TRY(buffer_status(&checked));
+    draft edited = *plan;
+    edited.sources[unit] = checked;
+    return usual_backend->compile(&edited, unit, arch, object);
+}
+
+static void release(const guarded *memory) {
+    has_strayed |= guarded_read(memory, "a buffer", NULL) != OK;
+    usual_platform->release(memory);
+}
+
+void bounds_begin(rig *subject) {
+    static backend checking;
+    static platform watching;
+    vulkan_session *session = subject->where.session.state;
+    checking = *(usual_backend = subject->backend);
+    watching = *(usual_platform = subject->where.platform);
+    usual_overhang = session->overhang;
+    checking.compile = compile;
+    watching.release = release;
+    subject->backend = &checking;
+    subject->where.platform = &watching;
+    session->overhang = 0;
+    has_strayed = false;
+}
+
+bool bounds_end(rig *subject) {
+    subject->backend = usual_backend;
+    subject->where.platform = usual_platform;
+    ((vulkan_session *)subject->where.session.state)->overhang = usual_overhang;
+    return !has_strayed;
+}

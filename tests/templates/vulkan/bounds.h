@@ -1,0 +1,12 @@
+/* Finds accesses past the ranges that production binds, even those whose values go unused. */
+#ifndef TESTS_TEMPLATES_VULKAN_BOUNDS_H
+#define TESTS_TEMPLATES_VULKAN_BOUNDS_H
+
+#include "tests/support/trial.h"
+
+/* Between these, the rig binds no overhang and its kernels check every index. Formats must be of
+ * one part. Ending says whether all stayed in range. */
+void bounds_begin(rig *subject);
+bool bounds_end(rig *subject);
+
+#endif

@@ -1,0 +1,11 @@
+/* Plants a fault in kernels that are made from the embedded templates. */
+#ifndef TESTS_TEMPLATES_VULKAN_PLANTER_H
+#define TESTS_TEMPLATES_VULKAN_PLANTER_H
+
+#include "jit/backend.h"
+
+/* The Vulkan backend, except that it compiles $PLANT_NEW in place of $PLANT_OLD, if those are set.
+ */
+const backend *planting_backend(void);
+
+#endif

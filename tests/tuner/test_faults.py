@@ -1,0 +1,189 @@
+"""Verification rejects kernels from templates with planted faults, and the run goes on."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.helpers import (
+    BRIEF,
+    HAS_AVX2,
+    SOURCE,
+    error,
+    gaussian,
+    multiply,
+    product,
+    tool,
+    write_bin,
+)
+
+MULTIPLY = "    _Alignas(LINE) vf32 totals[TASK_ROWS][TILE_VECTORS];\n"
+COLUMNS = (
+    "(int)(first + col) + i * LANES + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
+)
+Y_END = "((float *)launch->output)[(launch->m - 1) * launch->output_stride + ROWS]"
+
+# Each is a template, text in it, that text with a fault under FAULTY, and the expected complaint.
+FAULTS = {
+    "last k dropped": (
+        "prepare/int8.h",
+        "col + i * LANES), scale);",
+        f"col + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? COLS - 1 : -1));",
+        "Y[",
+    ),
+    "a middle k dropped": (
+        "prepare/int8.h",
+        "col + i * LANES), scale);",
+        f"col + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? 2761 : -1));",
+        "Y[",
+    ),
+    "nibbles swapped": (
+        "panels.h",
+        "from = quad * width % 8;",
+        "from = (quad ^ FAULTY) * width % 8;",
+        "Y[",
+    ),
+    "last row of X skipped": (
+        "skeleton.c",
+        "row < first_row + rows;",
+        "row < smaller(first_row + rows, launch->m - (FAULTY && launch->m > 1));",
+        "nan",
+    ),
+    "last row of W skipped": (
+        "skeleton.c",
+        "store_within(OUTPUT_TYPE, y, col, ROWS,",
+        "store_within(OUTPUT_TYPE, y, col, ROWS - FAULTY,",
+        "nan",
+    ),
+    "int16 overflow": (
+        "loops/segments.h",
+        "(DOT_LIMIT / (2 * LARGEST_OPERAND * 127))",
+        "((1 + FAULTY) * (DOT_LIMIT / (2 * LARGEST_OPERAND * 127)))",
+        "Y[",
+    ),
+    "a range of tasks misread": (
+        "skeleton.c",
+        "task < last; task++",
+        "task < last - (FAULTY ? first : 0); task++",
+        "Y[",
+    ),
+    "the third task misplaced": (
+        "skeleton.c",
+        "first_row = task / TILES * TASK_ROWS;",
+        "first_row = smaller(task / TILES, FAULTY ? 1 : task) * TASK_ROWS;",
+        "Y[",
+    ),
+    "bias taken for accumulation": (
+        "skeleton.c",
+        "if (may_add && own.accumulate)",
+        "if (FAULTY ? !!own.bias : own.accumulate)",
+        "nan",
+    ),
+    "bias ignored": ("skeleton.c", "launch->bias ?", "launch->bias && !FAULTY ?", "Y["),
+    "a write past Y": ("skeleton.c", MULTIPLY, MULTIPLY + f"if (FAULTY) {Y_END} = 0;", "crashed"),
+    "a write before Y": (
+        "skeleton.c",
+        MULTIPLY,
+        MULTIPLY + "if (FAULTY) ((float *)launch->output)[-1] = 0;",
+        "outside Y",
+    ),
+    "a crash": ("skeleton.c", MULTIPLY, MULTIPLY + "if (FAULTY) __builtin_trap();", "crashed"),
+    "an endless loop": (
+        "skeleton.c",
+        MULTIPLY,
+        MULTIPLY + 'while (FAULTY) __asm__ volatile("");',
+        "did not finish",
+    ),
+}
+
+BREACHES = {
+    "a syntax error": ("this is not C;", "error:"),
+    "an outside call": ("extern int puts(const char *); puts(0);", "puts is outside the kernel"),
+    "mutable static data": ("static int calls; calls++;", "calls is mutable"),
+}
+
+
+def plant(template, old, new, condition):
+    text = (SOURCE / "templates" / "c" / template).read_text()
+    assert text.count(old) == 1, "the template has changed; plant the fault again"
+    target = Path("templates/c") / template
+    target.parent.mkdir(parents=True)
+    target.write_text(text.replace(old, new.replace("FAULTY", f"({condition})")))
+    return text[: text.index(old)].count("\n") + 1
+
+
+def tune(*arguments, status, rows=48):
+    write_bin("w.bin", gaussian(rows, 4096))
+    options = ("--format", "int4", "--activations", "int8-row", "--template-dir", "templates")
+    options += ("--arch", "avx2" if HAS_AVX2 else "portable")  # some faults need 16-bit sums
+    return tool("gen", "--tensor", "w.bin", *options, "--json", *arguments, status=status)
+
+
+@pytest.mark.parametrize(
+    ("fault", "search"),
+    [*((fault, "--time-limit=0") for fault in FAULTS), ("a crash", "--effort=normal")],
+)
+def test_faulty_candidates_are_rejected_and_others_win(fault, search):
+    """The first guess has the fault, so only one case needs a whole search."""
+    template, old, new, complaint = FAULTS[fault]
+    plant(template, old, new, "TILE_ROWS == 4 && SEGMENT_COLS > 32")
+    done = tune("--batch", "4", search, status=0)
+    (kernel,) = json.loads(done.stdout)["tensors"][0]["kernels"]
+    warnings = [line for line in done.stderr.splitlines() if "rejected" in line]
+    assert 0 < kernel["rejected"] == len(warnings) < kernel["tried"]
+    assert all("kernel 4x" in line and complaint in line for line in warnings)
+    assert not (kernel["kernel"].startswith("4x") and "-k" in kernel["kernel"])
+    x = gaussian(8, 4096, seed=1)
+    assert error(multiply(x), product(x, gaussian(48, 4096))) < 0.15
+
+
+def test_the_search_goes_on_until_a_candidate_passes():
+    plant(*FAULTS["a crash"][:3], "TILE_ROWS != 2")
+    (kernel,) = json.loads(tune(*BRIEF, status=0).stdout)["tensors"][0]["kernels"]
+    assert kernel["kernel"].startswith("2x")
+
+
+def test_the_winner_of_a_large_problem_is_verified_in_full():
+    """These race after one brief call, which has too few rows to show the fault."""
+    condition = "TILE_ROWS > 2 && launch->m > 2 * TASK_ROWS"
+    plant("skeleton.c", MULTIPLY, MULTIPLY + "if (FAULTY) return;", condition)
+    (kernel,) = json.loads(tune(*BRIEF, status=0, rows=256).stdout)["tensors"][0]["kernels"]
+    assert kernel["kernel"].startswith(("untuned", "1x", "2x"))
+
+
+def test_misnamed_templates_are_pointed_out():
+    plant(*FAULTS["a crash"][:3], "0")
+    Path("templates/c/skelton.c").write_text("#error")
+    assert "skelton.c has the name of no template" in tune(*BRIEF, status=0).stderr
+
+
+def test_no_bundle_is_written_when_every_candidate_is_wrong():
+    plant(*FAULTS["nibbles swapped"][:3], "1")
+    done = tune("--effort", "quick", status=1)
+    assert "were rejected" in json.loads(done.stdout)["error"]
+    assert sorted(path.name for path in Path().iterdir()) == ["cache", "templates", "w.bin"]
+
+
+@pytest.mark.parametrize("breach", BREACHES)
+def test_contract_breaches_are_named_at_their_template_line(breach):
+    code, complaint = BREACHES[breach]
+    line = plant("skeleton.c", MULTIPLY, code + MULTIPLY, "1")
+    message = json.loads(tune("--effort", "quick", status=1).stdout)["error"]
+    assert f"c/skeleton.c:{line}:" in message
+    assert complaint in message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("ENTRY void MULTIPLY", "ENTRY int MULTIPLY", "must have the type"),
+        ("ENTRY void MULTIPLY", "static void renamed", "do not define the entry point"),
+        (
+            MULTIPLY,
+            MULTIPLY + "__builtin_memset(launch->output, 0, last);",
+            "outside symbol memset",
+        ),
+    ],
+)
+def test_entry_points_and_symbols_are_checked(old, new, complaint):
+    plant("skeleton.c", old, new, "1")
+    assert complaint in tune("--effort", "quick", status=1).stdout

@@ -1,0 +1,262 @@
+/* Names, number types, packing and fitting. */
+#include <stdio.h>
+
+#include "base/files.h"
+#include "probes/synthetic.h"
+#include "tests/support/families.h"
+#include "tests/support/unit.h"
+#include "tests/templates/space.h"
+#include "tuner/verify/patterns.h"
+#include "weights/formats/minifloat.h"
+#include "weights/layout/packer.h"
+#include "weights/quantize/encode.h"
+
+static void names_come_back_as_written(void **state) {
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const format parsed = family(i);
+        assert_string_equal(format_name(&parsed).text, families[i]);
+        const format stored = format_named(format_storage_name(&parsed).text);
+        assert_string_equal(format_storage_name(&stored).text, format_storage_name(&parsed).text);
+    }
+}
+
+static void nonsense_is_refused_by_name(void **state) {
+    static const char *const names[] = {
+        "",          "int1", "int9",      "int4-g3",           "int4-g0",
+        "lut0",      "lut9", "mx-e0m3",   "mx-e5m3",           "fp8-e3m4",
+        "lowrank-0", "f16z", "sparse24-", "int4-g99999999999", "ternaryz"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        format parsed;
+        assert_int_equal(format_parse(names[i], &parsed), BAD_INPUT);
+        assert_non_null(strstr(failure_message(), names[i]));
+    }
+    assert_int_equal(format_parse_storage("lut5,table-bytes=1", &(format){0}), BAD_INPUT);
+}
+
+static void halves_round_to_nearest_even(void **state) {
+    for (uint16_t half = 0; half < 0x7bff; half++) {
+        const float value = f16_to_float(half), next = f16_to_float(half + 1),
+                    middle = value / 2 + next / 2;
+        assert_int_equal(f16_from_float(value), half);
+        assert_int_equal(f16_from_float(-middle), 0x8000 | (half + half % 2));
+        assert_int_equal(f16_from_float(nextafterf(middle, 0)), half);
+        assert_int_equal(f16_from_float(nextafterf(middle, INFINITY)), half + 1);
+    }
+    assert_true(f16_to_float(0x3c00) == 1 && f16_to_float(1) == 0x1p-24f);
+    assert_true(isinf(f16_to_float(f16_from_float(65520))) &&
+                isnan(f16_to_float(f16_from_float(NAN))));
+    assert_int_equal(bf16_from_float(1 + 0x1p-8f), 0x3f80);
+    assert_int_equal(bf16_from_float(1 + 0x3p-8f), 0x3f82);
+}
+
+static unsigned fp8_code(const minifloat *type, float value) {
+    int_lanes codes;
+    minifloat_round(type, lanes_of(value), &codes);
+    return (unsigned)codes[0];
+}
+
+static void fp8_saturates(void **state) {
+    const format e4m3 = format_named("fp8-e4m3");
+    const minifloat type = minifloat_of(&e4m3.base);
+    const float values[] = {448, 464, 465, 1000};
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        assert_true(minifloat_decode(&type, fp8_code(&type, values[i])) == 448);
+        assert_true(minifloat_decode(&type, fp8_code(&type, -values[i])) == -448);
+    }
+}
+
+static void read_fp8_table(const char *type, const char *what, buffer *out) {
+    path name;
+    assert_ok(
+        path_printf(&name, "%s/files/fp8/fp8_%s_%s", getenv("OPSCOPE_TEST_DATA"), type, what));
+    assert_ok(file_read(name.text, out));
+}
+
+static void fp8_agrees_with_shared_tables(void **state) {
+    static const char *const names[][2] = {{"fp8-e4m3", "e4m3fn"}, {"fp8-e5m2", "e5m2"}};
+    if (!getenv("OPSCOPE_TEST_DATA"))
+        skip();
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const format named = format_named(names[i][0]);
+        const minifloat type = minifloat_of(&named.base);
+        SCOPED(buffer_free) buffer decoded = {0};
+        SCOPED(buffer_free) buffer inputs = {0};
+        SCOPED(buffer_free) buffer codes = {0};
+        read_fp8_table(names[i][1], "decode.f32", &decoded);
+        read_fp8_table(names[i][1], "encoded.u8", &codes);
+        read_fp8_table("test", "inputs.f32", &inputs);
+        for (unsigned code = 0; code < 256; code++) {
+            const float wanted = ((float *)decoded.data)[code], got = minifloat_decode(&type, code);
+            assert_true(isnan(wanted) ? isnan(got) : float_bits(got) == float_bits(wanted));
+        }
+        size_t compared = 0;
+        for (size_t j = 0; j < codes.size; j++) {
+            const float input = ((float *)inputs.data)[j];
+            if (fabsf(input) <= type.largest && ++compared)
+                assert_int_equal(fp8_code(&type, input), (uint8_t)codes.data[j]);
+        }
+        assert_true(compared > codes.size / 4);
+    }
+}
+
+static void packing_then_unpacking_changes_nothing(void **state) {
+    static problem problems[MOST_POINTS];
+    static const packer *const packers[] = {&panel_packer, &fragment_packer};
+    for (size_t i = COUNT_OF(packers) * pairwise_problems(problems); i-- > 0;) {
+        const problem *each = &problems[i / COUNT_OF(packers)];
+        const packer *how = packers[i % COUNT_OF(packers)];
+        SCOPED(encoded_free) encoded before = {0};
+        SCOPED(encoded_free) encoded after = {0};
+        SCOPED(buffer_free) buffer packed = {0};
+        SCOPED(matrix_free) matrix wanted = {0};
+        SCOPED(matrix_free) matrix got = {0};
+        assert_ok(pattern_weights(&each->format, each->rows, each->cols, &before));
+        assert_ok(pack_tensor(how, &before, &packed));
+        assert_ok(encoded_create(&each->format, each->rows, each->cols, &after));
+        assert_ok(unpack_tensor(how, (const uint8_t *)packed.data, &after));
+        assert_ok(encoded_decode(&before, &wanted));
+        assert_ok(encoded_decode(&after, &got));
+        if (memcmp(wanted.values, got.values, each->rows * each->cols * sizeof(float)) != 0)
+            fail_msg("%s at %zu x %zu", format_storage_name(&each->format).text, each->rows,
+                     each->cols);
+    }
+}
+
+static void one_period_of_patterns_packs_as_all_do(void **state) {
+    enum { ROWS = 2 * PATTERN_PERIOD + 20 };
+    static problem problems[MOST_POINTS];
+    for (size_t i = pairwise_problems(problems); i-- > 0;) {
+        const problem *each = &problems[i];
+        SCOPED(encoded_free) encoded whole = {0};
+        SCOPED(encoded_free) encoded period = {0};
+        SCOPED(buffer_free) buffer wanted = {0};
+        SCOPED(buffer_free) buffer got = {0};
+        assert_ok(pattern_weights(&each->format, ROWS, each->cols, &whole));
+        assert_ok(periodic_pattern_weights(&each->format, ROWS, each->cols, &period));
+        assert_ok(pack_tensor(&panel_packer, &whole, &wanted));
+        assert_ok(pack_tensor(&panel_packer, &period, &got));
+        if (memcmp(wanted.data, got.data, wanted.size) != 0)
+            fail_msg("%s", format_storage_name(&each->format).text);
+    }
+}
+
+static void many_dot_products_have_the_bits_of_one(void **state) {
+    enum { X_ROWS = 3, W_ROWS = 23 }; /* a band, and a ragged one */
+    for (size_t step = 1; step < 210; step++) {
+        const size_t cols = step < 70 ? step : step / 70 * 1024 + step % 70 - 35; /* about slabs */
+        SCOPED(matrix_free) matrix x = {0};
+        SCOPED(matrix_free) matrix weights = {0};
+        SCOPED(wide_rows_free) wide_rows wide = {0};
+        double sums[X_ROWS][W_ROWS] = {0};
+        assert_ok(synthesize("gaussian", X_ROWS, cols, 1, &x));
+        assert_ok(synthesize("gaussian", W_ROWS, cols, 2, &weights));
+        assert_ok(wide_rows_create(&x, &wide));
+        assert_ok(add_dot_products(&wide, &weights, (double *)sums, W_ROWS));
+        for (size_t i = 0; i < X_ROWS; i++)
+            for (size_t j = 0; j < W_ROWS; j++)
+                assert_true(sums[i][j] ==
+                            dot_product(matrix_row(&x, i), matrix_row(&weights, j), cols));
+    }
+}
+
+static void precision_is_of_the_types_that_hold_every_value(void **state) {
+    /* Every exponent, with each single bit of the mantissa and with none. */
+    for (uint32_t exponent = 0; exponent < 255; exponent++) {
+        for (uint32_t bit = 0; bit <= 23; bit++) {
+            const float value = -float_from_bits(exponent << 23 | (1u << bit) % (1u << 23));
+            const unsigned wanted =
+                (bf16_to_float(bf16_from_float(value)) == value ? HELD_BY_BF16 : 0) |
+                (f16_to_float(f16_from_float(value)) == value ? HELD_BY_F16 : 0);
+            assert_int_equal(types_holding(HELD_BY_BOTH, (const float[]){1, value, 0}, 3), wanted);
+        }
+    }
+}
+
+static fidelity round_trip(const matrix *weights, const format *wanted, matrix *decoded) {
+    SCOPED(source_free) source from = {0};
+    SCOPED(encoded_free) encoded tensor = {0};
+    fidelity result;
+    assert_ok(
+        source_create((matrix){weights->rows, weights->cols, weights->values, NULL}, NULL, &from));
+    assert_ok(encode(&from, wanted, &tensor));
+    assert_ok(source_compare(&from, &tensor, &result));
+    assert_ok(encoded_decode(&tensor, decoded));
+    const row_reader reader = matrix_rows(decoded);
+    assert_ok(rows_require_finite(&reader));
+    return result;
+}
+
+static void zeros_stay_zeros_in_every_format(void **state) {
+    enum { ROWS = 40, COLS = 512, GROUP = 256 };
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const format wanted = family(i);
+        SCOPED(matrix_free) matrix weights = {0};
+        SCOPED(matrix_free) matrix decoded = {0};
+        assert_ok(synthesize("gaussian", ROWS, COLS, i, &weights));
+        memset(weights.owned, 0, (COLS + GROUP) * sizeof(float));
+        round_trip(&weights, &wanted, &decoded);
+        /* Factors can keep a zero row, but not part of one. */
+        const size_t zeros = wanted.structure == LOW_RANK ? COLS : COLS + GROUP;
+        if (dot_product(decoded.values, decoded.values, zeros) != 0)
+            fail_msg("%s lost its zeros", families[i]);
+
+        matrix_free(&decoded);
+        memset(weights.owned, 0, (size_t)ROWS * COLS * sizeof(float));
+        const fidelity all_zeros = round_trip(&weights, &wanted, &decoded);
+        assert_true(all_zeros.exact && all_zeros.error == 0);
+    }
+}
+
+static void what_was_decoded_is_recovered_exactly(void **state) {
+    random_source random = {11};
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const format wanted = family(i);
+        /* Factors and outliers are fitted, and so is a table whose scales are not its groups'
+         * peaks. */
+        if (wanted.structure != SINGLE || (wanted.base.map == MAP_TABLE && wanted.base.group))
+            continue;
+        SCOPED(matrix_free) matrix weights = {0};
+        SCOPED(matrix_free) matrix once = {0};
+        SCOPED(matrix_free) matrix twice = {0};
+        assert_ok(synthesize("gaussian", 1 + random_below(&random, 200),
+                             1 + random_below(&random, 700), i, &weights));
+        round_trip(&weights, &wanted, &once);
+        if (!round_trip(&once, &wanted, &twice).exact)
+            fail_msg("%s at %zu x %zu", families[i], once.rows, once.cols);
+    }
+}
+
+static void error_does_not_depend_on_magnitude(void **state) {
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const format wanted = family(i);
+        if (wanted.structure == SINGLE && wanted.base.bits == 16 && wanted.base.exponent_bits == 5)
+            continue; /* plain f16 has no scale to carry the range */
+        double errors[3];
+        for (int j = 0; j < 3; j++) {
+            SCOPED(matrix_free) matrix weights = {0};
+            SCOPED(matrix_free) matrix decoded = {0};
+            assert_ok(synthesize("gaussian", 48, 256, 1, &weights));
+            for (size_t k = 0; k < weights.rows * weights.cols; k++)
+                weights.owned[k] = ldexpf(weights.values[k], 80 * (j - 1));
+            errors[j] = round_trip(&weights, &wanted, &decoded).error;
+        }
+        if (fabs(errors[0] - errors[1]) > 0.05 * errors[1] ||
+            fabs(errors[2] - errors[1]) > 0.05 * errors[1])
+            fail_msg("%s: %g, %g, %g", families[i], errors[0], errors[1], errors[2]);
+    }
+}
+
+const struct CMUnitTest format_tests[] = {
+    cmocka_unit_test(names_come_back_as_written),
+    cmocka_unit_test(nonsense_is_refused_by_name),
+    cmocka_unit_test(halves_round_to_nearest_even),
+    cmocka_unit_test(fp8_saturates),
+    cmocka_unit_test(fp8_agrees_with_shared_tables),
+    cmocka_unit_test(packing_then_unpacking_changes_nothing),
+    cmocka_unit_test(one_period_of_patterns_packs_as_all_do),
+    cmocka_unit_test(many_dot_products_have_the_bits_of_one),
+    cmocka_unit_test(precision_is_of_the_types_that_hold_every_value),
+    cmocka_unit_test(zeros_stay_zeros_in_every_format),
+    cmocka_unit_test(what_was_decoded_is_recovered_exactly),
+    cmocka_unit_test(error_does_not_depend_on_magnitude),
+    {0}};

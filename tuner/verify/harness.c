@@ -1,0 +1,146 @@
+/* Lays a call's matrices out in guarded buffers, and reads the result back. */
+#include "tuner/verify/harness.h"
+
+#include <string.h>
+
+#include "weights/formats/half.h"
+
+/* In elements. The first spoils any alignment that rows had, and the second keeps it. */
+enum { ODD_GAP = 3, EVEN_GAP = 8 };
+
+void store_as_type(opscope_type type, const float *values, size_t count, void *out) {
+    uint16_t *halves = out;
+    if (type == OPSCOPE_F32)
+        memcpy(out, values, count * sizeof *values);
+    for (size_t i = 0; type != OPSCOPE_F32 && i < count; i++)
+        halves[i] = type == OPSCOPE_F16 ? f16_from_float(values[i]) : bf16_from_float(values[i]);
+}
+
+void load_as_type(opscope_type type, const void *stored, size_t count, float *values) {
+    const uint16_t *halves = stored;
+    if (type == OPSCOPE_F32)
+        memcpy(values, stored, count * sizeof *values);
+    for (size_t i = 0; type != OPSCOPE_F32 && i < count; i++)
+        values[i] = type == OPSCOPE_F16 ? f16_to_float(halves[i]) : bf16_to_float(halves[i]);
+}
+
+float round_to_type(opscope_type type, float value) {
+    if (type == OPSCOPE_F16)
+        return f16_to_float(f16_from_float(value));
+    return type == OPSCOPE_BF16 ? bf16_to_float(bf16_from_float(value)) : value;
+}
+
+/* A matrix of the I/O type that begins `lead` elements into its buffer, and ends with it. */
+typedef struct {
+    opscope_type type;
+    size_t rows, cols, stride, lead;
+} strided;
+
+static strided shape_of(const opscope_op *op, const call *request, size_t cols) {
+    const bool is_odd = request->extras & WITH_GAPS;
+    const size_t gap = is_odd ? ODD_GAP : request->extras & WITH_EVEN_GAPS ? EVEN_GAP : 0;
+    return (strided){(opscope_type)op->plans[0]->io_type, request->m, cols, cols + gap, is_odd};
+}
+
+static size_t offset_of(const strided *shape, size_t row, size_t col) {
+    return (shape->lead + row * shape->stride + col) * opscope_type_size(shape->type);
+}
+
+static size_t size_of(const strided *shape) {
+    return offset_of(shape, shape->rows - 1, shape->cols);
+}
+
+/* Gaps are poisoned. */
+static status create_x(const machine *where, const strided *shape, const float *values,
+                       guarded *out) {
+    AUTO_FREE uint8_t *bytes = NULL;
+    TRY(ALLOCATE(bytes, size_of(shape)));
+    memset(bytes, POISON, size_of(shape));
+    for (size_t row = 0; row < shape->rows; row++)
+        store_as_type(shape->type, values + row * shape->cols, shape->cols,
+                      bytes + offset_of(shape, row, 0));
+    return guarded_create(where, bytes, size_of(shape), FOR_INPUT, out);
+}
+
+static const float *fill_extras(unsigned extras, size_t row, size_t cols, float *values) {
+    for (size_t col = 0; col < cols; col++)
+        values[col] = added_by_extras(extras, row, col);
+    return values;
+}
+
+/* Y can be as large as the weights, so it is never copied where the machine's memory is ours. Its
+ * gaps are poisoned, and unless it is accumulated into, so is the rest. */
+static status create_y(const machine *where, const strided *shape, bool accumulates, float *scratch,
+                       guarded *out) {
+    AUTO_FREE uint8_t *image = NULL;
+    TRY(where->platform->has_own_memory
+            ? ALLOCATE(image, size_of(shape))
+            : guarded_create(where, NULL, size_of(shape), FOR_OUTPUT, out));
+    uint8_t *bytes = memset(image ? image : out->bytes, POISON, size_of(shape));
+    for (size_t row = 0; accumulates && row < shape->rows; row++)
+        store_as_type(shape->type, fill_extras(ACCUMULATING, row, shape->cols, scratch),
+                      shape->cols, bytes + offset_of(shape, row, 0));
+    return image ? guarded_create(where, image, size_of(shape), FOR_OUTPUT, out) : OK;
+}
+
+static void run_backwards(void *unused, size_t count, opscope_task *task, void *argument) {
+    (void)unused;
+    while (count > 0)
+        task(argument, --count);
+}
+
+static status collect_y(const strided *shape, const guarded *y, const call *request,
+                        float *values) {
+    AUTO_FREE uint8_t *image = NULL;
+    if (y->owner->platform->has_own_memory)
+        TRY(ALLOCATE(image, y->size));
+    TRY(guarded_read(y, "Y", image));
+    const uint8_t *bytes = image ? image : y->bytes;
+    for (size_t row = 0, gap = 0; row < shape->rows; gap = offset_of(shape, row++, shape->cols))
+        for (; gap < offset_of(shape, row, 0); gap++)
+            if (bytes[gap] != POISON)
+                return FAIL(CHECK_FAILED, "it wrote outside Y, before row %zu", row);
+    for (size_t row = 0; row < shape->rows; row++) {
+        float *outputs = call_row(request, values, row, shape->cols);
+        load_as_type(shape->type, bytes + offset_of(shape, row, 0), shape->cols, outputs);
+        if (request->take)
+            TRY(request->take(request->taker, row, outputs));
+    }
+    return OK;
+}
+
+status harness_call(const machine *where, const opscope_op *op, const call *request, float *y) {
+    const strided x_shape = shape_of(op, request, op->cols),
+                  y_shape = shape_of(op, request, op->rows);
+    const size_t m = request->m;
+    const bool accumulates = request->extras & ACCUMULATING;
+    SCOPED(guarded_free) guarded input = {0};
+    SCOPED(guarded_free) guarded output = {0};
+    SCOPED(guarded_free) guarded bias = {0};
+    SCOPED(guarded_free) guarded workspace = {0};
+    TRY(create_x(where, &x_shape, request->x, &input));
+    TRY(create_y(where, &y_shape, accumulates, y, &output));
+    if (request->extras & WITH_BIAS)
+        TRY(guarded_create(where, fill_extras(WITH_BIAS, 0, op->rows, y), op->rows * sizeof *y,
+                           FOR_INPUT, &bias));
+    TRY(guarded_create(where, NULL, opscope_workspace_size(op, m), FOR_SCRATCH, &workspace));
+
+    opscope_args args = where->defaults;
+    args.m = m;
+    args.x = (opscope_buffer){.pointer = input.bytes, .offset = offset_of(&x_shape, 0, 0)};
+    args.y = (opscope_buffer){.pointer = output.bytes, .offset = offset_of(&y_shape, 0, 0)};
+    args.workspace.pointer = workspace.bytes;
+    args.bias.pointer = bias.bytes;
+    args.x_stride = x_shape.stride;
+    args.y_stride = y_shape.stride;
+    args.accumulate = accumulates;
+    opscope_op called = *op;
+    if (request->extras & SCATTERED) {
+        args.parallel_for = run_backwards;
+        called.threads = 3;
+        called.splits_any_work = true;
+    }
+    TRY(where->platform->call(where, &called, &args, &request->sample));
+    TRY(guarded_read(&workspace, "the workspace", NULL));
+    return collect_y(&y_shape, &output, request, y);
+}

@@ -1,0 +1,146 @@
+/* Builds a pairwise cover by drawing points and keeping those that cover the most new pairs. */
+#include "tuner/verify/pairwise.h"
+
+#include <string.h>
+
+#include "base/random.h"
+
+enum { VALUES, SCALING, STORAGE, SPARSITY, STRUCTURE, ACTIVATIONS, IO_TYPE, ARCH, AXES };
+enum { WIDEST = 40 };
+
+/* A stem, and what follows the other parts of its storage name. */
+static const char *const value_maps[][2] = {{"ternary", ""},
+                                            {"int2", ""},
+                                            {"int3", ""},
+                                            {"int4", ""},
+                                            {"int5", ""},
+                                            {"int6", ""},
+                                            {"int7", ""},
+                                            {"int8", ""},
+                                            {"lut1", ",table-bytes=1"},
+                                            {"lut2", ",table-bytes=2"},
+                                            {"lut3", ",table-bytes=3"},
+                                            {"lut4", ",table-bytes=1"},
+                                            {"lut4", ",table-bytes=4"},
+                                            {"lut5", ""},
+                                            {"lut6", ""},
+                                            {"lut7", ""},
+                                            {"lut8", ""},
+                                            {"fp8-e4m3", ""},
+                                            {"fp8-e5m2", ""},
+                                            {"mx-e2m1", ""},
+                                            {"mx-e3m0", ""},
+                                            {"mx-e1m2", ""},
+                                            {"mx-e2m2", ""},
+                                            {"mx-e3m2", ""},
+                                            {"mx-e5m1", ""},
+                                            {"mx-e4m3", ""},
+                                            {"mx-e7m0", ""},
+                                            {"f16", ""},
+                                            {"bf16", ""},
+                                            {"f32", ""}};
+static const char *const scalings[] = {"",      "-g16", "-g32",    "-g48", "-g128",
+                                       "-g512", "-row", "-tensor", "-b128"};
+static const char *const storages[][2] = {{"", ""},
+                                          {"", ",scales=f32"},
+                                          {"", ",scales=two-level"},
+                                          {"z", ""},
+                                          {"z", ",offsets=float"},
+                                          {"z", ",scales=f32,offsets=float"},
+                                          {"z", ",scales=two-level,offsets=float"}};
+static const char *const activation_types[] = {"float",    "int8", "int8-b256",
+                                               "int8-row", "fp8",  "mx-e2m1"};
+enum { PLAIN, WITH_OUTLIERS, WITH_COLUMN_SCALES, GATHERED, FACTORED, STRUCTURES };
+
+static const size_t extents[AXES] = {COUNT_OF(value_maps),
+                                     COUNT_OF(scalings),
+                                     COUNT_OF(storages),
+                                     2,
+                                     STRUCTURES,
+                                     COUNT_OF(activation_types),
+                                     3,
+                                     2};
+
+static size_t random_side(random_source *random, size_t limit) {
+    static const size_t awkward[] = {1, 3, 16, 17, 33, 64, 172, 256};
+    return random_below(random, 2) ? awkward[random_below(random, COUNT_OF(awkward))]
+                                   : 1 + random_below(random, limit);
+}
+
+static bool make_format(const size_t *point, size_t inner, format *out) {
+    short_name name = {0};
+    if (point[STRUCTURE] == FACTORED) {
+        name_append(&name, "lowrank-%zu,factors=%s", inner, value_maps[point[VALUES]][0]);
+        return !point[SCALING] && !point[STORAGE] && !point[SPARSITY] &&
+               format_parse_storage(name.text, out) == OK;
+    }
+    name_append(&name, "%s%s%s%s%s%s%s%s", point[SPARSITY] ? "sparse24-" : "",
+                value_maps[point[VALUES]][0], scalings[point[SCALING]], storages[point[STORAGE]][0],
+                point[STRUCTURE] == WITH_OUTLIERS ? "+outliers" : "", storages[point[STORAGE]][1],
+                value_maps[point[VALUES]][1],
+                point[STRUCTURE] == WITH_COLUMN_SCALES ? ",column-scales" : "");
+    if (point[STRUCTURE] == GATHERED)
+        name_append(&name, ",gathered");
+    if (point[STRUCTURE] == WITH_OUTLIERS)
+        name_append(&name, ",columns=%zu", inner);
+    return format_parse_storage(name.text, out) == OK &&
+           (!strstr(name.text, "scales=f32") ||
+            strstr(format_storage_name(out).text, "scales=f32"));
+}
+
+static bool make_problem(const size_t *point, const architecture *const architectures[2],
+                         random_source *random, problem *out) {
+    *out = (problem){.rows = random_side(random, 150),
+                     .cols = random_side(random, 1400),
+                     .io_type = (opscope_type)point[IO_TYPE],
+                     .arch = architectures[point[ARCH]]};
+    return activations_parse(activation_types[point[ACTIVATIONS]], &out->activations) == OK &&
+           make_format(point, 1 + random_below(random, min_size(out->cols, 20)), &out->format);
+}
+
+typedef bool pair_set[AXES][WIDEST][AXES][WIDEST];
+
+static size_t new_pairs(pair_set covered, const size_t *point, bool mark) {
+    size_t count = 0;
+    for (size_t a = 0; a < AXES; a++) {
+        for (size_t b = 0; b < a; b++) {
+            count += !covered[a][point[a]][b][point[b]];
+            covered[a][point[a]][b][point[b]] |= mark;
+        }
+    }
+    return count;
+}
+
+/* Every combination is visited on each pass, in a scattered order, so the last pass leaves no pair
+ * out; the passes before it take the points that cover the most. */
+size_t cover_pairs(const architecture *const architectures[2], problem out[MOST_POINTS]) {
+    static pair_set covered;
+    memset(covered, 0, sizeof covered);
+    /* The axes of a format come first, and finding that they make none is slow. */
+    enum {
+        FORMAT_POINTS =
+            COUNT_OF(value_maps) * COUNT_OF(scalings) * COUNT_OF(storages) * 2 * STRUCTURES
+    };
+    bool has_no_format[FORMAT_POINTS] = {0};
+    size_t combinations = 1, count = 0;
+    for (size_t axis = 0; axis < AXES; axis++)
+        combinations *= extents[axis];
+    random_source random = {7};
+    for (size_t wanted = 24; wanted > 0; wanted -= wanted > 8 ? 4 : 1) {
+        for (size_t i = 0; i < combinations && count < MOST_POINTS; i++) {
+            const size_t prime = 1000003;
+            size_t point[AXES], rest = i * prime % combinations;
+            for (size_t axis = 0; axis < AXES; rest /= extents[axis++])
+                point[axis] = rest % extents[axis];
+            bool *is_unnamed = &has_no_format[i * prime % combinations % FORMAT_POINTS];
+            if (*is_unnamed || new_pairs(covered, point, false) < wanted)
+                continue;
+            *is_unnamed = !make_problem(point, architectures, &random, &out[count]);
+            if (*is_unnamed)
+                continue;
+            new_pairs(covered, point, true);
+            count++;
+        }
+    }
+    return count;
+}

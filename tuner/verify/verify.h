@@ -1,0 +1,65 @@
+/* Verifies a plan against the oracle, wherever it runs. */
+#ifndef TUNER_VERIFY_VERIFY_H
+#define TUNER_VERIFY_VERIFY_H
+
+#include "gen/generator.h"
+#include "tuner/verify/answers.h"
+#include "weights/layout/packer.h"
+
+typedef enum { PATTERN_WEIGHTS, REAL_WEIGHTS, WEIGHT_SETS } weight_set;
+
+/* Everything that is known about one tensor before any kernel runs. */
+typedef struct {
+    size_t rows, cols;
+    buffer packed[WEIGHT_SETS]; /* from shared_pack() */
+    int descriptors[WEIGHT_SETS];
+    answers known[WEIGHT_SETS];
+    problem subject;
+    const packer *how;
+} examination;
+
+/* `x` is what the real weights are tried on. Most of a model's tensors reuse plans that have passed
+ * the patterns, so for the CPU those are left to examination_need_patterns(). */
+status examination_create(const encoded *tensor, const packer *how, const activations *rounding,
+                          opscope_type type, const matrix *x, examination *out);
+/* With no real weights, for a problem that stands in for another. */
+status examination_of_patterns(const problem *subject, const packer *how, examination *out);
+/* Makes the patterns if that is still to do, on any thread. Verifying and workers call it. */
+status examination_need_patterns(const examination *exam);
+void examination_free(examination *subject);
+
+/* A way to call the plan under test. */
+typedef struct {
+    status (*run)(void *context, weight_set weights, const call *request, float *y);
+    void *context;
+    size_t row_multiple, rows_per_task; /* where its edge cases lie */
+    unsigned sum_bits;                  /* from `arithmetic` */
+    size_t sample_width; /* if it is too slow to run whole, the tile to sample by; else 0 */
+} runner;
+
+/* Fills in what a plan's steps tell. On a simulator it samples; clear sample_width not to. */
+void runner_describe(runner *out, const device *where, const opscope_step *const *steps,
+                     size_t step_count, size_t row_multiple);
+
+/* Calls a plan that is in this process. */
+typedef struct {
+    const machine *where;
+    opscope_op op; /* with one plan, loaded there */
+    const void *weights[WEIGHT_SETS];
+} local_plan;
+
+runner local_runner(local_plan *plan, unsigned sum_bits);
+
+/* CHECK_FAILED says what was wrong. The first is one call on every row of the patterns, with every
+ * extra: enough to rank a plan by, and not to ship it. */
+status verify_briefly(const examination *exam, const runner *plan);
+status verify_on_patterns(const examination *exam, const runner *plan);
+status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch);
+
+/* The plan's output against the product of the weights as they were before encoding, which
+ * `original_products` holds for exam->known[REAL_WEIGHTS]'s x. Outputs that did not run do not
+ * count. */
+status measure_output_error(const examination *exam, const runner *plan,
+                            const double *original_products, double *error);
+
+#endif

@@ -1,0 +1,24 @@
+/* A compiled plan, loaded into this process and dressed as the runtime expects. */
+#ifndef TUNER_WORKER_LOADED_H
+#define TUNER_WORKER_LOADED_H
+
+#include "jit/backend.h"
+
+/* It points into itself, so it must not be moved. */
+typedef struct {
+    const backend *loader;
+    void *handle;
+    plan_outline outline;
+    const opscope_step *steps[MOST_STEPS];
+    opscope_plan plan;
+    const opscope_plan *only_plan;
+    opscope_op op; /* the caller sets its weights */
+} loaded_plan;
+
+/* Needs only the plan's architecture, outline and objects. W is `rows` by `cols`. A plan that
+ * failed to load must still be freed. */
+status loaded_plan_create(const machine *where, const backend *loader, const library_plan *compiled,
+                          size_t rows, size_t cols, loaded_plan *out);
+void loaded_plan_free(loaded_plan *subject);
+
+#endif

@@ -1,0 +1,33 @@
+/* What the tuner and its worker say to each other. Both are the same program, so structs cross as
+ * they are. A request is followed by the items listed for its kind, and answered by a reply and, on
+ * success, the answer's items. */
+#ifndef TUNER_WORKER_PROTOCOL_H
+#define TUNER_WORKER_PROTOCOL_H
+
+#include "tuner/timing/timing.h"
+
+typedef enum {
+    OPEN_DEVICE, /* a device; this comes first */
+    SET_WEIGHTS, /* a descriptor of `count` shared bytes, for weight set `weights` */
+    /* `count` times an architecture's number, a plan_outline, and each part's object after its
+     * size */
+    LOAD_PLANS,
+    RUN_FIRST,     /* X as floats; answers Y as floats */
+    RACE_ALL,      /* answers a timing for each plan */
+    ESTIMATE_FIRST /* answers seconds, as a double */
+} request_kind;
+
+typedef struct {
+    size_t kind, weights, count;
+    size_t rows, cols;
+    size_t m, extras;
+    tile_sample sample;
+    race_terms terms;
+} request;
+
+typedef struct {
+    status outcome;
+    char message[MESSAGE_SIZE];
+} reply;
+
+#endif

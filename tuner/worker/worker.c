@@ -1,0 +1,231 @@
+/* The tuner's side of the worker: starts it, and waits for its replies with a timeout. */
+#include "tuner/worker/worker.h"
+
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/thread_clock.h"
+#include "tuner/worker/protocol.h"
+
+static const double setup_timeout = 300;
+
+static int stop(worker *self) {
+    const int wait_status = companion_stop(&self->child);
+    worker_examine(self, self->exam);
+    return wait_status;
+}
+
+void worker_stop(worker *self) {
+    if (self->child.process)
+        stop(self);
+}
+
+void worker_examine(worker *self, const examination *exam) {
+    self->exam = exam;
+    memset(self->has_weights, 0, sizeof self->has_weights);
+}
+
+static status start(worker *self) {
+    signal(SIGPIPE, SIG_IGN); /* a dead worker is an error to report */
+    const char *const arguments[] = {"/proc/self/exe", WORKER_FLAG, self->target->name, NULL};
+    return companion_start(arguments, SOCK_STREAM, TO_CHANNEL, &self->child);
+}
+
+static status lost(worker *self) {
+    const int wait_status = stop(self);
+    /* A rejection would be remembered. SIGKILL is how the system ends what uses most memory. */
+    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == SYSTEM_ERROR)
+        return FAIL(SYSTEM_ERROR, "the worker process ran out of memory or another resource");
+    if (process_was_interrupted(wait_status) ||
+        (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL))
+        return FAIL(SYSTEM_ERROR, "the worker process was ended by a signal (%s)",
+                    strsignal(WTERMSIG(wait_status)));
+    if (WIFSIGNALED(wait_status))
+        return FAIL(CHECK_FAILED, "it crashed (%s)", strsignal(WTERMSIG(wait_status)));
+    return FAIL(CHECK_FAILED, "it ended its process with status %d", WEXITSTATUS(wait_status));
+}
+
+static status send_bytes(worker *self, const void *bytes, size_t size) {
+    return write_fully(self->child.channel, bytes, size) ? OK : lost(self);
+}
+
+static status send_request(worker *self, request message) {
+    message.rows = self->exam->rows;
+    message.cols = self->exam->cols;
+    return send_bytes(self, &message, sizeof message);
+}
+
+/* Time spent suspended (Ctrl-Z) is not held against a kernel, so waits are short. Nor is time that
+ * the worker spent waiting for a core, since a rejection is remembered. */
+static bool replies_within(const worker *self, double timeout) {
+    enum { WAIT_MILLISECONDS = 250 };
+    struct pollfd channel = {.fd = self->child.channel, .events = POLLIN};
+    double waited_before = 0;
+    for (size_t waits = 0; poll(&channel, 1, WAIT_MILLISECONDS) <= 0; waits++) {
+        const double waited = thread_waited_seconds(self->child.process);
+        if (waits == 0)
+            waited_before = waited;
+        if ((double)(waits * WAIT_MILLISECONDS) / 1000 - fmax(waited - waited_before, 0) > timeout)
+            return false;
+    }
+    return true;
+}
+
+static status await_reply(worker *self, double timeout, void *answer, size_t size) {
+    if (!replies_within(self, timeout)) {
+        stop(self);
+        return FAIL(CHECK_FAILED, "it did not finish within %.0f s", timeout);
+    }
+    reply response;
+    if (!read_fully(self->child.channel, &response, sizeof response))
+        return lost(self);
+    if (response.outcome != OK) {
+        stop(self);
+        return FAIL(response.outcome, "%.*s", MESSAGE_SIZE - 1, response.message);
+    }
+    return read_fully(self->child.channel, answer, size) ? OK : lost(self);
+}
+
+/* Awaits the reply to a request whose sending came to `outcome`. No kernel has run in such a
+ * request, so none is to blame if it fails. */
+static status finish_setting_up(worker *self, status outcome) {
+    if (outcome == OK)
+        outcome = await_reply(self, setup_timeout, NULL, 0);
+    return about("the worker process could not start",
+                 outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome);
+}
+
+static status send_device(worker *self) {
+    TRY(send_request(self, (request){.kind = OPEN_DEVICE}));
+    return send_bytes(self, &self->device, sizeof self->device);
+}
+
+static status send_weights(worker *self, weight_set set) {
+    TRY(send_request(
+        self,
+        (request){.kind = SET_WEIGHTS, .weights = set, .count = self->exam->packed[set].size}));
+    return send_descriptor(self->child.channel, self->exam->descriptors[set]) ? OK : lost(self);
+}
+
+static status share_weights(worker *self, weight_set set) {
+    if (self->has_weights[set])
+        return OK;
+    if (set == PATTERN_WEIGHTS)
+        TRY(examination_need_patterns(self->exam));
+    TRY(finish_setting_up(self, send_weights(self, set)));
+    self->has_weights[set] = true;
+    return OK;
+}
+
+static status load_plans(worker *self, const library_plan *const *plans, size_t count) {
+    if (!self->child.process) {
+        TRY(start(self));
+        TRY(finish_setting_up(self, send_device(self)));
+    }
+    TRY(send_request(self, (request){.kind = LOAD_PLANS, .count = count}));
+    for (size_t i = 0; i < count; i++) {
+        const size_t arch = (size_t)(plans[i]->arch - self->target->generator->architectures);
+        TRY(send_bytes(self, &arch, sizeof arch));
+        TRY(send_bytes(self, &plans[i]->draft.outline, sizeof(plan_outline)));
+        for (const buffer *object = plans[i]->objects; object < plans[i]->objects + MOST_UNITS;
+             object++) {
+            TRY(send_bytes(self, &object->size, sizeof object->size));
+            TRY(send_bytes(self, object->data, object->size));
+        }
+    }
+    return await_reply(self, setup_timeout, NULL, 0);
+}
+
+/* How long m rows by some columns may take, at a rate far below any real kernel's. */
+static double call_seconds(const worker *self, size_t m, size_t columns) {
+    return (double)m * (double)columns * (double)self->exam->cols / self->device.slowest_rate;
+}
+
+/* A low-rank format's first factor runs whole however few columns are sampled. */
+static size_t columns_run(const worker *self, const tile_sample *sample) {
+    return self->inner + (sample->width ? sample->width * sample->taken : self->exam->rows);
+}
+
+static status receive_outputs(worker *self, const call *each, float *y) {
+    const size_t width = self->exam->rows;
+    for (size_t row = 0; row < each->m; row++) {
+        float *outputs = call_row(each, y, row, width);
+        if (!read_fully(self->child.channel, outputs, width * sizeof *outputs))
+            return lost(self);
+        const status outcome = each->take ? each->take(each->taker, row, outputs) : OK;
+        if (outcome != OK) {
+            stop(self); /* it has more to say */
+            return outcome;
+        }
+    }
+    return OK;
+}
+
+static status run_first(void *context, weight_set weights, const call *each, float *y) {
+    worker *self = context;
+    TRY(share_weights(self, weights));
+    TRY(send_request(self, (request){.kind = RUN_FIRST,
+                                     .weights = weights,
+                                     .m = each->m,
+                                     .extras = each->extras,
+                                     .sample = each->sample}));
+    TRY(send_bytes(self, each->x, each->m * self->exam->cols * sizeof(float)));
+    const double work = call_seconds(self, each->m, columns_run(self, &each->sample));
+    TRY(await_reply(self, self->device.patience_seconds + work, NULL, 0));
+    return receive_outputs(self, each, y);
+}
+
+status worker_prepare(worker *self, const problem *subject, const library_plan *plan, runner *out) {
+    const plan_outline *outline = &plan->draft.outline;
+    const opscope_step *listed[MOST_STEPS];
+    for (size_t i = 0; i < outline->step_count; i++)
+        listed[i] = &outline->steps[i];
+    *out = (runner){.run = run_first,
+                    .context = self,
+                    .sum_bits = arithmetic_of(self->target->generator, subject).sum_bits};
+    runner_describe(out, &self->device, listed, outline->step_count, outline->row_multiple);
+    self->inner = subject->format.inner;
+    return load_plans(self, &plan, 1);
+}
+
+status verify_whole(worker *self, const problem *subject, const library_plan *plan) {
+    SCOPED(examination_free) examination own = {0};
+    TRY(examination_of_patterns(subject, self->target->packer, &own));
+    const examination *usual = self->exam;
+    worker_examine(self, &own);
+    runner whole;
+    status outcome = worker_prepare(self, subject, plan, &whole);
+    whole.sample_width = 0;
+    if (outcome == OK)
+        outcome = verify_on_patterns(&own, &whole);
+    worker_examine(self, usual);
+    return outcome;
+}
+
+/* On the patterns, so that the estimate holds for any weights of this format and shape. */
+status worker_estimate(worker *self, const library_plan *plan, size_t m, double *seconds) {
+    TRY(load_plans(self, &plan, 1));
+    TRY(share_weights(self, PATTERN_WEIGHTS));
+    TRY(send_request(self, (request){.kind = ESTIMATE_FIRST, .weights = PATTERN_WEIGHTS, .m = m}));
+    enum { TILE_SIDE = 256 }; /* only a few blocks run, and none is larger than this */
+    return await_reply(
+        self, self->device.patience_seconds + call_seconds(self, min_size(m, TILE_SIDE), TILE_SIDE),
+        seconds, sizeof *seconds);
+}
+
+status worker_race(worker *self, const library_plan *const *plans, size_t count, size_t m,
+                   race_terms terms, timing *results) {
+    TRY(load_plans(self, plans, count));
+    TRY(share_weights(self, REAL_WEIGHTS));
+    TRY(send_request(self,
+                     (request){.kind = RACE_ALL, .weights = REAL_WEIGHTS, .m = m, .terms = terms}));
+    const double each = terms.seconds_each + call_seconds(self, m, self->exam->rows);
+    return await_reply(self, 10 * self->device.patience_seconds + 4 * (double)count * each, results,
+                       count * sizeof *results);
+}

@@ -1,0 +1,34 @@
+/* Writes and parses the signatures of plans. */
+#include <stdio.h>
+
+#include "weights/layout/packer.h"
+
+short_name weights_signature(const packer *how, const format *subject, size_t rows, size_t cols,
+                             const activations *rounding) {
+    short_name signature = {0};
+    name_append(&signature, "%s %s %zux%zu %s", how->layout, format_storage_name(subject).text,
+                rows, cols, activations_name(rounding).text);
+    return signature;
+}
+
+static bool is_dimension(size_t size) {
+    return size > 0 && size <= LARGEST_DIMENSION;
+}
+
+status signature_parse(const char *signature, signature_parts *out) {
+    char layout[32], storage[128], rows[10], cols[10], rounding[32];
+    int end = 0;
+    if (sscanf(signature, "%31s %127s %9[0-9]x%9[0-9] %31s%n", layout, storage, rows, cols,
+               rounding, &end) != 5 ||
+        signature[end])
+        return FAIL(BAD_INPUT, "'%s' is not a plan's signature", signature);
+    TRY(packer_find(layout, &out->how));
+    TRY(format_parse_storage(storage, &out->format));
+    TRY(activations_parse(rounding, &out->activations));
+    out->rows = strtoul(rows, NULL, 10);
+    out->cols = strtoul(cols, NULL, 10);
+    if (!is_dimension(out->rows) || !is_dimension(out->cols) ||
+        out->format.inner > LARGEST_DIMENSION)
+        return FAIL(BAD_INPUT, "the signature '%s' has an impossible shape", signature);
+    return OK;
+}

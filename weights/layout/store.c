@@ -1,0 +1,109 @@
+/* The packed-weights file. */
+#include "weights/layout/store.h"
+
+#include <string.h>
+
+/* Where the next section goes. Nothing is written to the gap before it, which reads as zeros. */
+static size_t next_offset(const weights_writer *writer) {
+    return round_up(max_size(writer->size, sizeof(weights_header)), WEIGHTS_ALIGNMENT);
+}
+
+static status add_section(weights_writer *writer, const void *bytes, size_t size) {
+    TRY(writer->put(writer, next_offset(writer), bytes, size));
+    writer->size = next_offset(writer) + size;
+    return OK;
+}
+
+status weights_writer_add(weights_writer *writer, const packed_tensor *tensor, const void *bytes,
+                          size_t size) {
+    TRY(GROW(writer->written, writer->count));
+    writer->written[writer->count] =
+        (written_tensor){*tensor, next_offset(writer), size, opscope_checksum(bytes, size)};
+    TRY(add_section(writer, bytes, size));
+    writer->count++;
+    return OK;
+}
+
+static int compare_places(const void *a, const void *b) {
+    const packed_tensor *left = a, *right = b;
+    if (left->place != right->place)
+        return left->place < right->place ? -1 : 1;
+    return (int)left->how->target - (int)right->how->target;
+}
+
+static uint64_t add_string(buffer *directory, const char *text) {
+    const size_t offset = directory->size;
+    buffer_append(directory, text, strlen(text) + 1);
+    return offset;
+}
+
+/* Appends the record's strings. */
+static weights_record make_record(const written_tensor *written, buffer *directory) {
+    const packed_tensor *tensor = &written->tensor;
+    weights_record record = {.target = tensor->how->target,
+                             .rows = tensor->rows,
+                             .cols = tensor->cols,
+                             .data_offset = written->offset,
+                             .data_size = written->size,
+                             .data_checksum = written->checksum};
+    const short_name signature = weights_signature(tensor->how, &tensor->format, tensor->rows,
+                                                   tensor->cols, &tensor->activations);
+    record.name = add_string(directory, tensor->name);
+    record.format = add_string(directory, format_name(&tensor->format).text);
+    record.storage = add_string(directory, format_storage_name(&tensor->format).text);
+    record.activations = add_string(directory, activations_name(&tensor->activations).text);
+    record.layout = add_string(directory, tensor->how->layout);
+    record.signature = add_string(directory, signature.text);
+    return record;
+}
+
+static status make_directory(weights_writer *writer, buffer *out) {
+    qsort(writer->written, writer->count, sizeof *writer->written, compare_places);
+    buffer_extend(out, writer->count * sizeof(weights_record));
+    for (size_t i = 0; i < writer->count; i++) {
+        const weights_record record = make_record(&writer->written[i], out);
+        TRY(buffer_status(out));
+        memcpy(out->data + i * sizeof record, &record, sizeof record);
+    }
+    return OK;
+}
+
+status weights_writer_seal(weights_writer *writer) {
+    SCOPED(buffer_free) buffer directory = {0};
+    TRY(make_directory(writer, &directory));
+    weights_header header = {.version = WEIGHTS_VERSION,
+                             .record_size = sizeof(weights_record),
+                             .record_count = writer->count,
+                             .directory_offset = next_offset(writer),
+                             .directory_size = directory.size,
+                             .directory_checksum =
+                                 opscope_checksum(directory.data, directory.size)};
+    memcpy(header.magic, WEIGHTS_MAGIC, sizeof header.magic);
+    TRY(add_section(writer, directory.data, directory.size));
+    return writer->put(writer, 0, &header, sizeof header);
+}
+
+status packer_of_record(const weights_file *file, const weights_record *record,
+                        const packer **how) {
+    return packer_find(weights_string(file, record->layout), how);
+}
+
+status format_of_record(const weights_file *file, const weights_record *record, format *stored) {
+    const packer *how;
+    TRY(packer_of_record(file, record, &how));
+    TRY(format_parse_storage(weights_string(file, record->storage), stored));
+    if (!record->rows || !record->cols || record->rows > LARGEST_DIMENSION ||
+        record->cols > LARGEST_DIMENSION || stored->inner > LARGEST_DIMENSION ||
+        packed_size(how, stored, record->rows, record->cols) != record->data_size)
+        return FAIL(BAD_INPUT, "the packed weights do not have the size of their shape");
+    return OK;
+}
+
+status weights_unpack(const weights_file *file, const weights_record *record, encoded *out) {
+    const packer *how;
+    format stored;
+    TRY(packer_of_record(file, record, &how));
+    TRY(format_of_record(file, record, &stored));
+    TRY(encoded_create(&stored, record->rows, record->cols, out));
+    return unpack_tensor(how, file->bytes + record->data_offset, out);
+}

@@ -1,0 +1,116 @@
+/* Packs and unpacks the Vulkan layout. */
+#include "weights/layout/strips.h"
+
+#include "base/parallel.h"
+#include "weights/layout/packer.h"
+#include "weights/layout/transfer.h"
+
+enum { WORD_BYTES = 4, STRIP_LINE_BYTES = STRIP_ROWS * WORD_BYTES };
+
+static size_t table_entries(const encoding *axes, bool of_a_row) {
+    return axes->map == MAP_TABLE && axes->row_tables == of_a_row ? (size_t)1 << axes->bits : 0;
+}
+
+static size_t outer_record_bytes(const encoding *axes) {
+    return STRIP_ROWS * sizeof(uint16_t) * (axes->offsets ? 2 : 1);
+}
+
+strip_layout strip_layout_of(const part_shape *shape) {
+    const encoding *axes = &shape->encoding;
+    strip_layout out = {.strips = divide_up(shape->rows, STRIP_ROWS),
+                        .block_cols = (size_t)BLOCK_CODES << axes->sparse,
+                        .block_bytes = (size_t)STRIP_LINE_BYTES * (axes->bits + 2u * axes->sparse)};
+    out.blocks = divide_up(shape->cols, out.block_cols);
+    const size_t groups = axes->group ? divide_up(out.blocks * out.block_cols, axes->group)
+                                      : axes->scaling != SCALE_NONE;
+    out.scales_at = out.blocks * out.block_bytes;
+    out.offsets_at = out.scales_at + groups * STRIP_ROWS * scale_bytes(axes->scale_type);
+    out.outer_at = out.offsets_at + groups * STRIP_ROWS * offset_bytes(axes);
+    out.tables_at = round_up(out.outer_at + outer_groups_per_row(shape) * outer_record_bytes(axes),
+                             STRIP_LINE_BYTES);
+    out.strip_bytes = out.tables_at + table_entries(axes, true) * STRIP_LINE_BYTES;
+
+    const size_t column_lists = (size_t)axes->gathered + axes->column_scaled;
+    out.header_bytes = round_up(
+        WORD_BYTES * (table_entries(axes, false) + column_lists * shape->cols), STRIP_LINE_BYTES);
+    out.size = out.header_bytes + out.strips * out.strip_bytes;
+    return out;
+}
+
+typedef struct {
+    const part *subject;
+    strip_layout layout;
+    uint8_t *bytes;
+    bool packing;
+} transfer;
+
+/* Moves a run of bytes into one row's word of successive lines. */
+static void move_words(bool packing, uint8_t *plain, size_t size, uint8_t *word) {
+    for (size_t done = 0; done < size; done += WORD_BYTES, word += STRIP_LINE_BYTES)
+        transfer_bytes(packing, plain + done, word, min_size(WORD_BYTES, size - done));
+}
+
+static void move_codes(const transfer *job, size_t row, uint8_t *word) {
+    const part *subject = job->subject;
+    const encoding *axes = &subject->shape.encoding;
+    const size_t stored = stored_cols(&subject->shape), width = code_bytes(axes);
+    for (size_t col = 0; col < stored; col += BLOCK_CODES, word += job->layout.block_bytes) {
+        const size_t count = min_size(BLOCK_CODES, stored - col), at = row * stored + col;
+        if (is_dense(axes))
+            move_words(job->packing, subject->codes + at * width, count * width, word);
+        else
+            transfer_planes(job->packing, axes->bits, subject->codes + at, count, word, 1);
+        if (axes->sparse)
+            transfer_planes(job->packing, 2, subject->positions + at, count,
+                            word + (size_t)axes->bits * STRIP_LINE_BYTES, 1);
+    }
+}
+
+static void move_scales(const transfer *job, size_t row, uint8_t *strip) {
+    const strip_layout *layout = &job->layout;
+    const scaling_sections at = {.scales = strip + layout->scales_at,
+                                 .offsets = strip + layout->offsets_at,
+                                 .outer_scales = strip + layout->outer_at,
+                                 .outer_offsets =
+                                     strip + layout->outer_at + STRIP_ROWS * sizeof(uint16_t),
+                                 .outer_pitch = outer_record_bytes(&job->subject->shape.encoding)};
+    transfer_row_scaling(job->packing, job->subject, row, at);
+}
+
+static status move_rows(void *context, size_t first, size_t last) {
+    const transfer *job = context;
+    const strip_layout *layout = &job->layout;
+    const size_t entries = table_entries(&job->subject->shape.encoding, true);
+    for (size_t row = first; row < last; row++) {
+        uint8_t *strip = job->bytes + layout->header_bytes + row / STRIP_ROWS * layout->strip_bytes;
+        uint8_t *word = strip + row % STRIP_ROWS * WORD_BYTES;
+        move_codes(job, row, word);
+        move_scales(job, row, strip);
+        if (entries)
+            move_words(job->packing, (uint8_t *)(job->subject->tables + row * entries),
+                       entries * WORD_BYTES, word + layout->tables_at);
+    }
+    return OK;
+}
+
+static void move_header(const transfer *job) {
+    const part *subject = job->subject;
+    const encoding *axes = &subject->shape.encoding;
+    const size_t table_size = table_entries(axes, false) * WORD_BYTES;
+    if (table_size)
+        transfer_bytes(job->packing, subject->tables, job->bytes, table_size);
+    transfer_columns(job->packing, subject, job->bytes + table_size, NULL);
+}
+
+static size_t part_size(const part_shape *shape) {
+    return strip_layout_of(shape).size;
+}
+
+static status move_part(bool packing, const part *subject, uint8_t *bytes) {
+    transfer job = {subject, strip_layout_of(&subject->shape), bytes, packing};
+    move_header(&job);
+    return parallel_ranges(subject->shape.rows,
+                           round_up(grain_for(subject->shape.cols), STRIP_ROWS), move_rows, &job);
+}
+
+const packer strip_packer = {"strips1", OPSCOPE_VULKAN, part_size, move_part};

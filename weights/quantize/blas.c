@@ -1,0 +1,98 @@
+/* Loads the OpenBLAS and LAPACKE that configure found, and rations OpenBLAS's buffers. */
+#include "weights/quantize/blas.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <unistd.h>
+
+#include "base/memory_limit.h"
+#include "base/shared_library.h"
+#include "config.h"
+#include "runtime/cpu.h"
+
+/* OpenBLAS's buffers have up to 128 MiB on x86-64 and AArch64, and it never unmaps one. Its table
+ * of them has at least 50 places. */
+enum { BUFFER_ROOM = 144 << 20, MAX_BUFFERS = 48 };
+
+static blas_functions functions;
+static struct {
+    void *(*take)(int position);
+    void (*give_back)(void *buffer);
+} allocator;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool is_loaded, has_buffers;
+static sem_t free_buffers;
+
+/* OpenBLAS reads this as it is loaded. By then there are threads, and setenv would not be safe. */
+__attribute__((constructor)) static void forbid_openblas_threads(void) {
+    setenv("OPENBLAS_NUM_THREADS", "1", 1);
+}
+
+#define FUNCTION_ROW(name) {#name, offsetof(blas_functions, name)},
+
+/* OpenBLAS comes first and is global, so that LAPACKE calls it and not some other LAPACK. */
+static status load_libraries(void) {
+    static const library_function blas_list[] = {EACH_BLAS_FUNCTION(FUNCTION_ROW){0}};
+    static const library_function lapack_list[] = {EACH_LAPACK_FUNCTION(FUNCTION_ROW){0}};
+    static const library_function allocator_list[] = {
+        {"blas_memory_alloc", offsetof(__typeof__(allocator), take)},
+        {"blas_memory_free", offsetof(__typeof__(allocator), give_back)},
+        {0}};
+    static const shared_library openblas = {OPENBLAS_SONAME, OPENBLAS_LIBDIR, "libopenblas0",
+                                            .is_global = true};
+    static const shared_library lapacke = {LAPACKE_SONAME, LAPACKE_LIBDIR, "liblapacke",
+                                           .is_global = false};
+    void *handle;
+    TRY(shared_library_load(&openblas, blas_list, &functions, &handle));
+    TRY(shared_library_load(&openblas, allocator_list, &allocator, &handle));
+    return shared_library_load(&lapacke, lapack_list, &functions, &handle);
+}
+
+status blas_load(const blas_functions **out) {
+    pthread_mutex_lock(&lock);
+    const status outcome = is_loaded ? OK : load_libraries();
+    is_loaded = outcome == OK;
+    pthread_mutex_unlock(&lock);
+    *out = &functions;
+    return outcome;
+}
+
+/* One is enough. More are for speed, so they are taken only while they leave most of the room. */
+static status reserve_buffers(void) {
+    if (!has_room_for(BUFFER_ROOM))
+        return FAIL(SYSTEM_ERROR, "out of memory for the %d MiB that OpenBLAS needs to find a rank",
+                    BUFFER_ROOM >> 20);
+    void *buffers[MAX_BUFFERS];
+    const size_t wanted = min_size(opscope_cpu_count(), MAX_BUFFERS);
+    size_t count = 0;
+    do
+        buffers[count++] = allocator.take(0);
+    while (count < wanted && has_room_for(8 * (count + 1) * BUFFER_ROOM));
+    for (size_t i = 0; i < count; i++)
+        allocator.give_back(buffers[i]);
+    sem_init(&free_buffers, 0, (unsigned)count);
+    return OK;
+}
+
+status blas_prepare(void) {
+    const blas_functions *blas;
+    TRY(blas_load(&blas));
+    blas->openblas_set_num_threads(1); /* for the benchmark, which links it and has it use more */
+    pthread_mutex_lock(&lock);
+    const status outcome = has_buffers ? OK : reserve_buffers();
+    has_buffers = outcome == OK;
+    pthread_mutex_unlock(&lock);
+    return outcome;
+}
+
+const blas_functions *blas_acquire(void) {
+    TEMP_FAILURE_RETRY(sem_wait(&free_buffers));
+    return &functions;
+}
+
+void blas_release(const blas_functions *const *acquired) {
+    (void)acquired;
+    sem_post(&free_buffers);
+}

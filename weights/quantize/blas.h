@@ -1,0 +1,39 @@
+/* OpenBLAS and LAPACKE, made safe under a limit on memory. Left to itself OpenBLAS starts a thread
+ * for each CPU as it is loaded, and retries for ever when one cannot have its 128 MiB buffer. So it
+ * is loaded on first use with no threads of its own, and gets its buffers before it needs them.
+ *
+ *     TRY(blas_prepare());
+ *     SCOPED(blas_release) const blas_functions *blas = blas_acquire();
+ *     blas->cblas_sgemm(...); */
+#ifndef WEIGHTS_QUANTIZE_BLAS_H
+#define WEIGHTS_QUANTIZE_BLAS_H
+
+#include <cblas.h>
+#include <lapacke.h>
+
+#include "base/memory.h"
+
+/* clang-format off */
+#define EACH_BLAS_FUNCTION(DO) DO(cblas_sgemm) DO(openblas_set_num_threads)
+#define EACH_LAPACK_FUNCTION(DO) \
+    DO(LAPACKE_sgeqrf) DO(LAPACKE_sorgqr) DO(LAPACKE_sgesdd) DO(LAPACKE_dsterf)
+/* clang-format on */
+
+typedef struct {
+#define DECLARE_BLAS_FUNCTION(name) __typeof__(name) *(name);
+    EACH_BLAS_FUNCTION(DECLARE_BLAS_FUNCTION)
+    EACH_LAPACK_FUNCTION(DECLARE_BLAS_FUNCTION)
+} blas_functions;
+
+/* Enough for functions that multiply no matrices, and so take no buffer. */
+status blas_load(const blas_functions **out);
+
+/* Loads, and reserves the buffers. No other thread may be allocating much meanwhile. */
+status blas_prepare(void);
+
+/* After blas_prepare(), waits for a buffer. A thread may hold only one, and so must release it
+ * before it starts a parallel loop. */
+const blas_functions *blas_acquire(void);
+void blas_release(const blas_functions *const *acquired);
+
+#endif

@@ -1,0 +1,58 @@
+/* A cell is the set of values that share one scale: a group, a row, a block or the whole tensor.
+ * Exact recovery and lossy fitting are both rules for one cell. */
+#ifndef WEIGHTS_QUANTIZE_CELLS_H
+#define WEIGHTS_QUANTIZE_CELLS_H
+
+#include "weights/quantize/levels.h"
+#include "weights/quantize/source.h"
+
+/* What a cell that is a whole tensor has in place of all its values. */
+typedef struct {
+    const row_reader *rows;
+    status outcome; /* of reading them */
+} whole_tensor;
+
+/* Past this many values, estimating a scale from more gains nothing. */
+enum { ESTIMATE_COUNT = 4096 };
+
+typedef struct {
+    const encoding *axes;
+    precision precision;
+    const float *values;
+    const float *importance; /* of each value, or NULL */
+    size_t count;
+    /* If set, `values` holds only the first rows, which are enough for an estimate. Only tables and
+     * floats have one scale for a tensor, so only their rules need cell_holds(). */
+    whole_tensor *whole;
+    float least, greatest;
+    float *table; /* the shared table, or this row's own for the rule to fill */
+
+    /* What a rule decides. */
+    levels levels;
+    float scale, offset; /* the offset is a float one; a zero point is levels.zero */
+} cell;
+
+/* Returns false to give up on the tensor. */
+typedef bool cell_rule(cell *subject);
+
+/* Whether `test` passes on all of a cell's values, which it may get in several pieces. */
+typedef bool cell_test(const cell *piece, void *context);
+bool cell_holds(const cell *subject, cell_test *test, void *context);
+
+/* Applies `rule` to every cell of `from`, and rounds the values into `out` as it decided. For a
+ * 2:4 part, `from` holds the kept values. A tensor with one scale needs no rule if that is set. */
+status encode_cells(source *from, cell_rule *rule, part *out, bool *complete);
+
+/* The group of a row that begins at `col`, with only its values and their range. */
+static inline cell group_cell(const float *row, size_t cols, size_t col, size_t group) {
+    cell out = {.values = row + col, .count = min_size(group, cols - col)};
+    value_range(out.values, out.count, &out.least, &out.greatest);
+    return out;
+}
+
+/* The value with the largest magnitude. */
+static inline float cell_peak(const cell *subject) {
+    return -subject->least > subject->greatest ? subject->least : subject->greatest;
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* Dense parts. */
+#include "weights/quantize/dense.h"
+
+#include <math.h>
+
+#include "weights/formats/half.h"
+
+/* A power of two, which costs no precision, that brings the row's peak to between 1 and 2. */
+static float row_scale(const float *values, size_t count) {
+    return fmaxf(float_binade(value_peak(values, count)), 0x1p-126f);
+}
+
+static float clamp(float value, float limit) {
+    const float capped = value < limit ? value : limit;
+    return capped > -limit ? capped : -limit;
+}
+
+static status round_block(void *context, size_t first, const matrix *block) {
+    part *out = context;
+    const encoding *axes = &out->shape.encoding;
+    const size_t cols = block->cols;
+    for (size_t row = first; row < first + block->rows; row++) {
+        const float *values = matrix_row(block, row - first);
+        void *codes = out->codes + row * cols * code_bytes(axes);
+        uint16_t *halves = codes;
+        if (axes->scaling == SCALE_ROW)
+            out->scales[row] = row_scale(values, cols);
+        const float inverse = 1 / out->scales[row];
+        if (axes->bits == 32)
+            memcpy(codes, values, cols * sizeof *values);
+        else if (axes->exponent_bits == 5)
+            for (size_t col = 0; col < cols; col++)
+                halves[col] = f16_from_float(clamp(values[col] * inverse, F16_LARGEST));
+        else
+            for (size_t col = 0; col < cols; col++)
+                halves[col] = bf16_from_float(clamp(values[col] * inverse, BF16_LARGEST));
+    }
+    return OK;
+}
+
+status fit_dense(const row_reader *weights, part *out) {
+    return rows_visit(weights, round_block, out);
+}

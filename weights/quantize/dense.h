@@ -1,0 +1,10 @@
+/* Rounds to f16, bf16 or f32. */
+#ifndef WEIGHTS_QUANTIZE_DENSE_H
+#define WEIGHTS_QUANTIZE_DENSE_H
+
+#include "weights/formats/encoded.h"
+
+/* Values past the type's range saturate, so that the loss shows as error. */
+status fit_dense(const row_reader *weights, part *out);
+
+#endif

@@ -1,0 +1,243 @@
+/* Fits each axis in turn: outlier columns, column scales, 2:4, then the values. */
+#include "weights/quantize/encode.h"
+
+#include <math.h>
+
+#include "weights/formats/minifloat.h"
+#include "weights/quantize/dense.h"
+#include "weights/quantize/exact.h"
+#include "weights/quantize/lowrank.h"
+#include "weights/quantize/outliers.h"
+#include "weights/quantize/palette.h"
+#include "weights/quantize/pruning.h"
+#include "weights/quantize/scales.h"
+
+static status fit_values(source *from, part *out) {
+    const encoding *axes = &out->shape.encoding;
+    source *stored;
+    TRY(source_stored(from, axes, &stored));
+    if (out->positions)
+        TRY(pruned_positions(from, out->positions));
+    if (is_dense(axes))
+        return fit_dense(&stored->weights, out);
+    if (axes->map == MAP_TABLE)
+        return fit_palette(stored, out);
+    bool complete;
+    return encode_cells(stored, fit_scale, out, &complete);
+}
+
+typedef struct {
+    format format;
+    /* With calibration data, a column's gain is its activations' magnitude to this power, as in
+     * AWQ. */
+    float smoothing;
+    /* With none, small columns are raised to the median's size; with this, large ones shrink to it.
+     */
+    bool shrinks;
+} recipe;
+
+static status choose_gains(source *from, const recipe *how, float *gains) {
+    const size_t cols = from->weights.cols;
+    for (size_t col = 0; col < cols; col++)
+        gains[col] = from->importance ? powf(from->importance[col], how->smoothing / 2) : 1;
+    if (from->importance || !how->format.base.column_scaled)
+        return OK;
+    source *whole = from->whole ? from->whole : from;
+    const balance *sizes;
+    TRY(source_balance(whole, &sizes));
+    balancing_gains(sizes, COLUMNS_AXIS, gains);
+    for (size_t col = 0; !how->shrinks && col < cols; col++)
+        gains[col] = fmaxf(gains[col], 1);
+    /* A column with few values would get a full column's norm, and they would drown their rows. */
+    return limit_gains_by_peaks(&whole->weights, gains);
+}
+
+/* Fits the first part to the weights with their outlier columns cleared, and the rest magnified. */
+static status fit_adjusted(source *from, const recipe *how, encoded *out) {
+    const size_t cols = out->cols;
+    part *base = &out->parts[0];
+    AUTO_FREE float *gains = NULL;
+    TRY(ALLOCATE(gains, 2 * cols));
+    TRY(choose_gains(from, how, gains));
+    float *importance = from->importance ? gains + cols : NULL;
+    for (size_t col = 0; col < cols; col++) {
+        if (importance)
+            importance[col] = from->importance[col] / (gains[col] * gains[col]);
+        if (base->column_scales)
+            base->column_scales[col] = 1 / gains[col];
+    }
+    for (size_t i = 0; i < out->parts[1].shape.cols; i++) {
+        const size_t col = out->parts[1].columns[i];
+        gains[col] = 0;
+        if (base->column_scales) /* so that a large input there does not coarsen its neighbours */
+            base->column_scales[col] = 0;
+    }
+
+    const scaled_view view = {&from->weights, NULL, gains};
+    const row_reader reader = scaled_view_rows(&view);
+    SCOPED(source_free) source adjusted = {0};
+    TRY(source_open(&reader, importance, &adjusted));
+    return fit_values(&adjusted, base);
+}
+
+typedef struct {
+    const row_reader *weights;
+    const encoded *tensor;
+} remainders;
+
+/* The outlier columns hold what the first part leaves: a palette may have no zero. */
+static status read_remainders(const row_reader *self, size_t first, size_t last, float *values) {
+    const remainders *view = self->context;
+    const part *base = &view->tensor->parts[0];
+    SCOPED(row_cursor_free) row_cursor cursor = {.reader = view->weights};
+    AUTO_FREE float *decoded = NULL;
+    TRY(ALLOCATE(decoded, base->shape.cols));
+    for (size_t row = first; row < last; row++) {
+        const float *original;
+        TRY(row_cursor_get(&cursor, row, &original));
+        part_decode_row(base, row, decoded);
+        for (size_t i = 0; i < self->cols; i++) {
+            const size_t col = view->tensor->parts[1].columns[i];
+            *values++ =
+                original[col] - decoded[col] * (base->column_scales ? base->column_scales[col] : 1);
+        }
+    }
+    return OK;
+}
+
+static status fit_outliers(const source *from, encoded *out) {
+    const remainders view = {&from->weights, out};
+    const row_reader reader = {out->rows, out->format.inner, .read = read_remainders,
+                               .context = &view};
+    return fit_dense(&reader, &out->parts[1]);
+}
+
+static status fit(source *from, const recipe *how, encoded *out) {
+    TRY(source_blank(from, &how->format, out));
+    if (how->format.structure == LOW_RANK)
+        return fit_factors(from, out);
+    if (how->format.structure == SINGLE)
+        return how->format.base.column_scaled ? fit_adjusted(from, how, out)
+                                              : fit_values(from, &out->parts[0]);
+    TRY(choose_outliers(&from->weights, from->importance, how->format.inner,
+                        out->parts[1].columns));
+    TRY(fit_adjusted(from, how, out));
+    return fit_outliers(from, out);
+}
+
+static status sample_error(source *from, const recipe *how, double *error) {
+    source *sample;
+    TRY(source_sample(from, &sample));
+    SCOPED(encoded_free) encoded tensor = {0};
+    TRY(fit(sample, how, &tensor));
+    fidelity result;
+    TRY(source_compare(sample, &tensor, &result));
+    *error = sample == from ? result.weighted_error : result.drawn_error;
+    return OK;
+}
+
+/* Takes `rival` if it brings the error on a sample below `share` of the best's. */
+static status contest(source *from, const recipe *rival, double share, recipe *best,
+                      double *best_error) {
+    if (*best_error < 0)
+        TRY(sample_error(from, best, best_error));
+    double error;
+    TRY(sample_error(from, rival, &error));
+    if (error < share * *best_error) {
+        *best = *rival;
+        *best_error = error;
+    }
+    return OK;
+}
+
+static double top_level(const encoding *axes) {
+    if (axes->map == MAP_FLOAT)
+        return minifloat_of(axes).largest;
+    return axes->table_bytes == 1 ? 127 : 1 << (axes->bits - 1);
+}
+
+/* Below 2^-19 an f16 scale has fewer than 5 bits; the margins leave room for column scales.
+ * `leeway` gives up that factor of them. */
+static bool scales_fit_f16(const source *from, const encoding *axes, double leeway) {
+    if (axes->scale_type != SCALES_F16 || from->peak == 0)
+        return true;
+    const double count = (double)from->weights.rows * (double)from->weights.cols;
+    return from->peak < leeway * F16_LARGEST / 64 &&
+           leeway * 2 * sqrt(from->energy / count) / top_level(axes) > 0x1p-17;
+}
+
+/* In trained weights the large columns tend to meet large inputs, and shrinking them would magnify
+ * their errors. So they are shrunk only where they would otherwise swamp the rest. */
+static status choose_shrinking(source *from, recipe *best) {
+    static const double min_gain = 2.5;
+    source *sample;
+    TRY(source_sample(from, &sample));
+    quantization_error errors[2];
+    for (int shrinks = 0; shrinks <= 1; shrinks++) {
+        SCOPED(encoded_free) encoded tensor = {0};
+        best->shrinks = shrinks;
+        TRY(fit(sample, best, &tensor));
+        TRY(source_error(sample, &tensor, &errors[shrinks]));
+    }
+    best->shrinks =
+        errors[0].lines[ROWS_AXIS].typical > min_gain * errors[1].lines[ROWS_AXIS].typical;
+    return OK;
+}
+
+static status choose_smoothing(source *from, recipe *best, double *best_error) {
+    if (!from->importance && best->format.base.column_scaled)
+        return choose_shrinking(from, best);
+    for (int quarters = 1; from->importance && quarters <= 3; quarters++) {
+        recipe rival = {best->format, .smoothing = (float)quarters / 4};
+        rival.format.base.column_scaled = true;
+        TRY(contest(from, &rival, 0.99, best, best_error));
+    }
+    return OK;
+}
+
+static status choose_recipe(source *from, const format *wanted, recipe *best) {
+    *best = (recipe){.format = *wanted};
+    encoding *axes = &best->format.base;
+    if (!scales_fit_f16(from, axes, 1))
+        axes->scale_type = SCALES_F32;
+    size_t constant = 0;
+    if (wanted->structure == MIXED && !is_dense(axes))
+        TRY(count_constant_columns(&from->weights, &constant));
+    axes->column_scaled |= constant > 0;
+    double error = -1;
+    if (axes->offsets) { /* float offsets are larger and lose exact zeros, so they must earn it */
+        recipe rival = *best;
+        rival.format.base.offsets = OFFSETS_FLOAT;
+        TRY(contest(from, &rival, 0.5, best, &error));
+    }
+    return is_dense(axes) ? OK : choose_smoothing(from, best, &error);
+}
+
+status encode(source *from, const format *wanted, encoded *out) {
+    bool found = false;
+    if (!wanted->base.column_scaled)
+        TRY(encode_exactly(from, wanted, out, &found));
+    if (found)
+        return OK;
+    recipe how;
+    TRY(choose_recipe(from, wanted, &how));
+    return fit(from, &how, out);
+}
+
+status encode_as(source *from, const format *storage, encoded *out) {
+    const size_t rows = from->weights.rows, cols = from->weights.cols;
+    if (storage->base.scale_type == SCALES_TWO_LEVEL)
+        return FAIL(UNAVAILABLE, "two-level scales come only with a checkpoint's own codes");
+    if (storage->inner > (storage->structure == LOW_RANK ? min_size(rows, cols) : cols))
+        return FAIL(UNAVAILABLE, "its inner size is more than the matrix has");
+    bool found;
+    TRY(encode_exactly_as(from, storage, out, &found));
+    if (found)
+        return OK;
+    if (!scales_fit_f16(from, &storage->base, 16))
+        return FAIL(UNAVAILABLE, "weights of this magnitude need f32 scales");
+    recipe how = {.format = *storage};
+    if (storage->base.column_scaled)
+        TRY(choose_smoothing(from, &how, &(double){-1}));
+    return fit(from, &how, out);
+}

@@ -1,0 +1,19 @@
+/* Turns a matrix into an encoded tensor. Results depend on the values and the format alone: all
+ * randomness is seeded, and no sum depends on the number of threads. */
+#ifndef WEIGHTS_QUANTIZE_ENCODE_H
+#define WEIGHTS_QUANTIZE_ENCODE_H
+
+#include "weights/quantize/source.h"
+
+/* Both replace what `out` holds. `wanted` is a parsed name with nothing left open. The details that
+ * a name does not give, such as the scales' type, are settled here and found in out->format.
+ * `wanted` may also ask for column scales. */
+
+/* Exactly if possible, and otherwise with the least error that fitting finds. */
+status encode(source *from, const format *wanted, encoded *out);
+
+/* The same with every detail given, so that out->format is `storage`. Where encode() settles on
+ * that storage, both give the same codes. UNAVAILABLE says why fitting cannot make it. */
+status encode_as(source *from, const format *storage, encoded *out);
+
+#endif

@@ -1,0 +1,60 @@
+/* Sums up the errors of a matrix's rows and columns. */
+#include "weights/quantize/error_metric.h"
+
+#include <math.h>
+
+static double error_ratio(double squared_error, double energy) {
+    const double ratio = relative_error(squared_error, energy);
+    return isnan(ratio) ? INFINITY : ratio;
+}
+
+/* Negligible lines are no part of what is typical, but must not be filled with noise. */
+static status raise_line_errors(const double *squared_errors, const balance *sizes,
+                                matrix_axis axis, matrix_view view, line_errors *out) {
+    AUTO_FREE double *errors = NULL;
+    TRY(ALLOCATE(errors, sizes->counts[axis]));
+    size_t count = 0;
+    double squares = 0;
+    for (size_t line = 0; line < sizes->counts[axis]; line++) {
+        const double error =
+            error_ratio(squared_errors[line], reference_energy(sizes, axis, view, line));
+        out->worst = fmax(out->worst, error);
+        if (!is_negligible(sizes, axis, view, line)) {
+            errors[count++] = error;
+            squares += error * error;
+        }
+    }
+    if (count) {
+        const double median = select_rank(errors, count, count / 2);
+        out->typical = fmax(out->typical, fmax(median, sqrt(squares / (double)count)));
+    }
+    return OK;
+}
+
+static double sum_of(const double *values, size_t count) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    return sum;
+}
+
+status measure_quantization_error(const row_reader *differences, const balance *sizes,
+                                  quantization_error *out) {
+    SCOPED(line_energies_free) line_energies errors = {0};
+    TRY(line_energies_measure(differences, sizes, &errors));
+    const size_t rows = differences->rows;
+    *out = (quantization_error){
+        .whole = error_ratio(sum_of(errors.of[ROWS_AXIS][AS_STORED], rows),
+                             sum_of(sizes->energies.of[ROWS_AXIS][AS_STORED], rows))};
+    for (matrix_axis axis = 0; axis < AXIS_COUNT; axis++)
+        for (matrix_view view = 0; view < VIEW_COUNT; view++)
+            TRY(raise_line_errors(errors.of[axis][view], sizes, axis, view, &out->lines[axis]));
+    return OK;
+}
+
+double budgeted_error(const quantization_error *error) {
+    double largest = error->whole;
+    for (const line_errors *lines = error->lines; lines < error->lines + AXIS_COUNT; lines++)
+        largest = fmax(largest, fmax(lines->typical, lines->worst / WORST_LINE_ALLOWANCE));
+    return largest;
+}

@@ -1,0 +1,76 @@
+/* Tries the ways to store a format on a matrix that may already lie on its grid. */
+#include "weights/quantize/exact.h"
+
+#include "weights/quantize/grid.h"
+#include "weights/quantize/palette.h"
+#include "weights/quantize/pruning.h"
+
+static status recover_variant(source *from, const format *variant, encoded *out, bool *found) {
+    *found = false;
+    bool loses = false;
+    if (variant->base.sparse)
+        TRY(pruning_loses(from, &loses));
+    if (loses)
+        return OK;
+    source *stored;
+    TRY(source_stored(from, &variant->base, &stored));
+    TRY(source_blank(from, variant, out));
+    part *only = &out->parts[0];
+    if (variant->base.map == MAP_TABLE)
+        TRY(recover_palette(stored, only, found));
+    else
+        TRY(encode_cells(stored, recover_scale, only, found));
+    if (!*found)
+        return OK;
+    if (only->positions)
+        TRY(pruned_positions(from, only->positions));
+    out->format.base = only->shape.encoding;
+    fidelity result; /* the decoder has the last word */
+    TRY(source_compare(from, out, &result));
+    *found = result.exact;
+    return OK;
+}
+
+/* What holds a matrix holds some of its rows, and a sample fails sooner. Blocks are the exception:
+ * a sample's blocks are not the matrix's. */
+static status recover_screened(source *from, const format *variant, encoded *out, bool *found) {
+    source *sample;
+    TRY(source_sample(from, &sample));
+    if (sample != from && variant->base.scaling != SCALE_BLOCK) {
+        TRY(recover_variant(sample, variant, out, found));
+        if (!*found)
+            return OK;
+    }
+    return recover_variant(from, variant, out, found);
+}
+
+static bool is_recoverable(const format *subject) {
+    return subject->structure == SINGLE && !is_dense(&subject->base);
+}
+
+status encode_exactly(source *from, const format *wanted, encoded *out, bool *found) {
+    *found = false;
+    if (!is_recoverable(wanted))
+        return OK;
+    /* From the smallest way to store scales and offsets to the largest. */
+    format variant = *wanted;
+    for (int float_offsets = 0; float_offsets <= (wanted->base.offsets != 0); float_offsets++) {
+        for (int wide = 0; wide <= (wanted->base.scale_type == SCALES_F16) && !*found; wide++) {
+            variant.base.offsets = float_offsets ? OFFSETS_FLOAT : wanted->base.offsets;
+            variant.base.scale_type = wide ? SCALES_F32 : wanted->base.scale_type;
+            TRY(recover_screened(from, &variant, out, found));
+        }
+    }
+    return OK;
+}
+
+/* Recovery gives a table its narrowest entries, which any wider ones also hold. */
+status encode_exactly_as(source *from, const format *storage, encoded *out, bool *found) {
+    *found = false;
+    if (is_recoverable(storage))
+        TRY(recover_screened(from, storage, out, found));
+    *found = *found && out->format.base.table_bytes <= storage->base.table_bytes;
+    if (*found)
+        out->format.base = out->parts[0].shape.encoding = storage->base;
+    return OK;
+}

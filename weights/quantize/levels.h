@@ -1,0 +1,74 @@
+/* The unscaled values that an encoding of up to 8 bits can hold, and rounding to them. */
+#ifndef WEIGHTS_QUANTIZE_LEVELS_H
+#define WEIGHTS_QUANTIZE_LEVELS_H
+
+#include "weights/formats/minifloat.h"
+
+typedef struct {
+    value_map map;
+    float lowest, highest;
+    int zero;           /* affine: the code of 0 */
+    minifloat type;     /* float */
+    const float *table; /* in rising order */
+    int count;          /* of codes */
+} levels;
+
+static inline levels levels_of(const encoding *axes, const float *table) {
+    levels out = {.map = axes->map, .table = table, .count = axes->ternary ? 3 : 1 << axes->bits};
+    if (axes->map == MAP_AFFINE) {
+        out.zero = zero_code(axes);
+        out.lowest = (float)-out.zero;
+        out.highest = (float)(out.count - 1 - out.zero);
+    } else if (axes->map == MAP_FLOAT) {
+        out.type = minifloat_of(axes);
+        out.highest = out.type.largest;
+        out.lowest = -out.highest;
+    } else {
+        out.lowest = table[0];
+        out.highest = table[out.count - 1];
+    }
+    return out;
+}
+
+static inline levels levels_with_zero(levels affine, int zero) {
+    affine.zero = zero;
+    affine.lowest = (float)-zero;
+    affine.highest = (float)(affine.count - 1 - zero);
+    return affine;
+}
+
+INLINE float_lanes nearest_entries(const levels *set, float_lanes values, int_lanes *codes) {
+    const float *table = set->table;
+    float_lanes nearest = lanes_of(table[0]);
+    *codes = (int_lanes){0};
+    if (set->count <= 16) {
+        for (int code = 1; code < set->count; code++) {
+            const int_lanes above = values > table[code - 1] / 2 + table[code] / 2;
+            nearest = lanes_select(above, lanes_of(table[code]), nearest);
+            *codes -= above;
+        }
+        return nearest;
+    }
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        int code = 0;
+        for (int step = set->count / 2; step > 0; step /= 2)
+            code += step * (values[lane] > table[code + step - 1] / 2 + table[code + step] / 2);
+        nearest[lane] = table[code];
+        (*codes)[lane] = code;
+    }
+    return nearest;
+}
+
+/* The nearest level to each value, and its code. */
+INLINE float_lanes nearest_levels(const levels *set, float_lanes values, int_lanes *codes) {
+    if (set->map == MAP_FLOAT)
+        return minifloat_round(&set->type, values, codes);
+    if (set->map == MAP_TABLE)
+        return nearest_entries(set, values, codes);
+    const float_lanes nearest =
+        lanes_round(lanes_min(lanes_max(values, lanes_of(set->lowest)), lanes_of(set->highest)));
+    *codes = __builtin_convertvector(nearest, int_lanes) + set->zero;
+    return nearest;
+}
+
+#endif

@@ -1,0 +1,14 @@
+/* Low-rank factors, by randomized SVD. */
+#ifndef WEIGHTS_QUANTIZE_LOWRANK_H
+#define WEIGHTS_QUANTIZE_LOWRANK_H
+
+#include "weights/quantize/source.h"
+
+/* The least rank whose truncation error is within `budget`, both as the matrix stands and balanced;
+ * or 0 if the spectrum shows that it would be above `largest_rank`. */
+status find_rank(source *from, double budget, size_t largest_rank, size_t *rank);
+
+/* Fills both parts of a low-rank tensor. */
+status fit_factors(source *from, encoded *out);
+
+#endif

@@ -1,0 +1,13 @@
+/* Palettes: finding the table that a tensor already uses, or fitting one. */
+#ifndef WEIGHTS_QUANTIZE_PALETTE_H
+#define WEIGHTS_QUANTIZE_PALETTE_H
+
+#include "weights/quantize/cells.h"
+
+/* Tables of up to 4 bits are fitted on the int8 grid, where a kernel needs one shuffle. */
+status fit_palette(source *from, part *out);
+
+/* Settles the part's table_bytes too. */
+status recover_palette(source *from, part *out, bool *found);
+
+#endif

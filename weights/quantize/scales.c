@@ -1,0 +1,136 @@
+/* Searches for the clipping point: a smaller scale loses the extremes, but rounds finer. */
+#include "weights/quantize/scales.h"
+
+#include <math.h>
+
+enum { SWEEP_POINTS = 10 };
+
+typedef struct {
+    levels levels;
+    float scale;
+    float error; /* squared, in units of the cell's peak */
+    float least_squares_scale;
+} trial;
+
+typedef struct {
+    float_lanes error, along, energy;
+} sums;
+
+INLINE void add_values(const levels *set, float_lanes values, float_lanes weights, sums *out) {
+    int_lanes codes;
+    const float_lanes level = nearest_levels(set, values, &codes), miss = values - level;
+    out->error += weights * miss * miss;
+    out->along += weights * level * miss;
+    out->energy += weights * level * level;
+}
+
+VECTORIZED static void measure(const cell *subject, trial *attempt) {
+    static const float ones[LANE_COUNT] = {1, 1, 1, 1, 1, 1, 1, 1};
+    const levels set = attempt->levels;
+    const float *values = subject->values, *importance = subject->importance;
+    const size_t count = subject->count;
+    const float scale = attempt->scale, inverse = 1 / scale;
+    sums total = {0};
+    size_t i = 0;
+    /* Most of all fitting is this first loop, so it has nothing to decide. */
+    for (; set.map == MAP_AFFINE && !importance && i + LANE_COUNT <= count; i += LANE_COUNT)
+        add_values(&set, lanes_load(values + i, LANE_COUNT) * inverse, lanes_of(1), &total);
+    for (; i < count; i += LANE_COUNT)
+        add_values(&set, lanes_load(values + i, count - i) * inverse,
+                   lanes_load(importance ? importance + i : ones, count - i), &total);
+    const float unit = scale / cell_peak(subject);
+    attempt->error = lanes_sum(total.error) * unit * unit;
+    attempt->least_squares_scale = scale * (1 + lanes_sum(total.along) / lanes_sum(total.energy));
+}
+
+/* Returns the scale's error. One that overflows or vanishes measures as NaN, and so never wins. */
+static float consider(const cell *subject, const levels *set, float scale, trial *best) {
+    trial attempt = {*set, round_scale(subject->axes->scale_type, scale), 0, 0};
+    if (attempt.scale == best->scale && set->zero == best->levels.zero && best->error < INFINITY)
+        return best->error;
+    measure(subject, &attempt);
+    if (attempt.error < best->error)
+        *best = attempt;
+    return attempt.error;
+}
+
+/* The best step for rounding a unit Gaussian to this many evenly spaced levels, near enough. */
+static float gaussian_step(int level_count) {
+    return 3.1f * powf((float)level_count, -0.82f);
+}
+
+/* `full` is the scale at which nothing is clipped. */
+static void sweep(const cell *subject, const levels *set, float full, trial *best) {
+    const double energy = dot_product(subject->values, subject->values, subject->count);
+    const float span = (float)sqrt(energy / (double)subject->count) * gaussian_step(set->count) *
+                       (float)(set->count - 1);
+    const float gaussian = span / (set->highest - set->lowest) / fabsf(full);
+    const float smallest = 0.85f * fminf(gaussian, 1);
+    const float ratio = powf(smallest, 1.0f / (SWEEP_POINTS - 2));
+    float scale = full / ratio;
+    for (int point = 0; point < SWEEP_POINTS; point++) {
+        if (consider(subject, set, scale, best) > 1.5f * best->error && point > 2)
+            break; /* clipping has taken over, and only grows from here */
+        scale *= ratio;
+    }
+    const float centre = best->scale;
+    consider(subject, &best->levels, centre * sqrtf(ratio), best);
+    consider(subject, &best->levels, centre / sqrtf(ratio), best);
+    for (int round = 0; round < 2; round++)
+        consider(subject, &best->levels, best->least_squares_scale, best);
+}
+
+static void fit_zero_point(const cell *subject, trial *best) {
+    const float low = fminf(subject->least, 0), high = fmaxf(subject->greatest, 0);
+    const int steps = subject->levels.count - 1, middle = subject->levels.count / 2;
+    const float full = high / (float)steps - low / (float)steps;
+    const levels spanning =
+        levels_with_zero(subject->levels, (int)fminf(rintf(-low / full), (float)steps));
+    best->levels = spanning;
+    best->scale = round_scale(subject->axes->scale_type, full);
+    sweep(subject, &spanning, full, best);
+    /* One far value drags that zero point aside, and clipping does not bring it back. */
+    if (spanning.zero != middle) {
+        const levels centred = levels_with_zero(subject->levels, middle);
+        sweep(subject, &centred, fabsf(cell_peak(subject)) / (float)middle, best);
+    }
+}
+
+/* Floats keep their relative precision at any scale, so clipping gains next to nothing. */
+static void fit_minifloat(const cell *subject, trial *best) {
+    const levels *set = &subject->levels;
+    const float peak = fabsf(cell_peak(subject));
+    if (subject->axes->scale_type != SCALES_POWER_OF_TWO) {
+        best->scale = round_scale(subject->axes->scale_type, peak / set->highest);
+        return;
+    }
+    const float saturating = best->scale = minifloat_block_scale(&set->type, peak);
+    consider(subject, set, saturating, best);
+    consider(subject, set, 2 * saturating, best);
+}
+
+bool fit_scale(cell *subject) {
+    const encoding *axes = subject->axes;
+    const levels *set = &subject->levels;
+    trial best = {.levels = *set, .error = INFINITY};
+    if (cell_peak(subject) == 0) {
+        best.scale = 0;
+    } else if (axes->offsets == OFFSETS_FLOAT) {
+        subject->offset = round_scale(axes->scale_type, subject->least);
+        best.scale = round_scale(axes->scale_type,
+                                 subject->greatest / set->highest - subject->least / set->highest);
+    } else if (axes->offsets == OFFSETS_ZERO_POINT) {
+        fit_zero_point(subject, &best);
+    } else if (axes->map == MAP_FLOAT) {
+        fit_minifloat(subject, &best);
+    } else {
+        /* The scale's sign turns the levels' longer side toward the peak. */
+        const float full =
+            cell_peak(subject) / (-set->lowest > set->highest ? set->lowest : set->highest);
+        best.scale = round_scale(axes->scale_type, full);
+        sweep(subject, set, full, &best);
+    }
+    subject->levels = best.levels;
+    subject->scale = best.scale;
+    return true;
+}

@@ -1,0 +1,130 @@
+/* Statistics, samples and the 2:4 view of a matrix. */
+#include "weights/quantize/source.h"
+
+#include <math.h>
+#include <stdatomic.h>
+
+#include "weights/quantize/pruning.h"
+
+enum { SAMPLE_ELEMENTS = 1 << 16, LEAST_SAMPLE_ROWS = 32, MOST_HELD_ELEMENTS = 1 << 22 };
+
+typedef struct {
+    double *energies;
+    float *ranges; /* each row's least and greatest */
+    atomic_uint types;
+} survey;
+
+static status survey_block(void *context, size_t first, const matrix *block) {
+    survey *job = context;
+    for (size_t i = 0, row = first; i < block->rows; i++, row++) {
+        const float *values = matrix_row(block, i);
+        value_range(values, block->cols, &job->ranges[2 * row], &job->ranges[2 * row + 1]);
+        job->energies[row] = dot_product(values, values, block->cols);
+    }
+    job->types &= types_holding(job->types, block->values, block->rows * block->cols);
+    return OK;
+}
+
+static status take_survey(source *subject) {
+    const size_t rows = subject->weights.rows;
+    AUTO_FREE float *ranges = NULL;
+    TRY(ALLOCATE(ranges, 2 * rows));
+    TRY(ALLOCATE(subject->row_energies, rows));
+    survey job = {subject->row_energies, ranges, HELD_BY_BOTH};
+    TRY(rows_visit(&subject->weights, survey_block, &job));
+    subject->precision = precision_of(job.types);
+    value_range(ranges, 2 * rows, &subject->least, &subject->greatest);
+    subject->peak = fmaxf(fabsf(subject->least), fabsf(subject->greatest));
+    for (size_t row = 0; row < rows; row++)
+        subject->energy += subject->row_energies[row];
+    return OK;
+}
+
+status source_open(const row_reader *weights, const float *importance, source *out) {
+    *out = (source){.weights = *weights, .importance = importance};
+    if (weights->rows * weights->cols <= MOST_HELD_ELEMENTS) {
+        TRY(rows_read_all(weights, &out->held));
+        out->weights = matrix_rows(&out->held);
+    }
+    return take_survey(out);
+}
+
+status source_create(matrix weights, const float *importance, source *out) {
+    *out = (source){.weights = matrix_rows(&weights), .held = weights, .importance = importance};
+    return take_survey(out);
+}
+
+void source_free(source *subject) {
+    source *derived[] = {subject->sample, subject->kept};
+    for (size_t i = 0; i < COUNT_OF(derived); i++) {
+        if (derived[i])
+            source_free(derived[i]);
+        free(derived[i]);
+    }
+    matrix_free(&subject->held);
+    balance_free(&subject->sizes);
+    free(subject->row_energies);
+    *subject = (source){0};
+}
+
+static status draw_rows(const source *subject, matrix *drawn) {
+    const row_reader *weights = &subject->weights;
+    size_t row = 0;
+    double reached = subject->row_energies[0];
+    for (size_t i = 0; i < drawn->rows; i++) {
+        const double mark = subject->energy * ((double)i + 0.5) / (double)drawn->rows;
+        while (reached < mark && row + 1 < weights->rows)
+            reached += subject->row_energies[++row];
+        TRY(rows_copy(weights, row, row + 1, drawn->owned + i * drawn->cols));
+    }
+    return OK;
+}
+
+status source_sample(source *subject, source **sample) {
+    const size_t cols = subject->weights.cols;
+    const size_t count = max_size(SAMPLE_ELEMENTS / cols, LEAST_SAMPLE_ROWS);
+    if (count < subject->weights.rows && !subject->sample) {
+        TRY(ALLOCATE(subject->sample, 1));
+        matrix *drawn = &subject->sample->held;
+        TRY(matrix_create(count, cols, drawn));
+        TRY(draw_rows(subject, drawn));
+        TRY(source_create(*drawn, subject->importance, subject->sample));
+        subject->sample->precision = subject->precision;
+        subject->sample->whole = subject;
+    }
+    *sample = subject->sample ? subject->sample : subject;
+    return OK;
+}
+
+status source_balance(source *from, const balance **sizes) {
+    *sizes = &from->sizes;
+    if (from->sizes.counts[ROWS_AXIS])
+        return OK;
+    if (!from->whole)
+        return balance_create(&from->weights, &from->sizes);
+    const balance *whole;
+    TRY(source_balance(from->whole, &whole));
+    return balance_create_for_sample(&from->weights, whole, &from->sizes);
+}
+
+status source_stored(source *subject, const encoding *axes, source **stored) {
+    if (axes->sparse && !subject->kept) {
+        TRY(ALLOCATE(subject->kept, 1));
+        const row_reader values = pruned_rows(subject);
+        TRY(source_open(&values, NULL, subject->kept));
+        subject->kept->precision = subject->precision;
+    }
+    *stored = axes->sparse ? subject->kept : subject;
+    return OK;
+}
+
+status source_blank(const source *subject, const format *wanted, encoded *out) {
+    encoded_free(out);
+    TRY(encoded_create(wanted, subject->weights.rows, subject->weights.cols, out));
+    const part *base = &out->parts[0];
+    for (uint32_t col = 0; base->columns && col < out->cols; col++)
+        base->columns[col] = col;
+    for (size_t col = 0; base->column_scales && col < out->cols; col++)
+        base->column_scales[col] = 1;
+    return OK;
+}
