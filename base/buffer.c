@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-void *buffer_extend(buffer *out, size_t size) {
+void *buffer_extend(buffer_t *out, size_t size) {
     if (out->failed || size > SIZE_MAX / 4 - out->size) {
         out->failed = true;
         return NULL;
@@ -26,13 +26,13 @@ void *buffer_extend(buffer *out, size_t size) {
     return out->data + out->size - size;
 }
 
-void buffer_append(buffer *out, const void *bytes, size_t size) {
+void buffer_append(buffer_t *out, const void *bytes, size_t size) {
     void *room = buffer_extend(out, size);
     if (room && size)
         memcpy(room, bytes, size);
 }
 
-void buffer_printf(buffer *out, const char *format, ...) {
+void buffer_printf(buffer_t *out, const char *format, ...) {
     char *text;
     va_list arguments;
     va_start(arguments, format);
@@ -46,7 +46,7 @@ void buffer_printf(buffer *out, const char *format, ...) {
     free(text);
 }
 
-void buffer_c_string(buffer *out, const char *text) {
+void buffer_c_string(buffer_t *out, const char *text) {
     buffer_append(out, "\"", 1);
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
         const bool plain = *c >= ' ' && *c <= '~' && !strchr("\"\\?", *c); /* ? starts trigraphs */
@@ -55,21 +55,21 @@ void buffer_c_string(buffer *out, const char *text) {
     buffer_append(out, "\"", 1);
 }
 
-const char *buffer_text(const buffer *in) {
+const char *buffer_text(const buffer_t *in) {
     return in->data ? in->data : "";
 }
 
-status buffer_status(const buffer *in) {
+status_t buffer_status(const buffer_t *in) {
     return in->failed ? FAIL(SYSTEM_ERROR, "out of memory") : OK;
 }
 
-void buffer_clear(buffer *out) {
+void buffer_clear(buffer_t *out) {
     out->size = 0;
     if (out->data)
         out->data[0] = '\0';
 }
 
-void buffer_free(buffer *out) {
+void buffer_free(buffer_t *out) {
     free(out->data);
-    *out = (buffer){0};
+    *out = (buffer_t){0};
 }

@@ -19,7 +19,7 @@ static atomic_bool is_ending;
 
 /* Changed only by the main thread, while it holds interruptions. */
 static struct {
-    cleanup_action *action;
+    cleanup_action_t *action;
     const void *context;
     pid_t heir;   /* not positive if none could be started */
     int lifeline; /* a pipe, which the heir sees close */
@@ -122,7 +122,7 @@ static void start_heir(void) {
         close(ends[1]);
 }
 
-void cleanup_arrange(cleanup_action *action, const void *context) {
+void cleanup_arrange(cleanup_action_t *action, const void *context) {
     SCOPED(interruptions_release) const sigset_t held = interruptions_hold();
     arranged.action = action;
     arranged.context = context;

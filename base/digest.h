@@ -6,12 +6,12 @@
 
 typedef struct {
     char hex[33];
-} digest;
+} digest_t;
 
-digest digest_of(const void *bytes, size_t size);
+digest_t digest_of(const void *bytes, size_t size);
 
 /* The digest of `before` followed by more content. Field boundaries count. */
-digest digest_with(digest before, const void *bytes, size_t size);
-digest digest_with_text(digest before, const char *text);
+digest_t digest_with(digest_t before, const void *bytes, size_t size);
+digest_t digest_with_text(digest_t before, const char *text);
 
 #endif

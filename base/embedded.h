@@ -9,6 +9,6 @@ typedef struct {
     const char *name;
     const char *content;
     size_t size;
-} embedded_file;
+} embedded_file_t;
 
 #endif

@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-status path_printf(path *out, const char *format, ...) {
+status_t path_printf(path_t *out, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     const int length = vsnprintf(out->text, sizeof out->text, format, arguments);
@@ -23,7 +23,7 @@ status path_printf(path *out, const char *format, ...) {
     return OK;
 }
 
-void path_stem(const char *name, path *stem) {
+void path_stem(const char *name, path_t *stem) {
     size_t end = strlen(name);
     while (end > 0 && name[end - 1] == '/')
         end--;
@@ -36,13 +36,13 @@ void path_stem(const char *name, path *stem) {
     snprintf(stem->text, sizeof stem->text, "%.*s", (int)(end - start), name + start);
 }
 
-void path_folder(const char *name, path *folder) {
-    path copy;
+void path_folder(const char *name, path_t *folder) {
+    path_t copy;
     snprintf(copy.text, sizeof copy.text, "%s", name);
     snprintf(folder->text, sizeof folder->text, "%s", dirname(copy.text));
 }
 
-static status map_descriptor(const char *name, int descriptor, mapped_file *file) {
+static status_t map_descriptor(const char *name, int descriptor, mapped_file_t *file) {
     struct stat facts;
     if (fstat(descriptor, &facts) != 0)
         return FAIL(SYSTEM_ERROR, "cannot examine %s: %s", name, strerror(errno));
@@ -54,28 +54,28 @@ static status map_descriptor(const char *name, int descriptor, mapped_file *file
     void *bytes = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (bytes == MAP_FAILED)
         return FAIL(SYSTEM_ERROR, "cannot map %s: %s", name, strerror(errno));
-    *file = (mapped_file){bytes, (size_t)facts.st_size};
+    *file = (mapped_file_t){bytes, (size_t)facts.st_size};
     return OK;
 }
 
-status file_map(const char *name, mapped_file *file) {
-    *file = (mapped_file){0};
+status_t file_map(const char *name, mapped_file_t *file) {
+    *file = (mapped_file_t){0};
     const int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return FAIL(BAD_INPUT, "cannot open %s: %s; check the path", name, strerror(errno));
-    const status result = map_descriptor(name, descriptor, file);
+    const status_t result = map_descriptor(name, descriptor, file);
     close(descriptor);
     return result;
 }
 
-void file_unmap(mapped_file *file) {
+void file_unmap(mapped_file_t *file) {
     if (file->bytes)
         munmap((void *)file->bytes, file->size);
-    *file = (mapped_file){0};
+    *file = (mapped_file_t){0};
 }
 
 /* Not through a mapping, where a file that shrinks or a stale network handle would be a signal. */
-status file_read_with_facts(const char *name, buffer *out, struct stat *facts) {
+status_t file_read_with_facts(const char *name, buffer_t *out, struct stat *facts) {
     const int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return FAIL(BAD_INPUT, "cannot open %s: %s", name, strerror(errno));
@@ -86,12 +86,12 @@ status file_read_with_facts(const char *name, buffer *out, struct stat *facts) {
     return whole ? OK : FAIL(SYSTEM_ERROR, "cannot read %s: %s", name, strerror(error));
 }
 
-status file_read(const char *name, buffer *out) {
+status_t file_read(const char *name, buffer_t *out) {
     struct stat unused;
     return file_read_with_facts(name, out, &unused);
 }
 
-void file_grant(int descriptor, file_access access) {
+void file_grant(int descriptor, file_access_t access) {
     if (fchown(descriptor, (uid_t)-1, access.group) != 0)
         access.mode = (access.mode & ~(mode_t)S_IRWXG) | (access.mode & S_IRWXO) << 3;
     fchmod(descriptor, access.mode);
@@ -118,8 +118,8 @@ bool read_fully(int descriptor, void *bytes, size_t size) {
     return true;
 }
 
-status folder_create(const char *name, unsigned mode) {
-    path partial;
+status_t folder_create(const char *name, unsigned mode) {
+    path_t partial;
     TRY(path_printf(&partial, "%s/", name));
     for (char *slash = strchr(partial.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -137,7 +137,7 @@ status folder_create(const char *name, unsigned mode) {
 
 int folder_lock_around(const char *name) {
     enum { MAX_TRIES = 1000, PAUSE_MICROSECONDS = 10000 };
-    path resolved, folder;
+    path_t resolved, folder;
     path_folder(realpath(name, resolved.text) ? resolved.text : name, &folder);
     const int lock = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     for (int tries = 0; lock >= 0 && tries < MAX_TRIES; tries++) {
@@ -196,11 +196,11 @@ static int is_not_dots(const struct dirent *entry) {
     return !is_dots(entry->d_name);
 }
 
-static status walk(const char *folder, const char *prefix, entry_visitor *visit, void *context);
+static status_t walk(const char *folder, const char *prefix, entry_visitor_t *visit, void *context);
 
-static status walk_entry(const char *folder, const char *prefix, const char *entry,
-                         entry_visitor *visit, void *context) {
-    path name, full;
+static status_t walk_entry(const char *folder, const char *prefix, const char *entry,
+                           entry_visitor_t *visit, void *context) {
+    path_t name, full;
     struct stat facts;
     TRY(path_printf(&name, "%s%s", prefix, entry));
     TRY(path_printf(&full, "%s/%s", folder, name.text));
@@ -210,14 +210,15 @@ static status walk_entry(const char *folder, const char *prefix, const char *ent
     return is_folder ? walk(folder, full.text, visit, context) : OK;
 }
 
-static status walk(const char *folder, const char *prefix, entry_visitor *visit, void *context) {
-    path here;
+static status_t walk(const char *folder, const char *prefix, entry_visitor_t *visit,
+                     void *context) {
+    path_t here;
     TRY(path_printf(&here, "%s/%s", folder, prefix));
     struct dirent **entries;
     const int count = scandir(here.text, &entries, is_not_dots, alphasort);
     if (count < 0)
         return FAIL(SYSTEM_ERROR, "cannot list %s: %s", here.text, strerror(errno));
-    status outcome = OK;
+    status_t outcome = OK;
     for (int i = 0; i < count; i++) {
         if (outcome == OK)
             outcome = walk_entry(folder, prefix, entries[i]->d_name, visit, context);
@@ -227,6 +228,6 @@ static status walk(const char *folder, const char *prefix, entry_visitor *visit,
     return outcome;
 }
 
-status folder_walk(const char *folder, entry_visitor *visit, void *context) {
+status_t folder_walk(const char *folder, entry_visitor_t *visit, void *context) {
     return walk(folder, "", visit, context);
 }

@@ -25,23 +25,23 @@ static bool flush_path(const char *name) {
     return is_flushed;
 }
 
-static status flush_entry(const char *folder, const char *name, bool is_folder, void *context) {
+static status_t flush_entry(const char *folder, const char *name, bool is_folder, void *context) {
     (void)is_folder;
     (void)context;
-    path full;
+    path_t full;
     TRY(path_printf(&full, "%s/%s", folder, name));
     if (!flush_path(full.text))
         return FAIL(SYSTEM_ERROR, "cannot write %s to the disk: %s", full.text, strerror(errno));
     return OK;
 }
 
-status flush_tree(const char *folder) {
+status_t flush_tree(const char *folder) {
     TRY(folder_walk(folder, flush_entry, NULL));
     return flush_entry(folder, "", true, NULL);
 }
 
-status flush_name(const char *name) {
-    path folder;
+status_t flush_name(const char *name) {
+    path_t folder;
     path_folder(name, &folder);
     if (!flush_path(folder.text))
         return FAIL(SYSTEM_ERROR,

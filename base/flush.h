@@ -10,9 +10,9 @@
 bool flush_descriptor(int descriptor);
 
 /* A folder, and every file and folder in it. */
-status flush_tree(const char *folder);
+status_t flush_tree(const char *folder);
 
 /* Makes a rename to `name` last, by flushing the folder that it is in. */
-status flush_name(const char *name);
+status_t flush_name(const char *name);
 
 #endif

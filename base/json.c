@@ -10,8 +10,8 @@ json_t *json_from_text(const char *text) {
     json_t *value = json_string(text);
     if (value)
         return value;
-    SCOPED(buffer_free) buffer escaped = {0};
-    for (character each; *text; text += each.length) {
+    SCOPED(buffer_free) buffer_t escaped = {0};
+    for (character_t each; *text; text += each.length) {
         each = first_character(text);
         if (each.is_valid)
             buffer_append(&escaped, text, each.length);
@@ -74,15 +74,15 @@ bool json_has_text(const json_t *object, const char *member, const char *text) {
     return strcmp(json_text_of(object, member), text) == 0;
 }
 
-status json_read(const char *name, json_t **out) {
-    SCOPED(buffer_free) buffer text = {0};
+status_t json_read(const char *name, json_t **out) {
+    SCOPED(buffer_free) buffer_t text = {0};
     TRY(text_read(name, &text));
     json_error_t error;
     *out = json_loads(buffer_text(&text), JSON_REJECT_DUPLICATES, &error);
     return *out ? OK : FAIL(BAD_INPUT, "%s:%d: %s", name, error.line, error.text);
 }
 
-status json_append(const json_t *value, buffer *out) {
+status_t json_append(const json_t *value, buffer_t *out) {
     AUTO_FREE char *text = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     if (!text)
         return FAIL(SYSTEM_ERROR, "out of memory while writing JSON");

@@ -28,12 +28,12 @@ void json_append_under(json_t *object, const char *key, json_t *value);
 json_t *json_sorted(json_t *object);
 
 /* Reads a file that people may have edited. What is not JSON is bad input. */
-status json_read(const char *name, json_t **out);
+status_t json_read(const char *name, json_t **out);
 
 /* Whether the named member is this string. */
 bool json_has_text(const json_t *object, const char *member, const char *text);
 
 /* Appends indented JSON and a newline. A NULL value is taken for a failed allocation. */
-status json_append(const json_t *value, buffer *out);
+status_t json_append(const json_t *value, buffer_t *out);
 
 #endif

@@ -7,10 +7,10 @@
 #include <string.h>
 
 enum { LANE_COUNT = 8 };
-typedef float float_lanes __attribute__((vector_size(32)));
-typedef int32_t int_lanes __attribute__((vector_size(32)));
-typedef uint8_t byte_lanes __attribute__((vector_size(8)));
-typedef double double_lanes __attribute__((vector_size(32))); /* four */
+typedef float float_lanes_t __attribute__((vector_size(32)));
+typedef int32_t int_lanes_t __attribute__((vector_size(32)));
+typedef uint8_t byte_lanes_t __attribute__((vector_size(8)));
+typedef double double_lanes_t __attribute__((vector_size(32))); /* four */
 
 /* Marks a function that is compiled twice and chosen at load time. The thread sanitizer is not
  * yet running when that choice is made, and clang wants the mark on every declaration. */
@@ -22,8 +22,8 @@ typedef double double_lanes __attribute__((vector_size(32))); /* four */
 #define INLINE static inline __attribute__((always_inline))
 
 /* Loads up to eight values; lanes past `available` are zero. */
-INLINE float_lanes lanes_load(const float *values, size_t available) {
-    float_lanes out;
+INLINE float_lanes_t lanes_load(const float *values, size_t available) {
+    float_lanes_t out;
     if (available >= LANE_COUNT) {
         memcpy(&out, values, sizeof out);
     } else {
@@ -34,45 +34,45 @@ INLINE float_lanes lanes_load(const float *values, size_t available) {
     return out;
 }
 
-INLINE float_lanes lanes_of(float value) {
-    return (float_lanes){value, value, value, value, value, value, value, value};
+INLINE float_lanes_t lanes_of(float value) {
+    return (float_lanes_t){value, value, value, value, value, value, value, value};
 }
 
-INLINE float_lanes lanes_select(int_lanes mask, float_lanes yes, float_lanes no) {
-    return (float_lanes)((mask & (int_lanes)yes) | (~mask & (int_lanes)no));
+INLINE float_lanes_t lanes_select(int_lanes_t mask, float_lanes_t yes, float_lanes_t no) {
+    return (float_lanes_t)((mask & (int_lanes_t)yes) | (~mask & (int_lanes_t)no));
 }
 
 /* Both give `b` if either is NaN. */
-INLINE float_lanes lanes_min(float_lanes a, float_lanes b) {
+INLINE float_lanes_t lanes_min(float_lanes_t a, float_lanes_t b) {
     return lanes_select(a < b, a, b);
 }
 
-INLINE float_lanes lanes_max(float_lanes a, float_lanes b) {
+INLINE float_lanes_t lanes_max(float_lanes_t a, float_lanes_t b) {
     return lanes_select(a > b, a, b);
 }
 
-INLINE float_lanes lanes_abs(float_lanes a) {
-    return (float_lanes)((int_lanes)a & INT32_MAX);
+INLINE float_lanes_t lanes_abs(float_lanes_t a) {
+    return (float_lanes_t)((int_lanes_t)a & INT32_MAX);
 }
 
 /* To the nearest integer, ties to even, for magnitudes below 2^22. */
-INLINE float_lanes lanes_round(float_lanes a) {
+INLINE float_lanes_t lanes_round(float_lanes_t a) {
     return (a + 0x1.8p23f) - 0x1.8p23f;
 }
 
-INLINE float lanes_sum(float_lanes a) {
+INLINE float lanes_sum(float_lanes_t a) {
     return ((a[0] + a[4]) + (a[2] + a[6])) + ((a[1] + a[5]) + (a[3] + a[7]));
 }
 
 /* Loads up to four values as doubles; lanes past `available` are zero. */
-INLINE double_lanes lanes_load_wide(const float *values, size_t available) {
+INLINE double_lanes_t lanes_load_wide(const float *values, size_t available) {
     if (available >= 4)
-        return (double_lanes){values[0], values[1], values[2], values[3]};
-    return (double_lanes){values[0], available > 1 ? values[1] : 0, available > 2 ? values[2] : 0,
-                          0};
+        return (double_lanes_t){values[0], values[1], values[2], values[3]};
+    return (double_lanes_t){values[0], available > 1 ? values[1] : 0, available > 2 ? values[2] : 0,
+                            0};
 }
 
-INLINE double lanes_sum_wide(double_lanes a) {
+INLINE double lanes_sum_wide(double_lanes_t a) {
     return (a[0] + a[2]) + (a[1] + a[3]);
 }
 

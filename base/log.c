@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 
-static log_level current_level = LOG_NORMAL;
+static log_level_t current_level = LOG_NORMAL;
 static bool bar_is_shown;
 static double start_time;
 
@@ -19,7 +19,7 @@ __attribute__((constructor)) static void note_start(void) {
     start_time = clock_seconds();
 }
 
-void log_set_level(log_level level) {
+void log_set_level(log_level_t level) {
     current_level = level;
 }
 

@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 
-typedef enum { LOG_QUIET, LOG_NORMAL, LOG_VERBOSE } log_level;
+typedef enum { LOG_QUIET, LOG_NORMAL, LOG_VERBOSE } log_level_t;
 
-void log_set_level(log_level level);
+void log_set_level(log_level_t level);
 bool log_is_verbose(void);
 
 /* Shown at every level. */

@@ -13,7 +13,7 @@ void *allocate(size_t count, size_t element_size) {
     return memory;
 }
 
-status grow(void *pointer_to_array, size_t count, size_t element_size) {
+status_t grow(void *pointer_to_array, size_t count, size_t element_size) {
     char *array;
     memcpy((void *)&array, pointer_to_array, sizeof array);
     const bool is_full = (count & (count - 1)) == 0; /* capacities are powers of two */
@@ -37,7 +37,7 @@ size_t page_size(void) {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-status pages_reserve(size_t size, char **start) {
+status_t pages_reserve(size_t size, char **start) {
     const size_t page = page_size();
     char *room =
         mmap(NULL, round_up(size, page) + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

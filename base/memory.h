@@ -21,14 +21,14 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 void *allocate(size_t count, size_t element_size);
-status grow(void *pointer_to_array, size_t count, size_t element_size);
+status_t grow(void *pointer_to_array, size_t count, size_t element_size);
 void free_pointer(void *pointer_to_pointer);
 
 size_t page_size(void);
 
 /* Whole pages for `size` bytes, with one more on each side. All of them fault until the caller maps
  * over those from `*start`, or unprotects them. */
-status pages_reserve(size_t size, char **start);
+status_t pages_reserve(size_t size, char **start);
 void pages_release(void *start, size_t size);
 
 static inline size_t min_size(size_t a, size_t b) {

@@ -4,12 +4,12 @@
 
 #include "base/memory.h"
 
-typedef status parallel_body(void *context, size_t first, size_t last);
+typedef status_t parallel_body_t(void *context, size_t first, size_t last);
 
 /* Calls `body` on ranges of `grain` items that cover 0 to count - 1. The ranges never depend on
  * the number of threads, so neither does anything summed range by range. After a failure the
  * ranges not yet begun are skipped, and the failure is returned with its message. */
-status parallel_ranges(size_t count, size_t grain, parallel_body *body, void *context);
+status_t parallel_ranges(size_t count, size_t grain, parallel_body_t *body, void *context);
 
 /* A grain for items of this many elements each: enough work to hide the cost of claiming it. */
 static inline size_t grain_for(size_t elements_per_item) {

@@ -17,7 +17,7 @@ static bool is_program(const char *name) {
     return stat(name, &facts) == 0 && S_ISREG(facts.st_mode) && access(name, X_OK) == 0;
 }
 
-status process_find(const char *name, path *found) {
+status_t process_find(const char *name, path_t *found) {
     if (strchr(name, '/'))
         return is_program(name) ? path_printf(found, "%s", name)
                                 : FAIL(UNAVAILABLE, "cannot find %s", name);
@@ -32,7 +32,7 @@ status process_find(const char *name, path *found) {
     return FAIL(UNAVAILABLE, "cannot find %s on the PATH", name);
 }
 
-status process_folder(path *out) {
+status_t process_folder(path_t *out) {
     if (!realpath("/proc/self/exe", out->text))
         return FAIL(SYSTEM_ERROR, "cannot find this program: %s", strerror(errno));
     *strrchr(out->text, '/') = '\0';
@@ -42,7 +42,7 @@ status process_folder(path *out) {
 enum { COULD_NOT_START = 127 }; /* the dynamic loader's exit status too */
 
 /* The child dies with the calling thread, so that must outlast it. */
-static status process_start(const char *const *arguments, const int streams[3], pid_t *child) {
+static status_t process_start(const char *const *arguments, const int streams[3], pid_t *child) {
     const pid_t parent = getpid();
     /* Unlike fork, _Fork runs no library's handlers: OpenBLAS's stops and joins its threads. */
     *child = _Fork();
@@ -73,33 +73,34 @@ bool process_was_interrupted(int wait_status) {
     return number == SIGINT || number == SIGTERM || number == SIGHUP;
 }
 
-status companion_start(const char *const *arguments, int socket_type, int output, companion *out) {
+status_t companion_start(const char *const *arguments, int socket_type, int output,
+                         companion_t *out) {
     int ends[2];
     if (socketpair(AF_UNIX, socket_type | SOCK_CLOEXEC, 0, ends) != 0)
         return FAIL(SYSTEM_ERROR, "cannot start %s: %s", arguments[0], strerror(errno));
     const int streams[] = {ends[1], output == TO_CHANNEL ? ends[1] : output, STDERR_FILENO};
     pid_t process;
-    const status outcome = process_start(arguments, streams, &process);
+    const status_t outcome = process_start(arguments, streams, &process);
     close(ends[1]);
     if (outcome == OK)
-        *out = (companion){process, ends[0]};
+        *out = (companion_t){process, ends[0]};
     else
         close(ends[0]);
     return outcome;
 }
 
-int companion_stop(companion *self) {
+int companion_stop(companion_t *self) {
     if (!self->process)
         return 0;
     kill(self->process, SIGKILL);
     close(self->channel);
     const int wait_status = process_wait(self->process);
-    *self = (companion){0};
+    *self = (companion_t){0};
     return wait_status;
 }
 
-status memory_file_create(const void *bytes, size_t size, memory_file *out) {
-    *out = (memory_file){.descriptor = memfd_create("opscope", MFD_CLOEXEC)};
+status_t memory_file_create(const void *bytes, size_t size, memory_file_t *out) {
+    *out = (memory_file_t){.descriptor = memfd_create("opscope", MFD_CLOEXEC)};
     if (out->descriptor >= 0)
         snprintf(out->name, sizeof out->name, "/proc/%d/fd/%d", getpid(), out->descriptor);
     if (out->descriptor >= 0 && write_fully(out->descriptor, bytes, size) &&
@@ -110,10 +111,10 @@ status memory_file_create(const void *bytes, size_t size, memory_file *out) {
     return FAIL(SYSTEM_ERROR, "cannot make a file in memory: %s", strerror(error));
 }
 
-void memory_file_close(memory_file *file) {
+void memory_file_close(memory_file_t *file) {
     if (file->name[0])
         close(file->descriptor);
-    *file = (memory_file){0};
+    *file = (memory_file_t){0};
 }
 
 /* A descriptor can travel only beside some data. */
@@ -121,10 +122,10 @@ typedef struct {
     char byte;
     struct iovec data;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-} parcel;
+} parcel_t;
 
-static struct msghdr address_parcel(parcel *room) {
-    *room = (parcel){.data = {&room->byte, 1}};
+static struct msghdr address_parcel(parcel_t *room) {
+    *room = (parcel_t){.data = {&room->byte, 1}};
     return (struct msghdr){.msg_iov = &room->data,
                            .msg_iovlen = 1,
                            .msg_control = room->control,
@@ -132,7 +133,7 @@ static struct msghdr address_parcel(parcel *room) {
 }
 
 bool send_descriptor(int channel, int descriptor) {
-    parcel room;
+    parcel_t room;
     const struct msghdr message = address_parcel(&room);
     struct cmsghdr *header = CMSG_FIRSTHDR(&message);
     *header = (struct cmsghdr){
@@ -142,7 +143,7 @@ bool send_descriptor(int channel, int descriptor) {
 }
 
 bool receive_descriptor(int channel, int *descriptor) {
-    parcel room;
+    parcel_t room;
     struct msghdr message = address_parcel(&room);
     errno = 0;
     if (TEMP_FAILURE_RETRY(recvmsg(channel, &message, MSG_CMSG_CLOEXEC)) != 1 ||
@@ -152,7 +153,7 @@ bool receive_descriptor(int channel, int *descriptor) {
     return true;
 }
 
-static status read_stream(const memory_file *stream, buffer *out) {
+static status_t read_stream(const memory_file_t *stream, buffer_t *out) {
     const int descriptor = stream->descriptor;
     const off_t size = lseek(descriptor, 0, SEEK_END);
     void *room = size >= 0 ? buffer_extend(out, (size_t)size) : NULL;
@@ -161,8 +162,8 @@ static status read_stream(const memory_file *stream, buffer *out) {
     return OK;
 }
 
-static status explain_failure(const char *program, int wait_status, const memory_file *errors) {
-    SCOPED(buffer_free) buffer complaint = {0};
+static status_t explain_failure(const char *program, int wait_status, const memory_file_t *errors) {
+    SCOPED(buffer_free) buffer_t complaint = {0};
     TRY(read_stream(errors, &complaint));
     if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == COULD_NOT_START)
         return FAIL(UNAVAILABLE, "%s does not start; install it again%s%s", program,
@@ -177,10 +178,10 @@ static status explain_failure(const char *program, int wait_status, const memory
 }
 
 /* The child's streams are files in memory: unlike pipes they cannot fill up and deadlock. */
-status process_run(const char *const *arguments, const buffer *input, buffer *output) {
-    SCOPED(memory_file_close) memory_file given = {0};
-    SCOPED(memory_file_close) memory_file results = {0};
-    SCOPED(memory_file_close) memory_file errors = {0};
+status_t process_run(const char *const *arguments, const buffer_t *input, buffer_t *output) {
+    SCOPED(memory_file_close) memory_file_t given = {0};
+    SCOPED(memory_file_close) memory_file_t results = {0};
+    SCOPED(memory_file_close) memory_file_t errors = {0};
     TRY(memory_file_create(input ? input->data : NULL, input ? input->size : 0, &given));
     TRY(memory_file_create(NULL, 0, &results));
     TRY(memory_file_create(NULL, 0, &errors));

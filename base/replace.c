@@ -15,12 +15,12 @@
 
 typedef struct {
     const char *name; /* or NULL, only to try the folder */
-    path folder;
-    const file_access *access;
+    path_t folder;
+    const file_access_t *access;
     const void *bytes;
     size_t size;
     bool is_durable; /* the content reaches the disk before it takes the name */
-} replacement;
+} replacement_t;
 
 /* These two leave errno to tell of an earlier failure. */
 static void close_quietly(const int *descriptor) {
@@ -36,11 +36,11 @@ static void unlink_quietly(const char *name) {
     errno = error;
 }
 
-static int create(const replacement *job, const char *name, int flags) {
+static int create(const replacement_t *job, const char *name, int flags) {
     return open(name, O_WRONLY | O_CLOEXEC | flags, job->access ? 0600 : 0666);
 }
 
-static bool fill(const replacement *job, int descriptor) {
+static bool fill(const replacement_t *job, int descriptor) {
     if (job->access)
         file_grant(descriptor, *job->access);
     if (!write_fully(descriptor, job->bytes, job->size) ||
@@ -51,11 +51,11 @@ static bool fill(const replacement *job, int descriptor) {
     return copy >= 0 && close(copy) == 0;
 }
 
-static bool write_named(const replacement *job) {
+static bool write_named(const replacement_t *job) {
     enum { MOST_TRIES = 8 };
     SCOPED(interruptions_release) const sigset_t held = interruptions_hold();
     for (int tries = 0; tries < MOST_TRIES; tries++) {
-        path scratch;
+        path_t scratch;
         errno = ENAMETOOLONG;
         if (scratch_name(job->folder.text, &scratch) != OK)
             return false;
@@ -76,12 +76,12 @@ static bool write_named(const replacement *job) {
 }
 
 /* A link cannot replace, so that takes a scratch name for the time of one rename. */
-static bool give_name(const replacement *job, int descriptor) {
+static bool give_name(const replacement_t *job, int descriptor) {
     char self[32];
     snprintf(self, sizeof self, "/proc/self/fd/%d", descriptor);
     if (linkat(AT_FDCWD, self, AT_FDCWD, job->name, AT_SYMLINK_FOLLOW) == 0)
         return true;
-    path scratch;
+    path_t scratch;
     if (errno != EEXIST || scratch_name(job->folder.text, &scratch) != OK)
         return false;
     flock(descriptor, LOCK_EX);
@@ -94,7 +94,7 @@ static bool give_name(const replacement *job, int descriptor) {
     return false;
 }
 
-static bool replace(const replacement *job) {
+static bool replace(const replacement_t *job) {
     {
         SCOPED(close_quietly) const int nameless = create(job, job->folder.text, O_TMPFILE);
         if (nameless >= 0 && job->name && !fill(job, nameless))
@@ -105,30 +105,31 @@ static bool replace(const replacement *job) {
     return write_named(job);
 }
 
-static status cannot_write(const char *name) {
+static status_t cannot_write(const char *name) {
     return FAIL(SYSTEM_ERROR, "cannot write %s: %s", name, strerror(errno));
 }
 
-status file_replace(const char *name, const file_access *access, const void *bytes, size_t size) {
-    replacement job = {name, .access = access, .bytes = bytes, .size = size};
+status_t file_replace(const char *name, const file_access_t *access, const void *bytes,
+                      size_t size) {
+    replacement_t job = {name, .access = access, .bytes = bytes, .size = size};
     path_folder(name, &job.folder);
     return replace(&job) ? OK : cannot_write(name);
 }
 
 /* Where a file that the user named is. */
 typedef struct {
-    path name, folder;
+    path_t name, folder;
     bool is_stream; /* and so cannot be replaced */
     bool exists;
-    file_access access;
-} output;
+    file_access_t access;
+} output_t;
 
 /* /dev/stdout leads through /proc to whatever is open, which another file would not replace. */
-static bool follow_links(output *out) {
+static bool follow_links(output_t *out) {
     enum { MOST_LINKS = 40 };
     for (int links = 0; links < MOST_LINKS; links++) {
         path_folder(out->name.text, &out->folder);
-        path next = {0};
+        path_t next = {0};
         if (readlink(out->name.text, next.text, sizeof next.text - 1) < 0)
             return true;
         struct statfs system;
@@ -145,12 +146,12 @@ static bool follow_links(output *out) {
     return false;
 }
 
-static status find_output(const char *name, output *out) {
+static status_t find_output(const char *name, output_t *out) {
     struct stat facts = {0};
-    *out = (output){.exists = stat(name, &facts) == 0};
+    *out = (output_t){.exists = stat(name, &facts) == 0};
     if (!out->exists && errno != ENOENT) /* such as a link that the system will not follow */
         return cannot_write(name);
-    out->access = (file_access){facts.st_mode & ACCESSPERMS, facts.st_gid};
+    out->access = (file_access_t){facts.st_mode & ACCESSPERMS, facts.st_gid};
     out->is_stream = out->exists && !S_ISREG(facts.st_mode);
     TRY(path_printf(&out->name, "%s", name));
     if (!out->is_stream && !follow_links(out))
@@ -179,20 +180,20 @@ static bool write_stream(const char *name, const void *bytes, size_t size) {
     return descriptor >= 0 && write_fully(descriptor, bytes, size);
 }
 
-status file_write(const char *name, const void *bytes, size_t size) {
-    output found;
+status_t file_write(const char *name, const void *bytes, size_t size) {
+    output_t found;
     TRY(find_output(name, &found));
     if (found.is_stream)
         return write_stream(name, bytes, size) ? OK : cannot_write(name);
-    const replacement job = {found.name.text, found.folder, found.exists ? &found.access : NULL,
-                             bytes,           size,         .is_durable = true};
+    const replacement_t job = {found.name.text, found.folder, found.exists ? &found.access : NULL,
+                               bytes,           size,         .is_durable = true};
     return replace(&job) ? flush_name(job.name) : cannot_write(job.name);
 }
 
-status file_try_writing(const char *name) {
-    output found;
+status_t file_try_writing(const char *name) {
+    output_t found;
     TRY(find_output(name, &found));
-    const bool can =
-        found.is_stream ? access(name, W_OK) == 0 : replace(&(replacement){.folder = found.folder});
+    const bool can = found.is_stream ? access(name, W_OK) == 0
+                                     : replace(&(replacement_t){.folder = found.folder});
     return can ? OK : cannot_write(name);
 }

@@ -7,8 +7,8 @@
 #include "base/files.h"
 #include "base/memory_limit.h"
 
-static status open_library(const shared_library *library, void **handle) {
-    path in_folder;
+static status_t open_library(const shared_library_t *library, void **handle) {
+    path_t in_folder;
     TRY(path_printf(&in_folder, "%s/%s", library->folder, library->soname));
     const int mode = RTLD_NOW | (library->is_global ? RTLD_GLOBAL : RTLD_LOCAL);
     *handle = dlopen(library->soname, mode);
@@ -17,13 +17,13 @@ static status open_library(const shared_library *library, void **handle) {
     return *handle ? OK : FAIL(UNAVAILABLE, "%s", dlerror());
 }
 
-static status find_functions(void *handle, const library_function *list, void *functions) {
+static status_t find_functions(void *handle, const library_function_t *list, void *functions) {
     const char *missing = opscope_find_functions(handle, list, functions);
     return missing ? FAIL(UNAVAILABLE, "it lacks %s", missing) : OK;
 }
 
-status shared_library_load(const shared_library *library, const library_function *list,
-                           void *functions, void **handle) {
+status_t shared_library_load(const shared_library_t *library, const library_function_t *list,
+                             void *functions, void **handle) {
     enum { LARGEST_LIBRARY = 256 << 20 }; /* libclang, with all that it needs */
     if (open_library(library, handle) == OK && find_functions(*handle, list, functions) == OK)
         return OK;

@@ -12,11 +12,11 @@ typedef struct {
     const char *folder;  /* where configure found it, for when the loader does not */
     const char *package; /* Debian's */
     bool is_global;      /* it serves the libraries that are loaded later */
-} shared_library;
+} shared_library_t;
 
 /* Fills `functions` as opscope_find_functions() does. The library is never unloaded. UNAVAILABLE
  * if it is missing or unusable, and SYSTEM_ERROR if there is no room for it. */
-status shared_library_load(const shared_library *library, const library_function *list,
-                           void *functions, void **handle);
+status_t shared_library_load(const shared_library_t *library, const library_function_t *list,
+                             void *functions, void **handle);
 
 #endif

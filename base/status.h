@@ -11,7 +11,7 @@ typedef enum {
     BAD_INPUT = 2,
     UNAVAILABLE = 3, /* a toolchain or device */
     SYSTEM_ERROR = 4
-} status;
+} status_t;
 
 enum { MESSAGE_SIZE = 4096 };
 
@@ -20,19 +20,19 @@ const char *failure_message(void);
 /* The arguments may include failure_message(), to put context around it. */
 __attribute__((format(printf, 1, 2))) void set_failure_message(const char *format, ...);
 
-#define FAIL(code, ...) (set_failure_message(__VA_ARGS__), (status)(code))
+#define FAIL(code, ...) (set_failure_message(__VA_ARGS__), (status_t)(code))
 
-#define TRY(call)                     \
-    do {                              \
-        const status tried_ = (call); \
-        if (tried_ != OK)             \
-            return tried_;            \
+#define TRY(call)                       \
+    do {                                \
+        const status_t tried_ = (call); \
+        if (tried_ != OK)               \
+            return tried_;              \
     } while (0)
 
 /* Puts "subject: " before the message if `code` is a failure, and returns `code`. */
-status about(const char *subject, status code);
+status_t about(const char *subject, status_t code);
 
 /* Takes over the outcome of a libopscope call. */
-status from_runtime(opscope_status code);
+status_t from_runtime(opscope_status code);
 
 #endif

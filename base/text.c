@@ -5,10 +5,10 @@
 
 #include "base/files.h"
 
-character first_character(const char *text) {
+character_t first_character(const char *text) {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
-    const character lone = {*bytes, 1, *bytes < 0x80};
+    const character_t lone = {*bytes, 1, *bytes < 0x80};
     if (*bytes < 0xc0 || *bytes >= 0xf8)
         return lone;
     const size_t length = *bytes < 0xe0 ? 2 : *bytes < 0xf0 ? 3 : 4;
@@ -21,7 +21,7 @@ character first_character(const char *text) {
     const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
     return code < least[length] || code > 0x10ffff || is_surrogate
                ? lone
-               : (character){code, length, true};
+               : (character_t){code, length, true};
 }
 
 bool can_be_shown(uint32_t code) {
@@ -37,21 +37,21 @@ static bool is_printable(uint32_t code) {
 }
 
 void make_printable(char *text) {
-    for (character each; *text; text += each.length) {
+    for (character_t each; *text; text += each.length) {
         each = first_character(text);
         if (!is_printable(each.code))
             memset(text, '?', each.length);
     }
 }
 
-void buffer_one_line(buffer *out, const char *name) {
+void buffer_one_line(buffer_t *out, const char *name) {
     for (; *name; name++)
         buffer_append(out, *name == '\n' ? "?" : name, 1);
 }
 
-static void append_quoted(const char *text, buffer *out) {
+static void append_quoted(const char *text, buffer_t *out) {
     buffer_printf(out, "'");
-    for (character each; *text; text += each.length) {
+    for (character_t each; *text; text += each.length) {
         each = first_character(text);
         if (each.code == '\'')
             buffer_printf(out, "'\\''");
@@ -64,7 +64,7 @@ static void append_quoted(const char *text, buffer *out) {
     buffer_printf(out, "'");
 }
 
-void buffer_shell_word(buffer *out, const char *name) {
+void buffer_shell_word(buffer_t *out, const char *name) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,@";
     /* '-' begins an option, '@' a file of options, and '=' or "$SYSROOT" a path in the sysroot. */
@@ -76,7 +76,7 @@ void buffer_shell_word(buffer *out, const char *name) {
         append_quoted(name, out);
 }
 
-status text_from_bytes(const void *bytes, size_t size, buffer *out) {
+status_t text_from_bytes(const void *bytes, size_t size, buffer_t *out) {
     static const char mark[] = {'\xef', '\xbb', '\xbf'};
     if (size == 0)
         return OK;
@@ -88,8 +88,8 @@ status text_from_bytes(const void *bytes, size_t size, buffer *out) {
     return buffer_status(out);
 }
 
-status text_read(const char *name, buffer *out) {
-    SCOPED(file_unmap) mapped_file file = {0};
+status_t text_read(const char *name, buffer_t *out) {
+    SCOPED(file_unmap) mapped_file_t file = {0};
     TRY(file_map(name, &file));
     return about(name, text_from_bytes(file.bytes, file.size, out));
 }

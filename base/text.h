@@ -9,9 +9,9 @@ typedef struct {
     uint32_t code;
     size_t length; /* in bytes */
     bool is_valid; /* if not, this is one byte, and `code` is its value */
-} character;
+} character_t;
 
-character first_character(const char *text);
+character_t first_character(const char *text);
 
 /* False for control characters, changes of direction and noncharacters. */
 bool can_be_shown(uint32_t code);
@@ -20,16 +20,16 @@ bool can_be_shown(uint32_t code);
 void make_printable(char *text);
 
 /* Appends a name with '?' for each newline, so that it adds no line to a summary. */
-void buffer_one_line(buffer *out, const char *name);
+void buffer_one_line(buffer_t *out, const char *name);
 
 /* Appends a path as one word of a POSIX shell's command, which make_printable() leaves alone and
  * which no compiler takes for an option. It is unchanged only if it is also safe in a list of
  * folders such as PATH. */
-void buffer_shell_word(buffer *out, const char *name);
+void buffer_shell_word(buffer_t *out, const char *name);
 
 /* Appends the text in a file's bytes, less any byte order mark. Bytes with a NUL, as UTF-16's have,
  * are bad input. */
-status text_from_bytes(const void *bytes, size_t size, buffer *out);
-status text_read(const char *name, buffer *out);
+status_t text_from_bytes(const void *bytes, size_t size, buffer_t *out);
+status_t text_read(const char *name, buffer_t *out);
 
 #endif

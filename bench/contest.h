@@ -10,42 +10,42 @@ enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, LIMITS };
 
 typedef struct {
     const char *library;
-    const char *kind;   /* of the weights that it was given */
-    const entry *entry; /* may be empty, and may be in other contests too */
-} contender;
+    const char *kind;     /* of the weights that it was given */
+    const entry_t *entry; /* may be empty, and may be in other contests too */
+} contender_t;
 
 typedef struct {
-    contender ours;
+    contender_t ours;
     size_t peer_count;
-    contender peers[MOST_PEERS];
-} contest;
+    contender_t peers[MOST_PEERS];
+} contest_t;
 
 /* The contests at one shape. On the CPU, the lineup starts with the limits. */
 typedef struct {
-    const study_options *options;
-    weight_shelf shelf;
-    lineup all;
+    const study_options_t *options;
+    weight_shelf_t shelf;
+    lineup_t all;
     size_t count;
-    contest contests[MOST_CONTESTS];
-} meeting;
+    contest_t contests[MOST_CONTESTS];
+} meeting_t;
 
-void meeting_free(meeting *subject);
+void meeting_free(meeting_t *subject);
 
 /* A peer or a limit that is not to be had is warned of, once, and leaves its entry empty. */
-status optional(status outcome);
+status_t optional(status_t outcome);
 
 /* CHECK_FAILED if an output is further off than its side's precision explains. */
-status check_errors(const lineup *all);
+status_t check_errors(const lineup_t *all);
 
 /* The last measurement, as a Markdown table. */
-void print_contests(const meeting *subject, size_t m);
+void print_contests(const meeting_t *subject, size_t m);
 
 /* Adds the last measurement to results/NxK.json in the work folder, in place of any earlier one of
  * the same rows, M and threads. bench/report.py reads those files. */
-status save_contests(const meeting *subject, size_t m, size_t threads);
+status_t save_contests(const meeting_t *subject, size_t m, size_t threads);
 
 /* The options must have their batches. */
-status compare_on_cpu(const study_options *options);
-status compare_on_vulkan(const study_options *options, const device *gpu);
+status_t compare_on_cpu(const study_options_t *options);
+status_t compare_on_vulkan(const study_options_t *options, const device_t *gpu);
 
 #endif

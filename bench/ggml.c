@@ -20,38 +20,38 @@ enum { GRAPH_SIZE = 8 };
 typedef struct {
     struct ggml_context *context;
     ggml_backend_buffer_t memory;
-} arena;
+} arena_t;
 
 typedef struct {
     struct ggml_tensor *weights, *product;
     struct ggml_cgraph *graph;
-} copy;
+} copy_t;
 
 typedef struct {
     ggml_backend_t backend;
     ggml_threadpool_t pool; /* or it would start its threads in every call */
-    arena weights;
+    arena_t weights;
     /* One for each setting so far. Mesa 22's lavapipe crashes in a later graph if one is freed. */
-    arena *work;
+    arena_t *work;
     size_t settings;
-    copy *copies;
+    copy_t *copies;
     size_t count, next;
-    setting current;
+    setting_t current;
     struct ggml_cgraph *all; /* on a GPU, a call is a product with each copy that is in use */
-} ggml_side;
+} ggml_side_t;
 
-static arena arena_create(size_t count) {
+static arena_t arena_create(size_t count) {
     const size_t each = 2 * ggml_tensor_overhead() + ggml_graph_overhead_custom(GRAPH_SIZE, false);
-    return (arena){ggml_init((struct ggml_init_params){(count + 1) * each, NULL, true}), NULL};
+    return (arena_t){ggml_init((struct ggml_init_params){(count + 1) * each, NULL, true}), NULL};
 }
 
-static void arena_free(arena *subject) {
+static void arena_free(arena_t *subject) {
     ggml_backend_buffer_free(subject->memory);
     ggml_free(subject->context);
-    *subject = (arena){0};
+    *subject = (arena_t){0};
 }
 
-static void use_threads(ggml_side *state, int threads) {
+static void use_threads(ggml_side_t *state, int threads) {
     struct ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
     ggml_threadpool_t old = state->pool;
     state->pool = ggml_threadpool_new(&parameters);
@@ -60,8 +60,8 @@ static void use_threads(ggml_side *state, int threads) {
     ggml_threadpool_free(old);
 }
 
-static status prepare(side *self, const setting *next) {
-    ggml_side *state = self->state;
+static status_t prepare(side_t *self, const setting_t *next) {
+    ggml_side_t *state = self->state;
     const size_t count = next->is_cold ? state->count : 1;
     state->current = *next;
     state->next = 0;
@@ -69,14 +69,14 @@ static status prepare(side *self, const setting *next) {
     if (!is_gpu)
         use_threads(state, (int)next->threads);
     TRY(GROW(state->work, state->settings));
-    arena *work = &state->work[state->settings++];
+    arena_t *work = &state->work[state->settings++];
     *work = arena_create(2 * count);
     struct ggml_context *context = work->context;
     struct ggml_tensor *x =
         ggml_new_tensor_2d(context, GGML_TYPE_F32, state->copies->weights->ne[0], (int64_t)next->m);
     state->all = is_gpu ? ggml_new_graph_custom(context, GRAPH_SIZE + count, false) : NULL;
     self->products = is_gpu ? count : 1;
-    for (copy *each = state->copies; each < state->copies + count; each++) {
+    for (copy_t *each = state->copies; each < state->copies + count; each++) {
         each->product = ggml_mul_mat(context, each->weights, x);
         each->graph = is_gpu ? state->all : ggml_new_graph_custom(context, GRAPH_SIZE, false);
         ggml_build_forward_expand(each->graph, each->product);
@@ -88,20 +88,20 @@ static status prepare(side *self, const setting *next) {
     return OK;
 }
 
-static void call_ggml(side *self) {
-    ggml_side *state = self->state;
+static void call_ggml(side_t *self) {
+    ggml_side_t *state = self->state;
     state->next = (state->next + state->current.is_cold) % state->count;
     ggml_backend_graph_compute(state->backend, state->copies[state->next].graph);
 }
 
-static void collect(side *self) {
-    const ggml_side *state = self->state;
+static void collect(side_t *self) {
+    const ggml_side_t *state = self->state;
     const struct ggml_tensor *product = state->copies[state->next].product;
     ggml_backend_tensor_get(product, state->current.y, 0, ggml_nbytes(product));
 }
 
-static void close_ggml(side *self) {
-    ggml_side *state = self->state;
+static void close_ggml(side_t *self) {
+    ggml_side_t *state = self->state;
     for (size_t i = 0; i < state->settings; i++)
         arena_free(&state->work[i]);
     free(state->work);
@@ -113,8 +113,8 @@ static void close_ggml(side *self) {
 }
 
 static bool takes_weights(ggml_backend_dev_t cpu, ggml_backend_buffer_type_t buffer_type,
-                          enum ggml_type type, const matrix *weights) {
-    SCOPED(arena_free) arena trial = arena_create(2);
+                          enum ggml_type type, const matrix_t *weights) {
+    SCOPED(arena_free) arena_t trial = arena_create(2);
     trial.memory = ggml_backend_buft_alloc_buffer(buffer_type, 0);
     struct ggml_tensor *w =
         ggml_new_tensor_2d(trial.context, type, (int64_t)weights->cols, (int64_t)weights->rows);
@@ -125,7 +125,7 @@ static bool takes_weights(ggml_backend_dev_t cpu, ggml_backend_buffer_type_t buf
 }
 
 static ggml_backend_buffer_type_t best_buffer_type(ggml_backend_t peer, enum ggml_type type,
-                                                   const matrix *weights) {
+                                                   const matrix_t *weights) {
     ggml_backend_dev_t cpu = ggml_backend_get_device(peer);
     const ggml_backend_dev_get_extra_bufts_t list_extra =
         (ggml_backend_dev_get_extra_bufts_t)ggml_backend_reg_get_proc_address(
@@ -137,7 +137,7 @@ static ggml_backend_buffer_type_t best_buffer_type(ggml_backend_t peer, enum ggm
     return ggml_backend_cpu_buffer_type();
 }
 
-static status start_on_cpu(ggml_backend_t *out) {
+static status_t start_on_cpu(ggml_backend_t *out) {
 #if defined(__x86_64__)
     if (opscope_cpu_features() & OPSCOPE_CPU_AVX2 &&
         !(ggml_cpu_has_avx2() && ggml_cpu_has_llamafile()))
@@ -149,7 +149,7 @@ static status start_on_cpu(ggml_backend_t *out) {
     return OK;
 }
 
-static status start_on_vulkan(const device *gpu, ggml_backend_t *out) {
+static status_t start_on_vulkan(const device_t *gpu, ggml_backend_t *out) {
 #ifdef GGML_HAS_VULKAN
     if (gpu->is_software) /* which it passes over unless told */
         setenv("GGML_VK_VISIBLE_DEVICES", "0", false);
@@ -164,7 +164,7 @@ static status start_on_vulkan(const device *gpu, ggml_backend_t *out) {
     return FAIL(UNAVAILABLE, "this ggml has no Vulkan back end that runs on %s", gpu->name);
 }
 
-static status find_type(const char *name, size_t cols, enum ggml_type *type) {
+static status_t find_type(const char *name, size_t cols, enum ggml_type *type) {
     for (*type = GGML_TYPE_F32; *type < GGML_TYPE_COUNT; ++*type)
         if (ggml_type_name(*type) && strcasecmp(ggml_type_name(*type), name) == 0 &&
             cols % (size_t)ggml_blck_size(*type) == 0)
@@ -180,20 +180,20 @@ static void log_errors_only(enum ggml_log_level level, const char *text, void *u
 
 typedef struct {
     enum ggml_type type;
-    const matrix *weights;
+    const matrix_t *weights;
     char *bytes;
-} quantizing;
+} quantizing_t;
 
-static status quantize_rows(void *context, size_t first, size_t last) {
-    const quantizing *job = context;
+static status_t quantize_rows(void *context, size_t first, size_t last) {
+    const quantizing_t *job = context;
     const int64_t cols = (int64_t)job->weights->cols;
     ggml_quantize_chunk(job->type, job->weights->values, job->bytes, (int64_t)first * cols,
                         (int64_t)(last - first), cols, NULL);
     return OK;
 }
 
-static status upload(ggml_side *state, enum ggml_type type, const matrix *weights,
-                     const device *gpu, side *out) {
+static status_t upload(ggml_side_t *state, enum ggml_type type, const matrix_t *weights,
+                       const device_t *gpu, side_t *out) {
     const int64_t rows = (int64_t)weights->rows, cols = (int64_t)weights->cols;
     ggml_backend_buffer_type_t buffer_type =
         gpu ? ggml_backend_get_default_buffer_type(state->backend)
@@ -213,13 +213,14 @@ static status upload(ggml_side *state, enum ggml_type type, const matrix *weight
     if (!state->weights.memory || ALLOCATE(quantized, out->weight_bytes) != OK)
         return FAIL(SYSTEM_ERROR, "ggml is out of memory");
     TRY(parallel_ranges(weights->rows, grain_for(weights->cols), quantize_rows,
-                        &(quantizing){type, weights, quantized}));
+                        &(quantizing_t){type, weights, quantized}));
     for (size_t i = 0; i < state->count; i++)
         ggml_backend_tensor_set(state->copies[i].weights, quantized, 0, out->weight_bytes);
     return OK;
 }
 
-status open_ggml(const char *type_name, const matrix *weights, const device *gpu, side *out) {
+status_t open_ggml(const char *type_name, const matrix_t *weights, const device_t *gpu,
+                   side_t *out) {
     ggml_log_set(log_errors_only, NULL);
     enum ggml_type type;
     TRY(find_type(type_name, weights->cols, &type));
@@ -228,15 +229,15 @@ status open_ggml(const char *type_name, const matrix *weights, const device *gpu
         return FAIL(UNAVAILABLE, "ggml's %s can stall a software driver", ggml_type_name(type));
     ggml_backend_t peer;
     TRY(gpu ? start_on_vulkan(gpu, &peer) : start_on_cpu(&peer));
-    ggml_side *state;
+    ggml_side_t *state;
     TRY(ALLOCATE(state, 1));
     state->backend = peer;
-    *out = (side){.is_float = !ggml_is_quantized(type),
-                  .state = state,
-                  .prepare = prepare,
-                  .call = call_ggml,
-                  .collect = collect,
-                  .close = close_ggml};
+    *out = (side_t){.is_float = !ggml_is_quantized(type),
+                    .state = state,
+                    .prepare = prepare,
+                    .call = call_ggml,
+                    .collect = collect,
+                    .close = close_ggml};
     name_append(&out->version, "%s", ggml_version());
     return upload(state, type, weights, gpu, out);
 }

@@ -16,29 +16,29 @@
     X(graph_compute)
 /* clang-format on */
 #define MEMBER(name) __typeof__(ggml_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
-#define LISTED(name) {"ggml_" #name, offsetof(ik_functions, name)},
+#define LISTED(name) {"ggml_" #name, offsetof(ik_functions_t, name)},
 
 typedef struct {
     IK_FUNCTIONS(MEMBER)
-} ik_functions;
+} ik_functions_t;
 
-static ik_functions ik;
+static ik_functions_t ik;
 
 enum { GRAPH_SIZE = 8, CONTEXT_BYTES = 1 << 16, MOST_INTERLEAVED_ROWS = 16 };
 
 typedef struct {
     enum ggml_type type;
     int64_t rows, cols;
-    weight_copies copies;
+    weight_copies_t copies;
     bool is_cold;
     struct ggml_context *context;
     struct ggml_tensor *weights;
     struct ggml_cgraph *graph;
     struct ggml_cplan plan;
-} ik_side;
+} ik_side_t;
 
-static status load_library(void) {
-    static const library_function list[] = {IK_FUNCTIONS(LISTED){0}};
+static status_t load_library(void) {
+    static const library_function_t list[] = {IK_FUNCTIONS(LISTED){0}};
     /* Without RTLD_DEEPBIND, its calls to its own functions would reach ggml's. A build without
      * flash attention leaves symbols undefined, so binding is lazy. */
     void *library = dlopen(IK_LLAMA_LIBRARY, RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
@@ -55,14 +55,14 @@ static status load_library(void) {
     return OK;
 }
 
-static void free_graph(ik_side *state) {
+static void free_graph(ik_side_t *state) {
     if (state->context)
         ik.free(state->context);
     free(state->plan.work_data);
 }
 
-static status prepare(side *self, const setting *next) {
-    ik_side *state = self->state;
+static status_t prepare(side_t *self, const setting_t *next) {
+    ik_side_t *state = self->state;
     free_graph(state);
     state->is_cold = next->is_cold;
     state->context = ik.init((struct ggml_init_params){CONTEXT_BYTES, NULL, true});
@@ -80,28 +80,28 @@ static status prepare(side *self, const setting *next) {
     return state->plan.work_data ? OK : FAIL(SYSTEM_ERROR, "ik_llama.cpp is out of memory");
 }
 
-static void call_ik(side *self) {
-    ik_side *state = self->state;
+static void call_ik(side_t *self) {
+    ik_side_t *state = self->state;
     state->weights->data = (void *)weight_copies_take(&state->copies, state->is_cold);
     ik.graph_compute(state->graph, &state->plan);
 }
 
-static void close_ik(side *self) {
-    AUTO_FREE ik_side *state = self->state;
+static void close_ik(side_t *self) {
+    AUTO_FREE ik_side_t *state = self->state;
     free_graph(state);
     weight_copies_free(&state->copies);
 }
 
 /* It aborts on a shape that it has no kernel for. Some kernels take longer steps than their types'
  * blocks, and those of iq2_bn and q4_1 then give wrong sums. */
-static bool takes_shape(enum ggml_type type, const matrix *weights) {
+static bool takes_shape(enum ggml_type type, const matrix_t *weights) {
     const bool has_long_steps =
         type == GGML_TYPE_Q8_KV_R8 || type == GGML_TYPE_IQ2_BN || type == GGML_TYPE_Q4_1;
     const size_t block = has_long_steps ? 256 : (size_t)ik.blck_size(type);
     return weights->rows % MOST_INTERLEAVED_ROWS == 0 && weights->cols % max_size(block, 32) == 0;
 }
 
-static status find_type(const char *name, const matrix *weights, enum ggml_type *type) {
+static status_t find_type(const char *name, const matrix_t *weights, enum ggml_type *type) {
     for (*type = GGML_TYPE_F32; *type < GGML_TYPE_COUNT; ++*type)
         if (ik.type_name(*type) && strcasecmp(ik.type_name(*type), name) == 0 &&
             takes_shape(*type, weights))
@@ -112,38 +112,38 @@ static status find_type(const char *name, const matrix *weights, enum ggml_type 
 
 typedef struct {
     enum ggml_type type;
-    const matrix *weights;
+    const matrix_t *weights;
     char *bytes;
-} quantizing;
+} quantizing_t;
 
-static status quantize_rows(void *context, size_t first, size_t last) {
-    const quantizing *job = context;
+static status_t quantize_rows(void *context, size_t first, size_t last) {
+    const quantizing_t *job = context;
     const int64_t cols = (int64_t)job->weights->cols;
     ik.quantize_chunk(job->type, job->weights->values, job->bytes, (int64_t)first * cols,
                       (int64_t)(last - first), cols, NULL, NULL);
     return OK;
 }
 
-status open_ik_llama(const char *type_name, const matrix *weights, side *out) {
+status_t open_ik_llama(const char *type_name, const matrix_t *weights, side_t *out) {
     enum ggml_type type;
     TRY(load_library());
     TRY(find_type(type_name, weights, &type));
-    ik_side *state;
+    ik_side_t *state;
     TRY(ALLOCATE(state, 1));
     *state =
-        (ik_side){.type = type, .rows = (int64_t)weights->rows, .cols = (int64_t)weights->cols};
-    *out = (side){.version = {IK_LLAMA_VERSION},
-                  .is_float = ik.blck_size(type) == 1,
-                  .weight_bytes = ik.row_size(type, state->cols) * weights->rows,
-                  .state = state,
-                  .prepare = prepare,
-                  .call = call_ik,
-                  .close = close_ik};
+        (ik_side_t){.type = type, .rows = (int64_t)weights->rows, .cols = (int64_t)weights->cols};
+    *out = (side_t){.version = {IK_LLAMA_VERSION},
+                    .is_float = ik.blck_size(type) == 1,
+                    .weight_bytes = ik.row_size(type, state->cols) * weights->rows,
+                    .state = state,
+                    .prepare = prepare,
+                    .call = call_ik,
+                    .close = close_ik};
     name_append(&out->name, "ik_llama.cpp %s", ik.type_name(type));
     AUTO_FREE char *quantized = NULL;
     TRY(ALLOCATE(quantized, out->weight_bytes));
     TRY(parallel_ranges(weights->rows, MOST_INTERLEAVED_ROWS, quantize_rows,
-                        &(quantizing){type, weights, quantized}));
+                        &(quantizing_t){type, weights, quantized}));
     return weight_copies_create(quantized, out->weight_bytes, opscope_cpu_cache_bytes(),
                                 &state->copies);
 }

@@ -10,13 +10,13 @@ enum { PIECES = 32 };
 typedef struct {
     opscope_pool *pool;
     size_t threads;
-    const arithmetic_peak *peak; /* NULL for reading */
-    cold_memory memory;
-    read_pattern best[2]; /* for one thread, and for more */
-} limit;
+    const arithmetic_peak_t *peak; /* NULL for reading */
+    cold_memory_t memory;
+    read_pattern_t best[2]; /* for one thread, and for more */
+} limit_t;
 
-static status prepare(side *self, const setting *next) {
-    limit *state = self->state;
+static status_t prepare(side_t *self, const setting_t *next) {
+    limit_t *state = self->state;
     if (state->threads != next->threads) {
         state->threads = next->threads;
         opscope_pool_destroy(state->pool);
@@ -24,7 +24,7 @@ static status prepare(side *self, const setting *next) {
     }
     if (state->peak)
         return OK;
-    read_pattern *best = &state->best[next->threads > 1];
+    read_pattern_t *best = &state->best[next->threads > 1];
     state->memory.pattern = *best;
     if (!best->streams)
         cold_memory_choose_pattern(&state->memory, state->pool, INFINITY);
@@ -32,40 +32,40 @@ static status prepare(side *self, const setting *next) {
     return OK;
 }
 
-static void call_limit(side *self) {
-    limit *state = self->state;
+static void call_limit(side_t *self) {
+    limit_t *state = self->state;
     if (state->peak)
         opscope_pool_run(state->pool, PIECES, state->peak->task, NULL);
     else
         cold_memory_read(&state->memory, state->pool);
 }
 
-static void close_limit(side *self) {
-    limit *state = self->state;
+static void close_limit(side_t *self) {
+    limit_t *state = self->state;
     opscope_pool_destroy(state->pool);
     cold_memory_free(&state->memory);
     free(state);
 }
 
-static status open_limit(const arithmetic_peak *peak, side *out) {
-    limit *state;
+static status_t open_limit(const arithmetic_peak_t *peak, side_t *out) {
+    limit_t *state;
     TRY(ALLOCATE(state, 1));
     state->peak = peak;
-    *out = (side){.state = state, .prepare = prepare, .call = call_limit, .close = close_limit};
+    *out = (side_t){.state = state, .prepare = prepare, .call = call_limit, .close = close_limit};
     return OK;
 }
 
-status open_read_bandwidth(side *out) {
+status_t open_read_bandwidth(side_t *out) {
     TRY(open_limit(NULL, out));
     name_append(&out->name, "GB/s read");
-    limit *state = out->state;
+    limit_t *state = out->state;
     TRY(cold_memory_create(PIECES, true, &state->memory));
     out->weight_bytes = state->memory.size;
     return OK;
 }
 
-status open_arithmetic_peak(bool integers, side *out) {
-    const arithmetic_peak *peak = arithmetic_peak_find(integers);
+status_t open_arithmetic_peak(bool integers, side_t *out) {
+    const arithmetic_peak_t *peak = arithmetic_peak_find(integers);
     if (!peak)
         return FAIL(UNAVAILABLE, "the arithmetic peak is measured only on x86-64 and AArch64");
     TRY(open_limit(peak, out));

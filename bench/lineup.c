@@ -22,7 +22,7 @@ static void wait_until_idle(void) {
     }
 }
 
-double time_calls(side *subject, double least_seconds) {
+double time_calls(side_t *subject, double least_seconds) {
     const double start = clock_seconds();
     for (size_t calls = 1;; calls++) {
         subject->call(subject);
@@ -34,7 +34,7 @@ double time_calls(side *subject, double least_seconds) {
 
 /* The first calls only warm the caches, and let the scheduler spread the threads that they woke,
  * unless one is too long for that to matter. */
-static float take_sample(side *each, size_t threads) {
+static float take_sample(side_t *each, size_t threads) {
     if (threads > 1)
         wait_until_idle();
     double seconds = time_calls(each, threads > 1 ? sample_seconds : 0);
@@ -43,15 +43,15 @@ static float take_sample(side *each, size_t threads) {
     return (float)(seconds / (double)max_size(each->products, 1));
 }
 
-static status find_reference(lineup *all, const matrix *weights, const matrix *x,
-                             const double **products) {
-    reference *found = all->references;
+static status_t find_reference(lineup_t *all, const matrix_t *weights, const matrix_t *x,
+                               const double **products) {
+    reference_t *found = all->references;
     while (found->weights != weights && found->weights && found < all->references + MOST_SIDES - 1)
         found++;
     if (found->weights != weights) {
-        const row_reader reader = matrix_rows(weights);
+        const row_reader_t reader = matrix_rows(weights);
         free(found->products);
-        *found = (reference){0};
+        *found = (reference_t){0};
         TRY(product_of_original(&reader, x, &found->products));
         found->weights = weights;
     }
@@ -60,7 +60,8 @@ static status find_reference(lineup *all, const matrix *weights, const matrix *x
 }
 
 /* Y's first rows are those of the `distinct` rows of X. */
-static status measure_error(lineup *all, entry *each, const matrix *distinct, const setting *now) {
+static status_t measure_error(lineup_t *all, entry_t *each, const matrix_t *distinct,
+                              const setting_t *now) {
     const double *products;
     TRY(find_reference(all, each->weights, distinct, &products));
     if (each->side.collect)
@@ -71,11 +72,11 @@ static status measure_error(lineup *all, entry *each, const matrix *distinct, co
 }
 
 /* Getting ready and checking the output come with the first round, to save a call. */
-static status run_round(lineup *all, const matrix *distinct, const setting *now,
-                        size_t most_rounds) {
+static status_t run_round(lineup_t *all, const matrix_t *distinct, const setting_t *now,
+                          size_t most_rounds) {
     const bool is_first = all->rounds == 0;
     for (size_t i = 0; i < all->count; i++) {
-        entry *each = &all->entries[i];
+        entry_t *each = &all->entries[i];
         if (!each->side.call)
             continue;
         if (is_first)
@@ -90,7 +91,7 @@ static status run_round(lineup *all, const matrix *distinct, const setting *now,
     return OK;
 }
 
-static status take_medians(lineup *all, size_t most_rounds) {
+static status_t take_medians(lineup_t *all, size_t most_rounds) {
     AUTO_FREE float *sorted = NULL;
     TRY(ALLOCATE(sorted, all->rounds));
     for (size_t i = 0; i < all->count; i++) {
@@ -101,20 +102,20 @@ static status take_medians(lineup *all, size_t most_rounds) {
     return OK;
 }
 
-status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t threads,
-                      size_t rounds) {
-    SCOPED(matrix_free) matrix distinct = {0};
-    SCOPED(guarded_free) guarded x = {0};
-    SCOPED(guarded_free) guarded y = {0};
+status_t lineup_measure(lineup_t *all, size_t rows, size_t cols, size_t m, size_t threads,
+                        size_t rounds) {
+    SCOPED(matrix_free) matrix_t distinct = {0};
+    SCOPED(guarded_free) guarded_t x = {0};
+    SCOPED(guarded_free) guarded_t y = {0};
     TRY(default_activations(cols, &distinct));
-    static const machine host = {.platform = &cpu_platform};
+    static const machine_t host = {.platform = &cpu_platform};
     TRY(guarded_create(&host, NULL, m * cols * sizeof(float), FOR_SCRATCH, &x));
     TRY(guarded_create(&host, NULL, m * rows * sizeof(float), FOR_SCRATCH, &y));
     for (size_t row = 0; row < m; row++)
         memcpy(x.bytes + row * cols * sizeof(float), matrix_row(&distinct, row % distinct.rows),
                cols * sizeof(float));
-    const setting now = {m, threads, (const float *)x.bytes, (float *)y.bytes,
-                         m <= LARGEST_COLD_BATCH};
+    const setting_t now = {m, threads, (const float *)x.bytes, (float *)y.bytes,
+                           m <= LARGEST_COLD_BATCH};
 
     free(all->samples);
     TRY(ALLOCATE(all->samples, all->count * rounds));
@@ -126,11 +127,11 @@ status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t th
     return take_medians(all, rounds);
 }
 
-void lineup_free(lineup *all) {
-    for (entry *each = all->entries; each < all->entries + all->count; each++)
+void lineup_free(lineup_t *all) {
+    for (entry_t *each = all->entries; each < all->entries + all->count; each++)
         side_free(&each->side);
     for (size_t i = 0; i < MOST_SIDES; i++)
         free(all->references[i].products);
     free(all->samples);
-    *all = (lineup){0};
+    *all = (lineup_t){0};
 }

@@ -8,36 +8,36 @@
 enum { MOST_SIDES = 64 };
 
 typedef struct {
-    side side;             /* empty if it is not to be had */
-    const matrix *weights; /* NULL for one of the machine's limits */
-    double seconds;        /* of a product, in the median call */
-    double error;          /* of the output, against the original weights in f64 */
-    const float *samples;  /* the seconds of a product in each round */
-} entry;
+    side_t side;             /* empty if it is not to be had */
+    const matrix_t *weights; /* NULL for one of the machine's limits */
+    double seconds;          /* of a product, in the median call */
+    double error;            /* of the output, against the original weights in f64 */
+    const float *samples;    /* the seconds of a product in each round */
+} entry_t;
 
 /* The products in f64 that errors are measured against. */
 typedef struct {
-    const matrix *weights;
+    const matrix_t *weights;
     double *products;
-} reference;
+} reference_t;
 
 typedef struct {
     size_t count;
-    entry entries[MOST_SIDES];
+    entry_t entries[MOST_SIDES];
     double time_limit; /* unless 0: the seconds after which a measurement stops, once it has 3
                           rounds */
     size_t rounds;     /* that the last measurement took */
     float *samples;
-    reference references[MOST_SIDES];
-} lineup;
+    reference_t references[MOST_SIDES];
+} lineup_t;
 
 /* Times every side in turn, `rounds` times over, so that drift falls on all alike. A matrix must
  * keep its values while it is in the lineup. */
-status lineup_measure(lineup *all, size_t rows, size_t cols, size_t m, size_t threads,
-                      size_t rounds);
-void lineup_free(lineup *all);
+status_t lineup_measure(lineup_t *all, size_t rows, size_t cols, size_t m, size_t threads,
+                        size_t rounds);
+void lineup_free(lineup_t *all);
 
 /* Calls until that long has passed, and gives the seconds for each. */
-double time_calls(side *subject, double least_seconds);
+double time_calls(side_t *subject, double least_seconds);
 
 #endif

@@ -5,13 +5,13 @@
 
 static const struct {
     const char *name;
-    status (*run)(const study_options *options);
+    status_t (*run)(const study_options_t *options);
 } studies[] = {
     {"peers", study_peers},   {"threads", study_threads}, {"batches", study_batches},
     {"ragged", study_ragged}, {"search", study_search},
 };
 
-static status run_study(const char *name, const study_options *options) {
+static status_t run_study(const char *name, const study_options_t *options) {
     const char *names[COUNT_OF(studies) + 1] = {0};
     size_t chosen;
     for (size_t i = 0; i < COUNT_OF(studies); i++)
@@ -20,33 +20,33 @@ static status run_study(const char *name, const study_options *options) {
     return studies[chosen].run(options);
 }
 
-static status parse_shapes(const char *text, void *into) {
-    shape_list *out = into;
-    SCOPED(text_list_free) text_list words = {0};
+static status_t parse_shapes(const char *text, void *into) {
+    shape_list_t *out = into;
+    SCOPED(text_list_free) text_list_t words = {0};
     TRY(parse_comma_list(text, &words));
     if (words.count > MOST_SHAPES)
         return FAIL(BAD_INPUT, "at most %d shapes may be listed", MOST_SHAPES);
     for (out->count = 0; out->count < words.count; out->count++) {
-        raw_layout shape;
+        raw_layout_t shape;
         TRY(parse_shape(words.items[out->count], &shape));
-        out->items[out->count] = (dimensions){shape.rows, shape.cols};
+        out->items[out->count] = (dimensions_t){shape.rows, shape.cols};
     }
     return OK;
 }
 
-static status parse_rounds(const char *text, void *into) {
+static status_t parse_rounds(const char *text, void *into) {
     return parse_whole_number(text, 1, 1000, into);
 }
 
-static void options_free(study_options *options) {
+static void options_free(study_options_t *options) {
     text_list_free(&options->formats);
     text_list_free(&options->targets);
 }
 
-static status run(int argc, char **argv) {
-    SCOPED(options_free) study_options given = {.effort = EFFORT_NORMAL, .folder = "bench-work"};
+static status_t run(int argc, char **argv) {
+    SCOPED(options_free) study_options_t given = {.effort = EFFORT_NORMAL, .folder = "bench-work"};
     const char *study = studies[0].name;
-    const option options[] = {
+    const option_t options[] = {
         {"study", 0, "NAME", "what to measure; see docs/reference/performance.md (peers)",
          .text = &study},
         {"target", 0, "LIST", "cpu, vulkan or both (both, if Vulkan has a device)",
@@ -63,9 +63,10 @@ static status run(int argc, char **argv) {
         {"work-dir", 0, "DIR", "where weights, bundles and results go (bench-work)",
          .text = &given.folder},
         {0}};
-    operands none;
-    TRY(parse_arguments(&(program){"opscope-bench", "Usage: opscope-bench [OPTION]...", options, 0},
-                        argc, argv, &none));
+    operands_t none;
+    TRY(parse_arguments(
+        &(program_t){"opscope-bench", "Usage: opscope-bench [OPTION]...", options, 0}, argc, argv,
+        &none));
     return run_study(study, &given);
 }
 

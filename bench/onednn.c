@@ -20,42 +20,42 @@ enum { X, WEIGHTS, Y, WEIGHT_SCALES, ARGUMENT_COUNT };
 typedef struct {
     void *values;
     float *scales;
-} operand;
+} operand_t;
 
 /* What depends on M and the threads, as the weights' layout may. */
 typedef struct {
-    setting setting;
-    operand x;
+    setting_t setting;
+    operand_t x;
     dnnl_primitive_attr_t attributes;
     dnnl_memory_desc_t layouts[ARGUMENT_COUNT];
     dnnl_primitive_desc_t description;
     dnnl_primitive_t matmul;
     dnnl_exec_arg_t arguments[ARGUMENT_COUNT];
-    weight_copies copies;
-} prepared_call;
+    weight_copies_t copies;
+} prepared_call_t;
 
 typedef struct {
     size_t n, k;
     dnnl_data_type_t type;
-    operand weights;
+    operand_t weights;
     dnnl_engine_t engine;
     dnnl_stream_t stream;
-    prepared_call call;
-} onednn;
+    prepared_call_t call;
+} onednn_t;
 
-static status check(dnnl_status_t outcome) {
+static status_t check(dnnl_status_t outcome) {
     return outcome == dnnl_success
                ? OK
                : FAIL(outcome == dnnl_unimplemented ? UNAVAILABLE : SYSTEM_ERROR, "oneDNN: %s",
                       dnnl_status2str(outcome));
 }
 
-static void operand_free(operand *converted) {
+static void operand_free(operand_t *converted) {
     free(converted->values);
     free(converted->scales);
 }
 
-static status convert(const matrix *from, dnnl_data_type_t type, operand *out) {
+static status_t convert(const matrix_t *from, dnnl_data_type_t type, operand_t *out) {
     out->values = allocate(from->rows * from->cols, dnnl_data_type_size(type));
     TRY(out->values ? ALLOCATE(out->scales, from->rows) : SYSTEM_ERROR);
     for (size_t row = 0, at = 0; row < from->rows; row++) {
@@ -74,7 +74,7 @@ static status convert(const matrix *from, dnnl_data_type_t type, operand *out) {
     return OK;
 }
 
-static void prepared_call_free(prepared_call *ready) {
+static void prepared_call_free(prepared_call_t *ready) {
     for (int i = 0; i < ARGUMENT_COUNT; i++) {
         dnnl_memory_destroy(ready->arguments[i].memory);
         dnnl_memory_desc_destroy(ready->layouts[i]);
@@ -84,17 +84,17 @@ static void prepared_call_free(prepared_call *ready) {
     dnnl_primitive_attr_destroy(ready->attributes);
     weight_copies_free(&ready->copies);
     operand_free(&ready->x);
-    *ready = (prepared_call){0};
+    *ready = (prepared_call_t){0};
 }
 
-static status describe(size_t rows, size_t cols, dnnl_data_type_t type, dnnl_format_tag_t order,
-                       dnnl_memory_desc_t *out) {
+static status_t describe(size_t rows, size_t cols, dnnl_data_type_t type, dnnl_format_tag_t order,
+                         dnnl_memory_desc_t *out) {
     const dnnl_dims_t sides = {(dnnl_dim_t)rows, (dnnl_dim_t)cols};
     return check(dnnl_memory_desc_create_with_tag(out, 2, sides, type, order));
 }
 
-static status describe_matmul(onednn *state, size_t m) {
-    prepared_call *ready = &state->call;
+static status_t describe_matmul(onednn_t *state, size_t m) {
+    prepared_call_t *ready = &state->call;
     dnnl_memory_desc_t *layouts = ready->layouts;
     TRY(describe(m, state->k, state->type, dnnl_ab, &layouts[X]));
     TRY(describe(state->k, state->n, state->type, dnnl_format_tag_any, &layouts[WEIGHTS]));
@@ -119,22 +119,22 @@ typedef struct {
     dnnl_memory_t plain;
     dnnl_primitive_desc_t description;
     dnnl_primitive_t primitive;
-} reorder;
+} reorder_t;
 
-static void reorder_free(reorder *step) {
+static void reorder_free(reorder_t *step) {
     dnnl_primitive_destroy(step->primitive);
     dnnl_primitive_desc_destroy(step->description);
     dnnl_memory_destroy(step->plain);
     dnnl_memory_desc_destroy(step->layout);
 }
 
-static status pack_weights(onednn *state) {
-    prepared_call *ready = &state->call;
+static status_t pack_weights(onednn_t *state) {
+    prepared_call_t *ready = &state->call;
     dnnl_engine_t engine = state->engine;
     const_dnnl_memory_desc_t layout =
         dnnl_primitive_desc_query_md(ready->description, dnnl_query_weights_md, 0);
     dnnl_memory_t *packed = &ready->arguments[WEIGHTS].memory;
-    SCOPED(reorder_free) reorder step = {0};
+    SCOPED(reorder_free) reorder_t step = {0};
     TRY(describe(state->k, state->n, state->type, dnnl_ba, &step.layout));
     TRY(check(dnnl_memory_create(&step.plain, step.layout, engine, state->weights.values)));
     TRY(check(dnnl_memory_create(packed, layout, engine, DNNL_MEMORY_ALLOCATE)));
@@ -150,15 +150,15 @@ static status pack_weights(onednn *state) {
                                 &ready->copies);
 }
 
-static status prepare(side *self, const setting *next) {
+static status_t prepare(side_t *self, const setting_t *next) {
     static const int roles[ARGUMENT_COUNT] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST,
                                               DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS};
-    onednn *state = self->state;
-    prepared_call *ready = &state->call;
+    onednn_t *state = self->state;
+    prepared_call_t *ready = &state->call;
     prepared_call_free(ready);
     ready->setting = *next;
     omp_set_num_threads((int)next->threads);
-    TRY(convert(&(matrix){next->m, state->k, next->x, NULL}, state->type, &ready->x));
+    TRY(convert(&(matrix_t){next->m, state->k, next->x, NULL}, state->type, &ready->x));
     TRY(describe_matmul(state, next->m));
     TRY(check(dnnl_primitive_create(&ready->matmul, ready->description)));
     void *const data[ARGUMENT_COUNT] = {ready->x.values, NULL, next->y, state->weights.scales};
@@ -171,9 +171,9 @@ static status prepare(side *self, const setting *next) {
     return pack_weights(state);
 }
 
-static void call_onednn(side *self) {
-    onednn *state = self->state;
-    prepared_call *ready = &state->call;
+static void call_onednn(side_t *self) {
+    onednn_t *state = self->state;
+    prepared_call_t *ready = &state->call;
     dnnl_memory_set_data_handle(ready->arguments[WEIGHTS].memory,
                                 (void *)weight_copies_take(&ready->copies, ready->setting.is_cold));
     const int count = state->type == dnnl_s8 ? ARGUMENT_COUNT : WEIGHT_SCALES;
@@ -181,15 +181,15 @@ static void call_onednn(side *self) {
     dnnl_stream_wait(state->stream);
 }
 
-static void scale_tokens(side *self) {
-    const onednn *state = self->state;
-    const prepared_call *ready = &state->call;
+static void scale_tokens(side_t *self) {
+    const onednn_t *state = self->state;
+    const prepared_call_t *ready = &state->call;
     for (size_t i = 0; i < ready->setting.m * state->n; i++)
         ready->setting.y[i] *= ready->x.scales[i / state->n];
 }
 
-static void close_onednn(side *self) {
-    onednn *state = self->state;
+static void close_onednn(side_t *self) {
+    onednn_t *state = self->state;
     prepared_call_free(&state->call);
     dnnl_stream_destroy(state->stream);
     dnnl_engine_destroy(state->engine);
@@ -198,31 +198,31 @@ static void close_onednn(side *self) {
 }
 
 /* Describing one call shows whether the type has a kernel here. */
-static status start(onednn *state, const matrix *weights) {
+static status_t start(onednn_t *state, const matrix_t *weights) {
     TRY(check(dnnl_engine_create(&state->engine, dnnl_cpu, 0)));
     TRY(check(dnnl_stream_create(&state->stream, state->engine, dnnl_stream_default_flags)));
     TRY(describe_matmul(state, 1));
     return convert(weights, state->type, &state->weights);
 }
 
-status open_onednn(const char *type_name, const matrix *weights, side *out) {
+status_t open_onednn(const char *type_name, const matrix_t *weights, side_t *out) {
     const dnnl_data_type_t type = strcmp(type_name, "s8") == 0     ? dnnl_s8
                                   : strcmp(type_name, "bf16") == 0 ? dnnl_bf16
                                                                    : dnnl_f32;
-    onednn *state;
+    onednn_t *state;
     TRY(ALLOCATE(state, 1));
-    *state = (onednn){.n = weights->rows, .k = weights->cols, .type = type};
-    *out = (side){.is_float = type != dnnl_s8,
-                  .weight_bytes = state->n * state->k * dnnl_data_type_size(type),
-                  .state = state,
-                  .prepare = prepare,
-                  .call = call_onednn,
-                  .collect = scale_tokens,
-                  .close = close_onednn};
+    *state = (onednn_t){.n = weights->rows, .k = weights->cols, .type = type};
+    *out = (side_t){.is_float = type != dnnl_s8,
+                    .weight_bytes = state->n * state->k * dnnl_data_type_size(type),
+                    .state = state,
+                    .prepare = prepare,
+                    .call = call_onednn,
+                    .collect = scale_tokens,
+                    .close = close_onednn};
     const dnnl_version_t *version = dnnl_version();
     name_append(&out->name, "oneDNN %s", type_name);
     name_append(&out->version, "%d.%d.%d", version->major, version->minor, version->patch);
-    const status outcome = start(state, weights);
+    const status_t outcome = start(state, weights);
     if (outcome != OK)
         side_free(out);
     return outcome == UNAVAILABLE

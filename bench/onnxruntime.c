@@ -17,16 +17,16 @@ static OrtEnv *environment;
 static OrtMemoryInfo *host_memory;
 
 typedef struct {
-    const matrix *weights;
+    const matrix_t *weights;
     size_t bits, group, groups; /* the last in a row */
     size_t code_bytes;
-    weight_copies copies; /* each has the codes, then the scales */
-    size_t threads;       /* of the session */
+    weight_copies_t copies; /* each has the codes, then the scales */
+    size_t threads;         /* of the session */
     OrtSession *session;
     OrtIoBinding *binding;
-} onnx_side;
+} onnx_side_t;
 
-static status from_onnx(OrtStatus *outcome) {
+static status_t from_onnx(OrtStatus *outcome) {
     if (!outcome)
         return OK;
     set_failure_message("ONNX Runtime: %s", api->GetErrorMessage(outcome));
@@ -36,7 +36,7 @@ static status from_onnx(OrtStatus *outcome) {
 
 #define TRY_ONNX(call) TRY(from_onnx(call))
 
-static status start(void) {
+static status_t start(void) {
     if (environment)
         return OK;
     setenv("ORT_DISABLE_TELEMETRY", "1", true); /* its official builds report to their maker */
@@ -49,14 +49,14 @@ static status start(void) {
     return from_onnx(api->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "opscope-bench", &environment));
 }
 
-static short_name numbered(const char *stem, size_t number) {
-    short_name name = {0};
+static short_name_t numbered(const char *stem, size_t number) {
+    short_name_t name = {0};
     name_append(&name, "%s%zu", stem, number);
     return name;
 }
 
 /* Of any number of rows. */
-static status describe_matrix(const char *name, size_t cols, OrtValueInfo **out) {
+static status_t describe_matrix(const char *name, size_t cols, OrtValueInfo **out) {
     OrtTensorTypeAndShapeInfo *tensor;
     OrtTypeInfo *type;
     TRY_ONNX(api->CreateTensorTypeAndShapeInfo(&tensor));
@@ -64,18 +64,18 @@ static status describe_matrix(const char *name, size_t cols, OrtValueInfo **out)
     TRY_ONNX(api->SetDimensions(tensor, (int64_t[]){-1, (int64_t)cols}, 2));
     TRY_ONNX(editor->CreateTensorTypeInfo(tensor, &type));
     api->ReleaseTensorTypeAndShapeInfo(tensor);
-    const status outcome = from_onnx(editor->CreateValueInfo(name, type, out));
+    const status_t outcome = from_onnx(editor->CreateValueInfo(name, type, out));
     api->ReleaseTypeInfo(type);
     return outcome;
 }
 
-static status wrap_matrix(const void *values, size_t rows, size_t cols, OrtValue **out) {
+static status_t wrap_matrix(const void *values, size_t rows, size_t cols, OrtValue **out) {
     return from_onnx(api->CreateTensorWithDataAsOrtValue(
         host_memory, (void *)values, rows * cols * sizeof(float),
         (int64_t[]){(int64_t)rows, (int64_t)cols}, 2, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, out));
 }
 
-static status add_weights(const onnx_side *state, size_t copy, OrtGraph *graph) {
+static status_t add_weights(const onnx_side_t *state, size_t copy, OrtGraph *graph) {
     const uint8_t *bytes = state->copies.bytes + copy * state->copies.stride;
     const size_t rows = state->weights->rows;
     const int64_t shape[] = {(int64_t)rows, (int64_t)state->groups,
@@ -90,7 +90,7 @@ static status add_weights(const onnx_side *state, size_t copy, OrtGraph *graph) 
         editor->AddInitializerToGraph(graph, numbered("scales", copy).text, scales, true));
 }
 
-static status add_product(const onnx_side *state, size_t copy, OrtGraph *graph) {
+static status_t add_product(const onnx_side_t *state, size_t copy, OrtGraph *graph) {
     const struct {
         const char *name;
         size_t value;
@@ -103,8 +103,8 @@ static status add_product(const onnx_side *state, size_t copy, OrtGraph *graph) 
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         TRY_ONNX(api->CreateOpAttr(settings[i].name, &(int64_t){(int64_t)settings[i].value}, 1,
                                    ORT_OP_ATTR_INT, &attributes[i]));
-    const short_name codes = numbered("codes", copy), scales = numbered("scales", copy),
-                     y = numbered("y", copy);
+    const short_name_t codes = numbered("codes", copy), scales = numbered("scales", copy),
+                       y = numbered("y", copy);
     OrtNode *node;
     TRY_ONNX(editor->CreateNode(
         "MatMulNBits", "com.microsoft", y.text, (const char *[]){"x", codes.text, scales.text}, 3,
@@ -112,7 +112,7 @@ static status add_product(const onnx_side *state, size_t copy, OrtGraph *graph) 
     return from_onnx(editor->AddNodeToGraph(graph, node));
 }
 
-static status fill_model(const onnx_side *state, size_t products, OrtModel *model) {
+static status_t fill_model(const onnx_side_t *state, size_t products, OrtModel *model) {
     OrtGraph *graph;
     OrtValueInfo *input;
     AUTO_FREE OrtValueInfo **outputs = NULL;
@@ -129,21 +129,21 @@ static status fill_model(const onnx_side *state, size_t products, OrtModel *mode
     return from_onnx(editor->AddGraphToModel(model, graph));
 }
 
-static void end_session(onnx_side *state) {
+static void end_session(onnx_side_t *state) {
     api->ReleaseIoBinding(state->binding);
     api->ReleaseSession(state->session);
     state->binding = NULL;
     state->session = NULL;
 }
 
-static status begin_session(onnx_side *state, size_t products) {
+static status_t begin_session(onnx_side_t *state, size_t products) {
     OrtModel *model;
     OrtSessionOptions *options;
     TRY_ONNX(editor->CreateModel((const char *[]){"", "com.microsoft"}, (int[]){21, 1}, 2, &model));
     TRY(fill_model(state, products, model));
     TRY_ONNX(api->CreateSessionOptions(&options));
     TRY_ONNX(api->SetIntraOpNumThreads(options, (int)state->threads));
-    const status outcome =
+    const status_t outcome =
         from_onnx(editor->CreateSessionFromModel(environment, model, options, &state->session));
     api->ReleaseSessionOptions(options);
     api->ReleaseModel(model);
@@ -151,8 +151,8 @@ static status begin_session(onnx_side *state, size_t products) {
     return from_onnx(api->CreateIoBinding(state->session, &state->binding));
 }
 
-static status prepare(side *self, const setting *next) {
-    onnx_side *state = self->state;
+static status_t prepare(side_t *self, const setting_t *next) {
+    onnx_side_t *state = self->state;
     const size_t products = next->is_cold ? state->copies.count : 1;
     if (products != self->products || next->threads != state->threads) {
         end_session(state);
@@ -172,21 +172,21 @@ static status prepare(side *self, const setting *next) {
 }
 
 /* A run that fails leaves Y unwritten, which its error then shows. */
-static void call_onnx(side *self) {
-    const onnx_side *state = self->state;
+static void call_onnx(side_t *self) {
+    const onnx_side_t *state = self->state;
     api->ReleaseStatus(api->RunWithBinding(state->session, NULL, state->binding));
 }
 
-static void close_onnx(side *self) {
-    AUTO_FREE onnx_side *state = self->state;
+static void close_onnx(side_t *self) {
+    AUTO_FREE onnx_side_t *state = self->state;
     end_session(state);
     weight_copies_free(&state->copies);
 }
 
 typedef struct {
-    const onnx_side *layout;
+    const onnx_side_t *layout;
     uint8_t *bytes;
-} quantizing;
+} quantizing_t;
 
 /* Codes count up from -2^(bits - 1), low bits first. The largest weight takes that lowest code,
  * except at 2 bits, which hold ternary weights. */
@@ -202,9 +202,9 @@ static float quantize_group(const float *values, size_t count, size_t bits, uint
     return scale;
 }
 
-static status quantize_rows(void *context, size_t first, size_t last) {
-    const quantizing *job = context;
-    const onnx_side *layout = job->layout;
+static status_t quantize_rows(void *context, size_t first, size_t last) {
+    const quantizing_t *job = context;
+    const onnx_side_t *layout = job->layout;
     for (size_t i = first * layout->groups; i < last * layout->groups; i++) {
         const size_t col = i % layout->groups * layout->group;
         const float scale =
@@ -216,7 +216,7 @@ static status quantize_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-status open_onnxruntime(const char *type_name, const matrix *weights, side *out) {
+status_t open_onnxruntime(const char *type_name, const matrix_t *weights, side_t *out) {
     char *rest;
     const size_t bits = strtoul(type_name + strlen("int"), &rest, 10);
     const size_t group = strtoul(rest + strlen("-g"), NULL, 10),
@@ -224,24 +224,24 @@ status open_onnxruntime(const char *type_name, const matrix *weights, side *out)
     if (weights->rows * weights->cols < FEWEST_WEIGHTS)
         return FAIL(UNAVAILABLE, "ONNX Runtime is left out at so small a shape");
     TRY(start());
-    onnx_side *state;
+    onnx_side_t *state;
     TRY(ALLOCATE(state, 1));
-    *state = (onnx_side){.weights = weights,
-                         .bits = bits,
-                         .group = group,
-                         .groups = groups,
-                         .code_bytes = weights->rows * groups * group * bits / 8};
-    *out = (side){.weight_bytes = state->code_bytes + weights->rows * groups * sizeof(float),
-                  .state = state,
-                  .prepare = prepare,
-                  .call = call_onnx,
-                  .close = close_onnx};
+    *state = (onnx_side_t){.weights = weights,
+                           .bits = bits,
+                           .group = group,
+                           .groups = groups,
+                           .code_bytes = weights->rows * groups * group * bits / 8};
+    *out = (side_t){.weight_bytes = state->code_bytes + weights->rows * groups * sizeof(float),
+                    .state = state,
+                    .prepare = prepare,
+                    .call = call_onnx,
+                    .close = close_onnx};
     name_append(&out->name, "ONNX Runtime %s", type_name);
     name_append(&out->version, "%s", OrtGetApiBase()->GetVersionString());
     AUTO_FREE uint8_t *quantized = NULL;
     TRY(ALLOCATE(quantized, out->weight_bytes));
     TRY(parallel_ranges(weights->rows, grain_for(weights->cols), quantize_rows,
-                        &(quantizing){state, quantized}));
+                        &(quantizing_t){state, quantized}));
     TRY(weight_copies_create(quantized, out->weight_bytes, opscope_cpu_cache_bytes(),
                              &state->copies));
     /* It would keep equal tensors only once, and so in the cache. One bit tells them apart. */

@@ -10,14 +10,14 @@ typedef struct {
     opscope_instance *instance;
     opscope_pool *pool;
     opscope_op op;
-    weight_copies copies;
+    weight_copies_t copies;
     opscope_args args;
     char *workspace;
     bool is_cold;
-} ours;
+} ours_t;
 
-static status prepare(side *self, const setting *next) {
-    ours *state = self->state;
+static status_t prepare(side_t *self, const setting_t *next) {
+    ours_t *state = self->state;
     free(state->workspace);
     TRY(ALLOCATE(state->workspace, opscope_workspace_size(&state->op, next->m)));
     state->is_cold = next->is_cold;
@@ -31,14 +31,14 @@ static status prepare(side *self, const setting *next) {
     return from_runtime(opscope_matmul(&state->op, &state->args));
 }
 
-static void call_ours(side *self) {
-    ours *state = self->state;
+static void call_ours(side_t *self) {
+    ours_t *state = self->state;
     state->op.weights = weight_copies_take(&state->copies, state->is_cold);
     opscope_matmul(&state->op, &state->args);
 }
 
-static void close_ours(side *self) {
-    ours *state = self->state;
+static void close_ours(side_t *self) {
+    ours_t *state = self->state;
     free(state->workspace);
     weight_copies_free(&state->copies);
     opscope_pool_destroy(state->pool);
@@ -47,12 +47,12 @@ static void close_ours(side *self) {
     free(state);
 }
 
-status generate_ours(const our_request *request, side *named, opscope_model **model) {
-    path bundle;
+status_t generate_ours(const our_request_t *request, side_t *named, opscope_model **model) {
+    path_t bundle;
     TRY(path_printf(&bundle, "%s-%s-%s-%s-%zu.opscope", request->weights_path, request->target,
                     request->format, request->activations ? request->activations : "auto",
                     request->threads));
-    job_options options = {
+    job_options_t options = {
         .weights.path = request->weights_path,
         .choice = {.has_format = true, .has_activations = request->activations},
         .shop = {.targets = {.count = 1, .items = (const char *[]){request->target}},
@@ -74,17 +74,17 @@ status generate_ours(const our_request *request, side *named, opscope_model **mo
     return from_runtime(opscope_open_bundle(bundle.text, model));
 }
 
-status open_ours(const our_request *request, side *out) {
-    ours *state;
+status_t open_ours(const our_request_t *request, side_t *out) {
+    ours_t *state;
     TRY(ALLOCATE(state, 1));
-    *out = (side){.state = state, .prepare = prepare, .call = call_ours, .close = close_ours};
+    *out = (side_t){.state = state, .prepare = prepare, .call = call_ours, .close = close_ours};
     TRY(generate_ours(request, out, &state->model));
     const opscope_device cpu = {.size = sizeof cpu, .threads = (uint32_t)request->threads};
     TRY(from_runtime(opscope_bind(state->model, &cpu, &state->instance)));
     TRY(from_runtime(opscope_pool_create(cpu.threads, &state->pool)));
     state->op = *opscope_at(state->instance, 0);
     out->weight_bytes = state->op.record->data_size;
-    activations rounding;
+    activations_t rounding;
     TRY(activations_parse(weights_string(state->op.file, state->op.record->activations),
                           &rounding));
     out->is_float = rounding.kind != ACTIVATIONS_INT8;

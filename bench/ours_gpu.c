@@ -5,39 +5,39 @@
 #include "tuner/worker/loaded.h"
 
 typedef struct {
-    machine where;
+    machine_t where;
     opscope_model *model;
     opscope_instance *instance;
-    loaded_plan untiled;
+    loaded_plan_t untiled;
     opscope_op op;
-    weight_copies copies;
-    guarded x, y, workspace;
+    weight_copies_t copies;
+    guarded_t x, y, workspace;
     opscope_args args;
-    setting current;
-} gpu_side;
+    setting_t current;
+} gpu_side_t;
 
-static void free_buffers(gpu_side *state) {
+static void free_buffers(gpu_side_t *state) {
     guarded_free(&state->x);
     guarded_free(&state->y);
     guarded_free(&state->workspace);
 }
 
 static void next_weights(void *context, opscope_op *op) {
-    gpu_side *state = context;
+    gpu_side_t *state = context;
     op->weights = weight_copies_take(&state->copies, state->current.is_cold);
 }
 
-static status multiply(side *self) {
-    gpu_side *state = self->state;
+static status_t multiply(side_t *self) {
+    gpu_side_t *state = self->state;
     double on_device;
     return state->where.platform->time(&state->where, &state->op, &state->args,
-                                       &(call_supply){next_weights, state}, self->products,
+                                       &(call_supply_t){next_weights, state}, self->products,
                                        &on_device);
 }
 
-static status prepare(side *self, const setting *next) {
-    gpu_side *state = self->state;
-    const machine *where = &state->where;
+static status_t prepare(side_t *self, const setting_t *next) {
+    gpu_side_t *state = self->state;
+    const machine_t *where = &state->where;
     const size_t column = next->m * sizeof(float);
     free_buffers(state);
     state->current = *next;
@@ -50,17 +50,17 @@ static status prepare(side *self, const setting *next) {
     return multiply(self);
 }
 
-static void call_ours(side *self) {
+static void call_ours(side_t *self) {
     multiply(self);
 }
 
-static void collect(side *self) {
-    const gpu_side *state = self->state;
+static void collect(side_t *self) {
+    const gpu_side_t *state = self->state;
     guarded_read(&state->y, "Y", state->current.y);
 }
 
-static void close_ours(side *self) {
-    AUTO_FREE gpu_side *state = self->state;
+static void close_ours(side_t *self) {
+    AUTO_FREE gpu_side_t *state = self->state;
     free_buffers(state);
     weight_copies_free(&state->copies);
     loaded_plan_free(&state->untiled);
@@ -70,16 +70,16 @@ static void close_ours(side *self) {
 }
 
 /* Swaps the operation's kernels for the plainest one. */
-static status use_untiled(const target *subject, gpu_side *state) {
-    const backend *compiler = backend_of(subject);
+static status_t use_untiled(const target_t *subject, gpu_side_t *state) {
+    const backend_t *compiler = backend_of(subject);
     const opscope_op *op = &state->op;
-    problem served = {.rows = op->rows,
-                      .cols = op->cols,
-                      .arch = target_architecture(subject, op->plans[0]->arch)};
+    problem_t served = {.rows = op->rows,
+                        .cols = op->cols,
+                        .arch = target_architecture(subject, op->plans[0]->arch)};
     TRY(format_parse_storage(weights_string(op->file, op->record->storage), &served.format));
     TRY(activations_parse(weights_string(op->file, op->record->activations), &served.activations));
-    const candidate plainest = subject->generator->untuned(&served);
-    SCOPED(library_plan_free) library_plan plan = {.arch = served.arch};
+    const candidate_t plainest = subject->generator->untuned(&served);
+    SCOPED(library_plan_free) library_plan_t plan = {.arch = served.arch};
     TRY(subject->generator->emit(&served, &plainest, embedded_templates, &plan.draft));
     for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
         TRY(compiler->compile(&plan.draft, unit, served.arch, &plan.objects[unit]));
@@ -88,16 +88,16 @@ static status use_untiled(const target *subject, gpu_side *state) {
     return OK;
 }
 
-status open_ours_on_gpu(const our_request *request, bool is_untiled, side *out) {
-    gpu_side *state;
+status_t open_ours_on_gpu(const our_request_t *request, bool is_untiled, side_t *out) {
+    gpu_side_t *state;
     TRY(ALLOCATE(state, 1));
-    *out = (side){.state = state,
-                  .prepare = prepare,
-                  .call = call_ours,
-                  .collect = collect,
-                  .close = close_ours};
-    const target *subject;
-    device gpu;
+    *out = (side_t){.state = state,
+                    .prepare = prepare,
+                    .call = call_ours,
+                    .collect = collect,
+                    .close = close_ours};
+    const target_t *subject;
+    device_t gpu;
     TRY(target_find(request->target, &subject));
     TRY(subject->platform->find_device(request->device, 0, &gpu));
     TRY(generate_ours(request, out, &state->model));
@@ -105,12 +105,12 @@ status open_ours_on_gpu(const our_request *request, bool is_untiled, side *out) 
     const opscope_device binding = machine_binding(&state->where);
     TRY(from_runtime(opscope_bind(state->model, &binding, &state->instance)));
     state->op = *opscope_at(state->instance, 0);
-    const weights_record *record = state->op.record;
+    const weights_record_t *record = state->op.record;
     out->weight_bytes = record->data_size;
     TRY(weight_copies_place(&state->where, state->op.file->bytes + record->data_offset,
                             record->data_size, &state->copies));
     if (!is_untiled)
         return OK;
-    out->name = (short_name){"ours, untiled"};
+    out->name = (short_name_t){"ours, untiled"};
     return use_untiled(subject, state);
 }

@@ -2,20 +2,20 @@
 #include "bench/contest.h"
 #include "pipeline/job.h"
 
-static status compare_on(const study_options *options, const char *name) {
-    const target *subject;
+static status_t compare_on(const study_options_t *options, const char *name) {
+    const target_t *subject;
     TRY(target_find(name, &subject));
     if (subject->platform->target == OPSCOPE_CPU)
         return compare_on_cpu(options);
     if (subject->platform->target == OPSCOPE_CUDA)
         return FAIL(BAD_INPUT, "CUDA is timed by the GPU kit; use --target cpu or vulkan");
-    device gpu;
+    device_t gpu;
     TRY(subject->platform->find_device(options->device, 0, &gpu));
     return compare_on_vulkan(options, &gpu);
 }
 
-status study_peers(const study_options *options) {
-    study_options filled = *options;
+status_t study_peers(const study_options_t *options) {
+    study_options_t filled = *options;
     if (!filled.batches.count)
         filled.batches = DEFAULT_BATCHES;
     for (size_t i = 0; i < filled.targets.count; i++)

@@ -11,42 +11,43 @@ enum { USUAL_ROUNDS = 9, USUAL_SECONDS = 7 };
 
 typedef struct {
     const char *name;
-    status (*open)(const char *type, const matrix *weights, side *out);
-} library;
+    status_t (*open)(const char *type, const matrix_t *weights, side_t *out);
+} library_t;
 
-static status open_ggml_on_cpu(const char *type, const matrix *weights, side *out) {
+static status_t open_ggml_on_cpu(const char *type, const matrix_t *weights, side_t *out) {
     return open_ggml(type, weights, NULL, out);
 }
 
-static status open_openblas_f32(const char *type, const matrix *weights, side *out) {
+static status_t open_openblas_f32(const char *type, const matrix_t *weights, side_t *out) {
     (void)type;
     return open_openblas(weights, out);
 }
 
-static const library ggml = {"ggml", open_ggml_on_cpu}, ik_llama = {"ik_llama.cpp", open_ik_llama},
-                     onnxruntime = {"ONNX Runtime", open_onnxruntime},
-                     onednn = {"oneDNN", open_onednn}, openblas = {"OpenBLAS", open_openblas_f32};
+static const library_t ggml = {"ggml", open_ggml_on_cpu},
+                       ik_llama = {"ik_llama.cpp", open_ik_llama},
+                       onnxruntime = {"ONNX Runtime", open_onnxruntime},
+                       onednn = {"oneDNN", open_onednn}, openblas = {"OpenBLAS", open_openblas_f32};
 
 /* What an entry of the lineup holds: one of our pairings, or a type of a library. */
 typedef struct {
-    const pairing *ours;
-    const library *library;
+    const pairing_t *ours;
+    const library_t *library;
     const char *type;
-    const sample_weights *weights;
-} recipe;
+    const sample_weights_t *weights;
+} recipe_t;
 
 typedef struct {
-    meeting meeting;
-    recipe recipes[MOST_SIDES];
-} cpu_meeting;
+    meeting_t meeting;
+    recipe_t recipes[MOST_SIDES];
+} cpu_meeting_t;
 
-static void cpu_meeting_free(cpu_meeting *state) {
+static void cpu_meeting_free(cpu_meeting_t *state) {
     meeting_free(&state->meeting);
 }
 
 /* Speed does not depend on the values, so the rows that run at every shape share a peer even if
  * their weights differ. */
-static bool serves_for(const recipe *known, const recipe *wanted, const pairing *row) {
+static bool serves_for(const recipe_t *known, const recipe_t *wanted, const pairing_t *row) {
     if (wanted->ours)
         return known->ours == wanted->ours;
     return known->library == wanted->library && strcmp(known->type, wanted->type) == 0 &&
@@ -54,8 +55,9 @@ static bool serves_for(const recipe *known, const recipe *wanted, const pairing 
 }
 
 /* Finds or adds the entry. Ours are opened later, for each number of threads. */
-static status enlist(cpu_meeting *state, const pairing *row, recipe wanted, contender *out) {
-    lineup *all = &state->meeting.all;
+static status_t enlist(cpu_meeting_t *state, const pairing_t *row, recipe_t wanted,
+                       contender_t *out) {
+    lineup_t *all = &state->meeting.all;
     TRY(shelf_take(&state->meeting.shelf, row->kind, &wanted.weights));
     size_t i = LIMITS;
     while (i < all->count && !serves_for(&state->recipes[i], &wanted, row))
@@ -63,7 +65,7 @@ static status enlist(cpu_meeting *state, const pairing *row, recipe wanted, cont
     if (i == MOST_SIDES)
         return FAIL(BAD_INPUT, "there are more than %d sides; choose some with --format",
                     MOST_SIDES);
-    entry *found = &all->entries[i];
+    entry_t *found = &all->entries[i];
     if (i == all->count) {
         state->recipes[all->count++] = wanted;
         found->weights = &wanted.weights->values;
@@ -72,49 +74,49 @@ static status enlist(cpu_meeting *state, const pairing *row, recipe wanted, cont
             TRY(optional(wanted.library->open(wanted.type, found->weights, &found->side)));
         }
     }
-    *out = (contender){wanted.library ? wanted.library->name : "ours",
-                       state->recipes[i].weights->kind, found};
+    *out = (contender_t){wanted.library ? wanted.library->name : "ours",
+                         state->recipes[i].weights->kind, found};
     return OK;
 }
 
-static const pairing *pairing_of(const char *format_text) {
-    const pairing *found = pairings;
+static const pairing_t *pairing_of(const char *format_text) {
+    const pairing_t *found = pairings;
     while (strcmp(found->format, format_text) != 0)
         found++;
     return found;
 }
 
-static status add_contest(cpu_meeting *state, const pairing *row) {
-    contest *added = &state->meeting.contests[state->meeting.count++];
-    TRY(enlist(state, row, (recipe){.ours = row}, &added->ours));
-    const recipe peers[] = {{.library = &ggml, .type = row->ggml_type},
-                            {.library = &ik_llama, .type = row->ik_types[0]},
-                            {.library = &ik_llama, .type = row->ik_types[1]},
-                            {.library = &onnxruntime, .type = row->onnx_types[0]},
-                            {.library = &onnxruntime, .type = row->onnx_types[1]},
-                            {.library = &onednn, .type = row->onednn_type},
-                            {.library = &openblas, .type = "f32"}};
+static status_t add_contest(cpu_meeting_t *state, const pairing_t *row) {
+    contest_t *added = &state->meeting.contests[state->meeting.count++];
+    TRY(enlist(state, row, (recipe_t){.ours = row}, &added->ours));
+    const recipe_t peers[] = {{.library = &ggml, .type = row->ggml_type},
+                              {.library = &ik_llama, .type = row->ik_types[0]},
+                              {.library = &ik_llama, .type = row->ik_types[1]},
+                              {.library = &onnxruntime, .type = row->onnx_types[0]},
+                              {.library = &onnxruntime, .type = row->onnx_types[1]},
+                              {.library = &onednn, .type = row->onednn_type},
+                              {.library = &openblas, .type = "f32"}};
     for (size_t i = 0; i < COUNT_OF(peers); i++)
         if (peers[i].type)
             TRY(enlist(state, row, peers[i], &added->peers[added->peer_count++]));
     if (!row->dense)
         return OK;
-    const pairing *dense = pairing_of(row->dense);
-    return enlist(state, dense, (recipe){.ours = dense}, &added->peers[added->peer_count++]);
+    const pairing_t *dense = pairing_of(row->dense);
+    return enlist(state, dense, (recipe_t){.ours = dense}, &added->peers[added->peer_count++]);
 }
 
 /* The rows that have no target run only at the first usual shape, unless they are asked for. */
-static status assemble(cpu_meeting *state) {
-    const study_options *options = state->meeting.options;
-    const dimensions shape = state->meeting.shelf.shape, first = usual_shapes.items[0];
+static status_t assemble(cpu_meeting_t *state) {
+    const study_options_t *options = state->meeting.options;
+    const dimensions_t shape = state->meeting.shelf.shape, first = usual_shapes.items[0];
     const bool takes_all =
         options->formats.count || (shape.rows == first.rows && shape.cols == first.cols);
-    lineup *all = &state->meeting.all;
+    lineup_t *all = &state->meeting.all;
     all->count = LIMITS;
     TRY(open_read_bandwidth(&all->entries[READ_LIMIT].side));
     TRY(optional(open_arithmetic_peak(true, &all->entries[INTEGER_LIMIT].side)));
     TRY(optional(open_arithmetic_peak(false, &all->entries[FLOAT_LIMIT].side)));
-    for (const pairing *row = pairings; row->format; row++)
+    for (const pairing_t *row = pairings; row->format; row++)
         if (is_wanted(options, row, false) && (row->is_main || takes_all))
             TRY(add_contest(state, row));
     return state->meeting.count
@@ -122,31 +124,31 @@ static status assemble(cpu_meeting *state) {
                : FAIL(BAD_INPUT, "--format matches none of the benchmark's rows; try 'int4*'");
 }
 
-static status reopen_ours(cpu_meeting *state, size_t threads) {
-    const study_options *options = state->meeting.options;
+static status_t reopen_ours(cpu_meeting_t *state, size_t threads) {
+    const study_options_t *options = state->meeting.options;
     for (size_t i = LIMITS; i < state->meeting.all.count; i++) {
-        const recipe *each = &state->recipes[i];
-        side *ours = &state->meeting.all.entries[i].side;
+        const recipe_t *each = &state->recipes[i];
+        side_t *ours = &state->meeting.all.entries[i].side;
         if (!each->ours)
             continue;
         side_free(ours);
-        const our_request request =
+        const our_request_t request =
             cpu_request(options, each->ours, each->weights, &options->batches, threads);
         TRY(open_ours(&request, ours));
     }
     return OK;
 }
 
-static status measure(meeting *subject, size_t m, size_t threads) {
-    const dimensions shape = subject->shelf.shape;
+static status_t measure(meeting_t *subject, size_t m, size_t threads) {
+    const dimensions_t shape = subject->shelf.shape;
     const size_t rounds = subject->options->rounds;
-    lineup *all = &subject->all;
+    lineup_t *all = &subject->all;
     all->time_limit = rounds ? 0 : USUAL_SECONDS;
     log_activity("timing M = %zu", m);
     TRY(lineup_measure(all, shape.rows, shape.cols, m, threads, rounds ? rounds : USUAL_ROUNDS));
     log_clear();
     printf("\nM = %zu, threads = %zu, %zu rounds. Limits:", m, threads, all->rounds);
-    for (const entry *limit = all->entries; limit < all->entries + LIMITS; limit++)
+    for (const entry_t *limit = all->entries; limit < all->entries + LIMITS; limit++)
         if (limit->side.call)
             printf("%s %.1f %s", limit == all->entries ? "" : ",",
                    (double)limit->side.weight_bytes / limit->seconds / 1e9, limit->side.name.text);
@@ -156,14 +158,15 @@ static status measure(meeting *subject, size_t m, size_t threads) {
     return save_contests(subject, m, threads);
 }
 
-static status compare_at_shape(const study_options *options, dimensions shape) {
+static status_t compare_at_shape(const study_options_t *options, dimensions_t shape) {
     char cpu[128];
     opscope_cpu_name(cpu, sizeof cpu);
     printf("\n%zu x %zu on %s.\n", shape.rows, shape.cols, cpu);
-    SCOPED(cpu_meeting_free) cpu_meeting state = {
+    SCOPED(cpu_meeting_free) cpu_meeting_t state = {
         .meeting = {options, .shelf = {.folder = options->folder, .shape = shape}}};
     TRY(assemble(&state));
-    const batch_list threads = options->threads.count ? options->threads : (batch_list){2, {1, 2}};
+    const batch_list_t threads =
+        options->threads.count ? options->threads : (batch_list_t){2, {1, 2}};
     for (size_t i = 0; i < threads.count; i++) {
         TRY(reopen_ours(&state, threads.sizes[i]));
         for (size_t j = 0; j < options->batches.count; j++)
@@ -172,8 +175,8 @@ static status compare_at_shape(const study_options *options, dimensions shape) {
     return OK;
 }
 
-status compare_on_cpu(const study_options *options) {
-    const shape_list *shapes = options->shapes.count ? &options->shapes : &usual_shapes;
+status_t compare_on_cpu(const study_options_t *options) {
+    const shape_list_t *shapes = options->shapes.count ? &options->shapes : &usual_shapes;
     for (size_t i = 0; i < shapes->count; i++)
         TRY(compare_at_shape(options, shapes->items[i]));
     return OK;

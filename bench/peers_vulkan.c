@@ -7,15 +7,15 @@
 
 enum { USUAL_ROUNDS = 9 };
 
-static status add_contest(meeting *subject, const pairing *row, const device *gpu) {
-    const sample_weights *weights;
+static status_t add_contest(meeting_t *subject, const pairing_t *row, const device_t *gpu) {
+    const sample_weights_t *weights;
     TRY(shelf_take(&subject->shelf, row->kind, &weights));
-    entry *ours = &subject->all.entries[subject->all.count++],
-          *peer = &subject->all.entries[subject->all.count++];
+    entry_t *ours = &subject->all.entries[subject->all.count++],
+            *peer = &subject->all.entries[subject->all.count++];
     ours->weights = peer->weights = &weights->values;
-    subject->contests[subject->count++] = (contest){{.entry = ours}, 1, {{.entry = peer}}};
-    our_request request = cpu_request(subject->options, row, weights, &subject->options->batches,
-                                      opscope_cpu_count());
+    subject->contests[subject->count++] = (contest_t){{.entry = ours}, 1, {{.entry = peer}}};
+    our_request_t request = cpu_request(subject->options, row, weights, &subject->options->batches,
+                                        opscope_cpu_count());
     request.target = "vulkan";
     request.device = gpu->number;
     TRY(open_ours_on_gpu(&request, false, &ours->side));
@@ -23,11 +23,12 @@ static status add_contest(meeting *subject, const pairing *row, const device *gp
     return peer->side.call ? OK : open_ours_on_gpu(&request, true, &peer->side);
 }
 
-static status compare_at_shape(const study_options *options, dimensions shape, const device *gpu) {
+static status_t compare_at_shape(const study_options_t *options, dimensions_t shape,
+                                 const device_t *gpu) {
     printf("\n%zu x %zu through Vulkan on %s.\n", shape.rows, shape.cols, gpu->name);
-    SCOPED(meeting_free) meeting subject = {options,
-                                            .shelf = {.folder = options->folder, .shape = shape}};
-    for (const pairing *row = pairings; row->format; row++)
+    SCOPED(meeting_free) meeting_t subject = {options,
+                                              .shelf = {.folder = options->folder, .shape = shape}};
+    for (const pairing_t *row = pairings; row->format; row++)
         if (is_wanted(options, row, true))
             TRY(add_contest(&subject, row, gpu));
     for (size_t i = 0; i < options->batches.count; i++) {
@@ -43,10 +44,10 @@ static status compare_at_shape(const study_options *options, dimensions shape, c
 }
 
 /* Unless a shape was given, software rendering gets one that it can finish. */
-status compare_on_vulkan(const study_options *options, const device *gpu) {
+status_t compare_on_vulkan(const study_options_t *options, const device_t *gpu) {
     const size_t length = gpu->is_software ? 1024 : 4096;
-    const shape_list shapes =
-        options->shapes.count ? options->shapes : (shape_list){1, {{length, length}}};
+    const shape_list_t shapes =
+        options->shapes.count ? options->shapes : (shape_list_t){1, {{length, length}}};
     for (size_t i = 0; i < shapes.count; i++)
         TRY(compare_at_shape(options, shapes.items[i], gpu));
     return OK;

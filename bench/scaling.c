@@ -7,12 +7,12 @@
 #include "base/random.h"
 #include "bench/lineup.h"
 
-static status take_sample(trial *each, const guarded *x, const guarded *y, double seconds) {
-    const setting now = {.m = each->m,
-                         .threads = each->threads,
-                         .x = (const float *)x->bytes,
-                         .y = (float *)y->bytes,
-                         .is_cold = each->is_cold};
+static status_t take_sample(trial_t *each, const guarded_t *x, const guarded_t *y, double seconds) {
+    const setting_t now = {.m = each->m,
+                           .threads = each->threads,
+                           .x = (const float *)x->bytes,
+                           .y = (float *)y->bytes,
+                           .is_cold = each->is_cold};
     TRY(each->side->prepare(each->side, &now));
     if (each->threads > 1) /* until the scheduler has spread the threads that just woke */
         time_calls(each->side, seconds / 2);
@@ -20,47 +20,49 @@ static status take_sample(trial *each, const guarded *x, const guarded *y, doubl
     return OK;
 }
 
-status trials_run(trial *trials, size_t count, size_t rounds, double sample_seconds) {
+status_t trials_run(trial_t *trials, size_t count, size_t rounds, double sample_seconds) {
     if (rounds > MOST_TRIAL_ROUNDS)
         return FAIL(BAD_INPUT, "this study takes at most %d rounds", MOST_TRIAL_ROUNDS);
     size_t values = 0;
-    for (trial *each = trials; each < trials + count; each++) {
+    for (trial_t *each = trials; each < trials + count; each++) {
         values = max_size(values, each->m * max_size(each->shape.rows, each->shape.cols));
         each->rounds = 0;
     }
-    static const machine host = {.platform = &cpu_platform};
+    static const machine_t host = {.platform = &cpu_platform};
     const size_t size = round_up(values * sizeof(float), 64); /* they end at a page's edge */
-    SCOPED(guarded_free) guarded x = {0};
-    SCOPED(guarded_free) guarded y = {0};
+    SCOPED(guarded_free) guarded_t x = {0};
+    SCOPED(guarded_free) guarded_t y = {0};
     TRY(guarded_create(&host, NULL, size, FOR_SCRATCH, &x));
     TRY(guarded_create(&host, NULL, size, FOR_SCRATCH, &y));
-    random_fill_gaussian(&(random_source){0}, (float *)x.bytes, values);
+    random_fill_gaussian(&(random_source_t){0}, (float *)x.bytes, values);
     for (size_t round = 0; round < rounds; round++)
         for (size_t i = 0; i < count; i++)
             TRY(take_sample(&trials[i], &x, &y, sample_seconds));
     return OK;
 }
 
-double trial_mean(const trial *subject) {
+double trial_mean(const trial_t *subject) {
     double sum = 0;
     for (size_t round = 0; round < subject->rounds; round++)
         sum += subject->seconds[round];
     return sum / (double)subject->rounds;
 }
 
-double trial_ratio(const trial *over, const trial *under) {
+double trial_ratio(const trial_t *over, const trial_t *under) {
     float ratios[MOST_TRIAL_ROUNDS];
     for (size_t round = 0; round < over->rounds; round++)
         ratios[round] = over->seconds[round] / under->seconds[round];
     return sort_for_median(ratios, over->rounds);
 }
 
-status print_tables(const study_options *options, const char *heading, row_writer *write_row) {
+status_t print_tables(const study_options_t *options, const char *heading,
+                      row_writer_t *write_row) {
     for (size_t i = 0; i < max_size(options->shapes.count, 1); i++) {
-        const dimensions shape = (options->shapes.count ? options->shapes : usual_shapes).items[i];
-        SCOPED(shelf_free) weight_shelf shelf = {options->folder, .shape = shape};
-        SCOPED(buffer_free) buffer table = {0};
-        for (const pairing *each = pairings; each->format; each++)
+        const dimensions_t shape =
+            (options->shapes.count ? options->shapes : usual_shapes).items[i];
+        SCOPED(shelf_free) weight_shelf_t shelf = {options->folder, .shape = shape};
+        SCOPED(buffer_free) buffer_t table = {0};
+        for (const pairing_t *each = pairings; each->format; each++)
             if (is_wanted(options, each, false) && (each->is_main || options->formats.count))
                 TRY(write_row(options, each, &shelf, &table));
         TRY(buffer_status(&table));
@@ -73,15 +75,15 @@ status print_tables(const study_options *options, const char *heading, row_write
     return OK;
 }
 
-batch_list batches_of(const study_options *options) {
+batch_list_t batches_of(const study_options_t *options) {
     return options->batches.count ? options->batches : DEFAULT_BATCHES;
 }
 
-status open_on_shelf(const study_options *options, const pairing *subject, weight_shelf *shelf,
-                     size_t threads, side *out) {
-    const sample_weights *weights;
+status_t open_on_shelf(const study_options_t *options, const pairing_t *subject,
+                       weight_shelf_t *shelf, size_t threads, side_t *out) {
+    const sample_weights_t *weights;
     TRY(shelf_take(shelf, subject->kind, &weights));
-    const batch_list batches = batches_of(options);
-    const our_request request = cpu_request(options, subject, weights, &batches, threads);
+    const batch_list_t batches = batches_of(options);
+    const our_request_t request = cpu_request(options, subject, weights, &batches, threads);
     return open_ours(&request, out);
 }

@@ -5,47 +5,47 @@ enum { LARGEST_BATCH = 70, BATCH_ROUNDS = 15, RAGGED_ROUNDS = 21 };
 
 static const double ragged_sample_seconds = 0.005;
 
-static size_t threads_of(const study_options *options) {
+static size_t threads_of(const study_options_t *options) {
     return options->threads.count ? options->threads.sizes[0] : 1;
 }
 
 typedef struct {
     double ratio;
     size_t from, to;
-} cliff;
+} cliff_t;
 
-static void keep_worst(cliff *worst, double ratio, const trial *from, const trial *to) {
+static void keep_worst(cliff_t *worst, double ratio, const trial_t *from, const trial_t *to) {
     if (ratio > worst->ratio)
-        *worst = (cliff){ratio, from->m, to->m};
+        *worst = (cliff_t){ratio, from->m, to->m};
 }
 
 /* Every batch's time goes in a file beside the weights, for whoever has to mend a cliff. */
-static status save_times(const weight_shelf *shelf, const side *ours, const trial *trials) {
-    SCOPED(buffer_free) buffer text = {0};
+static status_t save_times(const weight_shelf_t *shelf, const side_t *ours, const trial_t *trials) {
+    SCOPED(buffer_free) buffer_t text = {0};
     buffer_printf(&text, "m,ms\n");
-    for (const trial *each = trials; each < trials + LARGEST_BATCH; each++)
+    for (const trial_t *each = trials; each < trials + LARGEST_BATCH; each++)
         buffer_printf(&text, "%zu,%.4f\n", each->m, 1e3 * trial_mean(each));
     TRY(buffer_status(&text));
-    path file;
+    path_t file;
     TRY(path_printf(&file, "%s/%zux%zu/batches of %s.csv", shelf->folder, shelf->shape.rows,
                     shelf->shape.cols, ours->name.text));
     return file_write(file.text, text.data, text.size);
 }
 
-static status write_batches(const study_options *options, const pairing *subject,
-                            weight_shelf *shelf, buffer *table) {
-    SCOPED(side_free) side ours = {0};
+static status_t write_batches(const study_options_t *options, const pairing_t *subject,
+                              weight_shelf_t *shelf, buffer_t *table) {
+    SCOPED(side_free) side_t ours = {0};
     TRY(open_on_shelf(options, subject, shelf, threads_of(options), &ours));
-    trial trials[LARGEST_BATCH];
+    trial_t trials[LARGEST_BATCH];
     for (size_t i = 0; i < LARGEST_BATCH; i++)
-        trials[i] = (trial){&ours, shelf->shape, i + 1, threads_of(options), .is_cold = true};
+        trials[i] = (trial_t){&ours, shelf->shape, i + 1, threads_of(options), .is_cold = true};
     TRY(trials_run(trials, LARGEST_BATCH, options->rounds ? options->rounds : BATCH_ROUNDS, 0.001));
 
-    cliff drop = {0}, jump = {0};
-    for (const trial *each = trials; each + 1 < trials + LARGEST_BATCH; each++) {
-        const trial *next = each + 1;
+    cliff_t drop = {0}, jump = {0};
+    for (const trial_t *each = trials; each + 1 < trials + LARGEST_BATCH; each++) {
+        const trial_t *next = each + 1;
         keep_worst(&jump, trial_ratio(next, each) * (double)each->m / (double)next->m, each, next);
-        for (const trial *larger = next; larger < trials + LARGEST_BATCH; larger++)
+        for (const trial_t *larger = next; larger < trials + LARGEST_BATCH; larger++)
             keep_worst(&drop, trial_ratio(each, larger), each, larger);
     }
     buffer_printf(table, "| %-19s | %.2f | %2zu over %2zu | %.2f | %2zu to %2zu |\n",
@@ -53,7 +53,7 @@ static status write_batches(const study_options *options, const pairing *subject
     return save_times(shelf, &ours, trials);
 }
 
-status study_batches(const study_options *options) {
+status_t study_batches(const study_options_t *options) {
     return print_tables(options,
                         ", M = 1 to 70, weights cold.\n\n"
                         "| format | worst time over a larger batch's (limit 1.10) | at M "
@@ -61,21 +61,21 @@ status study_batches(const study_options *options) {
                         write_batches);
 }
 
-static status write_ragged(const study_options *options, const pairing *subject,
-                           weight_shelf *shelf, buffer *table) {
+static status_t write_ragged(const study_options_t *options, const pairing_t *subject,
+                             weight_shelf_t *shelf, buffer_t *table) {
     const size_t threads = threads_of(options);
-    const dimensions odd = {max_size(shelf->shape.rows - 1, 1), shelf->shape.cols + 1};
-    SCOPED(shelf_free) weight_shelf odd_shelf = {shelf->folder, .shape = odd};
-    SCOPED(side_free) side even = {0};
-    SCOPED(side_free) side ragged = {0};
+    const dimensions_t odd = {max_size(shelf->shape.rows - 1, 1), shelf->shape.cols + 1};
+    SCOPED(shelf_free) weight_shelf_t odd_shelf = {shelf->folder, .shape = odd};
+    SCOPED(side_free) side_t even = {0};
+    SCOPED(side_free) side_t ragged = {0};
     TRY(open_on_shelf(options, subject, shelf, threads, &even));
     TRY(open_on_shelf(options, subject, &odd_shelf, threads, &ragged));
     buffer_printf(table, "| %-19s |", even.name.text);
-    const batch_list batches = batches_of(options);
+    const batch_list_t batches = batches_of(options);
     for (const size_t *m = batches.sizes; m < batches.sizes + batches.count; m++) {
         const bool is_cold = *m <= LARGEST_COLD_BATCH;
-        trial pair[] = {{&ragged, odd, *m, threads, .is_cold = is_cold},
-                        {&even, shelf->shape, *m, threads, .is_cold = is_cold}};
+        trial_t pair[] = {{&ragged, odd, *m, threads, .is_cold = is_cold},
+                          {&even, shelf->shape, *m, threads, .is_cold = is_cold}};
         TRY(trials_run(pair, COUNT_OF(pair), options->rounds ? options->rounds : RAGGED_ROUNDS,
                        ragged_sample_seconds));
         buffer_printf(table, " %.2f |", trial_ratio(&pair[0], &pair[1]));
@@ -84,9 +84,9 @@ static status write_ragged(const study_options *options, const pairing *subject,
     return OK;
 }
 
-status study_ragged(const study_options *options) {
-    SCOPED(buffer_free) buffer heading = {0};
-    const batch_list batches = batches_of(options);
+status_t study_ragged(const study_options_t *options) {
+    SCOPED(buffer_free) buffer_t heading = {0};
+    const batch_list_t batches = batches_of(options);
     buffer_printf(&heading, ": the time with a row fewer and a column more, over its own "
                             "(limit 1.10).\n\n| format |");
     for (size_t i = 0; i < batches.count; i++)

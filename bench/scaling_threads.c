@@ -18,9 +18,9 @@ static const double idle_sample_seconds = 0.02, busy_sample_seconds = 0.1;
 typedef struct {
     size_t count;
     pid_t children[CPU_SETSIZE];
-} busy_crowd;
+} busy_crowd_t;
 
-static void busy_crowd_stop(busy_crowd *crowd) {
+static void busy_crowd_stop(busy_crowd_t *crowd) {
     for (; crowd->count; crowd->count--) {
         kill(crowd->children[crowd->count - 1], SIGKILL);
         process_wait(crowd->children[crowd->count - 1]);
@@ -36,7 +36,7 @@ static _Noreturn void spin(pid_t parent, const cpu_set_t *where) {
 }
 
 /* Keeps so many cores busy that one of `threads` threads has none to itself. */
-static status busy_crowd_start(size_t threads, bool is_pinned, busy_crowd *crowd) {
+static status_t busy_crowd_start(size_t threads, bool is_pinned, busy_crowd_t *crowd) {
     const pid_t parent = getpid();
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
@@ -58,23 +58,23 @@ static status busy_crowd_start(size_t threads, bool is_pinned, busy_crowd *crowd
 
 /* Our kernels as tuned for one thread, and for several. */
 typedef struct {
-    side one, several;
+    side_t one, several;
     size_t threads, rounds;
-    dimensions shape;
-} rivals;
+    dimensions_t shape;
+} rivals_t;
 
-static void rivals_free(rivals *both) {
+static void rivals_free(rivals_t *both) {
     side_free(&both->one);
     side_free(&both->several);
 }
 
 /* The gain at one batch, beside that of the machine's limit there in the same rounds. */
-static status write_gain(rivals *both, size_t m, side *limit, buffer *table) {
+static status_t write_gain(rivals_t *both, size_t m, side_t *limit, buffer_t *table) {
     const bool is_cold = m <= LARGEST_COLD_BATCH;
-    trial trials[] = {{&both->one, both->shape, m, 1, .is_cold = is_cold},
-                      {&both->several, both->shape, m, both->threads, .is_cold = is_cold},
-                      {limit, .threads = 1},
-                      {limit, .threads = both->threads}};
+    trial_t trials[] = {{&both->one, both->shape, m, 1, .is_cold = is_cold},
+                        {&both->several, both->shape, m, both->threads, .is_cold = is_cold},
+                        {limit, .threads = 1},
+                        {limit, .threads = both->threads}};
     const size_t rounds = both->rounds ? both->rounds : IDLE_ROUNDS;
     TRY(trials_run(trials, limit->call ? 4 : 2, rounds, idle_sample_seconds));
     buffer_printf(table, " %.2f |", trial_ratio(&trials[0], &trials[1]));
@@ -88,11 +88,11 @@ static status write_gain(rivals *both, size_t m, side *limit, buffer *table) {
     return OK;
 }
 
-static status write_loss(rivals *both, bool is_pinned, buffer *table) {
-    SCOPED(busy_crowd_stop) busy_crowd crowd = {0};
+static status_t write_loss(rivals_t *both, bool is_pinned, buffer_t *table) {
+    SCOPED(busy_crowd_stop) busy_crowd_t crowd = {0};
     TRY(busy_crowd_start(both->threads, is_pinned, &crowd));
-    trial pair[] = {{&both->one, both->shape, 1, 1, .is_cold = true},
-                    {&both->several, both->shape, 1, both->threads, .is_cold = true}};
+    trial_t pair[] = {{&both->one, both->shape, 1, 1, .is_cold = true},
+                      {&both->several, both->shape, 1, both->threads, .is_cold = true}};
     const size_t rounds = both->rounds ? both->rounds : BUSY_ROUNDS;
     TRY(trials_run(pair, COUNT_OF(pair), rounds, busy_sample_seconds));
     buffer_printf(table, " %.2f |", trial_mean(&pair[1]) / trial_mean(&pair[0]));
@@ -100,20 +100,20 @@ static status write_loss(rivals *both, bool is_pinned, buffer *table) {
 }
 
 /* The last count that --threads lists. */
-static size_t most_threads(const study_options *options) {
+static size_t most_threads(const study_options_t *options) {
     return options->threads.count ? options->threads.sizes[options->threads.count - 1] : 2;
 }
 
-static status write_row(const study_options *options, const pairing *subject, weight_shelf *shelf,
-                        buffer *table) {
-    SCOPED(rivals_free) rivals both = {
+static status_t write_row(const study_options_t *options, const pairing_t *subject,
+                          weight_shelf_t *shelf, buffer_t *table) {
+    SCOPED(rivals_free) rivals_t both = {
         .threads = most_threads(options), options->rounds, shelf->shape};
-    SCOPED(side_free) side bandwidth = {0};
-    SCOPED(side_free) side peak = {0};
+    SCOPED(side_free) side_t bandwidth = {0};
+    SCOPED(side_free) side_t peak = {0};
     TRY(open_on_shelf(options, subject, shelf, 1, &both.one));
     TRY(open_on_shelf(options, subject, shelf, both.threads, &both.several));
     TRY(open_read_bandwidth(&bandwidth));
-    const status has_peak = open_arithmetic_peak(true, &peak);
+    const status_t has_peak = open_arithmetic_peak(true, &peak);
     TRY(has_peak == UNAVAILABLE ? OK : has_peak);
     buffer_printf(table, "| %-19s |", both.one.name.text);
     TRY(write_gain(&both, 1, &bandwidth, table));
@@ -124,7 +124,7 @@ static status write_row(const study_options *options, const pairing *subject, we
     return OK;
 }
 
-status study_threads(const study_options *options) {
+status_t study_threads(const study_options_t *options) {
     printf(
         "Gains are the speed of %zu threads over that of one. The last two columns are their mean "
         "time over one thread's, at M = 1, when a core is taken (limit 1.30).\n",

@@ -15,22 +15,22 @@ typedef struct {
     opscope_model *model;
     opscope_instance *instance;
     double seconds; /* of the whole job */
-} tuned;
+} tuned_t;
 
 typedef struct {
-    const study_options *options;
-    const pairing *subject;
-    dimensions shape;
-    batch_list batches;
-    short_name name;
-    machine where;
-    tuned bundles[EFFORTS];
-    weight_copies copies; /* for both, since where weights lie is worth a few percent */
-} duel;
+    const study_options_t *options;
+    const pairing_t *subject;
+    dimensions_t shape;
+    batch_list_t batches;
+    short_name_t name;
+    machine_t where;
+    tuned_t bundles[EFFORTS];
+    weight_copies_t copies; /* for both, since where weights lie is worth a few percent */
+} duel_t;
 
-static void duel_free(duel *state) {
+static void duel_free(duel_t *state) {
     weight_copies_free(&state->copies);
-    for (tuned *each = state->bundles; each < state->bundles + EFFORTS; each++) {
+    for (tuned_t *each = state->bundles; each < state->bundles + EFFORTS; each++) {
         opscope_unbind(each->instance);
         opscope_close(each->model);
     }
@@ -38,21 +38,21 @@ static void duel_free(duel *state) {
 }
 
 /* In a new folder, which is also its cache, so that neither search learns from another. */
-static status tune(duel *state, size_t which) {
-    path folder;
+static status_t tune(duel_t *state, size_t which) {
+    path_t folder;
     TRY(path_printf(&folder, "%s/search-%zu", state->options->folder, which));
     folder_remove(folder.text);
     if (setenv("OPSCOPE_CACHE_DIR", folder.text, true) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
-    SCOPED(shelf_free) weight_shelf shelf = {folder.text, .shape = state->shape};
-    const sample_weights *weights;
+    SCOPED(shelf_free) weight_shelf_t shelf = {folder.text, .shape = state->shape};
+    const sample_weights_t *weights;
     TRY(shelf_take(&shelf, state->subject->kind, &weights));
-    our_request request = cpu_request(state->options, state->subject, weights, &state->batches,
-                                      state->where.device.threads);
+    our_request_t request = cpu_request(state->options, state->subject, weights, &state->batches,
+                                        state->where.device.threads);
     if (which == EXHAUSTIVE)
         request.effort = EFFORT_EXHAUSTIVE;
-    tuned *out = &state->bundles[which];
-    side named = {0};
+    tuned_t *out = &state->bundles[which];
+    side_t named = {0};
     const double start = clock_seconds();
     TRY(generate_ours(&request, &named, &out->model));
     out->seconds = clock_seconds() - start;
@@ -62,7 +62,7 @@ static status tune(duel *state, size_t which) {
 }
 
 /* Races whole calls several times over, and gives the median ratio with its quartiles. */
-static status write_gap(duel *state, size_t m, buffer *table) {
+static status_t write_gap(duel_t *state, size_t m, buffer_t *table) {
     opscope_op ops[EFFORTS];
     const char *names[EFFORTS];
     for (size_t i = 0; i < EFFORTS; i++) {
@@ -78,9 +78,9 @@ static status write_gap(duel *state, size_t m, buffer *table) {
     AUTO_FREE float *ratios = NULL;
     TRY(ALLOCATE(ratios, races));
     for (size_t i = 0; i < races; i++) {
-        timing times[EFFORTS];
+        timing_t times[EFFORTS];
         TRY(race(&state->where, ops, EFFORTS, &state->copies, m,
-                 (race_terms){.seconds_each = race_seconds}, times));
+                 (race_terms_t){.seconds_each = race_seconds}, times));
         ratios[i] = (float)(times[BRIEF].seconds / times[EXHAUSTIVE].seconds);
     }
     const float median = sort_for_median(ratios, races);
@@ -89,17 +89,17 @@ static status write_gap(duel *state, size_t m, buffer *table) {
     return OK;
 }
 
-static status print_duel(const study_options *options, const pairing *subject, dimensions shape,
-                         size_t threads) {
-    SCOPED(duel_free) duel state = {options, subject, shape, .batches = batches_of(options)};
-    device cpu;
+static status_t print_duel(const study_options_t *options, const pairing_t *subject,
+                           dimensions_t shape, size_t threads) {
+    SCOPED(duel_free) duel_t state = {options, subject, shape, .batches = batches_of(options)};
+    device_t cpu;
     TRY(cpu_platform.find_device(0, threads, &cpu));
     TRY(machine_open(&cpu_platform, &cpu, &state.where));
     for (size_t i = 0; i < EFFORTS; i++)
         TRY(tune(&state, i));
     const opscope_op *op = opscope_at(state.bundles[BRIEF].instance, 0);
     TRY(weight_copies_create(op->weights, op->record->data_size, cpu.cache_bytes, &state.copies));
-    SCOPED(buffer_free) buffer table = {0};
+    SCOPED(buffer_free) buffer_t table = {0};
     for (size_t i = 0; i < state.batches.count; i++)
         TRY(write_gap(&state, state.batches.sizes[i], &table));
     TRY(buffer_status(&table));
@@ -115,9 +115,9 @@ static status print_duel(const study_options *options, const pairing *subject, d
     return OK;
 }
 
-static status print_duels(const study_options *options, const pairing *subject) {
-    const shape_list *shapes = options->shapes.count ? &options->shapes : &usual_shapes;
-    const batch_list threads = options->threads.count ? options->threads : (batch_list){1, {1}};
+static status_t print_duels(const study_options_t *options, const pairing_t *subject) {
+    const shape_list_t *shapes = options->shapes.count ? &options->shapes : &usual_shapes;
+    const batch_list_t threads = options->threads.count ? options->threads : (batch_list_t){1, {1}};
     for (size_t i = 0; i < shapes->count; i++)
         for (size_t j = 0; j < threads.count; j++)
             TRY(print_duel(options, subject, shapes->items[i], threads.sizes[j]));
@@ -125,9 +125,9 @@ static status print_duels(const study_options *options, const pairing *subject) 
 }
 
 /* Each takes minutes, so only the first format is tried unless --format names some. */
-status study_search(const study_options *options) {
+status_t study_search(const study_options_t *options) {
     size_t tried = 0;
-    for (const pairing *each = pairings; each->format && (options->formats.count || !tried);
+    for (const pairing_t *each = pairings; each->format && (options->formats.count || !tried);
          each++) {
         if (!is_wanted(options, each, false))
             continue;

@@ -7,11 +7,11 @@
 #include "probes/synthetic.h"
 #include "weights/files/raw.h"
 
-const shape_list usual_shapes = {
+const shape_list_t usual_shapes = {
     5, {{4096, 4096}, {14336, 4096}, {4096, 14336}, {2880, 2880}, {768, 3072}}};
 
 // clang-format off
-const pairing pairings[] = {
+const pairing_t pairings[] = {
     {"int4", .kind = "gaussian", .where = CPU_ONLY, .is_main = true,
      .ggml_type = "q4_0", .ik_types = {"q4_0_r8"}, .onnx_types = {"int4-g256", "int4-g32"},
      .onednn_type = "s8"},
@@ -72,7 +72,7 @@ const pairing pairings[] = {
     {0}};
 // clang-format on
 
-bool is_wanted(const study_options *options, const pairing *subject, bool on_gpu) {
+bool is_wanted(const study_options_t *options, const pairing_t *subject, bool on_gpu) {
     if (subject->where == (on_gpu ? CPU_ONLY : VULKAN_ONLY))
         return false;
     for (size_t i = 0; i < options->formats.count; i++)
@@ -81,15 +81,15 @@ bool is_wanted(const study_options *options, const pairing *subject, bool on_gpu
     return options->formats.count == 0;
 }
 
-status shelf_take(weight_shelf *shelf, const char *kind, const sample_weights **out) {
+status_t shelf_take(weight_shelf_t *shelf, const char *kind, const sample_weights_t **out) {
     for (*out = shelf->items; *out < shelf->items + shelf->count; ++*out)
         if (strcmp((*out)->kind, kind) == 0)
             return OK;
     if (shelf->count == MOST_KINDS)
         return FAIL(BAD_INPUT, "a study may use at most %d kinds of weights", MOST_KINDS);
-    sample_weights *made = &shelf->items[shelf->count++];
-    const dimensions shape = shelf->shape;
-    path folder;
+    sample_weights_t *made = &shelf->items[shelf->count++];
+    const dimensions_t shape = shelf->shape;
+    path_t folder;
     made->kind = kind;
     TRY(path_printf(&folder, "%s/%zux%zu", shelf->folder, shape.rows, shape.cols));
     TRY(path_printf(&made->file, "%s/%s.bin", folder.text, kind));
@@ -98,19 +98,20 @@ status shelf_take(weight_shelf *shelf, const char *kind, const sample_weights **
     return bin_write(made->file.text, &made->values);
 }
 
-void shelf_free(weight_shelf *shelf) {
+void shelf_free(weight_shelf_t *shelf) {
     while (shelf->count)
         matrix_free(&shelf->items[--shelf->count].values);
 }
 
-our_request cpu_request(const study_options *options, const pairing *subject,
-                        const sample_weights *weights, const batch_list *batches, size_t threads) {
-    return (our_request){.format = subject->format,
-                         .activations = subject->activations,
-                         .weights_path = weights->file.text,
-                         .batches = batches->sizes,
-                         .batch_count = batches->count,
-                         .threads = threads,
-                         .effort = options->effort,
-                         .target = "cpu"};
+our_request_t cpu_request(const study_options_t *options, const pairing_t *subject,
+                          const sample_weights_t *weights, const batch_list_t *batches,
+                          size_t threads) {
+    return (our_request_t){.format = subject->format,
+                           .activations = subject->activations,
+                           .weights_path = weights->file.text,
+                           .batches = batches->sizes,
+                           .batch_count = batches->count,
+                           .threads = threads,
+                           .effort = options->effort,
+                           .target = "cpu"};
 }

@@ -9,26 +9,26 @@ enum { MOST_SHAPES = 16, MOST_KINDS = 12, MOST_TYPES = 2 };
 
 typedef struct {
     size_t rows, cols; /* N and K */
-} dimensions;
+} dimensions_t;
 
 typedef struct {
     size_t count;
-    dimensions items[MOST_SHAPES];
-} shape_list;
+    dimensions_t items[MOST_SHAPES];
+} shape_list_t;
 
 /* Those of real models, on which the targets are judged. The first is 4096 x 4096. */
-extern const shape_list usual_shapes;
+extern const shape_list_t usual_shapes;
 
 /* A list that was not given is empty, and `rounds` is then 0: each study has its own defaults. */
 typedef struct {
-    shape_list shapes;
-    batch_list batches, threads;
-    text_list formats; /* globs */
-    text_list targets;
+    shape_list_t shapes;
+    batch_list_t batches, threads;
+    text_list_t formats; /* globs */
+    text_list_t targets;
     size_t device, rounds;
-    effort effort;
+    effort_t effort;
     const char *folder; /* for weights, bundles and results */
-} study_options;
+} study_options_t;
 
 /* One of our formats, the synthetic weights that suit it, and its nearest peers. */
 typedef struct {
@@ -41,41 +41,42 @@ typedef struct {
     const char *ik_types[MOST_TYPES], *onnx_types[MOST_TYPES];
     const char *onednn_type;
     const char *dense; /* for low rank: our format that its factors have */
-} pairing;
+} pairing_t;
 
 /* Those that share peers are neighbours. Ends with one that has no format. */
-extern const pairing pairings[];
+extern const pairing_t pairings[];
 
 /* Whether the pairing runs there, and its format matches --format or none was given. */
-bool is_wanted(const study_options *options, const pairing *subject, bool on_gpu);
+bool is_wanted(const study_options_t *options, const pairing_t *subject, bool on_gpu);
 
 typedef struct {
     const char *kind;
-    matrix values;
-    path file; /* bundles are written beside it */
-} sample_weights;
+    matrix_t values;
+    path_t file; /* bundles are written beside it */
+} sample_weights_t;
 
 /* The weights of one shape. Give the first two members, and leave the rest zero. */
 typedef struct {
     const char *folder;
-    dimensions shape;
+    dimensions_t shape;
     size_t count;
-    sample_weights items[MOST_KINDS];
-} weight_shelf;
+    sample_weights_t items[MOST_KINDS];
+} weight_shelf_t;
 
 /* Makes each kind once. The weights last until the shelf is freed. */
-status shelf_take(weight_shelf *shelf, const char *kind, const sample_weights **out);
-void shelf_free(weight_shelf *shelf);
+status_t shelf_take(weight_shelf_t *shelf, const char *kind, const sample_weights_t **out);
+void shelf_free(weight_shelf_t *shelf);
 
 /* For open_ours(). It borrows from its arguments. */
-our_request cpu_request(const study_options *options, const pairing *subject,
-                        const sample_weights *weights, const batch_list *batches, size_t threads);
+our_request_t cpu_request(const study_options_t *options, const pairing_t *subject,
+                          const sample_weights_t *weights, const batch_list_t *batches,
+                          size_t threads);
 
 /* The studies, each of which has a row in main.c. */
-status study_peers(const study_options *options);
-status study_threads(const study_options *options);
-status study_batches(const study_options *options);
-status study_ragged(const study_options *options);
-status study_search(const study_options *options);
+status_t study_peers(const study_options_t *options);
+status_t study_threads(const study_options_t *options);
+status_t study_batches(const study_options_t *options);
+status_t study_ragged(const study_options_t *options);
+status_t study_search(const study_options_t *options);
 
 #endif

@@ -5,7 +5,8 @@
 
 #include "bundle/library.h"
 
-status destination_find(const char *stem, const char *folder, const char *name, destination *out) {
+status_t destination_find(const char *stem, const char *folder, const char *name,
+                          destination_t *out) {
     TRY(folder ? path_printf(&out->folder, "%s", folder)
                : path_printf(&out->folder, "%s.opscope", stem));
     char *text = out->folder.text; /* "out/" and "out/." are "out" */
@@ -14,15 +15,15 @@ status destination_find(const char *stem, const char *folder, const char *name, 
         text[--end] = '\0';
     if (name)
         TRY(library_name_check(name));
-    path own_stem;
+    path_t own_stem;
     path_stem(text, &own_stem);
     out->name = library_name_from(name ? name : own_stem.text);
     return OK;
 }
 
-json_t *destination_to_json(const destination *where, const architecture *first) {
-    const cpu_family *family = first && first->cpu ? first->cpu->family : cpu_family_of(0);
-    const short_name symbol = library_symbol(where->name.text);
+json_t *destination_to_json(const destination_t *where, const architecture_t *first) {
+    const cpu_family_t *family = first && first->cpu ? first->cpu->family : cpu_family_of(0);
+    const short_name_t symbol = library_symbol(where->name.text);
     return json_pack("{s:o, s:s, s:s?, s:s?}", "path", json_from_text(where->folder.text), "name",
                      where->name.text, "symbol", first ? symbol.text : NULL, "cross_family",
                      family->is_host ? NULL : family->name);

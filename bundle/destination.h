@@ -7,14 +7,15 @@
 #include "gen/generator.h"
 
 typedef struct {
-    path folder;
-    short_name name;
-} destination;
+    path_t folder;
+    short_name_t name;
+} destination_t;
 
 /* The folder is STEM.opscope unless it is given, and the name the folder's stem. */
-status destination_find(const char *stem, const char *folder, const char *name, destination *out);
+status_t destination_find(const char *stem, const char *folder, const char *name,
+                          destination_t *out);
 
 /* What a report says of it. `first` is its kernels' first architecture, or NULL if it has none. */
-json_t *destination_to_json(const destination *where, const architecture *first);
+json_t *destination_to_json(const destination_t *where, const architecture_t *first);
 
 #endif

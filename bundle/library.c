@@ -11,18 +11,18 @@
 
 /* Under their names in a bundle: the runtime's headers; the runtime and libopscope-pack as they
  * were built; the runtime as one source; and the files in templates/bundle. */
-extern const embedded_file embedded_headers[], embedded_runtime[], embedded_runtime_source[],
+extern const embedded_file_t embedded_headers[], embedded_runtime[], embedded_runtime_source[],
     embedded_bundle_templates[], embedded_packer_templates[];
 
 /* A library that is being written. */
 typedef struct {
-    const staging *stage;
+    const staging_t *stage;
     const char *name;
-    const cpu_family *family;
-    buffer objects; /* their paths, each with its NUL */
-} assembly;
+    const cpu_family_t *family;
+    buffer_t objects; /* their paths, each with its NUL */
+} assembly_t;
 
-static void assembly_free(assembly *subject) {
+static void assembly_free(assembly_t *subject) {
     buffer_free(&subject->objects);
 }
 
@@ -33,7 +33,7 @@ static bool is_well_formed(const char *name) {
     return name[0] && !name[strspn(name, name_characters)] && strlen(name) <= LONGEST_LIBRARY_NAME;
 }
 
-status library_name_check(const char *name) {
+status_t library_name_check(const char *name) {
     if (!is_well_formed(name))
         return FAIL(BAD_INPUT,
                     "the bundle name '%s' must be 1 to %d letters, digits, '_', '-' or '.'", name,
@@ -44,9 +44,9 @@ status library_name_check(const char *name) {
     return OK;
 }
 
-short_name library_name_from(const char *stem) {
+short_name_t library_name_from(const char *stem) {
     enum { HASH_DIGITS = 8 };
-    short_name name = {0};
+    short_name_t name = {0};
     if (!stem[0] || strcmp(stem, PACKER_NAME) == 0) {
         name_append(&name, "%s%smodel", stem, stem[0] ? "_" : "");
     } else if (is_well_formed(stem)) {
@@ -59,22 +59,22 @@ short_name library_name_from(const char *stem) {
     return name;
 }
 
-short_name library_symbol(const char *name) {
-    short_name symbol;
+short_name_t library_symbol(const char *name) {
+    short_name_t symbol;
     opscope_table_symbol(name, strlen(name), symbol.text, sizeof symbol.text);
     return symbol;
 }
 
-digest library_support_digest(void) {
-    const digest parts[] = {templates_digest(embedded_headers), templates_digest(embedded_runtime),
-                            templates_digest(embedded_runtime_source),
-                            templates_digest(embedded_bundle_templates),
-                            templates_digest(embedded_packer_templates)};
+digest_t library_support_digest(void) {
+    const digest_t parts[] = {
+        templates_digest(embedded_headers), templates_digest(embedded_runtime),
+        templates_digest(embedded_runtime_source), templates_digest(embedded_bundle_templates),
+        templates_digest(embedded_packer_templates)};
     return digest_of(parts, sizeof parts);
 }
 
-static void fill_in(const char *text, const assembly *whole, buffer *out) {
-    const short_name symbol = library_symbol(whole->name);
+static void fill_in(const char *text, const assembly_t *whole, buffer_t *out) {
+    const short_name_t symbol = library_symbol(whole->name);
     const bool is_built = whole->family->is_host;
     const char *const values[][2] = {
         {"@NAME@", whole->name},
@@ -95,16 +95,16 @@ static void fill_in(const char *text, const assembly *whole, buffer *out) {
     }
 }
 
-static status write_files(const staging *stage, const embedded_file *files) {
+static status_t write_files(const staging_t *stage, const embedded_file_t *files) {
     for (; files->name; files++)
         TRY(staging_write(stage, files->name, files->content, files->size));
     return OK;
 }
 
-static status write_templates(const assembly *whole, const embedded_file *files) {
-    for (const embedded_file *file = files; file->name; file++) {
-        SCOPED(buffer_free) buffer file_name = {0};
-        SCOPED(buffer_free) buffer content = {0};
+static status_t write_templates(const assembly_t *whole, const embedded_file_t *files) {
+    for (const embedded_file_t *file = files; file->name; file++) {
+        SCOPED(buffer_free) buffer_t file_name = {0};
+        SCOPED(buffer_free) buffer_t content = {0};
         fill_in(file->name, whole, &file_name);
         fill_in(file->content, whole, &content);
         TRY(buffer_status(&file_name));
@@ -114,22 +114,22 @@ static status write_templates(const assembly *whole, const embedded_file *files)
     return OK;
 }
 
-static status seal_library(const staging *stage, const char *file_name) {
-    path file;
+static status_t seal_library(const staging_t *stage, const char *file_name) {
+    path_t file;
     TRY(path_printf(&file, "%s/lib/%s", stage->folder.text, file_name));
-    SCOPED(buffer_free) buffer content = {0};
+    SCOPED(buffer_free) buffer_t content = {0};
     struct stat facts;
     TRY(file_read_with_facts(file.text, &content, &facts));
     if (!opscope_seal_fill((uint8_t *)content.data, content.size))
         return FAIL(UNAVAILABLE, "the linker left no .note.opscope in %s; use GNU ld or LLD",
                     file_name);
-    const file_access access = {facts.st_mode & ACCESSPERMS, facts.st_gid};
+    const file_access_t access = {facts.st_mode & ACCESSPERMS, facts.st_gid};
     return file_replace(file.text, &access, content.data, content.size);
 }
 
 /* Building the runtime for another family would take its C library, so that gets only the source.
  */
-static status write_support(const assembly *whole) {
+static status_t write_support(const assembly_t *whole) {
     TRY(write_files(whole->stage, embedded_headers));
     TRY(write_templates(whole, embedded_bundle_templates));
     TRY(write_files(whole->stage, embedded_runtime_source));
@@ -141,25 +141,25 @@ static status write_support(const assembly *whole) {
     return write_templates(whole, embedded_packer_templates);
 }
 
-status library_require_programs(bool is_for_host) {
-    path found;
-    for (link_tool tool = LINKER; tool <= ARCHIVER; tool++)
+status_t library_require_programs(bool is_for_host) {
+    path_t found;
+    for (link_tool_t tool = LINKER; tool <= ARCHIVER; tool++)
         TRY(link_tool_find(tool, !is_for_host, &found));
-    compiler_facts compiler;
+    compiler_facts_t compiler;
     return clang_identify(&compiler);
 }
 
 /* Compiles a table or a module, which are only data, and so go through clang for every target. */
-static status compile_data(toolchain *tools, const cpu_family *family, const buffer *source,
-                           buffer *object) {
+static status_t compile_data(toolchain_t *tools, const cpu_family_t *family, const buffer_t *source,
+                             buffer_t *object) {
     /* With its header in front, the text alone determines the object. */
-    SCOPED(buffer_free) buffer whole = {0};
+    SCOPED(buffer_free) buffer_t whole = {0};
     template_append(embedded_headers, "include/opscope_table.h", &whole);
     buffer_append(&whole, source->data, source->size);
     TRY(buffer_status(&whole));
-    compiler_facts compiler;
+    compiler_facts_t compiler;
     TRY(clang_identify(&compiler));
-    const digest key =
+    const digest_t key =
         digest_with(digest_with_text(compiler.identity, family->triple), whole.data, whole.size);
     if (cache_get(tools->store, CACHED_OBJECT, key, object))
         return OK;
@@ -169,17 +169,17 @@ static status compile_data(toolchain *tools, const cpu_family *family, const buf
     return OK;
 }
 
-static status add_source(const staging *stage, const char *unit, const char *extension,
-                         const char *content, size_t size) {
-    path name;
+static status_t add_source(const staging_t *stage, const char *unit, const char *extension,
+                           const char *content, size_t size) {
+    path_t name;
     TRY(path_printf(&name, "src/%s.%s", unit, extension));
     return staging_write(stage, name.text, content, size);
 }
 
 /* Objects go to a folder of their own. */
-static status add_object(assembly *whole, const char *unit, const buffer *object) {
-    buffer *list = &whole->objects;
-    path name;
+static status_t add_object(assembly_t *whole, const char *unit, const buffer_t *object) {
+    buffer_t *list = &whole->objects;
+    path_t name;
     TRY(path_printf(&name, "objects/%s.o", unit));
     TRY(staging_write(whole->stage, name.text, object->data, object->size));
     TRY(path_printf(&name, "%s/objects/%s.o", whole->stage->folder.text, unit));
@@ -188,16 +188,16 @@ static status add_object(assembly *whole, const char *unit, const buffer *object
     return buffer_status(list);
 }
 
-static void append_blank_seal(buffer *source) {
+static void append_blank_seal(buffer_t *source) {
     buffer_printf(source, "\n/* Room for checksums. Left blank, it marks a library as your own "
                           "build. */\n__asm__(");
     buffer_c_string(source, BLANK_SEAL_ASSEMBLY);
     buffer_printf(source, ");\n");
 }
 
-static status add_table(assembly *whole, const kernel_library *library, toolchain *tools) {
-    SCOPED(buffer_free) buffer source = {0};
-    SCOPED(buffer_free) buffer object = {0};
+static status_t add_table(assembly_t *whole, const kernel_library_t *library, toolchain_t *tools) {
+    SCOPED(buffer_free) buffer_t source = {0};
+    SCOPED(buffer_free) buffer_t object = {0};
     TRY(table_source(library, library_symbol(whole->name).text, &source));
     append_blank_seal(&source);
     TRY(buffer_status(&source));
@@ -206,14 +206,15 @@ static status add_table(assembly *whole, const kernel_library *library, toolchai
     return add_object(whole, "table", &object);
 }
 
-static void shipment_free(shipment *shipped) {
+static void shipment_free(shipment_t *shipped) {
     buffer_free(&shipped->module_source);
 }
 
-static status add_unit(assembly *whole, const library_plan *plan, size_t unit, toolchain *tools) {
-    short_name name = {0};
+static status_t add_unit(assembly_t *whole, const library_plan_t *plan, size_t unit,
+                         toolchain_t *tools) {
+    short_name_t name = {0};
     name_append(&name, "%s-%.24s", plan->arch->name, plan->draft.names[unit].hex);
-    SCOPED(shipment_free) shipment shipped = {0};
+    SCOPED(shipment_free) shipment_t shipped = {0};
     TRY(tools->backend->ship(plan, unit, &shipped));
     for (size_t i = 0; i < COUNT_OF(shipped.sources) && shipped.sources[i].text; i++)
         TRY(add_source(whole->stage, name.text, shipped.sources[i].extension,
@@ -225,13 +226,13 @@ static status add_unit(assembly *whole, const library_plan *plan, size_t unit, t
         return add_object(whole, name.text, &plan->objects[unit]);
     TRY(add_source(whole->stage, name.text, "c", shipped.module_source.data,
                    shipped.module_source.size));
-    SCOPED(buffer_free) buffer module = {0};
+    SCOPED(buffer_free) buffer_t module = {0};
     TRY(compile_data(tools, whole->family, &shipped.module_source, &module));
     return add_object(whole, name.text, &module);
 }
 
-static status merge_objects(const assembly *whole, const char *merged) {
-    const buffer *list = &whole->objects;
+static status_t merge_objects(const assembly_t *whole, const char *merged) {
+    const buffer_t *list = &whole->objects;
     AUTO_FREE const char **arguments = NULL;
     TRY(ALLOCATE(arguments, list->size + 8));
     size_t count = 1;
@@ -244,13 +245,13 @@ static status merge_objects(const assembly *whole, const char *merged) {
 }
 
 /* The objects are merged so that the table can be left as the one global symbol. */
-static status link_libraries(const assembly *whole) {
-    path merged, archive, shared, objects;
+static status_t link_libraries(const assembly_t *whole) {
+    path_t merged, archive, shared, objects;
     TRY(path_printf(&objects, "%s/objects", whole->stage->folder.text));
     TRY(path_printf(&merged, "%s/kernels.o", objects.text));
     TRY(path_printf(&archive, "%s/lib/libopscope-%s.a", whole->stage->folder.text, whole->name));
     TRY(path_printf(&shared, "%s/lib/libopscope-%s.so", whole->stage->folder.text, whole->name));
-    const short_name symbol = library_symbol(whole->name);
+    const short_name_t symbol = library_symbol(whole->name);
     const bool from_llvm = !whole->family->is_host;
     TRY(merge_objects(whole, merged.text));
     TRY(link_tool_run(
@@ -271,16 +272,16 @@ static status link_libraries(const assembly *whole) {
     return seal_library(whole->stage, soname);
 }
 
-status library_write(const staging *stage, const char *name, const kernel_library *library,
-                     toolchain *tools) {
-    const library_plan *end = library->plans + library->count;
-    SCOPED(assembly_free) assembly whole = {stage, name, .family = cpu_family_of(0)};
-    for (const library_plan *plan = library->plans; plan < end; plan++)
+status_t library_write(const staging_t *stage, const char *name, const kernel_library_t *library,
+                       toolchain_t *tools) {
+    const library_plan_t *end = library->plans + library->count;
+    SCOPED(assembly_free) assembly_t whole = {stage, name, .family = cpu_family_of(0)};
+    for (const library_plan_t *plan = library->plans; plan < end; plan++)
         if (plan->arch->cpu)
             whole.family = plan->arch->cpu->family;
     TRY(write_support(&whole));
     TRY(add_table(&whole, library, &tools[library->plans->target]));
-    for (const library_plan *plan = library->plans; plan < end; plan++)
+    for (const library_plan_t *plan = library->plans; plan < end; plan++)
         for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
             TRY(add_unit(&whole, plan, unit, &tools[plan->target]));
     return link_libraries(&whole);

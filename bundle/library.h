@@ -15,22 +15,22 @@
 enum { LONGEST_LIBRARY_NAME = 72 }; /* its symbol may be twice as long, and is a short_name */
 
 /* Names hold letters, digits, '_', '-' and '.', and so are safe in every file that they enter. */
-status library_name_check(const char *name);
+status_t library_name_check(const char *name);
 /* A stem that is no such name is made into one, with a hash that keeps it apart from others. */
-short_name library_name_from(const char *stem);
+short_name_t library_name_from(const char *stem);
 
 /* The symbol that a library of that name exports. */
-short_name library_symbol(const char *name);
+short_name_t library_symbol(const char *name);
 
 /* Covers what a library takes from this program besides its kernels. */
-digest library_support_digest(void);
+digest_t library_support_digest(void);
 
 /* UNAVAILABLE if a program that library_write() runs is missing. */
-status library_require_programs(bool is_for_host);
+status_t library_require_programs(bool is_for_host);
 
 /* `tools` is indexed by opscope_target, and has those that the plans are for. CPU plans must be of
  * one family. */
-status library_write(const staging *stage, const char *name, const kernel_library *library,
-                     toolchain *tools);
+status_t library_write(const staging_t *stage, const char *name, const kernel_library_t *library,
+                       toolchain_t *tools);
 
 #endif

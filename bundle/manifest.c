@@ -11,17 +11,17 @@
 #define MANIFEST_NAME "manifest.json"
 enum { MANIFEST_VERSION = 1 };
 
-static status digest_file(const char *folder, const char *name, digest *out) {
-    path full;
+static status_t digest_file(const char *folder, const char *name, digest_t *out) {
+    path_t full;
     TRY(path_printf(&full, "%s/%s", folder, name));
-    SCOPED(file_unmap) mapped_file content = {0};
+    SCOPED(file_unmap) mapped_file_t content = {0};
     TRY(file_map(full.text, &content));
     *out = digest_of(content.bytes, content.size);
     return OK;
 }
 
-static status list_file(const char *folder, const char *name, bool is_folder, void *files) {
-    digest content;
+static status_t list_file(const char *folder, const char *name, bool is_folder, void *files) {
+    digest_t content;
     if (is_folder)
         return OK;
     TRY(digest_file(folder, name, &content));
@@ -30,24 +30,25 @@ static status list_file(const char *folder, const char *name, bool is_folder, vo
     return OK;
 }
 
-static json_t *signatures_of(const kernel_library *library) {
+static json_t *signatures_of(const kernel_library_t *library) {
     json_auto_t *distinct = json_object();
-    for (const library_plan *plan = library->plans; plan < library->plans + library->count; plan++)
+    for (const library_plan_t *plan = library->plans; plan < library->plans + library->count;
+         plan++)
         json_object_set_new(distinct, plan->signature.text, json_string(plan->signature.text));
     return json_values_of(distinct);
 }
 
-status manifest_write(const char *folder, const char *name, digest fingerprint, json_t *tensors,
-                      const kernel_library *library) {
+status_t manifest_write(const char *folder, const char *name, digest_t fingerprint, json_t *tensors,
+                        const kernel_library_t *library) {
     json_auto_t *files = json_object();
     TRY(folder_walk(folder, list_file, files));
     json_auto_t *manifest =
         json_pack("{s:i, s:s, s:s, s:s, s:O, s:o, s:O}", "version", MANIFEST_VERSION, "generator",
                   PACKAGE_STRING, "name", name, "fingerprint", fingerprint.hex, "tensors", tensors,
                   "signatures", signatures_of(library), "files", files);
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     TRY(json_append(manifest, &text));
-    path full;
+    path_t full;
     TRY(path_printf(&full, "%s/" MANIFEST_NAME, folder));
     return file_replace(full.text, NULL, text.data, text.size);
 }
@@ -61,10 +62,10 @@ static bool is_too_new(const json_t *manifest) {
            json_integer_value(json_object_get(manifest, "version")) > MANIFEST_VERSION;
 }
 
-status manifest_read(const char *folder, json_t **manifest) {
-    path full;
+status_t manifest_read(const char *folder, json_t **manifest) {
+    path_t full;
     TRY(path_printf(&full, "%s/" MANIFEST_NAME, folder));
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     if (file_read(full.text, &text) != OK)
         return FAIL(BAD_INPUT, "%s is not a bundle (%s); give the folder that opscope-gen wrote",
                     folder, failure_message());
@@ -79,11 +80,11 @@ status manifest_read(const char *folder, json_t **manifest) {
     return OK;
 }
 
-status manifest_check_files(const char *folder, const json_t *manifest, const char *prefix) {
+status_t manifest_check_files(const char *folder, const json_t *manifest, const char *prefix) {
     json_t *files = json_object_get(manifest, "files"), *listed;
     const char *name;
     json_object_foreach(files, name, listed) {
-        digest content;
+        digest_t content;
         if (strncmp(name, prefix, strlen(prefix)) != 0)
             continue;
         if (digest_file(folder, name, &content) != OK ||
@@ -95,7 +96,7 @@ status manifest_check_files(const char *folder, const json_t *manifest, const ch
     return OK;
 }
 
-static status require_listed(const char *folder, const char *name, bool is_folder, void *files) {
+static status_t require_listed(const char *folder, const char *name, bool is_folder, void *files) {
     const char *listed;
     json_t *unused;
     json_object_foreach((json_t *)files, listed, unused) {
@@ -110,7 +111,7 @@ static status require_listed(const char *folder, const char *name, bool is_folde
                 folder, name);
 }
 
-static status require_no_loss(const char *folder, const json_t *manifest, holdings successor) {
+static status_t require_no_loss(const char *folder, const json_t *manifest, holdings_t successor) {
     const bool loses_weights =
         !(successor & HOLDS_WEIGHTS) && json_array_size(json_object_get(manifest, "tensors"));
     const bool loses_kernels =
@@ -121,7 +122,7 @@ static status require_no_loss(const char *folder, const json_t *manifest, holdin
     return OK;
 }
 
-static status judge_folder(const char *folder, holdings successor) {
+static status_t judge_folder(const char *folder, holdings_t successor) {
     struct stat facts, here;
     if (lstat(folder, &facts) != 0)
         return errno == ENOENT
@@ -133,7 +134,7 @@ static status judge_folder(const char *folder, holdings successor) {
         return FAIL(BAD_INPUT,
                     "a bundle cannot replace the working folder; give -o a folder of its own");
     json_auto_t *manifest = NULL;
-    const status outcome = manifest_read(folder, &manifest);
+    const status_t outcome = manifest_read(folder, &manifest);
     if (is_too_new(manifest))
         return outcome;
     const bool is_bundle = outcome == OK;
@@ -149,12 +150,12 @@ static bool is_same_state(const struct stat *a, const struct stat *b) {
 }
 
 /* Another run may swap the folder meanwhile, so a refusal counts only if it has stood still. */
-status require_replaceable(const char *folder, holdings successor) {
+status_t require_replaceable(const char *folder, holdings_t successor) {
     enum { MOST_TRIES = 16 };
     for (int tries = 1;; tries++) {
         struct stat before = {0}, after = {0};
         stat(folder, &before);
-        const status outcome = judge_folder(folder, successor);
+        const status_t outcome = judge_folder(folder, successor);
         stat(folder, &after);
         if (outcome == OK || tries == MOST_TRIES ||
             (after.st_ino && is_same_state(&before, &after)))

@@ -9,18 +9,18 @@
 
 /* Lists the files now in `folder`, and writes the manifest there. An exported library has no
  * tensors, and weights alone have no plans. */
-status manifest_write(const char *folder, const char *name, digest fingerprint, json_t *tensors,
-                      const kernel_library *library);
+status_t manifest_write(const char *folder, const char *name, digest_t fingerprint, json_t *tensors,
+                        const kernel_library_t *library);
 
-status manifest_read(const char *folder, json_t **manifest);
+status_t manifest_read(const char *folder, json_t **manifest);
 
 /* CHECK_FAILED if a listed file whose name begins with `prefix` is missing or has changed. */
-status manifest_check_files(const char *folder, const json_t *manifest, const char *prefix);
+status_t manifest_check_files(const char *folder, const json_t *manifest, const char *prefix);
 
-typedef enum { HOLDS_WEIGHTS = 1, HOLDS_KERNELS = 2, HOLDS_BOTH = 3 } holdings;
+typedef enum { HOLDS_WEIGHTS = 1, HOLDS_KERNELS = 2, HOLDS_BOTH = 3 } holdings_t;
 
 /* Succeeds if the path is free, an empty folder, or a bundle with nothing added to it that holds no
  * more than its successor will. */
-status require_replaceable(const char *folder, holdings successor);
+status_t require_replaceable(const char *folder, holdings_t successor);
 
 #endif

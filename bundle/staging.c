@@ -55,8 +55,8 @@ static bool clear_up(const void *scratch) {
     return put_back(scratch) && folder_remove(scratch);
 }
 
-static lock_outcome take_lock(const char *scratch, int *descriptor) {
-    path name;
+static lock_outcome_t take_lock(const char *scratch, int *descriptor) {
+    path_t name;
     *descriptor = path_printf(&name, "%s/" LOCK, scratch) == OK
                       ? open(name.text, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
                       : -1;
@@ -69,7 +69,7 @@ static void clear_if_abandoned(const char *parent, const char *scratch, const st
     if (facts->st_uid != geteuid())
         return;
     int lock;
-    path taken;
+    path_t taken;
     const bool is_taken = take_lock(scratch, &lock) == LOCK_HELD &&
                           scratch_name(parent, &taken) == OK && rename(scratch, taken.text) == 0;
     if (lock >= 0)
@@ -79,7 +79,7 @@ static void clear_if_abandoned(const char *parent, const char *scratch, const st
 }
 
 /* Through a link, it is the folder that is replaced and not the link. */
-static status locate(const char *given, path *destination, path *parent) {
+static status_t locate(const char *given, path_t *destination, path_t *parent) {
     if (!realpath(given, destination->text))
         TRY(path_printf(destination, "%s", given));
     path_folder(destination->text, parent);
@@ -87,12 +87,12 @@ static status locate(const char *given, path *destination, path *parent) {
 }
 
 void staging_sweep(const char *destination) {
-    path resolved, parent;
+    path_t resolved, parent;
     if (locate(destination, &resolved, &parent) == OK)
         scratch_sweep(parent.text, clear_if_abandoned);
 }
 
-static bool create_scratch(staging *stage) {
+static bool create_scratch(staging_t *stage) {
     for (int tries = 0; tries < MOST_TRIES; tries++) {
         if (folder_create(stage->scratch.text, 0700) != OK)
             return false;
@@ -106,9 +106,9 @@ static bool create_scratch(staging *stage) {
     return false;
 }
 
-status staging_begin(const char *destination, staging *out) {
-    *out = (staging){.lock = -1};
-    path parent, folder;
+status_t staging_begin(const char *destination, staging_t *out) {
+    *out = (staging_t){.lock = -1};
+    path_t parent, folder;
     TRY(locate(destination, &out->destination, &parent));
     TRY(folder_create(parent.text, 0777));
     TRY(scratch_name(parent.text, &out->scratch));
@@ -120,8 +120,8 @@ status staging_begin(const char *destination, staging *out) {
     return OK;
 }
 
-status staging_write(const staging *stage, const char *name, const void *bytes, size_t size) {
-    path file, parent;
+status_t staging_write(const staging_t *stage, const char *name, const void *bytes, size_t size) {
+    path_t file, parent;
     TRY(path_printf(&file, "%s/%s", stage->folder.text, name));
     path_folder(file.text, &parent);
     TRY(folder_create(parent.text, 0777));
@@ -129,9 +129,9 @@ status staging_write(const staging *stage, const char *name, const void *bytes, 
 }
 
 /* For network file systems, which cannot exchange. */
-static bool move_aside(const staging *stage) {
+static bool move_aside(const staging_t *stage) {
     const char *to = stage->destination.text, *slash = strrchr(to, '/');
-    path old, origin, way_back;
+    path_t old, origin, way_back;
     errno = ENAMETOOLONG;
     if (path_printf(&old, "%s/" OLD, stage->scratch.text) != OK ||
         path_printf(&origin, "%s/" ORIGIN, stage->scratch.text) != OK ||
@@ -145,7 +145,7 @@ static bool move_aside(const staging *stage) {
 }
 
 /* Leaves whatever is replaced in the scratch folder. */
-static bool swap_in(const staging *stage) {
+static bool swap_in(const staging_t *stage) {
     const char *from = stage->folder.text, *to = stage->destination.text;
     for (int tries = 0; rename(from, to) != 0; tries++) {
         if ((errno != ENOTEMPTY && errno != EEXIST) || tries == MOST_TRIES)
@@ -158,10 +158,10 @@ static bool swap_in(const staging *stage) {
     return true;
 }
 
-static status publish(const staging *stage) {
-    path lock;
+static status_t publish(const staging_t *stage) {
+    path_t lock;
     TRY(path_printf(&lock, "%s/" LOCK, stage->scratch.text));
-    const status flushed = flush_tree(stage->folder.text);
+    const status_t flushed = flush_tree(stage->folder.text);
     if (!scratch_is_named(stage->lock, lock.text))
         return FAIL(SYSTEM_ERROR, "%s was removed while %s was being built in it; run this again",
                     stage->scratch.text, stage->destination.text);
@@ -172,13 +172,13 @@ static status publish(const staging *stage) {
     return flush_name(stage->destination.text); /* before its predecessor is deleted */
 }
 
-status staging_publish(staging *stage) {
-    const status outcome = publish(stage);
+status_t staging_publish(staging_t *stage) {
+    const status_t outcome = publish(stage);
     staging_discard(stage);
     return outcome;
 }
 
-void staging_discard(staging *stage) {
+void staging_discard(staging_t *stage) {
     if (!stage->folder.text[0])
         return;
     if (stage->lock >= 0) /* first, since NFS cannot remove a file that is open */

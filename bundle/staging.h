@@ -8,24 +8,24 @@
 
 /* It must not be moved. */
 typedef struct {
-    path folder; /* that is being built; empty once it is gone */
-    path destination;
-    path scratch; /* holds the folder, and the lock */
+    path_t folder; /* that is being built; empty once it is gone */
+    path_t destination;
+    path_t scratch; /* holds the folder, and the lock */
     int lock;
-} staging;
+} staging_t;
 
 /* Clears up beside `destination` after runs that could not, as when the power failed. It may put a
  * bundle back there, so it comes before any look at that. */
 void staging_sweep(const char *destination);
 
 /* One at a time in a process, from its main thread. */
-status staging_begin(const char *destination, staging *out);
+status_t staging_begin(const char *destination, staging_t *out);
 
 /* Writes a file at a path within the folder, creating what leads to it. */
-status staging_write(const staging *stage, const char *name, const void *bytes, size_t size);
+status_t staging_write(const staging_t *stage, const char *name, const void *bytes, size_t size);
 
 /* Whatever was at the destination is deleted, once its successor is on the disk. */
-status staging_publish(staging *stage);
-void staging_discard(staging *stage);
+status_t staging_publish(staging_t *stage);
+void staging_discard(staging_t *stage);
 
 #endif

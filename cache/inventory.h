@@ -8,20 +8,20 @@
 #include "cache/store.h"
 
 typedef struct {
-    entry_kind kind;
-    digest key;
+    entry_kind_t kind;
+    digest_t key;
     size_t size;
     time_t used;
-} cache_item;
+} cache_item_t;
 
 /* By kind, and then by key. */
 typedef struct {
     size_t count;
-    cache_item *items;
-} inventory;
+    cache_item_t *items;
+} inventory_t;
 
 /* A cache that does not exist is empty. */
-status inventory_take(const cache *store, inventory *out);
-void inventory_free(inventory *subject);
+status_t inventory_take(const cache_t *store, inventory_t *out);
+void inventory_free(inventory_t *subject);
 
 #endif

@@ -4,9 +4,9 @@
 #include "base/memory_limit.h"
 #include "config.h"
 
-static digest object_key(const toolchain *tools, const library_plan *plan, size_t unit) {
-    const buffer *source = &plan->draft.sources[unit];
-    digest key = digest_with(tools->compiler.identity, source->data, source->size);
+static digest_t object_key(const toolchain_t *tools, const library_plan_t *plan, size_t unit) {
+    const buffer_t *source = &plan->draft.sources[unit];
+    digest_t key = digest_with(tools->compiler.identity, source->data, source->size);
     key = digest_with_text(key, PACKAGE_VERSION); /* for the options that backends add */
     for (const char *const *flag = plan->arch->compiler_flags; *flag; flag++)
         key = digest_with_text(key, *flag);
@@ -14,15 +14,15 @@ static digest object_key(const toolchain *tools, const library_plan *plan, size_
 }
 
 /* CHECK_FAILED would be cached as the kernel's fault, and outlast the limit. */
-static status compile_unit(const toolchain *tools, library_plan *plan, size_t unit) {
-    const status outcome =
+static status_t compile_unit(const toolchain_t *tools, library_plan_t *plan, size_t unit) {
+    const status_t outcome =
         tools->backend->compile(&plan->draft, unit, plan->arch, &plan->objects[unit]);
     return outcome == CHECK_FAILED && is_near_memory_limit() ? SYSTEM_ERROR : outcome;
 }
 
-status compile_plan(toolchain *tools, library_plan *plan) {
+status_t compile_plan(toolchain_t *tools, library_plan_t *plan) {
     for (size_t unit = 0; unit < plan->draft.unit_count; unit++) {
-        const digest key = object_key(tools, plan, unit);
+        const digest_t key = object_key(tools, plan, unit);
         if (cache_get(tools->store, CACHED_OBJECT, key, &plan->objects[unit]) &&
             (!tools->backend->is_whole || tools->backend->is_whole(&plan->objects[unit])))
             continue;
@@ -34,7 +34,7 @@ status compile_plan(toolchain *tools, library_plan *plan) {
     return OK;
 }
 
-status forget_objects(toolchain *tools, const library_plan *plan) {
+status_t forget_objects(toolchain_t *tools, const library_plan_t *plan) {
     for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
         TRY(cache_remove(tools->store, CACHED_OBJECT, object_key(tools, plan, unit)));
     return OK;

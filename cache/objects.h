@@ -6,16 +6,16 @@
 #include "jit/backend.h"
 
 typedef struct {
-    cache *store;
-    const backend *backend;
-    compiler_facts compiler;
+    cache_t *store;
+    const backend_t *backend;
+    compiler_facts_t compiler;
     atomic_size_t compilations; /* how many objects were not found */
-} toolchain;
+} toolchain_t;
 
 /* Fills the plan's objects from its draft. */
-status compile_plan(toolchain *tools, library_plan *plan);
+status_t compile_plan(toolchain_t *tools, library_plan_t *plan);
 
 /* Takes them out of the cache, so that they will be compiled again. */
-status forget_objects(toolchain *tools, const library_plan *plan);
+status_t forget_objects(toolchain_t *tools, const library_plan_t *plan);
 
 #endif

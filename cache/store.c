@@ -21,7 +21,7 @@ typedef struct {
     char checksum[32]; /* of all that follows */
     uint32_t version, kind;
     char key[32]; /* so that a file under the wrong name is a miss */
-} entry_header;
+} entry_header_t;
 
 static const char *const folders[] = {[CACHED_OBJECT] = "objects",
                                       [CACHED_SEARCH] = "searches",
@@ -29,7 +29,7 @@ static const char *const folders[] = {[CACHED_OBJECT] = "objects",
                                       [CACHED_CHOICE] = "choices",
                                       [CACHED_GATE] = "gates"};
 
-const char *entry_kind_name(entry_kind kind) {
+const char *entry_kind_name(entry_kind_t kind) {
     return folders[kind];
 }
 
@@ -44,7 +44,7 @@ void cache_allow_sharing(void) {
     is_sharing_allowed = true;
 }
 
-static status read_sharing(bool *out) {
+static status_t read_sharing(bool *out) {
     const char *value = setting("OPSCOPE_SHARED_CACHE");
     if (value && strcmp(value, "0") != 0 && strcmp(value, "1") != 0)
         return FAIL(BAD_INPUT, "OPSCOPE_SHARED_CACHE is '%s'; set it to 1 or 0", value);
@@ -52,7 +52,7 @@ static status read_sharing(bool *out) {
     return OK;
 }
 
-static status find_folder(const char *folder, path *out) {
+static status_t find_folder(const char *folder, path_t *out) {
     if (folder || (folder = setting("OPSCOPE_CACHE_DIR")))
         return path_printf(out, "%s", folder);
     if ((folder = setting("XDG_CACHE_HOME")))
@@ -63,11 +63,11 @@ static status find_folder(const char *folder, path *out) {
     return OK;
 }
 
-static status kind_path(const cache *store, size_t kind, path *out) {
+static status_t kind_path(const cache_t *store, size_t kind, path_t *out) {
     return path_printf(out, "%s/%s", store->folder.text, folders[kind]);
 }
 
-static status with_remedy(status privacy) {
+static status_t with_remedy(status_t privacy) {
     if (privacy == OK)
         return OK;
     return FAIL(privacy,
@@ -77,10 +77,10 @@ static status with_remedy(status privacy) {
                 failure_message());
 }
 
-static status require_private_cache(const cache *store) {
+static status_t require_private_cache(const cache_t *store) {
     TRY(with_remedy(require_private_folder(store->folder.text)));
     for (size_t kind = 0; kind < ENTRY_KINDS; kind++) {
-        path folder;
+        path_t folder;
         TRY(kind_path(store, kind, &folder));
         TRY(with_remedy(require_private_folder(folder.text)));
         TRY(with_remedy(require_private_entries(folder.text)));
@@ -88,8 +88,8 @@ static status require_private_cache(const cache *store) {
     return OK;
 }
 
-status cache_open(const char *folder, cache *out) {
-    *out = (cache){0};
+status_t cache_open(const char *folder, cache_t *out) {
+    *out = (cache_t){0};
     TRY(read_sharing(&out->is_shared));
     TRY(find_folder(folder, &out->folder));
     char *text = out->folder.text; /* a final slash would hide that it is a link */
@@ -100,30 +100,30 @@ status cache_open(const char *folder, cache *out) {
     if (!out->is_shared)
         TRY(require_private_cache(out));
     for (size_t kind = 0; kind < ENTRY_KINDS; kind++) {
-        path entries;
+        path_t entries;
         TRY(kind_path(out, kind, &entries));
         scratch_sweep(entries.text, NULL);
     }
     return OK;
 }
 
-status cache_open_foreign(const char *folder, cache *out) {
-    *out = (cache){.is_shared = true};
+status_t cache_open_foreign(const char *folder, cache_t *out) {
+    *out = (cache_t){.is_shared = true};
     return path_printf(&out->folder, "%s", folder);
 }
 
-static digest checksum_of(const buffer *entry) {
-    const size_t start = offsetof(entry_header, version);
+static digest_t checksum_of(const buffer_t *entry) {
+    const size_t start = offsetof(entry_header_t, version);
     return digest_of(entry->data + start, entry->size - start);
 }
 
-static status entry_path(const cache *store, entry_kind kind, digest key, path *out) {
+static status_t entry_path(const cache_t *store, entry_kind_t kind, digest_t key, path_t *out) {
     return path_printf(out, "%s/%s/%s", store->folder.text, folders[kind], key.hex);
 }
 
 /* Whoever can write to a folder above the cache can put another in its place at any time, but
  * cannot make a file of this user's. So it is the open file that is judged. */
-static bool is_trusted(const cache *store, const char *name, const struct stat *facts) {
+static bool is_trusted(const cache_t *store, const char *name, const struct stat *facts) {
     static atomic_bool has_warned;
     if (store->is_shared || with_remedy(require_private(name, facts)) == OK)
         return true;
@@ -132,15 +132,15 @@ static bool is_trusted(const cache *store, const char *name, const struct stat *
     return false;
 }
 
-entry_state cache_examine(const cache *store, entry_kind kind, digest key, buffer *out) {
-    path name;
+entry_state_t cache_examine(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out) {
+    path_t name;
     struct stat facts;
-    SCOPED(buffer_free) buffer entry = {0};
+    SCOPED(buffer_free) buffer_t entry = {0};
     if (!store->folder.text[0] || entry_path(store, kind, key, &name) != OK ||
         file_read_with_facts(name.text, &entry, &facts) != OK ||
         !is_trusted(store, name.text, &facts))
         return ENTRY_MISSING;
-    entry_header found;
+    entry_header_t found;
     if (entry.size < sizeof found)
         return ENTRY_DAMAGED;
     memcpy(&found, entry.data, sizeof found);
@@ -156,8 +156,8 @@ entry_state cache_examine(const cache *store, entry_kind kind, digest key, buffe
     return out->failed ? ENTRY_MISSING : ENTRY_WHOLE;
 }
 
-bool cache_get(const cache *store, entry_kind kind, digest key, buffer *out) {
-    path name;
+bool cache_get(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out) {
+    path_t name;
     if (cache_examine(store, kind, key, out) != ENTRY_WHOLE ||
         entry_path(store, kind, key, &name) != OK)
         return false;
@@ -165,7 +165,7 @@ bool cache_get(const cache *store, entry_kind kind, digest key, buffer *out) {
     return true;
 }
 
-static status create_root(const cache *store) {
+static status_t create_root(const cache_t *store) {
     if (store->is_shared)
         return folder_create(store->folder.text, 0777);
     TRY(folder_create(store->folder.text, 0700));
@@ -174,69 +174,70 @@ static status create_root(const cache *store) {
 
 /* All in a shared cache takes the group and permissions of its root, since one member's umask
  * would shut out the others. */
-static status create_kind(const cache *store, entry_kind kind, file_access *for_entries) {
-    path folder;
+static status_t create_kind(const cache_t *store, entry_kind_t kind, file_access_t *for_entries) {
+    path_t folder;
     TRY(kind_path(store, kind, &folder));
     TRY(create_root(store));
     TRY(folder_create(folder.text, 0700));
-    *for_entries = (file_access){0600, (gid_t)-1};
+    *for_entries = (file_access_t){0600, (gid_t)-1};
     if (!store->is_shared)
         return with_remedy(require_private_folder(folder.text));
     struct stat root, facts;
     if (stat(store->folder.text, &root) != 0 || lstat(folder.text, &facts) != 0)
         return FAIL(SYSTEM_ERROR, "cannot examine %s: %s", folder.text, strerror(errno));
     const mode_t mode = (root.st_mode & (ACCESSPERMS | S_ISGID)) | S_IRWXU;
-    *for_entries = (file_access){mode & DEFFILEMODE, root.st_gid};
+    *for_entries = (file_access_t){mode & DEFFILEMODE, root.st_gid};
     if (S_ISDIR(facts.st_mode) && facts.st_uid == geteuid() &&
         ((facts.st_mode & ALLPERMS) != mode || facts.st_gid != root.st_gid)) {
         const int opened = open(folder.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (opened >= 0) {
-            file_grant(opened, (file_access){mode, root.st_gid});
+            file_grant(opened, (file_access_t){mode, root.st_gid});
             close(opened);
         }
     }
     return OK;
 }
 
-status cache_write(const cache *store, entry_kind kind, digest key, const buffer *content) {
-    entry_header header = {.version = ENTRY_VERSION, .kind = kind};
+status_t cache_write(const cache_t *store, entry_kind_t kind, digest_t key,
+                     const buffer_t *content) {
+    entry_header_t header = {.version = ENTRY_VERSION, .kind = kind};
     memcpy(header.magic, ENTRY_MAGIC, sizeof header.magic);
     memcpy(header.key, key.hex, sizeof header.key);
-    SCOPED(buffer_free) buffer entry = {0};
+    SCOPED(buffer_free) buffer_t entry = {0};
     buffer_append(&entry, &header, sizeof header);
     buffer_append(&entry, content->data, content->size);
     TRY(buffer_status(&entry));
-    memcpy(entry.data + offsetof(entry_header, checksum), checksum_of(&entry).hex,
+    memcpy(entry.data + offsetof(entry_header_t, checksum), checksum_of(&entry).hex,
            sizeof header.checksum);
-    file_access access;
+    file_access_t access;
     TRY(create_kind(store, kind, &access));
-    path name;
+    path_t name;
     TRY(entry_path(store, kind, key, &name));
     return file_replace(name.text, &access, entry.data, entry.size);
 }
 
-void cache_put(cache *store, entry_kind kind, digest key, const buffer *content) {
+void cache_put(cache_t *store, entry_kind_t kind, digest_t key, const buffer_t *content) {
     if (store->folder.text[0] && cache_write(store, kind, key, content) != OK &&
         !atomic_exchange(&store->has_warned, true))
         log_warning("%s; this run's work will not be cached", failure_message());
 }
 
-json_t *cache_get_json(const cache *store, entry_kind kind, digest key) {
-    SCOPED(buffer_free) buffer text = {0};
+json_t *cache_get_json(const cache_t *store, entry_kind_t kind, digest_t key) {
+    SCOPED(buffer_free) buffer_t text = {0};
     return cache_get(store, kind, key, &text) ? json_loadb(text.data, text.size, 0, NULL) : NULL;
 }
 
-void cache_put_json(cache *store, entry_kind kind, digest key, const json_t *value) {
-    SCOPED(buffer_free) buffer text = {0};
+void cache_put_json(cache_t *store, entry_kind_t kind, digest_t key, const json_t *value) {
+    SCOPED(buffer_free) buffer_t text = {0};
     if (json_append(value, &text) == OK)
         cache_put(store, kind, key, &text);
 }
 
-status cache_require_writable(const cache *store) {
+status_t cache_require_writable(const cache_t *store) {
     if (!store->folder.text[0])
         return FAIL(BAD_INPUT, "this needs a cache; give --cache-dir");
     TRY(create_root(store));
-    path within;
+    path_t within;
     TRY(path_printf(&within, "%s/.", store->folder.text));
     if (access(within.text, W_OK) != 0)
         return FAIL(SYSTEM_ERROR, "cannot write in %s: %s; give another --cache-dir",
@@ -244,8 +245,8 @@ status cache_require_writable(const cache *store) {
     return OK;
 }
 
-status cache_remove(const cache *store, entry_kind kind, digest key) {
-    path name;
+status_t cache_remove(const cache_t *store, entry_kind_t kind, digest_t key) {
+    path_t name;
     TRY(entry_path(store, kind, key, &name));
     if (store->folder.text[0] && unlink(name.text) != 0 && errno != ENOENT)
         return FAIL(SYSTEM_ERROR, "cannot remove %s: %s", name.text, strerror(errno));

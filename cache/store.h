@@ -13,17 +13,17 @@
 #include "base/files.h"
 #include "base/json.h"
 
-typedef enum { CACHED_OBJECT, CACHED_SEARCH, CACHED_SEED, CACHED_CHOICE, CACHED_GATE } entry_kind;
+typedef enum { CACHED_OBJECT, CACHED_SEARCH, CACHED_SEED, CACHED_CHOICE, CACHED_GATE } entry_kind_t;
 enum { ENTRY_KINDS = CACHED_GATE + 1 };
 
 /* Its folder: "objects", "searches" and so on. */
-const char *entry_kind_name(entry_kind kind);
+const char *entry_kind_name(entry_kind_t kind);
 
 typedef struct {
-    path folder; /* empty if there is nowhere to keep one */
+    path_t folder; /* empty if there is nowhere to keep one */
     bool is_shared;
     atomic_bool has_warned;
-} cache;
+} cache_t;
 
 /* For the whole process, as $OPSCOPE_SHARED_CACHE=1 does. */
 void cache_allow_sharing(void);
@@ -31,28 +31,29 @@ void cache_allow_sharing(void);
 /* A NULL folder means $OPSCOPE_CACHE_DIR, else $XDG_CACHE_HOME/opscope, else ~/.cache/opscope. One
  * that others can write to is BAD_INPUT, unless sharing is allowed. What killed runs left in it is
  * removed. */
-status cache_open(const char *folder, cache *out);
+status_t cache_open(const char *folder, cache_t *out);
 
 /* Anyone's cache, as it is, for reading entries that hold no code. */
-status cache_open_foreign(const char *folder, cache *out);
+status_t cache_open_foreign(const char *folder, cache_t *out);
 
 /* Replaces the content of `out`, and marks the entry as used. */
-bool cache_get(const cache *store, entry_kind kind, digest key, buffer *out);
-void cache_put(cache *store, entry_kind kind, digest key, const buffer *content);
+bool cache_get(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out);
+void cache_put(cache_t *store, entry_kind_t kind, digest_t key, const buffer_t *content);
 
 /* NULL is a miss. */
-json_t *cache_get_json(const cache *store, entry_kind kind, digest key);
-void cache_put_json(cache *store, entry_kind kind, digest key, const json_t *value);
+json_t *cache_get_json(const cache_t *store, entry_kind_t kind, digest_t key);
+void cache_put_json(cache_t *store, entry_kind_t kind, digest_t key, const json_t *value);
 
 /* The rest is for those whose work is the cache itself, and to whom trouble with it matters. */
 
-status cache_require_writable(const cache *store);
+status_t cache_require_writable(const cache_t *store);
 
-typedef enum { ENTRY_WHOLE, ENTRY_MISSING, ENTRY_DAMAGED, ENTRY_TOO_NEW } entry_state;
+typedef enum { ENTRY_WHOLE, ENTRY_MISSING, ENTRY_DAMAGED, ENTRY_TOO_NEW } entry_state_t;
 
-entry_state cache_examine(const cache *store, entry_kind kind, digest key, buffer *out);
-status cache_write(const cache *store, entry_kind kind, digest key, const buffer *content);
+entry_state_t cache_examine(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out);
+status_t cache_write(const cache_t *store, entry_kind_t kind, digest_t key,
+                     const buffer_t *content);
 /* One that is already gone is no failure. */
-status cache_remove(const cache *store, entry_kind kind, digest key);
+status_t cache_remove(const cache_t *store, entry_kind_t kind, digest_t key);
 
 #endif

@@ -30,13 +30,13 @@ static void find_own_group(void) {
         own_group = group;
 }
 
-static status require_own(const char *name, const struct stat *facts) {
+static status_t require_own(const char *name, const struct stat *facts) {
     if (facts->st_uid != geteuid() && facts->st_uid != 0)
         return FAIL(BAD_INPUT, "%s belongs to another user (%u)", name, facts->st_uid);
     return OK;
 }
 
-status require_private(const char *name, const struct stat *facts) {
+status_t require_private(const char *name, const struct stat *facts) {
     TRY(require_own(name, facts));
     if (facts->st_mode & S_IWOTH)
         return FAIL(BAD_INPUT, "anyone can write to %s", name);
@@ -52,7 +52,7 @@ status require_private(const char *name, const struct stat *facts) {
     return OK;
 }
 
-status require_private_folder(const char *name) {
+status_t require_private_folder(const char *name) {
     struct stat facts;
     if (lstat(name, &facts) == 0 && S_ISLNK(facts.st_mode))
         TRY(require_own(name, &facts));
@@ -60,15 +60,15 @@ status require_private_folder(const char *name) {
 }
 
 /* The cache's own folders are closed, so this costs a large one nothing. */
-status require_private_entries(const char *folder) {
+status_t require_private_entries(const char *folder) {
     struct stat facts;
     const bool is_open = stat(folder, &facts) == 0 && facts.st_mode & (S_IXGRP | S_IXOTH);
     DIR *listing = is_open ? opendir(folder) : NULL;
     if (!listing)
         return OK;
-    status outcome = OK;
+    status_t outcome = OK;
     for (const struct dirent *entry; outcome == OK && (entry = readdir(listing));) {
-        path name;
+        path_t name;
         outcome = path_printf(&name, "%s/%s", folder, entry->d_name);
         if (outcome == OK && entry->d_name[0] != '.' && stat(name.text, &facts) == 0)
             outcome = require_private(name.text, &facts);

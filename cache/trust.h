@@ -5,13 +5,13 @@
 #include "base/files.h"
 
 /* BAD_INPUT says who could. `facts` are those of the file or folder `name`. */
-status require_private(const char *name, const struct stat *facts);
+status_t require_private(const char *name, const struct stat *facts);
 
 /* The same for a folder, and for the link that leads to it if it is one. One that cannot be
  * examined passes, since nothing is believed of an entry until that has passed too. */
-status require_private_folder(const char *name);
+status_t require_private_folder(const char *name);
 
 /* The same for the entries in a folder that others can enter. */
-status require_private_entries(const char *folder);
+status_t require_private_entries(const char *folder);
 
 #endif

@@ -10,43 +10,43 @@
 #include "weights/files/tensor_rows.h"
 #include "weights/layout/store.h"
 
-static status require_one(const opened_bundle *bundle) {
+static status_t require_one(const opened_bundle_t *bundle) {
     if (bundle->count > 1)
         return FAIL(BAD_INPUT, "%zu tensors of %s are selected; pick one with --name, such as '%s'",
                     bundle->count, bundle->folder, op_name(bundle->ops[0]));
     return OK;
 }
 
-static const char *place_of(const opened_bundle *bundle) {
+static const char *place_of(const opened_bundle_t *bundle) {
     return bundle->where.device.is_simulated ? "the simulator" : "this device";
 }
 
-static status multiply(const opened_bundle *bundle, const matrix *x, matrix *y) {
+static status_t multiply(const opened_bundle_t *bundle, const matrix_t *x, matrix_t *y) {
     const opscope_op *op = bundle->ops[0];
     TRY(matrix_create(x->rows, op->rows, y));
     if (x->rows == 0)
         return OK;
-    return harness_call(&bundle->where, op, &(call){.m = x->rows, .x = x->values}, y->owned);
+    return harness_call(&bundle->where, op, &(call_t){.m = x->rows, .x = x->values}, y->owned);
 }
 
-static bool is_finite(const matrix *values) {
+static bool is_finite(const matrix_t *values) {
     for (size_t i = 0; i < values->rows * values->cols; i++)
         if (!isfinite(values->values[i]))
             return false;
     return true;
 }
 
-status bundle_multiply(const opened_bundle *bundle, const char *input, const char *output,
-                       json_t **report, buffer *text) {
+status_t bundle_multiply(const opened_bundle_t *bundle, const char *input, const char *output,
+                         json_t **report, buffer_t *text) {
     TRY(require_one(bundle));
     const opscope_op *op = bundle->ops[0];
-    SCOPED(tensor_file_close) tensor_file file = {0};
+    SCOPED(tensor_file_close) tensor_file_t file = {0};
     TRY(tensor_file_open(input, NULL, &file));
     if (file.count != 1)
         return FAIL(BAD_INPUT, "%s holds %zu tensors; the input must be one", input, file.count);
-    stored_tensor shape = file.tensors[0];
-    SCOPED(matrix_free) matrix x = {0};
-    SCOPED(matrix_free) matrix y = {0};
+    stored_tensor_t shape = file.tensors[0];
+    SCOPED(matrix_free) matrix_t x = {0};
+    SCOPED(matrix_free) matrix_t y = {0};
     TRY(about(input, tensor_load(&shape, &x)));
     if (shape.rank == 0 || x.cols != op->cols)
         return FAIL(BAD_INPUT, "%s has rows of %zu values, but '%s' takes rows of %zu", input,
@@ -63,12 +63,12 @@ status bundle_multiply(const opened_bundle *bundle, const char *input, const cha
     return OK;
 }
 
-status bundle_decode(const opened_bundle *bundle, const char *output, json_t **report,
-                     buffer *text) {
+status_t bundle_decode(const opened_bundle_t *bundle, const char *output, json_t **report,
+                       buffer_t *text) {
     TRY(require_one(bundle));
     const opscope_op *op = bundle->ops[0];
-    SCOPED(encoded_free) encoded tensor = {0};
-    SCOPED(matrix_free) matrix weights = {0};
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    SCOPED(matrix_free) matrix_t weights = {0};
     TRY(weights_unpack(op->file, op->record, &tensor));
     TRY(encoded_decode(&tensor, &weights));
     TRY(npy_write(output, (const size_t[]){op->rows, op->cols}, 2, weights.values));
@@ -91,7 +91,7 @@ static json_t *verified_architectures(json_t *outcomes) {
     return names;
 }
 
-status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text) {
+status_t bundle_verify(const opened_bundle_t *bundle, json_t **report, buffer_t *text) {
     json_auto_t *outcomes = json_object();
     for (size_t i = 0; i < bundle->count; i++) {
         const opscope_op *op = bundle->ops[i];

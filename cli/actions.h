@@ -5,10 +5,10 @@
 #include "cli/opened.h"
 
 /* Each gives a report to print as JSON, and appends the same for people to `text`. */
-status bundle_multiply(const opened_bundle *bundle, const char *input, const char *output,
-                       json_t **report, buffer *text);
-status bundle_decode(const opened_bundle *bundle, const char *output, json_t **report,
-                     buffer *text);
-status bundle_verify(const opened_bundle *bundle, json_t **report, buffer *text);
+status_t bundle_multiply(const opened_bundle_t *bundle, const char *input, const char *output,
+                         json_t **report, buffer_t *text);
+status_t bundle_decode(const opened_bundle_t *bundle, const char *output, json_t **report,
+                       buffer_t *text);
+status_t bundle_verify(const opened_bundle_t *bundle, json_t **report, buffer_t *text);
 
 #endif

@@ -24,8 +24,8 @@ static const json_t *listed_kernel(const json_t *tensor, const opscope_info *inf
 }
 
 /* Speed does not depend on values, so `known` keeps the times of each signature for the next. */
-static status time_op(const opened_bundle *bundle, const opscope_op *op, const batch_list *batches,
-                      json_t *known, const json_t **times) {
+static status_t time_op(const opened_bundle_t *bundle, const opscope_op *op,
+                        const batch_list_t *batches, json_t *known, const json_t **times) {
     const char *signature = op->plans[0]->signature;
     *times = json_object_get(known, signature);
     if (*times)
@@ -44,30 +44,30 @@ static status time_op(const opened_bundle *bundle, const opscope_op *op, const b
                : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static status list_kernels(const opened_bundle *bundle, const opscope_op *op,
-                           const batch_list *batches, const json_t *times, json_t *tensor) {
-    const device *used = &bundle->where.device;
+static status_t list_kernels(const opened_bundle_t *bundle, const opscope_op *op,
+                             const batch_list_t *batches, const json_t *times, json_t *tensor) {
+    const device_t *used = &bundle->where.device;
     json_t *kernels = json_array();
     for (size_t i = 0; i < batches->count; i++) {
         const opscope_info info = describe_op(op, batches->sizes[i]);
         const json_t *listed = listed_kernel(tensor, &info);
-        kernel_facts facts = {.target = bundle->target->name,
-                              .arch = info.arch,
-                              .device = used->name,
-                              .driver = json_string_value(json_object_get(listed, "driver")),
-                              .remark = json_string_value(json_object_get(listed, "remark")),
-                              .kernel = info.kernel,
-                              .io_type = info.io_type,
-                              .rows = info.rows,
-                              .cols = info.cols,
-                              .batch = batches->sizes[i],
-                              .threads = op->threads,
-                              .weight_bytes = info.weight_bytes,
-                              .output_error = json_number_of(listed, "output_error"),
-                              .seconds = json_real_value(json_array_get(times, i)),
-                              .verified = listed ? json_text_of(listed, "verified") : "none",
-                              .was_measured = !used->is_simulated,
-                              .was_cached = true};
+        kernel_facts_t facts = {.target = bundle->target->name,
+                                .arch = info.arch,
+                                .device = used->name,
+                                .driver = json_string_value(json_object_get(listed, "driver")),
+                                .remark = json_string_value(json_object_get(listed, "remark")),
+                                .kernel = info.kernel,
+                                .io_type = info.io_type,
+                                .rows = info.rows,
+                                .cols = info.cols,
+                                .batch = batches->sizes[i],
+                                .threads = op->threads,
+                                .weight_bytes = info.weight_bytes,
+                                .output_error = json_number_of(listed, "output_error"),
+                                .seconds = json_real_value(json_array_get(times, i)),
+                                .verified = listed ? json_text_of(listed, "verified") : "none",
+                                .was_measured = !used->is_simulated,
+                                .was_cached = true};
         name_append(&facts.activations, "%s", info.activations);
         json_array_append_new(kernels, kernel_facts_to_json(&facts));
     }
@@ -77,10 +77,11 @@ static status list_kernels(const opened_bundle *bundle, const opscope_op *op,
     return OK;
 }
 
-static status add_sweeps(const opened_bundle *bundle, const batch_list *batches, json_t *report) {
-    sweep_time times[MOST_LISTED_BATCHES];
+static status_t add_sweeps(const opened_bundle_t *bundle, const batch_list_t *batches,
+                           json_t *report) {
+    sweep_time_t times[MOST_LISTED_BATCHES];
     for (size_t i = 0; i < batches->count; i++)
-        times[i] = (sweep_time){NAN, NAN};
+        times[i] = (sweep_time_t){NAN, NAN};
     log_activity("sweeping %zu tensors", bundle->count);
     if (!bundle->where.device.is_simulated)
         TRY(time_sweeps(&bundle->where, bundle->ops, bundle->count, batches->sizes, batches->count,
@@ -105,8 +106,8 @@ static status add_sweeps(const opened_bundle *bundle, const batch_list *batches,
                                                               : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status bundle_bench(const opened_bundle *bundle, const batch_list *batches, json_t **report,
-                    buffer *text) {
+status_t bundle_bench(const opened_bundle_t *bundle, const batch_list_t *batches, json_t **report,
+                      buffer_t *text) {
     *report = bundle_report(bundle);
     json_auto_t *known = json_object();
     for (size_t i = 0; i < bundle->count; i++) {

@@ -18,19 +18,19 @@ typedef enum {
     PRUNING = 16,
     EXPORTING = 32,
     ANY_COMMAND = 64
-} option_group;
+} option_group_t;
 
-typedef enum { NO_OPERANDS, KEYS, SOME_KEYS, FOLDERS } operand_kind;
+typedef enum { NO_OPERANDS, KEYS, SOME_KEYS, FOLDERS } operand_kind_t;
 
 typedef struct {
     const char *name, *usage;
     unsigned groups;
-    operand_kind operands;
-    status (*run)(stock *self, json_t *report);
-    void (*summarize)(const json_t *report, buffer *out);
-} command;
+    operand_kind_t operands;
+    status_t (*run)(stock_t *self, json_t *report);
+    void (*summarize)(const json_t *report, buffer_t *out);
+} command_t;
 
-static const command commands[] = {
+static const command_t commands[] = {
     {"list", "list the searches, and how much room the cache takes", FILTER, KEYS, stock_list,
      summarize_listing},
     {"show", "show searches in full, with every candidate's time", FILTER, SOME_KEYS, stock_show,
@@ -47,49 +47,49 @@ static const command commands[] = {
      FILTER | TESTING | EXPORTING, KEYS, stock_export, summarize_export}};
 
 typedef struct {
-    stock_options stock;
-    batch_list batches;
+    stock_options_t stock;
+    batch_list_t batches;
     bool shares_cache;
-} arguments;
+} arguments_t;
 
-static void arguments_free(arguments *given) {
-    search_filter *filter = &given->stock.filter;
-    text_list *const lists[] = {&filter->keys,
-                                &filter->targets,
-                                &filter->architectures,
-                                &filter->formats,
-                                &filter->shapes,
-                                &filter->io_types,
-                                &given->stock.shop.targets,
-                                &given->stock.shop.architectures,
-                                &given->stock.sources,
-                                NULL};
-    for (text_list *const *each = lists; *each; each++)
+static void arguments_free(arguments_t *given) {
+    search_filter_t *filter = &given->stock.filter;
+    text_list_t *const lists[] = {&filter->keys,
+                                  &filter->targets,
+                                  &filter->architectures,
+                                  &filter->formats,
+                                  &filter->shapes,
+                                  &filter->io_types,
+                                  &given->stock.shop.targets,
+                                  &given->stock.shop.architectures,
+                                  &given->stock.sources,
+                                  NULL};
+    for (text_list_t *const *each = lists; *each; each++)
         text_list_free(*each);
 }
 
-static status parse_shapes(const char *text, void *list) {
-    SCOPED(text_list_free) text_list words = {0};
+static status_t parse_shapes(const char *text, void *list) {
+    SCOPED(text_list_free) text_list_t words = {0};
     TRY(parse_comma_list(text, &words));
     for (size_t i = 0; i < words.count; i++) {
-        raw_layout shape = {0};
+        raw_layout_t shape = {0};
         TRY(parse_shape(words.items[i], &shape));
         TRY(parse_text(shape_name(shape.rows, shape.cols).text, list));
     }
     return OK;
 }
 
-static status parse_targets(const char *text, void *into) {
-    text_list *list = into;
+static status_t parse_targets(const char *text, void *into) {
+    text_list_t *list = into;
     TRY(parse_comma_list(text, list));
-    const target *unused;
+    const target_t *unused;
     for (size_t i = 0; i < list->count; i++)
         TRY(target_find(list->items[i], &unused));
     return OK;
 }
 
-static status parse_architectures(const char *text, void *into) {
-    text_list *list = into;
+static status_t parse_architectures(const char *text, void *into) {
+    text_list_t *list = into;
     TRY(parse_comma_list(text, list));
     for (size_t i = 0; i < list->count; i++) {
         size_t place = 0;
@@ -102,17 +102,17 @@ static status parse_architectures(const char *text, void *into) {
     return OK;
 }
 
-static status parse_io_types(const char *text, void *list) {
+static status_t parse_io_types(const char *text, void *list) {
     opscope_type unused;
     TRY(parse_io_type(text, &unused));
     return parse_text(text, list);
 }
 
-static status parse_days(const char *text, void *into) {
+static status_t parse_days(const char *text, void *into) {
     return parse_real_number(text, into);
 }
 
-static status parse_size(const char *text, void *into) {
+static status_t parse_size(const char *text, void *into) {
     static const char units[] = "KMGT";
     char *end;
     const double number = strtod(text, &end);
@@ -127,13 +127,13 @@ static status parse_size(const char *text, void *into) {
 
 enum { MOST_OWN_OPTIONS = 32 };
 
-static void gather_options(unsigned groups, arguments *out, option *options) {
-    stock_options *own = &out->stock;
-    search_filter *filter = &own->filter;
-    workshop_options *shop = &own->shop;
+static void gather_options(unsigned groups, arguments_t *out, option_t *options) {
+    stock_options_t *own = &out->stock;
+    search_filter_t *filter = &own->filter;
+    workshop_options_t *shop = &own->shop;
     const struct {
         unsigned groups;
-        option row;
+        option_t row;
     } all[] = {
         {ANY_COMMAND,
          {"cache-dir", 0, "DIR", "the cache (~/.cache/opscope)", .text = &shop->cache_folder}},
@@ -204,7 +204,7 @@ static void gather_options(unsigned groups, arguments *out, option *options) {
             *options++ = all[i].row;
 }
 
-static status read_operands(const command *chosen, operands rest, stock_options *out) {
+static status_t read_operands(const command_t *chosen, operands_t rest, stock_options_t *out) {
     for (size_t i = 0; i < rest.count; i++) {
         const char *word = rest.items[i];
         if (chosen->operands != FOLDERS && (!*word || word[strspn(word, "0123456789abcdef")]))
@@ -223,18 +223,19 @@ static status read_operands(const command *chosen, operands rest, stock_options 
     return OK;
 }
 
-static status read_arguments(const command *chosen, int argc, char **argv, arguments *out) {
+static status_t read_arguments(const command_t *chosen, int argc, char **argv, arguments_t *out) {
     static const char *const operand_names[] = {
         [NO_OPERANDS] = "", [KEYS] = " [KEY]...", [SOME_KEYS] = " [KEY]...", [FOLDERS] = " DIR..."};
-    option options[MOST_OWN_OPTIONS] = {0};
+    option_t options[MOST_OWN_OPTIONS] = {0};
     gather_options(chosen->groups, out, options);
-    short_name name = {0}, usage = {0};
+    short_name_t name = {0}, usage = {0};
     name_append(&name, "opscope-cache %s", chosen->name);
     name_append(&usage, "Usage: %s [OPTION]...%s\n%c%s.", name.text,
                 operand_names[chosen->operands], chosen->usage[0] & ~' ', chosen->usage + 1);
-    operands rest;
-    TRY(parse_arguments(&(program){name.text, usage.text, options, chosen->operands ? SIZE_MAX : 0},
-                        argc, argv, &rest));
+    operands_t rest;
+    TRY(parse_arguments(
+        &(program_t){name.text, usage.text, options, chosen->operands ? SIZE_MAX : 0}, argc, argv,
+        &rest));
     if (out->shares_cache)
         cache_allow_sharing();
     out->stock.filter.admits_gpus = chosen->groups & EXPORTING;
@@ -247,53 +248,53 @@ static status read_arguments(const command *chosen, int argc, char **argv, argum
 }
 
 /* Answers --help and --version, and otherwise says what is amiss. */
-static status do_without_command(int argc, char **argv) {
-    SCOPED(buffer_free) buffer usage = {0};
+static status_t do_without_command(int argc, char **argv) {
+    SCOPED(buffer_free) buffer_t usage = {0};
     buffer_printf(&usage,
                   "Usage: opscope-cache COMMAND [OPTION]...\n"
                   "Looks after the cache of opscope-gen, and exports kernel libraries from it.\n"
                   "opscope-cache COMMAND --help lists a command's options.\n\nCommands:");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         buffer_printf(&usage, "\n  %-8s %s", commands[i].name, commands[i].usage);
-    operands rest;
+    operands_t rest;
     if (argc > 1 && argv[1][0] != '-')
         return FAIL(BAD_INPUT, "unknown command '%s'; see opscope-cache --help", argv[1]);
-    parse_arguments(&(program){"opscope-cache", buffer_text(&usage), &(option){0}, SIZE_MAX}, argc,
-                    argv, &rest);
+    parse_arguments(&(program_t){"opscope-cache", buffer_text(&usage), &(option_t){0}, SIZE_MAX},
+                    argc, argv, &rest);
     return FAIL(BAD_INPUT, "the command comes first: list, show, verify, prune, merge, key or "
                            "export; see opscope-cache --help");
 }
 
-static status run_command(const command *chosen, const stock_options *options, json_t *report,
-                          bool *has_findings) {
-    SCOPED(stock_close) stock opened = {0};
+static status_t run_command(const command_t *chosen, const stock_options_t *options, json_t *report,
+                            bool *has_findings) {
+    SCOPED(stock_close) stock_t opened = {0};
     TRY(stock_open(options, &opened));
     json_object_set_new(report, "cache", json_from_text(opened.store.folder.text));
     const size_t before = json_object_size(report);
-    const status outcome = chosen->run(&opened, report);
+    const status_t outcome = chosen->run(&opened, report);
     *has_findings = json_object_size(report) > before;
     return outcome;
 }
 
-static status run(int argc, char **argv, bool *owes_json) {
-    const command *chosen = commands;
+static status_t run(int argc, char **argv, bool *owes_json) {
+    const command_t *chosen = commands;
     while (chosen < commands + COUNT_OF(commands) &&
            (argc < 2 || strcmp(argv[1], chosen->name) != 0))
         chosen++;
     if (chosen == commands + COUNT_OF(commands))
         return do_without_command(argc, argv);
-    SCOPED(arguments_free) arguments given = {.stock = {.shop.threads = opscope_cpu_count(),
-                                                        .least_days = NAN,
-                                                        .largest_bytes = SIZE_MAX}};
+    SCOPED(arguments_free) arguments_t given = {.stock = {.shop.threads = opscope_cpu_count(),
+                                                          .least_days = NAN,
+                                                          .largest_bytes = SIZE_MAX}};
     TRY(read_arguments(chosen, argc - 1, argv + 1, &given));
     json_auto_t *report = json_pack("{s:i}", "version", REPORT_VERSION);
     bool has_findings = false;
-    const status outcome = run_command(chosen, &given.stock, report, &has_findings);
+    const status_t outcome = run_command(chosen, &given.stock, report, &has_findings);
     if (!has_findings)
         return outcome;
     if (outcome != OK)
         note_failure(&report);
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     chosen->summarize(report, &text);
     TRY(*owes_json ? print_json(report) : print_text(&text));
     *owes_json = false;
@@ -303,6 +304,6 @@ static status run(int argc, char **argv, bool *owes_json) {
 int main(int argc, char **argv) {
     serve_if_worker(argc, argv);
     bool owes_json = wants_json(argc, argv);
-    const status outcome = run(argc, argv, &owes_json);
+    const status_t outcome = run(argc, argv, &owes_json);
     return finish("opscope-cache", owes_json, outcome);
 }

@@ -6,10 +6,11 @@
 #include "device/target.h"
 #include "tuner/timing/speeds.h"
 
-static void add_device(const target *subject, const device *found, json_t *list, buffer *text) {
+static void add_device(const target_t *subject, const device_t *found, json_t *list,
+                       buffer_t *text) {
     json_t *names = json_array();
     buffer_printf(text, "%-6s %zu  %s:", subject->name, found->number, found->name);
-    for (const architecture *arch = subject->generator->architectures; arch->name; arch++) {
+    for (const architecture_t *arch = subject->generator->architectures; arch->name; arch++) {
         if (!subject->platform->runs(found, arch->features))
             continue;
         json_array_append_new(names, json_string(arch->name));
@@ -22,19 +23,19 @@ static void add_device(const target *subject, const device *found, json_t *list,
                                     "software", found->is_software, "architectures", names));
 }
 
-static void add_target(const target *subject, json_t *list, buffer *text) {
+static void add_target(const target_t *subject, json_t *list, buffer_t *text) {
     size_t count = 0;
-    for (device found; subject->platform->find_device(count, 0, &found) == OK; count++)
+    for (device_t found; subject->platform->find_device(count, 0, &found) == OK; count++)
         add_device(subject, &found, list, text);
     if (count == 0)
         log_note("%s: %s", subject->name, failure_message());
 }
 
-status print_devices(const text_list *targets, bool as_json) {
+status_t print_devices(const text_list_t *targets, bool as_json) {
     json_auto_t *list = json_array();
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     for (size_t i = 0; targets->count ? i < targets->count : target_at(i) != NULL; i++) {
-        const target *each = target_at(i);
+        const target_t *each = target_at(i);
         if (targets->count)
             TRY(target_find(targets->items[i], &each));
         add_target(each, list, &text);

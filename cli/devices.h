@@ -5,6 +5,6 @@
 #include "cli/values.h"
 
 /* Each device of the targets, or of all if none is named, with the architectures that it runs. */
-status print_devices(const text_list *targets, bool as_json);
+status_t print_devices(const text_list_t *targets, bool as_json);
 
 #endif

@@ -6,9 +6,9 @@
 #include "report/summary.h"
 #include "report/totals.h"
 
-static status make_report(const gen_arguments *given, json_t **report) {
-    job_options job = given->job;
-    SCOPED(baseline_free) baseline earlier = {0};
+static status_t make_report(const gen_arguments_t *given, json_t **report) {
+    job_options_t job = given->job;
+    SCOPED(baseline_free) baseline_t earlier = {0};
     if (given->baseline_file) {
         TRY(baseline_read(given->baseline_file, given->allowed, &earlier));
         job.baseline = &earlier;
@@ -19,26 +19,26 @@ static status make_report(const gen_arguments *given, json_t **report) {
     return job.baseline ? baseline_judge(&earlier, *report) : OK;
 }
 
-static status print_report(const json_t *report, bool explains, bool as_json) {
+static status_t print_report(const json_t *report, bool explains, bool as_json) {
     if (as_json)
         return print_json(report);
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     if (json_object_get(report, "tensors"))
         summarize_report(report, explains, &text);
     return print_text(&text);
 }
 
 /* A run that fails is reported like any other, since that is when a report is most wanted. */
-static status run(int argc, char **argv, bool *owes_json) {
-    SCOPED(gen_arguments_free) gen_arguments given = {0};
+static status_t run(int argc, char **argv, bool *owes_json) {
+    SCOPED(gen_arguments_free) gen_arguments_t given = {0};
     TRY(gen_arguments_read(argc, argv, &given));
     if (given.lists_devices)
         return print_devices(&given.job.shop.targets, *owes_json);
     json_auto_t *report = NULL;
-    status outcome = make_report(&given, &report);
+    status_t outcome = make_report(&given, &report);
     if (outcome != OK)
         note_failure(&report);
-    const status written = report_files_write(&given.files, report);
+    const status_t written = report_files_write(&given.files, report);
     if (written != OK && outcome == OK) {
         outcome = written;
         note_failure(&report);
@@ -53,6 +53,6 @@ static status run(int argc, char **argv, bool *owes_json) {
 int main(int argc, char **argv) {
     serve_if_worker(argc, argv);
     bool owes_json = wants_json(argc, argv);
-    const status outcome = run(argc, argv, &owes_json);
+    const status_t outcome = run(argc, argv, &owes_json);
     return finish("opscope-gen", owes_json, outcome);
 }

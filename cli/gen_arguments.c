@@ -11,24 +11,24 @@
 #include "cli/program.h"
 #include "runtime/cpu.h"
 
-static status parse_job_io_type(const char *text, void *into) {
-    job_options *out = into;
+static status_t parse_job_io_type(const char *text, void *into) {
+    job_options_t *out = into;
     out->has_io_type = true;
     return parse_io_type(text, &out->io_type);
 }
 
-static status parse_seconds(const char *text, void *into) {
+static status_t parse_seconds(const char *text, void *into) {
     return parse_real_number(text, into);
 }
 
-static status parse_tolerance(const char *text, void *into) {
+static status_t parse_tolerance(const char *text, void *into) {
     *(double *)into = INFINITY;
     return strcmp(text, "off") == 0 ? OK : parse_real_number(text, into);
 }
 
-static status parse_shard(const char *text, void *into) {
-    shard *out = into;
-    short_name index = {0};
+static status_t parse_shard(const char *text, void *into) {
+    shard_t *out = into;
+    short_name_t index = {0};
     name_append(&index, "%.*s", (int)strcspn(text, "/"), text);
     const char *slash = strchr(text, '/');
     if (!slash || parse_whole_number(slash + 1, 1, INT_MAX, &out->count) != OK ||
@@ -38,13 +38,13 @@ static status parse_shard(const char *text, void *into) {
     return OK;
 }
 
-static status parse_device_or_list(const char *text, void *into) {
-    gen_arguments *out = into;
+static status_t parse_device_or_list(const char *text, void *into) {
+    gen_arguments_t *out = into;
     out->lists_devices = strcmp(text, "list") == 0;
     return out->lists_devices ? OK : parse_device(text, &out->job.shop.device);
 }
 
-void gen_arguments_free(gen_arguments *given) {
+void gen_arguments_free(gen_arguments_t *given) {
     text_list_free(&given->job.weights.names);
     text_list_free(&given->job.weights.excluded);
     text_list_free(&given->job.weights.importing.disregarded);
@@ -53,7 +53,7 @@ void gen_arguments_free(gen_arguments *given) {
     override_list_free(&given->job.overrides);
 }
 
-static status check_modes(const job_options *job) {
+static status_t check_modes(const job_options_t *job) {
     if (!job->weights.path)
         return FAIL(BAD_INPUT, "no weights were given; use --tensor PATH, or see --help");
     if (job->weights.raw.type_name && !job->weights.raw.rows)
@@ -76,8 +76,8 @@ static status check_modes(const job_options *job) {
 }
 
 /* A tolerance is NaN until here, unless it was given. */
-static status settle_tolerances(gen_arguments *given) {
-    tolerances *allowed = &given->allowed;
+static status_t settle_tolerances(gen_arguments_t *given) {
+    tolerances_t *allowed = &given->allowed;
     if (!given->baseline_file && !(isnan(allowed->speed) && isnan(allowed->error)))
         return FAIL(BAD_INPUT, "--%s-tolerance would gate nothing; add --baseline REPORT",
                     isnan(allowed->speed) ? "error" : "speed");
@@ -86,14 +86,14 @@ static status settle_tolerances(gen_arguments *given) {
     return OK;
 }
 
-static status parse_options(const option *options, int argc, char **argv) {
-    const program self = {
+static status_t parse_options(const option_t *options, int argc, char **argv) {
+    const program_t self = {
         "opscope-gen",
         "Usage: opscope-gen --tensor PATH [OPTION]...\n"
         "Chooses a format for each matrix, then generates, verifies and tunes matmul kernels\n"
         "for it, and writes them as a bundle to link. Defaults are in parentheses.",
         options, 1};
-    operands rest;
+    operands_t rest;
     TRY(parse_arguments(&self, argc, argv, &rest));
     if (rest.count)
         return FAIL(BAD_INPUT, "unexpected argument '%s'; the weights are given as --tensor PATH",
@@ -101,11 +101,11 @@ static status parse_options(const option *options, int argc, char **argv) {
     return OK;
 }
 
-static status read_options(int argc, char **argv, gen_arguments *out) {
-    job_options *job = &out->job;
-    weights_request *weights = &job->weights;
+static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
+    job_options_t *job = &out->job;
+    weights_request_t *weights = &job->weights;
     bool shares_cache = false;
-    const option options[] = {
+    const option_t options[] = {
         {"tensor", 0, "PATH",
          "a model folder, or a GGUF, safetensors, .npz, .npy, .bin or raw file",
          .text = &weights->path},
@@ -190,9 +190,9 @@ static status read_options(int argc, char **argv, gen_arguments *out) {
     return OK;
 }
 
-static status check_files(const gen_arguments *given) {
-    const job_options *job = &given->job;
-    const named_file files[] = {
+static status_t check_files(const gen_arguments_t *given) {
+    const job_options_t *job = &given->job;
+    const named_file_t files[] = {
         {"--tensor", job->weights.path, FILE_READ},
         {"--calibration", job->calibration, FILE_READ},
         {"--overrides", given->override_file, FILE_READ},
@@ -201,22 +201,22 @@ static status check_files(const gen_arguments *given) {
         {"--junit", given->files.junit, FILE_REPLACED},
         {"--markdown", given->files.markdown, FILE_REPLACED},
         {"--html", given->files.html, FILE_REPLACED}};
-    destination where;
+    destination_t where;
     TRY(job_destination(job, &where));
     staging_sweep(where.folder.text); /* even if the bundle proves to be up to date */
     return check_outputs(files, COUNT_OF(files), where.folder.text);
 }
 
-status gen_arguments_read(int argc, char **argv, gen_arguments *out) {
-    *out = (gen_arguments){.job = {.shop.threads = opscope_cpu_count(),
-                                   .effort = EFFORT_NORMAL,
-                                   .time_limit = INFINITY},
-                           .batches = DEFAULT_BATCHES,
-                           .allowed = {NAN, NAN}};
+status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out) {
+    *out = (gen_arguments_t){.job = {.shop.threads = opscope_cpu_count(),
+                                     .effort = EFFORT_NORMAL,
+                                     .time_limit = INFINITY},
+                             .batches = DEFAULT_BATCHES,
+                             .allowed = {NAN, NAN}};
     TRY(read_options(argc, argv, out));
     if (out->lists_devices)
         return OK;
-    job_options *job = &out->job;
+    job_options_t *job = &out->job;
     TRY(check_modes(job));
     TRY(settle_tolerances(out));
     TRY(check_files(out));

@@ -8,17 +8,17 @@
 
 /* It points into itself, so it must not be moved. */
 typedef struct {
-    job_options job;
-    batch_list batches;
+    job_options_t job;
+    batch_list_t batches;
     const char *override_file, *baseline_file;
-    tolerances allowed;
-    report_files files;
+    tolerances_t allowed;
+    report_files_t files;
     bool explains, lists_devices;
-} gen_arguments;
+} gen_arguments_t;
 
 /* Also checks that the options go together, and that the files to be written can be. What killed
  * runs left beside those is removed. */
-status gen_arguments_read(int argc, char **argv, gen_arguments *out);
-void gen_arguments_free(gen_arguments *given);
+status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out);
+void gen_arguments_free(gen_arguments_t *given);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include "cli/values.h"
 
-status parse_lora_alpha(const char *text, void *options);
-status parse_gptq_format(const char *text, void *options);
+status_t parse_lora_alpha(const char *text, void *options);
+status_t parse_gptq_format(const char *text, void *options);
 
 /* Rows for a program's table. The caller frees the list `disregarded` of these import_options. */
 // clang-format off

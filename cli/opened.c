@@ -23,7 +23,7 @@ const char *op_name(const opscope_op *op) {
     return weights_string(op->file, op->record->name);
 }
 
-static status select_ops(const char *name, opened_bundle *out) {
+static status_t select_ops(const char *name, opened_bundle_t *out) {
     const size_t all = opscope_count(out->instance);
     TRY(ALLOCATE(out->ops, all));
     const opscope_op *exact = name ? opscope_find(out->instance, name) : NULL;
@@ -31,7 +31,7 @@ static status select_ops(const char *name, opened_bundle *out) {
         const opscope_op *op = opscope_at(out->instance, i);
         if (exact ? op != exact : name && fnmatch(name, op_name(op), 0) != 0)
             continue;
-        TRY(about(op_name(op), format_of_record(op->file, op->record, &(format){0})));
+        TRY(about(op_name(op), format_of_record(op->file, op->record, &(format_t){0})));
         out->ops[out->count++] = op;
     }
     if (out->count == 0)
@@ -40,7 +40,7 @@ static status select_ops(const char *name, opened_bundle *out) {
     return OK;
 }
 
-static status choose_target(const bundle_request *asked, opened_bundle *out) {
+static status_t choose_target(const bundle_request_t *asked, opened_bundle_t *out) {
     const char *first = opscope_target_name(out->model->weights.records[0].target);
     const opscope_kernel_table *table = out->model->kernels;
     for (size_t i = 0; asked->arch && i < table->plan_count; i++)
@@ -53,8 +53,9 @@ static status choose_target(const bundle_request *asked, opened_bundle *out) {
 }
 
 /* With no hardware, the simulated device that suits the best of the bundle's architectures. */
-static status choose_device(const bundle_request *asked, const opened_bundle *bundle, device *out) {
-    const platform *kind = bundle->target->platform;
+static status_t choose_device(const bundle_request_t *asked, const opened_bundle_t *bundle,
+                              device_t *out) {
+    const platform_t *kind = bundle->target->platform;
     TRY(target_find_device(bundle->target, asked->device, asked->threads, out));
     if (out->name[0])
         return OK;
@@ -84,7 +85,7 @@ static bool lists(const json_t *manifest, const char *prefix) {
     return false;
 }
 
-static status find_weights(const bundle_request *asked, json_t **manifest, path *weights) {
+static status_t find_weights(const bundle_request_t *asked, json_t **manifest, path_t *weights) {
     const char *folder = asked->folder;
     struct stat facts;
     if (stat(folder, &facts) == 0 && S_ISREG(facts.st_mode) &&
@@ -100,7 +101,7 @@ static status find_weights(const bundle_request *asked, json_t **manifest, path 
     return path_printf(weights, "%s/" WEIGHTS_FILE_NAME, folder);
 }
 
-static status check_library(const char *folder, bool checks_all_files) {
+static status_t check_library(const char *folder, bool checks_all_files) {
     json_auto_t *manifest = NULL;
     TRY(manifest_read(folder, &manifest));
     if (!lists(manifest, LIBRARY_PREFIX))
@@ -111,9 +112,9 @@ static status check_library(const char *folder, bool checks_all_files) {
     return manifest_check_files(folder, manifest, checks_all_files ? "lib/" : LIBRARY_PREFIX);
 }
 
-static status open_model(const bundle_request *asked, opened_bundle *out) {
+static status_t open_model(const bundle_request_t *asked, opened_bundle_t *out) {
     static const opscope_kernel_table no_kernels = {.version = OPSCOPE_TABLE_VERSION};
-    path weights;
+    path_t weights;
     TRY(find_weights(asked, &out->manifest, &weights));
     if (asked->kernels) {
         TRY(check_library(asked->kernels, asked->checks_all_files));
@@ -131,7 +132,7 @@ static status open_model(const bundle_request *asked, opened_bundle *out) {
 
 /* Weights with no kernels of their own say what type their model's X and Y have. Left to itself,
  * binding would take a library's f16 kernels, which overflow on a bf16 or f32 model. */
-static uint64_t advised_io_types(const opened_bundle *bundle) {
+static uint64_t advised_io_types(const opened_bundle_t *bundle) {
     const json_t *tensor = json_array_get(json_object_get(bundle->manifest, "tensors"), 0);
     if (bundle->target->platform->target != OPSCOPE_CUDA)
         return 0;
@@ -140,15 +141,15 @@ static uint64_t advised_io_types(const opened_bundle *bundle) {
     return json_has_text(tensor, "io_type", "f32") ? 1u << OPSCOPE_F32 : 0;
 }
 
-status bundle_open(const bundle_request *asked, opened_bundle *out) {
-    *out = (opened_bundle){.folder = asked->folder};
+status_t bundle_open(const bundle_request_t *asked, opened_bundle_t *out) {
+    *out = (opened_bundle_t){.folder = asked->folder};
     TRY(open_model(asked, out));
     TRY(choose_target(asked, out));
     if (asked->only_decodes) {
         TRY(from_runtime(opscope_list(out->model, out->target->platform->target, &out->instance)));
         return select_ops(asked->name, out);
     }
-    device chosen;
+    device_t chosen;
     TRY(choose_device(asked, out, &chosen));
     TRY(machine_open(out->target->platform, &chosen, &out->where));
     opscope_device binding = machine_binding(&out->where);
@@ -159,21 +160,21 @@ status bundle_open(const bundle_request *asked, opened_bundle *out) {
     return select_ops(asked->name, out);
 }
 
-void bundle_close(opened_bundle *bundle) {
+void bundle_close(opened_bundle_t *bundle) {
     free((void *)bundle->ops);
     opscope_unbind(bundle->instance);
     machine_close(&bundle->where);
     opscope_close(bundle->model);
     json_decref(bundle->manifest);
-    *bundle = (opened_bundle){0};
+    *bundle = (opened_bundle_t){0};
 }
 
 /* A copy of the manifest's entry for a tensor, or else what its record says. */
-static json_t *facts_of(const opened_bundle *bundle, const opscope_op *op) {
+static json_t *facts_of(const opened_bundle_t *bundle, const opscope_op *op) {
     if (bundle->manifest)
         return json_deep_copy(json_array_get(json_object_get(bundle->manifest, "tensors"),
                                              (size_t)(op - bundle->instance->ops)));
-    format stored = {0};
+    format_t stored = {0};
     format_of_record(op->file, op->record, &stored); /* it passed when the tensor was selected */
     return json_pack("{s:o, s:I, s:I, s:s, s:s, s:f, s:s, s:[]}", "name",
                      json_from_text(op_name(op)), "rows", (json_int_t)op->rows, "cols",
@@ -183,11 +184,11 @@ static json_t *facts_of(const opened_bundle *bundle, const opscope_op *op) {
                      "as it was packed", "kernels");
 }
 
-json_t *bundle_report(const opened_bundle *bundle) {
+json_t *bundle_report(const opened_bundle_t *bundle) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < bundle->count; i++)
         json_array_append_new(tensors, facts_of(bundle, bundle->ops[i]));
-    const device *used = &bundle->where.device;
+    const device_t *used = &bundle->where.device;
     return json_pack("{s:i, s:o, s:b, s:o}", "version", REPORT_VERSION, "device",
                      json_from_text(used->name), "simulated", used->is_simulated, "tensors",
                      tensors);

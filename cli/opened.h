@@ -14,27 +14,27 @@ typedef struct {
     size_t device, threads;
     uint64_t io_types; /* as in opscope_device */
     bool checks_all_files, only_decodes;
-} bundle_request;
+} bundle_request_t;
 
 typedef struct {
     const char *folder;
     json_t *manifest; /* of the weights, if they have one */
     opscope_model *model;
-    const target *target;
-    machine where;
+    const target_t *target;
+    machine_t where;
     opscope_instance *instance;
     size_t count;
     const opscope_op **ops; /* those that were asked for */
-} opened_bundle;
+} opened_bundle_t;
 
 /* The kernels are not loaded unless they match the manifest. `out` must not be moved. */
-status bundle_open(const bundle_request *asked, opened_bundle *out);
-void bundle_close(opened_bundle *bundle);
+status_t bundle_open(const bundle_request_t *asked, opened_bundle_t *out);
+void bundle_close(opened_bundle_t *bundle);
 
 const char *op_name(const opscope_op *op);
 opscope_info describe_op(const opscope_op *op, size_t m);
 
 /* What the manifest says of the tensors that were asked for, as a report. */
-json_t *bundle_report(const opened_bundle *bundle);
+json_t *bundle_report(const opened_bundle_t *bundle);
 
 #endif

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static status try_writing(const char *name) {
+static status_t try_writing(const char *name) {
     struct stat found;
     if (stat(name, &found) == 0 && S_ISDIR(found.st_mode))
         return FAIL(BAD_INPUT, "%s is a folder; name a file", name);
@@ -16,10 +16,10 @@ static status try_writing(const char *name) {
 }
 
 /* One spelling for each file, whether or not it exists yet. */
-static status resolve(const char *name, path *out) {
+static status_t resolve(const char *name, path_t *out) {
     if (realpath(name, out->text))
         return OK;
-    path given, folder;
+    path_t given, folder;
     path_folder(name, &given);
     const char *slash = strrchr(name, '/');
     return realpath(given.text, folder.text)
@@ -37,11 +37,11 @@ static bool may_be_of_a_model(const char *name) {
     return false;
 }
 
-static status check_output(const named_file *own, const named_file *files, size_t count,
-                           const char *bundle) {
-    path place, other;
+static status_t check_output(const named_file_t *own, const named_file_t *files, size_t count,
+                             const char *bundle) {
+    path_t place, other;
     TRY(resolve(own->name, &place));
-    for (const named_file *each = files; each < files + count; each++)
+    for (const named_file_t *each = files; each < files + count; each++)
         if (each != own && each->name && resolve(each->name, &other) == OK &&
             strcmp(other.text, place.text) == 0)
             return FAIL(BAD_INPUT, "%s also names %s; give each a file of its own", each->option,
@@ -56,8 +56,8 @@ static status check_output(const named_file *own, const named_file *files, size_
     return try_writing(own->name);
 }
 
-status check_outputs(const named_file *files, size_t count, const char *bundle) {
-    for (const named_file *each = files; each < files + count; each++)
+status_t check_outputs(const named_file_t *files, size_t count, const char *bundle) {
+    for (const named_file_t *each = files; each < files + count; each++)
         if (each->name && each->use != FILE_READ)
             TRY(about(each->option, check_output(each, files, count, bundle)));
     return OK;

@@ -6,15 +6,15 @@
 
 /* One that is updated is read first, and so known to be of its kind. An array may replace another,
  * which a report may not. */
-typedef enum { FILE_READ, FILE_UPDATED, FILE_REPLACED, FILE_ARRAY } file_use;
+typedef enum { FILE_READ, FILE_UPDATED, FILE_REPLACED, FILE_ARRAY } file_use_t;
 
 /* A path that an option gave, or NULL. */
 typedef struct {
     const char *option, *name;
-    file_use use;
-} named_file;
+    file_use_t use;
+} named_file_t;
 
 /* Each file that is written must be writable, be none of the others, and lie outside the bundle. */
-status check_outputs(const named_file *files, size_t count, const char *bundle);
+status_t check_outputs(const named_file_t *files, size_t count, const char *bundle);
 
 #endif

@@ -22,10 +22,10 @@ static bool is_at_end(const char *cursor) {
     return *cursor == '\0' || *cursor == '#';
 }
 
-static status parse_setting(char **cursor, bool *is_chosen, choice_options *out) {
+static status_t parse_setting(char **cursor, bool *is_chosen, choice_options_t *out) {
     static const char *const keys[] = {"format", "max-error", "activations", NULL};
-    static status (*const parsers[])(const char *, void *) = {parse_format, parse_budget,
-                                                              parse_activations};
+    static status_t (*const parsers[])(const char *, void *) = {parse_format, parse_budget,
+                                                                parse_activations};
     AUTO_FREE char *key = take_word(cursor, "=");
     const bool has_value = **cursor == '=';
     *cursor += has_value;
@@ -45,7 +45,7 @@ static status parse_setting(char **cursor, bool *is_chosen, choice_options *out)
     return parsers[which](value, out);
 }
 
-static status parse_line(char *cursor, const choice_options *defaults, tensor_override *out) {
+static status_t parse_line(char *cursor, const choice_options_t *defaults, tensor_override_t *out) {
     out->glob = take_word(&cursor, "");
     if (!out->glob)
         return FAIL(SYSTEM_ERROR, "out of memory");
@@ -68,8 +68,9 @@ static char *take_line(char **rest) {
     return line;
 }
 
-status override_file_read(const char *name, const choice_options *defaults, override_list *out) {
-    SCOPED(buffer_free) buffer text = {0};
+status_t override_file_read(const char *name, const choice_options_t *defaults,
+                            override_list_t *out) {
+    SCOPED(buffer_free) buffer_t text = {0};
     TRY(text_read(name, &text));
     char *rest = text.data;
     for (size_t number = 1; rest; number++) {
@@ -77,7 +78,7 @@ status override_file_read(const char *name, const choice_options *defaults, over
         if (is_at_end(line + strspn(line, spaces)))
             continue;
         TRY(GROW(out->items, out->count));
-        tensor_override *added = &out->items[out->count++];
+        tensor_override_t *added = &out->items[out->count++];
         if (asprintf(&added->place, "%s:%zu", name, number) < 0) {
             added->place = NULL;
             return FAIL(SYSTEM_ERROR, "out of memory");
@@ -87,11 +88,11 @@ status override_file_read(const char *name, const choice_options *defaults, over
     return OK;
 }
 
-void override_list_free(override_list *list) {
+void override_list_free(override_list_t *list) {
     for (size_t i = 0; i < list->count; i++) {
         free(list->items[i].glob);
         free(list->items[i].place);
     }
     free(list->items);
-    *list = (override_list){0};
+    *list = (override_list_t){0};
 }

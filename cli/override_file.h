@@ -8,7 +8,8 @@
 #include "pipeline/job.h"
 
 /* A line starts from `defaults`, but one that sets a format or a budget inherits neither. */
-status override_file_read(const char *name, const choice_options *defaults, override_list *out);
-void override_list_free(override_list *list);
+status_t override_file_read(const char *name, const choice_options_t *defaults,
+                            override_list_t *out);
+void override_list_free(override_list_t *list);
 
 #endif

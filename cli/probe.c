@@ -15,22 +15,22 @@
 enum { SYNTHETIC_SIDE = 128 };
 
 typedef struct {
-    weights_request weights;
-    probe_options probing;
+    weights_request_t weights;
+    probe_options_t probing;
     const char *kind, *output, *gap_input;
     size_t seed;
-    operands rest;
-} arguments;
+    operands_t rest;
+} arguments_t;
 
-static void arguments_free(arguments *given) {
+static void arguments_free(arguments_t *given) {
     text_list_free(&given->weights.names);
     text_list_free(&given->weights.excluded);
     text_list_free(&given->weights.importing.disregarded);
 }
 
-static status parse_pattern(const char *text, void *into) {
-    sparsity_pattern *out = into;
-    short_name kept = {0};
+static status_t parse_pattern(const char *text, void *into) {
+    sparsity_pattern_t *out = into;
+    short_name_t kept = {0};
     const char *colon = strchr(text, ':');
     name_append(&kept, "%.*s", (int)strcspn(text, ":"), text);
     if (!colon || parse_whole_number(colon + 1, 1, LONGEST_RUN, &out->run) != OK ||
@@ -40,13 +40,13 @@ static status parse_pattern(const char *text, void *into) {
     return OK;
 }
 
-static status parse_seed(const char *text, void *into) {
+static status_t parse_seed(const char *text, void *into) {
     return parse_whole_number(text, 0, SIZE_MAX - 1, into);
 }
 
-static status read_arguments(int argc, char **argv, arguments *out) {
-    weights_request *weights = &out->weights;
-    const option options[] = {
+static status_t read_arguments(int argc, char **argv, arguments_t *out) {
+    weights_request_t *weights = &out->weights;
+    const option_t options[] = {
         {"name", 0, "GLOB", "probe only these tensors; may be repeated", .parse = parse_text,
          &weights->names},
         {"exclude", 0, "GLOB", "leave these tensors out; may be repeated", .parse = parse_text,
@@ -71,7 +71,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"seed", 0, "S", "its seed (0)", .parse = parse_seed, &out->seed},
         {"output", 'o', "FILE", "where: .npy if so named, else .bin", .text = &out->output},
         {0}};
-    const program self = {
+    const program_t self = {
         "opscope-probe",
         "Usage: opscope-probe [PATH [ROWS COLS]] [OPTION]...\n"
         "       opscope-probe --synth KIND --shape RxC [--seed S] -o FILE\n"
@@ -80,7 +80,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         "shows a table of synthetic matrices. Defaults are in parentheses.",
         options, 3};
     TRY(parse_arguments(&self, argc, argv, &out->rest));
-    const operands *rest = &out->rest;
+    const operands_t *rest = &out->rest;
     if (!out->kind != !out->output || (out->kind && (rest->count || out->gap_input)))
         return FAIL(BAD_INPUT, "--synth KIND and -o FILE go together, and take no other file");
     if (rest->count == 2 || (out->gap_input && rest->count == 0))
@@ -97,14 +97,14 @@ static status read_arguments(int argc, char **argv, arguments *out) {
     return OK;
 }
 
-static status make_synthetic(const arguments *given, const char *kind, matrix *out) {
-    const raw_layout *shape = &given->weights.raw;
+static status_t make_synthetic(const arguments_t *given, const char *kind, matrix_t *out) {
+    const raw_layout_t *shape = &given->weights.raw;
     return synthesize(kind, shape->rows ? shape->rows : SYNTHETIC_SIDE,
                       shape->rows ? shape->cols : SYNTHETIC_SIDE, given->seed, out);
 }
 
-static status write_synthetic(const arguments *given, buffer *text) {
-    SCOPED(matrix_free) matrix made = {0};
+static status_t write_synthetic(const arguments_t *given, buffer_t *text) {
+    SCOPED(matrix_free) matrix_t made = {0};
     TRY(make_synthetic(given, given->kind, &made));
     const char *extension = strrchr(given->output, '.');
     TRY(extension && strcmp(extension, ".npy") == 0
@@ -115,21 +115,21 @@ static status write_synthetic(const arguments *given, buffer *text) {
     return OK;
 }
 
-static status load_activations(const char *name, const raw_layout *raw, tensor_file *file,
-                               matrix *out) {
+static status_t load_activations(const char *name, const raw_layout_t *raw, tensor_file_t *file,
+                                 matrix_t *out) {
     TRY(tensor_file_open(name, raw, file));
     if (file->count != 1)
         return FAIL(BAD_INPUT, "%s holds %zu tensors; give a file of one", name, file->count);
     TRY(about(name, tensor_load(&file->tensors[0], out)));
-    const row_reader reader = matrix_rows(out);
+    const row_reader_t reader = matrix_rows(out);
     return about(name, rows_require_finite(&reader));
 }
 
-static status probe_gap(const arguments *given, json_t *report, buffer *text) {
-    SCOPED(tensor_file_close) tensor_file in_file = {0};
-    SCOPED(tensor_file_close) tensor_file out_file = {0};
-    SCOPED(matrix_free) matrix in = {0};
-    SCOPED(matrix_free) matrix out = {0};
+static status_t probe_gap(const arguments_t *given, json_t *report, buffer_t *text) {
+    SCOPED(tensor_file_close) tensor_file_t in_file = {0};
+    SCOPED(tensor_file_close) tensor_file_t out_file = {0};
+    SCOPED(matrix_free) matrix_t in = {0};
+    SCOPED(matrix_free) matrix_t out = {0};
     TRY(load_activations(given->gap_input, &given->weights.raw, &in_file, &in));
     TRY(load_activations(given->weights.path, &given->weights.raw, &out_file, &out));
     double gap;
@@ -144,15 +144,15 @@ static status probe_gap(const arguments *given, json_t *report, buffer *text) {
     return OK;
 }
 
-static status probe_file(const arguments *given, json_t *tensors, buffer *text) {
-    SCOPED(selection_close) selection chosen = {0};
+static status_t probe_file(const arguments_t *given, json_t *tensors, buffer_t *text) {
+    SCOPED(selection_close) selection_t chosen = {0};
     TRY(selection_open(&given->weights, &chosen));
     for (size_t i = 0; i < chosen.count; i++) {
         const char *name = chosen.layers[i]->name;
         if (chosen.count > 1)
             log_progress((double)i / (double)chosen.count, "%s: probing", name);
-        SCOPED(opened_layer_free) opened_layer opened = {0};
-        SCOPED(matrix_free) matrix weights = {0};
+        SCOPED(opened_layer_free) opened_layer_t opened = {0};
+        SCOPED(matrix_free) matrix_t weights = {0};
         TRY(about(given->weights.path, about(name, layer_open(chosen.layers[i], &opened))));
         TRY(about(given->weights.path, about(name, rows_require_finite(&opened.rows))));
         TRY(rows_read_all(&opened.rows, &weights));
@@ -163,9 +163,9 @@ static status probe_file(const arguments *given, json_t *tensors, buffer *text) 
     return OK;
 }
 
-static status probe_synthetic(const arguments *given, json_t *tensors, buffer *text) {
+static status_t probe_synthetic(const arguments_t *given, json_t *tensors, buffer_t *text) {
     for (size_t i = 0; synthetic_kind(i); i++) {
-        SCOPED(matrix_free) matrix weights = {0};
+        SCOPED(matrix_free) matrix_t weights = {0};
         TRY(make_synthetic(given, synthetic_kind(i), &weights));
         TRY(add_findings(synthetic_kind(i), &weights, NULL, &given->probing, tensors));
     }
@@ -174,12 +174,12 @@ static status probe_synthetic(const arguments *given, json_t *tensors, buffer *t
     return OK;
 }
 
-static status run(int argc, char **argv, bool as_json) {
-    SCOPED(arguments_free) arguments given = {.probing.choice.target_prefers_int8 = true};
+static status_t run(int argc, char **argv, bool as_json) {
+    SCOPED(arguments_free) arguments_t given = {.probing.choice.target_prefers_int8 = true};
     TRY(read_arguments(argc, argv, &given));
     json_auto_t *report = json_pack("{s:i, s:[]}", "version", REPORT_VERSION, "tensors");
     json_t *tensors = json_object_get(report, "tensors");
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     if (given.kind)
         TRY(write_synthetic(&given, &text));
     else if (given.gap_input)

@@ -19,24 +19,24 @@ enum { MOST_OPTIONS = 64, FIRST_CODE = 256, HELP_COLUMN = 30 };
 typedef struct {
     bool help, version, json, quiet, verbose;
     size_t count;
-    option all[MOST_OPTIONS];
-} option_table;
+    option_t all[MOST_OPTIONS];
+} option_table_t;
 
-static void gather_options(const program *self, option_table *table) {
-    const option common[] = {{"json", 0, NULL, "print the result as JSON", .set = &table->json},
-                             {"quiet", 'q', NULL, "show no progress", .set = &table->quiet},
-                             {"verbose", 'v', NULL, "show every step", .set = &table->verbose},
-                             {"help", 'h', NULL, "show this help", .set = &table->help},
-                             {"version", 0, NULL, "show the version", .set = &table->version}};
-    for (const option *each = self->options; each->name; each++)
+static void gather_options(const program_t *self, option_table_t *table) {
+    const option_t common[] = {{"json", 0, NULL, "print the result as JSON", .set = &table->json},
+                               {"quiet", 'q', NULL, "show no progress", .set = &table->quiet},
+                               {"verbose", 'v', NULL, "show every step", .set = &table->verbose},
+                               {"help", 'h', NULL, "show this help", .set = &table->help},
+                               {"version", 0, NULL, "show the version", .set = &table->version}};
+    for (const option_t *each = self->options; each->name; each++)
         table->all[table->count++] = *each;
     for (size_t i = 0; i < COUNT_OF(common); i++)
         table->all[table->count++] = common[i];
 }
 
-static void print_help(const program *self, const option_table *table) {
+static void print_help(const program_t *self, const option_table_t *table) {
     printf("%s\n\nOptions:\n", self->usage);
-    for (const option *each = table->all; each < table->all + table->count; each++) {
+    for (const option_t *each = table->all; each < table->all + table->count; each++) {
         int width = each->letter ? printf("  -%c, ", each->letter) : printf("  ");
         width += printf("--%s %s", each->name, each->value_name ? each->value_name : "");
         printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 2, "", each->help);
@@ -46,11 +46,11 @@ static void print_help(const program *self, const option_table *table) {
 }
 
 /* getopt_long takes any unambiguous prefix, which a later release's new option could break. */
-static bool is_spelled_out(const option *found, const char *word) {
+static bool is_spelled_out(const option_t *found, const char *word) {
     return word[1] != '-' || strcspn(word + 2, "=") == strlen(found->name);
 }
 
-static status apply(const option *found, const char *value) {
+static status_t apply(const option_t *found, const char *value) {
     if (found->value_name && !*value)
         return FAIL(BAD_INPUT, "--%s needs a value: %s", found->name, found->value_name);
     if (found->set)
@@ -62,24 +62,25 @@ static status apply(const option *found, const char *value) {
     return OK;
 }
 
-static const option *find_option(const option_table *table, int code) {
+static const option_t *find_option(const option_table_t *table, int code) {
     for (size_t i = 0; i < table->count; i++)
         if (code == FIRST_CODE + (int)i || (code && code == table->all[i].letter))
             return &table->all[i];
     return NULL;
 }
 
-static status read_options(const program *self, const option_table *table, int argc, char **argv) {
+static status_t read_options(const program_t *self, const option_table_t *table, int argc,
+                             char **argv) {
     struct option longs[MOST_OPTIONS + 1] = {0};
-    short_name letters = {":"};
+    short_name_t letters = {":"};
     for (size_t i = 0; i < table->count; i++) {
-        const option *each = &table->all[i];
+        const option_t *each = &table->all[i];
         longs[i] = (struct option){each->name, each->value_name != NULL, NULL, FIRST_CODE + (int)i};
         if (each->letter)
             name_append(&letters, each->value_name ? "%c:" : "%c", each->letter);
     }
     for (int code; (code = getopt_long(argc, argv, letters.text, longs, NULL)) != -1;) {
-        const option *found = find_option(table, code == ':' ? optopt : code);
+        const option_t *found = find_option(table, code == ':' ? optopt : code);
         const char *word = argv[optind - 1 - (found && code != ':' && optarg == argv[optind - 1])];
         if (!found && optopt > 0 && optopt < FIRST_CODE)
             return FAIL(BAD_INPUT, "unknown option '-%c'; see %s --help", optopt, self->name);
@@ -100,12 +101,12 @@ static void reset_inheritance(void) {
     signal(SIGCHLD, SIG_DFL);
 }
 
-status parse_arguments(const program *self, int argc, char **argv, operands *out) {
+status_t parse_arguments(const program_t *self, int argc, char **argv, operands_t *out) {
     reset_inheritance();
     char json_head[64];
     snprintf(json_head, sizeof json_head, "{\"version\": %d, \"error\": ", REPORT_VERSION);
     adapt_to_memory_limit(self->name, wants_json(argc, argv) ? json_head : NULL);
-    option_table table = {0};
+    option_table_t table = {0};
     gather_options(self, &table);
     TRY(read_options(self, &table, argc, argv));
     if (table.help)
@@ -115,7 +116,7 @@ status parse_arguments(const program *self, int argc, char **argv, operands *out
     if (table.help || table.version)
         exit(finish(self->name, false, OK));
     log_set_level(table.verbose ? LOG_VERBOSE : table.quiet ? LOG_QUIET : LOG_NORMAL);
-    *out = (operands){(size_t)(argc - optind), argv + optind};
+    *out = (operands_t){(size_t)(argc - optind), argv + optind};
     if (out->count > self->most_operands)
         return FAIL(BAD_INPUT, "unexpected argument '%s'; see %s --help",
                     out->items[self->most_operands], self->name);
@@ -129,7 +130,7 @@ bool wants_json(int argc, char **argv) {
     return false;
 }
 
-status print_text(buffer *text) {
+status_t print_text(buffer_t *text) {
     TRY(buffer_status(text));
     log_clear();
     if (text->data)
@@ -138,8 +139,8 @@ status print_text(buffer *text) {
     return OK;
 }
 
-status print_json(const json_t *value) {
-    SCOPED(buffer_free) buffer text = {0};
+status_t print_json(const json_t *value) {
+    SCOPED(buffer_free) buffer_t text = {0};
     TRY(json_append(value, &text));
     log_clear();
     fputs(text.data, stdout);
@@ -152,7 +153,7 @@ void note_failure(json_t **report) {
     json_object_set_new(*report, "error", json_from_text(failure_message()));
 }
 
-int finish(const char *program_name, bool as_json, status outcome) {
+int finish(const char *program_name, bool as_json, status_t outcome) {
     log_clear();
     if (outcome == OK && (fflush(stdout) != 0 || ferror(stdout)))
         outcome = FAIL(SYSTEM_ERROR, "cannot write the result: %s", strerror(errno));

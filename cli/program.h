@@ -11,36 +11,36 @@ typedef struct {
     const char *value_name, *help;
     bool *set;
     const char **text;
-    status (*parse)(const char *value, void *into);
+    status_t (*parse)(const char *value, void *into);
     void *into;
-} option;
+} option_t;
 
 typedef struct {
     const char *name, *usage;
-    const option *options; /* ends with one that has no name */
+    const option_t *options; /* ends with one that has no name */
     size_t most_operands;
-} program;
+} program_t;
 
 typedef struct {
     size_t count;
     char **items;
-} operands;
+} operands_t;
 
 /* A program's first step. It handles --help, --version, -q and -v itself. */
-status parse_arguments(const program *self, int argc, char **argv, operands *out);
+status_t parse_arguments(const program_t *self, int argc, char **argv, operands_t *out);
 
 /* Whether --json was given, even if the arguments were otherwise bad. */
 bool wants_json(int argc, char **argv);
 
 /* Writes to standard output. Names from files may be in `text`, so control characters are hidden.
  */
-status print_text(buffer *text);
-status print_json(const json_t *value);
+status_t print_text(buffer_t *text);
+status_t print_json(const json_t *value);
 
 /* Puts the last failure in a report, which is made if `*report` is NULL. */
 void note_failure(json_t **report);
 
 /* Reports a failure, and gives main() its return value. */
-int finish(const char *program_name, bool as_json, status outcome);
+int finish(const char *program_name, bool as_json, status_t outcome);
 
 #endif

@@ -8,21 +8,21 @@
 #include "tuner/timing/speeds.h"
 
 typedef struct {
-    bundle_request bundle;
+    bundle_request_t bundle;
     const char *input, *output, *decoded;
     bool verify, bench, prints_folder;
-    batch_list batches;
-} arguments;
+    batch_list_t batches;
+} arguments_t;
 
-static status parse_io_types(const char *text, void *bits) {
+static status_t parse_io_types(const char *text, void *bits) {
     opscope_type type;
     TRY(parse_io_type(text, &type));
     *(uint64_t *)bits = 1u << type;
     return OK;
 }
 
-static status read_arguments(int argc, char **argv, arguments *out) {
-    const option options[] = {
+static status_t read_arguments(int argc, char **argv, arguments_t *out) {
+    const option_t options[] = {
         {"input", 0, "X.npy", "multiply these rows by the weights", .text = &out->input},
         {"output", 'o', "Y.npy", "and write the result here, as f32", .text = &out->output},
         {"decode", 0, "W.npy", "write the weights that the bundle holds", .text = &out->decoded},
@@ -47,14 +47,14 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"simulator-folder", 0, NULL, "print the folder of the stand-in CUDA driver, and exit",
          .set = &out->prints_folder},
         {0}};
-    const program self = {
+    const program_t self = {
         "opscope-run",
         "Usage: opscope-run BUNDLE --input X.npy --output Y.npy | --decode W.npy "
         "| --verify | --bench\n"
         "Runs a bundle that opscope-gen wrote; or, with --kernels, a folder from\n"
         "--weights-only or a weights.opw. Defaults are in parentheses.",
         options, 1};
-    operands rest;
+    operands_t rest;
     TRY(parse_arguments(&self, argc, argv, &rest));
     if (out->prints_folder)
         return OK;
@@ -71,18 +71,18 @@ static status read_arguments(int argc, char **argv, arguments *out) {
     return OK;
 }
 
-static status check_files(const arguments *given) {
-    const named_file files[] = {{"the bundle", given->bundle.folder, FILE_READ},
-                                {"--input", given->input, FILE_READ},
-                                {"--output", given->output, FILE_ARRAY},
-                                {"--decode", given->decoded, FILE_ARRAY}};
+static status_t check_files(const arguments_t *given) {
+    const named_file_t files[] = {{"the bundle", given->bundle.folder, FILE_READ},
+                                  {"--input", given->input, FILE_READ},
+                                  {"--output", given->output, FILE_ARRAY},
+                                  {"--decode", given->decoded, FILE_ARRAY}};
     TRY(check_outputs(files, COUNT_OF(files), given->bundle.folder));
     return given->bundle.kernels ? check_outputs(files, COUNT_OF(files), given->bundle.kernels)
                                  : OK;
 }
 
-static status act(const arguments *given, const opened_bundle *bundle, json_t **report,
-                  buffer *text) {
+static status_t act(const arguments_t *given, const opened_bundle_t *bundle, json_t **report,
+                    buffer_t *text) {
     if (given->input)
         return bundle_multiply(bundle, given->input, given->output, report, text);
     if (given->decoded)
@@ -91,26 +91,26 @@ static status act(const arguments *given, const opened_bundle *bundle, json_t **
                          : bundle_bench(bundle, &given->batches, report, text);
 }
 
-static status print_simulator_folder(bool as_json) {
-    path folder;
+static status_t print_simulator_folder(bool as_json) {
+    path_t folder;
     TRY(find_simulator_folder(&folder));
     json_auto_t *report = json_pack("{s:i, s:o}", "version", REPORT_VERSION, "simulator_folder",
                                     json_from_text(folder.text));
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     buffer_printf(&text, "%s\n", folder.text);
     return as_json ? print_json(report) : print_text(&text);
 }
 
-static status run(int argc, char **argv, bool as_json) {
-    arguments given = {.bundle.threads = opscope_cpu_count(), .batches = DEFAULT_BATCHES};
+static status_t run(int argc, char **argv, bool as_json) {
+    arguments_t given = {.bundle.threads = opscope_cpu_count(), .batches = DEFAULT_BATCHES};
     TRY(read_arguments(argc, argv, &given));
     if (given.prints_folder)
         return print_simulator_folder(as_json);
     TRY(check_files(&given));
-    SCOPED(bundle_close) opened_bundle bundle = {0};
+    SCOPED(bundle_close) opened_bundle_t bundle = {0};
     TRY(bundle_open(&given.bundle, &bundle));
     json_auto_t *report = NULL;
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     TRY(act(&given, &bundle, &report, &text));
     return as_json ? print_json(report) : print_text(&text);
 }

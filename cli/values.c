@@ -10,7 +10,7 @@
 
 enum { MOST_THREADS = 4096, MOST_DEVICES = 1024, LARGEST_BATCH = 65536 };
 
-status parse_whole_number(const char *text, size_t least, size_t most, size_t *out) {
+status_t parse_whole_number(const char *text, size_t least, size_t most, size_t *out) {
     char *end;
     *out = strtoul(text, &end, 10);
     if (!isdigit((unsigned char)*text) || *end || *out < least || *out > most)
@@ -18,7 +18,7 @@ status parse_whole_number(const char *text, size_t least, size_t most, size_t *o
     return OK;
 }
 
-status parse_real_number(const char *text, double *out) {
+status_t parse_real_number(const char *text, double *out) {
     char *end;
     *out = strtod(text, &end);
     if (end == text || *end || !isfinite(*out) || *out < 0)
@@ -26,25 +26,25 @@ status parse_real_number(const char *text, double *out) {
     return OK;
 }
 
-status parse_threads(const char *text, void *size) {
+status_t parse_threads(const char *text, void *size) {
     return parse_whole_number(text, 1, MOST_THREADS, size);
 }
 
-status parse_device(const char *text, void *size) {
+status_t parse_device(const char *text, void *size) {
     return parse_whole_number(text, 0, MOST_DEVICES - 1, size);
 }
 
-static status add_text(text_list *list, const char *text, size_t length) {
+static status_t add_text(text_list_t *list, const char *text, size_t length) {
     TRY(GROW(list->items, list->count));
     list->items[list->count] = strndup(text, length);
     return list->items[list->count++] ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status parse_text(const char *text, void *list) {
+status_t parse_text(const char *text, void *list) {
     return add_text(list, text, strlen(text));
 }
 
-static status split(const char *text, const char *separators, text_list *list) {
+static status_t split(const char *text, const char *separators, text_list_t *list) {
     for (;; text++) {
         text += strspn(text, " ");
         const size_t length = strcspn(text, separators);
@@ -55,20 +55,20 @@ static status split(const char *text, const char *separators, text_list *list) {
     }
 }
 
-status parse_comma_list(const char *text, void *list) {
+status_t parse_comma_list(const char *text, void *list) {
     return split(text, ",", list);
 }
 
-void text_list_free(text_list *list) {
+void text_list_free(text_list_t *list) {
     for (size_t i = 0; i < list->count; i++)
         free((void *)list->items[i]);
     free((void *)list->items);
-    *list = (text_list){0};
+    *list = (text_list_t){0};
 }
 
-status parse_batches(const char *text, void *list) {
-    batch_list *out = list;
-    SCOPED(text_list_free) text_list words = {0};
+status_t parse_batches(const char *text, void *list) {
+    batch_list_t *out = list;
+    SCOPED(text_list_free) text_list_t words = {0};
     TRY(split(text, ",", &words));
     if (words.count > MOST_LISTED_BATCHES)
         return FAIL(BAD_INPUT, "at most %d sizes may be listed", MOST_LISTED_BATCHES);
@@ -86,9 +86,9 @@ status parse_batches(const char *text, void *list) {
     return OK;
 }
 
-status parse_shape(const char *text, void *layout) {
-    raw_layout *out = layout;
-    SCOPED(text_list_free) text_list sides = {0};
+status_t parse_shape(const char *text, void *layout) {
+    raw_layout_t *out = layout;
+    SCOPED(text_list_free) text_list_t sides = {0};
     TRY(split(text, "xX", &sides));
     if (sides.count != 2 ||
         parse_whole_number(sides.items[0], 1, LARGEST_DIMENSION, &out->rows) != OK ||
@@ -99,34 +99,34 @@ status parse_shape(const char *text, void *layout) {
     return OK;
 }
 
-status parse_dtype(const char *text, void *layout) {
-    ((raw_layout *)layout)->type_name = text;
+status_t parse_dtype(const char *text, void *layout) {
+    ((raw_layout_t *)layout)->type_name = text;
     if (element_type_named(text).kind == ELEMENT_UNSUPPORTED)
         return FAIL(BAD_INPUT, "unknown type '%s'; use f32, f16, bf16, f64, i8 to i64 or u8 to u64",
                     text);
     return OK;
 }
 
-status parse_format(const char *text, void *options) {
-    choice_options *out = options;
+status_t parse_format(const char *text, void *options) {
+    choice_options_t *out = options;
     out->has_format = strcmp(text, "auto") != 0;
     return out->has_format ? format_parse(text, &out->format) : OK;
 }
 
-status parse_activations(const char *text, void *options) {
-    choice_options *out = options;
+status_t parse_activations(const char *text, void *options) {
+    choice_options_t *out = options;
     out->has_activations = strcmp(text, "auto") != 0;
     return out->has_activations ? activations_parse(text, &out->activations) : OK;
 }
 
-status parse_budget(const char *text, void *options) {
-    choice_options *out = options;
+status_t parse_budget(const char *text, void *options) {
+    choice_options_t *out = options;
     out->has_budget = true;
     return parse_real_number(text, &out->budget);
 }
 
-status parse_word(const char *text, const char *const *words, size_t *index) {
-    short_name known = {0};
+status_t parse_word(const char *text, const char *const *words, size_t *index) {
+    short_name_t known = {0};
     for (*index = 0; words[*index]; ++*index) {
         if (strcmp(text, words[*index]) == 0)
             return OK;
@@ -135,23 +135,24 @@ status parse_word(const char *text, const char *const *words, size_t *index) {
     return FAIL(BAD_INPUT, "'%s' is not one of %s", text, known.text);
 }
 
-status parse_effort(const char *text, void *level) {
+status_t parse_effort(const char *text, void *level) {
     const char *const words[] = {effort_name(EFFORT_QUICK), effort_name(EFFORT_NORMAL),
                                  effort_name(EFFORT_EXHAUSTIVE), NULL};
     size_t index;
     TRY(parse_word(text, words, &index));
-    *(effort *)level = (effort)(EFFORT_QUICK + index);
+    *(effort_t *)level = (effort_t)(EFFORT_QUICK + index);
     return OK;
 }
 
-status parse_requirement(const char *text, void *into) {
+status_t parse_requirement(const char *text, void *into) {
     size_t index;
     TRY(parse_word(text, (const char *const[]){"device", "any", "none", NULL}, &index));
-    *(requirement *)into = (const requirement[]){ON_A_DEVICE, ANYWHERE, WHEREVER_POSSIBLE}[index];
+    *(requirement_t *)into =
+        (const requirement_t[]){ON_A_DEVICE, ANYWHERE, WHEREVER_POSSIBLE}[index];
     return OK;
 }
 
-status parse_io_type(const char *text, void *type) {
+status_t parse_io_type(const char *text, void *type) {
     const char *const words[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
                                  io_type_name(OPSCOPE_BF16), NULL};
     size_t index;

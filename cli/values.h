@@ -8,32 +8,32 @@ enum { MOST_LISTED_BATCHES = 32 };
 
 typedef struct {
     size_t count, sizes[MOST_LISTED_BATCHES]; /* rising, with no repeats */
-} batch_list;
+} batch_list_t;
 
-#define DEFAULT_BATCHES ((batch_list){4, {1, 8, 64, 512}})
+#define DEFAULT_BATCHES ((batch_list_t){4, {1, 8, 64, 512}})
 
-status parse_whole_number(const char *text, size_t least, size_t most, size_t *out);
-status parse_real_number(const char *text, double *out); /* finite and not negative */
+status_t parse_whole_number(const char *text, size_t least, size_t most, size_t *out);
+status_t parse_real_number(const char *text, double *out); /* finite and not negative */
 
-status parse_threads(const char *text, void *size);
-status parse_device(const char *text, void *size);
-status parse_batches(const char *text, void *list);
-status parse_shape(const char *text, void *layout);
-status parse_dtype(const char *text, void *layout);
-status parse_effort(const char *text, void *level);
-status parse_requirement(const char *text, void *into);
-status parse_io_type(const char *text, void *type);
+status_t parse_threads(const char *text, void *size);
+status_t parse_device(const char *text, void *size);
+status_t parse_batches(const char *text, void *list);
+status_t parse_shape(const char *text, void *layout);
+status_t parse_dtype(const char *text, void *layout);
+status_t parse_effort(const char *text, void *level);
+status_t parse_requirement(const char *text, void *into);
+status_t parse_io_type(const char *text, void *type);
 /* Each sets its part of a choice_options. */
-status parse_format(const char *text, void *options);
-status parse_budget(const char *text, void *options);
-status parse_activations(const char *text, void *options);
+status_t parse_format(const char *text, void *options);
+status_t parse_budget(const char *text, void *options);
+status_t parse_activations(const char *text, void *options);
 
 /* Both add to a text_list, whose items are then the caller's to free with text_list_free. */
-status parse_text(const char *text, void *list);
-status parse_comma_list(const char *text, void *list);
-void text_list_free(text_list *list);
+status_t parse_text(const char *text, void *list);
+status_t parse_comma_list(const char *text, void *list);
+void text_list_free(text_list_t *list);
 
 /* Gives the index of `text` in `words`, which ends with NULL. */
-status parse_word(const char *text, const char *const *words, size_t *index);
+status_t parse_word(const char *text, const char *const *words, size_t *index);
 
 #endif

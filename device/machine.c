@@ -1,11 +1,11 @@
 /* What machines of every platform share. */
 #include "device/machine.h"
 
-bool has_every_feature(const device *subject, uint64_t features) {
+bool has_every_feature(const device_t *subject, uint64_t features) {
     return !(features & ~subject->features);
 }
 
-opscope_device machine_binding(const machine *self) {
+opscope_device machine_binding(const machine_t *self) {
     return (opscope_device){.size = sizeof(opscope_device),
                             .target = self->platform->target,
                             .threads = (uint32_t)self->device.threads,
@@ -13,12 +13,12 @@ opscope_device machine_binding(const machine *self) {
                             .number = self->device.number};
 }
 
-const char *machine_driver(const machine *self) {
+const char *machine_driver(const machine_t *self) {
     return self->device.driver.text[0] ? self->device.driver.text : NULL;
 }
 
-status machine_open(const platform *kind, const device *subject, machine *out) {
-    *out = (machine){.platform = kind, .device = *subject, .defaults.size = sizeof(opscope_args)};
+status_t machine_open(const platform_t *kind, const device_t *subject, machine_t *out) {
+    *out = (machine_t){.platform = kind, .device = *subject, .defaults.size = sizeof(opscope_args)};
     if (kind->connect)
         TRY(kind->connect(out));
     const opscope_device binding = machine_binding(out);
@@ -26,7 +26,7 @@ status machine_open(const platform *kind, const device *subject, machine *out) {
     return kind->open(out);
 }
 
-void machine_close(machine *self) {
+void machine_close(machine_t *self) {
     if (self->state)
         self->platform->close(self);
     opscope_session_close(&self->session);
@@ -35,16 +35,16 @@ void machine_close(machine *self) {
     self->state = self->context = NULL;
 }
 
-status machine_blame_kernel(const machine *self) {
+status_t machine_blame_kernel(const machine_t *self) {
     const char *fault = self->platform->last_fault ? self->platform->last_fault(self) : "";
     return FAIL(CHECK_FAILED, "%s%s%s", opscope_last_error(), *fault ? ": " : "", fault);
 }
 
-status machine_outcome(const machine *self, opscope_status outcome) {
+status_t machine_outcome(const machine_t *self, opscope_status outcome) {
     return outcome == OPSCOPE_SYSTEM_ERROR ? machine_blame_kernel(self) : from_runtime(outcome);
 }
 
-status machine_load(const machine *self, opscope_op *op) {
+status_t machine_load(const machine_t *self, opscope_op *op) {
     op->session = &self->session;
     op->threads = self->session.threads;
     op->kernels = NULL;
@@ -54,8 +54,8 @@ status machine_load(const machine *self, opscope_op *op) {
     return machine_outcome(self, opscope_load_kernels(op));
 }
 
-opscope_args machine_args(const machine *self, size_t m, const guarded *x, const guarded *y,
-                          const guarded *workspace) {
+opscope_args machine_args(const machine_t *self, size_t m, const guarded_t *x, const guarded_t *y,
+                          const guarded_t *workspace) {
     opscope_args args = self->defaults;
     args.m = m;
     args.x.pointer = x->bytes;
@@ -64,14 +64,14 @@ opscope_args machine_args(const machine *self, size_t m, const guarded *x, const
     return args;
 }
 
-status guarded_create(const machine *owner, const void *content, size_t size, memory_use use,
-                      guarded *out) {
-    *out = (guarded){.owner = owner, .size = size};
+status_t guarded_create(const machine_t *owner, const void *content, size_t size, memory_use_t use,
+                        guarded_t *out) {
+    *out = (guarded_t){.owner = owner, .size = size};
     return size ? owner->platform->allocate(content, use, out) : OK;
 }
 
-static status check_band(const guarded *memory, const uint8_t *start, size_t size,
-                         const char *name) {
+static status_t check_band(const guarded_t *memory, const uint8_t *start, size_t size,
+                           const char *name) {
     AUTO_FREE uint8_t *band = NULL;
     TRY(ALLOCATE(band, size));
     TRY(memory->owner->platform->read(memory->owner, start, size, band));
@@ -82,7 +82,7 @@ static status check_band(const guarded *memory, const uint8_t *start, size_t siz
     return OK;
 }
 
-status guarded_read(const guarded *memory, const char *name, void *out) {
+status_t guarded_read(const guarded_t *memory, const char *name, void *out) {
     if (memory->band_before)
         TRY(check_band(memory, memory->bytes - memory->band_before, memory->band_before, name));
     if (memory->band_after)
@@ -92,8 +92,8 @@ status guarded_read(const guarded *memory, const char *name, void *out) {
     return memory->owner->platform->read(memory->owner, memory->bytes, memory->size, out);
 }
 
-void guarded_free(guarded *memory) {
+void guarded_free(guarded_t *memory) {
     if (memory->bytes)
         memory->owner->platform->release(memory);
-    *memory = (guarded){0};
+    *memory = (guarded_t){0};
 }

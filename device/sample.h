@@ -10,7 +10,7 @@
 typedef struct {
     size_t width;        /* of a tile */
     size_t tiles, taken; /* in Y, and in the sample */
-} tile_sample;
+} tile_sample_t;
 
 /* The narrowest tile of a plan that can be computed alone; 0 if it has none. The steps' widths are
  * powers of two, so the widest is a multiple of all. */
@@ -22,14 +22,14 @@ static inline size_t sample_width(const opscope_step *const *steps, size_t count
 }
 
 /* About `wanted` of Y's `columns`, but never under three tiles. */
-static inline tile_sample sample_of(size_t width, size_t columns, size_t wanted) {
+static inline tile_sample_t sample_of(size_t width, size_t columns, size_t wanted) {
     if (!width)
-        return (tile_sample){0};
-    const tile_sample some = {width, divide_up(columns, width), max_size(wanted / width, 3)};
-    return some.taken < some.tiles ? some : (tile_sample){0};
+        return (tile_sample_t){0};
+    const tile_sample_t some = {width, divide_up(columns, width), max_size(wanted / width, 3)};
+    return some.taken < some.tiles ? some : (tile_sample_t){0};
 }
 
-static inline bool sample_has(const tile_sample *sample, size_t column) {
+static inline bool sample_has(const tile_sample_t *sample, size_t column) {
     if (!sample->width)
         return true;
     const size_t tile = column / sample->width, last = sample->tiles - 1, gaps = sample->taken - 1;
@@ -37,7 +37,7 @@ static inline bool sample_has(const tile_sample *sample, size_t column) {
 }
 
 /* Whether a task of a step on m rows leads to any column of the sample. */
-static inline bool sample_needs(const tile_sample *sample, const opscope_step *step, size_t m,
+static inline bool sample_needs(const tile_sample_t *sample, const opscope_step *step, size_t m,
                                 size_t task) {
     if (!step->tile_columns)
         return true;

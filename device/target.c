@@ -5,36 +5,36 @@
 
 #include "config.h"
 
-const target cpu_target = {.name = "cpu",
-                           .alias = "c",
-                           .packer = &panel_packer,
-                           .generator = &cpu_generator,
-                           .platform = &cpu_platform,
-                           .template_folder = "c/",
-                           .io_type = OPSCOPE_F32,
-                           .prefers_int8 = true};
+const target_t cpu_target = {.name = "cpu",
+                             .alias = "c",
+                             .packer = &panel_packer,
+                             .generator = &cpu_generator,
+                             .platform = &cpu_platform,
+                             .template_folder = "c/",
+                             .io_type = OPSCOPE_F32,
+                             .prefers_int8 = true};
 
-const target cuda_target = {.name = "cuda",
-                            .alias = "ptx",
-                            .packer = &fragment_packer,
-                            .generator = &cuda_generator,
-                            .platform = &cuda_platform,
-                            .template_folder = "cuda/",
-                            .io_type = OPSCOPE_F16,
-                            .common_architectures = {"sm_90", "sm_80"}};
+const target_t cuda_target = {.name = "cuda",
+                              .alias = "ptx",
+                              .packer = &fragment_packer,
+                              .generator = &cuda_generator,
+                              .platform = &cuda_platform,
+                              .template_folder = "cuda/",
+                              .io_type = OPSCOPE_F16,
+                              .common_architectures = {"sm_90", "sm_80"}};
 
 #ifdef WITH_VULKAN
-const target vulkan_target = {.name = "vulkan",
-                              .alias = "spirv",
-                              .packer = &strip_packer,
-                              .generator = &vulkan_generator,
-                              .platform = &vulkan_platform,
-                              .template_folder = "glsl/",
-                              .io_type = OPSCOPE_F32,
-                              .common_architectures = {"dot", "core"}};
+const target_t vulkan_target = {.name = "vulkan",
+                                .alias = "spirv",
+                                .packer = &strip_packer,
+                                .generator = &vulkan_generator,
+                                .platform = &vulkan_platform,
+                                .template_folder = "glsl/",
+                                .io_type = OPSCOPE_F32,
+                                .common_architectures = {"dot", "core"}};
 #endif
 
-static const target *const built[] = {
+static const target_t *const built[] = {
     &cpu_target,
 #ifdef WITH_CUDA
     &cuda_target,
@@ -44,12 +44,12 @@ static const target *const built[] = {
 #endif
 };
 
-const target *target_at(size_t index) {
-    return index < sizeof built / sizeof(const target *) ? built[index] : NULL;
+const target_t *target_at(size_t index) {
+    return index < sizeof built / sizeof(const target_t *) ? built[index] : NULL;
 }
 
-status target_find(const char *name, const target **found) {
-    short_name names = {0};
+status_t target_find(const char *name, const target_t **found) {
+    short_name_t names = {0};
     for (size_t i = 0; target_at(i); i++) {
         *found = built[i];
         if (strcmp(name, built[i]->name) == 0 || strcmp(name, built[i]->alias) == 0)
@@ -64,20 +64,20 @@ status target_find(const char *name, const target **found) {
     return FAIL(BAD_INPUT, "unknown target '%s'; use --target %s", name, names.text);
 }
 
-const architecture *target_architecture(const target *subject, const char *name) {
-    const architecture *found = NULL;
-    for (const architecture *arch = subject->generator->architectures; arch->name; arch++)
+const architecture_t *target_architecture(const target_t *subject, const char *name) {
+    const architecture_t *found = NULL;
+    for (const architecture_t *arch = subject->generator->architectures; arch->name; arch++)
         if (strcmp(arch->name, name) == 0 && (!found || (arch->cpu && arch->cpu->family->is_host)))
             found = arch;
     return found;
 }
 
-status target_find_device(const target *subject, size_t number, size_t threads, device *out) {
-    const platform *kind = subject->platform;
-    const status outcome = kind->find_device(number, threads, out);
+status_t target_find_device(const target_t *subject, size_t number, size_t threads, device_t *out) {
+    const platform_t *kind = subject->platform;
+    const status_t outcome = kind->find_device(number, threads, out);
     /* Whoever picks a device by its number means a real one. */
     if (outcome != UNAVAILABLE || number || !(kind->find_simulator || kind->may_be_absent))
         return outcome;
-    *out = (device){0};
+    *out = (device_t){0};
     return OK;
 }

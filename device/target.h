@@ -11,29 +11,29 @@ enum { TARGET_COUNT = OPSCOPE_VULKAN + 1 };
 
 typedef struct {
     const char *name, *alias;
-    const packer *packer;
-    const generator *generator;
-    const platform *platform;
+    const packer_t *packer;
+    const generator_t *generator;
+    const platform_t *platform;
     const char *template_folder;
     opscope_type io_type; /* the default */
     bool prefers_int8;    /* what automatic activations are for integer-valued formats */
     /* The default architectures where there is no device to ask. */
     const char *common_architectures[2];
-} target;
+} target_t;
 
-extern const target cpu_target, cuda_target, vulkan_target;
+extern const target_t cpu_target, cuda_target, vulkan_target;
 
 /* NULL once `index` is past the last. */
-const target *target_at(size_t index);
+const target_t *target_at(size_t index);
 
 /* One that is known but not built is UNAVAILABLE. */
-status target_find(const char *name, const target **found);
+status_t target_find(const char *name, const target_t **found);
 
 /* NULL if the target has none of that name. Of two, it is the one of the host's family. */
-const architecture *target_architecture(const target *subject, const char *name);
+const architecture_t *target_architecture(const target_t *subject, const char *name);
 
 /* Finds hardware. Where there is none and the target can do without, that is no failure: `out` is
  * left with no name, and failure_message() says why. */
-status target_find_device(const target *subject, size_t number, size_t threads, device *out);
+status_t target_find_device(const target_t *subject, size_t number, size_t threads, device_t *out);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct {
     double memory_rate, cache_rate;           /* bytes a second, from DRAM and from L2 */
     unsigned float_lanes, half_multiply_adds; /* each cycle: f32, and dense f16 matrix products */
     unsigned int8_multiply_adds, fp8_multiply_adds; /* likewise; 0 if it has none */
-} gpu_traits;
+} gpu_traits_t;
 
 /* Processors that can share a program. */
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
     const char *triple;
     uint64_t feature; /* that all of them have */
     bool is_host;
-} cpu_family;
+} cpu_family_t;
 
 /* How an instruction set multiplies bytes. */
 typedef enum {
@@ -35,37 +35,37 @@ typedef enum {
     UNSIGNED_DOTS,
     SIGNED_DOTS_BY_LANE,
     SIGNED_MATRICES /* and those dots */
-} byte_products;
+} byte_products_t;
 
 typedef struct {
-    const cpu_family *family;
+    const cpu_family_t *family;
     unsigned lanes, registers;
-    byte_products products;
+    byte_products_t products;
     const char *preludes[2]; /* the templates that define its primitives; the second may be NULL */
-} cpu_traits;
+} cpu_traits_t;
 
 typedef struct {
     const char *name;
     uint64_t features; /* what a device must have to run it; on CUDA, 86 for sm_86 */
     const char *const *compiler_flags; /* ends with NULL */
-    const gpu_traits *gpu;             /* NULL for a CPU */
-    const cpu_traits *cpu;             /* NULL for a GPU */
-} architecture;
+    const gpu_traits_t *gpu;           /* NULL for a CPU */
+    const cpu_traits_t *cpu;           /* NULL for a GPU */
+} architecture_t;
 
 /* Whether every CPU of its family runs it. */
-static inline bool is_portable(const architecture *arch) {
+static inline bool is_portable(const architecture_t *arch) {
     return arch->cpu && arch->features == arch->cpu->family->feature;
 }
 
 typedef struct {
-    format format;
+    format_t format;
     size_t rows, cols;
-    activations activations;
+    activations_t activations;
     opscope_type io_type;
-    const architecture *arch;
+    const architecture_t *arch;
     unsigned failed_gates; /* bit i bars the instruction of the generator's gate i */
     unsigned processors;   /* of the GPU, where known; 0 leaves that to the architecture's card */
-} problem;
+} problem_t;
 
 enum { MOST_PARAMETERS = 16, MOST_STEPS = 3 * MOST_PARTS, MOST_UNITS = MOST_STEPS };
 
@@ -74,7 +74,7 @@ typedef struct {
     unsigned parameters[MOST_PARAMETERS]; /* meaningful only to the generator */
     unsigned family;                      /* shared by candidates that differ only in details */
     double cost;                          /* modelled; only its order matters */
-} candidate;
+} candidate_t;
 
 /* The untuned kernel is outside the model, and ranks behind all that is in it. */
 #define UNTUNED_NAME "untuned"
@@ -83,8 +83,8 @@ typedef struct {
 /* Cheapest first. */
 typedef struct {
     size_t count;
-    candidate *candidates;
-} search_space;
+    candidate_t *candidates;
+} search_space_t;
 
 /* A plan whose kernels are still only names. It holds no pointers, so it can cross to a worker. */
 typedef struct {
@@ -95,36 +95,36 @@ typedef struct {
     size_t row_multiple, workspace_per_row;
     opscope_type io_type;
     uint64_t spared_features; /* those of its architecture that it does not use */
-} plan_outline;
+} plan_outline_t;
 
 typedef struct {
-    plan_outline outline;
+    plan_outline_t outline;
     size_t unit_count;
-    buffer sources[MOST_UNITS];
-    digest names[MOST_UNITS]; /* of the sources' content */
-} draft;
+    buffer_t sources[MOST_UNITS];
+    digest_t names[MOST_UNITS]; /* of the sources' content */
+} draft_t;
 
 /* A tiny product that goes through one matrix instruction. */
 typedef struct {
     const char *instruction;
     bool is_applicable; /* to the architecture */
-    problem subject;
-    candidate point;
-} gate;
+    problem_t subject;
+    candidate_t point;
+} gate_t;
 
 /* What a problem's kernels do that users and verification must know of. */
 typedef struct {
     unsigned sum_bits;  /* that the hardware keeps while it adds products; 24 for f32 */
     const char *remark; /* on a fallback that costs speed, or NULL */
-} arithmetic;
+} arithmetic_t;
 
 typedef struct {
-    const architecture *architectures; /* best first; ends with one that has no name */
-    status (*space)(const problem *subject, size_t batch, search_space *out);
+    const architecture_t *architectures; /* best first; ends with one that has no name */
+    status_t (*space)(const problem_t *subject, size_t batch, search_space_t *out);
     /* The plainest kernel, which gains are measured against. */
-    candidate (*untuned)(const problem *subject);
-    status (*emit)(const problem *subject, const candidate *point, const template_set *templates,
-                   draft *out);
+    candidate_t (*untuned)(const problem_t *subject);
+    status_t (*emit)(const problem_t *subject, const candidate_t *point,
+                     const template_set_t *templates, draft_t *out);
 
     /* The rest are NULL or 0 where they do not apply. */
 
@@ -132,31 +132,31 @@ typedef struct {
     double reach;
 
     /* A small, ragged problem for which `point` has the very same sources, and takes every path. */
-    problem (*miniature)(const problem *subject, const candidate *point);
+    problem_t (*miniature)(const problem_t *subject, const candidate_t *point);
     /* False once `index` is past the last gate. */
-    bool (*gate)(const architecture *arch, unsigned index, gate *out);
-    arithmetic (*arithmetic)(const problem *subject);
+    bool (*gate)(const architecture_t *arch, unsigned index, gate_t *out);
+    arithmetic_t (*arithmetic)(const problem_t *subject);
     /* One kernel for every batch size, which is quick to compile and to verify. */
-    candidate (*fallback)(const problem *subject);
-} generator;
+    candidate_t (*fallback)(const problem_t *subject);
+} generator_t;
 
-extern const generator cpu_generator, cuda_generator, vulkan_generator;
+extern const generator_t cpu_generator, cuda_generator, vulkan_generator;
 
 /* The family that has one of these features; the host's if none does. */
-const cpu_family *cpu_family_of(uint64_t features);
+const cpu_family_t *cpu_family_of(uint64_t features);
 
 /* The generator's own answer, or plain f32 sums if it gives none. */
-arithmetic arithmetic_of(const generator *source, const problem *subject);
+arithmetic_t arithmetic_of(const generator_t *source, const problem_t *subject);
 
 /* Adds `row_bytes` to what each row of X needs. */
-opscope_slice outline_workspace(plan_outline *outline, size_t row_bytes, size_t stride);
-void outline_add_step(plan_outline *outline, opscope_step step, size_t unit, const char *symbol);
+opscope_slice outline_workspace(plan_outline_t *outline, size_t row_bytes, size_t stride);
+void outline_add_step(plan_outline_t *outline, opscope_step step, size_t unit, const char *symbol);
 
-void search_space_sort(search_space *space);
+void search_space_sort(search_space_t *space);
 /* NULL if it has none of that name. */
-const candidate *search_space_find(const search_space *space, const char *name);
-void search_space_free(search_space *space);
-void draft_free(draft *subject);
+const candidate_t *search_space_find(const search_space_t *space, const char *name);
+void search_space_free(search_space_t *space);
+void draft_free(draft_t *subject);
 
 const char *io_type_name(opscope_type type);
 

@@ -1,23 +1,23 @@
 /* Chains the parts of a format. */
 #include "gen/parts.h"
 
-static bool reads_x(const problem *subject, size_t index) {
+static bool reads_x(const problem_t *subject, size_t index) {
     return index == 0 || subject->format.structure == MIXED;
 }
 
-size_t problem_parts(const problem *subject, problem_part out[MOST_PARTS]) {
-    part_shape shapes[MOST_PARTS];
+size_t problem_parts(const problem_t *subject, problem_part_t out[MOST_PARTS]) {
+    part_shape_t shapes[MOST_PARTS];
     const size_t count = format_parts(&subject->format, subject->rows, subject->cols, shapes);
     for (size_t i = 0; i < count; i++)
-        out[i] = (problem_part){.shape = shapes[i],
-                                .activations = activations_of_part(&subject->activations, i),
-                                .x_type = reads_x(subject, i) ? subject->io_type : OPSCOPE_F32,
-                                .output_type = i + 1 == count ? subject->io_type : OPSCOPE_F32};
+        out[i] = (problem_part_t){.shape = shapes[i],
+                                  .activations = activations_of_part(&subject->activations, i),
+                                  .x_type = reads_x(subject, i) ? subject->io_type : OPSCOPE_F32,
+                                  .output_type = i + 1 == count ? subject->io_type : OPSCOPE_F32};
     return count;
 }
 
-part_feed feed_part(const problem *subject, size_t index, opscope_slice earlier) {
+part_feed_t feed_part(const problem_t *subject, size_t index, opscope_slice earlier) {
     if (!reads_x(subject, index))
-        return (part_feed){.input = earlier};
-    return (part_feed){.input.buffer = OPSCOPE_X, .addend = index ? earlier : (opscope_slice){0}};
+        return (part_feed_t){.input = earlier};
+    return (part_feed_t){.input.buffer = OPSCOPE_X, .addend = index ? earlier : (opscope_slice){0}};
 }

@@ -7,20 +7,20 @@
 #include "gen/generator.h"
 
 typedef struct {
-    part_shape shape;
-    activations activations;
+    part_shape_t shape;
+    activations_t activations;
     opscope_type x_type, output_type;
-} problem_part;
+} problem_part_t;
 
 /* Returns how many there are. */
-size_t problem_parts(const problem *subject, problem_part out[MOST_PARTS]);
+size_t problem_parts(const problem_t *subject, problem_part_t out[MOST_PARTS]);
 
 /* Where a part reads and adds from, given where the one before it left its result. */
 typedef struct {
     opscope_slice input, addend;
-} part_feed;
+} part_feed_t;
 
-part_feed feed_part(const problem *subject, size_t index, opscope_slice earlier);
+part_feed_t feed_part(const problem_t *subject, size_t index, opscope_slice earlier);
 
 #define SLICE_OF_Y ((opscope_slice){.buffer = OPSCOPE_Y})
 

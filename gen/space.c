@@ -6,7 +6,7 @@
 
 #include "gen/parts.h"
 
-status search_space_add(search_space *space, candidate point, short_name name) {
+status_t search_space_add(search_space_t *space, candidate_t point, short_name_t name) {
     snprintf(point.name, sizeof point.name, "%.63s", name.text);
     TRY(GROW(space->candidates, space->count));
     space->candidates[space->count++] = point;
@@ -14,44 +14,44 @@ status search_space_add(search_space *space, candidate point, short_name name) {
 }
 
 static int compare_costs(const void *left, const void *right) {
-    const candidate *a = left, *b = right;
+    const candidate_t *a = left, *b = right;
     return a->cost != b->cost ? (a->cost > b->cost) - (a->cost < b->cost)
                               : strcmp(a->name, b->name);
 }
 
-void search_space_sort(search_space *space) {
+void search_space_sort(search_space_t *space) {
     if (space->count)
         qsort(space->candidates, space->count, sizeof *space->candidates, compare_costs);
 }
 
-const candidate *search_space_find(const search_space *space, const char *name) {
+const candidate_t *search_space_find(const search_space_t *space, const char *name) {
     for (size_t i = 0; i < space->count; i++)
         if (strcmp(space->candidates[i].name, name) == 0)
             return &space->candidates[i];
     return NULL;
 }
 
-void search_space_free(search_space *space) {
+void search_space_free(search_space_t *space) {
     free(space->candidates);
-    *space = (search_space){0};
+    *space = (search_space_t){0};
 }
 
-static void set_tiling(const part_tiler *tiler, size_t part_index, const unsigned *parameters,
-                       candidate *point) {
+static void set_tiling(const part_tiler_t *tiler, size_t part_index, const unsigned *parameters,
+                       candidate_t *point) {
     memcpy(point->parameters + part_index * tiler->parameter_count, parameters,
            tiler->parameter_count * sizeof *parameters);
 }
 
-status tiled_space(const part_tiler *tiler, const problem *subject, size_t batch,
-                   search_space *out) {
-    *out = (search_space){0};
+status_t tiled_space(const part_tiler_t *tiler, const problem_t *subject, size_t batch,
+                     search_space_t *out) {
+    *out = (search_space_t){0};
     TRY(tiler->list(subject, 0, batch, out));
-    problem_part parts[MOST_PARTS];
+    problem_part_t parts[MOST_PARTS];
     if (problem_parts(subject, parts) == 1)
         return OK;
-    SCOPED(search_space_free) search_space second = {0};
+    SCOPED(search_space_free) search_space_t second = {0};
     TRY(tiler->list(subject, 1, batch, &second));
-    const candidate *best = second.count ? &second.candidates[0] : NULL;
+    const candidate_t *best = second.count ? &second.candidates[0] : NULL;
     for (size_t i = 0; i < out->count; i++) {
         set_tiling(tiler, 1, best ? best->parameters : tiler->plainest, &out->candidates[i]);
         out->candidates[i].cost += best ? best->cost : 0;
@@ -59,8 +59,8 @@ status tiled_space(const part_tiler *tiler, const problem *subject, size_t batch
     return OK;
 }
 
-candidate tiled_untuned(const part_tiler *tiler) {
-    candidate point = {.name = UNTUNED_NAME, .cost = UNTUNED_COST};
+candidate_t tiled_untuned(const part_tiler_t *tiler) {
+    candidate_t point = {.name = UNTUNED_NAME, .cost = UNTUNED_COST};
     for (size_t i = 0; i < MOST_PARTS; i++)
         set_tiling(tiler, i, tiler->plainest, &point);
     return point;

@@ -9,20 +9,20 @@
 #define HIDDEN "__attribute__((visibility(\"hidden\")))"
 #define INCLUDE_HEADER "#ifndef OPSCOPE_TABLE_H\n#include \"opscope_table.h\"\n#endif\n"
 
-void library_plan_free(library_plan *plan) {
+void library_plan_free(library_plan_t *plan) {
     draft_free(&plan->draft);
     for (size_t i = 0; i < MOST_UNITS; i++)
         buffer_free(&plan->objects[i]);
 }
 
-void kernel_library_free(kernel_library *library) {
+void kernel_library_free(kernel_library_t *library) {
     for (size_t i = 0; i < library->count; i++)
         library_plan_free(&library->plans[i]);
     free(library->plans);
-    *library = (kernel_library){0};
+    *library = (kernel_library_t){0};
 }
 
-static void write_slice(const char *field, opscope_slice slice, buffer *out) {
+static void write_slice(const char *field, opscope_slice slice, buffer_t *out) {
     static const char *const buffers[] = {[OPSCOPE_X] = "OPSCOPE_X",
                                           [OPSCOPE_Y] = "OPSCOPE_Y",
                                           [OPSCOPE_WORKSPACE] = "OPSCOPE_WORKSPACE"};
@@ -31,26 +31,26 @@ static void write_slice(const char *field, opscope_slice slice, buffer *out) {
                       buffers[slice.buffer], slice.offset_per_row, slice.stride);
 }
 
-static void write_number(const char *field, uint64_t value, buffer *out) {
+static void write_number(const char *field, uint64_t value, buffer_t *out) {
     if (value == UINT64_MAX)
         buffer_printf(out, "    .%s = UINT64_MAX,\n", field);
     else
         buffer_printf(out, "    .%s = %" PRIu64 ",\n", field, value);
 }
 
-static void write_text(const char *field, const char *text, buffer *out) {
+static void write_text(const char *field, const char *text, buffer_t *out) {
     buffer_printf(out, "    .%s = ", field);
     buffer_c_string(out, text);
     buffer_printf(out, ",\n");
 }
 
-static short_name module_symbol(const library_plan *plan, size_t unit) {
-    short_name symbol = {0};
+static short_name_t module_symbol(const library_plan_t *plan, size_t unit) {
+    short_name_t symbol = {0};
     name_append(&symbol, "opscope_%s_%.24s", plan->arch->name, plan->draft.names[unit].hex);
     return symbol;
 }
 
-static void write_gpu_fields(const opscope_step *step, const char *entry, buffer *out) {
+static void write_gpu_fields(const opscope_step *step, const char *entry, buffer_t *out) {
     write_text("entry", entry, out);
     write_number("flags", step->flags, out);
     write_number("block_threads", step->block_threads, out);
@@ -63,11 +63,11 @@ static void write_gpu_fields(const opscope_step *step, const char *entry, buffer
     buffer_printf(out, "},\n");
 }
 
-static void write_step(const library_plan *source, size_t plan, size_t index, buffer *out) {
-    const plan_outline *outline = &source->draft.outline;
+static void write_step(const library_plan_t *source, size_t plan, size_t index, buffer_t *out) {
+    const plan_outline_t *outline = &source->draft.outline;
     const opscope_step step = outline->steps[index];
     const bool is_module = source->arch->gpu;
-    const short_name module = module_symbol(source, outline->units[index]);
+    const short_name_t module = module_symbol(source, outline->units[index]);
     const char *code = is_module ? module.text : outline->symbols[index];
     buffer_printf(out, "\n" HIDDEN " %s %s;\nstatic const opscope_step step_%zu_%zu = {\n",
                   is_module ? "extern const opscope_module" : "opscope_cpu_kernel", code, plan,
@@ -85,8 +85,8 @@ static void write_step(const library_plan *source, size_t plan, size_t index, bu
     buffer_printf(out, "};\n");
 }
 
-static void write_steps(const library_plan *source, size_t plan, buffer *out) {
-    const plan_outline *outline = &source->draft.outline;
+static void write_steps(const library_plan_t *source, size_t plan, buffer_t *out) {
+    const plan_outline_t *outline = &source->draft.outline;
     for (size_t i = 0; i < outline->step_count; i++)
         write_step(source, plan, i, out);
     buffer_printf(out, "\nstatic const opscope_step *const steps_%zu[] = {", plan);
@@ -95,10 +95,10 @@ static void write_steps(const library_plan *source, size_t plan, buffer *out) {
     buffer_printf(out, "};\n");
 }
 
-static status write_plan(const library_plan *plan, size_t index, buffer *out) {
-    signature_parts served;
+static status_t write_plan(const library_plan_t *plan, size_t index, buffer_t *out) {
+    signature_parts_t served;
     TRY(signature_parse(plan->signature.text, &served));
-    const plan_outline *outline = &plan->draft.outline;
+    const plan_outline_t *outline = &plan->draft.outline;
     write_steps(plan, index, out);
     buffer_printf(out, "static const opscope_plan plan_%zu = {\n", index);
     write_text("signature", plan->signature.text, out);
@@ -117,7 +117,7 @@ static status write_plan(const library_plan *plan, size_t index, buffer *out) {
     return OK;
 }
 
-status table_source(const kernel_library *library, const char *symbol, buffer *out) {
+status_t table_source(const kernel_library_t *library, const char *symbol, buffer_t *out) {
     buffer_printf(out, "/* Generated by opscope-gen; free for any use. The plans of %s. */\n",
                   symbol);
     buffer_printf(out, INCLUDE_HEADER);
@@ -134,7 +134,7 @@ status table_source(const kernel_library *library, const char *symbol, buffer *o
 }
 
 /* As a string, which compilers read far faster than a list of numbers. */
-static void write_bytes(const char *name, const void *content, size_t size, buffer *out) {
+static void write_bytes(const char *name, const void *content, size_t size, buffer_t *out) {
     buffer_printf(out, "_Alignas(16) static const char %s[] = \"", name);
     const uint8_t *bytes = content;
     for (size_t i = 0; i < size; i++) {
@@ -145,8 +145,8 @@ static void write_bytes(const char *name, const void *content, size_t size, buff
     buffer_printf(out, "\";\n");
 }
 
-status module_source(const library_plan *plan, size_t unit, const opscope_module *module,
-                     buffer *out) {
+status_t module_source(const library_plan_t *plan, size_t unit, const opscope_module *module,
+                       buffer_t *out) {
     buffer_printf(out,
                   "/* Generated by opscope-gen; free for any use. A compiled GPU kernel. */\n");
     buffer_printf(out, INCLUDE_HEADER);

@@ -6,30 +6,30 @@
 
 /* A plan as it is shipped. */
 typedef struct {
-    short_name signature;
+    short_name_t signature;
     char name[64];
     opscope_target target;
-    const architecture *arch;
+    const architecture_t *arch;
     size_t largest_m;
-    draft draft;
-    buffer objects[MOST_UNITS];
-} library_plan;
+    draft_t draft;
+    buffer_t objects[MOST_UNITS];
+} library_plan_t;
 
 /* In the order that opscope_table.h asks for. */
 typedef struct {
     size_t count;
-    library_plan *plans;
-} kernel_library;
+    library_plan_t *plans;
+} kernel_library_t;
 
-void library_plan_free(library_plan *plan);
-void kernel_library_free(kernel_library *library);
+void library_plan_free(library_plan_t *plan);
+void kernel_library_free(kernel_library_t *library);
 
 /* The source includes opscope_table.h, and defines `symbol`. */
-status table_source(const kernel_library *library, const char *symbol, buffer *out);
+status_t table_source(const kernel_library_t *library, const char *symbol, buffer_t *out);
 
 /* Defines the module that the table expects for one unit of a GPU plan. It needs that header too.
  */
-status module_source(const library_plan *plan, size_t unit, const opscope_module *module,
-                     buffer *out);
+status_t module_source(const library_plan_t *plan, size_t unit, const opscope_module *module,
+                       buffer_t *out);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "weights/formats/minifloat.h"
 
-void template_append(const template_set *templates, const char *name, buffer *out) {
+void template_append(const template_set_t *templates, const char *name, buffer_t *out) {
     while (templates->name && strcmp(templates->name, name) != 0)
         templates++;
     if (templates->name)
@@ -14,17 +14,18 @@ void template_append(const template_set *templates, const char *name, buffer *ou
         buffer_printf(out, "\n#error \"there is no template called %s\"\n", name);
 }
 
-void define_number(buffer *out, const char *name, size_t value) {
+void define_number(buffer_t *out, const char *name, size_t value) {
     buffer_printf(out, "#define %s %zu%s\n", name, value, value > INT32_MAX / 4096 ? "LL" : "");
 }
 
-void define_float(buffer *out, const char *name, float value) {
+void define_float(buffer_t *out, const char *name, float value) {
     buffer_printf(out, "#define %s %af\n", name, (double)value);
 }
 
-void define_rounding(buffer *out, const activations *rounding, float_definer *define_real) {
-    const minifloat type = rounding->kind == ACTIVATIONS_MINIFLOAT ? minifloat_of(&rounding->type)
-                                                                   : (minifloat){.largest = 127};
+void define_rounding(buffer_t *out, const activations_t *rounding, float_definer_t *define_real) {
+    const minifloat_t type = rounding->kind == ACTIVATIONS_MINIFLOAT
+                                 ? minifloat_of(&rounding->type)
+                                 : (minifloat_t){.largest = 127};
     define_number(out, "X_ROUNDING", rounding->kind);
     define_number(out, "X_BLOCK", rounding->block);
     define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
@@ -33,8 +34,8 @@ void define_rounding(buffer *out, const activations *rounding, float_definer *de
     define_real(out, "X_LEAST_NORMAL", type.least_normal);
 }
 
-digest templates_digest(const template_set *templates) {
-    digest all = {0};
+digest_t templates_digest(const template_set_t *templates) {
+    digest_t all = {0};
     for (; templates->name; templates++)
         all = digest_with(digest_with_text(all, templates->name), templates->content,
                           templates->size);

@@ -8,21 +8,21 @@
 #include "weights/formats/activations.h"
 
 /* A list like embedded_templates, with names such as "c/skeleton.c". */
-typedef embedded_file template_set;
+typedef embedded_file_t template_set_t;
 
-extern const embedded_file embedded_templates[];
+extern const embedded_file_t embedded_templates[];
 
 /* Appends a template behind a #line marker, so that diagnostics name its own lines. */
-void template_append(const template_set *templates, const char *name, buffer *out);
+void template_append(const template_set_t *templates, const char *name, buffer_t *out);
 
 /* Append the #define lines that specialize templates. */
-void define_number(buffer *out, const char *name, size_t value);
-void define_float(buffer *out, const char *name, float value);
+void define_number(buffer_t *out, const char *name, size_t value);
+void define_float(buffer_t *out, const char *name, float value);
 
 /* How a GPU's templates are to round X. Each language spells floats in its own way. */
-typedef void float_definer(buffer *out, const char *name, float value);
-void define_rounding(buffer *out, const activations *rounding, float_definer *define_real);
+typedef void float_definer_t(buffer_t *out, const char *name, float value);
+void define_rounding(buffer_t *out, const activations_t *rounding, float_definer_t *define_real);
 
-digest templates_digest(const template_set *templates);
+digest_t templates_digest(const template_set_t *templates);
 
 #endif

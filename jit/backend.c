@@ -2,13 +2,13 @@
 #include "jit/backend.h"
 
 typedef struct {
-    buffer objects[MOST_UNITS];
+    buffer_t objects[MOST_UNITS];
     opscope_module modules[MOST_UNITS];
-} loaded_units;
+} loaded_units_t;
 
-status load_modules(plan_outline *outline, const buffer objects[MOST_UNITS],
-                    opscope_module (*module_of)(const buffer *object), void **handle) {
-    loaded_units *units;
+status_t load_modules(plan_outline_t *outline, const buffer_t objects[MOST_UNITS],
+                      opscope_module (*module_of)(const buffer_t *object), void **handle) {
+    loaded_units_t *units;
     TRY(ALLOCATE(units, 1));
     *handle = units;
     for (size_t i = 0; i < MOST_UNITS && objects[i].size; i++) {
@@ -24,7 +24,7 @@ status load_modules(plan_outline *outline, const buffer objects[MOST_UNITS],
 }
 
 void unload_modules(void *handle) {
-    loaded_units *units = handle;
+    loaded_units_t *units = handle;
     for (size_t i = 0; i < MOST_UNITS; i++)
         buffer_free(&units->objects[i]);
     free(units);

@@ -6,12 +6,12 @@
 #include "gen/table.h"
 
 typedef struct {
-    digest identity;           /* exact enough for a cache key */
+    digest_t identity;         /* exact enough for a cache key */
     char version[80];          /* for people, such as "clang 19.1.7" */
     char driver[32];           /* the oldest that loads its output, such as "CUDA 13.0"; or empty */
     uint64_t missing_features; /* of architectures that it is too old for */
     const char *remedy;        /* for those */
-} compiler_facts;
+} compiler_facts_t;
 
 /* What a unit adds to a bundle. */
 typedef struct {
@@ -20,41 +20,42 @@ typedef struct {
     } sources[2];
     const char *object_extension; /* if the object goes beside them too; else NULL */
     /* C that defines the unit's opscope_module. If it is empty, the object itself is linked. */
-    buffer module_source;
-} shipment;
+    buffer_t module_source;
+} shipment_t;
 
 typedef struct backend {
     /* A compiler that is absent is UNAVAILABLE. */
-    status (*identify_compiler)(compiler_facts *out);
+    status_t (*identify_compiler)(compiler_facts_t *out);
 
     /* Appends an object. Needs no device, and may be called from many threads. A source that does
      * not compile, or breaks the kernel contract, is CHECK_FAILED. */
-    status (*compile)(const draft *plan, size_t unit, const architecture *arch, buffer *object);
+    status_t (*compile)(const draft_t *plan, size_t unit, const architecture_t *arch,
+                        buffer_t *object);
 
     /* Whether an object from the cache can be taken apart. NULL if none is taken apart here. */
-    bool (*is_whole)(const buffer *object);
+    bool (*is_whole)(const buffer_t *object);
 
     /* Points the steps at their code, until unload(). The outline must not move meanwhile. */
-    status (*load)(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle);
+    status_t (*load)(plan_outline_t *outline, const buffer_t objects[MOST_UNITS], void **handle);
     void (*unload)(void *handle);
 
     /* The texts are borrowed from the plan. */
-    status (*ship)(const library_plan *plan, size_t unit, shipment *out);
+    status_t (*ship)(const library_plan_t *plan, size_t unit, shipment_t *out);
 
     /* On a simulator: how long a call of m rows might take on the architecture's reference card.
      * `op` is `plan`, loaded and with weights. NULL for a target with no simulator. */
-    status (*estimate)(const machine *simulator, const opscope_op *op, const library_plan *plan,
-                       size_t m, double *seconds);
+    status_t (*estimate)(const machine_t *simulator, const opscope_op *op,
+                         const library_plan_t *plan, size_t m, double *seconds);
 
     /* What loads and unloads for an emulated device. NULL where this backend does. */
     const struct backend *emulated;
-} backend;
+} backend_t;
 
-extern const backend cpu_backend, cuda_backend, vulkan_backend;
+extern const backend_t cpu_backend, cuda_backend, vulkan_backend;
 
 /* load() and unload() for a GPU, whose objects become modules for the runtime. */
-status load_modules(plan_outline *outline, const buffer objects[MOST_UNITS],
-                    opscope_module (*module_of)(const buffer *object), void **handle);
+status_t load_modules(plan_outline_t *outline, const buffer_t objects[MOST_UNITS],
+                      opscope_module (*module_of)(const buffer_t *object), void **handle);
 void unload_modules(void *handle);
 
 #endif

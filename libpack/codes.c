@@ -6,8 +6,8 @@
 #include "weights/formats/half.h"
 
 /* What a format's name settles is the same in all of its storages. */
-static status check_arrays(const opscope_codes *given, const format *named) {
-    const encoding *axes = &named->base;
+static status_t check_arrays(const opscope_codes *given, const format_t *named) {
+    const encoding_t *axes = &named->base;
     const bool is_symmetric = axes->map == MAP_AFFINE && !axes->offsets;
     const struct {
         const char *name;
@@ -35,7 +35,7 @@ static status check_arrays(const opscope_codes *given, const format *named) {
 }
 
 /* Whether a storage has a place for each array. It may have more, for columns. */
-static status check_places(const opscope_codes *given, const encoding *axes) {
+static status_t check_places(const opscope_codes *given, const encoding_t *axes) {
     if ((axes->offsets == OFFSETS_FLOAT) != (given->offsets != NULL))
         return FAIL(UNAVAILABLE, "it takes `%s`", given->offsets ? "zero_points" : "offsets");
     if (axes->scale_type == SCALES_TWO_LEVEL && !given->outer_scales)
@@ -46,7 +46,7 @@ static status check_places(const opscope_codes *given, const encoding *axes) {
     return OK;
 }
 
-static status require_held(scale_type type, const char *array, size_t index, double value) {
+static status_t require_held(scale_type_t type, const char *array, size_t index, double value) {
     static const char *const names[] = {[SCALES_F32] = "f32",
                                         [SCALES_F16] = "f16",
                                         [SCALES_POWER_OF_TWO] = "a power of two from 2^-126",
@@ -64,11 +64,11 @@ typedef struct {
     const char *name, *outer_name;
     const float *given, *given_outer;
     float *values, *outer;
-} factors;
+} factors_t;
 
 /* Two levels that are given may also be stored as one, if that holds their products. */
-static status take_factors(const part_shape *shape, const factors *job) {
-    const encoding *axes = &shape->encoding;
+static status_t take_factors(const part_shape_t *shape, const factors_t *job) {
+    const encoding_t *axes = &shape->encoding;
     const size_t groups = groups_per_row(shape), spans = divide_up(shape->cols, OUTER_COLS);
     for (size_t i = 0; job->outer && i < shape->rows * spans; i++) {
         TRY(require_held(SCALES_F16, job->outer_name, i, job->given_outer[i]));
@@ -89,15 +89,15 @@ static status take_factors(const part_shape *shape, const factors *job) {
     return OK;
 }
 
-static status take_scaling(const opscope_codes *given, part *out) {
-    const part_shape *shape = &out->shape;
+static status_t take_scaling(const opscope_codes *given, part_t *out) {
+    const part_shape_t *shape = &out->shape;
     if (given->scales)
-        TRY(take_factors(shape, &(factors){"scales", "outer_scales", given->scales,
-                                           given->outer_scales, out->scales, out->outer_scales}));
+        TRY(take_factors(shape, &(factors_t){"scales", "outer_scales", given->scales,
+                                             given->outer_scales, out->scales, out->outer_scales}));
     if (given->offsets)
         TRY(take_factors(shape,
-                         &(factors){"offsets", "outer_offsets", given->offsets,
-                                    given->outer_offsets, out->offsets, out->outer_offsets}));
+                         &(factors_t){"offsets", "outer_offsets", given->offsets,
+                                      given->outer_offsets, out->offsets, out->outer_offsets}));
     for (size_t i = 0; given->zero_points && i < shape->rows * groups_per_row(shape); i++) {
         if (shape->encoding.sparse && given->zero_points[i] >> shape->encoding.bits)
             return FAIL(BAD_INPUT, "zero_points[%zu] is %d, and with 2:4 it must be a code", i,
@@ -107,7 +107,7 @@ static status take_scaling(const opscope_codes *given, part *out) {
     return OK;
 }
 
-static status take_table(const opscope_codes *given, part *out) {
+static status_t take_table(const opscope_codes *given, part_t *out) {
     const unsigned bytes = out->shape.encoding.table_bytes;
     for (size_t i = 0; i < table_count(&out->shape) << out->shape.encoding.bits; i++) {
         const float entry = out->tables[i] = given->table[i];
@@ -122,7 +122,7 @@ static status take_table(const opscope_codes *given, part *out) {
     return OK;
 }
 
-static status take_columns(const opscope_codes *given, part *out) {
+static status_t take_columns(const opscope_codes *given, part_t *out) {
     const size_t cols = out->shape.cols;
     AUTO_FREE bool *is_taken = NULL;
     TRY(ALLOCATE(is_taken, cols));
@@ -140,7 +140,7 @@ static status take_columns(const opscope_codes *given, part *out) {
     return OK;
 }
 
-static status take_positions(const uint8_t *given, size_t count, part *out) {
+static status_t take_positions(const uint8_t *given, size_t count, part_t *out) {
     for (size_t i = 0; i < count; i += 2)
         if (given[i] >= given[i + 1] || given[i + 1] > 3)
             return FAIL(BAD_INPUT,
@@ -150,8 +150,8 @@ static status take_positions(const uint8_t *given, size_t count, part *out) {
     return OK;
 }
 
-static status take_codes(const opscope_codes *given, part *out) {
-    const encoding *axes = &out->shape.encoding;
+static status_t take_codes(const opscope_codes *given, part_t *out) {
+    const encoding_t *axes = &out->shape.encoding;
     const size_t cols = stored_cols(&out->shape), count = out->shape.rows * cols;
     if (axes->sparse)
         TRY(take_positions(given->positions, count, out));
@@ -173,8 +173,8 @@ static status take_codes(const opscope_codes *given, part *out) {
 }
 
 /* All but the codes, which are the same for every storage. */
-static status try_storage(const opscope_pack_tensor *tensor, const opscope_codes *given,
-                          const format *storage, encoded *out) {
+static status_t try_storage(const opscope_pack_tensor *tensor, const opscope_codes *given,
+                            const format_t *storage, encoded_t *out) {
     TRY(check_places(given, &storage->base));
     encoded_free(out);
     TRY(encoded_create(storage, tensor->rows, tensor->cols, out));
@@ -183,22 +183,22 @@ static status try_storage(const opscope_pack_tensor *tensor, const opscope_codes
     return take_columns(given, &out->parts[0]);
 }
 
-status encode_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
-                    const offer_list *offered, encoded *out) {
-    format named;
+status_t encode_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
+                      const offer_list_t *offered, encoded_t *out) {
+    format_t named;
     if (!tensor->format)
         return FAIL(BAD_INPUT, "codes need a `format`, such as \"int4-g32\"");
     TRY(format_parse(tensor->format, &named));
     TRY(check_arrays(codes, &named));
-    SCOPED(offer_pick_free) offer_pick pick = {0};
+    SCOPED(offer_pick_free) offer_pick_t pick = {0};
     TRY(list_storages(offered, tensor->rows, tensor->cols, &pick));
-    for (tried_offer *each = pick.tried; each < pick.tried + pick.count; each++) {
-        const status outcome = try_storage(tensor, codes, &each->which->format, out);
+    for (tried_offer_t *each = pick.tried; each < pick.tried + pick.count; each++) {
+        const status_t outcome = try_storage(tensor, codes, &each->which->format, out);
         if (pass_over(each, outcome))
             continue;
         TRY(outcome);
         TRY(take_codes(codes, &out->parts[0]));
-        const row_reader decoded = encoded_rows(out);
+        const row_reader_t decoded = encoded_rows(out);
         return rows_require_finite(&decoded); /* fp8 has NaNs, and products can overflow */
     }
     return listing_outcomes(

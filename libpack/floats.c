@@ -4,19 +4,19 @@
 
 typedef struct {
     const uint8_t *bytes;
-    element_type type;
+    element_type_t type;
     size_t pitch; /* in bytes */
-} stored_floats;
+} stored_floats_t;
 
-static status read_rows(const row_reader *self, size_t first, size_t last, float *values) {
-    const stored_floats *from = self->context;
+static status_t read_rows(const row_reader_t *self, size_t first, size_t last, float *values) {
+    const stored_floats_t *from = self->context;
     for (size_t row = first; row < last; row++, values += self->cols)
         elements_to_floats(from->type, from->bytes + row * from->pitch, self->cols, values, 1);
     return OK;
 }
 
-static status read_columns(const row_reader *self, size_t first, size_t last, float *values) {
-    const stored_floats *from = self->context;
+static status_t read_columns(const row_reader_t *self, size_t first, size_t last, float *values) {
+    const stored_floats_t *from = self->context;
     const uint8_t *top = from->bytes + first * from->type.size;
     for (size_t col = 0; col < self->cols; col++)
         elements_to_floats(from->type, top + col * from->pitch, last - first, values + col,
@@ -25,11 +25,11 @@ static status read_columns(const row_reader *self, size_t first, size_t last, fl
 }
 
 /* The reader points to `stored`. */
-static status open_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
-                          stored_floats *stored, row_reader *out) {
-    static const element_type types[] = {[OPSCOPE_F32] = {ELEMENT_FLOAT, 4, false},
-                                         [OPSCOPE_F16] = {ELEMENT_FLOAT, 2, false},
-                                         [OPSCOPE_BF16] = {ELEMENT_BFLOAT, 2, false}};
+static status_t open_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
+                            stored_floats_t *stored, row_reader_t *out) {
+    static const element_type_t types[] = {[OPSCOPE_F32] = {ELEMENT_FLOAT, 4, false},
+                                           [OPSCOPE_F16] = {ELEMENT_FLOAT, 2, false},
+                                           [OPSCOPE_BF16] = {ELEMENT_BFLOAT, 2, false}};
     if (!floats->values || (size_t)floats->type >= COUNT_OF(types))
         return FAIL(BAD_INPUT, "give `values`, and a `type` of OPSCOPE_F32, _F16 or _BF16");
     const size_t length = floats->transposed ? tensor->rows : tensor->cols;
@@ -38,28 +38,29 @@ static status open_floats(const opscope_pack_tensor *tensor, const opscope_float
     if (stride < length || saturating_product(stride, lines) > PTRDIFF_MAX / sizeof(float))
         return FAIL(BAD_INPUT, "a stride of %zu does not suit stored rows of %zu elements", stride,
                     length);
-    const element_type type = types[floats->type];
-    *stored = (stored_floats){floats->values, type, stride * type.size};
-    *out = (row_reader){tensor->rows, tensor->cols,
-                        .read = floats->transposed ? read_columns : read_rows, .context = stored};
+    const element_type_t type = types[floats->type];
+    *stored = (stored_floats_t){floats->values, type, stride * type.size};
+    *out = (row_reader_t){tensor->rows, tensor->cols,
+                          .read = floats->transposed ? read_columns : read_rows, .context = stored};
     if (floats->type == OPSCOPE_F32 && !floats->transposed && stride == length &&
         (uintptr_t)floats->values % sizeof(float) == 0)
         out->values = floats->values;
     return rows_require_finite(out);
 }
 
-status encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
-                     const offer_list *offered, encoded *out, double *error) {
+status_t encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
+                       const offer_list_t *offered, encoded_t *out, double *error) {
     if (!(tensor->max_error >= 0))
         return FAIL(BAD_INPUT, "max_error must be 0 or more");
-    stored_floats stored;
-    row_reader weights;
+    stored_floats_t stored;
+    row_reader_t weights;
     TRY(open_floats(tensor, floats, &stored, &weights));
-    SCOPED(source_free) source from = {0};
+    SCOPED(source_free) source_t from = {0};
     TRY(source_open(&weights, NULL, &from));
-    const offer_rule rule = {.budget = tensor->max_error > 0 ? tensor->max_error : DEFAULT_BUDGET};
-    SCOPED(offer_pick_free) offer_pick pick = {0};
-    const status outcome = pick_offer(&from, offered, &rule, &pick, out);
+    const offer_rule_t rule = {.budget =
+                                   tensor->max_error > 0 ? tensor->max_error : DEFAULT_BUDGET};
+    SCOPED(offer_pick_free) offer_pick_t pick = {0};
+    const status_t outcome = pick_offer(&from, offered, &rule, &pick, out);
     if (outcome != OK)
         return outcome == BAD_INPUT ? UNAVAILABLE : outcome;
     *error = pick.winner->weights.error;

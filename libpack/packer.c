@@ -15,20 +15,21 @@ typedef struct {
     char *name;
     size_t place;
     unsigned targets; /* a bit for each */
-} listing;
+} listing_t;
 
 struct opscope_packer {
-    weights_writer writer; /* first, so that its sink can find the rest */
+    weights_writer_t writer; /* first, so that its sink can find the rest */
     const opscope_kernel_table *kernels;
     opscope_pack_options options;
     uint8_t *bytes; /* a mapping, which is aligned and grows with no copy */
     size_t capacity;
     void *listings; /* a tree, by name */
     bool is_finished;
-    short_name storage, activations; /* of the last tensor */
+    short_name_t storage, activations; /* of the last tensor */
 };
 
-static status put_in_memory(weights_writer *writer, size_t offset, const void *bytes, size_t size) {
+static status_t put_in_memory(weights_writer_t *writer, size_t offset, const void *bytes,
+                              size_t size) {
     opscope_packer *self = (opscope_packer *)writer;
     if (offset + size > self->capacity) {
         const size_t capacity = round_up(offset + size, page_size());
@@ -44,7 +45,7 @@ static status put_in_memory(weights_writer *writer, size_t offset, const void *b
     return OK;
 }
 
-static opscope_status to_runtime(status code) {
+static opscope_status to_runtime(status_t code) {
     if (code == OK)
         return OPSCOPE_OK;
     opscope_set_error("%s", failure_message());
@@ -74,11 +75,11 @@ opscope_status opscope_pack_create(const opscope_kernel_table *kernels,
 }
 
 static int compare_listings(const void *left, const void *right) {
-    return strcmp(((const listing *)left)->name, ((const listing *)right)->name);
+    return strcmp(((const listing_t *)left)->name, ((const listing_t *)right)->name);
 }
 
 static void listing_free(void *subject) {
-    free(((listing *)subject)->name);
+    free(((listing_t *)subject)->name);
     free(subject);
 }
 
@@ -97,23 +98,23 @@ typedef struct {
     opscope_pack_tensor tensor;
     const opscope_floats *floats; /* or else ... */
     const opscope_codes *codes;
-    packed_tensor listed;
-    offer_list all, named;
-    encoded encoded;
+    packed_tensor_t listed;
+    offer_list_t all, named;
+    encoded_t encoded;
     double error;
-} request;
+} request_t;
 
-static void request_free(request *subject) {
+static void request_free(request_t *subject) {
     offer_list_free(&subject->all);
     offer_list_free(&subject->named);
     encoded_free(&subject->encoded);
 }
 
-static status find_listing(opscope_packer *self, const char *name, listing **out) {
-    listing *fresh;
+static status_t find_listing(opscope_packer *self, const char *name, listing_t **out) {
+    listing_t *fresh;
     TRY(ALLOCATE(fresh, 1));
     fresh->name = strdup(name);
-    listing **found = fresh->name ? tsearch(fresh, &self->listings, compare_listings) : NULL;
+    listing_t **found = fresh->name ? tsearch(fresh, &self->listings, compare_listings) : NULL;
     if (!found || *found != fresh)
         listing_free(fresh);
     if (!found)
@@ -123,21 +124,21 @@ static status find_listing(opscope_packer *self, const char *name, listing **out
 }
 
 /* A plan whose signature cannot be read is from a later version, and is passed over. */
-static status collect_offers(const opscope_packer *self, request *job) {
+static status_t collect_offers(const opscope_packer *self, request_t *job) {
     const opscope_pack_tensor *tensor = &job->tensor;
     TRY(ALLOCATE(job->all.items, self->kernels->plan_count));
     for (size_t i = 0; i < self->kernels->plan_count; i++) {
         const opscope_plan *plan = self->kernels->plans[i];
-        signature_parts parts;
+        signature_parts_t parts;
         if (plan->target != tensor->target ||
             !opscope_plan_suits(plan, self->options.arch, self->options.io_types) ||
             signature_parse(plan->signature, &parts) != OK || parts.rows != tensor->rows ||
             parts.cols != tensor->cols)
             continue;
         job->listed.how = parts.how;
-        const offer *known = offer_of(&job->all, &parts.format, &parts.activations);
+        const offer_t *known = offer_of(&job->all, &parts.format, &parts.activations);
         if (!known || !same_activations(&known->activations, &parts.activations))
-            job->all.items[job->all.count++] = (offer){parts.format, parts.activations};
+            job->all.items[job->all.count++] = (offer_t){parts.format, parts.activations};
     }
     if (!job->all.count)
         return FAIL(
@@ -149,24 +150,24 @@ static status collect_offers(const opscope_packer *self, request *job) {
     return OK;
 }
 
-static status narrow_offers(request *job) {
+static status_t narrow_offers(request_t *job) {
     const opscope_pack_tensor *tensor = &job->tensor;
-    format name;
-    activations rounding;
+    format_t name;
+    activations_t rounding;
     if (tensor->format)
         TRY(format_parse(tensor->format, &name));
     if (tensor->activations)
         TRY(activations_parse(tensor->activations, &rounding));
-    const status outcome =
+    const status_t outcome =
         offers_named(job->all.items, job->all.count, tensor->format ? &name : NULL,
                      tensor->activations ? &rounding : NULL, &job->named);
     return outcome == BAD_INPUT ? UNAVAILABLE : outcome;
 }
 
-static status store(opscope_packer *self, request *job, listing *entry) {
-    packed_tensor *listed = &job->listed;
-    const format *storage = &job->encoded.format;
-    activations usual = {0};
+static status_t store(opscope_packer *self, request_t *job, listing_t *entry) {
+    packed_tensor_t *listed = &job->listed;
+    const format_t *storage = &job->encoded.format;
+    activations_t usual = {0};
     if (job->tensor.target == OPSCOPE_CPU && is_integer_valued(&storage->base))
         TRY(activations_parse("int8", &usual));
     if (!entry->targets)
@@ -180,7 +181,7 @@ static status store(opscope_packer *self, request *job, listing *entry) {
     self->storage = format_storage_name(storage);
     self->activations = activations_name(&listed->activations);
 
-    SCOPED(buffer_free) buffer bytes = {0};
+    SCOPED(buffer_free) buffer_t bytes = {0};
     TRY(pack_tensor(listed->how, &job->encoded, &bytes));
     encoded_free(&job->encoded);
     TRY(weights_writer_add(&self->writer, listed, bytes.data, bytes.size));
@@ -188,11 +189,11 @@ static status store(opscope_packer *self, request *job, listing *entry) {
     return OK;
 }
 
-static status pack(opscope_packer *self, request *job) {
+static status_t pack(opscope_packer *self, request_t *job) {
     if (self->is_finished)
         return FAIL(BAD_INPUT, "the packer is finished; create another");
     TRY(collect_offers(self, job));
-    listing *entry;
+    listing_t *entry;
     TRY(find_listing(self, job->tensor.name, &entry));
     if (entry->targets >> job->tensor.target & 1)
         return FAIL(BAD_INPUT, "it is packed already for this target; give another name");
@@ -206,7 +207,7 @@ static status pack(opscope_packer *self, request *job) {
 static opscope_status add(opscope_packer *self, const opscope_pack_tensor *tensor,
                           const opscope_floats *floats, const opscope_codes *codes,
                           opscope_pack_result *result) {
-    SCOPED(request_free) request job = {.floats = floats, .codes = codes};
+    SCOPED(request_free) request_t job = {.floats = floats, .codes = codes};
     if (!self || !tensor || (!floats && !codes))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a null pointer was given to pack");
     OPSCOPE_TRY(read_sized(&job.tensor, sizeof job.tensor, tensor,
@@ -217,7 +218,7 @@ static opscope_status add(opscope_packer *self, const opscope_pack_tensor *tenso
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "set opscope_pack_result.size to sizeof(opscope_pack_result)");
     lend_threads(&self->options);
-    const status outcome = about(job.tensor.name, pack(self, &job));
+    const status_t outcome = about(job.tensor.name, pack(self, &job));
     lend_threads(NULL);
     if (outcome == OK && result) {
         const opscope_pack_result ours = {result->size, self->storage.text, self->activations.text,

@@ -6,10 +6,10 @@
 #include "libpack/opscope_pack.h"
 #include "weights/quantize/offers.h"
 
-status encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
-                     const offer_list *offered, encoded *out, double *error);
+status_t encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
+                       const offer_list_t *offered, encoded_t *out, double *error);
 
-status encode_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
-                    const offer_list *offered, encoded *out);
+status_t encode_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
+                      const offer_list_t *offered, encoded_t *out);
 
 #endif

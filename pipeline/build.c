@@ -7,29 +7,30 @@
 #include "tuner/search/winners.h"
 
 typedef struct {
-    job *state;
-    conversion made;
-    examination exam;
+    job_t *state;
+    conversion_t made;
+    examination_t exam;
     double *original_products;
-} tensor_build;
+} tensor_build_t;
 
-static void tensor_build_free(tensor_build *build) {
+static void tensor_build_free(tensor_build_t *build) {
     conversion_free(&build->made);
     examination_free(&build->exam);
     free(build->original_products);
 }
 
-static status prepare_examination(tensor_build *build, const packer *how, const problem *subject) {
-    const conversion *made = &build->made;
+static status_t prepare_examination(tensor_build_t *build, const packer_t *how,
+                                    const problem_t *subject) {
+    const conversion_t *made = &build->made;
     examination_free(&build->exam);
     free(build->original_products);
     build->original_products = NULL;
-    SCOPED(matrix_free) matrix stand_in = {0};
+    SCOPED(matrix_free) matrix_t stand_in = {0};
     if (!made->data.importance)
         TRY(default_activations(made->tensor.cols, &stand_in));
     TRY(examination_create(&made->tensor, how, &subject->activations, subject->io_type,
                            made->data.importance ? &made->data.x : &stand_in, &build->exam));
-    const answers *real = &build->exam.known[REAL_WEIGHTS];
+    const answers_t *real = &build->exam.known[REAL_WEIGHTS];
     if (real->overflows_f16)
         return FAIL(BAD_INPUT, "its outputs overflow f16 on %s; use --io-type bf16 or f32",
                     made->data.importance ? "the calibration data" : "inputs of ordinary size");
@@ -37,31 +38,31 @@ static status prepare_examination(tensor_build *build, const packer *how, const 
 }
 
 /* Whatever the cache says, the bytes that ship are verified in this run and on this tensor. */
-static status confirm(tensor_build *build, tuning *run, const problem *subject,
-                      const library_plan *plan, double *error) {
+static status_t confirm(tensor_build_t *build, tuning_t *run, const problem_t *subject,
+                        const library_plan_t *plan, double *error) {
     *error = NAN;
     if (run->device.is_absent)
         return OK;
-    runner shipped;
+    runner_t shipped;
     TRY(worker_prepare(&run->worker, subject, plan, &shipped));
     return measure_output_error(&build->exam, &shipped, build->original_products, error);
 }
 
-static status reuse_winner(tensor_build *build, tuning *run, const problem *subject,
-                           const candidate *winner, library_plan *plan, double *error) {
+static status_t reuse_winner(tensor_build_t *build, tuning_t *run, const problem_t *subject,
+                             const candidate_t *winner, library_plan_t *plan, double *error) {
     TRY(rebuild_winner(run, subject, winner, plan));
     return confirm(build, run, subject, plan, error);
 }
 
-static status find_plan(tensor_build *build, const problem *subject, size_t kernel,
-                        library_plan *plan, search_result *result, double *error) {
-    const job *state = build->state;
-    tuning *run = kernel_tuning(state, kernel);
+static status_t find_plan(tensor_build_t *build, const problem_t *subject, size_t kernel,
+                          library_plan_t *plan, search_result_t *result, double *error) {
+    const job_t *state = build->state;
+    tuning_t *run = kernel_tuning(state, kernel);
     const size_t batch = kernel_batch(state, kernel);
     TRY(recall_winner(state, subject, kernel, result));
     const bool was_known = result->winner.name[0];
     if (was_known) {
-        const status outcome = reuse_winner(build, run, subject, &result->winner, plan, error);
+        const status_t outcome = reuse_winner(build, run, subject, &result->winner, plan, error);
         if (outcome != CHECK_FAILED || state->options->is_locked)
             return about(result->winner.name, outcome);
         log_warning("the cached kernel %s was rejected: %s", result->winner.name,
@@ -82,11 +83,11 @@ static status find_plan(tensor_build *build, const problem *subject, size_t kern
     return confirm(build, run, subject, plan, error);
 }
 
-static status fill_plan(tensor_build *build, const problem *subject, size_t kernel,
-                        library_plan *plan, search_result *result, double *error) {
-    const job *state = build->state;
-    tuning *run = kernel_tuning(state, kernel);
-    status outcome = find_plan(build, subject, kernel, plan, result, error);
+static status_t fill_plan(tensor_build_t *build, const problem_t *subject, size_t kernel,
+                          library_plan_t *plan, search_result_t *result, double *error) {
+    const job_t *state = build->state;
+    tuning_t *run = kernel_tuning(state, kernel);
+    status_t outcome = find_plan(build, subject, kernel, plan, result, error);
     if (outcome == OK)
         outcome = note_search(state, subject, kernel, result);
     json_decref(result->trials);
@@ -96,19 +97,19 @@ static status fill_plan(tensor_build *build, const problem *subject, size_t kern
     const bool is_last = (kernel + 1) % state->options->batch_count == 0;
     plan->largest_m =
         largest_served(run->target, batch, is_last ? 0 : kernel_batch(state, kernel + 1));
-    const baseline *earlier = state->options->baseline;
+    const baseline_t *earlier = state->options->baseline;
     return earlier ? baseline_retime(earlier, run, build->made.name, subject, batch, plan, result)
                    : OK;
 }
 
-static status add_kernel(tensor_build *build, size_t kernel) {
-    job *state = build->state;
-    const problem subject = kernel_problem(state, build->made.index, &build->made.chosen, kernel);
-    tuning *run = kernel_tuning(state, kernel);
+static status_t add_kernel(tensor_build_t *build, size_t kernel) {
+    job_t *state = build->state;
+    const problem_t subject = kernel_problem(state, build->made.index, &build->made.chosen, kernel);
+    tuning_t *run = kernel_tuning(state, kernel);
     run->is_light = state->order.is_light[build->made.index];
     run->deadline = schedule_begin_search(&state->order);
     run->candidate_seconds = schedule_candidate_seconds(&state->order);
-    listed_plan own;
+    listed_plan_t own;
     bool is_new;
     double error;
     TRY(plan_list_claim(&state->plans, kernel_key(state, &subject, kernel), &own, &is_new));
@@ -127,18 +128,19 @@ static status add_kernel(tensor_build *build, size_t kernel) {
 }
 
 /* Adds some kernels of one target, and the weights in its layout. */
-static status add_target(tensor_build *build, kernel_range kernels, weights_writer *weights) {
-    job *state = build->state;
-    conversion *made = &build->made;
-    const tuning *first = kernel_tuning(state, kernels.first);
-    const problem any = kernel_problem(state, made->index, &made->chosen, kernels.first);
+static status_t add_target(tensor_build_t *build, kernel_range_t kernels,
+                           weights_writer_t *weights) {
+    job_t *state = build->state;
+    conversion_t *made = &build->made;
+    const tuning_t *first = kernel_tuning(state, kernels.first);
+    const problem_t any = kernel_problem(state, made->index, &made->chosen, kernels.first);
     TRY(prepare_examination(build, first->target->packer, &any));
     if (kernels.last == state->shares[made->index].last) {
         encoded_free(&made->tensor); /* before the worker needs its room */
         opened_layer_free(&made->opened);
     }
     for (size_t kernel = kernels.first; kernel < kernels.last;) {
-        tuning *run = kernel_tuning(state, kernel);
+        tuning_t *run = kernel_tuning(state, kernel);
         worker_examine(&run->worker, &build->exam);
         while (kernel < kernels.last && kernel_tuning(state, kernel) == run)
             TRY(add_kernel(build, kernel++));
@@ -148,16 +150,16 @@ static status add_target(tensor_build *build, kernel_range kernels, weights_writ
     if (!weights)
         return OK;
     TRY(add_fallback(state, any, &build->exam));
-    const packed_tensor record = conversion_record(state, made, first->target);
-    const buffer *packed = &build->exam.packed[REAL_WEIGHTS];
+    const packed_tensor_t record = conversion_record(state, made, first->target);
+    const buffer_t *packed = &build->exam.packed[REAL_WEIGHTS];
     return weights_writer_add(weights, &record, packed->data, packed->size);
 }
 
-status build_tensor(job *state, size_t index, weights_writer *weights, json_t **entry) {
-    SCOPED(tensor_build_free) tensor_build build = {.state = state};
+status_t build_tensor(job_t *state, size_t index, weights_writer_t *weights, json_t **entry) {
+    SCOPED(tensor_build_free) tensor_build_t build = {.state = state};
     TRY(convert(state, index, &build.made));
-    const kernel_range share = state->shares[index];
-    for (kernel_range next = {.last = share.first}; next.last < share.last;) {
+    const kernel_range_t share = state->shares[index];
+    for (kernel_range_t next = {.last = share.first}; next.last < share.last;) {
         next.first = next.last;
         while (next.last < share.last &&
                kernel_tuning(state, next.last)->target == kernel_tuning(state, next.first)->target)

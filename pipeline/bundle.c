@@ -14,9 +14,9 @@ static json_t *kernel_of(const json_t *tensors, size_t tensor, size_t kernel) {
 }
 
 /* Everything that the bundle's bytes depend on. */
-static digest fingerprint(const job *state, const destination *where, const json_t *tensors) {
-    digest all = digest_with_text(library_support_digest(), where->name.text);
-    for (const tuning *run = state->shop.tunings;
+static digest_t fingerprint(const job_t *state, const destination_t *where, const json_t *tensors) {
+    digest_t all = digest_with_text(library_support_digest(), where->name.text);
+    for (const tuning_t *run = state->shop.tunings;
          run < state->shop.tunings + state->shop.tuning_count; run++)
         all = digest_with(with_tools(run, all), &run->failed_gates, sizeof run->failed_gates);
     for (size_t i = 0; i < TARGET_COUNT; i++)
@@ -58,7 +58,7 @@ static json_t *lasting_facts(const json_t *tensors) {
     return facts;
 }
 
-bool is_up_to_date(const job *state, const destination *where, const json_t *tensors) {
+bool is_up_to_date(const job_t *state, const destination_t *where, const json_t *tensors) {
     for (size_t i = 0; i < state->tensors.count; i++)
         if (json_is_null(json_array_get(tensors, i)))
             return false;
@@ -78,8 +78,8 @@ bool is_up_to_date(const job *state, const destination *where, const json_t *ten
     return true;
 }
 
-static status take_turns(job *state, const json_t *recalled, weights_writer *weights,
-                         json_t *tensors) {
+static status_t take_turns(job_t *state, const json_t *recalled, weights_writer_t *weights,
+                           json_t *tensors) {
     schedule_begin(&state->order, recalled);
     for (; schedule_turn(&state->order); schedule_end_turn(&state->order)) {
         const size_t i = schedule_turn(&state->order)->tensor;
@@ -92,20 +92,20 @@ static status take_turns(job *state, const json_t *recalled, weights_writer *wei
     return OK;
 }
 
-status build_bundle(job *state, const destination *where, json_t *tensors) {
-    const holdings held = state->options->weights_only ? HOLDS_WEIGHTS : HOLDS_BOTH;
+status_t build_bundle(job_t *state, const destination_t *where, json_t *tensors) {
+    const holdings_t held = state->options->weights_only ? HOLDS_WEIGHTS : HOLDS_BOTH;
     TRY(require_replaceable(where->folder.text, held));
     if (held & HOLDS_KERNELS) { /* now, and not after hours of tuning */
-        const cpu_traits *cpu = state->shop.tunings->arch->cpu;
+        const cpu_traits_t *cpu = state->shop.tunings->arch->cpu;
         TRY(library_require_programs(!cpu || cpu->family->is_host));
         if (!cpu) /* whose first kernel would show it */
             TRY(clang_try());
     }
-    SCOPED(staging_discard) staging stage = {0};
+    SCOPED(staging_discard) staging_t stage = {0};
     TRY(staging_begin(where->folder.text, &stage));
-    path weights_path;
+    path_t weights_path;
     TRY(path_printf(&weights_path, "%s/" WEIGHTS_FILE_NAME, stage.folder.text));
-    SCOPED(weights_writer_free) weights_writer weights = {0};
+    SCOPED(weights_writer_free) weights_writer_t weights = {0};
     TRY(weights_writer_open(weights_path.text, &weights));
     TRY(take_turns(state, tensors, &weights, tensors));
     log_progress(1, "writing %s", where->folder.text);
@@ -119,7 +119,7 @@ status build_bundle(job *state, const destination *where, json_t *tensors) {
     return staging_publish(&stage);
 }
 
-status build_shard(job *state, json_t *tensors) {
+status_t build_shard(job_t *state, json_t *tensors) {
     json_auto_t *turns = json_copy(tensors);
     for (size_t i = 0; i < json_array_size(turns) && !state->options->baseline; i++)
         if (json_is_object(json_array_get(turns, i)))
@@ -127,7 +127,7 @@ status build_shard(job *state, json_t *tensors) {
     return take_turns(state, turns, NULL, tensors);
 }
 
-json_t *bundle_entry(const job *state, const destination *where, bool was_up_to_date) {
+json_t *bundle_entry(const job_t *state, const destination_t *where, bool was_up_to_date) {
     json_t *entry =
         destination_to_json(where, state->shop.tunings ? state->shop.tunings->arch : NULL);
     json_object_set_new(entry, "was_up_to_date", json_boolean(was_up_to_date));

@@ -5,7 +5,7 @@
 #include "pipeline/sketch.h"
 #include "probes/select/choice_json.h"
 
-void conversion_free(conversion *subject) {
+void conversion_free(conversion_t *subject) {
     calibration_free(&subject->data);
     opened_layer_free(&subject->opened);
     choice_free(&subject->chosen);
@@ -13,9 +13,9 @@ void conversion_free(conversion *subject) {
     json_decref(subject->entry);
 }
 
-static status choose_afresh(const job *state, source *from, conversion *out) {
-    choice_options wanted = tensor_options(state, out->index);
-    AUTO_FREE offer *offers = NULL;
+static status_t choose_afresh(const job_t *state, source_t *from, conversion_t *out) {
+    choice_options_t wanted = tensor_options(state, out->index);
+    AUTO_FREE offer_t *offers = NULL;
     TRY(offers_for(&state->offers, state->tensors.layers[out->index], &offers,
                    &wanted.offer_count));
     wanted.offers = offers;
@@ -24,15 +24,16 @@ static status choose_afresh(const job *state, source *from, conversion *out) {
 }
 
 /* These are cached with the choice, so that a report needs no pass over the weights. */
-static status add_source_facts(const job *state, const opened_layer *opened, json_t *members) {
+static status_t add_source_facts(const job_t *state, const opened_layer_t *opened,
+                                 json_t *members) {
     json_t *sketch;
     TRY(sketch_layer(opened, &sketch));
     json_t *facts = json_pack("{s:o, s:s*}", "sketch", sketch, "io_type", advised_io_type(state));
     return json_object_update_new(members, facts) == 0 ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static status settle_format(job *state, source *from, conversion *out) {
-    const digest key = cached_choice_key(state, out->index);
+static status_t settle_format(job_t *state, source_t *from, conversion_t *out) {
+    const digest_t key = cached_choice_key(state, out->index);
     json_auto_t *members = cache_get_json(&state->shop.store, CACHED_CHOICE, key);
     bool is_settled = false;
     if (members && choice_from_json(members, &out->chosen) && (from->given || !out->chosen.kept))
@@ -48,16 +49,16 @@ static status settle_format(job *state, source *from, conversion *out) {
     return out->entry ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status convert(job *state, size_t index, conversion *out) {
-    const layer *subject = state->tensors.layers[index];
-    *out = (conversion){.index = index, .name = subject->name};
+status_t convert(job_t *state, size_t index, conversion_t *out) {
+    const layer_t *subject = state->tensors.layers[index];
+    *out = (conversion_t){.index = index, .name = subject->name};
     log_progress(schedule_progress(&state->order), "%s: converting, %zu of %zu", out->name,
                  state->order.current + 1, state->order.count);
     TRY(layer_open(subject, &out->opened));
     if (state->options->calibration)
         TRY(about(state->options->calibration,
                   calibration_load(&state->calibration, out->name, subject->cols, &out->data)));
-    SCOPED(source_free) source from = {0};
+    SCOPED(source_free) source_t from = {0};
     TRY(source_open(&out->opened.rows, out->data.importance, &from));
     from.given = opened_encoding(&out->opened);
     TRY(settle_format(state, &from, out));
@@ -68,26 +69,27 @@ status convert(job *state, size_t index, conversion *out) {
     return lock_note_format(&state->lock, out->name, &out->chosen.format, &out->tensor);
 }
 
-packed_tensor conversion_record(const job *state, const conversion *subject, const target *wanted) {
-    const layer *whole = state->tensors.layers[subject->index];
-    return (packed_tensor){.place = subject->index,
-                           .name = subject->name,
-                           .how = wanted->packer,
-                           .format = subject->chosen.format,
-                           .rows = whole->rows,
-                           .cols = whole->cols,
-                           .activations =
-                               target_activations(state, subject->index, &subject->chosen, wanted)};
+packed_tensor_t conversion_record(const job_t *state, const conversion_t *subject,
+                                  const target_t *wanted) {
+    const layer_t *whole = state->tensors.layers[subject->index];
+    return (packed_tensor_t){
+        .place = subject->index,
+        .name = subject->name,
+        .how = wanted->packer,
+        .format = subject->chosen.format,
+        .rows = whole->rows,
+        .cols = whole->cols,
+        .activations = target_activations(state, subject->index, &subject->chosen, wanted)};
 }
 
-status pack_layer(job *state, size_t index, weights_writer *weights, json_t **entry) {
-    SCOPED(conversion_free) conversion made = {0};
-    SCOPED(buffer_free) buffer packed = {0};
+status_t pack_layer(job_t *state, size_t index, weights_writer_t *weights, json_t **entry) {
+    SCOPED(conversion_free) conversion_t made = {0};
+    SCOPED(buffer_free) buffer_t packed = {0};
     TRY(convert(state, index, &made));
     for (size_t i = 0; i < TARGET_COUNT; i++) {
         if (!state->shop.targets[i])
             continue;
-        const packed_tensor record = conversion_record(state, &made, state->shop.targets[i]);
+        const packed_tensor_t record = conversion_record(state, &made, state->shop.targets[i]);
         TRY(pack_tensor(record.how, &made.tensor, &packed));
         TRY(weights_writer_add(weights, &record, packed.data, packed.size));
     }

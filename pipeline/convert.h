@@ -8,17 +8,18 @@
 typedef struct {
     size_t index;
     const char *name;
-    calibration data;
-    opened_layer opened; /* its rows are the original weights */
-    choice chosen;
-    encoded tensor;
+    calibration_t data;
+    opened_layer_t opened; /* its rows are the original weights */
+    choice_t chosen;
+    encoded_t tensor;
     json_t *entry; /* for the report, with no kernels yet */
-} conversion;
+} conversion_t;
 
-status convert(job *state, size_t index, conversion *out);
-void conversion_free(conversion *subject);
+status_t convert(job_t *state, size_t index, conversion_t *out);
+void conversion_free(conversion_t *subject);
 
 /* The record of its weights for one target. */
-packed_tensor conversion_record(const job *state, const conversion *subject, const target *wanted);
+packed_tensor_t conversion_record(const job_t *state, const conversion_t *subject,
+                                  const target_t *wanted);
 
 #endif

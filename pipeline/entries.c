@@ -3,15 +3,15 @@
 #include "tuner/search/record.h"
 #include "tuner/timing/speeds.h"
 
-json_t *fallback_entry(const job *state) {
-    const tuning *run = &state->shop.fallback;
+json_t *fallback_entry(const job_t *state) {
+    const tuning_t *run = &state->shop.fallback;
     return run->arch ? json_pack("{s:s, s:s}", "arch", run->arch->name, "verified",
                                  verified_on(&run->device))
                      : json_null();
 }
 
-json_t *tensor_entry(const job *state, size_t index, json_t *choice_members) {
-    const layer *subject = state->tensors.layers[index];
+json_t *tensor_entry(const job_t *state, size_t index, json_t *choice_members) {
+    const layer_t *subject = state->tensors.layers[index];
     json_auto_t *entry =
         json_pack("{s:o, s:o, s:I}", "name", json_from_text(subject->name), "source",
                   json_from_text(subject->origin), "source_bytes", (json_int_t)layer_size(subject));
@@ -25,11 +25,11 @@ json_t *tensor_entry(const job *state, size_t index, json_t *choice_members) {
     return json_incref(entry);
 }
 
-json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
-                     const search_result *result, double output_error) {
-    const tuning *run = kernel_tuning(state, kernel);
+json_t *kernel_entry(const job_t *state, const problem_t *subject, size_t kernel,
+                     const search_result_t *result, double output_error) {
+    const tuning_t *run = kernel_tuning(state, kernel);
     const char *driver = run->tools->compiler.driver;
-    const kernel_facts facts = {
+    const kernel_facts_t facts = {
         .target = run->target->name,
         .arch = subject->arch->name,
         .device = result->measured_on[0] ? result->measured_on : run->device.name,
@@ -60,10 +60,10 @@ json_t *kernel_entry(const job *state, const problem *subject, size_t kernel,
     return entry;
 }
 
-static void explain_search(const job *state, const problem *subject, size_t kernel,
-                           const search_result *result) {
+static void explain_search(const job_t *state, const problem_t *subject, size_t kernel,
+                           const search_result_t *result) {
     const bool was_measured = result->measured_on[0];
-    const tuning *run = kernel_tuning(state, kernel);
+    const tuning_t *run = kernel_tuning(state, kernel);
     json_object_set_new(
         state->searches, kernel_key(state, subject, kernel).text,
         json_pack("{s:s, s:s, s:s, s:I, s:I, s:s, s:I, s:s, s:s, s:o}", "target", run->target->name,
@@ -75,8 +75,8 @@ static void explain_search(const job *state, const problem *subject, size_t kern
                   trials_to_report(result->trials, was_measured)));
 }
 
-status note_search(const job *state, const problem *subject, size_t kernel,
-                   const search_result *result) {
+status_t note_search(const job_t *state, const problem_t *subject, size_t kernel,
+                     const search_result_t *result) {
     if (state->searches && result->trials)
         explain_search(state, subject, kernel, result);
     return lock_note_winner(&state->lock, kernel_tuning(state, kernel), subject,

@@ -4,36 +4,36 @@
 #include "pipeline/state.h"
 #include "tuner/search/heat.h"
 
-static status verify(job *state, const problem *subject, const examination *exam,
-                     const library_plan *plan, bool on_patterns) {
-    const tuning *run = &state->shop.fallback;
+static status_t verify(job_t *state, const problem_t *subject, const examination_t *exam,
+                       const library_plan_t *plan, bool on_patterns) {
+    const tuning_t *run = &state->shop.fallback;
     if (run->device.is_absent)
         return OK;
     /* A lone tuning's worker is still there, with these weights. */
     const bool can_borrow = state->shop.tuning_count == 1 &&
                             strcmp(state->shop.tunings->device.name, run->device.name) == 0;
-    SCOPED(worker_stop) worker own = {.target = run->target, .device = run->device, .exam = exam};
-    runner shipped;
+    SCOPED(worker_stop) worker_t own = {.target = run->target, .device = run->device, .exam = exam};
+    runner_t shipped;
     TRY(worker_prepare(can_borrow ? &state->shop.tunings->worker : &own, subject, plan, &shipped));
     if (on_patterns)
         TRY(verify_on_patterns(exam, &shipped));
     return verify_on_real_weights(exam, &shipped, plan->draft.outline.row_multiple);
 }
 
-static status add_and_verify(job *state, const problem *subject, const examination *exam) {
-    const tuning *run = &state->shop.fallback;
-    listed_plan own;
+static status_t add_and_verify(job_t *state, const problem_t *subject, const examination_t *exam) {
+    const tuning_t *run = &state->shop.fallback;
+    listed_plan_t own;
     bool is_new;
     TRY(plan_list_claim(&state->plans, problem_signature(run, subject), &own, &is_new));
     if (is_new) {
-        const candidate point = run->target->generator->fallback(subject);
+        const candidate_t point = run->target->generator->fallback(subject);
         TRY(build_plan(run, subject, &point, own.plan));
         own.plan->largest_m = SIZE_MAX;
     }
     return verify(state, subject, exam, own.plan, is_new);
 }
 
-status add_fallback(job *state, problem subject, const examination *exam) {
+status_t add_fallback(job_t *state, problem_t subject, const examination_t *exam) {
     if (!state->shop.fallback.arch || !subject.arch->cpu)
         return OK;
     subject.arch = state->shop.fallback.arch;

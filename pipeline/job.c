@@ -11,7 +11,7 @@
 #include "pipeline/model_type.h"
 #include "tuner/timing/speeds.h"
 
-static void job_free(job *state) {
+static void job_free(job_t *state) {
     workshop_close(&state->shop);
     lock_close(&state->lock);
     offers_free(&state->offers);
@@ -26,8 +26,8 @@ static void job_free(job *state) {
     free(state->choice_keys);
 }
 
-static status open_inputs(job *state) {
-    const job_options *options = state->options;
+static status_t open_inputs(job_t *state) {
+    const job_options_t *options = state->options;
     TRY(selection_open(&options->weights, &state->tensors));
     state->model_type = model_type_of(&state->tensors.all);
     TRY(match_overrides(state));
@@ -39,19 +39,19 @@ static status open_inputs(job *state) {
     return lock_open(options->lock_path, options->is_locked, &state->lock);
 }
 
-static status set_up_tuning(job *state, double start) {
-    const job_options *options = state->options;
+static status_t set_up_tuning(job_t *state, double start) {
+    const job_options_t *options = state->options;
     const double deadline = start + options->time_limit;
-    workshop *shop = &state->shop;
+    workshop_t *shop = &state->shop;
     TRY(workshop_open(&options->shop, shop));
     if (!options->weights_only)
         TRY(workshop_equip(&options->shop, shop));
     TRY(workshop_pass_gates(shop));
-    for (tuning *run = shop->tunings; run < shop->tunings + shop->tuning_count; run++) {
+    for (tuning_t *run = shop->tunings; run < shop->tunings + shop->tuning_count; run++) {
         run->effort = options->cache_only || options->is_locked ? EFFORT_NONE : options->effort;
         run->deadline = deadline;
     }
-    SCOPED(file_unmap) mapped_file program = {0};
+    SCOPED(file_unmap) mapped_file_t program = {0};
     TRY(file_map("/proc/self/exe", &program));
     state->program_digest = digest_of(program.bytes, program.size);
     TRY(share_out(state));
@@ -60,19 +60,19 @@ static status set_up_tuning(job *state, double start) {
 }
 
 /* All that is known before a format is chosen. */
-static status begin_lock(job *state, destination *where) {
-    const job_options *options = state->options;
+static status_t begin_lock(job_t *state, destination_t *where) {
+    const job_options_t *options = state->options;
     if (!options->lock_path)
         return OK;
     for (size_t i = 0; i < state->tensors.count; i++) {
-        const choice_options wanted = tensor_options(state, i);
+        const choice_options_t wanted = tensor_options(state, i);
         lock_note_tensor(&state->lock, state->tensors.layers[i], state->hashes[i],
                          options_name(&wanted).text, state->calibration_digest);
     }
-    workshop *shop = &state->shop;
-    lock_request asked = {.batches = options->batches,
-                          .batch_count = options->batch_count,
-                          .names_bundle = options->bundle_name};
+    workshop_t *shop = &state->shop;
+    lock_request_t asked = {.batches = options->batches,
+                            .batch_count = options->batch_count,
+                            .names_bundle = options->bundle_name};
     for (size_t i = 0; i < TARGET_COUNT; i++)
         asked.io_types[i] = shop->targets[i] ? io_type_for(state, shop->targets[i]) : OPSCOPE_F32;
     TRY(lock_note_devices(&state->lock, shop->tunings, shop->tuning_count, &asked, &where->name));
@@ -81,9 +81,9 @@ static status begin_lock(job *state, destination *where) {
 
 /* A folder's name is taken whole, since one such as "Qwen2.5-0.5B" has no extension. A link lends
  * its own name, as one to a file does; only "." and ".." are looked up. */
-static void model_stem(const char *name, path *stem) {
+static void model_stem(const char *name, path_t *stem) {
     struct stat facts;
-    path given, full;
+    path_t given, full;
     if (stat(name, &facts) != 0 || !S_ISDIR(facts.st_mode) ||
         path_printf(&given, "%s", name) != OK) {
         path_stem(name, stem);
@@ -95,8 +95,8 @@ static void model_stem(const char *name, path *stem) {
     path_printf(stem, "%s", last);
 }
 
-status job_destination(const job_options *options, destination *out) {
-    path stem;
+status_t job_destination(const job_options_t *options, destination_t *out) {
+    path_t stem;
     model_stem(options->weights.path, &stem);
     return destination_find(stem.text, options->output, options->bundle_name, out);
 }
@@ -116,7 +116,7 @@ static void warn_of_remarks(const json_t *tensor) {
     }
 }
 
-static void warn_of_losses(const job *state, const json_t *tensors) {
+static void warn_of_losses(const job_t *state, const json_t *tensors) {
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
@@ -124,7 +124,7 @@ static void warn_of_losses(const job *state, const json_t *tensors) {
             continue;
         warn_of_remarks(tensor);
         const double error = json_number_of(tensor, "budgeted_error");
-        const choice_options wanted = tensor_options(state, i);
+        const choice_options_t wanted = tensor_options(state, i);
         if (error > budget_of(&wanted))
             log_warning("%s: %s has an error of %.3g, past the default budget of %g",
                         json_text_of(tensor, "name"), json_text_of(tensor, "format"), error,
@@ -132,8 +132,8 @@ static void warn_of_losses(const job *state, const json_t *tensors) {
     }
 }
 
-static status run_shard(job *state, json_t *tensors, json_t *report) {
-    const shard own = state->options->share;
+static status_t run_shard(job_t *state, json_t *tensors, json_t *report) {
+    const shard_t own = state->options->share;
     TRY(cache_require_writable(&state->shop.store));
     TRY(build_shard(state, tensors));
     json_object_set_new(
@@ -142,8 +142,9 @@ static status run_shard(job *state, json_t *tensors, json_t *report) {
     return OK;
 }
 
-static status run_whole(job *state, const destination *where, json_t *tensors, json_t *report) {
-    const job_options *options = state->options;
+static status_t run_whole(job_t *state, const destination_t *where, json_t *tensors,
+                          json_t *report) {
+    const job_options_t *options = state->options;
     const bool must_build =
         options->baseline || options->is_locked || !lock_is_complete(&state->lock);
     const bool was_up_to_date = !must_build && is_up_to_date(state, where, tensors);
@@ -160,7 +161,7 @@ static status run_whole(job *state, const destination *where, json_t *tensors, j
     return OK;
 }
 
-static status add_findings(const job *state, const json_t *tensors, json_t *report) {
+static status_t add_findings(const job_t *state, const json_t *tensors, json_t *report) {
     json_t *own = json_array(), *tensor;
     size_t i;
     json_array_foreach(tensors, i, tensor) {
@@ -174,11 +175,11 @@ static status add_findings(const job *state, const json_t *tensors, json_t *repo
     return json_object_update_new(report, findings) == 0 ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status job_run(const job_options *options, json_t **report) {
+status_t job_run(const job_options_t *options, json_t **report) {
     const double start = clock_seconds();
-    SCOPED(job_free) job state = {.options = options,
-                                  .searches = options->explains ? json_object() : NULL};
-    destination where;
+    SCOPED(job_free) job_t state = {.options = options,
+                                    .searches = options->explains ? json_object() : NULL};
+    destination_t where;
     TRY(job_destination(options, &where));
     TRY(open_inputs(&state));
     TRY(set_up_tuning(&state, start));

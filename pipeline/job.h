@@ -11,44 +11,44 @@
 typedef struct {
     char *glob;
     char *place; /* its file and line, for messages */
-    choice_options choice;
-} tensor_override;
+    choice_options_t choice;
+} tensor_override_t;
 
 typedef struct {
     size_t count;
-    tensor_override *items; /* the last that matches counts */
-} override_list;
+    tensor_override_t *items; /* the last that matches counts */
+} override_list_t;
 
 /* Share number `index`, from 1, of `count`. With a count of 0, the whole job and its bundle. */
 typedef struct {
     size_t index, count;
-} shard;
+} shard_t;
 
 typedef struct {
-    weights_request weights;
-    choice_options choice;
-    override_list overrides;
+    weights_request_t weights;
+    choice_options_t choice;
+    override_list_t overrides;
     const char *calibration;
 
-    workshop_options shop;
+    workshop_options_t shop;
     const size_t *batches; /* rising */
     size_t batch_count;
     opscope_type io_type; /* if has_io_type */
-    effort effort;
+    effort_t effort;
     double time_limit; /* in seconds; may be infinite */
-    shard share;
-    const baseline *baseline; /* may be NULL */
+    shard_t share;
+    const baseline_t *baseline; /* may be NULL */
     const char *lock_path;
     const char *kernels_folder; /* with weights_only, the library whose formats must be used */
 
     bool has_io_type, cache_only, is_locked, weights_only;
     bool explains; /* the report lists each tensor's nominees, and each search's candidates */
     const char *output, *bundle_name; /* NULL for the defaults */
-} job_options;
+} job_options_t;
 
-status job_destination(const job_options *options, destination *out);
+status_t job_destination(const job_options_t *options, destination_t *out);
 
 /* docs/reference/programs.md describes the report. */
-status job_run(const job_options *options, json_t **report);
+status_t job_run(const job_options_t *options, json_t **report);
 
 #endif

@@ -7,6 +7,6 @@
 
 /* It goes by the whole file, so every selection and shard of one model agrees.
  * docs/reference/cuda.md gives the rules. */
-opscope_type model_type_of(const catalog *all);
+opscope_type model_type_of(const catalog_t *all);
 
 #endif

@@ -5,8 +5,8 @@
 
 #include "bundle/manifest.h"
 
-status offers_read(const char *folder, const target *const *targets, library_offers *out) {
-    *out = (library_offers){folder, targets, json_object()};
+status_t offers_read(const char *folder, const target_t *const *targets, library_offers_t *out) {
+    *out = (library_offers_t){folder, targets, json_object()};
     if (!folder)
         return OK;
     json_auto_t *manifest = NULL;
@@ -19,7 +19,7 @@ status offers_read(const char *folder, const target *const *targets, library_off
             folder);
     size_t i;
     json_array_foreach(signatures, i, each) {
-        signature_parts parts;
+        signature_parts_t parts;
         TRY(about(folder,
                   signature_parse(json_is_string(each) ? json_string_value(each) : "", &parts)));
         json_append_under(out->by_shape, shape_name(parts.rows, parts.cols).text, each);
@@ -27,32 +27,33 @@ status offers_read(const char *folder, const target *const *targets, library_off
     return OK;
 }
 
-void offers_free(library_offers *subject) {
+void offers_free(library_offers_t *subject) {
     json_decref(subject->by_shape);
 }
 
 /* NULL once `index` is past the last. */
-static const char *signature_at(const library_offers *library, const layer *subject, size_t index) {
+static const char *signature_at(const library_offers_t *library, const layer_t *subject,
+                                size_t index) {
     const json_t *listed =
         json_object_get(library->by_shape, shape_name(subject->rows, subject->cols).text);
     return json_string_value(json_array_get(listed, index));
 }
 
-static bool parts_at(const library_offers *library, const layer *subject, size_t index,
-                     signature_parts *out) {
+static bool parts_at(const library_offers_t *library, const layer_t *subject, size_t index,
+                     signature_parts_t *out) {
     const char *signature = signature_at(library, subject, index);
     return signature && signature_parse(signature, out) == OK;
 }
 
-static bool has_same_name(short_name a, short_name b) {
+static bool has_same_name(short_name_t a, short_name_t b) {
     return strcmp(a.text, b.text) == 0;
 }
 
-bool offered_activations(const library_offers *library, const layer *subject, const format *stored,
-                         const target *wanted, activations *rounding) {
-    const short_name asked = activations_name(rounding);
+bool offered_activations(const library_offers_t *library, const layer_t *subject,
+                         const format_t *stored, const target_t *wanted, activations_t *rounding) {
+    const short_name_t asked = activations_name(rounding);
     bool is_offered = false;
-    signature_parts parts;
+    signature_parts_t parts;
     for (size_t i = 0; parts_at(library, subject, i, &parts); i++) {
         if (parts.how != wanted->packer ||
             !has_same_name(format_storage_name(&parts.format), format_storage_name(stored)))
@@ -64,10 +65,10 @@ bool offered_activations(const library_offers *library, const layer *subject, co
     return is_offered;
 }
 
-static bool serves_every_target(const library_offers *library, const layer *subject,
-                                signature_parts parts) {
+static bool serves_every_target(const library_offers_t *library, const layer_t *subject,
+                                signature_parts_t parts) {
     bool is_first = true;
-    for (const target *const *each = library->targets; each < library->targets + TARGET_COUNT;
+    for (const target_t *const *each = library->targets; each < library->targets + TARGET_COUNT;
          each++) {
         if (!*each)
             continue;
@@ -80,15 +81,15 @@ static bool serves_every_target(const library_offers *library, const layer *subj
     return true;
 }
 
-status offers_for(const library_offers *library, const layer *subject, offer **offers,
-                  size_t *count) {
+status_t offers_for(const library_offers_t *library, const layer_t *subject, offer_t **offers,
+                    size_t *count) {
     *count = 0;
-    signature_parts parts;
+    signature_parts_t parts;
     for (size_t i = 0; parts_at(library, subject, i, &parts); i++) {
         if (!serves_every_target(library, subject, parts))
             continue;
         TRY(GROW(*offers, *count));
-        (*offers)[(*count)++] = (offer){parts.format, parts.activations};
+        (*offers)[(*count)++] = (offer_t){parts.format, parts.activations};
     }
     if (*count || !library->folder)
         return OK;
@@ -101,7 +102,7 @@ status offers_for(const library_offers *library, const layer *subject, offer **o
                 library->folder, subject->rows, subject->cols);
 }
 
-digest with_offers(const library_offers *library, const layer *subject, digest key) {
+digest_t with_offers(const library_offers_t *library, const layer_t *subject, digest_t key) {
     for (size_t i = 0; signature_at(library, subject, i); i++)
         key = digest_with_text(key, signature_at(library, subject, i));
     for (size_t i = 0; library->folder && i < TARGET_COUNT; i++)

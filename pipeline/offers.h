@@ -8,25 +8,25 @@
 
 typedef struct {
     const char *folder; /* NULL if there is no library, and then any format may be chosen */
-    const target *const *targets;
+    const target_t *const *targets;
     json_t *by_shape; /* lists of signatures */
-} library_offers;
+} library_offers_t;
 
 /* Reads the library's manifest, and runs none of its code. `targets` is by opscope_target. */
-status offers_read(const char *folder, const target *const *targets, library_offers *out);
-void offers_free(library_offers *subject);
+status_t offers_read(const char *folder, const target_t *const *targets, library_offers_t *out);
+void offers_free(library_offers_t *subject);
 
 /* Those that serve every target, with the activations of the first; for the caller to free. A
  * library that has none is bad input. */
-status offers_for(const library_offers *library, const layer *subject, offer **offers,
-                  size_t *count);
+status_t offers_for(const library_offers_t *library, const layer_t *subject, offer_t **offers,
+                    size_t *count);
 
 /* Adds to a key what the library has for a layer. */
-digest with_offers(const library_offers *library, const layer *subject, digest key);
+digest_t with_offers(const library_offers_t *library, const layer_t *subject, digest_t key);
 
 /* Replaces `rounding` if the library has this format only with other activations. False if it does
  * not have the format. */
-bool offered_activations(const library_offers *library, const layer *subject, const format *stored,
-                         const target *wanted, activations *rounding);
+bool offered_activations(const library_offers_t *library, const layer_t *subject,
+                         const format_t *stored, const target_t *wanted, activations_t *rounding);
 
 #endif

@@ -3,8 +3,8 @@
 #include "pipeline/state.h"
 
 /* Gives the number, from 1, of the last override that matches, or 0; and marks all that do. */
-static status match_layer(const override_list *list, const glob_index *index, const layer *subject,
-                          bool *is_used, size_t *last) {
+static status_t match_layer(const override_list_t *list, const glob_index_t *index,
+                            const layer_t *subject, bool *is_used, size_t *last) {
     json_auto_t *places = json_array();
     TRY(glob_candidates(index, subject->name, places));
     TRY(glob_candidates(index, subject->pieces[0]->name, places));
@@ -19,14 +19,15 @@ static status match_layer(const override_list *list, const glob_index *index, co
 }
 
 /* Fills `last` for every layer of the file. */
-static status match_layers(const override_list *list, const selection *tensors, size_t *last) {
+static status_t match_layers(const override_list_t *list, const selection_t *tensors,
+                             size_t *last) {
     AUTO_FREE const char **globs = NULL;
     AUTO_FREE bool *is_used = NULL;
     TRY(ALLOCATE(globs, list->count));
     TRY(ALLOCATE(is_used, list->count));
     for (size_t i = 0; i < list->count; i++)
         globs[i] = list->items[i].glob;
-    SCOPED(glob_index_free) glob_index index = {0};
+    SCOPED(glob_index_free) glob_index_t index = {0};
     TRY(glob_index_create(globs, list->count, &index));
     for (size_t i = 0; i < tensors->all.count; i++)
         TRY(match_layer(list, &index, &tensors->all.layers[i], is_used, &last[i]));
@@ -37,10 +38,10 @@ static status match_layers(const override_list *list, const selection *tensors, 
 }
 
 /* Maps each number, with 0 for the command line, to the first that has the same settings. */
-static status find_firsts(const job_options *options, size_t *firsts) {
+static status_t find_firsts(const job_options_t *options, size_t *firsts) {
     json_auto_t *numbers = json_pack("{s:i}", options_name(&options->choice).text, 0);
     for (size_t number = 1; number <= options->overrides.count; number++) {
-        const short_name settings = options_name(&options->overrides.items[number - 1].choice);
+        const short_name_t settings = options_name(&options->overrides.items[number - 1].choice);
         if (!json_object_get(numbers, settings.text) &&
             json_object_set_new(numbers, settings.text, json_integer((json_int_t)number)) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
@@ -49,9 +50,9 @@ static status find_firsts(const job_options *options, size_t *firsts) {
     return OK;
 }
 
-status match_overrides(job *state) {
-    const override_list *list = &state->options->overrides;
-    const selection *tensors = &state->tensors;
+status_t match_overrides(job_t *state) {
+    const override_list_t *list = &state->options->overrides;
+    const selection_t *tensors = &state->tensors;
     AUTO_FREE size_t *last = NULL;
     AUTO_FREE size_t *firsts = NULL;
     TRY(ALLOCATE(last, tensors->all.count));

@@ -1,7 +1,7 @@
 /* Keeps a library's plans under their keys. */
 #include "pipeline/plans.h"
 
-static status add_blank(plan_list *list, const char *key) {
+static status_t add_blank(plan_list_t *list, const char *key) {
     const size_t place = list->library.count;
     TRY(GROW(list->library.plans, place));
     TRY(GROW(list->results, place));
@@ -13,16 +13,16 @@ static status add_blank(plan_list *list, const char *key) {
     return OK;
 }
 
-status plan_list_claim(plan_list *list, short_name key, listed_plan *out, bool *is_new) {
+status_t plan_list_claim(plan_list_t *list, short_name_t key, listed_plan_t *out, bool *is_new) {
     *is_new = !json_object_get(list->places, key.text);
     if (*is_new)
         TRY(add_blank(list, key.text));
     const json_int_t place = json_integer_value(json_object_get(list->places, key.text));
-    *out = (listed_plan){&list->library.plans[place], &list->results[place]};
+    *out = (listed_plan_t){&list->library.plans[place], &list->results[place]};
     return OK;
 }
 
-void plan_list_free(plan_list *list) {
+void plan_list_free(plan_list_t *list) {
     kernel_library_free(&list->library);
     free(list->results);
     json_decref(list->places);

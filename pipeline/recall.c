@@ -7,10 +7,10 @@
 #include "probes/select/choice_json.h"
 
 /* The tensor's content and every option that bears on its format. */
-static digest choice_key(const job *state, size_t index) {
-    const layer *subject = state->tensors.layers[index];
-    const choice_options options = tensor_options(state, index);
-    digest key = digest_with_text(state->calibration_digest, state->hashes[index].hex);
+static digest_t choice_key(const job_t *state, size_t index) {
+    const layer_t *subject = state->tensors.layers[index];
+    const choice_options_t options = tensor_options(state, index);
+    digest_t key = digest_with_text(state->calibration_digest, state->hashes[index].hex);
     if (state->calibration.count > 1) /* the name picks its calibration data */
         key = digest_with_text(key, subject->name);
     if (advised_io_type(state)) /* which is kept with the choice */
@@ -20,11 +20,11 @@ static digest choice_key(const job *state, size_t index) {
     return digest_with_text(digest_with_text(key, PACKAGE_VERSION), options_name(&options).text);
 }
 
-static bool is_another_shards(const job *state, size_t index) {
+static bool is_another_shards(const job_t *state, size_t index) {
     return state->options->share.count && state->shares[index].first == state->shares[index].last;
 }
 
-status hash_tensors(job *state) {
+status_t hash_tensors(job_t *state) {
     const size_t count = state->tensors.count;
     TRY(ALLOCATE(state->hashes, count));
     TRY(ALLOCATE(state->choice_keys, count));
@@ -38,19 +38,20 @@ status hash_tensors(job *state) {
     return OK;
 }
 
-status recall_winner(const job *state, const problem *subject, size_t kernel, search_result *out) {
-    const tuning *run = kernel_tuning(state, kernel);
+status_t recall_winner(const job_t *state, const problem_t *subject, size_t kernel,
+                       search_result_t *out) {
+    const tuning_t *run = kernel_tuning(state, kernel);
     TRY(search_recall(run, subject, kernel_batch(state, kernel), out));
     return lock_pin(&state->lock, run, subject, kernel_batch(state, kernel), out);
 }
 
 /* A model's layers share their searches, so `known` keeps each answer: an entry, or null. */
-static status recall_kernel(const job *state, size_t index, const problem *subject, size_t kernel,
-                            json_t *known, json_t **entry) {
+static status_t recall_kernel(const job_t *state, size_t index, const problem_t *subject,
+                              size_t kernel, json_t *known, json_t **entry) {
     kernel_tuning(state, kernel)->is_light = state->order.is_light[index];
-    const short_name key = kernel_key(state, subject, kernel);
+    const short_name_t key = kernel_key(state, subject, kernel);
     if (!json_object_get(known, key.text)) {
-        SCOPED(search_result_free) search_result result = {0};
+        SCOPED(search_result_free) search_result_t result = {0};
         TRY(recall_winner(state, subject, kernel, &result));
         const bool is_known = result.winner.name[0];
         json_object_set_new(known, key.text,
@@ -63,10 +64,10 @@ static status recall_kernel(const job *state, size_t index, const problem *subje
     return OK;
 }
 
-static status recall_kernels(const job *state, size_t index, const choice *chosen, json_t *known,
-                             json_t *kernels) {
+static status_t recall_kernels(const job_t *state, size_t index, const choice_t *chosen,
+                               json_t *known, json_t *kernels) {
     for (size_t kernel = state->shares[index].first; kernel < state->shares[index].last; kernel++) {
-        const problem subject = kernel_problem(state, index, chosen, kernel);
+        const problem_t subject = kernel_problem(state, index, chosen, kernel);
         json_t *entry;
         TRY(recall_kernel(state, index, &subject, kernel, known, &entry));
         if (json_is_object(entry))
@@ -76,20 +77,20 @@ static status recall_kernels(const job *state, size_t index, const choice *chose
 }
 
 /* Whatever would stop the tensor's conversion. */
-static status check_values(const job *state, const layer *subject) {
-    AUTO_FREE offer *offers = NULL;
+static status_t check_values(const job_t *state, const layer_t *subject) {
+    AUTO_FREE offer_t *offers = NULL;
     size_t count;
     TRY(offers_for(&state->offers, subject, &offers, &count));
-    SCOPED(opened_layer_free) opened_layer opened = {0};
+    SCOPED(opened_layer_free) opened_layer_t opened = {0};
     TRY(layer_open(subject, &opened));
     return rows_require_finite(&opened.rows);
 }
 
-static status recall_tensor(const job *state, size_t index, json_t *known, json_t *tensors,
-                            size_t *choices) {
+static status_t recall_tensor(const job_t *state, size_t index, json_t *known, json_t *tensors,
+                              size_t *choices) {
     json_auto_t *members =
         cache_get_json(&state->shop.store, CACHED_CHOICE, cached_choice_key(state, index));
-    choice chosen;
+    choice_t chosen;
     if (!members || !choice_from_json(members, &chosen))
         return check_values(state, state->tensors.layers[index]);
     ++*choices;
@@ -102,7 +103,7 @@ static status recall_tensor(const job *state, size_t index, json_t *known, json_
     return OK;
 }
 
-status recall_tensors(job *state, json_t *tensors) {
+status_t recall_tensors(job_t *state, json_t *tensors) {
     json_auto_t *known = json_object();
     size_t choices = 0, count = 0;
     for (size_t i = 0; i < state->tensors.count; i++) {

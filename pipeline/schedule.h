@@ -15,16 +15,16 @@ typedef struct {
     double own_weights, class_weights;
     bool leads;            /* its class */
     bool expects_searches; /* as a leader does, unless the cache has them */
-} turn;
+} turn_t;
 
 /* Seconds spent on some units of work, which begin at a guess that measurements soon outweigh. */
 typedef struct {
     double seconds, units;
-} pace;
+} pace_t;
 
 typedef struct {
     size_t count, current;
-    turn *turns;
+    turn_t *turns;
     bool *is_light;          /* by tensor: its shape is too little of the model to search long */
     size_t searches_each;    /* for each tensor */
     double follower_weights; /* of those that lead no class */
@@ -35,33 +35,33 @@ typedef struct {
     double class_weights_left, searches_left; /* of those that expect searches */
 
     double turn_start, search_start, turn_search_seconds;
-    pace converting, searching, trying; /* by weights, searches and candidates */
-} schedule;
+    pace_t converting, searching, trying; /* by weights, searches and candidates */
+} schedule_t;
 
 /* Layers of which the same is asked have equal `overrides`. The times are on clock_seconds(); a
  * deadline may be infinite. */
-status schedule_create(const selection *tensors, const size_t *overrides, size_t searches_each,
-                       double start, double deadline, schedule *out);
-void schedule_free(schedule *subject);
+status_t schedule_create(const selection_t *tensors, const size_t *overrides, size_t searches_each,
+                         double start, double deadline, schedule_t *out);
+void schedule_free(schedule_t *subject);
 
 /* Before the first turn. `recalled` has an object for each tensor whose searches are in the cache,
  * and false for each that is to have no turn. */
-void schedule_begin(schedule *subject, const json_t *recalled);
+void schedule_begin(schedule_t *subject, const json_t *recalled);
 
-static inline const turn *schedule_turn(const schedule *subject) {
+static inline const turn_t *schedule_turn(const schedule_t *subject) {
     return subject->current < subject->count ? &subject->turns[subject->current] : NULL;
 }
 
-void schedule_end_turn(schedule *subject);
+void schedule_end_turn(schedule_t *subject);
 
 /* Gives the time by which the current tensor's next search should end. */
-double schedule_begin_search(schedule *subject);
+double schedule_begin_search(schedule_t *subject);
 /* `tried` is 0 if the search was not needed. */
-void schedule_end_search(schedule *subject, size_t tried);
+void schedule_end_search(schedule_t *subject, size_t tried);
 
-double schedule_candidate_seconds(const schedule *subject);
+double schedule_candidate_seconds(const schedule_t *subject);
 
 /* The share of the job's expected time that has passed. */
-double schedule_progress(const schedule *subject);
+double schedule_progress(const schedule_t *subject);
 
 #endif

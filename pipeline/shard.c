@@ -12,10 +12,10 @@ static size_t shard_at(double place, double whole, size_t count) {
 }
 
 /* A kernel goes to the shard in which its middle falls. */
-static kernel_range range_of(const job *state, double start, double length, double whole) {
-    const shard own = state->options->share;
+static kernel_range_t range_of(const job_t *state, double start, double length, double whole) {
+    const shard_t own = state->options->share;
     const size_t kernels = kernels_per_tensor(state);
-    kernel_range range = {0};
+    kernel_range_t range = {0};
     for (size_t i = 0; i < kernels; i++) {
         const size_t owner =
             shard_at(start + length * ((double)i + 0.5) / (double)kernels, whole, own.count);
@@ -26,10 +26,10 @@ static kernel_range range_of(const job *state, double start, double length, doub
 }
 
 /* Gives each shape its [start, length], in the order of first tensors, and returns the end. */
-static double lay_out(const job *state, json_t *spans) {
+static double lay_out(const job_t *state, json_t *spans) {
     for (size_t i = 0; i < state->tensors.count; i++) {
-        const layer *each = state->tensors.layers[i];
-        const short_name shape = shape_name(each->rows, each->cols);
+        const layer_t *each = state->tensors.layers[i];
+        const short_name_t shape = shape_name(each->rows, each->cols);
         if (!json_object_get(spans, shape.text))
             json_object_set_new(spans, shape.text,
                                 json_pack("[f, f]", 0.0, (double)kernels_per_tensor(state)));
@@ -47,19 +47,19 @@ static double lay_out(const job *state, json_t *spans) {
     return end;
 }
 
-status share_out(job *state) {
+status_t share_out(job_t *state) {
     TRY(ALLOCATE(state->shares, state->tensors.count));
     json_auto_t *spans = json_object();
     const double whole = lay_out(state, spans);
     for (size_t i = 0; i < state->tensors.count; i++) {
-        const layer *each = state->tensors.layers[i];
+        const layer_t *each = state->tensors.layers[i];
         double start, length;
         if (json_unpack(json_object_get(spans, shape_name(each->rows, each->cols).text), "[f, f]",
                         &start, &length) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
         state->shares[i] = state->options->share.count
                                ? range_of(state, start, length, whole)
-                               : (kernel_range){0, kernels_per_tensor(state)};
+                               : (kernel_range_t){0, kernels_per_tensor(state)};
     }
     return OK;
 }

@@ -11,17 +11,18 @@ enum { LANES = 8, TYPE_COUNT = OPSCOPE_BF16 + 1, ROW_SEED = 1, COLUMN_SEED = 2 }
 
 typedef struct {
     double sums[TYPE_COUNT][LANES]; /* by opscope_type */
-} sketch;
+} sketch_t;
 
 typedef struct {
     const double *row_factors, *column_factors;
     size_t block_rows;
-    sketch *blocks; /* added up in order afterwards, so that the threads do not bear on the sums */
-} sketching;
+    sketch_t
+        *blocks; /* added up in order afterwards, so that the threads do not bear on the sums */
+} sketching_t;
 
-static status draw_factors(uint64_t seed, size_t count, double **factors) {
+static status_t draw_factors(uint64_t seed, size_t count, double **factors) {
     TRY(ALLOCATE(*factors, count));
-    random_source random = {seed};
+    random_source_t random = {seed};
     for (size_t i = 0; i < count; i++) {
         const uint64_t bits = random_bits(&random);
         (*factors)[i] = (0.5 + (double)(bits >> 12) * 0x1p-52) * (bits & 1 ? -1 : 1);
@@ -29,14 +30,14 @@ static status draw_factors(uint64_t seed, size_t count, double **factors) {
     return OK;
 }
 
-static void add_scaled(sketch *total, const sketch *term, double factor) {
+static void add_scaled(sketch_t *total, const sketch_t *term, double factor) {
     for (size_t type = 0; type < TYPE_COUNT; type++)
         for (size_t lane = 0; lane < LANES; lane++)
             total->sums[type][lane] += factor * term->sums[type][lane];
 }
 
-static sketch sketch_row(const float *values, const double *factors, size_t count) {
-    sketch row = {0};
+static sketch_t sketch_row(const float *values, const double *factors, size_t count) {
+    sketch_t row = {0};
     for (size_t i = 0; i < count; i++) {
         row.sums[OPSCOPE_F32][i % LANES] += factors[i] * values[i];
         row.sums[OPSCOPE_F16][i % LANES] += factors[i] * f16_to_float(f16_from_float(values[i]));
@@ -45,33 +46,33 @@ static sketch sketch_row(const float *values, const double *factors, size_t coun
     return row;
 }
 
-static status sketch_block(void *context, size_t first, const matrix *block) {
-    const sketching *work = context;
+static status_t sketch_block(void *context, size_t first, const matrix_t *block) {
+    const sketching_t *work = context;
     for (size_t i = 0; i < block->rows; i++) {
-        const sketch row = sketch_row(matrix_row(block, i), work->column_factors, block->cols);
+        const sketch_t row = sketch_row(matrix_row(block, i), work->column_factors, block->cols);
         add_scaled(&work->blocks[first / work->block_rows], &row, work->row_factors[first + i]);
     }
     return OK;
 }
 
-static status sketch_rows(const row_reader *reader, sketch *out) {
+static status_t sketch_rows(const row_reader_t *reader, sketch_t *out) {
     AUTO_FREE double *row_factors = NULL, *column_factors = NULL;
-    AUTO_FREE sketch *blocks = NULL;
+    AUTO_FREE sketch_t *blocks = NULL;
     const size_t block_rows = rows_per_block(reader), count = divide_up(reader->rows, block_rows);
     TRY(draw_factors(ROW_SEED, reader->rows, &row_factors));
     TRY(draw_factors(COLUMN_SEED, reader->cols, &column_factors));
     TRY(ALLOCATE(blocks, count));
     TRY(rows_visit(reader, sketch_block,
-                   &(sketching){row_factors, column_factors, block_rows, blocks}));
-    *out = (sketch){0};
+                   &(sketching_t){row_factors, column_factors, block_rows, blocks}));
+    *out = (sketch_t){0};
     for (size_t i = 0; i < count; i++)
         add_scaled(out, &blocks[i], 1);
     return OK;
 }
 
 /* In hex, because JSON's numbers are written to 9 digits. */
-static status add_sums(json_t *members, opscope_type type, const double *sums) {
-    SCOPED(buffer_free) buffer hex = {0};
+static status_t add_sums(json_t *members, opscope_type type, const double *sums) {
+    SCOPED(buffer_free) buffer_t hex = {0};
     for (size_t lane = 0; lane < LANES; lane++) {
         if (!isfinite(sums[lane]))
             return OK;
@@ -86,8 +87,8 @@ static status add_sums(json_t *members, opscope_type type, const double *sums) {
     return FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static const char *stored_type_name(const opened_layer *opened) {
-    const element_type type = opened->plain.type;
+static const char *stored_type_name(const opened_layer_t *opened) {
+    const element_type_t type = opened->plain.type;
     if (opened_encoding(opened))
         return "quantized";
     if (type.kind == ELEMENT_BFLOAT)
@@ -95,8 +96,8 @@ static const char *stored_type_name(const opened_layer *opened) {
     return io_type_name(type.kind == ELEMENT_FLOAT && type.size == 2 ? OPSCOPE_F16 : OPSCOPE_F32);
 }
 
-status sketch_layer(const opened_layer *opened, json_t **out) {
-    sketch total;
+status_t sketch_layer(const opened_layer_t *opened, json_t **out) {
+    sketch_t total;
     TRY(sketch_rows(&opened->rows, &total));
     json_auto_t *members = json_pack("{s:s}", "stored", stored_type_name(opened));
     for (size_t type = 0; type < TYPE_COUNT; type++)

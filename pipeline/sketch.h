@@ -13,6 +13,6 @@
 /* An object whose "f32" holds the sums, as the 16 hex digits of each. "bf16" and "f16" hold those
  * of the weights rounded so, where they are finite and differ. "stored" names the file's type: one
  * of those three, or "quantized" if the values had to be computed. */
-status sketch_layer(const opened_layer *opened, json_t **out);
+status_t sketch_layer(const opened_layer_t *opened, json_t **out);
 
 #endif

@@ -7,15 +7,16 @@
 #include "base/files.h"
 #include "base/log.h"
 
-static status override(const char *folder, embedded_file *each, buffer *content, bool *found) {
+static status_t override(const char *folder, embedded_file_t *each, buffer_t *content,
+                         bool *found) {
     const char *names[] = {each->name, strchr(each->name, '/') + 1};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        path full;
+        path_t full;
         TRY(path_printf(&full, "%s/%s", folder, names[i]));
         if (access(full.text, F_OK) != 0)
             continue;
         TRY(file_read(full.text, content));
-        *each = (embedded_file){each->name, buffer_text(content), content->size};
+        *each = (embedded_file_t){each->name, buffer_text(content), content->size};
         *found = true;
         break;
     }
@@ -24,25 +25,25 @@ static status override(const char *folder, embedded_file *each, buffer *content,
 
 static bool has_template_extension(const char *name) {
     const char *extension = strrchr(name, '.');
-    for (const embedded_file *each = embedded_templates; extension && each->name; each++)
+    for (const embedded_file_t *each = embedded_templates; extension && each->name; each++)
         if (strcmp(extension, strrchr(each->name, '.')) == 0)
             return true;
     return false;
 }
 
 /* A misnamed file would otherwise pass for an edit that changed nothing. */
-static status warn_if_unused(const char *folder, const char *name, bool is_folder, void *unused) {
+static status_t warn_if_unused(const char *folder, const char *name, bool is_folder, void *unused) {
     (void)unused;
     if (is_folder || !has_template_extension(name))
         return OK;
-    for (const embedded_file *each = embedded_templates; each->name; each++)
+    for (const embedded_file_t *each = embedded_templates; each->name; each++)
         if (strcmp(name, each->name) == 0 || strcmp(name, strchr(each->name, '/') + 1) == 0)
             return OK;
     log_warning("%s/%s has the name of no template, so it is not used", folder, name);
     return OK;
 }
 
-status overrides_load(const char *folder, template_overrides *out) {
+status_t overrides_load(const char *folder, template_overrides_t *out) {
     size_t count = 0;
     while (embedded_templates[count].name)
         count++;
@@ -61,10 +62,10 @@ status overrides_load(const char *folder, template_overrides *out) {
     return folder ? folder_walk(folder, warn_if_unused, NULL) : OK;
 }
 
-void overrides_free(template_overrides *subject) {
+void overrides_free(template_overrides_t *subject) {
     for (size_t i = 0; i < subject->count; i++)
         buffer_free(&subject->contents[i]);
     free(subject->contents);
     free(subject->templates);
-    *subject = (template_overrides){0};
+    *subject = (template_overrides_t){0};
 }

@@ -5,14 +5,14 @@
 #include "gen/templates.h"
 
 typedef struct {
-    template_set *templates;
-    buffer *contents;
+    template_set_t *templates;
+    buffer_t *contents;
     size_t count;
-} template_overrides;
+} template_overrides_t;
 
 /* `folder` is laid out like templates/, or like one target's folder in it, and need hold only the
  * files that differ. NULL overrides nothing. */
-status overrides_load(const char *folder, template_overrides *out);
-void overrides_free(template_overrides *subject);
+status_t overrides_load(const char *folder, template_overrides_t *out);
+void overrides_free(template_overrides_t *subject);
 
 #endif

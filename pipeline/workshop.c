@@ -10,7 +10,7 @@
 #include "jit/cpu/linker.h"
 #include "tuner/search/gates.h"
 
-static const backend *const backends[TARGET_COUNT] = {
+static const backend_t *const backends[TARGET_COUNT] = {
     [OPSCOPE_CPU] = &cpu_backend,
     [OPSCOPE_CUDA] = &cuda_backend,
 #ifdef WITH_VULKAN
@@ -18,29 +18,29 @@ static const backend *const backends[TARGET_COUNT] = {
 #endif
 };
 
-const backend *backend_of(const target *subject) {
+const backend_t *backend_of(const target_t *subject) {
     return backends[subject->platform->target];
 }
 
-status workshop_open(const workshop_options *options, workshop *out) {
-    const text_list *names = &options->targets;
+status_t workshop_open(const workshop_options_t *options, workshop_t *out) {
+    const text_list_t *names = &options->targets;
     out->targets[OPSCOPE_CPU] = names->count ? NULL : &cpu_target;
     for (size_t i = 0; i < names->count; i++) {
-        const target *each;
+        const target_t *each;
         TRY(target_find(names->items[i], &each));
         out->targets[each->platform->target] = each;
     }
     return cache_open(options->cache_folder, &out->store);
 }
 
-static status require_known(const target *const *targets, const char *name) {
-    short_name known = {0};
+static status_t require_known(const target_t *const *targets, const char *name) {
+    short_name_t known = {0};
     for (size_t i = 0; i < TARGET_COUNT; i++) {
         if (!targets[i])
             continue;
         if (strcmp(name, "native") == 0 || target_architecture(targets[i], name))
             return OK;
-        for (const architecture *arch = targets[i]->generator->architectures; arch->name; arch++)
+        for (const architecture_t *arch = targets[i]->generator->architectures; arch->name; arch++)
             if (target_architecture(targets[i], arch->name) == arch)
                 name_append(&known, "%s, ", arch->name);
     }
@@ -56,15 +56,15 @@ static bool is_listed(const char *const *names, size_t count, const char *name) 
 }
 
 /* The one family of the CPU architectures that are named. "portable" goes with either. */
-static status choose_family(const text_list *names, const cpu_family **out) {
+static status_t choose_family(const text_list_t *names, const cpu_family_t **out) {
     const char *decider = NULL;
     *out = cpu_family_of(0);
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
-        const architecture *arch = target_architecture(&cpu_target, name);
+        const architecture_t *arch = target_architecture(&cpu_target, name);
         if (arch ? is_portable(arch) : strcmp(name, "native") != 0)
             continue;
-        const cpu_family *family = cpu_family_of(arch ? arch->features : 0);
+        const cpu_family_t *family = cpu_family_of(arch ? arch->features : 0);
         if (decider && family != *out)
             return FAIL(BAD_INPUT,
                         "--arch: %s is for %s and %s for %s, and no program can link both; make a "
@@ -73,7 +73,7 @@ static status choose_family(const text_list *names, const cpu_family **out) {
         decider = name;
         *out = family;
     }
-    path linker;
+    path_t linker;
     return (*out)->is_host ? OK
                            : about("a bundle for another family needs LLVM's linker",
                                    link_tool_find(LINKER, true, &linker));
@@ -81,30 +81,30 @@ static status choose_family(const text_list *names, const cpu_family **out) {
 
 /* A target and its hardware, which has no name if there is none. */
 typedef struct {
-    const workshop_options *options;
-    const target *target;
-    const compiler_facts *compiler;
-    device hardware;
-    char absence[256];        /* why */
-    const cpu_family *family; /* that the bundle is for */
-} site;
+    const workshop_options_t *options;
+    const target_t *target;
+    const compiler_facts_t *compiler;
+    device_t hardware;
+    char absence[256];          /* why */
+    const cpu_family_t *family; /* that the bundle is for */
+} site_t;
 
-static bool runs_natively(const site *here, const architecture *arch) {
+static bool runs_natively(const site_t *here, const architecture_t *arch) {
     return here->hardware.name[0] && here->target->platform->runs(&here->hardware, arch->features);
 }
 
-static bool compiles(const site *here, const architecture *arch) {
+static bool compiles(const site_t *here, const architecture_t *arch) {
     return !(arch->features & here->compiler->missing_features);
 }
 
-static bool is_wanted(const site *here, const text_list *names, const architecture *wanted) {
+static bool is_wanted(const site_t *here, const text_list_t *names, const architecture_t *wanted) {
     if (wanted->cpu && wanted->cpu->family != here->family)
         return false;
     if (is_listed(names->items, names->count, wanted->name))
         return true;
-    const architecture *best = NULL;
+    const architecture_t *best = NULL;
     bool any_is_named = false;
-    for (const architecture *arch = here->target->generator->architectures; arch->name; arch++) {
+    for (const architecture_t *arch = here->target->generator->architectures; arch->name; arch++) {
         any_is_named |= is_listed(names->items, names->count, arch->name);
         if (!best && runs_natively(here, arch) && compiles(here, arch))
             best = arch;
@@ -116,8 +116,8 @@ static bool is_wanted(const site *here, const text_list *names, const architectu
                             COUNT_OF(here->target->common_architectures), wanted->name);
 }
 
-static bool find_other_hardware(const site *here, const architecture *arch, device *out) {
-    const platform *kind = here->target->platform;
+static bool find_other_hardware(const site_t *here, const architecture_t *arch, device_t *out) {
+    const platform_t *kind = here->target->platform;
     for (size_t number = 0; kind->find_device(number, here->options->threads, out) == OK; number++)
         if (!out->is_software && kind->runs(out, arch->features))
             return true;
@@ -125,9 +125,9 @@ static bool find_other_hardware(const site *here, const architecture *arch, devi
 }
 
 /* `why` says why nothing here can run the architecture's kernels. */
-static status do_without_verifying(const site *here, const architecture *arch, const char *why,
-                                   device *out) {
-    const requirement required = here->options->required;
+static status_t do_without_verifying(const site_t *here, const architecture_t *arch,
+                                     const char *why, device_t *out) {
+    const requirement_t required = here->options->required;
     if (required == BY_DEFAULT && !here->target->platform->ships_untried)
         return FAIL(
             UNAVAILABLE,
@@ -141,12 +141,12 @@ static status do_without_verifying(const site *here, const architecture *arch, c
         log_warning("the %s kernels will be compiled, but neither verified nor tuned: %s. Run "
                     "opscope-run --verify where they are to be used",
                     arch->name, why);
-    *out = (device){.shared_bytes = SIZE_MAX, .is_absent = true};
+    *out = (device_t){.shared_bytes = SIZE_MAX, .is_absent = true};
     return OK;
 }
 
-static status find_substitute(const site *here, const architecture *arch, device *out) {
-    const platform *kind = here->target->platform;
+static status_t find_substitute(const site_t *here, const architecture_t *arch, device_t *out) {
+    const platform_t *kind = here->target->platform;
     char why[MESSAGE_SIZE];
     const size_t length =
         (size_t)snprintf(why, sizeof why, here->hardware.name[0] ? "%s cannot run them" : "%s",
@@ -165,9 +165,9 @@ static status find_substitute(const site *here, const architecture *arch, device
     return do_without_verifying(here, arch, why, out);
 }
 
-static status choose_device(const site *here, const architecture *arch, device *out) {
-    const platform *kind = here->target->platform;
-    const requirement required = here->options->required;
+static status_t choose_device(const site_t *here, const architecture_t *arch, device_t *out) {
+    const platform_t *kind = here->target->platform;
+    const requirement_t required = here->options->required;
     *out = here->hardware;
     if (runs_natively(here, arch))
         return OK;
@@ -183,46 +183,46 @@ static status choose_device(const site *here, const architecture *arch, device *
     return kind->find_simulator(arch->features, out);
 }
 
-static digest own_templates_digest(const template_set *templates, const char *folder) {
-    digest all = {0};
+static digest_t own_templates_digest(const template_set_t *templates, const char *folder) {
+    digest_t all = {0};
     for (; templates->name; templates++)
         if (strncmp(templates->name, folder, strlen(folder)) == 0)
-            all = digest_with_text(all, templates_digest((template_set[]){*templates, {0}}).hex);
+            all = digest_with_text(all, templates_digest((template_set_t[]){*templates, {0}}).hex);
     return all;
 }
 
-static status set_up_tuning(workshop *shop, const site *here, const architecture *arch,
-                            tuning *run) {
-    const template_set *templates = shop->overrides.templates;
+static status_t set_up_tuning(workshop_t *shop, const site_t *here, const architecture_t *arch,
+                              tuning_t *run) {
+    const template_set_t *templates = shop->overrides.templates;
     if (!compiles(here, arch))
         return FAIL(UNAVAILABLE, "this build's compiler is too old for %s kernels; %s", arch->name,
                     here->compiler->remedy);
-    *run =
-        (tuning){.target = here->target,
-                 .passed = json_object(),
-                 .arch = arch,
-                 .tools = &shop->tools[here->target->platform->target],
-                 .templates = templates,
-                 .templates_digest = own_templates_digest(templates, here->target->template_folder),
-                 .deadline = INFINITY};
+    *run = (tuning_t){.target = here->target,
+                      .passed = json_object(),
+                      .arch = arch,
+                      .tools = &shop->tools[here->target->platform->target],
+                      .templates = templates,
+                      .templates_digest =
+                          own_templates_digest(templates, here->target->template_folder),
+                      .deadline = INFINITY};
     TRY(choose_device(here, arch, &run->device));
-    run->worker = (worker){.target = run->target, .device = run->device};
+    run->worker = (worker_t){.target = run->target, .device = run->device};
     return OK;
 }
 
-static status add_target(const workshop_options *options, workshop *shop, const target *subject,
-                         size_t device_number) {
-    toolchain *tools = &shop->tools[subject->platform->target];
+static status_t add_target(const workshop_options_t *options, workshop_t *shop,
+                           const target_t *subject, size_t device_number) {
+    toolchain_t *tools = &shop->tools[subject->platform->target];
     tools->store = &shop->store;
     tools->backend = backend_of(subject);
-    site here = {.options = options, .target = subject, .compiler = &tools->compiler};
-    const text_list *names = &options->architectures;
+    site_t here = {.options = options, .target = subject, .compiler = &tools->compiler};
+    const text_list_t *names = &options->architectures;
     if (subject == &cpu_target)
         TRY(choose_family(names, &here.family));
     TRY(target_find_device(subject, device_number, options->threads, &here.hardware));
     snprintf(here.absence, sizeof here.absence, "%s", failure_message());
     TRY(tools->backend->identify_compiler(&tools->compiler));
-    for (const architecture *arch = subject->generator->architectures; arch->name; arch++) {
+    for (const architecture_t *arch = subject->generator->architectures; arch->name; arch++) {
         if (is_wanted(&here, names, arch)) {
             TRY(GROW(shop->tunings, shop->tuning_count));
             TRY(set_up_tuning(shop, &here, arch, &shop->tunings[shop->tuning_count++]));
@@ -235,8 +235,8 @@ static status add_target(const workshop_options *options, workshop *shop, const 
     return OK;
 }
 
-status workshop_equip(const workshop_options *options, workshop *shop) {
-    const target *const *targets = shop->targets;
+status_t workshop_equip(const workshop_options_t *options, workshop_t *shop) {
+    const target_t *const *targets = shop->targets;
     TRY(overrides_load(options->template_folder, &shop->overrides));
     for (size_t i = 0; i < options->architectures.count; i++)
         TRY(require_known(targets, options->architectures.items[i]));
@@ -251,19 +251,19 @@ status workshop_equip(const workshop_options *options, workshop *shop) {
     return OK;
 }
 
-status workshop_pass_gates(workshop *shop) {
+status_t workshop_pass_gates(workshop_t *shop) {
     shop->gates = json_array();
     for (size_t i = 0; i < shop->tuning_count; i++)
         TRY(pass_gates(&shop->tunings[i], shop->gates));
     return OK;
 }
 
-static void tuning_free(tuning *run) {
+static void tuning_free(tuning_t *run) {
     worker_stop(&run->worker);
     json_decref(run->passed);
 }
 
-void workshop_close(workshop *shop) {
+void workshop_close(workshop_t *shop) {
     for (size_t i = 0; i < shop->tuning_count; i++)
         tuning_free(&shop->tunings[i]);
     free(shop->tunings);
@@ -272,7 +272,7 @@ void workshop_close(workshop *shop) {
     overrides_free(&shop->overrides);
 }
 
-size_t workshop_compilations(const workshop *shop) {
+size_t workshop_compilations(const workshop_t *shop) {
     size_t count = 0;
     for (size_t i = 0; i < TARGET_COUNT; i++)
         count += shop->tools[i].compilations;
@@ -280,7 +280,7 @@ size_t workshop_compilations(const workshop *shop) {
 }
 
 void serve_if_worker(int argc, char **argv) {
-    const target *subject;
+    const target_t *subject;
     if (argc == 3 && strcmp(argv[1], WORKER_FLAG) == 0 && target_find(argv[2], &subject) == OK)
         exit(worker_serve(subject, backend_of(subject)));
 }

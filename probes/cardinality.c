@@ -13,7 +13,8 @@ static float round_to_step(float value, float steps_per_unit) {
     return (float)(int32_t)((double)scaled + copysign(0.5, scaled));
 }
 
-status count_distinct(const matrix *weights, float steps_per_unit, size_t limit, size_t *count) {
+status_t count_distinct(const matrix_t *weights, float steps_per_unit, size_t limit,
+                        size_t *count) {
     unsigned slot_bits = 1;
     while ((size_t)1 << slot_bits < 2 * limit + 2)
         slot_bits++;

@@ -5,6 +5,6 @@
 #include "weights/matrix.h"
 
 /* After rounding to 1 / steps_per_unit, or exactly if that is 0. The count stops at limit + 1. */
-status count_distinct(const matrix *weights, float steps_per_unit, size_t limit, size_t *count);
+status_t count_distinct(const matrix_t *weights, float steps_per_unit, size_t limit, size_t *count);
 
 #endif

@@ -4,9 +4,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-__attribute__((format(printf, 4, 5))) static hint
-make_hint(const char *name, bool agrees, const choice *chosen, const char *caveat_format, ...) {
-    hint out = {0};
+__attribute__((format(printf, 4, 5))) static hint_t
+make_hint(const char *name, bool agrees, const choice_t *chosen, const char *caveat_format, ...) {
+    hint_t out = {0};
     name_append(&out.name, "%s", name);
     char caveat[128];
     va_list arguments;
@@ -21,9 +21,9 @@ make_hint(const char *name, bool agrees, const choice *chosen, const char *cavea
     return out;
 }
 
-hint hint_for(const signals *measured, size_t cols, const choice *chosen) {
-    const structure parts = chosen->format.structure;
-    const encoding *base = &chosen->format.base;
+hint_t hint_for(const signals_t *measured, size_t cols, const choice_t *chosen) {
+    const structure_t parts = chosen->format.structure;
+    const encoding_t *base = &chosen->format.base;
     const bool is_integer = parts == SINGLE && base->map == MAP_AFFINE && !base->ternary;
     if (measured->sparse24_error < 0.10)
         return make_hint("sparse24", base->sparse, chosen, "2:4 pruning alone loses %.2g",
@@ -48,7 +48,7 @@ hint hint_for(const signals *measured, size_t cols, const choice *chosen) {
     if (!bits)
         return make_hint("dense", parts == SINGLE && is_dense(base), chosen,
                          "the hint tries only one scale a row");
-    short_name name = {0};
+    short_name_t name = {0};
     name_append(&name, "int%u", bits);
     return make_hint(name.text, is_integer && base->bits == bits, chosen,
                      "the hint tries only symmetric rounding with one scale a row");

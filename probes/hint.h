@@ -6,10 +6,10 @@
 #include "probes/select/choice.h"
 
 typedef struct {
-    short_name name;
+    short_name_t name;
     char difference[320]; /* why the choice is something else; empty if they agree */
-} hint;
+} hint_t;
 
-hint hint_for(const signals *measured, size_t cols, const choice *chosen);
+hint_t hint_for(const signals_t *measured, size_t cols, const choice_t *chosen);
 
 #endif

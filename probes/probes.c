@@ -15,17 +15,17 @@ typedef struct {
     float peak;
     double tensor_error, channel_errors[CHANNEL_WIDTHS], sparse_error;
     double large_count, large_magnitude; /* of values above the ternary threshold */
-} row_sums;
+} row_sums_t;
 
-typedef struct survey survey;
+typedef struct survey survey_t;
 /* `work` has room for a row. */
-typedef void row_probe(const survey *job, const float *values, float *work, row_sums *out);
+typedef void row_probe_t(const survey_t *job, const float *values, float *work, row_sums_t *out);
 
 struct survey {
-    const matrix *weights;
-    row_probe *pass;
-    row_sums *rows;
-    sparsity_pattern pattern;
+    const matrix_t *weights;
+    row_probe_t *pass;
+    row_sums_t *rows;
+    sparsity_pattern_t pattern;
     float peak, threshold;
 };
 
@@ -51,8 +51,8 @@ INLINE void drop_smallest(const float *values, size_t run, size_t kept, float *w
     }
 }
 
-VECTORIZED static double pruning_error(const float *values, size_t count, sparsity_pattern pattern,
-                                       float *work) {
+VECTORIZED static double pruning_error(const float *values, size_t count,
+                                       sparsity_pattern_t pattern, float *work) {
     size_t first = 0;
     for (; pattern.run == 4 && first + 4 <= count; first += 4) /* a constant run unrolls */
         drop_smallest(values + first, 4, pattern.kept, work + first);
@@ -71,7 +71,7 @@ VECTORIZED static double sum_above(const float *values, size_t count, float thre
     return dot_product(work, values, count);
 }
 
-static void first_pass(const survey *job, const float *values, float *work, row_sums *out) {
+static void first_pass(const survey_t *job, const float *values, float *work, row_sums_t *out) {
     const size_t cols = job->weights->cols;
     double non_zeros;
     out->peak = value_peak(values, cols);
@@ -83,14 +83,14 @@ static void first_pass(const survey *job, const float *values, float *work, row_
 }
 
 /* These need the whole tensor's peak and mean magnitude. */
-static void second_pass(const survey *job, const float *values, float *work, row_sums *out) {
+static void second_pass(const survey_t *job, const float *values, float *work, row_sums_t *out) {
     const size_t cols = job->weights->cols;
     out->tensor_error = rounding_error(values, cols, job->peak, 4, work);
     out->large_magnitude = sum_above(values, cols, job->threshold, work, &out->large_count);
 }
 
-static status probe_rows(void *context, size_t first, size_t last) {
-    const survey *job = context;
+static status_t probe_rows(void *context, size_t first, size_t last) {
+    const survey_t *job = context;
     AUTO_FREE float *work = NULL;
     TRY(ALLOCATE(work, job->weights->cols));
     for (size_t row = first; row < last; row++)
@@ -98,11 +98,11 @@ static status probe_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static status run_pass(survey *job, row_probe *pass, row_sums *total) {
+static status_t run_pass(survey_t *job, row_probe_t *pass, row_sums_t *total) {
     job->pass = pass;
     TRY(parallel_ranges(job->weights->rows, grain_for(job->weights->cols), probe_rows, job));
-    *total = (row_sums){0};
-    for (const row_sums *row = job->rows; row < job->rows + job->weights->rows; row++) {
+    *total = (row_sums_t){0};
+    for (const row_sums_t *row = job->rows; row < job->rows + job->weights->rows; row++) {
         total->peak = fmaxf(total->peak, row->peak);
         total->energy += row->energy;
         total->magnitude += row->magnitude;
@@ -116,11 +116,11 @@ static status run_pass(survey *job, row_probe *pass, row_sums *total) {
     return OK;
 }
 
-status probe_matrix(const matrix *weights, double budget, signals *out) {
-    AUTO_FREE row_sums *rows = NULL;
+status_t probe_matrix(const matrix_t *weights, double budget, signals_t *out) {
+    AUTO_FREE row_sums_t *rows = NULL;
     TRY(ALLOCATE(rows, weights->rows));
-    survey job = {.weights = weights, .rows = rows, .pattern = {2, 4}};
-    row_sums total;
+    survey_t job = {.weights = weights, .rows = rows, .pattern = {2, 4}};
+    row_sums_t total;
     TRY(run_pass(&job, first_pass, &total));
     job.peak = total.peak;
     job.threshold = (float)(0.7 * total.magnitude / (double)(weights->rows * weights->cols));
@@ -130,11 +130,11 @@ status probe_matrix(const matrix *weights, double budget, signals *out) {
     const double explained = total.large_count > 0
                                  ? total.large_magnitude * total.large_magnitude / total.large_count
                                  : 0;
-    *out =
-        (signals){.frobenius = sqrt(total.energy),
-                  .int4_tensor_error = relative_error(total.tensor_error, total.energy),
-                  .sparse24_error = relative_error(total.sparse_error, total.energy),
-                  .ternary_error = relative_error(fmax(total.energy - explained, 0), total.energy)};
+    *out = (signals_t){.frobenius = sqrt(total.energy),
+                       .int4_tensor_error = relative_error(total.tensor_error, total.energy),
+                       .sparse24_error = relative_error(total.sparse_error, total.energy),
+                       .ternary_error =
+                           relative_error(fmax(total.energy - explained, 0), total.energy)};
     for (size_t i = CHANNEL_WIDTHS; i-- > 0;) {
         out->channel_errors[i] = relative_error(total.channel_errors[i], total.energy);
         if (out->channel_errors[i] < budget)
@@ -144,21 +144,21 @@ status probe_matrix(const matrix *weights, double budget, signals *out) {
     out->stable_rank = out->sigma_max > 0 ? total.energy / (out->sigma_max * out->sigma_max) : 0;
     TRY(count_distinct(weights, 1000, MOST_DISTINCT, &out->cardinality));
     TRY(count_distinct(weights, 0, MOST_DISTINCT, &out->exact_cardinality));
-    const row_reader reader = matrix_rows(weights);
+    const row_reader_t reader = matrix_rows(weights);
     return summarize_outliers(&reader, NULL, &out->outliers);
 }
 
-status probe_sparsity(const matrix *weights, sparsity_pattern pattern, double *error) {
-    AUTO_FREE row_sums *rows = NULL;
+status_t probe_sparsity(const matrix_t *weights, sparsity_pattern_t pattern, double *error) {
+    AUTO_FREE row_sums_t *rows = NULL;
     TRY(ALLOCATE(rows, weights->rows));
-    survey job = {.weights = weights, .rows = rows, .pattern = pattern};
-    row_sums total;
+    survey_t job = {.weights = weights, .rows = rows, .pattern = pattern};
+    row_sums_t total;
     TRY(run_pass(&job, first_pass, &total));
     *error = relative_error(total.sparse_error, total.energy);
     return OK;
 }
 
-status probe_identity_gap(const matrix *in, const matrix *out, double *gap) {
+status_t probe_identity_gap(const matrix_t *in, const matrix_t *out, double *gap) {
     if (in->rows != out->rows || in->cols != out->cols)
         return FAIL(BAD_INPUT,
                     "the input is %zu x %zu and the output %zu x %zu; give one block's activations "

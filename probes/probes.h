@@ -12,7 +12,7 @@ extern const unsigned channel_widths[CHANNEL_WIDTHS]; /* 3, 4, 6 and 8 bits */
 /* Keep the `kept` largest of each `run` along a row. */
 typedef struct {
     size_t kept, run;
-} sparsity_pattern;
+} sparsity_pattern_t;
 
 enum { LONGEST_RUN = 64 };
 
@@ -22,13 +22,13 @@ typedef struct {
     unsigned best_bits; /* 0 if no width is within the budget */
     double sparse24_error, ternary_error;
     size_t cardinality, exact_cardinality; /* counting stops past MOST_DISTINCT */
-    outlier_summary outliers;
-} signals;
+    outlier_summary_t outliers;
+} signals_t;
 
-status probe_matrix(const matrix *weights, double budget, signals *out);
-status probe_sparsity(const matrix *weights, sparsity_pattern pattern, double *error);
+status_t probe_matrix(const matrix_t *weights, double budget, signals_t *out);
+status_t probe_sparsity(const matrix_t *weights, sparsity_pattern_t pattern, double *error);
 
 /* |out - in| / |in| of a block's activations. */
-status probe_identity_gap(const matrix *in, const matrix *out, double *gap);
+status_t probe_identity_gap(const matrix_t *in, const matrix_t *out, double *gap);
 
 #endif

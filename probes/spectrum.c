@@ -13,11 +13,11 @@ enum { MOST_ITERATIONS = 48, PIECES = 16 };
 static const double converged = 1e-6;
 
 typedef struct {
-    const matrix *weights;
+    const matrix_t *weights;
     const float *vector;
     double *partial_sums; /* PIECES x cols */
     size_t piece_rows;
-} product;
+} product_t;
 
 VECTORIZED static void add_row(double *restrict sum, const float *restrict row, double multiple,
                                size_t count) {
@@ -26,8 +26,8 @@ VECTORIZED static void add_row(double *restrict sum, const float *restrict row, 
 }
 
 /* One pass serves both products: each row is used for W v and then for W^T (W v). */
-static status multiply_piece(void *context, size_t first, size_t last) {
-    const product *job = context;
+static status_t multiply_piece(void *context, size_t first, size_t last) {
+    const product_t *job = context;
     const size_t cols = job->weights->cols;
     for (size_t row = first; row < last; row++) {
         const float *values = matrix_row(job->weights, row);
@@ -38,7 +38,7 @@ static status multiply_piece(void *context, size_t first, size_t last) {
 }
 
 /* Leaves W^T W v in the first of the partial sums. */
-static status multiply(product *job) {
+static status_t multiply(product_t *job) {
     const size_t cols = job->weights->cols;
     memset(job->partial_sums, 0, PIECES * cols * sizeof(double));
     TRY(parallel_ranges(job->weights->rows, job->piece_rows, multiply_piece, job));
@@ -47,7 +47,7 @@ static status multiply(product *job) {
     return OK;
 }
 
-static double top_eigenvalue(const blas_functions *blas, const double *diagonal,
+static double top_eigenvalue(const blas_functions_t *blas, const double *diagonal,
                              const double *beside, int size) {
     double values[MOST_ITERATIONS], scratch[MOST_ITERATIONS];
     memcpy(values, diagonal, sizeof values);
@@ -56,8 +56,8 @@ static double top_eigenvalue(const blas_functions *blas, const double *diagonal,
     return values[size - 1];
 }
 
-status largest_singular_value(const matrix *weights, double *sigma) {
-    const blas_functions *blas;
+status_t largest_singular_value(const matrix_t *weights, double *sigma) {
+    const blas_functions_t *blas;
     TRY(blas_load(&blas));
     const size_t cols = weights->cols;
     AUTO_FREE float *current = NULL;
@@ -65,12 +65,12 @@ status largest_singular_value(const matrix *weights, double *sigma) {
     TRY(ALLOCATE(current, 2 * cols));
     TRY(ALLOCATE(next, PIECES * cols));
     float *previous = current + cols;
-    random_fill_gaussian(&(random_source){0}, current, cols);
+    random_fill_gaussian(&(random_source_t){0}, current, cols);
     const float norm = (float)sqrt(dot_product(current, current, cols));
     for (size_t i = 0; i < cols; i++)
         current[i] /= norm;
 
-    product job = {weights, current, next, divide_up(weights->rows, PIECES)};
+    product_t job = {weights, current, next, divide_up(weights->rows, PIECES)};
     double diagonal[MOST_ITERATIONS] = {0}, beside[MOST_ITERATIONS] = {0}, top = 0;
     for (int step = 0; step < MOST_ITERATIONS; step++) {
         TRY(multiply(&job));

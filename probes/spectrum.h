@@ -4,6 +4,6 @@
 
 #include "weights/matrix.h"
 
-status largest_singular_value(const matrix *weights, double *sigma);
+status_t largest_singular_value(const matrix_t *weights, double *sigma);
 
 #endif

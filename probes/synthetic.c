@@ -6,16 +6,16 @@
 #include "weights/formats/names.h"
 #include "weights/quantize/encode.h"
 
-typedef void reshaper(matrix *subject, random_source *random);
+typedef void reshaper_t(matrix_t *subject, random_source_t *random);
 
-static void thin_out(matrix *subject, random_source *random) {
+static void thin_out(matrix_t *subject, random_source_t *random) {
     for (size_t i = 0; i < subject->rows * subject->cols; i++)
         if (random_uniform(random) < 0.9)
             subject->owned[i] = 0;
 }
 
 /* Replaces the later rows with mixtures of the first eight. */
-static void mix_rows(matrix *subject, random_source *random) {
+static void mix_rows(matrix_t *subject, random_source_t *random) {
     const size_t rank = min_size(8, subject->rows), cols = subject->cols;
     memset(subject->owned + rank * cols, 0, (subject->rows - rank) * cols * sizeof(float));
     for (size_t row = rank; row < subject->rows; row++) {
@@ -27,7 +27,7 @@ static void mix_rows(matrix *subject, random_source *random) {
     }
 }
 
-static void pick_from_palette(matrix *subject, random_source *random) {
+static void pick_from_palette(matrix_t *subject, random_source_t *random) {
     float palette[16];
     for (size_t i = 0; i < COUNT_OF(palette); i++)
         palette[i] = 0.05f * random_gaussian(random);
@@ -35,7 +35,7 @@ static void pick_from_palette(matrix *subject, random_source *random) {
         subject->owned[i] = palette[random_below(random, COUNT_OF(palette))];
 }
 
-static void magnify_columns(matrix *subject, random_source *random) {
+static void magnify_columns(matrix_t *subject, random_source_t *random) {
     for (size_t col = random_below(random, min_size(subject->cols, 64)); col < subject->cols;
          col += 64)
         for (size_t row = 0; row < subject->rows; row++)
@@ -44,7 +44,7 @@ static void magnify_columns(matrix *subject, random_source *random) {
 
 static const struct {
     const char *name;
-    reshaper *reshape;
+    reshaper_t *reshape;
     const char *format;
 } kinds[] = {
     {"gaussian", NULL, NULL},
@@ -64,25 +64,25 @@ const char *synthetic_kind(size_t index) {
     return index < COUNT_OF(kinds) ? kinds[index].name : NULL;
 }
 
-static status round_to_format(const char *name, matrix *subject) {
-    format wanted;
+static status_t round_to_format(const char *name, matrix_t *subject) {
+    format_t wanted;
     TRY(format_parse(name, &wanted));
-    SCOPED(source_free) source from = {0};
-    const matrix taken = *subject;
-    *subject = (matrix){0};
+    SCOPED(source_free) source_t from = {0};
+    const matrix_t taken = *subject;
+    *subject = (matrix_t){0};
     TRY(source_create(taken, NULL, &from));
-    SCOPED(encoded_free) encoded tensor = {0};
+    SCOPED(encoded_free) encoded_t tensor = {0};
     TRY(encode(&from, &wanted, &tensor));
     return encoded_decode(&tensor, subject);
 }
 
-status synthesize(const char *kind, size_t rows, size_t cols, uint64_t seed, matrix *out) {
-    SCOPED(buffer_free) buffer known = {0};
+status_t synthesize(const char *kind, size_t rows, size_t cols, uint64_t seed, matrix_t *out) {
+    SCOPED(buffer_free) buffer_t known = {0};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         buffer_printf(&known, i ? ", %s" : "%s", kinds[i].name);
         if (strcmp(kinds[i].name, kind) != 0)
             continue;
-        random_source random = {seed};
+        random_source_t random = {seed};
         TRY(matrix_create(rows, cols, out));
         for (size_t j = 0; j < rows * cols; j++)
             out->owned[j] = 0.05f * random_gaussian(&random);

@@ -7,6 +7,6 @@
 /* The name of kind number `index`, or NULL past the last. */
 const char *synthetic_kind(size_t index);
 
-status synthesize(const char *kind, size_t rows, size_t cols, uint64_t seed, matrix *out);
+status_t synthesize(const char *kind, size_t rows, size_t cols, uint64_t seed, matrix_t *out);
 
 #endif

@@ -20,11 +20,11 @@ typedef enum {
     FAILURE_UNDEFINED, /* operands for which the ISA promises nothing */
     FAILURE_DEADLOCK,
     FAILURE_TRAP,
-} failure_kind;
+} failure_kind_t;
 
 typedef struct {
-    failure_kind kind;
+    failure_kind_t kind;
     char message[MESSAGE_SIZE];
-} failure;
+} failure_t;
 
 #endif

@@ -21,12 +21,12 @@ enum {
     MAX_ACCESS = 16,            /* bytes for each lane */
 };
 
-typedef uint32_t lane_mask;
+typedef uint32_t lane_mask_t;
 #define ALL_LANES UINT32_MAX
 
-typedef struct warp warp;
-typedef struct instruction instruction;
-typedef void handler(warp *self, const instruction *in);
+typedef struct warp warp_t;
+typedef struct instruction instruction_t;
+typedef void handler_t(warp_t *self, const instruction_t *in);
 
 typedef enum {
     FLOW_LANEWISE,   /* computes all 32 lanes; the machine restores those that are off */
@@ -36,10 +36,10 @@ typedef enum {
     FLOW_BARRIER,
     FLOW_BRANCH,
     FLOW_EXIT,
-} flow_kind;
+} flow_kind_t;
 
-typedef enum { SPACE_GENERIC, SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM } state_space;
-typedef enum { ROUND_NEAREST, ROUND_ZERO, ROUND_DOWN, ROUND_UP } rounding_mode;
+typedef enum { SPACE_GENERIC, SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL, SPACE_PARAM } state_space_t;
+typedef enum { ROUND_NEAREST, ROUND_ZERO, ROUND_DOWN, ROUND_UP } rounding_mode_t;
 
 typedef enum {
     TYPE_UNSIGNED, /* and untyped bits */
@@ -51,16 +51,16 @@ typedef enum {
     TYPE_BF16,
     TYPE_E4M3,
     TYPE_E5M2,
-} type_kind;
+} type_kind_t;
 
 typedef struct {
     uint8_t kind;  /* a type_kind */
     uint8_t bits;  /* of one element */
     uint8_t count; /* 2 for f16x2 and the like */
-} value_type;
+} value_type_t;
 
 struct instruction {
-    handler *run;
+    handler_t *run;
     uint8_t flow;     /* a flow_kind */
     uint8_t category; /* a ptxsim_class */
     uint8_t output_count, operand_count;
@@ -74,12 +74,12 @@ struct instruction {
         uint32_t option; /* a truth table, a mode or a count */
         struct {
             int32_t displacement, source_displacement;
-            value_type type;
+            value_type_t type;
             uint8_t space, count, size;
             bool transposed, ignores_source;
         } memory;
         struct {
-            value_type to, from;
+            value_type_t to, from;
             uint8_t rounding, operation;
             bool to_integral, flushes, saturates, stays_finite, rectifies, keeps_nan;
         } number;
@@ -88,7 +88,7 @@ struct instruction {
             bool conjoins, differs, negated;
         } compare;
         struct {
-            value_type a, b;
+            value_type_t a, b;
             uint8_t selector;
             bool sparse, ordered, saturates;
         } matrix;
@@ -105,45 +105,45 @@ typedef enum {
     PRESET_LANE,
     PRESET_WARP,
     PRESET_DYNAMIC_SIZE,
-} preset_kind;
+} preset_kind_t;
 
 /* A row that is filled before a warp starts. */
 typedef struct {
-    preset_kind kind;
+    preset_kind_t kind;
     uint32_t row, value;
-} preset;
+} preset_t;
 
 typedef struct {
     uint32_t offset, size;
-} parameter;
+} parameter_t;
 
 typedef struct {
     char *name;
-    instruction *code; /* ends with an exit */
-    preset *presets;
-    parameter *parameters;
+    instruction_t *code; /* ends with an exit */
+    preset_t *presets;
+    parameter_t *parameters;
     uint32_t code_count, preset_count, parameter_count, row_count;
     uint32_t parameter_size, static_shared_size, local_size;
     uint32_t dynamic_shared_start;
     uint32_t max_threads, required_threads[3]; /* or 0 */
-} kernel;
+} kernel_t;
 
 typedef struct {
     uint32_t version; /* 90 for PTX 9.0 */
     uint32_t target;  /* 80 for sm_80 */
-    kernel *kernels;
+    kernel_t *kernels;
     uint64_t *variables; /* the addresses of its .global and .const arrays */
     uint32_t kernel_count, variable_count;
-} program;
+} program_t;
 
 /* Who is to run a program. */
 typedef struct {
     uint32_t newest_version, architecture;
     const void *owner; /* of its variables */
-} program_host;
+} program_host_t;
 
 /* Returns NULL, and says why, if the text is malformed or uses what is not simulated. */
-program *program_parse(const char *text, const program_host *host, failure *why);
-void program_free(program *self);
+program_t *program_parse(const char *text, const program_host_t *host, failure_t *why);
+void program_free(program_t *self);
 
 #endif

@@ -18,7 +18,7 @@ typedef enum {
     PTXSIM_LOCAL,
     PTXSIM_CONTROL,
     PTXSIM_CLASS_COUNT
-} ptxsim_class;
+} ptxsim_class_t;
 
 /* Of the blocks that ran. Instructions are counted once for each warp. */
 typedef struct {
@@ -31,29 +31,29 @@ typedef struct {
     uint64_t
         main_loop_bank_conflicts; /* those inside a loop that has a matrix or f32 multiply-add */
     uint64_t barriers;
-} ptxsim_counters;
+} ptxsim_counters_t;
 
 /* Global reads of one allocation. */
 typedef struct {
     uint64_t sectors;
     uint64_t bytes, wide_bytes; /* asked for; and of those, by accesses of 16 bytes a lane */
-} ptxsim_traffic;
+} ptxsim_traffic_t;
 
 /* Watches launches. It is called on the launching thread, and either member may be NULL. */
 typedef struct {
     bool (*wants_block)(void *context, const char *kernel, uint64_t block); /* else it is skipped */
-    void (*finished)(void *context, const char *kernel, const ptxsim_counters *counters);
+    void (*finished)(void *context, const char *kernel, const ptxsim_counters_t *counters);
     void *context;
-} ptxsim_observer;
+} ptxsim_observer_t;
 
 typedef struct {
     /* The observer is copied. NULL removes it. */
-    void (*observe)(const ptxsim_observer *observer);
+    void (*observe)(const ptxsim_observer_t *observer);
     /* Since the last call for the allocation that holds `address`. */
-    ptxsim_traffic (*take_traffic)(uint64_t address);
+    ptxsim_traffic_t (*take_traffic)(uint64_t address);
     /* Why the last failed call failed. A kernel's fault names its PTX line, block and thread. */
     const char *(*last_fault)(void);
-} ptxsim_interface;
+} ptxsim_interface_t;
 
 #define PTXSIM_INTERFACE_SYMBOL "ptxsim"
 

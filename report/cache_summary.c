@@ -6,7 +6,7 @@
 #include "report/figures.h"
 #include "report/summary.h"
 
-static void tabulate_searches(const json_t *searches, const char *last_column, buffer *out) {
+static void tabulate_searches(const json_t *searches, const char *last_column, buffer_t *out) {
     static const char row[] = "%-12.12s  %-15s %-22s %-9s %-9s %5s %7s %9s  %-10s %s\n";
     if (json_array_size(searches))
         buffer_printf(out, row, "key", "shape", "format", "X", "arch", "M", "threads", "time",
@@ -14,7 +14,7 @@ static void tabulate_searches(const json_t *searches, const char *last_column, b
     size_t i;
     const json_t *each;
     json_array_foreach(searches, i, each) {
-        short_name shape = {0};
+        short_name_t shape = {0};
         name_append(&shape, "%.0f x %.0f", json_number_of(each, "rows"),
                     json_number_of(each, "cols"));
         buffer_printf(
@@ -30,7 +30,7 @@ static void tabulate_searches(const json_t *searches, const char *last_column, b
         buffer_printf(out, "\n");
 }
 
-void summarize_listing(const json_t *report, buffer *out) {
+void summarize_listing(const json_t *report, buffer_t *out) {
     tabulate_searches(json_object_get(report, "searches"), "effort", out);
     double bytes = 0;
     const char *kind;
@@ -50,7 +50,7 @@ static double rank_of(const json_t *trial) {
     return fmin(json_number_of(trial, "microseconds"), INFINITY);
 }
 
-static void summarize_candidates(const json_t *search, buffer *out) {
+static void summarize_candidates(const json_t *search, buffer_t *out) {
     json_auto_t *left = json_copy(json_object_get(search, "candidates"));
     while (json_array_size(left)) {
         size_t best = 0;
@@ -67,7 +67,7 @@ static void summarize_candidates(const json_t *search, buffer *out) {
     }
 }
 
-void summarize_searches(const json_t *report, buffer *out) {
+void summarize_searches(const json_t *report, buffer_t *out) {
     size_t i;
     const json_t *each;
     json_array_foreach(json_object_get(report, "searches"), i, each) {
@@ -88,7 +88,7 @@ void summarize_searches(const json_t *report, buffer *out) {
     }
 }
 
-void summarize_inspection(const json_t *report, buffer *out) {
+void summarize_inspection(const json_t *report, buffer_t *out) {
     static const char *const places[][2] = {{"device", "verified on a device"},
                                             {"simulator", "verified on the simulator"},
                                             {"emulator", "verified under an emulator"},
@@ -109,7 +109,7 @@ void summarize_inspection(const json_t *report, buffer *out) {
     }
 }
 
-void summarize_pruning(const json_t *report, buffer *out) {
+void summarize_pruning(const json_t *report, buffer_t *out) {
     const json_t *removed = json_object_get(report, "removed"),
                  *left = json_object_get(report, "left");
     buffer_printf(
@@ -120,7 +120,7 @@ void summarize_pruning(const json_t *report, buffer *out) {
         json_number_of(left, "count"), size_figure(json_number_of(left, "bytes")).text);
 }
 
-void summarize_merge(const json_t *report, buffer *out) {
+void summarize_merge(const json_t *report, buffer_t *out) {
     buffer_printf(out,
                   "Merged into %s: %.0f added, %.0f replaced by better searches, %.0f already "
                   "there, %.0f unreadable.\n",
@@ -129,11 +129,11 @@ void summarize_merge(const json_t *report, buffer *out) {
                   json_number_of(report, "unreadable"));
 }
 
-void summarize_key(const json_t *report, buffer *out) {
+void summarize_key(const json_t *report, buffer_t *out) {
     buffer_printf(out, "%s\n", json_text_of(report, "key"));
 }
 
-void summarize_export(const json_t *report, buffer *out) {
+void summarize_export(const json_t *report, buffer_t *out) {
     tabulate_searches(json_object_get(report, "plans"), "verified", out);
     summarize_linking(json_object_get(report, "library"), out);
 }

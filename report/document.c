@@ -6,28 +6,28 @@
 
 #include "report/escape.h"
 
-static void either(document *page, const char *html, const char *markdown) {
+static void either(document_t *page, const char *html, const char *markdown) {
     buffer_printf(page->out, "%s", page->is_html ? html : markdown);
 }
 
-static escaping prose(const document *page) {
+static escaping_t prose(const document_t *page) {
     return page->is_html ? AS_MARKUP : AS_MARKDOWN;
 }
 
 __attribute__((format(printf, 3, 0))) static void
-write_formatted(document *page, escaping how, const char *format, va_list arguments) {
+write_formatted(document_t *page, escaping_t how, const char *format, va_list arguments) {
     char text[MESSAGE_SIZE];
     vsnprintf(text, sizeof text, format, arguments);
     escape(text, how, page->out);
 }
 
-void document_heading(document *page, const char *text) {
+void document_heading(document_t *page, const char *text) {
     either(page, "<h2>", "### ");
     escape(text, prose(page), page->out);
     either(page, "</h2>\n", "\n\n");
 }
 
-void document_paragraph(document *page, const char *format, ...) {
+void document_paragraph(document_t *page, const char *format, ...) {
     either(page, "<p>", "");
     va_list arguments;
     va_start(arguments, format);
@@ -36,7 +36,7 @@ void document_paragraph(document *page, const char *format, ...) {
     either(page, "</p>\n", "\n\n");
 }
 
-void document_name(document *page, const char *lead, const char *name) {
+void document_name(document_t *page, const char *lead, const char *name) {
     either(page, "<p>", "");
     escape(lead, prose(page), page->out);
     either(page, " <code>", " ");
@@ -44,14 +44,14 @@ void document_name(document *page, const char *lead, const char *name) {
     either(page, "</code></p>\n", "\n\n");
 }
 
-void document_block(document *page, const char *text) {
+void document_block(document_t *page, const char *text) {
     either(page, "<pre>", "");
     escape_clipped(text, page->is_html ? AS_MARKUP_LINES : AS_MARKDOWN_BLOCK, MESSAGE_SIZE,
                    page->out);
     either(page, "</pre>\n", "\n\n");
 }
 
-void fold_begin(document *page, const char *format, ...) {
+void fold_begin(document_t *page, const char *format, ...) {
     buffer_printf(page->out, "<details><summary>");
     va_list arguments;
     va_start(arguments, format);
@@ -60,11 +60,11 @@ void fold_begin(document *page, const char *format, ...) {
     either(page, "</summary>\n", "</summary>\n\n");
 }
 
-void fold_end(document *page) {
+void fold_end(document_t *page) {
     either(page, "</details>\n", "</details>\n\n");
 }
 
-static void write_cell(document *page, const char *tag, char kind, const char *text) {
+static void write_cell(document_t *page, const char *tag, char kind, const char *text) {
     const bool is_name = kind == '`';
     if (page->is_html)
         buffer_printf(page->out, "<%s%s>", tag,
@@ -78,7 +78,7 @@ static void write_cell(document *page, const char *tag, char kind, const char *t
     buffer_printf(page->out, page->is_html ? "</%s>" : " ", tag);
 }
 
-static void write_head(document *page) {
+static void write_head(document_t *page) {
     either(page, "<div class=\"table\"><table>\n<thead><tr>", "");
     for (const char *const *each = page->columns; *each; each++)
         write_cell(page, "th", **each == '>' ? '>' : ' ', *each + (**each == '>' || **each == '`'));
@@ -88,12 +88,12 @@ static void write_head(document *page) {
     either(page, "\n", "|\n");
 }
 
-void table_begin(document *page, const char *const *columns) {
+void table_begin(document_t *page, const char *const *columns) {
     page->columns = columns;
     page->rows = 0;
 }
 
-void table_row(document *page, const char *const *cells) {
+void table_row(document_t *page, const char *const *cells) {
     if (page->rows == 0)
         write_head(page);
     if (page->rows++ >= page->most_rows)
@@ -104,7 +104,7 @@ void table_row(document *page, const char *const *cells) {
     either(page, "</tr>\n", "|\n");
 }
 
-void table_end(document *page) {
+void table_end(document_t *page) {
     if (page->rows)
         either(page, "</tbody></table></div>\n", "\n");
     if (page->rows > page->most_rows)

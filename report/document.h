@@ -8,32 +8,32 @@
 enum { LONGEST_CELL = 200 }; /* in characters */
 
 typedef struct {
-    buffer *out;
+    buffer_t *out;
     bool is_html;
     size_t most_rows;
     const char *const *columns; /* of the open table */
     size_t rows;                /* that it has been given */
-} document;
+} document_t;
 
-void document_heading(document *page, const char *text);
-__attribute__((format(printf, 2, 3))) void document_paragraph(document *page, const char *format,
+void document_heading(document_t *page, const char *text);
+__attribute__((format(printf, 2, 3))) void document_paragraph(document_t *page, const char *format,
                                                               ...);
 /* A paragraph that ends with someone's name for a file or a tensor. */
-void document_name(document *page, const char *lead, const char *name);
+void document_name(document_t *page, const char *lead, const char *name);
 /* A message, with its lines kept. */
-void document_block(document *page, const char *text);
+void document_block(document_t *page, const char *text);
 
 /* What comes between these is hidden until its summary is clicked. */
-__attribute__((format(printf, 2, 3))) void fold_begin(document *page, const char *format, ...);
-void fold_end(document *page);
+__attribute__((format(printf, 2, 3))) void fold_begin(document_t *page, const char *format, ...);
+void fold_end(document_t *page);
 
 #define TEXTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* A column's title starts with > if it holds numbers, and with ` if it holds names. The titles must
  * outlive the table, and a row has a cell for each. A table with no rows leaves nothing. */
-void table_begin(document *page, const char *const *columns);
-void table_row(document *page, const char *const *cells);
-void table_end(document *page);
+void table_begin(document_t *page, const char *const *columns);
+void table_row(document_t *page, const char *const *cells);
+void table_end(document_t *page);
 
 static inline const char *plural(size_t count) {
     return count == 1 ? "" : "s";

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-static void write_ascii(char c, escaping how, buffer *out) {
+static void write_ascii(char c, escaping_t how, buffer_t *out) {
     const bool is_markup = how == AS_MARKUP || how == AS_MARKUP_LINES;
     if (is_markup && strchr("&<>\"'\n", c))
         buffer_printf(out, "&#%d;", c);
@@ -16,10 +16,10 @@ static void write_ascii(char c, escaping how, buffer *out) {
         buffer_append(out, &c, 1);
 }
 
-static void write_characters(const char *text, escaping how, size_t most, buffer *out) {
+static void write_characters(const char *text, escaping_t how, size_t most, buffer_t *out) {
     const bool keeps_lines = how == AS_MARKUP_LINES || how == AS_MARKDOWN_BLOCK;
     for (size_t count = 0; *text && count < most; count++) {
-        const character each = first_character(text);
+        const character_t each = first_character(text);
         if (!each.is_valid || (!can_be_shown(each.code) && !(keeps_lines && each.code == '\n')))
             buffer_printf(out, each.length == 1 ? "\\x%02x" : "\\u%04x", each.code);
         else if (each.length == 1)
@@ -33,7 +33,7 @@ static void write_characters(const char *text, escaping how, size_t most, buffer
 }
 
 /* Longer than any run of backticks in `text`, so that none closes it. */
-static void write_fence(const char *text, size_t least, buffer *out) {
+static void write_fence(const char *text, size_t least, buffer_t *out) {
     size_t length = least;
     for (const char *run = text; (run = strchr(run, '`')); run += strspn(run, "`"))
         length = max_size(length, strspn(run, "`") + 1);
@@ -42,7 +42,7 @@ static void write_fence(const char *text, size_t least, buffer *out) {
         memset(fence, '`', length);
 }
 
-void escape_clipped(const char *text, escaping how, size_t most, buffer *out) {
+void escape_clipped(const char *text, escaping_t how, size_t most, buffer_t *out) {
     const bool is_block = how == AS_MARKDOWN_BLOCK;
     if (!is_block && how != AS_MARKDOWN_CODE && how != AS_MARKDOWN_CELL) {
         write_characters(text, how, most, out);
@@ -50,7 +50,7 @@ void escape_clipped(const char *text, escaping how, size_t most, buffer *out) {
     }
     if (!*text)
         return;
-    SCOPED(buffer_free) buffer inside = {0};
+    SCOPED(buffer_free) buffer_t inside = {0};
     write_characters(text, how, most, &inside);
     out->failed |= inside.failed;
     const char *code = buffer_text(&inside);

@@ -12,12 +12,12 @@ typedef enum {
     AS_MARKDOWN_CODE,  /* a whole code span, outside a table */
     AS_MARKDOWN_CELL,  /* the same inside one */
     AS_MARKDOWN_BLOCK, /* a whole fenced block, with its newlines kept */
-} escaping;
+} escaping_t;
 
 /* An ellipsis stands for what follows the first `most` characters. */
-void escape_clipped(const char *text, escaping how, size_t most, buffer *out);
+void escape_clipped(const char *text, escaping_t how, size_t most, buffer_t *out);
 
-static inline void escape(const char *text, escaping how, buffer *out) {
+static inline void escape(const char *text, escaping_t how, buffer_t *out) {
     escape_clipped(text, how, SIZE_MAX, out);
 }
 

@@ -14,8 +14,8 @@ bool is_on_software(const json_t *kernel) {
     return strstr(json_text_of(kernel, "device"), ", software rendering");
 }
 
-short_name platform_of(const json_t *subject) {
-    short_name name = {0};
+short_name_t platform_of(const json_t *subject) {
+    short_name_t name = {0};
     if (*json_text_of(subject, "target"))
         name_append(&name, "%s %s", json_text_of(subject, "target"), json_text_of(subject, "arch"));
     return name;
@@ -36,7 +36,7 @@ const char *trial_of(const json_t *kernel) {
                              : "verified on the device, but not timed";
 }
 
-void describe_device(const json_t *kernel, buffer *out) {
+void describe_device(const json_t *kernel, buffer_t *out) {
     const double threads = json_number_of(kernel, "threads");
     if (was_timed(kernel) || json_has_text(kernel, "verified", "device") ||
         json_has_text(kernel, "verified", "emulator"))
@@ -58,14 +58,14 @@ const char *measure_of(const json_t *comparison) {
                : json_text_of(comparison, "measure");
 }
 
-short_name compared_figure(const json_t *comparison, const char *member) {
+short_name_t compared_figure(const json_t *comparison, const char *member) {
     const double value = json_number_of(comparison, member);
     return json_has_text(comparison, "measure", "speed") ? figure(value, 2, "x")
                                                          : error_figure(value);
 }
 
-short_name verdict_of(const facts *run) {
-    short_name verdict = {0};
+short_name_t verdict_of(const facts_t *run) {
+    short_name_t verdict = {0};
     name_append(&verdict, run->error ? "Failed" : "Passed");
     if (!run->error && run->unverified)
         name_append(&verdict, ", with %zu of %zu kernels not verified", run->unverified,
@@ -74,12 +74,13 @@ short_name verdict_of(const facts *run) {
 }
 
 /* `places` has each winner's index, under what tells it from the others. */
-static status count_kernel(const json_t *tensor, const json_t *kernel, json_t *places, facts *out) {
+static status_t count_kernel(const json_t *tensor, const json_t *kernel, json_t *places,
+                             facts_t *out) {
     out->kernels++;
     out->unverified += json_has_text(kernel, "verified", "none");
     out->simulated += json_has_text(kernel, "verified", "simulator") ||
                       json_has_text(kernel, "verified", "emulator");
-    SCOPED(buffer_free) buffer key = {0};
+    SCOPED(buffer_free) buffer_t key = {0};
     buffer_printf(&key, "%s %s %s %s %s %g", shape_of(tensor).text, json_text_of(tensor, "storage"),
                   platform_of(kernel).text, json_text_of(kernel, "activations"),
                   json_text_of(kernel, "kernel"), json_number_of(kernel, "batch"));
@@ -88,10 +89,10 @@ static status count_kernel(const json_t *tensor, const json_t *kernel, json_t *p
     const size_t index = place ? (size_t)json_integer_value(place) : out->winner_count;
     if (index >= out->winner_count) {
         TRY(GROW(out->winners, index));
-        out->winners[out->winner_count++] = (winner){tensor, kernel, .output_error = NAN};
+        out->winners[out->winner_count++] = (winner_t){tensor, kernel, .output_error = NAN};
         json_object_set_new_nocheck(places, key.data, json_integer((json_int_t)index));
     }
-    winner *shared = &out->winners[index];
+    winner_t *shared = &out->winners[index];
     shared->tensors++;
     shared->output_error = fmax(shared->output_error, json_number_of(kernel, "output_error"));
     return OK;
@@ -105,11 +106,11 @@ static int compare_errors(const void *a, const void *b) {
     return strverscmp(json_text_of(left, "name"), json_text_of(right, "name"));
 }
 
-status facts_gather(const json_t *report, facts *out) {
+status_t facts_gather(const json_t *report, facts_t *out) {
     const json_t *tensors = json_object_get(report, "tensors"), *tensor, *kernel;
-    *out = (facts){.report = report,
-                   .error = json_string_value(json_object_get(report, "error")),
-                   .tensor_count = json_array_size(tensors)};
+    *out = (facts_t){.report = report,
+                     .error = json_string_value(json_object_get(report, "error")),
+                     .tensor_count = json_array_size(tensors)};
     TRY(ALLOCATE(out->tensors, out->tensor_count)); /* NOLINT(bugprone-sizeof-expression) */
     json_auto_t *places = json_object();
     size_t i, j;
@@ -123,8 +124,8 @@ status facts_gather(const json_t *report, facts *out) {
     return OK;
 }
 
-void facts_free(facts *subject) {
+void facts_free(facts_t *subject) {
     free(subject->tensors);
     free(subject->winners);
-    *subject = (facts){0};
+    *subject = (facts_t){0};
 }

@@ -10,7 +10,7 @@ typedef struct {
     const json_t *tensor, *kernel; /* the first one's */
     size_t tensors;
     double output_error; /* the largest */
-} winner;
+} winner_t;
 
 typedef struct {
     const json_t *report;
@@ -18,15 +18,15 @@ typedef struct {
     size_t kernels, unverified, simulated; /* the last counts emulated ones too */
     size_t tensor_count, winner_count;
     const json_t **tensors; /* largest error first */
-    winner *winners;        /* in the report's order */
-} facts;
+    winner_t *winners;      /* in the report's order */
+} facts_t;
 
 /* The report must outlive them. */
-status facts_gather(const json_t *report, facts *out);
-void facts_free(facts *subject);
+status_t facts_gather(const json_t *report, facts_t *out);
+void facts_free(facts_t *subject);
 
 /* "Passed" or "Failed", with any reservation. */
-short_name verdict_of(const facts *run);
+short_name_t verdict_of(const facts_t *run);
 
 /* Of a kernel or a search: its speeds may be stated. */
 bool was_timed(const json_t *subject);
@@ -34,17 +34,17 @@ bool was_timed(const json_t *subject);
 bool is_on_software(const json_t *kernel);
 
 /* Of a kernel, a search, a pass or a comparison: "cpu avx2". */
-short_name platform_of(const json_t *subject);
+short_name_t platform_of(const json_t *subject);
 /* Where a kernel was verified, and whether it was timed: a sentence with no capital or stop. */
 const char *trial_of(const json_t *kernel);
 /* Appends what follows that sentence, if the kernel ran on a device that has a name. */
-void describe_device(const json_t *kernel, buffer *out);
+void describe_device(const json_t *kernel, buffer_t *out);
 
 /* The error that the budget bounded, which the nominees' are comparable with. */
 double judged_error_of(const json_t *tensor);
 
 /* Of a comparison with the baseline: "weight error", and its "baseline" or "now" as a figure. */
 const char *measure_of(const json_t *comparison);
-short_name compared_figure(const json_t *comparison, const char *member);
+short_name_t compared_figure(const json_t *comparison, const char *member);
 
 #endif

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-short_name figure(double value, int decimals, const char *unit) {
-    short_name text = {0};
+short_name_t figure(double value, int decimals, const char *unit) {
+    short_name_t text = {0};
     if (isnan(value))
         name_append(&text, "-");
     else
@@ -12,20 +12,20 @@ short_name figure(double value, int decimals, const char *unit) {
     return text;
 }
 
-short_name error_figure(double error) {
-    short_name text = {0};
+short_name_t error_figure(double error) {
+    short_name_t text = {0};
     name_append(&text, isnan(error) ? "-" : "%.3g", error);
     return text;
 }
 
-short_name time_figure(double microseconds) {
+short_name_t time_figure(double microseconds) {
     if (microseconds < 1e3)
         return figure(microseconds, 1, " us");
     return microseconds < 1e6 ? figure(microseconds / 1e3, 2, " ms")
                               : figure(microseconds / 1e6, 2, " s");
 }
 
-short_name size_figure(double bytes) {
+short_name_t size_figure(double bytes) {
     if (bytes < 1e6)
         return figure(bytes / 1e3, 1, " kB");
     return bytes < 1e9 ? figure(bytes / 1e6, 1, " MB") : figure(bytes / 1e9, 2, " GB");

@@ -7,7 +7,7 @@
 #include "tuner/timing/limits.h"
 
 /* The roofline's roof, if a CPU's kernels were timed. The page is worth having without it. */
-static void add_limits(const facts *run, json_t *report) {
+static void add_limits(const facts_t *run, json_t *report) {
     double threads = 0;
     for (size_t i = 0; i < run->winner_count; i++) {
         const json_t *kernel = run->winners[i].kernel;
@@ -23,29 +23,29 @@ static void add_limits(const facts *run, json_t *report) {
         log_warning("the roofline has no roof: %s", failure_message());
 }
 
-static status write_file(const char *name, renderer *render, const facts *run) {
-    SCOPED(buffer_free) buffer text = {0};
+static status_t write_file(const char *name, renderer_t *render, const facts_t *run) {
+    SCOPED(buffer_free) buffer_t text = {0};
     render(run, &text);
     TRY(buffer_status(&text));
     return file_write(name, text.data, text.size);
 }
 
-status report_files_write(const report_files *wanted, json_t *report) {
+status_t report_files_write(const report_files_t *wanted, json_t *report) {
     if (!wanted->junit && !wanted->markdown && !wanted->html)
         return OK;
-    SCOPED(facts_free) facts run = {0};
+    SCOPED(facts_free) facts_t run = {0};
     TRY(facts_gather(report, &run));
     if (wanted->html)
         add_limits(&run, report);
     const struct {
         const char *name;
-        renderer *render;
+        renderer_t *render;
     } files[] = {{wanted->junit, render_junit},
                  {wanted->markdown, render_markdown},
                  {wanted->html, render_html}};
-    status outcome = OK;
+    status_t outcome = OK;
     for (size_t i = 0; i < COUNT_OF(files); i++) {
-        const status written =
+        const status_t written =
             files[i].name ? write_file(files[i].name, files[i].render, &run) : OK;
         if (written != OK) /* which is no reason to go without the others */
             outcome = written;

@@ -7,10 +7,10 @@
 /* Paths; NULL for those that are not wanted. */
 typedef struct {
     const char *junit, *markdown, *html;
-} report_files;
+} report_files_t;
 
 /* After the run, before the report is printed, and whatever the outcome: a failed run's report has
  * an "error", and perhaps nothing else. For the HTML it adds the CPU's "limits" to the report. */
-status report_files_write(const report_files *wanted, json_t *report);
+status_t report_files_write(const report_files_t *wanted, json_t *report);
 
 #endif

@@ -6,12 +6,12 @@
 #include "probes/select/choice_json.h"
 #include "report/summary.h"
 
-static json_t *signals_to_json(const signals *found) {
+static json_t *signals_to_json(const signals_t *found) {
     json_t *members = json_pack("{s:f, s:f, s:f, s:f}", "frobenius", found->frobenius, "sigma_max",
                                 found->sigma_max, "stable_rank", found->stable_rank,
                                 "int4_tensor_error", found->int4_tensor_error);
     for (size_t i = 0; i < CHANNEL_WIDTHS; i++) {
-        short_name key = {0};
+        short_name_t key = {0};
         name_append(&key, "int%u_channel_error", channel_widths[i]);
         json_object_set_new(members, key.text, json_from_number(found->channel_errors[i]));
     }
@@ -26,7 +26,7 @@ static json_t *signals_to_json(const signals *found) {
     return members;
 }
 
-static status add_pattern(const matrix *weights, sparsity_pattern pattern, json_t *entry) {
+static status_t add_pattern(const matrix_t *weights, sparsity_pattern_t pattern, json_t *entry) {
     double error;
     TRY(probe_sparsity(weights, pattern, &error));
     json_object_set_new(entry, "nm", json_sprintf("%zu:%zu", pattern.kept, pattern.run));
@@ -34,18 +34,18 @@ static status add_pattern(const matrix *weights, sparsity_pattern pattern, json_
     return OK;
 }
 
-status add_findings(const char *name, const matrix *weights, const encoded *given,
-                    const probe_options *options, json_t *tensors) {
-    signals found;
+status_t add_findings(const char *name, const matrix_t *weights, const encoded_t *given,
+                      const probe_options_t *options, json_t *tensors) {
+    signals_t found;
     TRY(probe_matrix(weights, budget_of(&options->choice), &found));
-    SCOPED(source_free) source from = {0};
-    SCOPED(choice_free) choice chosen = {0};
-    SCOPED(encoded_free) encoded tensor = {0};
-    const row_reader reader = matrix_rows(weights);
+    SCOPED(source_free) source_t from = {0};
+    SCOPED(choice_free) choice_t chosen = {0};
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    const row_reader_t reader = matrix_rows(weights);
     TRY(source_open(&reader, NULL, &from));
     from.given = given;
     TRY(choose(&from, NULL, &options->choice, &chosen, &tensor));
-    const hint thumb = hint_for(&found, weights->cols, &chosen);
+    const hint_t thumb = hint_for(&found, weights->cols, &chosen);
 
     json_t *entry = json_pack("{s:o}", "name", json_from_text(name));
     if (json_array_append_new(tensors, entry) != 0 ||
@@ -60,7 +60,7 @@ status add_findings(const char *name, const matrix *weights, const encoded *give
     return options->pattern.run ? add_pattern(weights, options->pattern, entry) : OK;
 }
 
-static void write_signals(const json_t *tensor, buffer *out) {
+static void write_signals(const json_t *tensor, buffer_t *out) {
     static const char *const keys[] = {
         "frobenius",          "sigma_max",          "stable_rank",        "int4_tensor_error",
         "int3_channel_error", "int4_channel_error", "int6_channel_error", "int8_channel_error",
@@ -76,7 +76,7 @@ static void write_signals(const json_t *tensor, buffer *out) {
                       json_text_of(tensor, "nm"));
 }
 
-void write_findings(const json_t *tensors, buffer *out) {
+void write_findings(const json_t *tensors, buffer_t *out) {
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
@@ -95,7 +95,7 @@ void write_findings(const json_t *tensors, buffer *out) {
     }
 }
 
-void write_findings_table(const json_t *tensors, buffer *out) {
+void write_findings_table(const json_t *tensors, buffer_t *out) {
     buffer_printf(out, "%-10s %7s %7s %7s %7s %7s %8s %8s  %-9s %s\n", "matrix", "st.rank", "int4",
                   "int8", "2:4", "ternary", "distinct", "outliers", "hint", "format");
     size_t i;

@@ -7,18 +7,18 @@
 #include "probes/select/choice.h"
 
 typedef struct {
-    choice_options choice;
-    sparsity_pattern pattern; /* another to probe, unless its run is 0 */
+    choice_options_t choice;
+    sparsity_pattern_t pattern; /* another to probe, unless its run is 0 */
     bool explain;
-} probe_options;
+} probe_options_t;
 
 /* Probes the matrix, chooses its format, and appends an entry to `tensors`. `given` is as in a
  * source. */
-status add_findings(const char *name, const matrix *weights, const encoded *given,
-                    const probe_options *options, json_t *tensors);
+status_t add_findings(const char *name, const matrix_t *weights, const encoded_t *given,
+                      const probe_options_t *options, json_t *tensors);
 
 /* A block of lines for each tensor, or one line each. */
-void write_findings(const json_t *tensors, buffer *out);
-void write_findings_table(const json_t *tensors, buffer *out);
+void write_findings(const json_t *tensors, buffer_t *out);
+void write_findings_table(const json_t *tensors, buffer_t *out);
 
 #endif

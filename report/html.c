@@ -5,13 +5,13 @@
 #include "report/render.h"
 #include "report/sections.h"
 
-extern const embedded_file embedded_report[];
+extern const embedded_file_t embedded_report[];
 
 enum { MOST_ROWS = 1000 };
 
-void render_html(const facts *run, buffer *out) {
-    document page = {.out = out, .is_html = true, .most_rows = MOST_ROWS};
-    const short_name verdict = verdict_of(run);
+void render_html(const facts_t *run, buffer_t *out) {
+    document_t page = {.out = out, .is_html = true, .most_rows = MOST_ROWS};
+    const short_name_t verdict = verdict_of(run);
     const char *name = json_text_of(json_object_get(run->report, "bundle"), "name");
     buffer_printf(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n%s<title>opscope-gen: %s",
                   embedded_report->content, verdict.text);

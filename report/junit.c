@@ -6,22 +6,22 @@
 #include "report/render.h"
 #include "report/totals.h"
 
-typedef enum { PASSED, FAILED, ERRED, SKIPPED, ENDING_COUNT } ending;
+typedef enum { PASSED, FAILED, ERRED, SKIPPED, ENDING_COUNT } ending_t;
 
 typedef struct {
     size_t cases, endings[ENDING_COUNT];
-    buffer text;
-} suite;
+    buffer_t text;
+} suite_t;
 
-static void suite_free(suite *subject) {
+static void suite_free(suite_t *subject) {
     buffer_free(&subject->text);
 }
 
 /* `subject` may have a batch size, which goes after the name. */
-static void add_case(suite *into, const char *group, const char *name, const json_t *subject,
-                     ending how, const char *message) {
+static void add_case(suite_t *into, const char *group, const char *name, const json_t *subject,
+                     ending_t how, const char *message) {
     static const char *const tags[ENDING_COUNT] = {"system-out", "failure", "error", "skipped"};
-    buffer *out = &into->text;
+    buffer_t *out = &into->text;
     into->cases++;
     into->endings[how]++;
     buffer_printf(out, "    <testcase classname=\"opscope.");
@@ -42,8 +42,8 @@ static void add_case(suite *into, const char *group, const char *name, const jso
 }
 
 /* Readers tell cases apart by their group and name. */
-static short_name group_of(const char *kind, const json_t *subject) {
-    short_name group = {0};
+static short_name_t group_of(const char *kind, const json_t *subject) {
+    short_name_t group = {0};
     name_append(&group, "%s", kind);
     if (*json_text_of(subject, "target"))
         name_append(&group, ".%s-%s", json_text_of(subject, "target"),
@@ -51,14 +51,14 @@ static short_name group_of(const char *kind, const json_t *subject) {
     return group;
 }
 
-static void add_run(const facts *run, suite *into) {
-    const ending failure = json_object_get(run->report, "tensors") ? FAILED : ERRED;
+static void add_run(const facts_t *run, suite_t *into) {
+    const ending_t failure = json_object_get(run->report, "tensors") ? FAILED : ERRED;
     add_case(into, "run", "opscope-gen", NULL, run->error ? failure : PASSED,
              run->error ? run->error : verdict_of(run).text);
 }
 
-static void add_kernel(const json_t *tensor, const json_t *kernel, suite *into) {
-    SCOPED(buffer_free) buffer message = {0};
+static void add_kernel(const json_t *tensor, const json_t *kernel, suite_t *into) {
+    SCOPED(buffer_free) buffer_t message = {0};
     buffer_printf(&message, "%s %s, kernel %s: %s", shape_of(tensor).text,
                   json_text_of(tensor, "format"), json_text_of(kernel, "kernel"), trial_of(kernel));
     if (!isnan(json_number_of(kernel, "output_error")))
@@ -73,7 +73,7 @@ static void add_kernel(const json_t *tensor, const json_t *kernel, suite *into) 
              json_has_text(kernel, "verified", "none") ? SKIPPED : PASSED, buffer_text(&message));
 }
 
-static void add_kernels(const facts *run, suite *into) {
+static void add_kernels(const facts_t *run, suite_t *into) {
     size_t i, j;
     const json_t *tensor, *kernel;
     json_array_foreach(json_object_get(run->report, "tensors"), i, tensor) {
@@ -84,7 +84,7 @@ static void add_kernels(const facts *run, suite *into) {
 }
 
 /* What could not be compared is never a pass, and a failure only if the gate says so. */
-static ending ending_of(const json_t *comparison, const json_t *gate) {
+static ending_t ending_of(const json_t *comparison, const json_t *gate) {
     if (json_has_text(comparison, "outcome", "passed"))
         return PASSED;
     const bool is_excused = json_has_text(comparison, "outcome", "unjudged") ||
@@ -93,24 +93,24 @@ static ending ending_of(const json_t *comparison, const json_t *gate) {
     return is_excused ? SKIPPED : FAILED;
 }
 
-static void add_comparisons(const facts *run, suite *into) {
+static void add_comparisons(const facts_t *run, suite_t *into) {
     const json_t *gate = json_object_get(run->report, "baseline"), *each;
     size_t i;
     json_array_foreach(json_object_get(gate, "comparisons"), i, each) {
-        SCOPED(buffer_free) buffer message = {0};
+        SCOPED(buffer_free) buffer_t message = {0};
         const char *note = json_text_of(each, "note");
         buffer_printf(&message, "%s: %s in the baseline, %s now (%s)%s%s", measure_of(each),
                       compared_figure(each, "baseline").text, compared_figure(each, "now").text,
                       json_text_of(each, "outcome"), *note ? "; " : "", note);
         into->text.failed |= message.failed;
-        short_name kind = {0};
+        short_name_t kind = {0};
         name_append(&kind, "baseline.%s", json_text_of(each, "measure"));
         add_case(into, group_of(kind.text, each).text, json_text_of(each, "tensor"), each,
                  ending_of(each, gate), buffer_text(&message));
     }
 }
 
-static void open_element(const char *tag, const char *name, const suite *counts, buffer *out) {
+static void open_element(const char *tag, const char *name, const suite_t *counts, buffer_t *out) {
     buffer_printf(out,
                   "<%s name=\"%s\" tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" skipped=\"%zu\" "
                   "time=\"0\">\n",
@@ -118,9 +118,9 @@ static void open_element(const char *tag, const char *name, const suite *counts,
                   counts->endings[SKIPPED]);
 }
 
-static void add_suite(const char *name, void (*fill)(const facts *, suite *), const facts *run,
-                      suite *all) {
-    SCOPED(suite_free) suite part = {0};
+static void add_suite(const char *name, void (*fill)(const facts_t *, suite_t *),
+                      const facts_t *run, suite_t *all) {
+    SCOPED(suite_free) suite_t part = {0};
     fill(run, &part);
     if (!part.cases)
         return;
@@ -134,8 +134,8 @@ static void add_suite(const char *name, void (*fill)(const facts *, suite *), co
     buffer_printf(&all->text, "  </testsuite>\n");
 }
 
-void render_junit(const facts *run, buffer *out) {
-    SCOPED(suite_free) suite all = {0};
+void render_junit(const facts_t *run, buffer_t *out) {
+    SCOPED(suite_free) suite_t all = {0};
     add_suite("run", add_run, run, &all);
     add_suite("kernels", add_kernels, run, &all);
     add_suite("baseline", add_comparisons, run, &all);

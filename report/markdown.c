@@ -6,8 +6,8 @@
  */
 enum { MOST_ROWS = 20 };
 
-void render_markdown(const facts *run, buffer *out) {
-    document page = {.out = out, .most_rows = MOST_ROWS};
+void render_markdown(const facts_t *run, buffer_t *out) {
+    document_t page = {.out = out, .most_rows = MOST_ROWS};
     const char *sign = run->error ? "❌" : run->unverified ? "⚠️" : "✅";
     buffer_printf(out, "## %s opscope-gen: %s\n\n", sign, verdict_of(run).text);
     write_outcome(run, &page);

@@ -12,84 +12,84 @@ enum { MOST_TICKS = 8, ROW_PIXELS = 44, PLOT_PIXELS = 340, LONGEST_TOOLTIP = 102
 /* In percent: the room for a band, and for marks at an axis's ends. */
 static const double band_size = 14, margin = 5;
 
-void axis_cover(axis *subject, double value) {
+void axis_cover(axis_t *subject, double value) {
     if (!(value > 0))
         return;
     subject->least = subject->most > 0 ? fmin(subject->least, value) : value;
     subject->most = fmax(subject->most, value);
 }
 
-static double exponent_of(const axis *scale, double value) {
+static double exponent_of(const axis_t *scale, double value) {
     return log(value) / log(scale->base);
 }
 
 typedef struct {
     int first, last;
-} exponents;
+} exponents_t;
 
 /* A value just past a power fits in the margin. */
-static exponents ends_of(const axis *scale) {
+static exponents_t ends_of(const axis_t *scale) {
     if (!(scale->most > 0))
-        return (exponents){-1, 0};
+        return (exponents_t){-1, 0};
     const double low = exponent_of(scale, scale->least), high = exponent_of(scale, scale->most);
     const double slack = fmax(high - low, 1) * margin / 100 / 2;
     const int first = (int)floor(low + slack), last = (int)ceil(high - slack);
-    return (exponents){first, last > first ? last : first + 1};
+    return (exponents_t){first, last > first ? last : first + 1};
 }
 
 /* In percent from the low end. The band is at that end, or at the other. */
-static double along(const axis *scale, double value, bool has_band_first) {
+static double along(const axis_t *scale, double value, bool has_band_first) {
     if (!(value > 0))
         return has_band_first ? band_size / 2 : 100 - band_size / 2;
-    const exponents ends = ends_of(scale);
+    const exponents_t ends = ends_of(scale);
     const double band = scale->band ? band_size : 0;
     const double share = (exponent_of(scale, value) - ends.first) / (ends.last - ends.first);
     return (has_band_first ? band : 0) + margin + share * (100 - band - 2 * margin);
 }
 
-double plot_x(const plot *subject, double value) {
+double plot_x(const plot_t *subject, double value) {
     return along(&subject->x, value, false);
 }
 
-spot plot_spot(const plot *subject, double x, double y) {
-    return (spot){plot_x(subject, x), 100 - along(&subject->y, y, true)};
+spot_t plot_spot(const plot_t *subject, double x, double y) {
+    return (spot_t){plot_x(subject, x), 100 - along(&subject->y, y, true)};
 }
 
-void plot_line(plot *subject, spot from, spot to, const char *style) {
+void plot_line(plot_t *subject, spot_t from, spot_t to, const char *style) {
     buffer_printf(subject->out,
                   "<line class=\"%s\" x1=\"%.2f%%\" y1=\"%.2f%%\" x2=\"%.2f%%\" y2=\"%.2f%%\"/>\n",
                   style, from.x, from.y, to.x, to.y);
 }
 
-static void write_text(plot *subject, spot where, const char *style, const char *text) {
+static void write_text(plot_t *subject, spot_t where, const char *style, const char *text) {
     buffer_printf(subject->out, "<text class=\"%s\" x=\"%.2f%%\" y=\"%.2f%%\">", style, where.x,
                   where.y);
     escape(text, AS_MARKUP, subject->out);
     buffer_printf(subject->out, "</text>\n");
 }
 
-static void draw_tick(plot *subject, bool is_x, double value) {
-    const spot at = plot_spot(subject, value, value);
-    const spot start = is_x ? (spot){at.x, 100} : (spot){0, at.y};
+static void draw_tick(plot_t *subject, bool is_x, double value) {
+    const spot_t at = plot_spot(subject, value, value);
+    const spot_t start = is_x ? (spot_t){at.x, 100} : (spot_t){0, at.y};
     const char *unit = is_x ? subject->x.unit : subject->y.unit;
     char text[32];
     snprintf(text, sizeof text, "%g%s", value, unit ? unit : "");
-    plot_line(subject, start, is_x ? (spot){at.x, 0} : (spot){100, at.y}, "grid");
+    plot_line(subject, start, is_x ? (spot_t){at.x, 0} : (spot_t){100, at.y}, "grid");
     write_text(subject, start, is_x ? "x-tick" : "y-tick", text);
 }
 
-static void draw_axis(plot *subject, bool is_x) {
-    const axis *scale = is_x ? &subject->x : &subject->y;
+static void draw_axis(plot_t *subject, bool is_x) {
+    const axis_t *scale = is_x ? &subject->x : &subject->y;
     if (scale->band) {
         buffer_printf(subject->out,
                       is_x ? "<rect class=\"band\" x=\"%g%%\" width=\"%g%%\" height=\"100%%\"/>\n"
                            : "<rect class=\"band\" y=\"%g%%\" height=\"%g%%\" width=\"100%%\"/>\n",
                       100 - band_size, band_size);
-        const spot middle = plot_spot(subject, 0, 0);
-        write_text(subject, is_x ? (spot){middle.x, 0} : (spot){0, middle.y},
+        const spot_t middle = plot_spot(subject, 0, 0);
+        write_text(subject, is_x ? (spot_t){middle.x, 0} : (spot_t){0, middle.y},
                    is_x ? "x-band" : "y-tick", scale->band);
     }
-    const exponents ends = ends_of(scale);
+    const exponents_t ends = ends_of(scale);
     const int stride = (ends.last - ends.first) / MOST_TICKS + 1;
     for (int power = ends.first; power <= ends.last && scale->most > 0; power += stride) {
         const double value = pow(scale->base, power);
@@ -97,11 +97,11 @@ static void draw_axis(plot *subject, bool is_x) {
         if (power < ends.last && ends.last - ends.first <= 2) /* a round one midway */
             draw_tick(subject, is_x, value * round(2 * sqrt(scale->base)) / 2);
     }
-    write_text(subject, is_x ? (spot){50, 100} : (spot){0, 0}, is_x ? "x-title" : "y-title",
+    write_text(subject, is_x ? (spot_t){50, 100} : (spot_t){0, 0}, is_x ? "x-title" : "y-title",
                scale->title);
 }
 
-void plot_define_shapes(buffer *out) {
+void plot_define_shapes(buffer_t *out) {
     static const char *const outlines[] = {[CIRCLE] = "M-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0z",
                                            [SQUARE] = "M-4.4-4.4h8.8v8.8h-8.8z",
                                            [TRIANGLE] = "M0-6l5.8 10h-11.6z",
@@ -117,7 +117,7 @@ void plot_define_shapes(buffer *out) {
     buffer_printf(out, "</defs></svg>\n");
 }
 
-void plot_begin(plot *subject, const char *name, const char *summary) {
+void plot_begin(plot_t *subject, const char *name, const char *summary) {
     buffer_printf(subject->out,
                   "<figure class=\"%s\">\n<div class=\"plot\"><svg width=\"100%%\" height=\"%zu\" "
                   "role=\"img\" aria-label=\"%s\">\n",
@@ -128,16 +128,16 @@ void plot_begin(plot *subject, const char *name, const char *summary) {
     buffer_printf(subject->out, "<rect class=\"frame\" width=\"100%%\" height=\"100%%\"/>\n");
 }
 
-double plot_row(plot *subject, size_t row, const char *name, const char *detail) {
+double plot_row(plot_t *subject, size_t row, const char *name, const char *detail) {
     const double height = 100 / (double)subject->rows, top = (double)row * height;
     if (row)
-        plot_line(subject, (spot){0, top}, (spot){100, top}, "grid");
-    write_text(subject, (spot){0, top + 0.33 * height}, "y-tick row", name);
-    write_text(subject, (spot){0, top + 0.67 * height}, "y-tick", detail);
+        plot_line(subject, (spot_t){0, top}, (spot_t){100, top}, "grid");
+    write_text(subject, (spot_t){0, top + 0.33 * height}, "y-tick row", name);
+    write_text(subject, (spot_t){0, top + 0.67 * height}, "y-tick", detail);
     return top + height / 2;
 }
 
-void plot_mark(plot *subject, spot where, marker look, const char *tooltip, ...) {
+void plot_mark(plot_t *subject, spot_t where, marker_t look, const char *tooltip, ...) {
     char text[LONGEST_TOOLTIP];
     va_list arguments;
     va_start(arguments, tooltip);
@@ -150,7 +150,7 @@ void plot_mark(plot *subject, spot where, marker look, const char *tooltip, ...)
     buffer_printf(subject->out, "</title></use>\n");
 }
 
-void plot_label(plot *subject, spot where, const char *text) {
+void plot_label(plot_t *subject, spot_t where, const char *text) {
     /* In percent, at the least width that shows labels. */
     static const double letter_width = 1.05, gap = 1.5, height = 4;
     const double width = gap + letter_width * (double)strlen(text);
@@ -168,18 +168,18 @@ void plot_label(plot *subject, spot where, const char *text) {
     write_text(subject, where, goes_left ? "label left" : "label", text);
 }
 
-void plot_caption(plot *subject, spot where, const char *text) {
+void plot_caption(plot_t *subject, spot_t where, const char *text) {
     write_text(subject, where, "caption", text);
 }
 
-static marker marker_at(size_t index, bool is_hollow) {
+static marker_t marker_at(size_t index, bool is_hollow) {
     static const char *const styles[MOST_SERIES + 1][2] = {
         {"c0", "c0 hollow"}, {"c1", "c1 hollow"}, {"c2", "c2 hollow"},        {"c3", "c3 hollow"},
         {"c4", "c4 hollow"}, {"c5", "c5 hollow"}, {"others", "others hollow"}};
-    return (marker){index < MOST_SERIES ? (shape)index : CIRCLE, styles[index][is_hollow]};
+    return (marker_t){index < MOST_SERIES ? (shape_t)index : CIRCLE, styles[index][is_hollow]};
 }
 
-marker series_marker(series *all, const char *name, bool is_hollow) {
+marker_t series_marker(series_t *all, const char *name, bool is_hollow) {
     size_t index = 0;
     while (index < all->count && strncmp(all->names[index], name, sizeof *all->names - 1) != 0)
         index++;
@@ -190,11 +190,11 @@ marker series_marker(series *all, const char *name, bool is_hollow) {
     return marker_at(index, is_hollow);
 }
 
-void plot_begin_legend(plot *subject) {
+void plot_begin_legend(plot_t *subject) {
     buffer_printf(subject->out, "</svg></div>\n<figcaption>\n");
 }
 
-void plot_key(plot *subject, marker look, const char *text) {
+void plot_key(plot_t *subject, marker_t look, const char *text) {
     buffer_printf(subject->out,
                   "<span><svg aria-hidden=\"true\"><use class=\"%s\" href=\"#shape%u\" x=\"8\" "
                   "y=\"8\"/></svg>",
@@ -203,11 +203,11 @@ void plot_key(plot *subject, marker look, const char *text) {
     buffer_printf(subject->out, "</span>\n");
 }
 
-void plot_series_keys(plot *subject, const series *all) {
+void plot_series_keys(plot_t *subject, const series_t *all) {
     for (size_t i = 0; i < all->count + all->has_others; i++)
         plot_key(subject, marker_at(i, false), i < all->count ? all->names[i] : "others");
 }
 
-void plot_end(plot *subject) {
+void plot_end(plot_t *subject) {
     buffer_printf(subject->out, "</figcaption>\n</figure>\n");
 }

@@ -13,33 +13,33 @@ typedef struct {
     /* If not NULL, names a band for what has no logarithm: under a y axis, right of an x axis. */
     const char *band;
     double least, most; /* of the values that it covers */
-} axis;
+} axis_t;
 
 /* Widens it to hold a value, if that is positive. */
-void axis_cover(axis *subject, double value);
+void axis_cover(axis_t *subject, double value);
 
 typedef struct {
     double x, y; /* percent, from the left and from the top */
-} spot;
+} spot_t;
 
 enum { MOST_LABELS = 64 };
 
 typedef struct {
-    buffer *out;
-    axis x, y;
+    buffer_t *out;
+    axis_t x, y;
     size_t rows; /* if not 0, there are so many named rows in place of a y axis */
     size_t label_count;
     struct label_box {
         double left, right, y;
     } labels[MOST_LABELS];
-} plot;
+} plot_t;
 
-typedef enum { CIRCLE, SQUARE, TRIANGLE, DIAMOND, WEDGE, PLUS, CROSS, DOT } shape;
+typedef enum { CIRCLE, SQUARE, TRIANGLE, DIAMOND, WEDGE, PLUS, CROSS, DOT } shape_t;
 
 typedef struct {
-    shape form;
+    shape_t form;
     const char *style; /* CSS classes */
-} marker;
+} marker_t;
 
 /* Names that have a colour and a shape each. Those past the last share the marker of "others". */
 enum { MOST_SERIES = 6 };
@@ -47,36 +47,36 @@ typedef struct {
     size_t count;
     bool has_others;
     char names[MOST_SERIES][64];
-} series;
+} series_t;
 
 /* Adds the name if it is new. */
-marker series_marker(series *all, const char *name, bool is_hollow);
+marker_t series_marker(series_t *all, const char *name, bool is_hollow);
 
 /* Once in a page, before any plot. */
-void plot_define_shapes(buffer *out);
+void plot_define_shapes(buffer_t *out);
 
 /* Once the axes cover every value. `name` is the figure's class, and `summary` is read aloud. */
-void plot_begin(plot *subject, const char *name, const char *summary);
+void plot_begin(plot_t *subject, const char *name, const char *summary);
 
 /* A value that is not positive goes in its axis's band. */
-double plot_x(const plot *subject, double value);
-spot plot_spot(const plot *subject, double x, double y);
+double plot_x(const plot_t *subject, double value);
+spot_t plot_spot(const plot_t *subject, double x, double y);
 
 /* Names a row, and returns its middle. */
-double plot_row(plot *subject, size_t row, const char *name, const char *detail);
+double plot_row(plot_t *subject, size_t row, const char *name, const char *detail);
 
-__attribute__((format(printf, 4, 5))) void plot_mark(plot *subject, spot where, marker look,
+__attribute__((format(printf, 4, 5))) void plot_mark(plot_t *subject, spot_t where, marker_t look,
                                                      const char *tooltip, ...);
-void plot_line(plot *subject, spot from, spot to, const char *style);
+void plot_line(plot_t *subject, spot_t from, spot_t to, const char *style);
 /* Below and left of a mark, unless it would cover an earlier label. Narrow screens show none. */
-void plot_label(plot *subject, spot where, const char *text);
+void plot_label(plot_t *subject, spot_t where, const char *text);
 /* Over a level line, ending at `where`. */
-void plot_caption(plot *subject, spot where, const char *text);
+void plot_caption(plot_t *subject, spot_t where, const char *text);
 
 /* Ends the drawing. The legend's entries follow, and then plot_end. */
-void plot_begin_legend(plot *subject);
-void plot_key(plot *subject, marker look, const char *text);
-void plot_series_keys(plot *subject, const series *all);
-void plot_end(plot *subject);
+void plot_begin_legend(plot_t *subject);
+void plot_key(plot_t *subject, marker_t look, const char *text);
+void plot_series_keys(plot_t *subject, const series_t *all);
+void plot_end(plot_t *subject);
 
 #endif

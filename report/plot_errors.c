@@ -6,45 +6,45 @@
 
 enum { MOST_WITH_NOMINEES = 100, MOST_NOMINEES = 64 /* of one tensor */ };
 
-static const marker measured = {DOT, "faint"}, estimated = {DOT, "faint hollow"};
+static const marker_t measured = {DOT, "faint"}, estimated = {DOT, "faint hollow"};
 
 typedef struct {
     const json_t *tensor, *nominee; /* the second is NULL for the tensor's own format */
     double bits, error;
-} point;
+} point_t;
 
-typedef void point_visitor(const point *each, plot *chart, void *context);
+typedef void point_visitor_t(const point_t *each, plot_t *chart, void *context);
 
-static void visit_if_known(point each, point_visitor *visit, plot *chart, void *context) {
+static void visit_if_known(point_t each, point_visitor_t *visit, plot_t *chart, void *context) {
     if (each.bits > 0 && each.error >= 0)
         visit(&each, chart, context);
 }
 
-static void visit_chosen(const facts *run, size_t most, point_visitor *visit, plot *chart,
+static void visit_chosen(const facts_t *run, size_t most, point_visitor_t *visit, plot_t *chart,
                          void *context) {
     for (size_t i = 0; i < min_size(run->tensor_count, most); i++) {
         const json_t *tensor = run->tensors[i];
-        visit_if_known((point){tensor, NULL, json_number_of(tensor, "bits_per_weight"),
-                               judged_error_of(tensor)},
+        visit_if_known((point_t){tensor, NULL, json_number_of(tensor, "bits_per_weight"),
+                                 judged_error_of(tensor)},
                        visit, chart, context);
     }
 }
 
-static void visit_losers(const facts *run, point_visitor *visit, plot *chart) {
+static void visit_losers(const facts_t *run, point_visitor_t *visit, plot_t *chart) {
     for (size_t i = 0; i < min_size(run->tensor_count, MOST_WITH_NOMINEES); i++) {
         const json_t *nominees = json_object_get(run->tensors[i], "nominees");
         for (size_t j = 0; j < min_size(json_array_size(nominees), MOST_NOMINEES); j++) {
             const json_t *each = json_array_get(nominees, j);
             if (!json_has_text(each, "outcome", "chosen"))
-                visit_if_known((point){run->tensors[i], each,
-                                       json_number_of(each, "bits_per_weight"),
-                                       json_number_of(each, "error")},
+                visit_if_known((point_t){run->tensors[i], each,
+                                         json_number_of(each, "bits_per_weight"),
+                                         json_number_of(each, "error")},
                                visit, chart, NULL);
         }
     }
 }
 
-static const char *format_of(const point *each) {
+static const char *format_of(const point_t *each) {
     return json_text_of(each->nominee ? each->nominee : each->tensor, "format");
 }
 
@@ -52,7 +52,7 @@ static bool is_estimated(const json_t *nominee) {
     return json_is_true(json_object_get(nominee, "estimated"));
 }
 
-static void cover(const point *each, plot *chart, void *context) {
+static void cover(const point_t *each, plot_t *chart, void *context) {
     (void)context;
     axis_cover(&chart->x, each->bits);
     axis_cover(&chart->y, each->error);
@@ -60,8 +60,8 @@ static void cover(const point *each, plot *chart, void *context) {
         chart->y.band = "exact";
 }
 
-static void mark(const point *each, plot *chart, void *formats) {
-    const marker loser = is_estimated(each->nominee) ? estimated : measured;
+static void mark(const point_t *each, plot_t *chart, void *formats) {
+    const marker_t loser = is_estimated(each->nominee) ? estimated : measured;
     plot_mark(chart, plot_spot(chart, each->bits, each->error),
               each->nominee ? loser : series_marker(formats, format_of(each), false),
               "%.*s: %s, %.2f bits, error %s (%s)", LONGEST_CELL,
@@ -70,7 +70,7 @@ static void mark(const point *each, plot *chart, void *formats) {
               each->nominee ? json_text_of(each->nominee, "outcome") : "chosen");
 }
 
-static bool is_bettered(const point *subject) {
+static bool is_bettered(const point_t *subject) {
     size_t i;
     const json_t *other;
     json_array_foreach(json_object_get(subject->tensor, "nominees"), i, other) {
@@ -82,16 +82,16 @@ static bool is_bettered(const point *subject) {
 }
 
 /* Only the best for each size, which have empty space below them and to their left. */
-static void label(const point *each, plot *chart, void *context) {
+static void label(const point_t *each, plot_t *chart, void *context) {
     (void)context;
     if (!each->nominee || !is_bettered(each))
         plot_label(chart, plot_spot(chart, each->bits, each->error), format_of(each));
 }
 
-static void draw(const facts *run, document *page) {
-    plot chart = {page->out, .x = {"Bits per weight", .base = 2},
-                  .y = {"Relative error", .base = 10}};
-    series formats = {0};
+static void draw(const facts_t *run, document_t *page) {
+    plot_t chart = {page->out, .x = {"Bits per weight", .base = 2},
+                    .y = {"Relative error", .base = 10}};
+    series_t formats = {0};
     visit_losers(run, cover, &chart);
     visit_chosen(run, page->most_rows, cover, &chart, NULL);
     plot_begin(&chart, "errors", "Error against bits per weight");
@@ -108,7 +108,7 @@ static void draw(const facts *run, document *page) {
     plot_end(&chart);
 }
 
-static void list_nominees(const json_t *tensor, document *page) {
+static void list_nominees(const json_t *tensor, document_t *page) {
     const json_t *nominees = json_object_get(tensor, "nominees"), *each;
     if (!json_array_size(nominees))
         return;
@@ -130,7 +130,7 @@ static void list_nominees(const json_t *tensor, document *page) {
     fold_end(page);
 }
 
-void plot_errors(const facts *run, document *page) {
+void plot_errors(const facts_t *run, document_t *page) {
     if (!run->tensor_count)
         return;
     document_heading(page, "Error against size");

@@ -9,15 +9,15 @@
 
 /* One target's kernels. */
 typedef struct {
-    const facts *run;
+    const facts_t *run;
     const char *target;
     const json_t *limits; /* NULL if it has no roof */
     size_t most;          /* to plot */
-} roofline;
+} roofline_t;
 
 static const char *const peak_names[] = {"float", "int8"};
 
-static double peak_of(const roofline *subject, const char *name) {
+static double peak_of(const roofline_t *subject, const char *name) {
     return json_number_of(json_object_get(subject->limits, name), "gops");
 }
 
@@ -29,23 +29,23 @@ static double intensity_of(const json_t *kernel) {
     return json_number_of(kernel, "gops") / json_number_of(kernel, "gbps");
 }
 
-static double memory_roof(const roofline *subject, const json_t *kernel) {
+static double memory_roof(const roofline_t *subject, const json_t *kernel) {
     return json_number_of(subject->limits, "gbps") * intensity_of(kernel);
 }
 
-static double arithmetic_roof(const roofline *subject, const json_t *kernel) {
+static double arithmetic_roof(const roofline_t *subject, const json_t *kernel) {
     return peak_of(subject, peak_names[has_byte_activations(kernel)]);
 }
 
 /* NaN if there is no roof. */
-static double share_of_roof(const roofline *subject, const json_t *kernel) {
+static double share_of_roof(const roofline_t *subject, const json_t *kernel) {
     return json_number_of(kernel, "gops") /
            fmin(memory_roof(subject, kernel), arithmetic_roof(subject, kernel));
 }
 
 /* The next winner to plot, or NULL; the first, after NULL. */
-static const winner *next_point(const roofline *subject, const winner *after) {
-    const facts *run = subject->run;
+static const winner_t *next_point(const roofline_t *subject, const winner_t *after) {
+    const facts_t *run = subject->run;
     for (size_t i = after ? (size_t)(after - run->winners) + 1 : 0; i < run->winner_count; i++) {
         const json_t *kernel = run->winners[i].kernel;
         if (json_has_text(kernel, "target", subject->target) && was_timed(kernel) &&
@@ -55,8 +55,8 @@ static const winner *next_point(const roofline *subject, const winner *after) {
     return NULL;
 }
 
-static void cover(const roofline *subject, plot *chart) {
-    for (const winner *each = NULL; (each = next_point(subject, each));) {
+static void cover(const roofline_t *subject, plot_t *chart) {
+    for (const winner_t *each = NULL; (each = next_point(subject, each));) {
         axis_cover(&chart->x, intensity_of(each->kernel));
         axis_cover(&chart->y, json_number_of(each->kernel, "gops"));
     }
@@ -70,40 +70,40 @@ static void cover(const roofline *subject, plot *chart) {
     axis_cover(&chart->y, bandwidth * chart->x.least);
 }
 
-static void draw_roofs(const roofline *subject, plot *chart) {
+static void draw_roofs(const roofline_t *subject, plot_t *chart) {
     const double bandwidth = json_number_of(subject->limits, "gbps");
     const double highest = fmax(peak_of(subject, "float"), peak_of(subject, "int8"));
     if (!(bandwidth > 0 && highest > 0))
         return;
-    const spot ridge = plot_spot(chart, highest / bandwidth, highest);
-    const spot low = plot_spot(chart, chart->x.least, bandwidth * chart->x.least);
+    const spot_t ridge = plot_spot(chart, highest / bandwidth, highest);
+    const spot_t low = plot_spot(chart, chart->x.least, bandwidth * chart->x.least);
     const double slope = (low.y - ridge.y) / (ridge.x - low.x);
     const double reach = fmin(ridge.x, (100 - ridge.y) / slope); /* to the frame */
-    plot_line(chart, (spot){ridge.x - reach, ridge.y + reach * slope}, ridge, "roof memory");
+    plot_line(chart, (spot_t){ridge.x - reach, ridge.y + reach * slope}, ridge, "roof memory");
     for (size_t i = 0; i < COUNT_OF(peak_names); i++) {
         const double peak = peak_of(subject, peak_names[i]);
-        const spot start = plot_spot(chart, peak / bandwidth, peak), end = {100, start.y};
-        short_name caption = {0};
+        const spot_t start = plot_spot(chart, peak / bandwidth, peak), end = {100, start.y};
+        short_name_t caption = {0};
         name_append(&caption, "%s peak, %.0f", peak_names[i], peak);
         plot_line(chart, start, end, i ? "roof int8" : "roof float");
         plot_caption(chart, end, caption.text);
     }
 }
 
-static void draw(const roofline *subject, document *page) {
-    plot chart = {page->out, .x = {"Operations for each byte of weights", .base = 2},
-                  .y = {"GOP/s", .base = 2}};
+static void draw(const roofline_t *subject, document_t *page) {
+    plot_t chart = {page->out, .x = {"Operations for each byte of weights", .base = 2},
+                    .y = {"GOP/s", .base = 2}};
     cover(subject, &chart);
     plot_begin(&chart, "roofline", "Speed against operations for each byte of weights");
     draw_roofs(subject, &chart);
-    series batches = {0};
+    series_t batches = {0};
     bool has_floats = false;
     size_t count = 0;
-    for (const winner *each = NULL; (each = next_point(subject, each)) && count < subject->most;
+    for (const winner_t *each = NULL; (each = next_point(subject, each)) && count < subject->most;
          count++) {
         const json_t *kernel = each->kernel;
         const double speed = json_number_of(kernel, "gops"), share = share_of_roof(subject, kernel);
-        short_name batch = {0}, standing = {0};
+        short_name_t batch = {0}, standing = {0};
         name_append(&batch, "M = %.0f", json_number_of(kernel, "batch"));
         if (!isnan(share))
             name_append(&standing, ", %.0f%% of its roof", 100 * share);
@@ -117,11 +117,11 @@ static void draw(const roofline *subject, document *page) {
     plot_begin_legend(&chart);
     plot_series_keys(&chart, &batches);
     if (has_floats)
-        plot_key(&chart, (marker){CIRCLE, "others hollow"}, "hollow: float activations");
+        plot_key(&chart, (marker_t){CIRCLE, "others hollow"}, "hollow: float activations");
     plot_end(&chart);
 }
 
-typedef enum { IS_BELOW, IS_WARM, SKIPS_WORK, HAS_DRIFTED, EXCUSE_COUNT } excuse;
+typedef enum { IS_BELOW, IS_WARM, SKIPS_WORK, HAS_DRIFTED, EXCUSE_COUNT } excuse_t;
 
 static const struct {
     const char *name, *reason;
@@ -135,7 +135,7 @@ static const struct {
                     "shared machine's speed drifts"}};
 
 /* The likeliest reason, for a kernel that is above its roof. */
-static excuse excuse_of(const roofline *subject, const winner *each) {
+static excuse_t excuse_of(const roofline_t *subject, const winner_t *each) {
     const char *stored = json_text_of(each->tensor, "format");
     if (!(share_of_roof(subject, each->kernel) > 1))
         return IS_BELOW;
@@ -145,9 +145,9 @@ static excuse excuse_of(const roofline *subject, const winner *each) {
                                                                               : HAS_DRIFTED;
 }
 
-static void list_points(const roofline *subject, document *page) {
+static void list_points(const roofline_t *subject, document_t *page) {
     size_t count = 0, excused[EXCUSE_COUNT] = {0};
-    for (const winner *each = NULL; (each = next_point(subject, each)); count++)
+    for (const winner_t *each = NULL; (each = next_point(subject, each)); count++)
         excused[excuse_of(subject, each)]++;
     for (size_t i = IS_BELOW + 1; i < EXCUSE_COUNT; i++)
         if (excused[i])
@@ -159,7 +159,7 @@ static void list_points(const roofline *subject, document *page) {
     table_begin(page,
                 TEXTS(">Shape", "`Format", "`Activations", "`Target", ">M", ">Ops a byte", ">GB/s",
                       ">GOP/s", ">Of its roof", excused[IS_BELOW] < count ? "Why above" : NULL));
-    for (const winner *each = NULL; (each = next_point(subject, each));) {
+    for (const winner_t *each = NULL; (each = next_point(subject, each));) {
         const json_t *kernel = each->kernel;
         table_row(page, TEXTS(shape_of(each->tensor).text, json_text_of(each->tensor, "format"),
                               json_text_of(kernel, "activations"), platform_of(kernel).text,
@@ -174,7 +174,7 @@ static void list_points(const roofline *subject, document *page) {
     fold_end(page);
 }
 
-static void describe(const roofline *subject, const char *where, document *page) {
+static void describe(const roofline_t *subject, const char *where, document_t *page) {
     const json_t *limits = subject->limits;
     if (!limits) {
         document_paragraph(page, "%s, on %s. There is no roof, since %s.", subject->target, where,
@@ -195,7 +195,7 @@ static void describe(const roofline *subject, const char *where, document *page)
                        json_text_of(json_object_get(limits, "int8"), "instructions"));
 }
 
-void plot_roofline(const facts *run, document *page) {
+void plot_roofline(const facts_t *run, document_t *page) {
     if (!run->winner_count)
         return;
     document_heading(page, "Roofline");
@@ -206,9 +206,9 @@ void plot_roofline(const facts *run, document *page) {
             continue;
         json_object_set_new(seen, target, json_true());
         const json_t *limits = json_object_get(run->report, "limits");
-        const roofline subject = {run, target, strcmp(target, "cpu") == 0 ? limits : NULL,
-                                  page->most_rows};
-        const winner *first = next_point(&subject, NULL);
+        const roofline_t subject = {run, target, strcmp(target, "cpu") == 0 ? limits : NULL,
+                                    page->most_rows};
+        const winner_t *first = next_point(&subject, NULL);
         if (!first) {
             document_paragraph(page, "%s: nothing to plot, since no kernel was timed on hardware.",
                                target);

@@ -9,17 +9,17 @@
 
 enum { MOST_PLOTS = 32, MOST_MARKS = 500 /* in a row */ };
 
-typedef enum { OTHER, REJECTED, UNTUNED, WINNER, ROLE_COUNT } role; /* in the order of drawing */
+typedef enum { OTHER, REJECTED, UNTUNED, WINNER, ROLE_COUNT } role_t; /* in the order of drawing */
 
 static const struct {
     const char *name;
-    marker look;
+    marker_t look;
 } roles[ROLE_COUNT] = {{"candidate", {DOT, "faint"}},
                        {"rejected", {CROSS, "rejected"}},
                        {"untuned", {SQUARE, "c1"}},
                        {"winner", {DIAMOND, "c0"}}};
 
-static role role_of(const json_t *search, const json_t *trial) {
+static role_t role_of(const json_t *search, const json_t *trial) {
     if (*json_text_of(trial, "rejected"))
         return REJECTED;
     if (json_has_text(trial, "kernel", json_text_of(search, "kernel")))
@@ -42,19 +42,19 @@ static double winning_time(const json_t *search) {
 }
 
 /* Marks are spread over their row's height, so that those of like times stay apart. */
-static void mark_row(const json_t *search, double middle, plot *chart) {
+static void mark_row(const json_t *search, double middle, plot_t *chart) {
     static const double golden_ratio = 0.618034, spread = 0.64;
     const json_t *trials = json_object_get(search, "candidates");
     const double best = winning_time(search);
-    for (role part = 0; part < ROLE_COUNT; part++) {
+    for (role_t part = 0; part < ROLE_COUNT; part++) {
         for (size_t i = 0, marks = 0; i < json_array_size(trials) && marks < MOST_MARKS; i++) {
             const json_t *each = json_array_get(trials, i);
             const double ratio = part == REJECTED ? 0 : time_of(each) / best;
             if (role_of(search, each) != part || isnan(ratio))
                 continue;
             const double shift = fmod(0.5 + golden_ratio * (double)marks++, 1) - 0.5;
-            const spot where = {plot_x(chart, ratio),
-                                middle + shift * spread * 100 / (double)chart->rows};
+            const spot_t where = {plot_x(chart, ratio),
+                                  middle + shift * spread * 100 / (double)chart->rows};
             const char *name = json_text_of(each, "kernel");
             if (part == REJECTED)
                 plot_mark(chart, where, roles[part].look, "%s: rejected: %.*s", name, LONGEST_CELL,
@@ -66,8 +66,8 @@ static void mark_row(const json_t *search, double middle, plot *chart) {
     }
 }
 
-static void draw(const json_t *searches, document *page) {
-    plot chart = {page->out, .x = {"Time over the winner's", "x", .base = 2}};
+static void draw(const json_t *searches, document_t *page) {
+    plot_t chart = {page->out, .x = {"Time over the winner's", "x", .base = 2}};
     size_t i, j, row = 0;
     const json_t *search, *each;
     json_array_foreach(searches, i, search) {
@@ -88,7 +88,7 @@ static void draw(const json_t *searches, document *page) {
     plot_begin(&chart, "search", "Each candidate's time over the winner's");
     json_array_foreach(searches, i, search) {
         const double best = winning_time(search);
-        short_name batch = {0};
+        short_name_t batch = {0};
         name_append(&batch, "M = %.0f", json_number_of(search, "batch"));
         if (best > 0)
             mark_row(search, plot_row(&chart, row++, batch.text, time_figure(best).text), &chart);
@@ -109,7 +109,7 @@ static int compare_times(const void *a, const void *b) {
 }
 
 /* Adds its candidates to the open table, fastest first. */
-static status list_search(const json_t *search, document *page) {
+static status_t list_search(const json_t *search, document_t *page) {
     const json_t *trials = json_object_get(search, "candidates");
     const size_t count = json_array_size(trials);
     AUTO_FREE const json_t **sorted = NULL;
@@ -119,8 +119,8 @@ static status list_search(const json_t *search, document *page) {
     qsort(sorted, count, sizeof(const json_t *), compare_times);
     const double best = winning_time(search);
     for (size_t i = 0; i < count; i++) {
-        const role part = role_of(search, sorted[i]);
-        short_name outcome = {0};
+        const role_t part = role_of(search, sorted[i]);
+        short_name_t outcome = {0};
         if (part == REJECTED)
             name_append(&outcome, "rejected: %s", json_text_of(sorted[i], "rejected"));
         table_row(page,
@@ -132,7 +132,7 @@ static status list_search(const json_t *search, document *page) {
     return OK;
 }
 
-static void list_candidates(const json_t *searches, document *page) {
+static void list_candidates(const json_t *searches, document_t *page) {
     size_t i, count = 0;
     const json_t *search;
     json_array_foreach(searches, i, search) {
@@ -152,7 +152,7 @@ static json_t *group_searches(const json_t *searches) {
     json_t *groups = json_object(), *search;
     size_t i;
     json_array_foreach(searches, i, search) {
-        short_name title = shape_of(search);
+        short_name_t title = shape_of(search);
         name_append(&title, " %s · %s activations · %s", json_text_of(search, "storage"),
                     json_text_of(search, "activations"), platform_of(search).text);
         if (!json_object_get(groups, title.text))
@@ -162,14 +162,14 @@ static json_t *group_searches(const json_t *searches) {
     return groups;
 }
 
-static bool ran_on_software(const facts *run, const json_t *search) {
+static bool ran_on_software(const facts_t *run, const json_t *search) {
     for (size_t i = 0; i < run->winner_count; i++)
         if (json_has_text(run->winners[i].kernel, "target", json_text_of(search, "target")))
             return is_on_software(run->winners[i].kernel);
     return false;
 }
 
-void plot_searches(const facts *run, document *page) {
+void plot_searches(const facts_t *run, document_t *page) {
     json_auto_t *groups = group_searches(json_object_get(run->report, "searches"));
     if (!json_object_size(groups))
         return;

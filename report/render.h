@@ -4,8 +4,8 @@
 
 #include "report/facts.h"
 
-typedef void renderer(const facts *run, buffer *out);
+typedef void renderer_t(const facts_t *run, buffer_t *out);
 
-renderer render_junit, render_markdown, render_html;
+renderer_t render_junit, render_markdown, render_html;
 
 #endif

@@ -7,13 +7,13 @@
 
 enum { MOST_ROWS_UNFOLDED = 12 };
 
-static void write_sizes(const facts *run, document *page) {
-    const tally all = tally_of_all(json_object_get(run->report, "tensors"));
+static void write_sizes(const facts_t *run, document_t *page) {
+    const tally_t all = tally_of_all(json_object_get(run->report, "tensors"));
     if (!run->tensor_count) {
         document_paragraph(page, "No tensor fell to this run.");
         return;
     }
-    short_name output = {0};
+    short_name_t output = {0};
     if (!isnan(all.output_error))
         name_append(&output, ", and the largest output error %s",
                     error_figure(all.output_error).text);
@@ -30,7 +30,7 @@ static void write_sizes(const facts *run, document *page) {
             run->simulated, run->kernels);
 }
 
-void write_outcome(const facts *run, document *page) {
+void write_outcome(const facts_t *run, document_t *page) {
     if (run->error)
         document_block(page, run->error);
     if (!json_object_get(run->report, "tensors"))
@@ -55,7 +55,7 @@ void write_outcome(const facts *run, document *page) {
 }
 
 /* Adds the rows of the comparisons with this outcome to the open table. */
-static void list_comparisons(const json_t *comparisons, const char *outcome, document *page) {
+static void list_comparisons(const json_t *comparisons, const char *outcome, document_t *page) {
     size_t i;
     const json_t *each;
     json_array_foreach(comparisons, i, each) {
@@ -75,14 +75,14 @@ static size_t count_with(const json_t *comparisons, const char *outcome) {
     return count;
 }
 
-static short_name tolerance_of(const json_t *gate, const char *member) {
+static short_name_t tolerance_of(const json_t *gate, const char *member) {
     const double share = json_number_of(gate, member);
-    short_name text = {0};
+    short_name_t text = {0};
     name_append(&text, isnan(share) ? "off" : "%g%%", 100 * share);
     return text;
 }
 
-void write_baseline(const facts *run, document *page) {
+void write_baseline(const facts_t *run, document_t *page) {
     static const char *const columns[] = {"Outcome",   "`Tensor", "Measure", "`Target", ">M",
                                           ">Baseline", ">Now",    "Note",    NULL};
     const json_t *gate = json_object_get(run->report, "baseline"),
@@ -113,8 +113,8 @@ void write_baseline(const facts *run, document *page) {
     fold_end(page);
 }
 
-static void list_alike(const facts *run, document *page) {
-    AUTO_FREE tally *lines = NULL;
+static void list_alike(const facts_t *run, document_t *page) {
+    AUTO_FREE tally_t *lines = NULL;
     if (ALLOCATE(lines, run->tensor_count) != OK) {
         page->out->failed = true;
         return;
@@ -122,7 +122,7 @@ static void list_alike(const facts *run, document *page) {
     const size_t count = tally_alike(json_object_get(run->report, "tensors"), lines);
     table_begin(page, TEXTS(">Tensors", ">Shape", "`Stored as", "`Format", ">Bits", ">Size",
                             ">Weight error", ">Output error"));
-    for (const tally *each = lines; each < lines + count; each++)
+    for (const tally_t *each = lines; each < lines + count; each++)
         table_row(page,
                   TEXTS(figure(each->tensors, 0, "").text, shape_of(each->first).text,
                         json_text_of(each->first, "source"), json_text_of(each->first, "format"),
@@ -132,7 +132,7 @@ static void list_alike(const facts *run, document *page) {
     table_end(page);
 }
 
-static void list_tensors(const facts *run, document *page) {
+static void list_tensors(const facts_t *run, document_t *page) {
     table_begin(page, TEXTS("`Tensor", ">Shape", "`Format", ">Bits", ">Weight error", "Why"));
     for (size_t i = 0; i < run->tensor_count; i++) {
         const json_t *each = run->tensors[i];
@@ -145,7 +145,7 @@ static void list_tensors(const facts *run, document *page) {
     table_end(page);
 }
 
-static void list_skipped(const json_t *skipped, document *page) {
+static void list_skipped(const json_t *skipped, document_t *page) {
     if (!json_array_size(skipped))
         return;
     fold_begin(page, "Tensors that were skipped (%zu)", json_array_size(skipped));
@@ -159,7 +159,7 @@ static void list_skipped(const json_t *skipped, document *page) {
     fold_end(page);
 }
 
-void write_formats(const facts *run, document *page) {
+void write_formats(const facts_t *run, document_t *page) {
     if (!run->tensor_count)
         return;
     document_heading(page, "Formats");
@@ -175,8 +175,8 @@ void write_formats(const facts *run, document *page) {
 }
 
 /* However many kernels it is true of, and for no more than a table's worth of things. */
-static void say_once(const json_t *subject, const buffer *line, json_t *said, document *page) {
-    SCOPED(buffer_free) buffer whole = {0};
+static void say_once(const json_t *subject, const buffer_t *line, json_t *said, document_t *page) {
+    SCOPED(buffer_free) buffer_t whole = {0};
     buffer_printf(&whole, "%s%s.", platform_of(subject).text, buffer_text(line));
     page->out->failed |= line->failed || whole.failed;
     if (json_object_get(said, buffer_text(&whole)) || json_object_size(said) >= page->most_rows)
@@ -185,9 +185,9 @@ static void say_once(const json_t *subject, const buffer *line, json_t *said, do
     document_paragraph(page, "%s", buffer_text(&whole));
 }
 
-static void describe_trials(const facts *run, document *page) {
+static void describe_trials(const facts_t *run, document_t *page) {
     json_auto_t *said = json_object();
-    SCOPED(buffer_free) buffer line = {0};
+    SCOPED(buffer_free) buffer_t line = {0};
     for (size_t i = 0; i < run->winner_count; i++) {
         const json_t *kernel = run->winners[i].kernel;
         buffer_clear(&line);
@@ -208,7 +208,7 @@ static void describe_trials(const facts *run, document *page) {
     }
 }
 
-static void list_passes(const facts *run, document *page) {
+static void list_passes(const facts_t *run, document_t *page) {
     table_begin(page, TEXTS("`Target", ">M", ">One call of every tensor", ">For each token"));
     size_t i;
     const json_t *each;
@@ -229,10 +229,10 @@ static const char *verified_on(const json_t *kernel) {
     return is_on_software(kernel) ? "software" : json_text_of(kernel, "verified");
 }
 
-static void list_winners(const facts *run, document *page) {
+static void list_winners(const facts_t *run, document_t *page) {
     table_begin(page, TEXTS(">Shape", "`Format", "`Target", ">M", ">Time", ">GOP/s", ">vs untuned",
                             ">Output error", "Verified", "`Kernel"));
-    for (const winner *each = run->winners; each < run->winners + run->winner_count; each++) {
+    for (const winner_t *each = run->winners; each < run->winners + run->winner_count; each++) {
         const json_t *kernel = each->kernel;
         const double time = json_number_of(kernel, "microseconds");
         table_row(
@@ -247,7 +247,7 @@ static void list_winners(const facts *run, document *page) {
     table_end(page);
 }
 
-void write_kernels(const facts *run, document *page) {
+void write_kernels(const facts_t *run, document_t *page) {
     if (!run->winner_count)
         return;
     document_heading(page, "Kernels");

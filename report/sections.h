@@ -5,12 +5,12 @@
 #include "report/document.h"
 #include "report/facts.h"
 
-typedef void section(const facts *run, document *page);
+typedef void section_t(const facts_t *run, document_t *page);
 
 /* In Markdown and in HTML. */
-section write_outcome, write_baseline, write_formats, write_kernels;
+section_t write_outcome, write_baseline, write_formats, write_kernels;
 
 /* In HTML only: each is a plot, and the tables behind it. */
-section plot_errors, plot_searches, plot_roofline;
+section_t plot_errors, plot_searches, plot_roofline;
 
 #endif

@@ -11,13 +11,13 @@
 #include "report/totals.h"
 #include "runtime/weights_file.h"
 
-static void summarize_error_parts(const json_t *tensor, buffer *out) {
+static void summarize_error_parts(const json_t *tensor, buffer_t *out) {
     static const char *const lines[] = {"row", "column", "token", "output"};
     const json_t *parts = json_object_get(tensor, "error_parts");
     buffer_printf(out, "  budgeted error: %s",
                   error_figure(json_number_of(tensor, "budgeted_error")).text);
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
-        short_name typical = {0}, worst = {0};
+        short_name_t typical = {0}, worst = {0};
         name_append(&typical, "typical_%s", lines[i]);
         name_append(&worst, "worst_%s", lines[i]);
         if (json_object_get(parts, typical.text))
@@ -28,7 +28,7 @@ static void summarize_error_parts(const json_t *tensor, buffer *out) {
     buffer_printf(out, "\n");
 }
 
-void summarize_choice(const json_t *tensor, buffer *out) {
+void summarize_choice(const json_t *tensor, buffer_t *out) {
     buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %s%s\n",
                   json_text_of(tensor, "format"), json_number_of(tensor, "bits_per_weight"),
                   error_figure(json_number_of(tensor, "weight_error")).text,
@@ -41,7 +41,7 @@ void summarize_choice(const json_t *tensor, buffer *out) {
         buffer_printf(out, "  a larger --max-error would buy %s\n", json_text_of(tensor, "advice"));
 }
 
-void summarize_nominees(const json_t *tensor, buffer *out) {
+void summarize_nominees(const json_t *tensor, buffer_t *out) {
     static const char row[] = "  %-28s %6s %10s  %s%s\n";
     buffer_printf(out, "\n");
     buffer_printf(out, row, "nominee", "bits", "error", "outcome", "");
@@ -57,7 +57,7 @@ void summarize_nominees(const json_t *tensor, buffer *out) {
     }
 }
 
-static void summarize_kernels(const json_t *kernels, buffer *out) {
+static void summarize_kernels(const json_t *kernels, buffer_t *out) {
     static const char row[] = "  %5s %10s %8s %7s %11s %13s  %s %s%s\n";
     buffer_printf(out, "\n");
     buffer_printf(out, row, "M", "time", "GOP/s", "GB/s", "vs untuned", "output error", "kernel",
@@ -66,7 +66,7 @@ static void summarize_kernels(const json_t *kernels, buffer *out) {
     const json_t *each;
     json_array_foreach(kernels, i, each) {
         const double time = json_number_of(each, "microseconds");
-        short_name search = {0};
+        short_name_t search = {0};
         if (json_number_of(each, "tried") > 0)
             name_append(&search, ", best of %.0f", json_number_of(each, "tried"));
         if (json_number_of(each, "rejected") > 0)
@@ -80,9 +80,9 @@ static void summarize_kernels(const json_t *kernels, buffer *out) {
     }
 }
 
-void summarize_linking(const json_t *bundle, buffer *out) {
+void summarize_linking(const json_t *bundle, buffer_t *out) {
     const char *folder = json_text_of(bundle, "path"), *name = json_text_of(bundle, "name");
-    SCOPED(buffer_free) buffer word = {0};
+    SCOPED(buffer_free) buffer_t word = {0};
     buffer_shell_word(&word, folder);
     buffer_printf(out,
                   json_is_true(json_object_get(bundle, "was_up_to_date")) ? "%s is up to date."
@@ -113,7 +113,7 @@ static bool have_same(const json_t *a, const json_t *b, const char *member) {
 }
 
 /* How a kernel was verified and timed, or in a benchmark only how it was timed. */
-static void describe_trial(const json_t *kernel, bool is_benchmark, buffer *out) {
+static void describe_trial(const json_t *kernel, bool is_benchmark, buffer_t *out) {
     const char *timing =
         was_timed(kernel) ? "timed" : "not timed, since the simulator says nothing of speed";
     buffer_printf(out, "%s: %s", json_text_of(kernel, "arch"),
@@ -124,19 +124,19 @@ static void describe_trial(const json_t *kernel, bool is_benchmark, buffer *out)
 }
 
 /* However many kernels it is true of. */
-static void say_once(const buffer *line, buffer *out) {
+static void say_once(const buffer_t *line, buffer_t *out) {
     if (!strstr(buffer_text(out), buffer_text(line)))
         buffer_printf(out, "%s", buffer_text(line));
 }
 
-static void summarize_trials(const json_t *report, buffer *out) {
-    SCOPED(buffer_free) buffer trials = {0};
-    SCOPED(buffer_free) buffer drivers = {0};
+static void summarize_trials(const json_t *report, buffer_t *out) {
+    SCOPED(buffer_free) buffer_t trials = {0};
+    SCOPED(buffer_free) buffer_t drivers = {0};
     size_t i, j;
     const json_t *tensor, *kernel;
     json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
         json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
-            SCOPED(buffer_free) buffer line = {0};
+            SCOPED(buffer_free) buffer_t line = {0};
             describe_trial(kernel, !json_object_get(report, "compiled"), &line);
             say_once(&line, &trials);
             buffer_clear(&line);
@@ -151,7 +151,7 @@ static void summarize_trials(const json_t *report, buffer *out) {
     buffer_printf(out, "%s%s", buffer_text(&trials), buffer_text(&drivers));
 }
 
-static void summarize_activations(const json_t *tensor, buffer *out) {
+static void summarize_activations(const json_t *tensor, buffer_t *out) {
     const json_t *kernels = json_object_get(tensor, "kernels");
     const json_t *first = json_array_get(kernels, 0);
     const json_t *last = json_array_get(kernels, json_array_size(kernels) - 1);
@@ -162,7 +162,7 @@ static void summarize_activations(const json_t *tensor, buffer *out) {
     buffer_printf(out, "\n");
 }
 
-static void summarize_sweeps(const json_t *report, buffer *out) {
+static void summarize_sweeps(const json_t *report, buffer_t *out) {
     static const char row[] = "  %5s %10s %10s %7s %8s%s%s\n";
     const json_t *sweeps = json_object_get(report, "sweeps"), *each;
     if (isnan(json_number_of(json_array_get(sweeps, 0), "milliseconds")))
@@ -184,7 +184,7 @@ static void summarize_sweeps(const json_t *report, buffer *out) {
     buffer_printf(out, "\n");
 }
 
-static void summarize_skipped(const json_t *report, buffer *out) {
+static void summarize_skipped(const json_t *report, buffer_t *out) {
     enum { NAMES_SHOWN = 3 };
     json_auto_t *by_reason = json_object();
     size_t i;
@@ -210,7 +210,7 @@ static void summarize_skipped(const json_t *report, buffer *out) {
         buffer_printf(out, "\n");
 }
 
-static void summarize_tensor(const json_t *tensor, bool explain, buffer *out) {
+static void summarize_tensor(const json_t *tensor, bool explain, buffer_t *out) {
     const json_t *kernels = json_object_get(tensor, "kernels");
     buffer_one_line(out, json_text_of(tensor, "name"));
     buffer_printf(out, ": %.0f x %.0f\n", json_number_of(tensor, "rows"),
@@ -224,7 +224,7 @@ static void summarize_tensor(const json_t *tensor, bool explain, buffer *out) {
     buffer_printf(out, "\n");
 }
 
-static void summarize_baseline(const json_t *baseline, buffer *out) {
+static void summarize_baseline(const json_t *baseline, buffer_t *out) {
     static const char *const outcomes[] = {"passed", "failed", "incomparable", "unjudged"};
     const json_t *comparisons = json_object_get(baseline, "comparisons");
     buffer_printf(out, "Against %s", json_text_of(baseline, "path"));
@@ -240,7 +240,7 @@ static void summarize_baseline(const json_t *baseline, buffer *out) {
     buffer_printf(out, ".\n");
 }
 
-static void summarize_outcome(const json_t *report, buffer *out) {
+static void summarize_outcome(const json_t *report, buffer_t *out) {
     const json_t *baseline = json_object_get(report, "baseline"),
                  *lock = json_object_get(report, "lock");
     const json_t *share = json_object_get(report, "shard"),
@@ -263,7 +263,7 @@ static void summarize_outcome(const json_t *report, buffer *out) {
         summarize_linking(bundle, out);
 }
 
-void summarize_report(const json_t *report, bool explain, buffer *out) {
+void summarize_report(const json_t *report, bool explain, buffer_t *out) {
     enum { MOST_IN_FULL = 4 };
     const json_t *tensors = json_object_get(report, "tensors");
     const size_t count = json_array_size(tensors);

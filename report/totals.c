@@ -15,10 +15,10 @@ static const json_t *first_timed(const json_t *tensor) {
     return kernel_at(tensor, 0);
 }
 
-static void count_in(const json_t *tensor, tally *out) {
+static void count_in(const json_t *tensor, tally_t *out) {
     const double weights = json_number_of(tensor, "rows") * json_number_of(tensor, "cols");
     if (!out->first)
-        *out = (tally){.first = tensor, .output_error = NAN};
+        *out = (tally_t){.first = tensor, .output_error = NAN};
     out->tensors++;
     out->weights += weights;
     out->source_bytes += json_number_of(tensor, "source_bytes");
@@ -30,8 +30,8 @@ static void count_in(const json_t *tensor, tally *out) {
     out->microseconds += json_number_of(first_timed(tensor), "microseconds");
 }
 
-tally tally_of_all(const json_t *tensors) {
-    tally all = {0};
+tally_t tally_of_all(const json_t *tensors) {
+    tally_t all = {0};
     for (size_t i = 0; i < json_array_size(tensors); i++)
         count_in(json_array_get(tensors, i), &all);
     return all;
@@ -52,7 +52,7 @@ static json_t *pass_through(const json_t *tensors, size_t kernel) {
 
 void add_totals(json_t *report) {
     const json_t *tensors = json_object_get(report, "tensors");
-    const tally all = tally_of_all(tensors);
+    const tally_t all = tally_of_all(tensors);
     json_t *passes = json_array();
     for (size_t i = 0; kernel_at(all.first, i); i++)
         json_array_append_new(passes, pass_through(tensors, i));
@@ -68,34 +68,34 @@ void add_totals(json_t *report) {
 
 static const char table_row[] = "%7s  %-15s %-12s %-18s %5s %9s %9s %9s %10s\n";
 
-static void write_tally(const tally *sum, const char *shape, const char *source, const char *stored,
-                        buffer *out) {
+static void write_tally(const tally_t *sum, const char *shape, const char *source,
+                        const char *stored, buffer_t *out) {
     buffer_printf(out, table_row, figure(sum->tensors, 0, "").text, shape, source, stored,
                   figure(8 * sum->bytes / sum->weights, 2, "").text, size_figure(sum->bytes).text,
                   error_figure(sum->weight_error).text, error_figure(sum->output_error).text,
                   time_figure(sum->microseconds).text);
 }
 
-short_name shape_of(const json_t *tensor) {
-    short_name shape = {0};
+short_name_t shape_of(const json_t *tensor) {
+    short_name_t shape = {0};
     name_append(&shape, "%.0f x %.0f", json_number_of(tensor, "rows"),
                 json_number_of(tensor, "cols"));
     return shape;
 }
 
 static int compare_sizes(const void *a, const void *b) {
-    const tally *left = a, *right = b;
+    const tally_t *left = a, *right = b;
     if (left->bytes != right->bytes)
         return left->bytes > right->bytes ? -1 : 1;
     return strcmp(json_text_of(left->first, "name"), json_text_of(right->first, "name"));
 }
 
-size_t tally_alike(const json_t *tensors, tally *lines) {
+size_t tally_alike(const json_t *tensors, tally_t *lines) {
     json_auto_t *places = json_object();
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
-        short_name key = shape_of(tensor);
+        short_name_t key = shape_of(tensor);
         name_append(&key, " %s %s", json_text_of(tensor, "source"), json_text_of(tensor, "format"));
         if (!json_object_get(places, key.text))
             json_object_set_new_nocheck(places, key.text,
@@ -106,7 +106,7 @@ size_t tally_alike(const json_t *tensors, tally *lines) {
     return json_object_size(places);
 }
 
-static void summarize_passes(const json_t *passes, buffer *out) {
+static void summarize_passes(const json_t *passes, buffer_t *out) {
     bool is_first = true;
     size_t i;
     const json_t *each;
@@ -123,21 +123,21 @@ static void summarize_passes(const json_t *passes, buffer *out) {
     }
 }
 
-void summarize_model(const json_t *report, buffer *out) {
+void summarize_model(const json_t *report, buffer_t *out) {
     const json_t *tensors = json_object_get(report, "tensors");
-    AUTO_FREE tally *lines = NULL;
+    AUTO_FREE tally_t *lines = NULL;
     if (ALLOCATE(lines, json_array_size(tensors)) != OK) {
         out->failed = true;
         return;
     }
-    const tally all = tally_of_all(tensors);
-    short_name batch = {0};
+    const tally_t all = tally_of_all(tensors);
+    short_name_t batch = {0};
     if (first_timed(all.first))
         name_append(&batch, "M = %.0f", json_number_of(first_timed(all.first), "batch"));
     buffer_printf(out, table_row, "tensors", "shape", "stored as", "format", "bits", "size",
                   "W error", "Y error", batch.text);
     const size_t count = tally_alike(tensors, lines);
-    for (const tally *each = lines; each < lines + count; each++)
+    for (const tally_t *each = lines; each < lines + count; each++)
         write_tally(each, shape_of(each->first).text, json_text_of(each->first, "source"),
                     json_text_of(each->first, "format"), out);
     write_tally(&all, "in all", size_figure(all.source_bytes).text, "", out);

@@ -15,7 +15,7 @@ static opscope_status place_weights(opscope_op *op) {
     return OPSCOPE_OK;
 }
 
-static opscope_status require_target(const weights_file *file, opscope_target target) {
+static opscope_status require_target(const weights_file_t *file, opscope_target target) {
     for (size_t i = 0; i < file->count; i++)
         if (file->records[i].target == target)
             return OPSCOPE_OK;
@@ -42,14 +42,14 @@ static int compare_names(const void *left, const void *right) {
 
 opscope_status opscope_list(const opscope_model *model, opscope_target target,
                             opscope_instance **instance) {
-    const weights_file *file = &model->weights;
+    const weights_file_t *file = &model->weights;
     OPSCOPE_TRY(require_target(file, target));
     opscope_instance *list =
         calloc(1, sizeof *list + file->count * (sizeof(opscope_op) + sizeof(void *)));
     if (!list)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
     list->by_name = (const opscope_op **)&list->ops[file->count];
-    for (const weights_record *each = file->records; each < file->records + file->count; each++) {
+    for (const weights_record_t *each = file->records; each < file->records + file->count; each++) {
         if (each->target != target)
             continue;
         opscope_op *op = &list->ops[list->count];

@@ -15,10 +15,10 @@
 
 typedef struct {
     unsigned a, b, c, d;
-} cpuid_registers;
+} cpuid_registers_t;
 
-static cpuid_registers cpuid(unsigned leaf, unsigned subleaf) {
-    cpuid_registers out = {0};
+static cpuid_registers_t cpuid(unsigned leaf, unsigned subleaf) {
+    cpuid_registers_t out = {0};
     __get_cpuid_count(leaf, subleaf, &out.a, &out.b, &out.c, &out.d);
     return out;
 }
@@ -36,7 +36,7 @@ uint64_t opscope_cpu_features(void) {
         return features;
     unsigned saved, high;
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(high) : "c"(0));
-    const cpuid_registers extended = cpuid(7, 0);
+    const cpuid_registers_t extended = cpuid(7, 0);
     if (!has_all(saved, YMM_STATE) || !has_all(extended.b, bit_AVX2))
         return features;
     features |= OPSCOPE_CPU_AVX2;
@@ -49,7 +49,7 @@ uint64_t opscope_cpu_features(void) {
 }
 
 void opscope_cpu_name(char *name, size_t size) {
-    cpuid_registers words[4] = {
+    cpuid_registers_t words[4] = {
         cpuid(0x80000002, 0), cpuid(0x80000003, 0), cpuid(0x80000004, 0), {0}};
     const char *brand = (const char *)words;
     brand += strspn(brand, " ");

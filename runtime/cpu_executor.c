@@ -35,10 +35,10 @@ typedef struct {
     opscope_cpu_kernel *kernel;
     const opscope_grid *grid;
     size_t chunks;
-} chunked_grid;
+} chunked_grid_t;
 
 static void run_chunk(void *argument, size_t chunk) {
-    const chunked_grid *work = argument;
+    const chunked_grid_t *work = argument;
     const size_t tasks = work->grid->tasks;
     work->kernel(&work->grid->call, (int64_t)(tasks * chunk / work->chunks),
                  (int64_t)(tasks * (chunk + 1) / work->chunks));
@@ -60,8 +60,8 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
     const double worthwhile = op->splits_any_work ? INFINITY
                                                   : (double)args->m * (double)step->work_per_row /
                                                         (double)LEAST_CHUNK_WORK;
-    chunked_grid work = {step->cpu_kernel, grid,
-                         count_chunks(op->threads, worthwhile, grid->tasks)};
+    chunked_grid_t work = {step->cpu_kernel, grid,
+                           count_chunks(op->threads, worthwhile, grid->tasks)};
     if (!args->parallel_for || op->threads < 2 || work.chunks < 2)
         step->cpu_kernel(&grid->call, 0, (int64_t)grid->tasks);
     else if (args->parallel_for == opscope_pool_run && worthwhile < (double)BRIEF_CHUNKS)

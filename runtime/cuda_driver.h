@@ -9,7 +9,7 @@
 #define CUDA_DRIVER_LIBRARY "libcuda.so.1"
 
 /* A CUresult. Zero is success. */
-typedef int cuda_result;
+typedef int cuda_result_t;
 enum { CUDA_NO_DEVICE = 100, CUDA_PTX_TOO_NEW = 222 };
 
 /* Values of CUdevice_attribute. */
@@ -25,46 +25,46 @@ typedef struct {
     int version; /* 12040 for CUDA 12.4 */
     int device_count;
 
-    cuda_result (*initialize)(unsigned flags);
-    cuda_result (*get_version)(int *version);
-    cuda_result (*get_error_name)(cuda_result error, const char **name);
-    cuda_result (*count_devices)(int *count);
-    cuda_result (*get_device)(int *device, int number);
-    cuda_result (*get_attribute)(int *value, int attribute, int device);
-    cuda_result (*get_name)(char *name, int size, int device);
-    cuda_result (*retain_primary_context)(void **context, int device);
-    cuda_result (*release_primary_context)(int device);
-    cuda_result (*push_context)(void *context);
-    cuda_result (*pop_context)(void **context);
-    cuda_result (*get_context_device)(int *device);
-    cuda_result (*load_module)(void **module, const void *image);
-    cuda_result (*unload_module)(void *module);
-    cuda_result (*get_function)(void **function, void *module, const char *name);
-    cuda_result (*set_function_attribute)(void *function, int attribute, int value);
-    cuda_result (*allocate)(uint64_t *address, size_t size);
-    cuda_result (*free)(uint64_t address);
-    cuda_result (*copy_to_device)(uint64_t address, const void *bytes, size_t size);
-    cuda_result (*synchronize_stream)(void *stream);
-    cuda_result (*launch)(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                          unsigned block_x, unsigned block_y, unsigned block_z,
-                          unsigned shared_bytes, void *stream, void **parameters, void **extra);
-} cuda_driver;
+    cuda_result_t (*initialize)(unsigned flags);
+    cuda_result_t (*get_version)(int *version);
+    cuda_result_t (*get_error_name)(cuda_result_t error, const char **name);
+    cuda_result_t (*count_devices)(int *count);
+    cuda_result_t (*get_device)(int *device, int number);
+    cuda_result_t (*get_attribute)(int *value, int attribute, int device);
+    cuda_result_t (*get_name)(char *name, int size, int device);
+    cuda_result_t (*retain_primary_context)(void **context, int device);
+    cuda_result_t (*release_primary_context)(int device);
+    cuda_result_t (*push_context)(void *context);
+    cuda_result_t (*pop_context)(void **context);
+    cuda_result_t (*get_context_device)(int *device);
+    cuda_result_t (*load_module)(void **module, const void *image);
+    cuda_result_t (*unload_module)(void *module);
+    cuda_result_t (*get_function)(void **function, void *module, const char *name);
+    cuda_result_t (*set_function_attribute)(void *function, int attribute, int value);
+    cuda_result_t (*allocate)(uint64_t *address, size_t size);
+    cuda_result_t (*free)(uint64_t address);
+    cuda_result_t (*copy_to_device)(uint64_t address, const void *bytes, size_t size);
+    cuda_result_t (*synchronize_stream)(void *stream);
+    cuda_result_t (*launch)(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                            unsigned block_x, unsigned block_y, unsigned block_z,
+                            unsigned shared_bytes, void *stream, void **parameters, void **extra);
+} cuda_driver_t;
 
 /* Loads and initializes a driver, which then stays loaded. NULL takes the system's. No driver, or
  * one with no device, is OPSCOPE_UNSUPPORTED. */
-opscope_status opscope_cuda_load(const char *path, cuda_driver *out);
+opscope_status opscope_cuda_load(const char *path, cuda_driver_t *out);
 
 /* Turns a result into a status. `action` completes "cannot ...". */
-opscope_status opscope_cuda_check(const cuda_driver *driver, cuda_result result,
+opscope_status opscope_cuda_check(const cuda_driver_t *driver, cuda_result_t result,
                                   const char *action);
 
 typedef struct {
     char name[96];
     int capability; /* 86 for sm_86 */
     int block_shared_bytes, cache_bytes;
-} cuda_card;
+} cuda_card_t;
 
-opscope_status opscope_cuda_device(const cuda_driver *driver, uint64_t number, int *device);
-opscope_status opscope_cuda_describe(const cuda_driver *driver, int device, cuda_card *out);
+opscope_status opscope_cuda_device(const cuda_driver_t *driver, uint64_t number, int *device);
+opscope_status opscope_cuda_describe(const cuda_driver_t *driver, int device, cuda_card_t *out);
 
 #endif

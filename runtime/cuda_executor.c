@@ -18,45 +18,45 @@ typedef struct loaded_module {
     void *handle;
     size_t users;
     struct loaded_module *next;
-} loaded_module;
+} loaded_module_t;
 
 /* An operation has one for each step of each plan, in that order. */
 typedef struct {
-    loaded_module *module;
+    loaded_module_t *module;
     void *function;
-} loaded_kernel;
+} loaded_kernel_t;
 
-opscope_status opscope_cuda_enter(const cuda_session *session) {
-    const cuda_driver *driver = &session->driver;
+opscope_status opscope_cuda_enter(const cuda_session_t *session) {
+    const cuda_driver_t *driver = &session->driver;
     return opscope_cuda_check(driver, driver->push_context(session->context),
                               "use the CUDA context");
 }
 
-void opscope_cuda_leave(const cuda_session *session) {
+void opscope_cuda_leave(const cuda_session_t *session) {
     void *ours;
     session->driver.pop_context(&ours);
 }
 
-static opscope_status adopt_context(cuda_session *self, void *context) {
-    const cuda_driver *driver = &self->driver;
+static opscope_status adopt_context(cuda_session_t *self, void *context) {
+    const cuda_driver_t *driver = &self->driver;
     self->context = context;
     OPSCOPE_TRY(opscope_cuda_enter(self));
-    const cuda_result result = driver->get_context_device(&self->device);
+    const cuda_result_t result = driver->get_context_device(&self->device);
     opscope_cuda_leave(self);
     return opscope_cuda_check(driver, result, "find the context's device");
 }
 
-static opscope_status retain_context(cuda_session *self, uint64_t number) {
-    const cuda_driver *driver = &self->driver;
+static opscope_status retain_context(cuda_session_t *self, uint64_t number) {
+    const cuda_driver_t *driver = &self->driver;
     OPSCOPE_TRY(opscope_cuda_device(driver, number, &self->device));
-    const cuda_result result = driver->retain_primary_context(&self->context, self->device);
+    const cuda_result_t result = driver->retain_primary_context(&self->context, self->device);
     self->holds_primary_context = result == 0;
     return opscope_cuda_check(driver, result, "create a CUDA context");
 }
 
 static opscope_status open_cuda(const opscope_device *device, const char *driver,
                                 opscope_session *out) {
-    cuda_session *self = out->state = calloc(1, sizeof *self);
+    cuda_session_t *self = out->state = calloc(1, sizeof *self);
     if (!self)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
     OPSCOPE_TRY(opscope_cuda_load(driver, &self->driver));
@@ -68,14 +68,14 @@ static opscope_status open_cuda(const opscope_device *device, const char *driver
 }
 
 static void close_cuda(opscope_session *session) {
-    cuda_session *self = session->state;
+    cuda_session_t *self = session->state;
     if (self->holds_primary_context)
         self->driver.release_primary_context(self->device);
     free(self);
 }
 
 static opscope_status check_cuda_plan(const opscope_session *session, const opscope_plan *plan) {
-    const cuda_card *card = &((const cuda_session *)session->state)->card;
+    const cuda_card_t *card = &((const cuda_session_t *)session->state)->card;
     if (plan->features > session->features)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                             "the kernels need %s or later, and %s is sm_%d; generate them for it "
@@ -94,14 +94,14 @@ static opscope_status check_cuda_plan(const opscope_session *session, const opsc
 
 /* A cubin runs within its major version. Elsewhere, or if the driver refuses it, the driver
  * compiles the PTX. */
-static opscope_status load_image(cuda_session *self, const opscope_plan *plan,
+static opscope_status load_image(cuda_session_t *self, const opscope_plan *plan,
                                  const opscope_module *source, void **handle) {
-    const cuda_driver *driver = &self->driver;
+    const cuda_driver_t *driver = &self->driver;
     const bool binary_fits = plan->features / 10 == (uint64_t)self->card.capability / 10;
     if (binary_fits && driver->load_module(handle, source->binary) == 0)
         return OPSCOPE_OK;
     self->has_loaded_text = true;
-    const cuda_result result = driver->load_module(handle, source->text);
+    const cuda_result_t result = driver->load_module(handle, source->text);
     const int needed = (int)source->driver_version;
     if (result == CUDA_PTX_TOO_NEW)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
@@ -113,9 +113,9 @@ static opscope_status load_image(cuda_session *self, const opscope_plan *plan,
     return opscope_cuda_check(driver, result, "load the kernels");
 }
 
-static opscope_status use_module(cuda_session *self, const opscope_plan *plan,
-                                 const opscope_module *source, loaded_module **out) {
-    loaded_module *module = self->modules;
+static opscope_status use_module(cuda_session_t *self, const opscope_plan *plan,
+                                 const opscope_module *source, loaded_module_t **out) {
+    loaded_module_t *module = self->modules;
     while (module && module->source != source)
         module = module->next;
     if (!module) {
@@ -126,7 +126,7 @@ static opscope_status use_module(cuda_session *self, const opscope_plan *plan,
             self->driver.unload_module(handle);
             return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
         }
-        *module = (loaded_module){source, handle, 0, self->modules};
+        *module = (loaded_module_t){source, handle, 0, self->modules};
         self->modules = module;
     }
     module->users++;
@@ -134,12 +134,14 @@ static opscope_status use_module(cuda_session *self, const opscope_plan *plan,
     return OPSCOPE_OK;
 }
 
-static opscope_status load_plan(cuda_session *self, const opscope_plan *plan, loaded_kernel *out) {
-    const cuda_driver *driver = &self->driver;
+static opscope_status load_plan(cuda_session_t *self, const opscope_plan *plan,
+                                loaded_kernel_t *out) {
+    const cuda_driver_t *driver = &self->driver;
     for (size_t i = 0; i < plan->step_count; i++, out++) {
         const opscope_step *step = plan->steps[i];
         OPSCOPE_TRY(use_module(self, plan, step->module, &out->module));
-        cuda_result result = driver->get_function(&out->function, out->module->handle, step->entry);
+        cuda_result_t result =
+            driver->get_function(&out->function, out->module->handle, step->entry);
         /* To the device's limit, since another plan may launch the same kernel with more. */
         if (result == 0 && step->shared_bytes > FREE_SHARED_BYTES)
             result = driver->set_function_attribute(out->function, DYNAMIC_SHARED_LIMIT,
@@ -150,9 +152,10 @@ static opscope_status load_plan(cuda_session *self, const opscope_plan *plan, lo
 }
 
 static opscope_status load_kernels(opscope_op *op) {
-    cuda_session *self = op->session->state;
+    cuda_session_t *self = op->session->state;
     /* One more, with no module, marks the end. */
-    loaded_kernel *kernels = calloc(opscope_steps_before(op, op->plan_count) + 1, sizeof *kernels);
+    loaded_kernel_t *kernels =
+        calloc(opscope_steps_before(op, op->plan_count) + 1, sizeof *kernels);
     op->kernels = kernels;
     if (!kernels)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
@@ -165,12 +168,12 @@ static opscope_status load_kernels(opscope_op *op) {
 }
 
 static void unload_kernels(opscope_op *op) {
-    cuda_session *self = op->session->state;
-    for (const loaded_kernel *kernel = op->kernels; kernel->module; kernel++)
+    cuda_session_t *self = op->session->state;
+    for (const loaded_kernel_t *kernel = op->kernels; kernel->module; kernel++)
         kernel->module->users--;
     free(op->kernels);
-    for (loaded_module **link = &self->modules; *link;) {
-        loaded_module *module = *link;
+    for (loaded_module_t **link = &self->modules; *link;) {
+        loaded_module_t *module = *link;
         if (module->users) {
             link = &module->next;
             continue;
@@ -187,11 +190,11 @@ static void unload_kernels(opscope_op *op) {
 /* The driver aligns every allocation to 256 bytes, which is more than kernels need. */
 static opscope_status upload(const opscope_session *session, const void *bytes, size_t size,
                              const void **copy) {
-    const cuda_session *self = session->state;
-    const cuda_driver *driver = &self->driver;
+    const cuda_session_t *self = session->state;
+    const cuda_driver_t *driver = &self->driver;
     OPSCOPE_TRY(opscope_cuda_enter(self));
     uint64_t address = 0;
-    cuda_result result = driver->allocate(&address, size);
+    cuda_result_t result = driver->allocate(&address, size);
     if (result == 0)
         result = driver->copy_to_device(address, bytes, size);
     /* The copy may return early, and a non-blocking stream would not wait for it. */
@@ -203,7 +206,7 @@ static opscope_status upload(const opscope_session *session, const void *bytes, 
 }
 
 static void discard(const opscope_session *session, const void *copy) {
-    const cuda_session *self = session->state;
+    const cuda_session_t *self = session->state;
     if (self->driver.push_context(self->context) != 0)
         return;
     self->driver.free((uintptr_t)copy);
@@ -212,9 +215,9 @@ static void discard(const opscope_session *session, const void *copy) {
 
 static opscope_status launch_grid(const opscope_op *op, const opscope_grid *grid,
                                   const opscope_args *args) {
-    const cuda_session *self = op->session->state;
+    const cuda_session_t *self = op->session->state;
     const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
-    const loaded_kernel *kernels = op->kernels;
+    const loaded_kernel_t *kernels = op->kernels;
     if (grid->tasks > INT32_MAX)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "%zu rows need more blocks than a grid holds; pass fewer at a time",
@@ -223,7 +226,7 @@ static opscope_status launch_grid(const opscope_op *op, const opscope_grid *grid
     for (size_t i = 0; i < OPSCOPE_CONSTANT_COUNT; i++)
         parameter.constants[i] = step->constants[i];
     OPSCOPE_TRY(opscope_cuda_enter(self));
-    const cuda_result result = self->driver.launch(
+    const cuda_result_t result = self->driver.launch(
         kernels[opscope_steps_before(op, grid->plan) + grid->step].function, (unsigned)grid->tasks,
         1, 1, (unsigned)step->block_threads, 1, 1, (unsigned)step->shared_bytes, args->stream,
         (void *[]){&parameter}, NULL);

@@ -7,18 +7,18 @@
 #include "runtime/cuda_driver.h"
 
 typedef struct {
-    cuda_driver driver;
+    cuda_driver_t driver;
     int device;
-    cuda_card card;
+    cuda_card_t card;
     void *context;
     bool holds_primary_context;
     bool has_loaded_text; /* in place of some cubin */
     struct loaded_module *modules;
-} cuda_session;
+} cuda_session_t;
 
 /* Driver calls act on the calling thread's current context, which may be another or none. So the
  * session's is pushed around them. Leave only after entering has succeeded. */
-opscope_status opscope_cuda_enter(const cuda_session *session);
-void opscope_cuda_leave(const cuda_session *session);
+opscope_status opscope_cuda_enter(const cuda_session_t *session);
+void opscope_cuda_leave(const cuda_session_t *session);
 
 #endif

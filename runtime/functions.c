@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-const char *opscope_find_functions(void *library, const library_function *list, void *functions) {
+const char *opscope_find_functions(void *library, const library_function_t *list, void *functions) {
     for (; list->name; list++) {
         const void *address = dlsym(library, list->name);
         if (!address)

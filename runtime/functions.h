@@ -8,9 +8,9 @@
 typedef struct {
     const char *name;
     size_t offset;
-} library_function;
+} library_function_t;
 
 /* Fills a struct from a list that ends with no name. Returns the first name missing, or NULL. */
-const char *opscope_find_functions(void *library, const library_function *list, void *functions);
+const char *opscope_find_functions(void *library, const library_function_t *list, void *functions);
 
 #endif

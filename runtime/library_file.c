@@ -110,7 +110,7 @@ opscope_status opscope_check_library(const char *folder, const char *file_name) 
     if (!bytes)
         return OPSCOPE_FAIL(errno == ENOMEM ? OPSCOPE_SYSTEM_ERROR : OPSCOPE_BAD_FILE,
                             "cannot read %s: %s", path, strerror(errno));
-    const seal_state seal = opscope_seal_check(bytes, size);
+    const seal_state_t seal = opscope_seal_check(bytes, size);
     const bool has_changed =
         seal == SEAL_ABSENT && differs_from_manifest(folder, file_name, bytes, size);
     free(bytes);

@@ -11,7 +11,7 @@
 
 struct opscope_model {
     const opscope_kernel_table *kernels;
-    weights_file weights;
+    weights_file_t weights;
     void *library; /* from dlopen, or NULL when the kernels are linked in */
 };
 
@@ -24,8 +24,8 @@ struct opscope_op {
     void *kernels; /* the executor's, from opscope_load_kernels */
     uint32_t threads;
     bool splits_any_work; /* however little there is; for verification */
-    const weights_file *file;
-    const weights_record *record;
+    const weights_file_t *file;
+    const weights_record_t *record;
 };
 
 struct opscope_instance {

@@ -22,7 +22,7 @@ static opscope_status check_opening(const opscope_kernel_table *kernels, const v
 }
 
 /* Takes over `weights`. */
-static opscope_status create_model(const opscope_kernel_table *kernels, weights_file *weights,
+static opscope_status create_model(const opscope_kernel_table *kernels, weights_file_t *weights,
                                    opscope_model **model) {
     *model = malloc(sizeof **model);
     if (!*model) {
@@ -35,7 +35,7 @@ static opscope_status create_model(const opscope_kernel_table *kernels, weights_
 
 opscope_status opscope_open(const opscope_kernel_table *kernels, const char *weights_path,
                             opscope_model **model) {
-    weights_file weights;
+    weights_file_t weights;
     OPSCOPE_TRY(check_opening(kernels, weights_path, model));
     OPSCOPE_TRY(opscope_weights_open(weights_path, &weights));
     return create_model(kernels, &weights, model);
@@ -43,7 +43,7 @@ opscope_status opscope_open(const opscope_kernel_table *kernels, const char *wei
 
 opscope_status opscope_open_memory(const opscope_kernel_table *kernels, const void *weights,
                                    size_t size, opscope_model **model) {
-    weights_file borrowed;
+    weights_file_t borrowed;
     OPSCOPE_TRY(check_opening(kernels, weights, model));
     OPSCOPE_TRY(opscope_weights_borrow(weights, size, &borrowed));
     return create_model(kernels, &borrowed, model);

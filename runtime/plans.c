@@ -84,7 +84,7 @@ opscope_status opscope_choose_plans(const opscope_kernel_table *table, const ops
 }
 
 bool opscope_plan_is_used(const opscope_model *model, const opscope_plan *plan) {
-    const weights_file *file = &model->weights;
+    const weights_file_t *file = &model->weights;
     for (size_t i = 0; i < file->count; i++)
         if (strcmp(weights_string(file, file->records[i].signature), plan->signature) == 0)
             return true;

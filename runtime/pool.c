@@ -37,7 +37,7 @@ typedef struct {
     size_t end;
     opscope_pool *pool;
     pthread_t thread;
-} pool_member;
+} pool_member_t;
 
 struct opscope_pool {
     /* The current job. A thread may read these, and a share's end, only while it holds a claim. */
@@ -54,7 +54,7 @@ struct opscope_pool {
     int64_t first_brief, last_brief; /* when the latest run of brief jobs began, and its last did */
     pid_t creator;                   /* the only process that has the helpers */
     size_t member_count;
-    pool_member members[]; /* the caller, then the helpers */
+    pool_member_t members[]; /* the caller, then the helpers */
 };
 
 /* One pass of a loop that waits. The thread that it waits for may want this very core. */
@@ -88,7 +88,7 @@ static void give_way(int64_t *turn_end) {
     *turn_end = nanoseconds() + TURN_NANOSECONDS;
 }
 
-static void work_on_share(opscope_pool *pool, pool_member *owner, const int64_t *turn_end) {
+static void work_on_share(opscope_pool *pool, pool_member_t *owner, const int64_t *turn_end) {
     size_t finished = 0;
     for (size_t left = atomic_load(&owner->unclaimed); left > 0;) {
         if (!atomic_compare_exchange_weak(&owner->unclaimed, &left, left - 1))
@@ -105,7 +105,7 @@ static void work_on_share(opscope_pool *pool, pool_member *owner, const int64_t 
 static void drain(opscope_pool *pool, size_t own, int64_t *turn_end) {
     const size_t shares = atomic_load(&pool->shares);
     for (size_t i = 0; own < shares && i < shares; i++) {
-        pool_member *owner = &pool->members[(own + i) % shares];
+        pool_member_t *owner = &pool->members[(own + i) % shares];
         while (atomic_load(&owner->unclaimed) > 0) {
             work_on_share(pool, owner, turn_end);
             give_way(turn_end);
@@ -132,7 +132,7 @@ static void announce(opscope_pool *pool) {
 }
 
 static void *help(void *argument) {
-    pool_member *self = argument;
+    pool_member_t *self = argument;
     opscope_pool *pool = self->pool;
     for (int64_t turn_end = 0;;) {
         const unsigned seen = atomic_load(&pool->news);
@@ -207,7 +207,7 @@ static int start_helpers(opscope_pool *pool, uint32_t count) {
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
     int error = 0;
     while (!error && pool->member_count < count) {
-        pool_member *helper = &pool->members[pool->member_count];
+        pool_member_t *helper = &pool->members[pool->member_count];
         helper->pool = pool;
         error = pthread_create(&helper->thread, NULL, help, helper);
         pool->member_count += !error;
@@ -223,7 +223,7 @@ opscope_status opscope_pool_create(uint32_t threads, opscope_pool **created) {
                             MOST_THREADS);
     *created = NULL;
     const uint32_t members = threads ? threads : opscope_cpu_count();
-    const size_t size = sizeof(opscope_pool) + members * sizeof(pool_member);
+    const size_t size = sizeof(opscope_pool) + members * sizeof(pool_member_t);
     void *memory;
     if (posix_memalign(&memory, _Alignof(opscope_pool), size) != 0)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");

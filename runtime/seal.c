@@ -12,7 +12,7 @@ __asm__(BLANK_SEAL_ASSEMBLY); /* the runtime's own, since the Python package loa
 typedef struct {
     uint64_t body_checksum, tail_checksum; /* together, of the whole file */
     uint64_t segments_checksum; /* of what the loader reads, which stripping leaves alone */
-} seal_fields;
+} seal_fields_t;
 
 #define SEAL_NAME "opscope"
 enum { SEAL_NOTE_TYPE = 1, SEAL_BLANK_BYTE = 0x2d };
@@ -20,11 +20,11 @@ enum { SEAL_NOTE_TYPE = 1, SEAL_BLANK_BYTE = 0x2d };
 /* By its name, since the headers that lead to it may be what is damaged. */
 static uint8_t *find_seal(uint8_t *bytes, size_t size) {
     Elf64_Nhdr note;
-    for (size_t at = sizeof note; at + sizeof SEAL_NAME + sizeof(seal_fields) <= size; at += 4) {
+    for (size_t at = sizeof note; at + sizeof SEAL_NAME + sizeof(seal_fields_t) <= size; at += 4) {
         if (memcmp(bytes + at, SEAL_NAME, sizeof SEAL_NAME) != 0)
             continue;
         memcpy(&note, bytes + at - sizeof note, sizeof note);
-        if (note.n_namesz == sizeof SEAL_NAME && note.n_descsz == sizeof(seal_fields) &&
+        if (note.n_namesz == sizeof SEAL_NAME && note.n_descsz == sizeof(seal_fields_t) &&
             note.n_type == SEAL_NOTE_TYPE)
             return bytes + at + sizeof SEAL_NAME;
     }
@@ -32,7 +32,7 @@ static uint8_t *find_seal(uint8_t *bytes, size_t size) {
 }
 
 static bool is_blank_seal(const uint8_t *seal) {
-    for (size_t i = 0; i < sizeof(seal_fields); i++)
+    for (size_t i = 0; i < sizeof(seal_fields_t); i++)
         if (seal[i] != SEAL_BLANK_BYTE)
             return false;
     return true;
@@ -81,7 +81,7 @@ static bool has_segment_for_seal(const uint8_t *bytes, const Elf64_Ehdr *header)
     for (size_t i = 0; i < header->e_phnum; i++) {
         const Elf64_Phdr segment = segment_at(bytes, header, i);
         if (segment.p_type == PT_NOTE &&
-            segment.p_filesz == sizeof(Elf64_Nhdr) + sizeof SEAL_NAME + sizeof(seal_fields))
+            segment.p_filesz == sizeof(Elf64_Nhdr) + sizeof SEAL_NAME + sizeof(seal_fields_t))
             return true;
     }
     return false;
@@ -105,19 +105,19 @@ static uint64_t checksum_segments(uint8_t *bytes, const Elf64_Ehdr *header) {
     return chain[0];
 }
 
-static seal_fields compute_seal(uint8_t *bytes, size_t size, const Elf64_Ehdr *header) {
+static seal_fields_t compute_seal(uint8_t *bytes, size_t size, const Elf64_Ehdr *header) {
     enum { TAIL_SIZE = 8 * sizeof(Elf64_Shdr) }; /* a file ends with its section headers */
     const size_t split = size > TAIL_SIZE ? size - TAIL_SIZE : 0;
-    seal_fields fields = {opscope_checksum(bytes, split),
-                          opscope_checksum(bytes + split, size - split), 0};
+    seal_fields_t fields = {opscope_checksum(bytes, split),
+                            opscope_checksum(bytes + split, size - split), 0};
     fields.segments_checksum = checksum_segments(bytes, header);
     return fields;
 }
 
-seal_state opscope_seal_check(uint8_t *bytes, size_t size) {
+seal_state_t opscope_seal_check(uint8_t *bytes, size_t size) {
     uint8_t *seal = find_seal(bytes, size);
     const bool is_blank = seal && is_blank_seal(seal);
-    seal_fields stored = {0};
+    seal_fields_t stored = {0};
     if (seal) {
         memcpy(&stored, seal, sizeof stored);
         memset(seal, 0, sizeof stored);
@@ -129,7 +129,7 @@ seal_state opscope_seal_check(uint8_t *bytes, size_t size) {
         return has_segment_for_seal(bytes, &header) ? SEAL_BROKEN : SEAL_ABSENT;
     if (is_blank)
         return SEAL_BLANK;
-    const seal_fields found = compute_seal(bytes, size, &header);
+    const seal_fields_t found = compute_seal(bytes, size, &header);
     /* Stripping changes both the body and the tail. A change to one alone is damage. */
     const bool has_same_body = found.body_checksum == stored.body_checksum;
     const bool has_same_tail = found.tail_checksum == stored.tail_checksum;
@@ -143,8 +143,8 @@ bool opscope_seal_fill(uint8_t *bytes, size_t size) {
     Elf64_Ehdr header;
     if (!seal || !read_elf_header(bytes, size, &header))
         return false;
-    memset(seal, 0, sizeof(seal_fields));
-    const seal_fields fields = compute_seal(bytes, size, &header);
+    memset(seal, 0, sizeof(seal_fields_t));
+    const seal_fields_t fields = compute_seal(bytes, size, &header);
     memcpy(seal, &fields, sizeof fields);
     return true;
 }

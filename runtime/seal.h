@@ -13,11 +13,11 @@
     ".pushsection .note.opscope,\"a\",%note; .balign 4; .long 8, 24, 1; .asciz \"opscope\"; " \
     ".fill 24, 1, 0x2d; .popsection"
 
-typedef enum { SEAL_ABSENT, SEAL_BLANK, SEAL_INTACT, SEAL_BROKEN } seal_state;
+typedef enum { SEAL_ABSENT, SEAL_BLANK, SEAL_INTACT, SEAL_BROKEN } seal_state_t;
 
 /* A file that is no whole ELF library is SEAL_BROKEN, with a seal or without. Any change breaks a
  * seal, except stripping. The seal's fields are left zeroed. */
-seal_state opscope_seal_check(uint8_t *bytes, size_t size);
+seal_state_t opscope_seal_check(uint8_t *bytes, size_t size);
 
 /* False if the bytes are no ELF library with a seal. */
 bool opscope_seal_fill(uint8_t *bytes, size_t size);

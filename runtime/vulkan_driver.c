@@ -7,9 +7,9 @@
 
 enum { MOST_SHAPES = 128 };
 
-opscope_status opscope_vulkan_load(const char *path, vulkan_driver *out) {
+opscope_status opscope_vulkan_load(const char *path, vulkan_driver_t *out) {
     void *library = dlopen(path ? path : "libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
-    *out = (vulkan_driver){
+    *out = (vulkan_driver_t){
         .vkGetInstanceProcAddr =
             library ? (PFN_vkGetInstanceProcAddr)dlsym(library, "vkGetInstanceProcAddr") : NULL};
     if (!out->vkGetInstanceProcAddr)
@@ -17,7 +17,7 @@ opscope_status opscope_vulkan_load(const char *path, vulkan_driver *out) {
     return OPSCOPE_OK;
 }
 
-opscope_status opscope_vulkan_use_instance(vulkan_driver *driver, VkInstance instance) {
+opscope_status opscope_vulkan_use_instance(vulkan_driver_t *driver, VkInstance instance) {
 #define FIND(name) driver->name = (PFN_##name)driver->vkGetInstanceProcAddr(instance, #name);
     VULKAN_INSTANCE_FUNCTIONS(FIND)
 #undef FIND
@@ -26,7 +26,7 @@ opscope_status opscope_vulkan_use_instance(vulkan_driver *driver, VkInstance ins
     return OPSCOPE_OK;
 }
 
-void opscope_vulkan_use_device(vulkan_driver *driver, VkDevice device) {
+void opscope_vulkan_use_device(vulkan_driver_t *driver, VkDevice device) {
 #define FIND(name) driver->name = (PFN_##name)driver->vkGetDeviceProcAddr(device, #name);
     VULKAN_DEVICE_FUNCTIONS(FIND)
 #undef FIND
@@ -62,20 +62,21 @@ static bool is_side(uint32_t side, uint32_t largest) {
 }
 
 /* The largest shape whose sides the kernels' tiles are multiples of; zeros if there is none. */
-static matrix_shape best_shape(const VkCooperativeMatrixPropertiesKHR *listed, uint32_t count,
-                               uint32_t operand, uint32_t sum, uint32_t most_cols) {
-    matrix_shape best = {0};
+static matrix_shape_t best_shape(const VkCooperativeMatrixPropertiesKHR *listed, uint32_t count,
+                                 uint32_t operand, uint32_t sum, uint32_t most_cols) {
+    matrix_shape_t best = {0};
     for (const VkCooperativeMatrixPropertiesKHR *each = listed; each < listed + count; each++)
         if (each->AType == operand && each->BType == operand && each->CType == sum &&
             each->ResultType == sum && !each->saturatingAccumulation &&
             each->scope == VK_SCOPE_SUBGROUP_KHR && is_side(each->MSize, 16) &&
             is_side(each->NSize, 16) && is_side(each->KSize, most_cols) &&
             each->MSize * each->NSize * each->KSize > best.tokens * best.rows * best.cols)
-            best = (matrix_shape){each->MSize, each->NSize, each->KSize};
+            best = (matrix_shape_t){each->MSize, each->NSize, each->KSize};
     return best;
 }
 
-static void find_shapes(const vulkan_driver *driver, VkPhysicalDevice device, vulkan_card *out) {
+static void find_shapes(const vulkan_driver_t *driver, VkPhysicalDevice device,
+                        vulkan_card_t *out) {
     VkCooperativeMatrixPropertiesKHR listed[MOST_SHAPES];
     uint32_t count = MOST_SHAPES;
     for (size_t i = 0; i < count; i++)
@@ -90,8 +91,8 @@ static void find_shapes(const vulkan_driver *driver, VkPhysicalDevice device, vu
         best_shape(listed, count, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR, 32);
 }
 
-opscope_status opscope_vulkan_describe(const vulkan_driver *driver, VkPhysicalDevice device,
-                                       uint64_t claimed, vulkan_card *out) {
+opscope_status opscope_vulkan_describe(const vulkan_driver_t *driver, VkPhysicalDevice device,
+                                       uint64_t claimed, vulkan_card_t *out) {
     VkPhysicalDeviceMaintenance3Properties sizes = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
     VkPhysicalDeviceSubgroupProperties subgroups = {
@@ -99,10 +100,10 @@ opscope_status opscope_vulkan_describe(const vulkan_driver *driver, VkPhysicalDe
     VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                        .pNext = &subgroups};
     driver->vkGetPhysicalDeviceProperties2(device, &all);
-    *out = (vulkan_card){.properties = all.properties,
-                         .largest_allocation = sizes.maxMemoryAllocationSize,
-                         .subgroup_size = subgroups.subgroupSize,
-                         .features = claimed};
+    *out = (vulkan_card_t){.properties = all.properties,
+                           .largest_allocation = sizes.maxMemoryAllocationSize,
+                           .subgroup_size = subgroups.subgroupSize,
+                           .features = claimed};
     if (all.properties.apiVersion < VK_API_VERSION_1_1)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "%s has only Vulkan 1.0, and 1.1 is needed",
                             all.properties.deviceName);

@@ -83,31 +83,31 @@ typedef struct {
     PFN_vkGetInstanceProcAddr vkGetInstanceProcAddr;
     VULKAN_INSTANCE_FUNCTIONS(VULKAN_DECLARE)
     VULKAN_DEVICE_FUNCTIONS(VULKAN_DECLARE)
-} vulkan_driver;
+} vulkan_driver_t;
 
 /* Loads the loader, which then stays loaded. NULL takes the system's. */
-opscope_status opscope_vulkan_load(const char *path, vulkan_driver *out);
-opscope_status opscope_vulkan_use_instance(vulkan_driver *driver, VkInstance instance);
-void opscope_vulkan_use_device(vulkan_driver *driver, VkDevice device);
+opscope_status opscope_vulkan_load(const char *path, vulkan_driver_t *out);
+opscope_status opscope_vulkan_use_instance(vulkan_driver_t *driver, VkInstance instance);
+void opscope_vulkan_use_device(vulkan_driver_t *driver, VkDevice device);
 
 /* Turns a result into a status. `action` completes "cannot ...". */
 opscope_status opscope_vulkan_check(VkResult result, const char *action);
 
 typedef struct {
     uint32_t tokens, rows, cols;
-} matrix_shape;
+} matrix_shape_t;
 
 typedef struct {
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
     VkDeviceSize largest_allocation;
     uint32_t subgroup_size;
-    matrix_shape f16_shape, int8_shape;
+    matrix_shape_t f16_shape, int8_shape;
     uint64_t features; /* those claimed, less any that its properties rule out */
-} vulkan_card;
+} vulkan_card_t;
 
 /* `claimed` is OPSCOPE_VULKAN_ bits whose extensions the device is known to have. */
-opscope_status opscope_vulkan_describe(const vulkan_driver *driver, VkPhysicalDevice device,
-                                       uint64_t claimed, vulkan_card *out);
+opscope_status opscope_vulkan_describe(const vulkan_driver_t *driver, VkPhysicalDevice device,
+                                       uint64_t claimed, vulkan_card_t *out);
 
 #endif

@@ -21,7 +21,7 @@ static opscope_status read_context(const opscope_device *device, opscope_vulkan_
     return OPSCOPE_OK;
 }
 
-static opscope_status create_commands(vulkan_session *self, uint32_t family) {
+static opscope_status create_commands(vulkan_session_t *self, uint32_t family) {
     const VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                           .queueFamilyIndex = family};
     VkResult result =
@@ -39,7 +39,7 @@ static opscope_status open_vulkan(const opscope_device *device, const char *driv
                                   opscope_session *out) {
     opscope_vulkan_context given;
     OPSCOPE_TRY(read_context(device, &given));
-    vulkan_session *self = out->state = calloc(1, sizeof *self);
+    vulkan_session_t *self = out->state = calloc(1, sizeof *self);
     if (!self)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
     OPSCOPE_TRY(opscope_vulkan_load(driver, &self->driver));
@@ -68,7 +68,7 @@ static opscope_status open_vulkan(const opscope_device *device, const char *driv
 }
 
 static void close_vulkan(opscope_session *session) {
-    vulkan_session *self = session->state;
+    vulkan_session_t *self = session->state;
     if (self->device) {
         opscope_vulkan_free_weights(self);
         self->driver.vkDestroyPipelineLayout(self->device, self->pipeline_layout, NULL);
@@ -87,7 +87,7 @@ static const char *first_feature(uint64_t features) {
 }
 
 static opscope_status check_vulkan_plan(const opscope_session *session, const opscope_plan *plan) {
-    const vulkan_session *self = session->state;
+    const vulkan_session_t *self = session->state;
     const VkPhysicalDeviceLimits *limits = &self->card.properties.limits;
     const char *name = self->card.properties.deviceName;
     if (plan->features & ~session->features)

@@ -11,27 +11,28 @@ enum { STRIP_ROWS = 16 };
 typedef struct {
     VkBuffer buffer;
     size_t offset, pitch, length;
-} series;
+} series_t;
 
 typedef struct {
-    const vulkan_session *session;
+    const vulkan_session_t *session;
     const opscope_step *step;
-    vulkan_pipeline *pipeline;
+    vulkan_pipeline_t *pipeline;
     const opscope_args *args;
-    series buffers[BINDINGS];
+    series_t buffers[BINDINGS];
     size_t strips, task_strips;
-    vulkan_constants constants;
+    vulkan_constants_t constants;
     bool has_predecessor; /* in this call */
-} recording;
+} recording_t;
 
 /* Tokens or tasks. */
 typedef struct {
     size_t first, count;
-} run;
+} run_t;
 
-static series tokens_of(const opscope_op *op, const opscope_plan *plan, const opscope_view *view) {
+static series_t tokens_of(const opscope_op *op, const opscope_plan *plan,
+                          const opscope_view *view) {
     const size_t element = opscope_type_size((opscope_type)plan->io_type);
-    series out = {(VkBuffer)view->start.handle, view->start.offset, view->stride, view->stride};
+    series_t out = {(VkBuffer)view->start.handle, view->start.offset, view->stride, view->stride};
     if (view->buffer == OPSCOPE_X || view->buffer == OPSCOPE_Y) {
         out.pitch *= element;
         out.length = (view->buffer == OPSCOPE_X ? op->cols : op->rows) * element;
@@ -39,11 +40,11 @@ static series tokens_of(const opscope_op *op, const opscope_plan *plan, const op
     return out;
 }
 
-static recording describe(const opscope_op *op, const opscope_grid *grid,
-                          const opscope_args *args) {
+static recording_t describe(const opscope_op *op, const opscope_grid *grid,
+                            const opscope_args *args) {
     const opscope_plan *plan = op->plans[grid->plan];
     const opscope_step *step = plan->steps[grid->step];
-    const vulkan_memory *weights = op->weights;
+    const vulkan_memory_t *weights = op->weights;
     const uint64_t *given = step->constants;
     const size_t header_at = weights->offset + step->weights_offset;
     const size_t header = given[OPSCOPE_VULKAN_HEADER_BYTES], rows = given[OPSCOPE_VULKAN_ROWS];
@@ -51,30 +52,30 @@ static recording describe(const opscope_op *op, const opscope_grid *grid,
     const size_t strip = task_strips ? given[OPSCOPE_VULKAN_STRIP_BYTES] : 0;
     const bool writes_y = grid->output.buffer == OPSCOPE_Y;
     const size_t bias = writes_y && args->bias.handle ? rows * sizeof(float) : 0;
-    return (recording){op->session->state,
-                       step,
-                       opscope_vulkan_pipeline(op, grid->plan, grid->step),
-                       args,
-                       {[BIND_STRIPS] = {weights->buffer, header_at + header, strip, strip},
-                        [BIND_HEADER] = {weights->buffer, header_at, 0, header},
-                        [BIND_INPUT] = tokens_of(op, plan, &grid->input),
-                        [BIND_OUTPUT] = tokens_of(op, plan, &grid->output),
-                        [BIND_ADDEND] = tokens_of(op, plan, &grid->addend),
-                        [BIND_BIAS] = {(VkBuffer)args->bias.handle, args->bias.offset, 0, bias}},
-                       (rows + STRIP_ROWS - 1) / STRIP_ROWS,
-                       task_strips,
-                       {.extras = (grid->addend.buffer ? WITH_ADDEND : 0u) |
-                                  (bias ? WITH_BIAS : 0u) |
-                                  (writes_y && args->accumulate ? ACCUMULATES : 0u),
-                        .cols = (uint32_t)given[OPSCOPE_VULKAN_COLS],
-                        .rows = (uint32_t)rows,
-                        .splits = (uint32_t)given[OPSCOPE_VULKAN_SPLITS],
-                        .strip_bytes = (uint32_t)strip},
-                       !grid->is_first};
+    return (recording_t){op->session->state,
+                         step,
+                         opscope_vulkan_pipeline(op, grid->plan, grid->step),
+                         args,
+                         {[BIND_STRIPS] = {weights->buffer, header_at + header, strip, strip},
+                          [BIND_HEADER] = {weights->buffer, header_at, 0, header},
+                          [BIND_INPUT] = tokens_of(op, plan, &grid->input),
+                          [BIND_OUTPUT] = tokens_of(op, plan, &grid->output),
+                          [BIND_ADDEND] = tokens_of(op, plan, &grid->addend),
+                          [BIND_BIAS] = {(VkBuffer)args->bias.handle, args->bias.offset, 0, bias}},
+                         (rows + STRIP_ROWS - 1) / STRIP_ROWS,
+                         task_strips,
+                         {.extras = (grid->addend.buffer ? WITH_ADDEND : 0u) |
+                                    (bias ? WITH_BIAS : 0u) |
+                                    (writes_y && args->accumulate ? ACCUMULATES : 0u),
+                          .cols = (uint32_t)given[OPSCOPE_VULKAN_COLS],
+                          .rows = (uint32_t)rows,
+                          .splits = (uint32_t)given[OPSCOPE_VULKAN_SPLITS],
+                          .strip_bytes = (uint32_t)strip},
+                         !grid->is_first};
 }
 
 /* How many runs one descriptor reaches, wherever they begin. */
-static size_t reach(const vulkan_session *self, const series *subject) {
+static size_t reach(const vulkan_session_t *self, const series_t *subject) {
     const size_t room = self->largest_range - DESCRIPTOR_ALIGNMENT - self->overhang;
     if (subject->length > room)
         return 0;
@@ -82,8 +83,8 @@ static size_t reach(const vulkan_session *self, const series *subject) {
 }
 
 /* Kernels use whole words. An unused binding must still be valid, so it gets some weights. */
-static VkDescriptorBufferInfo window(recording *job, size_t binding, run part) {
-    const series *subject = &job->buffers[binding];
+static VkDescriptorBufferInfo window(recording_t *job, size_t binding, run_t part) {
+    const series_t *subject = &job->buffers[binding];
     if (!subject->length)
         return (VkDescriptorBufferInfo){job->buffers[BIND_HEADER].buffer, 0, 16};
     const size_t start = subject->offset + part.first * subject->pitch;
@@ -95,9 +96,9 @@ static VkDescriptorBufferInfo window(recording *job, size_t binding, run part) {
                                         (binding >= BIND_INPUT ? job->session->overhang : 0)};
 }
 
-static opscope_status bind_windows(const recording *job, const VkDescriptorBufferInfo *windows) {
-    const vulkan_session *self = job->session;
-    const vulkan_driver *vk = &self->driver;
+static opscope_status bind_windows(const recording_t *job, const VkDescriptorBufferInfo *windows) {
+    const vulkan_session_t *self = job->session;
+    const vulkan_driver_t *vk = &self->driver;
     const bool pushes = self->card.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS;
     const VkDescriptorSetAllocateInfo one_set = {
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
@@ -127,11 +128,11 @@ static opscope_status bind_windows(const recording *job, const VkDescriptorBuffe
     return OPSCOPE_OK;
 }
 
-static opscope_status dispatch(recording *job, run tokens, run tasks) {
-    const vulkan_session *self = job->session;
+static opscope_status dispatch(recording_t *job, run_t tokens, run_t tasks) {
+    const vulkan_session_t *self = job->session;
     const size_t first_strip = tasks.first * job->task_strips;
-    const run strips = {first_strip,
-                        smaller(tasks.count * job->task_strips, job->strips - first_strip)};
+    const run_t strips = {first_strip,
+                          smaller(tasks.count * job->task_strips, job->strips - first_strip)};
     /* A step's pieces never write the same bytes, but their descriptors overlap. */
     if (job->has_predecessor)
         opscope_vulkan_separate(self, job->args->stream);
@@ -144,7 +145,7 @@ static opscope_status dispatch(recording *job, run tokens, run tasks) {
     OPSCOPE_TRY(bind_windows(job, windows));
 
     /* A stride that does not fit belongs to a piece of one token, which never uses it. */
-    vulkan_constants *constants = &job->constants;
+    vulkan_constants_t *constants = &job->constants;
     constants->tokens = (uint32_t)tokens.count;
     constants->first_task = (uint32_t)tasks.first;
     constants->input_stride = (uint32_t)job->buffers[BIND_INPUT].pitch;
@@ -158,7 +159,7 @@ static opscope_status dispatch(recording *job, run tokens, run tasks) {
     return OPSCOPE_OK;
 }
 
-void opscope_vulkan_separate(const vulkan_session *self, VkCommandBuffer commands) {
+void opscope_vulkan_separate(const vulkan_session_t *self, VkCommandBuffer commands) {
     const VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                                      .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
                                      .dstAccessMask =
@@ -169,8 +170,8 @@ void opscope_vulkan_separate(const vulkan_session *self, VkCommandBuffer command
 }
 
 /* The most tokens and tasks that one dispatch can take. */
-static opscope_status measure_pieces(const recording *job, size_t *tokens, size_t *tasks) {
-    const vulkan_session *self = job->session;
+static opscope_status measure_pieces(const recording_t *job, size_t *tokens, size_t *tasks) {
+    const vulkan_session_t *self = job->session;
     const size_t tile = job->step->rows_per_task, strips = reach(self, &job->buffers[BIND_STRIPS]);
     *tokens = self->most_workgroups * tile;
     for (size_t i = BIND_HEADER; i < BINDINGS; i++)
@@ -189,8 +190,8 @@ static opscope_status measure_pieces(const recording *job, size_t *tokens, size_
 }
 
 /* Of one task on one tile of tokens. A step that does not multiply passes over X or over Y. */
-static double tile_work(const recording *job) {
-    const vulkan_constants *shape = &job->constants;
+static double tile_work(const recording_t *job) {
+    const vulkan_constants_t *shape = &job->constants;
     const double of_token = job->task_strips ? (double)(job->task_strips * STRIP_ROWS) * shape->cols
                                              : (shape->cols + (double)shape->rows * shape->splits) /
                                                    (double)job->step->column_tasks;
@@ -199,14 +200,14 @@ static double tile_work(const recording *job) {
 
 /* Records every task for as many of `tokens` as the pacer allows, and lowers their count to that.
  */
-static opscope_status dispatch_tasks(recording *job, run *tokens, size_t max_tasks) {
-    vulkan_pacer *pacer = job->session->pacer;
+static opscope_status dispatch_tasks(recording_t *job, run_t *tokens, size_t max_tasks) {
+    vulkan_pacer_t *pacer = job->session->pacer;
     const size_t tile = job->step->rows_per_task, task_count = job->step->column_tasks;
     size_t tiles = (tokens->count - 1) / tile + 1;
     if (pacer)
         tiles = pacer->tasks_that_fit(pacer, job->pipeline, tile_work(job), tiles);
     tokens->count = smaller(tokens->count, tiles * tile);
-    for (run tasks = {0}; tasks.first < task_count; tasks.first += tasks.count) {
+    for (run_t tasks = {0}; tasks.first < task_count; tasks.first += tasks.count) {
         tasks.count = smaller(max_tasks, task_count - tasks.first);
         if (pacer)
             OPSCOPE_TRY(
@@ -218,8 +219,8 @@ static opscope_status dispatch_tasks(recording *job, run *tokens, size_t max_tas
 
 opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *grid,
                                      const opscope_args *args) {
-    recording job = describe(op, grid, args);
-    const vulkan_session *self = job.session;
+    recording_t job = describe(op, grid, args);
+    const vulkan_session_t *self = job.session;
     if (!args->stream)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "the stream must be a VkCommandBuffer");
     if (!args->descriptor_pool && !(self->card.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS))
@@ -227,7 +228,7 @@ opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *g
                             "give a descriptor_pool, or bind with OPSCOPE_VULKAN_PUSH_DESCRIPTORS");
     size_t most_tokens, most_tasks;
     OPSCOPE_TRY(measure_pieces(&job, &most_tokens, &most_tasks));
-    for (run tokens = {0}; tokens.first < args->m; tokens.first += tokens.count) {
+    for (run_t tokens = {0}; tokens.first < args->m; tokens.first += tokens.count) {
         tokens.count = smaller(most_tokens, args->m - tokens.first);
         OPSCOPE_TRY(dispatch_tasks(&job, &tokens, most_tasks));
     }

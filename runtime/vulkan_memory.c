@@ -9,7 +9,7 @@ enum { STAGING_BYTES = 16 << 20 };
 enum { MAPPABLE = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT };
 
 /* Drivers list the types in order of preference. If none fits, this gives their count. */
-static uint32_t first_type(const vulkan_card *card, uint32_t allowed,
+static uint32_t first_type(const vulkan_card_t *card, uint32_t allowed,
                            VkMemoryPropertyFlags wanted) {
     uint32_t type = 0;
     while (
@@ -20,7 +20,7 @@ static uint32_t first_type(const vulkan_card *card, uint32_t allowed,
 }
 
 /* Every device has a local type and a mappable one, but the latter need not come cached. */
-static uint32_t memory_type(const vulkan_card *card, uint32_t allowed,
+static uint32_t memory_type(const vulkan_card_t *card, uint32_t allowed,
                             VkMemoryPropertyFlags wanted) {
     const uint32_t best = first_type(card, allowed, wanted);
     if (best < card->memory.memoryTypeCount)
@@ -28,10 +28,10 @@ static uint32_t memory_type(const vulkan_card *card, uint32_t allowed,
     return first_type(card, allowed, wanted & ~(uint32_t)VK_MEMORY_PROPERTY_HOST_CACHED_BIT);
 }
 
-static opscope_status create(const vulkan_session *self, size_t size, VkMemoryPropertyFlags wanted,
-                             vulkan_memory *out) {
-    const vulkan_driver *vk = &self->driver;
-    *out = (vulkan_memory){0};
+static opscope_status create(const vulkan_session_t *self, size_t size,
+                             VkMemoryPropertyFlags wanted, vulkan_memory_t *out) {
+    const vulkan_driver_t *vk = &self->driver;
+    *out = (vulkan_memory_t){0};
     if (size > self->card.largest_allocation)
         return OPSCOPE_FAIL(
             OPSCOPE_UNSUPPORTED, "%zu bytes are more than the %zu that %s allocates at once", size,
@@ -55,17 +55,17 @@ static opscope_status create(const vulkan_session *self, size_t size, VkMemoryPr
     return opscope_vulkan_check(result, "allocate GPU memory");
 }
 
-opscope_status opscope_vulkan_allocate(const vulkan_session *self, size_t size,
-                                       vulkan_memory *out) {
+opscope_status opscope_vulkan_allocate(const vulkan_session_t *self, size_t size,
+                                       vulkan_memory_t *out) {
     return create(self, size, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, out);
 }
 
-void opscope_vulkan_free(const vulkan_session *self, const vulkan_memory *subject) {
+void opscope_vulkan_free(const vulkan_session_t *self, const vulkan_memory_t *subject) {
     self->driver.vkDestroyBuffer(self->device, subject->buffer, NULL);
     self->driver.vkFreeMemory(self->device, subject->memory, NULL);
 }
 
-opscope_status opscope_vulkan_begin(const vulkan_session *self) {
+opscope_status opscope_vulkan_begin(const vulkan_session_t *self) {
     const VkCommandBufferBeginInfo once = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                            .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
     VkResult result = self->driver.vkResetCommandPool(self->device, self->command_pool, 0);
@@ -74,8 +74,8 @@ opscope_status opscope_vulkan_begin(const vulkan_session *self) {
     return opscope_vulkan_check(result, "begin a command buffer");
 }
 
-opscope_status opscope_vulkan_finish(const vulkan_session *self) {
-    const vulkan_driver *vk = &self->driver;
+opscope_status opscope_vulkan_finish(const vulkan_session_t *self) {
+    const vulkan_driver_t *vk = &self->driver;
     /* Waiting alone would not make the writes visible, to the host or to later commands. */
     const VkMemoryBarrier to_all = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                                     .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
@@ -97,15 +97,15 @@ opscope_status opscope_vulkan_finish(const vulkan_session *self) {
 }
 
 typedef struct {
-    vulkan_memory memory;
+    vulkan_memory_t memory;
     char *mapped;
     size_t size, used;
-} staging;
+} staging_t;
 
 /* Its memory must be freed even if this fails. */
-static opscope_status create_staging(const vulkan_session *self, size_t total,
-                                     VkMemoryPropertyFlags wanted, staging *out) {
-    *out = (staging){.size = smaller(total, STAGING_BYTES)};
+static opscope_status create_staging(const vulkan_session_t *self, size_t total,
+                                     VkMemoryPropertyFlags wanted, staging_t *out) {
+    *out = (staging_t){.size = smaller(total, STAGING_BYTES)};
     OPSCOPE_TRY(create(self, out->size, wanted, &out->memory));
     return opscope_vulkan_check(self->driver.vkMapMemory(self->device, out->memory.memory, 0,
                                                          VK_WHOLE_SIZE, 0, (void **)&out->mapped),
@@ -113,8 +113,8 @@ static opscope_status create_staging(const vulkan_session *self, size_t total,
 }
 
 /* Waits for the queue only when the staging buffer is full. */
-static opscope_status stage(const vulkan_session *self, staging *through,
-                            const vulkan_upload *upload) {
+static opscope_status stage(const vulkan_session_t *self, staging_t *through,
+                            const vulkan_upload_t *upload) {
     for (size_t done = 0; done < upload->size;) {
         if (through->used == through->size) {
             OPSCOPE_TRY(opscope_vulkan_finish(self));
@@ -132,19 +132,19 @@ static opscope_status stage(const vulkan_session *self, staging *through,
     return OPSCOPE_OK;
 }
 
-static opscope_status stage_all(const vulkan_session *self, staging *through,
-                                const vulkan_upload *first) {
+static opscope_status stage_all(const vulkan_session_t *self, staging_t *through,
+                                const vulkan_upload_t *first) {
     OPSCOPE_TRY(opscope_vulkan_begin(self));
-    for (const vulkan_upload *each = first; each; each = each->next)
+    for (const vulkan_upload_t *each = first; each; each = each->next)
         OPSCOPE_TRY(stage(self, through, each));
     return opscope_vulkan_finish(self);
 }
 
-opscope_status opscope_vulkan_write(const vulkan_session *self, const vulkan_upload *first) {
+opscope_status opscope_vulkan_write(const vulkan_session_t *self, const vulkan_upload_t *first) {
     size_t total = 0;
-    for (const vulkan_upload *each = first; each; each = each->next)
+    for (const vulkan_upload_t *each = first; each; each = each->next)
         total += each->size;
-    staging through;
+    staging_t through;
     opscope_status status = create_staging(self, total, MAPPABLE, &through);
     if (status == OPSCOPE_OK)
         status = stage_all(self, &through, first);
@@ -152,8 +152,8 @@ opscope_status opscope_vulkan_write(const vulkan_session *self, const vulkan_upl
     return status;
 }
 
-static opscope_status read_pieces(const vulkan_session *self, const staging *through,
-                                  const vulkan_memory *from, char *bytes, size_t size) {
+static opscope_status read_pieces(const vulkan_session_t *self, const staging_t *through,
+                                  const vulkan_memory_t *from, char *bytes, size_t size) {
     for (size_t done = 0; done < size; done += through->size) {
         const size_t piece = smaller(size - done, through->size);
         OPSCOPE_TRY(opscope_vulkan_begin(self));
@@ -166,9 +166,9 @@ static opscope_status read_pieces(const vulkan_session *self, const staging *thr
 }
 
 /* A discrete GPU's first mappable type is write-combined, which the host reads very slowly. */
-opscope_status opscope_vulkan_read(const vulkan_session *self, const vulkan_memory *from,
+opscope_status opscope_vulkan_read(const vulkan_session_t *self, const vulkan_memory_t *from,
                                    void *bytes, size_t size) {
-    staging through;
+    staging_t through;
     opscope_status status =
         create_staging(self, size, MAPPABLE | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, &through);
     if (status == OPSCOPE_OK)

@@ -6,7 +6,7 @@
 
 _Static_assert((int)BINDINGS == (int)OPSCOPE_VULKAN_SET_BUFFERS, "callers size pools by this");
 
-opscope_status opscope_vulkan_create_layouts(vulkan_session *self) {
+opscope_status opscope_vulkan_create_layouts(vulkan_session_t *self) {
     VkDescriptorSetLayoutBinding bindings[BINDINGS];
     for (uint32_t i = 0; i < BINDINGS; i++)
         bindings[i] = (VkDescriptorSetLayoutBinding){i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
@@ -18,14 +18,14 @@ opscope_status opscope_vulkan_create_layouts(vulkan_session *self) {
         .bindingCount = BINDINGS,
         .pBindings = bindings};
     const VkPushConstantRange constants = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                           sizeof(vulkan_constants)};
+                                           sizeof(vulkan_constants_t)};
     const VkPipelineLayoutCreateInfo pipeline = {.sType =
                                                      VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                                  .setLayoutCount = 1,
                                                  .pSetLayouts = &self->set_layout,
                                                  .pushConstantRangeCount = 1,
                                                  .pPushConstantRanges = &constants};
-    const vulkan_driver *vk = &self->driver;
+    const vulkan_driver_t *vk = &self->driver;
     VkResult result = vk->vkCreateDescriptorSetLayout(self->device, &set, NULL, &self->set_layout);
     if (result == VK_SUCCESS)
         result = vk->vkCreatePipelineLayout(self->device, &pipeline, NULL, &self->pipeline_layout);
@@ -40,11 +40,11 @@ uint32_t opscope_vulkan_threads(const opscope_step *step, uint32_t subgroup_size
                                                                                : asked;
 }
 
-static VkResult specialize(const vulkan_session *self, const opscope_step *step,
+static VkResult specialize(const vulkan_session_t *self, const opscope_step *step,
                            VkShaderModule module, VkPipeline *out) {
-    const vulkan_specialization values = {opscope_vulkan_threads(step, self->card.subgroup_size),
-                                          self->card.subgroup_size, self->card.f16_shape,
-                                          self->card.int8_shape};
+    const vulkan_specialization_t values = {opscope_vulkan_threads(step, self->card.subgroup_size),
+                                            self->card.subgroup_size, self->card.f16_shape,
+                                            self->card.int8_shape};
     enum { COUNT = sizeof values / sizeof(uint32_t) };
     VkSpecializationMapEntry entries[COUNT];
     for (uint32_t i = 0; i < COUNT; i++)
@@ -65,7 +65,8 @@ static VkResult specialize(const vulkan_session *self, const opscope_step *step,
                                                  out);
 }
 
-static opscope_status build(const vulkan_session *self, const opscope_step *step, VkPipeline *out) {
+static opscope_status build(const vulkan_session_t *self, const opscope_step *step,
+                            VkPipeline *out) {
     const VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                            .codeSize = step->module->binary_size,
                                            .pCode = step->module->binary};
@@ -77,10 +78,10 @@ static opscope_status build(const vulkan_session *self, const opscope_step *step
     return opscope_vulkan_check(result, "build a pipeline");
 }
 
-static opscope_status use_pipeline(vulkan_session *self, const opscope_step *step,
-                                   vulkan_pipeline **out) {
+static opscope_status use_pipeline(vulkan_session_t *self, const opscope_step *step,
+                                   vulkan_pipeline_t **out) {
     const uint32_t threads = opscope_vulkan_threads(step, self->card.subgroup_size);
-    vulkan_pipeline *found = self->pipelines;
+    vulkan_pipeline_t *found = self->pipelines;
     while (found && (found->source != step->module || found->threads != threads))
         found = found->next;
     const bool is_new = !found;
@@ -88,7 +89,7 @@ static opscope_status use_pipeline(vulkan_session *self, const opscope_step *ste
         found = malloc(sizeof *found);
         if (!found)
             return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
-        *found = (vulkan_pipeline){step->module, threads, .next = self->pipelines};
+        *found = (vulkan_pipeline_t){step->module, threads, .next = self->pipelines};
         self->pipelines = found;
     }
     found->users++;
@@ -96,13 +97,13 @@ static opscope_status use_pipeline(vulkan_session *self, const opscope_step *ste
     return is_new ? build(self, step, &found->handle) : OPSCOPE_OK;
 }
 
-vulkan_pipeline *opscope_vulkan_pipeline(const opscope_op *op, size_t plan, size_t step) {
-    return ((vulkan_pipeline **)op->kernels)[opscope_steps_before(op, plan) + step];
+vulkan_pipeline_t *opscope_vulkan_pipeline(const opscope_op *op, size_t plan, size_t step) {
+    return ((vulkan_pipeline_t **)op->kernels)[opscope_steps_before(op, plan) + step];
 }
 
 /* An operation has a pipeline for each step of each plan, in that order, and then NULL. */
 opscope_status opscope_vulkan_load_kernels(opscope_op *op) {
-    vulkan_pipeline **next = calloc(opscope_steps_before(op, op->plan_count) + 1, sizeof(void *));
+    vulkan_pipeline_t **next = calloc(opscope_steps_before(op, op->plan_count) + 1, sizeof(void *));
     op->kernels = next;
     if (!next)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
@@ -113,12 +114,12 @@ opscope_status opscope_vulkan_load_kernels(opscope_op *op) {
 }
 
 void opscope_vulkan_unload_kernels(opscope_op *op) {
-    vulkan_session *self = op->session->state;
-    for (vulkan_pipeline **each = op->kernels; *each; each++)
+    vulkan_session_t *self = op->session->state;
+    for (vulkan_pipeline_t **each = op->kernels; *each; each++)
         (*each)->users--;
     free(op->kernels);
-    for (vulkan_pipeline **link = &self->pipelines; *link;) {
-        vulkan_pipeline *each = *link;
+    for (vulkan_pipeline_t **link = &self->pipelines; *link;) {
+        vulkan_pipeline_t *each = *link;
         if (each->users) {
             link = &each->next;
             continue;

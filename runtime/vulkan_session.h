@@ -9,8 +9,8 @@
 enum { DESCRIPTOR_ALIGNMENT = 256 };
 
 typedef struct {
-    vulkan_driver driver;
-    vulkan_card card;
+    vulkan_driver_t driver;
+    vulkan_card_t card;
     VkDevice device;
     VkQueue queue;
     VkCommandPool command_pool;
@@ -26,36 +26,37 @@ typedef struct {
      * so verification puts its guard bands within reach. */
     size_t overhang;
     struct vulkan_pacer *pacer; /* set only while the tuner records a call */
-} vulkan_session;
+} vulkan_session_t;
 
 /* An operation's `weights` points to one of these. */
 typedef struct {
     VkBuffer buffer;
     VkDeviceMemory memory;
     size_t offset;
-} vulkan_memory;
+} vulkan_memory_t;
 
 /* vulkan_memory.c */
 
 /* A storage buffer in device-local memory. It must be freed even if this fails. */
-opscope_status opscope_vulkan_allocate(const vulkan_session *self, size_t size, vulkan_memory *out);
-void opscope_vulkan_free(const vulkan_session *self, const vulkan_memory *subject);
+opscope_status opscope_vulkan_allocate(const vulkan_session_t *self, size_t size,
+                                       vulkan_memory_t *out);
+void opscope_vulkan_free(const vulkan_session_t *self, const vulkan_memory_t *subject);
 
 typedef struct vulkan_upload {
-    vulkan_memory to;
+    vulkan_memory_t to;
     const void *bytes;
     size_t size;
     struct vulkan_upload *next;
-} vulkan_upload;
+} vulkan_upload_t;
 
 /* These copy through one staging buffer, and wait. */
-opscope_status opscope_vulkan_write(const vulkan_session *self, const vulkan_upload *first);
-opscope_status opscope_vulkan_read(const vulkan_session *self, const vulkan_memory *from,
+opscope_status opscope_vulkan_write(const vulkan_session_t *self, const vulkan_upload_t *first);
+opscope_status opscope_vulkan_read(const vulkan_session_t *self, const vulkan_memory_t *from,
                                    void *bytes, size_t size);
 
 /* Between these, record into self->commands. Finishing submits them and waits. */
-opscope_status opscope_vulkan_begin(const vulkan_session *self);
-opscope_status opscope_vulkan_finish(const vulkan_session *self);
+opscope_status opscope_vulkan_begin(const vulkan_session_t *self);
+opscope_status opscope_vulkan_finish(const vulkan_session_t *self);
 
 /* vulkan_weights.c */
 
@@ -63,7 +64,7 @@ opscope_status opscope_vulkan_finish(const vulkan_session *self);
 opscope_status opscope_vulkan_add_weights(const opscope_session *session, const void *bytes,
                                           size_t size, const void **copy);
 opscope_status opscope_vulkan_place_weights(const opscope_session *session);
-void opscope_vulkan_free_weights(vulkan_session *self);
+void opscope_vulkan_free_weights(vulkan_session_t *self);
 
 /* vulkan_pipelines.c */
 
@@ -76,19 +77,19 @@ typedef struct vulkan_pipeline {
     bool is_warm; /* for whoever times it: some drivers finish compiling in the first dispatch */
     double seconds_per_work; /* for a vulkan_pacer; 0 until it has run */
     struct vulkan_pipeline *next;
-} vulkan_pipeline;
+} vulkan_pipeline_t;
 
 /* In the order of the templates' constant_id. */
 typedef struct {
     uint32_t threads, subgroup_size;
-    matrix_shape f16_shape, int8_shape;
-} vulkan_specialization;
+    matrix_shape_t f16_shape, int8_shape;
+} vulkan_specialization_t;
 
 uint32_t opscope_vulkan_threads(const opscope_step *step, uint32_t subgroup_size);
-opscope_status opscope_vulkan_create_layouts(vulkan_session *self);
+opscope_status opscope_vulkan_create_layouts(vulkan_session_t *self);
 opscope_status opscope_vulkan_load_kernels(opscope_op *op);
 void opscope_vulkan_unload_kernels(opscope_op *op);
-vulkan_pipeline *opscope_vulkan_pipeline(const opscope_op *op, size_t plan, size_t step);
+vulkan_pipeline_t *opscope_vulkan_pipeline(const opscope_op *op, size_t plan, size_t step);
 
 /* vulkan_launch.c */
 
@@ -100,24 +101,24 @@ typedef struct {
     uint32_t starts[BINDINGS];
     uint32_t input_stride, output_stride, addend_stride;
     uint32_t cols, rows, splits, strip_bytes;
-} vulkan_constants;
+} vulkan_constants_t;
 
 /* Lets whoever submits the command buffer keep each submission short. Work is in multiply-adds. */
 typedef struct vulkan_pacer {
     /* How many of `tasks` one submission has room for; at least one. */
-    size_t (*tasks_that_fit)(const struct vulkan_pacer *self, const vulkan_pipeline *pipeline,
+    size_t (*tasks_that_fit)(const struct vulkan_pacer *self, const vulkan_pipeline_t *pipeline,
                              double task_work, size_t tasks);
     /* Before each dispatch. It may lower `tasks`, and submit the command buffer and begin it anew.
      */
-    opscope_status (*reserve)(struct vulkan_pacer *self, vulkan_pipeline *pipeline,
+    opscope_status (*reserve)(struct vulkan_pacer *self, vulkan_pipeline_t *pipeline,
                               double task_work, size_t *tasks);
-} vulkan_pacer;
+} vulkan_pacer_t;
 
 opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *grid,
                                      const opscope_args *args);
 
 /* Makes what earlier dispatches wrote visible to later ones. */
-void opscope_vulkan_separate(const vulkan_session *self, VkCommandBuffer commands);
+void opscope_vulkan_separate(const vulkan_session_t *self, VkCommandBuffer commands);
 
 static inline size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;

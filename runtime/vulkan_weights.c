@@ -10,11 +10,11 @@ enum { BLOCK_BYTES = 256 << 20 };
 
 opscope_status opscope_vulkan_add_weights(const opscope_session *session, const void *bytes,
                                           size_t size, const void **copy) {
-    vulkan_session *self = session->state;
-    vulkan_upload *added = malloc(sizeof *added);
+    vulkan_session_t *self = session->state;
+    vulkan_upload_t *added = malloc(sizeof *added);
     if (!added)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
-    *added = (vulkan_upload){.bytes = bytes, .size = size};
+    *added = (vulkan_upload_t){.bytes = bytes, .size = size};
     *(self->weights ? &self->last_weights->next : &self->weights) = added;
     self->last_weights = added;
     *copy = &added->to;
@@ -22,10 +22,10 @@ opscope_status opscope_vulkan_add_weights(const opscope_session *session, const 
 }
 
 /* Gives a block to `*next` and to as many after it as fit, and moves `*next` past them. */
-static opscope_status fill_block(const vulkan_session *self, vulkan_upload **next) {
+static opscope_status fill_block(const vulkan_session_t *self, vulkan_upload_t **next) {
     const size_t limit =
         self->card.largest_allocation < BLOCK_BYTES ? self->card.largest_allocation : BLOCK_BYTES;
-    vulkan_upload *first = *next, *last = first;
+    vulkan_upload_t *first = *next, *last = first;
     for (; last->next; last = last->next) {
         const size_t end = last->to.offset + last->size;
         const size_t start = end + -end % DESCRIPTOR_ALIGNMENT;
@@ -35,22 +35,22 @@ static opscope_status fill_block(const vulkan_session *self, vulkan_upload **nex
     }
     *next = last->next;
     OPSCOPE_TRY(opscope_vulkan_allocate(self, last->to.offset + last->size, &first->to));
-    for (vulkan_upload *each = first; each != last; each = each->next)
+    for (vulkan_upload_t *each = first; each != last; each = each->next)
         each->next->to.buffer = first->to.buffer;
     return OPSCOPE_OK;
 }
 
 opscope_status opscope_vulkan_place_weights(const opscope_session *session) {
-    const vulkan_session *self = session->state;
-    for (vulkan_upload *next = self->weights; next;)
+    const vulkan_session_t *self = session->state;
+    for (vulkan_upload_t *next = self->weights; next;)
         OPSCOPE_TRY(fill_block(self, &next));
     return opscope_vulkan_write(self, self->weights);
 }
 
 /* A block belongs to the tensor at its start. */
-void opscope_vulkan_free_weights(vulkan_session *self) {
+void opscope_vulkan_free_weights(vulkan_session_t *self) {
     while (self->weights) {
-        vulkan_upload *gone = self->weights;
+        vulkan_upload_t *gone = self->weights;
         self->weights = gone->next;
         if (!gone->to.offset)
             opscope_vulkan_free(self, &gone->to);

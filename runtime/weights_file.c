@@ -10,11 +10,11 @@
 
 #include "runtime/failure.h"
 
-static bool holds(const weights_file *file, uint64_t offset, uint64_t size) {
+static bool holds(const weights_file_t *file, uint64_t offset, uint64_t size) {
     return offset % WEIGHTS_ALIGNMENT == 0 && offset <= file->size && size <= file->size - offset;
 }
 
-static bool record_is_whole(const weights_file *file, const weights_record *record,
+static bool record_is_whole(const weights_file_t *file, const weights_record_t *record,
                             uint64_t directory_size) {
     const uint64_t strings[] = {record->name,        record->format, record->storage,
                                 record->activations, record->layout, record->signature};
@@ -26,8 +26,8 @@ static bool record_is_whole(const weights_file *file, const weights_record *reco
                record->data_checksum;
 }
 
-static opscope_status validate(const char *path, weights_file *file) {
-    const weights_header *header = (const weights_header *)file->bytes;
+static opscope_status validate(const char *path, weights_file_t *file) {
+    const weights_header_t *header = (const weights_header_t *)file->bytes;
     if (memcmp(header->magic, WEIGHTS_MAGIC, sizeof header->magic) != 0)
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is not a bundle's weights file", path);
     if (header->version > WEIGHTS_VERSION)
@@ -39,15 +39,15 @@ static opscope_status validate(const char *path, weights_file *file) {
 
     const uint8_t *directory = file->bytes + header->directory_offset;
     const uint64_t size = header->directory_size;
-    bool whole = header->version > 0 && header->record_size == sizeof(weights_record) && size > 0 &&
-                 directory[size - 1] == '\0' &&
-                 header->record_count <= size / sizeof(weights_record) &&
+    bool whole = header->version > 0 && header->record_size == sizeof(weights_record_t) &&
+                 size > 0 && directory[size - 1] == '\0' &&
+                 header->record_count <= size / sizeof(weights_record_t) &&
                  opscope_checksum(directory, size) == header->directory_checksum;
-    file->records = (const weights_record *)directory;
+    file->records = (const weights_record_t *)directory;
     file->count = header->record_count;
     /* The first string follows the last record, which ties the count to the checksum. */
     whole =
-        whole && file->count > 0 && file->records[0].name == file->count * sizeof(weights_record);
+        whole && file->count > 0 && file->records[0].name == file->count * sizeof(weights_record_t);
     for (size_t i = 0; whole && i < file->count; i++)
         whole = record_is_whole(file, &file->records[i], size);
     if (!whole)
@@ -55,21 +55,21 @@ static opscope_status validate(const char *path, weights_file *file) {
     return OPSCOPE_OK;
 }
 
-static opscope_status map(const char *path, int descriptor, weights_file *file) {
+static opscope_status map(const char *path, int descriptor, weights_file_t *file) {
     struct stat about;
     if (fstat(descriptor, &about) != 0 || !S_ISREG(about.st_mode))
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is not a file", path);
-    if ((size_t)about.st_size < sizeof(weights_header))
+    if ((size_t)about.st_size < sizeof(weights_header_t))
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is truncated; copy or generate it again", path);
     void *bytes = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (bytes == MAP_FAILED)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cannot map %s: %s", path, strerror(errno));
-    *file = (weights_file){.bytes = bytes, .size = (size_t)about.st_size, .is_mapped = true};
+    *file = (weights_file_t){.bytes = bytes, .size = (size_t)about.st_size, .is_mapped = true};
     return OPSCOPE_OK;
 }
 
-opscope_status opscope_weights_open(const char *path, weights_file *file) {
-    *file = (weights_file){0};
+opscope_status opscope_weights_open(const char *path, weights_file_t *file) {
+    *file = (weights_file_t){0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "cannot open %s: %s", path, strerror(errno));
@@ -82,20 +82,20 @@ opscope_status opscope_weights_open(const char *path, weights_file *file) {
     return status;
 }
 
-opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_file *file) {
-    *file = (weights_file){.bytes = bytes, .size = size};
+opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_file_t *file) {
+    *file = (weights_file_t){.bytes = bytes, .size = size};
     if ((uintptr_t)bytes % WEIGHTS_ALIGNMENT)
         return OPSCOPE_FAIL(
             OPSCOPE_INVALID_ARGUMENT,
             "weights in memory must begin at a multiple of %d bytes; see aligned_alloc",
             WEIGHTS_ALIGNMENT);
-    if (size < sizeof(weights_header))
+    if (size < sizeof(weights_header_t))
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%zu bytes are too few to be packed weights", size);
     return validate("the block of memory", file);
 }
 
-void opscope_weights_close(weights_file *file) {
+void opscope_weights_close(weights_file_t *file) {
     if (file->is_mapped)
         munmap((void *)file->bytes, file->size);
-    *file = (weights_file){0};
+    *file = (weights_file_t){0};
 }

@@ -18,7 +18,7 @@ typedef struct {
     uint32_t version, record_size;
     uint64_t record_count;
     uint64_t directory_offset, directory_size, directory_checksum;
-} weights_header;
+} weights_header_t;
 
 /* One tensor in one target's layout. Strings are offsets from the start of the directory. */
 typedef struct {
@@ -30,22 +30,22 @@ typedef struct {
     uint64_t signature;   /* equal to that of the plans that serve it */
     uint64_t target, rows, cols;
     uint64_t data_offset, data_size, data_checksum;
-} weights_record;
+} weights_record_t;
 
 typedef struct {
     const uint8_t *bytes;
     size_t size;
-    const weights_record *records;
+    const weights_record_t *records;
     size_t count;
     bool is_mapped; /* or else the bytes are borrowed */
-} weights_file;
+} weights_file_t;
 
 /* On success every offset in every record is in range, and every checksum has matched. */
-opscope_status opscope_weights_open(const char *path, weights_file *file);
-opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_file *file);
-void opscope_weights_close(weights_file *file);
+opscope_status opscope_weights_open(const char *path, weights_file_t *file);
+opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_file_t *file);
+void opscope_weights_close(weights_file_t *file);
 
-static inline const char *weights_string(const weights_file *file, uint64_t offset) {
+static inline const char *weights_string(const weights_file_t *file, uint64_t offset) {
     return (const char *)file->records + offset;
 }
 

@@ -27,7 +27,7 @@ enum {
 #define MOST_WEIGHTS ((size_t)1 << 35)
 #define MOST_EXPANDED_BYTES ((size_t)1 << 36)
 
-static inline status require_sides_within_limits(size_t rows, size_t cols) {
+static inline status_t require_sides_within_limits(size_t rows, size_t cols) {
     if (rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)
         return FAIL(BAD_INPUT, "%zu x %zu is past the limit of %d a side", rows, cols,
                     LARGEST_DIMENSION);

@@ -7,25 +7,25 @@
 #include "base/lanes.h"
 #include "base/random.h"
 
-status matrix_create(size_t rows, size_t cols, matrix *out) {
-    *out = (matrix){.rows = rows, .cols = cols};
+status_t matrix_create(size_t rows, size_t cols, matrix_t *out) {
+    *out = (matrix_t){.rows = rows, .cols = cols};
     TRY(ALLOCATE(out->owned, saturating_product(rows, cols)));
     out->values = out->owned;
     return OK;
 }
 
-void matrix_free(matrix *subject) {
+void matrix_free(matrix_t *subject) {
     free(subject->owned);
-    *subject = (matrix){0};
+    *subject = (matrix_t){0};
 }
 
-status matrix_copy(const matrix *from, matrix *out) {
+status_t matrix_copy(const matrix_t *from, matrix_t *out) {
     TRY(matrix_create(from->rows, from->cols, out));
     memcpy(out->owned, from->values, from->rows * from->cols * sizeof(float));
     return OK;
 }
 
-VECTORIZED void matrix_raise_peaks(const matrix *subject, float *peaks) {
+VECTORIZED void matrix_raise_peaks(const matrix_t *subject, float *peaks) {
     for (size_t row = 0; row < subject->rows; row++) {
         const float *values = matrix_row(subject, row);
         for (size_t col = 0; col < subject->cols; col++)
@@ -34,7 +34,7 @@ VECTORIZED void matrix_raise_peaks(const matrix *subject, float *peaks) {
 }
 
 VECTORIZED double dot_product(const float *a, const float *b, size_t count) {
-    double_lanes sums[4] = {0};
+    double_lanes_t sums[4] = {0};
     size_t i = 0;
     for (; i + 16 <= count; i += 16)
         for (size_t j = 0; j < 4; j++)
@@ -56,12 +56,12 @@ static size_t chain_length(size_t cols) {
     return QUAD * (cols / RUN + divide_up(cols % RUN, QUAD));
 }
 
-INLINE void store_quad(double_lanes quad, double *place) {
+INLINE void store_quad(double_lanes_t quad, double *place) {
     memcpy(place, &quad, sizeof quad);
 }
 
-INLINE double_lanes load_quad(const double *place) {
-    double_lanes quad;
+INLINE double_lanes_t load_quad(const double *place) {
+    double_lanes_t quad;
     memcpy(&quad, place, sizeof quad);
     return quad;
 }
@@ -76,35 +76,35 @@ VECTORIZED static void widen_row(const float *values, size_t cols, double *out) 
         store_quad(lanes_load_wide(values + col, cols - col), out);
 }
 
-status wide_rows_create(const matrix *from, wide_rows *out) {
+status_t wide_rows_create(const matrix_t *from, wide_rows_t *out) {
     const size_t pitch = CHAINS * chain_length(from->cols);
-    *out = (wide_rows){.rows = from->rows, .cols = from->cols};
+    *out = (wide_rows_t){.rows = from->rows, .cols = from->cols};
     TRY(ALLOCATE(out->values, round_up(from->rows, X_TILE) * pitch));
     for (size_t row = 0; row < from->rows; row++)
         widen_row(matrix_row(from, row), from->cols, out->values + row * pitch);
     return OK;
 }
 
-void wide_rows_free(wide_rows *subject) {
+void wide_rows_free(wide_rows_t *subject) {
     free(subject->values);
-    *subject = (wide_rows){0};
+    *subject = (wide_rows_t){0};
 }
 
 /* What one row of X and one of the weights sum to so far. */
-typedef double chain_sums[CHAINS][QUAD];
-typedef chain_sums band_sums[BAND_ROWS];
+typedef double chain_sums_t[CHAINS][QUAD];
+typedef chain_sums_t band_sums_t[BAND_ROWS];
 
 /* One chain of a slab of some rows. */
 typedef struct {
     const double *start;
     size_t pitch;
-} strand;
+} strand_t;
 
 /* Adds to the sums of a tile of X's rows, from `out` on, with the band's from `first` on. */
-INLINE void run_tile(strand x, strand band, size_t first, size_t length, size_t chain,
-                     band_sums *out) {
+INLINE void run_tile(strand_t x, strand_t band, size_t first, size_t length, size_t chain,
+                     band_sums_t *out) {
     const double *weights = band.start + first * band.pitch;
-    double_lanes sums[X_TILE * W_TILE];
+    double_lanes_t sums[X_TILE * W_TILE];
 #pragma GCC unroll 8
     for (size_t k = 0; k < COUNT_OF(sums); k++)
         sums[k] = load_quad(out[k % X_TILE][first + k / X_TILE][chain]);
@@ -120,8 +120,8 @@ INLINE void run_tile(strand x, strand band, size_t first, size_t length, size_t 
 }
 
 /* `widened` has room for the band's slab that begins at `col`. */
-VECTORIZED static void add_slab(const wide_rows *x, const matrix *band, size_t col, double *widened,
-                                band_sums *out) {
+VECTORIZED static void add_slab(const wide_rows_t *x, const matrix_t *band, size_t col,
+                                double *widened, band_sums_t *out) {
     const size_t width = min_size(SLAB_COLS, x->cols - col), length = chain_length(width);
     const size_t pitch = CHAINS * length, x_length = chain_length(x->cols);
     if (width % RUN)
@@ -129,31 +129,32 @@ VECTORIZED static void add_slab(const wide_rows *x, const matrix *band, size_t c
     for (size_t j = 0; j < band->rows; j++)
         widen_row(matrix_row(band, j) + col, width, widened + j * pitch);
     for (size_t chain = 0; chain < CHAINS; chain++) {
-        const strand weights = {widened + chain * length, pitch};
+        const strand_t weights = {widened + chain * length, pitch};
         for (size_t i = 0; i < x->rows; i += X_TILE) {
-            const strand inputs = {x->values + (i * CHAINS + chain) * x_length + col / CHAINS,
-                                   CHAINS * x_length};
+            const strand_t inputs = {x->values + (i * CHAINS + chain) * x_length + col / CHAINS,
+                                     CHAINS * x_length};
             for (size_t j = 0; j < band->rows; j += W_TILE)
                 run_tile(inputs, weights, j, length, chain, out + i);
         }
     }
 }
 
-INLINE double total(chain_sums chains) {
+INLINE double total(chain_sums_t chains) {
     return lanes_sum_wide((load_quad(chains[0]) + load_quad(chains[1])) +
                           (load_quad(chains[2]) + load_quad(chains[3])));
 }
 
-status add_dot_products(const wide_rows *x, const matrix *weights, double *sums, size_t stride) {
+status_t add_dot_products(const wide_rows_t *x, const matrix_t *weights, double *sums,
+                          size_t stride) {
     const size_t x_rows = round_up(x->rows, X_TILE);
     AUTO_FREE double *widened = NULL;
-    AUTO_FREE band_sums *partial = NULL;
+    AUTO_FREE band_sums_t *partial = NULL;
     /* A slab that ends in a part of a run has longer chains than a whole one. */
     TRY(ALLOCATE(widened, chain_length(min_size(SLAB_COLS - 1, x->cols)) * CHAINS * BAND_ROWS));
     TRY(ALLOCATE(partial, x_rows));
     for (size_t first = 0; first < weights->rows; first += BAND_ROWS) {
-        const matrix band = {min_size(BAND_ROWS, weights->rows - first), x->cols,
-                             matrix_row(weights, first), NULL};
+        const matrix_t band = {min_size(BAND_ROWS, weights->rows - first), x->cols,
+                               matrix_row(weights, first), NULL};
         memset(partial, 0, x_rows * sizeof *partial);
         for (size_t col = 0; col < x->cols; col += SLAB_COLS)
             add_slab(x, &band, col, widened, partial);
@@ -165,7 +166,7 @@ status add_dot_products(const wide_rows *x, const matrix *weights, double *sums,
 }
 
 VECTORIZED void value_range(const float *values, size_t count, float *least, float *greatest) {
-    float_lanes low = lanes_of(values[0]), high = low;
+    float_lanes_t low = lanes_of(values[0]), high = low;
     size_t i = 0;
     for (; i + LANE_COUNT <= count; i += LANE_COUNT) {
         low = lanes_min(low, lanes_load(values + i, LANE_COUNT));
@@ -200,7 +201,7 @@ float sort_for_median(float *values, size_t count) {
 
 /* Hoare's selection. Its pivots are random, so that no order of the values makes it slow. */
 double select_rank(double *values, size_t count, size_t rank) {
-    random_source random = {1};
+    random_source_t random = {1};
     const ptrdiff_t wanted = (ptrdiff_t)rank;
     for (ptrdiff_t low = 0, high = (ptrdiff_t)count - 1; low < high;) {
         const double pivot = values[(size_t)low + random_below(&random, (size_t)(high - low) + 1)];

@@ -9,18 +9,18 @@ typedef struct {
     size_t rows, cols;
     const float *values;
     float *owned; /* the same as `values`, or NULL when they are borrowed */
-} matrix;
+} matrix_t;
 
 /* All zeros. */
-status matrix_create(size_t rows, size_t cols, matrix *out);
-void matrix_free(matrix *subject);
+status_t matrix_create(size_t rows, size_t cols, matrix_t *out);
+void matrix_free(matrix_t *subject);
 
-status matrix_copy(const matrix *from, matrix *out);
+status_t matrix_copy(const matrix_t *from, matrix_t *out);
 
 /* Raises each of `peaks` to the largest magnitude in its column. */
-void matrix_raise_peaks(const matrix *subject, float *peaks);
+void matrix_raise_peaks(const matrix_t *subject, float *peaks);
 
-static inline const float *matrix_row(const matrix *subject, size_t row) {
+static inline const float *matrix_row(const matrix_t *subject, size_t row) {
     return subject->values + row * subject->cols;
 }
 
@@ -31,14 +31,15 @@ double dot_product(const float *a, const float *b, size_t count);
 typedef struct {
     size_t rows, cols;
     double *values;
-} wide_rows;
+} wide_rows_t;
 
-status wide_rows_create(const matrix *from, wide_rows *out);
-void wide_rows_free(wide_rows *subject);
+status_t wide_rows_create(const matrix_t *from, wide_rows_t *out);
+void wide_rows_free(wide_rows_t *subject);
 
 /* Adds row i of `x` times row j of `weights` to sums[i * stride + j]. Each has the very bits of
  * dot_product(), which is several times slower. */
-status add_dot_products(const wide_rows *x, const matrix *weights, double *sums, size_t stride);
+status_t add_dot_products(const wide_rows_t *x, const matrix_t *weights, double *sums,
+                          size_t stride);
 
 /* The least and the greatest of count >= 1 values. */
 void value_range(const float *values, size_t count, float *least, float *greatest);

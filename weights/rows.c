@@ -6,19 +6,19 @@
 
 #include "base/parallel.h"
 
-size_t rows_per_block(const row_reader *reader) {
+size_t rows_per_block(const row_reader_t *reader) {
     /* A tensor that is stored by columns is read a cache line of each at a time. */
     enum { LINE_ROWS = 32, LARGEST_BLOCK = 1 << 20 };
     const size_t least = min_size(LINE_ROWS, LARGEST_BLOCK / max_size(reader->cols, 1));
     return max_size(grain_for(reader->cols), reader->values ? 1 : least);
 }
 
-row_reader matrix_rows(const matrix *subject) {
-    return (row_reader){subject->rows, subject->cols, .values = subject->values};
+row_reader_t matrix_rows(const matrix_t *subject) {
+    return (row_reader_t){subject->rows, subject->cols, .values = subject->values};
 }
 
-static status read_scaled(const row_reader *self, size_t first, size_t last, float *values) {
-    const scaled_view *view = self->context;
+static status_t read_scaled(const row_reader_t *self, size_t first, size_t last, float *values) {
+    const scaled_view_t *view = self->context;
     TRY(rows_copy(view->rows, first, last, values));
     for (size_t row = first; row < last; row++, values += self->cols) {
         for (size_t col = 0; view->row_gains && col < self->cols; col++)
@@ -29,11 +29,11 @@ static status read_scaled(const row_reader *self, size_t first, size_t last, flo
     return OK;
 }
 
-row_reader scaled_view_rows(const scaled_view *view) {
-    return (row_reader){view->rows->rows, view->rows->cols, .read = read_scaled, .context = view};
+row_reader_t scaled_view_rows(const scaled_view_t *view) {
+    return (row_reader_t){view->rows->rows, view->rows->cols, .read = read_scaled, .context = view};
 }
 
-status rows_copy(const row_reader *reader, size_t first, size_t last, float *values) {
+status_t rows_copy(const row_reader_t *reader, size_t first, size_t last, float *values) {
     if (!reader->values)
         return reader->read(reader, first, last, values);
     memcpy(values, reader->values + first * reader->cols,
@@ -41,9 +41,9 @@ status rows_copy(const row_reader *reader, size_t first, size_t last, float *val
     return OK;
 }
 
-status rows_read(const row_reader *reader, size_t first, size_t last, matrix *out) {
+status_t rows_read(const row_reader_t *reader, size_t first, size_t last, matrix_t *out) {
     if (reader->values) {
-        *out = (matrix){last - first, reader->cols, reader->values + first * reader->cols, NULL};
+        *out = (matrix_t){last - first, reader->cols, reader->values + first * reader->cols, NULL};
         return OK;
     }
     TRY(matrix_create(last - first, reader->cols, out));
@@ -51,49 +51,49 @@ status rows_read(const row_reader *reader, size_t first, size_t last, matrix *ou
 }
 
 typedef struct {
-    const row_reader *reader;
+    const row_reader_t *reader;
     size_t top;
     float *values;
-} reading;
+} reading_t;
 
-static status read_range(void *context, size_t first, size_t last) {
-    const reading *job = context;
+static status_t read_range(void *context, size_t first, size_t last) {
+    const reading_t *job = context;
     return rows_copy(job->reader, job->top + first, job->top + last,
                      job->values + first * job->reader->cols);
 }
 
-status rows_read_widely(const row_reader *reader, size_t first, size_t last, matrix *out) {
+status_t rows_read_widely(const row_reader_t *reader, size_t first, size_t last, matrix_t *out) {
     if (reader->values)
         return rows_read(reader, first, last, out);
     TRY(matrix_create(last - first, reader->cols, out));
     return parallel_ranges(out->rows, rows_per_block(reader), read_range,
-                           &(reading){reader, first, out->owned});
+                           &(reading_t){reader, first, out->owned});
 }
 
-status rows_read_all(const row_reader *reader, matrix *out) {
+status_t rows_read_all(const row_reader_t *reader, matrix_t *out) {
     return rows_read_widely(reader, 0, reader->rows, out);
 }
 
 typedef struct {
-    const row_reader *reader;
-    block_visitor *visit;
+    const row_reader_t *reader;
+    block_visitor_t *visit;
     void *context;
-} tour;
+} tour_t;
 
-static status visit_range(void *context, size_t first, size_t last) {
-    const tour *job = context;
-    SCOPED(matrix_free) matrix block = {0};
+static status_t visit_range(void *context, size_t first, size_t last) {
+    const tour_t *job = context;
+    SCOPED(matrix_free) matrix_t block = {0};
     TRY(rows_read(job->reader, first, last, &block));
     return job->visit(job->context, first, &block);
 }
 
-status rows_visit(const row_reader *reader, block_visitor *visit, void *context) {
+status_t rows_visit(const row_reader_t *reader, block_visitor_t *visit, void *context) {
     return parallel_ranges(reader->rows, rows_per_block(reader), visit_range,
-                           &(tour){reader, visit, context});
+                           &(tour_t){reader, visit, context});
 }
 
-status row_cursor_get(row_cursor *cursor, size_t row, const float **values) {
-    const row_reader *reader = cursor->reader;
+status_t row_cursor_get(row_cursor_t *cursor, size_t row, const float **values) {
+    const row_reader_t *reader = cursor->reader;
     if (row < cursor->first || row >= cursor->first + cursor->block.rows) {
         matrix_free(&cursor->block);
         cursor->first = row;
@@ -104,11 +104,11 @@ status row_cursor_get(row_cursor *cursor, size_t row, const float **values) {
     return OK;
 }
 
-void row_cursor_free(row_cursor *cursor) {
+void row_cursor_free(row_cursor_t *cursor) {
     matrix_free(&cursor->block);
 }
 
-static status check_block(void *unused, size_t first, const matrix *block) {
+static status_t check_block(void *unused, size_t first, const matrix_t *block) {
     (void)unused;
     for (size_t row = 0; row < block->rows; row++) {
         const float *values = matrix_row(block, row);
@@ -125,13 +125,13 @@ static status check_block(void *unused, size_t first, const matrix *block) {
     return OK;
 }
 
-status rows_require_finite(const row_reader *reader) {
-    const status outcome = rows_visit(reader, check_block, NULL);
+status_t rows_require_finite(const row_reader_t *reader) {
+    const status_t outcome = rows_visit(reader, check_block, NULL);
     if (outcome != BAD_INPUT)
         return outcome;
     /* Threads may have met any of several, and the message should not depend on them. */
     for (size_t first = 0, block = rows_per_block(reader); first < reader->rows; first += block)
-        TRY(visit_range(&(tour){reader, check_block, NULL}, first,
+        TRY(visit_range(&(tour_t){reader, check_block, NULL}, first,
                         min_size(first + block, reader->rows)));
     return outcome;
 }

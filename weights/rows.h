@@ -4,53 +4,53 @@
 
 #include "weights/matrix.h"
 
-typedef struct row_reader row_reader;
+typedef struct row_reader row_reader_t;
 struct row_reader {
     size_t rows, cols;
     const float *values; /* where every row already stands as f32, or NULL */
     /* Otherwise this fills `values` with rows first to last - 1. Many threads may call it. */
-    status (*read)(const row_reader *self, size_t first, size_t last, float *values);
+    status_t (*read)(const row_reader_t *self, size_t first, size_t last, float *values);
     const void *context; /* must outlive the reader */
 };
 
-row_reader matrix_rows(const matrix *subject);
+row_reader_t matrix_rows(const matrix_t *subject);
 
 /* Another matrix, with each row and each column multiplied by a gain. */
 typedef struct {
-    const row_reader *rows;
+    const row_reader_t *rows;
     const float *row_gains;    /* may be NULL */
     const float *column_gains; /* may be NULL */
-} scaled_view;
+} scaled_view_t;
 
-row_reader scaled_view_rows(const scaled_view *view);
+row_reader_t scaled_view_rows(const scaled_view_t *view);
 
 /* Fills `values` with rows first to last - 1. */
-status rows_copy(const row_reader *reader, size_t first, size_t last, float *values);
+status_t rows_copy(const row_reader_t *reader, size_t first, size_t last, float *values);
 /* Gives those rows, borrowed where they can be. */
-status rows_read(const row_reader *reader, size_t first, size_t last, matrix *out);
+status_t rows_read(const row_reader_t *reader, size_t first, size_t last, matrix_t *out);
 /* The same on every CPU, for many rows or for all. */
-status rows_read_widely(const row_reader *reader, size_t first, size_t last, matrix *out);
-status rows_read_all(const row_reader *reader, matrix *out);
+status_t rows_read_widely(const row_reader_t *reader, size_t first, size_t last, matrix_t *out);
+status_t rows_read_all(const row_reader_t *reader, matrix_t *out);
 
 /* How many rows to read at a time. */
-size_t rows_per_block(const row_reader *reader);
+size_t rows_per_block(const row_reader_t *reader);
 
 /* Visits every block, on every CPU and in no order. `first` is the number of its first row. */
-typedef status block_visitor(void *context, size_t first, const matrix *block);
-status rows_visit(const row_reader *reader, block_visitor *visit, void *context);
+typedef status_t block_visitor_t(void *context, size_t first, const matrix_t *block);
+status_t rows_visit(const row_reader_t *reader, block_visitor_t *visit, void *context);
 
 /* For work that must take rows in order. It starts with only its reader set. */
 typedef struct {
-    const row_reader *reader;
+    const row_reader_t *reader;
     size_t first;
-    matrix block;
-} row_cursor;
+    matrix_t block;
+} row_cursor_t;
 
 /* `*values` lasts until the next call. */
-status row_cursor_get(row_cursor *cursor, size_t row, const float **values);
-void row_cursor_free(row_cursor *cursor);
+status_t row_cursor_get(row_cursor_t *cursor, size_t row, const float **values);
+void row_cursor_free(row_cursor_t *cursor);
 
 /* Names the first NaN or infinity. */
-status rows_require_finite(const row_reader *reader);
+status_t rows_require_finite(const row_reader_t *reader);
 
 #endif

@@ -14,17 +14,17 @@ enum { LONGEST_DETOUR = 150 }; /* for copies; a longer one is an epilogue and a 
 typedef struct {
     bool is_matrix, is_copy, falls_through;
     long label, jump; /* that it bears, and that it may go to; or -1 */
-} machine_instruction;
+} machine_instruction_t;
 
 typedef struct {
     size_t count;
-    machine_instruction *all;
+    machine_instruction_t *all;
     long label; /* for the next one */
-} listing;
+} listing_t;
 
-static void listing_free(listing *code) {
+static void listing_free(listing_t *code) {
     free(code->all);
-    *code = (listing){.label = -1};
+    *code = (listing_t){.label = -1};
 }
 
 static long label_in(const char *text) {
@@ -37,7 +37,7 @@ static bool begins(const char *text, const char *prefix) {
 }
 
 /* A line is an address in a comment, perhaps a predicate, an opcode and its operands. */
-static status read_instruction(const char *line, listing *code, main_loop *loop) {
+static status_t read_instruction(const char *line, listing_t *code, main_loop_t *loop) {
     char words[2][sizeof loop->matrix_opcode];
     if (sscanf(line, " /*%*[0-9a-f]*/ %47s %47s", words[0], words[1]) != 2)
         return OK;
@@ -46,7 +46,7 @@ static status read_instruction(const char *line, listing *code, main_loop *loop)
     const bool jumps = begins(opcode, "BRA") || begins(opcode, "CALL");
     const bool is_certain = !is_predicated && !strchr(line, ',');
     TRY(GROW(code->all, code->count));
-    code->all[code->count++] = (machine_instruction){
+    code->all[code->count++] = (machine_instruction_t){
         .is_matrix = begins(opcode + 1, "MMA."),
         .is_copy = begins(opcode, "LDGSTS"),
         .falls_through = !is_certain || !(jumps || begins(opcode, "EXIT") || begins(opcode, "BPT")),
@@ -58,8 +58,8 @@ static status read_instruction(const char *line, listing *code, main_loop *loop)
     return OK;
 }
 
-static size_t list_successors(const listing *code, size_t from, size_t out[2]) {
-    const machine_instruction *each = &code->all[from];
+static size_t list_successors(const listing_t *code, size_t from, size_t out[2]) {
+    const machine_instruction_t *each = &code->all[from];
     size_t count = 0;
     for (size_t i = 0; each->jump >= 0 && count == 0 && i < code->count; i++)
         if (code->all[i].label == each->jump)
@@ -70,7 +70,7 @@ static size_t list_successors(const listing *code, size_t from, size_t out[2]) {
 }
 
 /* Breadth first, over states 2 i + (whether a copy has been passed). Adds 0 if there is no way. */
-static status add_leg(const listing *code, size_t from, size_t to, size_t *total) {
+static status_t add_leg(const listing_t *code, size_t from, size_t to, size_t *total) {
     AUTO_FREE size_t *distances = NULL;
     AUTO_FREE size_t *queue = NULL;
     TRY(ALLOCATE(distances, 2 * code->count));
@@ -94,7 +94,7 @@ static status add_leg(const listing *code, size_t from, size_t to, size_t *total
     return OK;
 }
 
-static status count_turn(const listing *code, main_loop *loop) {
+static status_t count_turn(const listing_t *code, main_loop_t *loop) {
     size_t previous = 0;
     for (size_t i = 0; i < code->count; i++)
         previous = code->all[i].is_matrix ? i : previous;
@@ -107,20 +107,20 @@ static status count_turn(const listing *code, main_loop *loop) {
     return OK;
 }
 
-static status disassemble(const char *cubin, buffer *text) {
+static status_t disassemble(const char *cubin, buffer_t *text) {
     const char *named = getenv("NVDISASM");
-    path program;
+    path_t program;
     if (process_find(named && *named ? named : "nvdisasm", &program) != OK)
         return FAIL(UNAVAILABLE, "%s; run scripts/setup.sh --test, or set NVDISASM",
                     failure_message());
-    const status outcome =
+    const status_t outcome =
         process_run((const char *[]){program.text, "--print-code", cubin, NULL}, NULL, text);
     return outcome == CHECK_FAILED ? BAD_INPUT : outcome;
 }
 
-status read_main_loops(const char *cubin, main_loop **loops, size_t *count) {
-    SCOPED(buffer_free) buffer text = {0};
-    SCOPED(listing_free) listing code = {.label = -1};
+status_t read_main_loops(const char *cubin, main_loop_t **loops, size_t *count) {
+    SCOPED(buffer_free) buffer_t text = {0};
+    SCOPED(listing_free) listing_t code = {.label = -1};
     TRY(disassemble(cubin, &text));
     *count = 0;
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {

@@ -20,10 +20,10 @@ static const double most_traffic = 1.05, least_wide_share = 0.95;
 
 typedef struct {
     const char *arch, *families, *template_folder, *cubin;
-    raw_layout shape;
-    batch_list batches;
-    effort effort;
-} arguments;
+    raw_layout_t shape;
+    batch_list_t batches;
+    effort_t effort;
+} arguments_t;
 
 /* Of all a plan's steps, except where said. */
 typedef struct {
@@ -31,15 +31,15 @@ typedef struct {
     size_t blocks;     /* of the multiplication that has fewest */
     double traffic;    /* sectors of the weights, over their size */
     double wide_share; /* bytes that 16-byte loads bring in one pass, over those of the codes */
-    main_loop loop;    /* of the first multiplication */
-} findings;
+    main_loop_t loop;  /* of the first multiplication */
+} findings_t;
 
-static bool multiplies(const plan_outline *outline, size_t step) {
+static bool multiplies(const plan_outline_t *outline, size_t step) {
     return strstr(outline->symbols[step], "_multiply");
 }
 
-static size_t code_bytes_of(const problem *subject) {
-    part_shape shapes[MOST_PARTS];
+static size_t code_bytes_of(const problem_t *subject) {
+    part_shape_t shapes[MOST_PARTS];
     size_t bytes = 0;
     for (size_t i = format_parts(&subject->format, subject->rows, subject->cols, shapes); i-- > 0;)
         bytes += shapes[i].rows * stored_cols(&shapes[i]) *
@@ -47,21 +47,21 @@ static size_t code_bytes_of(const problem *subject) {
     return bytes;
 }
 
-static status read_counters(const problem *subject, const machine *simulator,
-                            const examination *exam, const library_plan *plan, size_t batch,
-                            findings *out) {
-    const buffer *packed = &exam->packed[PATTERN_WEIGHTS];
-    SCOPED(loaded_plan_free) loaded_plan loaded = {0};
-    SCOPED(guarded_free) guarded weights = {0};
+static status_t read_counters(const problem_t *subject, const machine_t *simulator,
+                              const examination_t *exam, const library_plan_t *plan, size_t batch,
+                              findings_t *out) {
+    const buffer_t *packed = &exam->packed[PATTERN_WEIGHTS];
+    SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
+    SCOPED(guarded_free) guarded_t weights = {0};
     TRY(loaded_plan_create(simulator, &cuda_backend, plan, exam->rows, exam->cols, &loaded));
     TRY(guarded_create(simulator, packed->data, packed->size, FOR_INPUT, &weights));
     loaded.op.weights = weights.bytes;
-    plan_profile profile;
+    plan_profile_t profile;
     TRY(profile_plan(simulator, &loaded.op, plan, batch,
                      batch <= SMALL_BATCH ? SIZE_MAX : SAMPLED_BLOCKS, &profile));
     out->blocks = SIZE_MAX;
     for (size_t i = 0; i < profile.step_count; i++) {
-        const step_profile *step = &profile.steps[i];
+        const step_profile_t *step = &profile.steps[i];
         const double whole =
             step->blocks ? (double)step->blocks / (double)step->counters.blocks : 0;
         out->registers = max_size(out->registers, step->resources.registers);
@@ -77,12 +77,12 @@ static status read_counters(const problem *subject, const machine *simulator,
     return OK;
 }
 
-static status read_machine_code(const rig *self, const library_plan *plan, findings *out) {
+static status_t read_machine_code(const rig_t *self, const library_plan_t *plan, findings_t *out) {
     const opscope_module module = cuda_object_module(&plan->objects[0]);
-    path cubin;
+    path_t cubin;
     TRY(path_printf(&cubin, "%s/kernel.cubin", self->store.folder.text));
     TRY(file_write(cubin.text, module.binary, module.binary_size));
-    AUTO_FREE main_loop *loops = NULL;
+    AUTO_FREE main_loop_t *loops = NULL;
     size_t count;
     TRY(read_main_loops(cubin.text, &loops, &count));
     for (size_t i = 0; i < count; i++)
@@ -92,15 +92,15 @@ static status read_machine_code(const rig *self, const library_plan *plan, findi
 }
 
 /* Where fp8 is not native it becomes f16, in our templates or in ptxas. */
-static const char *intended_opcode(const family *kind, const architecture *arch) {
+static const char *intended_opcode(const family_t *kind, const architecture_t *arch) {
     if (arch->features < 80)
         return "";
     return kind->instruction[0] == 'Q' && !has_native_fp8(arch) ? "HMMA.16816.F32"
                                                                 : kind->instruction;
 }
 
-static json_t *list_faults(const family *kind, const architecture *arch, size_t batch,
-                           const findings *found) {
+static json_t *list_faults(const family_t *kind, const architecture_t *arch, size_t batch,
+                           const findings_t *found) {
     const bool is_small = batch <= SMALL_BATCH;
     const struct {
         bool holds;
@@ -120,23 +120,23 @@ static json_t *list_faults(const family *kind, const architecture *arch, size_t 
     return faults;
 }
 
-static json_t *describe_loop(const main_loop *loop) {
+static json_t *describe_loop(const main_loop_t *loop) {
     return json_pack("{s:s, s:s, s:I, s:I}", "kernel", loop->kernel, "opcode", loop->matrix_opcode,
                      "instructions", (json_int_t)loop->instructions, "mma",
                      (json_int_t)loop->matrix_count);
 }
 
-static status audit_family(rig *self, const machine *simulator, const arguments *given,
-                           const family *kind, json_t *rows) {
-    problem subject;
-    SCOPED(examination_free) examination exam = {0};
+static status_t audit_family(rig_t *self, const machine_t *simulator, const arguments_t *given,
+                             const family_t *kind, json_t *rows) {
+    problem_t subject;
+    SCOPED(examination_free) examination_t exam = {0};
     TRY(family_problem(kind, self->run.arch, given->shape.rows, given->shape.cols, &subject));
     TRY(examine_patterns(self, &subject, &exam));
     for (size_t i = 0; i < given->batches.count; i++) {
         const size_t batch = given->batches.sizes[i];
-        search_result result;
-        findings found = {0};
-        SCOPED(library_plan_free) library_plan plan = {0};
+        search_result_t result;
+        findings_t found = {0};
+        SCOPED(library_plan_free) library_plan_t plan = {0};
         TRY(rig_find_winner(self, &subject, &exam, batch, &result, &plan));
         TRY(read_counters(&subject, simulator, &exam, &plan, batch, &found));
         TRY(read_machine_code(self, &plan, &found));
@@ -154,11 +154,11 @@ static status audit_family(rig *self, const machine *simulator, const arguments 
     return OK;
 }
 
-static status audit_families(const arguments *given, json_t *rows) {
-    const architecture *arch;
-    device simulated;
-    SCOPED(rig_close) rig self = {0};
-    SCOPED(machine_close) machine simulator = {0};
+static status_t audit_families(const arguments_t *given, json_t *rows) {
+    const architecture_t *arch;
+    device_t simulated;
+    SCOPED(rig_close) rig_t self = {0};
+    SCOPED(machine_close) machine_t simulator = {0};
     TRY(require_family(given->families));
     TRY(find_architecture(&cuda_target, given->arch, &arch));
     TRY(rig_open(&cuda_target, &cuda_backend, given->template_folder, &self));
@@ -166,7 +166,7 @@ static status audit_families(const arguments *given, json_t *rows) {
     TRY(machine_open(&cuda_platform, &simulated, &simulator));
     rig_aim(&self, &simulated, arch);
     self.run.effort = given->effort;
-    for (const family *each = families; each->name; each++) {
+    for (const family_t *each = families; each->name; each++) {
         if (!family_matches(each, given->families))
             continue;
         log_progress(0, "auditing %s", each->name);
@@ -175,8 +175,8 @@ static status audit_families(const arguments *given, json_t *rows) {
     return OK;
 }
 
-static status audit_cubin(const char *cubin, json_t *rows) {
-    AUTO_FREE main_loop *loops = NULL;
+static status_t audit_cubin(const char *cubin, json_t *rows) {
+    AUTO_FREE main_loop_t *loops = NULL;
     size_t count;
     TRY(about(cubin, read_main_loops(cubin, &loops, &count)));
     for (size_t i = 0; i < count; i++)
@@ -184,7 +184,7 @@ static status audit_cubin(const char *cubin, json_t *rows) {
     return OK;
 }
 
-static void write_row(const json_t *row, buffer *out) {
+static void write_row(const json_t *row, buffer_t *out) {
     const double traffic = json_number_of(row, "traffic"), mma = json_number_of(row, "mma");
     if (json_object_get(row, "family")) {
         buffer_printf(out, "%-19s %3.0f %4.0f %5.0f %9.0f %6.1f%% ", json_text_of(row, "family"),
@@ -207,12 +207,12 @@ static void write_row(const json_t *row, buffer *out) {
     buffer_printf(out, "\n");
 }
 
-static status run(int argc, char **argv, bool as_json, size_t *faults) {
-    arguments given = {.arch = "sm_80",
-                       .shape = {.rows = 4096, .cols = 4096},
-                       .batches = {3, {1, 16, 512}},
-                       .effort = EFFORT_NORMAL};
-    const option options[] = {
+static status_t run(int argc, char **argv, bool as_json, size_t *faults) {
+    arguments_t given = {.arch = "sm_80",
+                         .shape = {.rows = 4096, .cols = 4096},
+                         .batches = {3, {1, 16, 512}},
+                         .effort = EFFORT_NORMAL};
+    const option_t options[] = {
         {"arch", 0, "ARCH", "what to compile for (sm_80)", .text = &given.arch},
         {"family", 0, "GLOB", "only these families", .text = &given.families},
         {"shape", 0, "RxC", "the matrix (4096x4096)", .parse = parse_shape, &given.shape},
@@ -224,17 +224,18 @@ static status run(int argc, char **argv, bool as_json, size_t *faults) {
         {"cubin", 0, "PATH", "only count the main loops of this file's kernels",
          .text = &given.cubin},
         {0}};
-    operands rest;
-    TRY(parse_arguments(&(program){"opscope-audit",
-                                   "Usage: opscope-audit [OPTION]...\n"
-                                   "Checks each family's winners for what costs speed on a GPU. It "
-                                   "exits 1 if it finds any.",
-                                   options, 0},
-                        argc, argv, &rest));
+    operands_t rest;
+    TRY(parse_arguments(
+        &(program_t){"opscope-audit",
+                     "Usage: opscope-audit [OPTION]...\n"
+                     "Checks each family's winners for what costs speed on a GPU. It "
+                     "exits 1 if it finds any.",
+                     options, 0},
+        argc, argv, &rest));
     json_auto_t *rows = json_array();
     TRY(given.cubin ? audit_cubin(given.cubin, rows) : audit_families(&given, rows));
 
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     if (!given.cubin)
         buffer_printf(&text,
                       "%s, %zu x %zu. Counters are simulated; nothing was timed.\n"

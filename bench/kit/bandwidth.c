@@ -19,28 +19,28 @@ static const char source[] =
     "    if (sum == 0x5bd1e995) *launch.output = sum; /* so that the loads stay */\n"
     "}\n";
 
-status measure_bandwidth(const machine *where, const rig *self, size_t bytes, double *rate) {
+status_t measure_bandwidth(const machine_t *where, const rig_t *self, size_t bytes, double *rate) {
     const size_t blocks = divide_up(bytes, BLOCK_BYTES);
-    SCOPED(library_plan_free) library_plan plan = {.arch = self->run.arch, .draft.unit_count = 1};
-    plan.draft.outline = (plan_outline){.step_count = 1,
-                                        .steps = {{.output = {OPSCOPE_Y, 0, 0},
-                                                   .rows_per_task = 1,
-                                                   .column_tasks = blocks,
-                                                   .block_threads = THREADS}},
-                                        .symbols = {"read_all"},
-                                        .row_multiple = 1};
+    SCOPED(library_plan_free) library_plan_t plan = {.arch = self->run.arch, .draft.unit_count = 1};
+    plan.draft.outline = (plan_outline_t){.step_count = 1,
+                                          .steps = {{.output = {OPSCOPE_Y, 0, 0},
+                                                     .rows_per_task = 1,
+                                                     .column_tasks = blocks,
+                                                     .block_threads = THREADS}},
+                                          .symbols = {"read_all"},
+                                          .row_multiple = 1};
     buffer_printf(&plan.draft.sources[0], source,
                   sizeof(struct opscope_cuda_launch) - 3 * sizeof(void *), LOADS, THREADS);
     TRY(buffer_status(&plan.draft.sources[0]));
     TRY(compile_plan(self->run.tools, &plan));
-    SCOPED(loaded_plan_free) loaded_plan loaded = {0};
+    SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
     TRY(loaded_plan_create(where, &cuda_backend, &plan, 1, 1, &loaded));
 
     /* Some memory systems compress zeros. */
-    SCOPED(buffer_free) buffer noise = {0};
+    SCOPED(buffer_free) buffer_t noise = {0};
     uint64_t *words = buffer_extend(&noise, blocks * BLOCK_BYTES);
     TRY(buffer_status(&noise));
-    random_source random = {1};
+    random_source_t random = {1};
     for (size_t i = 0; i < noise.size / sizeof *words; i++)
         words[i] = random_bits(&random);
     double seconds;

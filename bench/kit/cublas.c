@@ -22,24 +22,24 @@ typedef struct {
                     int b_stride, const void *beta, void *c, int c_type, int c_stride,
                     int compute_type, int algorithm);
     void *handle;
-    const cuda_session *entered;
-    guarded workspace;
-} cublas;
+    const cuda_session_t *entered;
+    guarded_t workspace;
+} cublas_t;
 
-static const library_function functions[] = {
-    {"cublasCreate_v2", offsetof(cublas, create)},
-    {"cublasDestroy_v2", offsetof(cublas, destroy)},
-    {"cublasGetVersion_v2", offsetof(cublas, get_version)},
-    {"cublasSetStream_v2", offsetof(cublas, set_stream)},
-    {"cublasSetWorkspace_v2", offsetof(cublas, set_workspace)},
-    {"cublasGemmEx", offsetof(cublas, multiply)},
+static const library_function_t functions[] = {
+    {"cublasCreate_v2", offsetof(cublas_t, create)},
+    {"cublasDestroy_v2", offsetof(cublas_t, destroy)},
+    {"cublasGetVersion_v2", offsetof(cublas_t, get_version)},
+    {"cublasSetStream_v2", offsetof(cublas_t, set_stream)},
+    {"cublasSetWorkspace_v2", offsetof(cublas_t, set_workspace)},
+    {"cublasGemmEx", offsetof(cublas_t, multiply)},
     {0}};
 
-static status check(int result, const char *action) {
+static status_t check(int result, const char *action) {
     return result ? FAIL(SYSTEM_ERROR, "cuBLAS cannot %s: status %d", action, result) : OK;
 }
 
-static status cublas_open(const machine *where, cublas *out, int *version) {
+static status_t cublas_open(const machine_t *where, cublas_t *out, int *version) {
     void *library = open_toolkit_library("cublas");
     if (!library || opscope_find_functions(library, functions, out))
         return FAIL(UNAVAILABLE, "neither libcublas.so.13 nor .12 was found");
@@ -54,7 +54,7 @@ static status cublas_open(const machine *where, cublas *out, int *version) {
                  "take a workspace");
 }
 
-static void cublas_close(cublas *self) {
+static void cublas_close(cublas_t *self) {
     if (self->handle)
         self->destroy(self->handle);
     guarded_free(&self->workspace);
@@ -66,7 +66,7 @@ static void cublas_close(cublas *self) {
 static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              const opscope_args *args) {
     (void)args;
-    const cublas *self = op->session->state;
+    const cublas_t *self = op->session->state;
     const struct opscope_launch *given = &grid->call;
     const float one = 1, zero = 0;
     const int result = self->multiply(
@@ -77,35 +77,36 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                   : OPSCOPE_OK;
 }
 
-static status gaussian_halves(size_t rows, size_t cols, matrix *out) {
+static status_t gaussian_halves(size_t rows, size_t cols, matrix_t *out) {
     TRY(matrix_create(rows, cols, out));
-    random_source random = {rows};
+    random_source_t random = {rows};
     for (size_t i = 0; i < rows * cols; i++)
         out->owned[i] = round_to_type(OPSCOPE_F16, random_gaussian(&random));
     return OK;
 }
 
 /* This call also lets cuBLAS load its kernels for m rows, which it could not do while captured. */
-static status check_product(const machine *where, opscope_op op, const matrix *weights,
-                            const buffer *halves, size_t m) {
-    SCOPED(matrix_free) matrix x = {0};
-    SCOPED(guarded_free) guarded uploaded = {0};
+static status_t check_product(const machine_t *where, opscope_op op, const matrix_t *weights,
+                              const buffer_t *halves, size_t m) {
+    SCOPED(matrix_free) matrix_t x = {0};
+    SCOPED(guarded_free) guarded_t uploaded = {0};
     AUTO_FREE float *y = NULL;
     AUTO_FREE double *wanted = NULL;
     TRY(gaussian_halves(m, op.cols, &x));
     TRY(ALLOCATE(y, m * op.rows));
     TRY(guarded_create(where, halves->data, halves->size, FOR_INPUT, &uploaded));
     op.weights = uploaded.bytes;
-    TRY(harness_call(where, &op, &(call){.m = m, .x = x.values}, y));
-    const row_reader reader = matrix_rows(weights);
-    TRY(product_of_original(&reader, &(matrix){1, op.cols, matrix_row(&x, m - 1), NULL}, &wanted));
+    TRY(harness_call(where, &op, &(call_t){.m = m, .x = x.values}, y));
+    const row_reader_t reader = matrix_rows(weights);
+    TRY(product_of_original(&reader, &(matrix_t){1, op.cols, matrix_row(&x, m - 1), NULL},
+                            &wanted));
     const double error = outputs_error(wanted, y + (m - 1) * op.rows, op.rows);
     return error < 1e-2 ? OK : FAIL(CHECK_FAILED, "cuBLAS's product is off by %.2g", error);
 }
 
-status time_cublas(const machine *where, size_t rows, size_t cols, const size_t *batches,
-                   size_t count, double *seconds, int *version) {
-    SCOPED(cublas_close) cublas self = {0};
+status_t time_cublas(const machine_t *where, size_t rows, size_t cols, const size_t *batches,
+                     size_t count, double *seconds, int *version) {
+    SCOPED(cublas_close) cublas_t self = {0};
     TRY(cublas_open(where, &self, version));
     const opscope_step step = {
         .input = {OPSCOPE_X, 0, 0}, .output = {OPSCOPE_Y, 0, 0}, .rows_per_task = 1};
@@ -121,8 +122,8 @@ status time_cublas(const machine *where, size_t rows, size_t cols, const size_t 
                            .plans = (const opscope_plan *[]){&plan},
                            .plan_count = 1};
 
-    SCOPED(matrix_free) matrix weights = {0};
-    SCOPED(buffer_free) buffer halves = {0};
+    SCOPED(matrix_free) matrix_t weights = {0};
+    SCOPED(buffer_free) buffer_t halves = {0};
     TRY(gaussian_halves(rows, cols, &weights));
     void *room = buffer_extend(&halves, rows * cols * 2);
     TRY(buffer_status(&halves));

@@ -9,7 +9,7 @@
 #define INT8_MMA "IMMA.16832.S8.S8"
 
 /* The best known come first, in case time runs out. */
-const family families[] = {
+const family_t families[] = {
     {"int4-g128", "int4-g128", "float", OPSCOPE_F16, F16_MMA},
     {"sparse24-int4-g128", "sparse24-int4-g128", "float", OPSCOPE_F16, SPARSE_MMA},
     {"f16", "f16", "float", OPSCOPE_F16, F16_MMA},
@@ -39,13 +39,13 @@ const family families[] = {
     {"int4-g32+outliers", "int4-g32+outliers,columns=32", "float", OPSCOPE_F16, F16_MMA},
     {0}};
 
-bool family_matches(const family *subject, const char *glob) {
+bool family_matches(const family_t *subject, const char *glob) {
     return !glob || fnmatch(glob, subject->name, 0) == 0;
 }
 
-status require_family(const char *glob) {
-    SCOPED(buffer_free) buffer known = {0};
-    for (const family *each = families; each->name; each++) {
+status_t require_family(const char *glob) {
+    SCOPED(buffer_free) buffer_t known = {0};
+    for (const family_t *each = families; each->name; each++) {
         if (family_matches(each, glob))
             return OK;
         buffer_printf(&known, " %s", each->name);
@@ -53,9 +53,9 @@ status require_family(const char *glob) {
     return FAIL(BAD_INPUT, "no family matches '%s'; there are:%s", glob, buffer_text(&known));
 }
 
-status family_problem(const family *subject, const architecture *arch, size_t rows, size_t cols,
-                      problem *out) {
-    *out = (problem){.rows = rows, .cols = cols, .io_type = subject->io_type, .arch = arch};
+status_t family_problem(const family_t *subject, const architecture_t *arch, size_t rows,
+                        size_t cols, problem_t *out) {
+    *out = (problem_t){.rows = rows, .cols = cols, .io_type = subject->io_type, .arch = arch};
     TRY(format_parse_storage(subject->storage, &out->format));
     return activations_parse(subject->activations, &out->activations);
 }

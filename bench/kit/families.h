@@ -9,16 +9,16 @@ typedef struct {
     const char *storage, *activations;
     opscope_type io_type;
     const char *instruction; /* that it is meant to run on, as nvdisasm prints it */
-} family;
+} family_t;
 
 /* Ends with one that has no name. */
-extern const family families[];
+extern const family_t families[];
 
 /* NULL matches all. */
-bool family_matches(const family *subject, const char *glob);
-status require_family(const char *glob);
+bool family_matches(const family_t *subject, const char *glob);
+status_t require_family(const char *glob);
 
-status family_problem(const family *subject, const architecture *arch, size_t rows, size_t cols,
-                      problem *out);
+status_t family_problem(const family_t *subject, const architecture_t *arch, size_t rows,
+                        size_t cols, problem_t *out);
 
 #endif

@@ -21,18 +21,18 @@ static const double working_seconds = 420;
 typedef struct {
     const char *target, *arch, *output, *template_folder, *families;
     size_t device;
-    trial_choice trials;
-    raw_layout shape;
-    batch_list batches;
+    trial_choice_t trials;
+    raw_layout_t shape;
+    batch_list_t batches;
     bool skips_speeds;
-} arguments;
+} arguments_t;
 
-static status parse_share(const char *text, void *into) {
-    trial_choice *out = into;
+static status_t parse_share(const char *text, void *into) {
+    trial_choice_t *out = into;
     const char *slash = strchr(text, '/');
     if (!slash)
         return FAIL(BAD_INPUT, "'%s' is not a share such as 1/4", text);
-    short_name first = {0};
+    short_name_t first = {0};
     name_append(&first, "%.*s", (int)(slash - text), text);
     TRY(parse_whole_number(slash + 1, 1, 1000, &out->shares));
     TRY(parse_whole_number(first.text, 1, out->shares, &out->share));
@@ -40,8 +40,8 @@ static status parse_share(const char *text, void *into) {
     return OK;
 }
 
-static status read_arguments(int argc, char **argv, arguments *out) {
-    const option options[] = {
+static status_t read_arguments(int argc, char **argv, arguments_t *out) {
+    const option_t options[] = {
         {"output", 'o', "PATH", "the report to write (opscope-kit.json)", .text = &out->output},
         {"target", 0, "T", "cuda or vulkan (cuda, unless only Vulkan finds a GPU)",
          .text = &out->target},
@@ -59,7 +59,7 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
          .text = &out->template_folder},
         {0}};
-    const program self = {
+    const program_t self = {
         "opscope-kit",
         "Usage: opscope-kit [OPTION]...\n"
         "Runs the gates, verifies every format on the GPU, and tunes and times each family. On "
@@ -67,13 +67,13 @@ static status read_arguments(int argc, char **argv, arguments *out) {
         "it compares with the simulator and cuBLAS. With no GPU it does less, on the simulator or\n"
         "on a software Vulkan driver.",
         options, 0};
-    operands rest;
+    operands_t rest;
     TRY(parse_arguments(&self, argc, argv, &rest));
     return require_family(out->families);
 }
 
 /* NULL for the CPU, whose compiler the kit does without. */
-static const backend *compiler_of(const target *subject) {
+static const backend_t *compiler_of(const target_t *subject) {
 #ifdef WITH_VULKAN
     if (subject == &vulkan_target)
         return &vulkan_backend;
@@ -81,14 +81,14 @@ static const backend *compiler_of(const target *subject) {
     return subject == &cuda_target ? &cuda_backend : NULL;
 }
 
-static bool has_gpu(const char *name, const target **subject) {
-    device found;
+static bool has_gpu(const char *name, const target_t **subject) {
+    device_t found;
     return target_find(name, subject) == OK &&
            (*subject)->platform->find_device(0, 0, &found) == OK && !found.is_software &&
            !found.is_simulated;
 }
 
-static status choose_target(const arguments *given, const target **out) {
+static status_t choose_target(const arguments_t *given, const target_t **out) {
     if (!given->target && !has_gpu("cuda", out) && has_gpu("vulkan", out))
         return OK;
     TRY(target_find(given->target ? given->target : "cuda", out));
@@ -96,11 +96,11 @@ static status choose_target(const arguments *given, const target **out) {
                              : FAIL(BAD_INPUT, "the kit is for GPUs; use --target cuda or vulkan");
 }
 
-static status choose_device(const arguments *given, rig *self) {
-    const target *subject = self->run.target;
-    const platform *kind = subject->platform;
+static status_t choose_device(const arguments_t *given, rig_t *self) {
+    const target_t *subject = self->run.target;
+    const platform_t *kind = subject->platform;
     const uint64_t too_new = self->tools.compiler.missing_features;
-    device found;
+    device_t found;
     TRY(target_find_device(subject, given->device, 0, &found));
     if (!found.name[0] && !kind->find_simulator)
         return UNAVAILABLE;
@@ -108,7 +108,7 @@ static status choose_device(const arguments *given, rig *self) {
         log_note("%s, so this is a reduced run on the simulator", failure_message());
     if (found.features & too_new)
         log_warning("this kit's compiler is too old for some features of %s", found.name);
-    const architecture *arch = subject->generator->architectures;
+    const architecture_t *arch = subject->generator->architectures;
     if (given->arch || !found.name[0])
         TRY(find_architecture(subject, given->arch ? given->arch : "sm_89", &arch));
     while (!given->arch && found.name[0] && arch[1].name &&
@@ -123,12 +123,12 @@ static status choose_device(const arguments *given, rig *self) {
 }
 
 /* opscope-gen spares the simulator these, but a reduced run is there to try the kit itself. */
-static status run_gates(rig *self, json_t *report, size_t *failures) {
+static status_t run_gates(rig_t *self, json_t *report, size_t *failures) {
     json_t *gates = json_array();
     json_object_set_new(report, "gates", gates);
     const bool is_simulated = self->run.device.is_simulated;
     self->run.device.is_simulated = false;
-    const status outcome = pass_gates(&self->run, gates);
+    const status_t outcome = pass_gates(&self->run, gates);
     self->run.device.is_simulated = is_simulated;
     *failures += (size_t)__builtin_popcount(self->run.failed_gates);
     return outcome;
@@ -136,17 +136,17 @@ static status run_gates(rig *self, json_t *report, size_t *failures) {
 
 /* The runtime turns to the PTX without a word if the driver refuses a cubin, which would otherwise
  * leave that unnoticed. */
-static status report_image(const rig *self, json_t *report) {
-    problem subject;
+static status_t report_image(const rig_t *self, json_t *report) {
+    problem_t subject;
     TRY(family_problem(&families[0], self->run.arch, 16, 128, &subject));
-    const candidate point = cuda_generator.untuned(&subject);
-    SCOPED(machine_close) machine where = {0};
-    SCOPED(library_plan_free) library_plan plan = {0};
-    SCOPED(loaded_plan_free) loaded_plan loaded = {0};
+    const candidate_t point = cuda_generator.untuned(&subject);
+    SCOPED(machine_close) machine_t where = {0};
+    SCOPED(library_plan_free) library_plan_t plan = {0};
+    SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
     TRY(machine_open(&cuda_platform, &self->run.device, &where));
     TRY(build_plan(&self->run, &subject, &point, &plan));
     TRY(loaded_plan_create(&where, &cuda_backend, &plan, subject.rows, subject.cols, &loaded));
-    const bool is_text = ((const cuda_session *)where.session.state)->has_loaded_text;
+    const bool is_text = ((const cuda_session_t *)where.session.state)->has_loaded_text;
     if (is_text && !where.device.is_simulated)
         log_warning("%s did not take the %s cubin, so only PTX is tried", where.device.name,
                     self->run.arch->name);
@@ -154,20 +154,21 @@ static status report_image(const rig *self, json_t *report) {
     return OK;
 }
 
-static status run_stages(const arguments *given, rig *self, json_t *report, size_t *failures) {
+static status_t run_stages(const arguments_t *given, rig_t *self, json_t *report,
+                           size_t *failures) {
     const bool is_reduced = self->run.device.is_simulated || self->run.device.is_software;
-    trial_choice trials = given->trials;
+    trial_choice_t trials = given->trials;
     trials.families = given->families;
     if (!trials.shares)
         trials.shares = is_reduced && !given->families ? 8 : 1;
-    speed_choice speeds = {given->families, given->shape.rows, given->shape.cols, given->batches,
-                           given->output};
+    speed_choice_t speeds = {given->families, given->shape.rows, given->shape.cols, given->batches,
+                             given->output};
     if (!speeds.rows) {
         speeds.rows = is_reduced ? 256 : 4096;
         speeds.cols = is_reduced ? 512 : 4096;
     }
     if (!speeds.batches.count)
-        speeds.batches = is_reduced ? (batch_list){1, {16}} : (batch_list){3, {1, 16, 512}};
+        speeds.batches = is_reduced ? (batch_list_t){1, {16}} : (batch_list_t){3, {1, 16, 512}};
     if (is_reduced) {
         speeds.families = given->families ? given->families : "*int4-g128";
         self->run.effort = EFFORT_QUICK;
@@ -181,7 +182,7 @@ static status run_stages(const arguments *given, rig *self, json_t *report, size
     return given->skips_speeds ? OK : run_speeds(self, &speeds, report, failures);
 }
 
-static void summarize(const json_t *report, buffer *out) {
+static void summarize(const json_t *report, buffer_t *out) {
     buffer_printf(out, "%s, %s: %.0f kernels tried on patterns.\n", json_text_of(report, "device"),
                   json_text_of(report, "arch"),
                   json_number_of(json_object_get(report, "formats"), "tried"));
@@ -205,17 +206,17 @@ static void summarize(const json_t *report, buffer *out) {
     }
 }
 
-static status run(int argc, char **argv, bool as_json) {
+static status_t run(int argc, char **argv, bool as_json) {
     const double start = clock_seconds();
-    arguments given = {.output = "opscope-kit.json"};
+    arguments_t given = {.output = "opscope-kit.json"};
     TRY(read_arguments(argc, argv, &given));
-    SCOPED(rig_close) rig self = {0};
-    const target *subject;
+    SCOPED(rig_close) rig_t self = {0};
+    const target_t *subject;
     TRY(choose_target(&given, &subject));
     TRY(rig_open(subject, compiler_of(subject), given.template_folder, &self));
     TRY(choose_device(&given, &self));
     self.run.deadline = start + working_seconds;
-    const device *where = &self.run.device;
+    const device_t *where = &self.run.device;
     json_auto_t *report =
         json_pack("{s:i, s:s, s:o, s:s, s:s, s:i, s:s}", "version", REPORT_VERSION, "kit",
                   PACKAGE_VERSION, "device", json_from_text(where->name), "arch",
@@ -224,13 +225,13 @@ static status run(int argc, char **argv, bool as_json) {
 
     /* Time on a GPU is dear, so whatever was learned is kept, even if the run breaks off. */
     size_t failures = 0;
-    const status outcome = run_stages(&given, &self, report, &failures);
+    const status_t outcome = run_stages(&given, &self, report, &failures);
     if (outcome != OK)
         json_object_set_new(report, "error", json_from_text(failure_message()));
     json_object_set_new(report, "passed", json_boolean(outcome == OK && failures == 0));
     json_object_set_new(report, "seconds", json_real(clock_seconds() - start));
     TRY(save_report(report, given.output));
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     summarize(report, &text);
     buffer_printf(&text, "Wrote %s.\n", given.output);
     if (!as_json)

@@ -5,11 +5,11 @@
 #include "bench/kit/rig.h"
 
 /* Bytes a second, for a kernel that only reads `bytes` of memory. */
-status measure_bandwidth(const machine *where, const rig *self, size_t bytes, double *rate);
+status_t measure_bandwidth(const machine_t *where, const rig_t *self, size_t bytes, double *rate);
 
 /* cuBLAS's f16 product with f32 sums, once its result has been checked. UNAVAILABLE if it is not
  * installed. */
-status time_cublas(const machine *where, size_t rows, size_t cols, const size_t *batches,
-                   size_t count, double *seconds, int *version);
+status_t time_cublas(const machine_t *where, size_t rows, size_t cols, const size_t *batches,
+                     size_t count, double *seconds, int *version);
 
 #endif

@@ -9,10 +9,10 @@
 #include "tuner/search/plans.h"
 #include "tuner/verify/patterns.h"
 
-status rig_open(const target *subject, const backend *compiler, const char *template_folder,
-                rig *out) {
+status_t rig_open(const target_t *subject, const backend_t *compiler, const char *template_folder,
+                  rig_t *out) {
     const char *temporary = getenv("TMPDIR");
-    path folder;
+    path_t folder;
     TRY(path_printf(&folder, "%s/opscope-XXXXXX", temporary && *temporary ? temporary : "/tmp"));
     if (!mkdtemp(folder.text))
         return FAIL(SYSTEM_ERROR, "cannot create %s: %s", folder.text, strerror(errno));
@@ -20,41 +20,42 @@ status rig_open(const target *subject, const backend *compiler, const char *temp
     TRY(overrides_load(template_folder, &out->overrides));
     out->tools.store = &out->store;
     out->tools.backend = compiler;
-    out->run = (tuning){.target = subject,
-                        .tools = &out->tools,
-                        .templates = out->overrides.templates,
-                        .effort = EFFORT_NORMAL,
-                        .deadline = INFINITY};
+    out->run = (tuning_t){.target = subject,
+                          .tools = &out->tools,
+                          .templates = out->overrides.templates,
+                          .effort = EFFORT_NORMAL,
+                          .deadline = INFINITY};
     return compiler->identify_compiler(&out->tools.compiler);
 }
 
-void rig_close(rig *self) {
+void rig_close(rig_t *self) {
     worker_stop(&self->run.worker);
     overrides_free(&self->overrides);
     if (self->store.folder.text[0])
         folder_remove(self->store.folder.text);
 }
 
-void rig_aim(rig *self, const device *where, const architecture *arch) {
+void rig_aim(rig_t *self, const device_t *where, const architecture_t *arch) {
     worker_stop(&self->run.worker);
     self->run.arch = arch;
     self->run.device = *where;
-    self->run.worker = (worker){.target = self->run.target, .device = *where};
+    self->run.worker = (worker_t){.target = self->run.target, .device = *where};
 }
 
-status find_architecture(const target *subject, const char *name, const architecture **found) {
+status_t find_architecture(const target_t *subject, const char *name,
+                           const architecture_t **found) {
     *found = target_architecture(subject, name);
     return *found ? OK
                   : FAIL(BAD_INPUT, "unknown architecture '%s'; use one such as %s", name,
                          subject->common_architectures[1]);
 }
 
-status examine_patterns(const rig *self, const problem *subject, examination *out) {
-    SCOPED(encoded_free) encoded tensor = {0};
-    SCOPED(matrix_free) matrix x = {0};
+status_t examine_patterns(const rig_t *self, const problem_t *subject, examination_t *out) {
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    SCOPED(matrix_free) matrix_t x = {0};
     TRY(pattern_weights(&subject->format, subject->rows, subject->cols, &tensor));
     /* Regular codes draw less power than real ones, so all rows take those of the random rows. */
-    const part *first = &tensor.parts[0];
+    const part_t *first = &tensor.parts[0];
     const size_t row_bytes = stored_cols(&first->shape) * code_bytes(&first->shape.encoding);
     for (size_t row = 0; first->shape.rows >= 64 && row < first->shape.rows; row++)
         memmove(first->codes + row * row_bytes,
@@ -64,16 +65,16 @@ status examine_patterns(const rig *self, const problem *subject, examination *ou
                               subject->io_type, &x, out);
 }
 
-status rig_find_winner(rig *self, const problem *subject, const examination *exam, size_t batch,
-                       search_result *result, library_plan *plan) {
+status_t rig_find_winner(rig_t *self, const problem_t *subject, const examination_t *exam,
+                         size_t batch, search_result_t *result, library_plan_t *plan) {
     worker_examine(&self->run.worker, exam);
-    const status outcome = search_run(&self->run, subject, batch, true, result);
+    const status_t outcome = search_run(&self->run, subject, batch, true, result);
     worker_stop(&self->run.worker);
     TRY(outcome);
     return build_plan(&self->run, subject, &result->winner, plan);
 }
 
-void serve_if_worker_for(const target *subject, const backend *loader, int argc, char **argv) {
+void serve_if_worker_for(const target_t *subject, const backend_t *loader, int argc, char **argv) {
     if (argc == 3 && strcmp(argv[1], WORKER_FLAG) == 0 && strcmp(argv[2], subject->name) == 0)
         exit(worker_serve(subject, loader));
 }

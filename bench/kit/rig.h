@@ -7,30 +7,30 @@
 
 /* It points into itself, so it must not be moved. */
 typedef struct {
-    cache store; /* its own, and empty at first, so that nothing is taken on trust */
-    toolchain tools;
-    template_overrides overrides;
-    tuning run;
-} rig;
+    cache_t store; /* its own, and empty at first, so that nothing is taken on trust */
+    toolchain_t tools;
+    template_overrides_t overrides;
+    tuning_t run;
+} rig_t;
 
 /* `template_folder` may be NULL. A rig that failed to open must still be closed. */
-status rig_open(const target *subject, const backend *compiler, const char *template_folder,
-                rig *out);
-void rig_close(rig *self);
+status_t rig_open(const target_t *subject, const backend_t *compiler, const char *template_folder,
+                  rig_t *out);
+void rig_close(rig_t *self);
 
 /* Gives the rig its device and architecture. */
-void rig_aim(rig *self, const device *where, const architecture *arch);
+void rig_aim(rig_t *self, const device_t *where, const architecture_t *arch);
 
-status find_architecture(const target *subject, const char *name, const architecture **found);
+status_t find_architecture(const target_t *subject, const char *name, const architecture_t **found);
 
 /* With no weights to fit, the real ones are the verifier's patterns with random codes. */
-status examine_patterns(const rig *self, const problem *subject, examination *out);
+status_t examine_patterns(const rig_t *self, const problem_t *subject, examination_t *out);
 
 /* Searches as opscope-gen does, and builds the winner. */
-status rig_find_winner(rig *self, const problem *subject, const examination *exam, size_t batch,
-                       search_result *result, library_plan *plan);
+status_t rig_find_winner(rig_t *self, const problem_t *subject, const examination_t *exam,
+                         size_t batch, search_result_t *result, library_plan_t *plan);
 
 /* For main(): if this process was started as this target's worker, serves and exits. */
-void serve_if_worker_for(const target *subject, const backend *loader, int argc, char **argv);
+void serve_if_worker_for(const target_t *subject, const backend_t *loader, int argc, char **argv);
 
 #endif

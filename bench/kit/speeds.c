@@ -10,34 +10,34 @@
 #include "tuner/worker/loaded.h"
 
 typedef struct {
-    rig *rig;
-    const speed_choice *choice;
-    machine where;                                         /* opened only on hardware */
+    rig_t *rig;
+    const speed_choice_t *choice;
+    machine_t where;                                       /* opened only on hardware */
     double bandwidth, cublas_seconds[MOST_LISTED_BATCHES]; /* NaN if not measured */
     json_t *report, *kernels;
     double end; /* on clock_seconds() */
     size_t searches_left;
     size_t failures;
-} benchmark;
+} benchmark_t;
 
-static void benchmark_free(benchmark *self) {
+static void benchmark_free(benchmark_t *self) {
     machine_close(&self->where);
 }
 
-status save_report(const json_t *report, const char *name) {
-    SCOPED(buffer_free) buffer text = {0};
+status_t save_report(const json_t *report, const char *name) {
+    SCOPED(buffer_free) buffer_t text = {0};
     TRY(json_append(report, &text));
     return file_write(name, text.data, text.size);
 }
 
-static status measure_peers(benchmark *self, json_t *speeds) {
-    const speed_choice *choice = self->choice;
+static status_t measure_peers(benchmark_t *self, json_t *speeds) {
+    const speed_choice_t *choice = self->choice;
     /* Eight times the f16 matrix, so that the launch hardly counts. */
     if (measure_bandwidth(&self->where, self->rig, 16 * choice->rows * choice->cols,
                           &self->bandwidth) != OK)
         log_warning("the bandwidth was not measured: %s", failure_message());
     int version = 0;
-    const status outcome =
+    const status_t outcome =
         time_cublas(&self->where, choice->rows, choice->cols, choice->batches.sizes,
                     choice->batches.count, self->cublas_seconds, &version);
     if (outcome != OK)
@@ -49,8 +49,8 @@ static status measure_peers(benchmark *self, json_t *speeds) {
     return OK;
 }
 
-static json_t *describe(const benchmark *self, const family *kind, size_t place,
-                        const search_result *result, size_t weight_bytes, double seconds) {
+static json_t *describe(const benchmark_t *self, const family_t *kind, size_t place,
+                        const search_result_t *result, size_t weight_bytes, double seconds) {
     const size_t batch = self->choice->batches.sizes[place];
     const double operations = 2 * (double)(batch * self->choice->rows * self->choice->cols);
     const double rate = (double)weight_bytes / seconds, peer = self->cublas_seconds[place];
@@ -67,12 +67,12 @@ static json_t *describe(const benchmark *self, const family *kind, size_t place,
                      json_from_number(rate / self->bandwidth));
 }
 
-static status measure_batch(benchmark *self, const family *kind, const problem *subject,
-                            const examination *exam, size_t place) {
+static status_t measure_batch(benchmark_t *self, const family_t *kind, const problem_t *subject,
+                              const examination_t *exam, size_t place) {
     const size_t *batch = &self->choice->batches.sizes[place];
-    const buffer *weights = &exam->packed[REAL_WEIGHTS];
-    search_result result;
-    SCOPED(library_plan_free) library_plan plan = {0};
+    const buffer_t *weights = &exam->packed[REAL_WEIGHTS];
+    search_result_t result;
+    SCOPED(library_plan_free) library_plan_t plan = {0};
     /* An equal share of the time that is left, halved because a search ends its round first. */
     const double now = clock_seconds();
     self->rig->run.deadline = now + (self->end - now) / (double)self->searches_left-- / 2;
@@ -80,7 +80,7 @@ static status measure_batch(benchmark *self, const family *kind, const problem *
     self->failures += result.rejected;
     double seconds = NAN;
     if (self->where.platform) {
-        SCOPED(loaded_plan_free) loaded_plan loaded = {0};
+        SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
         TRY(loaded_plan_create(&self->where, self->rig->tools.backend, &plan, subject->rows,
                                subject->cols, &loaded));
         TRY(time_alone(&self->where, &loaded.op, weights->data, weights->size, batch, 1, &seconds));
@@ -90,9 +90,9 @@ static status measure_batch(benchmark *self, const family *kind, const problem *
     return OK;
 }
 
-static status measure_family(benchmark *self, const family *kind) {
-    problem subject;
-    SCOPED(examination_free) examination exam = {0};
+static status_t measure_family(benchmark_t *self, const family_t *kind) {
+    problem_t subject;
+    SCOPED(examination_free) examination_t exam = {0};
     TRY(family_problem(kind, self->rig->run.arch, self->choice->rows, self->choice->cols,
                        &subject));
     subject.failed_gates = self->rig->run.failed_gates;
@@ -103,16 +103,16 @@ static status measure_family(benchmark *self, const family *kind) {
     return OK;
 }
 
-static status measure_families(benchmark *self) {
+static status_t measure_families(benchmark_t *self) {
     size_t count = 0, done = 0;
-    for (const family *each = families; each->name; each++)
+    for (const family_t *each = families; each->name; each++)
         count += family_matches(each, self->choice->families);
-    for (const family *each = families; each->name && clock_seconds() < self->end; each++) {
+    for (const family_t *each = families; each->name && clock_seconds() < self->end; each++) {
         if (!family_matches(each, self->choice->families))
             continue;
         log_progress((double)done / (double)count, "tuning %s", each->name);
         self->searches_left = (count - done++) * self->choice->batches.count;
-        const status outcome = about(each->name, measure_family(self, each));
+        const status_t outcome = about(each->name, measure_family(self, each));
         if (outcome != CHECK_FAILED) {
             TRY(outcome);
             TRY(save_report(self->report, self->choice->report_path));
@@ -126,13 +126,13 @@ static status measure_families(benchmark *self) {
     return OK;
 }
 
-status run_speeds(rig *owner, const speed_choice *choice, json_t *report, size_t *failures) {
-    SCOPED(benchmark_free) benchmark self = {.rig = owner,
-                                             .choice = choice,
-                                             .bandwidth = NAN,
-                                             .report = report,
-                                             .kernels = json_array(),
-                                             .end = owner->run.deadline};
+status_t run_speeds(rig_t *owner, const speed_choice_t *choice, json_t *report, size_t *failures) {
+    SCOPED(benchmark_free) benchmark_t self = {.rig = owner,
+                                               .choice = choice,
+                                               .bandwidth = NAN,
+                                               .report = report,
+                                               .kernels = json_array(),
+                                               .end = owner->run.deadline};
     for (size_t i = 0; i < choice->batches.count; i++)
         self.cublas_seconds[i] = NAN;
     json_t *speeds = json_pack("{s:I, s:I, s:o}", "rows", (json_int_t)choice->rows, "cols",
@@ -144,7 +144,7 @@ status run_speeds(rig *owner, const speed_choice *choice, json_t *report, size_t
     if (self.where.platform == &cuda_platform)
         TRY(measure_peers(&self, speeds));
     json_object_set_new(speeds, "read_gbps", json_from_number(self.bandwidth / 1e9));
-    const status outcome = measure_families(&self);
+    const status_t outcome = measure_families(&self);
     *failures += self.failures;
     return outcome;
 }

@@ -9,14 +9,14 @@
 typedef struct {
     const char *families; /* a glob, or NULL for all */
     size_t rows, cols;
-    batch_list batches;
+    batch_list_t batches;
     const char *report_path; /* rewritten after each family */
-} speed_choice;
+} speed_choice_t;
 
-status save_report(const json_t *report, const char *name);
+status_t save_report(const json_t *report, const char *name);
 
 /* Adds "speeds" to the report; on the simulator they are all null. Families not begun by the rig's
  * deadline are left out. Wrong kernels are counted in `failures`. */
-status run_speeds(rig *owner, const speed_choice *choice, json_t *report, size_t *failures);
+status_t run_speeds(rig_t *owner, const speed_choice_t *choice, json_t *report, size_t *failures);
 
 #endif

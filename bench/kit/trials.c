@@ -17,40 +17,41 @@ enum { LARGE_SIDE = 4096, TRIALS_A_WORKER = 4, FAMILY_BATCHES = 3 };
 static const size_t batches[] = {1, 16, 512, 3, 64};
 
 typedef struct {
-    problem subject;
+    problem_t subject;
     size_t batch;
     bool takes_best; /* the tiling guessed best for a large matrix; otherwise any */
     bool has_run;
-    entrant tried;
+    entrant_t tried;
     size_t compared, identical;
     double difference; /* the largest, relative to the largest output */
-} trial;
+} trial_t;
 
 typedef struct {
-    const tuning *run;
-    device simulator; /* has no name if the run's own device is simulated, or the target has none */
+    const tuning_t *run;
+    device_t
+        simulator; /* has no name if the run's own device is simulated, or the target has none */
     size_t count;
-    trial *trials;
-} trial_list;
+    trial_t *trials;
+} trial_list_t;
 
-static void trial_list_free(trial_list *list) {
+static void trial_list_free(trial_list_t *list) {
     for (size_t i = 0; i < list->count; i++)
         entrant_free(&list->trials[i].tried);
     free(list->trials);
 }
 
-static status add_trial(trial_list *list, problem subject, size_t batch, bool takes_best) {
+static status_t add_trial(trial_list_t *list, problem_t subject, size_t batch, bool takes_best) {
     TRY(GROW(list->trials, list->count));
     subject.failed_gates = list->run->failed_gates;
     list->trials[list->count++] =
-        (trial){.subject = subject, .batch = batch, .takes_best = takes_best};
+        (trial_t){.subject = subject, .batch = batch, .takes_best = takes_best};
     return OK;
 }
 
-static status list_trials(const trial_choice *choice, trial_list *list) {
-    const architecture *arch = list->run->arch;
+static status_t list_trials(const trial_choice_t *choice, trial_list_t *list) {
+    const architecture_t *arch = list->run->arch;
     for (size_t i = 0; families[i].name; i++) {
-        problem subject;
+        problem_t subject;
         TRY(family_problem(&families[i], arch, 77, 333, &subject));
         const size_t sizes = !family_matches(&families[i], choice->families) ? 0
                              : choice->shares > 1                            ? 1
@@ -58,35 +59,35 @@ static status list_trials(const trial_choice *choice, trial_list *list) {
         for (size_t j = 0; j < sizes; j++)
             TRY(add_trial(list, subject, batches[(i + j + choice->share) % FAMILY_BATCHES], true));
     }
-    AUTO_FREE problem *cover = NULL;
+    AUTO_FREE problem_t *cover = NULL;
     TRY(ALLOCATE(cover, MOST_POINTS));
     const size_t count =
-        choice->families ? 0 : cover_pairs((const architecture *[]){arch, arch}, cover);
+        choice->families ? 0 : cover_pairs((const architecture_t *[]){arch, arch}, cover);
     for (size_t i = choice->share; i < count; i += choice->shares)
-        TRY(add_trial(list, cover[i], batches[random_below(&(random_source){i}, COUNT_OF(batches))],
-                      false));
+        TRY(add_trial(list, cover[i],
+                      batches[random_below(&(random_source_t){i}, COUNT_OF(batches))], false));
     return OK;
 }
 
 /* Any tiling is right for any shape, and only a large one has them all in its space. */
-static status choose_tiling(const generator *source, trial *each) {
-    problem large = each->subject;
+static status_t choose_tiling(const generator_t *source, trial_t *each) {
+    problem_t large = each->subject;
     large.rows = large.cols = LARGE_SIDE;
-    SCOPED(search_space_free) search_space space = {0};
+    SCOPED(search_space_free) search_space_t space = {0};
     TRY(source->space(&large, each->batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits M = %zu", each->batch);
     each->tried.point =
         space.candidates[each->takes_best ? 0
-                                          : random_below(&(random_source){each->subject.rows *
-                                                                          each->subject.cols},
+                                          : random_below(&(random_source_t){each->subject.rows *
+                                                                            each->subject.cols},
                                                          space.count)];
     return OK;
 }
 
-static status run_call(worker *helper, const trial *each, const examination *exam,
-                       const call *request, float *y) {
-    runner plan;
+static status_t run_call(worker_t *helper, const trial_t *each, const examination_t *exam,
+                         const call_t *request, float *y) {
+    runner_t plan;
     worker_examine(helper, exam);
     TRY(worker_prepare(helper, &each->subject, &each->tried.plan, &plan));
     TRY(plan.run(plan.context, PATTERN_WEIGHTS, request, y));
@@ -95,14 +96,14 @@ static status run_call(worker *helper, const trial *each, const examination *exa
 
 /* Both sides must satisfy the oracle. Beyond that they may differ, as they round sums differently.
  */
-static status compare_devices(worker *hardware, worker *simulator, trial *each) {
-    SCOPED(examination_free) examination exam = {0};
+static status_t compare_devices(worker_t *hardware, worker_t *simulator, trial_t *each) {
+    SCOPED(examination_free) examination_t exam = {0};
     TRY(examination_of_patterns(&each->subject, hardware->target->packer, &exam));
-    const answers *known = &exam.known[PATTERN_WEIGHTS];
+    const answers_t *known = &exam.known[PATTERN_WEIGHTS];
     const size_t m = known->x.rows - known->non_finite_rows, count = m * exam.rows;
     AUTO_FREE float *y = NULL;
     TRY(ALLOCATE(y, 2 * count));
-    const call request = {.m = m, .x = known->x.values};
+    const call_t request = {.m = m, .x = known->x.values};
     TRY(run_call(hardware, each, &exam, &request, y));
     TRY(about("on the simulator", run_call(simulator, each, &exam, &request, y + count)));
     each->compared = count;
@@ -114,10 +115,11 @@ static status compare_devices(worker *hardware, worker *simulator, trial *each) 
     return OK;
 }
 
-static status run_trial(const trial_list *list, size_t number, worker *own, worker *simulator) {
-    trial *each = &list->trials[number];
-    entrant *tried = &each->tried;
-    const generator *source = list->run->target->generator;
+static status_t run_trial(const trial_list_t *list, size_t number, worker_t *own,
+                          worker_t *simulator) {
+    trial_t *each = &list->trials[number];
+    entrant_t *tried = &each->tried;
+    const generator_t *source = list->run->target->generator;
     TRY(choose_tiling(source, each));
     TRY(build_plan(list->run, &each->subject, &tried->point, &tried->plan));
     if (source->miniature)
@@ -126,13 +128,14 @@ static status run_trial(const trial_list *list, size_t number, worker *own, work
     return list->simulator.name[0] ? compare_devices(own, simulator, each) : OK;
 }
 
-static status run_range(void *context, size_t first, size_t last) {
-    const trial_list *list = context;
-    SCOPED(worker_stop) worker own = {.target = list->run->target, .device = list->run->device};
-    SCOPED(worker_stop) worker simulator = {.target = list->run->target, .device = list->simulator};
+static status_t run_range(void *context, size_t first, size_t last) {
+    const trial_list_t *list = context;
+    SCOPED(worker_stop) worker_t own = {.target = list->run->target, .device = list->run->device};
+    SCOPED(worker_stop) worker_t simulator = {.target = list->run->target,
+                                              .device = list->simulator};
     for (size_t i = first; i < last && clock_seconds() < list->run->deadline; i++) {
         list->trials[i].has_run = true;
-        entrant *tried = &list->trials[i].tried;
+        entrant_t *tried = &list->trials[i].tried;
         TRY(judge_entrant(tried, run_trial(list, i, &own, &simulator)));
         library_plan_free(&tried->plan);
         if (tried->rejection)
@@ -141,10 +144,10 @@ static status run_range(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static json_t *describe_failure(const packer *how, const trial *each) {
-    const problem *subject = &each->subject;
-    const short_name signature = weights_signature(how, &subject->format, subject->rows,
-                                                   subject->cols, &subject->activations);
+static json_t *describe_failure(const packer_t *how, const trial_t *each) {
+    const problem_t *subject = &each->subject;
+    const short_name_t signature = weights_signature(how, &subject->format, subject->rows,
+                                                     subject->cols, &subject->activations);
     log_warning("%s, %s, %s %s: %s", signature.text, io_type_name(subject->io_type),
                 subject->arch->name, each->tried.point.name, each->tried.rejection);
     return json_pack("{s:s, s:s, s:s, s:o}", "weights", signature.text, "io_type",
@@ -152,11 +155,11 @@ static json_t *describe_failure(const packer *how, const trial *each) {
                      json_from_text(each->tried.rejection));
 }
 
-static void add_to_report(const trial_list *list, json_t *report, size_t *failure_count) {
+static void add_to_report(const trial_list_t *list, json_t *report, size_t *failure_count) {
     json_t *failures = json_array(), *by_instruction = json_object();
     size_t compared = 0, identical = 0, left_out = 0;
     double difference = 0;
-    for (const trial *each = list->trials; each < list->trials + list->count; each++) {
+    for (const trial_t *each = list->trials; each < list->trials + list->count; each++) {
         left_out += !each->has_run;
         if (!each->has_run)
             continue;
@@ -166,7 +169,7 @@ static void add_to_report(const trial_list *list, json_t *report, size_t *failur
             continue;
         }
         const char *name = each->tried.point.name; /* begins with its instruction */
-        short_name instruction = {0};
+        short_name_t instruction = {0};
         name_append(&instruction, "%.*s", (int)strcspn(name, "-"), name);
         json_object_set_new(by_instruction, instruction.text,
                             json_integer(1 + json_integer_value(json_object_get(
@@ -188,9 +191,10 @@ static void add_to_report(const trial_list *list, json_t *report, size_t *failur
                                       json_from_number(difference)));
 }
 
-status run_trials(const rig *self, const trial_choice *choice, json_t *report, size_t *failures) {
-    SCOPED(trial_list_free) trial_list list = {.run = &self->run};
-    const platform *kind = self->run.target->platform;
+status_t run_trials(const rig_t *self, const trial_choice_t *choice, json_t *report,
+                    size_t *failures) {
+    SCOPED(trial_list_free) trial_list_t list = {.run = &self->run};
+    const platform_t *kind = self->run.target->platform;
     if (kind->find_simulator && !self->run.device.is_simulated)
         TRY(kind->find_simulator(self->run.arch->features, &list.simulator));
     TRY(list_trials(choice, &list));

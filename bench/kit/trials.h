@@ -9,10 +9,11 @@ typedef struct {
     /* Share number `share`, from 0, of the pairwise cover. With several shares, each has every
      * family at one batch size, not three. */
     size_t share, shares;
-} trial_choice;
+} trial_choice_t;
 
 /* Adds "formats" to the report, and on hardware "simulator". Wrong kernels, and those that the
  * deadline left out, are counted in `failures`; they are no failure of this call. */
-status run_trials(const rig *self, const trial_choice *choice, json_t *report, size_t *failures);
+status_t run_trials(const rig_t *self, const trial_choice_t *choice, json_t *report,
+                    size_t *failures);
 
 #endif

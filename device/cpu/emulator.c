@@ -28,9 +28,9 @@ static const struct {
     {"qemu-x86_64", 7, 2, OPSCOPE_CPU_X86_64 | OPSCOPE_CPU_AVX2},
     {"qemu-aarch64", 6, 1, OPSCOPE_CPU_AARCH64 | OPSCOPE_CPU_DOTPROD | OPSCOPE_CPU_I8MM}};
 
-static status read_version(const path *program, unsigned long *major, unsigned long *minor) {
-    SCOPED(buffer_free) buffer banner = {0};
-    const status outcome =
+static status_t read_version(const path_t *program, unsigned long *major, unsigned long *minor) {
+    SCOPED(buffer_free) buffer_t banner = {0};
+    const status_t outcome =
         process_run((const char *[]){program->text, "--version", NULL}, NULL, &banner);
     const char *version = strstr(buffer_text(&banner), "version ");
     if (outcome != OK || !version)
@@ -41,16 +41,16 @@ static status read_version(const path *program, unsigned long *major, unsigned l
     return OK;
 }
 
-status emulator_find(uint64_t features, device *out) {
+status_t emulator_find(uint64_t features, device_t *out) {
     size_t i = 0;
     while (i < COUNT_OF(emulators) && features & ~emulators[i].features)
         i++;
     if (i == COUNT_OF(emulators))
         return FAIL(UNAVAILABLE, "qemu cannot emulate them");
-    *out = (device){.features = emulators[i].features,
-                    .is_emulated = true,
-                    .patience_seconds = 10,
-                    .slowest_rate = 2e6};
+    *out = (device_t){.features = emulators[i].features,
+                      .is_emulated = true,
+                      .patience_seconds = 10,
+                      .slowest_rate = 2e6};
     if (process_find(emulators[i].program, &out->driver) != OK)
         return FAIL(UNAVAILABLE, "%s is not on the PATH (Debian and Ubuntu: apt install qemu-user)",
                     emulators[i].program);
@@ -60,25 +60,25 @@ status emulator_find(uint64_t features, device *out) {
     if (major < emulators[i].major || (major == emulators[i].major && minor < emulators[i].minor))
         return FAIL(UNAVAILABLE, "%s is older than %lu.%lu", out->name, emulators[i].major,
                     emulators[i].minor);
-    path linker;
+    path_t linker;
     return about("the emulator needs a linker", link_tool_find(LINKER, true, &linker));
 }
 
 typedef struct {
     uintptr_t start; /* on the host */
     guest_pages pages;
-} region;
+} region_t;
 
 typedef struct {
-    path program;
-    memory_file memory;
+    path_t program;
+    memory_file_t memory;
     size_t end; /* of that file; space is given back as holes */
     size_t region_count;
-    region regions[16]; /* a call's buffers, and a few sets of weights */
-} emulator;
+    region_t regions[16]; /* a call's buffers, and a few sets of weights */
+} emulator_t;
 
-status emulator_share(const machine *self, void *pages, size_t size, bool is_writable) {
-    emulator *state = self->session.state;
+status_t emulator_share(const machine_t *self, void *pages, size_t size, bool is_writable) {
+    emulator_t *state = self->session.state;
     const int file = state->memory.descriptor;
     if (state->region_count == COUNT_OF(state->regions))
         return FAIL(SYSTEM_ERROR, "the emulator has too many buffers");
@@ -87,21 +87,21 @@ status emulator_share(const machine *self, void *pages, size_t size, bool is_wri
              (off_t)state->end) == MAP_FAILED)
         return FAIL(SYSTEM_ERROR, "cannot share %zu bytes: %s", size, strerror(errno));
     state->regions[state->region_count++] =
-        (region){(uintptr_t)pages, {state->end, size, is_writable}};
+        (region_t){(uintptr_t)pages, {state->end, size, is_writable}};
     state->end += size;
     return OK;
 }
 
-static region *region_at(emulator *state, uintptr_t address) {
-    for (region *each = state->regions; each < state->regions + state->region_count; each++)
+static region_t *region_at(emulator_t *state, uintptr_t address) {
+    for (region_t *each = state->regions; each < state->regions + state->region_count; each++)
         if (address - each->start < each->pages.size)
             return each;
     return NULL;
 }
 
-void emulator_unshare(const machine *self, const void *pages) {
-    emulator *state = self->session.state;
-    region *found = region_at(state, (uintptr_t)pages);
+void emulator_unshare(const machine_t *self, const void *pages) {
+    emulator_t *state = self->session.state;
+    region_t *found = region_at(state, (uintptr_t)pages);
     if (!found)
         return;
     fallocate(state->memory.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
@@ -110,11 +110,12 @@ void emulator_unshare(const machine *self, const void *pages) {
 }
 
 typedef struct {
-    memory_file program;
-    companion child;
-} running_guest;
+    memory_file_t program;
+    companion_t child;
+} running_guest_t;
 
-static status start_guest(const emulator *state, const opscope_module *module, running_guest *out) {
+static status_t start_guest(const emulator_t *state, const opscope_module *module,
+                            running_guest_t *out) {
     _Static_assert(GUEST_CHANNEL == STDIN_FILENO && GUEST_MEMORY == STDOUT_FILENO,
                    "those are a companion's streams");
     TRY(memory_file_create(module->binary, module->binary_size, &out->program));
@@ -123,7 +124,7 @@ static status start_guest(const emulator *state, const opscope_module *module, r
 }
 
 static opscope_status load_kernels(opscope_op *op) {
-    running_guest *guest = calloc(1, sizeof *guest);
+    running_guest_t *guest = calloc(1, sizeof *guest);
     op->kernels = guest;
     if (!guest)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
@@ -133,7 +134,7 @@ static opscope_status load_kernels(opscope_op *op) {
 }
 
 static void unload_kernels(opscope_op *op) {
-    running_guest *guest = op->kernels;
+    running_guest_t *guest = op->kernels;
     companion_stop(&guest->child);
     memory_file_close(&guest->program);
     free(guest);
@@ -149,7 +150,7 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              op->splits_any_work ? (int64_t)min_size(grid->tasks, MOST_CHUNKS) : 1};
     memcpy(order.launch, &grid->call, sizeof order.launch);
     for (size_t i = 0; i < LAUNCH_ADDRESSES; i++) {
-        const region *found = region_at(op->session->state, order.launch[i]);
+        const region_t *found = region_at(op->session->state, order.launch[i]);
         if (!found && order.launch[i])
             return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a buffer is not the emulator's");
         if (!found)
@@ -157,7 +158,7 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
         order.launch[i] -= found->start;
         order.pages[i] = found->pages;
     }
-    companion *guest = &((running_guest *)op->kernels)->child;
+    companion_t *guest = &((running_guest_t *)op->kernels)->child;
     char done;
     if (guest->process && send(guest->channel, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
         read_fully(guest->channel, &done, 1))
@@ -169,7 +170,7 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
 }
 
 static void close_emulator(opscope_session *session) {
-    memory_file_close(&((emulator *)session->state)->memory);
+    memory_file_close(&((emulator_t *)session->state)->memory);
     free(session->state);
 }
 
@@ -177,13 +178,13 @@ static opscope_status check_plan(const opscope_session *session, const opscope_p
     return opscope_cpu_executor.check_plan(session, plan);
 }
 
-status emulator_open(machine *self) {
+status_t emulator_open(machine_t *self) {
     static const opscope_executor executor = {.check_plan = check_plan,
                                               .launch = launch,
                                               .close = close_emulator,
                                               .load_kernels = load_kernels,
                                               .unload_kernels = unload_kernels};
-    emulator *state;
+    emulator_t *state;
     TRY(ALLOCATE(state, 1));
     state->program = self->device.driver;
     self->session = (opscope_session){&executor, self->device.features, 1, state};

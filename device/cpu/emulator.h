@@ -6,13 +6,13 @@
 #include "device/machine.h"
 
 /* UNAVAILABLE says why nothing here emulates those features. */
-status emulator_find(uint64_t features, device *out);
+status_t emulator_find(uint64_t features, device_t *out);
 
 /* Gives the machine's session an executor that sends launches to guests. */
-status emulator_open(machine *self);
+status_t emulator_open(machine_t *self);
 
 /* Puts memory that guests can reach in place of whole pages that are mapped. */
-status emulator_share(const machine *self, void *pages, size_t size, bool is_writable);
-void emulator_unshare(const machine *self, const void *pages);
+status_t emulator_share(const machine_t *self, void *pages, size_t size, bool is_writable);
+void emulator_unshare(const machine_t *self, const void *pages);
 
 #endif

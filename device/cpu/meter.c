@@ -10,21 +10,21 @@ typedef struct {
     opscope_task *task;
     void *argument;
     atomic_uint_fast64_t nanoseconds;
-} timed_job;
+} timed_job_t;
 
 static void time_task(void *context, size_t index) {
-    timed_job *job = context;
+    timed_job_t *job = context;
     const double start = thread_seconds();
     job->task(job->argument, index);
     job->nanoseconds += (uint64_t)(1e9 * (thread_seconds() - start));
 }
 
-double meter_seconds(const meter *self) {
+double meter_seconds(const meter_t *self) {
     return self->seconds + thread_seconds() - self->resumed;
 }
 
-void meter_run(meter *self, size_t count, opscope_task *task, void *argument, double weight) {
-    timed_job job = {task, argument, 0};
+void meter_run(meter_t *self, size_t count, opscope_task *task, void *argument, double weight) {
+    timed_job_t job = {task, argument, 0};
     self->seconds = meter_seconds(self);
     self->original.parallel_for(self->original.parallel_context, count, time_task, &job);
     const double task_seconds = 1e-9 * (double)job.nanoseconds / (double)count;
@@ -43,9 +43,9 @@ static size_t usable_cpus(void) {
     return count;
 }
 
-void meter_start(meter *out, const opscope_op *op, const opscope_args *args) {
-    *out =
-        (meter){.args = *args, .original = *args, .threads = min_size(op->threads, usable_cpus())};
+void meter_start(meter_t *out, const opscope_op *op, const opscope_args *args) {
+    *out = (meter_t){
+        .args = *args, .original = *args, .threads = min_size(op->threads, usable_cpus())};
     out->args.parallel_for = run_whole;
     out->args.parallel_context = out;
     out->resumed = thread_seconds();

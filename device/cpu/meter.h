@@ -12,12 +12,12 @@ typedef struct {
     opscope_args original;
     size_t threads;
     double seconds, resumed;
-} meter;
+} meter_t;
 
 /* It points into itself, so it must not be moved. */
-void meter_start(meter *out, const opscope_op *op, const opscope_args *args);
+void meter_start(meter_t *out, const opscope_op *op, const opscope_args *args);
 /* Runs a parallel job, and counts `weight` times its time. */
-void meter_run(meter *self, size_t count, opscope_task *task, void *argument, double weight);
-double meter_seconds(const meter *self);
+void meter_run(meter_t *self, size_t count, opscope_task *task, void *argument, double weight);
+double meter_seconds(const meter_t *self);
 
 #endif

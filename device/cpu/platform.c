@@ -10,19 +10,19 @@
 #include "device/cpu/slice.h"
 #include "runtime/cpu.h"
 
-static status find_device(size_t number, size_t threads, device *out) {
+static status_t find_device(size_t number, size_t threads, device_t *out) {
     if (number)
         return FAIL(BAD_INPUT, "there is no device %zu; the CPU is device 0", number);
-    *out = (device){.features = opscope_cpu_features(),
-                    .cache_bytes = opscope_cpu_cache_bytes(),
-                    .threads = threads,
-                    .patience_seconds = 3,
-                    .slowest_rate = 1e8};
+    *out = (device_t){.features = opscope_cpu_features(),
+                      .cache_bytes = opscope_cpu_cache_bytes(),
+                      .threads = threads,
+                      .patience_seconds = 3,
+                      .slowest_rate = 1e8};
     opscope_cpu_name(out->name, sizeof out->name);
     return OK;
 }
 
-static status open_cpu(machine *self) {
+static status_t open_cpu(machine_t *self) {
     if (self->device.is_emulated)
         return emulator_open(self);
     opscope_pool *pool;
@@ -32,11 +32,11 @@ static status open_cpu(machine *self) {
     return OK;
 }
 
-static void close_cpu(machine *self) {
+static void close_cpu(machine_t *self) {
     opscope_pool_destroy(self->state);
 }
 
-static status allocate_guarded(const void *content, memory_use use, guarded *out) {
+static status_t allocate_guarded(const void *content, memory_use_t use, guarded_t *out) {
     const size_t size = out->size, usable = round_up(size, page_size());
     char *pages;
     TRY(pages_reserve(size, &pages));
@@ -54,26 +54,26 @@ static status allocate_guarded(const void *content, memory_use use, guarded *out
     return OK;
 }
 
-static void release(const guarded *memory) {
+static void release(const guarded_t *memory) {
     if (memory->owner->device.is_emulated)
         emulator_unshare(memory->owner, memory->bytes);
     pages_release(memory->bytes - memory->band_before, memory->size);
 }
 
-static status read_memory(const machine *self, const void *address, size_t size, void *out) {
+static status_t read_memory(const machine_t *self, const void *address, size_t size, void *out) {
     (void)self;
     memcpy(out, address, size);
     return OK;
 }
 
-static status call(const machine *self, const opscope_op *op, const opscope_args *args,
-                   const tile_sample *sample) {
+static status_t call(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                     const tile_sample_t *sample) {
     (void)sample;
     return machine_outcome(self, opscope_matmul(op, args)); /* only an emulator outlives a fault */
 }
 
-static status repeat_calls(opscope_op op, const opscope_args *args, const call_supply *supply,
-                           size_t calls) {
+static status_t repeat_calls(opscope_op op, const opscope_args *args, const call_supply_t *supply,
+                             size_t calls) {
     for (size_t i = 0; i < calls; i++) {
         supply->next(supply->context, &op);
         TRY(from_runtime(opscope_matmul(&op, args)));
@@ -81,10 +81,10 @@ static status repeat_calls(opscope_op op, const opscope_args *args, const call_s
     return OK;
 }
 
-static status time_on_cores(const machine *self, const opscope_op *op, const opscope_args *args,
-                            const call_supply *supply, size_t calls, double *seconds) {
+static status_t time_on_cores(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                              const call_supply_t *supply, size_t calls, double *seconds) {
     (void)self;
-    meter clock;
+    meter_t clock;
     meter_start(&clock, op, args);
     TRY(repeat_calls(*op, &clock.args, supply, calls));
     *seconds = meter_seconds(&clock);
@@ -92,8 +92,8 @@ static status time_on_cores(const machine *self, const opscope_op *op, const ops
 }
 
 /* One thread's time on its core is exactly what it would take undisturbed. */
-static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
-                         const call_supply *supply, size_t calls, double *seconds) {
+static status_t time_calls(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                           const call_supply_t *supply, size_t calls, double *seconds) {
     if (op->threads == 1)
         return time_on_cores(self, op, args, supply, calls, seconds);
     const double start = clock_seconds();
@@ -104,25 +104,25 @@ static status time_calls(const machine *self, const opscope_op *op, const opscop
 
 /* The caller never sleeps in a call, so all its time off a core is lost, to a hypervisor or a quota
  * too. Helpers do sleep, and only the scheduler knows when they would rather have run. */
-static double lost_seconds(const machine *self) {
+static double lost_seconds(const machine_t *self) {
     const double of_helpers =
         other_threads_waited_seconds() / (double)max_size(self->device.threads - 1, 1);
     return of_helpers + clock_seconds() - thread_seconds();
 }
 
-const platform cpu_platform = {.target = OPSCOPE_CPU,
-                               .may_be_absent = true,
-                               .ships_untried = true,
-                               .find_device = find_device,
-                               .find_emulator = emulator_find,
-                               .runs = has_every_feature,
-                               .open = open_cpu,
-                               .close = close_cpu,
-                               .allocate = allocate_guarded,
-                               .release = release,
-                               .read = read_memory,
-                               .call = call,
-                               .time = time_calls,
-                               .time_on_cores = time_on_cores,
-                               .lost_seconds = lost_seconds,
-                               .time_slice = cpu_time_slice};
+const platform_t cpu_platform = {.target = OPSCOPE_CPU,
+                                 .may_be_absent = true,
+                                 .ships_untried = true,
+                                 .find_device = find_device,
+                                 .find_emulator = emulator_find,
+                                 .runs = has_every_feature,
+                                 .open = open_cpu,
+                                 .close = close_cpu,
+                                 .allocate = allocate_guarded,
+                                 .release = release,
+                                 .read = read_memory,
+                                 .call = call,
+                                 .time = time_calls,
+                                 .time_on_cores = time_on_cores,
+                                 .lost_seconds = lost_seconds,
+                                 .time_slice = cpu_time_slice};

@@ -5,7 +5,7 @@
 #include "device/machine.h"
 
 /* The platform's time_slice(). */
-status cpu_time_slice(const machine *self, const opscope_op *op, const opscope_args *args,
-                      row_span span, double *seconds);
+status_t cpu_time_slice(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                        row_span_t span, double *seconds);
 
 #endif

@@ -9,20 +9,20 @@
 
 #include "base/process.h"
 
-const ptxsim_interface *simulator_of(const cuda_driver *driver) {
+const ptxsim_interface_t *simulator_of(const cuda_driver_t *driver) {
     return driver->library ? dlsym(driver->library, PTXSIM_INTERFACE_SYMBOL) : NULL;
 }
 
-static bool holds_stand_in(const char *base, const char *relative, path *folder) {
-    path named, library;
+static bool holds_stand_in(const char *base, const char *relative, path_t *folder) {
+    path_t named, library;
     return path_printf(&named, "%s/%s", base, relative) == OK &&
            realpath(named.text, folder->text) &&
            path_printf(&library, "%s/" CUDA_DRIVER_LIBRARY, folder->text) == OK &&
            access(library.text, R_OK) == 0;
 }
 
-status find_simulator_folder(path *out) {
-    path home;
+status_t find_simulator_folder(path_t *out) {
+    path_t home;
     TRY(process_folder(&home));
     /* A build tree or a kit; an installed tree, wherever it was moved; and where it was put. */
     if (holds_stand_in(home.text, "ptxsim", out) ||
@@ -35,27 +35,27 @@ status find_simulator_folder(path *out) {
                 home.text);
 }
 
-static status describe(const cuda_driver *driver, size_t number, device *out) {
+static status_t describe(const cuda_driver_t *driver, size_t number, device_t *out) {
     int handle;
-    cuda_card card;
+    cuda_card_t card;
     TRY(from_runtime(opscope_cuda_device(driver, number, &handle)));
     TRY(from_runtime(opscope_cuda_describe(driver, handle, &card)));
     const bool is_simulated = simulator_of(driver);
-    *out = (device){.features = (uint64_t)card.capability,
-                    .cache_bytes = (size_t)card.cache_bytes,
-                    .shared_bytes = (size_t)card.block_shared_bytes,
-                    .number = number,
-                    .driver_version = (unsigned)driver->version,
-                    .is_simulated = is_simulated,
-                    .patience_seconds = 5,
-                    .slowest_rate = is_simulated ? 2e6 : 1e8};
+    *out = (device_t){.features = (uint64_t)card.capability,
+                      .cache_bytes = (size_t)card.cache_bytes,
+                      .shared_bytes = (size_t)card.block_shared_bytes,
+                      .number = number,
+                      .driver_version = (unsigned)driver->version,
+                      .is_simulated = is_simulated,
+                      .patience_seconds = 5,
+                      .slowest_rate = is_simulated ? 2e6 : 1e8};
     snprintf(out->name, sizeof out->name, "%s", card.name);
     return OK;
 }
 
-status cuda_find_device(size_t number, size_t threads, device *out) {
+status_t cuda_find_device(size_t number, size_t threads, device_t *out) {
     (void)threads;
-    cuda_driver driver;
+    cuda_driver_t driver;
     TRY(from_runtime(opscope_cuda_load(NULL, &driver)));
     if (simulator_of(&driver))
         return FAIL(UNAVAILABLE, "the CUDA driver is the simulator's stand-in");
@@ -63,28 +63,28 @@ status cuda_find_device(size_t number, size_t threads, device *out) {
 }
 
 /* A stand-in on the linker's path was put there to be used. */
-static status find_stand_in(path *library) {
-    cuda_driver system;
+static status_t find_stand_in(path_t *library) {
+    cuda_driver_t system;
     Dl_info found;
     opscope_cuda_load(NULL, &system);
     if (simulator_of(&system) && dladdr(simulator_of(&system), &found))
         return path_printf(library, "%s", found.dli_fname);
-    path folder;
+    path_t folder;
     TRY(find_simulator_folder(&folder));
     return path_printf(library, "%s/" CUDA_DRIVER_LIBRARY, folder.text);
 }
 
-status cuda_find_simulator(uint64_t features, device *out) {
-    path library;
-    cuda_driver driver;
+status_t cuda_find_simulator(uint64_t features, device_t *out) {
+    path_t library;
+    cuda_driver_t driver;
     TRY(find_stand_in(&library));
     TRY(from_runtime(opscope_cuda_load(library.text, &driver)));
     if (!simulator_of(&driver))
         return FAIL(UNAVAILABLE, "%s is not the PTX simulator", library.text);
-    *out = (device){.features = UINT64_MAX};
+    *out = (device_t){.features = UINT64_MAX};
     size_t least_shared = SIZE_MAX;
     for (size_t number = 0; number < (size_t)driver.device_count; number++) {
-        device each;
+        device_t each;
         TRY(describe(&driver, number, &each));
         if (each.features >= features && each.features < out->features)
             *out = each;

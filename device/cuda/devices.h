@@ -7,13 +7,13 @@
 #include "runtime/cuda_driver.h"
 
 /* NULL unless the driver is the stand-in. */
-const ptxsim_interface *simulator_of(const cuda_driver *driver);
+const ptxsim_interface_t *simulator_of(const cuda_driver_t *driver);
 
 /* The folder that holds this program's stand-in libcuda.so.1. */
-status find_simulator_folder(path *out);
+status_t find_simulator_folder(path_t *out);
 
 /* As `platform` describes them. */
-status cuda_find_device(size_t number, size_t threads, device *out);
-status cuda_find_simulator(uint64_t features, device *out);
+status_t cuda_find_device(size_t number, size_t threads, device_t *out);
+status_t cuda_find_simulator(uint64_t features, device_t *out);
 
 #endif

@@ -13,91 +13,91 @@ enum {
 
 /* What verifying and timing need of the driver, beyond what the runtime does. */
 typedef struct {
-    cuda_result (*copy_to_host)(void *bytes, uint64_t address, size_t size);
-    cuda_result (*fill)(uint64_t address, unsigned char value, size_t size);
-    cuda_result (*create_stream)(void **stream, unsigned flags);
-    cuda_result (*destroy_stream)(void *stream);
-    cuda_result (*create_event)(void **event, unsigned flags);
-    cuda_result (*destroy_event)(void *event);
-    cuda_result (*record_event)(void *event, void *stream);
-    cuda_result (*elapsed_time)(float *milliseconds, void *start, void *end);
-    cuda_result (*begin_capture)(void *stream, int mode);
-    cuda_result (*end_capture)(void *stream, void **graph);
-    cuda_result (*instantiate_graph)(void **executable, void *graph, unsigned long long flags);
-    cuda_result (*upload_graph)(void *executable, void *stream);
-    cuda_result (*launch_graph)(void *executable, void *stream);
-    cuda_result (*destroy_executable)(void *executable);
-    cuda_result (*destroy_graph)(void *graph);
+    cuda_result_t (*copy_to_host)(void *bytes, uint64_t address, size_t size);
+    cuda_result_t (*fill)(uint64_t address, unsigned char value, size_t size);
+    cuda_result_t (*create_stream)(void **stream, unsigned flags);
+    cuda_result_t (*destroy_stream)(void *stream);
+    cuda_result_t (*create_event)(void **event, unsigned flags);
+    cuda_result_t (*destroy_event)(void *event);
+    cuda_result_t (*record_event)(void *event, void *stream);
+    cuda_result_t (*elapsed_time)(float *milliseconds, void *start, void *end);
+    cuda_result_t (*begin_capture)(void *stream, int mode);
+    cuda_result_t (*end_capture)(void *stream, void **graph);
+    cuda_result_t (*instantiate_graph)(void **executable, void *graph, unsigned long long flags);
+    cuda_result_t (*upload_graph)(void *executable, void *stream);
+    cuda_result_t (*launch_graph)(void *executable, void *stream);
+    cuda_result_t (*destroy_executable)(void *executable);
+    cuda_result_t (*destroy_graph)(void *graph);
     void *start, *end; /* events */
-} workbench;
+} workbench_t;
 
-static const library_function workbench_functions[] = {
-    {"cuMemcpyDtoH_v2", offsetof(workbench, copy_to_host)},
-    {"cuMemsetD8_v2", offsetof(workbench, fill)},
-    {"cuStreamCreate", offsetof(workbench, create_stream)},
-    {"cuStreamDestroy_v2", offsetof(workbench, destroy_stream)},
-    {"cuEventCreate", offsetof(workbench, create_event)},
-    {"cuEventDestroy_v2", offsetof(workbench, destroy_event)},
-    {"cuEventRecord", offsetof(workbench, record_event)},
-    {"cuEventElapsedTime", offsetof(workbench, elapsed_time)},
-    {"cuStreamBeginCapture_v2", offsetof(workbench, begin_capture)},
-    {"cuStreamEndCapture", offsetof(workbench, end_capture)},
-    {"cuGraphInstantiateWithFlags", offsetof(workbench, instantiate_graph)},
-    {"cuGraphUpload", offsetof(workbench, upload_graph)},
-    {"cuGraphLaunch", offsetof(workbench, launch_graph)},
-    {"cuGraphExecDestroy", offsetof(workbench, destroy_executable)},
-    {"cuGraphDestroy", offsetof(workbench, destroy_graph)},
+static const library_function_t workbench_functions[] = {
+    {"cuMemcpyDtoH_v2", offsetof(workbench_t, copy_to_host)},
+    {"cuMemsetD8_v2", offsetof(workbench_t, fill)},
+    {"cuStreamCreate", offsetof(workbench_t, create_stream)},
+    {"cuStreamDestroy_v2", offsetof(workbench_t, destroy_stream)},
+    {"cuEventCreate", offsetof(workbench_t, create_event)},
+    {"cuEventDestroy_v2", offsetof(workbench_t, destroy_event)},
+    {"cuEventRecord", offsetof(workbench_t, record_event)},
+    {"cuEventElapsedTime", offsetof(workbench_t, elapsed_time)},
+    {"cuStreamBeginCapture_v2", offsetof(workbench_t, begin_capture)},
+    {"cuStreamEndCapture", offsetof(workbench_t, end_capture)},
+    {"cuGraphInstantiateWithFlags", offsetof(workbench_t, instantiate_graph)},
+    {"cuGraphUpload", offsetof(workbench_t, upload_graph)},
+    {"cuGraphLaunch", offsetof(workbench_t, launch_graph)},
+    {"cuGraphExecDestroy", offsetof(workbench_t, destroy_executable)},
+    {"cuGraphDestroy", offsetof(workbench_t, destroy_graph)},
     {0}};
 
-static const cuda_driver *driver_of(const machine *self) {
-    return &((const cuda_session *)self->session.state)->driver;
+static const cuda_driver_t *driver_of(const machine_t *self) {
+    return &((const cuda_session_t *)self->session.state)->driver;
 }
 
-const ptxsim_interface *machine_simulator(const machine *self) {
+const ptxsim_interface_t *machine_simulator(const machine_t *self) {
     return simulator_of(driver_of(self));
 }
 
 /* For SCOPED. If the context cannot be made current, the calls that need it say so. */
-static const cuda_session *enter(const machine *self) {
+static const cuda_session_t *enter(const machine_t *self) {
     return opscope_cuda_enter(self->session.state) == OPSCOPE_OK ? self->session.state : NULL;
 }
 
-static void leave(const cuda_session **entered) {
+static void leave(const cuda_session_t **entered) {
     if (*entered)
         opscope_cuda_leave(*entered);
 }
 
-static status check(const machine *self, cuda_result result, const char *action) {
+static status_t check(const machine_t *self, cuda_result_t result, const char *action) {
     return from_runtime(opscope_cuda_check(driver_of(self), result, action));
 }
 
 /* For the calls that a kernel's fault would fail. */
-static status check_kernel(const machine *self, cuda_result result) {
+static status_t check_kernel(const machine_t *self, cuda_result_t result) {
     return opscope_cuda_check(driver_of(self), result, "run it") ? machine_blame_kernel(self) : OK;
 }
 
-static bool runs(const device *subject, uint64_t features) {
+static bool runs(const device_t *subject, uint64_t features) {
     return features <= subject->features;
 }
 
-static status open_cuda(machine *self) {
-    workbench *bench;
+static status_t open_cuda(machine_t *self) {
+    workbench_t *bench;
     TRY(ALLOCATE(bench, 1));
     self->state = bench;
     const char *missing =
         opscope_find_functions(driver_of(self)->library, workbench_functions, bench);
     if (missing)
         return FAIL(UNAVAILABLE, "the CUDA driver lacks %s; upgrade it", missing);
-    SCOPED(leave) const cuda_session *entered = enter(self);
+    SCOPED(leave) const cuda_session_t *entered = enter(self);
     /* A blocking stream, so that it waits for copies and fills, which go on the default one. */
     TRY(check(self, bench->create_stream(&self->defaults.stream, 0), "create a stream"));
     TRY(check(self, bench->create_event(&bench->start, 0), "create an event"));
     return check(self, bench->create_event(&bench->end, 0), "create an event");
 }
 
-static void close_cuda(machine *self) {
-    AUTO_FREE workbench *bench = self->state;
-    SCOPED(leave) const cuda_session *entered = enter(self);
+static void close_cuda(machine_t *self) {
+    AUTO_FREE workbench_t *bench = self->state;
+    SCOPED(leave) const cuda_session_t *entered = enter(self);
     if (bench->start)
         bench->destroy_event(bench->start);
     if (bench->end)
@@ -107,16 +107,16 @@ static void close_cuda(machine *self) {
 }
 
 /* The simulator checks bounds to the byte and knows what is unset, which poison would only hide. */
-static status allocate_guarded(const void *content, memory_use use, guarded *out) {
-    const machine *self = out->owner;
-    const workbench *bench = self->state;
-    SCOPED(leave) const cuda_session *entered = enter(self);
+static status_t allocate_guarded(const void *content, memory_use_t use, guarded_t *out) {
+    const machine_t *self = out->owner;
+    const workbench_t *bench = self->state;
+    SCOPED(leave) const cuda_session_t *entered = enter(self);
     const size_t band = self->device.is_simulated ? 0 : BAND_BYTES, whole = out->size + 2 * band;
     uint64_t start;
     TRY(check(self, driver_of(self)->allocate(&start, whole), "allocate GPU memory"));
     out->bytes = (uint8_t *)(uintptr_t)(start + band);
     out->band_before = out->band_after = band;
-    cuda_result result = band ? bench->fill(start, POISON, whole) : 0;
+    cuda_result_t result = band ? bench->fill(start, POISON, whole) : 0;
     if (result == 0 && content)
         result = driver_of(self)->copy_to_device(start + band, content, out->size);
     else if (result == 0 && use != FOR_SCRATCH)
@@ -124,32 +124,32 @@ static status allocate_guarded(const void *content, memory_use use, guarded *out
     return check(self, result, "fill GPU memory");
 }
 
-static void release(const guarded *memory) {
-    SCOPED(leave) const cuda_session *entered = enter(memory->owner);
+static void release(const guarded_t *memory) {
+    SCOPED(leave) const cuda_session_t *entered = enter(memory->owner);
     driver_of(memory->owner)->free((uintptr_t)memory->bytes - memory->band_before);
 }
 
-static status read_memory(const machine *self, const void *address, size_t size, void *out) {
-    const workbench *bench = self->state;
-    SCOPED(leave) const cuda_session *entered = enter(self);
+static status_t read_memory(const machine_t *self, const void *address, size_t size, void *out) {
+    const workbench_t *bench = self->state;
+    SCOPED(leave) const cuda_session_t *entered = enter(self);
     return check(self, bench->copy_to_host(out, (uintptr_t)address, size), "read GPU memory");
 }
 
-static status call_whole(const machine *self, const opscope_op *op, const opscope_args *args) {
+static status_t call_whole(const machine_t *self, const opscope_op *op, const opscope_args *args) {
     TRY(machine_outcome(self, opscope_matmul(op, args)));
-    SCOPED(leave) const cuda_session *entered = enter(self);
+    SCOPED(leave) const cuda_session_t *entered = enter(self);
     return check_kernel(self, driver_of(self)->synchronize_stream(args->stream));
 }
 
 /* Two steps may share a kernel and one may be skipped, so launches are matched to steps in order.
  */
 typedef struct {
-    const step_observer *observer;
+    const step_observer_t *observer;
     const opscope_plan *plan;
     size_t step;
-} plan_cursor;
+} plan_cursor_t;
 
-static size_t find_step(plan_cursor *cursor, const char *kernel) {
+static size_t find_step(plan_cursor_t *cursor, const char *kernel) {
     while (cursor->step + 1 < cursor->plan->step_count &&
            strcmp(cursor->plan->steps[cursor->step]->entry, kernel) != 0)
         cursor->step++;
@@ -157,72 +157,72 @@ static size_t find_step(plan_cursor *cursor, const char *kernel) {
 }
 
 static bool ask_by_step(void *context, const char *kernel, uint64_t block) {
-    plan_cursor *cursor = context;
-    const step_observer *observer = cursor->observer;
+    plan_cursor_t *cursor = context;
+    const step_observer_t *observer = cursor->observer;
     return observer->wants_block(observer->context, find_step(cursor, kernel), block);
 }
 
-static void tell_by_step(void *context, const char *kernel, const ptxsim_counters *counters) {
-    plan_cursor *cursor = context;
+static void tell_by_step(void *context, const char *kernel, const ptxsim_counters_t *counters) {
+    plan_cursor_t *cursor = context;
     const size_t step = find_step(cursor, kernel);
     if (cursor->observer->finished)
         cursor->observer->finished(cursor->observer->context, step, counters);
     cursor->step++;
 }
 
-status cuda_observe_call(const machine *self, const opscope_op *op, const opscope_args *args,
-                         const step_observer *observer) {
-    const ptxsim_interface *simulator = machine_simulator(self);
+status_t cuda_observe_call(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                           const step_observer_t *observer) {
+    const ptxsim_interface_t *simulator = machine_simulator(self);
     if (!simulator)
         return FAIL(UNAVAILABLE, "only the simulator can watch a kernel's blocks");
-    plan_cursor cursor = {observer, op->plans[opscope_plan_for(op, args->m)], 0};
-    simulator->observe(&(ptxsim_observer){ask_by_step, tell_by_step, &cursor});
-    const status outcome = call_whole(self, op, args);
+    plan_cursor_t cursor = {observer, op->plans[opscope_plan_for(op, args->m)], 0};
+    simulator->observe(&(ptxsim_observer_t){ask_by_step, tell_by_step, &cursor});
+    const status_t outcome = call_whole(self, op, args);
     simulator->observe(NULL);
     return outcome;
 }
 
 typedef struct {
-    const tile_sample *sample;
+    const tile_sample_t *sample;
     const opscope_plan *plan;
     size_t m;
-} sampled_call;
+} sampled_call_t;
 
 static bool is_sampled(void *context, size_t step, uint64_t block) {
-    const sampled_call *call = context;
+    const sampled_call_t *call = context;
     return sample_needs(call->sample, call->plan->steps[step], call->m, block);
 }
 
-static status call(const machine *self, const opscope_op *op, const opscope_args *args,
-                   const tile_sample *sample) {
+static status_t call(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                     const tile_sample_t *sample) {
     if (!sample->width)
         return call_whole(self, op, args);
-    sampled_call sampled = {sample, op->plans[opscope_plan_for(op, args->m)], args->m};
-    return cuda_observe_call(self, op, args, &(step_observer){is_sampled, NULL, &sampled});
+    sampled_call_t sampled = {sample, op->plans[opscope_plan_for(op, args->m)], args->m};
+    return cuda_observe_call(self, op, args, &(step_observer_t){is_sampled, NULL, &sampled});
 }
 
 typedef struct {
-    const workbench *bench;
+    const workbench_t *bench;
     void *graph, *executable;
-} recording;
+} recording_t;
 
-static void recording_free(recording *calls) {
+static void recording_free(recording_t *calls) {
     if (calls->executable)
         calls->bench->destroy_executable(calls->executable);
     if (calls->graph)
         calls->bench->destroy_graph(calls->graph);
 }
 
-static status record_calls(const machine *self, opscope_op op, const opscope_args *args,
-                           const call_supply *supply, size_t calls, recording *out) {
-    const workbench *bench = out->bench;
+static status_t record_calls(const machine_t *self, opscope_op op, const opscope_args *args,
+                             const call_supply_t *supply, size_t calls, recording_t *out) {
+    const workbench_t *bench = out->bench;
     TRY(check(self, bench->begin_capture(args->stream, CAPTURE_THREAD_LOCAL), "begin a capture"));
-    status outcome = OK;
+    status_t outcome = OK;
     for (size_t i = 0; outcome == OK && i < calls; i++) {
         supply->next(supply->context, &op);
         outcome = machine_outcome(self, opscope_matmul(&op, args));
     }
-    const cuda_result ended = bench->end_capture(args->stream, &out->graph);
+    const cuda_result_t ended = bench->end_capture(args->stream, &out->graph);
     TRY(outcome);
     TRY(check(self, ended, "capture a graph"));
     TRY(check(self, bench->instantiate_graph(&out->executable, out->graph, 0), "build a graph"));
@@ -231,11 +231,11 @@ static status record_calls(const machine *self, opscope_op op, const opscope_arg
 
 /* A launch costs the host about as long as a small kernel runs, so the calls are replayed from a
  * graph. Each timing captures its own, which goes on to weights that the last did not warm. */
-static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
-                         const call_supply *supply, size_t calls, double *seconds) {
-    const workbench *bench = self->state;
-    SCOPED(leave) const cuda_session *entered = enter(self);
-    SCOPED(recording_free) recording recorded = {.bench = bench};
+static status_t time_calls(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                           const call_supply_t *supply, size_t calls, double *seconds) {
+    const workbench_t *bench = self->state;
+    SCOPED(leave) const cuda_session_t *entered = enter(self);
+    SCOPED(recording_free) recording_t recorded = {.bench = bench};
     TRY(record_calls(self, *op, args, supply, calls, &recorded));
     TRY(check_kernel(self, bench->record_event(bench->start, args->stream)));
     TRY(check_kernel(self, bench->launch_graph(recorded.executable, args->stream)));
@@ -247,22 +247,22 @@ static status time_calls(const machine *self, const opscope_op *op, const opscop
     return OK;
 }
 
-static const char *last_fault(const machine *self) {
-    const ptxsim_interface *simulator = machine_simulator(self);
+static const char *last_fault(const machine_t *self) {
+    const ptxsim_interface_t *simulator = machine_simulator(self);
     const char *fault = simulator ? simulator->last_fault() : NULL;
     return fault ? fault : "";
 }
 
-const platform cuda_platform = {.target = OPSCOPE_CUDA,
-                                .has_own_memory = true,
-                                .find_device = cuda_find_device,
-                                .find_simulator = cuda_find_simulator,
-                                .runs = runs,
-                                .open = open_cuda,
-                                .close = close_cuda,
-                                .allocate = allocate_guarded,
-                                .release = release,
-                                .read = read_memory,
-                                .call = call,
-                                .time = time_calls,
-                                .last_fault = last_fault};
+const platform_t cuda_platform = {.target = OPSCOPE_CUDA,
+                                  .has_own_memory = true,
+                                  .find_device = cuda_find_device,
+                                  .find_simulator = cuda_find_simulator,
+                                  .runs = runs,
+                                  .open = open_cuda,
+                                  .close = close_cuda,
+                                  .allocate = allocate_guarded,
+                                  .release = release,
+                                  .read = read_memory,
+                                  .call = call,
+                                  .time = time_calls,
+                                  .last_fault = last_fault};

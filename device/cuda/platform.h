@@ -6,17 +6,17 @@
 #include "ptxsim/ptxsim.h"
 
 /* NULL for a GPU. */
-const ptxsim_interface *machine_simulator(const machine *self);
+const ptxsim_interface_t *machine_simulator(const machine_t *self);
 
 /* Chooses blocks, and hears of launches, by the step's number in its plan. */
 typedef struct {
     bool (*wants_block)(void *context, size_t step, uint64_t block);
-    void (*finished)(void *context, size_t step, const ptxsim_counters *counters); /* or NULL */
+    void (*finished)(void *context, size_t step, const ptxsim_counters_t *counters); /* or NULL */
     void *context;
-} step_observer;
+} step_observer_t;
 
 /* Makes a call on the simulator under an observer. */
-status cuda_observe_call(const machine *self, const opscope_op *op, const opscope_args *args,
-                         const step_observer *observer);
+status_t cuda_observe_call(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                           const step_observer_t *observer);
 
 #endif

@@ -27,19 +27,19 @@ enum { ANY_MATRICES = OPSCOPE_VULKAN_F16_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES
 
 typedef struct {
     opscope_vulkan_context context; /* first, so that a pointer to it leads here */
-    vulkan_driver driver;
+    vulkan_driver_t driver;
     SETUP_FUNCTIONS(VULKAN_DECLARE)
     unsigned timestamp_bits;
-} connection;
+} connection_t;
 
-static void connection_close(connection *self) {
+static void connection_close(connection_t *self) {
     if (self->context.device)
         self->vkDestroyDevice(self->context.device, NULL);
     if (self->context.instance)
         self->vkDestroyInstance(self->context.instance, NULL);
 }
 
-static status create_instance(connection *self) {
+static status_t create_instance(connection_t *self) {
     TRY(from_runtime(opscope_vulkan_load(NULL, &self->driver)));
     const PFN_vkGetInstanceProcAddr find = self->driver.vkGetInstanceProcAddr;
     const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
@@ -59,7 +59,7 @@ static status create_instance(connection *self) {
     return from_runtime(opscope_vulkan_use_instance(&self->driver, instance));
 }
 
-static status choose_physical_device(connection *self, size_t number) {
+static status_t choose_physical_device(connection_t *self, size_t number) {
     static const VkPhysicalDeviceType order[] = {
         VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
         VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER,
@@ -94,7 +94,7 @@ typedef struct {
     void *chain;
     uint32_t count;
     const char *names[MOST_EXTENSIONS];
-} extension_set;
+} extension_set_t;
 
 static const struct {
     uint64_t serves; /* these OPSCOPE_VULKAN_ bits */
@@ -103,24 +103,24 @@ static const struct {
     size_t offset;
 } extensions[] = {{OPSCOPE_VULKAN_SUBGROUPS, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME,
                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT,
-                   offsetof(extension_set, subgroups)},
+                   offsetof(extension_set_t, subgroups)},
                   {OPSCOPE_VULKAN_DOT, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME,
                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR,
-                   offsetof(extension_set, dot)},
+                   offsetof(extension_set_t, dot)},
                   {ANY_MATRICES, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME,
                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR,
-                   offsetof(extension_set, matrices)},
+                   offsetof(extension_set_t, matrices)},
                   {ANY_MATRICES, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME,
                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES_KHR,
-                   offsetof(extension_set, memory_model)},
+                   offsetof(extension_set_t, memory_model)},
                   {ANY_MATRICES, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME,
                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES_KHR,
-                   offsetof(extension_set, small_types)},
+                   offsetof(extension_set_t, small_types)},
                   {OPSCOPE_VULKAN_PUSH_DESCRIPTORS, VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME, 0, 0}};
 
 /* Chains the extensions behind some features, with everything switched off. */
-static void chain_extensions(uint64_t features, extension_set *out) {
-    *out = (extension_set){0};
+static void chain_extensions(uint64_t features, extension_set_t *out) {
+    *out = (extension_set_t){0};
     for (size_t i = 0; i < COUNT_OF(extensions); i++) {
         if (!(extensions[i].serves & features))
             continue;
@@ -132,7 +132,7 @@ static void chain_extensions(uint64_t features, extension_set *out) {
     }
 }
 
-static void ask_features(const connection *self, uint64_t features, extension_set *out) {
+static void ask_features(const connection_t *self, uint64_t features, extension_set_t *out) {
     chain_extensions(features, out);
     VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
                                      .pNext = out->chain};
@@ -141,7 +141,7 @@ static void ask_features(const connection *self, uint64_t features, extension_se
 
 /* Only what callers are told to enable, so that a kernel that needs more fails here first. A struct
  * that is not in the chain has no effect. */
-static void enable_features(uint64_t features, extension_set *out) {
+static void enable_features(uint64_t features, extension_set_t *out) {
     chain_extensions(features, out);
     out->subgroups.computeFullSubgroups = VK_TRUE;
     out->dot.shaderIntegerDotProduct = VK_TRUE;
@@ -153,7 +153,7 @@ static void enable_features(uint64_t features, extension_set *out) {
     out->small_types.shaderInt8 = (features & OPSCOPE_VULKAN_INT8_MATRICES) != 0;
 }
 
-static status find_features(const connection *self, uint64_t *features) {
+static status_t find_features(const connection_t *self, uint64_t *features) {
     VkPhysicalDevice physical = self->context.physical_device;
     uint32_t count = 0;
     AUTO_FREE VkExtensionProperties *listed = NULL;
@@ -168,7 +168,7 @@ static status find_features(const connection *self, uint64_t *features) {
         known |= extensions[i].serves;
         missing |= j == count ? extensions[i].serves : 0;
     }
-    extension_set has;
+    extension_set_t has;
     ask_features(self, known & ~missing, &has);
     if (!has.subgroups.computeFullSubgroups)
         missing |= OPSCOPE_VULKAN_SUBGROUPS;
@@ -183,11 +183,11 @@ static status find_features(const connection *self, uint64_t *features) {
     return OK;
 }
 
-status vulkan_find_device(size_t number, size_t threads, device *out) {
+status_t vulkan_find_device(size_t number, size_t threads, device_t *out) {
     (void)threads;
-    SCOPED(connection_close) connection self = {0};
+    SCOPED(connection_close) connection_t self = {0};
     uint64_t features;
-    vulkan_card card;
+    vulkan_card_t card;
     TRY(create_instance(&self));
     TRY(choose_physical_device(&self, number));
     TRY(find_features(&self, &features));
@@ -196,21 +196,21 @@ status vulkan_find_device(size_t number, size_t threads, device *out) {
     const bool is_software = card.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     /* Vulkan does not tell the cache's size, so a large one is assumed. Software is too slow for
      * memory to matter. */
-    *out = (device){.features = card.features,
-                    .cache_bytes = is_software ? 1 : (size_t)96 << 20,
-                    .shared_bytes = card.properties.limits.maxComputeSharedMemorySize,
-                    .number = number,
-                    .processors = is_software ? opscope_cpu_count() : 0,
-                    .driver_version = card.properties.driverVersion,
-                    .is_software = is_software,
-                    .patience_seconds = 60,
-                    .slowest_rate = is_software ? 1e7 : 1e9};
+    *out = (device_t){.features = card.features,
+                      .cache_bytes = is_software ? 1 : (size_t)96 << 20,
+                      .shared_bytes = card.properties.limits.maxComputeSharedMemorySize,
+                      .number = number,
+                      .processors = is_software ? opscope_cpu_count() : 0,
+                      .driver_version = card.properties.driverVersion,
+                      .is_software = is_software,
+                      .patience_seconds = 60,
+                      .slowest_rate = is_software ? 1e7 : 1e9};
     snprintf(out->name, sizeof out->name, "%.100s%s", card.properties.deviceName,
              is_software ? SOFTWARE_SUFFIX : "");
     return OK;
 }
 
-status vulkan_find_software(uint64_t features, device *out) {
+status_t vulkan_find_software(uint64_t features, device_t *out) {
     for (size_t number = 0; vulkan_find_device(number, 0, out) == OK; number++) {
         if (!out->is_software || !has_every_feature(out, features))
             continue;
@@ -233,7 +233,7 @@ static unsigned queue_rank(const VkQueueFamilyProperties *family) {
            (family->timestampValidBits > 0);
 }
 
-static status choose_queue_family(connection *self) {
+static status_t choose_queue_family(connection_t *self) {
     VkQueueFamilyProperties families[MOST_FAMILIES] = {0};
     uint32_t count = MOST_FAMILIES, best = 0;
     self->vkGetPhysicalDeviceQueueFamilyProperties(self->context.physical_device, &count, families);
@@ -247,9 +247,9 @@ static status choose_queue_family(connection *self) {
     return OK;
 }
 
-static status create_device(connection *self, uint64_t features) {
+static status_t create_device(connection_t *self, uint64_t features) {
     opscope_vulkan_context *context = &self->context;
-    extension_set enabled;
+    extension_set_t enabled;
     enable_features(features, &enabled);
     const VkDeviceQueueCreateInfo one_queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                                .queueFamilyIndex = (uint32_t)context->queue_family,
@@ -273,8 +273,8 @@ static status create_device(connection *self, uint64_t features) {
     return OK;
 }
 
-status vulkan_connect(machine *self) {
-    connection *link;
+status_t vulkan_connect(machine_t *self) {
+    connection_t *link;
     TRY(ALLOCATE(link, 1));
     self->context = link;
     TRY(create_instance(link));
@@ -283,11 +283,11 @@ status vulkan_connect(machine *self) {
     return create_device(link, self->device.features);
 }
 
-void vulkan_disconnect(machine *self) {
+void vulkan_disconnect(machine_t *self) {
     connection_close(self->context);
     free(self->context);
 }
 
-unsigned vulkan_timestamp_bits(const machine *self) {
-    return ((const connection *)self->context)->timestamp_bits;
+unsigned vulkan_timestamp_bits(const machine_t *self) {
+    return ((const connection_t *)self->context)->timestamp_bits;
 }

@@ -5,16 +5,16 @@
 #include "device/machine.h"
 
 /* Discrete GPUs come first, and software last. */
-status vulkan_find_device(size_t number, size_t threads, device *out);
+status_t vulkan_find_device(size_t number, size_t threads, device_t *out);
 /* The platform's find_emulator(). */
-status vulkan_find_software(uint64_t features, device *out);
+status_t vulkan_find_software(uint64_t features, device_t *out);
 
 /* Sets self->context to an opscope_vulkan_context, on a device that has the features of
  * self->device and no others. */
-status vulkan_connect(machine *self);
-void vulkan_disconnect(machine *self);
+status_t vulkan_connect(machine_t *self);
+void vulkan_disconnect(machine_t *self);
 
 /* The bits of a timestamp that count, on the context's queue; 0 if it has none. */
-unsigned vulkan_timestamp_bits(const machine *self);
+unsigned vulkan_timestamp_bits(const machine_t *self);
 
 #endif

@@ -9,24 +9,24 @@ enum { BAND_BYTES = (16 << 10) + 128 };
 typedef struct region {
     char *addresses;
     size_t size;
-    vulkan_memory memory;
+    vulkan_memory_t memory;
     struct region *next;
-} region;
+} region_t;
 
 /* What verifying and timing need, beyond what the runtime does. */
 typedef struct {
     VULKAN_DECLARE(vkCmdFillBuffer)
-    submitter queue;
-    region *regions;
-} workbench;
+    submitter_t queue;
+    region_t *regions;
+} workbench_t;
 
-static submitter *queue_of(const machine *self) {
-    return &((workbench *)self->state)->queue;
+static submitter_t *queue_of(const machine_t *self) {
+    return &((workbench_t *)self->state)->queue;
 }
 
-static status open_vulkan(machine *self) {
-    vulkan_session *session = self->session.state;
-    workbench *bench;
+static status_t open_vulkan(machine_t *self) {
+    vulkan_session_t *session = self->session.state;
+    workbench_t *bench;
     TRY(ALLOCATE(bench, 1));
     self->state = bench;
     session->overhang = BAND_BYTES;
@@ -38,44 +38,44 @@ static status open_vulkan(machine *self) {
     return OK;
 }
 
-static void close_vulkan(machine *self) {
+static void close_vulkan(machine_t *self) {
     submitter_close(queue_of(self));
     free(self->state);
 }
 
 /* The link to the region that holds an address, or to NULL. */
-static region **find_region(const machine *self, const void *address) {
-    region **link = &((workbench *)self->state)->regions;
+static region_t **find_region(const machine_t *self, const void *address) {
+    region_t **link = &((workbench_t *)self->state)->regions;
     while (*link && (uintptr_t)address - (uintptr_t)(*link)->addresses >= (*link)->size)
         link = &(*link)->next;
     return link;
 }
 
 /* All zeros for an address that no region holds. */
-static vulkan_memory memory_at(const machine *self, const void *address) {
-    const region *found = *find_region(self, address);
+static vulkan_memory_t memory_at(const machine_t *self, const void *address) {
+    const region_t *found = *find_region(self, address);
     if (!found)
-        return (vulkan_memory){0};
-    return (vulkan_memory){found->memory.buffer, found->memory.memory,
-                           (size_t)((const char *)address - found->addresses)};
+        return (vulkan_memory_t){0};
+    return (vulkan_memory_t){found->memory.buffer, found->memory.memory,
+                             (size_t)((const char *)address - found->addresses)};
 }
 
-static status fill(const machine *self, const vulkan_memory *memory) {
-    const vulkan_session *session = self->session.state;
-    const workbench *bench = self->state;
+static status_t fill(const machine_t *self, const vulkan_memory_t *memory) {
+    const vulkan_session_t *session = self->session.state;
+    const workbench_t *bench = self->state;
     TRY(from_runtime(opscope_vulkan_begin(session)));
     bench->vkCmdFillBuffer(session->commands, memory->buffer, 0, VK_WHOLE_SIZE,
                            POISON * 0x01010101u);
     return from_runtime(opscope_vulkan_finish(session));
 }
 
-static status allocate_guarded(const void *content, memory_use use, guarded *out) {
-    const machine *self = out->owner;
-    workbench *bench = self->state;
+static status_t allocate_guarded(const void *content, memory_use_t use, guarded_t *out) {
+    const machine_t *self = out->owner;
+    workbench_t *bench = self->state;
     const size_t whole = round_up(out->size, sizeof(uint32_t)) + 2 * (size_t)BAND_BYTES;
-    region *added;
+    region_t *added;
     TRY(ALLOCATE(added, 1));
-    *added = (region){.size = whole, .next = bench->regions};
+    *added = (region_t){.size = whole, .next = bench->regions};
     if (pages_reserve(whole, &added->addresses) != OK) {
         free(added);
         return SYSTEM_ERROR;
@@ -89,14 +89,14 @@ static status allocate_guarded(const void *content, memory_use use, guarded *out
         return OK;
     AUTO_FREE uint8_t *zeros = NULL;
     TRY(ALLOCATE(zeros, content ? 0 : out->size));
-    const vulkan_upload inside = {memory_at(self, out->bytes), content ? content : zeros, out->size,
-                                  NULL};
+    const vulkan_upload_t inside = {memory_at(self, out->bytes), content ? content : zeros,
+                                    out->size, NULL};
     return from_runtime(opscope_vulkan_write(self->session.state, &inside));
 }
 
-static void release(const guarded *memory) {
-    region **link = find_region(memory->owner, memory->bytes);
-    AUTO_FREE region *gone = *link;
+static void release(const guarded_t *memory) {
+    region_t **link = find_region(memory->owner, memory->bytes);
+    AUTO_FREE region_t *gone = *link;
     if (!gone)
         return;
     *link = gone->next;
@@ -104,20 +104,20 @@ static void release(const guarded *memory) {
     pages_release(gone->addresses, gone->size);
 }
 
-static status read_memory(const machine *self, const void *address, size_t size, void *out) {
-    const vulkan_memory from = memory_at(self, address);
+static status_t read_memory(const machine_t *self, const void *address, size_t size, void *out) {
+    const vulkan_memory_t from = memory_at(self, address);
     return from_runtime(opscope_vulkan_read(self->session.state, &from, out, size));
 }
 
-static opscope_buffer to_handle(const machine *self, opscope_buffer address) {
-    const vulkan_memory memory = memory_at(self, address.pointer);
+static opscope_buffer to_handle(const machine_t *self, opscope_buffer address) {
+    const vulkan_memory_t memory = memory_at(self, address.pointer);
     return (opscope_buffer){.handle = (uint64_t)memory.buffer,
                             .offset = memory.offset + address.offset};
 }
 
 /* Weights that no region holds were uploaded by the runtime. */
-static status record_call(const machine *self, opscope_op op, opscope_args args) {
-    const vulkan_memory weights = memory_at(self, op.weights);
+static status_t record_call(const machine_t *self, opscope_op op, opscope_args args) {
+    const vulkan_memory_t weights = memory_at(self, op.weights);
     if (weights.buffer)
         op.weights = &weights;
     args.x = to_handle(self, args.x);
@@ -127,20 +127,20 @@ static status record_call(const machine *self, opscope_op op, opscope_args args)
     return submitter_record(queue_of(self), &op, &args);
 }
 
-static status call(const machine *self, const opscope_op *op, const opscope_args *args,
-                   const tile_sample *sample) {
+static status_t call(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                     const tile_sample_t *sample) {
     (void)sample;
     TRY(submitter_begin(queue_of(self)));
     TRY(record_call(self, *op, *args));
     return submitter_finish(queue_of(self));
 }
 
-static status warm_up(const machine *self, opscope_op op, const opscope_args *args,
-                      const call_supply *supply) {
+static status_t warm_up(const machine_t *self, opscope_op op, const opscope_args *args,
+                        const call_supply_t *supply) {
     const size_t plan = opscope_plan_for(&op, args->m);
     bool is_warm = true;
     for (size_t i = 0; i < op.plans[plan]->step_count; i++) {
-        vulkan_pipeline *pipeline = opscope_vulkan_pipeline(&op, plan, i);
+        vulkan_pipeline_t *pipeline = opscope_vulkan_pipeline(&op, plan, i);
         is_warm = is_warm && pipeline->is_warm;
         pipeline->is_warm = true;
     }
@@ -151,8 +151,8 @@ static status warm_up(const machine *self, opscope_op op, const opscope_args *ar
 }
 
 /* Each call waits for the last, as a model's layers do. */
-static status time_calls(const machine *self, const opscope_op *op, const opscope_args *args,
-                         const call_supply *supply, size_t calls, double *seconds) {
+static status_t time_calls(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                           const call_supply_t *supply, size_t calls, double *seconds) {
     TRY(warm_up(self, *op, args, supply));
     opscope_op timed = *op;
     TRY(submitter_begin(queue_of(self)));
@@ -166,18 +166,18 @@ static status time_calls(const machine *self, const opscope_op *op, const opscop
     return OK;
 }
 
-const platform vulkan_platform = {.target = OPSCOPE_VULKAN,
-                                  .has_own_memory = true,
-                                  .may_be_absent = true,
-                                  .find_device = vulkan_find_device,
-                                  .find_emulator = vulkan_find_software,
-                                  .runs = has_every_feature,
-                                  .connect = vulkan_connect,
-                                  .disconnect = vulkan_disconnect,
-                                  .open = open_vulkan,
-                                  .close = close_vulkan,
-                                  .allocate = allocate_guarded,
-                                  .release = release,
-                                  .read = read_memory,
-                                  .call = call,
-                                  .time = time_calls};
+const platform_t vulkan_platform = {.target = OPSCOPE_VULKAN,
+                                    .has_own_memory = true,
+                                    .may_be_absent = true,
+                                    .find_device = vulkan_find_device,
+                                    .find_emulator = vulkan_find_software,
+                                    .runs = has_every_feature,
+                                    .connect = vulkan_connect,
+                                    .disconnect = vulkan_disconnect,
+                                    .open = open_vulkan,
+                                    .close = close_vulkan,
+                                    .allocate = allocate_guarded,
+                                    .release = release,
+                                    .read = read_memory,
+                                    .call = call,
+                                    .time = time_calls};

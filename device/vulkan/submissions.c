@@ -13,12 +13,12 @@ enum { MAX_DISPATCHES = 4096 }; /* in a submission; each may take a descriptor s
  */
 static const double submission_seconds = 0.05;
 
-static status check(VkResult result, const char *action) {
+static status_t check(VkResult result, const char *action) {
     return from_runtime(opscope_vulkan_check(result, action));
 }
 
-static void stamp(const submitter *self, uint32_t query) {
-    const vulkan_session *session = self->owner->session.state;
+static void stamp(const submitter_t *self, uint32_t query) {
+    const vulkan_session_t *session = self->owner->session.state;
     if (!self->timestamps)
         return;
     self->vkCmdResetQueryPool(session->commands, self->timestamps, query, 1);
@@ -26,8 +26,8 @@ static void stamp(const submitter *self, uint32_t query) {
                               self->timestamps, query);
 }
 
-static status read_stamps(const submitter *self, double *seconds) {
-    const vulkan_session *session = self->owner->session.state;
+static status_t read_stamps(const submitter_t *self, double *seconds) {
+    const vulkan_session_t *session = self->owner->session.state;
     uint64_t ticks[2];
     TRY(check(self->vkGetQueryPoolResults(session->device, self->timestamps, 0, 2, sizeof ticks,
                                           ticks, sizeof *ticks,
@@ -39,23 +39,23 @@ static status read_stamps(const submitter *self, double *seconds) {
     return OK;
 }
 
-static double seconds_per_work(const submitter *self, const vulkan_pipeline *pipeline) {
+static double seconds_per_work(const submitter_t *self, const vulkan_pipeline_t *pipeline) {
     return pipeline->seconds_per_work > 0 ? pipeline->seconds_per_work
                                           : 1 / self->owner->device.slowest_rate;
 }
 
 /* No pipeline took longer than the whole submission. If that ran over, any may be to blame. */
-static void learn_rates(const submitter *self, double seconds) {
+static void learn_rates(const submitter_t *self, double seconds) {
     const double overrun = seconds > submission_seconds ? seconds / self->predicted_seconds : 1;
     for (size_t i = 0; i < self->pipeline_count; i++) {
-        vulkan_pipeline *pipeline = self->pending[i].pipeline;
+        vulkan_pipeline_t *pipeline = self->pending[i].pipeline;
         pipeline->seconds_per_work =
             fmin(overrun * seconds_per_work(self, pipeline), seconds / self->pending[i].work);
     }
 }
 
-static status start_recording(submitter *self) {
-    const vulkan_session *session = self->owner->session.state;
+static status_t start_recording(submitter_t *self) {
+    const vulkan_session_t *session = self->owner->session.state;
     self->pipeline_count = self->dispatch_count = 0;
     self->predicted_seconds = 0;
     TRY(from_runtime(opscope_vulkan_begin(session)));
@@ -65,7 +65,7 @@ static status start_recording(submitter *self) {
 }
 
 /* Rates go by the host's clock, which can only overstate. With no timestamps, so do times. */
-status submitter_finish(submitter *self) {
+status_t submitter_finish(submitter_t *self) {
     stamp(self, 1);
     const double start = clock_seconds();
     if (opscope_vulkan_finish(self->owner->session.state) != OPSCOPE_OK)
@@ -78,13 +78,13 @@ status submitter_finish(submitter *self) {
     return OK;
 }
 
-static size_t tasks_that_fit(const vulkan_pacer *pacer, const vulkan_pipeline *pipeline,
+static size_t tasks_that_fit(const vulkan_pacer_t *pacer, const vulkan_pipeline_t *pipeline,
                              double task_work, size_t tasks) {
-    const double task_seconds = task_work * seconds_per_work((const submitter *)pacer, pipeline);
+    const double task_seconds = task_work * seconds_per_work((const submitter_t *)pacer, pipeline);
     return (size_t)fmax(fmin(submission_seconds / task_seconds, (double)tasks), 1);
 }
 
-static status make_room(submitter *self, double seconds) {
+static status_t make_room(submitter_t *self, double seconds) {
     const bool is_full = self->predicted_seconds + seconds > submission_seconds ||
                          self->dispatch_count == MAX_DISPATCHES ||
                          self->pipeline_count == MAX_PENDING_PIPELINES;
@@ -94,20 +94,20 @@ static status make_room(submitter *self, double seconds) {
     return start_recording(self);
 }
 
-static void add_pending(submitter *self, vulkan_pipeline *pipeline, double work) {
+static void add_pending(submitter_t *self, vulkan_pipeline_t *pipeline, double work) {
     size_t i = 0;
     while (i < self->pipeline_count && self->pending[i].pipeline != pipeline)
         i++;
     if (i == self->pipeline_count)
-        self->pending[self->pipeline_count++] = (pending_work){pipeline, 0};
+        self->pending[self->pipeline_count++] = (pending_work_t){pipeline, 0};
     self->pending[i].work += work;
     self->predicted_seconds += work * seconds_per_work(self, pipeline);
     self->dispatch_count++;
 }
 
-static opscope_status reserve(vulkan_pacer *pacer, vulkan_pipeline *pipeline, double task_work,
+static opscope_status reserve(vulkan_pacer_t *pacer, vulkan_pipeline_t *pipeline, double task_work,
                               size_t *tasks) {
-    submitter *self = (submitter *)pacer;
+    submitter_t *self = (submitter_t *)pacer;
     self->outcome = make_room(self, (double)*tasks * task_work * seconds_per_work(self, pipeline));
     if (self->outcome != OK)
         return OPSCOPE_SYSTEM_ERROR;
@@ -116,14 +116,14 @@ static opscope_status reserve(vulkan_pacer *pacer, vulkan_pipeline *pipeline, do
     return OPSCOPE_OK;
 }
 
-status submitter_begin(submitter *self) {
+status_t submitter_begin(submitter_t *self) {
     self->device_seconds = 0;
     self->outcome = OK;
     return start_recording(self);
 }
 
-status submitter_record(submitter *self, const opscope_op *op, const opscope_args *args) {
-    vulkan_session *session = op->session->state;
+status_t submitter_record(submitter_t *self, const opscope_op *op, const opscope_args *args) {
+    vulkan_session_t *session = op->session->state;
     session->pacer = &self->pacer;
     const opscope_status recorded = opscope_matmul(op, args);
     session->pacer = NULL;
@@ -133,9 +133,9 @@ status submitter_record(submitter *self, const opscope_op *op, const opscope_arg
                                            : from_runtime(recorded);
 }
 
-status submitter_open(const machine *owner, submitter *out) {
-    const vulkan_session *session = owner->session.state;
-    *out = (submitter){.pacer = {tasks_that_fit, reserve}, .owner = owner};
+status_t submitter_open(const machine_t *owner, submitter_t *out) {
+    const vulkan_session_t *session = owner->session.state;
+    *out = (submitter_t){.pacer = {tasks_that_fit, reserve}, .owner = owner};
 #define FIND(name) \
     out->name = (PFN_##name)session->driver.vkGetDeviceProcAddr(session->device, #name);
     SUBMISSION_FUNCTIONS(FIND)
@@ -157,8 +157,8 @@ status submitter_open(const machine *owner, submitter *out) {
                  "create a query pool");
 }
 
-void submitter_close(submitter *self) {
-    const vulkan_session *session = self->owner->session.state;
+void submitter_close(submitter_t *self) {
+    const vulkan_session_t *session = self->owner->session.state;
     self->vkDestroyQueryPool(session->device, self->timestamps, NULL);
     self->vkDestroyDescriptorPool(session->device, self->descriptors, NULL);
 }

@@ -19,33 +19,33 @@
 enum { MAX_PENDING_PIPELINES = 64 };
 
 typedef struct {
-    vulkan_pipeline *pipeline;
+    vulkan_pipeline_t *pipeline;
     double work;
-} pending_work;
+} pending_work_t;
 
 typedef struct {
-    vulkan_pacer pacer; /* first, so that a pointer to it leads here */
-    const machine *owner;
+    vulkan_pacer_t pacer; /* first, so that a pointer to it leads here */
+    const machine_t *owner;
     SUBMISSION_FUNCTIONS(VULKAN_DECLARE)
     VkDescriptorPool descriptors;
     VkQueryPool timestamps; /* if the queue has them */
     double device_seconds;  /* of the submissions since submitter_begin() */
-    status outcome;         /* of a submission in the middle of a call */
+    status_t outcome;       /* of a submission in the middle of a call */
 
     /* What is recorded and not yet submitted. */
-    pending_work pending[MAX_PENDING_PIPELINES];
+    pending_work_t pending[MAX_PENDING_PIPELINES];
     size_t pipeline_count, dispatch_count;
     double predicted_seconds;
-} submitter;
+} submitter_t;
 
 /* One that failed to open must still be closed. */
-status submitter_open(const machine *owner, submitter *out);
-void submitter_close(submitter *self);
+status_t submitter_open(const machine_t *owner, submitter_t *out);
+void submitter_close(submitter_t *self);
 
 /* Recording may submit what came before, even part of the same call. Finishing submits the rest,
  * and waits. `args` has handles, and `op` may belong to any session on the machine's device. */
-status submitter_begin(submitter *self);
-status submitter_record(submitter *self, const opscope_op *op, const opscope_args *args);
-status submitter_finish(submitter *self);
+status_t submitter_begin(submitter_t *self);
+status_t submitter_record(submitter_t *self, const opscope_op *op, const opscope_args *args);
+status_t submitter_finish(submitter_t *self);
 
 #endif

@@ -7,12 +7,12 @@
 
 #include "gen/cpu/kernel.h"
 
-double decode_cost(const kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
+double decode_cost(const kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
     const bool converts_as_it_loads = axes->exponent_bits == 5 && !has_signed_dots(subject->cpu);
     if (is_dense(axes))
         return 1 + axes->sparse + (axes->bits == 16 && !converts_as_it_loads);
-    const panel_layout *layout = &subject->layout;
+    const panel_layout_t *layout = &subject->layout;
     const double planes = axes->bits == 8 ? 1 : 2 * __builtin_popcount(axes->bits);
     const double lookups =
         subject->permutes_table ? 4 * (double)layout->table_lines
@@ -26,7 +26,7 @@ double decode_cost(const kernel *subject) {
            subject->winograd;
 }
 
-static double product_cost(const kernel *subject) {
+static double product_cost(const kernel_t *subject) {
     const double pick = subject->shape.encoding.sparse;
     if (subject->operands == FLOAT_OPERANDS)
         return 1 + pick;
@@ -37,7 +37,7 @@ static double product_cost(const kernel *subject) {
 }
 
 /* A batch's rows, with those that fill out its last tile. */
-static double padded_rows(const kernel *subject, size_t batch) {
+static double padded_rows(const kernel_t *subject, size_t batch) {
     const size_t rest = batch % subject->tile_rows, short_rows = (subject->tile_rows + 1) / 2;
     return (double)(batch - rest +
                     (rest > short_rows ? subject->tile_rows
@@ -45,11 +45,11 @@ static double padded_rows(const kernel *subject, size_t batch) {
                                        : 0));
 }
 
-static double rows_per_pass(const kernel *subject, size_t batch) {
+static double rows_per_pass(const kernel_t *subject, size_t batch) {
     return padded_rows(subject, batch) / (double)divide_up(batch, subject->tile_rows);
 }
 
-static double instructions(const kernel *subject, size_t batch) {
+static double instructions(const kernel_t *subject, size_t batch) {
     const double rows = rows_per_pass(subject, batch);
     const double vectors = (double)subject->tile_vectors;
     const double registers = (double)operand_registers(subject);
@@ -67,8 +67,8 @@ static double instructions(const kernel *subject, size_t batch) {
 
 /* Other instructions have pipes of their own, so the first few that decode an operand are nearly
  * free, and loads only break ties. Totals in memory, and long unrolled segments, cause stalls. */
-static double multiplier_turns(const kernel *subject, size_t batch) {
-    const encoding *axes = &subject->shape.encoding;
+static double multiplier_turns(const kernel_t *subject, size_t batch) {
+    const encoding_t *axes = &subject->shape.encoding;
     const double quads = (double)subject->segment_cols / (axes->sparse ? 8 : 4);
     const double w_factors = (axes->group > 0) + (axes->offsets != OFFSETS_NONE);
     const double scalings = 1 + w_factors - (subject->deferred != NO_SCALE_DEFERRED);
@@ -86,13 +86,13 @@ static double multiplier_turns(const kernel *subject, size_t batch) {
            (subject->has_partial_sums ? 1 : 1.15);
 }
 
-static double arithmetic_cost(const kernel *subject, size_t batch) {
+static double arithmetic_cost(const kernel_t *subject, size_t batch) {
     const bool counts_multipliers = is_512_bit(subject->cpu) && subject->operands != FLOAT_OPERANDS;
     return (counts_multipliers ? multiplier_turns : instructions)(subject, batch);
 }
 
 /* Too few independent sums cannot hide an addition's latency, and vpdpbusd's is the longest. */
-static double stalls(const kernel *subject) {
+static double stalls(const kernel_t *subject) {
     const bool is_float = subject->operands == FLOAT_OPERANDS;
     const bool only_dots = !is_float && subject->operands != SPARSE_OPERANDS;
     const double enough = only_dots && subject->cpu->products == UNSIGNED_DOTS ? 10 : 8;
@@ -100,19 +100,19 @@ static double stalls(const kernel *subject) {
     return 1 + (is_float || has_dots(subject->cpu) ? 0.5 : 0.05) * fmax(lack, 0);
 }
 
-static double streams(const kernel *subject) {
+static double streams(const kernel_t *subject) {
     return (double)(subject->tile_vectors * subject->cpu->lanes) / (double)PANEL_ROWS;
 }
 
 /* Four streams read memory about as fast as it goes, or two of whole lines. A float decoder has the
  * registers for two. */
-static double streaming_cost(const kernel *subject) {
+static double streaming_cost(const kernel_t *subject) {
     const double best = decodes_floats(subject) || is_512_bit(subject->cpu) ? 2 : 4;
     return 4 + 0.3 * fabs(log2(streams(subject) / best));
 }
 
 /* Products that are formed for each one that is wanted. */
-static double padding(const kernel *subject, size_t batch) {
+static double padding(const kernel_t *subject, size_t batch) {
     const size_t n = subject->column_tasks * subject->tile_vectors * subject->cpu->lanes;
     const size_t blocks = subject->spans * subject->span_blocks;
     return padded_rows(subject, batch) / (double)batch * (double)n /
@@ -121,7 +121,7 @@ static double padding(const kernel *subject, size_t batch) {
 }
 
 /* A few passes must keep close behind memory, but wide vectors soon finish a short stage. */
-static double best_stage_kibibytes(const kernel *subject, size_t batch) {
+static double best_stage_kibibytes(const kernel_t *subject, size_t batch) {
     if (batch > 16)
         return 16;
     if (is_512_bit(subject->cpu))
@@ -130,7 +130,7 @@ static double best_stage_kibibytes(const kernel *subject, size_t batch) {
 }
 
 /* Breaks ties among the kernels of one tile. */
-static double preferences(const kernel *subject, size_t batch) {
+static double preferences(const kernel_t *subject, size_t batch) {
     const double task_rows = (double)min_size(subject->task_rows, batch);
     const double penalty = 0.02 * fabs(log2(task_rows / (double)min_size(batch, 64))) +
                            (batch % subject->tile_rows ? 0.02 / (double)batch : 0);
@@ -143,7 +143,7 @@ static double preferences(const kernel *subject, size_t batch) {
     return 1 + penalty + 0.01 * fabs(log2((double)subject->stage_kibibytes / best_stage));
 }
 
-double cpu_guess(const kernel *subject, size_t batch) {
+double cpu_guess(const kernel_t *subject, size_t batch) {
     const double cost = batch <= 2 ? streaming_cost(subject) + 0.1 * arithmetic_cost(subject, batch)
                                    : arithmetic_cost(subject, batch) * stalls(subject);
     return cost * padding(subject, batch) * preferences(subject, batch);

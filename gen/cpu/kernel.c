@@ -9,17 +9,17 @@ enum { LARGEST_RAISABLE = 64 };
 
 enum { WINOGRAD_COLS = 128 };
 
-size_t largest_value(const encoding *axes) {
+size_t largest_value(const encoding_t *axes) {
     if (axes->map == MAP_AFFINE)
         return zero_code(axes) ? (size_t)zero_code(axes) : ((size_t)1 << axes->bits) - 1;
     if (axes->map == MAP_TABLE)
         return 128;
-    const minifloat type = minifloat_of(axes);
+    const minifloat_t type = minifloat_of(axes);
     return (size_t)(type.largest / type.least);
 }
 
-static operand_class classify(const kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
+static operand_class_t classify(const kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
     if (subject->activations.kind != ACTIVATIONS_INT8 || !is_integer_valued(axes))
         return FLOAT_OPERANDS;
     if (axes->sparse)
@@ -34,15 +34,15 @@ static operand_class classify(const kernel *subject) {
 
 /* Sixteen entries are found as fast by byte shuffles if they have two bytes, and those get less in
  * the way of a tall tile's products. */
-static bool permutes_table(const kernel *out) {
-    const panel_layout *layout = &out->layout;
+static bool permutes_table(const kernel_t *out) {
+    const panel_layout_t *layout = &out->layout;
     const bool prefers_shuffles = layout->table_lines == 1 && layout->table_bytes > 1 &&
                                   (layout->table_bytes == 2 || out->tile_rows > 2);
     return is_512_bit(out->cpu) && out->operands == FLOAT_OPERANDS && layout->table &&
            !out->shape.encoding.row_tables && !prefers_shuffles;
 }
 
-static void choose_operands(kernel *out) {
+static void choose_operands(kernel_t *out) {
     out->operands = classify(out);
     out->permutes_table = permutes_table(out);
     const bool is_whole = out->operands == WHOLE_OPERANDS, is_narrow = !has_dots(out->cpu);
@@ -54,22 +54,22 @@ static void choose_operands(kernel *out) {
                       (is_whole || out->operands == UNSIGNED_OPERANDS);
 }
 
-size_t operand_registers(const kernel *subject) {
+size_t operand_registers(const kernel_t *subject) {
     return subject->shape.encoding.sparse ? 2 : 1;
 }
 
 /* Larger codes would overflow a byte when added to X, and shorter segments gain too little. */
-static bool uses_winograd(const kernel *out) {
-    const encoding *axes = &out->shape.encoding;
+static bool uses_winograd(const kernel_t *out) {
+    const encoding_t *axes = &out->shape.encoding;
     return is_512_bit(out->cpu) && out->staged && out->operands == UNSIGNED_OPERANDS &&
            axes->ternary && axes->offsets == OFFSETS_NONE && out->segment_cols == WINOGRAD_COLS;
 }
 
 /* A segment divides both kinds of scale, and the last may overshoot the row, so that no loop has a
  * remainder. */
-static void divide_row(kernel *out, size_t segment_limit) {
-    const panel_layout *layout = &out->layout;
-    const encoding *axes = &out->shape.encoding;
+static void divide_row(kernel_t *out, size_t segment_limit) {
+    const panel_layout_t *layout = &out->layout;
+    const encoding_t *axes = &out->shape.encoding;
     out->span_blocks = 1;
     out->record_bytes = layout->block_cols * sizeof(float);
     if (out->operands != FLOAT_OPERANDS) {
@@ -88,14 +88,14 @@ static void divide_row(kernel *out, size_t segment_limit) {
 }
 
 /* What one span of a tile takes in the first-level cache, roughly. */
-static size_t span_bytes(const kernel *subject) {
-    const panel_layout *layout = &subject->layout;
+static size_t span_bytes(const kernel_t *subject) {
+    const panel_layout_t *layout = &subject->layout;
     const size_t lanes = subject->tile_vectors * subject->cpu->lanes;
     if (!subject->staged)
         return subject->span_blocks * layout->block_bytes * divide_up(lanes, PANEL_ROWS);
     size_t vectors = subject->span_blocks * layout->block_codes * operand_registers(subject);
     if (subject->operands != FLOAT_OPERANDS) {
-        const encoding *axes = &subject->shape.encoding;
+        const encoding_t *axes = &subject->shape.encoding;
         const size_t segments = subject->span_blocks * layout->block_cols / subject->segment_cols;
         vectors = vectors / 4 + (axes->offsets ? 2 : axes->group > 0) * segments;
     }
@@ -103,15 +103,15 @@ static size_t span_bytes(const kernel *subject) {
 }
 
 /* Two sums for each product, its operands, X and a temporary. */
-static bool fits_partial_sums(const kernel *out) {
+static bool fits_partial_sums(const kernel_t *out) {
     const size_t sums = out->tile_rows * out->tile_vectors;
     return out->operands != FLOAT_OPERANDS && is_512_bit(out->cpu) &&
            2 * sums + out->tile_vectors * operand_registers(out) + 2 <= out->cpu->registers;
 }
 
 /* Few sums are cheaper to scale than a span's weights, and leave registers for a second set. */
-static bool scales_sums(const kernel *out) {
-    const encoding *axes = &out->shape.encoding;
+static bool scales_sums(const kernel_t *out) {
+    const encoding_t *axes = &out->shape.encoding;
     const bool has_span_scales =
         axes->group && axes->group % out->layout.block_cols == 0 && axes->offsets != OFFSETS_FLOAT;
     return out->operands == FLOAT_OPERANDS && is_512_bit(out->cpu) && has_span_scales &&
@@ -120,8 +120,8 @@ static bool scales_sums(const kernel *out) {
 
 /* X's scale is the better to defer, since W's offsets come before it. Winograd's loop gives it a
  * sign of its own in each segment. */
-static deferred_scale scale_to_defer(const kernel *out) {
-    const encoding *axes = &out->shape.encoding;
+static deferred_scale_t scale_to_defer(const kernel_t *out) {
+    const encoding_t *axes = &out->shape.encoding;
     const size_t span_cols = out->span_blocks * out->layout.block_cols;
     const size_t x_cols = out->activations.block;
     if (x_cols != out->segment_cols && x_cols % span_cols == 0 && !out->winograd)
@@ -133,7 +133,7 @@ static deferred_scale scale_to_defer(const kernel *out) {
 }
 
 /* A run is as much of a stage as the deferred scale covers. */
-static void divide_stage(kernel *out) {
+static void divide_stage(kernel_t *out) {
     out->deferred = out->has_partial_sums ? scale_to_defer(out) : NO_SCALE_DEFERRED;
     const size_t cols = out->deferred == X_SCALE_DEFERRED   ? out->activations.block
                         : out->deferred == W_SCALE_DEFERRED ? out->shape.encoding.group
@@ -150,24 +150,24 @@ static void divide_stage(kernel *out) {
  * rows at a time. It is dense, so decoding it again for each costs little. */
 enum { LONGEST_THIN_ROW = 128 };
 
-size_t kernels_of(const problem *subject, const candidate *point, kernel out[MOST_PARTS]) {
-    problem_part parts[MOST_PARTS];
+size_t kernels_of(const problem_t *subject, const candidate_t *point, kernel_t out[MOST_PARTS]) {
+    problem_part_t parts[MOST_PARTS];
     const size_t count = problem_parts(subject, parts);
     const unsigned *parameters = point->parameters;
     for (size_t i = 0; i < count; i++) {
-        kernel *each = &out[i];
-        *each = (kernel){.shape = parts[i].shape,
-                         .layout = panel_layout_of(&parts[i].shape),
-                         .activations = parts[i].activations,
-                         .input_type = parts[i].x_type,
-                         .output_type = parts[i].output_type,
-                         .arch = subject->arch,
-                         .cpu = subject->arch->cpu,
-                         .tile_rows = parameters[TILE_ROWS],
-                         .task_rows = round_up(parameters[TASK_ROWS], parameters[TILE_ROWS]),
-                         .stage_kibibytes = parameters[STAGE_KIBIBYTES],
-                         .prefetch_bytes = parameters[PREFETCH_BYTES],
-                         .staged = parameters[STAGED]};
+        kernel_t *each = &out[i];
+        *each = (kernel_t){.shape = parts[i].shape,
+                           .layout = panel_layout_of(&parts[i].shape),
+                           .activations = parts[i].activations,
+                           .input_type = parts[i].x_type,
+                           .output_type = parts[i].output_type,
+                           .arch = subject->arch,
+                           .cpu = subject->arch->cpu,
+                           .tile_rows = parameters[TILE_ROWS],
+                           .task_rows = round_up(parameters[TASK_ROWS], parameters[TILE_ROWS]),
+                           .stage_kibibytes = parameters[STAGE_KIBIBYTES],
+                           .prefetch_bytes = parameters[PREFETCH_BYTES],
+                           .staged = parameters[STAGED]};
         if (i > 0 && each->shape.cols <= LONGEST_THIN_ROW) {
             each->task_rows = each->tile_rows;
             each->staged = false;

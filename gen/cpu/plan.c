@@ -5,22 +5,22 @@
 /* Preparing a value costs about as much as this many multiply-adds. */
 enum { PREPARE_WORK = 16 };
 
-static opscope_slice take_workspace(plan_outline *plan, size_t row_bytes, size_t stride) {
+static opscope_slice take_workspace(plan_outline_t *plan, size_t row_bytes, size_t stride) {
     return outline_workspace(plan, round_up(row_bytes, LINE_BYTES), stride);
 }
 
-static void add_step(plan_outline *plan, size_t unit, const digest *name, bool prepares,
+static void add_step(plan_outline_t *plan, size_t unit, const digest_t *name, bool prepares,
                      opscope_step step) {
-    short_name symbol = {0};
+    short_name_t symbol = {0};
     name_append(&symbol, prepares ? PREPARE_SYMBOL : MULTIPLY_SYMBOL, name->hex);
     outline_add_step(plan, step, unit, symbol.text);
 }
 
-static status emit(const problem *subject, const candidate *point, const template_set *templates,
-                   draft *out) {
-    kernel kernels[MOST_PARTS];
-    *out = (draft){.unit_count = kernels_of(subject, point, kernels)};
-    plan_outline *plan = &out->outline;
+static status_t emit(const problem_t *subject, const candidate_t *point,
+                     const template_set_t *templates, draft_t *out) {
+    kernel_t kernels[MOST_PARTS];
+    *out = (draft_t){.unit_count = kernels_of(subject, point, kernels)};
+    plan_outline_t *plan = &out->outline;
     plan->row_multiple = kernels[0].tile_rows;
     plan->io_type = subject->io_type;
     plan->spared_features = subject->arch->cpu->family->feature;
@@ -28,10 +28,10 @@ static status emit(const problem *subject, const candidate *point, const templat
     opscope_slice earlier = {0};
     size_t weights_offset = 0;
     for (size_t i = 0; i < out->unit_count; i++) {
-        const kernel *each = &kernels[i];
+        const kernel_t *each = &kernels[i];
         const size_t rows = each->shape.rows, cols = each->shape.cols;
         TRY(kernel_source(each, templates, &out->sources[i], &out->names[i]));
-        const part_feed feed = feed_part(subject, i, earlier);
+        const part_feed_t feed = feed_part(subject, i, earlier);
         const opscope_slice records = take_workspace(plan, each->spans * each->record_bytes, 0);
         add_step(plan, i, &out->names[i], true,
                  (opscope_step){.weights_offset = weights_offset,
@@ -60,9 +60,9 @@ static status emit(const problem *subject, const candidate *point, const templat
 
 /* A plan for few rows decodes the weights again for each further few, so the next plan soon
  * overtakes it. Past its reach, a batch would take longer than a larger one. */
-const generator cpu_generator = {.architectures = cpu_architectures,
-                                 .space = cpu_space,
-                                 .untuned = cpu_untuned,
-                                 .emit = emit,
-                                 .reach = 1.5,
-                                 .fallback = cpu_fallback};
+const generator_t cpu_generator = {.architectures = cpu_architectures,
+                                   .space = cpu_space,
+                                   .untuned = cpu_untuned,
+                                   .emit = emit,
+                                   .reach = 1.5,
+                                   .fallback = cpu_fallback};

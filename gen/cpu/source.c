@@ -2,8 +2,8 @@
 #include "gen/cpu/kernel.h"
 #include "weights/formats/minifloat.h"
 
-static void define_format(const kernel *subject, buffer *out) {
-    const encoding *axes = &subject->shape.encoding;
+static void define_format(const kernel_t *subject, buffer_t *out) {
+    const encoding_t *axes = &subject->shape.encoding;
     buffer_printf(out, "\n/* The weights. */\n");
     define_number(out, "ROWS", subject->shape.rows);
     define_number(out, "COLS", subject->shape.cols);
@@ -32,7 +32,7 @@ static void define_format(const kernel *subject, buffer *out) {
     }
 }
 
-static void define_layout(const panel_layout *layout, buffer *out) {
+static void define_layout(const panel_layout_t *layout, buffer_t *out) {
     buffer_printf(out, "\n/* Their layout. */\n");
     define_number(out, "PANELS", layout->panels);
     define_number(out, "BLOCKS", layout->blocks);
@@ -50,7 +50,7 @@ static void define_layout(const panel_layout *layout, buffer *out) {
     define_number(out, "CODES_AT", layout->codes_at);
 }
 
-static void define_activations(const kernel *subject, buffer *out) {
+static void define_activations(const kernel_t *subject, buffer_t *out) {
     static const char *const types[] = {
         [OPSCOPE_F32] = "F32", [OPSCOPE_F16] = "F16", [OPSCOPE_BF16] = "BF16"};
     buffer_printf(out, "\n/* X and Y. */\n#define INPUT_TYPE %s\n#define OUTPUT_TYPE %s\n",
@@ -59,7 +59,7 @@ static void define_activations(const kernel *subject, buffer *out) {
     define_number(out, "RECORD_BYTES", subject->record_bytes);
 }
 
-static void define_tile(const kernel *subject, buffer *out) {
+static void define_tile(const kernel_t *subject, buffer_t *out) {
     buffer_printf(out, "\n/* The instruction set, and the tile. */\n");
     define_number(out, "LANES", subject->cpu->lanes);
     define_number(out, "WIDE_SUMS", has_dots(subject->cpu));
@@ -90,8 +90,8 @@ static void define_tile(const kernel *subject, buffer *out) {
     define_number(out, "PREFETCH_BYTES", is_paced ? 0 : subject->prefetch_bytes);
 }
 
-static const char *value_map_template(const kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
+static const char *value_map_template(const kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
     if (subject->permutes_table)
         return "c/values/permuted.h";
     if (subject->layout.table)
@@ -102,7 +102,7 @@ static const char *value_map_template(const kernel *subject) {
     return is_dense(axes) ? "c/values/dense.h" : "c/values/minifloat.h";
 }
 
-static const char *inner_loop_template(const kernel *subject) {
+static const char *inner_loop_template(const kernel_t *subject) {
     if (subject->operands == FLOAT_OPERANDS)
         return "c/loops/float.h";
     if (subject->pairs_rows)
@@ -112,7 +112,8 @@ static const char *inner_loop_template(const kernel *subject) {
     return has_dots(subject->cpu) ? "c/loops/wide.h" : "c/loops/integer.h";
 }
 
-static void append_templates(const kernel *subject, const template_set *templates, buffer *out) {
+static void append_templates(const kernel_t *subject, const template_set_t *templates,
+                             buffer_t *out) {
     static const char *const operands[] = {[UNSIGNED_OPERANDS] = "c/operands/unsigned.h",
                                            [WHOLE_OPERANDS] = "c/operands/whole.h",
                                            [SPARSE_OPERANDS] = "c/operands/sparse.h"};
@@ -138,9 +139,9 @@ static void append_templates(const kernel *subject, const template_set *template
             template_append(templates, names[i], out);
 }
 
-status kernel_source(const kernel *subject, const template_set *templates, buffer *out,
-                     digest *name) {
-    SCOPED(buffer_free) buffer body = {0};
+status_t kernel_source(const kernel_t *subject, const template_set_t *templates, buffer_t *out,
+                       digest_t *name) {
+    SCOPED(buffer_free) buffer_t body = {0};
     define_format(subject, &body);
     define_layout(&subject->layout, &body);
     define_activations(subject, &body);

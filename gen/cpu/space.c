@@ -6,7 +6,7 @@
 
 #include "gen/cpu/kernel.h"
 
-static const axis axes[PARAMETER_COUNT] = {
+static const axis_t axes[PARAMETER_COUNT] = {
     [TILE_ROWS] = AXIS(1, 2, 3, 4, 5, 6, 8),
     [TILE_VECTORS] = AXIS(1, 2, 3, 4, 6, 8),
     [TASK_ROWS] = AXIS(16, 32, 64, 128, 256),
@@ -21,7 +21,7 @@ static const axis axes[PARAMETER_COUNT] = {
 enum { MOST_TOTALS_BYTES = 24 * 1024 };
 
 /* Sums; an operand for each strip, unless it is used only once; X; and a product or a constant. */
-static size_t registers_needed(const kernel *subject) {
+static size_t registers_needed(const kernel_t *subject) {
     const size_t rows = subject->tile_rows, sums = rows * subject->tile_vectors;
     if (subject->pairs_rows) /* strips take turns, each with two operands to shuffle */
         return sums + (subject->staged ? 2 : 5) + rows / 2;
@@ -33,7 +33,7 @@ static size_t registers_needed(const kernel *subject) {
     return sums + operands + 1 + subject->flips + 1;
 }
 
-static bool tile_fits(const kernel *subject, size_t batch) {
+static bool tile_fits(const kernel_t *subject, size_t batch) {
     const size_t panel_vectors = PANEL_ROWS / subject->cpu->lanes, vectors = subject->tile_vectors;
     const size_t sums = subject->tile_rows * vectors;
     return (vectors % panel_vectors == 0 || panel_vectors % vectors == 0) &&
@@ -46,7 +46,7 @@ static bool tile_fits(const kernel *subject, size_t batch) {
  * decoders' instructions. This many take about a second. */
 enum { MAX_UNROLLED_DECODING = 800 };
 
-static bool has_overlong_segments(const kernel *tile) {
+static bool has_overlong_segments(const kernel_t *tile) {
     if (tile->segment_cols <= axes[SEGMENT_LIMIT].values[0])
         return false;
     if (is_512_bit(tile->cpu) && !tile->has_partial_sums) /* a smaller tile is faster */
@@ -58,7 +58,7 @@ static bool has_overlong_segments(const kernel *tile) {
 
 /* Each strip holds four decoded vectors. The widest tiles of AVX-512 would spill most of them,
  * which is slow both to compile and to run. */
-static bool spills_decoded_floats(const kernel *tile) {
+static bool spills_decoded_floats(const kernel_t *tile) {
     if (!is_512_bit(tile->cpu) || tile->staged || !decodes_floats(tile))
         return false;
     const size_t vectors = tile->tile_vectors, sums = tile->tile_rows * vectors;
@@ -68,7 +68,7 @@ static bool spills_decoded_floats(const kernel *tile) {
 }
 
 /* Whether another point of the space gives the same kernel, or one that cannot be worse. */
-static bool is_redundant(const kernel *subject, const unsigned *parameters, size_t batch) {
+static bool is_redundant(const kernel_t *subject, const unsigned *parameters, size_t batch) {
     const size_t task_rows = parameters[TASK_ROWS], least_task_rows = axes[TASK_ROWS].values[0];
     const size_t limit = parameters[SEGMENT_LIMIT];
     if (subject->tile_vectors != parameters[TILE_VECTORS] ||
@@ -86,8 +86,8 @@ static bool is_redundant(const kernel *subject, const unsigned *parameters, size
     return subject->prefetch_bytes != NEXT_STAGE || (stage == 4 && batch > 16);
 }
 
-static short_name name_of(const kernel *first, const unsigned *parameters) {
-    short_name name = {0};
+static short_name_t name_of(const kernel_t *first, const unsigned *parameters) {
+    short_name_t name = {0};
     name_append(&name, "%ux%u-m%u", parameters[TILE_ROWS],
                 parameters[TILE_VECTORS] * first->cpu->lanes, parameters[TASK_ROWS]);
     const bool is_paced = parameters[PREFETCH_BYTES] == NEXT_STAGE;
@@ -101,11 +101,11 @@ static short_name name_of(const kernel *first, const unsigned *parameters) {
     return name;
 }
 
-status cpu_space(const problem *subject, size_t batch, search_space *out) {
-    *out = (search_space){0};
-    candidate point;
+status_t cpu_space(const problem_t *subject, size_t batch, search_space_t *out) {
+    *out = (search_space_t){0};
+    candidate_t point;
     for (unsigned number = 0; grid_point(axes, PARAMETER_COUNT, number, &point); number++) {
-        kernel kernels[MOST_PARTS];
+        kernel_t kernels[MOST_PARTS];
         kernels_of(subject, &point, kernels);
         if (!tile_fits(&kernels[0], batch) || has_overlong_segments(&kernels[0]) ||
             spills_decoded_floats(&kernels[0]) ||
@@ -120,18 +120,18 @@ status cpu_space(const problem *subject, size_t batch, search_space *out) {
     return OK;
 }
 
-candidate cpu_untuned(const problem *subject) {
-    return (candidate){.name = UNTUNED_NAME,
-                       .cost = UNTUNED_COST,
-                       .parameters = {[TILE_ROWS] = 1,
-                                      [TILE_VECTORS] = PANEL_ROWS / subject->arch->cpu->lanes,
-                                      [TASK_ROWS] = 16,
-                                      [STAGE_KIBIBYTES] = 16,
-                                      [SEGMENT_LIMIT] = 32}};
+candidate_t cpu_untuned(const problem_t *subject) {
+    return (candidate_t){.name = UNTUNED_NAME,
+                         .cost = UNTUNED_COST,
+                         .parameters = {[TILE_ROWS] = 1,
+                                        [TILE_VECTORS] = PANEL_ROWS / subject->arch->cpu->lanes,
+                                        [TASK_ROWS] = 16,
+                                        [STAGE_KIBIBYTES] = 16,
+                                        [SEGMENT_LIMIT] = 32}};
 }
 
-candidate cpu_fallback(const problem *subject) {
-    candidate point = cpu_untuned(subject);
+candidate_t cpu_fallback(const problem_t *subject) {
+    candidate_t point = cpu_untuned(subject);
     snprintf(point.name, sizeof point.name, "fallback");
     point.parameters[TILE_ROWS] = 2;
     point.parameters[TILE_VECTORS] = 1;

@@ -10,13 +10,13 @@
         .name = "sm_" #number, .features = (number),                                      \
         .compiler_flags =                                                                 \
             (const char *const[]){"--gpu-architecture=sm_" #number, "--std=c++17", NULL}, \
-        .gpu = &(const gpu_traits) {                                                      \
+        .gpu = &(const gpu_traits_t) {                                                    \
             __VA_ARGS__                                                                   \
         }                                                                                 \
     }
 
 // clang-format off
-const architecture cuda_architectures[] = {
+const architecture_t cuda_architectures[] = {
     /*                card         SMs  threads  shared memory:        clock   DRAM     L2       multiply-adds:
                                                  a block    an SM                                f32  f16   int8  fp8 */
     ARCHITECTURE(120, "RTX 5090",  170, 1536,     99 * KIB, 100 * KIB, 2.41e9, 1.79e12, 4.48e12, 128,  256, 1024,  512),

@@ -4,20 +4,20 @@
 
 /* Two blocks of rows, the second nearly empty, and enough slabs for a ring of stages to wrap. The
  * last is ragged, yet X can be read in place whenever it can at the real shape. */
-problem cuda_miniature(const problem *subject, const candidate *point) {
-    cuda_kernel kernels[MOST_PARTS];
+problem_t cuda_miniature(const problem_t *subject, const candidate_t *point) {
+    cuda_kernel_t kernels[MOST_PARTS];
     const size_t count = cuda_kernels(subject, point, kernels);
     const unsigned *first = kernels[0].parameters;
     const size_t slabs = (size_t)(first[STAGES] + 1) * first[TEAMS] * min_size(first[SPLITS], 2);
     const bool is_product = subject->format.structure == LOW_RANK;
-    problem small = *subject;
+    problem_t small = *subject;
     small.rows = kernels[is_product ? count - 1 : 0].block_tiles * FRAGMENT_ROWS + 3;
     small.cols = slabs * kernels[0].layout.slab_cols + 40 + subject->cols % 8;
     small.format.inner = min_size(subject->format.inner, 67);
     return small;
 }
 
-bool cuda_gate(const architecture *arch, unsigned index, gate *out) {
+bool cuda_gate(const architecture_t *arch, unsigned index, gate_t *out) {
     static const struct {
         const char *format, *activations;
         opscope_type io_type;
@@ -29,30 +29,30 @@ bool cuda_gate(const architecture *arch, unsigned index, gate *out) {
                               [MMA_FP8] = {"fp8-e4m3", "fp8", OPSCOPE_F32}};
     if (index >= COUNT_OF(products))
         return false;
-    *out = (gate){.instruction = instruction_name((instruction)index),
-                  .is_applicable = has_instruction(arch, (instruction)index),
-                  .subject = {.rows = FRAGMENT_ROWS,
-                              .cols = 128,
-                              .io_type = products[index].io_type,
-                              .arch = arch},
-                  .point = {.name = "gate",
-                            .parameters = {[WARP_TILES] = 1,
-                                           [WARP_TOKENS] = 8,
-                                           [WARPS_DOWN] = 1,
-                                           [WARPS_ACROSS] = 1,
-                                           [TEAMS] = 1,
-                                           [STAGES] = 2,
-                                           [SPLITS] = 1}}};
+    *out = (gate_t){.instruction = instruction_name((instruction_t)index),
+                    .is_applicable = has_instruction(arch, (instruction_t)index),
+                    .subject = {.rows = FRAGMENT_ROWS,
+                                .cols = 128,
+                                .io_type = products[index].io_type,
+                                .arch = arch},
+                    .point = {.name = "gate",
+                              .parameters = {[WARP_TILES] = 1,
+                                             [WARP_TOKENS] = 8,
+                                             [WARPS_DOWN] = 1,
+                                             [WARPS_ACROSS] = 1,
+                                             [TEAMS] = 1,
+                                             [STAGES] = 2,
+                                             [SPLITS] = 1}}};
     return format_parse(products[index].format, &out->subject.format) == OK &&
            activations_parse(products[index].activations, &out->subject.activations) == OK;
 }
 
-arithmetic cuda_arithmetic(const problem *subject) {
-    const encoding *axes = &subject->format.base;
-    const instruction used = matrix_operands(axes, &subject->activations, subject->io_type,
-                                             subject->arch, subject->failed_gates)
-                                 .instruction;
-    arithmetic out = {.sum_bits = used == MMA_FP8 && has_native_fp8(subject->arch) ? 13 : 24};
+arithmetic_t cuda_arithmetic(const problem_t *subject) {
+    const encoding_t *axes = &subject->format.base;
+    const instruction_t used = matrix_operands(axes, &subject->activations, subject->io_type,
+                                               subject->arch, subject->failed_gates)
+                                   .instruction;
+    arithmetic_t out = {.sum_bits = used == MMA_FP8 && has_native_fp8(subject->arch) ? 13 : 24};
     if (is_fp8_product(axes, &subject->activations) && !has_instruction(subject->arch, MMA_FP8))
         out.remark = "fp8 x fp8 needs sm_89 or later, so both are decoded in software";
     else if (axes->sparse && axes->group % 32 && has_instruction(subject->arch, MMA_SPARSE_F16))

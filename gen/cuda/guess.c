@@ -11,12 +11,12 @@ static const double schedulers = 4, latency_cycles = 700, launch_seconds = 2.5e-
 /* What one warp does for one slab. */
 typedef struct {
     double instructions, matrix_cycles, wavefronts, registers;
-} slab_work;
+} slab_work_t;
 
 /* Instructions for the 8 codes that a lane has of 16 x 16. */
-static double decode_cost(const cuda_kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
-    const operand_set *types = &subject->operands;
+static double decode_cost(const cuda_kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
+    const operand_set_t *types = &subject->operands;
     const double planes = __builtin_popcount(axes->bits),
                  splitting = 12.0 * (types->weight_terms - 1);
     if (element_bytes(types->weight_type) == 1)
@@ -28,21 +28,21 @@ static double decode_cost(const cuda_kernel *subject) {
     return (axes->map == MAP_FLOAT || types->half_type == TYPE_BF16 ? 14 : 9) + 8 * (planes - 1);
 }
 
-static slab_work core_work(const cuda_kernel *subject) {
+static slab_work_t core_work(const cuda_kernel_t *subject) {
     const double tiles = (double)subject->block_tiles, tokens = (double)subject->block_tokens;
     const double steps = (double)subject->layout.quads / 2,
                  cols = (double)subject->layout.slab_cols;
     const double reads = steps * tokens * (subject->shape.encoding.sparse ? 8 * tiles : 2);
     const double products = 8 * tokens * 128 / subject->arch->gpu->float_lanes;
-    return (slab_work){.instructions = tiles * steps * (decode_cost(subject) + 8 + products) +
-                                       reads + tokens * cols / 8 + 20,
-                       .wavefronts = reads + tokens * cols / 32,
-                       .registers =
-                           tiles * ((double)subject->layout.words + 6 * tokens) + 4 * tokens + 32};
+    return (slab_work_t){
+        .instructions =
+            tiles * steps * (decode_cost(subject) + 8 + products) + reads + tokens * cols / 8 + 20,
+        .wavefronts = reads + tokens * cols / 32,
+        .registers = tiles * ((double)subject->layout.words + 6 * tokens) + 4 * tokens + 32};
 }
 
 /* How many times a slab's sums are scaled. */
-static double segments(const cuda_kernel *subject) {
+static double segments(const cuda_kernel_t *subject) {
     const size_t cols = subject->layout.slab_cols;
     const size_t segment = common_divisor(subject->layout.group_cols, subject->activations.block);
     if (segment)
@@ -57,13 +57,13 @@ typedef struct {
     double words, input_words; /* of a tile's codes, and of an octet of X, in each lane */
     double copies;
     bool is_lowered; /* fp8 that ptxas converts before each product */
-} slab_counts;
+} slab_counts_t;
 
-static slab_counts count_slab(const cuda_kernel *subject) {
-    const operand_set *types = &subject->operands;
+static slab_counts_t count_slab(const cuda_kernel_t *subject) {
+    const operand_set_t *types = &subject->operands;
     const size_t element = element_bytes(types->input_type),
                  team_threads = subject->block_threads / subject->parameters[TEAMS];
-    slab_counts out = {
+    slab_counts_t out = {
         .tiles = subject->parameters[WARP_TILES],
         .octets = (double)divide_up(subject->parameters[WARP_TOKENS], 8),
         .steps = (double)(subject->layout.quads * element) / 4,
@@ -77,7 +77,7 @@ static slab_counts count_slab(const cuda_kernel *subject) {
     return out;
 }
 
-static double matrix_instructions(const cuda_kernel *subject, const slab_counts *slab) {
+static double matrix_instructions(const cuda_kernel_t *subject, const slab_counts_t *slab) {
     const double to_scale =
         subject->activations.block || subject->operands.instruction == MMA_S8 ? 8 : 4;
     const double of_tile = (double)subject->layout.quads / 2 * decode_cost(subject) +
@@ -88,7 +88,7 @@ static double matrix_instructions(const cuda_kernel *subject, const slab_counts 
 
 /* A sweep's operands wait for as long as octets are still to meet them, and later sweeps' codes
  * too. */
-static double matrix_registers(const cuda_kernel *subject, const slab_counts *slab) {
+static double matrix_registers(const cuda_kernel_t *subject, const slab_counts_t *slab) {
     const double loads = slab->input_words / subject->operands.input_terms / 4;
     const double sweeps = slab->segments > 0 ? fmin(slab->segments, loads) : loads;
     const double operands =
@@ -99,10 +99,10 @@ static double matrix_registers(const cuda_kernel *subject, const slab_counts *sl
            slab->input_words / sweeps + 32;
 }
 
-static slab_work matrix_work(const cuda_kernel *subject) {
-    const slab_counts slab = count_slab(subject);
-    const gpu_traits *gpu = subject->arch->gpu;
-    const instruction used = subject->operands.instruction;
+static slab_work_t matrix_work(const cuda_kernel_t *subject) {
+    const slab_counts_t slab = count_slab(subject);
+    const gpu_traits_t *gpu = subject->arch->gpu;
+    const instruction_t used = subject->operands.instruction;
     const double cycles = used == MMA_S8    ? 4096.0 / gpu->int8_multiply_adds
                           : used == MMA_FP8 ? 4096.0 / gpu->fp8_multiply_adds
                                             : 2048.0 / gpu->half_multiply_adds;
@@ -111,15 +111,15 @@ static slab_work matrix_work(const cuda_kernel *subject) {
                                                         : 4;
     const double of_tile =
         slab.words + slab.segments + (double)subject->layout.quads * lookups_a_quad;
-    return (slab_work){.instructions = matrix_instructions(subject, &slab),
-                       .matrix_cycles = slab.products * cycles * schedulers,
-                       .wavefronts =
-                           slab.tiles * of_tile + slab.octets * slab.input_words + 4 * slab.copies,
-                       .registers = matrix_registers(subject, &slab)};
+    return (slab_work_t){.instructions = matrix_instructions(subject, &slab),
+                         .matrix_cycles = slab.products * cycles * schedulers,
+                         .wavefronts = slab.tiles * of_tile + slab.octets * slab.input_words +
+                                       4 * slab.copies,
+                         .registers = matrix_registers(subject, &slab)};
 }
 
-static double resident_blocks(const cuda_kernel *subject, double registers) {
-    const gpu_traits *gpu = subject->arch->gpu;
+static double resident_blocks(const cuda_kernel_t *subject, double registers) {
+    const gpu_traits_t *gpu = subject->arch->gpu;
     const size_t threads = subject->block_threads,
                  reserved = subject->arch->features >= 80 ? 1024 : 0;
     if ((size_t)registers > MOST_REGISTERS || subject->shared_bytes > gpu->block_shared_bytes)
@@ -139,10 +139,10 @@ static double slowest_and_a_little(const double *limits, size_t count) {
     return slowest + 0.15 * (sum - slowest);
 }
 
-double cuda_guess(const cuda_kernel *subject, size_t batch) {
-    const gpu_traits *gpu = subject->arch->gpu;
+double cuda_guess(const cuda_kernel_t *subject, size_t batch) {
+    const gpu_traits_t *gpu = subject->arch->gpu;
     const unsigned *parameters = subject->parameters;
-    const slab_work work = parameters[STAGES] ? matrix_work(subject) : core_work(subject);
+    const slab_work_t work = parameters[STAGES] ? matrix_work(subject) : core_work(subject);
     const double resident = resident_blocks(subject, work.registers);
     if (resident == 0)
         return INFINITY;

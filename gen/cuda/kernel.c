@@ -8,29 +8,29 @@
 
 enum { BANK_LINE_BYTES = 128 };
 
-size_t cuda_parts(const problem *subject, cuda_kernel out[MOST_PARTS]) {
-    problem_part parts[MOST_PARTS];
+size_t cuda_parts(const problem_t *subject, cuda_kernel_t out[MOST_PARTS]) {
+    problem_part_t parts[MOST_PARTS];
     const size_t count = problem_parts(subject, parts);
     for (size_t i = 0; i < count; i++)
-        out[i] = (cuda_kernel){.shape = parts[i].shape,
-                               .layout = fragment_layout_of(&parts[i].shape),
-                               .activations = parts[i].activations,
-                               .x_type = parts[i].x_type,
-                               .output_type = parts[i].output_type,
-                               .arch = subject->arch};
+        out[i] = (cuda_kernel_t){.shape = parts[i].shape,
+                                 .layout = fragment_layout_of(&parts[i].shape),
+                                 .activations = parts[i].activations,
+                                 .x_type = parts[i].x_type,
+                                 .output_type = parts[i].output_type,
+                                 .arch = subject->arch};
     return count;
 }
 
-bool is_paired(const cuda_kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
-    const operand_set *types = &subject->operands;
+bool is_paired(const cuda_kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
+    const operand_set_t *types = &subject->operands;
     return axes->map == MAP_TABLE && !axes->row_tables && axes->bits <= 4 &&
            types->instruction != CUDA_CORES && types->weight_terms <= 2 &&
            types->weight_terms + types->input_terms <= 4;
 }
 
-static size_t table_lines(const cuda_kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
+static size_t table_lines(const cuda_kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
     if (axes->map != MAP_TABLE || (axes->row_tables && axes->bits > 4))
         return 0;
     const size_t entries = (size_t)1 << axes->bits;
@@ -39,8 +39,8 @@ static size_t table_lines(const cuda_kernel *subject) {
     return is_paired(subject) ? entries * entries : entries;
 }
 
-static size_t stage_bytes(const cuda_kernel *subject) {
-    const operand_set *types = &subject->operands;
+static size_t stage_bytes(const cuda_kernel_t *subject) {
+    const operand_set_t *types = &subject->operands;
     const size_t cols = subject->layout.slab_cols;
     if (types->instruction == CUDA_CORES)
         return subject->block_tokens * cols * sizeof(float);
@@ -51,17 +51,17 @@ static size_t stage_bytes(const cuda_kernel *subject) {
                     BANK_LINE_BYTES);
 }
 
-static preparation preparation_of(const cuda_kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
+static preparation_t preparation_of(const cuda_kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
     if (subject->activations.kind != ACTIVATIONS_FLOAT || axes->gathered || axes->column_scaled ||
-        subject->operands.input_type != (operand_type)subject->x_type)
+        subject->operands.input_type != (operand_type_t)subject->x_type)
         return TRANSFORMS_X;
     return subject->operands.instruction == CUDA_CORES ? READS_X : REALIGNS_X;
 }
 
-void cuda_tile(cuda_kernel *subject, const unsigned parameters[PARAMETER_COUNT],
+void cuda_tile(cuda_kernel_t *subject, const unsigned parameters[PARAMETER_COUNT],
                unsigned failed_gates) {
-    const encoding *axes = &subject->shape.encoding;
+    const encoding_t *axes = &subject->shape.encoding;
     failed_gates |= parameters[WIDENS_FP8] << MMA_FP8;
     memcpy(subject->parameters, parameters, sizeof subject->parameters);
     subject->operands = parameters[STAGES]
@@ -82,7 +82,8 @@ void cuda_tile(cuda_kernel *subject, const unsigned parameters[PARAMETER_COUNT],
         sums * sizeof(float));
 }
 
-size_t cuda_kernels(const problem *subject, const candidate *point, cuda_kernel out[MOST_PARTS]) {
+size_t cuda_kernels(const problem_t *subject, const candidate_t *point,
+                    cuda_kernel_t out[MOST_PARTS]) {
     const size_t count = cuda_parts(subject, out);
     for (size_t i = 0; i < count; i++)
         cuda_tile(&out[i], point->parameters + i * PARAMETER_COUNT, subject->failed_gates);

@@ -5,7 +5,7 @@
 #include "gen/generator.h"
 
 /* As in templates/cuda/ptx.cuh. The first three are opscope_type's. */
-typedef enum { TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_S8, TYPE_E4M3, TYPE_E5M2 } operand_type;
+typedef enum { TYPE_F32, TYPE_F16, TYPE_BF16, TYPE_S8, TYPE_E4M3, TYPE_E5M2 } operand_type_t;
 
 /* Each matrix instruction has the gate of its number. */
 typedef enum {
@@ -16,35 +16,37 @@ typedef enum {
     MMA_S8,
     MMA_FP8,
     CUDA_CORES
-} instruction;
+} instruction_t;
 
 typedef struct {
-    instruction instruction;
-    operand_type weight_type, input_type;
-    operand_type half_type;             /* what small codes are decoded in */
+    instruction_t instruction;
+    operand_type_t weight_type, input_type;
+    operand_type_t half_type;           /* what small codes are decoded in */
     unsigned weight_terms, input_terms; /* a wide value goes in as a sum of this many */
-} operand_set;
+} operand_set_t;
 
-operand_set core_operands(const encoding *axes, const activations *rounding, opscope_type x_type);
+operand_set_t core_operands(const encoding_t *axes, const activations_t *rounding,
+                            opscope_type x_type);
 
 /* CUDA_CORES if no instruction fits, or none that the architecture has and no gate has barred. */
-operand_set matrix_operands(const encoding *axes, const activations *rounding, opscope_type x_type,
-                            const architecture *arch, unsigned failed_gates);
+operand_set_t matrix_operands(const encoding_t *axes, const activations_t *rounding,
+                              opscope_type x_type, const architecture_t *arch,
+                              unsigned failed_gates);
 
-bool has_instruction(const architecture *arch, instruction which);
+bool has_instruction(const architecture_t *arch, instruction_t which);
 
 /* Elsewhere ptxas makes f16 instructions of the fp8 one. */
-static inline bool has_native_fp8(const architecture *arch) {
+static inline bool has_native_fp8(const architecture_t *arch) {
     return arch->features == 89 || arch->features == 120;
 }
 
 /* Whether both sides are fp8, and so could use that instruction. */
-bool is_fp8_product(const encoding *axes, const activations *rounding);
+bool is_fp8_product(const encoding_t *axes, const activations_t *rounding);
 
-const char *instruction_name(instruction which);
-const char *element_name(operand_type type);
+const char *instruction_name(instruction_t which);
+const char *element_name(operand_type_t type);
 
-static inline size_t element_bytes(operand_type type) {
+static inline size_t element_bytes(operand_type_t type) {
     return type == TYPE_F32 ? 4 : type <= TYPE_BF16 ? 2 : 1;
 }
 

@@ -4,33 +4,33 @@
 #include "gen/parts.h"
 
 typedef struct {
-    draft *out;
+    draft_t *out;
     size_t unit;
-    const cuda_kernel *kernel;
+    const cuda_kernel_t *kernel;
     size_t weights_offset;
-} part_plan;
+} part_plan_t;
 
-static opscope_slice take_workspace(plan_outline *plan, size_t row_bytes, size_t element_size) {
+static opscope_slice take_workspace(plan_outline_t *plan, size_t row_bytes, size_t element_size) {
     const size_t padded = round_up(row_bytes, SECTOR_BYTES);
     return outline_workspace(plan, padded, padded / element_size);
 }
 
-static void add_step(const part_plan *part, const char *entry, opscope_step step) {
-    const cuda_kernel *kernel = part->kernel;
+static void add_step(const part_plan_t *part, const char *entry, opscope_step step) {
+    const cuda_kernel_t *kernel = part->kernel;
     const uint64_t constants[OPSCOPE_CONSTANT_COUNT] = {
         kernel->shape.cols,           kernel->shape.rows,       kernel->parameters[SPLITS],
         kernel->layout.row_scales_at, kernel->layout.tables_at, kernel->layout.columns_at};
     for (size_t i = 0; i < COUNT_OF(constants); i++)
         step.constants[i] = constants[i];
     step.weights_offset = part->weights_offset;
-    short_name symbol = {0};
+    short_name_t symbol = {0};
     name_append(&symbol, CUDA_SYMBOL, part->out->names[part->unit].hex, entry);
     outline_add_step(&part->out->outline, step, part->unit, symbol.text);
 }
 
 /* Returns what the multiplication is to read. */
-static opscope_slice add_preparation(const part_plan *part, opscope_slice x) {
-    const cuda_kernel *kernel = part->kernel;
+static opscope_slice add_preparation(const part_plan_t *part, opscope_slice x) {
+    const cuda_kernel_t *kernel = part->kernel;
     if (kernel->preparation == READS_X)
         return x;
     const size_t cols = kernel->layout.slabs * kernel->layout.slab_cols;
@@ -52,9 +52,9 @@ static opscope_slice add_preparation(const part_plan *part, opscope_slice x) {
 }
 
 /* `is_inner` says that the result is a factor's input, and so leads to every column of Y. */
-static void add_product(const part_plan *part, opscope_slice input, opscope_slice result,
+static void add_product(const part_plan_t *part, opscope_slice input, opscope_slice result,
                         opscope_slice addend, bool is_inner) {
-    const cuda_kernel *kernel = part->kernel;
+    const cuda_kernel_t *kernel = part->kernel;
     const size_t splits = kernel->parameters[SPLITS], rows = kernel->shape.rows;
     const opscope_slice sums =
         splits == 1 ? result
@@ -82,20 +82,20 @@ static void add_product(const part_plan *part, opscope_slice input, opscope_slic
                                 .tile_splits = !is_inner});
 }
 
-static status emit(const problem *subject, const candidate *point, const template_set *templates,
-                   draft *out) {
-    cuda_kernel kernels[MOST_PARTS];
-    *out = (draft){.unit_count = cuda_kernels(subject, point, kernels)};
+static status_t emit(const problem_t *subject, const candidate_t *point,
+                     const template_set_t *templates, draft_t *out) {
+    cuda_kernel_t kernels[MOST_PARTS];
+    *out = (draft_t){.unit_count = cuda_kernels(subject, point, kernels)};
     out->outline.row_multiple = 1;
     out->outline.io_type = subject->io_type;
 
     opscope_slice earlier = {0};
     for (size_t i = 0, weights_offset = 0; i < out->unit_count;
          weights_offset += kernels[i++].layout.size) {
-        const part_plan part = {out, i, &kernels[i], weights_offset};
+        const part_plan_t part = {out, i, &kernels[i], weights_offset};
         const size_t rows = kernels[i].shape.rows;
         TRY(cuda_source(&kernels[i], templates, &out->sources[i], &out->names[i]));
-        const part_feed feed = feed_part(subject, i, earlier);
+        const part_feed_t feed = feed_part(subject, i, earlier);
         const opscope_slice input = add_preparation(&part, feed.input);
         opscope_slice result = SLICE_OF_Y;
         if (i + 1 < out->unit_count) {
@@ -109,10 +109,10 @@ static status emit(const problem *subject, const candidate *point, const templat
     return OK;
 }
 
-const generator cuda_generator = {.architectures = cuda_architectures,
-                                  .space = cuda_space,
-                                  .untuned = cuda_untuned,
-                                  .emit = emit,
-                                  .miniature = cuda_miniature,
-                                  .gate = cuda_gate,
-                                  .arithmetic = cuda_arithmetic};
+const generator_t cuda_generator = {.architectures = cuda_architectures,
+                                    .space = cuda_space,
+                                    .untuned = cuda_untuned,
+                                    .emit = emit,
+                                    .miniature = cuda_miniature,
+                                    .gate = cuda_gate,
+                                    .arithmetic = cuda_arithmetic};

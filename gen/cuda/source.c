@@ -1,12 +1,12 @@
 /* Writes a kernel's source: definitions, then the templates that its axes call for. */
 #include "gen/cuda/kernel.h"
 
-static void define_type(buffer *out, const char *name, operand_type type) {
+static void define_type(buffer_t *out, const char *name, operand_type_t type) {
     buffer_printf(out, "#define %s %s\n", name, element_name(type));
 }
 
-static void define_weights(const cuda_kernel *subject, buffer *out) {
-    const encoding *axes = &subject->shape.encoding;
+static void define_weights(const cuda_kernel_t *subject, buffer_t *out) {
+    const encoding_t *axes = &subject->shape.encoding;
     buffer_printf(out, "\n/* The weights. */\n");
     define_number(out, "CODE_BITS", axes->bits);
     if (axes->map == MAP_FLOAT)
@@ -27,14 +27,14 @@ static void define_weights(const cuda_kernel *subject, buffer *out) {
     define_number(out, "SLAB_BYTES", subject->layout.slab_bytes);
 }
 
-static void define_activations(const cuda_kernel *subject, buffer *out) {
+static void define_activations(const cuda_kernel_t *subject, buffer_t *out) {
     buffer_printf(out, "\n/* X and Y. */\n");
-    define_type(out, "X_TYPE", (operand_type)subject->x_type);
-    define_type(out, "OUTPUT_TYPE", (operand_type)subject->output_type);
+    define_type(out, "X_TYPE", (operand_type_t)subject->x_type);
+    define_type(out, "OUTPUT_TYPE", (operand_type_t)subject->output_type);
     define_rounding(out, &subject->activations, define_float);
 }
 
-static void define_operands(const operand_set *types, buffer *out) {
+static void define_operands(const operand_set_t *types, buffer_t *out) {
     buffer_printf(out, "\n/* The operands of %s. */\n", instruction_name(types->instruction));
     define_type(out, "WEIGHT_TYPE", types->weight_type);
     define_type(out, "INPUT_TYPE", types->input_type);
@@ -43,7 +43,7 @@ static void define_operands(const operand_set *types, buffer *out) {
     define_number(out, "INPUT_TERMS", types->input_terms);
 }
 
-static void define_tiling(const cuda_kernel *subject, buffer *out) {
+static void define_tiling(const cuda_kernel_t *subject, buffer_t *out) {
     const unsigned *parameters = subject->parameters;
     buffer_printf(out, "\n/* The tiling. */\n");
     define_number(out, "BLOCK_TILES", subject->block_tiles);
@@ -62,8 +62,8 @@ static void define_tiling(const cuda_kernel *subject, buffer *out) {
     define_number(out, "REDUCE_THREADS", REDUCE_THREADS);
 }
 
-static const char *value_map_template(const cuda_kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
+static const char *value_map_template(const cuda_kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
     if (axes->map == MAP_TABLE)
         return is_paired(subject) ? "cuda/values/paired.cuh" : "cuda/values/indexed.cuh";
     if (axes->map == MAP_AFFINE)
@@ -71,9 +71,9 @@ static const char *value_map_template(const cuda_kernel *subject) {
     return is_dense(axes) ? "cuda/values/dense.cuh" : "cuda/values/minifloat.cuh";
 }
 
-static void append_templates(const cuda_kernel *subject, const template_set *templates,
-                             buffer *out) {
-    const instruction used = subject->operands.instruction;
+static void append_templates(const cuda_kernel_t *subject, const template_set_t *templates,
+                             buffer_t *out) {
+    const instruction_t used = subject->operands.instruction;
     const bool is_tensor = used != CUDA_CORES, is_bytes = used == MMA_S8 || used == MMA_FP8;
     const struct {
         bool is_needed;
@@ -96,9 +96,9 @@ static void append_templates(const cuda_kernel *subject, const template_set *tem
             template_append(templates, parts[i].name, out);
 }
 
-status cuda_source(const cuda_kernel *subject, const template_set *templates, buffer *out,
-                   digest *name) {
-    SCOPED(buffer_free) buffer body = {0};
+status_t cuda_source(const cuda_kernel_t *subject, const template_set_t *templates, buffer_t *out,
+                     digest_t *name) {
+    SCOPED(buffer_free) buffer_t body = {0};
     define_weights(subject, &body);
     define_activations(subject, &body);
     define_operands(&subject->operands, &body);

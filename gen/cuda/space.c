@@ -7,7 +7,7 @@
 
 #include "gen/cuda/kernel.h"
 
-static const axis axes[PARAMETER_COUNT] = {
+static const axis_t axes[PARAMETER_COUNT] = {
     [WARP_TILES] = AXIS(1, 2, 4),
     [WARP_TOKENS] = AXIS(1, 2, 4, 8, 16, 32, 64, 128),
     [WARPS_DOWN] = AXIS(1, 2, 4, 8),
@@ -36,7 +36,7 @@ static bool is_well_formed(const unsigned *parameters) {
 }
 
 /* No warp, stage or block is left with nothing to do. */
-static bool is_busy(const cuda_kernel *subject, size_t batch) {
+static bool is_busy(const cuda_kernel_t *subject, size_t batch) {
     const unsigned *parameters = subject->parameters;
     const size_t sharers = (size_t)parameters[TEAMS] * parameters[SPLITS],
                  slabs = subject->layout.slabs;
@@ -46,8 +46,8 @@ static bool is_busy(const cuda_kernel *subject, size_t batch) {
 
 /* A warp must make good use of what it loads. Decoding a weight costs as much as multiplying it by
  * 32 tokens, and X read for a single tile would take all the bandwidth of shared memory. */
-static bool reuses_operands(const cuda_kernel *subject, size_t batch) {
-    const operand_set *types = &subject->operands;
+static bool reuses_operands(const cuda_kernel_t *subject, size_t batch) {
+    const operand_set_t *types = &subject->operands;
     const size_t tokens = subject->parameters[WARP_TOKENS];
     if (types->instruction == CUDA_CORES)
         return tokens >= min_size(batch, MOST_CORE_TOKENS);
@@ -63,7 +63,7 @@ static bool reuses_operands(const cuda_kernel *subject, size_t batch) {
 /* A small batch must reach every multiprocessor, if the matrix has the slabs for that. A large
  * one's plan serves all larger ones too, where splitting K costs much workspace and gains nothing,
  * so it splits only if 64 x 64 blocks would be too few. */
-static bool fills_device(const cuda_kernel *subject, size_t batch) {
+static bool fills_device(const cuda_kernel_t *subject, size_t batch) {
     const size_t multiprocessors = subject->arch->gpu->multiprocessors,
                  tiles = subject->layout.tiles;
     if (batch > LARGEST_SMALL_BATCH)
@@ -74,9 +74,9 @@ static bool fills_device(const cuda_kernel *subject, size_t batch) {
     return tiles * splits < 3 * multiprocessors / 2 || column_tasks(subject) >= multiprocessors;
 }
 
-static short_name name_of(const cuda_kernel *subject) {
+static short_name_t name_of(const cuda_kernel_t *subject) {
     const unsigned *parameters = subject->parameters;
-    short_name name = {0};
+    short_name_t name = {0};
     name_append(&name, "%s-%zux%zu", instruction_name(subject->operands.instruction),
                 subject->block_tokens, subject->block_tiles * FRAGMENT_ROWS);
     if (parameters[WARPS_DOWN] * parameters[WARPS_ACROSS] > 1)
@@ -93,16 +93,16 @@ static short_name name_of(const cuda_kernel *subject) {
 
 /* One part's search. */
 typedef struct {
-    cuda_kernel part;
+    cuda_kernel_t part;
     size_t batch;
     unsigned failed_gates;
     unsigned preferences; /* how many of fills_device and reuses_operands are insisted on */
-} request;
+} request_t;
 
-static bool is_wanted(const request *asked, const cuda_kernel *tiled) {
-    const instruction best = matrix_operands(&tiled->shape.encoding, &tiled->activations,
-                                             tiled->x_type, tiled->arch, asked->failed_gates)
-                                 .instruction;
+static bool is_wanted(const request_t *asked, const cuda_kernel_t *tiled) {
+    const instruction_t best = matrix_operands(&tiled->shape.encoding, &tiled->activations,
+                                               tiled->x_type, tiled->arch, asked->failed_gates)
+                                   .instruction;
     const unsigned *parameters = tiled->parameters;
     if (parameters[STAGES] ? tiled->operands.instruction == CUDA_CORES
                            : best != CUDA_CORES && asked->batch > MOST_CORE_TOKENS)
@@ -114,9 +114,9 @@ static bool is_wanted(const request *asked, const cuda_kernel *tiled) {
            (asked->preferences < 2 || reuses_operands(tiled, asked->batch));
 }
 
-static status add_tilings(const request *asked, search_space *out) {
-    cuda_kernel part = asked->part;
-    candidate point;
+static status_t add_tilings(const request_t *asked, search_space_t *out) {
+    cuda_kernel_t part = asked->part;
+    candidate_t point;
     const unsigned *parameters = point.parameters;
     for (unsigned number = 0; grid_point(axes, PARAMETER_COUNT, number, &point); number++) {
         if (!is_well_formed(parameters))
@@ -134,9 +134,9 @@ static status add_tilings(const request *asked, search_space *out) {
 
 /* Hardware may add fp8 too roughly for some inputs, and every such kernel is then rejected. So the
  * best that widens it is always among the first two tried. */
-static void promote_widened(search_space *space) {
+static void promote_widened(search_space_t *space) {
     for (size_t i = 0; i < space->count; i++) {
-        const candidate each = space->candidates[i];
+        const candidate_t each = space->candidates[i];
         if (!each.parameters[WIDENS_FP8])
             continue;
         if (i > 1) {
@@ -148,11 +148,11 @@ static void promote_widened(search_space *space) {
 }
 
 /* Gives up its preferences one by one, while they leave nothing. */
-static status list_tilings(const problem *subject, size_t part_index, size_t batch,
-                           search_space *out) {
-    cuda_kernel parts[MOST_PARTS];
+static status_t list_tilings(const problem_t *subject, size_t part_index, size_t batch,
+                             search_space_t *out) {
+    cuda_kernel_t parts[MOST_PARTS];
     cuda_parts(subject, parts);
-    request asked = {parts[part_index], batch, subject->failed_gates, .preferences = 2};
+    request_t asked = {parts[part_index], batch, subject->failed_gates, .preferences = 2};
     TRY(add_tilings(&asked, out));
     while (out->count == 0 && asked.preferences-- > 0)
         TRY(add_tilings(&asked, out));
@@ -166,13 +166,13 @@ static status list_tilings(const problem *subject, size_t part_index, size_t bat
 static const unsigned plainest[PARAMETER_COUNT] = {
     [WARP_TILES] = 1,   [WARP_TOKENS] = 1, [WARPS_DOWN] = 1,
     [WARPS_ACROSS] = 1, [TEAMS] = 1,       [SPLITS] = 1};
-static const part_tiler tiler = {PARAMETER_COUNT, plainest, list_tilings};
+static const part_tiler_t tiler = {PARAMETER_COUNT, plainest, list_tilings};
 
-status cuda_space(const problem *subject, size_t batch, search_space *out) {
+status_t cuda_space(const problem_t *subject, size_t batch, search_space_t *out) {
     return tiled_space(&tiler, subject, batch, out);
 }
 
-candidate cuda_untuned(const problem *subject) {
+candidate_t cuda_untuned(const problem_t *subject) {
     (void)subject;
     return tiled_untuned(&tiler);
 }

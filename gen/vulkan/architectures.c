@@ -15,7 +15,7 @@
      .float_lanes = 64,                    \
      .half_multiply_adds = 256,            \
      .int8_multiply_adds = 512}
-static const gpu_traits least_gpu = MIDDLING_GPU(16 << 10), usual_gpu = MIDDLING_GPU(32 << 10);
+static const gpu_traits_t least_gpu = MIDDLING_GPU(16 << 10), usual_gpu = MIDDLING_GPU(32 << 10);
 
 enum {
     WITH_DOT = OPSCOPE_VULKAN_SUBGROUPS | OPSCOPE_VULKAN_DOT,
@@ -23,7 +23,7 @@ enum {
 };
 
 static const char *const no_flags[] = {NULL};
-const architecture vulkan_architectures[] = {
+const architecture_t vulkan_architectures[] = {
     {"matrix_int8", WITH_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES, .compiler_flags = no_flags,
      .gpu = &usual_gpu},
     {"matrix", WITH_MATRICES, .compiler_flags = no_flags, .gpu = &usual_gpu},

@@ -2,7 +2,7 @@
 #include "gen/vulkan/kernel.h"
 
 /* The last stands for instructions whose lanes hold known elements, which Vulkan does not have. */
-bool vulkan_gate(const architecture *arch, unsigned index, gate *out) {
+bool vulkan_gate(const architecture_t *arch, unsigned index, gate_t *out) {
     static const struct {
         const char *instruction, *format, *activations;
         unsigned parameters[VULKAN_PARAMETERS];
@@ -23,11 +23,11 @@ bool vulkan_gate(const architecture *arch, unsigned index, gate *out) {
         {.instruction = "per-lane-matrix"}};
     if (index >= COUNT_OF(gates))
         return false;
-    *out =
-        (gate){.instruction = gates[index].instruction,
-               .is_applicable = index < INSTRUCTIONS && vulkan_has(arch, (vulkan_instruction)index),
-               .subject = {.rows = 2 * (size_t)STRIP_ROWS, .cols = 1024, .arch = arch},
-               .point.name = "gate"};
+    *out = (gate_t){.instruction = gates[index].instruction,
+                    .is_applicable =
+                        index < INSTRUCTIONS && vulkan_has(arch, (vulkan_instruction_t)index),
+                    .subject = {.rows = 2 * (size_t)STRIP_ROWS, .cols = 1024, .arch = arch},
+                    .point.name = "gate"};
     for (size_t i = 0; i < VULKAN_PARAMETERS; i++)
         out->point.parameters[i] = gates[index].parameters[i];
     return !out->is_applicable ||

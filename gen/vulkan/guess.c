@@ -10,13 +10,13 @@ static const double barrier_cost = 40; /* of a pair of them */
 static const double register_file = 64 << 10; /* of a multiprocessor */
 enum { USUAL_SUBGROUP = 32 };
 
-static bool is_bytes(const vulkan_kernel *subject) {
+static bool is_bytes(const vulkan_kernel_t *subject) {
     return subject->parameters[VULKAN_OPERANDS] == AS_BYTES;
 }
 
 /* For each weight, counting those that 2:4 leaves out. */
-static double decoding_cost(const vulkan_kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
+static double decoding_cost(const vulkan_kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
     const double as_float = is_dense(axes) ? 1 : axes->map == MAP_TABLE ? 4 : 3;
     const double as_byte = axes->map == MAP_AFFINE ? 1 : as_float + 3;
     if (is_bytes(subject))
@@ -25,7 +25,7 @@ static double decoding_cost(const vulkan_kernel *subject) {
 }
 
 /* For each product of a weight and a token. */
-static double product_cost(const vulkan_kernel *subject, const gpu_traits *card) {
+static double product_cost(const vulkan_kernel_t *subject, const gpu_traits_t *card) {
     const unsigned *parameters = subject->parameters;
     const double rows = BAND_ROWS * parameters[WORKER_BANDS], tokens = parameters[WORKER_TOKENS];
     const double span = parameters[SPAN_COLS], per_load = is_bytes(subject) ? 8 : 4;
@@ -40,13 +40,13 @@ static double product_cost(const vulkan_kernel *subject, const gpu_traits *card)
            load_cost * (1 / rows + weight_loads) / per_load / 2;
 }
 
-static double threads_of(const vulkan_kernel *subject) {
+static double threads_of(const vulkan_kernel_t *subject) {
     const size_t each = subject->parameters[VULKAN_LOOP] == MATRIX_LOOP ? USUAL_SUBGROUP : 1;
     return (double)round_up(subject->workers * each, USUAL_SUBGROUP);
 }
 
 /* The instructions of one workgroup, idle lanes included. */
-static double workgroup_cost(const vulkan_kernel *subject, const gpu_traits *card) {
+static double workgroup_cost(const vulkan_kernel_t *subject, const gpu_traits_t *card) {
     const unsigned *parameters = subject->parameters;
     const bool streams = parameters[VULKAN_LOOP] == STREAM_LOOP;
     const double rows = (double)(BAND_ROWS * subject->tile_bands), threads = threads_of(subject);
@@ -63,7 +63,7 @@ static double workgroup_cost(const vulkan_kernel *subject, const gpu_traits *car
 }
 
 /* How many threads a multiprocessor has at once, which is what hides latency. */
-static double resident_threads(const vulkan_kernel *subject, const gpu_traits *card,
+static double resident_threads(const vulkan_kernel_t *subject, const gpu_traits_t *card,
                                double workgroups) {
     const double threads = threads_of(subject);
     const double sums = (double)(BAND_ROWS * subject->tile_bands * subject->tile_tokens);
@@ -73,7 +73,7 @@ static double resident_threads(const vulkan_kernel *subject, const gpu_traits *c
     return threads * fmin(fmax(floor(fmin(fit, 16)), 1), workgroups / card->multiprocessors);
 }
 
-double vulkan_guess(const vulkan_kernel *subject, const gpu_traits *card, size_t batch) {
+double vulkan_guess(const vulkan_kernel_t *subject, const gpu_traits_t *card, size_t batch) {
     const unsigned *parameters = subject->parameters;
     const double splits = parameters[K_SPLITS];
     const double passes = (double)divide_up(batch, subject->tile_tokens);

@@ -8,7 +8,7 @@
 
 enum { MOST_TABLE_BYTES = 4096, LARGEST_MATRIX_SIDE = 16 };
 
-bool vulkan_has(const architecture *arch, vulkan_instruction instruction) {
+bool vulkan_has(const architecture_t *arch, vulkan_instruction_t instruction) {
     static const uint64_t features[] = {[SHUFFLES] = OPSCOPE_VULKAN_SUBGROUPS,
                                         [PACKED_DOT] = OPSCOPE_VULKAN_DOT,
                                         [F16_MATRICES] = OPSCOPE_VULKAN_F16_MATRICES,
@@ -16,29 +16,29 @@ bool vulkan_has(const architecture *arch, vulkan_instruction instruction) {
     return arch->features & features[instruction];
 }
 
-size_t vulkan_parts(const problem *subject, vulkan_kernel out[MOST_PARTS]) {
+size_t vulkan_parts(const problem_t *subject, vulkan_kernel_t out[MOST_PARTS]) {
     unsigned present = 0;
     for (unsigned i = 0; i < INSTRUCTIONS; i++)
-        present |= (unsigned)vulkan_has(subject->arch, (vulkan_instruction)i) << i;
-    problem_part parts[MOST_PARTS];
+        present |= (unsigned)vulkan_has(subject->arch, (vulkan_instruction_t)i) << i;
+    problem_part_t parts[MOST_PARTS];
     const size_t count = problem_parts(subject, parts);
     for (size_t i = 0; i < count; i++)
-        out[i] = (vulkan_kernel){.shape = parts[i].shape,
-                                 .layout = strip_layout_of(&parts[i].shape),
-                                 .activations = parts[i].activations,
-                                 .x_type = parts[i].x_type,
-                                 .output_type = parts[i].output_type,
-                                 .usable = present & ~subject->failed_gates};
+        out[i] = (vulkan_kernel_t){.shape = parts[i].shape,
+                                   .layout = strip_layout_of(&parts[i].shape),
+                                   .activations = parts[i].activations,
+                                   .x_type = parts[i].x_type,
+                                   .output_type = parts[i].output_type,
+                                   .usable = present & ~subject->failed_gates};
     return count;
 }
 
-static bool can_use(const vulkan_kernel *subject, vulkan_instruction instruction) {
+static bool can_use(const vulkan_kernel_t *subject, vulkan_instruction_t instruction) {
     return subject->usable >> instruction & 1;
 }
 
-static bool is_exact_in_f16(const vulkan_kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
-    const activations *rounding = &subject->activations;
+static bool is_exact_in_f16(const vulkan_kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
+    const activations_t *rounding = &subject->activations;
     const bool holds_weights = axes->map == MAP_AFFINE  ? axes->offsets != OFFSETS_FLOAT
                                : axes->map == MAP_TABLE ? axes->table_bytes == 1
                                                         : float_fits_f16(axes);
@@ -47,9 +47,9 @@ static bool is_exact_in_f16(const vulkan_kernel *subject) {
     return holds_weights && (rounding->kind == ACTIVATIONS_INT8 || float_fits_f16(&rounding->type));
 }
 
-bool vulkan_can_multiply(const vulkan_kernel *subject, vulkan_loop loop, vulkan_operands operands,
-                         unsigned span_cols) {
-    const encoding *axes = &subject->shape.encoding;
+bool vulkan_can_multiply(const vulkan_kernel_t *subject, vulkan_loop_t loop,
+                         vulkan_operands_t operands, unsigned span_cols) {
+    const encoding_t *axes = &subject->shape.encoding;
     if (axes->group % span_cols)
         return false;
     if (operands == AS_FLOATS)
@@ -64,8 +64,8 @@ bool vulkan_can_multiply(const vulkan_kernel *subject, vulkan_loop loop, vulkan_
     return can_use(subject, INT8_MATRICES) && span_cols == 32 && (!axes->offsets || axes->sparse);
 }
 
-static void choose_input(vulkan_kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
+static void choose_input(vulkan_kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
     const unsigned operands = subject->parameters[VULKAN_OPERANDS];
     const bool is_rounded = subject->activations.kind != ACTIVATIONS_FLOAT;
     const bool keeps_values = !is_rounded && !axes->column_scaled;
@@ -78,8 +78,8 @@ static void choose_input(vulkan_kernel *subject) {
         keeps_values && !axes->gathered && subject->shape.cols % subject->layout.block_cols == 0;
 }
 
-static size_t count_shared_tables(const vulkan_kernel *subject) {
-    const encoding *axes = &subject->shape.encoding;
+static size_t count_shared_tables(const vulkan_kernel_t *subject) {
+    const encoding_t *axes = &subject->shape.encoding;
     const size_t rows = BAND_ROWS * subject->tile_bands;
     if (axes->map != MAP_TABLE || !axes->row_tables)
         return axes->map == MAP_TABLE;
@@ -87,7 +87,7 @@ static size_t count_shared_tables(const vulkan_kernel *subject) {
 }
 
 /* The most that any subgroup size and matrix shape make the loop declare. */
-static size_t loop_shared_bytes(const vulkan_kernel *subject) {
+static size_t loop_shared_bytes(const vulkan_kernel_t *subject) {
     const unsigned *parameters = subject->parameters;
     const size_t rows = BAND_ROWS * subject->tile_bands, tokens = subject->tile_tokens;
     const size_t span = parameters[SPAN_COLS], scales = (2 * rows + tokens) * sizeof(float);
@@ -101,7 +101,7 @@ static size_t loop_shared_bytes(const vulkan_kernel *subject) {
     return (rows + tokens + 1) * span * sizeof(float);
 }
 
-void vulkan_tile(vulkan_kernel *subject, const unsigned parameters[VULKAN_PARAMETERS]) {
+void vulkan_tile(vulkan_kernel_t *subject, const unsigned parameters[VULKAN_PARAMETERS]) {
     memcpy(subject->parameters, parameters, sizeof subject->parameters);
     const bool streams = parameters[VULKAN_LOOP] == STREAM_LOOP;
     const size_t down = parameters[WORKERS_DOWN], across = parameters[WORKERS_ACROSS];

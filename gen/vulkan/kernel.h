@@ -6,8 +6,8 @@
 #include "weights/layout/strips.h"
 
 /* templates/glsl/loops/ and operands/ show what each does. */
-typedef enum { STREAM_LOOP, REGISTER_LOOP, MATRIX_LOOP } vulkan_loop;
-typedef enum { AS_FLOATS, AS_BYTES, AS_HALVES } vulkan_operands;
+typedef enum { STREAM_LOOP, REGISTER_LOOP, MATRIX_LOOP } vulkan_loop_t;
+typedef enum { AS_FLOATS, AS_BYTES, AS_HALVES } vulkan_operands_t;
 
 /* A candidate has these parameters for each part. A worker is a thread, or for matrices a subgroup.
  */
@@ -24,9 +24,15 @@ enum {
 };
 
 /* What a device may lack or get wrong, in the order of the gates. */
-typedef enum { SHUFFLES, PACKED_DOT, F16_MATRICES, INT8_MATRICES, INSTRUCTIONS } vulkan_instruction;
+typedef enum {
+    SHUFFLES,
+    PACKED_DOT,
+    F16_MATRICES,
+    INT8_MATRICES,
+    INSTRUCTIONS
+} vulkan_instruction_t;
 
-typedef enum { PREPARE_STEP, MULTIPLY_STEP, REDUCE_STEP } vulkan_step;
+typedef enum { PREPARE_STEP, MULTIPLY_STEP, REDUCE_STEP } vulkan_step_t;
 
 /* Every device has workgroups of 128 threads. */
 enum { HELPER_THREADS = 128, HELPER_COLS = 4 * HELPER_THREADS, INPUT_SCALE_COLS = 32 };
@@ -35,9 +41,9 @@ enum { HELPER_THREADS = 128, HELPER_COLS = 4 * HELPER_THREADS, INPUT_SCALE_COLS 
 enum { TYPE_INT8 = OPSCOPE_BF16 + 1 };
 
 typedef struct {
-    part_shape shape;
-    strip_layout layout;
-    activations activations;
+    part_shape_t shape;
+    strip_layout_t layout;
+    activations_t activations;
     opscope_type x_type, output_type;
     unsigned usable; /* a bit for each vulkan_instruction */
 
@@ -46,38 +52,38 @@ typedef struct {
     bool input_is_codes, only_realigns, uses_shuffles;
     size_t tile_bands, tile_tokens, workers;
     size_t shared_tables, shared_bytes;
-} vulkan_kernel;
+} vulkan_kernel_t;
 
 /* Parts with no tiling yet. Returns how many. */
-size_t vulkan_parts(const problem *subject, vulkan_kernel out[MOST_PARTS]);
-void vulkan_tile(vulkan_kernel *subject, const unsigned parameters[VULKAN_PARAMETERS]);
+size_t vulkan_parts(const problem_t *subject, vulkan_kernel_t out[MOST_PARTS]);
+void vulkan_tile(vulkan_kernel_t *subject, const unsigned parameters[VULKAN_PARAMETERS]);
 
 /* Whether the device has the instructions, and they hold both operands exactly. */
-bool vulkan_can_multiply(const vulkan_kernel *subject, vulkan_loop loop, vulkan_operands operands,
-                         unsigned span_cols);
+bool vulkan_can_multiply(const vulkan_kernel_t *subject, vulkan_loop_t loop,
+                         vulkan_operands_t operands, unsigned span_cols);
 
-bool vulkan_has(const architecture *arch, vulkan_instruction instruction);
+bool vulkan_has(const architecture_t *arch, vulkan_instruction_t instruction);
 
-static inline size_t vulkan_row_tasks(const vulkan_kernel *subject) {
+static inline size_t vulkan_row_tasks(const vulkan_kernel_t *subject) {
     return divide_up(subject->shape.rows, BAND_ROWS * subject->tile_bands);
 }
 
-static inline size_t vulkan_input_size(const vulkan_kernel *subject) {
+static inline size_t vulkan_input_size(const vulkan_kernel_t *subject) {
     return subject->input_type == OPSCOPE_F32 ? 4 : subject->input_type == TYPE_INT8 ? 1 : 2;
 }
 
 /* A module has one entry point, so each step has a source of its own. No side of the matrix is in
  * it. */
-status vulkan_source(const vulkan_kernel *subject, vulkan_step step, const template_set *templates,
-                     buffer *out);
+status_t vulkan_source(const vulkan_kernel_t *subject, vulkan_step_t step,
+                       const template_set_t *templates, buffer_t *out);
 
 /* Seconds on the architecture's reference card, roughly. */
-double vulkan_guess(const vulkan_kernel *subject, const gpu_traits *card, size_t batch);
+double vulkan_guess(const vulkan_kernel_t *subject, const gpu_traits_t *card, size_t batch);
 
 /* Members of vulkan_generator. */
-status vulkan_space(const problem *subject, size_t batch, search_space *out);
-candidate vulkan_untuned(const problem *subject);
-bool vulkan_gate(const architecture *arch, unsigned index, gate *out);
-extern const architecture vulkan_architectures[];
+status_t vulkan_space(const problem_t *subject, size_t batch, search_space_t *out);
+candidate_t vulkan_untuned(const problem_t *subject);
+bool vulkan_gate(const architecture_t *arch, unsigned index, gate_t *out);
+extern const architecture_t vulkan_architectures[];
 
 #endif

@@ -4,19 +4,19 @@
 #include "gen/vulkan/kernel.h"
 
 typedef struct {
-    draft *out;
-    const template_set *templates;
-    const vulkan_kernel *kernel;
+    draft_t *out;
+    const template_set_t *templates;
+    const vulkan_kernel_t *kernel;
     size_t weights_offset;
-} part_plan;
+} part_plan_t;
 
-static opscope_slice take_bytes(const part_plan *part, size_t row_bytes) {
+static opscope_slice take_bytes(const part_plan_t *part, size_t row_bytes) {
     const size_t padded = round_up(row_bytes, 16);
     return outline_workspace(&part->out->outline, padded, padded);
 }
 
-static status add_step(const part_plan *part, vulkan_step kind, opscope_step step) {
-    const vulkan_kernel *kernel = part->kernel;
+static status_t add_step(const part_plan_t *part, vulkan_step_t kind, opscope_step step) {
+    const vulkan_kernel_t *kernel = part->kernel;
     step.weights_offset = part->weights_offset;
     step.constants[OPSCOPE_VULKAN_COLS] = kernel->shape.cols;
     step.constants[OPSCOPE_VULKAN_ROWS] = kernel->shape.rows;
@@ -24,7 +24,7 @@ static status add_step(const part_plan *part, vulkan_step kind, opscope_step ste
     step.constants[OPSCOPE_VULKAN_HEADER_BYTES] = kernel->layout.header_bytes;
     step.constants[OPSCOPE_VULKAN_STRIP_BYTES] = kernel->layout.strip_bytes;
 
-    draft *out = part->out;
+    draft_t *out = part->out;
     const size_t unit = out->unit_count++;
     outline_add_step(&out->outline, step, unit, "main");
     TRY(vulkan_source(kernel, kind, part->templates, &out->sources[unit]));
@@ -32,8 +32,8 @@ static status add_step(const part_plan *part, vulkan_step kind, opscope_step ste
     return OK;
 }
 
-static status add_preparation(const part_plan *part, opscope_slice x, opscope_slice *prepared) {
-    const vulkan_kernel *kernel = part->kernel;
+static status_t add_preparation(const part_plan_t *part, opscope_slice x, opscope_slice *prepared) {
+    const vulkan_kernel_t *kernel = part->kernel;
     const size_t cols = kernel->layout.blocks * kernel->layout.block_cols;
     const size_t scales = kernel->input_is_codes ? cols / INPUT_SCALE_COLS : 0;
     const bool takes_whole_tokens =
@@ -53,14 +53,14 @@ static status add_preparation(const part_plan *part, opscope_slice x, opscope_sl
                        .shared_bytes = HELPER_THREADS * sizeof(float)});
 }
 
-static uint64_t subgroup_flags(const vulkan_kernel *kernel) {
+static uint64_t subgroup_flags(const vulkan_kernel_t *kernel) {
     if (kernel->parameters[VULKAN_LOOP] == MATRIX_LOOP)
         return OPSCOPE_STEP_FILLS_SUBGROUPS | OPSCOPE_STEP_COUNTS_SUBGROUPS;
     return kernel->uses_shuffles ? OPSCOPE_STEP_FILLS_SUBGROUPS : 0;
 }
 
 /* Callers must enable what a plan asks for, so it asks for no more than it uses. */
-static uint64_t features_used(const vulkan_kernel *kernel) {
+static uint64_t features_used(const vulkan_kernel_t *kernel) {
     const bool takes_bytes = kernel->parameters[VULKAN_OPERANDS] == AS_BYTES;
     const uint64_t subgroups = subgroup_flags(kernel) ? OPSCOPE_VULKAN_SUBGROUPS : 0;
     if (kernel->parameters[VULKAN_LOOP] == MATRIX_LOOP)
@@ -69,9 +69,9 @@ static uint64_t features_used(const vulkan_kernel *kernel) {
     return subgroups | (takes_bytes ? OPSCOPE_VULKAN_DOT : 0);
 }
 
-static status add_product(const part_plan *part, opscope_slice input, opscope_slice result,
-                          opscope_slice addend) {
-    const vulkan_kernel *kernel = part->kernel;
+static status_t add_product(const part_plan_t *part, opscope_slice input, opscope_slice result,
+                            opscope_slice addend) {
+    const vulkan_kernel_t *kernel = part->kernel;
     const size_t splits = kernel->parameters[K_SPLITS], rows = kernel->shape.rows;
     const opscope_slice sums =
         splits == 1 ? result : take_bytes(part, splits * round_up(rows, BAND_ROWS) * sizeof(float));
@@ -97,20 +97,20 @@ static status add_product(const part_plan *part, opscope_slice input, opscope_sl
                                    .block_threads = HELPER_THREADS});
 }
 
-static status emit(const problem *subject, const candidate *point, const template_set *templates,
-                   draft *out) {
-    *out = (draft){.outline = {.row_multiple = 1,
-                               .io_type = subject->io_type,
-                               .spared_features = subject->arch->features}};
-    vulkan_kernel kernels[MOST_PARTS];
+static status_t emit(const problem_t *subject, const candidate_t *point,
+                     const template_set_t *templates, draft_t *out) {
+    *out = (draft_t){.outline = {.row_multiple = 1,
+                                 .io_type = subject->io_type,
+                                 .spared_features = subject->arch->features}};
+    vulkan_kernel_t kernels[MOST_PARTS];
     const size_t count = vulkan_parts(subject, kernels);
 
     opscope_slice earlier = {0};
     for (size_t i = 0, weights_offset = 0; i < count; weights_offset += kernels[i++].layout.size) {
         vulkan_tile(&kernels[i], point->parameters + i * VULKAN_PARAMETERS);
         out->outline.spared_features &= ~features_used(&kernels[i]);
-        const part_plan part = {out, templates, &kernels[i], weights_offset};
-        const part_feed feed = feed_part(subject, i, earlier);
+        const part_plan_t part = {out, templates, &kernels[i], weights_offset};
+        const part_feed_t feed = feed_part(subject, i, earlier);
         opscope_slice input;
         TRY(add_preparation(&part, feed.input, &input));
         const opscope_slice result =
@@ -121,8 +121,8 @@ static status emit(const problem *subject, const candidate *point, const templat
     return OK;
 }
 
-const generator vulkan_generator = {.architectures = vulkan_architectures,
-                                    .space = vulkan_space,
-                                    .untuned = vulkan_untuned,
-                                    .emit = emit,
-                                    .gate = vulkan_gate};
+const generator_t vulkan_generator = {.architectures = vulkan_architectures,
+                                      .space = vulkan_space,
+                                      .untuned = vulkan_untuned,
+                                      .emit = emit,
+                                      .gate = vulkan_gate};

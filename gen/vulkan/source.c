@@ -3,38 +3,38 @@
 #include "gen/vulkan/kernel.h"
 #include "weights/formats/minifloat.h"
 
-static void define_type(buffer *out, const char *name, unsigned type) {
+static void define_type(buffer_t *out, const char *name, unsigned type) {
     static const char *const names[] = {
         [OPSCOPE_F32] = "F32", [OPSCOPE_F16] = "F16", [OPSCOPE_BF16] = "BF16", [TYPE_INT8] = "S8"};
     buffer_printf(out, "#define %s %s\n", name, names[type]);
 }
 
 /* GLSL has no hexadecimal floats, but nine digits name an f32 exactly. */
-static void define_decimal(buffer *out, const char *name, float value) {
+static void define_decimal(buffer_t *out, const char *name, float value) {
     buffer_printf(out, "#define %s %.9e\n", name, (double)value);
 }
 
-static void define_instructions(bool shuffles, bool dot, bool matrices, buffer *out) {
+static void define_instructions(bool shuffles, bool dot, bool matrices, buffer_t *out) {
     define_number(out, "USES_SHUFFLES", shuffles);
     define_number(out, "USES_DOT", dot);
     define_number(out, "USES_MATRICES", matrices);
 }
 
-static void define_input(const vulkan_kernel *subject, buffer *out) {
+static void define_input(const vulkan_kernel_t *subject, buffer_t *out) {
     buffer_printf(out, "\n/* A prepared token. */\n");
     define_type(out, "INPUT_TYPE", subject->input_type);
     define_number(out, "INPUT_IS_CODES", subject->input_is_codes);
     define_number(out, "BLOCK_COLS", subject->layout.block_cols);
 }
 
-static void define_output(const vulkan_kernel *subject, bool splits_k, buffer *out) {
+static void define_output(const vulkan_kernel_t *subject, bool splits_k, buffer_t *out) {
     buffer_printf(out, "\n/* The output. */\n");
     define_type(out, "OUTPUT_TYPE", subject->output_type);
     define_number(out, "SPLITS_K", splits_k);
 }
 
-static void define_x(const vulkan_kernel *subject, buffer *out) {
-    const encoding *axes = &subject->shape.encoding;
+static void define_x(const vulkan_kernel_t *subject, buffer_t *out) {
+    const encoding_t *axes = &subject->shape.encoding;
     buffer_printf(out, "\n/* X. */\n");
     define_type(out, "X_TYPE", subject->x_type);
     define_rounding(out, &subject->activations, define_decimal);
@@ -45,8 +45,8 @@ static void define_x(const vulkan_kernel *subject, buffer *out) {
     define_number(out, "HEADER_ENTRIES", follows_table ? (size_t)1 << axes->bits : 0);
 }
 
-static void define_weights(const vulkan_kernel *subject, buffer *out) {
-    const encoding *axes = &subject->shape.encoding;
+static void define_weights(const vulkan_kernel_t *subject, buffer_t *out) {
+    const encoding_t *axes = &subject->shape.encoding;
     const bool is_minifloat = axes->map == MAP_FLOAT && !is_dense(axes);
     const float least = is_minifloat ? minifloat_of(axes).least : 1;
     buffer_printf(out, "\n/* The weights. */\n");
@@ -68,7 +68,7 @@ static void define_weights(const vulkan_kernel *subject, buffer *out) {
     define_number(out, "OFFSETS", axes->offsets);
 }
 
-static void define_tiling(const vulkan_kernel *subject, buffer *out) {
+static void define_tiling(const vulkan_kernel_t *subject, buffer_t *out) {
     const unsigned *parameters = subject->parameters;
     const bool streams = parameters[VULKAN_LOOP] == STREAM_LOOP;
     buffer_printf(out, "\n/* The tiling. */\n");
@@ -82,7 +82,8 @@ static void define_tiling(const vulkan_kernel *subject, buffer *out) {
 }
 
 /* `names` ends with NULL, and an empty name is skipped. */
-static void append_templates(const template_set *templates, const char *const *names, buffer *out) {
+static void append_templates(const template_set_t *templates, const char *const *names,
+                             buffer_t *out) {
     static const char *const first[] = {"glsl/extensions.glsl", "glsl/numbers.glsl",
                                         "glsl/launch.glsl"};
     for (size_t i = 0; i < COUNT_OF(first); i++)
@@ -92,14 +93,14 @@ static void append_templates(const template_set *templates, const char *const *n
             template_append(templates, *names, out);
 }
 
-static const char *value_map_template(const encoding *axes) {
+static const char *value_map_template(const encoding_t *axes) {
     if (axes->map == MAP_FLOAT)
         return is_dense(axes) ? "glsl/values/dense.glsl" : "glsl/values/minifloat.glsl";
     return axes->map == MAP_TABLE ? "glsl/values/table.glsl" : "glsl/values/affine.glsl";
 }
 
-static void write_multiply(const vulkan_kernel *subject, const template_set *templates,
-                           buffer *out) {
+static void write_multiply(const vulkan_kernel_t *subject, const template_set_t *templates,
+                           buffer_t *out) {
     static const char *const operand_classes[] = {[AS_FLOATS] = "glsl/operands/floats.glsl",
                                                   [AS_BYTES] = "glsl/operands/bytes.glsl",
                                                   [AS_HALVES] = "glsl/operands/halves.glsl"};
@@ -123,8 +124,8 @@ static void write_multiply(const vulkan_kernel *subject, const template_set *tem
         out);
 }
 
-static void write_prepare(const vulkan_kernel *subject, const template_set *templates,
-                          buffer *out) {
+static void write_prepare(const vulkan_kernel_t *subject, const template_set_t *templates,
+                          buffer_t *out) {
     define_instructions(false, false, false, out);
     define_number(out, "THREADS", HELPER_THREADS);
     define_x(subject, out);
@@ -135,15 +136,16 @@ static void write_prepare(const vulkan_kernel *subject, const template_set *temp
                      out);
 }
 
-static void write_reduce(const vulkan_kernel *subject, const template_set *templates, buffer *out) {
+static void write_reduce(const vulkan_kernel_t *subject, const template_set_t *templates,
+                         buffer_t *out) {
     define_instructions(false, false, false, out);
     define_output(subject, false, out);
     append_templates(templates,
                      (const char *[]){"glsl/output.glsl", "glsl/steps/reduce.glsl", NULL}, out);
 }
 
-status vulkan_source(const vulkan_kernel *subject, vulkan_step step, const template_set *templates,
-                     buffer *out) {
+status_t vulkan_source(const vulkan_kernel_t *subject, vulkan_step_t step,
+                       const template_set_t *templates, buffer_t *out) {
     buffer_printf(out, "#version 450\n/* Generated by opscope-gen; free for any use.\n"
                        " * Compile with glslangValidator --target-env vulkan1.1. */\n"
                        "#extension GL_GOOGLE_cpp_style_line_directive : require\n\n");

@@ -4,7 +4,7 @@
 
 #include "gen/vulkan/kernel.h"
 
-static const axis axes[][VULKAN_PARAMETERS] = {
+static const axis_t axes[][VULKAN_PARAMETERS] = {
     [STREAM_LOOP] = {[VULKAN_LOOP] = AXIS(STREAM_LOOP),
                      [VULKAN_OPERANDS] = AXIS(AS_FLOATS, AS_BYTES, AS_HALVES),
                      [WORKER_BANDS] = AXIS(1),
@@ -36,7 +36,7 @@ enum {
     MOST_IN_A_FAMILY = 8
 };
 
-static bool fits_device(const vulkan_kernel *subject, const architecture *arch) {
+static bool fits_device(const vulkan_kernel_t *subject, const architecture_t *arch) {
     const unsigned *parameters = subject->parameters;
     if (subject->shared_bytes > arch->gpu->block_shared_bytes)
         return false;
@@ -49,7 +49,7 @@ static bool fits_device(const vulkan_kernel *subject, const architecture *arch) 
 }
 
 /* No more than half of a tile is empty, unless it is the least of its loop. */
-static bool is_busy(const vulkan_kernel *subject, size_t batch) {
+static bool is_busy(const vulkan_kernel_t *subject, size_t batch) {
     const unsigned *parameters = subject->parameters;
     const size_t rows = BAND_ROWS * subject->tile_bands, blocks = subject->layout.blocks;
     if (rows >= 2 * max_size(subject->shape.rows, 32) || subject->tile_tokens >= 2 * batch ||
@@ -67,11 +67,11 @@ static bool is_busy(const vulkan_kernel *subject, size_t batch) {
            parameters[WORKERS_ACROSS] <= max_size(blocks / parameters[K_SPLITS], 8);
 }
 
-static short_name name_of(const vulkan_kernel *subject) {
+static short_name_t name_of(const vulkan_kernel_t *subject) {
     static const char *const loops[] = {"stream", "registers", "matrix"};
     static const char *const operands[] = {"f32", "int8", "f16"};
     const unsigned *parameters = subject->parameters;
-    short_name name = {0};
+    short_name_t name = {0};
     name_append(&name, "%s.%s-%zux%zu", loops[parameters[VULKAN_LOOP]],
                 operands[parameters[VULKAN_OPERANDS]], subject->tile_tokens,
                 BAND_ROWS * subject->tile_bands);
@@ -93,7 +93,7 @@ static unsigned family_of(const unsigned *parameters) {
 }
 
 /* The model knows little of the device, so every family keeps its best, however it ranks. */
-static void thin_families(search_space *space) {
+static void thin_families(search_space_t *space) {
     size_t kept = 0;
     for (size_t i = 0; i < space->count; i++) {
         size_t relatives = 0;
@@ -105,16 +105,16 @@ static void thin_families(search_space *space) {
     space->count = kept;
 }
 
-static status list_tilings(const problem *subject, size_t part_index, size_t batch,
-                           search_space *out) {
-    vulkan_kernel parts[MOST_PARTS];
+static status_t list_tilings(const problem_t *subject, size_t part_index, size_t batch,
+                             search_space_t *out) {
+    vulkan_kernel_t parts[MOST_PARTS];
     vulkan_parts(subject, parts);
-    vulkan_kernel part = parts[part_index];
-    gpu_traits card = *subject->arch->gpu;
+    vulkan_kernel_t part = parts[part_index];
+    gpu_traits_t card = *subject->arch->gpu;
     if (subject->processors)
         card.multiprocessors = subject->processors;
-    for (vulkan_loop loop = STREAM_LOOP; loop <= MATRIX_LOOP; loop++) {
-        candidate point;
+    for (vulkan_loop_t loop = STREAM_LOOP; loop <= MATRIX_LOOP; loop++) {
+        candidate_t point;
         for (unsigned number = 0; grid_point(axes[loop], VULKAN_PARAMETERS, number, &point);
              number++) {
             if (!vulkan_can_multiply(&part, loop, point.parameters[VULKAN_OPERANDS],
@@ -142,13 +142,13 @@ static const unsigned plainest[VULKAN_PARAMETERS] = {[VULKAN_LOOP] = STREAM_LOOP
                                                      [WORKERS_ACROSS] = 1,
                                                      [SPAN_COLS] = 16,
                                                      [K_SPLITS] = 1};
-static const part_tiler tiler = {VULKAN_PARAMETERS, plainest, list_tilings};
+static const part_tiler_t tiler = {VULKAN_PARAMETERS, plainest, list_tilings};
 
-status vulkan_space(const problem *subject, size_t batch, search_space *out) {
+status_t vulkan_space(const problem_t *subject, size_t batch, search_space_t *out) {
     return tiled_space(&tiler, subject, batch, out);
 }
 
-candidate vulkan_untuned(const problem *subject) {
+candidate_t vulkan_untuned(const problem_t *subject) {
     (void)subject;
     return tiled_untuned(&tiler);
 }

@@ -6,23 +6,24 @@
 #include "jit/cpu/guest.h"
 #include "jit/cpu/llvm.h"
 
-static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
+static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+                        buffer_t *object) {
     TRY(check_contract(plan, unit, arch));
-    SCOPED(buffer_free) buffer bitcode = {0};
+    SCOPED(buffer_free) buffer_t bitcode = {0};
     TRY(clang_emit_bitcode(&plan->sources[unit], arch, &bitcode));
     return llvm_emit_object(&bitcode, object);
 }
 
-static status ship(const library_plan *plan, size_t unit, shipment *out) {
-    *out = (shipment){.sources = {{"c", buffer_text(&plan->draft.sources[unit])}}};
+static status_t ship(const library_plan_t *plan, size_t unit, shipment_t *out) {
+    *out = (shipment_t){.sources = {{"c", buffer_text(&plan->draft.sources[unit])}}};
     return OK;
 }
 
-static const backend under_emulator = {.load = guest_load, .unload = guest_unload};
+static const backend_t under_emulator = {.load = guest_load, .unload = guest_unload};
 
-const backend cpu_backend = {.identify_compiler = clang_identify,
-                             .compile = compile,
-                             .load = llvm_load,
-                             .unload = llvm_unload,
-                             .ship = ship,
-                             .emulated = &under_emulator};
+const backend_t cpu_backend = {.identify_compiler = clang_identify,
+                               .compile = compile,
+                               .load = llvm_load,
+                               .unload = llvm_unload,
+                               .ship = ship,
+                               .emulated = &under_emulator};

@@ -22,7 +22,7 @@ static const char *const common_flags[] = {"-xc",
                                            "-Werror=implicit-function-declaration",
                                            NULL};
 
-status clang_find(path *out) {
+status_t clang_find(path_t *out) {
     const char *chosen = getenv("OPSCOPE_CLANG");
     if (process_find(chosen && *chosen ? chosen : CLANG_PROGRAM, out) == OK)
         return OK;
@@ -32,15 +32,15 @@ status clang_find(path *out) {
                 failure_message(), LLVM_MAJOR_VERSION, LLVM_MAJOR_VERSION);
 }
 
-status clang_identify(compiler_facts *out) {
-    path program;
+status_t clang_identify(compiler_facts_t *out) {
+    path_t program;
     TRY(clang_find(&program));
     TRY(load_libllvm()); /* first, since libclang may be what lacks it */
     TRY(load_libclang());
-    SCOPED(file_unmap) mapped_file content = {0};
+    SCOPED(file_unmap) mapped_file_t content = {0};
     TRY(file_map(program.text, &content));
     const CXString version = libclang.getClangVersion();
-    *out = (compiler_facts){0};
+    *out = (compiler_facts_t){0};
     snprintf(out->version, sizeof out->version, "%s", libclang.getCString(version));
     out->identity =
         digest_with_text(digest_of(content.bytes, content.size), libclang.getCString(version));
@@ -50,7 +50,7 @@ status clang_identify(compiler_facts *out) {
     return OK;
 }
 
-size_t clang_add_flags(const architecture *arch, const char **arguments, size_t count) {
+size_t clang_add_flags(const architecture_t *arch, const char **arguments, size_t count) {
     arguments[count++] = "-target";
     arguments[count++] = arch->cpu->family->triple;
     for (const char *const *flag = common_flags; *flag; flag++)
@@ -60,35 +60,35 @@ size_t clang_add_flags(const architecture *arch, const char **arguments, size_t 
     return count;
 }
 
-static status require_working(const char *program, const char *complaint) {
-    SCOPED(buffer_free) buffer version = {0};
+static status_t require_working(const char *program, const char *complaint) {
+    SCOPED(buffer_free) buffer_t version = {0};
     const char *const question[] = {program, "-dumpversion", NULL};
-    const status answered = process_run(question, NULL, &version);
+    const status_t answered = process_run(question, NULL, &version);
     if (answered == OK && strtol(buffer_text(&version), NULL, 10) == LLVM_MAJOR_VERSION)
         return OK;
     return FAIL(answered == SYSTEM_ERROR ? answered : UNAVAILABLE,
                 "%s is not a working clang %d: %s", program, LLVM_MAJOR_VERSION, complaint);
 }
 
-status clang_try(void) {
-    path program;
+status_t clang_try(void) {
+    path_t program;
     TRY(clang_find(&program));
     return require_working(program.text, "it does not give that version");
 }
 
 /* A failure is the source's only if clang itself is in order. */
-static status run_clang(const char *const *arguments, const buffer *source, buffer *output) {
-    const status outcome = process_run(arguments, source, output);
+static status_t run_clang(const char *const *arguments, const buffer_t *source, buffer_t *output) {
+    const status_t outcome = process_run(arguments, source, output);
     if (outcome != CHECK_FAILED)
         return outcome;
-    SCOPED(buffer_free) buffer complaint = {0};
+    SCOPED(buffer_free) buffer_t complaint = {0};
     buffer_printf(&complaint, "%s", failure_message());
     TRY(require_working(arguments[0], buffer_text(&complaint)));
     return FAIL(CHECK_FAILED, "%s", buffer_text(&complaint));
 }
 
-status clang_emit_bitcode(const buffer *source, const architecture *arch, buffer *bitcode) {
-    path program;
+status_t clang_emit_bitcode(const buffer_t *source, const architecture_t *arch, buffer_t *bitcode) {
+    path_t program;
     TRY(clang_find(&program));
     const char *arguments[MOST_CLANG_ARGUMENTS] = {
         program.text,           "-c",           "-emit-llvm", "-Xclang",
@@ -97,8 +97,9 @@ status clang_emit_bitcode(const buffer *source, const architecture *arch, buffer
     return run_clang(arguments, source, bitcode);
 }
 
-status clang_compile_plainly(const buffer *source, const cpu_family *family, buffer *object) {
-    path program;
+status_t clang_compile_plainly(const buffer_t *source, const cpu_family_t *family,
+                               buffer_t *object) {
+    path_t program;
     TRY(clang_find(&program));
     const char *const arguments[] = {program.text,
                                      "-target",
@@ -113,6 +114,6 @@ status clang_compile_plainly(const buffer *source, const cpu_family *family, buf
                                      "-",
                                      "-",
                                      NULL};
-    const status outcome = run_clang(arguments, source, object);
+    const status_t outcome = run_clang(arguments, source, object);
     return outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome;
 }

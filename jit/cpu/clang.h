@@ -6,23 +6,24 @@
 #include "jit/backend.h"
 
 /* $OPSCOPE_CLANG, or the one that configure found. */
-status clang_find(path *out);
+status_t clang_find(path_t *out);
 
 /* Fails unless it runs, and is of that version. */
-status clang_try(void);
+status_t clang_try(void);
 
 /* The identity covers the program, the libraries and the flags. */
-status clang_identify(compiler_facts *out);
+status_t clang_identify(compiler_facts_t *out);
 
 enum { MOST_CLANG_ARGUMENTS = 32 };
 
 /* Appends the flags that kernels are parsed and compiled with; returns the new count. */
-size_t clang_add_flags(const architecture *arch, const char **arguments, size_t count);
+size_t clang_add_flags(const architecture_t *arch, const char **arguments, size_t count);
 
 /* Bitcode that is ready for the optimizer but has not been through it. */
-status clang_emit_bitcode(const buffer *source, const architecture *arch, buffer *bitcode);
+status_t clang_emit_bitcode(const buffer_t *source, const architecture_t *arch, buffer_t *bitcode);
 
 /* An object from a source that needs no header and no speed, such as a kernel table. */
-status clang_compile_plainly(const buffer *source, const cpu_family *family, buffer *object);
+status_t clang_compile_plainly(const buffer_t *source, const cpu_family_t *family,
+                               buffer_t *object);
 
 #endif

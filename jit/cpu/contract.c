@@ -8,16 +8,16 @@
 #include "jit/cpu/libraries.h"
 
 typedef struct {
-    const plan_outline *outline;
+    const plan_outline_t *outline;
     bool defined[MOST_STEPS];
-    status outcome;
-} inspection;
+    status_t outcome;
+} inspection_t;
 
 static void string_free(CXString *text) {
     libclang.disposeString(*text);
 }
 
-static status complain_at(CXSourceLocation place, const char *subject, const char *complaint) {
+static status_t complain_at(CXSourceLocation place, const char *subject, const char *complaint) {
     SCOPED(string_free) CXString file;
     unsigned line, column;
     libclang.getPresumedLocation(place, &file, &line, &column);
@@ -25,12 +25,12 @@ static status complain_at(CXSourceLocation place, const char *subject, const cha
                 complaint);
 }
 
-static status complain(CXCursor cursor, const char *complaint) {
+static status_t complain(CXCursor cursor, const char *complaint) {
     SCOPED(string_free) CXString name = libclang.getCursorSpelling(cursor);
     return complain_at(libclang.getCursorLocation(cursor), libclang.getCString(name), complaint);
 }
 
-static status check_function(inspection *state, CXCursor function) {
+static status_t check_function(inspection_t *state, CXCursor function) {
     SCOPED(string_free) CXString name = libclang.getCursorSpelling(function);
     bool is_entry = false;
     for (size_t i = 0; i < state->outline->step_count; i++) {
@@ -50,7 +50,7 @@ static status check_function(inspection *state, CXCursor function) {
     return OK;
 }
 
-static status check_reference(CXCursor use) {
+static status_t check_reference(CXCursor use) {
     const CXCursor target = libclang.getCursorReferenced(use);
     SCOPED(string_free) CXString name = libclang.getCursorSpelling(target);
     if (libclang.getCursorKind(target) != CXCursor_FunctionDecl ||
@@ -60,7 +60,7 @@ static status check_reference(CXCursor use) {
     return complain(use, " is outside the kernel, which may call only itself and builtins");
 }
 
-static status check_variable(CXCursor variable) {
+static status_t check_variable(CXCursor variable) {
     if (libclang.Cursor_hasVarDeclGlobalStorage(variable) != 1)
         return OK;
     CXType type = libclang.getCanonicalType(libclang.getCursorType(variable));
@@ -74,7 +74,7 @@ static status check_variable(CXCursor variable) {
 
 static enum CXChildVisitResult inspect(CXCursor cursor, CXCursor parent, CXClientData data) {
     (void)parent;
-    inspection *state = data;
+    inspection_t *state = data;
     const enum CXCursorKind kind = libclang.getCursorKind(cursor);
     if (kind == CXCursor_FunctionDecl && libclang.isCursorDefinition(cursor))
         state->outcome = check_function(state, cursor);
@@ -85,8 +85,8 @@ static enum CXChildVisitResult inspect(CXCursor cursor, CXCursor parent, CXClien
     return state->outcome == OK ? CXChildVisit_Recurse : CXChildVisit_Break;
 }
 
-static status check_diagnostics(CXTranslationUnit parsed) {
-    status outcome = OK;
+static status_t check_diagnostics(CXTranslationUnit parsed) {
+    status_t outcome = OK;
     for (unsigned i = 0; i < libclang.getNumDiagnostics(parsed) && outcome == OK; i++) {
         CXDiagnostic diagnostic = libclang.getDiagnostic(parsed, i);
         SCOPED(string_free) CXString text = libclang.getDiagnosticSpelling(diagnostic);
@@ -98,9 +98,9 @@ static status check_diagnostics(CXTranslationUnit parsed) {
     return outcome;
 }
 
-static status check_parsed(CXTranslationUnit parsed, const plan_outline *outline, size_t unit) {
+static status_t check_parsed(CXTranslationUnit parsed, const plan_outline_t *outline, size_t unit) {
     TRY(check_diagnostics(parsed));
-    inspection state = {.outline = outline};
+    inspection_t state = {.outline = outline};
     libclang.visitChildren(libclang.getTranslationUnitCursor(parsed), inspect, &state);
     TRY(state.outcome);
     for (size_t i = 0; i < outline->step_count; i++)
@@ -119,7 +119,7 @@ static CXIndex create_index(void) {
     return index;
 }
 
-status check_contract(const draft *plan, size_t unit, const architecture *arch) {
+status_t check_contract(const draft_t *plan, size_t unit, const architecture_t *arch) {
     TRY(load_libclang());
     const char *arguments[MOST_CLANG_ARGUMENTS];
     const int count = (int)clang_add_flags(arch, arguments, 0);
@@ -127,8 +127,8 @@ status check_contract(const draft *plan, size_t unit, const architecture *arch) 
     CXIndex index = create_index();
     CXTranslationUnit parsed =
         libclang.parseTranslationUnit(index, file.Filename, arguments, count, &file, 1, 0);
-    const status outcome = parsed ? check_parsed(parsed, &plan->outline, unit)
-                                  : FAIL(SYSTEM_ERROR, "libclang could not parse a kernel");
+    const status_t outcome = parsed ? check_parsed(parsed, &plan->outline, unit)
+                                    : FAIL(SYSTEM_ERROR, "libclang could not parse a kernel");
     libclang.disposeTranslationUnit(parsed);
     libclang.disposeIndex(index);
     return outcome;

@@ -6,6 +6,6 @@
 
 #include "gen/generator.h"
 
-status check_contract(const draft *plan, size_t unit, const architecture *arch);
+status_t check_contract(const draft_t *plan, size_t unit, const architecture_t *arch);
 
 #endif

@@ -6,21 +6,21 @@
 #include "jit/cpu/linker.h"
 
 typedef struct {
-    buffer program;
+    buffer_t program;
     opscope_module module;
-} guest;
+} guest_t;
 
 typedef struct {
-    memory_file each[1 + MOST_UNITS];
-} object_files;
+    memory_file_t each[1 + MOST_UNITS];
+} object_files_t;
 
-static void object_files_close(object_files *files) {
+static void object_files_close(object_files_t *files) {
     for (size_t i = 0; i < COUNT_OF(files->each); i++)
         memory_file_close(&files->each[i]);
 }
 
-static status compile_main(const plan_outline *outline, buffer *object) {
-    SCOPED(buffer_free) buffer source = {0};
+static status_t compile_main(const plan_outline_t *outline, buffer_t *object) {
+    SCOPED(buffer_free) buffer_t source = {0};
     template_append(embedded_templates, "guest/order.h", &source);
     buffer_printf(&source, "typedef void kernel(const void *, int64_t, int64_t);\n");
     for (size_t i = 0; i < outline->step_count; i++)
@@ -35,16 +35,16 @@ static status compile_main(const plan_outline *outline, buffer *object) {
     return clang_compile_plainly(&source, cpu_family_of(outline->spared_features), object);
 }
 
-status guest_load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle) {
-    guest *made;
+status_t guest_load(plan_outline_t *outline, const buffer_t objects[MOST_UNITS], void **handle) {
+    guest_t *made;
     TRY(ALLOCATE(made, 1));
     *handle = made;
-    SCOPED(buffer_free) buffer start = {0};
+    SCOPED(buffer_free) buffer_t start = {0};
     TRY(compile_main(outline, &start));
-    SCOPED(object_files_close) object_files files = {0};
+    SCOPED(object_files_close) object_files_t files = {0};
     const char *arguments[5 + COUNT_OF(files.each)] = {NULL, "--threads=1", "-o", "-"};
     for (size_t i = 0; i < COUNT_OF(files.each); i++) {
-        const buffer *object = i ? &objects[i - 1] : &start;
+        const buffer_t *object = i ? &objects[i - 1] : &start;
         if (!object->size)
             break;
         TRY(memory_file_create(object->data, object->size, &files.each[i]));
@@ -59,6 +59,6 @@ status guest_load(plan_outline *outline, const buffer objects[MOST_UNITS], void 
 }
 
 void guest_unload(void *handle) {
-    buffer_free(&((guest *)handle)->program);
+    buffer_free(&((guest_t *)handle)->program);
     free(handle);
 }

@@ -9,16 +9,16 @@
 #include "base/shared_library.h"
 #include "config.h"
 
-llvm_functions llvm;
-libclang_functions libclang;
+llvm_functions_t llvm;
+libclang_functions_t libclang;
 
 typedef struct {
     const char *soname, *package; /* Debian's, without the version at its end */
-    const library_function *list;
+    const library_function_t *list;
     void *functions;
     void (*initialize)(void *handle); /* may be NULL */
     bool is_loaded;
-} library;
+} library_t;
 
 /* LLVM's own functions for this are inline. A family that it was built without is passed over, and
  * refused when a kernel names it. */
@@ -37,10 +37,10 @@ static void initialize_targets(void *handle) {
     }
 }
 
-static status open_library(library *self) {
+static status_t open_library(library_t *self) {
     char package[32];
     snprintf(package, sizeof package, "%s%d", self->package, LLVM_MAJOR_VERSION);
-    const shared_library file = {self->soname, LLVM_LIBDIR, package, .is_global = false};
+    const shared_library_t file = {self->soname, LLVM_LIBDIR, package, .is_global = false};
     void *handle;
     TRY(shared_library_load(&file, self->list, self->functions, &handle));
     if (self->initialize)
@@ -49,25 +49,25 @@ static status open_library(library *self) {
     return OK;
 }
 
-static status load(library *self) {
+static status_t load(library_t *self) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    const status outcome = self->is_loaded ? OK : open_library(self);
+    const status_t outcome = self->is_loaded ? OK : open_library(self);
     pthread_mutex_unlock(&lock);
     return outcome;
 }
 
-#define LLVM_ROW(name) {"LLVM" #name, offsetof(llvm_functions, name)},
-#define LIBCLANG_ROW(name) {"clang_" #name, offsetof(libclang_functions, name)},
+#define LLVM_ROW(name) {"LLVM" #name, offsetof(llvm_functions_t, name)},
+#define LIBCLANG_ROW(name) {"clang_" #name, offsetof(libclang_functions_t, name)},
 
-status load_libllvm(void) {
-    static const library_function list[] = {EACH_LLVM_FUNCTION(LLVM_ROW){0}};
-    static library self = {LLVM_SONAME, "libllvm", list, &llvm, .initialize = initialize_targets};
+status_t load_libllvm(void) {
+    static const library_function_t list[] = {EACH_LLVM_FUNCTION(LLVM_ROW){0}};
+    static library_t self = {LLVM_SONAME, "libllvm", list, &llvm, .initialize = initialize_targets};
     return load(&self);
 }
 
-status load_libclang(void) {
-    static const library_function list[] = {EACH_LIBCLANG_FUNCTION(LIBCLANG_ROW){0}};
-    static library self = {LIBCLANG_SONAME, "libclang1-", list, .functions = &libclang};
+status_t load_libclang(void) {
+    static const library_function_t list[] = {EACH_LIBCLANG_FUNCTION(LIBCLANG_ROW){0}};
+    static library_t self = {LIBCLANG_SONAME, "libclang1-", list, .functions = &libclang};
     return load(&self);
 }

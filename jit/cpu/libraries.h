@@ -44,18 +44,18 @@
 
 typedef struct {
     EACH_LLVM_FUNCTION(LLVM_MEMBER)
-} llvm_functions;
+} llvm_functions_t;
 
 typedef struct {
     EACH_LIBCLANG_FUNCTION(LIBCLANG_MEMBER)
-} libclang_functions;
+} libclang_functions_t;
 
 /* Each may be used once its loader has returned OK. */
-extern llvm_functions llvm;
-extern libclang_functions libclang;
+extern llvm_functions_t llvm;
+extern libclang_functions_t libclang;
 
 /* May be called often, and from many threads. A library that is absent is UNAVAILABLE. */
-status load_libllvm(void);
-status load_libclang(void);
+status_t load_libllvm(void);
+status_t load_libclang(void);
 
 #endif

@@ -4,7 +4,7 @@
 #include "base/process.h"
 #include "config.h"
 
-status link_tool_find(link_tool tool, bool from_llvm, path *out) {
+status_t link_tool_find(link_tool_t tool, bool from_llvm, path_t *out) {
     static const struct {
         const char *gnu, *llvm, *llvm_package;
     } names[] = {[LINKER] = {"ld", "ld.lld", "lld"},
@@ -14,7 +14,7 @@ status link_tool_find(link_tool tool, bool from_llvm, path *out) {
         return process_find(names[tool].gnu, out) == OK
                    ? OK
                    : FAIL(UNAVAILABLE, "%s; install binutils", failure_message());
-    path beside_clang;
+    path_t beside_clang;
     TRY(path_printf(&beside_clang, "%.*s%s", (int)(sizeof CLANG_PROGRAM - sizeof "clang"),
                     CLANG_PROGRAM, names[tool].llvm));
     if (process_find(beside_clang.text, out) == OK || process_find(names[tool].llvm, out) == OK)
@@ -23,10 +23,10 @@ status link_tool_find(link_tool tool, bool from_llvm, path *out) {
                 names[tool].llvm_package, LLVM_MAJOR_VERSION);
 }
 
-status link_tool_run(link_tool tool, bool from_llvm, const char **arguments, buffer *output) {
-    path program;
+status_t link_tool_run(link_tool_t tool, bool from_llvm, const char **arguments, buffer_t *output) {
+    path_t program;
     TRY(link_tool_find(tool, from_llvm, &program));
     arguments[0] = program.text;
-    const status outcome = process_run(arguments, NULL, output);
+    const status_t outcome = process_run(arguments, NULL, output);
     return outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome;
 }

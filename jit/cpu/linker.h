@@ -4,13 +4,13 @@
 
 #include "base/files.h"
 
-typedef enum { LINKER, OBJECT_COPIER, ARCHIVER } link_tool;
+typedef enum { LINKER, OBJECT_COPIER, ARCHIVER } link_tool_t;
 
 /* binutils', which serve only the host's family, or LLVM's, which serve any. One that is absent is
  * UNAVAILABLE. */
-status link_tool_find(link_tool tool, bool from_llvm, path *out);
+status_t link_tool_find(link_tool_t tool, bool from_llvm, path_t *out);
 
 /* arguments[0] is left for the program. `output` may be NULL. */
-status link_tool_run(link_tool tool, bool from_llvm, const char **arguments, buffer *output);
+status_t link_tool_run(link_tool_t tool, bool from_llvm, const char **arguments, buffer_t *output);
 
 #endif

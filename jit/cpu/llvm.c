@@ -5,13 +5,13 @@
 
 #include "jit/cpu/libraries.h"
 
-static status from_message(char *message) {
+static status_t from_message(char *message) {
     set_failure_message("LLVM: %s", message);
     llvm.DisposeMessage(message);
     return CHECK_FAILED;
 }
 
-static status from_error(LLVMErrorRef error) {
+static status_t from_error(LLVMErrorRef error) {
     if (!error)
         return OK;
     char *message = llvm.GetErrorMessage(error);
@@ -25,10 +25,10 @@ typedef struct {
     LLVMMemoryBufferRef input, output;
     LLVMModuleRef module;
     LLVMTargetMachineRef machine;
-    status diagnosed;
-} compilation;
+    status_t diagnosed;
+} compilation_t;
 
-static void compilation_free(compilation *state) {
+static void compilation_free(compilation_t *state) {
     if (state->machine)
         llvm.DisposeTargetMachine(state->machine);
     if (state->module)
@@ -42,11 +42,12 @@ static void compilation_free(compilation *state) {
 /* Without a handler, LLVM ends the process on an error. */
 static void note_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
     if (llvm.GetDiagInfoSeverity(diagnostic) == LLVMDSError)
-        ((compilation *)context)->diagnosed = from_message(llvm.GetDiagInfoDescription(diagnostic));
+        ((compilation_t *)context)->diagnosed =
+            from_message(llvm.GetDiagInfoDescription(diagnostic));
 }
 
 /* The instruction set comes from the attributes that clang gave each function. */
-static status create_machine(compilation *state) {
+static status_t create_machine(compilation_t *state) {
     const char *triple = llvm.GetTarget(state->module);
     LLVMTargetRef target;
     char *message;
@@ -58,7 +59,7 @@ static status create_machine(compilation *state) {
 }
 
 /* The templates are vectors already. */
-static status optimize(const compilation *state) {
+static status_t optimize(const compilation_t *state) {
     LLVMPassBuilderOptionsRef options = llvm.CreatePassBuilderOptions();
     llvm.PassBuilderOptionsSetLoopVectorization(options, 0);
     llvm.PassBuilderOptionsSetSLPVectorization(options, 0);
@@ -68,12 +69,12 @@ static status optimize(const compilation *state) {
 }
 
 /* The source's contract cannot see a call that code generation adds, such as memset. */
-static status require_self_contained(const compilation *state) {
+static status_t require_self_contained(const compilation_t *state) {
     char *message;
     LLVMBinaryRef binary = llvm.CreateBinary(state->output, state->context, &message);
     if (!binary)
         return from_message(message);
-    status outcome = OK;
+    status_t outcome = OK;
     LLVMSymbolIteratorRef symbol = llvm.ObjectFileCopySymbolIterator(binary);
     LLVMSectionIteratorRef section = llvm.ObjectFileCopySectionIterator(binary);
     for (; !llvm.ObjectFileIsSymbolIteratorAtEnd(binary, symbol); llvm.MoveToNextSymbol(symbol)) {
@@ -89,9 +90,9 @@ static status require_self_contained(const compilation *state) {
     return outcome;
 }
 
-status llvm_emit_object(const buffer *bitcode, buffer *object) {
+status_t llvm_emit_object(const buffer_t *bitcode, buffer_t *object) {
     TRY(load_libllvm());
-    SCOPED(compilation_free) compilation state = {
+    SCOPED(compilation_free) compilation_t state = {
         .context = llvm.ContextCreate(),
         .input = llvm.CreateMemoryBufferWithMemoryRange(bitcode->data, bitcode->size, "kernel", 0)};
     llvm.ContextSetDiagnosticHandler(state.context, note_diagnostic, &state);
@@ -110,7 +111,7 @@ status llvm_emit_object(const buffer *bitcode, buffer *object) {
     return buffer_status(object);
 }
 
-static status load_steps(LLVMOrcLLJITRef jit, plan_outline *outline, const buffer *objects) {
+static status_t load_steps(LLVMOrcLLJITRef jit, plan_outline_t *outline, const buffer_t *objects) {
     for (size_t i = 0; i < MOST_UNITS && objects[i].size; i++) {
         const bool repeats = i > 0 && objects[i].size == objects[0].size &&
                              memcmp(objects[i].data, objects[0].data, objects[0].size) == 0;
@@ -129,11 +130,11 @@ static status load_steps(LLVMOrcLLJITRef jit, plan_outline *outline, const buffe
 }
 
 /* Each plan gets a JIT of its own, since two plans may share a kernel's name. */
-status llvm_load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle) {
+status_t llvm_load(plan_outline_t *outline, const buffer_t objects[MOST_UNITS], void **handle) {
     TRY(load_libllvm());
     LLVMOrcLLJITRef jit;
     TRY(from_error(llvm.OrcCreateLLJIT(&jit, NULL)));
-    const status outcome = load_steps(jit, outline, objects);
+    const status_t outcome = load_steps(jit, outline, objects);
     if (outcome == OK)
         *handle = jit;
     else

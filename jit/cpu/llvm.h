@@ -6,9 +6,9 @@
 
 /* Optimizes, and appends position-independent code. An object that needs any outside symbol is
  * refused. */
-status llvm_emit_object(const buffer *bitcode, buffer *object);
+status_t llvm_emit_object(const buffer_t *bitcode, buffer_t *object);
 
-status llvm_load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle);
+status_t llvm_load(plan_outline_t *outline, const buffer_t objects[MOST_UNITS], void **handle);
 void llvm_unload(void *handle);
 
 #endif

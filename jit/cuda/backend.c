@@ -5,7 +5,7 @@
 
 #include "jit/cuda/cost.h"
 
-static status identify_compiler(compiler_facts *out) {
+static status_t identify_compiler(compiler_facts_t *out) {
     unsigned version;
     TRY(nvrtc_identify(&out->identity, &version));
     snprintf(out->driver, sizeof out->driver, "CUDA %u.%u", version / 1000, version % 1000 / 10);
@@ -13,41 +13,42 @@ static status identify_compiler(compiler_facts *out) {
     return OK;
 }
 
-static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
-    SCOPED(nvrtc_output_free) nvrtc_output compiled = {0};
+static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+                        buffer_t *object) {
+    SCOPED(nvrtc_output_free) nvrtc_output_t compiled = {0};
     TRY(nvrtc_compile(buffer_text(&plan->sources[unit]), arch->compiler_flags, &compiled));
     TRY(cuda_object_write(&compiled, object));
-    kernel_resources unused;
+    kernel_resources_t unused;
     for (size_t i = 0; i < plan->outline.step_count; i++)
         if (plan->outline.units[i] == unit)
             TRY(cuda_object_resources(object, plan->outline.symbols[i], &unused));
     return OK;
 }
 
-static status load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle) {
+static status_t load(plan_outline_t *outline, const buffer_t objects[MOST_UNITS], void **handle) {
     return load_modules(outline, objects, cuda_object_module, handle);
 }
 
-static status ship(const library_plan *plan, size_t unit, shipment *out) {
+static status_t ship(const library_plan_t *plan, size_t unit, shipment_t *out) {
     const opscope_module module = cuda_object_module(&plan->objects[unit]);
-    *out = (shipment){
+    *out = (shipment_t){
         .sources = {{"cu", buffer_text(&plan->draft.sources[unit])}, {"ptx", module.text}}};
     return module_source(plan, unit, &module, &out->module_source);
 }
 
-static status estimate(const machine *simulator, const opscope_op *op, const library_plan *plan,
-                       size_t m, double *seconds) {
+static status_t estimate(const machine_t *simulator, const opscope_op *op,
+                         const library_plan_t *plan, size_t m, double *seconds) {
     enum { BLOCKS_OF_EACH_STEP = 2 };
-    plan_profile profile;
+    plan_profile_t profile;
     TRY(profile_plan(simulator, op, plan, m, BLOCKS_OF_EACH_STEP, &profile));
     *seconds = estimate_plan(&profile, plan->arch->gpu);
     return OK;
 }
 
-const backend cuda_backend = {.identify_compiler = identify_compiler,
-                              .compile = compile,
-                              .is_whole = cuda_object_is_whole,
-                              .load = load,
-                              .unload = unload_modules,
-                              .ship = ship,
-                              .estimate = estimate};
+const backend_t cuda_backend = {.identify_compiler = identify_compiler,
+                                .compile = compile,
+                                .is_whole = cuda_object_is_whole,
+                                .load = load,
+                                .unload = unload_modules,
+                                .ship = ship,
+                                .estimate = estimate};

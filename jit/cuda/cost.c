@@ -19,7 +19,7 @@ static const double launch_seconds = 2e-6, memory_latency = 6e-7;
 static const double cycles_between_issues = 3; /* of one warp, whose instructions depend */
 static const double spill_bytes_that_double = 256;
 
-static size_t resident_blocks(const step_profile *step, const gpu_traits *gpu) {
+static size_t resident_blocks(const step_profile_t *step, const gpu_traits_t *gpu) {
     const size_t threads = round_up(step->block_threads, WARP);
     const size_t registers = round_up(max_size(step->resources.registers, 1), REGISTER_GRAIN);
     size_t blocks = gpu->resident_threads / max_size(threads, THREADS_A_BLOCK_SLOT);
@@ -28,25 +28,25 @@ static size_t resident_blocks(const step_profile *step, const gpu_traits *gpu) {
     return max_size(blocks, 1);
 }
 
-static double per_block(const step_profile *step, uint64_t count) {
+static double per_block(const step_profile_t *step, uint64_t count) {
     return (double)count / (double)step->counters.blocks;
 }
 
-static double instructions(const step_profile *step, ptxsim_class kind) {
+static double instructions(const step_profile_t *step, ptxsim_class_t kind) {
     return per_block(step, step->counters.instructions[kind]);
 }
 
 /* Moves mostly vanish in machine code. Spills first appear there, so no counter has seen them. */
-static double issued(const step_profile *step) {
+static double issued(const step_profile_t *step) {
     double count = 0;
     for (int kind = 0; kind < PTXSIM_CLASS_COUNT; kind++)
-        count += kind == PTXSIM_MOVE ? 0 : instructions(step, (ptxsim_class)kind);
+        count += kind == PTXSIM_MOVE ? 0 : instructions(step, (ptxsim_class_t)kind);
     return count * (1 + step->resources.spill_load_bytes / spill_bytes_that_double);
 }
 
 /* A type that the card lacks is lowered to f16. */
-static double tensor_cycles(const step_profile *step, const gpu_traits *gpu) {
-    const ptxsim_counters *counts = &step->counters;
+static double tensor_cycles(const step_profile_t *step, const gpu_traits_t *gpu) {
+    const ptxsim_counters_t *counts = &step->counters;
     const unsigned half = gpu->half_multiply_adds ? gpu->half_multiply_adds : gpu->float_lanes;
     return per_block(step, counts->half_multiply_adds) / half +
            per_block(step, counts->int8_multiply_adds) /
@@ -55,21 +55,21 @@ static double tensor_cycles(const step_profile *step, const gpu_traits *gpu) {
                (gpu->fp8_multiply_adds ? gpu->fp8_multiply_adds : half);
 }
 
-static double alu_cycles(const step_profile *step, const gpu_traits *gpu) {
+static double alu_cycles(const step_profile_t *step, const gpu_traits_t *gpu) {
     const double floats = instructions(step, PTXSIM_FLOAT) + instructions(step, PTXSIM_HALF);
     return (double)WARP * fmax(floats / gpu->float_lanes,
                                fmax(instructions(step, PTXSIM_INTEGER) / integer_lanes,
                                     instructions(step, PTXSIM_CONVERT) / convert_lanes));
 }
 
-static double global_bytes(const step_profile *step) {
+static double global_bytes(const step_profile_t *step) {
     return sector_bytes *
            per_block(step, step->counters.sectors_read + step->counters.sectors_written);
 }
 
 /* The grid ends when its busiest multiprocessor does. */
-static void limit_by_units(const step_profile *step, const gpu_traits *gpu, size_t most_blocks,
-                           step_estimate *out) {
+static void limit_by_units(const step_profile_t *step, const gpu_traits_t *gpu, size_t most_blocks,
+                           step_estimate_t *out) {
     const size_t block_warps = divide_up(step->block_threads, WARP);
     const double warps = (double)(min_size(most_blocks, out->resident_blocks) * block_warps);
     const double cycle = (double)most_blocks / gpu->clock_hertz;
@@ -84,7 +84,8 @@ static void limit_by_units(const step_profile *step, const gpu_traits *gpu, size
                                          global_bytes(step) / l1_bytes_a_cycle);
 }
 
-static void limit_by_memory(const step_profile *step, const gpu_traits *gpu, step_estimate *out) {
+static void limit_by_memory(const step_profile_t *step, const gpu_traits_t *gpu,
+                            step_estimate_t *out) {
     const double blocks = (double)step->blocks;
     /* The row tiles of a column run together, so all but one find its weights in L2. */
     const double weight_bytes =
@@ -98,10 +99,10 @@ static void limit_by_memory(const step_profile *step, const gpu_traits *gpu, ste
     out->limits[LIMIT_LATENCY] = (double)out->waves * fmax(trips, 1) * memory_latency;
 }
 
-step_estimate estimate_step(const step_profile *step, const gpu_traits *gpu) {
+step_estimate_t estimate_step(const step_profile_t *step, const gpu_traits_t *gpu) {
     if (step->blocks == 0)
-        return (step_estimate){0};
-    step_estimate out = {.resident_blocks = resident_blocks(step, gpu)};
+        return (step_estimate_t){0};
+    step_estimate_t out = {.resident_blocks = resident_blocks(step, gpu)};
     const size_t most_blocks = divide_up(step->blocks, gpu->multiprocessors);
     out.waves = divide_up(most_blocks, out.resident_blocks);
     limit_by_units(step, gpu, most_blocks, &out);
@@ -115,7 +116,7 @@ step_estimate estimate_step(const step_profile *step, const gpu_traits *gpu) {
     return out;
 }
 
-double estimate_plan(const plan_profile *plan, const gpu_traits *gpu) {
+double estimate_plan(const plan_profile_t *plan, const gpu_traits_t *gpu) {
     double seconds = 0;
     for (size_t i = 0; i < plan->step_count; i++)
         seconds += estimate_step(&plan->steps[i], gpu).seconds;

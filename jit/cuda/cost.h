@@ -15,15 +15,15 @@ typedef enum {
     LIMIT_ALU,
     LIMIT_SHARED,
     LIMIT_COUNT
-} limit;
+} limit_t;
 
 typedef struct {
     size_t resident_blocks, waves;
     double limits[LIMIT_COUNT]; /* the seconds that each would take if it were the only one */
     double seconds;
-} step_estimate;
+} step_estimate_t;
 
-step_estimate estimate_step(const step_profile *step, const gpu_traits *gpu);
-double estimate_plan(const plan_profile *plan, const gpu_traits *gpu);
+step_estimate_t estimate_step(const step_profile_t *step, const gpu_traits_t *gpu);
+double estimate_plan(const plan_profile_t *plan, const gpu_traits_t *gpu);
 
 #endif

@@ -14,8 +14,8 @@
 enum { INVALID_OPTION = 5, COMPILATION_FAILED = 6 };
 enum { FIRST_WITH_FP8 = 12040, FIRST_WITH_CACHE = 12090, MOST_FLAGS = 32 };
 
-typedef int size_getter(void *program, size_t *size);
-typedef int content_getter(void *program, char *content);
+typedef int size_getter_t(void *program, size_t *size);
+typedef int content_getter_t(void *program, char *content);
 
 typedef struct {
     int (*get_version)(int *major, int *minor);
@@ -24,28 +24,28 @@ typedef struct {
                   const char *const *headers, const char *const *header_names);
     int (*destroy)(void **program);
     int (*compile)(void *program, int flag_count, const char *const *flags);
-    size_getter *log_size, *ptx_size, *cubin_size;
-    content_getter *log, *ptx, *cubin;
+    size_getter_t *log_size, *ptx_size, *cubin_size;
+    content_getter_t *log, *ptx, *cubin;
     void *library;
     unsigned version;
     char complaint[1024]; /* why it is absent */
-} compiler;
+} compiler_t;
 
-static const library_function compiler_functions[] = {
-    {"nvrtcVersion", offsetof(compiler, get_version)},
-    {"nvrtcGetErrorString", offsetof(compiler, describe_error)},
-    {"nvrtcCreateProgram", offsetof(compiler, create)},
-    {"nvrtcDestroyProgram", offsetof(compiler, destroy)},
-    {"nvrtcCompileProgram", offsetof(compiler, compile)},
-    {"nvrtcGetProgramLogSize", offsetof(compiler, log_size)},
-    {"nvrtcGetPTXSize", offsetof(compiler, ptx_size)},
-    {"nvrtcGetCUBINSize", offsetof(compiler, cubin_size)},
-    {"nvrtcGetProgramLog", offsetof(compiler, log)},
-    {"nvrtcGetPTX", offsetof(compiler, ptx)},
-    {"nvrtcGetCUBIN", offsetof(compiler, cubin)},
+static const library_function_t compiler_functions[] = {
+    {"nvrtcVersion", offsetof(compiler_t, get_version)},
+    {"nvrtcGetErrorString", offsetof(compiler_t, describe_error)},
+    {"nvrtcCreateProgram", offsetof(compiler_t, create)},
+    {"nvrtcDestroyProgram", offsetof(compiler_t, destroy)},
+    {"nvrtcCompileProgram", offsetof(compiler_t, compile)},
+    {"nvrtcGetProgramLogSize", offsetof(compiler_t, log_size)},
+    {"nvrtcGetPTXSize", offsetof(compiler_t, ptx_size)},
+    {"nvrtcGetCUBINSize", offsetof(compiler_t, cubin_size)},
+    {"nvrtcGetProgramLog", offsetof(compiler_t, log)},
+    {"nvrtcGetPTX", offsetof(compiler_t, ptx)},
+    {"nvrtcGetCUBIN", offsetof(compiler_t, cubin)},
     {0}};
 
-static compiler nvrtc;
+static compiler_t nvrtc;
 
 static const char *library_path(void) {
     Dl_info found;
@@ -55,13 +55,13 @@ static const char *library_path(void) {
 /* NVRTC asks the linker for this by name, which fails when the two are off the linker's path. */
 static void load_builtins(int major, int minor) {
     const char *library = library_path(), *slash = strrchr(library, '/');
-    path builtins;
+    path_t builtins;
     if (slash && path_printf(&builtins, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - library),
                              library, major, minor) == OK)
         dlopen(builtins.text, RTLD_NOW | RTLD_LOCAL);
 }
 
-static status open_library(void) {
+static status_t open_library(void) {
     const char *chosen = getenv("OPSCOPE_NVRTC");
     const bool is_chosen = chosen && *chosen;
     nvrtc.library =
@@ -87,7 +87,7 @@ static void load_once(void) {
         snprintf(nvrtc.complaint, sizeof nvrtc.complaint, "%s", failure_message());
 }
 
-static status load(void) {
+static status_t load(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_once);
     if (!nvrtc.complaint[0])
@@ -101,16 +101,16 @@ static status load(void) {
 }
 
 /* Patch releases report one version, so the library's own bytes are what is digested. */
-status nvrtc_identify(digest *identity, unsigned *version) {
+status_t nvrtc_identify(digest_t *identity, unsigned *version) {
     TRY(load());
-    SCOPED(file_unmap) mapped_file content = {0};
+    SCOPED(file_unmap) mapped_file_t content = {0};
     TRY(file_map(library_path(), &content));
     *identity = digest_of(content.bytes, content.size);
     *version = nvrtc.version;
     return OK;
 }
 
-static status take(void *program, size_getter *get_size, content_getter *get, buffer *out) {
+static status_t take(void *program, size_getter_t *get_size, content_getter_t *get, buffer_t *out) {
     size_t size = 0;
     int result = get_size(program, &size);
     char *room = buffer_extend(out, size);
@@ -125,7 +125,7 @@ static void destroy_program(void **program) {
         nvrtc.destroy(program);
 }
 
-status nvrtc_compile(const char *source, const char *const *flags, nvrtc_output *out) {
+status_t nvrtc_compile(const char *source, const char *const *flags, nvrtc_output_t *out) {
     TRY(load());
     out->version = nvrtc.version;
     /* The second, which came with fp8, skips built-ins that no kernel uses. */
@@ -154,7 +154,7 @@ status nvrtc_compile(const char *source, const char *const *flags, nvrtc_output 
     return take(program, nvrtc.cubin_size, nvrtc.cubin, &out->cubin);
 }
 
-void nvrtc_output_free(nvrtc_output *output) {
+void nvrtc_output_free(nvrtc_output_t *output) {
     buffer_free(&output->cubin);
     buffer_free(&output->ptx);
     buffer_free(&output->log);

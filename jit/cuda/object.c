@@ -8,12 +8,12 @@
 typedef struct {
     uint32_t version, kernel_count;
     uint64_t cubin_size;
-} object_header;
+} object_header_t;
 
 typedef struct {
     char name[64];
-    kernel_resources resources;
-} kernel_record;
+    kernel_resources_t resources;
+} kernel_record_t;
 
 /* The number before `label`, as in "8 bytes spill stores"; 0 if there is none. */
 static uint32_t figure_before(const char *text, const char *label) {
@@ -24,25 +24,26 @@ static uint32_t figure_before(const char *text, const char *label) {
 }
 
 /* ptxas names each kernel, and then gives all of its figures. */
-static void read_log(const char *log, buffer *records) {
+static void read_log(const char *log, buffer_t *records) {
     static const char opening[] = "Compiling entry function '";
     while ((log = strstr(log, opening))) {
         log += strlen(opening);
-        kernel_record record = {.resources = {figure_before(log, " registers"),
-                                              figure_before(log, " bytes stack frame"),
-                                              figure_before(log, " bytes spill stores"),
-                                              figure_before(log, " bytes spill loads")}};
+        kernel_record_t record = {.resources = {figure_before(log, " registers"),
+                                                figure_before(log, " bytes stack frame"),
+                                                figure_before(log, " bytes spill stores"),
+                                                figure_before(log, " bytes spill loads")}};
         memcpy(record.name, log, min_size(strcspn(log, "'"), sizeof record.name - 1));
         buffer_append(records, &record, sizeof record);
     }
 }
 
-status cuda_object_write(const nvrtc_output *compiled, buffer *object) {
-    SCOPED(buffer_free) buffer records = {0};
+status_t cuda_object_write(const nvrtc_output_t *compiled, buffer_t *object) {
+    SCOPED(buffer_free) buffer_t records = {0};
     read_log(buffer_text(&compiled->log), &records);
     TRY(buffer_status(&records));
-    const object_header header = {
-        compiled->version, (uint32_t)(records.size / sizeof(kernel_record)), compiled->cubin.size};
+    const object_header_t header = {compiled->version,
+                                    (uint32_t)(records.size / sizeof(kernel_record_t)),
+                                    compiled->cubin.size};
     buffer_append(object, &header, sizeof header);
     buffer_append(object, buffer_text(&records), records.size);
     buffer_append(object, buffer_text(&compiled->cubin), compiled->cubin.size);
@@ -50,30 +51,31 @@ status cuda_object_write(const nvrtc_output *compiled, buffer *object) {
     return buffer_status(object);
 }
 
-bool cuda_object_is_whole(const buffer *object) {
-    const object_header *header = (const object_header *)object->data;
+bool cuda_object_is_whole(const buffer_t *object) {
+    const object_header_t *header = (const object_header_t *)object->data;
     if (object->size <= sizeof *header)
         return false;
     const size_t rest = object->size - sizeof *header;
-    const size_t records_size = header->kernel_count * sizeof(kernel_record);
+    const size_t records_size = header->kernel_count * sizeof(kernel_record_t);
     if (records_size >= rest || header->cubin_size >= rest - records_size)
         return false;
-    const kernel_record *records = (const kernel_record *)(header + 1);
+    const kernel_record_t *records = (const kernel_record_t *)(header + 1);
     for (size_t i = 0; i < header->kernel_count; i++)
         if (!memchr(records[i].name, '\0', sizeof records[i].name))
             return false;
     return object->data[object->size - 1] == '\0';
 }
 
-opscope_module cuda_object_module(const buffer *object) {
-    const object_header *header = (const object_header *)object->data;
-    const char *cubin = (const char *)(header + 1) + header->kernel_count * sizeof(kernel_record);
+opscope_module cuda_object_module(const buffer_t *object) {
+    const object_header_t *header = (const object_header_t *)object->data;
+    const char *cubin = (const char *)(header + 1) + header->kernel_count * sizeof(kernel_record_t);
     return (opscope_module){cubin, header->cubin_size, cubin + header->cubin_size, header->version};
 }
 
-status cuda_object_resources(const buffer *object, const char *kernel, kernel_resources *out) {
-    const object_header *header = (const object_header *)object->data;
-    const kernel_record *records = (const kernel_record *)(header + 1);
+status_t cuda_object_resources(const buffer_t *object, const char *kernel,
+                               kernel_resources_t *out) {
+    const object_header_t *header = (const object_header_t *)object->data;
+    const kernel_record_t *records = (const kernel_record_t *)(header + 1);
     for (size_t i = 0; i < header->kernel_count; i++) {
         *out = records[i].resources;
         if (strcmp(records[i].name, kernel) == 0)

@@ -10,17 +10,17 @@
 typedef struct {
     uint32_t registers;
     uint32_t stack_bytes, spill_store_bytes, spill_load_bytes;
-} kernel_resources;
+} kernel_resources_t;
 
-status cuda_object_write(const nvrtc_output *compiled, buffer *object);
+status_t cuda_object_write(const nvrtc_output_t *compiled, buffer_t *object);
 
 /* Whether bytes from the cache are laid out as an object. The rest require that. */
-bool cuda_object_is_whole(const buffer *object);
+bool cuda_object_is_whole(const buffer_t *object);
 
 /* The module points into the object. */
-opscope_module cuda_object_module(const buffer *object);
+opscope_module cuda_object_module(const buffer_t *object);
 
 /* CHECK_FAILED if the unit has no such kernel. */
-status cuda_object_resources(const buffer *object, const char *kernel, kernel_resources *out);
+status_t cuda_object_resources(const buffer_t *object, const char *kernel, kernel_resources_t *out);
 
 #endif

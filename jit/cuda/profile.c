@@ -3,22 +3,23 @@
 
 typedef struct {
     size_t step, spacing;
-    step_profile *out;
-} watch;
+    step_profile_t *out;
+} watch_t;
 
 static bool wants_block(void *context, size_t step, uint64_t block) {
-    const watch *self = context;
+    const watch_t *self = context;
     return step == self->step && block % self->spacing == 0;
 }
 
-static void note_counters(void *context, size_t step, const ptxsim_counters *counters) {
-    const watch *self = context;
+static void note_counters(void *context, size_t step, const ptxsim_counters_t *counters) {
+    const watch_t *self = context;
     if (step == self->step)
         self->out->counters = *counters;
 }
 
-static status profile_step(const machine *simulator, const opscope_op *op, const opscope_args *args,
-                           size_t number, size_t most_blocks, step_profile *out) {
+static status_t profile_step(const machine_t *simulator, const opscope_op *op,
+                             const opscope_args *args, size_t number, size_t most_blocks,
+                             step_profile_t *out) {
     const opscope_step *step = op->plans[0]->steps[number];
     const size_t outside_cols = (step->input.buffer == OPSCOPE_X ? op->cols : 0) +
                                 (step->output.buffer == OPSCOPE_Y ? op->rows : 0);
@@ -29,33 +30,33 @@ static status profile_step(const machine *simulator, const opscope_op *op, const
     out->outside_bytes =
         args->m * outside_cols * opscope_type_size((opscope_type)op->plans[0]->io_type);
 
-    watch self = {number, divide_up(out->blocks, most_blocks), out};
-    const ptxsim_interface *counts = machine_simulator(simulator);
+    watch_t self = {number, divide_up(out->blocks, most_blocks), out};
+    const ptxsim_interface_t *counts = machine_simulator(simulator);
     counts->take_traffic((uintptr_t)op->weights);
     TRY(cuda_observe_call(simulator, op, args,
-                          &(step_observer){wants_block, note_counters, &self}));
+                          &(step_observer_t){wants_block, note_counters, &self}));
     out->weights = counts->take_traffic((uintptr_t)op->weights);
     if (out->counters.blocks == 0)
         out->blocks = 0;
     return OK;
 }
 
-status profile_plan(const machine *simulator, const opscope_op *op, const library_plan *plan,
-                    size_t m, size_t most_blocks, plan_profile *out) {
+status_t profile_plan(const machine_t *simulator, const opscope_op *op, const library_plan_t *plan,
+                      size_t m, size_t most_blocks, plan_profile_t *out) {
     if (!machine_simulator(simulator))
         return FAIL(UNAVAILABLE, "only the simulator can profile a kernel");
-    const plan_outline *outline = &plan->draft.outline;
+    const plan_outline_t *outline = &plan->draft.outline;
     const size_t element = opscope_type_size(outline->io_type);
-    SCOPED(guarded_free) guarded x = {0};
-    SCOPED(guarded_free) guarded y = {0};
-    SCOPED(guarded_free) guarded workspace = {0};
+    SCOPED(guarded_free) guarded_t x = {0};
+    SCOPED(guarded_free) guarded_t y = {0};
+    SCOPED(guarded_free) guarded_t workspace = {0};
     TRY(guarded_create(simulator, NULL, m * op->cols * element, FOR_INPUT, &x));
     TRY(guarded_create(simulator, NULL, m * op->rows * element, FOR_SCRATCH, &y));
     /* Zeroed, because blocks will read what skipped ones would have written. */
     TRY(guarded_create(simulator, NULL, opscope_workspace_size(op, m), FOR_OUTPUT, &workspace));
     const opscope_args args = machine_args(simulator, m, &x, &y, &workspace);
 
-    *out = (plan_profile){.step_count = outline->step_count};
+    *out = (plan_profile_t){.step_count = outline->step_count};
     for (size_t i = 0; i < out->step_count; i++) {
         TRY(cuda_object_resources(&plan->objects[outline->units[i]], outline->symbols[i],
                                   &out->steps[i].resources));

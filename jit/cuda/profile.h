@@ -9,20 +9,20 @@
 typedef struct {
     size_t blocks, row_tiles; /* in the whole grid; no blocks if the step was skipped */
     size_t block_threads, shared_bytes;
-    kernel_resources resources;
-    ptxsim_counters counters; /* of the `counters.blocks` that ran */
-    ptxsim_traffic weights;   /* likewise */
-    size_t outside_bytes;     /* of X or Y, in the whole grid */
-} step_profile;
+    kernel_resources_t resources;
+    ptxsim_counters_t counters; /* of the `counters.blocks` that ran */
+    ptxsim_traffic_t weights;   /* likewise */
+    size_t outside_bytes;       /* of X or Y, in the whole grid */
+} step_profile_t;
 
 typedef struct {
     size_t step_count;
-    step_profile steps[MOST_STEPS];
-} plan_profile;
+    step_profile_t steps[MOST_STEPS];
+} plan_profile_t;
 
 /* Runs up to `most_blocks` of each step, evenly spread, on m aligned rows of zeros. `op` is `plan`,
  * loaded on the simulator and with weights. */
-status profile_plan(const machine *simulator, const opscope_op *op, const library_plan *plan,
-                    size_t m, size_t most_blocks, plan_profile *out);
+status_t profile_plan(const machine_t *simulator, const opscope_op *op, const library_plan_t *plan,
+                      size_t m, size_t most_blocks, plan_profile_t *out);
 
 #endif

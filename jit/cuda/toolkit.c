@@ -9,7 +9,7 @@
 #include "config.h"
 #include "runtime/cuda_driver.h"
 
-static void *open_first_match(const path *pattern) {
+static void *open_first_match(const path_t *pattern) {
     glob_t found = {0};
     void *library = NULL;
     glob(pattern->text, 0, NULL, &found);
@@ -24,7 +24,7 @@ static void *open_under(const char *root, const char *name) {
     static const char *const folders[] = {"lib64", "lib", "lib/python3*/site-packages/nvidia/*/lib",
                                           ".local/lib/python3*/site-packages/nvidia/*/lib"};
     void *library = NULL;
-    path pattern;
+    path_t pattern;
     for (size_t i = 0; root && *root && !library && i < COUNT_OF(folders); i++)
         if (path_printf(&pattern, "%s/%s/%s", root, folders[i], name) == OK)
             library = open_first_match(&pattern);
@@ -37,7 +37,7 @@ void *open_toolkit_library(const char *stem) {
                                  "/opt/cuda",           getenv("HOME")};
     void *library = NULL;
     /* What 13 makes does not load on a driver for 12, and 12 serves both. */
-    cuda_driver driver;
+    cuda_driver_t driver;
     const bool is_old = opscope_cuda_load(NULL, &driver) == OPSCOPE_OK && driver.version < 13000;
     for (int i = 0; !library && i < 2; i++) {
         char name[64];

@@ -4,16 +4,18 @@
 #include "jit/vulkan/contract.h"
 #include "jit/vulkan/spirv.h"
 
-static status identify_compiler(compiler_facts *out) {
+static status_t identify_compiler(compiler_facts_t *out) {
     const uint64_t matrices = OPSCOPE_VULKAN_F16_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES;
-    *out = (compiler_facts){.driver = "Vulkan 1.1",
-                            .missing_features = spirv_has_matrices() ? 0 : matrices,
-                            .remedy = "configure with --with-vulkan=DIR, for glslang 13 or later"};
+    *out =
+        (compiler_facts_t){.driver = "Vulkan 1.1",
+                           .missing_features = spirv_has_matrices() ? 0 : matrices,
+                           .remedy = "configure with --with-vulkan=DIR, for glslang 13 or later"};
     spirv_identify(out);
     return OK;
 }
 
-static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
+static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+                        buffer_t *object) {
     (void)arch;
     TRY(spirv_compile(buffer_text(&plan->sources[unit]), object));
     for (size_t i = 0; i < plan->outline.step_count; i++)
@@ -22,23 +24,23 @@ static status compile(const draft *plan, size_t unit, const architecture *arch, 
     return OK;
 }
 
-static opscope_module module_of(const buffer *object) {
+static opscope_module module_of(const buffer_t *object) {
     return (opscope_module){.binary = object->data, .binary_size = object->size, .text = ""};
 }
 
-static status load(plan_outline *outline, const buffer objects[MOST_UNITS], void **handle) {
+static status_t load(plan_outline_t *outline, const buffer_t objects[MOST_UNITS], void **handle) {
     return load_modules(outline, objects, module_of, handle);
 }
 
-static status ship(const library_plan *plan, size_t unit, shipment *out) {
-    const buffer *source = &plan->draft.sources[unit], *object = &plan->objects[unit];
+static status_t ship(const library_plan_t *plan, size_t unit, shipment_t *out) {
+    const buffer_t *source = &plan->draft.sources[unit], *object = &plan->objects[unit];
     const opscope_module module = module_of(object);
-    *out = (shipment){.sources = {{"comp", source->data}}, .object_extension = "spv"};
+    *out = (shipment_t){.sources = {{"comp", source->data}}, .object_extension = "spv"};
     return module_source(plan, unit, &module, &out->module_source);
 }
 
-const backend vulkan_backend = {.identify_compiler = identify_compiler,
-                                .compile = compile,
-                                .load = load,
-                                .unload = unload_modules,
-                                .ship = ship};
+const backend_t vulkan_backend = {.identify_compiler = identify_compiler,
+                                  .compile = compile,
+                                  .load = load,
+                                  .unload = unload_modules,
+                                  .ship = ship};

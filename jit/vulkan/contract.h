@@ -7,6 +7,6 @@
 
 /* CHECK_FAILED if, specialized for some device, the module is invalid or declares more shared
  * memory than the step does. */
-status vulkan_check_contract(const opscope_step *step, const buffer *module);
+status_t vulkan_check_contract(const opscope_step *step, const buffer_t *module);
 
 #endif

@@ -22,22 +22,22 @@ enum {
 /* What an id stands for: a type, or a constant. All zeros if that is unknown. */
 typedef struct {
     size_t size, alignment, value;
-} meaning;
+} meaning_t;
 
-static meaning scalar(size_t size) {
-    return (meaning){.size = size, .alignment = size};
+static meaning_t scalar(size_t size) {
+    return (meaning_t){.size = size, .alignment = size};
 }
 
-static meaning repeated(meaning element, size_t count) {
-    return (meaning){.size = element.size * count, .alignment = element.alignment};
+static meaning_t repeated(meaning_t element, size_t count) {
+    return (meaning_t){.size = element.size * count, .alignment = element.alignment};
 }
 
-static meaning structure(const meaning *known, const uint32_t *members, size_t count) {
-    meaning whole = {.alignment = 1};
+static meaning_t structure(const meaning_t *known, const uint32_t *members, size_t count) {
+    meaning_t whole = {.alignment = 1};
     for (size_t i = 0; i < count; i++) {
-        const meaning member = known[members[i]];
+        const meaning_t member = known[members[i]];
         if (!member.size)
-            return (meaning){0};
+            return (meaning_t){0};
         whole.size = round_up(whole.size, member.alignment) + member.size;
         whole.alignment = max_size(whole.alignment, member.alignment);
     }
@@ -45,7 +45,7 @@ static meaning structure(const meaning *known, const uint32_t *members, size_t c
     return whole;
 }
 
-static void learn(const uint32_t *words, meaning *known) {
+static void learn(const uint32_t *words, meaning_t *known) {
     switch (words[0] & 0xffff) {
     case OP_TYPE_BOOL:
         known[words[1]] = scalar(sizeof(uint32_t));
@@ -77,9 +77,9 @@ static void learn(const uint32_t *words, meaning *known) {
     }
 }
 
-status spirv_shared_bytes(const buffer *module, size_t *bytes) {
+status_t spirv_shared_bytes(const buffer_t *module, size_t *bytes) {
     const uint32_t *first = (const void *)module->data, *end = first + module->size / sizeof *first;
-    AUTO_FREE meaning *known = NULL;
+    AUTO_FREE meaning_t *known = NULL;
     TRY(ALLOCATE(known, first[ID_BOUND_WORD]));
     *bytes = 0;
     for (const uint32_t *words = first + HEADER_WORDS; words < end; words += words[0] >> 16) {

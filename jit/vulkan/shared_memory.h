@@ -5,6 +5,6 @@
 #include "base/buffer.h"
 
 /* The module must be valid and specialized. A variable of no known size is CHECK_FAILED. */
-status spirv_shared_bytes(const buffer *module, size_t *bytes);
+status_t spirv_shared_bytes(const buffer_t *module, size_t *bytes);
 
 #endif

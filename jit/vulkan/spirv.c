@@ -10,7 +10,7 @@
 
 #include "jit/vulkan/optimizer.h"
 
-void spirv_identify(compiler_facts *out) {
+void spirv_identify(compiler_facts_t *out) {
     const int version[] = {GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR, GLSLANG_VERSION_PATCH};
     out->identity =
         digest_with_text(digest_of(version, sizeof version), spvSoftwareVersionDetailsString());
@@ -29,14 +29,14 @@ static void start_glslang(void) {
 typedef struct {
     glslang_shader_t *shader;
     glslang_program_t *program;
-} compilation;
+} compilation_t;
 
-static void compilation_free(compilation *job) {
+static void compilation_free(compilation_t *job) {
     glslang_program_delete(job->program);
     glslang_shader_delete(job->shader);
 }
 
-static status translate(const char *source, compilation *job) {
+static status_t translate(const char *source, compilation_t *job) {
     const glslang_input_t input = {.language = GLSLANG_SOURCE_GLSL,
                                    .stage = GLSLANG_STAGE_COMPUTE,
                                    .client = GLSLANG_CLIENT_VULKAN,
@@ -62,10 +62,10 @@ static status translate(const char *source, compilation *job) {
     return OK;
 }
 
-static status validate(const uint32_t *words, size_t count, const char *when) {
+static status_t validate(const uint32_t *words, size_t count, const char *when) {
     spv_context context = spvContextCreate(SPV_ENV_VULKAN_1_1);
     spv_diagnostic diagnostic = NULL;
-    status outcome = OK;
+    status_t outcome = OK;
     if (spvValidateBinary(context, words, count, &diagnostic) != SPV_SUCCESS)
         outcome = FAIL(CHECK_FAILED, "its SPIR-V is invalid %s: %s", when,
                        diagnostic ? diagnostic->error : "no reason was given");
@@ -74,10 +74,10 @@ static status validate(const uint32_t *words, size_t count, const char *when) {
     return outcome;
 }
 
-status spirv_compile(const char *source, buffer *out) {
+status_t spirv_compile(const char *source, buffer_t *out) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_glslang);
-    SCOPED(compilation_free) compilation job = {0};
+    SCOPED(compilation_free) compilation_t job = {0};
     TRY(translate(source, &job));
     const uint32_t *words = glslang_program_SPIRV_get_ptr(job.program);
     size_t count = glslang_program_SPIRV_get_size(job.program);
@@ -90,8 +90,8 @@ status spirv_compile(const char *source, buffer *out) {
     return buffer_status(out);
 }
 
-status spirv_specialize(const buffer *module, const uint32_t *values, uint32_t value_count,
-                        buffer *out) {
+status_t spirv_specialize(const buffer_t *module, const uint32_t *values, uint32_t value_count,
+                          buffer_t *out) {
     size_t count = module->size / sizeof(uint32_t);
     AUTO_FREE uint32_t *frozen =
         spirv_freeze((const void *)module->data, &count, values, value_count);

@@ -24,7 +24,7 @@ static bool is_tensor(const json_t *entry) {
     return json_is_string(json_object_get(entry, "name")) && (!kernels || json_is_array(kernels));
 }
 
-static status check_version(const json_t *report) {
+static status_t check_version(const json_t *report) {
     const json_int_t version = json_integer_value(json_object_get(report, "version"));
     if (version < 1)
         return FAIL(BAD_INPUT, "it is not a report; %s", remedy);
@@ -36,7 +36,7 @@ static status check_version(const json_t *report) {
     return OK;
 }
 
-static status index_tensors(const json_t *report, json_t *by_name) {
+static status_t index_tensors(const json_t *report, json_t *by_name) {
     const json_t *tensors = json_object_get(report, "tensors");
     if (json_array_size(tensors) == 0)
         return FAIL(BAD_INPUT, "it has no tensors%s; %s",
@@ -55,8 +55,8 @@ static status index_tensors(const json_t *report, json_t *by_name) {
     return OK;
 }
 
-status baseline_read(const char *name, tolerances allowed, baseline *out) {
-    *out = (baseline){.path = name, .allowed = allowed, .tensors = json_object()};
+status_t baseline_read(const char *name, tolerances_t allowed, baseline_t *out) {
+    *out = (baseline_t){.path = name, .allowed = allowed, .tensors = json_object()};
     if (allowed.speed >= 1 && isfinite(allowed.speed))
         return FAIL(BAD_INPUT,
                     "--speed-tolerance %g would pass any kernel; give a share below 1, such as "
@@ -72,6 +72,6 @@ status baseline_read(const char *name, tolerances allowed, baseline *out) {
     return OK;
 }
 
-void baseline_free(baseline *subject) {
+void baseline_free(baseline_t *subject) {
     json_decref(subject->tensors);
 }

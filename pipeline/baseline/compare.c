@@ -9,9 +9,9 @@ static const double summing_allowance = 1e-5;
 /* A report has nine digits. */
 static const double printing_allowance = 1e-8;
 
-static short_name member_text(const json_t *entry, const char *member) {
+static short_name_t member_text(const json_t *entry, const char *member) {
     const json_t *value = json_object_get(entry, member);
-    short_name text = {0};
+    short_name_t text = {0};
     if (json_is_number(value))
         name_append(&text, "%.0f", json_number_value(value));
     else
@@ -20,29 +20,30 @@ static short_name member_text(const json_t *entry, const char *member) {
 }
 
 /* These add to the note if they are true. */
-static bool differs(const json_t *before, const json_t *now, const char *member, short_name *note) {
-    const short_name was = member_text(before, member), is = member_text(now, member);
+static bool differs(const json_t *before, const json_t *now, const char *member,
+                    short_name_t *note) {
+    const short_name_t was = member_text(before, member), is = member_text(now, member);
     if (strcmp(was.text, is.text) == 0)
         return false;
     name_append(note, "%s went from %s to %s", member, was.text, is.text);
     return true;
 }
 
-static bool one_lacks(bool before_has, bool now_has, const char *what, short_name *note) {
+static bool one_lacks(bool before_has, bool now_has, const char *what, short_name_t *note) {
     if (before_has && now_has)
         return false;
     name_append(note, "%s has no %s", now_has ? "the baseline" : "this run", what);
     return true;
 }
 
-static bool tensors_differ(side before, side now, short_name *note) {
+static bool tensors_differ(side_t before, side_t now, short_name_t *note) {
     return one_lacks(before.tensor, now.tensor, "such tensor", note) ||
            differs(before.tensor, now.tensor, "rows", note) ||
            differs(before.tensor, now.tensor, "cols", note);
 }
 
 /* Another format, or another way to round X, is just what this is to catch. */
-static comparison judge_error(comparison out, double tolerance, double allowance) {
+static comparison_t judge_error(comparison_t out, double tolerance, double allowance) {
     if (one_lacks(out.before >= 0, out.now >= 0, "such error", &out.note))
         return out;
     out.outcome = out.now > out.before * (1 + tolerance) + allowance ? FAILED : PASSED;
@@ -52,22 +53,23 @@ static comparison judge_error(comparison out, double tolerance, double allowance
     return out;
 }
 
-static comparison unjudged(comparison out, const char *why) {
+static comparison_t unjudged(comparison_t out, const char *why) {
     out.outcome = UNJUDGED;
     name_append(&out.note, "%s", why);
     return out;
 }
 
-static comparison begin(const char *measure, double before, double now) {
-    return (comparison){measure, before, now, .outcome = INCOMPARABLE};
+static comparison_t begin(const char *measure, double before, double now) {
+    return (comparison_t){measure, before, now, .outcome = INCOMPARABLE};
 }
 
-static comparison begin_with_member(const char *measure, const json_t *before, const json_t *now) {
+static comparison_t begin_with_member(const char *measure, const json_t *before,
+                                      const json_t *now) {
     return begin(measure, json_number_of(before, measure), json_number_of(now, measure));
 }
 
-comparison compare_weight_errors(side before, side now, double tolerance) {
-    comparison out = begin_with_member("weight_error", before.tensor, now.tensor);
+comparison_t compare_weight_errors(side_t before, side_t now, double tolerance) {
+    comparison_t out = begin_with_member("weight_error", before.tensor, now.tensor);
     if (isinf(tolerance))
         return unjudged(out, "--error-tolerance is off");
     return tensors_differ(before, now, &out.note) ? out
@@ -75,12 +77,12 @@ comparison compare_weight_errors(side before, side now, double tolerance) {
 }
 
 /* Every kernel of a target meets the same X, so any of them can stand in for another. */
-comparison compare_output_errors(side before, side now, double tolerance) {
+comparison_t compare_output_errors(side_t before, side_t now, double tolerance) {
     if (!before.kernel)
         before.kernel = find_kernel(before.tensor, json_text_of(now.kernel, "target"), NULL, 0);
     if (!now.kernel)
         now.kernel = find_kernel(now.tensor, json_text_of(before.kernel, "target"), NULL, 0);
-    comparison out = begin_with_member("output_error", before.kernel, now.kernel);
+    comparison_t out = begin_with_member("output_error", before.kernel, now.kernel);
     if (isinf(tolerance))
         return unjudged(out, "--error-tolerance is off");
     if (tensors_differ(before, now, &out.note) ||
@@ -92,12 +94,12 @@ comparison compare_output_errors(side before, side now, double tolerance) {
     return judge_error(out, tolerance, summing_allowance);
 }
 
-static bool is_measured(side each) {
+static bool is_measured(side_t each) {
     return strcmp(json_text_of(each.kernel, "timing"), "measured") == 0;
 }
 
 /* Each of these changes the reference kernel too. */
-static bool problems_differ(side before, side now, short_name *note) {
+static bool problems_differ(side_t before, side_t now, short_name_t *note) {
     return differs(before.tensor, now.tensor, "storage", note) ||
            differs(before.kernel, now.kernel, "activations", note) ||
            differs(before.kernel, now.kernel, "io_type", note) ||
@@ -106,13 +108,13 @@ static bool problems_differ(side before, side now, short_name *note) {
 
 /* Runners are drawn from several CPU models, so those are compared, with a note. GPUs of one
  * architecture differ many times over in their processors and their bandwidth. */
-static bool gpus_differ(side before, side now, short_name *note) {
+static bool gpus_differ(side_t before, side_t now, short_name_t *note) {
     return differs(before.kernel, now.kernel, "device", note) &&
            strcmp(json_text_of(now.kernel, "target"), "cpu") != 0;
 }
 
-comparison compare_speeds(side before, side now, double tolerance) {
-    comparison out = begin("speed", kernel_speed(before.kernel), kernel_speed(now.kernel));
+comparison_t compare_speeds(side_t before, side_t now, double tolerance) {
+    comparison_t out = begin("speed", kernel_speed(before.kernel), kernel_speed(now.kernel));
     if (isinf(tolerance))
         return unjudged(out, "--speed-tolerance is off");
     if (tensors_differ(before, now, &out.note) ||
@@ -124,8 +126,8 @@ comparison compare_speeds(side before, side now, double tolerance) {
     out.outcome = out.now < out.before * (1 - tolerance) ? FAILED : PASSED;
     out.worsening = out.before / out.now;
     if (out.outcome == FAILED) {
-        const short_name remark = out.note;
-        out.note = (short_name){0};
+        const short_name_t remark = out.note;
+        out.note = (short_name_t){0};
         name_append(&out.note, "it fell by %.0f%%, from %.3g to %.3g times the reference's%s%s",
                     100 * (1 - out.now / out.before), out.before, out.now,
                     remark.text[0] ? "; " : "", remark.text);

@@ -7,25 +7,25 @@
 enum { MOST_NAMED = 3 };
 
 typedef struct {
-    side subject;
-    comparison found;
-} complaint;
+    side_t subject;
+    comparison_t found;
+} complaint_t;
 
 /* The comparisons with one outcome. */
 typedef struct {
     size_t count;
-    complaint worst[MOST_NAMED];
-} complaints;
+    complaint_t worst[MOST_NAMED];
+} complaints_t;
 
 typedef struct {
-    tolerances allowed;
+    tolerances_t allowed;
     bool is_shard;
     json_t *comparisons;
-    complaints failed, incomparable;
+    complaints_t failed, incomparable;
     bool lacks_speeds, lacks_errors; /* among the incomparable */
-} hearing;
+} hearing_t;
 
-static void complain(complaints *list, complaint added) {
+static void complain(complaints_t *list, complaint_t added) {
     size_t place = min_size(list->count++, MOST_NAMED);
     for (; place > 0 && list->worst[place - 1].found.worsening < added.found.worsening; place--)
         if (place < MOST_NAMED)
@@ -34,15 +34,15 @@ static void complain(complaints *list, complaint added) {
         list->worst[place] = added;
 }
 
-static status record(hearing *state, side subject, comparison found) {
+static status_t record(hearing_t *state, side_t subject, comparison_t found) {
     static const char *const outcomes[] = {[PASSED] = "passed",
                                            [FAILED] = "failed",
                                            [INCOMPARABLE] = "incomparable",
                                            [UNJUDGED] = "unjudged"};
     if (found.outcome == FAILED)
-        complain(&state->failed, (complaint){subject, found});
+        complain(&state->failed, (complaint_t){subject, found});
     if (found.outcome == INCOMPARABLE) {
-        complain(&state->incomparable, (complaint){subject, found});
+        complain(&state->incomparable, (complaint_t){subject, found});
         *(strcmp(found.measure, "speed") == 0 ? &state->lacks_speeds : &state->lacks_errors) = true;
     }
     json_t *entry = json_pack(
@@ -58,38 +58,38 @@ static status record(hearing *state, side subject, comparison found) {
                : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static side counterpart(const json_t *tensor, const json_t *kernel) {
-    return (side){tensor,
-                  find_kernel(tensor, json_text_of(kernel, "target"), json_text_of(kernel, "arch"),
-                              json_number_of(kernel, "batch"))};
+static side_t counterpart(const json_t *tensor, const json_t *kernel) {
+    return (side_t){tensor,
+                    find_kernel(tensor, json_text_of(kernel, "target"),
+                                json_text_of(kernel, "arch"), json_number_of(kernel, "batch"))};
 }
 
-static status judge_kernel(hearing *state, side before, side now) {
-    const side subject = now.kernel ? now : before;
+static status_t judge_kernel(hearing_t *state, side_t before, side_t now) {
+    const side_t subject = now.kernel ? now : before;
     TRY(record(state, subject, compare_output_errors(before, now, state->allowed.error)));
     return record(state, subject, compare_speeds(before, now, state->allowed.speed));
 }
 
-static status judge_tensor(hearing *state, const json_t *before, const json_t *now) {
-    TRY(record(state, (side){.tensor = now ? now : before},
-               compare_weight_errors((side){.tensor = before}, (side){.tensor = now},
+static status_t judge_tensor(hearing_t *state, const json_t *before, const json_t *now) {
+    TRY(record(state, (side_t){.tensor = now ? now : before},
+               compare_weight_errors((side_t){.tensor = before}, (side_t){.tensor = now},
                                      state->allowed.error)));
     size_t i;
     const json_t *kernels = json_object_get(now, "kernels"), *kernel;
     json_array_foreach(kernels, i, kernel) {
-        TRY(judge_kernel(state, counterpart(before, kernel), (side){now, kernel}));
+        TRY(judge_kernel(state, counterpart(before, kernel), (side_t){now, kernel}));
     }
     const bool is_weights_only = now && json_array_size(kernels) == 0;
     if (state->is_shard || is_weights_only)
         return OK;
     json_array_foreach(json_object_get(before, "kernels"), i, kernel) {
         if (!counterpart(now, kernel).kernel)
-            TRY(judge_kernel(state, (side){before, kernel}, (side){.tensor = now}));
+            TRY(judge_kernel(state, (side_t){before, kernel}, (side_t){.tensor = now}));
     }
     return OK;
 }
 
-static status judge_tensors(hearing *state, json_t *earlier, const json_t *tensors) {
+static status_t judge_tensors(hearing_t *state, json_t *earlier, const json_t *tensors) {
     json_auto_t *unmatched = json_copy(earlier);
     if (!unmatched)
         return FAIL(SYSTEM_ERROR, "out of memory");
@@ -109,11 +109,11 @@ static status judge_tensors(hearing *state, json_t *earlier, const json_t *tenso
     return OK;
 }
 
-static void describe(const complaints *list, const char *heading, buffer *out) {
+static void describe(const complaints_t *list, const char *heading, buffer_t *out) {
     if (list->count)
         buffer_printf(out, "\n%zu %s:", list->count, heading);
     for (size_t i = 0; i < min_size(list->count, MOST_NAMED); i++) {
-        const complaint *each = &list->worst[i];
+        const complaint_t *each = &list->worst[i];
         const json_t *kernel = each->subject.kernel;
         buffer_printf(out, "\n  %s of %.200s", each->found.measure,
                       json_text_of(each->subject.tensor, "name"));
@@ -126,8 +126,8 @@ static void describe(const complaints *list, const char *heading, buffer *out) {
         buffer_printf(out, "\n  and %zu more, which --json lists", list->count - MOST_NAMED);
 }
 
-static status fail_run(const hearing *state, const char *name) {
-    SCOPED(buffer_free) buffer text = {0};
+static status_t fail_run(const hearing_t *state, const char *name) {
+    SCOPED(buffer_free) buffer_t text = {0};
     describe(&state->failed, "got worse", &text);
     describe(&state->incomparable, "could not be compared", &text);
     buffer_printf(&text, "\nIf that is as it should be, renew the baseline with --json");
@@ -138,11 +138,11 @@ static status fail_run(const hearing *state, const char *name) {
                 buffer_text(&text));
 }
 
-status baseline_judge(const baseline *earlier, json_t *report) {
+status_t baseline_judge(const baseline_t *earlier, json_t *report) {
     json_auto_t *comparisons = json_array();
-    hearing state = {.allowed = earlier->allowed,
-                     .is_shard = json_is_object(json_object_get(report, "shard")),
-                     .comparisons = comparisons};
+    hearing_t state = {.allowed = earlier->allowed,
+                       .is_shard = json_is_object(json_object_get(report, "shard")),
+                       .comparisons = comparisons};
     TRY(judge_tensors(&state, earlier->tensors, json_object_get(report, "tensors")));
     const bool passed = state.failed.count + state.incomparable.count == 0;
     json_t *section = json_pack("{s:o, s:o, s:o, s:b, s:O}", "path", json_from_text(earlier->path),

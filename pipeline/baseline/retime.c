@@ -12,7 +12,7 @@ enum { MOST_RETRIES = 4, FIRST_PAUSE_NANOSECONDS = 100000000 };
 static const double hopeless_share = 0.5;
 
 /* NaN if the baseline has none. */
-static double earlier_gain(const baseline *earlier, const tuning *run, const char *tensor,
+static double earlier_gain(const baseline_t *earlier, const tuning_t *run, const char *tensor,
                            size_t batch) {
     json_auto_t *name = json_from_text(tensor);
     return kernel_speed(find_kernel(json_object_get(earlier->tensors, json_string_value(name)),
@@ -22,8 +22,8 @@ static double earlier_gain(const baseline *earlier, const tuning *run, const cha
 /* A neighbour that takes the memory's bandwidth slows a tuned kernel more than the reference, and
  * for a while. So a gain that falls short is measured again, later, for longer and in a new worker,
  * whose code and weights lie elsewhere. The best stands. */
-static status best_gain(tuning *run, const problem *subject, size_t batch, const library_plan *plan,
-                        double wanted, double *best) {
+static status_t best_gain(tuning_t *run, const problem_t *subject, size_t batch,
+                          const library_plan_t *plan, double wanted, double *best) {
     TRY(measure_gain(run, subject, batch, plan, GAIN_SECONDS_EACH, best));
     for (long retries = 0; retries < MOST_RETRIES && *best > 0 && *best < wanted; retries++) {
         if (retries > 0 && *best < hopeless_share * wanted)
@@ -39,17 +39,17 @@ static status best_gain(tuning *run, const problem *subject, size_t batch, const
     return OK;
 }
 
-status baseline_retime(const baseline *earlier, tuning *run, const char *tensor,
-                       const problem *subject, size_t batch, const library_plan *plan,
-                       search_result *result) {
+status_t baseline_retime(const baseline_t *earlier, tuning_t *run, const char *tensor,
+                         const problem_t *subject, size_t batch, const library_plan_t *plan,
+                         search_result_t *result) {
     if (isinf(earlier->allowed.speed))
         return OK;
     result->measured_on[0] = '\0'; /* a simulator may have recalled what a GPU measured */
     if (!is_timed(&run->device))
         return OK;
-    timing whole;
+    timing_t whole;
     TRY(worker_race(&run->worker, &plan, 1, batch,
-                    (race_terms){.seconds_each = 0.02, .discounts_contention = true}, &whole));
+                    (race_terms_t){.seconds_each = 0.02, .discounts_contention = true}, &whole));
     const double wanted = earlier_gain(earlier, run, tensor, batch) * (1 - earlier->allowed.speed);
     double gain;
     TRY(best_gain(run, subject, batch, plan, wanted, &gain));

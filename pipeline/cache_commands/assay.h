@@ -6,28 +6,28 @@
 
 /* It points into itself, so it must not be moved. */
 typedef struct {
-    workshop shop;
-    examination exam;
-    short_name examined; /* the signature and I/O type that it is for */
-} assay;
+    workshop_t shop;
+    examination_t exam;
+    short_name_t examined; /* the signature and I/O type that it is for */
+} assay_t;
 
 /* Sets up for the architectures that the searches are of, and fills in each search's `run`,
  * `is_current` and `is_own`. One workshop serves one family of CPUs; the GPUs go with it if
  * `with_gpus` is set. The options' targets and architectures are not used. */
-status assay_open(const workshop_options *options, search_catalog *searches,
-                  const cpu_family *family, bool with_gpus, assay *out);
-void assay_close(assay *subject);
+status_t assay_open(const workshop_options_t *options, search_catalog_t *searches,
+                    const cpu_family_t *family, bool with_gpus, assay_t *out);
+void assay_close(assay_t *subject);
 
 /* Opens an assay for each family in turn, and visits the searches that it serves. */
-typedef status search_visitor(assay *tester, const stored_search *search, void *context);
-status assay_each(const workshop_options *options, search_catalog *searches, search_visitor *visit,
-                  void *context);
+typedef status_t search_visitor_t(assay_t *tester, const stored_search_t *search, void *context);
+status_t assay_each(const workshop_options_t *options, search_catalog_t *searches,
+                    search_visitor_t *visit, void *context);
 
 /* Leaves `out` with no name if today's generator has no such kernel. */
-status stored_winner(const stored_search *search, candidate *out);
+status_t stored_winner(const stored_search_t *search, candidate_t *out);
 
 /* CHECK_FAILED if the kernel is wrong. The plan is the caller's to free either way. */
-status assay_build(assay *tester, tuning *run, problem subject, const candidate *point,
-                   library_plan *out);
+status_t assay_build(assay_t *tester, tuning_t *run, problem_t subject, const candidate_t *point,
+                     library_plan_t *out);
 
 #endif

@@ -7,20 +7,20 @@
 
 #include "tuner/search/record.h"
 
-const char *stored_fact(const stored_search *search, const char *member) {
+const char *stored_fact(const stored_search_t *search, const char *member) {
     return json_text_of(json_object_get(search->entry, "subject"), member);
 }
 
-static const architecture *find_architecture(const stored_search *search) {
-    for (const architecture *arch = search->target->generator->architectures; arch->name; arch++)
+static const architecture_t *find_architecture(const stored_search_t *search) {
+    for (const architecture_t *arch = search->target->generator->architectures; arch->name; arch++)
         if (strcmp(arch->name, stored_fact(search, "arch")) == 0 &&
             strcmp(arch->cpu ? arch->cpu->family->name : "", stored_fact(search, "family")) == 0)
             return arch;
     return NULL;
 }
 
-static bool read_problem(stored_search *out) {
-    signature_parts parts;
+static bool read_problem(stored_search_t *out) {
+    signature_parts_t parts;
     if (signature_parse(stored_fact(out, "signature"), &parts) != OK)
         return false;
     for (size_t i = 0; target_at(i); i++)
@@ -30,15 +30,15 @@ static bool read_problem(stored_search *out) {
         return false;
     out->signature =
         weights_signature(parts.how, &parts.format, parts.rows, parts.cols, &parts.activations);
-    out->subject = (problem){parts.format, parts.rows, parts.cols, parts.activations,
-                             .arch = find_architecture(out)};
+    out->subject = (problem_t){parts.format, parts.rows, parts.cols, parts.activations,
+                               .arch = find_architecture(out)};
     opscope_type *type = &out->subject.io_type;
     while (io_type_name(*type) && strcmp(io_type_name(*type), stored_fact(out, "io_type")) != 0)
         ++*type;
     return out->subject.arch && io_type_name(*type);
 }
 
-static bool read_search(stored_search *out) {
+static bool read_search(stored_search_t *out) {
     int batch, threads, failed_gates, processors, completed;
     if (!read_problem(out) ||
         json_unpack(out->entry, "{s:{s:i, s:i, s:i, s:i}, s:i, s:[s]}", "subject", "batch", &batch,
@@ -49,19 +49,19 @@ static bool read_search(stored_search *out) {
     out->subject.processors = (unsigned)processors;
     out->batch = (size_t)batch;
     out->threads = (size_t)threads;
-    out->completed = (effort)completed;
+    out->completed = (effort_t)completed;
     out->is_result = json_has_text(out->entry, "role", ROLE_RESULT);
     out->was_measured = *json_text_of(out->entry, "measured_on");
     return batch > 0 && threads >= 0 && processors >= 0 && effort_name(out->completed);
 }
 
-bool filter_is_empty(const search_filter *filter) {
+bool filter_is_empty(const search_filter_t *filter) {
     return !(filter->keys.count || filter->targets.count || filter->architectures.count ||
              filter->formats.count || filter->shapes.count || filter->io_types.count ||
              filter->batch_count || filter->threads);
 }
 
-static bool admits(const text_list *globs, const char *name, const char *other_name) {
+static bool admits(const text_list_t *globs, const char *name, const char *other_name) {
     for (size_t i = 0; i < globs->count; i++)
         if (fnmatch(globs->items[i], name, 0) == 0 ||
             (other_name && fnmatch(globs->items[i], other_name, 0) == 0))
@@ -69,8 +69,8 @@ static bool admits(const text_list *globs, const char *name, const char *other_n
     return !globs->count;
 }
 
-static bool passes(const search_filter *filter, const stored_search *search) {
-    const problem *subject = &search->subject;
+static bool passes(const search_filter_t *filter, const stored_search_t *search) {
+    const problem_t *subject = &search->subject;
     bool has_key = !filter->keys.count, has_batch = !filter->batch_count;
     for (size_t i = 0; i < filter->keys.count; i++)
         has_key |= strncmp(search->item.key.hex, filter->keys.items[i],
@@ -89,7 +89,7 @@ static bool passes(const search_filter *filter, const stored_search *search) {
 }
 
 static int compare_searches(const void *a, const void *b) {
-    const stored_search *left = a, *right = b;
+    const stored_search_t *left = a, *right = b;
     const int by_signature = strcmp(left->signature.text, right->signature.text);
     const size_t pairs[][2] = {{left->target->platform->target, right->target->platform->target},
                                {left->subject.rows, right->subject.rows},
@@ -104,16 +104,16 @@ static int compare_searches(const void *a, const void *b) {
     return strcmp(left->item.key.hex, right->item.key.hex);
 }
 
-status search_catalog_read(const cache *store, const inventory *files, const search_filter *filter,
-                           search_catalog *out) {
-    *out = (search_catalog){0};
-    SCOPED(buffer_free) buffer text = {0};
-    for (const cache_item *item = files->items; item < files->items + files->count; item++) {
+status_t search_catalog_read(const cache_t *store, const inventory_t *files,
+                             const search_filter_t *filter, search_catalog_t *out) {
+    *out = (search_catalog_t){0};
+    SCOPED(buffer_free) buffer_t text = {0};
+    for (const cache_item_t *item = files->items; item < files->items + files->count; item++) {
         if (item->kind != CACHED_SEARCH ||
             cache_examine(store, item->kind, item->key, &text) != ENTRY_WHOLE)
             continue;
         json_auto_t *entry = json_loadb(buffer_text(&text), text.size, 0, NULL);
-        stored_search search = {.item = *item, .entry = entry};
+        stored_search_t search = {.item = *item, .entry = entry};
         if (!read_search(&search)) {
             out->unknown++;
         } else if (passes(filter, &search)) {
@@ -127,20 +127,20 @@ status search_catalog_read(const cache *store, const inventory *files, const sea
     return OK;
 }
 
-void search_catalog_free(search_catalog *subject) {
+void search_catalog_free(search_catalog_t *subject) {
     for (size_t i = 0; i < subject->count; i++)
         json_decref(subject->items[i].entry);
     free(subject->items);
-    *subject = (search_catalog){0};
+    *subject = (search_catalog_t){0};
 }
 
-static json_t *microseconds(const stored_search *search, const char *member) {
+static json_t *microseconds(const stored_search_t *search, const char *member) {
     const double seconds = json_number_of(search->entry, member);
     return json_from_number(search->was_measured && seconds > 0 ? 1e6 * seconds : NAN);
 }
 
-json_t *stored_search_to_json(const stored_search *search, bool with_candidates) {
-    const problem *subject = &search->subject;
+json_t *stored_search_to_json(const stored_search_t *search, bool with_candidates) {
+    const problem_t *subject = &search->subject;
     json_t *trials = json_object_get(search->entry, "trials");
     char used[32] = "";
     struct tm parts;

@@ -7,52 +7,52 @@
 
 /* An empty list or a 0 lets everything through. */
 typedef struct {
-    text_list keys; /* or their beginnings */
-    text_list targets, architectures;
-    text_list formats; /* globs, for a format's name or its storage name */
-    text_list shapes;  /* as shape_name() writes them */
-    text_list io_types;
+    text_list_t keys; /* or their beginnings */
+    text_list_t targets, architectures;
+    text_list_t formats; /* globs, for a format's name or its storage name */
+    text_list_t shapes;  /* as shape_name() writes them */
+    text_list_t io_types;
     const size_t *batches;
     size_t batch_count;
     size_t threads;
     bool admits_gpus; /* whatever `threads` is, though their searches have none */
-} search_filter;
+} search_filter_t;
 
-bool filter_is_empty(const search_filter *filter);
+bool filter_is_empty(const search_filter_t *filter);
 
 typedef struct {
-    cache_item item;
+    cache_item_t item;
     json_t *entry;
-    const target *target;
-    problem subject;
-    short_name signature;
+    const target_t *target;
+    problem_t subject;
+    short_name_t signature;
     size_t batch, threads;
-    effort completed;
+    effort_t completed;
     bool is_result, was_measured;
     const char *winner;
 
     /* Set by an assay. */
-    tuning *run;     /* NULL if it has none for this search */
+    tuning_t *run;   /* NULL if it has none for this search */
     bool is_current; /* made with this generator, compiler and templates */
     bool is_own;     /* and on this device, with as many threads */
-} stored_search;
+} stored_search_t;
 
 /* By target, shape, format, I/O type, architecture (the best first) and batch size. */
 typedef struct {
     size_t count;
-    stored_search *items;
+    stored_search_t *items;
     size_t unknown; /* how many more are whole, but for a target or format that this build lacks */
-} search_catalog;
+} search_catalog_t;
 
 /* Reading an entry here does not count as using it. */
-status search_catalog_read(const cache *store, const inventory *files, const search_filter *filter,
-                           search_catalog *out);
-void search_catalog_free(search_catalog *subject);
+status_t search_catalog_read(const cache_t *store, const inventory_t *files,
+                             const search_filter_t *filter, search_catalog_t *out);
+void search_catalog_free(search_catalog_t *subject);
 
 /* A fact under the entry's "subject". */
-const char *stored_fact(const stored_search *search, const char *member);
+const char *stored_fact(const stored_search_t *search, const char *member);
 
 /* For a report; docs/reference/cache.md describes it. */
-json_t *stored_search_to_json(const stored_search *search, bool with_candidates);
+json_t *stored_search_to_json(const stored_search_t *search, bool with_candidates);
 
 #endif

@@ -10,22 +10,22 @@
 #include "tuner/search/winners.h"
 
 typedef struct {
-    assay tester;
-    kernel_library library;
+    assay_t tester;
+    kernel_library_t library;
     json_t *plans; /* for the report */
-} export_state;
+} export_state_t;
 
-static void export_state_free(export_state *state) {
+static void export_state_free(export_state_t *state) {
     assay_close(&state->tester);
     kernel_library_free(&state->library);
     json_decref(state->plans);
 }
 
 /* No program can link two. "portable" goes with either, and the host's comes first. */
-static const cpu_family *choose_family(const search_catalog *searches) {
-    const cpu_family *chosen = NULL;
+static const cpu_family_t *choose_family(const search_catalog_t *searches) {
+    const cpu_family_t *chosen = NULL;
     for (size_t i = 0; i < searches->count; i++) {
-        const architecture *arch = searches->items[i].subject.arch;
+        const architecture_t *arch = searches->items[i].subject.arch;
         if (arch->cpu && !is_portable(arch) && (!chosen || arch->cpu->family->is_host))
             chosen = arch->cpu->family;
     }
@@ -33,21 +33,22 @@ static const cpu_family *choose_family(const search_catalog *searches) {
 }
 
 /* Moves to the front the results whose winners can be built, and returns how many they are. */
-static status keep_usable(search_catalog *searches, size_t *count) {
+static status_t keep_usable(search_catalog_t *searches, size_t *count) {
     size_t foreign = 0;
     *count = 0;
-    for (stored_search *each = searches->items; each < searches->items + searches->count; each++) {
+    for (stored_search_t *each = searches->items; each < searches->items + searches->count;
+         each++) {
         foreign += each->is_result && !each->run;
         if (!each->is_result || !each->run)
             continue;
-        candidate winner;
+        candidate_t winner;
         TRY(stored_winner(each, &winner));
         if (!winner.name[0]) {
             log_warning("search %.12s was left out: this version has no kernel %s",
                         each->item.key.hex, each->winner);
             continue;
         }
-        const stored_search usable = *each;
+        const stored_search_t usable = *each;
         *each = searches->items[*count];
         searches->items[(*count)++] = usable;
     }
@@ -59,18 +60,18 @@ static status keep_usable(search_catalog *searches, size_t *count) {
 }
 
 /* Among searches of one problem and batch size. */
-static size_t merit(const stored_search *search) {
+static size_t merit(const stored_search_t *search) {
     return (size_t)(search->was_measured << 4 | search->is_current << 3 | search->is_own << 2) |
            search->completed;
 }
 
-static status add_plan(export_state *state, tuning *run, const stored_search *search,
-                       const candidate *point) {
-    kernel_library *library = &state->library;
+static status_t add_plan(export_state_t *state, tuning_t *run, const stored_search_t *search,
+                         const candidate_t *point) {
+    kernel_library_t *library = &state->library;
     log_activity("verifying %s on %s", search->signature.text, run->arch->name);
     TRY(GROW(library->plans, library->count));
-    library_plan *plan = &library->plans[library->count++];
-    const status outcome = assay_build(&state->tester, run, search->subject, point, plan);
+    library_plan_t *plan = &library->plans[library->count++];
+    const status_t outcome = assay_build(&state->tester, run, search->subject, point, plan);
     plan->largest_m = SIZE_MAX;
     if (outcome == CHECK_FAILED)
         return FAIL(outcome,
@@ -80,8 +81,9 @@ static status add_plan(export_state *state, tuning *run, const stored_search *se
     return outcome;
 }
 
-static status add_winner(export_state *state, const stored_search *search, size_t next_batch) {
-    candidate winner;
+static status_t add_winner(export_state_t *state, const stored_search_t *search,
+                           size_t next_batch) {
+    candidate_t winner;
     TRY(stored_winner(search, &winner));
     TRY(add_plan(state, search->run, search, &winner));
     state->library.plans[state->library.count - 1].largest_m =
@@ -93,30 +95,30 @@ static status add_winner(export_state *state, const stored_search *search, size_
 }
 
 /* Portable kernels, unless some were tuned. Those stand last. */
-static status add_fallback(export_state *state, const stored_search *any) {
-    workshop *shop = &state->tester.shop;
+static status_t add_fallback(export_state_t *state, const stored_search_t *any) {
+    workshop_t *shop = &state->tester.shop;
     if (!any->subject.arch->cpu || is_portable(state->library.plans[state->library.count - 1].arch))
         return OK;
-    tuning *run = &shop->fallback;
+    tuning_t *run = &shop->fallback;
     for (size_t i = 0; i < shop->tuning_count; i++)
         if (is_portable(shop->tunings[i].arch))
             run = &shop->tunings[i];
-    problem subject = any->subject;
+    problem_t subject = any->subject;
     subject.arch = run->arch;
-    const candidate point = run->target->generator->fallback(&subject);
+    const candidate_t point = run->target->generator->fallback(&subject);
     return add_plan(state, run, any, &point);
 }
 
-static bool have_same_problem(const stored_search *a, const stored_search *b) {
+static bool have_same_problem(const stored_search_t *a, const stored_search_t *b) {
     return strcmp(a->signature.text, b->signature.text) == 0 &&
            a->subject.io_type == b->subject.io_type;
 }
 
 /* The catalog's order is the table's, so this need only take the best of each run of rivals. */
-static status add_winners(export_state *state, const stored_search *first,
-                          const stored_search *end) {
-    const stored_search *best = first;
-    for (const stored_search *next = first + 1; next <= end; next++) {
+static status_t add_winners(export_state_t *state, const stored_search_t *first,
+                            const stored_search_t *end) {
+    const stored_search_t *best = first;
+    for (const stored_search_t *next = first + 1; next <= end; next++) {
         const bool continues = next < end && have_same_problem(next, best);
         const size_t next_batch = continues && next->run == best->run ? next->batch : 0;
         if (next_batch == best->batch) {
@@ -131,8 +133,8 @@ static status add_winners(export_state *state, const stored_search *first,
     return OK;
 }
 
-static status gather_plans(stock *self, export_state *state) {
-    search_catalog *searches = &self->searches;
+static status_t gather_plans(stock_t *self, export_state_t *state) {
+    search_catalog_t *searches = &self->searches;
     size_t count;
     TRY(assay_open(&self->options->shop, searches, choose_family(searches), true, &state->tester));
     TRY(keep_usable(searches, &count));
@@ -145,18 +147,18 @@ static status gather_plans(stock *self, export_state *state) {
     return add_winners(state, searches->items, searches->items + count);
 }
 
-status stock_export(stock *self, json_t *report) {
-    destination where;
+status_t stock_export(stock_t *self, json_t *report) {
+    destination_t where;
     TRY(destination_find("exported", self->options->output, self->options->library_name, &where));
     staging_sweep(where.folder.text);
     TRY(require_replaceable(where.folder.text, HOLDS_KERNELS));
-    SCOPED(export_state_free) export_state state = {.plans = json_array()};
+    SCOPED(export_state_free) export_state_t state = {.plans = json_array()};
     TRY(gather_plans(self, &state));
-    SCOPED(staging_discard) staging stage = {0};
+    SCOPED(staging_discard) staging_t stage = {0};
     TRY(staging_begin(where.folder.text, &stage));
     TRY(library_write(&stage, where.name.text, &state.library, state.tester.shop.tools));
     json_auto_t *no_tensors = json_array();
-    TRY(manifest_write(stage.folder.text, where.name.text, (digest){0}, no_tensors,
+    TRY(manifest_write(stage.folder.text, where.name.text, (digest_t){0}, no_tensors,
                        &state.library));
     TRY(require_replaceable(where.folder.text, HOLDS_KERNELS)); /* it may have changed meanwhile */
     TRY(staging_publish(&stage));

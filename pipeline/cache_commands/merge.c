@@ -8,10 +8,10 @@
 
 typedef struct {
     json_int_t added, replaced, kept, unreadable;
-} merge_counts;
+} merge_counts_t;
 
 /* More effort wins, and then more trials. A tie leaves what is there, and so the bundles too. */
-static bool knows_more(const buffer *incoming, const buffer *present) {
+static bool knows_more(const buffer_t *incoming, const buffer_t *present) {
     json_auto_t *ours = json_loadb(buffer_text(present), present->size, 0, NULL);
     json_auto_t *theirs = json_loadb(buffer_text(incoming), incoming->size, 0, NULL);
     if (json_number_of(theirs, "effort") != json_number_of(ours, "effort"))
@@ -20,17 +20,17 @@ static bool knows_more(const buffer *incoming, const buffer *present) {
            json_object_size(json_object_get(ours, "trials"));
 }
 
-static status merge_item(const cache *from, const cache_item *item, const cache *into,
-                         merge_counts *counts) {
-    SCOPED(buffer_free) buffer incoming = {0};
-    SCOPED(buffer_free) buffer present = {0};
+static status_t merge_item(const cache_t *from, const cache_item_t *item, const cache_t *into,
+                           merge_counts_t *counts) {
+    SCOPED(buffer_free) buffer_t incoming = {0};
+    SCOPED(buffer_free) buffer_t present = {0};
     if (cache_examine(from, item->kind, item->key, &incoming) != ENTRY_WHOLE) {
         log_warning("%s/%s/%s is damaged, unreadable or from a later version, and was left out",
                     from->folder.text, entry_kind_name(item->kind), item->key.hex);
         counts->unreadable++;
         return OK;
     }
-    const entry_state found = cache_examine(into, item->kind, item->key, &present);
+    const entry_state_t found = cache_examine(into, item->kind, item->key, &present);
     if (found == ENTRY_MISSING || found == ENTRY_DAMAGED) {
         counts->added++;
     } else if (found == ENTRY_WHOLE && item->kind == CACHED_SEARCH &&
@@ -43,21 +43,21 @@ static status merge_item(const cache *from, const cache_item *item, const cache 
     return cache_write(into, item->kind, item->key, &incoming);
 }
 
-static status merge_cache(const char *folder, const cache *into, merge_counts *counts) {
-    cache from;
-    SCOPED(inventory_free) inventory files = {0};
+static status_t merge_cache(const char *folder, const cache_t *into, merge_counts_t *counts) {
+    cache_t from;
+    SCOPED(inventory_free) inventory_t files = {0};
     TRY(cache_open_foreign(folder, &from));
     TRY(inventory_take(&from, &files));
     if (!files.count)
         log_warning("%s has no cache entries", folder);
-    for (const cache_item *item = files.items; item < files.items + files.count; item++)
+    for (const cache_item_t *item = files.items; item < files.items + files.count; item++)
         if (item->kind != CACHED_OBJECT && item->kind != CACHED_GATE)
             TRY(merge_item(&from, item, into, counts));
     return OK;
 }
 
-status stock_merge(stock *self, json_t *report) {
-    const text_list *sources = &self->options->sources;
+status_t stock_merge(stock_t *self, json_t *report) {
+    const text_list_t *sources = &self->options->sources;
     for (size_t i = 0; i < sources->count; i++) {
         struct stat facts;
         if (stat(sources->items[i], &facts) != 0 || !S_ISDIR(facts.st_mode))
@@ -65,7 +65,7 @@ status stock_merge(stock *self, json_t *report) {
                         sources->items[i]);
     }
     TRY(cache_require_writable(&self->store));
-    merge_counts counts = {0};
+    merge_counts_t counts = {0};
     for (size_t i = 0; i < sources->count; i++)
         TRY(merge_cache(sources->items[i], &self->store, &counts));
     json_object_update_new(report, json_pack("{s:I, s:I, s:I, s:I}", "added", counts.added,

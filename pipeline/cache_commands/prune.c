@@ -7,20 +7,20 @@
 static const double seconds_a_day = 24 * 3600;
 
 typedef struct {
-    stock *self;
+    stock_t *self;
     json_t *chosen; /* the keys of the searches that meet the conditions on searches */
     size_t count, bytes;
-} pruning;
+} pruning_t;
 
-static status choose_if_stale(assay *tester, const stored_search *search, void *chosen) {
+static status_t choose_if_stale(assay_t *tester, const stored_search_t *search, void *chosen) {
     (void)tester;
     if (!search->is_current)
         json_object_set_new(chosen, search->item.key.hex, json_true());
     return OK;
 }
 
-static status choose_searches(pruning *state) {
-    search_catalog *searches = &state->self->searches;
+static status_t choose_searches(pruning_t *state) {
+    search_catalog_t *searches = &state->self->searches;
     if (state->self->options->prunes_stale)
         return assay_each(&state->self->options->shop, searches, choose_if_stale, state->chosen);
     for (size_t i = 0; i < searches->count; i++)
@@ -28,8 +28,8 @@ static status choose_searches(pruning *state) {
     return OK;
 }
 
-static bool meets_conditions(const pruning *state, const cache_item *item) {
-    const stock_options *options = state->self->options;
+static bool meets_conditions(const pruning_t *state, const cache_item_t *item) {
+    const stock_options_t *options = state->self->options;
     const bool names_searches = options->prunes_stale || !filter_is_empty(&options->filter);
     if (names_searches &&
         (item->kind != CACHED_SEARCH || !json_object_get(state->chosen, item->key.hex)))
@@ -41,13 +41,13 @@ static bool meets_conditions(const pruning *state, const cache_item *item) {
 
 /* Objects go first: they are most of the bytes, and the quickest to make again. */
 static int compare_worth(const void *a, const void *b) {
-    const cache_item *left = a, *right = b;
+    const cache_item_t *left = a, *right = b;
     if ((left->kind == CACHED_OBJECT) != (right->kind == CACHED_OBJECT))
         return left->kind == CACHED_OBJECT ? -1 : 1;
     return (left->used > right->used) - (left->used < right->used);
 }
 
-static status drop(pruning *state, const cache_item *item) {
+static status_t drop(pruning_t *state, const cache_item_t *item) {
     state->count++;
     state->bytes += item->size;
     return state->self->options->is_dry_run
@@ -56,11 +56,11 @@ static status drop(pruning *state, const cache_item *item) {
 }
 
 /* Leaves the others in the inventory. */
-static status drop_damaged(pruning *state) {
-    inventory *files = &state->self->files;
-    SCOPED(buffer_free) buffer content = {0};
+static status_t drop_damaged(pruning_t *state) {
+    inventory_t *files = &state->self->files;
+    SCOPED(buffer_free) buffer_t content = {0};
     size_t kept = 0;
-    for (const cache_item *item = files->items; item < files->items + files->count; item++) {
+    for (const cache_item_t *item = files->items; item < files->items + files->count; item++) {
         if (cache_examine(&state->self->store, item->kind, item->key, &content) == ENTRY_DAMAGED)
             TRY(drop(state, item));
         else
@@ -70,20 +70,20 @@ static status drop_damaged(pruning *state) {
     return OK;
 }
 
-status stock_prune(stock *self, json_t *report) {
-    const stock_options *options = self->options;
+status_t stock_prune(stock_t *self, json_t *report) {
+    const stock_options_t *options = self->options;
     json_auto_t *chosen = json_object();
-    pruning state = {.self = self, .chosen = chosen};
+    pruning_t state = {.self = self, .chosen = chosen};
     TRY(choose_searches(&state));
     TRY(drop_damaged(&state));
-    const inventory *files = &self->files;
+    const inventory_t *files = &self->files;
     if (files->count)
         qsort(files->items, files->count, sizeof *files->items, compare_worth);
     size_t left = files->count, bytes_left = 0;
     for (size_t i = 0; i < files->count; i++)
         bytes_left += files->items[i].size;
     const size_t goal = options->largest_bytes == SIZE_MAX ? 0 : options->largest_bytes;
-    for (const cache_item *item = files->items;
+    for (const cache_item_t *item = files->items;
          item < files->items + files->count && bytes_left > goal; item++) {
         if (!meets_conditions(&state, item))
             continue;

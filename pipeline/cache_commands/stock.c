@@ -4,33 +4,33 @@
 #include "config.h"
 #include "tuner/search/record.h"
 
-status stock_open(const stock_options *options, stock *out) {
+status_t stock_open(const stock_options_t *options, stock_t *out) {
     out->options = options;
     TRY(cache_open(options->shop.cache_folder, &out->store));
     TRY(inventory_take(&out->store, &out->files));
     return search_catalog_read(&out->store, &out->files, &options->filter, &out->searches);
 }
 
-void stock_close(stock *subject) {
+void stock_close(stock_t *subject) {
     search_catalog_free(&subject->searches);
     inventory_free(&subject->files);
 }
 
-static json_t *sizes_by_kind(const inventory *files) {
+static json_t *sizes_by_kind(const inventory_t *files) {
     json_t *kinds = json_object();
     for (size_t kind = 0; kind < ENTRY_KINDS; kind++) {
         json_int_t count = 0, bytes = 0;
-        for (const cache_item *item = files->items; item < files->items + files->count; item++) {
+        for (const cache_item_t *item = files->items; item < files->items + files->count; item++) {
             count += item->kind == kind;
             bytes += item->kind == kind ? (json_int_t)item->size : 0;
         }
-        json_object_set_new(kinds, entry_kind_name((entry_kind)kind),
+        json_object_set_new(kinds, entry_kind_name((entry_kind_t)kind),
                             json_pack("{s:I, s:I}", "count", count, "bytes", bytes));
     }
     return kinds;
 }
 
-status stock_list(stock *self, json_t *report) {
+status_t stock_list(stock_t *self, json_t *report) {
     json_t *listed = json_array();
     for (size_t i = 0; i < self->searches.count; i++)
         if (!json_has_text(self->searches.items[i].entry, "role", ROLE_COPY))
@@ -42,7 +42,7 @@ status stock_list(stock *self, json_t *report) {
     return OK;
 }
 
-status stock_show(stock *self, json_t *report) {
+status_t stock_show(stock_t *self, json_t *report) {
     if (!self->searches.count)
         return FAIL(BAD_INPUT, "%s has no such search; opscope-cache list gives those that it has",
                     self->store.folder.text);
@@ -54,14 +54,14 @@ status stock_show(stock *self, json_t *report) {
 }
 
 /* It changes exactly when the keys of the searches that a run would look for do. */
-status stock_key(stock *self, json_t *report) {
-    SCOPED(workshop_close) workshop shop = {0};
+status_t stock_key(stock_t *self, json_t *report) {
+    SCOPED(workshop_close) workshop_t shop = {0};
     TRY(workshop_open(&self->options->shop, &shop));
     TRY(workshop_equip(&self->options->shop, &shop));
-    short_name key = {"opscope-" PACKAGE_VERSION};
-    digest all = {0};
+    short_name_t key = {"opscope-" PACKAGE_VERSION};
+    digest_t all = {0};
     json_t *parts = json_array();
-    for (const tuning *run = shop.tunings; run < shop.tunings + shop.tuning_count; run++) {
+    for (const tuning_t *run = shop.tunings; run < shop.tunings + shop.tuning_count; run++) {
         if (run == shop.tunings || run->target != run[-1].target)
             name_append(&key, "-%s", run->arch->name);
         all = with_everything(run, digest_with_text(all, run->arch->name));

@@ -6,8 +6,8 @@
 #include "pipeline/cache_commands/catalog.h"
 
 typedef struct {
-    workshop_options shop;
-    search_filter filter;
+    workshop_options_t shop;
+    search_filter_t filter;
 
     bool removes_bad; /* verify */
 
@@ -15,28 +15,28 @@ typedef struct {
     double least_days;    /* unused; NaN for any */
     size_t largest_bytes; /* SIZE_MAX for any */
 
-    text_list sources; /* merge */
+    text_list_t sources; /* merge */
 
     const char *output, *library_name; /* export; NULL for the defaults */
-} stock_options;
+} stock_options_t;
 
 /* The cache, opened and listed. */
 typedef struct {
-    const stock_options *options;
-    cache store;
-    inventory files;
-    search_catalog searches; /* that pass the filter */
-} stock;
+    const stock_options_t *options;
+    cache_t store;
+    inventory_t files;
+    search_catalog_t searches; /* that pass the filter */
+} stock_t;
 
-status stock_open(const stock_options *options, stock *out);
-void stock_close(stock *subject);
+status_t stock_open(const stock_options_t *options, stock_t *out);
+void stock_close(stock_t *subject);
 
-status stock_list(stock *self, json_t *report);
-status stock_show(stock *self, json_t *report);
-status stock_key(stock *self, json_t *report);
-status stock_verify(stock *self, json_t *report);
-status stock_prune(stock *self, json_t *report);
-status stock_merge(stock *self, json_t *report);
-status stock_export(stock *self, json_t *report);
+status_t stock_list(stock_t *self, json_t *report);
+status_t stock_show(stock_t *self, json_t *report);
+status_t stock_key(stock_t *self, json_t *report);
+status_t stock_verify(stock_t *self, json_t *report);
+status_t stock_prune(stock_t *self, json_t *report);
+status_t stock_merge(stock_t *self, json_t *report);
+status_t stock_export(stock_t *self, json_t *report);
 
 #endif

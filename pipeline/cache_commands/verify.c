@@ -6,13 +6,13 @@
 #include "pipeline/cache_commands/stock.h"
 
 typedef struct {
-    stock *self;
+    stock_t *self;
     json_t *problems, *outcomes;
     size_t done, standing; /* the second counts problems that were not removed */
-} inspection;
+} inspection_t;
 
-static status note_problem(inspection *state, const cache_item *item, bool may_remove,
-                           const char *what) {
+static status_t note_problem(inspection_t *state, const cache_item_t *item, bool may_remove,
+                             const char *what) {
     const bool removes = may_remove && state->self->options->removes_bad;
     state->standing += !removes;
     json_array_append_new(state->problems,
@@ -22,11 +22,11 @@ static status note_problem(inspection *state, const cache_item *item, bool may_r
     return removes ? cache_remove(&state->self->store, item->kind, item->key) : OK;
 }
 
-static status check_sums(inspection *state, size_t *whole) {
-    const inventory *files = &state->self->files;
-    SCOPED(buffer_free) buffer content = {0};
-    for (const cache_item *item = files->items; item < files->items + files->count; item++) {
-        const entry_state found =
+static status_t check_sums(inspection_t *state, size_t *whole) {
+    const inventory_t *files = &state->self->files;
+    SCOPED(buffer_free) buffer_t content = {0};
+    for (const cache_item_t *item = files->items; item < files->items + files->count; item++) {
+        const entry_state_t found =
             cache_examine(&state->self->store, item->kind, item->key, &content);
         *whole += found == ENTRY_WHOLE;
         if (found == ENTRY_DAMAGED)
@@ -38,17 +38,17 @@ static status check_sums(inspection *state, size_t *whole) {
     return OK;
 }
 
-static void count_outcome(inspection *state, const char *outcome) {
+static void count_outcome(inspection_t *state, const char *outcome) {
     json_t *count = json_object_get(state->outcomes, outcome);
     json_integer_set(count, json_integer_value(count) + 1);
 }
 
-static status check_winner(assay *tester, const stored_search *search, void *context) {
-    inspection *state = context;
+static status_t check_winner(assay_t *tester, const stored_search_t *search, void *context) {
+    inspection_t *state = context;
     log_activity("verifying search %zu of %zu", ++state->done, state->self->searches.count);
     if (!search->is_result)
         return OK;
-    candidate winner;
+    candidate_t winner;
     TRY(stored_winner(search, &winner));
     if (!winner.name[0] && search->is_current)
         return note_problem(state, &search->item, true, "its winner is no kernel of its problem");
@@ -56,8 +56,8 @@ static status check_winner(assay *tester, const stored_search *search, void *con
         count_outcome(state, "none");
         return OK;
     }
-    SCOPED(library_plan_free) library_plan plan = {0};
-    const status outcome =
+    SCOPED(library_plan_free) library_plan_t plan = {0};
+    const status_t outcome =
         about(winner.name, assay_build(tester, search->run, search->subject, &winner, &plan));
     if (outcome == OK)
         count_outcome(state, verified_on(&search->run->device));
@@ -70,7 +70,7 @@ static status check_winner(assay *tester, const stored_search *search, void *con
     return state->self->options->removes_bad ? forget_objects(search->run->tools, &plan) : OK;
 }
 
-status stock_verify(stock *self, json_t *report) {
+status_t stock_verify(stock_t *self, json_t *report) {
     if (!self->searches.count && !filter_is_empty(&self->options->filter))
         return FAIL(BAD_INPUT, "%s has no such search; opscope-cache list gives those that it has",
                     self->store.folder.text);
@@ -79,7 +79,7 @@ status stock_verify(stock *self, json_t *report) {
     json_auto_t *problems = json_array();
     json_auto_t *outcomes =
         json_pack("{s:i, s:i, s:i, s:i}", "device", 0, "simulator", 0, "emulator", 0, "none", 0);
-    inspection state = {self, problems, outcomes, 0, 0};
+    inspection_t state = {self, problems, outcomes, 0, 0};
     size_t whole = 0;
     TRY(check_sums(&state, &whole));
     TRY(assay_each(&self->options->shop, &self->searches, check_winner, &state));

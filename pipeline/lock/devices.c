@@ -9,15 +9,15 @@
 #include "jit/cpu/linker.h"
 
 /* Two families have a "portable". */
-static short_name arch_key(const tuning *run) {
-    short_name key = {0};
+static short_name_t arch_key(const tuning_t *run) {
+    short_name_t key = {0};
     name_append(&key, "%s %s", run->arch->cpu ? run->arch->cpu->family->name : run->target->name,
                 run->arch->name);
     return key;
 }
 
-static short_name device_key(const tuning *run) {
-    short_name key = arch_key(run);
+static short_name_t device_key(const tuning_t *run) {
+    short_name_t key = arch_key(run);
     name_append(&key, " on %.100s", run->device.name[0] ? run->device.name : "no device");
     if (run->device.threads)
         name_append(&key, ", threads=%zu", run->device.threads);
@@ -28,29 +28,29 @@ static short_name device_key(const tuning *run) {
 }
 
 /* The key of the stored device that an architecture takes its winners from, or "". */
-static const char *source_key(const lock_file *lock, const char *arch) {
+static const char *source_key(const lock_file_t *lock, const char *arch) {
     return json_text_of(lock->sources, arch);
 }
 
-static const json_t *stored_device(const lock_file *lock, const char *key) {
+static const json_t *stored_device(const lock_file_t *lock, const char *key) {
     return json_object_get(json_object_get(lock->stored, "devices"), key);
 }
 
-static const json_t *source_of(const lock_file *lock, const tuning *run) {
+static const json_t *source_of(const lock_file_t *lock, const tuning_t *run) {
     return stored_device(lock, source_key(lock, arch_key(run).text));
 }
 
-const json_t *locked_winners(const lock_file *lock, const tuning *run) {
+const json_t *locked_winners(const lock_file_t *lock, const tuning_t *run) {
     return json_object_get(source_of(lock, run), "winners");
 }
 
-json_t *noted_winners(const lock_file *lock, const tuning *run) {
+json_t *noted_winners(const lock_file_t *lock, const tuning_t *run) {
     return json_object_get(json_object_get(lock->devices, device_key(run).text), "winners");
 }
 
 /* The words before the vendor and the number are translated, so they are left out. */
-static status linker_version(const tuning *run, short_name *out) {
-    SCOPED(buffer_free) buffer text = {0};
+static status_t linker_version(const tuning_t *run, short_name_t *out) {
+    SCOPED(buffer_free) buffer_t text = {0};
     const bool from_llvm = run->arch->cpu && !run->arch->cpu->family->is_host;
     TRY(link_tool_run(LINKER, from_llvm, (const char *[]){NULL, "--version", NULL}, &text));
     const char *version = buffer_text(&text) + strcspn(buffer_text(&text), "(0123456789");
@@ -69,8 +69,8 @@ static bool tunes_alike(const json_t *a, const json_t *b) {
 
 /* A run that can time finds winners of its own. One that cannot, or may not, takes any device's:
  * best those that were made as it would make them, then those that were measured, then its own. */
-static void choose_source(lock_file *lock, const tuning *run, json_t *setting) {
-    const short_name own = device_key(run), arch = arch_key(run);
+static void choose_source(lock_file_t *lock, const tuning_t *run, json_t *setting) {
+    const short_name_t own = device_key(run), arch = arch_key(run);
     int best_rank = -1;
     const char *key;
     json_t *each;
@@ -88,11 +88,11 @@ static void choose_source(lock_file *lock, const tuning *run, json_t *setting) {
     }
 }
 
-static status note_device(lock_file *lock, tuning *run, opscope_type io_type, const size_t *batches,
-                          size_t batch_count) {
-    short_name linker = {0};
+static status_t note_device(lock_file_t *lock, tuning_t *run, opscope_type io_type,
+                            const size_t *batches, size_t batch_count) {
+    short_name_t linker = {0};
     TRY(linker_version(run, &linker));
-    SCOPED(buffer_free) buffer sizes = {0};
+    SCOPED(buffer_free) buffer_t sizes = {0};
     for (size_t i = 0; i < batch_count; i++)
         buffer_printf(&sizes, i ? ",%zu" : "%zu", batches[i]);
     json_t *setting = json_pack("{s:s, s:o, s:o, s:s, s:s, s:s, s:s}", "generator", PACKAGE_STRING,
@@ -122,11 +122,11 @@ static status note_device(lock_file *lock, tuning *run, opscope_type io_type, co
                : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status lock_note_devices(lock_file *lock, tuning *runs, size_t count, const lock_request *asked,
-                         short_name *bundle_name) {
+status_t lock_note_devices(lock_file_t *lock, tuning_t *runs, size_t count,
+                           const lock_request_t *asked, short_name_t *bundle_name) {
     json_t *architectures = json_array();
     lock->bundle = json_pack("{s:n, s:o}", "name", "architectures", architectures);
-    for (tuning *run = runs; run < runs + count; run++) {
+    for (tuning_t *run = runs; run < runs + count; run++) {
         json_array_append_new(architectures, json_string(arch_key(run).text));
         TRY(note_device(lock, run, asked->io_types[run->target->platform->target], asked->batches,
                         asked->batch_count));
@@ -140,7 +140,8 @@ status lock_note_devices(lock_file *lock, tuning *runs, size_t count, const lock
 }
 
 /* Devices that were locked by separate runs may go into one bundle, but none may be left out. */
-static void compare_bundles(const lock_file *lock, const char *key, bool is_first, drift *found) {
+static void compare_bundles(const lock_file_t *lock, const char *key, bool is_first,
+                            drift_t *found) {
     const json_t *locked = json_object_get(stored_device(lock, key), "bundle"), *arch;
     json_auto_t *name = json_pack("{s:O}", "name", json_object_get(lock->bundle, "name"));
     if (is_first)
@@ -153,7 +154,7 @@ static void compare_bundles(const lock_file *lock, const char *key, bool is_firs
     }
 }
 
-void compare_devices(const lock_file *lock, drift *found) {
+void compare_devices(const lock_file_t *lock, drift_t *found) {
     const char *unused;
     json_t *each;
     bool is_first = true;

@@ -6,7 +6,7 @@
 
 enum { MOST_NAMED = 10, LONGEST_LINE = 320 }; /* which a message has room for */
 
-void drift_add(drift *found, const char *pattern, ...) {
+void drift_add(drift_t *found, const char *pattern, ...) {
     if (++found->count > MOST_NAMED)
         return;
     char line[LONGEST_LINE];
@@ -37,7 +37,7 @@ bool agrees_with(const json_t *locked, json_t *now) {
     return true;
 }
 
-void drift_compare(drift *found, const char *subject, const json_t *locked, json_t *now) {
+void drift_compare(drift_t *found, const char *subject, const json_t *locked, json_t *now) {
     const char *member;
     json_t *value;
     json_object_foreach(now, member, value) {
@@ -48,8 +48,8 @@ void drift_compare(drift *found, const char *subject, const json_t *locked, json
     }
 }
 
-status drift_verdict(drift *found, const char *lock_path) {
-    SCOPED(buffer_free) buffer lines = found->lines;
+status_t drift_verdict(drift_t *found, const char *lock_path) {
+    SCOPED(buffer_free) buffer_t lines = found->lines;
     if (found->count > MOST_NAMED)
         buffer_printf(&lines, "  and %zu more\n", found->count - MOST_NAMED);
     return found->count ? FAIL(CHECK_FAILED,

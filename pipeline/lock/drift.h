@@ -6,19 +6,19 @@
 
 typedef struct {
     size_t count;
-    buffer lines; /* for the first few */
-} drift;
+    buffer_t lines; /* for the first few */
+} drift_t;
 
-__attribute__((format(printf, 2, 3))) void drift_add(drift *found, const char *pattern, ...);
+__attribute__((format(printf, 2, 3))) void drift_add(drift_t *found, const char *pattern, ...);
 
 /* Whether `locked` says what each member of `now` does. It may have more, from a later release, and
  * one that it lacks is null. */
 bool agrees_with(const json_t *locked, json_t *now);
 
 /* Adds each text among the members of `now` that `locked` has otherwise. */
-void drift_compare(drift *found, const char *subject, const json_t *locked, json_t *now);
+void drift_compare(drift_t *found, const char *subject, const json_t *locked, json_t *now);
 
 /* CHECK_FAILED if there is any. It frees `found`. */
-status drift_verdict(drift *found, const char *lock_path);
+status_t drift_verdict(drift_t *found, const char *lock_path);
 
 #endif

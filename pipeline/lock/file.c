@@ -13,7 +13,7 @@
 enum { LOCK_VERSION = 1 };
 #define LOCK_KIND "opscope-gen lock"
 
-status lock_file_read(const char *name, json_t **out) {
+status_t lock_file_read(const char *name, json_t **out) {
     *out = NULL;
     if (access(name, F_OK) != 0 && errno == ENOENT)
         return OK;
@@ -40,7 +40,7 @@ static json_t *beginnings_of_keys(json_t *tensors) {
     json_t *beginnings = json_object(), *tensor;
     const char *name;
     json_object_foreach(tensors, name, tensor) {
-        short_name key = {0};
+        short_name_t key = {0};
         name_append(&key, "%s %s", json_text_of(tensor, "shape"), json_text_of(tensor, "format"));
         json_object_set_new(beginnings, key.text, json_true());
     }
@@ -53,7 +53,7 @@ static json_t *winners_in_use(json_t *winners, const json_t *beginnings) {
     json_t *winner;
     json_object_foreach(winners, key, winner) {
         const char *space = strchr(key, ' ');
-        short_name beginning = {0};
+        short_name_t beginning = {0};
         name_append(&beginning, "%.*s",
                     space ? (int)(space + 1 + strcspn(space + 1, " ") - key) : 0, key);
         if (json_object_get(beginnings, beginning.text))
@@ -89,8 +89,8 @@ static json_t *merge_tensors(const json_t *stored, json_t *tensors) {
     return merged;
 }
 
-status lock_file_update(const char *name, digest order, json_t *tensors, json_t *devices,
-                        bool *has_changed) {
+status_t lock_file_update(const char *name, digest_t order, json_t *tensors, json_t *devices,
+                          bool *has_changed) {
     SCOPED(folder_unlock) const int folder = folder_lock_around(name);
     json_auto_t *stored = NULL; /* afresh, since a run on another device may have added to it */
     TRY(lock_file_read(name, &stored));
@@ -102,7 +102,7 @@ status lock_file_update(const char *name, digest order, json_t *tensors, json_t 
     *has_changed = !json_equal(stored, whole);
     if (!*has_changed)
         return OK;
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     TRY(json_append(whole, &text));
     return file_write(name, text.data, text.size);
 }

@@ -9,22 +9,22 @@
 #include "tuner/search/heat.h"
 #include "tuner/search/winners.h"
 
-status lock_open(const char *name, bool is_strict, lock_file *out) {
-    *out = (lock_file){0};
+status_t lock_open(const char *name, bool is_strict, lock_file_t *out) {
+    *out = (lock_file_t){0};
     if (!name)
         return OK;
-    *out = (lock_file){.path = name,
-                       .is_strict = is_strict,
-                       .tensors = json_object(),
-                       .devices = json_object(),
-                       .sources = json_object()};
+    *out = (lock_file_t){.path = name,
+                         .is_strict = is_strict,
+                         .tensors = json_object(),
+                         .devices = json_object(),
+                         .sources = json_object()};
     TRY(lock_file_read(name, &out->stored));
     if (is_strict && !out->stored)
         return FAIL(BAD_INPUT, "there is no lock file %s; run without --locked to make it", name);
     return OK;
 }
 
-void lock_close(lock_file *lock) {
+void lock_close(lock_file_t *lock) {
     json_decref(lock->stored);
     json_decref(lock->tensors);
     json_decref(lock->devices);
@@ -32,12 +32,12 @@ void lock_close(lock_file *lock) {
     json_decref(lock->bundle);
 }
 
-static json_t *stored_tensor_entry(const lock_file *lock, const char *name) {
+static json_t *stored_tensor_entry(const lock_file_t *lock, const char *name) {
     return json_object_get(json_object_get(lock->stored, "tensors"), name);
 }
 
-void lock_note_tensor(lock_file *lock, const layer *subject, digest hash, const char *asked,
-                      digest calibration) {
+void lock_note_tensor(lock_file_t *lock, const layer_t *subject, digest_t hash, const char *asked,
+                      digest_t calibration) {
     lock->order = digest_with_text(lock->order, subject->name);
     json_auto_t *name = json_from_text(subject->name);
     if (json_object_get(lock->tensors, json_string_value(name)))
@@ -50,9 +50,9 @@ void lock_note_tensor(lock_file *lock, const layer *subject, digest hash, const 
 }
 
 /* With `noted`, which this releases, as the later word on `subject`. */
-static status require_same(const lock_file *lock, const char *subject, const json_t *locked,
-                           json_t *noted) {
-    drift found = {0};
+static status_t require_same(const lock_file_t *lock, const char *subject, const json_t *locked,
+                             json_t *noted) {
+    drift_t found = {0};
     if (lock->is_strict)
         drift_compare(&found, subject, locked, noted);
     json_decref(noted);
@@ -60,9 +60,9 @@ static status require_same(const lock_file *lock, const char *subject, const jso
 }
 
 /* Of each part's values, which no target's layout bears on. */
-static status encoded_digest(const encoded *tensor, digest *out) {
-    *out = (digest){0};
-    for (const part *each = tensor->parts; each < tensor->parts + tensor->part_count; each++) {
+static status_t encoded_digest(const encoded_t *tensor, digest_t *out) {
+    *out = (digest_t){0};
+    for (const part_t *each = tensor->parts; each < tensor->parts + tensor->part_count; each++) {
         const size_t cols = each->shape.cols;
         AUTO_FREE float *values = NULL;
         TRY(ALLOCATE(values, cols));
@@ -77,8 +77,8 @@ static status encoded_digest(const encoded *tensor, digest *out) {
     return OK;
 }
 
-status lock_note_format(const lock_file *lock, const char *tensor, const format *stored,
-                        const encoded *codes) {
+status_t lock_note_format(const lock_file_t *lock, const char *tensor, const format_t *stored,
+                          const encoded_t *codes) {
     if (!lock->path)
         return OK;
     json_auto_t *name = json_from_text(tensor);
@@ -86,7 +86,7 @@ status lock_note_format(const lock_file *lock, const char *tensor, const format 
     const json_t *locked = stored_tensor_entry(lock, json_string_value(name));
     json_auto_t *noted = json_pack("{s:s}", "format", format_storage_name(stored).text);
     if (codes) {
-        digest hash;
+        digest_t hash;
         TRY(encoded_digest(codes, &hash));
         json_object_set_new(noted, "encoded", json_string(hash.hex));
     }
@@ -99,7 +99,7 @@ status lock_note_format(const lock_file *lock, const char *tensor, const format 
     return require_same(lock, tensor, locked, json_incref(noted));
 }
 
-bool lock_is_complete(const lock_file *lock) {
+bool lock_is_complete(const lock_file_t *lock) {
     const char *name;
     json_t *each;
     json_object_foreach(lock->tensors, name, each) {
@@ -109,7 +109,7 @@ bool lock_is_complete(const lock_file *lock) {
     return true;
 }
 
-static void compare_tensors(const lock_file *lock, drift *found) {
+static void compare_tensors(const lock_file_t *lock, drift_t *found) {
     const size_t before = found->count;
     const char *name;
     json_t *each;
@@ -128,13 +128,13 @@ static void compare_tensors(const lock_file *lock, drift *found) {
         drift_add(found, "the tensors are in another order");
 }
 
-status lock_require_no_drift(const lock_file *lock) {
+status_t lock_require_no_drift(const lock_file_t *lock) {
     if (lock->twin)
         return FAIL(BAD_INPUT,
                     "the lock file would spell '%s' as it does another tensor's name, since one is "
                     "not UTF-8; rename either",
                     lock->twin);
-    drift found = {0};
+    drift_t found = {0};
     if (lock->is_strict) {
         compare_devices(lock, &found);
         compare_tensors(lock, &found);
@@ -142,30 +142,30 @@ status lock_require_no_drift(const lock_file *lock) {
     return drift_verdict(&found, lock->path);
 }
 
-static short_name winner_key(const problem *subject, size_t batch) {
-    short_name key = shape_name(subject->rows, subject->cols);
+static short_name_t winner_key(const problem_t *subject, size_t batch) {
+    short_name_t key = shape_name(subject->rows, subject->cols);
     name_append(&key, " %s activations=%s M=%zu", format_storage_name(&subject->format).text,
                 activations_name(&subject->activations).text, batch);
     return key;
 }
 
-static effort effort_of(const json_t *winner) {
-    effort level = EFFORT_EXHAUSTIVE;
+static effort_t effort_of(const json_t *winner) {
+    effort_t level = EFFORT_EXHAUSTIVE;
     while (level > EFFORT_NONE && !json_has_text(winner, "effort", effort_name(level)))
         level--;
     return level;
 }
 
-status lock_pin(const lock_file *lock, const tuning *run, const problem *subject, size_t batch,
-                search_result *result) {
-    const short_name key = winner_key(subject, batch);
+status_t lock_pin(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+                  size_t batch, search_result_t *result) {
+    const short_name_t key = winner_key(subject, batch);
     const json_t *locked = json_object_get(locked_winners(lock, run), key.text);
     const char *name = json_text_of(locked, "kernel");
-    candidate winner = {0};
+    candidate_t winner = {0};
     if (locked && effort_of(locked) >= effort_now(run))
         TRY(find_winner(run, subject, batch, name, &winner));
     if (!winner.name[0]) {
-        drift found = {0};
+        drift_t found = {0};
         if (lock->is_strict)
             drift_add(&found, locked ? "%s: there is no kernel '%s'" : "%s: it has no winner%s",
                       key.text, name);
@@ -179,16 +179,16 @@ status lock_pin(const lock_file *lock, const tuning *run, const problem *subject
     return OK;
 }
 
-status lock_note_winner(const lock_file *lock, const tuning *run, const problem *subject,
-                        size_t batch, const search_result *result) {
+status_t lock_note_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+                          size_t batch, const search_result_t *result) {
     if (!lock->path)
         return OK;
-    SCOPED(library_plan_free) library_plan plan = {0};
+    SCOPED(library_plan_free) library_plan_t plan = {0};
     TRY(build_plan(run, subject, &result->winner, &plan));
-    digest code = digest_of(plan.draft.outline.steps, sizeof plan.draft.outline.steps);
+    digest_t code = digest_of(plan.draft.outline.steps, sizeof plan.draft.outline.steps);
     for (size_t i = 0; i < plan.draft.unit_count; i++)
         code = digest_with(code, plan.objects[i].data, plan.objects[i].size);
-    const short_name key = winner_key(subject, batch);
+    const short_name_t key = winner_key(subject, batch);
     json_object_set_new(noted_winners(lock, run), key.text,
                         json_pack("{s:s, s:s, s:s}", "kernel", result->winner.name, "effort",
                                   effort_name(result->completed), "code", code.hex));
@@ -196,7 +196,7 @@ status lock_note_winner(const lock_file *lock, const tuning *run, const problem 
                         json_pack("{s:s}", "code", code.hex));
 }
 
-status lock_save(const lock_file *lock, bool *has_changed) {
+status_t lock_save(const lock_file_t *lock, bool *has_changed) {
     *has_changed = false;
     if (lock->is_strict)
         return OK;

@@ -17,44 +17,44 @@ typedef struct {
     json_t *tensors, *devices; /* the notes, in the file's layout */
     json_t *bundle;
     const char *twin; /* a tensor whose name is spelled in JSON as an earlier one's is */
-    digest order;     /* of the tensors' names */
+    digest_t order;   /* of the tensors' names */
     json_t *sources;  /* by architecture: the key of the stored device whose winners are used */
-} lock_file;
+} lock_file_t;
 
-status lock_open(const char *name, bool is_strict, lock_file *out);
-void lock_close(lock_file *lock);
+status_t lock_open(const char *name, bool is_strict, lock_file_t *out);
+void lock_close(lock_file_t *lock);
 
 /* `calibration` is empty if there is none. */
-void lock_note_tensor(lock_file *lock, const layer *subject, digest hash, const char *asked,
-                      digest calibration);
+void lock_note_tensor(lock_file_t *lock, const layer_t *subject, digest_t hash, const char *asked,
+                      digest_t calibration);
 
 typedef struct {
     opscope_type io_types[TARGET_COUNT];
     const size_t *batches;
     size_t batch_count;
     bool names_bundle;
-} lock_request;
+} lock_request_t;
 
 /* A strict run takes over what the devices of its winners had of failed gates and processors, and
  * the bundle's name unless the user gave one. */
-status lock_note_devices(lock_file *lock, tuning *runs, size_t count, const lock_request *asked,
-                         short_name *bundle_name);
+status_t lock_note_devices(lock_file_t *lock, tuning_t *runs, size_t count,
+                           const lock_request_t *asked, short_name_t *bundle_name);
 /* Once every tensor and device is noted. It names all that has drifted so far. */
-status lock_require_no_drift(const lock_file *lock);
+status_t lock_require_no_drift(const lock_file_t *lock);
 
 /* With no `codes`, the file's word for them stands if the tensor is otherwise as it says. */
-status lock_note_format(const lock_file *lock, const char *tensor, const format *stored,
-                        const encoded *codes);
+status_t lock_note_format(const lock_file_t *lock, const char *tensor, const format_t *stored,
+                          const encoded_t *codes);
 /* Whether every tensor's codes are known. */
-bool lock_is_complete(const lock_file *lock);
+bool lock_is_complete(const lock_file_t *lock);
 
 /* Puts the file's winner in `result`, if it was found with these tools and enough effort. The
  * cache's times stay only if they are of the same kernel. */
-status lock_pin(const lock_file *lock, const tuning *run, const problem *subject, size_t batch,
-                search_result *result);
-status lock_note_winner(const lock_file *lock, const tuning *run, const problem *subject,
-                        size_t batch, const search_result *result);
+status_t lock_pin(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+                  size_t batch, search_result_t *result);
+status_t lock_note_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+                          size_t batch, const search_result_t *result);
 
-status lock_save(const lock_file *lock, bool *has_changed);
+status_t lock_save(const lock_file_t *lock, bool *has_changed);
 
 #endif

@@ -8,7 +8,8 @@
 enum { MAX_ROWS = 512, MAX_EXTREME_ROWS = 32, DEFAULT_ROWS = 32, OUTLIER_SPACING = 512 };
 static const float outlier_gain = 30;
 
-static status find_tensor(const tensor_file *file, const char *name, const stored_tensor **found) {
+static status_t find_tensor(const tensor_file_t *file, const char *name,
+                            const stored_tensor_t **found) {
     *found = file->count == 1 ? file->tensors : tensor_file_find(file, name);
     if (*found)
         return OK;
@@ -24,17 +25,17 @@ typedef struct {
     double shares; /* of each token's own energy, summed */
     float peak;
     size_t peak_row;
-} channel;
+} channel_t;
 
-static status survey_channels(const row_reader *x, channel *channels) {
-    SCOPED(row_cursor_free) row_cursor cursor = {.reader = x};
+static status_t survey_channels(const row_reader_t *x, channel_t *channels) {
+    SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = x};
     for (size_t row = 0; row < x->rows; row++) {
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
         const double token_energy = dot_product(values, values, x->cols);
         for (size_t col = 0; token_energy > 0 && col < x->cols; col++) {
             const double square = (double)values[col] * values[col];
-            channel *own = &channels[col];
+            channel_t *own = &channels[col];
             own->energy += square;
             own->shares += square / token_energy;
             own->peak_row = fabsf(values[col]) > own->peak ? row : own->peak_row;
@@ -50,7 +51,7 @@ static status survey_channels(const row_reader *x, channel *channels) {
  * A typical channel's importance is then added to each. One that is quiet in the data may be huge
  * on a token that the data lacks, as on a sequence's first, so none may be given up for the others.
  * The cap keeps column scales within a factor of 32. */
-static status measure_importance(const channel *channels, size_t cols, float *importance) {
+static status_t measure_importance(const channel_t *channels, size_t cols, float *importance) {
     double energy = 0, shares = 0, log_sum = 0, live = 0;
     for (size_t col = 0; col < cols; col++) {
         energy += channels[col].energy;
@@ -70,14 +71,14 @@ static status measure_importance(const channel *channels, size_t cols, float *im
 }
 
 static int compare_peaks(const void *left, const void *right) {
-    const channel *a = left, *b = right;
+    const channel_t *a = left, *b = right;
     const int order = compare_floats(&b->peak, &a->peak);
     return order ? order : (a->peak_row > b->peak_row) - (a->peak_row < b->peak_row);
 }
 
 /* Extreme tokens are too rare for an even sample to meet, so the rows in which the largest channels
  * peak are taken first. Sorts `channels`. */
-static status sample_rows(const row_reader *x, channel *channels, matrix *out) {
+static status_t sample_rows(const row_reader_t *x, channel_t *channels, matrix_t *out) {
     AUTO_FREE bool *is_taken = NULL;
     TRY(ALLOCATE(is_taken, x->rows));
     qsort(channels, x->cols, sizeof *channels, compare_peaks);
@@ -96,18 +97,18 @@ static status sample_rows(const row_reader *x, channel *channels, matrix *out) {
     return OK;
 }
 
-status calibration_load(const tensor_file *file, const char *tensor_name, size_t cols,
-                        calibration *out) {
-    const stored_tensor *stored;
+status_t calibration_load(const tensor_file_t *file, const char *tensor_name, size_t cols,
+                          calibration_t *out) {
+    const stored_tensor_t *stored;
     TRY(find_tensor(file, tensor_name, &stored));
-    row_reader all;
+    row_reader_t all;
     TRY(tensor_rows(stored, &all));
     if (all.cols != cols || all.rows == 0)
         return FAIL(BAD_INPUT,
                     "it is %zu x %zu, but the weights need one or more rows of %zu inputs",
                     all.rows, all.cols, cols);
     TRY(rows_require_finite(&all));
-    AUTO_FREE channel *channels = NULL;
+    AUTO_FREE channel_t *channels = NULL;
     TRY(ALLOCATE(channels, cols));
     TRY(ALLOCATE(out->importance, cols));
     TRY(survey_channels(&all, channels));
@@ -115,15 +116,15 @@ status calibration_load(const tensor_file *file, const char *tensor_name, size_t
     return sample_rows(&all, channels, &out->x);
 }
 
-void calibration_free(calibration *subject) {
+void calibration_free(calibration_t *subject) {
     matrix_free(&subject->x);
     free(subject->importance);
-    *subject = (calibration){0};
+    *subject = (calibration_t){0};
 }
 
-status default_activations(size_t cols, matrix *out) {
+status_t default_activations(size_t cols, matrix_t *out) {
     TRY(matrix_create(DEFAULT_ROWS, cols, out));
-    random_source random = {1};
+    random_source_t random = {1};
     random_fill_gaussian(&random, out->owned, DEFAULT_ROWS * cols);
     const size_t channels = max_size(cols / OUTLIER_SPACING, 1);
     for (size_t i = 0; i < channels; i++) {

@@ -5,17 +5,17 @@
 #include "weights/files/tensor_rows.h"
 
 typedef struct {
-    matrix x;          /* up to 512 rows: the extreme ones, and the rest evenly spread */
+    matrix_t x;        /* up to 512 rows: the extreme ones, and the rest evenly spread */
     float *importance; /* how much each column's error counts, relative to a typical column's */
-} calibration;
+} calibration_t;
 
 /* Takes the file's tensor of the same name, or its only one. */
-status calibration_load(const tensor_file *file, const char *tensor_name, size_t cols,
-                        calibration *out);
-void calibration_free(calibration *subject);
+status_t calibration_load(const tensor_file_t *file, const char *tensor_name, size_t cols,
+                          calibration_t *out);
+void calibration_free(calibration_t *subject);
 
 /* What stands in for calibration data: seeded Gaussian rows in which one channel in 512, and at
  * least one, is 30 times larger, as in a transformer's activations. */
-status default_activations(size_t cols, matrix *out);
+status_t default_activations(size_t cols, matrix_t *out);
 
 #endif

@@ -14,17 +14,17 @@
 
 enum { OUTLIER_SHARE = 128 };
 
-static status take(contest *state, const format *wanted) {
+static status_t take(contest_t *state, const format_t *wanted) {
     state->best.wanted = *wanted;
     TRY(encode(state->judge.from, wanted, &state->best.tensor));
     return contest_measure(state, &state->best);
 }
 
 /* The weight error hides what rounding them costs, so the user would not otherwise find out. */
-static status remark_on_constant_columns(contest *state) {
+static status_t remark_on_constant_columns(contest_t *state) {
     size_t constant;
     TRY(count_rounded_constants(state, &constant));
-    const short_name name = format_name(&state->best.wanted);
+    const short_name_t name = format_name(&state->best.wanted);
     if (constant)
         snprintf(state->out->remark, sizeof state->out->remark,
                  "%.40s rounds %zu nearly constant column%s, where inputs may be huge; "
@@ -34,9 +34,9 @@ static status remark_on_constant_columns(contest *state) {
 }
 
 /* Settles whatever the name left open. */
-static status choose_forced(contest *state) {
-    const source *from = state->judge.from;
-    format wanted = state->options->format;
+static status_t choose_forced(contest_t *state) {
+    const source_t *from = state->judge.from;
+    format_t wanted = state->options->format;
     if (state->only_sparse) {
         TRY(choose_freely(state));
         TRY(format_parse("sparse24-int8", &wanted));
@@ -46,7 +46,7 @@ static status choose_forced(contest *state) {
     } else if (wanted.structure == LOW_RANK) {
         wanted.inner = min_size(wanted.inner, min_size(state->rows, state->cols));
     } else if (wanted.structure == MIXED) {
-        outlier_summary outliers;
+        outlier_summary_t outliers;
         TRY(summarize_outliers(&from->weights, from->importance, &outliers));
         wanted.inner =
             outliers.worth_keeping ? outliers.worth_keeping : divide_up(state->cols, OUTLIER_SHARE);
@@ -60,14 +60,14 @@ static status choose_forced(contest *state) {
 }
 
 /* Its weights have no error, but the budget also bounds that of a `rounding` that is not NULL. */
-static status keep_given(contest *state, const activations *rounding) {
-    const encoded *given = state->judge.from->given;
+static status_t keep_given(contest_t *state, const activations_t *rounding) {
+    const encoded_t *given = state->judge.from->given;
     const double bits = contest_bits(state, &given->format);
-    choice *out = state->out;
+    choice_t *out = state->out;
     out->kept = true;
     snprintf(out->reason, sizeof out->reason, "the checkpoint's own codes and scales");
     encoded_free(&state->best.tensor);
-    state->best = (contender){.weights.exact = true, .bits = bits, .verdict = out->verdict_count};
+    state->best = (contender_t){.weights.exact = true, .bits = bits, .verdict = out->verdict_count};
     if (rounding && state->judge.data)
         TRY(judge_error(&state->judge, given, rounding, &state->best.parts));
     state->best.error = budgeted_error(&state->best.parts);
@@ -77,9 +77,9 @@ static status keep_given(contest *state, const activations *rounding) {
 
 /* What a checkpoint stored gives way only to another format by name, or to a clearly smaller one
  * within an explicit budget. */
-static status choose_over_given(contest *state) {
-    const choice_options *options = state->options;
-    const format *given = &state->judge.from->given->format;
+static status_t choose_over_given(contest_t *state) {
+    const choice_options_t *options = state->options;
+    const format_t *given = &state->judge.from->given->format;
     const double bits = contest_bits(state, given);
     if (options->has_format && !format_goes_by(given, &options->format))
         return choose_forced(state);
@@ -94,33 +94,34 @@ static status choose_over_given(contest *state) {
     return keep_given(state, options->has_activations ? &options->activations : NULL);
 }
 
-static status judge_offer(const void *context, const encoded *tensor, const activations *rounding,
-                          quantization_error *error) {
+static status_t judge_offer(const void *context, const encoded_t *tensor,
+                            const activations_t *rounding, quantization_error_t *error) {
     return judge_error(context, tensor, rounding, error);
 }
 
-static status choose_offered(contest *state) {
-    const choice_options *options = state->options;
-    source *from = state->judge.from;
+static status_t choose_offered(contest_t *state) {
+    const choice_options_t *options = state->options;
+    source_t *from = state->judge.from;
     TRY(offers_named(options->offers, options->offer_count,
                      options->has_format ? &options->format : NULL,
                      options->has_activations ? &options->activations : NULL, &state->offered));
-    const offer *own = from->given ? offer_of(&state->offered, &from->given->format, NULL) : NULL;
+    const offer_t *own = from->given ? offer_of(&state->offered, &from->given->format, NULL) : NULL;
     if (own)
         return keep_given(state, &own->activations);
-    const offer_rule rule = {state->budget, state->judge.data ? judge_offer : NULL, &state->judge};
-    SCOPED(offer_pick_free) offer_pick pick = {0};
-    contender *best = &state->best;
+    const offer_rule_t rule = {state->budget, state->judge.data ? judge_offer : NULL,
+                               &state->judge};
+    SCOPED(offer_pick_free) offer_pick_t pick = {0};
+    contender_t *best = &state->best;
     TRY(pick_offer(from, &state->offered, &rule, &pick, &best->tensor));
-    for (const tried_offer *each = pick.tried; each < pick.tried + pick.count; each++)
+    for (const tried_offer_t *each = pick.tried; each < pick.tried + pick.count; each++)
         TRY(contest_record(state, format_name(&each->which->format).text, each->bits, each->error,
                            each->estimated, each->outcome));
-    *best = (contender){.tensor = best->tensor,
-                        .weights = pick.winner->weights,
-                        .parts = pick.winner->parts,
-                        .bits = pick.winner->bits,
-                        .error = pick.winner->error,
-                        .verdict = (size_t)(pick.winner - pick.tried)};
+    *best = (contender_t){.tensor = best->tensor,
+                          .weights = pick.winner->weights,
+                          .parts = pick.winner->parts,
+                          .bits = pick.winner->bits,
+                          .error = pick.winner->error,
+                          .verdict = (size_t)(pick.winner - pick.tried)};
     snprintf(state->out->reason, sizeof state->out->reason,
              best->error <= state->budget
                  ? "the kernel library's smallest format within %g"
@@ -129,9 +130,9 @@ static status choose_offered(contest *state) {
     return OK;
 }
 
-status choose(source *from, const calibration *data, const choice_options *options, choice *out,
-              encoded *tensor) {
-    SCOPED(contest_free) contest state = {0};
+status_t choose(source_t *from, const calibration_t *data, const choice_options_t *options,
+                choice_t *out, encoded_t *tensor) {
+    SCOPED(contest_free) contest_t state = {0};
     TRY(contest_create(from, data, options, out, &state));
     TRY(options->offer_count  ? choose_offered(&state)
         : from->given         ? choose_over_given(&state)
@@ -165,19 +166,19 @@ status choose(source *from, const calibration *data, const choice_options *optio
     return OK;
 }
 
-void choice_free(choice *subject) {
+void choice_free(choice_t *subject) {
     free(subject->verdicts);
-    *subject = (choice){0};
+    *subject = (choice_t){0};
 }
 
-status choice_replay(source *from, const choice *chosen, encoded *tensor, bool *same) {
+status_t choice_replay(source_t *from, const choice_t *chosen, encoded_t *tensor, bool *same) {
     *same = chosen->kept;
     if (chosen->kept)
         return OK;
-    const status outcome = encode_as(from, &chosen->format, tensor);
+    const status_t outcome = encode_as(from, &chosen->format, tensor);
     if (outcome != OK)
         return outcome == UNAVAILABLE ? OK : outcome;
-    fidelity result;
+    fidelity_t result;
     TRY(source_compare(from, tensor, &result));
     *same = fabs(result.error - chosen->weight_error) <= 1e-8 * result.error;
     return OK;

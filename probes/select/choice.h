@@ -7,13 +7,13 @@
 
 typedef struct {
     bool has_format, has_budget, has_activations;
-    format format;
+    format_t format;
     double budget;
-    activations activations;
+    activations_t activations;
     bool target_prefers_int8;
     size_t offer_count; /* if there are any, the choice is one of them */
-    const offer *offers;
-} choice_options;
+    const offer_t *offers;
+} choice_options_t;
 
 /* What became of one nominee. */
 typedef struct {
@@ -22,34 +22,34 @@ typedef struct {
     double error; /* NaN if it was not measured */
     bool estimated;
     char outcome[96];
-} verdict;
+} verdict_t;
 
 typedef struct {
-    format format;
-    activations activations;
+    format_t format;
+    activations_t activations;
     double weight_error;
-    quantization_error error; /* what the budget bounds */
-    bool is_calibrated;       /* so that is the outputs' error, whose rows are tokens */
+    quantization_error_t error; /* what the budget bounds */
+    bool is_calibrated;         /* so that is the outputs' error, whose rows are tokens */
     bool exact;
     bool kept; /* the source's `given` stands, and nothing was encoded */
     char reason[208];
     char advice[160]; /* what a larger budget would buy; may be empty */
     char remark[208]; /* a warning about a forced format; may be empty */
     size_t verdict_count;
-    verdict *verdicts;
-} choice;
+    verdict_t *verdicts;
+} choice_t;
 
-static inline double budget_of(const choice_options *options) {
+static inline double budget_of(const choice_options_t *options) {
     return options->has_budget ? options->budget : DEFAULT_BUDGET;
 }
 
 /* `from` carries the importance of `data`, which may be NULL. Missing an explicit budget is
  * CHECK_FAILED. `tensor` is left empty if the choice is `kept`. */
-status choose(source *from, const calibration *data, const choice_options *options, choice *out,
-              encoded *tensor);
-void choice_free(choice *subject);
+status_t choose(source_t *from, const calibration_t *data, const choice_options_t *options,
+                choice_t *out, encoded_t *tensor);
+void choice_free(choice_t *subject);
 
 /* Encodes again what was chosen before. `same` says whether that gave the recorded result. */
-status choice_replay(source *from, const choice *chosen, encoded *tensor, bool *same);
+status_t choice_replay(source_t *from, const choice_t *chosen, encoded_t *tensor, bool *same);
 
 #endif

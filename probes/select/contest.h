@@ -7,55 +7,55 @@
 
 /* An encoding of the whole tensor, measured. */
 typedef struct {
-    encoded tensor;
-    format wanted;     /* encoding it gives `tensor` again */
+    encoded_t tensor;
+    format_t wanted;   /* encoding it gives `tensor` again */
     bool is_set_aside; /* so `tensor` is empty for now */
-    fidelity weights;
-    quantization_error parts; /* of `error` */
+    fidelity_t weights;
+    quantization_error_t parts; /* of `error` */
     double bits, error;
     size_t verdict;
-} contender;
+} contender_t;
 
 typedef struct {
-    judge judge;
-    const choice_options *options;
+    judge_t judge;
+    const choice_options_t *options;
     double budget;
     size_t rows, cols;
     bool only_sparse;
-    choice *out;
-    contender best;
+    choice_t *out;
+    contender_t best;
     double smallest_bits; /* of anything within the budget so far */
     double min_bits;      /* nothing smaller is tried */
-    offer_list offered;   /* of those that go by the names asked for */
-} contest;
+    offer_list_t offered; /* of those that go by the names asked for */
+} contest_t;
 
 /* `data` may be NULL. Verdicts go to `chosen`. */
-status contest_create(source *from, const calibration *data, const choice_options *options,
-                      choice *chosen, contest *out);
-void contest_free(contest *state);
+status_t contest_create(source_t *from, const calibration_t *data, const choice_options_t *options,
+                        choice_t *chosen, contest_t *out);
+void contest_free(contest_t *state);
 
-static inline bool has_winner(const contest *state) {
+static inline bool has_winner(const contest_t *state) {
     return state->best.tensor.part_count > 0 || state->best.is_set_aside;
 }
 
-static inline const encoded *winner_of(const contest *state) {
+static inline const encoded_t *winner_of(const contest_t *state) {
     return state->out->kept ? state->judge.from->given : &state->best.tensor;
 }
 
 /* Of a format at the tensor's shape. */
-static inline double contest_bits(const contest *state, const format *subject) {
+static inline double contest_bits(const contest_t *state, const format_t *subject) {
     return format_bits_per_weight(subject, state->rows, state->cols);
 }
 
 /* Adds a verdict to the choice. */
-status contest_record(contest *state, const char *name, double bits, double error, bool estimated,
-                      const char *outcome);
-void contest_set_outcome(contest *state, const contender *subject, const char *outcome);
+status_t contest_record(contest_t *state, const char *name, double bits, double error,
+                        bool estimated, const char *outcome);
+void contest_set_outcome(contest_t *state, const contender_t *subject, const char *outcome);
 
 /* Fills in the rest of a contender that has its tensor, and gives it a verdict. */
-status contest_measure(contest *state, contender *subject);
+status_t contest_measure(contest_t *state, contender_t *subject);
 
 /* Encodes the whole tensor, and keeps the result if it is within the budget and the best so far. */
-status contest_challenge(contest *state, const format *wanted, bool *fits);
+status_t contest_challenge(contest_t *state, const format_t *wanted, bool *fits);
 
 #endif

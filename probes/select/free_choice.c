@@ -13,16 +13,16 @@
 enum { LARGEST_FOUND_RANK = 1024 };
 
 /* Kernels look up 16 entries with one shuffle. A wider palette takes many times int8's time. */
-static bool is_slow_palette(const format *stored) {
+static bool is_slow_palette(const format_t *stored) {
     return stored->base.map == MAP_TABLE && stored->base.bits > 4;
 }
 
 /* `slow` gets the name of a palette that would have been exact. */
-static status find_exact(contest *state, short_name *slow) {
-    SCOPED(nominee_list_free) nominee_list list = {0};
+static status_t find_exact(contest_t *state, short_name_t *slow) {
+    SCOPED(nominee_list_free) nominee_list_t list = {0};
     TRY(exact_nominees(state->rows, state->cols, &list));
-    encoded *tensor = &state->best.tensor;
-    for (const nominee *each = list.items; each < list.items + list.count; each++) {
+    encoded_t *tensor = &state->best.tensor;
+    for (const nominee_t *each = list.items; each < list.items + list.count; each++) {
         if (each->bits > MOST_EXACT_BITS || (state->only_sparse && !each->format.base.sparse))
             continue;
         bool found;
@@ -42,10 +42,10 @@ static status find_exact(contest *state, short_name *slow) {
 }
 
 /* Pruning's own error rules out every 2:4 format at once. */
-static status screen_sparsity(contest *state, bool *possible) {
-    const format pruned = {
+static status_t screen_sparsity(contest_t *state, bool *possible) {
+    const format_t pruned = {
         .base = {.bits = 32, .map = MAP_FLOAT, .exponent_bits = 8, .sparse = true}};
-    estimate guess;
+    estimate_t guess;
     TRY(judge_estimate(&state->judge, &pruned, &guess));
     *possible = guess.least <= state->budget;
     return *possible ? OK
@@ -56,19 +56,20 @@ static status screen_sparsity(contest *state, bool *possible) {
 /* Of the nominees that tie with the winner, the one that a sample favours. */
 typedef struct {
     bool exists;
-    nominee which;
+    nominee_t which;
     double error;
-} runner_up;
+} runner_up_t;
 
-static status record_estimate(contest *state, const nominee *each, double error,
-                              const char *outcome) {
+static status_t record_estimate(contest_t *state, const nominee_t *each, double error,
+                                const char *outcome) {
     return contest_record(state, nominee_name(&each->format).text, each->bits, error, true,
                           outcome);
 }
 
 /* `guess` is left alone if the nominee is not tried. */
-static status consider(contest *state, const nominee *each, runner_up *favourite, estimate *guess) {
-    const short_name name = nominee_name(&each->format);
+static status_t consider(contest_t *state, const nominee_t *each, runner_up_t *favourite,
+                         estimate_t *guess) {
+    const short_name_t name = nominee_name(&each->format);
     if (each->bits < state->min_bits)
         return contest_record(state, name.text, each->bits, NAN, false,
                               "too coarse for the weights alone");
@@ -80,10 +81,10 @@ static status consider(contest *state, const nominee *each, runner_up *favourite
         return record_estimate(state, each, guess->error, "over the budget");
     if (!has_winner(state))
         return contest_challenge(state, &each->format, &fits);
-    runner_up loser = {true, *each, guess->error};
+    runner_up_t loser = {true, *each, guess->error};
     if (guess->least < state->best.error &&
         (!favourite->exists || guess->error < favourite->error)) {
-        const runner_up former = *favourite;
+        const runner_up_t former = *favourite;
         *favourite = loser;
         loser = former;
     }
@@ -93,55 +94,55 @@ static status consider(contest *state, const nominee *each, runner_up *favourite
 }
 
 /* With calibration data, fitting decides on them. */
-static status may_gain_by_column_scales(contest *state, const format *wanted, bool *may) {
+static status_t may_gain_by_column_scales(contest_t *state, const format_t *wanted, bool *may) {
     static const double min_imbalance = 2;
     *may = !state->judge.data && wanted->structure != LOW_RANK && !is_dense(&wanted->base) &&
            !wanted->base.column_scaled;
-    const balance *sizes;
+    const balance_t *sizes;
     if (*may)
         TRY(source_balance(state->judge.from, &sizes));
     *may = *may && imbalance(sizes, COLUMNS_AXIS) >= min_imbalance;
     return OK;
 }
 
-static double typical_error(const quantization_error *error) {
+static double typical_error(const quantization_error_t *error) {
     return fmax(error->lines[ROWS_AXIS].typical, error->lines[COLUMNS_AXIS].typical);
 }
 
-status try_column_scales(contest *state) {
-    contender *best = &state->best;
-    format wanted = best->wanted;
+status_t try_column_scales(contest_t *state) {
+    contender_t *best = &state->best;
+    format_t wanted = best->wanted;
     bool may, fits;
     TRY(may_gain_by_column_scales(state, &wanted, &may));
     if (!may)
         return OK;
     wanted.base.column_scaled = true;
-    estimate guess;
+    estimate_t guess;
     TRY(judge_estimate(&state->judge, &wanted, &guess));
-    const contender plain = *best;
+    const contender_t plain = *best;
     const double budget = state->budget;
     state->budget = fmax(budget, typical_error(&best->parts) / 2);
-    const status outcome =
+    const status_t outcome =
         guess.least <= state->budget ? contest_challenge(state, &wanted, &fits) : OK;
     state->budget = budget;
     contest_set_outcome(state, &plain, "over the budget");
     return outcome;
 }
 
-static status find_smallest(contest *state) {
-    const source *from = state->judge.from;
-    outlier_summary outliers;
+static status_t find_smallest(contest_t *state) {
+    const source_t *from = state->judge.from;
+    outlier_summary_t outliers;
     TRY(summarize_outliers(&from->weights, from->importance, &outliers));
     bool may_prune;
     TRY(screen_sparsity(state, &may_prune));
-    SCOPED(nominee_list_free) nominee_list list = {0};
+    SCOPED(nominee_list_free) nominee_list_t list = {0};
     TRY(fast_nominees(state->rows, state->cols, outliers.worth_keeping, &list));
-    runner_up favourite = {0};
+    runner_up_t favourite = {0};
     for (size_t i = 0; i < list.count; i++) {
-        const nominee next = list.items[i];
+        const nominee_t next = list.items[i];
         if (next.format.base.sparse ? !may_prune : state->only_sparse)
             continue;
-        estimate guess = {.whole = INFINITY};
+        estimate_t guess = {.whole = INFINITY};
         bool may = false;
         TRY(consider(state, &next, &favourite, &guess));
         /* Column scales mend the error of small columns, but do little for the whole's. */
@@ -154,17 +155,17 @@ static status find_smallest(contest *state) {
     return favourite.exists ? contest_challenge(state, &favourite.which.format, &fits) : OK;
 }
 
-static format low_rank(size_t rank) {
-    format subject;
+static format_t low_rank(size_t rank) {
+    format_t subject;
     format_parse("lowrank", &subject);
     subject.inner = rank;
     return subject;
 }
 
-size_t largest_rank_within(const contest *state, double bits) {
+size_t largest_rank_within(const contest_t *state, double bits) {
     size_t rank = 0;
     for (; rank < min_size(LARGEST_FOUND_RANK, min_size(state->rows, state->cols)); rank++) {
-        const format next = low_rank(rank + 1);
+        const format_t next = low_rank(rank + 1);
         if (contest_bits(state, &next) > bits)
             break;
     }
@@ -172,7 +173,7 @@ size_t largest_rank_within(const contest *state, double bits) {
 }
 
 /* The spectrum bounds only the truncation, so a rank that then misses is sought again with less. */
-status find_low_rank(contest *state, size_t largest_rank) {
+status_t find_low_rank(contest_t *state, size_t largest_rank) {
     static const double shares[] = {0.995, 0.97, 0.85, 0.5, 0.2};
     bool fits = false;
     size_t tried = 0;
@@ -181,11 +182,11 @@ status find_low_rank(contest *state, size_t largest_rank) {
         if (largest_rank && state->budget > 0)
             TRY(find_rank(state->judge.from, shares[i] * state->budget, largest_rank, &rank));
         if (!rank) {
-            short_name outcome = {0};
+            short_name_t outcome = {0};
             name_append(&outcome, "no rank up to %zu is within the budget", largest_rank);
             return contest_record(state, "lowrank", NAN, NAN, false, outcome.text);
         }
-        const format wanted = low_rank(rank);
+        const format_t wanted = low_rank(rank);
         if (rank > tried)
             TRY(contest_challenge(state, &wanted, &fits));
         tried = rank;
@@ -193,8 +194,8 @@ status find_low_rank(contest *state, size_t largest_rank) {
     return OK;
 }
 
-status count_rounded_constants(const contest *state, size_t *count) {
-    const format *wanted = &state->best.wanted;
+status_t count_rounded_constants(const contest_t *state, size_t *count) {
+    const format_t *wanted = &state->best.wanted;
     *count = 0;
     if (!has_winner(state) || wanted->structure != SINGLE || is_dense(&wanted->base) ||
         state->best.weights.exact)
@@ -203,15 +204,15 @@ status count_rounded_constants(const contest *state, size_t *count) {
 }
 
 /* No measure of the weights shows what rounding such columns costs, so this is not left to size. */
-static status keep_constant_columns(contest *state) {
+static status_t keep_constant_columns(contest_t *state) {
     size_t constant;
     TRY(count_rounded_constants(state, &constant));
     if (!constant)
         return OK;
-    format wanted = state->best.wanted;
+    format_t wanted = state->best.wanted;
     wanted.structure = MIXED;
     wanted.inner = constant;
-    const contender plain = state->best;
+    const contender_t plain = state->best;
     bool fits;
     state->best.bits = INFINITY;
     TRY(contest_challenge(state, &wanted, &fits));
@@ -226,7 +227,7 @@ static status keep_constant_columns(contest *state) {
     return OK;
 }
 
-static status find_within_budget(contest *state) {
+static status_t find_within_budget(contest_t *state) {
     TRY(find_smallest(state));
     if (state->only_sparse)
         return OK;
@@ -236,14 +237,14 @@ static status find_within_budget(contest *state) {
 
 /* Calibration data could be spent on a smaller format, at the cost of a less accurate model than
  * without it. That takes a budget from the user; by default it only improves the fit. */
-static status find_no_coarser_than_uncalibrated(contest *state) {
-    SCOPED(source_free) source weights = {0};
+static status_t find_no_coarser_than_uncalibrated(contest_t *state) {
+    SCOPED(source_free) source_t weights = {0};
     TRY(source_open(&state->judge.from->weights, NULL, &weights));
-    SCOPED(choice_free) choice unreported = {0};
-    SCOPED(contest_free) contest alone = {0};
+    SCOPED(choice_free) choice_t unreported = {0};
+    SCOPED(contest_free) contest_t alone = {0};
     TRY(contest_create(&weights, NULL, state->options, &unreported, &alone));
     TRY(find_within_budget(&alone));
-    const format usual = alone.best.wanted;
+    const format_t usual = alone.best.wanted;
     bool fits;
     if (!has_winner(&alone))
         return find_within_budget(state);
@@ -252,17 +253,17 @@ static status find_no_coarser_than_uncalibrated(contest *state) {
         state->min_bits = alone.best.bits;
         TRY(contest_challenge(state, &usual, &fits));
     } else {
-        format plain = {.base = usual.base};
+        format_t plain = {.base = usual.base};
         plain.base.column_scaled = false;
         state->min_bits = contest_bits(state, &plain) / SIZE_TIE;
     }
     return find_smallest(state);
 }
 
-status choose_freely(contest *state) {
-    choice *out = state->out;
+status_t choose_freely(contest_t *state) {
+    choice_t *out = state->out;
     const bool has_budget = state->options->has_budget;
-    short_name slow = {0};
+    short_name_t slow = {0};
     if (!has_budget)
         TRY(find_exact(state, &slow));
     if (has_winner(state)) {

@@ -6,18 +6,18 @@
 #include "probes/select/contest.h"
 
 /* Sets the reason. There may be no winner. */
-status choose_freely(contest *state);
+status_t choose_freely(contest_t *state);
 
 /* The largest rank that takes no more than `bits` for each weight; it may be 0. */
-size_t largest_rank_within(const contest *state, double bits);
+size_t largest_rank_within(const contest_t *state, double bits);
 /* Enters the least rank that is within the budget, if there is one. */
-status find_low_rank(contest *state, size_t largest_rank);
+status_t find_low_rank(contest_t *state, size_t largest_rank);
 
 /* For a forced format that misses the budget: takes it with column scales, if its error is then
  * within the budget, or under half of the typical line's. */
-status try_column_scales(contest *state);
+status_t try_column_scales(contest_t *state);
 
 /* How many constant columns the winner rounds, which +outliers would keep apart. */
-status count_rounded_constants(const contest *state, size_t *count);
+status_t count_rounded_constants(const contest_t *state, size_t *count);
 
 #endif

@@ -8,29 +8,29 @@
 #include "weights/quantize/source.h"
 
 typedef struct {
-    source *from;
-    const calibration *data; /* may be NULL */
-    stripe outputs;
-    matrix products; /* of the original weights: a row for each token */
-    balance product_sizes;
+    source_t *from;
+    const calibration_t *data; /* may be NULL */
+    stripe_t outputs;
+    matrix_t products; /* of the original weights: a row for each token */
+    balance_t product_sizes;
     double signal_ratio;
-} judge;
+} judge_t;
 
-status judge_create(source *from, const calibration *data, judge *out);
-void judge_free(judge *subject);
+status_t judge_create(source_t *from, const calibration_t *data, judge_t *out);
+void judge_free(judge_t *subject);
 
 /* `rounding` counts only with calibration data. */
-status judge_error(const judge *subject, const encoded *tensor, const activations *rounding,
-                   quantization_error *error);
+status_t judge_error(const judge_t *subject, const encoded_t *tensor, const activations_t *rounding,
+                     quantization_error_t *error);
 
 typedef struct {
     double error;
     double least; /* the truth is very unlikely to be below this */
     double whole; /* the error in the Frobenius norm alone */
-} estimate;
+} estimate_t;
 
 /* The budgeted error with float activations, estimated by encoding a sample of rows. That does not
  * show the worst row or column, so the truth may be far larger. */
-status judge_estimate(const judge *subject, const format *wanted, estimate *out);
+status_t judge_estimate(const judge_t *subject, const format_t *wanted, estimate_t *out);
 
 #endif

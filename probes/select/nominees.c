@@ -10,41 +10,41 @@
 static const unsigned groups[] = {256, 128, 64, 32, 16};
 
 typedef struct {
-    nominee_list *list;
+    nominee_list_t *list;
     size_t rows, cols;
     size_t outlier_columns; /* if not 0, integers are also listed with them kept apart */
     bool last_resort;
-    status outcome;
-} lister;
+    status_t outcome;
+} lister_t;
 
-static void add_format(lister *out, format subject) {
+static void add_format(lister_t *out, format_t subject) {
     if (out->outcome == OK)
         out->outcome = GROW(out->list->items, out->list->count);
     const double bits = format_bits_per_weight(&subject, out->rows, out->cols);
     if (out->outcome == OK)
         out->list->items[out->list->count++] =
-            (nominee){subject, bits, out->last_resort ? SIZE_TIE * bits : bits, out->last_resort};
+            (nominee_t){subject, bits, out->last_resort ? SIZE_TIE * bits : bits, out->last_resort};
 }
 
 /* Adds a name alone, and on top of 2:4. */
-__attribute__((format(printf, 2, 3))) static void add(lister *out, const char *pattern, ...) {
+__attribute__((format(printf, 2, 3))) static void add(lister_t *out, const char *pattern, ...) {
     char name[64];
     va_list arguments;
     va_start(arguments, pattern);
     vsnprintf(name, sizeof name, pattern, arguments);
     va_end(arguments);
-    format subject;
+    format_t subject;
     if (out->outcome != OK || (out->outcome = format_parse(name, &subject)) != OK)
         return;
     add_format(out, subject);
     if (out->outlier_columns && subject.base.map == MAP_AFFINE)
-        add_format(out, (format){MIXED, subject.base, out->outlier_columns});
+        add_format(out, (format_t){MIXED, subject.base, out->outlier_columns});
     subject.base.sparse = true;
     add_format(out, subject);
 }
 
-static void add_grouped(lister *out, const char *stem, unsigned bits, const char *suffix) {
-    short_name name = {0};
+static void add_grouped(lister_t *out, const char *stem, unsigned bits, const char *suffix) {
+    short_name_t name = {0};
     name_append(&name, bits ? "%s%u" : "%s", stem, bits);
     add(out, "%s%s", name.text, suffix);
     for (size_t i = 0; i < COUNT_OF(groups); i++)
@@ -57,38 +57,38 @@ static int compare_numbers(double a, double b) {
 }
 
 static int compare_sizes(const void *left, const void *right) {
-    const nominee *a = left, *b = right;
+    const nominee_t *a = left, *b = right;
     const int order = compare_numbers(a->bits, b->bits);
     return order ? order : strcmp(format_name(&a->format).text, format_name(&b->format).text);
 }
 
 static int compare_turns(const void *left, const void *right) {
     const int order =
-        compare_numbers(((const nominee *)left)->turn, ((const nominee *)right)->turn);
+        compare_numbers(((const nominee_t *)left)->turn, ((const nominee_t *)right)->turn);
     return order ? order : compare_sizes(left, right);
 }
 
 /* Code and index bits, then the family. */
-static double preference(const encoding *axes) {
+static double preference(const encoding_t *axes) {
     const double code_bits = axes->map == MAP_TABLE && axes->bits > 4 ? 8 : axes->bits;
     const int family = axes->map == MAP_AFFINE ? !axes->ternary : axes->map == MAP_FLOAT ? 2 : 3;
     return (axes->sparse ? code_bits / 2 + 1 : code_bits) + family / 16.0;
 }
 
 static int compare_preferences(const void *left, const void *right) {
-    const int order = compare_numbers(preference(&((const nominee *)left)->format.base),
-                                      preference(&((const nominee *)right)->format.base));
+    const int order = compare_numbers(preference(&((const nominee_t *)left)->format.base),
+                                      preference(&((const nominee_t *)right)->format.base));
     return order ? order : compare_sizes(left, right);
 }
 
-static status finish(const lister *out, int (*order)(const void *, const void *)) {
+static status_t finish(const lister_t *out, int (*order)(const void *, const void *)) {
     if (out->outcome == OK && out->list->items)
-        qsort(out->list->items, out->list->count, sizeof(nominee), order);
+        qsort(out->list->items, out->list->count, sizeof(nominee_t), order);
     return out->outcome;
 }
 
-status exact_nominees(size_t rows, size_t cols, nominee_list *list) {
-    lister out = {.list = list, .rows = rows, .cols = cols};
+status_t exact_nominees(size_t rows, size_t cols, nominee_list_t *list) {
+    lister_t out = {.list = list, .rows = rows, .cols = cols};
     add_grouped(&out, "ternary", 0, "");
     for (unsigned bits = 1; bits <= 8; bits++) {
         add(&out, "lut%u-row", bits);
@@ -111,8 +111,8 @@ status exact_nominees(size_t rows, size_t cols, nominee_list *list) {
     return finish(&out, compare_preferences);
 }
 
-status fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list *list) {
-    lister out = {.list = list, .rows = rows, .cols = cols, .outlier_columns = outlier_columns};
+status_t fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list_t *list) {
+    lister_t out = {.list = list, .rows = rows, .cols = cols, .outlier_columns = outlier_columns};
     add_grouped(&out, "ternary", 0, "");
     for (unsigned bits = 1; bits <= 4; bits++) {
         add(&out, "lut%u", bits);
@@ -137,26 +137,26 @@ status fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_l
 
 /* Where it ties with the plain format, it takes that one's size for its turn. So it goes before
  * grouped formats, which have slower kernels and do less for a small column. */
-status add_with_column_scales(nominee_list *list, size_t index, size_t rows, size_t cols) {
-    const nominee plain = list->items[index];
-    format scaled = plain.format;
+status_t add_with_column_scales(nominee_list_t *list, size_t index, size_t rows, size_t cols) {
+    const nominee_t plain = list->items[index];
+    format_t scaled = plain.format;
     scaled.base.column_scaled = true;
-    lister out = {.list = list, .rows = rows, .cols = cols, .last_resort = true};
+    lister_t out = {.list = list, .rows = rows, .cols = cols, .last_resort = true};
     add_format(&out, scaled);
-    nominee *added = &list->items[list->count - 1];
+    nominee_t *added = &list->items[list->count - 1];
     if (out.outcome == OK && added->bits <= SIZE_TIE * plain.bits)
         added->turn = SIZE_TIE * plain.bits;
     return finish(&out, compare_turns);
 }
 
-short_name nominee_name(const format *wanted) {
-    short_name name = format_name(wanted);
+short_name_t nominee_name(const format_t *wanted) {
+    short_name_t name = format_name(wanted);
     if (wanted->base.column_scaled)
         name_append(&name, ",column-scales");
     return name;
 }
 
-void nominee_list_free(nominee_list *list) {
+void nominee_list_free(nominee_list_t *list) {
     free(list->items);
-    *list = (nominee_list){0};
+    *list = (nominee_list_t){0};
 }

@@ -5,30 +5,30 @@
 #include "weights/formats/names.h"
 
 typedef struct {
-    format format;
+    format_t format;
     double bits;         /* a weight, with the smallest scales and tables */
     double turn;         /* fast nominees are tried in rising order of this */
     bool is_last_resort; /* stands only if nothing smaller, or that ties, is within the budget */
-} nominee;
+} nominee_t;
 
 typedef struct {
     size_t count;
-    nominee *items;
-} nominee_list;
+    nominee_t *items;
+} nominee_list_t;
 
 /* Every format that may hold a quantized tensor exactly, the preferred first. */
-status exact_nominees(size_t rows, size_t cols, nominee_list *list);
+status_t exact_nominees(size_t rows, size_t cols, nominee_list_t *list);
 
 /* The formats with fast kernels, smallest first; low rank is searched for separately. */
-status fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list *list);
+status_t fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list_t *list);
 
 /* Adds a nominee again, further on: with column scales, and as a last resort. */
-status add_with_column_scales(nominee_list *list, size_t index, size_t rows, size_t cols);
+status_t add_with_column_scales(nominee_list_t *list, size_t index, size_t rows, size_t cols);
 
 /* The format's name, and whether it asks for column scales. */
-short_name nominee_name(const format *wanted);
+short_name_t nominee_name(const format_t *wanted);
 
-void nominee_list_free(nominee_list *list);
+void nominee_list_free(nominee_list_t *list);
 
 /* Above this, an exact format is no longer worth having. */
 #define MOST_EXACT_BITS 9.0

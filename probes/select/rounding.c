@@ -3,11 +3,11 @@
 
 /* With calibration data, the coarsest and so fastest type that stays within the budget. Types
  * coarser than int8 always cost some accuracy, so only a budget that was asked for buys them. */
-static status choose_by_rule(contest *state) {
+static status_t choose_by_rule(contest_t *state) {
     static const char *const fastest_first[] = {"int8-row", "int8-b256", "int8"};
-    const choice_options *options = state->options;
-    choice *out = state->out;
-    out->activations = options->has_activations ? options->activations : (activations){0};
+    const choice_options_t *options = state->options;
+    choice_t *out = state->out;
+    out->activations = options->has_activations ? options->activations : (activations_t){0};
     if (options->has_activations || !options->target_prefers_int8 || state->budget == 0 ||
         !is_integer_valued(&out->format.base))
         return OK;
@@ -16,8 +16,8 @@ static status choose_by_rule(contest *state) {
         return activations_parse("int8", &out->activations);
     const size_t count = COUNT_OF(fastest_first);
     for (size_t i = options->has_budget ? 0 : count - 1; i < count; i++) {
-        activations rounding;
-        quantization_error error;
+        activations_t rounding;
+        quantization_error_t error;
         TRY(activations_parse(fastest_first[i], &rounding));
         TRY(judge_error(&state->judge, winner_of(state), &rounding, &error));
         if (budgeted_error(&error) <= state->budget) {
@@ -30,15 +30,15 @@ static status choose_by_rule(contest *state) {
 }
 
 /* What is not offered gives way to the finest that is, by which the winner was judged. */
-static void keep_to_offered_activations(contest *state) {
-    choice *out = state->out;
-    const offer *taken = offer_of(&state->offered, &out->format, &out->activations);
+static void keep_to_offered_activations(contest_t *state) {
+    choice_t *out = state->out;
+    const offer_t *taken = offer_of(&state->offered, &out->format, &out->activations);
     if (!same_activations(&taken->activations, &out->activations))
         out->error = state->best.parts;
     out->activations = taken->activations;
 }
 
-status choose_activations(contest *state) {
+status_t choose_activations(contest_t *state) {
     TRY(choose_by_rule(state));
     if (state->options->offer_count)
         keep_to_offered_activations(state);

@@ -7,7 +7,7 @@
 
 /* Recursive, so that an observer may call back. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static ptxsim_observer observer;
+static ptxsim_observer_t observer;
 static _Thread_local char last_message[MESSAGE_SIZE];
 
 CUresult fail(CUresult result, const char *format, ...) {
@@ -18,7 +18,7 @@ CUresult fail(CUresult result, const char *format, ...) {
     return result;
 }
 
-CUresult fail_from(const failure *why) {
+CUresult fail_from(const failure_t *why) {
     static const CUresult results[] = {
         [FAILURE_NO_MEMORY] = CUDA_ERROR_OUT_OF_MEMORY,
         [FAILURE_BAD_PTX] = CUDA_ERROR_INVALID_PTX,
@@ -44,7 +44,7 @@ CUresult require(bool condition, const char *complaint) {
     return condition ? CUDA_SUCCESS : fail(CUDA_ERROR_INVALID_VALUE, "%s", complaint);
 }
 
-CUresult begin_call(requirement needed) {
+CUresult begin_call(requirement_t needed) {
     pthread_mutex_lock(&lock);
     if (needed >= NEEDS_INIT && !is_initialized())
         return fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
@@ -124,23 +124,23 @@ CUresult cuGetExportTable(const void **table, const CUuuid *id) {
     return fail(CUDA_ERROR_NOT_SUPPORTED, "the simulator has none of the driver's private tables");
 }
 
-const ptxsim_observer *current_observer(void) {
+const ptxsim_observer_t *current_observer(void) {
     return &observer;
 }
 
-static void observe(const ptxsim_observer *wanted) {
+static void observe(const ptxsim_observer_t *wanted) {
     pthread_mutex_lock(&lock);
-    observer = wanted ? *wanted : (ptxsim_observer){0};
+    observer = wanted ? *wanted : (ptxsim_observer_t){0};
     pthread_mutex_unlock(&lock);
 }
 
-static ptxsim_traffic take_traffic(uint64_t address) {
-    ptxsim_traffic traffic = {0};
+static ptxsim_traffic_t take_traffic(uint64_t address) {
+    ptxsim_traffic_t traffic = {0};
     pthread_mutex_lock(&lock);
-    allocation *memory = global_near(address);
+    allocation_t *memory = global_near(address);
     if (memory) {
         traffic = memory->traffic;
-        memory->traffic = (ptxsim_traffic){0};
+        memory->traffic = (ptxsim_traffic_t){0};
     }
     pthread_mutex_unlock(&lock);
     return traffic;
@@ -150,4 +150,4 @@ static const char *last_fault(void) {
     return last_message;
 }
 
-const ptxsim_interface ptxsim = {observe, take_traffic, last_fault};
+const ptxsim_interface_t ptxsim = {observe, take_traffic, last_fault};

@@ -8,7 +8,7 @@
 enum { MAX_DEVICES = 32, USUAL_DRIVER = 13000 };
 
 /* The limits are each architecture's. The rest is roughly that of a well-known card. */
-static const device_model models[] = {
+static const device_model_t models[] = {
     /* sm, multiprocessors, threads, blocks, shared, L2, clock, memory clock, bus */
     {80, 108, 2048, 32, 163, 40 << 10, 1410, 1215, 5120},
     {75, 40, 1024, 16, 64, 4 << 10, 1590, 5001, 256},
@@ -20,14 +20,14 @@ static const device_model models[] = {
 };
 enum { MODEL_COUNT = sizeof models / sizeof *models };
 
-static const device_model *devices[MAX_DEVICES];
+static const device_model_t *devices[MAX_DEVICES];
 static int device_count;
 
 bool is_initialized(void) {
     return device_count > 0;
 }
 
-const device_model *model_of(CUdevice device) {
+const device_model_t *model_of(CUdevice device) {
     return devices[device];
 }
 
@@ -57,8 +57,8 @@ uint32_t newest_ptx_version(void) {
     return (uint32_t)(10 * (major - 4) + minor - (major == 12 && minor >= 6));
 }
 
-static const device_model *model_named(const char *name, size_t length) {
-    for (const device_model *model = models; model < models + MODEL_COUNT; model++) {
+static const device_model_t *model_named(const char *name, size_t length) {
+    for (const device_model_t *model = models; model < models + MODEL_COUNT; model++) {
         char own[16];
         if ((size_t)snprintf(own, sizeof own, "sm_%d", model->architecture) == length &&
             strncmp(own, name, length) == 0)
@@ -130,7 +130,7 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
 }
 
 /* Features that are not listed are absent. */
-static int attribute_of(const device_model *model, CUdevice_attribute attribute) {
+static int attribute_of(const device_model_t *model, CUdevice_attribute attribute) {
     const int reserved = model->architecture >= 80 ? 1 << 10 : 0;
     const int values[CU_DEVICE_ATTRIBUTE_MAX] = {
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = model->architecture / 10,

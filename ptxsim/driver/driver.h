@@ -20,42 +20,42 @@ typedef enum {
     OBJECT_EVENT,
     OBJECT_GRAPH,
     OBJECT_GRAPH_EXEC,
-} object_kind;
+} object_kind_t;
 
 /* What a handle points to starts with this. Handles are looked up before they are used, so that a
  * stale one gets an error. */
 typedef struct object {
     struct object *older;
-    object_kind kind;
+    object_kind_t kind;
     const void *parent;                   /* with which it is destroyed */
     void (*release)(struct object *self); /* of what it holds; may be NULL */
-} object;
+} object_t;
 
 typedef struct {
     int architecture; /* 80 for sm_80 */
     int multiprocessors, threads_per_multiprocessor, blocks_per_multiprocessor;
     int shared_kib, l2_kib, clock_mhz, memory_mhz, memory_bus_bits;
-} device_model;
+} device_model_t;
 
 struct CUctx_st {
-    object base;
+    object_t base;
     CUdevice device;
     bool is_primary;
     unsigned retained;
     CUresult sticky_error;
-    failure fault;
+    failure_t fault;
 };
 
 struct CUfunc_st {
-    object base;
+    object_t base;
     CUcontext context;
-    const program *program;
-    const kernel *kernel;
+    const program_t *program;
+    const kernel_t *kernel;
     int dynamic_shared_limit, carveout;
 };
 
 struct CUstream_st {
-    object base;
+    object_t base;
     unsigned flags;
     CUstreamCaptureStatus capture_status;
     CUstreamCaptureMode capture_mode;
@@ -67,23 +67,23 @@ struct CUstream_st {
 typedef struct operation {
     CUresult (*perform)(const struct operation *self);
     CUfunction function;
-    launch launch;
+    launch_t launch;
     CUdeviceptr to, from;
     void *host_to;
     const void *host_from;
     size_t size, parameter_size;
     unsigned char value;
-} operation;
+} operation_t;
 
 struct CUgraph_st {
-    object base;
-    operation *operations;
+    object_t base;
+    operation_t *operations;
     size_t count;
 };
 
 /* calls.c */
-typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } requirement;
-CUresult begin_call(requirement needed);
+typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } requirement_t;
+CUresult begin_call(requirement_t needed);
 void end_call(const CUresult *begun);
 #define TRY(call)                        \
     do {                                 \
@@ -96,35 +96,35 @@ void end_call(const CUresult *begun);
     __attribute__((cleanup(end_call))) const CUresult begun = begin_call(needed); \
     TRY(begun)
 CUresult fail(CUresult result, const char *format, ...) PRINTF_LIKE(2);
-CUresult fail_from(const failure *why);
+CUresult fail_from(const failure_t *why);
 CUresult require(bool condition, const char *complaint);
-const ptxsim_observer *current_observer(void);
+const ptxsim_observer_t *current_observer(void);
 
 /* objects.c */
-CUresult object_create(void *handle_out, size_t size, object_kind kind, const void *parent);
-CUresult object_check(const void *handle, object_kind kind);
+CUresult object_create(void *handle_out, size_t size, object_kind_t kind, const void *parent);
+CUresult object_check(const void *handle, object_kind_t kind);
 /* Destroys its children first. */
-CUresult object_destroy(void *handle, object_kind kind);
+CUresult object_destroy(void *handle, object_kind_t kind);
 void destroy_children(const void *parent);
 /* The next of a kind after `previous`, or the first if that is NULL. */
-void *next_object(const void *previous, object_kind kind);
+void *next_object(const void *previous, object_kind_t kind);
 
 /* devices.c */
 bool is_initialized(void);
 CUresult check_device(CUdevice device);
-const device_model *model_of(CUdevice device);
+const device_model_t *model_of(CUdevice device);
 uint32_t newest_ptx_version(void);
 
 /* contexts.c: NULL if the thread has none. */
 CUcontext current_context(void);
 
 /* streams.c */
-CUresult submit(CUstream stream, const operation *work);
+CUresult submit(CUstream stream, const operation_t *work);
 /* Fails, and spoils the captures concerned, if a call that allocates or waits is forbidden now. */
 CUresult check_not_capturing(const char *call, bool synchronizes);
 
 /* graphs.c */
 CUresult graph_create(CUgraph *out);
-CUresult graph_record(CUgraph graph, const operation *work);
+CUresult graph_record(CUgraph graph, const operation_t *work);
 
 #endif

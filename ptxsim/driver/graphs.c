@@ -4,7 +4,7 @@
 
 #include "ptxsim/driver/driver.h"
 
-static void release_graph(object *base) {
+static void release_graph(object_t *base) {
     CUgraph self = (CUgraph)base;
     for (size_t index = 0; index < self->count; index++)
         free(self->operations[index].launch.parameters);
@@ -17,12 +17,12 @@ CUresult graph_create(CUgraph *out) {
     return CUDA_SUCCESS;
 }
 
-CUresult graph_record(CUgraph graph, const operation *work) {
-    operation *longer = realloc(graph->operations, (graph->count + 1) * sizeof *longer);
+CUresult graph_record(CUgraph graph, const operation_t *work) {
+    operation_t *longer = realloc(graph->operations, (graph->count + 1) * sizeof *longer);
     if (!longer)
         return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory");
     graph->operations = longer;
-    operation *copy = &longer[graph->count];
+    operation_t *copy = &longer[graph->count];
     *copy = *work;
     if (work->parameter_size) {
         if (!(copy->launch.parameters = malloc(work->parameter_size)))

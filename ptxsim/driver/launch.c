@@ -5,18 +5,18 @@
 #include "ptxsim/driver/driver.h"
 
 /* As on a GPU, the launch succeeds, and the calls after it report its fault. */
-static CUresult run(const operation *self) {
+static CUresult run(const operation_t *self) {
     TRY(object_check(self->function, OBJECT_FUNCTION));
     CUcontext context = self->function->context;
-    const ptxsim_observer observer = *current_observer();
+    const ptxsim_observer_t observer = *current_observer();
     TRY(require(self->function->kernel == self->launch.kernel, "the module has been unloaded"));
     if (!context->sticky_error && !grid_run(&self->launch, &observer, &context->fault))
         context->sticky_error = fail_from(&context->fault);
     return CUDA_SUCCESS;
 }
 
-static CUresult check_limits(CUfunction function, const launch *work) {
-    const kernel *code = work->kernel;
+static CUresult check_limits(CUfunction function, const launch_t *work) {
+    const kernel_t *code = work->kernel;
     const uint32_t *grid = work->grid_size, *block = work->block_size;
     const uint32_t most =
         code->max_threads && code->max_threads < MAX_THREADS ? code->max_threads : MAX_THREADS;
@@ -36,7 +36,7 @@ static CUresult check_limits(CUfunction function, const launch *work) {
     return CUDA_SUCCESS;
 }
 
-static CUresult copy_packed(const kernel *code, void **extra, uint8_t *out) {
+static CUresult copy_packed(const kernel_t *code, void **extra, uint8_t *out) {
     const void *buffer = NULL;
     const size_t *size = NULL;
     for (; *extra != CU_LAUNCH_PARAM_END; extra += 2) {
@@ -52,7 +52,7 @@ static CUresult copy_packed(const kernel *code, void **extra, uint8_t *out) {
     return CUDA_SUCCESS;
 }
 
-static CUresult copy_parameters(const kernel *code, void **values, void **extra, uint8_t *out) {
+static CUresult copy_parameters(const kernel_t *code, void **values, void **extra, uint8_t *out) {
     TRY(require(!values || !extra, "parameters are given in two ways"));
     if (extra)
         return copy_packed(code, extra, out);
@@ -73,7 +73,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridDimX, unsigned gridDim
     if (function->context != current_context())
         return fail(CUDA_ERROR_INVALID_HANDLE, "%s was loaded in another context",
                     function->kernel->name);
-    operation work = {
+    operation_t work = {
         .perform = run,
         .function = function,
         .launch = {.kernel = function->kernel,

@@ -12,7 +12,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
     ENTER(NEEDS_CONTEXT);
     TRY(require(address && size, "cuMemAlloc needs a size, and a place for the address"));
     TRY(check_not_capturing("cuMemAlloc", false));
-    const allocation *memory =
+    const allocation_t *memory =
         size <= free_bytes() ? global_allocate(size, current_context()) : NULL;
     if (!memory)
         return fail(CUDA_ERROR_OUT_OF_MEMORY, "there is no room for %zu bytes", size);
@@ -25,7 +25,7 @@ CUresult cuMemFree(CUdeviceptr address) {
     if (!address)
         return CUDA_SUCCESS;
     TRY(check_not_capturing("cuMemFree", false));
-    allocation *memory = global_near(address);
+    allocation_t *memory = global_near(address);
     if (!memory || memory->address != address || memory->is_variable)
         return fail(CUDA_ERROR_INVALID_VALUE, "0x%llx is not from cuMemAlloc, or is freed",
                     address);
@@ -43,13 +43,13 @@ CUresult cuMemGetInfo(size_t *available, size_t *total) {
 }
 
 typedef struct {
-    allocation *memory;
+    allocation_t *memory;
     uint64_t offset;
-} location;
+} location_t;
 
-static CUresult locate(CUdeviceptr address, size_t size, location *out) {
-    allocation *memory = global_near(address);
-    *out = (location){memory, memory ? address - memory->address : 0};
+static CUresult locate(CUdeviceptr address, size_t size, location_t *out) {
+    allocation_t *memory = global_near(address);
+    *out = (location_t){memory, memory ? address - memory->address : 0};
     if (!memory)
         return fail(CUDA_ERROR_INVALID_VALUE, "0x%llx is in no allocation", address);
     if (!global_holds(memory, address, size))
@@ -64,8 +64,8 @@ static CUresult check_host(const void *pointer) {
                    "the host's side of the copy is NULL, or a device pointer");
 }
 
-static CUresult upload(const operation *self) {
-    location to;
+static CUresult upload(const operation_t *self) {
+    location_t to;
     TRY(check_host(self->host_from));
     TRY(locate(self->to, self->size, &to));
     memcpy(to.memory->bytes + to.offset, self->host_from, self->size);
@@ -73,49 +73,49 @@ static CUresult upload(const operation *self) {
     return CUDA_SUCCESS;
 }
 
-static CUresult download(const operation *self) {
-    location from;
+static CUresult download(const operation_t *self) {
+    location_t from;
     TRY(check_host(self->host_to));
     TRY(locate(self->from, self->size, &from));
     memcpy(self->host_to, from.memory->bytes + from.offset, self->size);
     return CUDA_SUCCESS;
 }
 
-static CUresult copy_within(const operation *self) {
-    location to, from;
+static CUresult copy_within(const operation_t *self) {
+    location_t to, from;
     TRY(locate(self->to, self->size, &to));
     TRY(locate(self->from, self->size, &from));
     global_copy(to.memory, to.offset, from.memory, from.offset, self->size);
     return CUDA_SUCCESS;
 }
 
-static CUresult fill(const operation *self) {
-    location to;
+static CUresult fill(const operation_t *self) {
+    location_t to;
     TRY(locate(self->to, self->size, &to));
     memset(to.memory->bytes + to.offset, self->value, self->size);
     global_mark_written(to.memory, to.offset, self->size);
     return CUDA_SUCCESS;
 }
 
-static CUresult transfer(CUstream stream, const operation *work) {
+static CUresult transfer(CUstream stream, const operation_t *work) {
     ENTER(NEEDS_CONTEXT);
     return work->size ? submit(stream, work) : CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
-    return transfer(stream, &(operation){upload, .to = to, .host_from = from, .size = size});
+    return transfer(stream, &(operation_t){upload, .to = to, .host_from = from, .size = size});
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
-    return transfer(stream, &(operation){download, .host_to = to, .from = from, .size = size});
+    return transfer(stream, &(operation_t){download, .host_to = to, .from = from, .size = size});
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-    return transfer(stream, &(operation){copy_within, .to = to, .from = from, .size = size});
+    return transfer(stream, &(operation_t){copy_within, .to = to, .from = from, .size = size});
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char uc, size_t n, CUstream stream) {
-    return transfer(stream, &(operation){fill, .to = dst, .value = uc, .size = n});
+    return transfer(stream, &(operation_t){fill, .to = dst, .value = uc, .size = n});
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {

@@ -5,11 +5,11 @@
 #include "ptxsim/driver/driver.h"
 
 struct CUmod_st {
-    object base;
-    program *program;
+    object_t base;
+    program_t *program;
 };
 
-static void release_module(object *self) {
+static void release_module(object_t *self) {
     program_free(((CUmodule)self)->program);
 }
 
@@ -17,17 +17,17 @@ static bool is_machine_code(const char *image) {
     return strncmp(image, "\177ELF", 4) == 0 || strncmp(image, "\x50\xed\x55\xba", 4) == 0;
 }
 
-static CUresult load(CUmodule *module, const char *image, failure *why) {
+static CUresult load(CUmodule *module, const char *image, failure_t *why) {
     CUcontext context = current_context();
     TRY(require(module && image, "the image, or the place for the module, is NULL"));
     TRY(check_not_capturing("cuModuleLoadData", false));
     if (is_machine_code(image)) {
-        *why = (failure){FAILURE_NEWER_TARGET, "the simulator runs PTX, not cubins or fatbins"};
+        *why = (failure_t){FAILURE_NEWER_TARGET, "the simulator runs PTX, not cubins or fatbins"};
         return fail_from(why);
     }
-    const program_host host = {newest_ptx_version(),
-                               (uint32_t)model_of(context->device)->architecture, context};
-    program *parsed = program_parse(image, &host, why);
+    const program_host_t host = {newest_ptx_version(),
+                                 (uint32_t)model_of(context->device)->architecture, context};
+    program_t *parsed = program_parse(image, &host, why);
     if (!parsed)
         return fail_from(why);
     const CUresult result = object_create(module, sizeof **module, OBJECT_MODULE, context);
@@ -61,7 +61,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned num,
                             CUjit_option *options, void **values) {
     ENTER(NEEDS_CONTEXT);
     TRY(require(!num || (options && values), "the options are NULL"));
-    failure why = {0};
+    failure_t why = {0};
     const CUresult result = load(module, image, &why);
     write_log(num, options, values, CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, "");
     write_log(num, options, values, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
@@ -80,7 +80,7 @@ CUresult cuModuleUnload(CUmodule mod) {
 }
 
 /* Asking twice gives one handle, so that its attributes hold. */
-static CUresult function_of(CUmodule module, const kernel *code, CUfunction *out) {
+static CUresult function_of(CUmodule module, const kernel_t *code, CUfunction *out) {
     for (*out = NULL; (*out = next_object(*out, OBJECT_FUNCTION));) {
         if ((*out)->kernel == code)
             return CUDA_SUCCESS;
@@ -115,7 +115,7 @@ CUresult cuFuncSetAttribute(CUfunction func, CUfunction_attribute attribute, int
     }
     TRY(require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                 "that attribute cannot be set"));
-    const device_model *model = model_of(func->context->device);
+    const device_model_t *model = model_of(func->context->device);
     const int most = (model->shared_kib << 10) - (int)func->kernel->static_shared_size;
     if (value < 0 || value > most)
         return fail(CUDA_ERROR_INVALID_VALUE,
@@ -130,7 +130,7 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attribute, CUfunction 
     ENTER(NEEDS_CONTEXT);
     TRY(require(pi && (unsigned)attribute < CU_FUNC_ATTRIBUTE_MAX, "there is no such attribute"));
     TRY(object_check(func, OBJECT_FUNCTION));
-    const kernel *code = func->kernel;
+    const kernel_t *code = func->kernel;
     const int values[CU_FUNC_ATTRIBUTE_MAX] = {
         [CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] =
             code->max_threads ? (int)code->max_threads : MAX_THREADS,

@@ -4,30 +4,30 @@
 
 #include "ptxsim/driver/driver.h"
 
-static object *newest;
+static object_t *newest;
 
-CUresult object_create(void *handle_out, size_t size, object_kind kind, const void *parent) {
+CUresult object_create(void *handle_out, size_t size, object_kind_t kind, const void *parent) {
     TRY(require(handle_out, "the place for the handle is NULL"));
-    object *self = calloc(1, size);
+    object_t *self = calloc(1, size);
     if (!self)
         return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory");
-    *self = (object){.older = newest, .kind = kind, .parent = parent};
+    *self = (object_t){.older = newest, .kind = kind, .parent = parent};
     newest = self;
-    memcpy(handle_out, (const void *)&self, sizeof(object *));
+    memcpy(handle_out, (const void *)&self, sizeof(object_t *));
     return CUDA_SUCCESS;
 }
 
-void *next_object(const void *previous, object_kind kind) {
-    object *next = previous ? ((const object *)previous)->older : newest;
+void *next_object(const void *previous, object_kind_t kind) {
+    object_t *next = previous ? ((const object_t *)previous)->older : newest;
     while (next && next->kind != kind)
         next = next->older;
     return next;
 }
 
-CUresult object_check(const void *handle, object_kind kind) {
+CUresult object_check(const void *handle, object_kind_t kind) {
     static const char *const names[] = {"context", "module", "function",        "stream",
                                         "event",   "graph",  "executable graph"};
-    for (const object *next = newest; next; next = next->older) {
+    for (const object_t *next = newest; next; next = next->older) {
         if (next == handle && next->kind == kind)
             return CUDA_SUCCESS;
     }
@@ -35,9 +35,9 @@ CUresult object_check(const void *handle, object_kind kind) {
                 "%p is no %s, or has been destroyed", handle, names[kind]);
 }
 
-static void destroy(object *self) {
+static void destroy(object_t *self) {
     destroy_children(self);
-    for (object **link = &newest; *link; link = &(*link)->older) {
+    for (object_t **link = &newest; *link; link = &(*link)->older) {
         if (*link == self) {
             *link = self->older;
             break;
@@ -50,14 +50,14 @@ static void destroy(object *self) {
 
 /* A child is newer than its parent, so destroying one leaves the older part of the list alone. */
 void destroy_children(const void *parent) {
-    for (object *next = newest, *older; next && next != parent; next = older) {
+    for (object_t *next = newest, *older; next && next != parent; next = older) {
         older = next->older;
         if (next->parent == parent)
             destroy(next);
     }
 }
 
-CUresult object_destroy(void *handle, object_kind kind) {
+CUresult object_destroy(void *handle, object_kind_t kind) {
     TRY(object_check(handle, kind));
     destroy(handle);
     return CUDA_SUCCESS;

@@ -4,7 +4,7 @@
 #include "ptxsim/driver/driver.h"
 
 struct CUevent_st {
-    object base;
+    object_t base;
     unsigned flags;
     bool is_recorded;
     struct timespec time;
@@ -59,7 +59,7 @@ static CUresult report_spoiled(void) {
     return fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier call spoiled this capture");
 }
 
-CUresult submit(CUstream stream, const operation *work) {
+CUresult submit(CUstream stream, const operation_t *work) {
     TRY(check_stream(stream));
     if (!is_capturing(stream))
         return work->perform(work);

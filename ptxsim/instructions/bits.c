@@ -117,12 +117,12 @@ LANEWISE(bfind_shift_32, u32, u32, A ? leading_zeros(A) - 32 : UINT32_MAX)
 LANEWISE(bfind_shift_64, u32, u64, A ? leading_zeros(A) : UINT32_MAX)
 // clang-format on
 
-static void decode_truth_table(parser *self) {
+static void decode_truth_table(parser_t *self) {
     expect_mark(self, ',');
     self->in->option = (uint32_t)expect_constant(self) & 0xff;
 }
 
-const form bit_forms[] = {
+const form_t bit_forms[] = {
     {"and.b32", PTXSIM_INTEGER, and_32, "w=ww", NULL},
     {"and.b64", PTXSIM_INTEGER, and_64, "d=dd", NULL},
     {"and.b16", PTXSIM_INTEGER, and_32, "h=hh", NULL},

@@ -7,23 +7,23 @@ enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
 #define CONDITIONS "lt|eq|le|gt|ne|ge|num|nan|ltu|equ|leu|gtu|neu|geu" /* the sets 1 to 14 */
 #define UNSIGNED_CONDITIONS "lo|eq|ls|hi|ne|hs"
 
-INLINE float get_f16(const row *from, unsigned lane) {
+INLINE float get_f16(const row_t *from, unsigned lane) {
     return f16_value(from->lane[lane]);
 }
 
-INLINE float get_bf16(const row *from, unsigned lane) {
+INLINE float get_bf16(const row_t *from, unsigned lane) {
     return bf16_value(from->lane[lane]);
 }
 
-INLINE float get_flushed(const row *from, unsigned lane) {
+INLINE float get_flushed(const row_t *from, unsigned lane) {
     return flushed(get_f32(from, lane));
 }
 
 /* The operands are p, q, a, b and c: p = (a ? b) op c, and q likewise with the opposite result.
  * An or is the exclusive or of an and and an exclusive or. */
-INLINE void set_predicates(warp *self, const instruction *in, const row *relations) {
-    row *first = operand(self, in, 0), *second = operand(self, in, 1);
-    const row *other = operand(self, in, 4);
+INLINE void set_predicates(warp_t *self, const instruction_t *in, const row_t *relations) {
+    row_t *first = operand(self, in, 0), *second = operand(self, in, 1);
+    const row_t *other = operand(self, in, 4);
     const uint32_t wanted = in->compare.relations, flip = 0U - in->compare.negated;
     const uint32_t conjoins = 0U - in->compare.conjoins, differs = 0U - in->compare.differs;
     EACH_LANE(lane) {
@@ -35,9 +35,9 @@ INLINE void set_predicates(warp *self, const instruction *in, const row *relatio
 }
 
 #define COMPARISON(type)                                                                           \
-    static VECTORIZED void compare_##type(warp *self, const instruction *in) {                     \
-        const row *a = operand(self, in, 2), *b = operand(self, in, 3);                            \
-        row relations;                                                                             \
+    static VECTORIZED void compare_##type(warp_t *self, const instruction_t *in) {                 \
+        const row_t *a = operand(self, in, 2), *b = operand(self, in, 3);                          \
+        row_t relations;                                                                           \
         EACH_LANE(lane) relations.lane[lane] = RELATION(get_##type(a, lane), get_##type(b, lane)); \
         set_predicates(self, in, &relations);                                                      \
     }
@@ -76,7 +76,7 @@ LANEWISE(testp_f32, pred, f32, has_property(A, 0x1p-126, option))
 LANEWISE(testp_f64, pred, f64, has_property(A, 0x1p-1022, option))
 // clang-format on
 
-static int expect_relations(parser *self, value_type type) {
+static int expect_relations(parser_t *self, value_type_t type) {
     const bool is_integer = type.kind == TYPE_SIGNED || type.kind == TYPE_UNSIGNED;
     int place = type.kind == TYPE_UNSIGNED ? take_choice(self, UNSIGNED_CONDITIONS) : -1;
     if (place < 0)
@@ -86,7 +86,7 @@ static int expect_relations(parser *self, value_type type) {
     return place + 1;
 }
 
-static handler *comparison_of(parser *self, value_type type) {
+static handler_t *comparison_of(parser_t *self, value_type_t type) {
     switch (type.kind) {
     case TYPE_UNSIGNED:
         return type.bits == 16 ? compare_u16 : type.bits == 32 ? compare_u32 : compare_u64;
@@ -105,10 +105,10 @@ static handler *comparison_of(parser *self, value_type type) {
 }
 
 /* The integer that set gives is all ones or zero, just as a predicate is here. */
-static void decode_comparison(parser *self) {
+static void decode_comparison(parser_t *self) {
     enum { NONE = -1, AND, OR, XOR };
-    instruction *in = self->in;
-    const value_type type =
+    instruction_t *in = self->in;
+    const value_type_t type =
         expect_type(self, "b16|u16|s16|b32|u32|s32|b64|u64|s64|f16|bf16|f32|f64");
     const int logic = take_choice(self, "and|or|xor");
     in->run = comparison_of(self, type);
@@ -129,12 +129,12 @@ static void decode_comparison(parser *self) {
     }
 }
 
-static void decode_property(parser *self) {
+static void decode_property(parser_t *self) {
     self->in->option =
         (uint32_t)expect_choice(self, "finite|infinite|number|notanumber|normal|subnormal");
 }
 
-const form compare_forms[] = {
+const form_t compare_forms[] = {
     {"setp.*", PTXSIM_INTEGER, NULL, "p=", decode_comparison},
     {"set.u32|s32.*", PTXSIM_INTEGER, NULL, "w=", decode_comparison},
     {"selp.b32|u32|s32|f32", PTXSIM_INTEGER, selp_32, "w=wwp", NULL},

@@ -19,11 +19,11 @@ LANEWISE(f16x2_from_e4m3, u32, u32, f16_bits(e4m3_value(A >> 8)) << 16 | f16_bit
 LANEWISE(f16x2_from_e5m2, u32, u32, f16_bits(e5m2_value(A >> 8)) << 16 | f16_bits(e5m2_value(A)))
 // clang-format on
 
-static bool is_integer(value_type type) {
+static bool is_integer(value_type_t type) {
     return type.kind == TYPE_SIGNED || type.kind == TYPE_UNSIGNED;
 }
 
-static bool is_fp8(value_type type) {
+static bool is_fp8(value_type_t type) {
     return type.kind == TYPE_E4M3 || type.kind == TYPE_E5M2;
 }
 
@@ -34,10 +34,10 @@ INLINE uint32_t extended_word(uint32_t value, unsigned bits, bool is_signed) {
 
 /* The source is extended by its own sign, cut to the result's type, and extended by that one's to
  * fill the register. */
-static VECTORIZED void resize_integer(warp *self, const instruction *in) {
-    const value_type to = in->number.to, from = in->number.from;
-    const row source = *operand(self, in, 1);
-    row *result = operand(self, in, 0);
+static VECTORIZED void resize_integer(warp_t *self, const instruction_t *in) {
+    const value_type_t to = in->number.to, from = in->number.from;
+    const row_t source = *operand(self, in, 1);
+    row_t *result = operand(self, in, 0);
     EACH_LANE(lane) {
         const uint32_t whole =
             extended_word(source.lane[lane], from.bits, from.kind == TYPE_SIGNED);
@@ -51,20 +51,20 @@ static VECTORIZED void resize_integer(warp *self, const instruction *in) {
     }
 }
 
-static __int128 integer_value(uint64_t bits, value_type type) {
+static __int128 integer_value(uint64_t bits, value_type_t type) {
     const uint64_t whole = extended(bits, type.bits, type.kind == TYPE_SIGNED);
     return type.kind == TYPE_SIGNED ? (__int128)(int64_t)whole : (__int128)whole;
 }
 
-static uint64_t clamped(__int128 value, value_type type) {
+static uint64_t clamped(__int128 value, value_type_t type) {
     const bool is_signed = type.kind == TYPE_SIGNED;
     const __int128 most = ((__int128)1 << (type.bits - is_signed)) - 1;
     const __int128 least = is_signed ? -most - 1 : 0;
     return (uint64_t)(value < least ? least : value > most ? most : value);
 }
 
-static double real_value(const instruction *in, uint64_t bits) {
-    const value_type from = in->number.from;
+static double real_value(const instruction_t *in, uint64_t bits) {
+    const value_type_t from = in->number.from;
     if (from.kind == TYPE_F32 && in->number.flushes)
         return flushed(f32_value((uint32_t)bits));
     if (!is_integer(from))
@@ -77,7 +77,7 @@ static double real_value(const instruction *in, uint64_t bits) {
 }
 
 /* NaN becomes zero, unless either type has 64 bits: then it sets only the result's top bit. */
-static uint64_t integer_from_real(double value, value_type to, value_type from) {
+static uint64_t integer_from_real(double value, value_type_t to, value_type_t from) {
     if (isnan(value))
         return to.bits == 64 || from.bits == 64
                    ? extended((uint64_t)1 << (to.bits - 1), to.bits, to.kind == TYPE_SIGNED)
@@ -86,8 +86,8 @@ static uint64_t integer_from_real(double value, value_type to, value_type from) 
         fabs(value) < 0x1p62 ? (int64_t)value : (__int128)fmax(-0x1p65, fmin(value, 0x1p65)), to);
 }
 
-static uint64_t convert_element(const instruction *in, uint64_t bits) {
-    const value_type to = in->number.to, from = in->number.from;
+static uint64_t convert_element(const instruction_t *in, uint64_t bits) {
+    const value_type_t to = in->number.to, from = in->number.from;
     if (is_integer(to) && is_integer(from))
         return clamped(integer_value(bits, from), to);
     double value = real_value(in, bits);
@@ -106,21 +106,21 @@ static uint64_t convert_element(const instruction *in, uint64_t bits) {
     return result;
 }
 
-static unsigned paired_bits(value_type type) {
+static unsigned paired_bits(value_type_t type) {
     return is_fp8(type) ? 8 : 16;
 }
 
 /* A pair comes from a pair, or from two inputs of which the first is the upper. */
-static uint64_t convert_pair(const instruction *in, uint64_t first, uint64_t second) {
+static uint64_t convert_pair(const instruction_t *in, uint64_t first, uint64_t second) {
     const bool is_packed = in->number.from.count == 2;
     const uint64_t upper =
         convert_element(in, is_packed ? first >> paired_bits(in->number.from) : first);
     return upper << paired_bits(in->number.to) | convert_element(in, is_packed ? first : second);
 }
 
-static void convert_any(warp *self, const instruction *in) {
-    const value_type to = in->number.to, from = in->number.from;
-    const row *source = operand(self, in, 1);
+static void convert_any(warp_t *self, const instruction_t *in) {
+    const value_type_t to = in->number.to, from = in->number.from;
+    const row_t *source = operand(self, in, 1);
     for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
         const uint64_t bits = from.bits == 64 ? get_u64(source, lane) : get_u32(source, lane);
         const uint64_t result =
@@ -135,8 +135,8 @@ static void convert_any(warp *self, const instruction *in) {
 
 /* The ISA wants a rounding exactly where a value may change, and an integral one exactly where an
  * integer results. */
-static void decode_rounding(parser *self, value_type to, value_type from) {
-    instruction *in = self->in;
+static void decode_rounding(parser_t *self, value_type_t to, value_type_t from) {
+    instruction_t *in = self->in;
     int rounding = -1;
     if (!is_integer(from) && (is_integer(to) || to.kind == from.kind)) {
         rounding = take_choice(self, "rni|rzi|rmi|rpi");
@@ -153,7 +153,7 @@ static void decode_rounding(parser *self, value_type to, value_type from) {
     in->number.rounding = rounding < 0 ? ROUND_NEAREST : (uint8_t)rounding;
 }
 
-static void check_types(parser *self, value_type to, value_type from) {
+static void check_types(parser_t *self, value_type_t to, value_type_t from) {
     const bool is_pair_of_f32 = to.count == 2 && from.kind == TYPE_F32;
     const bool is_pair_to_pair =
         to.count == 2 && from.count == 2 &&
@@ -170,14 +170,14 @@ static void check_types(parser *self, value_type to, value_type from) {
         refuse_form(self);
 }
 
-static unsigned width_of(value_type type) {
+static unsigned width_of(value_type_t type) {
     return (unsigned)type.bits * type.count | (is_integer(type) ? OR_WIDER : 0);
 }
 
-static void decode_conversion(parser *self) {
-    instruction *in = self->in;
-    const value_type to = in->number.to = expect_type(self, ALL_TYPES);
-    const value_type from = in->number.from = expect_type(self, ALL_TYPES);
+static void decode_conversion(parser_t *self) {
+    instruction_t *in = self->in;
+    const value_type_t to = in->number.to = expect_type(self, ALL_TYPES);
+    const value_type_t from = in->number.from = expect_type(self, ALL_TYPES);
     decode_rounding(self, to, from);
     in->number.flushes = (to.kind == TYPE_F32 || from.kind == TYPE_F32) && take(self, "ftz");
     in->number.saturates = take(self, "sat");
@@ -195,12 +195,12 @@ static void decode_conversion(parser *self) {
     }
 }
 
-static void need_sm_89(parser *self) {
+static void need_sm_89(parser_t *self) {
     need_target(self, 89);
 }
 
 /* Machine code widens f16 with a half-precision add, and bf16 with a shift. */
-const form convert_forms[] = {
+const form_t convert_forms[] = {
     {"cvt.f32.f16", PTXSIM_HALF, f32_from_f16, "w=h", NULL},
     {"cvt.f32.bf16", PTXSIM_INTEGER, f32_from_bf16, "w=h", need_sm_80},
     {"cvt.rn.f32.s32", PTXSIM_CONVERT, f32_from_s32, "w=W", NULL},

@@ -50,14 +50,14 @@ typedef enum {
     SIN,
     COS,
     TANH
-} operation;
+} operation_t;
 
 /* Terms that cancel give -0 when rounding down. */
-static double sum_for(double a, double b, rounding_mode mode) {
+static double sum_for(double a, double b, rounding_mode_t mode) {
     return mode == ROUND_DOWN ? -f64_sum_to_odd(-a, -b) : f64_sum_to_odd(a, b);
 }
 
-static double apply(operation which, double a, double b, double c, rounding_mode mode) {
+static double apply(operation_t which, double a, double b, double c, rounding_mode_t mode) {
     static double (*const functions[])(double) = {
         [SQRT] = sqrt, [ABS] = fabs, [EX2] = exp2,  [LG2] = log2,
         [SIN] = sin,   [COS] = cos,  [TANH] = tanh,
@@ -89,7 +89,7 @@ static double apply(operation which, double a, double b, double c, rounding_mode
     }
 }
 
-static void general_f32(warp *self, const instruction *in) {
+static void general_f32(warp_t *self, const instruction_t *in) {
     for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
         float inputs[3];
         for (unsigned number = 0; number < 3; number++) {
@@ -108,9 +108,9 @@ static void general_f32(warp *self, const instruction *in) {
     }
 }
 
-static void decode_general(parser *self) {
-    instruction *in = self->in;
-    const operation which = (operation)opcode_choice(self, OPERATIONS);
+static void decode_general(parser_t *self) {
+    instruction_t *in = self->in;
+    const operation_t which = (operation_t)opcode_choice(self, OPERATIONS);
     const bool divides = which == DIV || which == RCP || which == SQRT;
     const int rounding = which <= MUL || divides ? take_choice(self, "rn|rz|rm|rp") : -1;
     if (rounding < 0 && which <= MAD)
@@ -126,7 +126,7 @@ static void decode_general(parser *self) {
         need_sm_80(self);
 }
 
-const form float_forms[] = {
+const form_t float_forms[] = {
     {"fma|mad.rn.f32", PTXSIM_FLOAT, fma_f32, "w=www", NULL},
     {"add.?rn.f32", PTXSIM_FLOAT, add_f32, "w=ww", NULL},
     {"sub.?rn.f32", PTXSIM_FLOAT, sub_f32, "w=ww", NULL},

@@ -18,7 +18,7 @@ INLINE float fused_bf16(float a, float b, float c) {
 
 /* Defines a handler. The expression names the inputs as a[i], b[i] and c[i]. */
 #define PAIRWISE(name, kind, input_count, expression)                                   \
-    static VECTORIZED void name(warp *self, const instruction *in) {                    \
+    static VECTORIZED void name(warp_t *self, const instruction_t *in) {                \
         float a[HALVES_PER_ROW], b[HALVES_PER_ROW], c[HALVES_PER_ROW];                  \
         for (unsigned input = 0; input < (input_count); input++)                        \
             widen_row(operand(self, in, 1 + input), kind, (float *[]){a, b, c}[input]); \
@@ -44,7 +44,7 @@ LANEWISE(neg_halves, u32, u32, A ^ 0x80008000)
 LANEWISE(abs_halves, u32, u32, A & 0x7fff7fff)
 // clang-format on
 
-const form half_forms[] = {
+const form_t half_forms[] = {
     {"fma.rn.f16x2", PTXSIM_HALF, fma_f16, "w=www", NULL},
     {"fma.rn.f16", PTXSIM_HALF, fma_f16, "h=hhh", NULL},
     {"add.?rn.f16x2", PTXSIM_HALF, add_f16, "w=ww", NULL},

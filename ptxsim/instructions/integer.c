@@ -36,9 +36,9 @@ INLINE uint32_t dot_of_bytes(uint32_t a, bool a_is_signed, uint32_t b, bool b_is
 }
 
 /* Addresses make this one common, and it is faster by halves. */
-static VECTORIZED void add_64(warp *self, const instruction *in) {
-    row *sum = operand(self, in, 0);
-    const row *a = operand(self, in, 1), *b = operand(self, in, 2);
+static VECTORIZED void add_64(warp_t *self, const instruction_t *in) {
+    row_t *sum = operand(self, in, 0);
+    const row_t *a = operand(self, in, 1), *b = operand(self, in, 2);
     EACH_LANE(lane) {
         const uint32_t low = a[0].lane[lane] + b[0].lane[lane];
         sum[1].lane[lane] = a[1].lane[lane] + b[1].lane[lane] + (low < a[0].lane[lane]);
@@ -104,7 +104,7 @@ LANEWISE(max_s32, s32, s32, A > B ? A : B)
 LANEWISE(max_s64, s64, s64, A > B ? A : B)
 // clang-format on
 
-const form integer_forms[] = {
+const form_t integer_forms[] = {
     {"add.s32|u32", PTXSIM_INTEGER, add_32, "w=ww", NULL},
     {"add.s64|u64", PTXSIM_INTEGER, add_64, "d=dd", NULL},
     {"add.s16|u16", PTXSIM_INTEGER, add_32, "h=hh", NULL},

@@ -7,26 +7,26 @@
 
 typedef struct {
     unsigned row, column;
-} matrix_place;
+} matrix_place_t;
 
 /* Element 0 is the lowest of a register's `per_word`, which is 2 or 4. */
 typedef struct {
     unsigned lane, word, element, per_word;
-} fragment_place;
+} fragment_place_t;
 
 typedef struct {
     unsigned lane, nibble;
-} metadata_place;
+} metadata_place_t;
 
 /* For mma.sp, a column of A counts only the stored values. */
-matrix_place place_in_a(fragment_place at);
-matrix_place place_in_b(fragment_place at);
-matrix_place place_in_c(fragment_place at);
+matrix_place_t place_in_a(fragment_place_t at);
+matrix_place_t place_in_b(fragment_place_t at);
+matrix_place_t place_in_c(fragment_place_t at);
 /* Within the 8 x 8 matrix that ldmatrix puts in one register. */
-matrix_place place_in_loaded(fragment_place at, bool transposed);
+matrix_place_t place_in_loaded(fragment_place_t at, bool transposed);
 
 /* The nibble that says where a stored value of A belongs, and the row of B that it then meets. */
-metadata_place metadata_of(matrix_place stored, unsigned per_word, unsigned selector);
+metadata_place_t metadata_of(matrix_place_t stored, unsigned per_word, unsigned selector);
 unsigned expanded_column(unsigned stored_column, unsigned nibble);
 
 #endif

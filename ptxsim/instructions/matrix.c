@@ -7,28 +7,29 @@
 enum { ROWS = 16, COLUMNS = 8, MAX_STORED = 32, MAX_DEPTH = 64, FRAGMENT_WORDS = 4 };
 enum { ORDERED_NIBBLES = 0x7310, DISTINCT_NIBBLES = 0x7bde }; /* a bit for each legal one */
 
-typedef float matrix_row __attribute__((vector_size(COLUMNS * sizeof(float))));
+typedef float matrix_row_t __attribute__((vector_size(COLUMNS * sizeof(float))));
 
 /* A fragment's values: word after word, each as widen_row leaves it. */
 typedef struct {
     float values[FRAGMENT_WORDS * BYTES_PER_ROW];
-} fragment;
+} fragment_t;
 
 /* layout.c turned around, for one size of element: where in a fragment each element is. */
 typedef struct {
     uint16_t a[ROWS][MAX_STORED], b[MAX_DEPTH][COLUMNS];
-    metadata_place metadata[2][ROWS][MAX_STORED / 2];
-} operand_tables;
+    metadata_place_t metadata[2][ROWS][MAX_STORED / 2];
+} operand_tables_t;
 
-static operand_tables tables_by_size[2]; /* of halves, and of bytes */
+static operand_tables_t tables_by_size[2]; /* of halves, and of bytes */
 static uint8_t c_index[FRAGMENT_WORDS][WARP_SIZE], loaded_index[2][2][WARP_SIZE];
 static uint8_t b_rows[MAX_STORED][16];
 
-static void tabulate_operands(operand_tables *tables, unsigned per_word) {
+static void tabulate_operands(operand_tables_t *tables, unsigned per_word) {
     for (unsigned index = 0; index < FRAGMENT_WORDS * per_word * WARP_SIZE; index++) {
         const unsigned word = index / per_word;
-        const fragment_place at = {word % WARP_SIZE, word / WARP_SIZE, index % per_word, per_word};
-        const matrix_place a = place_in_a(at), b = place_in_b(at);
+        const fragment_place_t at = {word % WARP_SIZE, word / WARP_SIZE, index % per_word,
+                                     per_word};
+        const matrix_place_t a = place_in_a(at), b = place_in_b(at);
         tables->a[a.row][a.column] = tables->b[b.row][b.column] = (uint16_t)index;
         for (unsigned selector = 0; selector < 2; selector++)
             tables->metadata[selector][a.row][a.column / 2] = metadata_of(a, per_word, selector);
@@ -40,9 +41,9 @@ static void tabulate(void) {
     tabulate_operands(&tables_by_size[1], 4);
     for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
         for (unsigned number = 0; number < 4; number++) {
-            const matrix_place c = place_in_c((fragment_place){lane, number, 0, 1});
-            const matrix_place loaded =
-                place_in_loaded((fragment_place){lane, 0, number % 2, 2}, number / 2);
+            const matrix_place_t c = place_in_c((fragment_place_t){lane, number, 0, 1});
+            const matrix_place_t loaded =
+                place_in_loaded((fragment_place_t){lane, 0, number % 2, 2}, number / 2);
             c_index[number][lane] = (uint8_t)(c.row * COLUMNS + c.column);
             loaded_index[number / 2][number % 2][lane] = (uint8_t)(loaded.row * 8 + loaded.column);
         }
@@ -53,15 +54,15 @@ static void tabulate(void) {
     }
 }
 
-static void widen(const warp *self, unsigned first_operand, unsigned word_count, value_type type,
-                  fragment *out) {
+static void widen(const warp_t *self, unsigned first_operand, unsigned word_count,
+                  value_type_t type, fragment_t *out) {
     const size_t per_row = type.bits == 8 ? BYTES_PER_ROW : HALVES_PER_ROW;
     for (unsigned word = 0; word < word_count; word++)
         widen_row(operand(self, self->current, first_operand + word), type.kind,
                   out->values + word * per_row);
 }
 
-static void require_whole_warp(const warp *self) {
+static void require_whole_warp(const warp_t *self) {
     if (self->active != ALL_LANES)
         fault(self, first_lane(self->active), FAILURE_UNDEFINED,
               "this instruction needs a whole warp, and lane %u has exited or does not exist",
@@ -69,10 +70,10 @@ static void require_whole_warp(const warp *self) {
 }
 
 /* Eight rows at a time, so that the sums stay in registers. */
-INLINE void multiply_dense(const operand_tables *tables, unsigned stored, const fragment *a,
-                           const matrix_row *b, matrix_row *product) {
+INLINE void multiply_dense(const operand_tables_t *tables, unsigned stored, const fragment_t *a,
+                           const matrix_row_t *b, matrix_row_t *product) {
     for (unsigned first = 0; first < ROWS; first += 8) {
-        matrix_row sums[8] = {0};
+        matrix_row_t sums[8] = {0};
         for (unsigned column = 0; column < stored; column++) {
             for (unsigned index = 0; index < 8; index++)
                 sums[index] += a->values[tables->a[first + index][column]] * b[column];
@@ -82,15 +83,15 @@ INLINE void multiply_dense(const operand_tables *tables, unsigned stored, const 
 }
 
 /* CUTLASS pads with a nibble of 0, which is harmless beside zeros. */
-INLINE void multiply_sparse(const warp *self, const operand_tables *tables, unsigned stored,
-                            const fragment *a, const matrix_row *b, matrix_row *product) {
-    const instruction *in = self->current;
-    const row *metadata = operand(self, in, in->operand_count - 1U);
+INLINE void multiply_sparse(const warp_t *self, const operand_tables_t *tables, unsigned stored,
+                            const fragment_t *a, const matrix_row_t *b, matrix_row_t *product) {
+    const instruction_t *in = self->current;
+    const row_t *metadata = operand(self, in, in->operand_count - 1U);
     const unsigned legal = in->matrix.ordered ? ORDERED_NIBBLES : DISTINCT_NIBBLES;
     for (unsigned index = 0; index < ROWS; index++) {
-        matrix_row sum = {0};
+        matrix_row_t sum = {0};
         for (unsigned column = 0; column < stored; column += 2) {
-            const metadata_place at = tables->metadata[in->matrix.selector][index][column / 2];
+            const metadata_place_t at = tables->metadata[in->matrix.selector][index][column / 2];
             const unsigned nibble = metadata->lane[at.lane] >> 4 * at.nibble & 15;
             const float first = a->values[tables->a[index][column]];
             const float second = a->values[tables->a[index][column + 1]];
@@ -105,12 +106,13 @@ INLINE void multiply_sparse(const warp *self, const operand_tables *tables, unsi
     }
 }
 
-INLINE void accumulate(warp *self, const instruction *in, unsigned first_c, const float *product) {
+INLINE void accumulate(warp_t *self, const instruction_t *in, unsigned first_c,
+                       const float *product) {
     const bool is_integer = in->matrix.a.kind <= TYPE_SIGNED;
     const int64_t most = in->matrix.saturates ? INT32_MAX : INT64_MAX;
-    row sums[FRAGMENT_WORDS];
+    row_t sums[FRAGMENT_WORDS];
     for (unsigned word = 0; word < FRAGMENT_WORDS; word++) {
-        const row *c = operand(self, in, first_c + word);
+        const row_t *c = operand(self, in, first_c + word);
         float terms[WARP_SIZE];
         EACH_LANE(lane) terms[lane] = product[c_index[word][lane]];
         if (is_integer) {
@@ -127,14 +129,14 @@ INLINE void accumulate(warp *self, const instruction *in, unsigned first_c, cons
 }
 
 /* The operands are D, A, B and C, and for mma.sp the metadata. */
-static VECTORIZED void multiply(warp *self, const instruction *in) {
+static VECTORIZED void multiply(warp_t *self, const instruction_t *in) {
     const bool has_bytes = in->matrix.a.bits == 8;
-    const operand_tables *tables = &tables_by_size[has_bytes];
+    const operand_tables_t *tables = &tables_by_size[has_bytes];
     const unsigned stored = has_bytes ? 32 : 16, b_words = in->matrix.sparse ? 4 : 2;
-    fragment a, b;
-    matrix_row b_matrix[MAX_DEPTH];
+    fragment_t a, b;
+    matrix_row_t b_matrix[MAX_DEPTH];
     union {
-        matrix_row rows[ROWS];
+        matrix_row_t rows[ROWS];
         float values[ROWS * COLUMNS];
     } product;
     require_whole_warp(self);
@@ -150,7 +152,7 @@ static VECTORIZED void multiply(warp *self, const instruction *in) {
         multiply_dense(tables, stored, &a, b_matrix, product.rows);
     accumulate(self, in, 2 * FRAGMENT_WORDS + b_words, product.values);
 
-    ptxsim_counters *counters = &self->block->counters;
+    ptxsim_counters_t *counters = &self->block->counters;
     *(!has_bytes                         ? &counters->half_multiply_adds
       : in->matrix.a.kind <= TYPE_SIGNED ? &counters->int8_multiply_adds
                                          : &counters->fp8_multiply_adds) +=
@@ -158,11 +160,11 @@ static VECTORIZED void multiply(warp *self, const instruction *in) {
 }
 
 /* Lane 8 i + y gives the address of row y of matrix i. */
-static VECTORIZED void load_matrices(warp *self, const instruction *in) {
+static VECTORIZED void load_matrices(warp_t *self, const instruction_t *in) {
     const unsigned count = in->output_count;
-    request access;
+    request_t access;
     union {
-        payload data;
+        payload_t data;
         uint16_t matrices[4][8 * 8];
     } loaded;
     require_whole_warp(self);
@@ -174,19 +176,19 @@ static VECTORIZED void load_matrices(warp *self, const instruction *in) {
     const uint8_t *high = loaded_index[in->memory.transposed][1];
     for (unsigned matrix = 0; matrix < count; matrix++) {
         const uint16_t *elements = loaded.matrices[matrix];
-        row *to = operand(self, in, matrix);
+        row_t *to = operand(self, in, matrix);
         EACH_LANE(lane) to->lane[lane] = elements[low[lane]] | (uint32_t)elements[high[lane]] << 16;
     }
 }
 
-static void decode_collective(parser *self) {
+static void decode_collective(parser_t *self) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, tabulate);
     self->in->flow = FLOW_COLLECTIVE;
 }
 
-static void decode_load_matrices(parser *self) {
-    instruction *in = self->in;
+static void decode_load_matrices(parser_t *self) {
+    instruction_t *in = self->in;
     decode_collective(self);
     need_target(self, 75);
     in->memory.transposed = take(self, "trans");
@@ -196,10 +198,10 @@ static void decode_load_matrices(parser *self) {
     in->memory.displacement = parse_address(self, SPACE_SHARED);
 }
 
-static void decode_matrix_types(parser *self) {
-    instruction *in = self->in;
+static void decode_matrix_types(parser_t *self) {
+    instruction_t *in = self->in;
     const bool is_integer = expect_choice(self, "f32|s32");
-    const value_type a = in->matrix.a =
+    const value_type_t a = in->matrix.a =
         expect_type(self, is_integer ? "s8|u8" : "f16|bf16|e4m3|e5m2");
     const bool is_fp8 = !is_integer && a.bits == 8;
     in->matrix.b = expect_type(self, is_integer           ? "s8|u8"
@@ -215,8 +217,8 @@ static void decode_matrix_types(parser *self) {
     need_target(self, is_fp8 ? 89 : 80);
 }
 
-static void decode_multiply(parser *self) {
-    instruction *in = self->in;
+static void decode_multiply(parser_t *self) {
+    instruction_t *in = self->in;
     decode_collective(self);
     in->matrix.ordered = take(self, "sp::ordered_metadata");
     in->matrix.sparse = in->matrix.ordered || take(self, "sp");
@@ -233,7 +235,7 @@ static void decode_multiply(parser *self) {
     }
 }
 
-const form matrix_forms[] = {
+const form_t matrix_forms[] = {
     {"mma.sync.aligned.row.col.*", PTXSIM_MATRIX, multiply, NULL, decode_multiply},
     {"ldmatrix.sync.aligned.m8n8.shared|shared::cta.b16.*", PTXSIM_SHARED, load_matrices, NULL,
      decode_load_matrices},

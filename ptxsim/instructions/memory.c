@@ -3,12 +3,13 @@
 
 #include <inttypes.h>
 
-static const ptxsim_class space_categories[] = {
+static const ptxsim_class_t space_categories[] = {
     [SPACE_GENERIC] = PTXSIM_GLOBAL, [SPACE_GLOBAL] = PTXSIM_GLOBAL, [SPACE_SHARED] = PTXSIM_SHARED,
     [SPACE_LOCAL] = PTXSIM_LOCAL,    [SPACE_PARAM] = PTXSIM_MOVE,
 };
 
-static void check_range(const warp *self, const request *access, uint32_t limit, const char *what) {
+static void check_range(const warp_t *self, const request_t *access, uint32_t limit,
+                        const char *what) {
     check_alignment(self, access, what);
     EACH_LANE_OF(lane, access->lanes) {
         if (access->address[lane] + access->size > limit)
@@ -18,7 +19,7 @@ static void check_range(const warp *self, const request *access, uint32_t limit,
     }
 }
 
-static void access_local(warp *self, const request *access, payload *data, bool is_write) {
+static void access_local(warp_t *self, const request_t *access, payload_t *data, bool is_write) {
     const uint32_t size = self->block->kernel->local_size;
     check_range(self, access, size, is_write ? "local write" : "local read");
     EACH_LANE_OF(lane, access->lanes) {
@@ -36,7 +37,8 @@ static void access_local(warp *self, const request *access, payload *data, bool 
     }
 }
 
-static void access_parameters(warp *self, const request *access, payload *data, bool is_write) {
+static void access_parameters(warp_t *self, const request_t *access, payload_t *data,
+                              bool is_write) {
     if (is_write)
         fault(self, first_lane(access->lanes), FAILURE_BOUNDS, "parameters cannot be written");
     check_range(self, access, self->block->kernel->parameter_size, "parameter read");
@@ -46,8 +48,8 @@ static void access_parameters(warp *self, const request *access, payload *data, 
     }
 }
 
-INLINE void access_space(warp *self, state_space space, const request *access, payload *data,
-                         bool is_write) {
+INLINE void access_space(warp_t *self, state_space_t space, const request_t *access,
+                         payload_t *data, bool is_write) {
     if (space == SPACE_GLOBAL && is_write) {
         global_write(self, access, data);
     } else if (space == SPACE_GLOBAL) {
@@ -64,17 +66,17 @@ INLINE void access_space(warp *self, state_space space, const request *access, p
 }
 
 /* Lanes may differ in their space. The instruction is counted under that of the first. */
-static void access_generic(warp *self, request *access, payload *data, bool is_write) {
-    lane_mask lanes[SPACE_PARAM + 1] = {0};
+static void access_generic(warp_t *self, request_t *access, payload_t *data, bool is_write) {
+    lane_mask_t lanes[SPACE_PARAM + 1] = {0};
     const unsigned first = first_lane(access->lanes);
     EACH_LANE_OF(lane, access->lanes) {
-        state_space space = SPACE_PARAM;
+        state_space_t space = SPACE_PARAM;
         while (space > SPACE_GLOBAL && access->address[lane] - window_of(space) > UINT32_MAX)
             space--;
         access->address[lane] -= space == SPACE_GLOBAL ? 0 : window_of(space);
         lanes[space] |= 1U << lane;
     }
-    for (state_space space = SPACE_GLOBAL; space <= SPACE_PARAM; space++) {
+    for (state_space_t space = SPACE_GLOBAL; space <= SPACE_PARAM; space++) {
         if ((access->lanes = lanes[space]))
             access_space(self, space, access, data, is_write);
         if (has_lane(lanes[space], first)) {
@@ -84,7 +86,7 @@ static void access_generic(warp *self, request *access, payload *data, bool is_w
     }
 }
 
-INLINE void access_memory(warp *self, const instruction *in, request *access, payload *data,
+INLINE void access_memory(warp_t *self, const instruction_t *in, request_t *access, payload_t *data,
                           bool is_write) {
     if (in->memory.space == SPACE_GENERIC)
         access_generic(self, access, data, is_write);
@@ -93,13 +95,13 @@ INLINE void access_memory(warp *self, const instruction *in, request *access, pa
 }
 
 /* An element narrower than its register is extended by its type's sign. */
-static VECTORIZED void load(warp *self, const instruction *in) {
+static VECTORIZED void load(warp_t *self, const instruction_t *in) {
     const unsigned bits = in->memory.type.bits, count = in->memory.count;
     const uint32_t sign = in->memory.type.kind == TYPE_SIGNED ? UINT32_MAX : 0;
     const unsigned spare = 32 - at_most(bits, 32);
-    request access;
-    payload data = {0};
-    row words[MAX_ACCESS / 4], value;
+    request_t access;
+    payload_t data = {0};
+    row_t words[MAX_ACCESS / 4], value;
     start_request(&access, self, operand(self, in, count), in->memory.displacement,
                   in->memory.space);
     access_memory(self, in, &access, &data, false);
@@ -108,7 +110,7 @@ static VECTORIZED void load(warp *self, const instruction *in) {
             words[word].lane[lane] = data.words[lane][word];
     }
     for (unsigned element = 0, start = 0; element < count; element++, start += bits) {
-        const row *word = &words[start / 32];
+        const row_t *word = &words[start / 32];
         EACH_LANE(lane) {
             const uint32_t at_top = word->lane[lane] << (spare - start % 32);
             value.lane[lane] = at_top >> spare | ((uint32_t)((int32_t)at_top >> spare) & sign);
@@ -121,14 +123,14 @@ static VECTORIZED void load(warp *self, const instruction *in) {
     }
 }
 
-static VECTORIZED void store(warp *self, const instruction *in) {
+static VECTORIZED void store(warp_t *self, const instruction_t *in) {
     const unsigned bits = in->memory.type.bits;
     const uint32_t mask = (uint32_t)low_bits(UINT32_MAX, bits);
-    request access;
-    payload data;
-    row words[MAX_ACCESS / 4] = {0};
+    request_t access;
+    payload_t data;
+    row_t words[MAX_ACCESS / 4] = {0};
     for (unsigned element = 0, start = 0; element < in->memory.count; element++, start += bits) {
-        const row *value = operand(self, in, 1 + element);
+        const row_t *value = operand(self, in, 1 + element);
         EACH_LANE(lane) words[start / 32].lane[lane] |= (value->lane[lane] & mask) << start % 32;
         if (bits == 64)
             words[start / 32 + 1] = value[1];
@@ -141,14 +143,14 @@ static VECTORIZED void store(warp *self, const instruction *in) {
     access_memory(self, in, &access, &data, true);
 }
 
-void take_prefetch_hint(parser *self) {
+void take_prefetch_hint(parser_t *self) {
     if (take(self, "L2::256B"))
         need_sm_80(self);
     else
         take(self, "L2::64B|L2::128B");
 }
 
-void parse_cache_policy(parser *self) {
+void parse_cache_policy(parser_t *self) {
     if (take(self, "L2::cache_hint")) {
         need_sm_80(self);
         expect_mark(self, ',');
@@ -156,8 +158,8 @@ void parse_cache_policy(parser *self) {
     }
 }
 
-static void decode_access(parser *self, bool is_write) {
-    instruction *in = self->in;
+static void decode_access(parser_t *self, bool is_write) {
+    instruction_t *in = self->in;
     const int space = take_choice(self, "global|shared|local|param");
     if (space >= 0)
         in->memory.space = (uint8_t)(SPACE_GLOBAL + space);
@@ -178,8 +180,8 @@ static void decode_access(parser *self, bool is_write) {
     in->category = (uint8_t)space_categories[in->memory.space];
 }
 
-static void decode_load(parser *self) {
-    instruction *in = self->in;
+static void decode_load(parser_t *self) {
+    instruction_t *in = self->in;
     decode_access(self, false);
     if (in->memory.space == SPACE_GLOBAL)
         take(self, "nc");
@@ -190,8 +192,8 @@ static void decode_load(parser *self) {
     parse_cache_policy(self);
 }
 
-static void decode_store(parser *self) {
-    instruction *in = self->in;
+static void decode_store(parser_t *self) {
+    instruction_t *in = self->in;
     decode_access(self, true);
     in->memory.displacement = parse_address(self, in->memory.space);
     expect_mark(self, ',');
@@ -199,17 +201,17 @@ static void decode_store(parser *self) {
     parse_cache_policy(self);
 }
 
-static void do_nothing(warp *self, const instruction *in) {
+static void do_nothing(warp_t *self, const instruction_t *in) {
     (void)self;
     (void)in;
 }
 
-static void decode_prefetch(parser *self) {
+static void decode_prefetch(parser_t *self) {
     parse_address(self, SPACE_GENERIC);
 }
 
 /* Nothing reads a policy here, so its register is left as it was. */
-static void decode_policy(parser *self) {
+static void decode_policy(parser_t *self) {
     need_sm_80(self);
     take(self, "L2::evict_first|L2::evict_unchanged");
     if (accept_mark(self, ','))
@@ -217,7 +219,7 @@ static void decode_policy(parser *self) {
 }
 
 /* Memory is sequentially consistent here, so fences have nothing to do. */
-const form memory_forms[] = {
+const form_t memory_forms[] = {
     {"ld|ldu.*", PTXSIM_GLOBAL, load, NULL, decode_load},
     {"st.*", PTXSIM_GLOBAL, store, NULL, decode_store},
     {"prefetch.?global.L1|L2|L2::evict_last|L2::evict_normal", PTXSIM_GLOBAL, do_nothing, NULL,

@@ -7,8 +7,8 @@
 #include "ptxsim/machine/shared.h"
 
 /* Only global and generic addresses have more than 32 bits. */
-INLINE void start_request(request *access, const warp *self, const row *base, int32_t displacement,
-                          state_space space) {
+INLINE void start_request(request_t *access, const warp_t *self, const row_t *base,
+                          int32_t displacement, state_space_t space) {
     access->lanes = self->active;
     access->size = self->current->memory.size;
     if (space == SPACE_GLOBAL || space == SPACE_GENERIC) {
@@ -20,7 +20,7 @@ INLINE void start_request(request *access, const warp *self, const row *base, in
 }
 
 /* Hints change no result. A cache policy is parsed after the other operands. */
-void take_prefetch_hint(parser *self);
-void parse_cache_policy(parser *self);
+void take_prefetch_hint(parser_t *self);
+void parse_cache_policy(parser_t *self);
 
 #endif

@@ -11,29 +11,29 @@ LANEWISE(pack_4x16, u64, u16, A | B << 16 | (uint64_t)(C | INPUT(u16, 4) << 16) 
 LANEWISE(add_window, u64, u64, A + B)
 // clang-format on
 
-static void move_32(warp *self, const instruction *in) {
+static void move_32(warp_t *self, const instruction_t *in) {
     *operand(self, in, 0) = *operand(self, in, 1);
 }
 
-static void move_64(warp *self, const instruction *in) {
+static void move_64(warp_t *self, const instruction_t *in) {
     move_32(self, in);
     operand(self, in, 0)[1] = operand(self, in, 1)[1];
 }
 
 /* The option is the width of a part. */
-static VECTORIZED void unpack(warp *self, const instruction *in) {
-    const row *whole = operand(self, in, in->output_count);
+static VECTORIZED void unpack(warp_t *self, const instruction_t *in) {
+    const row_t *whole = operand(self, in, in->output_count);
     for (unsigned part = 0; part < in->output_count; part++) {
         const unsigned start = part * in->option;
-        row *to = operand(self, in, part);
+        row_t *to = operand(self, in, part);
         EACH_LANE(lane) to->lane[lane] = whole[start / 32].lane[lane] >> start % 32;
     }
 }
 
 /* How many elements the vector that comes next has, or 1 if none does. */
-static unsigned count_parts(parser *self, unsigned bits) {
+static unsigned count_parts(parser_t *self, unsigned bits) {
     unsigned count = 1;
-    for (const token *next = self->next; at_mark(self, '{') && next->kind != TOKEN_END; next++) {
+    for (const token_t *next = self->next; at_mark(self, '{') && next->kind != TOKEN_END; next++) {
         if (next->text[0] == '}')
             break;
         count += next->text[0] == ',';
@@ -43,7 +43,7 @@ static unsigned count_parts(parser *self, unsigned bits) {
     return count;
 }
 
-static handler *packer_of(unsigned bits, unsigned count) {
+static handler_t *packer_of(unsigned bits, unsigned count) {
     if (count == 1)
         return bits == 64 ? move_64 : move_32;
     if (count == 2)
@@ -51,7 +51,7 @@ static handler *packer_of(unsigned bits, unsigned count) {
     return bits == 64 ? pack_4x16 : pack_4x8;
 }
 
-static void decode_move(parser *self) {
+static void decode_move(parser_t *self) {
     const unsigned bits =
         expect_type(self, "b32|u32|s32|f32|b64|u64|s64|f64|b16|u16|s16|pred").bits;
     const unsigned outputs = count_parts(self, bits);
@@ -64,13 +64,13 @@ static void decode_move(parser *self) {
 }
 
 /* Global addresses are generic already. */
-static void decode_window(parser *self) {
+static void decode_window(parser_t *self) {
     const uint64_t window =
-        window_of((state_space)(SPACE_SHARED + expect_choice(self, "shared|local|param")));
+        window_of((state_space_t)(SPACE_SHARED + expect_choice(self, "shared|local|param")));
     add_constant(self, take(self, "to") ? 0 - window : window, 64);
 }
 
-const form move_forms[] = {
+const form_t move_forms[] = {
     {"mov.*", PTXSIM_MOVE, NULL, NULL, decode_move},
     {"cvta.?to.global|const.u64", PTXSIM_MOVE, move_64, "d=d", NULL},
     {"cvta.u64.*", PTXSIM_MOVE, add_window, "d=d", decode_window},

@@ -12,7 +12,7 @@ static const struct {
     [TYPE_E5M2] = {2, -14, 57344},
 };
 
-double float_value(uint64_t bits, type_kind kind) {
+double float_value(uint64_t bits, type_kind_t kind) {
     switch (kind) {
     case TYPE_F64:
         return f64_value(bits);
@@ -29,7 +29,7 @@ double float_value(uint64_t bits, type_kind kind) {
     }
 }
 
-double round_to_integral(double value, rounding_mode mode) {
+double round_to_integral(double value, rounding_mode_t mode) {
     switch (mode) {
     case ROUND_NEAREST:
         return rint(value);
@@ -46,7 +46,8 @@ static double power_of_two(int exponent) {
     return f64_value((uint64_t)(exponent + 1023) << 52);
 }
 
-static float round_to_format(double value, type_kind kind, rounding_mode mode, bool stays_finite) {
+static float round_to_format(double value, type_kind_t kind, rounding_mode_t mode,
+                             bool stays_finite) {
     if (isfinite(value)) {
         const int exponent = (int)(f64_bits(value) >> 52 & 0x7ff) - 1023;
         const int least = formats[kind].least_exponent;
@@ -59,7 +60,7 @@ static float round_to_format(double value, type_kind kind, rounding_mode mode, b
     return (float)value;
 }
 
-uint64_t float_bits(double value, type_kind kind, rounding_mode mode, bool stays_finite) {
+uint64_t float_bits(double value, type_kind_t kind, rounding_mode_t mode, bool stays_finite) {
     if (kind == TYPE_F64)
         return f64_bits(value);
     const float rounded = round_to_format(value, kind, mode, stays_finite);

@@ -108,8 +108,8 @@ INLINE float flushed(float value) {
 }
 
 /* numbers.c: the general cases, a value at a time. */
-double float_value(uint64_t bits, type_kind kind);
-uint64_t float_bits(double value, type_kind kind, rounding_mode mode, bool stays_finite);
-double round_to_integral(double value, rounding_mode mode);
+double float_value(uint64_t bits, type_kind_t kind);
+uint64_t float_bits(double value, type_kind_t kind, rounding_mode_t mode, bool stays_finite);
+double round_to_integral(double value, rounding_mode_t mode);
 
 #endif

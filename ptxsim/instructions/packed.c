@@ -3,7 +3,7 @@
 
 #include "ptxsim/instructions/numbers.h"
 
-typedef uint16_t __attribute__((may_alias)) half_bits;
+typedef uint16_t __attribute__((may_alias)) half_bits_t;
 #define EACH(index, count) INDEPENDENT_LANES for (unsigned(index) = 0; (index) < (count); (index)++)
 
 #ifdef __x86_64__
@@ -12,12 +12,12 @@ typedef uint16_t __attribute__((may_alias)) half_bits;
 /* Every processor with AVX2 has F16C, which not every compiler can ask about. */
 #define HAS_F16C __builtin_cpu_supports("avx2")
 
-static __attribute__((target("avx2,f16c"))) void widen_f16c(const row *from, float *values) {
+static __attribute__((target("avx2,f16c"))) void widen_f16c(const row_t *from, float *values) {
     for (size_t part = 0; part < HALVES_PER_ROW / 8; part++)
         _mm256_storeu_ps(values + 8 * part, _mm256_cvtph_ps(((const __m128i *)from)[part]));
 }
 
-static __attribute__((target("avx2,f16c"))) void narrow_f16c(const float *values, row *to) {
+static __attribute__((target("avx2,f16c"))) void narrow_f16c(const float *values, row_t *to) {
     const __m256 canonical_nan = _mm256_set1_ps(f32_value(INT32_MAX));
     for (size_t part = 0; part < HALVES_PER_ROW / 8; part++) {
         const __m256 eight = _mm256_loadu_ps(values + 8 * part);
@@ -28,8 +28,8 @@ static __attribute__((target("avx2,f16c"))) void narrow_f16c(const float *values
 }
 #endif
 
-VECTORIZED void widen_row(const row *from, type_kind kind, float *values) {
-    const half_bits *halves = (const half_bits *)from;
+VECTORIZED void widen_row(const row_t *from, type_kind_t kind, float *values) {
+    const half_bits_t *halves = (const half_bits_t *)from;
     const uint8_t *bytes = (const uint8_t *)from;
     switch (kind) {
     case TYPE_F16:
@@ -58,8 +58,8 @@ VECTORIZED void widen_row(const row *from, type_kind kind, float *values) {
     }
 }
 
-VECTORIZED void narrow_row(const float *values, type_kind kind, row *to) {
-    half_bits *halves = (half_bits *)to;
+VECTORIZED void narrow_row(const float *values, type_kind_t kind, row_t *to) {
+    half_bits_t *halves = (half_bits_t *)to;
     if (kind == TYPE_BF16) {
         EACH(index, HALVES_PER_ROW) halves[index] = (uint16_t)bf16_bits(values[index]);
         return;

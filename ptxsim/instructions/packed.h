@@ -8,8 +8,8 @@
 enum { HALVES_PER_ROW = 2 * WARP_SIZE, BYTES_PER_ROW = 4 * WARP_SIZE };
 
 /* Of f16, bf16, fp8, or integers of 8 bits. */
-void widen_row(const row *from, type_kind kind, float *values);
+void widen_row(const row_t *from, type_kind_t kind, float *values);
 /* To f16 or bf16, rounding to the nearest. */
-void narrow_row(const float *values, type_kind kind, row *to);
+void narrow_row(const float *values, type_kind_t kind, row_t *to);
 
 #endif

@@ -7,15 +7,16 @@ enum { VOTE_ALL, VOTE_ANY, VOTE_UNIFORM, VOTE_BALLOT, VOTE_NEGATED };
 enum { REDUCE_ADD, REDUCE_MIN, REDUCE_MAX, REDUCE_AND, REDUCE_OR, REDUCE_XOR };
 enum { REDUCE_SIGNED = 8 };
 
-INLINE lane_mask team_of(const warp *self, const instruction *in, unsigned lane) {
+INLINE lane_mask_t team_of(const warp_t *self, const instruction_t *in, unsigned lane) {
     return self->rows[in->members].lane[lane] & self->active;
 }
 
 /* The operands are d, p, a, b and c. A lane that takes no part gives poison. */
-static VECTORIZED void shuffle(warp *self, const instruction *in) {
-    const row *values = operand(self, in, 2), *b = operand(self, in, 3), *c = operand(self, in, 4);
+static VECTORIZED void shuffle(warp_t *self, const instruction_t *in) {
+    const row_t *values = operand(self, in, 2), *b = operand(self, in, 3),
+                *c = operand(self, in, 4);
     const uint32_t mode = in->option;
-    row results, in_range;
+    row_t results, in_range;
     EACH_LANE(lane) {
         const int32_t own = (int32_t)lane, step = get_s32(b, lane) & 31;
         const int32_t segment = get_s32(c, lane) >> 8 & 31;
@@ -34,12 +35,12 @@ static VECTORIZED void shuffle(warp *self, const instruction *in) {
     self->block->counters.shared_wavefronts++;
 }
 
-static void vote(warp *self, const instruction *in) {
-    const lane_mask holds = lanes_where(operand(self, in, 1));
-    const lane_mask ayes = in->option & VOTE_NEGATED ? ~holds : holds;
+static void vote(warp_t *self, const instruction_t *in) {
+    const lane_mask_t holds = lanes_where(operand(self, in, 1));
+    const lane_mask_t ayes = in->option & VOTE_NEGATED ? ~holds : holds;
     const uint32_t mode = in->option % VOTE_NEGATED;
     EACH_LANE_OF(lane, self->active) {
-        const lane_mask team = team_of(self, in, lane);
+        const lane_mask_t team = team_of(self, in, lane);
         const bool all = (ayes & team) == team, any = ayes & team;
         if (mode == VOTE_BALLOT)
             put_u32(operand(self, in, 0), lane, ayes & team);
@@ -64,9 +65,9 @@ static uint32_t combine(uint32_t option, uint32_t a, uint32_t b) {
     return results[option % REDUCE_SIGNED];
 }
 
-static void reduce(warp *self, const instruction *in) {
-    const row *values = operand(self, in, 1);
-    for (lane_mask undone = self->active, team; undone; undone &= ~team) {
+static void reduce(warp_t *self, const instruction_t *in) {
+    const row_t *values = operand(self, in, 1);
+    for (lane_mask_t undone = self->active, team; undone; undone &= ~team) {
         team = team_of(self, in, first_lane(undone));
         uint32_t total = values->lane[first_lane(team)];
         EACH_LANE_OF(lane, team & (team - 1)) {
@@ -78,31 +79,31 @@ static void reduce(warp *self, const instruction *in) {
     }
 }
 
-static void active_mask(warp *self, const instruction *in) {
+static void active_mask(warp_t *self, const instruction_t *in) {
     EACH_LANE_OF(lane, self->active) {
         put_u32(operand(self, in, 0), lane, self->active);
     }
 }
 
-static void trap(warp *self, const instruction *in) {
+static void trap(warp_t *self, const instruction_t *in) {
     (void)in;
     fault(self, first_lane(self->active), FAILURE_TRAP, "trap");
 }
 
-static void decode_members(parser *self) {
+static void decode_members(parser_t *self) {
     expect_mark(self, ',');
     self->in->members = parse_source(self, 32);
     self->in->flow = FLOW_COLLECTIVE;
 }
 
-static void decode_shuffle(parser *self) {
+static void decode_shuffle(parser_t *self) {
     self->in->option = (uint32_t)expect_choice(self, "up|down|bfly|idx");
     parse_second_output(self);
     parse_operands(self, "www");
     decode_members(self);
 }
 
-static void decode_vote(parser *self) {
+static void decode_vote(parser_t *self) {
     const uint32_t mode = (uint32_t)expect_choice(self, "all|any|uni|ballot");
     parse_output(self, expect_type(self, mode == VOTE_BALLOT ? "b32" : "pred").bits);
     expect_mark(self, ',');
@@ -111,24 +112,24 @@ static void decode_vote(parser *self) {
     decode_members(self);
 }
 
-static void decode_reduction(parser *self) {
+static void decode_reduction(parser_t *self) {
     const uint32_t mode = (uint32_t)expect_choice(self, "add|min|max|and|or|xor");
-    const value_type type = expect_type(self, mode < REDUCE_AND ? "u32|s32" : "b32");
+    const value_type_t type = expect_type(self, mode < REDUCE_AND ? "u32|s32" : "b32");
     need_sm_80(self);
     self->in->option = mode | (type.kind == TYPE_SIGNED ? REDUCE_SIGNED : 0);
     decode_members(self);
 }
 
-static void decode_masked(parser *self) {
+static void decode_masked(parser_t *self) {
     self->in->flow = FLOW_MASKED;
 }
 
-static void decode_warp_sync(parser *self) {
+static void decode_warp_sync(parser_t *self) {
     self->in->members = parse_source(self, 32);
     self->in->flow = FLOW_WARP_SYNC;
 }
 
-static void decode_barrier(parser *self) {
+static void decode_barrier(parser_t *self) {
     self->in->flow = FLOW_BARRIER;
     if (accept_mark(self, ','))
         parse_input(self, 32);
@@ -136,18 +137,18 @@ static void decode_barrier(parser *self) {
         add_constant(self, 0, 32);
 }
 
-static void decode_branch(parser *self) {
-    const token *label = expect_token(self, TOKEN_NAME, "a label");
+static void decode_branch(parser_t *self) {
+    const token_t *label = expect_token(self, TOKEN_NAME, "a label");
     *APPEND(self, self->branches, self->branch_count) =
-        (open_branch){label, self->kernel->code_count - 1};
+        (open_branch_t){label, self->kernel->code_count - 1};
     self->in->flow = FLOW_BRANCH;
 }
 
-static void decode_exit(parser *self) {
+static void decode_exit(parser_t *self) {
     self->in->flow = FLOW_EXIT;
 }
 
-const form warp_forms[] = {
+const form_t warp_forms[] = {
     {"bra.?uni", PTXSIM_CONTROL, NULL, NULL, decode_branch},
     {"ret|exit.?uni", PTXSIM_CONTROL, NULL, NULL, decode_exit},
     {"trap", PTXSIM_CONTROL, trap, NULL, decode_masked},

@@ -7,7 +7,7 @@
  * has no more alignment than the driver promises. */
 #define START_IN_SLOT (((uint64_t)1 << (GLOBAL_SLOT_BITS - 1)) + 256)
 
-static allocation *slots[GLOBAL_SLOT_COUNT];
+static allocation_t *slots[GLOBAL_SLOT_COUNT];
 static uint64_t bytes_in_use;
 
 static uint64_t slot_of(uint64_t address) {
@@ -25,14 +25,14 @@ static bool find_free_slot(uint64_t *slot) {
     return false;
 }
 
-allocation *global_allocate(uint64_t size, const void *owner) {
+allocation_t *global_allocate(uint64_t size, const void *owner) {
     uint64_t slot;
     if (size > START_IN_SLOT / 2 || !find_free_slot(&slot))
         return NULL;
-    allocation *self = malloc(sizeof *self);
+    allocation_t *self = malloc(sizeof *self);
     if (!self)
         return NULL;
-    *self = (allocation){
+    *self = (allocation_t){
         .address = window_of(SPACE_GLOBAL) + (slot << GLOBAL_SLOT_BITS) + START_IN_SLOT,
         .size = size,
         .owner = owner,
@@ -50,7 +50,7 @@ allocation *global_allocate(uint64_t size, const void *owner) {
     return self;
 }
 
-void global_free(allocation *self) {
+void global_free(allocation_t *self) {
     slots[slot_of(self->address)] = NULL;
     bytes_in_use -= self->size;
     free(self->bytes);
@@ -70,16 +70,16 @@ uint64_t global_bytes_in_use(void) {
     return bytes_in_use;
 }
 
-allocation *global_near(uint64_t address) {
+allocation_t *global_near(uint64_t address) {
     return slot_of(address) < GLOBAL_SLOT_COUNT ? slots[slot_of(address)] : NULL;
 }
 
-static void set_written(allocation *self, uint64_t offset, unsigned is_written) {
+static void set_written(allocation_t *self, uint64_t offset, unsigned is_written) {
     uint16_t *bits = &self->written[offset / 16];
     *bits = (uint16_t)((*bits & ~(1U << offset % 16)) | is_written << offset % 16);
 }
 
-void global_mark_written(allocation *self, uint64_t offset, uint64_t size) {
+void global_mark_written(allocation_t *self, uint64_t offset, uint64_t size) {
     uint64_t end = offset + size;
     while (offset < end && offset % 16)
         set_written(self, offset++, 1);
@@ -88,8 +88,8 @@ void global_mark_written(allocation *self, uint64_t offset, uint64_t size) {
     memset(&self->written[offset / 16], 0xff, (end - offset) / 8);
 }
 
-void global_copy(allocation *to, uint64_t to_offset, const allocation *from, uint64_t from_offset,
-                 uint64_t size) {
+void global_copy(allocation_t *to, uint64_t to_offset, const allocation_t *from,
+                 uint64_t from_offset, uint64_t size) {
     memmove(to->bytes + to_offset, from->bytes + from_offset, size);
     uint64_t done = 0;
     if (to_offset % 16 == 0 && from_offset % 16 == 0) {

@@ -7,7 +7,7 @@ enum { BANK_COUNT = 32, BANK_WIDTH = 4, PASS_BYTES = BANK_COUNT * BANK_WIDTH };
 
 /* The most different words in one bank. Wide accesses are aligned, so they conflict in all of their
  * banks or in none, and their first words stand for them. */
-INLINE uint32_t count_passes(const request *access, lane_mask lanes) {
+INLINE uint32_t count_passes(const request_t *access, lane_mask_t lanes) {
     uint32_t banks_used = 0, banks_reused = 0;
     EACH_LANE_OF(lane, lanes) {
         const uint32_t bank = 1U << (access->address[lane] / BANK_WIDTH % BANK_COUNT);
@@ -31,7 +31,7 @@ INLINE uint32_t count_passes(const request *access, lane_mask lanes) {
     return most;
 }
 
-static bool partners_agree(const request *access, unsigned distance) {
+static bool partners_agree(const request_t *access, unsigned distance) {
     EACH_LANE_OF(lane, access->lanes) {
         const unsigned partner = lane ^ distance;
         if (has_lane(access->lanes, partner) && access->address[lane] != access->address[partner])
@@ -40,7 +40,7 @@ static bool partners_agree(const request *access, unsigned distance) {
     return true;
 }
 
-VECTORIZED void count_wavefronts(const warp *self, const request *access, bool is_matrix) {
+VECTORIZED void count_wavefronts(const warp_t *self, const request_t *access, bool is_matrix) {
     unsigned together = access->size > BANK_WIDTH ? PASS_BYTES / access->size : WARP_SIZE;
     /* Twice as many are served at once if neighbours share their addresses in pairs. */
     if (together < WARP_SIZE && !is_matrix &&
@@ -48,13 +48,13 @@ VECTORIZED void count_wavefronts(const warp *self, const request *access, bool i
         together *= 2;
     uint32_t passes = 0, fewest = 0;
     for (unsigned first = 0; first < WARP_SIZE; first += together) {
-        const lane_mask lanes = access->lanes & ALL_LANES >> (WARP_SIZE - together) << first;
+        const lane_mask_t lanes = access->lanes & ALL_LANES >> (WARP_SIZE - together) << first;
         if (lanes) {
             passes += count_passes(access, lanes);
             fewest++;
         }
     }
-    ptxsim_counters *counters = &self->block->counters;
+    ptxsim_counters_t *counters = &self->block->counters;
     counters->shared_wavefronts += passes;
     counters->bank_conflicts += passes - fewest;
     if (self->current->in_main_loop)

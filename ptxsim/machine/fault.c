@@ -5,15 +5,15 @@
 
 #include "ptxsim/machine/machine.h"
 
-coordinates coordinates_of(uint64_t index, const uint32_t sizes[3]) {
-    coordinates out;
+coordinates_t coordinates_of(uint64_t index, const uint32_t sizes[3]) {
+    coordinates_t out;
     snprintf(out.text, sizeof out.text, "(%u,%u,%u)", (unsigned)(index % sizes[0]),
              (unsigned)(index / sizes[0] % sizes[1]), (unsigned)(index / sizes[0] / sizes[1]));
     return out;
 }
 
-void fault(const warp *self, unsigned lane, failure_kind kind, const char *format, ...) {
-    block *home = self->block;
+void fault(const warp_t *self, unsigned lane, failure_kind_t kind, const char *format, ...) {
+    block_t *home = self->block;
     char *message = home->failure.message;
     const int length =
         snprintf(message, MESSAGE_SIZE,
@@ -28,7 +28,7 @@ void fault(const warp *self, unsigned lane, failure_kind kind, const char *forma
     longjmp(home->escape, 1);
 }
 
-VECTORIZED void check_alignment(const warp *self, const request *access, const char *what) {
+VECTORIZED void check_alignment(const warp_t *self, const request_t *access, const char *what) {
     uint64_t all_bits = 0;
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         all_bits |= access->address[lane];

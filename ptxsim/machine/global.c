@@ -7,7 +7,7 @@
 enum { SECTOR_SIZE = 32 };
 
 /* Lanes mostly ascend through memory, and then no search is needed. */
-INLINE uint32_t count_sectors(const request *access, lane_mask lanes) {
+INLINE uint32_t count_sectors(const request_t *access, lane_mask_t lanes) {
     uint64_t seen[WARP_SIZE], highest = 0, previous = 0;
     uint32_t count = 0;
     EACH_LANE_OF(lane, lanes) {
@@ -23,10 +23,10 @@ INLINE uint32_t count_sectors(const request *access, lane_mask lanes) {
 }
 
 /* The allocation that the first of some lanes addresses, and all the lanes that do. */
-INLINE allocation *resolve(const warp *self, const request *access, lane_mask *lanes,
-                           const char *what) {
+INLINE allocation_t *resolve(const warp_t *self, const request_t *access, lane_mask_t *lanes,
+                             const char *what) {
     const uint64_t address = access->address[first_lane(*lanes)];
-    allocation *target = global_near(address);
+    allocation_t *target = global_near(address);
     if (!target || target->owner != self->block->launch->owner)
         fault(self, first_lane(*lanes), FAILURE_BOUNDS,
               "out-of-bounds global %s at 0x%" PRIx64 ", which is in no allocation of this context",
@@ -43,7 +43,7 @@ INLINE allocation *resolve(const warp *self, const request *access, lane_mask *l
     return target;
 }
 
-INLINE uint64_t checked_offset(const warp *self, unsigned lane, const allocation *target,
+INLINE uint64_t checked_offset(const warp_t *self, unsigned lane, const allocation_t *target,
                                uint64_t address, uint32_t size, const char *what) {
     const uint64_t offset = address - target->address;
     if (!global_holds(target, address, size))
@@ -61,10 +61,10 @@ INLINE unsigned bits_of_bytes(uint64_t offset, uint32_t size) {
 
 /* Faults if another block of this launch wrote any of these bytes. The allocation's lock is held,
  * and is released before a fault. */
-static void check_rivals(const warp *self, unsigned lane, allocation *target, uint64_t offset,
+static void check_rivals(const warp_t *self, unsigned lane, allocation_t *target, uint64_t offset,
                          uint32_t size, const char *verb) {
-    const block *home = self->block;
-    const schedule *plan = home->schedule;
+    const block_t *home = self->block;
+    const schedule_t *plan = home->schedule;
     for (uint64_t byte = offset; byte < offset + size; byte++) {
         const uint32_t turn = target->writers[byte] - plan->first_serial;
         if (turn >= plan->turn_count || turn == (uint32_t)home->turn)
@@ -77,8 +77,8 @@ static void check_rivals(const warp *self, unsigned lane, allocation *target, ui
     }
 }
 
-void global_settle(traffic_tally *tally) {
-    allocation *source = tally->source;
+void global_settle(traffic_tally_t *tally) {
+    allocation_t *source = tally->source;
     if (!source)
         return;
     pthread_mutex_lock(&source->lock);
@@ -86,12 +86,12 @@ void global_settle(traffic_tally *tally) {
     source->traffic.bytes += tally->traffic.bytes;
     source->traffic.wide_bytes += tally->traffic.wide_bytes;
     pthread_mutex_unlock(&source->lock);
-    *tally = (traffic_tally){0};
+    *tally = (traffic_tally_t){0};
 }
 
-static void count_read(block *home, allocation *source, uint32_t sectors, uint32_t bytes,
+static void count_read(block_t *home, allocation_t *source, uint32_t sectors, uint32_t bytes,
                        bool wide) {
-    traffic_tally *tally = &home->tallies[(source->address >> GLOBAL_SLOT_BITS) % TALLY_COUNT];
+    traffic_tally_t *tally = &home->tallies[(source->address >> GLOBAL_SLOT_BITS) % TALLY_COUNT];
     if (tally->source != source) {
         global_settle(tally);
         tally->source = source;
@@ -102,11 +102,11 @@ static void count_read(block *home, allocation *source, uint32_t sectors, uint32
     home->counters.sectors_read += sectors;
 }
 
-VECTORIZED void global_read(warp *self, const request *access, const uint32_t *sizes,
-                            payload *data) {
+VECTORIZED void global_read(warp_t *self, const request_t *access, const uint32_t *sizes,
+                            payload_t *data) {
     check_alignment(self, access, "global read");
-    for (lane_mask undone = access->lanes, lanes; (lanes = undone); undone &= ~lanes) {
-        allocation *source = resolve(self, access, &lanes, "read");
+    for (lane_mask_t undone = access->lanes, lanes; (lanes = undone); undone &= ~lanes) {
+        allocation_t *source = resolve(self, access, &lanes, "read");
         uint32_t bytes = 0;
         EACH_LANE_OF(lane, lanes) {
             const uint32_t size = sizes ? sizes[lane] : access->size;
@@ -132,8 +132,8 @@ VECTORIZED void global_read(warp *self, const request *access, const uint32_t *s
     }
 }
 
-static void write_lanes(warp *self, allocation *target, const request *access, lane_mask lanes,
-                        const payload *data) {
+static void write_lanes(warp_t *self, allocation_t *target, const request_t *access,
+                        lane_mask_t lanes, const payload_t *data) {
     const uint32_t first_serial = self->block->schedule->first_serial;
     pthread_mutex_lock(&target->lock);
     if (!target->writers && !(target->writers = calloc(target->size, sizeof(uint32_t)))) {
@@ -153,10 +153,10 @@ static void write_lanes(warp *self, allocation *target, const request *access, l
     pthread_mutex_unlock(&target->lock);
 }
 
-void global_write(warp *self, const request *access, const payload *data) {
+void global_write(warp_t *self, const request_t *access, const payload_t *data) {
     check_alignment(self, access, "global write");
-    for (lane_mask undone = access->lanes, lanes; (lanes = undone); undone &= ~lanes) {
-        allocation *target = resolve(self, access, &lanes, "write");
+    for (lane_mask_t undone = access->lanes, lanes; (lanes = undone); undone &= ~lanes) {
+        allocation_t *target = resolve(self, access, &lanes, "write");
         EACH_LANE_OF(lane, lanes) {
             checked_offset(self, lane, target, access->address[lane], access->size, "write");
         }

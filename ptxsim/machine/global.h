@@ -11,7 +11,7 @@ enum { GLOBAL_SLOT_BITS = 36, GLOBAL_SLOT_COUNT = 1 << 16, WINDOW_BITS = 52 };
 
 /* Where a state space lies among generic addresses. No host can map these: they are not canonical
  * on x86-64, and belong to the kernel on AArch64. */
-INLINE uint64_t window_of(state_space space) {
+INLINE uint64_t window_of(state_space_t space) {
     return (uint64_t)(0x18 + space) << WINDOW_BITS;
 }
 
@@ -21,7 +21,7 @@ struct allocation {
     bool is_variable; /* of a module, which frees it */
     uint8_t *bytes;
     uint16_t *written; /* a bit for each byte */
-    ptxsim_traffic traffic;
+    ptxsim_traffic_t traffic;
 
     /* Held by a block while it writes, or reads what its launch has written to. */
     pthread_mutex_t lock;
@@ -30,25 +30,25 @@ struct allocation {
 };
 
 /* allocations.c: for the host, between launches. */
-allocation *global_allocate(uint64_t size, const void *owner);
-void global_free(allocation *self);
+allocation_t *global_allocate(uint64_t size, const void *owner);
+void global_free(allocation_t *self);
 void global_free_all(const void *owner);
 uint64_t global_bytes_in_use(void);
 /* The allocation in whose slot an address lies, though perhaps out of its bounds; or NULL. */
-allocation *global_near(uint64_t address);
-void global_mark_written(allocation *self, uint64_t offset, uint64_t size);
+allocation_t *global_near(uint64_t address);
+void global_mark_written(allocation_t *self, uint64_t offset, uint64_t size);
 /* Bytes that were never written stay so in the copy. */
-void global_copy(allocation *to, uint64_t to_offset, const allocation *from, uint64_t from_offset,
-                 uint64_t size);
+void global_copy(allocation_t *to, uint64_t to_offset, const allocation_t *from,
+                 uint64_t from_offset, uint64_t size);
 
-INLINE bool global_holds(const allocation *self, uint64_t address, uint64_t size) {
+INLINE bool global_holds(const allocation_t *self, uint64_t address, uint64_t size) {
     const uint64_t offset = address - self->address;
     return offset <= self->size && size <= self->size - offset;
 }
 
 /* global.c: for kernels. `sizes` may be NULL, or give each lane fewer bytes than the request. */
-void global_read(warp *self, const request *access, const uint32_t *sizes, payload *data);
-void global_write(warp *self, const request *access, const payload *data);
-void global_settle(traffic_tally *tally);
+void global_read(warp_t *self, const request_t *access, const uint32_t *sizes, payload_t *data);
+void global_write(warp_t *self, const request_t *access, const payload_t *data);
+void global_settle(traffic_tally_t *tally);
 
 #endif

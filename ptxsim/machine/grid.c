@@ -11,7 +11,7 @@
 enum { MAX_WORKERS = 256 };
 #define NO_TURN UINT64_MAX
 
-static const failure no_memory = {FAILURE_NO_MEMORY, "the host has no memory for this launch"};
+static const failure_t no_memory = {FAILURE_NO_MEMORY, "the host has no memory for this launch"};
 
 static unsigned usable_cores(void) {
     cpu_set_t cores;
@@ -19,8 +19,8 @@ static unsigned usable_cores(void) {
     return count < MAX_WORKERS ? (unsigned)count : MAX_WORKERS;
 }
 
-static bool choose_blocks(schedule *plan, const ptxsim_observer *observer) {
-    const launch *work = plan->launch;
+static bool choose_blocks(schedule_t *plan, const ptxsim_observer_t *observer) {
+    const launch_t *work = plan->launch;
     const uint64_t count = (uint64_t)work->grid_size[0] * work->grid_size[1] * work->grid_size[2];
     if (!observer->wants_block) {
         plan->turn_count = count;
@@ -42,15 +42,15 @@ static bool choose_blocks(schedule *plan, const ptxsim_observer *observer) {
     return true;
 }
 
-static void note_faulty_turn(schedule *plan, uint64_t turn) {
+static void note_faulty_turn(schedule_t *plan, uint64_t turn) {
     uint64_t first = atomic_load(&plan->first_faulty_turn);
     while (turn < first && !atomic_compare_exchange_weak(&plan->first_faulty_turn, &first, turn))
         continue;
 }
 
 static void *take_turns(void *argument) {
-    block *self = argument;
-    schedule *plan = self->schedule;
+    block_t *self = argument;
+    schedule_t *plan = self->schedule;
     /* The caller may have changed the rounding mode, or be flushing subnormals. */
     fenv_t callers;
     fegetenv(&callers);
@@ -68,7 +68,7 @@ static void *take_turns(void *argument) {
     return NULL;
 }
 
-static void add_counters(ptxsim_counters *sum, const ptxsim_counters *part) {
+static void add_counters(ptxsim_counters_t *sum, const ptxsim_counters_t *part) {
     sum->blocks += part->blocks;
     for (unsigned category = 0; category < PTXSIM_CLASS_COUNT; category++)
         sum->instructions[category] += part->instructions[category];
@@ -84,14 +84,15 @@ static void add_counters(ptxsim_counters *sum, const ptxsim_counters *part) {
 }
 
 /* The calling thread is the first worker. Those that cannot be started are done without. */
-static bool run_workers(schedule *plan, unsigned wanted, ptxsim_counters *counters, failure *why) {
+static bool run_workers(schedule_t *plan, unsigned wanted, ptxsim_counters_t *counters,
+                        failure_t *why) {
     static uint32_t next_serial = 1;
     plan->first_serial = next_serial;
     next_serial += (uint32_t)plan->turn_count;
     atomic_store(&plan->next_turn, 0);
     atomic_store(&plan->first_faulty_turn, NO_TURN);
 
-    block *workers[MAX_WORKERS] = {block_create(plan)};
+    block_t *workers[MAX_WORKERS] = {block_create(plan)};
     pthread_t threads[MAX_WORKERS];
     if (!workers[0]) {
         *why = no_memory;
@@ -119,9 +120,9 @@ static bool run_workers(schedule *plan, unsigned wanted, ptxsim_counters *counte
     return faulty == NO_TURN;
 }
 
-bool grid_run(const launch *work, const ptxsim_observer *observer, failure *why) {
-    schedule plan = {.launch = work};
-    ptxsim_counters counters = {0};
+bool grid_run(const launch_t *work, const ptxsim_observer_t *observer, failure_t *why) {
+    schedule_t plan = {.launch = work};
+    ptxsim_counters_t counters = {0};
     *why = no_memory;
     const bool passed =
         choose_blocks(&plan, observer) && run_workers(&plan, usable_cores(), &counters, why);

@@ -6,14 +6,14 @@
 #include "ptxsim/program.h"
 
 typedef struct {
-    const kernel *kernel;
+    const kernel_t *kernel;
     uint32_t grid_size[3], block_size[3];
     uint32_t dynamic_shared_size;
     uint8_t *parameters; /* with MAX_ACCESS readable bytes after them */
     const void *owner;   /* of the allocations that it may use */
-} launch;
+} launch_t;
 
 /* If blocks fault, the first of them is reported, however many cores there are. */
-bool grid_run(const launch *work, const ptxsim_observer *observer, failure *why);
+bool grid_run(const launch_t *work, const ptxsim_observer_t *observer, failure_t *why);
 
 #endif

@@ -3,26 +3,26 @@
  * without all of its members waits there for them. */
 #include "ptxsim/machine/machine.h"
 
-static const instruction *instruction_of(const warp *self, const path *which) {
+static const instruction_t *instruction_of(const warp_t *self, const path_t *which) {
     return &self->block->kernel->code[which->position];
 }
 
-static void park(warp *self, const instruction *at, lane_mask lanes, bool waiting) {
+static void park(warp_t *self, const instruction_t *at, lane_mask_t lanes, bool waiting) {
     const uint32_t position = (uint32_t)(at - self->block->kernel->code);
     if (!lanes)
         return;
-    for (path *other = self->paths; other < self->paths + self->path_count; other++) {
+    for (path_t *other = self->paths; other < self->paths + self->path_count; other++) {
         if (other->position == position) {
-            *other = (path){position, other->lanes | lanes, false};
+            *other = (path_t){position, other->lanes | lanes, false};
             return;
         }
     }
-    self->paths[self->path_count++] = (path){position, lanes, waiting};
+    self->paths[self->path_count++] = (path_t){position, lanes, waiting};
 }
 
-static path *earliest_path(warp *self) {
-    path *best = NULL;
-    for (path *next = self->paths; next < self->paths + self->path_count; next++) {
+static path_t *earliest_path(warp_t *self) {
+    path_t *best = NULL;
+    for (path_t *next = self->paths; next < self->paths + self->path_count; next++) {
         if (!next->waiting &&
             (!best || instruction_of(self, next)->rank < instruction_of(self, best)->rank))
             best = next;
@@ -30,25 +30,25 @@ static path *earliest_path(warp *self) {
     return best;
 }
 
-static void exit_lanes(warp *self, lane_mask lanes) {
+static void exit_lanes(warp_t *self, lane_mask_t lanes) {
     self->alive &= ~lanes;
     for (uint32_t index = 0; index < self->path_count; index++)
         self->paths[index].waiting = false;
 }
 
-INLINE lane_mask guarded(const warp *self, const instruction *in, lane_mask lanes) {
+INLINE lane_mask_t guarded(const warp_t *self, const instruction_t *in, lane_mask_t lanes) {
     if (!in->guard)
         return lanes;
-    const lane_mask holds = lanes_where(&self->rows[in->guard]);
+    const lane_mask_t holds = lanes_where(&self->rows[in->guard]);
     return lanes & (in->guard_negated ? ~holds : holds);
 }
 
 /* The living lanes that the active ones name as members. */
-INLINE lane_mask members_of(const warp *self, const instruction *in, lane_mask active) {
+INLINE lane_mask_t members_of(const warp_t *self, const instruction_t *in, lane_mask_t active) {
     if (!in->members)
         return self->alive;
-    const row *members = &self->rows[in->members];
-    lane_mask named = 0, naming_themselves = 0;
+    const row_t *members = &self->rows[in->members];
+    lane_mask_t named = 0, naming_themselves = 0;
     for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
         named |= members->lane[lane] & (0 - (active >> lane & 1));
         naming_themselves |= members->lane[lane] & 1U << lane;
@@ -60,7 +60,7 @@ INLINE lane_mask members_of(const warp *self, const instruction *in, lane_mask a
 }
 
 /* Orders the memory accesses of some lanes. */
-static void synchronize(warp *self, lane_mask lanes) {
+static void synchronize(warp_t *self, lane_mask_t lanes) {
     const uint32_t now = ++self->block->now;
     if (lanes == self->alive) {
         self->warp_seen[self->index] = now;
@@ -80,31 +80,31 @@ static void synchronize(warp *self, lane_mask lanes) {
 }
 
 /* Lanes may give different masks, as when each half of a warp synchronizes by itself. */
-static void synchronize_members(warp *self, const instruction *in, lane_mask active) {
+static void synchronize_members(warp_t *self, const instruction_t *in, lane_mask_t active) {
     while (active) {
-        const lane_mask team = self->rows[in->members].lane[first_lane(active)] & self->alive;
+        const lane_mask_t team = self->rows[in->members].lane[first_lane(active)] & self->alive;
         synchronize(self, team);
         active &= ~team;
     }
 }
 
 /* Every path waits. That is legal only if some wait for one another at different bar.warp.sync. */
-static void resolve_waits(warp *self) {
-    lane_mask syncing = 0;
-    for (const path *next = self->paths; next < self->paths + self->path_count; next++) {
+static void resolve_waits(warp_t *self) {
+    lane_mask_t syncing = 0;
+    for (const path_t *next = self->paths; next < self->paths + self->path_count; next++) {
         if (instruction_of(self, next)->flow == FLOW_WARP_SYNC)
             syncing |= next->lanes;
     }
-    for (const path *next = self->paths; next < self->paths + self->path_count; next++) {
-        const instruction *in = self->current = instruction_of(self, next);
-        const lane_mask team = members_of(self, in, guarded(self, in, next->lanes));
+    for (const path_t *next = self->paths; next < self->paths + self->path_count; next++) {
+        const instruction_t *in = self->current = instruction_of(self, next);
+        const lane_mask_t team = members_of(self, in, guarded(self, in, next->lanes));
         if (in->flow != FLOW_WARP_SYNC || team & ~syncing)
             continue;
-        path before[WARP_SIZE];
+        path_t before[WARP_SIZE];
         const uint32_t count = self->path_count;
         memcpy(before, self->paths, sizeof before);
         self->path_count = 0;
-        for (const path *old = before; old < before + count; old++) {
+        for (const path_t *old = before; old < before + count; old++) {
             park(self, instruction_of(self, old) + 1, old->lanes & team, false);
             park(self, instruction_of(self, old), old->lanes & ~team, false);
         }
@@ -112,15 +112,15 @@ static void resolve_waits(warp *self) {
         synchronize(self, team);
         return;
     }
-    const path *first = &self->paths[0], *last = &self->paths[self->path_count - 1];
+    const path_t *first = &self->paths[0], *last = &self->paths[self->path_count - 1];
     self->current = instruction_of(self, first);
     fault(self, first_lane(first->lanes), FAILURE_DEADLOCK,
           "deadlock: it waits for the rest of its warp, but lane %u waits at PTX line %u",
           first_lane(last->lanes), instruction_of(self, last)->line);
 }
 
-INLINE void run_some_lanes(warp *self, const instruction *in, lane_mask active) {
-    row before[MAX_OUTPUTS][2];
+INLINE void run_some_lanes(warp_t *self, const instruction_t *in, lane_mask_t active) {
+    row_t before[MAX_OUTPUTS][2];
     const unsigned output_count = in->output_count;
     for (unsigned output = 0; output < output_count; output++) {
         before[output][0] = operand(self, in, output)[0];
@@ -134,8 +134,8 @@ INLINE void run_some_lanes(warp *self, const instruction *in, lane_mask active) 
 }
 
 /* False if the path must wait for lanes that are elsewhere. */
-INLINE bool gather_members(warp *self, const instruction *in, lane_mask lanes) {
-    const lane_mask absent = members_of(self, in, self->active) & ~self->active;
+INLINE bool gather_members(warp_t *self, const instruction_t *in, lane_mask_t lanes) {
+    const lane_mask_t absent = members_of(self, in, self->active) & ~self->active;
     if (absent & lanes)
         fault(self, first_lane(absent & lanes), FAILURE_DEADLOCK,
               "deadlock: it skips an instruction at which the rest of its warp waits for it");
@@ -145,17 +145,17 @@ INLINE bool gather_members(warp *self, const instruction *in, lane_mask lanes) {
 }
 
 /* A block after the first faulty one is not needed, and might never end. */
-INLINE void stop_if_abandoned(block *home) {
+INLINE void stop_if_abandoned(block_t *home) {
     if (atomic_load_explicit(&home->schedule->first_faulty_turn, memory_order_relaxed) < home->turn)
         longjmp(home->escape, 1);
 }
 
 /* Runs an instruction that may not lead to the next one. Returns NULL if the path has ended, or
  * has been parked. */
-INLINE const instruction *steer(warp *self, const instruction *in, lane_mask lanes) {
-    const lane_mask active = self->active;
+INLINE const instruction_t *steer(warp_t *self, const instruction_t *in, lane_mask_t lanes) {
+    const lane_mask_t active = self->active;
     if (in->flow == FLOW_BRANCH) {
-        const instruction *target = &self->block->kernel->code[in->target];
+        const instruction_t *target = &self->block->kernel->code[in->target];
         stop_if_abandoned(self->block);
         if (active == lanes)
             return target;
@@ -185,11 +185,11 @@ INLINE const instruction *steer(warp *self, const instruction *in, lane_mask lan
 }
 
 /* Until the path splits, waits, ends, or reaches the rank at which another stands. */
-static VECTORIZED void run_path(warp *self, const instruction *in, lane_mask lanes,
+static VECTORIZED void run_path(warp_t *self, const instruction_t *in, lane_mask_t lanes,
                                 uint32_t rank_limit) {
     uint64_t *issued = self->block->counters.instructions;
     while (in && in->rank < rank_limit) {
-        const lane_mask active = guarded(self, in, lanes);
+        const lane_mask_t active = guarded(self, in, lanes);
         issued[in->category]++;
         if (in->flow == FLOW_LANEWISE && active == self->alive) {
             in->run(self, in);
@@ -211,13 +211,13 @@ static VECTORIZED void run_path(warp *self, const instruction *in, lane_mask lan
         park(self, in, lanes, false);
 }
 
-void warp_run(warp *self) {
+void warp_run(warp_t *self) {
     while (self->state == WARP_READY) {
-        path *earliest = earliest_path(self);
+        path_t *earliest = earliest_path(self);
         if (earliest) {
-            const path taken = *earliest;
+            const path_t taken = *earliest;
             *earliest = self->paths[--self->path_count];
-            const path *rival = earliest_path(self);
+            const path_t *rival = earliest_path(self);
             run_path(self, instruction_of(self, &taken), taken.lanes,
                      rival ? instruction_of(self, rival)->rank : UINT32_MAX);
         } else if (self->alive) {

@@ -14,21 +14,21 @@ enum {
 typedef struct {
     const char *name;
     uint32_t element_size, size, alignment;
-} declaration;
+} declaration_t;
 
-static unsigned expect_type_bits(parser *self) {
-    value_type type;
+static unsigned expect_type_bits(parser_t *self) {
+    value_type_t type;
     if (self->next->kind != TOKEN_DOTTED || !type_named(self->next->text, &type))
         refuse_token(self, "a type");
     self->next++;
     return (unsigned)type.bits * type.count;
 }
 
-void parse_registers(parser *self) {
+void parse_registers(parser_t *self) {
     const unsigned bits = expect_type_bits(self);
     do {
         const char *name = expect_token(self, TOKEN_NAME, "a register's name")->text;
-        symbol *registers = declare(self, name, SYMBOL_REGISTER);
+        symbol_t *registers = declare(self, name, SYMBOL_REGISTER);
         registers->value = new_slot(self, bits);
         if (accept_mark(self, '<')) {
             registers->range = expect_count(self, MAX_RANGE);
@@ -40,7 +40,7 @@ void parse_registers(parser *self) {
     expect_mark(self, ';');
 }
 
-static uint32_t parse_alignment(parser *self) {
+static uint32_t parse_alignment(parser_t *self) {
     const uint32_t alignment = accept_dotted(self, "align") ? expect_count(self, MAX_ALIGNMENT) : 1;
     if (!alignment || alignment & (alignment - 1))
         refuse(self, "an alignment of %u is not a power of two", alignment);
@@ -48,8 +48,8 @@ static uint32_t parse_alignment(parser *self) {
 }
 
 /* The size is 0 for an array of no stated length. */
-static declaration parse_declaration(parser *self) {
-    declaration out = {.alignment = parse_alignment(self)};
+static declaration_t parse_declaration(parser_t *self) {
+    declaration_t out = {.alignment = parse_alignment(self)};
     out.size = out.element_size = expect_type_bits(self) / 8;
     if (!out.size)
         refuse(self, "a predicate cannot be kept in memory");
@@ -67,7 +67,7 @@ static declaration parse_declaration(parser *self) {
     return out;
 }
 
-static uint32_t place(parser *self, uint32_t *used, uint32_t size, uint32_t alignment,
+static uint32_t place(parser_t *self, uint32_t *used, uint32_t size, uint32_t alignment,
                       uint32_t most, const char *what) {
     const uint32_t offset = align_up(*used, alignment);
     *used = offset + size;
@@ -76,23 +76,23 @@ static uint32_t place(parser *self, uint32_t *used, uint32_t size, uint32_t alig
     return offset;
 }
 
-void parse_parameter(parser *self) {
-    kernel *code = self->kernel;
-    const declaration found = parse_declaration(self);
+void parse_parameter(parser_t *self) {
+    kernel_t *code = self->kernel;
+    const declaration_t found = parse_declaration(self);
     const uint32_t offset = place(self, &code->parameter_size, found.size, found.alignment,
                                   MAX_PARAMETER_SIZE, "parameters");
-    *APPEND(self, code->parameters, code->parameter_count) = (parameter){offset, found.size};
-    symbol *variable = declare(self, found.name, SYMBOL_VARIABLE);
+    *APPEND(self, code->parameters, code->parameter_count) = (parameter_t){offset, found.size};
+    symbol_t *variable = declare(self, found.name, SYMBOL_VARIABLE);
     variable->space = SPACE_PARAM;
     variable->value = offset;
 }
 
-static uint64_t allocate_variable(parser *self, const declaration *found) {
-    program *module = self->program;
+static uint64_t allocate_variable(parser_t *self, const declaration_t *found) {
+    program_t *module = self->program;
     if ((self->variable_bytes += found->size) > MAX_VARIABLE_SIZE)
         refuse(self, "the module's variables take more than %d bytes", MAX_VARIABLE_SIZE);
     module->variables = grow(self, module->variables, module->variable_count, sizeof(uint64_t));
-    allocation *memory = allocated(self, global_allocate(found->size, self->host->owner));
+    allocation_t *memory = allocated(self, global_allocate(found->size, self->host->owner));
     module->variables[module->variable_count++] = memory->address;
     memory->is_variable = true;
     memset(memory->bytes, 0, found->size);
@@ -113,11 +113,11 @@ static uint64_t allocate_variable(parser *self, const declaration *found) {
     return memory->address;
 }
 
-void parse_variable(parser *self, state_space space, bool is_external) {
-    const declaration found = parse_declaration(self);
+void parse_variable(parser_t *self, state_space_t space, bool is_external) {
+    const declaration_t found = parse_declaration(self);
     if (is_external ? space != SPACE_SHARED : !found.size)
         refuse(self, "%s is not defined in this module", found.name);
-    symbol *variable =
+    symbol_t *variable =
         declare(self, found.name, is_external ? SYMBOL_DYNAMIC_SHARED : SYMBOL_VARIABLE);
     variable->space = space;
     variable->size = found.size;
@@ -131,7 +131,7 @@ void parse_variable(parser *self, state_space space, bool is_external) {
 }
 
 /* A shared variable takes room only in the kernels that use it. */
-uint64_t address_of(parser *self, symbol *variable) {
+uint64_t address_of(parser_t *self, symbol_t *variable) {
     if (variable->space == SPACE_SHARED && variable->placed_for != self->program->kernel_count) {
         variable->placed_for = self->program->kernel_count;
         variable->value =

@@ -4,14 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
-static const form *const tables[] = {
+static const form_t *const tables[] = {
     move_forms,   integer_forms, bit_forms,  memory_forms, compare_forms, float_forms,
     matrix_forms, half_forms,    copy_forms, warp_forms,   convert_forms,
 };
 
 static const struct {
     const char *name;
-    value_type type;
+    value_type_t type;
 } types[] = {
     {"b32", {TYPE_UNSIGNED, 32, 1}},  {"u32", {TYPE_UNSIGNED, 32, 1}},
     {"s32", {TYPE_SIGNED, 32, 1}},    {"f32", {TYPE_F32, 32, 1}},
@@ -27,7 +27,7 @@ static const struct {
     {"pred", {TYPE_PREDICATE, 1, 1}},
 };
 
-bool type_named(const char *name, value_type *type) {
+bool type_named(const char *name, value_type_t *type) {
     for (size_t index = 0; index < sizeof types / sizeof *types; index++) {
         if (types[index].name[0] == name[0] && strcmp(types[index].name, name) == 0) {
             *type = types[index].type;
@@ -53,7 +53,7 @@ static int place_among(const char *word, const char *choices) {
 }
 
 /* The first modifier left that is among the choices, or NULL. A type cannot pass another. */
-static const char *take_word(parser *self, const char *choices) {
+static const char *take_word(parser_t *self, const char *choices) {
     bool passed_type = false;
     for (unsigned index = 0; index < self->modifier_count; index++) {
         if (self->modifiers_taken >> index & 1)
@@ -68,40 +68,40 @@ static const char *take_word(parser *self, const char *choices) {
     return NULL;
 }
 
-bool take(parser *self, const char *choices) {
+bool take(parser_t *self, const char *choices) {
     return take_word(self, choices);
 }
 
-int take_choice(parser *self, const char *choices) {
+int take_choice(parser_t *self, const char *choices) {
     const char *word = take_word(self, choices);
     return word ? place_among(word, choices) : -1;
 }
 
-int expect_choice(parser *self, const char *choices) {
+int expect_choice(parser_t *self, const char *choices) {
     const int place = take_choice(self, choices);
     if (place < 0)
         refuse_form(self);
     return place;
 }
 
-value_type expect_type(parser *self, const char *choices) {
+value_type_t expect_type(parser_t *self, const char *choices) {
     const char *word = take_word(self, choices);
-    value_type type;
+    value_type_t type;
     if (!word || !type_named(word, &type))
         refuse_form(self);
     return type;
 }
 
-int opcode_choice(const parser *self, const char *choices) {
+int opcode_choice(const parser_t *self, const char *choices) {
     return place_among(self->opcode, choices);
 }
 
 typedef struct {
     char text[200];
-} spelling;
+} spelling_t;
 
-static spelling spell(const parser *self) {
-    spelling out;
+static spelling_t spell(const parser_t *self) {
+    spelling_t out;
     size_t length = (size_t)snprintf(out.text, sizeof out.text, "%s", self->opcode);
     for (unsigned index = 0; index < self->modifier_count && length < sizeof out.text; index++)
         length += (size_t)snprintf(out.text + length, sizeof out.text - length, ".%s",
@@ -109,29 +109,29 @@ static spelling spell(const parser *self) {
     return out;
 }
 
-void refuse_form(parser *self) {
+void refuse_form(parser_t *self) {
     refuse(self, "%s is not an instruction that the simulator knows", spell(self).text);
 }
 
-void need_target(parser *self, uint32_t first_target) {
+void need_target(parser_t *self, uint32_t first_target) {
     if (self->program->target < first_target)
         refuse(self, "%s needs sm_%u, and the module's target is sm_%u", spell(self).text,
                first_target, self->program->target);
 }
 
-void need_sm_80(parser *self) {
+void need_sm_80(parser_t *self) {
     need_target(self, 80);
 }
 
-void need_sm_90(parser *self) {
+void need_sm_90(parser_t *self) {
     need_target(self, 90);
 }
 
-static bool all_taken(const parser *self) {
+static bool all_taken(const parser_t *self) {
     return self->modifiers_taken == (1U << self->modifier_count) - 1;
 }
 
-static bool matches(parser *self, const form *candidate) {
+static bool matches(parser_t *self, const form_t *candidate) {
     const char *pattern = candidate->pattern;
     if (opcode_choice(self, pattern) < 0)
         return false;
@@ -146,9 +146,9 @@ static bool matches(parser *self, const form *candidate) {
     return all_taken(self);
 }
 
-static const form *find_form(parser *self) {
-    for (size_t table = 0; table < sizeof tables / sizeof(const form *); table++) {
-        for (const form *candidate = tables[table]; candidate->pattern; candidate++) {
+static const form_t *find_form(parser_t *self) {
+    for (size_t table = 0; table < sizeof tables / sizeof(const form_t *); table++) {
+        for (const form_t *candidate = tables[table]; candidate->pattern; candidate++) {
             if (matches(self, candidate))
                 return candidate;
         }
@@ -156,10 +156,10 @@ static const form *find_form(parser *self) {
     refuse_form(self);
 }
 
-static void parse_mnemonic(parser *self) {
+static void parse_mnemonic(parser_t *self) {
     self->opcode = expect_token(self, TOKEN_NAME, "an instruction")->text;
     self->modifier_count = self->modifiers_typed = 0;
-    for (value_type type; self->next->kind == TOKEN_DOTTED; self->next++) {
+    for (value_type_t type; self->next->kind == TOKEN_DOTTED; self->next++) {
         if (self->modifier_count == MAX_MODIFIERS)
             refuse_form(self);
         self->modifiers_typed |= (uint32_t)type_named(self->next->text, &type)
@@ -168,11 +168,11 @@ static void parse_mnemonic(parser *self) {
     }
 }
 
-void parse_instruction(parser *self) {
-    kernel *code = self->kernel;
+void parse_instruction(parser_t *self) {
+    kernel_t *code = self->kernel;
     if (code->code_count == MAX_INSTRUCTIONS - 1)
         refuse(self, "the kernel has more than %d instructions", MAX_INSTRUCTIONS - 1);
-    instruction *in = self->in = APPEND(self, code->code, code->code_count);
+    instruction_t *in = self->in = APPEND(self, code->code, code->code_count);
     memset(in, 0, sizeof *in);
     in->line = self->line;
     if (accept_mark(self, '@')) {
@@ -180,7 +180,7 @@ void parse_instruction(parser *self) {
         in->guard = parse_register(self, 1);
     }
     parse_mnemonic(self);
-    const form *found = find_form(self);
+    const form_t *found = find_form(self);
     in->run = found->run;
     in->category = (uint8_t)found->category;
     if (found->operands)

@@ -9,51 +9,51 @@ typedef struct {
     /* As in "add.?rn.f32" or "add.u32|s32": ? marks an option, | a choice, and a final * that
      * `decode` takes more. Modifiers may come in any order, except that types keep theirs. */
     const char *pattern;
-    ptxsim_class category;
-    handler *run;
+    ptxsim_class_t category;
+    handler_t *run;
     /* As in "d=ww": outputs, then inputs. p is a predicate; h, w and d have 16, 32 and 64 bits,
      * and H and W at least 16 and 32. */
     const char *operands;
     /* Takes the modifiers that the pattern left, and the operands that are not given above. */
-    void (*decode)(parser *self);
-} form;
+    void (*decode)(parser_t *self);
+} form_t;
 
 /* Each ends with an empty form. */
-extern const form integer_forms[], bit_forms[], compare_forms[], float_forms[], half_forms[],
+extern const form_t integer_forms[], bit_forms[], compare_forms[], float_forms[], half_forms[],
     convert_forms[], move_forms[], memory_forms[], copy_forms[], matrix_forms[], warp_forms[];
 
 /* decode.c. Choices are written as in a pattern. */
-bool take(parser *self, const char *choices);
+bool take(parser_t *self, const char *choices);
 /* Which of the choices it is, or -1. */
-int take_choice(parser *self, const char *choices);
-int expect_choice(parser *self, const char *choices);
-value_type expect_type(parser *self, const char *choices);
+int take_choice(parser_t *self, const char *choices);
+int expect_choice(parser_t *self, const char *choices);
+value_type_t expect_type(parser_t *self, const char *choices);
 /* Which of the choices the opcode is, or -1. */
-int opcode_choice(const parser *self, const char *choices);
-void need_target(parser *self, uint32_t first_target);
-void need_sm_80(parser *self);
-void need_sm_90(parser *self);
-_Noreturn void refuse_form(parser *self);
+int opcode_choice(const parser_t *self, const char *choices);
+void need_target(parser_t *self, uint32_t first_target);
+void need_sm_80(parser_t *self);
+void need_sm_90(parser_t *self);
+_Noreturn void refuse_form(parser_t *self);
 
 /* operands.c. Each adds to the instruction's operands. A width is in bits, and 1 for a predicate.
  * Loads, stores and conversions may use a register that is wider than their type. */
 enum { OR_WIDER = 1 << 8 };
-void parse_operands(parser *self, const char *signature);
-void parse_output(parser *self, unsigned width);
-void parse_input(parser *self, unsigned width);
+void parse_operands(parser_t *self, const char *signature);
+void parse_output(parser_t *self, unsigned width);
+void parse_input(parser_t *self, unsigned width);
 /* Braces are optional around a single element. */
-void parse_vector(parser *self, unsigned count, unsigned width,
-                  void (*element)(parser *, unsigned));
+void parse_vector(parser_t *self, unsigned count, unsigned width,
+                  void (*element)(parser_t *, unsigned));
 /* Adds the base, and returns the displacement. */
-int32_t parse_address(parser *self, state_space space);
-void add_constant(parser *self, uint64_t value, unsigned bits);
-void add_unused_output(parser *self, unsigned bits);
+int32_t parse_address(parser_t *self, state_space_t space);
+void add_constant(parser_t *self, uint64_t value, unsigned bits);
+void add_unused_output(parser_t *self, unsigned bits);
 /* A predicate after |, as in %r1|%p1, or else an unused one. */
-void parse_second_output(parser *self);
+void parse_second_output(parser_t *self);
 /* These two give a slot, and add no operand. */
-uint32_t parse_source(parser *self, unsigned width);
-uint32_t parse_register(parser *self, unsigned width);
+uint32_t parse_source(parser_t *self, unsigned width);
+uint32_t parse_register(parser_t *self, unsigned width);
 /* Of the register that comes next, or 0 if something else does. */
-unsigned next_register_bits(parser *self);
+unsigned next_register_bits(parser_t *self);
 
 #endif

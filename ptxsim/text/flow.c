@@ -3,27 +3,27 @@
  * would not be waited for where it rejoins. */
 #include "ptxsim/text/parser.h"
 
-typedef enum { UNSEEN, ON_STACK, LEFT, RANKED } visit_state;
+typedef enum { UNSEEN, ON_STACK, LEFT, RANKED } visit_state_t;
 
 /* Each has an element for every instruction. */
 typedef struct {
     uint32_t *states, *stack, *edges_tried;
     uint32_t *back_edges; /* a bit for each edge that closes a loop */
     uint32_t *unranked_sources, *by_rank;
-} graph;
+} graph_t;
 
-enum { GRAPH_ARRAYS = sizeof(graph) / sizeof(uint32_t *) };
+enum { GRAPH_ARRAYS = sizeof(graph_t) / sizeof(uint32_t *) };
 
 /* Edge 0 falls through, and edge 1 is the branch. */
-static bool follow_edge(const kernel *code, uint32_t from, uint32_t edge, uint32_t *to) {
-    const instruction *in = &code->code[from];
+static bool follow_edge(const kernel_t *code, uint32_t from, uint32_t edge, uint32_t *to) {
+    const instruction_t *in = &code->code[from];
     *to = edge ? in->target : from + 1;
     if (edge)
         return in->flow == FLOW_BRANCH;
     return in->guard || (in->flow != FLOW_BRANCH && in->flow != FLOW_EXIT);
 }
 
-static void find_back_edges(const kernel *code, const graph *flow) {
+static void find_back_edges(const kernel_t *code, const graph_t *flow) {
     flow->states[0] = ON_STACK;
     for (uint32_t depth = 1, to; depth;) {
         const uint32_t from = flow->stack[depth - 1], edge = flow->edges_tried[from]++;
@@ -42,7 +42,7 @@ static void find_back_edges(const kernel *code, const graph *flow) {
 }
 
 /* A topological order which keeps to the text's where it can. Returns how many can be reached. */
-static uint32_t sort_instructions(const kernel *code, const graph *flow) {
+static uint32_t sort_instructions(const kernel_t *code, const graph_t *flow) {
     uint32_t count = 0;
     for (uint32_t next = 0, to; next < code->code_count;) {
         const uint32_t from = next++;
@@ -60,7 +60,7 @@ static uint32_t sort_instructions(const kernel *code, const graph *flow) {
     return count;
 }
 
-static void mark_if_main_loop(const kernel *code, const graph *flow, uint32_t first,
+static void mark_if_main_loop(const kernel_t *code, const graph_t *flow, uint32_t first,
                               uint32_t last) {
     bool is_main = false;
     for (uint32_t rank = first; rank <= last && !is_main; rank++)
@@ -69,11 +69,11 @@ static void mark_if_main_loop(const kernel *code, const graph *flow, uint32_t fi
         code->code[flow->by_rank[rank]].in_main_loop = true;
 }
 
-void rank_instructions(parser *self) {
-    const kernel *code = self->kernel;
+void rank_instructions(parser_t *self) {
+    const kernel_t *code = self->kernel;
     const size_t size = code->code_count;
     uint32_t *words = scratch_words(self, GRAPH_ARRAYS * size);
-    const graph flow = {
+    const graph_t flow = {
         words,           words + size, words + 2 * size, words + 3 * size, words + 4 * size,
         words + 5 * size};
     find_back_edges(code, &flow);

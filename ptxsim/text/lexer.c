@@ -14,7 +14,7 @@ static bool is_in_word(char letter) {
            (letter >= 'A' && letter <= 'Z') || letter == '_' || letter == '$';
 }
 
-static const char *skip_blanks(parser *self, const char *at) {
+static const char *skip_blanks(parser_t *self, const char *at) {
     for (;;) {
         if (at[0] == '/' && at[1] == '/') {
             at += strcspn(at, "\n");
@@ -48,7 +48,7 @@ static const char *end_of_number(const char *at) {
     return has_signed_exponent ? end_of_word(at + 1, false) : at;
 }
 
-static uint64_t decimal_bits(parser *self, const char *text, char **end) {
+static uint64_t decimal_bits(parser_t *self, const char *text, char **end) {
     locale_t plain = allocated(self, newlocale(LC_ALL_MASK, "C", (locale_t)0));
     const double value = strtod_l(text, end, plain);
     freelocale(plain);
@@ -57,7 +57,7 @@ static uint64_t decimal_bits(parser *self, const char *text, char **end) {
     return bits;
 }
 
-static void evaluate_number(parser *self, token *number) {
+static void evaluate_number(parser_t *self, token_t *number) {
     const char *text = number->text;
     const int prefix = text[0] == '0' ? text[1] | 0x20 : 0;
     char *end;
@@ -75,7 +75,7 @@ static void evaluate_number(parser *self, token *number) {
         refuse(self, "'%s' is not a number", text);
 }
 
-static token_kind scan(parser *self, const char *at, const char **end) {
+static token_kind_t scan(parser_t *self, const char *at, const char **end) {
     if (is_digit(*at)) {
         *end = end_of_number(at);
         return TOKEN_INTEGER;
@@ -96,16 +96,16 @@ static token_kind scan(parser *self, const char *at, const char **end) {
     return *at ? TOKEN_MARK : TOKEN_END;
 }
 
-void split_tokens(parser *self, const char *text) {
+void split_tokens(parser_t *self, const char *text) {
     self->line = 1;
     char *spelling = self->spellings = allocated(self, malloc(2 * strlen(text) + 1));
-    token_kind kind;
+    token_kind_t kind;
     do {
         const char *start = skip_blanks(self, text);
         kind = scan(self, start, &text);
         start += kind == TOKEN_DOTTED;
-        token *next = APPEND(self, self->tokens, self->token_count);
-        *next = (token){kind, self->line, spelling, 0};
+        token_t *next = APPEND(self, self->tokens, self->token_count);
+        *next = (token_t){kind, self->line, spelling, 0};
         spelling = mempcpy(spelling, start, (size_t)(text - start));
         *spelling++ = 0;
         if (kind == TOKEN_INTEGER)

@@ -7,10 +7,10 @@
 
 enum { MAX_SCOPE_DEPTH = 64 };
 
-static void parse_version(parser *self) {
+static void parse_version(parser_t *self) {
     if (!accept_dotted(self, "version"))
         refuse_token(self, ".version");
-    const token *number = expect_token(self, TOKEN_F64, "a version");
+    const token_t *number = expect_token(self, TOKEN_F64, "a version");
     char *end;
     const unsigned long major = strtoul(number->text, &end, 10);
     self->line = number->line;
@@ -24,10 +24,10 @@ static void parse_version(parser *self) {
 }
 
 /* The suffix a ties a target to one architecture, and f to one family. */
-static void parse_target(parser *self) {
+static void parse_target(parser_t *self) {
     if (!accept_dotted(self, "target"))
         refuse_token(self, ".target");
-    const token *name = expect_token(self, TOKEN_NAME, "a target");
+    const token_t *name = expect_token(self, TOKEN_NAME, "a target");
     const uint32_t device = self->host->architecture;
     char *suffix = NULL;
     const unsigned long target =
@@ -46,7 +46,7 @@ static void parse_target(parser *self) {
 }
 
 /* Skips what is there for debuggers and for ptxas. */
-static bool skip_annotation(parser *self) {
+static bool skip_annotation(parser_t *self) {
     if (accept_dotted(self, "loc") || accept_dotted(self, "file")) {
         while (self->next->kind != TOKEN_END && self->next->line == self->next[-1].line)
             self->next++;
@@ -65,7 +65,7 @@ static bool skip_annotation(parser *self) {
     return true;
 }
 
-static bool parse_any_variable(parser *self, bool is_external) {
+static bool parse_any_variable(parser_t *self, bool is_external) {
     if (accept_dotted(self, "shared"))
         parse_variable(self, SPACE_SHARED, is_external);
     else if (accept_dotted(self, "global") || accept_dotted(self, "const"))
@@ -78,11 +78,11 @@ static bool parse_any_variable(parser *self, bool is_external) {
 }
 
 /* Those that name no label of the closing scope are left to the scope around it. */
-static void resolve_branches(parser *self, uint32_t first_branch, uint32_t first_symbol) {
+static void resolve_branches(parser_t *self, uint32_t first_branch, uint32_t first_symbol) {
     uint32_t kept = first_branch, number;
     for (uint32_t index = first_branch; index < self->branch_count; index++) {
-        const open_branch branch = self->branches[index];
-        const symbol *label = look_up(self, branch.label->text, &number);
+        const open_branch_t branch = self->branches[index];
+        const symbol_t *label = look_up(self, branch.label->text, &number);
         if (label && label->kind == SYMBOL_LABEL && label >= self->symbols + first_symbol)
             self->kernel->code[branch.position].target = (uint32_t)label->value;
         else
@@ -91,16 +91,16 @@ static void resolve_branches(parser *self, uint32_t first_branch, uint32_t first
     self->branch_count = kept;
 }
 
-static void parse_label(parser *self, uint32_t first_symbol) {
+static void parse_label(parser_t *self, uint32_t first_symbol) {
     uint32_t number;
-    const symbol *same = look_up(self, self->next->text, &number);
+    const symbol_t *same = look_up(self, self->next->text, &number);
     if (same && same >= self->symbols + first_symbol)
         refuse(self, "%s is defined twice", self->next->text);
     declare(self, self->next->text, SYMBOL_LABEL)->value = self->kernel->code_count;
     self->next += 2;
 }
 
-static void parse_scope(parser *self, unsigned depth) {
+static void parse_scope(parser_t *self, unsigned depth) {
     const uint32_t first_symbol = self->symbol_count, first_branch = self->branch_count;
     if (depth == MAX_SCOPE_DEPTH)
         refuse(self, "scopes are nested more than %d deep", MAX_SCOPE_DEPTH);
@@ -121,14 +121,14 @@ static void parse_scope(parser *self, unsigned depth) {
     forget_symbols(self, first_symbol);
 }
 
-static uint32_t parse_extents(parser *self, uint32_t extents[3]) {
+static uint32_t parse_extents(parser_t *self, uint32_t extents[3]) {
     for (unsigned axis = 0; axis < 3; axis++)
         extents[axis] = axis == 0 || accept_mark(self, ',') ? expect_count(self, MAX_THREADS) : 1;
     return extents[0] * extents[1] * extents[2];
 }
 
-static void parse_tuning_directives(parser *self) {
-    kernel *code = self->kernel;
+static void parse_tuning_directives(parser_t *self) {
+    kernel_t *code = self->kernel;
     uint32_t extents[3];
     for (;;) {
         if (accept_dotted(self, "maxntid"))
@@ -142,25 +142,25 @@ static void parse_tuning_directives(parser *self) {
     }
 }
 
-static void finish_kernel(parser *self) {
-    kernel *code = self->kernel;
+static void finish_kernel(parser_t *self) {
+    kernel_t *code = self->kernel;
     if (self->branch_count) {
         self->line = self->branches[0].label->line;
         refuse(self, "there is no label %s", self->branches[0].label->text);
     }
     *APPEND(self, code->code, code->code_count) =
-        (instruction){.flow = FLOW_EXIT, .category = PTXSIM_CONTROL, .line = self->next[-1].line};
+        (instruction_t){.flow = FLOW_EXIT, .category = PTXSIM_CONTROL, .line = self->next[-1].line};
     code->dynamic_shared_start = align_up(code->static_shared_size, self->dynamic_alignment);
     rank_instructions(self);
     assign_rows(self);
     self->kernel = NULL;
 }
 
-static void parse_kernel(parser *self) {
+static void parse_kernel(parser_t *self) {
     const char *name = expect_token(self, TOKEN_NAME, "the kernel's name")->text;
     const uint32_t first_symbol = self->symbol_count;
     self->kernel = APPEND(self, self->program->kernels, self->program->kernel_count);
-    *self->kernel = (kernel){.name = strdup(name)};
+    *self->kernel = (kernel_t){.name = strdup(name)};
     allocated(self, self->kernel->name);
     self->slot_count = self->preset_slot_count = 0;
     self->dynamic_alignment = 1;
@@ -179,7 +179,7 @@ static void parse_kernel(parser *self) {
     finish_kernel(self);
 }
 
-static void parse_module(parser *self) {
+static void parse_module(parser_t *self) {
     parse_version(self);
     parse_target(self);
     while (self->next->kind != TOKEN_END) {
@@ -196,7 +196,7 @@ static void parse_module(parser *self) {
     }
 }
 
-static bool try_parse(parser *self, const char *text) {
+static bool try_parse(parser_t *self, const char *text) {
     if (setjmp(self->escape))
         return false;
     split_tokens(self, text);
@@ -204,11 +204,11 @@ static bool try_parse(parser *self, const char *text) {
     return true;
 }
 
-program *program_parse(const char *text, const program_host *host, failure *why) {
-    parser *self = calloc(1, sizeof *self);
-    program *result = calloc(1, sizeof *result);
+program_t *program_parse(const char *text, const program_host_t *host, failure_t *why) {
+    parser_t *self = calloc(1, sizeof *self);
+    program_t *result = calloc(1, sizeof *result);
     bool parsed = false;
-    *why = (failure){FAILURE_NO_MEMORY, "the host has no memory for this module"};
+    *why = (failure_t){FAILURE_NO_MEMORY, "the host has no memory for this module"};
     if (self && result) {
         self->host = host;
         self->program = result;
@@ -229,7 +229,7 @@ program *program_parse(const char *text, const program_host *host, failure *why)
     return NULL;
 }
 
-void program_free(program *self) {
+void program_free(program_t *self) {
     if (!self)
         return;
     for (uint32_t index = 0; index < self->kernel_count; index++) {

@@ -18,120 +18,126 @@ typedef enum {
     TOKEN_F64,
     TOKEN_STRING,
     TOKEN_MARK,
-} token_kind;
+} token_kind_t;
 
 typedef struct {
-    token_kind kind;
+    token_kind_t kind;
     uint32_t line;
     const char *text;
     uint64_t bits; /* of a number */
-} token;
+} token_t;
 
-typedef enum { SYMBOL_REGISTER, SYMBOL_LABEL, SYMBOL_VARIABLE, SYMBOL_DYNAMIC_SHARED } symbol_kind;
+typedef enum {
+    SYMBOL_REGISTER,
+    SYMBOL_LABEL,
+    SYMBOL_VARIABLE,
+    SYMBOL_DYNAMIC_SHARED
+} symbol_kind_t;
 
 typedef struct {
     const char *name;
     uint32_t range;   /* the 8 of %r<8>, or 0 */
     uint32_t earlier; /* in its bucket, plus one */
-    symbol_kind kind;
-    state_space space;
+    symbol_kind_t kind;
+    state_space_t space;
     uint64_t value; /* the first slot of registers, the position of a label, or an address */
     uint32_t size, alignment;
     uint32_t placed_for; /* a shared variable has its address only in this kernel, counted from 1 */
-} symbol;
+} symbol_t;
 
-typedef enum { SLOT_REGISTER, SLOT_PRESET, SLOT_DYNAMIC_SHARED } slot_kind;
+typedef enum { SLOT_REGISTER, SLOT_PRESET, SLOT_DYNAMIC_SHARED } slot_kind_t;
 
 /* An operand before it is given a row. Slot 0 stands for none. */
 typedef struct {
-    slot_kind kind;
-    preset_kind preset;
+    slot_kind_t kind;
+    preset_kind_t preset;
     uint64_t value;
     uint32_t bits, row, stretch, last_use;
     bool is_used, is_temporary;
-} slot;
+} slot_t;
 
 typedef struct {
-    const token *label;
+    const token_t *label;
     uint32_t position;
-} open_branch;
+} open_branch_t;
 
 typedef struct {
-    const program_host *host;
-    program *program;
-    failure *failure;
+    const program_host_t *host;
+    program_t *program;
+    failure_t *failure;
     jmp_buf escape;
 
-    token *tokens;
+    token_t *tokens;
     char *spellings;
-    const token *next;
+    const token_t *next;
     uint32_t token_count, line;
 
-    symbol *symbols;         /* inner scopes last */
+    symbol_t *symbols;       /* inner scopes last */
     uint32_t variable_bytes; /* in global memory */
     uint32_t symbol_count, buckets[SYMBOL_BUCKETS];
 
-    kernel *kernel;
-    slot *slots;
+    kernel_t *kernel;
+    slot_t *slots;
     uint32_t *preset_slots;
-    open_branch *branches;
+    open_branch_t *branches;
     uint32_t slot_count, preset_slot_count, branch_count, dynamic_alignment;
     uint32_t *scratch;
 
-    instruction *in;
+    instruction_t *in;
     const char *opcode, *modifiers[MAX_MODIFIERS];
     uint32_t modifier_count;
     uint32_t modifiers_taken, modifiers_typed; /* a bit for each */
-} parser;
+} parser_t;
 
 /* tokens.c */
-_Noreturn void refuse(parser *self, const char *format, ...) PRINTF_LIKE(2);
-_Noreturn void refuse_as(parser *self, failure_kind kind, const char *format, ...) PRINTF_LIKE(3);
-_Noreturn void refuse_token(parser *self, const char *expected);
+_Noreturn void refuse(parser_t *self, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void refuse_as(parser_t *self, failure_kind_t kind, const char *format, ...)
+    PRINTF_LIKE(3);
+_Noreturn void refuse_token(parser_t *self, const char *expected);
 /* Returns what an allocation gave, unless that is NULL. */
-void *allocated(parser *self, void *memory);
+void *allocated(parser_t *self, void *memory);
 /* Makes room in an array for one more than `count` elements. */
-void *grow(parser *self, void *array, uint32_t count, size_t element_size);
+void *grow(parser_t *self, void *array, uint32_t count, size_t element_size);
 #define APPEND(self, array, count) \
     ((array) = grow(self, array, count, sizeof *(array)), &(array)[(count)++])
 /* Zeros, which last until the next call. */
-uint32_t *scratch_words(parser *self, size_t count);
-bool at_mark(const parser *self, char mark);
-bool accept_mark(parser *self, char mark);
-void expect_mark(parser *self, char mark);
-bool accept_dotted(parser *self, const char *word);
-const token *expect_token(parser *self, token_kind kind, const char *expected);
-uint32_t expect_count(parser *self, uint32_t most);
-uint64_t expect_constant(parser *self);
+uint32_t *scratch_words(parser_t *self, size_t count);
+bool at_mark(const parser_t *self, char mark);
+bool accept_mark(parser_t *self, char mark);
+void expect_mark(parser_t *self, char mark);
+bool accept_dotted(parser_t *self, const char *word);
+const token_t *expect_token(parser_t *self, token_kind_t kind, const char *expected);
+uint32_t expect_count(parser_t *self, uint32_t most);
+uint64_t expect_constant(parser_t *self);
 /* The bits of a number, perhaps negative, in an operand of this width. */
-uint64_t expect_literal(parser *self, unsigned bits);
+uint64_t expect_literal(parser_t *self, unsigned bits);
 
 /* lexer.c */
-void split_tokens(parser *self, const char *text);
+void split_tokens(parser_t *self, const char *text);
 
 /* symbols.c */
-symbol *declare(parser *self, const char *name, symbol_kind kind);
+symbol_t *declare(parser_t *self, const char *name, symbol_kind_t kind);
 /* NULL if it is not declared. `number` receives the 5 of %r5, if that is one of a range. */
-symbol *look_up(parser *self, const char *name, uint32_t *number);
-void forget_symbols(parser *self, uint32_t kept_count);
-uint32_t new_slot(parser *self, unsigned bits);
-uint32_t preset_slot(parser *self, slot_kind kind, preset_kind source, uint64_t value,
+symbol_t *look_up(parser_t *self, const char *name, uint32_t *number);
+void forget_symbols(parser_t *self, uint32_t kept_count);
+uint32_t new_slot(parser_t *self, unsigned bits);
+uint32_t preset_slot(parser_t *self, slot_kind_t kind, preset_kind_t source, uint64_t value,
                      unsigned bits);
 
 /* declarations.c: each starts after its state space. */
-void parse_registers(parser *self);
-void parse_parameter(parser *self);
-void parse_variable(parser *self, state_space space, bool is_external);
+void parse_registers(parser_t *self);
+void parse_parameter(parser_t *self);
+void parse_variable(parser_t *self, state_space_t space, bool is_external);
 /* Where the current kernel has a variable that is not dynamic. */
-uint64_t address_of(parser *self, symbol *variable);
+uint64_t address_of(parser_t *self, symbol_t *variable);
 
 /* decode.c */
-void parse_instruction(parser *self);
-bool type_named(const char *name, value_type *type);
+void parse_instruction(parser_t *self);
+bool type_named(const char *name, value_type_t *type);
 
 /* flow.c and rows.c finish a kernel. */
-void rank_instructions(parser *self);
-void assign_rows(parser *self);
+void rank_instructions(parser_t *self);
+void assign_rows(parser_t *self);
 
 static inline uint32_t align_up(uint32_t size, uint32_t alignment) {
     return (size + alignment - 1) & ~(alignment - 1);

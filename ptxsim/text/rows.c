@@ -7,9 +7,9 @@
 typedef struct {
     uint32_t *rows[2];
     uint32_t counts[2];
-} spare_rows;
+} spare_rows_t;
 
-static void note_use(slot *used, uint32_t position, uint32_t stretch, bool is_overwritten) {
+static void note_use(slot_t *used, uint32_t position, uint32_t stretch, bool is_overwritten) {
     if (!used->is_used) {
         used->is_used = true;
         used->is_temporary = is_overwritten;
@@ -19,15 +19,15 @@ static void note_use(slot *used, uint32_t position, uint32_t stretch, bool is_ov
     used->last_use = position;
 }
 
-static void find_temporaries(parser *self) {
-    const kernel *code = self->kernel;
+static void find_temporaries(parser_t *self) {
+    const kernel_t *code = self->kernel;
     uint32_t *is_entered = scratch_words(self, code->code_count);
-    for (const instruction *in = code->code; in < code->code + code->code_count; in++) {
+    for (const instruction_t *in = code->code; in < code->code + code->code_count; in++) {
         if (in->flow == FLOW_BRANCH)
             is_entered[in->target] = true;
     }
     for (uint32_t position = 0, stretch = 0; position < code->code_count; position++) {
-        const instruction *in = &code->code[position];
+        const instruction_t *in = &code->code[position];
         stretch += is_entered[position];
         note_use(&self->slots[in->guard], position, stretch, false);
         note_use(&self->slots[in->members], position, stretch, false);
@@ -37,19 +37,19 @@ static void find_temporaries(parser *self) {
     }
 }
 
-static void add_presets(parser *self, const slot *fixed) {
-    kernel *code = self->kernel;
+static void add_presets(parser_t *self, const slot_t *fixed) {
+    kernel_t *code = self->kernel;
     const uint64_t value =
         fixed->value + (fixed->kind == SLOT_DYNAMIC_SHARED ? code->dynamic_shared_start : 0);
     *APPEND(self, code->presets, code->preset_count) =
-        (preset){fixed->preset, fixed->row, (uint32_t)value};
+        (preset_t){fixed->preset, fixed->row, (uint32_t)value};
     if (fixed->bits == 64)
         *APPEND(self, code->presets, code->preset_count) =
-            (preset){PRESET_CONSTANT, fixed->row + 1, (uint32_t)(value >> 32)};
+            (preset_t){PRESET_CONSTANT, fixed->row + 1, (uint32_t)(value >> 32)};
 }
 
-static uint32_t row_of(parser *self, spare_rows *spare, uint32_t number) {
-    slot *used = &self->slots[number];
+static uint32_t row_of(parser_t *self, spare_rows_t *spare, uint32_t number) {
+    slot_t *used = &self->slots[number];
     const bool is_pair = used->bits == 64;
     if (number == 0 || used->row)
         return used->row;
@@ -62,7 +62,7 @@ static uint32_t row_of(parser *self, spare_rows *spare, uint32_t number) {
     return used->row;
 }
 
-static void release_if_done(slot *used, spare_rows *spare, uint32_t position) {
+static void release_if_done(slot_t *used, spare_rows_t *spare, uint32_t position) {
     const bool is_pair = used->bits == 64;
     if (used->is_temporary && used->last_use == position) {
         spare->rows[is_pair][spare->counts[is_pair]++] = used->row;
@@ -70,15 +70,15 @@ static void release_if_done(slot *used, spare_rows *spare, uint32_t position) {
     }
 }
 
-void assign_rows(parser *self) {
-    kernel *code = self->kernel;
+void assign_rows(parser_t *self) {
+    kernel_t *code = self->kernel;
     find_temporaries(self);
     uint32_t *words = scratch_words(self, 2 * (size_t)self->slot_count);
-    spare_rows spare = {.rows = {words, words + self->slot_count}};
+    spare_rows_t spare = {.rows = {words, words + self->slot_count}};
     code->row_count = ZERO_ROWS;
     for (uint32_t position = 0; position < code->code_count; position++) {
-        instruction *in = &code->code[position];
-        const instruction named = *in;
+        instruction_t *in = &code->code[position];
+        const instruction_t named = *in;
         in->guard = row_of(self, &spare, named.guard);
         in->members = row_of(self, &spare, named.members);
         for (unsigned number = 0; number < in->operand_count; number++)

@@ -7,7 +7,7 @@
 enum { MAX_SLOTS = 1 << 22 };
 
 /* Final digits are left out, so that %r5 is in the bucket of %r<8>. */
-static uint32_t *bucket_of(parser *self, const char *name) {
+static uint32_t *bucket_of(parser_t *self, const char *name) {
     size_t length = strlen(name);
     while (length && name[length - 1] >= '0' && name[length - 1] <= '9')
         length--;
@@ -17,15 +17,15 @@ static uint32_t *bucket_of(parser *self, const char *name) {
     return &self->buckets[hash % SYMBOL_BUCKETS];
 }
 
-symbol *declare(parser *self, const char *name, symbol_kind kind) {
+symbol_t *declare(parser_t *self, const char *name, symbol_kind_t kind) {
     uint32_t *bucket = bucket_of(self, name);
-    symbol *added = APPEND(self, self->symbols, self->symbol_count);
-    *added = (symbol){.name = name, .kind = kind, .earlier = *bucket};
+    symbol_t *added = APPEND(self, self->symbols, self->symbol_count);
+    *added = (symbol_t){.name = name, .kind = kind, .earlier = *bucket};
     *bucket = self->symbol_count;
     return added;
 }
 
-static bool answers_to(const symbol *candidate, const char *name, uint32_t *number) {
+static bool answers_to(const symbol_t *candidate, const char *name, uint32_t *number) {
     if (!candidate->range)
         return strcmp(candidate->name, name) == 0;
     const size_t stem = strlen(candidate->name);
@@ -39,7 +39,7 @@ static bool answers_to(const symbol *candidate, const char *name, uint32_t *numb
     return true;
 }
 
-symbol *look_up(parser *self, const char *name, uint32_t *number) {
+symbol_t *look_up(parser_t *self, const char *name, uint32_t *number) {
     *number = 0;
     for (uint32_t link = *bucket_of(self, name); link; link = self->symbols[link - 1].earlier) {
         if (answers_to(&self->symbols[link - 1], name, number))
@@ -48,31 +48,31 @@ symbol *look_up(parser *self, const char *name, uint32_t *number) {
     return NULL;
 }
 
-void forget_symbols(parser *self, uint32_t kept_count) {
+void forget_symbols(parser_t *self, uint32_t kept_count) {
     while (self->symbol_count > kept_count) {
-        const symbol *last = &self->symbols[--self->symbol_count];
+        const symbol_t *last = &self->symbols[--self->symbol_count];
         *bucket_of(self, last->name) = last->earlier;
     }
 }
 
-uint32_t new_slot(parser *self, unsigned bits) {
+uint32_t new_slot(parser_t *self, unsigned bits) {
     if (self->slot_count == MAX_SLOTS)
         refuse(self, "the kernel has more than %d registers", MAX_SLOTS);
-    *APPEND(self, self->slots, self->slot_count) = (slot){.bits = bits};
+    *APPEND(self, self->slots, self->slot_count) = (slot_t){.bits = bits};
     return self->slot_count - 1;
 }
 
-uint32_t preset_slot(parser *self, slot_kind kind, preset_kind source, uint64_t value,
+uint32_t preset_slot(parser_t *self, slot_kind_t kind, preset_kind_t source, uint64_t value,
                      unsigned bits) {
     bits = bits == 64 ? 64 : 32;
     value = bits == 64 ? value : (uint32_t)value;
     for (uint32_t index = 0; index < self->preset_slot_count; index++) {
-        const slot *old = &self->slots[self->preset_slots[index]];
+        const slot_t *old = &self->slots[self->preset_slots[index]];
         if (old->value == value && old->kind == kind && old->preset == source && old->bits == bits)
             return self->preset_slots[index];
     }
     const uint32_t number = new_slot(self, bits);
-    self->slots[number] = (slot){.kind = kind, .preset = source, .bits = bits, .value = value};
+    self->slots[number] = (slot_t){.kind = kind, .preset = source, .bits = bits, .value = value};
     *APPEND(self, self->preset_slots, self->preset_slot_count) = number;
     return number;
 }

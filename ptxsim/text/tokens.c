@@ -6,14 +6,14 @@
 
 #include "ptxsim/text/parser.h"
 
-static void describe(parser *self, failure_kind kind, const char *format, va_list arguments) {
+static void describe(parser_t *self, failure_kind_t kind, const char *format, va_list arguments) {
     char *message = self->failure->message;
     const int length = snprintf(message, MESSAGE_SIZE, "PTX line %u: ", self->line);
     vsnprintf(message + length, (size_t)(MESSAGE_SIZE - length), format, arguments);
     self->failure->kind = kind;
 }
 
-void refuse(parser *self, const char *format, ...) {
+void refuse(parser_t *self, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     describe(self, FAILURE_BAD_PTX, format, arguments);
@@ -21,7 +21,7 @@ void refuse(parser *self, const char *format, ...) {
     longjmp(self->escape, 1);
 }
 
-void refuse_as(parser *self, failure_kind kind, const char *format, ...) {
+void refuse_as(parser_t *self, failure_kind_t kind, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     describe(self, kind, format, arguments);
@@ -29,7 +29,7 @@ void refuse_as(parser *self, failure_kind kind, const char *format, ...) {
     longjmp(self->escape, 1);
 }
 
-void refuse_token(parser *self, const char *expected) {
+void refuse_token(parser_t *self, const char *expected) {
     self->line = self->next->line;
     if (self->next->kind == TOKEN_END)
         refuse(self, "expected %s, but the text ends", expected);
@@ -37,66 +37,66 @@ void refuse_token(parser *self, const char *expected) {
            self->next->kind == TOKEN_DOTTED ? "." : "", self->next->text);
 }
 
-void *allocated(parser *self, void *memory) {
+void *allocated(parser_t *self, void *memory) {
     if (!memory)
         refuse_as(self, FAILURE_NO_MEMORY, "the host has no memory for this module");
     return memory;
 }
 
 /* The capacity is not stored: it is at least the next power of two. */
-void *grow(parser *self, void *array, uint32_t count, size_t element_size) {
+void *grow(parser_t *self, void *array, uint32_t count, size_t element_size) {
     if (count & (count - 1))
         return array;
     return allocated(self, realloc(array, (count ? 2 * (size_t)count : 1) * element_size));
 }
 
-uint32_t *scratch_words(parser *self, size_t count) {
+uint32_t *scratch_words(parser_t *self, size_t count) {
     free(self->scratch);
     self->scratch = calloc(count, sizeof(uint32_t));
     return allocated(self, self->scratch);
 }
 
-bool at_mark(const parser *self, char mark) {
+bool at_mark(const parser_t *self, char mark) {
     return self->next->kind == TOKEN_MARK && self->next->text[0] == mark;
 }
 
-bool accept_mark(parser *self, char mark) {
+bool accept_mark(parser_t *self, char mark) {
     const bool found = at_mark(self, mark);
     self->next += found;
     return found;
 }
 
-void expect_mark(parser *self, char mark) {
+void expect_mark(parser_t *self, char mark) {
     if (!accept_mark(self, mark))
         refuse_token(self, (char[]){'\'', mark, '\'', 0});
 }
 
-bool accept_dotted(parser *self, const char *word) {
+bool accept_dotted(parser_t *self, const char *word) {
     const bool found = self->next->kind == TOKEN_DOTTED && strcmp(self->next->text, word) == 0;
     self->next += found;
     return found;
 }
 
-const token *expect_token(parser *self, token_kind kind, const char *expected) {
+const token_t *expect_token(parser_t *self, token_kind_t kind, const char *expected) {
     if (self->next->kind != kind)
         refuse_token(self, expected);
     return self->next++;
 }
 
-uint32_t expect_count(parser *self, uint32_t most) {
-    const token *number = expect_token(self, TOKEN_INTEGER, "an integer");
+uint32_t expect_count(parser_t *self, uint32_t most) {
+    const token_t *number = expect_token(self, TOKEN_INTEGER, "an integer");
     if (number->bits > most)
         refuse(self, "%s is more than the %u allowed here", number->text, most);
     return (uint32_t)number->bits;
 }
 
-uint64_t expect_constant(parser *self) {
+uint64_t expect_constant(parser_t *self) {
     return expect_token(self, TOKEN_INTEGER, "an integer")->bits;
 }
 
-uint64_t expect_literal(parser *self, unsigned bits) {
+uint64_t expect_literal(parser_t *self, unsigned bits) {
     const bool negative = accept_mark(self, '-');
-    const token *number = self->next;
+    const token_t *number = self->next;
     if (number->kind != TOKEN_F32 && number->kind != TOKEN_F64) {
         expect_token(self, TOKEN_INTEGER, "an operand");
         return negative ? 0 - number->bits : number->bits;

@@ -21,17 +21,17 @@
 typedef struct {
 #define DECLARE(name) __typeof__(opscope_##name) *(name);
     EACH_FUNCTION(DECLARE)
-} runtime;
+} runtime_t;
 
 typedef struct {
     void *library;
-    runtime call;
+    runtime_t call;
     opscope_device device;
     opscope_model *model;
     opscope_instance *instance;
     opscope_pool *pool; /* started by the first product that needs it */
     unsigned generation, pool_generation;
-} binding;
+} binding_t;
 
 static PyObject *error_type;
 
@@ -53,7 +53,7 @@ static opscope_status check_libraries(const char *folder, bool has_runtime) {
 }
 
 /* Returns why not, or NULL. */
-static const char *load_runtime(const char *path, binding *self) {
+static const char *load_runtime(const char *path, binding_t *self) {
     self->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!self->library)
         return dlerror();
@@ -67,7 +67,7 @@ static const char *load_runtime(const char *path, binding *self) {
 
 /* The child of a fork must neither join the parent's threads nor use its GPU. */
 static void release(PyObject *capsule) {
-    binding *self = PyCapsule_GetPointer(capsule, NULL);
+    binding_t *self = PyCapsule_GetPointer(capsule, NULL);
     if (self->device.target != OPSCOPE_CPU && self->generation != threads_generation())
         return;
     if (self->pool && self->pool_generation == threads_generation())
@@ -81,7 +81,7 @@ static void release(PyObject *capsule) {
     free(self);
 }
 
-static const char *open_and_bind(binding *self, const char *folder, const char *weights) {
+static const char *open_and_bind(binding_t *self, const char *folder, const char *weights) {
     PyThreadState *python = PyEval_SaveThread();
     opscope_status status = *weights ? self->call.open_library(folder, weights, &self->model)
                                      : self->call.open_bundle(folder, &self->model);
@@ -100,10 +100,10 @@ static PyObject *bind_model(PyObject *Py_UNUSED(module), PyObject *arguments) {
     /* An installed runtime is named with no folder. */
     if (check_libraries(folder, strchr(runtime_path, '/') != NULL) != OPSCOPE_OK)
         return fail(opscope_last_error());
-    binding *self = malloc(sizeof *self);
+    binding_t *self = malloc(sizeof *self);
     if (!self)
         return PyErr_NoMemory();
-    *self = (binding){.device = device, .generation = threads_generation()};
+    *self = (binding_t){.device = device, .generation = threads_generation()};
     PyObject *capsule = PyCapsule_New(self, NULL, release);
     if (!capsule) {
         free(self);
@@ -120,18 +120,18 @@ static PyObject *bind_model(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static int as_binding(PyObject *capsule, void *out) {
-    *(binding **)out = PyCapsule_GetPointer(capsule, NULL);
-    return *(binding **)out != NULL;
+    *(binding_t **)out = PyCapsule_GetPointer(capsule, NULL);
+    return *(binding_t **)out != NULL;
 }
 
 static PyObject *count(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    binding *self;
+    binding_t *self;
     return as_binding(capsule, (void *)&self) ? PyLong_FromSize_t(self->call.count(self->instance))
                                               : NULL;
 }
 
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    binding *self;
+    binding_t *self;
     size_t index, m;
     if (!PyArg_ParseTuple(arguments, "O&kk", as_binding, &self, &index, &m))
         return NULL;
@@ -147,7 +147,7 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 /* The interpreter's lock must be held, since it guards the pool's start. */
-static opscope_status choose_threads(binding *self, unsigned *team, opscope_args *args) {
+static opscope_status choose_threads(binding_t *self, unsigned *team, opscope_args *args) {
     if (*team && !self->device.threads && (*team == 1 || openmp_is_usable())) {
         args->parallel_for = *team > 1 ? openmp_run : NULL;
         args->parallel_context = team;
@@ -165,7 +165,7 @@ static opscope_status choose_threads(binding *self, unsigned *team, opscope_args
 }
 
 static PyObject *matmul(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    binding *self;
+    binding_t *self;
     size_t index;
     unsigned team;
     opscope_args args = {.size = sizeof args};

@@ -37,12 +37,12 @@ typedef struct {
     void *argument;
     size_t count, threads;
     atomic_size_t claimed;
-} team_job;
+} team_job_t;
 
 /* Claims start long, so that a thread reads one stream of weights, and shrink, so that all finish
  * together. */
 static void work(void *argument) {
-    team_job *job = argument;
+    team_job_t *job = argument;
     for (size_t first = atomic_load(&job->claimed); first < job->count;) {
         const size_t end = first + 1 + (job->count - first - 1) / (2 * job->threads);
         if (!atomic_compare_exchange_weak(&job->claimed, &first, end))
@@ -54,6 +54,6 @@ static void work(void *argument) {
 
 void openmp_run(void *context, size_t count, opscope_task *task, void *argument) {
     const unsigned threads = *(const unsigned *)context;
-    team_job job = {.task = task, .argument = argument, .count = count, .threads = threads};
+    team_job_t job = {.task = task, .argument = argument, .count = count, .threads = threads};
     run_team(work, &job, threads, 0);
 }

@@ -15,14 +15,15 @@
 
 enum { FOR_CUDA = 8 }; /* a bit of the first byte, above the reader's number */
 
-static void put_entry(const tuning *run, entry_kind kind, digest key, const buffer *content) {
+static void put_entry(const tuning_t *run, entry_kind_t kind, digest_t key,
+                      const buffer_t *content) {
     PROMISE(cache_write(run->tools->store, kind, key, content) == OK);
 }
 
-static void read_envelope(tuning *run, const buffer *file) {
-    const digest key = {"00000000000000000000000000000000"};
+static void read_envelope(tuning_t *run, const buffer_t *file) {
+    const digest_t key = {"00000000000000000000000000000000"};
     put_entry(run, CACHED_SEED, key, file);
-    path name;
+    path_t name;
     PROMISE(path_printf(&name, "cache/%s/%s", entry_kind_name(CACHED_SEED), key.hex) == OK);
     put_file(name.text, file->data, file->size);
     json_decref(cache_get_json(run->tools->store, CACHED_SEED, key));
@@ -30,7 +31,7 @@ static void read_envelope(tuning *run, const buffer *file) {
     enum { CHECKSUM_AT = 8, COVERED_AT = 40 };
     if (file->size < COVERED_AT)
         return;
-    SCOPED(buffer_free) buffer mended = {0};
+    SCOPED(buffer_free) buffer_t mended = {0};
     buffer_append(&mended, file->data, CHECKSUM_AT);
     buffer_append(&mended, digest_of(file->data + COVERED_AT, file->size - COVERED_AT).hex,
                   COVERED_AT - CHECKSUM_AT);
@@ -39,14 +40,14 @@ static void read_envelope(tuning *run, const buffer *file) {
     json_decref(cache_get_json(run->tools->store, CACHED_SEED, key));
 }
 
-static void search_release(search *state) {
+static void search_release(search_t *state) {
     search_space_free(&state->space);
     record_free(&state->record);
     json_decref(state->borrowed);
 }
 
 /* What a search does with earlier trials, short of running a kernel. */
-static void choose_entrants(const tuning *run, search *state) {
+static void choose_entrants(const tuning_t *run, search_t *state) {
     PROMISE(run->target->generator->space(&state->record.subject, FUZZED_BATCH, &state->space) ==
             OK);
     enter(state, find_candidate(state, record_finalist(&state->record, 0)));
@@ -55,11 +56,11 @@ static void choose_entrants(const tuning *run, search *state) {
     PROMISE(enter_hopefuls(state, 1) == OK);
 }
 
-static void read_search(tuning *run, const buffer *content) {
-    const problem subject = fuzzed_problem(run);
-    SCOPED(search_release) search state = {0};
+static void read_search(tuning_t *run, const buffer_t *content) {
+    const problem_t subject = fuzzed_problem(run);
+    SCOPED(search_release) search_t state = {0};
     record_load(run, &subject, FUZZED_BATCH, &state.record);
-    const digest key = run->device.is_simulated ? state.record.anywhere_key : state.record.key;
+    const digest_t key = run->device.is_simulated ? state.record.anywhere_key : state.record.key;
     put_entry(run, CACHED_SEARCH, key, content);
     record_free(&state.record);
     record_load(run, &subject, FUZZED_BATCH, &state.record);
@@ -76,16 +77,16 @@ static void read_search(tuning *run, const buffer *content) {
     record_keep_rejections(&state.record);
 }
 
-static void read_seeds(tuning *run, const buffer *content) {
-    const problem subject = fuzzed_problem(run);
-    SCOPED(search_release) search state = {0};
-    const search_record *record = &state.record;
+static void read_seeds(tuning_t *run, const buffer_t *content) {
+    const problem_t subject = fuzzed_problem(run);
+    SCOPED(search_release) search_t state = {0};
+    const search_record_t *record = &state.record;
     record_load(run, &subject, FUZZED_BATCH, &state.record);
     put_entry(run, CACHED_SEED, record->seed_key, content);
     put_entry(run, CACHED_SEED, record->kin_key, content);
     put_entry(run, CACHED_SEED, record->like_keys[OTHER_THREADS], content);
-    effort of_kin;
-    likeness kind;
+    effort_t of_kin;
+    likeness_t kind;
     record_seed(run, record);
     record_kin_winner(run, record, &of_kin);
     PROMISE(effort_name(of_kin));
@@ -95,77 +96,77 @@ static void read_seeds(tuning *run, const buffer *content) {
 }
 
 /* opscope-cache takes the problem itself from the entry, and generates its winner. */
-static void read_listing(tuning *run, const buffer *content) {
-    cache_item item = {.kind = CACHED_SEARCH, .key = digest_of("", 0)};
+static void read_listing(tuning_t *run, const buffer_t *content) {
+    cache_item_t item = {.kind = CACHED_SEARCH, .key = digest_of("", 0)};
     put_entry(run, item.kind, item.key, content);
-    SCOPED(search_catalog_free) search_catalog found = {0};
-    PROMISE(search_catalog_read(run->tools->store, &(inventory){1, &item}, &(search_filter){0},
+    SCOPED(search_catalog_free) search_catalog_t found = {0};
+    PROMISE(search_catalog_read(run->tools->store, &(inventory_t){1, &item}, &(search_filter_t){0},
                                 &found) == OK);
     if (!found.count)
         return;
-    const stored_search *stored = found.items;
+    const stored_search_t *stored = found.items;
     json_auto_t *listed = stored_search_to_json(stored, true);
     PROMISE(listed);
     run->target = remembering(stored->target);
     run->arch = stored->subject.arch;
-    candidate winner;
-    SCOPED(draft_free) draft plan = {0};
+    candidate_t winner;
+    SCOPED(draft_free) draft_t plan = {0};
     if (find_winner(run, &stored->subject, stored->batch, stored->winner, &winner) == OK &&
         winner.name[0])
         run->target->generator->emit(&stored->subject, &winner, run->templates, &plan);
 }
 
-static void replay(const problem *subject, const choice *chosen) {
-    matrix weights;
+static void replay(const problem_t *subject, const choice_t *chosen) {
+    matrix_t weights;
     PROMISE(matrix_create(subject->rows, subject->cols, &weights) == OK);
     for (size_t i = 0; i < weights.rows * weights.cols; i++)
         weights.owned[i] = sinf((float)i);
-    SCOPED(source_free) source from = {0};
-    SCOPED(encoded_free) encoded tensor = {0};
+    SCOPED(source_free) source_t from = {0};
+    SCOPED(encoded_free) encoded_t tensor = {0};
     bool is_same;
     PROMISE(source_create(weights, NULL, &from) == OK);
     PROMISE(choice_replay(&from, chosen, &tensor, &is_same) == OK);
     PROMISE(!tensor.part_count || same_storage(&tensor.format, &chosen->format));
 }
 
-static void read_choice(tuning *run, const buffer *content) {
-    const digest key = digest_of("", 0);
+static void read_choice(tuning_t *run, const buffer_t *content) {
+    const digest_t key = digest_of("", 0);
     put_entry(run, CACHED_CHOICE, key, content);
     json_auto_t *members = cache_get_json(run->tools->store, CACHED_CHOICE, key);
-    choice chosen;
+    choice_t chosen;
     if (!members || !choice_from_json(members, &chosen))
         return;
-    problem subject = fuzzed_problem(run);
+    problem_t subject = fuzzed_problem(run);
     replay(&subject, &chosen);
     subject.format = chosen.format;
     subject.activations = chosen.activations;
-    SCOPED(search_result_free) search_result result = {0};
+    SCOPED(search_result_free) search_result_t result = {0};
     search_recall(run, &subject, FUZZED_BATCH, &result);
 }
 
 /* The other targets' objects go as they are to LLVM, the linker or the driver. */
-static void read_cuda_object(tuning *run, const buffer *content) {
+static void read_cuda_object(tuning_t *run, const buffer_t *content) {
     (void)run;
     AUTO_FREE char *exact = malloc(content->size + 1); /* so that a read past its NUL shows */
     PROMISE(exact);
     memcpy(exact, buffer_text(content), content->size + 1);
-    const buffer object = {.data = exact, .size = content->size};
+    const buffer_t object = {.data = exact, .size = content->size};
     if (!cuda_object_is_whole(&object))
         return;
     const opscope_module module = cuda_object_module(&object);
     digest_with_text(digest_of(module.binary, module.binary_size), module.text);
-    cuda_object_resources(&object, "kernel", &(kernel_resources){0});
+    cuda_object_resources(&object, "kernel", &(kernel_resources_t){0});
 }
 
 void fuzz(const uint8_t *bytes, size_t size) {
-    static void (*const readers[])(tuning *, const buffer *) = {
+    static void (*const readers[])(tuning_t *, const buffer_t *) = {
         read_envelope, read_search, read_seeds, read_listing, read_choice, read_cuda_object};
-    input rest = {bytes, size};
+    input_t rest = {bytes, size};
     const unsigned options = take_byte(&rest);
-    SCOPED(buffer_free) buffer content = {0};
+    SCOPED(buffer_free) buffer_t content = {0};
     buffer_append(&content, rest.bytes, rest.size);
-    cache store;
+    cache_t store;
     PROMISE(cache_open("cache", &store) == OK);
-    tuning run = idle_run(options & FOR_CUDA, &(toolchain){.store = &store});
+    tuning_t run = idle_run(options & FOR_CUDA, &(toolchain_t){.store = &store});
     readers[options % FOR_CUDA % COUNT_OF(readers)](&run, &content);
 }

@@ -10,44 +10,45 @@ enum { IS_BASELINE = 1, IS_STRICT = 2 };
 enum { RUNS = 2 }; /* on a CPU and on a GPU */
 
 /* A lock names the linker's version, and asking for that would start a process for each input. */
-status __wrap_link_tool_run(link_tool tool, bool from_llvm, const char **arguments,
-                            buffer *output) {
+status_t __wrap_link_tool_run(link_tool_t tool, bool from_llvm, const char **arguments,
+                              buffer_t *output) {
     (void)tool, (void)from_llvm, (void)arguments, (void)output;
     return OK;
 }
 
 /* It hashes a megabyte. */
-digest __wrap_library_support_digest(void) {
-    return (digest){0};
+digest_t __wrap_library_support_digest(void) {
+    return (digest_t){0};
 }
 
 /* Drift and a failed gate are answers too. */
-static void expect_verdict(status outcome) {
+static void expect_verdict(status_t outcome) {
     PROMISE(outcome == OK || (outcome == CHECK_FAILED && *failure_message()));
 }
 
-static void pin_winner(const lock_file *lock, const tuning *run) {
-    const problem subject = fuzzed_problem(run);
+static void pin_winner(const lock_file_t *lock, const tuning_t *run) {
+    const problem_t subject = fuzzed_problem(run);
     expect_verdict(lock_note_format(lock, "w", &subject.format, NULL));
-    SCOPED(search_result_free) search_result result = {0};
+    SCOPED(search_result_free) search_result_t result = {0};
     expect_verdict(lock_pin(lock, run, &subject, FUZZED_BATCH, &result));
     PROMISE(effort_name(result.completed));
 }
 
 static void read_lock(bool is_strict) {
-    SCOPED(lock_close) lock_file lock = {0};
+    SCOPED(lock_close) lock_file_t lock = {0};
     if (!accepts(lock_open(FILE_NAME, is_strict, &lock)))
         return;
-    toolchain tools = {0};
-    AUTO_FREE tuning *runs = NULL;
+    toolchain_t tools = {0};
+    AUTO_FREE tuning_t *runs = NULL;
     PROMISE(ALLOCATE(runs, RUNS) == OK);
     for (size_t i = 0; i < RUNS; i++)
         runs[i] = idle_run(i > 0, &tools);
-    const lock_request asked = {.io_types = {[OPSCOPE_CUDA] = OPSCOPE_F16},
-                                .batches = (const size_t[]){FUZZED_BATCH},
-                                .batch_count = 1};
-    short_name bundle_name = {"w"};
-    lock_note_tensor(&lock, &(layer){"w", .rows = 8, .cols = 64}, (digest){0}, "", (digest){0});
+    const lock_request_t asked = {.io_types = {[OPSCOPE_CUDA] = OPSCOPE_F16},
+                                  .batches = (const size_t[]){FUZZED_BATCH},
+                                  .batch_count = 1};
+    short_name_t bundle_name = {"w"};
+    lock_note_tensor(&lock, &(layer_t){"w", .rows = 8, .cols = 64}, (digest_t){0}, "",
+                     (digest_t){0});
     PROMISE(lock_note_devices(&lock, runs, RUNS, &asked, &bundle_name) == OK);
     expect_verdict(lock_require_no_drift(&lock));
     for (size_t i = 0; i < RUNS; i++)
@@ -56,7 +57,7 @@ static void read_lock(bool is_strict) {
 
     bool has_changed;
     PROMISE(lock_save(&lock, &has_changed) == OK);
-    SCOPED(lock_close) lock_file saved = {0};
+    SCOPED(lock_close) lock_file_t saved = {0};
     PROMISE(!has_changed || lock_open(FILE_NAME, true, &saved) == OK);
 }
 
@@ -68,7 +69,7 @@ static json_t *kernel_entry(const char *target_name, const char *arch) {
 }
 
 static void read_baseline(void) {
-    SCOPED(baseline_free) baseline earlier = {0};
+    SCOPED(baseline_free) baseline_t earlier = {0};
     if (!accepts(baseline_read(FILE_NAME, DEFAULT_TOLERANCES, &earlier)))
         return;
     json_auto_t *report =
@@ -76,12 +77,12 @@ static void read_baseline(void) {
                   "cols", 64, "storage", "int4-g32", "weight_error", 0.1, "kernels",
                   kernel_entry("cpu", "portable"), kernel_entry("cuda", "sm_80"));
     expect_verdict(baseline_judge(&earlier, report));
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     PROMISE(json_object_get(report, "baseline") && json_append(report, &text) == OK);
 }
 
 void fuzz(const uint8_t *bytes, size_t size) {
-    input rest = {bytes, size};
+    input_t rest = {bytes, size};
     const unsigned options = take_byte(&rest);
     put_file(FILE_NAME, rest.bytes, rest.size);
     if (options & IS_BASELINE)

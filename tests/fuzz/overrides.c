@@ -4,13 +4,13 @@
 #include "cli/override_file.h"
 #include "tests/fuzz/support.h"
 
-static bool read_text(const buffer *text, override_list *out) {
-    static const choice_options defaults = {.has_budget = true, .budget = 0.25};
+static bool read_text(const buffer_t *text, override_list_t *out) {
+    static const choice_options_t defaults = {.has_budget = true, .budget = 0.25};
     put_file("overrides", text->data, text->size);
     return accepts(override_file_read("overrides", &defaults, out));
 }
 
-static void add_windows_marks(input text, buffer *out) {
+static void add_windows_marks(input_t text, buffer_t *out) {
     static const char mark[] = "\xef\xbb\xbf";
     if (text.size < strlen(mark) || memcmp(text.bytes, mark, strlen(mark)) != 0)
         buffer_printf(out, "%s", mark);
@@ -22,16 +22,16 @@ static void add_windows_marks(input text, buffer *out) {
 }
 
 /* Whatever is printed for people must be taken back. */
-static short_name checked_settings(const choice_options *options) {
-    short_name all = {0};
+static short_name_t checked_settings(const choice_options_t *options) {
+    short_name_t all = {0};
     if (options->has_format) {
-        format again;
+        format_t again;
         all = format_name(&options->format);
         PROMISE(format_parse(all.text, &again) == OK && same_storage(&again, &options->format));
     }
     if (options->has_activations) {
-        activations again;
-        const short_name name = activations_name(&options->activations);
+        activations_t again;
+        const short_name_t name = activations_name(&options->activations);
         PROMISE(activations_parse(name.text, &again) == OK);
         PROMISE(same_activations(&again, &options->activations));
         name_append(&all, " %s", name.text);
@@ -42,14 +42,14 @@ static short_name checked_settings(const choice_options *options) {
 }
 
 void fuzz(const uint8_t *bytes, size_t size) {
-    SCOPED(buffer_free) buffer plain = {0}, marked = {0};
+    SCOPED(buffer_free) buffer_t plain = {0}, marked = {0};
     buffer_append(&plain, bytes, size);
-    add_windows_marks((input){bytes, size}, &marked);
-    SCOPED(override_list_free) override_list ours = {0}, theirs = {0};
+    add_windows_marks((input_t){bytes, size}, &marked);
+    SCOPED(override_list_free) override_list_t ours = {0}, theirs = {0};
     const bool is_good = read_text(&plain, &ours);
     PROMISE(read_text(&marked, &theirs) == is_good && ours.count == theirs.count);
     for (size_t i = 0; is_good && i < ours.count; i++) {
-        const tensor_override *a = &ours.items[i], *b = &theirs.items[i];
+        const tensor_override_t *a = &ours.items[i], *b = &theirs.items[i];
         PROMISE(*a->glob && strcmp(a->glob, b->glob) == 0 && strcmp(a->place, b->place) == 0);
         PROMISE(strcmp(checked_settings(&a->choice).text, checked_settings(&b->choice).text) == 0);
     }

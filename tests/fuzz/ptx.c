@@ -6,9 +6,9 @@
 #include "tests/fuzz/fuzz.h"
 
 /* The machine indexes by these without looking. */
-static void check_kernel(const kernel *code) {
+static void check_kernel(const kernel_t *code) {
     PROMISE(code->code[code->code_count - 1].flow == FLOW_EXIT);
-    for (const instruction *in = code->code; in < code->code + code->code_count; in++) {
+    for (const instruction_t *in = code->code; in < code->code + code->code_count; in++) {
         PROMISE(in->operand_count <= MAX_OPERANDS && in->output_count <= MAX_OUTPUTS);
         PROMISE(in->guard < code->row_count && in->members < code->row_count);
         PROMISE(in->flow != FLOW_BRANCH || in->target < code->code_count);
@@ -23,10 +23,10 @@ static void check_kernel(const kernel *code) {
 }
 
 void fuzz(const uint8_t *bytes, size_t size) {
-    static const program_host host = {.newest_version = 99, .architecture = 90, .owner = &host};
+    static const program_host_t host = {.newest_version = 99, .architecture = 90, .owner = &host};
     char *text = strndup((const char *)bytes, size);
-    failure why;
-    program *parsed = program_parse(text, &host, &why);
+    failure_t why;
+    program_t *parsed = program_parse(text, &host, &why);
     free(text);
     PROMISE(parsed || strncmp(why.message, "PTX line ", strlen("PTX line ")) == 0);
     for (uint32_t i = 0; parsed && i < parsed->kernel_count; i++)

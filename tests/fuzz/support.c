@@ -9,25 +9,25 @@
 
 #include "base/threads.h"
 
-unsigned take_byte(input *from) {
+unsigned take_byte(input_t *from) {
     if (!from->size)
         return 0;
     from->size--;
     return *from->bytes++;
 }
 
-input take_until(input *from, const char *separator) {
+input_t take_until(input_t *from, const char *separator) {
     const uint8_t *found = memmem(from->bytes, from->size, separator, strlen(separator));
-    const input before = {from->bytes, found ? (size_t)(found - from->bytes) : from->size};
+    const input_t before = {from->bytes, found ? (size_t)(found - from->bytes) : from->size};
     const size_t taken = before.size + (found ? strlen(separator) : 0);
-    *from = (input){from->bytes + taken, from->size - taken};
+    *from = (input_t){from->bytes + taken, from->size - taken};
     return before;
 }
 
-void append_repeated(buffer *out, input pattern, size_t size) {
+void append_repeated(buffer_t *out, input_t pattern, size_t size) {
     static const uint8_t zeros[256];
     if (!pattern.size)
-        pattern = (input){zeros, sizeof zeros};
+        pattern = (input_t){zeros, sizeof zeros};
     for (size_t done = 0; done < size; done += pattern.size)
         buffer_append(out, pattern.bytes, min_size(pattern.size, size - done));
 }
@@ -38,7 +38,7 @@ void put_file(const char *name, const void *bytes, size_t size) {
     close(descriptor);
 }
 
-bool accepts(status outcome) {
+bool accepts(status_t outcome) {
     if (outcome != OK && outcome != BAD_INPUT)
         __sanitizer_report_error_summary(failure_message());
     PROMISE(outcome == OK || (outcome == BAD_INPUT && *failure_message()));
@@ -54,10 +54,10 @@ void run_tasks(size_t count, opscope_task *task, void *argument) {
 
 /* AddressSanitizer cannot see a read past the end of a mapped file, so the linker puts these in
  * between, and the parsers get a copy on the heap. */
-status __real_file_map(const char *name, mapped_file *file);
-void __real_file_unmap(mapped_file *file);
+status_t __real_file_map(const char *name, mapped_file_t *file);
+void __real_file_unmap(mapped_file_t *file);
 
-status __wrap_file_map(const char *name, mapped_file *file) {
+status_t __wrap_file_map(const char *name, mapped_file_t *file) {
     TRY(__real_file_map(name, file));
     const size_t size = file->size;
     if (!size)
@@ -66,15 +66,15 @@ status __wrap_file_map(const char *name, mapped_file *file) {
     PROMISE(copy);
     memcpy(copy, file->bytes, size);
     __real_file_unmap(file);
-    *file = (mapped_file){copy, size};
+    *file = (mapped_file_t){copy, size};
     return OK;
 }
 
-void __wrap_file_unmap(mapped_file *file) {
+void __wrap_file_unmap(mapped_file_t *file) {
     if (!__sanitizer_get_ownership(file->bytes)) {
         __real_file_unmap(file);
         return;
     }
     free((void *)file->bytes);
-    *file = (mapped_file){0};
+    *file = (mapped_file_t){0};
 }

@@ -8,20 +8,20 @@
 typedef struct {
     const uint8_t *bytes;
     size_t size;
-} input;
+} input_t;
 
 /* 0 if there is none left. */
-unsigned take_byte(input *from);
+unsigned take_byte(input_t *from);
 
 /* Takes all up to and with `separator`, or else to the end, and gives what came before it. */
-input take_until(input *from, const char *separator);
+input_t take_until(input_t *from, const char *separator);
 
 /* Appends `size` bytes: `pattern` over and over, or zeros if it is empty. */
-void append_repeated(buffer *out, input pattern, size_t size);
+void append_repeated(buffer_t *out, input_t pattern, size_t size);
 
 void put_file(const char *name, const void *bytes, size_t size);
 
 /* Whether a parser took its input. Otherwise it must have called that bad, and said why. */
-bool accepts(status outcome);
+bool accepts(status_t outcome);
 
 #endif

@@ -18,13 +18,13 @@ enum { OPENS_FOLDER = 1, TRANSPOSES = 2, NAMES_ALL = 4, GIVES_SHAPE = 8, AS_ACTI
 enum { LARGEST_TENSOR = 1 << 15, MOST_LAYERS_READ = 8, MOST_VALUES_READ = 1 << 14 };
 
 typedef struct {
-    path first_file;
+    path_t first_file;
     json_t *header;
-    buffer data;
-} folder;
+    buffer_t data;
+} folder_t;
 
-static void add_file(folder *out, const char *leaf, input content) {
-    path name;
+static void add_file(folder_t *out, const char *leaf, input_t content) {
+    path_t name;
     if (!*leaf || *leaf == '.' || strchr(leaf, '/') || path_printf(&name, FOLDER "/%s", leaf) != OK)
         return;
     put_file(name.text, content.bytes, content.size);
@@ -32,7 +32,7 @@ static void add_file(folder *out, const char *leaf, input content) {
         out->first_file = name;
 }
 
-static void add_tensor(folder *out, char *line, input content) {
+static void add_tensor(folder_t *out, char *line, input_t content) {
     json_auto_t *name = json_from_text(strsep(&line, " ")), *shape = json_array();
     const char *type = strsep(&line, " ");
     size_t size = max_size(element_type_named(type).size, 1);
@@ -51,23 +51,23 @@ static void add_tensor(folder *out, char *line, input content) {
                                   (json_int_t)out->data.size));
 }
 
-static void add_safetensors(folder *out) {
+static void add_safetensors(folder_t *out) {
     AUTO_FREE char *header = json_dumps(out->header, JSON_COMPACT);
     const uint64_t length = strlen(header);
-    SCOPED(buffer_free) buffer file = {0};
+    SCOPED(buffer_free) buffer_t file = {0};
     buffer_append(&file, &length, sizeof length);
     buffer_append(&file, header, length);
     buffer_append(&file, buffer_text(&out->data), out->data.size);
-    add_file(out, "model.safetensors", (input){(const uint8_t *)file.data, file.size});
+    add_file(out, "model.safetensors", (input_t){(const uint8_t *)file.data, file.size});
 }
 
-static path write_folder(input rest) {
+static path_t write_folder(input_t rest) {
     folder_remove(FOLDER);
     PROMISE(folder_create(FOLDER, 0700) == OK);
-    folder out = {.header = json_object()};
+    folder_t out = {.header = json_object()};
     while (rest.size) {
-        input content = take_until(&rest, "\n@@");
-        const input head = take_until(&content, "\n");
+        input_t content = take_until(&rest, "\n@@");
+        const input_t head = take_until(&content, "\n");
         char line[200];
         snprintf(line, sizeof line, "%.*s", (int)head.size, (const char *)head.bytes);
         if (strchr(line, ' '))
@@ -83,10 +83,10 @@ static path write_folder(input rest) {
 }
 
 /* The first rows and the last, which is where a wrong size shows. */
-static void read_rows(const row_reader *reader) {
+static void read_rows(const row_reader_t *reader) {
     const size_t count = min_size(reader->rows, MOST_VALUES_READ / max_size(reader->cols, 1));
     for (size_t first = 0; count; first = reader->rows - count) {
-        SCOPED(matrix_free) matrix block = {0};
+        SCOPED(matrix_free) matrix_t block = {0};
         PROMISE(matrix_create(count, reader->cols, &block) == OK);
         accepts(rows_copy(reader, first, first + count, block.owned));
         if (first + count == reader->rows)
@@ -94,9 +94,9 @@ static void read_rows(const row_reader *reader) {
     }
 }
 
-static void read_layer(const layer *subject) {
+static void read_layer(const layer_t *subject) {
     layer_digest(subject);
-    SCOPED(opened_layer_free) opened_layer opened = {0};
+    SCOPED(opened_layer_free) opened_layer_t opened = {0};
     if (!accepts(layer_open(subject, &opened)))
         return;
     PROMISE(subject->rows && subject->rows == opened.rows.rows);
@@ -104,12 +104,12 @@ static void read_layer(const layer *subject) {
     read_rows(&opened.rows);
     if (!opened_encoding(&opened))
         return;
-    format stored;
+    format_t stored;
     PROMISE(format_parse_storage(format_storage_name(&opened.imported.format).text, &stored) == OK);
 }
 
-static void read_model(const weights_request *request) {
-    SCOPED(selection_close) selection chosen = {0};
+static void read_model(const weights_request_t *request) {
+    SCOPED(selection_close) selection_t chosen = {0};
     if (!accepts(selection_open(request, &chosen)))
         return;
     for (size_t i = 0; i < chosen.count; i++)
@@ -118,26 +118,26 @@ static void read_model(const weights_request *request) {
 }
 
 /* Those are read whatever their shape, and with no importer. */
-static void read_activations(const weights_request *request) {
-    SCOPED(tensor_file_close) tensor_file file = {0};
+static void read_activations(const weights_request_t *request) {
+    SCOPED(tensor_file_close) tensor_file_t file = {0};
     if (!accepts(tensor_file_open(request->path, &request->raw, &file)))
         return;
     tensor_file_digest(&file);
-    row_reader reader;
+    row_reader_t reader;
     if (file.count && accepts(tensor_rows(&file.tensors[0], &reader)))
         read_rows(&reader);
 }
 
 void fuzz(const uint8_t *bytes, size_t size) {
     log_set_level(LOG_QUIET);
-    input rest = {bytes, size};
+    input_t rest = {bytes, size};
     const unsigned options = take_byte(&rest);
-    const path first_file = write_folder(rest);
+    const path_t first_file = write_folder(rest);
     const char *everything = "*";
-    weights_request request = {.path = options & OPENS_FOLDER ? FOLDER : first_file.text,
-                               .names = {options & NAMES_ALL ? 1 : 0, &everything},
-                               .transpose = options & TRANSPOSES};
+    weights_request_t request = {.path = options & OPENS_FOLDER ? FOLDER : first_file.text,
+                                 .names = {options & NAMES_ALL ? 1 : 0, &everything},
+                                 .transpose = options & TRANSPOSES};
     if (options & GIVES_SHAPE)
-        request.raw = (raw_layout){2, 1 + options / 32, "f16"};
+        request.raw = (raw_layout_t){2, 1 + options / 32, "f16"};
     (options & AS_ACTIVATIONS ? read_activations : read_model)(&request);
 }

@@ -4,27 +4,28 @@
 #include <math.h>
 #include <string.h>
 
-static const target *target_of(const architecture *arch) {
+static const target_t *target_of(const architecture_t *arch) {
     for (size_t i = 0;; i++)
-        for (const architecture *each = target_at(i)->generator->architectures; each->name; each++)
+        for (const architecture_t *each = target_at(i)->generator->architectures; each->name;
+             each++)
             if (each == arch)
                 return target_at(i);
 }
 
-static status remembered_space(const problem *subject, size_t batch, search_space *out) {
+static status_t remembered_space(const problem_t *subject, size_t batch, search_space_t *out) {
     static struct {
-        digest key;
-        search_space space;
+        digest_t key;
+        search_space_t space;
     } memory[256];
-    const target *real = target_of(subject->arch);
-    short_name name = weights_signature(real->packer, &subject->format, subject->rows,
-                                        subject->cols, &subject->activations);
+    const target_t *real = target_of(subject->arch);
+    short_name_t name = weights_signature(real->packer, &subject->format, subject->rows,
+                                          subject->cols, &subject->activations);
     name_append(&name, " %s %d %u %u %zu", subject->arch->name, subject->io_type,
                 subject->failed_gates, subject->processors, batch);
-    const digest key = digest_of(name.text, strlen(name.text));
+    const digest_t key = digest_of(name.text, strlen(name.text));
     const size_t slot = strtoul(key.hex + sizeof key.hex - 3, NULL, 16);
-    search_space *known = &memory[slot].space;
-    *out = (search_space){0};
+    search_space_t *known = &memory[slot].space;
+    *out = (search_space_t){0};
     if (strcmp(memory[slot].key.hex, key.hex) != 0) {
         search_space_free(known);
         PROMISE(real->generator->space(subject, batch, known) == OK);
@@ -36,9 +37,9 @@ static status remembered_space(const problem *subject, size_t batch, search_spac
     return OK;
 }
 
-const target *remembering(const target *subject) {
-    static target targets[TARGET_COUNT];
-    static generator generators[TARGET_COUNT];
+const target_t *remembering(const target_t *subject) {
+    static target_t targets[TARGET_COUNT];
+    static generator_t generators[TARGET_COUNT];
     const opscope_target number = subject->platform->target;
     generators[number] = *subject->generator;
     generators[number].space = remembered_space;
@@ -47,23 +48,23 @@ const target *remembering(const target *subject) {
     return &targets[number];
 }
 
-tuning idle_run(bool is_cuda, toolchain *tools) {
-    const target *subject = remembering(is_cuda ? &cuda_target : &cpu_target);
-    return (tuning){.target = subject,
-                    .arch = target_architecture(subject, is_cuda ? "sm_80" : "portable"),
-                    .device = {"device", .threads = !is_cuda, .is_simulated = is_cuda},
-                    .tools = tools,
-                    .templates = embedded_templates,
-                    .deadline = INFINITY};
+tuning_t idle_run(bool is_cuda, toolchain_t *tools) {
+    const target_t *subject = remembering(is_cuda ? &cuda_target : &cpu_target);
+    return (tuning_t){.target = subject,
+                      .arch = target_architecture(subject, is_cuda ? "sm_80" : "portable"),
+                      .device = {"device", .threads = !is_cuda, .is_simulated = is_cuda},
+                      .tools = tools,
+                      .templates = embedded_templates,
+                      .deadline = INFINITY};
 }
 
-problem fuzzed_problem(const tuning *run) {
-    problem subject = {.rows = 8,
-                       .cols = 64,
-                       .io_type = run->target->io_type,
-                       .arch = run->arch,
-                       .failed_gates = run->failed_gates,
-                       .processors = run->device.processors};
+problem_t fuzzed_problem(const tuning_t *run) {
+    problem_t subject = {.rows = 8,
+                         .cols = 64,
+                         .io_type = run->target->io_type,
+                         .arch = run->arch,
+                         .failed_gates = run->failed_gates,
+                         .processors = run->device.processors};
     PROMISE(format_parse("int4-g32", &subject.format) == OK);
     return subject;
 }

@@ -9,11 +9,11 @@
 enum { FUZZED_BATCH = 4 };
 
 /* On a portable CPU, or on a simulated sm_80. */
-tuning idle_run(bool is_cuda, toolchain *tools);
-problem fuzzed_problem(const tuning *run);
+tuning_t idle_run(bool is_cuda, toolchain_t *tools);
+problem_t fuzzed_problem(const tuning_t *run);
 
 /* The same target, but that it remembers its latest search spaces. Making one takes ten times as
  * long as all else that an input does. */
-const target *remembering(const target *subject);
+const target_t *remembering(const target_t *subject);
 
 #endif

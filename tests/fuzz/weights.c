@@ -13,31 +13,32 @@
 enum { LARGEST_RECORD = 1 << 16, MOST_DECODED = 1 << 16 };
 
 typedef struct {
-    weights_writer writer;
-    buffer *file;
-} memory_writer;
+    weights_writer_t writer;
+    buffer_t *file;
+} memory_writer_t;
 
-static status put_in_memory(weights_writer *writer, size_t offset, const void *bytes, size_t size) {
-    buffer *file = ((memory_writer *)writer)->file;
-    append_repeated(file, (input){0}, offset + size - min_size(offset + size, file->size));
+static status_t put_in_memory(weights_writer_t *writer, size_t offset, const void *bytes,
+                              size_t size) {
+    buffer_t *file = ((memory_writer_t *)writer)->file;
+    append_repeated(file, (input_t){0}, offset + size - min_size(offset + size, file->size));
     memcpy(file->data + offset, bytes, size);
     return OK;
 }
 
-static void write_from_signature(input rest, buffer *file) {
-    const input line = take_until(&rest, "\n");
+static void write_from_signature(input_t rest, buffer_t *file) {
+    const input_t line = take_until(&rest, "\n");
     AUTO_FREE char *signature = strndup((const char *)line.bytes, line.size);
-    signature_parts parts;
+    signature_parts_t parts;
     if (!accepts(signature_parse(signature, &parts)))
         return;
     const size_t size = packed_size(parts.how, &parts.format, parts.rows, parts.cols);
     if (size > LARGEST_RECORD)
         return;
-    SCOPED(buffer_free) buffer data = {0};
+    SCOPED(buffer_free) buffer_t data = {0};
     append_repeated(&data, rest, size);
-    memory_writer out = {{.put = put_in_memory}, file};
-    const packed_tensor tensor = {0,          "w",        parts.how,        parts.format,
-                                  parts.rows, parts.cols, parts.activations};
+    memory_writer_t out = {{.put = put_in_memory}, file};
+    const packed_tensor_t tensor = {0,          "w",        parts.how,        parts.format,
+                                    parts.rows, parts.cols, parts.activations};
     PROMISE(weights_writer_add(&out.writer, &tensor, data.data, size) == OK);
     PROMISE(weights_writer_seal(&out.writer) == OK);
     weights_writer_free(&out.writer);
@@ -48,28 +49,28 @@ static bool lies_within(size_t size, uint64_t offset, uint64_t length) {
 }
 
 static void mend_checksums(uint8_t *bytes, size_t size) {
-    weights_header *header = (weights_header *)bytes;
+    weights_header_t *header = (weights_header_t *)bytes;
     if (size < sizeof *header ||
         !lies_within(size, header->directory_offset, header->directory_size) ||
         header->directory_offset < sizeof *header)
         return;
-    weights_record *records = (weights_record *)(bytes + header->directory_offset);
+    weights_record_t *records = (weights_record_t *)(bytes + header->directory_offset);
     const size_t count = min_size(header->record_count, header->directory_size / sizeof *records);
-    for (weights_record *each = records; each < records + count; each++)
+    for (weights_record_t *each = records; each < records + count; each++)
         if (lies_within(size, each->data_offset, each->data_size))
             each->data_checksum = opscope_checksum(bytes + each->data_offset, each->data_size);
     header->directory_checksum = opscope_checksum(records, header->directory_size);
 }
 
-static void decode(const weights_file *file, const weights_record *record) {
-    SCOPED(encoded_free) encoded tensor = {0};
+static void decode(const weights_file_t *file, const weights_record_t *record) {
+    SCOPED(encoded_free) encoded_t tensor = {0};
     if (!accepts(weights_unpack(file, record, &tensor)))
         return;
-    format again;
+    format_t again;
     PROMISE(format_parse_storage(format_storage_name(&tensor.format).text, &again) == OK);
     PROMISE(same_storage(&again, &tensor.format));
     PROMISE(format_bits_per_weight(&tensor.format, tensor.rows, tensor.cols) > 0);
-    SCOPED(matrix_free) matrix weights = {0};
+    SCOPED(matrix_free) matrix_t weights = {0};
     if (tensor.rows * tensor.cols <= MOST_DECODED)
         PROMISE(encoded_decode(&tensor, &weights) == OK);
 }
@@ -77,7 +78,7 @@ static void decode(const weights_file *file, const weights_record *record) {
 /* The library has a plan for the first record, with no kernel, and nothing for the others. */
 static void bind_model(opscope_model *model) {
     const char *signature = weights_string(&model->weights, model->weights.records[0].signature);
-    signature_parts parts;
+    signature_parts_t parts;
     if (!accepts(signature_parse(signature, &parts)))
         return;
     const opscope_step step = {0};
@@ -109,12 +110,12 @@ static void bind_model(opscope_model *model) {
 
 void fuzz(const uint8_t *bytes, size_t size) {
     static const opscope_kernel_table no_kernels = {.version = OPSCOPE_TABLE_VERSION};
-    SCOPED(buffer_free) buffer file = {0};
+    SCOPED(buffer_free) buffer_t file = {0};
     const bool is_file = size && bytes[0] == WEIGHTS_MAGIC[0];
     if (is_file)
         buffer_append(&file, bytes, size);
     else
-        write_from_signature((input){bytes, size}, &file);
+        write_from_signature((input_t){bytes, size}, &file);
     AUTO_FREE void *block = NULL;
     if (!file.size || posix_memalign(&block, WEIGHTS_ALIGNMENT, file.size) != 0)
         return;

@@ -5,15 +5,15 @@
 #include "tests/support/unit.h"
 #include "tuner/verify/pairwise.h"
 
-static status check_space(const problem *subject, size_t batch) {
-    SCOPED(search_space_free) search_space space = {0};
+static status_t check_space(const problem_t *subject, size_t batch) {
+    SCOPED(search_space_free) search_space_t space = {0};
     TRY(cuda_generator.space(subject, batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits");
-    cuda_kernel kernels[MOST_PARTS];
+    cuda_kernel_t kernels[MOST_PARTS];
     for (size_t i = cuda_kernels(subject, &space.candidates[0], kernels); i-- > 0;) {
-        const cuda_kernel *part = &kernels[i];
-        const instruction best =
+        const cuda_kernel_t *part = &kernels[i];
+        const instruction_t best =
             matrix_operands(&part->shape.encoding, &part->activations, part->x_type, part->arch, 0)
                 .instruction;
         if (batch >= 16 && best != CUDA_CORES && part->operands.instruction == CUDA_CORES)
@@ -22,18 +22,18 @@ static status check_space(const problem *subject, size_t batch) {
     return OK;
 }
 
-static status check_problems(void *context, size_t first, size_t last) {
+static status_t check_problems(void *context, size_t first, size_t last) {
     static const size_t shapes[][2] = {{4096, 4096}, {1, 1},          {2880, 2880}, {64, 10944},
                                        {1024, 256},  {262144, 16384}, {4096, 33}};
     static const size_t batches[] = {1, 16, 64, 512};
     for (size_t i = first; i < last; i++) {
         for (size_t j = 0; j < COUNT_OF(batches); j++) {
-            problem subject = ((const problem *)context)[i];
+            problem_t subject = ((const problem_t *)context)[i];
             const size_t *shape = shapes[(i + j) % COUNT_OF(shapes)];
             subject.rows = shape[0];
             subject.cols = shape[1];
             subject.arch = &cuda_architectures[(i / 7 + j) % 7];
-            short_name name = format_storage_name(&subject.format);
+            short_name_t name = format_storage_name(&subject.format);
             name_append(&name, " at %zu x %zu, M = %zu, on %s", shape[0], shape[1], batches[j],
                         subject.arch->name);
             TRY(about(name.text, check_space(&subject, batches[j])));
@@ -43,9 +43,9 @@ static status check_problems(void *context, size_t first, size_t last) {
 }
 
 static void every_problem_has_cuda_tilings(void **state) {
-    static problem problems[MOST_POINTS];
+    static problem_t problems[MOST_POINTS];
     const size_t count =
-        cover_pairs((const architecture *[]){cuda_architectures, cuda_architectures}, problems);
+        cover_pairs((const architecture_t *[]){cuda_architectures, cuda_architectures}, problems);
     assert_ok(parallel_ranges(count, 1, check_problems, problems));
 }
 

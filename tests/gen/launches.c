@@ -9,7 +9,7 @@
 
 static void samples_spread_from_the_first_tile_to_the_ragged_one(void **state) {
     for (size_t columns = 1; columns < 3000; columns += 37) {
-        const tile_sample sample = sample_of(16, columns, 100);
+        const tile_sample_t sample = sample_of(16, columns, 100);
         size_t tiles = 0;
         for (size_t column = 0; column < columns; column += 16)
             tiles += sample_has(&sample, column);
@@ -17,7 +17,7 @@ static void samples_spread_from_the_first_tile_to_the_ragged_one(void **state) {
         assert_true(sample_has(&sample, 0) && sample_has(&sample, columns - 1));
     }
     /* Tiles 0, 4 and 9 of 64 columns, by a step with two row tiles, three splits and 32 columns. */
-    const tile_sample sample = sample_of(64, 600, 1);
+    const tile_sample_t sample = sample_of(64, 600, 1);
     const opscope_step step = {.rows_per_task = 8, .tile_columns = 32, .tile_splits = 3};
     for (size_t task = 0; task < 114; task++)
         assert_int_equal(sample_needs(&sample, &step, 9, task),
@@ -88,19 +88,20 @@ static void only_misaligned_rows_are_realigned(void **state) {
 
 /* Compares the oracle's own answers for the rows of small integers and of extremes, but with one
  * output off by a fraction of itself. */
-static status compare_spoiled(const answers *known, size_t row, double fraction, unsigned bits) {
+static status_t compare_spoiled(const answers_t *known, size_t row, double fraction,
+                                unsigned bits) {
     enum { M = 4, N = 3 };
     float y[M * N];
     for (size_t i = 0; i < COUNT_OF(y); i++)
         y[i] = (float)(known->expected[i] * (i == row * N + 1 ? 1 + fraction : 1));
-    return answers_compare(known, &(call){.m = M}, bits, y);
+    return answers_compare(known, &(call_t){.m = M}, bits, y);
 }
 
 static void narrow_sums_are_allowed_their_own_error_and_no_more(void **state) {
-    const format fp8 = format_named("fp8-e4m3");
-    activations rounding;
-    SCOPED(encoded_free) encoded tensor = {0};
-    SCOPED(answers_free) answers known = {0};
+    const format_t fp8 = format_named("fp8-e4m3");
+    activations_t rounding;
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    SCOPED(answers_free) answers_t known = {0};
     assert_ok(activations_parse("fp8", &rounding));
     assert_ok(pattern_weights(&fp8, 3, 128, &tensor));
     assert_ok(answers_for_patterns(&tensor, &rounding, OPSCOPE_F32, &known));
@@ -112,20 +113,20 @@ static void narrow_sums_are_allowed_their_own_error_and_no_more(void **state) {
 }
 
 static void estimates_follow_what_limits_a_kernel(void **state) {
-    const gpu_traits card = {"", 100, 2048, 99 << 10, 100 << 10, 1e9, 1e12, 4e12, 128, 512};
+    const gpu_traits_t card = {"", 100, 2048, 99 << 10, 100 << 10, 1e9, 1e12, 4e12, 128, 512};
     /* It streams 100 MB of weights, and does nothing else. */
-    const step_profile stream = {.blocks = 1000,
-                                 .row_tiles = 1,
-                                 .block_threads = 256,
-                                 .resources.registers = 64,
-                                 .counters = {.blocks = 2, .sectors_read = 6250},
-                                 .weights.sectors = 6250};
-    const step_estimate plain = estimate_step(&stream, &card);
+    const step_profile_t stream = {.blocks = 1000,
+                                   .row_tiles = 1,
+                                   .block_threads = 256,
+                                   .resources.registers = 64,
+                                   .counters = {.blocks = 2, .sectors_read = 6250},
+                                   .weights.sectors = 6250};
+    const step_estimate_t plain = estimate_step(&stream, &card);
     assert_true(plain.resident_blocks == 4 && plain.waves == 3);
     assert_true(fabs(plain.limits[LIMIT_DRAM] / 1e-4 - 1) < 1e-9);
     assert_true(plain.seconds > 1e-4 && plain.seconds < 1.05e-4);
 
-    step_profile changed[4] = {stream, stream, stream, stream};
+    step_profile_t changed[4] = {stream, stream, stream, stream};
     changed[0].counters.half_multiply_adds = 1 << 25;
     changed[1].counters.shared_wavefronts = 1 << 16;
     changed[2].counters.instructions[PTXSIM_CONVERT] = 1 << 15;
@@ -146,10 +147,10 @@ static void packed_scales_stay_small(void **state) {
                    {"int6-g16,scales=two-level", 6.5625},
                    {"int4-g32", 4.5},
                    {"int8-g32", 8.5}};
-    const packer *const packers[] = {&panel_packer, &fragment_packer, &strip_packer};
+    const packer_t *const packers[] = {&panel_packer, &fragment_packer, &strip_packer};
     enum { SIDE = 4096 };
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        const format named = format_named(sources[i].name);
+        const format_t named = format_named(sources[i].name);
         for (size_t j = 0; j < COUNT_OF(packers); j++) {
             const double bits =
                 8 * (double)packed_size(packers[j], &named, SIDE, SIDE) / SIDE / SIDE;

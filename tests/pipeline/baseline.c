@@ -17,13 +17,13 @@ static json_t *usual_tensor(void) {
 }
 
 /* Takes the baseline's tensors, which are under their names, and the report. */
-static status judge(json_t *before, json_t *report) {
-    SCOPED(baseline_free) baseline earlier = {"earlier.json", DEFAULT_TOLERANCES, before};
+static status_t judge(json_t *before, json_t *report) {
+    SCOPED(baseline_free) baseline_t earlier = {"earlier.json", DEFAULT_TOLERANCES, before};
     json_auto_t *now = report;
     return baseline_judge(&earlier, now);
 }
 
-static status judge_pair(json_t *before, json_t *now) {
+static status_t judge_pair(json_t *before, json_t *now) {
     return judge(json_pack("{s:o}", "w", before), json_pack("{s:[o]}", "tensors", now));
 }
 
@@ -60,7 +60,7 @@ static void the_worst_of_very_many_are_named(void **state) {
     enum { TENSORS = 100000 };
     json_t *before = json_object(), *now = json_array();
     for (int i = 0; i < TENSORS; i++) {
-        short_name name = {0};
+        short_name_t name = {0};
         name_append(&name, "t%d", i);
         const double error = 2 + (i + TENSORS / 2) % TENSORS;
         json_object_set_new(before, name.text, json_pack("{s:f}", "weight_error", 1.0));

@@ -8,11 +8,12 @@
 
 enum { GLOBS = 1200 };
 
-static json_t *candidates_of(const short_name *texts, const short_name *names, size_t name_count) {
+static json_t *candidates_of(const short_name_t *texts, const short_name_t *names,
+                             size_t name_count) {
     const char *globs[GLOBS];
     for (size_t i = 0; i < GLOBS; i++)
         globs[i] = texts[i].text;
-    SCOPED(glob_index_free) glob_index index = {0};
+    SCOPED(glob_index_free) glob_index_t index = {0};
     assert_ok(glob_index_create(globs, GLOBS, &index));
     json_t *lists = json_array();
     for (size_t i = 0; i < name_count; i++) {
@@ -29,16 +30,16 @@ static bool holds(const json_t *places, size_t place) {
     return false;
 }
 
-static short_name random_text(random_source *random, const char *letters) {
-    short_name text = {0};
+static short_name_t random_text(random_source_t *random, const char *letters) {
+    short_name_t text = {0};
     for (size_t left = random_below(random, 7); left > 0; left--)
         name_append(&text, "%c", letters[random_below(random, strlen(letters))]);
     return text;
 }
 
 static void every_glob_that_matches_is_a_candidate(void **state) {
-    static short_name globs[GLOBS], names[200];
-    random_source random = {1};
+    static short_name_t globs[GLOBS], names[200];
+    random_source_t random = {1};
     for (size_t i = 0; i < GLOBS; i++)
         globs[i] = random_text(&random, "aabb**?[]!\\");
     for (size_t i = 0; i < COUNT_OF(names); i++)
@@ -62,11 +63,11 @@ static void a_line_for_each_layer_leaves_few_candidates(void **state) {
     static const char *const around[][2] = {{"model.layers.", ".mlp.gate_proj.weight"},
                                             {"*.layers.", ".*"},
                                             {"model.*.", ".*.gate_proj.weight"}};
-    static short_name globs[GLOBS];
+    static short_name_t globs[GLOBS];
     for (size_t i = 0; i < GLOBS; i++)
         name_append(&globs[i], "%s%zu%s", around[i % 3][0], i / 3, around[i % 3][1]);
     json_auto_t *found =
-        candidates_of(globs, &(short_name){"model.layers.17.mlp.gate_proj.weight"}, 1);
+        candidates_of(globs, &(short_name_t){"model.layers.17.mlp.gate_proj.weight"}, 1);
     assert_int_equal(json_array_size(json_array_get(found, 0)), COUNT_OF(around));
 }
 

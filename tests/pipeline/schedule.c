@@ -5,15 +5,15 @@
 #include "tests/support/unit.h"
 
 static const double limit = 1e9;
-static const layer small = {.rows = 10, .cols = 10}, wide = {.rows = 10, .cols = 30},
-                   packed = {.origin = "Q4_0", .rows = 10, .cols = 10};
+static const layer_t small = {.rows = 10, .cols = 10}, wide = {.rows = 10, .cols = 30},
+                     packed = {.origin = "Q4_0", .rows = 10, .cols = 10};
 /* Classes of 100, 300 and 600 weights. Half of the 500 that lead none count against every share. */
-static const layer *model[] = {&packed, &wide, &small, &small, &small, &small, &small, &small};
+static const layer_t *model[] = {&packed, &wide, &small, &small, &small, &small, &small, &small};
 
-static schedule schedule_of(const char *recalled_text, double seconds) {
-    const selection tensors = {.count = COUNT_OF(model), .layers = model};
+static schedule_t schedule_of(const char *recalled_text, double seconds) {
+    const selection_t tensors = {.count = COUNT_OF(model), .layers = model};
     const double now = clock_seconds();
-    schedule order;
+    schedule_t order;
     assert_ok(
         schedule_create(&tensors, (size_t[COUNT_OF(model)]){0}, 2, now, now + seconds, &order));
     json_auto_t *recalled = json_loads(recalled_text, 0, NULL);
@@ -22,7 +22,7 @@ static schedule schedule_of(const char *recalled_text, double seconds) {
 }
 
 /* The searches take no time, so each passes its whole share on. */
-static void expect_turn(schedule *order, size_t tensor, double first_share, double second_share) {
+static void expect_turn(schedule_t *order, size_t tensor, double first_share, double second_share) {
     assert_int_equal(schedule_turn(order)->tensor, tensor);
     const double shares[] = {first_share, second_share};
     for (size_t i = 0; i < COUNT_OF(shares); i++) {
@@ -34,7 +34,7 @@ static void expect_turn(schedule *order, size_t tensor, double first_share, doub
 }
 
 static void time_goes_where_the_weights_are(void **state) {
-    SCOPED(schedule_free) schedule order = schedule_of("[]", limit);
+    SCOPED(schedule_free) schedule_t order = schedule_of("[]", limit);
     expect_turn(&order, 2, 300 / 1250.0, 300 / 950.0);
     expect_turn(&order, 1, 150 / 650.0, 150 / 500.0);
     expect_turn(&order, 0, 50 / 350.0, 50 / 300.0);
@@ -42,21 +42,21 @@ static void time_goes_where_the_weights_are(void **state) {
 }
 
 static void only_a_shape_with_few_of_the_weights_is_light(void **state) {
-    static const layer large = {.rows = 40, .cols = 30}, thin = {.rows = 1, .cols = 100};
-    const layer *layers[] = {&large, &thin, &small, &packed};
-    SCOPED(schedule_free) schedule order = {0};
-    assert_ok(schedule_create(&(selection){.count = 4, .layers = layers}, (size_t[4]){0}, 1, 0,
+    static const layer_t large = {.rows = 40, .cols = 30}, thin = {.rows = 1, .cols = 100};
+    const layer_t *layers[] = {&large, &thin, &small, &packed};
+    SCOPED(schedule_free) schedule_t order = {0};
+    assert_ok(schedule_create(&(selection_t){.count = 4, .layers = layers}, (size_t[4]){0}, 1, 0,
                               limit, &order));
     assert_memory_equal(order.is_light, ((bool[]){false, true, false, false}), 4);
 }
 
 static void tuned_classes_take_no_share(void **state) {
-    SCOPED(schedule_free) schedule order = schedule_of("[null, {}]", limit);
+    SCOPED(schedule_free) schedule_t order = schedule_of("[null, {}]", limit);
     expect_turn(&order, 2, 300 / 950.0, 300 / 650.0);
 }
 
 static void time_is_kept_for_the_least_that_every_search_needs(void **state) {
-    SCOPED(schedule_free) schedule order = schedule_of("[]", 1);
+    SCOPED(schedule_free) schedule_t order = schedule_of("[]", 1);
     assert_true(schedule_begin_search(&order) < order.search_start);
 }
 

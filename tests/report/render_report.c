@@ -5,7 +5,7 @@
 #include "report/files.h"
 #include "report/totals.h"
 
-static status render(const char *name, const report_files *wanted) {
+static status_t render(const char *name, const report_files_t *wanted) {
     json_auto_t *report = NULL;
     TRY(json_read(name, &report));
     if (json_object_get(report, "tensors") && !json_object_get(report, "shard"))
@@ -14,8 +14,9 @@ static status render(const char *name, const report_files *wanted) {
 }
 
 int main(int argc, char **argv) {
-    const status outcome = argc == 5 ? render(argv[1], &(report_files){argv[2], argv[3], argv[4]})
-                                     : FAIL(BAD_INPUT, "give a report and three files to write");
+    const status_t outcome = argc == 5
+                                 ? render(argv[1], &(report_files_t){argv[2], argv[3], argv[4]})
+                                 : FAIL(BAD_INPUT, "give a report and three files to write");
     if (outcome != OK)
         fprintf(stderr, "%s\n", failure_message());
     return (int)outcome;

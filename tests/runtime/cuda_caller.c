@@ -22,7 +22,7 @@ typedef struct {
     const opscope_op *op;
     opscope_info info;
     opscope_args args;
-} product;
+} product_t;
 
 static CUdeviceptr filled(size_t count, float value) {
     float *values = malloc(count * sizeof value);
@@ -37,8 +37,8 @@ static CUdeviceptr filled(size_t count, float value) {
 }
 
 /* Each call adds to Y, so that Y tells how many have run. */
-static product prepare(const opscope_op *op) {
-    product out = {op, {.size = sizeof out.info}, {.size = sizeof out.args, .m = M}};
+static product_t prepare(const opscope_op *op) {
+    product_t out = {op, {.size = sizeof out.info}, {.size = sizeof out.args, .m = M}};
     REQUIRE(!opscope_describe(op, M, &out.info));
     out.args.x.handle = filled(M * out.info.cols, 1);
     out.args.y.handle = filled(M * out.info.rows, 0);
@@ -49,7 +49,7 @@ static product prepare(const opscope_op *op) {
     return out;
 }
 
-static void print_last_row(const product *each) {
+static void print_last_row(const product_t *each) {
     REQUIRE(!cuStreamSynchronize(each->args.stream));
     for (size_t i = (M - 1) * each->info.rows; i < M * each->info.rows; i++) {
         float value;
@@ -59,7 +59,7 @@ static void print_last_row(const product *each) {
 }
 
 /* In this mode an allocation or a synchronization, on any thread, spoils the capture. */
-static void replay_twice(const product *each) {
+static void replay_twice(const product_t *each) {
     CUgraph graph;
     CUgraphExec executable;
     REQUIRE(!cuStreamBeginCapture(each->args.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
@@ -72,15 +72,15 @@ static void replay_twice(const product *each) {
 
 /* A new thread has no current context, and must be left with none. */
 static void *call_from_thread(void *argument) {
-    const product *each = argument;
+    const product_t *each = argument;
     REQUIRE(!opscope_matmul(each->op, &each->args));
     CUcontext current;
     REQUIRE(!cuCtxGetCurrent(&current) && !current);
     return NULL;
 }
 
-static void call_from_threads(const product *first) {
-    const product calls[] = {*first, prepare(first->op), prepare(first->op)};
+static void call_from_threads(const product_t *first) {
+    const product_t calls[] = {*first, prepare(first->op), prepare(first->op)};
     pthread_t threads[3];
     for (size_t i = 0; i < 3; i++)
         REQUIRE(!pthread_create(&threads[i], NULL, call_from_thread, (void *)&calls[i]));
@@ -101,7 +101,7 @@ int main(int argc, char **argv) {
     CUcontext context;
     REQUIRE(!cuCtxGetCurrent(&context) && !context);
     REQUIRE(!cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxSetCurrent(context));
-    product each = prepare(opscope_at(instance, 0));
+    product_t each = prepare(opscope_at(instance, 0));
     if (strcmp(argv[2], "capture") == 0) {
         replay_twice(&each);
     } else if (strcmp(argv[2], "threads") == 0) {

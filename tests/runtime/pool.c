@@ -57,16 +57,16 @@ typedef struct {
     pthread_t caller;
     atomic_int by_caller, by_helper;
     char order[2][9]; /* of the tasks that each ran */
-} ledger;
+} ledger_t;
 
-static bool sign(ledger *book, size_t index) {
+static bool sign(ledger_t *book, size_t index) {
     const bool is_helper = !pthread_equal(pthread_self(), book->caller);
     book->order[is_helper][is_helper ? book->by_helper++ : book->by_caller++] = (char)('0' + index);
     return is_helper;
 }
 
 static void stall_helper(void *argument, size_t index) {
-    ledger *book = argument;
+    ledger_t *book = argument;
     if (sign(book, index))
         wait_for(&book->by_caller, 7);
     else if (index == 0)
@@ -77,7 +77,7 @@ static void a_helper_wakes_to_its_own_share_and_loses_it_if_it_stalls(void **sta
     opscope_pool *pool;
     assert_int_equal(opscope_pool_create(2, &pool), OPSCOPE_OK);
     usleep(20000);
-    ledger book = {pthread_self()};
+    ledger_t book = {pthread_self()};
     opscope_pool_run(pool, 8, stall_helper, &book);
     opscope_pool_destroy(pool);
     assert_string_equal(book.order[0], "0123567");
@@ -95,7 +95,7 @@ static void hurry(void *argument, size_t index) {
 }
 
 static bool is_helped(opscope_pool *pool, opscope_task *task) {
-    ledger book = {pthread_self()};
+    ledger_t book = {pthread_self()};
     opscope_pool_run_brief(pool, 8, task, &book);
     return book.by_helper > 0;
 }
@@ -149,7 +149,7 @@ static void steps_are_cut_by_their_work(void **state) {
 }
 
 static void put(const char *folder, const char *name, const char *text) {
-    path file;
+    path_t file;
     assert_ok(path_printf(&file, "%s/%s", folder, name));
     assert_ok(file_write(file.text, text, strlen(text)));
 }
@@ -157,7 +157,7 @@ static void put(const char *folder, const char *name, const char *text) {
 static void the_least_quota_above_the_process_counts(void **state) {
     char top[] = "/tmp/opscope-quota-XXXXXX";
     assert_non_null(mkdtemp(top));
-    path inner, old, memberships;
+    path_t inner, old, memberships;
     assert_ok(path_printf(&inner, "%s/a/b", top));
     assert_ok(path_printf(&old, "%s/cpu", top));
     assert_ok(path_printf(&memberships, "%s/cgroup", top));

@@ -16,8 +16,8 @@ static const char *const families[] = {
     "f16", "bf16", "f32"};
 // clang-format on
 
-static inline format family(size_t index) {
-    format parsed;
+static inline format_t family(size_t index) {
+    format_t parsed;
     assert_ok(format_parse(families[index], &parsed));
     if (parsed.structure == MIXED)
         parsed.inner = 2;

@@ -15,64 +15,66 @@ bool is_sampled(size_t item, size_t stride) {
     return (all && *all) || item % stride == 0;
 }
 
-format format_named(const char *storage_name) {
-    format parsed;
+format_t format_named(const char *storage_name) {
+    format_t parsed;
     assert_ok(format_parse_storage(storage_name, &parsed));
     return parsed;
 }
 
-status rig_open(const target *subject, const backend *compiler, uint64_t allowed, rig *out) {
-    *out = (rig){.target = subject, .backend = compiler};
-    device here;
+status_t rig_open(const target_t *subject, const backend_t *compiler, uint64_t allowed,
+                  rig_t *out) {
+    *out = (rig_t){.target = subject, .backend = compiler};
+    device_t here;
     TRY(subject->platform->find_device(0, 1, &here));
     here.features &= allowed;
     return machine_open(subject->platform, &here, &out->where);
 }
 
-void rig_close(rig *self) {
+void rig_close(rig_t *self) {
     machine_close(&self->where);
 }
 
 typedef struct {
-    loaded_plan loaded;
-    local_plan local;
-    guarded weights[WEIGHT_SETS];
-} running;
+    loaded_plan_t loaded;
+    local_plan_t local;
+    guarded_t weights[WEIGHT_SETS];
+} running_t;
 
-static void running_free(running *self) {
+static void running_free(running_t *self) {
     loaded_plan_free(&self->loaded);
     for (size_t i = 0; i < WEIGHT_SETS; i++)
         guarded_free(&self->weights[i]);
 }
 
-static status start(const rig *self, const problem *subject, const candidate *point, running *out) {
-    SCOPED(library_plan_free) library_plan plan = {.arch = subject->arch};
+static status_t start(const rig_t *self, const problem_t *subject, const candidate_t *point,
+                      running_t *out) {
+    SCOPED(library_plan_free) library_plan_t plan = {.arch = subject->arch};
     TRY(self->target->generator->emit(subject, point, embedded_templates, &plan.draft));
     for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
         TRY(self->backend->compile(&plan.draft, unit, subject->arch, &plan.objects[unit]));
     TRY(loaded_plan_create(&self->where, self->backend, &plan, subject->rows, subject->cols,
                            &out->loaded));
-    out->local = (local_plan){.where = &self->where, .op = out->loaded.op};
+    out->local = (local_plan_t){.where = &self->where, .op = out->loaded.op};
     out->local.op.threads = 3;
     return OK;
 }
 
-static status give_weights(running *self, weight_set set, const buffer *packed) {
+static status_t give_weights(running_t *self, weight_set_t set, const buffer_t *packed) {
     TRY(guarded_create(self->local.where, packed->data, packed->size, FOR_INPUT,
                        &self->weights[set]));
     self->local.weights[set] = self->weights[set].bytes;
     return OK;
 }
 
-static status fit_gaussian(const problem *subject, encoded *tensor) {
-    format wanted;
+static status_t fit_gaussian(const problem_t *subject, encoded_t *tensor) {
+    format_t wanted;
     TRY(format_parse(format_name(&subject->format).text, &wanted));
     wanted.inner = subject->format.inner;
     /* Fitting picks its own storage, so where that would differ the patterns stand in. */
     if (strcmp(format_storage_name(&wanted).text, format_storage_name(&subject->format).text) ==
             0 &&
         wanted.inner <= subject->rows) {
-        SCOPED(source_free) source from = {0};
+        SCOPED(source_free) source_t from = {0};
         TRY(synthesize("gaussian", subject->rows, subject->cols, 5, &from.held));
         TRY(source_create(from.held, NULL, &from));
         TRY(encode(&from, &wanted, tensor));
@@ -84,12 +86,12 @@ static status fit_gaussian(const problem *subject, encoded *tensor) {
     return pattern_weights(&subject->format, subject->rows, subject->cols, tensor);
 }
 
-static status verify_unnamed(const rig *self, const problem *subject, const candidate *point,
-                             size_t batch) {
-    SCOPED(running_free) running kernel = {0};
-    SCOPED(encoded_free) encoded tensor = {0};
-    SCOPED(matrix_free) matrix x = {0};
-    SCOPED(examination_free) examination exam = {0};
+static status_t verify_unnamed(const rig_t *self, const problem_t *subject,
+                               const candidate_t *point, size_t batch) {
+    SCOPED(running_free) running_t kernel = {0};
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    SCOPED(matrix_free) matrix_t x = {0};
+    SCOPED(examination_free) examination_t exam = {0};
     TRY(start(self, subject, point, &kernel));
     TRY(fit_gaussian(subject, &tensor));
     TRY(default_activations(subject->cols, &x));
@@ -97,54 +99,55 @@ static status verify_unnamed(const rig *self, const problem *subject, const cand
                            &x, &exam));
     TRY(examination_need_patterns(&exam));
     for (size_t i = 0; i < WEIGHT_SETS; i++)
-        TRY(give_weights(&kernel, (weight_set)i, &exam.packed[i]));
-    const runner direct = local_runner(&kernel.local, FLT_MANT_DIG);
+        TRY(give_weights(&kernel, (weight_set_t)i, &exam.packed[i]));
+    const runner_t direct = local_runner(&kernel.local, FLT_MANT_DIG);
     TRY(verify_on_patterns(&exam, &direct));
     return verify_on_real_weights(&exam, &direct, batch);
 }
 
-static status name_failure(const rig *self, const problem *subject, const candidate *point,
-                           status outcome) {
+static status_t name_failure(const rig_t *self, const problem_t *subject, const candidate_t *point,
+                             status_t outcome) {
     if (outcome == OK)
         return OK;
-    const short_name signature =
+    const short_name_t signature =
         weights_signature(self->target->packer, &subject->format, subject->rows, subject->cols,
                           &subject->activations);
     return FAIL(outcome, "%s, %s, %s %s: %s", signature.text, io_type_name(subject->io_type),
                 subject->arch->name, point->name, failure_message());
 }
 
-status verify_candidate(const rig *self, const problem *subject, const candidate *point,
-                        size_t batch) {
+status_t verify_candidate(const rig_t *self, const problem_t *subject, const candidate_t *point,
+                          size_t batch) {
     return name_failure(self, subject, point, verify_unnamed(self, subject, point, batch));
 }
 
-static status expect_unnamed(const rig *self, const problem *subject, const candidate *point,
-                             const encoded *tensor, const float *x, const float *wanted) {
-    SCOPED(buffer_free) buffer packed = {0};
-    SCOPED(running_free) running kernel = {0};
+static status_t expect_unnamed(const rig_t *self, const problem_t *subject,
+                               const candidate_t *point, const encoded_t *tensor, const float *x,
+                               const float *wanted) {
+    SCOPED(buffer_free) buffer_t packed = {0};
+    SCOPED(running_free) running_t kernel = {0};
     AUTO_FREE float *y = NULL;
     TRY(ALLOCATE(y, tensor->rows));
     TRY(pack_tensor(self->target->packer, tensor, &packed));
     TRY(start(self, subject, point, &kernel));
     TRY(give_weights(&kernel, REAL_WEIGHTS, &packed));
-    const runner direct = local_runner(&kernel.local, FLT_MANT_DIG);
-    TRY(direct.run(direct.context, REAL_WEIGHTS, &(call){.m = 1, .x = x}, y));
+    const runner_t direct = local_runner(&kernel.local, FLT_MANT_DIG);
+    TRY(direct.run(direct.context, REAL_WEIGHTS, &(call_t){.m = 1, .x = x}, y));
     for (size_t row = 0; row < tensor->rows; row++)
         if (isnan(wanted[row]) ? !isnan(y[row]) : y[row] != wanted[row])
             return FAIL(CHECK_FAILED, "output %zu is %.9g, not %.9g", row, y[row], wanted[row]);
     return OK;
 }
 
-status expect_exactly(const rig *self, const problem *subject, const candidate *point,
-                      const encoded *tensor, const float *x, const float *wanted) {
+status_t expect_exactly(const rig_t *self, const problem_t *subject, const candidate_t *point,
+                        const encoded_t *tensor, const float *x, const float *wanted) {
     return name_failure(self, subject, point,
                         expect_unnamed(self, subject, point, tensor, x, wanted));
 }
 
 static void fill_rows(const char *name, size_t rows, size_t cols, const uint8_t *codes,
-                      encoded *out) {
-    const format named = format_named(name);
+                      encoded_t *out) {
+    const format_t named = format_named(name);
     assert_ok(encoded_create(&named, rows, cols, out));
     for (size_t row = 0; row < rows; row++) {
         memset(out->parts[0].codes + row * cols, codes[row], cols);
@@ -152,36 +155,36 @@ static void fill_rows(const char *name, size_t rows, size_t cols, const uint8_t 
     }
 }
 
-void multiply_by_all_fp8_codes(exact_check *check) {
+void multiply_by_all_fp8_codes(exact_check_t *check) {
     static const char *const names[] = {"fp8-e4m3", "fp8-e5m2"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         uint8_t codes[256];
         float wanted[256];
-        const format named = format_named(names[i]);
-        const minifloat type = minifloat_of(&named.base);
+        const format_t named = format_named(names[i]);
+        const minifloat_t type = minifloat_of(&named.base);
         for (unsigned code = 0; code < 256; code++) {
             codes[code] = (uint8_t)code;
             wanted[code] = 15 * minifloat_decode(&type, code);
         }
-        SCOPED(encoded_free) encoded tensor = {0};
+        SCOPED(encoded_free) encoded_t tensor = {0};
         fill_rows(names[i], 256, 4, codes, &tensor);
         check(&tensor, "float", (const float[]){1, 2, 4, 8}, wanted);
     }
 }
 
-void multiply_integer_extremes(exact_check *check) {
+void multiply_integer_extremes(exact_check_t *check) {
     static float x[16384];
     for (size_t i = 0; i < COUNT_OF(x); i++)
         x[i] = -127;
-    SCOPED(encoded_free) encoded extremes = {0};
+    SCOPED(encoded_free) encoded_t extremes = {0};
     fill_rows("int8", 2, 64, (const uint8_t[]){255, 0}, &extremes);
     check(&extremes, "int8", x, (const float[]){-127 * 127 * 64, 127 * 128 * 64});
-    SCOPED(encoded_free) encoded ones = {0};
+    SCOPED(encoded_free) encoded_t ones = {0};
     fill_rows("ternary", 4, COUNT_OF(x), (const uint8_t[]){2, 0, 2, 1}, &ones);
     check(&ones, "int8-row", x, (const float[]){-127 * 16384, 127 * 16384, -127 * 16384, 0});
     for (size_t i = 0; i < 64; i++) /* which, raised by 128, leaves two products 127 to spare */
         x[i] = 127;
-    SCOPED(encoded_free) encoded sevens = {0};
+    SCOPED(encoded_free) encoded_t sevens = {0};
     fill_rows("int7", 2, 64, (const uint8_t[]){127, 0}, &sevens);
     check(&sevens, "int8", x, (const float[]){127 * 63 * 64, -127 * 64 * 64});
 }

@@ -8,27 +8,27 @@
 
 /* A target's compiler and device. It must not be moved. */
 typedef struct {
-    const target *target;
-    const backend *backend;
-    machine where;
-} rig;
+    const target_t *target;
+    const backend_t *backend;
+    machine_t where;
+} rig_t;
 
 /* Opens the first device, with only those of its features that are in `allowed`. */
-status rig_open(const target *subject, const backend *compiler, uint64_t allowed, rig *out);
-void rig_close(rig *self);
+status_t rig_open(const target_t *subject, const backend_t *compiler, uint64_t allowed, rig_t *out);
+void rig_close(rig_t *self);
 
 /* On patterns, and on fitted Gaussian weights at M = `batch`. A failure names the kernel. */
-status verify_candidate(const rig *self, const problem *subject, const candidate *point,
-                        size_t batch);
+status_t verify_candidate(const rig_t *self, const problem_t *subject, const candidate_t *point,
+                          size_t batch);
 
 /* Multiplies one row of X by a tensor, and requires exactly `wanted`. */
-status expect_exactly(const rig *self, const problem *subject, const candidate *point,
-                      const encoded *tensor, const float *x, const float *wanted);
+status_t expect_exactly(const rig_t *self, const problem_t *subject, const candidate_t *point,
+                        const encoded_t *tensor, const float *x, const float *wanted);
 
 /* Products with known answers that every target must give, each handed to `check`. */
-typedef void exact_check(const encoded *tensor, const char *activation_type, const float *x,
-                         const float *wanted);
-void multiply_by_all_fp8_codes(exact_check *check);
-void multiply_integer_extremes(exact_check *check);
+typedef void exact_check_t(const encoded_t *tensor, const char *activation_type, const float *x,
+                           const float *wanted);
+void multiply_by_all_fp8_codes(exact_check_t *check);
+void multiply_integer_extremes(exact_check_t *check);
 
 #endif

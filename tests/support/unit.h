@@ -25,6 +25,6 @@ extern const struct CMUnitTest format_tests[], cuda_space_tests[], kernel_tests[
 /* Whether a long sweep takes this item: one in `stride`, or each under OPSCOPE_TEST_ALL. */
 bool is_sampled(size_t item, size_t stride);
 
-format format_named(const char *storage_name);
+format_t format_named(const char *storage_name);
 
 #endif

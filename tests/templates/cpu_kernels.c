@@ -10,43 +10,43 @@
 
 #include "tests/support/unit.h"
 
-static bool is_native(const architecture *arch) {
+static bool is_native(const architecture_t *arch) {
     return !(arch->features & ~opscope_cpu_features());
 }
 
 /* Roughly how long it takes to compile, and to verify under an emulator. */
-static unsigned bulk(const candidate *point) {
+static unsigned bulk(const candidate_t *point) {
     const unsigned *values = point->parameters;
     return (values[TILE_ROWS] + 2) * values[TILE_VECTORS] * values[SEGMENT_LIMIT] +
            values[TASK_ROWS];
 }
 
 /* A random tile; or, to save time, on most turns of what is not AVX2, the least of several. */
-static status pick_tile(const problem *subject, random_source *random, candidate *point,
-                        size_t *batch) {
+static status_t pick_tile(const problem_t *subject, random_source_t *random, candidate_t *point,
+                          size_t *batch) {
     static const size_t batches[] = {1, 3, 8, 64, 512};
     *batch = batches[random_below(random, COUNT_OF(batches))];
-    SCOPED(search_space_free) search_space space = {0};
+    SCOPED(search_space_free) search_space_t space = {0};
     TRY(cpu_generator.space(subject, *batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tile fits M = %zu", *batch);
     const bool is_free = strcmp(subject->arch->name, "avx2") == 0 || random_below(random, 8) == 0;
     for (size_t draw = 0; draw < (is_free ? 1 : 8); draw++) {
-        const candidate *drawn = &space.candidates[random_below(random, space.count)];
+        const candidate_t *drawn = &space.candidates[random_below(random, space.count)];
         if (draw == 0 || bulk(drawn) < bulk(point))
             *point = *drawn;
     }
     return OK;
 }
 
-static status verify_problems(void *context, size_t first, size_t last) {
-    const problem *problems = context;
+static status_t verify_problems(void *context, size_t first, size_t last) {
+    const problem_t *problems = context;
     for (size_t i = first; i < last; i++) {
-        SCOPED(rig_close) rig cpu = {0};
+        SCOPED(rig_close) rig_t cpu = {0};
         TRY(rig_open_for(problems[i].arch, &cpu));
-        candidate point = {0};
+        candidate_t point = {0};
         size_t batch;
-        TRY(pick_tile(&problems[i], &(random_source){i}, &point, &batch));
+        TRY(pick_tile(&problems[i], &(random_source_t){i}, &point, &batch));
         TRY(verify_candidate(&cpu, &problems[i], &point, batch));
     }
     return OK;
@@ -54,9 +54,9 @@ static status verify_problems(void *context, size_t first, size_t last) {
 
 enum { MOST_ARCHITECTURES = 8 };
 
-static size_t list_architectures(bool only_native, const architecture **found) {
+static size_t list_architectures(bool only_native, const architecture_t **found) {
     size_t count = 0;
-    for (const architecture *arch = cpu_architectures; arch->name; arch++)
+    for (const architecture_t *arch = cpu_architectures; arch->name; arch++)
         if (only_native ? is_native(arch) : can_try(arch))
             found[count++] = arch;
     return count;
@@ -65,14 +65,15 @@ static size_t list_architectures(bool only_native, const architecture **found) {
 /* What each instruction set must meet: every value map; every operand class with each way to
  * decode, dense and 2:4; and every way to scale, to read X and to round it. */
 enum { TRAITS = 5, TRAIT_VALUES = 1 << 14 };
-typedef bool trait_set[TRAITS][TRAIT_VALUES];
+typedef bool trait_set_t[TRAITS][TRAIT_VALUES];
 
-static size_t new_traits(trait_set met, problem subject, const architecture *arch, bool mark) {
+static size_t new_traits(trait_set_t met, problem_t subject, const architecture_t *arch,
+                         bool mark) {
     subject.arch = arch;
-    const candidate any = cpu_untuned(&subject);
-    kernel parts[MOST_PARTS];
+    const candidate_t any = cpu_untuned(&subject);
+    kernel_t parts[MOST_PARTS];
     kernels_of(&subject, &any, parts);
-    const encoding *axes = &parts->shape.encoding;
+    const encoding_t *axes = &parts->shape.encoding;
     const size_t is_float = parts->operands == FLOAT_OPERANDS;
     const size_t traits[TRAITS] = {axes->map | axes->ternary << 2 | parts->layout.table_bytes << 3 |
                                        (axes->bits + 8 * axes->exponent_bits) << 6,
@@ -92,17 +93,17 @@ static size_t new_traits(trait_set met, problem subject, const architecture *arc
 }
 
 /* Those that --arch can name here, which leaves out the other family's portable one. */
-static size_t list_named_architectures(const architecture **found) {
+static size_t list_named_architectures(const architecture_t **found) {
     size_t count = 0;
-    for (const architecture *arch = cpu_architectures; arch->name; arch++)
+    for (const architecture_t *arch = cpu_architectures; arch->name; arch++)
         if (can_try(arch) && target_architecture(&cpu_target, arch->name) == arch)
             found[count++] = arch;
     return count;
 }
 
 /* With default activations, on a ragged shape. */
-static problem named_problem(size_t index, const architecture *arch) {
-    problem subject = {family(index), 19, 133, .arch = arch};
+static problem_t named_problem(size_t index, const architecture_t *arch) {
+    problem_t subject = {family(index), 19, 133, .arch = arch};
     assert_ok(activations_parse(is_integer_valued(&subject.format.base) ? "int8" : "float",
                                 &subject.activations));
     return subject;
@@ -110,8 +111,8 @@ static problem named_problem(size_t index, const architecture *arch) {
 
 /* In the sample, each format meets two of six instruction sets. */
 static void every_format_verifies_on_every_instruction_set(void **state) {
-    static problem problems[COUNT_OF(families) * MOST_ARCHITECTURES];
-    const architecture *archs[MOST_ARCHITECTURES];
+    static problem_t problems[COUNT_OF(families) * MOST_ARCHITECTURES];
+    const architecture_t *archs[MOST_ARCHITECTURES];
     size_t count = 0;
     for (size_t a = list_named_architectures(archs); a-- > 0;)
         for (size_t i = 0; i < COUNT_OF(families); i++)
@@ -122,9 +123,9 @@ static void every_format_verifies_on_every_instruction_set(void **state) {
 
 /* Each problem goes to the instruction set that it has most to show beyond the named formats, and
  * is then repeated on any that still lacks one of its traits. Returns the new count. */
-static size_t share_among_architectures(problem problems[MOST_POINTS], size_t count) {
-    static trait_set met[MOST_ARCHITECTURES];
-    const architecture *archs[MOST_ARCHITECTURES] = {0};
+static size_t share_among_architectures(problem_t problems[MOST_POINTS], size_t count) {
+    static trait_set_t met[MOST_ARCHITECTURES];
+    const architecture_t *archs[MOST_ARCHITECTURES] = {0};
     const size_t arch_count = list_named_architectures(archs);
     for (size_t a = 0; a < arch_count; a++)
         for (size_t i = 0; i < COUNT_OF(families); i++)
@@ -153,7 +154,7 @@ static size_t share_among_architectures(problem problems[MOST_POINTS], size_t co
 }
 
 static void every_pair_of_axes_agrees_with_the_oracle(void **state) {
-    static problem problems[MOST_POINTS];
+    static problem_t problems[MOST_POINTS];
     const size_t pairs = pairwise_problems(problems),
                  count = share_among_architectures(problems, pairs);
     print_message("%zu problems, and %zu repeated\n", pairs, count - pairs);
@@ -169,13 +170,13 @@ static void awkward_shapes_get_right_kernels(void **state) {
     static const size_t shapes[][2] = {{3, 1}, {3, 33},     {3, 172},   {3, 4304},
                                        {1, 1}, {64, 10944}, {64, 7392}, {2880, 2880}};
     static const char *const formats[] = {"int4-g32", "int8", "sparse24-int4", "f16"};
-    problem problems[COUNT_OF(shapes) * COUNT_OF(formats)];
-    const architecture *archs[MOST_ARCHITECTURES];
+    problem_t problems[COUNT_OF(shapes) * COUNT_OF(formats)];
+    const architecture_t *archs[MOST_ARCHITECTURES];
     const size_t arch_count = list_architectures(true, archs);
     for (size_t i = 0; i < COUNT_OF(problems); i++) {
         const size_t *shape = shapes[i / COUNT_OF(formats)];
-        problems[i] = (problem){format_named(formats[i % COUNT_OF(formats)]), shape[0], shape[1],
-                                .arch = archs[i % 3 ? 0 : arch_count - 1]};
+        problems[i] = (problem_t){format_named(formats[i % COUNT_OF(formats)]), shape[0], shape[1],
+                                  .arch = archs[i % 3 ? 0 : arch_count - 1]};
         assert_ok(activations_parse(is_dense(&problems[i].format.base) ? "float" : "int8",
                                     &problems[i].activations));
     }
@@ -186,14 +187,14 @@ static void awkward_shapes_get_right_kernels(void **state) {
  * blocks past it. Weights end at a guard page. */
 static void runs_and_spans_may_overshoot(void **state) {
     static const char *const formats[] = {"int4", "int8", "ternary-g256"};
-    const architecture *archs[MOST_ARCHITECTURES];
+    const architecture_t *archs[MOST_ARCHITECTURES];
     list_architectures(true, archs);
-    SCOPED(rig_close) rig cpu = {0};
+    SCOPED(rig_close) rig_t cpu = {0};
     assert_ok(rig_open_for(archs[0], &cpu));
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        problem subject = {format_named(formats[i]), 65 + 20 * i, 129 + 40 * i, .arch = archs[0]};
+        problem_t subject = {format_named(formats[i]), 65 + 20 * i, 129 + 40 * i, .arch = archs[0]};
         assert_ok(activations_parse("int8-row", &subject.activations));
-        candidate point = cpu_untuned(&subject);
+        candidate_t point = cpu_untuned(&subject);
         point.parameters[TILE_VECTORS] = archs[0]->cpu->lanes == PANEL_ROWS ? 4 : 8;
         point.parameters[SEGMENT_LIMIT] = LONGEST_SPAN;
         point.parameters[STAGED] = i != 1;
@@ -202,16 +203,16 @@ static void runs_and_spans_may_overshoot(void **state) {
 }
 
 /* On the hardware or the stand-in; the test is skipped if there is neither. */
-static const architecture *open_avx512(rig *cpu) {
-    const architecture *arch = target_architecture(&cpu_target, "avx512");
+static const architecture_t *open_avx512(rig_t *cpu) {
+    const architecture_t *arch = target_architecture(&cpu_target, "avx512");
     if (!can_try(arch))
         skip();
     assert_ok(rig_open_for(arch, cpu));
     return arch;
 }
 
-static kernel first_kernel(const problem *task, const candidate *point) {
-    kernel parts[MOST_PARTS];
+static kernel_t first_kernel(const problem_t *task, const candidate_t *point) {
+    kernel_t parts[MOST_PARTS];
     kernels_of(task, point, parts);
     return parts[0];
 }
@@ -222,7 +223,7 @@ static void deferred_scales_verify_across_runs_and_stages(void **state) {
     static const struct {
         const char *format, *activations;
         unsigned segment_limit;
-        deferred_scale deferred;
+        deferred_scale_t deferred;
     } cases[] = {{"int4-g32", "int8", 32, NO_SCALE_DEFERRED},
                  {"int8", "int8-row", 32, X_SCALE_DEFERRED},
                  {"int4-g128z", "int8", 32, W_SCALE_DEFERRED},
@@ -233,34 +234,34 @@ static void deferred_scales_verify_across_runs_and_stages(void **state) {
                  {"int2-g256", "int8-b256", 128, X_SCALE_DEFERRED},
                  {"sparse24-int4-g128z", "int8", 32, W_SCALE_DEFERRED},
                  {"sparse24-int8", "int8-b256", 64, X_SCALE_DEFERRED}};
-    SCOPED(rig_close) rig cpu = {0};
-    const architecture *arch = open_avx512(&cpu);
+    SCOPED(rig_close) rig_t cpu = {0};
+    const architecture_t *arch = open_avx512(&cpu);
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         if (!is_sampled(i, 3))
             continue;
-        problem task = {format_named(cases[i / 2].format), 21, 650, .arch = arch};
+        problem_t task = {format_named(cases[i / 2].format), 21, 650, .arch = arch};
         assert_ok(activations_parse(cases[i / 2].activations, &task.activations));
-        const candidate point = {.parameters = {[TILE_ROWS] = 2,
-                                                [TILE_VECTORS] = 2,
-                                                [TASK_ROWS] = 16,
-                                                [STAGED] = i % 2,
-                                                [STAGE_KIBIBYTES] = 4,
-                                                [SEGMENT_LIMIT] = cases[i / 2].segment_limit,
-                                                [PREFETCH_BYTES] = NEXT_STAGE}};
+        const candidate_t point = {.parameters = {[TILE_ROWS] = 2,
+                                                  [TILE_VECTORS] = 2,
+                                                  [TASK_ROWS] = 16,
+                                                  [STAGED] = i % 2,
+                                                  [STAGE_KIBIBYTES] = 4,
+                                                  [SEGMENT_LIMIT] = cases[i / 2].segment_limit,
+                                                  [PREFETCH_BYTES] = NEXT_STAGE}};
         assert_true(first_kernel(&task, &point).has_partial_sums);
         assert_int_equal(first_kernel(&task, &point).deferred, cases[i / 2].deferred);
         assert_ok(verify_candidate(&cpu, &task, &point, 5));
     }
 }
 
-static candidate winograd_tile(unsigned rows, unsigned vectors) {
-    return (candidate){.parameters = {[TILE_ROWS] = rows,
-                                      [TILE_VECTORS] = vectors,
-                                      [TASK_ROWS] = 16,
-                                      [STAGED] = true,
-                                      [STAGE_KIBIBYTES] = 8,
-                                      [SEGMENT_LIMIT] = 128,
-                                      [PREFETCH_BYTES] = NEXT_STAGE}};
+static candidate_t winograd_tile(unsigned rows, unsigned vectors) {
+    return (candidate_t){.parameters = {[TILE_ROWS] = rows,
+                                        [TILE_VECTORS] = vectors,
+                                        [TASK_ROWS] = 16,
+                                        [STAGED] = true,
+                                        [STAGE_KIBIBYTES] = 8,
+                                        [SEGMENT_LIMIT] = 128,
+                                        [PREFETCH_BYTES] = NEXT_STAGE}};
 }
 
 /* With each scale that can cover its segments, and a row that ends within one. */
@@ -269,17 +270,17 @@ static void winograd_kernels_verify_and_lead_the_space(void **state) {
                                            {"ternary", "int8-row"},
                                            {"ternary-g128", "int8-b256"},
                                            {"ternary-g256", "int8-b256"}};
-    SCOPED(rig_close) rig cpu = {0};
-    const architecture *arch = open_avx512(&cpu);
+    SCOPED(rig_close) rig_t cpu = {0};
+    const architecture_t *arch = open_avx512(&cpu);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        problem task = {format_named(cases[i][0]), 21, 650, .arch = arch};
+        problem_t task = {format_named(cases[i][0]), 21, 650, .arch = arch};
         assert_ok(activations_parse(cases[i][1], &task.activations));
-        const candidate point = winograd_tile(2 + i % 2, 2);
+        const candidate_t point = winograd_tile(2 + i % 2, 2);
         assert_true(first_kernel(&task, &point).winograd);
         assert_ok(verify_candidate(&cpu, &task, &point, 5));
 
         task.rows = task.cols = 4096;
-        SCOPED(search_space_free) search_space space = {0};
+        SCOPED(search_space_free) search_space_t space = {0};
         assert_ok(cpu_generator.space(&task, 64, &space));
         assert_true(first_kernel(&task, &space.candidates[0]).winograd);
     }
@@ -289,16 +290,16 @@ static void winograd_kernels_verify_and_lead_the_space(void **state) {
  * the rows of W, each meets every code in its own column and in its partner's. */
 static void winograd_sums_are_exact_at_the_extremes(void **state) {
     enum { N = 18, K = 9 * 128 };
-    SCOPED(rig_close) rig cpu = {0};
-    problem task = {format_named("ternary"), N, K, .arch = open_avx512(&cpu)};
+    SCOPED(rig_close) rig_t cpu = {0};
+    problem_t task = {format_named("ternary"), N, K, .arch = open_avx512(&cpu)};
     assert_ok(activations_parse("int8-row", &task.activations));
-    random_source random = {1};
+    random_source_t random = {1};
     float x[K], wanted[N] = {0};
     for (size_t col = 0; col < K; col++) {
         const int magnitude = random_below(&random, 4) ? 127 : 126;
         x[col] = (float)(random_below(&random, 8) < col / 128 ? magnitude : -magnitude);
     }
-    SCOPED(encoded_free) encoded tensor = {0};
+    SCOPED(encoded_free) encoded_t tensor = {0};
     assert_ok(encoded_create(&task.format, N, K, &tensor));
     for (size_t row = 0; row < N; row++) {
         tensor.parts[0].scales[row] = 1;
@@ -310,7 +311,7 @@ static void winograd_sums_are_exact_at_the_extremes(void **state) {
             wanted[row] += x[col] * ((float)code - 1);
         }
     }
-    const candidate point = winograd_tile(2, 2);
+    const candidate_t point = winograd_tile(2, 2);
     assert_true(first_kernel(&task, &point).winograd);
     assert_ok(expect_exactly(&cpu, &task, &point, &tensor, x, wanted));
 }
@@ -320,11 +321,11 @@ static void permuted_tables_verify(void **state) {
     static const char *const formats[] = {
         "lut3", "mx-e2m1", "lut4,table-bytes=3", "lut5,table-bytes=2",
         "lut6", "lut7",    "sparse24-lut8"};
-    SCOPED(rig_close) rig cpu = {0};
-    const architecture *arch = open_avx512(&cpu);
+    SCOPED(rig_close) rig_t cpu = {0};
+    const architecture_t *arch = open_avx512(&cpu);
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        const problem task = {format_named(formats[i]), 21, 133, .arch = arch};
-        const candidate point = cpu_untuned(&task);
+        const problem_t task = {format_named(formats[i]), 21, 133, .arch = arch};
+        const candidate_t point = cpu_untuned(&task);
         assert_true(first_kernel(&task, &point).permutes_table);
         assert_ok(verify_candidate(&cpu, &task, &point, 2));
     }
@@ -332,11 +333,11 @@ static void permuted_tables_verify(void **state) {
 
 static void float_sums_take_their_groups_scales(void **state) {
     static const char *const formats[] = {"mx-e4m3", "int4-g128z", "sparse24-lut4-g64"};
-    SCOPED(rig_close) rig cpu = {0};
-    const architecture *arch = open_avx512(&cpu);
+    SCOPED(rig_close) rig_t cpu = {0};
+    const architecture_t *arch = open_avx512(&cpu);
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        const problem task = {format_named(formats[i]), 21, 300, .arch = arch};
-        candidate point = cpu_untuned(&task);
+        const problem_t task = {format_named(formats[i]), 21, 300, .arch = arch};
+        candidate_t point = cpu_untuned(&task);
         point.parameters[TILE_ROWS] = 1 + i % 2;
         point.parameters[TILE_VECTORS] = 2;
         assert_true(first_kernel(&task, &point).scales_sums);
@@ -345,17 +346,17 @@ static void float_sums_take_their_groups_scales(void **state) {
 }
 
 /* Multiplies one row of X by a tensor on each architecture, directly and staged, and checks Y. */
-static void expect_product(const encoded *tensor, const char *activation_type, const float *x,
+static void expect_product(const encoded_t *tensor, const char *activation_type, const float *x,
                            const float *wanted) {
-    const architecture *archs[MOST_ARCHITECTURES];
+    const architecture_t *archs[MOST_ARCHITECTURES];
     for (size_t i = 2 * list_architectures(false, archs); i-- > 0;) {
-        SCOPED(rig_close) rig cpu = {0};
+        SCOPED(rig_close) rig_t cpu = {0};
         assert_ok(rig_open_for(archs[i / 2], &cpu));
-        problem subject = {tensor->format, tensor->rows, tensor->cols, .arch = archs[i / 2]};
+        problem_t subject = {tensor->format, tensor->rows, tensor->cols, .arch = archs[i / 2]};
         assert_ok(activations_parse(activation_type, &subject.activations));
-        SCOPED(search_space_free) search_space space = {0};
+        SCOPED(search_space_free) search_space_t space = {0};
         assert_ok(cpu_generator.space(&subject, i % 2 ? 1 : 512, &space));
-        candidate point = space.candidates[0];
+        candidate_t point = space.candidates[0];
         if (!is_native(subject.arch)) { /* a small tile has the same sums */
             point.parameters[TILE_ROWS] = i % 2 ? 1 : 2;
             point.parameters[TILE_VECTORS] = 1;
@@ -372,11 +373,11 @@ static void integer_sums_never_saturate(void **state) {
     multiply_integer_extremes(expect_product);
 }
 
-static void expect_caught(const rig *cpu, const problem *subject, const candidate *point,
+static void expect_caught(const rig_t *cpu, const problem_t *subject, const candidate_t *point,
                           const char *old, const char *replacement, const char *complaint) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     plant_fault(old, replacement);
-    const status outcome = verify_candidate(cpu, subject, point, 2);
+    const status_t outcome = verify_candidate(cpu, subject, point, 2);
     plant_fault(NULL, NULL);
     if (outcome != CHECK_FAILED || !strstr(failure_message(), complaint))
         fail_msg("%s: %s", old, outcome == OK ? "not caught" : failure_message());
@@ -395,13 +396,13 @@ static void a_fault_in_any_prelude_is_caught(void **state) {
         {"neon", "lut4-g32,table-bytes=1", "\"tbl ", "\"udf 0; tbl ", "crashed"},
         {"neon-i8mm", "int8", "\"smmla ", "\"usmmla ", "Y["}};
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
-        problem subject = {format_named(faults[i].format), 20, 96,
-                           .arch = target_architecture(&cpu_target, faults[i].arch)};
+        problem_t subject = {format_named(faults[i].format), 20, 96,
+                             .arch = target_architecture(&cpu_target, faults[i].arch)};
         if (!can_try(subject.arch))
             continue;
         assert_ok(activations_parse("int8", &subject.activations));
-        const candidate point = cpu_fallback(&subject);
-        SCOPED(rig_close) rig cpu = {0};
+        const candidate_t point = cpu_fallback(&subject);
+        SCOPED(rig_close) rig_t cpu = {0};
         assert_ok(rig_open_for(subject.arch, &cpu));
         assert_ok(verify_candidate(&cpu, &subject, &point, 2));
         expect_caught(&cpu, &subject, &point, faults[i].old, faults[i].replacement,
@@ -418,10 +419,10 @@ static void emulators_catch_stray_accesses(void **state) {
         {"record *records = launch->output;",
          "record *records = launch->output; *(volatile u8 *)launch->input = 0;"}};
     for (size_t i = 0; i < COUNT_OF(archs); i++) {
-        const problem subject = {format_named("f16"), 17, 40,
-                                 .arch = target_architecture(&cpu_target, archs[i])};
-        const candidate point = cpu_fallback(&subject);
-        SCOPED(rig_close) rig cpu = {0};
+        const problem_t subject = {format_named("f16"), 17, 40,
+                                   .arch = target_architecture(&cpu_target, archs[i])};
+        const candidate_t point = cpu_fallback(&subject);
+        SCOPED(rig_close) rig_t cpu = {0};
         assert_ok(rig_open_emulated(subject.arch, &cpu));
         assert_ok(verify_candidate(&cpu, &subject, &point, 2));
         for (size_t j = 0; j < COUNT_OF(faults); j++)

@@ -5,7 +5,7 @@
 
 #include "runtime/cpu.h"
 
-extern const embedded_file embedded_stand_in[];
+extern const embedded_file_t embedded_stand_in[];
 
 enum { STOOD_IN_FOR = OPSCOPE_CPU_AVX512 | OPSCOPE_CPU_AVX_VNNI };
 
@@ -16,16 +16,17 @@ void plant_fault(const char *old, const char *replacement) {
     faulty_text = replacement;
 }
 
-static bool needs_stand_in(const architecture *arch) {
+static bool needs_stand_in(const architecture_t *arch) {
     return arch->features & STOOD_IN_FOR & ~opscope_cpu_features();
 }
 
-bool can_try(const architecture *arch) {
+bool can_try(const architecture_t *arch) {
     return !needs_stand_in(arch) || opscope_cpu_features() & OPSCOPE_CPU_AVX2;
 }
 
-static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
-    SCOPED(buffer_free) buffer source = {0};
+static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+                        buffer_t *object) {
+    SCOPED(buffer_free) buffer_t source = {0};
     if (needs_stand_in(arch)) {
         buffer_printf(&source, "%s", embedded_stand_in->content);
         arch = target_architecture(&cpu_target, "avx2");
@@ -40,26 +41,26 @@ static status compile(const draft *plan, size_t unit, const architecture *arch, 
     }
     buffer_printf(&source, "%s", rest);
     TRY(buffer_status(&source));
-    draft changed = *plan;
+    draft_t changed = *plan;
     changed.sources[unit] = source;
     return cpu_backend.compile(&changed, unit, arch, object);
 }
 
-static const backend *editing_backend(void) {
-    static _Thread_local backend editing;
+static const backend_t *editing_backend(void) {
+    static _Thread_local backend_t editing;
     editing = cpu_backend;
     editing.compile = compile;
     return &editing;
 }
 
-status rig_open_emulated(const architecture *arch, rig *out) {
-    *out = (rig){.target = &cpu_target, .backend = editing_backend()};
-    device emulated;
+status_t rig_open_emulated(const architecture_t *arch, rig_t *out) {
+    *out = (rig_t){.target = &cpu_target, .backend = editing_backend()};
+    device_t emulated;
     TRY(cpu_platform.find_emulator(arch->features, &emulated));
     return machine_open(&cpu_platform, &emulated, &out->where);
 }
 
-status rig_open_for(const architecture *arch, rig *out) {
+status_t rig_open_for(const architecture_t *arch, rig_t *out) {
     if (!needs_stand_in(arch) && arch->features & ~opscope_cpu_features())
         return rig_open_emulated(arch, out);
     TRY(rig_open(&cpu_target, editing_backend(), UINT64_MAX, out));

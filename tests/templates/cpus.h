@@ -5,10 +5,10 @@
 #include "tests/support/trial.h"
 
 /* False only for the stand-in's instruction sets, on a CPU without AVX2. */
-bool can_try(const architecture *arch);
+bool can_try(const architecture_t *arch);
 
-status rig_open_for(const architecture *arch, rig *out);
-status rig_open_emulated(const architecture *arch, rig *out);
+status_t rig_open_for(const architecture_t *arch, rig_t *out);
+status_t rig_open_emulated(const architecture_t *arch, rig_t *out);
 
 /* Until it is called with NULL, this thread's rigs compile with the first `old` of each source
  * replaced. */

@@ -5,9 +5,9 @@
 #include "runtime/cpu.h"
 #include "tuner/verify/pairwise.h"
 
-static inline size_t pairwise_problems(problem out[MOST_POINTS]) {
-    const architecture *ends[2] = {0};
-    for (const architecture *arch = cpu_generator.architectures; arch->name; arch++) {
+static inline size_t pairwise_problems(problem_t out[MOST_POINTS]) {
+    const architecture_t *ends[2] = {0};
+    for (const architecture_t *arch = cpu_generator.architectures; arch->name; arch++) {
         if (!ends[0] && !(arch->features & ~opscope_cpu_features()))
             ends[0] = arch;
         ends[1] = arch;

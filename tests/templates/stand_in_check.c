@@ -23,9 +23,9 @@ typedef union {
     ints_512 ints;
     floats_512 floats;
     unsigned char bytes[64];
-} any;
+} any_t;
 
-static int differ(any a, any b) {
+static int differ(any_t a, any_t b) {
     return memcmp(a.bytes, b.bytes, sizeof a.bytes) != 0;
 }
 
@@ -33,26 +33,26 @@ int main(void) {
     int faults = 0;
     unsigned seed = 1;
     for (int round = 0; round < 2000; round++) {
-        any a, b, picked, converted;
+        any_t a, b, picked, converted;
         for (int i = 0; i < 128; i++)
             (i < 64 ? a.bytes : b.bytes)[i % 64] = (seed = seed * 1664525 + 1013904223) >> 24;
-        const any sums = {.ints = a.ints >> 2}, finite = {.shorts = a.shorts & ~0x400};
+        const any_t sums = {.ints = a.ints >> 2}, finite = {.shorts = a.shorts & ~0x400};
         for (int i = 0; i < 2; i++) {
             picked.their_floats[i] =
                 simde_mm256_permutevar_ps(a.their_floats[i], b.their_halves[i]);
             converted.their_floats[i] = simde_mm256_cvtph_ps(finite.their_quarters[i]);
         }
-        faults |= differ((any){.chars = shuffle_512(a.chars, b.chars)},
-                         (any){simde_mm512_shuffle_epi8(a.theirs, b.theirs)});
-        faults |= 2 * differ((any){.shorts = pairs_512(a.chars, b.chars)},
-                             (any){simde_mm512_maddubs_epi16(a.theirs, b.theirs)});
-        faults |= 4 * differ((any){.ints = dot_512(sums.ints, a.ints, b.ints)},
-                             (any){simde_mm512_dpbusd_epi32(sums.theirs, a.theirs, b.theirs)});
-        faults |= 8 * differ((any){.floats = permute_512(a.floats, b.ints)}, picked);
-        faults |= 16 * differ((any){.floats = convert_512(finite.halves)}, converted);
+        faults |= differ((any_t){.chars = shuffle_512(a.chars, b.chars)},
+                         (any_t){simde_mm512_shuffle_epi8(a.theirs, b.theirs)});
+        faults |= 2 * differ((any_t){.shorts = pairs_512(a.chars, b.chars)},
+                             (any_t){simde_mm512_maddubs_epi16(a.theirs, b.theirs)});
+        faults |= 4 * differ((any_t){.ints = dot_512(sums.ints, a.ints, b.ints)},
+                             (any_t){simde_mm512_dpbusd_epi32(sums.theirs, a.theirs, b.theirs)});
+        faults |= 8 * differ((any_t){.floats = permute_512(a.floats, b.ints)}, picked);
+        faults |= 16 * differ((any_t){.floats = convert_512(finite.halves)}, converted);
         faults |=
-            32 * differ((any){.floats = look_up_512(a.floats, b.ints, sums.floats)},
-                        (any){simde_mm512_permutex2var_epi32(a.theirs, b.theirs, sums.theirs)});
+            32 * differ((any_t){.floats = look_up_512(a.floats, b.ints, sums.floats)},
+                        (any_t){simde_mm512_permutex2var_epi32(a.theirs, b.theirs, sums.theirs)});
         faults |= 64 * (top_bits_512(a.chars) != simde_mm512_movepi8_mask(a.theirs));
     }
     return faults;

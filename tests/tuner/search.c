@@ -31,68 +31,68 @@ static const opscope_plan *const uneven_plans[] = {&uneven_plan};
 typedef struct {
     double seconds_per_row, first_stall;
     size_t samples;
-} pace;
+} pace_t;
 
 static size_t samples_taken;
 static double next_row; /* of W, where the last slice ended */
 
 /* The machine halves its speed and regains it every seven samples. */
 static double drifting_seconds(const opscope_op *op, size_t m) {
-    pace *own = op->kernels;
+    pace_t *own = op->kernels;
     return own->seconds_per_row * (double)m * (samples_taken++ / 7 % 2 ? 2 : 1) +
            (own->samples++ ? 0 : own->first_stall);
 }
 
-static status time_whole(const machine *self, const opscope_op *op, const opscope_args *args,
-                         const call_supply *supply, size_t calls, double *seconds) {
+static status_t time_whole(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                           const call_supply_t *supply, size_t calls, double *seconds) {
     *seconds = (double)calls * drifting_seconds(op, args->m);
     return OK;
 }
 
-static status time_slice(const machine *self, const opscope_op *op, const opscope_args *args,
-                         row_span span, double *seconds) {
+static status_t time_slice(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                           row_span_t span, double *seconds) {
     assert_true(args->m == TASK_ROWS || args->m == LEFT_OVER);
     assert_true(span.first == next_row || (span.first == 0 && next_row + span.width > 1));
     next_row = span.first + span.width;
-    *seconds = ((const pace *)op->kernels)->seconds_per_row * (double)args->m;
+    *seconds = ((const pace_t *)op->kernels)->seconds_per_row * (double)args->m;
     return OK;
 }
 
-static void race_paces(pace *paces, size_t m, race_terms terms, timing *results) {
-    platform made_up = cpu_platform;
+static void race_paces(pace_t *paces, size_t m, race_terms_t terms, timing_t *results) {
+    platform_t made_up = cpu_platform;
     made_up.time = time_whole;
     made_up.time_slice = time_slice;
     opscope_op ops[RACERS];
     for (size_t i = 0; i < RACERS; i++)
         ops[i] = (opscope_op){.rows = SIDE, .cols = SIDE, uneven_plans, 1, &paces[i], .threads = 1};
-    weight_copies only = {.bytes = (uint8_t[1]){0}, .count = 1};
+    weight_copies_t only = {.bytes = (uint8_t[1]){0}, .count = 1};
     terms.seconds_each = 1e4; /* so long that only the count of laps ends it */
-    assert_ok(race(&(machine){.platform = &made_up}, ops, RACERS, &only, m, terms, results));
+    assert_ok(race(&(machine_t){.platform = &made_up}, ops, RACERS, &only, m, terms, results));
 }
 
 static void a_race_sees_through_drift_and_stalls(void **state) {
-    pace paces[RACERS] = {
+    pace_t paces[RACERS] = {
         {.seconds_per_row = 1.005}, {1, .first_stall = 30}, {.seconds_per_row = 3}};
-    timing results[RACERS];
-    race_paces(paces, 1, (race_terms){0}, results);
+    timing_t results[RACERS];
+    race_paces(paces, 1, (race_terms_t){0}, results);
     assert_float_equal(results[0].seconds / results[1].seconds, 1.005, 1e-4);
     assert_true(4 * paces[2].samples < paces[1].samples);
 }
 
 static void in_a_duel_the_slowest_runs_every_lap(void **state) {
-    pace paces[RACERS] = {{.seconds_per_row = 1}, {1, .first_stall = 30}, {.seconds_per_row = 3}};
-    timing results[RACERS];
-    race_paces(paces, 1, (race_terms){.is_duel = true}, results);
+    pace_t paces[RACERS] = {{.seconds_per_row = 1}, {1, .first_stall = 30}, {.seconds_per_row = 3}};
+    timing_t results[RACERS];
+    race_paces(paces, 1, (race_terms_t){.is_duel = true}, results);
     assert_float_equal(results[2].seconds / results[0].seconds, 3, 1e-4);
     assert_int_equal(paces[2].samples, paces[0].samples);
 }
 
 static void slices_follow_one_another_and_add_up_to_a_call(void **state) {
-    pace paces[RACERS] = {
+    pace_t paces[RACERS] = {
         {.seconds_per_row = 1000}, {.seconds_per_row = 1001}, {.seconds_per_row = 3000}};
-    timing results[RACERS];
+    timing_t results[RACERS];
     const size_t m = 5 * TASK_ROWS + LEFT_OVER;
-    race_paces(paces, m, (race_terms){.may_slice = true}, results);
+    race_paces(paces, m, (race_terms_t){.may_slice = true}, results);
     for (size_t i = 0; i < RACERS; i++) {
         assert_true(results[i].is_sliced);
         assert_float_equal(results[i].seconds / paces[i].seconds_per_row, m, 1e-3);
@@ -100,8 +100,8 @@ static void slices_follow_one_another_and_add_up_to_a_call(void **state) {
 }
 
 static void a_slice_runs_each_of_its_tasks_once(void **state) {
-    SCOPED(machine_close) machine where = {0};
-    assert_ok(machine_open(&cpu_platform, &(device){.threads = 2}, &where));
+    SCOPED(machine_close) machine_t where = {0};
+    assert_ok(machine_open(&cpu_platform, &(device_t){.threads = 2}, &where));
     const opscope_op op = {&where.session, .rows = SIDE, .cols = SIDE, plans, 1, .threads = 2};
     float x[SIDE] = {0}, y[SIDE] = {0};
     opscope_args args = where.defaults;
@@ -109,9 +109,9 @@ static void a_slice_runs_each_of_its_tasks_once(void **state) {
     args.x.pointer = x;
     args.y.pointer = y;
     double seconds;
-    assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span){0.25, 0.125}, &seconds));
+    assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span_t){0.25, 0.125}, &seconds));
     /* Each thread gets a task, though that is more than was asked and than is left. */
-    assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span){0.999, 0.001}, &seconds));
+    assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span_t){0.999, 0.001}, &seconds));
     for (size_t task = 0; task < SIDE; task++)
         assert_float_equal(y[task], (task >= 16 && task < 24) || task >= SIDE - 2, 0);
 }
@@ -121,14 +121,14 @@ typedef struct {
     double seconds;
     uint64_t stalls;
     size_t samples;
-} script;
+} script_t;
 
 static size_t busy_samples; /* that are still to come, in which a thread has no core */
 static double seconds_lost;
 
-static status time_script(const machine *self, const opscope_op *op, const opscope_args *args,
-                          const call_supply *supply, size_t calls, double *seconds) {
-    script *own = op->kernels;
+static status_t time_script(const machine_t *self, const opscope_op *op, const opscope_args *args,
+                            const call_supply_t *supply, size_t calls, double *seconds) {
+    script_t *own = op->kernels;
     const bool stalls = own->samples < 64 && own->stalls >> own->samples & 1;
     own->samples++;
     *seconds = (double)calls * own->seconds * (stalls ? 30 : 1);
@@ -140,19 +140,19 @@ static status time_script(const machine *self, const opscope_op *op, const opsco
     return OK;
 }
 
-static status time_script_on_cores(const machine *self, const opscope_op *op,
-                                   const opscope_args *args, const call_supply *supply,
-                                   size_t calls, double *seconds) {
-    *seconds = (double)calls * ((const script *)op->kernels)->seconds;
+static status_t time_script_on_cores(const machine_t *self, const opscope_op *op,
+                                     const opscope_args *args, const call_supply_t *supply,
+                                     size_t calls, double *seconds) {
+    *seconds = (double)calls * ((const script_t *)op->kernels)->seconds;
     return OK;
 }
 
-static double script_lost_seconds(const machine *self) {
+static double script_lost_seconds(const machine_t *self) {
     return seconds_lost;
 }
 
-static void race_scripts(script *scripts, size_t busy, race_terms terms, timing *results) {
-    platform made_up = cpu_platform;
+static void race_scripts(script_t *scripts, size_t busy, race_terms_t terms, timing_t *results) {
+    platform_t made_up = cpu_platform;
     made_up.time = time_script;
     made_up.time_on_cores = time_script_on_cores;
     made_up.lost_seconds = script_lost_seconds;
@@ -160,11 +160,12 @@ static void race_scripts(script *scripts, size_t busy, race_terms terms, timing 
     opscope_op ops[RACERS];
     for (size_t i = 0; i < RACERS; i++)
         ops[i] = (opscope_op){.rows = SIDE, .cols = SIDE, plans, 1, &scripts[i], .threads = 2};
-    weight_copies only = {.bytes = (uint8_t[1]){0}, .count = 1};
-    assert_ok(race(&(machine){.platform = &made_up}, ops, RACERS, &only, 1, terms, results));
+    weight_copies_t only = {.bytes = (uint8_t[1]){0}, .count = 1};
+    assert_ok(race(&(machine_t){.platform = &made_up}, ops, RACERS, &only, 1, terms, results));
 }
 
-static void expect_true_times(const script *scripts, const timing *results, bool was_contended) {
+static void expect_true_times(const script_t *scripts, const timing_t *results,
+                              bool was_contended) {
     for (size_t i = 0; i < RACERS; i++) {
         assert_float_equal(results[i].seconds / scripts[i].seconds, 1, 1e-4);
         assert_int_equal(results[i].was_contended, was_contended);
@@ -172,24 +173,24 @@ static void expect_true_times(const script *scripts, const timing *results, bool
 }
 
 static void a_loser_does_not_gain_from_the_winners_early_stalls(void **state) {
-    script scripts[RACERS] = {{1.02}, {1, .stalls = 6}, {3}};
-    timing results[RACERS];
-    race_scripts(scripts, 0, (race_terms){.seconds_each = 1e4}, results);
+    script_t scripts[RACERS] = {{1.02}, {1, .stalls = 6}, {3}};
+    timing_t results[RACERS];
+    race_scripts(scripts, 0, (race_terms_t){.seconds_each = 1e4}, results);
     assert_float_equal(results[1].seconds, 1, 1e-4);
     assert_float_equal(results[2].seconds, 3, 0.1);
 }
 
 static void a_short_race_goes_on_while_a_stall_decides_it(void **state) {
-    script scripts[RACERS] = {{1, .stalls = 2}, {1.1}, {1.2}};
-    timing results[RACERS];
-    race_scripts(scripts, 0, (race_terms){0}, results);
+    script_t scripts[RACERS] = {{1, .stalls = 2}, {1.1}, {1.2}};
+    timing_t results[RACERS];
+    race_scripts(scripts, 0, (race_terms_t){0}, results);
     expect_true_times(scripts, results, false);
 }
 
 static void a_race_that_lost_a_core_is_run_again(void **state) {
-    script scripts[RACERS] = {{1}, {2}, {3}};
-    timing results[RACERS];
-    const race_terms terms = {1e4, .discounts_contention = true};
+    script_t scripts[RACERS] = {{1}, {2}, {3}};
+    timing_t results[RACERS];
+    const race_terms_t terms = {1e4, .discounts_contention = true};
     race_scripts(scripts, 0, terms, results);
     const size_t laps = scripts[0].samples;
     race_scripts(scripts, RACERS, terms, results);
@@ -198,11 +199,11 @@ static void a_race_that_lost_a_core_is_run_again(void **state) {
 }
 
 static void lasting_contention_is_discounted_only_when_asked(void **state) {
-    script scripts[RACERS] = {{1}, {2}, {3}};
-    timing results[RACERS];
-    race_scripts(scripts, SIZE_MAX, (race_terms){1e4, .discounts_contention = true}, results);
+    script_t scripts[RACERS] = {{1}, {2}, {3}};
+    timing_t results[RACERS];
+    race_scripts(scripts, SIZE_MAX, (race_terms_t){1e4, .discounts_contention = true}, results);
     expect_true_times(scripts, results, true);
-    race_scripts(scripts, SIZE_MAX, (race_terms){0}, results);
+    race_scripts(scripts, SIZE_MAX, (race_terms_t){0}, results);
     assert_false(results[2].was_contended);
     assert_float_equal(results[2].seconds, 7, 1e-4);
 }
@@ -231,8 +232,8 @@ static void time_off_a_core_is_lost_and_not_counted(void **state) {
     const opscope_plan only = {
         .row_multiple = 1, .step_count = 1, .steps = (const opscope_step *const[]){&napping}};
     for (uint32_t threads = 1; threads <= 2; threads++) {
-        SCOPED(machine_close) machine where = {0};
-        assert_ok(machine_open(&cpu_platform, &(device){.threads = threads}, &where));
+        SCOPED(machine_close) machine_t where = {0};
+        assert_ok(machine_open(&cpu_platform, &(device_t){.threads = threads}, &where));
         const opscope_op op = {
             &where.session,    .rows = SIDE, .cols = SIDE, (const opscope_plan *const[]){&only}, 1,
             .threads = threads};
@@ -244,11 +245,11 @@ static void time_off_a_core_is_lost_and_not_counted(void **state) {
         const double lost_before = cpu_platform.lost_seconds(&where);
         double seconds;
         assert_ok((threads == 1 ? cpu_platform.time : cpu_platform.time_on_cores)(
-            &where, &op, &args, &(call_supply){keep_operation}, 1, &seconds));
+            &where, &op, &args, &(call_supply_t){keep_operation}, 1, &seconds));
         assert_true(threads > 1 ||
                     cpu_platform.lost_seconds(&where) - lost_before > nap_seconds / 2);
         expect_seconds_on_cores(seconds, threads);
-        assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span){0, 0.75}, &seconds));
+        assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span_t){0, 0.75}, &seconds));
         expect_seconds_on_cores(seconds, threads);
     }
 }
@@ -256,25 +257,25 @@ static void time_off_a_core_is_lost_and_not_counted(void **state) {
 enum { TILES = 12, DEPTHS = 4, POINTS = 2 * TILES * DEPTHS, TRIALS = 10 };
 
 /* The model is right about the tile, blind to the depth, and wrong about the switch. */
-static double true_seconds(const candidate *point) {
+static double true_seconds(const candidate_t *point) {
     return (1 + 0.1 * point->family) * (point->parameters[1] == 8 ? 1 : 1.05) *
            (point->parameters[2] ? 1.2 : 1);
 }
 
 static void a_forecast_finds_what_the_model_dismisses(void **state) {
-    candidate points[POINTS];
+    candidate_t points[POINTS];
     for (unsigned i = 0; i < POINTS; i++) {
         const unsigned tile = i % TILES, depth = 1u << i / TILES % DEPTHS, is_on = i < POINTS / 2;
-        points[i] = (candidate){
+        points[i] = (candidate_t){
             .parameters = {1 + tile, depth, is_on}, tile, (1 + 0.1 * tile) * (is_on ? 1 : 1.1)};
     }
-    search_space space = {POINTS, points};
+    search_space_t space = {POINTS, points};
     search_space_sort(&space);
-    const candidate *tried[TRIALS + 1] = {points};
+    const candidate_t *tried[TRIALS + 1] = {points};
     double best = INFINITY;
     for (size_t count = 1; count <= TRIALS; count++) {
         best = fmin(best, true_seconds(tried[count - 1]));
-        SCOPED(forecast_free) forecast outlook = {0};
+        SCOPED(forecast_free) forecast_t outlook = {0};
         assert_ok(forecast_create(&space, count + 1, &outlook));
         for (size_t i = 0; i < count; i++)
             forecast_learn(&outlook, (size_t)(tried[i] - points), true_seconds(tried[i]) / best,

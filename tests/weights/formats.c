@@ -13,9 +13,9 @@
 
 static void names_come_back_as_written(void **state) {
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const format parsed = family(i);
+        const format_t parsed = family(i);
         assert_string_equal(format_name(&parsed).text, families[i]);
-        const format stored = format_named(format_storage_name(&parsed).text);
+        const format_t stored = format_named(format_storage_name(&parsed).text);
         assert_string_equal(format_storage_name(&stored).text, format_storage_name(&parsed).text);
     }
 }
@@ -26,11 +26,11 @@ static void nonsense_is_refused_by_name(void **state) {
         "lut0",      "lut9", "mx-e0m3",   "mx-e5m3",           "fp8-e3m4",
         "lowrank-0", "f16z", "sparse24-", "int4-g99999999999", "ternaryz"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        format parsed;
+        format_t parsed;
         assert_int_equal(format_parse(names[i], &parsed), BAD_INPUT);
         assert_non_null(strstr(failure_message(), names[i]));
     }
-    assert_int_equal(format_parse_storage("lut5,table-bytes=1", &(format){0}), BAD_INPUT);
+    assert_int_equal(format_parse_storage("lut5,table-bytes=1", &(format_t){0}), BAD_INPUT);
 }
 
 static void halves_round_to_nearest_even(void **state) {
@@ -49,15 +49,15 @@ static void halves_round_to_nearest_even(void **state) {
     assert_int_equal(bf16_from_float(1 + 0x3p-8f), 0x3f82);
 }
 
-static unsigned fp8_code(const minifloat *type, float value) {
-    int_lanes codes;
+static unsigned fp8_code(const minifloat_t *type, float value) {
+    int_lanes_t codes;
     minifloat_round(type, lanes_of(value), &codes);
     return (unsigned)codes[0];
 }
 
 static void fp8_saturates(void **state) {
-    const format e4m3 = format_named("fp8-e4m3");
-    const minifloat type = minifloat_of(&e4m3.base);
+    const format_t e4m3 = format_named("fp8-e4m3");
+    const minifloat_t type = minifloat_of(&e4m3.base);
     const float values[] = {448, 464, 465, 1000};
     for (size_t i = 0; i < COUNT_OF(values); i++) {
         assert_true(minifloat_decode(&type, fp8_code(&type, values[i])) == 448);
@@ -65,8 +65,8 @@ static void fp8_saturates(void **state) {
     }
 }
 
-static void read_fp8_table(const char *type, const char *what, buffer *out) {
-    path name;
+static void read_fp8_table(const char *type, const char *what, buffer_t *out) {
+    path_t name;
     assert_ok(
         path_printf(&name, "%s/files/fp8/fp8_%s_%s", getenv("OPSCOPE_TEST_DATA"), type, what));
     assert_ok(file_read(name.text, out));
@@ -77,11 +77,11 @@ static void fp8_agrees_with_shared_tables(void **state) {
     if (!getenv("OPSCOPE_TEST_DATA"))
         skip();
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const format named = format_named(names[i][0]);
-        const minifloat type = minifloat_of(&named.base);
-        SCOPED(buffer_free) buffer decoded = {0};
-        SCOPED(buffer_free) buffer inputs = {0};
-        SCOPED(buffer_free) buffer codes = {0};
+        const format_t named = format_named(names[i][0]);
+        const minifloat_t type = minifloat_of(&named.base);
+        SCOPED(buffer_free) buffer_t decoded = {0};
+        SCOPED(buffer_free) buffer_t inputs = {0};
+        SCOPED(buffer_free) buffer_t codes = {0};
         read_fp8_table(names[i][1], "decode.f32", &decoded);
         read_fp8_table(names[i][1], "encoded.u8", &codes);
         read_fp8_table("test", "inputs.f32", &inputs);
@@ -100,16 +100,16 @@ static void fp8_agrees_with_shared_tables(void **state) {
 }
 
 static void packing_then_unpacking_changes_nothing(void **state) {
-    static problem problems[MOST_POINTS];
-    static const packer *const packers[] = {&panel_packer, &fragment_packer};
+    static problem_t problems[MOST_POINTS];
+    static const packer_t *const packers[] = {&panel_packer, &fragment_packer};
     for (size_t i = COUNT_OF(packers) * pairwise_problems(problems); i-- > 0;) {
-        const problem *each = &problems[i / COUNT_OF(packers)];
-        const packer *how = packers[i % COUNT_OF(packers)];
-        SCOPED(encoded_free) encoded before = {0};
-        SCOPED(encoded_free) encoded after = {0};
-        SCOPED(buffer_free) buffer packed = {0};
-        SCOPED(matrix_free) matrix wanted = {0};
-        SCOPED(matrix_free) matrix got = {0};
+        const problem_t *each = &problems[i / COUNT_OF(packers)];
+        const packer_t *how = packers[i % COUNT_OF(packers)];
+        SCOPED(encoded_free) encoded_t before = {0};
+        SCOPED(encoded_free) encoded_t after = {0};
+        SCOPED(buffer_free) buffer_t packed = {0};
+        SCOPED(matrix_free) matrix_t wanted = {0};
+        SCOPED(matrix_free) matrix_t got = {0};
         assert_ok(pattern_weights(&each->format, each->rows, each->cols, &before));
         assert_ok(pack_tensor(how, &before, &packed));
         assert_ok(encoded_create(&each->format, each->rows, each->cols, &after));
@@ -124,13 +124,13 @@ static void packing_then_unpacking_changes_nothing(void **state) {
 
 static void one_period_of_patterns_packs_as_all_do(void **state) {
     enum { ROWS = 2 * PATTERN_PERIOD + 20 };
-    static problem problems[MOST_POINTS];
+    static problem_t problems[MOST_POINTS];
     for (size_t i = pairwise_problems(problems); i-- > 0;) {
-        const problem *each = &problems[i];
-        SCOPED(encoded_free) encoded whole = {0};
-        SCOPED(encoded_free) encoded period = {0};
-        SCOPED(buffer_free) buffer wanted = {0};
-        SCOPED(buffer_free) buffer got = {0};
+        const problem_t *each = &problems[i];
+        SCOPED(encoded_free) encoded_t whole = {0};
+        SCOPED(encoded_free) encoded_t period = {0};
+        SCOPED(buffer_free) buffer_t wanted = {0};
+        SCOPED(buffer_free) buffer_t got = {0};
         assert_ok(pattern_weights(&each->format, ROWS, each->cols, &whole));
         assert_ok(periodic_pattern_weights(&each->format, ROWS, each->cols, &period));
         assert_ok(pack_tensor(&panel_packer, &whole, &wanted));
@@ -144,9 +144,9 @@ static void many_dot_products_have_the_bits_of_one(void **state) {
     enum { X_ROWS = 3, W_ROWS = 23 }; /* a band, and a ragged one */
     for (size_t step = 1; step < 210; step++) {
         const size_t cols = step < 70 ? step : step / 70 * 1024 + step % 70 - 35; /* about slabs */
-        SCOPED(matrix_free) matrix x = {0};
-        SCOPED(matrix_free) matrix weights = {0};
-        SCOPED(wide_rows_free) wide_rows wide = {0};
+        SCOPED(matrix_free) matrix_t x = {0};
+        SCOPED(matrix_free) matrix_t weights = {0};
+        SCOPED(wide_rows_free) wide_rows_t wide = {0};
         double sums[X_ROWS][W_ROWS] = {0};
         assert_ok(synthesize("gaussian", X_ROWS, cols, 1, &x));
         assert_ok(synthesize("gaussian", W_ROWS, cols, 2, &weights));
@@ -172,16 +172,16 @@ static void precision_is_of_the_types_that_hold_every_value(void **state) {
     }
 }
 
-static fidelity round_trip(const matrix *weights, const format *wanted, matrix *decoded) {
-    SCOPED(source_free) source from = {0};
-    SCOPED(encoded_free) encoded tensor = {0};
-    fidelity result;
-    assert_ok(
-        source_create((matrix){weights->rows, weights->cols, weights->values, NULL}, NULL, &from));
+static fidelity_t round_trip(const matrix_t *weights, const format_t *wanted, matrix_t *decoded) {
+    SCOPED(source_free) source_t from = {0};
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    fidelity_t result;
+    assert_ok(source_create((matrix_t){weights->rows, weights->cols, weights->values, NULL}, NULL,
+                            &from));
     assert_ok(encode(&from, wanted, &tensor));
     assert_ok(source_compare(&from, &tensor, &result));
     assert_ok(encoded_decode(&tensor, decoded));
-    const row_reader reader = matrix_rows(decoded);
+    const row_reader_t reader = matrix_rows(decoded);
     assert_ok(rows_require_finite(&reader));
     return result;
 }
@@ -189,9 +189,9 @@ static fidelity round_trip(const matrix *weights, const format *wanted, matrix *
 static void zeros_stay_zeros_in_every_format(void **state) {
     enum { ROWS = 40, COLS = 512, GROUP = 256 };
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const format wanted = family(i);
-        SCOPED(matrix_free) matrix weights = {0};
-        SCOPED(matrix_free) matrix decoded = {0};
+        const format_t wanted = family(i);
+        SCOPED(matrix_free) matrix_t weights = {0};
+        SCOPED(matrix_free) matrix_t decoded = {0};
         assert_ok(synthesize("gaussian", ROWS, COLS, i, &weights));
         memset(weights.owned, 0, (COLS + GROUP) * sizeof(float));
         round_trip(&weights, &wanted, &decoded);
@@ -202,22 +202,22 @@ static void zeros_stay_zeros_in_every_format(void **state) {
 
         matrix_free(&decoded);
         memset(weights.owned, 0, (size_t)ROWS * COLS * sizeof(float));
-        const fidelity all_zeros = round_trip(&weights, &wanted, &decoded);
+        const fidelity_t all_zeros = round_trip(&weights, &wanted, &decoded);
         assert_true(all_zeros.exact && all_zeros.error == 0);
     }
 }
 
 static void what_was_decoded_is_recovered_exactly(void **state) {
-    random_source random = {11};
+    random_source_t random = {11};
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const format wanted = family(i);
+        const format_t wanted = family(i);
         /* Factors and outliers are fitted, and so is a table whose scales are not its groups'
          * peaks. */
         if (wanted.structure != SINGLE || (wanted.base.map == MAP_TABLE && wanted.base.group))
             continue;
-        SCOPED(matrix_free) matrix weights = {0};
-        SCOPED(matrix_free) matrix once = {0};
-        SCOPED(matrix_free) matrix twice = {0};
+        SCOPED(matrix_free) matrix_t weights = {0};
+        SCOPED(matrix_free) matrix_t once = {0};
+        SCOPED(matrix_free) matrix_t twice = {0};
         assert_ok(synthesize("gaussian", 1 + random_below(&random, 200),
                              1 + random_below(&random, 700), i, &weights));
         round_trip(&weights, &wanted, &once);
@@ -228,13 +228,13 @@ static void what_was_decoded_is_recovered_exactly(void **state) {
 
 static void error_does_not_depend_on_magnitude(void **state) {
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const format wanted = family(i);
+        const format_t wanted = family(i);
         if (wanted.structure == SINGLE && wanted.base.bits == 16 && wanted.base.exponent_bits == 5)
             continue; /* plain f16 has no scale to carry the range */
         double errors[3];
         for (int j = 0; j < 3; j++) {
-            SCOPED(matrix_free) matrix weights = {0};
-            SCOPED(matrix_free) matrix decoded = {0};
+            SCOPED(matrix_free) matrix_t weights = {0};
+            SCOPED(matrix_free) matrix_t decoded = {0};
             assert_ok(synthesize("gaussian", 48, 256, 1, &weights));
             for (size_t k = 0; k < weights.rows * weights.cols; k++)
                 weights.owned[k] = ldexpf(weights.values[k], 80 * (j - 1));

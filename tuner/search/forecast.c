@@ -25,8 +25,8 @@ static double similarity(unsigned a, unsigned b) {
     return a == b ? 1 : fmin(a, b) / fmax(a, b);
 }
 
-static double covariance(const forecast *self, size_t i, size_t j) {
-    const candidate *a = &self->space->candidates[i], *b = &self->space->candidates[j];
+static double covariance(const forecast_t *self, size_t i, size_t j) {
+    const candidate_t *a = &self->space->candidates[i], *b = &self->space->candidates[j];
     double sum = 0, product = 1;
     for (size_t axis = 0; axis < MOST_PARAMETERS; axis++) {
         const double alike = similarity(a->parameters[axis], b->parameters[axis]);
@@ -39,12 +39,12 @@ static double covariance(const forecast *self, size_t i, size_t j) {
            pow(combination_spread, 2) * product;
 }
 
-status forecast_create(const search_space *space, size_t room, forecast *out) {
-    *out = (forecast){.space = space, .room = room};
+status_t forecast_create(const search_space_t *space, size_t room, forecast_t *out) {
+    *out = (forecast_t){.space = space, .room = room};
     TRY(ALLOCATE(out->beliefs, space->count));
     TRY(ALLOCATE(out->loadings, space->count * room));
     for (size_t i = 0; i < space->count; i++) {
-        belief *each = &out->beliefs[i];
+        belief_t *each = &out->beliefs[i];
         each->cost = log(space->candidates[i].cost / space->candidates[0].cost);
         each->mean = cost_power * each->cost;
         each->variance = covariance(out, i, i);
@@ -52,14 +52,14 @@ status forecast_create(const search_space *space, size_t room, forecast *out) {
     return OK;
 }
 
-void forecast_free(forecast *subject) {
+void forecast_free(forecast_t *subject) {
     free(subject->beliefs);
     free(subject->loadings);
-    *subject = (forecast){0};
+    *subject = (forecast_t){0};
 }
 
-static void condition(forecast *self, size_t index, double value, double noise) {
-    const belief before = self->beliefs[index];
+static void condition(forecast_t *self, size_t index, double value, double noise) {
+    const belief_t before = self->beliefs[index];
     const double deviation = sqrt(before.variance + noise * noise);
     const double *theirs = self->loadings + index * self->room;
     for (size_t i = 0; i < self->space->count; i++) {
@@ -73,16 +73,16 @@ static void condition(forecast *self, size_t index, double value, double noise) 
     self->lessons++;
 }
 
-void forecast_learn(forecast *subject, size_t index, double ratio, bool is_own) {
+void forecast_learn(forecast_t *subject, size_t index, double ratio, bool is_own) {
     condition(subject, index, fmin(log(ratio), most_lag), is_own ? own_noise : borrowed_noise);
     subject->beliefs[index].is_tried |= is_own;
 }
 
-const candidate *forecast_take(forecast *subject) {
+const candidate_t *forecast_take(forecast_t *subject) {
     size_t best = SIZE_MAX;
     double best_hope = INFINITY;
     for (size_t i = 0; i < subject->space->count; i++) {
-        const belief *each = &subject->beliefs[i];
+        const belief_t *each = &subject->beliefs[i];
         const double hope = each->mean - optimism * sqrt(each->variance);
         if (!each->is_tried && hope < best_hope) {
             best = i;

@@ -9,24 +9,24 @@
 
 #include "gen/generator.h"
 
-typedef struct belief belief;
+typedef struct belief belief_t;
 
 typedef struct {
-    const search_space *space;
+    const search_space_t *space;
     size_t lessons, room;
-    belief *beliefs;  /* one for each candidate */
-    double *loadings; /* `room` for each candidate: what each lesson explained of it */
-} forecast;
+    belief_t *beliefs; /* one for each candidate */
+    double *loadings;  /* `room` for each candidate: what each lesson explained of it */
+} forecast_t;
 
 /* Costs must be positive. `room` is the most calls of the next two functions together. */
-status forecast_create(const search_space *space, size_t room, forecast *out);
-void forecast_free(forecast *subject);
+status_t forecast_create(const search_space_t *space, size_t room, forecast_t *out);
+void forecast_free(forecast_t *subject);
 
 /* `ratio` is the time of candidate number `index` over the best in the same search. If that was
  * another search than this, the time counts for less, and the candidate is still untried. */
-void forecast_learn(forecast *subject, size_t index, double ratio, bool is_own);
+void forecast_learn(forecast_t *subject, size_t index, double ratio, bool is_own);
 
 /* The untried candidate that could be fastest, which then counts as tried. NULL if none is left. */
-const candidate *forecast_take(forecast *subject);
+const candidate_t *forecast_take(forecast_t *subject);
 
 #endif

@@ -9,53 +9,54 @@
 enum { MOST_GATES = 32 }; /* the bits of problem.failed_gates */
 
 typedef struct {
-    gate asked;
-    digest key;
+    gate_t asked;
+    digest_t key;
     bool must_run;
-    entrant trial;
-} gate_trial;
+    entrant_t trial;
+} gate_trial_t;
 
 typedef struct {
-    tuning *run;
+    tuning_t *run;
     size_t count;
-    gate_trial *gates;
-} gate_list;
+    gate_trial_t *gates;
+} gate_list_t;
 
-static void gate_list_free(gate_list *list) {
+static void gate_list_free(gate_list_t *list) {
     for (size_t i = 0; i < list->count; i++)
         entrant_free(&list->gates[i].trial);
     free(list->gates);
 }
 
-static status list_gates(gate_list *list) {
-    const tuning *run = list->run;
+static status_t list_gates(gate_list_t *list) {
+    const tuning_t *run = list->run;
     TRY(ALLOCATE(list->gates, MOST_GATES));
-    SCOPED(buffer_free) buffer unused = {0};
-    for (gate_trial *each = list->gates;
+    SCOPED(buffer_free) buffer_t unused = {0};
+    for (gate_trial_t *each = list->gates;
          list->count < MOST_GATES &&
          run->target->generator->gate(run->arch, (unsigned)list->count, &each->asked);
          each++, list->count++) {
-        short_name setting = {0};
+        short_name_t setting = {0};
         name_append(&setting, "%s %s %u", run->arch->name, each->asked.instruction,
                     run->device.driver_version);
-        each->key = with_tools(run, with_device(run, digest_with_text((digest){0}, setting.text)));
+        each->key =
+            with_tools(run, with_device(run, digest_with_text((digest_t){0}, setting.text)));
         each->must_run = each->asked.is_applicable &&
                          !cache_get(run->tools->store, CACHED_GATE, each->key, &unused);
     }
     return OK;
 }
 
-static status compile_gates(void *context, size_t first, size_t last) {
-    const gate_list *list = context;
-    for (gate_trial *each = list->gates + first; each < list->gates + last; each++)
+static status_t compile_gates(void *context, size_t first, size_t last) {
+    const gate_list_t *list = context;
+    for (gate_trial_t *each = list->gates + first; each < list->gates + last; each++)
         if (each->must_run)
             TRY(judge_entrant(&each->trial, build_plan(list->run, &each->asked.subject,
                                                        &each->asked.point, &each->trial.plan)));
     return OK;
 }
 
-static status try_gate(tuning *run, gate_trial *each) {
-    entrant *trial = &each->trial;
+static status_t try_gate(tuning_t *run, gate_trial_t *each) {
+    entrant_t *trial = &each->trial;
     if (!trial->rejection)
         TRY(judge_entrant(trial, verify_whole(&run->worker, &each->asked.subject, &trial->plan)));
     if (trial->rejection) {
@@ -69,14 +70,14 @@ static status try_gate(tuning *run, gate_trial *each) {
     return OK;
 }
 
-status pass_gates(tuning *run, json_t *report) {
+status_t pass_gates(tuning_t *run, json_t *report) {
     if (!run->target->generator->gate || !is_timed(&run->device))
         return OK;
-    SCOPED(gate_list_free) gate_list list = {.run = run};
+    SCOPED(gate_list_free) gate_list_t list = {.run = run};
     TRY(list_gates(&list));
     TRY(parallel_ranges(list.count, 1, compile_gates, &list));
     for (size_t i = 0; i < list.count; i++) {
-        gate_trial *each = &list.gates[i];
+        gate_trial_t *each = &list.gates[i];
         if (each->must_run)
             TRY(try_gate(run, each));
         const bool has_failed = each->trial.rejection;

@@ -7,16 +7,16 @@
 
 #include "base/parallel.h"
 
-status judge_entrant(entrant *each, status outcome) {
+status_t judge_entrant(entrant_t *each, status_t outcome) {
     if (outcome != CHECK_FAILED)
         return outcome;
     each->rejection = strdup(failure_message());
     return each->rejection ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static status compile_entrants(void *context, size_t first, size_t last) {
-    heat *round = context;
-    for (entrant *each = round->entrants + first; each < round->entrants + last; each++)
+static status_t compile_entrants(void *context, size_t first, size_t last) {
+    heat_t *round = context;
+    for (entrant_t *each = round->entrants + first; each < round->entrants + last; each++)
         if (!each->is_verified)
             TRY(judge_entrant(each,
                               build_plan(round->run, round->subject, &each->point, &each->plan)));
@@ -24,10 +24,10 @@ static status compile_entrants(void *context, size_t first, size_t last) {
 }
 
 /* At the real shape, in the run's own worker. */
-static status verify_entrant(const heat *round, entrant *each, thoroughness how) {
-    worker *helper = &round->run->worker;
-    runner plan;
-    status outcome = worker_prepare(helper, round->subject, &each->plan, &plan);
+static status_t verify_entrant(const heat_t *round, entrant_t *each, thoroughness_t how) {
+    worker_t *helper = &round->run->worker;
+    runner_t plan;
+    status_t outcome = worker_prepare(helper, round->subject, &each->plan, &plan);
     if (outcome == OK)
         outcome = pass_patterns(round->run, &each->plan, &plan, how);
     if (outcome == OK && how == IN_FULL)
@@ -40,19 +40,19 @@ static status verify_entrant(const heat *round, entrant *each, thoroughness how)
 }
 
 /* The long calls of a full verification would cost a large problem more than all the rest. */
-static thoroughness needed_to_race(const heat *round) {
+static thoroughness_t needed_to_race(const heat_t *round) {
     enum { LEAST_LARGE = 1 << 20 }; /* weights */
     const bool is_large = round->subject->rows * round->subject->cols >= LEAST_LARGE;
     return is_large && is_sliceable(round->run) && !round->is_wary ? BRIEFLY : IN_FULL;
 }
 
 /* One at a time has the worker, while the other threads compile. */
-static status qualify_entrants(void *context, size_t first, size_t last) {
+static status_t qualify_entrants(void *context, size_t first, size_t last) {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    heat *round = context;
+    heat_t *round = context;
     TRY(compile_entrants(round, first, last));
-    status outcome = OK;
-    for (entrant *each = round->entrants + first; each < round->entrants + last && outcome == OK;
+    status_t outcome = OK;
+    for (entrant_t *each = round->entrants + first; each < round->entrants + last && outcome == OK;
          each++) {
         if (each->is_verified || each->rejection)
             continue;
@@ -64,9 +64,9 @@ static status qualify_entrants(void *context, size_t first, size_t last) {
 }
 
 /* Races the survivors among entrants first to last - 1. */
-static status race_entrants(heat *round, size_t first, size_t last, race_terms terms) {
-    const library_plan *plans[MOST_RACERS];
-    timing times[MOST_RACERS];
+static status_t race_entrants(heat_t *round, size_t first, size_t last, race_terms_t terms) {
+    const library_plan_t *plans[MOST_RACERS];
+    timing_t times[MOST_RACERS];
     size_t count = 0;
     for (size_t i = first; i < last; i++)
         if (!round->entrants[i].rejection)
@@ -81,7 +81,7 @@ static status race_entrants(heat *round, size_t first, size_t last, race_terms t
     return OK;
 }
 
-static double rank_of(const entrant *each, bool is_incumbent) {
+static double rank_of(const entrant_t *each, bool is_incumbent) {
     if (each->rejection)
         return INFINITY;
     /* However noisy the race, a leader that measured far behind has lost. */
@@ -89,10 +89,10 @@ static double rank_of(const entrant *each, bool is_incumbent) {
     return each->time.seconds * (is_incumbent ? 1 - benefit_of_doubt : 1);
 }
 
-static void rank_entrants(heat *round) {
+static void rank_entrants(heat_t *round) {
     double ranks[MOST_RACERS];
     for (size_t i = 0; i < round->count; i++) {
-        const entrant moved = round->entrants[i];
+        const entrant_t moved = round->entrants[i];
         const double rank = rank_of(&moved, i == 0);
         size_t place = i;
         for (; place > 0 && ranks[place - 1] > rank; place--) {
@@ -104,10 +104,10 @@ static void rank_entrants(heat *round) {
     }
 }
 
-static status measure(heat *round, race_terms terms) {
+static status_t measure(heat_t *round, race_terms_t terms) {
     TRY(examination_need_patterns(round->run->worker.exam)); /* while every core is free */
     TRY(parallel_ranges(round->count, 1, qualify_entrants, round));
-    const status together = race_entrants(round, 0, round->count, terms);
+    const status_t together = race_entrants(round, 0, round->count, terms);
     if (together != OK && together != CHECK_FAILED)
         return together;
     /* One of them failed only under timing; racing each alone shows which. */
@@ -118,9 +118,9 @@ static status measure(heat *round, race_terms terms) {
 }
 
 /* Nothing is timed, so each entrant has a worker of its own, and all cores can be busy. */
-static status screen_entrant(const heat *round, entrant *each) {
-    const tuning *run = round->run;
-    SCOPED(worker_stop) worker helper = {
+static status_t screen_entrant(const heat_t *round, entrant_t *each) {
+    const tuning_t *run = round->run;
+    SCOPED(worker_stop) worker_t helper = {
         .target = run->target, .device = run->device, .exam = run->worker.exam};
     TRY(build_plan(run, round->subject, &each->point, &each->plan));
     TRY(verify_miniature(run, &helper, round->subject, &each->point, &each->plan));
@@ -129,17 +129,17 @@ static status screen_entrant(const heat *round, entrant *each) {
     return OK;
 }
 
-static status screen_entrants(void *context, size_t first, size_t last) {
-    heat *round = context;
-    for (entrant *each = round->entrants + first; each < round->entrants + last; each++)
+static status_t screen_entrants(void *context, size_t first, size_t last) {
+    heat_t *round = context;
+    for (entrant_t *each = round->entrants + first; each < round->entrants + last; each++)
         if (!each->is_verified)
             TRY(judge_entrant(each, screen_entrant(round, each)));
     return OK;
 }
 
-static status estimate(heat *round) {
+static status_t estimate(heat_t *round) {
     TRY(parallel_ranges(round->count, 1, screen_entrants, round));
-    entrant *leader = &round->entrants[0];
+    entrant_t *leader = &round->entrants[0];
     for (rank_entrants(round); round->count && !leader->rejection && !leader->is_confirmed;
          rank_entrants(round))
         TRY(verify_entrant(round, leader, IN_FULL));
@@ -148,10 +148,10 @@ static status estimate(heat *round) {
 
 /* With nothing to time on, the generator's own guess ranks them. Only the leader is compiled, and
  * verified if there is an emulator. */
-static status guess(heat *round) {
-    for (entrant *each = round->entrants; each < round->entrants + round->count; each++)
+static status_t guess(heat_t *round) {
+    for (entrant_t *each = round->entrants; each < round->entrants + round->count; each++)
         each->time.seconds = each->point.cost;
-    entrant *leader = &round->entrants[0];
+    entrant_t *leader = &round->entrants[0];
     for (rank_entrants(round); round->count && !leader->rejection && !leader->is_verified;
          rank_entrants(round)) {
         TRY(compile_entrants(round, 0, 1));
@@ -162,14 +162,14 @@ static status guess(heat *round) {
     return OK;
 }
 
-status heat_run(heat *round, race_terms terms) {
+status_t heat_run(heat_t *round, race_terms_t terms) {
     if (is_guessed(round->run))
         return guess(round);
     return round->run->device.is_simulated ? estimate(round) : measure(round, terms);
 }
 
-status heat_confirm(heat *round, double seconds_each) {
-    entrant *leader = &round->entrants[0];
+status_t heat_confirm(heat_t *round, double seconds_each) {
+    entrant_t *leader = &round->entrants[0];
     if (!is_timed(&round->run->device))
         return OK;
     if (!leader->is_confirmed)
@@ -177,20 +177,20 @@ status heat_confirm(heat *round, double seconds_each) {
     if (leader->rejection || !leader->time.is_sliced)
         return OK;
     return judge_entrant(leader,
-                         race_entrants(round, 0, 1, (race_terms){.seconds_each = seconds_each}));
+                         race_entrants(round, 0, 1, (race_terms_t){.seconds_each = seconds_each}));
 }
 
-void entrant_free(entrant *each) {
+void entrant_free(entrant_t *each) {
     library_plan_free(&each->plan);
     free(each->rejection);
-    *each = (entrant){0};
+    *each = (entrant_t){0};
 }
 
-void heat_keep(heat *round, size_t count) {
+void heat_keep(heat_t *round, size_t count) {
     while (round->count > count)
         entrant_free(&round->entrants[--round->count]);
 }
 
-void heat_free(heat *round) {
+void heat_free(heat_t *round) {
     heat_keep(round, 0);
 }

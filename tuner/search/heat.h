@@ -9,37 +9,37 @@
 #include "tuner/search/plans.h"
 
 typedef struct {
-    candidate point;
-    library_plan plan;
+    candidate_t point;
+    library_plan_t plan;
     bool is_verified;
     bool is_confirmed; /* in full, at the real shape */
     char *rejection;   /* why it is out, or NULL */
-    timing time;
-} entrant;
+    timing_t time;
+} entrant_t;
 
 typedef struct {
-    tuning *run;
-    const problem *subject;
+    tuning_t *run;
+    const problem_t *subject;
     size_t batch;
     bool is_wary; /* so that every entrant is confirmed before it races */
     size_t count;
-    entrant entrants[MOST_RACERS];
-} heat;
+    entrant_t entrants[MOST_RACERS];
+} heat_t;
 
 /* Turns a failure that is the candidate's own into its rejection. */
-status judge_entrant(entrant *each, status outcome);
-void entrant_free(entrant *each);
+status_t judge_entrant(entrant_t *each, status_t outcome);
+void entrant_free(entrant_t *each);
 
 /* A candidate's own faults only reject it. Survivors end up first, fastest first, except that the
  * entrant that began first stays there unless it is beaten by more than the noise. */
-status heat_run(heat *round, race_terms terms);
+status_t heat_run(heat_t *round, race_terms_t terms);
 
 /* Makes the leader fit to ship and to report, or rejects it: verifies it in full and times whole
  * calls, if it has not had those. */
-status heat_confirm(heat *round, double seconds_each);
+status_t heat_confirm(heat_t *round, double seconds_each);
 
 /* Drops all but the first `count`. */
-void heat_keep(heat *round, size_t count);
-void heat_free(heat *round);
+void heat_keep(heat_t *round, size_t count);
+void heat_free(heat_t *round);
 
 #endif

@@ -4,34 +4,35 @@
 #include <stdio.h>
 #include <string.h>
 
-status build_plan(const tuning *run, const problem *subject, const candidate *point,
-                  library_plan *out) {
-    *out = (library_plan){.signature = problem_signature(run, subject),
-                          .target = run->target->packer->target,
-                          .arch = subject->arch};
+status_t build_plan(const tuning_t *run, const problem_t *subject, const candidate_t *point,
+                    library_plan_t *out) {
+    *out = (library_plan_t){.signature = problem_signature(run, subject),
+                            .target = run->target->packer->target,
+                            .arch = subject->arch};
     snprintf(out->name, sizeof out->name, "%s", point->name);
     TRY(run->target->generator->emit(subject, point, run->templates, &out->draft));
     return compile_plan(run->tools, out);
 }
 
-status verify_miniature(const tuning *run, worker *helper, const problem *subject,
-                        const candidate *point, const library_plan *plan) {
-    const problem small = run->target->generator->miniature(subject, point);
-    SCOPED(draft_free) draft emitted = {0};
+status_t verify_miniature(const tuning_t *run, worker_t *helper, const problem_t *subject,
+                          const candidate_t *point, const library_plan_t *plan) {
+    const problem_t small = run->target->generator->miniature(subject, point);
+    SCOPED(draft_free) draft_t emitted = {0};
     TRY(run->target->generator->emit(&small, point, run->templates, &emitted));
     for (size_t i = 0; i < MOST_UNITS; i++)
         if (strcmp(buffer_text(&emitted.sources[i]), buffer_text(&plan->draft.sources[i])) != 0)
             return FAIL(CHECK_FAILED, "its miniature has other sources, and so proves nothing");
-    library_plan shrunk = *plan;
+    library_plan_t shrunk = *plan;
     shrunk.draft.outline = emitted.outline;
-    short_name shape = {0};
+    short_name_t shape = {0};
     name_append(&shape, "at %zu x %zu", small.rows, small.cols);
     return about(shape.text, verify_whole(helper, &small, &shrunk));
 }
 
-status pass_patterns(tuning *run, const library_plan *plan, const runner *prepared,
-                     thoroughness how) {
-    digest key = digest_with_text(digest_with_text((digest){0}, plan->signature.text), plan->name);
+status_t pass_patterns(tuning_t *run, const library_plan_t *plan, const runner_t *prepared,
+                       thoroughness_t how) {
+    digest_t key =
+        digest_with_text(digest_with_text((digest_t){0}, plan->signature.text), plan->name);
     key = digest_with(key, plan->draft.outline.steps, sizeof plan->draft.outline.steps);
     for (size_t i = 0; i < plan->draft.unit_count; i++)
         key = digest_with(key, plan->objects[i].data, plan->objects[i].size);

@@ -10,11 +10,11 @@ typedef struct {
     double seconds_each;
     double final_seconds_each; /* with none, there is no final */
     bool follows_times;        /* in choosing challengers, and not only the model */
-} programme;
+} programme_t;
 
-programme usual_programme(const tuning *run, effort level);
+programme_t usual_programme(const tuning_t *run, effort_t level);
 
 /* In place of one that follows times, for a search that opens with the best of a like one. */
-programme borrowing_programme(likeness kind);
+programme_t borrowing_programme(likeness_t kind);
 
 #endif

@@ -7,62 +7,63 @@
 
 #include "config.h"
 
-digest with_device(const tuning *run, digest key) {
-    short_name setting = {0};
+digest_t with_device(const tuning_t *run, digest_t key) {
+    short_name_t setting = {0};
     name_append(&setting, "threads=%zu features=%" PRIx64 " shared=%zu simulated=%d",
                 run->device.threads, run->device.features, run->device.shared_bytes,
                 run->device.is_simulated);
     return digest_with_text(digest_with_text(key, setting.text), run->device.name);
 }
 
-digest with_tools(const tuning *run, digest key) {
+digest_t with_tools(const tuning_t *run, digest_t key) {
     key = digest_with_text(key, PACKAGE_VERSION);
     key = digest_with_text(key, run->tools->compiler.identity.hex);
     return digest_with_text(key, run->templates_digest.hex);
 }
 
-static digest problem_digest(const tuning *run, const problem *subject, size_t batch) {
-    short_name setting = {0};
+static digest_t problem_digest(const tuning_t *run, const problem_t *subject, size_t batch) {
+    short_name_t setting = {0};
     name_append(&setting, "%s %s %s m=%zu failed=%x", run->target->name, subject->arch->name,
                 io_type_name(subject->io_type), batch, subject->failed_gates);
-    return digest_with_text(digest_with_text((digest){0}, problem_signature(run, subject).text),
+    return digest_with_text(digest_with_text((digest_t){0}, problem_signature(run, subject).text),
                             setting.text);
 }
 
 /* A driver may compile the kernels, so another version's results are only a seed. */
-digest with_everything(const tuning *run, digest key) {
+digest_t with_everything(const tuning_t *run, digest_t key) {
     return with_tools(run, digest_with(with_device(run, key), &run->device.driver_version,
                                        sizeof run->device.driver_version));
 }
 
-static digest like_key(const tuning *run, const problem *subject, size_t batch) {
+static digest_t like_key(const tuning_t *run, const problem_t *subject, size_t batch) {
     return digest_with_text(with_tools(run, problem_digest(run, subject, batch)), run->device.name);
 }
 
-static void make_keys(const tuning *run, const problem *subject, size_t batch, search_record *out) {
+static void make_keys(const tuning_t *run, const problem_t *subject, size_t batch,
+                      search_record_t *out) {
     enum { FEW_OUTLIERS = 32 }; /* one column in this many */
     enum { LEAST_LARGE_BATCH = 64 };
-    const digest asked = problem_digest(run, subject, batch);
+    const digest_t asked = problem_digest(run, subject, batch);
     out->seed_key = with_device(run, asked);
     out->key = with_everything(run, asked);
     out->anywhere_key = with_tools(run, asked);
     out->like_keys[OTHER_THREADS] = like_key(run, subject, batch);
     out->like_keys[OTHER_BATCH] =
         like_key(run, subject, batch < LEAST_LARGE_BATCH ? batch : SIZE_MAX);
-    problem plain = *subject;
+    problem_t plain = *subject;
     if (plain.format.structure == MIXED && plain.format.inner * FEW_OUTLIERS <= plain.cols)
-        plain.format = (format){.base = plain.format.base};
+        plain.format = (format_t){.base = plain.format.base};
     out->kin_key = with_everything(run, problem_digest(run, &plain, batch));
 }
 
 /* One that is unknown counts as none, so that the search is done again. */
-static effort stored_effort(const json_t *entry) {
+static effort_t stored_effort(const json_t *entry) {
     const json_int_t level = json_integer_value(json_object_get(entry, "effort"));
-    return level > EFFORT_NONE && level <= EFFORT_EXHAUSTIVE ? (effort)level : EFFORT_NONE;
+    return level > EFFORT_NONE && level <= EFFORT_EXHAUSTIVE ? (effort_t)level : EFFORT_NONE;
 }
 
 /* Leaves the record empty if the entry is absent, or is not as put_record() writes it. */
-static bool read_record(const tuning *run, digest key, search_record *out) {
+static bool read_record(const tuning_t *run, digest_t key, search_record_t *out) {
     json_auto_t *stored = cache_get_json(run->tools->store, CACHED_SEARCH, key);
     json_t *trials = json_object_get(stored, "trials");
     json_t *finalists = json_object_get(stored, "finalists");
@@ -84,31 +85,32 @@ static bool read_record(const tuning *run, digest key, search_record *out) {
     return true;
 }
 
-void record_load(const tuning *run, const problem *subject, size_t batch, search_record *out) {
-    *out = (search_record){.subject = *subject, .batch = batch};
+void record_load(const tuning_t *run, const problem_t *subject, size_t batch,
+                 search_record_t *out) {
+    *out = (search_record_t){.subject = *subject, .batch = batch};
     make_keys(run, subject, batch, out);
     if (!run->device.is_simulated || !read_record(run, out->anywhere_key, out))
         read_record(run, out->key, out);
 }
 
-void record_load_own(const tuning *run, search_record *record) {
+void record_load_own(const tuning_t *run, search_record_t *record) {
     read_record(run, record->key, record);
 }
 
 /* A device speaks for an architecture only if that is the best that it runs, and a lesser search
  * does not replace a greater one. */
-static bool is_worth_sharing(const tuning *run, const search_record *record) {
-    const platform *kind = run->target->platform;
+static bool is_worth_sharing(const tuning_t *run, const search_record_t *record) {
+    const platform_t *kind = run->target->platform;
     if (!record->measured_on[0] || !kind->find_simulator)
         return false;
-    const architecture *best = run->target->generator->architectures;
+    const architecture_t *best = run->target->generator->architectures;
     while (best != run->arch && !kind->runs(&run->device, best->features))
         best++;
     json_auto_t *shared = cache_get_json(run->tools->store, CACHED_SEARCH, record->anywhere_key);
     return best == run->arch && record->completed >= stored_effort(shared);
 }
 
-static void pass_to_kin(cache *store, const search_record *record) {
+static void pass_to_kin(cache_t *store, const search_record_t *record) {
     json_auto_t *earlier = cache_get_json(store, CACHED_SEED, record->kin_key);
     if (record->completed < stored_effort(earlier))
         return;
@@ -119,8 +121,8 @@ static void pass_to_kin(cache *store, const search_record *record) {
 
 /* A key is only a hash, so the entry says what it is of. pipeline/cache_commands/catalog.c reads
  * this. */
-static json_t *describe(const tuning *run, const search_record *record) {
-    const problem *subject = &record->subject;
+static json_t *describe(const tuning_t *run, const search_record_t *record) {
+    const problem_t *subject = &record->subject;
     return json_pack("{s:s, s:s, s:s?, s:s, s:I, s:i, s:i, s:o, s:I, s:s, s:o, s:s}", "signature",
                      problem_signature(run, subject).text, "arch", subject->arch->name, "family",
                      subject->arch->cpu ? subject->arch->cpu->family->name : NULL, "io_type",
@@ -129,10 +131,10 @@ static json_t *describe(const tuning *run, const search_record *record) {
                      (int)subject->processors, "device", json_from_text(run->device.name),
                      "threads", (json_int_t)run->device.threads, "generator", PACKAGE_STRING,
                      "compiler", json_from_text(run->tools->compiler.version), "tools",
-                     with_tools(run, (digest){0}).hex);
+                     with_tools(run, (digest_t){0}).hex);
 }
 
-static void put_record(const tuning *run, const search_record *record, digest key,
+static void put_record(const tuning_t *run, const search_record_t *record, digest_t key,
                        const char *role) {
     json_auto_t *stored =
         json_pack("{s:s, s:o, s:i, s:o, s:f, s:f, s:b, s:O, s:O}", "role", role, "subject",
@@ -143,12 +145,12 @@ static void put_record(const tuning *run, const search_record *record, digest ke
     cache_put_json(run->tools->store, CACHED_SEARCH, key, stored);
 }
 
-static digest unfinished_key(const search_record *record) {
+static digest_t unfinished_key(const search_record_t *record) {
     return digest_with_text(record->key, "unfinished");
 }
 
 /* A search that borrowed tries few, and must not displace the trials that it learned from. */
-static void pass_to_likes(cache *store, const search_record *record) {
+static void pass_to_likes(cache_t *store, const search_record_t *record) {
     for (size_t i = 0; i < LIKENESSES; i++) {
         json_auto_t *earlier = cache_get_json(store, CACHED_SEED, record->like_keys[i]);
         if (json_object_size(record->trials) >= json_object_size(earlier))
@@ -156,11 +158,11 @@ static void pass_to_likes(cache *store, const search_record *record) {
     }
 }
 
-void record_save(const tuning *run, const search_record *record) {
+void record_save(const tuning_t *run, const search_record_t *record) {
     /* With no winner, nothing is learned that the next run should believe. */
     if (!record_finalist(record, 0))
         return;
-    cache *store = run->tools->store;
+    cache_t *store = run->tools->store;
     put_record(run, record, record->key, ROLE_RESULT);
     cache_remove(store, CACHED_SEARCH, unfinished_key(record));
     cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
@@ -171,25 +173,25 @@ void record_save(const tuning *run, const search_record *record) {
         put_record(run, record, record->anywhere_key, ROLE_COPY);
 }
 
-void record_save_round(const tuning *run, const search_record *record) {
+void record_save_round(const tuning_t *run, const search_record_t *record) {
     if (!is_sliceable(run))
         record_save(run, record);
     else if (record_finalist(record, 0))
         put_record(run, record, unfinished_key(record), ROLE_UNFINISHED);
 }
 
-void record_resume(const tuning *run, search_record *record) {
-    SCOPED(record_free) search_record other = *record;
+void record_resume(const tuning_t *run, search_record_t *record) {
+    SCOPED(record_free) search_record_t other = *record;
     other.trials = other.finalists = NULL;
     if (!read_record(run, unfinished_key(record), &other) ||
         json_object_size(other.trials) <= json_object_size(record->trials))
         return;
-    const search_record finished = *record;
+    const search_record_t finished = *record;
     *record = other;
     other = finished;
 }
 
-void record_clear(search_record *record) {
+void record_clear(search_record_t *record) {
     record_free(record);
     record->trials = json_object();
     record->finalists = json_array();
@@ -199,7 +201,7 @@ void record_clear(search_record *record) {
     record->measured_on[0] = '\0';
 }
 
-void record_keep_rejections(search_record *record) {
+void record_keep_rejections(search_record_t *record) {
     json_auto_t *trials = json_incref(record->trials);
     record_clear(record);
     const char *name;
@@ -210,7 +212,7 @@ void record_keep_rejections(search_record *record) {
     }
 }
 
-void record_free(search_record *record) {
+void record_free(search_record_t *record) {
     json_decref(record->trials);
     json_decref(record->finalists);
     record->trials = record->finalists = NULL;
@@ -232,7 +234,7 @@ double trial_seconds(const json_t *trials, const char *name) {
     return json_real_value(json_object_get(trials, name)) / 1e6;
 }
 
-void record_rescale(search_record *record, double factor) {
+void record_rescale(search_record_t *record, double factor) {
     const char *name;
     json_t *outcome;
     json_object_foreach(record->trials, name, outcome) {
@@ -241,20 +243,21 @@ void record_rescale(search_record *record, double factor) {
     record->reference_seconds *= factor;
 }
 
-const char *record_finalist(const search_record *record, size_t place) {
+const char *record_finalist(const search_record_t *record, size_t place) {
     return json_string_value(json_array_get(record->finalists, place));
 }
 
-short_name record_kin_winner(const tuning *run, const search_record *record, effort *completed) {
+short_name_t record_kin_winner(const tuning_t *run, const search_record_t *record,
+                               effort_t *completed) {
     json_auto_t *heirloom = cache_get_json(run->tools->store, CACHED_SEED, record->kin_key);
     *completed = stored_effort(heirloom);
-    short_name name = {0};
+    short_name_t name = {0};
     if (strcmp(json_text_of(heirloom, "search"), record->key.hex) != 0)
         name_append(&name, "%s", json_text_of(heirloom, "winner"));
     return name;
 }
 
-json_t *record_like_trials(const tuning *run, const search_record *record, likeness *kind) {
+json_t *record_like_trials(const tuning_t *run, const search_record_t *record, likeness_t *kind) {
     for (*kind = 0; *kind < LIKENESSES; ++*kind) {
         json_t *trials = cache_get_json(run->tools->store, CACHED_SEED, record->like_keys[*kind]);
         if (trials)
@@ -263,10 +266,10 @@ json_t *record_like_trials(const tuning *run, const search_record *record, liken
     return NULL;
 }
 
-short_name record_seed(const tuning *run, const search_record *record) {
+short_name_t record_seed(const tuning_t *run, const search_record_t *record) {
     json_auto_t *finalists = cache_get_json(run->tools->store, CACHED_SEED, record->seed_key);
     const char *winner = json_string_value(json_array_get(finalists, 0));
-    short_name name = {0};
+    short_name_t name = {0};
     name_append(&name, "%s", winner ? winner : "");
     return name;
 }

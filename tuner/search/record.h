@@ -17,42 +17,42 @@ enum { MOST_FINALISTS = 3 };
 
 /* How a search can differ from another of its problem and still learn from it, nearest first. Both
  * batches must be large for the second. */
-typedef enum { OTHER_THREADS, OTHER_BATCH, LIKENESSES } likeness;
+typedef enum { OTHER_THREADS, OTHER_BATCH, LIKENESSES } likeness_t;
 
 typedef struct {
-    problem subject;
+    problem_t subject;
     size_t batch;
-    digest key, seed_key;
-    digest anywhere_key; /* for a measurement from any device */
-    digest kin_key;      /* shared by formats that differ only in a few outlier columns */
-    digest like_keys[LIKENESSES];
-    effort completed;
+    digest_t key, seed_key;
+    digest_t anywhere_key; /* for a measurement from any device */
+    digest_t kin_key;      /* shared by formats that differ only in a few outlier columns */
+    digest_t like_keys[LIKENESSES];
+    effort_t completed;
     json_t *trials;    /* candidate name to microseconds, or to why it was rejected */
     json_t *finalists; /* names, the winner first */
     double seconds, reference_seconds;
     bool was_contended;    /* as in `timing` */
     char measured_on[128]; /* the device; empty if the seconds are estimates */
-} search_record;
+} search_record_t;
 
 /* Add to a key what results on this device, and from these tools, depend on. */
-digest with_device(const tuning *run, digest key);
-digest with_tools(const tuning *run, digest key);
+digest_t with_device(const tuning_t *run, digest_t key);
+digest_t with_tools(const tuning_t *run, digest_t key);
 /* Both, and the driver's version: all that a search's key takes from where it ran. */
-digest with_everything(const tuning *run, digest key);
+digest_t with_everything(const tuning_t *run, digest_t key);
 
 /* Empty if the cache has none. */
-void record_load(const tuning *run, const problem *subject, size_t batch, search_record *out);
+void record_load(const tuning_t *run, const problem_t *subject, size_t batch, search_record_t *out);
 /* Replaces a measurement from elsewhere with this device's own record. */
-void record_load_own(const tuning *run, search_record *record);
-void record_save(const tuning *run, const search_record *record);
+void record_load_own(const tuning_t *run, search_record_t *record);
+void record_save(const tuning_t *run, const search_record_t *record);
 /* Between rounds. A leader that has raced by slices, and passed only a brief check, is no result
  * yet. So it is kept apart, where only record_resume() looks. */
-void record_save_round(const tuning *run, const search_record *record);
-void record_resume(const tuning *run, search_record *record);
-void record_clear(search_record *record);
+void record_save_round(const tuning_t *run, const search_record_t *record);
+void record_resume(const tuning_t *run, search_record_t *record);
+void record_clear(search_record_t *record);
 /* Clears all but the trials that were rejected. */
-void record_keep_rejections(search_record *record);
-void record_free(search_record *record);
+void record_keep_rejections(search_record_t *record);
+void record_free(search_record_t *record);
 
 /* Each trial's `kernel`, its `microseconds` if they were measured, and why it was `rejected`. */
 json_t *trials_to_report(json_t *trials, bool were_measured);
@@ -60,22 +60,23 @@ json_t *trials_to_report(json_t *trials, bool were_measured);
 /* A candidate's time in a record's trials; 0 if it is untried or was rejected. */
 double trial_seconds(const json_t *trials, const char *name);
 /* Multiplies the trials' times and the reference's. */
-void record_rescale(search_record *record, double factor);
+void record_rescale(search_record_t *record, double factor);
 
 /* The name of finalist number `place`, or NULL. */
-const char *record_finalist(const search_record *record, size_t place);
+const char *record_finalist(const search_record_t *record, size_t place);
 
 /* What leads the search of another of its kin, and the effort that this has completed. A model's
  * layers differ in how many outlier columns they have, and those hardly bear on the best tile.
  * Empty if nothing does. */
-short_name record_kin_winner(const tuning *run, const search_record *record, effort *completed);
+short_name_t record_kin_winner(const tuning_t *run, const search_record_t *record,
+                               effort_t *completed);
 
 /* The trials of the most like search that was finished with at least normal effort, for the caller
  * to release. NULL if there is none. */
-json_t *record_like_trials(const tuning *run, const search_record *record, likeness *kind);
+json_t *record_like_trials(const tuning_t *run, const search_record_t *record, likeness_t *kind);
 
 /* What won the same problem with another compiler, templates or version: worth trying early, and
  * no more than that. Empty if nothing did. */
-short_name record_seed(const tuning *run, const search_record *record);
+short_name_t record_seed(const tuning_t *run, const search_record_t *record);
 
 #endif

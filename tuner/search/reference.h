@@ -10,7 +10,7 @@
 
 /* How many times faster than the reference a verified plan is, in a duel in the run's worker, which
  * must have the tensor and a device that is timed. It is 0 if the reference is rejected. */
-status measure_gain(tuning *run, const problem *subject, size_t batch, const library_plan *plan,
-                    double seconds_each, double *gain);
+status_t measure_gain(tuning_t *run, const problem_t *subject, size_t batch,
+                      const library_plan_t *plan, double seconds_each, double *gain);
 
 #endif

@@ -14,7 +14,7 @@
 
 enum { MOST_RESCUES = 3, RESCUERS = 4 };
 
-static void search_free(search *state) {
+static void search_free(search_t *state) {
     search_space_free(&state->space);
     record_free(&state->record);
     json_decref(state->borrowed);
@@ -22,13 +22,14 @@ static void search_free(search *state) {
 }
 
 /* A space is made for an architecture, and a device that runs it may have less shared memory. */
-static status drop_oversized(const tuning *run, const problem *subject, search_space *space) {
+static status_t drop_oversized(const tuning_t *run, const problem_t *subject,
+                               search_space_t *space) {
     if (!subject->arch->gpu || subject->arch->gpu->block_shared_bytes <= run->device.shared_bytes)
         return OK;
     size_t kept = 0;
-    for (const candidate *each = space->candidates; each < space->candidates + space->count;
+    for (const candidate_t *each = space->candidates; each < space->candidates + space->count;
          each++) {
-        SCOPED(draft_free) draft plan = {0};
+        SCOPED(draft_free) draft_t plan = {0};
         TRY(run->target->generator->emit(subject, each, run->templates, &plan));
         bool fits = true;
         for (size_t i = 0; i < plan.outline.step_count; i++)
@@ -40,13 +41,13 @@ static status drop_oversized(const tuning *run, const problem *subject, search_s
     return OK;
 }
 
-void search_result_free(search_result *result) {
+void search_result_free(search_result_t *result) {
     json_decref(result->trials);
-    *result = (search_result){0};
+    *result = (search_result_t){0};
 }
 
-static bool report_winner(const search *state, search_result *out) {
-    const candidate *winner = find_candidate(state, record_finalist(&state->record, 0));
+static bool report_winner(const search_t *state, search_result_t *out) {
+    const candidate_t *winner = find_candidate(state, record_finalist(&state->record, 0));
     if (!winner)
         return false;
     out->winner = *winner;
@@ -60,11 +61,12 @@ static bool report_winner(const search *state, search_result *out) {
 }
 
 /* On a simulator no effort could improve on a measurement. */
-static bool is_beyond_estimates(const tuning *run, const search_record *record) {
+static bool is_beyond_estimates(const tuning_t *run, const search_record_t *record) {
     return run->device.is_simulated && record->measured_on[0];
 }
 
-static status search_begin(const tuning *run, const problem *subject, size_t batch, search *state) {
+static status_t search_begin(const tuning_t *run, const problem_t *subject, size_t batch,
+                             search_t *state) {
     state->untuned = run->target->generator->untuned(subject);
     record_load(run, subject, batch, &state->record);
     TRY(run->target->generator->space(subject, batch, &state->space));
@@ -77,24 +79,25 @@ static status search_begin(const tuning *run, const problem *subject, size_t bat
     return OK;
 }
 
-effort effort_now(const tuning *run) {
+effort_t effort_now(const tuning_t *run) {
     if (clock_seconds() >= run->deadline)
         return EFFORT_NONE;
     return run->is_light && run->effort == EFFORT_NORMAL ? EFFORT_QUICK : run->effort;
 }
 
-status search_recall(const tuning *run, const problem *subject, size_t batch, search_result *out) {
-    *out = (search_result){0};
-    SCOPED(search_free) search state = {0};
+status_t search_recall(const tuning_t *run, const problem_t *subject, size_t batch,
+                       search_result_t *out) {
+    *out = (search_result_t){0};
+    SCOPED(search_free) search_t state = {0};
     TRY(search_begin(run, subject, batch, &state));
-    const effort needed = effort_now(run);
+    const effort_t needed = effort_now(run);
     out->was_cached =
         (state.record.completed >= needed || is_beyond_estimates(run, &state.record)) &&
         report_winner(&state, out);
     return OK;
 }
 
-static void note_entrant(search *state, const entrant *each, search_result *out) {
+static void note_entrant(search_t *state, const entrant_t *each, search_result_t *out) {
     const char *name = each->point.name;
     const bool was_built = each->is_verified || each->rejection; /* not merely ranked */
     out->tried += was_built && !json_object_get(state->record.trials, name);
@@ -111,9 +114,9 @@ static void note_entrant(search *state, const entrant *each, search_result *out)
 
 /* A machine's speed drifts. Entrants that raced before tell by how much, and the earlier times are
  * brought into line with theirs. */
-static void follow_drift(search *state, size_t count) {
+static void follow_drift(search_t *state, size_t count) {
     double sum = 0, veterans = 0;
-    for (const entrant *each = state->round.entrants; each < state->round.entrants + count;
+    for (const entrant_t *each = state->round.entrants; each < state->round.entrants + count;
          each++) {
         const double before = trial_seconds(state->record.trials, each->point.name);
         if (before > 0 && !each->rejection) {
@@ -125,17 +128,17 @@ static void follow_drift(search *state, size_t count) {
         record_rescale(&state->record, exp(sum / veterans));
 }
 
-static void note_leader_time(search *state) {
+static void note_leader_time(search_t *state) {
     state->record.seconds = state->round.entrants[0].time.seconds;
     state->record.was_contended = state->round.entrants[0].time.was_contended;
 }
 
-static status play_round(search *state, double seconds_each, search_result *out) {
-    heat *round = &state->round;
-    TRY(heat_run(round, (race_terms){.seconds_each = seconds_each, .may_slice = true}));
+static status_t play_round(search_t *state, double seconds_each, search_result_t *out) {
+    heat_t *round = &state->round;
+    TRY(heat_run(round, (race_terms_t){.seconds_each = seconds_each, .may_slice = true}));
     follow_drift(state, round->count);
     json_array_clear(state->record.finalists);
-    for (const entrant *each = round->entrants; each < round->entrants + round->count; each++) {
+    for (const entrant_t *each = round->entrants; each < round->entrants + round->count; each++) {
         note_entrant(state, each, out);
         const bool is_close = each->time.seconds < 1.1 * round->entrants[0].time.seconds;
         if (!each->rejection && is_close &&
@@ -148,7 +151,7 @@ static status play_round(search *state, double seconds_each, search_result *out)
                sizeof state->record.measured_on);
     /* First, so that no time that was shown is lost. */
     record_save_round(round->run, &state->record);
-    for (const entrant *each = round->entrants; each < round->entrants + round->count; each++)
+    for (const entrant_t *each = round->entrants; each < round->entrants + round->count; each++)
         if (!each->rejection && !is_guessed(round->run)) /* a model's costs are not times */
             log_detail("%-44s %10.2f us%s", each->point.name, 1e6 * each->time.seconds,
                        is_timed(&round->run->device) ? "" : ", estimated");
@@ -157,14 +160,14 @@ static status play_round(search *state, double seconds_each, search_result *out)
 }
 
 /* How many of `wanted` more candidates there is time for. */
-static size_t affordable(const tuning *run, size_t wanted) {
+static size_t affordable(const tuning_t *run, size_t wanted) {
     const double seconds = run->deadline - clock_seconds();
     return seconds >= (double)wanted * run->candidate_seconds
                ? wanted
                : (size_t)fmax(seconds / run->candidate_seconds, 0);
 }
 
-static status enter_challengers(search *state, const programme *plan, size_t count) {
+static status_t enter_challengers(search_t *state, const programme_t *plan, size_t count) {
     const size_t places = state->round.count + count;
     if (strcmp(state->round.entrants[0].point.name, UNTUNED_NAME) == 0)
         enter_leaders(state, count); /* no family has proved good, so try others */
@@ -175,9 +178,9 @@ static status enter_challengers(search *state, const programme *plan, size_t cou
 }
 
 /* Leaves the finalists in the round. `is_complete` is whether there was time for all of it. */
-static status play_rounds(search *state, const programme *plan, search_result *out,
-                          bool *is_complete) {
-    const tuning *run = state->round.run;
+static status_t play_rounds(search_t *state, const programme_t *plan, search_result_t *out,
+                            bool *is_complete) {
+    const tuning_t *run = state->round.run;
     const size_t leaders = plan->leaders ? 1 + affordable(run, plan->leaders - 1) : 0;
     enter_leaders(state, leaders);
     if (is_timed(&run->device)) /* no model can tell that it would win */
@@ -210,8 +213,8 @@ static status play_rounds(search *state, const programme *plan, search_result *o
 
 /* A leader that fails only now may share its fault with any other, so all that passed is forgotten,
  * and the round is left empty and wary. */
-static status confirm_leader(search *state, double seconds_each, search_result *out) {
-    const entrant *leader = &state->round.entrants[0];
+static status_t confirm_leader(search_t *state, double seconds_each, search_result_t *out) {
+    const entrant_t *leader = &state->round.entrants[0];
     TRY(heat_confirm(&state->round, seconds_each));
     follow_drift(state, 1);
     note_leader_time(state);
@@ -225,8 +228,8 @@ static status confirm_leader(search *state, double seconds_each, search_result *
     return OK;
 }
 
-static status time_reference(search *state, effort level) {
-    heat *round = &state->round;
+static status_t time_reference(search_t *state, effort_t level) {
+    heat_t *round = &state->round;
     if (!is_timed(&round->run->device))
         return OK;
     double gain;
@@ -237,11 +240,11 @@ static status time_reference(search *state, effort level) {
 }
 
 /* Enters what earlier searches recommend, and says how much is left to do. */
-static programme inherit(search *state, effort level, bool afresh) {
-    const tuning *run = state->round.run;
-    const programme usual = usual_programme(run, level);
-    effort of_kin;
-    const candidate *inherited =
+static programme_t inherit(search_t *state, effort_t level, bool afresh) {
+    const tuning_t *run = state->round.run;
+    const programme_t usual = usual_programme(run, level);
+    effort_t of_kin;
+    const candidate_t *inherited =
         find_candidate(state, record_kin_winner(run, &state->record, &of_kin).text);
     enter(state, inherited);
     for (size_t place = 0; place < MOST_FINALISTS; place++)
@@ -250,27 +253,28 @@ static programme inherit(search *state, effort level, bool afresh) {
     if (afresh || level == EFFORT_NONE)
         return usual;
     if (inherited && of_kin >= level)
-        return (programme){.seconds_each = usual.seconds_each};
+        return (programme_t){.seconds_each = usual.seconds_each};
     if (!usual.follows_times)
         return usual;
     const size_t entered = state->round.count;
-    likeness kind;
+    likeness_t kind;
     state->borrowed = record_like_trials(run, &state->record, &kind);
     enter_borrowed(state, MOST_FINALISTS);
     return state->round.count > entered ? borrowing_programme(kind) : usual;
 }
 
-status search_run(tuning *run, const problem *subject, size_t batch, bool afresh,
-                  search_result *out) {
-    *out = (search_result){0};
-    SCOPED(search_free) search state = {.round = {.run = run, .subject = subject, .batch = batch}};
+status_t search_run(tuning_t *run, const problem_t *subject, size_t batch, bool afresh,
+                    search_result_t *out) {
+    *out = (search_result_t){0};
+    SCOPED(search_free) search_t state = {
+        .round = {.run = run, .subject = subject, .batch = batch}};
     TRY(search_begin(run, subject, batch, &state));
     TRY(drop_oversized(run, subject, &state.space));
     record_resume(run, &state.record);
     if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
-    const effort level = effort_now(run);
-    programme plan = inherit(&state, level, afresh);
+    const effort_t level = effort_now(run);
+    programme_t plan = inherit(&state, level, afresh);
     bool is_complete;
     do {
         TRY(play_rounds(&state, &plan, out, &is_complete));

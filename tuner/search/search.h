@@ -5,28 +5,29 @@
 #include "tuner/search/tuning.h"
 
 typedef struct {
-    candidate winner;
+    candidate_t winner;
     double seconds;
     double reference_seconds; /* `seconds` times the gain in reference.h; 0 if unknown */
     char measured_on[128];    /* the device; empty if the seconds are estimates */
     size_t tried, rejected;   /* in this run */
     bool was_contended;       /* as in `timing` */
     bool was_cached, was_locked;
-    effort completed;
+    effort_t completed;
     json_t *trials; /* candidate name to microseconds, or to why it was rejected; may be NULL */
-} search_result;
+} search_result_t;
 
-void search_result_free(search_result *result);
+void search_result_free(search_result_t *result);
 
 /* What the next search would be given, going by its weight and the time left. */
-effort effort_now(const tuning *run);
+effort_t effort_now(const tuning_t *run);
 
 /* Finds a search that was finished with at least the run's effort; `was_cached` says if so. */
-status search_recall(const tuning *run, const problem *subject, size_t batch, search_result *out);
+status_t search_recall(const tuning_t *run, const problem_t *subject, size_t batch,
+                       search_result_t *out);
 
 /* Needs the worker to have been given the tensor. With `afresh`, what the cache holds is ignored
  * and replaced. CHECK_FAILED if no candidate passes. */
-status search_run(tuning *run, const problem *subject, size_t batch, bool afresh,
-                  search_result *out);
+status_t search_run(tuning_t *run, const problem_t *subject, size_t batch, bool afresh,
+                    search_result_t *out);
 
 #endif

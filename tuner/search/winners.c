@@ -6,34 +6,34 @@
 
 #include "tuner/search/plans.h"
 
-status find_winner(const tuning *run, const problem *subject, size_t batch, const char *name,
-                   candidate *out) {
-    *out = (candidate){0};
+status_t find_winner(const tuning_t *run, const problem_t *subject, size_t batch, const char *name,
+                     candidate_t *out) {
+    *out = (candidate_t){0};
     if (strcmp(name, UNTUNED_NAME) == 0) {
         *out = run->target->generator->untuned(subject);
         return OK;
     }
-    SCOPED(search_space_free) search_space space = {0};
+    SCOPED(search_space_free) search_space_t space = {0};
     TRY(run->target->generator->space(subject, batch, &space));
-    const candidate *found = search_space_find(&space, name);
+    const candidate_t *found = search_space_find(&space, name);
     if (found)
         *out = *found;
     return OK;
 }
 
-status rebuild_winner(tuning *run, const problem *subject, const candidate *winner,
-                      library_plan *out) {
+status_t rebuild_winner(tuning_t *run, const problem_t *subject, const candidate_t *winner,
+                        library_plan_t *out) {
     TRY(build_plan(run, subject, winner, out));
     if (run->device.is_absent)
         return OK;
     if (run->device.is_simulated)
         TRY(verify_miniature(run, &run->worker, subject, winner, out));
-    runner prepared;
+    runner_t prepared;
     TRY(worker_prepare(&run->worker, subject, out, &prepared));
     return pass_patterns(run, out, &prepared, IN_FULL);
 }
 
-size_t largest_served(const target *subject, size_t batch, size_t next) {
+size_t largest_served(const target_t *subject, size_t batch, size_t next) {
     if (!next)
         return SIZE_MAX;
     const double mean = sqrt((double)batch * (double)next), reach = subject->generator->reach;

@@ -10,23 +10,23 @@
 
 enum { LINE = 64, PIECE_UNIT = 4096 * 24, ITERATIONS = 20000, RACE_ROUNDS = 5 };
 
-status cold_memory_create(size_t pieces, bool with_nontemporal, cold_memory *out) {
+status_t cold_memory_create(size_t pieces, bool with_nontemporal, cold_memory_t *out) {
     const size_t unit = pieces * PIECE_UNIT, cache_bytes = opscope_cpu_cache_bytes();
-    *out = (cold_memory){.size = unit * cold_copy_count(unit, cache_bytes), .pieces = pieces};
+    *out = (cold_memory_t){.size = unit * cold_copy_count(unit, cache_bytes), .pieces = pieces};
     AUTO_FREE uint8_t *zeros = NULL;
     TRY(ALLOCATE(zeros, unit));
     TRY(weight_copies_create(zeros, unit, cache_bytes, &out->copies[0]));
     return with_nontemporal ? weight_copies_create(zeros, unit, cache_bytes, &out->copies[1]) : OK;
 }
 
-void cold_memory_free(cold_memory *subject) {
+void cold_memory_free(cold_memory_t *subject) {
     weight_copies_free(&subject->copies[0]);
     weight_copies_free(&subject->copies[1]);
 }
 
 static void read_piece(void *argument, size_t piece) {
-    const cold_memory *memory = argument;
-    const read_pattern pattern = memory->pattern;
+    const cold_memory_t *memory = argument;
+    const read_pattern_t pattern = memory->pattern;
     const size_t piece_size = memory->size / memory->pieces, length = piece_size / pattern.streams;
     const uint8_t *start = memory->copies[pattern.is_nontemporal].bytes + piece * piece_size;
     for (size_t at = 0; at < length; at += LINE) {
@@ -41,24 +41,24 @@ static void read_piece(void *argument, size_t piece) {
     }
 }
 
-void cold_memory_read(cold_memory *subject, opscope_pool *pool) {
+void cold_memory_read(cold_memory_t *subject, opscope_pool *pool) {
     opscope_pool_run(pool, subject->pieces, read_piece, subject);
 }
 
-void cold_memory_choose_pattern(cold_memory *subject, opscope_pool *pool, double seconds) {
+void cold_memory_choose_pattern(cold_memory_t *subject, opscope_pool *pool, double seconds) {
     /* The likeliest come first, for when time runs out. */
     static const size_t streams[] = {4, 1, 8, 6, 2}, distances[] = {512, 4096, 1024, 256};
     enum { OF_A_KIND = COUNT_OF(streams) * COUNT_OF(distances) };
     struct {
-        read_pattern pattern;
+        read_pattern_t pattern;
         float seconds[RACE_ROUNDS];
         size_t laps;
     } racers[2 * OF_A_KIND] = {0}, *each;
     const size_t count = subject->copies[1].bytes ? COUNT_OF(racers) : OF_A_KIND;
     for (size_t i = 0; i < count; i++)
         racers[i].pattern =
-            (read_pattern){streams[i % COUNT_OF(streams)],
-                           distances[i % OF_A_KIND / COUNT_OF(streams)], i >= OF_A_KIND};
+            (read_pattern_t){streams[i % COUNT_OF(streams)],
+                             distances[i % OF_A_KIND / COUNT_OF(streams)], i >= OF_A_KIND};
     const double deadline = clock_seconds() + seconds;
     for (size_t turn = 0; turn < RACE_ROUNDS * count; turn++) {
         each = &racers[turn % count];
@@ -110,7 +110,7 @@ PEAK_TASK(bytes_sse2, "sse2", 16, "movdqa %2, %1; pmullw %2, %1; paddw %1, %0")
 PEAK_TASK(floats_avx512, "avx512f", 64, "vfmadd231ps %2, %2, %0")
 PEAK_TASK(floats_avx2, "avx2,fma", 32, "vfmadd231ps %2, %2, %0")
 PEAK_TASK(floats_sse2, "sse2", 16, "movaps %2, %1; mulps %2, %1; addps %1, %0")
-static const arithmetic_peak peaks[] = {
+static const arithmetic_peak_t peaks[] = {
     {"AVX-512 VNNI", true, OPSCOPE_CPU_AVX512, OPERATIONS(128), bytes_avx512},
     {"AVX-VNNI", true, OPSCOPE_CPU_AVX_VNNI, OPERATIONS(64), bytes_vnni},
     {"AVX2", true, OPSCOPE_CPU_AVX2, OPERATIONS(64), bytes_avx2},
@@ -126,18 +126,18 @@ PEAK_TASK(bytes_i8mm, "arch=armv8.2-a+i8mm", 16, "smmla %0.4s, %2.16b, %2.16b")
 PEAK_TASK(bytes_dotprod, "arch=armv8.2-a+dotprod", 16, "sdot %0.4s, %2.16b, %2.16b")
 PEAK_TASK(bytes_neon, "arch=armv8-a", 16, "smlal %0.8h, %2.8b, %2.8b")
 PEAK_TASK(floats_neon, "arch=armv8-a", 16, "fmla %0.4s, %2.4s, %2.4s")
-static const arithmetic_peak peaks[] = {
+static const arithmetic_peak_t peaks[] = {
     {"NEON i8mm", true, OPSCOPE_CPU_I8MM, OPERATIONS(64), bytes_i8mm},
     {"NEON dotprod", true, OPSCOPE_CPU_DOTPROD, OPERATIONS(32), bytes_dotprod},
     {"NEON", true, OPSCOPE_CPU_AARCH64, OPERATIONS(16), bytes_neon},
     {"NEON", false, OPSCOPE_CPU_AARCH64, OPERATIONS(8), floats_neon},
     {0}};
 #else
-static const arithmetic_peak peaks[] = {{0}};
+static const arithmetic_peak_t peaks[] = {{0}};
 #endif
 
-const arithmetic_peak *arithmetic_peak_find(bool integers) {
-    for (const arithmetic_peak *each = peaks; each->task; each++)
+const arithmetic_peak_t *arithmetic_peak_find(bool integers) {
+    for (const arithmetic_peak_t *each = peaks; each->task; each++)
         if (each->is_integer == integers && opscope_cpu_features() & each->feature)
             return each;
     return NULL;
@@ -161,7 +161,7 @@ static double median_rate(opscope_pool *pool, size_t count, opscope_task *task, 
 }
 
 static json_t *measure_peak(bool integers, opscope_pool *pool, size_t tasks) {
-    const arithmetic_peak *peak = arithmetic_peak_find(integers);
+    const arithmetic_peak_t *peak = arithmetic_peak_find(integers);
     if (!peak)
         return json_null();
     const double rate = median_rate(pool, tasks, peak->task, NULL, tasks * peak->operations);
@@ -169,11 +169,11 @@ static json_t *measure_peak(bool integers, opscope_pool *pool, size_t tasks) {
                      json_from_number(rate));
 }
 
-status limits_measure(size_t threads, json_t **out) {
+status_t limits_measure(size_t threads, json_t **out) {
     static const double seconds_to_choose = 0.15;
     enum { PIECES_EACH = 4, PEAK_TASKS_EACH = 32 }; /* of the threads */
     /* No kernel reads nontemporally, and filling the memory is much of the time. */
-    SCOPED(cold_memory_free) cold_memory memory = {0};
+    SCOPED(cold_memory_free) cold_memory_t memory = {0};
     TRY(cold_memory_create(PIECES_EACH * threads, false, &memory));
     opscope_pool *pool;
     TRY(from_runtime(opscope_pool_create((uint32_t)threads, &pool)));

@@ -24,7 +24,7 @@ static double quantile(const float *sorted, size_t count, double share) {
            sorted[(size_t)ceil(place)] * (place - below);
 }
 
-static void compare_with(racer *each, const racer *leader) {
+static void compare_with(racer_t *each, const racer_t *leader) {
     float ratios[MOST_DUEL_LAPS];
     for (size_t lap = 0; lap < each->laps; lap++)
         ratios[lap] = each->samples[lap] / leader->samples[lap];
@@ -38,26 +38,26 @@ static void compare_with(racer *each, const racer *leader) {
 }
 
 /* The leader is always one that has run every lap. */
-static const racer *update_standings(racer *racers, size_t count, const racer *leader) {
-    const racer *best = leader;
-    for (racer *each = racers; each < racers + count; each++)
+static const racer_t *update_standings(racer_t *racers, size_t count, const racer_t *leader) {
+    const racer_t *best = leader;
+    for (racer_t *each = racers; each < racers + count; each++)
         compare_with(each, leader);
-    for (const racer *each = racers; each < racers + count; each++)
+    for (const racer_t *each = racers; each < racers + count; each++)
         if (!each->has_stopped && each->ratio < best->ratio)
             best = each;
-    for (racer *each = racers; best != leader && each < racers + count; each++)
+    for (racer_t *each = racers; best != leader && each < racers + count; each++)
         compare_with(each, best);
     return best;
 }
 
 /* Stalls are left out, so that one cannot cut a race short. */
-static double seconds_spent(const racer *each) {
+static double seconds_spent(const racer_t *each) {
     return (double)each->laps * each->briefest;
 }
 
 /* Noise only ever adds time, so a racer's fastest sample must be behind too. Its first may have
  * been a stall, unless the leader's was long as well. */
-static void stop_if_behind(racer *each, const racer *leader, double seconds_each) {
+static void stop_if_behind(racer_t *each, const racer_t *leader, double seconds_each) {
     const double lag = fmin(each->fastest / leader->fastest, each->ratio * (1 - 2 * each->noise));
     const bool has_enough_laps =
         each->laps >= LEAST_LAPS || seconds_spent(each->laps > 1 ? each : leader) >= seconds_each;
@@ -69,15 +69,15 @@ static void stop_if_behind(racer *each, const racer *leader, double seconds_each
 
 /* Stalls that nothing reports, such as a shared GPU's, show as medians that the fastest samples
  * contradict. */
-static bool is_plausible(const racer *racers, size_t count, const racer *leader) {
-    for (const racer *rival = racers; rival < racers + count; rival++)
+static bool is_plausible(const racer_t *racers, size_t count, const racer_t *leader) {
+    for (const racer_t *rival = racers; rival < racers + count; rival++)
         if (!rival->has_stopped &&
             fabs(log(rival->ratio * leader->fastest / rival->fastest)) > log(max_discrepancy))
             return false;
     return true;
 }
 
-static bool is_over(const racer *leader, const course *track, double seconds_each) {
+static bool is_over(const racer_t *leader, const course_t *track, double seconds_each) {
     const size_t laps_of_long_calls = track->is_sliced ? 1 : 2; /* a first whole call is cold */
     return leader->laps == track->most_laps ||
            (leader->laps >= LEAST_LAPS && seconds_spent(leader) >= seconds_each) ||
@@ -86,38 +86,38 @@ static bool is_over(const racer *leader, const course *track, double seconds_eac
 
 /* Watches for threads that lose their cores. With no machine, it sees none. */
 typedef struct {
-    const machine *where;
+    const machine_t *where;
     double start, lost_before;
-} core_watch;
+} core_watch_t;
 
-static core_watch watch_cores(const machine *where) {
-    return (core_watch){where, clock_seconds(), where->platform->lost_seconds(where)};
+static core_watch_t watch_cores(const machine_t *where) {
+    return (core_watch_t){where, clock_seconds(), where->platform->lost_seconds(where)};
 }
 
 /* Whether too much was lost of the time so far, or of `expected_seconds` if that is more. */
-static bool is_disturbed(const core_watch *watch, double expected_seconds) {
+static bool is_disturbed(const core_watch_t *watch, double expected_seconds) {
     return watch->where &&
            watch->where->platform->lost_seconds(watch->where) - watch->lost_before >
                max_lost_share * fmax(clock_seconds() - watch->start, expected_seconds);
 }
 
-static status run_lap(racer *racers, size_t count, course *track, race_terms terms,
-                      const racer **leader) {
-    for (racer *each = racers; each < racers + count; each++)
+static status_t run_lap(racer_t *racers, size_t count, course_t *track, race_terms_t terms,
+                        const racer_t **leader) {
+    for (racer_t *each = racers; each < racers + count; each++)
         if (!each->has_stopped)
             TRY(take_sample(each, track));
     *leader = update_standings(racers, count, *leader);
-    for (racer *each = racers; !terms.is_duel && each < racers + count; each++)
+    for (racer_t *each = racers; !terms.is_duel && each < racers + count; each++)
         stop_if_behind(each, *leader, terms.seconds_each);
     return OK;
 }
 
 /* Gives the leader's median, or NaN if the watch saw a disturbance. */
-static status run_race(racer *racers, size_t count, course *track, race_terms terms,
-                       core_watch watch, double *seconds) {
-    for (racer *each = racers; each < racers + count; each++)
-        *each = (racer){.op = each->op, .calls = 1, .fastest = INFINITY, .briefest = INFINITY};
-    const racer *leader = racers;
+static status_t run_race(racer_t *racers, size_t count, course_t *track, race_terms_t terms,
+                         core_watch_t watch, double *seconds) {
+    for (racer_t *each = racers; each < racers + count; each++)
+        *each = (racer_t){.op = each->op, .calls = 1, .fastest = INFINITY, .briefest = INFINITY};
+    const racer_t *leader = racers;
     *seconds = NAN;
     size_t usual_laps = 0;
     for (bool is_last = false; !is_last;) {
@@ -133,15 +133,15 @@ static status run_race(racer *racers, size_t count, course *track, race_terms te
         if ((is_last || is_power_of_two) && is_disturbed(&watch, is_last ? 0 : terms.seconds_each))
             return OK;
     }
-    racer sorted = *leader;
+    racer_t sorted = *leader;
     qsort(sorted.samples, sorted.laps, sizeof(float), compare_floats);
     *seconds = sorted.samples[(sorted.laps - 1) / 2];
     return OK;
 }
 
 /* Slices, and calls on one thread, are timed on cores in any case. */
-static status run_undisturbed(racer *racers, size_t count, course *track, race_terms terms,
-                              double *seconds) {
+static status_t run_undisturbed(racer_t *racers, size_t count, course_t *track, race_terms_t terms,
+                                double *seconds) {
     const bool can_be_disturbed =
         track->where->platform->lost_seconds && !track->is_sliced && racers->op.threads > 1;
     const double deadline = clock_seconds() + (double)(MAX_EXTENSION * count) * terms.seconds_each;
@@ -153,30 +153,30 @@ static status run_undisturbed(racer *racers, size_t count, course *track, race_t
             break;
     }
     track->is_contended = can_be_disturbed && terms.discounts_contention;
-    return run_race(racers, count, track, terms, (core_watch){0}, seconds);
+    return run_race(racers, count, track, terms, (core_watch_t){0}, seconds);
 }
 
-status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
-            size_t m, race_terms terms, timing *results) {
+status_t race(const machine_t *where, const opscope_op *ops, size_t count, weight_copies_t *copies,
+              size_t m, race_terms_t terms, timing_t *results) {
     if (count == 0)
         return OK;
     const bool is_cpu_duel = terms.is_duel && where->platform->time_slice;
-    racer racers[MOST_RACERS];
+    racer_t racers[MOST_RACERS];
     size_t workspace_size = 0;
     for (size_t i = 0; i < count; i++) {
-        racers[i] = (racer){.op = ops[i]};
+        racers[i] = (racer_t){.op = ops[i]};
         if (is_cpu_duel)
             racers[i].op.threads = 1;
         workspace_size = max_size(workspace_size, opscope_workspace_size(&racers[i].op, m));
     }
-    SCOPED(timing_buffers_free) timing_buffers buffers = {0};
+    SCOPED(timing_buffers_free) timing_buffers_t buffers = {0};
     TRY(timing_buffers_create(where, (opscope_type)ops->plans[0]->io_type, m, ops->rows, ops->cols,
                               workspace_size, &buffers));
-    course track = {.where = where,
-                    .args = buffers.args,
-                    .copies = copies,
-                    .most_laps = terms.is_duel ? MOST_DUEL_LAPS : MOST_LAPS,
-                    .sample_seconds = usual_sample_seconds};
+    course_t track = {.where = where,
+                      .args = buffers.args,
+                      .copies = copies,
+                      .most_laps = terms.is_duel ? MOST_DUEL_LAPS : MOST_LAPS,
+                      .sample_seconds = usual_sample_seconds};
     if (is_cpu_duel)
         arrange_cpu_duel(ops, &track);
     else if (terms.may_slice && where->platform->time_slice)
@@ -184,7 +184,7 @@ status race(const machine *where, const opscope_op *ops, size_t count, weight_co
     double seconds;
     TRY(run_undisturbed(racers, count, &track, terms, &seconds));
     for (size_t i = 0; i < count; i++)
-        results[i] = (timing){seconds * racers[i].ratio, racers[i].noise, track.is_sliced,
-                              track.is_contended};
+        results[i] = (timing_t){seconds * racers[i].ratio, racers[i].noise, track.is_sliced,
+                                track.is_contended};
     return OK;
 }

@@ -16,12 +16,13 @@ static const double brief_sample_seconds = 2.5e-4;
 static const double fastest_rate = 2e11;
 
 static void next_weights(void *context, opscope_op *op) {
-    const course *track = context;
+    const course_t *track = context;
     op->weights = weight_copies_take(track->copies, track->args.m <= LARGEST_COLD_BATCH);
 }
 
 /* The time for `rows` rows of X, which are at most those of a task, from a slice of that width. */
-static status time_slice(course *track, opscope_op op, size_t rows, double width, double *seconds) {
+static status_t time_slice(course_t *track, opscope_op op, size_t rows, double width,
+                           double *seconds) {
     width = fmin(width, 1);
     op.weights = weight_copies_take(track->copies, false);
     if (track->position + width > 1) {
@@ -35,13 +36,13 @@ static status time_slice(course *track, opscope_op op, size_t rows, double width
     args.m = rows;
     args.x.offset = first_row * op.cols * element;
     args.y.offset = first_row * op.rows * element;
-    const row_span span = {track->position, width};
+    const row_span_t span = {track->position, width};
     track->position += track->stays ? 0 : width;
     return track->where->platform->time_slice(track->where, &op, &args, span, seconds);
 }
 
 /* A call is some blocks of the tallest task's rows of X, and perhaps a shorter one. */
-static status sample_slices(const racer *each, course *track, double *seconds) {
+static status_t sample_slices(const racer_t *each, course_t *track, double *seconds) {
     const opscope_plan *plan = each->op.plans[0];
     size_t rows = 1;
     for (size_t i = 0; i < plan->step_count; i++)
@@ -58,13 +59,13 @@ static status sample_slices(const racer *each, course *track, double *seconds) {
 
 /* Finding how many calls make a sample also warms up. A GPU's first call can be slow enough to pass
  * for a whole sample, so one that is far too short replaces those before it. */
-static status sample_calls(racer *each, course *track, double *seconds) {
-    const platform *kind = track->where->platform;
+static status_t sample_calls(racer_t *each, course_t *track, double *seconds) {
+    const platform_t *kind = track->where->platform;
     const size_t calls_before = each->calls;
     for (;; each->calls *= 2) {
         TRY((track->is_contended ? kind->time_on_cores : kind->time)(
-            track->where, &each->op, &track->args, &(call_supply){next_weights, track}, each->calls,
-            seconds));
+            track->where, &each->op, &track->args, &(call_supply_t){next_weights, track},
+            each->calls, seconds));
         const bool is_settled = each->laps && each->calls == calls_before;
         if (*seconds >= track->sample_seconds / (is_settled ? 4 : 1) || each->calls == MOST_CALLS)
             break;
@@ -76,11 +77,11 @@ static status sample_calls(racer *each, course *track, double *seconds) {
 }
 
 /* On a CPU, other programs' turns do not use up a race's time. */
-static double race_clock(const course *track) {
+static double race_clock(const course_t *track) {
     return track->where->platform->time_on_cores ? thread_seconds() : clock_seconds();
 }
 
-status take_sample(racer *each, course *track) {
+status_t take_sample(racer_t *each, course_t *track) {
     const double start = race_clock(track);
     double seconds;
     TRY(track->is_sliced ? sample_slices(each, track, &seconds)
@@ -91,7 +92,7 @@ status take_sample(racer *each, course *track) {
     return OK;
 }
 
-status cut_slices(const racer *first, course *track, double seconds_each) {
+status_t cut_slices(const racer_t *first, course_t *track, double seconds_each) {
     const double wanted = fmax(seconds_each / (double)SLICED_LAPS, track->sample_seconds);
     const opscope_op *op = &first->op;
     const double work = (double)track->args.m * (double)op->rows * (double)op->cols;
@@ -109,7 +110,7 @@ status cut_slices(const racer *first, course *track, double seconds_each) {
 
 /* A ratio depends on how calls are cut and on where the weights are, so neither is left to chance.
  * Large batches would find theirs in the last-level cache or not, as neighbours allow. */
-void arrange_cpu_duel(const opscope_op *op, course *track) {
+void arrange_cpu_duel(const opscope_op *op, course_t *track) {
     enum { SLICE_WORK = 1 << 24, LEAST_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
     const double work = (double)max_size(track->args.m, LEAST_WORK_PER_WEIGHT) * (double)op->rows *
                         (double)op->cols;

@@ -14,13 +14,13 @@ typedef struct {
     double least_ratio;  /* that it was shown to have when it stopped */
     float samples[MOST_DUEL_LAPS], fastest;
     bool has_stopped;
-} racer;
+} racer_t;
 
 /* What all racers share. */
 typedef struct {
-    const machine *where;
+    const machine_t *where;
     opscope_args args;
-    weight_copies *copies;
+    weight_copies_t *copies;
     size_t most_laps;
     double sample_seconds; /* the least */
     bool is_sliced;
@@ -30,13 +30,13 @@ typedef struct {
     bool stays;        /* so that they are as warm as can be instead */
     size_t passes;     /* over W */
     bool is_contended; /* so that whole calls are timed on cores */
-} course;
+} course_t;
 
 /* Finds from trial slices whether whole calls are too long, and how much of one to take. */
-status cut_slices(const racer *first, course *track, double seconds_each);
-void arrange_cpu_duel(const opscope_op *op, course *track);
+status_t cut_slices(const racer_t *first, course_t *track, double seconds_each);
+void arrange_cpu_duel(const opscope_op *op, course_t *track);
 
 /* Adds a lap to the racer's samples. */
-status take_sample(racer *each, course *track);
+status_t take_sample(racer_t *each, course_t *track);
 
 #endif

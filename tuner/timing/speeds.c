@@ -5,7 +5,7 @@
 
 #include "gen/generator.h"
 
-json_t *kernel_facts_to_json(const kernel_facts *facts) {
+json_t *kernel_facts_to_json(const kernel_facts_t *facts) {
     const double operations = 2 * (double)facts->batch * (double)facts->rows * (double)facts->cols;
     const double seconds = facts->was_measured ? facts->seconds : NAN;
     const double reference =

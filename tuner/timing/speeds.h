@@ -10,7 +10,7 @@ enum { REPORT_VERSION = 1 };
 typedef struct {
     const char *target, *arch, *device, *kernel;
     const char *driver, *remark; /* may be NULL */
-    short_name activations;
+    short_name_t activations;
     opscope_type io_type;
     size_t rows, cols, batch, threads, weight_bytes;
     double output_error;               /* NaN if unknown */
@@ -19,8 +19,8 @@ typedef struct {
     bool was_measured;                 /* else the seconds are not reported */
     bool was_cached;
     size_t tried, rejected;
-} kernel_facts;
+} kernel_facts_t;
 
-json_t *kernel_facts_to_json(const kernel_facts *facts);
+json_t *kernel_facts_to_json(const kernel_facts_t *facts);
 
 #endif

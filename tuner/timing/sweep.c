@@ -13,17 +13,17 @@ enum { MOST_SWEEPS = 31, LEAST_SWEEPS = 3, TENSOR_ALIGNMENT = 256 };
 static const double enough_seconds = 0.3, most_seconds = 5;
 
 typedef struct {
-    const machine *where;
+    const machine_t *where;
     const opscope_op *const *ops;
     size_t count;
     /* A model that would stay in the cache is copied, and each sweep takes the next copy. */
-    buffer image;
-    weight_copies copies;
+    buffer_t image;
+    weight_copies_t copies;
     const uint8_t *copy;
     size_t next, offset; /* of the next call's operation, and of its weights in the copy */
-} course;
+} course_t;
 
-static void course_free(course *track) {
+static void course_free(course_t *track) {
     weight_copies_free(&track->copies);
     buffer_free(&track->image);
 }
@@ -32,7 +32,7 @@ static size_t padded_size(const opscope_op *op) {
     return round_up(op->record->data_size, TENSOR_ALIGNMENT);
 }
 
-static status copy_if_small(course *track) {
+static status_t copy_if_small(course_t *track) {
     size_t size = 0;
     for (size_t i = 0; i < track->count; i++)
         size += padded_size(track->ops[i]);
@@ -48,7 +48,7 @@ static status copy_if_small(course *track) {
 }
 
 static void next_operation(void *context, opscope_op *op) {
-    course *track = context;
+    course_t *track = context;
     *op = *track->ops[track->next];
     if (track->copies.count) {
         if (track->next == 0) {
@@ -61,27 +61,27 @@ static void next_operation(void *context, opscope_op *op) {
     track->next = (track->next + 1) % track->count;
 }
 
-typedef status sweeper(course *track, const opscope_args *args, double *seconds);
+typedef status_t sweeper_t(course_t *track, const opscope_args *args, double *seconds);
 
-static status sweep_queued(course *track, const opscope_args *args, double *seconds) {
+static status_t sweep_queued(course_t *track, const opscope_args *args, double *seconds) {
     return track->where->platform->time(track->where, track->ops[0], args,
-                                        &(call_supply){next_operation, track}, track->count,
+                                        &(call_supply_t){next_operation, track}, track->count,
                                         seconds);
 }
 
-static status sweep_waiting(course *track, const opscope_args *args, double *seconds) {
+static status_t sweep_waiting(course_t *track, const opscope_args *args, double *seconds) {
     const double start = clock_seconds();
     for (size_t i = 0; i < track->count; i++) {
         opscope_op op;
         next_operation(track, &op);
-        TRY(track->where->platform->call(track->where, &op, args, &(tile_sample){0}));
+        TRY(track->where->platform->call(track->where, &op, args, &(tile_sample_t){0}));
     }
     *seconds = clock_seconds() - start;
     return OK;
 }
 
-static status median_sweep(course *track, sweeper *sweep, const opscope_args *args,
-                           double *seconds) {
+static status_t median_sweep(course_t *track, sweeper_t *sweep, const opscope_args *args,
+                             double *seconds) {
     float samples[MOST_SWEEPS];
     size_t count = 0;
     const double start = clock_seconds();
@@ -96,8 +96,8 @@ static status median_sweep(course *track, sweeper *sweep, const opscope_args *ar
 }
 
 /* Every call shares one X, one Y and one workspace, as large as any needs. */
-static status sweep_batch(course *track, size_t m, sweep_time *out) {
-    SCOPED(timing_buffers_free) timing_buffers buffers = {0};
+static status_t sweep_batch(course_t *track, size_t m, sweep_time_t *out) {
+    SCOPED(timing_buffers_free) timing_buffers_t buffers = {0};
     size_t rows = 0, cols = 0, workspace_size = 0;
     for (size_t i = 0; i < track->count; i++) {
         rows = max_size(rows, track->ops[i]->rows);
@@ -113,9 +113,9 @@ static status sweep_batch(course *track, size_t m, sweep_time *out) {
     return median_sweep(track, sweep_queued, &buffers.args, &out->seconds);
 }
 
-status time_sweeps(const machine *where, const opscope_op *const *ops, size_t count,
-                   const size_t *batches, size_t batch_count, sweep_time *out) {
-    SCOPED(course_free) course track = {where, ops, count, .next = 0};
+status_t time_sweeps(const machine_t *where, const opscope_op *const *ops, size_t count,
+                     const size_t *batches, size_t batch_count, sweep_time_t *out) {
+    SCOPED(course_free) course_t track = {where, ops, count, .next = 0};
     TRY(copy_if_small(&track));
     for (size_t i = 0; i < batch_count; i++)
         TRY(sweep_batch(&track, batches[i], &out[i]));

@@ -9,9 +9,9 @@
 enum { COPY_ALIGNMENT = 256 };
 static const double seconds_alone = 0.2;
 
-status weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
-                            weight_copies *out) {
-    *out = (weight_copies){.stride = round_up(size, COPY_ALIGNMENT)};
+status_t weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
+                              weight_copies_t *out) {
+    *out = (weight_copies_t){.stride = round_up(size, COPY_ALIGNMENT)};
     out->count = cold_copy_count(out->stride, cache_bytes);
     out->bytes = aligned_alloc(COPY_ALIGNMENT, out->count * out->stride);
     if (!out->bytes)
@@ -21,27 +21,27 @@ status weight_copies_create(const void *weights, size_t size, size_t cache_bytes
     return OK;
 }
 
-status weight_copies_place(const machine *where, const void *weights, size_t size,
-                           weight_copies *out) {
+status_t weight_copies_place(const machine_t *where, const void *weights, size_t size,
+                             weight_copies_t *out) {
     TRY(weight_copies_create(weights, size, where->device.cache_bytes, out));
     if (!where->platform->has_own_memory)
         return OK;
     AUTO_FREE uint8_t *on_host = out->bytes;
-    const status outcome =
+    const status_t outcome =
         guarded_create(where, on_host, out->count * out->stride, FOR_INPUT, &out->uploaded);
     out->bytes = out->uploaded.bytes;
     return outcome;
 }
 
-void weight_copies_free(weight_copies *subject) {
+void weight_copies_free(weight_copies_t *subject) {
     if (!subject->uploaded.bytes)
         free(subject->bytes);
     guarded_free(&subject->uploaded);
-    *subject = (weight_copies){0};
+    *subject = (weight_copies_t){0};
 }
 
-status timing_buffers_create(const machine *where, opscope_type type, size_t m, size_t rows,
-                             size_t cols, size_t workspace_size, timing_buffers *out) {
+status_t timing_buffers_create(const machine_t *where, opscope_type type, size_t m, size_t rows,
+                               size_t cols, size_t workspace_size, timing_buffers_t *out) {
     const size_t row_bytes = cols * opscope_type_size(type);
     const size_t x_size = round_up(m * row_bytes, WEIGHTS_ALIGNMENT);
     const size_t y_size = round_up(m * rows * opscope_type_size(type), WEIGHTS_ALIGNMENT);
@@ -49,7 +49,7 @@ status timing_buffers_create(const machine *where, opscope_type type, size_t m, 
     AUTO_FREE uint8_t *x = NULL;
     TRY(ALLOCATE(row, cols));
     TRY(ALLOCATE(x, x_size));
-    random_fill_gaussian(&(random_source){0}, row, cols);
+    random_fill_gaussian(&(random_source_t){0}, row, cols);
     for (size_t i = 0; i < m; i++)
         store_as_type(type, row, cols, x + i * row_bytes);
     TRY(guarded_create(where, x, x_size, FOR_INPUT, &out->x));
@@ -59,19 +59,19 @@ status timing_buffers_create(const machine *where, opscope_type type, size_t m, 
     return OK;
 }
 
-void timing_buffers_free(timing_buffers *subject) {
+void timing_buffers_free(timing_buffers_t *subject) {
     guarded_free(&subject->x);
     guarded_free(&subject->y);
     guarded_free(&subject->workspace);
 }
 
-status time_alone(const machine *where, const opscope_op *op, const void *weights, size_t size,
-                  const size_t *batches, size_t count, double *seconds) {
-    SCOPED(weight_copies_free) weight_copies copies = {0};
+status_t time_alone(const machine_t *where, const opscope_op *op, const void *weights, size_t size,
+                    const size_t *batches, size_t count, double *seconds) {
+    SCOPED(weight_copies_free) weight_copies_t copies = {0};
     TRY(weight_copies_place(where, weights, size, &copies));
     for (size_t i = 0; i < count; i++) {
-        timing result;
-        TRY(race(where, op, 1, &copies, batches[i], (race_terms){.seconds_each = seconds_alone},
+        timing_t result;
+        TRY(race(where, op, 1, &copies, batches[i], (race_terms_t){.seconds_each = seconds_alone},
                  &result));
         seconds[i] = result.seconds;
     }

@@ -16,36 +16,36 @@ enum {
 typedef struct {
     uint8_t *bytes;
     size_t stride, count, next;
-    guarded uploaded; /* holds the bytes, on a device with memory of its own */
-} weight_copies;
+    guarded_t uploaded; /* holds the bytes, on a device with memory of its own */
+} weight_copies_t;
 
-status weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
-                            weight_copies *out);
+status_t weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
+                              weight_copies_t *out);
 /* The same, where a machine's kernels can read them. */
-status weight_copies_place(const machine *where, const void *weights, size_t size,
-                           weight_copies *out);
-void weight_copies_free(weight_copies *subject);
+status_t weight_copies_place(const machine_t *where, const void *weights, size_t size,
+                             weight_copies_t *out);
+void weight_copies_free(weight_copies_t *subject);
 
 static inline size_t cold_copy_count(size_t size, size_t cache_bytes) {
     return divide_up(min_size(3 * cache_bytes, (size_t)1 << 30), size);
 }
 
 /* The next copy if `is_cold`, else the same again. */
-static inline const void *weight_copies_take(weight_copies *copies, bool is_cold) {
+static inline const void *weight_copies_take(weight_copies_t *copies, bool is_cold) {
     copies->next = (copies->next + is_cold) % copies->count;
     return copies->bytes + copies->next * copies->stride;
 }
 
 /* What timed calls read and write, and the arguments that point there. */
 typedef struct {
-    guarded x, y, workspace;
+    guarded_t x, y, workspace;
     opscope_args args;
-} timing_buffers;
+} timing_buffers_t;
 
 /* For weights of at most rows x cols. */
-status timing_buffers_create(const machine *where, opscope_type type, size_t m, size_t rows,
-                             size_t cols, size_t workspace_size, timing_buffers *out);
-void timing_buffers_free(timing_buffers *subject);
+status_t timing_buffers_create(const machine_t *where, opscope_type type, size_t m, size_t rows,
+                               size_t cols, size_t workspace_size, timing_buffers_t *out);
+void timing_buffers_free(timing_buffers_t *subject);
 
 typedef struct {
     double seconds_each;
@@ -56,23 +56,23 @@ typedef struct {
     bool is_duel;
     /* If threads keep losing their cores, calls are timed as they would be with a core each. */
     bool discounts_contention;
-} race_terms;
+} race_terms_t;
 
 typedef struct {
     double seconds; /* of the leader's median call, times the median ratio to the leader */
     double noise;   /* about how far off that ratio is, relative to it */
     bool is_sliced;
     bool was_contended; /* so that is how they were timed */
-} timing;
+} timing_t;
 
 /* The operations must have the same shape and weights. Those that are clearly behind stop early;
  * the rest are sampled for about `seconds_each`. A race in which threads lost their cores is run
  * again. */
-status race(const machine *where, const opscope_op *ops, size_t count, weight_copies *copies,
-            size_t m, race_terms terms, timing *results);
+status_t race(const machine_t *where, const opscope_op *ops, size_t count, weight_copies_t *copies,
+              size_t m, race_terms_t terms, timing_t *results);
 
 /* Times one operation for each batch size, rotating through copies of its packed weights. */
-status time_alone(const machine *where, const opscope_op *op, const void *weights, size_t size,
-                  const size_t *batches, size_t count, double *seconds);
+status_t time_alone(const machine_t *where, const opscope_op *op, const void *weights, size_t size,
+                    const size_t *batches, size_t count, double *seconds);
 
 #endif

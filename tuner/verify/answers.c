@@ -13,13 +13,13 @@ enum { LARGEST_LAP_FACTOR = 4 };
 /* How many instructions with a narrow sum may be chained before that sum is added into f32. */
 static const double narrow_chain = 4;
 
-void answers_free(answers *subject) {
+void answers_free(answers_t *subject) {
     matrix_free(&subject->x);
     stripe_free(&subject->outputs);
     free(subject->expected);
     free(subject->magnitudes);
     free(subject->is_integral);
-    *subject = (answers){0};
+    *subject = (answers_t){0};
 }
 
 static double type_limit(opscope_type type) {
@@ -28,7 +28,7 @@ static double type_limit(opscope_type type) {
 
 /* Shrinks X by a power of two if `worst`, which is in proportion to it, would overflow on some lap.
  */
-static bool shrink_x(answers *out, double worst) {
+static bool shrink_x(answers_t *out, double worst) {
     const double limit = type_limit(out->type);
     const float factor = worst > limit ? ldexpf(1, ilogb(limit / worst)) : 1;
     for (size_t i = 0; i < out->x.rows * out->x.cols; i++)
@@ -37,7 +37,8 @@ static bool shrink_x(answers *out, double worst) {
     return factor < 1;
 }
 
-static status consult_oracle(const encoded *tensor, const activations *rounding, answers *out) {
+static status_t consult_oracle(const encoded_t *tensor, const activations_t *rounding,
+                               answers_t *out) {
     const size_t count = out->x.rows * out->outputs.count;
     TRY(ALLOCATE(out->expected, count));
     TRY(ALLOCATE(out->magnitudes, count));
@@ -72,9 +73,9 @@ static bool are_multiples(const float *values, size_t count, float unit) {
 }
 
 /* Whether every weight that reaches an output is an integer. */
-static bool output_is_integral(const encoded *tensor, size_t output, float *scratch) {
+static bool output_is_integral(const encoded_t *tensor, size_t output, float *scratch) {
     for (size_t i = 0; i < tensor->part_count; i++) {
-        const part *each = &tensor->parts[i];
+        const part_t *each = &tensor->parts[i];
         const bool is_inner = tensor->format.structure == LOW_RANK && i == 0;
         const size_t last = is_inner ? min_size(each->shape.rows, PATTERN_PERIOD) : output + 1;
         for (size_t row = is_inner ? 0 : output; row < last; row++) {
@@ -86,8 +87,8 @@ static bool output_is_integral(const encoded *tensor, size_t output, float *scra
     return true;
 }
 
-static bool input_is_integral(const answers *known, size_t row, const part *first,
-                              const activations *rounding, float *scratch) {
+static bool input_is_integral(const answers_t *known, size_t row, const part_t *first,
+                              const activations_t *rounding, float *scratch) {
     const float *values = matrix_row(&known->x, row);
     for (size_t col = 0; col < known->x.cols; col++)
         scratch[col] = values[first->columns ? first->columns[col] : col] *
@@ -97,8 +98,8 @@ static bool input_is_integral(const answers *known, size_t row, const part *firs
            are_multiples(scratch, known->x.cols, known->unit);
 }
 
-static status find_integral_cases(const encoded *tensor, const activations *rounding,
-                                  answers *out) {
+static status_t find_integral_cases(const encoded_t *tensor, const activations_t *rounding,
+                                    answers_t *out) {
     AUTO_FREE float *scratch = NULL;
     TRY(ALLOCATE(scratch, max_size(tensor->cols, tensor->format.inner)));
     bool integral[PATTERN_PERIOD] = {0};
@@ -119,16 +120,16 @@ static float non_finite_of(size_t row) {
     return row % 2 ? INFINITY : NAN;
 }
 
-status answers_for_patterns(const encoded *tensor, const activations *rounding, opscope_type type,
-                            answers *out) {
-    pattern_inputs inputs = {0};
+status_t answers_for_patterns(const encoded_t *tensor, const activations_t *rounding,
+                              opscope_type type, answers_t *out) {
+    pattern_inputs_t inputs = {0};
     TRY(pattern_activations(tensor->cols, rounding, &inputs));
-    *out = (answers){.type = type,
-                     .rows = tensor->rows,
-                     .x = inputs.x,
-                     .one_hot_rows = inputs.one_hot_rows,
-                     .non_finite_rows = inputs.non_finite_rows,
-                     .is_periodic = true};
+    *out = (answers_t){.type = type,
+                       .rows = tensor->rows,
+                       .x = inputs.x,
+                       .one_hot_rows = inputs.one_hot_rows,
+                       .non_finite_rows = inputs.non_finite_rows,
+                       .is_periodic = true};
     TRY(stripe_of_all(min_size(tensor->rows, PATTERN_PERIOD), &out->outputs));
     TRY(consult_oracle(tensor, rounding, out));
     TRY(find_integral_cases(tensor, rounding, out));
@@ -140,24 +141,24 @@ status answers_for_patterns(const encoded *tensor, const activations *rounding, 
     return OK;
 }
 
-status answers_for_inputs(const encoded *tensor, const activations *rounding, opscope_type type,
-                          const matrix *x, answers *out) {
-    *out = (answers){.type = type, .rows = tensor->rows};
+status_t answers_for_inputs(const encoded_t *tensor, const activations_t *rounding,
+                            opscope_type type, const matrix_t *x, answers_t *out) {
+    *out = (answers_t){.type = type, .rows = tensor->rows};
     TRY(matrix_copy(x, &out->x));
     TRY(stripe_create(tensor->rows, tensor->cols, &out->outputs));
     return consult_oracle(tensor, rounding, out);
 }
 
-float answers_loudest_gain(const answers *known) {
+float answers_loudest_gain(const answers_t *known) {
     const size_t finite = (known->x.rows - known->non_finite_rows) * known->x.cols;
     return float_binade(F16_LARGEST / value_peak(known->x.values, finite));
 }
 
-static float lap_factor(const answers *known, size_t row) {
+static float lap_factor(const answers_t *known, size_t row) {
     return known->gain * lap_factors[row / known->x.rows % COUNT_OF(lap_factors)];
 }
 
-void answers_make_x(const answers *known, size_t m, float *x) {
+void answers_make_x(const answers_t *known, size_t m, float *x) {
     for (size_t row = 0; row < m; row++) {
         const float *values = matrix_row(&known->x, row % known->x.rows),
                     factor = lap_factor(known, row);
@@ -174,19 +175,19 @@ static double last_place(double value) {
 typedef struct {
     size_t row, pattern, terms;
     double factor;
-} lap;
+} lap_t;
 
-static lap lap_of(const answers *known, size_t row) {
+static lap_t lap_of(const answers_t *known, size_t row) {
     /* A product may be several, of the pieces that a matrix instruction takes its operands in. */
     enum { TERMS_OF_ONE_PRODUCT = 48 };
     const size_t pattern = row % known->x.rows;
     const bool is_one_hot = pattern >= known->x.rows - known->one_hot_rows;
     const size_t terms = is_one_hot ? min_size(known->x.cols, TERMS_OF_ONE_PRODUCT) : known->x.cols;
-    return (lap){row, pattern, terms + known->inner, lap_factor(known, row)};
+    return (lap_t){row, pattern, terms + known->inner, lap_factor(known, row)};
 }
 
 /* How far a product may be from answer number `at`, before it is stored. */
-static double sum_tolerance(const answers *known, size_t at, size_t terms, unsigned sum_bits) {
+static double sum_tolerance(const answers_t *known, size_t at, size_t terms, unsigned sum_bits) {
     /* Integers add exactly, in any order and on any lap, while their magnitudes sum to less than
      * this. A dropped term of 4096 would hide within any rounding bound, so none is allowed. */
     const double magnitudes = known->magnitudes[at], exact_below = (double)(1L << (sum_bits - 1));
@@ -204,8 +205,8 @@ static double sum_tolerance(const answers *known, size_t at, size_t terms, unsig
 }
 
 /* `slot` is the place of output `col` in the stripe. */
-static status compare_one(const answers *known, const call *request, unsigned sum_bits, lap place,
-                          size_t col, size_t slot, float got) {
+static status_t compare_one(const answers_t *known, const call_t *request, unsigned sum_bits,
+                            lap_t place, size_t col, size_t slot, float got) {
     const size_t row = place.row, pattern = place.pattern,
                  at = pattern * known->outputs.count + slot;
     if (pattern >= known->x.rows - known->non_finite_rows) {
@@ -237,7 +238,7 @@ static status compare_one(const answers *known, const call *request, unsigned su
     return OK;
 }
 
-static status require_untouched(const call *request, size_t row, size_t col, float got) {
+static status_t require_untouched(const call_t *request, size_t row, size_t col, float got) {
     if (request->extras & ACCUMULATING ? got == added_by_extras(ACCUMULATING, row, col)
                                        : isnan(got))
         return OK;
@@ -245,10 +246,10 @@ static status require_untouched(const call *request, size_t row, size_t col, flo
                 row, col, request->m);
 }
 
-status answers_compare_row(const answers *known, const call *request, unsigned sum_bits, size_t row,
-                           const float *y) {
-    const stripe *outputs = &known->outputs;
-    const lap place = lap_of(known, row);
+status_t answers_compare_row(const answers_t *known, const call_t *request, unsigned sum_bits,
+                             size_t row, const float *y) {
+    const stripe_t *outputs = &known->outputs;
+    const lap_t place = lap_of(known, row);
     for (size_t col = 0, slot = 0; col < known->rows; col++) {
         if (known->is_periodic && slot == outputs->count)
             slot = 0;
@@ -266,8 +267,8 @@ status answers_compare_row(const answers *known, const call *request, unsigned s
     return OK;
 }
 
-status answers_compare(const answers *known, const call *request, unsigned sum_bits,
-                       const float *y) {
+status_t answers_compare(const answers_t *known, const call_t *request, unsigned sum_bits,
+                         const float *y) {
     for (size_t row = 0; row < request->m; row++)
         TRY(answers_compare_row(known, request, sum_bits, row, y + row * known->rows));
     return OK;

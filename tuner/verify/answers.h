@@ -8,9 +8,9 @@
 typedef struct {
     opscope_type type;
     size_t rows; /* of W */
-    matrix x;
+    matrix_t x;
     size_t one_hot_rows, non_finite_rows; /* each the last of x */
-    stripe outputs;
+    stripe_t outputs;
     bool is_periodic; /* outputs past the stripe repeat it; otherwise they are only checked for
                          poison */
     /* Each is x.rows by outputs.count. */
@@ -22,28 +22,28 @@ typedef struct {
     float unit;         /* the power of two that X was shrunk by, to keep products in range */
     float gain;         /* on every lap: 1, or in a copy another power of two, or 0 */
     bool overflows_f16; /* as the outputs would, but for that */
-} answers;
+} answers_t;
 
 /* For weights from pattern_weights(). */
-status answers_for_patterns(const encoded *tensor, const activations *rounding, opscope_type type,
-                            answers *out);
-status answers_for_inputs(const encoded *tensor, const activations *rounding, opscope_type type,
-                          const matrix *x, answers *out);
-void answers_free(answers *subject);
+status_t answers_for_patterns(const encoded_t *tensor, const activations_t *rounding,
+                              opscope_type type, answers_t *out);
+status_t answers_for_inputs(const encoded_t *tensor, const activations_t *rounding,
+                            opscope_type type, const matrix_t *x, answers_t *out);
+void answers_free(answers_t *subject);
 
 /* Fills m rows of X by cycling through the known ones. Each lap is scaled by another power of two,
  * which every rounding rule passes through exactly. */
-void answers_make_x(const answers *known, size_t m, float *x);
+void answers_make_x(const answers_t *known, size_t m, float *x);
 
 /* The largest gain that leaves the first lap of X within f16. */
-float answers_loudest_gain(const answers *known);
+float answers_loudest_gain(const answers_t *known);
 
 /* CHECK_FAILED names the first output that is wrong. `sum_bits` is the plan's, from `arithmetic`.
  */
-status answers_compare(const answers *known, const call *request, unsigned sum_bits,
-                       const float *y);
+status_t answers_compare(const answers_t *known, const call_t *request, unsigned sum_bits,
+                         const float *y);
 /* The same where `y` is one row. */
-status answers_compare_row(const answers *known, const call *request, unsigned sum_bits, size_t row,
-                           const float *y);
+status_t answers_compare_row(const answers_t *known, const call_t *request, unsigned sum_bits,
+                             size_t row, const float *y);
 
 #endif

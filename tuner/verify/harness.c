@@ -34,25 +34,25 @@ float round_to_type(opscope_type type, float value) {
 typedef struct {
     opscope_type type;
     size_t rows, cols, stride, lead;
-} strided;
+} strided_t;
 
-static strided shape_of(const opscope_op *op, const call *request, size_t cols) {
+static strided_t shape_of(const opscope_op *op, const call_t *request, size_t cols) {
     const bool is_odd = request->extras & WITH_GAPS;
     const size_t gap = is_odd ? ODD_GAP : request->extras & WITH_EVEN_GAPS ? EVEN_GAP : 0;
-    return (strided){(opscope_type)op->plans[0]->io_type, request->m, cols, cols + gap, is_odd};
+    return (strided_t){(opscope_type)op->plans[0]->io_type, request->m, cols, cols + gap, is_odd};
 }
 
-static size_t offset_of(const strided *shape, size_t row, size_t col) {
+static size_t offset_of(const strided_t *shape, size_t row, size_t col) {
     return (shape->lead + row * shape->stride + col) * opscope_type_size(shape->type);
 }
 
-static size_t size_of(const strided *shape) {
+static size_t size_of(const strided_t *shape) {
     return offset_of(shape, shape->rows - 1, shape->cols);
 }
 
 /* Gaps are poisoned. */
-static status create_x(const machine *where, const strided *shape, const float *values,
-                       guarded *out) {
+static status_t create_x(const machine_t *where, const strided_t *shape, const float *values,
+                         guarded_t *out) {
     AUTO_FREE uint8_t *bytes = NULL;
     TRY(ALLOCATE(bytes, size_of(shape)));
     memset(bytes, POISON, size_of(shape));
@@ -70,8 +70,8 @@ static const float *fill_extras(unsigned extras, size_t row, size_t cols, float 
 
 /* Y can be as large as the weights, so it is never copied where the machine's memory is ours. Its
  * gaps are poisoned, and unless it is accumulated into, so is the rest. */
-static status create_y(const machine *where, const strided *shape, bool accumulates, float *scratch,
-                       guarded *out) {
+static status_t create_y(const machine_t *where, const strided_t *shape, bool accumulates,
+                         float *scratch, guarded_t *out) {
     AUTO_FREE uint8_t *image = NULL;
     TRY(where->platform->has_own_memory
             ? ALLOCATE(image, size_of(shape))
@@ -89,8 +89,8 @@ static void run_backwards(void *unused, size_t count, opscope_task *task, void *
         task(argument, --count);
 }
 
-static status collect_y(const strided *shape, const guarded *y, const call *request,
-                        float *values) {
+static status_t collect_y(const strided_t *shape, const guarded_t *y, const call_t *request,
+                          float *values) {
     AUTO_FREE uint8_t *image = NULL;
     if (y->owner->platform->has_own_memory)
         TRY(ALLOCATE(image, y->size));
@@ -109,15 +109,16 @@ static status collect_y(const strided *shape, const guarded *y, const call *requ
     return OK;
 }
 
-status harness_call(const machine *where, const opscope_op *op, const call *request, float *y) {
-    const strided x_shape = shape_of(op, request, op->cols),
-                  y_shape = shape_of(op, request, op->rows);
+status_t harness_call(const machine_t *where, const opscope_op *op, const call_t *request,
+                      float *y) {
+    const strided_t x_shape = shape_of(op, request, op->cols),
+                    y_shape = shape_of(op, request, op->rows);
     const size_t m = request->m;
     const bool accumulates = request->extras & ACCUMULATING;
-    SCOPED(guarded_free) guarded input = {0};
-    SCOPED(guarded_free) guarded output = {0};
-    SCOPED(guarded_free) guarded bias = {0};
-    SCOPED(guarded_free) guarded workspace = {0};
+    SCOPED(guarded_free) guarded_t input = {0};
+    SCOPED(guarded_free) guarded_t output = {0};
+    SCOPED(guarded_free) guarded_t bias = {0};
+    SCOPED(guarded_free) guarded_t workspace = {0};
     TRY(create_x(where, &x_shape, request->x, &input));
     TRY(create_y(where, &y_shape, accumulates, y, &output));
     if (request->extras & WITH_BIAS)

@@ -15,21 +15,21 @@ enum {
     WITH_EVEN_GAPS = 16 /* which leave rows as aligned as they were */
 };
 
-typedef status row_taker(void *context, size_t row, const float *values);
+typedef status_t row_taker_t(void *context, size_t row, const float *values);
 
 typedef struct {
     size_t m;
     const float *x; /* m x K, each value one that the I/O type holds */
     unsigned extras;
-    tile_sample sample; /* the columns of Y to compute; the rest stay as they began */
+    tile_sample_t sample; /* the columns of Y to compute; the rest stay as they began */
     /* If set, it gets the rows of Y in turn once nothing else can fail, and the caller's Y need
      * hold only one. */
-    row_taker *take;
+    row_taker_t *take;
     void *taker;
-} call;
+} call_t;
 
 /* Where in the caller's Y a row of `cols` outputs goes. */
-static inline float *call_row(const call *subject, float *y, size_t row, size_t cols) {
+static inline float *call_row(const call_t *subject, float *y, size_t row, size_t cols) {
     return subject->take ? y : y + row * cols;
 }
 
@@ -45,6 +45,7 @@ void store_as_type(opscope_type type, const float *values, size_t count, void *o
 void load_as_type(opscope_type type, const void *stored, size_t count, float *values);
 
 /* Gives Y as m x N floats. A write between Y's rows or in a guard band is CHECK_FAILED. */
-status harness_call(const machine *where, const opscope_op *op, const call *request, float *y);
+status_t harness_call(const machine_t *where, const opscope_op *op, const call_t *request,
+                      float *y);
 
 #endif

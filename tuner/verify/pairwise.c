@@ -61,14 +61,14 @@ static const size_t extents[AXES] = {COUNT_OF(value_maps),
                                      3,
                                      2};
 
-static size_t random_side(random_source *random, size_t limit) {
+static size_t random_side(random_source_t *random, size_t limit) {
     static const size_t awkward[] = {1, 3, 16, 17, 33, 64, 172, 256};
     return random_below(random, 2) ? awkward[random_below(random, COUNT_OF(awkward))]
                                    : 1 + random_below(random, limit);
 }
 
-static bool make_format(const size_t *point, size_t inner, format *out) {
-    short_name name = {0};
+static bool make_format(const size_t *point, size_t inner, format_t *out) {
+    short_name_t name = {0};
     if (point[STRUCTURE] == FACTORED) {
         name_append(&name, "lowrank-%zu,factors=%s", inner, value_maps[point[VALUES]][0]);
         return !point[SCALING] && !point[STORAGE] && !point[SPARSITY] &&
@@ -88,19 +88,19 @@ static bool make_format(const size_t *point, size_t inner, format *out) {
             strstr(format_storage_name(out).text, "scales=f32"));
 }
 
-static bool make_problem(const size_t *point, const architecture *const architectures[2],
-                         random_source *random, problem *out) {
-    *out = (problem){.rows = random_side(random, 150),
-                     .cols = random_side(random, 1400),
-                     .io_type = (opscope_type)point[IO_TYPE],
-                     .arch = architectures[point[ARCH]]};
+static bool make_problem(const size_t *point, const architecture_t *const architectures[2],
+                         random_source_t *random, problem_t *out) {
+    *out = (problem_t){.rows = random_side(random, 150),
+                       .cols = random_side(random, 1400),
+                       .io_type = (opscope_type)point[IO_TYPE],
+                       .arch = architectures[point[ARCH]]};
     return activations_parse(activation_types[point[ACTIVATIONS]], &out->activations) == OK &&
            make_format(point, 1 + random_below(random, min_size(out->cols, 20)), &out->format);
 }
 
-typedef bool pair_set[AXES][WIDEST][AXES][WIDEST];
+typedef bool pair_set_t[AXES][WIDEST][AXES][WIDEST];
 
-static size_t new_pairs(pair_set covered, const size_t *point, bool mark) {
+static size_t new_pairs(pair_set_t covered, const size_t *point, bool mark) {
     size_t count = 0;
     for (size_t a = 0; a < AXES; a++) {
         for (size_t b = 0; b < a; b++) {
@@ -113,8 +113,8 @@ static size_t new_pairs(pair_set covered, const size_t *point, bool mark) {
 
 /* Every combination is visited on each pass, in a scattered order, so the last pass leaves no pair
  * out; the passes before it take the points that cover the most. */
-size_t cover_pairs(const architecture *const architectures[2], problem out[MOST_POINTS]) {
-    static pair_set covered;
+size_t cover_pairs(const architecture_t *const architectures[2], problem_t out[MOST_POINTS]) {
+    static pair_set_t covered;
     memset(covered, 0, sizeof covered);
     /* The axes of a format come first, and finding that they make none is slow. */
     enum {
@@ -125,7 +125,7 @@ size_t cover_pairs(const architecture *const architectures[2], problem out[MOST_
     size_t combinations = 1, count = 0;
     for (size_t axis = 0; axis < AXES; axis++)
         combinations *= extents[axis];
-    random_source random = {7};
+    random_source_t random = {7};
     for (size_t wanted = 24; wanted > 0; wanted -= wanted > 8 ? 4 : 1) {
         for (size_t i = 0; i < combinations && count < MOST_POINTS; i++) {
             const size_t prime = 1000003;

@@ -8,6 +8,6 @@ enum { MOST_POINTS = 1024 }; /* five times what the cover takes */
 
 /* Problems among which every two values of any two axes meet, unless no format has both. One axis
  * is the two architectures. Shapes are small and random. Returns how many. */
-size_t cover_pairs(const architecture *const architectures[2], problem out[MOST_POINTS]);
+size_t cover_pairs(const architecture_t *const architectures[2], problem_t out[MOST_POINTS]);
 
 #endif

@@ -5,9 +5,9 @@
 #include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 
-typedef enum { SMALL_INTEGERS, ALL_LARGEST, ALL_LEAST, ANYTHING } row_kind;
+typedef enum { SMALL_INTEGERS, ALL_LARGEST, ALL_LEAST, ANYTHING } row_kind_t;
 
-static row_kind kind_of(size_t row) {
+static row_kind_t kind_of(size_t row) {
     if (row == 1 || row == 2)
         return row == 1 ? ALL_LARGEST : ALL_LEAST;
     return row % 2 ? ANYTHING : SMALL_INTEGERS;
@@ -19,12 +19,12 @@ static float size_of(size_t row) {
 }
 
 /* Never zero, so that a dropped term always shows. */
-static float small_integer(random_source *random) {
+static float small_integer(random_source_t *random) {
     static const float values[] = {-2, -1, 1, 2};
     return values[random_below(random, COUNT_OF(values))];
 }
 
-static void fill_table(const encoding *axes, float *table, random_source *random) {
+static void fill_table(const encoding_t *axes, float *table, random_source_t *random) {
     const size_t count = (size_t)1 << axes->bits;
     for (size_t i = 0; i < count; i++) {
         const uint32_t kept_bits = UINT32_MAX << 8 * (4 - axes->table_bytes);
@@ -37,9 +37,9 @@ static void fill_table(const encoding *axes, float *table, random_source *random
 }
 
 /* Gives the codes that a row of this kind draws from, and the largest magnitude of any code. */
-static size_t list_codes(const encoding *axes, const float *table, row_kind kind, uint8_t *codes,
-                         float *largest) {
-    const minifloat type = axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat){0};
+static size_t list_codes(const encoding_t *axes, const float *table, row_kind_t kind,
+                         uint8_t *codes, float *largest) {
+    const minifloat_t type = axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat_t){0};
     size_t count = 0;
     float best = 0;
     *largest = 0;
@@ -64,9 +64,9 @@ static size_t list_codes(const encoding *axes, const float *table, row_kind kind
     return count;
 }
 
-static void fill_dense(const encoding *axes, size_t row, void *codes, size_t count,
-                       random_source *random) {
-    const row_kind kind = kind_of(row);
+static void fill_dense(const encoding_t *axes, size_t row, void *codes, size_t count,
+                       random_source_t *random) {
+    const row_kind_t kind = kind_of(row);
     for (size_t i = 0; i < count; i++) {
         float value = kind == ALL_LARGEST ? 127 : -128;
         if (kind == SMALL_INTEGERS || kind == ANYTHING)
@@ -80,9 +80,9 @@ static void fill_dense(const encoding *axes, size_t row, void *codes, size_t cou
     }
 }
 
-static void fill_scales(part *out, size_t row, float largest_value, random_source *random) {
-    const encoding *axes = &out->shape.encoding;
-    const row_kind kind = kind_of(row);
+static void fill_scales(part_t *out, size_t row, float largest_value, random_source_t *random) {
+    const encoding_t *axes = &out->shape.encoding;
+    const row_kind_t kind = kind_of(row);
     const size_t groups = groups_per_row(&out->shape),
                  top = axes->sparse ? ((size_t)1 << axes->bits % 32) - 1 : UINT8_MAX;
     /* Brings wide float types down to where their products fit every output type. */
@@ -103,8 +103,8 @@ static void fill_scales(part *out, size_t row, float largest_value, random_sourc
 }
 
 /* Multiplies a row's scales or offsets, which are so far the inner ones, by an outer level. */
-static void add_outer_level(const part_shape *shape, size_t row, float *outer, float *products,
-                            random_source *random) {
+static void add_outer_level(const part_shape_t *shape, size_t row, float *outer, float *products,
+                            random_source_t *random) {
     const size_t groups = groups_per_row(shape), outer_groups = outer_groups_per_row(shape);
     const bool is_free = kind_of(row) == ANYTHING;
     const float size = fmaxf(size_of(row) / 64, 0x1p-16f);
@@ -119,8 +119,8 @@ static void add_outer_level(const part_shape *shape, size_t row, float *outer, f
                       (is_free ? (float)random_below(random, 256) - 128 : products[i]);
 }
 
-static void fill_row(part *out, size_t row, random_source *random) {
-    const encoding *axes = &out->shape.encoding;
+static void fill_row(part_t *out, size_t row, random_source_t *random) {
+    const encoding_t *axes = &out->shape.encoding;
     const size_t count = stored_cols(&out->shape);
     uint8_t *codes = out->codes + row * count * code_bytes(axes);
     float largest = 1;
@@ -152,9 +152,9 @@ static void repeat_rows(void *array, size_t row_bytes, size_t rows) {
                row_bytes);
 }
 
-static void repeat_period(part *out) {
-    const part_shape *shape = &out->shape;
-    const encoding *axes = &shape->encoding;
+static void repeat_period(part_t *out) {
+    const part_shape_t *shape = &out->shape;
+    const encoding_t *axes = &shape->encoding;
     repeat_rows(out->codes, stored_cols(shape) * code_bytes(axes), shape->rows);
     repeat_rows(out->positions, stored_cols(shape), shape->rows);
     repeat_rows(out->scales, groups_per_row(shape) * sizeof(float), shape->rows);
@@ -166,7 +166,7 @@ static void repeat_period(part *out) {
 }
 
 /* Columns where the activations have their anchors change places only with one another. */
-static void shuffle_columns(uint32_t *columns, size_t count, random_source *random) {
+static void shuffle_columns(uint32_t *columns, size_t count, random_source_t *random) {
     for (size_t col = 1; col < count; col++) {
         size_t other = random_below(random, col + 1);
         if (col % 32 == 0)
@@ -179,8 +179,8 @@ static void shuffle_columns(uint32_t *columns, size_t count, random_source *rand
     }
 }
 
-static void fill_part(part *out, random_source *random) {
-    const part_shape *shape = &out->shape;
+static void fill_part(part_t *out, random_source_t *random) {
+    const part_shape_t *shape = &out->shape;
     for (size_t row = 0; row < min_size(shape->rows, PATTERN_PERIOD); row++)
         fill_row(out, row, random);
     if (!out->period)
@@ -195,31 +195,32 @@ static void fill_part(part *out, random_source *random) {
         shuffle_columns(out->columns, shape->cols, random);
 }
 
-static status create_patterns(const format *subject, size_t rows, size_t cols, size_t period,
-                              encoded *out) {
+static status_t create_patterns(const format_t *subject, size_t rows, size_t cols, size_t period,
+                                encoded_t *out) {
     TRY(encoded_create_periodic(subject, rows, cols, period, out));
-    random_source random = {2};
+    random_source_t random = {2};
     for (size_t i = 0; i < out->part_count; i++)
         fill_part(&out->parts[i], &random);
     return OK;
 }
 
-status pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out) {
+status_t pattern_weights(const format_t *subject, size_t rows, size_t cols, encoded_t *out) {
     return create_patterns(subject, rows, cols, 0, out);
 }
 
-status periodic_pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out) {
+status_t periodic_pattern_weights(const format_t *subject, size_t rows, size_t cols,
+                                  encoded_t *out) {
     return create_patterns(subject, rows, cols, PATTERN_PERIOD, out);
 }
 
 /* A block whose peak is this has a scale of exactly 1, or a power of two. */
-static float anchor_of(const activations *rounding) {
+static float anchor_of(const activations_t *rounding) {
     if (rounding->kind == ACTIVATIONS_MINIFLOAT && rounding->type.scale_type != SCALES_POWER_OF_TWO)
         return fminf(minifloat_of(&rounding->type).largest, 448);
     return rounding->kind == ACTIVATIONS_INT8 ? 127 : 2;
 }
 
-status pattern_activations(size_t cols, const activations *rounding, pattern_inputs *out) {
+status_t pattern_activations(size_t cols, const activations_t *rounding, pattern_inputs_t *out) {
     enum { INTEGER_ROWS = 2, EXTREME_ROWS = 2, GAUSSIAN_ROWS = 2, TIED_ROWS = 1, ZERO_ROWS = 1 };
     /* The first has a value that needs every bit of its type, and the last three are not finite. */
     const size_t hot[] = {1,   cols - 2, 3,   4,    15,   16, 31,       32, 63,       64,      255,
@@ -229,7 +230,7 @@ status pattern_activations(size_t cols, const activations *rounding, pattern_inp
     out->non_finite_rows = 3;
     TRY(matrix_create(first_hot + COUNT_OF(hot), cols, &out->x));
     float *row = out->x.owned;
-    random_source random = {3};
+    random_source_t random = {3};
     const float anchor = anchor_of(rounding);
     for (int i = 0; i < INTEGER_ROWS; i++, row += cols)
         for (size_t col = 0; col < cols; col++)

@@ -12,19 +12,20 @@ enum { PATTERN_PERIOD = 67 };
 
 /* Rows of small integers, of the largest and of the least value, and of any codes at all, some of
  * them tiny. */
-status pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out);
+status_t pattern_weights(const format_t *subject, size_t rows, size_t cols, encoded_t *out);
 /* The same, holding only one period of the rows. */
-status periodic_pattern_weights(const format *subject, size_t rows, size_t cols, encoded *out);
+status_t periodic_pattern_weights(const format_t *subject, size_t rows, size_t cols,
+                                  encoded_t *out);
 
 typedef struct {
-    matrix x;
+    matrix_t x;
     size_t one_hot_rows; /* the last */
     /* The last of those, which stand for rows with a NaN or an infinity in that place. */
     size_t non_finite_rows;
-} pattern_inputs;
+} pattern_inputs_t;
 
 /* Rows of small integers that rounding leaves alone, of extremes, of Gaussians, of ties, and
  * one-hot at the ends of the row and of its tiles. */
-status pattern_activations(size_t cols, const activations *rounding, pattern_inputs *out);
+status_t pattern_activations(size_t cols, const activations_t *rounding, pattern_inputs_t *out);
 
 #endif

@@ -14,40 +14,41 @@ static size_t file_size(size_t size) {
     return round_up(size, page_size());
 }
 
-static char *file_start(const buffer *view) {
+static char *file_start(const buffer_t *view) {
     return view->data + view->size - file_size(view->size);
 }
 
-static status failure(size_t size) {
+static status_t failure(size_t size) {
     return FAIL(SYSTEM_ERROR, "cannot map %zu bytes of weights: %s", size, strerror(errno));
 }
 
-static status map_guarded(int descriptor, size_t size, int protection, int sharing, buffer *view) {
+static status_t map_guarded(int descriptor, size_t size, int protection, int sharing,
+                            buffer_t *view) {
     const size_t page = page_size(), usable = file_size(size);
     char *room = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
         return failure(size);
-    *view = (buffer){.data = room + page + usable - size, .size = size};
+    *view = (buffer_t){.data = room + page + usable - size, .size = size};
     if (mmap(room + page, usable, protection, sharing | MAP_FIXED, descriptor, 0) != MAP_FAILED)
         return OK;
-    const status outcome = failure(size);
+    const status_t outcome = failure(size);
     shared_unmap(view);
     return outcome;
 }
 
-void shared_unmap(buffer *view) {
+void shared_unmap(buffer_t *view) {
     if (view->data)
         munmap(file_start(view) - page_size(), file_size(view->size) + 2 * page_size());
-    *view = (buffer){0};
+    *view = (buffer_t){0};
 }
 
-status shared_map(int descriptor, size_t size, buffer *view) {
-    const status outcome = map_guarded(descriptor, size, PROT_READ, MAP_PRIVATE, view);
+status_t shared_map(int descriptor, size_t size, buffer_t *view) {
+    const status_t outcome = map_guarded(descriptor, size, PROT_READ, MAP_PRIVATE, view);
     close(descriptor);
     return outcome;
 }
 
-static status fill(const packer *how, const encoded *tensor, int descriptor, buffer *view) {
+static status_t fill(const packer_t *how, const encoded_t *tensor, int descriptor, buffer_t *view) {
     const size_t size = packed_size(how, &tensor->format, tensor->rows, tensor->cols);
     if (ftruncate(descriptor, (off_t)file_size(size)) != 0)
         return failure(size);
@@ -57,11 +58,12 @@ static status fill(const packer *how, const encoded *tensor, int descriptor, buf
     return mprotect(file_start(view), file_size(size), PROT_READ) == 0 ? OK : failure(size);
 }
 
-status shared_pack(const packer *how, const encoded *tensor, buffer *view, int *descriptor) {
-    memory_file file;
+status_t shared_pack(const packer_t *how, const encoded_t *tensor, buffer_t *view,
+                     int *descriptor) {
+    memory_file_t file;
     TRY(memory_file_create(NULL, 0, &file));
     *descriptor = file.descriptor;
-    const status outcome = fill(how, tensor, *descriptor, view);
+    const status_t outcome = fill(how, tensor, *descriptor, view);
     if (outcome != OK) {
         shared_unmap(view);
         close(*descriptor);
@@ -69,7 +71,7 @@ status shared_pack(const packer *how, const encoded *tensor, buffer *view, int *
     return outcome;
 }
 
-void shared_release(buffer *view, int descriptor) {
+void shared_release(buffer_t *view, int descriptor) {
     if (!view->data)
         return;
     shared_unmap(view);

@@ -7,13 +7,13 @@
 
 /* `view` borrows the mapping: it has no capacity, and no NUL follows it. The two are set together
  * or not at all. */
-status shared_pack(const packer *how, const encoded *tensor, buffer *view, int *descriptor);
+status_t shared_pack(const packer_t *how, const encoded_t *tensor, buffer_t *view, int *descriptor);
 /* Gives the memory back at once, even if a worker still maps it. */
-void shared_release(buffer *view, int descriptor);
+void shared_release(buffer_t *view, int descriptor);
 
 /* A worker's side. This closes the descriptor, after which nothing that the worker does can change
  * what the tuner sees. */
-status shared_map(int descriptor, size_t size, buffer *view);
-void shared_unmap(buffer *view);
+status_t shared_map(int descriptor, size_t size, buffer_t *view);
+void shared_unmap(buffer_t *view);
 
 #endif

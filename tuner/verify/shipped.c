@@ -7,9 +7,9 @@
 #include "tuner/verify/verify.h"
 #include "weights/layout/store.h"
 
-static status verify_plan(const examination *exam, local_plan local, unsigned sum_bits) {
-    const runner direct = local_runner(&local, sum_bits);
-    status outcome = machine_load(local.where, &local.op);
+static status_t verify_plan(const examination_t *exam, local_plan_t local, unsigned sum_bits) {
+    const runner_t direct = local_runner(&local, sum_bits);
+    status_t outcome = machine_load(local.where, &local.op);
     if (outcome == OK)
         outcome = verify_on_patterns(exam, &direct);
     if (outcome == OK)
@@ -18,18 +18,18 @@ static status verify_plan(const examination *exam, local_plan local, unsigned su
     return outcome;
 }
 
-status verify_shipped(const target *subject, const machine *where,
-                      const opscope_kernel_table *table, const opscope_op *op, size_t *count,
-                      json_t *outcomes) {
-    SCOPED(encoded_free) encoded tensor = {0};
-    SCOPED(matrix_free) matrix x = {0};
-    SCOPED(examination_free) examination exam = {0};
-    SCOPED(guarded_free) guarded patterns = {0};
-    const packer *how;
+status_t verify_shipped(const target_t *subject, const machine_t *where,
+                        const opscope_kernel_table *table, const opscope_op *op, size_t *count,
+                        json_t *outcomes) {
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    SCOPED(matrix_free) matrix_t x = {0};
+    SCOPED(examination_free) examination_t exam = {0};
+    SCOPED(guarded_free) guarded_t patterns = {0};
+    const packer_t *how;
     TRY(packer_of_record(op->file, op->record, &how));
     TRY(weights_unpack(op->file, op->record, &tensor));
-    problem served = {tensor.format, op->rows, op->cols,
-                      .io_type = (opscope_type)op->plans[0]->io_type};
+    problem_t served = {tensor.format, op->rows, op->cols,
+                        .io_type = (opscope_type)op->plans[0]->io_type};
     TRY(activations_parse(weights_string(op->file, op->record->activations), &served.activations));
     TRY(default_activations(op->cols, &x));
     TRY(examination_create(&tensor, how, &served.activations, served.io_type, &x, &exam));
@@ -37,7 +37,7 @@ status verify_shipped(const target *subject, const machine *where,
     TRY(guarded_create(where, exam.packed[PATTERN_WEIGHTS].data, exam.packed[PATTERN_WEIGHTS].size,
                        FOR_INPUT, &patterns));
 
-    local_plan local = {
+    local_plan_t local = {
         where, *op, {[PATTERN_WEIGHTS] = patterns.bytes, [REAL_WEIGHTS] = op->weights}};
     local.op.plan_count = 1;
     *count = 0;

@@ -12,17 +12,17 @@ enum {
     SAMPLE_WORK = 1 << 24 /* the multiply-adds of a sampled call, unless three tiles are more */
 };
 
-static bool is_for_cpu(const examination *exam) {
+static bool is_for_cpu(const examination_t *exam) {
     return exam->how->target == OPSCOPE_CPU;
 }
 
-static status add_weights(examination *exam, weight_set set, const encoded *tensor) {
+static status_t add_weights(examination_t *exam, weight_set_t set, const encoded_t *tensor) {
     return shared_pack(exam->how, tensor, &exam->packed[set], &exam->descriptors[set]);
 }
 
-static status add_patterns(examination *exam) {
-    const problem *subject = &exam->subject;
-    SCOPED(encoded_free) encoded patterns = {0};
+static status_t add_patterns(examination_t *exam) {
+    const problem_t *subject = &exam->subject;
+    SCOPED(encoded_free) encoded_t patterns = {0};
     TRY((is_for_cpu(exam) ? periodic_pattern_weights : pattern_weights)(
         &subject->format, subject->rows, subject->cols, &patterns));
     answers_free(&exam->known[PATTERN_WEIGHTS]); /* which an attempt that failed may have left */
@@ -31,50 +31,52 @@ static status add_patterns(examination *exam) {
     return add_weights(exam, PATTERN_WEIGHTS, &patterns);
 }
 
-status examination_need_patterns(const examination *exam) {
+status_t examination_need_patterns(const examination_t *exam) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
     /* They follow from the problem, so making them late changes nothing that a caller can see. */
-    const status outcome =
-        exam->packed[PATTERN_WEIGHTS].data ? OK : add_patterns((examination *)exam);
+    const status_t outcome =
+        exam->packed[PATTERN_WEIGHTS].data ? OK : add_patterns((examination_t *)exam);
     pthread_mutex_unlock(&lock);
     return outcome;
 }
 
-static examination blank_examination(const problem *subject, const packer *how) {
-    return (examination){
+static examination_t blank_examination(const problem_t *subject, const packer_t *how) {
+    return (examination_t){
         .rows = subject->rows, .cols = subject->cols, .subject = *subject, .how = how};
 }
 
-status examination_of_patterns(const problem *subject, const packer *how, examination *out) {
+status_t examination_of_patterns(const problem_t *subject, const packer_t *how,
+                                 examination_t *out) {
     *out = blank_examination(subject, how);
     return add_patterns(out);
 }
 
-status examination_create(const encoded *tensor, const packer *how, const activations *rounding,
-                          opscope_type type, const matrix *x, examination *out) {
+status_t examination_create(const encoded_t *tensor, const packer_t *how,
+                            const activations_t *rounding, opscope_type type, const matrix_t *x,
+                            examination_t *out) {
     *out = blank_examination(
-        &(problem){tensor->format, tensor->rows, tensor->cols, *rounding, .io_type = type}, how);
+        &(problem_t){tensor->format, tensor->rows, tensor->cols, *rounding, .io_type = type}, how);
     if (!is_for_cpu(out))
         TRY(add_patterns(out));
     TRY(add_weights(out, REAL_WEIGHTS, tensor));
     return answers_for_inputs(tensor, rounding, type, x, &out->known[REAL_WEIGHTS]);
 }
 
-void examination_free(examination *subject) {
+void examination_free(examination_t *subject) {
     for (size_t i = 0; i < WEIGHT_SETS; i++) {
         shared_release(&subject->packed[i], subject->descriptors[i]);
         answers_free(&subject->known[i]);
     }
 }
 
-static status run_locally(void *context, weight_set weights, const call *request, float *y) {
-    local_plan *self = context;
+static status_t run_locally(void *context, weight_set_t weights, const call_t *request, float *y) {
+    local_plan_t *self = context;
     self->op.weights = self->weights[weights];
     return harness_call(self->where, &self->op, request, y);
 }
 
-void runner_describe(runner *out, const device *where, const opscope_step *const *steps,
+void runner_describe(runner_t *out, const device_t *where, const opscope_step *const *steps,
                      size_t step_count, size_t row_multiple) {
     out->row_multiple = row_multiple;
     out->rows_per_task = 1;
@@ -83,31 +85,31 @@ void runner_describe(runner *out, const device *where, const opscope_step *const
     out->sample_width = where->is_simulated ? sample_width(steps, step_count) : 0;
 }
 
-runner local_runner(local_plan *plan, unsigned sum_bits) {
+runner_t local_runner(local_plan_t *plan, unsigned sum_bits) {
     const opscope_plan *only = plan->op.plans[0];
-    runner out = {.run = run_locally, .context = plan, .sum_bits = sum_bits};
+    runner_t out = {.run = run_locally, .context = plan, .sum_bits = sum_bits};
     runner_describe(&out, &plan->where->device, only->steps, only->step_count, only->row_multiple);
     return out;
 }
 
-static tile_sample sample_for(const examination *exam, const runner *plan, size_t m) {
+static tile_sample_t sample_for(const examination_t *exam, const runner_t *plan, size_t m) {
     return sample_of(plan->sample_width, exam->rows,
                      SAMPLE_WORK / round_up(m, plan->rows_per_task) / exam->cols);
 }
 
 /* Outputs are judged a row at a time, because all of them can be as large as the weights. */
 typedef struct {
-    const examination *exam;
-    const runner *plan;
-    weight_set weights;
-    const answers *known; /* if not those of the examination */
-    call request;
+    const examination_t *exam;
+    const runner_t *plan;
+    weight_set_t weights;
+    const answers_t *known; /* if not those of the examination */
+    call_t request;
     const double *original_products; /* if set, `gap` gets the outputs' distance from them */
-    output_gap gap;
-} attempt;
+    output_gap_t gap;
+} attempt_t;
 
-static status judge_row(void *context, size_t row, const float *y) {
-    attempt *self = context;
+static status_t judge_row(void *context, size_t row, const float *y) {
+    attempt_t *self = context;
     const size_t width = self->exam->rows;
     TRY(answers_compare_row(self->known, &self->request, self->plan->sum_bits, row, y));
     for (size_t col = 0; self->original_products && col < width; col++)
@@ -116,8 +118,8 @@ static status judge_row(void *context, size_t row, const float *y) {
     return OK;
 }
 
-static status run_attempt(attempt *self, size_t m, unsigned extras) {
-    const examination *exam = self->exam;
+static status_t run_attempt(attempt_t *self, size_t m, unsigned extras) {
+    const examination_t *exam = self->exam;
     AUTO_FREE float *x = NULL;
     AUTO_FREE float *y = NULL;
     TRY(ALLOCATE(x, m * exam->cols));
@@ -125,22 +127,22 @@ static status run_attempt(attempt *self, size_t m, unsigned extras) {
     if (!self->known)
         self->known = &exam->known[self->weights];
     answers_make_x(self->known, m, x);
-    self->request = (call){m, x, extras, sample_for(exam, self->plan, m), judge_row, self};
+    self->request = (call_t){m, x, extras, sample_for(exam, self->plan, m), judge_row, self};
     return self->plan->run(self->plan->context, self->weights, &self->request, y);
 }
 
-status verify_briefly(const examination *exam, const runner *plan) {
+status_t verify_briefly(const examination_t *exam, const runner_t *plan) {
     TRY(examination_need_patterns(exam));
-    return run_attempt(&(attempt){exam, plan, .weights = PATTERN_WEIGHTS},
+    return run_attempt(&(attempt_t){exam, plan, .weights = PATTERN_WEIGHTS},
                        exam->known[PATTERN_WEIGHTS].x.rows, EVERY_EXTRA);
 }
 
 /* A 16-bit output may round away all that is added to a product, so here the products are zero.
  * And f16 must overflow where it should. */
-static status verify_narrow_outputs(const examination *exam, const runner *plan) {
+static status_t verify_narrow_outputs(const examination_t *exam, const runner_t *plan) {
     enum { ROWS = 4 }; /* those of integers and of extremes */
-    answers scaled = exam->known[PATTERN_WEIGHTS];
-    attempt each = {exam, plan, PATTERN_WEIGHTS, .known = &scaled};
+    answers_t scaled = exam->known[PATTERN_WEIGHTS];
+    attempt_t each = {exam, plan, PATTERN_WEIGHTS, .known = &scaled};
     scaled.gain = 0;
     TRY(run_attempt(&each, 1, WITH_BIAS | ACCUMULATING));
     TRY(run_attempt(&each, ROWS, WITH_BIAS | ACCUMULATING | WITH_GAPS));
@@ -148,9 +150,9 @@ static status verify_narrow_outputs(const examination *exam, const runner *plan)
     return scaled.type == OPSCOPE_F16 ? run_attempt(&each, ROWS, 0) : OK;
 }
 
-status verify_on_patterns(const examination *exam, const runner *plan) {
+status_t verify_on_patterns(const examination_t *exam, const runner_t *plan) {
     TRY(examination_need_patterns(exam));
-    attempt each = {exam, plan, .weights = PATTERN_WEIGHTS};
+    attempt_t each = {exam, plan, .weights = PATTERN_WEIGHTS};
     const size_t tile = plan->row_multiple, known_rows = exam->known[PATTERN_WEIGHTS].x.rows;
     /* Every way to fill a tile, and each extra without the others. */
     static const unsigned extras[] = {0, WITH_BIAS | SCATTERED, ACCUMULATING, WITH_GAPS};
@@ -165,14 +167,14 @@ status verify_on_patterns(const examination *exam, const runner *plan) {
     return run_attempt(&each, (is_brief ? 1 : 2) * plan->rows_per_task + tile + 1, EVERY_EXTRA);
 }
 
-status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch) {
-    return run_attempt(&(attempt){exam, plan, .weights = REAL_WEIGHTS},
+status_t verify_on_real_weights(const examination_t *exam, const runner_t *plan, size_t batch) {
+    return run_attempt(&(attempt_t){exam, plan, .weights = REAL_WEIGHTS},
                        min_size(batch, MOST_REAL_ROWS), 0);
 }
 
-status measure_output_error(const examination *exam, const runner *plan,
-                            const double *original_products, double *error) {
-    attempt only = {exam, plan, REAL_WEIGHTS, .original_products = original_products};
+status_t measure_output_error(const examination_t *exam, const runner_t *plan,
+                              const double *original_products, double *error) {
+    attempt_t only = {exam, plan, REAL_WEIGHTS, .original_products = original_products};
     TRY(run_attempt(&only, exam->known[REAL_WEIGHTS].x.rows, 0));
     *error = relative_error(only.gap.error, only.gap.norm);
     return OK;

@@ -6,60 +6,61 @@
 #include "tuner/verify/answers.h"
 #include "weights/layout/packer.h"
 
-typedef enum { PATTERN_WEIGHTS, REAL_WEIGHTS, WEIGHT_SETS } weight_set;
+typedef enum { PATTERN_WEIGHTS, REAL_WEIGHTS, WEIGHT_SETS } weight_set_t;
 
 /* Everything that is known about one tensor before any kernel runs. */
 typedef struct {
     size_t rows, cols;
-    buffer packed[WEIGHT_SETS]; /* from shared_pack() */
+    buffer_t packed[WEIGHT_SETS]; /* from shared_pack() */
     int descriptors[WEIGHT_SETS];
-    answers known[WEIGHT_SETS];
-    problem subject;
-    const packer *how;
-} examination;
+    answers_t known[WEIGHT_SETS];
+    problem_t subject;
+    const packer_t *how;
+} examination_t;
 
 /* `x` is what the real weights are tried on. Most of a model's tensors reuse plans that have passed
  * the patterns, so for the CPU those are left to examination_need_patterns(). */
-status examination_create(const encoded *tensor, const packer *how, const activations *rounding,
-                          opscope_type type, const matrix *x, examination *out);
+status_t examination_create(const encoded_t *tensor, const packer_t *how,
+                            const activations_t *rounding, opscope_type type, const matrix_t *x,
+                            examination_t *out);
 /* With no real weights, for a problem that stands in for another. */
-status examination_of_patterns(const problem *subject, const packer *how, examination *out);
+status_t examination_of_patterns(const problem_t *subject, const packer_t *how, examination_t *out);
 /* Makes the patterns if that is still to do, on any thread. Verifying and workers call it. */
-status examination_need_patterns(const examination *exam);
-void examination_free(examination *subject);
+status_t examination_need_patterns(const examination_t *exam);
+void examination_free(examination_t *subject);
 
 /* A way to call the plan under test. */
 typedef struct {
-    status (*run)(void *context, weight_set weights, const call *request, float *y);
+    status_t (*run)(void *context, weight_set_t weights, const call_t *request, float *y);
     void *context;
     size_t row_multiple, rows_per_task; /* where its edge cases lie */
     unsigned sum_bits;                  /* from `arithmetic` */
     size_t sample_width; /* if it is too slow to run whole, the tile to sample by; else 0 */
-} runner;
+} runner_t;
 
 /* Fills in what a plan's steps tell. On a simulator it samples; clear sample_width not to. */
-void runner_describe(runner *out, const device *where, const opscope_step *const *steps,
+void runner_describe(runner_t *out, const device_t *where, const opscope_step *const *steps,
                      size_t step_count, size_t row_multiple);
 
 /* Calls a plan that is in this process. */
 typedef struct {
-    const machine *where;
+    const machine_t *where;
     opscope_op op; /* with one plan, loaded there */
     const void *weights[WEIGHT_SETS];
-} local_plan;
+} local_plan_t;
 
-runner local_runner(local_plan *plan, unsigned sum_bits);
+runner_t local_runner(local_plan_t *plan, unsigned sum_bits);
 
 /* CHECK_FAILED says what was wrong. The first is one call on every row of the patterns, with every
  * extra: enough to rank a plan by, and not to ship it. */
-status verify_briefly(const examination *exam, const runner *plan);
-status verify_on_patterns(const examination *exam, const runner *plan);
-status verify_on_real_weights(const examination *exam, const runner *plan, size_t batch);
+status_t verify_briefly(const examination_t *exam, const runner_t *plan);
+status_t verify_on_patterns(const examination_t *exam, const runner_t *plan);
+status_t verify_on_real_weights(const examination_t *exam, const runner_t *plan, size_t batch);
 
 /* The plan's output against the product of the weights as they were before encoding, which
  * `original_products` holds for exam->known[REAL_WEIGHTS]'s x. Outputs that did not run do not
  * count. */
-status measure_output_error(const examination *exam, const runner *plan,
-                            const double *original_products, double *error);
+status_t measure_output_error(const examination_t *exam, const runner_t *plan,
+                              const double *original_products, double *error);
 
 #endif

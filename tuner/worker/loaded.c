@@ -1,12 +1,13 @@
 /* Loads plans. */
 #include "tuner/worker/loaded.h"
 
-status loaded_plan_create(const machine *where, const backend *loader, const library_plan *compiled,
-                          size_t rows, size_t cols, loaded_plan *out) {
+status_t loaded_plan_create(const machine_t *where, const backend_t *loader,
+                            const library_plan_t *compiled, size_t rows, size_t cols,
+                            loaded_plan_t *out) {
     if (where->device.is_emulated && loader->emulated)
         loader = loader->emulated;
-    *out = (loaded_plan){.loader = loader, .outline = compiled->draft.outline};
-    plan_outline *outline = &out->outline;
+    *out = (loaded_plan_t){.loader = loader, .outline = compiled->draft.outline};
+    plan_outline_t *outline = &out->outline;
     for (size_t i = 0; i < outline->step_count; i++)
         out->steps[i] = &outline->steps[i];
     TRY(loader->load(outline, compiled->objects, &out->handle));
@@ -22,7 +23,7 @@ status loaded_plan_create(const machine *where, const backend *loader, const lib
     return machine_load(where, &out->op);
 }
 
-void loaded_plan_free(loaded_plan *subject) {
+void loaded_plan_free(loaded_plan_t *subject) {
     opscope_unload_kernels(&subject->op);
     if (subject->handle)
         subject->loader->unload(subject->handle);

@@ -6,19 +6,20 @@
 
 /* It points into itself, so it must not be moved. */
 typedef struct {
-    const backend *loader;
+    const backend_t *loader;
     void *handle;
-    plan_outline outline;
+    plan_outline_t outline;
     const opscope_step *steps[MOST_STEPS];
     opscope_plan plan;
     const opscope_plan *only_plan;
     opscope_op op; /* the caller sets its weights */
-} loaded_plan;
+} loaded_plan_t;
 
 /* Needs only the plan's architecture, outline and objects. W is `rows` by `cols`. A plan that
  * failed to load must still be freed. */
-status loaded_plan_create(const machine *where, const backend *loader, const library_plan *compiled,
-                          size_t rows, size_t cols, loaded_plan *out);
-void loaded_plan_free(loaded_plan *subject);
+status_t loaded_plan_create(const machine_t *where, const backend_t *loader,
+                            const library_plan_t *compiled, size_t rows, size_t cols,
+                            loaded_plan_t *out);
+void loaded_plan_free(loaded_plan_t *subject);
 
 #endif

@@ -15,19 +15,19 @@ typedef enum {
     RUN_FIRST,     /* X as floats; answers Y as floats */
     RACE_ALL,      /* answers a timing for each plan */
     ESTIMATE_FIRST /* answers seconds, as a double */
-} request_kind;
+} request_kind_t;
 
 typedef struct {
     size_t kind, weights, count;
     size_t rows, cols;
     size_t m, extras;
-    tile_sample sample;
-    race_terms terms;
-} request;
+    tile_sample_t sample;
+    race_terms_t terms;
+} request_t;
 
 typedef struct {
-    status outcome;
+    status_t outcome;
     char message[MESSAGE_SIZE];
-} reply;
+} reply_t;
 
 #endif

@@ -11,36 +11,36 @@
 #include "tuner/worker/worker.h"
 
 typedef struct {
-    const target *target;
-    const backend *loader;
-    machine where;
-    buffer shared[WEIGHT_SETS];
-    guarded uploaded[WEIGHT_SETS]; /* where kernels cannot read those */
-    weight_copies copies;
+    const target_t *target;
+    const backend_t *loader;
+    machine_t where;
+    buffer_t shared[WEIGHT_SETS];
+    guarded_t uploaded[WEIGHT_SETS]; /* where kernels cannot read those */
+    weight_copies_t copies;
     size_t plan_count;
-    library_plan received[MOST_RACERS];
-    loaded_plan plans[MOST_RACERS];
+    library_plan_t received[MOST_RACERS];
+    loaded_plan_t plans[MOST_RACERS];
     int replies;
     bool has_replied; /* to the request in hand */
-} server;
+} server_t;
 
-static status tuner_is_gone(void) {
+static status_t tuner_is_gone(void) {
     return FAIL(SYSTEM_ERROR, "the tuner has gone");
 }
 
-static status receive(void *bytes, size_t size) {
+static status_t receive(void *bytes, size_t size) {
     return read_fully(STDIN_FILENO, bytes, size) ? OK : tuner_is_gone();
 }
 
-static status receive_buffer(size_t size, buffer *out) {
+static status_t receive_buffer(size_t size, buffer_t *out) {
     void *room = buffer_extend(out, size);
     return room ? receive(room, size) : buffer_status(out);
 }
 
 /* Sends the reply, if that is still to do, and then part of the answer. */
-static status answer(server *self, status outcome, const void *bytes, size_t size) {
+static status_t answer(server_t *self, status_t outcome, const void *bytes, size_t size) {
     if (!self->has_replied) {
-        reply response = {.outcome = outcome};
+        reply_t response = {.outcome = outcome};
         if (outcome != OK)
             snprintf(response.message, sizeof response.message, "%s", failure_message());
         self->has_replied = true;
@@ -50,16 +50,16 @@ static status answer(server *self, status outcome, const void *bytes, size_t siz
     return write_fully(self->replies, bytes, size) ? outcome : tuner_is_gone();
 }
 
-static status open_device(server *self, const request *message) {
+static status_t open_device(server_t *self, const request_t *message) {
     (void)message;
-    device subject;
+    device_t subject;
     TRY(receive(&subject, sizeof subject));
     return machine_open(self->target->platform, &subject, &self->where);
 }
 
-static status set_weights(server *self, const request *message) {
-    buffer *shared = &self->shared[message->weights];
-    guarded *uploaded = &self->uploaded[message->weights];
+static status_t set_weights(server_t *self, const request_t *message) {
+    buffer_t *shared = &self->shared[message->weights];
+    guarded_t *uploaded = &self->uploaded[message->weights];
     if (message->weights == REAL_WEIGHTS)
         weight_copies_free(&self->copies);
     guarded_free(uploaded);
@@ -73,16 +73,16 @@ static status set_weights(server *self, const request *message) {
     return guarded_create(&self->where, shared->data, shared->size, FOR_INPUT, uploaded);
 }
 
-static uint8_t *weights_of(const server *self, size_t set) {
+static uint8_t *weights_of(const server_t *self, size_t set) {
     return self->uploaded[set].bytes ? self->uploaded[set].bytes
                                      : (uint8_t *)self->shared[set].data;
 }
 
-static status receive_plan(const server *self, library_plan *out) {
+static status_t receive_plan(const server_t *self, library_plan_t *out) {
     size_t arch, size;
     TRY(receive(&arch, sizeof arch));
-    *out = (library_plan){.arch = &self->target->generator->architectures[arch]};
-    TRY(receive(&out->draft.outline, sizeof(plan_outline)));
+    *out = (library_plan_t){.arch = &self->target->generator->architectures[arch]};
+    TRY(receive(&out->draft.outline, sizeof(plan_outline_t)));
     for (size_t i = 0; i < MOST_UNITS; i++) {
         TRY(receive(&size, sizeof size));
         TRY(receive_buffer(size, &out->objects[i]));
@@ -91,7 +91,7 @@ static status receive_plan(const server *self, library_plan *out) {
 }
 
 /* All are received before any is loaded, so that the tuner is listening if one fails. */
-static status load_plans(server *self, const request *message) {
+static status_t load_plans(server_t *self, const request_t *message) {
     for (size_t i = 0; i < self->plan_count; i++) {
         loaded_plan_free(&self->plans[i]);
         library_plan_free(&self->received[i]);
@@ -105,60 +105,60 @@ static status load_plans(server *self, const request *message) {
     return OK;
 }
 
-static opscope_op operation(const server *self, const request *message, size_t plan) {
+static opscope_op operation(const server_t *self, const request_t *message, size_t plan) {
     opscope_op op = self->plans[plan].op;
     op.weights = weights_of(self, message->weights);
     return op;
 }
 
 typedef struct {
-    server *server;
+    server_t *server;
     size_t row_bytes;
-} outlet;
+} outlet_t;
 
-static status send_row(void *context, size_t row, const float *values) {
+static status_t send_row(void *context, size_t row, const float *values) {
     (void)row;
-    const outlet *out = context;
+    const outlet_t *out = context;
     return answer(out->server, OK, values, out->row_bytes);
 }
 
-static status run_first(server *self, const request *message) {
-    SCOPED(buffer_free) buffer x = {0};
+static status_t run_first(server_t *self, const request_t *message) {
+    SCOPED(buffer_free) buffer_t x = {0};
     TRY(receive_buffer(message->m * message->cols * sizeof(float), &x));
     AUTO_FREE float *y = NULL;
     TRY(ALLOCATE(y, message->rows));
     const opscope_op op = operation(self, message, 0);
-    outlet out = {self, message->rows * sizeof *y};
-    const call asked = {
+    outlet_t out = {self, message->rows * sizeof *y};
+    const call_t asked = {
         message->m, (const float *)x.data, (unsigned)message->extras, message->sample, send_row,
         &out};
     return harness_call(&self->where, &op, &asked, y);
 }
 
-static status estimate_first(server *self, const request *message) {
+static status_t estimate_first(server_t *self, const request_t *message) {
     const opscope_op op = operation(self, message, 0);
     double seconds;
     TRY(self->loader->estimate(&self->where, &op, &self->received[0], message->m, &seconds));
     return answer(self, OK, &seconds, sizeof seconds);
 }
 
-static status race_all(server *self, const request *message) {
-    const buffer *shared = &self->shared[REAL_WEIGHTS];
+static status_t race_all(server_t *self, const request_t *message) {
+    const buffer_t *shared = &self->shared[REAL_WEIGHTS];
     /* Weights that overflow the cache on their own are timed where they are. */
-    weight_copies only = {.bytes = weights_of(self, REAL_WEIGHTS), .count = 1};
+    weight_copies_t only = {.bytes = weights_of(self, REAL_WEIGHTS), .count = 1};
     if (!self->copies.count && cold_copy_count(shared->size, self->where.device.cache_bytes) > 1)
         TRY(weight_copies_place(&self->where, shared->data, shared->size, &self->copies));
     opscope_op ops[MOST_RACERS];
     for (size_t i = 0; i < self->plan_count; i++)
         ops[i] = operation(self, message, i);
-    timing results[MOST_RACERS];
+    timing_t results[MOST_RACERS];
     TRY(race(&self->where, ops, self->plan_count, self->copies.count ? &self->copies : &only,
              message->m, message->terms, results));
     return answer(self, OK, results, self->plan_count * sizeof *results);
 }
 
-static status handle(server *self, const request *message) {
-    static status (*const handlers[])(server *, const request *) = {
+static status_t handle(server_t *self, const request_t *message) {
+    static status_t (*const handlers[])(server_t *, const request_t *) = {
         [OPEN_DEVICE] = open_device, [SET_WEIGHTS] = set_weights,
         [LOAD_PLANS] = load_plans,   [RUN_FIRST] = run_first,
         [RACE_ALL] = race_all,       [ESTIMATE_FIRST] = estimate_first};
@@ -166,16 +166,16 @@ static status handle(server *self, const request *message) {
     return answer(self, handlers[message->kind](self, message), NULL, 0);
 }
 
-int worker_serve(const target *subject, const backend *loader) {
+int worker_serve(const target_t *subject, const backend_t *loader) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* crashes here are routine */
     adapt_to_memory_limit("the worker process", NULL);
     /* Drivers and their layers print, which must not reach the tuner as a reply. */
-    static server self;
+    static server_t self;
     self.replies = dup(STDOUT_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     self.target = subject;
     self.loader = loader;
-    for (request message; receive(&message, sizeof message) == OK;)
+    for (request_t message; receive(&message, sizeof message) == OK;)
         if (handle(&self, &message) != OK)
             return SYSTEM_ERROR;
     return OK;

@@ -15,29 +15,29 @@
 
 static const double setup_timeout = 300;
 
-static int stop(worker *self) {
+static int stop(worker_t *self) {
     const int wait_status = companion_stop(&self->child);
     worker_examine(self, self->exam);
     return wait_status;
 }
 
-void worker_stop(worker *self) {
+void worker_stop(worker_t *self) {
     if (self->child.process)
         stop(self);
 }
 
-void worker_examine(worker *self, const examination *exam) {
+void worker_examine(worker_t *self, const examination_t *exam) {
     self->exam = exam;
     memset(self->has_weights, 0, sizeof self->has_weights);
 }
 
-static status start(worker *self) {
+static status_t start(worker_t *self) {
     signal(SIGPIPE, SIG_IGN); /* a dead worker is an error to report */
     const char *const arguments[] = {"/proc/self/exe", WORKER_FLAG, self->target->name, NULL};
     return companion_start(arguments, SOCK_STREAM, TO_CHANNEL, &self->child);
 }
 
-static status lost(worker *self) {
+static status_t lost(worker_t *self) {
     const int wait_status = stop(self);
     /* A rejection would be remembered. SIGKILL is how the system ends what uses most memory. */
     if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == SYSTEM_ERROR)
@@ -51,11 +51,11 @@ static status lost(worker *self) {
     return FAIL(CHECK_FAILED, "it ended its process with status %d", WEXITSTATUS(wait_status));
 }
 
-static status send_bytes(worker *self, const void *bytes, size_t size) {
+static status_t send_bytes(worker_t *self, const void *bytes, size_t size) {
     return write_fully(self->child.channel, bytes, size) ? OK : lost(self);
 }
 
-static status send_request(worker *self, request message) {
+static status_t send_request(worker_t *self, request_t message) {
     message.rows = self->exam->rows;
     message.cols = self->exam->cols;
     return send_bytes(self, &message, sizeof message);
@@ -63,7 +63,7 @@ static status send_request(worker *self, request message) {
 
 /* Time spent suspended (Ctrl-Z) is not held against a kernel, so waits are short. Nor is time that
  * the worker spent waiting for a core, since a rejection is remembered. */
-static bool replies_within(const worker *self, double timeout) {
+static bool replies_within(const worker_t *self, double timeout) {
     enum { WAIT_MILLISECONDS = 250 };
     struct pollfd channel = {.fd = self->child.channel, .events = POLLIN};
     double waited_before = 0;
@@ -77,12 +77,12 @@ static bool replies_within(const worker *self, double timeout) {
     return true;
 }
 
-static status await_reply(worker *self, double timeout, void *answer, size_t size) {
+static status_t await_reply(worker_t *self, double timeout, void *answer, size_t size) {
     if (!replies_within(self, timeout)) {
         stop(self);
         return FAIL(CHECK_FAILED, "it did not finish within %.0f s", timeout);
     }
-    reply response;
+    reply_t response;
     if (!read_fully(self->child.channel, &response, sizeof response))
         return lost(self);
     if (response.outcome != OK) {
@@ -94,26 +94,26 @@ static status await_reply(worker *self, double timeout, void *answer, size_t siz
 
 /* Awaits the reply to a request whose sending came to `outcome`. No kernel has run in such a
  * request, so none is to blame if it fails. */
-static status finish_setting_up(worker *self, status outcome) {
+static status_t finish_setting_up(worker_t *self, status_t outcome) {
     if (outcome == OK)
         outcome = await_reply(self, setup_timeout, NULL, 0);
     return about("the worker process could not start",
                  outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome);
 }
 
-static status send_device(worker *self) {
-    TRY(send_request(self, (request){.kind = OPEN_DEVICE}));
+static status_t send_device(worker_t *self) {
+    TRY(send_request(self, (request_t){.kind = OPEN_DEVICE}));
     return send_bytes(self, &self->device, sizeof self->device);
 }
 
-static status send_weights(worker *self, weight_set set) {
+static status_t send_weights(worker_t *self, weight_set_t set) {
     TRY(send_request(
         self,
-        (request){.kind = SET_WEIGHTS, .weights = set, .count = self->exam->packed[set].size}));
+        (request_t){.kind = SET_WEIGHTS, .weights = set, .count = self->exam->packed[set].size}));
     return send_descriptor(self->child.channel, self->exam->descriptors[set]) ? OK : lost(self);
 }
 
-static status share_weights(worker *self, weight_set set) {
+static status_t share_weights(worker_t *self, weight_set_t set) {
     if (self->has_weights[set])
         return OK;
     if (set == PATTERN_WEIGHTS)
@@ -123,17 +123,17 @@ static status share_weights(worker *self, weight_set set) {
     return OK;
 }
 
-static status load_plans(worker *self, const library_plan *const *plans, size_t count) {
+static status_t load_plans(worker_t *self, const library_plan_t *const *plans, size_t count) {
     if (!self->child.process) {
         TRY(start(self));
         TRY(finish_setting_up(self, send_device(self)));
     }
-    TRY(send_request(self, (request){.kind = LOAD_PLANS, .count = count}));
+    TRY(send_request(self, (request_t){.kind = LOAD_PLANS, .count = count}));
     for (size_t i = 0; i < count; i++) {
         const size_t arch = (size_t)(plans[i]->arch - self->target->generator->architectures);
         TRY(send_bytes(self, &arch, sizeof arch));
-        TRY(send_bytes(self, &plans[i]->draft.outline, sizeof(plan_outline)));
-        for (const buffer *object = plans[i]->objects; object < plans[i]->objects + MOST_UNITS;
+        TRY(send_bytes(self, &plans[i]->draft.outline, sizeof(plan_outline_t)));
+        for (const buffer_t *object = plans[i]->objects; object < plans[i]->objects + MOST_UNITS;
              object++) {
             TRY(send_bytes(self, &object->size, sizeof object->size));
             TRY(send_bytes(self, object->data, object->size));
@@ -143,22 +143,22 @@ static status load_plans(worker *self, const library_plan *const *plans, size_t 
 }
 
 /* How long m rows by some columns may take, at a rate far below any real kernel's. */
-static double call_seconds(const worker *self, size_t m, size_t columns) {
+static double call_seconds(const worker_t *self, size_t m, size_t columns) {
     return (double)m * (double)columns * (double)self->exam->cols / self->device.slowest_rate;
 }
 
 /* A low-rank format's first factor runs whole however few columns are sampled. */
-static size_t columns_run(const worker *self, const tile_sample *sample) {
+static size_t columns_run(const worker_t *self, const tile_sample_t *sample) {
     return self->inner + (sample->width ? sample->width * sample->taken : self->exam->rows);
 }
 
-static status receive_outputs(worker *self, const call *each, float *y) {
+static status_t receive_outputs(worker_t *self, const call_t *each, float *y) {
     const size_t width = self->exam->rows;
     for (size_t row = 0; row < each->m; row++) {
         float *outputs = call_row(each, y, row, width);
         if (!read_fully(self->child.channel, outputs, width * sizeof *outputs))
             return lost(self);
-        const status outcome = each->take ? each->take(each->taker, row, outputs) : OK;
+        const status_t outcome = each->take ? each->take(each->taker, row, outputs) : OK;
         if (outcome != OK) {
             stop(self); /* it has more to say */
             return outcome;
@@ -167,40 +167,41 @@ static status receive_outputs(worker *self, const call *each, float *y) {
     return OK;
 }
 
-static status run_first(void *context, weight_set weights, const call *each, float *y) {
-    worker *self = context;
+static status_t run_first(void *context, weight_set_t weights, const call_t *each, float *y) {
+    worker_t *self = context;
     TRY(share_weights(self, weights));
-    TRY(send_request(self, (request){.kind = RUN_FIRST,
-                                     .weights = weights,
-                                     .m = each->m,
-                                     .extras = each->extras,
-                                     .sample = each->sample}));
+    TRY(send_request(self, (request_t){.kind = RUN_FIRST,
+                                       .weights = weights,
+                                       .m = each->m,
+                                       .extras = each->extras,
+                                       .sample = each->sample}));
     TRY(send_bytes(self, each->x, each->m * self->exam->cols * sizeof(float)));
     const double work = call_seconds(self, each->m, columns_run(self, &each->sample));
     TRY(await_reply(self, self->device.patience_seconds + work, NULL, 0));
     return receive_outputs(self, each, y);
 }
 
-status worker_prepare(worker *self, const problem *subject, const library_plan *plan, runner *out) {
-    const plan_outline *outline = &plan->draft.outline;
+status_t worker_prepare(worker_t *self, const problem_t *subject, const library_plan_t *plan,
+                        runner_t *out) {
+    const plan_outline_t *outline = &plan->draft.outline;
     const opscope_step *listed[MOST_STEPS];
     for (size_t i = 0; i < outline->step_count; i++)
         listed[i] = &outline->steps[i];
-    *out = (runner){.run = run_first,
-                    .context = self,
-                    .sum_bits = arithmetic_of(self->target->generator, subject).sum_bits};
+    *out = (runner_t){.run = run_first,
+                      .context = self,
+                      .sum_bits = arithmetic_of(self->target->generator, subject).sum_bits};
     runner_describe(out, &self->device, listed, outline->step_count, outline->row_multiple);
     self->inner = subject->format.inner;
     return load_plans(self, &plan, 1);
 }
 
-status verify_whole(worker *self, const problem *subject, const library_plan *plan) {
-    SCOPED(examination_free) examination own = {0};
+status_t verify_whole(worker_t *self, const problem_t *subject, const library_plan_t *plan) {
+    SCOPED(examination_free) examination_t own = {0};
     TRY(examination_of_patterns(subject, self->target->packer, &own));
-    const examination *usual = self->exam;
+    const examination_t *usual = self->exam;
     worker_examine(self, &own);
-    runner whole;
-    status outcome = worker_prepare(self, subject, plan, &whole);
+    runner_t whole;
+    status_t outcome = worker_prepare(self, subject, plan, &whole);
     whole.sample_width = 0;
     if (outcome == OK)
         outcome = verify_on_patterns(&own, &whole);
@@ -209,22 +210,23 @@ status verify_whole(worker *self, const problem *subject, const library_plan *pl
 }
 
 /* On the patterns, so that the estimate holds for any weights of this format and shape. */
-status worker_estimate(worker *self, const library_plan *plan, size_t m, double *seconds) {
+status_t worker_estimate(worker_t *self, const library_plan_t *plan, size_t m, double *seconds) {
     TRY(load_plans(self, &plan, 1));
     TRY(share_weights(self, PATTERN_WEIGHTS));
-    TRY(send_request(self, (request){.kind = ESTIMATE_FIRST, .weights = PATTERN_WEIGHTS, .m = m}));
+    TRY(send_request(self,
+                     (request_t){.kind = ESTIMATE_FIRST, .weights = PATTERN_WEIGHTS, .m = m}));
     enum { TILE_SIDE = 256 }; /* only a few blocks run, and none is larger than this */
     return await_reply(
         self, self->device.patience_seconds + call_seconds(self, min_size(m, TILE_SIDE), TILE_SIDE),
         seconds, sizeof *seconds);
 }
 
-status worker_race(worker *self, const library_plan *const *plans, size_t count, size_t m,
-                   race_terms terms, timing *results) {
+status_t worker_race(worker_t *self, const library_plan_t *const *plans, size_t count, size_t m,
+                     race_terms_t terms, timing_t *results) {
     TRY(load_plans(self, plans, count));
     TRY(share_weights(self, REAL_WEIGHTS));
-    TRY(send_request(self,
-                     (request){.kind = RACE_ALL, .weights = REAL_WEIGHTS, .m = m, .terms = terms}));
+    TRY(send_request(
+        self, (request_t){.kind = RACE_ALL, .weights = REAL_WEIGHTS, .m = m, .terms = terms}));
     const double each = terms.seconds_each + call_seconds(self, m, self->exam->rows);
     return await_reply(self, 10 * self->device.patience_seconds + 4 * (double)count * each, results,
                        count * sizeof *results);

@@ -13,34 +13,35 @@
  * worker_serve() and nothing else. */
 #define WORKER_FLAG "--internal-worker"
 
-int worker_serve(const target *subject, const backend *loader);
+int worker_serve(const target_t *subject, const backend_t *loader);
 
 typedef struct {
-    const target *target;
-    device device;
-    const examination *exam;
+    const target_t *target;
+    device_t device;
+    const examination_t *exam;
 
-    companion child; /* none until it is needed, and after a failure */
+    companion_t child; /* none until it is needed, and after a failure */
     bool has_weights[WEIGHT_SETS];
     size_t inner; /* of the prepared plan's format */
-} worker;
+} worker_t;
 
 /* `exam` must outlive its use. */
-void worker_examine(worker *self, const examination *exam);
+void worker_examine(worker_t *self, const examination_t *exam);
 
 /* Loads a plan that was made for `subject`, and gives the way to call it. */
-status worker_prepare(worker *self, const problem *subject, const library_plan *plan, runner *out);
+status_t worker_prepare(worker_t *self, const problem_t *subject, const library_plan_t *plan,
+                        runner_t *out);
 
 /* Verifies a plan on patterns, leaving no output out, for a small problem of its own. */
-status verify_whole(worker *self, const problem *subject, const library_plan *plan);
+status_t verify_whole(worker_t *self, const problem_t *subject, const library_plan_t *plan);
 
 /* On a simulator, in place of a race. */
-status worker_estimate(worker *self, const library_plan *plan, size_t m, double *seconds);
+status_t worker_estimate(worker_t *self, const library_plan_t *plan, size_t m, double *seconds);
 
-status worker_race(worker *self, const library_plan *const *plans, size_t count, size_t m,
-                   race_terms terms, timing *results);
+status_t worker_race(worker_t *self, const library_plan_t *const *plans, size_t count, size_t m,
+                     race_terms_t terms, timing_t *results);
 
 /* Also the thing to do after a wrong result, since the kernel may have damaged its process. */
-void worker_stop(worker *self);
+void worker_stop(worker_t *self);
 
 #endif

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-status require_json_within_limits(const mapped_file *text) {
+status_t require_json_within_limits(const mapped_file_t *text) {
     if (text->size > LARGEST_HEADER)
         return FAIL(BAD_INPUT, "its JSON is past the limit of %d bytes", LARGEST_HEADER);
     size_t depth = 0, values = 0;
@@ -42,7 +42,7 @@ static size_t token_length(const char *text) {
     return length + (text[length] == '"');
 }
 
-static void append_standard_token(const char *token, size_t length, buffer *out) {
+static void append_standard_token(const char *token, size_t length, buffer_t *out) {
     const size_t sign = *token == '-', rest = length - sign;
     if ((rest == 3 && memcmp(token + sign, "NaN", 3) == 0) ||
         (rest == 8 && memcmp(token + sign, "Infinity", 8) == 0)) {
@@ -54,9 +54,9 @@ static void append_standard_token(const char *token, size_t length, buffer *out)
         buffer_append(out, ".0", 2);
 }
 
-status config_parse(const mapped_file *map, size_t flags, json_t **out) {
+status_t config_parse(const mapped_file_t *map, size_t flags, json_t **out) {
     TRY(require_json_within_limits(map));
-    SCOPED(buffer_free) buffer given = {0}, standard = {0};
+    SCOPED(buffer_free) buffer_t given = {0}, standard = {0};
     TRY(text_from_bytes(map->bytes, map->size, &given));
     const char *text = buffer_text(&given);
     for (size_t length; *text; text += length) {
@@ -75,15 +75,15 @@ status config_parse(const mapped_file *map, size_t flags, json_t **out) {
     return OK;
 }
 
-static status read_config(const char *folder, const char *leaf, bool is_strict, tensor_file *file,
-                          json_t **out) {
-    path name;
+static status_t read_config(const char *folder, const char *leaf, bool is_strict,
+                            tensor_file_t *file, json_t **out) {
+    path_t name;
     struct stat facts;
     TRY(path_printf(&name, "%s/%s", folder, leaf));
     if (lstat(name.text, &facts) != 0)
         return OK;
-    SCOPED(file_unmap) mapped_file map = {0};
-    status outcome = file_map(name.text, &map);
+    SCOPED(file_unmap) mapped_file_t map = {0};
+    status_t outcome = file_map(name.text, &map);
     if (outcome == OK)
         outcome = about(leaf, config_parse(&map, 0, out));
     if (outcome != BAD_INPUT || is_strict)
@@ -95,7 +95,7 @@ static status read_config(const char *folder, const char *leaf, bool is_strict, 
 }
 
 /* Of a key that is given twice, the first value that is not null counts. */
-static void join_quantization(json_t *settings, tensor_file *file) {
+static void join_quantization(json_t *settings, tensor_file_t *file) {
     if (!json_is_object(settings))
         return;
     if (!file->quantization)
@@ -112,7 +112,7 @@ static void join_quantization(json_t *settings, tensor_file *file) {
 }
 
 /* Models that also see or hear may keep it with the settings of a part, `depth` levels down. */
-static void join_from_config(json_t *config, const char *name, size_t depth, tensor_file *file) {
+static void join_from_config(json_t *config, const char *name, size_t depth, tensor_file_t *file) {
     join_quantization(json_object_get(config, name), file);
     if (depth == 0)
         return;
@@ -124,8 +124,8 @@ static void join_from_config(json_t *config, const char *name, size_t depth, ten
 }
 
 /* Some files are whole configs, and what others hold goes under their own name. */
-static status join_from_file(const char *folder, const char *leaf, bool is_nested, bool is_strict,
-                             tensor_file *file) {
+static status_t join_from_file(const char *folder, const char *leaf, bool is_nested, bool is_strict,
+                               tensor_file_t *file) {
     json_auto_t *content = NULL;
     TRY(read_config(folder, leaf, is_strict, file, &content));
     json_auto_t *nested = content && is_nested ? json_pack("{s:O}", leaf, content) : NULL;
@@ -133,7 +133,7 @@ static status join_from_file(const char *folder, const char *leaf, bool is_neste
     return OK;
 }
 
-status configs_read(const char *folder, bool is_strict, tensor_file *file) {
+status_t configs_read(const char *folder, bool is_strict, tensor_file_t *file) {
     TRY(read_config(folder, "config.json", is_strict, file, &file->config));
     TRY(read_config(folder, "adapter_config.json", is_strict, file, &file->adapter_config));
     join_from_config(file->config, "quantization_config", 2, file);

@@ -5,10 +5,10 @@
 
 #include "weights/formats/half.h"
 
-element_type element_type_named(const char *name) {
+element_type_t element_type_named(const char *name) {
     static const struct {
         const char *name, *numpy_name;
-        element_kind kind;
+        element_kind_t kind;
         size_t size;
     } known[] = {{"f16", "float16", ELEMENT_FLOAT, 2},   {"f32", "float32", ELEMENT_FLOAT, 4},
                  {"f64", "float64", ELEMENT_FLOAT, 8},   {"bf16", "bfloat16", ELEMENT_BFLOAT, 2},
@@ -19,8 +19,8 @@ element_type element_type_named(const char *name) {
                  {"bool", "bool_", ELEMENT_UNSIGNED, 1}};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcasecmp(name, known[i].name) == 0 || strcasecmp(name, known[i].numpy_name) == 0)
-            return (element_type){known[i].kind, known[i].size, false};
-    return (element_type){0};
+            return (element_type_t){known[i].kind, known[i].size, false};
+    return (element_type_t){0};
 }
 
 typedef union {
@@ -30,9 +30,9 @@ typedef union {
     float f32;
     double f64;
     long double longest;
-} element;
+} element_t;
 
-static inline float element_value(element_kind kind, size_t size, const element *stored) {
+static inline float element_value(element_kind_t kind, size_t size, const element_t *stored) {
     const size_t unused_bits = 64 - 8 * size;
     if (kind == ELEMENT_SIGNED)
         return (float)((int64_t)(stored->word << unused_bits) >> unused_bits);
@@ -45,10 +45,10 @@ static inline float element_value(element_kind kind, size_t size, const element 
     return size == 8 ? (float)stored->f64 : (float)stored->longest;
 }
 
-static inline void convert(element_type type, size_t size, const uint8_t *bytes, size_t count,
+static inline void convert(element_type_t type, size_t size, const uint8_t *bytes, size_t count,
                            float *values, size_t stride) {
     for (size_t i = 0; i < count; i++, bytes += size) {
-        element stored = {.word = 0};
+        element_t stored = {.word = 0};
         memcpy(stored.bytes, bytes, size);
         for (size_t j = 0; type.big_endian && j < size; j++)
             stored.bytes[j] = bytes[size - 1 - j];
@@ -56,7 +56,7 @@ static inline void convert(element_type type, size_t size, const uint8_t *bytes,
     }
 }
 
-void elements_to_floats(element_type type, const uint8_t *bytes, size_t count, float *values,
+void elements_to_floats(element_type_t type, const uint8_t *bytes, size_t count, float *values,
                         size_t stride) {
     /* The common sizes are spelled out so that their copies compile to plain loads. */
     if (type.size == 2)

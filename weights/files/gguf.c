@@ -10,7 +10,7 @@ enum { DEFAULT_ALIGNMENT = 32 };
 enum { VALUE_F32 = 6, VALUE_STRING = 8, VALUE_ARRAY = 9, VALUE_F64 = 12 };
 
 /* By ggml's number for each. Those without a size are plain numbers, or are refused by name. */
-static const block_type types[] = {
+static const block_type_t types[] = {
     [0] = {"F32", 0, 0},         [1] = {"F16", 0, 0},       [2] = {"Q4_0", 32, 18},
     [3] = {"Q4_1", 32, 20},      [6] = {"Q5_0", 32, 22},    [7] = {"Q5_1", 32, 24},
     [8] = {"Q8_0", 32, 34},      [9] = {"Q8_1", 0, 0},      [10] = {"Q2_K", 256, 84},
@@ -32,16 +32,16 @@ typedef struct {
     bool is_cut; /* the file goes on past the limit on headers */
     int limit;   /* that it failed at, or 0 */
     const char *limit_unit;
-} cursor;
+} cursor_t;
 
 typedef struct {
     size_t tensor_count, alignment;
     size_t part, parts, model_tensor_count; /* of a split model */
     size_t key_count;
-    cursor keys, tensors; /* at the metadata, and at the list of tensors */
-} header;
+    cursor_t keys, tensors; /* at the metadata, and at the list of tensors */
+} header_t;
 
-static void hold_to_limit(cursor *in, size_t amount, int limit, const char *unit) {
+static void hold_to_limit(cursor_t *in, size_t amount, int limit, const char *unit) {
     if (in->failed || amount <= (size_t)limit)
         return;
     in->failed = true;
@@ -49,7 +49,7 @@ static void hold_to_limit(cursor *in, size_t amount, int limit, const char *unit
     in->limit_unit = unit;
 }
 
-static const uint8_t *take(cursor *in, size_t size) {
+static const uint8_t *take(cursor_t *in, size_t size) {
     if (in->is_cut && size > in->left)
         hold_to_limit(in, SIZE_MAX, LARGEST_HEADER, "bytes");
     in->failed |= size > in->left;
@@ -60,7 +60,7 @@ static const uint8_t *take(cursor *in, size_t size) {
     return in->next - size;
 }
 
-static size_t take_number(cursor *in, size_t size) {
+static size_t take_number(cursor_t *in, size_t size) {
     const uint8_t *bytes = take(in, size);
     size_t number = 0;
     for (size_t i = 0; bytes && i < size; i++)
@@ -71,19 +71,19 @@ static size_t take_number(cursor *in, size_t size) {
 typedef struct {
     const char *text;
     size_t length;
-} string;
+} string_t;
 
-static string take_string(cursor *in) {
+static string_t take_string(cursor_t *in) {
     const size_t length = take_number(in, 8);
     const char *text = (const char *)take(in, length);
-    return text ? (string){text, length} : (string){"", 0};
+    return text ? (string_t){text, length} : (string_t){"", 0};
 }
 
-static bool string_is(string subject, const char *text) {
+static bool string_is(string_t subject, const char *text) {
     return subject.length == strlen(text) && memcmp(subject.text, text, subject.length) == 0;
 }
 
-static bool string_starts(string whole, const char *start) {
+static bool string_starts(string_t whole, const char *start) {
     return whole.length > strlen(start) && memcmp(whole.text, start, strlen(start)) == 0;
 }
 
@@ -94,7 +94,7 @@ static size_t scalar_size(size_t type) {
 }
 
 /* Each turn of a loop takes 8 bytes or fails, so the header's size bounds the time. */
-static void skip_values(cursor *in, size_t type, size_t count, size_t depth) {
+static void skip_values(cursor_t *in, size_t type, size_t count, size_t depth) {
     if (type == VALUE_STRING) {
         while (count-- > 0 && !in->failed)
             take_string(in);
@@ -111,8 +111,8 @@ static void skip_values(cursor *in, size_t type, size_t count, size_t depth) {
 }
 
 /* Of a key that is repeated, the last value counts. */
-static void take_metadata(cursor *in, header *out) {
-    const string key = take_string(in);
+static void take_metadata(cursor_t *in, header_t *out) {
+    const string_t key = take_string(in);
     const size_t type = take_number(in, 4);
     if (!scalar_size(type)) {
         skip_values(in, type, 1, 0);
@@ -129,7 +129,7 @@ static void take_metadata(cursor *in, header *out) {
         out->model_tensor_count = value;
 }
 
-static status require_intact(const cursor *in) {
+static status_t require_intact(const cursor_t *in) {
     if (in->limit)
         return FAIL(BAD_INPUT, "its GGUF header is corrupt, or past the limit of %d %s", in->limit,
                     in->limit_unit);
@@ -138,23 +138,23 @@ static status require_intact(const cursor *in) {
                : OK;
 }
 
-bool gguf_matches(const mapped_file *map) {
+bool gguf_matches(const mapped_file_t *map) {
     return map->size >= 4 && memcmp(map->bytes, "GGUF", 4) == 0;
 }
 
-static status read_header(const mapped_file *map, header *out) {
+static status_t read_header(const mapped_file_t *map, header_t *out) {
     if (!gguf_matches(map))
         return FAIL(BAD_INPUT, "not a GGUF file; download it again");
     /* Only the version tells the byte order. */
-    cursor in = {map->bytes + 4, min_size(map->size, LARGEST_HEADER) - 4,
-                 .big_endian = map->size > 4 && !map->bytes[4],
-                 .is_cut = map->size > LARGEST_HEADER};
+    cursor_t in = {map->bytes + 4, min_size(map->size, LARGEST_HEADER) - 4,
+                   .big_endian = map->size > 4 && !map->bytes[4],
+                   .is_cut = map->size > LARGEST_HEADER};
     const size_t version = take_number(&in, 4);
     if (!in.failed && version != 2 && version != 3)
         return FAIL(BAD_INPUT,
                     "GGUF version %zu is not supported, only 2 and 3; convert the model again",
                     version);
-    *out = (header){.tensor_count = take_number(&in, 8), .alignment = DEFAULT_ALIGNMENT};
+    *out = (header_t){.tensor_count = take_number(&in, 8), .alignment = DEFAULT_ALIGNMENT};
     out->key_count = take_number(&in, 8);
     out->keys = in;
     TRY(require_few_tensors(out->tensor_count));
@@ -169,9 +169,9 @@ static status read_header(const mapped_file *map, header *out) {
     return OK;
 }
 
-static void set_type(size_t number, bool big_endian, stored_tensor *out) {
-    static const block_type unknown;
-    const block_type *type = number < COUNT_OF(types) ? &types[number] : &unknown;
+static void set_type(size_t number, bool big_endian, stored_tensor_t *out) {
+    static const block_type_t unknown;
+    const block_type_t *type = number < COUNT_OF(types) ? &types[number] : &unknown;
     if (type->name)
         snprintf(out->type_name, sizeof out->type_name, "%s", type->name);
     else
@@ -188,13 +188,13 @@ static void set_type(size_t number, bool big_endian, stored_tensor *out) {
 }
 
 typedef struct {
-    string name;
-    stored_tensor tensor;
+    string_t name;
+    stored_tensor_t tensor;
     size_t offset;
-} listed_tensor;
+} listed_tensor_t;
 
-static listed_tensor take_tensor(cursor *in) {
-    listed_tensor out = {.name = take_string(in)};
+static listed_tensor_t take_tensor(cursor_t *in) {
+    listed_tensor_t out = {.name = take_string(in)};
     const size_t rank = take_number(in, 4);
     hold_to_limit(in, out.name.length, LONGEST_TENSOR_NAME, "bytes in a tensor's name");
     hold_to_limit(in, rank, LARGEST_RANK, "dimensions");
@@ -207,7 +207,8 @@ static listed_tensor take_tensor(cursor *in) {
     return out;
 }
 
-static status add_tensor(listed_tensor listed, cursor data, size_t alignment, tensor_file *file) {
+static status_t add_tensor(listed_tensor_t listed, cursor_t data, size_t alignment,
+                           tensor_file_t *file) {
     AUTO_FREE char *name = strndup(listed.name.text, listed.name.length);
     if (!name)
         return FAIL(SYSTEM_ERROR, "out of memory");
@@ -226,17 +227,17 @@ static status add_tensor(listed_tensor listed, cursor data, size_t alignment, te
 
 /* Only a model's first part states an alignment. The gguf package pads the others to it too, and
  * llama.cpp to the default; the part's length tells which wrote it. */
-static status read_tensors(const mapped_file *map, const header *head, size_t first_alignment,
-                           tensor_file *file) {
-    cursor list = head->tensors, data = list;
+static status_t read_tensors(const mapped_file_t *map, const header_t *head, size_t first_alignment,
+                             tensor_file_t *file) {
+    cursor_t list = head->tensors, data = list;
     size_t end = 0;
     for (size_t i = 0; i < head->tensor_count && !data.failed; i++) {
-        const listed_tensor listed = take_tensor(&data);
+        const listed_tensor_t listed = take_tensor(&data);
         end = max_size(end, listed.offset + listed.tensor.size); /* checked when it is added */
     }
     TRY(require_intact(&data));
     const size_t used = (size_t)(data.next - map->bytes);
-    data = (cursor){.next = data.next, .left = map->size - used};
+    data = (cursor_t){.next = data.next, .left = map->size - used};
     const bool is_like_first =
         round_up(used, first_alignment) + round_up(end, first_alignment) == map->size;
     take(&data, round_up(used, is_like_first ? first_alignment : head->alignment) - used);
@@ -245,11 +246,11 @@ static status read_tensors(const mapped_file *map, const header *head, size_t fi
     return OK;
 }
 
-static status restore_shape(string name, cursor in, tensor_file *file) {
+static status_t restore_shape(string_t name, cursor_t in, tensor_file_t *file) {
     const json_t *place = json_object_getn(file->places, name.text, name.length);
     if (!place)
         return OK;
-    stored_tensor *tensor = &file->tensors[json_integer_value(place)];
+    stored_tensor_t *tensor = &file->tensors[json_integer_value(place)];
     const size_t count = tensor_element_count(tensor), size = scalar_size(take_number(&in, 4));
     const size_t rank = take_number(&in, 8);
     tensor->rank = min_size(rank, LARGEST_RANK);
@@ -262,12 +263,12 @@ static status restore_shape(string name, cursor in, tensor_file *file) {
 }
 
 /* Nothing that is looked up is longer than a tensor's name. */
-static json_t *take_text(cursor *in) {
-    const string text = take_string(in);
+static json_t *take_text(cursor_t *in) {
+    const string_t text = take_string(in);
     return json_stringn_nocheck(text.text, min_size(text.length, LONGEST_TENSOR_NAME));
 }
 
-static json_t *take_scalar(cursor *in, size_t type) {
+static json_t *take_scalar(cursor_t *in, size_t type) {
     const size_t bits = take_number(in, scalar_size(type));
     double wide;
     memcpy(&wide, &bits, sizeof wide);
@@ -277,7 +278,7 @@ static json_t *take_scalar(cursor *in, size_t type) {
 }
 
 /* Reads a copy of the cursor. `values` counts what the header has cost so far. */
-static json_t *value_at(cursor in, size_t type, size_t *values) {
+static json_t *value_at(cursor_t in, size_t type, size_t *values) {
     ++*values;
     if (type != VALUE_ARRAY)
         return type == VALUE_STRING ? take_text(&in) : take_scalar(&in, type);
@@ -290,16 +291,16 @@ static json_t *value_at(cursor in, size_t type, size_t *values) {
 }
 
 /* ComfyUI's converter recuts tensors into rows of whole blocks, and lists their true shapes. */
-static status read_metadata(const header *head, tensor_file *file) {
+static status_t read_metadata(const header_t *head, tensor_file_t *file) {
     static const char shapes[] = "comfy.gguf.orig_shape.";
     const size_t length = sizeof shapes - 1;
-    cursor in = head->keys;
+    cursor_t in = head->keys;
     file->metadata = json_object();
     for (size_t i = 0, values = 0; i < head->key_count; i++) {
-        const string key = take_string(&in);
+        const string_t key = take_string(&in);
         const size_t type = take_number(&in, 4);
         if (type == VALUE_ARRAY && string_starts(key, shapes))
-            TRY(restore_shape((string){key.text + length, key.length - length}, in, file));
+            TRY(restore_shape((string_t){key.text + length, key.length - length}, in, file));
         else if (!string_starts(key, "tokenizer.") &&
                  json_object_setn_new_nocheck(file->metadata, key.text, key.length,
                                               value_at(in, type, &values)) != 0)
@@ -312,9 +313,9 @@ static status read_metadata(const header *head, tensor_file *file) {
     return OK;
 }
 
-static status read_part(const mapped_file *map, const header *given, size_t part, header *first,
-                        tensor_file *file) {
-    header head;
+static status_t read_part(const mapped_file_t *map, const header_t *given, size_t part,
+                          header_t *first, tensor_file_t *file) {
+    header_t head;
     TRY(read_header(map, &head));
     if (head.part != part || head.parts != given->parts ||
         head.model_tensor_count != given->model_tensor_count)
@@ -327,17 +328,17 @@ static status read_part(const mapped_file *map, const header *given, size_t part
 
 #define PART_ENDING "-%05zu-of-%05zu.gguf"
 
-static status read_parts(const char *name, const header *given, tensor_file *file) {
-    path other;
+static status_t read_parts(const char *name, const header_t *given, tensor_file_t *file) {
+    path_t other;
     TRY(path_printf(&other, PART_ENDING, given->part + 1, given->parts));
     const int stem = (int)strlen(name) - (int)strlen(other.text);
     if (stem < 0 || strcmp(name + stem, other.text) != 0)
         return FAIL(BAD_INPUT,
                     "it is one of %zu parts, which are found by name; rename it to end in %s",
                     given->parts, other.text);
-    header first = *given;
+    header_t first = *given;
     for (size_t part = 0; part < given->parts; part++) {
-        mapped_file map;
+        mapped_file_t map;
         TRY(path_printf(&other, "%.*s" PART_ENDING, stem, name, part + 1, given->parts));
         TRY(about("a part is missing", tensor_file_map(file, other.text, &map)));
         TRY(about(other.text, read_part(&map, given, part, &first, file)));
@@ -349,8 +350,8 @@ static status read_parts(const char *name, const header *given, tensor_file *fil
     return read_metadata(&first, file);
 }
 
-status gguf_read(const mapped_file *map, const char *name, tensor_file *file) {
-    header head;
+status_t gguf_read(const mapped_file_t *map, const char *name, tensor_file_t *file) {
+    header_t head;
     TRY(read_header(map, &head));
     file->has_names = file->is_gguf = true;
     if (head.parts > 1)

@@ -5,9 +5,9 @@
 
 #include "weights/files/tensor_file.h"
 
-bool gguf_matches(const mapped_file *map);
+bool gguf_matches(const mapped_file_t *map);
 
 /* Given any part of a split model, this reads them all, and finds the others by the path `name`. */
-status gguf_read(const mapped_file *map, const char *name, tensor_file *file);
+status_t gguf_read(const mapped_file_t *map, const char *name, tensor_file_t *file);
 
 #endif

@@ -11,9 +11,9 @@
 typedef struct {
     int count;
     struct dirent **entries;
-} listing;
+} listing_t;
 
-static void listing_free(listing *subject) {
+static void listing_free(listing_t *subject) {
     for (int i = 0; i < subject->count; i++)
         free(subject->entries[i]);
     free((void *)subject->entries);
@@ -21,7 +21,7 @@ static void listing_free(listing *subject) {
 
 /* Appends the names that match, a comma between each two, and counts them. Hidden files are left
  * out, since macOS puts a ._NAME beside each file that it copies. */
-static size_t find(const listing *files, const char *pattern, buffer *names) {
+static size_t find(const listing_t *files, const char *pattern, buffer_t *names) {
     size_t count = 0;
     for (int i = 0; i < files->count; i++) {
         const char *name = files->entries[i]->d_name;
@@ -31,8 +31,8 @@ static size_t find(const listing *files, const char *pattern, buffer *names) {
     return count;
 }
 
-static status explain_absence(const listing *files) {
-    SCOPED(buffer_free) buffer names = {0};
+static status_t explain_absence(const listing_t *files) {
+    SCOPED(buffer_free) buffer_t names = {0};
     if (find(files, "*-" NUMBER "-of-" NUMBER ".@(safetensors|gguf)", &names))
         return FAIL(BAD_INPUT,
                     "the index of its shards, or the first of its parts, is missing; download it "
@@ -50,19 +50,19 @@ static status explain_absence(const listing *files) {
                            "or the path of a file");
 }
 
-status model_folder_choose(const char *folder, path *chosen) {
+status_t model_folder_choose(const char *folder, path_t *chosen) {
     /* The names that transformers and peft load come first. */
     static const char *const preferences[] = {
         "model.safetensors", "model.safetensors.index.json", "*.safetensors.index.json",
         "adapter_model.safetensors",
         "@(!(*-" NUMBER "-of-" NUMBER ").@(safetensors|gguf)|*-00001-of-" NUMBER
         ".gguf|*-of-00001.safetensors)"};
-    SCOPED(listing_free) listing files = {0};
+    SCOPED(listing_free) listing_t files = {0};
     files.count = scandir(folder, &files.entries, NULL, versionsort);
     if (files.count < 0)
         return FAIL(BAD_INPUT, "cannot list the folder: %s", strerror(errno));
     for (size_t i = 0; i < COUNT_OF(preferences); i++) {
-        SCOPED(buffer_free) buffer names = {0};
+        SCOPED(buffer_free) buffer_t names = {0};
         const size_t count = find(&files, preferences[i], &names);
         TRY(buffer_status(&names));
         if (count > 1)

@@ -5,6 +5,6 @@
 #include "base/files.h"
 
 /* Gives a file of tensors, an index of shards, or the first part of a split GGUF. */
-status model_folder_choose(const char *folder, path *chosen);
+status_t model_folder_choose(const char *folder, path_t *chosen);
 
 #endif

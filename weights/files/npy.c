@@ -8,7 +8,7 @@
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_SIZE = sizeof magic - 1 };
 
-bool npy_matches(const mapped_file *map) {
+bool npy_matches(const mapped_file_t *map) {
     return map->size >= MAGIC_SIZE && memcmp(map->bytes, magic, MAGIC_SIZE) == 0;
 }
 
@@ -25,7 +25,7 @@ static const char *value_of(const char *header, const char *key) {
     return *found == ':' ? skip_spaces(found + 1) : "";
 }
 
-static bool parse_type(const char *text, stored_tensor *out) {
+static bool parse_type(const char *text, stored_tensor_t *out) {
     if (*text == '[') {
         snprintf(out->type_name, sizeof out->type_name, "record");
         return true;
@@ -41,14 +41,14 @@ static bool parse_type(const char *text, stored_tensor *out) {
     const size_t size = *code ? strtoul(code + 1, NULL, 10) : 0;
     const bool is_word = size == 1 || size == 2 || size == 4 || size == 8;
     if (*code == 'f' && size > 1 && (is_word || size == sizeof(long double)))
-        out->type = (element_type){ELEMENT_FLOAT, size, big_endian};
+        out->type = (element_type_t){ELEMENT_FLOAT, size, big_endian};
     else if (is_word && strchr("iub", *code))
         out->type =
-            (element_type){*code == 'i' ? ELEMENT_SIGNED : ELEMENT_UNSIGNED, size, big_endian};
+            (element_type_t){*code == 'i' ? ELEMENT_SIGNED : ELEMENT_UNSIGNED, size, big_endian};
     return true;
 }
 
-static bool parse_shape(const char *text, stored_tensor *out) {
+static bool parse_shape(const char *text, stored_tensor_t *out) {
     if (*text != '(')
         return false;
     text = skip_spaces(text + 1);
@@ -63,7 +63,7 @@ static bool parse_shape(const char *text, stored_tensor *out) {
     return *text == ')';
 }
 
-static bool parse_header(const char *header, stored_tensor *out) {
+static bool parse_header(const char *header, stored_tensor_t *out) {
     const char *order = value_of(header, "fortran_order");
     out->column_major = strncmp(order, "True", 4) == 0;
     return (out->column_major || strncmp(order, "False", 5) == 0) &&
@@ -71,7 +71,7 @@ static bool parse_header(const char *header, stored_tensor *out) {
            parse_shape(value_of(header, "shape"), out);
 }
 
-static status read_header(const mapped_file *map, stored_tensor *out) {
+static status_t read_header(const mapped_file_t *map, stored_tensor_t *out) {
     const unsigned version = map->size > MAGIC_SIZE ? map->bytes[MAGIC_SIZE] : 1;
     if (version < 1 || version > 3)
         return FAIL(BAD_INPUT, ".npy version %u is not supported; save it with numpy.save",
@@ -89,7 +89,7 @@ static status read_header(const mapped_file *map, stored_tensor *out) {
     AUTO_FREE char *header = NULL;
     TRY(ALLOCATE(header, length + 1));
     memcpy(header, map->bytes + start, length);
-    *out = (stored_tensor){.bytes = map->bytes + start + length};
+    *out = (stored_tensor_t){.bytes = map->bytes + start + length};
     if (parse_header(header, out))
         return OK;
     if (out->rank == LARGEST_RANK)
@@ -97,8 +97,8 @@ static status read_header(const mapped_file *map, stored_tensor *out) {
     return FAIL(BAD_INPUT, "its .npy header is malformed; save it again with numpy.save");
 }
 
-status npy_declared_size(const mapped_file *head, size_t *size, bool *is_whole) {
-    stored_tensor tensor;
+status_t npy_declared_size(const mapped_file_t *head, size_t *size, bool *is_whole) {
+    stored_tensor_t tensor;
     TRY(read_header(head, &tensor));
     *is_whole = tensor.type.kind != ELEMENT_UNSUPPORTED;
     if (__builtin_add_overflow((size_t)(tensor.bytes - head->bytes), tensor_byte_count(&tensor),
@@ -107,8 +107,8 @@ status npy_declared_size(const mapped_file *head, size_t *size, bool *is_whole) 
     return OK;
 }
 
-status npy_read(const mapped_file *map, const char *name, tensor_file *file) {
-    stored_tensor tensor;
+status_t npy_read(const mapped_file_t *map, const char *name, tensor_file_t *file) {
+    stored_tensor_t tensor;
     TRY(read_header(map, &tensor));
     const size_t held = map->size - (size_t)(tensor.bytes - map->bytes);
     if (held < tensor_byte_count(&tensor))
@@ -117,9 +117,9 @@ status npy_read(const mapped_file *map, const char *name, tensor_file *file) {
     return tensor_file_add(file, name, &tensor);
 }
 
-status npy_write(const char *name, const size_t *shape, size_t rank, const float *values) {
+status_t npy_write(const char *name, const size_t *shape, size_t rank, const float *values) {
     enum { PREFIX = MAGIC_SIZE + 4, ALIGNMENT = 64 };
-    SCOPED(buffer_free) buffer content = {0};
+    SCOPED(buffer_free) buffer_t content = {0};
     buffer_append(&content, "\x93NUMPY\1\0\0\0", PREFIX);
     buffer_printf(&content, "{'descr': '<f4', 'fortran_order': False, 'shape': (");
     size_t count = 1;

@@ -4,14 +4,14 @@
 
 #include "weights/files/tensor_file.h"
 
-bool npy_matches(const mapped_file *map);
-status npy_read(const mapped_file *map, const char *name, tensor_file *file);
+bool npy_matches(const mapped_file_t *map);
+status_t npy_read(const mapped_file_t *map, const char *name, tensor_file_t *file);
 
 /* How long a file that begins with `head` should be; SIZE_MAX on overflow. If its type is not
  * supported, this is the length of its header, and `is_whole` is false. */
-status npy_declared_size(const mapped_file *head, size_t *size, bool *is_whole);
+status_t npy_declared_size(const mapped_file_t *head, size_t *size, bool *is_whole);
 
 /* Writes f32 in C order. */
-status npy_write(const char *name, const size_t *shape, size_t rank, const float *values);
+status_t npy_write(const char *name, const size_t *shape, size_t rank, const float *values);
 
 #endif

@@ -16,24 +16,24 @@ enum { CHUNK = LARGEST_NPY_HEADER, MOST_IN_MEMORY = 32 << 20, ALIGNMENT = 64 };
 typedef struct {
     bool is_expanded;
     size_t start, size;
-} member;
+} member_t;
 
 typedef struct {
-    const mapped_file *map;
+    const mapped_file_t *map;
     size_t position; /* of libzip's next read */
     zip_error_t error;
     zip_t *zip;
     size_t count, compressed_members_size; /* as they say that they expand */
-    member *members;
+    member_t *members;
     uint8_t *chunk;
     struct {
         const char *place;
         int descriptor;
         size_t size;
     } expanded;
-} archive;
+} archive_t;
 
-static void archive_close(archive *subject) {
+static void archive_close(archive_t *subject) {
     if (subject->zip)
         zip_discard(subject->zip);
     if (subject->expanded.descriptor >= 0)
@@ -43,7 +43,7 @@ static void archive_close(archive *subject) {
     free(subject->chunk);
 }
 
-bool npz_matches(const mapped_file *map) {
+bool npz_matches(const mapped_file_t *map) {
     return map->size >= 4 &&
            (memcmp(map->bytes, "PK\3\4", 4) == 0 || memcmp(map->bytes, "PK\5\6", 4) == 0);
 }
@@ -51,7 +51,7 @@ bool npz_matches(const mapped_file *map) {
 /* libzip has no call that says where a member's bytes are, but a source of our own sees it read
  * them. */
 static zip_int64_t serve(void *context, void *data, zip_uint64_t length, zip_source_cmd_t command) {
-    archive *self = context;
+    archive_t *self = context;
     zip_int64_t place;
     switch (command) {
     case ZIP_SOURCE_SUPPORTS:
@@ -80,7 +80,7 @@ static zip_int64_t serve(void *context, void *data, zip_uint64_t length, zip_sou
     }
 }
 
-static status refuse(zip_error_t *error) {
+static status_t refuse(zip_error_t *error) {
     return FAIL(BAD_INPUT, "the archive is truncated or corrupt (%s); save or download it again",
                 zip_error_strerror(error));
 }
@@ -92,7 +92,7 @@ static size_t length_less_extension(const char *name) {
 
 /* Before anything is expanded, and no member is then read past the size that it declares. Members
  * may share their bytes, so their sum is held against the whole archive. */
-static status check_expansion(archive *self) {
+static status_t check_expansion(archive_t *self) {
     const size_t most = max_size(self->map->size * LARGEST_EXPANSION_RATIO, MOST_IN_MEMORY);
     for (size_t i = 0, total = 0; i < self->count; i++) {
         zip_stat_t facts;
@@ -115,7 +115,7 @@ static status check_expansion(archive *self) {
     return OK;
 }
 
-static status open_zip(archive *self) {
+static status_t open_zip(archive_t *self) {
     zip_source_t *source = zip_source_function_create(serve, self, &self->error);
     self->zip = source ? zip_open_from_source(source, ZIP_RDONLY, &self->error) : NULL;
     if (!self->zip) {
@@ -129,7 +129,7 @@ static status open_zip(archive *self) {
     return ALLOCATE(self->chunk, CHUNK);
 }
 
-static status cannot_expand(const archive *self) {
+static status_t cannot_expand(const archive_t *self) {
     return FAIL(SYSTEM_ERROR,
                 "cannot expand the archive in %s: %s; set TMPDIR to a folder with room, or save it "
                 "with numpy.savez, which does not compress",
@@ -137,14 +137,14 @@ static status cannot_expand(const archive *self) {
 }
 
 /* /tmp is often held in memory, and /var/tmp is not. */
-static status create_expanded_file(archive *self) {
+static status_t create_expanded_file(archive_t *self) {
     if (self->compressed_members_size <= MOST_IN_MEMORY) {
         self->expanded.place = "memory";
         self->expanded.descriptor = memfd_create("npz", MFD_CLOEXEC);
     } else {
         const char *folder = getenv("TMPDIR");
         self->expanded.place = folder && *folder ? folder : "/var/tmp";
-        path name;
+        path_t name;
         TRY(path_printf(&name, "%s/opscope-XXXXXX", self->expanded.place));
         self->expanded.descriptor = mkostemp(name.text, O_CLOEXEC);
         if (self->expanded.descriptor >= 0)
@@ -153,7 +153,7 @@ static status create_expanded_file(archive *self) {
     return self->expanded.descriptor >= 0 ? OK : cannot_expand(self);
 }
 
-static status expand(archive *self, size_t place, size_t size) {
+static status_t expand(archive_t *self, size_t place, size_t size) {
     if (self->expanded.descriptor < 0)
         TRY(create_expanded_file(self));
     if (lseek(self->expanded.descriptor, (off_t)place, SEEK_SET) < 0 ||
@@ -170,7 +170,7 @@ static void close_stream(zip_file_t **stream) {
 
 /* `left` is what the member has still to give. One byte more is asked for, because libzip checks
  * the CRC only when it meets the end. */
-static status read_chunk(archive *self, zip_file_t *stream, size_t left, size_t *size) {
+static status_t read_chunk(archive_t *self, zip_file_t *stream, size_t left, size_t *size) {
     const size_t wanted = min_size(CHUNK, left + 1);
     zip_int64_t count = 1;
     for (*size = 0; *size < wanted && count > 0; *size += (size_t)count)
@@ -182,13 +182,13 @@ static status read_chunk(archive *self, zip_file_t *stream, size_t left, size_t 
 }
 
 /* Whether the chunk that was just read begins `size` bytes that can be used from the mapping. */
-static bool lies_in_place(const archive *self, size_t chunk_size, size_t size) {
+static bool lies_in_place(const archive_t *self, size_t chunk_size, size_t size) {
     const size_t start = self->position - chunk_size;
     return chunk_size <= self->position && size <= self->map->size - start &&
            memcmp(self->map->bytes + start, self->chunk, chunk_size) == 0;
 }
 
-static status wrong_size(const member *subject) {
+static status_t wrong_size(const member_t *subject) {
     return FAIL(
         BAD_INPUT,
         "it does not hold the %zu bytes that its .npy header declares; save the archive again",
@@ -196,14 +196,14 @@ static status wrong_size(const member *subject) {
 }
 
 /* Of an array whose type is not supported, only the header is kept. */
-static status locate(archive *self, const zip_stat_t *facts, member *out) {
+static status_t locate(archive_t *self, const zip_stat_t *facts, member_t *out) {
     SCOPED(close_stream) zip_file_t *stream = zip_fopen_index(self->zip, facts->index, 0);
     if (!stream)
         return FAIL(BAD_INPUT, "it cannot be unpacked (%s); save the archive with numpy.savez",
                     zip_strerror(self->zip));
     size_t size;
     TRY(read_chunk(self, stream, facts->size, &size));
-    const mapped_file head = {self->chunk, size};
+    const mapped_file_t head = {self->chunk, size};
     if (!npy_matches(&head))
         return OK;
     bool is_whole;
@@ -225,34 +225,34 @@ static status locate(archive *self, const zip_stat_t *facts, member *out) {
     return done == out->size ? OK : wrong_size(out);
 }
 
-static status map_expanded(const archive *self, tensor_file *file, mapped_file *out) {
-    *out = (mapped_file){0};
+static status_t map_expanded(const archive_t *self, tensor_file_t *file, mapped_file_t *out) {
+    *out = (mapped_file_t){0};
     if (self->expanded.size == 0)
         return OK;
     void *bytes =
         mmap(NULL, self->expanded.size, PROT_READ, MAP_SHARED, self->expanded.descriptor, 0);
     if (bytes == MAP_FAILED)
         return cannot_expand(self);
-    *out = (mapped_file){bytes, self->expanded.size};
+    *out = (mapped_file_t){bytes, self->expanded.size};
     return tensor_file_keep(file, *out);
 }
 
-static status add_member(const member *subject, const char *name, const mapped_file *holder,
-                         tensor_file *file) {
+static status_t add_member(const member_t *subject, const char *name, const mapped_file_t *holder,
+                           tensor_file_t *file) {
     const size_t length = length_less_extension(name);
     if (subject->size == 0 && name[length])
         return FAIL(BAD_INPUT, "it is not a .npy file; save the archive again");
     if (subject->size == 0)
-        return tensor_file_add(file, name, &(stored_tensor){.type_name = "'not an array'"});
+        return tensor_file_add(file, name, &(stored_tensor_t){.type_name = "'not an array'"});
     AUTO_FREE char *stem = strndup(name, length);
     if (!stem)
         return FAIL(SYSTEM_ERROR, "out of memory");
-    return npy_read(&(mapped_file){holder->bytes + subject->start, subject->size}, stem, file);
+    return npy_read(&(mapped_file_t){holder->bytes + subject->start, subject->size}, stem, file);
 }
 
 /* Some of the arrays that make up a sparse matrix are matrices themselves. */
-static status refuse_sparse(const tensor_file *file) {
-    const stored_tensor *layout = tensor_file_find(file, "format");
+static status_t refuse_sparse(const tensor_file_t *file) {
+    const stored_tensor_t *layout = tensor_file_find(file, "format");
     const bool has_layout = (layout && layout->type.kind == ELEMENT_UNSUPPORTED) ||
                             tensor_file_find(file, "indptr") || tensor_file_find(file, "coords");
     if (has_layout && tensor_file_find(file, "shape") && tensor_file_find(file, "data"))
@@ -261,8 +261,8 @@ static status refuse_sparse(const tensor_file *file) {
     return OK;
 }
 
-status npz_read(const mapped_file *map, tensor_file *file) {
-    SCOPED(archive_close) archive self = {.map = map, .expanded.descriptor = -1};
+status_t npz_read(const mapped_file_t *map, tensor_file_t *file) {
+    SCOPED(archive_close) archive_t self = {.map = map, .expanded.descriptor = -1};
     TRY(open_zip(&self));
     for (size_t i = 0; i < self.count; i++) {
         zip_stat_t facts;
@@ -270,11 +270,11 @@ status npz_read(const mapped_file *map, tensor_file *file) {
             return refuse(zip_get_error(self.zip));
         TRY(about(facts.name, locate(&self, &facts, &self.members[i])));
     }
-    mapped_file expanded;
+    mapped_file_t expanded;
     TRY(map_expanded(&self, file, &expanded));
     file->has_names = true;
     for (size_t i = 0; i < self.count; i++) {
-        const member *each = &self.members[i];
+        const member_t *each = &self.members[i];
         const char *name = zip_get_name(self.zip, i, 0);
         TRY(about(name, add_member(each, name, each->is_expanded ? &expanded : map, file)));
     }

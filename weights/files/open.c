@@ -10,19 +10,19 @@
 #include "weights/files/raw.h"
 #include "weights/files/safetensors.h"
 
-static bool begins_with(const mapped_file *map, const char *magic) {
+static bool begins_with(const mapped_file_t *map, const char *magic) {
     return map->size >= strlen(magic) && memcmp(map->bytes, magic, strlen(magic)) == 0;
 }
 
 /* A .bin of 640 rows begins as a pickle does, but its third byte is 0, which is no opcode. */
-static bool is_pickle(const mapped_file *map) {
+static bool is_pickle(const mapped_file_t *map) {
     if (begins_with(map, "PK\3\4"))
         return memmem(map->bytes, min_size(map->size, 1024), "data.pkl", 8) != NULL;
     return map->size > 2 && map->bytes[0] == 0x80 && map->bytes[1] >= 2 && map->bytes[1] <= 5 &&
            map->bytes[2] >= '(';
 }
 
-static bool is_text(const mapped_file *map) {
+static bool is_text(const mapped_file_t *map) {
     for (size_t i = 0; i < min_size(map->size, 64); i++)
         if (map->bytes[i] < ' ' && !(map->bytes[i] && strchr("\t\r\n", map->bytes[i])))
             return false;
@@ -30,7 +30,7 @@ static bool is_text(const mapped_file *map) {
 }
 
 /* Names the files that people pass by mistake. */
-static status refuse_known_strangers(const mapped_file *map) {
+static status_t refuse_known_strangers(const mapped_file_t *map) {
     if (map->size == 0)
         return FAIL(BAD_INPUT, "the file is empty; export or download it again");
     if (begins_with(map, "version https://git-lfs"))
@@ -52,15 +52,15 @@ static status refuse_known_strangers(const mapped_file *map) {
 }
 
 /* Links are not followed: in Hugging Face's cache a file's neighbours are those of its link. */
-static status folder_of(const char *name, path *folder) {
+static status_t folder_of(const char *name, path_t *folder) {
     const char *slash = strrchr(name, '/');
     return slash ? path_printf(folder, "%.*s", (int)(slash - name), name)
                  : path_printf(folder, ".");
 }
 
-static status read_safetensors(const char *name, const mapped_file *map, bool is_from_folder,
-                               tensor_file *file) {
-    path folder;
+static status_t read_safetensors(const char *name, const mapped_file_t *map, bool is_from_folder,
+                                 tensor_file_t *file) {
+    path_t folder;
     TRY(folder_of(name, &folder));
     TRY(safetensors_matches(map) ? safetensors_read(map, file)
                                  : safetensors_read_shards(map, folder.text, file));
@@ -68,9 +68,9 @@ static status read_safetensors(const char *name, const mapped_file *map, bool is
     return configs_read(folder.text, is_from_folder, file);
 }
 
-static status read_by_content(const char *name, const mapped_file *map, const raw_layout *raw,
-                              bool is_from_folder, tensor_file *file) {
-    path stem;
+static status_t read_by_content(const char *name, const mapped_file_t *map, const raw_layout_t *raw,
+                                bool is_from_folder, tensor_file_t *file) {
+    path_t stem;
     path_stem(name, &stem);
     if (raw->rows && raw_matches(map, raw))
         return raw_read(map, stem.text, raw, file);
@@ -89,9 +89,9 @@ static status read_by_content(const char *name, const mapped_file *map, const ra
 }
 
 /* A file with a header must not contradict the shape that was given. */
-static status check_given_shape(const raw_layout *raw, const tensor_file *file) {
+static status_t check_given_shape(const raw_layout_t *raw, const tensor_file_t *file) {
     for (size_t i = 0; raw->rows && i < file->count; i++) {
-        const stored_tensor *tensor = &file->tensors[i];
+        const stored_tensor_t *tensor = &file->tensors[i];
         if (tensor->rank != 2 || tensor->shape[0] != raw->rows || tensor->shape[1] != raw->cols)
             return FAIL(BAD_INPUT,
                         "its header gives another shape than %zu x %zu; leave the shape out",
@@ -100,19 +100,19 @@ static status check_given_shape(const raw_layout *raw, const tensor_file *file) 
     return OK;
 }
 
-status tensor_file_open(const char *name, const raw_layout *raw, tensor_file *out) {
-    *out = (tensor_file){0};
-    static const raw_layout unsaid;
+status_t tensor_file_open(const char *name, const raw_layout_t *raw, tensor_file_t *out) {
+    *out = (tensor_file_t){0};
+    static const raw_layout_t unsaid;
     if (!raw)
         raw = &unsaid;
     struct stat facts;
-    path chosen;
+    path_t chosen;
     const bool is_folder = stat(name, &facts) == 0 && S_ISDIR(facts.st_mode);
     if (is_folder) {
         TRY(about(name, model_folder_choose(name, &chosen)));
         name = chosen.text;
     }
-    mapped_file map;
+    mapped_file_t map;
     TRY(tensor_file_map(out, name, &map));
     TRY(about(name, read_by_content(name, &map, raw, is_folder, out)));
     return about(name, check_given_shape(raw, out));

@@ -6,24 +6,24 @@
 
 enum { BIN_HEADER = 2 * sizeof(uint32_t) };
 
-static stored_tensor describe(const raw_layout *raw, const uint8_t *bytes) {
+static stored_tensor_t describe(const raw_layout_t *raw, const uint8_t *bytes) {
     const char *type_name = raw->type_name ? raw->type_name : "f32";
-    stored_tensor tensor = {.type = element_type_named(type_name),
-                            .rank = 2,
-                            .shape = {raw->rows, raw->cols},
-                            .bytes = bytes};
+    stored_tensor_t tensor = {.type = element_type_named(type_name),
+                              .rank = 2,
+                              .shape = {raw->rows, raw->cols},
+                              .bytes = bytes};
     snprintf(tensor.type_name, sizeof tensor.type_name, "%s", type_name);
     return tensor;
 }
 
-bool raw_matches(const mapped_file *map, const raw_layout *raw) {
-    const stored_tensor tensor = describe(raw, map->bytes);
+bool raw_matches(const mapped_file_t *map, const raw_layout_t *raw) {
+    const stored_tensor_t tensor = describe(raw, map->bytes);
     return map->size > 0 && tensor_byte_count(&tensor) == map->size;
 }
 
-status raw_read(const mapped_file *map, const char *name, const raw_layout *raw,
-                tensor_file *file) {
-    const stored_tensor tensor = describe(raw, map->bytes);
+status_t raw_read(const mapped_file_t *map, const char *name, const raw_layout_t *raw,
+                  tensor_file_t *file) {
+    const stored_tensor_t tensor = describe(raw, map->bytes);
     if (!raw_matches(map, raw))
         return FAIL(BAD_INPUT,
                     "%zu x %zu values of %s take %zu bytes but the file has %zu; check the shape "
@@ -32,24 +32,24 @@ status raw_read(const mapped_file *map, const char *name, const raw_layout *raw,
     return tensor_file_add(file, name, &tensor);
 }
 
-static stored_tensor describe_bin(const mapped_file *map) {
+static stored_tensor_t describe_bin(const mapped_file_t *map) {
     uint32_t header[2];
     memcpy(header, map->bytes, sizeof header);
-    return describe(&(raw_layout){header[0], header[1], NULL}, map->bytes + BIN_HEADER);
+    return describe(&(raw_layout_t){header[0], header[1], NULL}, map->bytes + BIN_HEADER);
 }
 
-bool bin_matches(const mapped_file *map) {
+bool bin_matches(const mapped_file_t *map) {
     if (map->size < BIN_HEADER)
         return false;
-    const stored_tensor tensor = describe_bin(map);
+    const stored_tensor_t tensor = describe_bin(map);
     return tensor_byte_count(&tensor) == map->size - BIN_HEADER;
 }
 
-status bin_read(const mapped_file *map, const char *name, tensor_file *file) {
+status_t bin_read(const mapped_file_t *map, const char *name, tensor_file_t *file) {
     if (map->size < BIN_HEADER)
         return FAIL(BAD_INPUT, "truncated: %zu bytes cannot hold a header; export it again",
                     map->size);
-    const stored_tensor tensor = describe_bin(map);
+    const stored_tensor_t tensor = describe_bin(map);
     if (bin_matches(map))
         return tensor_file_add(file, name, &tensor);
     const size_t rows = tensor.shape[0], cols = tensor.shape[1], held = map->size - BIN_HEADER;
@@ -66,9 +66,9 @@ status bin_read(const mapped_file *map, const char *name, tensor_file *file) {
                 tensor_byte_count(&tensor), held);
 }
 
-status bin_write(const char *name, const matrix *values) {
+status_t bin_write(const char *name, const matrix_t *values) {
     const uint32_t header[] = {(uint32_t)values->rows, (uint32_t)values->cols};
-    SCOPED(buffer_free) buffer content = {0};
+    SCOPED(buffer_free) buffer_t content = {0};
     buffer_append(&content, header, sizeof header);
     buffer_append(&content, values->values, values->rows * values->cols * sizeof(float));
     TRY(buffer_status(&content));

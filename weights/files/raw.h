@@ -5,11 +5,12 @@
 #include "weights/files/tensor_file.h"
 
 /* Neither has a magic number: a file matches when its size is exactly right. */
-bool raw_matches(const mapped_file *map, const raw_layout *raw);
-status raw_read(const mapped_file *map, const char *name, const raw_layout *raw, tensor_file *file);
+bool raw_matches(const mapped_file_t *map, const raw_layout_t *raw);
+status_t raw_read(const mapped_file_t *map, const char *name, const raw_layout_t *raw,
+                  tensor_file_t *file);
 
-bool bin_matches(const mapped_file *map);
-status bin_read(const mapped_file *map, const char *name, tensor_file *file);
-status bin_write(const char *name, const matrix *values);
+bool bin_matches(const mapped_file_t *map);
+status_t bin_read(const mapped_file_t *map, const char *name, tensor_file_t *file);
+status_t bin_write(const char *name, const matrix_t *values);
 
 #endif

@@ -6,24 +6,24 @@
 
 #include "weights/files/configs.h"
 
-static uint64_t header_length(const mapped_file *map) {
+static uint64_t header_length(const mapped_file_t *map) {
     uint64_t length;
     memcpy(&length, map->bytes, sizeof length);
     return length;
 }
 
-bool safetensors_matches(const mapped_file *map) {
+bool safetensors_matches(const mapped_file_t *map) {
     return map->size > sizeof(uint64_t) && map->bytes[sizeof(uint64_t)] == '{' &&
            header_length(map) <= LARGEST_HEADER;
 }
 
-bool safetensors_is_overlong(const mapped_file *map) {
+bool safetensors_is_overlong(const mapped_file_t *map) {
     return map->size >= sizeof(uint64_t) + 2 &&
            memcmp(map->bytes + sizeof(uint64_t), "{\"", 2) == 0 &&
            header_length(map) > LARGEST_HEADER;
 }
 
-static bool read_shape(const json_t *shape, stored_tensor *out) {
+static bool read_shape(const json_t *shape, stored_tensor_t *out) {
     out->rank = json_array_size(shape);
     if (!json_is_array(shape))
         return false;
@@ -36,7 +36,7 @@ static bool read_shape(const json_t *shape, stored_tensor *out) {
     return true;
 }
 
-static status read_entry(json_t *entry, const uint8_t *data, size_t size, stored_tensor *out) {
+static status_t read_entry(json_t *entry, const uint8_t *data, size_t size, stored_tensor_t *out) {
     const char *type_name;
     json_t *shape;
     json_int_t begin, end;
@@ -61,26 +61,26 @@ static status read_entry(json_t *entry, const uint8_t *data, size_t size, stored
 
 /* Where shards disagree the later value gets another key, which no importer takes for understood.
  */
-static void keep_metadata(json_t *metadata, tensor_file *file) {
+static void keep_metadata(json_t *metadata, tensor_file_t *file) {
     const char *key;
     json_t *value;
     json_object_foreach(metadata, key, value) {
         if (!file->metadata)
             file->metadata = json_object();
         const json_t *earlier = json_object_get(file->metadata, key);
-        SCOPED(buffer_free) buffer name = {0};
+        SCOPED(buffer_free) buffer_t name = {0};
         buffer_printf(&name, earlier && !json_equal(earlier, value) ? "%s of another shard" : "%s",
                       key);
         json_object_set(file->metadata, buffer_text(&name), value);
     }
 }
 
-status safetensors_read(const mapped_file *map, tensor_file *file) {
+status_t safetensors_read(const mapped_file_t *map, tensor_file_t *file) {
     const uint8_t *text = map->bytes + sizeof(uint64_t);
     const size_t length = header_length(map), held = map->size - sizeof(uint64_t);
     if (length > held)
         return FAIL(BAD_INPUT, "truncated within its safetensors header; download it again");
-    TRY(require_json_within_limits(&(mapped_file){text, length}));
+    TRY(require_json_within_limits(&(mapped_file_t){text, length}));
     json_error_t error;
     json_auto_t *header = json_loadb((const char *)text, length, JSON_REJECT_DUPLICATES, &error);
     if (!header)
@@ -94,7 +94,7 @@ status safetensors_read(const mapped_file *map, tensor_file *file) {
     json_object_foreach(header, name, entry) {
         if (strcmp(name, "__metadata__") == 0)
             continue;
-        stored_tensor tensor = {0};
+        stored_tensor_t tensor = {0};
         TRY(require_short_name(name, strlen(name)));
         TRY(about(name, read_entry(entry, text + length, held - length, &tensor)));
         /* The format forbids it, and importers would go through the same bytes again and again. */
@@ -105,7 +105,7 @@ status safetensors_read(const mapped_file *map, tensor_file *file) {
     return OK;
 }
 
-bool safetensors_index_matches(const mapped_file *map) {
+bool safetensors_index_matches(const mapped_file_t *map) {
     static const char key[] = "\"weight_map\"";
     const size_t head = min_size(map->size, 1 << 16);
     return head && !memchr(map->bytes, 0, head) && memmem(map->bytes, head, key, sizeof key - 1);
@@ -115,9 +115,9 @@ static bool stays_within_folder(const char *name) {
     return *name && *name != '/' && strncmp(name, "../", 3) != 0 && !strstr(name, "/../");
 }
 
-static status read_shard(const char *folder, const char *shard, tensor_file *file) {
-    path name;
-    mapped_file map;
+static status_t read_shard(const char *folder, const char *shard, tensor_file_t *file) {
+    path_t name;
+    mapped_file_t map;
     TRY(path_printf(&name, "%s/%s", folder, shard));
     if (!stays_within_folder(shard))
         return FAIL(BAD_INPUT, "its shard '%s' is not within the model's folder; mend the index",
@@ -132,7 +132,8 @@ static status read_shard(const char *folder, const char *shard, tensor_file *fil
 }
 
 /* Tensors that a shard holds and the index leaves out are kept, as transformers keeps them. */
-status safetensors_read_shards(const mapped_file *index, const char *folder, tensor_file *file) {
+status_t safetensors_read_shards(const mapped_file_t *index, const char *folder,
+                                 tensor_file_t *file) {
     json_auto_t *content = NULL, *ranges = json_object(); /* of each shard among the tensors */
     TRY(config_parse(index, JSON_REJECT_DUPLICATES, &content));
     const char *name;
@@ -146,7 +147,7 @@ status safetensors_read_shards(const mapped_file *index, const char *folder, ten
             if (json_object_set_new(ranges, shard, json_pack("[II]", first, last)) != 0)
                 return FAIL(SYSTEM_ERROR, "out of memory");
         }
-        const stored_tensor *found = tensor_file_find(file, name);
+        const stored_tensor_t *found = tensor_file_find(file, name);
         if (!found || found < file->tensors + first || found >= file->tensors + last)
             return FAIL(BAD_INPUT,
                         "the index puts '%s' in %s, which does not hold it; download both again",

@@ -4,13 +4,14 @@
 
 #include "weights/files/tensor_file.h"
 
-bool safetensors_matches(const mapped_file *map);
+bool safetensors_matches(const mapped_file_t *map);
 /* Whether it would match, but for the length that it gives its header. */
-bool safetensors_is_overlong(const mapped_file *map);
-status safetensors_read(const mapped_file *map, tensor_file *file);
+bool safetensors_is_overlong(const mapped_file_t *map);
+status_t safetensors_read(const mapped_file_t *map, tensor_file_t *file);
 
 /* An index is JSON whose "weight_map" gives each tensor's shard, as a path within `folder`. */
-bool safetensors_index_matches(const mapped_file *map);
-status safetensors_read_shards(const mapped_file *index, const char *folder, tensor_file *file);
+bool safetensors_index_matches(const mapped_file_t *map);
+status_t safetensors_read_shards(const mapped_file_t *index, const char *folder,
+                                 tensor_file_t *file);
 
 #endif

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-status tensor_file_keep(tensor_file *file, mapped_file map) {
-    const status outcome = GROW(file->maps, file->map_count);
+status_t tensor_file_keep(tensor_file_t *file, mapped_file_t map) {
+    const status_t outcome = GROW(file->maps, file->map_count);
     if (outcome == OK)
         file->maps[file->map_count++] = map;
     else
@@ -12,25 +12,25 @@ status tensor_file_keep(tensor_file *file, mapped_file map) {
     return outcome;
 }
 
-status tensor_file_map(tensor_file *file, const char *name, mapped_file *map) {
+status_t tensor_file_map(tensor_file_t *file, const char *name, mapped_file_t *map) {
     TRY(file_map(name, map));
     return tensor_file_keep(file, *map);
 }
 
-status require_few_tensors(size_t count) {
+status_t require_few_tensors(size_t count) {
     return count <= MOST_TENSORS
                ? OK
                : FAIL(BAD_INPUT, "it is corrupt, or past the limit of %d tensors", MOST_TENSORS);
 }
 
-status require_short_name(const char *name, size_t length) {
+status_t require_short_name(const char *name, size_t length) {
     if (length > LONGEST_TENSOR_NAME)
         return FAIL(BAD_INPUT, "the name '%.40s...' is past the limit of %d bytes; shorten it",
                     name, LONGEST_TENSOR_NAME);
     return OK;
 }
 
-status tensor_file_add(tensor_file *file, const char *name, const stored_tensor *tensor) {
+status_t tensor_file_add(tensor_file_t *file, const char *name, const stored_tensor_t *tensor) {
     TRY(require_few_tensors(file->count + 1));
     TRY(require_short_name(name, strlen(name)));
     if (tensor_file_find(file, name))
@@ -40,7 +40,7 @@ status tensor_file_add(tensor_file *file, const char *name, const stored_tensor 
     if (json_object_set_new_nocheck(file->places, name, json_integer((json_int_t)file->count)) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
     TRY(GROW(file->tensors, file->count));
-    stored_tensor *added = &file->tensors[file->count++];
+    stored_tensor_t *added = &file->tensors[file->count++];
     *added = *tensor;
     if (tensor->type.kind != ELEMENT_UNSUPPORTED)
         added->size = tensor_byte_count(tensor);
@@ -49,54 +49,55 @@ status tensor_file_add(tensor_file *file, const char *name, const stored_tensor 
 }
 
 static int compare_names(const void *left, const void *right) {
-    return strverscmp(((const stored_tensor *)left)->name, ((const stored_tensor *)right)->name);
+    return strverscmp(((const stored_tensor_t *)left)->name,
+                      ((const stored_tensor_t *)right)->name);
 }
 
-void tensor_file_sort(tensor_file *file) {
+void tensor_file_sort(tensor_file_t *file) {
     if (file->count)
         qsort(file->tensors, file->count, sizeof *file->tensors, compare_names);
     for (size_t i = 0; i < file->count; i++)
         json_integer_set(json_object_get(file->places, file->tensors[i].name), (json_int_t)i);
 }
 
-const stored_tensor *tensor_file_find(const tensor_file *file, const char *name) {
+const stored_tensor_t *tensor_file_find(const tensor_file_t *file, const char *name) {
     const json_t *place = json_object_get(file->places, name);
     return place ? &file->tensors[json_integer_value(place)] : NULL;
 }
 
-digest digest_with_tensor(digest before, const stored_tensor *tensor) {
+digest_t digest_with_tensor(digest_t before, const stored_tensor_t *tensor) {
     const bool order[] = {tensor->column_major, tensor->type.big_endian};
     before = digest_with(digest_with_text(before, tensor->type_name), order, sizeof order);
     before = digest_with(before, tensor->shape, tensor->rank * sizeof *tensor->shape);
     return digest_with(before, tensor->bytes, tensor->size);
 }
 
-digest tensor_file_digest(const tensor_file *file) {
-    digest all = {0};
+digest_t tensor_file_digest(const tensor_file_t *file) {
+    digest_t all = {0};
     for (size_t i = 0; i < file->count; i++)
         all = digest_with_tensor(digest_with_text(all, file->tensors[i].name), &file->tensors[i]);
     return all;
 }
 
-size_t tensor_element_count(const stored_tensor *tensor) {
+size_t tensor_element_count(const stored_tensor_t *tensor) {
     size_t count = 1;
     for (size_t i = 0; i < tensor->rank; i++)
         count = saturating_product(count, tensor->shape[i]);
     return count;
 }
 
-size_t tensor_byte_count(const stored_tensor *tensor) {
+size_t tensor_byte_count(const stored_tensor_t *tensor) {
     return saturating_product(tensor_element_count(tensor), tensor->type.size);
 }
 
-void tensor_describe_shape(const stored_tensor *tensor, buffer *out) {
+void tensor_describe_shape(const stored_tensor_t *tensor, buffer_t *out) {
     if (tensor->rank == 0)
         buffer_printf(out, "a scalar");
     for (size_t i = 0; i < tensor->rank; i++)
         buffer_printf(out, i ? " x %zu" : "%zu", tensor->shape[i]);
 }
 
-void tensor_file_close(tensor_file *file) {
+void tensor_file_close(tensor_file_t *file) {
     for (size_t i = 0; i < file->count; i++)
         free(file->tensors[i].name);
     free(file->tensors);
@@ -109,5 +110,5 @@ void tensor_file_close(tensor_file *file) {
     for (size_t i = 0; i < file->map_count; i++)
         file_unmap(&file->maps[i]);
     free(file->maps);
-    *file = (tensor_file){0};
+    *file = (tensor_file_t){0};
 }

@@ -14,27 +14,27 @@
 typedef struct {
     const char *name;
     size_t weights, bytes;
-} block_type;
+} block_type_t;
 
 typedef struct {
     char *name;
     char type_name[32]; /* as the file spells it */
-    element_type type;
-    const block_type *blocks; /* or NULL; with blocks, `type` holds only a byte order */
+    element_type_t type;
+    const block_type_t *blocks; /* or NULL; with blocks, `type` holds only a byte order */
     size_t rank, shape[LARGEST_RANK];
     bool column_major;
     /* Checked to lie within the file. There may be none if the type is not supported. */
     const uint8_t *bytes;
     size_t size;
-} stored_tensor;
+} stored_tensor_t;
 
 typedef struct {
     size_t map_count;
-    mapped_file *maps;
+    mapped_file_t *maps;
     bool has_names; /* otherwise its one tensor is named by the file's stem */
     size_t count;
-    stored_tensor *tensors; /* those of safetensors in natural order, others in the file's own */
-    json_t *places;         /* of each name among the tensors */
+    stored_tensor_t *tensors; /* those of safetensors in natural order, others in the file's own */
+    json_t *places;           /* of each name among the tensors */
     /* A model's config.json, an adapter's adapter_config.json, and the model's quantization_config
      * joined with its quantize_config.json. Each is an object or NULL. */
     json_t *config, *adapter_config, *quantization;
@@ -43,41 +43,42 @@ typedef struct {
      * arrays only strings are kept, and any other array is `true`. */
     json_t *metadata;
     bool is_gguf;
-} tensor_file;
+} tensor_file_t;
 
 /* What the user says of a file that may have no header. No rows means that nothing was said. */
 typedef struct {
     size_t rows, cols;
     const char *type_name; /* NULL for f32 */
-} raw_layout;
+} raw_layout_t;
 
-status tensor_file_open(const char *name, const raw_layout *raw, tensor_file *out);
-void tensor_file_close(tensor_file *file);
+status_t tensor_file_open(const char *name, const raw_layout_t *raw, tensor_file_t *out);
+void tensor_file_close(tensor_file_t *file);
 
 /* NULL if there is none of that name. */
-const stored_tensor *tensor_file_find(const tensor_file *file, const char *name);
+const stored_tensor_t *tensor_file_find(const tensor_file_t *file, const char *name);
 
 /* Covers every tensor's name, type, shape and bytes. */
-digest tensor_file_digest(const tensor_file *file);
+digest_t tensor_file_digest(const tensor_file_t *file);
 /* Adds one tensor's type, shape and bytes. */
-digest digest_with_tensor(digest before, const stored_tensor *tensor);
+digest_t digest_with_tensor(digest_t before, const stored_tensor_t *tensor);
 
 /* Both are SIZE_MAX on overflow. */
-size_t tensor_element_count(const stored_tensor *tensor);
-size_t tensor_byte_count(const stored_tensor *tensor);
+size_t tensor_element_count(const stored_tensor_t *tensor);
+size_t tensor_byte_count(const stored_tensor_t *tensor);
 
 /* Appends a shape as "2 x 3". */
-void tensor_describe_shape(const stored_tensor *tensor, buffer *out);
+void tensor_describe_shape(const stored_tensor_t *tensor, buffer_t *out);
 
 /* For the readers. A mapping lasts until the file is closed, and no name can be added twice. */
-status tensor_file_map(tensor_file *file, const char *name, mapped_file *map);
-status tensor_file_keep(tensor_file *file, mapped_file map); /* takes it over, even on failure */
-status tensor_file_add(tensor_file *file, const char *name, const stored_tensor *tensor);
-void tensor_file_sort(tensor_file *file); /* by name, with 2 before 10 */
+status_t tensor_file_map(tensor_file_t *file, const char *name, mapped_file_t *map);
+status_t tensor_file_keep(tensor_file_t *file,
+                          mapped_file_t map); /* takes it over, even on failure */
+status_t tensor_file_add(tensor_file_t *file, const char *name, const stored_tensor_t *tensor);
+void tensor_file_sort(tensor_file_t *file); /* by name, with 2 before 10 */
 
 /* Adding checks both. A reader asks first if it would otherwise go through that many, or put that
  * name in a message. */
-status require_few_tensors(size_t count);
-status require_short_name(const char *name, size_t length);
+status_t require_few_tensors(size_t count);
+status_t require_short_name(const char *name, size_t length);
 
 #endif

@@ -5,7 +5,7 @@
 #include "weights/formats/half.h"
 
 /* What checkpoints are made of has loops that vectorize. */
-VECTORIZED static void widen(element_type type, const uint8_t *restrict bytes, size_t count,
+VECTORIZED static void widen(element_type_t type, const uint8_t *restrict bytes, size_t count,
                              float *restrict values) {
     uint16_t half;
     const bool is_float = type.kind == ELEMENT_FLOAT && !type.big_endian;
@@ -26,17 +26,18 @@ VECTORIZED static void widen(element_type type, const uint8_t *restrict bytes, s
     }
 }
 
-static status read_by_rows(const row_reader *self, size_t first, size_t last, float *values) {
-    const stored_tensor *tensor = self->context;
+static status_t read_by_rows(const row_reader_t *self, size_t first, size_t last, float *values) {
+    const stored_tensor_t *tensor = self->context;
     widen(tensor->type, tensor->bytes + first * self->cols * tensor->type.size,
           (last - first) * self->cols, values);
     return OK;
 }
 
 /* A tile at a time, so that both its reads and its writes take whole cache lines. */
-static status read_by_columns(const row_reader *self, size_t first, size_t last, float *values) {
+static status_t read_by_columns(const row_reader_t *self, size_t first, size_t last,
+                                float *values) {
     enum { TILE_ROWS = 32, TILE_COLS = 16 };
-    const stored_tensor *tensor = self->context;
+    const stored_tensor_t *tensor = self->context;
     const size_t size = tensor->type.size, cols = self->cols;
     float tile[TILE_COLS][TILE_ROWS];
     for (size_t row = first; row < last; row += TILE_ROWS, values += TILE_ROWS * cols) {
@@ -54,8 +55,8 @@ static status read_by_columns(const row_reader *self, size_t first, size_t last,
     return OK;
 }
 
-status tensor_rows(const stored_tensor *tensor, row_reader *out) {
-    const element_type type = tensor->type;
+status_t tensor_rows(const stored_tensor_t *tensor, row_reader_t *out) {
+    const element_type_t type = tensor->type;
     if (type.kind == ELEMENT_UNSUPPORTED)
         return FAIL(BAD_INPUT, "elements of type %s are not supported; convert them to float32",
                     tensor->type_name);
@@ -66,21 +67,21 @@ status tensor_rows(const stored_tensor *tensor, row_reader *out) {
         rows = saturating_product(rows, tensor->shape[i]);
     const size_t cols = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
     TRY(require_sides_within_limits(rows, cols));
-    *out = (row_reader){rows, cols, .read = tensor->column_major ? read_by_columns : read_by_rows,
-                        .context = tensor};
+    *out = (row_reader_t){rows, cols, .read = tensor->column_major ? read_by_columns : read_by_rows,
+                          .context = tensor};
     if (!tensor->column_major && type.kind == ELEMENT_FLOAT && type.size == 4 && !type.big_endian &&
         (uintptr_t)tensor->bytes % sizeof(float) == 0)
         out->values = (const float *)tensor->bytes;
     return OK;
 }
 
-status tensor_load(const stored_tensor *tensor, matrix *out) {
-    row_reader reader;
+status_t tensor_load(const stored_tensor_t *tensor, matrix_t *out) {
+    row_reader_t reader;
     TRY(tensor_rows(tensor, &reader));
     return rows_read_all(&reader, out);
 }
 
-void tensor_transpose(stored_tensor *tensor) {
+void tensor_transpose(stored_tensor_t *tensor) {
     const size_t rows = tensor->shape[0];
     tensor->shape[0] = tensor->shape[1];
     tensor->shape[1] = rows;

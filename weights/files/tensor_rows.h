@@ -6,10 +6,10 @@
 #include "weights/rows.h"
 
 /* `tensor` must outlive the reader. Row-major f32 is borrowed from the mapping. */
-status tensor_rows(const stored_tensor *tensor, row_reader *out);
-status tensor_load(const stored_tensor *tensor, matrix *out);
+status_t tensor_rows(const stored_tensor_t *tensor, row_reader_t *out);
+status_t tensor_load(const stored_tensor_t *tensor, matrix_t *out);
 
 /* The same bytes, taken for the transpose of a tensor of two dimensions. */
-void tensor_transpose(stored_tensor *tensor);
+void tensor_transpose(stored_tensor_t *tensor);
 
 #endif

@@ -7,21 +7,21 @@
 
 static const struct {
     const char *name;
-    activation_kind kind;
+    activation_kind_t kind;
     unsigned block;
 } plain_types[] = {{"float", ACTIVATIONS_FLOAT, 0},
                    {"int8", ACTIVATIONS_INT8, 32},
                    {"int8-b256", ACTIVATIONS_INT8, 256},
                    {"int8-row", ACTIVATIONS_INT8, 0}};
 
-status activations_parse(const char *name, activations *out) {
+status_t activations_parse(const char *name, activations_t *out) {
     for (size_t i = 0; i < COUNT_OF(plain_types); i++) {
         if (strcmp(name, plain_types[i].name) == 0) {
-            *out = (activations){.kind = plain_types[i].kind, .block = plain_types[i].block};
+            *out = (activations_t){.kind = plain_types[i].kind, .block = plain_types[i].block};
             return OK;
         }
     }
-    format named;
+    format_t named;
     if (format_parse(name, &named) != OK || named.structure != SINGLE ||
         named.base.map != MAP_FLOAT || is_dense(&named.base) || named.base.sparse ||
         named.base.scale_type == SCALES_F16)
@@ -29,21 +29,21 @@ status activations_parse(const char *name, activations *out) {
                     "unknown activation type '%s'; use float, int8, int8-b256, int8-row, fp8, or "
                     "a scaled-float name such as fp8-e5m2 or mx-e4m3",
                     name);
-    *out = (activations){ACTIVATIONS_MINIFLOAT, named.base.group, named.base};
+    *out = (activations_t){ACTIVATIONS_MINIFLOAT, named.base.group, named.base};
     return OK;
 }
 
-short_name activations_name(const activations *subject) {
+short_name_t activations_name(const activations_t *subject) {
     if (subject->kind == ACTIVATIONS_MINIFLOAT)
-        return format_name(&(format){.base = subject->type});
-    short_name name = {0};
+        return format_name(&(format_t){.base = subject->type});
+    short_name_t name = {0};
     for (size_t i = 0; i < COUNT_OF(plain_types); i++)
         if (subject->kind == plain_types[i].kind && subject->block == plain_types[i].block)
             name_append(&name, "%s", plain_types[i].name);
     return name;
 }
 
-bool same_activations(const activations *a, const activations *b) {
+bool same_activations(const activations_t *a, const activations_t *b) {
     return strcmp(activations_name(a).text, activations_name(b).text) == 0;
 }
 
@@ -53,17 +53,17 @@ static void round_to_int8(float *values, size_t count, float peak) {
         values[i] = scale > 0 ? scale * rintf(fminf(fmaxf(values[i] / scale, -127), 127)) : 0;
 }
 
-static void round_to_minifloat(const encoding *axes, float *values, size_t count, float peak) {
-    const minifloat type = minifloat_of(axes);
+static void round_to_minifloat(const encoding_t *axes, float *values, size_t count, float peak) {
+    const minifloat_t type = minifloat_of(axes);
     const float scale = axes->scale_type == SCALES_POWER_OF_TWO ? minifloat_block_scale(&type, peak)
                                                                 : peak / type.largest;
-    int_lanes codes;
+    int_lanes_t codes;
     for (size_t i = 0; i < count; i++)
         values[i] =
             scale > 0 ? scale * minifloat_round(&type, lanes_of(values[i] / scale), &codes)[0] : 0;
 }
 
-static void round_block(const activations *subject, float *values, size_t count) {
+static void round_block(const activations_t *subject, float *values, size_t count) {
     float peak = 0;
     for (size_t i = 0; i < count; i++)
         peak = isnan(values[i]) ? INFINITY : fmaxf(peak, fabsf(values[i]));
@@ -76,7 +76,7 @@ static void round_block(const activations *subject, float *values, size_t count)
         round_to_minifloat(&subject->type, values, count, peak);
 }
 
-void activations_round(const activations *subject, float *row, size_t count) {
+void activations_round(const activations_t *subject, float *row, size_t count) {
     const size_t block = subject->block ? subject->block : count;
     for (size_t first = 0; subject->kind != ACTIVATIONS_FLOAT && first < count; first += block)
         round_block(subject, row + first, min_size(block, count - first));

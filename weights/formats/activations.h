@@ -11,23 +11,23 @@
 
 #include "weights/formats/names.h"
 
-typedef enum { ACTIVATIONS_FLOAT, ACTIVATIONS_INT8, ACTIVATIONS_MINIFLOAT } activation_kind;
+typedef enum { ACTIVATIONS_FLOAT, ACTIVATIONS_INT8, ACTIVATIONS_MINIFLOAT } activation_kind_t;
 
 typedef struct {
-    activation_kind kind;
-    unsigned block; /* values that share a scale; 0 for the whole row */
-    encoding type;  /* of a minifloat */
-} activations;
+    activation_kind_t kind;
+    unsigned block;  /* values that share a scale; 0 for the whole row */
+    encoding_t type; /* of a minifloat */
+} activations_t;
 
-status activations_parse(const char *name, activations *out);
-short_name activations_name(const activations *subject);
-bool same_activations(const activations *a, const activations *b);
+status_t activations_parse(const char *name, activations_t *out);
+short_name_t activations_name(const activations_t *subject);
+bool same_activations(const activations_t *a, const activations_t *b);
 
 /* Only a format's first part meets rounded activations; the second is there for its precision. */
-static inline activations activations_of_part(const activations *subject, size_t part_index) {
-    return part_index == 0 ? *subject : (activations){0};
+static inline activations_t activations_of_part(const activations_t *subject, size_t part_index) {
+    return part_index == 0 ? *subject : (activations_t){0};
 }
 
-void activations_round(const activations *subject, float *row, size_t count);
+void activations_round(const activations_t *subject, float *row, size_t count);
 
 #endif

@@ -6,11 +6,11 @@
 #include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 
-static status part_create(const part_shape *whole, size_t period, part *out) {
-    part_shape held = *whole;
+static status_t part_create(const part_shape_t *whole, size_t period, part_t *out) {
+    part_shape_t held = *whole;
     held.rows = period ? min_size(period, whole->rows) : whole->rows;
-    const part_shape *shape = &held;
-    const encoding *axes = &shape->encoding;
+    const part_shape_t *shape = &held;
+    const encoding_t *axes = &shape->encoding;
     const size_t codes = saturating_product(shape->rows, stored_cols(shape));
     const size_t scales = saturating_product(shape->rows, groups_per_row(shape));
     out->shape = *whole;
@@ -37,39 +37,39 @@ static status part_create(const part_shape *whole, size_t period, part *out) {
     return OK;
 }
 
-status encoded_create_periodic(const format *subject, size_t rows, size_t cols, size_t period,
-                               encoded *out) {
-    part_shape shapes[MOST_PARTS];
-    *out = (encoded){.format = *subject, .rows = rows, .cols = cols};
+status_t encoded_create_periodic(const format_t *subject, size_t rows, size_t cols, size_t period,
+                                 encoded_t *out) {
+    part_shape_t shapes[MOST_PARTS];
+    *out = (encoded_t){.format = *subject, .rows = rows, .cols = cols};
     out->part_count = format_parts(subject, rows, cols, shapes);
     for (size_t i = 0; i < out->part_count; i++)
         TRY(part_create(&shapes[i], period, &out->parts[i]));
     return OK;
 }
 
-status encoded_create(const format *subject, size_t rows, size_t cols, encoded *out) {
+status_t encoded_create(const format_t *subject, size_t rows, size_t cols, encoded_t *out) {
     return encoded_create_periodic(subject, rows, cols, 0, out);
 }
 
-void encoded_free(encoded *tensor) {
+void encoded_free(encoded_t *tensor) {
     for (size_t i = 0; i < tensor->part_count; i++) {
-        const part *each = &tensor->parts[i];
+        const part_t *each = &tensor->parts[i];
         void *arrays[] = {each->codes,         each->positions,    each->scales,
                           each->offsets,       each->tables,       each->columns,
                           each->column_scales, each->outer_scales, each->outer_offsets};
         for (size_t j = 0; j < COUNT_OF(arrays); j++)
             free(arrays[j]);
     }
-    *tensor = (encoded){0};
+    *tensor = (encoded_t){0};
 }
 
-void encoded_move(encoded *from, encoded *to) {
+void encoded_move(encoded_t *from, encoded_t *to) {
     encoded_free(to);
     *to = *from;
-    *from = (encoded){0};
+    *from = (encoded_t){0};
 }
 
-VECTORIZED static void map_dense(const encoding *axes, const void *codes, size_t count,
+VECTORIZED static void map_dense(const encoding_t *axes, const void *codes, size_t count,
                                  float *values) {
     const uint16_t *halves = codes;
     if (axes->bits == 32)
@@ -82,8 +82,8 @@ VECTORIZED static void map_dense(const encoding *axes, const void *codes, size_t
             values[i] = bf16_to_float(halves[i]);
 }
 
-VECTORIZED static void map_codes(const part *subject, size_t row, float *values) {
-    const encoding *axes = &subject->shape.encoding;
+VECTORIZED static void map_codes(const part_t *subject, size_t row, float *values) {
+    const encoding_t *axes = &subject->shape.encoding;
     const size_t count = stored_cols(&subject->shape);
     const uint8_t *codes = subject->codes + row * count * code_bytes(axes);
     if (is_dense(axes)) {
@@ -98,7 +98,7 @@ VECTORIZED static void map_codes(const part *subject, size_t row, float *values)
         if (axes->map == MAP_TABLE) {
             table = subject->tables + (axes->row_tables ? row << axes->bits : 0);
         } else {
-            const minifloat type = minifloat_of(axes);
+            const minifloat_t type = minifloat_of(axes);
             for (unsigned code = 0; code < 1u << axes->bits; code++)
                 built[code] = minifloat_decode(&type, code);
         }
@@ -107,9 +107,9 @@ VECTORIZED static void map_codes(const part *subject, size_t row, float *values)
     }
 }
 
-VECTORIZED static void apply_scales(const part *subject, size_t row, float *values) {
+VECTORIZED static void apply_scales(const part_t *subject, size_t row, float *values) {
     const size_t count = stored_cols(&subject->shape), group = stored_group(&subject->shape);
-    const offset_type offsets = subject->shape.encoding.offsets;
+    const offset_type_t offsets = subject->shape.encoding.offsets;
     size_t index = row * groups_per_row(&subject->shape);
     for (size_t first = 0; first < count; first += group, index++) {
         const float zero = offsets == OFFSETS_ZERO_POINT ? subject->offsets[index] : 0;
@@ -120,7 +120,7 @@ VECTORIZED static void apply_scales(const part *subject, size_t row, float *valu
     }
 }
 
-void part_decode_row(const part *subject, size_t row, float *values) {
+void part_decode_row(const part_t *subject, size_t row, float *values) {
     const size_t cols = subject->shape.cols, count = stored_cols(&subject->shape);
     float lone_pair[2]; /* one column is stored as two */
     float *stored = count > cols ? lone_pair : values;
@@ -146,7 +146,7 @@ VECTORIZED static void add_multiple(float *restrict sum, const float *restrict r
         sum[i] += multiple * row[i];
 }
 
-static status decode_product(const encoded *tensor, size_t first, size_t last, float *values) {
+static status_t decode_product(const encoded_t *tensor, size_t first, size_t last, float *values) {
     const size_t rank = tensor->format.inner, cols = tensor->cols, rows = last - first;
     AUTO_FREE float *left = NULL;
     TRY(ALLOCATE(left, rows * rank + cols));
@@ -163,16 +163,16 @@ static status decode_product(const encoded *tensor, size_t first, size_t last, f
 }
 
 /* Adds a row of a gathered part to the columns that it stands for. */
-static void scatter_row(const part *subject, size_t row, float *scratch, float *values) {
+static void scatter_row(const part_t *subject, size_t row, float *scratch, float *values) {
     part_decode_row(subject, row, scratch);
     for (size_t i = 0; i < subject->shape.cols; i++)
         values[subject->columns[i]] += scratch[i];
 }
 
-status encoded_decode_rows(const encoded *tensor, size_t first, size_t last, float *values) {
+status_t encoded_decode_rows(const encoded_t *tensor, size_t first, size_t last, float *values) {
     if (tensor->format.structure == LOW_RANK)
         return decode_product(tensor, first, last, values);
-    const part *base = &tensor->parts[0], *outliers = &tensor->parts[1];
+    const part_t *base = &tensor->parts[0], *outliers = &tensor->parts[1];
     AUTO_FREE float *scratch = NULL;
     TRY(ALLOCATE(scratch, base->columns ? tensor->cols : outliers->shape.cols));
     for (size_t row = first; row < last; row++, values += tensor->cols) {
@@ -188,19 +188,19 @@ status encoded_decode_rows(const encoded *tensor, size_t first, size_t last, flo
     return OK;
 }
 
-size_t encoded_decode_grain(const encoded *tensor) {
+size_t encoded_decode_grain(const encoded_t *tensor) {
     return max_size(grain_for(tensor->cols), tensor->format.structure == LOW_RANK ? 16 : 1);
 }
 
-static status read_decoded(const row_reader *self, size_t first, size_t last, float *values) {
+static status_t read_decoded(const row_reader_t *self, size_t first, size_t last, float *values) {
     return encoded_decode_rows(self->context, first, last, values);
 }
 
-row_reader encoded_rows(const encoded *tensor) {
-    return (row_reader){tensor->rows, tensor->cols, .read = read_decoded, .context = tensor};
+row_reader_t encoded_rows(const encoded_t *tensor) {
+    return (row_reader_t){tensor->rows, tensor->cols, .read = read_decoded, .context = tensor};
 }
 
-status encoded_decode(const encoded *tensor, matrix *out) {
-    const row_reader reader = encoded_rows(tensor);
+status_t encoded_decode(const encoded_t *tensor, matrix_t *out) {
+    const row_reader_t reader = encoded_rows(tensor);
     return rows_read_all(&reader, out);
 }

@@ -7,7 +7,7 @@
 #include "weights/rows.h"
 
 typedef struct {
-    part_shape shape;
+    part_shape_t shape;
     uint8_t *codes;     /* rows x stored_cols, of code_bytes() each */
     uint8_t *positions; /* 2:4: each code's place, 0 to 3, among its four columns */
     float *scales;      /* rows x groups_per_row, repeated where rows share one; 1 if none */
@@ -19,42 +19,42 @@ typedef struct {
     uint32_t *columns;    /* if gathered; a first part's are a permutation */
     float *column_scales; /* if column_scaled */
     size_t period;        /* if not 0, the arrays hold only this many rows, which repeat */
-} part;
+} part_t;
 
 typedef struct {
-    format format;
+    format_t format;
     size_t rows, cols, part_count;
-    part parts[MOST_PARTS];
-} encoded;
+    part_t parts[MOST_PARTS];
+} encoded_t;
 
-static inline size_t code_bytes(const encoding *subject) {
+static inline size_t code_bytes(const encoding_t *subject) {
     return divide_up(subject->bits, 8);
 }
 
 /* Where a row is in a part's arrays. */
-static inline size_t held_row(const part *subject, size_t row) {
+static inline size_t held_row(const part_t *subject, size_t row) {
     return subject->period ? row % subject->period : row;
 }
 
 /* Allocates every array that the format has. */
-status encoded_create(const format *subject, size_t rows, size_t cols, encoded *out);
+status_t encoded_create(const format_t *subject, size_t rows, size_t cols, encoded_t *out);
 /* The same for rows that repeat. Only the decoder and the CPU's packer take such a tensor. */
-status encoded_create_periodic(const format *subject, size_t rows, size_t cols, size_t period,
-                               encoded *out);
-void encoded_free(encoded *tensor);
+status_t encoded_create_periodic(const format_t *subject, size_t rows, size_t cols, size_t period,
+                                 encoded_t *out);
+void encoded_free(encoded_t *tensor);
 
 /* Frees `to`, and leaves `from` empty. */
-void encoded_move(encoded *from, encoded *to);
+void encoded_move(encoded_t *from, encoded_t *to);
 
 /* One row of a part as kernels see it: shape.cols values, before gathering and column scales. */
-void part_decode_row(const part *subject, size_t row, float *values);
+void part_decode_row(const part_t *subject, size_t row, float *values);
 
 /* Rows first to last - 1 of the N x K weights. */
-status encoded_decode_rows(const encoded *tensor, size_t first, size_t last, float *values);
-status encoded_decode(const encoded *tensor, matrix *out);
-row_reader encoded_rows(const encoded *tensor);
+status_t encoded_decode_rows(const encoded_t *tensor, size_t first, size_t last, float *values);
+status_t encoded_decode(const encoded_t *tensor, matrix_t *out);
+row_reader_t encoded_rows(const encoded_t *tensor);
 
 /* How many rows to decode at a time. */
-size_t encoded_decode_grain(const encoded *tensor);
+size_t encoded_decode_grain(const encoded_t *tensor);
 
 #endif

@@ -5,21 +5,22 @@
 
 #include "weights/formats/half.h"
 
-size_t format_parts(const format *subject, size_t rows, size_t cols, part_shape parts[MOST_PARTS]) {
-    static const encoding outliers = {
+size_t format_parts(const format_t *subject, size_t rows, size_t cols,
+                    part_shape_t parts[MOST_PARTS]) {
+    static const encoding_t outliers = {
         .bits = 16, .map = MAP_FLOAT, .exponent_bits = 5, .gathered = true};
     const size_t inner = subject->inner;
     parts[0] =
-        (part_shape){subject->base, subject->structure == LOW_RANK ? inner : rows, cols, cols};
+        (part_shape_t){subject->base, subject->structure == LOW_RANK ? inner : rows, cols, cols};
     if (subject->structure == SINGLE)
         return 1;
-    encoding precise = subject->structure == MIXED ? outliers : subject->base;
+    encoding_t precise = subject->structure == MIXED ? outliers : subject->base;
     precise.scaling = SCALE_ROW; /* which keeps any magnitude within f16's range */
-    parts[1] = (part_shape){precise, rows, inner, precise.gathered ? cols : inner};
+    parts[1] = (part_shape_t){precise, rows, inner, precise.gathered ? cols : inner};
     return 2;
 }
 
-bool is_integer_valued(const encoding *subject) {
+bool is_integer_valued(const encoding_t *subject) {
     if (subject->map == MAP_TABLE)
         return subject->table_bytes == 1;
     if (subject->map == MAP_FLOAT)
@@ -29,56 +30,56 @@ bool is_integer_valued(const encoding *subject) {
            (subject->offsets == OFFSETS_ZERO_POINT && subject->bits < 8);
 }
 
-int zero_code(const encoding *subject) {
+int zero_code(const encoding_t *subject) {
     if (subject->offsets != OFFSETS_NONE)
         return 0;
     return subject->ternary ? 1 : 1 << (subject->bits - 1);
 }
 
-size_t stored_cols(const part_shape *shape) {
+size_t stored_cols(const part_shape_t *shape) {
     return shape->encoding.sparse ? 2 * divide_up(shape->cols, 4) : shape->cols;
 }
 
-size_t stored_group(const part_shape *shape) {
-    const encoding *subject = &shape->encoding;
+size_t stored_group(const part_shape_t *shape) {
+    const encoding_t *subject = &shape->encoding;
     if (subject->scaling < SCALE_GROUP)
         return stored_cols(shape);
     return subject->sparse ? subject->group / 2 : subject->group;
 }
 
-size_t groups_per_row(const part_shape *shape) {
+size_t groups_per_row(const part_shape_t *shape) {
     return divide_up(stored_cols(shape), stored_group(shape));
 }
 
-size_t outer_groups_per_row(const part_shape *shape) {
+size_t outer_groups_per_row(const part_shape_t *shape) {
     return shape->encoding.scale_type == SCALES_TWO_LEVEL ? divide_up(shape->cols, OUTER_COLS) : 0;
 }
 
-size_t rows_per_scale(const part_shape *shape) {
+size_t rows_per_scale(const part_shape_t *shape) {
     if (shape->encoding.scaling == SCALE_TENSOR)
         return shape->rows;
     return shape->encoding.scaling == SCALE_BLOCK ? shape->encoding.group : 1;
 }
 
-size_t table_count(const part_shape *shape) {
+size_t table_count(const part_shape_t *shape) {
     if (shape->encoding.map != MAP_TABLE)
         return 0;
     return shape->encoding.row_tables ? shape->rows : 1;
 }
 
-size_t scale_bytes(scale_type type) {
+size_t scale_bytes(scale_type_t type) {
     static const size_t bytes[] = {
         [SCALES_F32] = 4, [SCALES_F16] = 2, [SCALES_POWER_OF_TWO] = 1, [SCALES_TWO_LEVEL] = 1};
     return bytes[type];
 }
 
-size_t offset_bytes(const encoding *subject) {
+size_t offset_bytes(const encoding_t *subject) {
     if (subject->offsets == OFFSETS_FLOAT)
         return scale_bytes(subject->scale_type);
     return subject->offsets == OFFSETS_ZERO_POINT;
 }
 
-float round_scale(scale_type type, float scale) {
+float round_scale(scale_type_t type, float scale) {
     if (type == SCALES_F16)
         return f16_to_float(f16_from_float(fminf(fmaxf(scale, -F16_LARGEST), F16_LARGEST)));
     if (type == SCALES_POWER_OF_TWO) /* an f32's exponent field alone; 0 is a scale of zero */
@@ -86,8 +87,8 @@ float round_scale(scale_type type, float scale) {
     return type == SCALES_TWO_LEVEL ? rintf(fminf(fmaxf(scale, INT8_MIN), INT8_MAX)) : scale;
 }
 
-static size_t part_bits(const part_shape *shape) {
-    const encoding *subject = &shape->encoding;
+static size_t part_bits(const part_shape_t *shape) {
+    const encoding_t *subject = &shape->encoding;
     size_t bytes = shape->cols * 4 * ((size_t)subject->gathered + subject->column_scaled);
     if (subject->map == MAP_TABLE)
         bytes += (table_count(shape) << subject->bits) * subject->table_bytes;
@@ -98,8 +99,8 @@ static size_t part_bits(const part_shape *shape) {
     return 8 * bytes + shape->rows * stored_cols(shape) * (subject->bits + 2u * subject->sparse);
 }
 
-double format_bits_per_weight(const format *subject, size_t rows, size_t cols) {
-    part_shape parts[MOST_PARTS];
+double format_bits_per_weight(const format_t *subject, size_t rows, size_t cols) {
+    part_shape_t parts[MOST_PARTS];
     size_t bits = 0;
     for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
         bits += part_bits(&parts[i]);

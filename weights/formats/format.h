@@ -10,9 +10,9 @@ typedef enum {
     MAP_AFFINE, /* code - zero */
     MAP_TABLE,  /* table[code] */
     MAP_FLOAT   /* sign, exponent and mantissa; "dense" at 16 and 32 bits */
-} value_map;
+} value_map_t;
 
-typedef enum { SCALE_NONE, SCALE_TENSOR, SCALE_ROW, SCALE_GROUP, SCALE_BLOCK } scaling;
+typedef enum { SCALE_NONE, SCALE_TENSOR, SCALE_ROW, SCALE_GROUP, SCALE_BLOCK } scaling_t;
 typedef enum {
     SCALES_F32,
     SCALES_F16,
@@ -20,7 +20,7 @@ typedef enum {
     /* A signed byte, times an outer f16 for each OUTER_COLS columns of a row. Groups divide that
      * span, there is no 2:4, and offsets are floats with outer factors of their own, or absent. */
     SCALES_TWO_LEVEL
-} scale_type;
+} scale_type_t;
 
 enum { OUTER_COLS = 256 };
 
@@ -28,76 +28,77 @@ typedef enum {
     OFFSETS_NONE,
     OFFSETS_ZERO_POINT, /* scale * (code - zero), with an 8-bit zero; with 2:4 it must be a code */
     OFFSETS_FLOAT       /* scale * code + offset, with an offset of the scales' type */
-} offset_type;
+} offset_type_t;
 
 typedef struct {
     unsigned bits;
 
-    value_map map;
+    value_map_t map;
     bool ternary;           /* affine: only -1, 0 and 1 */
     unsigned exponent_bits; /* float */
     unsigned table_bytes;   /* table: 1 for int8 entries, else how many leading bytes of an f32 */
     bool row_tables;
 
-    scaling scaling;
+    scaling_t scaling;
     unsigned group; /* columns per group; a block is as many rows tall */
-    scale_type scale_type;
-    offset_type offsets;
+    scale_type_t scale_type;
+    offset_type_t offsets;
 
     bool sparse; /* two of each four columns are kept */
 
     bool gathered;      /* a list says which column of X each column meets */
     bool column_scaled; /* each column has a multiplier, which kernels apply to X */
-} encoding;
+} encoding_t;
 
 typedef enum {
     SINGLE,
     LOW_RANK, /* parts[1] times parts[0], which have one dense type */
     MIXED     /* parts[0] plus a few f16 columns in parts[1] */
-} structure;
+} structure_t;
 
 typedef struct {
-    structure structure;
-    encoding base; /* of parts[0]; with no bits, the values' type is left open */
-    size_t inner;  /* the rank or the number of outlier columns; 0 leaves it open */
-} format;
+    structure_t structure;
+    encoding_t base; /* of parts[0]; with no bits, the values' type is left open */
+    size_t inner;    /* the rank or the number of outlier columns; 0 leaves it open */
+} format_t;
 
 /* One encoded matrix of a format. It meets rows of `input_cols` values. */
 typedef struct {
-    encoding encoding;
+    encoding_t encoding;
     size_t rows, cols, input_cols;
-} part_shape;
+} part_shape_t;
 
 enum { MOST_PARTS = 2, LARGEST_TABLE = 256 };
 
 /* Returns the number of parts. */
-size_t format_parts(const format *subject, size_t rows, size_t cols, part_shape parts[MOST_PARTS]);
+size_t format_parts(const format_t *subject, size_t rows, size_t cols,
+                    part_shape_t parts[MOST_PARTS]);
 
 /* Codes, indices, scales and tables, before any target's padding. */
-double format_bits_per_weight(const format *subject, size_t rows, size_t cols);
+double format_bits_per_weight(const format_t *subject, size_t rows, size_t cols);
 
-static inline bool is_dense(const encoding *subject) {
+static inline bool is_dense(const encoding_t *subject) {
     return subject->bits > 8;
 }
 
 /* Whether unscaled values are integers that a byte product can take. */
-bool is_integer_valued(const encoding *subject);
+bool is_integer_valued(const encoding_t *subject);
 
 /* The code that means zero in an affine encoding without zero points. */
-int zero_code(const encoding *subject);
+int zero_code(const encoding_t *subject);
 
 /* Codes in a row, and codes that share a scale. */
-size_t stored_cols(const part_shape *shape);
-size_t stored_group(const part_shape *shape);
+size_t stored_cols(const part_shape_t *shape);
+size_t stored_group(const part_shape_t *shape);
 
-size_t groups_per_row(const part_shape *shape);
-size_t outer_groups_per_row(const part_shape *shape); /* 0 unless scales have two levels */
-size_t rows_per_scale(const part_shape *shape);
-size_t table_count(const part_shape *shape);
-size_t scale_bytes(scale_type type);
-size_t offset_bytes(const encoding *subject);
+size_t groups_per_row(const part_shape_t *shape);
+size_t outer_groups_per_row(const part_shape_t *shape); /* 0 unless scales have two levels */
+size_t rows_per_scale(const part_shape_t *shape);
+size_t table_count(const part_shape_t *shape);
+size_t scale_bytes(scale_type_t type);
+size_t offset_bytes(const encoding_t *subject);
 
 /* The nearest value that the type can store; of two levels, that the inner one can. */
-float round_scale(scale_type type, float scale);
+float round_scale(scale_type_t type, float scale);
 
 #endif

@@ -5,11 +5,11 @@
 
 #include "weights/formats/half.h"
 
-minifloat minifloat_of(const encoding *subject) {
-    minifloat type = {.bits = (int)subject->bits,
-                      .mantissa_bits = (int)(subject->bits - 1 - subject->exponent_bits),
-                      .bias = (1 << (subject->exponent_bits - 1)) - 1,
-                      .largest_code = (1u << (subject->bits - 1)) - 1};
+minifloat_t minifloat_of(const encoding_t *subject) {
+    minifloat_t type = {.bits = (int)subject->bits,
+                        .mantissa_bits = (int)(subject->bits - 1 - subject->exponent_bits),
+                        .bias = (1 << (subject->exponent_bits - 1)) - 1,
+                        .largest_code = (1u << (subject->bits - 1)) - 1};
     if (subject->bits == 8 && subject->exponent_bits == 4)
         type.largest_code = 0x7e;
     if (subject->bits == 8 && subject->exponent_bits == 5)
@@ -20,7 +20,7 @@ minifloat minifloat_of(const encoding *subject) {
     return type;
 }
 
-float minifloat_decode(const minifloat *type, unsigned code) {
+float minifloat_decode(const minifloat_t *type, unsigned code) {
     const unsigned sign_bit = 1u << (type->bits - 1), hidden_bit = 1u << type->mantissa_bits;
     const unsigned magnitude = code & (sign_bit - 1), mantissa = code & (hidden_bit - 1);
     const int exponent = (int)(magnitude >> type->mantissa_bits);
@@ -31,6 +31,6 @@ float minifloat_decode(const minifloat *type, unsigned code) {
     return code & sign_bit ? -value : value;
 }
 
-float minifloat_block_scale(const minifloat *type, float peak) {
+float minifloat_block_scale(const minifloat_t *type, float peak) {
     return fmaxf(float_binade(peak) / float_binade(type->largest), 0x1p-126f);
 }

@@ -10,33 +10,34 @@ typedef struct {
     int bits, mantissa_bits, bias;
     unsigned largest_code;
     float largest, least_normal, least;
-} minifloat;
+} minifloat_t;
 
-minifloat minifloat_of(const encoding *subject);
-float minifloat_decode(const minifloat *type, unsigned code);
+minifloat_t minifloat_of(const encoding_t *subject);
+float minifloat_decode(const minifloat_t *type, unsigned code);
 
 /* Whether f16 holds every value of a float encoding. With five exponent bits, those narrower than
  * E5M2 spend its infinities on numbers. */
-static inline bool float_fits_f16(const encoding *subject) {
+static inline bool float_fits_f16(const encoding_t *subject) {
     return subject->exponent_bits < 5 || (subject->exponent_bits == 5 && subject->bits >= 8);
 }
 
 /* Rounds to nearest even, saturating. Gives the values and their codes. */
-INLINE float_lanes minifloat_round(const minifloat *type, float_lanes values, int_lanes *codes) {
-    const int_lanes sign = (int_lanes)values & INT32_MIN;
-    const float_lanes magnitude = lanes_min(lanes_abs(values), lanes_of(type->largest));
-    const float_lanes least_normal = lanes_of(type->least_normal);
-    const int_lanes binade = (int_lanes)lanes_max(magnitude, least_normal) & 0x7f800000;
+INLINE float_lanes_t minifloat_round(const minifloat_t *type, float_lanes_t values,
+                                     int_lanes_t *codes) {
+    const int_lanes_t sign = (int_lanes_t)values & INT32_MIN;
+    const float_lanes_t magnitude = lanes_min(lanes_abs(values), lanes_of(type->largest));
+    const float_lanes_t least_normal = lanes_of(type->least_normal);
+    const int_lanes_t binade = (int_lanes_t)lanes_max(magnitude, least_normal) & 0x7f800000;
     /* Beside this number, an f32's last place is worth one step of the binade. */
-    const int_lanes ballast = binade + ((23 - type->mantissa_bits) << 23);
-    const float_lanes sum = magnitude + (float_lanes)ballast;
-    *codes = ((int_lanes)sum - ballast) +
-             ((binade - (int_lanes)least_normal) >> (23 - type->mantissa_bits)) +
+    const int_lanes_t ballast = binade + ((23 - type->mantissa_bits) << 23);
+    const float_lanes_t sum = magnitude + (float_lanes_t)ballast;
+    *codes = ((int_lanes_t)sum - ballast) +
+             ((binade - (int_lanes_t)least_normal) >> (23 - type->mantissa_bits)) +
              ((sign != 0) & 1 << (type->bits - 1));
-    return (float_lanes)((int_lanes)(sum - (float_lanes)ballast) | sign);
+    return (float_lanes_t)((int_lanes_t)(sum - (float_lanes_t)ballast) | sign);
 }
 
 /* OCP Microscaling's scale for a block whose largest magnitude is `peak`. */
-float minifloat_block_scale(const minifloat *type, float peak);
+float minifloat_block_scale(const minifloat_t *type, float peak);
 
 #endif

@@ -29,15 +29,15 @@ static bool take_number(const char **cursor, const char *prefix, unsigned *numbe
     return true;
 }
 
-static void take_group(const char **cursor, encoding *out) {
+static void take_group(const char **cursor, encoding_t *out) {
     if (take_number(cursor, "-g", &out->group)) {
         out->scaling = SCALE_GROUP;
         out->scale_type = SCALES_F16;
     }
 }
 
-static bool take_integer(const char **cursor, encoding *out) {
-    *out = (encoding){.bits = 2, .map = MAP_AFFINE, .scaling = SCALE_ROW};
+static bool take_integer(const char **cursor, encoding_t *out) {
+    *out = (encoding_t){.bits = 2, .map = MAP_AFFINE, .scaling = SCALE_ROW};
     out->ternary = take(cursor, "ternary");
     if (!out->ternary && !take_number(cursor, "int", &out->bits))
         return false;
@@ -47,8 +47,8 @@ static bool take_integer(const char **cursor, encoding *out) {
     return out->bits >= 2 && out->bits <= 8;
 }
 
-static bool take_palette(const char **cursor, encoding *out) {
-    *out = (encoding){.map = MAP_TABLE, .scaling = SCALE_TENSOR};
+static bool take_palette(const char **cursor, encoding_t *out) {
+    *out = (encoding_t){.map = MAP_TABLE, .scaling = SCALE_TENSOR};
     if (!take_number(cursor, "lut", &out->bits))
         return false;
     out->table_bytes = out->bits <= 4 ? 1 : 4;
@@ -60,8 +60,8 @@ static bool take_palette(const char **cursor, encoding *out) {
     return out->bits >= 1 && out->bits <= 8;
 }
 
-static bool take_fp8(const char **cursor, encoding *out) {
-    *out = (encoding){.bits = 8, .map = MAP_FLOAT, .exponent_bits = 4, .scaling = SCALE_ROW};
+static bool take_fp8(const char **cursor, encoding_t *out) {
+    *out = (encoding_t){.bits = 8, .map = MAP_FLOAT, .exponent_bits = 4, .scaling = SCALE_ROW};
     if (take(cursor, "fp8-e5m2"))
         out->exponent_bits = 5;
     else if (!take(cursor, "fp8-e4m3") && !take(cursor, "fp8"))
@@ -77,11 +77,11 @@ static bool take_fp8(const char **cursor, encoding *out) {
     return true;
 }
 
-static bool take_mx(const char **cursor, encoding *out) {
-    *out = (encoding){.map = MAP_FLOAT,
-                      .scaling = SCALE_GROUP,
-                      .group = MX_GROUP,
-                      .scale_type = SCALES_POWER_OF_TWO};
+static bool take_mx(const char **cursor, encoding_t *out) {
+    *out = (encoding_t){.map = MAP_FLOAT,
+                        .scaling = SCALE_GROUP,
+                        .group = MX_GROUP,
+                        .scale_type = SCALES_POWER_OF_TWO};
     unsigned mantissa_bits;
     if (!take_number(cursor, "mx-e", &out->exponent_bits) ||
         !take_number(cursor, "m", &mantissa_bits))
@@ -90,8 +90,8 @@ static bool take_mx(const char **cursor, encoding *out) {
     return out->exponent_bits >= 1 && out->bits >= 4 && out->bits <= 8;
 }
 
-static bool take_dense(const char **cursor, encoding *out) {
-    *out = (encoding){.bits = 16, .map = MAP_FLOAT, .exponent_bits = 8};
+static bool take_dense(const char **cursor, encoding_t *out) {
+    *out = (encoding_t){.bits = 16, .map = MAP_FLOAT, .exponent_bits = 8};
     if (take(cursor, "f16"))
         out->exponent_bits = 5;
     else if (take(cursor, "f32"))
@@ -101,9 +101,9 @@ static bool take_dense(const char **cursor, encoding *out) {
     return true;
 }
 
-static bool take_encoding(const char **cursor, encoding *out) {
-    static bool (*const families[])(const char **, encoding *) = {take_integer, take_palette,
-                                                                  take_fp8, take_mx, take_dense};
+static bool take_encoding(const char **cursor, encoding_t *out) {
+    static bool (*const families[])(const char **, encoding_t *) = {take_integer, take_palette,
+                                                                    take_fp8, take_mx, take_dense};
     const bool sparse = take(cursor, "sparse24-");
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const char *attempt = *cursor;
@@ -116,14 +116,14 @@ static bool take_encoding(const char **cursor, encoding *out) {
     return false;
 }
 
-static bool take_format(const char **cursor, format *out) {
-    *out = (format){0};
+static bool take_format(const char **cursor, format_t *out) {
+    *out = (format_t){0};
     if (strcmp(*cursor, "sparse24") == 0) {
         out->base.sparse = true;
         return take(cursor, "sparse24");
     }
     if (take(cursor, "lowrank")) {
-        *out = (format){LOW_RANK, {.bits = 16, .map = MAP_FLOAT, .exponent_bits = 5}, 0};
+        *out = (format_t){LOW_RANK, {.bits = 16, .map = MAP_FLOAT, .exponent_bits = 5}, 0};
         unsigned rank;
         if (!take_number(cursor, "-", &rank))
             return true;
@@ -137,14 +137,14 @@ static bool take_format(const char **cursor, format *out) {
     return true;
 }
 
-static status check_group(const char *name, const encoding *subject) {
+static status_t check_group(const char *name, const encoding_t *subject) {
     if (subject->scaling == SCALE_GROUP && (subject->group == 0 || subject->group % GROUP_UNIT))
         return FAIL(BAD_INPUT, "format '%s': groups of %u are not supported; use a multiple of %d",
                     name, subject->group, GROUP_UNIT);
     return OK;
 }
 
-status format_parse(const char *name, format *out) {
+status_t format_parse(const char *name, format_t *out) {
     const char *cursor = name;
     if (!take_format(&cursor, out) || *cursor)
         return FAIL(BAD_INPUT,
@@ -155,7 +155,7 @@ status format_parse(const char *name, format *out) {
     return check_group(name, &out->base);
 }
 
-void name_append(short_name *name, const char *pattern, ...) {
+void name_append(short_name_t *name, const char *pattern, ...) {
     const size_t used = strlen(name->text);
     va_list arguments;
     va_start(arguments, pattern);
@@ -163,7 +163,7 @@ void name_append(short_name *name, const char *pattern, ...) {
     va_end(arguments);
 }
 
-static void append_float(short_name *name, const encoding *subject) {
+static void append_float(short_name_t *name, const encoding_t *subject) {
     if (is_dense(subject)) {
         const bool is_bf16 = subject->bits == 16 && subject->exponent_bits == 8;
         name_append(name, "%sf%u", is_bf16 ? "b" : "", subject->bits);
@@ -179,7 +179,7 @@ static void append_float(short_name *name, const encoding *subject) {
         name_append(name, "-g%u", subject->group);
 }
 
-static void append_values(short_name *name, const encoding *subject) {
+static void append_values(short_name_t *name, const encoding_t *subject) {
     if (subject->map == MAP_FLOAT) {
         append_float(name, subject);
         return;
@@ -193,8 +193,8 @@ static void append_values(short_name *name, const encoding *subject) {
     name_append(name, "%s%s", subject->row_tables ? "-row" : "", subject->offsets ? "z" : "");
 }
 
-short_name format_name(const format *subject) {
-    short_name name = {0};
+short_name_t format_name(const format_t *subject) {
+    short_name_t name = {0};
     if (subject->structure == LOW_RANK) {
         name_append(&name, subject->inner ? "lowrank-%zu" : "lowrank", subject->inner);
         return name;
@@ -208,9 +208,9 @@ short_name format_name(const format *subject) {
     return name;
 }
 
-short_name format_storage_name(const format *subject) {
-    short_name name = format_name(subject);
-    const encoding *base = &subject->base;
+short_name_t format_storage_name(const format_t *subject) {
+    short_name_t name = format_name(subject);
+    const encoding_t *base = &subject->base;
     if (base->scaling == SCALE_GROUP && base->scale_type == SCALES_F32)
         name_append(&name, ",scales=f32");
     if (base->scale_type == SCALES_TWO_LEVEL)
@@ -232,11 +232,11 @@ short_name format_storage_name(const format *subject) {
     return name;
 }
 
-bool same_storage(const format *a, const format *b) {
+bool same_storage(const format_t *a, const format_t *b) {
     return strcmp(format_storage_name(a).text, format_storage_name(b).text) == 0;
 }
 
-bool format_goes_by(const format *subject, const format *name) {
+bool format_goes_by(const format_t *subject, const format_t *name) {
     if (name->structure == LOW_RANK && !name->inner)
         return subject->structure == LOW_RANK;
     if (!name->base.bits)
@@ -245,8 +245,8 @@ bool format_goes_by(const format *subject, const format *name) {
 }
 
 /* Details that only checkpoints bring, in the combinations that they come in. */
-static bool details_agree(const format *subject) {
-    const encoding *base = &subject->base;
+static bool details_agree(const format_t *subject) {
+    const encoding_t *base = &subject->base;
     if (base->gathered && (subject->structure != SINGLE || base->column_scaled || base->sparse))
         return false;
     if (base->map == MAP_TABLE && base->bits > 4 && base->table_bytes == 1)
@@ -256,10 +256,10 @@ static bool details_agree(const format *subject) {
             base->map != MAP_FLOAT && base->offsets != OFFSETS_ZERO_POINT);
 }
 
-status format_parse_storage(const char *name, format *out) {
+status_t format_parse_storage(const char *name, format_t *out) {
     const char *cursor = name;
     bool known = take_format(&cursor, out);
-    encoding *base = &out->base;
+    encoding_t *base = &out->base;
     if (base->scale_type == SCALES_F16 && take(&cursor, ",scales=f32"))
         base->scale_type = SCALES_F32;
     if (base->scale_type == SCALES_F16 && take(&cursor, ",scales=two-level"))

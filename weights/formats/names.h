@@ -8,19 +8,20 @@
 
 typedef struct {
     char text[160];
-} short_name;
+} short_name_t;
 
-status format_parse(const char *name, format *out);
-short_name format_name(const format *subject);
+status_t format_parse(const char *name, format_t *out);
+short_name_t format_name(const format_t *subject);
 
-status format_parse_storage(const char *name, format *out);
-short_name format_storage_name(const format *subject);
-bool same_storage(const format *a, const format *b);
+status_t format_parse_storage(const char *name, format_t *out);
+short_name_t format_storage_name(const format_t *subject);
+bool same_storage(const format_t *a, const format_t *b);
 
 /* Whether a parsed name, which may leave the rank or the type of 2:4 values open, fits `subject`.
  */
-bool format_goes_by(const format *subject, const format *name);
+bool format_goes_by(const format_t *subject, const format_t *name);
 
-__attribute__((format(printf, 2, 3))) void name_append(short_name *name, const char *pattern, ...);
+__attribute__((format(printf, 2, 3))) void name_append(short_name_t *name, const char *pattern,
+                                                       ...);
 
 #endif

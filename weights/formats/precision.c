@@ -4,10 +4,10 @@
 #include "base/lanes.h"
 
 VECTORIZED unsigned types_holding(unsigned types, const float *values, size_t count) {
-    int_lanes used = {0}, strays = {0};
+    int_lanes_t used = {0}, strays = {0};
     for (size_t i = 0; types && i < count; i += LANE_COUNT) {
-        const float_lanes sizes = lanes_abs(lanes_load(values + i, count - i));
-        used |= (int_lanes)sizes;
+        const float_lanes_t sizes = lanes_abs(lanes_load(values + i, count - i));
+        used |= (int_lanes_t)sizes;
         /* Beside 0.5 an f32's last place is 2^-24, of which every f16 is a multiple. */
         strays |= (sizes > F16_LARGEST) | ((sizes < 0x1p-14f) & (sizes + 0.5f - 0.5f != sizes));
     }
@@ -20,8 +20,8 @@ VECTORIZED unsigned types_holding(unsigned types, const float *values, size_t co
     return types;
 }
 
-precision precision_of(unsigned types) {
+precision_t precision_of(unsigned types) {
     if (types & HELD_BY_BF16)
-        return (precision){0x1p-7f, 0x1p-133f};
-    return types & HELD_BY_F16 ? (precision){0x1p-10f, 0x1p-24f} : F32_PRECISION;
+        return (precision_t){0x1p-7f, 0x1p-133f};
+    return types & HELD_BY_F16 ? (precision_t){0x1p-10f, 0x1p-24f} : F32_PRECISION;
 }

@@ -10,9 +10,9 @@
 typedef struct {
     float relative; /* the tolerance of values from 1 to 2 */
     float absolute; /* the tolerance of subnormals */
-} precision;
+} precision_t;
 
-#define F32_PRECISION ((precision){0x1p-21f, 0x1p-147f})
+#define F32_PRECISION ((precision_t){0x1p-21f, 0x1p-147f})
 
 /* A set of the 16-bit types. */
 enum { HELD_BY_BF16 = 1, HELD_BY_F16 = 2, HELD_BY_BOTH = 3 };
@@ -21,9 +21,9 @@ enum { HELD_BY_BF16 = 1, HELD_BY_F16 = 2, HELD_BY_BOTH = 3 };
 unsigned types_holding(unsigned types, const float *values, size_t count);
 
 /* Of a tensor that those types hold. */
-precision precision_of(unsigned types);
+precision_t precision_of(unsigned types);
 
-static inline float tolerance_of(precision allowed, float value) {
+static inline float tolerance_of(precision_t allowed, float value) {
     const float scaled = float_binade(value) * allowed.relative;
     return scaled > allowed.absolute ? scaled : allowed.absolute;
 }

@@ -8,7 +8,7 @@
 
 enum { STRIPE_ELEMENTS = 1 << 21, STRIPE_RUN = 8 };
 
-status stripe_create(size_t rows, size_t cols, stripe *out) {
+status_t stripe_create(size_t rows, size_t cols, stripe_t *out) {
     const size_t runs = max_size(STRIPE_ELEMENTS / STRIPE_RUN / cols, 16);
     out->count = min_size(rows, runs * STRIPE_RUN);
     TRY(ALLOCATE(out->rows, out->count));
@@ -17,7 +17,7 @@ status stripe_create(size_t rows, size_t cols, stripe *out) {
     return OK;
 }
 
-status stripe_of_all(size_t rows, stripe *out) {
+status_t stripe_of_all(size_t rows, stripe_t *out) {
     out->count = rows;
     TRY(ALLOCATE(out->rows, rows));
     for (size_t i = 0; i < rows; i++)
@@ -25,23 +25,23 @@ status stripe_of_all(size_t rows, stripe *out) {
     return OK;
 }
 
-void stripe_free(stripe *subject) {
+void stripe_free(stripe_t *subject) {
     free(subject->rows);
-    *subject = (stripe){0};
+    *subject = (stripe_t){0};
 }
 
 /* Adds X times every row of `original`, or else some rows of `coded`, to the products. */
 typedef struct {
-    const row_reader *original;
-    const part *coded;
-    const matrix *x, *x_magnitudes;
-    const stripe *outputs;
+    const row_reader_t *original;
+    const part_t *coded;
+    const matrix_t *x, *x_magnitudes;
+    const stripe_t *outputs;
     double *products, *magnitudes;
-} multiplication;
+} multiplication_t;
 
 /* A kernel forms scale * code and the float offset apart, and they can cancel. */
-static void take_magnitudes(const part *coded, size_t row, float *weights) {
-    const part_shape *shape = &coded->shape;
+static void take_magnitudes(const part_t *coded, size_t row, float *weights) {
+    const part_shape_t *shape = &coded->shape;
 
     const size_t group = shape->encoding.group ? shape->encoding.group : shape->cols;
     for (size_t col = 0; col < shape->cols; col++)
@@ -55,20 +55,20 @@ static void take_magnitudes(const part *coded, size_t row, float *weights) {
 }
 
 typedef struct {
-    const multiplication *job;
-    wide_rows x, x_magnitudes;
-} widened;
+    const multiplication_t *job;
+    wide_rows_t x, x_magnitudes;
+} widened_t;
 
-static void widened_free(widened *subject) {
+static void widened_free(widened_t *subject) {
     wide_rows_free(&subject->x);
     wide_rows_free(&subject->x_magnitudes);
 }
 
-static status multiply_range(void *context, size_t first, size_t last) {
-    const widened *inputs = context;
-    const multiplication *job = inputs->job;
+static status_t multiply_range(void *context, size_t first, size_t last) {
+    const widened_t *inputs = context;
+    const multiplication_t *job = inputs->job;
     const size_t cols = job->x->cols, count = last - first, *rows = job->outputs->rows + first;
-    SCOPED(matrix_free) matrix block = {0};
+    SCOPED(matrix_free) matrix_t block = {0};
     TRY(job->coded ? matrix_create(count, cols, &block)
                    : rows_read(job->original, first, last, &block));
     float *weights = block.owned;
@@ -83,8 +83,8 @@ static status multiply_range(void *context, size_t first, size_t last) {
                             job->outputs->count);
 }
 
-static status multiply(multiplication job) {
-    SCOPED(widened_free) widened inputs = {.job = &job};
+static status_t multiply(multiplication_t job) {
+    SCOPED(widened_free) widened_t inputs = {.job = &job};
     TRY(wide_rows_create(job.x, &inputs.x));
     if (job.magnitudes)
         TRY(wide_rows_create(job.x_magnitudes, &inputs.x_magnitudes));
@@ -92,20 +92,20 @@ static status multiply(multiplication job) {
     return parallel_ranges(job.outputs->count, round_up(grain, 16), multiply_range, &inputs);
 }
 
-status product_of_original(const row_reader *weights, const matrix *x, double **products) {
-    SCOPED(stripe_free) stripe all = {0};
+status_t product_of_original(const row_reader_t *weights, const matrix_t *x, double **products) {
+    SCOPED(stripe_free) stripe_t all = {0};
     TRY(stripe_of_all(weights->rows, &all));
     TRY(ALLOCATE(*products, x->rows * weights->rows));
     return multiply(
-        (multiplication){.original = weights, .x = x, .outputs = &all, .products = *products});
+        (multiplication_t){.original = weights, .x = x, .outputs = &all, .products = *products});
 }
 
 /* Gathers, scales and rounds X for one part, then adds that part's product. */
-static status add_part(const part *coded, activations rounding, const matrix *x,
-                       const stripe *outputs, double *products, double *magnitudes) {
+static status_t add_part(const part_t *coded, activations_t rounding, const matrix_t *x,
+                         const stripe_t *outputs, double *products, double *magnitudes) {
     const size_t cols = coded->shape.cols;
-    SCOPED(matrix_free) matrix rounded = {0};
-    SCOPED(matrix_free) matrix absolute = {0};
+    SCOPED(matrix_free) matrix_t rounded = {0};
+    SCOPED(matrix_free) matrix_t absolute = {0};
     TRY(matrix_create(x->rows, cols, &rounded));
     TRY(matrix_create(x->rows, cols, &absolute));
     for (size_t i = 0; i < x->rows; i++) {
@@ -118,13 +118,13 @@ static status add_part(const part *coded, activations rounding, const matrix *x,
             absolute.owned[i * cols + col] = fabsf(row[col]);
     }
     return multiply(
-        (multiplication){NULL, coded, &rounded, &absolute, outputs, products, magnitudes});
+        (multiplication_t){NULL, coded, &rounded, &absolute, outputs, products, magnitudes});
 }
 
-static status add_factors(const encoded *tensor, activations rounding, const matrix *x,
-                          const stripe *outputs, double *products, double *magnitudes) {
+static status_t add_factors(const encoded_t *tensor, activations_t rounding, const matrix_t *x,
+                            const stripe_t *outputs, double *products, double *magnitudes) {
     const size_t rank = tensor->format.inner, count = x->rows * rank;
-    SCOPED(stripe_free) stripe all = {0};
+    SCOPED(stripe_free) stripe_t all = {0};
     TRY(stripe_of_all(rank, &all));
     AUTO_FREE double *inner = NULL;
     TRY(ALLOCATE(inner, 2 * count));
@@ -134,14 +134,15 @@ static status add_factors(const encoded *tensor, activations rounding, const mat
     TRY(ALLOCATE(narrow, 2 * count));
     for (size_t i = 0; i < 2 * count; i++)
         narrow[i] = (float)inner[i];
-    const matrix values = {x->rows, rank, narrow, NULL};
-    const matrix bounds = {x->rows, rank, narrow + count, NULL};
-    return multiply(
-        (multiplication){NULL, &tensor->parts[1], &values, &bounds, outputs, products, magnitudes});
+    const matrix_t values = {x->rows, rank, narrow, NULL};
+    const matrix_t bounds = {x->rows, rank, narrow + count, NULL};
+    return multiply((multiplication_t){NULL, &tensor->parts[1], &values, &bounds, outputs, products,
+                                       magnitudes});
 }
 
-status product_of_encoded(const encoded *tensor, const activations *rounding, const matrix *x,
-                          const stripe *outputs, double *products, double *magnitudes) {
+status_t product_of_encoded(const encoded_t *tensor, const activations_t *rounding,
+                            const matrix_t *x, const stripe_t *outputs, double *products,
+                            double *magnitudes) {
     memset(products, 0, x->rows * outputs->count * sizeof *products);
     if (magnitudes)
         memset(magnitudes, 0, x->rows * outputs->count * sizeof *magnitudes);
@@ -154,7 +155,7 @@ status product_of_encoded(const encoded *tensor, const activations *rounding, co
 }
 
 double outputs_error(const double *wanted, const float *got, size_t count) {
-    output_gap apart = {0};
+    output_gap_t apart = {0};
     for (size_t i = 0; i < count; i++)
         output_gap_add(&apart, wanted[i], got[i]);
     return relative_error(apart.error, apart.norm);

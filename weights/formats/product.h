@@ -10,28 +10,29 @@
 typedef struct {
     size_t count;
     size_t *rows;
-} stripe;
+} stripe_t;
 
 /* Every row if there are few enough elements; else runs spread from the first row to the last. */
-status stripe_create(size_t rows, size_t cols, stripe *out);
-status stripe_of_all(size_t rows, stripe *out);
-void stripe_free(stripe *subject);
+status_t stripe_create(size_t rows, size_t cols, stripe_t *out);
+status_t stripe_of_all(size_t rows, stripe_t *out);
+void stripe_free(stripe_t *subject);
 
 /* Allocates and fills x->rows by N values. */
-status product_of_original(const row_reader *weights, const matrix *x, double **products);
+status_t product_of_original(const row_reader_t *weights, const matrix_t *x, double **products);
 
 /* Fills x->rows by outputs->count values. X is rounded as a kernel would. `magnitudes`, unless
  * NULL, gets the sum of the magnitudes of the terms behind each product, which is what a kernel's
  * rounding error grows with. */
-status product_of_encoded(const encoded *tensor, const activations *rounding, const matrix *x,
-                          const stripe *outputs, double *products, double *magnitudes);
+status_t product_of_encoded(const encoded_t *tensor, const activations_t *rounding,
+                            const matrix_t *x, const stripe_t *outputs, double *products,
+                            double *magnitudes);
 
 /* Sums of squares, for relative_error(). */
 typedef struct {
     double error, norm;
-} output_gap;
+} output_gap_t;
 
-static inline void output_gap_add(output_gap *sums, double wanted, float got) {
+static inline void output_gap_add(output_gap_t *sums, double wanted, float got) {
     sums->error += (got - wanted) * (got - wanted);
     sums->norm += wanted * wanted;
 }

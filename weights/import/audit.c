@@ -3,21 +3,21 @@
 
 #include "weights/import/comfy.h"
 
-static bool is_of_family(const layer *self, size_t family) {
+static bool is_of_family(const layer_t *self, size_t family) {
     return family == FAMILY_COUNT ? layer_is_float(self)
                                   : self->family == family && !layer_is_float(self);
 }
 
 /* Keys are the same for every layer of a family. FAMILY_COUNT stands for floats. */
-static status audit_keys(catalog *all, size_t family) {
+static status_t audit_keys(catalog_t *all, size_t family) {
     bool is_checked = false;
-    for (layer *self = all->layers; self < all->layers + all->count; self++) {
+    for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
         if (self->refusal || !is_of_family(self, family))
             continue;
         if (!is_checked) {
-            const status verdict = family == FAMILY_COUNT
-                                       ? require_known_keys_for_floats(all)
-                                       : require_known_keys(all, (layer_family)family);
+            const status_t verdict = family == FAMILY_COUNT
+                                         ? require_known_keys_for_floats(all)
+                                         : require_known_keys(all, (layer_family_t)family);
             if (verdict != BAD_INPUT)
                 return verdict;
             is_checked = true;
@@ -28,11 +28,11 @@ static status audit_keys(catalog *all, size_t family) {
 }
 
 /* The slices of a stack are adjacent, and share their module. */
-static status audit_tensors(catalog *all) {
-    SCOPED(module_index_free) module_index index = {0};
+static status_t audit_tensors(catalog_t *all) {
+    SCOPED(module_index_free) module_index_t index = {0};
     TRY(module_index_create(all, &index));
-    status verdict = OK;
-    for (layer *self = all->layers; self < all->layers + all->count; self++) {
+    status_t verdict = OK;
+    for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
         if (self->slice == 0)
             verdict = self->refusal ? OK : require_known_tensors(&index, self);
         TRY(layer_refuse_if(self, verdict));
@@ -40,7 +40,7 @@ static status audit_tensors(catalog *all) {
     return OK;
 }
 
-status audit_layers(catalog *all) {
+status_t audit_layers(catalog_t *all) {
     if (!all->file->has_names)
         return OK;
     TRY(audit_comfy_layers(all));

@@ -6,23 +6,23 @@
 
 /* Whether the file's configs and header hold only keys that this family's layers can have. An
  * adapter's own config is checked as its layers are found. */
-status require_known_keys(const catalog *all, layer_family family);
+status_t require_known_keys(const catalog_t *all, layer_family_t family);
 /* The same for floats, which any quantizer may have left as they were. */
-status require_known_keys_for_floats(const catalog *all);
+status_t require_known_keys_for_floats(const catalog_t *all);
 
 /* Refuses the layers whose inputs or outputs are rotated as the model runs. */
-status refuse_rotated_layers(catalog *all);
+status_t refuse_rotated_layers(catalog_t *all);
 
 /* The file's tensors in strcmp's order, which keeps those of one module together. */
 typedef struct {
-    const catalog *all;
-    const stored_tensor **sorted;
-} module_index;
+    const catalog_t *all;
+    const stored_tensor_t **sorted;
+} module_index_t;
 
-status module_index_create(const catalog *all, module_index *out);
-void module_index_free(module_index *index);
+status_t module_index_create(const catalog_t *all, module_index_t *out);
+void module_index_free(module_index_t *index);
 
 /* Whether every other tensor of the layer's module is used, or known to be harmless. */
-status require_known_tensors(const module_index *index, const layer *self);
+status_t require_known_tensors(const module_index_t *index, const layer_t *self);
 
 #endif

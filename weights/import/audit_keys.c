@@ -104,16 +104,16 @@ static const char *const codec_words[] = {"*quantizers*",
                                           "label2id",
                                           NULL};
 
-static status require_known_model_keys(const catalog *all, layer_family family) {
+static status_t require_known_model_keys(const catalog_t *all, layer_family_t family) {
     static const char *const harmless[] = {JOINED_CONFIGS, "quantization_embeddings", NULL};
     const char *const *chatglm = family == FAMILY_BYTES ? WORDS("quantization_bit=@(4|8)") : NULL;
     return require_known_settings(
         all, all->file->config,
-        &(settings_audit){
+        &(settings_audit_t){
             .source = "config.json", KEY_LISTS(harmless, chatglm), storage_words, codec_words});
 }
 
-static status require_known_header_keys(const catalog *all) {
+static status_t require_known_header_keys(const catalog_t *all) {
     static const char *const harmless[] = {"general.quantization_version=@(1|2)",
                                            "*quantized_@(by|at|on)",
                                            "*.quantize_version",
@@ -125,15 +125,16 @@ static status require_known_header_keys(const catalog *all) {
                                            NULL};
     return require_known_settings(
         all, all->file->metadata,
-        &(settings_audit){.source = "its header", KEY_LISTS(harmless), storage_words, codec_words});
+        &(settings_audit_t){
+            .source = "its header", KEY_LISTS(harmless), storage_words, codec_words});
 }
 
-static status require_known_quantization(const catalog *all, const char *const *const *known) {
+static status_t require_known_quantization(const catalog_t *all, const char *const *const *known) {
     return require_known_settings(all, all->file->quantization,
-                                  &(settings_audit){.source = "its quantization config", known});
+                                  &(settings_audit_t){.source = "its quantization config", known});
 }
 
-status require_known_keys(const catalog *all, layer_family family) {
+status_t require_known_keys(const catalog_t *all, layer_family_t family) {
     if (all->file->config_problem)
         return FAIL(BAD_INPUT, "its config may say what its tensors mean, and cannot be read: %s",
                     all->file->config_problem);
@@ -146,7 +147,7 @@ status require_known_keys(const catalog *all, layer_family family) {
 
 /* Beside quantized layers, floats are what the quantizer left alone. Otherwise they are what its
  * config is about. */
-status require_known_keys_for_floats(const catalog *all) {
+status_t require_known_keys_for_floats(const catalog_t *all) {
     for (size_t i = 0; i < all->count; i++)
         if (!layer_is_float(&all->layers[i]))
             return OK;

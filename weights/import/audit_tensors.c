@@ -45,12 +45,12 @@ static const char *const transforms[] = {
     NULL};
 
 static int compare_names(const void *left, const void *right) {
-    return strcmp((*(const stored_tensor *const *)left)->name,
-                  (*(const stored_tensor *const *)right)->name);
+    return strcmp((*(const stored_tensor_t *const *)left)->name,
+                  (*(const stored_tensor_t *const *)right)->name);
 }
 
-status module_index_create(const catalog *all, module_index *out) {
-    const tensor_file *file = all->file;
+status_t module_index_create(const catalog_t *all, module_index_t *out) {
+    const tensor_file_t *file = all->file;
     out->all = all;
     TRY(ALLOCATE(out->sorted, file->count));
     for (size_t i = 0; i < file->count; i++)
@@ -59,12 +59,12 @@ status module_index_create(const catalog *all, module_index *out) {
     return OK;
 }
 
-void module_index_free(module_index *index) {
+void module_index_free(module_index_t *index) {
     free((void *)index->sorted);
 }
 
 /* The place of the first name that does not sort before `prefix`. */
-static size_t first_from(const module_index *index, const char *prefix) {
+static size_t first_from(const module_index_t *index, const char *prefix) {
     size_t low = 0, high = index->all->file->count;
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
@@ -78,7 +78,7 @@ static size_t first_from(const module_index *index, const char *prefix) {
 
 /* Codes that were only widened are still integers, or have fp8's few bits. Weights that merely kept
  * the scale with which they are to be rounded are not. */
-static bool are_widened_codes(const stored_tensor *values, const stored_tensor *scale) {
+static bool are_widened_codes(const stored_tensor_t *values, const stored_tensor_t *scale) {
     enum { SAMPLE = 4096, BELOW_FP8 = (1 << 20) - 1 };
     const float first = element_is_float(scale->type) && scale->size ? piece_number(scale, 0) : NAN;
     bool are_codes = first != 0 && first != 1, has_large = false;
@@ -90,7 +90,7 @@ static bool are_widened_codes(const stored_tensor *values, const stored_tensor *
     return are_codes && has_large;
 }
 
-static bool changes_floats(const catalog *all, const layer *self, const stored_tensor *other,
+static bool changes_floats(const catalog_t *all, const layer_t *self, const stored_tensor_t *other,
                            const char *ending) {
     if (name_matches_any(ending, WORDS("scale_weight")) ||
         (all->file->is_gguf && name_matches_any(ending, WORDS("scale"))))
@@ -99,8 +99,8 @@ static bool changes_floats(const catalog *all, const layer *self, const stored_t
            are_widened_codes(self->pieces[0], other);
 }
 
-static bool is_accounted_for(const catalog *all, const layer *self, const stored_tensor *other,
-                             const char *ending) {
+static bool is_accounted_for(const catalog_t *all, const layer_t *self,
+                             const stored_tensor_t *other, const char *ending) {
     /* A range has one number, and smoothing one for each column. */
     const bool is_smoothing =
         !self->slices && self->cols > 1 && tensor_element_count(other) == self->cols &&
@@ -127,7 +127,7 @@ static bool is_within_depth(const char *ending, size_t depth) {
     return true;
 }
 
-static status not_understood(const stored_tensor *other) {
+static status_t not_understood(const stored_tensor_t *other) {
     return FAIL(
         BAD_INPUT,
         "%s beside it is not understood, and may rotate, scale or add to it; save the model "
@@ -136,11 +136,11 @@ static status not_understood(const stored_tensor *other) {
 }
 
 /* Names that go more than `depth` modules further down are not this one's. */
-static status check_prefix(const module_index *index, const layer *self, const char *prefix,
-                           size_t depth) {
+static status_t check_prefix(const module_index_t *index, const layer_t *self, const char *prefix,
+                             size_t depth) {
     const size_t length = strlen(prefix);
     for (size_t i = first_from(index, prefix); i < index->all->file->count; i++) {
-        const stored_tensor *other = index->sorted[i];
+        const stored_tensor_t *other = index->sorted[i];
         if (strncmp(other->name, prefix, length) != 0)
             break;
         if (is_within_depth(other->name + length, depth) &&
@@ -151,16 +151,16 @@ static status check_prefix(const module_index *index, const layer *self, const c
 }
 
 /* Codes that are in no module, as an .npz has them, may go with any scales that are in none. */
-static status refuse_loose_scales(const catalog *all, const layer *self) {
+static status_t refuse_loose_scales(const catalog_t *all, const layer_t *self) {
     const char *name = self->pieces[0]->name;
     if (layer_is_float(self) || self->family == FAMILY_LORA || strpbrk(name, "./"))
         return OK;
     for (const char *const *leaf = WORDS("scale", "scales", "zeros", "zero_point", "absmax"); *leaf;
          leaf++) {
-        SCOPED(buffer_free) buffer own = {0};
+        SCOPED(buffer_free) buffer_t own = {0};
         buffer_printf(&own, "%s_%s", name, *leaf);
         TRY(buffer_status(&own));
-        const stored_tensor *other = tensor_file_find(all->file, own.data);
+        const stored_tensor_t *other = tensor_file_find(all->file, own.data);
         other = other ? other : tensor_file_find(all->file, *leaf);
         if (other && other != self->pieces[0] && !catalog_has_claimed(all, other) &&
             !is_disregarded(all, other->name))
@@ -170,7 +170,7 @@ static status refuse_loose_scales(const catalog *all, const layer *self) {
 }
 
 /* PyTorch works these weights out on each call: from a mask, a spectral norm, or any code. */
-static status refuse_parametrized(const catalog *all, const layer *self) {
+static status_t refuse_parametrized(const catalog_t *all, const layer_t *self) {
     const char *name = self->pieces[0]->name;
     if (self->family != FAMILY_PLAIN || self->pieces[PLAIN_MAGNITUDES] ||
         is_disregarded(all, name) ||
@@ -182,11 +182,11 @@ static status refuse_parametrized(const catalog *all, const layer *self) {
                 "parametrize.remove_parametrizations, and save it again");
 }
 
-status require_known_tensors(const module_index *index, const layer *self) {
+status_t require_known_tensors(const module_index_t *index, const layer_t *self) {
     TRY(refuse_parametrized(index->all, self));
     TRY(refuse_loose_scales(index->all, self));
     const size_t length = module_length(self), depth = layer_is_float(self) ? 1 : DEEPEST_MODULE;
-    SCOPED(buffer_free) buffer prefix = {0};
+    SCOPED(buffer_free) buffer_t prefix = {0};
     buffer_printf(&prefix, "%.*s.", (int)length, self->name);
     TRY(buffer_status(&prefix));
     if (length == 0 || strchr("./", self->name[length - 1])) {

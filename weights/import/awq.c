@@ -11,22 +11,22 @@ enum { CODES, ZEROS, SCALES };
 enum { GEMM, GEMV };
 enum { BITS = 4, PER_WORD = 8 };
 
-static bit_fields awq_fields(const layer *self, size_t piece) {
-    bit_fields fields = fields_along_rows(self->pieces[piece], BITS);
+static bit_fields_t awq_fields(const layer_t *self, size_t piece) {
+    bit_fields_t fields = fields_along_rows(self->pieces[piece], BITS);
     fields.is_turned = self->settings.variant == GEMM;
     fields.order = fields.is_turned ? EVENS_FIRST : LOW_FIRST;
     return fields;
 }
 
-static status import_awq(const layer *self, encoded *out) {
-    encoding axes = integer_groups(BITS, self->settings.group, self->cols);
+static status_t import_awq(const layer_t *self, encoded_t *out) {
+    encoding_t axes = integer_groups(BITS, self->settings.group, self->cols);
     axes.offsets = OFFSETS_ZERO_POINT;
     TRY(create_grouped(self, axes, NULL, out));
-    part *to = &out->parts[0];
-    const bit_fields codes = awq_fields(self, CODES), zeros = awq_fields(self, ZEROS);
+    part_t *to = &out->parts[0];
+    const bit_fields_t codes = awq_fields(self, CODES), zeros = awq_fields(self, ZEROS);
     const size_t pitch = self->pieces[SCALES]->shape[1];
-    const number_grid scales = {*self->pieces[SCALES], 1, self->settings.group,
-                                codes.is_turned ? 1 : pitch, codes.is_turned ? pitch : 1};
+    const number_grid_t scales = {*self->pieces[SCALES], 1, self->settings.group,
+                                  codes.is_turned ? 1 : pitch, codes.is_turned ? pitch : 1};
     TRY(copy_codes(&codes, to));
     TRY(spread_grid(&scales, &to->shape, to->scales));
     copy_zero_points(&zeros, to);
@@ -35,8 +35,8 @@ static status import_awq(const layer *self, encoded *out) {
 }
 
 /* Groups are always whole. */
-static status measure_gemm(layer *out) {
-    const stored_tensor *codes = out->pieces[CODES], *scales = out->pieces[SCALES];
+static status_t measure_gemm(layer_t *out) {
+    const stored_tensor_t *codes = out->pieces[CODES], *scales = out->pieces[SCALES];
     out->rows = codes->shape[1] * PER_WORD;
     out->cols = codes->shape[0];
     out->settings.group = out->cols / scales->shape[0];
@@ -45,15 +45,15 @@ static status measure_gemm(layer *out) {
 }
 
 /* The padding hides how many groups there are. A group_size of -1 is the row. */
-static status measure_gemv(const json_t *config, layer *out) {
-    const stored_tensor *codes = out->pieces[CODES], *scales = out->pieces[SCALES];
+static status_t measure_gemv(const json_t *config, layer_t *out) {
+    const stored_tensor_t *codes = out->pieces[CODES], *scales = out->pieces[SCALES];
     const json_t *stated = json_object_get(config, "group_size");
     out->rows = codes->shape[0];
     out->cols = codes->shape[1] * PER_WORD;
     const size_t group = json_integer_value(stated) == -1 ? out->cols : size_from_json(stated);
     if (!group)
         return FAIL(BAD_INPUT, "AWQ's GEMV layout needs a group_size; add it to the config");
-    out->settings = (import_settings){.group = group, .variant = GEMV};
+    out->settings = (import_settings_t){.group = group, .variant = GEMV};
     return scales->shape[0] == out->rows && scales->shape[1] >= divide_up(out->cols, group)
                ? OK
                : misshapen(scales);
@@ -67,16 +67,16 @@ static const char *version_of(const json_t *config) {
 }
 
 /* GPTQ has the same names, and as many columns of codes as of scales. */
-static bool looks_like_gemm(const stored_tensor *codes, const stored_tensor *scales) {
+static bool looks_like_gemm(const stored_tensor_t *codes, const stored_tensor_t *scales) {
     return scales && codes->rank == 2 && scales->rank == 2 &&
            saturating_product(codes->shape[1], PER_WORD) == scales->shape[1];
 }
 
-status describe_awq(const module *at, layer *out) {
+status_t describe_awq(const module_t *at, layer_t *out) {
     if (!module_method_is(at, "awq") && !looks_like_gemm(at->anchor, module_find(at, "scales")))
         return OK;
-    const stored_tensor *zeros = out->pieces[ZEROS] = module_take(at, "qzeros");
-    const stored_tensor *scales = out->pieces[SCALES] = module_take(at, "scales");
+    const stored_tensor_t *zeros = out->pieces[ZEROS] = module_take(at, "qzeros");
+    const stored_tensor_t *scales = out->pieces[SCALES] = module_take(at, "scales");
     const char *version = version_of(at->file->quantization);
     const bool is_gemv = strcasecmp(version, "gemv") == 0;
     if (*version && !is_gemv && strcasecmp(version, "gemm") != 0)

@@ -15,19 +15,19 @@ enum { DIVIDED, MULTIPLIED, ONLINE };
 enum { ROWS_PER_BYTE = 4, LARGEST_CODE = 2 };
 
 typedef struct {
-    const layer *self;
+    const layer_t *self;
     double *magnitudes; /* each row's sum */
     float multiplier;
     uint8_t *codes;
-} ternary_job;
+} ternary_job_t;
 
-static status not_ternary(const layer *self, size_t row) {
+static status_t not_ternary(const layer_t *self, size_t row) {
     return FAIL(BAD_INPUT, "row %zu of %s is not all -1, 0 and 1; repair the checkpoint", row,
                 self->pieces[WEIGHT]->name);
 }
 
-static status unpack_rows(void *context, size_t first, size_t last) {
-    const ternary_job *job = context;
+static status_t unpack_rows(void *context, size_t first, size_t last) {
+    const ternary_job_t *job = context;
     const size_t cols = job->self->cols, quarter = job->self->rows / ROWS_PER_BYTE;
     for (size_t row = first; row < last; row++) {
         const uint8_t *bytes = job->self->pieces[WEIGHT]->bytes + row % quarter * cols;
@@ -40,14 +40,14 @@ static status unpack_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static void read_row(const layer *self, size_t row, float *values) {
-    const stored_tensor *weight = self->pieces[WEIGHT];
+static void read_row(const layer_t *self, size_t row, float *values) {
+    const stored_tensor_t *weight = self->pieces[WEIGHT];
     elements_to_floats(weight->type, weight->bytes + row * self->cols * weight->type.size,
                        self->cols, values, 1);
 }
 
-static status sum_rows(void *context, size_t first, size_t last) {
-    const ternary_job *job = context;
+static status_t sum_rows(void *context, size_t first, size_t last) {
+    const ternary_job_t *job = context;
     AUTO_FREE float *values = NULL;
     TRY(ALLOCATE(values, job->self->cols));
     for (size_t row = first; row < last; row++) {
@@ -58,8 +58,8 @@ static status sum_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static status round_rows(void *context, size_t first, size_t last) {
-    const ternary_job *job = context;
+static status_t round_rows(void *context, size_t first, size_t last) {
+    const ternary_job_t *job = context;
     const size_t cols = job->self->cols;
     const bool is_online = job->self->settings.variant == ONLINE;
     AUTO_FREE float *values = NULL;
@@ -78,8 +78,8 @@ static status round_rows(void *context, size_t first, size_t last) {
 }
 
 /* The mean magnitude, which the model then uses in the weights' own type. */
-static status find_online_scale(ternary_job *job, float *scale) {
-    const layer *self = job->self;
+static status_t find_online_scale(ternary_job_t *job, float *scale) {
+    const layer_t *self = job->self;
     AUTO_FREE double *magnitudes = NULL;
     TRY(ALLOCATE(magnitudes, self->rows));
     job->magnitudes = magnitudes;
@@ -91,17 +91,17 @@ static status find_online_scale(ternary_job *job, float *scale) {
         return FAIL(BAD_INPUT, "it holds NaN or infinity; repair the checkpoint");
     job->multiplier = 1 / fmaxf((float)(sum / (double)(self->rows * self->cols)), 1e-5f);
     *scale = 1 / job->multiplier;
-    const element_type type = self->pieces[WEIGHT]->type;
+    const element_type_t type = self->pieces[WEIGHT]->type;
     if (type.size == 2)
         *scale = type.kind == ELEMENT_BFLOAT ? bf16_to_float(bf16_from_float(*scale))
                                              : round_scale(SCALES_F16, *scale);
     return OK;
 }
 
-static status import_bitnet(const layer *self, encoded *out) {
-    const encoding axes = {.bits = 2, .map = MAP_AFFINE, .ternary = true, .scaling = SCALE_ROW};
+static status_t import_bitnet(const layer_t *self, encoded_t *out) {
+    const encoding_t axes = {.bits = 2, .map = MAP_AFFINE, .ternary = true, .scaling = SCALE_ROW};
     TRY(create_grouped(self, axes, NULL, out));
-    ternary_job job = {self, .multiplier = 1, .codes = out->parts[0].codes};
+    ternary_job_t job = {self, .multiplier = 1, .codes = out->parts[0].codes};
     float scale;
     if (self->settings.variant == ONLINE)
         TRY(find_online_scale(&job, &scale));
@@ -116,7 +116,7 @@ static status import_bitnet(const layer *self, encoded *out) {
 
 /* Linear layers are converted, but for those listed; with no list, but for the output's. Only its
  * name tells an embedding from a linear layer. */
-static status is_converted(const module *at, bool *converted) {
+static status_t is_converted(const module_t *at, bool *converted) {
     const json_t *left_out = json_object_get(at->file->quantization, "modules_to_not_convert");
     AUTO_FREE char *name = NULL;
     TRY(module_name(at, &name));
@@ -133,7 +133,7 @@ static status is_converted(const module *at, bool *converted) {
     return OK;
 }
 
-static status find_variant(const json_t *config, size_t *variant) {
+static status_t find_variant(const json_t *config, size_t *variant) {
     const char *linear_class = json_text_of(config, "linear_class");
     const bool is_online = strcmp(json_text_of(config, "quantization_mode"), "online") == 0;
     if (strcmp(linear_class, "autobitlinear") == 0)
@@ -147,10 +147,10 @@ static status find_variant(const json_t *config, size_t *variant) {
     return OK;
 }
 
-status describe_bitnet(const module *at, layer *out) {
+status_t describe_bitnet(const module_t *at, layer_t *out) {
     if (!module_method_is(at, "bitnet") || at->anchor->rank < 2)
         return OK;
-    const stored_tensor *scale = out->pieces[SCALE] = module_take(at, "weight_scale");
+    const stored_tensor_t *scale = out->pieces[SCALE] = module_take(at, "weight_scale");
     const bool is_packed = piece_type_of(at->anchor) == PIECE_U8;
     TRY(find_variant(at->file->quantization, &out->settings.variant));
     const bool is_online = out->settings.variant == ONLINE;

@@ -14,7 +14,7 @@ enum { BITS = 4 };
 
 /* In the settings, `group` is the block size; `variant` and `factor` are the nested block size and
  * offset of double quantization. */
-static float block_scale(const layer *self, size_t block) {
+static float block_scale(const layer_t *self, size_t block) {
     if (!self->settings.variant)
         return piece_number(self->pieces[ABSMAX], block);
     const uint8_t code = self->pieces[ABSMAX]->bytes[block];
@@ -24,16 +24,16 @@ static float block_scale(const layer *self, size_t block) {
 }
 
 /* Where blocks run on from row to row, no group of this size straddles two. */
-static size_t group_of(const layer *self) {
+static size_t group_of(const layer_t *self) {
     return common_divisor(self->settings.group, self->cols);
 }
 
-static status import_4bit(const layer *self, encoded *out) {
+static status_t import_4bit(const layer_t *self, encoded_t *out) {
     const size_t group = group_of(self);
     TRY(create_grouped(self, table_groups(BITS, group), NULL, out));
-    part *to = &out->parts[0];
-    TRY(copy_codes(&(bit_fields){self->pieces[CODES]->bytes, self->cols / 2, 4, .bits = BITS,
-                                 .order = HIGH_NIBBLE_FIRST},
+    part_t *to = &out->parts[0];
+    TRY(copy_codes(&(bit_fields_t){self->pieces[CODES]->bytes, self->cols / 2, 4, .bits = BITS,
+                                   .order = HIGH_NIBBLE_FIRST},
                    to));
     for (size_t code = 0; code < 1u << BITS; code++)
         if (!isfinite(to->tables[code] = piece_number(self->pieces[QUANT_MAP], code)))
@@ -45,10 +45,11 @@ static status import_4bit(const layer *self, encoded *out) {
 }
 
 /* The matrix's shape is nowhere but in this JSON. */
-static status read_state(const module *at, layer *out) {
-    const stored_tensor *piece = at->anchor;
+static status_t read_state(const module_t *at, layer_t *out) {
+    const stored_tensor_t *piece = at->anchor;
     TRY(require_piece(piece, "quant_state", PIECE_U8));
-    TRY(about(piece->name, require_json_within_limits(&(mapped_file){piece->bytes, piece->size})));
+    TRY(about(piece->name,
+              require_json_within_limits(&(mapped_file_t){piece->bytes, piece->size})));
     json_auto_t *state = json_loadb((const char *)piece->bytes, piece->size, 0, NULL);
     const json_t *shape = json_object_get(state, "shape");
     out->rows = size_from_json(json_array_get(shape, 0));
@@ -66,10 +67,10 @@ static status read_state(const module *at, layer *out) {
     const char *const *known =
         WORDS("@(quant_type|blocksize|dtype|shape)", "nested_@(blocksize|dtype|offset)");
     return require_known_settings(at->all, state,
-                                  &(settings_audit){.source = piece->name, KEY_LISTS(known)});
+                                  &(settings_audit_t){.source = piece->name, KEY_LISTS(known)});
 }
 
-static status check_scales(const layer *self) {
+static status_t check_scales(const layer_t *self) {
     const size_t blocks = divide_up(self->rows * self->cols, self->settings.group);
     const size_t nested = self->settings.variant;
     TRY(REQUIRE_SHAPE(self->pieces[QUANT_MAP], "quant_map", PIECE_FLOAT, 1 << BITS));
@@ -81,7 +82,7 @@ static status check_scales(const layer *self) {
                          divide_up(blocks, nested));
 }
 
-status describe_bitsandbytes_4bit(const module *at, layer *out) {
+status_t describe_bitsandbytes_4bit(const module_t *at, layer_t *out) {
     static const char *const endings[] = {"", ".absmax", ".quant_map", ".nested_absmax",
                                           ".nested_quant_map"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
@@ -97,27 +98,27 @@ status describe_bitsandbytes_4bit(const module *at, layer *out) {
     return OK;
 }
 
-static status import_int8(const layer *self, encoded *out) {
+static status_t import_int8(const layer_t *self, encoded_t *out) {
     TRY(create_grouped(self, integer_groups(8, self->cols, self->cols), NULL, out));
-    bit_fields codes = fields_along_rows(self->pieces[CODES], 8);
+    bit_fields_t codes = fields_along_rows(self->pieces[CODES], 8);
     codes.is_signed = true;
     for (size_t row = 0; row < self->rows; row++)
         out->parts[0].scales[row] = piece_number(self->pieces[ABSMAX], row) / INT8_MAX;
     return copy_codes(&codes, &out->parts[0]);
 }
 
-status describe_llm_int8(const module *at, layer *out) {
-    const stored_tensor *codes = module_take(at, "weight");
-    const stored_tensor *tiling = module_take(at, "weight_format");
+status_t describe_llm_int8(const module_t *at, layer_t *out) {
+    const stored_tensor_t *codes = module_take(at, "weight");
+    const stored_tensor_t *tiling = module_take(at, "weight_format");
     if (tiling && (piece_type_of(tiling) != PIECE_U8 || tiling->size != 1 || tiling->bytes[0]))
         return FAIL(BAD_INPUT, "its weight_format is tiled for one kind of GPU; save it with "
                                "bitsandbytes 0.45 or later");
     TRY(REQUIRE_SHAPE(codes, "weight", PIECE_I8, ANY_EXTENT, ANY_EXTENT));
     TRY(REQUIRE_SHAPE(at->anchor, "SCB", PIECE_FLOAT, codes->shape[0]));
-    *out = (layer){.origin = "bitsandbytes int8",
-                   .rows = codes->shape[0],
-                   .cols = codes->shape[1],
-                   .import = import_int8,
-                   .pieces = {codes, at->anchor}};
+    *out = (layer_t){.origin = "bitsandbytes int8",
+                     .rows = codes->shape[0],
+                     .cols = codes->shape[1],
+                     .import = import_int8,
+                     .pieces = {codes, at->anchor}};
     return OK;
 }

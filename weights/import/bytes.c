@@ -6,14 +6,14 @@
 #include "weights/import/scaled.h"
 
 /* The FNUZ types too, so that they are refused and not skipped. */
-static bool is_any_fp8(const stored_tensor *tensor) {
+static bool is_any_fp8(const stored_tensor_t *tensor) {
     return strncmp(tensor->type_name, "F8_", strlen("F8_")) == 0 &&
            piece_type_of(tensor) != PIECE_E8M0;
 }
 
-static status import_bytes(const layer *self, encoded *out) {
-    const stored_tensor piece = layer_piece(self, SCALED_CODES);
-    bit_fields codes = fields_along_rows(&piece, self->settings.bits);
+static status_t import_bytes(const layer_t *self, encoded_t *out) {
+    const stored_tensor_t piece = layer_piece(self, SCALED_CODES);
+    bit_fields_t codes = fields_along_rows(&piece, self->settings.bits);
     codes.order = codes.bits == 4 ? HIGH_NIBBLE_FIRST : LOW_FIRST;
     codes.is_turned = self->transposed;
     codes.is_signed = piece_type_of(&piece) == PIECE_I8;
@@ -21,10 +21,10 @@ static status import_bytes(const layer *self, encoded *out) {
 }
 
 /* Stacks, convolutions and transposed layers follow the conventions of plain numbers. */
-static status measure_as_plain(const module *at, layer *out) {
-    stored_tensor as_bytes = *at->anchor;
+static status_t measure_as_plain(const module_t *at, layer_t *out) {
+    stored_tensor_t as_bytes = *at->anchor;
     as_bytes.type = element_type_named("u8");
-    layer plain;
+    layer_t plain;
     TRY(plain_layer(at->known, &as_bytes, true, &plain));
     if (is_kernel(at->known, at->anchor) &&
         (plain.pieces[0]->rank != 2 || out->pieces[SCALED_SCALES]))
@@ -32,23 +32,23 @@ static status measure_as_plain(const module *at, layer *out) {
                                "the model dequantized");
     memcpy((void *)plain.pieces, (const void *)out->pieces, sizeof plain.pieces);
     *out = plain;
-    out->settings = (import_settings){.bits = 8, .group = out->cols, .variant = out->rows};
+    out->settings = (import_settings_t){.bits = 8, .group = out->cols, .variant = out->rows};
     return OK;
 }
 
 /* DeepSeek's own code calls it P.scale, and ComfyUI P.scale_weight. */
-static const stored_tensor *take_renamed_scale(const module *at) {
-    module parent;
+static const stored_tensor_t *take_renamed_scale(const module_t *at) {
+    module_t parent;
     if (!module_shorten(at, ".weight", &parent))
         return NULL;
-    const stored_tensor *scale = is_any_fp8(at->anchor) ? module_take(&parent, ".scale") : NULL;
+    const stored_tensor_t *scale = is_any_fp8(at->anchor) ? module_take(&parent, ".scale") : NULL;
     return scale ? scale : module_take(&parent, ".scale_weight");
 }
 
 /* The same tensors, with other meanings. */
-static status refuse_lookalikes(const module *at, const layer *out) {
-    const piece_type codes = piece_type_of(at->anchor);
-    const stored_tensor *scales = out->pieces[SCALED_SCALES];
+static status_t refuse_lookalikes(const module_t *at, const layer_t *out) {
+    const piece_type_t codes = piece_type_of(at->anchor);
+    const stored_tensor_t *scales = out->pieces[SCALED_SCALES];
     if (codes == PIECE_U8 && tensor_element_count(scales) == 1)
         return FAIL(BAD_INPUT, "it looks like BitNet, where only config.json tells whether the "
                                "scale divides or multiplies; give the model's folder");
@@ -69,7 +69,7 @@ static status refuse_lookalikes(const module *at, const layer *out) {
 }
 
 /* compressed-tensors gives each narrow code a byte, so a larger one must be several. */
-static status require_stated_width(const module *at) {
+static status_t require_stated_width(const module_t *at) {
     enum { SAMPLE = 4096 };
     size_t bits = 0;
     const char *name;
@@ -88,7 +88,7 @@ static status require_stated_width(const module *at) {
 }
 
 /* ChatGLM stores 4 and 8 bits alike but for the width, which only its config gives. */
-static status find_width(const module *at, layer *out) {
+static status_t find_width(const module_t *at, layer_t *out) {
     const json_t *config = at->file->config;
     if (piece_type_of(at->anchor) != PIECE_I8)
         return OK;
@@ -110,10 +110,10 @@ static status find_width(const module *at, layer *out) {
     return OK;
 }
 
-status describe_scaled_bytes(const module *at, layer *out) {
+status_t describe_scaled_bytes(const module_t *at, layer_t *out) {
     if (element_is_float(at->anchor->type) || at->anchor->rank < 2)
         return OK;
-    const stored_tensor *renamed = NULL;
+    const stored_tensor_t *renamed = NULL;
     if (!module_find(at, "_scale") && !module_find(at, "_scale_inv") &&
         !(renamed = take_renamed_scale(at)))
         return OK;
@@ -131,7 +131,7 @@ status describe_scaled_bytes(const module *at, layer *out) {
     return OK;
 }
 
-status describe_bare_fp8(const module *at, layer *out) {
+status_t describe_bare_fp8(const module_t *at, layer_t *out) {
     if (!is_any_fp8(at->anchor) || is_side_tensor(at->anchor) || measure_as_plain(at, out) != OK)
         return OK;
     TRY(require_piece(at->anchor, "weight", PIECE_FP8));

@@ -5,18 +5,18 @@
 #include <stdio.h>
 #include <string.h>
 
-void catalog_claim(catalog *all, const stored_tensor *tensor) {
+void catalog_claim(catalog_t *all, const stored_tensor_t *tensor) {
     if (tensor)
         all->is_claimed[tensor - all->file->tensors] = true;
 }
 
-bool catalog_has_claimed(const catalog *all, const stored_tensor *tensor) {
+bool catalog_has_claimed(const catalog_t *all, const stored_tensor_t *tensor) {
     return all->is_claimed[tensor - all->file->tensors];
 }
 
-static status add_slice(catalog *all, const char *name, const layer *found, size_t slice) {
+static status_t add_slice(catalog_t *all, const char *name, const layer_t *found, size_t slice) {
     TRY(GROW(all->layers, all->count));
-    layer *added = &all->layers[all->count++];
+    layer_t *added = &all->layers[all->count++];
     *added = *found;
     added->slice = slice;
     added->refusal = found->refusal ? strdup(found->refusal) : NULL;
@@ -26,7 +26,7 @@ static status add_slice(catalog *all, const char *name, const layer *found, size
                                                              : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status catalog_add_plain(catalog *all, const char *name, const layer *found) {
+status_t catalog_add_plain(catalog_t *all, const char *name, const layer_t *found) {
     if (max_size(found->slices, 1) > MOST_TENSORS - all->count)
         return FAIL(BAD_INPUT,
                     "%s takes it past the limit of %d layers; save the model in several files",
@@ -36,13 +36,13 @@ status catalog_add_plain(catalog *all, const char *name, const layer *found) {
     return OK;
 }
 
-status catalog_add(catalog *all, const char *name, const layer *found) {
+status_t catalog_add(catalog_t *all, const char *name, const layer_t *found) {
     for (size_t i = 0; i < MOST_PIECES; i++)
         catalog_claim(all, found->pieces[i]);
     return catalog_add_plain(all, name, found);
 }
 
-status layer_refuse_if(layer *target, status verdict) {
+status_t layer_refuse_if(layer_t *target, status_t verdict) {
     if (verdict != BAD_INPUT)
         return verdict;
     free(target->refusal);
@@ -54,20 +54,20 @@ bool glob_matches(const char *glob, const char *name) {
     return strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
 }
 
-bool is_disregarded(const catalog *all, const char *name) {
-    const text_list *globs = &all->options->disregarded;
+bool is_disregarded(const catalog_t *all, const char *name) {
+    const text_list_t *globs = &all->options->disregarded;
     for (size_t i = 0; i < globs->count; i++)
         if (glob_matches(globs->items[i], name))
             return true;
     return false;
 }
 
-void catalog_free(catalog *all) {
+void catalog_free(catalog_t *all) {
     for (size_t i = 0; i < all->count; i++) {
         free(all->layers[i].name);
         free(all->layers[i].refusal);
     }
     free(all->layers);
     free(all->is_claimed);
-    *all = (catalog){0};
+    *all = (catalog_t){0};
 }

@@ -8,50 +8,50 @@
 typedef struct {
     size_t count;
     const char **items;
-} text_list;
+} text_list_t;
 
 /* What the user says of a checkpoint, which overrules its configs. */
 typedef struct {
     double lora_alpha;       /* or 0 */
     const char *gptq_format; /* "gptq", "gptq_v2" or NULL */
-    text_list disregarded;   /* globs, of tensors and settings that are not to stop an import */
-} import_options;
+    text_list_t disregarded; /* globs, of tensors and settings that are not to stop an import */
+} import_options_t;
 
 typedef struct {
-    const tensor_file *file;
-    const import_options *options; /* needed only until the layers are audited */
-    bool *is_claimed;              /* for each of its tensors */
+    const tensor_file_t *file;
+    const import_options_t *options; /* needed only until the layers are audited */
+    bool *is_claimed;                /* for each of its tensors */
     size_t count;
-    layer *layers;
-} catalog;
+    layer_t *layers;
+} catalog_t;
 
 /* Adds a copy of `found` under `name`, and claims its pieces. A stack adds a layer for each slice,
  * as NAME.0, NAME.1 and so on. With a `refusal`, which is copied, only pieces[0] need be set. */
-status catalog_add(catalog *all, const char *name, const layer *found);
+status_t catalog_add(catalog_t *all, const char *name, const layer_t *found);
 /* The same for plain numbers, which stay unclaimed: they may yet prove to be another layer's. */
-status catalog_add_plain(catalog *all, const char *name, const layer *found);
+status_t catalog_add_plain(catalog_t *all, const char *name, const layer_t *found);
 
 /* Makes the last failure the layer's refusal if `verdict` is BAD_INPUT, and returns any other. */
-status layer_refuse_if(layer *target, status verdict);
+status_t layer_refuse_if(layer_t *target, status_t verdict);
 
 /* For a tensor that belongs to a layer, though its values do not depend on it. NULL is ignored. */
-void catalog_claim(catalog *all, const stored_tensor *tensor);
-bool catalog_has_claimed(const catalog *all, const stored_tensor *tensor);
+void catalog_claim(catalog_t *all, const stored_tensor_t *tensor);
+bool catalog_has_claimed(const catalog_t *all, const stored_tensor_t *tensor);
 
 /* A name with brackets in it is matched as written too. */
 bool glob_matches(const char *glob, const char *name);
-bool is_disregarded(const catalog *all, const char *name);
+bool is_disregarded(const catalog_t *all, const char *name);
 
-void catalog_free(catalog *all);
+void catalog_free(catalog_t *all);
 
 /* The importers. They look at names, shapes and configs, and never through the weights. What spoils
  * one layer is that layer's refusal; they fail only on what spoils the whole file. */
-status find_ggml_layers(catalog *all);
-status find_checkpoint_layers(catalog *all);
+status_t find_ggml_layers(catalog_t *all);
+status_t find_checkpoint_layers(catalog_t *all);
 
 /* Once every layer is listed, these use what lies beside them, and refuse those beside which
  * something is left that could change their meaning. */
-status apply_multipliers(catalog *all);
-status audit_layers(catalog *all);
+status_t apply_multipliers(catalog_t *all);
+status_t audit_layers(catalog_t *all);
 
 #endif

@@ -6,11 +6,11 @@
 
 typedef struct {
     const char *ending, *layer_ending; /* of the anchor's name, and of the layer's */
-    layer_describer *describe;
-    layer_family family;
-} family;
+    layer_describer_t *describe;
+    layer_family_t family;
+} family_t;
 
-static const family families[] = {
+static const family_t families[] = {
     {"qweight", "weight", describe_awq, FAMILY_GPTQ},
     {"qweight", "weight", describe_gptq, FAMILY_GPTQ},
     {"weight_packed", "weight", describe_packed_fp4, FAMILY_COMPRESSED},
@@ -25,55 +25,56 @@ static const family families[] = {
     {"", "", describe_scaled_bytes, FAMILY_BYTES},
 };
 
-static status add_module(const family *kind, const module *at) {
-    layer found = {.pieces = {at->anchor}};
-    const status outcome = kind->describe(at, &found);
+static status_t add_module(const family_t *kind, const module_t *at) {
+    layer_t found = {.pieces = {at->anchor}};
+    const status_t outcome = kind->describe(at, &found);
     if (outcome == BAD_INPUT)
-        found = (layer){.pieces = {at->anchor}, .refusal = (char *)failure_message()};
+        found = (layer_t){.pieces = {at->anchor}, .refusal = (char *)failure_message()};
     else if (outcome != OK || !found.import)
         return outcome;
     found.family = kind->family;
     catalog_claim(at->all, at->anchor);
-    SCOPED(buffer_free) buffer name = {0};
+    SCOPED(buffer_free) buffer_t name = {0};
     buffer_printf(&name, "%.*s%s", (int)at->stem_length, at->anchor->name, kind->layer_ending);
     TRY(buffer_status(&name));
     return catalog_add(at->all, buffer_text(&name), &found);
 }
 
-static status add_family(catalog *all, const conventions *known, const family *kind) {
-    const tensor_file *file = all->file;
-    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++) {
+static status_t add_family(catalog_t *all, const conventions_t *known, const family_t *kind) {
+    const tensor_file_t *file = all->file;
+    for (const stored_tensor_t *each = file->tensors; each < file->tensors + file->count; each++) {
         if (catalog_has_claimed(all, each) || !name_ends_with(each->name, kind->ending))
             continue;
         const size_t stem_length = strlen(each->name) - strlen(kind->ending);
-        TRY(add_module(kind, &(module){all, file, known, each, stem_length}));
+        TRY(add_module(kind, &(module_t){all, file, known, each, stem_length}));
     }
     return OK;
 }
 
-static status require_short_list(const tensor_file *file, const json_t *config, const char *name) {
+static status_t require_short_list(const tensor_file_t *file, const json_t *config,
+                                   const char *name) {
     const json_t *list = json_object_get(config, name);
     return require_few_entries(json_object_size(list) + json_array_size(list), name, file->count);
 }
 
-static status require_short_lists(const tensor_file *file) {
+static status_t require_short_lists(const tensor_file_t *file) {
     TRY(require_short_list(file, file->quantization, "config_groups"));
     if (json_has_text(file->quantization, "quant_method", "bitnet"))
         TRY(require_short_list(file, file->quantization, "modules_to_not_convert"));
     return OK;
 }
 
-status find_checkpoint_layers(catalog *all) {
+status_t find_checkpoint_layers(catalog_t *all) {
     if (!all->file->has_names)
         return OK;
     TRY(require_known_method(all->file));
     TRY(require_short_lists(all->file));
-    const conventions known = conventions_of(all);
+    const conventions_t known = conventions_of(all);
     TRY(refuse_foreign_modules(all));
     TRY(find_lora_layers(all));
     for (size_t i = 0; i < COUNT_OF(families); i++)
         TRY(add_family(all, &known, &families[i]));
     TRY(refuse_unknown_modules(all));
-    TRY(add_family(all, &known, &(family){"", "", describe_bare_fp8, FAMILY_BYTES}));
+    TRY(add_family(all, &known, &(family_t){"", "", describe_bare_fp8, FAMILY_BYTES}));
     return refuse_unread_codes(all);
 }

@@ -13,8 +13,8 @@ static const char *const known_keys[] = {
     "@(format|full_precision_matrix_mult|per_row|per_channel|orig_dtype|convrot_groupsize)",
     "params/convrot_groupsize", NULL};
 
-static bool format_fits(const char *stated, const layer *self) {
-    const piece_type type = piece_type_of(self->pieces[0]);
+static bool format_fits(const char *stated, const layer_t *self) {
+    const piece_type_t type = piece_type_of(self->pieces[0]);
     if (strcmp(stated, "float8_e4m3fn") == 0)
         return type & (PIECE_E4M3 | PIECE_FLOAT);
     if (strcmp(stated, "float8_e5m2") == 0)
@@ -23,9 +23,9 @@ static bool format_fits(const char *stated, const layer *self) {
 }
 
 /* Both formats have a scale for the tensor or for each row. Floats may have lost theirs. */
-static bool has_plain_scales(const catalog *all, const layer *self) {
+static bool has_plain_scales(const catalog_t *all, const layer_t *self) {
     if (layer_is_float(self)) {
-        const stored_tensor *scale =
+        const stored_tensor_t *scale =
             find_sibling(all->file, self->pieces[0]->name, "weight", "weight_scale");
         return !scale || catalog_has_claimed(all, scale);
     }
@@ -33,17 +33,17 @@ static bool has_plain_scales(const catalog *all, const layer *self) {
            self->settings.group >= self->cols;
 }
 
-static status check_description(const catalog *all, const layer *self, const json_t *description,
-                                const char *source) {
+static status_t check_description(const catalog_t *all, const layer_t *self,
+                                  const json_t *description, const char *source) {
     const char *stated = json_is_string(description) ? json_string_value(description)
                                                      : json_text_of(description, "format");
     if (*stated && !name_matches_any(stated, WORDS("float8_@(e4m3fn|e5m2)", "int8_tensorwise")))
         return FAIL(BAD_INPUT, "%s gives ComfyUI's format '%s', which is not supported; " REMEDY,
                     source, stated);
     TRY(require_known_settings(all, description,
-                               &(settings_audit){.source = source,
-                                                 KEY_LISTS(known_keys),
-                                                 .consequence = "is not supported; " REMEDY}));
+                               &(settings_audit_t){.source = source,
+                                                   KEY_LISTS(known_keys),
+                                                   .consequence = "is not supported; " REMEDY}));
     if (!self->refusal && !(format_fits(stated, self) && has_plain_scales(all, self)))
         return FAIL(BAD_INPUT,
                     "its type or its scales are not those of the format '%s' in %s; " REMEDY,
@@ -51,19 +51,20 @@ static status check_description(const catalog *all, const layer *self, const jso
     return OK;
 }
 
-static status check_tensor(const catalog *all, const layer *self, size_t length) {
-    SCOPED(buffer_free) buffer name = {0};
+static status_t check_tensor(const catalog_t *all, const layer_t *self, size_t length) {
+    SCOPED(buffer_free) buffer_t name = {0};
     buffer_printf(&name, "%.*s" COMFY_TENSOR, (int)length, self->name);
-    const stored_tensor *text = tensor_file_find(all->file, buffer_text(&name));
+    const stored_tensor_t *text = tensor_file_find(all->file, buffer_text(&name));
     if (!text || is_disregarded(all, text->name))
         return OK;
     json_auto_t *description = NULL;
-    TRY(about(text->name, config_parse(&(mapped_file){text->bytes, text->size}, 0, &description)));
+    TRY(about(text->name,
+              config_parse(&(mapped_file_t){text->bytes, text->size}, 0, &description)));
     return check_description(all, self, description, text->name);
 }
 
 /* The header may name a quantized module without the prefix that a whole checkpoint gives it. */
-static const json_t *find_described(const json_t *layers, const layer *self, size_t length) {
+static const json_t *find_described(const json_t *layers, const layer_t *self, size_t length) {
     const char *name = self->name;
     length -= length > 0 && name[length - 1] == '.';
     for (size_t start = 0; start < length; start += strcspn(name + start, ".") + 1) {
@@ -74,18 +75,19 @@ static const json_t *find_described(const json_t *layers, const layer *self, siz
     return NULL;
 }
 
-static status read_header(const catalog *all, json_t **header) {
+static status_t read_header(const catalog_t *all, json_t **header) {
     if (is_disregarded(all, COMFY_HEADER_KEY))
         return OK;
     TRY(parse_header_json(all->file, COMFY_HEADER_KEY, header));
-    return require_known_settings(all, *header,
-                                  &(settings_audit){.source = COMFY_HEADER_KEY,
-                                                    KEY_LISTS(WORDS("format_version", "layers"))});
+    return require_known_settings(
+        all, *header,
+        &(settings_audit_t){.source = COMFY_HEADER_KEY,
+                            KEY_LISTS(WORDS("format_version", "layers"))});
 }
 
 /* A layer with scales and no description may have one under another name. */
-static status check_header(const catalog *all, const layer *self, const json_t *layers,
-                           size_t length) {
+static status_t check_header(const catalog_t *all, const layer_t *self, const json_t *layers,
+                             size_t length) {
     const json_t *description = find_described(layers, self, length);
     if (description)
         return check_description(all, self, description, COMFY_HEADER_KEY);
@@ -96,10 +98,10 @@ static status check_header(const catalog *all, const layer *self, const json_t *
     return OK;
 }
 
-status audit_comfy_layers(catalog *all) {
+status_t audit_comfy_layers(catalog_t *all) {
     json_auto_t *header = NULL;
     TRY(read_header(all, &header));
-    for (layer *self = all->layers; self < all->layers + all->count; self++) {
+    for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
         if (self->family == FAMILY_LORA)
             continue;
         const size_t length = module_length(self);

@@ -8,7 +8,7 @@
 
 enum { BITMASK = SCALED_PIECES };
 
-static status read_shape(const stored_tensor *shape, const char *role, layer *out) {
+static status_t read_shape(const stored_tensor_t *shape, const char *role, layer_t *out) {
     TRY(require_piece(shape, role, PIECE_INDEX));
     if (tensor_element_count(shape) != 2)
         return misshapen(shape);
@@ -21,12 +21,12 @@ static status read_shape(const stored_tensor *shape, const char *role, layer *ou
     return OK;
 }
 
-static bool fills_words(const layer *self, size_t bits, field_order order) {
+static bool fills_words(const layer_t *self, size_t bits, field_order_t order) {
     return words_for(self->cols, bits, order) == self->pieces[SCALED_CODES]->shape[1];
 }
 
-static status import_packed(const layer *self, encoded *out) {
-    bit_fields codes = fields_along_rows(self->pieces[SCALED_CODES], self->settings.bits);
+static status_t import_packed(const layer_t *self, encoded_t *out) {
+    bit_fields_t codes = fields_along_rows(self->pieces[SCALED_CODES], self->settings.bits);
     codes.order = fills_words(self, codes.bits, LOW_FIRST) ? LOW_FIRST : WITHIN_WORDS;
     return import_scaled(self, &codes, false, out);
 }
@@ -43,7 +43,7 @@ static bool config_has_width(json_t *schemes, size_t bits) {
 
 /* Just one layout must fill the words. Older releases let no field straddle two, which at 3, 5, 6
  * and 7 bits is so like other widths that it is believed only of a width in the config. */
-static status find_width(const json_t *config, layer *out) {
+static status_t find_width(const json_t *config, layer_t *out) {
     json_t *schemes = json_object_get(config, "config_groups");
     size_t layouts = 0;
     for (size_t bits = 2; bits <= 8; bits++) {
@@ -64,7 +64,7 @@ static status find_width(const json_t *config, layer *out) {
     return OK;
 }
 
-status describe_pack_quantized(const module *at, layer *out) {
+status_t describe_pack_quantized(const module_t *at, layer_t *out) {
     take_scaling(at, "weight", out);
     TRY(read_shape(module_take(at, "weight_shape"), "weight_shape", out));
     TRY(REQUIRE_SHAPE(at->anchor, "weight_packed", PIECE_I32, out->rows, ANY_EXTENT));
@@ -76,12 +76,12 @@ status describe_pack_quantized(const module *at, layer *out) {
 }
 
 typedef struct {
-    const stored_tensor *bitmask;
-    part *to;
-} unmasking;
+    const stored_tensor_t *bitmask;
+    part_t *to;
+} unmasking_t;
 
-static status unmask_rows(void *context, size_t first, size_t last) {
-    const unmasking *job = context;
+static status_t unmask_rows(void *context, size_t first, size_t last) {
+    const unmasking_t *job = context;
     const size_t fours = job->to->shape.cols / 4;
     for (size_t row = first; row < last; row++) {
         const uint8_t *masks = job->bitmask->bytes + row * job->bitmask->shape[1];
@@ -100,26 +100,26 @@ static status unmask_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static status import_sparse(const layer *self, encoded *out) {
-    const stored_tensor *kept = self->pieces[SCALED_CODES];
+static status_t import_sparse(const layer_t *self, encoded_t *out) {
+    const stored_tensor_t *kept = self->pieces[SCALED_CODES];
     if (piece_type_of(kept) == PIECE_FLOAT) {
-        format dense = {.base = piece_encoding(kept)};
+        format_t dense = {.base = piece_encoding(kept)};
         dense.base.sparse = true;
         TRY(encoded_create(&dense, self->rows, self->cols, out));
         memcpy(out->parts[0].codes, kept->bytes, kept->size);
     } else {
-        bit_fields codes = fields_along_rows(kept, 8);
+        bit_fields_t codes = fields_along_rows(kept, 8);
         codes.is_signed = piece_type_of(kept) == PIECE_I8;
         TRY(import_scaled(self, &codes, true, out));
     }
     return parallel_ranges(self->rows, grain_for(self->cols), unmask_rows,
-                           &(unmasking){self->pieces[BITMASK], &out->parts[0]});
+                           &(unmasking_t){self->pieces[BITMASK], &out->parts[0]});
 }
 
-status describe_sparse_bitmask(const module *at, layer *out) {
+status_t describe_sparse_bitmask(const module_t *at, layer_t *out) {
     if (!module_find(at, "bitmask") && !module_find(at, "shape"))
         return OK;
-    const stored_tensor *bitmask = out->pieces[BITMASK] = module_take(at, "bitmask");
+    const stored_tensor_t *bitmask = out->pieces[BITMASK] = module_take(at, "bitmask");
     take_scaling(at, "weight", out);
     TRY(read_shape(module_take(at, "shape"), "shape", out));
     TRY(REQUIRE_SHAPE(at->anchor, "compressed", PIECE_FLOAT | PIECE_I8 | PIECE_FP8, out->rows,

@@ -6,16 +6,16 @@
 /* Most layouts are read across their grain; a tile this size stays in the cache meanwhile. */
 enum { TILE = 64 };
 
-size_t words_for(size_t count, size_t bits, field_order order) {
+size_t words_for(size_t count, size_t bits, field_order_t order) {
     return order == WITHIN_WORDS ? divide_up(count, 32 / bits) : divide_up(count * bits, 32);
 }
 
-bit_fields fields_along_rows(const stored_tensor *piece, size_t bits) {
-    return (bit_fields){piece->bytes, piece->size / piece->shape[0], 4, .bits = (unsigned)bits};
+bit_fields_t fields_along_rows(const stored_tensor_t *piece, size_t bits) {
+    return (bit_fields_t){piece->bytes, piece->size / piece->shape[0], 4, .bits = (unsigned)bits};
 }
 
-bit_fields fields_along_columns(const stored_tensor *piece, size_t bits) {
-    return (bit_fields){piece->bytes, 4, piece->size / piece->shape[0], .bits = (unsigned)bits};
+bit_fields_t fields_along_columns(const stored_tensor_t *piece, size_t bits) {
+    return (bit_fields_t){piece->bytes, 4, piece->size / piece->shape[0], .bits = (unsigned)bits};
 }
 
 /* A field's address is the sum of a place for its row and one for its column. */
@@ -23,9 +23,9 @@ typedef struct {
     size_t byte;
     size_t straddle; /* how much further on its last byte is; 0 if it has only one */
     unsigned shift;
-} place;
+} place_t;
 
-static size_t first_bit(const bit_fields *from, size_t index) {
+static size_t first_bit(const bit_fields_t *from, size_t index) {
     const size_t per_word = 32 / from->bits;
     switch (from->order) {
     case WITHIN_WORDS:
@@ -39,18 +39,18 @@ static size_t first_bit(const bit_fields *from, size_t index) {
     }
 }
 
-static size_t byte_of(const bit_fields *from, size_t bit) {
+static size_t byte_of(const bit_fields_t *from, size_t bit) {
     return bit / 32 * from->word_pitch + bit % 32 / 8;
 }
 
-static place place_of(const bit_fields *from, size_t index, bool is_within_stream) {
+static place_t place_of(const bit_fields_t *from, size_t index, bool is_within_stream) {
     if (!is_within_stream)
-        return (place){.byte = index * from->stream_pitch};
+        return (place_t){.byte = index * from->stream_pitch};
     const size_t bit = first_bit(from, index), byte = byte_of(from, bit);
-    return (place){byte, byte_of(from, bit + from->bits - 1) - byte, bit % 8};
+    return (place_t){byte, byte_of(from, bit + from->bits - 1) - byte, bit % 8};
 }
 
-static inline uint8_t field_at(const bit_fields *from, place row, place col) {
+static inline uint8_t field_at(const bit_fields_t *from, place_t row, place_t col) {
     const uint8_t *first = from->bytes + row.byte + col.byte;
     const unsigned pair = first[0] | (unsigned)first[row.straddle + col.straddle] << 8;
     const unsigned field = pair >> (row.shift + col.shift) & ((1u << from->bits) - 1);
@@ -58,20 +58,20 @@ static inline uint8_t field_at(const bit_fields *from, place row, place col) {
 }
 
 typedef struct {
-    bit_fields from;
-    const place *cols;
+    bit_fields_t from;
+    const place_t *cols;
     size_t col_count;
     uint8_t *codes;
-} code_copy;
+} code_copy_t;
 
-static status copy_rows(void *context, size_t first, size_t last) {
-    const code_copy job = *(const code_copy *)context;
-    place rows[TILE];
+static status_t copy_rows(void *context, size_t first, size_t last) {
+    const code_copy_t job = *(const code_copy_t *)context;
+    place_t rows[TILE];
     for (size_t row = first; row < last; row++)
         rows[row - first] = place_of(&job.from, row, job.from.is_turned);
     for (size_t left = 0; left < job.col_count; left += TILE)
         for (size_t row = first; row < last; row++) {
-            const place here = rows[row - first];
+            const place_t here = rows[row - first];
             uint8_t *codes = job.codes + row * job.col_count;
             for (size_t col = left; col < min_size(left + TILE, job.col_count); col++)
                 codes[col] = field_at(&job.from, here, job.cols[col]);
@@ -80,8 +80,8 @@ static status copy_rows(void *context, size_t first, size_t last) {
 }
 
 /* The commonest cases need no places: rows of whole bytes, or of whole pairs of nibbles. */
-static status copy_straight_rows(void *context, size_t first, size_t last) {
-    const code_copy job = *(const code_copy *)context;
+static status_t copy_straight_rows(void *context, size_t first, size_t last) {
+    const code_copy_t job = *(const code_copy_t *)context;
     const uint8_t flip = (uint8_t)(job.from.is_signed << 7);
     const size_t is_swapped = job.from.order == HIGH_NIBBLE_FIRST;
     for (size_t row = first; row < last; row++) {
@@ -99,39 +99,39 @@ static status copy_straight_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static bool is_straight(const bit_fields *from, size_t count) {
+static bool is_straight(const bit_fields_t *from, size_t count) {
     return !from->is_turned && from->word_pitch == 4 && from->order != EVENS_FIRST &&
            (from->bits == 8 || (from->bits == 4 && count % 2 == 0 && !from->is_signed));
 }
 
-status copy_codes(const bit_fields *from, part *to) {
+status_t copy_codes(const bit_fields_t *from, part_t *to) {
     const size_t count = stored_cols(&to->shape);
     if (!to->columns && is_straight(from, count))
         return parallel_ranges(to->shape.rows, grain_for(count), copy_straight_rows,
-                               &(code_copy){*from, NULL, count, to->codes});
-    AUTO_FREE place *cols = NULL;
+                               &(code_copy_t){*from, NULL, count, to->codes});
+    AUTO_FREE place_t *cols = NULL;
     TRY(ALLOCATE(cols, count));
     for (size_t col = 0; col < count; col++)
         cols[col] = place_of(from, to->columns ? to->columns[col] : col, !from->is_turned);
     return parallel_ranges(to->shape.rows, TILE, copy_rows,
-                           &(code_copy){*from, cols, count, to->codes});
+                           &(code_copy_t){*from, cols, count, to->codes});
 }
 
-void copy_zero_points(const bit_fields *from, part *to) {
+void copy_zero_points(const bit_fields_t *from, part_t *to) {
     const size_t groups = groups_per_row(&to->shape);
     for (size_t row = 0; row < to->shape.rows; row++) {
-        const place here = place_of(from, row, from->is_turned);
+        const place_t here = place_of(from, row, from->is_turned);
         for (size_t group = 0; group < groups; group++)
             to->offsets[row * groups + group] =
                 field_at(from, here, place_of(from, group, !from->is_turned));
     }
 }
 
-int uniform_field(const bit_fields *from, size_t rows, size_t cols) {
+int uniform_field(const bit_fields_t *from, size_t rows, size_t cols) {
     const uint8_t first =
         field_at(from, place_of(from, 0, from->is_turned), place_of(from, 0, !from->is_turned));
     for (size_t row = 0; row < rows; row++) {
-        const place here = place_of(from, row, from->is_turned);
+        const place_t here = place_of(from, row, from->is_turned);
         for (size_t col = 0; col < cols; col++)
             if (field_at(from, here, place_of(from, col, !from->is_turned)) != first)
                 return -1;

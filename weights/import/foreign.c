@@ -5,7 +5,7 @@
 #include "weights/import/comfy.h"
 #include "weights/import/families.h"
 
-status require_known_method(const tensor_file *file) {
+status_t require_known_method(const tensor_file_t *file) {
     static const char *const known[] = {"",       "gptq",        "awq",   "compressed-tensors",
                                         "fp8",    "fbgemm_fp8",  "mxfp8", "mxfp4",
                                         "bitnet", "bitsandbytes"};
@@ -22,7 +22,7 @@ status require_known_method(const tensor_file *file) {
 typedef struct {
     const char *glob; /* of a name past its module's stem */
     const char *layout;
-} marker;
+} marker_t;
 
 /* The stem of P.scales and of P.weight._scale is "P.", and that of P/scale is "P/". */
 static size_t stem_length(const char *name) {
@@ -34,19 +34,19 @@ static size_t stem_length(const char *name) {
 }
 
 /* Masks and position numbers have a first dimension of 1, and tables of indices 64 bits. */
-static bool holds_codes(const stored_tensor *tensor) {
+static bool holds_codes(const stored_tensor_t *tensor) {
     return tensor->rank >= 2 && tensor->shape[0] > 1 && tensor->type.size < 8 &&
            !element_is_float(tensor->type);
 }
 
-static const marker *find_marker(const marker *markers, const char *ending) {
+static const marker_t *find_marker(const marker_t *markers, const char *ending) {
     while (markers->glob && fnmatch(markers->glob, ending, 0) != 0)
         markers++;
     return markers->glob ? markers : NULL;
 }
 
-static status add_refusal(catalog *all, const stored_tensor *marked, const char *layout) {
-    SCOPED(buffer_free) buffer name = {0}, reason = {0};
+static status_t add_refusal(catalog_t *all, const stored_tensor_t *marked, const char *layout) {
+    SCOPED(buffer_free) buffer_t name = {0}, reason = {0};
     buffer_printf(&name, "%.*sweight", (int)stem_length(marked->name), marked->name);
     buffer_printf(&reason,
                   "%s shows it to be in %s layout, which is not supported; save the model "
@@ -54,76 +54,76 @@ static status add_refusal(catalog *all, const stored_tensor *marked, const char 
                   marked->name, layout);
     TRY(buffer_status(&name));
     TRY(buffer_status(&reason));
-    return catalog_add(all, name.data, &(layer){.pieces = {marked}, .refusal = reason.data});
+    return catalog_add(all, name.data, &(layer_t){.pieces = {marked}, .refusal = reason.data});
 }
 
 /* A marker counts only in a module that holds codes: a model of floats may use any names. */
-static status refuse_marked(catalog *all, const marker *markers) {
-    const stored_tensor *first = all->file->tensors, *end = first + all->file->count;
+static status_t refuse_marked(catalog_t *all, const marker_t *markers) {
+    const stored_tensor_t *first = all->file->tensors, *end = first + all->file->count;
     json_auto_t *is_refused = json_object(); /* by the stem of each module with codes */
-    for (const stored_tensor *each = first; each < end; each++) {
+    for (const stored_tensor_t *each = first; each < end; each++) {
         const size_t stem = stem_length(each->name);
         if (stem && holds_codes(each) && !catalog_has_claimed(all, each) &&
             json_object_setn_new_nocheck(is_refused, each->name, stem, json_false()) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
     }
-    for (const stored_tensor *each = first; each < end; each++) {
+    for (const stored_tensor_t *each = first; each < end; each++) {
         const size_t stem = stem_length(each->name);
         if (catalog_has_claimed(all, each) ||
             !json_is_false(json_object_getn(is_refused, each->name, stem)))
             continue;
-        const marker *found = find_marker(markers, each->name + stem);
+        const marker_t *found = find_marker(markers, each->name + stem);
         if (found) {
             TRY(add_refusal(all, each, found->layout));
             json_object_setn_new_nocheck(is_refused, each->name, stem, json_true());
         }
     }
-    for (const stored_tensor *each = first; each < end; each++)
+    for (const stored_tensor_t *each = first; each < end; each++)
         if (json_is_true(json_object_getn(is_refused, each->name, stem_length(each->name))))
             catalog_claim(all, each);
     return OK;
 }
 
-status refuse_foreign_modules(catalog *all) {
-    static const marker markers[] = {{"W_q", "HQQ's"},
-                                     {"codebooks", "AQLM's"},
-                                     {"weight._data", "quanto's"},
-                                     {"q_weight", "EXL2's"},
-                                     {"trellis", "EXL3's"},
-                                     {"biases", "MLX's"},
-                                     {"B", "Marlin's"},
-                                     {"weight_scales", "EETQ's"},
-                                     {"_weight_qdata", "torchao's"},
-                                     {"weight_scale_2", "ModelOpt's NVFP4"},
-                                     {"pre_quant_scale", "ModelOpt's smoothed"},
-                                     {"weight_offset", "ModelSlim's"},
-                                     {"scale_packed", "the marlin-24"},
-                                     {"row_offsets", "the sparse-bitmask"},
-                                     {"weight_codebook", "the lut-b"},
-                                     {0}};
+status_t refuse_foreign_modules(catalog_t *all) {
+    static const marker_t markers[] = {{"W_q", "HQQ's"},
+                                       {"codebooks", "AQLM's"},
+                                       {"weight._data", "quanto's"},
+                                       {"q_weight", "EXL2's"},
+                                       {"trellis", "EXL3's"},
+                                       {"biases", "MLX's"},
+                                       {"B", "Marlin's"},
+                                       {"weight_scales", "EETQ's"},
+                                       {"_weight_qdata", "torchao's"},
+                                       {"weight_scale_2", "ModelOpt's NVFP4"},
+                                       {"pre_quant_scale", "ModelOpt's smoothed"},
+                                       {"weight_offset", "ModelSlim's"},
+                                       {"scale_packed", "the marlin-24"},
+                                       {"row_offsets", "the sparse-bitmask"},
+                                       {"weight_codebook", "the lut-b"},
+                                       {0}};
     return refuse_marked(all, markers);
 }
 
-status refuse_unknown_modules(catalog *all) {
+status_t refuse_unknown_modules(catalog_t *all) {
     static const char unknown[] = "an unknown quantizer's";
-    static const marker markers[] = {
+    static const marker_t markers[] = {
         {"*scale*", unknown}, {"*zero*", unknown}, {"*absmax", unknown}, {0}};
     return refuse_marked(all, markers);
 }
 
-status refuse_unread_codes(catalog *all) {
-    const tensor_file *file = all->file;
+status_t refuse_unread_codes(catalog_t *all) {
+    const tensor_file_t *file = all->file;
     const bool is_quantized =
         file->quantization || json_object_get(file->metadata, COMFY_HEADER_KEY);
-    for (const stored_tensor *codes = file->tensors; codes < file->tensors + file->count; codes++)
+    for (const stored_tensor_t *codes = file->tensors; codes < file->tensors + file->count; codes++)
         if (!catalog_has_claimed(all, codes) && holds_codes(codes) && codes->rank == 2 &&
             name_ends_with(codes->name, "weight") &&
             (is_quantized || find_sibling(file, codes->name, "weight", COMFY_TENSOR)))
             TRY(catalog_add(all, codes->name,
-                            &(layer){.pieces = {codes},
-                                     .refusal =
-                                         "it holds a quantizer's codes with no scales that "
-                                         "are known; if this is one shard of a model, give "
-                                         "the model's folder, or else save it dequantized"}));
+                            &(layer_t){.pieces = {codes},
+                                       .refusal =
+                                           "it holds a quantizer's codes with no scales that "
+                                           "are known; if this is one shard of a model, give "
+                                           "the model's folder, or else save it dequantized"}));
     return OK;
 }

@@ -10,35 +10,35 @@
 enum { CODES, SCALES, GLOBAL_SCALE };
 enum { BITS = 4, MX_GROUP = 32, NV_GROUP = 16 };
 
-static const encoding mxfp4 = {.bits = BITS,
-                               .map = MAP_FLOAT,
-                               .exponent_bits = 2,
-                               .scaling = SCALE_GROUP,
-                               .group = MX_GROUP,
-                               .scale_type = SCALES_POWER_OF_TWO};
+static const encoding_t mxfp4 = {.bits = BITS,
+                                 .map = MAP_FLOAT,
+                                 .exponent_bits = 2,
+                                 .scaling = SCALE_GROUP,
+                                 .group = MX_GROUP,
+                                 .scale_type = SCALES_POWER_OF_TWO};
 
-static status import_groups(const layer *self, encoding axes, encoded *out) {
+static status_t import_groups(const layer_t *self, encoding_t axes, encoded_t *out) {
     TRY(create_grouped(self, axes, NULL, out));
-    part *to = &out->parts[0];
-    const stored_tensor packed = layer_piece(self, CODES);
-    const bit_fields codes = fields_along_rows(&packed, BITS);
+    part_t *to = &out->parts[0];
+    const stored_tensor_t packed = layer_piece(self, CODES);
+    const bit_fields_t codes = fields_along_rows(&packed, BITS);
     TRY(copy_codes(&codes, to));
-    const number_grid scales = {layer_piece(self, SCALES), 1, axes.group, self->cols / axes.group,
-                                1};
+    const number_grid_t scales = {layer_piece(self, SCALES), 1, axes.group, self->cols / axes.group,
+                                  1};
     return spread_grid(&scales, &to->shape, to->scales);
 }
 
-static status import_mxfp4(const layer *self, encoded *out) {
+static status_t import_mxfp4(const layer_t *self, encoded_t *out) {
     return import_groups(self, mxfp4, out);
 }
 
 /* Doubled, the values make a table of integers, which the fast kernels take. */
-static status import_nvfp4(const layer *self, encoded *out) {
-    encoding axes = table_groups(BITS, NV_GROUP);
+static status_t import_nvfp4(const layer_t *self, encoded_t *out) {
+    encoding_t axes = table_groups(BITS, NV_GROUP);
     axes.table_bytes = 1;
     TRY(import_groups(self, axes, out));
-    part *to = &out->parts[0];
-    const minifloat type = minifloat_of(&mxfp4);
+    part_t *to = &out->parts[0];
+    const minifloat_t type = minifloat_of(&mxfp4);
     for (unsigned code = 0; code < 1u << BITS; code++)
         to->tables[code] = 2 * minifloat_decode(&type, code);
     const float global = piece_number(self->pieces[GLOBAL_SCALE], 0);
@@ -48,11 +48,11 @@ static status import_nvfp4(const layer *self, encoded *out) {
     return OK;
 }
 
-status describe_packed_fp4(const module *at, layer *out) {
+status_t describe_packed_fp4(const module_t *at, layer_t *out) {
     if (piece_type_of(at->anchor) != PIECE_U8)
         return OK;
-    const stored_tensor *scales = out->pieces[SCALES] = module_take(at, "weight_scale");
-    const stored_tensor *global = out->pieces[GLOBAL_SCALE] =
+    const stored_tensor_t *scales = out->pieces[SCALES] = module_take(at, "weight_scale");
+    const stored_tensor_t *global = out->pieces[GLOBAL_SCALE] =
         module_take(at, "weight_global_scale");
     if (module_take(at, "weight_zero_point"))
         return FAIL(BAD_INPUT, "FP4 with zero points is not supported; save the model dequantized");
@@ -78,23 +78,23 @@ status describe_packed_fp4(const module *at, layer *out) {
 }
 
 /* Experts x N x groups x 16 bytes, or one matrix of them. */
-status describe_mxfp4_blocks(const module *at, layer *out) {
-    const stored_tensor *blocks = at->anchor;
+status_t describe_mxfp4_blocks(const module_t *at, layer_t *out) {
+    const stored_tensor_t *blocks = at->anchor;
     if (piece_type_of(blocks) != PIECE_U8 || blocks->rank < 3)
         return OK;
     const bool is_dotted = blocks->name[at->stem_length] == '.', is_stack = blocks->rank > 3;
-    const stored_tensor *scales = module_take(at, is_dotted ? ".scales" : "_scales");
-    module parent; /* the biases of mlp1_weight are mlp1_bias */
+    const stored_tensor_t *scales = module_take(at, is_dotted ? ".scales" : "_scales");
+    module_t parent; /* the biases of mlp1_weight are mlp1_bias */
     module_take(module_shorten(at, "_weight", &parent) ? &parent : at, "_bias");
     TRY(is_stack ? REQUIRE_SHAPE(blocks, "blocks", PIECE_U8, ANY_EXTENT, ANY_EXTENT, ANY_EXTENT,
                                  MX_GROUP / 2)
                  : REQUIRE_SHAPE(blocks, "blocks", PIECE_U8, ANY_EXTENT, ANY_EXTENT, MX_GROUP / 2));
     TRY(require_shape(scales, "scales", PIECE_EXPONENT, blocks->shape, blocks->rank - 1));
-    *out = (layer){.origin = "MXFP4",
-                   .rows = blocks->shape[is_stack],
-                   .cols = blocks->shape[is_stack + 1] * MX_GROUP,
-                   .import = import_mxfp4,
-                   .pieces = {blocks, scales},
-                   .slices = is_stack ? blocks->shape[0] : 0};
+    *out = (layer_t){.origin = "MXFP4",
+                     .rows = blocks->shape[is_stack],
+                     .cols = blocks->shape[is_stack + 1] * MX_GROUP,
+                     .import = import_mxfp4,
+                     .pieces = {blocks, scales},
+                     .slices = is_stack ? blocks->shape[0] : 0};
     return OK;
 }

@@ -12,27 +12,27 @@
  * its lowest bits, as many in the bits above those, and so on; then the next run begins. */
 typedef struct {
     uint8_t at, bits, run;
-} bit_field;
+} bit_field_t;
 
 /* A number may have its low bits in one field and its high bits in another. */
 typedef struct {
-    bit_field low, high;
-} packed_numbers;
+    bit_field_t low, high;
+} packed_numbers_t;
 
-typedef void unpacker(const packed_numbers *where, const uint8_t *block, size_t count,
-                      uint8_t *out);
+typedef void unpacker_t(const packed_numbers_t *where, const uint8_t *block, size_t count,
+                        uint8_t *out);
 
 typedef struct {
     const char *name, *storage;
     uint8_t scale_at, offset_at; /* of the block's own, which are the outer ones of two levels */
-    packed_numbers codes;
-    packed_numbers inner;     /* the groups' scales, then any offsets; alone, they are biased */
+    packed_numbers_t codes;
+    packed_numbers_t inner;   /* the groups' scales, then any offsets; alone, they are biased */
     bool has_big_endian_form; /* in which the f16s are swapped, as gguf-convert-endian does it */
-    unpacker *odd_codes, *odd_inner; /* where bit fields do not describe them */
-} block_layout;
+    unpacker_t *odd_codes, *odd_inner; /* where bit fields do not describe them */
+} block_layout_t;
 
 /* Signed bytes come out biased, as all narrower numbers are stored. */
-VECTORIZED static void add_field(bit_field field, const uint8_t *restrict block, size_t count,
+VECTORIZED static void add_field(bit_field_t field, const uint8_t *restrict block, size_t count,
                                  unsigned place, uint8_t *restrict out) {
     const unsigned mask = (1u << field.bits) - 1, sign = field.bits == 8 ? 0x80 : 0;
     const uint8_t *bytes = block + field.at;
@@ -42,7 +42,7 @@ VECTORIZED static void add_field(bit_field field, const uint8_t *restrict block,
                 out[i] |= (uint8_t)(((bytes[i] ^ sign) >> shift & mask) << place);
 }
 
-static void unpack_fields(const packed_numbers *where, const uint8_t *block, size_t count,
+static void unpack_fields(const packed_numbers_t *where, const uint8_t *block, size_t count,
                           uint8_t *out) {
     memset(out, 0, count);
     add_field(where->low, block, count, 0, out);
@@ -52,7 +52,7 @@ static void unpack_fields(const packed_numbers *where, const uint8_t *block, siz
 
 /* Eight scales and eight offsets of 6 bits. The first four of each have a byte of their own, and
  * lend its top two bits to the last four, which share four more bytes. */
-static void unpack_sixes(const packed_numbers *where, const uint8_t *block, size_t count,
+static void unpack_sixes(const packed_numbers_t *where, const uint8_t *block, size_t count,
                          uint8_t *out) {
     const uint8_t *own = block + where->low.at, *shared = own + count / 2;
     for (size_t half = 0; half < 2; half++, own += 4, out += 8)
@@ -63,7 +63,7 @@ static void unpack_sixes(const packed_numbers *where, const uint8_t *block, size
 }
 
 /* Each byte is a fraction of 256, whose digits in base 3 are dealt out as a field's bits are. */
-static void unpack_trits(const packed_numbers *where, const uint8_t *block, size_t count,
+static void unpack_trits(const packed_numbers_t *where, const uint8_t *block, size_t count,
                          uint8_t *out) {
     static const uint8_t runs[] = {32, 16, 4};
     const uint8_t *bytes = block + where->low.at, *end = out + count;
@@ -76,7 +76,7 @@ static void unpack_trits(const packed_numbers *where, const uint8_t *block, size
 #define TWO_LEVEL ",scales=two-level"
 #define OFFSETS ",offsets=float"
 
-static const block_layout layouts[] = {
+static const block_layout_t layouts[] = {
     {"Q4_0", "int4-g32", .codes = {.low = {2, 4, 16}}, .has_big_endian_form = true},
     {"Q4_1", "int4-g32z" OFFSETS, .offset_at = 2, .codes = {.low = {4, 4, 16}}},
     {"Q5_0", "int5-g32", .codes = {{6, 4, 16}, {2, 1, 1}}},
@@ -102,15 +102,15 @@ static const block_layout layouts[] = {
 static const float iq4_table[] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                   1,    13,   25,  38,  53,  69,  89,  113};
 
-static const block_layout *layout_of(const stored_tensor *tensor) {
+static const block_layout_t *layout_of(const stored_tensor_t *tensor) {
     for (size_t i = 0; i < COUNT_OF(layouts); i++)
         if (strcmp(layouts[i].name, tensor->type_name) == 0)
             return &layouts[i];
     return NULL;
 }
 
-status ggml_require_importable(const stored_tensor *tensor, size_t cols) {
-    const block_layout *layout = layout_of(tensor);
+status_t ggml_require_importable(const stored_tensor_t *tensor, size_t cols) {
+    const block_layout_t *layout = layout_of(tensor);
     if (!layout)
         return FAIL(BAD_INPUT,
                     "ggml's type %s is not supported; take the model in F16, Q8_0, Q4_0, IQ4_XS or "
@@ -127,12 +127,12 @@ status ggml_require_importable(const stored_tensor *tensor, size_t cols) {
 }
 
 typedef struct {
-    const block_layout *layout;
-    stored_tensor from;
-    const part *to;
-} unpacking;
+    const block_layout_t *layout;
+    stored_tensor_t from;
+    const part_t *to;
+} unpacking_t;
 
-static float read_half(const unpacking *job, const uint8_t *bytes) {
+static float read_half(const unpacking_t *job, const uint8_t *bytes) {
     const bool swap = job->from.type.big_endian;
     return f16_to_float((uint16_t)(bytes[swap] | bytes[!swap] << 8));
 }
@@ -143,9 +143,9 @@ static float read_power_of_two(uint8_t byte) {
     return byte == 255 ? NAN : float_from_bits((uint32_t)byte << 23);
 }
 
-static void unpack_two_levels(const unpacking *job, const uint8_t *block, size_t index) {
-    const block_layout *layout = job->layout;
-    const part *to = job->to;
+static void unpack_two_levels(const unpacking_t *job, const uint8_t *block, size_t index) {
+    const block_layout_t *layout = job->layout;
+    const part_t *to = job->to;
     const size_t groups = OUTER_COLS / to->shape.encoding.group;
     uint8_t inner[32];
     (layout->odd_inner ? layout->odd_inner : unpack_fields)(
@@ -161,8 +161,8 @@ static void unpack_two_levels(const unpacking *job, const uint8_t *block, size_t
         to->offsets[index * groups + i] = to->outer_offsets[index] * (float)inner[groups + i];
 }
 
-static void unpack_scales(const unpacking *job, const uint8_t *block, size_t index) {
-    const part *to = job->to;
+static void unpack_scales(const unpacking_t *job, const uint8_t *block, size_t index) {
+    const part_t *to = job->to;
     if (to->outer_scales) {
         unpack_two_levels(job, block, index);
     } else if (to->shape.encoding.scale_type == SCALES_POWER_OF_TWO) {
@@ -174,10 +174,10 @@ static void unpack_scales(const unpacking *job, const uint8_t *block, size_t ind
     }
 }
 
-static status unpack_rows(void *context, size_t first, size_t last) {
-    const unpacking *job = context;
-    const block_type *type = job->from.blocks;
-    unpacker *unpack_codes = job->layout->odd_codes ? job->layout->odd_codes : unpack_fields;
+static status_t unpack_rows(void *context, size_t first, size_t last) {
+    const unpacking_t *job = context;
+    const block_type_t *type = job->from.blocks;
+    unpacker_t *unpack_codes = job->layout->odd_codes ? job->layout->odd_codes : unpack_fields;
     const size_t per_row = job->to->shape.cols / type->weights;
     for (size_t index = first * per_row; index < last * per_row; index++) {
         const uint8_t *block = job->from.bytes + index * type->bytes;
@@ -189,8 +189,8 @@ static status unpack_rows(void *context, size_t first, size_t last) {
 }
 
 /* ggml never writes TQ2_0's code 3, but reads it as 2. Negated, -1 to 2 are the values of int2. */
-static void widen_ternary(encoded *tensor) {
-    part *only = &tensor->parts[0];
+static void widen_ternary(encoded_t *tensor) {
+    part_t *only = &tensor->parts[0];
     const size_t count = tensor->rows * tensor->cols;
     if (!memchr(only->codes, 3, count))
         return;
@@ -201,9 +201,9 @@ static void widen_ternary(encoded *tensor) {
         only->scales[i] = -only->scales[i];
 }
 
-status ggml_import_blocks(const layer *self, encoded *out) {
-    unpacking job = {layout_of(self->pieces[0]), layer_piece(self, 0), &out->parts[0]};
-    format storage;
+status_t ggml_import_blocks(const layer_t *self, encoded_t *out) {
+    unpacking_t job = {layout_of(self->pieces[0]), layer_piece(self, 0), &out->parts[0]};
+    format_t storage;
     TRY(format_parse_storage(job.layout->storage, &storage));
     TRY(encoded_create(&storage, self->rows, self->cols, out));
     if (storage.base.map == MAP_TABLE)

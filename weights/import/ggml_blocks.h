@@ -5,9 +5,9 @@
 #include "weights/import/layer.h"
 
 /* Fails, and says why, unless the tensor's blocks can be imported as rows of `cols` weights. */
-status ggml_require_importable(const stored_tensor *tensor, size_t cols);
+status_t ggml_require_importable(const stored_tensor_t *tensor, size_t cols);
 
 /* For a layer whose one piece passed that check. */
-layer_importer ggml_import_blocks;
+layer_importer_t ggml_import_blocks;
 
 #endif

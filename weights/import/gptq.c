@@ -17,7 +17,7 @@ static bool all_are(const float *values, size_t count, float wanted) {
 
 /* Version 1 stores each zero point less one. GPTQModel subtracts from whole words, so that a zero
  * point of 0 wraps and borrows from the next row's; at 3 bits it only wraps. */
-static void restore_zero_points(part *subject) {
+static void restore_zero_points(part_t *subject) {
     const unsigned bits = subject->shape.encoding.bits;
     const size_t groups = groups_per_row(&subject->shape);
     for (size_t group = 0; group < groups; group++) {
@@ -31,17 +31,17 @@ static void restore_zero_points(part *subject) {
     }
 }
 
-static status import_gptq(const layer *self, encoded *out) {
-    const import_settings *given = &self->settings;
-    encoding axes = integer_groups(given->bits, given->group, self->cols);
+static status_t import_gptq(const layer_t *self, encoded_t *out) {
+    const import_settings_t *given = &self->settings;
+    encoding_t axes = integer_groups(given->bits, given->group, self->cols);
     axes.offsets = OFFSETS_ZERO_POINT;
     TRY(create_grouped(self, axes, self->pieces[G_IDX], out));
-    part *to = &out->parts[0];
-    const bit_fields codes = fields_along_columns(self->pieces[CODES], given->bits);
+    part_t *to = &out->parts[0];
+    const bit_fields_t codes = fields_along_columns(self->pieces[CODES], given->bits);
     TRY(copy_codes(&codes, to));
-    TRY(spread_grid(&(number_grid){*self->pieces[SCALES], 1, given->group, 1, self->rows},
+    TRY(spread_grid(&(number_grid_t){*self->pieces[SCALES], 1, given->group, 1, self->rows},
                     &to->shape, to->scales));
-    bit_fields zeros = fields_along_rows(self->pieces[ZEROS], given->bits);
+    bit_fields_t zeros = fields_along_rows(self->pieces[ZEROS], given->bits);
     zeros.is_turned = true;
     copy_zero_points(&zeros, to);
     /* Nothing but the middle code is a symmetric layer of version 2, whatever its label. */
@@ -54,7 +54,7 @@ static status import_gptq(const layer *self, encoded *out) {
 }
 
 /* NULL if nothing describes the checkpoint. What names no format is older than version 2. */
-static const char *stated_format(const module *at) {
+static const char *stated_format(const module_t *at) {
     const json_t *config = at->file->quantization, *header = at->file->metadata;
     if (json_is_true(json_object_get(config, "is_marlin_format")))
         return "marlin";
@@ -67,7 +67,7 @@ static const char *stated_format(const module *at) {
     return json_object_size(config) || json_object_get(header, "auto_gptq_version") ? "gptq" : NULL;
 }
 
-static status find_version(const json_t *config, const char *name, size_t *version) {
+static status_t find_version(const json_t *config, const char *name, size_t *version) {
     if (strcmp(name, "gptq_v2") == 0)
         *version = VERSION_2;
     else if (strcmp(name, "gptq") == 0)
@@ -82,9 +82,9 @@ static status find_version(const json_t *config, const char *name, size_t *versi
 
 /* Layers of one model may differ in width, so the shapes decide, and the config only between
  * widths that fill as many words. */
-static status find_width(const json_t *config, layer *out) {
+static status_t find_width(const json_t *config, layer_t *out) {
     const size_t widths[] = {size_from_json(json_object_get(config, "bits")), 4, 8, 3, 2};
-    const stored_tensor *g_idx = out->pieces[G_IDX];
+    const stored_tensor_t *g_idx = out->pieces[G_IDX];
     const size_t words = out->pieces[CODES]->shape[0];
     for (size_t i = 0; i < COUNT_OF(widths); i++) {
         const size_t bits = widths[i];
@@ -100,7 +100,7 @@ static status find_width(const json_t *config, layer *out) {
                            "and 8 bits; export the checkpoint again at one of those");
 }
 
-static size_t stated_group(const json_t *config, const stored_tensor *g_idx) {
+static size_t stated_group(const json_t *config, const stored_tensor_t *g_idx) {
     if (!g_idx)
         return size_from_json(json_object_get(config, "group_size"));
     size_t members = 0;
@@ -110,8 +110,8 @@ static size_t stated_group(const json_t *config, const stored_tensor *g_idx) {
 }
 
 /* The versions differ by one in every zero point, so only a symmetric layer shows which it is. */
-static status require_symmetric(const layer *self) {
-    const bit_fields zeros = fields_along_rows(self->pieces[ZEROS], self->settings.bits);
+static status_t require_symmetric(const layer_t *self) {
+    const bit_fields_t zeros = fields_along_rows(self->pieces[ZEROS], self->settings.bits);
     const int middle = 1 << (zeros.bits - 1);
     const int zero = uniform_field(&zeros, self->pieces[ZEROS]->shape[0], self->rows);
     if (zero == middle || zero == middle - 1)
@@ -127,11 +127,11 @@ static bool is_reordered(const json_t *config) {
            !json_is_true(json_object_get(json_object_get(config, "meta"), "static_groups"));
 }
 
-status describe_gptq(const module *at, layer *out) {
+status_t describe_gptq(const module_t *at, layer_t *out) {
     const json_t *config = at->file->quantization;
-    const stored_tensor *zeros = out->pieces[ZEROS] = module_take(at, "qzeros");
-    const stored_tensor *scales = out->pieces[SCALES] = module_take(at, "scales");
-    const stored_tensor *g_idx = out->pieces[G_IDX] = module_take(at, "g_idx");
+    const stored_tensor_t *zeros = out->pieces[ZEROS] = module_take(at, "qzeros");
+    const stored_tensor_t *scales = out->pieces[SCALES] = module_take(at, "scales");
+    const stored_tensor_t *g_idx = out->pieces[G_IDX] = module_take(at, "g_idx");
     const char *stated = stated_format(at);
     TRY(find_version(config, stated ? stated : "gptq", &out->settings.variant));
     TRY(REQUIRE_SHAPE(scales, "scales", PIECE_FLOAT, ANY_EXTENT, ANY_EXTENT));

@@ -16,7 +16,7 @@ size_t group_size(size_t length, size_t count, size_t stated) {
     return length % count ? 0 : length / count;
 }
 
-status require_group(size_t group, size_t cols) {
+status_t require_group(size_t group, size_t cols) {
     if (group < cols && group % GROUP_UNIT)
         return FAIL(BAD_INPUT,
                     "its scales are for groups of %zu, and formats hold only multiples of %d; "
@@ -25,23 +25,23 @@ status require_group(size_t group, size_t cols) {
     return OK;
 }
 
-encoding integer_groups(size_t bits, size_t group, size_t cols) {
-    return (encoding){.bits = (unsigned)bits,
-                      .map = MAP_AFFINE,
-                      .scaling = group < cols ? SCALE_GROUP : SCALE_ROW,
-                      .group = group < cols ? (unsigned)group : 0};
+encoding_t integer_groups(size_t bits, size_t group, size_t cols) {
+    return (encoding_t){.bits = (unsigned)bits,
+                        .map = MAP_AFFINE,
+                        .scaling = group < cols ? SCALE_GROUP : SCALE_ROW,
+                        .group = group < cols ? (unsigned)group : 0};
 }
 
-encoding table_groups(size_t bits, size_t group) {
-    return (encoding){.bits = (unsigned)bits,
-                      .map = MAP_TABLE,
-                      .table_bytes = sizeof(float),
-                      .scaling = SCALE_GROUP,
-                      .group = (unsigned)group};
+encoding_t table_groups(size_t bits, size_t group) {
+    return (encoding_t){.bits = (unsigned)bits,
+                        .map = MAP_TABLE,
+                        .table_bytes = sizeof(float),
+                        .scaling = SCALE_GROUP,
+                        .group = (unsigned)group};
 }
 
 /* A stable sort by group. With no group overfull and every column placed, all of them are full. */
-static status order_columns(const stored_tensor *g_idx, part *to) {
+static status_t order_columns(const stored_tensor_t *g_idx, part_t *to) {
     const size_t cols = to->shape.cols, group = stored_group(&to->shape);
     const size_t groups = groups_per_row(&to->shape);
     AUTO_FREE size_t *filled = NULL;
@@ -63,21 +63,22 @@ static status order_columns(const stored_tensor *g_idx, part *to) {
     return OK;
 }
 
-status create_grouped(const layer *self, encoding axes, const stored_tensor *g_idx, encoded *out) {
+status_t create_grouped(const layer_t *self, encoding_t axes, const stored_tensor_t *g_idx,
+                        encoded_t *out) {
     axes.gathered = g_idx;
-    TRY(encoded_create(&(format){.base = axes}, self->rows, self->cols, out));
+    TRY(encoded_create(&(format_t){.base = axes}, self->rows, self->cols, out));
     return g_idx ? order_columns(g_idx, &out->parts[0]) : OK;
 }
 
 typedef struct {
-    const number_grid *from;
-    const part_shape *shape;
+    const number_grid_t *from;
+    const part_shape_t *shape;
     float *values;
-} spreading;
+} spreading_t;
 
-static status spread_rows(void *context, size_t first, size_t last) {
-    const spreading *job = context;
-    const number_grid *from = job->from;
+static status_t spread_rows(void *context, size_t first, size_t last) {
+    const spreading_t *job = context;
+    const number_grid_t *from = job->from;
     const size_t groups = groups_per_row(job->shape), group = job->shape->encoding.group;
     for (size_t row = first; row < last; row++)
         for (size_t i = 0; i < groups; i++)
@@ -87,14 +88,14 @@ static status spread_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-status spread_grid(const number_grid *from, const part_shape *shape, float *values) {
+status_t spread_grid(const number_grid_t *from, const part_shape_t *shape, float *values) {
     return parallel_ranges(shape->rows, grain_for(groups_per_row(shape)), spread_rows,
-                           &(spreading){from, shape, values});
+                           &(spreading_t){from, shape, values});
 }
 
-void tighten(encoded *tensor) {
-    part *subject = &tensor->parts[0];
-    encoding *axes = &subject->shape.encoding;
+void tighten(encoded_t *tensor) {
+    part_t *subject = &tensor->parts[0];
+    encoding_t *axes = &subject->shape.encoding;
     const float middle = (float)(1u << (axes->bits - 1));
     bool are_halves = axes->scaling == SCALE_GROUP && axes->scale_type == SCALES_F32;
     bool is_symmetric = subject->offsets, is_in_order = subject->columns;
@@ -121,9 +122,9 @@ void tighten(encoded *tensor) {
 }
 
 /* Scales of two levels and powers of two cannot take it, so there it goes with the columns. */
-status multiply_encoded(encoded *tensor, float multiplier) {
-    part *only = &tensor->parts[0];
-    encoding *axes = &only->shape.encoding;
+status_t multiply_encoded(encoded_t *tensor, float multiplier) {
+    part_t *only = &tensor->parts[0];
+    encoding_t *axes = &only->shape.encoding;
     if (axes->scale_type == SCALES_TWO_LEVEL || axes->scale_type == SCALES_POWER_OF_TWO) {
         TRY(ALLOCATE(only->column_scales, tensor->cols));
         for (size_t col = 0; col < tensor->cols; col++)

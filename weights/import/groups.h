@@ -10,37 +10,38 @@
 size_t group_size(size_t length, size_t count, size_t stated);
 
 /* Requires a group that a format can hold. */
-status require_group(size_t group, size_t cols);
+status_t require_group(size_t group, size_t cols);
 
 /* Integer codes with f32 scales, by group or, if one covers it, by row. */
-encoding integer_groups(size_t bits, size_t group, size_t cols);
+encoding_t integer_groups(size_t bits, size_t group, size_t cols);
 
 /* Indices into one f32 table, with f32 scales by group. */
-encoding table_groups(size_t bits, size_t group);
+encoding_t table_groups(size_t bits, size_t group);
 
 /* An encoded tensor of the layer's shape. If `g_idx` is not NULL it has each column's group, and
  * the tensor gathers its columns into that order. */
-status create_grouped(const layer *self, encoding axes, const stored_tensor *g_idx, encoded *out);
+status_t create_grouped(const layer_t *self, encoding_t axes, const stored_tensor_t *g_idx,
+                        encoded_t *out);
 
 /* Stored numbers, each for a block of weights. */
 typedef struct {
-    stored_tensor numbers;
+    stored_tensor_t numbers;
     size_t block_rows, block_cols;
     size_t row_pitch, col_pitch; /* in elements, from one block's number to the next's */
-} number_grid;
+} number_grid_t;
 
 /* Gives each group of each row its block's number. Groups must not straddle blocks. */
-status spread_grid(const number_grid *from, const part_shape *shape, float *values);
+status_t spread_grid(const number_grid_t *from, const part_shape_t *shape, float *values);
 
-static inline size_t scale_count(const part *subject) {
+static inline size_t scale_count(const part_t *subject) {
     return subject->shape.rows * groups_per_row(&subject->shape);
 }
 
 /* Stores scales as f16 if all are exactly that, and drops zero points that are all the middle code
  * and a gathering that moves nothing. No value changes. */
-void tighten(encoded *tensor);
+void tighten(encoded_t *tensor);
 
 /* Multiplies every value of a tensor of one part, and changes no code. */
-status multiply_encoded(encoded *tensor, float multiplier);
+status_t multiply_encoded(encoded_t *tensor, float multiplier);
 
 #endif

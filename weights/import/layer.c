@@ -6,8 +6,8 @@
 #include "weights/files/tensor_rows.h"
 #include "weights/import/groups.h"
 
-stored_tensor layer_piece(const layer *self, size_t index) {
-    stored_tensor piece = *self->pieces[index];
+stored_tensor_t layer_piece(const layer_t *self, size_t index) {
+    stored_tensor_t piece = *self->pieces[index];
     if (!self->slices)
         return piece;
     piece.size /= self->slices;
@@ -17,33 +17,33 @@ stored_tensor layer_piece(const layer *self, size_t index) {
     return piece;
 }
 
-size_t layer_size(const layer *self) {
+size_t layer_size(const layer_t *self) {
     size_t size = 0;
     for (size_t i = 0; i < MOST_PIECES; i++)
         size += self->pieces[i] ? layer_piece(self, i).size : 0;
     return size;
 }
 
-void layer_transpose(layer *self) {
+void layer_transpose(layer_t *self) {
     const size_t rows = self->rows;
     self->rows = self->cols;
     self->cols = rows;
     self->transposed = !self->transposed;
 }
 
-digest layer_digest(const layer *self) {
+digest_t layer_digest(const layer_t *self) {
     const size_t shape[] = {self->rows, self->cols, self->transposed};
-    digest all = digest_with_text(digest_of(shape, sizeof shape), self->origin);
+    digest_t all = digest_with_text(digest_of(shape, sizeof shape), self->origin);
     all = digest_with(all, &self->settings, sizeof self->settings);
     for (size_t i = 0; i < MOST_PIECES; i++) {
-        const stored_tensor piece = self->pieces[i] ? layer_piece(self, i) : (stored_tensor){0};
+        const stored_tensor_t piece = self->pieces[i] ? layer_piece(self, i) : (stored_tensor_t){0};
         all = digest_with_tensor(all, &piece);
     }
     return self->has_multiplier ? digest_with(all, &self->multiplier, sizeof self->multiplier)
                                 : all;
 }
 
-static status open_plain(const layer *self, opened_layer *out) {
+static status_t open_plain(const layer_t *self, opened_layer_t *out) {
     out->plain = layer_piece(self, PLAIN_VALUES);
     out->plain.rank = 2; /* any more are 1 long */
     out->plain.shape[self->transposed] = self->rows;
@@ -51,7 +51,7 @@ static status open_plain(const layer *self, opened_layer *out) {
     if (self->transposed)
         tensor_transpose(&out->plain);
     TRY(tensor_rows(&out->plain, &out->rows));
-    const stored_tensor *magnitudes = self->pieces[PLAIN_MAGNITUDES];
+    const stored_tensor_t *magnitudes = self->pieces[PLAIN_MAGNITUDES];
     if (!magnitudes && !self->has_multiplier)
         return OK;
     TRY(scaled_rows_create(&out->rows, self->has_multiplier ? self->multiplier : 1, &out->scaled));
@@ -61,8 +61,8 @@ static status open_plain(const layer *self, opened_layer *out) {
     return OK;
 }
 
-status layer_open(const layer *self, opened_layer *out) {
-    *out = (opened_layer){0};
+status_t layer_open(const layer_t *self, opened_layer_t *out) {
+    *out = (opened_layer_t){0};
     if (!self->import)
         return open_plain(self, out);
     TRY(self->import(self, &out->imported));
@@ -72,7 +72,7 @@ status layer_open(const layer *self, opened_layer *out) {
     return OK;
 }
 
-void opened_layer_free(opened_layer *subject) {
+void opened_layer_free(opened_layer_t *subject) {
     encoded_free(&subject->imported);
     scaled_rows_free(&subject->scaled);
 }

@@ -14,7 +14,7 @@ enum { MOST_PIECES = 8 };
 typedef struct {
     size_t bits, group, variant;
     double factor;
-} import_settings;
+} import_settings_t;
 
 /* Who defined the way that a layer is stored, and so which settings may apply to it. */
 typedef enum {
@@ -28,16 +28,16 @@ typedef enum {
     FAMILY_BITNET,
     FAMILY_LORA,
     FAMILY_COUNT
-} layer_family;
+} layer_family_t;
 
 /* The pieces of plain numbers. Under weight normalization, magnitudes replace the norms. */
 enum { PLAIN_VALUES, PLAIN_MAGNITUDES };
 
-typedef struct layer layer;
+typedef struct layer layer_t;
 
 /* Gives the stored codes and scales, with no rounding, as a format that format_parse_storage()
  * accepts. Of a stack it gives the slice that `self` is. */
-typedef status layer_importer(const layer *self, encoded *out);
+typedef status_t layer_importer_t(const layer_t *self, encoded_t *out);
 
 struct layer {
     char *name;
@@ -45,10 +45,10 @@ struct layer {
     size_t rows, cols;
     char *refusal; /* why it cannot be imported, or NULL; only selecting it is an error */
 
-    layer_importer *import;                   /* NULL if pieces[0] holds plain numbers */
-    const stored_tensor *pieces[MOST_PIECES]; /* any may be NULL but the first */
-    layer_family family;
-    import_settings settings;
+    layer_importer_t *import;                   /* NULL if pieces[0] holds plain numbers */
+    const stored_tensor_t *pieces[MOST_PIECES]; /* any may be NULL but the first */
+    layer_family_t family;
+    import_settings_t settings;
     bool has_multiplier;
     float multiplier; /* of every value, from a tensor beside the pieces */
     bool transposed;  /* plain numbers, stored K x N */
@@ -57,34 +57,34 @@ struct layer {
 };
 
 /* Piece number `index`; of a stack, the layer's own slice of it, with one dimension less. */
-stored_tensor layer_piece(const layer *self, size_t index);
+stored_tensor_t layer_piece(const layer_t *self, size_t index);
 
 /* Its bytes in the file. */
-size_t layer_size(const layer *self);
+size_t layer_size(const layer_t *self);
 
 /* Whether its values are stored as floats of 16 bits or more, and are no adapter's. */
-static inline bool layer_is_float(const layer *self) {
+static inline bool layer_is_float(const layer_t *self) {
     return self->family == FAMILY_PLAIN && element_is_float(self->pieces[0]->type);
 }
 
 /* For plain numbers. */
-void layer_transpose(layer *self);
+void layer_transpose(layer_t *self);
 
 /* Covers everything that the layer's values depend on. */
-digest layer_digest(const layer *self);
+digest_t layer_digest(const layer_t *self);
 
 typedef struct {
-    row_reader rows;
-    encoded imported;    /* empty for plain numbers */
-    stored_tensor plain; /* those, as a matrix */
-    scaled_rows scaled;  /* and with their multiplier or magnitudes, if any */
-} opened_layer;
+    row_reader_t rows;
+    encoded_t imported;    /* empty for plain numbers */
+    stored_tensor_t plain; /* those, as a matrix */
+    scaled_rows_t scaled;  /* and with their multiplier or magnitudes, if any */
+} opened_layer_t;
 
 /* `out` must not be moved. */
-status layer_open(const layer *self, opened_layer *out);
-void opened_layer_free(opened_layer *subject);
+status_t layer_open(const layer_t *self, opened_layer_t *out);
+void opened_layer_free(opened_layer_t *subject);
 
-static inline const encoded *opened_encoding(const opened_layer *subject) {
+static inline const encoded_t *opened_encoding(const opened_layer_t *subject) {
     return subject->imported.part_count ? &subject->imported : NULL;
 }
 

@@ -17,14 +17,14 @@ static const struct {
                  {"lora_linear_layer.down", "lora_linear_layer.up"}};
 
 typedef struct {
-    catalog *all;
-    const stored_tensor *a;
+    catalog_t *all;
+    const stored_tensor_t *a;
     size_t spelling;
-    dotted_name module_name;
+    dotted_name_t module_name;
     const char *start, *rest; /* within A's name: of its spelling, and after it */
-} adapted_module;
+} adapted_module_t;
 
-static bool parse_name(catalog *all, const stored_tensor *tensor, adapted_module *out) {
+static bool parse_name(catalog_t *all, const stored_tensor_t *tensor, adapted_module_t *out) {
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         const char *start = strstr(tensor->name, spellings[i].a);
         const char *rest = start ? start + strlen(spellings[i].a) : NULL;
@@ -33,7 +33,7 @@ static bool parse_name(catalog *all, const stored_tensor *tensor, adapted_module
              (start[-1] != '_' || !strstr(start, "lora.down"))) ||
             (*rest && *rest != '.') || name_ends_with(rest, ".bias"))
             continue;
-        *out = (adapted_module){all, tensor, i, .start = start, .rest = rest};
+        *out = (adapted_module_t){all, tensor, i, .start = start, .rest = rest};
         memcpy(out->module_name.text, tensor->name,
                max_size((size_t)(start - tensor->name), 1) - 1);
         return true;
@@ -41,26 +41,26 @@ static bool parse_name(catalog *all, const stored_tensor *tensor, adapted_module
     return false;
 }
 
-static const stored_tensor *take(const adapted_module *at, const char *leaf, const char *rest) {
-    SCOPED(buffer_free) buffer name = {0};
+static const stored_tensor_t *take(const adapted_module_t *at, const char *leaf, const char *rest) {
+    SCOPED(buffer_free) buffer_t name = {0};
     const char *module_name = at->module_name.text;
     buffer_printf(&name, "%s%s%s%s", module_name, *module_name ? "." : "", leaf, rest);
-    const stored_tensor *found = tensor_file_find(at->all->file, buffer_text(&name));
+    const stored_tensor_t *found = tensor_file_find(at->all->file, buffer_text(&name));
     catalog_claim(at->all, found);
     return found;
 }
 
-static const stored_tensor *take_b(const adapted_module *at) {
-    SCOPED(buffer_free) buffer name = {0};
+static const stored_tensor_t *take_b(const adapted_module_t *at) {
+    SCOPED(buffer_free) buffer_t name = {0};
     buffer_printf(&name, "%.*s%s%s", (int)(at->start - at->a->name), at->a->name,
                   spellings[at->spelling].b, at->rest);
-    const stored_tensor *found = tensor_file_find(at->all->file, buffer_text(&name));
+    const stored_tensor_t *found = tensor_file_find(at->all->file, buffer_text(&name));
     catalog_claim(at->all, found);
     return found;
 }
 
 /* Their updates are not B A. */
-static status refuse_variants(const adapted_module *at) {
+static status_t refuse_variants(const adapted_module_t *at) {
     static const struct {
         const char *name, *leaf;
     } variants[] = {{"DoRA", "lora_magnitude_vector"},
@@ -76,11 +76,12 @@ static status refuse_variants(const adapted_module *at) {
                  : OK;
 }
 
-static status describe_lora(const adapted_module *at, const lora_settings *settings, layer *out) {
+static status_t describe_lora(const adapted_module_t *at, const lora_settings_t *settings,
+                              layer_t *out) {
     const char *b_name = spellings[at->spelling].b;
     out->pieces[FACTOR_B] = take_b(at);
     out->settings.variant = strstr(b_name, "embedding") ? TURNED_A_TIMES_TURNED_B : B_TIMES_A;
-    const stored_tensor *alpha = NULL;
+    const stored_tensor_t *alpha = NULL;
     for (const char *const *leaf = WORDS("alpha", "lora_alpha", "lora.alpha"); *leaf && !alpha;
          leaf++)
         alpha = take(at, *leaf, "");
@@ -93,14 +94,14 @@ static status describe_lora(const adapted_module *at, const lora_settings *setti
 }
 
 /* P.lora, or P.NAME.lora for an adapter with a name. */
-static status add_lora(const adapted_module *at, const lora_settings *settings) {
-    layer found = {.pieces = {at->a}, .family = FAMILY_LORA};
-    const status verdict = describe_lora(at, settings, &found);
+static status_t add_lora(const adapted_module_t *at, const lora_settings_t *settings) {
+    layer_t found = {.pieces = {at->a}, .family = FAMILY_LORA};
+    const status_t verdict = describe_lora(at, settings, &found);
     if (verdict == BAD_INPUT)
         found.refusal = (char *)failure_message();
     else
         TRY(verdict);
-    SCOPED(buffer_free) buffer name = {0};
+    SCOPED(buffer_free) buffer_t name = {0};
     buffer_printf(&name, "%s", at->module_name.text);
     if (!name_matches_any(at->rest, WORDS("?(.default)?(.weight)")))
         buffer_printf(&name, "%.*s", (int)strcspn(at->rest + 1, ".") + 1, at->rest);
@@ -111,7 +112,7 @@ static status add_lora(const adapted_module *at, const lora_settings *settings) 
 
 /* The factors of LyCORIS, MLX, torchtune, Keras and peft's other methods, and a B that has lost its
  * A. */
-static status refuse_other_factors(catalog *all, const stored_tensor *tensor) {
+static status_t refuse_other_factors(catalog_t *all, const stored_tensor_t *tensor) {
     static const char *const factors[] = {"*.lora_[ab]",
                                           "*.lora_[ab].*",
                                           "*.lora_up.*",
@@ -131,22 +132,23 @@ static status refuse_other_factors(catalog *all, const stored_tensor *tensor) {
         !name_matches_any(name, factors))
         return OK;
     return catalog_add(all, name,
-                       &(layer){.pieces = {tensor},
-                                .family = FAMILY_LORA,
-                                .refusal = "it is a factor of an adapter that is incomplete, or of "
-                                           "another kind than peft's or kohya's LoRA; merge the "
-                                           "adapter into its model"});
+                       &(layer_t){.pieces = {tensor},
+                                  .family = FAMILY_LORA,
+                                  .refusal =
+                                      "it is a factor of an adapter that is incomplete, or of "
+                                      "another kind than peft's or kohya's LoRA; merge the "
+                                      "adapter into its model"});
 }
 
-status find_lora_layers(catalog *all) {
-    const stored_tensor *first = all->file->tensors, *end = first + all->file->count;
-    SCOPED(lora_settings_free) lora_settings settings = {0};
+status_t find_lora_layers(catalog_t *all) {
+    const stored_tensor_t *first = all->file->tensors, *end = first + all->file->count;
+    SCOPED(lora_settings_free) lora_settings_t settings = {0};
     TRY(lora_settings_read(all, &settings));
-    adapted_module found;
-    for (const stored_tensor *tensor = first; tensor < end; tensor++)
+    adapted_module_t found;
+    for (const stored_tensor_t *tensor = first; tensor < end; tensor++)
         if (!catalog_has_claimed(all, tensor) && parse_name(all, tensor, &found))
             TRY(add_lora(&found, &settings));
-    for (const stored_tensor *tensor = first; tensor < end && !all->file->is_gguf; tensor++)
+    for (const stored_tensor_t *tensor = first; tensor < end && !all->file->is_gguf; tensor++)
         TRY(refuse_other_factors(all, tensor));
     return OK;
 }

@@ -22,7 +22,7 @@ static const char *const peft_keys[] = {
     NULL};
 
 /* Their updates are not B A. */
-static status refuse_variants(const json_t *config) {
+static status_t refuse_variants(const json_t *config) {
     static const struct {
         const char *name, *key;
     } variants[] = {{"DoRA", "use_dora"},
@@ -38,7 +38,7 @@ static status refuse_variants(const json_t *config) {
 }
 
 /* PiSSA and its kin take the first B A out of the base, and LoftQ quantizes what is left. */
-static status require_unchanged_base(const catalog *all, const json_t *config) {
+static status_t require_unchanged_base(const catalog_t *all, const json_t *config) {
     const char *method = json_text_of(config, "init_lora_weights");
     if (name_matches_any(method, WORDS("?(true|false|none|gaussian|eva|orthogonal|mica|nora)")) ||
         is_disregarded(all, "init_lora_weights"))
@@ -51,16 +51,16 @@ static status require_unchanged_base(const catalog *all, const json_t *config) {
                 method);
 }
 
-static status check_config(const catalog *all, const json_t *config) {
+static status_t check_config(const catalog_t *all, const json_t *config) {
     TRY(refuse_variants(config));
     TRY(require_unchanged_base(all, config));
     return require_known_settings(
-        all, config, &(settings_audit){.source = "the adapter's config", KEY_LISTS(peft_keys)});
+        all, config, &(settings_audit_t){.source = "the adapter's config", KEY_LISTS(peft_keys)});
 }
 
 /* Trainers copy peft's settings into a header, as keys of their own or as one text of JSON. The
  * rest of either is about the training. */
-static status check_header(const catalog *all) {
+static status_t check_header(const catalog_t *all) {
     TRY(refuse_variants(all->file->metadata));
     TRY(require_unchanged_base(all, all->file->metadata));
     for (const char *const *key =
@@ -76,7 +76,7 @@ static status check_header(const catalog *all) {
 }
 
 /* A pipeline's header has "transformer.r" and the like, and a single model's has "r". */
-static status split_components(json_t *flat, json_t *configs) {
+static status_t split_components(json_t *flat, json_t *configs) {
     const char *key;
     json_t *value;
     json_object_foreach(flat, key, value) {
@@ -91,8 +91,8 @@ static status split_components(json_t *flat, json_t *configs) {
     return OK;
 }
 
-status lora_settings_read(const catalog *all, lora_settings *out) {
-    *out = (lora_settings){all, json_object(), json_object(), NULL};
+status_t lora_settings_read(const catalog_t *all, lora_settings_t *out) {
+    *out = (lora_settings_t){all, json_object(), json_object(), NULL};
     json_auto_t *header = NULL;
     TRY(parse_header_json(all->file, "lora_adapter_metadata", &header));
     TRY(split_components(header, out->configs));
@@ -113,20 +113,20 @@ status lora_settings_read(const catalog *all, lora_settings *out) {
     return OK;
 }
 
-void lora_settings_free(lora_settings *settings) {
+void lora_settings_free(lora_settings_t *settings) {
     json_decref(settings->configs);
     json_decref(settings->refusals);
     json_decref(settings->header_refusal);
 }
 
 /* How long the component's name at the start of the module's is; 0 if no config is for one. */
-static size_t component_length(const lora_settings *settings, const char *module_name) {
+static size_t component_length(const lora_settings_t *settings, const char *module_name) {
     const size_t length = strcspn(module_name, ".");
     return module_name[length] && json_object_getn(settings->configs, module_name, length) ? length
                                                                                            : 0;
 }
 
-status require_plain_lora(const lora_settings *settings, const char *module_name) {
+status_t require_plain_lora(const lora_settings_t *settings, const char *module_name) {
     const json_t *refusal =
         json_object_getn(settings->refusals, module_name, component_length(settings, module_name));
     refusal = refusal ? refusal : settings->header_refusal;
@@ -135,8 +135,8 @@ status require_plain_lora(const lora_settings *settings, const char *module_name
 
 /* The first pattern that matches the end of the module's name overrides the general value. NaN if
  * there is neither. */
-static status read_setting(const json_t *config, const char *name, const char *general,
-                           const char *patterns, double *value) {
+static status_t read_setting(const json_t *config, const char *name, const char *general,
+                             const char *patterns, double *value) {
     static const char wrapper[] = "base_model.model.";
     const json_t *chosen = json_object_get(config, general), *special;
     name += strncmp(name, wrapper, strlen(wrapper)) ? 0 : strlen(wrapper);
@@ -177,7 +177,7 @@ static double header_alpha(const json_t *header, double rank) {
 }
 
 /* kohya takes an alpha of 0 for the rank, and ComfyUI for 0. */
-static double tensor_alpha(const stored_tensor *alpha) {
+static double tensor_alpha(const stored_tensor_t *alpha) {
     const bool is_number =
         alpha->type.kind != ELEMENT_UNSUPPORTED && tensor_element_count(alpha) == 1;
     float value = 0;
@@ -186,8 +186,8 @@ static double tensor_alpha(const stored_tensor *alpha) {
     return value != 0 ? value : NAN;
 }
 
-status find_lora_scale(const lora_settings *settings, const char *module_name,
-                       const stored_tensor *alpha, layer *update) {
+status_t find_lora_scale(const lora_settings_t *settings, const char *module_name,
+                         const stored_tensor_t *alpha, layer_t *update) {
     const size_t length = component_length(settings, module_name);
     const json_t *config = json_object_getn(settings->configs, module_name, length);
     const char *name = module_name + length + (length > 0);

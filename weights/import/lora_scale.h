@@ -5,22 +5,22 @@
 #include "weights/import/catalog.h"
 
 typedef struct {
-    const catalog *all;
+    const catalog_t *all;
     /* peft's configs, by the component of a pipeline that each is for, or under "" for all. */
     json_t *configs;
     json_t *refusals;       /* of those that cannot be imported, under the same keys */
     json_t *header_refusal; /* the same for all of them, or NULL */
-} lora_settings;
+} lora_settings_t;
 
 /* From the header, where diffusers puts them, or else from adapter_config.json. */
-status lora_settings_read(const catalog *all, lora_settings *out);
-void lora_settings_free(lora_settings *settings);
+status_t lora_settings_read(const catalog_t *all, lora_settings_t *out);
+void lora_settings_free(lora_settings_t *settings);
 
 /* Fails if the config that covers this module is of no plain LoRA. */
-status require_plain_lora(const lora_settings *settings, const char *module_name);
+status_t require_plain_lora(const lora_settings_t *settings, const char *module_name);
 
 /* Sets the factor of a described update. `alpha` is its module's tensor, or NULL. */
-status find_lora_scale(const lora_settings *settings, const char *module_name,
-                       const stored_tensor *alpha, layer *update);
+status_t find_lora_scale(const lora_settings_t *settings, const char *module_name,
+                         const stored_tensor_t *alpha, layer_t *update);
 
 #endif

@@ -6,24 +6,24 @@
 #include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 
-const stored_tensor *module_find(const module *at, const char *ending) {
-    SCOPED(buffer_free) buffer name = {0};
+const stored_tensor_t *module_find(const module_t *at, const char *ending) {
+    SCOPED(buffer_free) buffer_t name = {0};
     buffer_printf(&name, "%.*s%s", (int)at->stem_length, at->anchor->name, ending);
     return tensor_file_find(at->file, buffer_text(&name));
 }
 
-const stored_tensor *module_take(const module *at, const char *ending) {
-    const stored_tensor *found = module_find(at, ending);
+const stored_tensor_t *module_take(const module_t *at, const char *ending) {
+    const stored_tensor_t *found = module_find(at, ending);
     catalog_claim(at->all, found);
     return found;
 }
 
-status module_name(const module *at, char **name) {
+status_t module_name(const module_t *at, char **name) {
     *name = strndup(at->anchor->name, max_size(at->stem_length, 1) - 1);
     return *name ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-bool module_shorten(const module *at, const char *ending, module *out) {
+bool module_shorten(const module_t *at, const char *ending, module_t *out) {
     const size_t length = strlen(ending);
     *out = *at;
     out->stem_length -= min_size(length, at->stem_length);
@@ -31,7 +31,7 @@ bool module_shorten(const module *at, const char *ending, module *out) {
            strncmp(at->anchor->name + out->stem_length, ending, length) == 0;
 }
 
-bool module_method_is(const module *at, const char *method) {
+bool module_method_is(const module_t *at, const char *method) {
     return strcmp(json_text_of(at->file->quantization, "quant_method"), method) == 0;
 }
 
@@ -40,7 +40,7 @@ size_t size_from_json(const json_t *value) {
     return number > 0 && number <= LARGEST_DIMENSION ? (size_t)number : 0;
 }
 
-piece_type piece_type_of(const stored_tensor *piece) {
+piece_type_t piece_type_of(const stored_tensor_t *piece) {
     const size_t size = piece->type.size;
     switch (piece->type.kind) {
     case ELEMENT_FLOAT:
@@ -58,24 +58,24 @@ piece_type piece_type_of(const stored_tensor *piece) {
     }
 }
 
-static size_t element_size(const stored_tensor *piece) {
+static size_t element_size(const stored_tensor_t *piece) {
     return piece->type.kind == ELEMENT_UNSUPPORTED ? 1 : piece->type.size;
 }
 
-encoding piece_encoding(const stored_tensor *piece) {
+encoding_t piece_encoding(const stored_tensor_t *piece) {
     const unsigned bits = 8 * (unsigned)element_size(piece);
     const bool is_wide = bits == 32 || piece->type.kind == ELEMENT_BFLOAT;
     const unsigned narrow = piece_type_of(piece) == PIECE_E4M3 ? 4 : 5;
-    return (encoding){.bits = bits, .map = MAP_FLOAT, .exponent_bits = is_wide ? 8 : narrow};
+    return (encoding_t){.bits = bits, .map = MAP_FLOAT, .exponent_bits = is_wide ? 8 : narrow};
 }
 
-float piece_number(const stored_tensor *piece, size_t index) {
-    const piece_type type = piece_type_of(piece);
+float piece_number(const stored_tensor_t *piece, size_t index) {
+    const piece_type_t type = piece_type_of(piece);
     if (type & PIECE_EXPONENT)
         return float_from_bits((uint32_t)piece->bytes[index] << 23);
     if (type & PIECE_FP8) {
-        const encoding axes = piece_encoding(piece);
-        const minifloat small = minifloat_of(&axes);
+        const encoding_t axes = piece_encoding(piece);
+        const minifloat_t small = minifloat_of(&axes);
         return minifloat_decode(&small, piece->bytes[index]);
     }
     float value;
@@ -83,7 +83,7 @@ float piece_number(const stored_tensor *piece, size_t index) {
     return value;
 }
 
-int64_t piece_integer(const stored_tensor *piece, size_t index) {
+int64_t piece_integer(const stored_tensor_t *piece, size_t index) {
     union {
         int32_t narrow;
         int64_t wide;
@@ -92,15 +92,15 @@ int64_t piece_integer(const stored_tensor *piece, size_t index) {
     return piece->type.size == sizeof number.narrow ? number.narrow : number.wide;
 }
 
-status misshapen(const stored_tensor *piece) {
-    SCOPED(buffer_free) buffer shape = {0};
+status_t misshapen(const stored_tensor_t *piece) {
+    SCOPED(buffer_free) buffer_t shape = {0};
     tensor_describe_shape(piece, &shape);
     return FAIL(BAD_INPUT,
                 "the shape of %s, %s, does not fit its layer; export the checkpoint again",
                 piece->name, buffer_text(&shape));
 }
 
-status require_piece(const stored_tensor *piece, const char *role, unsigned types) {
+status_t require_piece(const stored_tensor_t *piece, const char *role, unsigned types) {
     if (!piece)
         return FAIL(BAD_INPUT,
                     "its %s is missing; if this is one shard of a model, give the model's folder",
@@ -114,8 +114,8 @@ status require_piece(const stored_tensor *piece, const char *role, unsigned type
     return size && size == piece->size ? OK : misshapen(piece);
 }
 
-status require_shape(const stored_tensor *piece, const char *role, unsigned types,
-                     const size_t *shape, size_t rank) {
+status_t require_shape(const stored_tensor_t *piece, const char *role, unsigned types,
+                       const size_t *shape, size_t rank) {
     TRY(require_piece(piece, role, types));
     bool fits = piece->rank == rank;
     for (size_t i = 0; fits && i < rank; i++)

@@ -7,25 +7,25 @@
 #include "weights/import/plain.h"
 
 typedef struct {
-    catalog *all;
-    const tensor_file *file;
-    const conventions *known;
-    const stored_tensor *anchor; /* by whose name it was found */
-    size_t stem_length;          /* of that name */
-} module;
+    catalog_t *all;
+    const tensor_file_t *file;
+    const conventions_t *known;
+    const stored_tensor_t *anchor; /* by whose name it was found */
+    size_t stem_length;            /* of that name */
+} module_t;
 
 /* The tensor called the stem and `ending`, or NULL. Taking it claims it too. */
-const stored_tensor *module_find(const module *at, const char *ending);
-const stored_tensor *module_take(const module *at, const char *ending);
+const stored_tensor_t *module_find(const module_t *at, const char *ending);
+const stored_tensor_t *module_take(const module_t *at, const char *ending);
 
 /* The stem without its closing dot, as configs name modules. The caller frees it. */
-status module_name(const module *at, char **name);
+status_t module_name(const module_t *at, char **name);
 
 /* Whether the stem has this ending; if so, gives the module whose stem is the rest. */
-bool module_shorten(const module *at, const char *ending, module *out);
+bool module_shorten(const module_t *at, const char *ending, module_t *out);
 
 /* Whether the config's quant_method is this one. */
-bool module_method_is(const module *at, const char *method);
+bool module_method_is(const module_t *at, const char *method);
 
 /* 0 for anything but a whole number from 1 to LARGEST_DIMENSION. */
 size_t size_from_json(const json_t *value);
@@ -44,31 +44,31 @@ typedef enum {
     PIECE_FP8 = PIECE_E4M3 | PIECE_E5M2,
     PIECE_INDEX = PIECE_I32 | PIECE_I64,
     PIECE_EXPONENT = PIECE_U8 | PIECE_E8M0
-} piece_type;
+} piece_type_t;
 
-piece_type piece_type_of(const stored_tensor *piece);
+piece_type_t piece_type_of(const stored_tensor_t *piece);
 
 /* Of a piece of floats or fp8. */
-encoding piece_encoding(const stored_tensor *piece);
+encoding_t piece_encoding(const stored_tensor_t *piece);
 
 /* Element number `index`, of numbers of any type and of PIECE_INDEX. An exponent gives its power of
  * two, except that 2^-127, which no scale type holds, gives 0. */
-float piece_number(const stored_tensor *piece, size_t index);
-int64_t piece_integer(const stored_tensor *piece, size_t index);
+float piece_number(const stored_tensor_t *piece, size_t index);
+int64_t piece_integer(const stored_tensor_t *piece, size_t index);
 
 /* Requires a piece that exists, is not empty, has one of these types, and is little-endian and in
  * C order. `role` is its name's ending. */
-status require_piece(const stored_tensor *piece, const char *role, unsigned types);
+status_t require_piece(const stored_tensor_t *piece, const char *role, unsigned types);
 
 /* That, and a shape, in which ANY_EXTENT is left open. */
 #define REQUIRE_SHAPE(piece, role, types, ...)                       \
     require_shape(piece, role, types, (const size_t[]){__VA_ARGS__}, \
                   COUNT_OF(((const size_t[]){__VA_ARGS__})))
 #define ANY_EXTENT SIZE_MAX
-status require_shape(const stored_tensor *piece, const char *role, unsigned types,
-                     const size_t *shape, size_t rank);
+status_t require_shape(const stored_tensor_t *piece, const char *role, unsigned types,
+                       const size_t *shape, size_t rank);
 
 /* Fails, saying that this piece's shape does not fit the others'. */
-status misshapen(const stored_tensor *piece);
+status_t misshapen(const stored_tensor_t *piece);
 
 #endif

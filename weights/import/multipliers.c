@@ -3,8 +3,8 @@
 #include "weights/import/comfy.h"
 #include "weights/import/module.h"
 
-static const stored_tensor *find_multiplier(const catalog *all, const layer *self) {
-    const tensor_file *file = all->file;
+static const stored_tensor_t *find_multiplier(const catalog_t *all, const layer_t *self) {
+    const tensor_file_t *file = all->file;
     const char *name = self->pieces[0]->name;
     if (self->family != FAMILY_PLAIN && self->family != FAMILY_GGML)
         return NULL;
@@ -19,9 +19,9 @@ static const stored_tensor *find_multiplier(const catalog *all, const layer *sel
 }
 
 /* One of another shape is left for the audit to refuse. */
-status apply_multipliers(catalog *all) {
-    for (layer *self = all->layers; self < all->layers + all->count; self++) {
-        const stored_tensor *scale = find_multiplier(all, self);
+status_t apply_multipliers(catalog_t *all) {
+    for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
+        const stored_tensor_t *scale = find_multiplier(all, self);
         const size_t count = scale ? tensor_element_count(scale) : 0;
         if (!count || (count != 1 && count != self->slices) || !element_is_float(scale->type))
             continue;

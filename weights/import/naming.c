@@ -26,10 +26,10 @@ bool name_matches_any(const char *name, const char *const *globs) {
     return *globs;
 }
 
-dotted_name dotted(const char *name) {
+dotted_name_t dotted(const char *name) {
     static const char *const wrappers[] = {
         ":0", "..value", ".value", ".raw_value", "..ATTRIBUTES.VARIABLE_VALUE", NULL};
-    dotted_name out;
+    dotted_name_t out;
     snprintf(out.text, sizeof out.text, "%s", name);
     for (char *slash = out.text; (slash = strchr(slash, '/'));)
         *slash = '.';
@@ -39,17 +39,17 @@ dotted_name dotted(const char *name) {
     return out;
 }
 
-const stored_tensor *find_sibling(const tensor_file *file, const char *name, const char *ending,
-                                  const char *replacement) {
+const stored_tensor_t *find_sibling(const tensor_file_t *file, const char *name, const char *ending,
+                                    const char *replacement) {
     if (!name_ends_with(name, ending))
         return NULL;
-    SCOPED(buffer_free) buffer sibling = {0};
+    SCOPED(buffer_free) buffer_t sibling = {0};
     buffer_printf(&sibling, "%.*s%s", (int)(strlen(name) - strlen(ending)), name, replacement);
     return tensor_file_find(file, buffer_text(&sibling));
 }
 
-size_t module_length(const layer *self) {
-    dotted_name name = dotted(self->name);
+size_t module_length(const layer_t *self) {
+    dotted_name_t name = dotted(self->name);
     char *dot = strrchr(name.text, '.');
     if (self->slices && dot)
         *dot = '\0';

@@ -17,16 +17,16 @@ bool name_matches_any(const char *name, const char *const *globs);
  * its end, such as ":0" or ".value". */
 typedef struct {
     char text[LONGEST_TENSOR_NAME + 1];
-} dotted_name;
+} dotted_name_t;
 
-dotted_name dotted(const char *name);
+dotted_name_t dotted(const char *name);
 
 /* The tensor whose name has `replacement` where this one has `ending`, or NULL. */
-const stored_tensor *find_sibling(const tensor_file *file, const char *name, const char *ending,
-                                  const char *replacement);
+const stored_tensor_t *find_sibling(const tensor_file_t *file, const char *name, const char *ending,
+                                    const char *replacement);
 
 /* How much of a layer's name is its module's, with the separator after it: "P." of P.weight, P.lora
  * and P.weight.3. A tensor with a name of its own, as experts.up_proj has, is its own module. */
-size_t module_length(const layer *self);
+size_t module_length(const layer_t *self);
 
 #endif

@@ -10,17 +10,17 @@ typedef struct {
     bool may_have_kernels; /* GGUF is always N x K, and a lone tensor has no name of its own */
     bool has_conv1d; /* GPT-2's layers, which are stored the other way round from the others */
     bool has_turned_experts; /* stacks of E x K x N */
-} conventions;
+} conventions_t;
 
-conventions conventions_of(const catalog *all);
+conventions_t conventions_of(const catalog_t *all);
 
 /* Whether it holds a matrix for each expert. */
-bool is_stack(const stored_tensor *tensor);
+bool is_stack(const stored_tensor_t *tensor);
 
 /* Whether it has the name that Flax and Keras give to weights. */
-bool is_kernel(const conventions *known, const stored_tensor *tensor);
+bool is_kernel(const conventions_t *known, const stored_tensor_t *tensor);
 
 /* Whether its matrices are K x N. */
-bool is_stored_transposed(const conventions *known, const stored_tensor *tensor);
+bool is_stored_transposed(const conventions_t *known, const stored_tensor_t *tensor);
 
 #endif

@@ -10,7 +10,7 @@
 /* The C library's cost can double with each repetition or branch, and each wildcard after one. */
 enum { LONGEST_PATTERN = 512, MOST_OPERATORS = 12, MOST_WILDCARDS = 24 };
 
-static bool translate(const char *pattern, buffer *out) {
+static bool translate(const char *pattern, buffer_t *out) {
     size_t operators = 0, wildcards = 0;
     bool is_in_set = false;
     for (const char *at = pattern; *at; at++) {
@@ -32,7 +32,7 @@ static bool translate(const char *pattern, buffer *out) {
            strlen(pattern) <= LONGEST_PATTERN;
 }
 
-status require_few_entries(size_t entries, const char *name, size_t tensors) {
+status_t require_few_entries(size_t entries, const char *name, size_t tensors) {
     if (entries * tensors > MOST_LIST_ENTRIES_TIMES_TENSORS)
         return FAIL(BAD_INPUT,
                     "the %zu entries of its config's %s times its %zu tensors are past the limit "
@@ -41,13 +41,13 @@ status require_few_entries(size_t entries, const char *name, size_t tensors) {
     return OK;
 }
 
-status pattern_matches(const char *before, const char *pattern, const char *after, const char *name,
-                       bool *matches) {
+status_t pattern_matches(const char *before, const char *pattern, const char *after,
+                         const char *name, bool *matches) {
     *matches = false;
     /* Some configs list every module by name, and compiling each for each would take seconds. */
     if (!strpbrk(pattern, "\\*+?|()[]{^$") && !strstr(name, pattern))
         return OK;
-    SCOPED(buffer_free) buffer text = {0};
+    SCOPED(buffer_free) buffer_t text = {0};
     buffer_printf(&text, "%s(", before);
     const bool is_plain_enough = translate(pattern, &text);
     buffer_printf(&text, ")%s", after);

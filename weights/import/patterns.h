@@ -6,10 +6,10 @@
 
 /* Whether `name` matches `pattern` set between two POSIX expressions. A pattern that POSIX would
  * read otherwise, or that could take long, is BAD_INPUT. */
-status pattern_matches(const char *before, const char *pattern, const char *after, const char *name,
-                       bool *matches);
+status_t pattern_matches(const char *before, const char *pattern, const char *after,
+                         const char *name, bool *matches);
 
 /* Bounds the work of going through a config's list, called `name`, for each tensor. */
-status require_few_entries(size_t entries, const char *name, size_t tensors);
+status_t require_few_entries(size_t entries, const char *name, size_t tensors);
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "weights/import/naming.h"
 
-bool is_side_tensor(const stored_tensor *tensor) {
+bool is_side_tensor(const stored_tensor_t *tensor) {
     return name_ends_with_any(
         tensor->name,
         WORDS("weight_scale", "_scale_inv", "weight_global_scale", "weight_zero_point",
@@ -18,12 +18,13 @@ bool is_side_tensor(const stored_tensor *tensor) {
 }
 
 /* The sides are the two dimensions from `first_side`. Those before are a stack's, or 1 long. */
-static status require_matrices(const stored_tensor *tensor, size_t first_side, bool is_stacked) {
+static status_t require_matrices(const stored_tensor_t *tensor, size_t first_side,
+                                 bool is_stacked) {
     if (tensor->type.kind == ELEMENT_UNSUPPORTED &&
         !tensor->blocks) /* whose matrices are claimed */
         return FAIL(BAD_INPUT, "elements of type %s are not supported; convert them to float32",
                     tensor->type_name);
-    SCOPED(buffer_free) buffer shape = {0};
+    SCOPED(buffer_free) buffer_t shape = {0};
     tensor_describe_shape(tensor, &shape);
     bool is_matrix = tensor->rank >= 2 && tensor->rank <= 5;
     for (size_t i = is_stacked; i < tensor->rank; i++)
@@ -40,7 +41,7 @@ static status require_matrices(const stored_tensor *tensor, size_t first_side, b
     return OK;
 }
 
-static status require_likely_weights(const conventions *known, const stored_tensor *tensor) {
+static status_t require_likely_weights(const conventions_t *known, const stored_tensor_t *tensor) {
     if (known->has_float_weights && !element_is_float(tensor->type))
         return FAIL(BAD_INPUT,
                     "%s beside other weights is taken for indices or packed codes; select it with "
@@ -51,8 +52,8 @@ static status require_likely_weights(const conventions *known, const stored_tens
     return OK;
 }
 
-status plain_layer(const conventions *known, const stored_tensor *tensor, bool is_named,
-                   layer *out) {
+status_t plain_layer(const conventions_t *known, const stored_tensor_t *tensor, bool is_named,
+                     layer_t *out) {
     const bool is_stacked = is_stack(tensor);
     /* The kernel of a convolution has its window first. */
     const size_t first_side =
@@ -62,10 +63,10 @@ status plain_layer(const conventions *known, const stored_tensor *tensor, bool i
     TRY(require_matrices(tensor, first_side, is_stacked));
     if (!is_named)
         TRY(require_likely_weights(known, tensor));
-    *out = (layer){.rows = tensor->shape[first_side],
-                   .cols = tensor->shape[first_side + 1],
-                   .pieces = {tensor},
-                   .slices = is_stacked ? tensor->shape[0] : 0};
+    *out = (layer_t){.rows = tensor->shape[first_side],
+                     .cols = tensor->shape[first_side + 1],
+                     .pieces = {tensor},
+                     .slices = is_stacked ? tensor->shape[0] : 0};
     static const char *const kinds[] = {[ELEMENT_FLOAT] = "F",
                                         [ELEMENT_BFLOAT] = "BF",
                                         [ELEMENT_SIGNED] = "I",
@@ -78,8 +79,8 @@ status plain_layer(const conventions *known, const stored_tensor *tensor, bool i
 }
 
 /* A magnitude for the whole, for each row or for each column. */
-static status require_magnitudes(const stored_tensor *magnitudes, const layer *directions) {
-    const stored_tensor *values = directions->pieces[PLAIN_VALUES];
+static status_t require_magnitudes(const stored_tensor_t *magnitudes, const layer_t *directions) {
+    const stored_tensor_t *values = directions->pieces[PLAIN_VALUES];
     const size_t count = tensor_element_count(magnitudes);
     bool fits = count == 1;
     for (size_t i = 0; count > 1 && magnitudes->rank == values->rank && i < 2; i++)
@@ -92,18 +93,18 @@ static status require_magnitudes(const stored_tensor *magnitudes, const layer *d
     return OK;
 }
 
-status add_plain_layer(catalog *all, layer *found) {
+status_t add_plain_layer(catalog_t *all, layer_t *found) {
     static const struct {
         const char *directions, *magnitudes;
     } normalized[] = {{"weight_v", "weight_g"},
                       {"parametrizations.weight.original1", "parametrizations.weight.original0"}};
     const char *name = found->pieces[PLAIN_VALUES]->name;
     for (size_t i = 0; i < COUNT_OF(normalized); i++) {
-        const stored_tensor *magnitudes =
+        const stored_tensor_t *magnitudes =
             find_sibling(all->file, name, normalized[i].directions, normalized[i].magnitudes);
         if (!magnitudes)
             continue;
-        SCOPED(buffer_free) buffer whole = {0};
+        SCOPED(buffer_free) buffer_t whole = {0};
         buffer_printf(&whole, "%.*sweight", (int)(strlen(name) - strlen(normalized[i].directions)),
                       name);
         TRY(buffer_status(&whole));

@@ -5,8 +5,8 @@
 
 #include "weights/import/module.h"
 
-status scaled_rows_create(const row_reader *stored, float multiplier, scaled_rows *out) {
-    *out = (scaled_rows){.stored = *stored};
+status_t scaled_rows_create(const row_reader_t *stored, float multiplier, scaled_rows_t *out) {
+    *out = (scaled_rows_t){.stored = *stored};
     TRY(ALLOCATE(out->row_scales, stored->rows));
     TRY(ALLOCATE(out->col_scales, stored->cols));
     for (size_t row = 0; row < stored->rows; row++)
@@ -16,16 +16,16 @@ status scaled_rows_create(const row_reader *stored, float multiplier, scaled_row
     return OK;
 }
 
-void scaled_rows_free(scaled_rows *rows) {
+void scaled_rows_free(scaled_rows_t *rows) {
     free(rows->row_scales);
     free(rows->col_scales);
-    *rows = (scaled_rows){0};
+    *rows = (scaled_rows_t){0};
 }
 
 /* Adds each value's square to squares[row * row_pitch + col * col_pitch]. */
-static status sum_squares(const row_reader *reader, size_t row_pitch, size_t col_pitch,
-                          double *squares) {
-    SCOPED(row_cursor_free) row_cursor cursor = {.reader = reader};
+static status_t sum_squares(const row_reader_t *reader, size_t row_pitch, size_t col_pitch,
+                            double *squares) {
+    SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = reader};
     for (size_t row = 0; row < reader->rows; row++) {
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
@@ -35,8 +35,8 @@ static status sum_squares(const row_reader *reader, size_t row_pitch, size_t col
     return OK;
 }
 
-status scaled_rows_normalize(scaled_rows *rows, const stored_tensor *magnitudes,
-                             bool is_transposed) {
+status_t scaled_rows_normalize(scaled_rows_t *rows, const stored_tensor_t *magnitudes,
+                               bool is_transposed) {
     const size_t count = tensor_element_count(magnitudes);
     const bool is_by_column = count > 1 && (magnitudes->shape[0] == count) == is_transposed;
     AUTO_FREE double *squares = NULL;
@@ -48,7 +48,7 @@ status scaled_rows_normalize(scaled_rows *rows, const stored_tensor *magnitudes,
     return OK;
 }
 
-row_reader scaled_rows_reader(scaled_rows *rows) {
-    rows->view = (scaled_view){&rows->stored, rows->row_scales, rows->col_scales};
+row_reader_t scaled_rows_reader(scaled_rows_t *rows) {
+    rows->view = (scaled_view_t){&rows->stored, rows->row_scales, rows->col_scales};
     return scaled_view_rows(&rows->view);
 }

@@ -14,9 +14,10 @@
 #define PRISM "prism.hadamard."
 
 /* Whether a rotation covers the module of this name. */
-typedef status rotation_test(const json_t *declaration, const char *module_name, bool *is_covered);
+typedef status_t rotation_test_t(const json_t *declaration, const char *module_name,
+                                 bool *is_covered);
 
-static status covers_all(const json_t *declaration, const char *module_name, bool *is_covered) {
+static status_t covers_all(const json_t *declaration, const char *module_name, bool *is_covered) {
     (void)declaration, (void)module_name;
     *is_covered = true;
     return OK;
@@ -24,10 +25,10 @@ static status covers_all(const json_t *declaration, const char *module_name, boo
 
 /* Gives the last failure to the layers that the rotation covers. If it seems to cover none, the
  * file's names are not the model's, and any layer may be meant. */
-static status refuse_covered(catalog *all, rotation_test *covers, const json_t *declaration) {
+static status_t refuse_covered(catalog_t *all, rotation_test_t *covers, const json_t *declaration) {
     bool has_any = false;
-    for (layer *self = all->layers; self < all->layers + all->count; self++) {
-        dotted_name name = dotted(self->name);
+    for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
+        dotted_name_t name = dotted(self->name);
         const size_t length = module_length(self);
         name.text[length - (length > 0 && name.text[length - 1] == '.')] = '\0';
         bool is_covered;
@@ -39,8 +40,8 @@ static status refuse_covered(catalog *all, rotation_test *covers, const json_t *
     return has_any || covers == covers_all ? OK : refuse_covered(all, covers_all, NULL);
 }
 
-static status refuse_declared(catalog *all, const char *key, rotation_test *covers,
-                              const json_t *declaration) {
+static status_t refuse_declared(catalog_t *all, const char *key, rotation_test_t *covers,
+                                const json_t *declaration) {
     if (is_disregarded(all, key))
         return OK;
     set_failure_message("%s " CONSEQUENCE " '%s'", key, key);
@@ -49,7 +50,8 @@ static status refuse_declared(catalog *all, const char *key, rotation_test *cove
 
 /* compressed-tensors names modules, classes, or patterns after "re:". Only its name tells an
  * embedding from a linear layer, and `if_unsure` stands for any other class. */
-static status target_matches(const char *target, const char *name, bool if_unsure, bool *matches) {
+static status_t target_matches(const char *target, const char *name, bool if_unsure,
+                               bool *matches) {
     if (strncmp(target, "re:", strlen("re:")) == 0)
         return pattern_matches("^", target + strlen("re:"), "", name, matches);
     if (strcmp(target, "Linear") == 0 || strcmp(target, "Embedding") == 0)
@@ -59,7 +61,7 @@ static status target_matches(const char *target, const char *name, bool if_unsur
     return OK;
 }
 
-static status list_matches(const json_t *list, const char *name, bool if_unsure, bool *matches) {
+static status_t list_matches(const json_t *list, const char *name, bool if_unsure, bool *matches) {
     *matches = false;
     for (size_t i = 0; !*matches && i < max_size(json_array_size(list), 1); i++) {
         const char *target =
@@ -70,7 +72,7 @@ static status list_matches(const json_t *list, const char *name, bool if_unsure,
     return OK;
 }
 
-static status transform_covers(const json_t *place, const char *name, bool *is_covered) {
+static status_t transform_covers(const json_t *place, const char *name, bool *is_covered) {
     bool is_ignored = false;
     TRY(list_matches(json_object_get(place, "targets"), name, true, is_covered));
     if (*is_covered)
@@ -80,7 +82,7 @@ static status transform_covers(const json_t *place, const char *name, bool *is_c
 }
 
 /* Queries and keys are rotated within attention, after any layer has given them. */
-static status refuse_transformed(catalog *all, const json_t *transforms) {
+static status_t refuse_transformed(catalog_t *all, const json_t *transforms) {
     const json_t *schemes = json_object_get(transforms, "config_groups"), *scheme, *place;
     if (!json_is_object(schemes))
         return is_setting_off(transforms)
@@ -102,20 +104,20 @@ static status refuse_transformed(catalog *all, const json_t *transforms) {
 }
 
 /* GPTQModel fuses every rotation but that one. */
-static status gptqmodel_covers(const json_t *declaration, const char *name, bool *is_covered) {
+static status_t gptqmodel_covers(const json_t *declaration, const char *name, bool *is_covered) {
     (void)declaration;
     *is_covered = name_ends_with(name, "mlp.down_proj");
     return OK;
 }
 
-static status prism_covers(const json_t *names, const char *name, bool *is_covered) {
-    SCOPED(buffer_free) buffer tensor_name = {0};
+static status_t prism_covers(const json_t *names, const char *name, bool *is_covered) {
+    SCOPED(buffer_free) buffer_t tensor_name = {0};
     buffer_printf(&tensor_name, "%s.weight", name);
     *is_covered = json_object_get(names, buffer_text(&tensor_name)) || json_object_get(names, name);
     return buffer_status(&tensor_name);
 }
 
-static status refuse_prism(catalog *all) {
+static status_t refuse_prism(catalog_t *all) {
     json_auto_t *names = json_object();
     for (const char *const *key = WORDS(PRISM "weight_names", PRISM "inverse_weight_names"); *key;
          key++) {
@@ -142,17 +144,17 @@ static const char *const unrelated_words[] = {
     NULL};
 
 /* Anything else with such a name, of which nothing tells the layers. */
-static status refuse_named_in(catalog *all, const char *source, const json_t *settings,
-                              const char *const *understood) {
-    const status verdict = require_known_settings(
+static status_t refuse_named_in(catalog_t *all, const char *source, const json_t *settings,
+                                const char *const *understood) {
+    const status_t verdict = require_known_settings(
         all, settings,
-        &(settings_audit){source, KEY_LISTS(understood), rotation_words, unrelated_words,
-                          CONSEQUENCE " that key", rotation_settings});
+        &(settings_audit_t){source, KEY_LISTS(understood), rotation_words, unrelated_words,
+                            CONSEQUENCE " that key", rotation_settings});
     return verdict == BAD_INPUT ? refuse_covered(all, covers_all, NULL) : verdict;
 }
 
-static status refuse_by_keys(catalog *all) {
-    const tensor_file *file = all->file;
+static status_t refuse_by_keys(catalog_t *all) {
+    const tensor_file_t *file = all->file;
     const json_t *config = file->quantization;
     const bool is_gptqmodel =
         name_matches_any(json_text_of(config, "rotation"), WORDS("hadamard", "random"));
@@ -170,7 +172,7 @@ static status refuse_by_keys(catalog *all) {
     return refuse_named_in(all, "its header", file->metadata, is_prism ? WORDS(PRISM "*") : NULL);
 }
 
-static status parent_covers(const json_t *parent, const char *name, bool *is_covered) {
+static status_t parent_covers(const json_t *parent, const char *name, bool *is_covered) {
     const size_t length = json_string_length(parent);
     *is_covered = strncmp(name, json_string_value(parent), length) == 0 &&
                   (name[length] == '.' || name[length] == '\0');
@@ -179,14 +181,14 @@ static status parent_covers(const json_t *parent, const char *name, bool *is_cov
 
 /* A rotation's matrix may lie above the layers that it serves. Models of floats have other uses for
  * the word, in poses and in augmentation. */
-static status refuse_by_tensors(catalog *all) {
+static status_t refuse_by_tensors(catalog_t *all) {
     enum { MAX_PLACED = 1024 }; /* each takes a pass over the layers */
-    const tensor_file *file = all->file;
+    const tensor_file_t *file = all->file;
     bool is_quantized = false;
     for (size_t i = 0; i < all->count; i++)
         is_quantized |= !layer_is_float(&all->layers[i]);
     size_t placed = 0;
-    for (const stored_tensor *tensor = file->tensors; tensor < file->tensors + file->count;
+    for (const stored_tensor_t *tensor = file->tensors; tensor < file->tensors + file->count;
          tensor++) {
         const char *name = tensor->name, *last = strrchr(name, '.');
         if (!strcasestr(name, "hadamard") && !strstr(name, ".had_") &&
@@ -203,7 +205,7 @@ static status refuse_by_tensors(catalog *all) {
     return OK;
 }
 
-status refuse_rotated_layers(catalog *all) {
+status_t refuse_rotated_layers(catalog_t *all) {
     TRY(refuse_by_keys(all));
     return refuse_by_tensors(all);
 }

@@ -8,29 +8,29 @@
 
 enum { FP8_BLOCK = 128, MX_GROUP = 32 };
 
-static const stored_tensor *take_side(const module *at, const char *weight, const char *side) {
-    SCOPED(buffer_free) buffer ending = {0};
+static const stored_tensor_t *take_side(const module_t *at, const char *weight, const char *side) {
+    SCOPED(buffer_free) buffer_t ending = {0};
     buffer_printf(&ending, "%s%s", weight, side);
     return module_take(at, buffer_text(&ending));
 }
 
-void take_scaling(const module *at, const char *weight, layer *out) {
+void take_scaling(const module_t *at, const char *weight, layer_t *out) {
     /* It multiplies, whatever its name, in all but GPTQModel's checkpoints. */
-    const stored_tensor *inverse = take_side(at, weight, "_scale_inv");
+    const stored_tensor_t *inverse = take_side(at, weight, "_scale_inv");
     out->pieces[SCALED_SCALES] = inverse ? inverse : take_side(at, weight, "_scale");
     out->pieces[SCALED_ZEROS] = take_side(at, weight, "_zero_point");
     out->pieces[SCALED_G_IDX] = take_side(at, weight, "_g_idx");
 }
 
 /* How many blocks the layer has, down and across. */
-static void count_blocks(const layer *self, size_t counts[2]) {
-    const stored_tensor scales = layer_piece(self, SCALED_SCALES);
+static void count_blocks(const layer_t *self, size_t counts[2]) {
+    const stored_tensor_t scales = layer_piece(self, SCALED_SCALES);
     const bool is_turned = self->transposed && scales.rank >= 2;
     counts[is_turned] = scales.rank ? scales.shape[0] : 1;
     counts[!is_turned] = tensor_element_count(&scales) / counts[is_turned];
 }
 
-static bool block_fits(const json_t *block, const layer *self, const size_t counts[2],
+static bool block_fits(const json_t *block, const layer_t *self, const size_t counts[2],
                        size_t sizes[2]) {
     const size_t rows = size_from_json(json_array_get(block, self->transposed));
     const size_t cols = size_from_json(json_array_get(block, !self->transposed));
@@ -45,8 +45,8 @@ static bool block_fits(const json_t *block, const layer *self, const size_t coun
 /* Blocks at the edges may be partial, so only a config settles their size beyond doubt. Without
  * one, their height must be a power of two: some models start blocks afresh with each head, and
  * then an equal share of the rows is wrong. Groups, by compressed-tensors' rule, are whole. */
-static status find_block(const json_t *config, const layer *self, size_t sizes[2]) {
-    const stored_tensor *scales = self->pieces[SCALED_SCALES];
+static status_t find_block(const json_t *config, const layer_t *self, size_t sizes[2]) {
+    const stored_tensor_t *scales = self->pieces[SCALED_SCALES];
     size_t counts[2];
     count_blocks(self, counts);
     const json_t *block = json_object_get(config, "weight_block_size"), *scheme;
@@ -75,17 +75,18 @@ static status find_block(const json_t *config, const layer *self, size_t sizes[2
     return OK;
 }
 
-static bool has_integer_codes(const layer *self) {
+static bool has_integer_codes(const layer_t *self) {
     return !(piece_type_of(self->pieces[SCALED_CODES]) & PIECE_FP8);
 }
 
-static bool has_packed_zeros(const layer *self) {
+static bool has_packed_zeros(const layer_t *self) {
     return piece_type_of(self->pieces[SCALED_CODES]) == PIECE_I32 &&
            piece_type_of(self->pieces[SCALED_ZEROS]) == PIECE_I32;
 }
 
-static status check_zero_points(const layer *self) {
-    const stored_tensor *zeros = self->pieces[SCALED_ZEROS], *scales = self->pieces[SCALED_SCALES];
+static status_t check_zero_points(const layer_t *self) {
+    const stored_tensor_t *zeros = self->pieces[SCALED_ZEROS],
+                          *scales = self->pieces[SCALED_SCALES];
     if (!has_packed_zeros(self))
         return require_shape(zeros, "zero point", PIECE_I8 | PIECE_I32 | PIECE_FP8 | PIECE_FLOAT,
                              scales->shape, scales->rank);
@@ -94,8 +95,8 @@ static status check_zero_points(const layer *self) {
     return REQUIRE_SHAPE(zeros, "zero point", PIECE_I32, ANY_EXTENT, scales->shape[1]);
 }
 
-static status check_g_idx(layer *out) {
-    const stored_tensor *g_idx = out->pieces[SCALED_G_IDX];
+static status_t check_g_idx(layer_t *out) {
+    const stored_tensor_t *g_idx = out->pieces[SCALED_G_IDX];
     TRY(REQUIRE_SHAPE(g_idx, "g_idx", PIECE_INDEX, out->cols));
     bool is_unset = true;
     for (size_t col = 0; is_unset && col < out->cols; col++)
@@ -129,7 +130,7 @@ static bool holds_for_all_weights(const json_t *config, bool (*test)(const json_
 }
 
 /* Some releases of compressed-tensors left the zero points of packed weights out. */
-static status require_stated_pieces(const json_t *config, const layer *self) {
+static status_t require_stated_pieces(const json_t *config, const layer_t *self) {
     if (!self->pieces[SCALED_ZEROS] && holds_for_all_weights(config, is_asymmetric))
         return require_piece(NULL, "weight_zero_point", PIECE_I8);
     if (!self->pieces[SCALED_G_IDX] && self->settings.group < self->cols &&
@@ -138,8 +139,8 @@ static status require_stated_pieces(const json_t *config, const layer *self) {
     return OK;
 }
 
-status describe_scaling(const module *at, layer *out) {
-    const stored_tensor *scales = out->pieces[SCALED_SCALES];
+status_t describe_scaling(const module_t *at, layer_t *out) {
+    const stored_tensor_t *scales = out->pieces[SCALED_SCALES];
     const size_t first_side = out->slices != 0;
     TRY(require_piece(scales, "scale", PIECE_FLOAT | PIECE_EXPONENT));
     if (out->slices && (scales->rank == 0 || scales->shape[0] != out->slices))
@@ -165,10 +166,10 @@ status describe_scaling(const module *at, layer *out) {
     return require_group(block[1], out->cols);
 }
 
-static encoding fp8_axes(const layer *self) {
+static encoding_t fp8_axes(const layer_t *self) {
     const size_t rows = self->settings.variant, cols = self->settings.group;
-    const stored_tensor *scales = self->pieces[SCALED_SCALES];
-    encoding axes = piece_encoding(self->pieces[SCALED_CODES]);
+    const stored_tensor_t *scales = self->pieces[SCALED_SCALES];
+    encoding_t axes = piece_encoding(self->pieces[SCALED_CODES]);
     if (cols >= self->cols) {
         axes.scaling = rows >= self->rows ? SCALE_TENSOR : SCALE_ROW;
     } else if (cols % FP8_BLOCK == 0 && (rows % FP8_BLOCK == 0 || rows >= self->rows)) {
@@ -185,26 +186,26 @@ static encoding fp8_axes(const layer *self) {
     return axes;
 }
 
-static number_grid grid_of(const layer *self, size_t piece) {
+static number_grid_t grid_of(const layer_t *self, size_t piece) {
     size_t counts[2];
     count_blocks(self, counts);
-    return (number_grid){layer_piece(self, piece), self->settings.variant, self->settings.group,
-                         self->transposed ? 1 : counts[1], self->transposed ? counts[0] : 1};
+    return (number_grid_t){layer_piece(self, piece), self->settings.variant, self->settings.group,
+                           self->transposed ? 1 : counts[1], self->transposed ? counts[0] : 1};
 }
 
-static status import_zero_points(const layer *self, field_order order, part *to) {
-    const stored_tensor *zeros = self->pieces[SCALED_ZEROS];
+static status_t import_zero_points(const layer_t *self, field_order_t order, part_t *to) {
+    const stored_tensor_t *zeros = self->pieces[SCALED_ZEROS];
     const size_t bits = self->settings.bits;
     if (has_packed_zeros(self)) {
         if (zeros->shape[0] != words_for(self->rows, bits, order))
             return misshapen(zeros);
-        bit_fields fields = fields_along_columns(zeros, bits);
+        bit_fields_t fields = fields_along_columns(zeros, bits);
         fields.order = order;
         fields.is_turned = true;
         copy_zero_points(&fields, to);
         return OK;
     }
-    const number_grid grid = grid_of(self, SCALED_ZEROS);
+    const number_grid_t grid = grid_of(self, SCALED_ZEROS);
     TRY(spread_grid(&grid, &to->shape, to->offsets));
     for (size_t i = 0, count = scale_count(to); i < count; i++) {
         const float code = to->offsets[i] += (float)(1u << (bits - 1));
@@ -215,7 +216,7 @@ static status import_zero_points(const layer *self, field_order order, part *to)
     return OK;
 }
 
-static status require_symmetric(const stored_tensor *zeros) {
+static status_t require_symmetric(const stored_tensor_t *zeros) {
     for (size_t i = 0, count = tensor_element_count(zeros); i < count; i++)
         if (piece_number(zeros, i) != 0)
             return FAIL(BAD_INPUT,
@@ -225,21 +226,22 @@ static status require_symmetric(const stored_tensor *zeros) {
     return OK;
 }
 
-status import_scaled(const layer *self, const bit_fields *codes, bool is_sparse, encoded *out) {
-    const stored_tensor *zeros = self->pieces[SCALED_ZEROS];
-    encoding axes = has_integer_codes(self)
-                        ? integer_groups(self->settings.bits, self->settings.group, self->cols)
-                        : fp8_axes(self);
+status_t import_scaled(const layer_t *self, const bit_fields_t *codes, bool is_sparse,
+                       encoded_t *out) {
+    const stored_tensor_t *zeros = self->pieces[SCALED_ZEROS];
+    encoding_t axes = has_integer_codes(self)
+                          ? integer_groups(self->settings.bits, self->settings.group, self->cols)
+                          : fp8_axes(self);
     axes.sparse = is_sparse;
     if (zeros && axes.map == MAP_AFFINE && !is_sparse)
         axes.offsets = OFFSETS_ZERO_POINT;
     else if (zeros)
         TRY(require_symmetric(zeros));
     TRY(create_grouped(self, axes, self->pieces[SCALED_G_IDX], out));
-    part *to = &out->parts[0];
+    part_t *to = &out->parts[0];
     TRY(copy_codes(codes, to));
     if (self->pieces[SCALED_SCALES]) {
-        const number_grid scales = grid_of(self, SCALED_SCALES);
+        const number_grid_t scales = grid_of(self, SCALED_SCALES);
         TRY(spread_grid(&scales, &to->shape, to->scales));
         for (size_t i = 0; self->settings.factor == SCALES_DIVIDE && i < scale_count(to); i++)
             to->scales[i] = 1 / to->scales[i];

@@ -11,14 +11,15 @@
 enum { SCALED_CODES, SCALED_SCALES, SCALED_ZEROS, SCALED_G_IDX, SCALED_PIECES };
 
 /* Takes the scales, zero points and group indices, whose endings start with `weight`. */
-void take_scaling(const module *at, const char *weight, layer *out);
+void take_scaling(const module_t *at, const char *weight, layer_t *out);
 
 /* Checks them against the layer's shape and settings.bits. A scale's block is then settings.variant
  * rows by settings.group columns, and settings.factor is SCALES_DIVIDE if they do. */
 #define SCALES_DIVIDE (-1.0)
-status describe_scaling(const module *at, layer *out);
+status_t describe_scaling(const module_t *at, layer_t *out);
 
 /* Packed zero points have the codes' order. */
-status import_scaled(const layer *self, const bit_fields *codes, bool is_sparse, encoded *out);
+status_t import_scaled(const layer_t *self, const bit_fields_t *codes, bool is_sparse,
+                       encoded_t *out);
 
 #endif

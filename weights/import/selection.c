@@ -6,25 +6,25 @@
 #include "base/log.h"
 #include "weights/import/plain.h"
 
-bool layer_matches(const layer *subject, const char *glob) {
+bool layer_matches(const layer_t *subject, const char *glob) {
     return glob_matches(glob, subject->name) || glob_matches(glob, subject->pieces[0]->name);
 }
 
-static bool matches_any(const text_list *globs, const layer *subject) {
+static bool matches_any(const text_list_t *globs, const layer_t *subject) {
     for (size_t i = 0; i < globs->count; i++)
         if (layer_matches(subject, globs->items[i]))
             return true;
     return false;
 }
 
-static status skip(selection *out, const char *name, const char *reason) {
+static status_t skip(selection_t *out, const char *name, const char *reason) {
     json_t *entry =
         json_pack("{s:o, s:o}", "name", json_from_text(name), "reason", json_from_text(reason));
     return json_array_append_new(out->skipped, entry) == 0 ? OK
                                                            : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static bool is_spelt_out(const text_list *globs, const char *name) {
+static bool is_spelt_out(const text_list_t *globs, const char *name) {
     for (size_t i = 0; i < globs->count; i++)
         if (strcmp(globs->items[i], name) == 0)
             return true;
@@ -32,9 +32,9 @@ static bool is_spelt_out(const text_list *globs, const char *name) {
 }
 
 /* A glob that is meant for layers matches their scales too, so it does not speak for those. */
-static status describe_plain(const weights_request *request, const conventions *known,
-                             bool is_alone, layer *found) {
-    const stored_tensor *tensor = found->pieces[0];
+static status_t describe_plain(const weights_request_t *request, const conventions_t *known,
+                               bool is_alone, layer_t *found) {
+    const stored_tensor_t *tensor = found->pieces[0];
     if (is_side_tensor(tensor) && !is_alone && !is_spelt_out(&request->names, tensor->name))
         return FAIL(BAD_INPUT, "it is named as a quantizer's scales or settings are; give --name "
                                "its whole name if it is weights");
@@ -42,8 +42,8 @@ static status describe_plain(const weights_request *request, const conventions *
 }
 
 /* Most skipped tensors are plainly no weights, and the summary is enough for them. */
-static bool deserves_warning(const weights_request *request, const layer *skipped) {
-    const stored_tensor *tensor = skipped->pieces[0];
+static bool deserves_warning(const weights_request_t *request, const layer_t *skipped) {
+    const stored_tensor_t *tensor = skipped->pieces[0];
     return tensor->rank == 2 && tensor->shape[0] != 1 && !element_is_float(tensor->type) &&
            !is_side_tensor(tensor) &&
            (!request->names.count || matches_any(&request->names, skipped)) &&
@@ -51,14 +51,14 @@ static bool deserves_warning(const weights_request *request, const layer *skippe
 }
 
 /* Adds every tensor that no importer claimed, as a layer or as skipped. */
-static status add_plain_layers(const weights_request *request, selection *out) {
-    const tensor_file *file = &out->file;
-    const conventions known = conventions_of(&out->all);
+static status_t add_plain_layers(const weights_request_t *request, selection_t *out) {
+    const tensor_file_t *file = &out->file;
+    const conventions_t known = conventions_of(&out->all);
     const bool is_alone = file->count == 1;
-    for (const stored_tensor *each = file->tensors; each < file->tensors + file->count; each++) {
+    for (const stored_tensor_t *each = file->tensors; each < file->tensors + file->count; each++) {
         if (catalog_has_claimed(&out->all, each))
             continue;
-        layer found = {.name = each->name, .pieces = {each}};
+        layer_t found = {.name = each->name, .pieces = {each}};
         if (describe_plain(request, &known, is_alone, &found) == OK) {
             if (request->transpose && !(found.transposed && is_kernel(&known, each)))
                 layer_transpose(&found);
@@ -75,7 +75,7 @@ static status add_plain_layers(const weights_request *request, selection *out) {
     return OK;
 }
 
-status selection_check_glob(const selection *subject, const char *glob) {
+status_t selection_check_glob(const selection_t *subject, const char *glob) {
     for (size_t i = 0; i < subject->all.count; i++)
         if (layer_matches(&subject->all.layers[i], glob))
             return OK;
@@ -92,13 +92,13 @@ status selection_check_glob(const selection *subject, const char *glob) {
 }
 
 static int compare_places(const void *a, const void *b) {
-    const layer *left = a, *right = b;
+    const layer_t *left = a, *right = b;
     if (left->pieces[0] != right->pieces[0])
         return left->pieces[0] < right->pieces[0] ? -1 : 1;
     return (left->slice > right->slice) - (left->slice < right->slice);
 }
 
-static status require_usable(const weights_request *request, const layer *subject) {
+static status_t require_usable(const weights_request_t *request, const layer_t *subject) {
     if (subject->refusal)
         return FAIL(BAD_INPUT, "%s; --exclude leaves it out", subject->refusal);
     if (subject->import && request->transpose)
@@ -107,11 +107,11 @@ static status require_usable(const weights_request *request, const layer *subjec
     return require_sides_within_limits(subject->rows, subject->cols);
 }
 
-static status pick_layers(const weights_request *request, selection *out) {
+static status_t pick_layers(const weights_request_t *request, selection_t *out) {
     json_auto_t *taken = json_object();
     TRY(ALLOCATE(out->layers, out->all.count));
     for (size_t i = 0; i < out->all.count; i++) {
-        const layer *each = &out->all.layers[i];
+        const layer_t *each = &out->all.layers[i];
         if (request->names.count && !matches_any(&request->names, each)) {
             TRY(skip(out, each->name, "no --name matches it"));
         } else if (matches_any(&request->excluded, each)) {
@@ -127,8 +127,8 @@ static status pick_layers(const weights_request *request, selection *out) {
     return OK;
 }
 
-static status select_layers(const weights_request *request, selection *out) {
-    const tensor_file *file = &out->file;
+static status_t select_layers(const weights_request_t *request, selection_t *out) {
+    const tensor_file_t *file = &out->file;
     if (file->count == 0)
         return FAIL(BAD_INPUT, "it holds no tensors; export it again");
     TRY(ALLOCATE(out->all.is_claimed, file->count));
@@ -138,7 +138,7 @@ static status select_layers(const weights_request *request, selection *out) {
     if (out->all.count) {
         TRY(apply_multipliers(&out->all));
         TRY(audit_layers(&out->all));
-        qsort(out->all.layers, out->all.count, sizeof(layer), compare_places);
+        qsort(out->all.layers, out->all.count, sizeof(layer_t), compare_places);
     }
     for (size_t i = 0; i < request->names.count; i++)
         TRY(selection_check_glob(out, request->names.items[i]));
@@ -151,17 +151,17 @@ static status select_layers(const weights_request *request, selection *out) {
     return OK;
 }
 
-status selection_open(const weights_request *request, selection *out) {
-    *out = (selection){.all = {.file = &out->file, .options = &request->importing},
-                       .skipped = json_array()};
+status_t selection_open(const weights_request_t *request, selection_t *out) {
+    *out = (selection_t){.all = {.file = &out->file, .options = &request->importing},
+                         .skipped = json_array()};
     TRY(tensor_file_open(request->path, &request->raw, &out->file));
     return about(request->path, select_layers(request, out));
 }
 
-void selection_close(selection *subject) {
+void selection_close(selection_t *subject) {
     catalog_free(&subject->all);
     tensor_file_close(&subject->file);
     free((void *)subject->layers);
     json_decref(subject->skipped);
-    *subject = (selection){0};
+    *subject = (selection_t){0};
 }

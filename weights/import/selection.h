@@ -6,29 +6,29 @@
 
 typedef struct {
     const char *path;
-    raw_layout raw;
-    text_list names, excluded; /* globs; no names means every layer */
+    raw_layout_t raw;
+    text_list_t names, excluded; /* globs; no names means every layer */
     bool transpose;
-    import_options importing;
-} weights_request;
+    import_options_t importing;
+} weights_request_t;
 
 typedef struct {
-    tensor_file file;
-    catalog all;
+    tensor_file_t file;
+    catalog_t all;
     size_t count;
-    const layer **layers; /* in the file's order */
-    json_t *skipped;      /* objects with a "name" and a "reason" */
-} selection;
+    const layer_t **layers; /* in the file's order */
+    json_t *skipped;        /* objects with a "name" and a "reason" */
+} selection_t;
 
 /* Selecting nothing, or something that is no matrix or cannot be imported, is bad input. `out` must
  * not be moved. */
-status selection_open(const weights_request *request, selection *out);
-void selection_close(selection *subject);
+status_t selection_open(const weights_request_t *request, selection_t *out);
+void selection_close(selection_t *subject);
 
 /* A glob must find a layer, selected or not: a typing error should not pass for an empty wish. */
-status selection_check_glob(const selection *subject, const char *glob);
+status_t selection_check_glob(const selection_t *subject, const char *glob);
 
 /* A layer answers to its own name, and to that of the first tensor that it is stored in. */
-bool layer_matches(const layer *subject, const char *glob);
+bool layer_matches(const layer_t *subject, const char *glob);
 
 #endif

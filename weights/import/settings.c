@@ -18,7 +18,7 @@ bool is_setting_off(const json_t *value) {
            !json_array_size(value);
 }
 
-static bool is_known(const settings_audit *audit, const char *text) {
+static bool is_known(const settings_audit_t *audit, const char *text) {
     for (const char *const *const *list = audit->known; *list; list++)
         for (const char *const *glob = *list; *glob; glob++)
             if (fnmatch(*glob, text, FNM_EXTMATCH | FNM_CASEFOLD | FNM_PATHNAME) == 0)
@@ -27,7 +27,7 @@ static bool is_known(const settings_audit *audit, const char *text) {
 }
 
 /* A '/' within a key or a value would pass for another level. */
-static void append_word(buffer *key_path, const char *separator, const char *word) {
+static void append_word(buffer_t *key_path, const char *separator, const char *word) {
     const size_t start = key_path->size + strlen(separator);
     buffer_printf(key_path, "%s%.*s", separator, LONGEST_KEY, word);
     for (size_t i = start; i < key_path->size; i++)
@@ -35,9 +35,9 @@ static void append_word(buffer *key_path, const char *separator, const char *wor
             key_path->data[i] = '|';
 }
 
-static status require_known_value(const settings_audit *audit, const char *key_path,
-                                  const json_t *value) {
-    SCOPED(buffer_free) buffer setting = {0};
+static status_t require_known_value(const settings_audit_t *audit, const char *key_path,
+                                    const json_t *value) {
+    SCOPED(buffer_free) buffer_t setting = {0};
     buffer_printf(&setting, "%s", key_path);
     if (json_is_string(value) || json_is_true(value))
         append_word(&setting, "=", json_is_true(value) ? "true" : json_string_value(value));
@@ -54,7 +54,7 @@ static status require_known_value(const settings_audit *audit, const char *key_p
                 setting.data, audit->source, key_path);
 }
 
-static bool matters(const settings_audit *audit, const char *name, const json_t *value) {
+static bool matters(const settings_audit_t *audit, const char *name, const json_t *value) {
     if (name_matches_any(name, audit->watched))
         return true;
     if (!audit->watched_settings || !json_is_string(value))
@@ -65,12 +65,12 @@ static bool matters(const settings_audit *audit, const char *name, const json_t 
     return name_matches_any(setting, audit->watched_settings);
 }
 
-static status walk(const catalog *all, const settings_audit *audit, const char *parent,
-                   bool is_parent_watched, const json_t *object) {
+static status_t walk(const catalog_t *all, const settings_audit_t *audit, const char *parent,
+                     bool is_parent_watched, const json_t *object) {
     const char *key;
     const json_t *value;
     json_object_foreach((json_t *)object, key, value) {
-        SCOPED(buffer_free) buffer key_path = {0};
+        SCOPED(buffer_free) buffer_t key_path = {0};
         buffer_printf(&key_path, "%s", parent);
         append_word(&key_path, *parent ? "/" : "", key);
         TRY(buffer_status(&key_path));
@@ -86,14 +86,14 @@ static status walk(const catalog *all, const settings_audit *audit, const char *
     return OK;
 }
 
-status require_known_settings(const catalog *all, const json_t *settings,
-                              const settings_audit *audit) {
+status_t require_known_settings(const catalog_t *all, const json_t *settings,
+                                const settings_audit_t *audit) {
     return walk(all, audit, "", !audit->watched, settings);
 }
 
-status parse_header_json(const tensor_file *file, const char *key, json_t **out) {
+status_t parse_header_json(const tensor_file_t *file, const char *key, json_t **out) {
     const char *text = json_text_of(file->metadata, key);
     if (!*text)
         return OK;
-    return about(key, config_parse(&(mapped_file){(const uint8_t *)text, strlen(text)}, 0, out));
+    return about(key, config_parse(&(mapped_file_t){(const uint8_t *)text, strlen(text)}, 0, out));
 }

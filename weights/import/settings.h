@@ -20,7 +20,7 @@ typedef struct {
     const char *consequence;
     /* Globs for "NAME=VALUE", where only a text value makes a key matter; may be NULL. */
     const char *const *watched_settings;
-} settings_audit;
+} settings_audit_t;
 
 /* The places in config.json from which the quantization config is joined. */
 #define JOINED_CONFIGS                                                            \
@@ -30,10 +30,10 @@ typedef struct {
 #define KEY_LISTS(...) ((const char *const *const[]){__VA_ARGS__, NULL})
 
 /* Fails, naming the first key that matters and is not known, off or disregarded. */
-status require_known_settings(const catalog *all, const json_t *settings,
-                              const settings_audit *audit);
+status_t require_known_settings(const catalog_t *all, const json_t *settings,
+                                const settings_audit_t *audit);
 
 /* Parses the JSON in a header's string. `*out` is left NULL if there is no such key. */
-status parse_header_json(const tensor_file *file, const char *key, json_t **out);
+status_t parse_header_json(const tensor_file_t *file, const char *key, json_t **out);
 
 #endif

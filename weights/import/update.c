@@ -11,27 +11,27 @@
 /* In the order of a low-rank format's parts. */
 enum { RIGHT, LEFT };
 
-static layer factor_of(const layer *update, size_t side) {
+static layer_t factor_of(const layer_t *update, size_t side) {
     const size_t order = update->settings.variant;
     const bool is_b = (side == LEFT) == (order == B_TIMES_A);
-    const stored_tensor *tensor = update->pieces[is_b ? FACTOR_B : FACTOR_A];
+    const stored_tensor_t *tensor = update->pieces[is_b ? FACTOR_B : FACTOR_A];
     const size_t *sides = tensor->shape + (update->slices != 0);
-    layer factor = {.rows = sides[0],
-                    .cols = sides[1],
-                    .import = tensor->blocks ? ggml_import_blocks : NULL,
-                    .pieces = {tensor},
-                    .slice = update->slice,
-                    .slices = update->slices};
+    layer_t factor = {.rows = sides[0],
+                      .cols = sides[1],
+                      .import = tensor->blocks ? ggml_import_blocks : NULL,
+                      .pieces = {tensor},
+                      .slice = update->slice,
+                      .slices = update->slices};
     if (order == TURNED_A_TIMES_TURNED_B || (order == A_TIMES_TURNED_B && is_b))
         layer_transpose(&factor);
     return factor;
 }
 
-size_t update_rank(const layer *update) {
+size_t update_rank(const layer_t *update) {
     return factor_of(update, LEFT).cols;
 }
 
-status missing_alpha(const layer *update) {
+status_t missing_alpha(const layer_t *update) {
     TRY(require_sides_within_limits(update->rows, update->cols));
     return FAIL(BAD_INPUT,
                 "nothing states this LoRA's alpha; put its adapter_config.json beside it, or give "
@@ -39,10 +39,10 @@ status missing_alpha(const layer *update) {
                 update_rank(update));
 }
 
-static status import_factor(const layer *update, size_t side, const part *to) {
-    const layer factor = factor_of(update, side);
-    SCOPED(opened_layer_free) opened_layer opened = {0};
-    SCOPED(matrix_free) matrix read = {0};
+static status_t import_factor(const layer_t *update, size_t side, const part_t *to) {
+    const layer_t factor = factor_of(update, side);
+    SCOPED(opened_layer_free) opened_layer_t opened = {0};
+    SCOPED(matrix_free) matrix_t read = {0};
     TRY(layer_open(&factor, &opened));
     TRY(rows_read_all(&opened.rows, &read));
     const size_t count = read.rows * read.cols;
@@ -57,20 +57,21 @@ static status import_factor(const layer *update, size_t side, const part *to) {
 }
 
 /* Factors of one 16-bit type keep it, and f32 holds any others. */
-static status import_update(const layer *self, encoded *out) {
-    const stored_tensor *a = self->pieces[FACTOR_A], *b = self->pieces[FACTOR_B];
+static status_t import_update(const layer_t *self, encoded_t *out) {
+    const stored_tensor_t *a = self->pieces[FACTOR_A], *b = self->pieces[FACTOR_B];
     const bool are_halves = a->type.size == 2 && b->type.size == 2 && a->type.kind == b->type.kind;
-    const encoding f32 = {.bits = 32, .map = MAP_FLOAT, .exponent_bits = 8};
-    TRY(encoded_create(&(format){LOW_RANK, are_halves ? piece_encoding(a) : f32, update_rank(self)},
-                       self->rows, self->cols, out));
+    const encoding_t f32 = {.bits = 32, .map = MAP_FLOAT, .exponent_bits = 8};
+    TRY(encoded_create(
+        &(format_t){LOW_RANK, are_halves ? piece_encoding(a) : f32, update_rank(self)}, self->rows,
+        self->cols, out));
     for (size_t row = 0; row < self->rows; row++)
         out->parts[LEFT].scales[row] = (float)self->settings.factor;
     TRY(import_factor(self, RIGHT, &out->parts[RIGHT]));
     return import_factor(self, LEFT, &out->parts[LEFT]);
 }
 
-static status require_factor(const layer *factor) {
-    const stored_tensor *tensor = factor->pieces[0];
+static status_t require_factor(const layer_t *factor) {
+    const stored_tensor_t *tensor = factor->pieces[0];
     const size_t count = tensor_element_count(tensor), slices = max_size(factor->slices, 1);
     if (!count || tensor->rank < (factor->slices ? 3 : 2) ||
         (factor->slices && tensor->shape[0] != slices))
@@ -85,8 +86,8 @@ static status require_factor(const layer *factor) {
     return OK;
 }
 
-status describe_update(layer *out) {
-    const layer left = factor_of(out, LEFT), right = factor_of(out, RIGHT);
+status_t describe_update(layer_t *out) {
+    const layer_t left = factor_of(out, LEFT), right = factor_of(out, RIGHT);
     TRY(require_factor(&right));
     TRY(require_factor(&left));
     if (left.cols != right.rows || left.cols > LARGEST_DIMENSION)

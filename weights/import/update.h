@@ -13,11 +13,11 @@ enum { B_TIMES_A, TURNED_A_TIMES_TURNED_B, A_TIMES_TURNED_B };
 
 /* Given those, and `slices` if they are stacks, checks the factors and describes the rest of the
  * layer, but for its scale. */
-status describe_update(layer *out);
+status_t describe_update(layer_t *out);
 
-size_t update_rank(const layer *update);
+size_t update_rank(const layer_t *update);
 
 /* Fails, asking the user for the alpha of a described update. */
-status missing_alpha(const layer *update);
+status_t missing_alpha(const layer_t *update);
 
 #endif

@@ -10,18 +10,18 @@
 
 enum { METADATA_WORDS = 2, FIRST_TWO_POSITIONS = 0x4, MOST_WORDS = 32 + METADATA_WORDS };
 
-static size_t reserve(fragment_layout *layout, size_t bytes) {
+static size_t reserve(fragment_layout_t *layout, size_t bytes) {
     return reserve_section(&layout->size, bytes, SECTOR_BYTES);
 }
 
-static size_t palette_bytes(const encoding *axes) {
+static size_t palette_bytes(const encoding_t *axes) {
     return axes->map == MAP_TABLE ? round_up(fragment_entry_bytes(axes) << axes->bits, 16) : 0;
 }
 
-fragment_layout fragment_layout_of(const part_shape *shape) {
-    const encoding *axes = &shape->encoding;
-    fragment_layout out = {.tiles = divide_up(shape->rows, FRAGMENT_ROWS),
-                           .slab_cols = is_dense(axes) && !axes->sparse ? 64 : 128};
+fragment_layout_t fragment_layout_of(const part_shape_t *shape) {
+    const encoding_t *axes = &shape->encoding;
+    fragment_layout_t out = {.tiles = divide_up(shape->rows, FRAGMENT_ROWS),
+                             .slab_cols = is_dense(axes) && !axes->sparse ? 64 : 128};
     out.slabs = divide_up(shape->cols, out.slab_cols);
     out.quads = (out.slab_cols >> axes->sparse) / 8;
     out.words = out.quads * axes->bits / 8 + (axes->sparse ? METADATA_WORDS : 0);
@@ -44,16 +44,16 @@ fragment_layout fragment_layout_of(const part_shape *shape) {
 }
 
 typedef struct {
-    const part *subject;
-    fragment_layout layout;
+    const part_t *subject;
+    fragment_layout_t layout;
     uint8_t *bytes;
     bool packing;
-} transfer;
+} transfer_t;
 
 /* A slab's words, by lane. One more than any format has lets a field end with the last. */
-typedef uint32_t slab_words[WARP_LANES][MOST_WORDS + 1];
+typedef uint32_t slab_words_t[WARP_LANES][MOST_WORDS + 1];
 
-static void move_lines(const transfer *job, slab_words words, uint8_t *slab) {
+static void move_lines(const transfer_t *job, slab_words_t words, uint8_t *slab) {
     for (size_t first = 0, count = 4; first < job->layout.words; first += count) {
         while (first + count > job->layout.words)
             count /= 2;
@@ -75,7 +75,7 @@ static void move_field(bool packing, uint32_t *value, uint32_t *words, size_t bi
     }
 }
 
-static void move_planes(const transfer *job, uint32_t codes[4], uint32_t *words, size_t quad) {
+static void move_planes(const transfer_t *job, uint32_t codes[4], uint32_t *words, size_t quad) {
     const size_t bits = job->subject->shape.encoding.bits;
     uint32_t bytes = codes[0] | codes[2] << 8 | codes[1] << 16 | codes[3] << 24;
     for (size_t width = 8, low = 0; width > 0; low += bits & width, width /= 2) {
@@ -93,9 +93,9 @@ static void move_planes(const transfer *job, uint32_t codes[4], uint32_t *words,
 }
 
 /* `col` is the stored column of the quad's first code. */
-static void move_quad(const transfer *job, size_t row, size_t col, uint32_t *words, size_t quad) {
+static void move_quad(const transfer_t *job, size_t row, size_t col, uint32_t *words, size_t quad) {
     static const size_t offsets[4] = {0, 1, 8, 9};
-    const encoding *axes = &job->subject->shape.encoding;
+    const encoding_t *axes = &job->subject->shape.encoding;
     const size_t stored = stored_cols(&job->subject->shape), width = code_bytes(axes);
     uint8_t *plain = job->subject->codes + (row * stored + col) * width;
     uint32_t codes[4] = {0};
@@ -117,7 +117,7 @@ static void move_quad(const transfer *job, size_t row, size_t col, uint32_t *wor
 
 /* Each word serves two mma.sp, through its selector: lanes 4 g and 4 g + 1 speak for the first,
  * and the other two for the second. A lane has four nibbles of row g, then four of row g + 8. */
-static void move_positions(const transfer *job, size_t row, size_t first, slab_words words) {
+static void move_positions(const transfer_t *job, size_t row, size_t first, slab_words_t words) {
     const size_t stored = stored_cols(&job->subject->shape), place = row % FRAGMENT_ROWS;
     for (size_t pair = 0; pair < 32 && first + 2 * pair < stored; pair++) {
         uint8_t *positions = job->subject->positions + row * stored + first + 2 * pair;
@@ -136,27 +136,27 @@ static size_t place_in_record(size_t row) {
     return row % 8 * 2 + row / 8 % 2;
 }
 
-static void move_outer_scaling(const transfer *job, size_t row, size_t col, uint8_t *record) {
+static void move_outer_scaling(const transfer_t *job, size_t row, size_t col, uint8_t *record) {
     uint8_t *scale = record + place_in_record(row) * sizeof(uint16_t);
     transfer_outer_scaling(job->packing, job->subject, row, col / OUTER_COLS, scale,
                            scale + FRAGMENT_ROWS * sizeof(uint16_t));
 }
 
-static void move_scaling(const transfer *job, size_t row, size_t group, uint8_t *record) {
-    const encoding *axes = &job->subject->shape.encoding;
+static void move_scaling(const transfer_t *job, size_t row, size_t group, uint8_t *record) {
+    const encoding_t *axes = &job->subject->shape.encoding;
     const size_t place = place_in_record(row), width = scale_bytes(axes->scale_type);
     transfer_scaling(job->packing, job->subject, row, group, record + place * width,
                      record + FRAGMENT_ROWS * width + place * offset_bytes(axes));
 }
 
-static void move_slab(const transfer *job, size_t tile, size_t column) {
-    const fragment_layout *layout = &job->layout;
-    const part_shape *shape = &job->subject->shape;
+static void move_slab(const transfer_t *job, size_t tile, size_t column) {
+    const fragment_layout_t *layout = &job->layout;
+    const part_shape_t *shape = &job->subject->shape;
     const size_t first_col = column * layout->slab_cols, first = column * layout->quads * 8;
     const size_t last_col = min_size(first_col + layout->slab_cols, shape->cols);
     const size_t last = min_size(first + layout->quads * 8, stored_cols(shape));
     uint8_t *slab = job->bytes + (column * layout->tiles + tile) * layout->slab_bytes;
-    slab_words words = {0};
+    slab_words_t words = {0};
     if (!job->packing)
         move_lines(job, words, slab);
     for (size_t place = 0, row = tile * FRAGMENT_ROWS; place < FRAGMENT_ROWS && row < shape->rows;
@@ -177,8 +177,8 @@ static void move_slab(const transfer *job, size_t tile, size_t column) {
         move_lines(job, words, slab);
 }
 
-static void move_table(const transfer *job, size_t index) {
-    const encoding *axes = &job->subject->shape.encoding;
+static void move_table(const transfer_t *job, size_t index) {
+    const encoding_t *axes = &job->subject->shape.encoding;
     const size_t entries = (size_t)1 << axes->bits;
     float *table = job->subject->tables + index * entries;
     uint8_t *section = job->bytes + job->layout.tables_at,
@@ -199,10 +199,10 @@ static void move_table(const transfer *job, size_t index) {
     }
 }
 
-static status move_tiles(void *context, size_t first, size_t last) {
-    const transfer *job = context;
-    const fragment_layout *layout = &job->layout;
-    const part_shape *shape = &job->subject->shape;
+static status_t move_tiles(void *context, size_t first, size_t last) {
+    const transfer_t *job = context;
+    const fragment_layout_t *layout = &job->layout;
+    const part_shape_t *shape = &job->subject->shape;
     for (size_t tile = first; tile < last; tile++)
         for (size_t column = 0; column < layout->slabs; column++)
             move_slab(job, tile, column);
@@ -218,15 +218,15 @@ static status move_tiles(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static status move_part(bool packing, const part *subject, uint8_t *bytes) {
-    transfer job = {subject, fragment_layout_of(&subject->shape), bytes, packing};
+static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
+    transfer_t job = {subject, fragment_layout_of(&subject->shape), bytes, packing};
     transfer_columns(packing, subject, bytes + job.layout.columns_at, NULL);
     return parallel_ranges(job.layout.tiles, grain_for(FRAGMENT_ROWS * subject->shape.cols),
                            move_tiles, &job);
 }
 
-static size_t part_size(const part_shape *shape) {
+static size_t part_size(const part_shape_t *shape) {
     return fragment_layout_of(shape).size;
 }
 
-const packer fragment_packer = {"fragments1", OPSCOPE_CUDA, part_size, move_part};
+const packer_t fragment_packer = {"fragments1", OPSCOPE_CUDA, part_size, move_part};

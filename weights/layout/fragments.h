@@ -46,14 +46,14 @@ typedef struct {
     size_t tables_at;     /* each padded to 16 bytes; then, if f32, what takes each peak to 2^14 */
     size_t columns_at;    /* the gathered columns, then the column scales */
     size_t size;
-} fragment_layout;
+} fragment_layout_t;
 
 /* Table entries are int8 or f32. */
-static inline size_t fragment_entry_bytes(const encoding *axes) {
+static inline size_t fragment_entry_bytes(const encoding_t *axes) {
     return axes->table_bytes == 1 ? 1 : sizeof(float);
 }
 
 /* Parts follow one another, each of `size` bytes. */
-fragment_layout fragment_layout_of(const part_shape *shape);
+fragment_layout_t fragment_layout_of(const part_shape_t *shape);
 
 #endif

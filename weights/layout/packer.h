@@ -11,36 +11,36 @@ typedef struct {
     const char *layout;
     opscope_target target;
     /* Parts follow one another. One walk over a part serves both directions; see transfer.h. */
-    size_t (*part_size)(const part_shape *shape);
-    status (*move_part)(bool packing, const part *subject, uint8_t *bytes);
-} packer;
+    size_t (*part_size)(const part_shape_t *shape);
+    status_t (*move_part)(bool packing, const part_t *subject, uint8_t *bytes);
+} packer_t;
 
-extern const packer panel_packer, fragment_packer, strip_packer;
+extern const packer_t panel_packer, fragment_packer, strip_packer;
 
-size_t packed_size(const packer *how, const format *subject, size_t rows, size_t cols);
+size_t packed_size(const packer_t *how, const format_t *subject, size_t rows, size_t cols);
 
 /* `bytes` are packed_size() zeros. */
-status pack_into(const packer *how, const encoded *tensor, uint8_t *bytes);
+status_t pack_into(const packer_t *how, const encoded_t *tensor, uint8_t *bytes);
 /* Replaces the content of `out`. */
-status pack_tensor(const packer *how, const encoded *tensor, buffer *out);
+status_t pack_tensor(const packer_t *how, const encoded_t *tensor, buffer_t *out);
 
 /* Fills a tensor that encoded_create() made. */
-status unpack_tensor(const packer *how, const uint8_t *bytes, encoded *tensor);
+status_t unpack_tensor(const packer_t *how, const uint8_t *bytes, encoded_t *tensor);
 
 /* What kernels and packed weights must agree on to work together. */
-short_name weights_signature(const packer *how, const format *subject, size_t rows, size_t cols,
-                             const activations *rounding);
+short_name_t weights_signature(const packer_t *how, const format_t *subject, size_t rows,
+                               size_t cols, const activations_t *rounding);
 
 typedef struct {
-    const packer *how;
-    format format;
+    const packer_t *how;
+    format_t format;
     size_t rows, cols;
-    activations activations;
-} signature_parts;
+    activations_t activations;
+} signature_parts_t;
 
 /* Takes weights_signature() apart. */
-status signature_parse(const char *signature, signature_parts *out);
+status_t signature_parse(const char *signature, signature_parts_t *out);
 
-status packer_find(const char *layout, const packer **how);
+status_t packer_find(const char *layout, const packer_t **how);
 
 #endif

@@ -7,8 +7,8 @@
 #include "weights/layout/packer.h"
 #include "weights/layout/transfer.h"
 
-static void lay_out_table(const part_shape *shape, panel_layout *out, size_t *bytes) {
-    const encoding *axes = &shape->encoding;
+static void lay_out_table(const part_shape_t *shape, panel_layout_t *out, size_t *bytes) {
+    const encoding_t *axes = &shape->encoding;
     *bytes = 0;
     /* A 4-bit float is looked up too, as multiples of its least value. */
     if (axes->map != MAP_TABLE && !(axes->map == MAP_FLOAT && axes->bits == 4))
@@ -23,15 +23,15 @@ static void lay_out_table(const part_shape *shape, panel_layout *out, size_t *by
                   : (axes->row_tables ? PANEL_ROWS : 1) * entries * sizeof(float));
 }
 
-static size_t reserve(panel_layout *layout, size_t bytes) {
+static size_t reserve(panel_layout_t *layout, size_t bytes) {
     return reserve_section(&layout->size, bytes, LINE_BYTES);
 }
 
-panel_layout panel_layout_of(const part_shape *shape) {
-    const encoding *axes = &shape->encoding;
+panel_layout_t panel_layout_of(const part_shape_t *shape) {
+    const encoding_t *axes = &shape->encoding;
     /* Dense blocks have no planes to fill, and short ones waste less on a thin factor. */
-    panel_layout out = {.panels = divide_up(shape->rows, PANEL_ROWS),
-                        .block_codes = is_dense(axes) && !axes->sparse ? 8 : 32};
+    panel_layout_t out = {.panels = divide_up(shape->rows, PANEL_ROWS),
+                          .block_codes = is_dense(axes) && !axes->sparse ? 8 : 32};
     out.block_cols = out.block_codes << axes->sparse;
     out.block_bytes = PANEL_ROWS * out.block_codes * (axes->bits + 2u * axes->sparse) / 8;
     out.blocks = divide_up(shape->cols, out.block_cols);
@@ -58,22 +58,22 @@ panel_layout panel_layout_of(const part_shape *shape) {
 
 /* Packing writes only `bytes`, and unpacking only the arrays of `subject`. */
 typedef struct {
-    const part *subject;
-    panel_layout layout;
+    const part_t *subject;
+    panel_layout_t layout;
     uint8_t *bytes;
     bool packing;
-} transfer;
+} transfer_t;
 
 /* Where one row's codes lie in a block. */
 typedef struct {
     uint8_t *start;
     size_t pitch; /* from one byte of a quad to the next */
-} lane;
+} lane_t;
 
 enum { BLOCK_CODES = 32 };
 
 /* Turns a block's codes into what is stored for them, or back. */
-static void recode(const encoding *axes, uint8_t codes[BLOCK_CODES]) {
+static void recode(const encoding_t *axes, uint8_t codes[BLOCK_CODES]) {
     const uint8_t negative_zero = (uint8_t)(axes->map == MAP_FLOAT ? 1 << (axes->bits - 1) : 0);
     const uint8_t flip = axes->map == MAP_AFFINE && axes->bits == 8 ? 0x80 : 0;
     for (size_t i = 0; i < BLOCK_CODES; i++)
@@ -81,8 +81,8 @@ static void recode(const encoding *axes, uint8_t codes[BLOCK_CODES]) {
 }
 
 /* Moves the first `count` of a block's codes. */
-static void move_planes(const transfer *job, const encoding *axes, uint8_t *codes, size_t count,
-                        lane place) {
+static void move_planes(const transfer_t *job, const encoding_t *axes, uint8_t *codes, size_t count,
+                        lane_t place) {
     uint8_t stored[BLOCK_CODES] = {0};
     if (job->packing) /* a constant size is copied inline */
         recode(axes, count == BLOCK_CODES ? memcpy(stored, codes, BLOCK_CODES)
@@ -94,10 +94,10 @@ static void move_planes(const transfer *job, const encoding *axes, uint8_t *code
     memcpy(codes, stored, count);
 }
 
-static void move_codes(const transfer *job, size_t row) {
-    static const encoding positions = {.bits = 2};
-    const panel_layout *layout = &job->layout;
-    const encoding *axes = &job->subject->shape.encoding;
+static void move_codes(const transfer_t *job, size_t row) {
+    static const encoding_t positions = {.bits = 2};
+    const panel_layout_t *layout = &job->layout;
+    const encoding_t *axes = &job->subject->shape.encoding;
     const size_t stored = stored_cols(&job->subject->shape), width = code_bytes(axes);
     const size_t place = row % PANEL_ROWS, start = held_row(job->subject, row) * stored;
     const bool transposed = layout->table == SHUFFLED_TABLE && layout->table_bytes > 1;
@@ -108,24 +108,24 @@ static void move_codes(const transfer *job, size_t row) {
         uint8_t *codes = job->subject->codes + at * width;
         if (!is_dense(axes))
             move_planes(job, axes, codes, count,
-                        transposed ? (lane){block + place / 4 * 16 + place % 4, 4}
-                                   : (lane){block + 4 * place, 1});
+                        transposed ? (lane_t){block + place / 4 * 16 + place % 4, 4}
+                                   : (lane_t){block + 4 * place, 1});
         for (size_t i = 0; is_dense(axes) && i < count; i++)
             transfer_bytes(job->packing, codes + i * width,
                            block + (i * PANEL_ROWS + place) * width, width);
         if (axes->sparse)
             move_planes(job, &positions, job->subject->positions + at, count,
-                        (lane){block + (size_t)axes->bits * LINE_BYTES + 4 * place, 1});
+                        (lane_t){block + (size_t)axes->bits * LINE_BYTES + 4 * place, 1});
     }
 }
 
-static void move_scales(const transfer *job, size_t row) {
-    const panel_layout *layout = &job->layout;
-    const encoding *axes = &job->subject->shape.encoding;
+static void move_scales(const transfer_t *job, size_t row) {
+    const panel_layout_t *layout = &job->layout;
+    const encoding_t *axes = &job->subject->shape.encoding;
     const size_t panel = row / PANEL_ROWS, scales_before = panel * layout->groups * PANEL_ROWS;
     const size_t outer_pitch = PANEL_ROWS * sizeof(uint16_t);
     uint8_t *outer = job->bytes + panel * layout->outer_groups * outer_pitch;
-    const scaling_sections at = {
+    const scaling_sections_t at = {
         .scales = job->bytes + layout->scales_at + scales_before * scale_bytes(axes->scale_type),
         .offsets = job->bytes + layout->offsets_at + scales_before * offset_bytes(axes),
         .outer_scales = outer + layout->outer_scales_at,
@@ -135,7 +135,7 @@ static void move_scales(const transfer *job, size_t row) {
 }
 
 /* Byte 0 of an entry is at `place`, and the others `pitch` apart. */
-static void move_entry(const transfer *job, float *entry, uint8_t *place, size_t pitch) {
+static void move_entry(const transfer_t *job, float *entry, uint8_t *place, size_t pitch) {
     const size_t count = max_size(job->layout.table_bytes, 1);
     uint32_t word = 0;
     if (job->packing)
@@ -147,9 +147,9 @@ static void move_entry(const transfer *job, float *entry, uint8_t *place, size_t
 }
 
 /* `row` is 0 for a shared table. */
-static void move_table(const transfer *job, float *table, size_t row) {
-    const panel_layout *layout = &job->layout;
-    const encoding *axes = &job->subject->shape.encoding;
+static void move_table(const transfer_t *job, float *table, size_t row) {
+    const panel_layout_t *layout = &job->layout;
+    const encoding_t *axes = &job->subject->shape.encoding;
     const size_t entries = (size_t)1 << axes->bits, pitch = layout->table_lines * LINE_BYTES;
     uint8_t *tables = job->bytes + layout->tables_at;
     if (layout->table == INDEXED_TABLE) {
@@ -164,9 +164,9 @@ static void move_table(const transfer *job, float *table, size_t row) {
             move_entry(job, &table[i], start + i / 16 * LINE_BYTES + copy * 16 + i % 16, pitch);
 }
 
-static status move_rows(void *context, size_t first, size_t last) {
-    const transfer *job = context;
-    const encoding *axes = &job->subject->shape.encoding;
+static status_t move_rows(void *context, size_t first, size_t last) {
+    const transfer_t *job = context;
+    const encoding_t *axes = &job->subject->shape.encoding;
     for (size_t row = first; row < last; row++) {
         move_codes(job, row);
         move_scales(job, row);
@@ -177,13 +177,13 @@ static status move_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static void move_shared(const transfer *job) {
-    const part *subject = job->subject;
-    const encoding *axes = &subject->shape.encoding;
+static void move_shared(const transfer_t *job) {
+    const part_t *subject = job->subject;
+    const encoding_t *axes = &subject->shape.encoding;
     if (axes->map == MAP_TABLE && !axes->row_tables) {
         move_table(job, subject->tables, 0);
     } else if (axes->map == MAP_FLOAT && job->layout.table && job->packing) {
-        const minifloat type = minifloat_of(axes);
+        const minifloat_t type = minifloat_of(axes);
         float multiples[16];
         for (unsigned code = 0; code < COUNT_OF(multiples); code++)
             multiples[code] = minifloat_decode(&type, code) / type.least;
@@ -193,15 +193,15 @@ static void move_shared(const transfer *job) {
                      job->bytes + job->layout.column_scales_at);
 }
 
-static size_t part_size(const part_shape *shape) {
+static size_t part_size(const part_shape_t *shape) {
     return panel_layout_of(shape).size;
 }
 
-static status move_part(bool packing, const part *subject, uint8_t *bytes) {
-    transfer job = {subject, panel_layout_of(&subject->shape), bytes, packing};
+static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
+    transfer_t job = {subject, panel_layout_of(&subject->shape), bytes, packing};
     move_shared(&job);
     return parallel_ranges(subject->shape.rows,
                            round_up(grain_for(subject->shape.cols), PANEL_ROWS), move_rows, &job);
 }
 
-const packer panel_packer = {"panels2", OPSCOPE_CPU, part_size, move_part};
+const packer_t panel_packer = {"panels2", OPSCOPE_CPU, part_size, move_part};

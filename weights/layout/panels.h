@@ -33,23 +33,23 @@ typedef enum {
      * 4 i + 3 in line j are the table of row 4 i + j. */
     SHUFFLED_TABLE,
     INDEXED_TABLE /* f32 entries, as [row][entry], where shuffles would be slower */
-} table_layout;
+} table_layout_t;
 
 typedef struct {
     size_t panels, blocks;
     size_t block_codes, block_cols, block_bytes;
     size_t groups, outer_groups; /* of a padded row */
 
-    table_layout table;
+    table_layout_t table;
     size_t table_bytes, table_lines;
 
     /* Where each section begins, in bytes from the start of the part. */
     size_t tables_at, columns_at, column_scales_at, scales_at, offsets_at;
     size_t outer_scales_at, outer_offsets_at, codes_at;
     size_t size;
-} panel_layout;
+} panel_layout_t;
 
 /* Parts follow one another, each of `size` bytes. */
-panel_layout panel_layout_of(const part_shape *shape);
+panel_layout_t panel_layout_of(const part_shape_t *shape);
 
 #endif

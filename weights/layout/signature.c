@@ -3,9 +3,9 @@
 
 #include "weights/layout/packer.h"
 
-short_name weights_signature(const packer *how, const format *subject, size_t rows, size_t cols,
-                             const activations *rounding) {
-    short_name signature = {0};
+short_name_t weights_signature(const packer_t *how, const format_t *subject, size_t rows,
+                               size_t cols, const activations_t *rounding) {
+    short_name_t signature = {0};
     name_append(&signature, "%s %s %zux%zu %s", how->layout, format_storage_name(subject).text,
                 rows, cols, activations_name(rounding).text);
     return signature;
@@ -15,7 +15,7 @@ static bool is_dimension(size_t size) {
     return size > 0 && size <= LARGEST_DIMENSION;
 }
 
-status signature_parse(const char *signature, signature_parts *out) {
+status_t signature_parse(const char *signature, signature_parts_t *out) {
     char layout[32], storage[128], rows[10], cols[10], rounding[32];
     int end = 0;
     if (sscanf(signature, "%31s %127s %9[0-9]x%9[0-9] %31s%n", layout, storage, rows, cols,

@@ -4,50 +4,50 @@
 #include <string.h>
 
 /* Where the next section goes. Nothing is written to the gap before it, which reads as zeros. */
-static size_t next_offset(const weights_writer *writer) {
-    return round_up(max_size(writer->size, sizeof(weights_header)), WEIGHTS_ALIGNMENT);
+static size_t next_offset(const weights_writer_t *writer) {
+    return round_up(max_size(writer->size, sizeof(weights_header_t)), WEIGHTS_ALIGNMENT);
 }
 
-static status add_section(weights_writer *writer, const void *bytes, size_t size) {
+static status_t add_section(weights_writer_t *writer, const void *bytes, size_t size) {
     TRY(writer->put(writer, next_offset(writer), bytes, size));
     writer->size = next_offset(writer) + size;
     return OK;
 }
 
-status weights_writer_add(weights_writer *writer, const packed_tensor *tensor, const void *bytes,
-                          size_t size) {
+status_t weights_writer_add(weights_writer_t *writer, const packed_tensor_t *tensor,
+                            const void *bytes, size_t size) {
     TRY(GROW(writer->written, writer->count));
     writer->written[writer->count] =
-        (written_tensor){*tensor, next_offset(writer), size, opscope_checksum(bytes, size)};
+        (written_tensor_t){*tensor, next_offset(writer), size, opscope_checksum(bytes, size)};
     TRY(add_section(writer, bytes, size));
     writer->count++;
     return OK;
 }
 
 static int compare_places(const void *a, const void *b) {
-    const packed_tensor *left = a, *right = b;
+    const packed_tensor_t *left = a, *right = b;
     if (left->place != right->place)
         return left->place < right->place ? -1 : 1;
     return (int)left->how->target - (int)right->how->target;
 }
 
-static uint64_t add_string(buffer *directory, const char *text) {
+static uint64_t add_string(buffer_t *directory, const char *text) {
     const size_t offset = directory->size;
     buffer_append(directory, text, strlen(text) + 1);
     return offset;
 }
 
 /* Appends the record's strings. */
-static weights_record make_record(const written_tensor *written, buffer *directory) {
-    const packed_tensor *tensor = &written->tensor;
-    weights_record record = {.target = tensor->how->target,
-                             .rows = tensor->rows,
-                             .cols = tensor->cols,
-                             .data_offset = written->offset,
-                             .data_size = written->size,
-                             .data_checksum = written->checksum};
-    const short_name signature = weights_signature(tensor->how, &tensor->format, tensor->rows,
-                                                   tensor->cols, &tensor->activations);
+static weights_record_t make_record(const written_tensor_t *written, buffer_t *directory) {
+    const packed_tensor_t *tensor = &written->tensor;
+    weights_record_t record = {.target = tensor->how->target,
+                               .rows = tensor->rows,
+                               .cols = tensor->cols,
+                               .data_offset = written->offset,
+                               .data_size = written->size,
+                               .data_checksum = written->checksum};
+    const short_name_t signature = weights_signature(tensor->how, &tensor->format, tensor->rows,
+                                                     tensor->cols, &tensor->activations);
     record.name = add_string(directory, tensor->name);
     record.format = add_string(directory, format_name(&tensor->format).text);
     record.storage = add_string(directory, format_storage_name(&tensor->format).text);
@@ -57,39 +57,40 @@ static weights_record make_record(const written_tensor *written, buffer *directo
     return record;
 }
 
-static status make_directory(weights_writer *writer, buffer *out) {
+static status_t make_directory(weights_writer_t *writer, buffer_t *out) {
     qsort(writer->written, writer->count, sizeof *writer->written, compare_places);
-    buffer_extend(out, writer->count * sizeof(weights_record));
+    buffer_extend(out, writer->count * sizeof(weights_record_t));
     for (size_t i = 0; i < writer->count; i++) {
-        const weights_record record = make_record(&writer->written[i], out);
+        const weights_record_t record = make_record(&writer->written[i], out);
         TRY(buffer_status(out));
         memcpy(out->data + i * sizeof record, &record, sizeof record);
     }
     return OK;
 }
 
-status weights_writer_seal(weights_writer *writer) {
-    SCOPED(buffer_free) buffer directory = {0};
+status_t weights_writer_seal(weights_writer_t *writer) {
+    SCOPED(buffer_free) buffer_t directory = {0};
     TRY(make_directory(writer, &directory));
-    weights_header header = {.version = WEIGHTS_VERSION,
-                             .record_size = sizeof(weights_record),
-                             .record_count = writer->count,
-                             .directory_offset = next_offset(writer),
-                             .directory_size = directory.size,
-                             .directory_checksum =
-                                 opscope_checksum(directory.data, directory.size)};
+    weights_header_t header = {.version = WEIGHTS_VERSION,
+                               .record_size = sizeof(weights_record_t),
+                               .record_count = writer->count,
+                               .directory_offset = next_offset(writer),
+                               .directory_size = directory.size,
+                               .directory_checksum =
+                                   opscope_checksum(directory.data, directory.size)};
     memcpy(header.magic, WEIGHTS_MAGIC, sizeof header.magic);
     TRY(add_section(writer, directory.data, directory.size));
     return writer->put(writer, 0, &header, sizeof header);
 }
 
-status packer_of_record(const weights_file *file, const weights_record *record,
-                        const packer **how) {
+status_t packer_of_record(const weights_file_t *file, const weights_record_t *record,
+                          const packer_t **how) {
     return packer_find(weights_string(file, record->layout), how);
 }
 
-status format_of_record(const weights_file *file, const weights_record *record, format *stored) {
-    const packer *how;
+status_t format_of_record(const weights_file_t *file, const weights_record_t *record,
+                          format_t *stored) {
+    const packer_t *how;
     TRY(packer_of_record(file, record, &how));
     TRY(format_parse_storage(weights_string(file, record->storage), stored));
     if (!record->rows || !record->cols || record->rows > LARGEST_DIMENSION ||
@@ -99,9 +100,10 @@ status format_of_record(const weights_file *file, const weights_record *record, 
     return OK;
 }
 
-status weights_unpack(const weights_file *file, const weights_record *record, encoded *out) {
-    const packer *how;
-    format stored;
+status_t weights_unpack(const weights_file_t *file, const weights_record_t *record,
+                        encoded_t *out) {
+    const packer_t *how;
+    format_t stored;
     TRY(packer_of_record(file, record, &how));
     TRY(format_of_record(file, record, &stored));
     TRY(encoded_create(&stored, record->rows, record->cols, out));

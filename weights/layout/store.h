@@ -10,46 +10,48 @@
 typedef struct {
     size_t place;     /* records are listed by this, and then by target */
     const char *name; /* must outlive the writer */
-    const packer *how;
-    format format;
+    const packer_t *how;
+    format_t format;
     size_t rows, cols;
-    activations activations;
-} packed_tensor;
+    activations_t activations;
+} packed_tensor_t;
 
 typedef struct {
-    packed_tensor tensor;
+    packed_tensor_t tensor;
     uint64_t offset, size, checksum;
-} written_tensor;
+} written_tensor_t;
 
 /* Tensors are passed on as they are added, so that only one need be held. A writer starts as zeros
  * with its `put`. */
-typedef struct weights_writer weights_writer;
+typedef struct weights_writer weights_writer_t;
 struct weights_writer {
-    status (*put)(weights_writer *writer, size_t offset, const void *bytes, size_t size);
+    status_t (*put)(weights_writer_t *writer, size_t offset, const void *bytes, size_t size);
     size_t size;
     size_t count;
-    written_tensor *written;
+    written_tensor_t *written;
 
     /* Of one that writes a file. */
-    path name;
+    path_t name;
     int descriptor;
     bool is_open;
 };
 
 /* A failure adds nothing. */
-status weights_writer_add(weights_writer *writer, const packed_tensor *tensor, const void *bytes,
-                          size_t size);
+status_t weights_writer_add(weights_writer_t *writer, const packed_tensor_t *tensor,
+                            const void *bytes, size_t size);
 /* Adds the directory and the header. */
-status weights_writer_seal(weights_writer *writer);
+status_t weights_writer_seal(weights_writer_t *writer);
 
 /* A writer to a file. Finishing seals it and closes the file. */
-status weights_writer_open(const char *name, weights_writer *out);
-status weights_writer_finish(weights_writer *writer);
-void weights_writer_free(weights_writer *writer);
+status_t weights_writer_open(const char *name, weights_writer_t *out);
+status_t weights_writer_finish(weights_writer_t *writer);
+void weights_writer_free(weights_writer_t *writer);
 
-status packer_of_record(const weights_file *file, const weights_record *record, const packer **how);
+status_t packer_of_record(const weights_file_t *file, const weights_record_t *record,
+                          const packer_t **how);
 /* Requires that the record has the size of its format and shape. */
-status format_of_record(const weights_file *file, const weights_record *record, format *stored);
-status weights_unpack(const weights_file *file, const weights_record *record, encoded *out);
+status_t format_of_record(const weights_file_t *file, const weights_record_t *record,
+                          format_t *stored);
+status_t weights_unpack(const weights_file_t *file, const weights_record_t *record, encoded_t *out);
 
 #endif

@@ -6,32 +6,33 @@
 
 #include "weights/layout/store.h"
 
-static status write_failure(const weights_writer *writer) {
+static status_t write_failure(const weights_writer_t *writer) {
     return FAIL(SYSTEM_ERROR, "cannot write %s: %s", writer->name.text, strerror(errno));
 }
 
-static status put_in_file(weights_writer *writer, size_t offset, const void *bytes, size_t size) {
+static status_t put_in_file(weights_writer_t *writer, size_t offset, const void *bytes,
+                            size_t size) {
     if (lseek(writer->descriptor, (off_t)offset, SEEK_SET) < 0 ||
         !write_fully(writer->descriptor, bytes, size))
         return write_failure(writer);
     return OK;
 }
 
-status weights_writer_open(const char *name, weights_writer *out) {
-    *out = (weights_writer){.put = put_in_file};
+status_t weights_writer_open(const char *name, weights_writer_t *out) {
+    *out = (weights_writer_t){.put = put_in_file};
     TRY(path_printf(&out->name, "%s", name));
     out->descriptor = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     out->is_open = out->descriptor >= 0;
     return out->is_open ? OK : write_failure(out);
 }
 
-status weights_writer_finish(weights_writer *writer) {
+status_t weights_writer_finish(weights_writer_t *writer) {
     TRY(weights_writer_seal(writer));
     writer->is_open = false;
     return close(writer->descriptor) == 0 ? OK : write_failure(writer);
 }
 
-void weights_writer_free(weights_writer *writer) {
+void weights_writer_free(weights_writer_t *writer) {
     if (writer->is_open)
         close(writer->descriptor);
     writer->is_open = false;

@@ -7,19 +7,20 @@
 
 enum { WORD_BYTES = 4, STRIP_LINE_BYTES = STRIP_ROWS * WORD_BYTES };
 
-static size_t table_entries(const encoding *axes, bool of_a_row) {
+static size_t table_entries(const encoding_t *axes, bool of_a_row) {
     return axes->map == MAP_TABLE && axes->row_tables == of_a_row ? (size_t)1 << axes->bits : 0;
 }
 
-static size_t outer_record_bytes(const encoding *axes) {
+static size_t outer_record_bytes(const encoding_t *axes) {
     return STRIP_ROWS * sizeof(uint16_t) * (axes->offsets ? 2 : 1);
 }
 
-strip_layout strip_layout_of(const part_shape *shape) {
-    const encoding *axes = &shape->encoding;
-    strip_layout out = {.strips = divide_up(shape->rows, STRIP_ROWS),
-                        .block_cols = (size_t)BLOCK_CODES << axes->sparse,
-                        .block_bytes = (size_t)STRIP_LINE_BYTES * (axes->bits + 2u * axes->sparse)};
+strip_layout_t strip_layout_of(const part_shape_t *shape) {
+    const encoding_t *axes = &shape->encoding;
+    strip_layout_t out = {.strips = divide_up(shape->rows, STRIP_ROWS),
+                          .block_cols = (size_t)BLOCK_CODES << axes->sparse,
+                          .block_bytes =
+                              (size_t)STRIP_LINE_BYTES * (axes->bits + 2u * axes->sparse)};
     out.blocks = divide_up(shape->cols, out.block_cols);
     const size_t groups = axes->group ? divide_up(out.blocks * out.block_cols, axes->group)
                                       : axes->scaling != SCALE_NONE;
@@ -38,11 +39,11 @@ strip_layout strip_layout_of(const part_shape *shape) {
 }
 
 typedef struct {
-    const part *subject;
-    strip_layout layout;
+    const part_t *subject;
+    strip_layout_t layout;
     uint8_t *bytes;
     bool packing;
-} transfer;
+} transfer_t;
 
 /* Moves a run of bytes into one row's word of successive lines. */
 static void move_words(bool packing, uint8_t *plain, size_t size, uint8_t *word) {
@@ -50,9 +51,9 @@ static void move_words(bool packing, uint8_t *plain, size_t size, uint8_t *word)
         transfer_bytes(packing, plain + done, word, min_size(WORD_BYTES, size - done));
 }
 
-static void move_codes(const transfer *job, size_t row, uint8_t *word) {
-    const part *subject = job->subject;
-    const encoding *axes = &subject->shape.encoding;
+static void move_codes(const transfer_t *job, size_t row, uint8_t *word) {
+    const part_t *subject = job->subject;
+    const encoding_t *axes = &subject->shape.encoding;
     const size_t stored = stored_cols(&subject->shape), width = code_bytes(axes);
     for (size_t col = 0; col < stored; col += BLOCK_CODES, word += job->layout.block_bytes) {
         const size_t count = min_size(BLOCK_CODES, stored - col), at = row * stored + col;
@@ -66,20 +67,20 @@ static void move_codes(const transfer *job, size_t row, uint8_t *word) {
     }
 }
 
-static void move_scales(const transfer *job, size_t row, uint8_t *strip) {
-    const strip_layout *layout = &job->layout;
-    const scaling_sections at = {.scales = strip + layout->scales_at,
-                                 .offsets = strip + layout->offsets_at,
-                                 .outer_scales = strip + layout->outer_at,
-                                 .outer_offsets =
-                                     strip + layout->outer_at + STRIP_ROWS * sizeof(uint16_t),
-                                 .outer_pitch = outer_record_bytes(&job->subject->shape.encoding)};
+static void move_scales(const transfer_t *job, size_t row, uint8_t *strip) {
+    const strip_layout_t *layout = &job->layout;
+    const scaling_sections_t at = {
+        .scales = strip + layout->scales_at,
+        .offsets = strip + layout->offsets_at,
+        .outer_scales = strip + layout->outer_at,
+        .outer_offsets = strip + layout->outer_at + STRIP_ROWS * sizeof(uint16_t),
+        .outer_pitch = outer_record_bytes(&job->subject->shape.encoding)};
     transfer_row_scaling(job->packing, job->subject, row, at);
 }
 
-static status move_rows(void *context, size_t first, size_t last) {
-    const transfer *job = context;
-    const strip_layout *layout = &job->layout;
+static status_t move_rows(void *context, size_t first, size_t last) {
+    const transfer_t *job = context;
+    const strip_layout_t *layout = &job->layout;
     const size_t entries = table_entries(&job->subject->shape.encoding, true);
     for (size_t row = first; row < last; row++) {
         uint8_t *strip = job->bytes + layout->header_bytes + row / STRIP_ROWS * layout->strip_bytes;
@@ -93,24 +94,24 @@ static status move_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static void move_header(const transfer *job) {
-    const part *subject = job->subject;
-    const encoding *axes = &subject->shape.encoding;
+static void move_header(const transfer_t *job) {
+    const part_t *subject = job->subject;
+    const encoding_t *axes = &subject->shape.encoding;
     const size_t table_size = table_entries(axes, false) * WORD_BYTES;
     if (table_size)
         transfer_bytes(job->packing, subject->tables, job->bytes, table_size);
     transfer_columns(job->packing, subject, job->bytes + table_size, NULL);
 }
 
-static size_t part_size(const part_shape *shape) {
+static size_t part_size(const part_shape_t *shape) {
     return strip_layout_of(shape).size;
 }
 
-static status move_part(bool packing, const part *subject, uint8_t *bytes) {
-    transfer job = {subject, strip_layout_of(&subject->shape), bytes, packing};
+static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
+    transfer_t job = {subject, strip_layout_of(&subject->shape), bytes, packing};
     move_header(&job);
     return parallel_ranges(subject->shape.rows,
                            round_up(grain_for(subject->shape.cols), STRIP_ROWS), move_rows, &job);
 }
 
-const packer strip_packer = {"strips1", OPSCOPE_VULKAN, part_size, move_part};
+const packer_t strip_packer = {"strips1", OPSCOPE_VULKAN, part_size, move_part};

@@ -31,9 +31,9 @@ typedef struct {
     size_t scales_at, offsets_at, outer_at, tables_at; /* in bytes from the start of a strip */
     size_t strip_bytes, header_bytes;
     size_t size;
-} strip_layout;
+} strip_layout_t;
 
 /* Parts follow one another, each of `size` bytes. */
-strip_layout strip_layout_of(const part_shape *shape);
+strip_layout_t strip_layout_of(const part_shape_t *shape);
 
 #endif

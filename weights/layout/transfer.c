@@ -10,7 +10,8 @@ void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size) {
     memcpy(packing ? packed : plain, packing ? plain : (void *)packed, size);
 }
 
-void transfer_columns(bool packing, const part *subject, uint8_t *columns, uint8_t *column_scales) {
+void transfer_columns(bool packing, const part_t *subject, uint8_t *columns,
+                      uint8_t *column_scales) {
     const size_t cols = subject->shape.cols;
     const size_t columns_size = subject->shape.encoding.gathered ? cols * sizeof(uint32_t) : 0;
     if (columns_size)
@@ -21,7 +22,7 @@ void transfer_columns(bool packing, const part *subject, uint8_t *columns, uint8
                        cols * sizeof(float));
 }
 
-static void transfer_scale(bool packing, scale_type type, float *value, uint8_t *place) {
+static void transfer_scale(bool packing, scale_type_t type, float *value, uint8_t *place) {
     if (type == SCALES_F32) {
         transfer_bytes(packing, value, place, sizeof *value);
     } else if (type == SCALES_F16) {
@@ -36,7 +37,7 @@ static void transfer_scale(bool packing, scale_type type, float *value, uint8_t 
     }
 }
 
-void transfer_outer_scaling(bool packing, const part *subject, size_t row, size_t outer_group,
+void transfer_outer_scaling(bool packing, const part_t *subject, size_t row, size_t outer_group,
                             uint8_t *scale, uint8_t *offset) {
     const size_t index = row * outer_groups_per_row(&subject->shape) + outer_group;
     transfer_scale(packing, SCALES_F16, &subject->outer_scales[index], scale);
@@ -53,8 +54,8 @@ static void transfer_inner(bool packing, float outer, float *product, uint8_t *p
 
 /* Kernels take E4M3's NaN for a number. One NaN weight makes its whole output NaN, so marking the
  * scale instead gives the same result for free. */
-static bool hides_nan(const part *subject, size_t row, size_t group) {
-    const part_shape *shape = &subject->shape;
+static bool hides_nan(const part_t *subject, size_t row, size_t group) {
+    const part_shape_t *shape = &subject->shape;
     if (shape->encoding.bits != 8 || shape->encoding.exponent_bits != 4)
         return false;
     const size_t first = group * stored_group(shape);
@@ -63,9 +64,9 @@ static bool hides_nan(const part *subject, size_t row, size_t group) {
     return memchr(codes, 0x7f, count) || memchr(codes, 0xff, count);
 }
 
-void transfer_scaling(bool packing, const part *subject, size_t row, size_t group, uint8_t *scale,
+void transfer_scaling(bool packing, const part_t *subject, size_t row, size_t group, uint8_t *scale,
                       uint8_t *offset) {
-    const encoding *axes = &subject->shape.encoding;
+    const encoding_t *axes = &subject->shape.encoding;
     const size_t index = row * groups_per_row(&subject->shape) + group;
     if (subject->outer_scales) {
         const size_t outer =
@@ -88,9 +89,9 @@ void transfer_scaling(bool packing, const part *subject, size_t row, size_t grou
         subject->offsets[index] = *offset;
 }
 
-void transfer_row_scaling(bool packing, const part *subject, size_t row, scaling_sections at) {
+void transfer_row_scaling(bool packing, const part_t *subject, size_t row, scaling_sections_t at) {
     enum { ROWS = 16 };
-    const encoding *axes = &subject->shape.encoding;
+    const encoding_t *axes = &subject->shape.encoding;
     const size_t held = held_row(subject, row);
     const size_t outer_groups = outer_groups_per_row(&subject->shape);
     const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&subject->shape);

@@ -17,14 +17,15 @@ void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size);
 
 /* The gathered columns and the column scales, of which a part may have either. With no place for
  * the scales, they follow the columns. */
-void transfer_columns(bool packing, const part *subject, uint8_t *columns, uint8_t *column_scales);
+void transfer_columns(bool packing, const part_t *subject, uint8_t *columns,
+                      uint8_t *column_scales);
 
 /* The f16 outer scale of OUTER_COLS columns of a row, and their outer offset if they have one. */
-void transfer_outer_scaling(bool packing, const part *subject, size_t row, size_t outer_group,
+void transfer_outer_scaling(bool packing, const part_t *subject, size_t row, size_t outer_group,
                             uint8_t *scale, uint8_t *offset);
 
 /* The scale of one group of a row, and its offset if it has one. Outer scales must move first. */
-void transfer_scaling(bool packing, const part *subject, size_t row, size_t group, uint8_t *scale,
+void transfer_scaling(bool packing, const part_t *subject, size_t row, size_t group, uint8_t *scale,
                       uint8_t *offset);
 
 /* Where the scales and offsets of 16 rows begin, in a layout that has them as [group][row]. */
@@ -32,10 +33,10 @@ typedef struct {
     uint8_t *scales, *offsets;
     uint8_t *outer_scales, *outer_offsets;
     size_t outer_pitch; /* in bytes, from one outer group to the next */
-} scaling_sections;
+} scaling_sections_t;
 
 /* Every scale and offset of one of those rows, at both levels. */
-void transfer_row_scaling(bool packing, const part *subject, size_t row, scaling_sections at);
+void transfer_row_scaling(bool packing, const part_t *subject, size_t row, scaling_sections_t at);
 
 /* Moves up to 32 codes of one row. Their bits are split into planes 8, 4, 2 and 1 wide, low bits
  * first. Quad q, which is four successive codes, has a plane w wide in the row's word of line

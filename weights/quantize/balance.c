@@ -18,20 +18,20 @@ static const double negligible_shares[AXIS_COUNT] = {0x1p-30, 0x1p-48};
 static const double vanishing_share = 0x1p-66;
 
 typedef struct {
-    const row_reader *values;
-    const balance *sizes;
+    const row_reader_t *values;
+    const balance_t *sizes;
     size_t range_rows;
     double *column_sums; /* ranges x VIEW_COUNT x columns */
-    line_energies *out;
-} summation;
+    line_energies_t *out;
+} summation_t;
 
 VECTORIZED static double weighted_energy(const float *values, const double *weights, size_t count) {
-    double_lanes sums = {0};
+    double_lanes_t sums = {0};
     size_t i = 0;
     for (; i + 4 <= count; i += 4) {
-        const double_lanes quad = lanes_load_wide(values + i, 4);
+        const double_lanes_t quad = lanes_load_wide(values + i, 4);
         const double *own = weights + i;
-        sums += quad * quad * (double_lanes){own[0], own[1], own[2], own[3]};
+        sums += quad * quad * (double_lanes_t){own[0], own[1], own[2], own[3]};
     }
     for (; i < count; i++)
         sums[0] += (double)values[i] * values[i] * weights[i];
@@ -47,12 +47,12 @@ VECTORIZED static void add_squares(const float *values, size_t count, double wei
     }
 }
 
-static status sum_range(void *context, size_t first, size_t last) {
-    const summation *job = context;
+static status_t sum_range(void *context, size_t first, size_t last) {
+    const summation_t *job = context;
     const size_t cols = job->values->cols;
     double *const *weights = job->sizes->weights, **row_sums = job->out->of[ROWS_AXIS];
     double *column_sums = job->column_sums + first / job->range_rows * VIEW_COUNT * cols;
-    SCOPED(row_cursor_free) row_cursor cursor = {.reader = job->values};
+    SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = job->values};
     for (size_t row = first; row < last; row++) {
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
@@ -63,7 +63,8 @@ static status sum_range(void *context, size_t first, size_t last) {
     return OK;
 }
 
-status line_energies_measure(const row_reader *values, const balance *sizes, line_energies *out) {
+status_t line_energies_measure(const row_reader_t *values, const balance_t *sizes,
+                               line_energies_t *out) {
     const size_t rows = values->rows, cols = values->cols;
     line_energies_free(out);
     for (int axis = 0; axis < AXIS_COUNT; axis++)
@@ -75,22 +76,22 @@ status line_energies_measure(const row_reader *values, const balance *sizes, lin
     AUTO_FREE double *column_sums = NULL;
     TRY(ALLOCATE(column_sums, ranges * VIEW_COUNT * cols));
     TRY(parallel_ranges(rows, range_rows, sum_range,
-                        &(summation){values, sizes, range_rows, column_sums, out}));
+                        &(summation_t){values, sizes, range_rows, column_sums, out}));
     for (size_t i = 0; i < ranges * VIEW_COUNT; i++)
         for (size_t col = 0; col < cols; col++)
             out->of[COLUMNS_AXIS][i % VIEW_COUNT][col] += column_sums[i * cols + col];
     return OK;
 }
 
-void line_energies_free(line_energies *energies) {
+void line_energies_free(line_energies_t *energies) {
     for (int axis = 0; axis < AXIS_COUNT; axis++)
         for (int view = 0; view < VIEW_COUNT; view++)
             free(energies->of[axis][view]);
-    *energies = (line_energies){0};
+    *energies = (line_energies_t){0};
 }
 
-static status find_levels(const double *energies, size_t count, double negligible_share,
-                          energy_levels *out) {
+static status_t find_levels(const double *energies, size_t count, double negligible_share,
+                            energy_levels_t *out) {
     AUTO_FREE double *live = NULL;
     TRY(ALLOCATE(live, count));
     double largest = 0;
@@ -100,7 +101,7 @@ static status find_levels(const double *energies, size_t count, double negligibl
     for (size_t i = 0; i < count; i++)
         if (energies[i] > vanishing_share * largest)
             live[found++] = energies[i];
-    *out = (energy_levels){0};
+    *out = (energy_levels_t){0};
     if (found) {
         out->median = select_rank(live, found, (found - 1) / 2);
         out->negligible = fmax(negligible_share * select_rank(live, found, (found - 1) / 4),
@@ -111,7 +112,7 @@ static status find_levels(const double *energies, size_t count, double negligibl
 
 /* Of the lines that cross these. As stored, the largest of these make up their norms; balanced, all
  * that are not negligible do. */
-static double effective_length(const balance *sizes, matrix_axis axis, matrix_view view) {
+static double effective_length(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view) {
     double sum = 0, squares = 0;
     for (size_t line = 0; line < sizes->counts[axis]; line++) {
         const double share = view == AS_STORED ? sizes->energies.of[axis][view][line]
@@ -124,9 +125,9 @@ static double effective_length(const balance *sizes, matrix_axis axis, matrix_vi
 
 /* Of `count` lines of n random values, one under t times the median norm turns up with a chance of
  * about count t^n. As stored, a few large lines that cross them need not be random. */
-static double chance_level(const balance *sizes, matrix_axis axis, matrix_view view) {
+static double chance_level(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view) {
     static const double odds = 0.01;
-    const double length = effective_length(sizes, (matrix_axis)!axis, view);
+    const double length = effective_length(sizes, (matrix_axis_t)!axis, view);
     const double median = sizes->levels[axis][view].median;
     if (length >= min_reliable_length)
         return median;
@@ -135,30 +136,31 @@ static double chance_level(const balance *sizes, matrix_axis axis, matrix_view v
     return median * pow(odds / (double)sizes->counts[axis], 2 / length);
 }
 
-static status measure_sizes(const row_reader *values, balance *sizes) {
+static status_t measure_sizes(const row_reader_t *values, balance_t *sizes) {
     TRY(line_energies_measure(values, sizes, &sizes->energies));
-    for (matrix_view view = 0; view < VIEW_COUNT; view++) {
-        for (matrix_axis axis = 0; axis < AXIS_COUNT; axis++)
+    for (matrix_view_t view = 0; view < VIEW_COUNT; view++) {
+        for (matrix_axis_t axis = 0; axis < AXIS_COUNT; axis++)
             TRY(find_levels(sizes->energies.of[axis][view], sizes->counts[axis],
                             negligible_shares[axis], &sizes->levels[axis][view]));
-        for (matrix_axis axis = 0; axis < AXIS_COUNT; axis++)
+        for (matrix_axis_t axis = 0; axis < AXIS_COUNT; axis++)
             sizes->levels[axis][view].chance = chance_level(sizes, axis, view);
     }
     return OK;
 }
 
-bool is_negligible(const balance *sizes, matrix_axis axis, matrix_view view, size_t line) {
+bool is_negligible(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view, size_t line) {
     return sizes->energies.of[axis][view][line] <= sizes->levels[axis][view].negligible;
 }
 
-double reference_energy(const balance *sizes, matrix_axis axis, matrix_view view, size_t line) {
+double reference_energy(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
+                        size_t line) {
     const double own = sizes->energies.of[axis][view][line];
-    const energy_levels *levels = &sizes->levels[axis][view];
+    const energy_levels_t *levels = &sizes->levels[axis][view];
     return own <= levels->negligible || own >= levels->chance ? fmax(own, levels->median) : own;
 }
 
 /* The median line gets a weight of 1. Returns whether no weight moved much. */
-static bool reweigh(balance *sizes, matrix_axis axis) {
+static bool reweigh(balance_t *sizes, matrix_axis_t axis) {
     const double median = sizes->levels[axis][BALANCED].median;
     bool is_settled = true;
     for (size_t line = 0; median > 0 && line < sizes->counts[axis]; line++) {
@@ -170,8 +172,9 @@ static bool reweigh(balance *sizes, matrix_axis axis) {
     return is_settled;
 }
 
-static status begin_balance(const row_reader *values, const double *column_weights, balance *out) {
-    *out = (balance){.counts = {values->rows, values->cols}};
+static status_t begin_balance(const row_reader_t *values, const double *column_weights,
+                              balance_t *out) {
+    *out = (balance_t){.counts = {values->rows, values->cols}};
     TRY(ALLOCATE(out->weights[ROWS_AXIS], values->rows));
     TRY(ALLOCATE(out->weights[COLUMNS_AXIS], values->cols));
     for (size_t row = 0; row < values->rows; row++)
@@ -181,25 +184,26 @@ static status begin_balance(const row_reader *values, const double *column_weigh
     return measure_sizes(values, out);
 }
 
-status balance_create(const row_reader *values, balance *out) {
+status_t balance_create(const row_reader_t *values, balance_t *out) {
     TRY(begin_balance(values, NULL, out));
     bool is_settled = false;
     for (int step = 0; step < MAX_ROUNDS * AXIS_COUNT && !is_settled; step++) {
-        is_settled = reweigh(out, (matrix_axis)(step % AXIS_COUNT)) && step > 0;
+        is_settled = reweigh(out, (matrix_axis_t)(step % AXIS_COUNT)) && step > 0;
         TRY(measure_sizes(values, out));
     }
     return OK;
 }
 
-status balance_create_for_sample(const row_reader *sample, const balance *whole, balance *out) {
+status_t balance_create_for_sample(const row_reader_t *sample, const balance_t *whole,
+                                   balance_t *out) {
     return begin_balance(sample, whole->weights[COLUMNS_AXIS], out);
 }
 
-void balance_free(balance *sizes) {
+void balance_free(balance_t *sizes) {
     free(sizes->weights[ROWS_AXIS]);
     free(sizes->weights[COLUMNS_AXIS]);
     line_energies_free(&sizes->energies);
-    *sizes = (balance){0};
+    *sizes = (balance_t){0};
 }
 
 /* Kernels multiply X by the inverse, which must stay far inside f32's range. */
@@ -207,12 +211,12 @@ static double gain_of(double weight) {
     return fmin(fmax(sqrt(weight), 0x1p-40), 0x1p40);
 }
 
-void balancing_gains(const balance *sizes, matrix_axis axis, float *gains) {
+void balancing_gains(const balance_t *sizes, matrix_axis_t axis, float *gains) {
     for (size_t line = 0; line < sizes->counts[axis]; line++)
         gains[line] = (float)gain_of(sizes->weights[axis][line]);
 }
 
-double imbalance(const balance *sizes, matrix_axis axis) {
+double imbalance(const balance_t *sizes, matrix_axis_t axis) {
     double least = INFINITY, greatest = 0;
     for (size_t line = 0; line < sizes->counts[axis]; line++) {
         least = fmin(least, sizes->weights[axis][line]);

@@ -8,47 +8,50 @@
 
 #include "weights/rows.h"
 
-typedef enum { ROWS_AXIS, COLUMNS_AXIS, AXIS_COUNT } matrix_axis;
-typedef enum { AS_STORED, BALANCED, VIEW_COUNT } matrix_view;
+typedef enum { ROWS_AXIS, COLUMNS_AXIS, AXIS_COUNT } matrix_axis_t;
+typedef enum { AS_STORED, BALANCED, VIEW_COUNT } matrix_view_t;
 
 /* The squared norm of each row and each column, in each view. */
 typedef struct {
     double *of[AXIS_COUNT][VIEW_COUNT];
-} line_energies;
+} line_energies_t;
 
 /* What the rows, or the columns, are like in one view. */
 typedef struct {
     double median;     /* of the energies that are not 0; or 0 */
     double negligible; /* energies up to this are */
     double chance;     /* those from this to the median may be small by chance */
-} energy_levels;
+} energy_levels_t;
 
 typedef struct {
     size_t counts[AXIS_COUNT];
     double *weights[AXIS_COUNT]; /* the squares of the factors that balance the matrix */
-    line_energies energies;
-    energy_levels levels[AXIS_COUNT][VIEW_COUNT];
-} balance;
+    line_energies_t energies;
+    energy_levels_t levels[AXIS_COUNT][VIEW_COUNT];
+} balance_t;
 
-status balance_create(const row_reader *values, balance *out);
+status_t balance_create(const row_reader_t *values, balance_t *out);
 /* For some rows of a matrix, too few to tell the sizes of its columns: those keep their weights. */
-status balance_create_for_sample(const row_reader *sample, const balance *whole, balance *out);
-void balance_free(balance *sizes);
+status_t balance_create_for_sample(const row_reader_t *sample, const balance_t *whole,
+                                   balance_t *out);
+void balance_free(balance_t *sizes);
 
 /* Of another matrix of the same shape, such as an encoding's errors, under the same weights. */
-status line_energies_measure(const row_reader *values, const balance *sizes, line_energies *out);
-void line_energies_free(line_energies *energies);
+status_t line_energies_measure(const row_reader_t *values, const balance_t *sizes,
+                               line_energies_t *out);
+void line_energies_free(line_energies_t *energies);
 
-bool is_negligible(const balance *sizes, matrix_axis axis, matrix_view view, size_t line);
+bool is_negligible(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view, size_t line);
 
 /* What a line's squared error is set against: its own energy, or at least the median's if it is
  * negligible or may be small by chance. */
-double reference_energy(const balance *sizes, matrix_axis axis, matrix_view view, size_t line);
+double reference_energy(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
+                        size_t line);
 
 /* The factor for each line that brings it to the size of the median one. */
-void balancing_gains(const balance *sizes, matrix_axis axis, float *gains);
+void balancing_gains(const balance_t *sizes, matrix_axis_t axis, float *gains);
 
 /* The largest of those over the least. */
-double imbalance(const balance *sizes, matrix_axis axis);
+double imbalance(const balance_t *sizes, matrix_axis_t axis);
 
 #endif

@@ -15,7 +15,7 @@
  * of them has at least 50 places. */
 enum { BUFFER_ROOM = 144 << 20, MAX_BUFFERS = 48 };
 
-static blas_functions functions;
+static blas_functions_t functions;
 static struct {
     void *(*take)(int position);
     void (*give_back)(void *buffer);
@@ -30,29 +30,29 @@ __attribute__((constructor)) static void forbid_openblas_threads(void) {
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
 }
 
-#define FUNCTION_ROW(name) {#name, offsetof(blas_functions, name)},
+#define FUNCTION_ROW(name) {#name, offsetof(blas_functions_t, name)},
 
 /* OpenBLAS comes first and is global, so that LAPACKE calls it and not some other LAPACK. */
-static status load_libraries(void) {
-    static const library_function blas_list[] = {EACH_BLAS_FUNCTION(FUNCTION_ROW){0}};
-    static const library_function lapack_list[] = {EACH_LAPACK_FUNCTION(FUNCTION_ROW){0}};
-    static const library_function allocator_list[] = {
+static status_t load_libraries(void) {
+    static const library_function_t blas_list[] = {EACH_BLAS_FUNCTION(FUNCTION_ROW){0}};
+    static const library_function_t lapack_list[] = {EACH_LAPACK_FUNCTION(FUNCTION_ROW){0}};
+    static const library_function_t allocator_list[] = {
         {"blas_memory_alloc", offsetof(__typeof__(allocator), take)},
         {"blas_memory_free", offsetof(__typeof__(allocator), give_back)},
         {0}};
-    static const shared_library openblas = {OPENBLAS_SONAME, OPENBLAS_LIBDIR, "libopenblas0",
-                                            .is_global = true};
-    static const shared_library lapacke = {LAPACKE_SONAME, LAPACKE_LIBDIR, "liblapacke",
-                                           .is_global = false};
+    static const shared_library_t openblas = {OPENBLAS_SONAME, OPENBLAS_LIBDIR, "libopenblas0",
+                                              .is_global = true};
+    static const shared_library_t lapacke = {LAPACKE_SONAME, LAPACKE_LIBDIR, "liblapacke",
+                                             .is_global = false};
     void *handle;
     TRY(shared_library_load(&openblas, blas_list, &functions, &handle));
     TRY(shared_library_load(&openblas, allocator_list, &allocator, &handle));
     return shared_library_load(&lapacke, lapack_list, &functions, &handle);
 }
 
-status blas_load(const blas_functions **out) {
+status_t blas_load(const blas_functions_t **out) {
     pthread_mutex_lock(&lock);
-    const status outcome = is_loaded ? OK : load_libraries();
+    const status_t outcome = is_loaded ? OK : load_libraries();
     is_loaded = outcome == OK;
     pthread_mutex_unlock(&lock);
     *out = &functions;
@@ -60,7 +60,7 @@ status blas_load(const blas_functions **out) {
 }
 
 /* One is enough. More are for speed, so they are taken only while they leave most of the room. */
-static status reserve_buffers(void) {
+static status_t reserve_buffers(void) {
     if (!has_room_for(BUFFER_ROOM))
         return FAIL(SYSTEM_ERROR, "out of memory for the %d MiB that OpenBLAS needs to find a rank",
                     BUFFER_ROOM >> 20);
@@ -76,23 +76,23 @@ static status reserve_buffers(void) {
     return OK;
 }
 
-status blas_prepare(void) {
-    const blas_functions *blas;
+status_t blas_prepare(void) {
+    const blas_functions_t *blas;
     TRY(blas_load(&blas));
     blas->openblas_set_num_threads(1); /* for the benchmark, which links it and has it use more */
     pthread_mutex_lock(&lock);
-    const status outcome = has_buffers ? OK : reserve_buffers();
+    const status_t outcome = has_buffers ? OK : reserve_buffers();
     has_buffers = outcome == OK;
     pthread_mutex_unlock(&lock);
     return outcome;
 }
 
-const blas_functions *blas_acquire(void) {
+const blas_functions_t *blas_acquire(void) {
     TEMP_FAILURE_RETRY(sem_wait(&free_buffers));
     return &functions;
 }
 
-void blas_release(const blas_functions *const *acquired) {
+void blas_release(const blas_functions_t *const *acquired) {
     (void)acquired;
     sem_post(&free_buffers);
 }

@@ -23,17 +23,17 @@ typedef struct {
 #define DECLARE_BLAS_FUNCTION(name) __typeof__(name) *(name);
     EACH_BLAS_FUNCTION(DECLARE_BLAS_FUNCTION)
     EACH_LAPACK_FUNCTION(DECLARE_BLAS_FUNCTION)
-} blas_functions;
+} blas_functions_t;
 
 /* Enough for functions that multiply no matrices, and so take no buffer. */
-status blas_load(const blas_functions **out);
+status_t blas_load(const blas_functions_t **out);
 
 /* Loads, and reserves the buffers. No other thread may be allocating much meanwhile. */
-status blas_prepare(void);
+status_t blas_prepare(void);
 
 /* After blas_prepare(), waits for a buffer. A thread may hold only one, and so must release it
  * before it starts a parallel loop. */
-const blas_functions *blas_acquire(void);
-void blas_release(const blas_functions *const *acquired);
+const blas_functions_t *blas_acquire(void);
+void blas_release(const blas_functions_t *const *acquired);
 
 #endif

@@ -7,22 +7,22 @@
 
 /* A band is the rows that share their scales, and a block as many bands as are read at once. */
 typedef struct {
-    source *from;
-    cell_rule *rule;
-    part *out;
+    source_t *from;
+    cell_rule_t *rule;
+    part_t *out;
     size_t block_rows, blocks, first_block;
     atomic_bool gave_up;
-} walk;
+} walk_t;
 
-VECTORIZED static void round_values(const cell *decided, const float *values, size_t count,
+VECTORIZED static void round_values(const cell_t *decided, const float *values, size_t count,
                                     uint8_t *codes) {
-    const levels set = decided->levels;
+    const levels_t set = decided->levels;
     const float scale = decided->scale, offset = decided->offset;
     for (size_t i = 0; i < count; i += LANE_COUNT) {
-        const float_lanes shifted = lanes_load(values + i, count - i) - offset;
-        int_lanes rounded;
+        const float_lanes_t shifted = lanes_load(values + i, count - i) - offset;
+        int_lanes_t rounded;
         nearest_levels(&set, scale != 0 ? shifted / scale : lanes_of(0), &rounded);
-        const byte_lanes narrowed = __builtin_convertvector(rounded, byte_lanes);
+        const byte_lanes_t narrowed = __builtin_convertvector(rounded, byte_lanes_t);
         if (count - i >= LANE_COUNT)
             memcpy(codes + i, &narrowed, LANE_COUNT);
         else
@@ -31,7 +31,7 @@ VECTORIZED static void round_values(const cell *decided, const float *values, si
 }
 
 /* `values` is the whole row. */
-static void store_cell(part *out, const cell *decided, const float *values, size_t row,
+static void store_cell(part_t *out, const cell_t *decided, const float *values, size_t row,
                        size_t col) {
     const size_t cols = stored_cols(&out->shape), group = stored_group(&out->shape);
     const size_t index = row * divide_up(cols, group) + col / group;
@@ -43,24 +43,24 @@ static void store_cell(part *out, const cell *decided, const float *values, size
 }
 
 /* What the cells of the band that begins at row `top` have in common. */
-static cell blank_cell(const source *from, const part *out, size_t top) {
-    const encoding *axes = &out->shape.encoding;
+static cell_t blank_cell(const source_t *from, const part_t *out, size_t top) {
+    const encoding_t *axes = &out->shape.encoding;
     float *table = axes->row_tables ? out->tables + (top << axes->bits) : out->tables;
-    return (cell){.axes = axes,
-                  .precision = from->precision,
-                  .table = table,
-                  .levels = levels_of(axes, table),
-                  .scale = out->scales[top * groups_per_row(&out->shape)]};
+    return (cell_t){.axes = axes,
+                    .precision = from->precision,
+                    .table = table,
+                    .levels = levels_of(axes, table),
+                    .scale = out->scales[top * groups_per_row(&out->shape)]};
 }
 
 /* Where a cell's values are not adjacent, `gathered` has room for them. */
-static bool encode_band(const walk *job, size_t top, const matrix *band, float *gathered) {
+static bool encode_band(const walk_t *job, size_t top, const matrix_t *band, float *gathered) {
     const size_t group = stored_group(&job->out->shape);
     const float *importance = band->rows == 1 ? job->from->importance : NULL;
-    const cell blank = blank_cell(job->from, job->out, top);
+    const cell_t blank = blank_cell(job->from, job->out, top);
     for (size_t col = 0; col < band->cols; col += group) {
         const size_t width = min_size(group, band->cols - col);
-        cell subject = blank;
+        cell_t subject = blank;
         subject.values = gathered ? gathered : band->values + col;
         subject.importance = importance ? importance + col : NULL;
         subject.count = band->rows * width;
@@ -75,21 +75,21 @@ static bool encode_band(const walk *job, size_t top, const matrix *band, float *
     return true;
 }
 
-static status encode_blocks(void *context, size_t first, size_t last) {
-    walk *job = context;
-    const row_reader *weights = &job->from->weights;
-    const part_shape *shape = &job->out->shape;
+static status_t encode_blocks(void *context, size_t first, size_t last) {
+    walk_t *job = context;
+    const row_reader_t *weights = &job->from->weights;
+    const part_shape_t *shape = &job->out->shape;
     const size_t height = rows_per_scale(shape);
     for (size_t i = first; i < last && !job->gave_up; i++) {
         const size_t top = (job->first_block + i) % job->blocks * job->block_rows;
-        SCOPED(matrix_free) matrix block = {0};
+        SCOPED(matrix_free) matrix_t block = {0};
         AUTO_FREE float *gathered = NULL;
         TRY(rows_read(weights, top, min_size(top + job->block_rows, weights->rows), &block));
         if (height > 1)
             TRY(ALLOCATE(gathered, height * stored_group(shape)));
         for (size_t row = 0; row < block.rows && !job->gave_up; row += height) {
-            const matrix band = {min_size(height, block.rows - row), block.cols,
-                                 matrix_row(&block, row), NULL};
+            const matrix_t band = {min_size(height, block.rows - row), block.cols,
+                                   matrix_row(&block, row), NULL};
             if (!encode_band(job, top + row, &band, gathered) &&
                 !atomic_exchange(&job->gave_up, true))
                 job->from->witness = top + row;
@@ -98,14 +98,14 @@ static status encode_blocks(void *context, size_t first, size_t last) {
     return OK;
 }
 
-bool cell_holds(const cell *subject, cell_test *test, void *context) {
-    whole_tensor *whole = subject->whole;
+bool cell_holds(const cell_t *subject, cell_test_t *test, void *context) {
+    whole_tensor_t *whole = subject->whole;
     if (!test(subject, context))
         return false;
     if (!whole)
         return true;
-    SCOPED(row_cursor_free) row_cursor cursor = {.reader = whole->rows};
-    cell piece = *subject;
+    SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = whole->rows};
+    cell_t piece = *subject;
     piece.count = whole->rows->cols;
     for (size_t row = subject->count / piece.count; row < whole->rows->rows; row++) {
         if (whole->outcome == OK)
@@ -117,24 +117,24 @@ bool cell_holds(const cell *subject, cell_test *test, void *context) {
 }
 
 typedef struct {
-    const cell *decided;
-    part *out;
-} storing;
+    const cell_t *decided;
+    part_t *out;
+} storing_t;
 
-static status store_block(void *context, size_t first, const matrix *block) {
-    const storing *job = context;
+static status_t store_block(void *context, size_t first, const matrix_t *block) {
+    const storing_t *job = context;
     for (size_t i = 0; i < block->rows; i++)
         store_cell(job->out, job->decided, matrix_row(block, i), first + i, 0);
     return OK;
 }
 
-static status encode_whole(const source *from, cell_rule *rule, part *out, bool *complete) {
-    const row_reader *weights = &from->weights;
-    SCOPED(matrix_free) matrix start = {0};
+static status_t encode_whole(const source_t *from, cell_rule_t *rule, part_t *out, bool *complete) {
+    const row_reader_t *weights = &from->weights;
+    SCOPED(matrix_free) matrix_t start = {0};
     TRY(rows_read(weights, 0, min_size(divide_up(ESTIMATE_COUNT, weights->cols), weights->rows),
                   &start));
-    whole_tensor whole = {weights, OK};
-    cell subject = blank_cell(from, out, 0);
+    whole_tensor_t whole = {weights, OK};
+    cell_t subject = blank_cell(from, out, 0);
     subject.values = start.values;
     subject.count = start.rows * start.cols;
     subject.whole = &whole;
@@ -142,19 +142,19 @@ static status encode_whole(const source *from, cell_rule *rule, part *out, bool 
     subject.greatest = from->greatest;
     *complete = !rule || rule(&subject);
     TRY(whole.outcome);
-    return *complete ? rows_visit(weights, store_block, &(storing){&subject, out}) : OK;
+    return *complete ? rows_visit(weights, store_block, &(storing_t){&subject, out}) : OK;
 }
 
-status encode_cells(source *from, cell_rule *rule, part *out, bool *complete) {
+status_t encode_cells(source_t *from, cell_rule_t *rule, part_t *out, bool *complete) {
     if (out->shape.encoding.scaling == SCALE_TENSOR)
         return encode_whole(from, rule, out, complete);
     const size_t block_rows = round_up(rows_per_block(&from->weights), rows_per_scale(&out->shape));
-    walk job = {.from = from,
-                .rule = rule,
-                .out = out,
-                .block_rows = block_rows,
-                .blocks = divide_up(from->weights.rows, block_rows),
-                .first_block = from->witness / block_rows};
+    walk_t job = {.from = from,
+                  .rule = rule,
+                  .out = out,
+                  .block_rows = block_rows,
+                  .blocks = divide_up(from->weights.rows, block_rows),
+                  .first_block = from->witness / block_rows};
     TRY(parallel_ranges(job.blocks, 1, encode_blocks, &job));
     *complete = !job.gave_up;
     return OK;

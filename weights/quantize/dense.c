@@ -15,9 +15,9 @@ static float clamp(float value, float limit) {
     return capped > -limit ? capped : -limit;
 }
 
-static status round_block(void *context, size_t first, const matrix *block) {
-    part *out = context;
-    const encoding *axes = &out->shape.encoding;
+static status_t round_block(void *context, size_t first, const matrix_t *block) {
+    part_t *out = context;
+    const encoding_t *axes = &out->shape.encoding;
     const size_t cols = block->cols;
     for (size_t row = first; row < first + block->rows; row++) {
         const float *values = matrix_row(block, row - first);
@@ -38,6 +38,6 @@ static status round_block(void *context, size_t first, const matrix *block) {
     return OK;
 }
 
-status fit_dense(const row_reader *weights, part *out) {
+status_t fit_dense(const row_reader_t *weights, part_t *out) {
     return rows_visit(weights, round_block, out);
 }

@@ -5,6 +5,6 @@
 #include "weights/formats/encoded.h"
 
 /* Values past the type's range saturate, so that the loss shows as error. */
-status fit_dense(const row_reader *weights, part *out);
+status_t fit_dense(const row_reader_t *weights, part_t *out);
 
 #endif

@@ -12,9 +12,9 @@
 #include "weights/quantize/pruning.h"
 #include "weights/quantize/scales.h"
 
-static status fit_values(source *from, part *out) {
-    const encoding *axes = &out->shape.encoding;
-    source *stored;
+static status_t fit_values(source_t *from, part_t *out) {
+    const encoding_t *axes = &out->shape.encoding;
+    source_t *stored;
     TRY(source_stored(from, axes, &stored));
     if (out->positions)
         TRY(pruned_positions(from, out->positions));
@@ -27,23 +27,23 @@ static status fit_values(source *from, part *out) {
 }
 
 typedef struct {
-    format format;
+    format_t format;
     /* With calibration data, a column's gain is its activations' magnitude to this power, as in
      * AWQ. */
     float smoothing;
     /* With none, small columns are raised to the median's size; with this, large ones shrink to it.
      */
     bool shrinks;
-} recipe;
+} recipe_t;
 
-static status choose_gains(source *from, const recipe *how, float *gains) {
+static status_t choose_gains(source_t *from, const recipe_t *how, float *gains) {
     const size_t cols = from->weights.cols;
     for (size_t col = 0; col < cols; col++)
         gains[col] = from->importance ? powf(from->importance[col], how->smoothing / 2) : 1;
     if (from->importance || !how->format.base.column_scaled)
         return OK;
-    source *whole = from->whole ? from->whole : from;
-    const balance *sizes;
+    source_t *whole = from->whole ? from->whole : from;
+    const balance_t *sizes;
     TRY(source_balance(whole, &sizes));
     balancing_gains(sizes, COLUMNS_AXIS, gains);
     for (size_t col = 0; !how->shrinks && col < cols; col++)
@@ -53,9 +53,9 @@ static status choose_gains(source *from, const recipe *how, float *gains) {
 }
 
 /* Fits the first part to the weights with their outlier columns cleared, and the rest magnified. */
-static status fit_adjusted(source *from, const recipe *how, encoded *out) {
+static status_t fit_adjusted(source_t *from, const recipe_t *how, encoded_t *out) {
     const size_t cols = out->cols;
-    part *base = &out->parts[0];
+    part_t *base = &out->parts[0];
     AUTO_FREE float *gains = NULL;
     TRY(ALLOCATE(gains, 2 * cols));
     TRY(choose_gains(from, how, gains));
@@ -73,23 +73,24 @@ static status fit_adjusted(source *from, const recipe *how, encoded *out) {
             base->column_scales[col] = 0;
     }
 
-    const scaled_view view = {&from->weights, NULL, gains};
-    const row_reader reader = scaled_view_rows(&view);
-    SCOPED(source_free) source adjusted = {0};
+    const scaled_view_t view = {&from->weights, NULL, gains};
+    const row_reader_t reader = scaled_view_rows(&view);
+    SCOPED(source_free) source_t adjusted = {0};
     TRY(source_open(&reader, importance, &adjusted));
     return fit_values(&adjusted, base);
 }
 
 typedef struct {
-    const row_reader *weights;
-    const encoded *tensor;
-} remainders;
+    const row_reader_t *weights;
+    const encoded_t *tensor;
+} remainders_t;
 
 /* The outlier columns hold what the first part leaves: a palette may have no zero. */
-static status read_remainders(const row_reader *self, size_t first, size_t last, float *values) {
-    const remainders *view = self->context;
-    const part *base = &view->tensor->parts[0];
-    SCOPED(row_cursor_free) row_cursor cursor = {.reader = view->weights};
+static status_t read_remainders(const row_reader_t *self, size_t first, size_t last,
+                                float *values) {
+    const remainders_t *view = self->context;
+    const part_t *base = &view->tensor->parts[0];
+    SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = view->weights};
     AUTO_FREE float *decoded = NULL;
     TRY(ALLOCATE(decoded, base->shape.cols));
     for (size_t row = first; row < last; row++) {
@@ -105,14 +106,14 @@ static status read_remainders(const row_reader *self, size_t first, size_t last,
     return OK;
 }
 
-static status fit_outliers(const source *from, encoded *out) {
-    const remainders view = {&from->weights, out};
-    const row_reader reader = {out->rows, out->format.inner, .read = read_remainders,
-                               .context = &view};
+static status_t fit_outliers(const source_t *from, encoded_t *out) {
+    const remainders_t view = {&from->weights, out};
+    const row_reader_t reader = {out->rows, out->format.inner, .read = read_remainders,
+                                 .context = &view};
     return fit_dense(&reader, &out->parts[1]);
 }
 
-static status fit(source *from, const recipe *how, encoded *out) {
+static status_t fit(source_t *from, const recipe_t *how, encoded_t *out) {
     TRY(source_blank(from, &how->format, out));
     if (how->format.structure == LOW_RANK)
         return fit_factors(from, out);
@@ -125,20 +126,20 @@ static status fit(source *from, const recipe *how, encoded *out) {
     return fit_outliers(from, out);
 }
 
-static status sample_error(source *from, const recipe *how, double *error) {
-    source *sample;
+static status_t sample_error(source_t *from, const recipe_t *how, double *error) {
+    source_t *sample;
     TRY(source_sample(from, &sample));
-    SCOPED(encoded_free) encoded tensor = {0};
+    SCOPED(encoded_free) encoded_t tensor = {0};
     TRY(fit(sample, how, &tensor));
-    fidelity result;
+    fidelity_t result;
     TRY(source_compare(sample, &tensor, &result));
     *error = sample == from ? result.weighted_error : result.drawn_error;
     return OK;
 }
 
 /* Takes `rival` if it brings the error on a sample below `share` of the best's. */
-static status contest(source *from, const recipe *rival, double share, recipe *best,
-                      double *best_error) {
+static status_t contest(source_t *from, const recipe_t *rival, double share, recipe_t *best,
+                        double *best_error) {
     if (*best_error < 0)
         TRY(sample_error(from, best, best_error));
     double error;
@@ -150,7 +151,7 @@ static status contest(source *from, const recipe *rival, double share, recipe *b
     return OK;
 }
 
-static double top_level(const encoding *axes) {
+static double top_level(const encoding_t *axes) {
     if (axes->map == MAP_FLOAT)
         return minifloat_of(axes).largest;
     return axes->table_bytes == 1 ? 127 : 1 << (axes->bits - 1);
@@ -158,7 +159,7 @@ static double top_level(const encoding *axes) {
 
 /* Below 2^-19 an f16 scale has fewer than 5 bits; the margins leave room for column scales.
  * `leeway` gives up that factor of them. */
-static bool scales_fit_f16(const source *from, const encoding *axes, double leeway) {
+static bool scales_fit_f16(const source_t *from, const encoding_t *axes, double leeway) {
     if (axes->scale_type != SCALES_F16 || from->peak == 0)
         return true;
     const double count = (double)from->weights.rows * (double)from->weights.cols;
@@ -168,13 +169,13 @@ static bool scales_fit_f16(const source *from, const encoding *axes, double leew
 
 /* In trained weights the large columns tend to meet large inputs, and shrinking them would magnify
  * their errors. So they are shrunk only where they would otherwise swamp the rest. */
-static status choose_shrinking(source *from, recipe *best) {
+static status_t choose_shrinking(source_t *from, recipe_t *best) {
     static const double min_gain = 2.5;
-    source *sample;
+    source_t *sample;
     TRY(source_sample(from, &sample));
-    quantization_error errors[2];
+    quantization_error_t errors[2];
     for (int shrinks = 0; shrinks <= 1; shrinks++) {
-        SCOPED(encoded_free) encoded tensor = {0};
+        SCOPED(encoded_free) encoded_t tensor = {0};
         best->shrinks = shrinks;
         TRY(fit(sample, best, &tensor));
         TRY(source_error(sample, &tensor, &errors[shrinks]));
@@ -184,20 +185,20 @@ static status choose_shrinking(source *from, recipe *best) {
     return OK;
 }
 
-static status choose_smoothing(source *from, recipe *best, double *best_error) {
+static status_t choose_smoothing(source_t *from, recipe_t *best, double *best_error) {
     if (!from->importance && best->format.base.column_scaled)
         return choose_shrinking(from, best);
     for (int quarters = 1; from->importance && quarters <= 3; quarters++) {
-        recipe rival = {best->format, .smoothing = (float)quarters / 4};
+        recipe_t rival = {best->format, .smoothing = (float)quarters / 4};
         rival.format.base.column_scaled = true;
         TRY(contest(from, &rival, 0.99, best, best_error));
     }
     return OK;
 }
 
-static status choose_recipe(source *from, const format *wanted, recipe *best) {
-    *best = (recipe){.format = *wanted};
-    encoding *axes = &best->format.base;
+static status_t choose_recipe(source_t *from, const format_t *wanted, recipe_t *best) {
+    *best = (recipe_t){.format = *wanted};
+    encoding_t *axes = &best->format.base;
     if (!scales_fit_f16(from, axes, 1))
         axes->scale_type = SCALES_F32;
     size_t constant = 0;
@@ -206,25 +207,25 @@ static status choose_recipe(source *from, const format *wanted, recipe *best) {
     axes->column_scaled |= constant > 0;
     double error = -1;
     if (axes->offsets) { /* float offsets are larger and lose exact zeros, so they must earn it */
-        recipe rival = *best;
+        recipe_t rival = *best;
         rival.format.base.offsets = OFFSETS_FLOAT;
         TRY(contest(from, &rival, 0.5, best, &error));
     }
     return is_dense(axes) ? OK : choose_smoothing(from, best, &error);
 }
 
-status encode(source *from, const format *wanted, encoded *out) {
+status_t encode(source_t *from, const format_t *wanted, encoded_t *out) {
     bool found = false;
     if (!wanted->base.column_scaled)
         TRY(encode_exactly(from, wanted, out, &found));
     if (found)
         return OK;
-    recipe how;
+    recipe_t how;
     TRY(choose_recipe(from, wanted, &how));
     return fit(from, &how, out);
 }
 
-status encode_as(source *from, const format *storage, encoded *out) {
+status_t encode_as(source_t *from, const format_t *storage, encoded_t *out) {
     const size_t rows = from->weights.rows, cols = from->weights.cols;
     if (storage->base.scale_type == SCALES_TWO_LEVEL)
         return FAIL(UNAVAILABLE, "two-level scales come only with a checkpoint's own codes");
@@ -236,7 +237,7 @@ status encode_as(source *from, const format *storage, encoded *out) {
         return OK;
     if (!scales_fit_f16(from, &storage->base, 16))
         return FAIL(UNAVAILABLE, "weights of this magnitude need f32 scales");
-    recipe how = {.format = *storage};
+    recipe_t how = {.format = *storage};
     if (storage->base.column_scaled)
         TRY(choose_smoothing(from, &how, &(double){-1}));
     return fit(from, &how, out);

@@ -9,8 +9,8 @@ static double error_ratio(double squared_error, double energy) {
 }
 
 /* Negligible lines are no part of what is typical, but must not be filled with noise. */
-static status raise_line_errors(const double *squared_errors, const balance *sizes,
-                                matrix_axis axis, matrix_view view, line_errors *out) {
+static status_t raise_line_errors(const double *squared_errors, const balance_t *sizes,
+                                  matrix_axis_t axis, matrix_view_t view, line_errors_t *out) {
     AUTO_FREE double *errors = NULL;
     TRY(ALLOCATE(errors, sizes->counts[axis]));
     size_t count = 0;
@@ -38,23 +38,23 @@ static double sum_of(const double *values, size_t count) {
     return sum;
 }
 
-status measure_quantization_error(const row_reader *differences, const balance *sizes,
-                                  quantization_error *out) {
-    SCOPED(line_energies_free) line_energies errors = {0};
+status_t measure_quantization_error(const row_reader_t *differences, const balance_t *sizes,
+                                    quantization_error_t *out) {
+    SCOPED(line_energies_free) line_energies_t errors = {0};
     TRY(line_energies_measure(differences, sizes, &errors));
     const size_t rows = differences->rows;
-    *out = (quantization_error){
+    *out = (quantization_error_t){
         .whole = error_ratio(sum_of(errors.of[ROWS_AXIS][AS_STORED], rows),
                              sum_of(sizes->energies.of[ROWS_AXIS][AS_STORED], rows))};
-    for (matrix_axis axis = 0; axis < AXIS_COUNT; axis++)
-        for (matrix_view view = 0; view < VIEW_COUNT; view++)
+    for (matrix_axis_t axis = 0; axis < AXIS_COUNT; axis++)
+        for (matrix_view_t view = 0; view < VIEW_COUNT; view++)
             TRY(raise_line_errors(errors.of[axis][view], sizes, axis, view, &out->lines[axis]));
     return OK;
 }
 
-double budgeted_error(const quantization_error *error) {
+double budgeted_error(const quantization_error_t *error) {
     double largest = error->whole;
-    for (const line_errors *lines = error->lines; lines < error->lines + AXIS_COUNT; lines++)
+    for (const line_errors_t *lines = error->lines; lines < error->lines + AXIS_COUNT; lines++)
         largest = fmax(largest, fmax(lines->typical, lines->worst / WORST_LINE_ALLOWANCE));
     return largest;
 }

@@ -17,19 +17,19 @@
 typedef struct {
     double typical; /* their median or their root mean square, whichever is larger */
     double worst;
-} line_errors;
+} line_errors_t;
 
 typedef struct {
     double whole; /* relative, in the Frobenius norm */
-    line_errors lines[AXIS_COUNT];
-} quantization_error;
+    line_errors_t lines[AXIS_COUNT];
+} quantization_error_t;
 
 /* `differences` are from the matrix that `sizes` describes. One that is not finite gives errors
  * that are infinite. */
-status measure_quantization_error(const row_reader *differences, const balance *sizes,
-                                  quantization_error *out);
+status_t measure_quantization_error(const row_reader_t *differences, const balance_t *sizes,
+                                    quantization_error_t *out);
 
 /* The least budget that allows it. */
-double budgeted_error(const quantization_error *error);
+double budgeted_error(const quantization_error_t *error);
 
 #endif

@@ -5,17 +5,18 @@
 #include "weights/quantize/palette.h"
 #include "weights/quantize/pruning.h"
 
-static status recover_variant(source *from, const format *variant, encoded *out, bool *found) {
+static status_t recover_variant(source_t *from, const format_t *variant, encoded_t *out,
+                                bool *found) {
     *found = false;
     bool loses = false;
     if (variant->base.sparse)
         TRY(pruning_loses(from, &loses));
     if (loses)
         return OK;
-    source *stored;
+    source_t *stored;
     TRY(source_stored(from, &variant->base, &stored));
     TRY(source_blank(from, variant, out));
-    part *only = &out->parts[0];
+    part_t *only = &out->parts[0];
     if (variant->base.map == MAP_TABLE)
         TRY(recover_palette(stored, only, found));
     else
@@ -25,7 +26,7 @@ static status recover_variant(source *from, const format *variant, encoded *out,
     if (only->positions)
         TRY(pruned_positions(from, only->positions));
     out->format.base = only->shape.encoding;
-    fidelity result; /* the decoder has the last word */
+    fidelity_t result; /* the decoder has the last word */
     TRY(source_compare(from, out, &result));
     *found = result.exact;
     return OK;
@@ -33,8 +34,9 @@ static status recover_variant(source *from, const format *variant, encoded *out,
 
 /* What holds a matrix holds some of its rows, and a sample fails sooner. Blocks are the exception:
  * a sample's blocks are not the matrix's. */
-static status recover_screened(source *from, const format *variant, encoded *out, bool *found) {
-    source *sample;
+static status_t recover_screened(source_t *from, const format_t *variant, encoded_t *out,
+                                 bool *found) {
+    source_t *sample;
     TRY(source_sample(from, &sample));
     if (sample != from && variant->base.scaling != SCALE_BLOCK) {
         TRY(recover_variant(sample, variant, out, found));
@@ -44,16 +46,16 @@ static status recover_screened(source *from, const format *variant, encoded *out
     return recover_variant(from, variant, out, found);
 }
 
-static bool is_recoverable(const format *subject) {
+static bool is_recoverable(const format_t *subject) {
     return subject->structure == SINGLE && !is_dense(&subject->base);
 }
 
-status encode_exactly(source *from, const format *wanted, encoded *out, bool *found) {
+status_t encode_exactly(source_t *from, const format_t *wanted, encoded_t *out, bool *found) {
     *found = false;
     if (!is_recoverable(wanted))
         return OK;
     /* From the smallest way to store scales and offsets to the largest. */
-    format variant = *wanted;
+    format_t variant = *wanted;
     for (int float_offsets = 0; float_offsets <= (wanted->base.offsets != 0); float_offsets++) {
         for (int wide = 0; wide <= (wanted->base.scale_type == SCALES_F16) && !*found; wide++) {
             variant.base.offsets = float_offsets ? OFFSETS_FLOAT : wanted->base.offsets;
@@ -65,7 +67,7 @@ status encode_exactly(source *from, const format *wanted, encoded *out, bool *fo
 }
 
 /* Recovery gives a table its narrowest entries, which any wider ones also hold. */
-status encode_exactly_as(source *from, const format *storage, encoded *out, bool *found) {
+status_t encode_exactly_as(source_t *from, const format_t *storage, encoded_t *out, bool *found) {
     *found = false;
     if (is_recoverable(storage))
         TRY(recover_screened(from, storage, out, found));

@@ -8,17 +8,17 @@
 typedef struct {
     double error, weighted_error, weighted_energy;
     bool exact;
-} row_fidelity;
+} row_fidelity_t;
 
 typedef struct {
-    const source *subject;
-    const encoded *tensor;
-    row_fidelity *rows;
-} comparison;
+    const source_t *subject;
+    const encoded_t *tensor;
+    row_fidelity_t *rows;
+} comparison_t;
 
 /* Turns `decoded` into the differences. */
 VECTORIZED static bool subtract(const float *original, float *decoded, size_t count,
-                                precision allowed) {
+                                precision_t allowed) {
     int strays = 0;
     for (size_t i = 0; i < count; i++) {
         decoded[i] -= original[i];
@@ -34,11 +34,11 @@ static double weighted_energy(const float *values, const float *importance, size
     return sum;
 }
 
-static status compare_rows(void *context, size_t first, size_t last) {
-    const comparison *job = context;
-    const source *subject = job->subject;
+static status_t compare_rows(void *context, size_t first, size_t last) {
+    const comparison_t *job = context;
+    const source_t *subject = job->subject;
     const size_t cols = subject->weights.cols;
-    SCOPED(matrix_free) matrix block = {0};
+    SCOPED(matrix_free) matrix_t block = {0};
     TRY(rows_read(&subject->weights, first, last, &block));
     AUTO_FREE float *decoded = NULL;
     TRY(ALLOCATE(decoded, (last - first) * cols));
@@ -46,7 +46,7 @@ static status compare_rows(void *context, size_t first, size_t last) {
     for (size_t row = first; row < last; row++) {
         const float *original = matrix_row(&block, row - first);
         float *difference = decoded + (row - first) * cols;
-        row_fidelity *out = &job->rows[row];
+        row_fidelity_t *out = &job->rows[row];
         out->exact = subtract(original, difference, cols, subject->precision);
         out->error = out->weighted_error = dot_product(difference, difference, cols);
         out->weighted_energy = subject->row_energies[row];
@@ -58,14 +58,14 @@ static status compare_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-status source_compare(const source *subject, const encoded *tensor, fidelity *out) {
-    AUTO_FREE row_fidelity *rows = NULL;
+status_t source_compare(const source_t *subject, const encoded_t *tensor, fidelity_t *out) {
+    AUTO_FREE row_fidelity_t *rows = NULL;
     TRY(ALLOCATE(rows, tensor->rows));
-    comparison job = {subject, tensor, rows};
+    comparison_t job = {subject, tensor, rows};
     const size_t grain = max_size(encoded_decode_grain(tensor), rows_per_block(&subject->weights));
     TRY(parallel_ranges(tensor->rows, grain, compare_rows, &job));
 
-    row_fidelity sum = {.exact = true};
+    row_fidelity_t sum = {.exact = true};
     double drawn_error = 0, drawn_squares = 0, drawn_energy = 0;
     for (size_t row = 0; row < tensor->rows; row++) {
         sum.error += rows[row].error;
@@ -82,26 +82,28 @@ status source_compare(const source *subject, const encoded *tensor, fidelity *ou
     const double estimate = relative_error(drawn_error, drawn_energy);
     const double deviation =
         sqrt(fmax(drawn_squares - drawn_error * drawn_error / (double)tensor->rows, 0));
-    *out = (fidelity){relative_error(sum.error, subject->energy),
-                      relative_error(sum.weighted_error, sum.weighted_energy), estimate,
-                      relative_error(drawn_error + deviation, drawn_energy) - estimate, sum.exact};
+    *out =
+        (fidelity_t){relative_error(sum.error, subject->energy),
+                     relative_error(sum.weighted_error, sum.weighted_energy), estimate,
+                     relative_error(drawn_error + deviation, drawn_energy) - estimate, sum.exact};
     return OK;
 }
 
-static status read_differences(const row_reader *self, size_t first, size_t last, float *values) {
-    const comparison *job = self->context;
-    SCOPED(matrix_free) matrix block = {0};
+static status_t read_differences(const row_reader_t *self, size_t first, size_t last,
+                                 float *values) {
+    const comparison_t *job = self->context;
+    SCOPED(matrix_free) matrix_t block = {0};
     TRY(rows_read(&job->subject->weights, first, last, &block));
     TRY(encoded_decode_rows(job->tensor, first, last, values));
     subtract(block.values, values, block.rows * block.cols, job->subject->precision);
     return OK;
 }
 
-status source_error(source *from, const encoded *tensor, quantization_error *out) {
-    const balance *sizes;
+status_t source_error(source_t *from, const encoded_t *tensor, quantization_error_t *out) {
+    const balance_t *sizes;
     TRY(source_balance(from, &sizes));
-    const comparison job = {from, tensor, NULL};
-    const row_reader differences = {tensor->rows, tensor->cols, .read = read_differences,
-                                    .context = &job};
+    const comparison_t job = {from, tensor, NULL};
+    const row_reader_t differences = {tensor->rows, tensor->cols, .read = read_differences,
+                                      .context = &job};
     return measure_quantization_error(&differences, sizes, out);
 }

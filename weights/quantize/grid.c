@@ -7,27 +7,27 @@
 
 #include <math.h>
 
-INLINE float_lanes tolerances_of(precision allowed, float_lanes values) {
-    return lanes_max((float_lanes)((int_lanes)values & 0x7f800000) * allowed.relative,
+INLINE float_lanes_t tolerances_of(precision_t allowed, float_lanes_t values) {
+    return lanes_max((float_lanes_t)((int_lanes_t)values & 0x7f800000) * allowed.relative,
                      lanes_of(allowed.absolute));
 }
 
 /* The largest miss among the first `count` values, in tolerances; it stops once past `limit`.
  * `slack` widens every tolerance. */
-VECTORIZED static float worst_miss(const cell *guess, size_t count, float slack, float limit) {
-    const levels set = guess->levels;
-    float_lanes worst = {0};
+VECTORIZED static float worst_miss(const cell_t *guess, size_t count, float slack, float limit) {
+    const levels_t set = guess->levels;
+    float_lanes_t worst = {0};
     for (size_t i = 0; i < count; i += LANE_COUNT) {
-        const float_lanes values = lanes_load(guess->values + i, count - i);
-        int_lanes codes;
-        const float_lanes level =
+        const float_lanes_t values = lanes_load(guess->values + i, count - i);
+        int_lanes_t codes;
+        const float_lanes_t level =
             nearest_levels(&set, (values - guess->offset) / guess->scale, &codes);
-        const float_lanes misses = lanes_abs(level * guess->scale + guess->offset - values) /
-                                   (tolerances_of(guess->precision, values) + slack);
-        const int_lanes present =
-            (int_lanes){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)min_size(count - i, LANE_COUNT);
+        const float_lanes_t misses = lanes_abs(level * guess->scale + guess->offset - values) /
+                                     (tolerances_of(guess->precision, values) + slack);
+        const int_lanes_t present =
+            (int_lanes_t){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)min_size(count - i, LANE_COUNT);
         worst = lanes_max(worst, lanes_select(present, misses, lanes_of(0)));
-        const int_lanes within = worst <= limit;
+        const int_lanes_t within = worst <= limit;
         uint64_t words[4];
         memcpy(words, &within, sizeof words);
         if (~(words[0] & words[1] & words[2] & words[3]))
@@ -40,8 +40,8 @@ VECTORIZED static float worst_miss(const cell *guess, size_t count, float slack,
 }
 
 /* Least squares of value = scale * level + offset, trusting each value by its tolerance. */
-VECTORIZED static void estimate(cell *guess) {
-    const levels set = guess->levels;
+VECTORIZED static void estimate(cell_t *guess) {
+    const levels_t set = guess->levels;
     const size_t count = min_size(guess->count, ESTIMATE_COUNT);
     const bool has_offset = guess->axes->offsets == OFFSETS_FLOAT;
     /* Keeps a zero, whose tolerance is next to nothing, from drowning out the other values. */
@@ -49,10 +49,10 @@ VECTORIZED static void estimate(cell *guess) {
     double weights = 0, level_sum = 0, value_sum = 0, square_sum = 0, cross_sum = 0;
     double low = 0, high = INFINITY; /* the scales that keep every value within its tolerance */
     for (size_t i = 0; i < count; i += LANE_COUNT) {
-        const float_lanes values = lanes_load(guess->values + i, count - i);
-        const float_lanes tolerances = tolerances_of(guess->precision, values);
-        int_lanes codes;
-        const float_lanes level =
+        const float_lanes_t values = lanes_load(guess->values + i, count - i);
+        const float_lanes_t tolerances = tolerances_of(guess->precision, values);
+        int_lanes_t codes;
+        const float_lanes_t level =
             nearest_levels(&set, (values - guess->offset) / guess->scale, &codes);
         for (size_t lane = 0; lane < min_size(LANE_COUNT, count - i); lane++) {
             const double q = level[lane], value = values[lane], tolerance = tolerances[lane];
@@ -81,7 +81,7 @@ VECTORIZED static void estimate(cell *guess) {
 }
 
 /* The value `steps` places further from zero that the type can store. */
-static float neighbour(scale_type type, float stored, int steps) {
+static float neighbour(scale_type_t type, float stored, int steps) {
     if (type == SCALES_F16)
         return f16_to_float((uint16_t)(f16_from_float(stored) + steps));
     return float_from_bits(float_bits(stored) + (uint32_t)steps);
@@ -89,21 +89,21 @@ static float neighbour(scale_type type, float stored, int steps) {
 
 typedef struct {
     double low, high;
-} interval;
+} interval_t;
 
 /* The offsets that keep every value within its tolerance at `scale`, on the guess's levels. The
  * interval is empty if low > high. A small tensor spends most of its time here, in vain. */
-VECTORIZED static interval offsets_allowed(const cell *guess, double scale) {
-    const float_lanes highest = lanes_of(guess->levels.highest);
-    interval allowed = {-INFINITY, INFINITY};
+VECTORIZED static interval_t offsets_allowed(const cell_t *guess, double scale) {
+    const float_lanes_t highest = lanes_of(guess->levels.highest);
+    interval_t allowed = {-INFINITY, INFINITY};
     for (size_t i = 0; i < guess->count; i += LANE_COUNT) {
-        const float_lanes values = lanes_load(guess->values + i, guess->count - i);
-        const float_lanes places = (values - guess->offset) / guess->scale;
-        const float_lanes level = lanes_round(lanes_min(lanes_max(places, lanes_of(0)), highest));
-        const float_lanes tolerances = tolerances_of(guess->precision, values);
+        const float_lanes_t values = lanes_load(guess->values + i, guess->count - i);
+        const float_lanes_t places = (values - guess->offset) / guess->scale;
+        const float_lanes_t level = lanes_round(lanes_min(lanes_max(places, lanes_of(0)), highest));
+        const float_lanes_t tolerances = tolerances_of(guess->precision, values);
         for (size_t lane = 0; lane < min_size(LANE_COUNT, guess->count - i); lane++) {
             const double rest = values[lane] - scale * level[lane];
-            const interval own = {rest - tolerances[lane], rest + tolerances[lane]};
+            const interval_t own = {rest - tolerances[lane], rest + tolerances[lane]};
             allowed.low = own.low > allowed.low ? own.low : allowed.low;
             allowed.high = own.high < allowed.high ? own.high : allowed.high;
         }
@@ -113,14 +113,14 @@ VECTORIZED static interval offsets_allowed(const cell *guess, double scale) {
 
 /* Values near zero have far finer tolerances than least squares can honour. The width of the
  * allowed offsets is concave in the scale, so a ternary search finds the scale with most room. */
-static float roomiest_scale(const cell *guess) {
+static float roomiest_scale(const cell_t *guess) {
     const double reach =
         4 * tolerance_of(guess->precision, cell_peak(guess)) / guess->levels.highest;
-    interval scales = {guess->scale - reach, guess->scale + reach};
+    interval_t scales = {guess->scale - reach, guess->scale + reach};
     for (int step = 0; step < 24; step++) {
         const double third = (scales.high - scales.low) / 3;
-        const interval left = offsets_allowed(guess, scales.low + third);
-        const interval right = offsets_allowed(guess, scales.high - third);
+        const interval_t left = offsets_allowed(guess, scales.low + third);
+        const interval_t right = offsets_allowed(guess, scales.high - third);
         if (left.high - left.low < right.high - right.low)
             scales.low += third;
         else
@@ -131,48 +131,48 @@ static float roomiest_scale(const cell *guess) {
 
 typedef struct {
     float miss, scale, offset;
-} closest;
+} closest_t;
 
 typedef struct {
     float limit, worst;
-} misses;
+} misses_t;
 
-static bool add_misses(const cell *piece, void *context) {
-    misses *found = context;
+static bool add_misses(const cell_t *piece, void *context) {
+    misses_t *found = context;
     found->worst = fmaxf(found->worst, worst_miss(piece, piece->count, 0, found->limit));
     return found->worst <= found->limit;
 }
 
 /* Tries the storable scales around `scale`, with the guess's offset or the one that suits each. */
-static void try_nearby(const cell *guess, float scale, bool refit_offset, closest *best) {
+static void try_nearby(const cell_t *guess, float scale, bool refit_offset, closest_t *best) {
     static const int steps[] = {0, 1, -1, 2, -2};
-    const scale_type type = guess->axes->scale_type;
+    const scale_type_t type = guess->axes->scale_type;
     for (size_t i = 0; i < (type == SCALES_POWER_OF_TWO ? 1 : COUNT_OF(steps)) && best->miss > 0;
          i++) {
-        cell stored = *guess;
+        cell_t stored = *guess;
         stored.scale = neighbour(type, round_scale(type, scale), steps[i]);
         if (refit_offset) {
-            const interval allowed = offsets_allowed(guess, stored.scale);
+            const interval_t allowed = offsets_allowed(guess, stored.scale);
             stored.offset = (float)((allowed.low + allowed.high) / 2);
         }
         stored.offset = round_scale(type, stored.offset);
         if (!isfinite(stored.scale + stored.offset) || stored.scale == 0)
             continue;
-        misses found = {.limit = fminf(best->miss, 1)};
+        misses_t found = {.limit = fminf(best->miss, 1)};
         if (cell_holds(&stored, add_misses, &found) && found.worst < best->miss)
-            *best = (closest){found.worst, stored.scale, stored.offset};
+            *best = (closest_t){found.worst, stored.scale, stored.offset};
     }
 }
 
 /* The best storable scale and offset that a guess at the scale leads to. */
-static closest refine(const cell *subject, float scale) {
+static closest_t refine(const cell_t *subject, float scale) {
     /* A guess is off by at most the rounding of the one or two values that it came from. */
     const float slack =
         subject->axes->offsets ? tolerance_of(subject->precision, cell_peak(subject)) : 0;
     const bool is_rough = subject->precision.relative > 0x1p-10f || subject->axes->offsets;
-    cell guess = *subject;
+    cell_t guess = *subject;
     guess.scale = scale;
-    closest best = {.miss = INFINITY};
+    closest_t best = {.miss = INFINITY};
     if (scale == 0 || !(worst_miss(&guess, min_size(guess.count, ESTIMATE_COUNT), slack, 3) <= 3))
         return best;
     try_nearby(&guess, scale, false, &best);
@@ -186,7 +186,7 @@ static closest refine(const cell *subject, float scale) {
     return best;
 }
 
-static bool accept(cell *subject, closest found) {
+static bool accept(cell_t *subject, closest_t found) {
     if (found.miss > 1)
         return false;
     subject->scale = found.scale;
@@ -194,12 +194,12 @@ static bool accept(cell *subject, closest found) {
     return true;
 }
 
-static bool try_scale(cell *subject, float scale) {
+static bool try_scale(cell_t *subject, float scale) {
     return accept(subject, refine(subject, scale));
 }
 
 /* A grid three times too fine also fits, but only the true one gives the values bit for bit. */
-static void coarsen(cell *subject, int top_level) {
+static void coarsen(cell_t *subject, int top_level) {
     size_t divisor = (size_t)top_level;
     for (size_t i = 0; i < subject->count && divisor > 1; i++)
         divisor =
@@ -210,15 +210,15 @@ static void coarsen(cell *subject, int top_level) {
 
 /* Within bf16's tolerance, 8-bit codes can pass with the peak a level or two off its true one, so
  * the search goes that much further for a closer fit. */
-static bool recover_symmetric(cell *subject) {
-    closest best = {.miss = INFINITY};
+static bool recover_symmetric(cell_t *subject) {
+    closest_t best = {.miss = INFINITY};
     int best_level = -1;
     for (int level = (int)-subject->levels.lowest;
          level > 0 && level >= best_level - 2 && best.miss > 0; level--) {
         /* Only the negative side reaches the last level, so the sign is free elsewhere. */
         const bool is_last = (float)level > subject->levels.highest;
         const float peak = is_last ? -cell_peak(subject) : fabsf(cell_peak(subject));
-        const closest found = refine(subject, peak / (float)level);
+        const closest_t found = refine(subject, peak / (float)level);
         if (found.miss < best.miss) {
             best = found;
             best_level = level;
@@ -232,7 +232,7 @@ static bool recover_symmetric(cell *subject) {
 
 /* A quantizer that does not clip its zero point puts it past the codes when a group has one sign.
  * The scale's own sign makes that the high side, where a byte has room. */
-static bool recover_distant_zero(cell *subject) {
+static bool recover_distant_zero(cell_t *subject) {
     const float peak = cell_peak(subject);
     for (int steps = subject->levels.count - 1; steps > 0; steps--) {
         const float zero = rintf(fabsf(peak) / (subject->greatest - subject->least) * (float)steps);
@@ -245,7 +245,7 @@ static bool recover_distant_zero(cell *subject) {
     return false;
 }
 
-static bool recover_with_offset(cell *subject) {
+static bool recover_with_offset(cell_t *subject) {
     const bool is_float = subject->axes->offsets == OFFSETS_FLOAT;
     const double low = is_float ? subject->least : fminf(subject->least, 0);
     const double high = is_float ? subject->greatest : fmaxf(subject->greatest, 0);
@@ -266,8 +266,8 @@ static bool recover_with_offset(cell *subject) {
 }
 
 /* A float grid repeats in each binade, and the peak leaves most room below it in the top two. */
-static bool recover_minifloat(cell *subject) {
-    const minifloat *type = &subject->levels.type;
+static bool recover_minifloat(cell_t *subject) {
+    const minifloat_t *type = &subject->levels.type;
     const float peak = fabsf(cell_peak(subject));
     if (subject->axes->scale_type == SCALES_POWER_OF_TWO) {
         const float scale = minifloat_block_scale(type, peak);
@@ -279,8 +279,8 @@ static bool recover_minifloat(cell *subject) {
     return false;
 }
 
-static bool recover_table(cell *subject) {
-    const levels *set = &subject->levels;
+static bool recover_table(cell_t *subject) {
+    const levels_t *set = &subject->levels;
     for (int i = 0; i < set->count; i++) {
         const float entry =
             set->table[i % 2 ? i / 2 : set->count - 1 - i / 2]; /* outermost first */
@@ -290,7 +290,7 @@ static bool recover_table(cell *subject) {
     return false;
 }
 
-bool recover_scale(cell *subject) {
+bool recover_scale(cell_t *subject) {
     if (cell_peak(subject) == 0) {
         subject->scale = 0;
         return true;

@@ -10,42 +10,42 @@
 enum { LLOYD_ROUNDS = 60 };
 
 /* Bins first to last - 1, once the bins hold running totals. */
-static bin total(const histogram *subject, size_t first, size_t last) {
-    const bin before = first ? subject->bins[first - 1] : (bin){0};
-    const bin through = last ? subject->bins[last - 1] : (bin){0};
-    return (bin){through.weight - before.weight, through.sum - before.sum};
+static bin_t total(const histogram_t *subject, size_t first, size_t last) {
+    const bin_t before = first ? subject->bins[first - 1] : (bin_t){0};
+    const bin_t through = last ? subject->bins[last - 1] : (bin_t){0};
+    return (bin_t){through.weight - before.weight, through.sum - before.sum};
 }
 
 /* How much of the squared values a cluster's mean accounts for. */
-static double explained(bin cluster) {
+static double explained(bin_t cluster) {
     return cluster.weight > 0 ? cluster.sum * cluster.sum / cluster.weight : 0;
 }
 
 typedef struct {
     size_t first, last, cut;
     double gain;
-} cluster;
+} cluster_t;
 
-static cluster cluster_of(const histogram *subject, size_t first, size_t last) {
-    cluster out = {first, last, first, 0};
+static cluster_t cluster_of(const histogram_t *subject, size_t first, size_t last) {
+    cluster_t out = {first, last, first, 0};
     const double whole = explained(total(subject, first, last));
     for (size_t cut = first + 1; cut < last; cut++) {
-        const bin left = total(subject, first, cut), right = total(subject, cut, last);
+        const bin_t left = total(subject, first, cut), right = total(subject, cut, last);
         const double gain = explained(left) + explained(right) - whole;
         if (left.weight > 0 && right.weight > 0 && gain > out.gain)
-            out = (cluster){first, last, cut, gain};
+            out = (cluster_t){first, last, cut, gain};
     }
     return out;
 }
 
-static void seed_centres(const histogram *subject, size_t count, float *centres) {
-    cluster clusters[LARGEST_TABLE] = {cluster_of(subject, 0, subject->count)};
+static void seed_centres(const histogram_t *subject, size_t count, float *centres) {
+    cluster_t clusters[LARGEST_TABLE] = {cluster_of(subject, 0, subject->count)};
     size_t made = 1;
     for (; made < count; made++) {
         size_t best = 0;
         for (size_t i = 1; i < made; i++)
             best = clusters[i].gain > clusters[best].gain ? i : best;
-        const cluster old = clusters[best];
+        const cluster_t old = clusters[best];
         if (old.gain <= 0)
             break;
         memmove(&clusters[best + 1], &clusters[best], (made - best) * sizeof *clusters);
@@ -53,13 +53,13 @@ static void seed_centres(const histogram *subject, size_t count, float *centres)
         clusters[best + 1] = cluster_of(subject, old.cut, old.last);
     }
     for (size_t i = 0; i < count; i++) {
-        const cluster *each = &clusters[min_size(i, made - 1)];
-        const bin sums = total(subject, each->first, each->last);
+        const cluster_t *each = &clusters[min_size(i, made - 1)];
+        const bin_t sums = total(subject, each->first, each->last);
         centres[i] = sums.weight > 0 ? (float)(sums.sum / sums.weight) : 0;
     }
 }
 
-void kmeans(histogram *subject, size_t count, bool keep_zero, float *centres) {
+void kmeans(histogram_t *subject, size_t count, bool keep_zero, float *centres) {
     for (size_t i = 1; i < subject->count; i++) {
         subject->bins[i].weight += subject->bins[i - 1].weight;
         subject->bins[i].sum += subject->bins[i - 1].sum;
@@ -81,7 +81,7 @@ void kmeans(histogram *subject, size_t count, bool keep_zero, float *centres) {
                     ? subject->count
                     : max_size(first, histogram_bin(subject,
                                                     (centres[i] + centres[i + 1]) / 2 + half_bin));
-            const bin sums = total(subject, first, last);
+            const bin_t sums = total(subject, first, last);
             if (sums.weight > 0 && i != pinned) {
                 moved |= centres[i] != (float)(sums.sum / sums.weight);
                 centres[i] = (float)(sums.sum / sums.weight);

@@ -8,27 +8,27 @@
 
 typedef struct {
     double weight, sum;
-} bin;
+} bin_t;
 
 /* Equal bins over the values from -1 to 1. */
 typedef struct {
     size_t count;
-    bin *bins;
-} histogram;
+    bin_t *bins;
+} histogram_t;
 
-static inline size_t histogram_bin(const histogram *subject, double value) {
+static inline size_t histogram_bin(const histogram_t *subject, double value) {
     const double place = (value + 1) / 2 * (double)subject->count;
     return place > 0 ? min_size((size_t)place, subject->count - 1) : 0;
 }
 
-static inline void histogram_add(histogram *subject, float value, float weight) {
-    bin *found = &subject->bins[histogram_bin(subject, value)];
+static inline void histogram_add(histogram_t *subject, float value, float weight) {
+    bin_t *found = &subject->bins[histogram_bin(subject, value)];
     found->weight += weight;
     found->sum += (double)weight * value;
 }
 
 /* Gives `count` <= 256 centres in rising order, one of them exactly 0 if `keep_zero`. The
  * histogram is used up. */
-void kmeans(histogram *subject, size_t count, bool keep_zero, float *centres);
+void kmeans(histogram_t *subject, size_t count, bool keep_zero, float *centres);
 
 #endif

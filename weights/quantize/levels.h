@@ -5,16 +5,16 @@
 #include "weights/formats/minifloat.h"
 
 typedef struct {
-    value_map map;
+    value_map_t map;
     float lowest, highest;
     int zero;           /* affine: the code of 0 */
-    minifloat type;     /* float */
+    minifloat_t type;   /* float */
     const float *table; /* in rising order */
     int count;          /* of codes */
-} levels;
+} levels_t;
 
-static inline levels levels_of(const encoding *axes, const float *table) {
-    levels out = {.map = axes->map, .table = table, .count = axes->ternary ? 3 : 1 << axes->bits};
+static inline levels_t levels_of(const encoding_t *axes, const float *table) {
+    levels_t out = {.map = axes->map, .table = table, .count = axes->ternary ? 3 : 1 << axes->bits};
     if (axes->map == MAP_AFFINE) {
         out.zero = zero_code(axes);
         out.lowest = (float)-out.zero;
@@ -30,20 +30,21 @@ static inline levels levels_of(const encoding *axes, const float *table) {
     return out;
 }
 
-static inline levels levels_with_zero(levels affine, int zero) {
+static inline levels_t levels_with_zero(levels_t affine, int zero) {
     affine.zero = zero;
     affine.lowest = (float)-zero;
     affine.highest = (float)(affine.count - 1 - zero);
     return affine;
 }
 
-INLINE float_lanes nearest_entries(const levels *set, float_lanes values, int_lanes *codes) {
+INLINE float_lanes_t nearest_entries(const levels_t *set, float_lanes_t values,
+                                     int_lanes_t *codes) {
     const float *table = set->table;
-    float_lanes nearest = lanes_of(table[0]);
-    *codes = (int_lanes){0};
+    float_lanes_t nearest = lanes_of(table[0]);
+    *codes = (int_lanes_t){0};
     if (set->count <= 16) {
         for (int code = 1; code < set->count; code++) {
-            const int_lanes above = values > table[code - 1] / 2 + table[code] / 2;
+            const int_lanes_t above = values > table[code - 1] / 2 + table[code] / 2;
             nearest = lanes_select(above, lanes_of(table[code]), nearest);
             *codes -= above;
         }
@@ -60,14 +61,14 @@ INLINE float_lanes nearest_entries(const levels *set, float_lanes values, int_la
 }
 
 /* The nearest level to each value, and its code. */
-INLINE float_lanes nearest_levels(const levels *set, float_lanes values, int_lanes *codes) {
+INLINE float_lanes_t nearest_levels(const levels_t *set, float_lanes_t values, int_lanes_t *codes) {
     if (set->map == MAP_FLOAT)
         return minifloat_round(&set->type, values, codes);
     if (set->map == MAP_TABLE)
         return nearest_entries(set, values, codes);
-    const float_lanes nearest =
+    const float_lanes_t nearest =
         lanes_round(lanes_min(lanes_max(values, lanes_of(set->lowest)), lanes_of(set->highest)));
-    *codes = __builtin_convertvector(nearest, int_lanes) + set->zero;
+    *codes = __builtin_convertvector(nearest, int_lanes_t) + set->zero;
     return nearest;
 }
 

@@ -8,7 +8,7 @@
 #include "weights/quantize/encode.h"
 
 /* Puts the offers after the failure message. */
-static status listing_offers(status code, const offer *offers, size_t count) {
+static status_t listing_offers(status_t code, const offer_t *offers, size_t count) {
     for (size_t i = 0; i < count; i++)
         set_failure_message("%s%s %s with %s activations", failure_message(),
                             i ? ";" : "; the kernel library offers",
@@ -17,11 +17,11 @@ static status listing_offers(status code, const offer *offers, size_t count) {
     return code;
 }
 
-status offers_named(const offer *offers, size_t count, const format *name,
-                    const activations *rounding, offer_list *out) {
-    *out = (offer_list){0};
+status_t offers_named(const offer_t *offers, size_t count, const format_t *name,
+                      const activations_t *rounding, offer_list_t *out) {
+    *out = (offer_list_t){0};
     TRY(ALLOCATE(out->items, count));
-    for (const offer *each = offers; each < offers + count; each++)
+    for (const offer_t *each = offers; each < offers + count; each++)
         if ((!name || format_goes_by(&each->format, name)) &&
             (!rounding || same_activations(&each->activations, rounding)))
             out->items[out->count++] = *each;
@@ -33,13 +33,13 @@ status offers_named(const offer *offers, size_t count, const format *name,
     return listing_offers(BAD_INPUT, offers, count);
 }
 
-void offer_list_free(offer_list *list) {
+void offer_list_free(offer_list_t *list) {
     free(list->items);
-    *list = (offer_list){0};
+    *list = (offer_list_t){0};
 }
 
 /* Floats, then int8, then small floats by their mantissas; then the fewest values to a scale. */
-static double coarseness(const activations *subject) {
+static double coarseness(const activations_t *subject) {
     if (subject->kind == ACTIVATIONS_FLOAT)
         return 0;
     const unsigned precise_bits =
@@ -47,9 +47,10 @@ static double coarseness(const activations *subject) {
     return 10.0 - precise_bits - (subject->block ? 1.0 / subject->block : 0);
 }
 
-const offer *offer_of(const offer_list *list, const format *storage, const activations *preferred) {
-    const offer *finest = NULL;
-    for (const offer *each = list->items; each < list->items + list->count; each++) {
+const offer_t *offer_of(const offer_list_t *list, const format_t *storage,
+                        const activations_t *preferred) {
+    const offer_t *finest = NULL;
+    for (const offer_t *each = list->items; each < list->items + list->count; each++) {
         if (!same_storage(&each->format, storage))
             continue;
         if (preferred && same_activations(&each->activations, preferred))
@@ -62,47 +63,47 @@ const offer *offer_of(const offer_list *list, const format *storage, const activ
 
 /* The name settles ties, so that the order of a library's plans does not matter. */
 static int compare_sizes(const void *left, const void *right) {
-    const tried_offer *a = left, *b = right;
+    const tried_offer_t *a = left, *b = right;
     if (a->bits != b->bits)
         return a->bits < b->bits ? -1 : 1;
     return strcmp(format_storage_name(&a->which->format).text,
                   format_storage_name(&b->which->format).text);
 }
 
-status list_storages(const offer_list *list, size_t rows, size_t cols, offer_pick *out) {
-    *out = (offer_pick){0};
+status_t list_storages(const offer_list_t *list, size_t rows, size_t cols, offer_pick_t *out) {
+    *out = (offer_pick_t){0};
     TRY(ALLOCATE(out->tried, list->count));
-    for (const offer *each = list->items; each < list->items + list->count; each++)
+    for (const offer_t *each = list->items; each < list->items + list->count; each++)
         if (offer_of(list, &each->format, NULL) == each)
             out->tried[out->count++] =
-                (tried_offer){each, format_bits_per_weight(&each->format, rows, cols), NAN,
-                              .outcome = "larger, so not tried"};
+                (tried_offer_t){each, format_bits_per_weight(&each->format, rows, cols), NAN,
+                                .outcome = "larger, so not tried"};
     qsort(out->tried, out->count, sizeof *out->tried, compare_sizes);
     return OK;
 }
 
-bool pass_over(tried_offer *subject, status outcome) {
+bool pass_over(tried_offer_t *subject, status_t outcome) {
     if (outcome == UNAVAILABLE)
         snprintf(subject->outcome, sizeof subject->outcome, "%.95s", failure_message());
     return outcome == UNAVAILABLE;
 }
 
-status listing_outcomes(status code, const offer_pick *pick) {
-    for (const tried_offer *each = pick->tried; each < pick->tried + pick->count; each++)
+status_t listing_outcomes(status_t code, const offer_pick_t *pick) {
+    for (const tried_offer_t *each = pick->tried; each < pick->tried + pick->count; each++)
         set_failure_message("%s; %s: %s", failure_message(),
                             format_storage_name(&each->which->format).text, each->outcome);
     return code;
 }
 
 typedef struct {
-    source *from;
-    const offer_rule *rule;
-    encoded *tensor;
-    const tried_offer *held; /* the one that `tensor` is */
-} picker;
+    source_t *from;
+    const offer_rule_t *rule;
+    encoded_t *tensor;
+    const tried_offer_t *held; /* the one that `tensor` is */
+} picker_t;
 
-static status measure(picker *state, tried_offer *subject) {
-    const offer_rule *rule = state->rule;
+static status_t measure(picker_t *state, tried_offer_t *subject) {
+    const offer_rule_t *rule = state->rule;
     state->held = NULL;
     TRY(encode_as(state->from, &subject->which->format, state->tensor));
     state->held = subject;
@@ -116,14 +117,14 @@ static status measure(picker *state, tried_offer *subject) {
 }
 
 /* A sample of rows spares encoding what is far over the budget. */
-static status screen_and_measure(picker *state, tried_offer *subject) {
-    const format *storage = &subject->which->format;
-    source *sample;
+static status_t screen_and_measure(picker_t *state, tried_offer_t *subject) {
+    const format_t *storage = &subject->which->format;
+    source_t *sample;
     TRY(source_sample(state->from, &sample));
     if (sample == state->from || state->rule->judge || storage->structure == LOW_RANK)
         return measure(state, subject);
-    SCOPED(encoded_free) encoded drawn = {0};
-    fidelity guess;
+    SCOPED(encoded_free) encoded_t drawn = {0};
+    fidelity_t guess;
     TRY(encode_as(sample, storage, &drawn));
     TRY(source_compare(sample, &drawn, &guess));
     subject->error = guess.drawn_error;
@@ -133,11 +134,11 @@ static status screen_and_measure(picker *state, tried_offer *subject) {
 
 /* Whatever is within the budget is more accurate than whatever is not, so once nothing larger than
  * a tie is tried, the least error wins in either case. */
-static status try_in_order(picker *state, offer_pick *pick, tried_offer **winner) {
+static status_t try_in_order(picker_t *state, offer_pick_t *pick, tried_offer_t **winner) {
     double limit = INFINITY;
-    for (tried_offer *each = pick->tried; each < pick->tried + pick->count && each->bits <= limit;
+    for (tried_offer_t *each = pick->tried; each < pick->tried + pick->count && each->bits <= limit;
          each++) {
-        const status outcome =
+        const status_t outcome =
             pick->count > 1 ? screen_and_measure(state, each) : measure(state, each);
         if (pass_over(each, outcome))
             continue;
@@ -153,11 +154,11 @@ static status try_in_order(picker *state, offer_pick *pick, tried_offer **winner
     return OK;
 }
 
-status pick_offer(source *from, const offer_list *list, const offer_rule *rule, offer_pick *out,
-                  encoded *tensor) {
+status_t pick_offer(source_t *from, const offer_list_t *list, const offer_rule_t *rule,
+                    offer_pick_t *out, encoded_t *tensor) {
     TRY(list_storages(list, from->weights.rows, from->weights.cols, out));
-    picker state = {from, rule, tensor, NULL};
-    tried_offer *winner = NULL;
+    picker_t state = {from, rule, tensor, NULL};
+    tried_offer_t *winner = NULL;
     TRY(try_in_order(&state, out, &winner));
     if (!winner)
         return listing_outcomes(
@@ -168,7 +169,7 @@ status pick_offer(source *from, const offer_list *list, const offer_rule *rule, 
     return state.held == winner ? OK : measure(&state, winner);
 }
 
-void offer_pick_free(offer_pick *pick) {
+void offer_pick_free(offer_pick_t *pick) {
     free(pick->tried);
-    *pick = (offer_pick){0};
+    *pick = (offer_pick_t){0};
 }

@@ -10,22 +10,22 @@ static const double outlier_factor = 6, constant_factor = 4;
 typedef struct {
     float *peaks;
     pthread_mutex_t lock;
-} peak_search;
+} peak_search_t;
 
-static status raise_peaks(void *context, size_t first, const matrix *block) {
+static status_t raise_peaks(void *context, size_t first, const matrix_t *block) {
     (void)first;
-    peak_search *job = context;
+    peak_search_t *job = context;
     AUTO_FREE float *own = NULL;
     TRY(ALLOCATE(own, block->cols));
     matrix_raise_peaks(block, own);
     pthread_mutex_lock(&job->lock);
-    matrix_raise_peaks(&(matrix){1, block->cols, own, NULL}, job->peaks);
+    matrix_raise_peaks(&(matrix_t){1, block->cols, own, NULL}, job->peaks);
     pthread_mutex_unlock(&job->lock);
     return OK;
 }
 
 /* Goes by rows at even steps, and in order, so that the sums are the same everywhere. */
-static status find_constant(const row_reader *weights, bool **is_constant, size_t *count) {
+static status_t find_constant(const row_reader_t *weights, bool **is_constant, size_t *count) {
     enum { FEWEST_ROWS = 64, MOST_ROWS = 256, RARITY = 32 };
     const size_t cols = weights->cols, taken = min_size(weights->rows, MOST_ROWS);
     AUTO_FREE float *values = NULL;
@@ -57,19 +57,19 @@ static status find_constant(const row_reader *weights, bool **is_constant, size_
     return OK;
 }
 
-status count_constant_columns(const row_reader *weights, size_t *count) {
+status_t count_constant_columns(const row_reader_t *weights, size_t *count) {
     AUTO_FREE bool *is_constant = NULL;
     return find_constant(weights, &is_constant, count);
 }
 
 /* Leaves as much room again after the peaks, for sort_after(). */
-static status find_peaks(const row_reader *weights, float **peaks) {
+static status_t find_peaks(const row_reader_t *weights, float **peaks) {
     TRY(ALLOCATE(*peaks, 2 * weights->cols));
-    return rows_visit(weights, raise_peaks, &(peak_search){*peaks, PTHREAD_MUTEX_INITIALIZER});
+    return rows_visit(weights, raise_peaks, &(peak_search_t){*peaks, PTHREAD_MUTEX_INITIALIZER});
 }
 
-static status measure_columns(const row_reader *weights, const float *importance, float **peaks,
-                              bool **is_constant) {
+static status_t measure_columns(const row_reader_t *weights, const float *importance, float **peaks,
+                                bool **is_constant) {
     TRY(find_peaks(weights, peaks));
     for (size_t col = 0; importance && col < weights->cols; col++)
         (*peaks)[col] *= sqrtf(importance[col]);
@@ -81,14 +81,14 @@ static const float *sort_after(float *peaks, size_t cols) {
     return peaks + cols;
 }
 
-status summarize_outliers(const row_reader *weights, const float *importance,
-                          outlier_summary *out) {
+status_t summarize_outliers(const row_reader_t *weights, const float *importance,
+                            outlier_summary_t *out) {
     AUTO_FREE float *peaks = NULL;
     AUTO_FREE bool *is_constant = NULL;
     TRY(measure_columns(weights, importance, &peaks, &is_constant));
     const float *sorted = sort_after(peaks, weights->cols);
     const double median = sorted[weights->cols / 2];
-    *out = (outlier_summary){.ratio = median > 0 ? sorted[weights->cols - 1] / median : 0};
+    *out = (outlier_summary_t){.ratio = median > 0 ? sorted[weights->cols - 1] / median : 0};
     for (size_t col = 0; col < weights->cols; col++) {
         const bool is_large = peaks[col] > outlier_factor * median;
         out->count += is_large;
@@ -97,7 +97,7 @@ status summarize_outliers(const row_reader *weights, const float *importance,
     return OK;
 }
 
-status limit_gains_by_peaks(const row_reader *weights, float *gains) {
+status_t limit_gains_by_peaks(const row_reader_t *weights, float *gains) {
     static const float max_peak_ratio = 3;
     AUTO_FREE float *peaks = NULL;
     TRY(find_peaks(weights, &peaks));
@@ -114,8 +114,8 @@ status limit_gains_by_peaks(const row_reader *weights, float *gains) {
     return OK;
 }
 
-status choose_outliers(const row_reader *weights, const float *importance, size_t count,
-                       uint32_t *columns) {
+status_t choose_outliers(const row_reader_t *weights, const float *importance, size_t count,
+                         uint32_t *columns) {
     AUTO_FREE float *peaks = NULL;
     AUTO_FREE bool *is_constant = NULL;
     TRY(measure_columns(weights, importance, &peaks, &is_constant));

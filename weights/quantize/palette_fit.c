@@ -16,13 +16,13 @@ enum {
 typedef struct {
     float unit, weight;
     float large; /* the magnitude past which a value counts for more */
-} histogram_scale;
+} histogram_scale_t;
 
 /* Adds values / unit to the histogram; returns whether they hold a run of zeros. With calibration
  * data a large weight also counts for its size: the rare ones meet a model's largest activations,
  * which the data may lack, and k-means would clip them. */
-static bool add_values(histogram *counts, const float *values, const float *importance,
-                       size_t count, histogram_scale scale) {
+static bool add_values(histogram_t *counts, const float *values, const float *importance,
+                       size_t count, histogram_scale_t scale) {
     size_t run = 0, longest = 0;
     for (size_t i = 0; i < count; i++) {
         const float size = fmaxf(fabsf(values[i]) / scale.large, 1);
@@ -46,7 +46,7 @@ static float shorten(float entry, unsigned bytes) {
 }
 
 /* Returns the scale that takes the table back to the histogram's units. */
-static float make_table(histogram *counts, const encoding *axes, bool keep_zero, float *table) {
+static float make_table(histogram_t *counts, const encoding_t *axes, bool keep_zero, float *table) {
     const size_t count = (size_t)1 << axes->bits;
     kmeans(counts, count, keep_zero, table);
     for (size_t i = 0; axes->table_bytes > 1 && i < count; i++)
@@ -59,13 +59,13 @@ static float make_table(histogram *counts, const encoding *axes, bool keep_zero,
     return step;
 }
 
-static bool fit_row(cell *subject) {
+static bool fit_row(cell_t *subject) {
     const float peak = fabsf(cell_peak(subject));
     if (peak > 0) {
-        bin bins[ROW_BINS] = {0};
-        histogram counts = {ROW_BINS, bins};
+        bin_t bins[ROW_BINS] = {0};
+        histogram_t counts = {ROW_BINS, bins};
         const double energy = dot_product(subject->values, subject->values, subject->count);
-        const histogram_scale scale = {peak, 1, large_magnitude(energy, subject->count)};
+        const histogram_scale_t scale = {peak, 1, large_magnitude(energy, subject->count)};
         const bool keep_zero =
             add_values(&counts, subject->values, subject->importance, subject->count, scale);
         subject->scale = peak * make_table(&counts, subject->axes, keep_zero, subject->table);
@@ -75,32 +75,33 @@ static bool fit_row(cell *subject) {
 }
 
 /* Groups are brought to a peak of 1, sign included, and count by the error they would cause. */
-static void add_groups(histogram *counts, const source *from, const float *values, size_t group) {
+static void add_groups(histogram_t *counts, const source_t *from, const float *values,
+                       size_t group) {
     const size_t cols = from->weights.cols;
     for (size_t col = 0; col < cols; col += group) {
-        const cell each = group_cell(values, cols, col, group);
+        const cell_t each = group_cell(values, cols, col, group);
         const float peak = cell_peak(&each), share = peak / from->peak;
         if (peak != 0)
             add_values(counts, each.values, from->importance ? from->importance + col : NULL,
-                       each.count, (histogram_scale){peak, share * share, INFINITY});
+                       each.count, (histogram_scale_t){peak, share * share, INFINITY});
     }
 }
 
-status fit_palette(source *from, part *out) {
-    const encoding *axes = &out->shape.encoding;
-    const row_reader *weights = &from->weights;
+status_t fit_palette(source_t *from, part_t *out) {
+    const encoding_t *axes = &out->shape.encoding;
+    const row_reader_t *weights = &from->weights;
     bool complete;
     if (axes->row_tables)
         return encode_cells(from, fit_row, out, &complete);
 
-    AUTO_FREE bin *bins = NULL;
+    AUTO_FREE bin_t *bins = NULL;
     TRY(ALLOCATE(bins, SHARED_BINS));
-    histogram counts = {SHARED_BINS, bins};
+    histogram_t counts = {SHARED_BINS, bins};
     const bool is_grouped = axes->scaling == SCALE_GROUP;
-    const histogram_scale scale = {from->peak, 1,
-                                   large_magnitude(from->energy, weights->rows * weights->cols)};
+    const histogram_scale_t scale = {from->peak, 1,
+                                     large_magnitude(from->energy, weights->rows * weights->cols)};
     bool keep_zero = false;
-    SCOPED(row_cursor_free) row_cursor cursor = {.reader = weights};
+    SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = weights};
     for (size_t row = 0; row < weights->rows && from->peak > 0; row++) {
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));

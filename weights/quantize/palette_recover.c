@@ -15,11 +15,11 @@ enum { SLOT_BITS = 11, SLOTS = 1 << SLOT_BITS };
 typedef struct {
     uint32_t seen[SLOTS]; /* an open hash set, in which a NaN's bits mean empty */
     size_t used;
-} distinct_values;
+} distinct_values_t;
 
 /* Adds the piece's new values to its table, if they fit. */
-static bool collect_distinct(const cell *piece, void *context) {
-    distinct_values *found = context;
+static bool collect_distinct(const cell_t *piece, void *context) {
+    distinct_values_t *found = context;
     for (size_t i = 0; i < piece->count; i++) {
         const uint32_t bits = float_bits(piece->values[i] + 0); /* -0 is 0 */
         uint32_t slot = bits * 0x9e3779b1u >> (32 - SLOT_BITS);
@@ -35,8 +35,8 @@ static bool collect_distinct(const cell *piece, void *context) {
     return true;
 }
 
-static bool recover_values(cell *subject) {
-    distinct_values found;
+static bool recover_values(cell_t *subject) {
+    distinct_values_t found;
     memset(found.seen, 0xff, sizeof found.seen);
     found.used = 0;
     if (!cell_holds(subject, collect_distinct, &found))
@@ -51,9 +51,9 @@ static bool recover_values(cell *subject) {
 /* The mean of the ratios that agree with one another. */
 typedef struct {
     double sum, count;
-} agreement;
+} agreement_t;
 
-static bool join(agreement *entries, size_t *used, size_t capacity, double ratio, double margin) {
+static bool join(agreement_t *entries, size_t *used, size_t capacity, double ratio, double margin) {
     size_t i = 0;
     while (i < *used && fabs(entries[i].sum / entries[i].count - ratio) > margin)
         i++;
@@ -66,19 +66,20 @@ static bool join(agreement *entries, size_t *used, size_t capacity, double ratio
 }
 
 /* Learns a table from groups whose scale is their peak, or the peak's magnitude as in NF4. */
-static status learn_shared_table(const source *from, part *out, bool signed_scales, bool *found) {
-    const row_reader *weights = &from->weights;
-    SCOPED(row_cursor_free) row_cursor cursor = {.reader = weights};
+static status_t learn_shared_table(const source_t *from, part_t *out, bool signed_scales,
+                                   bool *found) {
+    const row_reader_t *weights = &from->weights;
+    SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = weights};
     const size_t group = stored_group(&out->shape),
                  capacity = (size_t)1 << out->shape.encoding.bits;
-    agreement entries[LARGEST_TABLE] = {0};
+    agreement_t entries[LARGEST_TABLE] = {0};
     size_t used = 0;
     *found = false;
     for (size_t row = 0; row < weights->rows; row++) {
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
         for (size_t col = 0; col < weights->cols; col += group) {
-            const cell each = group_cell(values, weights->cols, col, group);
+            const cell_t each = group_cell(values, weights->cols, col, group);
             const double scale = signed_scales ? cell_peak(&each) : fabsf(cell_peak(&each));
             for (size_t i = 0; scale != 0 && i < each.count; i++) {
                 const double margin =
@@ -98,14 +99,14 @@ static status learn_shared_table(const source *from, part *out, bool signed_scal
 
 /* The step of the int8 grid that a table lies on, or 0. */
 static float int8_step(const float *table, size_t count) {
-    const encoding int8 = {.bits = 8, .map = MAP_AFFINE};
-    cell entries = {.axes = &int8,
-                    .precision = F32_PRECISION,
-                    .values = table,
-                    .count = count,
-                    .least = table[0],
-                    .greatest = table[count - 1],
-                    .levels = levels_of(&int8, NULL)};
+    const encoding_t int8 = {.bits = 8, .map = MAP_AFFINE};
+    cell_t entries = {.axes = &int8,
+                      .precision = F32_PRECISION,
+                      .values = table,
+                      .count = count,
+                      .least = table[0],
+                      .greatest = table[count - 1],
+                      .levels = levels_of(&int8, NULL)};
     entries.levels.lowest = -127; /* keeps the step positive, and so the table in order */
     if (!recover_scale(&entries))
         return 0;
@@ -113,7 +114,7 @@ static float int8_step(const float *table, size_t count) {
 }
 
 /* Moves the tables to the int8 grid if all lie on one. Returns the bytes that an entry needs. */
-static unsigned narrow_tables(part *out) {
+static unsigned narrow_tables(part_t *out) {
     const unsigned bits = out->shape.encoding.bits;
     const size_t size = (size_t)1 << bits, count = table_count(&out->shape);
     if (bits > 4)
@@ -140,8 +141,8 @@ static unsigned narrow_tables(part *out) {
     return 1;
 }
 
-status recover_palette(source *from, part *out, bool *found) {
-    encoding *axes = &out->shape.encoding;
+status_t recover_palette(source_t *from, part_t *out, bool *found) {
+    encoding_t *axes = &out->shape.encoding;
     if (axes->scaling != SCALE_GROUP) {
         TRY(encode_cells(from, recover_values, out, found));
         if (*found)

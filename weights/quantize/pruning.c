@@ -36,7 +36,7 @@ static size_t kept_cols(size_t cols) {
 }
 
 /* Either output may be NULL. Returns whether a non-zero is dropped. */
-static bool prune_block(const matrix *block, const float *importance, float *kept,
+static bool prune_block(const matrix_t *block, const float *importance, float *kept,
                         uint8_t *places) {
     bool loses = false;
     for (size_t row = 0, at = 0; row < block->rows; row++) {
@@ -56,30 +56,30 @@ static bool prune_block(const matrix *block, const float *importance, float *kep
     return loses;
 }
 
-static status read_pruned(const row_reader *self, size_t first, size_t last, float *values) {
-    const source *from = self->context;
-    SCOPED(matrix_free) matrix block = {0};
+static status_t read_pruned(const row_reader_t *self, size_t first, size_t last, float *values) {
+    const source_t *from = self->context;
+    SCOPED(matrix_free) matrix_t block = {0};
     TRY(rows_read(&from->weights, first, last, &block));
     prune_block(&block, from->importance, values, NULL);
     return OK;
 }
 
-row_reader pruned_rows(const source *from) {
-    return (row_reader){from->weights.rows, kept_cols(from->weights.cols), .read = read_pruned,
-                        .context = from};
+row_reader_t pruned_rows(const source_t *from) {
+    return (row_reader_t){from->weights.rows, kept_cols(from->weights.cols), .read = read_pruned,
+                          .context = from};
 }
 
 typedef struct {
-    const source *from;
+    const source_t *from;
     uint8_t *positions; /* with none, the first loss ends the work */
     atomic_bool loses;
-} pruning;
+} pruning_t;
 
-static status prune_range(void *context, size_t first, size_t last) {
-    pruning *job = context;
+static status_t prune_range(void *context, size_t first, size_t last) {
+    pruning_t *job = context;
     if (job->loses && !job->positions)
         return OK;
-    SCOPED(matrix_free) matrix block = {0};
+    SCOPED(matrix_free) matrix_t block = {0};
     TRY(rows_read(&job->from->weights, first, last, &block));
     uint8_t *places = job->positions ? job->positions + first * kept_cols(block.cols) : NULL;
     if (prune_block(&block, job->from->importance, NULL, places))
@@ -87,17 +87,17 @@ static status prune_range(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static status prune(pruning *job) {
-    const row_reader *weights = &job->from->weights;
+static status_t prune(pruning_t *job) {
+    const row_reader_t *weights = &job->from->weights;
     return parallel_ranges(weights->rows, rows_per_block(weights), prune_range, job);
 }
 
-status pruned_positions(const source *from, uint8_t *positions) {
-    return prune(&(pruning){from, positions, false});
+status_t pruned_positions(const source_t *from, uint8_t *positions) {
+    return prune(&(pruning_t){from, positions, false});
 }
 
-status pruning_loses(source *from, bool *loses) {
-    pruning job = {from, NULL, false};
+status_t pruning_loses(source_t *from, bool *loses) {
+    pruning_t job = {from, NULL, false};
     if (!from->is_loss_known)
         TRY(prune(&job));
     from->is_loss_known = true;

@@ -6,31 +6,32 @@
 enum { SWEEP_POINTS = 10 };
 
 typedef struct {
-    levels levels;
+    levels_t levels;
     float scale;
     float error; /* squared, in units of the cell's peak */
     float least_squares_scale;
-} trial;
+} trial_t;
 
 typedef struct {
-    float_lanes error, along, energy;
-} sums;
+    float_lanes_t error, along, energy;
+} sums_t;
 
-INLINE void add_values(const levels *set, float_lanes values, float_lanes weights, sums *out) {
-    int_lanes codes;
-    const float_lanes level = nearest_levels(set, values, &codes), miss = values - level;
+INLINE void add_values(const levels_t *set, float_lanes_t values, float_lanes_t weights,
+                       sums_t *out) {
+    int_lanes_t codes;
+    const float_lanes_t level = nearest_levels(set, values, &codes), miss = values - level;
     out->error += weights * miss * miss;
     out->along += weights * level * miss;
     out->energy += weights * level * level;
 }
 
-VECTORIZED static void measure(const cell *subject, trial *attempt) {
+VECTORIZED static void measure(const cell_t *subject, trial_t *attempt) {
     static const float ones[LANE_COUNT] = {1, 1, 1, 1, 1, 1, 1, 1};
-    const levels set = attempt->levels;
+    const levels_t set = attempt->levels;
     const float *values = subject->values, *importance = subject->importance;
     const size_t count = subject->count;
     const float scale = attempt->scale, inverse = 1 / scale;
-    sums total = {0};
+    sums_t total = {0};
     size_t i = 0;
     /* Most of all fitting is this first loop, so it has nothing to decide. */
     for (; set.map == MAP_AFFINE && !importance && i + LANE_COUNT <= count; i += LANE_COUNT)
@@ -44,8 +45,8 @@ VECTORIZED static void measure(const cell *subject, trial *attempt) {
 }
 
 /* Returns the scale's error. One that overflows or vanishes measures as NaN, and so never wins. */
-static float consider(const cell *subject, const levels *set, float scale, trial *best) {
-    trial attempt = {*set, round_scale(subject->axes->scale_type, scale), 0, 0};
+static float consider(const cell_t *subject, const levels_t *set, float scale, trial_t *best) {
+    trial_t attempt = {*set, round_scale(subject->axes->scale_type, scale), 0, 0};
     if (attempt.scale == best->scale && set->zero == best->levels.zero && best->error < INFINITY)
         return best->error;
     measure(subject, &attempt);
@@ -60,7 +61,7 @@ static float gaussian_step(int level_count) {
 }
 
 /* `full` is the scale at which nothing is clipped. */
-static void sweep(const cell *subject, const levels *set, float full, trial *best) {
+static void sweep(const cell_t *subject, const levels_t *set, float full, trial_t *best) {
     const double energy = dot_product(subject->values, subject->values, subject->count);
     const float span = (float)sqrt(energy / (double)subject->count) * gaussian_step(set->count) *
                        (float)(set->count - 1);
@@ -80,25 +81,25 @@ static void sweep(const cell *subject, const levels *set, float full, trial *bes
         consider(subject, &best->levels, best->least_squares_scale, best);
 }
 
-static void fit_zero_point(const cell *subject, trial *best) {
+static void fit_zero_point(const cell_t *subject, trial_t *best) {
     const float low = fminf(subject->least, 0), high = fmaxf(subject->greatest, 0);
     const int steps = subject->levels.count - 1, middle = subject->levels.count / 2;
     const float full = high / (float)steps - low / (float)steps;
-    const levels spanning =
+    const levels_t spanning =
         levels_with_zero(subject->levels, (int)fminf(rintf(-low / full), (float)steps));
     best->levels = spanning;
     best->scale = round_scale(subject->axes->scale_type, full);
     sweep(subject, &spanning, full, best);
     /* One far value drags that zero point aside, and clipping does not bring it back. */
     if (spanning.zero != middle) {
-        const levels centred = levels_with_zero(subject->levels, middle);
+        const levels_t centred = levels_with_zero(subject->levels, middle);
         sweep(subject, &centred, fabsf(cell_peak(subject)) / (float)middle, best);
     }
 }
 
 /* Floats keep their relative precision at any scale, so clipping gains next to nothing. */
-static void fit_minifloat(const cell *subject, trial *best) {
-    const levels *set = &subject->levels;
+static void fit_minifloat(const cell_t *subject, trial_t *best) {
+    const levels_t *set = &subject->levels;
     const float peak = fabsf(cell_peak(subject));
     if (subject->axes->scale_type != SCALES_POWER_OF_TWO) {
         best->scale = round_scale(subject->axes->scale_type, peak / set->highest);
@@ -109,10 +110,10 @@ static void fit_minifloat(const cell *subject, trial *best) {
     consider(subject, set, 2 * saturating, best);
 }
 
-bool fit_scale(cell *subject) {
-    const encoding *axes = subject->axes;
-    const levels *set = &subject->levels;
-    trial best = {.levels = *set, .error = INFINITY};
+bool fit_scale(cell_t *subject) {
+    const encoding_t *axes = subject->axes;
+    const levels_t *set = &subject->levels;
+    trial_t best = {.levels = *set, .error = INFINITY};
     if (cell_peak(subject) == 0) {
         best.scale = 0;
     } else if (axes->offsets == OFFSETS_FLOAT) {

@@ -12,10 +12,10 @@ typedef struct {
     double *energies;
     float *ranges; /* each row's least and greatest */
     atomic_uint types;
-} survey;
+} survey_t;
 
-static status survey_block(void *context, size_t first, const matrix *block) {
-    survey *job = context;
+static status_t survey_block(void *context, size_t first, const matrix_t *block) {
+    survey_t *job = context;
     for (size_t i = 0, row = first; i < block->rows; i++, row++) {
         const float *values = matrix_row(block, i);
         value_range(values, block->cols, &job->ranges[2 * row], &job->ranges[2 * row + 1]);
@@ -25,12 +25,12 @@ static status survey_block(void *context, size_t first, const matrix *block) {
     return OK;
 }
 
-static status take_survey(source *subject) {
+static status_t take_survey(source_t *subject) {
     const size_t rows = subject->weights.rows;
     AUTO_FREE float *ranges = NULL;
     TRY(ALLOCATE(ranges, 2 * rows));
     TRY(ALLOCATE(subject->row_energies, rows));
-    survey job = {subject->row_energies, ranges, HELD_BY_BOTH};
+    survey_t job = {subject->row_energies, ranges, HELD_BY_BOTH};
     TRY(rows_visit(&subject->weights, survey_block, &job));
     subject->precision = precision_of(job.types);
     value_range(ranges, 2 * rows, &subject->least, &subject->greatest);
@@ -40,8 +40,8 @@ static status take_survey(source *subject) {
     return OK;
 }
 
-status source_open(const row_reader *weights, const float *importance, source *out) {
-    *out = (source){.weights = *weights, .importance = importance};
+status_t source_open(const row_reader_t *weights, const float *importance, source_t *out) {
+    *out = (source_t){.weights = *weights, .importance = importance};
     if (weights->rows * weights->cols <= MOST_HELD_ELEMENTS) {
         TRY(rows_read_all(weights, &out->held));
         out->weights = matrix_rows(&out->held);
@@ -49,13 +49,13 @@ status source_open(const row_reader *weights, const float *importance, source *o
     return take_survey(out);
 }
 
-status source_create(matrix weights, const float *importance, source *out) {
-    *out = (source){.weights = matrix_rows(&weights), .held = weights, .importance = importance};
+status_t source_create(matrix_t weights, const float *importance, source_t *out) {
+    *out = (source_t){.weights = matrix_rows(&weights), .held = weights, .importance = importance};
     return take_survey(out);
 }
 
-void source_free(source *subject) {
-    source *derived[] = {subject->sample, subject->kept};
+void source_free(source_t *subject) {
+    source_t *derived[] = {subject->sample, subject->kept};
     for (size_t i = 0; i < COUNT_OF(derived); i++) {
         if (derived[i])
             source_free(derived[i]);
@@ -64,11 +64,11 @@ void source_free(source *subject) {
     matrix_free(&subject->held);
     balance_free(&subject->sizes);
     free(subject->row_energies);
-    *subject = (source){0};
+    *subject = (source_t){0};
 }
 
-static status draw_rows(const source *subject, matrix *drawn) {
-    const row_reader *weights = &subject->weights;
+static status_t draw_rows(const source_t *subject, matrix_t *drawn) {
+    const row_reader_t *weights = &subject->weights;
     size_t row = 0;
     double reached = subject->row_energies[0];
     for (size_t i = 0; i < drawn->rows; i++) {
@@ -80,12 +80,12 @@ static status draw_rows(const source *subject, matrix *drawn) {
     return OK;
 }
 
-status source_sample(source *subject, source **sample) {
+status_t source_sample(source_t *subject, source_t **sample) {
     const size_t cols = subject->weights.cols;
     const size_t count = max_size(SAMPLE_ELEMENTS / cols, LEAST_SAMPLE_ROWS);
     if (count < subject->weights.rows && !subject->sample) {
         TRY(ALLOCATE(subject->sample, 1));
-        matrix *drawn = &subject->sample->held;
+        matrix_t *drawn = &subject->sample->held;
         TRY(matrix_create(count, cols, drawn));
         TRY(draw_rows(subject, drawn));
         TRY(source_create(*drawn, subject->importance, subject->sample));
@@ -96,21 +96,21 @@ status source_sample(source *subject, source **sample) {
     return OK;
 }
 
-status source_balance(source *from, const balance **sizes) {
+status_t source_balance(source_t *from, const balance_t **sizes) {
     *sizes = &from->sizes;
     if (from->sizes.counts[ROWS_AXIS])
         return OK;
     if (!from->whole)
         return balance_create(&from->weights, &from->sizes);
-    const balance *whole;
+    const balance_t *whole;
     TRY(source_balance(from->whole, &whole));
     return balance_create_for_sample(&from->weights, whole, &from->sizes);
 }
 
-status source_stored(source *subject, const encoding *axes, source **stored) {
+status_t source_stored(source_t *subject, const encoding_t *axes, source_t **stored) {
     if (axes->sparse && !subject->kept) {
         TRY(ALLOCATE(subject->kept, 1));
-        const row_reader values = pruned_rows(subject);
+        const row_reader_t values = pruned_rows(subject);
         TRY(source_open(&values, NULL, subject->kept));
         subject->kept->precision = subject->precision;
     }
@@ -118,10 +118,10 @@ status source_stored(source *subject, const encoding *axes, source **stored) {
     return OK;
 }
 
-status source_blank(const source *subject, const format *wanted, encoded *out) {
+status_t source_blank(const source_t *subject, const format_t *wanted, encoded_t *out) {
     encoded_free(out);
     TRY(encoded_create(wanted, subject->weights.rows, subject->weights.cols, out));
-    const part *base = &out->parts[0];
+    const part_t *base = &out->parts[0];
     for (uint32_t col = 0; base->columns && col < out->cols; col++)
         base->columns[col] = col;
     for (size_t col = 0; base->column_scales && col < out->cols; col++)

@@ -6,13 +6,13 @@
 #include "weights/formats/precision.h"
 #include "weights/quantize/error_metric.h"
 
-typedef struct source source;
+typedef struct source source_t;
 struct source {
-    row_reader weights;      /* read again on each pass, unless they are `held` */
-    matrix held;             /* a small tensor, converted once */
+    row_reader_t weights;    /* read again on each pass, unless they are `held` */
+    matrix_t held;           /* a small tensor, converted once */
     const float *importance; /* of each column, by its activations' mean square; or NULL */
-    const encoded *given;    /* what a checkpoint stored, which the weights decode; or NULL */
-    precision precision;
+    const encoded_t *given;  /* what a checkpoint stored, which the weights decode; or NULL */
+    precision_t precision;
     double *row_energies; /* squared norms */
     double energy;
     float least, greatest, peak;
@@ -22,33 +22,33 @@ struct source {
     _Atomic size_t witness;
 
     /* Made on first use. They point back here, so a source must not be moved. */
-    source *sample, *kept;
+    source_t *sample, *kept;
     bool is_loss_known, pruning_loses;
-    balance sizes;
+    balance_t sizes;
 
-    source *whole; /* of a sample */
+    source_t *whole; /* of a sample */
 };
 
 /* What `weights` reads must outlive the source, and so must `importance`. */
-status source_open(const row_reader *weights, const float *importance, source *out);
+status_t source_open(const row_reader_t *weights, const float *importance, source_t *out);
 /* Takes over `weights` if it owns its values. */
-status source_create(matrix weights, const float *importance, source *out);
-void source_free(source *subject);
+status_t source_create(matrix_t weights, const float *importance, source_t *out);
+void source_free(source_t *subject);
 
 /* A few rows, each drawn with a chance in proportion to its energy; or the source itself if it is
  * that small. */
-status source_sample(source *subject, source **sample);
+status_t source_sample(source_t *subject, source_t **sample);
 
 /* A sample's columns have the weights that the whole matrix gives them. */
-status source_balance(source *from, const balance **sizes);
+status_t source_balance(source_t *from, const balance_t **sizes);
 
 /* The values that a part stores: all, or with 2:4 the two most important of each four, as a matrix
  * half as wide. */
-status source_stored(source *subject, const encoding *axes, source **stored);
+status_t source_stored(source_t *subject, const encoding_t *axes, source_t **stored);
 
 /* Replaces `out` with a tensor of its shape, whose columns are in their own order and at their own
  * size. */
-status source_blank(const source *subject, const format *wanted, encoded *out);
+status_t source_blank(const source_t *subject, const format_t *wanted, encoded_t *out);
 
 typedef struct {
     double error;          /* relative, in the Frobenius norm */
@@ -56,12 +56,12 @@ typedef struct {
     double drawn_error;    /* of a sample: what weighted_error would be for the whole */
     double drawn_spread;   /* the standard error of that */
     bool exact;
-} fidelity;
+} fidelity_t;
 
-status source_compare(const source *subject, const encoded *tensor, fidelity *out);
+status_t source_compare(const source_t *subject, const encoded_t *tensor, fidelity_t *out);
 
 /* The weights' error as a budget sees it. Of a sample's, only the typical row's says anything of
  * the whole matrix. */
-status source_error(source *from, const encoded *tensor, quantization_error *out);
+status_t source_error(source_t *from, const encoded_t *tensor, quantization_error_t *out);
 
 #endif

@@ -36,7 +36,7 @@ static PFN_vkVoidFunction find(VkInstance instance, const char *name) {
     return (PFN_vkVoidFunction)create;
 }
 
-opscope_status __wrap_opscope_vulkan_load(const char *library, vulkan_driver *out) {
+opscope_status __wrap_opscope_vulkan_load(const char *library, vulkan_driver_t *out) {
     const opscope_status outcome = __real_opscope_vulkan_load(library, out);
     real_find = out->vkGetInstanceProcAddr;
     out->vkGetInstanceProcAddr = find;
@@ -49,12 +49,12 @@ void only_documented_features_are_enabled(void **state) {
         const char *arch;
         size_t features;
     } documented[] = {{"core", 0}, {"subgroup", 1}, {"dot", 2}, {"matrix", 6}, {"matrix_int8", 7}};
-    const rig *full = *state;
+    const rig_t *full = *state;
     for (size_t i = 0; i < COUNT_OF(documented); i++) {
         const uint64_t needed = target_architecture(&vulkan_target, documented[i].arch)->features;
         if (needed & ~full->where.device.features)
             continue;
-        SCOPED(rig_close) rig limited = {0};
+        SCOPED(rig_close) rig_t limited = {0};
         assert_ok(rig_open(&vulkan_target, &vulkan_backend, needed, &limited));
         assert_int_equal(enabled, documented[i].features);
     }

@@ -2,7 +2,7 @@
 #include "tests/device/vulkan/host.h"
 
 static int open_rig(void **state) {
-    static rig opened;
+    static rig_t opened;
     *state = &opened;
     return rig_open(&vulkan_target, &vulkan_backend, UINT64_MAX, &opened) != OK;
 }

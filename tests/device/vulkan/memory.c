@@ -2,7 +2,7 @@
 #include "base/random.h"
 #include "tests/device/vulkan/host.h"
 
-static vulkan_driver real;
+static vulkan_driver_t real;
 static size_t allocations, waits;
 static uint32_t last_type;
 
@@ -26,8 +26,8 @@ static VkResult wait_idle(VkQueue queue) {
     return real.vkQueueWaitIdle(queue);
 }
 
-static vulkan_session *watch(const rig *subject) {
-    vulkan_session *session = subject->where.session.state;
+static vulkan_session_t *watch(const rig_t *subject) {
+    vulkan_session_t *session = subject->where.session.state;
     real = session->driver;
     session->driver.vkAllocateMemory = allocate_first_type;
     session->driver.vkGetBufferMemoryRequirements = allow_all_types;
@@ -45,10 +45,10 @@ static size_t size_of(size_t tensor) {
 
 void tensors_share_blocks(void **state) {
     static float content[LARGE_BYTES / sizeof(float) + TENSORS], back[COUNT_OF(content)];
-    const opscope_session *session = &((rig *)*state)->where.session;
-    vulkan_session *watched = watch(*state);
+    const opscope_session *session = &((rig_t *)*state)->where.session;
+    vulkan_session_t *watched = watch(*state);
     watched->card.largest_allocation = 16 << 20;
-    random_fill_gaussian(&(random_source){1}, content, COUNT_OF(content));
+    random_fill_gaussian(&(random_source_t){1}, content, COUNT_OF(content));
     const void *copies[TENSORS];
     for (size_t i = 0; i < TENSORS; i++)
         assert_int_equal(session->executor->upload(session, content + i, size_of(i), &copies[i]),
@@ -57,7 +57,7 @@ void tensors_share_blocks(void **state) {
     assert_int_equal(allocations, 3 + 1);
     assert_int_equal(waits, 3);
     for (size_t i = 0; i < TENSORS; i++) {
-        const vulkan_memory *copy = copies[i];
+        const vulkan_memory_t *copy = copies[i];
         assert_int_equal(copy->offset % DESCRIPTOR_ALIGNMENT, 0);
         assert_int_equal(opscope_vulkan_read(watched, copy, back, size_of(i)), OPSCOPE_OK);
         assert_memory_equal(back, content + i, size_of(i));
@@ -66,7 +66,7 @@ void tensors_share_blocks(void **state) {
 
 void readback_prefers_cached_memory(void **state) {
     enum { LOCAL, UNCACHED, CACHED, TYPES };
-    vulkan_session *session = watch(*state);
+    vulkan_session_t *session = watch(*state);
     VkMemoryType *types = session->card.memory.memoryTypes;
     types[LOCAL].propertyFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
     types[UNCACHED].propertyFlags =
@@ -76,7 +76,7 @@ void readback_prefers_cached_memory(void **state) {
     session->card.memory.memoryTypeCount = TYPES;
 
     uint32_t word = 0;
-    vulkan_upload upload = {.bytes = &word, .size = sizeof word};
+    vulkan_upload_t upload = {.bytes = &word, .size = sizeof word};
     assert_int_equal(opscope_vulkan_allocate(session, sizeof word, &upload.to), OPSCOPE_OK);
     assert_int_equal(last_type, LOCAL);
     assert_int_equal(opscope_vulkan_write(session, &upload), OPSCOPE_OK);

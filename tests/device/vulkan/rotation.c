@@ -19,19 +19,19 @@ static void push(VkCommandBuffer commands, VkPipelineBindPoint point, VkPipeline
     real_push(commands, point, layout, set, count, writes);
 }
 
-static void load_untuned(const rig *self, const problem *subject, loaded_plan *out) {
-    const generator *maker = vulkan_target.generator;
-    const candidate point = maker->untuned(subject);
-    SCOPED(library_plan_free) library_plan plan = {.arch = subject->arch};
+static void load_untuned(const rig_t *self, const problem_t *subject, loaded_plan_t *out) {
+    const generator_t *maker = vulkan_target.generator;
+    const candidate_t point = maker->untuned(subject);
+    SCOPED(library_plan_free) library_plan_t plan = {.arch = subject->arch};
     assert_ok(maker->emit(subject, &point, embedded_templates, &plan.draft));
     for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
         assert_ok(vulkan_backend.compile(&plan.draft, unit, plan.arch, &plan.objects[unit]));
     assert_ok(loaded_plan_create(&self->where, &vulkan_backend, &plan, SIDE, SIDE, out));
 }
 
-static void place_identities(rig *self, const format *dense, weight_copies *out) {
-    SCOPED(encoded_free) encoded identity = {0};
-    SCOPED(buffer_free) buffer packed = {0};
+static void place_identities(rig_t *self, const format_t *dense, weight_copies_t *out) {
+    SCOPED(encoded_free) encoded_t identity = {0};
+    SCOPED(buffer_free) buffer_t packed = {0};
     assert_ok(encoded_create(dense, SIDE, SIDE, &identity));
     for (size_t i = 0; i < SIDE; i++)
         ((float *)identity.parts[0].codes)[i * SIDE + i] = 1;
@@ -41,34 +41,34 @@ static void place_identities(rig *self, const format *dense, weight_copies *out)
     assert_int_equal(out->count, COPIES);
 }
 
-static void expect_identity(const rig *self, const opscope_op *op, const void *weights) {
+static void expect_identity(const rig_t *self, const opscope_op *op, const void *weights) {
     float x[SIDE], y[SIDE];
     for (size_t i = 0; i < SIDE; i++)
         x[i] = (float)i + 1;
-    local_plan local = {.where = &self->where, .op = *op, .weights[REAL_WEIGHTS] = weights};
-    const runner direct = local_runner(&local, FLT_MANT_DIG);
-    assert_ok(direct.run(direct.context, REAL_WEIGHTS, &(call){.m = 1, .x = x}, y));
+    local_plan_t local = {.where = &self->where, .op = *op, .weights[REAL_WEIGHTS] = weights};
+    const runner_t direct = local_runner(&local, FLT_MANT_DIG);
+    assert_ok(direct.run(direct.context, REAL_WEIGHTS, &(call_t){.m = 1, .x = x}, y));
     assert_memory_equal(y, x, sizeof x);
 }
 
 void timing_rotates_through_copies(void **state) {
-    rig *self = *state;
-    const problem subject = {format_named("f32"), SIDE, SIDE,
-                             .arch = target_architecture(&vulkan_target, "core")};
-    SCOPED(loaded_plan_free) loaded_plan loaded = {0};
-    SCOPED(weight_copies_free) weight_copies copies = {0};
+    rig_t *self = *state;
+    const problem_t subject = {format_named("f32"), SIDE, SIDE,
+                               .arch = target_architecture(&vulkan_target, "core")};
+    SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
+    SCOPED(weight_copies_free) weight_copies_t copies = {0};
     load_untuned(self, &subject, &loaded);
     place_identities(self, &subject.format, &copies);
 
-    vulkan_driver *driver = &((vulkan_session *)self->where.session.state)->driver;
+    vulkan_driver_t *driver = &((vulkan_session_t *)self->where.session.state)->driver;
     real_push = driver->vkCmdPushDescriptorSetKHR;
     driver->vkCmdPushDescriptorSetKHR = push;
     first_copy_at = copies.uploaded.band_before;
     copy_stride = copies.stride;
-    timing result;
+    timing_t result;
     /* Each race makes at least one call, however slow the machine is. */
     for (size_t i = 0; i < COPIES; i++)
-        assert_ok(race(&self->where, &loaded.op, 1, &copies, 1, (race_terms){0}, &result));
+        assert_ok(race(&self->where, &loaded.op, 1, &copies, 1, (race_terms_t){0}, &result));
     assert_int_equal(copies_bound, (1u << COPIES) - 1);
     for (size_t i = 0; i < COPIES; i++)
         expect_identity(self, &loaded.op, weight_copies_take(&copies, true));

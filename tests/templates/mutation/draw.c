@@ -10,12 +10,12 @@ static float row_size(size_t row) {
     return sizes[row % COUNT_OF(sizes)];
 }
 
-static float any_byte(random_source *random) {
+static float any_byte(random_source_t *random) {
     return (float)random_below(random, 256) - 128;
 }
 
-static uint8_t any_code(const encoding *axes, random_source *random) {
-    const minifloat type = axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat){0};
+static uint8_t any_code(const encoding_t *axes, random_source_t *random) {
+    const minifloat_t type = axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat_t){0};
     for (;;) {
         const uint8_t code = (uint8_t)random_below(random, axes->ternary ? 3 : 1u << axes->bits);
         if (axes->map != MAP_FLOAT || isfinite(minifloat_decode(&type, code)))
@@ -23,8 +23,8 @@ static uint8_t any_code(const encoding *axes, random_source *random) {
     }
 }
 
-static void draw_codes(part *out, random_source *random) {
-    const encoding *axes = &out->shape.encoding;
+static void draw_codes(part_t *out, random_source_t *random) {
+    const encoding_t *axes = &out->shape.encoding;
     const size_t cols = stored_cols(&out->shape);
     for (size_t i = 0; i < out->shape.rows * cols; i++) {
         const float value = random_gaussian(random) * row_size(i / cols);
@@ -41,8 +41,8 @@ static void draw_codes(part *out, random_source *random) {
     }
 }
 
-static void draw_tables(part *out, random_source *random) {
-    const encoding *axes = &out->shape.encoding;
+static void draw_tables(part_t *out, random_source_t *random) {
+    const encoding_t *axes = &out->shape.encoding;
     for (size_t i = 0; i < table_count(&out->shape) << axes->bits; i++) {
         const float value = random_gaussian(random) * row_size(i >> axes->bits);
         out->tables[i] =
@@ -53,8 +53,8 @@ static void draw_tables(part *out, random_source *random) {
 }
 
 /* Scales, or float offsets. `outer` is NULL unless they have two levels. */
-static void draw_factors(const part_shape *shape, float *outer, float *factors,
-                         random_source *random) {
+static void draw_factors(const part_shape_t *shape, float *outer, float *factors,
+                         random_source_t *random) {
     const size_t groups = groups_per_row(shape), outer_groups = outer_groups_per_row(shape);
     for (size_t row = 0; row < shape->rows; row++) {
         for (size_t i = row * outer_groups; i < (row + 1) * outer_groups; i++)
@@ -68,7 +68,7 @@ static void draw_factors(const part_shape *shape, float *outer, float *factors,
     }
 }
 
-static status draw_columns(part *out, random_source *random) {
+static status_t draw_columns(part_t *out, random_source_t *random) {
     AUTO_FREE uint32_t *order = NULL;
     TRY(ALLOCATE(order, out->shape.input_cols));
     for (size_t col = 0; col < out->shape.input_cols; col++) {
@@ -80,9 +80,9 @@ static status draw_columns(part *out, random_source *random) {
     return OK;
 }
 
-static status draw_part(part *out, random_source *random) {
-    const part_shape *shape = &out->shape;
-    const encoding *axes = &shape->encoding;
+static status_t draw_part(part_t *out, random_source_t *random) {
+    const part_shape_t *shape = &out->shape;
+    const encoding_t *axes = &shape->encoding;
     draw_codes(out, random);
     if (axes->map == MAP_TABLE)
         draw_tables(out, random);
@@ -98,9 +98,10 @@ static status draw_part(part *out, random_source *random) {
     return out->columns ? draw_columns(out, random) : OK;
 }
 
-status draw_weights(const format *subject, size_t rows, size_t cols, uint64_t seed, encoded *out) {
+status_t draw_weights(const format_t *subject, size_t rows, size_t cols, uint64_t seed,
+                      encoded_t *out) {
     TRY(encoded_create(subject, rows, cols, out));
-    random_source random = {seed};
+    random_source_t random = {seed};
     for (size_t i = 0; i < out->part_count; i++)
         TRY(draw_part(&out->parts[i], &random));
     return OK;

@@ -23,11 +23,11 @@ static size_t count_of(const json_t *object, const char *member) {
     return (size_t)json_integer_value(json_object_get(object, member));
 }
 
-static status read_problem(const json_t *asked, const tuning *run, problem *out) {
-    *out = (problem){.rows = count_of(asked, "rows"),
-                     .cols = count_of(asked, "cols"),
-                     .arch = run->arch,
-                     .processors = (unsigned)count_of(asked, "processors")};
+static status_t read_problem(const json_t *asked, const tuning_t *run, problem_t *out) {
+    *out = (problem_t){.rows = count_of(asked, "rows"),
+                       .cols = count_of(asked, "cols"),
+                       .arch = run->arch,
+                       .processors = (unsigned)count_of(asked, "processors")};
     while (out->io_type < OPSCOPE_BF16 &&
            !json_has_text(asked, "io_type", io_type_name(out->io_type)))
         out->io_type++;
@@ -36,10 +36,10 @@ static status read_problem(const json_t *asked, const tuning *run, problem *out)
 }
 
 /* The first in the space whose name fits a pattern. */
-static status find_kernel(const json_t *asked, const tuning *run, const problem *subject,
-                          candidate *out) {
+static status_t find_kernel(const json_t *asked, const tuning_t *run, const problem_t *subject,
+                            candidate_t *out) {
     const char *pattern = json_text_of(asked, "kernel");
-    SCOPED(search_space_free) search_space space = {0};
+    SCOPED(search_space_free) search_space_t space = {0};
     TRY(run->target->generator->space(subject, count_of(asked, "batch"), &space));
     *out = run->target->generator->untuned(subject);
     for (size_t i = space.count; i-- > 0;)
@@ -50,30 +50,30 @@ static status find_kernel(const json_t *asked, const tuning *run, const problem 
 
 /* As the simulator takes it, for CUDA. If `is_rough`, a CPU's code is clang's alone, which takes a
  * fraction of the time, and has symbols of fixed names. */
-static status write_code(const library_plan *plan, size_t unit, bool is_rough) {
-    short_name name = {0};
+static status_t write_code(const library_plan_t *plan, size_t unit, bool is_rough) {
+    short_name_t name = {0};
     name_append(&name, "%zu.unit", unit);
-    const buffer *object = &plan->objects[unit];
+    const buffer_t *object = &plan->objects[unit];
     if (plan->target == OPSCOPE_CUDA) {
         const char *ptx = cuda_object_module(object).text;
         return file_write(name.text, ptx, strlen(ptx));
     }
     if (!is_rough)
         return file_write(name.text, object->data, object->size);
-    SCOPED(buffer_free) buffer source = {0};
-    SCOPED(buffer_free) buffer bitcode = {0};
+    SCOPED(buffer_free) buffer_t source = {0};
+    SCOPED(buffer_free) buffer_t bitcode = {0};
     buffer_printf(&source, "%s", strstr(buffer_text(&plan->draft.sources[unit]), "#define ROWS"));
     TRY(clang_emit_bitcode(&source, plan->arch, &bitcode));
     return file_write(name.text, bitcode.data, bitcode.size);
 }
 
-static status describe(const tuning *run, const char *name, const library_plan *plan,
-                       bool is_rough) {
+static status_t describe(const tuning_t *run, const char *name, const library_plan_t *plan,
+                         bool is_rough) {
     for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
         TRY(write_code(plan, unit, is_rough));
     json_t *used = json_array();
-    for (const template_set *each = run->templates; each->name; each++) {
-        short_name marker = {0};
+    for (const template_set_t *each = run->templates; each->name; each++) {
+        short_name_t marker = {0};
         name_append(&marker, "#line 1 \"%s\"", each->name);
         for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
             if (strstr(buffer_text(&plan->draft.sources[unit]), marker.text))
@@ -83,12 +83,13 @@ static status describe(const tuning *run, const char *name, const library_plan *
     return json_dumpf(facts, stdout, 0) ? FAIL(SYSTEM_ERROR, "cannot print") : OK;
 }
 
-static status make_calls(const json_t *calls, const runner *plan, const problem *subject,
-                         const float *x, buffer *out) {
+static status_t make_calls(const json_t *calls, const runner_t *plan, const problem_t *subject,
+                           const float *x, buffer_t *out) {
     size_t i;
     const json_t *each;
     json_array_foreach(calls, i, each) {
-        const call request = {count_of(each, "m"), x, .extras = (unsigned)count_of(each, "extras")};
+        const call_t request = {count_of(each, "m"), x,
+                                .extras = (unsigned)count_of(each, "extras")};
         float *y = buffer_extend(out, request.m * subject->rows * sizeof *y);
         TRY(buffer_status(out));
         TRY(plan->run(plan->context, REAL_WEIGHTS, &request, y));
@@ -97,54 +98,55 @@ static status make_calls(const json_t *calls, const runner *plan, const problem 
     return OK;
 }
 
-static status try_weights(const json_t *asked, const tuning *run, const problem *subject,
-                          const library_plan *plan, uint64_t seed, const float *x, buffer *out) {
-    SCOPED(encoded_free) encoded tensor = {0};
-    SCOPED(matrix_free) matrix decoded = {0};
+static status_t try_weights(const json_t *asked, const tuning_t *run, const problem_t *subject,
+                            const library_plan_t *plan, uint64_t seed, const float *x,
+                            buffer_t *out) {
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    SCOPED(matrix_free) matrix_t decoded = {0};
     TRY(draw_weights(&subject->format, subject->rows, subject->cols, seed, &tensor));
     TRY(encoded_decode(&tensor, &decoded));
     buffer_append(out, decoded.values, decoded.rows * decoded.cols * sizeof(float));
 
-    SCOPED(examination_free) examination exam = {.rows = subject->rows, .cols = subject->cols};
+    SCOPED(examination_free) examination_t exam = {.rows = subject->rows, .cols = subject->cols};
     TRY(shared_pack(run->target->packer, &tensor, &exam.packed[REAL_WEIGHTS],
                     &exam.descriptors[REAL_WEIGHTS]));
-    SCOPED(worker_stop) worker helper = {
+    SCOPED(worker_stop) worker_t helper = {
         .target = run->target, .device = run->device, .exam = &exam};
-    runner prepared;
+    runner_t prepared;
     TRY(worker_prepare(&helper, subject, plan, &prepared));
     return make_calls(json_object_get(asked, "calls"), &prepared, subject, x, out);
 }
 
-static status serve(int argc, char **argv) {
+static status_t serve(int argc, char **argv) {
     if (argc != 2 && argc != 4)
         return FAIL(BAD_INPUT, "usage: mutation-runner KERNEL [X Y]");
     json_auto_t *asked = NULL;
     TRY(json_read(argv[1], &asked));
     const char *target_name = json_text_of(asked, "target"), *arch = json_text_of(asked, "arch");
-    const workshop_options options = {.targets = {.count = 1, .items = &target_name},
-                                      .architectures = {.count = 1, .items = &arch},
-                                      .threads = 2,
-                                      .required = ANYWHERE,
-                                      .builds_nothing = true,
-                                      .template_folder =
-                                          json_string_value(json_object_get(asked, "templates"))};
-    SCOPED(workshop_close) workshop shop = {0};
+    const workshop_options_t options = {.targets = {.count = 1, .items = &target_name},
+                                        .architectures = {.count = 1, .items = &arch},
+                                        .threads = 2,
+                                        .required = ANYWHERE,
+                                        .builds_nothing = true,
+                                        .template_folder =
+                                            json_string_value(json_object_get(asked, "templates"))};
+    SCOPED(workshop_close) workshop_t shop = {0};
     TRY(workshop_open(&options, &shop));
     TRY(workshop_equip(&options, &shop));
 
-    problem subject;
-    candidate point;
+    problem_t subject;
+    candidate_t point;
     TRY(read_problem(asked, shop.tunings, &subject));
     TRY(find_kernel(asked, shop.tunings, &subject, &point));
     const bool is_rough = json_is_true(json_object_get(asked, "is_rough"));
-    SCOPED(library_plan_free) library_plan plan = {.arch = subject.arch};
+    SCOPED(library_plan_free) library_plan_t plan = {.arch = subject.arch};
     TRY(is_rough ? cpu_generator.emit(&subject, &point, shop.tunings->templates, &plan.draft)
                  : build_plan(shop.tunings, &subject, &point, &plan));
     if (argc == 2)
         return describe(shop.tunings, point.name, &plan, is_rough);
 
-    SCOPED(file_unmap) mapped_file x = {0};
-    SCOPED(buffer_free) buffer y = {0};
+    SCOPED(file_unmap) mapped_file_t x = {0};
+    SCOPED(buffer_free) buffer_t y = {0};
     TRY(file_map(argv[2], &x));
     for (size_t seed = 0; seed < count_of(asked, "seeds"); seed++)
         TRY(try_weights(asked, shop.tunings, &subject, &plan, seed, (const float *)x.bytes, &y));
@@ -153,7 +155,7 @@ static status serve(int argc, char **argv) {
 
 int main(int argc, char **argv) {
     serve_if_worker(argc, argv);
-    const status outcome = serve(argc, argv);
+    const status_t outcome = serve(argc, argv);
     if (outcome != OK)
         fprintf(stderr, "%s\n", failure_message());
     return (int)outcome;

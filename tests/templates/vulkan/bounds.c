@@ -15,8 +15,8 @@ static const char checker[] = "layout(binding = 1) buffer Alarm { uint alarm; };
                               "    return index;\n"
                               "}\n";
 
-static const backend *usual_backend;
-static const platform *usual_platform;
+static const backend_t *usual_backend;
+static const platform_t *usual_platform;
 static size_t usual_overhang;
 static bool has_strayed;
 
@@ -34,7 +34,7 @@ static const char *buffer_at(const char *text) {
 }
 
 /* Copies up to an unmatched bracket or the end, and returns where that is. */
-static const char *add_checks(const char *text, buffer *out) {
+static const char *add_checks(const char *text, buffer_t *out) {
     for (size_t depth = 0; *text && (depth || *text != ']'); text++) {
         const char *name = buffer_at(text);
         if (name) {
@@ -50,29 +50,30 @@ static const char *add_checks(const char *text, buffer *out) {
     return text;
 }
 
-static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
+static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+                        buffer_t *object) {
     const char *text = buffer_text(&plan->sources[unit]);
     const char *launch = strstr(text, "layout(push_constant)");
-    SCOPED(buffer_free) buffer checked = {0};
+    SCOPED(buffer_free) buffer_t checked = {0};
     if (!launch)
         return FAIL(CHECK_FAILED, "there is no place for the checker");
     buffer_printf(&checked, "%.*s%s", (int)(launch - text), text, checker);
     add_checks(launch, &checked);
     TRY(buffer_status(&checked));
-    draft edited = *plan;
+    draft_t edited = *plan;
     edited.sources[unit] = checked;
     return usual_backend->compile(&edited, unit, arch, object);
 }
 
-static void release(const guarded *memory) {
+static void release(const guarded_t *memory) {
     has_strayed |= guarded_read(memory, "a buffer", NULL) != OK;
     usual_platform->release(memory);
 }
 
-void bounds_begin(rig *subject) {
-    static backend checking;
-    static platform watching;
-    vulkan_session *session = subject->where.session.state;
+void bounds_begin(rig_t *subject) {
+    static backend_t checking;
+    static platform_t watching;
+    vulkan_session_t *session = subject->where.session.state;
     checking = *(usual_backend = subject->backend);
     watching = *(usual_platform = subject->where.platform);
     usual_overhang = session->overhang;
@@ -84,9 +85,9 @@ void bounds_begin(rig *subject) {
     has_strayed = false;
 }
 
-bool bounds_end(rig *subject) {
+bool bounds_end(rig_t *subject) {
     subject->backend = usual_backend;
     subject->where.platform = usual_platform;
-    ((vulkan_session *)subject->where.session.state)->overhang = usual_overhang;
+    ((vulkan_session_t *)subject->where.session.state)->overhang = usual_overhang;
     return !has_strayed;
 }

@@ -6,7 +6,7 @@
 
 /* Between these, the rig binds no overhang and its kernels check every index. Formats must be of
  * one part. Ending says whether all stayed in range. */
-void bounds_begin(rig *subject);
-bool bounds_end(rig *subject);
+void bounds_begin(rig_t *subject);
+bool bounds_end(rig_t *subject);
 
 #endif

@@ -14,26 +14,26 @@
 #include "tests/templates/vulkan/planter.h"
 
 typedef struct {
-    vulkan_loop loop;
-    vulkan_operands operands;
-} method;
+    vulkan_loop_t loop;
+    vulkan_operands_t operands;
+} method_t;
 
-static const method methods[] = {{STREAM_LOOP, AS_FLOATS}, {REGISTER_LOOP, AS_FLOATS},
-                                 {STREAM_LOOP, AS_BYTES},  {REGISTER_LOOP, AS_BYTES},
-                                 {MATRIX_LOOP, AS_HALVES}, {MATRIX_LOOP, AS_BYTES}};
+static const method_t methods[] = {{STREAM_LOOP, AS_FLOATS}, {REGISTER_LOOP, AS_FLOATS},
+                                   {STREAM_LOOP, AS_BYTES},  {REGISTER_LOOP, AS_BYTES},
+                                   {MATRIX_LOOP, AS_HALVES}, {MATRIX_LOOP, AS_BYTES}};
 enum { FLOAT_METHODS = 2, PLAIN_METHODS = 4, METHODS = COUNT_OF(methods) };
 
 static size_t share, shares = 1;
 
 /* One device with all its features, and one that has only Vulkan 1.1 and so pushes no descriptors.
  */
-static rig full, bare;
+static rig_t full, bare;
 
 static int open_rigs(void **state) {
     assert_ok(rig_open(&vulkan_target, planting_backend(), UINT64_MAX, &full));
     assert_ok(rig_open(&vulkan_target, &vulkan_backend, 0, &bare));
     print_message("subgroups of %u\n",
-                  ((vulkan_session *)full.where.session.state)->card.subgroup_size);
+                  ((vulkan_session_t *)full.where.session.state)->card.subgroup_size);
     return 0;
 }
 
@@ -47,17 +47,17 @@ static bool is_ours(size_t number) {
     return number % shares == share;
 }
 
-static const architecture *arch_for(method how) {
+static const architecture_t *arch_for(method_t how) {
     return target_architecture(&vulkan_target, how.loop == MATRIX_LOOP ? "matrix_int8" : "dot");
 }
 
-static const rig *rig_for(const problem *subject) {
+static const rig_t *rig_for(const problem_t *subject) {
     return subject->arch->features ? &full : &bare;
 }
 
-static problem problem_named(const char *name, const char *activation_type, size_t rows,
-                             size_t cols, method how) {
-    problem out = {format_named(name), rows, cols, .arch = arch_for(how)};
+static problem_t problem_named(const char *name, const char *activation_type, size_t rows,
+                               size_t cols, method_t how) {
+    problem_t out = {format_named(name), rows, cols, .arch = arch_for(how)};
     assert_ok(activations_parse(activation_type, &out.activations));
     return out;
 }
@@ -71,13 +71,14 @@ static bool is_small(const unsigned *parameters) {
 }
 
 /* A random one of the method's candidates that are small, or if not `small`, the likeliest. */
-static bool pick(const problem *subject, method how, size_t batch, bool small, size_t seed,
-                 candidate *out) {
-    SCOPED(search_space_free) search_space space = {0};
+static bool pick(const problem_t *subject, method_t how, size_t batch, bool small, size_t seed,
+                 candidate_t *out) {
+    SCOPED(search_space_free) search_space_t space = {0};
     assert_ok(vulkan_generator.space(subject, batch, &space));
-    random_source random = {seed};
+    random_source_t random = {seed};
     size_t seen = 0;
-    for (const candidate *each = space.candidates; each < space.candidates + space.count; each++) {
+    for (const candidate_t *each = space.candidates; each < space.candidates + space.count;
+         each++) {
         if (each->parameters[VULKAN_LOOP] != how.loop ||
             each->parameters[VULKAN_OPERANDS] != how.operands ||
             (small ? !is_small(each->parameters) : seen > 0))
@@ -88,20 +89,20 @@ static bool pick(const problem *subject, method how, size_t batch, bool small, s
     return seen > 0;
 }
 
-static size_t batch_for(method how, size_t seed) {
+static size_t batch_for(method_t how, size_t seed) {
     return how.loop == STREAM_LOOP ? 1 + seed % 3 : 45;
 }
 
 /* False if the method cannot serve the problem. */
-static bool verify_small(const problem *subject, method how, size_t seed) {
-    candidate point;
+static bool verify_small(const problem_t *subject, method_t how, size_t seed) {
+    candidate_t point;
     if (!pick(subject, how, batch_for(how, seed), true, seed, &point))
         return false;
     assert_ok(verify_candidate(rig_for(subject), subject, &point, batch_for(how, seed)));
     return true;
 }
 
-static void verify_within_bounds(const problem *subject, size_t number) {
+static void verify_within_bounds(const problem_t *subject, size_t number) {
     bounds_begin(&full);
     assert_true(verify_small(subject, methods[number], number));
     if (!bounds_end(&full))
@@ -112,14 +113,14 @@ static void verify_within_bounds(const problem *subject, size_t number) {
 /* Bytes serve few of the problems, so they get each that they can. Floats take the rest, half of
  * them on the fallback. */
 static void every_pair_of_axes(void **state) {
-    static problem problems[MOST_POINTS];
+    static problem_t problems[MOST_POINTS];
     const size_t count = pairwise_problems(problems);
     size_t uses[PLAIN_METHODS] = {0};
     for (size_t i = share; i < count; i += shares) {
         const size_t turn = i / shares, loop = turn % FLOAT_METHODS;
         problems[i].arch = arch_for(methods[loop]);
-        const method bytes = methods[FLOAT_METHODS + loop];
-        candidate unused;
+        const method_t bytes = methods[FLOAT_METHODS + loop];
+        candidate_t unused;
         const bool takes_bytes = pick(&problems[i], bytes, batch_for(bytes, i), true, i, &unused);
         const size_t number = takes_bytes ? FLOAT_METHODS + loop : loop;
         if (!takes_bytes && turn / FLOAT_METHODS % 2)
@@ -134,12 +135,12 @@ static void every_pair_of_axes(void **state) {
 
 /* Few problems suit int8 matrices, so each method's are shared out apart. */
 static void every_pair_of_axes_on_matrices(void **state) {
-    static problem problems[MOST_POINTS];
+    static problem_t problems[MOST_POINTS];
     const size_t count = pairwise_problems(problems);
     size_t suited[METHODS] = {0}, uses[METHODS] = {0};
     for (size_t i = 0; i < count; i++) {
         problems[i].arch = arch_for(methods[PLAIN_METHODS]);
-        candidate unused;
+        candidate_t unused;
         size_t which = METHODS - 1;
         while (which >= PLAIN_METHODS &&
                !pick(&problems[i], methods[which], batch_for(methods[which], i), true, i, &unused))
@@ -160,11 +161,11 @@ static void every_family_at_k_16384(void **state) {
         "lowrank-5", "fp8-e4m3", "mx-e2m1",  "int4-g32+outliers,columns=3",
         "bf16"};
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const method how = methods[(i + share) % PLAIN_METHODS];
-        const problem subject =
+        const method_t how = methods[(i + share) % PLAIN_METHODS];
+        const problem_t subject =
             problem_named(families[i], how.operands == AS_BYTES ? "int8" : "float", 19, 16384, how);
         assert_true(verify_small(&subject, how, i) ||
-                    verify_small(&subject, (method){how.loop, AS_FLOATS}, i));
+                    verify_small(&subject, (method_t){how.loop, AS_FLOATS}, i));
     }
 }
 
@@ -178,7 +179,7 @@ static void details_of_checkpoints(void **state) {
         "int6-g16,scales=two-level,gathered",
         "int3-g32,scales=two-level,gathered"};
     for (size_t i = share; i < METHODS; i += shares) {
-        problem subject = problem_named(
+        problem_t subject = problem_named(
             formats[i], methods[i].operands == AS_BYTES ? "int8" : "float", 19, 600, methods[i]);
         subject.io_type = methods[i].operands == AS_HALVES ? OPSCOPE_F16 : OPSCOPE_F32;
         verify_within_bounds(&subject, i);
@@ -186,13 +187,13 @@ static void details_of_checkpoints(void **state) {
 }
 
 /* The tiles that a GPU would start from. */
-static void verify_likeliest(const method *first, const method *last) {
-    for (const method *how = first; how < last; how++) {
+static void verify_likeliest(const method_t *first, const method_t *last) {
+    for (const method_t *how = first; how < last; how++) {
         const size_t batch = how->loop == STREAM_LOOP ? 8 : 512;
-        problem subject = problem_named("int4-g32", how->operands == AS_BYTES ? "int8" : "float",
-                                        4096, 4096, *how);
+        problem_t subject = problem_named("int4-g32", how->operands == AS_BYTES ? "int8" : "float",
+                                          4096, 4096, *how);
         subject.io_type = how->operands == AS_HALVES ? OPSCOPE_F16 : OPSCOPE_F32;
-        candidate point;
+        candidate_t point;
         assert_true(pick(&subject, *how, batch, false, 0, &point));
         subject.rows = 150;
         subject.cols = 172;
@@ -211,7 +212,7 @@ static void large_tiles_on_matrices(void **state) {
 
 static void matrices_at_k_16384(void **state) {
     for (size_t i = PLAIN_METHODS; i < METHODS; i++) {
-        const problem subject = problem_named("int8", "int8", 19, 16384, methods[i]);
+        const problem_t subject = problem_named("int8", "int8", 19, 16384, methods[i]);
         assert_true(!is_ours(i) || verify_small(&subject, methods[i], 0));
     }
 }
@@ -219,19 +220,19 @@ static void matrices_at_k_16384(void **state) {
 /* With limits so low that every step is cut both ways. */
 static void calls_are_cut_to_fit(void **state) {
     static const char *const formats[] = {"lut4-row+outliers,columns=3", "lowrank-40", "int3-g48z"};
-    vulkan_session *session = full.where.session.state;
-    const vulkan_session usual = *session;
+    vulkan_session_t *session = full.where.session.state;
+    const vulkan_session_t usual = *session;
     for (size_t i = 0; i < 2 * COUNT_OF(formats); i++) {
-        const method how = methods[i % FLOAT_METHODS];
-        problem subject = problem_named(formats[i / 2], i % 3 ? "float" : "int8", 1100, 600, how);
+        const method_t how = methods[i % FLOAT_METHODS];
+        problem_t subject = problem_named(formats[i / 2], i % 3 ? "float" : "int8", 1100, 600, how);
         subject.io_type = (opscope_type)(i % 3);
         const bool cuts_buffers = i % 2 == i / 2 % 2;
         session->largest_range = cuts_buffers ? 200 << 10 : usual.largest_range;
         session->most_workgroups = cuts_buffers ? usual.most_workgroups : 2;
         assert_true(!is_ours(i) || verify_small(&subject, how, i));
     }
-    const problem wide = problem_named("f32", "float", 40, 4096, methods[0]);
-    const candidate untuned = vulkan_generator.untuned(&wide);
+    const problem_t wide = problem_named("f32", "float", 40, 4096, methods[0]);
+    const candidate_t untuned = vulkan_generator.untuned(&wide);
     session->largest_range = 200 << 10;
     assert_int_equal(verify_candidate(&full, &wide, &untuned, 1), CHECK_FAILED);
     assert_non_null(strstr(failure_message(), "binds at once"));
@@ -245,20 +246,20 @@ static void within_the_callers_ranges(void **state) {
                                                  "int3-g32",  "fp8-e4m3", "int8"};
     for (size_t i = share; i < METHODS; i += shares) {
         const bool is_rounded = methods[i].operands != AS_FLOATS;
-        problem subject =
+        problem_t subject =
             problem_named(formats[i], is_rounded ? "int8" : "float", 7, 76, methods[i]);
         subject.io_type = (opscope_type)(i % 3);
         verify_within_bounds(&subject, i);
     }
 }
 
-static void expect_product(const encoded *tensor, const char *activation_type, const float *x,
+static void expect_product(const encoded_t *tensor, const char *activation_type, const float *x,
                            const float *wanted) {
     for (size_t i = 0; i < PLAIN_METHODS; i++) {
-        problem subject = {tensor->format, tensor->rows, tensor->cols,
-                           .arch = arch_for(methods[i])};
+        problem_t subject = {tensor->format, tensor->rows, tensor->cols,
+                             .arch = arch_for(methods[i])};
         assert_ok(activations_parse(activation_type, &subject.activations));
-        candidate point;
+        candidate_t point;
         if (pick(&subject, methods[i], batch_for(methods[i], 0), true, 0, &point))
             assert_ok(expect_exactly(&full, &subject, &point, tensor, x, wanted));
     }
@@ -269,17 +270,17 @@ static void expect_product(const encoded *tensor, const char *activation_type, c
 static void round_near_ties(void) {
     enum { SIDE = 1024 };
     static float x[SIDE], wanted[SIDE];
-    const format dense = format_named("f32");
-    SCOPED(encoded_free) encoded identity = {0};
+    const format_t dense = format_named("f32");
+    SCOPED(encoded_free) encoded_t identity = {0};
     assert_ok(encoded_create(&dense, SIDE, SIDE, &identity));
-    random_source random = {1};
+    random_source_t random = {1};
     for (size_t i = 0; i < SIDE; i++) {
         ((float *)identity.parts[0].codes)[i * SIDE + i] = 1;
         x[i] = i % 32 ? x[i - i % 32] / 127 * ((float)random_below(&random, 252) - 125.5f)
                       : 1 + (float)random_uniform(&random);
         wanted[i] = x[i];
     }
-    activations_round(&(activations){ACTIVATIONS_INT8, 32}, wanted, SIDE);
+    activations_round(&(activations_t){ACTIVATIONS_INT8, 32}, wanted, SIDE);
     expect_product(&identity, "int8", x, wanted);
 }
 
@@ -293,12 +294,12 @@ static void known_answers(void **state) {
 static void spaces_are_never_empty(void **state) {
     static const size_t shapes[][2] = {{1, 1}, {3, 33}, {64, 10944}, {2880, 2880}, {151936, 896}};
     static const size_t batches[] = {1, 5, 17, 512};
-    for (const architecture *arch = vulkan_generator.architectures; arch->name; arch++) {
+    for (const architecture_t *arch = vulkan_generator.architectures; arch->name; arch++) {
         for (size_t i = 0; i < COUNT_OF(shapes) * COUNT_OF(batches); i++) {
             const size_t *shape = shapes[i % COUNT_OF(shapes)];
-            problem subject = problem_named("lut4-row", "int8", shape[0], shape[1], methods[0]);
+            problem_t subject = problem_named("lut4-row", "int8", shape[0], shape[1], methods[0]);
             subject.arch = arch;
-            SCOPED(search_space_free) search_space space = {0};
+            SCOPED(search_space_free) search_space_t space = {0};
             assert_ok(vulkan_generator.space(&subject, batches[i / COUNT_OF(shapes)], &space));
             assert_true(space.count > 0);
             for (size_t j = 0; j < space.count * space.count; j++)

@@ -4,22 +4,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-static status compile(const draft *plan, size_t unit, const architecture *arch, buffer *object) {
+static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+                        buffer_t *object) {
     const char *text = buffer_text(&plan->sources[unit]);
     const char *old = getenv("PLANT_OLD"), *replacement = getenv("PLANT_NEW");
     const char *found = old && replacement ? strstr(text, old) : NULL;
     if (!found)
         return vulkan_backend.compile(plan, unit, arch, object);
-    SCOPED(buffer_free) buffer edited = {0};
+    SCOPED(buffer_free) buffer_t edited = {0};
     buffer_printf(&edited, "%.*s%s%s", (int)(found - text), text, replacement, found + strlen(old));
     TRY(buffer_status(&edited));
-    draft planted = *plan;
+    draft_t planted = *plan;
     planted.sources[unit] = edited;
     return vulkan_backend.compile(&planted, unit, arch, object);
 }
 
-const backend *planting_backend(void) {
-    static backend planting;
+const backend_t *planting_backend(void) {
+    static backend_t planting;
     planting = vulkan_backend;
     planting.compile = compile;
     return &planting;

@@ -6,6 +6,6 @@
 
 /* The Vulkan backend, except that it compiles $PLANT_NEW in place of $PLANT_OLD, if those are set.
  */
-const backend *planting_backend(void);
+const backend_t *planting_backend(void);
 
 #endif
