@@ -185,8 +185,8 @@ static bool remove_tree(int parent, const char *name) {
 }
 
 bool folder_remove(const char *name) {
-    enum { MOST_PASSES = 4 }; /* a linker that is about to die may still be making files */
-    for (int passes = 0; passes < MOST_PASSES; passes++)
+    enum { MAX_PASSES = 4 }; /* a linker that is about to die may still be making files */
+    for (int passes = 0; passes < MAX_PASSES; passes++)
         if (remove_tree(AT_FDCWD, name))
             return true;
     return false;

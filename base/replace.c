@@ -52,9 +52,9 @@ static bool fill(const replacement_t *job, int descriptor) {
 }
 
 static bool write_named(const replacement_t *job) {
-    enum { MOST_TRIES = 8 };
+    enum { MAX_TRIES = 8 };
     SCOPED(interruptions_release) const sigset_t held = interruptions_hold();
-    for (int tries = 0; tries < MOST_TRIES; tries++) {
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
         path_t scratch;
         errno = ENAMETOOLONG;
         if (scratch_name(job->folder.text, &scratch) != OK)
@@ -126,8 +126,8 @@ typedef struct {
 
 /* /dev/stdout leads through /proc to whatever is open, which another file would not replace. */
 static bool follow_links(output_t *out) {
-    enum { MOST_LINKS = 40 };
-    for (int links = 0; links < MOST_LINKS; links++) {
+    enum { MAX_LINKS = 40 };
+    for (int links = 0; links < MAX_LINKS; links++) {
         path_folder(out->name.text, &out->folder);
         path_t next = {0};
         if (readlink(out->name.text, next.text, sizeof next.text - 1) < 0)

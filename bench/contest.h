@@ -5,7 +5,7 @@
 #include "bench/lineup.h"
 #include "bench/study.h"
 
-enum { MOST_PEERS = 2 * MOST_TYPES + 4, MOST_CONTESTS = 24 };
+enum { MAX_PEERS = 2 * MAX_TYPES + 4, MAX_CONTESTS = 24 };
 enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, LIMITS };
 
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     contender_t ours;
     size_t peer_count;
-    contender_t peers[MOST_PEERS];
+    contender_t peers[MAX_PEERS];
 } contest_t;
 
 /* The contests at one shape. On the CPU, the lineup starts with the limits. */
@@ -26,7 +26,7 @@ typedef struct {
     weight_shelf_t shelf;
     lineup_t all;
     size_t count;
-    contest_t contests[MOST_CONTESTS];
+    contest_t contests[MAX_CONTESTS];
 } meeting_t;
 
 void meeting_free(meeting_t *subject);

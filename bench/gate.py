@@ -26,7 +26,7 @@ Word = str | Path
 
 SLOWDOWN = 1.25
 CLOSE_ENOUGH = 0.03
-MOST_ADJUSTMENTS = 5
+MAX_ADJUSTMENTS = 5
 SKELETON = Path(__file__).resolve().parent.parent / "templates/c/skeleton.c"
 IN_EACH_TASK = "        const u64 tile = (u64)task % TILES;\n"
 # In proportion to a task's work, so that no tile escapes it.
@@ -98,7 +98,7 @@ class Subject:
         options = ("--template-dir", self.folder / "delayed", "--time-limit", "0")
         rates: tuple[float, ...] = FIRST_RATES
         misses = {}
-        for _ in range(MOST_ADJUSTMENTS):
+        for _ in range(MAX_ADJUSTMENTS):
             delayed_templates(self.folder / "delayed", rates)
             found = slowdowns(self.gate(*options, "--speed-tolerance", "0.99"))
             factors = [statistics.mean(found[batch] for batch in each) for each in SERVED]

@@ -22,7 +22,7 @@ from pathlib import Path
 
 from memory import Cost, Shapes, llama_shapes, watch, write_checkpoint
 
-FACTOR, MOST_GROWTH = 10, 12
+FACTOR, MAX_GROWTH = 10, 12
 CALIBRATION_ROWS = 32
 
 
@@ -167,7 +167,7 @@ def try_case(name: str, subjects: list[Subject]) -> bool:
     """Prints a line, and says whether all growth is within the limit."""
     usual, *larger = (each.run(name) for each in subjects)
     growth = [multiples(usual, each) for each in larger]
-    is_within = not any(multiple > MOST_GROWTH for each in growth for multiple in each)
+    is_within = not any(multiple > MAX_GROWTH for each in growth for multiple in each)
     print(
         f"{name:<18}{usual.seconds:8.2f} s{usual.cpu_seconds:8.2f} s{usual.peak / 1e6:6.0f} MB",
         *("".join(f"{multiple:7.1f}x" for multiple in each) for each in growth),

@@ -24,7 +24,7 @@ typedef struct {
 
 static ik_functions_t ik;
 
-enum { GRAPH_SIZE = 8, CONTEXT_BYTES = 1 << 16, MOST_INTERLEAVED_ROWS = 16 };
+enum { GRAPH_SIZE = 8, CONTEXT_BYTES = 1 << 16, MAX_INTERLEAVED_ROWS = 16 };
 
 typedef struct {
     enum ggml_type type;
@@ -98,7 +98,7 @@ static bool takes_shape(enum ggml_type type, const matrix_t *weights) {
     const bool has_long_steps =
         type == GGML_TYPE_Q8_KV_R8 || type == GGML_TYPE_IQ2_BN || type == GGML_TYPE_Q4_1;
     const size_t block = has_long_steps ? 256 : (size_t)ik.blck_size(type);
-    return weights->rows % MOST_INTERLEAVED_ROWS == 0 && weights->cols % max_size(block, 32) == 0;
+    return weights->rows % MAX_INTERLEAVED_ROWS == 0 && weights->cols % max_size(block, 32) == 0;
 }
 
 static status_t find_type(const char *name, const matrix_t *weights, enum ggml_type *type) {
@@ -142,7 +142,7 @@ status_t open_ik_llama(const char *type_name, const matrix_t *weights, side_t *o
     name_append(&out->name, "ik_llama.cpp %s", ik.type_name(type));
     AUTO_FREE char *quantized = NULL;
     TRY(ALLOCATE(quantized, out->weight_bytes));
-    TRY(parallel_ranges(weights->rows, MOST_INTERLEAVED_ROWS, quantize_rows,
+    TRY(parallel_ranges(weights->rows, MAX_INTERLEAVED_ROWS, quantize_rows,
                         &(quantizing_t){type, weights, quantized}));
     return weight_copies_create(quantized, out->weight_bytes, opscope_cpu_cache_bytes(),
                                 &state->copies);

@@ -8,13 +8,13 @@
 #include "base/clock.h"
 #include "probes/select/calibration.h"
 
-enum { LEAST_ROUNDS = 3 };
+enum { MIN_ROUNDS = 3 };
 static const double sample_seconds = 0.01, long_call_seconds = 0.04;
 
 /* Each library's threads spin for a while after a call, on the cores that the next side needs. */
 static void wait_until_idle(void) {
-    enum { PAUSE_MICROSECONDS = 10000, MOST_PAUSES = 100 };
-    for (int pauses = 0; pauses < MOST_PAUSES; pauses++) {
+    enum { PAUSE_MICROSECONDS = 10000, MAX_PAUSES = 100 };
+    for (int pauses = 0; pauses < MAX_PAUSES; pauses++) {
         const clock_t before = clock();
         usleep(PAUSE_MICROSECONDS);
         if (clock() - before < CLOCKS_PER_SEC / 1000)
@@ -22,12 +22,12 @@ static void wait_until_idle(void) {
     }
 }
 
-double time_calls(side_t *subject, double least_seconds) {
+double time_calls(side_t *subject, double min_seconds) {
     const double start = clock_seconds();
     for (size_t calls = 1;; calls++) {
         subject->call(subject);
         const double elapsed = clock_seconds() - start;
-        if (elapsed >= least_seconds)
+        if (elapsed >= min_seconds)
             return elapsed / (double)calls;
     }
 }
@@ -46,7 +46,7 @@ static float take_sample(side_t *each, size_t threads) {
 static status_t find_reference(lineup_t *all, const matrix_t *weights, const matrix_t *x,
                                const double **products) {
     reference_t *found = all->references;
-    while (found->weights != weights && found->weights && found < all->references + MOST_SIDES - 1)
+    while (found->weights != weights && found->weights && found < all->references + MAX_SIDES - 1)
         found++;
     if (found->weights != weights) {
         const row_reader_t reader = matrix_rows(weights);
@@ -73,7 +73,7 @@ static status_t measure_error(lineup_t *all, entry_t *each, const matrix_t *dist
 
 /* Getting ready and checking the output come with the first round, to save a call. */
 static status_t run_round(lineup_t *all, const matrix_t *distinct, const setting_t *now,
-                          size_t most_rounds) {
+                          size_t max_rounds) {
     const bool is_first = all->rounds == 0;
     for (size_t i = 0; i < all->count; i++) {
         entry_t *each = &all->entries[i];
@@ -83,7 +83,7 @@ static status_t run_round(lineup_t *all, const matrix_t *distinct, const setting
             TRY(each->side.prepare(&each->side, now));
         if (is_first && each->weights)
             memset(now->y, 0, now->m * each->weights->rows * sizeof(float));
-        all->samples[i * most_rounds + all->rounds] = take_sample(&each->side, now->threads);
+        all->samples[i * max_rounds + all->rounds] = take_sample(&each->side, now->threads);
         if (is_first && each->weights)
             TRY(measure_error(all, each, distinct, now));
     }
@@ -91,11 +91,11 @@ static status_t run_round(lineup_t *all, const matrix_t *distinct, const setting
     return OK;
 }
 
-static status_t take_medians(lineup_t *all, size_t most_rounds) {
+static status_t take_medians(lineup_t *all, size_t max_rounds) {
     AUTO_FREE float *sorted = NULL;
     TRY(ALLOCATE(sorted, all->rounds));
     for (size_t i = 0; i < all->count; i++) {
-        all->entries[i].samples = all->samples + i * most_rounds;
+        all->entries[i].samples = all->samples + i * max_rounds;
         memcpy(sorted, all->entries[i].samples, all->rounds * sizeof *sorted);
         all->entries[i].seconds = sort_for_median(sorted, all->rounds);
     }
@@ -122,7 +122,7 @@ status_t lineup_measure(lineup_t *all, size_t rows, size_t cols, size_t m, size_
     all->rounds = 0;
     TRY(run_round(all, &distinct, &now, rounds));
     const double deadline = all->time_limit > 0 ? clock_seconds() + all->time_limit : INFINITY;
-    while (all->rounds < rounds && (all->rounds < LEAST_ROUNDS || clock_seconds() < deadline))
+    while (all->rounds < rounds && (all->rounds < MIN_ROUNDS || clock_seconds() < deadline))
         TRY(run_round(all, &distinct, &now, rounds));
     return take_medians(all, rounds);
 }
@@ -130,7 +130,7 @@ status_t lineup_measure(lineup_t *all, size_t rows, size_t cols, size_t m, size_
 void lineup_free(lineup_t *all) {
     for (entry_t *each = all->entries; each < all->entries + all->count; each++)
         side_free(&each->side);
-    for (size_t i = 0; i < MOST_SIDES; i++)
+    for (size_t i = 0; i < MAX_SIDES; i++)
         free(all->references[i].products);
     free(all->samples);
     *all = (lineup_t){0};

@@ -5,7 +5,7 @@
 #include "bench/side.h"
 #include "weights/formats/product.h"
 
-enum { MOST_SIDES = 64 };
+enum { MAX_SIDES = 64 };
 
 typedef struct {
     side_t side;             /* empty if it is not to be had */
@@ -23,12 +23,12 @@ typedef struct {
 
 typedef struct {
     size_t count;
-    entry_t entries[MOST_SIDES];
+    entry_t entries[MAX_SIDES];
     double time_limit; /* unless 0: the seconds after which a measurement stops, once it has 3
                           rounds */
     size_t rounds;     /* that the last measurement took */
     float *samples;
-    reference_t references[MOST_SIDES];
+    reference_t references[MAX_SIDES];
 } lineup_t;
 
 /* Times every side in turn, `rounds` times over, so that drift falls on all alike. A matrix must
@@ -38,6 +38,6 @@ status_t lineup_measure(lineup_t *all, size_t rows, size_t cols, size_t m, size_
 void lineup_free(lineup_t *all);
 
 /* Calls until that long has passed, and gives the seconds for each. */
-double time_calls(side_t *subject, double least_seconds);
+double time_calls(side_t *subject, double min_seconds);
 
 #endif

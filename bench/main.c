@@ -24,8 +24,8 @@ static status_t parse_shapes(const char *text, void *into) {
     shape_list_t *out = into;
     SCOPED(text_list_free) text_list_t words = {0};
     TRY(parse_comma_list(text, &words));
-    if (words.count > MOST_SHAPES)
-        return FAIL(BAD_INPUT, "at most %d shapes may be listed", MOST_SHAPES);
+    if (words.count > MAX_SHAPES)
+        return FAIL(BAD_INPUT, "at most %d shapes may be listed", MAX_SHAPES);
     for (out->count = 0; out->count < words.count; out->count++) {
         raw_layout_t shape;
         TRY(parse_shape(words.items[out->count], &shape));

@@ -38,7 +38,7 @@ typedef struct {
 
 typedef struct {
     meeting_t meeting;
-    recipe_t recipes[MOST_SIDES];
+    recipe_t recipes[MAX_SIDES];
 } cpu_meeting_t;
 
 static void cpu_meeting_free(cpu_meeting_t *state) {
@@ -62,9 +62,9 @@ static status_t enlist(cpu_meeting_t *state, const pairing_t *row, recipe_t want
     size_t i = LIMITS;
     while (i < all->count && !serves_for(&state->recipes[i], &wanted, row))
         i++;
-    if (i == MOST_SIDES)
+    if (i == MAX_SIDES)
         return FAIL(BAD_INPUT, "there are more than %d sides; choose some with --format",
-                    MOST_SIDES);
+                    MAX_SIDES);
     entry_t *found = &all->entries[i];
     if (i == all->count) {
         state->recipes[all->count++] = wanted;

@@ -21,8 +21,8 @@ static status_t take_sample(trial_t *each, const guarded_t *x, const guarded_t *
 }
 
 status_t trials_run(trial_t *trials, size_t count, size_t rounds, double sample_seconds) {
-    if (rounds > MOST_TRIAL_ROUNDS)
-        return FAIL(BAD_INPUT, "this study takes at most %d rounds", MOST_TRIAL_ROUNDS);
+    if (rounds > MAX_TRIAL_ROUNDS)
+        return FAIL(BAD_INPUT, "this study takes at most %d rounds", MAX_TRIAL_ROUNDS);
     size_t values = 0;
     for (trial_t *each = trials; each < trials + count; each++) {
         values = max_size(values, each->m * max_size(each->shape.rows, each->shape.cols));
@@ -49,7 +49,7 @@ double trial_mean(const trial_t *subject) {
 }
 
 double trial_ratio(const trial_t *over, const trial_t *under) {
-    float ratios[MOST_TRIAL_ROUNDS];
+    float ratios[MAX_TRIAL_ROUNDS];
     for (size_t round = 0; round < over->rounds; round++)
         ratios[round] = over->seconds[round] / under->seconds[round];
     return sort_for_median(ratios, over->rounds);

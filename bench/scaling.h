@@ -5,7 +5,7 @@
 
 #include "bench/study.h"
 
-enum { MOST_TRIAL_ROUNDS = 100 };
+enum { MAX_TRIAL_ROUNDS = 100 };
 
 /* A call to be timed. Several trials may share a side. */
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
     size_t m, threads;
     bool is_cold;
     size_t rounds;
-    float seconds[MOST_TRIAL_ROUNDS]; /* of the mean call, in each round */
+    float seconds[MAX_TRIAL_ROUNDS]; /* of the mean call, in each round */
 } trial_t;
 
 /* Times every trial in turn, `rounds` times over. A sample is one call, or as many as fill

@@ -100,14 +100,14 @@ static status_t write_loss(rivals_t *both, bool is_pinned, buffer_t *table) {
 }
 
 /* The last count that --threads lists. */
-static size_t most_threads(const study_options_t *options) {
+static size_t max_threads(const study_options_t *options) {
     return options->threads.count ? options->threads.sizes[options->threads.count - 1] : 2;
 }
 
 static status_t write_row(const study_options_t *options, const pairing_t *subject,
                           weight_shelf_t *shelf, buffer_t *table) {
     SCOPED(rivals_free) rivals_t both = {
-        .threads = most_threads(options), options->rounds, shelf->shape};
+        .threads = max_threads(options), options->rounds, shelf->shape};
     SCOPED(side_free) side_t bandwidth = {0};
     SCOPED(side_free) side_t peak = {0};
     TRY(open_on_shelf(options, subject, shelf, 1, &both.one));
@@ -128,7 +128,7 @@ status_t study_threads(const study_options_t *options) {
     printf(
         "Gains are the speed of %zu threads over that of one. The last two columns are their mean "
         "time over one thread's, at M = 1, when a core is taken (limit 1.30).\n",
-        most_threads(options));
+        max_threads(options));
     return print_tables(options,
                         ".\n\n| format | gain, M = 1 | a read loop's | of its bandwidth "
                         "| gain, M = 64 | an arithmetic loop's | busy | busy and pinned |\n"

@@ -85,8 +85,8 @@ status_t shelf_take(weight_shelf_t *shelf, const char *kind, const sample_weight
     for (*out = shelf->items; *out < shelf->items + shelf->count; ++*out)
         if (strcmp((*out)->kind, kind) == 0)
             return OK;
-    if (shelf->count == MOST_KINDS)
-        return FAIL(BAD_INPUT, "a study may use at most %d kinds of weights", MOST_KINDS);
+    if (shelf->count == MAX_KINDS)
+        return FAIL(BAD_INPUT, "a study may use at most %d kinds of weights", MAX_KINDS);
     sample_weights_t *made = &shelf->items[shelf->count++];
     const dimensions_t shape = shelf->shape;
     path_t folder;

@@ -5,7 +5,7 @@
 #include "bench/side.h"
 #include "cli/values.h"
 
-enum { MOST_SHAPES = 16, MOST_KINDS = 12, MOST_TYPES = 2 };
+enum { MAX_SHAPES = 16, MAX_KINDS = 12, MAX_TYPES = 2 };
 
 typedef struct {
     size_t rows, cols; /* N and K */
@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     size_t count;
-    dimensions_t items[MOST_SHAPES];
+    dimensions_t items[MAX_SHAPES];
 } shape_list_t;
 
 /* Those of real models, on which the targets are judged. The first is 4096 x 4096. */
@@ -38,7 +38,7 @@ typedef struct {
     bool is_main; /* it has a target to meet */
     const char *ggml_type;
     /* Of a library's types, the faster counts. */
-    const char *ik_types[MOST_TYPES], *onnx_types[MOST_TYPES];
+    const char *ik_types[MAX_TYPES], *onnx_types[MAX_TYPES];
     const char *onednn_type;
     const char *dense; /* for low rank: our format that its factors have */
 } pairing_t;
@@ -60,7 +60,7 @@ typedef struct {
     const char *folder;
     dimensions_t shape;
     size_t count;
-    sample_weights_t items[MOST_KINDS];
+    sample_weights_t items[MAX_KINDS];
 } weight_shelf_t;
 
 /* Makes each kind once. The weights last until the shelf is freed. */

@@ -151,14 +151,13 @@ static bool is_same_state(const struct stat *a, const struct stat *b) {
 
 /* Another run may swap the folder meanwhile, so a refusal counts only if it has stood still. */
 status_t require_replaceable(const char *folder, holdings_t successor) {
-    enum { MOST_TRIES = 16 };
+    enum { MAX_TRIES = 16 };
     for (int tries = 1;; tries++) {
         struct stat before = {0}, after = {0};
         stat(folder, &before);
         const status_t outcome = judge_folder(folder, successor);
         stat(folder, &after);
-        if (outcome == OK || tries == MOST_TRIES ||
-            (after.st_ino && is_same_state(&before, &after)))
+        if (outcome == OK || tries == MAX_TRIES || (after.st_ino && is_same_state(&before, &after)))
             return outcome;
     }
 }

@@ -17,7 +17,7 @@
 #define OLD "old"       /* what was at the destination */
 #define ORIGIN "origin" /* a file that has the destination's path from here */
 
-enum { MOST_TRIES = 16 }; /* at a step that another run can spoil */
+enum { MAX_TRIES = 16 }; /* at a step that another run can spoil */
 
 static bool is_gone(int scratch, const char *name) {
     return faccessat(scratch, name, F_OK, 0) != 0 && errno == ENOENT;
@@ -93,7 +93,7 @@ void staging_sweep(const char *destination) {
 }
 
 static bool create_scratch(staging_t *stage) {
-    for (int tries = 0; tries < MOST_TRIES; tries++) {
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
         if (folder_create(stage->scratch.text, 0700) != OK)
             return false;
         if (take_lock(stage->scratch.text, &stage->lock) != LOCK_LOST)
@@ -148,7 +148,7 @@ static bool move_aside(const staging_t *stage) {
 static bool swap_in(const staging_t *stage) {
     const char *from = stage->folder.text, *to = stage->destination.text;
     for (int tries = 0; rename(from, to) != 0; tries++) {
-        if ((errno != ENOTEMPTY && errno != EEXIST) || tries == MOST_TRIES)
+        if ((errno != ENOTEMPTY && errno != EEXIST) || tries == MAX_TRIES)
             return false;
         if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_EXCHANGE) == 0)
             return true;

@@ -30,7 +30,7 @@ static status_t time_op(const opened_bundle_t *bundle, const opscope_op *op,
     *times = json_object_get(known, signature);
     if (*times)
         return OK;
-    double seconds[MOST_LISTED_BATCHES] = {0};
+    double seconds[MAX_LISTED_BATCHES] = {0};
     log_activity("%s: timing", op_name(op));
     if (!bundle->where.device.is_simulated) /* a simulator's own speed says nothing of a GPU's */
         TRY(time_alone(&bundle->where, op, op->file->bytes + op->record->data_offset,
@@ -79,7 +79,7 @@ static status_t list_kernels(const opened_bundle_t *bundle, const opscope_op *op
 
 static status_t add_sweeps(const opened_bundle_t *bundle, const batch_list_t *batches,
                            json_t *report) {
-    sweep_time_t times[MOST_LISTED_BATCHES];
+    sweep_time_t times[MAX_LISTED_BATCHES];
     for (size_t i = 0; i < batches->count; i++)
         times[i] = (sweep_time_t){NAN, NAN};
     log_activity("sweeping %zu tensors", bundle->count);

@@ -125,7 +125,7 @@ static status_t parse_size(const char *text, void *into) {
     return OK;
 }
 
-enum { MOST_OWN_OPTIONS = 32 };
+enum { MAX_OWN_OPTIONS = 32 };
 
 static void gather_options(unsigned groups, arguments_t *out, option_t *options) {
     stock_options_t *own = &out->stock;
@@ -186,7 +186,7 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
           .set = &own->prunes_stale}},
         {PRUNING,
          {"older-than", 0, "DAYS", "only entries unused for this long", .parse = parse_days,
-          &own->least_days}},
+          &own->min_days}},
         {PRUNING,
          {"max-size", 0, "SIZE", "only until the cache fits in this, such as 500M",
           .parse = parse_size, &own->largest_bytes}},
@@ -198,7 +198,7 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
          {"output", 'o', "DIR", "the library to write (exported.opscope)", .text = &own->output}},
         {EXPORTING,
          {"bundle-name", 0, "NAME", "its name (the folder's stem)", .text = &own->library_name}}};
-    _Static_assert(COUNT_OF(all) < MOST_OWN_OPTIONS, "a list of options ends with an empty one");
+    _Static_assert(COUNT_OF(all) < MAX_OWN_OPTIONS, "a list of options ends with an empty one");
     for (size_t i = 0; i < COUNT_OF(all); i++)
         if (all[i].groups & (groups | ANY_COMMAND))
             *options++ = all[i].row;
@@ -226,7 +226,7 @@ static status_t read_operands(const command_t *chosen, operands_t rest, stock_op
 static status_t read_arguments(const command_t *chosen, int argc, char **argv, arguments_t *out) {
     static const char *const operand_names[] = {
         [NO_OPERANDS] = "", [KEYS] = " [KEY]...", [SOME_KEYS] = " [KEY]...", [FOLDERS] = " DIR..."};
-    option_t options[MOST_OWN_OPTIONS] = {0};
+    option_t options[MAX_OWN_OPTIONS] = {0};
     gather_options(chosen->groups, out, options);
     short_name_t name = {0}, usage = {0};
     name_append(&name, "opscope-cache %s", chosen->name);
@@ -283,9 +283,8 @@ static status_t run(int argc, char **argv, bool *owes_json) {
         chosen++;
     if (chosen == commands + COUNT_OF(commands))
         return do_without_command(argc, argv);
-    SCOPED(arguments_free) arguments_t given = {.stock = {.shop.threads = opscope_cpu_count(),
-                                                          .least_days = NAN,
-                                                          .largest_bytes = SIZE_MAX}};
+    SCOPED(arguments_free) arguments_t given = {
+        .stock = {.shop.threads = opscope_cpu_count(), .min_days = NAN, .largest_bytes = SIZE_MAX}};
     TRY(read_arguments(chosen, argc - 1, argv + 1, &given));
     json_auto_t *report = json_pack("{s:i}", "version", REPORT_VERSION);
     bool has_findings = false;

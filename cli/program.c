@@ -14,12 +14,12 @@
 #include "config.h"
 #include "tuner/timing/speeds.h"
 
-enum { MOST_OPTIONS = 64, FIRST_CODE = 256, HELP_COLUMN = 30 };
+enum { MAX_OPTIONS = 64, FIRST_CODE = 256, HELP_COLUMN = 30 };
 
 typedef struct {
     bool help, version, json, quiet, verbose;
     size_t count;
-    option_t all[MOST_OPTIONS];
+    option_t all[MAX_OPTIONS];
 } option_table_t;
 
 static void gather_options(const program_t *self, option_table_t *table) {
@@ -71,7 +71,7 @@ static const option_t *find_option(const option_table_t *table, int code) {
 
 static status_t read_options(const program_t *self, const option_table_t *table, int argc,
                              char **argv) {
-    struct option longs[MOST_OPTIONS + 1] = {0};
+    struct option longs[MAX_OPTIONS + 1] = {0};
     short_name_t letters = {":"};
     for (size_t i = 0; i < table->count; i++) {
         const option_t *each = &table->all[i];
@@ -117,9 +117,9 @@ status_t parse_arguments(const program_t *self, int argc, char **argv, operands_
         exit(finish(self->name, false, OK));
     log_set_level(table.verbose ? LOG_VERBOSE : table.quiet ? LOG_QUIET : LOG_NORMAL);
     *out = (operands_t){(size_t)(argc - optind), argv + optind};
-    if (out->count > self->most_operands)
+    if (out->count > self->max_operands)
         return FAIL(BAD_INPUT, "unexpected argument '%s'; see %s --help",
-                    out->items[self->most_operands], self->name);
+                    out->items[self->max_operands], self->name);
     return OK;
 }
 

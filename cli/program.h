@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     const char *name, *usage;
     const option_t *options; /* ends with one that has no name */
-    size_t most_operands;
+    size_t max_operands;
 } program_t;
 
 typedef struct {

@@ -8,7 +8,7 @@
 #include "pipeline/workshop.h"
 #include "probes/select/choice.h"
 
-enum { MOST_THREADS = 4096, MOST_DEVICES = 1024, LARGEST_BATCH = 65536 };
+enum { MAX_THREADS = 4096, MAX_DEVICES = 1024, LARGEST_BATCH = 65536 };
 
 status_t parse_whole_number(const char *text, size_t least, size_t most, size_t *out) {
     char *end;
@@ -27,11 +27,11 @@ status_t parse_real_number(const char *text, double *out) {
 }
 
 status_t parse_threads(const char *text, void *size) {
-    return parse_whole_number(text, 1, MOST_THREADS, size);
+    return parse_whole_number(text, 1, MAX_THREADS, size);
 }
 
 status_t parse_device(const char *text, void *size) {
-    return parse_whole_number(text, 0, MOST_DEVICES - 1, size);
+    return parse_whole_number(text, 0, MAX_DEVICES - 1, size);
 }
 
 static status_t add_text(text_list_t *list, const char *text, size_t length) {
@@ -70,8 +70,8 @@ status_t parse_batches(const char *text, void *list) {
     batch_list_t *out = list;
     SCOPED(text_list_free) text_list_t words = {0};
     TRY(split(text, ",", &words));
-    if (words.count > MOST_LISTED_BATCHES)
-        return FAIL(BAD_INPUT, "at most %d sizes may be listed", MOST_LISTED_BATCHES);
+    if (words.count > MAX_LISTED_BATCHES)
+        return FAIL(BAD_INPUT, "at most %d sizes may be listed", MAX_LISTED_BATCHES);
     out->count = 0;
     for (size_t i = 0; i < words.count; i++) {
         size_t size, place = 0;

@@ -4,10 +4,10 @@
 
 #include "weights/import/selection.h"
 
-enum { MOST_LISTED_BATCHES = 32 };
+enum { MAX_LISTED_BATCHES = 32 };
 
 typedef struct {
-    size_t count, sizes[MOST_LISTED_BATCHES]; /* rising, with no repeats */
+    size_t count, sizes[MAX_LISTED_BATCHES]; /* rising, with no repeats */
 } batch_list_t;
 
 #define DEFAULT_BATCHES ((batch_list_t){4, {1, 8, 64, 512}})

@@ -21,7 +21,7 @@ void outline_add_step(plan_outline_t *outline, opscope_step step, size_t unit, c
 }
 
 void draft_free(draft_t *subject) {
-    for (size_t i = 0; i < MOST_UNITS; i++)
+    for (size_t i = 0; i < MAX_UNITS; i++)
         buffer_free(&subject->sources[i]);
     *subject = (draft_t){0};
 }

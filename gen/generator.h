@@ -67,13 +67,13 @@ typedef struct {
     unsigned processors;   /* of the GPU, where known; 0 leaves that to the architecture's card */
 } problem_t;
 
-enum { MOST_PARAMETERS = 16, MOST_STEPS = 3 * MOST_PARTS, MOST_UNITS = MOST_STEPS };
+enum { MAX_PARAMETERS = 16, MAX_STEPS = 3 * MAX_PARTS, MAX_UNITS = MAX_STEPS };
 
 typedef struct {
     char name[64];
-    unsigned parameters[MOST_PARAMETERS]; /* meaningful only to the generator */
-    unsigned family;                      /* shared by candidates that differ only in details */
-    double cost;                          /* modelled; only its order matters */
+    unsigned parameters[MAX_PARAMETERS]; /* meaningful only to the generator */
+    unsigned family;                     /* shared by candidates that differ only in details */
+    double cost;                         /* modelled; only its order matters */
 } candidate_t;
 
 /* The untuned kernel is outside the model, and ranks behind all that is in it. */
@@ -89,9 +89,9 @@ typedef struct {
 /* A plan whose kernels are still only names. It holds no pointers, so it can cross to a worker. */
 typedef struct {
     size_t step_count;
-    opscope_step steps[MOST_STEPS];
-    char symbols[MOST_STEPS][48];
-    size_t units[MOST_STEPS]; /* the source that defines each */
+    opscope_step steps[MAX_STEPS];
+    char symbols[MAX_STEPS][48];
+    size_t units[MAX_STEPS]; /* the source that defines each */
     size_t row_multiple, workspace_per_row;
     opscope_type io_type;
     uint64_t spared_features; /* those of its architecture that it does not use */
@@ -100,8 +100,8 @@ typedef struct {
 typedef struct {
     plan_outline_t outline;
     size_t unit_count;
-    buffer_t sources[MOST_UNITS];
-    digest_t names[MOST_UNITS]; /* of the sources' content */
+    buffer_t sources[MAX_UNITS];
+    digest_t names[MAX_UNITS]; /* of the sources' content */
 } draft_t;
 
 /* A tiny product that goes through one matrix instruction. */

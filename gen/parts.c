@@ -5,8 +5,8 @@ static bool reads_x(const problem_t *subject, size_t index) {
     return index == 0 || subject->format.structure == MIXED;
 }
 
-size_t problem_parts(const problem_t *subject, problem_part_t out[MOST_PARTS]) {
-    part_shape_t shapes[MOST_PARTS];
+size_t problem_parts(const problem_t *subject, problem_part_t out[MAX_PARTS]) {
+    part_shape_t shapes[MAX_PARTS];
     const size_t count = format_parts(&subject->format, subject->rows, subject->cols, shapes);
     for (size_t i = 0; i < count; i++)
         out[i] = (problem_part_t){.shape = shapes[i],

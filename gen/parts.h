@@ -13,7 +13,7 @@ typedef struct {
 } problem_part_t;
 
 /* Returns how many there are. */
-size_t problem_parts(const problem_t *subject, problem_part_t out[MOST_PARTS]);
+size_t problem_parts(const problem_t *subject, problem_part_t out[MAX_PARTS]);
 
 /* Where a part reads and adds from, given where the one before it left its result. */
 typedef struct {

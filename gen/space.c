@@ -46,7 +46,7 @@ status_t tiled_space(const part_tiler_t *tiler, const problem_t *subject, size_t
                      search_space_t *out) {
     *out = (search_space_t){0};
     TRY(tiler->list(subject, 0, batch, out));
-    problem_part_t parts[MOST_PARTS];
+    problem_part_t parts[MAX_PARTS];
     if (problem_parts(subject, parts) == 1)
         return OK;
     SCOPED(search_space_free) search_space_t second = {0};
@@ -61,7 +61,7 @@ status_t tiled_space(const part_tiler_t *tiler, const problem_t *subject, size_t
 
 candidate_t tiled_untuned(const part_tiler_t *tiler) {
     candidate_t point = {.name = UNTUNED_NAME, .cost = UNTUNED_COST};
-    for (size_t i = 0; i < MOST_PARTS; i++)
+    for (size_t i = 0; i < MAX_PARTS; i++)
         set_tiling(tiler, i, tiler->plainest, &point);
     return point;
 }

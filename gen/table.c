@@ -11,7 +11,7 @@
 
 void library_plan_free(library_plan_t *plan) {
     draft_free(&plan->draft);
-    for (size_t i = 0; i < MOST_UNITS; i++)
+    for (size_t i = 0; i < MAX_UNITS; i++)
         buffer_free(&plan->objects[i]);
 }
 

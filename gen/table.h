@@ -12,7 +12,7 @@ typedef struct {
     const architecture_t *arch;
     size_t largest_m;
     draft_t draft;
-    buffer_t objects[MOST_UNITS];
+    buffer_t objects[MAX_UNITS];
 } library_plan_t;
 
 /* In the order that opscope_table.h asks for. */

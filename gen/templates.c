@@ -31,7 +31,7 @@ void define_rounding(buffer_t *out, const activations_t *rounding, float_definer
     define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
     define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
     define_real(out, "X_LARGEST", type.largest);
-    define_real(out, "X_LEAST_NORMAL", type.least_normal);
+    define_real(out, "X_LEAST_NORMAL", type.min_normal);
 }
 
 digest_t templates_digest(const template_set_t *templates) {

@@ -2,16 +2,16 @@
 #include "jit/backend.h"
 
 typedef struct {
-    buffer_t objects[MOST_UNITS];
-    opscope_module modules[MOST_UNITS];
+    buffer_t objects[MAX_UNITS];
+    opscope_module modules[MAX_UNITS];
 } loaded_units_t;
 
-status_t load_modules(plan_outline_t *outline, const buffer_t objects[MOST_UNITS],
+status_t load_modules(plan_outline_t *outline, const buffer_t objects[MAX_UNITS],
                       opscope_module (*module_of)(const buffer_t *object), void **handle) {
     loaded_units_t *units;
     TRY(ALLOCATE(units, 1));
     *handle = units;
-    for (size_t i = 0; i < MOST_UNITS && objects[i].size; i++) {
+    for (size_t i = 0; i < MAX_UNITS && objects[i].size; i++) {
         buffer_append(&units->objects[i], objects[i].data, objects[i].size);
         TRY(buffer_status(&units->objects[i]));
         units->modules[i] = module_of(&units->objects[i]);
@@ -25,7 +25,7 @@ status_t load_modules(plan_outline_t *outline, const buffer_t objects[MOST_UNITS
 
 void unload_modules(void *handle) {
     loaded_units_t *units = handle;
-    for (size_t i = 0; i < MOST_UNITS; i++)
+    for (size_t i = 0; i < MAX_UNITS; i++)
         buffer_free(&units->objects[i]);
     free(units);
 }

@@ -7,7 +7,7 @@
 #include "tuner/search/tuning.h"
 
 /* However short of time, a search compiles and verifies its best guess and the untuned kernel. */
-static const double least_candidates = 2;
+static const double min_candidates = 2;
 /* A kernel a tenth slower, on less of the weights than this, costs the model under 1%. */
 static const double light_share = 1.0 / 12;
 
@@ -128,7 +128,7 @@ double schedule_begin_search(schedule_t *subject) {
     subject->search_start = clock_seconds();
     const double spare = subject->deadline - subject->search_start -
                          conversion_left(subject, true) -
-                         subject->searches_left * least_candidates * seconds_each(subject->trying);
+                         subject->searches_left * min_candidates * seconds_each(subject->trying);
     /* A follower whose format differs from its leader's needs a search that nothing foretells, so
      * leaders leave some time over; and it can speak only for itself. */
     const double share =
@@ -163,7 +163,7 @@ double schedule_progress(const schedule_t *subject) {
     const double now = clock_seconds();
     const double converting = conversion_left(subject, subject->turn_search_seconds > 0);
     const double least =
-        converting + subject->searches_left * least_candidates * seconds_each(subject->trying);
+        converting + subject->searches_left * min_candidates * seconds_each(subject->trying);
     const double most = converting + subject->searches_left * seconds_each(subject->searching);
     const double left = fmin(most, fmax(least, subject->deadline - now));
     return (now - subject->start) / (now - subject->start + left);

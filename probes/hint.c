@@ -31,8 +31,8 @@ hint_t hint_for(const signals_t *measured, size_t cols, const choice_t *chosen) 
     if (measured->cardinality <= 32)
         return make_hint("lut", base->map == MAP_TABLE, chosen,
                          "the hint counts values rounded to 1/1000, and there are %s%zu exact ones",
-                         measured->exact_cardinality > MOST_DISTINCT ? "over " : "",
-                         min_size(measured->exact_cardinality, MOST_DISTINCT));
+                         measured->exact_cardinality > MAX_DISTINCT ? "over " : "",
+                         min_size(measured->exact_cardinality, MAX_DISTINCT));
     if (measured->stable_rank < (double)cols / 10)
         return make_hint("lowrank", parts == LOW_RANK, chosen,
                          "a stable rank of %.3g shows a few large directions, not that the rest "

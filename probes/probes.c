@@ -142,8 +142,8 @@ status_t probe_matrix(const matrix_t *weights, double budget, signals_t *out) {
     }
     TRY(largest_singular_value(weights, &out->sigma_max));
     out->stable_rank = out->sigma_max > 0 ? total.energy / (out->sigma_max * out->sigma_max) : 0;
-    TRY(count_distinct(weights, 1000, MOST_DISTINCT, &out->cardinality));
-    TRY(count_distinct(weights, 0, MOST_DISTINCT, &out->exact_cardinality));
+    TRY(count_distinct(weights, 1000, MAX_DISTINCT, &out->cardinality));
+    TRY(count_distinct(weights, 0, MAX_DISTINCT, &out->exact_cardinality));
     const row_reader_t reader = matrix_rows(weights);
     return summarize_outliers(&reader, NULL, &out->outliers);
 }

@@ -6,7 +6,7 @@
 
 #include "weights/quantize/outliers.h"
 
-enum { CHANNEL_WIDTHS = 4, MOST_DISTINCT = 100000 };
+enum { CHANNEL_WIDTHS = 4, MAX_DISTINCT = 100000 };
 extern const unsigned channel_widths[CHANNEL_WIDTHS]; /* 3, 4, 6 and 8 bits */
 
 /* Keep the `kept` largest of each `run` along a row. */
@@ -21,7 +21,7 @@ typedef struct {
     double int4_tensor_error, channel_errors[CHANNEL_WIDTHS];
     unsigned best_bits; /* 0 if no width is within the budget */
     double sparse24_error, ternary_error;
-    size_t cardinality, exact_cardinality; /* counting stops past MOST_DISTINCT */
+    size_t cardinality, exact_cardinality; /* counting stops past MAX_DISTINCT */
     outlier_summary_t outliers;
 } signals_t;
 

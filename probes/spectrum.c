@@ -9,7 +9,7 @@
 #include "weights/quantize/blas.h"
 
 /* The cap keeps the cost in step with the element count. */
-enum { MOST_ITERATIONS = 48, PIECES = 16 };
+enum { MAX_ITERATIONS = 48, PIECES = 16 };
 static const double converged = 1e-6;
 
 typedef struct {
@@ -49,7 +49,7 @@ static status_t multiply(product_t *job) {
 
 static double top_eigenvalue(const blas_functions_t *blas, const double *diagonal,
                              const double *beside, int size) {
-    double values[MOST_ITERATIONS], scratch[MOST_ITERATIONS];
+    double values[MAX_ITERATIONS], scratch[MAX_ITERATIONS];
     memcpy(values, diagonal, sizeof values);
     memcpy(scratch, beside, sizeof scratch);
     blas->LAPACKE_dsterf(size, values, scratch);
@@ -71,8 +71,8 @@ status_t largest_singular_value(const matrix_t *weights, double *sigma) {
         current[i] /= norm;
 
     product_t job = {weights, current, next, divide_up(weights->rows, PIECES)};
-    double diagonal[MOST_ITERATIONS] = {0}, beside[MOST_ITERATIONS] = {0}, top = 0;
-    for (int step = 0; step < MOST_ITERATIONS; step++) {
+    double diagonal[MAX_ITERATIONS] = {0}, beside[MAX_ITERATIONS] = {0}, top = 0;
+    for (int step = 0; step < MAX_ITERATIONS; step++) {
         TRY(multiply(&job));
         for (size_t i = 0; i < cols; i++)
             diagonal[step] += next[i] * current[i];

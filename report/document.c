@@ -96,7 +96,7 @@ void table_begin(document_t *page, const char *const *columns) {
 void table_row(document_t *page, const char *const *cells) {
     if (page->rows == 0)
         write_head(page);
-    if (page->rows++ >= page->most_rows)
+    if (page->rows++ >= page->max_rows)
         return;
     either(page, "<tr>", "");
     for (size_t i = 0; page->columns[i]; i++)
@@ -107,7 +107,7 @@ void table_row(document_t *page, const char *const *cells) {
 void table_end(document_t *page) {
     if (page->rows)
         either(page, "</tbody></table></div>\n", "\n");
-    if (page->rows > page->most_rows)
-        document_paragraph(page, "And %zu more, which --json lists.", page->rows - page->most_rows);
+    if (page->rows > page->max_rows)
+        document_paragraph(page, "And %zu more, which --json lists.", page->rows - page->max_rows);
     page->columns = NULL;
 }

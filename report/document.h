@@ -10,7 +10,7 @@ enum { LONGEST_CELL = 200 }; /* in characters */
 typedef struct {
     buffer_t *out;
     bool is_html;
-    size_t most_rows;
+    size_t max_rows;
     const char *const *columns; /* of the open table */
     size_t rows;                /* that it has been given */
 } document_t;

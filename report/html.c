@@ -7,10 +7,10 @@
 
 extern const embedded_file_t embedded_report[];
 
-enum { MOST_ROWS = 1000 };
+enum { MAX_ROWS = 1000 };
 
 void render_html(const facts_t *run, buffer_t *out) {
-    document_t page = {.out = out, .is_html = true, .most_rows = MOST_ROWS};
+    document_t page = {.out = out, .is_html = true, .max_rows = MAX_ROWS};
     const short_name_t verdict = verdict_of(run);
     const char *name = json_text_of(json_object_get(run->report, "bundle"), "name");
     buffer_printf(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n%s<title>opscope-gen: %s",

@@ -4,10 +4,10 @@
 
 /* With so few rows, the longest names still leave the file far below the 1 MiB that GitHub takes.
  */
-enum { MOST_ROWS = 20 };
+enum { MAX_ROWS = 20 };
 
 void render_markdown(const facts_t *run, buffer_t *out) {
-    document_t page = {.out = out, .most_rows = MOST_ROWS};
+    document_t page = {.out = out, .max_rows = MAX_ROWS};
     const char *sign = run->error ? "❌" : run->unverified ? "⚠️" : "✅";
     buffer_printf(out, "## %s opscope-gen: %s\n\n", sign, verdict_of(run).text);
     write_outcome(run, &page);

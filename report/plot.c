@@ -8,7 +8,7 @@
 
 #include "report/escape.h"
 
-enum { MOST_TICKS = 8, ROW_PIXELS = 44, PLOT_PIXELS = 340, LONGEST_TOOLTIP = 1024 };
+enum { MAX_TICKS = 8, ROW_PIXELS = 44, PLOT_PIXELS = 340, LONGEST_TOOLTIP = 1024 };
 /* In percent: the room for a band, and for marks at an axis's ends. */
 static const double band_size = 14, margin = 5;
 
@@ -90,7 +90,7 @@ static void draw_axis(plot_t *subject, bool is_x) {
                    is_x ? "x-band" : "y-tick", scale->band);
     }
     const exponents_t ends = ends_of(scale);
-    const int stride = (ends.last - ends.first) / MOST_TICKS + 1;
+    const int stride = (ends.last - ends.first) / MAX_TICKS + 1;
     for (int power = ends.first; power <= ends.last && scale->most > 0; power += stride) {
         const double value = pow(scale->base, power);
         draw_tick(subject, is_x, value);
@@ -157,7 +157,7 @@ void plot_label(plot_t *subject, spot_t where, const char *text) {
     const bool goes_left = where.x > width;
     const struct label_box box = {where.x - (goes_left ? width : gap),
                                   where.x + (goes_left ? gap : width), where.y};
-    if (subject->label_count == MOST_LABELS)
+    if (subject->label_count == MAX_LABELS)
         return;
     for (size_t i = 0; i < subject->label_count; i++) {
         const struct label_box *other = &subject->labels[i];
@@ -173,17 +173,17 @@ void plot_caption(plot_t *subject, spot_t where, const char *text) {
 }
 
 static marker_t marker_at(size_t index, bool is_hollow) {
-    static const char *const styles[MOST_SERIES + 1][2] = {
+    static const char *const styles[MAX_SERIES + 1][2] = {
         {"c0", "c0 hollow"}, {"c1", "c1 hollow"}, {"c2", "c2 hollow"},        {"c3", "c3 hollow"},
         {"c4", "c4 hollow"}, {"c5", "c5 hollow"}, {"others", "others hollow"}};
-    return (marker_t){index < MOST_SERIES ? (shape_t)index : CIRCLE, styles[index][is_hollow]};
+    return (marker_t){index < MAX_SERIES ? (shape_t)index : CIRCLE, styles[index][is_hollow]};
 }
 
 marker_t series_marker(series_t *all, const char *name, bool is_hollow) {
     size_t index = 0;
     while (index < all->count && strncmp(all->names[index], name, sizeof *all->names - 1) != 0)
         index++;
-    if (index == MOST_SERIES)
+    if (index == MAX_SERIES)
         all->has_others = true;
     else if (index == all->count)
         snprintf(all->names[all->count++], sizeof *all->names, "%s", name);

@@ -22,7 +22,7 @@ typedef struct {
     double x, y; /* percent, from the left and from the top */
 } spot_t;
 
-enum { MOST_LABELS = 64 };
+enum { MAX_LABELS = 64 };
 
 typedef struct {
     buffer_t *out;
@@ -31,7 +31,7 @@ typedef struct {
     size_t label_count;
     struct label_box {
         double left, right, y;
-    } labels[MOST_LABELS];
+    } labels[MAX_LABELS];
 } plot_t;
 
 typedef enum { CIRCLE, SQUARE, TRIANGLE, DIAMOND, WEDGE, PLUS, CROSS, DOT } shape_t;
@@ -42,11 +42,11 @@ typedef struct {
 } marker_t;
 
 /* Names that have a colour and a shape each. Those past the last share the marker of "others". */
-enum { MOST_SERIES = 6 };
+enum { MAX_SERIES = 6 };
 typedef struct {
     size_t count;
     bool has_others;
-    char names[MOST_SERIES][64];
+    char names[MAX_SERIES][64];
 } series_t;
 
 /* Adds the name if it is new. */

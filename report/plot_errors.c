@@ -4,7 +4,7 @@
 #include "report/plot.h"
 #include "report/sections.h"
 
-enum { MOST_WITH_NOMINEES = 100, MOST_NOMINEES = 64 /* of one tensor */ };
+enum { MAX_WITH_NOMINEES = 100, MAX_NOMINEES = 64 /* of one tensor */ };
 
 static const marker_t measured = {DOT, "faint"}, estimated = {DOT, "faint hollow"};
 
@@ -31,9 +31,9 @@ static void visit_chosen(const facts_t *run, size_t most, point_visitor_t *visit
 }
 
 static void visit_losers(const facts_t *run, point_visitor_t *visit, plot_t *chart) {
-    for (size_t i = 0; i < min_size(run->tensor_count, MOST_WITH_NOMINEES); i++) {
+    for (size_t i = 0; i < min_size(run->tensor_count, MAX_WITH_NOMINEES); i++) {
         const json_t *nominees = json_object_get(run->tensors[i], "nominees");
-        for (size_t j = 0; j < min_size(json_array_size(nominees), MOST_NOMINEES); j++) {
+        for (size_t j = 0; j < min_size(json_array_size(nominees), MAX_NOMINEES); j++) {
             const json_t *each = json_array_get(nominees, j);
             if (!json_has_text(each, "outcome", "chosen"))
                 visit_if_known((point_t){run->tensors[i], each,
@@ -93,10 +93,10 @@ static void draw(const facts_t *run, document_t *page) {
                     .y = {"Relative error", .base = 10}};
     series_t formats = {0};
     visit_losers(run, cover, &chart);
-    visit_chosen(run, page->most_rows, cover, &chart, NULL);
+    visit_chosen(run, page->max_rows, cover, &chart, NULL);
     plot_begin(&chart, "errors", "Error against bits per weight");
     visit_losers(run, mark, &chart);
-    visit_chosen(run, page->most_rows, mark, &chart, &formats);
+    visit_chosen(run, page->max_rows, mark, &chart, &formats);
     if (run->tensor_count == 1) {
         visit_chosen(run, 1, label, &chart, NULL);
         visit_losers(run, label, &chart);
@@ -137,14 +137,14 @@ void plot_errors(const facts_t *run, document_t *page) {
     document_paragraph(page, "The chosen formats are in colour, and those that lost are grey. The "
                              "error is the one that the budget bounds: the weights', or with "
                              "calibration data the output's.");
-    if (run->tensor_count > page->most_rows)
+    if (run->tensor_count > page->max_rows)
         document_paragraph(page, "Only the %zu tensors with the largest errors are plotted.",
-                           page->most_rows);
-    if (run->tensor_count > MOST_WITH_NOMINEES)
+                           page->max_rows);
+    if (run->tensor_count > MAX_WITH_NOMINEES)
         document_paragraph(page, "Nominees are given for the %d tensors with the largest errors.",
-                           MOST_WITH_NOMINEES);
+                           MAX_WITH_NOMINEES);
     draw(run, page);
-    const size_t listed = min_size(run->tensor_count, MOST_WITH_NOMINEES);
+    const size_t listed = min_size(run->tensor_count, MAX_WITH_NOMINEES);
     if (listed > 1)
         fold_begin(page, "Each tensor's nominees (%zu)", listed);
     for (size_t i = 0; i < listed; i++)

@@ -207,7 +207,7 @@ void plot_roofline(const facts_t *run, document_t *page) {
         json_object_set_new(seen, target, json_true());
         const json_t *limits = json_object_get(run->report, "limits");
         const roofline_t subject = {run, target, strcmp(target, "cpu") == 0 ? limits : NULL,
-                                    page->most_rows};
+                                    page->max_rows};
         const winner_t *first = next_point(&subject, NULL);
         if (!first) {
             document_paragraph(page, "%s: nothing to plot, since no kernel was timed on hardware.",

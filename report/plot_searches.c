@@ -7,7 +7,7 @@
 #include "report/sections.h"
 #include "report/totals.h"
 
-enum { MOST_PLOTS = 32, MOST_MARKS = 500 /* in a row */ };
+enum { MAX_PLOTS = 32, MAX_MARKS = 500 /* in a row */ };
 
 typedef enum { OTHER, REJECTED, UNTUNED, WINNER, ROLE_COUNT } role_t; /* in the order of drawing */
 
@@ -47,7 +47,7 @@ static void mark_row(const json_t *search, double middle, plot_t *chart) {
     const json_t *trials = json_object_get(search, "candidates");
     const double best = winning_time(search);
     for (role_t part = 0; part < ROLE_COUNT; part++) {
-        for (size_t i = 0, marks = 0; i < json_array_size(trials) && marks < MOST_MARKS; i++) {
+        for (size_t i = 0, marks = 0; i < json_array_size(trials) && marks < MAX_MARKS; i++) {
             const json_t *each = json_array_get(trials, i);
             const double ratio = part == REJECTED ? 0 : time_of(each) / best;
             if (role_of(search, each) != part || isnan(ratio))
@@ -178,15 +178,15 @@ void plot_searches(const facts_t *run, document_t *page) {
                              "A leader stays unless it is beaten by more than the noise, so a "
                              "candidate can be ahead of the winner. The kernels' gains over "
                              "untuned were timed apart, so they differ a little from these.");
-    if (json_object_size(groups) > MOST_PLOTS)
-        document_paragraph(page, "These are the first %d of %zu, which --json lists.", MOST_PLOTS,
+    if (json_object_size(groups) > MAX_PLOTS)
+        document_paragraph(page, "These are the first %d of %zu, which --json lists.", MAX_PLOTS,
                            json_object_size(groups));
     buffer_printf(page->out, "<div class=\"cards\">\n");
     size_t count = 0;
     const char *title;
     json_t *searches;
     json_object_foreach(groups, title, searches) {
-        if (count++ == MOST_PLOTS)
+        if (count++ == MAX_PLOTS)
             break;
         buffer_printf(page->out, "<section>\n<h3>");
         escape(title, AS_MARKUP, page->out);

@@ -5,7 +5,7 @@
 
 #include "report/totals.h"
 
-enum { MOST_ROWS_UNFOLDED = 12 };
+enum { MAX_ROWS_UNFOLDED = 12 };
 
 static void write_sizes(const facts_t *run, document_t *page) {
     const tally_t all = tally_of_all(json_object_get(run->report, "tensors"));
@@ -179,7 +179,7 @@ static void say_once(const json_t *subject, const buffer_t *line, json_t *said, 
     SCOPED(buffer_free) buffer_t whole = {0};
     buffer_printf(&whole, "%s%s.", platform_of(subject).text, buffer_text(line));
     page->out->failed |= line->failed || whole.failed;
-    if (json_object_get(said, buffer_text(&whole)) || json_object_size(said) >= page->most_rows)
+    if (json_object_get(said, buffer_text(&whole)) || json_object_size(said) >= page->max_rows)
         return;
     json_object_set_new_nocheck(said, buffer_text(&whole), json_true());
     document_paragraph(page, "%s", buffer_text(&whole));
@@ -254,7 +254,7 @@ void write_kernels(const facts_t *run, document_t *page) {
     describe_trials(run, page);
     if (run->tensor_count > 1)
         list_passes(run, page);
-    const bool is_long = run->winner_count > MOST_ROWS_UNFOLDED;
+    const bool is_long = run->winner_count > MAX_ROWS_UNFOLDED;
     if (is_long)
         fold_begin(page, "Kernels, for each shape and format (%zu)", run->winner_count);
     list_winners(run, page);

@@ -264,10 +264,10 @@ static void summarize_outcome(const json_t *report, buffer_t *out) {
 }
 
 void summarize_report(const json_t *report, bool explain, buffer_t *out) {
-    enum { MOST_IN_FULL = 4 };
+    enum { MAX_IN_FULL = 4 };
     const json_t *tensors = json_object_get(report, "tensors");
     const size_t count = json_array_size(tensors);
-    for (size_t i = 0; i < count && (explain || count <= MOST_IN_FULL || log_is_verbose()); i++)
+    for (size_t i = 0; i < count && (explain || count <= MAX_IN_FULL || log_is_verbose()); i++)
         summarize_tensor(json_array_get(tensors, i), explain, out);
     summarize_skipped(report, out);
     if (count > 1 && json_object_get(report, "total"))

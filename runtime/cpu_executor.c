@@ -8,7 +8,7 @@
 
 enum {
     /* 2 to 5 microseconds of multiply-adds: less is not worth handing to another thread. */
-    LEAST_CHUNK_WORK = 1 << 17,
+    MIN_CHUNK_WORK = 1 << 17,
     /* A step with fewer such chunks than this is over before a sleeping thread can help. */
     BRIEF_CHUNKS = 8,
     /* Threads finish within one chunk of each other. */
@@ -57,9 +57,9 @@ static size_t count_chunks(size_t threads, double worthwhile, size_t tasks) {
 static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              const opscope_args *args) {
     const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
-    const double worthwhile = op->splits_any_work ? INFINITY
-                                                  : (double)args->m * (double)step->work_per_row /
-                                                        (double)LEAST_CHUNK_WORK;
+    const double worthwhile =
+        op->splits_any_work ? INFINITY
+                            : (double)args->m * (double)step->work_per_row / (double)MIN_CHUNK_WORK;
     chunked_grid_t work = {step->cpu_kernel, grid,
                            count_chunks(op->threads, worthwhile, grid->tasks)};
     if (!args->parallel_for || op->threads < 2 || work.chunks < 2)

@@ -21,7 +21,7 @@
 #include "runtime/failure.h"
 
 enum {
-    MOST_THREADS = 4096,
+    MAX_THREADS = 4096,
     APART = 128, /* cache lines are fetched in pairs, or are this long */
     /* Long enough to bridge the gap between a model's layers, which a sleep and wake would not. */
     SPIN_NANOSECONDS = 200000,
@@ -217,10 +217,10 @@ static int start_helpers(opscope_pool *pool, uint32_t count) {
 }
 
 opscope_status opscope_pool_create(uint32_t threads, opscope_pool **created) {
-    if (!created || threads > MOST_THREADS)
+    if (!created || threads > MAX_THREADS)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "a pool needs somewhere to be stored, and at most %d threads",
-                            MOST_THREADS);
+                            MAX_THREADS);
     *created = NULL;
     const uint32_t members = threads ? threads : opscope_cpu_count();
     const size_t size = sizeof(opscope_pool) + members * sizeof(pool_member_t);

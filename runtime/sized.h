@@ -12,9 +12,9 @@
 /* Copies a caller's struct into ours, which is zeroed first. An older caller's lacks our newest
  * fields; a newer caller's is accepted as long as it sets nothing that we would ignore. */
 static inline opscope_status read_sized(void *ours, size_t our_size, const void *theirs,
-                                        size_t least_size, const char *type) {
+                                        size_t min_size, const char *type) {
     const size_t their_size = *(const size_t *)theirs;
-    if (their_size < least_size || their_size > 4096)
+    if (their_size < min_size || their_size > 4096)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "set %s.size to sizeof(%s)", type, type);
     for (size_t i = our_size; i < their_size; i++)
         if (((const char *)theirs)[i])

@@ -5,7 +5,7 @@
 
 #include "runtime/failure.h"
 
-enum { MOST_SHAPES = 128 };
+enum { MAX_SHAPES = 128 };
 
 opscope_status opscope_vulkan_load(const char *path, vulkan_driver_t *out) {
     void *library = dlopen(path ? path : "libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -63,13 +63,13 @@ static bool is_side(uint32_t side, uint32_t largest) {
 
 /* The largest shape whose sides the kernels' tiles are multiples of; zeros if there is none. */
 static matrix_shape_t best_shape(const VkCooperativeMatrixPropertiesKHR *listed, uint32_t count,
-                                 uint32_t operand, uint32_t sum, uint32_t most_cols) {
+                                 uint32_t operand, uint32_t sum, uint32_t max_cols) {
     matrix_shape_t best = {0};
     for (const VkCooperativeMatrixPropertiesKHR *each = listed; each < listed + count; each++)
         if (each->AType == operand && each->BType == operand && each->CType == sum &&
             each->ResultType == sum && !each->saturatingAccumulation &&
             each->scope == VK_SCOPE_SUBGROUP_KHR && is_side(each->MSize, 16) &&
-            is_side(each->NSize, 16) && is_side(each->KSize, most_cols) &&
+            is_side(each->NSize, 16) && is_side(each->KSize, max_cols) &&
             each->MSize * each->NSize * each->KSize > best.tokens * best.rows * best.cols)
             best = (matrix_shape_t){each->MSize, each->NSize, each->KSize};
     return best;
@@ -77,8 +77,8 @@ static matrix_shape_t best_shape(const VkCooperativeMatrixPropertiesKHR *listed,
 
 static void find_shapes(const vulkan_driver_t *driver, VkPhysicalDevice device,
                         vulkan_card_t *out) {
-    VkCooperativeMatrixPropertiesKHR listed[MOST_SHAPES];
-    uint32_t count = MOST_SHAPES;
+    VkCooperativeMatrixPropertiesKHR listed[MAX_SHAPES];
+    uint32_t count = MAX_SHAPES;
     for (size_t i = 0; i < count; i++)
         listed[i] = (VkCooperativeMatrixPropertiesKHR){
             .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};

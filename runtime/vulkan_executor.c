@@ -62,7 +62,7 @@ static opscope_status open_vulkan(const opscope_device *device, const char *driv
     /* Some drivers form addresses as signed numbers. */
     self->largest_range =
         limits->maxStorageBufferRange < INT32_MAX ? limits->maxStorageBufferRange : INT32_MAX;
-    self->most_workgroups = PROMISED_WORKGROUPS;
+    self->max_workgroups = PROMISED_WORKGROUPS;
     OPSCOPE_TRY(create_commands(self, (uint32_t)given.queue_family));
     return opscope_vulkan_create_layouts(self);
 }

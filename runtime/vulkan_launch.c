@@ -173,12 +173,12 @@ void opscope_vulkan_separate(const vulkan_session_t *self, VkCommandBuffer comma
 static opscope_status measure_pieces(const recording_t *job, size_t *tokens, size_t *tasks) {
     const vulkan_session_t *self = job->session;
     const size_t tile = job->step->rows_per_task, strips = reach(self, &job->buffers[BIND_STRIPS]);
-    *tokens = self->most_workgroups * tile;
+    *tokens = self->max_workgroups * tile;
     for (size_t i = BIND_HEADER; i < BINDINGS; i++)
         *tokens = smaller(*tokens, reach(self, &job->buffers[i]));
     if (*tokens > tile)
         *tokens -= *tokens % tile;
-    *tasks = self->most_workgroups;
+    *tasks = self->max_workgroups;
     if (job->task_strips && strips < job->strips)
         *tasks = smaller(*tasks, strips / job->task_strips);
     if (*tokens && *tasks)
@@ -226,11 +226,11 @@ opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *g
     if (!args->descriptor_pool && !(self->card.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "give a descriptor_pool, or bind with OPSCOPE_VULKAN_PUSH_DESCRIPTORS");
-    size_t most_tokens, most_tasks;
-    OPSCOPE_TRY(measure_pieces(&job, &most_tokens, &most_tasks));
+    size_t max_tokens, max_tasks;
+    OPSCOPE_TRY(measure_pieces(&job, &max_tokens, &max_tasks));
     for (run_t tokens = {0}; tokens.first < args->m; tokens.first += tokens.count) {
-        tokens.count = smaller(most_tokens, args->m - tokens.first);
-        OPSCOPE_TRY(dispatch_tasks(&job, &tokens, most_tasks));
+        tokens.count = smaller(max_tokens, args->m - tokens.first);
+        OPSCOPE_TRY(dispatch_tasks(&job, &tokens, max_tasks));
     }
     return OPSCOPE_OK;
 }

@@ -21,7 +21,7 @@ typedef struct {
     struct vulkan_upload *weights, *last_weights;
 
     /* What one dispatch may span. The device's limits, unless a test lowers them. */
-    size_t largest_range, most_workgroups;
+    size_t largest_range, max_workgroups;
     /* Bytes bound past the end of the caller's buffers. Drivers may drop a stray access silently,
      * so verification puts its guard bands within reach. */
     size_t overhang;

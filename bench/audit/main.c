@@ -16,7 +16,7 @@
 #include "tuner/worker/loaded.h"
 
 enum { SMALL_BATCH = 16, SAMPLED_BLOCKS = 4 };
-static const double most_traffic = 1.05, least_wide_share = 0.95;
+static const double max_traffic = 1.05, min_wide_share = 0.95;
 
 typedef struct {
     const char *arch, *families, *template_folder, *cubin;
@@ -39,7 +39,7 @@ static bool multiplies(const plan_outline_t *outline, size_t step) {
 }
 
 static size_t code_bytes_of(const problem_t *subject) {
-    part_shape_t shapes[MOST_PARTS];
+    part_shape_t shapes[MAX_PARTS];
     size_t bytes = 0;
     for (size_t i = format_parts(&subject->format, subject->rows, subject->cols, shapes); i-- > 0;)
         bytes += shapes[i].rows * stored_cols(&shapes[i]) *
@@ -108,8 +108,8 @@ static json_t *list_faults(const family_t *kind, const architecture_t *arch, siz
     } rules[] = {
         {found->local_bytes == 0, "local memory"},
         {found->conflicts == 0, "bank conflicts"},
-        {found->wide_share >= least_wide_share, "narrow loads"},
-        {!is_small || found->traffic <= most_traffic, "weights read again"},
+        {found->wide_share >= min_wide_share, "narrow loads"},
+        {!is_small || found->traffic <= max_traffic, "weights read again"},
         {!is_small || found->blocks >= arch->gpu->multiprocessors, "idle SMs"},
         {batch < SMALL_BATCH || strcmp(found->loop.matrix_opcode, intended_opcode(kind, arch)) == 0,
          "another instruction"}};

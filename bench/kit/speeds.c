@@ -12,8 +12,8 @@
 typedef struct {
     rig_t *rig;
     const speed_choice_t *choice;
-    machine_t where;                                       /* opened only on hardware */
-    double bandwidth, cublas_seconds[MOST_LISTED_BATCHES]; /* NaN if not measured */
+    machine_t where;                                      /* opened only on hardware */
+    double bandwidth, cublas_seconds[MAX_LISTED_BATCHES]; /* NaN if not measured */
     json_t *report, *kernels;
     double end; /* on clock_seconds() */
     size_t searches_left;

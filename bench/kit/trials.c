@@ -60,7 +60,7 @@ static status_t list_trials(const trial_choice_t *choice, trial_list_t *list) {
             TRY(add_trial(list, subject, batches[(i + j + choice->share) % FAMILY_BATCHES], true));
     }
     AUTO_FREE problem_t *cover = NULL;
-    TRY(ALLOCATE(cover, MOST_POINTS));
+    TRY(ALLOCATE(cover, MAX_POINTS));
     const size_t count =
         choice->families ? 0 : cover_pairs((const architecture_t *[]){arch, arch}, cover);
     for (size_t i = choice->share; i < count; i += choice->shares)

@@ -143,11 +143,11 @@ static void unload_kernels(opscope_op *op) {
 static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              const opscope_args *args) {
     (void)args;
-    enum { MOST_CHUNKS = 48 };
+    enum { MAX_CHUNKS = 48 };
     guest_order order = {.step = (int64_t)grid->step,
                          .tasks = (int64_t)grid->tasks,
                          .chunks =
-                             op->splits_any_work ? (int64_t)min_size(grid->tasks, MOST_CHUNKS) : 1};
+                             op->splits_any_work ? (int64_t)min_size(grid->tasks, MAX_CHUNKS) : 1};
     memcpy(order.launch, &grid->call, sizeof order.launch);
     for (size_t i = 0; i < LAUNCH_ADDRESSES; i++) {
         const region_t *found = region_at(op->session->state, order.launch[i]);

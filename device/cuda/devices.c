@@ -82,21 +82,21 @@ status_t cuda_find_simulator(uint64_t features, device_t *out) {
     if (!simulator_of(&driver))
         return FAIL(UNAVAILABLE, "%s is not the PTX simulator", library.text);
     *out = (device_t){.features = UINT64_MAX};
-    size_t least_shared = SIZE_MAX;
+    size_t min_shared = SIZE_MAX;
     for (size_t number = 0; number < (size_t)driver.device_count; number++) {
         device_t each;
         TRY(describe(&driver, number, &each));
         if (each.features >= features && each.features < out->features)
             *out = each;
         if (each.features >= features && each.features / 10 == features / 10)
-            least_shared = min_size(least_shared, each.shared_bytes);
+            min_shared = min_size(min_shared, each.shared_bytes);
     }
     if (!out->is_simulated)
         return FAIL(UNAVAILABLE,
                     "the simulator lists no device that runs sm_%" PRIu64 "; check PTXSIM_DEVICES",
                     features);
     /* Nothing says which GPU the bundle is for, so it must fit all that its cubins run on. */
-    out->shared_bytes = min_size(out->shared_bytes, least_shared);
+    out->shared_bytes = min_size(out->shared_bytes, min_shared);
     out->driver = library;
     return OK;
 }

@@ -8,7 +8,7 @@
 #include "runtime/cpu.h"
 #include "runtime/vulkan_driver.h"
 
-enum { MOST_DEVICES = 32, MOST_FAMILIES = 16, MOST_EXTENSIONS = 8 };
+enum { MAX_DEVICES = 32, MAX_FAMILIES = 16, MAX_EXTENSIONS = 8 };
 enum { ANY_MATRICES = OPSCOPE_VULKAN_F16_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES };
 
 #define SOFTWARE_SUFFIX ", software rendering"
@@ -64,8 +64,8 @@ static status_t choose_physical_device(connection_t *self, size_t number) {
         VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
         VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER,
         VK_PHYSICAL_DEVICE_TYPE_CPU};
-    VkPhysicalDevice all[MOST_DEVICES];
-    uint32_t count = MOST_DEVICES;
+    VkPhysicalDevice all[MAX_DEVICES];
+    uint32_t count = MAX_DEVICES;
     if (self->vkEnumeratePhysicalDevices(self->context.instance, &count, all) < 0)
         count = 0;
     size_t usable = 0;
@@ -93,7 +93,7 @@ typedef struct {
     VkPhysicalDeviceShaderFloat16Int8FeaturesKHR small_types;
     void *chain;
     uint32_t count;
-    const char *names[MOST_EXTENSIONS];
+    const char *names[MAX_EXTENSIONS];
 } extension_set_t;
 
 static const struct {
@@ -234,8 +234,8 @@ static unsigned queue_rank(const VkQueueFamilyProperties *family) {
 }
 
 static status_t choose_queue_family(connection_t *self) {
-    VkQueueFamilyProperties families[MOST_FAMILIES] = {0};
-    uint32_t count = MOST_FAMILIES, best = 0;
+    VkQueueFamilyProperties families[MAX_FAMILIES] = {0};
+    uint32_t count = MAX_FAMILIES, best = 0;
     self->vkGetPhysicalDeviceQueueFamilyProperties(self->context.physical_device, &count, families);
     for (uint32_t i = 1; i < count; i++)
         if (queue_rank(&families[i]) > queue_rank(&families[best]))

@@ -150,8 +150,8 @@ static void divide_stage(kernel_t *out) {
  * rows at a time. It is dense, so decoding it again for each costs little. */
 enum { LONGEST_THIN_ROW = 128 };
 
-size_t kernels_of(const problem_t *subject, const candidate_t *point, kernel_t out[MOST_PARTS]) {
-    problem_part_t parts[MOST_PARTS];
+size_t kernels_of(const problem_t *subject, const candidate_t *point, kernel_t out[MAX_PARTS]) {
+    problem_part_t parts[MAX_PARTS];
     const size_t count = problem_parts(subject, parts);
     const unsigned *parameters = point->parameters;
     for (size_t i = 0; i < count; i++) {

@@ -75,7 +75,7 @@ static inline bool decodes_floats(const kernel_t *subject) {
 size_t largest_value(const encoding_t *axes);
 
 /* Returns the number of parts. */
-size_t kernels_of(const problem_t *subject, const candidate_t *point, kernel_t out[MOST_PARTS]);
+size_t kernels_of(const problem_t *subject, const candidate_t *point, kernel_t out[MAX_PARTS]);
 
 /* Vector registers that one decoded operand takes. */
 size_t operand_registers(const kernel_t *subject);

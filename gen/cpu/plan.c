@@ -18,7 +18,7 @@ static void add_step(plan_outline_t *plan, size_t unit, const digest_t *name, bo
 
 static status_t emit(const problem_t *subject, const candidate_t *point,
                      const template_set_t *templates, draft_t *out) {
-    kernel_t kernels[MOST_PARTS];
+    kernel_t kernels[MAX_PARTS];
     *out = (draft_t){.unit_count = kernels_of(subject, point, kernels)};
     plan_outline_t *plan = &out->outline;
     plan->row_multiple = kernels[0].tile_rows;

@@ -18,7 +18,7 @@ static const axis_t axes[PARAMETER_COUNT] = {
 
 /* With the largest stage, which is one span of 32 KiB, this keeps a kernel's stack under the 64 KiB
  * promised. */
-enum { MOST_TOTALS_BYTES = 24 * 1024 };
+enum { MAX_TOTALS_BYTES = 24 * 1024 };
 
 /* Sums; an operand for each strip, unless it is used only once; X; and a product or a constant. */
 static size_t registers_needed(const kernel_t *subject) {
@@ -39,7 +39,7 @@ static bool tile_fits(const kernel_t *subject, size_t batch) {
     return (vectors % panel_vectors == 0 || panel_vectors % vectors == 0) &&
            registers_needed(subject) <= subject->cpu->registers && subject->tile_rows <= batch &&
            (sums >= min_size(4, batch) || vectors == subject->layout.panels * panel_vectors) &&
-           subject->task_rows * vectors * subject->cpu->lanes * sizeof(float) <= MOST_TOTALS_BYTES;
+           subject->task_rows * vectors * subject->cpu->lanes * sizeof(float) <= MAX_TOTALS_BYTES;
 }
 
 /* A segment is unrolled whole, and compiling it takes time that grows with the square of its
@@ -69,13 +69,13 @@ static bool spills_decoded_floats(const kernel_t *tile) {
 
 /* Whether another point of the space gives the same kernel, or one that cannot be worse. */
 static bool is_redundant(const kernel_t *subject, const unsigned *parameters, size_t batch) {
-    const size_t task_rows = parameters[TASK_ROWS], least_task_rows = axes[TASK_ROWS].values[0];
+    const size_t task_rows = parameters[TASK_ROWS], min_task_rows = axes[TASK_ROWS].values[0];
     const size_t limit = parameters[SEGMENT_LIMIT];
     if (subject->tile_vectors != parameters[TILE_VECTORS] ||
         (limit > axes[SEGMENT_LIMIT].values[0] &&
          (limit > subject->segment_cols || limit / 2 >= subject->shape.cols)))
         return true;
-    if ((task_rows > least_task_rows && task_rows / 2 >= batch) || task_rows < min_size(batch, 32))
+    if ((task_rows > min_task_rows && task_rows / 2 >= batch) || task_rows < min_size(batch, 32))
         return true;
     if (subject->prefetch_bytes == FARTHEST_PREFETCH && !is_512_bit(subject->cpu))
         return true;
@@ -105,7 +105,7 @@ status_t cpu_space(const problem_t *subject, size_t batch, search_space_t *out) 
     *out = (search_space_t){0};
     candidate_t point;
     for (unsigned number = 0; grid_point(axes, PARAMETER_COUNT, number, &point); number++) {
-        kernel_t kernels[MOST_PARTS];
+        kernel_t kernels[MAX_PARTS];
         kernels_of(subject, &point, kernels);
         if (!tile_fits(&kernels[0], batch) || has_overlong_segments(&kernels[0]) ||
             spills_decoded_floats(&kernels[0]) ||

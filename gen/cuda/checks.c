@@ -5,7 +5,7 @@
 /* Two blocks of rows, the second nearly empty, and enough slabs for a ring of stages to wrap. The
  * last is ragged, yet X can be read in place whenever it can at the real shape. */
 problem_t cuda_miniature(const problem_t *subject, const candidate_t *point) {
-    cuda_kernel_t kernels[MOST_PARTS];
+    cuda_kernel_t kernels[MAX_PARTS];
     const size_t count = cuda_kernels(subject, point, kernels);
     const unsigned *first = kernels[0].parameters;
     const size_t slabs = (size_t)(first[STAGES] + 1) * first[TEAMS] * min_size(first[SPLITS], 2);

@@ -5,7 +5,7 @@
 
 #include "gen/cuda/kernel.h"
 
-enum { REGISTER_FILE = 65536, MOST_REGISTERS = 255, MOST_BLOCKS = 16 };
+enum { REGISTER_FILE = 65536, MAX_REGISTERS = 255, MAX_BLOCKS = 16 };
 static const double schedulers = 4, latency_cycles = 700, launch_seconds = 2.5e-6;
 
 /* What one warp does for one slab. */
@@ -122,12 +122,12 @@ static double resident_blocks(const cuda_kernel_t *subject, double registers) {
     const gpu_traits_t *gpu = subject->arch->gpu;
     const size_t threads = subject->block_threads,
                  reserved = subject->arch->features >= 80 ? 1024 : 0;
-    if ((size_t)registers > MOST_REGISTERS || subject->shared_bytes > gpu->block_shared_bytes)
+    if ((size_t)registers > MAX_REGISTERS || subject->shared_bytes > gpu->block_shared_bytes)
         return 0;
     const size_t by_registers = REGISTER_FILE / (threads * round_up((size_t)registers, 8));
     const size_t by_memory = gpu->shared_bytes / (subject->shared_bytes + reserved);
     return (double)min_size(min_size(by_registers, by_memory),
-                            min_size(gpu->resident_threads / threads, MOST_BLOCKS));
+                            min_size(gpu->resident_threads / threads, MAX_BLOCKS));
 }
 
 static double slowest_and_a_little(const double *limits, size_t count) {

@@ -8,8 +8,8 @@
 
 enum { BANK_LINE_BYTES = 128 };
 
-size_t cuda_parts(const problem_t *subject, cuda_kernel_t out[MOST_PARTS]) {
-    problem_part_t parts[MOST_PARTS];
+size_t cuda_parts(const problem_t *subject, cuda_kernel_t out[MAX_PARTS]) {
+    problem_part_t parts[MAX_PARTS];
     const size_t count = problem_parts(subject, parts);
     for (size_t i = 0; i < count; i++)
         out[i] = (cuda_kernel_t){.shape = parts[i].shape,
@@ -83,7 +83,7 @@ void cuda_tile(cuda_kernel_t *subject, const unsigned parameters[PARAMETER_COUNT
 }
 
 size_t cuda_kernels(const problem_t *subject, const candidate_t *point,
-                    cuda_kernel_t out[MOST_PARTS]) {
+                    cuda_kernel_t out[MAX_PARTS]) {
     const size_t count = cuda_parts(subject, out);
     for (size_t i = 0; i < count; i++)
         cuda_tile(&out[i], point->parameters + i * PARAMETER_COUNT, subject->failed_gates);

@@ -38,11 +38,11 @@ typedef struct {
 } cuda_kernel_t;
 
 /* Parts with no tiling yet. Returns how many. */
-size_t cuda_parts(const problem_t *subject, cuda_kernel_t out[MOST_PARTS]);
+size_t cuda_parts(const problem_t *subject, cuda_kernel_t out[MAX_PARTS]);
 void cuda_tile(cuda_kernel_t *subject, const unsigned parameters[PARAMETER_COUNT],
                unsigned failed_gates);
 size_t cuda_kernels(const problem_t *subject, const candidate_t *point,
-                    cuda_kernel_t out[MOST_PARTS]);
+                    cuda_kernel_t out[MAX_PARTS]);
 
 /* Whether a palette is looked up two codes at a time. */
 bool is_paired(const cuda_kernel_t *subject);

@@ -84,7 +84,7 @@ static void add_product(const part_plan_t *part, opscope_slice input, opscope_sl
 
 static status_t emit(const problem_t *subject, const candidate_t *point,
                      const template_set_t *templates, draft_t *out) {
-    cuda_kernel_t kernels[MOST_PARTS];
+    cuda_kernel_t kernels[MAX_PARTS];
     *out = (draft_t){.unit_count = cuda_kernels(subject, point, kernels)};
     out->outline.row_multiple = 1;
     out->outline.io_type = subject->io_type;

@@ -19,19 +19,19 @@ static const axis_t axes[PARAMETER_COUNT] = {
 };
 
 enum {
-    MOST_CORE_TOKENS = 8,
+    MAX_CORE_TOKENS = 8,
     LARGEST_SMALL_BATCH = 16, /* up to here, time is that of reading the weights */
-    LEAST_LARGE_BATCH = 256,
-    MOST_CANDIDATES = 200
+    MIN_LARGE_BATCH = 256,
+    MAX_CANDIDATES = 200
 };
 
 static bool is_well_formed(const unsigned *parameters) {
     const unsigned team_warps = parameters[WARPS_DOWN] * parameters[WARPS_ACROSS];
-    if (!parameters[STAGES] && (team_warps > 1 || parameters[WARP_TOKENS] > MOST_CORE_TOKENS))
+    if (!parameters[STAGES] && (team_warps > 1 || parameters[WARP_TOKENS] > MAX_CORE_TOKENS))
         return false;
     /* More than 8 warps leave each thread 128 registers, which only a small tile can do with. */
-    const unsigned most_warps = parameters[WARP_TILES] * parameters[WARP_TOKENS] <= 16 ? 16 : 8;
-    return team_warps * parameters[TEAMS] <= most_warps &&
+    const unsigned max_warps = parameters[WARP_TILES] * parameters[WARP_TOKENS] <= 16 ? 16 : 8;
+    return team_warps * parameters[TEAMS] <= max_warps &&
            (parameters[WARPS_ACROSS] == 1 || parameters[WARP_TOKENS] >= 32);
 }
 
@@ -50,7 +50,7 @@ static bool reuses_operands(const cuda_kernel_t *subject, size_t batch) {
     const operand_set_t *types = &subject->operands;
     const size_t tokens = subject->parameters[WARP_TOKENS];
     if (types->instruction == CUDA_CORES)
-        return tokens >= min_size(batch, MOST_CORE_TOKENS);
+        return tokens >= min_size(batch, MAX_CORE_TOKENS);
     const bool is_decoded =
         element_bytes(types->input_type) > 1 && !is_dense(&subject->shape.encoding);
     if (is_decoded && 2 * tokens * types->input_terms <= min_size(batch, 64))
@@ -67,7 +67,7 @@ static bool fills_device(const cuda_kernel_t *subject, size_t batch) {
     const size_t multiprocessors = subject->arch->gpu->multiprocessors,
                  tiles = subject->layout.tiles;
     if (batch > LARGEST_SMALL_BATCH)
-        return subject->parameters[SPLITS] == 1 || batch < LEAST_LARGE_BATCH ||
+        return subject->parameters[SPLITS] == 1 || batch < MIN_LARGE_BATCH ||
                divide_up(tiles, 4) * divide_up(batch, 64) < multiprocessors;
     const size_t splits =
         min_size(subject->layout.slabs, axes[SPLITS].values[axes[SPLITS].count - 1]);
@@ -105,7 +105,7 @@ static bool is_wanted(const request_t *asked, const cuda_kernel_t *tiled) {
                                    .instruction;
     const unsigned *parameters = tiled->parameters;
     if (parameters[STAGES] ? tiled->operands.instruction == CUDA_CORES
-                           : best != CUDA_CORES && asked->batch > MOST_CORE_TOKENS)
+                           : best != CUDA_CORES && asked->batch > MAX_CORE_TOKENS)
         return false;
     if (parameters[WIDENS_FP8] && (best != MMA_FP8 || !parameters[STAGES]))
         return false;
@@ -150,7 +150,7 @@ static void promote_widened(search_space_t *space) {
 /* Gives up its preferences one by one, while they leave nothing. */
 static status_t list_tilings(const problem_t *subject, size_t part_index, size_t batch,
                              search_space_t *out) {
-    cuda_kernel_t parts[MOST_PARTS];
+    cuda_kernel_t parts[MAX_PARTS];
     cuda_parts(subject, parts);
     request_t asked = {parts[part_index], batch, subject->failed_gates, .preferences = 2};
     TRY(add_tilings(&asked, out));
@@ -158,7 +158,7 @@ static status_t list_tilings(const problem_t *subject, size_t part_index, size_t
         TRY(add_tilings(&asked, out));
     search_space_sort(out);
     promote_widened(out);
-    out->count = min_size(out->count, MOST_CANDIDATES);
+    out->count = min_size(out->count, MAX_CANDIDATES);
     return OK;
 }
 

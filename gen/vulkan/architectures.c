@@ -15,7 +15,7 @@
      .float_lanes = 64,                    \
      .half_multiply_adds = 256,            \
      .int8_multiply_adds = 512}
-static const gpu_traits_t least_gpu = MIDDLING_GPU(16 << 10), usual_gpu = MIDDLING_GPU(32 << 10);
+static const gpu_traits_t min_gpu = MIDDLING_GPU(16 << 10), usual_gpu = MIDDLING_GPU(32 << 10);
 
 enum {
     WITH_DOT = OPSCOPE_VULKAN_SUBGROUPS | OPSCOPE_VULKAN_DOT,
@@ -28,6 +28,6 @@ const architecture_t vulkan_architectures[] = {
      .gpu = &usual_gpu},
     {"matrix", WITH_MATRICES, .compiler_flags = no_flags, .gpu = &usual_gpu},
     {"dot", WITH_DOT, .compiler_flags = no_flags, .gpu = &usual_gpu},
-    {"subgroup", OPSCOPE_VULKAN_SUBGROUPS, .compiler_flags = no_flags, .gpu = &least_gpu},
-    {"core", 0, .compiler_flags = no_flags, .gpu = &least_gpu},
+    {"subgroup", OPSCOPE_VULKAN_SUBGROUPS, .compiler_flags = no_flags, .gpu = &min_gpu},
+    {"core", 0, .compiler_flags = no_flags, .gpu = &min_gpu},
     {0}};

@@ -6,7 +6,7 @@
 #include "gen/parts.h"
 #include "weights/formats/minifloat.h"
 
-enum { MOST_TABLE_BYTES = 4096, LARGEST_MATRIX_SIDE = 16 };
+enum { MAX_TABLE_BYTES = 4096, LARGEST_MATRIX_SIDE = 16 };
 
 bool vulkan_has(const architecture_t *arch, vulkan_instruction_t instruction) {
     static const uint64_t features[] = {[SHUFFLES] = OPSCOPE_VULKAN_SUBGROUPS,
@@ -16,11 +16,11 @@ bool vulkan_has(const architecture_t *arch, vulkan_instruction_t instruction) {
     return arch->features & features[instruction];
 }
 
-size_t vulkan_parts(const problem_t *subject, vulkan_kernel_t out[MOST_PARTS]) {
+size_t vulkan_parts(const problem_t *subject, vulkan_kernel_t out[MAX_PARTS]) {
     unsigned present = 0;
     for (unsigned i = 0; i < INSTRUCTIONS; i++)
         present |= (unsigned)vulkan_has(subject->arch, (vulkan_instruction_t)i) << i;
-    problem_part_t parts[MOST_PARTS];
+    problem_part_t parts[MAX_PARTS];
     const size_t count = problem_parts(subject, parts);
     for (size_t i = 0; i < count; i++)
         out[i] = (vulkan_kernel_t){.shape = parts[i].shape,
@@ -83,7 +83,7 @@ static size_t count_shared_tables(const vulkan_kernel_t *subject) {
     const size_t rows = BAND_ROWS * subject->tile_bands;
     if (axes->map != MAP_TABLE || !axes->row_tables)
         return axes->map == MAP_TABLE;
-    return (rows * sizeof(float) << axes->bits) <= MOST_TABLE_BYTES ? rows : 0;
+    return (rows * sizeof(float) << axes->bits) <= MAX_TABLE_BYTES ? rows : 0;
 }
 
 /* The most that any subgroup size and matrix shape make the loop declare. */

@@ -55,7 +55,7 @@ typedef struct {
 } vulkan_kernel_t;
 
 /* Parts with no tiling yet. Returns how many. */
-size_t vulkan_parts(const problem_t *subject, vulkan_kernel_t out[MOST_PARTS]);
+size_t vulkan_parts(const problem_t *subject, vulkan_kernel_t out[MAX_PARTS]);
 void vulkan_tile(vulkan_kernel_t *subject, const unsigned parameters[VULKAN_PARAMETERS]);
 
 /* Whether the device has the instructions, and they hold both operands exactly. */

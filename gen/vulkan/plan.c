@@ -102,7 +102,7 @@ static status_t emit(const problem_t *subject, const candidate_t *point,
     *out = (draft_t){.outline = {.row_multiple = 1,
                                  .io_type = subject->io_type,
                                  .spared_features = subject->arch->features}};
-    vulkan_kernel_t kernels[MOST_PARTS];
+    vulkan_kernel_t kernels[MAX_PARTS];
     const size_t count = vulkan_parts(subject, kernels);
 
     opscope_slice earlier = {0};

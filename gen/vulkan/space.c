@@ -31,9 +31,9 @@ static const axis_t axes[][VULKAN_PARAMETERS] = {
                      [K_SPLITS] = AXIS(1, 2, 4, 8, 16)}};
 
 enum {
-    LEAST_THREADS = 32, /* fewer leave part of most GPUs' subgroups idle */
+    MIN_THREADS = 32, /* fewer leave part of most GPUs' subgroups idle */
     LARGEST_SLICED_BATCH = 16,
-    MOST_IN_A_FAMILY = 8
+    MAX_IN_A_FAMILY = 8
 };
 
 static bool fits_device(const vulkan_kernel_t *subject, const architecture_t *arch) {
@@ -44,7 +44,7 @@ static bool fits_device(const vulkan_kernel_t *subject, const architecture_t *ar
     const size_t sums = (size_t)parameters[WORKER_BANDS] * parameters[WORKER_TOKENS];
     if (parameters[VULKAN_LOOP] == MATRIX_LOOP)
         return sums <= 1024 && subject->workers > 1;
-    return sums << subject->input_is_codes <= 32 && subject->workers >= LEAST_THREADS &&
+    return sums << subject->input_is_codes <= 32 && subject->workers >= MIN_THREADS &&
            subject->workers <= (vulkan_has(arch, PACKED_DOT) ? 256 : HELPER_THREADS);
 }
 
@@ -99,7 +99,7 @@ static void thin_families(search_space_t *space) {
         size_t relatives = 0;
         for (size_t j = 0; j < kept; j++)
             relatives += space->candidates[j].family == space->candidates[i].family;
-        if (relatives < MOST_IN_A_FAMILY)
+        if (relatives < MAX_IN_A_FAMILY)
             space->candidates[kept++] = space->candidates[i];
     }
     space->count = kept;
@@ -107,7 +107,7 @@ static void thin_families(search_space_t *space) {
 
 static status_t list_tilings(const problem_t *subject, size_t part_index, size_t batch,
                              search_space_t *out) {
-    vulkan_kernel_t parts[MOST_PARTS];
+    vulkan_kernel_t parts[MAX_PARTS];
     vulkan_parts(subject, parts);
     vulkan_kernel_t part = parts[part_index];
     gpu_traits_t card = *subject->arch->gpu;

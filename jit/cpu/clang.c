@@ -90,7 +90,7 @@ static status_t run_clang(const char *const *arguments, const buffer_t *source, 
 status_t clang_emit_bitcode(const buffer_t *source, const architecture_t *arch, buffer_t *bitcode) {
     path_t program;
     TRY(clang_find(&program));
-    const char *arguments[MOST_CLANG_ARGUMENTS] = {
+    const char *arguments[MAX_CLANG_ARGUMENTS] = {
         program.text,           "-c",           "-emit-llvm", "-Xclang",
         "-disable-llvm-passes", NO_CRASH_FILES, "-o",         "-"};
     arguments[clang_add_flags(arch, arguments, 8)] = "-";

@@ -14,7 +14,7 @@ status_t clang_try(void);
 /* The identity covers the program, the libraries and the flags. */
 status_t clang_identify(compiler_facts_t *out);
 
-enum { MOST_CLANG_ARGUMENTS = 32 };
+enum { MAX_CLANG_ARGUMENTS = 32 };
 
 /* Appends the flags that kernels are parsed and compiled with; returns the new count. */
 size_t clang_add_flags(const architecture_t *arch, const char **arguments, size_t count);

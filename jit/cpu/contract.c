@@ -9,7 +9,7 @@
 
 typedef struct {
     const plan_outline_t *outline;
-    bool defined[MOST_STEPS];
+    bool defined[MAX_STEPS];
     status_t outcome;
 } inspection_t;
 
@@ -121,7 +121,7 @@ static CXIndex create_index(void) {
 
 status_t check_contract(const draft_t *plan, size_t unit, const architecture_t *arch) {
     TRY(load_libclang());
-    const char *arguments[MOST_CLANG_ARGUMENTS];
+    const char *arguments[MAX_CLANG_ARGUMENTS];
     const int count = (int)clang_add_flags(arch, arguments, 0);
     struct CXUnsavedFile file = {"kernel.c", plan->sources[unit].data, plan->sources[unit].size};
     CXIndex index = create_index();

@@ -11,7 +11,7 @@ typedef struct {
 } guest_t;
 
 typedef struct {
-    memory_file_t each[1 + MOST_UNITS];
+    memory_file_t each[1 + MAX_UNITS];
 } object_files_t;
 
 static void object_files_close(object_files_t *files) {
@@ -35,7 +35,7 @@ static status_t compile_main(const plan_outline_t *outline, buffer_t *object) {
     return clang_compile_plainly(&source, cpu_family_of(outline->spared_features), object);
 }
 
-status_t guest_load(plan_outline_t *outline, const buffer_t objects[MOST_UNITS], void **handle) {
+status_t guest_load(plan_outline_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
     guest_t *made;
     TRY(ALLOCATE(made, 1));
     *handle = made;

@@ -25,7 +25,7 @@ static status_t compile(const draft_t *plan, size_t unit, const architecture_t *
     return OK;
 }
 
-static status_t load(plan_outline_t *outline, const buffer_t objects[MOST_UNITS], void **handle) {
+static status_t load(plan_outline_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
     return load_modules(outline, objects, cuda_object_module, handle);
 }
 

@@ -68,11 +68,11 @@ static double global_bytes(const step_profile_t *step) {
 }
 
 /* The grid ends when its busiest multiprocessor does. */
-static void limit_by_units(const step_profile_t *step, const gpu_traits_t *gpu, size_t most_blocks,
+static void limit_by_units(const step_profile_t *step, const gpu_traits_t *gpu, size_t max_blocks,
                            step_estimate_t *out) {
     const size_t block_warps = divide_up(step->block_threads, WARP);
-    const double warps = (double)(min_size(most_blocks, out->resident_blocks) * block_warps);
-    const double cycle = (double)most_blocks / gpu->clock_hertz;
+    const double warps = (double)(min_size(max_blocks, out->resident_blocks) * block_warps);
+    const double cycle = (double)max_blocks / gpu->clock_hertz;
     /* Each scheduler has units of its own, which idle if it has no warp. */
     const double busy_share = fmin(warps / schedulers, 1);
     out->limits[LIMIT_TENSOR] = cycle * tensor_cycles(step, gpu) / busy_share;
@@ -103,9 +103,9 @@ step_estimate_t estimate_step(const step_profile_t *step, const gpu_traits_t *gp
     if (step->blocks == 0)
         return (step_estimate_t){0};
     step_estimate_t out = {.resident_blocks = resident_blocks(step, gpu)};
-    const size_t most_blocks = divide_up(step->blocks, gpu->multiprocessors);
-    out.waves = divide_up(most_blocks, out.resident_blocks);
-    limit_by_units(step, gpu, most_blocks, &out);
+    const size_t max_blocks = divide_up(step->blocks, gpu->multiprocessors);
+    out.waves = divide_up(max_blocks, out.resident_blocks);
+    limit_by_units(step, gpu, max_blocks, &out);
     limit_by_memory(step, gpu, &out);
     /* Limits overlap, though never perfectly. The 4-norm is near the largest, and still prefers
      * the plan that leaves the others more room. */

@@ -12,7 +12,7 @@
 
 /* Values of nvrtcResult. */
 enum { INVALID_OPTION = 5, COMPILATION_FAILED = 6 };
-enum { FIRST_WITH_FP8 = 12040, FIRST_WITH_CACHE = 12090, MOST_FLAGS = 32 };
+enum { FIRST_WITH_FP8 = 12040, FIRST_WITH_CACHE = 12090, MAX_FLAGS = 32 };
 
 typedef int size_getter_t(void *program, size_t *size);
 typedef int content_getter_t(void *program, char *content);
@@ -129,12 +129,12 @@ status_t nvrtc_compile(const char *source, const char *const *flags, nvrtc_outpu
     TRY(load());
     out->version = nvrtc.version;
     /* The second, which came with fp8, skips built-ins that no kernel uses. */
-    const char *all[MOST_FLAGS] = {"--ptxas-options=-v", "--minimal"};
+    const char *all[MAX_FLAGS] = {"--ptxas-options=-v", "--minimal"};
     int count = 2;
     /* A hit in NVRTC's own cache skips ptxas and its figures, and that cache starts the driver. */
     if (nvrtc.version >= FIRST_WITH_CACHE)
         all[count++] = "--no-cache";
-    while (*flags && count < MOST_FLAGS)
+    while (*flags && count < MAX_FLAGS)
         all[count++] = *flags++;
 
     SCOPED(destroy_program) void *program = NULL;

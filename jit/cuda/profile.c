@@ -18,7 +18,7 @@ static void note_counters(void *context, size_t step, const ptxsim_counters_t *c
 }
 
 static status_t profile_step(const machine_t *simulator, const opscope_op *op,
-                             const opscope_args *args, size_t number, size_t most_blocks,
+                             const opscope_args *args, size_t number, size_t max_blocks,
                              step_profile_t *out) {
     const opscope_step *step = op->plans[0]->steps[number];
     const size_t outside_cols = (step->input.buffer == OPSCOPE_X ? op->cols : 0) +
@@ -30,7 +30,7 @@ static status_t profile_step(const machine_t *simulator, const opscope_op *op,
     out->outside_bytes =
         args->m * outside_cols * opscope_type_size((opscope_type)op->plans[0]->io_type);
 
-    watch_t self = {number, divide_up(out->blocks, most_blocks), out};
+    watch_t self = {number, divide_up(out->blocks, max_blocks), out};
     const ptxsim_interface_t *counts = machine_simulator(simulator);
     counts->take_traffic((uintptr_t)op->weights);
     TRY(cuda_observe_call(simulator, op, args,
@@ -42,7 +42,7 @@ static status_t profile_step(const machine_t *simulator, const opscope_op *op,
 }
 
 status_t profile_plan(const machine_t *simulator, const opscope_op *op, const library_plan_t *plan,
-                      size_t m, size_t most_blocks, plan_profile_t *out) {
+                      size_t m, size_t max_blocks, plan_profile_t *out) {
     if (!machine_simulator(simulator))
         return FAIL(UNAVAILABLE, "only the simulator can profile a kernel");
     const plan_outline_t *outline = &plan->draft.outline;
@@ -60,7 +60,7 @@ status_t profile_plan(const machine_t *simulator, const opscope_op *op, const li
     for (size_t i = 0; i < out->step_count; i++) {
         TRY(cuda_object_resources(&plan->objects[outline->units[i]], outline->symbols[i],
                                   &out->steps[i].resources));
-        TRY(profile_step(simulator, op, &args, i, most_blocks, &out->steps[i]));
+        TRY(profile_step(simulator, op, &args, i, max_blocks, &out->steps[i]));
     }
     return OK;
 }

@@ -17,12 +17,12 @@ typedef struct {
 
 typedef struct {
     size_t step_count;
-    step_profile_t steps[MOST_STEPS];
+    step_profile_t steps[MAX_STEPS];
 } plan_profile_t;
 
-/* Runs up to `most_blocks` of each step, evenly spread, on m aligned rows of zeros. `op` is `plan`,
+/* Runs up to `max_blocks` of each step, evenly spread, on m aligned rows of zeros. `op` is `plan`,
  * loaded on the simulator and with weights. */
 status_t profile_plan(const machine_t *simulator, const opscope_op *op, const library_plan_t *plan,
-                      size_t m, size_t most_blocks, plan_profile_t *out);
+                      size_t m, size_t max_blocks, plan_profile_t *out);
 
 #endif

@@ -28,7 +28,7 @@ static opscope_module module_of(const buffer_t *object) {
     return (opscope_module){.binary = object->data, .binary_size = object->size, .text = ""};
 }
 
-static status_t load(plan_outline_t *outline, const buffer_t objects[MOST_UNITS], void **handle) {
+static status_t load(plan_outline_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
     return load_modules(outline, objects, module_of, handle);
 }
 

@@ -4,7 +4,7 @@
 #include "pipeline/baseline/compare.h"
 #include "pipeline/baseline/entries.h"
 
-enum { MOST_NAMED = 3 };
+enum { MAX_NAMED = 3 };
 
 typedef struct {
     side_t subject;
@@ -14,7 +14,7 @@ typedef struct {
 /* The comparisons with one outcome. */
 typedef struct {
     size_t count;
-    complaint_t worst[MOST_NAMED];
+    complaint_t worst[MAX_NAMED];
 } complaints_t;
 
 typedef struct {
@@ -26,11 +26,11 @@ typedef struct {
 } hearing_t;
 
 static void complain(complaints_t *list, complaint_t added) {
-    size_t place = min_size(list->count++, MOST_NAMED);
+    size_t place = min_size(list->count++, MAX_NAMED);
     for (; place > 0 && list->worst[place - 1].found.worsening < added.found.worsening; place--)
-        if (place < MOST_NAMED)
+        if (place < MAX_NAMED)
             list->worst[place] = list->worst[place - 1];
-    if (place < MOST_NAMED)
+    if (place < MAX_NAMED)
         list->worst[place] = added;
 }
 
@@ -112,7 +112,7 @@ static status_t judge_tensors(hearing_t *state, json_t *earlier, const json_t *t
 static void describe(const complaints_t *list, const char *heading, buffer_t *out) {
     if (list->count)
         buffer_printf(out, "\n%zu %s:", list->count, heading);
-    for (size_t i = 0; i < min_size(list->count, MOST_NAMED); i++) {
+    for (size_t i = 0; i < min_size(list->count, MAX_NAMED); i++) {
         const complaint_t *each = &list->worst[i];
         const json_t *kernel = each->subject.kernel;
         buffer_printf(out, "\n  %s of %.200s", each->found.measure,
@@ -122,8 +122,8 @@ static void describe(const complaints_t *list, const char *heading, buffer_t *ou
                           json_text_of(kernel, "arch"));
         buffer_printf(out, ": %s", each->found.note.text);
     }
-    if (list->count > MOST_NAMED)
-        buffer_printf(out, "\n  and %zu more, which --json lists", list->count - MOST_NAMED);
+    if (list->count > MAX_NAMED)
+        buffer_printf(out, "\n  and %zu more, which --json lists", list->count - MAX_NAMED);
 }
 
 static status_t fail_run(const hearing_t *state, const char *name) {

@@ -7,7 +7,7 @@
 #include "pipeline/baseline/entries.h"
 #include "tuner/search/reference.h"
 
-enum { MOST_RETRIES = 4, FIRST_PAUSE_NANOSECONDS = 100000000 };
+enum { MAX_RETRIES = 4, FIRST_PAUSE_NANOSECONDS = 100000000 };
 /* No neighbour leaves a kernel with less of its gain than this, twice running. */
 static const double hopeless_share = 0.5;
 
@@ -25,7 +25,7 @@ static double earlier_gain(const baseline_t *earlier, const tuning_t *run, const
 static status_t best_gain(tuning_t *run, const problem_t *subject, size_t batch,
                           const library_plan_t *plan, double wanted, double *best) {
     TRY(measure_gain(run, subject, batch, plan, GAIN_SECONDS_EACH, best));
-    for (long retries = 0; retries < MOST_RETRIES && *best > 0 && *best < wanted; retries++) {
+    for (long retries = 0; retries < MAX_RETRIES && *best > 0 && *best < wanted; retries++) {
         if (retries > 0 && *best < hopeless_share * wanted)
             break;
         log_detail("%s has %.3g times the reference's speed, short of %.3g; timing it again",

@@ -34,8 +34,8 @@ static bool meets_conditions(const pruning_t *state, const cache_item_t *item) {
     if (names_searches &&
         (item->kind != CACHED_SEARCH || !json_object_get(state->chosen, item->key.hex)))
         return false;
-    if (!isnan(options->least_days))
-        return difftime(time(NULL), item->used) >= options->least_days * seconds_a_day;
+    if (!isnan(options->min_days))
+        return difftime(time(NULL), item->used) >= options->min_days * seconds_a_day;
     return names_searches || options->prunes_all || options->largest_bytes != SIZE_MAX;
 }
 

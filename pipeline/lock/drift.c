@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { MOST_NAMED = 10, LONGEST_LINE = 320 }; /* which a message has room for */
+enum { MAX_NAMED = 10, LONGEST_LINE = 320 }; /* which a message has room for */
 
 void drift_add(drift_t *found, const char *pattern, ...) {
-    if (++found->count > MOST_NAMED)
+    if (++found->count > MAX_NAMED)
         return;
     char line[LONGEST_LINE];
     va_list arguments;
@@ -50,8 +50,8 @@ void drift_compare(drift_t *found, const char *subject, const json_t *locked, js
 
 status_t drift_verdict(drift_t *found, const char *lock_path) {
     SCOPED(buffer_free) buffer_t lines = found->lines;
-    if (found->count > MOST_NAMED)
-        buffer_printf(&lines, "  and %zu more\n", found->count - MOST_NAMED);
+    if (found->count > MAX_NAMED)
+        buffer_printf(&lines, "  and %zu more\n", found->count - MAX_NAMED);
     return found->count ? FAIL(CHECK_FAILED,
                                "this run has drifted from %s:\n%sUndo that, or run without "
                                "--locked to update the lock file",

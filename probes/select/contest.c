@@ -8,7 +8,7 @@
 #include "weights/quantize/encode.h"
 
 /* Past this many weights, a tensor is encoded again sooner than two encodings are held. */
-enum { MOST_HELD_TWICE = 1 << 24 };
+enum { MAX_HELD_TWICE = 1 << 24 };
 
 static void contender_free(contender_t *subject) {
     encoded_free(&subject->tensor);
@@ -65,7 +65,7 @@ status_t contest_measure(contest_t *state, contender_t *subject) {
 }
 
 status_t contest_challenge(contest_t *state, const format_t *wanted, bool *fits) {
-    if (has_winner(state) && state->rows * state->cols > MOST_HELD_TWICE) {
+    if (has_winner(state) && state->rows * state->cols > MAX_HELD_TWICE) {
         encoded_free(&state->best.tensor);
         state->best.is_set_aside = true;
     }

@@ -23,11 +23,11 @@ static status_t find_exact(contest_t *state, short_name_t *slow) {
     TRY(exact_nominees(state->rows, state->cols, &list));
     encoded_t *tensor = &state->best.tensor;
     for (const nominee_t *each = list.items; each < list.items + list.count; each++) {
-        if (each->bits > MOST_EXACT_BITS || (state->only_sparse && !each->format.base.sparse))
+        if (each->bits > MAX_EXACT_BITS || (state->only_sparse && !each->format.base.sparse))
             continue;
         bool found;
         TRY(encode_exactly(state->judge.from, &each->format, tensor, &found));
-        if (!found || contest_bits(state, &tensor->format) > MOST_EXACT_BITS)
+        if (!found || contest_bits(state, &tensor->format) > MAX_EXACT_BITS)
             continue;
         state->best.wanted = each->format;
         if (!is_slow_palette(&each->format))

@@ -31,6 +31,6 @@ short_name_t nominee_name(const format_t *wanted);
 void nominee_list_free(nominee_list_t *list);
 
 /* Above this, an exact format is no longer worth having. */
-#define MOST_EXACT_BITS 9.0
+#define MAX_EXACT_BITS 9.0
 
 #endif

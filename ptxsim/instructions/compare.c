@@ -45,8 +45,8 @@ INLINE void set_predicates(warp_t *self, const instruction_t *in, const row_t *r
 enum { FINITE, INFINITE, NUMBER, NOT_A_NUMBER, NORMAL, SUBNORMAL };
 
 /* The ISA counts zero as normal. */
-INLINE bool has_property(double value, double least_normal, uint32_t property) {
-    const bool is_subnormal = value != 0 && fabs(value) < least_normal;
+INLINE bool has_property(double value, double min_normal, uint32_t property) {
+    const bool is_subnormal = value != 0 && fabs(value) < min_normal;
     const bool answers[] = {
         [FINITE] = isfinite(value),
         [INFINITE] = isinf(value),

@@ -4,7 +4,7 @@
 #include <float.h>
 
 static const struct {
-    int mantissa_bits, least_exponent;
+    int mantissa_bits, min_exponent;
     double largest;
 } formats[] = {
     [TYPE_F32] = {23, -126, FLT_MAX},    [TYPE_F16] = {10, -14, 65504},
@@ -50,7 +50,7 @@ static float round_to_format(double value, type_kind_t kind, rounding_mode_t mod
                              bool stays_finite) {
     if (isfinite(value)) {
         const int exponent = (int)(f64_bits(value) >> 52 & 0x7ff) - 1023;
-        const int least = formats[kind].least_exponent;
+        const int least = formats[kind].min_exponent;
         const int unit = (exponent > least ? exponent : least) - formats[kind].mantissa_bits;
         value = round_to_integral(value * power_of_two(-unit), mode) * power_of_two(unit);
         stays_finite |= mode == ROUND_ZERO || mode == (value > 0 ? ROUND_DOWN : ROUND_UP);

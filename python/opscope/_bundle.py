@@ -27,7 +27,7 @@ Array = TypeVar("Array", bound="NDArray[Any] | Tensor")
 
 IO_TYPES = tuple(DTYPE_NAMES.values())  # by opscope_type
 CPU, CUDA = 0, 1  # as in opscope_target
-MOST_THREADS = 4096
+MAX_THREADS = 4096
 
 
 class Library(Protocol):
@@ -234,8 +234,8 @@ class Bundle(Mapping[str, Operation]):
         dtype: str | None = None,
         threads: int | None = None,
     ) -> None:
-        if threads is not None and not 1 <= threads <= MOST_THREADS:
-            raise ValueError(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
+        if threads is not None and not 1 <= threads <= MAX_THREADS:
+            raise ValueError(f"threads must be from 1 to {MAX_THREADS}, not {threads}")
         gpu = gpu_number(str(device))
         file = Path(folder if weights is None else weights)
         if file.is_dir():

@@ -51,7 +51,7 @@ static void choose_entrants(const tuning_t *run, search_t *state) {
     PROMISE(run->target->generator->space(&state->record.subject, FUZZED_BATCH, &state->space) ==
             OK);
     enter(state, find_candidate(state, record_finalist(&state->record, 0)));
-    enter_borrowed(state, MOST_FINALISTS);
+    enter_borrowed(state, MAX_FINALISTS);
     enter_leaders(state, 1);
     PROMISE(enter_hopefuls(state, 1) == OK);
 }

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/time.h>
 
-enum { MOST_CPU_SECONDS = 10 };
+enum { MAX_CPU_SECONDS = 10 };
 
 /* Standard error is closed to the parsers' warnings, and only the sanitizers' log stays open. */
 void break_promise(const char *file, int line, const char *condition) {
@@ -32,7 +32,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_CPU_SECONDS}, NULL);
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MAX_CPU_SECONDS}, NULL);
     fuzz(bytes, size);
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
     return 0;

@@ -15,7 +15,7 @@
 
 #define FOLDER "model"
 enum { OPENS_FOLDER = 1, TRANSPOSES = 2, NAMES_ALL = 4, GIVES_SHAPE = 8, AS_ACTIVATIONS = 16 };
-enum { LARGEST_TENSOR = 1 << 15, MOST_LAYERS_READ = 8, MOST_VALUES_READ = 1 << 14 };
+enum { LARGEST_TENSOR = 1 << 15, MAX_LAYERS_READ = 8, MAX_VALUES_READ = 1 << 14 };
 
 typedef struct {
     path_t first_file;
@@ -84,7 +84,7 @@ static path_t write_folder(input_t rest) {
 
 /* The first rows and the last, which is where a wrong size shows. */
 static void read_rows(const row_reader_t *reader) {
-    const size_t count = min_size(reader->rows, MOST_VALUES_READ / max_size(reader->cols, 1));
+    const size_t count = min_size(reader->rows, MAX_VALUES_READ / max_size(reader->cols, 1));
     for (size_t first = 0; count; first = reader->rows - count) {
         SCOPED(matrix_free) matrix_t block = {0};
         PROMISE(matrix_create(count, reader->cols, &block) == OK);
@@ -113,7 +113,7 @@ static void read_model(const weights_request_t *request) {
     if (!accepts(selection_open(request, &chosen)))
         return;
     for (size_t i = 0; i < chosen.count; i++)
-        if (i < MOST_LAYERS_READ || i == chosen.count - 1)
+        if (i < MAX_LAYERS_READ || i == chosen.count - 1)
             read_layer(chosen.layers[i]);
 }
 

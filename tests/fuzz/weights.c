@@ -10,7 +10,7 @@
 #include "tests/fuzz/support.h"
 #include "weights/layout/store.h"
 
-enum { LARGEST_RECORD = 1 << 16, MOST_DECODED = 1 << 16 };
+enum { LARGEST_RECORD = 1 << 16, MAX_DECODED = 1 << 16 };
 
 typedef struct {
     weights_writer_t writer;
@@ -71,7 +71,7 @@ static void decode(const weights_file_t *file, const weights_record_t *record) {
     PROMISE(same_storage(&again, &tensor.format));
     PROMISE(format_bits_per_weight(&tensor.format, tensor.rows, tensor.cols) > 0);
     SCOPED(matrix_free) matrix_t weights = {0};
-    if (tensor.rows * tensor.cols <= MOST_DECODED)
+    if (tensor.rows * tensor.cols <= MAX_DECODED)
         PROMISE(encoded_decode(&tensor, &weights) == OK);
 }
 

@@ -10,7 +10,7 @@ static status_t check_space(const problem_t *subject, size_t batch) {
     TRY(cuda_generator.space(subject, batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits");
-    cuda_kernel_t kernels[MOST_PARTS];
+    cuda_kernel_t kernels[MAX_PARTS];
     for (size_t i = cuda_kernels(subject, &space.candidates[0], kernels); i-- > 0;) {
         const cuda_kernel_t *part = &kernels[i];
         const instruction_t best =
@@ -43,7 +43,7 @@ static status_t check_problems(void *context, size_t first, size_t last) {
 }
 
 static void every_problem_has_cuda_tilings(void **state) {
-    static problem_t problems[MOST_POINTS];
+    static problem_t problems[MAX_POINTS];
     const size_t count =
         cover_pairs((const architecture_t *[]){cuda_architectures, cuda_architectures}, problems);
     assert_ok(parallel_ranges(count, 1, check_problems, problems));

@@ -11,7 +11,7 @@
 #include "runtime/pool.h"
 #include "tests/support/unit.h"
 
-enum { MOST_TASKS = 40, JOBS = 5000, CALLERS = 4 };
+enum { MAX_TASKS = 40, JOBS = 5000, CALLERS = 4 };
 
 static void count_visit(void *argument, size_t index) {
     atomic_fetch_add((atomic_int *)argument + index, 1);
@@ -20,12 +20,12 @@ static void count_visit(void *argument, size_t index) {
 /* Returns non-null if any task ran other than once. */
 static void *run_jobs(void *pool) {
     for (size_t job = 0; job < JOBS; job++) {
-        atomic_int visits[MOST_TASKS] = {0};
-        const size_t count = job % MOST_TASKS;
+        atomic_int visits[MAX_TASKS] = {0};
+        const size_t count = job % MAX_TASKS;
         if (job % 1000 == 0)
             usleep(2000); /* long enough for the helpers to fall asleep */
         (job % 3 ? opscope_pool_run : opscope_pool_run_brief)(pool, count, count_visit, visits);
-        for (size_t i = 0; i < MOST_TASKS; i++)
+        for (size_t i = 0; i < MAX_TASKS; i++)
             if (visits[i] != (i < count))
                 return pool;
     }

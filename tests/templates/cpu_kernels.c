@@ -52,7 +52,7 @@ static status_t verify_problems(void *context, size_t first, size_t last) {
     return OK;
 }
 
-enum { MOST_ARCHITECTURES = 8 };
+enum { MAX_ARCHITECTURES = 8 };
 
 static size_t list_architectures(bool only_native, const architecture_t **found) {
     size_t count = 0;
@@ -71,7 +71,7 @@ static size_t new_traits(trait_set_t met, problem_t subject, const architecture_
                          bool mark) {
     subject.arch = arch;
     const candidate_t any = cpu_untuned(&subject);
-    kernel_t parts[MOST_PARTS];
+    kernel_t parts[MAX_PARTS];
     kernels_of(&subject, &any, parts);
     const encoding_t *axes = &parts->shape.encoding;
     const size_t is_float = parts->operands == FLOAT_OPERANDS;
@@ -111,8 +111,8 @@ static problem_t named_problem(size_t index, const architecture_t *arch) {
 
 /* In the sample, each format meets two of six instruction sets. */
 static void every_format_verifies_on_every_instruction_set(void **state) {
-    static problem_t problems[COUNT_OF(families) * MOST_ARCHITECTURES];
-    const architecture_t *archs[MOST_ARCHITECTURES];
+    static problem_t problems[COUNT_OF(families) * MAX_ARCHITECTURES];
+    const architecture_t *archs[MAX_ARCHITECTURES];
     size_t count = 0;
     for (size_t a = list_named_architectures(archs); a-- > 0;)
         for (size_t i = 0; i < COUNT_OF(families); i++)
@@ -123,9 +123,9 @@ static void every_format_verifies_on_every_instruction_set(void **state) {
 
 /* Each problem goes to the instruction set that it has most to show beyond the named formats, and
  * is then repeated on any that still lacks one of its traits. Returns the new count. */
-static size_t share_among_architectures(problem_t problems[MOST_POINTS], size_t count) {
-    static trait_set_t met[MOST_ARCHITECTURES];
-    const architecture_t *archs[MOST_ARCHITECTURES] = {0};
+static size_t share_among_architectures(problem_t problems[MAX_POINTS], size_t count) {
+    static trait_set_t met[MAX_ARCHITECTURES];
+    const architecture_t *archs[MAX_ARCHITECTURES] = {0};
     const size_t arch_count = list_named_architectures(archs);
     for (size_t a = 0; a < arch_count; a++)
         for (size_t i = 0; i < COUNT_OF(families); i++)
@@ -146,7 +146,7 @@ static size_t share_among_architectures(problem_t problems[MOST_POINTS], size_t 
         const size_t a = i / count;
         if (!new_traits(met[a], problems[i % count], archs[a], true))
             continue;
-        assert_true(total < MOST_POINTS);
+        assert_true(total < MAX_POINTS);
         problems[total] = problems[i % count];
         problems[total++].arch = archs[a];
     }
@@ -154,7 +154,7 @@ static size_t share_among_architectures(problem_t problems[MOST_POINTS], size_t 
 }
 
 static void every_pair_of_axes_agrees_with_the_oracle(void **state) {
-    static problem_t problems[MOST_POINTS];
+    static problem_t problems[MAX_POINTS];
     const size_t pairs = pairwise_problems(problems),
                  count = share_among_architectures(problems, pairs);
     print_message("%zu problems, and %zu repeated\n", pairs, count - pairs);
@@ -171,7 +171,7 @@ static void awkward_shapes_get_right_kernels(void **state) {
                                        {1, 1}, {64, 10944}, {64, 7392}, {2880, 2880}};
     static const char *const formats[] = {"int4-g32", "int8", "sparse24-int4", "f16"};
     problem_t problems[COUNT_OF(shapes) * COUNT_OF(formats)];
-    const architecture_t *archs[MOST_ARCHITECTURES];
+    const architecture_t *archs[MAX_ARCHITECTURES];
     const size_t arch_count = list_architectures(true, archs);
     for (size_t i = 0; i < COUNT_OF(problems); i++) {
         const size_t *shape = shapes[i / COUNT_OF(formats)];
@@ -187,7 +187,7 @@ static void awkward_shapes_get_right_kernels(void **state) {
  * blocks past it. Weights end at a guard page. */
 static void runs_and_spans_may_overshoot(void **state) {
     static const char *const formats[] = {"int4", "int8", "ternary-g256"};
-    const architecture_t *archs[MOST_ARCHITECTURES];
+    const architecture_t *archs[MAX_ARCHITECTURES];
     list_architectures(true, archs);
     SCOPED(rig_close) rig_t cpu = {0};
     assert_ok(rig_open_for(archs[0], &cpu));
@@ -212,7 +212,7 @@ static const architecture_t *open_avx512(rig_t *cpu) {
 }
 
 static kernel_t first_kernel(const problem_t *task, const candidate_t *point) {
-    kernel_t parts[MOST_PARTS];
+    kernel_t parts[MAX_PARTS];
     kernels_of(task, point, parts);
     return parts[0];
 }
@@ -348,7 +348,7 @@ static void float_sums_take_their_groups_scales(void **state) {
 /* Multiplies one row of X by a tensor on each architecture, directly and staged, and checks Y. */
 static void expect_product(const encoded_t *tensor, const char *activation_type, const float *x,
                            const float *wanted) {
-    const architecture_t *archs[MOST_ARCHITECTURES];
+    const architecture_t *archs[MAX_ARCHITECTURES];
     for (size_t i = 2 * list_architectures(false, archs); i-- > 0;) {
         SCOPED(rig_close) rig_t cpu = {0};
         assert_ok(rig_open_for(archs[i / 2], &cpu));

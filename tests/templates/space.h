@@ -5,7 +5,7 @@
 #include "runtime/cpu.h"
 #include "tuner/verify/pairwise.h"
 
-static inline size_t pairwise_problems(problem_t out[MOST_POINTS]) {
+static inline size_t pairwise_problems(problem_t out[MAX_POINTS]) {
     const architecture_t *ends[2] = {0};
     for (const architecture_t *arch = cpu_generator.architectures; arch->name; arch++) {
         if (!ends[0] && !(arch->features & ~opscope_cpu_features()))

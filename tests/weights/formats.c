@@ -100,7 +100,7 @@ static void fp8_agrees_with_shared_tables(void **state) {
 }
 
 static void packing_then_unpacking_changes_nothing(void **state) {
-    static problem_t problems[MOST_POINTS];
+    static problem_t problems[MAX_POINTS];
     static const packer_t *const packers[] = {&panel_packer, &fragment_packer};
     for (size_t i = COUNT_OF(packers) * pairwise_problems(problems); i-- > 0;) {
         const problem_t *each = &problems[i / COUNT_OF(packers)];
@@ -124,7 +124,7 @@ static void packing_then_unpacking_changes_nothing(void **state) {
 
 static void one_period_of_patterns_packs_as_all_do(void **state) {
     enum { ROWS = 2 * PATTERN_PERIOD + 20 };
-    static problem_t problems[MOST_POINTS];
+    static problem_t problems[MAX_POINTS];
     for (size_t i = pairwise_problems(problems); i-- > 0;) {
         const problem_t *each = &problems[i];
         SCOPED(encoded_free) encoded_t whole = {0};

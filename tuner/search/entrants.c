@@ -48,7 +48,7 @@ void enter_leaders(search_t *state, size_t count) {
 /* Each parameter that differs counts as a tenth more cost. */
 static double distance(const candidate_t *from, const candidate_t *to) {
     double differences = from->family != to->family ? 0.5 : 0;
-    for (size_t i = 0; i < MOST_PARAMETERS; i++)
+    for (size_t i = 0; i < MAX_PARAMETERS; i++)
         differences += from->parameters[i] != to->parameters[i];
     return to->cost * (1 + 0.1 * differences);
 }

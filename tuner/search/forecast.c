@@ -13,7 +13,7 @@ static const double cost_power = 0.6, cost_power_spread = 0.2;
 /* How many deviations better than expected a candidate might be. */
 static const double optimism = 2.5;
 /* One that is far behind has some fault of its own, and says no more of others than that. */
-static const double most_lag = 0.25;
+static const double max_lag = 0.25;
 
 struct belief {
     double cost; /* the logarithm, over the cheapest */
@@ -28,7 +28,7 @@ static double similarity(unsigned a, unsigned b) {
 static double covariance(const forecast_t *self, size_t i, size_t j) {
     const candidate_t *a = &self->space->candidates[i], *b = &self->space->candidates[j];
     double sum = 0, product = 1;
-    for (size_t axis = 0; axis < MOST_PARAMETERS; axis++) {
+    for (size_t axis = 0; axis < MAX_PARAMETERS; axis++) {
         const double alike = similarity(a->parameters[axis], b->parameters[axis]);
         sum += alike;
         product *= alike;
@@ -74,7 +74,7 @@ static void condition(forecast_t *self, size_t index, double value, double noise
 }
 
 void forecast_learn(forecast_t *subject, size_t index, double ratio, bool is_own) {
-    condition(subject, index, fmin(log(ratio), most_lag), is_own ? own_noise : borrowed_noise);
+    condition(subject, index, fmin(log(ratio), max_lag), is_own ? own_noise : borrowed_noise);
     subject->beliefs[index].is_tried |= is_own;
 }
 

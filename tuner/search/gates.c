@@ -6,7 +6,7 @@
 #include "tuner/search/heat.h"
 #include "tuner/search/record.h"
 
-enum { MOST_GATES = 32 }; /* the bits of problem.failed_gates */
+enum { MAX_GATES = 32 }; /* the bits of problem.failed_gates */
 
 typedef struct {
     gate_t asked;
@@ -29,10 +29,10 @@ static void gate_list_free(gate_list_t *list) {
 
 static status_t list_gates(gate_list_t *list) {
     const tuning_t *run = list->run;
-    TRY(ALLOCATE(list->gates, MOST_GATES));
+    TRY(ALLOCATE(list->gates, MAX_GATES));
     SCOPED(buffer_free) buffer_t unused = {0};
     for (gate_trial_t *each = list->gates;
-         list->count < MOST_GATES &&
+         list->count < MAX_GATES &&
          run->target->generator->gate(run->arch, (unsigned)list->count, &each->asked);
          each++, list->count++) {
         short_name_t setting = {0};

@@ -41,8 +41,8 @@ static status_t verify_entrant(const heat_t *round, entrant_t *each, thoroughnes
 
 /* The long calls of a full verification would cost a large problem more than all the rest. */
 static thoroughness_t needed_to_race(const heat_t *round) {
-    enum { LEAST_LARGE = 1 << 20 }; /* weights */
-    const bool is_large = round->subject->rows * round->subject->cols >= LEAST_LARGE;
+    enum { MIN_LARGE = 1 << 20 }; /* weights */
+    const bool is_large = round->subject->rows * round->subject->cols >= MIN_LARGE;
     return is_large && is_sliceable(round->run) && !round->is_wary ? BRIEFLY : IN_FULL;
 }
 
@@ -65,8 +65,8 @@ static status_t qualify_entrants(void *context, size_t first, size_t last) {
 
 /* Races the survivors among entrants first to last - 1. */
 static status_t race_entrants(heat_t *round, size_t first, size_t last, race_terms_t terms) {
-    const library_plan_t *plans[MOST_RACERS];
-    timing_t times[MOST_RACERS];
+    const library_plan_t *plans[MAX_RACERS];
+    timing_t times[MAX_RACERS];
     size_t count = 0;
     for (size_t i = first; i < last; i++)
         if (!round->entrants[i].rejection)
@@ -90,7 +90,7 @@ static double rank_of(const entrant_t *each, bool is_incumbent) {
 }
 
 static void rank_entrants(heat_t *round) {
-    double ranks[MOST_RACERS];
+    double ranks[MAX_RACERS];
     for (size_t i = 0; i < round->count; i++) {
         const entrant_t moved = round->entrants[i];
         const double rank = rank_of(&moved, i == 0);

@@ -23,7 +23,7 @@ typedef struct {
     size_t batch;
     bool is_wary; /* so that every entrant is confirmed before it races */
     size_t count;
-    entrant_t entrants[MOST_RACERS];
+    entrant_t entrants[MAX_RACERS];
 } heat_t;
 
 /* Turns a failure that is the candidate's own into its rejection. */

@@ -19,7 +19,7 @@ status_t verify_miniature(const tuning_t *run, worker_t *helper, const problem_t
     const problem_t small = run->target->generator->miniature(subject, point);
     SCOPED(draft_free) draft_t emitted = {0};
     TRY(run->target->generator->emit(&small, point, run->templates, &emitted));
-    for (size_t i = 0; i < MOST_UNITS; i++)
+    for (size_t i = 0; i < MAX_UNITS; i++)
         if (strcmp(buffer_text(&emitted.sources[i]), buffer_text(&plan->draft.sources[i])) != 0)
             return FAIL(CHECK_FAILED, "its miniature has other sources, and so proves nothing");
     library_plan_t shrunk = *plan;

@@ -42,14 +42,14 @@ static digest_t like_key(const tuning_t *run, const problem_t *subject, size_t b
 static void make_keys(const tuning_t *run, const problem_t *subject, size_t batch,
                       search_record_t *out) {
     enum { FEW_OUTLIERS = 32 }; /* one column in this many */
-    enum { LEAST_LARGE_BATCH = 64 };
+    enum { MIN_LARGE_BATCH = 64 };
     const digest_t asked = problem_digest(run, subject, batch);
     out->seed_key = with_device(run, asked);
     out->key = with_everything(run, asked);
     out->anywhere_key = with_tools(run, asked);
     out->like_keys[OTHER_THREADS] = like_key(run, subject, batch);
     out->like_keys[OTHER_BATCH] =
-        like_key(run, subject, batch < LEAST_LARGE_BATCH ? batch : SIZE_MAX);
+        like_key(run, subject, batch < MIN_LARGE_BATCH ? batch : SIZE_MAX);
     problem_t plain = *subject;
     if (plain.format.structure == MIXED && plain.format.inner * FEW_OUTLIERS <= plain.cols)
         plain.format = (format_t){.base = plain.format.base};

@@ -8,7 +8,7 @@
 
 #include "tuner/search/tuning.h"
 
-enum { MOST_FINALISTS = 3 };
+enum { MAX_FINALISTS = 3 };
 
 /* What an entry is: a search's result, that again under no device's name, or its rounds so far. */
 #define ROLE_RESULT "result"

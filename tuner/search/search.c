@@ -12,7 +12,7 @@
 #include "tuner/search/programme.h"
 #include "tuner/search/reference.h"
 
-enum { MOST_RESCUES = 3, RESCUERS = 4 };
+enum { MAX_RESCUES = 3, RESCUERS = 4 };
 
 static void search_free(search_t *state) {
     search_space_free(&state->space);
@@ -142,7 +142,7 @@ static status_t play_round(search_t *state, double seconds_each, search_result_t
         note_entrant(state, each, out);
         const bool is_close = each->time.seconds < 1.1 * round->entrants[0].time.seconds;
         if (!each->rejection && is_close &&
-            json_array_size(state->record.finalists) < MOST_FINALISTS)
+            json_array_size(state->record.finalists) < MAX_FINALISTS)
             json_array_append_new(state->record.finalists, json_string(each->point.name));
     }
     note_leader_time(state);
@@ -188,7 +188,7 @@ static status_t play_rounds(search_t *state, const programme_t *plan, search_res
     TRY(play_round(state, plan->seconds_each, out));
 
     /* Whatever the effort or the time, a bundle needs one kernel that passes. */
-    for (size_t rescues = 0; state->round.count == 0 && rescues < MOST_RESCUES; rescues++) {
+    for (size_t rescues = 0; state->round.count == 0 && rescues < MAX_RESCUES; rescues++) {
         enter_leaders(state, RESCUERS);
         enter(state, &state->untuned);
         TRY(play_round(state, plan->seconds_each, out));
@@ -247,7 +247,7 @@ static programme_t inherit(search_t *state, effort_t level, bool afresh) {
     const candidate_t *inherited =
         find_candidate(state, record_kin_winner(run, &state->record, &of_kin).text);
     enter(state, inherited);
-    for (size_t place = 0; place < MOST_FINALISTS; place++)
+    for (size_t place = 0; place < MAX_FINALISTS; place++)
         enter(state, find_candidate(state, record_finalist(&state->record, place)));
     enter(state, find_candidate(state, record_seed(run, &state->record).text));
     if (afresh || level == EFFORT_NONE)
@@ -259,7 +259,7 @@ static programme_t inherit(search_t *state, effort_t level, bool afresh) {
     const size_t entered = state->round.count;
     likeness_t kind;
     state->borrowed = record_like_trials(run, &state->record, &kind);
-    enter_borrowed(state, MOST_FINALISTS);
+    enter_borrowed(state, MAX_FINALISTS);
     return state->round.count > entered ? borrowing_programme(kind) : usual;
 }
 

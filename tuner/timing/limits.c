@@ -147,12 +147,12 @@ const arithmetic_peak_t *arithmetic_peak_find(bool integers) {
  * timed. */
 static double median_rate(opscope_pool *pool, size_t count, opscope_task *task, void *argument,
                           size_t amount) {
-    enum { LEAST_PASSES = 5, MOST_PASSES = 256 };
+    enum { MIN_PASSES = 5, MAX_PASSES = 256 };
     static const double seconds = 0.1;
     const double deadline = clock_seconds() + seconds;
-    float times[MOST_PASSES];
+    float times[MAX_PASSES];
     size_t passes = 0;
-    while (passes < LEAST_PASSES || (passes < MOST_PASSES && clock_seconds() < deadline)) {
+    while (passes < MIN_PASSES || (passes < MAX_PASSES && clock_seconds() < deadline)) {
         const double start = clock_seconds();
         opscope_pool_run(pool, count, task, argument);
         times[passes++] = (float)(clock_seconds() - start);

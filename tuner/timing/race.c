@@ -7,8 +7,8 @@
 #include "weights/matrix.h"
 
 enum {
-    MOST_LAPS = 64,
-    LEAST_LAPS = 3,
+    MAX_LAPS = 64,
+    MIN_LAPS = 3,
     MAX_ATTEMPTS = 3, /* before contention is discounted */
     MAX_EXTENSION = 4 /* how many times its usual length a disturbed race may take */
 };
@@ -25,7 +25,7 @@ static double quantile(const float *sorted, size_t count, double share) {
 }
 
 static void compare_with(racer_t *each, const racer_t *leader) {
-    float ratios[MOST_DUEL_LAPS];
+    float ratios[MAX_DUEL_LAPS];
     for (size_t lap = 0; lap < each->laps; lap++)
         ratios[lap] = each->samples[lap] / leader->samples[lap];
     qsort(ratios, each->laps, sizeof *ratios, compare_floats);
@@ -34,7 +34,7 @@ static void compare_with(racer_t *each, const racer_t *leader) {
     each->noise = (quantile(ratios, each->laps, 0.75) - quantile(ratios, each->laps, 0.25)) /
                   each->ratio / sqrt((double)each->laps);
     /* A later leader may have stalled in the few laps that this one ran. */
-    each->ratio = fmax(each->ratio, each->least_ratio);
+    each->ratio = fmax(each->ratio, each->min_ratio);
 }
 
 /* The leader is always one that has run every lap. */
@@ -60,11 +60,11 @@ static double seconds_spent(const racer_t *each) {
 static void stop_if_behind(racer_t *each, const racer_t *leader, double seconds_each) {
     const double lag = fmin(each->fastest / leader->fastest, each->ratio * (1 - 2 * each->noise));
     const bool has_enough_laps =
-        each->laps >= LEAST_LAPS || seconds_spent(each->laps > 1 ? each : leader) >= seconds_each;
+        each->laps >= MIN_LAPS || seconds_spent(each->laps > 1 ? each : leader) >= seconds_each;
     if (each->has_stopped || !has_enough_laps || lag <= 1 + 0.5 / (double)each->laps)
         return;
     each->has_stopped = true;
-    each->least_ratio = lag;
+    each->min_ratio = lag;
 }
 
 /* Stalls that nothing reports, such as a shared GPU's, show as medians that the fastest samples
@@ -79,8 +79,8 @@ static bool is_plausible(const racer_t *racers, size_t count, const racer_t *lea
 
 static bool is_over(const racer_t *leader, const course_t *track, double seconds_each) {
     const size_t laps_of_long_calls = track->is_sliced ? 1 : 2; /* a first whole call is cold */
-    return leader->laps == track->most_laps ||
-           (leader->laps >= LEAST_LAPS && seconds_spent(leader) >= seconds_each) ||
+    return leader->laps == track->max_laps ||
+           (leader->laps >= MIN_LAPS && seconds_spent(leader) >= seconds_each) ||
            (leader->laps >= laps_of_long_calls && seconds_spent(leader) >= 3 * seconds_each);
 }
 
@@ -126,7 +126,7 @@ static status_t run_race(racer_t *racers, size_t count, course_t *track, race_te
             usual_laps = leader->laps;
         is_last =
             usual_laps && (is_plausible(racers, count, leader) ||
-                           leader->laps == min_size(MAX_EXTENSION * usual_laps, track->most_laps));
+                           leader->laps == min_size(MAX_EXTENSION * usual_laps, track->max_laps));
         /* Helpers may fall asleep during a look, which slows the next sample. So looks get rarer.
          */
         const bool is_power_of_two = !(leader->laps & (leader->laps - 1));
@@ -161,7 +161,7 @@ status_t race(const machine_t *where, const opscope_op *ops, size_t count, weigh
     if (count == 0)
         return OK;
     const bool is_cpu_duel = terms.is_duel && where->platform->time_slice;
-    racer_t racers[MOST_RACERS];
+    racer_t racers[MAX_RACERS];
     size_t workspace_size = 0;
     for (size_t i = 0; i < count; i++) {
         racers[i] = (racer_t){.op = ops[i]};
@@ -175,7 +175,7 @@ status_t race(const machine_t *where, const opscope_op *ops, size_t count, weigh
     course_t track = {.where = where,
                       .args = buffers.args,
                       .copies = copies,
-                      .most_laps = terms.is_duel ? MOST_DUEL_LAPS : MOST_LAPS,
+                      .max_laps = terms.is_duel ? MAX_DUEL_LAPS : MAX_LAPS,
                       .sample_seconds = usual_sample_seconds};
     if (is_cpu_duel)
         arrange_cpu_duel(ops, &track);

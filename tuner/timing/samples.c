@@ -8,7 +8,7 @@
 
 enum {
     SLICED_LAPS = 24, /* that slices are cut to allow */
-    MOST_CALLS = 1 << 16
+    MAX_CALLS = 1 << 16
 };
 /* Most samples this short fit in the scheduler's time slice, on however busy a machine. */
 static const double brief_sample_seconds = 2.5e-4;
@@ -67,7 +67,7 @@ static status_t sample_calls(racer_t *each, course_t *track, double *seconds) {
             track->where, &each->op, &track->args, &(call_supply_t){next_weights, track},
             each->calls, seconds));
         const bool is_settled = each->laps && each->calls == calls_before;
-        if (*seconds >= track->sample_seconds / (is_settled ? 4 : 1) || each->calls == MOST_CALLS)
+        if (*seconds >= track->sample_seconds / (is_settled ? 4 : 1) || each->calls == MAX_CALLS)
             break;
     }
     *seconds /= (double)each->calls;
@@ -111,9 +111,9 @@ status_t cut_slices(const racer_t *first, course_t *track, double seconds_each) 
 /* A ratio depends on how calls are cut and on where the weights are, so neither is left to chance.
  * Large batches would find theirs in the last-level cache or not, as neighbours allow. */
 void arrange_cpu_duel(const opscope_op *op, course_t *track) {
-    enum { SLICE_WORK = 1 << 24, LEAST_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
-    const double work = (double)max_size(track->args.m, LEAST_WORK_PER_WEIGHT) * (double)op->rows *
-                        (double)op->cols;
+    enum { SLICE_WORK = 1 << 24, MIN_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
+    const double work =
+        (double)max_size(track->args.m, MIN_WORK_PER_WEIGHT) * (double)op->rows * (double)op->cols;
     track->sample_seconds = brief_sample_seconds;
     track->share = (double)SLICE_WORK / work;
     track->is_sliced = track->share < 0.5;

@@ -4,15 +4,15 @@
 
 #include "tuner/timing/timing.h"
 
-enum { MOST_DUEL_LAPS = 256 };
+enum { MAX_DUEL_LAPS = 256 };
 
 typedef struct {
     opscope_op op;
     size_t calls, laps;
     double briefest;     /* of its turns */
     double ratio, noise; /* to the leader */
-    double least_ratio;  /* that it was shown to have when it stopped */
-    float samples[MOST_DUEL_LAPS], fastest;
+    double min_ratio;    /* that it was shown to have when it stopped */
+    float samples[MAX_DUEL_LAPS], fastest;
     bool has_stopped;
 } racer_t;
 
@@ -21,7 +21,7 @@ typedef struct {
     const machine_t *where;
     opscope_args args;
     weight_copies_t *copies;
-    size_t most_laps;
+    size_t max_laps;
     double sample_seconds; /* the least */
     bool is_sliced;
     double share; /* of a call that a slice takes */

@@ -8,9 +8,9 @@
 #include "tuner/timing/timing.h"
 #include "weights/matrix.h"
 
-enum { MOST_SWEEPS = 31, LEAST_SWEEPS = 3, TENSOR_ALIGNMENT = 256 };
+enum { MAX_SWEEPS = 31, MIN_SWEEPS = 3, TENSOR_ALIGNMENT = 256 };
 /* Sweeps stop after the first if there have been the least, and after the second in any case. */
-static const double enough_seconds = 0.3, most_seconds = 5;
+static const double enough_seconds = 0.3, max_seconds = 5;
 
 typedef struct {
     const machine_t *where;
@@ -82,14 +82,14 @@ static status_t sweep_waiting(course_t *track, const opscope_args *args, double 
 
 static status_t median_sweep(course_t *track, sweeper_t *sweep, const opscope_args *args,
                              double *seconds) {
-    float samples[MOST_SWEEPS];
+    float samples[MAX_SWEEPS];
     size_t count = 0;
     const double start = clock_seconds();
     do {
         TRY(sweep(track, args, seconds));
         samples[count++] = (float)*seconds;
-    } while (count < MOST_SWEEPS &&
-             clock_seconds() - start < (count < LEAST_SWEEPS ? most_seconds : enough_seconds));
+    } while (count < MAX_SWEEPS &&
+             clock_seconds() - start < (count < MIN_SWEEPS ? max_seconds : enough_seconds));
     qsort(samples, count, sizeof *samples, compare_floats);
     *seconds = samples[(count - 1) / 2];
     return OK;

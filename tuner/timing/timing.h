@@ -6,7 +6,7 @@
 #include "tuner/verify/harness.h"
 
 enum {
-    MOST_RACERS = 16,
+    MAX_RACERS = 16,
     LARGEST_COLD_BATCH =
         16 /* past this a kernel reuses each weight, and its source hardly matters */
 };

@@ -5,11 +5,11 @@
 #include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 
-typedef enum { SMALL_INTEGERS, ALL_LARGEST, ALL_LEAST, ANYTHING } row_kind_t;
+typedef enum { SMALL_INTEGERS, ALL_LARGEST, ALL_MIN, ANYTHING } row_kind_t;
 
 static row_kind_t kind_of(size_t row) {
     if (row == 1 || row == 2)
-        return row == 1 ? ALL_LARGEST : ALL_LEAST;
+        return row == 1 ? ALL_LARGEST : ALL_MIN;
     return row % 2 ? ANYTHING : SMALL_INTEGERS;
 }
 
@@ -97,7 +97,7 @@ static void fill_scales(part_t *out, size_t row, float largest_value, random_sou
             out->offsets[i] = round_scale(axes->scale_type, 3 * small_integer(random) * scale);
         else if (axes->offsets) /* as far from an extreme row's codes as can be */
             out->offsets[i] = (float)(kind == ALL_LARGEST ? 0
-                                      : kind == ALL_LEAST ? top
+                                      : kind == ALL_MIN   ? top
                                                           : random_below(random, top + 1));
     }
 }

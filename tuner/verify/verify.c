@@ -7,7 +7,7 @@
 #include "tuner/verify/shared.h"
 
 enum {
-    MOST_REAL_ROWS = 130,
+    MAX_REAL_ROWS = 130,
     EVERY_EXTRA = WITH_BIAS | ACCUMULATING | WITH_GAPS | SCATTERED,
     SAMPLE_WORK = 1 << 24 /* the multiply-adds of a sampled call, unless three tiles are more */
 };
@@ -169,7 +169,7 @@ status_t verify_on_patterns(const examination_t *exam, const runner_t *plan) {
 
 status_t verify_on_real_weights(const examination_t *exam, const runner_t *plan, size_t batch) {
     return run_attempt(&(attempt_t){exam, plan, .weights = REAL_WEIGHTS},
-                       min_size(batch, MOST_REAL_ROWS), 0);
+                       min_size(batch, MAX_REAL_ROWS), 0);
 }
 
 status_t measure_output_error(const examination_t *exam, const runner_t *plan,

@@ -9,7 +9,7 @@ typedef struct {
     const backend_t *loader;
     void *handle;
     plan_outline_t outline;
-    const opscope_step *steps[MOST_STEPS];
+    const opscope_step *steps[MAX_STEPS];
     opscope_plan plan;
     const opscope_plan *only_plan;
     opscope_op op; /* the caller sets its weights */

@@ -18,8 +18,8 @@ typedef struct {
     guarded_t uploaded[WEIGHT_SETS]; /* where kernels cannot read those */
     weight_copies_t copies;
     size_t plan_count;
-    library_plan_t received[MOST_RACERS];
-    loaded_plan_t plans[MOST_RACERS];
+    library_plan_t received[MAX_RACERS];
+    loaded_plan_t plans[MAX_RACERS];
     int replies;
     bool has_replied; /* to the request in hand */
 } server_t;
@@ -83,7 +83,7 @@ static status_t receive_plan(const server_t *self, library_plan_t *out) {
     TRY(receive(&arch, sizeof arch));
     *out = (library_plan_t){.arch = &self->target->generator->architectures[arch]};
     TRY(receive(&out->draft.outline, sizeof(plan_outline_t)));
-    for (size_t i = 0; i < MOST_UNITS; i++) {
+    for (size_t i = 0; i < MAX_UNITS; i++) {
         TRY(receive(&size, sizeof size));
         TRY(receive_buffer(size, &out->objects[i]));
     }
@@ -148,10 +148,10 @@ static status_t race_all(server_t *self, const request_t *message) {
     weight_copies_t only = {.bytes = weights_of(self, REAL_WEIGHTS), .count = 1};
     if (!self->copies.count && cold_copy_count(shared->size, self->where.device.cache_bytes) > 1)
         TRY(weight_copies_place(&self->where, shared->data, shared->size, &self->copies));
-    opscope_op ops[MOST_RACERS];
+    opscope_op ops[MAX_RACERS];
     for (size_t i = 0; i < self->plan_count; i++)
         ops[i] = operation(self, message, i);
-    timing_t results[MOST_RACERS];
+    timing_t results[MAX_RACERS];
     TRY(race(&self->where, ops, self->plan_count, self->copies.count ? &self->copies : &only,
              message->m, message->terms, results));
     return answer(self, OK, results, self->plan_count * sizeof *results);

@@ -26,8 +26,8 @@ status_t require_json_within_limits(const mapped_file_t *text) {
         if (depth > DEEPEST_NESTING)
             return FAIL(BAD_INPUT, "its JSON is nested past the limit of %d levels",
                         DEEPEST_NESTING);
-        if (values > MOST_JSON_VALUES)
-            return FAIL(BAD_INPUT, "its JSON is past the limit of %d values", MOST_JSON_VALUES);
+        if (values > MAX_JSON_VALUES)
+            return FAIL(BAD_INPUT, "its JSON is past the limit of %d values", MAX_JSON_VALUES);
     }
     return OK;
 }

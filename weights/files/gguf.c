@@ -285,7 +285,7 @@ static json_t *value_at(cursor_t in, size_t type, size_t *values) {
     if (take_number(&in, 4) != VALUE_STRING)
         return json_true();
     json_t *texts = json_array();
-    for (size_t left = take_number(&in, 8); left > 0 && ++*values <= MOST_JSON_VALUES; left--)
+    for (size_t left = take_number(&in, 8); left > 0 && ++*values <= MAX_JSON_VALUES; left--)
         json_array_append_new(texts, take_text(&in));
     return texts;
 }
@@ -305,9 +305,9 @@ static status_t read_metadata(const header_t *head, tensor_file_t *file) {
                  json_object_setn_new_nocheck(file->metadata, key.text, key.length,
                                               value_at(in, type, &values)) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
-        if (values > MOST_JSON_VALUES)
+        if (values > MAX_JSON_VALUES)
             return FAIL(BAD_INPUT, "its GGUF header is corrupt, or past the limit of %d values",
-                        MOST_JSON_VALUES);
+                        MAX_JSON_VALUES);
         skip_values(&in, type, 1, 0);
     }
     return OK;

@@ -10,7 +10,7 @@
 
 #include "weights/files/npy.h"
 
-enum { CHUNK = LARGEST_NPY_HEADER, MOST_IN_MEMORY = 32 << 20, ALIGNMENT = 64 };
+enum { CHUNK = LARGEST_NPY_HEADER, MAX_IN_MEMORY = 32 << 20, ALIGNMENT = 64 };
 
 /* Where a member's .npy is; one that is no array has no size. */
 typedef struct {
@@ -93,7 +93,7 @@ static size_t length_less_extension(const char *name) {
 /* Before anything is expanded, and no member is then read past the size that it declares. Members
  * may share their bytes, so their sum is held against the whole archive. */
 static status_t check_expansion(archive_t *self) {
-    const size_t most = max_size(self->map->size * LARGEST_EXPANSION_RATIO, MOST_IN_MEMORY);
+    const size_t most = max_size(self->map->size * LARGEST_EXPANSION_RATIO, MAX_IN_MEMORY);
     for (size_t i = 0, total = 0; i < self->count; i++) {
         zip_stat_t facts;
         if (zip_stat_index(self->zip, i, 0, &facts) != 0)
@@ -107,11 +107,11 @@ static status_t check_expansion(archive_t *self) {
         total += facts.size;
         self->compressed_members_size += facts.comp_method == ZIP_CM_STORE ? 0 : facts.size;
     }
-    if (self->compressed_members_size > MOST_EXPANDED_BYTES)
+    if (self->compressed_members_size > MAX_EXPANDED_BYTES)
         return FAIL(BAD_INPUT,
                     "it expands past the limit of %zu bytes; save it with numpy.savez, which does "
                     "not compress",
-                    MOST_EXPANDED_BYTES);
+                    MAX_EXPANDED_BYTES);
     return OK;
 }
 
@@ -138,7 +138,7 @@ static status_t cannot_expand(const archive_t *self) {
 
 /* /tmp is often held in memory, and /var/tmp is not. */
 static status_t create_expanded_file(archive_t *self) {
-    if (self->compressed_members_size <= MOST_IN_MEMORY) {
+    if (self->compressed_members_size <= MAX_IN_MEMORY) {
         self->expanded.place = "memory";
         self->expanded.descriptor = memfd_create("npz", MFD_CLOEXEC);
     } else {

@@ -18,9 +18,9 @@ status_t tensor_file_map(tensor_file_t *file, const char *name, mapped_file_t *m
 }
 
 status_t require_few_tensors(size_t count) {
-    return count <= MOST_TENSORS
+    return count <= MAX_TENSORS
                ? OK
-               : FAIL(BAD_INPUT, "it is corrupt, or past the limit of %d tensors", MOST_TENSORS);
+               : FAIL(BAD_INPUT, "it is corrupt, or past the limit of %d tensors", MAX_TENSORS);
 }
 
 status_t require_short_name(const char *name, size_t length) {

@@ -39,7 +39,7 @@ static status_t part_create(const part_shape_t *whole, size_t period, part_t *ou
 
 status_t encoded_create_periodic(const format_t *subject, size_t rows, size_t cols, size_t period,
                                  encoded_t *out) {
-    part_shape_t shapes[MOST_PARTS];
+    part_shape_t shapes[MAX_PARTS];
     *out = (encoded_t){.format = *subject, .rows = rows, .cols = cols};
     out->part_count = format_parts(subject, rows, cols, shapes);
     for (size_t i = 0; i < out->part_count; i++)

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     format_t format;
     size_t rows, cols, part_count;
-    part_t parts[MOST_PARTS];
+    part_t parts[MAX_PARTS];
 } encoded_t;
 
 static inline size_t code_bytes(const encoding_t *subject) {

@@ -6,7 +6,7 @@
 #include "weights/formats/half.h"
 
 size_t format_parts(const format_t *subject, size_t rows, size_t cols,
-                    part_shape_t parts[MOST_PARTS]) {
+                    part_shape_t parts[MAX_PARTS]) {
     static const encoding_t outliers = {
         .bits = 16, .map = MAP_FLOAT, .exponent_bits = 5, .gathered = true};
     const size_t inner = subject->inner;
@@ -100,7 +100,7 @@ static size_t part_bits(const part_shape_t *shape) {
 }
 
 double format_bits_per_weight(const format_t *subject, size_t rows, size_t cols) {
-    part_shape_t parts[MOST_PARTS];
+    part_shape_t parts[MAX_PARTS];
     size_t bits = 0;
     for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
         bits += part_bits(&parts[i]);

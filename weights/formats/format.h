@@ -68,11 +68,11 @@ typedef struct {
     size_t rows, cols, input_cols;
 } part_shape_t;
 
-enum { MOST_PARTS = 2, LARGEST_TABLE = 256 };
+enum { MAX_PARTS = 2, LARGEST_TABLE = 256 };
 
 /* Returns the number of parts. */
 size_t format_parts(const format_t *subject, size_t rows, size_t cols,
-                    part_shape_t parts[MOST_PARTS]);
+                    part_shape_t parts[MAX_PARTS]);
 
 /* Codes, indices, scales and tables, before any target's padding. */
 double format_bits_per_weight(const format_t *subject, size_t rows, size_t cols);

@@ -14,7 +14,7 @@ minifloat_t minifloat_of(const encoding_t *subject) {
         type.largest_code = 0x7e;
     if (subject->bits == 8 && subject->exponent_bits == 5)
         type.largest_code = 0x7b;
-    type.least_normal = ldexpf(1, 1 - type.bias);
+    type.min_normal = ldexpf(1, 1 - type.bias);
     type.least = minifloat_decode(&type, 1);
     type.largest = minifloat_decode(&type, type.largest_code);
     return type;

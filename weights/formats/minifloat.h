@@ -9,7 +9,7 @@
 typedef struct {
     int bits, mantissa_bits, bias;
     unsigned largest_code;
-    float largest, least_normal, least;
+    float largest, min_normal, least;
 } minifloat_t;
 
 minifloat_t minifloat_of(const encoding_t *subject);
@@ -26,13 +26,13 @@ INLINE float_lanes_t minifloat_round(const minifloat_t *type, float_lanes_t valu
                                      int_lanes_t *codes) {
     const int_lanes_t sign = (int_lanes_t)values & INT32_MIN;
     const float_lanes_t magnitude = lanes_min(lanes_abs(values), lanes_of(type->largest));
-    const float_lanes_t least_normal = lanes_of(type->least_normal);
-    const int_lanes_t binade = (int_lanes_t)lanes_max(magnitude, least_normal) & 0x7f800000;
+    const float_lanes_t min_normal = lanes_of(type->min_normal);
+    const int_lanes_t binade = (int_lanes_t)lanes_max(magnitude, min_normal) & 0x7f800000;
     /* Beside this number, an f32's last place is worth one step of the binade. */
     const int_lanes_t ballast = binade + ((23 - type->mantissa_bits) << 23);
     const float_lanes_t sum = magnitude + (float_lanes_t)ballast;
     *codes = ((int_lanes_t)sum - ballast) +
-             ((binade - (int_lanes_t)least_normal) >> (23 - type->mantissa_bits)) +
+             ((binade - (int_lanes_t)min_normal) >> (23 - type->mantissa_bits)) +
              ((sign != 0) & 1 << (type->bits - 1));
     return (float_lanes_t)((int_lanes_t)(sum - (float_lanes_t)ballast) | sign);
 }

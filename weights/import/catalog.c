@@ -27,17 +27,17 @@ static status_t add_slice(catalog_t *all, const char *name, const layer_t *found
 }
 
 status_t catalog_add_plain(catalog_t *all, const char *name, const layer_t *found) {
-    if (max_size(found->slices, 1) > MOST_TENSORS - all->count)
+    if (max_size(found->slices, 1) > MAX_TENSORS - all->count)
         return FAIL(BAD_INPUT,
                     "%s takes it past the limit of %d layers; save the model in several files",
-                    name, MOST_TENSORS);
+                    name, MAX_TENSORS);
     for (size_t slice = 0; slice < max_size(found->slices, 1); slice++)
         TRY(add_slice(all, name, found, slice));
     return OK;
 }
 
 status_t catalog_add(catalog_t *all, const char *name, const layer_t *found) {
-    for (size_t i = 0; i < MOST_PIECES; i++)
+    for (size_t i = 0; i < MAX_PIECES; i++)
         catalog_claim(all, found->pieces[i]);
     return catalog_add_plain(all, name, found);
 }

@@ -19,7 +19,7 @@ stored_tensor_t layer_piece(const layer_t *self, size_t index) {
 
 size_t layer_size(const layer_t *self) {
     size_t size = 0;
-    for (size_t i = 0; i < MOST_PIECES; i++)
+    for (size_t i = 0; i < MAX_PIECES; i++)
         size += self->pieces[i] ? layer_piece(self, i).size : 0;
     return size;
 }
@@ -35,7 +35,7 @@ digest_t layer_digest(const layer_t *self) {
     const size_t shape[] = {self->rows, self->cols, self->transposed};
     digest_t all = digest_with_text(digest_of(shape, sizeof shape), self->origin);
     all = digest_with(all, &self->settings, sizeof self->settings);
-    for (size_t i = 0; i < MOST_PIECES; i++) {
+    for (size_t i = 0; i < MAX_PIECES; i++) {
         const stored_tensor_t piece = self->pieces[i] ? layer_piece(self, i) : (stored_tensor_t){0};
         all = digest_with_tensor(all, &piece);
     }

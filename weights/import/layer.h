@@ -7,7 +7,7 @@
 #include "weights/formats/encoded.h"
 #include "weights/import/rescale.h"
 
-enum { MOST_PIECES = 8 };
+enum { MAX_PIECES = 8 };
 
 /* What an importer learnt from headers and configs, in whatever sense it gives the members. With
  * the pieces, they determine the layer's values. */
@@ -45,8 +45,8 @@ struct layer {
     size_t rows, cols;
     char *refusal; /* why it cannot be imported, or NULL; only selecting it is an error */
 
-    layer_importer_t *import;                   /* NULL if pieces[0] holds plain numbers */
-    const stored_tensor_t *pieces[MOST_PIECES]; /* any may be NULL but the first */
+    layer_importer_t *import;                  /* NULL if pieces[0] holds plain numbers */
+    const stored_tensor_t *pieces[MAX_PIECES]; /* any may be NULL but the first */
     layer_family_t family;
     import_settings_t settings;
     bool has_multiplier;

@@ -8,7 +8,7 @@
 #include "weights/limits.h"
 
 /* The C library's cost can double with each repetition or branch, and each wildcard after one. */
-enum { LONGEST_PATTERN = 512, MOST_OPERATORS = 12, MOST_WILDCARDS = 24 };
+enum { LONGEST_PATTERN = 512, MAX_OPERATORS = 12, MAX_WILDCARDS = 24 };
 
 static bool translate(const char *pattern, buffer_t *out) {
     size_t operators = 0, wildcards = 0;
@@ -28,16 +28,16 @@ static bool translate(const char *pattern, buffer_t *out) {
             return false;
         buffer_printf(out, is_in_set ? "%s" : "[%s]", *at == 'd' ? "0-9" : ".");
     }
-    return operators <= MOST_OPERATORS && wildcards <= MOST_WILDCARDS &&
+    return operators <= MAX_OPERATORS && wildcards <= MAX_WILDCARDS &&
            strlen(pattern) <= LONGEST_PATTERN;
 }
 
 status_t require_few_entries(size_t entries, const char *name, size_t tensors) {
-    if (entries * tensors > MOST_LIST_ENTRIES_TIMES_TENSORS)
+    if (entries * tensors > MAX_LIST_ENTRIES_TIMES_TENSORS)
         return FAIL(BAD_INPUT,
                     "the %zu entries of its config's %s times its %zu tensors are past the limit "
                     "of %d; join entries into patterns",
-                    entries, name, tensors, MOST_LIST_ENTRIES_TIMES_TENSORS);
+                    entries, name, tensors, MAX_LIST_ENTRIES_TIMES_TENSORS);
     return OK;
 }
 

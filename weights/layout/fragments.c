@@ -8,7 +8,7 @@
 #include "weights/layout/packer.h"
 #include "weights/layout/transfer.h"
 
-enum { METADATA_WORDS = 2, FIRST_TWO_POSITIONS = 0x4, MOST_WORDS = 32 + METADATA_WORDS };
+enum { METADATA_WORDS = 2, FIRST_TWO_POSITIONS = 0x4, MAX_WORDS = 32 + METADATA_WORDS };
 
 static size_t reserve(fragment_layout_t *layout, size_t bytes) {
     return reserve_section(&layout->size, bytes, SECTOR_BYTES);
@@ -51,7 +51,7 @@ typedef struct {
 } transfer_t;
 
 /* A slab's words, by lane. One more than any format has lets a field end with the last. */
-typedef uint32_t slab_words_t[WARP_LANES][MOST_WORDS + 1];
+typedef uint32_t slab_words_t[WARP_LANES][MAX_WORDS + 1];
 
 static void move_lines(const transfer_t *job, slab_words_t words, uint8_t *slab) {
     for (size_t first = 0, count = 4; first < job->layout.words; first += count) {

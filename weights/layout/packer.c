@@ -4,7 +4,7 @@
 #include <string.h>
 
 size_t packed_size(const packer_t *how, const format_t *subject, size_t rows, size_t cols) {
-    part_shape_t parts[MOST_PARTS];
+    part_shape_t parts[MAX_PARTS];
     size_t size = 0;
     for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
         size += how->part_size(&parts[i]);

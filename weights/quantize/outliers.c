@@ -26,8 +26,8 @@ static status_t raise_peaks(void *context, size_t first, const matrix_t *block) 
 
 /* Goes by rows at even steps, and in order, so that the sums are the same everywhere. */
 static status_t find_constant(const row_reader_t *weights, bool **is_constant, size_t *count) {
-    enum { FEWEST_ROWS = 64, MOST_ROWS = 256, RARITY = 32 };
-    const size_t cols = weights->cols, taken = min_size(weights->rows, MOST_ROWS);
+    enum { FEWEST_ROWS = 64, MAX_ROWS = 256, RARITY = 32 };
+    const size_t cols = weights->cols, taken = min_size(weights->rows, MAX_ROWS);
     AUTO_FREE float *values = NULL;
     AUTO_FREE double *sums = NULL;
     AUTO_FREE double *squares = NULL;

@@ -6,7 +6,7 @@
 
 #include "weights/quantize/pruning.h"
 
-enum { SAMPLE_ELEMENTS = 1 << 16, LEAST_SAMPLE_ROWS = 32, MOST_HELD_ELEMENTS = 1 << 22 };
+enum { SAMPLE_ELEMENTS = 1 << 16, MIN_SAMPLE_ROWS = 32, MAX_HELD_ELEMENTS = 1 << 22 };
 
 typedef struct {
     double *energies;
@@ -42,7 +42,7 @@ static status_t take_survey(source_t *subject) {
 
 status_t source_open(const row_reader_t *weights, const float *importance, source_t *out) {
     *out = (source_t){.weights = *weights, .importance = importance};
-    if (weights->rows * weights->cols <= MOST_HELD_ELEMENTS) {
+    if (weights->rows * weights->cols <= MAX_HELD_ELEMENTS) {
         TRY(rows_read_all(weights, &out->held));
         out->weights = matrix_rows(&out->held);
     }
@@ -82,7 +82,7 @@ static status_t draw_rows(const source_t *subject, matrix_t *drawn) {
 
 status_t source_sample(source_t *subject, source_t **sample) {
     const size_t cols = subject->weights.cols;
-    const size_t count = max_size(SAMPLE_ELEMENTS / cols, LEAST_SAMPLE_ROWS);
+    const size_t count = max_size(SAMPLE_ELEMENTS / cols, MIN_SAMPLE_ROWS);
     if (count < subject->weights.rows && !subject->sample) {
         TRY(ALLOCATE(subject->sample, 1));
         matrix_t *drawn = &subject->sample->held;

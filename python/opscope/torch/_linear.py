@@ -17,7 +17,7 @@ from opscope.torch._weight import PackedWeight, refuse_change
 # A Gaussian is this many times its mean magnitude once in 6 billion values.
 OUTLIER_RATIO = 8
 # GPT-2's head has about 6 outliers in a row of X, drawn from 20 or 30 channels.
-MOST_KEPT_COLUMNS = 64
+MAX_KEPT_COLUMNS = 64
 
 
 class NoBackward(torch.autograd.Function):
@@ -150,5 +150,5 @@ class TiedLinear(Linear):
         kept = dict(self._columns)  # other threads may be reading the original
         for channel in set(channels) - kept.keys():
             kept[channel] = self.weight[:, channel].to(self._dtype).contiguous()
-        self._columns = kept if len(kept) <= MOST_KEPT_COLUMNS else {}
+        self._columns = kept if len(kept) <= MAX_KEPT_COLUMNS else {}
         return torch.stack([kept[channel] for channel in channels])

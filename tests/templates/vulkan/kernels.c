@@ -64,10 +64,10 @@ static problem_t problem_named(const char *name, const char *activation_type, si
 
 /* A software driver takes seconds to compile a large tile, so most trials keep to small ones. */
 static bool is_small(const unsigned *parameters) {
-    static const unsigned most_sums[] = {
+    static const unsigned max_sums[] = {
         [STREAM_LOOP] = 2, [REGISTER_LOOP] = 8, [MATRIX_LOOP] = 128};
     return parameters[WORKER_BANDS] * parameters[WORKER_TOKENS] <=
-           most_sums[parameters[VULKAN_LOOP]];
+           max_sums[parameters[VULKAN_LOOP]];
 }
 
 /* A random one of the method's candidates that are small, or if not `small`, the likeliest. */
@@ -113,7 +113,7 @@ static void verify_within_bounds(const problem_t *subject, size_t number) {
 /* Bytes serve few of the problems, so they get each that they can. Floats take the rest, half of
  * them on the fallback. */
 static void every_pair_of_axes(void **state) {
-    static problem_t problems[MOST_POINTS];
+    static problem_t problems[MAX_POINTS];
     const size_t count = pairwise_problems(problems);
     size_t uses[PLAIN_METHODS] = {0};
     for (size_t i = share; i < count; i += shares) {
@@ -135,7 +135,7 @@ static void every_pair_of_axes(void **state) {
 
 /* Few problems suit int8 matrices, so each method's are shared out apart. */
 static void every_pair_of_axes_on_matrices(void **state) {
-    static problem_t problems[MOST_POINTS];
+    static problem_t problems[MAX_POINTS];
     const size_t count = pairwise_problems(problems);
     size_t suited[METHODS] = {0}, uses[METHODS] = {0};
     for (size_t i = 0; i < count; i++) {
@@ -228,7 +228,7 @@ static void calls_are_cut_to_fit(void **state) {
         subject.io_type = (opscope_type)(i % 3);
         const bool cuts_buffers = i % 2 == i / 2 % 2;
         session->largest_range = cuts_buffers ? 200 << 10 : usual.largest_range;
-        session->most_workgroups = cuts_buffers ? usual.most_workgroups : 2;
+        session->max_workgroups = cuts_buffers ? usual.max_workgroups : 2;
         assert_true(!is_ours(i) || verify_small(&subject, how, i));
     }
     const problem_t wide = problem_named("f32", "float", 40, 4096, methods[0]);
@@ -237,7 +237,7 @@ static void calls_are_cut_to_fit(void **state) {
     assert_int_equal(verify_candidate(&full, &wide, &untuned, 1), CHECK_FAILED);
     assert_non_null(strstr(failure_message(), "binds at once"));
     session->largest_range = usual.largest_range;
-    session->most_workgroups = usual.most_workgroups;
+    session->max_workgroups = usual.max_workgroups;
 }
 
 /* Tiles hang over the rows, the columns and the tokens. */
