@@ -73,9 +73,8 @@ static void close_ours(side_t *self) {
 static status_t use_untiled(const target_t *subject, gpu_side_t *state) {
     const backend_t *compiler = backend_of(subject);
     const opscope_op *op = &state->op;
-    problem_t served = {.rows = op->rows,
-                        .cols = op->cols,
-                        .arch = target_architecture(subject, op->plans[0]->arch)};
+    problem_t served = {
+        .n = op->rows, .k = op->cols, .arch = target_architecture(subject, op->plans[0]->arch)};
     TRY(format_parse_storage(weights_string(op->file, op->record->storage), &served.format));
     TRY(activations_parse(weights_string(op->file, op->record->activations), &served.activations));
     const candidate_t plainest = subject->generator->untuned(&served);

@@ -59,7 +59,7 @@ static inline bool is_portable(const architecture_t *arch) {
 
 typedef struct {
     format_t format;
-    size_t rows, cols;
+    size_t n, k;
     activations_t activations;
     opscope_type io_type;
     const architecture_t *arch;

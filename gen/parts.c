@@ -7,7 +7,7 @@ static bool reads_x(const problem_t *subject, size_t index) {
 
 size_t problem_parts(const problem_t *subject, problem_part_t out[MAX_PARTS]) {
     part_shape_t shapes[MAX_PARTS];
-    const size_t count = format_parts(&subject->format, subject->rows, subject->cols, shapes);
+    const size_t count = format_parts(&subject->format, subject->n, subject->k, shapes);
     for (size_t i = 0; i < count; i++)
         out[i] = (problem_part_t){.shape = shapes[i],
                                   .activations = activations_of_part(&subject->activations, i),

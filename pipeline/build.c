@@ -76,7 +76,7 @@ static status_t find_plan(tensor_build_t *build, const problem_t *subject, size_
                     "the cache has no %s kernel for M = %zu of %s; run without --cache-only",
                     subject->arch->name, batch, problem_signature(run, subject).text);
     log_progress(schedule_progress(&state->order), "%s: tuning %s, %zu x %zu, for M = %zu on %s",
-                 build->made.name, format_name(&subject->format).text, subject->rows, subject->cols,
+                 build->made.name, format_name(&subject->format).text, subject->n, subject->k,
                  batch, subject->arch->name);
     TRY(search_run(run, subject, batch, was_known, result));
     TRY(build_plan(run, subject, &result->winner, plan));

@@ -48,8 +48,8 @@ const char *advised_io_type(const job_t *state) {
 problem_t kernel_problem(const job_t *state, size_t index, const choice_t *chosen, size_t kernel) {
     const tuning_t *run = kernel_tuning(state, kernel);
     return (problem_t){.format = chosen->format,
-                       .rows = state->tensors.layers[index]->rows,
-                       .cols = state->tensors.layers[index]->cols,
+                       .n = state->tensors.layers[index]->rows,
+                       .k = state->tensors.layers[index]->cols,
                        .activations = target_activations(state, index, chosen, run->target),
                        .io_type = io_type_for(state, run->target),
                        .arch = run->arch,

@@ -55,7 +55,7 @@ status_t require_family(const char *glob) {
 
 status_t family_problem(const family_t *subject, const architecture_t *arch, size_t rows,
                         size_t cols, problem_t *out) {
-    *out = (problem_t){.rows = rows, .cols = cols, .io_type = subject->io_type, .arch = arch};
+    *out = (problem_t){.n = rows, .k = cols, .io_type = subject->io_type, .arch = arch};
     TRY(format_parse_storage(subject->storage, &out->format));
     return activations_parse(subject->activations, &out->activations);
 }

@@ -145,7 +145,7 @@ static status_t report_image(const rig_t *self, json_t *report) {
     SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
     TRY(machine_open(&cuda_platform, &self->run.device, &where));
     TRY(build_plan(&self->run, &subject, &point, &plan));
-    TRY(loaded_plan_create(&where, &cuda_backend, &plan, subject.rows, subject.cols, &loaded));
+    TRY(loaded_plan_create(&where, &cuda_backend, &plan, subject.n, subject.k, &loaded));
     const bool is_text = ((const cuda_session_t *)where.session.state)->has_loaded_text;
     if (is_text && !where.device.is_simulated)
         log_warning("%s did not take the %s cubin, so only PTX is tried", where.device.name,

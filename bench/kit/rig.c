@@ -53,14 +53,14 @@ status_t find_architecture(const target_t *subject, const char *name,
 status_t examine_patterns(const rig_t *self, const problem_t *subject, examination_t *out) {
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t x = {0};
-    TRY(pattern_weights(&subject->format, subject->rows, subject->cols, &tensor));
+    TRY(pattern_weights(&subject->format, subject->n, subject->k, &tensor));
     /* Regular codes draw less power than real ones, so all rows take those of the random rows. */
     const part_t *first = &tensor.parts[0];
     const size_t row_bytes = stored_cols(&first->shape) * code_bytes(&first->shape.encoding);
     for (size_t row = 0; first->shape.rows >= 64 && row < first->shape.rows; row++)
         memmove(first->codes + row * row_bytes,
                 first->codes + max_size(row % 64 | 1, 3) * row_bytes, row_bytes);
-    TRY(default_activations(subject->cols, &x));
+    TRY(default_activations(subject->k, &x));
     return examination_create(&tensor, self->run.target->packer, &subject->activations,
                               subject->io_type, &x, out);
 }

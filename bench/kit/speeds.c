@@ -81,8 +81,8 @@ static status_t measure_batch(benchmark_t *self, const family_t *kind, const pro
     double seconds = NAN;
     if (self->where.platform) {
         SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
-        TRY(loaded_plan_create(&self->where, self->rig->tools.backend, &plan, subject->rows,
-                               subject->cols, &loaded));
+        TRY(loaded_plan_create(&self->where, self->rig->tools.backend, &plan, subject->n,
+                               subject->k, &loaded));
         TRY(time_alone(&self->where, &loaded.op, weights->data, weights->size, batch, 1, &seconds));
     }
     json_array_append_new(self->kernels,

@@ -72,16 +72,16 @@ static status_t list_trials(const trial_choice_t *choice, trial_list_t *list) {
 /* Any tiling is right for any shape, and only a large one has them all in its space. */
 static status_t choose_tiling(const generator_t *source, trial_t *each) {
     problem_t large = each->subject;
-    large.rows = large.cols = LARGE_SIDE;
+    large.n = large.k = LARGE_SIDE;
     SCOPED(search_space_free) search_space_t space = {0};
     TRY(source->space(&large, each->batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits M = %zu", each->batch);
     each->tried.point =
-        space.candidates[each->takes_best ? 0
-                                          : random_below(&(random_source_t){each->subject.rows *
-                                                                            each->subject.cols},
-                                                         space.count)];
+        space.candidates[each->takes_best
+                             ? 0
+                             : random_below(&(random_source_t){each->subject.n * each->subject.k},
+                                            space.count)];
     return OK;
 }
 
@@ -146,8 +146,8 @@ static status_t run_range(void *context, size_t first, size_t last) {
 
 static json_t *describe_failure(const packer_t *how, const trial_t *each) {
     const problem_t *subject = &each->subject;
-    const short_name_t signature = weights_signature(how, &subject->format, subject->rows,
-                                                     subject->cols, &subject->activations);
+    const short_name_t signature =
+        weights_signature(how, &subject->format, subject->n, subject->k, &subject->activations);
     log_warning("%s, %s, %s %s: %s", signature.text, io_type_name(subject->io_type),
                 subject->arch->name, each->tried.point.name, each->tried.rejection);
     return json_pack("{s:s, s:s, s:s, s:o}", "weights", signature.text, "io_type",

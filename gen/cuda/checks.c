@@ -11,8 +11,8 @@ problem_t cuda_miniature(const problem_t *subject, const candidate_t *point) {
     const size_t slabs = (size_t)(first[STAGES] + 1) * first[TEAMS] * min_size(first[SPLITS], 2);
     const bool is_product = subject->format.structure == LOW_RANK;
     problem_t small = *subject;
-    small.rows = kernels[is_product ? count - 1 : 0].block_tiles * FRAGMENT_ROWS + 3;
-    small.cols = slabs * kernels[0].layout.slab_cols + 40 + subject->cols % 8;
+    small.n = kernels[is_product ? count - 1 : 0].block_tiles * FRAGMENT_ROWS + 3;
+    small.k = slabs * kernels[0].layout.slab_cols + 40 + subject->k % 8;
     small.format.inner = min_size(subject->format.inner, 67);
     return small;
 }
@@ -29,20 +29,18 @@ bool cuda_gate(const architecture_t *arch, unsigned index, gate_t *out) {
                               [MMA_FP8] = {"fp8-e4m3", "fp8", OPSCOPE_F32}};
     if (index >= COUNT_OF(products))
         return false;
-    *out = (gate_t){.instruction = instruction_name((instruction_t)index),
-                    .is_applicable = has_instruction(arch, (instruction_t)index),
-                    .subject = {.rows = FRAGMENT_ROWS,
-                                .cols = 128,
-                                .io_type = products[index].io_type,
-                                .arch = arch},
-                    .point = {.name = "gate",
-                              .parameters = {[WARP_TILES] = 1,
-                                             [WARP_TOKENS] = 8,
-                                             [WARPS_DOWN] = 1,
-                                             [WARPS_ACROSS] = 1,
-                                             [TEAMS] = 1,
-                                             [STAGES] = 2,
-                                             [SPLITS] = 1}}};
+    *out = (gate_t){
+        .instruction = instruction_name((instruction_t)index),
+        .is_applicable = has_instruction(arch, (instruction_t)index),
+        .subject = {.n = FRAGMENT_ROWS, .k = 128, .io_type = products[index].io_type, .arch = arch},
+        .point = {.name = "gate",
+                  .parameters = {[WARP_TILES] = 1,
+                                 [WARP_TOKENS] = 8,
+                                 [WARPS_DOWN] = 1,
+                                 [WARPS_ACROSS] = 1,
+                                 [TEAMS] = 1,
+                                 [STAGES] = 2,
+                                 [SPLITS] = 1}}};
     return format_parse(products[index].format, &out->subject.format) == OK &&
            activations_parse(products[index].activations, &out->subject.activations) == OK;
 }

@@ -26,7 +26,7 @@ bool vulkan_gate(const architecture_t *arch, unsigned index, gate_t *out) {
     *out = (gate_t){.instruction = gates[index].instruction,
                     .is_applicable =
                         index < INSTRUCTIONS && vulkan_has(arch, (vulkan_instruction_t)index),
-                    .subject = {.rows = 2 * (size_t)STRIP_ROWS, .cols = 1024, .arch = arch},
+                    .subject = {.n = 2 * (size_t)STRIP_ROWS, .k = 1024, .arch = arch},
                     .point.name = "gate"};
     for (size_t i = 0; i < VULKAN_PARAMETERS; i++)
         out->point.parameters[i] = gates[index].parameters[i];

@@ -84,7 +84,7 @@ static bool passes(const search_filter_t *filter, const stored_search_t *search)
            admits(&filter->architectures, subject->arch->name, NULL) &&
            admits(&filter->formats, format_name(&subject->format).text,
                   format_storage_name(&subject->format).text) &&
-           admits(&filter->shapes, shape_name(subject->rows, subject->cols).text, NULL) &&
+           admits(&filter->shapes, shape_name(subject->n, subject->k).text, NULL) &&
            admits(&filter->io_types, io_type_name(subject->io_type), NULL);
 }
 
@@ -92,8 +92,8 @@ static int compare_searches(const void *a, const void *b) {
     const stored_search_t *left = a, *right = b;
     const int by_signature = strcmp(left->signature.text, right->signature.text);
     const size_t pairs[][2] = {{left->target->platform->target, right->target->platform->target},
-                               {left->subject.rows, right->subject.rows},
-                               {left->subject.cols, right->subject.cols},
+                               {left->subject.n, right->subject.n},
+                               {left->subject.k, right->subject.k},
                                {by_signature > 0, by_signature < 0},
                                {left->subject.io_type, right->subject.io_type},
                                {(uintptr_t)left->subject.arch, (uintptr_t)right->subject.arch},
@@ -152,7 +152,7 @@ json_t *stored_search_to_json(const stored_search_t *search, bool with_candidate
         "key", search->item.key.hex, "role", json_text_of(search->entry, "role"), "target",
         search->target->name, "arch", subject->arch->name, "format",
         format_name(&subject->format).text, "storage", format_storage_name(&subject->format).text,
-        "rows", (json_int_t)subject->rows, "cols", (json_int_t)subject->cols, "activations",
+        "rows", (json_int_t)subject->n, "cols", (json_int_t)subject->k, "activations",
         activations_name(&subject->activations).text, "io_type", io_type_name(subject->io_type),
         "batch", (json_int_t)search->batch, "device", stored_fact(search, "device"), "threads",
         search->threads ? json_integer((json_int_t)search->threads) : json_null(), "effort",

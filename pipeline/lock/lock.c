@@ -143,7 +143,7 @@ status_t lock_require_no_drift(const lock_file_t *lock) {
 }
 
 static short_name_t winner_key(const problem_t *subject, size_t batch) {
-    short_name_t key = shape_name(subject->rows, subject->cols);
+    short_name_t key = shape_name(subject->n, subject->k);
     name_append(&key, " %s activations=%s M=%zu", format_storage_name(&subject->format).text,
                 activations_name(&subject->activations).text, batch);
     return key;

@@ -118,7 +118,7 @@ static void read_listing(tuning_t *run, const buffer_t *content) {
 
 static void replay(const problem_t *subject, const choice_t *chosen) {
     matrix_t weights;
-    PROMISE(matrix_create(subject->rows, subject->cols, &weights) == OK);
+    PROMISE(matrix_create(subject->n, subject->k, &weights) == OK);
     for (size_t i = 0; i < weights.rows * weights.cols; i++)
         weights.owned[i] = sinf((float)i);
     SCOPED(source_free) source_t from = {0};

@@ -18,8 +18,8 @@ static status_t remembered_space(const problem_t *subject, size_t batch, search_
         search_space_t space;
     } memory[256];
     const target_t *real = target_of(subject->arch);
-    short_name_t name = weights_signature(real->packer, &subject->format, subject->rows,
-                                          subject->cols, &subject->activations);
+    short_name_t name = weights_signature(real->packer, &subject->format, subject->n, subject->k,
+                                          &subject->activations);
     name_append(&name, " %s %d %u %u %zu", subject->arch->name, subject->io_type,
                 subject->failed_gates, subject->processors, batch);
     const digest_t key = digest_of(name.text, strlen(name.text));
@@ -59,8 +59,8 @@ tuning_t idle_run(bool is_cuda, toolchain_t *tools) {
 }
 
 problem_t fuzzed_problem(const tuning_t *run) {
-    problem_t subject = {.rows = 8,
-                         .cols = 64,
+    problem_t subject = {.n = 8,
+                         .k = 64,
                          .io_type = run->target->io_type,
                          .arch = run->arch,
                          .failed_gates = run->failed_gates,

@@ -30,8 +30,8 @@ static status_t check_problems(void *context, size_t first, size_t last) {
         for (size_t j = 0; j < COUNT_OF(batches); j++) {
             problem_t subject = ((const problem_t *)context)[i];
             const size_t *shape = shapes[(i + j) % COUNT_OF(shapes)];
-            subject.rows = shape[0];
-            subject.cols = shape[1];
+            subject.n = shape[0];
+            subject.k = shape[1];
             subject.arch = &cuda_architectures[(i / 7 + j) % 7];
             short_name_t name = format_storage_name(&subject.format);
             name_append(&name, " at %zu x %zu, M = %zu, on %s", shape[0], shape[1], batches[j],

@@ -52,7 +52,7 @@ static status_t start(const rig_t *self, const problem_t *subject, const candida
     TRY(self->target->generator->emit(subject, point, embedded_templates, &plan.draft));
     for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
         TRY(self->backend->compile(&plan.draft, unit, subject->arch, &plan.objects[unit]));
-    TRY(loaded_plan_create(&self->where, self->backend, &plan, subject->rows, subject->cols,
+    TRY(loaded_plan_create(&self->where, self->backend, &plan, subject->n, subject->k,
                            &out->loaded));
     out->local = (local_plan_t){.where = &self->where, .op = out->loaded.op};
     out->local.op.threads = 3;
@@ -73,9 +73,9 @@ static status_t fit_gaussian(const problem_t *subject, encoded_t *tensor) {
     /* Fitting picks its own storage, so where that would differ the patterns stand in. */
     if (strcmp(format_storage_name(&wanted).text, format_storage_name(&subject->format).text) ==
             0 &&
-        wanted.inner <= subject->rows) {
+        wanted.inner <= subject->n) {
         SCOPED(source_free) source_t from = {0};
-        TRY(synthesize("gaussian", subject->rows, subject->cols, 5, &from.held));
+        TRY(synthesize("gaussian", subject->n, subject->k, 5, &from.held));
         TRY(source_create(from.held, NULL, &from));
         TRY(encode(&from, &wanted, tensor));
         if (strcmp(format_storage_name(&tensor->format).text, format_storage_name(&wanted).text) ==
@@ -83,7 +83,7 @@ static status_t fit_gaussian(const problem_t *subject, encoded_t *tensor) {
             return OK;
         encoded_free(tensor);
     }
-    return pattern_weights(&subject->format, subject->rows, subject->cols, tensor);
+    return pattern_weights(&subject->format, subject->n, subject->k, tensor);
 }
 
 static status_t verify_unnamed(const rig_t *self, const problem_t *subject,
@@ -94,7 +94,7 @@ static status_t verify_unnamed(const rig_t *self, const problem_t *subject,
     SCOPED(examination_free) examination_t exam = {0};
     TRY(start(self, subject, point, &kernel));
     TRY(fit_gaussian(subject, &tensor));
-    TRY(default_activations(subject->cols, &x));
+    TRY(default_activations(subject->k, &x));
     TRY(examination_create(&tensor, self->target->packer, &subject->activations, subject->io_type,
                            &x, &exam));
     TRY(examination_need_patterns(&exam));
@@ -109,9 +109,8 @@ static status_t name_failure(const rig_t *self, const problem_t *subject, const 
                              status_t outcome) {
     if (outcome == OK)
         return OK;
-    const short_name_t signature =
-        weights_signature(self->target->packer, &subject->format, subject->rows, subject->cols,
-                          &subject->activations);
+    const short_name_t signature = weights_signature(self->target->packer, &subject->format,
+                                                     subject->n, subject->k, &subject->activations);
     return FAIL(outcome, "%s, %s, %s %s: %s", signature.text, io_type_name(subject->io_type),
                 subject->arch->name, point->name, failure_message());
 }

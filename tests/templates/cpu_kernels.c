@@ -279,7 +279,7 @@ static void winograd_kernels_verify_and_lead_the_space(void **state) {
         assert_true(first_kernel(&task, &point).winograd);
         assert_ok(verify_candidate(&cpu, &task, &point, 5));
 
-        task.rows = task.cols = 4096;
+        task.n = task.k = 4096;
         SCOPED(search_space_free) search_space_t space = {0};
         assert_ok(cpu_generator.space(&task, 64, &space));
         assert_true(first_kernel(&task, &space.candidates[0]).winograd);

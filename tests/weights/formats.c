@@ -110,15 +110,14 @@ static void packing_then_unpacking_changes_nothing(void **state) {
         SCOPED(buffer_free) buffer_t packed = {0};
         SCOPED(matrix_free) matrix_t wanted = {0};
         SCOPED(matrix_free) matrix_t got = {0};
-        assert_ok(pattern_weights(&each->format, each->rows, each->cols, &before));
+        assert_ok(pattern_weights(&each->format, each->n, each->k, &before));
         assert_ok(pack_tensor(how, &before, &packed));
-        assert_ok(encoded_create(&each->format, each->rows, each->cols, &after));
+        assert_ok(encoded_create(&each->format, each->n, each->k, &after));
         assert_ok(unpack_tensor(how, (const uint8_t *)packed.data, &after));
         assert_ok(encoded_decode(&before, &wanted));
         assert_ok(encoded_decode(&after, &got));
-        if (memcmp(wanted.values, got.values, each->rows * each->cols * sizeof(float)) != 0)
-            fail_msg("%s at %zu x %zu", format_storage_name(&each->format).text, each->rows,
-                     each->cols);
+        if (memcmp(wanted.values, got.values, each->n * each->k * sizeof(float)) != 0)
+            fail_msg("%s at %zu x %zu", format_storage_name(&each->format).text, each->n, each->k);
     }
 }
 
@@ -131,8 +130,8 @@ static void one_period_of_patterns_packs_as_all_do(void **state) {
         SCOPED(encoded_free) encoded_t period = {0};
         SCOPED(buffer_free) buffer_t wanted = {0};
         SCOPED(buffer_free) buffer_t got = {0};
-        assert_ok(pattern_weights(&each->format, ROWS, each->cols, &whole));
-        assert_ok(periodic_pattern_weights(&each->format, ROWS, each->cols, &period));
+        assert_ok(pattern_weights(&each->format, ROWS, each->k, &whole));
+        assert_ok(periodic_pattern_weights(&each->format, ROWS, each->k, &period));
         assert_ok(pack_tensor(&panel_packer, &whole, &wanted));
         assert_ok(pack_tensor(&panel_packer, &period, &got));
         if (memcmp(wanted.data, got.data, wanted.size) != 0)

@@ -42,7 +42,7 @@ static status_t verify_entrant(const heat_t *round, entrant_t *each, thoroughnes
 /* The long calls of a full verification would cost a large problem more than all the rest. */
 static thoroughness_t needed_to_race(const heat_t *round) {
     enum { MIN_LARGE = 1 << 20 }; /* weights */
-    const bool is_large = round->subject->rows * round->subject->cols >= MIN_LARGE;
+    const bool is_large = round->subject->n * round->subject->k >= MIN_LARGE;
     return is_large && is_sliceable(round->run) && !round->is_wary ? BRIEFLY : IN_FULL;
 }
 

@@ -25,7 +25,7 @@ status_t verify_miniature(const tuning_t *run, worker_t *helper, const problem_t
     library_plan_t shrunk = *plan;
     shrunk.draft.outline = emitted.outline;
     short_name_t shape = {0};
-    name_append(&shape, "at %zu x %zu", small.rows, small.cols);
+    name_append(&shape, "at %zu x %zu", small.n, small.k);
     return about(shape.text, verify_whole(helper, &small, &shrunk));
 }
 

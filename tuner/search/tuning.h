@@ -48,7 +48,7 @@ static inline short_name_t shape_name(size_t rows, size_t cols) {
 }
 
 static inline short_name_t problem_signature(const tuning_t *run, const problem_t *subject) {
-    return weights_signature(run->target->packer, &subject->format, subject->rows, subject->cols,
+    return weights_signature(run->target->packer, &subject->format, subject->n, subject->k,
                              &subject->activations);
 }
 

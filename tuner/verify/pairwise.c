@@ -90,12 +90,12 @@ static bool make_format(const size_t *point, size_t inner, format_t *out) {
 
 static bool make_problem(const size_t *point, const architecture_t *const architectures[2],
                          random_source_t *random, problem_t *out) {
-    *out = (problem_t){.rows = random_side(random, 150),
-                       .cols = random_side(random, 1400),
+    *out = (problem_t){.n = random_side(random, 150),
+                       .k = random_side(random, 1400),
                        .io_type = (opscope_type)point[IO_TYPE],
                        .arch = architectures[point[ARCH]]};
     return activations_parse(activation_types[point[ACTIVATIONS]], &out->activations) == OK &&
-           make_format(point, 1 + random_below(random, min_size(out->cols, 20)), &out->format);
+           make_format(point, 1 + random_below(random, min_size(out->k, 20)), &out->format);
 }
 
 typedef bool pair_set_t[AXES][WIDEST][AXES][WIDEST];

@@ -23,8 +23,8 @@ static status_t add_weights(examination_t *exam, weight_set_t set, const encoded
 static status_t add_patterns(examination_t *exam) {
     const problem_t *subject = &exam->subject;
     SCOPED(encoded_free) encoded_t patterns = {0};
-    TRY((is_for_cpu(exam) ? periodic_pattern_weights : pattern_weights)(
-        &subject->format, subject->rows, subject->cols, &patterns));
+    TRY((is_for_cpu(exam) ? periodic_pattern_weights
+                          : pattern_weights)(&subject->format, subject->n, subject->k, &patterns));
     answers_free(&exam->known[PATTERN_WEIGHTS]); /* which an attempt that failed may have left */
     TRY(answers_for_patterns(&patterns, &subject->activations, subject->io_type,
                              &exam->known[PATTERN_WEIGHTS]));
@@ -42,8 +42,7 @@ status_t examination_need_patterns(const examination_t *exam) {
 }
 
 static examination_t blank_examination(const problem_t *subject, const packer_t *how) {
-    return (examination_t){
-        .rows = subject->rows, .cols = subject->cols, .subject = *subject, .how = how};
+    return (examination_t){.rows = subject->n, .cols = subject->k, .subject = *subject, .how = how};
 }
 
 status_t examination_of_patterns(const problem_t *subject, const packer_t *how,

@@ -24,8 +24,8 @@ static size_t count_of(const json_t *object, const char *member) {
 }
 
 static status_t read_problem(const json_t *asked, const tuning_t *run, problem_t *out) {
-    *out = (problem_t){.rows = count_of(asked, "rows"),
-                       .cols = count_of(asked, "cols"),
+    *out = (problem_t){.n = count_of(asked, "rows"),
+                       .k = count_of(asked, "cols"),
                        .arch = run->arch,
                        .processors = (unsigned)count_of(asked, "processors")};
     while (out->io_type < OPSCOPE_BF16 &&
@@ -90,10 +90,10 @@ static status_t make_calls(const json_t *calls, const runner_t *plan, const prob
     json_array_foreach(calls, i, each) {
         const call_t request = {count_of(each, "m"), x,
                                 .extras = (unsigned)count_of(each, "extras")};
-        float *y = buffer_extend(out, request.m * subject->rows * sizeof *y);
+        float *y = buffer_extend(out, request.m * subject->n * sizeof *y);
         TRY(buffer_status(out));
         TRY(plan->run(plan->context, REAL_WEIGHTS, &request, y));
-        x += request.m * subject->cols;
+        x += request.m * subject->k;
     }
     return OK;
 }
@@ -103,11 +103,11 @@ static status_t try_weights(const json_t *asked, const tuning_t *run, const prob
                             buffer_t *out) {
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t decoded = {0};
-    TRY(draw_weights(&subject->format, subject->rows, subject->cols, seed, &tensor));
+    TRY(draw_weights(&subject->format, subject->n, subject->k, seed, &tensor));
     TRY(encoded_decode(&tensor, &decoded));
     buffer_append(out, decoded.values, decoded.rows * decoded.cols * sizeof(float));
 
-    SCOPED(examination_free) examination_t exam = {.rows = subject->rows, .cols = subject->cols};
+    SCOPED(examination_free) examination_t exam = {.rows = subject->n, .cols = subject->k};
     TRY(shared_pack(run->target->packer, &tensor, &exam.packed[REAL_WEIGHTS],
                     &exam.descriptors[REAL_WEIGHTS]));
     SCOPED(worker_stop) worker_t helper = {

@@ -195,8 +195,8 @@ static void verify_likeliest(const method_t *first, const method_t *last) {
         subject.io_type = how->operands == AS_HALVES ? OPSCOPE_F16 : OPSCOPE_F32;
         candidate_t point;
         assert_true(pick(&subject, *how, batch, false, 0, &point));
-        subject.rows = 150;
-        subject.cols = 172;
+        subject.n = 150;
+        subject.k = 172;
         if (is_ours((size_t)(how - first)))
             assert_ok(verify_candidate(&full, &subject, &point, 45));
     }
