@@ -52,12 +52,12 @@ status_t generate_ours(const our_request_t *request, side_t *named, opscope_mode
     TRY(path_printf(&bundle, "%s-%s-%s-%s-%zu.opscope", request->weights_path, request->target,
                     request->format, request->activations ? request->activations : "auto",
                     request->threads));
-    job_options_t options = {
+    pipeline_options_t options = {
         .weights.path = request->weights_path,
         .choice = {.has_format = true, .has_activations = request->activations},
-        .shop = {.targets = {.count = 1, .items = (const char *[]){request->target}},
-                 .device = request->device,
-                 .threads = request->threads},
+        .tuning = {.targets = {.count = 1, .items = (const char *[]){request->target}},
+                   .device = request->device,
+                   .threads = request->threads},
         .batches = request->batches,
         .batch_count = request->batch_count,
         .effort = request->effort,

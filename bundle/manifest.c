@@ -111,18 +111,19 @@ static status_t require_listed(const char *folder, const char *name, bool is_fol
                 folder, name);
 }
 
-static status_t require_no_loss(const char *folder, const json_t *manifest, holdings_t successor) {
+static status_t require_no_loss(const char *folder, const json_t *manifest,
+                                bundle_contents_t successor) {
     const bool loses_weights =
-        !(successor & HOLDS_WEIGHTS) && json_array_size(json_object_get(manifest, "tensors"));
+        !(successor & CONTAINS_WEIGHTS) && json_array_size(json_object_get(manifest, "tensors"));
     const bool loses_kernels =
-        !(successor & HOLDS_KERNELS) && json_array_size(json_object_get(manifest, "signatures"));
+        !(successor & CONTAINS_KERNELS) && json_array_size(json_object_get(manifest, "signatures"));
     if (loses_weights || loses_kernels)
         return FAIL(BAD_INPUT, "%s holds %s, which would be lost; delete it or give another -o",
                     folder, loses_weights ? "weights" : "kernels");
     return OK;
 }
 
-static status_t judge_folder(const char *folder, holdings_t successor) {
+static status_t judge_folder(const char *folder, bundle_contents_t successor) {
     struct stat facts, here;
     if (lstat(folder, &facts) != 0)
         return errno == ENOENT
@@ -150,7 +151,7 @@ static bool is_same_state(const struct stat *a, const struct stat *b) {
 }
 
 /* Another run may swap the folder meanwhile, so a refusal counts only if it has stood still. */
-status_t require_replaceable(const char *folder, holdings_t successor) {
+status_t require_replaceable(const char *folder, bundle_contents_t successor) {
     enum { MAX_TRIES = 16 };
     for (int tries = 1;; tries++) {
         struct stat before = {0}, after = {0};

@@ -17,10 +17,10 @@ status_t manifest_read(const char *folder, json_t **manifest);
 /* CHECK_FAILED if a listed file whose name begins with `prefix` is missing or has changed. */
 status_t manifest_check_files(const char *folder, const json_t *manifest, const char *prefix);
 
-typedef enum { HOLDS_WEIGHTS = 1, HOLDS_KERNELS = 2, HOLDS_BOTH = 3 } holdings_t;
+typedef enum { CONTAINS_WEIGHTS = 1, CONTAINS_KERNELS = 2, CONTAINS_BOTH = 3 } bundle_contents_t;
 
 /* Succeeds if the path is free, an empty folder, or a bundle with nothing added to it that holds no
  * more than its successor will. */
-status_t require_replaceable(const char *folder, holdings_t successor);
+status_t require_replaceable(const char *folder, bundle_contents_t successor);
 
 #endif

@@ -26,28 +26,28 @@ typedef struct {
     const char *name, *usage;
     unsigned groups;
     operand_kind_t operands;
-    status_t (*run)(stock_t *self, json_t *report);
+    status_t (*run)(cache_command_t *self, json_t *report);
     void (*summarize)(const json_t *report, buffer_t *out);
 } command_t;
 
 static const command_t commands[] = {
-    {"list", "list the searches, and how much room the cache takes", FILTER, KEYS, stock_list,
-     summarize_listing},
-    {"show", "show searches in full, with every candidate's time", FILTER, SOME_KEYS, stock_show,
-     summarize_searches},
+    {"list", "list the searches, and how much room the cache takes", FILTER, KEYS,
+     cache_command_list, summarize_listing},
+    {"show", "show searches in full, with every candidate's time", FILTER, SOME_KEYS,
+     cache_command_show, summarize_searches},
     {"verify", "check every entry, and verify every winner again", FILTER | TESTING | VERIFYING,
-     KEYS, stock_verify, summarize_inspection},
+     KEYS, cache_command_verify, summarize_inspection},
     {"prune", "remove damaged entries, and those that meet all the conditions given",
-     FILTER | PRUNING, KEYS, stock_prune, summarize_pruning},
-    {"merge", "take in the searches and formats of other caches", 0, FOLDERS, stock_merge,
+     FILTER | PRUNING, KEYS, cache_command_prune, summarize_pruning},
+    {"merge", "take in the searches and formats of other caches", 0, FOLDERS, cache_command_merge,
      summarize_merge},
     {"key", "print a key under which a CI system can keep this machine's cache", TUNING,
-     NO_OPERANDS, stock_key, summarize_key},
+     NO_OPERANDS, cache_command_key, summarize_key},
     {"export", "write the winners as one kernel library, for any weights that fit them",
-     FILTER | TESTING | EXPORTING, KEYS, stock_export, summarize_export}};
+     FILTER | TESTING | EXPORTING, KEYS, cache_command_export, summarize_export}};
 
 typedef struct {
-    stock_options_t stock;
+    cache_command_options_t stock;
     batch_list_t batches;
     bool shares_cache;
 } arguments_t;
@@ -60,8 +60,8 @@ static void arguments_free(arguments_t *given) {
                                   &filter->formats,
                                   &filter->shapes,
                                   &filter->io_types,
-                                  &given->stock.shop.targets,
-                                  &given->stock.shop.architectures,
+                                  &given->stock.tuning.targets,
+                                  &given->stock.tuning.architectures,
                                   &given->stock.sources,
                                   NULL};
     for (text_list_t *const *each = lists; *each; each++)
@@ -128,9 +128,9 @@ static status_t parse_size(const char *text, void *into) {
 enum { MAX_OWN_OPTIONS = 32 };
 
 static void gather_options(unsigned groups, arguments_t *out, option_t *options) {
-    stock_options_t *own = &out->stock;
+    cache_command_options_t *own = &out->stock;
     search_filter_t *filter = &own->filter;
-    workshop_options_t *shop = &own->shop;
+    tuning_options_t *shop = &own->tuning;
     const struct {
         unsigned groups;
         option_t row;
@@ -178,7 +178,7 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
         {TESTING,
          {"require-verified", 0, "HOW",
           "where kernels must have run: device, any or none (any; on CPUs or for verify, none)",
-          .parse = parse_requirement, &shop->required}},
+          .parse = parse_requirement, &shop->required_verification}},
         {VERIFYING,
          {"remove", 0, NULL, "remove what is damaged or wrong", .set = &own->removes_bad}},
         {PRUNING,
@@ -189,7 +189,7 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
           &own->min_days}},
         {PRUNING,
          {"max-size", 0, "SIZE", "only until the cache fits in this, such as 500M",
-          .parse = parse_size, &own->largest_bytes}},
+          .parse = parse_size, &own->max_bytes}},
         {PRUNING,
          {"all", 0, NULL, "with no other condition, remove every entry", .set = &own->prunes_all}},
         {PRUNING,
@@ -204,7 +204,8 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
             *options++ = all[i].row;
 }
 
-static status_t read_operands(const command_t *chosen, operands_t rest, stock_options_t *out) {
+static status_t read_operands(const command_t *chosen, operands_t rest,
+                              cache_command_options_t *out) {
     for (size_t i = 0; i < rest.count; i++) {
         const char *word = rest.items[i];
         if (chosen->operands != FOLDERS && (!*word || word[strspn(word, "0123456789abcdef")]))
@@ -238,10 +239,10 @@ static status_t read_arguments(const command_t *chosen, int argc, char **argv, a
         &rest));
     if (out->shares_cache)
         cache_allow_sharing();
-    out->stock.filter.admits_gpus = chosen->groups & EXPORTING;
-    out->stock.shop.builds_nothing = !(chosen->groups & TESTING);
-    if (out->stock.shop.required == BY_DEFAULT && !(chosen->groups & EXPORTING))
-        out->stock.shop.required = WHEREVER_POSSIBLE; /* nothing ships */
+    out->stock.filter.includes_gpus = chosen->groups & EXPORTING;
+    out->stock.tuning.builds_nothing = !(chosen->groups & TESTING);
+    if (out->stock.tuning.required_verification == REQUIRE_DEFAULT && !(chosen->groups & EXPORTING))
+        out->stock.tuning.required_verification = REQUIRE_NONE; /* nothing ships */
     out->stock.filter.batches = out->batches.sizes;
     out->stock.filter.batch_count = out->batches.count;
     return read_operands(chosen, rest, &out->stock);
@@ -265,11 +266,11 @@ static status_t do_without_command(int argc, char **argv) {
                            "export; see opscope-cache --help");
 }
 
-static status_t run_command(const command_t *chosen, const stock_options_t *options, json_t *report,
-                            bool *has_findings) {
-    SCOPED(stock_close) stock_t opened = {0};
-    TRY(stock_open(options, &opened));
-    json_object_set_new(report, "cache", json_from_text(opened.store.folder.text));
+static status_t run_command(const command_t *chosen, const cache_command_options_t *options,
+                            json_t *report, bool *has_findings) {
+    SCOPED(cache_command_close) cache_command_t opened = {0};
+    TRY(cache_command_open(options, &opened));
+    json_object_set_new(report, "cache", json_from_text(opened.cache.folder.text));
     const size_t before = json_object_size(report);
     const status_t outcome = chosen->run(&opened, report);
     *has_findings = json_object_size(report) > before;
@@ -284,7 +285,7 @@ static status_t run(int argc, char **argv, bool *owes_json) {
     if (chosen == commands + COUNT_OF(commands))
         return do_without_command(argc, argv);
     SCOPED(arguments_free) arguments_t given = {
-        .stock = {.shop.threads = opscope_cpu_count(), .min_days = NAN, .largest_bytes = SIZE_MAX}};
+        .stock = {.tuning.threads = opscope_cpu_count(), .min_days = NAN, .max_bytes = SIZE_MAX}};
     TRY(read_arguments(chosen, argc - 1, argv + 1, &given));
     json_auto_t *report = json_pack("{s:i}", "version", REPORT_VERSION);
     bool has_findings = false;

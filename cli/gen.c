@@ -7,16 +7,16 @@
 #include "report/totals.h"
 
 static status_t make_report(const gen_arguments_t *given, json_t **report) {
-    job_options_t job = given->job;
+    pipeline_options_t job = given->job;
     SCOPED(baseline_free) baseline_t earlier = {0};
     if (given->baseline_file) {
         TRY(baseline_read(given->baseline_file, given->allowed, &earlier));
         job.baseline = &earlier;
     }
     TRY(job_run(&job, report));
-    if (!job.share.count) /* its tensors have only some of their kernels */
+    if (!job.shard.count) /* its tensors have only some of their kernels */
         add_totals(*report);
-    return job.baseline ? baseline_judge(&earlier, *report) : OK;
+    return job.baseline ? baseline_check(&earlier, *report) : OK;
 }
 
 static status_t print_report(const json_t *report, bool explains, bool as_json) {
@@ -33,7 +33,7 @@ static status_t run(int argc, char **argv, bool *owes_json) {
     SCOPED(gen_arguments_free) gen_arguments_t given = {0};
     TRY(gen_arguments_read(argc, argv, &given));
     if (given.lists_devices)
-        return print_devices(&given.job.shop.targets, *owes_json);
+        return print_devices(&given.job.tuning.targets, *owes_json);
     json_auto_t *report = NULL;
     status_t outcome = make_report(&given, &report);
     if (outcome != OK)

@@ -12,7 +12,7 @@
 #include "runtime/cpu.h"
 
 static status_t parse_job_io_type(const char *text, void *into) {
-    job_options_t *out = into;
+    pipeline_options_t *out = into;
     out->has_io_type = true;
     return parse_io_type(text, &out->io_type);
 }
@@ -41,19 +41,19 @@ static status_t parse_shard(const char *text, void *into) {
 static status_t parse_device_or_list(const char *text, void *into) {
     gen_arguments_t *out = into;
     out->lists_devices = strcmp(text, "list") == 0;
-    return out->lists_devices ? OK : parse_device(text, &out->job.shop.device);
+    return out->lists_devices ? OK : parse_device(text, &out->job.tuning.device);
 }
 
 void gen_arguments_free(gen_arguments_t *given) {
     text_list_free(&given->job.weights.names);
     text_list_free(&given->job.weights.excluded);
     text_list_free(&given->job.weights.importing.disregarded);
-    text_list_free(&given->job.shop.architectures);
-    text_list_free(&given->job.shop.targets);
+    text_list_free(&given->job.tuning.architectures);
+    text_list_free(&given->job.tuning.targets);
     override_list_free(&given->job.overrides);
 }
 
-static status_t check_modes(const job_options_t *job) {
+static status_t check_modes(const pipeline_options_t *job) {
     if (!job->weights.path)
         return FAIL(BAD_INPUT, "no weights were given; use --tensor PATH, or see --help");
     if (job->weights.raw.type_name && !job->weights.raw.rows)
@@ -63,13 +63,14 @@ static status_t check_modes(const job_options_t *job) {
     if (job->kernels_folder && !job->weights_only)
         return FAIL(BAD_INPUT,
                     "--kernels names the library that new weights are for; add --weights-only");
-    if (job->lock_path && (job->share.count || job->weights_only))
+    if (job->lock_path && (job->shard.count || job->weights_only))
         return FAIL(BAD_INPUT, "a lock file describes a whole bundle, so --lock cannot go with %s",
                     job->weights_only ? "--weights-only" : "--shard");
-    if (job->weights_only && (job->shop.required == ON_A_DEVICE || job->shop.required == ANYWHERE))
+    if (job->weights_only && (job->tuning.required_verification == REQUIRE_DEVICE ||
+                              job->tuning.required_verification == REQUIRE_ANY))
         return FAIL(BAD_INPUT, "--weights-only runs no kernel, so --require-verified cannot be "
                                "met; use opscope-run --verify");
-    if (job->share.count && job->weights_only)
+    if (job->shard.count && job->weights_only)
         return FAIL(BAD_INPUT,
                     "--shard only tunes and --weights-only never does; give one of them");
     return OK;
@@ -102,7 +103,7 @@ static status_t parse_options(const option_t *options, int argc, char **argv) {
 }
 
 static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
-    job_options_t *job = &out->job;
+    pipeline_options_t *job = &out->job;
     weights_request_t *weights = &job->weights;
     bool shares_cache = false;
     const option_t options[] = {
@@ -120,11 +121,11 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
          &weights->raw},
         {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},
         {"target", 0, "LIST", "cpu, cuda, vulkan, or several (cpu)", .parse = parse_comma_list,
-         &job->shop.targets},
+         &job->tuning.targets},
         {"arch", 0, "LIST",
          "avx2, avx-vnni, avx512, neon, neon-i8mm, portable; sm_75 to sm_120; core to matrix_int8 "
          "(the device's)",
-         .parse = parse_comma_list, &job->shop.architectures},
+         .parse = parse_comma_list, &job->tuning.architectures},
         {"device", 0, "N", "which GPU, or list to see them (0)", .parse = parse_device_or_list,
          out},
         {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32; on cuda the model's)",
@@ -144,18 +145,18 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
         {"batch", 0, "LIST", "the sizes of M to tune for (1,8,64,512)", .parse = parse_batches,
          &out->batches},
         {"threads", 0, "N", "the threads to tune for (one for each CPU)", .parse = parse_threads,
-         &job->shop.threads},
+         &job->tuning.threads},
         {"effort", 0, "LEVEL", "quick, normal or exhaustive (normal)", .parse = parse_effort,
          &job->effort},
         {"time-limit", 0, "SECONDS", "then ship the best verified kernels so far",
          .parse = parse_seconds, &job->time_limit},
         {"cache-dir", 0, "DIR", "where results are kept (~/.cache/opscope)",
-         .text = &job->shop.cache_folder},
+         .text = &job->tuning.cache_folder},
         {"shared-cache", 0, NULL,
          "trust a cache that others can write to, and keep it open to them", .set = &shares_cache},
         {"cache-only", 0, NULL, "fail rather than tune", .set = &job->cache_only},
         {"shard", 0, "I/N", "tune share I of N into the cache, and write no bundle",
-         .parse = parse_shard, &job->share},
+         .parse = parse_shard, &job->shard},
         {"lock", 0, "FILE", "keep the winners in this lock file, and record new ones",
          .text = &job->lock_path},
         {"locked", 0, NULL, "rebuild from the lock file, and fail if anything has drifted",
@@ -168,9 +169,9 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
          .parse = parse_tolerance, &out->allowed.error},
         {"require-verified", 0, "HOW",
          "where kernels must have run: device, any, or none (any; on CPUs, none)",
-         .parse = parse_requirement, &job->shop.required},
+         .parse = parse_requirement, &job->tuning.required_verification},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
-         .text = &job->shop.template_folder},
+         .text = &job->tuning.template_folder},
         {"output", 'o', "DIR", "the bundle to write (STEM.opscope)", .text = &job->output},
         {"bundle-name", 0, "NAME", "the library's name (the bundle's stem)",
          .text = &job->bundle_name},
@@ -191,7 +192,7 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
 }
 
 static status_t check_files(const gen_arguments_t *given) {
-    const job_options_t *job = &given->job;
+    const pipeline_options_t *job = &given->job;
     const named_file_t files[] = {
         {"--tensor", job->weights.path, FILE_READ},
         {"--calibration", job->calibration, FILE_READ},
@@ -202,13 +203,13 @@ static status_t check_files(const gen_arguments_t *given) {
         {"--markdown", given->files.markdown, FILE_REPLACED},
         {"--html", given->files.html, FILE_REPLACED}};
     destination_t where;
-    TRY(job_destination(job, &where));
+    TRY(pipeline_destination(job, &where));
     staging_sweep(where.folder.text); /* even if the bundle proves to be up to date */
     return check_outputs(files, COUNT_OF(files), where.folder.text);
 }
 
 status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out) {
-    *out = (gen_arguments_t){.job = {.shop.threads = opscope_cpu_count(),
+    *out = (gen_arguments_t){.job = {.tuning.threads = opscope_cpu_count(),
                                      .effort = EFFORT_NORMAL,
                                      .time_limit = INFINITY},
                              .batches = DEFAULT_BATCHES,
@@ -216,11 +217,11 @@ status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out) {
     TRY(read_options(argc, argv, out));
     if (out->lists_devices)
         return OK;
-    job_options_t *job = &out->job;
+    pipeline_options_t *job = &out->job;
     TRY(check_modes(job));
     TRY(settle_tolerances(out));
     TRY(check_files(out));
-    job->explains = out->explains || out->files.html;
+    job->lists_candidates = out->explains || out->files.html;
     job->batches = out->batches.sizes;
     job->batch_count = out->batches.count;
     return out->override_file

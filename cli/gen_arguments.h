@@ -8,7 +8,7 @@
 
 /* It points into itself, so it must not be moved. */
 typedef struct {
-    job_options_t job;
+    pipeline_options_t job;
     batch_list_t batches;
     const char *override_file, *baseline_file;
     tolerances_t allowed;

@@ -79,11 +79,11 @@ status_t override_file_read(const char *name, const choice_options_t *defaults,
             continue;
         TRY(GROW(out->items, out->count));
         tensor_override_t *added = &out->items[out->count++];
-        if (asprintf(&added->place, "%s:%zu", name, number) < 0) {
-            added->place = NULL;
+        if (asprintf(&added->location, "%s:%zu", name, number) < 0) {
+            added->location = NULL;
             return FAIL(SYSTEM_ERROR, "out of memory");
         }
-        TRY(about(added->place, parse_line(line, defaults, added)));
+        TRY(about(added->location, parse_line(line, defaults, added)));
     }
     return OK;
 }
@@ -91,7 +91,7 @@ status_t override_file_read(const char *name, const choice_options_t *defaults,
 void override_list_free(override_list_t *list) {
     for (size_t i = 0; i < list->count; i++) {
         free(list->items[i].glob);
-        free(list->items[i].place);
+        free(list->items[i].location);
     }
     free(list->items);
     *list = (override_list_t){0};

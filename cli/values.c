@@ -147,8 +147,8 @@ status_t parse_effort(const char *text, void *level) {
 status_t parse_requirement(const char *text, void *into) {
     size_t index;
     TRY(parse_word(text, (const char *const[]){"device", "any", "none", NULL}, &index));
-    *(requirement_t *)into =
-        (const requirement_t[]){ON_A_DEVICE, ANYWHERE, WHEREVER_POSSIBLE}[index];
+    *(required_verification_t *)into =
+        (const required_verification_t[]){REQUIRE_DEVICE, REQUIRE_ANY, REQUIRE_NONE}[index];
     return OK;
 }
 

@@ -93,9 +93,9 @@ static status_t take_turns(job_t *state, const json_t *recalled, weights_writer_
 }
 
 status_t build_bundle(job_t *state, const destination_t *where, json_t *tensors) {
-    const holdings_t held = state->options->weights_only ? HOLDS_WEIGHTS : HOLDS_BOTH;
+    const bundle_contents_t held = state->options->weights_only ? CONTAINS_WEIGHTS : CONTAINS_BOTH;
     TRY(require_replaceable(where->folder.text, held));
-    if (held & HOLDS_KERNELS) { /* now, and not after hours of tuning */
+    if (held & CONTAINS_KERNELS) { /* now, and not after hours of tuning */
         const cpu_traits_t *cpu = state->shop.tunings->arch->cpu;
         TRY(library_require_programs(!cpu || cpu->family->is_host));
         if (!cpu) /* whose first kernel would show it */
@@ -110,8 +110,8 @@ status_t build_bundle(job_t *state, const destination_t *where, json_t *tensors)
     TRY(take_turns(state, tensors, &weights, tensors));
     log_progress(1, "writing %s", where->folder.text);
     TRY(weights_writer_finish(&weights));
-    if (held & HOLDS_KERNELS)
-        TRY(library_write(&stage, where->name.text, &state->plans.library, state->shop.tools));
+    if (held & CONTAINS_KERNELS)
+        TRY(library_write(&stage, where->name.text, &state->plans.library, state->shop.toolchains));
     json_auto_t *facts = lasting_facts(tensors);
     TRY(manifest_write(stage.folder.text, where->name.text, fingerprint(state, where, tensors),
                        facts, &state->plans.library));

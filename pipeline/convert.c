@@ -16,8 +16,8 @@ void conversion_free(conversion_t *subject) {
 static status_t choose_afresh(const job_t *state, source_t *from, conversion_t *out) {
     choice_options_t wanted = tensor_options(state, out->index);
     AUTO_FREE offer_t *offers = NULL;
-    TRY(offers_for(&state->offers, state->tensors.layers[out->index], &offers,
-                   &wanted.offer_count));
+    TRY(available_formats_of_layer(&state->offers, state->tensors.layers[out->index], &offers,
+                                   &wanted.offer_count));
     wanted.offers = offers;
     return choose(from, out->data.importance ? &out->data : NULL, &wanted, &out->chosen,
                   &out->tensor);
@@ -34,7 +34,7 @@ static status_t add_source_facts(const job_t *state, const opened_layer_t *opene
 
 static status_t settle_format(job_t *state, source_t *from, conversion_t *out) {
     const digest_t key = cached_choice_key(state, out->index);
-    json_auto_t *members = cache_get_json(&state->shop.store, CACHED_CHOICE, key);
+    json_auto_t *members = cache_get_json(&state->shop.cache, CACHED_CHOICE, key);
     bool is_settled = false;
     if (members && choice_from_json(members, &out->chosen) && (from->given || !out->chosen.kept))
         TRY(choice_replay(from, &out->chosen, &out->tensor, &is_settled));
@@ -43,7 +43,7 @@ static status_t settle_format(job_t *state, source_t *from, conversion_t *out) {
         json_decref(members);
         members = choice_to_json(&out->chosen, out->opened.rows.rows, out->opened.rows.cols);
         TRY(add_source_facts(state, &out->opened, members));
-        cache_put_json(&state->shop.store, CACHED_CHOICE, key, members);
+        cache_put_json(&state->shop.cache, CACHED_CHOICE, key, members);
     }
     out->entry = tensor_entry(state, out->index, members);
     return out->entry ? OK : FAIL(SYSTEM_ERROR, "out of memory");
@@ -66,7 +66,7 @@ status_t convert(job_t *state, size_t index, conversion_t *out) {
         encoded_move(&out->opened.imported, &out->tensor);
         out->opened.rows = encoded_rows(&out->tensor);
     }
-    return lock_note_format(&state->lock, out->name, &out->chosen.format, &out->tensor);
+    return lock_record_format(&state->lock, out->name, &out->chosen.format, &out->tensor);
 }
 
 packed_tensor_t conversion_record(const job_t *state, const conversion_t *subject,

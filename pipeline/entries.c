@@ -20,7 +20,7 @@ json_t *tensor_entry(const job_t *state, size_t index, json_t *choice_members) {
         return NULL;
     if (state->options->calibration)
         json_object_set_new(entry, "calibration", json_string(state->calibration_digest.hex));
-    if (!state->options->explains) /* they would be most of a large model's report */
+    if (!state->options->lists_candidates) /* they would be most of a large model's report */
         json_object_del(entry, "nominees");
     return json_incref(entry);
 }
@@ -78,6 +78,6 @@ status_t note_search(const job_t *state, const problem_t *subject, size_t kernel
                      const search_result_t *result) {
     if (state->searches && result->trials)
         explain_search(state, subject, kernel, result);
-    return lock_note_winner(&state->lock, kernel_tuning(state, kernel), subject,
-                            kernel_batch(state, kernel), result);
+    return lock_record_winner(&state->lock, kernel_tuning(state, kernel), subject,
+                              kernel_batch(state, kernel), result);
 }

@@ -12,9 +12,9 @@
 #include "tuner/timing/speeds.h"
 
 static void job_free(job_t *state) {
-    workshop_close(&state->shop);
+    tuning_context_close(&state->shop);
     lock_close(&state->lock);
-    offers_free(&state->offers);
+    available_formats_free(&state->offers);
     selection_close(&state->tensors);
     tensor_file_close(&state->calibration);
     schedule_free(&state->order);
@@ -27,7 +27,7 @@ static void job_free(job_t *state) {
 }
 
 static status_t open_inputs(job_t *state) {
-    const job_options_t *options = state->options;
+    const pipeline_options_t *options = state->options;
     TRY(selection_open(&options->weights, &state->tensors));
     state->model_type = model_type_of(&state->tensors.all);
     TRY(match_overrides(state));
@@ -35,18 +35,18 @@ static status_t open_inputs(job_t *state) {
         TRY(tensor_file_open(options->calibration, NULL, &state->calibration));
         state->calibration_digest = tensor_file_digest(&state->calibration);
     }
-    TRY(offers_read(options->kernels_folder, state->shop.targets, &state->offers));
+    TRY(available_formats_read(options->kernels_folder, state->shop.targets, &state->offers));
     return lock_open(options->lock_path, options->is_locked, &state->lock);
 }
 
 static status_t set_up_tuning(job_t *state, double start) {
-    const job_options_t *options = state->options;
+    const pipeline_options_t *options = state->options;
     const double deadline = start + options->time_limit;
-    workshop_t *shop = &state->shop;
-    TRY(workshop_open(&options->shop, shop));
+    tuning_context_t *shop = &state->shop;
+    TRY(tuning_context_open(&options->tuning, shop));
     if (!options->weights_only)
-        TRY(workshop_equip(&options->shop, shop));
-    TRY(workshop_pass_gates(shop));
+        TRY(tuning_context_find_devices(&options->tuning, shop));
+    TRY(tuning_context_run_selftests(shop));
     for (tuning_t *run = shop->tunings; run < shop->tunings + shop->tuning_count; run++) {
         run->effort = options->cache_only || options->is_locked ? EFFORT_NONE : options->effort;
         run->deadline = deadline;
@@ -61,21 +61,21 @@ static status_t set_up_tuning(job_t *state, double start) {
 
 /* All that is known before a format is chosen. */
 static status_t begin_lock(job_t *state, destination_t *where) {
-    const job_options_t *options = state->options;
+    const pipeline_options_t *options = state->options;
     if (!options->lock_path)
         return OK;
     for (size_t i = 0; i < state->tensors.count; i++) {
         const choice_options_t wanted = tensor_options(state, i);
-        lock_note_tensor(&state->lock, state->tensors.layers[i], state->hashes[i],
-                         options_name(&wanted).text, state->calibration_digest);
+        lock_record_tensor(&state->lock, state->tensors.layers[i], state->hashes[i],
+                           options_name(&wanted).text, state->calibration_digest);
     }
-    workshop_t *shop = &state->shop;
-    lock_request_t asked = {.batches = options->batches,
-                            .batch_count = options->batch_count,
-                            .names_bundle = options->bundle_name};
+    tuning_context_t *shop = &state->shop;
+    lock_settings_t asked = {.batches = options->batches,
+                             .batch_count = options->batch_count,
+                             .has_bundle_name = options->bundle_name};
     for (size_t i = 0; i < TARGET_COUNT; i++)
         asked.io_types[i] = shop->targets[i] ? io_type_for(state, shop->targets[i]) : OPSCOPE_F32;
-    TRY(lock_note_devices(&state->lock, shop->tunings, shop->tuning_count, &asked, &where->name));
+    TRY(lock_record_devices(&state->lock, shop->tunings, shop->tuning_count, &asked, &where->name));
     return lock_require_no_drift(&state->lock);
 }
 
@@ -95,7 +95,7 @@ static void model_stem(const char *name, path_t *stem) {
     path_printf(stem, "%s", last);
 }
 
-status_t job_destination(const job_options_t *options, destination_t *out) {
+status_t pipeline_destination(const pipeline_options_t *options, destination_t *out) {
     path_t stem;
     model_stem(options->weights.path, &stem);
     return destination_find(stem.text, options->output, options->bundle_name, out);
@@ -133,8 +133,8 @@ static void warn_of_losses(const job_t *state, const json_t *tensors) {
 }
 
 static status_t run_shard(job_t *state, json_t *tensors, json_t *report) {
-    const shard_t own = state->options->share;
-    TRY(cache_require_writable(&state->shop.store));
+    const shard_t own = state->options->shard;
+    TRY(cache_require_writable(&state->shop.cache));
     TRY(build_shard(state, tensors));
     json_object_set_new(
         report, "shard",
@@ -144,7 +144,7 @@ static status_t run_shard(job_t *state, json_t *tensors, json_t *report) {
 
 static status_t run_whole(job_t *state, const destination_t *where, json_t *tensors,
                           json_t *report) {
-    const job_options_t *options = state->options;
+    const pipeline_options_t *options = state->options;
     const bool must_build =
         options->baseline || options->is_locked || !lock_is_complete(&state->lock);
     const bool was_up_to_date = !must_build && is_up_to_date(state, where, tensors);
@@ -168,19 +168,20 @@ static status_t add_findings(const job_t *state, const json_t *tensors, json_t *
         if (json_is_object(tensor))
             json_array_append(own, tensor);
     }
-    json_t *findings = json_pack(
-        "{s:I, s:O, s:O, s:o, s:o*}", "compiled", (json_int_t)workshop_compilations(&state->shop),
-        "gates", state->shop.gates, "skipped", state->tensors.skipped, "tensors", own, "searches",
-        state->searches ? json_values_of(state->searches) : NULL);
+    json_t *findings =
+        json_pack("{s:I, s:O, s:O, s:o, s:o*}", "compiled",
+                  (json_int_t)tuning_context_compilations(&state->shop), "gates",
+                  state->shop.selftests, "skipped", state->tensors.skipped, "tensors", own,
+                  "searches", state->searches ? json_values_of(state->searches) : NULL);
     return json_object_update_new(report, findings) == 0 ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status_t job_run(const job_options_t *options, json_t **report) {
+status_t job_run(const pipeline_options_t *options, json_t **report) {
     const double start = clock_seconds();
     SCOPED(job_free) job_t state = {.options = options,
-                                    .searches = options->explains ? json_object() : NULL};
+                                    .searches = options->lists_candidates ? json_object() : NULL};
     destination_t where;
-    TRY(job_destination(options, &where));
+    TRY(pipeline_destination(options, &where));
     TRY(open_inputs(&state));
     TRY(set_up_tuning(&state, start));
     TRY(hash_tensors(&state));
@@ -188,7 +189,7 @@ status_t job_run(const job_options_t *options, json_t **report) {
     json_auto_t *tensors = json_array();
     TRY(about(options->weights.path, recall_tensors(&state, tensors)));
     *report = json_pack("{s:i, s:s}", "version", REPORT_VERSION, "generator", PACKAGE_STRING);
-    TRY(options->share.count ? run_shard(&state, tensors, *report)
+    TRY(options->shard.count ? run_shard(&state, tensors, *report)
                              : run_whole(&state, &where, tensors, *report));
     warn_of_losses(&state, tensors);
     return add_findings(&state, tensors, *report);

@@ -10,7 +10,7 @@
 /* Replaces the format, the budget and perhaps the activations of the layers that a glob matches. */
 typedef struct {
     char *glob;
-    char *place; /* its file and line, for messages */
+    char *location; /* its file and line, for messages */
     choice_options_t choice;
 } tensor_override_t;
 
@@ -30,25 +30,26 @@ typedef struct {
     override_list_t overrides;
     const char *calibration;
 
-    workshop_options_t shop;
+    tuning_options_t tuning;
     const size_t *batches; /* rising */
     size_t batch_count;
     opscope_type io_type; /* if has_io_type */
     effort_t effort;
     double time_limit; /* in seconds; may be infinite */
-    shard_t share;
+    shard_t shard;
     const baseline_t *baseline; /* may be NULL */
     const char *lock_path;
     const char *kernels_folder; /* with weights_only, the library whose formats must be used */
 
     bool has_io_type, cache_only, is_locked, weights_only;
-    bool explains; /* the report lists each tensor's nominees, and each search's candidates */
+    bool lists_candidates; /* the report lists each tensor's nominees, and each search's candidates
+                            */
     const char *output, *bundle_name; /* NULL for the defaults */
-} job_options_t;
+} pipeline_options_t;
 
-status_t job_destination(const job_options_t *options, destination_t *out);
+status_t pipeline_destination(const pipeline_options_t *options, destination_t *out);
 
 /* docs/reference/programs.md describes the report. */
-status_t job_run(const job_options_t *options, json_t **report);
+status_t job_run(const pipeline_options_t *options, json_t **report);
 
 #endif

@@ -5,8 +5,9 @@
 
 #include "bundle/manifest.h"
 
-status_t offers_read(const char *folder, const target_t *const *targets, library_offers_t *out) {
-    *out = (library_offers_t){folder, targets, json_object()};
+status_t available_formats_read(const char *folder, const target_t *const *targets,
+                                available_formats_t *out) {
+    *out = (available_formats_t){folder, targets, json_object()};
     if (!folder)
         return OK;
     json_auto_t *manifest = NULL;
@@ -22,24 +23,24 @@ status_t offers_read(const char *folder, const target_t *const *targets, library
         signature_parts_t parts;
         TRY(about(folder,
                   signature_parse(json_is_string(each) ? json_string_value(each) : "", &parts)));
-        json_append_under(out->by_shape, shape_name(parts.rows, parts.cols).text, each);
+        json_append_under(out->signatures_by_shape, shape_name(parts.rows, parts.cols).text, each);
     }
     return OK;
 }
 
-void offers_free(library_offers_t *subject) {
-    json_decref(subject->by_shape);
+void available_formats_free(available_formats_t *subject) {
+    json_decref(subject->signatures_by_shape);
 }
 
 /* NULL once `index` is past the last. */
-static const char *signature_at(const library_offers_t *library, const layer_t *subject,
+static const char *signature_at(const available_formats_t *library, const layer_t *subject,
                                 size_t index) {
-    const json_t *listed =
-        json_object_get(library->by_shape, shape_name(subject->rows, subject->cols).text);
+    const json_t *listed = json_object_get(library->signatures_by_shape,
+                                           shape_name(subject->rows, subject->cols).text);
     return json_string_value(json_array_get(listed, index));
 }
 
-static bool parts_at(const library_offers_t *library, const layer_t *subject, size_t index,
+static bool parts_at(const available_formats_t *library, const layer_t *subject, size_t index,
                      signature_parts_t *out) {
     const char *signature = signature_at(library, subject, index);
     return signature && signature_parse(signature, out) == OK;
@@ -49,8 +50,9 @@ static bool has_same_name(short_name_t a, short_name_t b) {
     return strcmp(a.text, b.text) == 0;
 }
 
-bool offered_activations(const library_offers_t *library, const layer_t *subject,
-                         const format_t *stored, const target_t *wanted, activations_t *rounding) {
+bool available_activations(const available_formats_t *library, const layer_t *subject,
+                           const format_t *stored, const target_t *wanted,
+                           activations_t *rounding) {
     const short_name_t asked = activations_name(rounding);
     bool is_offered = false;
     signature_parts_t parts;
@@ -65,24 +67,24 @@ bool offered_activations(const library_offers_t *library, const layer_t *subject
     return is_offered;
 }
 
-static bool serves_every_target(const library_offers_t *library, const layer_t *subject,
+static bool serves_every_target(const available_formats_t *library, const layer_t *subject,
                                 signature_parts_t parts) {
     bool is_first = true;
     for (const target_t *const *each = library->targets; each < library->targets + TARGET_COUNT;
          each++) {
         if (!*each)
             continue;
-        if (is_first
-                ? parts.how != (*each)->packer
-                : !offered_activations(library, subject, &parts.format, *each, &parts.activations))
+        if (is_first ? parts.how != (*each)->packer
+                     : !available_activations(library, subject, &parts.format, *each,
+                                              &parts.activations))
             return false;
         is_first = false;
     }
     return true;
 }
 
-status_t offers_for(const library_offers_t *library, const layer_t *subject, offer_t **offers,
-                    size_t *count) {
+status_t available_formats_of_layer(const available_formats_t *library, const layer_t *subject,
+                                    offer_t **offers, size_t *count) {
     *count = 0;
     signature_parts_t parts;
     for (size_t i = 0; parts_at(library, subject, i, &parts); i++) {
@@ -102,7 +104,8 @@ status_t offers_for(const library_offers_t *library, const layer_t *subject, off
                 library->folder, subject->rows, subject->cols);
 }
 
-digest_t with_offers(const library_offers_t *library, const layer_t *subject, digest_t key) {
+digest_t digest_with_available_formats(const available_formats_t *library, const layer_t *subject,
+                                       digest_t key) {
     for (size_t i = 0; signature_at(library, subject, i); i++)
         key = digest_with_text(key, signature_at(library, subject, i));
     for (size_t i = 0; library->folder && i < TARGET_COUNT; i++)

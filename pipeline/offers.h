@@ -9,24 +9,26 @@
 typedef struct {
     const char *folder; /* NULL if there is no library, and then any format may be chosen */
     const target_t *const *targets;
-    json_t *by_shape; /* lists of signatures */
-} library_offers_t;
+    json_t *signatures_by_shape; /* lists of signatures */
+} available_formats_t;
 
 /* Reads the library's manifest, and runs none of its code. `targets` is by opscope_target. */
-status_t offers_read(const char *folder, const target_t *const *targets, library_offers_t *out);
-void offers_free(library_offers_t *subject);
+status_t available_formats_read(const char *folder, const target_t *const *targets,
+                                available_formats_t *out);
+void available_formats_free(available_formats_t *subject);
 
 /* Those that serve every target, with the activations of the first; for the caller to free. A
  * library that has none is bad input. */
-status_t offers_for(const library_offers_t *library, const layer_t *subject, offer_t **offers,
-                    size_t *count);
+status_t available_formats_of_layer(const available_formats_t *library, const layer_t *subject,
+                                    offer_t **offers, size_t *count);
 
 /* Adds to a key what the library has for a layer. */
-digest_t with_offers(const library_offers_t *library, const layer_t *subject, digest_t key);
+digest_t digest_with_available_formats(const available_formats_t *library, const layer_t *subject,
+                                       digest_t key);
 
 /* Replaces `rounding` if the library has this format only with other activations. False if it does
  * not have the format. */
-bool offered_activations(const library_offers_t *library, const layer_t *subject,
-                         const format_t *stored, const target_t *wanted, activations_t *rounding);
+bool available_activations(const available_formats_t *library, const layer_t *subject,
+                           const format_t *stored, const target_t *wanted, activations_t *rounding);
 
 #endif

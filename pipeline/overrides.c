@@ -33,12 +33,12 @@ static status_t match_layers(const override_list_t *list, const selection_t *ten
         TRY(match_layer(list, &index, &tensors->all.layers[i], is_used, &last[i]));
     for (size_t i = 0; i < list->count; i++)
         if (!is_used[i])
-            return about(list->items[i].place, selection_check_glob(tensors, globs[i]));
+            return about(list->items[i].location, selection_check_glob(tensors, globs[i]));
     return OK;
 }
 
 /* Maps each number, with 0 for the command line, to the first that has the same settings. */
-static status_t find_firsts(const job_options_t *options, size_t *firsts) {
+static status_t find_firsts(const pipeline_options_t *options, size_t *firsts) {
     json_auto_t *numbers = json_pack("{s:i}", options_name(&options->choice).text, 0);
     for (size_t number = 1; number <= options->overrides.count; number++) {
         const short_name_t settings = options_name(&options->overrides.items[number - 1].choice);

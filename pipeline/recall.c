@@ -15,13 +15,13 @@ static digest_t choice_key(const job_t *state, size_t index) {
         key = digest_with_text(key, subject->name);
     if (advised_io_type(state)) /* which is kept with the choice */
         key = digest_with_text(key, advised_io_type(state));
-    key = digest_with(with_offers(&state->offers, subject, key), &options.target_prefers_int8,
-                      sizeof(bool));
+    key = digest_with(digest_with_available_formats(&state->offers, subject, key),
+                      &options.target_prefers_int8, sizeof(bool));
     return digest_with_text(digest_with_text(key, PACKAGE_VERSION), options_name(&options).text);
 }
 
 static bool is_another_shards(const job_t *state, size_t index) {
-    return state->options->share.count && state->shares[index].first == state->shares[index].last;
+    return state->options->shard.count && state->shares[index].first == state->shares[index].last;
 }
 
 status_t hash_tensors(job_t *state) {
@@ -42,7 +42,7 @@ status_t recall_winner(const job_t *state, const problem_t *subject, size_t kern
                        search_result_t *out) {
     const tuning_t *run = kernel_tuning(state, kernel);
     TRY(search_recall(run, subject, kernel_batch(state, kernel), out));
-    return lock_pin(&state->lock, run, subject, kernel_batch(state, kernel), out);
+    return lock_lookup_winner(&state->lock, run, subject, kernel_batch(state, kernel), out);
 }
 
 /* A model's layers share their searches, so `known` keeps each answer: an entry, or null. */
@@ -80,7 +80,7 @@ static status_t recall_kernels(const job_t *state, size_t index, const choice_t 
 static status_t check_values(const job_t *state, const layer_t *subject) {
     AUTO_FREE offer_t *offers = NULL;
     size_t count;
-    TRY(offers_for(&state->offers, subject, &offers, &count));
+    TRY(available_formats_of_layer(&state->offers, subject, &offers, &count));
     SCOPED(opened_layer_free) opened_layer_t opened = {0};
     TRY(layer_open(subject, &opened));
     return rows_require_finite(&opened.rows);
@@ -89,12 +89,12 @@ static status_t check_values(const job_t *state, const layer_t *subject) {
 static status_t recall_tensor(const job_t *state, size_t index, json_t *known, json_t *tensors,
                               size_t *choices) {
     json_auto_t *members =
-        cache_get_json(&state->shop.store, CACHED_CHOICE, cached_choice_key(state, index));
+        cache_get_json(&state->shop.cache, CACHED_CHOICE, cached_choice_key(state, index));
     choice_t chosen;
     if (!members || !choice_from_json(members, &chosen))
         return check_values(state, state->tensors.layers[index]);
     ++*choices;
-    TRY(lock_note_format(&state->lock, state->tensors.layers[index]->name, &chosen.format, NULL));
+    TRY(lock_record_format(&state->lock, state->tensors.layers[index]->name, &chosen.format, NULL));
     json_auto_t *entry = tensor_entry(state, index, members);
     json_t *kernels = json_object_get(entry, "kernels");
     TRY(recall_kernels(state, index, &chosen, known, kernels));

@@ -13,7 +13,7 @@ static size_t shard_at(double place, double whole, size_t count) {
 
 /* A kernel goes to the shard in which its middle falls. */
 static kernel_range_t range_of(const job_t *state, double start, double length, double whole) {
-    const shard_t own = state->options->share;
+    const shard_t own = state->options->shard;
     const size_t kernels = kernels_per_tensor(state);
     kernel_range_t range = {0};
     for (size_t i = 0; i < kernels; i++) {
@@ -57,7 +57,7 @@ status_t share_out(job_t *state) {
         if (json_unpack(json_object_get(spans, shape_name(each->rows, each->cols).text), "[f, f]",
                         &start, &length) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
-        state->shares[i] = state->options->share.count
+        state->shares[i] = state->options->shard.count
                                ? range_of(state, start, length, whole)
                                : (kernel_range_t){0, kernels_per_tensor(state)};
     }

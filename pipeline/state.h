@@ -15,15 +15,15 @@ typedef struct {
 } kernel_range_t;
 
 typedef struct {
-    const job_options_t *options;
+    const pipeline_options_t *options;
     selection_t tensors;
     opscope_type model_type;
     size_t *override_of;    /* for each tensor: 0, or from 1 the first override with its settings */
     kernel_range_t *shares; /* for each tensor: all of its kernels, unless this is a shard */
     tensor_file_t calibration;
     digest_t calibration_digest, program_digest;
-    library_offers_t offers;
-    workshop_t shop;
+    available_formats_t offers;
+    tuning_context_t shop;
     lock_file_t lock;
     schedule_t order;
     digest_t *hashes, *choice_keys; /* one for each tensor */

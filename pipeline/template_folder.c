@@ -43,7 +43,7 @@ static status_t warn_if_unused(const char *folder, const char *name, bool is_fol
     return OK;
 }
 
-status_t overrides_load(const char *folder, template_overrides_t *out) {
+status_t template_folder_load(const char *folder, template_folder_t *out) {
     size_t count = 0;
     while (embedded_templates[count].name)
         count++;
@@ -62,10 +62,10 @@ status_t overrides_load(const char *folder, template_overrides_t *out) {
     return folder ? folder_walk(folder, warn_if_unused, NULL) : OK;
 }
 
-void overrides_free(template_overrides_t *subject) {
+void template_folder_free(template_folder_t *subject) {
     for (size_t i = 0; i < subject->count; i++)
         buffer_free(&subject->contents[i]);
     free(subject->contents);
     free(subject->templates);
-    *subject = (template_overrides_t){0};
+    *subject = (template_folder_t){0};
 }

@@ -8,11 +8,11 @@ typedef struct {
     template_set_t *templates;
     buffer_t *contents;
     size_t count;
-} template_overrides_t;
+} template_folder_t;
 
 /* `folder` is laid out like templates/, or like one target's folder in it, and need hold only the
  * files that differ. NULL overrides nothing. */
-status_t overrides_load(const char *folder, template_overrides_t *out);
-void overrides_free(template_overrides_t *subject);
+status_t template_folder_load(const char *folder, template_folder_t *out);
+void template_folder_free(template_folder_t *subject);
 
 #endif

@@ -2,7 +2,7 @@
 #include "pipeline/state.h"
 
 choice_options_t tensor_options(const job_t *state, size_t index) {
-    const job_options_t *options = state->options;
+    const pipeline_options_t *options = state->options;
     const size_t number = state->override_of[index];
     choice_options_t wanted =
         number ? options->overrides.items[number - 1].choice : options->choice;
@@ -27,8 +27,8 @@ activations_t target_activations(const job_t *state, size_t index, const choice_
     /* Targets share a format, but X is rounded unasked only for those that gain by it. */
     const bool may_round = tensor_options(state, index).has_activations || subject->prefers_int8;
     activations_t rounding = may_round ? chosen->activations : (activations_t){0};
-    offered_activations(&state->offers, state->tensors.layers[index], &chosen->format, subject,
-                        &rounding);
+    available_activations(&state->offers, state->tensors.layers[index], &chosen->format, subject,
+                          &rounding);
     return rounding;
 }
 

@@ -22,7 +22,7 @@ const backend_t *backend_of(const target_t *subject) {
     return backends[subject->platform->target];
 }
 
-status_t workshop_open(const workshop_options_t *options, workshop_t *out) {
+status_t tuning_context_open(const tuning_options_t *options, tuning_context_t *out) {
     const text_list_t *names = &options->targets;
     out->targets[OPSCOPE_CPU] = names->count ? NULL : &cpu_target;
     for (size_t i = 0; i < names->count; i++) {
@@ -30,7 +30,7 @@ status_t workshop_open(const workshop_options_t *options, workshop_t *out) {
         TRY(target_find(names->items[i], &each));
         out->targets[each->platform->target] = each;
     }
-    return cache_open(options->cache_folder, &out->store);
+    return cache_open(options->cache_folder, &out->cache);
 }
 
 static status_t require_known(const target_t *const *targets, const char *name) {
@@ -81,7 +81,7 @@ static status_t choose_family(const text_list_t *names, const cpu_family_t **out
 
 /* A target and its hardware, which has no name if there is none. */
 typedef struct {
-    const workshop_options_t *options;
+    const tuning_options_t *options;
     const target_t *target;
     const compiler_facts_t *compiler;
     device_t hardware;
@@ -127,14 +127,14 @@ static bool find_other_hardware(const site_t *here, const architecture_t *arch, 
 /* `why` says why nothing here can run the architecture's kernels. */
 static status_t do_without_verifying(const site_t *here, const architecture_t *arch,
                                      const char *why, device_t *out) {
-    const requirement_t required = here->options->required;
-    if (required == BY_DEFAULT && !here->target->platform->ships_untried)
+    const required_verification_t required = here->options->required_verification;
+    if (required == REQUIRE_DEFAULT && !here->target->platform->ships_untried)
         return FAIL(
             UNAVAILABLE,
             "the %s kernels cannot be verified: %s. To ship kernels that never ran, add "
             "--require-verified none, and run opscope-run --verify where they are to be used",
             arch->name, why);
-    if (required == ON_A_DEVICE || required == ANYWHERE)
+    if (required == REQUIRE_DEVICE || required == REQUIRE_ANY)
         return FAIL(UNAVAILABLE, "--require-verified: the %s kernels cannot be verified: %s",
                     arch->name, why);
     if (!here->options->builds_nothing)
@@ -157,7 +157,7 @@ static status_t find_substitute(const site_t *here, const architecture_t *arch, 
                      out->name, why);
         return OK;
     }
-    if (kind->find_emulator && here->options->required != ON_A_DEVICE) {
+    if (kind->find_emulator && here->options->required_verification != REQUIRE_DEVICE) {
         if (kind->find_emulator(arch->features, out) == OK)
             return OK;
         snprintf(why + length, sizeof why - length, ", and %s", failure_message());
@@ -167,16 +167,16 @@ static status_t find_substitute(const site_t *here, const architecture_t *arch, 
 
 static status_t choose_device(const site_t *here, const architecture_t *arch, device_t *out) {
     const platform_t *kind = here->target->platform;
-    const requirement_t required = here->options->required;
+    const required_verification_t required = here->options->required_verification;
     *out = here->hardware;
     if (runs_natively(here, arch))
         return OK;
     if (kind->may_be_absent)
         return find_substitute(here, arch, out);
-    if (required == ON_A_DEVICE && out->name[0])
+    if (required == REQUIRE_DEVICE && out->name[0])
         return FAIL(UNAVAILABLE, "--require-verified device: %s cannot run %s kernels", out->name,
                     arch->name);
-    if (required == ON_A_DEVICE)
+    if (required == REQUIRE_DEVICE)
         return FAIL(UNAVAILABLE, "--require-verified device needs a GPU, and %s", here->absence);
     if (out->name[0] && !here->options->builds_nothing)
         log_warning("%s cannot run %s kernels, so they go to the simulator", out->name, arch->name);
@@ -191,16 +191,16 @@ static digest_t own_templates_digest(const template_set_t *templates, const char
     return all;
 }
 
-static status_t set_up_tuning(workshop_t *shop, const site_t *here, const architecture_t *arch,
-                              tuning_t *run) {
-    const template_set_t *templates = shop->overrides.templates;
+static status_t set_up_tuning(tuning_context_t *shop, const site_t *here,
+                              const architecture_t *arch, tuning_t *run) {
+    const template_set_t *templates = shop->templates.templates;
     if (!compiles(here, arch))
         return FAIL(UNAVAILABLE, "this build's compiler is too old for %s kernels; %s", arch->name,
                     here->compiler->remedy);
     *run = (tuning_t){.target = here->target,
                       .passed = json_object(),
                       .arch = arch,
-                      .tools = &shop->tools[here->target->platform->target],
+                      .tools = &shop->toolchains[here->target->platform->target],
                       .templates = templates,
                       .templates_digest =
                           own_templates_digest(templates, here->target->template_folder),
@@ -210,10 +210,10 @@ static status_t set_up_tuning(workshop_t *shop, const site_t *here, const archit
     return OK;
 }
 
-static status_t add_target(const workshop_options_t *options, workshop_t *shop,
+static status_t add_target(const tuning_options_t *options, tuning_context_t *shop,
                            const target_t *subject, size_t device_number) {
-    toolchain_t *tools = &shop->tools[subject->platform->target];
-    tools->store = &shop->store;
+    toolchain_t *tools = &shop->toolchains[subject->platform->target];
+    tools->store = &shop->cache;
     tools->backend = backend_of(subject);
     site_t here = {.options = options, .target = subject, .compiler = &tools->compiler};
     const text_list_t *names = &options->architectures;
@@ -235,9 +235,9 @@ static status_t add_target(const workshop_options_t *options, workshop_t *shop,
     return OK;
 }
 
-status_t workshop_equip(const workshop_options_t *options, workshop_t *shop) {
+status_t tuning_context_find_devices(const tuning_options_t *options, tuning_context_t *shop) {
     const target_t *const *targets = shop->targets;
-    TRY(overrides_load(options->template_folder, &shop->overrides));
+    TRY(template_folder_load(options->template_folder, &shop->templates));
     for (size_t i = 0; i < options->architectures.count; i++)
         TRY(require_known(targets, options->architectures.items[i]));
     /* Among several targets --device picks a GPU, and the CPU takes its only one. */
@@ -251,10 +251,10 @@ status_t workshop_equip(const workshop_options_t *options, workshop_t *shop) {
     return OK;
 }
 
-status_t workshop_pass_gates(workshop_t *shop) {
-    shop->gates = json_array();
+status_t tuning_context_run_selftests(tuning_context_t *shop) {
+    shop->selftests = json_array();
     for (size_t i = 0; i < shop->tuning_count; i++)
-        TRY(pass_gates(&shop->tunings[i], shop->gates));
+        TRY(pass_gates(&shop->tunings[i], shop->selftests));
     return OK;
 }
 
@@ -263,19 +263,19 @@ static void tuning_free(tuning_t *run) {
     json_decref(run->passed);
 }
 
-void workshop_close(workshop_t *shop) {
+void tuning_context_close(tuning_context_t *shop) {
     for (size_t i = 0; i < shop->tuning_count; i++)
         tuning_free(&shop->tunings[i]);
     free(shop->tunings);
     tuning_free(&shop->fallback);
-    json_decref(shop->gates);
-    overrides_free(&shop->overrides);
+    json_decref(shop->selftests);
+    template_folder_free(&shop->templates);
 }
 
-size_t workshop_compilations(const workshop_t *shop) {
+size_t tuning_context_compilations(const tuning_context_t *shop) {
     size_t count = 0;
     for (size_t i = 0; i < TARGET_COUNT; i++)
-        count += shop->tools[i].compilations;
+        count += shop->toolchains[i].compilations;
     return count;
 }
 

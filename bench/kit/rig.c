@@ -17,7 +17,7 @@ status_t rig_open(const target_t *subject, const backend_t *compiler, const char
     if (!mkdtemp(folder.text))
         return FAIL(SYSTEM_ERROR, "cannot create %s: %s", folder.text, strerror(errno));
     TRY(cache_open(folder.text, &out->store));
-    TRY(overrides_load(template_folder, &out->overrides));
+    TRY(template_folder_load(template_folder, &out->overrides));
     out->tools.store = &out->store;
     out->tools.backend = compiler;
     out->run = (tuning_t){.target = subject,
@@ -30,7 +30,7 @@ status_t rig_open(const target_t *subject, const backend_t *compiler, const char
 
 void rig_close(rig_t *self) {
     worker_stop(&self->run.worker);
-    overrides_free(&self->overrides);
+    template_folder_free(&self->overrides);
     if (self->store.folder.text[0])
         folder_remove(self->store.folder.text);
 }

@@ -9,7 +9,7 @@
 typedef struct {
     cache_t store; /* its own, and empty at first, so that nothing is taken on trust */
     toolchain_t tools;
-    template_overrides_t overrides;
+    template_folder_t overrides;
     tuning_t run;
 } rig_t;
 

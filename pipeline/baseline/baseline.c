@@ -56,7 +56,7 @@ static status_t index_tensors(const json_t *report, json_t *by_name) {
 }
 
 status_t baseline_read(const char *name, tolerances_t allowed, baseline_t *out) {
-    *out = (baseline_t){.path = name, .allowed = allowed, .tensors = json_object()};
+    *out = (baseline_t){.path = name, .tolerances = allowed, .tensors = json_object()};
     if (allowed.speed >= 1 && isfinite(allowed.speed))
         return FAIL(BAD_INPUT,
                     "--speed-tolerance %g would pass any kernel; give a share below 1, such as "

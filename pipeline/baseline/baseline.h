@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     const char *path;
-    tolerances_t allowed;
+    tolerances_t tolerances;
     json_t *tensors; /* the report's entries, by name */
 } baseline_t;
 
@@ -30,6 +30,6 @@ status_t baseline_retime(const baseline_t *earlier, tuning_t *run, const char *t
                          search_result_t *result);
 
 /* Adds the report's "baseline". CHECK_FAILED names what is worse, or could not be compared. */
-status_t baseline_judge(const baseline_t *earlier, json_t *report);
+status_t baseline_check(const baseline_t *earlier, json_t *report);
 
 #endif

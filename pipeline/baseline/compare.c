@@ -36,7 +36,7 @@ static bool one_lacks(bool before_has, bool now_has, const char *what, short_nam
     return true;
 }
 
-static bool tensors_differ(side_t before, side_t now, short_name_t *note) {
+static bool tensors_differ(report_entries_t before, report_entries_t now, short_name_t *note) {
     return one_lacks(before.tensor, now.tensor, "such tensor", note) ||
            differs(before.tensor, now.tensor, "rows", note) ||
            differs(before.tensor, now.tensor, "cols", note);
@@ -68,7 +68,8 @@ static comparison_t begin_with_member(const char *measure, const json_t *before,
     return begin(measure, json_number_of(before, measure), json_number_of(now, measure));
 }
 
-comparison_t compare_weight_errors(side_t before, side_t now, double tolerance) {
+comparison_t compare_weight_errors(report_entries_t before, report_entries_t now,
+                                   double tolerance) {
     comparison_t out = begin_with_member("weight_error", before.tensor, now.tensor);
     if (isinf(tolerance))
         return unjudged(out, "--error-tolerance is off");
@@ -77,7 +78,8 @@ comparison_t compare_weight_errors(side_t before, side_t now, double tolerance) 
 }
 
 /* Every kernel of a target meets the same X, so any of them can stand in for another. */
-comparison_t compare_output_errors(side_t before, side_t now, double tolerance) {
+comparison_t compare_output_errors(report_entries_t before, report_entries_t now,
+                                   double tolerance) {
     if (!before.kernel)
         before.kernel = find_kernel(before.tensor, json_text_of(now.kernel, "target"), NULL, 0);
     if (!now.kernel)
@@ -94,12 +96,12 @@ comparison_t compare_output_errors(side_t before, side_t now, double tolerance) 
     return judge_error(out, tolerance, summing_allowance);
 }
 
-static bool is_measured(side_t each) {
+static bool is_measured(report_entries_t each) {
     return strcmp(json_text_of(each.kernel, "timing"), "measured") == 0;
 }
 
 /* Each of these changes the reference kernel too. */
-static bool problems_differ(side_t before, side_t now, short_name_t *note) {
+static bool problems_differ(report_entries_t before, report_entries_t now, short_name_t *note) {
     return differs(before.tensor, now.tensor, "storage", note) ||
            differs(before.kernel, now.kernel, "activations", note) ||
            differs(before.kernel, now.kernel, "io_type", note) ||
@@ -108,12 +110,12 @@ static bool problems_differ(side_t before, side_t now, short_name_t *note) {
 
 /* Runners are drawn from several CPU models, so those are compared, with a note. GPUs of one
  * architecture differ many times over in their processors and their bandwidth. */
-static bool gpus_differ(side_t before, side_t now, short_name_t *note) {
+static bool gpus_differ(report_entries_t before, report_entries_t now, short_name_t *note) {
     return differs(before.kernel, now.kernel, "device", note) &&
            strcmp(json_text_of(now.kernel, "target"), "cpu") != 0;
 }
 
-comparison_t compare_speeds(side_t before, side_t now, double tolerance) {
+comparison_t compare_speeds(report_entries_t before, report_entries_t now, double tolerance) {
     comparison_t out = begin("speed", kernel_speed(before.kernel), kernel_speed(now.kernel));
     if (isinf(tolerance))
         return unjudged(out, "--speed-tolerance is off");

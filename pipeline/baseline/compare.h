@@ -8,21 +8,21 @@
 /* One report's entries. The tensor or the kernel is NULL if the report lacks it. */
 typedef struct {
     const json_t *tensor, *kernel;
-} side_t;
+} report_entries_t;
 
-typedef enum { PASSED, FAILED, INCOMPARABLE, UNJUDGED } verdict_t;
+typedef enum { PASSED, FAILED, INCOMPARABLE, UNJUDGED } comparison_outcome_t;
 
 typedef struct {
     const char *measure;
     double before, now; /* NaN if unknown */
-    verdict_t outcome;
+    comparison_outcome_t outcome;
     double worsening;  /* of one that failed: by what factor */
     short_name_t note; /* may be empty, if it passed */
 } comparison_t;
 
 /* An infinite tolerance leaves it unjudged. */
-comparison_t compare_weight_errors(side_t before, side_t now, double tolerance);
-comparison_t compare_output_errors(side_t before, side_t now, double tolerance);
-comparison_t compare_speeds(side_t before, side_t now, double tolerance);
+comparison_t compare_weight_errors(report_entries_t before, report_entries_t now, double tolerance);
+comparison_t compare_output_errors(report_entries_t before, report_entries_t now, double tolerance);
+comparison_t compare_speeds(report_entries_t before, report_entries_t now, double tolerance);
 
 #endif

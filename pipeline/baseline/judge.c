@@ -7,7 +7,7 @@
 enum { MAX_NAMED = 3 };
 
 typedef struct {
-    side_t subject;
+    report_entries_t subject;
     comparison_t found;
 } complaint_t;
 
@@ -34,7 +34,7 @@ static void complain(complaints_t *list, complaint_t added) {
         list->worst[place] = added;
 }
 
-static status_t record(hearing_t *state, side_t subject, comparison_t found) {
+static status_t record(hearing_t *state, report_entries_t subject, comparison_t found) {
     static const char *const outcomes[] = {[PASSED] = "passed",
                                            [FAILED] = "failed",
                                            [INCOMPARABLE] = "incomparable",
@@ -58,33 +58,34 @@ static status_t record(hearing_t *state, side_t subject, comparison_t found) {
                : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static side_t counterpart(const json_t *tensor, const json_t *kernel) {
-    return (side_t){tensor,
-                    find_kernel(tensor, json_text_of(kernel, "target"),
-                                json_text_of(kernel, "arch"), json_number_of(kernel, "batch"))};
+static report_entries_t counterpart(const json_t *tensor, const json_t *kernel) {
+    return (report_entries_t){tensor, find_kernel(tensor, json_text_of(kernel, "target"),
+                                                  json_text_of(kernel, "arch"),
+                                                  json_number_of(kernel, "batch"))};
 }
 
-static status_t judge_kernel(hearing_t *state, side_t before, side_t now) {
-    const side_t subject = now.kernel ? now : before;
+static status_t judge_kernel(hearing_t *state, report_entries_t before, report_entries_t now) {
+    const report_entries_t subject = now.kernel ? now : before;
     TRY(record(state, subject, compare_output_errors(before, now, state->allowed.error)));
     return record(state, subject, compare_speeds(before, now, state->allowed.speed));
 }
 
 static status_t judge_tensor(hearing_t *state, const json_t *before, const json_t *now) {
-    TRY(record(state, (side_t){.tensor = now ? now : before},
-               compare_weight_errors((side_t){.tensor = before}, (side_t){.tensor = now},
-                                     state->allowed.error)));
+    TRY(record(state, (report_entries_t){.tensor = now ? now : before},
+               compare_weight_errors((report_entries_t){.tensor = before},
+                                     (report_entries_t){.tensor = now}, state->allowed.error)));
     size_t i;
     const json_t *kernels = json_object_get(now, "kernels"), *kernel;
     json_array_foreach(kernels, i, kernel) {
-        TRY(judge_kernel(state, counterpart(before, kernel), (side_t){now, kernel}));
+        TRY(judge_kernel(state, counterpart(before, kernel), (report_entries_t){now, kernel}));
     }
     const bool is_weights_only = now && json_array_size(kernels) == 0;
     if (state->is_shard || is_weights_only)
         return OK;
     json_array_foreach(json_object_get(before, "kernels"), i, kernel) {
         if (!counterpart(now, kernel).kernel)
-            TRY(judge_kernel(state, (side_t){before, kernel}, (side_t){.tensor = now}));
+            TRY(judge_kernel(state, (report_entries_t){before, kernel},
+                             (report_entries_t){.tensor = now}));
     }
     return OK;
 }
@@ -138,16 +139,16 @@ static status_t fail_run(const hearing_t *state, const char *name) {
                 buffer_text(&text));
 }
 
-status_t baseline_judge(const baseline_t *earlier, json_t *report) {
+status_t baseline_check(const baseline_t *earlier, json_t *report) {
     json_auto_t *comparisons = json_array();
-    hearing_t state = {.allowed = earlier->allowed,
+    hearing_t state = {.allowed = earlier->tolerances,
                        .is_shard = json_is_object(json_object_get(report, "shard")),
                        .comparisons = comparisons};
     TRY(judge_tensors(&state, earlier->tensors, json_object_get(report, "tensors")));
     const bool passed = state.failed.count + state.incomparable.count == 0;
     json_t *section = json_pack("{s:o, s:o, s:o, s:b, s:O}", "path", json_from_text(earlier->path),
-                                "speed_tolerance", json_from_number(earlier->allowed.speed),
-                                "error_tolerance", json_from_number(earlier->allowed.error),
+                                "speed_tolerance", json_from_number(earlier->tolerances.speed),
+                                "error_tolerance", json_from_number(earlier->tolerances.error),
                                 "passed", passed, "comparisons", comparisons);
     if (json_object_set_new(report, "baseline", section) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");

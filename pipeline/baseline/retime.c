@@ -42,7 +42,7 @@ static status_t best_gain(tuning_t *run, const problem_t *subject, size_t batch,
 status_t baseline_retime(const baseline_t *earlier, tuning_t *run, const char *tensor,
                          const problem_t *subject, size_t batch, const library_plan_t *plan,
                          search_result_t *result) {
-    if (isinf(earlier->allowed.speed))
+    if (isinf(earlier->tolerances.speed))
         return OK;
     result->measured_on[0] = '\0'; /* a simulator may have recalled what a GPU measured */
     if (!is_timed(&run->device))
@@ -50,7 +50,8 @@ status_t baseline_retime(const baseline_t *earlier, tuning_t *run, const char *t
     timing_t whole;
     TRY(worker_race(&run->worker, &plan, 1, batch,
                     (race_terms_t){.seconds_each = 0.02, .discounts_contention = true}, &whole));
-    const double wanted = earlier_gain(earlier, run, tensor, batch) * (1 - earlier->allowed.speed);
+    const double wanted =
+        earlier_gain(earlier, run, tensor, batch) * (1 - earlier->tolerances.speed);
     double gain;
     TRY(best_gain(run, subject, batch, plan, wanted, &gain));
     result->seconds = whole.seconds;

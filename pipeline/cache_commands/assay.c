@@ -15,84 +15,85 @@ static status_t add_once(text_list_t *list, const char *name) {
     return OK;
 }
 
-static void borrowed_lists_free(workshop_options_t *options) {
+static void borrowed_lists_free(tuning_options_t *options) {
     free((void *)options->targets.items);
     free((void *)options->architectures.items);
 }
 
-static void place_search(workshop_t *shop, stored_search_t *search) {
-    search->run = NULL;
+static void place_search(tuning_context_t *shop, stored_search_t *search) {
+    search->tuner = NULL;
     for (tuning_t *run = shop->tunings; run < shop->tunings + shop->tuning_count; run++) {
-        if (run->arch != search->subject.arch)
+        if (run->arch != search->problem.arch)
             continue;
-        search->run = run;
+        search->tuner = run;
         search->is_current =
-            strcmp(stored_fact(search, "tools"), with_tools(run, (digest_t){0}).hex) == 0;
-        search->is_own = strcmp(stored_fact(search, "device"), run->device.name) == 0 &&
-                         search->threads == run->device.threads;
+            strcmp(stored_search_text(search, "tools"), with_tools(run, (digest_t){0}).hex) == 0;
+        search->is_from_this_device =
+            strcmp(stored_search_text(search, "device"), run->device.name) == 0 &&
+            search->threads == run->device.threads;
     }
 }
 
-status_t assay_open(const workshop_options_t *options, search_catalog_t *searches,
-                    const cpu_family_t *family, bool with_gpus, assay_t *out) {
-    SCOPED(borrowed_lists_free) workshop_options_t needed = *options;
+status_t winner_verifier_open(const tuning_options_t *options, search_catalog_t *searches,
+                              const cpu_family_t *family, bool with_gpus, winner_verifier_t *out) {
+    SCOPED(borrowed_lists_free) tuning_options_t needed = *options;
     needed.targets = needed.architectures = (text_list_t){0};
     stored_search_t *end = searches->items + searches->count;
     for (const stored_search_t *each = searches->items; each < end; each++) {
-        const architecture_t *arch = each->subject.arch;
+        const architecture_t *arch = each->problem.arch;
         if (arch->cpu ? arch->cpu->family != family : !with_gpus)
             continue;
         TRY(add_once(&needed.targets, each->target->name));
         TRY(add_once(&needed.architectures, arch->name));
     }
     if (needed.targets.count) {
-        TRY(workshop_open(&needed, &out->shop));
-        TRY(workshop_equip(&needed, &out->shop));
+        TRY(tuning_context_open(&needed, &out->context));
+        TRY(tuning_context_find_devices(&needed, &out->context));
     }
     for (stored_search_t *each = searches->items; each < end; each++)
-        place_search(&out->shop, each);
+        place_search(&out->context, each);
     return OK;
 }
 
-void assay_close(assay_t *subject) {
-    workshop_close(&subject->shop);
-    examination_free(&subject->exam);
+void winner_verifier_close(winner_verifier_t *subject) {
+    tuning_context_close(&subject->context);
+    examination_free(&subject->fixture);
 }
 
-status_t assay_each(const workshop_options_t *options, search_catalog_t *searches,
-                    search_visitor_t *visit, void *context) {
+status_t visit_stored_searches(const tuning_options_t *options, search_catalog_t *searches,
+                               search_visitor_t *visit, void *context) {
     const cpu_family_t *families[] = {cpu_family_of(0), cpu_family_of(UINT64_MAX), NULL};
     for (const cpu_family_t **family = families; *family; family++) {
-        SCOPED(assay_close) assay_t tester = {0};
-        TRY(assay_open(options, searches, *family, (*family)->is_host, &tester));
+        SCOPED(winner_verifier_close) winner_verifier_t tester = {0};
+        TRY(winner_verifier_open(options, searches, *family, (*family)->is_host, &tester));
         for (size_t i = 0; i < searches->count; i++)
-            if (searches->items[i].run)
+            if (searches->items[i].tuner)
                 TRY(visit(&tester, &searches->items[i], context));
     }
     return OK;
 }
 
 status_t stored_winner(const stored_search_t *search, candidate_t *out) {
-    return find_winner(search->run, &search->subject, search->batch, search->winner, out);
+    return find_winner(search->tuner, &search->problem, search->batch, search->winner, out);
 }
 
-static status_t examine(assay_t *tester, const tuning_t *run, const problem_t *subject) {
+static status_t examine(winner_verifier_t *tester, const tuning_t *run, const problem_t *subject) {
     short_name_t wanted = problem_signature(run, subject);
     name_append(&wanted, " %d", subject->io_type);
-    if (run->device.is_absent || strcmp(wanted.text, tester->examined.text) == 0)
+    if (run->device.is_absent || strcmp(wanted.text, tester->fixture_key.text) == 0)
         return OK;
-    examination_free(&tester->exam);
-    TRY(examination_of_patterns(subject, run->target->packer, &tester->exam));
-    tester->examined = wanted;
-    workshop_t *shop = &tester->shop;
+    examination_free(&tester->fixture);
+    TRY(examination_of_patterns(subject, run->target->packer, &tester->fixture));
+    tester->fixture_key = wanted;
+    tuning_context_t *shop = &tester->context;
     for (size_t i = 0; i < shop->tuning_count; i++)
-        worker_examine(&shop->tunings[i].worker, &tester->exam);
-    worker_examine(&shop->fallback.worker, &tester->exam);
+        worker_examine(&shop->tunings[i].worker, &tester->fixture);
+    worker_examine(&shop->fallback.worker, &tester->fixture);
     return OK;
 }
 
-status_t assay_build(assay_t *tester, tuning_t *run, problem_t subject, const candidate_t *point,
-                     library_plan_t *out) {
+status_t verify_winner(winner_verifier_t *tester, tuning_t *run, problem_t subject,
+                       const candidate_t *point, library_plan_t *out) {
     subject.arch = run->arch;
     TRY(examine(tester, run, &subject));
     const status_t outcome = rebuild_winner(run, &subject, point, out);

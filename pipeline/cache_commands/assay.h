@@ -6,28 +6,29 @@
 
 /* It points into itself, so it must not be moved. */
 typedef struct {
-    workshop_t shop;
-    examination_t exam;
-    short_name_t examined; /* the signature and I/O type that it is for */
-} assay_t;
+    tuning_context_t context;
+    examination_t fixture;
+    short_name_t fixture_key; /* the signature and I/O type that it is for */
+} winner_verifier_t;
 
 /* Sets up for the architectures that the searches are of, and fills in each search's `run`,
  * `is_current` and `is_own`. One workshop serves one family of CPUs; the GPUs go with it if
  * `with_gpus` is set. The options' targets and architectures are not used. */
-status_t assay_open(const workshop_options_t *options, search_catalog_t *searches,
-                    const cpu_family_t *family, bool with_gpus, assay_t *out);
-void assay_close(assay_t *subject);
+status_t winner_verifier_open(const tuning_options_t *options, search_catalog_t *searches,
+                              const cpu_family_t *family, bool with_gpus, winner_verifier_t *out);
+void winner_verifier_close(winner_verifier_t *subject);
 
 /* Opens an assay for each family in turn, and visits the searches that it serves. */
-typedef status_t search_visitor_t(assay_t *tester, const stored_search_t *search, void *context);
-status_t assay_each(const workshop_options_t *options, search_catalog_t *searches,
-                    search_visitor_t *visit, void *context);
+typedef status_t search_visitor_t(winner_verifier_t *tester, const stored_search_t *search,
+                                  void *context);
+status_t visit_stored_searches(const tuning_options_t *options, search_catalog_t *searches,
+                               search_visitor_t *visit, void *context);
 
 /* Leaves `out` with no name if today's generator has no such kernel. */
 status_t stored_winner(const stored_search_t *search, candidate_t *out);
 
 /* CHECK_FAILED if the kernel is wrong. The plan is the caller's to free either way. */
-status_t assay_build(assay_t *tester, tuning_t *run, problem_t subject, const candidate_t *point,
-                     library_plan_t *out);
+status_t verify_winner(winner_verifier_t *tester, tuning_t *run, problem_t subject,
+                       const candidate_t *point, library_plan_t *out);
 
 #endif

@@ -7,21 +7,22 @@
 
 #include "tuner/search/record.h"
 
-const char *stored_fact(const stored_search_t *search, const char *member) {
+const char *stored_search_text(const stored_search_t *search, const char *member) {
     return json_text_of(json_object_get(search->entry, "subject"), member);
 }
 
 static const architecture_t *find_architecture(const stored_search_t *search) {
     for (const architecture_t *arch = search->target->generator->architectures; arch->name; arch++)
-        if (strcmp(arch->name, stored_fact(search, "arch")) == 0 &&
-            strcmp(arch->cpu ? arch->cpu->family->name : "", stored_fact(search, "family")) == 0)
+        if (strcmp(arch->name, stored_search_text(search, "arch")) == 0 &&
+            strcmp(arch->cpu ? arch->cpu->family->name : "",
+                   stored_search_text(search, "family")) == 0)
             return arch;
     return NULL;
 }
 
 static bool read_problem(stored_search_t *out) {
     signature_parts_t parts;
-    if (signature_parse(stored_fact(out, "signature"), &parts) != OK)
+    if (signature_parse(stored_search_text(out, "signature"), &parts) != OK)
         return false;
     for (size_t i = 0; target_at(i); i++)
         if (target_at(i)->packer == parts.how)
@@ -30,12 +31,13 @@ static bool read_problem(stored_search_t *out) {
         return false;
     out->signature =
         weights_signature(parts.how, &parts.format, parts.rows, parts.cols, &parts.activations);
-    out->subject = (problem_t){parts.format, parts.rows, parts.cols, parts.activations,
+    out->problem = (problem_t){parts.format, parts.rows, parts.cols, parts.activations,
                                .arch = find_architecture(out)};
-    opscope_type *type = &out->subject.io_type;
-    while (io_type_name(*type) && strcmp(io_type_name(*type), stored_fact(out, "io_type")) != 0)
+    opscope_type *type = &out->problem.io_type;
+    while (io_type_name(*type) &&
+           strcmp(io_type_name(*type), stored_search_text(out, "io_type")) != 0)
         ++*type;
-    return out->subject.arch && io_type_name(*type);
+    return out->problem.arch && io_type_name(*type);
 }
 
 static bool read_search(stored_search_t *out) {
@@ -45,14 +47,14 @@ static bool read_search(stored_search_t *out) {
                     "threads", &threads, "failed_gates", &failed_gates, "processors", &processors,
                     "effort", &completed, "finalists", &out->winner) != 0)
         return false;
-    out->subject.failed_gates = (unsigned)failed_gates;
-    out->subject.processors = (unsigned)processors;
+    out->problem.failed_gates = (unsigned)failed_gates;
+    out->problem.processors = (unsigned)processors;
     out->batch = (size_t)batch;
     out->threads = (size_t)threads;
-    out->completed = (effort_t)completed;
+    out->completed_effort = (effort_t)completed;
     out->is_result = json_has_text(out->entry, "role", ROLE_RESULT);
     out->was_measured = *json_text_of(out->entry, "measured_on");
-    return batch > 0 && threads >= 0 && processors >= 0 && effort_name(out->completed);
+    return batch > 0 && threads >= 0 && processors >= 0 && effort_name(out->completed_effort);
 }
 
 bool filter_is_empty(const search_filter_t *filter) {
@@ -70,7 +72,7 @@ static bool admits(const text_list_t *globs, const char *name, const char *other
 }
 
 static bool passes(const search_filter_t *filter, const stored_search_t *search) {
-    const problem_t *subject = &search->subject;
+    const problem_t *subject = &search->problem;
     bool has_key = !filter->keys.count, has_batch = !filter->batch_count;
     for (size_t i = 0; i < filter->keys.count; i++)
         has_key |= strncmp(search->item.key.hex, filter->keys.items[i],
@@ -78,7 +80,7 @@ static bool passes(const search_filter_t *filter, const stored_search_t *search)
     for (size_t i = 0; i < filter->batch_count; i++)
         has_batch |= filter->batches[i] == search->batch;
     return has_key && has_batch &&
-           (!filter->threads || (filter->admits_gpus && !search->threads) ||
+           (!filter->threads || (filter->includes_gpus && !search->threads) ||
             filter->threads == search->threads) &&
            admits(&filter->targets, search->target->name, search->target->alias) &&
            admits(&filter->architectures, subject->arch->name, NULL) &&
@@ -92,11 +94,11 @@ static int compare_searches(const void *a, const void *b) {
     const stored_search_t *left = a, *right = b;
     const int by_signature = strcmp(left->signature.text, right->signature.text);
     const size_t pairs[][2] = {{left->target->platform->target, right->target->platform->target},
-                               {left->subject.n, right->subject.n},
-                               {left->subject.k, right->subject.k},
+                               {left->problem.n, right->problem.n},
+                               {left->problem.k, right->problem.k},
                                {by_signature > 0, by_signature < 0},
-                               {left->subject.io_type, right->subject.io_type},
-                               {(uintptr_t)left->subject.arch, (uintptr_t)right->subject.arch},
+                               {left->problem.io_type, right->problem.io_type},
+                               {(uintptr_t)left->problem.arch, (uintptr_t)right->problem.arch},
                                {left->batch, right->batch}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (pairs[i][0] != pairs[i][1])
@@ -115,7 +117,7 @@ status_t search_catalog_read(const cache_t *store, const inventory_t *files,
         json_auto_t *entry = json_loadb(buffer_text(&text), text.size, 0, NULL);
         stored_search_t search = {.item = *item, .entry = entry};
         if (!read_search(&search)) {
-            out->unknown++;
+            out->unknown_count++;
         } else if (passes(filter, &search)) {
             TRY(GROW(out->items, out->count));
             out->items[out->count++] = search;
@@ -140,7 +142,7 @@ static json_t *microseconds(const stored_search_t *search, const char *member) {
 }
 
 json_t *stored_search_to_json(const stored_search_t *search, bool with_candidates) {
-    const problem_t *subject = &search->subject;
+    const problem_t *subject = &search->problem;
     json_t *trials = json_object_get(search->entry, "trials");
     char used[32] = "";
     struct tm parts;
@@ -154,13 +156,13 @@ json_t *stored_search_to_json(const stored_search_t *search, bool with_candidate
         format_name(&subject->format).text, "storage", format_storage_name(&subject->format).text,
         "rows", (json_int_t)subject->n, "cols", (json_int_t)subject->k, "activations",
         activations_name(&subject->activations).text, "io_type", io_type_name(subject->io_type),
-        "batch", (json_int_t)search->batch, "device", stored_fact(search, "device"), "threads",
-        search->threads ? json_integer((json_int_t)search->threads) : json_null(), "effort",
-        effort_name(search->completed), "kernel", search->winner, "timing",
+        "batch", (json_int_t)search->batch, "device", stored_search_text(search, "device"),
+        "threads", search->threads ? json_integer((json_int_t)search->threads) : json_null(),
+        "effort", effort_name(search->completed_effort), "kernel", search->winner, "timing",
         search->was_measured ? "measured" : "estimated", "microseconds",
         microseconds(search, "seconds"), "reference_microseconds",
         microseconds(search, "reference_seconds"), "tried", (json_int_t)json_object_size(trials),
-        "generator", stored_fact(search, "generator"), "compiler", stored_fact(search, "compiler"),
-        "used", used, "candidates",
+        "generator", stored_search_text(search, "generator"), "compiler",
+        stored_search_text(search, "compiler"), "used", used, "candidates",
         with_candidates ? trials_to_report(trials, search->was_measured) : NULL);
 }

@@ -15,7 +15,7 @@ typedef struct {
     const size_t *batches;
     size_t batch_count;
     size_t threads;
-    bool admits_gpus; /* whatever `threads` is, though their searches have none */
+    bool includes_gpus; /* whatever `threads` is, though their searches have none */
 } search_filter_t;
 
 bool filter_is_empty(const search_filter_t *filter);
@@ -24,24 +24,25 @@ typedef struct {
     cache_item_t item;
     json_t *entry;
     const target_t *target;
-    problem_t subject;
+    problem_t problem;
     short_name_t signature;
     size_t batch, threads;
-    effort_t completed;
+    effort_t completed_effort;
     bool is_result, was_measured;
     const char *winner;
 
     /* Set by an assay. */
-    tuning_t *run;   /* NULL if it has none for this search */
-    bool is_current; /* made with this generator, compiler and templates */
-    bool is_own;     /* and on this device, with as many threads */
+    tuning_t *tuner;          /* NULL if it has none for this search */
+    bool is_current;          /* made with this generator, compiler and templates */
+    bool is_from_this_device; /* and on this device, with as many threads */
 } stored_search_t;
 
 /* By target, shape, format, I/O type, architecture (the best first) and batch size. */
 typedef struct {
     size_t count;
     stored_search_t *items;
-    size_t unknown; /* how many more are whole, but for a target or format that this build lacks */
+    size_t unknown_count; /* how many more are whole, but for a target or format that this build
+                             lacks */
 } search_catalog_t;
 
 /* Reading an entry here does not count as using it. */
@@ -50,7 +51,7 @@ status_t search_catalog_read(const cache_t *store, const inventory_t *files,
 void search_catalog_free(search_catalog_t *subject);
 
 /* A fact under the entry's "subject". */
-const char *stored_fact(const stored_search_t *search, const char *member);
+const char *stored_search_text(const stored_search_t *search, const char *member);
 
 /* For a report; docs/reference/cache.md describes it. */
 json_t *stored_search_to_json(const stored_search_t *search, bool with_candidates);

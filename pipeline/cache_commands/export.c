@@ -10,13 +10,13 @@
 #include "tuner/search/winners.h"
 
 typedef struct {
-    assay_t tester;
+    winner_verifier_t tester;
     kernel_library_t library;
     json_t *plans; /* for the report */
 } export_state_t;
 
 static void export_state_free(export_state_t *state) {
-    assay_close(&state->tester);
+    winner_verifier_close(&state->tester);
     kernel_library_free(&state->library);
     json_decref(state->plans);
 }
@@ -25,7 +25,7 @@ static void export_state_free(export_state_t *state) {
 static const cpu_family_t *choose_family(const search_catalog_t *searches) {
     const cpu_family_t *chosen = NULL;
     for (size_t i = 0; i < searches->count; i++) {
-        const architecture_t *arch = searches->items[i].subject.arch;
+        const architecture_t *arch = searches->items[i].problem.arch;
         if (arch->cpu && !is_portable(arch) && (!chosen || arch->cpu->family->is_host))
             chosen = arch->cpu->family;
     }
@@ -38,8 +38,8 @@ static status_t keep_usable(search_catalog_t *searches, size_t *count) {
     *count = 0;
     for (stored_search_t *each = searches->items; each < searches->items + searches->count;
          each++) {
-        foreign += each->is_result && !each->run;
-        if (!each->is_result || !each->run)
+        foreign += each->is_result && !each->tuner;
+        if (!each->is_result || !each->tuner)
             continue;
         candidate_t winner;
         TRY(stored_winner(each, &winner));
@@ -61,8 +61,9 @@ static status_t keep_usable(search_catalog_t *searches, size_t *count) {
 
 /* Among searches of one problem and batch size. */
 static size_t merit(const stored_search_t *search) {
-    return (size_t)(search->was_measured << 4 | search->is_current << 3 | search->is_own << 2) |
-           search->completed;
+    return (size_t)(search->was_measured << 4 | search->is_current << 3 |
+                    search->is_from_this_device << 2) |
+           search->completed_effort;
 }
 
 static status_t add_plan(export_state_t *state, tuning_t *run, const stored_search_t *search,
@@ -71,7 +72,7 @@ static status_t add_plan(export_state_t *state, tuning_t *run, const stored_sear
     log_activity("verifying %s on %s", search->signature.text, run->arch->name);
     TRY(GROW(library->plans, library->count));
     library_plan_t *plan = &library->plans[library->count++];
-    const status_t outcome = assay_build(&state->tester, run, search->subject, point, plan);
+    const status_t outcome = verify_winner(&state->tester, run, search->problem, point, plan);
     plan->largest_m = SIZE_MAX;
     if (outcome == CHECK_FAILED)
         return FAIL(outcome,
@@ -85,25 +86,25 @@ static status_t add_winner(export_state_t *state, const stored_search_t *search,
                            size_t next_batch) {
     candidate_t winner;
     TRY(stored_winner(search, &winner));
-    TRY(add_plan(state, search->run, search, &winner));
+    TRY(add_plan(state, search->tuner, search, &winner));
     state->library.plans[state->library.count - 1].largest_m =
         largest_served(search->target, search->batch, next_batch);
     json_t *listed = stored_search_to_json(search, false);
-    json_object_set_new(listed, "verified", json_string(verified_on(&search->run->device)));
+    json_object_set_new(listed, "verified", json_string(verified_on(&search->tuner->device)));
     return json_array_append_new(state->plans, listed) == 0 ? OK
                                                             : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
 /* Portable kernels, unless some were tuned. Those stand last. */
 static status_t add_fallback(export_state_t *state, const stored_search_t *any) {
-    workshop_t *shop = &state->tester.shop;
-    if (!any->subject.arch->cpu || is_portable(state->library.plans[state->library.count - 1].arch))
+    tuning_context_t *shop = &state->tester.context;
+    if (!any->problem.arch->cpu || is_portable(state->library.plans[state->library.count - 1].arch))
         return OK;
     tuning_t *run = &shop->fallback;
     for (size_t i = 0; i < shop->tuning_count; i++)
         if (is_portable(shop->tunings[i].arch))
             run = &shop->tunings[i];
-    problem_t subject = any->subject;
+    problem_t subject = any->problem;
     subject.arch = run->arch;
     const candidate_t point = run->target->generator->fallback(&subject);
     return add_plan(state, run, any, &point);
@@ -111,7 +112,7 @@ static status_t add_fallback(export_state_t *state, const stored_search_t *any) 
 
 static bool have_same_problem(const stored_search_t *a, const stored_search_t *b) {
     return strcmp(a->signature.text, b->signature.text) == 0 &&
-           a->subject.io_type == b->subject.io_type;
+           a->problem.io_type == b->problem.io_type;
 }
 
 /* The catalog's order is the table's, so this need only take the best of each run of rivals. */
@@ -120,7 +121,7 @@ static status_t add_winners(export_state_t *state, const stored_search_t *first,
     const stored_search_t *best = first;
     for (const stored_search_t *next = first + 1; next <= end; next++) {
         const bool continues = next < end && have_same_problem(next, best);
-        const size_t next_batch = continues && next->run == best->run ? next->batch : 0;
+        const size_t next_batch = continues && next->tuner == best->tuner ? next->batch : 0;
         if (next_batch == best->batch) {
             best = merit(next) > merit(best) ? next : best;
             continue;
@@ -133,34 +134,36 @@ static status_t add_winners(export_state_t *state, const stored_search_t *first,
     return OK;
 }
 
-static status_t gather_plans(stock_t *self, export_state_t *state) {
+static status_t gather_plans(cache_command_t *self, export_state_t *state) {
     search_catalog_t *searches = &self->searches;
     size_t count;
-    TRY(assay_open(&self->options->shop, searches, choose_family(searches), true, &state->tester));
+    TRY(winner_verifier_open(&self->options->tuning, searches, choose_family(searches), true,
+                             &state->tester));
     TRY(keep_usable(searches, &count));
     if (!count)
         return FAIL(
             BAD_INPUT,
             "%s has no finished search%s; tune with opscope-gen first, or see opscope-cache list",
-            self->store.folder.text,
+            self->cache.folder.text,
             filter_is_empty(&self->options->filter) ? "" : " that matches");
     return add_winners(state, searches->items, searches->items + count);
 }
 
-status_t stock_export(stock_t *self, json_t *report) {
+status_t cache_command_export(cache_command_t *self, json_t *report) {
     destination_t where;
     TRY(destination_find("exported", self->options->output, self->options->library_name, &where));
     staging_sweep(where.folder.text);
-    TRY(require_replaceable(where.folder.text, HOLDS_KERNELS));
+    TRY(require_replaceable(where.folder.text, CONTAINS_KERNELS));
     SCOPED(export_state_free) export_state_t state = {.plans = json_array()};
     TRY(gather_plans(self, &state));
     SCOPED(staging_discard) staging_t stage = {0};
     TRY(staging_begin(where.folder.text, &stage));
-    TRY(library_write(&stage, where.name.text, &state.library, state.tester.shop.tools));
+    TRY(library_write(&stage, where.name.text, &state.library, state.tester.context.toolchains));
     json_auto_t *no_tensors = json_array();
     TRY(manifest_write(stage.folder.text, where.name.text, (digest_t){0}, no_tensors,
                        &state.library));
-    TRY(require_replaceable(where.folder.text, HOLDS_KERNELS)); /* it may have changed meanwhile */
+    TRY(require_replaceable(where.folder.text,
+                            CONTAINS_KERNELS)); /* it may have changed meanwhile */
     TRY(staging_publish(&stage));
     json_object_set_new(report, "library", destination_to_json(&where, state.library.plans->arch));
     json_object_set(report, "plans", state.plans);

@@ -56,7 +56,7 @@ static status_t merge_cache(const char *folder, const cache_t *into, merge_count
     return OK;
 }
 
-status_t stock_merge(stock_t *self, json_t *report) {
+status_t cache_command_merge(cache_command_t *self, json_t *report) {
     const text_list_t *sources = &self->options->sources;
     for (size_t i = 0; i < sources->count; i++) {
         struct stat facts;
@@ -64,10 +64,10 @@ status_t stock_merge(stock_t *self, json_t *report) {
             return FAIL(BAD_INPUT, "%s is not a folder; name the caches to take entries from",
                         sources->items[i]);
     }
-    TRY(cache_require_writable(&self->store));
+    TRY(cache_require_writable(&self->cache));
     merge_counts_t counts = {0};
     for (size_t i = 0; i < sources->count; i++)
-        TRY(merge_cache(sources->items[i], &self->store, &counts));
+        TRY(merge_cache(sources->items[i], &self->cache, &counts));
     json_object_update_new(report, json_pack("{s:I, s:I, s:I, s:I}", "added", counts.added,
                                              "replaced", counts.replaced, "kept", counts.kept,
                                              "unreadable", counts.unreadable));

@@ -7,12 +7,13 @@
 static const double seconds_a_day = 24 * 3600;
 
 typedef struct {
-    stock_t *self;
+    cache_command_t *self;
     json_t *chosen; /* the keys of the searches that meet the conditions on searches */
     size_t count, bytes;
 } pruning_t;
 
-static status_t choose_if_stale(assay_t *tester, const stored_search_t *search, void *chosen) {
+static status_t choose_if_stale(winner_verifier_t *tester, const stored_search_t *search,
+                                void *chosen) {
     (void)tester;
     if (!search->is_current)
         json_object_set_new(chosen, search->item.key.hex, json_true());
@@ -22,21 +23,22 @@ static status_t choose_if_stale(assay_t *tester, const stored_search_t *search, 
 static status_t choose_searches(pruning_t *state) {
     search_catalog_t *searches = &state->self->searches;
     if (state->self->options->prunes_stale)
-        return assay_each(&state->self->options->shop, searches, choose_if_stale, state->chosen);
+        return visit_stored_searches(&state->self->options->tuning, searches, choose_if_stale,
+                                     state->chosen);
     for (size_t i = 0; i < searches->count; i++)
         json_object_set_new(state->chosen, searches->items[i].item.key.hex, json_true());
     return OK;
 }
 
 static bool meets_conditions(const pruning_t *state, const cache_item_t *item) {
-    const stock_options_t *options = state->self->options;
+    const cache_command_options_t *options = state->self->options;
     const bool names_searches = options->prunes_stale || !filter_is_empty(&options->filter);
     if (names_searches &&
         (item->kind != CACHED_SEARCH || !json_object_get(state->chosen, item->key.hex)))
         return false;
     if (!isnan(options->min_days))
         return difftime(time(NULL), item->used) >= options->min_days * seconds_a_day;
-    return names_searches || options->prunes_all || options->largest_bytes != SIZE_MAX;
+    return names_searches || options->prunes_all || options->max_bytes != SIZE_MAX;
 }
 
 /* Objects go first: they are most of the bytes, and the quickest to make again. */
@@ -52,7 +54,7 @@ static status_t drop(pruning_t *state, const cache_item_t *item) {
     state->bytes += item->size;
     return state->self->options->is_dry_run
                ? OK
-               : cache_remove(&state->self->store, item->kind, item->key);
+               : cache_remove(&state->self->cache, item->kind, item->key);
 }
 
 /* Leaves the others in the inventory. */
@@ -61,7 +63,7 @@ static status_t drop_damaged(pruning_t *state) {
     SCOPED(buffer_free) buffer_t content = {0};
     size_t kept = 0;
     for (const cache_item_t *item = files->items; item < files->items + files->count; item++) {
-        if (cache_examine(&state->self->store, item->kind, item->key, &content) == ENTRY_DAMAGED)
+        if (cache_examine(&state->self->cache, item->kind, item->key, &content) == ENTRY_DAMAGED)
             TRY(drop(state, item));
         else
             files->items[kept++] = *item;
@@ -70,8 +72,8 @@ static status_t drop_damaged(pruning_t *state) {
     return OK;
 }
 
-status_t stock_prune(stock_t *self, json_t *report) {
-    const stock_options_t *options = self->options;
+status_t cache_command_prune(cache_command_t *self, json_t *report) {
+    const cache_command_options_t *options = self->options;
     json_auto_t *chosen = json_object();
     pruning_t state = {.self = self, .chosen = chosen};
     TRY(choose_searches(&state));
@@ -82,7 +84,7 @@ status_t stock_prune(stock_t *self, json_t *report) {
     size_t left = files->count, bytes_left = 0;
     for (size_t i = 0; i < files->count; i++)
         bytes_left += files->items[i].size;
-    const size_t goal = options->largest_bytes == SIZE_MAX ? 0 : options->largest_bytes;
+    const size_t goal = options->max_bytes == SIZE_MAX ? 0 : options->max_bytes;
     for (const cache_item_t *item = files->items;
          item < files->items + files->count && bytes_left > goal; item++) {
         if (!meets_conditions(&state, item))

@@ -4,14 +4,14 @@
 #include "config.h"
 #include "tuner/search/record.h"
 
-status_t stock_open(const stock_options_t *options, stock_t *out) {
+status_t cache_command_open(const cache_command_options_t *options, cache_command_t *out) {
     out->options = options;
-    TRY(cache_open(options->shop.cache_folder, &out->store));
-    TRY(inventory_take(&out->store, &out->files));
-    return search_catalog_read(&out->store, &out->files, &options->filter, &out->searches);
+    TRY(cache_open(options->tuning.cache_folder, &out->cache));
+    TRY(inventory_take(&out->cache, &out->files));
+    return search_catalog_read(&out->cache, &out->files, &options->filter, &out->searches);
 }
 
-void stock_close(stock_t *subject) {
+void cache_command_close(cache_command_t *subject) {
     search_catalog_free(&subject->searches);
     inventory_free(&subject->files);
 }
@@ -30,22 +30,22 @@ static json_t *sizes_by_kind(const inventory_t *files) {
     return kinds;
 }
 
-status_t stock_list(stock_t *self, json_t *report) {
+status_t cache_command_list(cache_command_t *self, json_t *report) {
     json_t *listed = json_array();
     for (size_t i = 0; i < self->searches.count; i++)
         if (!json_has_text(self->searches.items[i].entry, "role", ROLE_COPY))
             json_array_append_new(listed, stored_search_to_json(&self->searches.items[i], false));
     json_object_set_new(report, "searches", listed);
     json_object_set_new(report, "unknown_searches",
-                        json_integer((json_int_t)self->searches.unknown));
+                        json_integer((json_int_t)self->searches.unknown_count));
     json_object_set_new(report, "entries", sizes_by_kind(&self->files));
     return OK;
 }
 
-status_t stock_show(stock_t *self, json_t *report) {
+status_t cache_command_show(cache_command_t *self, json_t *report) {
     if (!self->searches.count)
         return FAIL(BAD_INPUT, "%s has no such search; opscope-cache list gives those that it has",
-                    self->store.folder.text);
+                    self->cache.folder.text);
     json_t *shown = json_array();
     for (size_t i = 0; i < self->searches.count; i++)
         json_array_append_new(shown, stored_search_to_json(&self->searches.items[i], true));
@@ -54,10 +54,10 @@ status_t stock_show(stock_t *self, json_t *report) {
 }
 
 /* It changes exactly when the keys of the searches that a run would look for do. */
-status_t stock_key(stock_t *self, json_t *report) {
-    SCOPED(workshop_close) workshop_t shop = {0};
-    TRY(workshop_open(&self->options->shop, &shop));
-    TRY(workshop_equip(&self->options->shop, &shop));
+status_t cache_command_key(cache_command_t *self, json_t *report) {
+    SCOPED(tuning_context_close) tuning_context_t shop = {0};
+    TRY(tuning_context_open(&self->options->tuning, &shop));
+    TRY(tuning_context_find_devices(&self->options->tuning, &shop));
     short_name_t key = {"opscope-" PACKAGE_VERSION};
     digest_t all = {0};
     json_t *parts = json_array();

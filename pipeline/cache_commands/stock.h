@@ -6,37 +6,37 @@
 #include "pipeline/cache_commands/catalog.h"
 
 typedef struct {
-    workshop_options_t shop;
+    tuning_options_t tuning;
     search_filter_t filter;
 
     bool removes_bad; /* verify */
 
     bool prunes_all, prunes_stale, is_dry_run;
-    double min_days;      /* unused; NaN for any */
-    size_t largest_bytes; /* SIZE_MAX for any */
+    double min_days;  /* unused; NaN for any */
+    size_t max_bytes; /* SIZE_MAX for any */
 
     text_list_t sources; /* merge */
 
     const char *output, *library_name; /* export; NULL for the defaults */
-} stock_options_t;
+} cache_command_options_t;
 
 /* The cache, opened and listed. */
 typedef struct {
-    const stock_options_t *options;
-    cache_t store;
+    const cache_command_options_t *options;
+    cache_t cache;
     inventory_t files;
     search_catalog_t searches; /* that pass the filter */
-} stock_t;
+} cache_command_t;
 
-status_t stock_open(const stock_options_t *options, stock_t *out);
-void stock_close(stock_t *subject);
+status_t cache_command_open(const cache_command_options_t *options, cache_command_t *out);
+void cache_command_close(cache_command_t *subject);
 
-status_t stock_list(stock_t *self, json_t *report);
-status_t stock_show(stock_t *self, json_t *report);
-status_t stock_key(stock_t *self, json_t *report);
-status_t stock_verify(stock_t *self, json_t *report);
-status_t stock_prune(stock_t *self, json_t *report);
-status_t stock_merge(stock_t *self, json_t *report);
-status_t stock_export(stock_t *self, json_t *report);
+status_t cache_command_list(cache_command_t *self, json_t *report);
+status_t cache_command_show(cache_command_t *self, json_t *report);
+status_t cache_command_key(cache_command_t *self, json_t *report);
+status_t cache_command_verify(cache_command_t *self, json_t *report);
+status_t cache_command_prune(cache_command_t *self, json_t *report);
+status_t cache_command_merge(cache_command_t *self, json_t *report);
+status_t cache_command_export(cache_command_t *self, json_t *report);
 
 #endif

@@ -6,7 +6,7 @@
 #include "pipeline/cache_commands/stock.h"
 
 typedef struct {
-    stock_t *self;
+    cache_command_t *self;
     json_t *problems, *outcomes;
     size_t done, standing; /* the second counts problems that were not removed */
 } inspection_t;
@@ -19,7 +19,7 @@ static status_t note_problem(inspection_t *state, const cache_item_t *item, bool
                           json_pack("{s:s, s:s, s:o, s:b}", "kind", entry_kind_name(item->kind),
                                     "key", item->key.hex, "problem", json_from_text(what),
                                     "removed", removes));
-    return removes ? cache_remove(&state->self->store, item->kind, item->key) : OK;
+    return removes ? cache_remove(&state->self->cache, item->kind, item->key) : OK;
 }
 
 static status_t check_sums(inspection_t *state, size_t *whole) {
@@ -27,7 +27,7 @@ static status_t check_sums(inspection_t *state, size_t *whole) {
     SCOPED(buffer_free) buffer_t content = {0};
     for (const cache_item_t *item = files->items; item < files->items + files->count; item++) {
         const entry_state_t found =
-            cache_examine(&state->self->store, item->kind, item->key, &content);
+            cache_examine(&state->self->cache, item->kind, item->key, &content);
         *whole += found == ENTRY_WHOLE;
         if (found == ENTRY_DAMAGED)
             TRY(note_problem(state, item, true, "damaged"));
@@ -43,7 +43,8 @@ static void count_outcome(inspection_t *state, const char *outcome) {
     json_integer_set(count, json_integer_value(count) + 1);
 }
 
-static status_t check_winner(assay_t *tester, const stored_search_t *search, void *context) {
+static status_t check_winner(winner_verifier_t *tester, const stored_search_t *search,
+                             void *context) {
     inspection_t *state = context;
     log_activity("verifying search %zu of %zu", ++state->done, state->self->searches.count);
     if (!search->is_result)
@@ -58,31 +59,31 @@ static status_t check_winner(assay_t *tester, const stored_search_t *search, voi
     }
     SCOPED(library_plan_free) library_plan_t plan = {0};
     const status_t outcome =
-        about(winner.name, assay_build(tester, search->run, search->subject, &winner, &plan));
+        about(winner.name, verify_winner(tester, search->tuner, search->problem, &winner, &plan));
     if (outcome == OK)
-        count_outcome(state, verified_on(&search->run->device));
+        count_outcome(state, verified_on(&search->tuner->device));
     if (outcome != CHECK_FAILED)
         return outcome;
     /* With other tools or on another device, the fault may not be the search's. */
-    const bool is_to_blame =
-        search->is_current && strcmp(stored_fact(search, "device"), search->run->device.name) == 0;
+    const bool is_to_blame = search->is_current && strcmp(stored_search_text(search, "device"),
+                                                          search->tuner->device.name) == 0;
     TRY(note_problem(state, &search->item, is_to_blame, failure_message()));
-    return state->self->options->removes_bad ? forget_objects(search->run->tools, &plan) : OK;
+    return state->self->options->removes_bad ? forget_objects(search->tuner->tools, &plan) : OK;
 }
 
-status_t stock_verify(stock_t *self, json_t *report) {
+status_t cache_command_verify(cache_command_t *self, json_t *report) {
     if (!self->searches.count && !filter_is_empty(&self->options->filter))
         return FAIL(BAD_INPUT, "%s has no such search; opscope-cache list gives those that it has",
-                    self->store.folder.text);
+                    self->cache.folder.text);
     if (!self->files.count)
-        log_warning("%s has no entries, so nothing was checked", self->store.folder.text);
+        log_warning("%s has no entries, so nothing was checked", self->cache.folder.text);
     json_auto_t *problems = json_array();
     json_auto_t *outcomes =
         json_pack("{s:i, s:i, s:i, s:i}", "device", 0, "simulator", 0, "emulator", 0, "none", 0);
     inspection_t state = {self, problems, outcomes, 0, 0};
     size_t whole = 0;
     TRY(check_sums(&state, &whole));
-    TRY(assay_each(&self->options->shop, &self->searches, check_winner, &state));
+    TRY(visit_stored_searches(&self->options->tuning, &self->searches, check_winner, &state));
     json_object_update_new(report, json_pack("{s:I, s:O, s:O}", "whole", (json_int_t)whole,
                                              "verified", outcomes, "problems", problems));
     if (!state.standing)

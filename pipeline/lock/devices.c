@@ -29,7 +29,7 @@ static short_name_t device_key(const tuning_t *run) {
 
 /* The key of the stored device that an architecture takes its winners from, or "". */
 static const char *source_key(const lock_file_t *lock, const char *arch) {
-    return json_text_of(lock->sources, arch);
+    return json_text_of(lock->winner_sources, arch);
 }
 
 static const json_t *stored_device(const lock_file_t *lock, const char *key) {
@@ -44,7 +44,7 @@ const json_t *locked_winners(const lock_file_t *lock, const tuning_t *run) {
     return json_object_get(source_of(lock, run), "winners");
 }
 
-json_t *noted_winners(const lock_file_t *lock, const tuning_t *run) {
+json_t *recorded_winners(const lock_file_t *lock, const tuning_t *run) {
     return json_object_get(json_object_get(lock->devices, device_key(run).text), "winners");
 }
 
@@ -77,12 +77,12 @@ static void choose_source(lock_file_t *lock, const tuning_t *run, json_t *settin
     json_object_foreach(json_object_get(lock->stored, "devices"), key, each) {
         const json_t *theirs = json_object_get(each, "setting");
         const bool is_own = strcmp(key, own.text) == 0;
-        const bool may_serve = lock->is_strict || (tunes_alike(setting, theirs) &&
-                                                   (is_own || !is_timed(&run->device)));
-        const int rank = 4 * (lock->is_strict && agrees_with(theirs, setting)) +
+        const bool may_serve = lock->is_enforced || (tunes_alike(setting, theirs) &&
+                                                     (is_own || !is_timed(&run->device)));
+        const int rank = 4 * (lock->is_enforced && agrees_with(theirs, setting)) +
                          2 * json_has_text(each, "timing", "measured") + is_own;
         if (may_serve && json_has_text(each, "arch", arch.text) && rank > best_rank) {
-            json_object_set_new(lock->sources, arch.text, json_string(key));
+            json_object_set_new(lock->winner_sources, arch.text, json_string(key));
             best_rank = rank;
         }
     }
@@ -102,11 +102,11 @@ static status_t note_device(lock_file_t *lock, tuning_t *run, opscope_type io_ty
                                 io_type_name(io_type), "batches", buffer_text(&sizes));
     choose_source(lock, run, setting);
     const json_t *own = json_object_get(stored_device(lock, device_key(run).text), "setting");
-    if (own && !lock->is_strict && !tunes_alike(setting, own))
+    if (own && !lock->is_enforced && !tunes_alike(setting, own))
         log_warning("the lock file's winners for %s are of another generator, compiler, templates "
                     "or I/O type, so this run's replace them",
                     device_key(run).text);
-    if (lock->is_strict) {
+    if (lock->is_enforced) {
         const json_t *source = source_of(lock, run);
         run->failed_gates |= (unsigned)json_integer_value(json_object_get(source, "failed_gates"));
         run->device.processors =
@@ -122,8 +122,8 @@ static status_t note_device(lock_file_t *lock, tuning_t *run, opscope_type io_ty
                : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status_t lock_note_devices(lock_file_t *lock, tuning_t *runs, size_t count,
-                           const lock_request_t *asked, short_name_t *bundle_name) {
+status_t lock_record_devices(lock_file_t *lock, tuning_t *runs, size_t count,
+                             const lock_settings_t *asked, short_name_t *bundle_name) {
     json_t *architectures = json_array();
     lock->bundle = json_pack("{s:n, s:o}", "name", "architectures", architectures);
     for (tuning_t *run = runs; run < runs + count; run++) {
@@ -133,7 +133,7 @@ status_t lock_note_devices(lock_file_t *lock, tuning_t *runs, size_t count,
     }
     const char *locked_name =
         json_text_of(json_object_get(source_of(lock, runs), "bundle"), "name");
-    if (lock->is_strict && !asked->names_bundle && *locked_name)
+    if (lock->is_enforced && !asked->has_bundle_name && *locked_name)
         *bundle_name = library_name_from(locked_name);
     json_object_set_new(lock->bundle, "name", json_string(bundle_name->text));
     return OK;

@@ -7,7 +7,7 @@
 
 /* The winners that the run takes from the file, or NULL; and those that it notes. */
 const json_t *locked_winners(const lock_file_t *lock, const tuning_t *run);
-json_t *noted_winners(const lock_file_t *lock, const tuning_t *run);
+json_t *recorded_winners(const lock_file_t *lock, const tuning_t *run);
 
 void compare_devices(const lock_file_t *lock, drift_t *found);
 

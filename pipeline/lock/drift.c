@@ -48,7 +48,7 @@ void drift_compare(drift_t *found, const char *subject, const json_t *locked, js
     }
 }
 
-status_t drift_verdict(drift_t *found, const char *lock_path) {
+status_t drift_require_none(drift_t *found, const char *lock_path) {
     SCOPED(buffer_free) buffer_t lines = found->lines;
     if (found->count > MAX_NAMED)
         buffer_printf(&lines, "  and %zu more\n", found->count - MAX_NAMED);

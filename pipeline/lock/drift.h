@@ -19,6 +19,6 @@ bool agrees_with(const json_t *locked, json_t *now);
 void drift_compare(drift_t *found, const char *subject, const json_t *locked, json_t *now);
 
 /* CHECK_FAILED if there is any. It frees `found`. */
-status_t drift_verdict(drift_t *found, const char *lock_path);
+status_t drift_require_none(drift_t *found, const char *lock_path);
 
 #endif

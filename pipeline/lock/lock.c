@@ -14,10 +14,10 @@ status_t lock_open(const char *name, bool is_strict, lock_file_t *out) {
     if (!name)
         return OK;
     *out = (lock_file_t){.path = name,
-                         .is_strict = is_strict,
+                         .is_enforced = is_strict,
                          .tensors = json_object(),
                          .devices = json_object(),
-                         .sources = json_object()};
+                         .winner_sources = json_object()};
     TRY(lock_file_read(name, &out->stored));
     if (is_strict && !out->stored)
         return FAIL(BAD_INPUT, "there is no lock file %s; run without --locked to make it", name);
@@ -28,7 +28,7 @@ void lock_close(lock_file_t *lock) {
     json_decref(lock->stored);
     json_decref(lock->tensors);
     json_decref(lock->devices);
-    json_decref(lock->sources);
+    json_decref(lock->winner_sources);
     json_decref(lock->bundle);
 }
 
@@ -36,12 +36,12 @@ static json_t *stored_tensor_entry(const lock_file_t *lock, const char *name) {
     return json_object_get(json_object_get(lock->stored, "tensors"), name);
 }
 
-void lock_note_tensor(lock_file_t *lock, const layer_t *subject, digest_t hash, const char *asked,
-                      digest_t calibration) {
+void lock_record_tensor(lock_file_t *lock, const layer_t *subject, digest_t hash, const char *asked,
+                        digest_t calibration) {
     lock->order = digest_with_text(lock->order, subject->name);
     json_auto_t *name = json_from_text(subject->name);
     if (json_object_get(lock->tensors, json_string_value(name)))
-        lock->twin = subject->name;
+        lock->ambiguous_name = subject->name;
     json_object_set_new(lock->tensors, json_string_value(name),
                         json_pack("{s:s, s:s, s:s, s:s?}", "shape",
                                   shape_name(subject->rows, subject->cols).text, "hash", hash.hex,
@@ -53,10 +53,10 @@ void lock_note_tensor(lock_file_t *lock, const layer_t *subject, digest_t hash, 
 static status_t require_same(const lock_file_t *lock, const char *subject, const json_t *locked,
                              json_t *noted) {
     drift_t found = {0};
-    if (lock->is_strict)
+    if (lock->is_enforced)
         drift_compare(&found, subject, locked, noted);
     json_decref(noted);
-    return drift_verdict(&found, lock->path);
+    return drift_require_none(&found, lock->path);
 }
 
 /* Of each part's values, which no target's layout bears on. */
@@ -77,8 +77,8 @@ static status_t encoded_digest(const encoded_t *tensor, digest_t *out) {
     return OK;
 }
 
-status_t lock_note_format(const lock_file_t *lock, const char *tensor, const format_t *stored,
-                          const encoded_t *codes) {
+status_t lock_record_format(const lock_file_t *lock, const char *tensor, const format_t *stored,
+                            const encoded_t *codes) {
     if (!lock->path)
         return OK;
     json_auto_t *name = json_from_text(tensor);
@@ -129,17 +129,17 @@ static void compare_tensors(const lock_file_t *lock, drift_t *found) {
 }
 
 status_t lock_require_no_drift(const lock_file_t *lock) {
-    if (lock->twin)
+    if (lock->ambiguous_name)
         return FAIL(BAD_INPUT,
                     "the lock file would spell '%s' as it does another tensor's name, since one is "
                     "not UTF-8; rename either",
-                    lock->twin);
+                    lock->ambiguous_name);
     drift_t found = {0};
-    if (lock->is_strict) {
+    if (lock->is_enforced) {
         compare_devices(lock, &found);
         compare_tensors(lock, &found);
     }
-    return drift_verdict(&found, lock->path);
+    return drift_require_none(&found, lock->path);
 }
 
 static short_name_t winner_key(const problem_t *subject, size_t batch) {
@@ -156,8 +156,8 @@ static effort_t effort_of(const json_t *winner) {
     return level;
 }
 
-status_t lock_pin(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
-                  size_t batch, search_result_t *result) {
+status_t lock_lookup_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+                            size_t batch, search_result_t *result) {
     const short_name_t key = winner_key(subject, batch);
     const json_t *locked = json_object_get(locked_winners(lock, run), key.text);
     const char *name = json_text_of(locked, "kernel");
@@ -166,10 +166,10 @@ status_t lock_pin(const lock_file_t *lock, const tuning_t *run, const problem_t 
         TRY(find_winner(run, subject, batch, name, &winner));
     if (!winner.name[0]) {
         drift_t found = {0};
-        if (lock->is_strict)
+        if (lock->is_enforced)
             drift_add(&found, locked ? "%s: there is no kernel '%s'" : "%s: it has no winner%s",
                       key.text, name);
-        return drift_verdict(&found, lock->path);
+        return drift_require_none(&found, lock->path);
     }
     if (strcmp(result->winner.name, name) != 0)
         search_result_free(result);
@@ -179,8 +179,8 @@ status_t lock_pin(const lock_file_t *lock, const tuning_t *run, const problem_t 
     return OK;
 }
 
-status_t lock_note_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
-                          size_t batch, const search_result_t *result) {
+status_t lock_record_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+                            size_t batch, const search_result_t *result) {
     if (!lock->path)
         return OK;
     SCOPED(library_plan_free) library_plan_t plan = {0};
@@ -189,7 +189,7 @@ status_t lock_note_winner(const lock_file_t *lock, const tuning_t *run, const pr
     for (size_t i = 0; i < plan.draft.unit_count; i++)
         code = digest_with(code, plan.objects[i].data, plan.objects[i].size);
     const short_name_t key = winner_key(subject, batch);
-    json_object_set_new(noted_winners(lock, run), key.text,
+    json_object_set_new(recorded_winners(lock, run), key.text,
                         json_pack("{s:s, s:s, s:s}", "kernel", result->winner.name, "effort",
                                   effort_name(result->completed), "code", code.hex));
     return require_same(lock, key.text, json_object_get(locked_winners(lock, run), key.text),
@@ -198,7 +198,7 @@ status_t lock_note_winner(const lock_file_t *lock, const tuning_t *run, const pr
 
 status_t lock_save(const lock_file_t *lock, bool *has_changed) {
     *has_changed = false;
-    if (lock->is_strict)
+    if (lock->is_enforced)
         return OK;
     size_t gone = 0;
     const char *name;

@@ -12,48 +12,49 @@
 
 typedef struct {
     const char *path;
-    bool is_strict;
+    bool is_enforced;
     json_t *stored;            /* the file; NULL if there is none yet */
     json_t *tensors, *devices; /* the notes, in the file's layout */
     json_t *bundle;
-    const char *twin; /* a tensor whose name is spelled in JSON as an earlier one's is */
-    digest_t order;   /* of the tensors' names */
-    json_t *sources;  /* by architecture: the key of the stored device whose winners are used */
+    const char *ambiguous_name; /* a tensor whose name is spelled in JSON as an earlier one's is */
+    digest_t order;             /* of the tensors' names */
+    json_t
+        *winner_sources; /* by architecture: the key of the stored device whose winners are used */
 } lock_file_t;
 
 status_t lock_open(const char *name, bool is_strict, lock_file_t *out);
 void lock_close(lock_file_t *lock);
 
 /* `calibration` is empty if there is none. */
-void lock_note_tensor(lock_file_t *lock, const layer_t *subject, digest_t hash, const char *asked,
-                      digest_t calibration);
+void lock_record_tensor(lock_file_t *lock, const layer_t *subject, digest_t hash, const char *asked,
+                        digest_t calibration);
 
 typedef struct {
     opscope_type io_types[TARGET_COUNT];
     const size_t *batches;
     size_t batch_count;
-    bool names_bundle;
-} lock_request_t;
+    bool has_bundle_name;
+} lock_settings_t;
 
 /* A strict run takes over what the devices of its winners had of failed gates and processors, and
  * the bundle's name unless the user gave one. */
-status_t lock_note_devices(lock_file_t *lock, tuning_t *runs, size_t count,
-                           const lock_request_t *asked, short_name_t *bundle_name);
+status_t lock_record_devices(lock_file_t *lock, tuning_t *runs, size_t count,
+                             const lock_settings_t *asked, short_name_t *bundle_name);
 /* Once every tensor and device is noted. It names all that has drifted so far. */
 status_t lock_require_no_drift(const lock_file_t *lock);
 
 /* With no `codes`, the file's word for them stands if the tensor is otherwise as it says. */
-status_t lock_note_format(const lock_file_t *lock, const char *tensor, const format_t *stored,
-                          const encoded_t *codes);
+status_t lock_record_format(const lock_file_t *lock, const char *tensor, const format_t *stored,
+                            const encoded_t *codes);
 /* Whether every tensor's codes are known. */
 bool lock_is_complete(const lock_file_t *lock);
 
 /* Puts the file's winner in `result`, if it was found with these tools and enough effort. The
  * cache's times stay only if they are of the same kernel. */
-status_t lock_pin(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
-                  size_t batch, search_result_t *result);
-status_t lock_note_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
-                          size_t batch, const search_result_t *result);
+status_t lock_lookup_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+                            size_t batch, search_result_t *result);
+status_t lock_record_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+                            size_t batch, const search_result_t *result);
 
 status_t lock_save(const lock_file_t *lock, bool *has_changed);
 

@@ -44,7 +44,7 @@ CUresult require(bool condition, const char *complaint) {
     return condition ? CUDA_SUCCESS : fail(CUDA_ERROR_INVALID_VALUE, "%s", complaint);
 }
 
-CUresult begin_call(requirement_t needed) {
+CUresult begin_call(required_verification_t needed) {
     pthread_mutex_lock(&lock);
     if (needed >= NEEDS_INIT && !is_initialized())
         return fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");

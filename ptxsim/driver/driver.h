@@ -82,8 +82,8 @@ struct CUgraph_st {
 };
 
 /* calls.c */
-typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } requirement_t;
-CUresult begin_call(requirement_t needed);
+typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } required_verification_t;
+CUresult begin_call(required_verification_t needed);
 void end_call(const CUresult *begun);
 #define TRY(call)                        \
     do {                                 \

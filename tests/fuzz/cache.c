@@ -108,12 +108,12 @@ static void read_listing(tuning_t *run, const buffer_t *content) {
     json_auto_t *listed = stored_search_to_json(stored, true);
     PROMISE(listed);
     run->target = remembering(stored->target);
-    run->arch = stored->subject.arch;
+    run->arch = stored->problem.arch;
     candidate_t winner;
     SCOPED(draft_free) draft_t plan = {0};
-    if (find_winner(run, &stored->subject, stored->batch, stored->winner, &winner) == OK &&
+    if (find_winner(run, &stored->problem, stored->batch, stored->winner, &winner) == OK &&
         winner.name[0])
-        run->target->generator->emit(&stored->subject, &winner, run->templates, &plan);
+        run->target->generator->emit(&stored->problem, &winner, run->templates, &plan);
 }
 
 static void replay(const problem_t *subject, const choice_t *chosen) {

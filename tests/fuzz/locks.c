@@ -28,9 +28,9 @@ static void expect_verdict(status_t outcome) {
 
 static void pin_winner(const lock_file_t *lock, const tuning_t *run) {
     const problem_t subject = fuzzed_problem(run);
-    expect_verdict(lock_note_format(lock, "w", &subject.format, NULL));
+    expect_verdict(lock_record_format(lock, "w", &subject.format, NULL));
     SCOPED(search_result_free) search_result_t result = {0};
-    expect_verdict(lock_pin(lock, run, &subject, FUZZED_BATCH, &result));
+    expect_verdict(lock_lookup_winner(lock, run, &subject, FUZZED_BATCH, &result));
     PROMISE(effort_name(result.completed));
 }
 
@@ -43,13 +43,13 @@ static void read_lock(bool is_strict) {
     PROMISE(ALLOCATE(runs, RUNS) == OK);
     for (size_t i = 0; i < RUNS; i++)
         runs[i] = idle_run(i > 0, &tools);
-    const lock_request_t asked = {.io_types = {[OPSCOPE_CUDA] = OPSCOPE_F16},
-                                  .batches = (const size_t[]){FUZZED_BATCH},
-                                  .batch_count = 1};
+    const lock_settings_t asked = {.io_types = {[OPSCOPE_CUDA] = OPSCOPE_F16},
+                                   .batches = (const size_t[]){FUZZED_BATCH},
+                                   .batch_count = 1};
     short_name_t bundle_name = {"w"};
-    lock_note_tensor(&lock, &(layer_t){"w", .rows = 8, .cols = 64}, (digest_t){0}, "",
-                     (digest_t){0});
-    PROMISE(lock_note_devices(&lock, runs, RUNS, &asked, &bundle_name) == OK);
+    lock_record_tensor(&lock, &(layer_t){"w", .rows = 8, .cols = 64}, (digest_t){0}, "",
+                       (digest_t){0});
+    PROMISE(lock_record_devices(&lock, runs, RUNS, &asked, &bundle_name) == OK);
     expect_verdict(lock_require_no_drift(&lock));
     for (size_t i = 0; i < RUNS; i++)
         pin_winner(&lock, &runs[i]);
@@ -76,7 +76,7 @@ static void read_baseline(void) {
         json_pack("{s:[{s:s, s:i, s:i, s:s, s:f, s:[oo]}]}", "tensors", "name", "w", "rows", 8,
                   "cols", 64, "storage", "int4-g32", "weight_error", 0.1, "kernels",
                   kernel_entry("cpu", "portable"), kernel_entry("cuda", "sm_80"));
-    expect_verdict(baseline_judge(&earlier, report));
+    expect_verdict(baseline_check(&earlier, report));
     SCOPED(buffer_free) buffer_t text = {0};
     PROMISE(json_object_get(report, "baseline") && json_append(report, &text) == OK);
 }

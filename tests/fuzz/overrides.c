@@ -50,7 +50,7 @@ void fuzz(const uint8_t *bytes, size_t size) {
     PROMISE(read_text(&marked, &theirs) == is_good && ours.count == theirs.count);
     for (size_t i = 0; is_good && i < ours.count; i++) {
         const tensor_override_t *a = &ours.items[i], *b = &theirs.items[i];
-        PROMISE(*a->glob && strcmp(a->glob, b->glob) == 0 && strcmp(a->place, b->place) == 0);
+        PROMISE(*a->glob && strcmp(a->glob, b->glob) == 0 && strcmp(a->location, b->location) == 0);
         PROMISE(strcmp(checked_settings(&a->choice).text, checked_settings(&b->choice).text) == 0);
     }
 }

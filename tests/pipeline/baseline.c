@@ -20,7 +20,7 @@ static json_t *usual_tensor(void) {
 static status_t judge(json_t *before, json_t *report) {
     SCOPED(baseline_free) baseline_t earlier = {"earlier.json", DEFAULT_TOLERANCES, before};
     json_auto_t *now = report;
-    return baseline_judge(&earlier, now);
+    return baseline_check(&earlier, now);
 }
 
 static status_t judge_pair(json_t *before, json_t *now) {

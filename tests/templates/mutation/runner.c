@@ -123,16 +123,16 @@ static status_t serve(int argc, char **argv) {
     json_auto_t *asked = NULL;
     TRY(json_read(argv[1], &asked));
     const char *target_name = json_text_of(asked, "target"), *arch = json_text_of(asked, "arch");
-    const workshop_options_t options = {.targets = {.count = 1, .items = &target_name},
-                                        .architectures = {.count = 1, .items = &arch},
-                                        .threads = 2,
-                                        .required = ANYWHERE,
-                                        .builds_nothing = true,
-                                        .template_folder =
-                                            json_string_value(json_object_get(asked, "templates"))};
-    SCOPED(workshop_close) workshop_t shop = {0};
-    TRY(workshop_open(&options, &shop));
-    TRY(workshop_equip(&options, &shop));
+    const tuning_options_t options = {.targets = {.count = 1, .items = &target_name},
+                                      .architectures = {.count = 1, .items = &arch},
+                                      .threads = 2,
+                                      .required_verification = REQUIRE_ANY,
+                                      .builds_nothing = true,
+                                      .template_folder =
+                                          json_string_value(json_object_get(asked, "templates"))};
+    SCOPED(tuning_context_close) tuning_context_t shop = {0};
+    TRY(tuning_context_open(&options, &shop));
+    TRY(tuning_context_find_devices(&options, &shop));
 
     problem_t subject;
     candidate_t point;
