@@ -11,7 +11,7 @@
 #include <strings.h>
 
 #include "base/parallel.h"
-#include "bench/side.h"
+#include "bench/implementation.h"
 #include "runtime/cpu.h"
 
 enum { GRAPH_SIZE = 8 };

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "base/parallel.h"
-#include "bench/side.h"
+#include "bench/implementation.h"
 #include "runtime/cpu.h"
 #include "runtime/functions.h"
 

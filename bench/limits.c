@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "bench/side.h"
+#include "bench/implementation.h"
 
 enum { PIECES = 32 };
 

@@ -5,7 +5,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 #include <string.h>
 
-#include "bench/side.h"
+#include "bench/implementation.h"
 #include "runtime/cpu.h"
 #include "weights/formats/half.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/parallel.h"
-#include "bench/side.h"
+#include "bench/implementation.h"
 #include "runtime/cpu.h"
 
 /* Below this, a cold model would have tens of thousands of nodes. */

@@ -2,7 +2,7 @@
 #include <cblas.h>
 #include <string.h>
 
-#include "bench/side.h"
+#include "bench/implementation.h"
 #include "runtime/cpu.h"
 
 typedef struct {

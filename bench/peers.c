@@ -1,5 +1,5 @@
 /* The study of our kernels beside their peers, on each target. */
-#include "bench/contest.h"
+#include "bench/comparison.h"
 #include "pipeline/job.h"
 
 static status_t compare_on(const study_options_t *options, const char *name) {

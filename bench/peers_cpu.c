@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "bench/contest.h"
+#include "bench/comparison.h"
 #include "runtime/cpu.h"
 
 /* The seconds for the later rounds of one measurement, unless --rounds is given. */

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "bench/contest.h"
+#include "bench/comparison.h"
 #include "runtime/cpu.h"
 
 enum { USUAL_ROUNDS = 9 };

@@ -1,4 +1,4 @@
-"""The results that bench/contest.c saves, and the ratios that follow from them."""
+"""The results that bench/comparison.c saves, and the ratios that follow from them."""
 
 import json
 from dataclasses import dataclass

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "bench/lineup.h"
+#include "bench/timing.h"
 
 static status_t take_sample(trial_t *each, const guarded_t *x, const guarded_t *y, double seconds) {
     const setting_t now = {.m = each->m,

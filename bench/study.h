@@ -2,8 +2,8 @@
 #ifndef BENCH_STUDY_H
 #define BENCH_STUDY_H
 
-#include "bench/side.h"
-#include "cli/values.h"
+#include "bench/implementation.h"
+#include "cli/option_values.h"
 
 enum { MAX_SHAPES = 16, MAX_KINDS = 12, MAX_TYPES = 2 };
 

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "cli/option_values.h"
 #include "cli/program.h"
-#include "cli/values.h"
 #include "pipeline/cache_commands/stock.h"
-#include "report/cache_summary.h"
+#include "report/text_cache.h"
 #include "runtime/cpu.h"
 #include "tuner/timing/speeds.h"
 

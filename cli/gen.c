@@ -1,9 +1,9 @@
 /* opscope-gen: weights in, a verified and tuned kernel library out. */
 #include "base/log.h"
-#include "cli/devices.h"
 #include "cli/gen_arguments.h"
+#include "cli/list_devices.h"
 #include "cli/program.h"
-#include "report/summary.h"
+#include "report/text.h"
 #include "report/totals.h"
 
 static status_t make_report(const gen_arguments_t *given, json_t **report) {

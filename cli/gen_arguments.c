@@ -6,7 +6,7 @@
 
 #include "bundle/staging.h"
 #include "cli/import_options.h"
-#include "cli/outputs.h"
+#include "cli/output_paths.h"
 #include "cli/override_file.h"
 #include "cli/program.h"
 #include "runtime/cpu.h"

@@ -2,7 +2,7 @@
 #ifndef CLI_GEN_ARGUMENTS_H
 #define CLI_GEN_ARGUMENTS_H
 
-#include "cli/values.h"
+#include "cli/option_values.h"
 #include "pipeline/job.h"
 #include "report/files.h"
 

@@ -2,7 +2,7 @@
 #ifndef CLI_IMPORT_OPTIONS_H
 #define CLI_IMPORT_OPTIONS_H
 
-#include "cli/values.h"
+#include "cli/option_values.h"
 
 status_t parse_lora_alpha(const char *text, void *options);
 status_t parse_gptq_format(const char *text, void *options);

@@ -1,16 +1,16 @@
 ## The programs.
 
 libtools_a_SOURCES += \
-    cli/actions.c cli/actions.h \
-    cli/bench.c cli/bench.h \
-    cli/devices.c cli/devices.h \
+    cli/run_actions.c cli/run_actions.h \
+    cli/run_bench.c cli/run_bench.h \
+    cli/list_devices.c cli/list_devices.h \
     cli/gen_arguments.c cli/gen_arguments.h \
     cli/import_options.c cli/import_options.h \
-    cli/opened.c cli/opened.h \
-    cli/outputs.c cli/outputs.h \
+    cli/loaded_bundle.c cli/loaded_bundle.h \
+    cli/output_paths.c cli/output_paths.h \
     cli/override_file.c cli/override_file.h \
     cli/program.c cli/program.h \
-    cli/values.c cli/values.h
+    cli/option_values.c cli/option_values.h
 
 bin_PROGRAMS = opscope-gen opscope-probe opscope-run opscope-cache
 opscope_gen_SOURCES = cli/gen.c

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/values.h"
+#include "cli/option_values.h"
 
 static const char spaces[] = " \t\f\v";
 

@@ -4,10 +4,10 @@
 
 #include "base/log.h"
 #include "cli/import_options.h"
+#include "cli/option_values.h"
 #include "cli/program.h"
-#include "cli/values.h"
 #include "probes/synthetic.h"
-#include "report/findings.h"
+#include "report/text_probe.h"
 #include "tuner/timing/speeds.h"
 #include "weights/files/npy.h"
 #include "weights/files/raw.h"

@@ -1,8 +1,8 @@
 /* opscope-run: uses, checks and times a bundle, with no compiler. */
-#include "cli/actions.h"
-#include "cli/bench.h"
-#include "cli/outputs.h"
+#include "cli/output_paths.h"
 #include "cli/program.h"
+#include "cli/run_actions.h"
+#include "cli/run_bench.h"
 #include "device/cuda/devices.h"
 #include "runtime/cpu.h"
 #include "tuner/timing/speeds.h"

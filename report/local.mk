@@ -1,13 +1,13 @@
 ## Reports as text, JUnit, Markdown and HTML.
 
 libtools_a_SOURCES += \
-    report/cache_summary.c report/cache_summary.h \
+    report/text_cache.c report/text_cache.h \
     report/document.c report/document.h \
     report/escape.c report/escape.h \
-    report/facts.c report/facts.h \
-    report/figures.c report/figures.h \
+    report/view.c report/view.h \
+    report/numbers.c report/numbers.h \
     report/files.c report/files.h \
-    report/findings.c report/findings.h \
+    report/text_probe.c report/text_probe.h \
     report/html.c \
     report/junit.c \
     report/markdown.c \
@@ -17,7 +17,7 @@ libtools_a_SOURCES += \
     report/plot_searches.c \
     report/render.h \
     report/sections.c report/sections.h \
-    report/summary.c report/summary.h \
+    report/text.c report/text.h \
     report/totals.c report/totals.h
 nodist_libtools_a_SOURCES += embedded_report.c
 EXTRA_DIST += templates/report/head.html

@@ -2,7 +2,7 @@
 #ifndef REPORT_RENDER_H
 #define REPORT_RENDER_H
 
-#include "report/facts.h"
+#include "report/view.h"
 
 typedef void renderer_t(const facts_t *run, buffer_t *out);
 

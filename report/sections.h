@@ -3,7 +3,7 @@
 #define REPORT_SECTIONS_H
 
 #include "report/document.h"
-#include "report/facts.h"
+#include "report/view.h"
 
 typedef void section_t(const facts_t *run, document_t *page);
 

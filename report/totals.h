@@ -3,7 +3,7 @@
 #define REPORT_TOTALS_H
 
 #include "base/json.h"
-#include "report/figures.h"
+#include "report/numbers.h"
 
 typedef struct {
     const json_t *first;

@@ -4,7 +4,7 @@
 #define BENCH_KIT_SPEEDS_H
 
 #include "bench/kit/rig.h"
-#include "cli/values.h"
+#include "cli/option_values.h"
 
 typedef struct {
     const char *families; /* a glob, or NULL for all */

@@ -5,7 +5,7 @@ EXTRA_LIBRARIES += libfuzzed.a libfuzzedptx.a
 libfuzzed_a_SOURCES = \
     tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/mutator.c tests/fuzz/support.c \
     tests/fuzz/support.h tests/fuzz/tuning.c tests/fuzz/tuning.h \
-    cache/store.c cli/override_file.c cli/values.c jit/cuda/object.c probes/select/choice_json.c \
+    cache/store.c cli/override_file.c cli/option_values.c jit/cuda/object.c probes/select/choice_json.c \
     runtime/bind.c runtime/plans.c runtime/weights_file.c pipeline/baseline/baseline.c \
     pipeline/baseline/compare.c pipeline/baseline/judge.c pipeline/lock/devices.c pipeline/lock/drift.c \
     pipeline/lock/file.c pipeline/lock/lock.c tuner/search/record.c pipeline/cache_commands/catalog.c \

@@ -1,8 +1,8 @@
 /* What opscope-run does with a bundle, apart from timing it. */
-#ifndef CLI_ACTIONS_H
-#define CLI_ACTIONS_H
+#ifndef CLI_RUN_ACTIONS_H
+#define CLI_RUN_ACTIONS_H
 
-#include "cli/opened.h"
+#include "cli/loaded_bundle.h"
 
 /* Each gives a report to print as JSON, and appends the same for people to `text`. */
 status_t bundle_multiply(const opened_bundle_t *bundle, const char *input, const char *output,

@@ -1,9 +1,9 @@
 /* What every kind of file says of a report, worked out once. */
-#ifndef REPORT_FACTS_H
-#define REPORT_FACTS_H
+#ifndef REPORT_VIEW_H
+#define REPORT_VIEW_H
 
 #include "base/json.h"
-#include "report/figures.h"
+#include "report/numbers.h"
 
 /* One kernel, and the tensors of one shape and format that it serves. */
 typedef struct {

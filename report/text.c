@@ -1,14 +1,14 @@
 /* Renders the JSON report as text, so that the two cannot disagree. */
-#include "report/summary.h"
+#include "report/text.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/files.h"
 #include "base/log.h"
-#include "report/facts.h"
-#include "report/figures.h"
+#include "report/numbers.h"
 #include "report/totals.h"
+#include "report/view.h"
 #include "runtime/weights_file.h"
 
 static void summarize_error_parts(const json_t *tensor, buffer_t *out) {

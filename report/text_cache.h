@@ -1,6 +1,6 @@
 /* The reports of opscope-cache's commands, written for people. */
-#ifndef REPORT_CACHE_SUMMARY_H
-#define REPORT_CACHE_SUMMARY_H
+#ifndef REPORT_TEXT_CACHE_H
+#define REPORT_TEXT_CACHE_H
 
 #include "base/json.h"
 

@@ -1,6 +1,6 @@
 /* One side of the benchmark: something that can be timed on a matrix. */
-#ifndef BENCH_SIDE_H
-#define BENCH_SIDE_H
+#ifndef BENCH_IMPLEMENTATION_H
+#define BENCH_IMPLEMENTATION_H
 
 #include "probes/select/choice.h"
 #include "tuner/search/tuning.h"

@@ -1,6 +1,6 @@
 /* What opscope-probe finds in a matrix, as JSON and as text. */
-#ifndef REPORT_FINDINGS_H
-#define REPORT_FINDINGS_H
+#ifndef REPORT_TEXT_PROBE_H
+#define REPORT_TEXT_PROBE_H
 
 #include "base/json.h"
 #include "probes/probes.h"

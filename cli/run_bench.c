@@ -1,11 +1,11 @@
 /* Times a bundle. */
-#include "cli/bench.h"
+#include "cli/run_bench.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/log.h"
-#include "report/summary.h"
+#include "report/text.h"
 #include "report/totals.h"
 #include "tuner/timing/speeds.h"
 #include "tuner/timing/sweep.h"

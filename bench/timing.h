@@ -1,8 +1,8 @@
 /* The sides that meet in one run, and their measurement. */
-#ifndef BENCH_LINEUP_H
-#define BENCH_LINEUP_H
+#ifndef BENCH_TIMING_H
+#define BENCH_TIMING_H
 
-#include "bench/side.h"
+#include "bench/implementation.h"
 #include "weights/formats/product.h"
 
 enum { MAX_SIDES = 64 };

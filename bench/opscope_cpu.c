@@ -1,7 +1,7 @@
 /* Our side: the main job, then the bundle that it wrote. */
 #include <math.h>
 
-#include "bench/side.h"
+#include "bench/implementation.h"
 #include "pipeline/job.h"
 #include "runtime/cpu.h"
 

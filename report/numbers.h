@@ -1,6 +1,6 @@
 /* Numbers as tables show them. A dash stands for NaN, which is what is not known. */
-#ifndef REPORT_FIGURES_H
-#define REPORT_FIGURES_H
+#ifndef REPORT_NUMBERS_H
+#define REPORT_NUMBERS_H
 
 #include "weights/formats/names.h"
 

@@ -1,5 +1,5 @@
 /* Formats numbers. */
-#include "report/figures.h"
+#include "report/numbers.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 /* Our side of a pairing with its peers, and how their measurements are shown and kept. */
-#ifndef BENCH_CONTEST_H
-#define BENCH_CONTEST_H
+#ifndef BENCH_COMPARISON_H
+#define BENCH_COMPARISON_H
 
-#include "bench/lineup.h"
 #include "bench/study.h"
+#include "bench/timing.h"
 
 enum { MAX_PEERS = 2 * MAX_TYPES + 4, MAX_CONTESTS = 24 };
 enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, LIMITS };

@@ -1,6 +1,6 @@
 /* Our side on a GPU. As for the peer, a call is recorded, submitted and waited for, and the host's
  * clock times all of that. */
-#include "bench/side.h"
+#include "bench/implementation.h"
 #include "pipeline/job.h"
 #include "tuner/worker/loaded.h"
 

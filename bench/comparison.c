@@ -1,5 +1,5 @@
 /* Checks, prints and saves the measurements of contests. */
-#include "bench/contest.h"
+#include "bench/comparison.h"
 
 #include <stdio.h>
 #include <string.h>

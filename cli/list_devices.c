@@ -1,5 +1,5 @@
 /* Lists devices. */
-#include "cli/devices.h"
+#include "cli/list_devices.h"
 
 #include "base/log.h"
 #include "cli/program.h"

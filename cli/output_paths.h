@@ -1,6 +1,6 @@
 /* Checks where a run is to write, before it has cost any time. */
-#ifndef CLI_OUTPUTS_H
-#define CLI_OUTPUTS_H
+#ifndef CLI_OUTPUT_PATHS_H
+#define CLI_OUTPUT_PATHS_H
 
 #include "base/files.h"
 

@@ -1,10 +1,10 @@
 /* Renders the JSON reports as text, so that the two cannot disagree. */
-#include "report/cache_summary.h"
+#include "report/text_cache.h"
 
 #include <math.h>
 
-#include "report/figures.h"
-#include "report/summary.h"
+#include "report/numbers.h"
+#include "report/text.h"
 
 static void tabulate_searches(const json_t *searches, const char *last_column, buffer_t *out) {
     static const char row[] = "%-12.12s  %-15s %-22s %-9s %-9s %5s %7s %9s  %-10s %s\n";

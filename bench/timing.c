@@ -1,5 +1,5 @@
 /* Interleaved timing, and output errors. */
-#include "bench/lineup.h"
+#include "bench/timing.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Stands in for each peer that make bench was not given. */
-#include "bench/side.h"
+#include "bench/implementation.h"
 
 __attribute__((weak)) status_t open_ggml(const char *type_name, const matrix_t *weights,
                                          const device_t *gpu, side_t *out) {

@@ -1,6 +1,6 @@
 /* A bundle that opscope-run has opened. */
-#ifndef CLI_OPENED_H
-#define CLI_OPENED_H
+#ifndef CLI_LOADED_BUNDLE_H
+#define CLI_LOADED_BUNDLE_H
 
 #include "base/json.h"
 

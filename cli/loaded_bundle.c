@@ -1,5 +1,5 @@
 /* Finds a bundle's files, checks them, and binds them to a device. */
-#include "cli/opened.h"
+#include "cli/loaded_bundle.h"
 
 #include <fnmatch.h>
 #include <string.h>

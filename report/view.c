@@ -1,5 +1,5 @@
 /* Reads a report. */
-#include "report/facts.h"
+#include "report/view.h"
 
 #include <math.h>
 #include <string.h>

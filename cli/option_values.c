@@ -1,5 +1,5 @@
 /* Parses numbers, shapes and lists. The programs never set a locale, so neither matters here. */
-#include "cli/values.h"
+#include "cli/option_values.h"
 
 #include <ctype.h>
 #include <math.h>

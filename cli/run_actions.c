@@ -1,5 +1,5 @@
 /* Multiplies by an opened bundle, decodes it or verifies it. */
-#include "cli/actions.h"
+#include "cli/run_actions.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Parsers for option values, each for an option's `parse`. */
-#ifndef CLI_VALUES_H
-#define CLI_VALUES_H
+#ifndef CLI_OPTION_VALUES_H
+#define CLI_OPTION_VALUES_H
 
 #include "weights/import/selection.h"
 

@@ -1,5 +1,5 @@
 /* Tries paths, and tells two spellings of one. */
-#include "cli/outputs.h"
+#include "cli/output_paths.h"
 
 #include <string.h>
 #include <sys/stat.h>

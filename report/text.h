@@ -1,6 +1,6 @@
 /* Reports, written for people. */
-#ifndef REPORT_SUMMARY_H
-#define REPORT_SUMMARY_H
+#ifndef REPORT_TEXT_H
+#define REPORT_TEXT_H
 
 #include "base/json.h"
 

@@ -1,10 +1,10 @@
 /* Builds and renders opscope-probe's report. */
-#include "report/findings.h"
+#include "report/text_probe.h"
 
 #include "base/text.h"
 #include "probes/hint.h"
 #include "probes/select/choice_json.h"
-#include "report/summary.h"
+#include "report/text.h"
 
 static json_t *signals_to_json(const signals_t *found) {
     json_t *members = json_pack("{s:f, s:f, s:f, s:f}", "frobenius", found->frobenius, "sigma_max",

@@ -1,9 +1,9 @@
 /* opscope-run --bench. */
-#ifndef CLI_BENCH_H
-#define CLI_BENCH_H
+#ifndef CLI_RUN_BENCH_H
+#define CLI_RUN_BENCH_H
 
-#include "cli/opened.h"
-#include "cli/values.h"
+#include "cli/loaded_bundle.h"
+#include "cli/option_values.h"
 
 /* Times each tensor's kernels, and then sweeps of them all. Gives a report to print as JSON, and
  * appends the same for people to `text`. */
