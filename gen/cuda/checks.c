@@ -4,20 +4,20 @@
 
 /* Two blocks of rows, the second nearly empty, and enough slabs for a ring of stages to wrap. The
  * last is ragged, yet X can be read in place whenever it can at the real shape. */
-problem_t cuda_miniature(const problem_t *subject, const candidate_t *point) {
+problem_t cuda_proxy_problem(const problem_t *subject, const candidate_t *point) {
     cuda_kernel_t kernels[MAX_PARTS];
     const size_t count = cuda_kernels(subject, point, kernels);
     const unsigned *first = kernels[0].parameters;
-    const size_t slabs = (size_t)(first[STAGES] + 1) * first[TEAMS] * min_size(first[SPLITS], 2);
+    const size_t slabs = (size_t)(first[STAGES] + 1) * first[SLICE_K] * min_size(first[SPLIT_K], 2);
     const bool is_product = subject->format.structure == LOW_RANK;
     problem_t small = *subject;
-    small.n = kernels[is_product ? count - 1 : 0].block_tiles * FRAGMENT_ROWS + 3;
-    small.k = slabs * kernels[0].layout.slab_cols + 40 + subject->k % 8;
+    small.n = kernels[is_product ? count - 1 : 0].block_n_frags * FRAGMENT_N + 3;
+    small.k = slabs * kernels[0].layout.tile_k + 40 + subject->k % 8;
     small.format.inner = min_size(subject->format.inner, 67);
     return small;
 }
 
-bool cuda_gate(const architecture_t *arch, unsigned index, gate_t *out) {
+bool cuda_selftest(const architecture_t *arch, unsigned index, gate_t *out) {
     static const struct {
         const char *format, *activations;
         opscope_type io_type;
@@ -30,26 +30,27 @@ bool cuda_gate(const architecture_t *arch, unsigned index, gate_t *out) {
     if (index >= COUNT_OF(products))
         return false;
     *out = (gate_t){
-        .instruction = instruction_name((instruction_t)index),
-        .is_applicable = has_instruction(arch, (instruction_t)index),
-        .subject = {.n = FRAGMENT_ROWS, .k = 128, .io_type = products[index].io_type, .arch = arch},
+        .instruction = instruction_name((cuda_instruction_t)index),
+        .is_applicable = has_instruction(arch, (cuda_instruction_t)index),
+        .subject = {.n = FRAGMENT_N, .k = 128, .io_type = products[index].io_type, .arch = arch},
         .point = {.name = "gate",
-                  .parameters = {[WARP_TILES] = 1,
-                                 [WARP_TOKENS] = 8,
-                                 [WARPS_DOWN] = 1,
-                                 [WARPS_ACROSS] = 1,
-                                 [TEAMS] = 1,
+                  .parameters = {[WARP_N_FRAGS] = 1,
+                                 [WARP_M] = 8,
+                                 [WARPS_N] = 1,
+                                 [WARPS_M] = 1,
+                                 [SLICE_K] = 1,
                                  [STAGES] = 2,
-                                 [SPLITS] = 1}}};
+                                 [SPLIT_K] = 1}}};
     return format_parse(products[index].format, &out->subject.format) == OK &&
            activations_parse(products[index].activations, &out->subject.activations) == OK;
 }
 
 arithmetic_t cuda_arithmetic(const problem_t *subject) {
     const encoding_t *axes = &subject->format.base;
-    const instruction_t used = matrix_operands(axes, &subject->activations, subject->io_type,
-                                               subject->arch, subject->failed_gates)
-                                   .instruction;
+    const cuda_instruction_t used =
+        tensor_core_operands(axes, &subject->activations, subject->io_type, subject->arch,
+                             subject->failed_gates)
+            .instruction;
     arithmetic_t out = {.sum_bits = used == MMA_FP8 && has_native_fp8(subject->arch) ? 13 : 24};
     if (is_fp8_product(axes, &subject->activations) && !has_instruction(subject->arch, MMA_FP8))
         out.remark = "fp8 x fp8 needs sm_89 or later, so both are decoded in software";

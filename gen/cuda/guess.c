@@ -16,38 +16,38 @@ typedef struct {
 /* Instructions for the 8 codes that a lane has of 16 x 16. */
 static double decode_cost(const cuda_kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
-    const operand_set_t *types = &subject->operands;
-    const double planes = __builtin_popcount(axes->bits),
-                 splitting = 12.0 * (types->weight_terms - 1);
-    if (element_bytes(types->weight_type) == 1)
+    const cuda_operands_t *types = &subject->operands;
+    const double planes = __builtin_popcount(axes->bits), splitting = 12.0 * (types->w_terms - 1);
+    if (element_bytes(types->w_type) == 1)
         return axes->bits == 8 ? 1 : 3 * planes;
     if (axes->map == MAP_TABLE)
-        return is_paired(subject) ? 12 : 28 + splitting;
+        return uses_pair_lut(subject) ? 12 : 28 + splitting;
     if (is_dense(axes))
         return splitting;
-    return (axes->map == MAP_FLOAT || types->half_type == TYPE_BF16 ? 14 : 9) + 8 * (planes - 1);
+    return (axes->map == MAP_FLOAT || types->dequantize_type == TYPE_BF16 ? 14 : 9) +
+           8 * (planes - 1);
 }
 
 static slab_work_t core_work(const cuda_kernel_t *subject) {
-    const double tiles = (double)subject->block_tiles, tokens = (double)subject->block_tokens;
-    const double steps = (double)subject->layout.quads / 2,
-                 cols = (double)subject->layout.slab_cols;
+    const double tiles = (double)subject->block_n_frags, tokens = (double)subject->block_m;
+    const double steps = (double)subject->layout.lane_quads / 2,
+                 cols = (double)subject->layout.tile_k;
     const double reads = steps * tokens * (subject->shape.encoding.sparse ? 8 * tiles : 2);
     const double products = 8 * tokens * 128 / subject->arch->gpu->float_lanes;
     return (slab_work_t){
         .instructions =
             tiles * steps * (decode_cost(subject) + 8 + products) + reads + tokens * cols / 8 + 20,
         .wavefronts = reads + tokens * cols / 32,
-        .registers = tiles * ((double)subject->layout.words + 6 * tokens) + 4 * tokens + 32};
+        .registers = tiles * ((double)subject->layout.lane_words + 6 * tokens) + 4 * tokens + 32};
 }
 
 /* How many times a slab's sums are scaled. */
 static double segments(const cuda_kernel_t *subject) {
-    const size_t cols = subject->layout.slab_cols;
-    const size_t segment = common_divisor(subject->layout.group_cols, subject->activations.block);
+    const size_t cols = subject->layout.tile_k;
+    const size_t segment = common_divisor(subject->layout.group_k, subject->activations.block);
     if (segment)
         return (double)divide_up(cols, segment);
-    return element_bytes(subject->operands.input_type) == 1 ||
+    return element_bytes(subject->operands.x_type) == 1 ||
            subject->shape.encoding.offsets == OFFSETS_FLOAT;
 }
 
@@ -60,27 +60,26 @@ typedef struct {
 } slab_counts_t;
 
 static slab_counts_t count_slab(const cuda_kernel_t *subject) {
-    const operand_set_t *types = &subject->operands;
-    const size_t element = element_bytes(types->input_type),
-                 team_threads = subject->block_threads / subject->parameters[TEAMS];
+    const cuda_operands_t *types = &subject->operands;
+    const size_t element = element_bytes(types->x_type),
+                 team_threads = subject->block_threads / subject->parameters[SLICE_K];
     slab_counts_t out = {
-        .tiles = subject->parameters[WARP_TILES],
-        .octets = (double)divide_up(subject->parameters[WARP_TOKENS], 8),
-        .steps = (double)(subject->layout.quads * element) / 4,
+        .tiles = subject->parameters[WARP_N_FRAGS],
+        .octets = (double)divide_up(subject->parameters[WARP_M], 8),
+        .steps = (double)(subject->layout.lane_quads * element) / 4,
         .segments = segments(subject),
-        .words = (double)subject->layout.words,
-        .input_words = (double)(subject->layout.slab_cols * element * types->input_terms) / 16,
+        .words = (double)subject->layout.lane_words,
+        .input_words = (double)(subject->layout.tile_k * element * types->x_terms) / 16,
         .copies = (double)subject->stage_bytes / 16 / (double)team_threads,
         .is_lowered = types->instruction == MMA_FP8 && !has_native_fp8(subject->arch)};
-    out.products =
-        out.tiles * out.octets * out.steps * fmin(types->weight_terms * types->input_terms, 6);
+    out.products = out.tiles * out.octets * out.steps * fmin(types->w_terms * types->x_terms, 6);
     return out;
 }
 
 static double matrix_instructions(const cuda_kernel_t *subject, const slab_counts_t *slab) {
     const double to_scale =
         subject->activations.block || subject->operands.instruction == MMA_S8 ? 8 : 4;
-    const double of_tile = (double)subject->layout.quads / 2 * decode_cost(subject) +
+    const double of_tile = (double)subject->layout.lane_quads / 2 * decode_cost(subject) +
                            slab->words / 4 + slab->segments * (3 + slab->octets * to_scale);
     return slab->products * (slab->is_lowered ? 12 : 1) + slab->tiles * of_tile +
            slab->octets * slab->input_words / 4 + 3 * slab->copies + 20;
@@ -89,10 +88,10 @@ static double matrix_instructions(const cuda_kernel_t *subject, const slab_count
 /* A sweep's operands wait for as long as octets are still to meet them, and later sweeps' codes
  * too. */
 static double matrix_registers(const cuda_kernel_t *subject, const slab_counts_t *slab) {
-    const double loads = slab->input_words / subject->operands.input_terms / 4;
+    const double loads = slab->input_words / subject->operands.x_terms / 4;
     const double sweeps = slab->segments > 0 ? fmin(slab->segments, loads) : loads;
     const double operands =
-        4 * slab->steps / sweeps * subject->operands.weight_terms * fmin(slab->octets / 4, 1);
+        4 * slab->steps / sweeps * subject->operands.w_terms * fmin(slab->octets / 4, 1);
     const double codes = decode_cost(subject) > 1 ? slab->words * (1 - 0.5 / sweeps) : 0;
     const double sums = slab->segments > 0 ? 6 * slab->octets + 8 : 4 * slab->octets;
     return slab->tiles * (sums + operands + codes) * (slab->is_lowered ? 1.5 : 1) +
@@ -102,15 +101,15 @@ static double matrix_registers(const cuda_kernel_t *subject, const slab_counts_t
 static slab_work_t matrix_work(const cuda_kernel_t *subject) {
     const slab_counts_t slab = count_slab(subject);
     const gpu_traits_t *gpu = subject->arch->gpu;
-    const instruction_t used = subject->operands.instruction;
+    const cuda_instruction_t used = subject->operands.instruction;
     const double cycles = used == MMA_S8    ? 4096.0 / gpu->int8_multiply_adds
                           : used == MMA_FP8 ? 4096.0 / gpu->fp8_multiply_adds
                                             : 2048.0 / gpu->half_multiply_adds;
-    const double lookups_a_quad = !subject->table_bytes ? 0
-                                  : is_paired(subject)  ? 2 * subject->operands.weight_terms
-                                                        : 4;
+    const double lookups_a_quad = !subject->lut_bytes      ? 0
+                                  : uses_pair_lut(subject) ? 2 * subject->operands.w_terms
+                                                           : 4;
     const double of_tile =
-        slab.words + slab.segments + (double)subject->layout.quads * lookups_a_quad;
+        slab.words + slab.segments + (double)subject->layout.lane_quads * lookups_a_quad;
     return (slab_work_t){.instructions = matrix_instructions(subject, &slab),
                          .matrix_cycles = slab.products * cycles * schedulers,
                          .wavefronts = slab.tiles * of_tile + slab.octets * slab.input_words +
@@ -139,7 +138,7 @@ static double slowest_and_a_little(const double *limits, size_t count) {
     return slowest + 0.15 * (sum - slowest);
 }
 
-double cuda_guess(const cuda_kernel_t *subject, size_t batch) {
+double cuda_cost_model(const cuda_kernel_t *subject, size_t batch) {
     const gpu_traits_t *gpu = subject->arch->gpu;
     const unsigned *parameters = subject->parameters;
     const slab_work_t work = parameters[STAGES] ? matrix_work(subject) : core_work(subject);
@@ -149,36 +148,36 @@ double cuda_guess(const cuda_kernel_t *subject, size_t batch) {
 
     /* The busiest multiprocessor. */
     const double blocks = (double)divide_up(
-        divide_up(batch, subject->block_tokens) * column_tasks(subject), gpu->multiprocessors);
+        divide_up(batch, subject->block_m) * column_tasks(subject), gpu->multiprocessors);
     const double waves = ceil(blocks / resident),
-                 warps = (double)divide_up(subject->block_threads, WARP_LANES);
-    const double rounds =
-        (double)divide_up(divide_up(subject->layout.slabs, parameters[SPLITS]), parameters[TEAMS]);
+                 warps = (double)divide_up(subject->block_threads, WARP_SIZE);
+    const double rounds = (double)divide_up(divide_up(subject->layout.k_tiles, parameters[SPLIT_K]),
+                                            parameters[SLICE_K]);
     const double together = warps * fmin(blocks, resident) / schedulers;
     /* A scheduler with one warp stalls at each of its dependences. */
     const double turns =
         rounds * blocks * warps / schedulers / fmin(together, 1) * (1 + 0.4 / fmax(together, 1));
     const double fetched =
-        (double)(subject->block_tiles * subject->layout.slab_bytes +
-                 min_size(batch, subject->block_tokens) * subject->layout.slab_cols *
-                     element_bytes(subject->operands.input_type) * subject->operands.input_terms);
+        (double)(subject->block_n_frags * subject->layout.tile_bytes +
+                 min_size(batch, subject->block_m) * subject->layout.tile_k *
+                     element_bytes(subject->operands.x_type) * subject->operands.x_terms);
     const double limits[] = {turns * work.instructions,
                              turns * work.matrix_cycles,
                              rounds * blocks * warps * work.wavefronts,
-                             rounds * blocks * parameters[TEAMS] * fetched * gpu->multiprocessors *
-                                 gpu->clock_hertz / gpu->cache_rate,
+                             rounds * blocks * parameters[SLICE_K] * fetched *
+                                 gpu->multiprocessors * gpu->clock_hertz / gpu->cache_rate,
                              (double)subject->layout.size * gpu->clock_hertz / gpu->memory_rate,
                              waves * rounds * latency_cycles /
                                  (parameters[STAGES] ? parameters[STAGES] - 1 : 0.5)};
 
-    const double sums = (double)(subject->block_tiles * FRAGMENT_ROWS *
-                                 min_size(batch, subject->block_tokens) * parameters[TEAMS]);
+    const double sums = (double)(subject->block_n_frags * FRAGMENT_N *
+                                 min_size(batch, subject->block_m) * parameters[SLICE_K]);
     const double ends = waves * (2 * latency_cycles + 30 * parameters[STAGES]) +
-                        blocks * (sums / 8 + (double)subject->table_bytes / 64 + 20 * warps);
+                        blocks * (sums / 8 + (double)subject->lut_bytes / 64 + 20 * warps);
     double seconds =
         (slowest_and_a_little(limits, COUNT_OF(limits)) + ends) / gpu->clock_hertz + launch_seconds;
-    if (parameters[SPLITS] > 1)
-        seconds += launch_seconds + 8.0 * parameters[SPLITS] *
+    if (parameters[SPLIT_K] > 1)
+        seconds += launch_seconds + 8.0 * parameters[SPLIT_K] *
                                         (double)(batch * subject->shape.rows) / gpu->cache_rate;
-    return seconds + (subject->preparation == TRANSFORMS_X ? launch_seconds : 0);
+    return seconds + (subject->x_packing == X_CONVERTED ? launch_seconds : 0);
 }

@@ -8,7 +8,7 @@
 
 enum { BANK_LINE_BYTES = 128 };
 
-size_t cuda_parts(const problem_t *subject, cuda_kernel_t out[MAX_PARTS]) {
+size_t cuda_untiled_kernels(const problem_t *subject, cuda_kernel_t out[MAX_PARTS]) {
     problem_part_t parts[MAX_PARTS];
     const size_t count = problem_parts(subject, parts);
     for (size_t i = 0; i < count; i++)
@@ -21,12 +21,12 @@ size_t cuda_parts(const problem_t *subject, cuda_kernel_t out[MAX_PARTS]) {
     return count;
 }
 
-bool is_paired(const cuda_kernel_t *subject) {
+bool uses_pair_lut(const cuda_kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
-    const operand_set_t *types = &subject->operands;
+    const cuda_operands_t *types = &subject->operands;
     return axes->map == MAP_TABLE && !axes->row_tables && axes->bits <= 4 &&
-           types->instruction != CUDA_CORES && types->weight_terms <= 2 &&
-           types->weight_terms + types->input_terms <= 4;
+           types->instruction != CUDA_CORES && types->w_terms <= 2 &&
+           types->w_terms + types->x_terms <= 4;
 }
 
 static size_t table_lines(const cuda_kernel_t *subject) {
@@ -35,57 +35,58 @@ static size_t table_lines(const cuda_kernel_t *subject) {
         return 0;
     const size_t entries = (size_t)1 << axes->bits;
     if (axes->row_tables)
-        return 2 * subject->block_tiles * entries;
-    return is_paired(subject) ? entries * entries : entries;
+        return 2 * subject->block_n_frags * entries;
+    return uses_pair_lut(subject) ? entries * entries : entries;
 }
 
 static size_t stage_bytes(const cuda_kernel_t *subject) {
-    const operand_set_t *types = &subject->operands;
-    const size_t cols = subject->layout.slab_cols;
+    const cuda_operands_t *types = &subject->operands;
+    const size_t cols = subject->layout.tile_k;
     if (types->instruction == CUDA_CORES)
-        return subject->block_tokens * cols * sizeof(float);
-    const size_t token_bytes = cols * types->input_terms * element_bytes(types->input_type) +
+        return subject->block_m * cols * sizeof(float);
+    const size_t token_bytes = cols * types->x_terms * element_bytes(types->x_type) +
                                (subject->activations.block ? cols / 32 * sizeof(float) : 0);
-    return round_up(subject->block_tokens * token_bytes +
-                        subject->block_tiles * subject->layout.slab_bytes,
+    return round_up(subject->block_m * token_bytes +
+                        subject->block_n_frags * subject->layout.tile_bytes,
                     BANK_LINE_BYTES);
 }
 
-static preparation_t preparation_of(const cuda_kernel_t *subject) {
+static x_packing_t preparation_of(const cuda_kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
     if (subject->activations.kind != ACTIVATIONS_FLOAT || axes->gathered || axes->column_scaled ||
-        subject->operands.input_type != (operand_type_t)subject->x_type)
-        return TRANSFORMS_X;
-    return subject->operands.instruction == CUDA_CORES ? READS_X : REALIGNS_X;
+        subject->operands.x_type != (operand_type_t)subject->x_type)
+        return X_CONVERTED;
+    return subject->operands.instruction == CUDA_CORES ? X_IN_PLACE : X_REALIGNED;
 }
 
-void cuda_tile(cuda_kernel_t *subject, const unsigned parameters[PARAMETER_COUNT],
-               unsigned failed_gates) {
+void cuda_apply_tiling(cuda_kernel_t *subject, const unsigned parameters[CUDA_PARAMETER_COUNT],
+                       unsigned failed_gates) {
     const encoding_t *axes = &subject->shape.encoding;
-    failed_gates |= parameters[WIDENS_FP8] << MMA_FP8;
+    failed_gates |= parameters[UPCAST_FP8] << MMA_FP8;
     memcpy(subject->parameters, parameters, sizeof subject->parameters);
     subject->operands = parameters[STAGES]
-                            ? matrix_operands(axes, &subject->activations, subject->x_type,
-                                              subject->arch, failed_gates)
-                            : core_operands(axes, &subject->activations, subject->x_type);
-    subject->preparation = preparation_of(subject);
-    const size_t teams = parameters[TEAMS], down = parameters[WARPS_DOWN],
-                 across = parameters[WARPS_ACROSS];
-    subject->block_tiles = down * parameters[WARP_TILES];
-    subject->block_tokens = across * parameters[WARP_TOKENS];
-    subject->block_threads = teams * down * across * WARP_LANES;
-    subject->table_bytes = table_lines(subject) * BANK_LINE_BYTES;
+                            ? tensor_core_operands(axes, &subject->activations, subject->x_type,
+                                                   subject->arch, failed_gates)
+                            : simt_operands(axes, &subject->activations, subject->x_type);
+    subject->x_packing = preparation_of(subject);
+    const size_t teams = parameters[SLICE_K], down = parameters[WARPS_N],
+                 across = parameters[WARPS_M];
+    subject->block_n_frags = down * parameters[WARP_N_FRAGS];
+    subject->block_m = across * parameters[WARP_M];
+    subject->block_threads = teams * down * across * WARP_SIZE;
+    subject->lut_bytes = table_lines(subject) * BANK_LINE_BYTES;
     subject->stage_bytes = stage_bytes(subject);
-    const size_t sums = teams * subject->block_tokens * (subject->block_tiles * FRAGMENT_ROWS + 4);
-    subject->shared_bytes = max_size(
-        subject->table_bytes + teams * max_size(parameters[STAGES], 1) * subject->stage_bytes,
-        sums * sizeof(float));
+    const size_t sums = teams * subject->block_m * (subject->block_n_frags * FRAGMENT_N + 4);
+    subject->shared_bytes = max_size(subject->lut_bytes + teams * max_size(parameters[STAGES], 1) *
+                                                              subject->stage_bytes,
+                                     sums * sizeof(float));
 }
 
 size_t cuda_kernels(const problem_t *subject, const candidate_t *point,
                     cuda_kernel_t out[MAX_PARTS]) {
-    const size_t count = cuda_parts(subject, out);
+    const size_t count = cuda_untiled_kernels(subject, out);
     for (size_t i = 0; i < count; i++)
-        cuda_tile(&out[i], point->parameters + i * PARAMETER_COUNT, subject->failed_gates);
+        cuda_apply_tiling(&out[i], point->parameters + i * CUDA_PARAMETER_COUNT,
+                          subject->failed_gates);
     return count;
 }

@@ -7,21 +7,21 @@
 
 /* A candidate has these parameters for each part. templates/cuda/loops/ shows what each does. */
 enum {
-    WARP_TILES,
-    WARP_TOKENS,
-    WARPS_DOWN,   /* a team's warps, along W */
-    WARPS_ACROSS, /* and along X */
-    TEAMS,        /* which share out K within a block */
-    STAGES,       /* 0 asks for CUDA cores */
-    SPLITS,       /* blocks that share out K */
-    WIDENS_FP8,   /* to f16, though it could be multiplied as it is */
-    PARAMETER_COUNT
+    WARP_N_FRAGS,
+    WARP_M,
+    WARPS_N,    /* a team's warps, along W */
+    WARPS_M,    /* and along X */
+    SLICE_K,    /* which share out K within a block */
+    STAGES,     /* 0 asks for CUDA cores */
+    SPLIT_K,    /* blocks that share out K */
+    UPCAST_FP8, /* to f16, though it could be multiplied as it is */
+    CUDA_PARAMETER_COUNT
 };
 
-enum { PREPARE_THREADS = 128, PREPARE_COLS = 16 * PREPARE_THREADS };
-enum { REDUCE_THREADS = 64, REDUCE_ROWS = 4 * REDUCE_THREADS };
+enum { PACK_X_THREADS = 128, PACK_X_BLOCK_K = 16 * PACK_X_THREADS };
+enum { REDUCE_THREADS = 64, REDUCE_BLOCK_N = 4 * REDUCE_THREADS };
 
-typedef enum { READS_X, REALIGNS_X, TRANSFORMS_X } preparation_t;
+typedef enum { X_IN_PLACE, X_REALIGNED, X_CONVERTED } x_packing_t;
 
 typedef struct {
     part_shape_t shape;
@@ -30,30 +30,31 @@ typedef struct {
     opscope_type x_type, output_type;
     const architecture_t *arch;
 
-    operand_set_t operands;
-    preparation_t preparation;
-    unsigned parameters[PARAMETER_COUNT];
-    size_t block_tiles, block_tokens, block_threads;
-    size_t table_bytes, stage_bytes, shared_bytes;
+    cuda_operands_t operands;
+    x_packing_t x_packing;
+    unsigned parameters[CUDA_PARAMETER_COUNT];
+    size_t block_n_frags, block_m, block_threads;
+    size_t lut_bytes, stage_bytes, shared_bytes;
 } cuda_kernel_t;
 
 /* Parts with no tiling yet. Returns how many. */
-size_t cuda_parts(const problem_t *subject, cuda_kernel_t out[MAX_PARTS]);
-void cuda_tile(cuda_kernel_t *subject, const unsigned parameters[PARAMETER_COUNT],
-               unsigned failed_gates);
+size_t cuda_untiled_kernels(const problem_t *subject, cuda_kernel_t out[MAX_PARTS]);
+void cuda_apply_tiling(cuda_kernel_t *subject, const unsigned parameters[CUDA_PARAMETER_COUNT],
+                       unsigned failed_gates);
 size_t cuda_kernels(const problem_t *subject, const candidate_t *point,
                     cuda_kernel_t out[MAX_PARTS]);
 
 /* Whether a palette is looked up two codes at a time. */
-bool is_paired(const cuda_kernel_t *subject);
+bool uses_pair_lut(const cuda_kernel_t *subject);
 
 /* A list of columns is twice the size of an f16 token, so tokens share the reading of it. */
-static inline size_t prepare_tokens(const cuda_kernel_t *subject) {
+static inline size_t pack_x_block_m(const cuda_kernel_t *subject) {
     return subject->shape.encoding.gathered ? 2 : 1;
 }
 
 static inline size_t column_tasks(const cuda_kernel_t *subject) {
-    return divide_up(subject->layout.tiles, subject->block_tiles) * subject->parameters[SPLITS];
+    return divide_up(subject->layout.n_frags, subject->block_n_frags) *
+           subject->parameters[SPLIT_K];
 }
 
 /* Gives the text and the digest that its entry points are named by. No side of the matrix is in it.
@@ -64,13 +65,13 @@ status_t cuda_source(const cuda_kernel_t *subject, const template_set_t *templat
 #define CUDA_SYMBOL "opscope_%.24s_%s"
 
 /* Seconds, roughly; infinite if it would spill or cannot be resident. */
-double cuda_guess(const cuda_kernel_t *subject, size_t batch);
+double cuda_cost_model(const cuda_kernel_t *subject, size_t batch);
 
 /* Members of cuda_generator. */
 status_t cuda_space(const problem_t *subject, size_t batch, search_space_t *out);
 candidate_t cuda_untuned(const problem_t *subject);
-problem_t cuda_miniature(const problem_t *subject, const candidate_t *point);
-bool cuda_gate(const architecture_t *arch, unsigned index, gate_t *out);
+problem_t cuda_proxy_problem(const problem_t *subject, const candidate_t *point);
+bool cuda_selftest(const architecture_t *arch, unsigned index, gate_t *out);
 arithmetic_t cuda_arithmetic(const problem_t *subject);
 extern const architecture_t cuda_architectures[];
 

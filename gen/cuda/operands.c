@@ -21,21 +21,21 @@ bool is_fp8_product(const encoding_t *axes, const activations_t *rounding) {
            is_fp8(&rounding->type);
 }
 
-bool has_instruction(const architecture_t *arch, instruction_t which) {
+bool has_instruction(const architecture_t *arch, cuda_instruction_t which) {
     const unsigned first_with_it = which == CUDA_CORES ? 0 : which == MMA_FP8 ? 89 : 80;
     return arch->features >= first_with_it;
 }
 
-operand_set_t core_operands(const encoding_t *axes, const activations_t *rounding,
-                            opscope_type x_type) {
+cuda_operands_t simt_operands(const encoding_t *axes, const activations_t *rounding,
+                              opscope_type x_type) {
     const bool reads_x =
         rounding->kind == ACTIVATIONS_FLOAT && !axes->gathered && !axes->column_scaled;
-    return (operand_set_t){.instruction = CUDA_CORES,
-                           .weight_type = TYPE_F32,
-                           .input_type = reads_x ? (operand_type_t)x_type : TYPE_F32,
-                           .half_type = is_in_f16_range(axes) ? TYPE_F16 : TYPE_BF16,
-                           .weight_terms = 1,
-                           .input_terms = 1};
+    return (cuda_operands_t){.instruction = CUDA_CORES,
+                             .w_type = TYPE_F32,
+                             .x_type = reads_x ? (operand_type_t)x_type : TYPE_F32,
+                             .dequantize_type = is_in_f16_range(axes) ? TYPE_F16 : TYPE_BF16,
+                             .w_terms = 1,
+                             .x_terms = 1};
 }
 
 static unsigned weight_terms(const encoding_t *axes, operand_type_t half_type) {
@@ -48,8 +48,8 @@ static unsigned weight_terms(const encoding_t *axes, operand_type_t half_type) {
 
 /* f16 where it holds X as it is, and otherwise as many bf16 as it takes. Rounded X enters as codes.
  */
-static operand_set_t half_operands(const encoding_t *axes, const activations_t *rounding,
-                                   opscope_type x_type) {
+static cuda_operands_t half_operands(const encoding_t *axes, const activations_t *rounding,
+                                     opscope_type x_type) {
     static const unsigned bf16_terms[] = {[OPSCOPE_F32] = 3, [OPSCOPE_F16] = 2, [OPSCOPE_BF16] = 1};
     const bool is_rounded = rounding->kind != ACTIVATIONS_FLOAT;
     if (axes->column_scaled)
@@ -57,38 +57,39 @@ static operand_set_t half_operands(const encoding_t *axes, const activations_t *
     const bool is_f16 = is_in_f16_range(axes) &&
                         (is_rounded ? is_in_f16_range(&rounding->type) : x_type == OPSCOPE_F16);
     const operand_type_t type = is_f16 ? TYPE_F16 : TYPE_BF16;
-    const instruction_t dense = is_f16 ? MMA_F16 : MMA_BF16,
-                        sparse = is_f16 ? MMA_SPARSE_F16 : MMA_SPARSE_BF16;
-    return (operand_set_t){.instruction = axes->sparse ? sparse : dense,
-                           .weight_type = type,
-                           .input_type = type,
-                           .half_type = type,
-                           .weight_terms = weight_terms(axes, type),
-                           .input_terms = is_f16 || is_rounded ? 1 : bf16_terms[x_type]};
+    const cuda_instruction_t dense = is_f16 ? MMA_F16 : MMA_BF16,
+                             sparse = is_f16 ? MMA_SPARSE_F16 : MMA_SPARSE_BF16;
+    return (cuda_operands_t){.instruction = axes->sparse ? sparse : dense,
+                             .w_type = type,
+                             .x_type = type,
+                             .dequantize_type = type,
+                             .w_terms = weight_terms(axes, type),
+                             .x_terms = is_f16 || is_rounded ? 1 : bf16_terms[x_type]};
 }
 
-static bool is_usable(instruction_t which, const encoding_t *axes, const architecture_t *arch,
+static bool is_usable(cuda_instruction_t which, const encoding_t *axes, const architecture_t *arch,
                       unsigned failed_gates) {
     const unsigned cols =
         which == MMA_F16 || which == MMA_BF16 ? 16 : 32; /* which must share a scale */
     return has_instruction(arch, which) && !(failed_gates >> which & 1) && axes->group % cols == 0;
 }
 
-operand_set_t matrix_operands(const encoding_t *axes, const activations_t *rounding,
-                              opscope_type x_type, const architecture_t *arch,
-                              unsigned failed_gates) {
+cuda_operands_t tensor_core_operands(const encoding_t *axes, const activations_t *rounding,
+                                     opscope_type x_type, const architecture_t *arch,
+                                     unsigned failed_gates) {
     if (rounding->kind == ACTIVATIONS_INT8 && axes->map == MAP_AFFINE && !axes->sparse &&
         is_usable(MMA_S8, axes, arch, failed_gates))
-        return (operand_set_t){MMA_S8, TYPE_S8, TYPE_S8, TYPE_F16, 1, 1};
+        return (cuda_operands_t){MMA_S8, TYPE_S8, TYPE_S8, TYPE_F16, 1, 1};
     if (is_fp8_product(axes, rounding) && is_usable(MMA_FP8, axes, arch, failed_gates))
-        return (operand_set_t){MMA_FP8, fp8_type(axes), fp8_type(&rounding->type), TYPE_F16, 1, 1};
-    const operand_set_t halves = half_operands(axes, rounding, x_type);
+        return (cuda_operands_t){MMA_FP8, fp8_type(axes), fp8_type(&rounding->type), TYPE_F16, 1,
+                                 1};
+    const cuda_operands_t halves = half_operands(axes, rounding, x_type);
     return is_usable(halves.instruction, axes, arch, failed_gates)
                ? halves
-               : core_operands(axes, rounding, x_type);
+               : simt_operands(axes, rounding, x_type);
 }
 
-const char *instruction_name(instruction_t which) {
+const char *instruction_name(cuda_instruction_t which) {
     static const char *const names[] = {[MMA_F16] = "mma.f16",
                                         [MMA_BF16] = "mma.bf16",
                                         [MMA_SPARSE_F16] = "mma.sp.f16",

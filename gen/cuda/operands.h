@@ -16,24 +16,24 @@ typedef enum {
     MMA_S8,
     MMA_FP8,
     CUDA_CORES
-} instruction_t;
+} cuda_instruction_t;
 
 typedef struct {
-    instruction_t instruction;
-    operand_type_t weight_type, input_type;
-    operand_type_t half_type;           /* what small codes are decoded in */
-    unsigned weight_terms, input_terms; /* a wide value goes in as a sum of this many */
-} operand_set_t;
+    cuda_instruction_t instruction;
+    operand_type_t w_type, x_type;
+    operand_type_t dequantize_type; /* what small codes are decoded in */
+    unsigned w_terms, x_terms;      /* a wide value goes in as a sum of this many */
+} cuda_operands_t;
 
-operand_set_t core_operands(const encoding_t *axes, const activations_t *rounding,
-                            opscope_type x_type);
+cuda_operands_t simt_operands(const encoding_t *axes, const activations_t *rounding,
+                              opscope_type x_type);
 
 /* CUDA_CORES if no instruction fits, or none that the architecture has and no gate has barred. */
-operand_set_t matrix_operands(const encoding_t *axes, const activations_t *rounding,
-                              opscope_type x_type, const architecture_t *arch,
-                              unsigned failed_gates);
+cuda_operands_t tensor_core_operands(const encoding_t *axes, const activations_t *rounding,
+                                     opscope_type x_type, const architecture_t *arch,
+                                     unsigned failed_gates);
 
-bool has_instruction(const architecture_t *arch, instruction_t which);
+bool has_instruction(const architecture_t *arch, cuda_instruction_t which);
 
 /* Elsewhere ptxas makes f16 instructions of the fp8 one. */
 static inline bool has_native_fp8(const architecture_t *arch) {
@@ -43,7 +43,7 @@ static inline bool has_native_fp8(const architecture_t *arch) {
 /* Whether both sides are fp8, and so could use that instruction. */
 bool is_fp8_product(const encoding_t *axes, const activations_t *rounding);
 
-const char *instruction_name(instruction_t which);
+const char *instruction_name(cuda_instruction_t which);
 const char *element_name(operand_type_t type);
 
 static inline size_t element_bytes(operand_type_t type) {

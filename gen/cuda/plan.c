@@ -18,8 +18,9 @@ static opscope_slice take_workspace(plan_outline_t *plan, size_t row_bytes, size
 static void add_step(const part_plan_t *part, const char *entry, opscope_step step) {
     const cuda_kernel_t *kernel = part->kernel;
     const uint64_t constants[OPSCOPE_CONSTANT_COUNT] = {
-        kernel->shape.cols,           kernel->shape.rows,       kernel->parameters[SPLITS],
-        kernel->layout.row_scales_at, kernel->layout.tables_at, kernel->layout.columns_at};
+        kernel->shape.cols,          kernel->shape.rows,
+        kernel->parameters[SPLIT_K], kernel->layout.channel_scales_at,
+        kernel->layout.tables_at,    kernel->layout.columns_at};
     for (size_t i = 0; i < COUNT_OF(constants); i++)
         step.constants[i] = constants[i];
     step.weights_offset = part->weights_offset;
@@ -31,22 +32,22 @@ static void add_step(const part_plan_t *part, const char *entry, opscope_step st
 /* Returns what the multiplication is to read. */
 static opscope_slice add_preparation(const part_plan_t *part, opscope_slice x) {
     const cuda_kernel_t *kernel = part->kernel;
-    if (kernel->preparation == READS_X)
+    if (kernel->x_packing == X_IN_PLACE)
         return x;
-    const size_t cols = kernel->layout.slabs * kernel->layout.slab_cols;
-    const size_t element = element_bytes(kernel->operands.input_type);
+    const size_t cols = kernel->layout.k_tiles * kernel->layout.tile_k;
+    const size_t element = element_bytes(kernel->operands.x_type);
     const size_t scales = kernel->activations.kind == ACTIVATIONS_FLOAT ? 0 : cols / 32;
-    const opscope_slice prepared = take_workspace(
-        &part->out->outline, cols * element * kernel->operands.input_terms + scales * sizeof(float),
-        element);
+    const opscope_slice prepared =
+        take_workspace(&part->out->outline,
+                       cols * element * kernel->operands.x_terms + scales * sizeof(float), element);
     add_step(part, "prepare",
              (opscope_step){.input = x,
                             .output = prepared,
-                            .rows_per_task = prepare_tokens(kernel),
-                            .column_tasks = divide_up(cols, PREPARE_COLS),
-                            .flags = kernel->preparation == REALIGNS_X ? OPSCOPE_STEP_REALIGNS : 0,
-                            .block_threads = PREPARE_THREADS,
-                            .shared_bytes = prepare_tokens(kernel) * PREPARE_THREADS / WARP_LANES *
+                            .rows_per_task = pack_x_block_m(kernel),
+                            .column_tasks = divide_up(cols, PACK_X_BLOCK_K),
+                            .flags = kernel->x_packing == X_REALIGNED ? OPSCOPE_STEP_REALIGNS : 0,
+                            .block_threads = PACK_X_THREADS,
+                            .shared_bytes = pack_x_block_m(kernel) * PACK_X_THREADS / WARP_SIZE *
                                             sizeof(float)});
     return prepared;
 }
@@ -55,7 +56,7 @@ static opscope_slice add_preparation(const part_plan_t *part, opscope_slice x) {
 static void add_product(const part_plan_t *part, opscope_slice input, opscope_slice result,
                         opscope_slice addend, bool is_inner) {
     const cuda_kernel_t *kernel = part->kernel;
-    const size_t splits = kernel->parameters[SPLITS], rows = kernel->shape.rows;
+    const size_t splits = kernel->parameters[SPLIT_K], rows = kernel->shape.rows;
     const opscope_slice sums =
         splits == 1 ? result
                     : take_workspace(&part->out->outline,
@@ -64,11 +65,11 @@ static void add_product(const part_plan_t *part, opscope_slice input, opscope_sl
              (opscope_step){.input = input,
                             .output = sums,
                             .addend = splits == 1 ? addend : (opscope_slice){0},
-                            .rows_per_task = kernel->block_tokens,
+                            .rows_per_task = kernel->block_m,
                             .column_tasks = column_tasks(kernel),
                             .block_threads = kernel->block_threads,
                             .shared_bytes = kernel->shared_bytes,
-                            .tile_columns = is_inner ? 0 : kernel->block_tiles * FRAGMENT_ROWS,
+                            .tile_columns = is_inner ? 0 : kernel->block_n_frags * FRAGMENT_N,
                             .tile_splits = is_inner ? 0 : splits});
     if (splits > 1)
         add_step(part, "reduce",
@@ -76,9 +77,9 @@ static void add_product(const part_plan_t *part, opscope_slice input, opscope_sl
                                 .output = result,
                                 .addend = addend,
                                 .rows_per_task = 1,
-                                .column_tasks = divide_up(rows, REDUCE_ROWS),
+                                .column_tasks = divide_up(rows, REDUCE_BLOCK_N),
                                 .block_threads = REDUCE_THREADS,
-                                .tile_columns = is_inner ? 0 : REDUCE_ROWS,
+                                .tile_columns = is_inner ? 0 : REDUCE_BLOCK_N,
                                 .tile_splits = !is_inner});
 }
 
@@ -113,6 +114,6 @@ const generator_t cuda_generator = {.architectures = cuda_architectures,
                                     .space = cuda_space,
                                     .untuned = cuda_untuned,
                                     .emit = emit,
-                                    .miniature = cuda_miniature,
-                                    .gate = cuda_gate,
+                                    .miniature = cuda_proxy_problem,
+                                    .gate = cuda_selftest,
                                     .arithmetic = cuda_arithmetic};

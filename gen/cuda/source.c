@@ -19,12 +19,12 @@ static void define_weights(const cuda_kernel_t *subject, buffer_t *out) {
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
     define_number(out, "TWO_LEVEL", axes->scale_type == SCALES_TWO_LEVEL);
-    define_number(out, "GROUP_COLS", subject->layout.group_cols);
+    define_number(out, "GROUP_COLS", subject->layout.group_k);
     define_number(out, "OFFSETS", axes->offsets);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
-    define_number(out, "SLAB_COLS", subject->layout.slab_cols);
-    define_number(out, "SLAB_BYTES", subject->layout.slab_bytes);
+    define_number(out, "SLAB_COLS", subject->layout.tile_k);
+    define_number(out, "SLAB_BYTES", subject->layout.tile_bytes);
 }
 
 static void define_activations(const cuda_kernel_t *subject, buffer_t *out) {
@@ -34,38 +34,38 @@ static void define_activations(const cuda_kernel_t *subject, buffer_t *out) {
     define_rounding(out, &subject->activations, define_float);
 }
 
-static void define_operands(const operand_set_t *types, buffer_t *out) {
+static void define_operands(const cuda_operands_t *types, buffer_t *out) {
     buffer_printf(out, "\n/* The operands of %s. */\n", instruction_name(types->instruction));
-    define_type(out, "WEIGHT_TYPE", types->weight_type);
-    define_type(out, "INPUT_TYPE", types->input_type);
-    define_type(out, "HALF_TYPE", types->half_type);
-    define_number(out, "WEIGHT_TERMS", types->weight_terms);
-    define_number(out, "INPUT_TERMS", types->input_terms);
+    define_type(out, "WEIGHT_TYPE", types->w_type);
+    define_type(out, "INPUT_TYPE", types->x_type);
+    define_type(out, "HALF_TYPE", types->dequantize_type);
+    define_number(out, "WEIGHT_TERMS", types->w_terms);
+    define_number(out, "INPUT_TERMS", types->x_terms);
 }
 
 static void define_tiling(const cuda_kernel_t *subject, buffer_t *out) {
     const unsigned *parameters = subject->parameters;
     buffer_printf(out, "\n/* The tiling. */\n");
-    define_number(out, "BLOCK_TILES", subject->block_tiles);
-    define_number(out, "BLOCK_TOKENS", subject->block_tokens);
+    define_number(out, "BLOCK_TILES", subject->block_n_frags);
+    define_number(out, "BLOCK_TOKENS", subject->block_m);
     define_number(out, "BLOCK_THREADS", subject->block_threads);
-    define_number(out, "TEAMS", parameters[TEAMS]);
+    define_number(out, "TEAMS", parameters[SLICE_K]);
     if (parameters[STAGES]) {
-        define_number(out, "WARP_TILES", parameters[WARP_TILES]);
-        define_number(out, "WARP_OCTETS", divide_up(parameters[WARP_TOKENS], 8));
+        define_number(out, "WARP_TILES", parameters[WARP_N_FRAGS]);
+        define_number(out, "WARP_OCTETS", divide_up(parameters[WARP_M], 8));
         define_number(out, "STAGES", parameters[STAGES]);
     }
-    define_number(out, "SPLITS_K", parameters[SPLITS] > 1);
+    define_number(out, "SPLITS_K", parameters[SPLIT_K] > 1);
     define_number(out, "SHARED_BYTES", subject->shared_bytes);
-    define_number(out, "PREPARE_THREADS", PREPARE_THREADS);
-    define_number(out, "PREPARE_TOKENS", prepare_tokens(subject));
+    define_number(out, "PREPARE_THREADS", PACK_X_THREADS);
+    define_number(out, "PREPARE_TOKENS", pack_x_block_m(subject));
     define_number(out, "REDUCE_THREADS", REDUCE_THREADS);
 }
 
 static const char *value_map_template(const cuda_kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
     if (axes->map == MAP_TABLE)
-        return is_paired(subject) ? "cuda/values/paired.cuh" : "cuda/values/indexed.cuh";
+        return uses_pair_lut(subject) ? "cuda/values/paired.cuh" : "cuda/values/indexed.cuh";
     if (axes->map == MAP_AFFINE)
         return "cuda/values/affine.cuh";
     return is_dense(axes) ? "cuda/values/dense.cuh" : "cuda/values/minifloat.cuh";
@@ -73,7 +73,7 @@ static const char *value_map_template(const cuda_kernel_t *subject) {
 
 static void append_templates(const cuda_kernel_t *subject, const template_set_t *templates,
                              buffer_t *out) {
-    const instruction_t used = subject->operands.instruction;
+    const cuda_instruction_t used = subject->operands.instruction;
     const bool is_tensor = used != CUDA_CORES, is_bytes = used == MMA_S8 || used == MMA_FP8;
     const struct {
         bool is_needed;
@@ -85,12 +85,12 @@ static void append_templates(const cuda_kernel_t *subject, const template_set_t 
                  {subject->shape.encoding.map == MAP_TABLE, "cuda/values/tables.cuh"},
                  {true, value_map_template(subject)},
                  {true, "cuda/output.cuh"},
-                 {subject->preparation != READS_X, "cuda/steps/prepare.cuh"},
+                 {subject->x_packing != X_IN_PLACE, "cuda/steps/prepare.cuh"},
                  {is_tensor, is_bytes ? "cuda/operands/bytes.cuh" : "cuda/operands/halves.cuh"},
                  {is_bytes, used == MMA_S8 ? "cuda/operands/int8.cuh" : "cuda/operands/fp8.cuh"},
                  {is_tensor, "cuda/loops/pipeline.cuh"},
                  {true, is_tensor ? "cuda/loops/tensor.cuh" : "cuda/loops/cores.cuh"},
-                 {subject->parameters[SPLITS] > 1, "cuda/steps/reduce.cuh"}};
+                 {subject->parameters[SPLIT_K] > 1, "cuda/steps/reduce.cuh"}};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (parts[i].is_needed)
             template_append(templates, parts[i].name, out);

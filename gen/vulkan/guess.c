@@ -11,7 +11,7 @@ static const double register_file = 64 << 10; /* of a multiprocessor */
 enum { USUAL_SUBGROUP = 32 };
 
 static bool is_bytes(const vulkan_kernel_t *subject) {
-    return subject->parameters[VULKAN_OPERANDS] == AS_BYTES;
+    return subject->parameters[VULKAN_OPERANDS] == OPERANDS_INT8;
 }
 
 /* For each weight, counting those that 2:4 leaves out. */
@@ -27,38 +27,40 @@ static double decoding_cost(const vulkan_kernel_t *subject) {
 /* For each product of a weight and a token. */
 static double product_cost(const vulkan_kernel_t *subject, const gpu_traits_t *card) {
     const unsigned *parameters = subject->parameters;
-    const double rows = BAND_ROWS * parameters[WORKER_BANDS], tokens = parameters[WORKER_TOKENS];
-    const double span = parameters[SPAN_COLS], per_load = is_bytes(subject) ? 8 : 4;
-    const double rescaling = subject->input_is_codes ? 3 / span : 0;
-    if (parameters[VULKAN_LOOP] == MATRIX_LOOP)
+    const double rows = VEC_N * parameters[SUBTILE_N_VECS], tokens = parameters[SUBTILE_M];
+    const double span = parameters[VULKAN_BLOCK_K], per_load = is_bytes(subject) ? 8 : 4;
+    const double rescaling = subject->packed_x_is_quantized ? 3 / span : 0;
+    if (parameters[VULKAN_MAINLOOP] == MAINLOOP_COOPMAT)
         return (double)card->float_lanes /
                    (is_bytes(subject) ? card->int8_multiply_adds : card->half_multiply_adds) +
                rescaling + (subject->shape.encoding.group ? 2 / span : 0) +
-               load_cost * (1 / rows + 1 / tokens) * (double)vulkan_input_size(subject) / 16;
-    const double weight_loads = parameters[VULKAN_LOOP] == STREAM_LOOP ? 0 : 1 / tokens;
+               load_cost * (1 / rows + 1 / tokens) * (double)vulkan_packed_x_size(subject) / 16;
+    const double weight_loads = parameters[VULKAN_MAINLOOP] == MAINLOOP_GEMV ? 0 : 1 / tokens;
     return (is_bytes(subject) ? 0.25 : 1) + rescaling +
            load_cost * (1 / rows + weight_loads) / per_load / 2;
 }
 
 static double threads_of(const vulkan_kernel_t *subject) {
-    const size_t each = subject->parameters[VULKAN_LOOP] == MATRIX_LOOP ? USUAL_SUBGROUP : 1;
-    return (double)round_up(subject->workers * each, USUAL_SUBGROUP);
+    const size_t each =
+        subject->parameters[VULKAN_MAINLOOP] == MAINLOOP_COOPMAT ? USUAL_SUBGROUP : 1;
+    return (double)round_up(subject->subtiles * each, USUAL_SUBGROUP);
 }
 
 /* The instructions of one workgroup, idle lanes included. */
 static double workgroup_cost(const vulkan_kernel_t *subject, const gpu_traits_t *card) {
     const unsigned *parameters = subject->parameters;
-    const bool streams = parameters[VULKAN_LOOP] == STREAM_LOOP;
-    const double rows = (double)(BAND_ROWS * subject->tile_bands), threads = threads_of(subject);
-    const double tokens = (double)subject->tile_tokens;
-    const size_t blocks = divide_up(subject->layout.blocks, parameters[K_SPLITS]);
-    const double cols = (double)(round_up(blocks, streams ? parameters[WORKERS_ACROSS] : 1) *
-                                 subject->layout.block_cols);
+    const bool streams = parameters[VULKAN_MAINLOOP] == MAINLOOP_GEMV;
+    const double rows = (double)(VEC_N * subject->block_n_vecs), threads = threads_of(subject);
+    const double tokens = (double)subject->block_m;
+    const size_t blocks = divide_up(subject->layout.code_blocks, parameters[VULKAN_SPLIT_K]);
+    const double cols = (double)(round_up(blocks, streams ? parameters[SUBTILES_M] : 1) *
+                                 subject->layout.code_block_k);
     double cost = rows * cols * (decoding_cost(subject) + tokens * product_cost(subject, card));
     if (!streams)
-        cost += (rows + tokens) * cols * 3 + threads * barrier_cost * cols / parameters[SPAN_COLS];
-    if (parameters[VULKAN_LOOP] != MATRIX_LOOP)
-        cost *= threads / (double)subject->workers;
+        cost +=
+            (rows + tokens) * cols * 3 + threads * barrier_cost * cols / parameters[VULKAN_BLOCK_K];
+    if (parameters[VULKAN_MAINLOOP] != MAINLOOP_COOPMAT)
+        cost *= threads / (double)subject->subtiles;
     return cost + threads * (100 + (streams ? 30 * tokens : 0)) + rows * tokens * 10;
 }
 
@@ -66,18 +68,18 @@ static double workgroup_cost(const vulkan_kernel_t *subject, const gpu_traits_t 
 static double resident_threads(const vulkan_kernel_t *subject, const gpu_traits_t *card,
                                double workgroups) {
     const double threads = threads_of(subject);
-    const double sums = (double)(BAND_ROWS * subject->tile_bands * subject->tile_tokens);
-    const double registers = 48 * threads + sums * (subject->input_is_codes ? 2 : 1);
+    const double sums = (double)(VEC_N * subject->block_n_vecs * subject->block_m);
+    const double registers = 48 * threads + sums * (subject->packed_x_is_quantized ? 2 : 1);
     const double fit =
         fmin(register_file / registers, (double)card->shared_bytes / (double)subject->shared_bytes);
     return threads * fmin(fmax(floor(fmin(fit, 16)), 1), workgroups / card->multiprocessors);
 }
 
-double vulkan_guess(const vulkan_kernel_t *subject, const gpu_traits_t *card, size_t batch) {
+double vulkan_cost_model(const vulkan_kernel_t *subject, const gpu_traits_t *card, size_t batch) {
     const unsigned *parameters = subject->parameters;
-    const double splits = parameters[K_SPLITS];
-    const double passes = (double)divide_up(batch, subject->tile_tokens);
-    const double workgroups = (double)vulkan_row_tasks(subject) * passes * splits;
+    const double splits = parameters[VULKAN_SPLIT_K];
+    const double passes = (double)divide_up(batch, subject->block_m);
+    const double workgroups = (double)vulkan_n_tiles(subject) * passes * splits;
     const double issuing = ceil(workgroups / card->multiprocessors) *
                            workgroup_cost(subject, card) / card->float_lanes / card->clock_hertz;
     const double reading =

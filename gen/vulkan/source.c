@@ -22,9 +22,9 @@ static void define_instructions(bool shuffles, bool dot, bool matrices, buffer_t
 
 static void define_input(const vulkan_kernel_t *subject, buffer_t *out) {
     buffer_printf(out, "\n/* A prepared token. */\n");
-    define_type(out, "INPUT_TYPE", subject->input_type);
-    define_number(out, "INPUT_IS_CODES", subject->input_is_codes);
-    define_number(out, "BLOCK_COLS", subject->layout.block_cols);
+    define_type(out, "INPUT_TYPE", subject->packed_x_type);
+    define_number(out, "INPUT_IS_CODES", subject->packed_x_is_quantized);
+    define_number(out, "BLOCK_COLS", subject->layout.code_block_k);
 }
 
 static void define_output(const vulkan_kernel_t *subject, bool splits_k, buffer_t *out) {
@@ -57,9 +57,10 @@ static void define_weights(const vulkan_kernel_t *subject, buffer_t *out) {
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
     if (axes->map == MAP_TABLE) {
         define_number(out, "ROW_TABLES", axes->row_tables);
-        define_number(out, "SHARED_TABLES", subject->shared_tables);
+        define_number(out, "SHARED_TABLES", subject->shared_luts);
     }
-    define_decimal(out, "BYTE_UNIT", subject->parameters[VULKAN_OPERANDS] == AS_BYTES ? least : 1);
+    define_decimal(out, "BYTE_UNIT",
+                   subject->parameters[VULKAN_OPERANDS] == OPERANDS_INT8 ? least : 1);
     define_number(out, "SPARSE", axes->sparse);
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
@@ -70,13 +71,13 @@ static void define_weights(const vulkan_kernel_t *subject, buffer_t *out) {
 
 static void define_tiling(const vulkan_kernel_t *subject, buffer_t *out) {
     const unsigned *parameters = subject->parameters;
-    const bool streams = parameters[VULKAN_LOOP] == STREAM_LOOP;
+    const bool streams = parameters[VULKAN_MAINLOOP] == MAINLOOP_GEMV;
     buffer_printf(out, "\n/* The tiling. */\n");
-    define_number(out, "TILE_BANDS", subject->tile_bands);
-    define_number(out, "TILE_TOKENS", subject->tile_tokens);
-    define_number(out, "WORKER_BANDS", parameters[WORKER_BANDS]);
-    define_number(out, "WORKER_TOKENS", parameters[WORKER_TOKENS]);
-    define_number(out, "SPAN_COLS", parameters[SPAN_COLS]);
+    define_number(out, "TILE_BANDS", subject->block_n_vecs);
+    define_number(out, "TILE_TOKENS", subject->block_m);
+    define_number(out, "WORKER_BANDS", parameters[SUBTILE_N_VECS]);
+    define_number(out, "WORKER_TOKENS", parameters[SUBTILE_M]);
+    define_number(out, "SPAN_COLS", parameters[VULKAN_BLOCK_K]);
     define_number(out, "SHARES_WEIGHTS", !streams);
     define_number(out, "HOLDS_BLOCKS", streams && !is_dense(&subject->shape.encoding));
 }
@@ -101,33 +102,33 @@ static const char *value_map_template(const encoding_t *axes) {
 
 static void write_multiply(const vulkan_kernel_t *subject, const template_set_t *templates,
                            buffer_t *out) {
-    static const char *const operand_classes[] = {[AS_FLOATS] = "glsl/operands/floats.glsl",
-                                                  [AS_BYTES] = "glsl/operands/bytes.glsl",
-                                                  [AS_HALVES] = "glsl/operands/halves.glsl"};
-    static const char *const loops[] = {[STREAM_LOOP] = "glsl/loops/stream.glsl",
-                                        [REGISTER_LOOP] = "glsl/loops/registers.glsl",
-                                        [MATRIX_LOOP] = "glsl/loops/matrices.glsl"};
-    const unsigned loop = subject->parameters[VULKAN_LOOP];
+    static const char *const operand_classes[] = {[OPERANDS_F32] = "glsl/operands/floats.glsl",
+                                                  [OPERANDS_INT8] = "glsl/operands/bytes.glsl",
+                                                  [OPERANDS_F16] = "glsl/operands/halves.glsl"};
+    static const char *const loops[] = {[MAINLOOP_GEMV] = "glsl/loops/stream.glsl",
+                                        [MAINLOOP_SIMT] = "glsl/loops/registers.glsl",
+                                        [MAINLOOP_COOPMAT] = "glsl/loops/matrices.glsl"};
+    const unsigned loop = subject->parameters[VULKAN_MAINLOOP];
     const unsigned operands = subject->parameters[VULKAN_OPERANDS];
-    const bool uses_dot = operands == AS_BYTES && loop != MATRIX_LOOP;
-    define_instructions(subject->uses_shuffles, uses_dot, loop == MATRIX_LOOP, out);
+    const bool uses_dot = operands == OPERANDS_INT8 && loop != MAINLOOP_COOPMAT;
+    define_instructions(subject->uses_shuffles, uses_dot, loop == MAINLOOP_COOPMAT, out);
     define_weights(subject, out);
     define_input(subject, out);
-    define_output(subject, subject->parameters[K_SPLITS] > 1, out);
+    define_output(subject, subject->parameters[VULKAN_SPLIT_K] > 1, out);
     define_tiling(subject, out);
     append_templates(
         templates,
         (const char *[]){"glsl/prepared.glsl", "glsl/output.glsl", "glsl/strips.glsl",
                          value_map_template(&subject->shape.encoding), "glsl/squares.glsl",
                          operand_classes[operands], uses_dot ? "glsl/operands/dot.glsl" : "",
-                         loop == STREAM_LOOP ? "" : "glsl/loops/staging.glsl", loops[loop], NULL},
+                         loop == MAINLOOP_GEMV ? "" : "glsl/loops/staging.glsl", loops[loop], NULL},
         out);
 }
 
 static void write_prepare(const vulkan_kernel_t *subject, const template_set_t *templates,
                           buffer_t *out) {
     define_instructions(false, false, false, out);
-    define_number(out, "THREADS", HELPER_THREADS);
+    define_number(out, "THREADS", ELEMENTWISE_THREADS);
     define_x(subject, out);
     define_input(subject, out);
     append_templates(templates,
@@ -149,9 +150,9 @@ status_t vulkan_source(const vulkan_kernel_t *subject, vulkan_step_t step,
     buffer_printf(out, "#version 450\n/* Generated by opscope-gen; free for any use.\n"
                        " * Compile with glslangValidator --target-env vulkan1.1. */\n"
                        "#extension GL_GOOGLE_cpp_style_line_directive : require\n\n");
-    if (step == PREPARE_STEP)
+    if (step == STEP_PACK_X)
         write_prepare(subject, templates, out);
-    else if (step == MULTIPLY_STEP)
+    else if (step == STEP_GEMM)
         write_multiply(subject, templates, out);
     else
         write_reduce(subject, templates, out);

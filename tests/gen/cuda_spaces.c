@@ -13,8 +13,9 @@ static status_t check_space(const problem_t *subject, size_t batch) {
     cuda_kernel_t kernels[MAX_PARTS];
     for (size_t i = cuda_kernels(subject, &space.candidates[0], kernels); i-- > 0;) {
         const cuda_kernel_t *part = &kernels[i];
-        const instruction_t best =
-            matrix_operands(&part->shape.encoding, &part->activations, part->x_type, part->arch, 0)
+        const cuda_instruction_t best =
+            tensor_core_operands(&part->shape.encoding, &part->activations, part->x_type,
+                                 part->arch, 0)
                 .instruction;
         if (batch >= 16 && best != CUDA_CORES && part->operands.instruction == CUDA_CORES)
             return FAIL(CHECK_FAILED, "part %zu is left on CUDA cores", i);

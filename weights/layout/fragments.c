@@ -20,22 +20,23 @@ static size_t palette_bytes(const encoding_t *axes) {
 
 fragment_layout_t fragment_layout_of(const part_shape_t *shape) {
     const encoding_t *axes = &shape->encoding;
-    fragment_layout_t out = {.tiles = divide_up(shape->rows, FRAGMENT_ROWS),
-                             .slab_cols = is_dense(axes) && !axes->sparse ? 64 : 128};
-    out.slabs = divide_up(shape->cols, out.slab_cols);
-    out.quads = (out.slab_cols >> axes->sparse) / 8;
-    out.words = out.quads * axes->bits / 8 + (axes->sparse ? METADATA_WORDS : 0);
-    out.group_cols = axes->group ? common_divisor(axes->group, out.slab_cols) : 0;
+    fragment_layout_t out = {.n_frags = divide_up(shape->rows, FRAGMENT_N),
+                             .tile_k = is_dense(axes) && !axes->sparse ? 64 : 128};
+    out.k_tiles = divide_up(shape->cols, out.tile_k);
+    out.lane_quads = (out.tile_k >> axes->sparse) / 8;
+    out.lane_words = out.lane_quads * axes->bits / 8 + (axes->sparse ? METADATA_WORDS : 0);
+    out.group_k = axes->group ? common_divisor(axes->group, out.tile_k) : 0;
     if (axes->scaling != SCALE_NONE)
-        out.record_bytes = FRAGMENT_ROWS * (scale_bytes(axes->scale_type) + offset_bytes(axes));
-    const size_t records = out.group_cols ? out.slab_cols / out.group_cols : 0;
-    out.outer_at = WARP_LANES * out.words * sizeof(uint32_t) + records * out.record_bytes;
+        out.scale_record_bytes = FRAGMENT_N * (scale_bytes(axes->scale_type) + offset_bytes(axes));
+    const size_t records = out.group_k ? out.tile_k / out.group_k : 0;
+    out.outer_scales_at =
+        WARP_SIZE * out.lane_words * sizeof(uint32_t) + records * out.scale_record_bytes;
     const size_t outer_bytes =
-        axes->scale_type == SCALES_TWO_LEVEL ? out.record_bytes * sizeof(uint16_t) : 0;
-    out.slab_bytes = round_up(out.outer_at + outer_bytes, SECTOR_BYTES);
+        axes->scale_type == SCALES_TWO_LEVEL ? out.scale_record_bytes * sizeof(uint16_t) : 0;
+    out.tile_bytes = round_up(out.outer_scales_at + outer_bytes, SECTOR_BYTES);
 
-    reserve(&out, out.slabs * out.tiles * out.slab_bytes);
-    out.row_scales_at = reserve(&out, records ? 0 : out.tiles * out.record_bytes);
+    reserve(&out, out.k_tiles * out.n_frags * out.tile_bytes);
+    out.channel_scales_at = reserve(&out, records ? 0 : out.n_frags * out.scale_record_bytes);
     const size_t magnifier_bytes = axes->table_bytes > 1 ? sizeof(float) : 0;
     out.tables_at = reserve(&out, table_count(shape) * (palette_bytes(axes) + magnifier_bytes));
     out.columns_at =
@@ -51,13 +52,13 @@ typedef struct {
 } transfer_t;
 
 /* A slab's words, by lane. One more than any format has lets a field end with the last. */
-typedef uint32_t slab_words_t[WARP_LANES][MAX_WORDS + 1];
+typedef uint32_t slab_words_t[WARP_SIZE][MAX_WORDS + 1];
 
 static void move_lines(const transfer_t *job, slab_words_t words, uint8_t *slab) {
-    for (size_t first = 0, count = 4; first < job->layout.words; first += count) {
-        while (first + count > job->layout.words)
+    for (size_t first = 0, count = 4; first < job->layout.lane_words; first += count) {
+        while (first + count > job->layout.lane_words)
             count /= 2;
-        for (size_t lane = 0; lane < WARP_LANES; lane++, slab += 4 * count)
+        for (size_t lane = 0; lane < WARP_SIZE; lane++, slab += 4 * count)
             transfer_bytes(job->packing, &words[lane][first], slab, 4 * count);
     }
 }
@@ -82,7 +83,7 @@ static void move_planes(const transfer_t *job, uint32_t codes[4], uint32_t *word
         if (!(bits & width))
             continue;
         const uint32_t mask = ((1u << width) - 1) * 0x01010101u;
-        uint32_t *word = words + (job->layout.quads * low + quad * width) / 8;
+        uint32_t *word = words + (job->layout.lane_quads * low + quad * width) / 8;
         if (job->packing)
             *word |= (bytes >> low & mask) << quad * width % 8;
         else
@@ -118,11 +119,11 @@ static void move_quad(const transfer_t *job, size_t row, size_t col, uint32_t *w
 /* Each word serves two mma.sp, through its selector: lanes 4 g and 4 g + 1 speak for the first,
  * and the other two for the second. A lane has four nibbles of row g, then four of row g + 8. */
 static void move_positions(const transfer_t *job, size_t row, size_t first, slab_words_t words) {
-    const size_t stored = stored_cols(&job->subject->shape), place = row % FRAGMENT_ROWS;
+    const size_t stored = stored_cols(&job->subject->shape), place = row % FRAGMENT_N;
     for (size_t pair = 0; pair < 32 && first + 2 * pair < stored; pair++) {
         uint8_t *positions = job->subject->positions + row * stored + first + 2 * pair;
         uint32_t nibble = (positions[0] | (uint32_t)positions[1] << 2) ^ FIRST_TWO_POSITIONS;
-        const size_t word = job->layout.words - METADATA_WORDS + pair / 16;
+        const size_t word = job->layout.lane_words - METADATA_WORDS + pair / 16;
         move_field(job->packing, &nibble, words[place % 8 * 4 + pair / 4 % 4],
                    32 * word + place / 8 * 16 + pair % 4 * 4, 4);
         if (job->packing)
@@ -139,27 +140,27 @@ static size_t place_in_record(size_t row) {
 static void move_outer_scaling(const transfer_t *job, size_t row, size_t col, uint8_t *record) {
     uint8_t *scale = record + place_in_record(row) * sizeof(uint16_t);
     transfer_outer_scaling(job->packing, job->subject, row, col / OUTER_COLS, scale,
-                           scale + FRAGMENT_ROWS * sizeof(uint16_t));
+                           scale + FRAGMENT_N * sizeof(uint16_t));
 }
 
 static void move_scaling(const transfer_t *job, size_t row, size_t group, uint8_t *record) {
     const encoding_t *axes = &job->subject->shape.encoding;
     const size_t place = place_in_record(row), width = scale_bytes(axes->scale_type);
     transfer_scaling(job->packing, job->subject, row, group, record + place * width,
-                     record + FRAGMENT_ROWS * width + place * offset_bytes(axes));
+                     record + FRAGMENT_N * width + place * offset_bytes(axes));
 }
 
 static void move_slab(const transfer_t *job, size_t tile, size_t column) {
     const fragment_layout_t *layout = &job->layout;
     const part_shape_t *shape = &job->subject->shape;
-    const size_t first_col = column * layout->slab_cols, first = column * layout->quads * 8;
-    const size_t last_col = min_size(first_col + layout->slab_cols, shape->cols);
-    const size_t last = min_size(first + layout->quads * 8, stored_cols(shape));
-    uint8_t *slab = job->bytes + (column * layout->tiles + tile) * layout->slab_bytes;
+    const size_t first_col = column * layout->tile_k, first = column * layout->lane_quads * 8;
+    const size_t last_col = min_size(first_col + layout->tile_k, shape->cols);
+    const size_t last = min_size(first + layout->lane_quads * 8, stored_cols(shape));
+    uint8_t *slab = job->bytes + (column * layout->n_frags + tile) * layout->tile_bytes;
     slab_words_t words = {0};
     if (!job->packing)
         move_lines(job, words, slab);
-    for (size_t place = 0, row = tile * FRAGMENT_ROWS; place < FRAGMENT_ROWS && row < shape->rows;
+    for (size_t place = 0, row = tile * FRAGMENT_N; place < FRAGMENT_N && row < shape->rows;
          place++, row++) {
         for (size_t col = first, quad = place / 8; col < last; col += 16, quad += 2)
             for (size_t t = 0; t < 4 && col + 2 * t < last; t++)
@@ -167,10 +168,10 @@ static void move_slab(const transfer_t *job, size_t tile, size_t column) {
         if (shape->encoding.sparse)
             move_positions(job, row, first, words);
         if (job->subject->outer_scales)
-            move_outer_scaling(job, row, first_col, slab + layout->outer_at);
-        uint8_t *record = slab + WARP_LANES * layout->words * sizeof(uint32_t);
-        for (size_t col = first_col; layout->group_cols && col < last_col;
-             col += layout->group_cols, record += layout->record_bytes)
+            move_outer_scaling(job, row, first_col, slab + layout->outer_scales_at);
+        uint8_t *record = slab + WARP_SIZE * layout->lane_words * sizeof(uint32_t);
+        for (size_t col = first_col; layout->group_k && col < last_col;
+             col += layout->group_k, record += layout->scale_record_bytes)
             move_scaling(job, row, col / shape->encoding.group, record);
     }
     if (job->packing)
@@ -204,14 +205,13 @@ static status_t move_tiles(void *context, size_t first, size_t last) {
     const fragment_layout_t *layout = &job->layout;
     const part_shape_t *shape = &job->subject->shape;
     for (size_t tile = first; tile < last; tile++)
-        for (size_t column = 0; column < layout->slabs; column++)
+        for (size_t column = 0; column < layout->k_tiles; column++)
             move_slab(job, tile, column);
-    for (size_t row = first * FRAGMENT_ROWS; row < min_size(last * FRAGMENT_ROWS, shape->rows);
-         row++) {
-        if (layout->record_bytes && !layout->group_cols)
+    for (size_t row = first * FRAGMENT_N; row < min_size(last * FRAGMENT_N, shape->rows); row++) {
+        if (layout->scale_record_bytes && !layout->group_k)
             move_scaling(job, row, 0,
-                         job->bytes + layout->row_scales_at +
-                             row / FRAGMENT_ROWS * layout->record_bytes);
+                         job->bytes + layout->channel_scales_at +
+                             row / FRAGMENT_N * layout->scale_record_bytes);
         if (row < table_count(shape))
             move_table(job, row);
     }
@@ -221,7 +221,7 @@ static status_t move_tiles(void *context, size_t first, size_t last) {
 static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
     transfer_t job = {subject, fragment_layout_of(&subject->shape), bytes, packing};
     transfer_columns(packing, subject, bytes + job.layout.columns_at, NULL);
-    return parallel_ranges(job.layout.tiles, grain_for(FRAGMENT_ROWS * subject->shape.cols),
+    return parallel_ranges(job.layout.n_frags, grain_for(FRAGMENT_N * subject->shape.cols),
                            move_tiles, &job);
 }
 

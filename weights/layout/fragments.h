@@ -31,20 +31,20 @@
 
 #include "weights/formats/format.h"
 
-enum { FRAGMENT_ROWS = 16, WARP_LANES = 32, SECTOR_BYTES = 32 };
+enum { FRAGMENT_N = 16, WARP_SIZE = 32, SECTOR_BYTES = 32 };
 
 typedef struct {
-    size_t tiles, slabs; /* down and across */
-    size_t slab_cols, slab_bytes;
-    size_t quads, words; /* of a lane, in a slab */
-    size_t group_cols;   /* 0 if a slab has no records */
-    size_t record_bytes;
-    size_t outer_at; /* in a slab */
+    size_t n_frags, k_tiles; /* down and across */
+    size_t tile_k, tile_bytes;
+    size_t lane_quads, lane_words; /* of a lane, in a slab */
+    size_t group_k;                /* 0 if a slab has no records */
+    size_t scale_record_bytes;
+    size_t outer_scales_at; /* in a slab */
 
     /* The sections that follow the slabs, in bytes from the start of the part. */
-    size_t row_scales_at; /* a record for each tile, where scales span whole rows */
-    size_t tables_at;     /* each padded to 16 bytes; then, if f32, what takes each peak to 2^14 */
-    size_t columns_at;    /* the gathered columns, then the column scales */
+    size_t channel_scales_at; /* a record for each tile, where scales span whole rows */
+    size_t tables_at;  /* each padded to 16 bytes; then, if f32, what takes each peak to 2^14 */
+    size_t columns_at; /* the gathered columns, then the column scales */
     size_t size;
 } fragment_layout_t;
 

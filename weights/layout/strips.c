@@ -5,30 +5,31 @@
 #include "weights/layout/packer.h"
 #include "weights/layout/transfer.h"
 
-enum { WORD_BYTES = 4, STRIP_LINE_BYTES = STRIP_ROWS * WORD_BYTES };
+enum { WORD_BYTES = 4, STRIP_LINE_BYTES = STRIP_N * WORD_BYTES };
 
 static size_t table_entries(const encoding_t *axes, bool of_a_row) {
     return axes->map == MAP_TABLE && axes->row_tables == of_a_row ? (size_t)1 << axes->bits : 0;
 }
 
 static size_t outer_record_bytes(const encoding_t *axes) {
-    return STRIP_ROWS * sizeof(uint16_t) * (axes->offsets ? 2 : 1);
+    return STRIP_N * sizeof(uint16_t) * (axes->offsets ? 2 : 1);
 }
 
 strip_layout_t strip_layout_of(const part_shape_t *shape) {
     const encoding_t *axes = &shape->encoding;
-    strip_layout_t out = {.strips = divide_up(shape->rows, STRIP_ROWS),
-                          .block_cols = (size_t)BLOCK_CODES << axes->sparse,
-                          .block_bytes =
+    strip_layout_t out = {.strips = divide_up(shape->rows, STRIP_N),
+                          .code_block_k = (size_t)CODES_PER_BLOCK << axes->sparse,
+                          .code_block_bytes =
                               (size_t)STRIP_LINE_BYTES * (axes->bits + 2u * axes->sparse)};
-    out.blocks = divide_up(shape->cols, out.block_cols);
-    const size_t groups = axes->group ? divide_up(out.blocks * out.block_cols, axes->group)
+    out.code_blocks = divide_up(shape->cols, out.code_block_k);
+    const size_t groups = axes->group ? divide_up(out.code_blocks * out.code_block_k, axes->group)
                                       : axes->scaling != SCALE_NONE;
-    out.scales_at = out.blocks * out.block_bytes;
-    out.offsets_at = out.scales_at + groups * STRIP_ROWS * scale_bytes(axes->scale_type);
-    out.outer_at = out.offsets_at + groups * STRIP_ROWS * offset_bytes(axes);
-    out.tables_at = round_up(out.outer_at + outer_groups_per_row(shape) * outer_record_bytes(axes),
-                             STRIP_LINE_BYTES);
+    out.scales_at = out.code_blocks * out.code_block_bytes;
+    out.offsets_at = out.scales_at + groups * STRIP_N * scale_bytes(axes->scale_type);
+    out.outer_scales_at = out.offsets_at + groups * STRIP_N * offset_bytes(axes);
+    out.tables_at =
+        round_up(out.outer_scales_at + outer_groups_per_row(shape) * outer_record_bytes(axes),
+                 STRIP_LINE_BYTES);
     out.strip_bytes = out.tables_at + table_entries(axes, true) * STRIP_LINE_BYTES;
 
     const size_t column_lists = (size_t)axes->gathered + axes->column_scaled;
@@ -55,8 +56,9 @@ static void move_codes(const transfer_t *job, size_t row, uint8_t *word) {
     const part_t *subject = job->subject;
     const encoding_t *axes = &subject->shape.encoding;
     const size_t stored = stored_cols(&subject->shape), width = code_bytes(axes);
-    for (size_t col = 0; col < stored; col += BLOCK_CODES, word += job->layout.block_bytes) {
-        const size_t count = min_size(BLOCK_CODES, stored - col), at = row * stored + col;
+    for (size_t col = 0; col < stored;
+         col += CODES_PER_BLOCK, word += job->layout.code_block_bytes) {
+        const size_t count = min_size(CODES_PER_BLOCK, stored - col), at = row * stored + col;
         if (is_dense(axes))
             move_words(job->packing, subject->codes + at * width, count * width, word);
         else
@@ -72,8 +74,8 @@ static void move_scales(const transfer_t *job, size_t row, uint8_t *strip) {
     const scaling_sections_t at = {
         .scales = strip + layout->scales_at,
         .offsets = strip + layout->offsets_at,
-        .outer_scales = strip + layout->outer_at,
-        .outer_offsets = strip + layout->outer_at + STRIP_ROWS * sizeof(uint16_t),
+        .outer_scales = strip + layout->outer_scales_at,
+        .outer_offsets = strip + layout->outer_scales_at + STRIP_N * sizeof(uint16_t),
         .outer_pitch = outer_record_bytes(&job->subject->shape.encoding)};
     transfer_row_scaling(job->packing, job->subject, row, at);
 }
@@ -83,8 +85,8 @@ static status_t move_rows(void *context, size_t first, size_t last) {
     const strip_layout_t *layout = &job->layout;
     const size_t entries = table_entries(&job->subject->shape.encoding, true);
     for (size_t row = first; row < last; row++) {
-        uint8_t *strip = job->bytes + layout->header_bytes + row / STRIP_ROWS * layout->strip_bytes;
-        uint8_t *word = strip + row % STRIP_ROWS * WORD_BYTES;
+        uint8_t *strip = job->bytes + layout->header_bytes + row / STRIP_N * layout->strip_bytes;
+        uint8_t *word = strip + row % STRIP_N * WORD_BYTES;
         move_codes(job, row, word);
         move_scales(job, row, strip);
         if (entries)
@@ -110,8 +112,8 @@ static size_t part_size(const part_shape_t *shape) {
 static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
     transfer_t job = {subject, strip_layout_of(&subject->shape), bytes, packing};
     move_header(&job);
-    return parallel_ranges(subject->shape.rows,
-                           round_up(grain_for(subject->shape.cols), STRIP_ROWS), move_rows, &job);
+    return parallel_ranges(subject->shape.rows, round_up(grain_for(subject->shape.cols), STRIP_N),
+                           move_rows, &job);
 }
 
 const packer_t strip_packer = {"strips1", OPSCOPE_VULKAN, part_size, move_part};

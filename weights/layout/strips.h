@@ -23,12 +23,13 @@
 
 #include "weights/formats/format.h"
 
-enum { STRIP_ROWS = 16, BAND_ROWS = 4, BLOCK_CODES = 32 };
+enum { STRIP_N = 16, VEC_N = 4, CODES_PER_BLOCK = 32 };
 
 typedef struct {
-    size_t strips, blocks;
-    size_t block_cols, block_bytes;
-    size_t scales_at, offsets_at, outer_at, tables_at; /* in bytes from the start of a strip */
+    size_t strips, code_blocks;
+    size_t code_block_k, code_block_bytes;
+    size_t scales_at, offsets_at, outer_scales_at,
+        tables_at; /* in bytes from the start of a strip */
     size_t strip_bytes, header_bytes;
     size_t size;
 } strip_layout_t;

@@ -14,13 +14,14 @@
 #include "tests/templates/vulkan/planter.h"
 
 typedef struct {
-    vulkan_loop_t loop;
+    vulkan_mainloop_t loop;
     vulkan_operands_t operands;
 } method_t;
 
-static const method_t methods[] = {{STREAM_LOOP, AS_FLOATS}, {REGISTER_LOOP, AS_FLOATS},
-                                   {STREAM_LOOP, AS_BYTES},  {REGISTER_LOOP, AS_BYTES},
-                                   {MATRIX_LOOP, AS_HALVES}, {MATRIX_LOOP, AS_BYTES}};
+static const method_t methods[] = {
+    {MAINLOOP_GEMV, OPERANDS_F32},    {MAINLOOP_SIMT, OPERANDS_F32},
+    {MAINLOOP_GEMV, OPERANDS_INT8},   {MAINLOOP_SIMT, OPERANDS_INT8},
+    {MAINLOOP_COOPMAT, OPERANDS_F16}, {MAINLOOP_COOPMAT, OPERANDS_INT8}};
 enum { FLOAT_METHODS = 2, PLAIN_METHODS = 4, METHODS = COUNT_OF(methods) };
 
 static size_t share, shares = 1;
@@ -48,7 +49,8 @@ static bool is_ours(size_t number) {
 }
 
 static const architecture_t *arch_for(method_t how) {
-    return target_architecture(&vulkan_target, how.loop == MATRIX_LOOP ? "matrix_int8" : "dot");
+    return target_architecture(&vulkan_target,
+                               how.loop == MAINLOOP_COOPMAT ? "matrix_int8" : "dot");
 }
 
 static const rig_t *rig_for(const problem_t *subject) {
@@ -65,9 +67,9 @@ static problem_t problem_named(const char *name, const char *activation_type, si
 /* A software driver takes seconds to compile a large tile, so most trials keep to small ones. */
 static bool is_small(const unsigned *parameters) {
     static const unsigned max_sums[] = {
-        [STREAM_LOOP] = 2, [REGISTER_LOOP] = 8, [MATRIX_LOOP] = 128};
-    return parameters[WORKER_BANDS] * parameters[WORKER_TOKENS] <=
-           max_sums[parameters[VULKAN_LOOP]];
+        [MAINLOOP_GEMV] = 2, [MAINLOOP_SIMT] = 8, [MAINLOOP_COOPMAT] = 128};
+    return parameters[SUBTILE_N_VECS] * parameters[SUBTILE_M] <=
+           max_sums[parameters[VULKAN_MAINLOOP]];
 }
 
 /* A random one of the method's candidates that are small, or if not `small`, the likeliest. */
@@ -79,7 +81,7 @@ static bool pick(const problem_t *subject, method_t how, size_t batch, bool smal
     size_t seen = 0;
     for (const candidate_t *each = space.candidates; each < space.candidates + space.count;
          each++) {
-        if (each->parameters[VULKAN_LOOP] != how.loop ||
+        if (each->parameters[VULKAN_MAINLOOP] != how.loop ||
             each->parameters[VULKAN_OPERANDS] != how.operands ||
             (small ? !is_small(each->parameters) : seen > 0))
             continue;
@@ -90,7 +92,7 @@ static bool pick(const problem_t *subject, method_t how, size_t batch, bool smal
 }
 
 static size_t batch_for(method_t how, size_t seed) {
-    return how.loop == STREAM_LOOP ? 1 + seed % 3 : 45;
+    return how.loop == MAINLOOP_GEMV ? 1 + seed % 3 : 45;
 }
 
 /* False if the method cannot serve the problem. */
@@ -162,10 +164,10 @@ static void every_family_at_k_16384(void **state) {
         "bf16"};
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const method_t how = methods[(i + share) % PLAIN_METHODS];
-        const problem_t subject =
-            problem_named(families[i], how.operands == AS_BYTES ? "int8" : "float", 19, 16384, how);
+        const problem_t subject = problem_named(
+            families[i], how.operands == OPERANDS_INT8 ? "int8" : "float", 19, 16384, how);
         assert_true(verify_small(&subject, how, i) ||
-                    verify_small(&subject, (method_t){how.loop, AS_FLOATS}, i));
+                    verify_small(&subject, (method_t){how.loop, OPERANDS_F32}, i));
     }
 }
 
@@ -179,9 +181,10 @@ static void details_of_checkpoints(void **state) {
         "int6-g16,scales=two-level,gathered",
         "int3-g32,scales=two-level,gathered"};
     for (size_t i = share; i < METHODS; i += shares) {
-        problem_t subject = problem_named(
-            formats[i], methods[i].operands == AS_BYTES ? "int8" : "float", 19, 600, methods[i]);
-        subject.io_type = methods[i].operands == AS_HALVES ? OPSCOPE_F16 : OPSCOPE_F32;
+        problem_t subject =
+            problem_named(formats[i], methods[i].operands == OPERANDS_INT8 ? "int8" : "float", 19,
+                          600, methods[i]);
+        subject.io_type = methods[i].operands == OPERANDS_F16 ? OPSCOPE_F16 : OPSCOPE_F32;
         verify_within_bounds(&subject, i);
     }
 }
@@ -189,10 +192,10 @@ static void details_of_checkpoints(void **state) {
 /* The tiles that a GPU would start from. */
 static void verify_likeliest(const method_t *first, const method_t *last) {
     for (const method_t *how = first; how < last; how++) {
-        const size_t batch = how->loop == STREAM_LOOP ? 8 : 512;
-        problem_t subject = problem_named("int4-g32", how->operands == AS_BYTES ? "int8" : "float",
-                                          4096, 4096, *how);
-        subject.io_type = how->operands == AS_HALVES ? OPSCOPE_F16 : OPSCOPE_F32;
+        const size_t batch = how->loop == MAINLOOP_GEMV ? 8 : 512;
+        problem_t subject = problem_named(
+            "int4-g32", how->operands == OPERANDS_INT8 ? "int8" : "float", 4096, 4096, *how);
+        subject.io_type = how->operands == OPERANDS_F16 ? OPSCOPE_F16 : OPSCOPE_F32;
         candidate_t point;
         assert_true(pick(&subject, *how, batch, false, 0, &point));
         subject.n = 150;
@@ -245,7 +248,7 @@ static void within_the_callers_ranges(void **state) {
     static const char *const formats[METHODS] = {"int4-g32z", "lut4-row", "sparse24-int8",
                                                  "int3-g32",  "fp8-e4m3", "int8"};
     for (size_t i = share; i < METHODS; i += shares) {
-        const bool is_rounded = methods[i].operands != AS_FLOATS;
+        const bool is_rounded = methods[i].operands != OPERANDS_F32;
         problem_t subject =
             problem_named(formats[i], is_rounded ? "int8" : "float", 7, 76, methods[i]);
         subject.io_type = (opscope_type)(i % 3);
