@@ -76,7 +76,7 @@ static void catch_interruptions(void) {
     }
 }
 
-sigset_t interruptions_hold(void) {
+sigset_t interrupts_block(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, catch_interruptions);
     const sigset_t set = interruption_set();
@@ -91,7 +91,7 @@ sigset_t interruptions_hold(void) {
     return before;
 }
 
-void interruptions_release(const sigset_t *held) {
+void interrupts_unblock(const sigset_t *held) {
     holders--;
     pthread_sigmask(SIG_SETMASK, held, NULL);
 }
@@ -122,14 +122,14 @@ static void start_heir(void) {
         close(ends[1]);
 }
 
-void cleanup_arrange(cleanup_action_t *action, const void *context) {
-    SCOPED(interruptions_release) const sigset_t held = interruptions_hold();
+void cleanup_register(cleanup_action_t *action, const void *context) {
+    SCOPED(interrupts_unblock) const sigset_t held = interrupts_block();
     arranged.action = action;
     arranged.context = context;
     start_heir();
 }
 
-void cleanup_perform(void) {
-    SCOPED(interruptions_release) const sigset_t held = interruptions_hold();
+void cleanup_run(void) {
+    SCOPED(interrupts_unblock) const sigset_t held = interrupts_block();
     perform();
 }

@@ -75,7 +75,7 @@ void file_unmap(mapped_file_t *file) {
 }
 
 /* Not through a mapping, where a file that shrinks or a stale network handle would be a signal. */
-status_t file_read_with_facts(const char *name, buffer_t *out, struct stat *facts) {
+status_t file_read_with_stat(const char *name, buffer_t *out, struct stat *facts) {
     const int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return FAIL(BAD_INPUT, "cannot open %s: %s", name, strerror(errno));
@@ -88,10 +88,10 @@ status_t file_read_with_facts(const char *name, buffer_t *out, struct stat *fact
 
 status_t file_read(const char *name, buffer_t *out) {
     struct stat unused;
-    return file_read_with_facts(name, out, &unused);
+    return file_read_with_stat(name, out, &unused);
 }
 
-void file_grant(int descriptor, file_access_t access) {
+void file_set_access(int descriptor, file_access_t access) {
     if (fchown(descriptor, (uid_t)-1, access.group) != 0)
         access.mode = (access.mode & ~(mode_t)S_IRWXG) | (access.mode & S_IRWXO) << 3;
     fchmod(descriptor, access.mode);
@@ -135,7 +135,7 @@ status_t folder_create(const char *name, unsigned mode) {
     return OK;
 }
 
-int folder_lock_around(const char *name) {
+int folder_lock_parent(const char *name) {
     enum { MAX_TRIES = 1000, PAUSE_MICROSECONDS = 10000 };
     path_t resolved, folder;
     path_folder(realpath(name, resolved.text) ? resolved.text : name, &folder);

@@ -30,7 +30,7 @@ void file_unmap(mapped_file_t *file);
 /* Appends the file's content. */
 status_t file_read(const char *name, buffer_t *out);
 /* The facts are those of the very file that was read, whatever has its name by now. */
-status_t file_read_with_facts(const char *name, buffer_t *out, struct stat *facts);
+status_t file_read_with_stat(const char *name, buffer_t *out, struct stat *facts);
 
 typedef struct {
     mode_t mode; /* whatever the umask */
@@ -39,7 +39,7 @@ typedef struct {
 
 /* As far as the file system allows. If the group cannot be given, the one that stays may do only
  * what anyone may. */
-void file_grant(int descriptor, file_access_t access);
+void file_set_access(int descriptor, file_access_t access);
 
 /* Readers see the old content or the new, never a part, however the process ends. Whatever has the
  * name is replaced, even a link. With no `access`, the umask decides. Nothing is flushed, so a
@@ -52,7 +52,7 @@ status_t file_replace(const char *name, const file_access_t *access, const void 
  * power failure leaves the old content or the new, and the new once this has returned. */
 status_t file_write(const char *name, const void *bytes, size_t size);
 /* Does what file_write will, short of replacing the file: permissions do not tell all. */
-status_t file_try_writing(const char *name);
+status_t file_check_writable(const char *name);
 
 /* Both return false with errno set; a read that meets the end of the file leaves it 0. */
 bool write_fully(int descriptor, const void *bytes, size_t size);
@@ -65,7 +65,7 @@ status_t folder_create(const char *name, unsigned mode);
 /* Makes runs that read, change and replace the file `name` take turns, by a lock on its folder. It
  * gives up where there are no locks, and after some seconds, since flock(1) around this very run
  * may be the holder. Either way, pass the result to folder_unlock(). */
-int folder_lock_around(const char *name);
+int folder_lock_parent(const char *name);
 void folder_unlock(const int *lock);
 
 /* Visits everything under `folder` in name order, without following links. Names are relative to

@@ -40,7 +40,7 @@ status_t flush_tree(const char *folder) {
     return flush_entry(folder, "", true, NULL);
 }
 
-status_t flush_name(const char *name) {
+status_t flush_parent_folder(const char *name) {
     path_t folder;
     path_folder(name, &folder);
     if (!flush_path(folder.text))

@@ -13,6 +13,6 @@ bool flush_descriptor(int descriptor);
 status_t flush_tree(const char *folder);
 
 /* Makes a rename to `name` last, by flushing the folder that it is in. */
-status_t flush_name(const char *name);
+status_t flush_parent_folder(const char *name);
 
 #endif

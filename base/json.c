@@ -11,8 +11,8 @@ json_t *json_from_text(const char *text) {
     if (value)
         return value;
     SCOPED(buffer_free) buffer_t escaped = {0};
-    for (character_t each; *text; text += each.length) {
-        each = first_character(text);
+    for (utf8_char_t each; *text; text += each.length) {
+        each = utf8_decode(text);
         if (each.is_valid)
             buffer_append(&escaped, text, each.length);
         else

@@ -34,7 +34,7 @@ INLINE float_lanes_t lanes_load(const float *values, size_t available) {
     return out;
 }
 
-INLINE float_lanes_t lanes_of(float value) {
+INLINE float_lanes_t lanes_broadcast(float value) {
     return (float_lanes_t){value, value, value, value, value, value, value, value};
 }
 
@@ -65,14 +65,14 @@ INLINE float lanes_sum(float_lanes_t a) {
 }
 
 /* Loads up to four values as doubles; lanes past `available` are zero. */
-INLINE double_lanes_t lanes_load_wide(const float *values, size_t available) {
+INLINE double_lanes_t lanes_load_f64(const float *values, size_t available) {
     if (available >= 4)
         return (double_lanes_t){values[0], values[1], values[2], values[3]};
     return (double_lanes_t){values[0], available > 1 ? values[1] : 0, available > 2 ? values[2] : 0,
                             0};
 }
 
-INLINE double lanes_sum_wide(double_lanes_t a) {
+INLINE double lanes_sum_f64(double_lanes_t a) {
     return (a[0] + a[2]) + (a[1] + a[3]);
 }
 

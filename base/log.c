@@ -63,7 +63,7 @@ void log_warning(const char *format, ...) {
     va_end(arguments);
 }
 
-void log_note(const char *format, ...) {
+void log_info(const char *format, ...) {
     if (current_level == LOG_QUIET)
         return;
     va_list arguments;
@@ -72,7 +72,7 @@ void log_note(const char *format, ...) {
     va_end(arguments);
 }
 
-void log_detail(const char *format, ...) {
+void log_verbose(const char *format, ...) {
     if (current_level < LOG_VERBOSE)
         return;
     va_list arguments;

@@ -12,8 +12,8 @@ bool log_is_verbose(void);
 /* Shown at every level. */
 __attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...);
 /* Shown unless the level is quiet, and only if it is verbose. */
-__attribute__((format(printf, 1, 2))) void log_note(const char *format, ...);
-__attribute__((format(printf, 1, 2))) void log_detail(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void log_info(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void log_verbose(const char *format, ...);
 
 /* A bar that is redrawn on a terminal, and a plain line elsewhere. `done` is the share of the
  * program's time that has passed, from which the time remaining follows. */

@@ -54,7 +54,7 @@ static inline size_t saturating_product(size_t a, size_t b) {
 }
 
 /* Zero counts as a multiple of everything. */
-static inline size_t common_divisor(size_t a, size_t b) {
+static inline size_t greatest_common_divisor(size_t a, size_t b) {
     while (b) {
         const size_t rest = a % b;
         a = b;

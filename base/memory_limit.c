@@ -12,7 +12,7 @@
 
 #include "base/files.h"
 
-bool has_room_for(size_t size) {
+bool can_allocate(size_t size) {
     void *room = mmap(NULL, size, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return room != MAP_FAILED && munmap(room, size) == 0;
@@ -29,7 +29,7 @@ static bool memory_is_limited(void) {
 
 /* One kernel takes a compiler some tens of MiB. */
 bool is_near_memory_limit(void) {
-    return memory_is_limited() && !has_room_for(128 << 20);
+    return memory_is_limited() && !can_allocate(128 << 20);
 }
 
 void mention_memory_limit(void) {

@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 /* Whether that much could be mapped now. */
-bool has_room_for(size_t size);
+bool can_allocate(size_t size);
 
 /* Whether there is a limit, and so little of it left that a compiler may fail for that alone. */
 bool is_near_memory_limit(void);

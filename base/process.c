@@ -17,7 +17,7 @@ static bool is_program(const char *name) {
     return stat(name, &facts) == 0 && S_ISREG(facts.st_mode) && access(name, X_OK) == 0;
 }
 
-status_t process_find(const char *name, path_t *found) {
+status_t find_program(const char *name, path_t *found) {
     if (strchr(name, '/'))
         return is_program(name) ? path_printf(found, "%s", name)
                                 : FAIL(UNAVAILABLE, "cannot find %s", name);
@@ -32,7 +32,7 @@ status_t process_find(const char *name, path_t *found) {
     return FAIL(UNAVAILABLE, "cannot find %s on the PATH", name);
 }
 
-status_t process_folder(path_t *out) {
+status_t executable_folder(path_t *out) {
     if (!realpath("/proc/self/exe", out->text))
         return FAIL(SYSTEM_ERROR, "cannot find this program: %s", strerror(errno));
     *strrchr(out->text, '/') = '\0';
@@ -73,8 +73,8 @@ bool process_was_interrupted(int wait_status) {
     return number == SIGINT || number == SIGTERM || number == SIGHUP;
 }
 
-status_t companion_start(const char *const *arguments, int socket_type, int output,
-                         companion_t *out) {
+status_t helper_process_start(const char *const *arguments, int socket_type, int output,
+                              helper_process_t *out) {
     int ends[2];
     if (socketpair(AF_UNIX, socket_type | SOCK_CLOEXEC, 0, ends) != 0)
         return FAIL(SYSTEM_ERROR, "cannot start %s: %s", arguments[0], strerror(errno));
@@ -83,19 +83,19 @@ status_t companion_start(const char *const *arguments, int socket_type, int outp
     const status_t outcome = process_start(arguments, streams, &process);
     close(ends[1]);
     if (outcome == OK)
-        *out = (companion_t){process, ends[0]};
+        *out = (helper_process_t){process, ends[0]};
     else
         close(ends[0]);
     return outcome;
 }
 
-int companion_stop(companion_t *self) {
-    if (!self->process)
+int helper_process_stop(helper_process_t *self) {
+    if (!self->pid)
         return 0;
-    kill(self->process, SIGKILL);
+    kill(self->pid, SIGKILL);
     close(self->channel);
-    const int wait_status = process_wait(self->process);
-    *self = (companion_t){0};
+    const int wait_status = process_wait(self->pid);
+    *self = (helper_process_t){0};
     return wait_status;
 }
 

@@ -7,10 +7,10 @@
 #include "base/files.h"
 
 /* Finds a program as the shell would. One that is absent is UNAVAILABLE. */
-status_t process_find(const char *name, path_t *found);
+status_t find_program(const char *name, path_t *found);
 
 /* The folder that holds this program. */
-status_t process_folder(path_t *out);
+status_t executable_folder(path_t *out);
 
 /* Waits for a child and returns its wait status. */
 int process_wait(pid_t child);
@@ -20,19 +20,19 @@ bool process_was_interrupted(int wait_status);
 
 /* A child that serves this process over a socket. All zeros is none. */
 typedef struct {
-    pid_t process;
+    pid_t pid;
     int channel;
-} companion_t;
+} helper_process_t;
 
 enum { TO_CHANNEL = -1 };
 
 /* Starts arguments[0], a path. The socket is its standard input; `output`, a descriptor or
  * TO_CHANNEL, is its standard output; and its standard error is this process's. */
-status_t companion_start(const char *const *arguments, int socket_type, int output,
-                         companion_t *out);
+status_t helper_process_start(const char *const *arguments, int socket_type, int output,
+                              helper_process_t *out);
 
 /* Kills it and returns its wait status, or 0 if there is none. */
-int companion_stop(companion_t *self);
+int helper_process_stop(helper_process_t *self);
 
 /* A file in memory, with a name by which a child can open it. All zeros is none. */
 typedef struct {

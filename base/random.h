@@ -8,31 +8,31 @@
 
 typedef struct {
     uint64_t state;
-} random_source_t;
+} rng_t;
 
 /* SplitMix64. */
-static inline uint64_t random_bits(random_source_t *random) {
+static inline uint64_t random_bits(rng_t *random) {
     uint64_t mixed = random->state += 0x9e3779b97f4a7c15u;
     mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9u;
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111ebu;
     return mixed ^ mixed >> 31;
 }
 
-static inline size_t random_below(random_source_t *random, size_t limit) {
+static inline size_t random_below(rng_t *random, size_t limit) {
     return random_bits(random) % limit;
 }
 
 /* Strictly between 0 and 1. */
-static inline double random_uniform(random_source_t *random) {
+static inline double random_uniform(rng_t *random) {
     return ((double)(random_bits(random) >> 12) + 0.5) * 0x1p-52;
 }
 
-static inline float random_gaussian(random_source_t *random) {
+static inline float random_gaussian(rng_t *random) {
     const double radius = sqrt(-2 * log(random_uniform(random)));
     return (float)(radius * cos(2 * M_PI * random_uniform(random)));
 }
 
-static inline void random_fill_gaussian(random_source_t *random, float *values, size_t count) {
+static inline void random_fill_gaussian(rng_t *random, float *values, size_t count) {
     for (size_t i = 0; i < count; i++)
         values[i] = random_gaussian(random);
 }

@@ -42,7 +42,7 @@ static int create(const replacement_t *job, const char *name, int flags) {
 
 static bool fill(const replacement_t *job, int descriptor) {
     if (job->access)
-        file_grant(descriptor, *job->access);
+        file_set_access(descriptor, *job->access);
     if (!write_fully(descriptor, job->bytes, job->size) ||
         (job->is_durable && !flush_descriptor(descriptor)))
         return false;
@@ -53,16 +53,16 @@ static bool fill(const replacement_t *job, int descriptor) {
 
 static bool write_named(const replacement_t *job) {
     enum { MAX_TRIES = 8 };
-    SCOPED(interruptions_release) const sigset_t held = interruptions_hold();
+    SCOPED(interrupts_unblock) const sigset_t held = interrupts_block();
     for (int tries = 0; tries < MAX_TRIES; tries++) {
         path_t scratch;
         errno = ENAMETOOLONG;
-        if (scratch_name(job->folder.text, &scratch) != OK)
+        if (temp_name(job->folder.text, &scratch) != OK)
             return false;
         SCOPED(close_quietly) const int descriptor = create(job, scratch.text, O_CREAT | O_EXCL);
         if (descriptor < 0)
             return false;
-        if (scratch_lock(descriptor, scratch.text) == LOCK_LOST) {
+        if (temp_lock(descriptor, scratch.text) == LOCK_LOST) {
             unlink(scratch.text);
             continue;
         }
@@ -82,10 +82,10 @@ static bool give_name(const replacement_t *job, int descriptor) {
     if (linkat(AT_FDCWD, self, AT_FDCWD, job->name, AT_SYMLINK_FOLLOW) == 0)
         return true;
     path_t scratch;
-    if (errno != EEXIST || scratch_name(job->folder.text, &scratch) != OK)
+    if (errno != EEXIST || temp_name(job->folder.text, &scratch) != OK)
         return false;
     flock(descriptor, LOCK_EX);
-    SCOPED(interruptions_release) const sigset_t held = interruptions_hold();
+    SCOPED(interrupts_unblock) const sigset_t held = interrupts_block();
     if (linkat(AT_FDCWD, self, AT_FDCWD, scratch.text, AT_SYMLINK_FOLLOW) != 0)
         return false;
     if (rename(scratch.text, job->name) == 0)
@@ -157,7 +157,7 @@ static status_t find_output(const char *name, output_t *out) {
     if (!out->is_stream && !follow_links(out))
         return cannot_write(name);
     if (!out->is_stream)
-        scratch_sweep(out->folder.text, NULL);
+        temp_remove_stale(out->folder.text, NULL);
     return OK;
 }
 
@@ -187,10 +187,10 @@ status_t file_write(const char *name, const void *bytes, size_t size) {
         return write_stream(name, bytes, size) ? OK : cannot_write(name);
     const replacement_t job = {found.name.text, found.folder, found.exists ? &found.access : NULL,
                                bytes,           size,         .is_durable = true};
-    return replace(&job) ? flush_name(job.name) : cannot_write(job.name);
+    return replace(&job) ? flush_parent_folder(job.name) : cannot_write(job.name);
 }
 
-status_t file_try_writing(const char *name) {
+status_t file_check_writable(const char *name) {
     output_t found;
     TRY(find_output(name, &found));
     const bool can = found.is_stream ? access(name, W_OK) == 0

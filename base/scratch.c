@@ -14,7 +14,7 @@
 enum { DIGITS = 16 };
 
 /* Process numbers repeat across the containers and machines that may share a folder. */
-status_t scratch_name(const char *folder, path_t *out) {
+status_t temp_name(const char *folder, path_t *out) {
     unsigned long long unique;
     if (getrandom(&unique, sizeof unique, 0) < 0)
         unique = (unsigned long long)time(NULL) << 32 | (unsigned)gettid();
@@ -27,16 +27,16 @@ static bool is_scratch(const char *name) {
            strspn(name + strlen(PREFIX), "0123456789abcdef") == DIGITS;
 }
 
-bool scratch_is_named(int descriptor, const char *name) {
+bool temp_has_name(int descriptor, const char *name) {
     struct stat opened, named;
     return fstat(descriptor, &opened) == 0 && lstat(name, &named) == 0 &&
            opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
-lock_outcome_t scratch_lock(int descriptor, const char *name) {
+lock_outcome_t temp_lock(int descriptor, const char *name) {
     if (flock(descriptor, LOCK_EX | LOCK_NB) != 0)
         return errno == EWOULDBLOCK ? LOCK_LOST : LOCK_UNSUPPORTED;
-    return scratch_is_named(descriptor, name) ? LOCK_HELD : LOCK_LOST;
+    return temp_has_name(descriptor, name) ? LOCK_HELD : LOCK_LOST;
 }
 
 static void remove_if_abandoned(const char *name, const struct stat *facts) {
@@ -44,14 +44,14 @@ static void remove_if_abandoned(const char *name, const struct stat *facts) {
     const int descriptor = open(name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (descriptor < 0)
         return;
-    const lock_outcome_t outcome = scratch_lock(descriptor, name);
+    const lock_outcome_t outcome = temp_lock(descriptor, name);
     if (outcome == LOCK_HELD ||
         (outcome == LOCK_UNSUPPORTED && time(NULL) - facts->st_mtime > LONGEST_PAUSE_SECONDS))
         unlink(name);
     close(descriptor);
 }
 
-void scratch_sweep(const char *folder, scratch_visitor_t *visit) {
+void temp_remove_stale(const char *folder, temp_folder_visitor_t *visit) {
     DIR *listing = opendir(folder);
     if (!listing)
         return;

@@ -8,19 +8,19 @@
 #include "base/files.h"
 
 /* A name in `folder` that nothing has. It never begins with '-'. */
-status_t scratch_name(const char *folder, path_t *out);
+status_t temp_name(const char *folder, path_t *out);
 
 typedef enum { LOCK_HELD, LOCK_LOST, LOCK_UNSUPPORTED } lock_outcome_t;
 
 /* Locks, without waiting, a file that was opened for writing as `name`. The lock is lost if
  * another has it, or if the file has lost that name: a sweep can come between making and locking.
  */
-lock_outcome_t scratch_lock(int descriptor, const char *name);
-bool scratch_is_named(int descriptor, const char *name);
+lock_outcome_t temp_lock(int descriptor, const char *name);
+bool temp_has_name(int descriptor, const char *name);
 
 /* Removes the files that dead writers left in `folder`. The folders that have such names go to
  * `visit`, if it is not NULL. */
-typedef void scratch_visitor_t(const char *folder, const char *name, const struct stat *facts);
-void scratch_sweep(const char *folder, scratch_visitor_t *visit);
+typedef void temp_folder_visitor_t(const char *folder, const char *name, const struct stat *facts);
+void temp_remove_stale(const char *folder, temp_folder_visitor_t *visit);
 
 #endif

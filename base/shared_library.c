@@ -27,7 +27,7 @@ status_t shared_library_load(const shared_library_t *library, const library_func
     enum { LARGEST_LIBRARY = 256 << 20 }; /* libclang, with all that it needs */
     if (open_library(library, handle) == OK && find_functions(*handle, list, functions) == OK)
         return OK;
-    if (!*handle && !has_room_for(LARGEST_LIBRARY))
+    if (!*handle && !can_allocate(LARGEST_LIBRARY))
         return FAIL(SYSTEM_ERROR, "out of memory for %s (%s)", library->soname, failure_message());
     return FAIL(UNAVAILABLE,
                 "cannot load %s (%s); install it (Debian and Ubuntu: apt install %s), or put its "

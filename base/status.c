@@ -20,11 +20,11 @@ void set_failure_message(const char *format, ...) {
     memcpy(message, next, strlen(next) + 1);
 }
 
-status_t about(const char *subject, status_t code) {
+status_t with_context(const char *subject, status_t code) {
     return code == OK ? OK : FAIL(code, "%s: %s", subject, message);
 }
 
-status_t from_runtime(opscope_status code) {
+status_t status_from_runtime(opscope_status code) {
     if (code == OPSCOPE_OK)
         return OK;
     set_failure_message("%s", opscope_last_error());

@@ -30,9 +30,9 @@ __attribute__((format(printf, 1, 2))) void set_failure_message(const char *forma
     } while (0)
 
 /* Puts "subject: " before the message if `code` is a failure, and returns `code`. */
-status_t about(const char *subject, status_t code);
+status_t with_context(const char *subject, status_t code);
 
 /* Takes over the outcome of a libopscope call. */
-status_t from_runtime(opscope_status code);
+status_t status_from_runtime(opscope_status code);
 
 #endif

@@ -5,10 +5,10 @@
 
 #include "base/files.h"
 
-character_t first_character(const char *text) {
+utf8_char_t utf8_decode(const char *text) {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
-    const character_t lone = {*bytes, 1, *bytes < 0x80};
+    const utf8_char_t lone = {*bytes, 1, *bytes < 0x80};
     if (*bytes < 0xc0 || *bytes >= 0xf8)
         return lone;
     const size_t length = *bytes < 0xe0 ? 2 : *bytes < 0xf0 ? 3 : 4;
@@ -21,10 +21,10 @@ character_t first_character(const char *text) {
     const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
     return code < least[length] || code > 0x10ffff || is_surrogate
                ? lone
-               : (character_t){code, length, true};
+               : (utf8_char_t){code, length, true};
 }
 
-bool can_be_shown(uint32_t code) {
+bool is_printable_code_point(uint32_t code) {
     const bool is_control = code < ' ' || (code >= 0x7f && code < 0xa0);
     const bool moves_text =
         (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
@@ -33,12 +33,12 @@ bool can_be_shown(uint32_t code) {
 }
 
 static bool is_printable(uint32_t code) {
-    return can_be_shown(code) || code == '\n';
+    return is_printable_code_point(code) || code == '\n';
 }
 
 void make_printable(char *text) {
-    for (character_t each; *text; text += each.length) {
-        each = first_character(text);
+    for (utf8_char_t each; *text; text += each.length) {
+        each = utf8_decode(text);
         if (!is_printable(each.code))
             memset(text, '?', each.length);
     }
@@ -51,8 +51,8 @@ void buffer_one_line(buffer_t *out, const char *name) {
 
 static void append_quoted(const char *text, buffer_t *out) {
     buffer_printf(out, "'");
-    for (character_t each; *text; text += each.length) {
-        each = first_character(text);
+    for (utf8_char_t each; *text; text += each.length) {
+        each = utf8_decode(text);
         if (each.code == '\'')
             buffer_printf(out, "'\\''");
         else if (is_printable(each.code))
@@ -91,5 +91,5 @@ status_t text_from_bytes(const void *bytes, size_t size, buffer_t *out) {
 status_t text_read(const char *name, buffer_t *out) {
     SCOPED(file_unmap) mapped_file_t file = {0};
     TRY(file_map(name, &file));
-    return about(name, text_from_bytes(file.bytes, file.size, out));
+    return with_context(name, text_from_bytes(file.bytes, file.size, out));
 }

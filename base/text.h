@@ -9,12 +9,12 @@ typedef struct {
     uint32_t code;
     size_t length; /* in bytes */
     bool is_valid; /* if not, this is one byte, and `code` is its value */
-} character_t;
+} utf8_char_t;
 
-character_t first_character(const char *text);
+utf8_char_t utf8_decode(const char *text);
 
 /* False for control characters, changes of direction and noncharacters. */
-bool can_be_shown(uint32_t code);
+bool is_printable_code_point(uint32_t code);
 
 /* Puts '?' for what cannot be shown, newlines apart, so that a name cannot drive the terminal. */
 void make_printable(char *text);

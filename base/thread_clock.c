@@ -31,14 +31,14 @@ static void choose_clock(void) {
         thread_clock = CLOCK_MONOTONIC;
 }
 
-double thread_seconds(void) {
+double thread_cpu_seconds(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, choose_clock);
     return read_clock();
 }
 
 /* The file holds the nanoseconds on a core, then those in a run queue. */
-double thread_waited_seconds(pid_t thread) {
+double thread_runqueue_seconds(pid_t thread) {
     char text[96], *rest;
     snprintf(text, sizeof text, "/proc/%d/schedstat", (int)thread);
     FILE *file = fopen(text, "re");
@@ -51,7 +51,7 @@ double thread_waited_seconds(pid_t thread) {
     return 1e-9 * (double)strtoull(rest, NULL, 10);
 }
 
-double other_threads_waited_seconds(void) {
+double other_threads_runqueue_seconds(void) {
     DIR *threads = opendir("/proc/self/task");
     if (!threads)
         return 0;
@@ -60,7 +60,7 @@ double other_threads_waited_seconds(void) {
     for (const struct dirent *entry; (entry = readdir(threads));) {
         const pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
         if (thread > 0 && thread != own)
-            seconds += thread_waited_seconds(thread);
+            seconds += thread_runqueue_seconds(thread);
     }
     closedir(threads);
     return seconds;

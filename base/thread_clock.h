@@ -6,12 +6,12 @@
 
 /* The calling thread's time on a core. Where the system counts that only in ticks, as some
  * sandboxes do, it is elapsed time. A reading costs a system call. */
-double thread_seconds(void);
+double thread_cpu_seconds(void);
 
 /* How long a thread of any process has been ready to run with no core to run on, up to when it last
  * got one. It is 0 where the system does not say. */
-double thread_waited_seconds(pid_t thread);
+double thread_runqueue_seconds(pid_t thread);
 /* The sum of that over this process's other threads. */
-double other_threads_waited_seconds(void);
+double other_threads_runqueue_seconds(void);
 
 #endif

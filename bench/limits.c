@@ -20,7 +20,7 @@ static status_t prepare(side_t *self, const setting_t *next) {
     if (state->threads != next->threads) {
         state->threads = next->threads;
         opscope_pool_destroy(state->pool);
-        TRY(from_runtime(opscope_pool_create((uint32_t)next->threads, &state->pool)));
+        TRY(status_from_runtime(opscope_pool_create((uint32_t)next->threads, &state->pool)));
     }
     if (state->peak)
         return OK;

@@ -16,7 +16,7 @@ static status_t run_study(const char *name, const study_options_t *options) {
     size_t chosen;
     for (size_t i = 0; i < COUNT_OF(studies); i++)
         names[i] = studies[i].name;
-    TRY(about("--study", parse_word(name, names, &chosen)));
+    TRY(with_context("--study", parse_word(name, names, &chosen)));
     return studies[chosen].run(options);
 }
 

@@ -60,7 +60,7 @@ static status_t convert(const matrix_t *from, dnnl_data_type_t type, operand_t *
     TRY(out->values ? ALLOCATE(out->scales, from->rows) : SYSTEM_ERROR);
     for (size_t row = 0, at = 0; row < from->rows; row++) {
         const float *values = matrix_row(from, row);
-        const float scale = type == dnnl_s8 ? value_peak(values, from->cols) / 127 : 1;
+        const float scale = type == dnnl_s8 ? value_absmax(values, from->cols) / 127 : 1;
         out->scales[row] = scale;
         for (size_t col = 0; col < from->cols; col++, at++) {
             if (type == dnnl_s8)

@@ -28,7 +28,7 @@ static status_t prepare(side_t *self, const setting_t *next) {
                                  .workspace.pointer = state->workspace,
                                  .parallel_for = opscope_pool_run,
                                  .parallel_context = state->pool};
-    return from_runtime(opscope_matmul(&state->op, &state->args));
+    return status_from_runtime(opscope_matmul(&state->op, &state->args));
 }
 
 static void call_ours(side_t *self) {
@@ -71,7 +71,7 @@ status_t generate_ours(const our_request_t *request, side_t *named, opscope_mode
     }
     json_auto_t *report = NULL;
     TRY(job_run(&options, &report));
-    return from_runtime(opscope_open_bundle(bundle.text, model));
+    return status_from_runtime(opscope_open_bundle(bundle.text, model));
 }
 
 status_t open_ours(const our_request_t *request, side_t *out) {
@@ -80,8 +80,8 @@ status_t open_ours(const our_request_t *request, side_t *out) {
     *out = (side_t){.state = state, .prepare = prepare, .call = call_ours, .close = close_ours};
     TRY(generate_ours(request, out, &state->model));
     const opscope_device cpu = {.size = sizeof cpu, .threads = (uint32_t)request->threads};
-    TRY(from_runtime(opscope_bind(state->model, &cpu, &state->instance)));
-    TRY(from_runtime(opscope_pool_create(cpu.threads, &state->pool)));
+    TRY(status_from_runtime(opscope_bind(state->model, &cpu, &state->instance)));
+    TRY(status_from_runtime(opscope_pool_create(cpu.threads, &state->pool)));
     state->op = *opscope_at(state->instance, 0);
     out->weight_bytes = state->op.record->data_size;
     activations_t rounding;

@@ -102,7 +102,7 @@ status_t open_ours_on_gpu(const our_request_t *request, bool is_untiled, side_t 
     TRY(generate_ours(request, out, &state->model));
     TRY(machine_open(subject->platform, &gpu, &state->where));
     const opscope_device binding = machine_binding(&state->where);
-    TRY(from_runtime(opscope_bind(state->model, &binding, &state->instance)));
+    TRY(status_from_runtime(opscope_bind(state->model, &binding, &state->instance)));
     state->op = *opscope_at(state->instance, 0);
     const weights_record_t *record = state->op.record;
     out->weight_bytes = record->data_size;

@@ -34,7 +34,7 @@ status_t trials_run(trial_t *trials, size_t count, size_t rounds, double sample_
     SCOPED(guarded_free) guarded_t y = {0};
     TRY(guarded_create(&host, NULL, size, FOR_SCRATCH, &x));
     TRY(guarded_create(&host, NULL, size, FOR_SCRATCH, &y));
-    random_fill_gaussian(&(random_source_t){0}, (float *)x.bytes, values);
+    random_fill_gaussian(&(rng_t){0}, (float *)x.bytes, values);
     for (size_t round = 0; round < rounds; round++)
         for (size_t i = 0; i < count; i++)
             TRY(take_sample(&trials[i], &x, &y, sample_seconds));

@@ -58,7 +58,7 @@ static status_t tune(duel_t *state, size_t which) {
     out->seconds = clock_seconds() - start;
     state->name = named.name;
     const opscope_device cpu = machine_binding(&state->where);
-    return from_runtime(opscope_bind(out->model, &cpu, &out->instance));
+    return status_from_runtime(opscope_bind(out->model, &cpu, &out->instance));
 }
 
 /* Races whole calls several times over, and gives the median ratio with its quartiles. */

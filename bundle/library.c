@@ -119,7 +119,7 @@ static status_t seal_library(const staging_t *stage, const char *file_name) {
     TRY(path_printf(&file, "%s/lib/%s", stage->folder.text, file_name));
     SCOPED(buffer_free) buffer_t content = {0};
     struct stat facts;
-    TRY(file_read_with_facts(file.text, &content, &facts));
+    TRY(file_read_with_stat(file.text, &content, &facts));
     if (!opscope_seal_fill((uint8_t *)content.data, content.size))
         return FAIL(UNAVAILABLE, "the linker left no .note.opscope in %s; use GNU ld or LLD",
                     file_name);

@@ -60,7 +60,7 @@ static lock_outcome_t take_lock(const char *scratch, int *descriptor) {
     *descriptor = path_printf(&name, "%s/" LOCK, scratch) == OK
                       ? open(name.text, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)
                       : -1;
-    return *descriptor < 0 ? LOCK_LOST : scratch_lock(*descriptor, name.text);
+    return *descriptor < 0 ? LOCK_LOST : temp_lock(*descriptor, name.text);
 }
 
 /* The folder is renamed first, so a run that was wrongly taken for dead finds all of it gone, and
@@ -71,7 +71,7 @@ static void clear_if_abandoned(const char *parent, const char *scratch, const st
     int lock;
     path_t taken;
     const bool is_taken = take_lock(scratch, &lock) == LOCK_HELD &&
-                          scratch_name(parent, &taken) == OK && rename(scratch, taken.text) == 0;
+                          temp_name(parent, &taken) == OK && rename(scratch, taken.text) == 0;
     if (lock >= 0)
         close(lock);
     if (is_taken)
@@ -89,7 +89,7 @@ static status_t locate(const char *given, path_t *destination, path_t *parent) {
 void staging_sweep(const char *destination) {
     path_t resolved, parent;
     if (locate(destination, &resolved, &parent) == OK)
-        scratch_sweep(parent.text, clear_if_abandoned);
+        temp_remove_stale(parent.text, clear_if_abandoned);
 }
 
 static bool create_scratch(staging_t *stage) {
@@ -111,10 +111,10 @@ status_t staging_begin(const char *destination, staging_t *out) {
     path_t parent, folder;
     TRY(locate(destination, &out->destination, &parent));
     TRY(folder_create(parent.text, 0777));
-    TRY(scratch_name(parent.text, &out->scratch));
+    TRY(temp_name(parent.text, &out->scratch));
     TRY(path_printf(&folder, "%s/" NEW, out->scratch.text));
     out->folder = folder;
-    cleanup_arrange(clear_up, out->scratch.text);
+    cleanup_register(clear_up, out->scratch.text);
     if (!create_scratch(out) || folder_create(folder.text, 0777) != OK)
         return FAIL(SYSTEM_ERROR, "cannot write in %s: %s", parent.text, strerror(errno));
     return OK;
@@ -141,7 +141,8 @@ static bool move_aside(const staging_t *stage) {
     folder_remove(old.text);
     /* The way back must be on the disk before it is needed. */
     return file_write(origin.text, way_back.text, strlen(way_back.text)) == OK &&
-           flush_name(stage->scratch.text) == OK && (rename(to, old.text) == 0 || errno == ENOENT);
+           flush_parent_folder(stage->scratch.text) == OK &&
+           (rename(to, old.text) == 0 || errno == ENOENT);
 }
 
 /* Leaves whatever is replaced in the scratch folder. */
@@ -162,14 +163,14 @@ static status_t publish(const staging_t *stage) {
     path_t lock;
     TRY(path_printf(&lock, "%s/" LOCK, stage->scratch.text));
     const status_t flushed = flush_tree(stage->folder.text);
-    if (!scratch_is_named(stage->lock, lock.text))
+    if (!temp_has_name(stage->lock, lock.text))
         return FAIL(SYSTEM_ERROR, "%s was removed while %s was being built in it; run this again",
                     stage->scratch.text, stage->destination.text);
     TRY(flushed);
     if (!swap_in(stage))
         return FAIL(SYSTEM_ERROR, "cannot replace %s: %s", stage->destination.text,
                     strerror(errno));
-    return flush_name(stage->destination.text); /* before its predecessor is deleted */
+    return flush_parent_folder(stage->destination.text); /* before its predecessor is deleted */
 }
 
 status_t staging_publish(staging_t *stage) {
@@ -183,6 +184,6 @@ void staging_discard(staging_t *stage) {
         return;
     if (stage->lock >= 0) /* first, since NFS cannot remove a file that is open */
         close(stage->lock);
-    cleanup_perform();
+    cleanup_run();
     stage->folder.text[0] = '\0';
 }

@@ -102,7 +102,7 @@ status_t cache_open(const char *folder, cache_t *out) {
     for (size_t kind = 0; kind < ENTRY_KINDS; kind++) {
         path_t entries;
         TRY(kind_path(out, kind, &entries));
-        scratch_sweep(entries.text, NULL);
+        temp_remove_stale(entries.text, NULL);
     }
     return OK;
 }
@@ -137,7 +137,7 @@ entry_state_t cache_examine(const cache_t *store, entry_kind_t kind, digest_t ke
     struct stat facts;
     SCOPED(buffer_free) buffer_t entry = {0};
     if (!store->folder.text[0] || entry_path(store, kind, key, &name) != OK ||
-        file_read_with_facts(name.text, &entry, &facts) != OK ||
+        file_read_with_stat(name.text, &entry, &facts) != OK ||
         !is_trusted(store, name.text, &facts))
         return ENTRY_MISSING;
     entry_header_t found;
@@ -191,7 +191,7 @@ static status_t create_kind(const cache_t *store, entry_kind_t kind, file_access
         ((facts.st_mode & ALLPERMS) != mode || facts.st_gid != root.st_gid)) {
         const int opened = open(folder.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (opened >= 0) {
-            file_grant(opened, (file_access_t){mode, root.st_gid});
+            file_set_access(opened, (file_access_t){mode, root.st_gid});
             close(opened);
         }
     }

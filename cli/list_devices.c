@@ -28,7 +28,7 @@ static void add_target(const target_t *subject, json_t *list, buffer_t *text) {
     for (device_t found; subject->platform->find_device(count, 0, &found) == OK; count++)
         add_device(subject, &found, list, text);
     if (count == 0)
-        log_note("%s: %s", subject->name, failure_message());
+        log_info("%s: %s", subject->name, failure_message());
 }
 
 status_t print_devices(const text_list_t *targets, bool as_json) {

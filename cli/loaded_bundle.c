@@ -31,7 +31,7 @@ static status_t select_ops(const char *name, opened_bundle_t *out) {
         const opscope_op *op = opscope_at(out->instance, i);
         if (exact ? op != exact : name && fnmatch(name, op_name(op), 0) != 0)
             continue;
-        TRY(about(op_name(op), format_of_record(op->file, op->record, &(format_t){0})));
+        TRY(with_context(op_name(op), format_of_record(op->file, op->record, &(format_t){0})));
         out->ops[out->count++] = op;
     }
     if (out->count == 0)
@@ -61,7 +61,7 @@ static status_t choose_device(const bundle_request_t *asked, const opened_bundle
         return OK;
     if (!kind->find_simulator)
         return UNAVAILABLE;
-    log_note("%s, so the simulator is used", failure_message());
+    log_info("%s, so the simulator is used", failure_message());
     const opscope_kernel_table *table = bundle->model->kernels;
     for (size_t i = 0; i < table->plan_count; i++) {
         const opscope_plan *plan = table->plans[i];
@@ -118,12 +118,12 @@ static status_t open_model(const bundle_request_t *asked, opened_bundle_t *out) 
     TRY(find_weights(asked, &out->manifest, &weights));
     if (asked->kernels) {
         TRY(check_library(asked->kernels, asked->checks_all_files));
-        return from_runtime(opscope_open_library(asked->kernels, weights.text, &out->model));
+        return status_from_runtime(opscope_open_library(asked->kernels, weights.text, &out->model));
     }
     if (lists(out->manifest, LIBRARY_PREFIX))
-        return from_runtime(opscope_open_bundle(out->folder, &out->model));
+        return status_from_runtime(opscope_open_bundle(out->folder, &out->model));
     if (asked->only_decodes)
-        return from_runtime(opscope_open(&no_kernels, weights.text, &out->model));
+        return status_from_runtime(opscope_open(&no_kernels, weights.text, &out->model));
     return FAIL(
         BAD_INPUT,
         "%s has only weights; add --kernels with a bundle, or a library from opscope-cache export",
@@ -146,7 +146,8 @@ status_t bundle_open(const bundle_request_t *asked, opened_bundle_t *out) {
     TRY(open_model(asked, out));
     TRY(choose_target(asked, out));
     if (asked->only_decodes) {
-        TRY(from_runtime(opscope_list(out->model, out->target->platform->target, &out->instance)));
+        TRY(status_from_runtime(
+            opscope_list(out->model, out->target->platform->target, &out->instance)));
         return select_ops(asked->name, out);
     }
     device_t chosen;
@@ -155,7 +156,7 @@ status_t bundle_open(const bundle_request_t *asked, opened_bundle_t *out) {
     opscope_device binding = machine_binding(&out->where);
     binding.arch = asked->arch;
     binding.io_types = asked->io_types ? asked->io_types : advised_io_types(out);
-    TRY(from_runtime(
+    TRY(status_from_runtime(
         opscope_bind_with(out->model, &binding, machine_driver(&out->where), &out->instance)));
     return select_ops(asked->name, out);
 }

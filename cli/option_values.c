@@ -91,11 +91,11 @@ status_t parse_shape(const char *text, void *layout) {
     SCOPED(text_list_free) text_list_t sides = {0};
     TRY(split(text, "xX", &sides));
     if (sides.count != 2 ||
-        parse_whole_number(sides.items[0], 1, LARGEST_DIMENSION, &out->rows) != OK ||
-        parse_whole_number(sides.items[1], 1, LARGEST_DIMENSION, &out->cols) != OK)
+        parse_whole_number(sides.items[0], 1, MAX_DIMENSION, &out->rows) != OK ||
+        parse_whole_number(sides.items[1], 1, MAX_DIMENSION, &out->cols) != OK)
         return FAIL(BAD_INPUT,
                     "'%s' is not a shape; write ROWSxCOLS, such as 4096x1024, each from 1 to %d",
-                    text, LARGEST_DIMENSION);
+                    text, MAX_DIMENSION);
     return OK;
 }
 

@@ -9,7 +9,7 @@ static status_t try_writing(const char *name) {
     struct stat found;
     if (stat(name, &found) == 0 && S_ISDIR(found.st_mode))
         return FAIL(BAD_INPUT, "%s is a folder; name a file", name);
-    if (file_try_writing(name) != OK)
+    if (file_check_writable(name) != OK)
         return FAIL(BAD_INPUT, "%s; name a file in a folder that you can write to",
                     failure_message());
     return OK;
@@ -59,6 +59,6 @@ static status_t check_output(const named_file_t *own, const named_file_t *files,
 status_t check_outputs(const named_file_t *files, size_t count, const char *bundle) {
     for (const named_file_t *each = files; each < files + count; each++)
         if (each->name && each->use != FILE_READ)
-            TRY(about(each->option, check_output(each, files, count, bundle)));
+            TRY(with_context(each->option, check_output(each, files, count, bundle)));
     return OK;
 }

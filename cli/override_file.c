@@ -83,7 +83,7 @@ status_t override_file_read(const char *name, const choice_options_t *defaults,
             added->location = NULL;
             return FAIL(SYSTEM_ERROR, "out of memory");
         }
-        TRY(about(added->location, parse_line(line, defaults, added)));
+        TRY(with_context(added->location, parse_line(line, defaults, added)));
     }
     return OK;
 }

@@ -33,10 +33,10 @@ static status_t parse_pattern(const char *text, void *into) {
     short_name_t kept = {0};
     const char *colon = strchr(text, ':');
     name_append(&kept, "%.*s", (int)strcspn(text, ":"), text);
-    if (!colon || parse_whole_number(colon + 1, 1, LONGEST_RUN, &out->run) != OK ||
-        parse_whole_number(kept.text, 1, out->run, &out->kept) != OK)
+    if (!colon || parse_whole_number(colon + 1, 1, MAX_SPARSITY_GROUP, &out->group) != OK ||
+        parse_whole_number(kept.text, 1, out->group, &out->kept) != OK)
         return FAIL(BAD_INPUT, "'%s' is not N:M with 1 <= N <= M <= %d, such as 4:8", text,
-                    LONGEST_RUN);
+                    MAX_SPARSITY_GROUP);
     return OK;
 }
 
@@ -86,10 +86,10 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
     if (rest->count == 2 || (out->gap_input && rest->count == 0))
         return FAIL(BAD_INPUT, "give PATH, PATH ROWS COLS, or --identity-gap IN OUT");
     if (rest->count == 3) {
-        TRY(about("ROWS",
-                  parse_whole_number(rest->items[1], 1, LARGEST_DIMENSION, &weights->raw.rows)));
-        TRY(about("COLS",
-                  parse_whole_number(rest->items[2], 1, LARGEST_DIMENSION, &weights->raw.cols)));
+        TRY(with_context("ROWS",
+                         parse_whole_number(rest->items[1], 1, MAX_DIMENSION, &weights->raw.rows)));
+        TRY(with_context("COLS",
+                         parse_whole_number(rest->items[2], 1, MAX_DIMENSION, &weights->raw.cols)));
     }
     if (weights->raw.type_name && !weights->raw.rows)
         return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs a shape");
@@ -120,9 +120,9 @@ static status_t load_activations(const char *name, const raw_layout_t *raw, tens
     TRY(tensor_file_open(name, raw, file));
     if (file->count != 1)
         return FAIL(BAD_INPUT, "%s holds %zu tensors; give a file of one", name, file->count);
-    TRY(about(name, tensor_load(&file->tensors[0], out)));
+    TRY(with_context(name, tensor_load(&file->tensors[0], out)));
     const row_reader_t reader = matrix_rows(out);
-    return about(name, rows_require_finite(&reader));
+    return with_context(name, rows_require_finite(&reader));
 }
 
 static status_t probe_gap(const arguments_t *given, json_t *report, buffer_t *text) {
@@ -153,11 +153,13 @@ static status_t probe_file(const arguments_t *given, json_t *tensors, buffer_t *
             log_progress((double)i / (double)chosen.count, "%s: probing", name);
         SCOPED(opened_layer_free) opened_layer_t opened = {0};
         SCOPED(matrix_free) matrix_t weights = {0};
-        TRY(about(given->weights.path, about(name, layer_open(chosen.layers[i], &opened))));
-        TRY(about(given->weights.path, about(name, rows_require_finite(&opened.rows))));
+        TRY(with_context(given->weights.path,
+                         with_context(name, layer_open(chosen.layers[i], &opened))));
+        TRY(with_context(given->weights.path,
+                         with_context(name, rows_require_finite(&opened.rows))));
         TRY(rows_read_all(&opened.rows, &weights));
-        TRY(about(name, add_findings(name, &weights, opened_encoding(&opened), &given->probing,
-                                     tensors)));
+        TRY(with_context(name, add_findings(name, &weights, opened_encoding(&opened),
+                                            &given->probing, tensors)));
     }
     write_findings(tensors, text);
     return OK;

@@ -47,7 +47,7 @@ status_t bundle_multiply(const opened_bundle_t *bundle, const char *input, const
     stored_tensor_t shape = file.tensors[0];
     SCOPED(matrix_free) matrix_t x = {0};
     SCOPED(matrix_free) matrix_t y = {0};
-    TRY(about(input, tensor_load(&shape, &x)));
+    TRY(with_context(input, tensor_load(&shape, &x)));
     if (shape.rank == 0 || x.cols != op->cols)
         return FAIL(BAD_INPUT, "%s has rows of %zu values, but '%s' takes rows of %zu", input,
                     x.cols, op_name(op), op->cols);
@@ -97,8 +97,9 @@ status_t bundle_verify(const opened_bundle_t *bundle, json_t **report, buffer_t 
         const opscope_op *op = bundle->ops[i];
         log_progress((double)i / (double)bundle->count, "%s: verifying", op_name(op));
         size_t plans;
-        TRY(about(op_name(op), verify_shipped(bundle->target, &bundle->where,
-                                              bundle->model->kernels, op, &plans, outcomes)));
+        TRY(with_context(op_name(op),
+                         verify_shipped(bundle->target, &bundle->where, bundle->model->kernels, op,
+                                        &plans, outcomes)));
         buffer_one_line(text, op_name(op));
         buffer_printf(text, ": %zu plan%s verified on %s\n", plans, plans == 1 ? "" : "s",
                       place_of(bundle));

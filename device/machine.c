@@ -22,7 +22,7 @@ status_t machine_open(const platform_t *kind, const device_t *subject, machine_t
     if (kind->connect)
         TRY(kind->connect(out));
     const opscope_device binding = machine_binding(out);
-    TRY(from_runtime(opscope_session_open(&binding, machine_driver(out), &out->session)));
+    TRY(status_from_runtime(opscope_session_open(&binding, machine_driver(out), &out->session)));
     return kind->open(out);
 }
 
@@ -41,7 +41,8 @@ status_t machine_blame_kernel(const machine_t *self) {
 }
 
 status_t machine_outcome(const machine_t *self, opscope_status outcome) {
-    return outcome == OPSCOPE_SYSTEM_ERROR ? machine_blame_kernel(self) : from_runtime(outcome);
+    return outcome == OPSCOPE_SYSTEM_ERROR ? machine_blame_kernel(self)
+                                           : status_from_runtime(outcome);
 }
 
 status_t machine_load(const machine_t *self, opscope_op *op) {

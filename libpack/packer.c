@@ -218,7 +218,7 @@ static opscope_status add(opscope_packer *self, const opscope_pack_tensor *tenso
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "set opscope_pack_result.size to sizeof(opscope_pack_result)");
     lend_threads(&self->options);
-    const status_t outcome = about(job.tensor.name, pack(self, &job));
+    const status_t outcome = with_context(job.tensor.name, pack(self, &job));
     lend_threads(NULL);
     if (outcome == OK && result) {
         const opscope_pack_result ours = {result->size, self->storage.text, self->activations.text,

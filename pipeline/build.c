@@ -64,7 +64,7 @@ static status_t find_plan(tensor_build_t *build, const problem_t *subject, size_
     if (was_known) {
         const status_t outcome = reuse_winner(build, run, subject, &result->winner, plan, error);
         if (outcome != CHECK_FAILED || state->options->is_locked)
-            return about(result->winner.name, outcome);
+            return with_context(result->winner.name, outcome);
         log_warning("the cached kernel %s was rejected: %s", result->winner.name,
                     failure_message());
         worker_stop(&run->worker);

@@ -84,8 +84,8 @@ static status_t take_turns(job_t *state, const json_t *recalled, weights_writer_
     for (; schedule_turn(&state->order); schedule_end_turn(&state->order)) {
         const size_t i = schedule_turn(&state->order)->tensor;
         json_t *entry;
-        TRY(about(state->tensors.layers[i]->name, state->options->weights_only
-                                                      ? pack_layer(state, i, weights, &entry)
+        TRY(with_context(state->tensors.layers[i]->name,
+                         state->options->weights_only ? pack_layer(state, i, weights, &entry)
                                                       : build_tensor(state, i, weights, &entry)));
         json_array_set_new(tensors, i, entry);
     }

@@ -56,8 +56,9 @@ status_t convert(job_t *state, size_t index, conversion_t *out) {
                  state->order.current + 1, state->order.count);
     TRY(layer_open(subject, &out->opened));
     if (state->options->calibration)
-        TRY(about(state->options->calibration,
-                  calibration_load(&state->calibration, out->name, subject->cols, &out->data)));
+        TRY(with_context(
+            state->options->calibration,
+            calibration_load(&state->calibration, out->name, subject->cols, &out->data)));
     SCOPED(source_free) source_t from = {0};
     TRY(source_open(&out->opened.rows, out->data.importance, &from));
     from.given = opened_encoding(&out->opened);

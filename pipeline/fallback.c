@@ -37,5 +37,5 @@ status_t add_fallback(job_t *state, problem_t subject, const examination_t *exam
     if (!state->shop.fallback.arch || !subject.arch->cpu)
         return OK;
     subject.arch = state->shop.fallback.arch;
-    return about("the portable fallback", add_and_verify(state, &subject, exam));
+    return with_context("the portable fallback", add_and_verify(state, &subject, exam));
 }

@@ -187,7 +187,7 @@ status_t job_run(const pipeline_options_t *options, json_t **report) {
     TRY(hash_tensors(&state));
     TRY(begin_lock(&state, &where));
     json_auto_t *tensors = json_array();
-    TRY(about(options->weights.path, recall_tensors(&state, tensors)));
+    TRY(with_context(options->weights.path, recall_tensors(&state, tensors)));
     *report = json_pack("{s:i, s:s}", "version", REPORT_VERSION, "generator", PACKAGE_STRING);
     TRY(options->shard.count ? run_shard(&state, tensors, *report)
                              : run_whole(&state, &where, tensors, *report));

@@ -21,8 +21,8 @@ status_t available_formats_read(const char *folder, const target_t *const *targe
     size_t i;
     json_array_foreach(signatures, i, each) {
         signature_parts_t parts;
-        TRY(about(folder,
-                  signature_parse(json_is_string(each) ? json_string_value(each) : "", &parts)));
+        TRY(with_context(
+            folder, signature_parse(json_is_string(each) ? json_string_value(each) : "", &parts)));
         json_append_under(out->signatures_by_shape, shape_name(parts.rows, parts.cols).text, each);
     }
     return OK;

@@ -33,7 +33,7 @@ static status_t match_layers(const override_list_t *list, const selection_t *ten
         TRY(match_layer(list, &index, &tensors->all.layers[i], is_used, &last[i]));
     for (size_t i = 0; i < list->count; i++)
         if (!is_used[i])
-            return about(list->items[i].location, selection_check_glob(tensors, globs[i]));
+            return with_context(list->items[i].location, selection_check_glob(tensors, globs[i]));
     return OK;
 }
 

@@ -113,11 +113,11 @@ status_t recall_tensors(job_t *state, json_t *tensors) {
         if (!is_own)
             continue;
         log_activity("checking tensor %zu of %zu", i + 1, state->tensors.count);
-        TRY(about(state->tensors.layers[i]->name,
-                  recall_tensor(state, i, known, tensors, &choices)));
+        TRY(with_context(state->tensors.layers[i]->name,
+                         recall_tensor(state, i, known, tensors, &choices)));
         count++;
     }
     if (choices > 0 && choices < count)
-        log_note("resuming: the cache has the formats of %zu of %zu tensors", choices, count);
+        log_info("resuming: the cache has the formats of %zu of %zu tensors", choices, count);
     return OK;
 }

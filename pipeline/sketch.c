@@ -22,7 +22,7 @@ typedef struct {
 
 static status_t draw_factors(uint64_t seed, size_t count, double **factors) {
     TRY(ALLOCATE(*factors, count));
-    random_source_t random = {seed};
+    rng_t random = {seed};
     for (size_t i = 0; i < count; i++) {
         const uint64_t bits = random_bits(&random);
         (*factors)[i] = (0.5 + (double)(bits >> 12) * 0x1p-52) * (bits & 1 ? -1 : 1);
@@ -62,8 +62,8 @@ static status_t sketch_rows(const row_reader_t *reader, sketch_t *out) {
     TRY(draw_factors(ROW_SEED, reader->rows, &row_factors));
     TRY(draw_factors(COLUMN_SEED, reader->cols, &column_factors));
     TRY(ALLOCATE(blocks, count));
-    TRY(rows_visit(reader, sketch_block,
-                   &(sketching_t){row_factors, column_factors, block_rows, blocks}));
+    TRY(rows_for_each_block(reader, sketch_block,
+                            &(sketching_t){row_factors, column_factors, block_rows, blocks}));
     *out = (sketch_t){0};
     for (size_t i = 0; i < count; i++)
         add_scaled(out, &blocks[i], 1);

@@ -75,8 +75,8 @@ static status_t choose_family(const text_list_t *names, const cpu_family_t **out
     }
     path_t linker;
     return (*out)->is_host ? OK
-                           : about("a bundle for another family needs LLVM's linker",
-                                   link_tool_find(LINKER, true, &linker));
+                           : with_context("a bundle for another family needs LLVM's linker",
+                                          link_tool_find(LINKER, true, &linker));
 }
 
 /* A target and its hardware, which has no name if there is none. */
@@ -153,7 +153,7 @@ static status_t find_substitute(const site_t *here, const architecture_t *arch, 
                          here->hardware.name[0] ? here->hardware.name : here->absence);
     if (find_other_hardware(here, arch, out)) {
         if (!here->options->builds_nothing)
-            log_note("the %s kernels go to device %zu, %s, because %s", arch->name, out->number,
+            log_info("the %s kernels go to device %zu, %s, because %s", arch->name, out->number,
                      out->name, why);
         return OK;
     }
@@ -231,7 +231,7 @@ static status_t add_target(const tuning_options_t *options, tuning_context_t *sh
         }
     }
     if (!here.hardware.name[0] && subject->platform->find_simulator && !options->builds_nothing)
-        log_note("%s, so kernels will be verified on the simulator", here.absence);
+        log_info("%s, so kernels will be verified on the simulator", here.absence);
     return OK;
 }
 

@@ -4,9 +4,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-__attribute__((format(printf, 4, 5))) static hint_t
+__attribute__((format(printf, 4, 5))) static format_hint_t
 make_hint(const char *name, bool agrees, const choice_t *chosen, const char *caveat_format, ...) {
-    hint_t out = {0};
+    format_hint_t out = {0};
     name_append(&out.name, "%s", name);
     char caveat[128];
     va_list arguments;
@@ -21,7 +21,8 @@ make_hint(const char *name, bool agrees, const choice_t *chosen, const char *cav
     return out;
 }
 
-hint_t hint_for(const signals_t *measured, size_t cols, const choice_t *chosen) {
+format_hint_t format_hint_for(const probe_results_t *measured, size_t cols,
+                              const choice_t *chosen) {
     const structure_t parts = chosen->format.structure;
     const encoding_t *base = &chosen->format.base;
     const bool is_integer = parts == SINGLE && base->map == MAP_AFFINE && !base->ternary;

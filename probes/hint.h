@@ -8,8 +8,8 @@
 typedef struct {
     short_name_t name;
     char difference[320]; /* why the choice is something else; empty if they agree */
-} hint_t;
+} format_hint_t;
 
-hint_t hint_for(const signals_t *measured, size_t cols, const choice_t *chosen);
+format_hint_t format_hint_for(const probe_results_t *measured, size_t cols, const choice_t *chosen);
 
 #endif

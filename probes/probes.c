@@ -54,10 +54,10 @@ INLINE void drop_smallest(const float *values, size_t run, size_t kept, float *w
 VECTORIZED static double pruning_error(const float *values, size_t count,
                                        sparsity_pattern_t pattern, float *work) {
     size_t first = 0;
-    for (; pattern.run == 4 && first + 4 <= count; first += 4) /* a constant run unrolls */
+    for (; pattern.group == 4 && first + 4 <= count; first += 4) /* a constant run unrolls */
         drop_smallest(values + first, 4, pattern.kept, work + first);
-    for (; first < count; first += pattern.run)
-        drop_smallest(values + first, min_size(pattern.run, count - first), pattern.kept,
+    for (; first < count; first += pattern.group)
+        drop_smallest(values + first, min_size(pattern.group, count - first), pattern.kept,
                       work + first);
     return dot_product(work, work, count);
 }
@@ -74,7 +74,7 @@ VECTORIZED static double sum_above(const float *values, size_t count, float thre
 static void first_pass(const survey_t *job, const float *values, float *work, row_sums_t *out) {
     const size_t cols = job->weights->cols;
     double non_zeros;
-    out->peak = value_peak(values, cols);
+    out->peak = value_absmax(values, cols);
     out->energy = dot_product(values, values, cols);
     out->magnitude = sum_above(values, cols, 0, work, &non_zeros);
     out->sparse_error = pruning_error(values, cols, job->pattern, work);
@@ -116,7 +116,7 @@ static status_t run_pass(survey_t *job, row_probe_t *pass, row_sums_t *total) {
     return OK;
 }
 
-status_t probe_matrix(const matrix_t *weights, double budget, signals_t *out) {
+status_t probe_matrix(const matrix_t *weights, double budget, probe_results_t *out) {
     AUTO_FREE row_sums_t *rows = NULL;
     TRY(ALLOCATE(rows, weights->rows));
     survey_t job = {.weights = weights, .rows = rows, .pattern = {2, 4}};
@@ -130,11 +130,11 @@ status_t probe_matrix(const matrix_t *weights, double budget, signals_t *out) {
     const double explained = total.large_count > 0
                                  ? total.large_magnitude * total.large_magnitude / total.large_count
                                  : 0;
-    *out = (signals_t){.frobenius = sqrt(total.energy),
-                       .int4_tensor_error = relative_error(total.tensor_error, total.energy),
-                       .sparse24_error = relative_error(total.sparse_error, total.energy),
-                       .ternary_error =
-                           relative_error(fmax(total.energy - explained, 0), total.energy)};
+    *out = (probe_results_t){.frobenius = sqrt(total.energy),
+                             .int4_tensor_error = relative_error(total.tensor_error, total.energy),
+                             .sparse24_error = relative_error(total.sparse_error, total.energy),
+                             .ternary_error =
+                                 relative_error(fmax(total.energy - explained, 0), total.energy)};
     for (size_t i = CHANNEL_WIDTHS; i-- > 0;) {
         out->channel_errors[i] = relative_error(total.channel_errors[i], total.energy);
         if (out->channel_errors[i] < budget)

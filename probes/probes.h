@@ -11,10 +11,10 @@ extern const unsigned channel_widths[CHANNEL_WIDTHS]; /* 3, 4, 6 and 8 bits */
 
 /* Keep the `kept` largest of each `run` along a row. */
 typedef struct {
-    size_t kept, run;
+    size_t kept, group;
 } sparsity_pattern_t;
 
-enum { LONGEST_RUN = 64 };
+enum { MAX_SPARSITY_GROUP = 64 };
 
 typedef struct {
     double frobenius, sigma_max, stable_rank;
@@ -23,9 +23,9 @@ typedef struct {
     double sparse24_error, ternary_error;
     size_t cardinality, exact_cardinality; /* counting stops past MAX_DISTINCT */
     outlier_summary_t outliers;
-} signals_t;
+} probe_results_t;
 
-status_t probe_matrix(const matrix_t *weights, double budget, signals_t *out);
+status_t probe_matrix(const matrix_t *weights, double budget, probe_results_t *out);
 status_t probe_sparsity(const matrix_t *weights, sparsity_pattern_t pattern, double *error);
 
 /* |out - in| / |in| of a block's activations. */

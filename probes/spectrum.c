@@ -65,7 +65,7 @@ status_t largest_singular_value(const matrix_t *weights, double *sigma) {
     TRY(ALLOCATE(current, 2 * cols));
     TRY(ALLOCATE(next, PIECES * cols));
     float *previous = current + cols;
-    random_fill_gaussian(&(random_source_t){0}, current, cols);
+    random_fill_gaussian(&(rng_t){0}, current, cols);
     const float norm = (float)sqrt(dot_product(current, current, cols));
     for (size_t i = 0; i < cols; i++)
         current[i] /= norm;

@@ -6,16 +6,16 @@
 #include "weights/formats/names.h"
 #include "weights/quantize/encode.h"
 
-typedef void reshaper_t(matrix_t *subject, random_source_t *random);
+typedef void reshaper_t(matrix_t *subject, rng_t *random);
 
-static void thin_out(matrix_t *subject, random_source_t *random) {
+static void thin_out(matrix_t *subject, rng_t *random) {
     for (size_t i = 0; i < subject->rows * subject->cols; i++)
         if (random_uniform(random) < 0.9)
             subject->owned[i] = 0;
 }
 
 /* Replaces the later rows with mixtures of the first eight. */
-static void mix_rows(matrix_t *subject, random_source_t *random) {
+static void mix_rows(matrix_t *subject, rng_t *random) {
     const size_t rank = min_size(8, subject->rows), cols = subject->cols;
     memset(subject->owned + rank * cols, 0, (subject->rows - rank) * cols * sizeof(float));
     for (size_t row = rank; row < subject->rows; row++) {
@@ -27,7 +27,7 @@ static void mix_rows(matrix_t *subject, random_source_t *random) {
     }
 }
 
-static void pick_from_palette(matrix_t *subject, random_source_t *random) {
+static void pick_from_palette(matrix_t *subject, rng_t *random) {
     float palette[16];
     for (size_t i = 0; i < COUNT_OF(palette); i++)
         palette[i] = 0.05f * random_gaussian(random);
@@ -35,7 +35,7 @@ static void pick_from_palette(matrix_t *subject, random_source_t *random) {
         subject->owned[i] = palette[random_below(random, COUNT_OF(palette))];
 }
 
-static void magnify_columns(matrix_t *subject, random_source_t *random) {
+static void magnify_columns(matrix_t *subject, rng_t *random) {
     for (size_t col = random_below(random, min_size(subject->cols, 64)); col < subject->cols;
          col += 64)
         for (size_t row = 0; row < subject->rows; row++)
@@ -82,7 +82,7 @@ status_t synthesize(const char *kind, size_t rows, size_t cols, uint64_t seed, m
         buffer_printf(&known, i ? ", %s" : "%s", kinds[i].name);
         if (strcmp(kinds[i].name, kind) != 0)
             continue;
-        random_source_t random = {seed};
+        rng_t random = {seed};
         TRY(matrix_create(rows, cols, out));
         for (size_t j = 0; j < rows * cols; j++)
             out->owned[j] = 0.05f * random_gaussian(&random);

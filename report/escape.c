@@ -19,8 +19,9 @@ static void write_ascii(char c, escaping_t how, buffer_t *out) {
 static void write_characters(const char *text, escaping_t how, size_t most, buffer_t *out) {
     const bool keeps_lines = how == AS_MARKUP_LINES || how == AS_MARKDOWN_BLOCK;
     for (size_t count = 0; *text && count < most; count++) {
-        const character_t each = first_character(text);
-        if (!each.is_valid || (!can_be_shown(each.code) && !(keeps_lines && each.code == '\n')))
+        const utf8_char_t each = utf8_decode(text);
+        if (!each.is_valid ||
+            (!is_printable_code_point(each.code) && !(keeps_lines && each.code == '\n')))
             buffer_printf(out, each.length == 1 ? "\\x%02x" : "\\u%04x", each.code);
         else if (each.length == 1)
             write_ascii(*text, how, out);

@@ -6,7 +6,7 @@
 #include "probes/select/choice_json.h"
 #include "report/text.h"
 
-static json_t *signals_to_json(const signals_t *found) {
+static json_t *signals_to_json(const probe_results_t *found) {
     json_t *members = json_pack("{s:f, s:f, s:f, s:f}", "frobenius", found->frobenius, "sigma_max",
                                 found->sigma_max, "stable_rank", found->stable_rank,
                                 "int4_tensor_error", found->int4_tensor_error);
@@ -29,14 +29,14 @@ static json_t *signals_to_json(const signals_t *found) {
 static status_t add_pattern(const matrix_t *weights, sparsity_pattern_t pattern, json_t *entry) {
     double error;
     TRY(probe_sparsity(weights, pattern, &error));
-    json_object_set_new(entry, "nm", json_sprintf("%zu:%zu", pattern.kept, pattern.run));
+    json_object_set_new(entry, "nm", json_sprintf("%zu:%zu", pattern.kept, pattern.group));
     json_object_set_new(entry, "nm_error", json_from_number(error));
     return OK;
 }
 
 status_t add_findings(const char *name, const matrix_t *weights, const encoded_t *given,
                       const probe_options_t *options, json_t *tensors) {
-    signals_t found;
+    probe_results_t found;
     TRY(probe_matrix(weights, budget_of(&options->choice), &found));
     SCOPED(source_free) source_t from = {0};
     SCOPED(choice_free) choice_t chosen = {0};
@@ -45,7 +45,7 @@ status_t add_findings(const char *name, const matrix_t *weights, const encoded_t
     TRY(source_open(&reader, NULL, &from));
     from.given = given;
     TRY(choose(&from, NULL, &options->choice, &chosen, &tensor));
-    const hint_t thumb = hint_for(&found, weights->cols, &chosen);
+    const format_hint_t thumb = format_hint_for(&found, weights->cols, &chosen);
 
     json_t *entry = json_pack("{s:o}", "name", json_from_text(name));
     if (json_array_append_new(tensors, entry) != 0 ||
@@ -57,7 +57,7 @@ status_t add_findings(const char *name, const matrix_t *weights, const encoded_t
         return FAIL(SYSTEM_ERROR, "out of memory");
     if (!options->explain)
         json_object_del(entry, "nominees");
-    return options->pattern.run ? add_pattern(weights, options->pattern, entry) : OK;
+    return options->pattern.group ? add_pattern(weights, options->pattern, entry) : OK;
 }
 
 static void write_signals(const json_t *tensor, buffer_t *out) {

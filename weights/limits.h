@@ -7,18 +7,18 @@
 #include "base/memory.h"
 
 enum {
-    LARGEST_DIMENSION = 1 << 26, /* keeps every index within 32 bits, and sizes in bits within 64 */
-    LARGEST_RANK = 32,
+    MAX_DIMENSION = 1 << 26, /* keeps every index within 32 bits, and sizes in bits within 64 */
+    MAX_TENSOR_RANK = 32,
     MAX_TENSORS = 1 << 20, /* and layers, of which a few bytes of a stack make one */
-    LONGEST_TENSOR_NAME = 1024,
+    MAX_TENSOR_NAME_LENGTH = 1024,
 
-    LARGEST_HEADER = 100000000, /* safetensors' own limit; for GGUF, indexes and configs too */
-    LARGEST_NPY_HEADER = 1 << 20,
-    DEEPEST_NESTING = 64,      /* of JSON, and of GGUF's arrays */
+    MAX_HEADER_BYTES = 100000000, /* safetensors' own limit; for GGUF, indexes and configs too */
+    MAX_NPY_HEADER_BYTES = 1 << 20,
+    MAX_NESTING_DEPTH = 64,    /* of JSON, and of GGUF's arrays */
     MAX_JSON_VALUES = 1 << 22, /* jansson takes up to 250 bytes for each */
 
     /* Deflate cannot pass 1032 to 1, and an array of zeros comes close. */
-    LARGEST_EXPANSION_RATIO = 1100,
+    MAX_EXPANSION_RATIO = 1100,
     /* A config's lists of modules and of schemes are gone through for each layer. */
     MAX_LIST_ENTRIES_TIMES_TENSORS = 1 << 28
 };
@@ -27,10 +27,10 @@ enum {
 #define MAX_WEIGHTS ((size_t)1 << 35)
 #define MAX_EXPANDED_BYTES ((size_t)1 << 36)
 
-static inline status_t require_sides_within_limits(size_t rows, size_t cols) {
-    if (rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)
+static inline status_t require_shape_within_limits(size_t rows, size_t cols) {
+    if (rows > MAX_DIMENSION || cols > MAX_DIMENSION)
         return FAIL(BAD_INPUT, "%zu x %zu is past the limit of %d a side", rows, cols,
-                    LARGEST_DIMENSION);
+                    MAX_DIMENSION);
     if (rows * cols > MAX_WEIGHTS)
         return FAIL(BAD_INPUT, "%zu x %zu is past the limit of %zu values in a matrix", rows, cols,
                     MAX_WEIGHTS);

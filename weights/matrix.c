@@ -25,7 +25,7 @@ status_t matrix_copy(const matrix_t *from, matrix_t *out) {
     return OK;
 }
 
-VECTORIZED void matrix_raise_peaks(const matrix_t *subject, float *peaks) {
+VECTORIZED void update_column_absmax(const matrix_t *subject, float *peaks) {
     for (size_t row = 0; row < subject->rows; row++) {
         const float *values = matrix_row(subject, row);
         for (size_t col = 0; col < subject->cols; col++)
@@ -38,10 +38,10 @@ VECTORIZED double dot_product(const float *a, const float *b, size_t count) {
     size_t i = 0;
     for (; i + 16 <= count; i += 16)
         for (size_t j = 0; j < 4; j++)
-            sums[j] += lanes_load_wide(a + i + 4 * j, 4) * lanes_load_wide(b + i + 4 * j, 4);
+            sums[j] += lanes_load_f64(a + i + 4 * j, 4) * lanes_load_f64(b + i + 4 * j, 4);
     for (; i < count; i += 4)
-        sums[0] += lanes_load_wide(a + i, count - i) * lanes_load_wide(b + i, count - i);
-    return lanes_sum_wide((sums[0] + sums[1]) + (sums[2] + sums[3]));
+        sums[0] += lanes_load_f64(a + i, count - i) * lanes_load_f64(b + i, count - i);
+    return lanes_sum_f64((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 /* dot_product() keeps four chains of sums, each of every fourth quad of columns. Here each chain's
@@ -71,23 +71,23 @@ VECTORIZED static void widen_row(const float *values, size_t cols, double *out) 
     size_t col = 0;
     for (; col + RUN <= cols; col += RUN, out += QUAD)
         for (size_t chain = 0; chain < CHAINS; chain++)
-            store_quad(lanes_load_wide(values + col + QUAD * chain, QUAD), out + chain * length);
+            store_quad(lanes_load_f64(values + col + QUAD * chain, QUAD), out + chain * length);
     for (; col < cols; col += QUAD, out += QUAD)
-        store_quad(lanes_load_wide(values + col, cols - col), out);
+        store_quad(lanes_load_f64(values + col, cols - col), out);
 }
 
-status_t wide_rows_create(const matrix_t *from, wide_rows_t *out) {
+status_t f64_rows_create(const matrix_t *from, f64_rows_t *out) {
     const size_t pitch = CHAINS * chain_length(from->cols);
-    *out = (wide_rows_t){.rows = from->rows, .cols = from->cols};
+    *out = (f64_rows_t){.rows = from->rows, .cols = from->cols};
     TRY(ALLOCATE(out->values, round_up(from->rows, X_TILE) * pitch));
     for (size_t row = 0; row < from->rows; row++)
         widen_row(matrix_row(from, row), from->cols, out->values + row * pitch);
     return OK;
 }
 
-void wide_rows_free(wide_rows_t *subject) {
+void f64_rows_free(f64_rows_t *subject) {
     free(subject->values);
-    *subject = (wide_rows_t){0};
+    *subject = (f64_rows_t){0};
 }
 
 /* What one row of X and one of the weights sum to so far. */
@@ -120,7 +120,7 @@ INLINE void run_tile(strand_t x, strand_t band, size_t first, size_t length, siz
 }
 
 /* `widened` has room for the band's slab that begins at `col`. */
-VECTORIZED static void add_slab(const wide_rows_t *x, const matrix_t *band, size_t col,
+VECTORIZED static void add_slab(const f64_rows_t *x, const matrix_t *band, size_t col,
                                 double *widened, band_sums_t *out) {
     const size_t width = min_size(SLAB_COLS, x->cols - col), length = chain_length(width);
     const size_t pitch = CHAINS * length, x_length = chain_length(x->cols);
@@ -140,11 +140,11 @@ VECTORIZED static void add_slab(const wide_rows_t *x, const matrix_t *band, size
 }
 
 INLINE double total(chain_sums_t chains) {
-    return lanes_sum_wide((load_quad(chains[0]) + load_quad(chains[1])) +
-                          (load_quad(chains[2]) + load_quad(chains[3])));
+    return lanes_sum_f64((load_quad(chains[0]) + load_quad(chains[1])) +
+                         (load_quad(chains[2]) + load_quad(chains[3])));
 }
 
-status_t add_dot_products(const wide_rows_t *x, const matrix_t *weights, double *sums,
+status_t add_dot_products(const f64_rows_t *x, const matrix_t *weights, double *sums,
                           size_t stride) {
     const size_t x_rows = round_up(x->rows, X_TILE);
     AUTO_FREE double *widened = NULL;
@@ -166,15 +166,15 @@ status_t add_dot_products(const wide_rows_t *x, const matrix_t *weights, double 
 }
 
 VECTORIZED void value_range(const float *values, size_t count, float *least, float *greatest) {
-    float_lanes_t low = lanes_of(values[0]), high = low;
+    float_lanes_t low = lanes_broadcast(values[0]), high = low;
     size_t i = 0;
     for (; i + LANE_COUNT <= count; i += LANE_COUNT) {
         low = lanes_min(low, lanes_load(values + i, LANE_COUNT));
         high = lanes_max(high, lanes_load(values + i, LANE_COUNT));
     }
     for (; i < count; i++) {
-        low = lanes_min(low, lanes_of(values[i]));
-        high = lanes_max(high, lanes_of(values[i]));
+        low = lanes_min(low, lanes_broadcast(values[i]));
+        high = lanes_max(high, lanes_broadcast(values[i]));
     }
     *least = *greatest = values[0];
     for (int lane = 0; lane < LANE_COUNT; lane++) {
@@ -183,7 +183,7 @@ VECTORIZED void value_range(const float *values, size_t count, float *least, flo
     }
 }
 
-float value_peak(const float *values, size_t count) {
+float value_absmax(const float *values, size_t count) {
     float least, greatest;
     value_range(values, count, &least, &greatest);
     return fmaxf(-least, greatest);
@@ -200,8 +200,8 @@ float sort_for_median(float *values, size_t count) {
 }
 
 /* Hoare's selection. Its pivots are random, so that no order of the values makes it slow. */
-double select_rank(double *values, size_t count, size_t rank) {
-    random_source_t random = {1};
+double select_nth(double *values, size_t count, size_t rank) {
+    rng_t random = {1};
     const ptrdiff_t wanted = (ptrdiff_t)rank;
     for (ptrdiff_t low = 0, high = (ptrdiff_t)count - 1; low < high;) {
         const double pivot = values[(size_t)low + random_below(&random, (size_t)(high - low) + 1)];

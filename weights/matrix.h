@@ -18,7 +18,7 @@ void matrix_free(matrix_t *subject);
 status_t matrix_copy(const matrix_t *from, matrix_t *out);
 
 /* Raises each of `peaks` to the largest magnitude in its column. */
-void matrix_raise_peaks(const matrix_t *subject, float *peaks);
+void update_column_absmax(const matrix_t *subject, float *peaks);
 
 static inline const float *matrix_row(const matrix_t *subject, size_t row) {
     return subject->values + row * subject->cols;
@@ -31,21 +31,21 @@ double dot_product(const float *a, const float *b, size_t count);
 typedef struct {
     size_t rows, cols;
     double *values;
-} wide_rows_t;
+} f64_rows_t;
 
-status_t wide_rows_create(const matrix_t *from, wide_rows_t *out);
-void wide_rows_free(wide_rows_t *subject);
+status_t f64_rows_create(const matrix_t *from, f64_rows_t *out);
+void f64_rows_free(f64_rows_t *subject);
 
 /* Adds row i of `x` times row j of `weights` to sums[i * stride + j]. Each has the very bits of
  * dot_product(), which is several times slower. */
-status_t add_dot_products(const wide_rows_t *x, const matrix_t *weights, double *sums,
+status_t add_dot_products(const f64_rows_t *x, const matrix_t *weights, double *sums,
                           size_t stride);
 
 /* The least and the greatest of count >= 1 values. */
 void value_range(const float *values, size_t count, float *least, float *greatest);
 
 /* The largest magnitude of count >= 1 values. */
-float value_peak(const float *values, size_t count);
+float value_absmax(const float *values, size_t count);
 
 /* For qsort: rising order. */
 int compare_floats(const void *a, const void *b);
@@ -53,7 +53,7 @@ int compare_floats(const void *a, const void *b);
 float sort_for_median(float *values, size_t count);
 
 /* The value that sorting would put at `rank`, in linear time. Reorders them; none may be NaN. */
-double select_rank(double *values, size_t count, size_t rank);
+double select_nth(double *values, size_t count, size_t rank);
 
 /* sqrt(squared_error / squared_norm), where no error against no norm is 0. */
 double relative_error(double squared_error, double squared_norm);

@@ -62,7 +62,7 @@ static status_t read_range(void *context, size_t first, size_t last) {
                      job->values + first * job->reader->cols);
 }
 
-status_t rows_read_widely(const row_reader_t *reader, size_t first, size_t last, matrix_t *out) {
+status_t rows_read_parallel(const row_reader_t *reader, size_t first, size_t last, matrix_t *out) {
     if (reader->values)
         return rows_read(reader, first, last, out);
     TRY(matrix_create(last - first, reader->cols, out));
@@ -71,7 +71,7 @@ status_t rows_read_widely(const row_reader_t *reader, size_t first, size_t last,
 }
 
 status_t rows_read_all(const row_reader_t *reader, matrix_t *out) {
-    return rows_read_widely(reader, 0, reader->rows, out);
+    return rows_read_parallel(reader, 0, reader->rows, out);
 }
 
 typedef struct {
@@ -87,7 +87,7 @@ static status_t visit_range(void *context, size_t first, size_t last) {
     return job->visit(job->context, first, &block);
 }
 
-status_t rows_visit(const row_reader_t *reader, block_visitor_t *visit, void *context) {
+status_t rows_for_each_block(const row_reader_t *reader, block_visitor_t *visit, void *context) {
     return parallel_ranges(reader->rows, rows_per_block(reader), visit_range,
                            &(tour_t){reader, visit, context});
 }
@@ -126,7 +126,7 @@ static status_t check_block(void *unused, size_t first, const matrix_t *block) {
 }
 
 status_t rows_require_finite(const row_reader_t *reader) {
-    const status_t outcome = rows_visit(reader, check_block, NULL);
+    const status_t outcome = rows_for_each_block(reader, check_block, NULL);
     if (outcome != BAD_INPUT)
         return outcome;
     /* Threads may have met any of several, and the message should not depend on them. */

@@ -29,7 +29,7 @@ status_t rows_copy(const row_reader_t *reader, size_t first, size_t last, float 
 /* Gives those rows, borrowed where they can be. */
 status_t rows_read(const row_reader_t *reader, size_t first, size_t last, matrix_t *out);
 /* The same on every CPU, for many rows or for all. */
-status_t rows_read_widely(const row_reader_t *reader, size_t first, size_t last, matrix_t *out);
+status_t rows_read_parallel(const row_reader_t *reader, size_t first, size_t last, matrix_t *out);
 status_t rows_read_all(const row_reader_t *reader, matrix_t *out);
 
 /* How many rows to read at a time. */
@@ -37,7 +37,7 @@ size_t rows_per_block(const row_reader_t *reader);
 
 /* Visits every block, on every CPU and in no order. `first` is the number of its first row. */
 typedef status_t block_visitor_t(void *context, size_t first, const matrix_t *block);
-status_t rows_visit(const row_reader_t *reader, block_visitor_t *visit, void *context);
+status_t rows_for_each_block(const row_reader_t *reader, block_visitor_t *visit, void *context);
 
 /* For work that must take rows in order. It starts with only its reader set. */
 typedef struct {

@@ -110,7 +110,7 @@ static status_t count_turn(const listing_t *code, main_loop_t *loop) {
 static status_t disassemble(const char *cubin, buffer_t *text) {
     const char *named = getenv("NVDISASM");
     path_t program;
-    if (process_find(named && *named ? named : "nvdisasm", &program) != OK)
+    if (find_program(named && *named ? named : "nvdisasm", &program) != OK)
         return FAIL(UNAVAILABLE, "%s; run scripts/setup.sh --test, or set NVDISASM",
                     failure_message());
     const status_t outcome =

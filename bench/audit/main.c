@@ -170,7 +170,7 @@ static status_t audit_families(const arguments_t *given, json_t *rows) {
         if (!family_matches(each, given->families))
             continue;
         log_progress(0, "auditing %s", each->name);
-        TRY(about(each->name, audit_family(&self, &simulator, given, each, rows)));
+        TRY(with_context(each->name, audit_family(&self, &simulator, given, each, rows)));
     }
     return OK;
 }
@@ -178,7 +178,7 @@ static status_t audit_families(const arguments_t *given, json_t *rows) {
 static status_t audit_cubin(const char *cubin, json_t *rows) {
     AUTO_FREE main_loop_t *loops = NULL;
     size_t count;
-    TRY(about(cubin, read_main_loops(cubin, &loops, &count)));
+    TRY(with_context(cubin, read_main_loops(cubin, &loops, &count)));
     for (size_t i = 0; i < count; i++)
         json_array_append_new(rows, describe_loop(&loops[i]));
     return OK;

@@ -40,7 +40,7 @@ status_t measure_bandwidth(const machine_t *where, const rig_t *self, size_t byt
     SCOPED(buffer_free) buffer_t noise = {0};
     uint64_t *words = buffer_extend(&noise, blocks * BLOCK_BYTES);
     TRY(buffer_status(&noise));
-    random_source_t random = {1};
+    rng_t random = {1};
     for (size_t i = 0; i < noise.size / sizeof *words; i++)
         words[i] = random_bits(&random);
     double seconds;

@@ -43,7 +43,7 @@ static status_t cublas_open(const machine_t *where, cublas_t *out, int *version)
     void *library = open_toolkit_library("cublas");
     if (!library || opscope_find_functions(library, functions, out))
         return FAIL(UNAVAILABLE, "neither libcublas.so.13 nor .12 was found");
-    TRY(from_runtime(opscope_cuda_enter(where->session.state)));
+    TRY(status_from_runtime(opscope_cuda_enter(where->session.state)));
     out->entered = where->session.state;
     TRY(guarded_create(where, NULL, WORKSPACE_BYTES, FOR_SCRATCH, &out->workspace));
     TRY(check(out->create(&out->handle), "start"));
@@ -79,7 +79,7 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
 
 static status_t gaussian_halves(size_t rows, size_t cols, matrix_t *out) {
     TRY(matrix_create(rows, cols, out));
-    random_source_t random = {rows};
+    rng_t random = {rows};
     for (size_t i = 0; i < rows * cols; i++)
         out->owned[i] = round_to_type(OPSCOPE_F16, random_gaussian(&random));
     return OK;

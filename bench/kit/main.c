@@ -105,7 +105,7 @@ static status_t choose_device(const arguments_t *given, rig_t *self) {
     if (!found.name[0] && !kind->find_simulator)
         return UNAVAILABLE;
     if (!found.name[0])
-        log_note("%s, so this is a reduced run on the simulator", failure_message());
+        log_info("%s, so this is a reduced run on the simulator", failure_message());
     if (found.features & too_new)
         log_warning("this kit's compiler is too old for some features of %s", found.name);
     const architecture_t *arch = subject->generator->architectures;

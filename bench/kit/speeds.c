@@ -112,7 +112,7 @@ static status_t measure_families(benchmark_t *self) {
             continue;
         log_progress((double)done / (double)count, "tuning %s", each->name);
         self->searches_left = (count - done++) * self->choice->batches.count;
-        const status_t outcome = about(each->name, measure_family(self, each));
+        const status_t outcome = with_context(each->name, measure_family(self, each));
         if (outcome != CHECK_FAILED) {
             TRY(outcome);
             TRY(save_report(self->report, self->choice->report_path));

@@ -64,8 +64,8 @@ static status_t list_trials(const trial_choice_t *choice, trial_list_t *list) {
     const size_t count =
         choice->families ? 0 : cover_pairs((const architecture_t *[]){arch, arch}, cover);
     for (size_t i = choice->share; i < count; i += choice->shares)
-        TRY(add_trial(list, cover[i],
-                      batches[random_below(&(random_source_t){i}, COUNT_OF(batches))], false));
+        TRY(add_trial(list, cover[i], batches[random_below(&(rng_t){i}, COUNT_OF(batches))],
+                      false));
     return OK;
 }
 
@@ -78,10 +78,10 @@ static status_t choose_tiling(const generator_t *source, trial_t *each) {
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits M = %zu", each->batch);
     each->tried.point =
-        space.candidates[each->takes_best
-                             ? 0
-                             : random_below(&(random_source_t){each->subject.n * each->subject.k},
-                                            space.count)];
+        space
+            .candidates[each->takes_best ? 0
+                                         : random_below(&(rng_t){each->subject.n * each->subject.k},
+                                                        space.count)];
     return OK;
 }
 
@@ -105,7 +105,7 @@ static status_t compare_devices(worker_t *hardware, worker_t *simulator, trial_t
     TRY(ALLOCATE(y, 2 * count));
     const call_t request = {.m = m, .x = known->x.values};
     TRY(run_call(hardware, each, &exam, &request, y));
-    TRY(about("on the simulator", run_call(simulator, each, &exam, &request, y + count)));
+    TRY(with_context("on the simulator", run_call(simulator, each, &exam, &request, y + count)));
     each->compared = count;
     for (size_t i = 0; i < count; i++) {
         each->identical += y[i] == y[count + i];

@@ -51,7 +51,7 @@ status_t emulator_find(uint64_t features, device_t *out) {
                       .is_emulated = true,
                       .patience_seconds = 10,
                       .slowest_rate = 2e6};
-    if (process_find(emulators[i].program, &out->driver) != OK)
+    if (find_program(emulators[i].program, &out->driver) != OK)
         return FAIL(UNAVAILABLE, "%s is not on the PATH (Debian and Ubuntu: apt install qemu-user)",
                     emulators[i].program);
     unsigned long major, minor;
@@ -61,7 +61,7 @@ status_t emulator_find(uint64_t features, device_t *out) {
         return FAIL(UNAVAILABLE, "%s is older than %lu.%lu", out->name, emulators[i].major,
                     emulators[i].minor);
     path_t linker;
-    return about("the emulator needs a linker", link_tool_find(LINKER, true, &linker));
+    return with_context("the emulator needs a linker", link_tool_find(LINKER, true, &linker));
 }
 
 typedef struct {
@@ -111,7 +111,7 @@ void emulator_unshare(const machine_t *self, const void *pages) {
 
 typedef struct {
     memory_file_t program;
-    companion_t child;
+    helper_process_t child;
 } running_guest_t;
 
 static status_t start_guest(const emulator_t *state, const opscope_module *module,
@@ -120,7 +120,7 @@ static status_t start_guest(const emulator_t *state, const opscope_module *modul
                    "those are a companion's streams");
     TRY(memory_file_create(module->binary, module->binary_size, &out->program));
     const char *const arguments[] = {state->program.text, "-cpu", "max", out->program.name, NULL};
-    return companion_start(arguments, SOCK_SEQPACKET, state->memory.descriptor, &out->child);
+    return helper_process_start(arguments, SOCK_SEQPACKET, state->memory.descriptor, &out->child);
 }
 
 static opscope_status load_kernels(opscope_op *op) {
@@ -135,7 +135,7 @@ static opscope_status load_kernels(opscope_op *op) {
 
 static void unload_kernels(opscope_op *op) {
     running_guest_t *guest = op->kernels;
-    companion_stop(&guest->child);
+    helper_process_stop(&guest->child);
     memory_file_close(&guest->program);
     free(guest);
 }
@@ -158,12 +158,12 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
         order.launch[i] -= found->start;
         order.pages[i] = found->pages;
     }
-    companion_t *guest = &((running_guest_t *)op->kernels)->child;
+    helper_process_t *guest = &((running_guest_t *)op->kernels)->child;
     char done;
-    if (guest->process && send(guest->channel, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
+    if (guest->pid && send(guest->channel, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
         read_fully(guest->channel, &done, 1))
         return OPSCOPE_OK;
-    const int wait_status = companion_stop(guest);
+    const int wait_status = helper_process_stop(guest);
     return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "it crashed under the emulator (%s)",
                         WIFSIGNALED(wait_status) ? strsignal(WTERMSIG(wait_status))
                                                  : "which exited");

@@ -14,13 +14,13 @@ typedef struct {
 
 static void time_task(void *context, size_t index) {
     timed_job_t *job = context;
-    const double start = thread_seconds();
+    const double start = thread_cpu_seconds();
     job->task(job->argument, index);
-    job->nanoseconds += (uint64_t)(1e9 * (thread_seconds() - start));
+    job->nanoseconds += (uint64_t)(1e9 * (thread_cpu_seconds() - start));
 }
 
 double meter_seconds(const meter_t *self) {
-    return self->seconds + thread_seconds() - self->resumed;
+    return self->seconds + thread_cpu_seconds() - self->resumed;
 }
 
 void meter_run(meter_t *self, size_t count, opscope_task *task, void *argument, double weight) {
@@ -29,7 +29,7 @@ void meter_run(meter_t *self, size_t count, opscope_task *task, void *argument, 
     self->original.parallel_for(self->original.parallel_context, count, time_task, &job);
     const double task_seconds = 1e-9 * (double)job.nanoseconds / (double)count;
     self->seconds += weight * task_seconds * (double)divide_up(count, self->threads);
-    self->resumed = thread_seconds();
+    self->resumed = thread_cpu_seconds();
 }
 
 static void run_whole(void *context, size_t count, opscope_task *task, void *argument) {
@@ -48,5 +48,5 @@ void meter_start(meter_t *out, const opscope_op *op, const opscope_args *args) {
         .args = *args, .original = *args, .threads = min_size(op->threads, usable_cpus())};
     out->args.parallel_for = run_whole;
     out->args.parallel_context = out;
-    out->resumed = thread_seconds();
+    out->resumed = thread_cpu_seconds();
 }

@@ -26,7 +26,7 @@ static status_t open_cpu(machine_t *self) {
     if (self->device.is_emulated)
         return emulator_open(self);
     opscope_pool *pool;
-    TRY(from_runtime(opscope_pool_create((uint32_t)self->device.threads, &pool)));
+    TRY(status_from_runtime(opscope_pool_create((uint32_t)self->device.threads, &pool)));
     self->defaults.parallel_for = opscope_pool_run;
     self->defaults.parallel_context = self->state = pool;
     return OK;
@@ -76,7 +76,7 @@ static status_t repeat_calls(opscope_op op, const opscope_args *args, const call
                              size_t calls) {
     for (size_t i = 0; i < calls; i++) {
         supply->next(supply->context, &op);
-        TRY(from_runtime(opscope_matmul(&op, args)));
+        TRY(status_from_runtime(opscope_matmul(&op, args)));
     }
     return OK;
 }
@@ -106,8 +106,8 @@ static status_t time_calls(const machine_t *self, const opscope_op *op, const op
  * too. Helpers do sleep, and only the scheduler knows when they would rather have run. */
 static double lost_seconds(const machine_t *self) {
     const double of_helpers =
-        other_threads_waited_seconds() / (double)max_size(self->device.threads - 1, 1);
-    return of_helpers + clock_seconds() - thread_seconds();
+        other_threads_runqueue_seconds() / (double)max_size(self->device.threads - 1, 1);
+    return of_helpers + clock_seconds() - thread_cpu_seconds();
 }
 
 const platform_t cpu_platform = {.target = OPSCOPE_CPU,

@@ -47,7 +47,7 @@ status_t cpu_time_slice(const machine_t *self, const opscope_op *op, const opsco
     opscope_op sliced = *op;
     sliced.session = &stand_in.session;
     meter_start(&clock, op, args);
-    TRY(from_runtime(opscope_matmul(&sliced, &clock.args)));
+    TRY(status_from_runtime(opscope_matmul(&sliced, &clock.args)));
     *seconds = meter_seconds(&clock);
     return OK;
 }

@@ -23,7 +23,7 @@ static bool holds_stand_in(const char *base, const char *relative, path_t *folde
 
 status_t find_simulator_folder(path_t *out) {
     path_t home;
-    TRY(process_folder(&home));
+    TRY(executable_folder(&home));
     /* A build tree or a kit; an installed tree, wherever it was moved; and where it was put. */
     if (holds_stand_in(home.text, "ptxsim", out) ||
         holds_stand_in(home.text, "../lib/opscope-gen/ptxsim", out) ||
@@ -38,8 +38,8 @@ status_t find_simulator_folder(path_t *out) {
 static status_t describe(const cuda_driver_t *driver, size_t number, device_t *out) {
     int handle;
     cuda_card_t card;
-    TRY(from_runtime(opscope_cuda_device(driver, number, &handle)));
-    TRY(from_runtime(opscope_cuda_describe(driver, handle, &card)));
+    TRY(status_from_runtime(opscope_cuda_device(driver, number, &handle)));
+    TRY(status_from_runtime(opscope_cuda_describe(driver, handle, &card)));
     const bool is_simulated = simulator_of(driver);
     *out = (device_t){.features = (uint64_t)card.capability,
                       .cache_bytes = (size_t)card.cache_bytes,
@@ -56,7 +56,7 @@ static status_t describe(const cuda_driver_t *driver, size_t number, device_t *o
 status_t cuda_find_device(size_t number, size_t threads, device_t *out) {
     (void)threads;
     cuda_driver_t driver;
-    TRY(from_runtime(opscope_cuda_load(NULL, &driver)));
+    TRY(status_from_runtime(opscope_cuda_load(NULL, &driver)));
     if (simulator_of(&driver))
         return FAIL(UNAVAILABLE, "the CUDA driver is the simulator's stand-in");
     return describe(&driver, number, out);
@@ -78,7 +78,7 @@ status_t cuda_find_simulator(uint64_t features, device_t *out) {
     path_t library;
     cuda_driver_t driver;
     TRY(find_stand_in(&library));
-    TRY(from_runtime(opscope_cuda_load(library.text, &driver)));
+    TRY(status_from_runtime(opscope_cuda_load(library.text, &driver)));
     if (!simulator_of(&driver))
         return FAIL(UNAVAILABLE, "%s is not the PTX simulator", library.text);
     *out = (device_t){.features = UINT64_MAX};

@@ -68,7 +68,7 @@ static void leave(const cuda_session_t **entered) {
 }
 
 static status_t check(const machine_t *self, cuda_result_t result, const char *action) {
-    return from_runtime(opscope_cuda_check(driver_of(self), result, action));
+    return status_from_runtime(opscope_cuda_check(driver_of(self), result, action));
 }
 
 /* For the calls that a kernel's fault would fail. */

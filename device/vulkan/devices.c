@@ -40,7 +40,7 @@ static void connection_close(connection_t *self) {
 }
 
 static status_t create_instance(connection_t *self) {
-    TRY(from_runtime(opscope_vulkan_load(NULL, &self->driver)));
+    TRY(status_from_runtime(opscope_vulkan_load(NULL, &self->driver)));
     const PFN_vkGetInstanceProcAddr find = self->driver.vkGetInstanceProcAddr;
     const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                            .pApplicationName = "opscope",
@@ -56,7 +56,7 @@ static status_t create_instance(connection_t *self) {
 #define FIND(name) self->name = (PFN_##name)find(instance, #name);
     SETUP_FUNCTIONS(FIND)
 #undef FIND
-    return from_runtime(opscope_vulkan_use_instance(&self->driver, instance));
+    return status_from_runtime(opscope_vulkan_use_instance(&self->driver, instance));
 }
 
 static status_t choose_physical_device(connection_t *self, size_t number) {
@@ -191,7 +191,7 @@ status_t vulkan_find_device(size_t number, size_t threads, device_t *out) {
     TRY(create_instance(&self));
     TRY(choose_physical_device(&self, number));
     TRY(find_features(&self, &features));
-    TRY(from_runtime(
+    TRY(status_from_runtime(
         opscope_vulkan_describe(&self.driver, self.context.physical_device, features, &card)));
     const bool is_software = card.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     /* Vulkan does not tell the cache's size, so a large one is assumed. Software is too slow for
@@ -263,7 +263,7 @@ static status_t create_device(connection_t *self, uint64_t features) {
                                        .ppEnabledExtensionNames = enabled.names};
     VkDevice created;
     VkQueue queue;
-    TRY(from_runtime(opscope_vulkan_check(
+    TRY(status_from_runtime(opscope_vulkan_check(
         self->vkCreateDevice(context->physical_device, &wanted, NULL, &created),
         "create a Vulkan device")));
     self->vkGetDeviceQueue(created, one_queue.queueFamilyIndex, 0, &queue);

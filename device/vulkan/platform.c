@@ -63,10 +63,10 @@ static vulkan_memory_t memory_at(const machine_t *self, const void *address) {
 static status_t fill(const machine_t *self, const vulkan_memory_t *memory) {
     const vulkan_session_t *session = self->session.state;
     const workbench_t *bench = self->state;
-    TRY(from_runtime(opscope_vulkan_begin(session)));
+    TRY(status_from_runtime(opscope_vulkan_begin(session)));
     bench->vkCmdFillBuffer(session->commands, memory->buffer, 0, VK_WHOLE_SIZE,
                            POISON * 0x01010101u);
-    return from_runtime(opscope_vulkan_finish(session));
+    return status_from_runtime(opscope_vulkan_finish(session));
 }
 
 static status_t allocate_guarded(const void *content, memory_use_t use, guarded_t *out) {
@@ -83,7 +83,7 @@ static status_t allocate_guarded(const void *content, memory_use_t use, guarded_
     bench->regions = added;
     out->bytes = (uint8_t *)added->addresses + BAND_BYTES;
     out->band_before = out->band_after = BAND_BYTES;
-    TRY(from_runtime(opscope_vulkan_allocate(self->session.state, whole, &added->memory)));
+    TRY(status_from_runtime(opscope_vulkan_allocate(self->session.state, whole, &added->memory)));
     TRY(fill(self, &added->memory));
     if (use == FOR_SCRATCH)
         return OK;
@@ -91,7 +91,7 @@ static status_t allocate_guarded(const void *content, memory_use_t use, guarded_
     TRY(ALLOCATE(zeros, content ? 0 : out->size));
     const vulkan_upload_t inside = {memory_at(self, out->bytes), content ? content : zeros,
                                     out->size, NULL};
-    return from_runtime(opscope_vulkan_write(self->session.state, &inside));
+    return status_from_runtime(opscope_vulkan_write(self->session.state, &inside));
 }
 
 static void release(const guarded_t *memory) {
@@ -106,7 +106,7 @@ static void release(const guarded_t *memory) {
 
 static status_t read_memory(const machine_t *self, const void *address, size_t size, void *out) {
     const vulkan_memory_t from = memory_at(self, address);
-    return from_runtime(opscope_vulkan_read(self->session.state, &from, out, size));
+    return status_from_runtime(opscope_vulkan_read(self->session.state, &from, out, size));
 }
 
 static opscope_buffer to_handle(const machine_t *self, opscope_buffer address) {

@@ -14,7 +14,7 @@ enum { MAX_DISPATCHES = 4096 }; /* in a submission; each may take a descriptor s
 static const double submission_seconds = 0.05;
 
 static status_t check(VkResult result, const char *action) {
-    return from_runtime(opscope_vulkan_check(result, action));
+    return status_from_runtime(opscope_vulkan_check(result, action));
 }
 
 static void stamp(const submitter_t *self, uint32_t query) {
@@ -58,7 +58,7 @@ static status_t start_recording(submitter_t *self) {
     const vulkan_session_t *session = self->owner->session.state;
     self->pipeline_count = self->dispatch_count = 0;
     self->predicted_seconds = 0;
-    TRY(from_runtime(opscope_vulkan_begin(session)));
+    TRY(status_from_runtime(opscope_vulkan_begin(session)));
     stamp(self, 0);
     return check(self->vkResetDescriptorPool(session->device, self->descriptors, 0),
                  "reset a descriptor pool");
@@ -130,7 +130,7 @@ status_t submitter_record(submitter_t *self, const opscope_op *op, const opscope
     TRY(self->outcome);
     /* Another tile may fit where this one does not. */
     return recorded == OPSCOPE_UNSUPPORTED ? machine_blame_kernel(self->owner)
-                                           : from_runtime(recorded);
+                                           : status_from_runtime(recorded);
 }
 
 status_t submitter_open(const machine_t *owner, submitter_t *out) {

@@ -73,8 +73,8 @@ static void divide_row(kernel_t *out, size_t segment_limit) {
     out->span_blocks = 1;
     out->record_bytes = layout->block_cols * sizeof(float);
     if (out->operands != FLOAT_OPERANDS) {
-        const size_t scales = common_divisor(axes->group, out->activations.block);
-        out->segment_cols = common_divisor(segment_limit, scales);
+        const size_t scales = greatest_common_divisor(axes->group, out->activations.block);
+        out->segment_cols = greatest_common_divisor(segment_limit, scales);
         out->span_blocks = divide_up(out->segment_cols, layout->block_cols);
         const size_t span_cols = out->span_blocks * layout->block_cols;
         const bool has_two_codes = (axes->sparse && !out->raises_x) || out->flips;

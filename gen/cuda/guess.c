@@ -44,7 +44,8 @@ static slab_work_t core_work(const cuda_kernel_t *subject) {
 /* How many times a slab's sums are scaled. */
 static double segments(const cuda_kernel_t *subject) {
     const size_t cols = subject->layout.tile_k;
-    const size_t segment = common_divisor(subject->layout.group_k, subject->activations.block);
+    const size_t segment =
+        greatest_common_divisor(subject->layout.group_k, subject->activations.block);
     if (segment)
         return (double)divide_up(cols, segment);
     return element_bytes(subject->operands.x_type) == 1 ||

@@ -24,7 +24,7 @@ static const char *const common_flags[] = {"-xc",
 
 status_t clang_find(path_t *out) {
     const char *chosen = getenv("OPSCOPE_CLANG");
-    if (process_find(chosen && *chosen ? chosen : CLANG_PROGRAM, out) == OK)
+    if (find_program(chosen && *chosen ? chosen : CLANG_PROGRAM, out) == OK)
         return OK;
     return FAIL(UNAVAILABLE,
                 "%s; install clang %d (Debian and Ubuntu: apt install clang-%d), or name it in "

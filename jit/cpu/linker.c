@@ -11,13 +11,13 @@ status_t link_tool_find(link_tool_t tool, bool from_llvm, path_t *out) {
                  [OBJECT_COPIER] = {"objcopy", "llvm-objcopy", "llvm"},
                  [ARCHIVER] = {"ar", "llvm-ar", "llvm"}};
     if (!from_llvm)
-        return process_find(names[tool].gnu, out) == OK
+        return find_program(names[tool].gnu, out) == OK
                    ? OK
                    : FAIL(UNAVAILABLE, "%s; install binutils", failure_message());
     path_t beside_clang;
     TRY(path_printf(&beside_clang, "%.*s%s", (int)(sizeof CLANG_PROGRAM - sizeof "clang"),
                     CLANG_PROGRAM, names[tool].llvm));
-    if (process_find(beside_clang.text, out) == OK || process_find(names[tool].llvm, out) == OK)
+    if (find_program(beside_clang.text, out) == OK || find_program(names[tool].llvm, out) == OK)
         return OK;
     return FAIL(UNAVAILABLE, "%s (Debian and Ubuntu: apt install %s-%d)", failure_message(),
                 names[tool].llvm_package, LLVM_MAJOR_VERSION);

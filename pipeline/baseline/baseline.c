@@ -63,9 +63,9 @@ status_t baseline_read(const char *name, tolerances_t allowed, baseline_t *out) 
                     "0.15, or off",
                     allowed.speed);
     json_auto_t *report = NULL;
-    TRY(about("--baseline", json_read(name, &report)));
-    TRY(about(name, check_version(report)));
-    TRY(about(name, index_tensors(report, out->tensors)));
+    TRY(with_context("--baseline", json_read(name, &report)));
+    TRY(with_context(name, check_version(report)));
+    TRY(with_context(name, index_tensors(report, out->tensors)));
     const char *release = json_text_of(report, "generator");
     if (*release && strcmp(release, PACKAGE_STRING) != 0)
         log_warning("%s is from %s, whose reference kernels may differ; renew it", name, release);

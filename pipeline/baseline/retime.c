@@ -28,8 +28,8 @@ static status_t best_gain(tuning_t *run, const problem_t *subject, size_t batch,
     for (long retries = 0; retries < MAX_RETRIES && *best > 0 && *best < wanted; retries++) {
         if (retries > 0 && *best < hopeless_share * wanted)
             break;
-        log_detail("%s has %.3g times the reference's speed, short of %.3g; timing it again",
-                   plan->name, *best, wanted);
+        log_verbose("%s has %.3g times the reference's speed, short of %.3g; timing it again",
+                    plan->name, *best, wanted);
         worker_stop(&run->worker);
         nanosleep(&(struct timespec){.tv_nsec = (retries + 1) * FIRST_PAUSE_NANOSECONDS}, NULL);
         double gain;

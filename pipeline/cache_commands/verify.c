@@ -58,8 +58,8 @@ static status_t check_winner(winner_verifier_t *tester, const stored_search_t *s
         return OK;
     }
     SCOPED(library_plan_free) library_plan_t plan = {0};
-    const status_t outcome =
-        about(winner.name, verify_winner(tester, search->tuner, search->problem, &winner, &plan));
+    const status_t outcome = with_context(
+        winner.name, verify_winner(tester, search->tuner, search->problem, &winner, &plan));
     if (outcome == OK)
         count_outcome(state, verified_on(&search->tuner->device));
     if (outcome != CHECK_FAILED)

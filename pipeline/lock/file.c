@@ -91,7 +91,7 @@ static json_t *merge_tensors(const json_t *stored, json_t *tensors) {
 
 status_t lock_file_update(const char *name, digest_t order, json_t *tensors, json_t *devices,
                           bool *has_changed) {
-    SCOPED(folder_unlock) const int folder = folder_lock_around(name);
+    SCOPED(folder_unlock) const int folder = folder_lock_parent(name);
     json_auto_t *stored = NULL; /* afresh, since a run on another device may have added to it */
     TRY(lock_file_read(name, &stored));
     json_auto_t *whole =

@@ -124,7 +124,7 @@ void calibration_free(calibration_t *subject) {
 
 status_t default_activations(size_t cols, matrix_t *out) {
     TRY(matrix_create(DEFAULT_ROWS, cols, out));
-    random_source_t random = {1};
+    rng_t random = {1};
     random_fill_gaussian(&random, out->owned, DEFAULT_ROWS * cols);
     const size_t channels = max_size(cols / OUTLIER_SPACING, 1);
     for (size_t i = 0; i < channels; i++) {

@@ -124,7 +124,7 @@ void fuzz(const uint8_t *bytes, size_t size) {
         mend_checksums(block, file.size);
 
     opscope_model *model;
-    if (!accepts(from_runtime(opscope_open_memory(&no_kernels, block, file.size, &model)))) {
+    if (!accepts(status_from_runtime(opscope_open_memory(&no_kernels, block, file.size, &model)))) {
         PROMISE(is_file);
         return;
     }

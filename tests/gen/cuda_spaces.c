@@ -37,7 +37,7 @@ static status_t check_problems(void *context, size_t first, size_t last) {
             short_name_t name = format_storage_name(&subject.format);
             name_append(&name, " at %zu x %zu, M = %zu, on %s", shape[0], shape[1], batches[j],
                         subject.arch->name);
-            TRY(about(name.text, check_space(&subject, batches[j])));
+            TRY(with_context(name.text, check_space(&subject, batches[j])));
         }
     }
     return OK;

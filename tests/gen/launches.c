@@ -78,7 +78,7 @@ static void only_misaligned_rows_are_realigned(void **state) {
                                    .y.pointer = y,
                                    .workspace.pointer = workspace,
                                    .x_stride = cases[i].stride};
-        assert_ok(from_runtime(opscope_matmul(&op, &args)));
+        assert_ok(status_from_runtime(opscope_matmul(&op, &args)));
         assert_int_equal(launched[0].tasks > 0, cases[i].is_copied);
         assert_ptr_equal(launched[1].call.input,
                          cases[i].is_copied ? workspace : x + cases[i].offset);

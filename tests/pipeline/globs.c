@@ -30,7 +30,7 @@ static bool holds(const json_t *places, size_t place) {
     return false;
 }
 
-static short_name_t random_text(random_source_t *random, const char *letters) {
+static short_name_t random_text(rng_t *random, const char *letters) {
     short_name_t text = {0};
     for (size_t left = random_below(random, 7); left > 0; left--)
         name_append(&text, "%c", letters[random_below(random, strlen(letters))]);
@@ -39,7 +39,7 @@ static short_name_t random_text(random_source_t *random, const char *letters) {
 
 static void every_glob_that_matches_is_a_candidate(void **state) {
     static short_name_t globs[GLOBS], names[200];
-    random_source_t random = {1};
+    rng_t random = {1};
     for (size_t i = 0; i < GLOBS; i++)
         globs[i] = random_text(&random, "aabb**?[]!\\");
     for (size_t i = 0; i < COUNT_OF(names); i++)

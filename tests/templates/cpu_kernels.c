@@ -22,7 +22,7 @@ static unsigned bulk(const candidate_t *point) {
 }
 
 /* A random tile; or, to save time, on most turns of what is not AVX2, the least of several. */
-static status_t pick_tile(const problem_t *subject, random_source_t *random, candidate_t *point,
+static status_t pick_tile(const problem_t *subject, rng_t *random, candidate_t *point,
                           size_t *batch) {
     static const size_t batches[] = {1, 3, 8, 64, 512};
     *batch = batches[random_below(random, COUNT_OF(batches))];
@@ -46,7 +46,7 @@ static status_t verify_problems(void *context, size_t first, size_t last) {
         TRY(rig_open_for(problems[i].arch, &cpu));
         candidate_t point = {0};
         size_t batch;
-        TRY(pick_tile(&problems[i], &(random_source_t){i}, &point, &batch));
+        TRY(pick_tile(&problems[i], &(rng_t){i}, &point, &batch));
         TRY(verify_candidate(&cpu, &problems[i], &point, batch));
     }
     return OK;
@@ -293,7 +293,7 @@ static void winograd_sums_are_exact_at_the_extremes(void **state) {
     SCOPED(rig_close) rig_t cpu = {0};
     problem_t task = {format_named("ternary"), N, K, .arch = open_avx512(&cpu)};
     assert_ok(activations_parse("int8-row", &task.activations));
-    random_source_t random = {1};
+    rng_t random = {1};
     float x[K], wanted[N] = {0};
     for (size_t col = 0; col < K; col++) {
         const int magnitude = random_below(&random, 4) ? 127 : 126;

@@ -212,8 +212,8 @@ static const double nap_seconds = 0.3, task_seconds = 1e-3;
 
 /* Each task keeps a core busy, and one of them also leaves its core for far longer. */
 static void work_and_nap(const struct opscope_launch *launch, int64_t first, int64_t last) {
-    const double end = thread_seconds() + task_seconds * (double)(last - first);
-    while (thread_seconds() < end)
+    const double end = thread_cpu_seconds() + task_seconds * (double)(last - first);
+    while (thread_cpu_seconds() < end)
         continue;
     if (first == 0)
         nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * nap_seconds)}, NULL);

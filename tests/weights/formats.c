@@ -51,7 +51,7 @@ static void halves_round_to_nearest_even(void **state) {
 
 static unsigned fp8_code(const minifloat_t *type, float value) {
     int_lanes_t codes;
-    minifloat_round(type, lanes_of(value), &codes);
+    minifloat_round(type, lanes_broadcast(value), &codes);
     return (unsigned)codes[0];
 }
 
@@ -145,11 +145,11 @@ static void many_dot_products_have_the_bits_of_one(void **state) {
         const size_t cols = step < 70 ? step : step / 70 * 1024 + step % 70 - 35; /* about slabs */
         SCOPED(matrix_free) matrix_t x = {0};
         SCOPED(matrix_free) matrix_t weights = {0};
-        SCOPED(wide_rows_free) wide_rows_t wide = {0};
+        SCOPED(f64_rows_free) f64_rows_t wide = {0};
         double sums[X_ROWS][W_ROWS] = {0};
         assert_ok(synthesize("gaussian", X_ROWS, cols, 1, &x));
         assert_ok(synthesize("gaussian", W_ROWS, cols, 2, &weights));
-        assert_ok(wide_rows_create(&x, &wide));
+        assert_ok(f64_rows_create(&x, &wide));
         assert_ok(add_dot_products(&wide, &weights, (double *)sums, W_ROWS));
         for (size_t i = 0; i < X_ROWS; i++)
             for (size_t j = 0; j < W_ROWS; j++)
@@ -207,7 +207,7 @@ static void zeros_stay_zeros_in_every_format(void **state) {
 }
 
 static void what_was_decoded_is_recovered_exactly(void **state) {
-    random_source_t random = {11};
+    rng_t random = {11};
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const format_t wanted = family(i);
         /* Factors and outliers are fitted, and so is a table whose scales are not its groups'

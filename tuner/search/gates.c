@@ -85,7 +85,7 @@ status_t pass_gates(tuning_t *run, json_t *report) {
         const char *outcome = !each->asked.is_applicable ? "not applicable"
                               : has_failed               ? "failed"
                                                          : "passed";
-        log_detail("gate %s on %s: %s", each->asked.instruction, run->arch->name, outcome);
+        log_verbose("gate %s on %s: %s", each->asked.instruction, run->arch->name, outcome);
         json_array_append_new(report,
                               json_pack("{s:s, s:s, s:s}", "arch", run->arch->name, "instruction",
                                         each->asked.instruction, "outcome", outcome));

@@ -26,7 +26,7 @@ status_t verify_miniature(const tuning_t *run, worker_t *helper, const problem_t
     shrunk.draft.outline = emitted.outline;
     short_name_t shape = {0};
     name_append(&shape, "at %zu x %zu", small.n, small.k);
-    return about(shape.text, verify_whole(helper, &small, &shrunk));
+    return with_context(shape.text, verify_whole(helper, &small, &shrunk));
 }
 
 status_t pass_patterns(tuning_t *run, const library_plan_t *plan, const runner_t *prepared,

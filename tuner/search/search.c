@@ -153,8 +153,8 @@ static status_t play_round(search_t *state, double seconds_each, search_result_t
     record_save_round(round->run, &state->record);
     for (const entrant_t *each = round->entrants; each < round->entrants + round->count; each++)
         if (!each->rejection && !is_guessed(round->run)) /* a model's costs are not times */
-            log_detail("%-44s %10.2f us%s", each->point.name, 1e6 * each->time.seconds,
-                       is_timed(&round->run->device) ? "" : ", estimated");
+            log_verbose("%-44s %10.2f us%s", each->point.name, 1e6 * each->time.seconds,
+                        is_timed(&round->run->device) ? "" : ", estimated");
     heat_keep(round, json_array_size(state->record.finalists));
     return OK;
 }

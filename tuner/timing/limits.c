@@ -76,9 +76,9 @@ void cold_memory_choose_pattern(cold_memory_t *subject, opscope_pool *pool, doub
             least = median;
             subject->pattern = each->pattern;
         }
-        log_detail("%zu streams, %zu bytes ahead%s: %.1f GB/s", each->pattern.streams,
-                   each->pattern.ahead, each->pattern.is_nontemporal ? ", nontemporal" : "",
-                   (double)subject->size / median / 1e9);
+        log_verbose("%zu streams, %zu bytes ahead%s: %.1f GB/s", each->pattern.streams,
+                    each->pattern.ahead, each->pattern.is_nontemporal ? ", nontemporal" : "",
+                    (double)subject->size / median / 1e9);
     }
 }
 
@@ -176,7 +176,7 @@ status_t limits_measure(size_t threads, json_t **out) {
     SCOPED(cold_memory_free) cold_memory_t memory = {0};
     TRY(cold_memory_create(PIECES_EACH * threads, false, &memory));
     opscope_pool *pool;
-    TRY(from_runtime(opscope_pool_create((uint32_t)threads, &pool)));
+    TRY(status_from_runtime(opscope_pool_create((uint32_t)threads, &pool)));
     cold_memory_choose_pattern(&memory, pool, seconds_to_choose);
     const double bandwidth = median_rate(pool, memory.pieces, read_piece, &memory, memory.size);
     json_t *floats = measure_peak(false, pool, PEAK_TASKS_EACH * threads);

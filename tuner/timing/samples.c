@@ -78,7 +78,7 @@ static status_t sample_calls(racer_t *each, course_t *track, double *seconds) {
 
 /* On a CPU, other programs' turns do not use up a race's time. */
 static double race_clock(const course_t *track) {
-    return track->where->platform->time_on_cores ? thread_seconds() : clock_seconds();
+    return track->where->platform->time_on_cores ? thread_cpu_seconds() : clock_seconds();
 }
 
 status_t take_sample(racer_t *each, course_t *track) {

@@ -49,7 +49,7 @@ status_t timing_buffers_create(const machine_t *where, opscope_type type, size_t
     AUTO_FREE uint8_t *x = NULL;
     TRY(ALLOCATE(row, cols));
     TRY(ALLOCATE(x, x_size));
-    random_fill_gaussian(&(random_source_t){0}, row, cols);
+    random_fill_gaussian(&(rng_t){0}, row, cols);
     for (size_t i = 0; i < m; i++)
         store_as_type(type, row, cols, x + i * row_bytes);
     TRY(guarded_create(where, x, x_size, FOR_INPUT, &out->x));

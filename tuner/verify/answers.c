@@ -45,7 +45,7 @@ static status_t consult_oracle(const encoded_t *tensor, const activations_t *rou
     TRY(ALLOCATE(out->is_integral, count));
     out->inner = tensor->format.inner;
     out->unit = out->gain = 1;
-    shrink_x(out, value_peak(out->x.values, out->x.rows * out->x.cols));
+    shrink_x(out, value_absmax(out->x.values, out->x.rows * out->x.cols));
     for (int attempt = 0; attempt < 2; attempt++) {
         TRY(product_of_encoded(tensor, rounding, &out->x, &out->outputs, out->expected,
                                out->magnitudes));
@@ -151,7 +151,7 @@ status_t answers_for_inputs(const encoded_t *tensor, const activations_t *roundi
 
 float answers_loudest_gain(const answers_t *known) {
     const size_t finite = (known->x.rows - known->non_finite_rows) * known->x.cols;
-    return float_binade(F16_LARGEST / value_peak(known->x.values, finite));
+    return float_binade(F16_LARGEST / value_absmax(known->x.values, finite));
 }
 
 static float lap_factor(const answers_t *known, size_t row) {

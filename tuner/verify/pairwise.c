@@ -61,7 +61,7 @@ static const size_t extents[AXES] = {COUNT_OF(value_maps),
                                      3,
                                      2};
 
-static size_t random_side(random_source_t *random, size_t limit) {
+static size_t random_side(rng_t *random, size_t limit) {
     static const size_t awkward[] = {1, 3, 16, 17, 33, 64, 172, 256};
     return random_below(random, 2) ? awkward[random_below(random, COUNT_OF(awkward))]
                                    : 1 + random_below(random, limit);
@@ -89,7 +89,7 @@ static bool make_format(const size_t *point, size_t inner, format_t *out) {
 }
 
 static bool make_problem(const size_t *point, const architecture_t *const architectures[2],
-                         random_source_t *random, problem_t *out) {
+                         rng_t *random, problem_t *out) {
     *out = (problem_t){.n = random_side(random, 150),
                        .k = random_side(random, 1400),
                        .io_type = (opscope_type)point[IO_TYPE],
@@ -125,7 +125,7 @@ size_t cover_pairs(const architecture_t *const architectures[2], problem_t out[M
     size_t combinations = 1, count = 0;
     for (size_t axis = 0; axis < AXES; axis++)
         combinations *= extents[axis];
-    random_source_t random = {7};
+    rng_t random = {7};
     for (size_t wanted = 24; wanted > 0; wanted -= wanted > 8 ? 4 : 1) {
         for (size_t i = 0; i < combinations && count < MAX_POINTS; i++) {
             const size_t prime = 1000003;

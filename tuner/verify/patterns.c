@@ -19,12 +19,12 @@ static float size_of(size_t row) {
 }
 
 /* Never zero, so that a dropped term always shows. */
-static float small_integer(random_source_t *random) {
+static float small_integer(rng_t *random) {
     static const float values[] = {-2, -1, 1, 2};
     return values[random_below(random, COUNT_OF(values))];
 }
 
-static void fill_table(const encoding_t *axes, float *table, random_source_t *random) {
+static void fill_table(const encoding_t *axes, float *table, rng_t *random) {
     const size_t count = (size_t)1 << axes->bits;
     for (size_t i = 0; i < count; i++) {
         const uint32_t kept_bits = UINT32_MAX << 8 * (4 - axes->table_bytes);
@@ -65,7 +65,7 @@ static size_t list_codes(const encoding_t *axes, const float *table, row_kind_t 
 }
 
 static void fill_dense(const encoding_t *axes, size_t row, void *codes, size_t count,
-                       random_source_t *random) {
+                       rng_t *random) {
     const row_kind_t kind = kind_of(row);
     for (size_t i = 0; i < count; i++) {
         float value = kind == ALL_LARGEST ? 127 : -128;
@@ -80,7 +80,7 @@ static void fill_dense(const encoding_t *axes, size_t row, void *codes, size_t c
     }
 }
 
-static void fill_scales(part_t *out, size_t row, float largest_value, random_source_t *random) {
+static void fill_scales(part_t *out, size_t row, float largest_value, rng_t *random) {
     const encoding_t *axes = &out->shape.encoding;
     const row_kind_t kind = kind_of(row);
     const size_t groups = groups_per_row(&out->shape),
@@ -104,7 +104,7 @@ static void fill_scales(part_t *out, size_t row, float largest_value, random_sou
 
 /* Multiplies a row's scales or offsets, which are so far the inner ones, by an outer level. */
 static void add_outer_level(const part_shape_t *shape, size_t row, float *outer, float *products,
-                            random_source_t *random) {
+                            rng_t *random) {
     const size_t groups = groups_per_row(shape), outer_groups = outer_groups_per_row(shape);
     const bool is_free = kind_of(row) == ANYTHING;
     const float size = fmaxf(size_of(row) / 64, 0x1p-16f);
@@ -119,7 +119,7 @@ static void add_outer_level(const part_shape_t *shape, size_t row, float *outer,
                       (is_free ? (float)random_below(random, 256) - 128 : products[i]);
 }
 
-static void fill_row(part_t *out, size_t row, random_source_t *random) {
+static void fill_row(part_t *out, size_t row, rng_t *random) {
     const encoding_t *axes = &out->shape.encoding;
     const size_t count = stored_cols(&out->shape);
     uint8_t *codes = out->codes + row * count * code_bytes(axes);
@@ -166,7 +166,7 @@ static void repeat_period(part_t *out) {
 }
 
 /* Columns where the activations have their anchors change places only with one another. */
-static void shuffle_columns(uint32_t *columns, size_t count, random_source_t *random) {
+static void shuffle_columns(uint32_t *columns, size_t count, rng_t *random) {
     for (size_t col = 1; col < count; col++) {
         size_t other = random_below(random, col + 1);
         if (col % 32 == 0)
@@ -179,7 +179,7 @@ static void shuffle_columns(uint32_t *columns, size_t count, random_source_t *ra
     }
 }
 
-static void fill_part(part_t *out, random_source_t *random) {
+static void fill_part(part_t *out, rng_t *random) {
     const part_shape_t *shape = &out->shape;
     for (size_t row = 0; row < min_size(shape->rows, PATTERN_PERIOD); row++)
         fill_row(out, row, random);
@@ -198,7 +198,7 @@ static void fill_part(part_t *out, random_source_t *random) {
 static status_t create_patterns(const format_t *subject, size_t rows, size_t cols, size_t period,
                                 encoded_t *out) {
     TRY(encoded_create_periodic(subject, rows, cols, period, out));
-    random_source_t random = {2};
+    rng_t random = {2};
     for (size_t i = 0; i < out->part_count; i++)
         fill_part(&out->parts[i], &random);
     return OK;
@@ -230,7 +230,7 @@ status_t pattern_activations(size_t cols, const activations_t *rounding, pattern
     out->non_finite_rows = 3;
     TRY(matrix_create(first_hot + COUNT_OF(hot), cols, &out->x));
     float *row = out->x.owned;
-    random_source_t random = {3};
+    rng_t random = {3};
     const float anchor = anchor_of(rounding);
     for (int i = 0; i < INTEGER_ROWS; i++, row += cols)
         for (size_t col = 0; col < cols; col++)

@@ -55,7 +55,8 @@ status_t verify_shipped(const target_t *subject, const machine_t *where,
             return FAIL(BAD_INPUT, "%s is unknown to this version; upgrade it", plan->arch);
         local.op.plans = &table->plans[i];
         const unsigned sum_bits = arithmetic_of(subject->generator, &served).sum_bits;
-        TRY(about(plan->arch, about(plan->name, verify_plan(&exam, local, sum_bits))));
+        TRY(with_context(plan->arch,
+                         with_context(plan->name, verify_plan(&exam, local, sum_bits))));
         ++*count;
         if (!json_object_get(outcomes, plan->arch))
             json_object_set_new(outcomes, plan->arch, json_true());

@@ -16,13 +16,13 @@
 static const double setup_timeout = 300;
 
 static int stop(worker_t *self) {
-    const int wait_status = companion_stop(&self->child);
+    const int wait_status = helper_process_stop(&self->child);
     worker_examine(self, self->exam);
     return wait_status;
 }
 
 void worker_stop(worker_t *self) {
-    if (self->child.process)
+    if (self->child.pid)
         stop(self);
 }
 
@@ -34,7 +34,7 @@ void worker_examine(worker_t *self, const examination_t *exam) {
 static status_t start(worker_t *self) {
     signal(SIGPIPE, SIG_IGN); /* a dead worker is an error to report */
     const char *const arguments[] = {"/proc/self/exe", WORKER_FLAG, self->target->name, NULL};
-    return companion_start(arguments, SOCK_STREAM, TO_CHANNEL, &self->child);
+    return helper_process_start(arguments, SOCK_STREAM, TO_CHANNEL, &self->child);
 }
 
 static status_t lost(worker_t *self) {
@@ -68,7 +68,7 @@ static bool replies_within(const worker_t *self, double timeout) {
     struct pollfd channel = {.fd = self->child.channel, .events = POLLIN};
     double waited_before = 0;
     for (size_t waits = 0; poll(&channel, 1, WAIT_MILLISECONDS) <= 0; waits++) {
-        const double waited = thread_waited_seconds(self->child.process);
+        const double waited = thread_runqueue_seconds(self->child.pid);
         if (waits == 0)
             waited_before = waited;
         if ((double)(waits * WAIT_MILLISECONDS) / 1000 - fmax(waited - waited_before, 0) > timeout)
@@ -97,8 +97,8 @@ static status_t await_reply(worker_t *self, double timeout, void *answer, size_t
 static status_t finish_setting_up(worker_t *self, status_t outcome) {
     if (outcome == OK)
         outcome = await_reply(self, setup_timeout, NULL, 0);
-    return about("the worker process could not start",
-                 outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome);
+    return with_context("the worker process could not start",
+                        outcome == CHECK_FAILED ? SYSTEM_ERROR : outcome);
 }
 
 static status_t send_device(worker_t *self) {
@@ -124,7 +124,7 @@ static status_t share_weights(worker_t *self, weight_set_t set) {
 }
 
 static status_t load_plans(worker_t *self, const library_plan_t *const *plans, size_t count) {
-    if (!self->child.process) {
+    if (!self->child.pid) {
         TRY(start(self));
         TRY(finish_setting_up(self, send_device(self)));
     }

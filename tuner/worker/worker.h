@@ -20,7 +20,7 @@ typedef struct {
     device_t device;
     const examination_t *exam;
 
-    companion_t child; /* none until it is needed, and after a failure */
+    helper_process_t child; /* none until it is needed, and after a failure */
     bool has_weights[WEIGHT_SETS];
     size_t inner; /* of the prepared plan's format */
 } worker_t;

@@ -8,8 +8,8 @@
 #include "base/text.h"
 
 status_t require_json_within_limits(const mapped_file_t *text) {
-    if (text->size > LARGEST_HEADER)
-        return FAIL(BAD_INPUT, "its JSON is past the limit of %d bytes", LARGEST_HEADER);
+    if (text->size > MAX_HEADER_BYTES)
+        return FAIL(BAD_INPUT, "its JSON is past the limit of %d bytes", MAX_HEADER_BYTES);
     size_t depth = 0, values = 0;
     bool is_in_string = false;
     for (size_t i = 0; i < text->size; i++) {
@@ -23,9 +23,9 @@ status_t require_json_within_limits(const mapped_file_t *text) {
         depth += opens;
         depth -= depth > 0 && (letter == ']' || letter == '}');
         values += opens || letter == ',';
-        if (depth > DEEPEST_NESTING)
+        if (depth > MAX_NESTING_DEPTH)
             return FAIL(BAD_INPUT, "its JSON is nested past the limit of %d levels",
-                        DEEPEST_NESTING);
+                        MAX_NESTING_DEPTH);
         if (values > MAX_JSON_VALUES)
             return FAIL(BAD_INPUT, "its JSON is past the limit of %d values", MAX_JSON_VALUES);
     }
@@ -85,7 +85,7 @@ static status_t read_config(const char *folder, const char *leaf, bool is_strict
     SCOPED(file_unmap) mapped_file_t map = {0};
     status_t outcome = file_map(name.text, &map);
     if (outcome == OK)
-        outcome = about(leaf, config_parse(&map, 0, out));
+        outcome = with_context(leaf, config_parse(&map, 0, out));
     if (outcome != BAD_INPUT || is_strict)
         return outcome;
     log_warning("ignored %s", failure_message());

@@ -51,7 +51,7 @@ static void hold_to_limit(cursor_t *in, size_t amount, int limit, const char *un
 
 static const uint8_t *take(cursor_t *in, size_t size) {
     if (in->is_cut && size > in->left)
-        hold_to_limit(in, SIZE_MAX, LARGEST_HEADER, "bytes");
+        hold_to_limit(in, SIZE_MAX, MAX_HEADER_BYTES, "bytes");
     in->failed |= size > in->left;
     if (in->failed)
         return NULL;
@@ -99,7 +99,7 @@ static void skip_values(cursor_t *in, size_t type, size_t count, size_t depth) {
         while (count-- > 0 && !in->failed)
             take_string(in);
     } else if (type == VALUE_ARRAY) {
-        hold_to_limit(in, depth + 1, DEEPEST_NESTING, "nested arrays");
+        hold_to_limit(in, depth + 1, MAX_NESTING_DEPTH, "nested arrays");
         while (count-- > 0 && !in->failed) {
             const size_t inner_type = take_number(in, 4);
             skip_values(in, inner_type, take_number(in, 8), depth + 1);
@@ -146,9 +146,9 @@ static status_t read_header(const mapped_file_t *map, header_t *out) {
     if (!gguf_matches(map))
         return FAIL(BAD_INPUT, "not a GGUF file; download it again");
     /* Only the version tells the byte order. */
-    cursor_t in = {map->bytes + 4, min_size(map->size, LARGEST_HEADER) - 4,
+    cursor_t in = {map->bytes + 4, min_size(map->size, MAX_HEADER_BYTES) - 4,
                    .big_endian = map->size > 4 && !map->bytes[4],
-                   .is_cut = map->size > LARGEST_HEADER};
+                   .is_cut = map->size > MAX_HEADER_BYTES};
     const size_t version = take_number(&in, 4);
     if (!in.failed && version != 2 && version != 3)
         return FAIL(BAD_INPUT,
@@ -196,10 +196,10 @@ typedef struct {
 static listed_tensor_t take_tensor(cursor_t *in) {
     listed_tensor_t out = {.name = take_string(in)};
     const size_t rank = take_number(in, 4);
-    hold_to_limit(in, out.name.length, LONGEST_TENSOR_NAME, "bytes in a tensor's name");
-    hold_to_limit(in, rank, LARGEST_RANK, "dimensions");
+    hold_to_limit(in, out.name.length, MAX_TENSOR_NAME_LENGTH, "bytes in a tensor's name");
+    hold_to_limit(in, rank, MAX_TENSOR_RANK, "dimensions");
     in->failed |= memchr(out.name.text, 0, out.name.length) != NULL;
-    out.tensor.rank = min_size(rank, LARGEST_RANK);
+    out.tensor.rank = min_size(rank, MAX_TENSOR_RANK);
     for (size_t i = out.tensor.rank; i-- > 0;) /* the file lists the innermost first */
         out.tensor.shape[i] = take_number(in, 8);
     set_type(take_number(in, 4), in->big_endian, &out.tensor);
@@ -253,10 +253,10 @@ static status_t restore_shape(string_t name, cursor_t in, tensor_file_t *file) {
     stored_tensor_t *tensor = &file->tensors[json_integer_value(place)];
     const size_t count = tensor_element_count(tensor), size = scalar_size(take_number(&in, 4));
     const size_t rank = take_number(&in, 8);
-    tensor->rank = min_size(rank, LARGEST_RANK);
+    tensor->rank = min_size(rank, MAX_TENSOR_RANK);
     for (size_t i = 0; i < tensor->rank; i++)
         tensor->shape[i] = take_number(&in, size);
-    if (rank > LARGEST_RANK || tensor_element_count(tensor) != count)
+    if (rank > MAX_TENSOR_RANK || tensor_element_count(tensor) != count)
         return FAIL(BAD_INPUT, "%s: its orig_shape does not fit it; convert the model again",
                     tensor->name);
     return OK;
@@ -265,7 +265,7 @@ static status_t restore_shape(string_t name, cursor_t in, tensor_file_t *file) {
 /* Nothing that is looked up is longer than a tensor's name. */
 static json_t *take_text(cursor_t *in) {
     const string_t text = take_string(in);
-    return json_stringn_nocheck(text.text, min_size(text.length, LONGEST_TENSOR_NAME));
+    return json_stringn_nocheck(text.text, min_size(text.length, MAX_TENSOR_NAME_LENGTH));
 }
 
 static json_t *take_scalar(cursor_t *in, size_t type) {
@@ -340,8 +340,8 @@ static status_t read_parts(const char *name, const header_t *given, tensor_file_
     for (size_t part = 0; part < given->parts; part++) {
         mapped_file_t map;
         TRY(path_printf(&other, "%.*s" PART_ENDING, stem, name, part + 1, given->parts));
-        TRY(about("a part is missing", tensor_file_map(file, other.text, &map)));
-        TRY(about(other.text, read_part(&map, given, part, &first, file)));
+        TRY(with_context("a part is missing", tensor_file_map(file, other.text, &map)));
+        TRY(with_context(other.text, read_part(&map, given, part, &first, file)));
     }
     if (file->count != given->model_tensor_count)
         return FAIL(BAD_INPUT,

@@ -52,7 +52,7 @@ static bool parse_shape(const char *text, stored_tensor_t *out) {
     if (*text != '(')
         return false;
     text = skip_spaces(text + 1);
-    while (isdigit((unsigned char)*text) && out->rank < LARGEST_RANK) {
+    while (isdigit((unsigned char)*text) && out->rank < MAX_TENSOR_RANK) {
         char *end;
         out->shape[out->rank++] = strtoul(text, &end, 10);
         text = skip_spaces(end + (*end == 'L')); /* Python 2 marked its long integers */
@@ -80,9 +80,9 @@ static status_t read_header(const mapped_file_t *map, stored_tensor_t *out) {
     size_t length = 0;
     if (map->size >= start)
         memcpy(&length, map->bytes + start - length_size, length_size);
-    if (length > LARGEST_NPY_HEADER - start)
+    if (length > MAX_NPY_HEADER_BYTES - start)
         return FAIL(BAD_INPUT, "its .npy header is corrupt, or past the limit of %d bytes",
-                    LARGEST_NPY_HEADER);
+                    MAX_NPY_HEADER_BYTES);
     if (map->size < start + length)
         return FAIL(BAD_INPUT, "truncated within its .npy header; save it again");
 
@@ -92,8 +92,8 @@ static status_t read_header(const mapped_file_t *map, stored_tensor_t *out) {
     *out = (stored_tensor_t){.bytes = map->bytes + start + length};
     if (parse_header(header, out))
         return OK;
-    if (out->rank == LARGEST_RANK)
-        return FAIL(BAD_INPUT, "it is past the limit of %d dimensions", LARGEST_RANK);
+    if (out->rank == MAX_TENSOR_RANK)
+        return FAIL(BAD_INPUT, "it is past the limit of %d dimensions", MAX_TENSOR_RANK);
     return FAIL(BAD_INPUT, "its .npy header is malformed; save it again with numpy.save");
 }
 

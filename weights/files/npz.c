@@ -10,7 +10,7 @@
 
 #include "weights/files/npy.h"
 
-enum { CHUNK = LARGEST_NPY_HEADER, MAX_IN_MEMORY = 32 << 20, ALIGNMENT = 64 };
+enum { CHUNK = MAX_NPY_HEADER_BYTES, MAX_IN_MEMORY = 32 << 20, ALIGNMENT = 64 };
 
 /* Where a member's .npy is; one that is no array has no size. */
 typedef struct {
@@ -93,7 +93,7 @@ static size_t length_less_extension(const char *name) {
 /* Before anything is expanded, and no member is then read past the size that it declares. Members
  * may share their bytes, so their sum is held against the whole archive. */
 static status_t check_expansion(archive_t *self) {
-    const size_t most = max_size(self->map->size * LARGEST_EXPANSION_RATIO, MAX_IN_MEMORY);
+    const size_t most = max_size(self->map->size * MAX_EXPANSION_RATIO, MAX_IN_MEMORY);
     for (size_t i = 0, total = 0; i < self->count; i++) {
         zip_stat_t facts;
         if (zip_stat_index(self->zip, i, 0, &facts) != 0)
@@ -103,7 +103,7 @@ static status_t check_expansion(archive_t *self) {
             return FAIL(BAD_INPUT,
                         "it expands past the limit of %d times its size; save it with numpy.savez "
                         "or numpy.savez_compressed",
-                        LARGEST_EXPANSION_RATIO);
+                        MAX_EXPANSION_RATIO);
         total += facts.size;
         self->compressed_members_size += facts.comp_method == ZIP_CM_STORE ? 0 : facts.size;
     }
@@ -268,7 +268,7 @@ status_t npz_read(const mapped_file_t *map, tensor_file_t *file) {
         zip_stat_t facts;
         if (zip_stat_index(self.zip, i, 0, &facts) != 0)
             return refuse(zip_get_error(self.zip));
-        TRY(about(facts.name, locate(&self, &facts, &self.members[i])));
+        TRY(with_context(facts.name, locate(&self, &facts, &self.members[i])));
     }
     mapped_file_t expanded;
     TRY(map_expanded(&self, file, &expanded));
@@ -276,7 +276,7 @@ status_t npz_read(const mapped_file_t *map, tensor_file_t *file) {
     for (size_t i = 0; i < self.count; i++) {
         const member_t *each = &self.members[i];
         const char *name = zip_get_name(self.zip, i, 0);
-        TRY(about(name, add_member(each, name, each->is_expanded ? &expanded : map, file)));
+        TRY(with_context(name, add_member(each, name, each->is_expanded ? &expanded : map, file)));
     }
     return refuse_sparse(file);
 }

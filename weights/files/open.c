@@ -47,7 +47,7 @@ static status_t refuse_known_strangers(const mapped_file_t *map) {
                     "GGUF, .npy, .npz or .bin file, or --shape for raw values");
     if (safetensors_is_overlong(map))
         return FAIL(BAD_INPUT, "its safetensors header is corrupt, or past the limit of %d bytes",
-                    LARGEST_HEADER);
+                    MAX_HEADER_BYTES);
     return OK;
 }
 
@@ -109,11 +109,11 @@ status_t tensor_file_open(const char *name, const raw_layout_t *raw, tensor_file
     path_t chosen;
     const bool is_folder = stat(name, &facts) == 0 && S_ISDIR(facts.st_mode);
     if (is_folder) {
-        TRY(about(name, model_folder_choose(name, &chosen)));
+        TRY(with_context(name, model_folder_choose(name, &chosen)));
         name = chosen.text;
     }
     mapped_file_t map;
     TRY(tensor_file_map(out, name, &map));
-    TRY(about(name, read_by_content(name, &map, raw, is_folder, out)));
-    return about(name, check_given_shape(raw, out));
+    TRY(with_context(name, read_by_content(name, &map, raw, is_folder, out)));
+    return with_context(name, check_given_shape(raw, out));
 }

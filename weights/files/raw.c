@@ -53,7 +53,7 @@ status_t bin_read(const mapped_file_t *map, const char *name, tensor_file_t *fil
     if (bin_matches(map))
         return tensor_file_add(file, name, &tensor);
     const size_t rows = tensor.shape[0], cols = tensor.shape[1], held = map->size - BIN_HEADER;
-    if (rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)
+    if (rows > MAX_DIMENSION || cols > MAX_DIMENSION)
         return FAIL(
             BAD_INPUT,
             "not a safetensors, GGUF or NumPy file, and as a .bin it would be %zu x %zu and "

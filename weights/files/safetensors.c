@@ -14,13 +14,13 @@ static uint64_t header_length(const mapped_file_t *map) {
 
 bool safetensors_matches(const mapped_file_t *map) {
     return map->size > sizeof(uint64_t) && map->bytes[sizeof(uint64_t)] == '{' &&
-           header_length(map) <= LARGEST_HEADER;
+           header_length(map) <= MAX_HEADER_BYTES;
 }
 
 bool safetensors_is_overlong(const mapped_file_t *map) {
     return map->size >= sizeof(uint64_t) + 2 &&
            memcmp(map->bytes + sizeof(uint64_t), "{\"", 2) == 0 &&
-           header_length(map) > LARGEST_HEADER;
+           header_length(map) > MAX_HEADER_BYTES;
 }
 
 static bool read_shape(const json_t *shape, stored_tensor_t *out) {
@@ -40,8 +40,8 @@ static status_t read_entry(json_t *entry, const uint8_t *data, size_t size, stor
     const char *type_name;
     json_t *shape;
     json_int_t begin, end;
-    if (json_array_size(json_object_get(entry, "shape")) > LARGEST_RANK)
-        return FAIL(BAD_INPUT, "it is past the limit of %d dimensions", LARGEST_RANK);
+    if (json_array_size(json_object_get(entry, "shape")) > MAX_TENSOR_RANK)
+        return FAIL(BAD_INPUT, "it is past the limit of %d dimensions", MAX_TENSOR_RANK);
     if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &type_name, "shape", &shape,
                     "data_offsets", &begin, &end) != 0 ||
         !read_shape(shape, out) || begin < 0 || end < begin)
@@ -96,7 +96,7 @@ status_t safetensors_read(const mapped_file_t *map, tensor_file_t *file) {
             continue;
         stored_tensor_t tensor = {0};
         TRY(require_short_name(name, strlen(name)));
-        TRY(about(name, read_entry(entry, text + length, held - length, &tensor)));
+        TRY(with_context(name, read_entry(entry, text + length, held - length, &tensor)));
         /* The format forbids it, and importers would go through the same bytes again and again. */
         if ((used += tensor.size) > held - length)
             return FAIL(BAD_INPUT, "its tensors overlap; export the file again");
@@ -122,13 +122,13 @@ static status_t read_shard(const char *folder, const char *shard, tensor_file_t 
     if (!stays_within_folder(shard))
         return FAIL(BAD_INPUT, "its shard '%s' is not within the model's folder; mend the index",
                     shard);
-    TRY(about("a shard is missing", tensor_file_map(file, name.text, &map)));
+    TRY(with_context("a shard is missing", tensor_file_map(file, name.text, &map)));
     if (!safetensors_matches(&map))
         return FAIL(BAD_INPUT,
                     "its shard %s is not safetensors; download that form of the model, with 'git "
                     "lfs pull' if this is a clone",
                     shard);
-    return about(shard, safetensors_read(&map, file));
+    return with_context(shard, safetensors_read(&map, file));
 }
 
 /* Tensors that a shard holds and the index leaves out are kept, as transformers keeps them. */

@@ -24,9 +24,9 @@ status_t require_few_tensors(size_t count) {
 }
 
 status_t require_short_name(const char *name, size_t length) {
-    if (length > LONGEST_TENSOR_NAME)
+    if (length > MAX_TENSOR_NAME_LENGTH)
         return FAIL(BAD_INPUT, "the name '%.40s...' is past the limit of %d bytes; shorten it",
-                    name, LONGEST_TENSOR_NAME);
+                    name, MAX_TENSOR_NAME_LENGTH);
     return OK;
 }
 

@@ -21,7 +21,7 @@ typedef struct {
     char type_name[32]; /* as the file spells it */
     element_type_t type;
     const block_type_t *blocks; /* or NULL; with blocks, `type` holds only a byte order */
-    size_t rank, shape[LARGEST_RANK];
+    size_t rank, shape[MAX_TENSOR_RANK];
     bool column_major;
     /* Checked to lie within the file. There may be none if the type is not supported. */
     const uint8_t *bytes;

@@ -66,7 +66,7 @@ status_t tensor_rows(const stored_tensor_t *tensor, row_reader_t *out) {
     for (size_t i = 0; i + 1 < tensor->rank; i++)
         rows = saturating_product(rows, tensor->shape[i]);
     const size_t cols = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
-    TRY(require_sides_within_limits(rows, cols));
+    TRY(require_shape_within_limits(rows, cols));
     *out = (row_reader_t){rows, cols, .read = tensor->column_major ? read_by_columns : read_by_rows,
                           .context = tensor};
     if (!tensor->column_major && type.kind == ELEMENT_FLOAT && type.size == 4 && !type.big_endian &&

@@ -59,8 +59,9 @@ static void round_to_minifloat(const encoding_t *axes, float *values, size_t cou
                                                                 : peak / type.largest;
     int_lanes_t codes;
     for (size_t i = 0; i < count; i++)
-        values[i] =
-            scale > 0 ? scale * minifloat_round(&type, lanes_of(values[i] / scale), &codes)[0] : 0;
+        values[i] = scale > 0 ? scale * minifloat_round(&type, lanes_broadcast(values[i] / scale),
+                                                        &codes)[0]
+                              : 0;
 }
 
 static void round_block(const activations_t *subject, float *values, size_t count) {

@@ -25,8 +25,8 @@ static inline bool float_fits_f16(const encoding_t *subject) {
 INLINE float_lanes_t minifloat_round(const minifloat_t *type, float_lanes_t values,
                                      int_lanes_t *codes) {
     const int_lanes_t sign = (int_lanes_t)values & INT32_MIN;
-    const float_lanes_t magnitude = lanes_min(lanes_abs(values), lanes_of(type->largest));
-    const float_lanes_t min_normal = lanes_of(type->min_normal);
+    const float_lanes_t magnitude = lanes_min(lanes_abs(values), lanes_broadcast(type->largest));
+    const float_lanes_t min_normal = lanes_broadcast(type->min_normal);
     const int_lanes_t binade = (int_lanes_t)lanes_max(magnitude, min_normal) & 0x7f800000;
     /* Beside this number, an f32's last place is worth one step of the binade. */
     const int_lanes_t ballast = binade + ((23 - type->mantissa_bits) << 23);

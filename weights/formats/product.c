@@ -56,12 +56,12 @@ static void take_magnitudes(const part_t *coded, size_t row, float *weights) {
 
 typedef struct {
     const multiplication_t *job;
-    wide_rows_t x, x_magnitudes;
+    f64_rows_t x, x_magnitudes;
 } widened_t;
 
 static void widened_free(widened_t *subject) {
-    wide_rows_free(&subject->x);
-    wide_rows_free(&subject->x_magnitudes);
+    f64_rows_free(&subject->x);
+    f64_rows_free(&subject->x_magnitudes);
 }
 
 static status_t multiply_range(void *context, size_t first, size_t last) {
@@ -85,9 +85,9 @@ static status_t multiply_range(void *context, size_t first, size_t last) {
 
 static status_t multiply(multiplication_t job) {
     SCOPED(widened_free) widened_t inputs = {.job = &job};
-    TRY(wide_rows_create(job.x, &inputs.x));
+    TRY(f64_rows_create(job.x, &inputs.x));
     if (job.magnitudes)
-        TRY(wide_rows_create(job.x_magnitudes, &inputs.x_magnitudes));
+        TRY(f64_rows_create(job.x_magnitudes, &inputs.x_magnitudes));
     const size_t grain = job.original ? rows_per_block(job.original) : grain_for(job.x->cols);
     return parallel_ranges(job.outputs->count, round_up(grain, 16), multiply_range, &inputs);
 }

@@ -25,7 +25,7 @@ static float block_scale(const layer_t *self, size_t block) {
 
 /* Where blocks run on from row to row, no group of this size straddles two. */
 static size_t group_of(const layer_t *self) {
-    return common_divisor(self->settings.group, self->cols);
+    return greatest_common_divisor(self->settings.group, self->cols);
 }
 
 static status_t import_4bit(const layer_t *self, encoded_t *out) {
@@ -48,8 +48,8 @@ static status_t import_4bit(const layer_t *self, encoded_t *out) {
 static status_t read_state(const module_t *at, layer_t *out) {
     const stored_tensor_t *piece = at->anchor;
     TRY(require_piece(piece, "quant_state", PIECE_U8));
-    TRY(about(piece->name,
-              require_json_within_limits(&(mapped_file_t){piece->bytes, piece->size})));
+    TRY(with_context(piece->name,
+                     require_json_within_limits(&(mapped_file_t){piece->bytes, piece->size})));
     json_auto_t *state = json_loadb((const char *)piece->bytes, piece->size, 0, NULL);
     const json_t *shape = json_object_get(state, "shape");
     out->rows = size_from_json(json_array_get(shape, 0));

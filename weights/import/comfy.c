@@ -58,8 +58,8 @@ static status_t check_tensor(const catalog_t *all, const layer_t *self, size_t l
     if (!text || is_disregarded(all, text->name))
         return OK;
     json_auto_t *description = NULL;
-    TRY(about(text->name,
-              config_parse(&(mapped_file_t){text->bytes, text->size}, 0, &description)));
+    TRY(with_context(text->name,
+                     config_parse(&(mapped_file_t){text->bytes, text->size}, 0, &description)));
     return check_description(all, self, description, text->name);
 }
 

@@ -13,7 +13,7 @@ static status_t read_shape(const stored_tensor_t *shape, const char *role, layer
     if (tensor_element_count(shape) != 2)
         return misshapen(shape);
     const int64_t rows = piece_integer(shape, 0), cols = piece_integer(shape, 1);
-    if (rows < 1 || cols < 1 || rows > LARGEST_DIMENSION || cols > LARGEST_DIMENSION)
+    if (rows < 1 || cols < 1 || rows > MAX_DIMENSION || cols > MAX_DIMENSION)
         return FAIL(BAD_INPUT, "%s says %lld x %lld; export the checkpoint again", shape->name,
                     (long long)rows, (long long)cols);
     out->rows = (size_t)rows;

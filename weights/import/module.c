@@ -37,7 +37,7 @@ bool module_method_is(const module_t *at, const char *method) {
 
 size_t size_from_json(const json_t *value) {
     const json_int_t number = json_integer_value(value);
-    return number > 0 && number <= LARGEST_DIMENSION ? (size_t)number : 0;
+    return number > 0 && number <= MAX_DIMENSION ? (size_t)number : 0;
 }
 
 piece_type_t piece_type_of(const stored_tensor_t *piece) {

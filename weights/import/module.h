@@ -27,7 +27,7 @@ bool module_shorten(const module_t *at, const char *ending, module_t *out);
 /* Whether the config's quant_method is this one. */
 bool module_method_is(const module_t *at, const char *method);
 
-/* 0 for anything but a whole number from 1 to LARGEST_DIMENSION. */
+/* 0 for anything but a whole number from 1 to MAX_DIMENSION. */
 size_t size_from_json(const json_t *value);
 
 /* As flags, so that a piece can be allowed several. */

@@ -16,7 +16,7 @@ bool name_matches_any(const char *name, const char *const *globs);
 /* A name as PyTorch would spell it: with '.' for '/', and without what TensorFlow and Flax add at
  * its end, such as ":0" or ".value". */
 typedef struct {
-    char text[LONGEST_TENSOR_NAME + 1];
+    char text[MAX_TENSOR_NAME_LENGTH + 1];
 } dotted_name_t;
 
 dotted_name_t dotted(const char *name);

@@ -104,7 +104,7 @@ static status_t require_usable(const weights_request_t *request, const layer_t *
     if (subject->import && request->transpose)
         return FAIL(BAD_INPUT, "%s weights know which way round they are; leave --transpose out",
                     subject->origin);
-    return require_sides_within_limits(subject->rows, subject->cols);
+    return require_shape_within_limits(subject->rows, subject->cols);
 }
 
 static status_t pick_layers(const weights_request_t *request, selection_t *out) {
@@ -117,7 +117,7 @@ static status_t pick_layers(const weights_request_t *request, selection_t *out) 
         } else if (matches_any(&request->excluded, each)) {
             TRY(skip(out, each->name, "--exclude matches it"));
         } else {
-            TRY(about(each->name, require_usable(request, each)));
+            TRY(with_context(each->name, require_usable(request, each)));
             if (json_object_get(taken, each->name))
                 return FAIL(BAD_INPUT, "two layers would be called '%s'; rename one", each->name);
             json_object_set_new_nocheck(taken, each->name, json_true());
@@ -155,7 +155,7 @@ status_t selection_open(const weights_request_t *request, selection_t *out) {
     *out = (selection_t){.all = {.file = &out->file, .options = &request->importing},
                          .skipped = json_array()};
     TRY(tensor_file_open(request->path, &request->raw, &out->file));
-    return about(request->path, select_layers(request, out));
+    return with_context(request->path, select_layers(request, out));
 }
 
 void selection_close(selection_t *subject) {

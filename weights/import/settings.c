@@ -95,5 +95,6 @@ status_t parse_header_json(const tensor_file_t *file, const char *key, json_t **
     const char *text = json_text_of(file->metadata, key);
     if (!*text)
         return OK;
-    return about(key, config_parse(&(mapped_file_t){(const uint8_t *)text, strlen(text)}, 0, out));
+    return with_context(
+        key, config_parse(&(mapped_file_t){(const uint8_t *)text, strlen(text)}, 0, out));
 }

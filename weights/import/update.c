@@ -32,7 +32,7 @@ size_t update_rank(const layer_t *update) {
 }
 
 status_t missing_alpha(const layer_t *update) {
-    TRY(require_sides_within_limits(update->rows, update->cols));
+    TRY(require_shape_within_limits(update->rows, update->cols));
     return FAIL(BAD_INPUT,
                 "nothing states this LoRA's alpha; put its adapter_config.json beside it, or give "
                 "--lora-alpha (%zu, its rank, means a scale of 1)",
@@ -90,7 +90,7 @@ status_t describe_update(layer_t *out) {
     const layer_t left = factor_of(out, LEFT), right = factor_of(out, RIGHT);
     TRY(require_factor(&right));
     TRY(require_factor(&left));
-    if (left.cols != right.rows || left.cols > LARGEST_DIMENSION)
+    if (left.cols != right.rows || left.cols > MAX_DIMENSION)
         return FAIL(BAD_INPUT, "%s and %s do not fit together; export the adapter again",
                     out->pieces[FACTOR_A]->name, out->pieces[FACTOR_B]->name);
     out->rows = left.rows;

@@ -25,7 +25,7 @@ fragment_layout_t fragment_layout_of(const part_shape_t *shape) {
     out.k_tiles = divide_up(shape->cols, out.tile_k);
     out.lane_quads = (out.tile_k >> axes->sparse) / 8;
     out.lane_words = out.lane_quads * axes->bits / 8 + (axes->sparse ? METADATA_WORDS : 0);
-    out.group_k = axes->group ? common_divisor(axes->group, out.tile_k) : 0;
+    out.group_k = axes->group ? greatest_common_divisor(axes->group, out.tile_k) : 0;
     if (axes->scaling != SCALE_NONE)
         out.scale_record_bytes = FRAGMENT_N * (scale_bytes(axes->scale_type) + offset_bytes(axes));
     const size_t records = out.group_k ? out.tile_k / out.group_k : 0;
@@ -186,7 +186,7 @@ static void move_table(const transfer_t *job, size_t index) {
             *stored = section + index * palette_bytes(axes);
     if (axes->table_bytes > 1) {
         transfer_bytes(job->packing, table, stored, entries * sizeof *table);
-        float magnifier = 0x1p14f / fmaxf(float_binade(value_peak(table, entries)), 0x1p-100f);
+        float magnifier = 0x1p14f / fmaxf(float_binade(value_absmax(table, entries)), 0x1p-100f);
         section += table_count(&job->subject->shape) * palette_bytes(axes);
         transfer_bytes(job->packing, &magnifier, section + index * sizeof magnifier,
                        sizeof magnifier);

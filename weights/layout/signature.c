@@ -12,7 +12,7 @@ short_name_t weights_signature(const packer_t *how, const format_t *subject, siz
 }
 
 static bool is_dimension(size_t size) {
-    return size > 0 && size <= LARGEST_DIMENSION;
+    return size > 0 && size <= MAX_DIMENSION;
 }
 
 status_t signature_parse(const char *signature, signature_parts_t *out) {
@@ -27,8 +27,7 @@ status_t signature_parse(const char *signature, signature_parts_t *out) {
     TRY(activations_parse(rounding, &out->activations));
     out->rows = strtoul(rows, NULL, 10);
     out->cols = strtoul(cols, NULL, 10);
-    if (!is_dimension(out->rows) || !is_dimension(out->cols) ||
-        out->format.inner > LARGEST_DIMENSION)
+    if (!is_dimension(out->rows) || !is_dimension(out->cols) || out->format.inner > MAX_DIMENSION)
         return FAIL(BAD_INPUT, "the signature '%s' has an impossible shape", signature);
     return OK;
 }

@@ -29,13 +29,13 @@ VECTORIZED static double weighted_energy(const float *values, const double *weig
     double_lanes_t sums = {0};
     size_t i = 0;
     for (; i + 4 <= count; i += 4) {
-        const double_lanes_t quad = lanes_load_wide(values + i, 4);
+        const double_lanes_t quad = lanes_load_f64(values + i, 4);
         const double *own = weights + i;
         sums += quad * quad * (double_lanes_t){own[0], own[1], own[2], own[3]};
     }
     for (; i < count; i++)
         sums[0] += (double)values[i] * values[i] * weights[i];
-    return lanes_sum_wide(sums);
+    return lanes_sum_f64(sums);
 }
 
 VECTORIZED static void add_squares(const float *values, size_t count, double weight,
@@ -103,8 +103,8 @@ static status_t find_levels(const double *energies, size_t count, double negligi
             live[found++] = energies[i];
     *out = (energy_levels_t){0};
     if (found) {
-        out->median = select_rank(live, found, (found - 1) / 2);
-        out->negligible = fmax(negligible_share * select_rank(live, found, (found - 1) / 4),
+        out->median = select_nth(live, found, (found - 1) / 2);
+        out->negligible = fmax(negligible_share * select_nth(live, found, (found - 1) / 4),
                                vanishing_share * largest);
     }
     return OK;

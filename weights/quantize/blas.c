@@ -61,7 +61,7 @@ status_t blas_load(const blas_functions_t **out) {
 
 /* One is enough. More are for speed, so they are taken only while they leave most of the room. */
 static status_t reserve_buffers(void) {
-    if (!has_room_for(BUFFER_ROOM))
+    if (!can_allocate(BUFFER_ROOM))
         return FAIL(SYSTEM_ERROR, "out of memory for the %d MiB that OpenBLAS needs to find a rank",
                     BUFFER_ROOM >> 20);
     void *buffers[MAX_BUFFERS];
@@ -69,7 +69,7 @@ static status_t reserve_buffers(void) {
     size_t count = 0;
     do
         buffers[count++] = allocator.take(0);
-    while (count < wanted && has_room_for(8 * (count + 1) * BUFFER_ROOM));
+    while (count < wanted && can_allocate(8 * (count + 1) * BUFFER_ROOM));
     for (size_t i = 0; i < count; i++)
         allocator.give_back(buffers[i]);
     sem_init(&free_buffers, 0, (unsigned)count);

@@ -21,7 +21,7 @@ VECTORIZED static void round_values(const cell_t *decided, const float *values, 
     for (size_t i = 0; i < count; i += LANE_COUNT) {
         const float_lanes_t shifted = lanes_load(values + i, count - i) - offset;
         int_lanes_t rounded;
-        nearest_levels(&set, scale != 0 ? shifted / scale : lanes_of(0), &rounded);
+        nearest_levels(&set, scale != 0 ? shifted / scale : lanes_broadcast(0), &rounded);
         const byte_lanes_t narrowed = __builtin_convertvector(rounded, byte_lanes_t);
         if (count - i >= LANE_COUNT)
             memcpy(codes + i, &narrowed, LANE_COUNT);
@@ -142,7 +142,7 @@ static status_t encode_whole(const source_t *from, cell_rule_t *rule, part_t *ou
     subject.greatest = from->greatest;
     *complete = !rule || rule(&subject);
     TRY(whole.outcome);
-    return *complete ? rows_visit(weights, store_block, &(storing_t){&subject, out}) : OK;
+    return *complete ? rows_for_each_block(weights, store_block, &(storing_t){&subject, out}) : OK;
 }
 
 status_t encode_cells(source_t *from, cell_rule_t *rule, part_t *out, bool *complete) {

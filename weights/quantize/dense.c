@@ -7,7 +7,7 @@
 
 /* A power of two, which costs no precision, that brings the row's peak to between 1 and 2. */
 static float row_scale(const float *values, size_t count) {
-    return fmaxf(float_binade(value_peak(values, count)), 0x1p-126f);
+    return fmaxf(float_binade(value_absmax(values, count)), 0x1p-126f);
 }
 
 static float clamp(float value, float limit) {
@@ -39,5 +39,5 @@ static status_t round_block(void *context, size_t first, const matrix_t *block) 
 }
 
 status_t fit_dense(const row_reader_t *weights, part_t *out) {
-    return rows_visit(weights, round_block, out);
+    return rows_for_each_block(weights, round_block, out);
 }

@@ -25,7 +25,7 @@ static status_t raise_line_errors(const double *squared_errors, const balance_t 
         }
     }
     if (count) {
-        const double median = select_rank(errors, count, count / 2);
+        const double median = select_nth(errors, count, count / 2);
         out->typical = fmax(out->typical, fmax(median, sqrt(squares / (double)count)));
     }
     return OK;

@@ -9,7 +9,7 @@
 
 INLINE float_lanes_t tolerances_of(precision_t allowed, float_lanes_t values) {
     return lanes_max((float_lanes_t)((int_lanes_t)values & 0x7f800000) * allowed.relative,
-                     lanes_of(allowed.absolute));
+                     lanes_broadcast(allowed.absolute));
 }
 
 /* The largest miss among the first `count` values, in tolerances; it stops once past `limit`.
@@ -26,7 +26,7 @@ VECTORIZED static float worst_miss(const cell_t *guess, size_t count, float slac
                                      (tolerances_of(guess->precision, values) + slack);
         const int_lanes_t present =
             (int_lanes_t){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)min_size(count - i, LANE_COUNT);
-        worst = lanes_max(worst, lanes_select(present, misses, lanes_of(0)));
+        worst = lanes_max(worst, lanes_select(present, misses, lanes_broadcast(0)));
         const int_lanes_t within = worst <= limit;
         uint64_t words[4];
         memcpy(words, &within, sizeof words);
@@ -94,12 +94,13 @@ typedef struct {
 /* The offsets that keep every value within its tolerance at `scale`, on the guess's levels. The
  * interval is empty if low > high. A small tensor spends most of its time here, in vain. */
 VECTORIZED static interval_t offsets_allowed(const cell_t *guess, double scale) {
-    const float_lanes_t highest = lanes_of(guess->levels.highest);
+    const float_lanes_t highest = lanes_broadcast(guess->levels.highest);
     interval_t allowed = {-INFINITY, INFINITY};
     for (size_t i = 0; i < guess->count; i += LANE_COUNT) {
         const float_lanes_t values = lanes_load(guess->values + i, guess->count - i);
         const float_lanes_t places = (values - guess->offset) / guess->scale;
-        const float_lanes_t level = lanes_round(lanes_min(lanes_max(places, lanes_of(0)), highest));
+        const float_lanes_t level =
+            lanes_round(lanes_min(lanes_max(places, lanes_broadcast(0)), highest));
         const float_lanes_t tolerances = tolerances_of(guess->precision, values);
         for (size_t lane = 0; lane < min_size(LANE_COUNT, guess->count - i); lane++) {
             const double rest = values[lane] - scale * level[lane];
@@ -202,8 +203,8 @@ static bool try_scale(cell_t *subject, float scale) {
 static void coarsen(cell_t *subject, int top_level) {
     size_t divisor = (size_t)top_level;
     for (size_t i = 0; i < subject->count && divisor > 1; i++)
-        divisor =
-            common_divisor(divisor, (size_t)lrintf(fabsf(subject->values[i] / subject->scale)));
+        divisor = greatest_common_divisor(
+            divisor, (size_t)lrintf(fabsf(subject->values[i] / subject->scale)));
     if (divisor > 1)
         try_scale(subject, subject->scale * (float)divisor);
 }

@@ -40,12 +40,12 @@ static inline levels_t levels_with_zero(levels_t affine, int zero) {
 INLINE float_lanes_t nearest_entries(const levels_t *set, float_lanes_t values,
                                      int_lanes_t *codes) {
     const float *table = set->table;
-    float_lanes_t nearest = lanes_of(table[0]);
+    float_lanes_t nearest = lanes_broadcast(table[0]);
     *codes = (int_lanes_t){0};
     if (set->count <= 16) {
         for (int code = 1; code < set->count; code++) {
             const int_lanes_t above = values > table[code - 1] / 2 + table[code] / 2;
-            nearest = lanes_select(above, lanes_of(table[code]), nearest);
+            nearest = lanes_select(above, lanes_broadcast(table[code]), nearest);
             *codes -= above;
         }
         return nearest;
@@ -66,8 +66,8 @@ INLINE float_lanes_t nearest_levels(const levels_t *set, float_lanes_t values, i
         return minifloat_round(&set->type, values, codes);
     if (set->map == MAP_TABLE)
         return nearest_entries(set, values, codes);
-    const float_lanes_t nearest =
-        lanes_round(lanes_min(lanes_max(values, lanes_of(set->lowest)), lanes_of(set->highest)));
+    const float_lanes_t nearest = lanes_round(
+        lanes_min(lanes_max(values, lanes_broadcast(set->lowest)), lanes_broadcast(set->highest)));
     *codes = __builtin_convertvector(nearest, int_lanes_t) + set->zero;
     return nearest;
 }

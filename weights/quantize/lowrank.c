@@ -54,7 +54,7 @@ static status_t visit_slabs(const row_reader_t *weights, size_t unit, block_visi
     for (size_t first = 0, last; first < weights->rows; first = last) {
         last = weights->rows - first < height + height / 4 ? weights->rows : first + height;
         SCOPED(matrix_free) matrix_t slab = {0};
-        TRY(rows_read_widely(weights, first, last, &slab));
+        TRY(rows_read_parallel(weights, first, last, &slab));
         TRY(visit(&product, first, &slab));
     }
     return OK;
@@ -101,7 +101,7 @@ typedef struct {
     size_t rank;
     float *basis, *projection; /* Q^T, rank x N, and B, rank x K */
     double captured;           /* |B|^2 */
-    random_source_t random;
+    rng_t random;
 } factorization_t;
 
 static void factorization_free(factorization_t *state) {

@@ -17,9 +17,9 @@ static status_t raise_peaks(void *context, size_t first, const matrix_t *block) 
     peak_search_t *job = context;
     AUTO_FREE float *own = NULL;
     TRY(ALLOCATE(own, block->cols));
-    matrix_raise_peaks(block, own);
+    update_column_absmax(block, own);
     pthread_mutex_lock(&job->lock);
-    matrix_raise_peaks(&(matrix_t){1, block->cols, own, NULL}, job->peaks);
+    update_column_absmax(&(matrix_t){1, block->cols, own, NULL}, job->peaks);
     pthread_mutex_unlock(&job->lock);
     return OK;
 }
@@ -65,7 +65,8 @@ status_t count_constant_columns(const row_reader_t *weights, size_t *count) {
 /* Leaves as much room again after the peaks, for sort_after(). */
 static status_t find_peaks(const row_reader_t *weights, float **peaks) {
     TRY(ALLOCATE(*peaks, 2 * weights->cols));
-    return rows_visit(weights, raise_peaks, &(peak_search_t){*peaks, PTHREAD_MUTEX_INITIALIZER});
+    return rows_for_each_block(weights, raise_peaks,
+                               &(peak_search_t){*peaks, PTHREAD_MUTEX_INITIALIZER});
 }
 
 static status_t measure_columns(const row_reader_t *weights, const float *importance, float **peaks,

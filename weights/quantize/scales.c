@@ -35,7 +35,7 @@ VECTORIZED static void measure(const cell_t *subject, trial_t *attempt) {
     size_t i = 0;
     /* Most of all fitting is this first loop, so it has nothing to decide. */
     for (; set.map == MAP_AFFINE && !importance && i + LANE_COUNT <= count; i += LANE_COUNT)
-        add_values(&set, lanes_load(values + i, LANE_COUNT) * inverse, lanes_of(1), &total);
+        add_values(&set, lanes_load(values + i, LANE_COUNT) * inverse, lanes_broadcast(1), &total);
     for (; i < count; i += LANE_COUNT)
         add_values(&set, lanes_load(values + i, count - i) * inverse,
                    lanes_load(importance ? importance + i : ones, count - i), &total);

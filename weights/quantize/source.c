@@ -31,7 +31,7 @@ static status_t take_survey(source_t *subject) {
     TRY(ALLOCATE(ranges, 2 * rows));
     TRY(ALLOCATE(subject->row_energies, rows));
     survey_t job = {subject->row_energies, ranges, HELD_BY_BOTH};
-    TRY(rows_visit(&subject->weights, survey_block, &job));
+    TRY(rows_for_each_block(&subject->weights, survey_block, &job));
     subject->precision = precision_of(job.types);
     value_range(ranges, 2 * rows, &subject->least, &subject->greatest);
     subject->peak = fmaxf(fabsf(subject->least), fabsf(subject->greatest));

@@ -48,7 +48,7 @@ void tensors_share_blocks(void **state) {
     const opscope_session *session = &((rig_t *)*state)->where.session;
     vulkan_session_t *watched = watch(*state);
     watched->card.largest_allocation = 16 << 20;
-    random_fill_gaussian(&(random_source_t){1}, content, COUNT_OF(content));
+    random_fill_gaussian(&(rng_t){1}, content, COUNT_OF(content));
     const void *copies[TENSORS];
     for (size_t i = 0; i < TENSORS; i++)
         assert_int_equal(session->executor->upload(session, content + i, size_of(i), &copies[i]),

@@ -10,11 +10,11 @@ static float row_size(size_t row) {
     return sizes[row % COUNT_OF(sizes)];
 }
 
-static float any_byte(random_source_t *random) {
+static float any_byte(rng_t *random) {
     return (float)random_below(random, 256) - 128;
 }
 
-static uint8_t any_code(const encoding_t *axes, random_source_t *random) {
+static uint8_t any_code(const encoding_t *axes, rng_t *random) {
     const minifloat_t type = axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat_t){0};
     for (;;) {
         const uint8_t code = (uint8_t)random_below(random, axes->ternary ? 3 : 1u << axes->bits);
@@ -23,7 +23,7 @@ static uint8_t any_code(const encoding_t *axes, random_source_t *random) {
     }
 }
 
-static void draw_codes(part_t *out, random_source_t *random) {
+static void draw_codes(part_t *out, rng_t *random) {
     const encoding_t *axes = &out->shape.encoding;
     const size_t cols = stored_cols(&out->shape);
     for (size_t i = 0; i < out->shape.rows * cols; i++) {
@@ -41,7 +41,7 @@ static void draw_codes(part_t *out, random_source_t *random) {
     }
 }
 
-static void draw_tables(part_t *out, random_source_t *random) {
+static void draw_tables(part_t *out, rng_t *random) {
     const encoding_t *axes = &out->shape.encoding;
     for (size_t i = 0; i < table_count(&out->shape) << axes->bits; i++) {
         const float value = random_gaussian(random) * row_size(i >> axes->bits);
@@ -53,8 +53,7 @@ static void draw_tables(part_t *out, random_source_t *random) {
 }
 
 /* Scales, or float offsets. `outer` is NULL unless they have two levels. */
-static void draw_factors(const part_shape_t *shape, float *outer, float *factors,
-                         random_source_t *random) {
+static void draw_factors(const part_shape_t *shape, float *outer, float *factors, rng_t *random) {
     const size_t groups = groups_per_row(shape), outer_groups = outer_groups_per_row(shape);
     for (size_t row = 0; row < shape->rows; row++) {
         for (size_t i = row * outer_groups; i < (row + 1) * outer_groups; i++)
@@ -68,7 +67,7 @@ static void draw_factors(const part_shape_t *shape, float *outer, float *factors
     }
 }
 
-static status_t draw_columns(part_t *out, random_source_t *random) {
+static status_t draw_columns(part_t *out, rng_t *random) {
     AUTO_FREE uint32_t *order = NULL;
     TRY(ALLOCATE(order, out->shape.input_cols));
     for (size_t col = 0; col < out->shape.input_cols; col++) {
@@ -80,7 +79,7 @@ static status_t draw_columns(part_t *out, random_source_t *random) {
     return OK;
 }
 
-static status_t draw_part(part_t *out, random_source_t *random) {
+static status_t draw_part(part_t *out, rng_t *random) {
     const part_shape_t *shape = &out->shape;
     const encoding_t *axes = &shape->encoding;
     draw_codes(out, random);
@@ -101,7 +100,7 @@ static status_t draw_part(part_t *out, random_source_t *random) {
 status_t draw_weights(const format_t *subject, size_t rows, size_t cols, uint64_t seed,
                       encoded_t *out) {
     TRY(encoded_create(subject, rows, cols, out));
-    random_source_t random = {seed};
+    rng_t random = {seed};
     for (size_t i = 0; i < out->part_count; i++)
         TRY(draw_part(&out->parts[i], &random));
     return OK;

@@ -77,7 +77,7 @@ static bool pick(const problem_t *subject, method_t how, size_t batch, bool smal
                  candidate_t *out) {
     SCOPED(search_space_free) search_space_t space = {0};
     assert_ok(vulkan_generator.space(subject, batch, &space));
-    random_source_t random = {seed};
+    rng_t random = {seed};
     size_t seen = 0;
     for (const candidate_t *each = space.candidates; each < space.candidates + space.count;
          each++) {
@@ -276,7 +276,7 @@ static void round_near_ties(void) {
     const format_t dense = format_named("f32");
     SCOPED(encoded_free) encoded_t identity = {0};
     assert_ok(encoded_create(&dense, SIDE, SIDE, &identity));
-    random_source_t random = {1};
+    rng_t random = {1};
     for (size_t i = 0; i < SIDE; i++) {
         ((float *)identity.parts[0].codes)[i * SIDE + i] = 1;
         x[i] = i % 32 ? x[i - i % 32] / 127 * ((float)random_below(&random, 252) - 125.5f)
