@@ -52,7 +52,7 @@ static status_t find_reference(lineup_t *all, const matrix_t *weights, const mat
         const row_reader_t reader = matrix_rows(weights);
         free(found->products);
         *found = (reference_t){0};
-        TRY(product_of_original(&reader, x, &found->products));
+        TRY(reference_gemm_original(&reader, x, &found->products));
         found->weights = weights;
     }
     *products = found->products;
@@ -66,8 +66,8 @@ static status_t measure_error(lineup_t *all, entry_t *each, const matrix_t *dist
     TRY(find_reference(all, each->weights, distinct, &products));
     if (each->side.collect)
         each->side.collect(&each->side);
-    each->error =
-        outputs_error(products, now->y, min_size(distinct->rows, now->m) * each->weights->rows);
+    each->error = relative_output_error(products, now->y,
+                                        min_size(distinct->rows, now->m) * each->weights->rows);
     return OK;
 }
 

@@ -101,7 +101,7 @@ status_t parse_shape(const char *text, void *layout) {
 
 status_t parse_dtype(const char *text, void *layout) {
     ((raw_layout_t *)layout)->type_name = text;
-    if (element_type_named(text).kind == ELEMENT_UNSUPPORTED)
+    if (dtype_from_name(text).kind == DTYPE_UNSUPPORTED)
         return FAIL(BAD_INPUT, "unknown type '%s'; use f32, f16, bf16, f64, i8 to i64 or u8 to u64",
                     text);
     return OK;

@@ -158,7 +158,7 @@ static status_t probe_file(const arguments_t *given, json_t *tensors, buffer_t *
         TRY(with_context(given->weights.path,
                          with_context(name, rows_require_finite(&opened.rows))));
         TRY(rows_read_all(&opened.rows, &weights));
-        TRY(with_context(name, add_findings(name, &weights, opened_encoding(&opened),
+        TRY(with_context(name, add_findings(name, &weights, opened_layer_encoded(&opened),
                                             &given->probing, tensors)));
     }
     write_findings(tensors, text);

@@ -70,7 +70,7 @@ status_t bundle_decode(const opened_bundle_t *bundle, const char *output, json_t
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t weights = {0};
     TRY(weights_unpack(op->file, op->record, &tensor));
-    TRY(encoded_decode(&tensor, &weights));
+    TRY(encoded_dequantize(&tensor, &weights));
     TRY(npy_write(output, (const size_t[]){op->rows, op->cols}, 2, weights.values));
     buffer_printf(text, "Wrote %s: %zu x %zu, from %s.\n", output, op->rows, op->cols,
                   weights_string(op->file, op->record->format));

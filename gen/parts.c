@@ -2,7 +2,7 @@
 #include "gen/parts.h"
 
 static bool reads_x(const problem_t *subject, size_t index) {
-    return index == 0 || subject->format.structure == MIXED;
+    return index == 0 || subject->format.structure == STRUCTURE_OUTLIERS;
 }
 
 size_t problem_parts(const problem_t *subject, problem_part_t out[MAX_PARTS]) {

@@ -12,18 +12,18 @@ static status_t check_arrays(const opscope_codes *given, const format_t *named) 
     const struct {
         const char *name;
         bool is_given, is_needed;
-    } arrays[] = {
-        {"codes", given->codes, true},
-        {"scales", given->scales, axes->scaling != SCALE_NONE},
-        {"table", given->table, axes->map == MAP_TABLE},
-        {"positions", given->positions, axes->sparse},
-        {"zero_points", given->zero_points, axes->offsets && !given->offsets},
-        {"offsets", given->offsets, axes->offsets && !given->zero_points},
-        {"outer_scales", given->outer_scales,
-         given->outer_scales && axes->scaling == SCALE_GROUP && OUTER_COLS % axes->group == 0},
-        {"outer_offsets", given->outer_offsets, given->outer_scales && given->offsets},
-        {"signed_codes", given->signed_codes, given->signed_codes && is_symmetric}};
-    if (named->structure != SINGLE || !axes->bits)
+    } arrays[] = {{"codes", given->codes, true},
+                  {"scales", given->scales, axes->scaling != SCALE_NONE},
+                  {"table", given->table, axes->map == MAP_TABLE},
+                  {"positions", given->positions, axes->sparse},
+                  {"zero_points", given->zero_points, axes->offsets && !given->offsets},
+                  {"offsets", given->offsets, axes->offsets && !given->zero_points},
+                  {"outer_scales", given->outer_scales,
+                   given->outer_scales && axes->scaling == SCALE_PER_GROUP &&
+                       SUPER_BLOCK_K % axes->group == 0},
+                  {"outer_offsets", given->outer_offsets, given->outer_scales && given->offsets},
+                  {"signed_codes", given->signed_codes, given->signed_codes && is_symmetric}};
+    if (named->structure != STRUCTURE_SINGLE || !axes->bits)
         return FAIL(BAD_INPUT, "%s cannot be given as codes", format_name(named).text);
     if (given->zero_points && given->offsets)
         return FAIL(BAD_INPUT, "give `zero_points` or `offsets`, but not both");
@@ -69,7 +69,7 @@ typedef struct {
 /* Two levels that are given may also be stored as one, if that holds their products. */
 static status_t take_factors(const part_shape_t *shape, const factors_t *job) {
     const encoding_t *axes = &shape->encoding;
-    const size_t groups = groups_per_row(shape), spans = divide_up(shape->cols, OUTER_COLS);
+    const size_t groups = groups_per_row(shape), spans = divide_up(shape->cols, SUPER_BLOCK_K);
     for (size_t i = 0; job->outer && i < shape->rows * spans; i++) {
         TRY(require_held(SCALES_F16, job->outer_name, i, job->given_outer[i]));
         job->outer[i] = job->given_outer[i];
@@ -78,8 +78,9 @@ static status_t take_factors(const part_shape_t *shape, const factors_t *job) {
         for (size_t group = 0; group < groups; group++) {
             const size_t at = row / rows_per_scale(shape) * groups + group;
             const double outer =
-                job->given_outer ? job->given_outer[row * spans + group * axes->group / OUTER_COLS]
-                                 : 1;
+                job->given_outer
+                    ? job->given_outer[row * spans + group * axes->group / SUPER_BLOCK_K]
+                    : 1;
             const double product = outer * job->given[at];
             TRY(require_held(axes->scale_type, job->name, at,
                              job->outer ? job->given[at] : product));
@@ -155,7 +156,7 @@ static status_t take_codes(const opscope_codes *given, part_t *out) {
     const size_t cols = stored_cols(&out->shape), count = out->shape.rows * cols;
     if (axes->sparse)
         TRY(take_positions(given->positions, count, out));
-    if (is_dense(axes)) {
+    if (is_wide_float(axes)) {
         memcpy(out->codes, given->codes, count * code_bytes(axes));
         return OK;
     }

@@ -4,7 +4,7 @@
 
 typedef struct {
     const uint8_t *bytes;
-    element_type_t type;
+    dtype_t type;
     size_t pitch; /* in bytes */
 } stored_floats_t;
 
@@ -27,9 +27,9 @@ static status_t read_columns(const row_reader_t *self, size_t first, size_t last
 /* The reader points to `stored`. */
 static status_t open_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
                             stored_floats_t *stored, row_reader_t *out) {
-    static const element_type_t types[] = {[OPSCOPE_F32] = {ELEMENT_FLOAT, 4, false},
-                                           [OPSCOPE_F16] = {ELEMENT_FLOAT, 2, false},
-                                           [OPSCOPE_BF16] = {ELEMENT_BFLOAT, 2, false}};
+    static const dtype_t types[] = {[OPSCOPE_F32] = {DTYPE_FLOAT, 4, false},
+                                    [OPSCOPE_F16] = {DTYPE_FLOAT, 2, false},
+                                    [OPSCOPE_BF16] = {DTYPE_BFLOAT, 2, false}};
     if (!floats->values || (size_t)floats->type >= COUNT_OF(types))
         return FAIL(BAD_INPUT, "give `values`, and a `type` of OPSCOPE_F32, _F16 or _BF16");
     const size_t length = floats->transposed ? tensor->rows : tensor->cols;
@@ -38,7 +38,7 @@ static status_t open_floats(const opscope_pack_tensor *tensor, const opscope_flo
     if (stride < length || saturating_product(stride, lines) > PTRDIFF_MAX / sizeof(float))
         return FAIL(BAD_INPUT, "a stride of %zu does not suit stored rows of %zu elements", stride,
                     length);
-    const element_type_t type = types[floats->type];
+    const dtype_t type = types[floats->type];
     *stored = (stored_floats_t){floats->values, type, stride * type.size};
     *out = (row_reader_t){tensor->rows, tensor->cols,
                           .read = floats->transposed ? read_columns : read_rows, .context = stored};

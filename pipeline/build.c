@@ -34,7 +34,7 @@ static status_t prepare_examination(tensor_build_t *build, const packer_t *how,
     if (real->overflows_f16)
         return FAIL(BAD_INPUT, "its outputs overflow f16 on %s; use --io-type bf16 or f32",
                     made->data.importance ? "the calibration data" : "inputs of ordinary size");
-    return product_of_original(&made->opened.rows, &real->x, &build->original_products);
+    return reference_gemm_original(&made->opened.rows, &real->x, &build->original_products);
 }
 
 /* Whatever the cache says, the bytes that ship are verified in this run and on this tensor. */

@@ -61,7 +61,7 @@ status_t convert(job_t *state, size_t index, conversion_t *out) {
             calibration_load(&state->calibration, out->name, subject->cols, &out->data)));
     SCOPED(source_free) source_t from = {0};
     TRY(source_open(&out->opened.rows, out->data.importance, &from));
-    from.given = opened_encoding(&out->opened);
+    from.given = opened_layer_encoded(&out->opened);
     TRY(settle_format(state, &from, out));
     if (out->chosen.kept) {
         encoded_move(&out->opened.imported, &out->tensor);

@@ -12,17 +12,17 @@ typedef struct {
     bool f16, bf16, f32; /* f64 counts as f32 */
 } type_set_t;
 
-static void add_type(type_set_t *types, element_type_t type) {
-    types->bf16 |= type.kind == ELEMENT_BFLOAT;
-    types->f16 |= type.kind == ELEMENT_FLOAT && type.size == 2;
-    types->f32 |= type.kind == ELEMENT_FLOAT && type.size > 2;
+static void add_type(type_set_t *types, dtype_t type) {
+    types->bf16 |= type.kind == DTYPE_BFLOAT;
+    types->f16 |= type.kind == DTYPE_FLOAT && type.size == 2;
+    types->f32 |= type.kind == DTYPE_FLOAT && type.size > 2;
 }
 
 static void add_stated_types(type_set_t *types, const json_t *config) {
     static const char *const keys[] = {"dtype", "torch_dtype"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *name = json_text_of(config, keys[i]), *dot = strrchr(name, '.');
-        add_type(types, element_type_named(dot ? dot + 1 : name)); /* as in "torch.bfloat16" */
+        add_type(types, dtype_from_name(dot ? dot + 1 : name)); /* as in "torch.bfloat16" */
     }
 }
 

@@ -88,12 +88,12 @@ static status_t add_sums(json_t *members, opscope_type type, const double *sums)
 }
 
 static const char *stored_type_name(const opened_layer_t *opened) {
-    const element_type_t type = opened->plain.type;
-    if (opened_encoding(opened))
+    const dtype_t type = opened->plain.type;
+    if (opened_layer_encoded(opened))
         return "quantized";
-    if (type.kind == ELEMENT_BFLOAT)
+    if (type.kind == DTYPE_BFLOAT)
         return io_type_name(OPSCOPE_BF16);
-    return io_type_name(type.kind == ELEMENT_FLOAT && type.size == 2 ? OPSCOPE_F16 : OPSCOPE_F32);
+    return io_type_name(type.kind == DTYPE_FLOAT && type.size == 2 ? OPSCOPE_F16 : OPSCOPE_F32);
 }
 
 status_t sketch_layer(const opened_layer_t *opened, json_t **out) {

@@ -25,7 +25,7 @@ format_hint_t format_hint_for(const probe_results_t *measured, size_t cols,
                               const choice_t *chosen) {
     const structure_t parts = chosen->format.structure;
     const encoding_t *base = &chosen->format.base;
-    const bool is_integer = parts == SINGLE && base->map == MAP_AFFINE && !base->ternary;
+    const bool is_integer = parts == STRUCTURE_SINGLE && base->map == MAP_AFFINE && !base->ternary;
     if (measured->sparse24_error < 0.10)
         return make_hint("sparse24", base->sparse, chosen, "2:4 pruning alone loses %.2g",
                          measured->sparse24_error);
@@ -35,19 +35,19 @@ format_hint_t format_hint_for(const probe_results_t *measured, size_t cols,
                          measured->exact_cardinality > MAX_DISTINCT ? "over " : "",
                          min_size(measured->exact_cardinality, MAX_DISTINCT));
     if (measured->stable_rank < (double)cols / 10)
-        return make_hint("lowrank", parts == LOW_RANK, chosen,
+        return make_hint("lowrank", parts == STRUCTURE_LOW_RANK, chosen,
                          "a stable rank of %.3g shows a few large directions, not that the rest "
                          "can be dropped",
                          measured->stable_rank);
     if (measured->outliers.count > 0 && measured->outliers.ratio > 8)
-        return make_hint("outliers", parts == MIXED, chosen,
+        return make_hint("outliers", parts == STRUCTURE_OUTLIERS, chosen,
                          "keeping %zu columns apart allows nothing smaller",
                          measured->outliers.count);
     const bool needs_rows =
         measured->channel_errors[1] < 0.05 && measured->int4_tensor_error >= 0.05;
     const unsigned bits = needs_rows ? 4 : measured->best_bits;
     if (!bits)
-        return make_hint("dense", parts == SINGLE && is_dense(base), chosen,
+        return make_hint("dense", parts == STRUCTURE_SINGLE && is_wide_float(base), chosen,
                          "the hint tries only one scale a row");
     short_name_t name = {0};
     name_append(&name, "int%u", bits);

@@ -73,7 +73,7 @@ static status_t round_to_format(const char *name, matrix_t *subject) {
     TRY(source_create(taken, NULL, &from));
     SCOPED(encoded_free) encoded_t tensor = {0};
     TRY(encode(&from, &wanted, &tensor));
-    return encoded_decode(&tensor, subject);
+    return encoded_dequantize(&tensor, subject);
 }
 
 status_t synthesize(const char *kind, size_t rows, size_t cols, uint64_t seed, matrix_t *out) {

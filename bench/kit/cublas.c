@@ -98,9 +98,9 @@ static status_t check_product(const machine_t *where, opscope_op op, const matri
     op.weights = uploaded.bytes;
     TRY(harness_call(where, &op, &(call_t){.m = m, .x = x.values}, y));
     const row_reader_t reader = matrix_rows(weights);
-    TRY(product_of_original(&reader, &(matrix_t){1, op.cols, matrix_row(&x, m - 1), NULL},
-                            &wanted));
-    const double error = outputs_error(wanted, y + (m - 1) * op.rows, op.rows);
+    TRY(reference_gemm_original(&reader, &(matrix_t){1, op.cols, matrix_row(&x, m - 1), NULL},
+                                &wanted));
+    const double error = relative_output_error(wanted, y + (m - 1) * op.rows, op.rows);
     return error < 1e-2 ? OK : FAIL(CHECK_FAILED, "cuBLAS's product is off by %.2g", error);
 }
 

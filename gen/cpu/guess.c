@@ -10,7 +10,7 @@
 double decode_cost(const kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
     const bool converts_as_it_loads = axes->exponent_bits == 5 && !has_signed_dots(subject->cpu);
-    if (is_dense(axes))
+    if (is_wide_float(axes))
         return 1 + axes->sparse + (axes->bits == 16 && !converts_as_it_loads);
     const panel_layout_t *layout = &subject->layout;
     const double planes = axes->bits == 8 ? 1 : 2 * __builtin_popcount(axes->bits);

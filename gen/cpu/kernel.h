@@ -67,7 +67,7 @@ static inline bool is_512_bit(const cpu_traits_t *cpu) {
 }
 
 static inline bool decodes_floats(const kernel_t *subject) {
-    return subject->operands == FLOAT_OPERANDS && !is_dense(&subject->shape.encoding);
+    return subject->operands == FLOAT_OPERANDS && !is_wide_float(&subject->shape.encoding);
 }
 
 /* The largest magnitude that integer values can have; a 4-bit float's are multiples of its least.

@@ -12,7 +12,7 @@ static void define_format(const kernel_t *subject, buffer_t *out) {
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
     define_number(out, "GROUP_COLS", axes->group);
-    define_number(out, "OUTER_COLS", subject->layout.outer_groups ? OUTER_COLS : 0);
+    define_number(out, "OUTER_COLS", subject->layout.outer_groups ? SUPER_BLOCK_K : 0);
     define_number(out, "OFFSETS", axes->offsets);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
@@ -99,7 +99,7 @@ static const char *value_map_template(const kernel_t *subject) {
                                                        : "c/values/indexed.h";
     if (axes->map == MAP_AFFINE)
         return "c/values/affine.h";
-    return is_dense(axes) ? "c/values/dense.h" : "c/values/minifloat.h";
+    return is_wide_float(axes) ? "c/values/dense.h" : "c/values/minifloat.h";
 }
 
 static const char *inner_loop_template(const kernel_t *subject) {

@@ -9,7 +9,7 @@ problem_t cuda_proxy_problem(const problem_t *subject, const candidate_t *point)
     const size_t count = cuda_kernels(subject, point, kernels);
     const unsigned *first = kernels[0].parameters;
     const size_t slabs = (size_t)(first[STAGES] + 1) * first[SLICE_K] * min_size(first[SPLIT_K], 2);
-    const bool is_product = subject->format.structure == LOW_RANK;
+    const bool is_product = subject->format.structure == STRUCTURE_LOW_RANK;
     problem_t small = *subject;
     small.n = kernels[is_product ? count - 1 : 0].block_n_frags * FRAGMENT_N + 3;
     small.k = slabs * kernels[0].layout.tile_k + 40 + subject->k % 8;

@@ -22,7 +22,7 @@ static double decode_cost(const cuda_kernel_t *subject) {
         return axes->bits == 8 ? 1 : 3 * planes;
     if (axes->map == MAP_TABLE)
         return uses_pair_lut(subject) ? 12 : 28 + splitting;
-    if (is_dense(axes))
+    if (is_wide_float(axes))
         return splitting;
     return (axes->map == MAP_FLOAT || types->dequantize_type == TYPE_BF16 ? 14 : 9) +
            8 * (planes - 1);

@@ -104,7 +104,7 @@ static status_t emit(const problem_t *subject, const candidate_t *point,
             result.stride = rows; /* an addend has no gaps */
         }
         add_product(&part, input, result, feed.addend,
-                    i == 0 && subject->format.structure == LOW_RANK);
+                    i == 0 && subject->format.structure == STRUCTURE_LOW_RANK);
         earlier = result;
     }
     return OK;

@@ -68,7 +68,7 @@ static const char *value_map_template(const cuda_kernel_t *subject) {
         return uses_pair_lut(subject) ? "cuda/values/paired.cuh" : "cuda/values/indexed.cuh";
     if (axes->map == MAP_AFFINE)
         return "cuda/values/affine.cuh";
-    return is_dense(axes) ? "cuda/values/dense.cuh" : "cuda/values/minifloat.cuh";
+    return is_wide_float(axes) ? "cuda/values/dense.cuh" : "cuda/values/minifloat.cuh";
 }
 
 static void append_templates(const cuda_kernel_t *subject, const template_set_t *templates,

@@ -51,7 +51,8 @@ static bool reuses_operands(const cuda_kernel_t *subject, size_t batch) {
     const size_t tokens = subject->parameters[WARP_M];
     if (types->instruction == CUDA_CORES)
         return tokens >= min_size(batch, MAX_CORE_TOKENS);
-    const bool is_decoded = element_bytes(types->x_type) > 1 && !is_dense(&subject->shape.encoding);
+    const bool is_decoded =
+        element_bytes(types->x_type) > 1 && !is_wide_float(&subject->shape.encoding);
     if (is_decoded && 2 * tokens * types->x_terms <= min_size(batch, 64))
         return false;
     return subject->block_m >= min_size(batch, LARGEST_SMALL_BATCH) &&

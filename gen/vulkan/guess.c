@@ -17,7 +17,7 @@ static bool is_bytes(const vulkan_kernel_t *subject) {
 /* For each weight, counting those that 2:4 leaves out. */
 static double decoding_cost(const vulkan_kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
-    const double as_float = is_dense(axes) ? 1 : axes->map == MAP_TABLE ? 4 : 3;
+    const double as_float = is_wide_float(axes) ? 1 : axes->map == MAP_TABLE ? 4 : 3;
     const double as_byte = axes->map == MAP_AFFINE ? 1 : as_float + 3;
     if (is_bytes(subject))
         return axes->sparse ? as_byte / 2 + 2 : as_byte;

@@ -47,7 +47,7 @@ static void define_x(const vulkan_kernel_t *subject, buffer_t *out) {
 
 static void define_weights(const vulkan_kernel_t *subject, buffer_t *out) {
     const encoding_t *axes = &subject->shape.encoding;
-    const bool is_minifloat = axes->map == MAP_FLOAT && !is_dense(axes);
+    const bool is_minifloat = axes->map == MAP_FLOAT && !is_wide_float(axes);
     const float least = is_minifloat ? minifloat_of(axes).least : 1;
     buffer_printf(out, "\n/* The weights. */\n");
     define_number(out, "CODE_BITS", axes->bits);
@@ -65,7 +65,7 @@ static void define_weights(const vulkan_kernel_t *subject, buffer_t *out) {
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
     define_number(out, "GROUP_COLS", axes->group);
-    define_number(out, "OUTER_COLS", axes->scale_type == SCALES_TWO_LEVEL ? OUTER_COLS : 0);
+    define_number(out, "OUTER_COLS", axes->scale_type == SCALES_TWO_LEVEL ? SUPER_BLOCK_K : 0);
     define_number(out, "OFFSETS", axes->offsets);
 }
 
@@ -79,7 +79,7 @@ static void define_tiling(const vulkan_kernel_t *subject, buffer_t *out) {
     define_number(out, "WORKER_TOKENS", parameters[SUBTILE_M]);
     define_number(out, "SPAN_COLS", parameters[VULKAN_BLOCK_K]);
     define_number(out, "SHARES_WEIGHTS", !streams);
-    define_number(out, "HOLDS_BLOCKS", streams && !is_dense(&subject->shape.encoding));
+    define_number(out, "HOLDS_BLOCKS", streams && !is_wide_float(&subject->shape.encoding));
 }
 
 /* `names` ends with NULL, and an empty name is skipped. */
@@ -96,7 +96,7 @@ static void append_templates(const template_set_t *templates, const char *const 
 
 static const char *value_map_template(const encoding_t *axes) {
     if (axes->map == MAP_FLOAT)
-        return is_dense(axes) ? "glsl/values/dense.glsl" : "glsl/values/minifloat.glsl";
+        return is_wide_float(axes) ? "glsl/values/dense.glsl" : "glsl/values/minifloat.glsl";
     return axes->map == MAP_TABLE ? "glsl/values/table.glsl" : "glsl/values/affine.glsl";
 }
 

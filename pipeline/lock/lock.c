@@ -67,7 +67,7 @@ static status_t encoded_digest(const encoded_t *tensor, digest_t *out) {
         AUTO_FREE float *values = NULL;
         TRY(ALLOCATE(values, cols));
         for (size_t row = 0; row < each->shape.rows; row++) {
-            part_decode_row(each, row, values);
+            part_dequantize_row(each, row, values);
             *out = digest_with(*out, values, cols * sizeof *values);
         }
         *out = digest_with(*out, each->columns, each->columns ? cols * sizeof *each->columns : 0);

@@ -7,13 +7,13 @@
 
 void advise(choice_t *out, size_t cols, double bits, double budget) {
     const encoding_t *base = &out->format.base;
-    if (out->format.structure == LOW_RANK || base->bits < 6)
+    if (out->format.structure == STRUCTURE_LOW_RANK || base->bits < 6)
         return;
     short_name_t smaller = {0};
     name_append(&smaller, "%s%s", base->sparse ? "sparse24-" : "",
-                is_dense(base) ? "int8"
-                : cols > 32    ? "int4-g32"
-                               : "int4");
+                is_wide_float(base) ? "int8"
+                : cols > 32         ? "int4-g32"
+                                    : "int4");
     for (const verdict_t *each = out->verdicts; each < out->verdicts + out->verdict_count; each++) {
         if (strcmp(each->name, smaller.text) != 0 || !(each->error > budget))
             continue;

@@ -40,12 +40,12 @@ static status_t choose_forced(contest_t *state) {
     if (state->only_sparse) {
         TRY(choose_freely(state));
         TRY(format_parse("sparse24-int8", &wanted));
-    } else if (wanted.structure == LOW_RANK && !wanted.inner) {
+    } else if (wanted.structure == STRUCTURE_LOW_RANK && !wanted.inner) {
         wanted.inner = max_size(largest_rank_within(state, 16), 1);
         TRY(find_low_rank(state, wanted.inner));
-    } else if (wanted.structure == LOW_RANK) {
+    } else if (wanted.structure == STRUCTURE_LOW_RANK) {
         wanted.inner = min_size(wanted.inner, min_size(state->rows, state->cols));
-    } else if (wanted.structure == MIXED) {
+    } else if (wanted.structure == STRUCTURE_OUTLIERS) {
         outlier_summary_t outliers;
         TRY(summarize_outliers(&from->weights, from->importance, &outliers));
         wanted.inner =
@@ -81,7 +81,7 @@ static status_t choose_over_given(contest_t *state) {
     const choice_options_t *options = state->options;
     const format_t *given = &state->judge.from->given->format;
     const double bits = contest_bits(state, given);
-    if (options->has_format && !format_goes_by(given, &options->format))
+    if (options->has_format && !format_matches_name(given, &options->format))
         return choose_forced(state);
     state->smallest_bits = bits / (SIZE_TIE * SIZE_TIE);
     if (options->has_budget && !options->has_format && state->budget > 0)

@@ -96,8 +96,8 @@ static status_t consider(contest_t *state, const nominee_t *each, runner_up_t *f
 /* With calibration data, fitting decides on them. */
 static status_t may_gain_by_column_scales(contest_t *state, const format_t *wanted, bool *may) {
     static const double min_imbalance = 2;
-    *may = !state->judge.data && wanted->structure != LOW_RANK && !is_dense(&wanted->base) &&
-           !wanted->base.column_scaled;
+    *may = !state->judge.data && wanted->structure != STRUCTURE_LOW_RANK &&
+           !is_wide_float(&wanted->base) && !wanted->base.column_scaled;
     const balance_t *sizes;
     if (*may)
         TRY(source_balance(state->judge.from, &sizes));
@@ -197,8 +197,8 @@ status_t find_low_rank(contest_t *state, size_t largest_rank) {
 status_t count_rounded_constants(const contest_t *state, size_t *count) {
     const format_t *wanted = &state->best.wanted;
     *count = 0;
-    if (!has_winner(state) || wanted->structure != SINGLE || is_dense(&wanted->base) ||
-        state->best.weights.exact)
+    if (!has_winner(state) || wanted->structure != STRUCTURE_SINGLE ||
+        is_wide_float(&wanted->base) || state->best.weights.exact)
         return OK;
     return count_constant_columns(&state->judge.from->weights, count);
 }
@@ -210,7 +210,7 @@ static status_t keep_constant_columns(contest_t *state) {
     if (!constant)
         return OK;
     format_t wanted = state->best.wanted;
-    wanted.structure = MIXED;
+    wanted.structure = STRUCTURE_OUTLIERS;
     wanted.inner = constant;
     const contender_t plain = state->best;
     bool fits;
@@ -249,7 +249,7 @@ static status_t find_no_coarser_than_uncalibrated(contest_t *state) {
     if (!has_winner(&alone))
         return find_within_budget(state);
     encoded_free(&alone.best.tensor);
-    if (usual.structure == LOW_RANK) {
+    if (usual.structure == STRUCTURE_LOW_RANK) {
         state->min_bits = alone.best.bits;
         TRY(contest_challenge(state, &usual, &fits));
     } else {

@@ -36,9 +36,9 @@ static status_t multiply_tokens(const judge_t *subject, const encoded_t *tensor,
         const matrix_t some = {min_size(height, x->rows - row), x->cols, matrix_row(x, row), NULL};
         AUTO_FREE double *products = NULL;
         TRY(tensor ? ALLOCATE(products, some.rows * width)
-                   : product_of_original(&subject->from->weights, &some, &products));
+                   : reference_gemm_original(&subject->from->weights, &some, &products));
         if (tensor)
-            TRY(product_of_encoded(tensor, rounding, &some, &subject->outputs, products, NULL));
+            TRY(reference_gemm_encoded(tensor, rounding, &some, &subject->outputs, products, NULL));
         for (size_t i = 0; i < some.rows * width; i++)
             out->owned[row * width + i] = (float)products[i];
     }
@@ -49,7 +49,7 @@ status_t judge_create(source_t *from, const calibration_t *data, judge_t *out) {
     *out = (judge_t){.from = from, .data = data, .signal_ratio = 1};
     if (!data)
         return OK;
-    TRY(stripe_of_all(from->weights.rows, &out->outputs));
+    TRY(channel_sample_all(from->weights.rows, &out->outputs));
     TRY(multiply_tokens(out, NULL, NULL, &out->products));
     const row_reader_t products = matrix_rows(&out->products);
     TRY(balance_create(&products, &out->product_sizes));
@@ -57,7 +57,7 @@ status_t judge_create(source_t *from, const calibration_t *data, judge_t *out) {
 }
 
 void judge_free(judge_t *subject) {
-    stripe_free(&subject->outputs);
+    channel_sample_free(&subject->outputs);
     matrix_free(&subject->products);
     balance_free(&subject->product_sizes);
     *subject = (judge_t){0};

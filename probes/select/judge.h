@@ -10,7 +10,7 @@
 typedef struct {
     source_t *from;
     const calibration_t *data; /* may be NULL */
-    stripe_t outputs;
+    channel_sample_t outputs;
     matrix_t products; /* of the original weights: a row for each token */
     balance_t product_sizes;
     double signal_ratio;

@@ -38,7 +38,7 @@ __attribute__((format(printf, 2, 3))) static void add(lister_t *out, const char 
         return;
     add_format(out, subject);
     if (out->outlier_columns && subject.base.map == MAP_AFFINE)
-        add_format(out, (format_t){MIXED, subject.base, out->outlier_columns});
+        add_format(out, (format_t){STRUCTURE_OUTLIERS, subject.base, out->outlier_columns});
     subject.base.sparse = true;
     add_format(out, subject);
 }

@@ -35,7 +35,7 @@ static void add_file(folder_t *out, const char *leaf, input_t content) {
 static void add_tensor(folder_t *out, char *line, input_t content) {
     json_auto_t *name = json_from_text(strsep(&line, " ")), *shape = json_array();
     const char *type = strsep(&line, " ");
-    size_t size = max_size(element_type_named(type).size, 1);
+    size_t size = max_size(dtype_from_name(type).size, 1);
     while (line) {
         const size_t extent = strtoul(strsep(&line, " "), NULL, 10);
         json_array_append_new(shape, json_integer((json_int_t)extent));
@@ -102,7 +102,7 @@ static void read_layer(const layer_t *subject) {
     PROMISE(subject->rows && subject->rows == opened.rows.rows);
     PROMISE(subject->cols && subject->cols == opened.rows.cols);
     read_rows(&opened.rows);
-    if (!opened_encoding(&opened))
+    if (!opened_layer_encoded(&opened))
         return;
     format_t stored;
     PROMISE(format_parse_storage(format_storage_name(&opened.imported.format).text, &stored) == OK);

@@ -72,7 +72,7 @@ static void decode(const weights_file_t *file, const weights_record_t *record) {
     PROMISE(format_bits_per_weight(&tensor.format, tensor.rows, tensor.cols) > 0);
     SCOPED(matrix_free) matrix_t weights = {0};
     if (tensor.rows * tensor.cols <= MAX_DECODED)
-        PROMISE(encoded_decode(&tensor, &weights) == OK);
+        PROMISE(encoded_dequantize(&tensor, &weights) == OK);
 }
 
 /* The library has a plan for the first record, with no kernel, and nothing for the others. */

@@ -19,7 +19,7 @@ static const char *const families[] = {
 static inline format_t family(size_t index) {
     format_t parsed;
     assert_ok(format_parse(families[index], &parsed));
-    if (parsed.structure == MIXED)
+    if (parsed.structure == STRUCTURE_OUTLIERS)
         parsed.inner = 2;
     return parsed;
 }

@@ -78,10 +78,10 @@ static size_t new_traits(trait_set_t met, problem_t subject, const architecture_
     const size_t traits[TRAITS] = {axes->map | axes->ternary << 2 | parts->layout.table_bytes << 3 |
                                        (axes->bits + 8 * axes->exponent_bits) << 6,
                                    axes->map | parts->layout.table << 2 | parts->operands << 4 |
-                                       axes->sparse << 7 | is_dense(axes) << 8,
+                                       axes->sparse << 7 | is_wide_float(axes) << 8,
                                    is_float | axes->offsets << 1 | axes->scale_type << 3,
                                    is_float | axes->gathered << 1 | axes->column_scaled << 2 |
-                                       (subject.format.structure == MIXED) << 3,
+                                       (subject.format.structure == STRUCTURE_OUTLIERS) << 3,
                                    subject.activations.kind | subject.io_type << 2};
     size_t count = 0;
     for (size_t i = 0; i < TRAITS; i++) {
@@ -177,7 +177,7 @@ static void awkward_shapes_get_right_kernels(void **state) {
         const size_t *shape = shapes[i / COUNT_OF(formats)];
         problems[i] = (problem_t){format_named(formats[i % COUNT_OF(formats)]), shape[0], shape[1],
                                   .arch = archs[i % 3 ? 0 : arch_count - 1]};
-        assert_ok(activations_parse(is_dense(&problems[i].format.base) ? "float" : "int8",
+        assert_ok(activations_parse(is_wide_float(&problems[i].format.base) ? "float" : "int8",
                                     &problems[i].activations));
     }
     assert_ok(parallel_ranges(COUNT_OF(problems), 1, verify_problems, problems));

@@ -114,8 +114,8 @@ static void packing_then_unpacking_changes_nothing(void **state) {
         assert_ok(pack_tensor(how, &before, &packed));
         assert_ok(encoded_create(&each->format, each->n, each->k, &after));
         assert_ok(unpack_tensor(how, (const uint8_t *)packed.data, &after));
-        assert_ok(encoded_decode(&before, &wanted));
-        assert_ok(encoded_decode(&after, &got));
+        assert_ok(encoded_dequantize(&before, &wanted));
+        assert_ok(encoded_dequantize(&after, &got));
         if (memcmp(wanted.values, got.values, each->n * each->k * sizeof(float)) != 0)
             fail_msg("%s at %zu x %zu", format_storage_name(&each->format).text, each->n, each->k);
     }
@@ -164,9 +164,10 @@ static void precision_is_of_the_types_that_hold_every_value(void **state) {
         for (uint32_t bit = 0; bit <= 23; bit++) {
             const float value = -float_from_bits(exponent << 23 | (1u << bit) % (1u << 23));
             const unsigned wanted =
-                (bf16_to_float(bf16_from_float(value)) == value ? HELD_BY_BF16 : 0) |
-                (f16_to_float(f16_from_float(value)) == value ? HELD_BY_F16 : 0);
-            assert_int_equal(types_holding(HELD_BY_BOTH, (const float[]){1, value, 0}, 3), wanted);
+                (bf16_to_float(bf16_from_float(value)) == value ? FITS_BF16 : 0) |
+                (f16_to_float(f16_from_float(value)) == value ? FITS_F16 : 0);
+            assert_int_equal(lossless_half_types(FITS_BOTH, (const float[]){1, value, 0}, 3),
+                             wanted);
         }
     }
 }
@@ -179,7 +180,7 @@ static fidelity_t round_trip(const matrix_t *weights, const format_t *wanted, ma
                             &from));
     assert_ok(encode(&from, wanted, &tensor));
     assert_ok(source_compare(&from, &tensor, &result));
-    assert_ok(encoded_decode(&tensor, decoded));
+    assert_ok(encoded_dequantize(&tensor, decoded));
     const row_reader_t reader = matrix_rows(decoded);
     assert_ok(rows_require_finite(&reader));
     return result;
@@ -195,7 +196,7 @@ static void zeros_stay_zeros_in_every_format(void **state) {
         memset(weights.owned, 0, (COLS + GROUP) * sizeof(float));
         round_trip(&weights, &wanted, &decoded);
         /* Factors can keep a zero row, but not part of one. */
-        const size_t zeros = wanted.structure == LOW_RANK ? COLS : COLS + GROUP;
+        const size_t zeros = wanted.structure == STRUCTURE_LOW_RANK ? COLS : COLS + GROUP;
         if (dot_product(decoded.values, decoded.values, zeros) != 0)
             fail_msg("%s lost its zeros", families[i]);
 
@@ -212,7 +213,8 @@ static void what_was_decoded_is_recovered_exactly(void **state) {
         const format_t wanted = family(i);
         /* Factors and outliers are fitted, and so is a table whose scales are not its groups'
          * peaks. */
-        if (wanted.structure != SINGLE || (wanted.base.map == MAP_TABLE && wanted.base.group))
+        if (wanted.structure != STRUCTURE_SINGLE ||
+            (wanted.base.map == MAP_TABLE && wanted.base.group))
             continue;
         SCOPED(matrix_free) matrix_t weights = {0};
         SCOPED(matrix_free) matrix_t once = {0};
@@ -228,7 +230,8 @@ static void what_was_decoded_is_recovered_exactly(void **state) {
 static void error_does_not_depend_on_magnitude(void **state) {
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const format_t wanted = family(i);
-        if (wanted.structure == SINGLE && wanted.base.bits == 16 && wanted.base.exponent_bits == 5)
+        if (wanted.structure == STRUCTURE_SINGLE && wanted.base.bits == 16 &&
+            wanted.base.exponent_bits == 5)
             continue; /* plain f16 has no scale to carry the range */
         double errors[3];
         for (int j = 0; j < 3; j++) {

@@ -41,7 +41,7 @@ static void a_storage_gives_the_bytes_that_its_name_did(void **state) {
         matrix_t decoded;
         open_gaussian(ROWS, i % 2 ? importance : NULL, &from);
         assert_same_when_given_its_storage(&from, &name, &tensor);
-        assert_ok(encoded_decode(&tensor, &decoded));
+        assert_ok(encoded_dequantize(&tensor, &decoded));
         assert_ok(source_create(decoded, NULL, &quantized));
         assert_same_when_given_its_storage(&quantized, &name, &tensor);
     }

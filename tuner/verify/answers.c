@@ -15,7 +15,7 @@ static const double narrow_chain = 4;
 
 void answers_free(answers_t *subject) {
     matrix_free(&subject->x);
-    stripe_free(&subject->outputs);
+    channel_sample_free(&subject->outputs);
     free(subject->expected);
     free(subject->magnitudes);
     free(subject->is_integral);
@@ -23,7 +23,7 @@ void answers_free(answers_t *subject) {
 }
 
 static double type_limit(opscope_type type) {
-    return (type == OPSCOPE_F16 ? F16_LARGEST : 0x1p120) / (2 * LARGEST_LAP_FACTOR);
+    return (type == OPSCOPE_F16 ? F16_MAX : 0x1p120) / (2 * LARGEST_LAP_FACTOR);
 }
 
 /* Shrinks X by a power of two if `worst`, which is in proportion to it, would overflow on some lap.
@@ -47,8 +47,8 @@ static status_t consult_oracle(const encoded_t *tensor, const activations_t *rou
     out->unit = out->gain = 1;
     shrink_x(out, value_absmax(out->x.values, out->x.rows * out->x.cols));
     for (int attempt = 0; attempt < 2; attempt++) {
-        TRY(product_of_encoded(tensor, rounding, &out->x, &out->outputs, out->expected,
-                               out->magnitudes));
+        TRY(reference_gemm_encoded(tensor, rounding, &out->x, &out->outputs, out->expected,
+                                   out->magnitudes));
         double largest = 0, largest_sum = 0;
         for (size_t i = 0; i < count; i++) {
             largest = fmax(largest, fabs(out->expected[i]));
@@ -58,7 +58,7 @@ static status_t consult_oracle(const encoded_t *tensor, const activations_t *rou
         out->largest = fmax(largest, largest_sum / (double)tensor->cols);
         if (attempt > 0)
             break;
-        out->overflows_f16 = out->type == OPSCOPE_F16 && largest / out->unit > F16_LARGEST;
+        out->overflows_f16 = out->type == OPSCOPE_F16 && largest / out->unit > F16_MAX;
         if (!shrink_x(out, out->type == OPSCOPE_F16 ? largest : largest_sum))
             break;
     }
@@ -76,10 +76,10 @@ static bool are_multiples(const float *values, size_t count, float unit) {
 static bool output_is_integral(const encoded_t *tensor, size_t output, float *scratch) {
     for (size_t i = 0; i < tensor->part_count; i++) {
         const part_t *each = &tensor->parts[i];
-        const bool is_inner = tensor->format.structure == LOW_RANK && i == 0;
+        const bool is_inner = tensor->format.structure == STRUCTURE_LOW_RANK && i == 0;
         const size_t last = is_inner ? min_size(each->shape.rows, PATTERN_PERIOD) : output + 1;
         for (size_t row = is_inner ? 0 : output; row < last; row++) {
-            part_decode_row(each, row, scratch);
+            part_dequantize_row(each, row, scratch);
             if (!are_multiples(scratch, each->shape.cols, 1))
                 return false;
         }
@@ -130,7 +130,7 @@ status_t answers_for_patterns(const encoded_t *tensor, const activations_t *roun
                        .one_hot_rows = inputs.one_hot_rows,
                        .non_finite_rows = inputs.non_finite_rows,
                        .is_periodic = true};
-    TRY(stripe_of_all(min_size(tensor->rows, PATTERN_PERIOD), &out->outputs));
+    TRY(channel_sample_all(min_size(tensor->rows, PATTERN_PERIOD), &out->outputs));
     TRY(consult_oracle(tensor, rounding, out));
     TRY(find_integral_cases(tensor, rounding, out));
     for (size_t row = out->x.rows - out->non_finite_rows; row < out->x.rows; row++)
@@ -145,13 +145,13 @@ status_t answers_for_inputs(const encoded_t *tensor, const activations_t *roundi
                             opscope_type type, const matrix_t *x, answers_t *out) {
     *out = (answers_t){.type = type, .rows = tensor->rows};
     TRY(matrix_copy(x, &out->x));
-    TRY(stripe_create(tensor->rows, tensor->cols, &out->outputs));
+    TRY(channel_sample_create(tensor->rows, tensor->cols, &out->outputs));
     return consult_oracle(tensor, rounding, out);
 }
 
 float answers_loudest_gain(const answers_t *known) {
     const size_t finite = (known->x.rows - known->non_finite_rows) * known->x.cols;
-    return float_binade(F16_LARGEST / value_absmax(known->x.values, finite));
+    return float_binade(F16_MAX / value_absmax(known->x.values, finite));
 }
 
 static float lap_factor(const answers_t *known, size_t row) {
@@ -248,7 +248,7 @@ static status_t require_untouched(const call_t *request, size_t row, size_t col,
 
 status_t answers_compare_row(const answers_t *known, const call_t *request, unsigned sum_bits,
                              size_t row, const float *y) {
-    const stripe_t *outputs = &known->outputs;
+    const channel_sample_t *outputs = &known->outputs;
     const lap_t place = lap_of(known, row);
     for (size_t col = 0, slot = 0; col < known->rows; col++) {
         if (known->is_periodic && slot == outputs->count)

@@ -10,7 +10,7 @@ typedef struct {
     size_t rows; /* of W */
     matrix_t x;
     size_t one_hot_rows, non_finite_rows; /* each the last of x */
-    stripe_t outputs;
+    channel_sample_t outputs;
     bool is_periodic; /* outputs past the stripe repeat it; otherwise they are only checked for
                          poison */
     /* Each is x.rows by outputs.count. */

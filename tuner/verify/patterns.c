@@ -105,7 +105,7 @@ static void fill_scales(part_t *out, size_t row, float largest_value, rng_t *ran
 /* Multiplies a row's scales or offsets, which are so far the inner ones, by an outer level. */
 static void add_outer_level(const part_shape_t *shape, size_t row, float *outer, float *products,
                             rng_t *random) {
-    const size_t groups = groups_per_row(shape), outer_groups = outer_groups_per_row(shape);
+    const size_t groups = groups_per_row(shape), outer_groups = super_blocks_per_row(shape);
     const bool is_free = kind_of(row) == ANYTHING;
     const float size = fmaxf(size_of(row) / 64, 0x1p-16f);
     outer += row * outer_groups;
@@ -115,7 +115,7 @@ static void add_outer_level(const part_shape_t *shape, size_t row, float *outer,
                                            : kind_of(row) == SMALL_INTEGERS ? small_integer(random)
                                                                             : 1);
     for (size_t i = 0; i < groups; i++)
-        products[i] = outer[i * shape->encoding.group / OUTER_COLS] *
+        products[i] = outer[i * shape->encoding.group / SUPER_BLOCK_K] *
                       (is_free ? (float)random_below(random, 256) - 128 : products[i]);
 }
 
@@ -124,13 +124,13 @@ static void fill_row(part_t *out, size_t row, rng_t *random) {
     const size_t count = stored_cols(&out->shape);
     uint8_t *codes = out->codes + row * count * code_bytes(axes);
     float largest = 1;
-    if (is_dense(axes)) {
+    if (is_wide_float(axes)) {
         fill_dense(axes, row, codes, count, random);
     } else {
         float *table = axes->row_tables ? out->tables + (row << axes->bits) : out->tables;
         if (row < table_count(&out->shape))
             fill_table(axes, table, random);
-        uint8_t choices[LARGEST_TABLE] = {0};
+        uint8_t choices[MAX_TABLE_ENTRIES] = {0};
         const size_t choice_count = list_codes(axes, table, kind_of(row), choices, &largest);
         for (size_t i = 0; i < count; i++)
             codes[i] = choices[random_below(random, max_size(choice_count, 1))];
@@ -159,8 +159,8 @@ static void repeat_period(part_t *out) {
     repeat_rows(out->positions, stored_cols(shape), shape->rows);
     repeat_rows(out->scales, groups_per_row(shape) * sizeof(float), shape->rows);
     repeat_rows(out->offsets, groups_per_row(shape) * sizeof(float), shape->rows);
-    repeat_rows(out->outer_scales, outer_groups_per_row(shape) * sizeof(float), shape->rows);
-    repeat_rows(out->outer_offsets, outer_groups_per_row(shape) * sizeof(float), shape->rows);
+    repeat_rows(out->outer_scales, super_blocks_per_row(shape) * sizeof(float), shape->rows);
+    repeat_rows(out->outer_offsets, super_blocks_per_row(shape) * sizeof(float), shape->rows);
     if (axes->row_tables)
         repeat_rows(out->tables, sizeof(float) << axes->bits, shape->rows);
 }

@@ -104,7 +104,7 @@ typedef struct {
     const answers_t *known; /* if not those of the examination */
     call_t request;
     const double *original_products; /* if set, `gap` gets the outputs' distance from them */
-    output_gap_t gap;
+    error_sums_t gap;
 } attempt_t;
 
 static status_t judge_row(void *context, size_t row, const float *y) {
@@ -113,7 +113,7 @@ static status_t judge_row(void *context, size_t row, const float *y) {
     TRY(answers_compare_row(self->known, &self->request, self->plan->sum_bits, row, y));
     for (size_t col = 0; self->original_products && col < width; col++)
         if (sample_has(&self->request.sample, col))
-            output_gap_add(&self->gap, self->original_products[row * width + col], y[col]);
+            error_sums_add(&self->gap, self->original_products[row * width + col], y[col]);
     return OK;
 }
 

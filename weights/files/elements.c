@@ -5,22 +5,22 @@
 
 #include "weights/formats/half.h"
 
-element_type_t element_type_named(const char *name) {
+dtype_t dtype_from_name(const char *name) {
     static const struct {
         const char *name, *numpy_name;
-        element_kind_t kind;
+        dtype_kind_t kind;
         size_t size;
-    } known[] = {{"f16", "float16", ELEMENT_FLOAT, 2},   {"f32", "float32", ELEMENT_FLOAT, 4},
-                 {"f64", "float64", ELEMENT_FLOAT, 8},   {"bf16", "bfloat16", ELEMENT_BFLOAT, 2},
-                 {"i8", "int8", ELEMENT_SIGNED, 1},      {"i16", "int16", ELEMENT_SIGNED, 2},
-                 {"i32", "int32", ELEMENT_SIGNED, 4},    {"i64", "int64", ELEMENT_SIGNED, 8},
-                 {"u8", "uint8", ELEMENT_UNSIGNED, 1},   {"u16", "uint16", ELEMENT_UNSIGNED, 2},
-                 {"u32", "uint32", ELEMENT_UNSIGNED, 4}, {"u64", "uint64", ELEMENT_UNSIGNED, 8},
-                 {"bool", "bool_", ELEMENT_UNSIGNED, 1}};
+    } known[] = {{"f16", "float16", DTYPE_FLOAT, 2},   {"f32", "float32", DTYPE_FLOAT, 4},
+                 {"f64", "float64", DTYPE_FLOAT, 8},   {"bf16", "bfloat16", DTYPE_BFLOAT, 2},
+                 {"i8", "int8", DTYPE_SIGNED, 1},      {"i16", "int16", DTYPE_SIGNED, 2},
+                 {"i32", "int32", DTYPE_SIGNED, 4},    {"i64", "int64", DTYPE_SIGNED, 8},
+                 {"u8", "uint8", DTYPE_UNSIGNED, 1},   {"u16", "uint16", DTYPE_UNSIGNED, 2},
+                 {"u32", "uint32", DTYPE_UNSIGNED, 4}, {"u64", "uint64", DTYPE_UNSIGNED, 8},
+                 {"bool", "bool_", DTYPE_UNSIGNED, 1}};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcasecmp(name, known[i].name) == 0 || strcasecmp(name, known[i].numpy_name) == 0)
-            return (element_type_t){known[i].kind, known[i].size, false};
-    return (element_type_t){0};
+            return (dtype_t){known[i].kind, known[i].size, false};
+    return (dtype_t){0};
 }
 
 typedef union {
@@ -32,20 +32,20 @@ typedef union {
     long double longest;
 } element_t;
 
-static inline float element_value(element_kind_t kind, size_t size, const element_t *stored) {
+static inline float element_value(dtype_kind_t kind, size_t size, const element_t *stored) {
     const size_t unused_bits = 64 - 8 * size;
-    if (kind == ELEMENT_SIGNED)
+    if (kind == DTYPE_SIGNED)
         return (float)((int64_t)(stored->word << unused_bits) >> unused_bits);
-    if (kind == ELEMENT_UNSIGNED)
+    if (kind == DTYPE_UNSIGNED)
         return (float)stored->word;
     if (size == 2)
-        return kind == ELEMENT_BFLOAT ? bf16_to_float(stored->half) : f16_to_float(stored->half);
+        return kind == DTYPE_BFLOAT ? bf16_to_float(stored->half) : f16_to_float(stored->half);
     if (size == 4)
         return stored->f32;
     return size == 8 ? (float)stored->f64 : (float)stored->longest;
 }
 
-static inline void convert(element_type_t type, size_t size, const uint8_t *bytes, size_t count,
+static inline void convert(dtype_t type, size_t size, const uint8_t *bytes, size_t count,
                            float *values, size_t stride) {
     for (size_t i = 0; i < count; i++, bytes += size) {
         element_t stored = {.word = 0};
@@ -56,7 +56,7 @@ static inline void convert(element_type_t type, size_t size, const uint8_t *byte
     }
 }
 
-void elements_to_floats(element_type_t type, const uint8_t *bytes, size_t count, float *values,
+void elements_to_floats(dtype_t type, const uint8_t *bytes, size_t count, float *values,
                         size_t stride) {
     /* The common sizes are spelled out so that their copies compile to plain loads. */
     if (type.size == 2)

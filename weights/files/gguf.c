@@ -10,7 +10,7 @@ enum { DEFAULT_ALIGNMENT = 32 };
 enum { VALUE_F32 = 6, VALUE_STRING = 8, VALUE_ARRAY = 9, VALUE_F64 = 12 };
 
 /* By ggml's number for each. Those without a size are plain numbers, or are refused by name. */
-static const block_type_t types[] = {
+static const ggml_block_type_t types[] = {
     [0] = {"F32", 0, 0},         [1] = {"F16", 0, 0},       [2] = {"Q4_0", 32, 18},
     [3] = {"Q4_1", 32, 20},      [6] = {"Q5_0", 32, 22},    [7] = {"Q5_1", 32, 24},
     [8] = {"Q8_0", 32, 34},      [9] = {"Q8_1", 0, 0},      [10] = {"Q2_K", 256, 84},
@@ -157,7 +157,7 @@ static status_t read_header(const mapped_file_t *map, header_t *out) {
     *out = (header_t){.tensor_count = take_number(&in, 8), .alignment = DEFAULT_ALIGNMENT};
     out->key_count = take_number(&in, 8);
     out->keys = in;
-    TRY(require_few_tensors(out->tensor_count));
+    TRY(require_tensor_count_within_limit(out->tensor_count));
     for (size_t i = 0; i < out->key_count && !in.failed; i++)
         take_metadata(&in, out);
     out->tensors = in;
@@ -170,16 +170,16 @@ static status_t read_header(const mapped_file_t *map, header_t *out) {
 }
 
 static void set_type(size_t number, bool big_endian, stored_tensor_t *out) {
-    static const block_type_t unknown;
-    const block_type_t *type = number < COUNT_OF(types) ? &types[number] : &unknown;
+    static const ggml_block_type_t unknown;
+    const ggml_block_type_t *type = number < COUNT_OF(types) ? &types[number] : &unknown;
     if (type->name)
         snprintf(out->type_name, sizeof out->type_name, "%s", type->name);
     else
         snprintf(out->type_name, sizeof out->type_name, "#%zu", number);
-    out->type = element_type_named(out->type_name);
+    out->type = dtype_from_name(out->type_name);
     out->type.big_endian = big_endian;
     out->size = tensor_byte_count(out);
-    if (out->type.kind != ELEMENT_UNSUPPORTED)
+    if (out->type.kind != DTYPE_UNSUPPORTED)
         return;
     out->blocks = type;
     if (type->weights)

@@ -50,7 +50,7 @@ static status_t explain_absence(const listing_t *files) {
                            "or the path of a file");
 }
 
-status_t model_folder_choose(const char *folder, path_t *chosen) {
+status_t model_folder_find_file(const char *folder, path_t *chosen) {
     /* The names that transformers and peft load come first. */
     static const char *const preferences[] = {
         "model.safetensors", "model.safetensors.index.json", "*.safetensors.index.json",

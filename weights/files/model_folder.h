@@ -5,6 +5,6 @@
 #include "base/files.h"
 
 /* Gives a file of tensors, an index of shards, or the first part of a split GGUF. */
-status_t model_folder_choose(const char *folder, path_t *chosen);
+status_t model_folder_find_file(const char *folder, path_t *chosen);
 
 #endif

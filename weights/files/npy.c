@@ -41,10 +41,9 @@ static bool parse_type(const char *text, stored_tensor_t *out) {
     const size_t size = *code ? strtoul(code + 1, NULL, 10) : 0;
     const bool is_word = size == 1 || size == 2 || size == 4 || size == 8;
     if (*code == 'f' && size > 1 && (is_word || size == sizeof(long double)))
-        out->type = (element_type_t){ELEMENT_FLOAT, size, big_endian};
+        out->type = (dtype_t){DTYPE_FLOAT, size, big_endian};
     else if (is_word && strchr("iub", *code))
-        out->type =
-            (element_type_t){*code == 'i' ? ELEMENT_SIGNED : ELEMENT_UNSIGNED, size, big_endian};
+        out->type = (dtype_t){*code == 'i' ? DTYPE_SIGNED : DTYPE_UNSIGNED, size, big_endian};
     return true;
 }
 
@@ -100,7 +99,7 @@ static status_t read_header(const mapped_file_t *map, stored_tensor_t *out) {
 status_t npy_declared_size(const mapped_file_t *head, size_t *size, bool *is_whole) {
     stored_tensor_t tensor;
     TRY(read_header(head, &tensor));
-    *is_whole = tensor.type.kind != ELEMENT_UNSUPPORTED;
+    *is_whole = tensor.type.kind != DTYPE_UNSUPPORTED;
     if (__builtin_add_overflow((size_t)(tensor.bytes - head->bytes), tensor_byte_count(&tensor),
                                size))
         *size = SIZE_MAX;

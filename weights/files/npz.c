@@ -98,7 +98,7 @@ static status_t check_expansion(archive_t *self) {
         zip_stat_t facts;
         if (zip_stat_index(self->zip, i, 0, &facts) != 0)
             return refuse(zip_get_error(self->zip));
-        TRY(require_short_name(facts.name, length_less_extension(facts.name)));
+        TRY(require_name_within_limit(facts.name, length_less_extension(facts.name)));
         if (facts.size > most - total)
             return FAIL(BAD_INPUT,
                         "it expands past the limit of %d times its size; save it with numpy.savez "
@@ -123,7 +123,7 @@ static status_t open_zip(archive_t *self) {
         return refuse(&self->error);
     }
     self->count = (size_t)zip_get_num_entries(self->zip, 0);
-    TRY(require_few_tensors(self->count));
+    TRY(require_tensor_count_within_limit(self->count));
     TRY(check_expansion(self));
     TRY(ALLOCATE(self->members, self->count));
     return ALLOCATE(self->chunk, CHUNK);
@@ -234,7 +234,7 @@ static status_t map_expanded(const archive_t *self, tensor_file_t *file, mapped_
     if (bytes == MAP_FAILED)
         return cannot_expand(self);
     *out = (mapped_file_t){bytes, self->expanded.size};
-    return tensor_file_keep(file, *out);
+    return tensor_file_adopt_map(file, *out);
 }
 
 static status_t add_member(const member_t *subject, const char *name, const mapped_file_t *holder,
@@ -253,7 +253,7 @@ static status_t add_member(const member_t *subject, const char *name, const mapp
 /* Some of the arrays that make up a sparse matrix are matrices themselves. */
 static status_t refuse_sparse(const tensor_file_t *file) {
     const stored_tensor_t *layout = tensor_file_find(file, "format");
-    const bool has_layout = (layout && layout->type.kind == ELEMENT_UNSUPPORTED) ||
+    const bool has_layout = (layout && layout->type.kind == DTYPE_UNSUPPORTED) ||
                             tensor_file_find(file, "indptr") || tensor_file_find(file, "coords");
     if (has_layout && tensor_file_find(file, "shape") && tensor_file_find(file, "data"))
         return FAIL(BAD_INPUT, "this is a SciPy sparse matrix; save it dense, with "

@@ -45,7 +45,7 @@ static status_t refuse_known_strangers(const mapped_file_t *map) {
         return FAIL(BAD_INPUT,
                     "this looks like text, not a tensor; give a model's folder, a safetensors, "
                     "GGUF, .npy, .npz or .bin file, or --shape for raw values");
-    if (safetensors_is_overlong(map))
+    if (safetensors_header_too_long(map))
         return FAIL(BAD_INPUT, "its safetensors header is corrupt, or past the limit of %d bytes",
                     MAX_HEADER_BYTES);
     return OK;
@@ -109,7 +109,7 @@ status_t tensor_file_open(const char *name, const raw_layout_t *raw, tensor_file
     path_t chosen;
     const bool is_folder = stat(name, &facts) == 0 && S_ISDIR(facts.st_mode);
     if (is_folder) {
-        TRY(with_context(name, model_folder_choose(name, &chosen)));
+        TRY(with_context(name, model_folder_find_file(name, &chosen)));
         name = chosen.text;
     }
     mapped_file_t map;

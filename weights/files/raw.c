@@ -8,7 +8,7 @@ enum { BIN_HEADER = 2 * sizeof(uint32_t) };
 
 static stored_tensor_t describe(const raw_layout_t *raw, const uint8_t *bytes) {
     const char *type_name = raw->type_name ? raw->type_name : "f32";
-    stored_tensor_t tensor = {.type = element_type_named(type_name),
+    stored_tensor_t tensor = {.type = dtype_from_name(type_name),
                               .rank = 2,
                               .shape = {raw->rows, raw->cols},
                               .bytes = bytes};

@@ -17,7 +17,7 @@ bool safetensors_matches(const mapped_file_t *map) {
            header_length(map) <= MAX_HEADER_BYTES;
 }
 
-bool safetensors_is_overlong(const mapped_file_t *map) {
+bool safetensors_header_too_long(const mapped_file_t *map) {
     return map->size >= sizeof(uint64_t) + 2 &&
            memcmp(map->bytes + sizeof(uint64_t), "{\"", 2) == 0 &&
            header_length(map) > MAX_HEADER_BYTES;
@@ -50,10 +50,10 @@ static status_t read_entry(json_t *entry, const uint8_t *data, size_t size, stor
         return FAIL(BAD_INPUT, "truncated: it ends at byte %lld of %zu; download the file again",
                     (long long)end, size);
     snprintf(out->type_name, sizeof out->type_name, "%s", type_name);
-    out->type = element_type_named(type_name);
+    out->type = dtype_from_name(type_name);
     out->bytes = data + begin;
     out->size = (size_t)(end - begin);
-    if (out->type.kind != ELEMENT_UNSUPPORTED && tensor_byte_count(out) != (size_t)(end - begin))
+    if (out->type.kind != DTYPE_UNSUPPORTED && tensor_byte_count(out) != (size_t)(end - begin))
         return FAIL(BAD_INPUT, "its shape does not match its %lld bytes; export the file again",
                     (long long)(end - begin));
     return OK;
@@ -95,7 +95,7 @@ status_t safetensors_read(const mapped_file_t *map, tensor_file_t *file) {
         if (strcmp(name, "__metadata__") == 0)
             continue;
         stored_tensor_t tensor = {0};
-        TRY(require_short_name(name, strlen(name)));
+        TRY(require_name_within_limit(name, strlen(name)));
         TRY(with_context(name, read_entry(entry, text + length, held - length, &tensor)));
         /* The format forbids it, and importers would go through the same bytes again and again. */
         if ((used += tensor.size) > held - length)

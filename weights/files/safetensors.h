@@ -6,7 +6,7 @@
 
 bool safetensors_matches(const mapped_file_t *map);
 /* Whether it would match, but for the length that it gives its header. */
-bool safetensors_is_overlong(const mapped_file_t *map);
+bool safetensors_header_too_long(const mapped_file_t *map);
 status_t safetensors_read(const mapped_file_t *map, tensor_file_t *file);
 
 /* An index is JSON whose "weight_map" gives each tensor's shard, as a path within `folder`. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-status_t tensor_file_keep(tensor_file_t *file, mapped_file_t map) {
+status_t tensor_file_adopt_map(tensor_file_t *file, mapped_file_t map) {
     const status_t outcome = GROW(file->maps, file->map_count);
     if (outcome == OK)
         file->maps[file->map_count++] = map;
@@ -14,16 +14,16 @@ status_t tensor_file_keep(tensor_file_t *file, mapped_file_t map) {
 
 status_t tensor_file_map(tensor_file_t *file, const char *name, mapped_file_t *map) {
     TRY(file_map(name, map));
-    return tensor_file_keep(file, *map);
+    return tensor_file_adopt_map(file, *map);
 }
 
-status_t require_few_tensors(size_t count) {
+status_t require_tensor_count_within_limit(size_t count) {
     return count <= MAX_TENSORS
                ? OK
                : FAIL(BAD_INPUT, "it is corrupt, or past the limit of %d tensors", MAX_TENSORS);
 }
 
-status_t require_short_name(const char *name, size_t length) {
+status_t require_name_within_limit(const char *name, size_t length) {
     if (length > MAX_TENSOR_NAME_LENGTH)
         return FAIL(BAD_INPUT, "the name '%.40s...' is past the limit of %d bytes; shorten it",
                     name, MAX_TENSOR_NAME_LENGTH);
@@ -31,8 +31,8 @@ status_t require_short_name(const char *name, size_t length) {
 }
 
 status_t tensor_file_add(tensor_file_t *file, const char *name, const stored_tensor_t *tensor) {
-    TRY(require_few_tensors(file->count + 1));
-    TRY(require_short_name(name, strlen(name)));
+    TRY(require_tensor_count_within_limit(file->count + 1));
+    TRY(require_name_within_limit(name, strlen(name)));
     if (tensor_file_find(file, name))
         return FAIL(BAD_INPUT, "two tensors are called '%s'; export the model again", name);
     if (!file->places)
@@ -42,7 +42,7 @@ status_t tensor_file_add(tensor_file_t *file, const char *name, const stored_ten
     TRY(GROW(file->tensors, file->count));
     stored_tensor_t *added = &file->tensors[file->count++];
     *added = *tensor;
-    if (tensor->type.kind != ELEMENT_UNSUPPORTED)
+    if (tensor->type.kind != DTYPE_UNSUPPORTED)
         added->size = tensor_byte_count(tensor);
     added->name = strdup(name);
     return added->name ? OK : FAIL(SYSTEM_ERROR, "out of memory");

@@ -14,13 +14,13 @@
 typedef struct {
     const char *name;
     size_t weights, bytes;
-} block_type_t;
+} ggml_block_type_t;
 
 typedef struct {
     char *name;
     char type_name[32]; /* as the file spells it */
-    element_type_t type;
-    const block_type_t *blocks; /* or NULL; with blocks, `type` holds only a byte order */
+    dtype_t type;
+    const ggml_block_type_t *blocks; /* or NULL; with blocks, `type` holds only a byte order */
     size_t rank, shape[MAX_TENSOR_RANK];
     bool column_major;
     /* Checked to lie within the file. There may be none if the type is not supported. */
@@ -71,14 +71,14 @@ void tensor_describe_shape(const stored_tensor_t *tensor, buffer_t *out);
 
 /* For the readers. A mapping lasts until the file is closed, and no name can be added twice. */
 status_t tensor_file_map(tensor_file_t *file, const char *name, mapped_file_t *map);
-status_t tensor_file_keep(tensor_file_t *file,
-                          mapped_file_t map); /* takes it over, even on failure */
+status_t tensor_file_adopt_map(tensor_file_t *file,
+                               mapped_file_t map); /* takes it over, even on failure */
 status_t tensor_file_add(tensor_file_t *file, const char *name, const stored_tensor_t *tensor);
 void tensor_file_sort(tensor_file_t *file); /* by name, with 2 before 10 */
 
 /* Adding checks both. A reader asks first if it would otherwise go through that many, or put that
  * name in a message. */
-status_t require_few_tensors(size_t count);
-status_t require_short_name(const char *name, size_t length);
+status_t require_tensor_count_within_limit(size_t count);
+status_t require_name_within_limit(const char *name, size_t length);
 
 #endif

@@ -5,10 +5,10 @@
 #include "weights/formats/half.h"
 
 /* What checkpoints are made of has loops that vectorize. */
-VECTORIZED static void widen(element_type_t type, const uint8_t *restrict bytes, size_t count,
+VECTORIZED static void widen(dtype_t type, const uint8_t *restrict bytes, size_t count,
                              float *restrict values) {
     uint16_t half;
-    const bool is_float = type.kind == ELEMENT_FLOAT && !type.big_endian;
+    const bool is_float = type.kind == DTYPE_FLOAT && !type.big_endian;
     if (is_float && type.size == sizeof *values) {
         memcpy(values, bytes, count * sizeof *values);
     } else if (is_float && type.size == sizeof half) {
@@ -16,7 +16,7 @@ VECTORIZED static void widen(element_type_t type, const uint8_t *restrict bytes,
             memcpy(&half, bytes + i * sizeof half, sizeof half);
             values[i] = f16_to_float(half);
         }
-    } else if (type.kind == ELEMENT_BFLOAT && !type.big_endian) {
+    } else if (type.kind == DTYPE_BFLOAT && !type.big_endian) {
         for (size_t i = 0; i < count; i++) {
             memcpy(&half, bytes + i * sizeof half, sizeof half);
             values[i] = bf16_to_float(half);
@@ -56,8 +56,8 @@ static status_t read_by_columns(const row_reader_t *self, size_t first, size_t l
 }
 
 status_t tensor_rows(const stored_tensor_t *tensor, row_reader_t *out) {
-    const element_type_t type = tensor->type;
-    if (type.kind == ELEMENT_UNSUPPORTED)
+    const dtype_t type = tensor->type;
+    if (type.kind == DTYPE_UNSUPPORTED)
         return FAIL(BAD_INPUT, "elements of type %s are not supported; convert them to float32",
                     tensor->type_name);
     if (tensor->column_major && tensor->rank > 2)
@@ -69,7 +69,7 @@ status_t tensor_rows(const stored_tensor_t *tensor, row_reader_t *out) {
     TRY(require_shape_within_limits(rows, cols));
     *out = (row_reader_t){rows, cols, .read = tensor->column_major ? read_by_columns : read_by_rows,
                           .context = tensor};
-    if (!tensor->column_major && type.kind == ELEMENT_FLOAT && type.size == 4 && !type.big_endian &&
+    if (!tensor->column_major && type.kind == DTYPE_FLOAT && type.size == 4 && !type.big_endian &&
         (uintptr_t)tensor->bytes % sizeof(float) == 0)
         out->values = (const float *)tensor->bytes;
     return OK;

@@ -22,8 +22,8 @@ status_t activations_parse(const char *name, activations_t *out) {
         }
     }
     format_t named;
-    if (format_parse(name, &named) != OK || named.structure != SINGLE ||
-        named.base.map != MAP_FLOAT || is_dense(&named.base) || named.base.sparse ||
+    if (format_parse(name, &named) != OK || named.structure != STRUCTURE_SINGLE ||
+        named.base.map != MAP_FLOAT || is_wide_float(&named.base) || named.base.sparse ||
         named.base.scale_type == SCALES_F16)
         return FAIL(BAD_INPUT,
                     "unknown activation type '%s'; use float, int8, int8-b256, int8-row, fp8, or "

@@ -23,7 +23,7 @@ static status_t part_create(const part_shape_t *whole, size_t period, part_t *ou
         TRY(ALLOCATE(out->positions, codes));
     if (axes->offsets)
         TRY(ALLOCATE(out->offsets, scales));
-    const size_t outer_scales = shape->rows * outer_groups_per_row(shape);
+    const size_t outer_scales = shape->rows * super_blocks_per_row(shape);
     if (outer_scales)
         TRY(ALLOCATE(out->outer_scales, outer_scales));
     if (outer_scales && axes->offsets)
@@ -86,14 +86,14 @@ VECTORIZED static void map_codes(const part_t *subject, size_t row, float *value
     const encoding_t *axes = &subject->shape.encoding;
     const size_t count = stored_cols(&subject->shape);
     const uint8_t *codes = subject->codes + row * count * code_bytes(axes);
-    if (is_dense(axes)) {
+    if (is_wide_float(axes)) {
         map_dense(axes, codes, count, values);
     } else if (axes->map == MAP_AFFINE) {
         const int zero = zero_code(axes);
         for (size_t i = 0; i < count; i++)
             values[i] = (float)(codes[i] - zero);
     } else {
-        float built[LARGEST_TABLE];
+        float built[MAX_TABLE_ENTRIES];
         const float *table = built;
         if (axes->map == MAP_TABLE) {
             table = subject->tables + (axes->row_tables ? row << axes->bits : 0);
@@ -120,11 +120,11 @@ VECTORIZED static void apply_scales(const part_t *subject, size_t row, float *va
     }
 }
 
-void part_decode_row(const part_t *subject, size_t row, float *values) {
+void part_dequantize_row(const part_t *subject, size_t row, float *values) {
     const size_t cols = subject->shape.cols, count = stored_cols(&subject->shape);
     float lone_pair[2]; /* one column is stored as two */
     float *stored = count > cols ? lone_pair : values;
-    row = held_row(subject, row);
+    row = stored_row(subject, row);
     map_codes(subject, row, stored);
     apply_scales(subject, row, stored);
     if (!subject->shape.encoding.sparse)
@@ -152,10 +152,10 @@ static status_t decode_product(const encoded_t *tensor, size_t first, size_t las
     TRY(ALLOCATE(left, rows * rank + cols));
     float *right = left + rows * rank;
     for (size_t i = 0; i < rows; i++)
-        part_decode_row(&tensor->parts[1], first + i, left + i * rank);
+        part_dequantize_row(&tensor->parts[1], first + i, left + i * rank);
     memset(values, 0, rows * cols * sizeof *values);
     for (size_t k = 0; k < rank; k++) {
-        part_decode_row(&tensor->parts[0], k, right);
+        part_dequantize_row(&tensor->parts[0], k, right);
         for (size_t i = 0; i < rows; i++)
             add_multiple(values + i * cols, right, left[i * rank + k], cols);
     }
@@ -164,13 +164,14 @@ static status_t decode_product(const encoded_t *tensor, size_t first, size_t las
 
 /* Adds a row of a gathered part to the columns that it stands for. */
 static void scatter_row(const part_t *subject, size_t row, float *scratch, float *values) {
-    part_decode_row(subject, row, scratch);
+    part_dequantize_row(subject, row, scratch);
     for (size_t i = 0; i < subject->shape.cols; i++)
         values[subject->columns[i]] += scratch[i];
 }
 
-status_t encoded_decode_rows(const encoded_t *tensor, size_t first, size_t last, float *values) {
-    if (tensor->format.structure == LOW_RANK)
+status_t encoded_dequantize_rows(const encoded_t *tensor, size_t first, size_t last,
+                                 float *values) {
+    if (tensor->format.structure == STRUCTURE_LOW_RANK)
         return decode_product(tensor, first, last, values);
     const part_t *base = &tensor->parts[0], *outliers = &tensor->parts[1];
     AUTO_FREE float *scratch = NULL;
@@ -179,28 +180,29 @@ status_t encoded_decode_rows(const encoded_t *tensor, size_t first, size_t last,
         if (base->columns)
             scatter_row(base, row, scratch, memset(values, 0, tensor->cols * sizeof *values));
         else
-            part_decode_row(base, row, values);
+            part_dequantize_row(base, row, values);
         for (size_t col = 0; base->column_scales && col < tensor->cols; col++)
             values[col] *= base->column_scales[col];
-        if (tensor->format.structure == MIXED)
+        if (tensor->format.structure == STRUCTURE_OUTLIERS)
             scatter_row(outliers, row, scratch, values);
     }
     return OK;
 }
 
-size_t encoded_decode_grain(const encoded_t *tensor) {
-    return max_size(grain_for(tensor->cols), tensor->format.structure == LOW_RANK ? 16 : 1);
+size_t encoded_rows_per_task(const encoded_t *tensor) {
+    return max_size(grain_for(tensor->cols),
+                    tensor->format.structure == STRUCTURE_LOW_RANK ? 16 : 1);
 }
 
 static status_t read_decoded(const row_reader_t *self, size_t first, size_t last, float *values) {
-    return encoded_decode_rows(self->context, first, last, values);
+    return encoded_dequantize_rows(self->context, first, last, values);
 }
 
 row_reader_t encoded_rows(const encoded_t *tensor) {
     return (row_reader_t){tensor->rows, tensor->cols, .read = read_decoded, .context = tensor};
 }
 
-status_t encoded_decode(const encoded_t *tensor, matrix_t *out) {
+status_t encoded_dequantize(const encoded_t *tensor, matrix_t *out) {
     const row_reader_t reader = encoded_rows(tensor);
     return rows_read_all(&reader, out);
 }

@@ -12,7 +12,7 @@ typedef struct {
     uint8_t *positions; /* 2:4: each code's place, 0 to 3, among its four columns */
     float *scales;      /* rows x groups_per_row, repeated where rows share one; 1 if none */
     float *offsets;     /* likewise: the zero points or float offsets */
-    /* Of two levels: rows x outer_groups_per_row. `scales` and `offsets` hold the whole products,
+    /* Of two levels: rows x super_blocks_per_row. `scales` and `offsets` hold the whole products,
      * which are exact in f32, so only a packer needs these. */
     float *outer_scales, *outer_offsets;
     float *tables;        /* table_count x 2^bits */
@@ -32,7 +32,7 @@ static inline size_t code_bytes(const encoding_t *subject) {
 }
 
 /* Where a row is in a part's arrays. */
-static inline size_t held_row(const part_t *subject, size_t row) {
+static inline size_t stored_row(const part_t *subject, size_t row) {
     return subject->period ? row % subject->period : row;
 }
 
@@ -47,14 +47,14 @@ void encoded_free(encoded_t *tensor);
 void encoded_move(encoded_t *from, encoded_t *to);
 
 /* One row of a part as kernels see it: shape.cols values, before gathering and column scales. */
-void part_decode_row(const part_t *subject, size_t row, float *values);
+void part_dequantize_row(const part_t *subject, size_t row, float *values);
 
 /* Rows first to last - 1 of the N x K weights. */
-status_t encoded_decode_rows(const encoded_t *tensor, size_t first, size_t last, float *values);
-status_t encoded_decode(const encoded_t *tensor, matrix_t *out);
+status_t encoded_dequantize_rows(const encoded_t *tensor, size_t first, size_t last, float *values);
+status_t encoded_dequantize(const encoded_t *tensor, matrix_t *out);
 row_reader_t encoded_rows(const encoded_t *tensor);
 
 /* How many rows to decode at a time. */
-size_t encoded_decode_grain(const encoded_t *tensor);
+size_t encoded_rows_per_task(const encoded_t *tensor);
 
 #endif

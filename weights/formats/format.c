@@ -10,12 +10,12 @@ size_t format_parts(const format_t *subject, size_t rows, size_t cols,
     static const encoding_t outliers = {
         .bits = 16, .map = MAP_FLOAT, .exponent_bits = 5, .gathered = true};
     const size_t inner = subject->inner;
-    parts[0] =
-        (part_shape_t){subject->base, subject->structure == LOW_RANK ? inner : rows, cols, cols};
-    if (subject->structure == SINGLE)
+    parts[0] = (part_shape_t){subject->base,
+                              subject->structure == STRUCTURE_LOW_RANK ? inner : rows, cols, cols};
+    if (subject->structure == STRUCTURE_SINGLE)
         return 1;
-    encoding_t precise = subject->structure == MIXED ? outliers : subject->base;
-    precise.scaling = SCALE_ROW; /* which keeps any magnitude within f16's range */
+    encoding_t precise = subject->structure == STRUCTURE_OUTLIERS ? outliers : subject->base;
+    precise.scaling = SCALE_PER_CHANNEL; /* which keeps any magnitude within f16's range */
     parts[1] = (part_shape_t){precise, rows, inner, precise.gathered ? cols : inner};
     return 2;
 }
@@ -42,7 +42,7 @@ size_t stored_cols(const part_shape_t *shape) {
 
 size_t stored_group(const part_shape_t *shape) {
     const encoding_t *subject = &shape->encoding;
-    if (subject->scaling < SCALE_GROUP)
+    if (subject->scaling < SCALE_PER_GROUP)
         return stored_cols(shape);
     return subject->sparse ? subject->group / 2 : subject->group;
 }
@@ -51,14 +51,15 @@ size_t groups_per_row(const part_shape_t *shape) {
     return divide_up(stored_cols(shape), stored_group(shape));
 }
 
-size_t outer_groups_per_row(const part_shape_t *shape) {
-    return shape->encoding.scale_type == SCALES_TWO_LEVEL ? divide_up(shape->cols, OUTER_COLS) : 0;
+size_t super_blocks_per_row(const part_shape_t *shape) {
+    return shape->encoding.scale_type == SCALES_TWO_LEVEL ? divide_up(shape->cols, SUPER_BLOCK_K)
+                                                          : 0;
 }
 
 size_t rows_per_scale(const part_shape_t *shape) {
-    if (shape->encoding.scaling == SCALE_TENSOR)
+    if (shape->encoding.scaling == SCALE_PER_TENSOR)
         return shape->rows;
-    return shape->encoding.scaling == SCALE_BLOCK ? shape->encoding.group : 1;
+    return shape->encoding.scaling == SCALE_PER_BLOCK ? shape->encoding.group : 1;
 }
 
 size_t table_count(const part_shape_t *shape) {
@@ -81,7 +82,7 @@ size_t offset_bytes(const encoding_t *subject) {
 
 float round_scale(scale_type_t type, float scale) {
     if (type == SCALES_F16)
-        return f16_to_float(f16_from_float(fminf(fmaxf(scale, -F16_LARGEST), F16_LARGEST)));
+        return f16_to_float(f16_from_float(fminf(fmaxf(scale, -F16_MAX), F16_MAX)));
     if (type == SCALES_POWER_OF_TWO) /* an f32's exponent field alone; 0 is a scale of zero */
         return float_from_bits((float_bits(fminf(fabsf(scale), 0x1p127f)) + 0x400000) & 0x7f800000);
     return type == SCALES_TWO_LEVEL ? rintf(fminf(fmaxf(scale, INT8_MIN), INT8_MAX)) : scale;
@@ -95,7 +96,7 @@ static size_t part_bits(const part_shape_t *shape) {
     if (subject->scaling != SCALE_NONE)
         bytes += divide_up(shape->rows, rows_per_scale(shape)) * groups_per_row(shape) *
                  (scale_bytes(subject->scale_type) + offset_bytes(subject));
-    bytes += shape->rows * outer_groups_per_row(shape) * (subject->offsets ? 4 : 2);
+    bytes += shape->rows * super_blocks_per_row(shape) * (subject->offsets ? 4 : 2);
     return 8 * bytes + shape->rows * stored_cols(shape) * (subject->bits + 2u * subject->sparse);
 }
 

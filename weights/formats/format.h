@@ -12,17 +12,23 @@ typedef enum {
     MAP_FLOAT   /* sign, exponent and mantissa; "dense" at 16 and 32 bits */
 } value_map_t;
 
-typedef enum { SCALE_NONE, SCALE_TENSOR, SCALE_ROW, SCALE_GROUP, SCALE_BLOCK } scaling_t;
+typedef enum {
+    SCALE_NONE,
+    SCALE_PER_TENSOR,
+    SCALE_PER_CHANNEL,
+    SCALE_PER_GROUP,
+    SCALE_PER_BLOCK
+} scale_granularity_t;
 typedef enum {
     SCALES_F32,
     SCALES_F16,
     SCALES_POWER_OF_TWO,
-    /* A signed byte, times an outer f16 for each OUTER_COLS columns of a row. Groups divide that
+    /* A signed byte, times an outer f16 for each SUPER_BLOCK_K columns of a row. Groups divide that
      * span, there is no 2:4, and offsets are floats with outer factors of their own, or absent. */
     SCALES_TWO_LEVEL
 } scale_type_t;
 
-enum { OUTER_COLS = 256 };
+enum { SUPER_BLOCK_K = 256 };
 
 typedef enum {
     OFFSETS_NONE,
@@ -39,7 +45,7 @@ typedef struct {
     unsigned table_bytes;   /* table: 1 for int8 entries, else how many leading bytes of an f32 */
     bool row_tables;
 
-    scaling_t scaling;
+    scale_granularity_t scaling;
     unsigned group; /* columns per group; a block is as many rows tall */
     scale_type_t scale_type;
     offset_type_t offsets;
@@ -51,9 +57,9 @@ typedef struct {
 } encoding_t;
 
 typedef enum {
-    SINGLE,
-    LOW_RANK, /* parts[1] times parts[0], which have one dense type */
-    MIXED     /* parts[0] plus a few f16 columns in parts[1] */
+    STRUCTURE_SINGLE,
+    STRUCTURE_LOW_RANK, /* parts[1] times parts[0], which have one dense type */
+    STRUCTURE_OUTLIERS  /* parts[0] plus a few f16 columns in parts[1] */
 } structure_t;
 
 typedef struct {
@@ -68,7 +74,7 @@ typedef struct {
     size_t rows, cols, input_cols;
 } part_shape_t;
 
-enum { MAX_PARTS = 2, LARGEST_TABLE = 256 };
+enum { MAX_PARTS = 2, MAX_TABLE_ENTRIES = 256 };
 
 /* Returns the number of parts. */
 size_t format_parts(const format_t *subject, size_t rows, size_t cols,
@@ -77,7 +83,7 @@ size_t format_parts(const format_t *subject, size_t rows, size_t cols,
 /* Codes, indices, scales and tables, before any target's padding. */
 double format_bits_per_weight(const format_t *subject, size_t rows, size_t cols);
 
-static inline bool is_dense(const encoding_t *subject) {
+static inline bool is_wide_float(const encoding_t *subject) {
     return subject->bits > 8;
 }
 
@@ -92,7 +98,7 @@ size_t stored_cols(const part_shape_t *shape);
 size_t stored_group(const part_shape_t *shape);
 
 size_t groups_per_row(const part_shape_t *shape);
-size_t outer_groups_per_row(const part_shape_t *shape); /* 0 unless scales have two levels */
+size_t super_blocks_per_row(const part_shape_t *shape); /* 0 unless scales have two levels */
 size_t rows_per_scale(const part_shape_t *shape);
 size_t table_count(const part_shape_t *shape);
 size_t scale_bytes(scale_type_t type);

@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#define F16_LARGEST 65504.0f
-#define BF16_LARGEST 0x1.fep127f
+#define F16_MAX 65504.0f
+#define BF16_MAX 0x1.fep127f
 
 static inline uint32_t float_bits(float value) {
     uint32_t bits;

@@ -31,13 +31,13 @@ static bool take_number(const char **cursor, const char *prefix, unsigned *numbe
 
 static void take_group(const char **cursor, encoding_t *out) {
     if (take_number(cursor, "-g", &out->group)) {
-        out->scaling = SCALE_GROUP;
+        out->scaling = SCALE_PER_GROUP;
         out->scale_type = SCALES_F16;
     }
 }
 
 static bool take_integer(const char **cursor, encoding_t *out) {
-    *out = (encoding_t){.bits = 2, .map = MAP_AFFINE, .scaling = SCALE_ROW};
+    *out = (encoding_t){.bits = 2, .map = MAP_AFFINE, .scaling = SCALE_PER_CHANNEL};
     out->ternary = take(cursor, "ternary");
     if (!out->ternary && !take_number(cursor, "int", &out->bits))
         return false;
@@ -48,28 +48,29 @@ static bool take_integer(const char **cursor, encoding_t *out) {
 }
 
 static bool take_palette(const char **cursor, encoding_t *out) {
-    *out = (encoding_t){.map = MAP_TABLE, .scaling = SCALE_TENSOR};
+    *out = (encoding_t){.map = MAP_TABLE, .scaling = SCALE_PER_TENSOR};
     if (!take_number(cursor, "lut", &out->bits))
         return false;
     out->table_bytes = out->bits <= 4 ? 1 : 4;
     out->row_tables = take(cursor, "-row");
     if (out->row_tables)
-        out->scaling = SCALE_ROW;
+        out->scaling = SCALE_PER_CHANNEL;
     else
         take_group(cursor, out);
     return out->bits >= 1 && out->bits <= 8;
 }
 
 static bool take_fp8(const char **cursor, encoding_t *out) {
-    *out = (encoding_t){.bits = 8, .map = MAP_FLOAT, .exponent_bits = 4, .scaling = SCALE_ROW};
+    *out =
+        (encoding_t){.bits = 8, .map = MAP_FLOAT, .exponent_bits = 4, .scaling = SCALE_PER_CHANNEL};
     if (take(cursor, "fp8-e5m2"))
         out->exponent_bits = 5;
     else if (!take(cursor, "fp8-e4m3") && !take(cursor, "fp8"))
         return false;
     if (take(cursor, "-tensor")) {
-        out->scaling = SCALE_TENSOR;
+        out->scaling = SCALE_PER_TENSOR;
     } else if (take(cursor, "-b128")) {
-        out->scaling = SCALE_BLOCK;
+        out->scaling = SCALE_PER_BLOCK;
         out->group = FP8_BLOCK;
     } else {
         take_group(cursor, out);
@@ -79,7 +80,7 @@ static bool take_fp8(const char **cursor, encoding_t *out) {
 
 static bool take_mx(const char **cursor, encoding_t *out) {
     *out = (encoding_t){.map = MAP_FLOAT,
-                        .scaling = SCALE_GROUP,
+                        .scaling = SCALE_PER_GROUP,
                         .group = MX_GROUP,
                         .scale_type = SCALES_POWER_OF_TWO};
     unsigned mantissa_bits;
@@ -123,7 +124,8 @@ static bool take_format(const char **cursor, format_t *out) {
         return take(cursor, "sparse24");
     }
     if (take(cursor, "lowrank")) {
-        *out = (format_t){LOW_RANK, {.bits = 16, .map = MAP_FLOAT, .exponent_bits = 5}, 0};
+        *out =
+            (format_t){STRUCTURE_LOW_RANK, {.bits = 16, .map = MAP_FLOAT, .exponent_bits = 5}, 0};
         unsigned rank;
         if (!take_number(cursor, "-", &rank))
             return true;
@@ -133,12 +135,12 @@ static bool take_format(const char **cursor, format_t *out) {
     if (!take_encoding(cursor, &out->base))
         return false;
     if (take(cursor, "+outliers"))
-        out->structure = MIXED;
+        out->structure = STRUCTURE_OUTLIERS;
     return true;
 }
 
 static status_t check_group(const char *name, const encoding_t *subject) {
-    if (subject->scaling == SCALE_GROUP && (subject->group == 0 || subject->group % GROUP_UNIT))
+    if (subject->scaling == SCALE_PER_GROUP && (subject->group == 0 || subject->group % GROUP_UNIT))
         return FAIL(BAD_INPUT, "format '%s': groups of %u are not supported; use a multiple of %d",
                     name, subject->group, GROUP_UNIT);
     return OK;
@@ -164,18 +166,18 @@ void name_append(short_name_t *name, const char *pattern, ...) {
 }
 
 static void append_float(short_name_t *name, const encoding_t *subject) {
-    if (is_dense(subject)) {
+    if (is_wide_float(subject)) {
         const bool is_bf16 = subject->bits == 16 && subject->exponent_bits == 8;
         name_append(name, "%sf%u", is_bf16 ? "b" : "", subject->bits);
         return;
     }
     name_append(name, "%s-e%um%u", subject->scale_type == SCALES_POWER_OF_TWO ? "mx" : "fp8",
                 subject->exponent_bits, subject->bits - 1 - subject->exponent_bits);
-    if (subject->scaling == SCALE_TENSOR)
+    if (subject->scaling == SCALE_PER_TENSOR)
         name_append(name, "-tensor");
-    if (subject->scaling == SCALE_BLOCK)
+    if (subject->scaling == SCALE_PER_BLOCK)
         name_append(name, "-b%u", subject->group);
-    if (subject->scaling == SCALE_GROUP && subject->scale_type != SCALES_POWER_OF_TWO)
+    if (subject->scaling == SCALE_PER_GROUP && subject->scale_type != SCALES_POWER_OF_TWO)
         name_append(name, "-g%u", subject->group);
 }
 
@@ -188,14 +190,14 @@ static void append_values(short_name_t *name, const encoding_t *subject) {
         name_append(name, "ternary");
     else
         name_append(name, "%s%u", subject->map == MAP_TABLE ? "lut" : "int", subject->bits);
-    if (subject->scaling == SCALE_GROUP)
+    if (subject->scaling == SCALE_PER_GROUP)
         name_append(name, "-g%u", subject->group);
     name_append(name, "%s%s", subject->row_tables ? "-row" : "", subject->offsets ? "z" : "");
 }
 
 short_name_t format_name(const format_t *subject) {
     short_name_t name = {0};
-    if (subject->structure == LOW_RANK) {
+    if (subject->structure == STRUCTURE_LOW_RANK) {
         name_append(&name, subject->inner ? "lowrank-%zu" : "lowrank", subject->inner);
         return name;
     }
@@ -203,7 +205,7 @@ short_name_t format_name(const format_t *subject) {
         name_append(&name, "sparse24%s", subject->base.bits ? "-" : "");
     if (subject->base.bits)
         append_values(&name, &subject->base);
-    if (subject->structure == MIXED)
+    if (subject->structure == STRUCTURE_OUTLIERS)
         name_append(&name, "+outliers");
     return name;
 }
@@ -211,7 +213,7 @@ short_name_t format_name(const format_t *subject) {
 short_name_t format_storage_name(const format_t *subject) {
     short_name_t name = format_name(subject);
     const encoding_t *base = &subject->base;
-    if (base->scaling == SCALE_GROUP && base->scale_type == SCALES_F32)
+    if (base->scaling == SCALE_PER_GROUP && base->scale_type == SCALES_F32)
         name_append(&name, ",scales=f32");
     if (base->scale_type == SCALES_TWO_LEVEL)
         name_append(&name, ",scales=two-level");
@@ -223,9 +225,9 @@ short_name_t format_storage_name(const format_t *subject) {
         name_append(&name, ",column-scales");
     if (base->gathered)
         name_append(&name, ",gathered");
-    if (subject->structure == MIXED)
+    if (subject->structure == STRUCTURE_OUTLIERS)
         name_append(&name, ",columns=%zu", subject->inner);
-    if (subject->structure == LOW_RANK && base->exponent_bits != 5) {
+    if (subject->structure == STRUCTURE_LOW_RANK && base->exponent_bits != 5) {
         name_append(&name, ",factors=");
         append_float(&name, base);
     }
@@ -236,9 +238,9 @@ bool same_storage(const format_t *a, const format_t *b) {
     return strcmp(format_storage_name(a).text, format_storage_name(b).text) == 0;
 }
 
-bool format_goes_by(const format_t *subject, const format_t *name) {
-    if (name->structure == LOW_RANK && !name->inner)
-        return subject->structure == LOW_RANK;
+bool format_matches_name(const format_t *subject, const format_t *name) {
+    if (name->structure == STRUCTURE_LOW_RANK && !name->inner)
+        return subject->structure == STRUCTURE_LOW_RANK;
     if (!name->base.bits)
         return subject->base.sparse;
     return strcmp(format_name(subject).text, format_name(name).text) == 0;
@@ -247,12 +249,13 @@ bool format_goes_by(const format_t *subject, const format_t *name) {
 /* Details that only checkpoints bring, in the combinations that they come in. */
 static bool details_agree(const format_t *subject) {
     const encoding_t *base = &subject->base;
-    if (base->gathered && (subject->structure != SINGLE || base->column_scaled || base->sparse))
+    if (base->gathered &&
+        (subject->structure != STRUCTURE_SINGLE || base->column_scaled || base->sparse))
         return false;
     if (base->map == MAP_TABLE && base->bits > 4 && base->table_bytes == 1)
         return false; /* int8 entries are for one shuffle */
     return base->scale_type != SCALES_TWO_LEVEL ||
-           (base->group && OUTER_COLS % base->group == 0 && !base->sparse &&
+           (base->group && SUPER_BLOCK_K % base->group == 0 && !base->sparse &&
             base->map != MAP_FLOAT && base->offsets != OFFSETS_ZERO_POINT);
 }
 
@@ -270,13 +273,14 @@ status_t format_parse_storage(const char *name, format_t *out) {
         take_number(&cursor, ",table-bytes=", &base->table_bytes);
     base->column_scaled = take(&cursor, ",column-scales");
     base->gathered = take(&cursor, ",gathered");
-    if (out->structure == LOW_RANK && take(&cursor, ",factors="))
+    if (out->structure == STRUCTURE_LOW_RANK && take(&cursor, ",factors="))
         known &= take_dense(&cursor, base);
     unsigned columns;
     if (take_number(&cursor, ",columns=", &columns))
         out->inner = columns;
     if (!known || *cursor || !details_agree(out) || !base->bits || base->table_bytes > 4 ||
-        (base->map == MAP_TABLE && !base->table_bytes) || (out->structure != SINGLE && !out->inner))
+        (base->map == MAP_TABLE && !base->table_bytes) ||
+        (out->structure != STRUCTURE_SINGLE && !out->inner))
         return FAIL(BAD_INPUT, "the stored format '%s' is unknown to this version; upgrade it",
                     name);
     return check_group(name, base);

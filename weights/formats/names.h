@@ -19,7 +19,7 @@ bool same_storage(const format_t *a, const format_t *b);
 
 /* Whether a parsed name, which may leave the rank or the type of 2:4 values open, fits `subject`.
  */
-bool format_goes_by(const format_t *subject, const format_t *name);
+bool format_matches_name(const format_t *subject, const format_t *name);
 
 __attribute__((format(printf, 2, 3))) void name_append(short_name_t *name, const char *pattern,
                                                        ...);

@@ -10,20 +10,20 @@
 typedef struct {
     float relative; /* the tolerance of values from 1 to 2 */
     float absolute; /* the tolerance of subnormals */
-} precision_t;
+} exact_tolerance_t;
 
-#define F32_PRECISION ((precision_t){0x1p-21f, 0x1p-147f})
+#define F32_TOLERANCE ((exact_tolerance_t){0x1p-21f, 0x1p-147f})
 
 /* A set of the 16-bit types. */
-enum { HELD_BY_BF16 = 1, HELD_BY_F16 = 2, HELD_BY_BOTH = 3 };
+enum { FITS_BF16 = 1, FITS_F16 = 2, FITS_BOTH = 3 };
 
 /* Those of `types` that hold every one of `count` finite values. */
-unsigned types_holding(unsigned types, const float *values, size_t count);
+unsigned lossless_half_types(unsigned types, const float *values, size_t count);
 
 /* Of a tensor that those types hold. */
-precision_t precision_of(unsigned types);
+exact_tolerance_t tolerance_for_types(unsigned types);
 
-static inline float tolerance_of(precision_t allowed, float value) {
+static inline float tolerance_at(exact_tolerance_t allowed, float value) {
     const float scaled = float_binade(value) * allowed.relative;
     return scaled > allowed.absolute ? scaled : allowed.absolute;
 }

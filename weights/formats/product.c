@@ -8,7 +8,7 @@
 
 enum { STRIPE_ELEMENTS = 1 << 21, STRIPE_RUN = 8 };
 
-status_t stripe_create(size_t rows, size_t cols, stripe_t *out) {
+status_t channel_sample_create(size_t rows, size_t cols, channel_sample_t *out) {
     const size_t runs = max_size(STRIPE_ELEMENTS / STRIPE_RUN / cols, 16);
     out->count = min_size(rows, runs * STRIPE_RUN);
     TRY(ALLOCATE(out->rows, out->count));
@@ -17,7 +17,7 @@ status_t stripe_create(size_t rows, size_t cols, stripe_t *out) {
     return OK;
 }
 
-status_t stripe_of_all(size_t rows, stripe_t *out) {
+status_t channel_sample_all(size_t rows, channel_sample_t *out) {
     out->count = rows;
     TRY(ALLOCATE(out->rows, rows));
     for (size_t i = 0; i < rows; i++)
@@ -25,9 +25,9 @@ status_t stripe_of_all(size_t rows, stripe_t *out) {
     return OK;
 }
 
-void stripe_free(stripe_t *subject) {
+void channel_sample_free(channel_sample_t *subject) {
     free(subject->rows);
-    *subject = (stripe_t){0};
+    *subject = (channel_sample_t){0};
 }
 
 /* Adds X times every row of `original`, or else some rows of `coded`, to the products. */
@@ -35,7 +35,7 @@ typedef struct {
     const row_reader_t *original;
     const part_t *coded;
     const matrix_t *x, *x_magnitudes;
-    const stripe_t *outputs;
+    const channel_sample_t *outputs;
     double *products, *magnitudes;
 } multiplication_t;
 
@@ -48,7 +48,7 @@ static void take_magnitudes(const part_t *coded, size_t row, float *weights) {
         weights[col] = fabsf(weights[col]);
     if (shape->encoding.offsets != OFFSETS_FLOAT)
         return;
-    const float *offset = coded->offsets + held_row(coded, row) * groups_per_row(shape);
+    const float *offset = coded->offsets + stored_row(coded, row) * groups_per_row(shape);
     for (size_t first = 0; first < shape->cols; first += group, offset++)
         for (size_t col = first; col < min_size(first + group, shape->cols); col++)
             weights[col] += 2 * fabsf(*offset);
@@ -73,7 +73,7 @@ static status_t multiply_range(void *context, size_t first, size_t last) {
                    : rows_read(job->original, first, last, &block));
     float *weights = block.owned;
     for (size_t j = 0; job->coded && j < count; j++)
-        part_decode_row(job->coded, rows[j], weights + j * cols);
+        part_dequantize_row(job->coded, rows[j], weights + j * cols);
     TRY(add_dot_products(&inputs->x, &block, job->products + first, job->outputs->count));
     if (!job->magnitudes || !job->coded)
         return OK;
@@ -92,9 +92,10 @@ static status_t multiply(multiplication_t job) {
     return parallel_ranges(job.outputs->count, round_up(grain, 16), multiply_range, &inputs);
 }
 
-status_t product_of_original(const row_reader_t *weights, const matrix_t *x, double **products) {
-    SCOPED(stripe_free) stripe_t all = {0};
-    TRY(stripe_of_all(weights->rows, &all));
+status_t reference_gemm_original(const row_reader_t *weights, const matrix_t *x,
+                                 double **products) {
+    SCOPED(channel_sample_free) channel_sample_t all = {0};
+    TRY(channel_sample_all(weights->rows, &all));
     TRY(ALLOCATE(*products, x->rows * weights->rows));
     return multiply(
         (multiplication_t){.original = weights, .x = x, .outputs = &all, .products = *products});
@@ -102,7 +103,7 @@ status_t product_of_original(const row_reader_t *weights, const matrix_t *x, dou
 
 /* Gathers, scales and rounds X for one part, then adds that part's product. */
 static status_t add_part(const part_t *coded, activations_t rounding, const matrix_t *x,
-                         const stripe_t *outputs, double *products, double *magnitudes) {
+                         const channel_sample_t *outputs, double *products, double *magnitudes) {
     const size_t cols = coded->shape.cols;
     SCOPED(matrix_free) matrix_t rounded = {0};
     SCOPED(matrix_free) matrix_t absolute = {0};
@@ -122,10 +123,10 @@ static status_t add_part(const part_t *coded, activations_t rounding, const matr
 }
 
 static status_t add_factors(const encoded_t *tensor, activations_t rounding, const matrix_t *x,
-                            const stripe_t *outputs, double *products, double *magnitudes) {
+                            const channel_sample_t *outputs, double *products, double *magnitudes) {
     const size_t rank = tensor->format.inner, count = x->rows * rank;
-    SCOPED(stripe_free) stripe_t all = {0};
-    TRY(stripe_of_all(rank, &all));
+    SCOPED(channel_sample_free) channel_sample_t all = {0};
+    TRY(channel_sample_all(rank, &all));
     AUTO_FREE double *inner = NULL;
     TRY(ALLOCATE(inner, 2 * count));
     TRY(add_part(&tensor->parts[0], rounding, x, &all, inner, inner + count));
@@ -140,13 +141,13 @@ static status_t add_factors(const encoded_t *tensor, activations_t rounding, con
                                        magnitudes});
 }
 
-status_t product_of_encoded(const encoded_t *tensor, const activations_t *rounding,
-                            const matrix_t *x, const stripe_t *outputs, double *products,
-                            double *magnitudes) {
+status_t reference_gemm_encoded(const encoded_t *tensor, const activations_t *rounding,
+                                const matrix_t *x, const channel_sample_t *outputs,
+                                double *products, double *magnitudes) {
     memset(products, 0, x->rows * outputs->count * sizeof *products);
     if (magnitudes)
         memset(magnitudes, 0, x->rows * outputs->count * sizeof *magnitudes);
-    if (tensor->format.structure == LOW_RANK)
+    if (tensor->format.structure == STRUCTURE_LOW_RANK)
         return add_factors(tensor, *rounding, x, outputs, products, magnitudes);
     for (size_t i = 0; i < tensor->part_count; i++)
         TRY(add_part(&tensor->parts[i], activations_of_part(rounding, i), x, outputs, products,
@@ -154,9 +155,9 @@ status_t product_of_encoded(const encoded_t *tensor, const activations_t *roundi
     return OK;
 }
 
-double outputs_error(const double *wanted, const float *got, size_t count) {
-    output_gap_t apart = {0};
+double relative_output_error(const double *wanted, const float *got, size_t count) {
+    error_sums_t apart = {0};
     for (size_t i = 0; i < count; i++)
-        output_gap_add(&apart, wanted[i], got[i]);
+        error_sums_add(&apart, wanted[i], got[i]);
     return relative_error(apart.error, apart.norm);
 }

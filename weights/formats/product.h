@@ -10,34 +10,34 @@
 typedef struct {
     size_t count;
     size_t *rows;
-} stripe_t;
+} channel_sample_t;
 
 /* Every row if there are few enough elements; else runs spread from the first row to the last. */
-status_t stripe_create(size_t rows, size_t cols, stripe_t *out);
-status_t stripe_of_all(size_t rows, stripe_t *out);
-void stripe_free(stripe_t *subject);
+status_t channel_sample_create(size_t rows, size_t cols, channel_sample_t *out);
+status_t channel_sample_all(size_t rows, channel_sample_t *out);
+void channel_sample_free(channel_sample_t *subject);
 
 /* Allocates and fills x->rows by N values. */
-status_t product_of_original(const row_reader_t *weights, const matrix_t *x, double **products);
+status_t reference_gemm_original(const row_reader_t *weights, const matrix_t *x, double **products);
 
 /* Fills x->rows by outputs->count values. X is rounded as a kernel would. `magnitudes`, unless
  * NULL, gets the sum of the magnitudes of the terms behind each product, which is what a kernel's
  * rounding error grows with. */
-status_t product_of_encoded(const encoded_t *tensor, const activations_t *rounding,
-                            const matrix_t *x, const stripe_t *outputs, double *products,
-                            double *magnitudes);
+status_t reference_gemm_encoded(const encoded_t *tensor, const activations_t *rounding,
+                                const matrix_t *x, const channel_sample_t *outputs,
+                                double *products, double *magnitudes);
 
 /* Sums of squares, for relative_error(). */
 typedef struct {
     double error, norm;
-} output_gap_t;
+} error_sums_t;
 
-static inline void output_gap_add(output_gap_t *sums, double wanted, float got) {
+static inline void error_sums_add(error_sums_t *sums, double wanted, float got) {
     sums->error += (got - wanted) * (got - wanted);
     sums->norm += wanted * wanted;
 }
 
 /* The relative Frobenius distance of `got` from `wanted`. */
-double outputs_error(const double *wanted, const float *got, size_t count);
+double relative_output_error(const double *wanted, const float *got, size_t count);
 
 #endif

@@ -4,20 +4,20 @@
 #include "weights/import/comfy.h"
 
 static bool is_of_family(const layer_t *self, size_t family) {
-    return family == FAMILY_COUNT ? layer_is_float(self)
-                                  : self->family == family && !layer_is_float(self);
+    return family == QUANT_METHOD_COUNT ? layer_is_float(self)
+                                        : self->family == family && !layer_is_float(self);
 }
 
-/* Keys are the same for every layer of a family. FAMILY_COUNT stands for floats. */
+/* Keys are the same for every layer of a family. QUANT_METHOD_COUNT stands for floats. */
 static status_t audit_keys(catalog_t *all, size_t family) {
     bool is_checked = false;
     for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
         if (self->refusal || !is_of_family(self, family))
             continue;
         if (!is_checked) {
-            const status_t verdict = family == FAMILY_COUNT
+            const status_t verdict = family == QUANT_METHOD_COUNT
                                          ? require_known_keys_for_floats(all)
-                                         : require_known_keys(all, (layer_family_t)family);
+                                         : require_known_keys(all, (quant_method_t)family);
             if (verdict != BAD_INPUT)
                 return verdict;
             is_checked = true;
@@ -46,7 +46,7 @@ status_t audit_layers(catalog_t *all) {
     TRY(audit_comfy_layers(all));
     TRY(refuse_rotated_layers(all));
     TRY(audit_tensors(all));
-    for (size_t family = 0; family <= FAMILY_COUNT; family++)
+    for (size_t family = 0; family <= QUANT_METHOD_COUNT; family++)
         TRY(audit_keys(all, family));
     return OK;
 }

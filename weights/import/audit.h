@@ -6,7 +6,7 @@
 
 /* Whether the file's configs and header hold only keys that this family's layers can have. An
  * adapter's own config is checked as its layers are found. */
-status_t require_known_keys(const catalog_t *all, layer_family_t family);
+status_t require_known_keys(const catalog_t *all, quant_method_t family);
 /* The same for floats, which any quantizer may have left as they were. */
 status_t require_known_keys_for_floats(const catalog_t *all);
 

@@ -79,13 +79,13 @@ static const char *const bitnet[] = {"quant_method=bitnet",
 
 enum { MAX_LISTS = 5 };
 
-static const char *const *const keys_by_family[FAMILY_COUNT][MAX_LISTS] = {
-    [FAMILY_GPTQ] = {any_quantizer, gptq, gptqmodel},
-    [FAMILY_COMPRESSED] = {any_quantizer, compressed},
-    [FAMILY_BYTES] = {any_quantizer, compressed, fp8, gptqmodel},
-    [FAMILY_MXFP4] = {any_quantizer, mxfp4},
-    [FAMILY_BITSANDBYTES] = {any_quantizer, bitsandbytes},
-    [FAMILY_BITNET] = {any_quantizer, bitnet}};
+static const char *const *const keys_by_family[QUANT_METHOD_COUNT][MAX_LISTS] = {
+    [QUANT_METHOD_GPTQ] = {any_quantizer, gptq, gptqmodel},
+    [QUANT_METHOD_COMPRESSED_TENSORS] = {any_quantizer, compressed},
+    [QUANT_METHOD_FP8_INT8] = {any_quantizer, compressed, fp8, gptqmodel},
+    [QUANT_METHOD_MXFP4] = {any_quantizer, mxfp4},
+    [QUANT_METHOD_BITSANDBYTES] = {any_quantizer, bitsandbytes},
+    [QUANT_METHOD_BITNET] = {any_quantizer, bitnet}};
 
 /* Outside a quantization config, only keys with such names are about the weights' storage. */
 static const char *const storage_words[] = {"*quant*",       "bits",        "wbits",    "*[._]bit",
@@ -104,9 +104,10 @@ static const char *const codec_words[] = {"*quantizers*",
                                           "label2id",
                                           NULL};
 
-static status_t require_known_model_keys(const catalog_t *all, layer_family_t family) {
+static status_t require_known_model_keys(const catalog_t *all, quant_method_t family) {
     static const char *const harmless[] = {JOINED_CONFIGS, "quantization_embeddings", NULL};
-    const char *const *chatglm = family == FAMILY_BYTES ? WORDS("quantization_bit=@(4|8)") : NULL;
+    const char *const *chatglm =
+        family == QUANT_METHOD_FP8_INT8 ? WORDS("quantization_bit=@(4|8)") : NULL;
     return require_known_settings(
         all, all->file->config,
         &(settings_audit_t){
@@ -134,11 +135,11 @@ static status_t require_known_quantization(const catalog_t *all, const char *con
                                   &(settings_audit_t){.source = "its quantization config", known});
 }
 
-status_t require_known_keys(const catalog_t *all, layer_family_t family) {
+status_t require_known_keys(const catalog_t *all, quant_method_t family) {
     if (all->file->config_problem)
         return FAIL(BAD_INPUT, "its config may say what its tensors mean, and cannot be read: %s",
                     all->file->config_problem);
-    if (family == FAMILY_LORA)
+    if (family == QUANT_METHOD_LORA)
         return OK;
     TRY(require_known_quantization(all, keys_by_family[family]));
     TRY(require_known_model_keys(all, family));

@@ -80,7 +80,7 @@ static size_t first_from(const module_index_t *index, const char *prefix) {
  * the scale with which they are to be rounded are not. */
 static bool are_widened_codes(const stored_tensor_t *values, const stored_tensor_t *scale) {
     enum { SAMPLE = 4096, BELOW_FP8 = (1 << 20) - 1 };
-    const float first = element_is_float(scale->type) && scale->size ? piece_number(scale, 0) : NAN;
+    const float first = dtype_is_float(scale->type) && scale->size ? piece_number(scale, 0) : NAN;
     bool are_codes = first != 0 && first != 1, has_large = false;
     for (size_t i = 0; are_codes && i < min_size(tensor_element_count(values), SAMPLE); i++) {
         const float value = piece_number(values, i);
@@ -114,7 +114,7 @@ static bool is_accounted_for(const catalog_t *all, const layer_t *self,
     if (catalog_has_claimed(all, other) || name_matches_any(ending, harmless) ||
         (all->file->is_gguf && name_ends_with(other->name, "ffn_gate_inp.scale")))
         return true;
-    if (self->family == FAMILY_LORA)
+    if (self->family == QUANT_METHOD_LORA)
         return name_matches_any(ending, harmless_in_adapters) ||
                (strchr(ending, '.') && !strstr(ending, "lora"));
     return layer_is_float(self) && !changes_floats(all, self, other, ending);
@@ -153,7 +153,7 @@ static status_t check_prefix(const module_index_t *index, const layer_t *self, c
 /* Codes that are in no module, as an .npz has them, may go with any scales that are in none. */
 static status_t refuse_loose_scales(const catalog_t *all, const layer_t *self) {
     const char *name = self->pieces[0]->name;
-    if (layer_is_float(self) || self->family == FAMILY_LORA || strpbrk(name, "./"))
+    if (layer_is_float(self) || self->family == QUANT_METHOD_LORA || strpbrk(name, "./"))
         return OK;
     for (const char *const *leaf = WORDS("scale", "scales", "zeros", "zero_point", "absmax"); *leaf;
          leaf++) {
@@ -172,7 +172,7 @@ static status_t refuse_loose_scales(const catalog_t *all, const layer_t *self) {
 /* PyTorch works these weights out on each call: from a mask, a spectral norm, or any code. */
 static status_t refuse_parametrized(const catalog_t *all, const layer_t *self) {
     const char *name = self->pieces[0]->name;
-    if (self->family != FAMILY_PLAIN || self->pieces[PLAIN_MAGNITUDES] ||
+    if (self->family != QUANT_METHOD_NONE || self->pieces[PLAIN_MAGNITUDES] ||
         is_disregarded(all, name) ||
         !(name_ends_with(name, "weight_orig") || strstr(name, "parametrizations.weight.")))
         return OK;
@@ -196,7 +196,7 @@ status_t require_known_tensors(const module_index_t *index, const layer_t *self)
     TRY(check_prefix(index, self, prefix.data, depth));
     /* What goes with experts.up_proj is called experts.up_proj_scale and the like. */
     prefix.data[length] = '_';
-    return self->family == FAMILY_BYTES || self->family == FAMILY_MXFP4
+    return self->family == QUANT_METHOD_FP8_INT8 || self->family == QUANT_METHOD_MXFP4
                ? check_prefix(index, self, prefix.data, 0)
                : OK;
 }

@@ -53,7 +53,7 @@ static status_t measure_gemv(const json_t *config, layer_t *out) {
     const size_t group = json_integer_value(stated) == -1 ? out->cols : size_from_json(stated);
     if (!group)
         return FAIL(BAD_INPUT, "AWQ's GEMV layout needs a group_size; add it to the config");
-    out->settings = (import_settings_t){.group = group, .variant = GEMV};
+    out->settings = (import_params_t){.group = group, .variant = GEMV};
     return scales->shape[0] == out->rows && scales->shape[1] >= divide_up(out->cols, group)
                ? OK
                : misshapen(scales);

@@ -91,15 +91,16 @@ static status_t find_online_scale(ternary_job_t *job, float *scale) {
         return FAIL(BAD_INPUT, "it holds NaN or infinity; repair the checkpoint");
     job->multiplier = 1 / fmaxf((float)(sum / (double)(self->rows * self->cols)), 1e-5f);
     *scale = 1 / job->multiplier;
-    const element_type_t type = self->pieces[WEIGHT]->type;
+    const dtype_t type = self->pieces[WEIGHT]->type;
     if (type.size == 2)
-        *scale = type.kind == ELEMENT_BFLOAT ? bf16_to_float(bf16_from_float(*scale))
-                                             : round_scale(SCALES_F16, *scale);
+        *scale = type.kind == DTYPE_BFLOAT ? bf16_to_float(bf16_from_float(*scale))
+                                           : round_scale(SCALES_F16, *scale);
     return OK;
 }
 
 static status_t import_bitnet(const layer_t *self, encoded_t *out) {
-    const encoding_t axes = {.bits = 2, .map = MAP_AFFINE, .ternary = true, .scaling = SCALE_ROW};
+    const encoding_t axes = {
+        .bits = 2, .map = MAP_AFFINE, .ternary = true, .scaling = SCALE_PER_CHANNEL};
     TRY(create_grouped(self, axes, NULL, out));
     ternary_job_t job = {self, .multiplier = 1, .codes = out->parts[0].codes};
     float scale;

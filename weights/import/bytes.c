@@ -12,7 +12,7 @@ static bool is_any_fp8(const stored_tensor_t *tensor) {
 }
 
 static status_t import_bytes(const layer_t *self, encoded_t *out) {
-    const stored_tensor_t piece = layer_piece(self, SCALED_CODES);
+    const stored_tensor_t piece = layer_tensor(self, SCALED_CODES);
     bit_fields_t codes = fields_along_rows(&piece, self->settings.bits);
     codes.order = codes.bits == 4 ? HIGH_NIBBLE_FIRST : LOW_FIRST;
     codes.is_turned = self->transposed;
@@ -23,16 +23,16 @@ static status_t import_bytes(const layer_t *self, encoded_t *out) {
 /* Stacks, convolutions and transposed layers follow the conventions of plain numbers. */
 static status_t measure_as_plain(const module_t *at, layer_t *out) {
     stored_tensor_t as_bytes = *at->anchor;
-    as_bytes.type = element_type_named("u8");
+    as_bytes.type = dtype_from_name("u8");
     layer_t plain;
     TRY(plain_layer(at->known, &as_bytes, true, &plain));
-    if (is_kernel(at->known, at->anchor) &&
+    if (is_flax_kernel(at->known, at->anchor) &&
         (plain.pieces[0]->rank != 2 || out->pieces[SCALED_SCALES]))
         return FAIL(BAD_INPUT, "the quantized kernels of Keras and Flax are not supported; save "
                                "the model dequantized");
     memcpy((void *)plain.pieces, (const void *)out->pieces, sizeof plain.pieces);
     *out = plain;
-    out->settings = (import_settings_t){.bits = 8, .group = out->cols, .variant = out->rows};
+    out->settings = (import_params_t){.bits = 8, .group = out->cols, .variant = out->rows};
     return OK;
 }
 
@@ -111,7 +111,7 @@ static status_t find_width(const module_t *at, layer_t *out) {
 }
 
 status_t describe_scaled_bytes(const module_t *at, layer_t *out) {
-    if (element_is_float(at->anchor->type) || at->anchor->rank < 2)
+    if (dtype_is_float(at->anchor->type) || at->anchor->rank < 2)
         return OK;
     const stored_tensor_t *renamed = NULL;
     if (!module_find(at, "_scale") && !module_find(at, "_scale_inv") &&

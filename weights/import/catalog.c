@@ -37,7 +37,7 @@ status_t catalog_add_plain(catalog_t *all, const char *name, const layer_t *foun
 }
 
 status_t catalog_add(catalog_t *all, const char *name, const layer_t *found) {
-    for (size_t i = 0; i < MAX_PIECES; i++)
+    for (size_t i = 0; i < MAX_LAYER_TENSORS; i++)
         catalog_claim(all, found->pieces[i]);
     return catalog_add_plain(all, name, found);
 }

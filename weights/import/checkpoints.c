@@ -7,22 +7,22 @@
 typedef struct {
     const char *ending, *layer_ending; /* of the anchor's name, and of the layer's */
     layer_describer_t *describe;
-    layer_family_t family;
+    quant_method_t family;
 } family_t;
 
 static const family_t families[] = {
-    {"qweight", "weight", describe_awq, FAMILY_GPTQ},
-    {"qweight", "weight", describe_gptq, FAMILY_GPTQ},
-    {"weight_packed", "weight", describe_packed_fp4, FAMILY_COMPRESSED},
-    {"weight_packed", "weight", describe_pack_quantized, FAMILY_COMPRESSED},
-    {"compressed", "weight", describe_sparse_bitmask, FAMILY_COMPRESSED},
-    {"_blocks", "", describe_mxfp4_blocks, FAMILY_MXFP4},
-    {".blocks", "", describe_mxfp4_blocks, FAMILY_MXFP4},
-    {".quant_state.bitsandbytes__nf4", "", describe_bitsandbytes_4bit, FAMILY_BITSANDBYTES},
-    {".quant_state.bitsandbytes__fp4", "", describe_bitsandbytes_4bit, FAMILY_BITSANDBYTES},
-    {"SCB", "weight", describe_llm_int8, FAMILY_BITSANDBYTES},
-    {"weight", "weight", describe_bitnet, FAMILY_BITNET},
-    {"", "", describe_scaled_bytes, FAMILY_BYTES},
+    {"qweight", "weight", describe_awq, QUANT_METHOD_GPTQ},
+    {"qweight", "weight", describe_gptq, QUANT_METHOD_GPTQ},
+    {"weight_packed", "weight", describe_packed_fp4, QUANT_METHOD_COMPRESSED_TENSORS},
+    {"weight_packed", "weight", describe_pack_quantized, QUANT_METHOD_COMPRESSED_TENSORS},
+    {"compressed", "weight", describe_sparse_bitmask, QUANT_METHOD_COMPRESSED_TENSORS},
+    {"_blocks", "", describe_mxfp4_blocks, QUANT_METHOD_MXFP4},
+    {".blocks", "", describe_mxfp4_blocks, QUANT_METHOD_MXFP4},
+    {".quant_state.bitsandbytes__nf4", "", describe_bitsandbytes_4bit, QUANT_METHOD_BITSANDBYTES},
+    {".quant_state.bitsandbytes__fp4", "", describe_bitsandbytes_4bit, QUANT_METHOD_BITSANDBYTES},
+    {"SCB", "weight", describe_llm_int8, QUANT_METHOD_BITSANDBYTES},
+    {"weight", "weight", describe_bitnet, QUANT_METHOD_BITNET},
+    {"", "", describe_scaled_bytes, QUANT_METHOD_FP8_INT8},
 };
 
 static status_t add_module(const family_t *kind, const module_t *at) {
@@ -54,7 +54,8 @@ static status_t add_family(catalog_t *all, const conventions_t *known, const fam
 static status_t require_short_list(const tensor_file_t *file, const json_t *config,
                                    const char *name) {
     const json_t *list = json_object_get(config, name);
-    return require_few_entries(json_object_size(list) + json_array_size(list), name, file->count);
+    return require_list_within_limit(json_object_size(list) + json_array_size(list), name,
+                                     file->count);
 }
 
 static status_t require_short_lists(const tensor_file_t *file) {
@@ -75,6 +76,6 @@ status_t find_checkpoint_layers(catalog_t *all) {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         TRY(add_family(all, &known, &families[i]));
     TRY(refuse_unknown_modules(all));
-    TRY(add_family(all, &known, &(family_t){"", "", describe_bare_fp8, FAMILY_BYTES}));
+    TRY(add_family(all, &known, &(family_t){"", "", describe_bare_fp8, QUANT_METHOD_FP8_INT8}));
     return refuse_unread_codes(all);
 }

@@ -29,7 +29,7 @@ static bool has_plain_scales(const catalog_t *all, const layer_t *self) {
             find_sibling(all->file, self->pieces[0]->name, "weight", "weight_scale");
         return !scale || catalog_has_claimed(all, scale);
     }
-    return self->family == FAMILY_BYTES && self->pieces[SCALED_SCALES] &&
+    return self->family == QUANT_METHOD_FP8_INT8 && self->pieces[SCALED_SCALES] &&
            self->settings.group >= self->cols;
 }
 
@@ -91,8 +91,8 @@ static status_t check_header(const catalog_t *all, const layer_t *self, const js
     const json_t *description = find_described(layers, self, length);
     if (description)
         return check_description(all, self, description, COMFY_HEADER_KEY);
-    if (layers && !self->refusal && self->family == FAMILY_BYTES && self->pieces[SCALED_SCALES] &&
-        !find_sibling(all->file, self->name, "weight", COMFY_TENSOR))
+    if (layers && !self->refusal && self->family == QUANT_METHOD_FP8_INT8 &&
+        self->pieces[SCALED_SCALES] && !find_sibling(all->file, self->name, "weight", COMFY_TENSOR))
         return FAIL(BAD_INPUT,
                     "it has scales, and " COMFY_HEADER_KEY " does not give its format; " REMEDY);
     return OK;
@@ -102,7 +102,7 @@ status_t audit_comfy_layers(catalog_t *all) {
     json_auto_t *header = NULL;
     TRY(read_header(all, &header));
     for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
-        if (self->family == FAMILY_LORA)
+        if (self->family == QUANT_METHOD_LORA)
             continue;
         const size_t length = module_length(self);
         TRY(layer_refuse_if(self,

@@ -36,7 +36,7 @@ static size_t stem_length(const char *name) {
 /* Masks and position numbers have a first dimension of 1, and tables of indices 64 bits. */
 static bool holds_codes(const stored_tensor_t *tensor) {
     return tensor->rank >= 2 && tensor->shape[0] > 1 && tensor->type.size < 8 &&
-           !element_is_float(tensor->type);
+           !dtype_is_float(tensor->type);
 }
 
 static const marker_t *find_marker(const marker_t *markers, const char *ending) {

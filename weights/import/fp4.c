@@ -13,18 +13,18 @@ enum { BITS = 4, MX_GROUP = 32, NV_GROUP = 16 };
 static const encoding_t mxfp4 = {.bits = BITS,
                                  .map = MAP_FLOAT,
                                  .exponent_bits = 2,
-                                 .scaling = SCALE_GROUP,
+                                 .scaling = SCALE_PER_GROUP,
                                  .group = MX_GROUP,
                                  .scale_type = SCALES_POWER_OF_TWO};
 
 static status_t import_groups(const layer_t *self, encoding_t axes, encoded_t *out) {
     TRY(create_grouped(self, axes, NULL, out));
     part_t *to = &out->parts[0];
-    const stored_tensor_t packed = layer_piece(self, CODES);
+    const stored_tensor_t packed = layer_tensor(self, CODES);
     const bit_fields_t codes = fields_along_rows(&packed, BITS);
     TRY(copy_codes(&codes, to));
-    const number_grid_t scales = {layer_piece(self, SCALES), 1, axes.group, self->cols / axes.group,
-                                  1};
+    const number_grid_t scales = {layer_tensor(self, SCALES), 1, axes.group,
+                                  self->cols / axes.group, 1};
     return spread_grid(&scales, &to->shape, to->scales);
 }
 

@@ -15,7 +15,7 @@ static layer_t layer_of(const stored_tensor_t *tensor) {
         end--;
     while (end - first > 2 && *first == 1)
         first++;
-    layer_t found = {.import = ggml_import_blocks, .pieces = {tensor}, .family = FAMILY_GGML};
+    layer_t found = {.import = ggml_import_blocks, .pieces = {tensor}, .family = QUANT_METHOD_GGML};
     if ((end - first == 2 || end - first == 3) && *first && end[-1]) {
         found.rows = end[-2];
         found.cols = end[-1];
@@ -54,7 +54,7 @@ static status_t add_adapter(catalog_t *all, const stored_tensor_t *a) {
         return FAIL(SYSTEM_ERROR, "out of memory");
     const bool is_embedding = strstr(name, "token_embd.weight");
     layer_t found = {.pieces = {a, b},
-                     .family = FAMILY_LORA,
+                     .family = QUANT_METHOD_LORA,
                      .settings.variant = is_embedding ? A_TIMES_TURNED_B : B_TIMES_A,
                      .slices = a->rank == 3 ? a->shape[0] : 0};
     return add_or_refuse(all, name, &found, describe_adapter(all, &found));

@@ -146,7 +146,7 @@ static float read_power_of_two(uint8_t byte) {
 static void unpack_two_levels(const unpacking_t *job, const uint8_t *block, size_t index) {
     const block_layout_t *layout = job->layout;
     const part_t *to = job->to;
-    const size_t groups = OUTER_COLS / to->shape.encoding.group;
+    const size_t groups = SUPER_BLOCK_K / to->shape.encoding.group;
     uint8_t inner[32];
     (layout->odd_inner ? layout->odd_inner : unpack_fields)(
         &layout->inner, block, to->offsets ? 2 * groups : groups, inner);
@@ -176,7 +176,7 @@ static void unpack_scales(const unpacking_t *job, const uint8_t *block, size_t i
 
 static status_t unpack_rows(void *context, size_t first, size_t last) {
     const unpacking_t *job = context;
-    const block_type_t *type = job->from.blocks;
+    const ggml_block_type_t *type = job->from.blocks;
     unpacker_t *unpack_codes = job->layout->odd_codes ? job->layout->odd_codes : unpack_fields;
     const size_t per_row = job->to->shape.cols / type->weights;
     for (size_t index = first * per_row; index < last * per_row; index++) {
@@ -202,7 +202,7 @@ static void widen_ternary(encoded_t *tensor) {
 }
 
 status_t ggml_import_blocks(const layer_t *self, encoded_t *out) {
-    unpacking_t job = {layout_of(self->pieces[0]), layer_piece(self, 0), &out->parts[0]};
+    unpacking_t job = {layout_of(self->pieces[0]), layer_tensor(self, 0), &out->parts[0]};
     format_t storage;
     TRY(format_parse_storage(job.layout->storage, &storage));
     TRY(encoded_create(&storage, self->rows, self->cols, out));

@@ -32,7 +32,7 @@ static void restore_zero_points(part_t *subject) {
 }
 
 static status_t import_gptq(const layer_t *self, encoded_t *out) {
-    const import_settings_t *given = &self->settings;
+    const import_params_t *given = &self->settings;
     encoding_t axes = integer_groups(given->bits, given->group, self->cols);
     axes.offsets = OFFSETS_ZERO_POINT;
     TRY(create_grouped(self, axes, self->pieces[G_IDX], out));

@@ -28,7 +28,7 @@ status_t require_group(size_t group, size_t cols) {
 encoding_t integer_groups(size_t bits, size_t group, size_t cols) {
     return (encoding_t){.bits = (unsigned)bits,
                         .map = MAP_AFFINE,
-                        .scaling = group < cols ? SCALE_GROUP : SCALE_ROW,
+                        .scaling = group < cols ? SCALE_PER_GROUP : SCALE_PER_CHANNEL,
                         .group = group < cols ? (unsigned)group : 0};
 }
 
@@ -36,7 +36,7 @@ encoding_t table_groups(size_t bits, size_t group) {
     return (encoding_t){.bits = (unsigned)bits,
                         .map = MAP_TABLE,
                         .table_bytes = sizeof(float),
-                        .scaling = SCALE_GROUP,
+                        .scaling = SCALE_PER_GROUP,
                         .group = (unsigned)group};
 }
 
@@ -97,7 +97,7 @@ void tighten(encoded_t *tensor) {
     part_t *subject = &tensor->parts[0];
     encoding_t *axes = &subject->shape.encoding;
     const float middle = (float)(1u << (axes->bits - 1));
-    bool are_halves = axes->scaling == SCALE_GROUP && axes->scale_type == SCALES_F32;
+    bool are_halves = axes->scaling == SCALE_PER_GROUP && axes->scale_type == SCALES_F32;
     bool is_symmetric = subject->offsets, is_in_order = subject->columns;
     for (size_t i = 0, count = scale_count(subject); i < count; i++) {
         are_halves =

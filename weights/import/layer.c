@@ -6,7 +6,7 @@
 #include "weights/files/tensor_rows.h"
 #include "weights/import/groups.h"
 
-stored_tensor_t layer_piece(const layer_t *self, size_t index) {
+stored_tensor_t layer_tensor(const layer_t *self, size_t index) {
     stored_tensor_t piece = *self->pieces[index];
     if (!self->slices)
         return piece;
@@ -19,8 +19,8 @@ stored_tensor_t layer_piece(const layer_t *self, size_t index) {
 
 size_t layer_size(const layer_t *self) {
     size_t size = 0;
-    for (size_t i = 0; i < MAX_PIECES; i++)
-        size += self->pieces[i] ? layer_piece(self, i).size : 0;
+    for (size_t i = 0; i < MAX_LAYER_TENSORS; i++)
+        size += self->pieces[i] ? layer_tensor(self, i).size : 0;
     return size;
 }
 
@@ -35,8 +35,9 @@ digest_t layer_digest(const layer_t *self) {
     const size_t shape[] = {self->rows, self->cols, self->transposed};
     digest_t all = digest_with_text(digest_of(shape, sizeof shape), self->origin);
     all = digest_with(all, &self->settings, sizeof self->settings);
-    for (size_t i = 0; i < MAX_PIECES; i++) {
-        const stored_tensor_t piece = self->pieces[i] ? layer_piece(self, i) : (stored_tensor_t){0};
+    for (size_t i = 0; i < MAX_LAYER_TENSORS; i++) {
+        const stored_tensor_t piece =
+            self->pieces[i] ? layer_tensor(self, i) : (stored_tensor_t){0};
         all = digest_with_tensor(all, &piece);
     }
     return self->has_multiplier ? digest_with(all, &self->multiplier, sizeof self->multiplier)
@@ -44,7 +45,7 @@ digest_t layer_digest(const layer_t *self) {
 }
 
 static status_t open_plain(const layer_t *self, opened_layer_t *out) {
-    out->plain = layer_piece(self, PLAIN_VALUES);
+    out->plain = layer_tensor(self, PLAIN_VALUES);
     out->plain.rank = 2; /* any more are 1 long */
     out->plain.shape[self->transposed] = self->rows;
     out->plain.shape[!self->transposed] = self->cols;

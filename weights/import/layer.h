@@ -7,28 +7,28 @@
 #include "weights/formats/encoded.h"
 #include "weights/import/rescale.h"
 
-enum { MAX_PIECES = 8 };
+enum { MAX_LAYER_TENSORS = 8 };
 
 /* What an importer learnt from headers and configs, in whatever sense it gives the members. With
  * the pieces, they determine the layer's values. */
 typedef struct {
     size_t bits, group, variant;
     double factor;
-} import_settings_t;
+} import_params_t;
 
 /* Who defined the way that a layer is stored, and so which settings may apply to it. */
 typedef enum {
-    FAMILY_PLAIN,
-    FAMILY_GGML,
-    FAMILY_GPTQ, /* and AWQ */
-    FAMILY_COMPRESSED,
-    FAMILY_BYTES,
-    FAMILY_MXFP4,
-    FAMILY_BITSANDBYTES,
-    FAMILY_BITNET,
-    FAMILY_LORA,
-    FAMILY_COUNT
-} layer_family_t;
+    QUANT_METHOD_NONE,
+    QUANT_METHOD_GGML,
+    QUANT_METHOD_GPTQ, /* and AWQ */
+    QUANT_METHOD_COMPRESSED_TENSORS,
+    QUANT_METHOD_FP8_INT8,
+    QUANT_METHOD_MXFP4,
+    QUANT_METHOD_BITSANDBYTES,
+    QUANT_METHOD_BITNET,
+    QUANT_METHOD_LORA,
+    QUANT_METHOD_COUNT
+} quant_method_t;
 
 /* The pieces of plain numbers. Under weight normalization, magnitudes replace the norms. */
 enum { PLAIN_VALUES, PLAIN_MAGNITUDES };
@@ -45,10 +45,10 @@ struct layer {
     size_t rows, cols;
     char *refusal; /* why it cannot be imported, or NULL; only selecting it is an error */
 
-    layer_importer_t *import;                  /* NULL if pieces[0] holds plain numbers */
-    const stored_tensor_t *pieces[MAX_PIECES]; /* any may be NULL but the first */
-    layer_family_t family;
-    import_settings_t settings;
+    layer_importer_t *import;                         /* NULL if pieces[0] holds plain numbers */
+    const stored_tensor_t *pieces[MAX_LAYER_TENSORS]; /* any may be NULL but the first */
+    quant_method_t family;
+    import_params_t settings;
     bool has_multiplier;
     float multiplier; /* of every value, from a tensor beside the pieces */
     bool transposed;  /* plain numbers, stored K x N */
@@ -57,14 +57,14 @@ struct layer {
 };
 
 /* Piece number `index`; of a stack, the layer's own slice of it, with one dimension less. */
-stored_tensor_t layer_piece(const layer_t *self, size_t index);
+stored_tensor_t layer_tensor(const layer_t *self, size_t index);
 
 /* Its bytes in the file. */
 size_t layer_size(const layer_t *self);
 
 /* Whether its values are stored as floats of 16 bits or more, and are no adapter's. */
 static inline bool layer_is_float(const layer_t *self) {
-    return self->family == FAMILY_PLAIN && element_is_float(self->pieces[0]->type);
+    return self->family == QUANT_METHOD_NONE && dtype_is_float(self->pieces[0]->type);
 }
 
 /* For plain numbers. */
@@ -84,7 +84,7 @@ typedef struct {
 status_t layer_open(const layer_t *self, opened_layer_t *out);
 void opened_layer_free(opened_layer_t *subject);
 
-static inline const encoded_t *opened_encoding(const opened_layer_t *subject) {
+static inline const encoded_t *opened_layer_encoded(const opened_layer_t *subject) {
     return subject->imported.part_count ? &subject->imported : NULL;
 }
 

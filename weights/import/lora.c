@@ -95,7 +95,7 @@ static status_t describe_lora(const adapted_module_t *at, const lora_settings_t 
 
 /* P.lora, or P.NAME.lora for an adapter with a name. */
 static status_t add_lora(const adapted_module_t *at, const lora_settings_t *settings) {
-    layer_t found = {.pieces = {at->a}, .family = FAMILY_LORA};
+    layer_t found = {.pieces = {at->a}, .family = QUANT_METHOD_LORA};
     const status_t verdict = describe_lora(at, settings, &found);
     if (verdict == BAD_INPUT)
         found.refusal = (char *)failure_message();
@@ -133,7 +133,7 @@ static status_t refuse_other_factors(catalog_t *all, const stored_tensor_t *tens
         return OK;
     return catalog_add(all, name,
                        &(layer_t){.pieces = {tensor},
-                                  .family = FAMILY_LORA,
+                                  .family = QUANT_METHOD_LORA,
                                   .refusal =
                                       "it is a factor of an adapter that is incomplete, or of "
                                       "another kind than peft's or kohya's LoRA; merge the "

@@ -104,8 +104,8 @@ status_t lora_settings_read(const catalog_t *all, lora_settings_t *out) {
     const json_t *config;
     json_object_foreach(out->configs, component, config) {
         for (const char *const *key = WORDS("rank_pattern", "alpha_pattern"); *key; key++)
-            TRY(require_few_entries(json_object_size(json_object_get(config, *key)), *key,
-                                    all->file->count));
+            TRY(require_list_within_limit(json_object_size(json_object_get(config, *key)), *key,
+                                          all->file->count));
         if (check_config(all, config) != OK &&
             json_object_set_new(out->refusals, component, json_from_text(failure_message())) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
@@ -179,7 +179,7 @@ static double header_alpha(const json_t *header, double rank) {
 /* kohya takes an alpha of 0 for the rank, and ComfyUI for 0. */
 static double tensor_alpha(const stored_tensor_t *alpha) {
     const bool is_number =
-        alpha->type.kind != ELEMENT_UNSUPPORTED && tensor_element_count(alpha) == 1;
+        alpha->type.kind != DTYPE_UNSUPPORTED && tensor_element_count(alpha) == 1;
     float value = 0;
     if (is_number)
         elements_to_floats(alpha->type, alpha->bytes, 1, &value, 1);

@@ -43,12 +43,12 @@ size_t size_from_json(const json_t *value) {
 piece_type_t piece_type_of(const stored_tensor_t *piece) {
     const size_t size = piece->type.size;
     switch (piece->type.kind) {
-    case ELEMENT_FLOAT:
-    case ELEMENT_BFLOAT:
+    case DTYPE_FLOAT:
+    case DTYPE_BFLOAT:
         return size <= sizeof(float) ? PIECE_FLOAT : PIECE_OTHER;
-    case ELEMENT_SIGNED:
+    case DTYPE_SIGNED:
         return size == 1 ? PIECE_I8 : size == 4 ? PIECE_I32 : size == 8 ? PIECE_I64 : PIECE_OTHER;
-    case ELEMENT_UNSIGNED:
+    case DTYPE_UNSIGNED:
         return size == 1 ? PIECE_U8 : PIECE_OTHER;
     default:
         return strcmp(piece->type_name, "F8_E4M3") == 0   ? PIECE_E4M3
@@ -59,12 +59,12 @@ piece_type_t piece_type_of(const stored_tensor_t *piece) {
 }
 
 static size_t element_size(const stored_tensor_t *piece) {
-    return piece->type.kind == ELEMENT_UNSUPPORTED ? 1 : piece->type.size;
+    return piece->type.kind == DTYPE_UNSUPPORTED ? 1 : piece->type.size;
 }
 
 encoding_t piece_encoding(const stored_tensor_t *piece) {
     const unsigned bits = 8 * (unsigned)element_size(piece);
-    const bool is_wide = bits == 32 || piece->type.kind == ELEMENT_BFLOAT;
+    const bool is_wide = bits == 32 || piece->type.kind == DTYPE_BFLOAT;
     const unsigned narrow = piece_type_of(piece) == PIECE_E4M3 ? 4 : 5;
     return (encoding_t){.bits = bits, .map = MAP_FLOAT, .exponent_bits = is_wide ? 8 : narrow};
 }

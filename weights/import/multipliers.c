@@ -6,7 +6,7 @@
 static const stored_tensor_t *find_multiplier(const catalog_t *all, const layer_t *self) {
     const tensor_file_t *file = all->file;
     const char *name = self->pieces[0]->name;
-    if (self->family != FAMILY_PLAIN && self->family != FAMILY_GGML)
+    if (self->family != QUANT_METHOD_NONE && self->family != QUANT_METHOD_GGML)
         return NULL;
     /* Gemma 4's router has one for each input, which is the weight of the norm before it. */
     if (file->is_gguf)
@@ -23,7 +23,7 @@ status_t apply_multipliers(catalog_t *all) {
     for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
         const stored_tensor_t *scale = find_multiplier(all, self);
         const size_t count = scale ? tensor_element_count(scale) : 0;
-        if (!count || (count != 1 && count != self->slices) || !element_is_float(scale->type))
+        if (!count || (count != 1 && count != self->slices) || !dtype_is_float(scale->type))
             continue;
         catalog_claim(all, scale);
         self->multiplier = piece_number(scale, self->slice % count);

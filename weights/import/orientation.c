@@ -21,7 +21,7 @@ static bool has_kernel_name(const stored_tensor_t *tensor) {
                                   "*dense?(_+([0-9]))_kernel"));
 }
 
-bool is_kernel(const conventions_t *known, const stored_tensor_t *tensor) {
+bool is_flax_kernel(const conventions_t *known, const stored_tensor_t *tensor) {
     return known->may_have_kernels && has_kernel_name(tensor);
 }
 
@@ -127,12 +127,12 @@ conventions_t conventions_of(const catalog_t *all) {
     conventions_t known = {all->count > 0, file->has_names && !file->is_gguf, has_conv1d(all),
                            has_turned_experts(file)};
     for (const stored_tensor_t *each = file->tensors; each < file->tensors + file->count; each++)
-        known.has_float_weights |= each->rank == 2 && element_is_float(each->type);
+        known.has_float_weights |= each->rank == 2 && dtype_is_float(each->type);
     return known;
 }
 
 bool is_stored_transposed(const conventions_t *known, const stored_tensor_t *tensor) {
     if (is_stack(tensor))
-        return known->has_turned_experts || is_kernel(known, tensor);
-    return is_kernel(known, tensor) != (known->has_conv1d && has_conv1d_name(tensor));
+        return known->has_turned_experts || is_flax_kernel(known, tensor);
+    return is_flax_kernel(known, tensor) != (known->has_conv1d && has_conv1d_name(tensor));
 }

@@ -18,7 +18,7 @@ conventions_t conventions_of(const catalog_t *all);
 bool is_stack(const stored_tensor_t *tensor);
 
 /* Whether it has the name that Flax and Keras give to weights. */
-bool is_kernel(const conventions_t *known, const stored_tensor_t *tensor);
+bool is_flax_kernel(const conventions_t *known, const stored_tensor_t *tensor);
 
 /* Whether its matrices are K x N. */
 bool is_stored_transposed(const conventions_t *known, const stored_tensor_t *tensor);

@@ -32,7 +32,7 @@ static bool translate(const char *pattern, buffer_t *out) {
            strlen(pattern) <= LONGEST_PATTERN;
 }
 
-status_t require_few_entries(size_t entries, const char *name, size_t tensors) {
+status_t require_list_within_limit(size_t entries, const char *name, size_t tensors) {
     if (entries * tensors > MAX_LIST_ENTRIES_TIMES_TENSORS)
         return FAIL(BAD_INPUT,
                     "the %zu entries of its config's %s times its %zu tensors are past the limit "

@@ -10,6 +10,6 @@ status_t pattern_matches(const char *before, const char *pattern, const char *af
                          const char *name, bool *matches);
 
 /* Bounds the work of going through a config's list, called `name`, for each tensor. */
-status_t require_few_entries(size_t entries, const char *name, size_t tensors);
+status_t require_list_within_limit(size_t entries, const char *name, size_t tensors);
 
 #endif

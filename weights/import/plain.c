@@ -20,8 +20,7 @@ bool is_side_tensor(const stored_tensor_t *tensor) {
 /* The sides are the two dimensions from `first_side`. Those before are a stack's, or 1 long. */
 static status_t require_matrices(const stored_tensor_t *tensor, size_t first_side,
                                  bool is_stacked) {
-    if (tensor->type.kind == ELEMENT_UNSUPPORTED &&
-        !tensor->blocks) /* whose matrices are claimed */
+    if (tensor->type.kind == DTYPE_UNSUPPORTED && !tensor->blocks) /* whose matrices are claimed */
         return FAIL(BAD_INPUT, "elements of type %s are not supported; convert them to float32",
                     tensor->type_name);
     SCOPED(buffer_free) buffer_t shape = {0};
@@ -42,7 +41,7 @@ static status_t require_matrices(const stored_tensor_t *tensor, size_t first_sid
 }
 
 static status_t require_likely_weights(const conventions_t *known, const stored_tensor_t *tensor) {
-    if (known->has_float_weights && !element_is_float(tensor->type))
+    if (known->has_float_weights && !dtype_is_float(tensor->type))
         return FAIL(BAD_INPUT,
                     "%s beside other weights is taken for indices or packed codes; select it with "
                     "--name if it is weights",
@@ -57,7 +56,7 @@ status_t plain_layer(const conventions_t *known, const stored_tensor_t *tensor, 
     const bool is_stacked = is_stack(tensor);
     /* The kernel of a convolution has its window first. */
     const size_t first_side =
-        is_kernel(known, tensor) && tensor->rank > 2 ? tensor->rank - 2 : is_stacked;
+        is_flax_kernel(known, tensor) && tensor->rank > 2 ? tensor->rank - 2 : is_stacked;
     if (tensor->rank == 4 && name_ends_with(tensor->name, "attn.bias"))
         return FAIL(BAD_INPUT, "it is an attention mask, not weights");
     TRY(require_matrices(tensor, first_side, is_stacked));
@@ -67,10 +66,8 @@ status_t plain_layer(const conventions_t *known, const stored_tensor_t *tensor, 
                      .cols = tensor->shape[first_side + 1],
                      .pieces = {tensor},
                      .slices = is_stacked ? tensor->shape[0] : 0};
-    static const char *const kinds[] = {[ELEMENT_FLOAT] = "F",
-                                        [ELEMENT_BFLOAT] = "BF",
-                                        [ELEMENT_SIGNED] = "I",
-                                        [ELEMENT_UNSIGNED] = "U"};
+    static const char *const kinds[] = {
+        [DTYPE_FLOAT] = "F", [DTYPE_BFLOAT] = "BF", [DTYPE_SIGNED] = "I", [DTYPE_UNSIGNED] = "U"};
     snprintf(out->origin, sizeof out->origin, "%s%zu", kinds[tensor->type.kind],
              8 * tensor->type.size);
     if (is_stored_transposed(known, tensor))
@@ -85,7 +82,7 @@ static status_t require_magnitudes(const stored_tensor_t *magnitudes, const laye
     bool fits = count == 1;
     for (size_t i = 0; count > 1 && magnitudes->rank == values->rank && i < 2; i++)
         fits |= count == values->shape[i] && count == magnitudes->shape[i];
-    if (!fits || directions->slices || !element_is_float(magnitudes->type))
+    if (!fits || directions->slices || !dtype_is_float(magnitudes->type))
         return FAIL(BAD_INPUT,
                     "%s is under a parametrization that is not supported; remove it with "
                     "torch.nn.utils.parametrize or remove_weight_norm, and save the model again",

@@ -94,7 +94,7 @@ static status_t refuse_transformed(catalog_t *all, const json_t *transforms) {
         json_array_foreach(json_object_get(scheme, "apply"), i, place) {
             entries += 1 + json_array_size(json_object_get(place, "targets")) +
                        json_array_size(json_object_get(place, "ignore"));
-            TRY(require_few_entries(entries, "transform_config", all->count));
+            TRY(require_list_within_limit(entries, "transform_config", all->count));
             if (!name_matches_any(json_text_of(place, "location"),
                                   WORDS("weight_input", "weight_output", "q_attn", "k_cache")))
                 TRY(refuse_declared(all, "transform_config", transform_covers, place));

@@ -24,7 +24,7 @@ void take_scaling(const module_t *at, const char *weight, layer_t *out) {
 
 /* How many blocks the layer has, down and across. */
 static void count_blocks(const layer_t *self, size_t counts[2]) {
-    const stored_tensor_t scales = layer_piece(self, SCALED_SCALES);
+    const stored_tensor_t scales = layer_tensor(self, SCALED_SCALES);
     const bool is_turned = self->transposed && scales.rank >= 2;
     counts[is_turned] = scales.rank ? scales.shape[0] : 1;
     counts[!is_turned] = tensor_element_count(&scales) / counts[is_turned];
@@ -171,16 +171,16 @@ static encoding_t fp8_axes(const layer_t *self) {
     const stored_tensor_t *scales = self->pieces[SCALED_SCALES];
     encoding_t axes = piece_encoding(self->pieces[SCALED_CODES]);
     if (cols >= self->cols) {
-        axes.scaling = rows >= self->rows ? SCALE_TENSOR : SCALE_ROW;
+        axes.scaling = rows >= self->rows ? SCALE_PER_TENSOR : SCALE_PER_CHANNEL;
     } else if (cols % FP8_BLOCK == 0 && (rows % FP8_BLOCK == 0 || rows >= self->rows)) {
-        axes.scaling = SCALE_BLOCK;
+        axes.scaling = SCALE_PER_BLOCK;
         axes.group = FP8_BLOCK;
     } else if (cols % MX_GROUP == 0 && piece_type_of(scales) & PIECE_EXPONENT) {
-        axes.scaling = SCALE_GROUP;
+        axes.scaling = SCALE_PER_GROUP;
         axes.group = MX_GROUP;
         axes.scale_type = SCALES_POWER_OF_TWO;
     } else {
-        axes.scaling = SCALE_GROUP;
+        axes.scaling = SCALE_PER_GROUP;
         axes.group = (unsigned)cols;
     }
     return axes;
@@ -189,7 +189,7 @@ static encoding_t fp8_axes(const layer_t *self) {
 static number_grid_t grid_of(const layer_t *self, size_t piece) {
     size_t counts[2];
     count_blocks(self, counts);
-    return (number_grid_t){layer_piece(self, piece), self->settings.variant, self->settings.group,
+    return (number_grid_t){layer_tensor(self, piece), self->settings.variant, self->settings.group,
                            self->transposed ? 1 : counts[1], self->transposed ? counts[0] : 1};
 }
 

@@ -44,7 +44,7 @@ static status_t describe_plain(const weights_request_t *request, const conventio
 /* Most skipped tensors are plainly no weights, and the summary is enough for them. */
 static bool deserves_warning(const weights_request_t *request, const layer_t *skipped) {
     const stored_tensor_t *tensor = skipped->pieces[0];
-    return tensor->rank == 2 && tensor->shape[0] != 1 && !element_is_float(tensor->type) &&
+    return tensor->rank == 2 && tensor->shape[0] != 1 && !dtype_is_float(tensor->type) &&
            !is_side_tensor(tensor) &&
            (!request->names.count || matches_any(&request->names, skipped)) &&
            !matches_any(&request->excluded, skipped);
@@ -60,7 +60,7 @@ static status_t add_plain_layers(const weights_request_t *request, selection_t *
             continue;
         layer_t found = {.name = each->name, .pieces = {each}};
         if (describe_plain(request, &known, is_alone, &found) == OK) {
-            if (request->transpose && !(found.transposed && is_kernel(&known, each)))
+            if (request->transpose && !(found.transposed && is_flax_kernel(&known, each)))
                 layer_transpose(&found);
             TRY(add_plain_layer(&out->all, &found));
             continue;

@@ -46,7 +46,7 @@ static status_t import_factor(const layer_t *update, size_t side, const part_t *
     TRY(layer_open(&factor, &opened));
     TRY(rows_read_all(&opened.rows, &read));
     const size_t count = read.rows * read.cols;
-    const bool is_bf16 = factor.pieces[0]->type.kind == ELEMENT_BFLOAT;
+    const bool is_bf16 = factor.pieces[0]->type.kind == DTYPE_BFLOAT;
     if (to->shape.encoding.bits == 32)
         memcpy(to->codes, read.values, count * sizeof(float));
     else
@@ -62,8 +62,8 @@ static status_t import_update(const layer_t *self, encoded_t *out) {
     const bool are_halves = a->type.size == 2 && b->type.size == 2 && a->type.kind == b->type.kind;
     const encoding_t f32 = {.bits = 32, .map = MAP_FLOAT, .exponent_bits = 8};
     TRY(encoded_create(
-        &(format_t){LOW_RANK, are_halves ? piece_encoding(a) : f32, update_rank(self)}, self->rows,
-        self->cols, out));
+        &(format_t){STRUCTURE_LOW_RANK, are_halves ? piece_encoding(a) : f32, update_rank(self)},
+        self->rows, self->cols, out));
     for (size_t row = 0; row < self->rows; row++)
         out->parts[LEFT].scales[row] = (float)self->settings.factor;
     TRY(import_factor(self, RIGHT, &out->parts[RIGHT]));
@@ -76,7 +76,7 @@ static status_t require_factor(const layer_t *factor) {
     if (!count || tensor->rank < (factor->slices ? 3 : 2) ||
         (factor->slices && tensor->shape[0] != slices))
         return misshapen(tensor);
-    if (tensor->blocks ? factor->transposed : !element_is_float(tensor->type))
+    if (tensor->blocks ? factor->transposed : !dtype_is_float(tensor->type))
         return FAIL(BAD_INPUT, "%s is stored as %s; convert the adapter again, to F16",
                     tensor->name, tensor->type_name);
     if (tensor->blocks)

@@ -21,7 +21,7 @@ static size_t palette_bytes(const encoding_t *axes) {
 fragment_layout_t fragment_layout_of(const part_shape_t *shape) {
     const encoding_t *axes = &shape->encoding;
     fragment_layout_t out = {.n_frags = divide_up(shape->rows, FRAGMENT_N),
-                             .tile_k = is_dense(axes) && !axes->sparse ? 64 : 128};
+                             .tile_k = is_wide_float(axes) && !axes->sparse ? 64 : 128};
     out.k_tiles = divide_up(shape->cols, out.tile_k);
     out.lane_quads = (out.tile_k >> axes->sparse) / 8;
     out.lane_words = out.lane_quads * axes->bits / 8 + (axes->sparse ? METADATA_WORDS : 0);
@@ -105,7 +105,7 @@ static void move_quad(const transfer_t *job, size_t row, size_t col, uint32_t *w
             codes[i] |= (uint32_t)plain[offsets[i] * width + byte] << 8 * byte;
         codes[i] += axes->ternary;
     }
-    if (axes->map == MAP_TABLE || is_dense(axes))
+    if (axes->map == MAP_TABLE || is_wide_float(axes))
         for (size_t i = 0; i < 4; i++)
             move_field(job->packing, &codes[i], words,
                        (quad / 2 * 8 + i / 2 * 4 + quad % 2 * 2 + i % 2) * axes->bits, axes->bits);
@@ -139,7 +139,7 @@ static size_t place_in_record(size_t row) {
 
 static void move_outer_scaling(const transfer_t *job, size_t row, size_t col, uint8_t *record) {
     uint8_t *scale = record + place_in_record(row) * sizeof(uint16_t);
-    transfer_outer_scaling(job->packing, job->subject, row, col / OUTER_COLS, scale,
+    transfer_outer_scaling(job->packing, job->subject, row, col / SUPER_BLOCK_K, scale,
                            scale + FRAGMENT_N * sizeof(uint16_t));
 }
 

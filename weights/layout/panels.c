@@ -31,14 +31,14 @@ panel_layout_t panel_layout_of(const part_shape_t *shape) {
     const encoding_t *axes = &shape->encoding;
     /* Dense blocks have no planes to fill, and short ones waste less on a thin factor. */
     panel_layout_t out = {.panels = divide_up(shape->rows, PANEL_ROWS),
-                          .block_codes = is_dense(axes) && !axes->sparse ? 8 : 32};
+                          .block_codes = is_wide_float(axes) && !axes->sparse ? 8 : 32};
     out.block_cols = out.block_codes << axes->sparse;
     out.block_bytes = PANEL_ROWS * out.block_codes * (axes->bits + 2u * axes->sparse) / 8;
     out.blocks = divide_up(shape->cols, out.block_cols);
     const size_t padded_cols = out.blocks * out.block_cols;
     if (axes->scaling != SCALE_NONE)
         out.groups = axes->group ? divide_up(padded_cols, axes->group) : 1;
-    out.outer_groups = outer_groups_per_row(shape);
+    out.outer_groups = super_blocks_per_row(shape);
 
     size_t table_size;
     lay_out_table(shape, &out, &table_size);
@@ -99,18 +99,18 @@ static void move_codes(const transfer_t *job, size_t row) {
     const panel_layout_t *layout = &job->layout;
     const encoding_t *axes = &job->subject->shape.encoding;
     const size_t stored = stored_cols(&job->subject->shape), width = code_bytes(axes);
-    const size_t place = row % PANEL_ROWS, start = held_row(job->subject, row) * stored;
+    const size_t place = row % PANEL_ROWS, start = stored_row(job->subject, row) * stored;
     const bool transposed = layout->table == SHUFFLED_TABLE && layout->table_bytes > 1;
     uint8_t *block =
         job->bytes + layout->codes_at + row / PANEL_ROWS * layout->blocks * layout->block_bytes;
     for (size_t col = 0; col < stored; col += layout->block_codes, block += layout->block_bytes) {
         const size_t count = min_size(layout->block_codes, stored - col), at = start + col;
         uint8_t *codes = job->subject->codes + at * width;
-        if (!is_dense(axes))
+        if (!is_wide_float(axes))
             move_planes(job, axes, codes, count,
                         transposed ? (lane_t){block + place / 4 * 16 + place % 4, 4}
                                    : (lane_t){block + 4 * place, 1});
-        for (size_t i = 0; is_dense(axes) && i < count; i++)
+        for (size_t i = 0; is_wide_float(axes) && i < count; i++)
             transfer_bytes(job->packing, codes + i * width,
                            block + (i * PANEL_ROWS + place) * width, width);
         if (axes->sparse)
@@ -171,7 +171,7 @@ static status_t move_rows(void *context, size_t first, size_t last) {
         move_codes(job, row);
         move_scales(job, row);
         if (axes->row_tables)
-            move_table(job, job->subject->tables + (held_row(job->subject, row) << axes->bits),
+            move_table(job, job->subject->tables + (stored_row(job->subject, row) << axes->bits),
                        row);
     }
     return OK;

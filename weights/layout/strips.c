@@ -28,7 +28,7 @@ strip_layout_t strip_layout_of(const part_shape_t *shape) {
     out.offsets_at = out.scales_at + groups * STRIP_N * scale_bytes(axes->scale_type);
     out.outer_scales_at = out.offsets_at + groups * STRIP_N * offset_bytes(axes);
     out.tables_at =
-        round_up(out.outer_scales_at + outer_groups_per_row(shape) * outer_record_bytes(axes),
+        round_up(out.outer_scales_at + super_blocks_per_row(shape) * outer_record_bytes(axes),
                  STRIP_LINE_BYTES);
     out.strip_bytes = out.tables_at + table_entries(axes, true) * STRIP_LINE_BYTES;
 
@@ -59,7 +59,7 @@ static void move_codes(const transfer_t *job, size_t row, uint8_t *word) {
     for (size_t col = 0; col < stored;
          col += CODES_PER_BLOCK, word += job->layout.code_block_bytes) {
         const size_t count = min_size(CODES_PER_BLOCK, stored - col), at = row * stored + col;
-        if (is_dense(axes))
+        if (is_wide_float(axes))
             move_words(job->packing, subject->codes + at * width, count * width, word);
         else
             transfer_planes(job->packing, axes->bits, subject->codes + at, count, word, 1);

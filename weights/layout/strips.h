@@ -15,7 +15,7 @@
  * Codes of up to 8 bits lie in planes, as transfer_planes() describes, and dense values run on
  * from word to word. A 2:4 block covers 64 columns, and ends with a 2-bit plane of positions.
  * Scales and offsets are [group][16 rows], and row tables [entry][16 rows] of f32. The outer level
- * of two-level scales has 16 f16 scales for each OUTER_COLS columns, then 16 offsets if any.
+ * of two-level scales has 16 f16 scales for each SUPER_BLOCK_K columns, then 16 offsets if any.
  *
  * Padding is all zero bits, which decode to finite values. */
 #ifndef WEIGHTS_LAYOUT_STRIPS_H

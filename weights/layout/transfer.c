@@ -39,7 +39,7 @@ static void transfer_scale(bool packing, scale_type_t type, float *value, uint8_
 
 void transfer_outer_scaling(bool packing, const part_t *subject, size_t row, size_t outer_group,
                             uint8_t *scale, uint8_t *offset) {
-    const size_t index = row * outer_groups_per_row(&subject->shape) + outer_group;
+    const size_t index = row * super_blocks_per_row(&subject->shape) + outer_group;
     transfer_scale(packing, SCALES_F16, &subject->outer_scales[index], scale);
     if (subject->outer_offsets)
         transfer_scale(packing, SCALES_F16, &subject->outer_offsets[index], offset);
@@ -70,7 +70,7 @@ void transfer_scaling(bool packing, const part_t *subject, size_t row, size_t gr
     const size_t index = row * groups_per_row(&subject->shape) + group;
     if (subject->outer_scales) {
         const size_t outer =
-            row * outer_groups_per_row(&subject->shape) + group * axes->group / OUTER_COLS;
+            row * super_blocks_per_row(&subject->shape) + group * axes->group / SUPER_BLOCK_K;
         transfer_inner(packing, subject->outer_scales[outer], &subject->scales[index], scale);
         if (axes->offsets)
             transfer_inner(packing, subject->outer_offsets[outer], &subject->offsets[index],
@@ -92,8 +92,8 @@ void transfer_scaling(bool packing, const part_t *subject, size_t row, size_t gr
 void transfer_row_scaling(bool packing, const part_t *subject, size_t row, scaling_sections_t at) {
     enum { ROWS = 16 };
     const encoding_t *axes = &subject->shape.encoding;
-    const size_t held = held_row(subject, row);
-    const size_t outer_groups = outer_groups_per_row(&subject->shape);
+    const size_t held = stored_row(subject, row);
+    const size_t outer_groups = super_blocks_per_row(&subject->shape);
     const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&subject->shape);
     for (size_t group = 0; group < outer_groups; group++) {
         const size_t byte = group * at.outer_pitch + row % ROWS * sizeof(uint16_t);

@@ -20,7 +20,8 @@ void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size);
 void transfer_columns(bool packing, const part_t *subject, uint8_t *columns,
                       uint8_t *column_scales);
 
-/* The f16 outer scale of OUTER_COLS columns of a row, and their outer offset if they have one. */
+/* The f16 outer scale of SUPER_BLOCK_K columns of a row, and their outer offset if they have one.
+ */
 void transfer_outer_scaling(bool packing, const part_t *subject, size_t row, size_t outer_group,
                             uint8_t *scale, uint8_t *offset);
 

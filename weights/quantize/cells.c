@@ -146,7 +146,7 @@ static status_t encode_whole(const source_t *from, cell_rule_t *rule, part_t *ou
 }
 
 status_t encode_cells(source_t *from, cell_rule_t *rule, part_t *out, bool *complete) {
-    if (out->shape.encoding.scaling == SCALE_TENSOR)
+    if (out->shape.encoding.scaling == SCALE_PER_TENSOR)
         return encode_whole(from, rule, out, complete);
     const size_t block_rows = round_up(rows_per_block(&from->weights), rows_per_scale(&out->shape));
     walk_t job = {.from = from,

@@ -17,7 +17,7 @@ enum { ESTIMATE_COUNT = 4096 };
 
 typedef struct {
     const encoding_t *axes;
-    precision_t precision;
+    exact_tolerance_t precision;
     const float *values;
     const float *importance; /* of each value, or NULL */
     size_t count;

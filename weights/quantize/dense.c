@@ -23,17 +23,17 @@ static status_t round_block(void *context, size_t first, const matrix_t *block) 
         const float *values = matrix_row(block, row - first);
         void *codes = out->codes + row * cols * code_bytes(axes);
         uint16_t *halves = codes;
-        if (axes->scaling == SCALE_ROW)
+        if (axes->scaling == SCALE_PER_CHANNEL)
             out->scales[row] = row_scale(values, cols);
         const float inverse = 1 / out->scales[row];
         if (axes->bits == 32)
             memcpy(codes, values, cols * sizeof *values);
         else if (axes->exponent_bits == 5)
             for (size_t col = 0; col < cols; col++)
-                halves[col] = f16_from_float(clamp(values[col] * inverse, F16_LARGEST));
+                halves[col] = f16_from_float(clamp(values[col] * inverse, F16_MAX));
         else
             for (size_t col = 0; col < cols; col++)
-                halves[col] = bf16_from_float(clamp(values[col] * inverse, BF16_LARGEST));
+                halves[col] = bf16_from_float(clamp(values[col] * inverse, BF16_MAX));
     }
     return OK;
 }

@@ -18,7 +18,7 @@ static status_t fit_values(source_t *from, part_t *out) {
     TRY(source_stored(from, axes, &stored));
     if (out->positions)
         TRY(pruned_positions(from, out->positions));
-    if (is_dense(axes))
+    if (is_wide_float(axes))
         return fit_dense(&stored->weights, out);
     if (axes->map == MAP_TABLE)
         return fit_palette(stored, out);
@@ -96,7 +96,7 @@ static status_t read_remainders(const row_reader_t *self, size_t first, size_t l
     for (size_t row = first; row < last; row++) {
         const float *original;
         TRY(row_cursor_get(&cursor, row, &original));
-        part_decode_row(base, row, decoded);
+        part_dequantize_row(base, row, decoded);
         for (size_t i = 0; i < self->cols; i++) {
             const size_t col = view->tensor->parts[1].columns[i];
             *values++ =
@@ -115,9 +115,9 @@ static status_t fit_outliers(const source_t *from, encoded_t *out) {
 
 static status_t fit(source_t *from, const recipe_t *how, encoded_t *out) {
     TRY(source_blank(from, &how->format, out));
-    if (how->format.structure == LOW_RANK)
+    if (how->format.structure == STRUCTURE_LOW_RANK)
         return fit_factors(from, out);
-    if (how->format.structure == SINGLE)
+    if (how->format.structure == STRUCTURE_SINGLE)
         return how->format.base.column_scaled ? fit_adjusted(from, how, out)
                                               : fit_values(from, &out->parts[0]);
     TRY(choose_outliers(&from->weights, from->importance, how->format.inner,
@@ -163,7 +163,7 @@ static bool scales_fit_f16(const source_t *from, const encoding_t *axes, double 
     if (axes->scale_type != SCALES_F16 || from->peak == 0)
         return true;
     const double count = (double)from->weights.rows * (double)from->weights.cols;
-    return from->peak < leeway * F16_LARGEST / 64 &&
+    return from->peak < leeway * F16_MAX / 64 &&
            leeway * 2 * sqrt(from->energy / count) / top_level(axes) > 0x1p-17;
 }
 
@@ -202,7 +202,7 @@ static status_t choose_recipe(source_t *from, const format_t *wanted, recipe_t *
     if (!scales_fit_f16(from, axes, 1))
         axes->scale_type = SCALES_F32;
     size_t constant = 0;
-    if (wanted->structure == MIXED && !is_dense(axes))
+    if (wanted->structure == STRUCTURE_OUTLIERS && !is_wide_float(axes))
         TRY(count_constant_columns(&from->weights, &constant));
     axes->column_scaled |= constant > 0;
     double error = -1;
@@ -211,7 +211,7 @@ static status_t choose_recipe(source_t *from, const format_t *wanted, recipe_t *
         rival.format.base.offsets = OFFSETS_FLOAT;
         TRY(contest(from, &rival, 0.5, best, &error));
     }
-    return is_dense(axes) ? OK : choose_smoothing(from, best, &error);
+    return is_wide_float(axes) ? OK : choose_smoothing(from, best, &error);
 }
 
 status_t encode(source_t *from, const format_t *wanted, encoded_t *out) {
@@ -229,7 +229,7 @@ status_t encode_as(source_t *from, const format_t *storage, encoded_t *out) {
     const size_t rows = from->weights.rows, cols = from->weights.cols;
     if (storage->base.scale_type == SCALES_TWO_LEVEL)
         return FAIL(UNAVAILABLE, "two-level scales come only with a checkpoint's own codes");
-    if (storage->inner > (storage->structure == LOW_RANK ? min_size(rows, cols) : cols))
+    if (storage->inner > (storage->structure == STRUCTURE_LOW_RANK ? min_size(rows, cols) : cols))
         return FAIL(UNAVAILABLE, "its inner size is more than the matrix has");
     bool found;
     TRY(encode_exactly_as(from, storage, out, &found));

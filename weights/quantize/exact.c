@@ -38,7 +38,7 @@ static status_t recover_screened(source_t *from, const format_t *variant, encode
                                  bool *found) {
     source_t *sample;
     TRY(source_sample(from, &sample));
-    if (sample != from && variant->base.scaling != SCALE_BLOCK) {
+    if (sample != from && variant->base.scaling != SCALE_PER_BLOCK) {
         TRY(recover_variant(sample, variant, out, found));
         if (!*found)
             return OK;
@@ -47,7 +47,7 @@ static status_t recover_screened(source_t *from, const format_t *variant, encode
 }
 
 static bool is_recoverable(const format_t *subject) {
-    return subject->structure == SINGLE && !is_dense(&subject->base);
+    return subject->structure == STRUCTURE_SINGLE && !is_wide_float(&subject->base);
 }
 
 status_t encode_exactly(source_t *from, const format_t *wanted, encoded_t *out, bool *found) {

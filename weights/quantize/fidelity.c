@@ -18,11 +18,11 @@ typedef struct {
 
 /* Turns `decoded` into the differences. */
 VECTORIZED static bool subtract(const float *original, float *decoded, size_t count,
-                                precision_t allowed) {
+                                exact_tolerance_t allowed) {
     int strays = 0;
     for (size_t i = 0; i < count; i++) {
         decoded[i] -= original[i];
-        strays |= !(fabsf(decoded[i]) <= tolerance_of(allowed, original[i]));
+        strays |= !(fabsf(decoded[i]) <= tolerance_at(allowed, original[i]));
     }
     return !strays;
 }
@@ -42,7 +42,7 @@ static status_t compare_rows(void *context, size_t first, size_t last) {
     TRY(rows_read(&subject->weights, first, last, &block));
     AUTO_FREE float *decoded = NULL;
     TRY(ALLOCATE(decoded, (last - first) * cols));
-    TRY(encoded_decode_rows(job->tensor, first, last, decoded));
+    TRY(encoded_dequantize_rows(job->tensor, first, last, decoded));
     for (size_t row = first; row < last; row++) {
         const float *original = matrix_row(&block, row - first);
         float *difference = decoded + (row - first) * cols;
@@ -62,7 +62,7 @@ status_t source_compare(const source_t *subject, const encoded_t *tensor, fideli
     AUTO_FREE row_fidelity_t *rows = NULL;
     TRY(ALLOCATE(rows, tensor->rows));
     comparison_t job = {subject, tensor, rows};
-    const size_t grain = max_size(encoded_decode_grain(tensor), rows_per_block(&subject->weights));
+    const size_t grain = max_size(encoded_rows_per_task(tensor), rows_per_block(&subject->weights));
     TRY(parallel_ranges(tensor->rows, grain, compare_rows, &job));
 
     row_fidelity_t sum = {.exact = true};
@@ -94,7 +94,7 @@ static status_t read_differences(const row_reader_t *self, size_t first, size_t 
     const comparison_t *job = self->context;
     SCOPED(matrix_free) matrix_t block = {0};
     TRY(rows_read(&job->subject->weights, first, last, &block));
-    TRY(encoded_decode_rows(job->tensor, first, last, values));
+    TRY(encoded_dequantize_rows(job->tensor, first, last, values));
     subtract(block.values, values, block.rows * block.cols, job->subject->precision);
     return OK;
 }

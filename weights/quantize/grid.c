@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-INLINE float_lanes_t tolerances_of(precision_t allowed, float_lanes_t values) {
+INLINE float_lanes_t tolerances_of(exact_tolerance_t allowed, float_lanes_t values) {
     return lanes_max((float_lanes_t)((int_lanes_t)values & 0x7f800000) * allowed.relative,
                      lanes_broadcast(allowed.absolute));
 }
@@ -45,7 +45,7 @@ VECTORIZED static void estimate(cell_t *guess) {
     const size_t count = min_size(guess->count, ESTIMATE_COUNT);
     const bool has_offset = guess->axes->offsets == OFFSETS_FLOAT;
     /* Keeps a zero, whose tolerance is next to nothing, from drowning out the other values. */
-    const float finest = tolerance_of(guess->precision, cell_peak(guess)) / 1024;
+    const float finest = tolerance_at(guess->precision, cell_peak(guess)) / 1024;
     double weights = 0, level_sum = 0, value_sum = 0, square_sum = 0, cross_sum = 0;
     double low = 0, high = INFINITY; /* the scales that keep every value within its tolerance */
     for (size_t i = 0; i < count; i += LANE_COUNT) {
@@ -116,7 +116,7 @@ VECTORIZED static interval_t offsets_allowed(const cell_t *guess, double scale) 
  * allowed offsets is concave in the scale, so a ternary search finds the scale with most room. */
 static float roomiest_scale(const cell_t *guess) {
     const double reach =
-        4 * tolerance_of(guess->precision, cell_peak(guess)) / guess->levels.highest;
+        4 * tolerance_at(guess->precision, cell_peak(guess)) / guess->levels.highest;
     interval_t scales = {guess->scale - reach, guess->scale + reach};
     for (int step = 0; step < 24; step++) {
         const double third = (scales.high - scales.low) / 3;
@@ -169,7 +169,7 @@ static void try_nearby(const cell_t *guess, float scale, bool refit_offset, clos
 static closest_t refine(const cell_t *subject, float scale) {
     /* A guess is off by at most the rounding of the one or two values that it came from. */
     const float slack =
-        subject->axes->offsets ? tolerance_of(subject->precision, cell_peak(subject)) : 0;
+        subject->axes->offsets ? tolerance_at(subject->precision, cell_peak(subject)) : 0;
     const bool is_rough = subject->precision.relative > 0x1p-10f || subject->axes->offsets;
     cell_t guess = *subject;
     guess.scale = scale;

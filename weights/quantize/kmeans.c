@@ -39,7 +39,7 @@ static cluster_t cluster_of(const histogram_t *subject, size_t first, size_t las
 }
 
 static void seed_centres(const histogram_t *subject, size_t count, float *centres) {
-    cluster_t clusters[LARGEST_TABLE] = {cluster_of(subject, 0, subject->count)};
+    cluster_t clusters[MAX_TABLE_ENTRIES] = {cluster_of(subject, 0, subject->count)};
     size_t made = 1;
     for (; made < count; made++) {
         size_t best = 0;

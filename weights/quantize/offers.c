@@ -22,7 +22,7 @@ status_t offers_named(const offer_t *offers, size_t count, const format_t *name,
     *out = (offer_list_t){0};
     TRY(ALLOCATE(out->items, count));
     for (const offer_t *each = offers; each < offers + count; each++)
-        if ((!name || format_goes_by(&each->format, name)) &&
+        if ((!name || format_matches_name(&each->format, name)) &&
             (!rounding || same_activations(&each->activations, rounding)))
             out->items[out->count++] = *each;
     if (out->count)
@@ -121,7 +121,7 @@ static status_t screen_and_measure(picker_t *state, tried_offer_t *subject) {
     const format_t *storage = &subject->which->format;
     source_t *sample;
     TRY(source_sample(state->from, &sample));
-    if (sample == state->from || state->rule->judge || storage->structure == LOW_RANK)
+    if (sample == state->from || state->rule->judge || storage->structure == STRUCTURE_LOW_RANK)
         return measure(state, subject);
     SCOPED(encoded_free) encoded_t drawn = {0};
     fidelity_t guess;

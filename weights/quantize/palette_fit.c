@@ -97,7 +97,7 @@ status_t fit_palette(source_t *from, part_t *out) {
     AUTO_FREE bin_t *bins = NULL;
     TRY(ALLOCATE(bins, SHARED_BINS));
     histogram_t counts = {SHARED_BINS, bins};
-    const bool is_grouped = axes->scaling == SCALE_GROUP;
+    const bool is_grouped = axes->scaling == SCALE_PER_GROUP;
     const histogram_scale_t scale = {from->peak, 1,
                                      large_magnitude(from->energy, weights->rows * weights->cols)};
     bool keep_zero = false;

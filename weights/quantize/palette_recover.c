@@ -72,7 +72,7 @@ static status_t learn_shared_table(const source_t *from, part_t *out, bool signe
     SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = weights};
     const size_t group = stored_group(&out->shape),
                  capacity = (size_t)1 << out->shape.encoding.bits;
-    agreement_t entries[LARGEST_TABLE] = {0};
+    agreement_t entries[MAX_TABLE_ENTRIES] = {0};
     size_t used = 0;
     *found = false;
     for (size_t row = 0; row < weights->rows; row++) {
@@ -83,7 +83,7 @@ static status_t learn_shared_table(const source_t *from, part_t *out, bool signe
             const double scale = signed_scales ? cell_peak(&each) : fabsf(cell_peak(&each));
             for (size_t i = 0; scale != 0 && i < each.count; i++) {
                 const double margin =
-                    4 * tolerance_of(from->precision, each.values[i]) / fabs(scale);
+                    4 * tolerance_at(from->precision, each.values[i]) / fabs(scale);
                 if (!join(entries, &used, capacity, each.values[i] / scale, margin))
                     return OK;
             }
@@ -101,7 +101,7 @@ static status_t learn_shared_table(const source_t *from, part_t *out, bool signe
 static float int8_step(const float *table, size_t count) {
     const encoding_t int8 = {.bits = 8, .map = MAP_AFFINE};
     cell_t entries = {.axes = &int8,
-                      .precision = F32_PRECISION,
+                      .precision = F32_TOLERANCE,
                       .values = table,
                       .count = count,
                       .least = table[0],
@@ -134,7 +134,7 @@ static unsigned narrow_tables(part_t *out) {
         const float step = int8_step(table, size);
         for (size_t entry = 0; entry < size; entry++)
             table[entry] = rintf(table[entry] / step);
-        for (size_t row = 0; out->shape.encoding.scaling != SCALE_GROUP && row < rows_per_table;
+        for (size_t row = 0; out->shape.encoding.scaling != SCALE_PER_GROUP && row < rows_per_table;
              row++)
             out->scales[i * rows_per_table + row] = step;
     }
@@ -143,7 +143,7 @@ static unsigned narrow_tables(part_t *out) {
 
 status_t recover_palette(source_t *from, part_t *out, bool *found) {
     encoding_t *axes = &out->shape.encoding;
-    if (axes->scaling != SCALE_GROUP) {
+    if (axes->scaling != SCALE_PER_GROUP) {
         TRY(encode_cells(from, recover_values, out, found));
         if (*found)
             axes->table_bytes = narrow_tables(out);

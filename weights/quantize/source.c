@@ -21,7 +21,7 @@ static status_t survey_block(void *context, size_t first, const matrix_t *block)
         value_range(values, block->cols, &job->ranges[2 * row], &job->ranges[2 * row + 1]);
         job->energies[row] = dot_product(values, values, block->cols);
     }
-    job->types &= types_holding(job->types, block->values, block->rows * block->cols);
+    job->types &= lossless_half_types(job->types, block->values, block->rows * block->cols);
     return OK;
 }
 
@@ -30,9 +30,9 @@ static status_t take_survey(source_t *subject) {
     AUTO_FREE float *ranges = NULL;
     TRY(ALLOCATE(ranges, 2 * rows));
     TRY(ALLOCATE(subject->row_energies, rows));
-    survey_t job = {subject->row_energies, ranges, HELD_BY_BOTH};
+    survey_t job = {subject->row_energies, ranges, FITS_BOTH};
     TRY(rows_for_each_block(&subject->weights, survey_block, &job));
-    subject->precision = precision_of(job.types);
+    subject->precision = tolerance_for_types(job.types);
     value_range(ranges, 2 * rows, &subject->least, &subject->greatest);
     subject->peak = fmaxf(fabsf(subject->least), fabsf(subject->greatest));
     for (size_t row = 0; row < rows; row++)

@@ -12,7 +12,7 @@ struct source {
     matrix_t held;           /* a small tensor, converted once */
     const float *importance; /* of each column, by its activations' mean square; or NULL */
     const encoded_t *given;  /* what a checkpoint stored, which the weights decode; or NULL */
-    precision_t precision;
+    exact_tolerance_t precision;
     double *row_energies; /* squared norms */
     double energy;
     float least, greatest, peak;

@@ -29,7 +29,7 @@ static void draw_codes(part_t *out, rng_t *random) {
     for (size_t i = 0; i < out->shape.rows * cols; i++) {
         const float value = random_gaussian(random) * row_size(i / cols);
         const uint16_t half = (axes->exponent_bits == 5 ? f16_from_float : bf16_from_float)(value);
-        if (is_dense(axes))
+        if (is_wide_float(axes))
             memcpy(out->codes + i * code_bytes(axes),
                    axes->bits == 32 ? (const void *)&value : &half, code_bytes(axes));
         else
@@ -54,16 +54,16 @@ static void draw_tables(part_t *out, rng_t *random) {
 
 /* Scales, or float offsets. `outer` is NULL unless they have two levels. */
 static void draw_factors(const part_shape_t *shape, float *outer, float *factors, rng_t *random) {
-    const size_t groups = groups_per_row(shape), outer_groups = outer_groups_per_row(shape);
+    const size_t groups = groups_per_row(shape), outer_groups = super_blocks_per_row(shape);
     for (size_t row = 0; row < shape->rows; row++) {
         for (size_t i = row * outer_groups; i < (row + 1) * outer_groups; i++)
             outer[i] = round_scale(SCALES_F16, random_gaussian(random) * row_size(row) / 64);
         for (size_t i = 0; i < groups; i++)
-            *factors++ = outer
-                             ? outer[row * outer_groups + i * shape->encoding.group / OUTER_COLS] *
-                                   any_byte(random)
-                             : round_scale(shape->encoding.scale_type,
-                                           random_gaussian(random) * row_size(row));
+            *factors++ =
+                outer ? outer[row * outer_groups + i * shape->encoding.group / SUPER_BLOCK_K] *
+                            any_byte(random)
+                      : round_scale(shape->encoding.scale_type,
+                                    random_gaussian(random) * row_size(row));
     }
 }
 

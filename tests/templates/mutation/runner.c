@@ -104,7 +104,7 @@ static status_t try_weights(const json_t *asked, const tuning_t *run, const prob
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t decoded = {0};
     TRY(draw_weights(&subject->format, subject->n, subject->k, seed, &tensor));
-    TRY(encoded_decode(&tensor, &decoded));
+    TRY(encoded_dequantize(&tensor, &decoded));
     buffer_append(out, decoded.values, decoded.rows * decoded.cols * sizeof(float));
 
     SCOPED(examination_free) examination_t exam = {.rows = subject->n, .cols = subject->k};
