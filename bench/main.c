@@ -1,7 +1,7 @@
 /* The benchmark's command line. */
 #include "bench/study.h"
 #include "cli/program.h"
-#include "pipeline/job.h"
+#include "pipeline/pipeline.h"
 
 static const struct {
     const char *name;

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "bench/implementation.h"
-#include "pipeline/job.h"
+#include "pipeline/pipeline.h"
 #include "runtime/cpu.h"
 
 typedef struct {

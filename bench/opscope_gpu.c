@@ -1,7 +1,7 @@
 /* Our side on a GPU. As for the peer, a call is recorded, submitted and waited for, and the host's
  * clock times all of that. */
 #include "bench/implementation.h"
-#include "pipeline/job.h"
+#include "pipeline/pipeline.h"
 #include "tuner/worker/loaded.h"
 
 typedef struct {

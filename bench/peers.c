@@ -1,6 +1,6 @@
 /* The study of our kernels beside their peers, on each target. */
 #include "bench/comparison.h"
-#include "pipeline/job.h"
+#include "pipeline/pipeline.h"
 
 static status_t compare_on(const study_options_t *options, const char *name) {
     const target_t *subject;

@@ -4,7 +4,7 @@
 
 #include "cli/option_values.h"
 #include "cli/program.h"
-#include "pipeline/cache_commands/stock.h"
+#include "pipeline/cache_commands/commands.h"
 #include "report/text_cache.h"
 #include "runtime/cpu.h"
 #include "tuner/timing/speeds.h"

@@ -3,7 +3,7 @@
 #define CLI_GEN_ARGUMENTS_H
 
 #include "cli/option_values.h"
-#include "pipeline/job.h"
+#include "pipeline/pipeline.h"
 #include "report/files.h"
 
 /* It points into itself, so it must not be moved. */

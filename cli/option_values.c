@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "pipeline/workshop.h"
+#include "pipeline/tuning_context.h"
 #include "probes/select/choice.h"
 
 enum { MAX_THREADS = 4096, MAX_DEVICES = 1024, LARGEST_BATCH = 65536 };

@@ -5,7 +5,7 @@
 #ifndef CLI_OVERRIDE_FILE_H
 #define CLI_OVERRIDE_FILE_H
 
-#include "pipeline/job.h"
+#include "pipeline/pipeline.h"
 
 /* A line starts from `defaults`, but one that sets a format or a budget inherits neither. */
 status_t override_file_read(const char *name, const choice_options_t *defaults,

@@ -7,9 +7,9 @@ libtools_a_SOURCES += \
     pipeline/entries.c \
     pipeline/fallback.c \
     pipeline/globs.c pipeline/globs.h \
-    pipeline/job.c pipeline/job.h \
+    pipeline/pipeline.c pipeline/pipeline.h \
     pipeline/model_type.c pipeline/model_type.h \
-    pipeline/offers.c pipeline/offers.h \
+    pipeline/available_formats.c pipeline/available_formats.h \
     pipeline/overrides.c \
     pipeline/plans.c pipeline/plans.h \
     pipeline/recall.c \
@@ -19,7 +19,7 @@ libtools_a_SOURCES += \
     pipeline/state.h \
     pipeline/template_folder.c pipeline/template_folder.h \
     pipeline/wishes.c \
-    pipeline/workshop.c pipeline/workshop.h
+    pipeline/tuning_context.c pipeline/tuning_context.h
 
 libtools_a_SOURCES += \
     pipeline/lock/devices.c pipeline/lock/devices.h \
@@ -31,14 +31,14 @@ libtools_a_SOURCES += \
     pipeline/baseline/baseline.c pipeline/baseline/baseline.h \
     pipeline/baseline/compare.c pipeline/baseline/compare.h \
     pipeline/baseline/entries.h \
-    pipeline/baseline/judge.c \
+    pipeline/baseline/check.c \
     pipeline/baseline/retime.c
 
 libtools_a_SOURCES += \
-    pipeline/cache_commands/assay.c pipeline/cache_commands/assay.h \
+    pipeline/cache_commands/verify_winner.c pipeline/cache_commands/verify_winner.h \
     pipeline/cache_commands/catalog.c pipeline/cache_commands/catalog.h \
     pipeline/cache_commands/export.c \
     pipeline/cache_commands/merge.c \
     pipeline/cache_commands/prune.c \
-    pipeline/cache_commands/stock.c pipeline/cache_commands/stock.h \
+    pipeline/cache_commands/commands.c pipeline/cache_commands/commands.h \
     pipeline/cache_commands/verify.c

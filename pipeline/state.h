@@ -2,9 +2,9 @@
 #ifndef PIPELINE_STATE_H
 #define PIPELINE_STATE_H
 
-#include "pipeline/job.h"
+#include "pipeline/available_formats.h"
 #include "pipeline/lock/lock.h"
-#include "pipeline/offers.h"
+#include "pipeline/pipeline.h"
 #include "pipeline/plans.h"
 #include "pipeline/schedule.h"
 #include "weights/layout/store.h"

@@ -3,7 +3,7 @@
 #define PIPELINE_CACHE_COMMANDS_CATALOG_H
 
 #include "cache/inventory.h"
-#include "pipeline/workshop.h"
+#include "pipeline/tuning_context.h"
 
 /* An empty list or a 0 lets everything through. */
 typedef struct {

@@ -5,8 +5,8 @@
 #include "bundle/destination.h"
 #include "bundle/library.h"
 #include "bundle/manifest.h"
-#include "pipeline/cache_commands/assay.h"
-#include "pipeline/cache_commands/stock.h"
+#include "pipeline/cache_commands/commands.h"
+#include "pipeline/cache_commands/verify_winner.h"
 #include "tuner/search/winners.h"
 
 typedef struct {

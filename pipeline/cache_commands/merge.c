@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "pipeline/cache_commands/stock.h"
+#include "pipeline/cache_commands/commands.h"
 
 typedef struct {
     json_int_t added, replaced, kept, unreadable;

@@ -1,8 +1,8 @@
 /* Removes what is damaged, and the entries that meet all of the user's conditions. */
 #include <math.h>
 
-#include "pipeline/cache_commands/assay.h"
-#include "pipeline/cache_commands/stock.h"
+#include "pipeline/cache_commands/commands.h"
+#include "pipeline/cache_commands/verify_winner.h"
 
 static const double seconds_a_day = 24 * 3600;
 

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "pipeline/cache_commands/assay.h"
-#include "pipeline/cache_commands/stock.h"
+#include "pipeline/cache_commands/commands.h"
+#include "pipeline/cache_commands/verify_winner.h"
 
 typedef struct {
     cache_command_t *self;

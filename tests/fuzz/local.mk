@@ -7,7 +7,7 @@ libfuzzed_a_SOURCES = \
     tests/fuzz/support.h tests/fuzz/tuning.c tests/fuzz/tuning.h \
     cache/store.c cli/override_file.c cli/option_values.c jit/cuda/object.c probes/select/choice_json.c \
     runtime/bind.c runtime/plans.c runtime/weights_file.c pipeline/baseline/baseline.c \
-    pipeline/baseline/compare.c pipeline/baseline/judge.c pipeline/lock/devices.c pipeline/lock/drift.c \
+    pipeline/baseline/compare.c pipeline/baseline/check.c pipeline/lock/devices.c pipeline/lock/drift.c \
     pipeline/lock/file.c pipeline/lock/lock.c tuner/search/record.c pipeline/cache_commands/catalog.c \
     weights/files/configs.c weights/files/elements.c weights/files/gguf.c \
     weights/files/model_folder.c weights/files/npy.c weights/files/npz.c weights/files/open.c \

@@ -14,7 +14,7 @@
 #include "base/json.h"
 #include "jit/cpu/clang.h"
 #include "jit/cuda/object.h"
-#include "pipeline/workshop.h"
+#include "pipeline/tuning_context.h"
 #include "tests/templates/mutation/draw.h"
 #include "tuner/search/heat.h"
 #include "tuner/verify/shared.h"

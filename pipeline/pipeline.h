@@ -1,10 +1,10 @@
 /* The main job: a file of weights in, a bundle and its report out. */
-#ifndef PIPELINE_JOB_H
-#define PIPELINE_JOB_H
+#ifndef PIPELINE_PIPELINE_H
+#define PIPELINE_PIPELINE_H
 
 #include "bundle/destination.h"
 #include "pipeline/baseline/baseline.h"
-#include "pipeline/workshop.h"
+#include "pipeline/tuning_context.h"
 #include "probes/select/choice.h"
 
 /* Replaces the format, the budget and perhaps the activations of the layers that a glob matches. */

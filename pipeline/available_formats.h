@@ -1,6 +1,6 @@
 /* The formats that an existing kernel library has plans for, to which new weights can be held. */
-#ifndef PIPELINE_OFFERS_H
-#define PIPELINE_OFFERS_H
+#ifndef PIPELINE_AVAILABLE_FORMATS_H
+#define PIPELINE_AVAILABLE_FORMATS_H
 
 #include "probes/select/choice.h"
 #include "tuner/search/tuning.h"

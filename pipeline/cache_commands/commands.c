@@ -1,5 +1,5 @@
 /* Opens a cache, and answers the questions that change nothing. */
-#include "pipeline/cache_commands/stock.h"
+#include "pipeline/cache_commands/commands.h"
 
 #include "config.h"
 #include "tuner/search/record.h"

@@ -1,7 +1,7 @@
 /* What kernels are made and tried with: the cache, the templates, each target's compiler, and a
  * device for each architecture. */
-#ifndef PIPELINE_WORKSHOP_H
-#define PIPELINE_WORKSHOP_H
+#ifndef PIPELINE_TUNING_CONTEXT_H
+#define PIPELINE_TUNING_CONTEXT_H
 
 #include "pipeline/template_folder.h"
 #include "tuner/search/tuning.h"

@@ -1,5 +1,5 @@
 /* Indexes a library's signatures by shape. */
-#include "pipeline/offers.h"
+#include "pipeline/available_formats.h"
 
 #include <string.h>
 

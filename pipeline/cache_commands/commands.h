@@ -1,7 +1,7 @@
 /* What opscope-cache does. Each command adds its findings to a report, which
  * docs/reference/cache.md describes, and may do so before it fails. */
-#ifndef PIPELINE_CACHE_COMMANDS_STOCK_H
-#define PIPELINE_CACHE_COMMANDS_STOCK_H
+#ifndef PIPELINE_CACHE_COMMANDS_COMMANDS_H
+#define PIPELINE_CACHE_COMMANDS_COMMANDS_H
 
 #include "pipeline/cache_commands/catalog.h"
 

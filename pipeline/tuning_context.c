@@ -1,5 +1,5 @@
 /* Turns --target, --arch and --device into tunings. */
-#include "pipeline/workshop.h"
+#include "pipeline/tuning_context.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* A workshop for whatever a cache holds, and the patterns for one problem at a time. */
-#include "pipeline/cache_commands/assay.h"
+#include "pipeline/cache_commands/verify_winner.h"
 
 #include <string.h>
 

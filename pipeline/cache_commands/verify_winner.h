@@ -1,6 +1,6 @@
 /* Builds stored searches' winners again and verifies them, with no weights at hand. */
-#ifndef PIPELINE_CACHE_COMMANDS_ASSAY_H
-#define PIPELINE_CACHE_COMMANDS_ASSAY_H
+#ifndef PIPELINE_CACHE_COMMANDS_VERIFY_WINNER_H
+#define PIPELINE_CACHE_COMMANDS_VERIFY_WINNER_H
 
 #include "pipeline/cache_commands/catalog.h"
 
