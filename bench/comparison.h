@@ -5,44 +5,44 @@
 #include "bench/study.h"
 #include "bench/timing.h"
 
-enum { MAX_PEERS = 2 * MAX_TYPES + 4, MAX_CONTESTS = 24 };
-enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, LIMITS };
+enum { MAX_PEERS = 2 * MAX_PEER_TYPES + 4, MAX_COMPARISONS = 24 };
+enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, LIMIT_COUNT };
 
 typedef struct {
     const char *library;
-    const char *kind;     /* of the weights that it was given */
-    const entry_t *entry; /* may be empty, and may be in other contests too */
-} contender_t;
+    const char *kind;            /* of the weights that it was given */
+    const timing_entry_t *entry; /* may be empty, and may be in other contests too */
+} compared_entry_t;
 
 typedef struct {
-    contender_t ours;
+    compared_entry_t ours;
     size_t peer_count;
-    contender_t peers[MAX_PEERS];
-} contest_t;
+    compared_entry_t peers[MAX_PEERS];
+} peer_comparison_t;
 
 /* The contests at one shape. On the CPU, the lineup starts with the limits. */
 typedef struct {
     const study_options_t *options;
-    weight_shelf_t shelf;
-    lineup_t all;
+    synthetic_set_t shelf;
+    timing_set_t all;
     size_t count;
-    contest_t contests[MAX_CONTESTS];
-} meeting_t;
+    peer_comparison_t contests[MAX_COMPARISONS];
+} shape_comparisons_t;
 
-void meeting_free(meeting_t *subject);
+void shape_comparisons_free(shape_comparisons_t *subject);
 
 /* A peer or a limit that is not to be had is warned of, once, and leaves its entry empty. */
-status_t optional(status_t outcome);
+status_t warn_if_unavailable(status_t outcome);
 
 /* CHECK_FAILED if an output is further off than its side's precision explains. */
-status_t check_errors(const lineup_t *all);
+status_t check_output_errors(const timing_set_t *all);
 
 /* The last measurement, as a Markdown table. */
-void print_contests(const meeting_t *subject, size_t m);
+void print_comparisons(const shape_comparisons_t *subject, size_t m);
 
 /* Adds the last measurement to results/NxK.json in the work folder, in place of any earlier one of
  * the same rows, M and threads. bench/report.py reads those files. */
-status_t save_contests(const meeting_t *subject, size_t m, size_t threads);
+status_t save_comparisons(const shape_comparisons_t *subject, size_t m, size_t threads);
 
 /* The options must have their batches. */
 status_t compare_on_cpu(const study_options_t *options);

@@ -36,7 +36,7 @@ typedef struct {
     size_t settings;
     copy_t *copies;
     size_t count, next;
-    setting_t current;
+    matmul_args_t current;
     struct ggml_cgraph *all; /* on a GPU, a call is a product with each copy that is in use */
 } ggml_side_t;
 
@@ -60,7 +60,7 @@ static void use_threads(ggml_side_t *state, int threads) {
     ggml_threadpool_free(old);
 }
 
-static status_t prepare(side_t *self, const setting_t *next) {
+static status_t prepare(implementation_t *self, const matmul_args_t *next) {
     ggml_side_t *state = self->state;
     const size_t count = next->is_cold ? state->count : 1;
     state->current = *next;
@@ -88,19 +88,19 @@ static status_t prepare(side_t *self, const setting_t *next) {
     return OK;
 }
 
-static void call_ggml(side_t *self) {
+static void call_ggml(implementation_t *self) {
     ggml_side_t *state = self->state;
     state->next = (state->next + state->current.is_cold) % state->count;
     ggml_backend_graph_compute(state->backend, state->copies[state->next].graph);
 }
 
-static void collect(side_t *self) {
+static void collect(implementation_t *self) {
     const ggml_side_t *state = self->state;
     const struct ggml_tensor *product = state->copies[state->next].product;
     ggml_backend_tensor_get(product, state->current.y, 0, ggml_nbytes(product));
 }
 
-static void close_ggml(side_t *self) {
+static void close_ggml(implementation_t *self) {
     ggml_side_t *state = self->state;
     for (size_t i = 0; i < state->settings; i++)
         arena_free(&state->work[i]);
@@ -193,7 +193,7 @@ static status_t quantize_rows(void *context, size_t first, size_t last) {
 }
 
 static status_t upload(ggml_side_t *state, enum ggml_type type, const matrix_t *weights,
-                       const device_t *gpu, side_t *out) {
+                       const device_t *gpu, implementation_t *out) {
     const int64_t rows = (int64_t)weights->rows, cols = (int64_t)weights->cols;
     ggml_backend_buffer_type_t buffer_type =
         gpu ? ggml_backend_get_default_buffer_type(state->backend)
@@ -220,7 +220,7 @@ static status_t upload(ggml_side_t *state, enum ggml_type type, const matrix_t *
 }
 
 status_t open_ggml(const char *type_name, const matrix_t *weights, const device_t *gpu,
-                   side_t *out) {
+                   implementation_t *out) {
     ggml_log_set(log_errors_only, NULL);
     enum ggml_type type;
     TRY(find_type(type_name, weights->cols, &type));
@@ -232,12 +232,12 @@ status_t open_ggml(const char *type_name, const matrix_t *weights, const device_
     ggml_side_t *state;
     TRY(ALLOCATE(state, 1));
     state->backend = peer;
-    *out = (side_t){.is_float = !ggml_is_quantized(type),
-                    .state = state,
-                    .prepare = prepare,
-                    .call = call_ggml,
-                    .collect = collect,
-                    .close = close_ggml};
+    *out = (implementation_t){.is_float = !ggml_is_quantized(type),
+                              .state = state,
+                              .prepare = prepare,
+                              .call = call_ggml,
+                              .collect = collect,
+                              .close = close_ggml};
     name_append(&out->version, "%s", ggml_version());
     return upload(state, type, weights, gpu, out);
 }

@@ -61,7 +61,7 @@ static void free_graph(ik_side_t *state) {
     free(state->plan.work_data);
 }
 
-static status_t prepare(side_t *self, const setting_t *next) {
+static status_t prepare(implementation_t *self, const matmul_args_t *next) {
     ik_side_t *state = self->state;
     free_graph(state);
     state->is_cold = next->is_cold;
@@ -80,13 +80,13 @@ static status_t prepare(side_t *self, const setting_t *next) {
     return state->plan.work_data ? OK : FAIL(SYSTEM_ERROR, "ik_llama.cpp is out of memory");
 }
 
-static void call_ik(side_t *self) {
+static void call_ik(implementation_t *self) {
     ik_side_t *state = self->state;
     state->weights->data = (void *)weight_copies_take(&state->copies, state->is_cold);
     ik.graph_compute(state->graph, &state->plan);
 }
 
-static void close_ik(side_t *self) {
+static void close_ik(implementation_t *self) {
     AUTO_FREE ik_side_t *state = self->state;
     free_graph(state);
     weight_copies_free(&state->copies);
@@ -124,7 +124,7 @@ static status_t quantize_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-status_t open_ik_llama(const char *type_name, const matrix_t *weights, side_t *out) {
+status_t open_ik_llama(const char *type_name, const matrix_t *weights, implementation_t *out) {
     enum ggml_type type;
     TRY(load_library());
     TRY(find_type(type_name, weights, &type));
@@ -132,13 +132,13 @@ status_t open_ik_llama(const char *type_name, const matrix_t *weights, side_t *o
     TRY(ALLOCATE(state, 1));
     *state =
         (ik_side_t){.type = type, .rows = (int64_t)weights->rows, .cols = (int64_t)weights->cols};
-    *out = (side_t){.version = {IK_LLAMA_VERSION},
-                    .is_float = ik.blck_size(type) == 1,
-                    .weight_bytes = ik.row_size(type, state->cols) * weights->rows,
-                    .state = state,
-                    .prepare = prepare,
-                    .call = call_ik,
-                    .close = close_ik};
+    *out = (implementation_t){.version = {IK_LLAMA_VERSION},
+                              .is_float = ik.blck_size(type) == 1,
+                              .weight_bytes = ik.row_size(type, state->cols) * weights->rows,
+                              .state = state,
+                              .prepare = prepare,
+                              .call = call_ik,
+                              .close = close_ik};
     name_append(&out->name, "ik_llama.cpp %s", ik.type_name(type));
     AUTO_FREE char *quantized = NULL;
     TRY(ALLOCATE(quantized, out->weight_bytes));

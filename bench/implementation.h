@@ -11,9 +11,9 @@ typedef struct {
     const float *x;
     float *y;
     bool is_cold; /* rotate through copies of the weights that together overflow the cache */
-} setting_t;
+} matmul_args_t;
 
-typedef struct side side_t;
+typedef struct side implementation_t;
 struct side {
     short_name_t name;
     short_name_t version; /* of a peer's library */
@@ -21,17 +21,18 @@ struct side {
     size_t weight_bytes;
     size_t products; /* in one call, so that its overhead is spread thin; 0 means 1 */
     void *state;
-    status_t (*prepare)(side_t *self, const setting_t *next);
-    void (*call)(side_t *self);
-    void (*collect)(side_t *self); /* puts the last result in Y, if call() does not; may be NULL */
-    void (*close)(side_t *self);
+    status_t (*prepare)(implementation_t *self, const matmul_args_t *next);
+    void (*call)(implementation_t *self);
+    void (*collect)(
+        implementation_t *self); /* puts the last result in Y, if call() does not; may be NULL */
+    void (*close)(implementation_t *self);
 };
 
 /* Leaves it empty, which it may have been. */
-static inline void side_free(side_t *subject) {
+static inline void implementation_free(implementation_t *subject) {
     if (subject->close)
         subject->close(subject);
-    *subject = (side_t){0};
+    *subject = (implementation_t){0};
 }
 
 typedef struct {
@@ -42,30 +43,31 @@ typedef struct {
     effort_t effort;
     const char *target;
     size_t device;
-} our_request_t;
+} opscope_request_t;
 
 /* Generates and tunes a bundle beside the weights, names the side, and opens the bundle. */
-status_t generate_ours(const our_request_t *request, side_t *named, opscope_model **model);
+status_t generate_bundle(const opscope_request_t *request, implementation_t *named,
+                         opscope_model **model);
 
 /* Our kernels on the CPU, called through libopscope. */
-status_t open_ours(const our_request_t *request, side_t *out);
+status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *out);
 /* The same on a GPU; or if `is_untiled`, the plainest kernel on the same weights. */
-status_t open_ours_on_gpu(const our_request_t *request, bool is_untiled, side_t *out);
+status_t open_opscope_gpu(const opscope_request_t *request, bool is_untiled, implementation_t *out);
 
 /* On a Vulkan device, or if that is NULL on the CPU. UNAVAILABLE if the benchmark was built without
  * such a ggml. */
 status_t open_ggml(const char *type_name, const matrix_t *weights, const device_t *gpu,
-                   side_t *out);
+                   implementation_t *out);
 /* These run on the CPU. Each is UNAVAILABLE if the benchmark was built without it, or if its type
  * cannot take the shape. ONNX Runtime's types are named like int4-g32. */
-status_t open_ik_llama(const char *type_name, const matrix_t *weights, side_t *out);
-status_t open_onnxruntime(const char *type_name, const matrix_t *weights, side_t *out);
+status_t open_ik_llama(const char *type_name, const matrix_t *weights, implementation_t *out);
+status_t open_onnxruntime(const char *type_name, const matrix_t *weights, implementation_t *out);
 /* Its types are s8, bf16 and f32. */
-status_t open_onednn(const char *type_name, const matrix_t *weights, side_t *out);
-status_t open_openblas(const matrix_t *weights, side_t *out);
+status_t open_onednn(const char *type_name, const matrix_t *weights, implementation_t *out);
+status_t open_openblas(const matrix_t *weights, implementation_t *out);
 
 /* The machine's limits. Each call reads, or computes, `weight_bytes` bytes or operations. */
-status_t open_read_bandwidth(side_t *out);
-status_t open_arithmetic_peak(bool integers, side_t *out);
+status_t open_read_bandwidth(implementation_t *out);
+status_t open_arithmetic_peak(bool integers, implementation_t *out);
 
 #endif

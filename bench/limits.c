@@ -15,7 +15,7 @@ typedef struct {
     read_pattern_t best[2]; /* for one thread, and for more */
 } limit_t;
 
-static status_t prepare(side_t *self, const setting_t *next) {
+static status_t prepare(implementation_t *self, const matmul_args_t *next) {
     limit_t *state = self->state;
     if (state->threads != next->threads) {
         state->threads = next->threads;
@@ -32,7 +32,7 @@ static status_t prepare(side_t *self, const setting_t *next) {
     return OK;
 }
 
-static void call_limit(side_t *self) {
+static void call_limit(implementation_t *self) {
     limit_t *state = self->state;
     if (state->peak)
         opscope_pool_run(state->pool, PIECES, state->peak->task, NULL);
@@ -40,22 +40,23 @@ static void call_limit(side_t *self) {
         cold_memory_read(&state->memory, state->pool);
 }
 
-static void close_limit(side_t *self) {
+static void close_limit(implementation_t *self) {
     limit_t *state = self->state;
     opscope_pool_destroy(state->pool);
     cold_memory_free(&state->memory);
     free(state);
 }
 
-static status_t open_limit(const arithmetic_peak_t *peak, side_t *out) {
+static status_t open_limit(const arithmetic_peak_t *peak, implementation_t *out) {
     limit_t *state;
     TRY(ALLOCATE(state, 1));
     state->peak = peak;
-    *out = (side_t){.state = state, .prepare = prepare, .call = call_limit, .close = close_limit};
+    *out = (implementation_t){
+        .state = state, .prepare = prepare, .call = call_limit, .close = close_limit};
     return OK;
 }
 
-status_t open_read_bandwidth(side_t *out) {
+status_t open_read_bandwidth(implementation_t *out) {
     TRY(open_limit(NULL, out));
     name_append(&out->name, "GB/s read");
     limit_t *state = out->state;
@@ -64,7 +65,7 @@ status_t open_read_bandwidth(side_t *out) {
     return OK;
 }
 
-status_t open_arithmetic_peak(bool integers, side_t *out) {
+status_t open_arithmetic_peak(bool integers, implementation_t *out) {
     const arithmetic_peak_t *peak = arithmetic_peak_find(integers);
     if (!peak)
         return FAIL(UNAVAILABLE, "the arithmetic peak is measured only on x86-64 and AArch64");

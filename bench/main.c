@@ -16,7 +16,7 @@ static status_t run_study(const char *name, const study_options_t *options) {
     size_t chosen;
     for (size_t i = 0; i < COUNT_OF(studies); i++)
         names[i] = studies[i].name;
-    TRY(with_context("--study", parse_word(name, names, &chosen)));
+    TRY(with_context("--study", parse_keyword(name, names, &chosen)));
     return studies[chosen].run(options);
 }
 
@@ -29,7 +29,7 @@ static status_t parse_shapes(const char *text, void *into) {
     for (out->count = 0; out->count < words.count; out->count++) {
         raw_layout_t shape;
         TRY(parse_shape(words.items[out->count], &shape));
-        out->items[out->count] = (dimensions_t){shape.rows, shape.cols};
+        out->items[out->count] = (weight_shape_t){shape.rows, shape.cols};
     }
     return OK;
 }
@@ -72,5 +72,5 @@ static status_t run(int argc, char **argv) {
 
 int main(int argc, char **argv) {
     serve_if_worker(argc, argv);
-    return finish("opscope-bench", false, run(argc, argv));
+    return finish_program("opscope-bench", false, run(argc, argv));
 }

@@ -24,7 +24,7 @@ typedef struct {
 
 /* What depends on M and the threads, as the weights' layout may. */
 typedef struct {
-    setting_t setting;
+    matmul_args_t setting;
     operand_t x;
     dnnl_primitive_attr_t attributes;
     dnnl_memory_desc_t layouts[ARGUMENT_COUNT];
@@ -150,7 +150,7 @@ static status_t pack_weights(onednn_t *state) {
                                 &ready->copies);
 }
 
-static status_t prepare(side_t *self, const setting_t *next) {
+static status_t prepare(implementation_t *self, const matmul_args_t *next) {
     static const int roles[ARGUMENT_COUNT] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST,
                                               DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS};
     onednn_t *state = self->state;
@@ -171,7 +171,7 @@ static status_t prepare(side_t *self, const setting_t *next) {
     return pack_weights(state);
 }
 
-static void call_onednn(side_t *self) {
+static void call_onednn(implementation_t *self) {
     onednn_t *state = self->state;
     prepared_call_t *ready = &state->call;
     dnnl_memory_set_data_handle(ready->arguments[WEIGHTS].memory,
@@ -181,14 +181,14 @@ static void call_onednn(side_t *self) {
     dnnl_stream_wait(state->stream);
 }
 
-static void scale_tokens(side_t *self) {
+static void scale_tokens(implementation_t *self) {
     const onednn_t *state = self->state;
     const prepared_call_t *ready = &state->call;
     for (size_t i = 0; i < ready->setting.m * state->n; i++)
         ready->setting.y[i] *= ready->x.scales[i / state->n];
 }
 
-static void close_onednn(side_t *self) {
+static void close_onednn(implementation_t *self) {
     onednn_t *state = self->state;
     prepared_call_free(&state->call);
     dnnl_stream_destroy(state->stream);
@@ -205,26 +205,26 @@ static status_t start(onednn_t *state, const matrix_t *weights) {
     return convert(weights, state->type, &state->weights);
 }
 
-status_t open_onednn(const char *type_name, const matrix_t *weights, side_t *out) {
+status_t open_onednn(const char *type_name, const matrix_t *weights, implementation_t *out) {
     const dnnl_data_type_t type = strcmp(type_name, "s8") == 0     ? dnnl_s8
                                   : strcmp(type_name, "bf16") == 0 ? dnnl_bf16
                                                                    : dnnl_f32;
     onednn_t *state;
     TRY(ALLOCATE(state, 1));
     *state = (onednn_t){.n = weights->rows, .k = weights->cols, .type = type};
-    *out = (side_t){.is_float = type != dnnl_s8,
-                    .weight_bytes = state->n * state->k * dnnl_data_type_size(type),
-                    .state = state,
-                    .prepare = prepare,
-                    .call = call_onednn,
-                    .collect = scale_tokens,
-                    .close = close_onednn};
+    *out = (implementation_t){.is_float = type != dnnl_s8,
+                              .weight_bytes = state->n * state->k * dnnl_data_type_size(type),
+                              .state = state,
+                              .prepare = prepare,
+                              .call = call_onednn,
+                              .collect = scale_tokens,
+                              .close = close_onednn};
     const dnnl_version_t *version = dnnl_version();
     name_append(&out->name, "oneDNN %s", type_name);
     name_append(&out->version, "%d.%d.%d", version->major, version->minor, version->patch);
     const status_t outcome = start(state, weights);
     if (outcome != OK)
-        side_free(out);
+        implementation_free(out);
     return outcome == UNAVAILABLE
                ? FAIL(UNAVAILABLE, "oneDNN has no fast %s kernel for this CPU", type_name)
                : outcome;

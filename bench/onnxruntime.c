@@ -151,7 +151,7 @@ static status_t begin_session(onnx_side_t *state, size_t products) {
     return from_onnx(api->CreateIoBinding(state->session, &state->binding));
 }
 
-static status_t prepare(side_t *self, const setting_t *next) {
+static status_t prepare(implementation_t *self, const matmul_args_t *next) {
     onnx_side_t *state = self->state;
     const size_t products = next->is_cold ? state->copies.count : 1;
     if (products != self->products || next->threads != state->threads) {
@@ -172,12 +172,12 @@ static status_t prepare(side_t *self, const setting_t *next) {
 }
 
 /* A run that fails leaves Y unwritten, which its error then shows. */
-static void call_onnx(side_t *self) {
+static void call_onnx(implementation_t *self) {
     const onnx_side_t *state = self->state;
     api->ReleaseStatus(api->RunWithBinding(state->session, NULL, state->binding));
 }
 
-static void close_onnx(side_t *self) {
+static void close_onnx(implementation_t *self) {
     AUTO_FREE onnx_side_t *state = self->state;
     end_session(state);
     weight_copies_free(&state->copies);
@@ -216,7 +216,7 @@ static status_t quantize_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-status_t open_onnxruntime(const char *type_name, const matrix_t *weights, side_t *out) {
+status_t open_onnxruntime(const char *type_name, const matrix_t *weights, implementation_t *out) {
     char *rest;
     const size_t bits = strtoul(type_name + strlen("int"), &rest, 10);
     const size_t group = strtoul(rest + strlen("-g"), NULL, 10),
@@ -231,11 +231,12 @@ status_t open_onnxruntime(const char *type_name, const matrix_t *weights, side_t
                            .group = group,
                            .groups = groups,
                            .code_bytes = weights->rows * groups * group * bits / 8};
-    *out = (side_t){.weight_bytes = state->code_bytes + weights->rows * groups * sizeof(float),
-                    .state = state,
-                    .prepare = prepare,
-                    .call = call_onnx,
-                    .close = close_onnx};
+    *out = (implementation_t){.weight_bytes =
+                                  state->code_bytes + weights->rows * groups * sizeof(float),
+                              .state = state,
+                              .prepare = prepare,
+                              .call = call_onnx,
+                              .close = close_onnx};
     name_append(&out->name, "ONNX Runtime %s", type_name);
     name_append(&out->version, "%s", OrtGetApiBase()->GetVersionString());
     AUTO_FREE uint8_t *quantized = NULL;

@@ -8,18 +8,18 @@
 typedef struct {
     int rows, cols;
     weight_copies_t copies;
-    setting_t current;
+    matmul_args_t current;
 } openblas_t;
 
-static status_t prepare(side_t *self, const setting_t *next) {
+static status_t prepare(implementation_t *self, const matmul_args_t *next) {
     ((openblas_t *)self->state)->current = *next;
     openblas_set_num_threads((int)next->threads);
     return OK;
 }
 
-static void call_openblas(side_t *self) {
+static void call_openblas(implementation_t *self) {
     openblas_t *state = self->state;
-    const setting_t *now = &state->current;
+    const matmul_args_t *now = &state->current;
     const float *weights = weight_copies_take(&state->copies, now->is_cold);
     if (now->m == 1)
         cblas_sgemv(CblasRowMajor, CblasNoTrans, state->rows, state->cols, 1, weights, state->cols,
@@ -29,21 +29,21 @@ static void call_openblas(side_t *self) {
                     1, now->x, state->cols, weights, state->cols, 0, now->y, state->rows);
 }
 
-static void close_openblas(side_t *self) {
+static void close_openblas(implementation_t *self) {
     weight_copies_free(&((openblas_t *)self->state)->copies);
     free(self->state);
 }
 
-status_t open_openblas(const matrix_t *weights, side_t *out) {
+status_t open_openblas(const matrix_t *weights, implementation_t *out) {
     openblas_t *state;
     TRY(ALLOCATE(state, 1));
     *state = (openblas_t){.rows = (int)weights->rows, .cols = (int)weights->cols};
-    *out = (side_t){.is_float = true,
-                    .weight_bytes = weights->rows * weights->cols * sizeof(float),
-                    .state = state,
-                    .prepare = prepare,
-                    .call = call_openblas,
-                    .close = close_openblas};
+    *out = (implementation_t){.is_float = true,
+                              .weight_bytes = weights->rows * weights->cols * sizeof(float),
+                              .state = state,
+                              .prepare = prepare,
+                              .call = call_openblas,
+                              .close = close_openblas};
     name_append(&out->name, "OpenBLAS f32 (%s)", openblas_get_corename());
     const char *version = openblas_get_config() + strlen("OpenBLAS ");
     name_append(&out->version, "%.*s", (int)strcspn(version, " "), version);

@@ -16,7 +16,7 @@ typedef struct {
     bool is_cold;
 } ours_t;
 
-static status_t prepare(side_t *self, const setting_t *next) {
+static status_t prepare(implementation_t *self, const matmul_args_t *next) {
     ours_t *state = self->state;
     free(state->workspace);
     TRY(ALLOCATE(state->workspace, opscope_workspace_size(&state->op, next->m)));
@@ -31,13 +31,13 @@ static status_t prepare(side_t *self, const setting_t *next) {
     return status_from_runtime(opscope_matmul(&state->op, &state->args));
 }
 
-static void call_ours(side_t *self) {
+static void call_ours(implementation_t *self) {
     ours_t *state = self->state;
     state->op.weights = weight_copies_take(&state->copies, state->is_cold);
     opscope_matmul(&state->op, &state->args);
 }
 
-static void close_ours(side_t *self) {
+static void close_ours(implementation_t *self) {
     ours_t *state = self->state;
     free(state->workspace);
     weight_copies_free(&state->copies);
@@ -47,7 +47,8 @@ static void close_ours(side_t *self) {
     free(state);
 }
 
-status_t generate_ours(const our_request_t *request, side_t *named, opscope_model **model) {
+status_t generate_bundle(const opscope_request_t *request, implementation_t *named,
+                         opscope_model **model) {
     path_t bundle;
     TRY(path_printf(&bundle, "%s-%s-%s-%s-%zu.opscope", request->weights_path, request->target,
                     request->format, request->activations ? request->activations : "auto",
@@ -74,11 +75,12 @@ status_t generate_ours(const our_request_t *request, side_t *named, opscope_mode
     return status_from_runtime(opscope_open_bundle(bundle.text, model));
 }
 
-status_t open_ours(const our_request_t *request, side_t *out) {
+status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *out) {
     ours_t *state;
     TRY(ALLOCATE(state, 1));
-    *out = (side_t){.state = state, .prepare = prepare, .call = call_ours, .close = close_ours};
-    TRY(generate_ours(request, out, &state->model));
+    *out = (implementation_t){
+        .state = state, .prepare = prepare, .call = call_ours, .close = close_ours};
+    TRY(generate_bundle(request, out, &state->model));
     const opscope_device cpu = {.size = sizeof cpu, .threads = (uint32_t)request->threads};
     TRY(status_from_runtime(opscope_bind(state->model, &cpu, &state->instance)));
     TRY(status_from_runtime(opscope_pool_create(cpu.threads, &state->pool)));

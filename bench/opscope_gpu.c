@@ -13,7 +13,7 @@ typedef struct {
     weight_copies_t copies;
     guarded_t x, y, workspace;
     opscope_args args;
-    setting_t current;
+    matmul_args_t current;
 } gpu_side_t;
 
 static void free_buffers(gpu_side_t *state) {
@@ -27,7 +27,7 @@ static void next_weights(void *context, opscope_op *op) {
     op->weights = weight_copies_take(&state->copies, state->current.is_cold);
 }
 
-static status_t multiply(side_t *self) {
+static status_t multiply(implementation_t *self) {
     gpu_side_t *state = self->state;
     double on_device;
     return state->where.platform->time(&state->where, &state->op, &state->args,
@@ -35,7 +35,7 @@ static status_t multiply(side_t *self) {
                                        &on_device);
 }
 
-static status_t prepare(side_t *self, const setting_t *next) {
+static status_t prepare(implementation_t *self, const matmul_args_t *next) {
     gpu_side_t *state = self->state;
     const machine_t *where = &state->where;
     const size_t column = next->m * sizeof(float);
@@ -50,16 +50,16 @@ static status_t prepare(side_t *self, const setting_t *next) {
     return multiply(self);
 }
 
-static void call_ours(side_t *self) {
+static void call_ours(implementation_t *self) {
     multiply(self);
 }
 
-static void collect(side_t *self) {
+static void collect(implementation_t *self) {
     const gpu_side_t *state = self->state;
     guarded_read(&state->y, "Y", state->current.y);
 }
 
-static void close_ours(side_t *self) {
+static void close_ours(implementation_t *self) {
     AUTO_FREE gpu_side_t *state = self->state;
     free_buffers(state);
     weight_copies_free(&state->copies);
@@ -87,19 +87,20 @@ static status_t use_untiled(const target_t *subject, gpu_side_t *state) {
     return OK;
 }
 
-status_t open_ours_on_gpu(const our_request_t *request, bool is_untiled, side_t *out) {
+status_t open_opscope_gpu(const opscope_request_t *request, bool is_untiled,
+                          implementation_t *out) {
     gpu_side_t *state;
     TRY(ALLOCATE(state, 1));
-    *out = (side_t){.state = state,
-                    .prepare = prepare,
-                    .call = call_ours,
-                    .collect = collect,
-                    .close = close_ours};
+    *out = (implementation_t){.state = state,
+                              .prepare = prepare,
+                              .call = call_ours,
+                              .collect = collect,
+                              .close = close_ours};
     const target_t *subject;
     device_t gpu;
     TRY(target_find(request->target, &subject));
     TRY(subject->platform->find_device(request->device, 0, &gpu));
-    TRY(generate_ours(request, out, &state->model));
+    TRY(generate_bundle(request, out, &state->model));
     TRY(machine_open(subject->platform, &gpu, &state->where));
     const opscope_device binding = machine_binding(&state->where);
     TRY(status_from_runtime(opscope_bind(state->model, &binding, &state->instance)));

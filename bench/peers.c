@@ -23,5 +23,5 @@ status_t study_peers(const study_options_t *options) {
     if (filled.targets.count)
         return OK;
     TRY(compare_on(&filled, "cpu"));
-    return optional(compare_on(&filled, "vulkan"));
+    return warn_if_unavailable(compare_on(&filled, "vulkan"));
 }

@@ -7,12 +7,13 @@
 #include "base/random.h"
 #include "bench/timing.h"
 
-static status_t take_sample(trial_t *each, const guarded_t *x, const guarded_t *y, double seconds) {
-    const setting_t now = {.m = each->m,
-                           .threads = each->threads,
-                           .x = (const float *)x->bytes,
-                           .y = (float *)y->bytes,
-                           .is_cold = each->is_cold};
+static status_t take_sample(timed_call_t *each, const guarded_t *x, const guarded_t *y,
+                            double seconds) {
+    const matmul_args_t now = {.m = each->m,
+                               .threads = each->threads,
+                               .x = (const float *)x->bytes,
+                               .y = (float *)y->bytes,
+                               .is_cold = each->is_cold};
     TRY(each->side->prepare(each->side, &now));
     if (each->threads > 1) /* until the scheduler has spread the threads that just woke */
         time_calls(each->side, seconds / 2);
@@ -20,11 +21,12 @@ static status_t take_sample(trial_t *each, const guarded_t *x, const guarded_t *
     return OK;
 }
 
-status_t trials_run(trial_t *trials, size_t count, size_t rounds, double sample_seconds) {
-    if (rounds > MAX_TRIAL_ROUNDS)
-        return FAIL(BAD_INPUT, "this study takes at most %d rounds", MAX_TRIAL_ROUNDS);
+status_t time_calls_interleaved(timed_call_t *trials, size_t count, size_t rounds,
+                                double sample_seconds) {
+    if (rounds > MAX_SCALING_REPETITIONS)
+        return FAIL(BAD_INPUT, "this study takes at most %d rounds", MAX_SCALING_REPETITIONS);
     size_t values = 0;
-    for (trial_t *each = trials; each < trials + count; each++) {
+    for (timed_call_t *each = trials; each < trials + count; each++) {
         values = max_size(values, each->m * max_size(each->shape.rows, each->shape.cols));
         each->rounds = 0;
     }
@@ -41,15 +43,15 @@ status_t trials_run(trial_t *trials, size_t count, size_t rounds, double sample_
     return OK;
 }
 
-double trial_mean(const trial_t *subject) {
+double mean_call_seconds(const timed_call_t *subject) {
     double sum = 0;
     for (size_t round = 0; round < subject->rounds; round++)
         sum += subject->seconds[round];
     return sum / (double)subject->rounds;
 }
 
-double trial_ratio(const trial_t *over, const trial_t *under) {
-    float ratios[MAX_TRIAL_ROUNDS];
+double median_time_ratio(const timed_call_t *over, const timed_call_t *under) {
+    float ratios[MAX_SCALING_REPETITIONS];
     for (size_t round = 0; round < over->rounds; round++)
         ratios[round] = over->seconds[round] / under->seconds[round];
     return sort_for_median(ratios, over->rounds);
@@ -58,12 +60,12 @@ double trial_ratio(const trial_t *over, const trial_t *under) {
 status_t print_tables(const study_options_t *options, const char *heading,
                       row_writer_t *write_row) {
     for (size_t i = 0; i < max_size(options->shapes.count, 1); i++) {
-        const dimensions_t shape =
-            (options->shapes.count ? options->shapes : usual_shapes).items[i];
-        SCOPED(shelf_free) weight_shelf_t shelf = {options->folder, .shape = shape};
+        const weight_shape_t shape =
+            (options->shapes.count ? options->shapes : default_shapes).items[i];
+        SCOPED(synthetic_set_free) synthetic_set_t shelf = {options->folder, .shape = shape};
         SCOPED(buffer_free) buffer_t table = {0};
-        for (const pairing_t *each = pairings; each->format; each++)
-            if (is_wanted(options, each, false) && (each->is_main || options->formats.count))
+        for (const bench_case_t *each = bench_cases; each->format; each++)
+            if (case_is_selected(options, each, false) && (each->is_main || options->formats.count))
                 TRY(write_row(options, each, &shelf, &table));
         TRY(buffer_status(&table));
         if (!table.size)
@@ -75,15 +77,15 @@ status_t print_tables(const study_options_t *options, const char *heading,
     return OK;
 }
 
-batch_list_t batches_of(const study_options_t *options) {
+batch_list_t tuned_batches(const study_options_t *options) {
     return options->batches.count ? options->batches : DEFAULT_BATCHES;
 }
 
-status_t open_on_shelf(const study_options_t *options, const pairing_t *subject,
-                       weight_shelf_t *shelf, size_t threads, side_t *out) {
-    const sample_weights_t *weights;
-    TRY(shelf_take(shelf, subject->kind, &weights));
-    const batch_list_t batches = batches_of(options);
-    const our_request_t request = cpu_request(options, subject, weights, &batches, threads);
-    return open_ours(&request, out);
+status_t open_case_on_cpu(const study_options_t *options, const bench_case_t *subject,
+                          synthetic_set_t *shelf, size_t threads, implementation_t *out) {
+    const synthetic_weights_t *weights;
+    TRY(synthetic_set_get(shelf, subject->kind, &weights));
+    const batch_list_t batches = tuned_batches(options);
+    const opscope_request_t request = cpu_request(options, subject, weights, &batches, threads);
+    return open_opscope_cpu(&request, out);
 }

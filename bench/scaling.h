@@ -5,39 +5,40 @@
 
 #include "bench/study.h"
 
-enum { MAX_TRIAL_ROUNDS = 100 };
+enum { MAX_SCALING_REPETITIONS = 100 };
 
 /* A call to be timed. Several trials may share a side. */
 typedef struct {
-    side_t *side;
-    dimensions_t shape;
+    implementation_t *side;
+    weight_shape_t shape;
     size_t m, threads;
     bool is_cold;
     size_t rounds;
-    float seconds[MAX_TRIAL_ROUNDS]; /* of the mean call, in each round */
-} trial_t;
+    float seconds[MAX_SCALING_REPETITIONS]; /* of the mean call, in each round */
+} timed_call_t;
 
 /* Times every trial in turn, `rounds` times over. A sample is one call, or as many as fill
  * `sample_seconds`. */
-status_t trials_run(trial_t *trials, size_t count, size_t rounds, double sample_seconds);
+status_t time_calls_interleaved(timed_call_t *trials, size_t count, size_t rounds,
+                                double sample_seconds);
 
 /* Over all rounds, so that rare stalls count. */
-double trial_mean(const trial_t *subject);
+double mean_call_seconds(const timed_call_t *subject);
 
 /* The median of the rounds' own ratios, from which the machine's drift has cancelled. */
-double trial_ratio(const trial_t *over, const trial_t *under);
+double median_time_ratio(const timed_call_t *over, const timed_call_t *under);
 
 /* Prints a table for each shape, by default 4096 x 4096, with a row for each main format or each
  * that --format names. `heading` follows the shape, and ends with the table's head. */
-typedef status_t row_writer_t(const study_options_t *options, const pairing_t *subject,
-                              weight_shelf_t *shelf, buffer_t *table);
+typedef status_t row_writer_t(const study_options_t *options, const bench_case_t *subject,
+                              synthetic_set_t *shelf, buffer_t *table);
 status_t print_tables(const study_options_t *options, const char *heading, row_writer_t *write_row);
 
 /* What bundles are tuned for. */
-batch_list_t batches_of(const study_options_t *options);
+batch_list_t tuned_batches(const study_options_t *options);
 
-/* The caller closes the side with side_free(), even after a failure. */
-status_t open_on_shelf(const study_options_t *options, const pairing_t *subject,
-                       weight_shelf_t *shelf, size_t threads, side_t *out);
+/* The caller closes the side with implementation_free(), even after a failure. */
+status_t open_case_on_cpu(const study_options_t *options, const bench_case_t *subject,
+                          synthetic_set_t *shelf, size_t threads, implementation_t *out);
 
 #endif

@@ -14,17 +14,19 @@ typedef struct {
     size_t from, to;
 } cliff_t;
 
-static void keep_worst(cliff_t *worst, double ratio, const trial_t *from, const trial_t *to) {
+static void keep_worst(cliff_t *worst, double ratio, const timed_call_t *from,
+                       const timed_call_t *to) {
     if (ratio > worst->ratio)
         *worst = (cliff_t){ratio, from->m, to->m};
 }
 
 /* Every batch's time goes in a file beside the weights, for whoever has to mend a cliff. */
-static status_t save_times(const weight_shelf_t *shelf, const side_t *ours, const trial_t *trials) {
+static status_t save_times(const synthetic_set_t *shelf, const implementation_t *ours,
+                           const timed_call_t *trials) {
     SCOPED(buffer_free) buffer_t text = {0};
     buffer_printf(&text, "m,ms\n");
-    for (const trial_t *each = trials; each < trials + LARGEST_BATCH; each++)
-        buffer_printf(&text, "%zu,%.4f\n", each->m, 1e3 * trial_mean(each));
+    for (const timed_call_t *each = trials; each < trials + LARGEST_BATCH; each++)
+        buffer_printf(&text, "%zu,%.4f\n", each->m, 1e3 * mean_call_seconds(each));
     TRY(buffer_status(&text));
     path_t file;
     TRY(path_printf(&file, "%s/%zux%zu/batches of %s.csv", shelf->folder, shelf->shape.rows,
@@ -32,21 +34,24 @@ static status_t save_times(const weight_shelf_t *shelf, const side_t *ours, cons
     return file_write(file.text, text.data, text.size);
 }
 
-static status_t write_batches(const study_options_t *options, const pairing_t *subject,
-                              weight_shelf_t *shelf, buffer_t *table) {
-    SCOPED(side_free) side_t ours = {0};
-    TRY(open_on_shelf(options, subject, shelf, threads_of(options), &ours));
-    trial_t trials[LARGEST_BATCH];
+static status_t write_batches(const study_options_t *options, const bench_case_t *subject,
+                              synthetic_set_t *shelf, buffer_t *table) {
+    SCOPED(implementation_free) implementation_t ours = {0};
+    TRY(open_case_on_cpu(options, subject, shelf, threads_of(options), &ours));
+    timed_call_t trials[LARGEST_BATCH];
     for (size_t i = 0; i < LARGEST_BATCH; i++)
-        trials[i] = (trial_t){&ours, shelf->shape, i + 1, threads_of(options), .is_cold = true};
-    TRY(trials_run(trials, LARGEST_BATCH, options->rounds ? options->rounds : BATCH_ROUNDS, 0.001));
+        trials[i] =
+            (timed_call_t){&ours, shelf->shape, i + 1, threads_of(options), .is_cold = true};
+    TRY(time_calls_interleaved(trials, LARGEST_BATCH,
+                               options->rounds ? options->rounds : BATCH_ROUNDS, 0.001));
 
     cliff_t drop = {0}, jump = {0};
-    for (const trial_t *each = trials; each + 1 < trials + LARGEST_BATCH; each++) {
-        const trial_t *next = each + 1;
-        keep_worst(&jump, trial_ratio(next, each) * (double)each->m / (double)next->m, each, next);
-        for (const trial_t *larger = next; larger < trials + LARGEST_BATCH; larger++)
-            keep_worst(&drop, trial_ratio(each, larger), each, larger);
+    for (const timed_call_t *each = trials; each + 1 < trials + LARGEST_BATCH; each++) {
+        const timed_call_t *next = each + 1;
+        keep_worst(&jump, median_time_ratio(next, each) * (double)each->m / (double)next->m, each,
+                   next);
+        for (const timed_call_t *larger = next; larger < trials + LARGEST_BATCH; larger++)
+            keep_worst(&drop, median_time_ratio(each, larger), each, larger);
     }
     buffer_printf(table, "| %-19s | %.2f | %2zu over %2zu | %.2f | %2zu to %2zu |\n",
                   ours.name.text, drop.ratio, drop.from, drop.to, jump.ratio, jump.from, jump.to);
@@ -61,24 +66,25 @@ status_t study_batches(const study_options_t *options) {
                         write_batches);
 }
 
-static status_t write_ragged(const study_options_t *options, const pairing_t *subject,
-                             weight_shelf_t *shelf, buffer_t *table) {
+static status_t write_ragged(const study_options_t *options, const bench_case_t *subject,
+                             synthetic_set_t *shelf, buffer_t *table) {
     const size_t threads = threads_of(options);
-    const dimensions_t odd = {max_size(shelf->shape.rows - 1, 1), shelf->shape.cols + 1};
-    SCOPED(shelf_free) weight_shelf_t odd_shelf = {shelf->folder, .shape = odd};
-    SCOPED(side_free) side_t even = {0};
-    SCOPED(side_free) side_t ragged = {0};
-    TRY(open_on_shelf(options, subject, shelf, threads, &even));
-    TRY(open_on_shelf(options, subject, &odd_shelf, threads, &ragged));
+    const weight_shape_t odd = {max_size(shelf->shape.rows - 1, 1), shelf->shape.cols + 1};
+    SCOPED(synthetic_set_free) synthetic_set_t odd_shelf = {shelf->folder, .shape = odd};
+    SCOPED(implementation_free) implementation_t even = {0};
+    SCOPED(implementation_free) implementation_t ragged = {0};
+    TRY(open_case_on_cpu(options, subject, shelf, threads, &even));
+    TRY(open_case_on_cpu(options, subject, &odd_shelf, threads, &ragged));
     buffer_printf(table, "| %-19s |", even.name.text);
-    const batch_list_t batches = batches_of(options);
+    const batch_list_t batches = tuned_batches(options);
     for (const size_t *m = batches.sizes; m < batches.sizes + batches.count; m++) {
         const bool is_cold = *m <= LARGEST_COLD_BATCH;
-        trial_t pair[] = {{&ragged, odd, *m, threads, .is_cold = is_cold},
-                          {&even, shelf->shape, *m, threads, .is_cold = is_cold}};
-        TRY(trials_run(pair, COUNT_OF(pair), options->rounds ? options->rounds : RAGGED_ROUNDS,
-                       ragged_sample_seconds));
-        buffer_printf(table, " %.2f |", trial_ratio(&pair[0], &pair[1]));
+        timed_call_t pair[] = {{&ragged, odd, *m, threads, .is_cold = is_cold},
+                               {&even, shelf->shape, *m, threads, .is_cold = is_cold}};
+        TRY(time_calls_interleaved(pair, COUNT_OF(pair),
+                                   options->rounds ? options->rounds : RAGGED_ROUNDS,
+                                   ragged_sample_seconds));
+        buffer_printf(table, " %.2f |", median_time_ratio(&pair[0], &pair[1]));
     }
     buffer_printf(table, "\n");
     return OK;
@@ -86,7 +92,7 @@ static status_t write_ragged(const study_options_t *options, const pairing_t *su
 
 status_t study_ragged(const study_options_t *options) {
     SCOPED(buffer_free) buffer_t heading = {0};
-    const batch_list_t batches = batches_of(options);
+    const batch_list_t batches = tuned_batches(options);
     buffer_printf(&heading, ": the time with a row fewer and a column more, over its own "
                             "(limit 1.10).\n\n| format |");
     for (size_t i = 0; i < batches.count; i++)

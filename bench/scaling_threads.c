@@ -58,32 +58,32 @@ static status_t busy_crowd_start(size_t threads, bool is_pinned, busy_crowd_t *c
 
 /* Our kernels as tuned for one thread, and for several. */
 typedef struct {
-    side_t one, several;
+    implementation_t one, several;
     size_t threads, rounds;
-    dimensions_t shape;
+    weight_shape_t shape;
 } rivals_t;
 
 static void rivals_free(rivals_t *both) {
-    side_free(&both->one);
-    side_free(&both->several);
+    implementation_free(&both->one);
+    implementation_free(&both->several);
 }
 
 /* The gain at one batch, beside that of the machine's limit there in the same rounds. */
-static status_t write_gain(rivals_t *both, size_t m, side_t *limit, buffer_t *table) {
+static status_t write_gain(rivals_t *both, size_t m, implementation_t *limit, buffer_t *table) {
     const bool is_cold = m <= LARGEST_COLD_BATCH;
-    trial_t trials[] = {{&both->one, both->shape, m, 1, .is_cold = is_cold},
-                        {&both->several, both->shape, m, both->threads, .is_cold = is_cold},
-                        {limit, .threads = 1},
-                        {limit, .threads = both->threads}};
+    timed_call_t trials[] = {{&both->one, both->shape, m, 1, .is_cold = is_cold},
+                             {&both->several, both->shape, m, both->threads, .is_cold = is_cold},
+                             {limit, .threads = 1},
+                             {limit, .threads = both->threads}};
     const size_t rounds = both->rounds ? both->rounds : IDLE_ROUNDS;
-    TRY(trials_run(trials, limit->call ? 4 : 2, rounds, idle_sample_seconds));
-    buffer_printf(table, " %.2f |", trial_ratio(&trials[0], &trials[1]));
+    TRY(time_calls_interleaved(trials, limit->call ? 4 : 2, rounds, idle_sample_seconds));
+    buffer_printf(table, " %.2f |", median_time_ratio(&trials[0], &trials[1]));
     if (limit->call)
-        buffer_printf(table, " %.2f", trial_ratio(&trials[2], &trials[3]));
+        buffer_printf(table, " %.2f", median_time_ratio(&trials[2], &trials[3]));
     buffer_printf(table, " |");
     if (is_cold)
         buffer_printf(table, " %3.0f%% |",
-                      100 * trial_ratio(&trials[3], &trials[1]) *
+                      100 * median_time_ratio(&trials[3], &trials[1]) *
                           (double)both->several.weight_bytes / (double)limit->weight_bytes);
     return OK;
 }
@@ -91,11 +91,11 @@ static status_t write_gain(rivals_t *both, size_t m, side_t *limit, buffer_t *ta
 static status_t write_loss(rivals_t *both, bool is_pinned, buffer_t *table) {
     SCOPED(busy_crowd_stop) busy_crowd_t crowd = {0};
     TRY(busy_crowd_start(both->threads, is_pinned, &crowd));
-    trial_t pair[] = {{&both->one, both->shape, 1, 1, .is_cold = true},
-                      {&both->several, both->shape, 1, both->threads, .is_cold = true}};
+    timed_call_t pair[] = {{&both->one, both->shape, 1, 1, .is_cold = true},
+                           {&both->several, both->shape, 1, both->threads, .is_cold = true}};
     const size_t rounds = both->rounds ? both->rounds : BUSY_ROUNDS;
-    TRY(trials_run(pair, COUNT_OF(pair), rounds, busy_sample_seconds));
-    buffer_printf(table, " %.2f |", trial_mean(&pair[1]) / trial_mean(&pair[0]));
+    TRY(time_calls_interleaved(pair, COUNT_OF(pair), rounds, busy_sample_seconds));
+    buffer_printf(table, " %.2f |", mean_call_seconds(&pair[1]) / mean_call_seconds(&pair[0]));
     return OK;
 }
 
@@ -104,14 +104,14 @@ static size_t max_threads(const study_options_t *options) {
     return options->threads.count ? options->threads.sizes[options->threads.count - 1] : 2;
 }
 
-static status_t write_row(const study_options_t *options, const pairing_t *subject,
-                          weight_shelf_t *shelf, buffer_t *table) {
+static status_t write_row(const study_options_t *options, const bench_case_t *subject,
+                          synthetic_set_t *shelf, buffer_t *table) {
     SCOPED(rivals_free) rivals_t both = {
         .threads = max_threads(options), options->rounds, shelf->shape};
-    SCOPED(side_free) side_t bandwidth = {0};
-    SCOPED(side_free) side_t peak = {0};
-    TRY(open_on_shelf(options, subject, shelf, 1, &both.one));
-    TRY(open_on_shelf(options, subject, shelf, both.threads, &both.several));
+    SCOPED(implementation_free) implementation_t bandwidth = {0};
+    SCOPED(implementation_free) implementation_t peak = {0};
+    TRY(open_case_on_cpu(options, subject, shelf, 1, &both.one));
+    TRY(open_case_on_cpu(options, subject, shelf, both.threads, &both.several));
     TRY(open_read_bandwidth(&bandwidth));
     const status_t has_peak = open_arithmetic_peak(true, &peak);
     TRY(has_peak == UNAVAILABLE ? OK : has_peak);

@@ -19,8 +19,8 @@ typedef struct {
 
 typedef struct {
     const study_options_t *options;
-    const pairing_t *subject;
-    dimensions_t shape;
+    const bench_case_t *subject;
+    weight_shape_t shape;
     batch_list_t batches;
     short_name_t name;
     machine_t where;
@@ -44,17 +44,17 @@ static status_t tune(duel_t *state, size_t which) {
     folder_remove(folder.text);
     if (setenv("OPSCOPE_CACHE_DIR", folder.text, true) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
-    SCOPED(shelf_free) weight_shelf_t shelf = {folder.text, .shape = state->shape};
-    const sample_weights_t *weights;
-    TRY(shelf_take(&shelf, state->subject->kind, &weights));
-    our_request_t request = cpu_request(state->options, state->subject, weights, &state->batches,
-                                        state->where.device.threads);
+    SCOPED(synthetic_set_free) synthetic_set_t shelf = {folder.text, .shape = state->shape};
+    const synthetic_weights_t *weights;
+    TRY(synthetic_set_get(&shelf, state->subject->kind, &weights));
+    opscope_request_t request = cpu_request(state->options, state->subject, weights,
+                                            &state->batches, state->where.device.threads);
     if (which == EXHAUSTIVE)
         request.effort = EFFORT_EXHAUSTIVE;
     tuned_t *out = &state->bundles[which];
-    side_t named = {0};
+    implementation_t named = {0};
     const double start = clock_seconds();
-    TRY(generate_ours(&request, &named, &out->model));
+    TRY(generate_bundle(&request, &named, &out->model));
     out->seconds = clock_seconds() - start;
     state->name = named.name;
     const opscope_device cpu = machine_binding(&state->where);
@@ -89,9 +89,9 @@ static status_t write_gap(duel_t *state, size_t m, buffer_t *table) {
     return OK;
 }
 
-static status_t print_duel(const study_options_t *options, const pairing_t *subject,
-                           dimensions_t shape, size_t threads) {
-    SCOPED(duel_free) duel_t state = {options, subject, shape, .batches = batches_of(options)};
+static status_t print_duel(const study_options_t *options, const bench_case_t *subject,
+                           weight_shape_t shape, size_t threads) {
+    SCOPED(duel_free) duel_t state = {options, subject, shape, .batches = tuned_batches(options)};
     device_t cpu;
     TRY(cpu_platform.find_device(0, threads, &cpu));
     TRY(machine_open(&cpu_platform, &cpu, &state.where));
@@ -115,8 +115,8 @@ static status_t print_duel(const study_options_t *options, const pairing_t *subj
     return OK;
 }
 
-static status_t print_duels(const study_options_t *options, const pairing_t *subject) {
-    const shape_list_t *shapes = options->shapes.count ? &options->shapes : &usual_shapes;
+static status_t print_duels(const study_options_t *options, const bench_case_t *subject) {
+    const shape_list_t *shapes = options->shapes.count ? &options->shapes : &default_shapes;
     const batch_list_t threads = options->threads.count ? options->threads : (batch_list_t){1, {1}};
     for (size_t i = 0; i < shapes->count; i++)
         for (size_t j = 0; j < threads.count; j++)
@@ -127,9 +127,9 @@ static status_t print_duels(const study_options_t *options, const pairing_t *sub
 /* Each takes minutes, so only the first format is tried unless --format names some. */
 status_t study_search(const study_options_t *options) {
     size_t tried = 0;
-    for (const pairing_t *each = pairings; each->format && (options->formats.count || !tried);
+    for (const bench_case_t *each = bench_cases; each->format && (options->formats.count || !tried);
          each++) {
-        if (!is_wanted(options, each, false))
+        if (!case_is_selected(options, each, false))
             continue;
         TRY(print_duels(options, each));
         tried++;

@@ -7,11 +7,11 @@
 #include "probes/synthetic.h"
 #include "weights/files/raw.h"
 
-const shape_list_t usual_shapes = {
+const shape_list_t default_shapes = {
     5, {{4096, 4096}, {14336, 4096}, {4096, 14336}, {2880, 2880}, {768, 3072}}};
 
 // clang-format off
-const pairing_t pairings[] = {
+const bench_case_t bench_cases[] = {
     {"int4", .kind = "gaussian", .where = CPU_ONLY, .is_main = true,
      .ggml_type = "q4_0", .ik_types = {"q4_0_r8"}, .onnx_types = {"int4-g256", "int4-g32"},
      .onednn_type = "s8"},
@@ -72,7 +72,7 @@ const pairing_t pairings[] = {
     {0}};
 // clang-format on
 
-bool is_wanted(const study_options_t *options, const pairing_t *subject, bool on_gpu) {
+bool case_is_selected(const study_options_t *options, const bench_case_t *subject, bool on_gpu) {
     if (subject->where == (on_gpu ? CPU_ONLY : VULKAN_ONLY))
         return false;
     for (size_t i = 0; i < options->formats.count; i++)
@@ -81,14 +81,15 @@ bool is_wanted(const study_options_t *options, const pairing_t *subject, bool on
     return options->formats.count == 0;
 }
 
-status_t shelf_take(weight_shelf_t *shelf, const char *kind, const sample_weights_t **out) {
+status_t synthetic_set_get(synthetic_set_t *shelf, const char *kind,
+                           const synthetic_weights_t **out) {
     for (*out = shelf->items; *out < shelf->items + shelf->count; ++*out)
         if (strcmp((*out)->kind, kind) == 0)
             return OK;
-    if (shelf->count == MAX_KINDS)
-        return FAIL(BAD_INPUT, "a study may use at most %d kinds of weights", MAX_KINDS);
-    sample_weights_t *made = &shelf->items[shelf->count++];
-    const dimensions_t shape = shelf->shape;
+    if (shelf->count == MAX_WEIGHT_KINDS)
+        return FAIL(BAD_INPUT, "a study may use at most %d kinds of weights", MAX_WEIGHT_KINDS);
+    synthetic_weights_t *made = &shelf->items[shelf->count++];
+    const weight_shape_t shape = shelf->shape;
     path_t folder;
     made->kind = kind;
     TRY(path_printf(&folder, "%s/%zux%zu", shelf->folder, shape.rows, shape.cols));
@@ -98,20 +99,20 @@ status_t shelf_take(weight_shelf_t *shelf, const char *kind, const sample_weight
     return bin_write(made->file.text, &made->values);
 }
 
-void shelf_free(weight_shelf_t *shelf) {
+void synthetic_set_free(synthetic_set_t *shelf) {
     while (shelf->count)
         matrix_free(&shelf->items[--shelf->count].values);
 }
 
-our_request_t cpu_request(const study_options_t *options, const pairing_t *subject,
-                          const sample_weights_t *weights, const batch_list_t *batches,
-                          size_t threads) {
-    return (our_request_t){.format = subject->format,
-                           .activations = subject->activations,
-                           .weights_path = weights->file.text,
-                           .batches = batches->sizes,
-                           .batch_count = batches->count,
-                           .threads = threads,
-                           .effort = options->effort,
-                           .target = "cpu"};
+opscope_request_t cpu_request(const study_options_t *options, const bench_case_t *subject,
+                              const synthetic_weights_t *weights, const batch_list_t *batches,
+                              size_t threads) {
+    return (opscope_request_t){.format = subject->format,
+                               .activations = subject->activations,
+                               .weights_path = weights->file.text,
+                               .batches = batches->sizes,
+                               .batch_count = batches->count,
+                               .threads = threads,
+                               .effort = options->effort,
+                               .target = "cpu"};
 }

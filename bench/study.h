@@ -5,19 +5,19 @@
 #include "bench/implementation.h"
 #include "cli/option_values.h"
 
-enum { MAX_SHAPES = 16, MAX_KINDS = 12, MAX_TYPES = 2 };
+enum { MAX_SHAPES = 16, MAX_WEIGHT_KINDS = 12, MAX_PEER_TYPES = 2 };
 
 typedef struct {
     size_t rows, cols; /* N and K */
-} dimensions_t;
+} weight_shape_t;
 
 typedef struct {
     size_t count;
-    dimensions_t items[MAX_SHAPES];
+    weight_shape_t items[MAX_SHAPES];
 } shape_list_t;
 
 /* Those of real models, on which the targets are judged. The first is 4096 x 4096. */
-extern const shape_list_t usual_shapes;
+extern const shape_list_t default_shapes;
 
 /* A list that was not given is empty, and `rounds` is then 0: each study has its own defaults. */
 typedef struct {
@@ -38,39 +38,40 @@ typedef struct {
     bool is_main; /* it has a target to meet */
     const char *ggml_type;
     /* Of a library's types, the faster counts. */
-    const char *ik_types[MAX_TYPES], *onnx_types[MAX_TYPES];
+    const char *ik_types[MAX_PEER_TYPES], *onnx_types[MAX_PEER_TYPES];
     const char *onednn_type;
     const char *dense; /* for low rank: our format that its factors have */
-} pairing_t;
+} bench_case_t;
 
 /* Those that share peers are neighbours. Ends with one that has no format. */
-extern const pairing_t pairings[];
+extern const bench_case_t bench_cases[];
 
 /* Whether the pairing runs there, and its format matches --format or none was given. */
-bool is_wanted(const study_options_t *options, const pairing_t *subject, bool on_gpu);
+bool case_is_selected(const study_options_t *options, const bench_case_t *subject, bool on_gpu);
 
 typedef struct {
     const char *kind;
     matrix_t values;
     path_t file; /* bundles are written beside it */
-} sample_weights_t;
+} synthetic_weights_t;
 
 /* The weights of one shape. Give the first two members, and leave the rest zero. */
 typedef struct {
     const char *folder;
-    dimensions_t shape;
+    weight_shape_t shape;
     size_t count;
-    sample_weights_t items[MAX_KINDS];
-} weight_shelf_t;
+    synthetic_weights_t items[MAX_WEIGHT_KINDS];
+} synthetic_set_t;
 
 /* Makes each kind once. The weights last until the shelf is freed. */
-status_t shelf_take(weight_shelf_t *shelf, const char *kind, const sample_weights_t **out);
-void shelf_free(weight_shelf_t *shelf);
+status_t synthetic_set_get(synthetic_set_t *shelf, const char *kind,
+                           const synthetic_weights_t **out);
+void synthetic_set_free(synthetic_set_t *shelf);
 
-/* For open_ours(). It borrows from its arguments. */
-our_request_t cpu_request(const study_options_t *options, const pairing_t *subject,
-                          const sample_weights_t *weights, const batch_list_t *batches,
-                          size_t threads);
+/* For open_opscope_cpu(). It borrows from its arguments. */
+opscope_request_t cpu_request(const study_options_t *options, const bench_case_t *subject,
+                              const synthetic_weights_t *weights, const batch_list_t *batches,
+                              size_t threads);
 
 /* The studies, each of which has a row in main.c. */
 status_t study_peers(const study_options_t *options);

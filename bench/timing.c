@@ -22,7 +22,7 @@ static void wait_until_idle(void) {
     }
 }
 
-double time_calls(side_t *subject, double min_seconds) {
+double time_calls(implementation_t *subject, double min_seconds) {
     const double start = clock_seconds();
     for (size_t calls = 1;; calls++) {
         subject->call(subject);
@@ -34,7 +34,7 @@ double time_calls(side_t *subject, double min_seconds) {
 
 /* The first calls only warm the caches, and let the scheduler spread the threads that they woke,
  * unless one is too long for that to matter. */
-static float take_sample(side_t *each, size_t threads) {
+static float take_sample(implementation_t *each, size_t threads) {
     if (threads > 1)
         wait_until_idle();
     double seconds = time_calls(each, threads > 1 ? sample_seconds : 0);
@@ -43,15 +43,16 @@ static float take_sample(side_t *each, size_t threads) {
     return (float)(seconds / (double)max_size(each->products, 1));
 }
 
-static status_t find_reference(lineup_t *all, const matrix_t *weights, const matrix_t *x,
+static status_t find_reference(timing_set_t *all, const matrix_t *weights, const matrix_t *x,
                                const double **products) {
-    reference_t *found = all->references;
-    while (found->weights != weights && found->weights && found < all->references + MAX_SIDES - 1)
+    reference_output_t *found = all->references;
+    while (found->weights != weights && found->weights &&
+           found < all->references + MAX_IMPLEMENTATIONS - 1)
         found++;
     if (found->weights != weights) {
         const row_reader_t reader = matrix_rows(weights);
         free(found->products);
-        *found = (reference_t){0};
+        *found = (reference_output_t){0};
         TRY(reference_gemm_original(&reader, x, &found->products));
         found->weights = weights;
     }
@@ -60,8 +61,8 @@ static status_t find_reference(lineup_t *all, const matrix_t *weights, const mat
 }
 
 /* Y's first rows are those of the `distinct` rows of X. */
-static status_t measure_error(lineup_t *all, entry_t *each, const matrix_t *distinct,
-                              const setting_t *now) {
+static status_t measure_error(timing_set_t *all, timing_entry_t *each, const matrix_t *distinct,
+                              const matmul_args_t *now) {
     const double *products;
     TRY(find_reference(all, each->weights, distinct, &products));
     if (each->side.collect)
@@ -72,11 +73,11 @@ static status_t measure_error(lineup_t *all, entry_t *each, const matrix_t *dist
 }
 
 /* Getting ready and checking the output come with the first round, to save a call. */
-static status_t run_round(lineup_t *all, const matrix_t *distinct, const setting_t *now,
+static status_t run_round(timing_set_t *all, const matrix_t *distinct, const matmul_args_t *now,
                           size_t max_rounds) {
     const bool is_first = all->rounds == 0;
     for (size_t i = 0; i < all->count; i++) {
-        entry_t *each = &all->entries[i];
+        timing_entry_t *each = &all->entries[i];
         if (!each->side.call)
             continue;
         if (is_first)
@@ -91,7 +92,7 @@ static status_t run_round(lineup_t *all, const matrix_t *distinct, const setting
     return OK;
 }
 
-static status_t take_medians(lineup_t *all, size_t max_rounds) {
+static status_t take_medians(timing_set_t *all, size_t max_rounds) {
     AUTO_FREE float *sorted = NULL;
     TRY(ALLOCATE(sorted, all->rounds));
     for (size_t i = 0; i < all->count; i++) {
@@ -102,8 +103,8 @@ static status_t take_medians(lineup_t *all, size_t max_rounds) {
     return OK;
 }
 
-status_t lineup_measure(lineup_t *all, size_t rows, size_t cols, size_t m, size_t threads,
-                        size_t rounds) {
+status_t timing_set_measure(timing_set_t *all, size_t rows, size_t cols, size_t m, size_t threads,
+                            size_t rounds) {
     SCOPED(matrix_free) matrix_t distinct = {0};
     SCOPED(guarded_free) guarded_t x = {0};
     SCOPED(guarded_free) guarded_t y = {0};
@@ -114,8 +115,8 @@ status_t lineup_measure(lineup_t *all, size_t rows, size_t cols, size_t m, size_
     for (size_t row = 0; row < m; row++)
         memcpy(x.bytes + row * cols * sizeof(float), matrix_row(&distinct, row % distinct.rows),
                cols * sizeof(float));
-    const setting_t now = {m, threads, (const float *)x.bytes, (float *)y.bytes,
-                           m <= LARGEST_COLD_BATCH};
+    const matmul_args_t now = {m, threads, (const float *)x.bytes, (float *)y.bytes,
+                               m <= LARGEST_COLD_BATCH};
 
     free(all->samples);
     TRY(ALLOCATE(all->samples, all->count * rounds));
@@ -127,11 +128,11 @@ status_t lineup_measure(lineup_t *all, size_t rows, size_t cols, size_t m, size_
     return take_medians(all, rounds);
 }
 
-void lineup_free(lineup_t *all) {
-    for (entry_t *each = all->entries; each < all->entries + all->count; each++)
-        side_free(&each->side);
-    for (size_t i = 0; i < MAX_SIDES; i++)
+void timing_set_free(timing_set_t *all) {
+    for (timing_entry_t *each = all->entries; each < all->entries + all->count; each++)
+        implementation_free(&each->side);
+    for (size_t i = 0; i < MAX_IMPLEMENTATIONS; i++)
         free(all->references[i].products);
     free(all->samples);
-    *all = (lineup_t){0};
+    *all = (timing_set_t){0};
 }

@@ -30,14 +30,15 @@ static const char name_characters[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
 
 static bool is_well_formed(const char *name) {
-    return name[0] && !name[strspn(name, name_characters)] && strlen(name) <= LONGEST_LIBRARY_NAME;
+    return name[0] && !name[strspn(name, name_characters)] &&
+           strlen(name) <= MAX_LIBRARY_NAME_LENGTH;
 }
 
 status_t library_name_check(const char *name) {
     if (!is_well_formed(name))
         return FAIL(BAD_INPUT,
                     "the bundle name '%s' must be 1 to %d letters, digits, '_', '-' or '.'", name,
-                    LONGEST_LIBRARY_NAME);
+                    MAX_LIBRARY_NAME_LENGTH);
     if (strcmp(name, PACKER_NAME) == 0)
         return FAIL(BAD_INPUT, "the bundle name '%s' is taken by libopscope-%s; give another", name,
                     name);
@@ -52,7 +53,7 @@ short_name_t library_name_from(const char *stem) {
     } else if (is_well_formed(stem)) {
         name_append(&name, "%s", stem);
     } else {
-        for (size_t i = 0; stem[i] && i < LONGEST_LIBRARY_NAME - 1 - HASH_DIGITS; i++)
+        for (size_t i = 0; stem[i] && i < MAX_LIBRARY_NAME_LENGTH - 1 - HASH_DIGITS; i++)
             name_append(&name, "%c", isalnum((unsigned char)stem[i]) ? stem[i] : '_');
         name_append(&name, "_%.*s", HASH_DIGITS, digest_of(stem, strlen(stem)).hex);
     }

@@ -12,7 +12,7 @@
 #include "bundle/staging.h"
 #include "cache/objects.h"
 
-enum { LONGEST_LIBRARY_NAME = 72 }; /* its symbol may be twice as long, and is a short_name */
+enum { MAX_LIBRARY_NAME_LENGTH = 72 }; /* its symbol may be twice as long, and is a short_name */
 
 /* Names hold letters, digits, '_', '-' and '.', and so are safe in every file that they enter. */
 status_t library_name_check(const char *name);

@@ -86,7 +86,7 @@ static status_t locate(const char *given, path_t *destination, path_t *parent) {
     return OK;
 }
 
-void staging_sweep(const char *destination) {
+void staging_clean_abandoned(const char *destination) {
     path_t resolved, parent;
     if (locate(destination, &resolved, &parent) == OK)
         temp_remove_stale(parent.text, clear_if_abandoned);

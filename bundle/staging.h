@@ -16,7 +16,7 @@ typedef struct {
 
 /* Clears up beside `destination` after runs that could not, as when the power failed. It may put a
  * bundle back there, so it comes before any look at that. */
-void staging_sweep(const char *destination);
+void staging_clean_abandoned(const char *destination);
 
 /* One at a time in a process, from its main thread. */
 status_t staging_begin(const char *destination, staging_t *out);

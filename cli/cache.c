@@ -32,19 +32,19 @@ typedef struct {
 
 static const command_t commands[] = {
     {"list", "list the searches, and how much room the cache takes", FILTER, KEYS,
-     cache_command_list, summarize_listing},
+     cache_command_list, write_cache_list_text},
     {"show", "show searches in full, with every candidate's time", FILTER, SOME_KEYS,
-     cache_command_show, summarize_searches},
+     cache_command_show, write_cache_searches_text},
     {"verify", "check every entry, and verify every winner again", FILTER | TESTING | VERIFYING,
-     KEYS, cache_command_verify, summarize_inspection},
+     KEYS, cache_command_verify, write_cache_inspect_text},
     {"prune", "remove damaged entries, and those that meet all the conditions given",
-     FILTER | PRUNING, KEYS, cache_command_prune, summarize_pruning},
+     FILTER | PRUNING, KEYS, cache_command_prune, write_cache_prune_text},
     {"merge", "take in the searches and formats of other caches", 0, FOLDERS, cache_command_merge,
-     summarize_merge},
+     write_cache_merge_text},
     {"key", "print a key under which a CI system can keep this machine's cache", TUNING,
-     NO_OPERANDS, cache_command_key, summarize_key},
+     NO_OPERANDS, cache_command_key, write_cache_key_text},
     {"export", "write the winners as one kernel library, for any weights that fit them",
-     FILTER | TESTING | EXPORTING, KEYS, cache_command_export, summarize_export}};
+     FILTER | TESTING | EXPORTING, KEYS, cache_command_export, write_cache_export_text}};
 
 typedef struct {
     cache_command_options_t stock;
@@ -74,7 +74,7 @@ static status_t parse_shapes(const char *text, void *list) {
     for (size_t i = 0; i < words.count; i++) {
         raw_layout_t shape = {0};
         TRY(parse_shape(words.items[i], &shape));
-        TRY(parse_text(shape_name(shape.rows, shape.cols).text, list));
+        TRY(parse_repeated_text(shape_name(shape.rows, shape.cols).text, list));
     }
     return OK;
 }
@@ -105,7 +105,7 @@ static status_t parse_architectures(const char *text, void *into) {
 static status_t parse_io_types(const char *text, void *list) {
     opscope_type unused;
     TRY(parse_io_type(text, &unused));
-    return parse_text(text, list);
+    return parse_repeated_text(text, list);
 }
 
 static status_t parse_days(const char *text, void *into) {
@@ -149,7 +149,7 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
           &filter->architectures}},
         {FILTER,
          {"format", 0, "GLOB", "only of this format, such as 'int4*'; may be repeated",
-          .parse = parse_text, &filter->formats}},
+          .parse = parse_repeated_text, &filter->formats}},
         {FILTER,
          {"shape", 0, "LIST", "only of these shapes, each RxC", .parse = parse_shapes,
           &filter->shapes}},
@@ -178,7 +178,7 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
         {TESTING,
          {"require-verified", 0, "HOW",
           "where kernels must have run: device, any or none (any; on CPUs or for verify, none)",
-          .parse = parse_requirement, &shop->required_verification}},
+          .parse = parse_require_verified, &shop->required_verification}},
         {VERIFYING,
          {"remove", 0, NULL, "remove what is damaged or wrong", .set = &own->removes_bad}},
         {PRUNING,
@@ -213,7 +213,8 @@ static status_t read_operands(const command_t *chosen, operands_t rest,
                         "'%s' is not a search's key, as opscope-cache list gives them; see "
                         "opscope-cache %s --help",
                         word, chosen->name);
-        TRY(parse_text(word, chosen->operands == FOLDERS ? &out->sources : &out->filter.keys));
+        TRY(parse_repeated_text(word,
+                                chosen->operands == FOLDERS ? &out->sources : &out->filter.keys));
     }
     if (chosen->operands == FOLDERS && !rest.count)
         return FAIL(BAD_INPUT, "name the caches to take entries from; they go into --cache-dir");
@@ -293,7 +294,7 @@ static status_t run(int argc, char **argv, bool *owes_json) {
     if (!has_findings)
         return outcome;
     if (outcome != OK)
-        note_failure(&report);
+        add_error_to_report(&report);
     SCOPED(buffer_free) buffer_t text = {0};
     chosen->summarize(report, &text);
     TRY(*owes_json ? print_json(report) : print_text(&text));
@@ -305,5 +306,5 @@ int main(int argc, char **argv) {
     serve_if_worker(argc, argv);
     bool owes_json = wants_json(argc, argv);
     const status_t outcome = run(argc, argv, &owes_json);
-    return finish("opscope-cache", owes_json, outcome);
+    return finish_program("opscope-cache", owes_json, outcome);
 }

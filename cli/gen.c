@@ -10,7 +10,7 @@ static status_t make_report(const gen_arguments_t *given, json_t **report) {
     pipeline_options_t job = given->job;
     SCOPED(baseline_free) baseline_t earlier = {0};
     if (given->baseline_file) {
-        TRY(baseline_read(given->baseline_file, given->allowed, &earlier));
+        TRY(baseline_read(given->baseline_file, given->tolerances, &earlier));
         job.baseline = &earlier;
     }
     TRY(job_run(&job, report));
@@ -24,7 +24,7 @@ static status_t print_report(const json_t *report, bool explains, bool as_json) 
         return print_json(report);
     SCOPED(buffer_free) buffer_t text = {0};
     if (json_object_get(report, "tensors"))
-        summarize_report(report, explains, &text);
+        write_report_text(report, explains, &text);
     return print_text(&text);
 }
 
@@ -32,20 +32,20 @@ static status_t print_report(const json_t *report, bool explains, bool as_json) 
 static status_t run(int argc, char **argv, bool *owes_json) {
     SCOPED(gen_arguments_free) gen_arguments_t given = {0};
     TRY(gen_arguments_read(argc, argv, &given));
-    if (given.lists_devices)
+    if (given.list_devices)
         return print_devices(&given.job.tuning.targets, *owes_json);
     json_auto_t *report = NULL;
     status_t outcome = make_report(&given, &report);
     if (outcome != OK)
-        note_failure(&report);
-    const status_t written = report_files_write(&given.files, report);
+        add_error_to_report(&report);
+    const status_t written = report_files_write(&given.report_files, report);
     if (written != OK && outcome == OK) {
         outcome = written;
-        note_failure(&report);
+        add_error_to_report(&report);
     } else if (written != OK) {
         log_warning("%s", failure_message());
     }
-    TRY(print_report(report, given.explains, *owes_json));
+    TRY(print_report(report, given.explain, *owes_json));
     *owes_json = false;
     return outcome == OK ? OK : FAIL(outcome, "%s", json_text_of(report, "error"));
 }
@@ -54,5 +54,5 @@ int main(int argc, char **argv) {
     serve_if_worker(argc, argv);
     bool owes_json = wants_json(argc, argv);
     const status_t outcome = run(argc, argv, &owes_json);
-    return finish("opscope-gen", owes_json, outcome);
+    return finish_program("opscope-gen", owes_json, outcome);
 }

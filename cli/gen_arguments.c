@@ -40,8 +40,8 @@ static status_t parse_shard(const char *text, void *into) {
 
 static status_t parse_device_or_list(const char *text, void *into) {
     gen_arguments_t *out = into;
-    out->lists_devices = strcmp(text, "list") == 0;
-    return out->lists_devices ? OK : parse_device(text, &out->job.tuning.device);
+    out->list_devices = strcmp(text, "list") == 0;
+    return out->list_devices ? OK : parse_device(text, &out->job.tuning.device);
 }
 
 void gen_arguments_free(gen_arguments_t *given) {
@@ -78,7 +78,7 @@ static status_t check_modes(const pipeline_options_t *job) {
 
 /* A tolerance is NaN until here, unless it was given. */
 static status_t settle_tolerances(gen_arguments_t *given) {
-    tolerances_t *allowed = &given->allowed;
+    tolerances_t *allowed = &given->tolerances;
     if (!given->baseline_file && !(isnan(allowed->speed) && isnan(allowed->error)))
         return FAIL(BAD_INPUT, "--%s-tolerance would gate nothing; add --baseline REPORT",
                     isnan(allowed->speed) ? "error" : "speed");
@@ -110,10 +110,10 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
         {"tensor", 0, "PATH",
          "a model folder, or a GGUF, safetensors, .npz, .npy, .bin or raw file",
          .text = &weights->path},
-        {"name", 0, "GLOB", "take only these tensors; may be repeated", .parse = parse_text,
-         &weights->names},
-        {"exclude", 0, "GLOB", "leave these tensors out; may be repeated", .parse = parse_text,
-         &weights->excluded},
+        {"name", 0, "GLOB", "take only these tensors; may be repeated",
+         .parse = parse_repeated_text, &weights->names},
+        {"exclude", 0, "GLOB", "leave these tensors out; may be repeated",
+         .parse = parse_repeated_text, &weights->excluded},
         {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
          .set = &weights->transpose},
         IMPORT_OPTION_ROWS(&weights->importing),
@@ -134,7 +134,7 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
          &job->choice},
         {"max-error", 0, "E",
          "the relative error allowed, of the whole and of its rows and columns (0.02)",
-         .parse = parse_budget, &job->choice},
+         .parse = parse_max_error, &job->choice},
         {"activations", 0, "TYPE", "float, int8, int8-b256, int8-row, fp8, mx-e4m3, ... (auto)",
          .parse = parse_activations, &job->choice},
         {"overrides", 0, "FILE",
@@ -164,12 +164,12 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
         {"baseline", 0, "REPORT", "fail if errors or speeds are worse than in this --json report",
          .text = &out->baseline_file},
         {"speed-tolerance", 0, "F", "the share of its speed that a kernel may lose, or off (0.12)",
-         .parse = parse_tolerance, &out->allowed.speed},
+         .parse = parse_tolerance, &out->tolerances.speed},
         {"error-tolerance", 0, "F", "the share by which an error may grow, or off (0.05)",
-         .parse = parse_tolerance, &out->allowed.error},
+         .parse = parse_tolerance, &out->tolerances.error},
         {"require-verified", 0, "HOW",
          "where kernels must have run: device, any, or none (any; on CPUs, none)",
-         .parse = parse_requirement, &job->tuning.required_verification},
+         .parse = parse_require_verified, &job->tuning.required_verification},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
          .text = &job->tuning.template_folder},
         {"output", 'o', "DIR", "the bundle to write (STEM.opscope)", .text = &job->output},
@@ -180,10 +180,12 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
         {"kernels", 0, "DIR", "with that, use only formats that this library has plans for",
          .text = &job->kernels_folder},
         {"explain", 0, NULL, "list each format's size and error, and why it lost",
-         .set = &out->explains},
-        {"junit", 0, "FILE", "also write the report as JUnit XML", .text = &out->files.junit},
-        {"markdown", 0, "FILE", "also write it as Markdown", .text = &out->files.markdown},
-        {"html", 0, "FILE", "also write it as a web page with plots", .text = &out->files.html},
+         .set = &out->explain},
+        {"junit", 0, "FILE", "also write the report as JUnit XML",
+         .text = &out->report_files.junit},
+        {"markdown", 0, "FILE", "also write it as Markdown", .text = &out->report_files.markdown},
+        {"html", 0, "FILE", "also write it as a web page with plots",
+         .text = &out->report_files.html},
         {0}};
     TRY(parse_options(options, argc, argv));
     if (shares_cache)
@@ -193,19 +195,19 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
 
 static status_t check_files(const gen_arguments_t *given) {
     const pipeline_options_t *job = &given->job;
-    const named_file_t files[] = {
+    const path_argument_t files[] = {
         {"--tensor", job->weights.path, FILE_READ},
         {"--calibration", job->calibration, FILE_READ},
         {"--overrides", given->override_file, FILE_READ},
         {"--baseline", given->baseline_file, FILE_READ},
         {"--lock", job->lock_path, job->is_locked ? FILE_READ : FILE_UPDATED},
-        {"--junit", given->files.junit, FILE_REPLACED},
-        {"--markdown", given->files.markdown, FILE_REPLACED},
-        {"--html", given->files.html, FILE_REPLACED}};
+        {"--junit", given->report_files.junit, FILE_REPLACED},
+        {"--markdown", given->report_files.markdown, FILE_REPLACED},
+        {"--html", given->report_files.html, FILE_REPLACED}};
     destination_t where;
     TRY(pipeline_destination(job, &where));
-    staging_sweep(where.folder.text); /* even if the bundle proves to be up to date */
-    return check_outputs(files, COUNT_OF(files), where.folder.text);
+    staging_clean_abandoned(where.folder.text); /* even if the bundle proves to be up to date */
+    return check_output_paths(files, COUNT_OF(files), where.folder.text);
 }
 
 status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out) {
@@ -213,15 +215,15 @@ status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out) {
                                      .effort = EFFORT_NORMAL,
                                      .time_limit = INFINITY},
                              .batches = DEFAULT_BATCHES,
-                             .allowed = {NAN, NAN}};
+                             .tolerances = {NAN, NAN}};
     TRY(read_options(argc, argv, out));
-    if (out->lists_devices)
+    if (out->list_devices)
         return OK;
     pipeline_options_t *job = &out->job;
     TRY(check_modes(job));
     TRY(settle_tolerances(out));
     TRY(check_files(out));
-    job->lists_candidates = out->explains || out->files.html;
+    job->lists_candidates = out->explain || out->report_files.html;
     job->batches = out->batches.sizes;
     job->batch_count = out->batches.count;
     return out->override_file

@@ -11,9 +11,9 @@ typedef struct {
     pipeline_options_t job;
     batch_list_t batches;
     const char *override_file, *baseline_file;
-    tolerances_t allowed;
-    report_files_t files;
-    bool explains, lists_devices;
+    tolerances_t tolerances;
+    report_files_t report_files;
+    bool explain, list_devices;
 } gen_arguments_t;
 
 /* Also checks that the options go together, and that the files to be written can be. What killed

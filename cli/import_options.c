@@ -11,7 +11,7 @@ status_t parse_lora_alpha(const char *text, void *options) {
 status_t parse_gptq_format(const char *text, void *options) {
     static const char *const words[] = {"gptq", "gptq_v2", NULL};
     size_t index;
-    TRY(parse_word(text, words, &index));
+    TRY(parse_keyword(text, words, &index));
     ((import_options_t *)options)->gptq_format = words[index];
     return OK;
 }

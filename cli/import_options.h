@@ -15,7 +15,7 @@ status_t parse_gptq_format(const char *text, void *options);
     {"gptq-format", 0, "NAME", "gptq or gptq_v2, in place of what the config says",         \
      .parse = parse_gptq_format, (options)},                                                \
     {"disregard", 0, "GLOB", "import despite these tensors and settings; may be repeated",  \
-     .parse = parse_text, &(options)->disregarded}
+     .parse = parse_repeated_text, &(options)->disregarded}
 // clang-format on
 
 #endif

@@ -23,7 +23,7 @@ const char *op_name(const opscope_op *op) {
     return weights_string(op->file, op->record->name);
 }
 
-static status_t select_ops(const char *name, opened_bundle_t *out) {
+static status_t select_ops(const char *name, loaded_bundle_t *out) {
     const size_t all = opscope_count(out->instance);
     TRY(ALLOCATE(out->ops, all));
     const opscope_op *exact = name ? opscope_find(out->instance, name) : NULL;
@@ -40,7 +40,7 @@ static status_t select_ops(const char *name, opened_bundle_t *out) {
     return OK;
 }
 
-static status_t choose_target(const bundle_request_t *asked, opened_bundle_t *out) {
+static status_t choose_target(const load_options_t *asked, loaded_bundle_t *out) {
     const char *first = opscope_target_name(out->model->weights.records[0].target);
     const opscope_kernel_table *table = out->model->kernels;
     for (size_t i = 0; asked->arch && i < table->plan_count; i++)
@@ -53,7 +53,7 @@ static status_t choose_target(const bundle_request_t *asked, opened_bundle_t *ou
 }
 
 /* With no hardware, the simulated device that suits the best of the bundle's architectures. */
-static status_t choose_device(const bundle_request_t *asked, const opened_bundle_t *bundle,
+static status_t choose_device(const load_options_t *asked, const loaded_bundle_t *bundle,
                               device_t *out) {
     const platform_t *kind = bundle->target->platform;
     TRY(target_find_device(bundle->target, asked->device, asked->threads, out));
@@ -85,11 +85,11 @@ static bool lists(const json_t *manifest, const char *prefix) {
     return false;
 }
 
-static status_t find_weights(const bundle_request_t *asked, json_t **manifest, path_t *weights) {
+static status_t find_weights(const load_options_t *asked, json_t **manifest, path_t *weights) {
     const char *folder = asked->folder;
     struct stat facts;
     if (stat(folder, &facts) == 0 && S_ISREG(facts.st_mode) &&
-        (asked->kernels || asked->only_decodes))
+        (asked->kernels || asked->decode_only))
         return path_printf(weights, "%s", folder);
     TRY(manifest_read(folder, manifest));
     if (!lists(*manifest, WEIGHTS_FILE_NAME))
@@ -97,7 +97,7 @@ static status_t find_weights(const bundle_request_t *asked, json_t **manifest, p
                     "%1$s is a kernel library, with no weights; make some with opscope-gen "
                     "--weights-only --kernels %1$s, and run those with --kernels %1$s",
                     folder);
-    TRY(manifest_check_files(folder, *manifest, asked->checks_all_files ? "" : LIBRARY_PREFIX));
+    TRY(manifest_check_files(folder, *manifest, asked->check_all_files ? "" : LIBRARY_PREFIX));
     return path_printf(weights, "%s/" WEIGHTS_FILE_NAME, folder);
 }
 
@@ -112,17 +112,17 @@ static status_t check_library(const char *folder, bool checks_all_files) {
     return manifest_check_files(folder, manifest, checks_all_files ? "lib/" : LIBRARY_PREFIX);
 }
 
-static status_t open_model(const bundle_request_t *asked, opened_bundle_t *out) {
+static status_t open_model(const load_options_t *asked, loaded_bundle_t *out) {
     static const opscope_kernel_table no_kernels = {.version = OPSCOPE_TABLE_VERSION};
     path_t weights;
     TRY(find_weights(asked, &out->manifest, &weights));
     if (asked->kernels) {
-        TRY(check_library(asked->kernels, asked->checks_all_files));
+        TRY(check_library(asked->kernels, asked->check_all_files));
         return status_from_runtime(opscope_open_library(asked->kernels, weights.text, &out->model));
     }
     if (lists(out->manifest, LIBRARY_PREFIX))
         return status_from_runtime(opscope_open_bundle(out->folder, &out->model));
-    if (asked->only_decodes)
+    if (asked->decode_only)
         return status_from_runtime(opscope_open(&no_kernels, weights.text, &out->model));
     return FAIL(
         BAD_INPUT,
@@ -132,7 +132,7 @@ static status_t open_model(const bundle_request_t *asked, opened_bundle_t *out) 
 
 /* Weights with no kernels of their own say what type their model's X and Y have. Left to itself,
  * binding would take a library's f16 kernels, which overflow on a bf16 or f32 model. */
-static uint64_t advised_io_types(const opened_bundle_t *bundle) {
+static uint64_t advised_io_types(const loaded_bundle_t *bundle) {
     const json_t *tensor = json_array_get(json_object_get(bundle->manifest, "tensors"), 0);
     if (bundle->target->platform->target != OPSCOPE_CUDA)
         return 0;
@@ -141,37 +141,37 @@ static uint64_t advised_io_types(const opened_bundle_t *bundle) {
     return json_has_text(tensor, "io_type", "f32") ? 1u << OPSCOPE_F32 : 0;
 }
 
-status_t bundle_open(const bundle_request_t *asked, opened_bundle_t *out) {
-    *out = (opened_bundle_t){.folder = asked->folder};
+status_t bundle_load(const load_options_t *asked, loaded_bundle_t *out) {
+    *out = (loaded_bundle_t){.folder = asked->folder};
     TRY(open_model(asked, out));
     TRY(choose_target(asked, out));
-    if (asked->only_decodes) {
+    if (asked->decode_only) {
         TRY(status_from_runtime(
             opscope_list(out->model, out->target->platform->target, &out->instance)));
         return select_ops(asked->name, out);
     }
     device_t chosen;
     TRY(choose_device(asked, out, &chosen));
-    TRY(machine_open(out->target->platform, &chosen, &out->where));
-    opscope_device binding = machine_binding(&out->where);
+    TRY(machine_open(out->target->platform, &chosen, &out->machine));
+    opscope_device binding = machine_binding(&out->machine);
     binding.arch = asked->arch;
     binding.io_types = asked->io_types ? asked->io_types : advised_io_types(out);
     TRY(status_from_runtime(
-        opscope_bind_with(out->model, &binding, machine_driver(&out->where), &out->instance)));
+        opscope_bind_with(out->model, &binding, machine_driver(&out->machine), &out->instance)));
     return select_ops(asked->name, out);
 }
 
-void bundle_close(opened_bundle_t *bundle) {
+void bundle_unload(loaded_bundle_t *bundle) {
     free((void *)bundle->ops);
     opscope_unbind(bundle->instance);
-    machine_close(&bundle->where);
+    machine_close(&bundle->machine);
     opscope_close(bundle->model);
     json_decref(bundle->manifest);
-    *bundle = (opened_bundle_t){0};
+    *bundle = (loaded_bundle_t){0};
 }
 
 /* A copy of the manifest's entry for a tensor, or else what its record says. */
-static json_t *facts_of(const opened_bundle_t *bundle, const opscope_op *op) {
+static json_t *facts_of(const loaded_bundle_t *bundle, const opscope_op *op) {
     if (bundle->manifest)
         return json_deep_copy(json_array_get(json_object_get(bundle->manifest, "tensors"),
                                              (size_t)(op - bundle->instance->ops)));
@@ -185,11 +185,11 @@ static json_t *facts_of(const opened_bundle_t *bundle, const opscope_op *op) {
                      "as it was packed", "kernels");
 }
 
-json_t *bundle_report(const opened_bundle_t *bundle) {
+json_t *bundle_report(const loaded_bundle_t *bundle) {
     json_t *tensors = json_array();
     for (size_t i = 0; i < bundle->count; i++)
         json_array_append_new(tensors, facts_of(bundle, bundle->ops[i]));
-    const device_t *used = &bundle->where.device;
+    const device_t *used = &bundle->machine.device;
     return json_pack("{s:i, s:o, s:b, s:o}", "version", REPORT_VERSION, "device",
                      json_from_text(used->name), "simulated", used->is_simulated, "tensors",
                      tensors);

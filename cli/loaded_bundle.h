@@ -13,28 +13,28 @@ typedef struct {
     const char *target, *arch; /* NULL for the arch's or the first, and for the best that runs */
     size_t device, threads;
     uint64_t io_types; /* as in opscope_device */
-    bool checks_all_files, only_decodes;
-} bundle_request_t;
+    bool check_all_files, decode_only;
+} load_options_t;
 
 typedef struct {
     const char *folder;
     json_t *manifest; /* of the weights, if they have one */
     opscope_model *model;
     const target_t *target;
-    machine_t where;
+    machine_t machine;
     opscope_instance *instance;
     size_t count;
     const opscope_op **ops; /* those that were asked for */
-} opened_bundle_t;
+} loaded_bundle_t;
 
 /* The kernels are not loaded unless they match the manifest. `out` must not be moved. */
-status_t bundle_open(const bundle_request_t *asked, opened_bundle_t *out);
-void bundle_close(opened_bundle_t *bundle);
+status_t bundle_load(const load_options_t *asked, loaded_bundle_t *out);
+void bundle_unload(loaded_bundle_t *bundle);
 
 const char *op_name(const opscope_op *op);
 opscope_info describe_op(const opscope_op *op, size_t m);
 
 /* What the manifest says of the tensors that were asked for, as a report. */
-json_t *bundle_report(const opened_bundle_t *bundle);
+json_t *bundle_report(const loaded_bundle_t *bundle);
 
 #endif

@@ -40,7 +40,7 @@ static status_t add_text(text_list_t *list, const char *text, size_t length) {
     return list->items[list->count++] ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status_t parse_text(const char *text, void *list) {
+status_t parse_repeated_text(const char *text, void *list) {
     return add_text(list, text, strlen(text));
 }
 
@@ -119,13 +119,13 @@ status_t parse_activations(const char *text, void *options) {
     return out->has_activations ? activations_parse(text, &out->activations) : OK;
 }
 
-status_t parse_budget(const char *text, void *options) {
+status_t parse_max_error(const char *text, void *options) {
     choice_options_t *out = options;
     out->has_budget = true;
     return parse_real_number(text, &out->budget);
 }
 
-status_t parse_word(const char *text, const char *const *words, size_t *index) {
+status_t parse_keyword(const char *text, const char *const *words, size_t *index) {
     short_name_t known = {0};
     for (*index = 0; words[*index]; ++*index) {
         if (strcmp(text, words[*index]) == 0)
@@ -139,14 +139,14 @@ status_t parse_effort(const char *text, void *level) {
     const char *const words[] = {effort_name(EFFORT_QUICK), effort_name(EFFORT_NORMAL),
                                  effort_name(EFFORT_EXHAUSTIVE), NULL};
     size_t index;
-    TRY(parse_word(text, words, &index));
+    TRY(parse_keyword(text, words, &index));
     *(effort_t *)level = (effort_t)(EFFORT_QUICK + index);
     return OK;
 }
 
-status_t parse_requirement(const char *text, void *into) {
+status_t parse_require_verified(const char *text, void *into) {
     size_t index;
-    TRY(parse_word(text, (const char *const[]){"device", "any", "none", NULL}, &index));
+    TRY(parse_keyword(text, (const char *const[]){"device", "any", "none", NULL}, &index));
     *(required_verification_t *)into =
         (const required_verification_t[]){REQUIRE_DEVICE, REQUIRE_ANY, REQUIRE_NONE}[index];
     return OK;
@@ -156,7 +156,7 @@ status_t parse_io_type(const char *text, void *type) {
     const char *const words[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
                                  io_type_name(OPSCOPE_BF16), NULL};
     size_t index;
-    TRY(parse_word(text, words, &index));
+    TRY(parse_keyword(text, words, &index));
     *(opscope_type *)type = (opscope_type)index;
     return OK;
 }

@@ -21,19 +21,19 @@ status_t parse_batches(const char *text, void *list);
 status_t parse_shape(const char *text, void *layout);
 status_t parse_dtype(const char *text, void *layout);
 status_t parse_effort(const char *text, void *level);
-status_t parse_requirement(const char *text, void *into);
+status_t parse_require_verified(const char *text, void *into);
 status_t parse_io_type(const char *text, void *type);
 /* Each sets its part of a choice_options. */
 status_t parse_format(const char *text, void *options);
-status_t parse_budget(const char *text, void *options);
+status_t parse_max_error(const char *text, void *options);
 status_t parse_activations(const char *text, void *options);
 
 /* Both add to a text_list, whose items are then the caller's to free with text_list_free. */
-status_t parse_text(const char *text, void *list);
+status_t parse_repeated_text(const char *text, void *list);
 status_t parse_comma_list(const char *text, void *list);
 void text_list_free(text_list_t *list);
 
 /* Gives the index of `text` in `words`, which ends with NULL. */
-status_t parse_word(const char *text, const char *const *words, size_t *index);
+status_t parse_keyword(const char *text, const char *const *words, size_t *index);
 
 #endif

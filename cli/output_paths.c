@@ -37,11 +37,11 @@ static bool may_be_of_a_model(const char *name) {
     return false;
 }
 
-static status_t check_output(const named_file_t *own, const named_file_t *files, size_t count,
+static status_t check_output(const path_argument_t *own, const path_argument_t *files, size_t count,
                              const char *bundle) {
     path_t place, other;
     TRY(resolve(own->name, &place));
-    for (const named_file_t *each = files; each < files + count; each++)
+    for (const path_argument_t *each = files; each < files + count; each++)
         if (each != own && each->name && resolve(each->name, &other) == OK &&
             strcmp(other.text, place.text) == 0)
             return FAIL(BAD_INPUT, "%s also names %s; give each a file of its own", each->option,
@@ -56,8 +56,8 @@ static status_t check_output(const named_file_t *own, const named_file_t *files,
     return try_writing(own->name);
 }
 
-status_t check_outputs(const named_file_t *files, size_t count, const char *bundle) {
-    for (const named_file_t *each = files; each < files + count; each++)
+status_t check_output_paths(const path_argument_t *files, size_t count, const char *bundle) {
+    for (const path_argument_t *each = files; each < files + count; each++)
         if (each->name && each->use != FILE_READ)
             TRY(with_context(each->option, check_output(each, files, count, bundle)));
     return OK;

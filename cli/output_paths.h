@@ -12,9 +12,9 @@ typedef enum { FILE_READ, FILE_UPDATED, FILE_REPLACED, FILE_ARRAY } file_use_t;
 typedef struct {
     const char *option, *name;
     file_use_t use;
-} named_file_t;
+} path_argument_t;
 
 /* Each file that is written must be writable, be none of the others, and lie outside the bundle. */
-status_t check_outputs(const named_file_t *files, size_t count, const char *bundle);
+status_t check_output_paths(const path_argument_t *files, size_t count, const char *bundle);
 
 #endif

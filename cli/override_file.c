@@ -24,7 +24,7 @@ static bool is_at_end(const char *cursor) {
 
 static status_t parse_setting(char **cursor, bool *is_chosen, choice_options_t *out) {
     static const char *const keys[] = {"format", "max-error", "activations", NULL};
-    static status_t (*const parsers[])(const char *, void *) = {parse_format, parse_budget,
+    static status_t (*const parsers[])(const char *, void *) = {parse_format, parse_max_error,
                                                                 parse_activations};
     AUTO_FREE char *key = take_word(cursor, "=");
     const bool has_value = **cursor == '=';
@@ -37,7 +37,7 @@ static status_t parse_setting(char **cursor, bool *is_chosen, choice_options_t *
                     "'%s' is not a setting such as format=int8; in a glob, write ? for a space",
                     key);
     size_t which;
-    TRY(parse_word(key, keys, &which));
+    TRY(parse_keyword(key, keys, &which));
     if (parsers[which] != parse_activations && !*is_chosen) {
         out->has_format = out->has_budget = false;
         *is_chosen = true;

@@ -47,10 +47,10 @@ static status_t parse_seed(const char *text, void *into) {
 static status_t read_arguments(int argc, char **argv, arguments_t *out) {
     weights_request_t *weights = &out->weights;
     const option_t options[] = {
-        {"name", 0, "GLOB", "probe only these tensors; may be repeated", .parse = parse_text,
-         &weights->names},
-        {"exclude", 0, "GLOB", "leave these tensors out; may be repeated", .parse = parse_text,
-         &weights->excluded},
+        {"name", 0, "GLOB", "probe only these tensors; may be repeated",
+         .parse = parse_repeated_text, &weights->names},
+        {"exclude", 0, "GLOB", "leave these tensors out; may be repeated",
+         .parse = parse_repeated_text, &weights->excluded},
         {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
          .set = &weights->transpose},
         IMPORT_OPTION_ROWS(&weights->importing),
@@ -60,7 +60,7 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
          &weights->raw},
         {"max-error", 0, "E",
          "the relative error allowed, of the whole and of its rows and columns (0.02)",
-         .parse = parse_budget, &out->probing.choice},
+         .parse = parse_max_error, &out->probing.choice},
         {"nm", 0, "N:M", "also probe keeping N of each M", .parse = parse_pattern,
          &out->probing.pattern},
         {"explain", 0, NULL, "list each format's size and error, and why it lost",
@@ -158,10 +158,10 @@ static status_t probe_file(const arguments_t *given, json_t *tensors, buffer_t *
         TRY(with_context(given->weights.path,
                          with_context(name, rows_require_finite(&opened.rows))));
         TRY(rows_read_all(&opened.rows, &weights));
-        TRY(with_context(name, add_findings(name, &weights, opened_layer_encoded(&opened),
-                                            &given->probing, tensors)));
+        TRY(with_context(name, add_probe_results(name, &weights, opened_layer_encoded(&opened),
+                                                 &given->probing, tensors)));
     }
-    write_findings(tensors, text);
+    write_probe_text(tensors, text);
     return OK;
 }
 
@@ -169,10 +169,10 @@ static status_t probe_synthetic(const arguments_t *given, json_t *tensors, buffe
     for (size_t i = 0; synthetic_kind(i); i++) {
         SCOPED(matrix_free) matrix_t weights = {0};
         TRY(make_synthetic(given, synthetic_kind(i), &weights));
-        TRY(add_findings(synthetic_kind(i), &weights, NULL, &given->probing, tensors));
+        TRY(add_probe_results(synthetic_kind(i), &weights, NULL, &given->probing, tensors));
     }
     buffer_printf(text, "Synthetic matrices. The columns int4 to ternary are relative errors.\n\n");
-    write_findings_table(tensors, text);
+    write_probe_table_text(tensors, text);
     return OK;
 }
 
@@ -193,5 +193,5 @@ static status_t run(int argc, char **argv, bool as_json) {
 
 int main(int argc, char **argv) {
     const bool as_json = wants_json(argc, argv);
-    return finish("opscope-probe", as_json, run(argc, argv, as_json));
+    return finish_program("opscope-probe", as_json, run(argc, argv, as_json));
 }

@@ -57,7 +57,7 @@ static status_t apply(const option_t *found, const char *value) {
         *found->set = true;
     else if (found->text)
         *found->text = value;
-    else if (found->parse(value, found->into) != OK)
+    else if (found->parse(value, found->destination) != OK)
         return FAIL(BAD_INPUT, "--%s: %s", found->name, failure_message());
     return OK;
 }
@@ -114,7 +114,7 @@ status_t parse_arguments(const program_t *self, int argc, char **argv, operands_
     else if (table.version)
         printf("%s %s\n", self->name, PACKAGE_VERSION);
     if (table.help || table.version)
-        exit(finish(self->name, false, OK));
+        exit(finish_program(self->name, false, OK));
     log_set_level(table.verbose ? LOG_VERBOSE : table.quiet ? LOG_QUIET : LOG_NORMAL);
     *out = (operands_t){(size_t)(argc - optind), argv + optind};
     if (out->count > self->max_operands)
@@ -147,13 +147,13 @@ status_t print_json(const json_t *value) {
     return OK;
 }
 
-void note_failure(json_t **report) {
+void add_error_to_report(json_t **report) {
     if (!*report)
         *report = json_pack("{s:i}", "version", REPORT_VERSION);
     json_object_set_new(*report, "error", json_from_text(failure_message()));
 }
 
-int finish(const char *program_name, bool as_json, status_t outcome) {
+int finish_program(const char *program_name, bool as_json, status_t outcome) {
     log_clear();
     if (outcome == OK && (fflush(stdout) != 0 || ferror(stdout)))
         outcome = FAIL(SYSTEM_ERROR, "cannot write the result: %s", strerror(errno));
@@ -165,7 +165,7 @@ int finish(const char *program_name, bool as_json, status_t outcome) {
     snprintf(message, sizeof message, "%s", failure_message());
     if (as_json) {
         json_auto_t *report = NULL;
-        note_failure(&report);
+        add_error_to_report(&report);
         print_json(report);
     }
     log_failure(program_name, message);

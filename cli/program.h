@@ -12,7 +12,7 @@ typedef struct {
     bool *set;
     const char **text;
     status_t (*parse)(const char *value, void *into);
-    void *into;
+    void *destination;
 } option_t;
 
 typedef struct {
@@ -38,9 +38,9 @@ status_t print_text(buffer_t *text);
 status_t print_json(const json_t *value);
 
 /* Puts the last failure in a report, which is made if `*report` is NULL. */
-void note_failure(json_t **report);
+void add_error_to_report(json_t **report);
 
 /* Reports a failure, and gives main() its return value. */
-int finish(const char *program_name, bool as_json, status_t outcome);
+int finish_program(const char *program_name, bool as_json, status_t outcome);
 
 #endif

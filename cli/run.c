@@ -8,7 +8,7 @@
 #include "tuner/timing/speeds.h"
 
 typedef struct {
-    bundle_request_t bundle;
+    load_options_t bundle;
     const char *input, *output, *decoded;
     bool verify, bench, prints_folder;
     batch_list_t batches;
@@ -61,8 +61,8 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
     if (rest.count == 0)
         return FAIL(BAD_INPUT, "no bundle was given; see opscope-run --help");
     out->bundle.folder = rest.items[0];
-    out->bundle.checks_all_files = out->verify;
-    out->bundle.only_decodes = out->decoded;
+    out->bundle.check_all_files = out->verify;
+    out->bundle.decode_only = out->decoded;
     if (!out->input != !out->output)
         return FAIL(BAD_INPUT, "--input and --output go together");
     if (!!out->input + !!out->decoded + out->verify + out->bench != 1)
@@ -72,16 +72,16 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
 }
 
 static status_t check_files(const arguments_t *given) {
-    const named_file_t files[] = {{"the bundle", given->bundle.folder, FILE_READ},
-                                  {"--input", given->input, FILE_READ},
-                                  {"--output", given->output, FILE_ARRAY},
-                                  {"--decode", given->decoded, FILE_ARRAY}};
-    TRY(check_outputs(files, COUNT_OF(files), given->bundle.folder));
-    return given->bundle.kernels ? check_outputs(files, COUNT_OF(files), given->bundle.kernels)
+    const path_argument_t files[] = {{"the bundle", given->bundle.folder, FILE_READ},
+                                     {"--input", given->input, FILE_READ},
+                                     {"--output", given->output, FILE_ARRAY},
+                                     {"--decode", given->decoded, FILE_ARRAY}};
+    TRY(check_output_paths(files, COUNT_OF(files), given->bundle.folder));
+    return given->bundle.kernels ? check_output_paths(files, COUNT_OF(files), given->bundle.kernels)
                                  : OK;
 }
 
-static status_t act(const arguments_t *given, const opened_bundle_t *bundle, json_t **report,
+static status_t act(const arguments_t *given, const loaded_bundle_t *bundle, json_t **report,
                     buffer_t *text) {
     if (given->input)
         return bundle_multiply(bundle, given->input, given->output, report, text);
@@ -107,8 +107,8 @@ static status_t run(int argc, char **argv, bool as_json) {
     if (given.prints_folder)
         return print_simulator_folder(as_json);
     TRY(check_files(&given));
-    SCOPED(bundle_close) opened_bundle_t bundle = {0};
-    TRY(bundle_open(&given.bundle, &bundle));
+    SCOPED(bundle_unload) loaded_bundle_t bundle = {0};
+    TRY(bundle_load(&given.bundle, &bundle));
     json_auto_t *report = NULL;
     SCOPED(buffer_free) buffer_t text = {0};
     TRY(act(&given, &bundle, &report, &text));
@@ -117,5 +117,5 @@ static status_t run(int argc, char **argv, bool as_json) {
 
 int main(int argc, char **argv) {
     const bool as_json = wants_json(argc, argv);
-    return finish("opscope-run", as_json, run(argc, argv, as_json));
+    return finish_program("opscope-run", as_json, run(argc, argv, as_json));
 }

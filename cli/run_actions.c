@@ -10,23 +10,23 @@
 #include "weights/files/tensor_rows.h"
 #include "weights/layout/store.h"
 
-static status_t require_one(const opened_bundle_t *bundle) {
+static status_t require_one(const loaded_bundle_t *bundle) {
     if (bundle->count > 1)
         return FAIL(BAD_INPUT, "%zu tensors of %s are selected; pick one with --name, such as '%s'",
                     bundle->count, bundle->folder, op_name(bundle->ops[0]));
     return OK;
 }
 
-static const char *place_of(const opened_bundle_t *bundle) {
-    return bundle->where.device.is_simulated ? "the simulator" : "this device";
+static const char *place_of(const loaded_bundle_t *bundle) {
+    return bundle->machine.device.is_simulated ? "the simulator" : "this device";
 }
 
-static status_t multiply(const opened_bundle_t *bundle, const matrix_t *x, matrix_t *y) {
+static status_t multiply(const loaded_bundle_t *bundle, const matrix_t *x, matrix_t *y) {
     const opscope_op *op = bundle->ops[0];
     TRY(matrix_create(x->rows, op->rows, y));
     if (x->rows == 0)
         return OK;
-    return harness_call(&bundle->where, op, &(call_t){.m = x->rows, .x = x->values}, y->owned);
+    return harness_call(&bundle->machine, op, &(call_t){.m = x->rows, .x = x->values}, y->owned);
 }
 
 static bool is_finite(const matrix_t *values) {
@@ -36,7 +36,7 @@ static bool is_finite(const matrix_t *values) {
     return true;
 }
 
-status_t bundle_multiply(const opened_bundle_t *bundle, const char *input, const char *output,
+status_t bundle_multiply(const loaded_bundle_t *bundle, const char *input, const char *output,
                          json_t **report, buffer_t *text) {
     TRY(require_one(bundle));
     const opscope_op *op = bundle->ops[0];
@@ -58,12 +58,12 @@ status_t bundle_multiply(const opened_bundle_t *bundle, const char *input, const
     shape.shape[shape.rank - 1] = op->rows;
     TRY(npy_write(output, shape.shape, shape.rank, y.values));
     buffer_printf(text, "Wrote %s: %zu x %zu%s.\n", output, y.rows, y.cols,
-                  bundle->where.device.is_simulated ? ", computed on the simulator" : "");
+                  bundle->machine.device.is_simulated ? ", computed on the simulator" : "");
     *report = bundle_report(bundle);
     return OK;
 }
 
-status_t bundle_decode(const opened_bundle_t *bundle, const char *output, json_t **report,
+status_t bundle_decode(const loaded_bundle_t *bundle, const char *output, json_t **report,
                        buffer_t *text) {
     TRY(require_one(bundle));
     const opscope_op *op = bundle->ops[0];
@@ -91,15 +91,15 @@ static json_t *verified_architectures(json_t *outcomes) {
     return names;
 }
 
-status_t bundle_verify(const opened_bundle_t *bundle, json_t **report, buffer_t *text) {
+status_t bundle_verify(const loaded_bundle_t *bundle, json_t **report, buffer_t *text) {
     json_auto_t *outcomes = json_object();
     for (size_t i = 0; i < bundle->count; i++) {
         const opscope_op *op = bundle->ops[i];
         log_progress((double)i / (double)bundle->count, "%s: verifying", op_name(op));
         size_t plans;
         TRY(with_context(op_name(op),
-                         verify_shipped(bundle->target, &bundle->where, bundle->model->kernels, op,
-                                        &plans, outcomes)));
+                         verify_shipped(bundle->target, &bundle->machine, bundle->model->kernels,
+                                        op, &plans, outcomes)));
         buffer_one_line(text, op_name(op));
         buffer_printf(text, ": %zu plan%s verified on %s\n", plans, plans == 1 ? "" : "s",
                       place_of(bundle));

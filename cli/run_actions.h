@@ -5,10 +5,10 @@
 #include "cli/loaded_bundle.h"
 
 /* Each gives a report to print as JSON, and appends the same for people to `text`. */
-status_t bundle_multiply(const opened_bundle_t *bundle, const char *input, const char *output,
+status_t bundle_multiply(const loaded_bundle_t *bundle, const char *input, const char *output,
                          json_t **report, buffer_t *text);
-status_t bundle_decode(const opened_bundle_t *bundle, const char *output, json_t **report,
+status_t bundle_decode(const loaded_bundle_t *bundle, const char *output, json_t **report,
                        buffer_t *text);
-status_t bundle_verify(const opened_bundle_t *bundle, json_t **report, buffer_t *text);
+status_t bundle_verify(const loaded_bundle_t *bundle, json_t **report, buffer_t *text);
 
 #endif

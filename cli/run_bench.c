@@ -24,7 +24,7 @@ static const json_t *listed_kernel(const json_t *tensor, const opscope_info *inf
 }
 
 /* Speed does not depend on values, so `known` keeps the times of each signature for the next. */
-static status_t time_op(const opened_bundle_t *bundle, const opscope_op *op,
+static status_t time_op(const loaded_bundle_t *bundle, const opscope_op *op,
                         const batch_list_t *batches, json_t *known, const json_t **times) {
     const char *signature = op->plans[0]->signature;
     *times = json_object_get(known, signature);
@@ -32,8 +32,8 @@ static status_t time_op(const opened_bundle_t *bundle, const opscope_op *op,
         return OK;
     double seconds[MAX_LISTED_BATCHES] = {0};
     log_activity("%s: timing", op_name(op));
-    if (!bundle->where.device.is_simulated) /* a simulator's own speed says nothing of a GPU's */
-        TRY(time_alone(&bundle->where, op, op->file->bytes + op->record->data_offset,
+    if (!bundle->machine.device.is_simulated) /* a simulator's own speed says nothing of a GPU's */
+        TRY(time_alone(&bundle->machine, op, op->file->bytes + op->record->data_offset,
                        op->record->data_size, batches->sizes, batches->count, seconds));
     json_t *list = json_array();
     for (size_t i = 0; i < batches->count; i++)
@@ -44,9 +44,9 @@ static status_t time_op(const opened_bundle_t *bundle, const opscope_op *op,
                : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static status_t list_kernels(const opened_bundle_t *bundle, const opscope_op *op,
+static status_t list_kernels(const loaded_bundle_t *bundle, const opscope_op *op,
                              const batch_list_t *batches, const json_t *times, json_t *tensor) {
-    const device_t *used = &bundle->where.device;
+    const device_t *used = &bundle->machine.device;
     json_t *kernels = json_array();
     for (size_t i = 0; i < batches->count; i++) {
         const opscope_info info = describe_op(op, batches->sizes[i]);
@@ -77,15 +77,15 @@ static status_t list_kernels(const opened_bundle_t *bundle, const opscope_op *op
     return OK;
 }
 
-static status_t add_sweeps(const opened_bundle_t *bundle, const batch_list_t *batches,
+static status_t add_sweeps(const loaded_bundle_t *bundle, const batch_list_t *batches,
                            json_t *report) {
     sweep_time_t times[MAX_LISTED_BATCHES];
     for (size_t i = 0; i < batches->count; i++)
         times[i] = (sweep_time_t){NAN, NAN};
     log_activity("sweeping %zu tensors", bundle->count);
-    if (!bundle->where.device.is_simulated)
-        TRY(time_sweeps(&bundle->where, bundle->ops, bundle->count, batches->sizes, batches->count,
-                        times));
+    if (!bundle->machine.device.is_simulated)
+        TRY(time_sweeps(&bundle->machine, bundle->ops, bundle->count, batches->sizes,
+                        batches->count, times));
     double bytes = 0, weights = 0;
     for (const opscope_op *const *op = bundle->ops; op < bundle->ops + bundle->count; op++) {
         bytes += (double)(*op)->record->data_size;
@@ -106,7 +106,7 @@ static status_t add_sweeps(const opened_bundle_t *bundle, const batch_list_t *ba
                                                               : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status_t bundle_bench(const opened_bundle_t *bundle, const batch_list_t *batches, json_t **report,
+status_t bundle_bench(const loaded_bundle_t *bundle, const batch_list_t *batches, json_t **report,
                       buffer_t *text) {
     *report = bundle_report(bundle);
     json_auto_t *known = json_object();
@@ -118,6 +118,6 @@ status_t bundle_bench(const opened_bundle_t *bundle, const batch_list_t *batches
     }
     TRY(add_sweeps(bundle, batches, *report));
     add_totals(*report);
-    summarize_report(*report, false, text);
+    write_report_text(*report, false, text);
     return OK;
 }

@@ -7,7 +7,7 @@
 
 /* Times each tensor's kernels, and then sweeps of them all. Gives a report to print as JSON, and
  * appends the same for people to `text`. */
-status_t bundle_bench(const opened_bundle_t *bundle, const batch_list_t *batches, json_t **report,
+status_t bundle_bench(const loaded_bundle_t *bundle, const batch_list_t *batches, json_t **report,
                       buffer_t *text);
 
 #endif

@@ -161,7 +161,7 @@ static status_t run_whole(job_t *state, const destination_t *where, json_t *tens
     return OK;
 }
 
-static status_t add_findings(const job_t *state, const json_t *tensors, json_t *report) {
+static status_t add_probe_results(const job_t *state, const json_t *tensors, json_t *report) {
     json_t *own = json_array(), *tensor;
     size_t i;
     json_array_foreach(tensors, i, tensor) {
@@ -192,5 +192,5 @@ status_t job_run(const pipeline_options_t *options, json_t **report) {
     TRY(options->shard.count ? run_shard(&state, tensors, *report)
                              : run_whole(&state, &where, tensors, *report));
     warn_of_losses(&state, tensors);
-    return add_findings(&state, tensors, *report);
+    return add_probe_results(&state, tensors, *report);
 }

@@ -40,7 +40,7 @@ void document_name(document_t *page, const char *lead, const char *name) {
     either(page, "<p>", "");
     escape(lead, prose(page), page->out);
     either(page, " <code>", " ");
-    escape_clipped(name, page->is_html ? AS_MARKUP : AS_MARKDOWN_CODE, LONGEST_CELL, page->out);
+    escape_clipped(name, page->is_html ? AS_MARKUP : AS_MARKDOWN_CODE, MAX_CELL_LENGTH, page->out);
     either(page, "</code></p>\n", "\n\n");
 }
 
@@ -73,8 +73,8 @@ static void write_cell(document_t *page, const char *tag, char kind, const char 
                                     : "");
     else
         buffer_printf(page->out, "| ");
-    escape_clipped(text, is_name && !page->is_html ? AS_MARKDOWN_CELL : prose(page), LONGEST_CELL,
-                   page->out);
+    escape_clipped(text, is_name && !page->is_html ? AS_MARKDOWN_CELL : prose(page),
+                   MAX_CELL_LENGTH, page->out);
     buffer_printf(page->out, page->is_html ? "</%s>" : " ", tag);
 }
 

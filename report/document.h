@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 
-enum { LONGEST_CELL = 200 }; /* in characters */
+enum { MAX_CELL_LENGTH = 200 }; /* in characters */
 
 typedef struct {
     buffer_t *out;

@@ -7,10 +7,10 @@
 #include "tuner/timing/limits.h"
 
 /* The roofline's roof, if a CPU's kernels were timed. The page is worth having without it. */
-static void add_limits(const facts_t *run, json_t *report) {
+static void add_limits(const report_view_t *run, json_t *report) {
     double threads = 0;
-    for (size_t i = 0; i < run->winner_count; i++) {
-        const json_t *kernel = run->winners[i].kernel;
+    for (size_t i = 0; i < run->kernel_group_count; i++) {
+        const json_t *kernel = run->kernel_groups[i].kernel;
         if (json_has_text(kernel, "target", "cpu") && was_timed(kernel))
             threads = json_number_of(kernel, "threads");
     }
@@ -23,7 +23,7 @@ static void add_limits(const facts_t *run, json_t *report) {
         log_warning("the roofline has no roof: %s", failure_message());
 }
 
-static status_t write_file(const char *name, renderer_t *render, const facts_t *run) {
+static status_t write_file(const char *name, renderer_t *render, const report_view_t *run) {
     SCOPED(buffer_free) buffer_t text = {0};
     render(run, &text);
     TRY(buffer_status(&text));
@@ -33,8 +33,8 @@ static status_t write_file(const char *name, renderer_t *render, const facts_t *
 status_t report_files_write(const report_files_t *wanted, json_t *report) {
     if (!wanted->junit && !wanted->markdown && !wanted->html)
         return OK;
-    SCOPED(facts_free) facts_t run = {0};
-    TRY(facts_gather(report, &run));
+    SCOPED(report_view_free) report_view_t run = {0};
+    TRY(report_view_create(report, &run));
     if (wanted->html)
         add_limits(&run, report);
     const struct {

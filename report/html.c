@@ -9,9 +9,9 @@ extern const embedded_file_t embedded_report[];
 
 enum { MAX_ROWS = 1000 };
 
-void render_html(const facts_t *run, buffer_t *out) {
+void render_html(const report_view_t *run, buffer_t *out) {
     document_t page = {.out = out, .is_html = true, .max_rows = MAX_ROWS};
-    const short_name_t verdict = verdict_of(run);
+    const short_name_t verdict = pass_or_fail_text(run);
     const char *name = json_text_of(json_object_get(run->report, "bundle"), "name");
     buffer_printf(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n%s<title>opscope-gen: %s",
                   embedded_report->content, verdict.text);
@@ -20,7 +20,7 @@ void render_html(const facts_t *run, buffer_t *out) {
     escape(name, AS_MARKUP, out);
     buffer_printf(out, "</title>\n</head>\n<body>\n");
     plot_define_shapes(out);
-    const char *mood = run->error ? "failed" : run->unverified ? "reserved" : "passed";
+    const char *mood = run->error ? "failed" : run->unverified_count ? "reserved" : "passed";
     buffer_printf(out, "<header class=\"%s\">\n<p class=\"program\">opscope-gen</p>\n<h1>%s</h1>\n",
                   mood, verdict.text);
     write_outcome(run, &page);

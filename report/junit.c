@@ -51,29 +51,30 @@ static short_name_t group_of(const char *kind, const json_t *subject) {
     return group;
 }
 
-static void add_run(const facts_t *run, suite_t *into) {
+static void add_run(const report_view_t *run, suite_t *into) {
     const ending_t failure = json_object_get(run->report, "tensors") ? FAILED : ERRED;
     add_case(into, "run", "opscope-gen", NULL, run->error ? failure : PASSED,
-             run->error ? run->error : verdict_of(run).text);
+             run->error ? run->error : pass_or_fail_text(run).text);
 }
 
 static void add_kernel(const json_t *tensor, const json_t *kernel, suite_t *into) {
     SCOPED(buffer_free) buffer_t message = {0};
-    buffer_printf(&message, "%s %s, kernel %s: %s", shape_of(tensor).text,
-                  json_text_of(tensor, "format"), json_text_of(kernel, "kernel"), trial_of(kernel));
+    buffer_printf(&message, "%s %s, kernel %s: %s", shape_text(tensor).text,
+                  json_text_of(tensor, "format"), json_text_of(kernel, "kernel"),
+                  verification_text(kernel));
     if (!isnan(json_number_of(kernel, "output_error")))
         buffer_printf(&message, "; output error %s",
-                      error_figure(json_number_of(kernel, "output_error")).text);
+                      error_text(json_number_of(kernel, "output_error")).text);
     if (was_timed(kernel))
         buffer_printf(&message, "; %s on %s",
-                      time_figure(json_number_of(kernel, "microseconds")).text,
+                      time_text(json_number_of(kernel, "microseconds")).text,
                       json_text_of(kernel, "device"));
     into->text.failed |= message.failed;
     add_case(into, group_of("kernels", kernel).text, json_text_of(tensor, "name"), kernel,
              json_has_text(kernel, "verified", "none") ? SKIPPED : PASSED, buffer_text(&message));
 }
 
-static void add_kernels(const facts_t *run, suite_t *into) {
+static void add_kernels(const report_view_t *run, suite_t *into) {
     size_t i, j;
     const json_t *tensor, *kernel;
     json_array_foreach(json_object_get(run->report, "tensors"), i, tensor) {
@@ -93,15 +94,16 @@ static ending_t ending_of(const json_t *comparison, const json_t *gate) {
     return is_excused ? SKIPPED : FAILED;
 }
 
-static void add_comparisons(const facts_t *run, suite_t *into) {
+static void add_comparisons(const report_view_t *run, suite_t *into) {
     const json_t *gate = json_object_get(run->report, "baseline"), *each;
     size_t i;
     json_array_foreach(json_object_get(gate, "comparisons"), i, each) {
         SCOPED(buffer_free) buffer_t message = {0};
         const char *note = json_text_of(each, "note");
-        buffer_printf(&message, "%s: %s in the baseline, %s now (%s)%s%s", measure_of(each),
-                      compared_figure(each, "baseline").text, compared_figure(each, "now").text,
-                      json_text_of(each, "outcome"), *note ? "; " : "", note);
+        buffer_printf(&message, "%s: %s in the baseline, %s now (%s)%s%s",
+                      compared_metric_name(each), compared_value_text(each, "baseline").text,
+                      compared_value_text(each, "now").text, json_text_of(each, "outcome"),
+                      *note ? "; " : "", note);
         into->text.failed |= message.failed;
         short_name_t kind = {0};
         name_append(&kind, "baseline.%s", json_text_of(each, "measure"));
@@ -118,8 +120,8 @@ static void open_element(const char *tag, const char *name, const suite_t *count
                   counts->endings[SKIPPED]);
 }
 
-static void add_suite(const char *name, void (*fill)(const facts_t *, suite_t *),
-                      const facts_t *run, suite_t *all) {
+static void add_suite(const char *name, void (*fill)(const report_view_t *, suite_t *),
+                      const report_view_t *run, suite_t *all) {
     SCOPED(suite_free) suite_t part = {0};
     fill(run, &part);
     if (!part.cases)
@@ -134,7 +136,7 @@ static void add_suite(const char *name, void (*fill)(const facts_t *, suite_t *)
     buffer_printf(&all->text, "  </testsuite>\n");
 }
 
-void render_junit(const facts_t *run, buffer_t *out) {
+void render_junit(const report_view_t *run, buffer_t *out) {
     SCOPED(suite_free) suite_t all = {0};
     add_suite("run", add_run, run, &all);
     add_suite("kernels", add_kernels, run, &all);

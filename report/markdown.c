@@ -6,10 +6,10 @@
  */
 enum { MAX_ROWS = 20 };
 
-void render_markdown(const facts_t *run, buffer_t *out) {
+void render_markdown(const report_view_t *run, buffer_t *out) {
     document_t page = {.out = out, .max_rows = MAX_ROWS};
-    const char *sign = run->error ? "❌" : run->unverified ? "⚠️" : "✅";
-    buffer_printf(out, "## %s opscope-gen: %s\n\n", sign, verdict_of(run).text);
+    const char *sign = run->error ? "❌" : run->unverified_count ? "⚠️" : "✅";
+    buffer_printf(out, "## %s opscope-gen: %s\n\n", sign, pass_or_fail_text(run).text);
     write_outcome(run, &page);
     write_baseline(run, &page);
     write_formats(run, &page);

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-short_name_t figure(double value, int decimals, const char *unit) {
+short_name_t number_text(double value, int decimals, const char *unit) {
     short_name_t text = {0};
     if (isnan(value))
         name_append(&text, "-");
@@ -12,21 +12,21 @@ short_name_t figure(double value, int decimals, const char *unit) {
     return text;
 }
 
-short_name_t error_figure(double error) {
+short_name_t error_text(double error) {
     short_name_t text = {0};
     name_append(&text, isnan(error) ? "-" : "%.3g", error);
     return text;
 }
 
-short_name_t time_figure(double microseconds) {
+short_name_t time_text(double microseconds) {
     if (microseconds < 1e3)
-        return figure(microseconds, 1, " us");
-    return microseconds < 1e6 ? figure(microseconds / 1e3, 2, " ms")
-                              : figure(microseconds / 1e6, 2, " s");
+        return number_text(microseconds, 1, " us");
+    return microseconds < 1e6 ? number_text(microseconds / 1e3, 2, " ms")
+                              : number_text(microseconds / 1e6, 2, " s");
 }
 
-short_name_t size_figure(double bytes) {
+short_name_t size_text(double bytes) {
     if (bytes < 1e6)
-        return figure(bytes / 1e3, 1, " kB");
-    return bytes < 1e9 ? figure(bytes / 1e6, 1, " MB") : figure(bytes / 1e9, 2, " GB");
+        return number_text(bytes / 1e3, 1, " kB");
+    return bytes < 1e9 ? number_text(bytes / 1e6, 1, " MB") : number_text(bytes / 1e9, 2, " GB");
 }

@@ -4,9 +4,9 @@
 
 #include "weights/formats/names.h"
 
-short_name_t figure(double value, int decimals, const char *unit);
-short_name_t error_figure(double error);
-short_name_t time_figure(double microseconds);
-short_name_t size_figure(double bytes);
+short_name_t number_text(double value, int decimals, const char *unit);
+short_name_t error_text(double error);
+short_name_t time_text(double microseconds);
+short_name_t size_text(double bytes);
 
 #endif

@@ -51,17 +51,17 @@ double plot_x(const plot_t *subject, double value) {
     return along(&subject->x, value, false);
 }
 
-spot_t plot_spot(const plot_t *subject, double x, double y) {
-    return (spot_t){plot_x(subject, x), 100 - along(&subject->y, y, true)};
+plot_point_t plot_point(const plot_t *subject, double x, double y) {
+    return (plot_point_t){plot_x(subject, x), 100 - along(&subject->y, y, true)};
 }
 
-void plot_line(plot_t *subject, spot_t from, spot_t to, const char *style) {
+void plot_line(plot_t *subject, plot_point_t from, plot_point_t to, const char *style) {
     buffer_printf(subject->out,
                   "<line class=\"%s\" x1=\"%.2f%%\" y1=\"%.2f%%\" x2=\"%.2f%%\" y2=\"%.2f%%\"/>\n",
                   style, from.x, from.y, to.x, to.y);
 }
 
-static void write_text(plot_t *subject, spot_t where, const char *style, const char *text) {
+static void write_text(plot_t *subject, plot_point_t where, const char *style, const char *text) {
     buffer_printf(subject->out, "<text class=\"%s\" x=\"%.2f%%\" y=\"%.2f%%\">", style, where.x,
                   where.y);
     escape(text, AS_MARKUP, subject->out);
@@ -69,12 +69,12 @@ static void write_text(plot_t *subject, spot_t where, const char *style, const c
 }
 
 static void draw_tick(plot_t *subject, bool is_x, double value) {
-    const spot_t at = plot_spot(subject, value, value);
-    const spot_t start = is_x ? (spot_t){at.x, 100} : (spot_t){0, at.y};
+    const plot_point_t at = plot_point(subject, value, value);
+    const plot_point_t start = is_x ? (plot_point_t){at.x, 100} : (plot_point_t){0, at.y};
     const char *unit = is_x ? subject->x.unit : subject->y.unit;
     char text[32];
     snprintf(text, sizeof text, "%g%s", value, unit ? unit : "");
-    plot_line(subject, start, is_x ? (spot_t){at.x, 0} : (spot_t){100, at.y}, "grid");
+    plot_line(subject, start, is_x ? (plot_point_t){at.x, 0} : (plot_point_t){100, at.y}, "grid");
     write_text(subject, start, is_x ? "x-tick" : "y-tick", text);
 }
 
@@ -85,8 +85,8 @@ static void draw_axis(plot_t *subject, bool is_x) {
                       is_x ? "<rect class=\"band\" x=\"%g%%\" width=\"%g%%\" height=\"100%%\"/>\n"
                            : "<rect class=\"band\" y=\"%g%%\" height=\"%g%%\" width=\"100%%\"/>\n",
                       100 - band_size, band_size);
-        const spot_t middle = plot_spot(subject, 0, 0);
-        write_text(subject, is_x ? (spot_t){middle.x, 0} : (spot_t){0, middle.y},
+        const plot_point_t middle = plot_point(subject, 0, 0);
+        write_text(subject, is_x ? (plot_point_t){middle.x, 0} : (plot_point_t){0, middle.y},
                    is_x ? "x-band" : "y-tick", scale->band);
     }
     const exponents_t ends = ends_of(scale);
@@ -97,8 +97,8 @@ static void draw_axis(plot_t *subject, bool is_x) {
         if (power < ends.last && ends.last - ends.first <= 2) /* a round one midway */
             draw_tick(subject, is_x, value * round(2 * sqrt(scale->base)) / 2);
     }
-    write_text(subject, is_x ? (spot_t){50, 100} : (spot_t){0, 0}, is_x ? "x-title" : "y-title",
-               scale->title);
+    write_text(subject, is_x ? (plot_point_t){50, 100} : (plot_point_t){0, 0},
+               is_x ? "x-title" : "y-title", scale->title);
 }
 
 void plot_define_shapes(buffer_t *out) {
@@ -131,13 +131,13 @@ void plot_begin(plot_t *subject, const char *name, const char *summary) {
 double plot_row(plot_t *subject, size_t row, const char *name, const char *detail) {
     const double height = 100 / (double)subject->rows, top = (double)row * height;
     if (row)
-        plot_line(subject, (spot_t){0, top}, (spot_t){100, top}, "grid");
-    write_text(subject, (spot_t){0, top + 0.33 * height}, "y-tick row", name);
-    write_text(subject, (spot_t){0, top + 0.67 * height}, "y-tick", detail);
+        plot_line(subject, (plot_point_t){0, top}, (plot_point_t){100, top}, "grid");
+    write_text(subject, (plot_point_t){0, top + 0.33 * height}, "y-tick row", name);
+    write_text(subject, (plot_point_t){0, top + 0.67 * height}, "y-tick", detail);
     return top + height / 2;
 }
 
-void plot_mark(plot_t *subject, spot_t where, marker_t look, const char *tooltip, ...) {
+void plot_mark(plot_t *subject, plot_point_t where, marker_t look, const char *tooltip, ...) {
     char text[LONGEST_TOOLTIP];
     va_list arguments;
     va_start(arguments, tooltip);
@@ -150,7 +150,7 @@ void plot_mark(plot_t *subject, spot_t where, marker_t look, const char *tooltip
     buffer_printf(subject->out, "</title></use>\n");
 }
 
-void plot_label(plot_t *subject, spot_t where, const char *text) {
+void plot_label(plot_t *subject, plot_point_t where, const char *text) {
     /* In percent, at the least width that shows labels. */
     static const double letter_width = 1.05, gap = 1.5, height = 4;
     const double width = gap + letter_width * (double)strlen(text);
@@ -168,7 +168,7 @@ void plot_label(plot_t *subject, spot_t where, const char *text) {
     write_text(subject, where, goes_left ? "label left" : "label", text);
 }
 
-void plot_caption(plot_t *subject, spot_t where, const char *text) {
+void plot_caption(plot_t *subject, plot_point_t where, const char *text) {
     write_text(subject, where, "caption", text);
 }
 
@@ -176,7 +176,8 @@ static marker_t marker_at(size_t index, bool is_hollow) {
     static const char *const styles[MAX_SERIES + 1][2] = {
         {"c0", "c0 hollow"}, {"c1", "c1 hollow"}, {"c2", "c2 hollow"},        {"c3", "c3 hollow"},
         {"c4", "c4 hollow"}, {"c5", "c5 hollow"}, {"others", "others hollow"}};
-    return (marker_t){index < MAX_SERIES ? (shape_t)index : CIRCLE, styles[index][is_hollow]};
+    return (marker_t){index < MAX_SERIES ? (marker_shape_t)index : CIRCLE,
+                      styles[index][is_hollow]};
 }
 
 marker_t series_marker(series_t *all, const char *name, bool is_hollow) {
@@ -194,7 +195,7 @@ void plot_begin_legend(plot_t *subject) {
     buffer_printf(subject->out, "</svg></div>\n<figcaption>\n");
 }
 
-void plot_key(plot_t *subject, marker_t look, const char *text) {
+void plot_legend_entry(plot_t *subject, marker_t look, const char *text) {
     buffer_printf(subject->out,
                   "<span><svg aria-hidden=\"true\"><use class=\"%s\" href=\"#shape%u\" x=\"8\" "
                   "y=\"8\"/></svg>",
@@ -203,9 +204,9 @@ void plot_key(plot_t *subject, marker_t look, const char *text) {
     buffer_printf(subject->out, "</span>\n");
 }
 
-void plot_series_keys(plot_t *subject, const series_t *all) {
+void plot_series_legend(plot_t *subject, const series_t *all) {
     for (size_t i = 0; i < all->count + all->has_others; i++)
-        plot_key(subject, marker_at(i, false), i < all->count ? all->names[i] : "others");
+        plot_legend_entry(subject, marker_at(i, false), i < all->count ? all->names[i] : "others");
 }
 
 void plot_end(plot_t *subject) {

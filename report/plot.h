@@ -20,7 +20,7 @@ void axis_cover(axis_t *subject, double value);
 
 typedef struct {
     double x, y; /* percent, from the left and from the top */
-} spot_t;
+} plot_point_t;
 
 enum { MAX_LABELS = 64 };
 
@@ -34,10 +34,10 @@ typedef struct {
     } labels[MAX_LABELS];
 } plot_t;
 
-typedef enum { CIRCLE, SQUARE, TRIANGLE, DIAMOND, WEDGE, PLUS, CROSS, DOT } shape_t;
+typedef enum { CIRCLE, SQUARE, TRIANGLE, DIAMOND, WEDGE, PLUS, CROSS, DOT } marker_shape_t;
 
 typedef struct {
-    shape_t form;
+    marker_shape_t form;
     const char *style; /* CSS classes */
 } marker_t;
 
@@ -60,23 +60,23 @@ void plot_begin(plot_t *subject, const char *name, const char *summary);
 
 /* A value that is not positive goes in its axis's band. */
 double plot_x(const plot_t *subject, double value);
-spot_t plot_spot(const plot_t *subject, double x, double y);
+plot_point_t plot_point(const plot_t *subject, double x, double y);
 
 /* Names a row, and returns its middle. */
 double plot_row(plot_t *subject, size_t row, const char *name, const char *detail);
 
-__attribute__((format(printf, 4, 5))) void plot_mark(plot_t *subject, spot_t where, marker_t look,
-                                                     const char *tooltip, ...);
-void plot_line(plot_t *subject, spot_t from, spot_t to, const char *style);
+__attribute__((format(printf, 4, 5))) void plot_mark(plot_t *subject, plot_point_t where,
+                                                     marker_t look, const char *tooltip, ...);
+void plot_line(plot_t *subject, plot_point_t from, plot_point_t to, const char *style);
 /* Below and left of a mark, unless it would cover an earlier label. Narrow screens show none. */
-void plot_label(plot_t *subject, spot_t where, const char *text);
+void plot_label(plot_t *subject, plot_point_t where, const char *text);
 /* Over a level line, ending at `where`. */
-void plot_caption(plot_t *subject, spot_t where, const char *text);
+void plot_caption(plot_t *subject, plot_point_t where, const char *text);
 
 /* Ends the drawing. The legend's entries follow, and then plot_end. */
 void plot_begin_legend(plot_t *subject);
-void plot_key(plot_t *subject, marker_t look, const char *text);
-void plot_series_keys(plot_t *subject, const series_t *all);
+void plot_legend_entry(plot_t *subject, marker_t look, const char *text);
+void plot_series_legend(plot_t *subject, const series_t *all);
 void plot_end(plot_t *subject);
 
 #endif

@@ -20,17 +20,17 @@ static void visit_if_known(point_t each, point_visitor_t *visit, plot_t *chart, 
         visit(&each, chart, context);
 }
 
-static void visit_chosen(const facts_t *run, size_t most, point_visitor_t *visit, plot_t *chart,
-                         void *context) {
+static void visit_chosen(const report_view_t *run, size_t most, point_visitor_t *visit,
+                         plot_t *chart, void *context) {
     for (size_t i = 0; i < min_size(run->tensor_count, most); i++) {
         const json_t *tensor = run->tensors[i];
         visit_if_known((point_t){tensor, NULL, json_number_of(tensor, "bits_per_weight"),
-                                 judged_error_of(tensor)},
+                                 budgeted_error_of(tensor)},
                        visit, chart, context);
     }
 }
 
-static void visit_losers(const facts_t *run, point_visitor_t *visit, plot_t *chart) {
+static void visit_losers(const report_view_t *run, point_visitor_t *visit, plot_t *chart) {
     for (size_t i = 0; i < min_size(run->tensor_count, MAX_WITH_NOMINEES); i++) {
         const json_t *nominees = json_object_get(run->tensors[i], "nominees");
         for (size_t j = 0; j < min_size(json_array_size(nominees), MAX_NOMINEES); j++) {
@@ -62,11 +62,11 @@ static void cover(const point_t *each, plot_t *chart, void *context) {
 
 static void mark(const point_t *each, plot_t *chart, void *formats) {
     const marker_t loser = is_estimated(each->nominee) ? estimated : measured;
-    plot_mark(chart, plot_spot(chart, each->bits, each->error),
+    plot_mark(chart, plot_point(chart, each->bits, each->error),
               each->nominee ? loser : series_marker(formats, format_of(each), false),
-              "%.*s: %s, %.2f bits, error %s (%s)", LONGEST_CELL,
+              "%.*s: %s, %.2f bits, error %s (%s)", MAX_CELL_LENGTH,
               json_text_of(each->tensor, "name"), format_of(each), each->bits,
-              error_figure(each->error).text,
+              error_text(each->error).text,
               each->nominee ? json_text_of(each->nominee, "outcome") : "chosen");
 }
 
@@ -85,10 +85,10 @@ static bool is_bettered(const point_t *subject) {
 static void label(const point_t *each, plot_t *chart, void *context) {
     (void)context;
     if (!each->nominee || !is_bettered(each))
-        plot_label(chart, plot_spot(chart, each->bits, each->error), format_of(each));
+        plot_label(chart, plot_point(chart, each->bits, each->error), format_of(each));
 }
 
-static void draw(const facts_t *run, document_t *page) {
+static void draw(const report_view_t *run, document_t *page) {
     plot_t chart = {page->out, .x = {"Bits per weight", .base = 2},
                     .y = {"Relative error", .base = 10}};
     series_t formats = {0};
@@ -102,9 +102,9 @@ static void draw(const facts_t *run, document_t *page) {
         visit_losers(run, label, &chart);
     }
     plot_begin_legend(&chart);
-    plot_series_keys(&chart, &formats);
-    plot_key(&chart, measured, "nominee");
-    plot_key(&chart, estimated, "nominee, estimated on a sample of rows");
+    plot_series_legend(&chart, &formats);
+    plot_legend_entry(&chart, measured, "nominee");
+    plot_legend_entry(&chart, estimated, "nominee, estimated on a sample of rows");
     plot_end(&chart);
 }
 
@@ -112,15 +112,15 @@ static void list_nominees(const json_t *tensor, document_t *page) {
     const json_t *nominees = json_object_get(tensor, "nominees"), *each;
     if (!json_array_size(nominees))
         return;
-    fold_begin(page, "Nominees for %.*s", LONGEST_CELL, json_text_of(tensor, "name"));
+    fold_begin(page, "Nominees for %.*s", MAX_CELL_LENGTH, json_text_of(tensor, "name"));
     table_begin(page, TEXTS("`Format", ">Bits", ">Error", "Judged on", "Outcome"));
     size_t i;
     json_array_foreach(nominees, i, each) {
         const double error = json_number_of(each, "error");
         const char *rows = is_estimated(each) ? "a sample" : "all rows";
         table_row(page, TEXTS(json_text_of(each, "format"),
-                              figure(json_number_of(each, "bits_per_weight"), 2, "").text,
-                              error_figure(error).text, isnan(error) ? "" : rows,
+                              number_text(json_number_of(each, "bits_per_weight"), 2, "").text,
+                              error_text(error).text, isnan(error) ? "" : rows,
                               json_text_of(each, "outcome")));
     }
     table_end(page);
@@ -130,7 +130,7 @@ static void list_nominees(const json_t *tensor, document_t *page) {
     fold_end(page);
 }
 
-void plot_errors(const facts_t *run, document_t *page) {
+void plot_errors(const report_view_t *run, document_t *page) {
     if (!run->tensor_count)
         return;
     document_heading(page, "Error against size");

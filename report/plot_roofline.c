@@ -9,7 +9,7 @@
 
 /* One target's kernels. */
 typedef struct {
-    const facts_t *run;
+    const report_view_t *run;
     const char *target;
     const json_t *limits; /* NULL if it has no roof */
     size_t most;          /* to plot */
@@ -44,19 +44,20 @@ static double share_of_roof(const roofline_t *subject, const json_t *kernel) {
 }
 
 /* The next winner to plot, or NULL; the first, after NULL. */
-static const winner_t *next_point(const roofline_t *subject, const winner_t *after) {
-    const facts_t *run = subject->run;
-    for (size_t i = after ? (size_t)(after - run->winners) + 1 : 0; i < run->winner_count; i++) {
-        const json_t *kernel = run->winners[i].kernel;
+static const kernel_group_t *next_point(const roofline_t *subject, const kernel_group_t *after) {
+    const report_view_t *run = subject->run;
+    for (size_t i = after ? (size_t)(after - run->kernel_groups) + 1 : 0;
+         i < run->kernel_group_count; i++) {
+        const json_t *kernel = run->kernel_groups[i].kernel;
         if (json_has_text(kernel, "target", subject->target) && was_timed(kernel) &&
-            !is_on_software(kernel) && intensity_of(kernel) > 0)
-            return &run->winners[i];
+            !ran_on_software_driver(kernel) && intensity_of(kernel) > 0)
+            return &run->kernel_groups[i];
     }
     return NULL;
 }
 
 static void cover(const roofline_t *subject, plot_t *chart) {
-    for (const winner_t *each = NULL; (each = next_point(subject, each));) {
+    for (const kernel_group_t *each = NULL; (each = next_point(subject, each));) {
         axis_cover(&chart->x, intensity_of(each->kernel));
         axis_cover(&chart->y, json_number_of(each->kernel, "gops"));
     }
@@ -75,14 +76,15 @@ static void draw_roofs(const roofline_t *subject, plot_t *chart) {
     const double highest = fmax(peak_of(subject, "float"), peak_of(subject, "int8"));
     if (!(bandwidth > 0 && highest > 0))
         return;
-    const spot_t ridge = plot_spot(chart, highest / bandwidth, highest);
-    const spot_t low = plot_spot(chart, chart->x.least, bandwidth * chart->x.least);
+    const plot_point_t ridge = plot_point(chart, highest / bandwidth, highest);
+    const plot_point_t low = plot_point(chart, chart->x.least, bandwidth * chart->x.least);
     const double slope = (low.y - ridge.y) / (ridge.x - low.x);
     const double reach = fmin(ridge.x, (100 - ridge.y) / slope); /* to the frame */
-    plot_line(chart, (spot_t){ridge.x - reach, ridge.y + reach * slope}, ridge, "roof memory");
+    plot_line(chart, (plot_point_t){ridge.x - reach, ridge.y + reach * slope}, ridge,
+              "roof memory");
     for (size_t i = 0; i < COUNT_OF(peak_names); i++) {
         const double peak = peak_of(subject, peak_names[i]);
-        const spot_t start = plot_spot(chart, peak / bandwidth, peak), end = {100, start.y};
+        const plot_point_t start = plot_point(chart, peak / bandwidth, peak), end = {100, start.y};
         short_name_t caption = {0};
         name_append(&caption, "%s peak, %.0f", peak_names[i], peak);
         plot_line(chart, start, end, i ? "roof int8" : "roof float");
@@ -99,8 +101,8 @@ static void draw(const roofline_t *subject, document_t *page) {
     series_t batches = {0};
     bool has_floats = false;
     size_t count = 0;
-    for (const winner_t *each = NULL; (each = next_point(subject, each)) && count < subject->most;
-         count++) {
+    for (const kernel_group_t *each = NULL;
+         (each = next_point(subject, each)) && count < subject->most; count++) {
         const json_t *kernel = each->kernel;
         const double speed = json_number_of(kernel, "gops"), share = share_of_roof(subject, kernel);
         short_name_t batch = {0}, standing = {0};
@@ -108,16 +110,16 @@ static void draw(const roofline_t *subject, document_t *page) {
         if (!isnan(share))
             name_append(&standing, ", %.0f%% of its roof", 100 * share);
         has_floats |= !has_byte_activations(kernel);
-        plot_mark(&chart, plot_spot(&chart, intensity_of(kernel), speed),
+        plot_mark(&chart, plot_point(&chart, intensity_of(kernel), speed),
                   series_marker(&batches, batch.text, !has_byte_activations(kernel)),
-                  "%s %s, %s, %s: %.1f GOP/s%s (%zu tensor%s)", shape_of(each->tensor).text,
+                  "%s %s, %s, %s: %.1f GOP/s%s (%zu tensor%s)", shape_text(each->tensor).text,
                   json_text_of(each->tensor, "format"), json_text_of(kernel, "arch"), batch.text,
-                  speed, standing.text, each->tensors, plural(each->tensors));
+                  speed, standing.text, each->tensor_count, plural(each->tensor_count));
     }
     plot_begin_legend(&chart);
-    plot_series_keys(&chart, &batches);
+    plot_series_legend(&chart, &batches);
     if (has_floats)
-        plot_key(&chart, (marker_t){CIRCLE, "others hollow"}, "hollow: float activations");
+        plot_legend_entry(&chart, (marker_t){CIRCLE, "others hollow"}, "hollow: float activations");
     plot_end(&chart);
 }
 
@@ -135,7 +137,7 @@ static const struct {
                     "shared machine's speed drifts"}};
 
 /* The likeliest reason, for a kernel that is above its roof. */
-static excuse_t excuse_of(const roofline_t *subject, const winner_t *each) {
+static excuse_t excuse_of(const roofline_t *subject, const kernel_group_t *each) {
     const char *stored = json_text_of(each->tensor, "format");
     if (!(share_of_roof(subject, each->kernel) > 1))
         return IS_BELOW;
@@ -147,7 +149,7 @@ static excuse_t excuse_of(const roofline_t *subject, const winner_t *each) {
 
 static void list_points(const roofline_t *subject, document_t *page) {
     size_t count = 0, excused[EXCUSE_COUNT] = {0};
-    for (const winner_t *each = NULL; (each = next_point(subject, each)); count++)
+    for (const kernel_group_t *each = NULL; (each = next_point(subject, each)); count++)
         excused[excuse_of(subject, each)]++;
     for (size_t i = IS_BELOW + 1; i < EXCUSE_COUNT; i++)
         if (excused[i])
@@ -159,16 +161,17 @@ static void list_points(const roofline_t *subject, document_t *page) {
     table_begin(page,
                 TEXTS(">Shape", "`Format", "`Activations", "`Target", ">M", ">Ops a byte", ">GB/s",
                       ">GOP/s", ">Of its roof", excused[IS_BELOW] < count ? "Why above" : NULL));
-    for (const winner_t *each = NULL; (each = next_point(subject, each));) {
+    for (const kernel_group_t *each = NULL; (each = next_point(subject, each));) {
         const json_t *kernel = each->kernel;
-        table_row(page, TEXTS(shape_of(each->tensor).text, json_text_of(each->tensor, "format"),
-                              json_text_of(kernel, "activations"), platform_of(kernel).text,
-                              figure(json_number_of(kernel, "batch"), 0, "").text,
-                              figure(intensity_of(kernel), 1, "").text,
-                              figure(json_number_of(kernel, "gbps"), 1, "").text,
-                              figure(json_number_of(kernel, "gops"), 1, "").text,
-                              figure(100 * share_of_roof(subject, kernel), 0, "%").text,
-                              excuses[excuse_of(subject, each)].name));
+        table_row(page,
+                  TEXTS(shape_text(each->tensor).text, json_text_of(each->tensor, "format"),
+                        json_text_of(kernel, "activations"), target_and_arch_text(kernel).text,
+                        number_text(json_number_of(kernel, "batch"), 0, "").text,
+                        number_text(intensity_of(kernel), 1, "").text,
+                        number_text(json_number_of(kernel, "gbps"), 1, "").text,
+                        number_text(json_number_of(kernel, "gops"), 1, "").text,
+                        number_text(100 * share_of_roof(subject, kernel), 0, "%").text,
+                        excuses[excuse_of(subject, each)].name));
     }
     table_end(page);
     fold_end(page);
@@ -189,26 +192,26 @@ static void describe(const roofline_t *subject, const char *where, document_t *p
                        "(%s). A kernel's roof is that of its activations.",
                        subject->target, where, threads, plural((size_t)threads),
                        json_number_of(limits, "gbps"),
-                       figure(peak_of(subject, "float"), 0, "").text,
+                       number_text(peak_of(subject, "float"), 0, "").text,
                        json_text_of(json_object_get(limits, "float"), "instructions"),
-                       figure(peak_of(subject, "int8"), 0, "").text,
+                       number_text(peak_of(subject, "int8"), 0, "").text,
                        json_text_of(json_object_get(limits, "int8"), "instructions"));
 }
 
-void plot_roofline(const facts_t *run, document_t *page) {
-    if (!run->winner_count)
+void plot_roofline(const report_view_t *run, document_t *page) {
+    if (!run->kernel_group_count)
         return;
     document_heading(page, "Roofline");
     json_auto_t *seen = json_object();
-    for (size_t i = 0; i < run->winner_count; i++) {
-        const char *target = json_text_of(run->winners[i].kernel, "target");
+    for (size_t i = 0; i < run->kernel_group_count; i++) {
+        const char *target = json_text_of(run->kernel_groups[i].kernel, "target");
         if (json_object_get(seen, target))
             continue;
         json_object_set_new(seen, target, json_true());
         const json_t *limits = json_object_get(run->report, "limits");
         const roofline_t subject = {run, target, strcmp(target, "cpu") == 0 ? limits : NULL,
                                     page->max_rows};
-        const winner_t *first = next_point(&subject, NULL);
+        const kernel_group_t *first = next_point(&subject, NULL);
         if (!first) {
             document_paragraph(page, "%s: nothing to plot, since no kernel was timed on hardware.",
                                target);

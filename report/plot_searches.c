@@ -53,15 +53,15 @@ static void mark_row(const json_t *search, double middle, plot_t *chart) {
             if (role_of(search, each) != part || isnan(ratio))
                 continue;
             const double shift = fmod(0.5 + golden_ratio * (double)marks++, 1) - 0.5;
-            const spot_t where = {plot_x(chart, ratio),
-                                  middle + shift * spread * 100 / (double)chart->rows};
+            const plot_point_t where = {plot_x(chart, ratio),
+                                        middle + shift * spread * 100 / (double)chart->rows};
             const char *name = json_text_of(each, "kernel");
             if (part == REJECTED)
-                plot_mark(chart, where, roles[part].look, "%s: rejected: %.*s", name, LONGEST_CELL,
-                          json_text_of(each, "rejected"));
+                plot_mark(chart, where, roles[part].look, "%s: rejected: %.*s", name,
+                          MAX_CELL_LENGTH, json_text_of(each, "rejected"));
             else
                 plot_mark(chart, where, roles[part].look, "%s: %s, %.2fx (%s)", name,
-                          time_figure(time_of(each)).text, ratio, roles[part].name);
+                          time_text(time_of(each)).text, ratio, roles[part].name);
         }
     }
 }
@@ -91,12 +91,12 @@ static void draw(const json_t *searches, document_t *page) {
         short_name_t batch = {0};
         name_append(&batch, "M = %.0f", json_number_of(search, "batch"));
         if (best > 0)
-            mark_row(search, plot_row(&chart, row++, batch.text, time_figure(best).text), &chart);
+            mark_row(search, plot_row(&chart, row++, batch.text, time_text(best).text), &chart);
     }
     plot_begin_legend(&chart);
     for (size_t part = ROLE_COUNT; part--;)
         if (part != REJECTED || chart.x.band)
-            plot_key(&chart, roles[part].look, roles[part].name);
+            plot_legend_entry(&chart, roles[part].look, roles[part].name);
     plot_end(&chart);
 }
 
@@ -123,11 +123,10 @@ static status_t list_search(const json_t *search, document_t *page) {
         short_name_t outcome = {0};
         if (part == REJECTED)
             name_append(&outcome, "rejected: %s", json_text_of(sorted[i], "rejected"));
-        table_row(page,
-                  TEXTS(figure(json_number_of(search, "batch"), 0, "").text,
-                        json_text_of(sorted[i], "kernel"), time_figure(time_of(sorted[i])).text,
-                        figure(time_of(sorted[i]) / best, 2, "x").text,
-                        part == WINNER ? "winner" : outcome.text));
+        table_row(page, TEXTS(number_text(json_number_of(search, "batch"), 0, "").text,
+                              json_text_of(sorted[i], "kernel"), time_text(time_of(sorted[i])).text,
+                              number_text(time_of(sorted[i]) / best, 2, "x").text,
+                              part == WINNER ? "winner" : outcome.text));
     }
     return OK;
 }
@@ -152,9 +151,9 @@ static json_t *group_searches(const json_t *searches) {
     json_t *groups = json_object(), *search;
     size_t i;
     json_array_foreach(searches, i, search) {
-        short_name_t title = shape_of(search);
+        short_name_t title = shape_text(search);
         name_append(&title, " %s · %s activations · %s", json_text_of(search, "storage"),
-                    json_text_of(search, "activations"), platform_of(search).text);
+                    json_text_of(search, "activations"), target_and_arch_text(search).text);
         if (!json_object_get(groups, title.text))
             json_object_set_new_nocheck(groups, title.text, json_array());
         json_array_append(json_object_get(groups, title.text), search);
@@ -162,14 +161,14 @@ static json_t *group_searches(const json_t *searches) {
     return groups;
 }
 
-static bool ran_on_software(const facts_t *run, const json_t *search) {
-    for (size_t i = 0; i < run->winner_count; i++)
-        if (json_has_text(run->winners[i].kernel, "target", json_text_of(search, "target")))
-            return is_on_software(run->winners[i].kernel);
+static bool ran_on_software(const report_view_t *run, const json_t *search) {
+    for (size_t i = 0; i < run->kernel_group_count; i++)
+        if (json_has_text(run->kernel_groups[i].kernel, "target", json_text_of(search, "target")))
+            return ran_on_software_driver(run->kernel_groups[i].kernel);
     return false;
 }
 
-void plot_searches(const facts_t *run, document_t *page) {
+void plot_searches(const report_view_t *run, document_t *page) {
     json_auto_t *groups = group_searches(json_object_get(run->report, "searches"));
     if (!json_object_size(groups))
         return;

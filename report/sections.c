@@ -7,8 +7,8 @@
 
 enum { MAX_ROWS_UNFOLDED = 12 };
 
-static void write_sizes(const facts_t *run, document_t *page) {
-    const tally_t all = tally_of_all(json_object_get(run->report, "tensors"));
+static void write_sizes(const report_view_t *run, document_t *page) {
+    const tensor_totals_t all = sum_all_tensors(json_object_get(run->report, "tensors"));
     if (!run->tensor_count) {
         document_paragraph(page, "No tensor fell to this run.");
         return;
@@ -16,21 +16,21 @@ static void write_sizes(const facts_t *run, document_t *page) {
     short_name_t output = {0};
     if (!isnan(all.output_error))
         name_append(&output, ", and the largest output error %s",
-                    error_figure(all.output_error).text);
+                    error_text(all.output_error).text);
     document_paragraph(
         page, "%zu tensor%s, from %s to %s at %s bits a weight. The largest weight error is %s%s.",
-        run->tensor_count, plural(run->tensor_count), size_figure(all.source_bytes).text,
-        size_figure(all.bytes).text, figure(8 * all.bytes / all.weights, 2, "").text,
-        error_figure(all.weight_error).text, output.text);
-    if (!run->kernels)
+        run->tensor_count, plural(run->tensor_count), size_text(all.source_bytes).text,
+        size_text(all.bytes).text, number_text(8 * all.bytes / all.weights, 2, "").text,
+        error_text(all.weight_error).text, output.text);
+    if (!run->kernel_count)
         document_paragraph(page, "This run made no kernels.");
-    if (run->simulated)
+    if (run->simulated_count)
         document_paragraph(
             page, "Verified on a simulator or an emulator, not on hardware: %zu of %zu kernels.",
-            run->simulated, run->kernels);
+            run->simulated_count, run->kernel_count);
 }
 
-void write_outcome(const facts_t *run, document_t *page) {
+void write_outcome(const report_view_t *run, document_t *page) {
     if (run->error)
         document_block(page, run->error);
     if (!json_object_get(run->report, "tensors"))
@@ -60,11 +60,12 @@ static void list_comparisons(const json_t *comparisons, const char *outcome, doc
     const json_t *each;
     json_array_foreach(comparisons, i, each) {
         if (json_has_text(each, "outcome", outcome))
-            table_row(page, TEXTS(outcome, json_text_of(each, "tensor"), measure_of(each),
-                                  platform_of(each).text,
-                                  figure(json_number_of(each, "batch"), 0, "").text,
-                                  compared_figure(each, "baseline").text,
-                                  compared_figure(each, "now").text, json_text_of(each, "note")));
+            table_row(page,
+                      TEXTS(outcome, json_text_of(each, "tensor"), compared_metric_name(each),
+                            target_and_arch_text(each).text,
+                            number_text(json_number_of(each, "batch"), 0, "").text,
+                            compared_value_text(each, "baseline").text,
+                            compared_value_text(each, "now").text, json_text_of(each, "note")));
     }
 }
 
@@ -82,7 +83,7 @@ static short_name_t tolerance_of(const json_t *gate, const char *member) {
     return text;
 }
 
-void write_baseline(const facts_t *run, document_t *page) {
+void write_baseline(const report_view_t *run, document_t *page) {
     static const char *const columns[] = {"Outcome",   "`Tensor", "Measure", "`Target", ">M",
                                           ">Baseline", ">Now",    "Note",    NULL};
     const json_t *gate = json_object_get(run->report, "baseline"),
@@ -113,33 +114,34 @@ void write_baseline(const facts_t *run, document_t *page) {
     fold_end(page);
 }
 
-static void list_alike(const facts_t *run, document_t *page) {
-    AUTO_FREE tally_t *lines = NULL;
+static void list_alike(const report_view_t *run, document_t *page) {
+    AUTO_FREE tensor_totals_t *lines = NULL;
     if (ALLOCATE(lines, run->tensor_count) != OK) {
         page->out->failed = true;
         return;
     }
-    const size_t count = tally_alike(json_object_get(run->report, "tensors"), lines);
+    const size_t count =
+        sum_tensors_by_shape_and_format(json_object_get(run->report, "tensors"), lines);
     table_begin(page, TEXTS(">Tensors", ">Shape", "`Stored as", "`Format", ">Bits", ">Size",
                             ">Weight error", ">Output error"));
-    for (const tally_t *each = lines; each < lines + count; each++)
+    for (const tensor_totals_t *each = lines; each < lines + count; each++)
         table_row(page,
-                  TEXTS(figure(each->tensors, 0, "").text, shape_of(each->first).text,
+                  TEXTS(number_text(each->tensors, 0, "").text, shape_text(each->first).text,
                         json_text_of(each->first, "source"), json_text_of(each->first, "format"),
-                        figure(8 * each->bytes / each->weights, 2, "").text,
-                        size_figure(each->bytes).text, error_figure(each->weight_error).text,
-                        error_figure(each->output_error).text));
+                        number_text(8 * each->bytes / each->weights, 2, "").text,
+                        size_text(each->bytes).text, error_text(each->weight_error).text,
+                        error_text(each->output_error).text));
     table_end(page);
 }
 
-static void list_tensors(const facts_t *run, document_t *page) {
+static void list_tensors(const report_view_t *run, document_t *page) {
     table_begin(page, TEXTS("`Tensor", ">Shape", "`Format", ">Bits", ">Weight error", "Why"));
     for (size_t i = 0; i < run->tensor_count; i++) {
         const json_t *each = run->tensors[i];
-        table_row(page, TEXTS(json_text_of(each, "name"), shape_of(each).text,
+        table_row(page, TEXTS(json_text_of(each, "name"), shape_text(each).text,
                               json_text_of(each, "format"),
-                              figure(json_number_of(each, "bits_per_weight"), 2, "").text,
-                              error_figure(json_number_of(each, "weight_error")).text,
+                              number_text(json_number_of(each, "bits_per_weight"), 2, "").text,
+                              error_text(json_number_of(each, "weight_error")).text,
                               json_text_of(each, "reason")));
     }
     table_end(page);
@@ -159,7 +161,7 @@ static void list_skipped(const json_t *skipped, document_t *page) {
     fold_end(page);
 }
 
-void write_formats(const facts_t *run, document_t *page) {
+void write_formats(const report_view_t *run, document_t *page) {
     if (!run->tensor_count)
         return;
     document_heading(page, "Formats");
@@ -177,7 +179,7 @@ void write_formats(const facts_t *run, document_t *page) {
 /* However many kernels it is true of, and for no more than a table's worth of things. */
 static void say_once(const json_t *subject, const buffer_t *line, json_t *said, document_t *page) {
     SCOPED(buffer_free) buffer_t whole = {0};
-    buffer_printf(&whole, "%s%s.", platform_of(subject).text, buffer_text(line));
+    buffer_printf(&whole, "%s%s.", target_and_arch_text(subject).text, buffer_text(line));
     page->out->failed |= line->failed || whole.failed;
     if (json_object_get(said, buffer_text(&whole)) || json_object_size(said) >= page->max_rows)
         return;
@@ -185,13 +187,13 @@ static void say_once(const json_t *subject, const buffer_t *line, json_t *said, 
     document_paragraph(page, "%s", buffer_text(&whole));
 }
 
-static void describe_trials(const facts_t *run, document_t *page) {
+static void describe_trials(const report_view_t *run, document_t *page) {
     json_auto_t *said = json_object();
     SCOPED(buffer_free) buffer_t line = {0};
-    for (size_t i = 0; i < run->winner_count; i++) {
-        const json_t *kernel = run->winners[i].kernel;
+    for (size_t i = 0; i < run->kernel_group_count; i++) {
+        const json_t *kernel = run->kernel_groups[i].kernel;
         buffer_clear(&line);
-        buffer_printf(&line, ": %s", trial_of(kernel));
+        buffer_printf(&line, ": %s", verification_text(kernel));
         describe_device(kernel, &line);
         say_once(kernel, &line, said, page);
         buffer_clear(&line);
@@ -208,17 +210,16 @@ static void describe_trials(const facts_t *run, document_t *page) {
     }
 }
 
-static void list_passes(const facts_t *run, document_t *page) {
+static void list_passes(const report_view_t *run, document_t *page) {
     table_begin(page, TEXTS("`Target", ">M", ">One call of every tensor", ">For each token"));
     size_t i;
     const json_t *each;
     json_array_foreach(json_object_get(json_object_get(run->report, "total"), "passes"), i, each) {
         if (!isnan(json_number_of(each, "microseconds")))
-            table_row(page,
-                      TEXTS(platform_of(each).text,
-                            figure(json_number_of(each, "batch"), 0, "").text,
-                            time_figure(json_number_of(each, "microseconds")).text,
-                            time_figure(json_number_of(each, "microseconds_per_token")).text));
+            table_row(page, TEXTS(target_and_arch_text(each).text,
+                                  number_text(json_number_of(each, "batch"), 0, "").text,
+                                  time_text(json_number_of(each, "microseconds")).text,
+                                  time_text(json_number_of(each, "microseconds_per_token")).text));
     }
     table_end(page);
 }
@@ -226,37 +227,39 @@ static void list_passes(const facts_t *run, document_t *page) {
 static const char *verified_on(const json_t *kernel) {
     if (json_has_text(kernel, "verified", "none"))
         return "no";
-    return is_on_software(kernel) ? "software" : json_text_of(kernel, "verified");
+    return ran_on_software_driver(kernel) ? "software" : json_text_of(kernel, "verified");
 }
 
-static void list_winners(const facts_t *run, document_t *page) {
+static void list_winners(const report_view_t *run, document_t *page) {
     table_begin(page, TEXTS(">Shape", "`Format", "`Target", ">M", ">Time", ">GOP/s", ">vs untuned",
                             ">Output error", "Verified", "`Kernel"));
-    for (const winner_t *each = run->winners; each < run->winners + run->winner_count; each++) {
+    for (const kernel_group_t *each = run->kernel_groups;
+         each < run->kernel_groups + run->kernel_group_count; each++) {
         const json_t *kernel = each->kernel;
         const double time = json_number_of(kernel, "microseconds");
         table_row(
             page,
-            TEXTS(shape_of(each->tensor).text, json_text_of(each->tensor, "format"),
-                  platform_of(kernel).text, figure(json_number_of(kernel, "batch"), 0, "").text,
-                  time_figure(time).text, figure(json_number_of(kernel, "gops"), 1, "").text,
-                  figure(json_number_of(kernel, "reference_microseconds") / time, 2, "x").text,
-                  error_figure(each->output_error).text, verified_on(kernel),
+            TEXTS(shape_text(each->tensor).text, json_text_of(each->tensor, "format"),
+                  target_and_arch_text(kernel).text,
+                  number_text(json_number_of(kernel, "batch"), 0, "").text, time_text(time).text,
+                  number_text(json_number_of(kernel, "gops"), 1, "").text,
+                  number_text(json_number_of(kernel, "reference_microseconds") / time, 2, "x").text,
+                  error_text(each->output_error).text, verified_on(kernel),
                   json_text_of(kernel, "kernel")));
     }
     table_end(page);
 }
 
-void write_kernels(const facts_t *run, document_t *page) {
-    if (!run->winner_count)
+void write_kernels(const report_view_t *run, document_t *page) {
+    if (!run->kernel_group_count)
         return;
     document_heading(page, "Kernels");
     describe_trials(run, page);
     if (run->tensor_count > 1)
         list_passes(run, page);
-    const bool is_long = run->winner_count > MAX_ROWS_UNFOLDED;
+    const bool is_long = run->kernel_group_count > MAX_ROWS_UNFOLDED;
     if (is_long)
-        fold_begin(page, "Kernels, for each shape and format (%zu)", run->winner_count);
+        fold_begin(page, "Kernels, for each shape and format (%zu)", run->kernel_group_count);
     list_winners(run, page);
     if (is_long)
         fold_end(page);

@@ -15,23 +15,23 @@ static void summarize_error_parts(const json_t *tensor, buffer_t *out) {
     static const char *const lines[] = {"row", "column", "token", "output"};
     const json_t *parts = json_object_get(tensor, "error_parts");
     buffer_printf(out, "  budgeted error: %s",
-                  error_figure(json_number_of(tensor, "budgeted_error")).text);
+                  error_text(json_number_of(tensor, "budgeted_error")).text);
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         short_name_t typical = {0}, worst = {0};
         name_append(&typical, "typical_%s", lines[i]);
         name_append(&worst, "worst_%s", lines[i]);
         if (json_object_get(parts, typical.text))
             buffer_printf(out, "; typical %s %s, worst %s", lines[i],
-                          error_figure(json_number_of(parts, typical.text)).text,
-                          error_figure(json_number_of(parts, worst.text)).text);
+                          error_text(json_number_of(parts, typical.text)).text,
+                          error_text(json_number_of(parts, worst.text)).text);
     }
     buffer_printf(out, "\n");
 }
 
-void summarize_choice(const json_t *tensor, buffer_t *out) {
+void write_format_choice_text(const json_t *tensor, buffer_t *out) {
     buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %s%s\n",
                   json_text_of(tensor, "format"), json_number_of(tensor, "bits_per_weight"),
-                  error_figure(json_number_of(tensor, "weight_error")).text,
+                  error_text(json_number_of(tensor, "weight_error")).text,
                   json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "");
     if (json_number_of(tensor, "budgeted_error") > 0)
         summarize_error_parts(tensor, out);
@@ -41,19 +41,19 @@ void summarize_choice(const json_t *tensor, buffer_t *out) {
         buffer_printf(out, "  a larger --max-error would buy %s\n", json_text_of(tensor, "advice"));
 }
 
-void summarize_nominees(const json_t *tensor, buffer_t *out) {
+void write_format_candidates_text(const json_t *tensor, buffer_t *out) {
     static const char row[] = "  %-28s %6s %10s  %s%s\n";
     buffer_printf(out, "\n");
     buffer_printf(out, row, "nominee", "bits", "error", "outcome", "");
     size_t i;
     const json_t *each;
     json_array_foreach(json_object_get(tensor, "nominees"), i, each) {
-        buffer_printf(
-            out, row, json_text_of(each, "format"),
-            figure(json_number_of(each, "bits_per_weight"), 2, "").text,
-            error_figure(json_number_of(each, "error")).text, json_text_of(each, "outcome"),
-            json_is_true(json_object_get(each, "estimated")) ? " (estimated on a sample of rows)"
-                                                             : "");
+        buffer_printf(out, row, json_text_of(each, "format"),
+                      number_text(json_number_of(each, "bits_per_weight"), 2, "").text,
+                      error_text(json_number_of(each, "error")).text, json_text_of(each, "outcome"),
+                      json_is_true(json_object_get(each, "estimated"))
+                          ? " (estimated on a sample of rows)"
+                          : "");
     }
 }
 
@@ -71,16 +71,17 @@ static void summarize_kernels(const json_t *kernels, buffer_t *out) {
             name_append(&search, ", best of %.0f", json_number_of(each, "tried"));
         if (json_number_of(each, "rejected") > 0)
             name_append(&search, " (%.0f rejected)", json_number_of(each, "rejected"));
-        buffer_printf(out, row, figure(json_number_of(each, "batch"), 0, "").text,
-                      time_figure(time).text, figure(json_number_of(each, "gops"), 1, "").text,
-                      figure(json_number_of(each, "gbps"), 1, "").text,
-                      figure(json_number_of(each, "reference_microseconds") / time, 2, "x").text,
-                      error_figure(json_number_of(each, "output_error")).text,
-                      json_text_of(each, "arch"), json_text_of(each, "kernel"), search.text);
+        buffer_printf(
+            out, row, number_text(json_number_of(each, "batch"), 0, "").text, time_text(time).text,
+            number_text(json_number_of(each, "gops"), 1, "").text,
+            number_text(json_number_of(each, "gbps"), 1, "").text,
+            number_text(json_number_of(each, "reference_microseconds") / time, 2, "x").text,
+            error_text(json_number_of(each, "output_error")).text, json_text_of(each, "arch"),
+            json_text_of(each, "kernel"), search.text);
     }
 }
 
-void summarize_linking(const json_t *bundle, buffer_t *out) {
+void write_linking_text(const json_t *bundle, buffer_t *out) {
     const char *folder = json_text_of(bundle, "path"), *name = json_text_of(bundle, "name");
     SCOPED(buffer_free) buffer_t word = {0};
     buffer_shell_word(&word, folder);
@@ -117,7 +118,7 @@ static void describe_trial(const json_t *kernel, bool is_benchmark, buffer_t *ou
     const char *timing =
         was_timed(kernel) ? "timed" : "not timed, since the simulator says nothing of speed";
     buffer_printf(out, "%s: %s", json_text_of(kernel, "arch"),
-                  is_benchmark ? timing : trial_of(kernel));
+                  is_benchmark ? timing : verification_text(kernel));
     if (!is_benchmark || was_timed(kernel))
         describe_device(kernel, out);
     buffer_printf(out, ".\n");
@@ -176,10 +177,10 @@ static void summarize_sweeps(const json_t *report, buffer_t *out) {
         const double batch = json_number_of(each, "batch"),
                      time = 1e3 * json_number_of(each, "milliseconds");
         buffer_printf(
-            out, row, figure(batch, 0, "").text, time_figure(time).text,
-            time_figure(time / batch).text, figure(json_number_of(each, "gbps"), 1, "").text,
-            figure(json_number_of(each, "gops"), 1, "").text, waits ? "  " : "",
-            waits ? time_figure(1e3 * json_number_of(each, "waiting_milliseconds")).text : "");
+            out, row, number_text(batch, 0, "").text, time_text(time).text,
+            time_text(time / batch).text, number_text(json_number_of(each, "gbps"), 1, "").text,
+            number_text(json_number_of(each, "gops"), 1, "").text, waits ? "  " : "",
+            waits ? time_text(1e3 * json_number_of(each, "waiting_milliseconds")).text : "");
     }
     buffer_printf(out, "\n");
 }
@@ -215,10 +216,10 @@ static void summarize_tensor(const json_t *tensor, bool explain, buffer_t *out) 
     buffer_one_line(out, json_text_of(tensor, "name"));
     buffer_printf(out, ": %.0f x %.0f\n", json_number_of(tensor, "rows"),
                   json_number_of(tensor, "cols"));
-    summarize_choice(tensor, out);
+    write_format_choice_text(tensor, out);
     summarize_activations(tensor, out);
     if (explain)
-        summarize_nominees(tensor, out);
+        write_format_candidates_text(tensor, out);
     if (json_array_size(kernels))
         summarize_kernels(kernels, out);
     buffer_printf(out, "\n");
@@ -260,10 +261,10 @@ static void summarize_outcome(const json_t *report, buffer_t *out) {
                           : "Shard %.0f of %.0f has nothing to tune.\n",
                       json_number_of(share, "index"), json_number_of(share, "count"));
     if (bundle)
-        summarize_linking(bundle, out);
+        write_linking_text(bundle, out);
 }
 
-void summarize_report(const json_t *report, bool explain, buffer_t *out) {
+void write_report_text(const json_t *report, bool explain, buffer_t *out) {
     enum { MAX_IN_FULL = 4 };
     const json_t *tensors = json_object_get(report, "tensors");
     const size_t count = json_array_size(tensors);
@@ -271,7 +272,7 @@ void summarize_report(const json_t *report, bool explain, buffer_t *out) {
         summarize_tensor(json_array_get(tensors, i), explain, out);
     summarize_skipped(report, out);
     if (count > 1 && json_object_get(report, "total"))
-        summarize_model(report, out);
+        write_totals_text(report, out);
     summarize_sweeps(report, out);
     summarize_trials(report, out);
     summarize_outcome(report, out);

@@ -20,9 +20,9 @@ static void tabulate_searches(const json_t *searches, const char *last_column, b
         buffer_printf(
             out, row, json_text_of(each, "key"), shape.text, json_text_of(each, "storage"),
             json_text_of(each, "activations"), json_text_of(each, "arch"),
-            figure(json_number_of(each, "batch"), 0, "").text,
-            figure(json_number_of(each, "threads"), 0, "").text,
-            time_figure(json_number_of(each, "microseconds")).text,
+            number_text(json_number_of(each, "batch"), 0, "").text,
+            number_text(json_number_of(each, "threads"), 0, "").text,
+            time_text(json_number_of(each, "microseconds")).text,
             json_text_of(each, json_has_text(each, "role", "unfinished") ? "role" : last_column),
             json_text_of(each, "kernel"));
     }
@@ -30,7 +30,7 @@ static void tabulate_searches(const json_t *searches, const char *last_column, b
         buffer_printf(out, "\n");
 }
 
-void summarize_listing(const json_t *report, buffer_t *out) {
+void write_cache_list_text(const json_t *report, buffer_t *out) {
     tabulate_searches(json_object_get(report, "searches"), "effort", out);
     double bytes = 0;
     const char *kind;
@@ -40,7 +40,7 @@ void summarize_listing(const json_t *report, buffer_t *out) {
         buffer_printf(out, " %s: %.0f,", kind, json_number_of(each, "count"));
         bytes += json_number_of(each, "bytes");
     }
-    buffer_printf(out, " in %s.\n", size_figure(bytes).text);
+    buffer_printf(out, " in %s.\n", size_text(bytes).text);
     if (json_number_of(report, "unknown_searches") > 0)
         buffer_printf(out, "Searches for a target or format that this build lacks: %.0f.\n",
                       json_number_of(report, "unknown_searches"));
@@ -61,13 +61,13 @@ static void summarize_candidates(const json_t *search, buffer_t *out) {
         const bool has_won = json_has_text(each, "kernel", json_text_of(search, "kernel"));
         buffer_printf(
             out, "  %c %9s  %s%s%s\n", has_won ? '*' : ' ',
-            time_figure(json_number_of(each, "microseconds")).text, json_text_of(each, "kernel"),
+            time_text(json_number_of(each, "microseconds")).text, json_text_of(each, "kernel"),
             *json_text_of(each, "rejected") ? ", rejected: " : "", json_text_of(each, "rejected"));
         json_array_remove(left, best);
     }
 }
 
-void summarize_searches(const json_t *report, buffer_t *out) {
+void write_cache_searches_text(const json_t *report, buffer_t *out) {
     size_t i;
     const json_t *each;
     json_array_foreach(json_object_get(report, "searches"), i, each) {
@@ -88,7 +88,7 @@ void summarize_searches(const json_t *report, buffer_t *out) {
     }
 }
 
-void summarize_inspection(const json_t *report, buffer_t *out) {
+void write_cache_inspect_text(const json_t *report, buffer_t *out) {
     static const char *const places[][2] = {{"device", "verified on a device"},
                                             {"simulator", "verified on the simulator"},
                                             {"emulator", "verified under an emulator"},
@@ -109,18 +109,18 @@ void summarize_inspection(const json_t *report, buffer_t *out) {
     }
 }
 
-void summarize_pruning(const json_t *report, buffer_t *out) {
+void write_cache_prune_text(const json_t *report, buffer_t *out) {
     const json_t *removed = json_object_get(report, "removed"),
                  *left = json_object_get(report, "left");
     buffer_printf(
         out, "%s %.0f (%s), leaving %.0f (%s).\n",
         json_is_true(json_object_get(report, "dry_run")) ? "Entries that would be removed:"
                                                          : "Entries removed:",
-        json_number_of(removed, "count"), size_figure(json_number_of(removed, "bytes")).text,
-        json_number_of(left, "count"), size_figure(json_number_of(left, "bytes")).text);
+        json_number_of(removed, "count"), size_text(json_number_of(removed, "bytes")).text,
+        json_number_of(left, "count"), size_text(json_number_of(left, "bytes")).text);
 }
 
-void summarize_merge(const json_t *report, buffer_t *out) {
+void write_cache_merge_text(const json_t *report, buffer_t *out) {
     buffer_printf(out,
                   "Merged into %s: %.0f added, %.0f replaced by better searches, %.0f already "
                   "there, %.0f unreadable.\n",
@@ -129,11 +129,11 @@ void summarize_merge(const json_t *report, buffer_t *out) {
                   json_number_of(report, "unreadable"));
 }
 
-void summarize_key(const json_t *report, buffer_t *out) {
+void write_cache_key_text(const json_t *report, buffer_t *out) {
     buffer_printf(out, "%s\n", json_text_of(report, "key"));
 }
 
-void summarize_export(const json_t *report, buffer_t *out) {
+void write_cache_export_text(const json_t *report, buffer_t *out) {
     tabulate_searches(json_object_get(report, "plans"), "verified", out);
-    summarize_linking(json_object_get(report, "library"), out);
+    write_linking_text(json_object_get(report, "library"), out);
 }

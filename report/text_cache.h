@@ -4,12 +4,12 @@
 
 #include "base/json.h"
 
-void summarize_listing(const json_t *report, buffer_t *out);
-void summarize_searches(const json_t *report, buffer_t *out);
-void summarize_inspection(const json_t *report, buffer_t *out);
-void summarize_pruning(const json_t *report, buffer_t *out);
-void summarize_merge(const json_t *report, buffer_t *out);
-void summarize_key(const json_t *report, buffer_t *out);
-void summarize_export(const json_t *report, buffer_t *out);
+void write_cache_list_text(const json_t *report, buffer_t *out);
+void write_cache_searches_text(const json_t *report, buffer_t *out);
+void write_cache_inspect_text(const json_t *report, buffer_t *out);
+void write_cache_prune_text(const json_t *report, buffer_t *out);
+void write_cache_merge_text(const json_t *report, buffer_t *out);
+void write_cache_key_text(const json_t *report, buffer_t *out);
+void write_cache_export_text(const json_t *report, buffer_t *out);
 
 #endif

@@ -34,8 +34,8 @@ static status_t add_pattern(const matrix_t *weights, sparsity_pattern_t pattern,
     return OK;
 }
 
-status_t add_findings(const char *name, const matrix_t *weights, const encoded_t *given,
-                      const probe_options_t *options, json_t *tensors) {
+status_t add_probe_results(const char *name, const matrix_t *weights, const encoded_t *given,
+                           const probe_options_t *options, json_t *tensors) {
     probe_results_t found;
     TRY(probe_matrix(weights, budget_of(&options->choice), &found));
     SCOPED(source_free) source_t from = {0};
@@ -76,7 +76,7 @@ static void write_signals(const json_t *tensor, buffer_t *out) {
                       json_text_of(tensor, "nm"));
 }
 
-void write_findings(const json_t *tensors, buffer_t *out) {
+void write_probe_text(const json_t *tensors, buffer_t *out) {
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
@@ -86,16 +86,16 @@ void write_findings(const json_t *tensors, buffer_t *out) {
                       json_number_of(tensor, "cols"));
         write_signals(tensor, out);
         buffer_printf(out, "\n");
-        summarize_choice(tensor, out);
+        write_format_choice_text(tensor, out);
         buffer_printf(out, "  hint: %s\n", json_text_of(tensor, "hint"));
         if (*json_text_of(tensor, "hint_difference"))
             buffer_printf(out, "  they differ: %s\n", json_text_of(tensor, "hint_difference"));
         if (json_object_get(tensor, "nominees"))
-            summarize_nominees(tensor, out);
+            write_format_candidates_text(tensor, out);
     }
 }
 
-void write_findings_table(const json_t *tensors, buffer_t *out) {
+void write_probe_table_text(const json_t *tensors, buffer_t *out) {
     buffer_printf(out, "%-10s %7s %7s %7s %7s %7s %8s %8s  %-9s %s\n", "matrix", "st.rank", "int4",
                   "int8", "2:4", "ternary", "distinct", "outliers", "hint", "format");
     size_t i;

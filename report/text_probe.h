@@ -14,11 +14,11 @@ typedef struct {
 
 /* Probes the matrix, chooses its format, and appends an entry to `tensors`. `given` is as in a
  * source. */
-status_t add_findings(const char *name, const matrix_t *weights, const encoded_t *given,
-                      const probe_options_t *options, json_t *tensors);
+status_t add_probe_results(const char *name, const matrix_t *weights, const encoded_t *given,
+                           const probe_options_t *options, json_t *tensors);
 
 /* A block of lines for each tensor, or one line each. */
-void write_findings(const json_t *tensors, buffer_t *out);
-void write_findings_table(const json_t *tensors, buffer_t *out);
+void write_probe_text(const json_t *tensors, buffer_t *out);
+void write_probe_table_text(const json_t *tensors, buffer_t *out);
 
 #endif

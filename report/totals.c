@@ -15,10 +15,10 @@ static const json_t *first_timed(const json_t *tensor) {
     return kernel_at(tensor, 0);
 }
 
-static void count_in(const json_t *tensor, tally_t *out) {
+static void count_in(const json_t *tensor, tensor_totals_t *out) {
     const double weights = json_number_of(tensor, "rows") * json_number_of(tensor, "cols");
     if (!out->first)
-        *out = (tally_t){.first = tensor, .output_error = NAN};
+        *out = (tensor_totals_t){.first = tensor, .output_error = NAN};
     out->tensors++;
     out->weights += weights;
     out->source_bytes += json_number_of(tensor, "source_bytes");
@@ -30,8 +30,8 @@ static void count_in(const json_t *tensor, tally_t *out) {
     out->microseconds += json_number_of(first_timed(tensor), "microseconds");
 }
 
-tally_t tally_of_all(const json_t *tensors) {
-    tally_t all = {0};
+tensor_totals_t sum_all_tensors(const json_t *tensors) {
+    tensor_totals_t all = {0};
     for (size_t i = 0; i < json_array_size(tensors); i++)
         count_in(json_array_get(tensors, i), &all);
     return all;
@@ -52,7 +52,7 @@ static json_t *pass_through(const json_t *tensors, size_t kernel) {
 
 void add_totals(json_t *report) {
     const json_t *tensors = json_object_get(report, "tensors");
-    const tally_t all = tally_of_all(tensors);
+    const tensor_totals_t all = sum_all_tensors(tensors);
     json_t *passes = json_array();
     for (size_t i = 0; kernel_at(all.first, i); i++)
         json_array_append_new(passes, pass_through(tensors, i));
@@ -68,15 +68,15 @@ void add_totals(json_t *report) {
 
 static const char table_row[] = "%7s  %-15s %-12s %-18s %5s %9s %9s %9s %10s\n";
 
-static void write_tally(const tally_t *sum, const char *shape, const char *source,
+static void write_tally(const tensor_totals_t *sum, const char *shape, const char *source,
                         const char *stored, buffer_t *out) {
-    buffer_printf(out, table_row, figure(sum->tensors, 0, "").text, shape, source, stored,
-                  figure(8 * sum->bytes / sum->weights, 2, "").text, size_figure(sum->bytes).text,
-                  error_figure(sum->weight_error).text, error_figure(sum->output_error).text,
-                  time_figure(sum->microseconds).text);
+    buffer_printf(out, table_row, number_text(sum->tensors, 0, "").text, shape, source, stored,
+                  number_text(8 * sum->bytes / sum->weights, 2, "").text,
+                  size_text(sum->bytes).text, error_text(sum->weight_error).text,
+                  error_text(sum->output_error).text, time_text(sum->microseconds).text);
 }
 
-short_name_t shape_of(const json_t *tensor) {
+short_name_t shape_text(const json_t *tensor) {
     short_name_t shape = {0};
     name_append(&shape, "%.0f x %.0f", json_number_of(tensor, "rows"),
                 json_number_of(tensor, "cols"));
@@ -84,18 +84,18 @@ short_name_t shape_of(const json_t *tensor) {
 }
 
 static int compare_sizes(const void *a, const void *b) {
-    const tally_t *left = a, *right = b;
+    const tensor_totals_t *left = a, *right = b;
     if (left->bytes != right->bytes)
         return left->bytes > right->bytes ? -1 : 1;
     return strcmp(json_text_of(left->first, "name"), json_text_of(right->first, "name"));
 }
 
-size_t tally_alike(const json_t *tensors, tally_t *lines) {
+size_t sum_tensors_by_shape_and_format(const json_t *tensors, tensor_totals_t *lines) {
     json_auto_t *places = json_object();
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
-        short_name_t key = shape_of(tensor);
+        short_name_t key = shape_text(tensor);
         name_append(&key, " %s %s", json_text_of(tensor, "source"), json_text_of(tensor, "format"));
         if (!json_object_get(places, key.text))
             json_object_set_new_nocheck(places, key.text,
@@ -118,29 +118,29 @@ static void summarize_passes(const json_t *passes, buffer_t *out) {
         is_first = false;
         buffer_printf(out, "  %s, M = %-4.0f %10s, or %9s a token\n", json_text_of(each, "arch"),
                       json_number_of(each, "batch"),
-                      time_figure(json_number_of(each, "microseconds")).text,
-                      time_figure(json_number_of(each, "microseconds_per_token")).text);
+                      time_text(json_number_of(each, "microseconds")).text,
+                      time_text(json_number_of(each, "microseconds_per_token")).text);
     }
 }
 
-void summarize_model(const json_t *report, buffer_t *out) {
+void write_totals_text(const json_t *report, buffer_t *out) {
     const json_t *tensors = json_object_get(report, "tensors");
-    AUTO_FREE tally_t *lines = NULL;
+    AUTO_FREE tensor_totals_t *lines = NULL;
     if (ALLOCATE(lines, json_array_size(tensors)) != OK) {
         out->failed = true;
         return;
     }
-    const tally_t all = tally_of_all(tensors);
+    const tensor_totals_t all = sum_all_tensors(tensors);
     short_name_t batch = {0};
     if (first_timed(all.first))
         name_append(&batch, "M = %.0f", json_number_of(first_timed(all.first), "batch"));
     buffer_printf(out, table_row, "tensors", "shape", "stored as", "format", "bits", "size",
                   "W error", "Y error", batch.text);
-    const size_t count = tally_alike(tensors, lines);
-    for (const tally_t *each = lines; each < lines + count; each++)
-        write_tally(each, shape_of(each->first).text, json_text_of(each->first, "source"),
+    const size_t count = sum_tensors_by_shape_and_format(tensors, lines);
+    for (const tensor_totals_t *each = lines; each < lines + count; each++)
+        write_tally(each, shape_text(each->first).text, json_text_of(each->first, "source"),
                     json_text_of(each->first, "format"), out);
-    write_tally(&all, "in all", size_figure(all.source_bytes).text, "", out);
+    write_tally(&all, "in all", size_text(all.source_bytes).text, "", out);
     if (!json_object_get(report, "sweeps"))
         summarize_passes(json_object_get(json_object_get(report, "total"), "passes"), out);
     buffer_printf(out, "\n");

@@ -8,43 +8,43 @@
 /* One kernel, and the tensors of one shape and format that it serves. */
 typedef struct {
     const json_t *tensor, *kernel; /* the first one's */
-    size_t tensors;
+    size_t tensor_count;
     double output_error; /* the largest */
-} winner_t;
+} kernel_group_t;
 
 typedef struct {
     const json_t *report;
-    const char *error;                     /* NULL if the run passed */
-    size_t kernels, unverified, simulated; /* the last counts emulated ones too */
-    size_t tensor_count, winner_count;
-    const json_t **tensors; /* largest error first */
-    winner_t *winners;      /* in the report's order */
-} facts_t;
+    const char *error;                                      /* NULL if the run passed */
+    size_t kernel_count, unverified_count, simulated_count; /* the last counts emulated ones too */
+    size_t tensor_count, kernel_group_count;
+    const json_t **tensors;        /* largest error first */
+    kernel_group_t *kernel_groups; /* in the report's order */
+} report_view_t;
 
 /* The report must outlive them. */
-status_t facts_gather(const json_t *report, facts_t *out);
-void facts_free(facts_t *subject);
+status_t report_view_create(const json_t *report, report_view_t *out);
+void report_view_free(report_view_t *subject);
 
 /* "Passed" or "Failed", with any reservation. */
-short_name_t verdict_of(const facts_t *run);
+short_name_t pass_or_fail_text(const report_view_t *run);
 
 /* Of a kernel or a search: its speeds may be stated. */
 bool was_timed(const json_t *subject);
 /* Of a kernel: its device is a GPU's driver that runs on the CPU. */
-bool is_on_software(const json_t *kernel);
+bool ran_on_software_driver(const json_t *kernel);
 
 /* Of a kernel, a search, a pass or a comparison: "cpu avx2". */
-short_name_t platform_of(const json_t *subject);
+short_name_t target_and_arch_text(const json_t *subject);
 /* Where a kernel was verified, and whether it was timed: a sentence with no capital or stop. */
-const char *trial_of(const json_t *kernel);
+const char *verification_text(const json_t *kernel);
 /* Appends what follows that sentence, if the kernel ran on a device that has a name. */
 void describe_device(const json_t *kernel, buffer_t *out);
 
 /* The error that the budget bounded, which the nominees' are comparable with. */
-double judged_error_of(const json_t *tensor);
+double budgeted_error_of(const json_t *tensor);
 
 /* Of a comparison with the baseline: "weight error", and its "baseline" or "now" as a figure. */
-const char *measure_of(const json_t *comparison);
-short_name_t compared_figure(const json_t *comparison, const char *member);
+const char *compared_metric_name(const json_t *comparison);
+short_name_t compared_value_text(const json_t *comparison, const char *member);
 
 #endif

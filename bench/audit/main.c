@@ -256,6 +256,6 @@ int main(int argc, char **argv) {
     serve_if_worker_for(&cuda_target, &cuda_backend, argc, argv);
     const bool as_json = wants_json(argc, argv);
     size_t faults = 0;
-    const int code = finish("opscope-audit", as_json, run(argc, argv, as_json, &faults));
+    const int code = finish_program("opscope-audit", as_json, run(argc, argv, as_json, &faults));
     return code == OK && faults ? CHECK_FAILED : code;
 }

@@ -248,5 +248,5 @@ int main(int argc, char **argv) {
     for (size_t i = 0; target_at(i); i++)
         serve_if_worker_for(target_at(i), compiler_of(target_at(i)), argc, argv);
     const bool as_json = wants_json(argc, argv);
-    return finish("opscope-kit", as_json, run(argc, argv, as_json));
+    return finish_program("opscope-kit", as_json, run(argc, argv, as_json));
 }

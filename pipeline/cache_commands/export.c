@@ -152,7 +152,7 @@ static status_t gather_plans(cache_command_t *self, export_state_t *state) {
 status_t cache_command_export(cache_command_t *self, json_t *report) {
     destination_t where;
     TRY(destination_find("exported", self->options->output, self->options->library_name, &where));
-    staging_sweep(where.folder.text);
+    staging_clean_abandoned(where.folder.text);
     TRY(require_replaceable(where.folder.text, CONTAINS_KERNELS));
     SCOPED(export_state_free) export_state_t state = {.plans = json_array()};
     TRY(gather_plans(self, &state));
