@@ -1,6 +1,6 @@
 #!/bin/sh
 # Checks formatting, static analysis, compiler warnings and the order of the folders.
-# Needs scripts/setup.sh --test. A benchmark peer's side is only format-checked unless its folder is
+# Needs scripts/setup.sh --full. A benchmark peer's side is only format-checked unless its folder is
 # given, as for make bench.
 # ANALYZER_NODES=225000 gives clang-analyzer its usual budget, and takes 3 times as long.
 set -eu

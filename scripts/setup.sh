@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs what is missing on Debian or Ubuntu, and builds in build/.
-# Usage: setup.sh [--test]    --test adds what the tests and the linters need.
+# Usage: setup.sh [--test | --full]
+#   --test adds what the quick tier of tests needs, and --full what all tests and the linters need.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -66,11 +67,11 @@ provide_cuda() {
         { ! toolkit_has 'lib*/libnvrtc.so.1[23]' && ! toolkit_has 'lib/*/libnvrtc.so.1[23]'; }; then
         wheels="nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96"
     fi
-    if $for_tests && ! toolkit_has bin/nvcc; then
+    if $for_full && ! toolkit_has bin/nvcc; then
         wheels="nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-nvcc==13.0.88
             nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-cccl==13.0.85"
     fi
-    if $for_tests && ! toolkit_has bin/nvdisasm; then
+    if $for_full && ! toolkit_has bin/nvdisasm; then
         wheels="$wheels nvidia-cuda-nvdisasm>=13,<14"
     fi
     for wheel in $wheels; do
@@ -112,25 +113,42 @@ provide_actionlint() {
     micromamba create -q -y -p "$PWD/.venv/actionlint" --override-channels -c conda-forge actionlint=1.7.12
 }
 
-# PyPI's torch does not load without NVIDIA's libraries, which makes 4 GB. uv fetches them side by
-# side, and keeps them for other checkouts. Triton, a gigabyte more, serves only GPUs.
-provide_python_packages() {
-    packages=$(cat tests/requirements.txt tests/weights/import/packers.txt)
-    [ "$(cat .venv/packages 2>/dev/null)" != "$packages" ] || return 0
-    echo "Installing the tests' Python packages in .venv/"
-    .venv/bin/pip install -q uv==0.13.15
-    echo triton >.venv/unwanted
-    .venv/bin/uv pip install -q --python .venv --excludes .venv/unwanted -r tests/requirements.txt
-    # AutoGPTQ has wheels for few platforms, and any of them holds its Python code.
-    .venv/bin/uv pip install -q --python .venv --no-deps --target .venv/packers \
-        --python-version 3.11 --python-platform x86_64-manylinux_2_28 -r tests/weights/import/packers.txt
-    # The tests write no bytecode, and uv none; compiling only what is imported takes seconds.
-    env -u PYTHONDONTWRITEBYTECODE .venv/bin/python -c 'import pytest, transformers.modeling_utils'
-    echo "$packages" >.venv/packages
+pip_install() {
+    .venv/bin/uv pip install -q --python .venv "$@"
 }
 
-for_tests=false
-[ "${1-}" != --test ] || for_tests=true
+# PyPI's torch does not load without NVIDIA's libraries, which makes 4 GB. uv fetches them side by
+# side, and keeps them for other checkouts. Triton, a gigabyte more, serves only GPUs.
+provide_full_python_packages() {
+    echo triton >.venv/unwanted
+    pip_install --excludes .venv/unwanted -r tests/requirements.txt -r tests/requirements-full.txt
+    # AutoGPTQ has wheels for few platforms, and any of them holds its Python code.
+    pip_install --no-deps --target .venv/packers --python-version 3.11 \
+        --python-platform x86_64-manylinux_2_28 -r tests/weights/import/packers.txt
+    # The tests write no bytecode, and uv none; compiling only what is imported takes seconds.
+    env -u PYTHONDONTWRITEBYTECODE .venv/bin/python -c 'import transformers.modeling_utils'
+}
+
+provide_python_packages() {
+    packages=$(cat tests/requirements*.txt tests/weights/import/packers.txt)
+    [ "$(cat ".venv/packages$tier" 2>/dev/null)" != "$packages" ] || return 0
+    echo "Installing the tests' Python packages in .venv/"
+    .venv/bin/pip install -q uv==0.13.15
+    if $for_full; then provide_full_python_packages; else pip_install -r tests/requirements.txt; fi
+    env -u PYTHONDONTWRITEBYTECODE .venv/bin/python -c 'import pytest, numpy'
+    echo "$packages" >".venv/packages$tier"
+}
+
+tier=${1-}
+case $tier in
+'') for_tests=false for_full=false ;;
+--test) for_tests=true for_full=false ;;
+--full) for_tests=true for_full=true ;;
+*)
+    echo "setup.sh: $tier is not an option; there are --test and --full" >&2
+    exit 2
+    ;;
+esac
 
 if ! command -v apt-get >/dev/null; then
     echo "setup.sh: this is not Debian or Ubuntu; docs/internals/development.md lists what to install" >&2
@@ -140,21 +158,23 @@ fi
 choose_llvm
 install build-essential autoconf automake libtool pkg-config "llvm-$llvm-dev" "clang-$llvm" \
     "libclang-$llvm-dev" libjansson-dev libxxhash-dev libzip-dev libopenblas-dev liblapacke-dev \
-    libcmocka-dev
+    libpcre2-dev libcmocka-dev
 install glslang-dev spirv-tools libvulkan-dev mesa-vulkan-drivers
 
 if $for_tests; then
-    install cmake locales groff-base shellcheck glslang-tools vulkan-validationlayers \
-        "clang-format-$llvm" "clang-tidy-$llvm" "lld-$llvm" "libclang-rt-$llvm-dev" qemu-user \
+    install cmake locales groff-base glslang-tools vulkan-validationlayers "lld-$llvm" qemu-user \
         libsimde-dev libc6-dev-arm64-cross python3-dev
     make_venv
+fi
+if $for_full; then
+    install shellcheck "clang-format-$llvm" "clang-tidy-$llvm" "libclang-rt-$llvm-dev"
     provide_newer_vulkan
     provide_actionlint
 fi
 
 if ! provide_cuda; then
     echo "setup.sh: NVIDIA's wheels could not be installed, so --target cuda may not work" >&2
-    ! $for_tests || exit 3
+    ! $for_full || exit 3
 fi
 
 # The download waits for the network and the build for the CPUs, so they overlap.

@@ -8,6 +8,8 @@ from unittest import mock
 
 import pytest
 
+pytest_plugins = ["support.tiers"]
+
 # Kernels are meant to hit guard pages, and huge requests to fail. The rest spares time: the
 # compilers in our processes allocate far more than we do, and leak. The caller's options win.
 ASAN_OPTIONS = (
@@ -15,9 +17,9 @@ ASAN_OPTIONS = (
     f"malloc_context_size=0:quarantine_size_mb=8:{os.environ.get('ASAN_OPTIONS', '')}"
 )
 
-# What .ci/run has no time to run under the sanitizers, which double its cost. The rest is marked.
+# What .ci/run has no time to run under the sanitizers, which double its cost.
 LONG_MODULES = {
-    *("architectures", "bundle", "cache", "checkpoints", "choice", "cuda", "cuda_faults"),
+    *("architectures", "bundle", "cache", "choice", "cuda", "cuda_faults"),
     *("cuda_kernels", "cuda_kit", "end_to_end", "faults", "fuzz", "growth", "linking", "memory"),
     *("limits", "ulimit"),  # whose caps cannot be held there
     *("models", "mutation", "pitfalls", "probes", "ptxsim_cutlass", "python", "recipes"),
@@ -39,15 +41,14 @@ def pytest_configure(config):
     # A shell has its background jobs ignore SIGINT, and the programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "cold: the test's cache has no objects from other tests")
-    config.addinivalue_line("markers", "sanitized: .ci/run runs it under ASan and UBSan")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         module = item.path.stem.removeprefix("test_")
-        if module not in LONG_MODULES and not LONG_CASES.match(item.name):
-            item.add_marker("sanitized")
+        if module in LONG_MODULES or LONG_CASES.match(item.name):
+            item.add_marker("unsanitized")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,4 +1,4 @@
-## make check [PYTEST_FLAGS=...]. pytest drives the programs, and each cmocka case.
+## make check [PYTEST_FLAGS=--full ...]. pytest drives the programs, and each cmocka case.
 
 check_PROGRAMS = unit-tests
 unit_tests_SOURCES = $(shared_test_sources) \
@@ -46,5 +46,5 @@ installcheck-local:
 
 EXTRA_DIST += $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py $(srcdir)/tests/*/*/*.py \
     $(srcdir)/tests/*/*.[ch] $(srcdir)/tests/*/*/*.[ch] $(srcdir)/tests/*/*/*.c[cu] \
-    $(srcdir)/tests/samples/*.tar.xz tests/ptxsim/as-gpu.map tests/requirements.txt \
+    $(srcdir)/tests/samples/*.tar.xz tests/ptxsim/as-gpu.map $(srcdir)/tests/*.txt \
     tests/templates/mutation/survivors.toml tests/weights/import/packers.txt

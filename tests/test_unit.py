@@ -15,5 +15,5 @@ def test_unit(case):
         settings["OPSCOPE_TEST_DATA"] = str(DATA)
     output = run(BUILD / "unit-tests", case, env=settings).stdout
     if f"[  SKIPPED ] {case}" in output:
-        pytest.skip(f"the format samples are not at {DATA}")
+        pytest.skip(output.partition("skipped: ")[2].partition("\n")[0] or "no reason was given")
     assert f"[       OK ] {case}" in output

@@ -86,7 +86,7 @@ def test_slurm_stops_if_the_array_is_refused():
 def test_actionlint_passes_the_workflow_and_catches_a_mistake():
     actionlint = shutil.which("actionlint") or SOURCE / ".venv/actionlint/bin/actionlint"
     if not Path(actionlint).exists():
-        pytest.skip("actionlint is not installed; scripts/setup.sh --test gets it with micromamba")
+        pytest.skip("actionlint is not installed; scripts/setup.sh --full gets it with micromamba")
     run(actionlint, WORKFLOW)
     Path("wrong.yml").write_text(WORKFLOW.read_text().replace("matrix.shard", "matrix.share"))
     assert '"share" is not defined' in run(actionlint, "-shellcheck=", "wrong.yml", status=1).stdout

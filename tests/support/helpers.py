@@ -2,25 +2,41 @@
 
 import json
 import os
+import platform
 import struct
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.tiers import ABSENT_DATA, ABSENT_HARDWARE
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OPSCOPE_BUILD", SOURCE / "build"))
 DATA = Path(os.environ.get("OPSCOPE_TEST_DATA", SOURCE.parent / "shared" / "data"))
 SANITIZED = "\nSANITIZERS = -f" in (BUILD / "Makefile").read_text()
-TESTS_ALL = bool(os.environ.get("OPSCOPE_TEST_ALL"))  # or a fixed share of the long sweeps
+TESTS_ALL = bool(os.environ.get("OPSCOPE_TEST_ALL"))  # or a sample of each long sweep
+SEED = int(os.environ.get("OPSCOPE_TEST_SEED", "0"))  # picks that sample; see tiers.py
 
 TABLE_VERSION = 3
 
 # One verified kernel and no search, for tests that are not about tuning.
 BRIEF = ("--batch", "4", "--time-limit", "0")
 HAS_AVX2 = " avx2 " in Path("/proc/cpuinfo").read_text()
-needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this CPU lacks AVX2")
+needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason=ABSENT_HARDWARE + "a CPU with AVX2")
+needs_x86_64 = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason=ABSENT_HARDWARE + "an x86-64 CPU"
+)
+
+
+def sample_of(items, stride, seed=SEED):
+    """One item in `stride`, so that `stride` consecutive seeds take each once."""
+    return list(items)[seed % stride :: stride]
+
+
+def swept(items, stride):
+    """The items of a long sweep that this run takes."""
+    return list(items) if TESTS_ALL else sample_of(items, stride)
 
 
 def run(*command, status=0, **options):
@@ -47,7 +63,7 @@ def report(name, *arguments, **options):
 
 def data(name):
     if not DATA.is_dir():
-        pytest.skip(f"the trained weights and format samples are not at {DATA}")
+        pytest.skip(f"{ABSENT_DATA}the trained weights and format samples are not at {DATA}")
     return DATA / name
 
 

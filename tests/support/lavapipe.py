@@ -17,7 +17,7 @@ UNVERIFIED = ("--require-verified", "none")  # which generating with no_driver()
 
 needs_vulkan = pytest.mark.skipif(not IS_BUILT, reason="the Vulkan target was configured out")
 needs_newer = pytest.mark.skipif(
-    not NEWER, reason="there is no newer glslang and lavapipe; scripts/setup.sh --test gets them"
+    not NEWER, reason="there is no newer glslang and lavapipe; scripts/setup.sh --full gets them"
 )
 
 

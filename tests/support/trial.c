@@ -11,8 +11,8 @@
 #include "weights/quantize/encode.h"
 
 bool is_sampled(size_t item, size_t stride) {
-    const char *all = getenv("OPSCOPE_TEST_ALL");
-    return (all && *all) || item % stride == 0;
+    const char *all = getenv("OPSCOPE_TEST_ALL"), *seed = getenv("OPSCOPE_TEST_SEED");
+    return (all && *all) || item % stride == (seed ? strtoul(seed, NULL, 10) : 0) % stride;
 }
 
 format_t format_named(const char *storage_name) {

@@ -22,7 +22,15 @@
 extern const struct CMUnitTest format_tests[], cuda_space_tests[], kernel_tests[], launch_tests[],
     offer_tests[], pool_tests[], schedule_tests[], search_tests[], baseline_tests[], glob_tests[];
 
-/* Whether a long sweep takes this item: one in `stride`, or each under OPSCOPE_TEST_ALL. */
+/* For a reason that starts with "absent hardware: " or "absent data: ", if CI is to allow it. */
+#define skip_because(reason)                    \
+    do {                                        \
+        print_message("skipped: %s\n", reason); \
+        skip();                                 \
+    } while (0)
+
+/* Whether a long sweep takes this item: one in `stride`, which OPSCOPE_TEST_SEED rotates, or each
+ * under OPSCOPE_TEST_ALL. */
 bool is_sampled(size_t item, size_t stride);
 
 format_t format_named(const char *storage_name);
