@@ -9,7 +9,7 @@
 #include "bundle/manifest.h"
 #include "runtime/plans.h"
 #include "tuner/timing/speeds.h"
-#include "weights/layout/store.h"
+#include "weights/layout/packed_file.h"
 
 #define LIBRARY_PREFIX "lib/libopscope-"
 

@@ -8,7 +8,7 @@
 #include "tuner/verify/shipped.h"
 #include "weights/files/npy.h"
 #include "weights/files/tensor_rows.h"
-#include "weights/layout/store.h"
+#include "weights/layout/packed_file.h"
 
 static status_t require_one(const loaded_bundle_t *bundle) {
     if (bundle->count > 1)

@@ -8,7 +8,7 @@
 #include "libpack/sources.h"
 #include "runtime/plans.h"
 #include "runtime/sized.h"
-#include "weights/layout/store.h"
+#include "weights/layout/packed_file.h"
 
 /* A name keeps its place when it comes again for another target. */
 typedef struct {

@@ -7,7 +7,7 @@
 #include "pipeline/pipeline.h"
 #include "pipeline/plans.h"
 #include "pipeline/schedule.h"
-#include "weights/layout/store.h"
+#include "weights/layout/packed_file.h"
 
 /* Kernels first to last - 1 of a tensor. */
 typedef struct {

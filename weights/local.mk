@@ -1,6 +1,6 @@
 ## Matrices, formats and packers.
 
-libtools_a_SOURCES += weights/formats/product.c weights/formats/product.h weights/layout/store_file.c
+libtools_a_SOURCES += weights/formats/product.c weights/formats/product.h weights/layout/packed_file_disk.c
 
 libpacking_a_SOURCES += \
     weights/formats/activations.c weights/formats/activations.h weights/formats/encoded.c \
@@ -10,5 +10,5 @@ libpacking_a_SOURCES += \
     weights/formats/precision.h weights/layout/fragments.c weights/layout/fragments.h \
     weights/layout/strips.c weights/layout/strips.h weights/layout/transfer.c weights/layout/transfer.h \
     weights/limits.h weights/matrix.c weights/matrix.h weights/layout/packer.c weights/layout/packer.h \
-    weights/layout/panels.c weights/layout/panels.h weights/layout/signature.c weights/layout/store.c \
-    weights/layout/store.h weights/rows.c weights/rows.h
+    weights/layout/panels.c weights/layout/panels.h weights/layout/signature.c weights/layout/packed_file.c \
+    weights/layout/packed_file.h weights/rows.c weights/rows.h

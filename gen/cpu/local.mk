@@ -1,7 +1,7 @@
 ## The CPU generator, with its templates.
 
 libtools_a_SOURCES += \
-    gen/cpu/architectures.c gen/cpu/guess.c gen/cpu/kernel.c gen/cpu/kernel.h gen/cpu/plan.c \
+    gen/cpu/architectures.c gen/cpu/cost_model.c gen/cpu/kernel.c gen/cpu/kernel.h gen/cpu/plan.c \
     gen/cpu/source.c gen/cpu/space.c
 
 kernel_templates += \

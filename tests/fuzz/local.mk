@@ -25,7 +25,7 @@ libfuzzed_a_SOURCES = \
     weights/import/naming.c weights/import/orientation.c weights/import/rescale.c \
     weights/import/rotations.c weights/import/settings.c \
     weights/import/update.c weights/layout/fragments.c weights/layout/packer.c weights/layout/panels.c \
-    weights/layout/store.c weights/layout/strips.c weights/layout/transfer.c
+    weights/layout/packed_file.c weights/layout/strips.c weights/layout/transfer.c
 libfuzzedptx_a_SOURCES = \
     tests/fuzz/fuzz.c ptxsim/instructions/bits.c ptxsim/instructions/compare.c \
     ptxsim/instructions/convert.c ptxsim/instructions/copy.c \

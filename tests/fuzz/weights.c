@@ -8,7 +8,7 @@
 
 #include "runtime/model.h"
 #include "tests/fuzz/support.h"
-#include "weights/layout/store.h"
+#include "weights/layout/packed_file.h"
 
 enum { LARGEST_RECORD = 1 << 16, MAX_DECODED = 1 << 16 };
 

@@ -5,7 +5,7 @@
 
 #include "probes/select/calibration.h"
 #include "tuner/verify/verify.h"
-#include "weights/layout/store.h"
+#include "weights/layout/packed_file.h"
 
 static status_t verify_plan(const examination_t *exam, local_plan_t local, unsigned sum_bits) {
     const runner_t direct = local_runner(&local, sum_bits);

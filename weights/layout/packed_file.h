@@ -1,6 +1,6 @@
 /* Writes the packed-weights file that runtime/weights_file.h describes, and reads tensors back. */
-#ifndef WEIGHTS_LAYOUT_STORE_H
-#define WEIGHTS_LAYOUT_STORE_H
+#ifndef WEIGHTS_LAYOUT_PACKED_FILE_H
+#define WEIGHTS_LAYOUT_PACKED_FILE_H
 
 #include "base/files.h"
 #include "runtime/weights_file.h"

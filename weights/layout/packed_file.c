@@ -1,5 +1,5 @@
 /* The packed-weights file. */
-#include "weights/layout/store.h"
+#include "weights/layout/packed_file.h"
 
 #include <string.h>
 

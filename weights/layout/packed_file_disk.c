@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "weights/layout/store.h"
+#include "weights/layout/packed_file.h"
 
 static status_t write_failure(const weights_writer_t *writer) {
     return FAIL(SYSTEM_ERROR, "cannot write %s: %s", writer->name.text, strerror(errno));
