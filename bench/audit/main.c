@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "bench/audit/listing.h"
+#include "bench/audit/sass.h"
 #include "bench/kit/families.h"
-#include "bench/kit/rig.h"
+#include "bench/kit/standalone_tuner.h"
 #include "cli/option_values.h"
 #include "cli/program.h"
 #include "device/cuda/devices.h"

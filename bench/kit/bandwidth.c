@@ -1,7 +1,7 @@
 /* The rate at which memory can be read, which is the limit for small batches. */
 
 #include "base/random.h"
-#include "bench/kit/peers.h"
+#include "bench/kit/comparisons.h"
 #include "tuner/worker/loaded.h"
 
 enum { THREADS = 256, LOADS = 8, BLOCK_BYTES = 16 * LOADS * THREADS };

@@ -1,7 +1,7 @@
 /* cuBLAS, loaded at run time and dressed as an operation, so that it is captured, given cold
  * weights and timed exactly as ours are. */
 #include "base/random.h"
-#include "bench/kit/peers.h"
+#include "bench/kit/comparisons.h"
 #include "jit/cuda/toolkit.h"
 #include "runtime/cuda_executor.h"
 #include "runtime/failure.h"

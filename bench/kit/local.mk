@@ -1,16 +1,16 @@
 ## make gpu-kit, and make cuda-audit [AUDIT_FLAGS=...]; docs/internals/cuda-kernels.md describes both.
 
-rig_sources = bench/kit/families.c bench/kit/families.h bench/kit/rig.c bench/kit/rig.h
+rig_sources = bench/kit/families.c bench/kit/families.h bench/kit/standalone_tuner.c bench/kit/standalone_tuner.h
 EXTRA_DIST += bench/kit/README.md
 
 if WITH_CUDA
 check_PROGRAMS += opscope-audit opscope-kit
-opscope_audit_SOURCES = $(rig_sources) bench/audit/listing.c bench/audit/listing.h bench/audit/main.c
+opscope_audit_SOURCES = $(rig_sources) bench/audit/sass.c bench/audit/sass.h bench/audit/main.c
 opscope_audit_LDADD = $(RUN_LIBS)
 
 # The kit goes to machines that have nothing installed, so all but glibc is linked in.
 opscope_kit_SOURCES = $(rig_sources) bench/kit/bandwidth.c bench/kit/cublas.c bench/kit/main.c \
-    bench/kit/peers.h bench/kit/speeds.c bench/kit/speeds.h bench/kit/trials.c bench/kit/trials.h
+    bench/kit/comparisons.h bench/kit/benchmark.c bench/kit/benchmark.h bench/kit/correctness.c bench/kit/correctness.h
 opscope_kit_LDADD = libtools.a -l:libjansson.a -l:libxxhash.a
 if WITH_VULKAN
 opscope_kit_LDADD += libspirv.a $(SPIRV_LIBS) -l:libstdc++.a

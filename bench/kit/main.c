@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "bench/kit/benchmark.h"
+#include "bench/kit/correctness.h"
 #include "bench/kit/families.h"
-#include "bench/kit/speeds.h"
-#include "bench/kit/trials.h"
 #include "cli/program.h"
 #include "config.h"
 #include "runtime/cuda_executor.h"

@@ -1,7 +1,7 @@
 ## The CUDA generator, with its templates.
 
 libtools_a_SOURCES += \
-    gen/cuda/architectures.c gen/cuda/checks.c gen/cuda/guess.c gen/cuda/kernel.c gen/cuda/kernel.h \
+    gen/cuda/architectures.c gen/cuda/verification.c gen/cuda/cost_model.c gen/cuda/kernel.c gen/cuda/kernel.h \
     gen/cuda/operands.c gen/cuda/operands.h gen/cuda/plan.c gen/cuda/source.c gen/cuda/space.c
 
 kernel_templates += \

@@ -1,7 +1,7 @@
 ## The Vulkan generator, with its templates.
 
 libtools_a_SOURCES += \
-    gen/vulkan/architectures.c gen/vulkan/checks.c gen/vulkan/guess.c gen/vulkan/kernel.c \
+    gen/vulkan/architectures.c gen/vulkan/verification.c gen/vulkan/cost_model.c gen/vulkan/kernel.c \
     gen/vulkan/kernel.h gen/vulkan/plan.c gen/vulkan/source.c gen/vulkan/space.c
 
 kernel_templates += \

@@ -2,7 +2,7 @@
 
 check_PROGRAMS += mutation-runner
 mutation_programs = opscope-gen mutation-runner
-mutation_runner_SOURCES = tests/templates/mutation/draw.c tests/templates/mutation/draw.h tests/templates/mutation/runner.c
+mutation_runner_SOURCES = tests/templates/mutation/random_weights.c tests/templates/mutation/random_weights.h tests/templates/mutation/runner.c
 mutation_runner_LDADD = $(GEN_LIBS)
 
 if WITH_NEWER_VULKAN

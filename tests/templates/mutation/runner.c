@@ -15,7 +15,7 @@
 #include "jit/cpu/clang.h"
 #include "jit/cuda/object.h"
 #include "pipeline/tuning_context.h"
-#include "tests/templates/mutation/draw.h"
+#include "tests/templates/mutation/random_weights.h"
 #include "tuner/search/heat.h"
 #include "tuner/verify/shared.h"
 

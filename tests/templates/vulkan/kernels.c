@@ -10,8 +10,8 @@
 #include "tests/support/trial.h"
 #include "tests/support/unit.h"
 #include "tests/templates/space.h"
-#include "tests/templates/vulkan/bounds.h"
-#include "tests/templates/vulkan/planter.h"
+#include "tests/templates/vulkan/bounds_check.h"
+#include "tests/templates/vulkan/fault_injection.h"
 
 typedef struct {
     vulkan_mainloop_t loop;

@@ -4,8 +4,8 @@
 if WITH_VULKAN
 check_PROGRAMS += vulkan-tests
 check_LIBRARIES = libvulkan-tests.a
-libvulkan_tests_a_SOURCES = tests/templates/vulkan/bounds.c tests/templates/vulkan/bounds.h tests/templates/vulkan/kernels.c \
-    tests/templates/vulkan/planter.c tests/templates/vulkan/planter.h $(shared_test_sources)
+libvulkan_tests_a_SOURCES = tests/templates/vulkan/bounds_check.c tests/templates/vulkan/bounds_check.h tests/templates/vulkan/kernels.c \
+    tests/templates/vulkan/fault_injection.c tests/templates/vulkan/fault_injection.h $(shared_test_sources)
 libvulkan_tests_a_CFLAGS = $(unit_tests_CFLAGS)
 vulkan_tests_SOURCES =
 vulkan_tests_LDADD = libvulkan-tests.a $(unit_tests_LDADD)

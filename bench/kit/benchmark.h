@@ -1,9 +1,9 @@
 /* Tunes each family at a real shape, and times the winners; on CUDA, beside cuBLAS and the
  * bandwidth. */
-#ifndef BENCH_KIT_SPEEDS_H
-#define BENCH_KIT_SPEEDS_H
+#ifndef BENCH_KIT_BENCHMARK_H
+#define BENCH_KIT_BENCHMARK_H
 
-#include "bench/kit/rig.h"
+#include "bench/kit/standalone_tuner.h"
 #include "cli/option_values.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 /* The tuner, set up for one GPU with no job around it. */
-#ifndef BENCH_KIT_RIG_H
-#define BENCH_KIT_RIG_H
+#ifndef BENCH_KIT_STANDALONE_TUNER_H
+#define BENCH_KIT_STANDALONE_TUNER_H
 
 #include "pipeline/template_folder.h"
 #include "tuner/search/search.h"

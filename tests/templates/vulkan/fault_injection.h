@@ -1,6 +1,6 @@
 /* Plants a fault in kernels that are made from the embedded templates. */
-#ifndef TESTS_TEMPLATES_VULKAN_PLANTER_H
-#define TESTS_TEMPLATES_VULKAN_PLANTER_H
+#ifndef TESTS_TEMPLATES_VULKAN_FAULT_INJECTION_H
+#define TESTS_TEMPLATES_VULKAN_FAULT_INJECTION_H
 
 #include "jit/backend.h"
 

@@ -2,7 +2,7 @@
  * back to the first. Each leg is the shortest that starts copies, if there is one nearby, and
  * otherwise the shortest of all: so it is the steady state, without edge cases or the epilogue. The
  * rule knows nothing of our kernels, and counts a peer's alike. */
-#include "bench/audit/listing.h"
+#include "bench/audit/sass.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Finds accesses past the ranges that production binds, even those whose values go unused. */
-#ifndef TESTS_TEMPLATES_VULKAN_BOUNDS_H
-#define TESTS_TEMPLATES_VULKAN_BOUNDS_H
+#ifndef TESTS_TEMPLATES_VULKAN_BOUNDS_CHECK_H
+#define TESTS_TEMPLATES_VULKAN_BOUNDS_CHECK_H
 
 #include "tests/support/trial.h"
 

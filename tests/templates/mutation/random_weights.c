@@ -1,5 +1,5 @@
 /* Draws each array of an encoded tensor. */
-#include "tests/templates/mutation/draw.h"
+#include "tests/templates/mutation/random_weights.h"
 
 #include "base/random.h"
 #include "weights/formats/half.h"

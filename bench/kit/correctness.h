@@ -1,8 +1,8 @@
 /* Verifies many small problems on a device, and holds hardware against the simulator. */
-#ifndef BENCH_KIT_TRIALS_H
-#define BENCH_KIT_TRIALS_H
+#ifndef BENCH_KIT_CORRECTNESS_H
+#define BENCH_KIT_CORRECTNESS_H
 
-#include "bench/kit/rig.h"
+#include "bench/kit/standalone_tuner.h"
 
 typedef struct {
     const char *families; /* a glob, or NULL for all */

@@ -1,5 +1,5 @@
 /* Edits sources on their way to the compiler. */
-#include "tests/templates/vulkan/planter.h"
+#include "tests/templates/vulkan/fault_injection.h"
 
 #include <stdlib.h>
 #include <string.h>

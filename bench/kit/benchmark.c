@@ -1,12 +1,12 @@
 /* The kit's benchmark. */
-#include "bench/kit/speeds.h"
+#include "bench/kit/benchmark.h"
 
 #include <math.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "bench/kit/comparisons.h"
 #include "bench/kit/families.h"
-#include "bench/kit/peers.h"
 #include "tuner/worker/loaded.h"
 
 typedef struct {

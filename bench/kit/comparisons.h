@@ -1,8 +1,8 @@
 /* What our kernels are measured against, timed by the same races. */
-#ifndef BENCH_KIT_PEERS_H
-#define BENCH_KIT_PEERS_H
+#ifndef BENCH_KIT_COMPARISONS_H
+#define BENCH_KIT_COMPARISONS_H
 
-#include "bench/kit/rig.h"
+#include "bench/kit/standalone_tuner.h"
 
 /* Bytes a second, for a kernel that only reads `bytes` of memory. */
 status_t measure_bandwidth(const machine_t *where, const rig_t *self, size_t bytes, double *rate);

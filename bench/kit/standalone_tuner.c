@@ -1,5 +1,5 @@
 /* Sets the tuner up. */
-#include "bench/kit/rig.h"
+#include "bench/kit/standalone_tuner.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Random weights of any format, which owe nothing to verification's patterns. */
-#ifndef TESTS_TEMPLATES_MUTATION_DRAW_H
-#define TESTS_TEMPLATES_MUTATION_DRAW_H
+#ifndef TESTS_TEMPLATES_MUTATION_RANDOM_WEIGHTS_H
+#define TESTS_TEMPLATES_MUTATION_RANDOM_WEIGHTS_H
 
 #include "weights/formats/encoded.h"
 

@@ -1,6 +1,6 @@
 /* A trial is one tiling of one problem, verified whole on patterns at an awkward shape, and
  * on its miniature if the target has such. */
-#include "bench/kit/trials.h"
+#include "bench/kit/correctness.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Checks indices in the GLSL itself. The layers' GPU-assisted validation would do this, but on
  * these kernels it crashes lavapipe 26.2, and on 22.3 it blames threads that a branch has switched
  * off. */
-#include "tests/templates/vulkan/bounds.h"
+#include "tests/templates/vulkan/bounds_check.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Reads machine code through nvdisasm, and counts what a kernel's main loop executes. */
-#ifndef BENCH_AUDIT_LISTING_H
-#define BENCH_AUDIT_LISTING_H
+#ifndef BENCH_AUDIT_SASS_H
+#define BENCH_AUDIT_SASS_H
 
 #include "base/buffer.h"
 
