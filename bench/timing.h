@@ -3,7 +3,7 @@
 #define BENCH_TIMING_H
 
 #include "bench/implementation.h"
-#include "weights/formats/product.h"
+#include "weights/formats/reference_gemm.h"
 
 enum { MAX_IMPLEMENTATIONS = 64 };
 

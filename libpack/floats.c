@@ -1,6 +1,6 @@
 /* Fits a caller's floats, which are read where they stand. */
 #include "libpack/sources.h"
-#include "weights/files/elements.h"
+#include "weights/files/dtype.h"
 
 typedef struct {
     const uint8_t *bytes;

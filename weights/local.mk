@@ -1,13 +1,13 @@
 ## Matrices, formats and packers.
 
-libtools_a_SOURCES += weights/formats/product.c weights/formats/product.h weights/layout/packed_file_disk.c
+libtools_a_SOURCES += weights/formats/reference_gemm.c weights/formats/reference_gemm.h weights/layout/packed_file_disk.c
 
 libpacking_a_SOURCES += \
     weights/formats/activations.c weights/formats/activations.h weights/formats/encoded.c \
     weights/formats/encoded.h weights/formats/format.c weights/formats/format.h \
     weights/formats/half.h weights/formats/minifloat.c weights/formats/minifloat.h \
-    weights/formats/names.c weights/formats/names.h weights/formats/precision.c \
-    weights/formats/precision.h weights/layout/fragments.c weights/layout/fragments.h \
+    weights/formats/names.c weights/formats/names.h weights/formats/tolerance.c \
+    weights/formats/tolerance.h weights/layout/fragments.c weights/layout/fragments.h \
     weights/layout/strips.c weights/layout/strips.h weights/layout/transfer.c weights/layout/transfer.h \
     weights/limits.h weights/matrix.c weights/matrix.h weights/layout/packer.c weights/layout/packer.h \
     weights/layout/panels.c weights/layout/panels.h weights/layout/signature.c weights/layout/packed_file.c \

@@ -5,7 +5,7 @@
 #include "jit/cuda/toolkit.h"
 #include "runtime/cuda_executor.h"
 #include "runtime/failure.h"
-#include "weights/formats/product.h"
+#include "weights/formats/reference_gemm.h"
 
 /* From cublas_api.h and library_types.h. */
 enum { AS_IT_IS = 0, TRANSPOSED = 1, REAL_F16 = 2, COMPUTE_F32 = 68, ANY_ALGORITHM = -1 };

@@ -4,7 +4,7 @@
 #define PROBES_SELECT_JUDGE_H
 
 #include "probes/select/calibration.h"
-#include "weights/formats/product.h"
+#include "weights/formats/reference_gemm.h"
 #include "weights/quantize/source.h"
 
 typedef struct {

@@ -9,22 +9,22 @@ libfuzzed_a_SOURCES = \
     runtime/bind.c runtime/plans.c runtime/weights_file.c pipeline/baseline/baseline.c \
     pipeline/baseline/compare.c pipeline/baseline/check.c pipeline/lock/devices.c pipeline/lock/drift.c \
     pipeline/lock/file.c pipeline/lock/lock.c tuner/search/record.c pipeline/cache_commands/catalog.c \
-    weights/files/configs.c weights/files/elements.c weights/files/gguf.c \
+    weights/files/configs.c weights/files/dtype.c weights/files/gguf.c \
     weights/files/model_folder.c weights/files/npy.c weights/files/npz.c weights/files/open.c \
     weights/files/raw.c weights/files/safetensors.c weights/files/tensor_file.c \
     weights/files/tensor_rows.c weights/formats/activations.c weights/formats/encoded.c \
     weights/formats/format.c weights/formats/names.c weights/import/awq.c weights/import/bitnet.c \
-    weights/import/bitsandbytes.c weights/import/bytes.c weights/import/catalog.c \
-    weights/import/checkpoints.c weights/import/compressed.c weights/import/fields.c \
-    weights/import/foreign.c weights/import/fp4.c weights/import/ggml.c \
+    weights/import/bitsandbytes.c weights/import/fp8_int8.c weights/import/catalog.c \
+    weights/import/checkpoints.c weights/import/compressed_tensors.c weights/import/bit_fields.c \
+    weights/import/unsupported.c weights/import/fp4.c weights/import/ggml.c \
     weights/import/ggml_blocks.c weights/import/gptq.c weights/import/groups.c \
-    weights/import/layer.c weights/import/lora.c weights/import/module.c weights/import/patterns.c \
-    weights/import/plain.c weights/import/scaled.c weights/import/selection.c \
-    weights/import/audit.c weights/import/audit_keys.c weights/import/audit_tensors.c \
+    weights/import/layer.c weights/import/lora.c weights/import/module.c weights/import/module_regex.c \
+    weights/import/plain.c weights/import/scaled_codes.c weights/import/selection.c \
+    weights/import/validate.c weights/import/validate_keys.c weights/import/validate_tensors.c \
     weights/import/comfy.c weights/import/lora_scale.c weights/import/multipliers.c \
-    weights/import/naming.c weights/import/orientation.c weights/import/rescale.c \
-    weights/import/rotations.c weights/import/settings.c \
-    weights/import/update.c weights/layout/fragments.c weights/layout/packer.c weights/layout/panels.c \
+    weights/import/tensor_names.c weights/import/orientation.c weights/import/rescale.c \
+    weights/import/rotations.c weights/import/config_keys.c \
+    weights/import/lora_delta.c weights/layout/fragments.c weights/layout/packer.c weights/layout/panels.c \
     weights/layout/packed_file.c weights/layout/strips.c weights/layout/transfer.c
 libfuzzedptx_a_SOURCES = \
     tests/fuzz/fuzz.c ptxsim/instructions/bits.c ptxsim/instructions/compare.c \

@@ -3,7 +3,7 @@
 #define TUNER_VERIFY_ANSWERS_H
 
 #include "tuner/verify/harness.h"
-#include "weights/formats/product.h"
+#include "weights/formats/reference_gemm.h"
 
 typedef struct {
     opscope_type type;

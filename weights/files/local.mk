@@ -1,6 +1,6 @@
 ## Containers.
 
-libpacking_a_SOURCES += weights/files/elements.c weights/files/elements.h
+libpacking_a_SOURCES += weights/files/dtype.c weights/files/dtype.h
 
 libtools_a_SOURCES += \
     weights/files/configs.c weights/files/configs.h weights/files/gguf.c weights/files/gguf.h \

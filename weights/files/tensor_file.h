@@ -6,7 +6,7 @@
 #include "base/digest.h"
 #include "base/files.h"
 #include "base/json.h"
-#include "weights/files/elements.h"
+#include "weights/files/dtype.h"
 #include "weights/matrix.h"
 
 /* One of ggml's types that are not plain numbers: a block of `weights` takes `bytes`. Both are 0

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "weights/import/families.h"
-#include "weights/import/fields.h"
+#include "weights/import/bit_fields.h"
 #include "weights/import/groups.h"
+#include "weights/import/quant_methods.h"
 
 enum { CODES, ZEROS, SCALES };
 enum { GEMM, GEMV };

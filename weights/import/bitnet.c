@@ -6,9 +6,9 @@
 
 #include "base/parallel.h"
 #include "weights/formats/half.h"
-#include "weights/import/families.h"
 #include "weights/import/groups.h"
-#include "weights/import/patterns.h"
+#include "weights/import/module_regex.h"
+#include "weights/import/quant_methods.h"
 
 enum { WEIGHT, SCALE };
 enum { DIVIDED, MULTIPLIED, ONLINE };

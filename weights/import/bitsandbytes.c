@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "weights/files/configs.h"
-#include "weights/import/families.h"
-#include "weights/import/fields.h"
+#include "weights/import/bit_fields.h"
+#include "weights/import/config_keys.h"
 #include "weights/import/groups.h"
-#include "weights/import/settings.h"
+#include "weights/import/quant_methods.h"
 
 enum { CODES, ABSMAX, QUANT_MAP, NESTED_ABSMAX, NESTED_QUANT_MAP };
 enum { BITS = 4 };

@@ -1,8 +1,8 @@
 /* Finds the layers that quantizers store as several tensors. */
 #include <string.h>
 
-#include "weights/import/families.h"
-#include "weights/import/patterns.h"
+#include "weights/import/module_regex.h"
+#include "weights/import/quant_methods.h"
 
 typedef struct {
     const char *ending, *layer_ending; /* of the anchor's name, and of the layer's */

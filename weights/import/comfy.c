@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "weights/files/configs.h"
-#include "weights/import/scaled.h"
-#include "weights/import/settings.h"
+#include "weights/import/config_keys.h"
+#include "weights/import/scaled_codes.h"
 
 #define REMEDY "take the model in ComfyUI's plain fp8 or int8, or in bf16"
 

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "weights/formats/minifloat.h"
-#include "weights/import/families.h"
-#include "weights/import/fields.h"
+#include "weights/import/bit_fields.h"
 #include "weights/import/groups.h"
+#include "weights/import/quant_methods.h"
 
 enum { CODES, SCALES, GLOBAL_SCALE };
 enum { BITS = 4, MX_GROUP = 32, NV_GROUP = 16 };

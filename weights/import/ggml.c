@@ -5,8 +5,8 @@
 
 #include "weights/import/catalog.h"
 #include "weights/import/ggml_blocks.h"
-#include "weights/import/naming.h"
-#include "weights/import/update.h"
+#include "weights/import/lora_delta.h"
+#include "weights/import/tensor_names.h"
 
 /* The tensor as a matrix or a stack, once sides of 1 at either end are dropped; or else no rows. */
 static layer_t layer_of(const stored_tensor_t *tensor) {

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "weights/import/families.h"
-#include "weights/import/fields.h"
+#include "weights/import/bit_fields.h"
 #include "weights/import/groups.h"
+#include "weights/import/quant_methods.h"
 
 enum { CODES, ZEROS, SCALES, G_IDX };
 enum { VERSION_1, VERSION_1_ASYMMETRIC, VERSION_2 };

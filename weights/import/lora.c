@@ -2,9 +2,9 @@
  * scale, which is added to a base model's matrix. */
 #include <string.h>
 
-#include "weights/import/families.h"
+#include "weights/import/lora_delta.h"
 #include "weights/import/lora_scale.h"
-#include "weights/import/update.h"
+#include "weights/import/quant_methods.h"
 
 /* What follows a module's name and a dot, or in older diffusers an underscore. After it may come
  * ".weight", and before that peft may put the adapter's name. */

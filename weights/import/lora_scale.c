@@ -4,10 +4,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "weights/import/config_keys.h"
+#include "weights/import/lora_delta.h"
 #include "weights/import/module.h"
-#include "weights/import/patterns.h"
-#include "weights/import/settings.h"
-#include "weights/import/update.h"
+#include "weights/import/module_regex.h"
 
 static const char *const peft_keys[] = {
     "peft_type=LORA",

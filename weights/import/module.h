@@ -3,8 +3,8 @@
 #ifndef WEIGHTS_IMPORT_MODULE_H
 #define WEIGHTS_IMPORT_MODULE_H
 
-#include "weights/import/naming.h"
 #include "weights/import/plain.h"
+#include "weights/import/tensor_names.h"
 
 typedef struct {
     catalog_t *all;

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "weights/import/naming.h"
+#include "weights/import/tensor_names.h"
 
 /* N x K x 1 is a convolution, even within an expert. */
 bool is_stack(const stored_tensor_t *tensor) {

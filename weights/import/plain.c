@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "weights/import/naming.h"
+#include "weights/import/tensor_names.h"
 
 bool is_side_tensor(const stored_tensor_t *tensor) {
     return name_ends_with_any(

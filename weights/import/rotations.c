@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "weights/import/audit.h"
-#include "weights/import/naming.h"
-#include "weights/import/patterns.h"
-#include "weights/import/settings.h"
+#include "weights/import/config_keys.h"
+#include "weights/import/module_regex.h"
+#include "weights/import/tensor_names.h"
+#include "weights/import/validate.h"
 
 #define CONSEQUENCE                                                                         \
     "declares a rotation of its input or output, which kernels do not apply; take a model " \

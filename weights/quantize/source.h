@@ -3,7 +3,7 @@
 #define WEIGHTS_QUANTIZE_SOURCE_H
 
 #include "weights/formats/encoded.h"
-#include "weights/formats/precision.h"
+#include "weights/formats/tolerance.h"
 #include "weights/quantize/error_metric.h"
 
 typedef struct source source_t;

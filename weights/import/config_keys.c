@@ -1,12 +1,12 @@
 /* Walks a config, and finds the keys that nothing accounts for. */
-#include "weights/import/settings.h"
+#include "weights/import/config_keys.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "weights/files/configs.h"
-#include "weights/import/naming.h"
+#include "weights/import/tensor_names.h"
 
 enum { LONGEST_KEY = 200 }; /* that is looked at, and of a value too */
 

@@ -1,6 +1,6 @@
 /* The families of quantized checkpoints, a file each. */
-#ifndef WEIGHTS_IMPORT_FAMILIES_H
-#define WEIGHTS_IMPORT_FAMILIES_H
+#ifndef WEIGHTS_IMPORT_QUANT_METHODS_H
+#define WEIGHTS_IMPORT_QUANT_METHODS_H
 
 #include "weights/import/module.h"
 

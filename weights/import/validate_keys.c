@@ -1,9 +1,9 @@
 /* The keys that each quantizer writes, in old releases and new, and that are used or harmless.
  * Most say how it calibrated, what it left out, or how activations are rounded. */
-#include "weights/import/audit.h"
 #include "weights/import/comfy.h"
-#include "weights/import/naming.h"
-#include "weights/import/settings.h"
+#include "weights/import/config_keys.h"
+#include "weights/import/tensor_names.h"
+#include "weights/import/validate.h"
 
 static const char *const any_quantizer[] = {
     "@(modules_to_not_convert|modules_to_convert|ignore|ignored_layers|exclude_modules)",

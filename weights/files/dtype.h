@@ -1,6 +1,6 @@
 /* The number types that files hold. */
-#ifndef WEIGHTS_FILES_ELEMENTS_H
-#define WEIGHTS_FILES_ELEMENTS_H
+#ifndef WEIGHTS_FILES_DTYPE_H
+#define WEIGHTS_FILES_DTYPE_H
 
 #include "base/memory.h"
 

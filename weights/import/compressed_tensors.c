@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/parallel.h"
-#include "weights/import/families.h"
-#include "weights/import/scaled.h"
+#include "weights/import/quant_methods.h"
+#include "weights/import/scaled_codes.h"
 
 enum { BITMASK = SCALED_PIECES };
 

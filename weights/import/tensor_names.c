@@ -1,5 +1,5 @@
 /* Matches names, and finds the module in a layer's. */
-#include "weights/import/naming.h"
+#include "weights/import/tensor_names.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

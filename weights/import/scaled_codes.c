@@ -1,5 +1,5 @@
 /* Reads scales by tensor, row, group or block, with their zero points. */
-#include "weights/import/scaled.h"
+#include "weights/import/scaled_codes.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The Python regular expressions by which configs name modules. */
-#ifndef WEIGHTS_IMPORT_PATTERNS_H
-#define WEIGHTS_IMPORT_PATTERNS_H
+#ifndef WEIGHTS_IMPORT_MODULE_REGEX_H
+#define WEIGHTS_IMPORT_MODULE_REGEX_H
 
 #include "base/memory.h"
 

@@ -1,5 +1,5 @@
 /* Unpacks bit fields. */
-#include "weights/import/fields.h"
+#include "weights/import/bit_fields.h"
 
 #include "base/parallel.h"
 

@@ -1,6 +1,6 @@
 /* The checks that audit_layers() makes. Each fails with the reason why a layer is refused. */
-#ifndef WEIGHTS_IMPORT_AUDIT_H
-#define WEIGHTS_IMPORT_AUDIT_H
+#ifndef WEIGHTS_IMPORT_VALIDATE_H
+#define WEIGHTS_IMPORT_VALIDATE_H
 
 #include "weights/import/catalog.h"
 

@@ -1,5 +1,5 @@
 /* The oracle. */
-#include "weights/formats/product.h"
+#include "weights/formats/reference_gemm.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "weights/import/families.h"
-#include "weights/import/scaled.h"
+#include "weights/import/quant_methods.h"
+#include "weights/import/scaled_codes.h"
 
 /* The FNUZ types too, so that they are refused and not skipped. */
 static bool is_any_fp8(const stored_tensor_t *tensor) {

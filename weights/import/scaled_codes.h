@@ -1,10 +1,10 @@
 /* Integer or fp8 codes beside a matrix of scales: one for the tensor, for each row, for each group
  * or for each block. compressed-tensors and FP8 checkpoints share this, and differ in their codes.
  */
-#ifndef WEIGHTS_IMPORT_SCALED_H
-#define WEIGHTS_IMPORT_SCALED_H
+#ifndef WEIGHTS_IMPORT_SCALED_CODES_H
+#define WEIGHTS_IMPORT_SCALED_CODES_H
 
-#include "weights/import/fields.h"
+#include "weights/import/bit_fields.h"
 #include "weights/import/module.h"
 
 /* The layer's pieces, of which only the first must exist. Those from SCALED_PIECES on are free. */

@@ -1,5 +1,5 @@
 /* Converts stored numbers to f32. */
-#include "weights/files/elements.h"
+#include "weights/files/dtype.h"
 
 #include <strings.h>
 

@@ -1,5 +1,5 @@
 /* A layer is taken only if all that its checkpoint says of it is accounted for. */
-#include "weights/import/audit.h"
+#include "weights/import/validate.h"
 
 #include "weights/import/comfy.h"
 

@@ -1,5 +1,5 @@
 /* Imports the two factors of a low-rank update. */
-#include "weights/import/update.h"
+#include "weights/import/lora_delta.h"
 
 #include <stdio.h>
 #include <string.h>

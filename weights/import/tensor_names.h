@@ -1,6 +1,6 @@
 /* What the names of tensors and settings tell. */
-#ifndef WEIGHTS_IMPORT_NAMING_H
-#define WEIGHTS_IMPORT_NAMING_H
+#ifndef WEIGHTS_IMPORT_TENSOR_NAMES_H
+#define WEIGHTS_IMPORT_TENSOR_NAMES_H
 
 #include "weights/import/layer.h"
 

@@ -1,6 +1,6 @@
 /* An adapter's update: the product of two stored factors, times settings.factor. */
-#ifndef WEIGHTS_IMPORT_UPDATE_H
-#define WEIGHTS_IMPORT_UPDATE_H
+#ifndef WEIGHTS_IMPORT_LORA_DELTA_H
+#define WEIGHTS_IMPORT_LORA_DELTA_H
 
 #include "weights/import/layer.h"
 

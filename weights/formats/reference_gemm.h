@@ -1,7 +1,7 @@
 /* Matrix products in f64: the oracle that kernels are held to. No code here is shared with the
  * templates or the packers. */
-#ifndef WEIGHTS_FORMATS_PRODUCT_H
-#define WEIGHTS_FORMATS_PRODUCT_H
+#ifndef WEIGHTS_FORMATS_REFERENCE_GEMM_H
+#define WEIGHTS_FORMATS_REFERENCE_GEMM_H
 
 #include "weights/formats/activations.h"
 #include "weights/formats/encoded.h"

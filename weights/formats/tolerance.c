@@ -1,5 +1,5 @@
 /* Finds the coarsest type that holds a tensor. */
-#include "weights/formats/precision.h"
+#include "weights/formats/tolerance.h"
 
 #include "base/lanes.h"
 

@@ -1,7 +1,7 @@
 /* Accounts for the keys of configs and headers. A key is named by its path, with '/' between the
  * levels. One that is null, false, 0 or empty is taken for an option that is off. */
-#ifndef WEIGHTS_IMPORT_SETTINGS_H
-#define WEIGHTS_IMPORT_SETTINGS_H
+#ifndef WEIGHTS_IMPORT_CONFIG_KEYS_H
+#define WEIGHTS_IMPORT_CONFIG_KEYS_H
 
 #include "weights/import/catalog.h"
 

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "weights/formats/half.h"
-#include "weights/import/audit.h"
 #include "weights/import/comfy.h"
 #include "weights/import/module.h"
+#include "weights/import/validate.h"
 
 enum { DEEPEST_MODULE = 8 }; /* bounds the work for names that nest within one another */
 

@@ -1,5 +1,5 @@
 /* Matches Python's regular expressions with POSIX's. */
-#include "weights/import/patterns.h"
+#include "weights/import/module_regex.h"
 
 #include <regex.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "weights/import/comfy.h"
-#include "weights/import/families.h"
+#include "weights/import/quant_methods.h"
 
 status_t require_known_method(const tensor_file_t *file) {
     static const char *const known[] = {"",       "gptq",        "awq",   "compressed-tensors",

@@ -1,7 +1,7 @@
 /* A matrix of packed bit fields, as quantizers store codes and zero points. Each row, or else each
  * column, is a stream of little-endian 32-bit words, which need not be adjacent. */
-#ifndef WEIGHTS_IMPORT_FIELDS_H
-#define WEIGHTS_IMPORT_FIELDS_H
+#ifndef WEIGHTS_IMPORT_BIT_FIELDS_H
+#define WEIGHTS_IMPORT_BIT_FIELDS_H
 
 #include "weights/files/tensor_file.h"
 #include "weights/formats/encoded.h"
