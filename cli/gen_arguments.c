@@ -47,7 +47,7 @@ static status_t parse_device_or_list(const char *text, void *into) {
 void gen_arguments_free(gen_arguments_t *given) {
     text_list_free(&given->job.weights.names);
     text_list_free(&given->job.weights.excluded);
-    text_list_free(&given->job.weights.importing.disregarded);
+    text_list_free(&given->job.weights.import_options.disregarded);
     text_list_free(&given->job.tuning.architectures);
     text_list_free(&given->job.tuning.targets);
     override_list_free(&given->job.overrides);
@@ -116,7 +116,7 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
          .parse = parse_repeated_text, &weights->excluded},
         {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
          .set = &weights->transpose},
-        IMPORT_OPTION_ROWS(&weights->importing),
+        IMPORT_OPTION_ROWS(&weights->import_options),
         {"shape", 0, "RxC", "the shape of a file with no header", .parse = parse_shape,
          &weights->raw},
         {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},

@@ -25,7 +25,7 @@ typedef struct {
 static void arguments_free(arguments_t *given) {
     text_list_free(&given->weights.names);
     text_list_free(&given->weights.excluded);
-    text_list_free(&given->weights.importing.disregarded);
+    text_list_free(&given->weights.import_options.disregarded);
 }
 
 static status_t parse_pattern(const char *text, void *into) {
@@ -53,7 +53,7 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
          .parse = parse_repeated_text, &weights->excluded},
         {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
          .set = &weights->transpose},
-        IMPORT_OPTION_ROWS(&weights->importing),
+        IMPORT_OPTION_ROWS(&weights->import_options),
         {"shape", 0, "RxC", "the shape to make, or of a file with no header", .parse = parse_shape,
          &weights->raw},
         {"dtype", 0, "T", "the element type of such a file (f32)", .parse = parse_dtype,

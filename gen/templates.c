@@ -25,12 +25,12 @@ void define_float(buffer_t *out, const char *name, float value) {
 void define_rounding(buffer_t *out, const activations_t *rounding, float_definer_t *define_real) {
     const minifloat_t type = rounding->kind == ACTIVATIONS_MINIFLOAT
                                  ? minifloat_of(&rounding->type)
-                                 : (minifloat_t){.largest = 127};
+                                 : (minifloat_t){.max_value = 127};
     define_number(out, "X_ROUNDING", rounding->kind);
     define_number(out, "X_BLOCK", rounding->block);
     define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
     define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
-    define_real(out, "X_LARGEST", type.largest);
+    define_real(out, "X_LARGEST", type.max_value);
     define_real(out, "X_LEAST_NORMAL", type.min_normal);
 }
 

@@ -69,12 +69,12 @@ typedef struct {
 /* Two levels that are given may also be stored as one, if that holds their products. */
 static status_t take_factors(const part_shape_t *shape, const factors_t *job) {
     const encoding_t *axes = &shape->encoding;
-    const size_t groups = groups_per_row(shape), spans = divide_up(shape->cols, SUPER_BLOCK_K);
-    for (size_t i = 0; job->outer && i < shape->rows * spans; i++) {
+    const size_t groups = groups_per_row(shape), spans = divide_up(shape->k, SUPER_BLOCK_K);
+    for (size_t i = 0; job->outer && i < shape->n * spans; i++) {
         TRY(require_held(SCALES_F16, job->outer_name, i, job->given_outer[i]));
         job->outer[i] = job->given_outer[i];
     }
-    for (size_t row = 0; row < shape->rows; row++) {
+    for (size_t row = 0; row < shape->n; row++) {
         for (size_t group = 0; group < groups; group++) {
             const size_t at = row / rows_per_scale(shape) * groups + group;
             const double outer =
@@ -94,12 +94,12 @@ static status_t take_scaling(const opscope_codes *given, part_t *out) {
     const part_shape_t *shape = &out->shape;
     if (given->scales)
         TRY(take_factors(shape, &(factors_t){"scales", "outer_scales", given->scales,
-                                             given->outer_scales, out->scales, out->outer_scales}));
+                                             given->outer_scales, out->scales, out->super_scales}));
     if (given->offsets)
         TRY(take_factors(shape,
                          &(factors_t){"offsets", "outer_offsets", given->offsets,
-                                      given->outer_offsets, out->offsets, out->outer_offsets}));
-    for (size_t i = 0; given->zero_points && i < shape->rows * groups_per_row(shape); i++) {
+                                      given->outer_offsets, out->offsets, out->super_offsets}));
+    for (size_t i = 0; given->zero_points && i < shape->n * groups_per_row(shape); i++) {
         if (shape->encoding.sparse && given->zero_points[i] >> shape->encoding.bits)
             return FAIL(BAD_INPUT, "zero_points[%zu] is %d, and with 2:4 it must be a code", i,
                         given->zero_points[i]);
@@ -124,11 +124,11 @@ static status_t take_table(const opscope_codes *given, part_t *out) {
 }
 
 static status_t take_columns(const opscope_codes *given, part_t *out) {
-    const size_t cols = out->shape.cols;
+    const size_t cols = out->shape.k;
     AUTO_FREE bool *is_taken = NULL;
     TRY(ALLOCATE(is_taken, cols));
-    for (uint32_t i = 0; out->columns && i < cols; i++) {
-        const uint32_t col = out->columns[i] = given->columns ? given->columns[i] : i;
+    for (uint32_t i = 0; out->gather_indices && i < cols; i++) {
+        const uint32_t col = out->gather_indices[i] = given->columns ? given->columns[i] : i;
         if (col >= cols || is_taken[col])
             return FAIL(BAD_INPUT, "columns[%u] is %u, but they must name each of %zu once", i, col,
                         cols);
@@ -147,13 +147,13 @@ static status_t take_positions(const uint8_t *given, size_t count, part_t *out) 
             return FAIL(BAD_INPUT,
                         "positions[%zu] and the next are %d and %d, but must rise within 0 to 3", i,
                         given[i], given[i + 1]);
-    memcpy(out->positions, given, count);
+    memcpy(out->sparse_positions, given, count);
     return OK;
 }
 
 static status_t take_codes(const opscope_codes *given, part_t *out) {
     const encoding_t *axes = &out->shape.encoding;
-    const size_t cols = stored_cols(&out->shape), count = out->shape.rows * cols;
+    const size_t cols = stored_cols(&out->shape), count = out->shape.n * cols;
     if (axes->sparse)
         TRY(take_positions(given->positions, count, out));
     if (is_wide_float(axes)) {

@@ -60,7 +60,7 @@ static bool has_f32_layer(const catalog_t *all) {
     type_set_t types = {0};
     for (const layer_t *candidate = all->layers; candidate < all->layers + all->count; candidate++)
         if (!candidate->import && !candidate->refusal)
-            add_type(&types, candidate->pieces[0]->type);
+            add_type(&types, candidate->tensors[0]->type);
     return types.f32;
 }
 

@@ -7,7 +7,7 @@ static status_t match_layer(const override_list_t *list, const glob_index_t *ind
                             const layer_t *subject, bool *is_used, size_t *last) {
     json_auto_t *places = json_array();
     TRY(glob_candidates(index, subject->name, places));
-    TRY(glob_candidates(index, subject->pieces[0]->name, places));
+    TRY(glob_candidates(index, subject->tensors[0]->name, places));
     for (size_t i = 0; i < json_array_size(places); i++) {
         const size_t place = (size_t)json_integer_value(json_array_get(places, i));
         if (!layer_matches(subject, list->items[place].glob))
@@ -29,8 +29,8 @@ static status_t match_layers(const override_list_t *list, const selection_t *ten
         globs[i] = list->items[i].glob;
     SCOPED(glob_index_free) glob_index_t index = {0};
     TRY(glob_index_create(globs, list->count, &index));
-    for (size_t i = 0; i < tensors->all.count; i++)
-        TRY(match_layer(list, &index, &tensors->all.layers[i], is_used, &last[i]));
+    for (size_t i = 0; i < tensors->catalog.count; i++)
+        TRY(match_layer(list, &index, &tensors->catalog.layers[i], is_used, &last[i]));
     for (size_t i = 0; i < list->count; i++)
         if (!is_used[i])
             return with_context(list->items[i].location, selection_check_glob(tensors, globs[i]));
@@ -55,12 +55,12 @@ status_t match_overrides(job_t *state) {
     const selection_t *tensors = &state->tensors;
     AUTO_FREE size_t *last = NULL;
     AUTO_FREE size_t *firsts = NULL;
-    TRY(ALLOCATE(last, tensors->all.count));
+    TRY(ALLOCATE(last, tensors->catalog.count));
     TRY(ALLOCATE(firsts, list->count + 1));
     TRY(match_layers(list, tensors, last));
     TRY(find_firsts(state->options, firsts));
     TRY(ALLOCATE(state->override_of, tensors->count));
     for (size_t i = 0; i < tensors->count; i++)
-        state->override_of[i] = firsts[last[tensors->layers[i] - tensors->all.layers]];
+        state->override_of[i] = firsts[last[tensors->layers[i] - tensors->catalog.layers]];
     return OK;
 }

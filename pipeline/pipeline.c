@@ -29,7 +29,7 @@ static void job_free(job_t *state) {
 static status_t open_inputs(job_t *state) {
     const pipeline_options_t *options = state->options;
     TRY(selection_open(&options->weights, &state->tensors));
-    state->model_type = model_type_of(&state->tensors.all);
+    state->model_type = model_type_of(&state->tensors.catalog);
     TRY(match_overrides(state));
     if (options->calibration) {
         TRY(tensor_file_open(options->calibration, NULL, &state->calibration));

@@ -42,7 +42,7 @@ static size_t code_bytes_of(const problem_t *subject) {
     part_shape_t shapes[MAX_PARTS];
     size_t bytes = 0;
     for (size_t i = format_parts(&subject->format, subject->n, subject->k, shapes); i-- > 0;)
-        bytes += shapes[i].rows * stored_cols(&shapes[i]) *
+        bytes += shapes[i].n * stored_cols(&shapes[i]) *
                  (shapes[i].encoding.bits + 2u * shapes[i].encoding.sparse) / 8;
     return bytes;
 }

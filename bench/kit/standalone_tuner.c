@@ -57,7 +57,7 @@ status_t examine_patterns(const rig_t *self, const problem_t *subject, examinati
     /* Regular codes draw less power than real ones, so all rows take those of the random rows. */
     const part_t *first = &tensor.parts[0];
     const size_t row_bytes = stored_cols(&first->shape) * code_bytes(&first->shape.encoding);
-    for (size_t row = 0; first->shape.rows >= 64 && row < first->shape.rows; row++)
+    for (size_t row = 0; first->shape.n >= 64 && row < first->shape.n; row++)
         memmove(first->codes + row * row_bytes,
                 first->codes + max_size(row % 64 | 1, 3) * row_bytes, row_bytes);
     TRY(default_activations(subject->k, &x));

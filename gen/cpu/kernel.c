@@ -15,7 +15,7 @@ size_t largest_value(const encoding_t *axes) {
     if (axes->map == MAP_TABLE)
         return 128;
     const minifloat_t type = minifloat_of(axes);
-    return (size_t)(type.largest / type.least);
+    return (size_t)(type.max_value / type.min_subnormal);
 }
 
 static operand_class_t classify(const kernel_t *subject) {
@@ -39,7 +39,7 @@ static bool permutes_table(const kernel_t *out) {
     const bool prefers_shuffles = layout->table_lines == 1 && layout->table_bytes > 1 &&
                                   (layout->table_bytes == 2 || out->tile_rows > 2);
     return is_512_bit(out->cpu) && out->operands == FLOAT_OPERANDS && layout->table &&
-           !out->shape.encoding.row_tables && !prefers_shuffles;
+           !out->shape.encoding.per_channel_tables && !prefers_shuffles;
 }
 
 static void choose_operands(kernel_t *out) {
@@ -168,7 +168,7 @@ size_t kernels_of(const problem_t *subject, const candidate_t *point, kernel_t o
                            .stage_kibibytes = parameters[STAGE_KIBIBYTES],
                            .prefetch_bytes = parameters[PREFETCH_BYTES],
                            .staged = parameters[STAGED]};
-        if (i > 0 && each->shape.cols <= LONGEST_THIN_ROW) {
+        if (i > 0 && each->shape.k <= LONGEST_THIN_ROW) {
             each->task_rows = each->tile_rows;
             each->staged = false;
         }

@@ -29,7 +29,7 @@ static status_t emit(const problem_t *subject, const candidate_t *point,
     size_t weights_offset = 0;
     for (size_t i = 0; i < out->unit_count; i++) {
         const kernel_t *each = &kernels[i];
-        const size_t rows = each->shape.rows, cols = each->shape.cols;
+        const size_t rows = each->shape.n, cols = each->shape.k;
         TRY(kernel_source(each, templates, &out->sources[i], &out->names[i]));
         const part_feed_t feed = feed_part(subject, i, earlier);
         const opscope_slice records = take_workspace(plan, each->spans * each->record_bytes, 0);

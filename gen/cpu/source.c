@@ -5,8 +5,8 @@
 static void define_format(const kernel_t *subject, buffer_t *out) {
     const encoding_t *axes = &subject->shape.encoding;
     buffer_printf(out, "\n/* The weights. */\n");
-    define_number(out, "ROWS", subject->shape.rows);
-    define_number(out, "COLS", subject->shape.cols);
+    define_number(out, "ROWS", subject->shape.n);
+    define_number(out, "COLS", subject->shape.k);
     define_number(out, "CODE_BITS", axes->bits);
     define_number(out, "SPARSE", axes->sparse);
     define_number(out, "SCALE_BYTES",
@@ -24,11 +24,12 @@ static void define_format(const kernel_t *subject, buffer_t *out) {
     } else if (!subject->layout.table) {
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
     } else {
-        define_number(out, "ROW_TABLES", axes->row_tables);
+        define_number(out, "ROW_TABLES", axes->per_channel_tables);
         define_number(out, "TABLE_BYTES", subject->layout.table_bytes);
         define_number(out, "TABLE_LINES", subject->layout.table_lines);
         define_number(out, "BYTE_PLANES", subject->layout.table == SHUFFLED_TABLE);
-        define_float(out, "TABLE_UNIT", axes->map == MAP_FLOAT ? minifloat_of(axes).least : 1);
+        define_float(out, "TABLE_UNIT",
+                     axes->map == MAP_FLOAT ? minifloat_of(axes).min_subnormal : 1);
     }
 }
 

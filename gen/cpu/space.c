@@ -73,7 +73,7 @@ static bool is_redundant(const kernel_t *subject, const unsigned *parameters, si
     const size_t limit = parameters[SEGMENT_LIMIT];
     if (subject->tile_vectors != parameters[TILE_VECTORS] ||
         (limit > axes[SEGMENT_LIMIT].values[0] &&
-         (limit > subject->segment_cols || limit / 2 >= subject->shape.cols)))
+         (limit > subject->segment_cols || limit / 2 >= subject->shape.k)))
         return true;
     if ((task_rows > min_task_rows && task_rows / 2 >= batch) || task_rows < min_size(batch, 32))
         return true;

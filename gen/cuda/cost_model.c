@@ -178,7 +178,7 @@ double cuda_cost_model(const cuda_kernel_t *subject, size_t batch) {
     double seconds =
         (slowest_and_a_little(limits, COUNT_OF(limits)) + ends) / gpu->clock_hertz + launch_seconds;
     if (parameters[SPLIT_K] > 1)
-        seconds += launch_seconds + 8.0 * parameters[SPLIT_K] *
-                                        (double)(batch * subject->shape.rows) / gpu->cache_rate;
+        seconds += launch_seconds +
+                   8.0 * parameters[SPLIT_K] * (double)(batch * subject->shape.n) / gpu->cache_rate;
     return seconds + (subject->x_packing == X_CONVERTED ? launch_seconds : 0);
 }

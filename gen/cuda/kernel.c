@@ -24,17 +24,17 @@ size_t cuda_untiled_kernels(const problem_t *subject, cuda_kernel_t out[MAX_PART
 bool uses_pair_lut(const cuda_kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
     const cuda_operands_t *types = &subject->operands;
-    return axes->map == MAP_TABLE && !axes->row_tables && axes->bits <= 4 &&
+    return axes->map == MAP_TABLE && !axes->per_channel_tables && axes->bits <= 4 &&
            types->instruction != CUDA_CORES && types->w_terms <= 2 &&
            types->w_terms + types->x_terms <= 4;
 }
 
 static size_t table_lines(const cuda_kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
-    if (axes->map != MAP_TABLE || (axes->row_tables && axes->bits > 4))
+    if (axes->map != MAP_TABLE || (axes->per_channel_tables && axes->bits > 4))
         return 0;
     const size_t entries = (size_t)1 << axes->bits;
-    if (axes->row_tables)
+    if (axes->per_channel_tables)
         return 2 * subject->block_n_frags * entries;
     return uses_pair_lut(subject) ? entries * entries : entries;
 }

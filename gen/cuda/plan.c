@@ -17,10 +17,12 @@ static opscope_slice take_workspace(plan_outline_t *plan, size_t row_bytes, size
 
 static void add_step(const part_plan_t *part, const char *entry, opscope_step step) {
     const cuda_kernel_t *kernel = part->kernel;
-    const uint64_t constants[OPSCOPE_CONSTANT_COUNT] = {
-        kernel->shape.cols,          kernel->shape.rows,
-        kernel->parameters[SPLIT_K], kernel->layout.channel_scales_at,
-        kernel->layout.tables_at,    kernel->layout.columns_at};
+    const uint64_t constants[OPSCOPE_CONSTANT_COUNT] = {kernel->shape.k,
+                                                        kernel->shape.n,
+                                                        kernel->parameters[SPLIT_K],
+                                                        kernel->layout.channel_scales_at,
+                                                        kernel->layout.tables_at,
+                                                        kernel->layout.columns_at};
     for (size_t i = 0; i < COUNT_OF(constants); i++)
         step.constants[i] = constants[i];
     step.weights_offset = part->weights_offset;
@@ -56,7 +58,7 @@ static opscope_slice add_preparation(const part_plan_t *part, opscope_slice x) {
 static void add_product(const part_plan_t *part, opscope_slice input, opscope_slice result,
                         opscope_slice addend, bool is_inner) {
     const cuda_kernel_t *kernel = part->kernel;
-    const size_t splits = kernel->parameters[SPLIT_K], rows = kernel->shape.rows;
+    const size_t splits = kernel->parameters[SPLIT_K], rows = kernel->shape.n;
     const opscope_slice sums =
         splits == 1 ? result
                     : take_workspace(&part->out->outline,
@@ -94,7 +96,7 @@ static status_t emit(const problem_t *subject, const candidate_t *point,
     for (size_t i = 0, weights_offset = 0; i < out->unit_count;
          weights_offset += kernels[i++].layout.size) {
         const part_plan_t part = {out, i, &kernels[i], weights_offset};
-        const size_t rows = kernels[i].shape.rows;
+        const size_t rows = kernels[i].shape.n;
         TRY(cuda_source(&kernels[i], templates, &out->sources[i], &out->names[i]));
         const part_feed_t feed = feed_part(subject, i, earlier);
         const opscope_slice input = add_preparation(&part, feed.input);

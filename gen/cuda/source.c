@@ -12,7 +12,7 @@ static void define_weights(const cuda_kernel_t *subject, buffer_t *out) {
     if (axes->map == MAP_FLOAT)
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
     if (axes->map == MAP_TABLE) {
-        define_number(out, "ROW_TABLES", axes->row_tables);
+        define_number(out, "ROW_TABLES", axes->per_channel_tables);
         define_number(out, "ENTRY_BYTES", fragment_entry_bytes(axes));
     }
     define_number(out, "SPARSE", axes->sparse);

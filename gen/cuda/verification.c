@@ -13,7 +13,7 @@ problem_t cuda_proxy_problem(const problem_t *subject, const candidate_t *point)
     problem_t small = *subject;
     small.n = kernels[is_product ? count - 1 : 0].block_n_frags * FRAGMENT_N + 3;
     small.k = slabs * kernels[0].layout.tile_k + 40 + subject->k % 8;
-    small.format.inner = min_size(subject->format.inner, 67);
+    small.format.inner_dim = min_size(subject->format.inner_dim, 67);
     return small;
 }
 

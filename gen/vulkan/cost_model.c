@@ -87,6 +87,6 @@ double vulkan_cost_model(const vulkan_kernel_t *subject, const gpu_traits_t *car
     const double busy = resident_threads(subject, card, workgroups) / card->resident_threads;
     const double product =
         (fmax(issuing, reading) + 0.1 * fmin(issuing, reading)) * (1 + 0.1 / fmin(busy, 1));
-    const double sums = 2 * splits * (double)(batch * subject->shape.rows * sizeof(float));
+    const double sums = 2 * splits * (double)(batch * subject->shape.n * sizeof(float));
     return product + (splits > 1 ? dispatch_seconds + sums / card->cache_rate : 0);
 }

@@ -76,13 +76,13 @@ static void choose_input(vulkan_kernel_t *subject) {
                              : keeps_values             ? subject->x_type
                                                         : OPSCOPE_F32;
     subject->packing_only_realigns =
-        keeps_values && !axes->gathered && subject->shape.cols % subject->layout.code_block_k == 0;
+        keeps_values && !axes->gathered && subject->shape.k % subject->layout.code_block_k == 0;
 }
 
 static size_t count_shared_tables(const vulkan_kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
     const size_t rows = VEC_N * subject->block_n_vecs;
-    if (axes->map != MAP_TABLE || !axes->row_tables)
+    if (axes->map != MAP_TABLE || !axes->per_channel_tables)
         return axes->map == MAP_TABLE;
     return (rows * sizeof(float) << axes->bits) <= MAX_TABLE_BYTES ? rows : 0;
 }

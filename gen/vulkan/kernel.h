@@ -66,7 +66,7 @@ bool vulkan_can_multiply(const vulkan_kernel_t *subject, vulkan_mainloop_t loop,
 bool vulkan_has_instruction(const architecture_t *arch, vulkan_instruction_t instruction);
 
 static inline size_t vulkan_n_tiles(const vulkan_kernel_t *subject) {
-    return divide_up(subject->shape.rows, VEC_N * subject->block_n_vecs);
+    return divide_up(subject->shape.n, VEC_N * subject->block_n_vecs);
 }
 
 static inline size_t vulkan_packed_x_size(const vulkan_kernel_t *subject) {

@@ -18,8 +18,8 @@ static opscope_slice take_bytes(const part_plan_t *part, size_t row_bytes) {
 static status_t add_step(const part_plan_t *part, vulkan_step_t kind, opscope_step step) {
     const vulkan_kernel_t *kernel = part->kernel;
     step.weights_offset = part->weights_offset;
-    step.constants[OPSCOPE_VULKAN_COLS] = kernel->shape.cols;
-    step.constants[OPSCOPE_VULKAN_ROWS] = kernel->shape.rows;
+    step.constants[OPSCOPE_VULKAN_COLS] = kernel->shape.k;
+    step.constants[OPSCOPE_VULKAN_ROWS] = kernel->shape.n;
     step.constants[OPSCOPE_VULKAN_SPLITS] = kernel->parameters[VULKAN_SPLIT_K];
     step.constants[OPSCOPE_VULKAN_HEADER_BYTES] = kernel->layout.header_bytes;
     step.constants[OPSCOPE_VULKAN_STRIP_BYTES] = kernel->layout.strip_bytes;
@@ -72,7 +72,7 @@ static uint64_t features_used(const vulkan_kernel_t *kernel) {
 static status_t add_product(const part_plan_t *part, opscope_slice input, opscope_slice result,
                             opscope_slice addend) {
     const vulkan_kernel_t *kernel = part->kernel;
-    const size_t splits = kernel->parameters[VULKAN_SPLIT_K], rows = kernel->shape.rows;
+    const size_t splits = kernel->parameters[VULKAN_SPLIT_K], rows = kernel->shape.n;
     const opscope_slice sums =
         splits == 1 ? result : take_bytes(part, splits * round_up(rows, VEC_N) * sizeof(float));
     TRY(add_step(part, STEP_GEMM,
@@ -114,7 +114,7 @@ static status_t emit(const problem_t *subject, const candidate_t *point,
         opscope_slice input;
         TRY(add_preparation(&part, feed.input, &input));
         const opscope_slice result =
-            i + 1 == count ? SLICE_OF_Y : take_bytes(&part, kernels[i].shape.rows * sizeof(float));
+            i + 1 == count ? SLICE_OF_Y : take_bytes(&part, kernels[i].shape.n * sizeof(float));
         TRY(add_product(&part, input, result, feed.addend));
         earlier = result;
     }

@@ -40,15 +40,15 @@ static void define_x(const vulkan_kernel_t *subject, buffer_t *out) {
     define_rounding(out, &subject->activations, define_decimal);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
-    const bool follows_table =
-        (axes->gathered || axes->column_scaled) && axes->map == MAP_TABLE && !axes->row_tables;
+    const bool follows_table = (axes->gathered || axes->column_scaled) && axes->map == MAP_TABLE &&
+                               !axes->per_channel_tables;
     define_number(out, "HEADER_ENTRIES", follows_table ? (size_t)1 << axes->bits : 0);
 }
 
 static void define_weights(const vulkan_kernel_t *subject, buffer_t *out) {
     const encoding_t *axes = &subject->shape.encoding;
     const bool is_minifloat = axes->map == MAP_FLOAT && !is_wide_float(axes);
-    const float least = is_minifloat ? minifloat_of(axes).least : 1;
+    const float least = is_minifloat ? minifloat_of(axes).min_subnormal : 1;
     buffer_printf(out, "\n/* The weights. */\n");
     define_number(out, "CODE_BITS", axes->bits);
     define_number(out, "IS_AFFINE", axes->map == MAP_AFFINE);
@@ -56,7 +56,7 @@ static void define_weights(const vulkan_kernel_t *subject, buffer_t *out) {
     if (axes->map == MAP_FLOAT)
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
     if (axes->map == MAP_TABLE) {
-        define_number(out, "ROW_TABLES", axes->row_tables);
+        define_number(out, "ROW_TABLES", axes->per_channel_tables);
         define_number(out, "SHARED_TABLES", subject->shared_luts);
     }
     define_decimal(out, "BYTE_UNIT",

@@ -53,7 +53,7 @@ static bool fits_device(const vulkan_kernel_t *subject, const architecture_t *ar
 static bool is_busy(const vulkan_kernel_t *subject, size_t batch) {
     const unsigned *parameters = subject->parameters;
     const size_t rows = VEC_N * subject->block_n_vecs, blocks = subject->layout.code_blocks;
-    if (rows >= 2 * max_size(subject->shape.rows, 32) || subject->block_m >= 2 * batch ||
+    if (rows >= 2 * max_size(subject->shape.n, 32) || subject->block_m >= 2 * batch ||
         parameters[VULKAN_SPLIT_K] > divide_up(blocks, 4))
         return false;
     if (parameters[VULKAN_MAINLOOP] != MAINLOOP_GEMV)

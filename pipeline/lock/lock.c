@@ -63,14 +63,15 @@ static status_t require_same(const lock_file_t *lock, const char *subject, const
 static status_t encoded_digest(const encoded_t *tensor, digest_t *out) {
     *out = (digest_t){0};
     for (const part_t *each = tensor->parts; each < tensor->parts + tensor->part_count; each++) {
-        const size_t cols = each->shape.cols;
+        const size_t cols = each->shape.k;
         AUTO_FREE float *values = NULL;
         TRY(ALLOCATE(values, cols));
-        for (size_t row = 0; row < each->shape.rows; row++) {
+        for (size_t row = 0; row < each->shape.n; row++) {
             part_dequantize_row(each, row, values);
             *out = digest_with(*out, values, cols * sizeof *values);
         }
-        *out = digest_with(*out, each->columns, each->columns ? cols * sizeof *each->columns : 0);
+        *out = digest_with(*out, each->gather_indices,
+                           each->gather_indices ? cols * sizeof *each->gather_indices : 0);
         *out =
             digest_with(*out, each->column_scales, each->column_scales ? cols * sizeof(float) : 0);
     }

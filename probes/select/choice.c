@@ -40,15 +40,15 @@ static status_t choose_forced(contest_t *state) {
     if (state->only_sparse) {
         TRY(choose_freely(state));
         TRY(format_parse("sparse24-int8", &wanted));
-    } else if (wanted.structure == STRUCTURE_LOW_RANK && !wanted.inner) {
-        wanted.inner = max_size(largest_rank_within(state, 16), 1);
-        TRY(find_low_rank(state, wanted.inner));
+    } else if (wanted.structure == STRUCTURE_LOW_RANK && !wanted.inner_dim) {
+        wanted.inner_dim = max_size(largest_rank_within(state, 16), 1);
+        TRY(find_low_rank(state, wanted.inner_dim));
     } else if (wanted.structure == STRUCTURE_LOW_RANK) {
-        wanted.inner = min_size(wanted.inner, min_size(state->rows, state->cols));
+        wanted.inner_dim = min_size(wanted.inner_dim, min_size(state->rows, state->cols));
     } else if (wanted.structure == STRUCTURE_OUTLIERS) {
         outlier_summary_t outliers;
         TRY(summarize_outliers(&from->weights, from->importance, &outliers));
-        wanted.inner =
+        wanted.inner_dim =
             outliers.worth_keeping ? outliers.worth_keeping : divide_up(state->cols, OUTLIER_SHARE);
     }
     snprintf(state->out->reason, sizeof state->out->reason, "the format that was asked for");

@@ -158,7 +158,7 @@ static status_t find_smallest(contest_t *state) {
 static format_t low_rank(size_t rank) {
     format_t subject;
     format_parse("lowrank", &subject);
-    subject.inner = rank;
+    subject.inner_dim = rank;
     return subject;
 }
 
@@ -211,7 +211,7 @@ static status_t keep_constant_columns(contest_t *state) {
         return OK;
     format_t wanted = state->best.wanted;
     wanted.structure = STRUCTURE_OUTLIERS;
-    wanted.inner = constant;
+    wanted.inner_dim = constant;
     const contender_t plain = state->best;
     bool fits;
     state->best.bits = INFINITY;

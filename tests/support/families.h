@@ -20,7 +20,7 @@ static inline format_t family(size_t index) {
     format_t parsed;
     assert_ok(format_parse(families[index], &parsed));
     if (parsed.structure == STRUCTURE_OUTLIERS)
-        parsed.inner = 2;
+        parsed.inner_dim = 2;
     return parsed;
 }
 

@@ -69,11 +69,11 @@ static status_t give_weights(running_t *self, weight_set_t set, const buffer_t *
 static status_t fit_gaussian(const problem_t *subject, encoded_t *tensor) {
     format_t wanted;
     TRY(format_parse(format_name(&subject->format).text, &wanted));
-    wanted.inner = subject->format.inner;
+    wanted.inner_dim = subject->format.inner_dim;
     /* Fitting picks its own storage, so where that would differ the patterns stand in. */
     if (strcmp(format_storage_name(&wanted).text, format_storage_name(&subject->format).text) ==
             0 &&
-        wanted.inner <= subject->n) {
+        wanted.inner_dim <= subject->n) {
         SCOPED(source_free) source_t from = {0};
         TRY(synthesize("gaussian", subject->n, subject->k, 5, &from.held));
         TRY(source_create(from.held, NULL, &from));

@@ -92,7 +92,7 @@ static void fp8_agrees_with_shared_tables(void **state) {
         size_t compared = 0;
         for (size_t j = 0; j < codes.size; j++) {
             const float input = ((float *)inputs.data)[j];
-            if (fabsf(input) <= type.largest && ++compared)
+            if (fabsf(input) <= type.max_value && ++compared)
                 assert_int_equal(fp8_code(&type, input), (uint8_t)codes.data[j]);
         }
         assert_true(compared > codes.size / 4);

@@ -52,7 +52,7 @@ static void make_keys(const tuning_t *run, const problem_t *subject, size_t batc
         like_key(run, subject, batch < MIN_LARGE_BATCH ? batch : SIZE_MAX);
     problem_t plain = *subject;
     if (plain.format.structure == STRUCTURE_OUTLIERS &&
-        plain.format.inner * FEW_OUTLIERS <= plain.k)
+        plain.format.inner_dim * FEW_OUTLIERS <= plain.k)
         plain.format = (format_t){.base = plain.format.base};
     out->kin_key = with_everything(run, problem_digest(run, &plain, batch));
 }

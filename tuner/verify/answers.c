@@ -43,7 +43,7 @@ static status_t consult_oracle(const encoded_t *tensor, const activations_t *rou
     TRY(ALLOCATE(out->expected, count));
     TRY(ALLOCATE(out->magnitudes, count));
     TRY(ALLOCATE(out->is_integral, count));
-    out->inner = tensor->format.inner;
+    out->inner = tensor->format.inner_dim;
     out->unit = out->gain = 1;
     shrink_x(out, value_absmax(out->x.values, out->x.rows * out->x.cols));
     for (int attempt = 0; attempt < 2; attempt++) {
@@ -77,10 +77,10 @@ static bool output_is_integral(const encoded_t *tensor, size_t output, float *sc
     for (size_t i = 0; i < tensor->part_count; i++) {
         const part_t *each = &tensor->parts[i];
         const bool is_inner = tensor->format.structure == STRUCTURE_LOW_RANK && i == 0;
-        const size_t last = is_inner ? min_size(each->shape.rows, PATTERN_PERIOD) : output + 1;
+        const size_t last = is_inner ? min_size(each->shape.n, PATTERN_PERIOD) : output + 1;
         for (size_t row = is_inner ? 0 : output; row < last; row++) {
             part_dequantize_row(each, row, scratch);
-            if (!are_multiples(scratch, each->shape.cols, 1))
+            if (!are_multiples(scratch, each->shape.k, 1))
                 return false;
         }
     }
@@ -91,7 +91,7 @@ static bool input_is_integral(const answers_t *known, size_t row, const part_t *
                               const activations_t *rounding, float *scratch) {
     const float *values = matrix_row(&known->x, row);
     for (size_t col = 0; col < known->x.cols; col++)
-        scratch[col] = values[first->columns ? first->columns[col] : col] *
+        scratch[col] = values[first->gather_indices ? first->gather_indices[col] : col] *
                        (first->column_scales ? first->column_scales[col] : 1);
     activations_round(rounding, scratch, known->x.cols);
     return are_multiples(values, known->x.cols, known->unit) &&
@@ -101,7 +101,7 @@ static bool input_is_integral(const answers_t *known, size_t row, const part_t *
 static status_t find_integral_cases(const encoded_t *tensor, const activations_t *rounding,
                                     answers_t *out) {
     AUTO_FREE float *scratch = NULL;
-    TRY(ALLOCATE(scratch, max_size(tensor->cols, tensor->format.inner)));
+    TRY(ALLOCATE(scratch, max_size(tensor->cols, tensor->format.inner_dim)));
     bool integral[PATTERN_PERIOD] = {0};
     for (size_t j = 0; j < out->outputs.count; j++)
         integral[j] = output_is_integral(tensor, j, scratch);
@@ -254,7 +254,7 @@ status_t answers_compare_row(const answers_t *known, const call_t *request, unsi
         if (known->is_periodic && slot == outputs->count)
             slot = 0;
         const bool is_known =
-            known->is_periodic || (slot < outputs->count && outputs->rows[slot] == col);
+            known->is_periodic || (slot < outputs->count && outputs->channels[slot] == col);
         if (!sample_has(&request->sample, col))
             TRY(require_untouched(request, row, col, y[col]));
         else if (is_known)

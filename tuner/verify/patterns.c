@@ -127,7 +127,7 @@ static void fill_row(part_t *out, size_t row, rng_t *random) {
     if (is_wide_float(axes)) {
         fill_dense(axes, row, codes, count, random);
     } else {
-        float *table = axes->row_tables ? out->tables + (row << axes->bits) : out->tables;
+        float *table = axes->per_channel_tables ? out->tables + (row << axes->bits) : out->tables;
         if (row < table_count(&out->shape))
             fill_table(axes, table, random);
         uint8_t choices[MAX_TABLE_ENTRIES] = {0};
@@ -136,13 +136,13 @@ static void fill_row(part_t *out, size_t row, rng_t *random) {
             codes[i] = choices[random_below(random, max_size(choice_count, 1))];
     }
     fill_scales(out, row, largest, random);
-    if (out->outer_scales)
-        add_outer_level(&out->shape, row, out->outer_scales, out->scales, random);
-    if (out->outer_offsets)
-        add_outer_level(&out->shape, row, out->outer_offsets, out->offsets, random);
+    if (out->super_scales)
+        add_outer_level(&out->shape, row, out->super_scales, out->scales, random);
+    if (out->super_offsets)
+        add_outer_level(&out->shape, row, out->super_offsets, out->offsets, random);
     for (size_t i = row * count; axes->sparse && i < (row + 1) * count; i += 2) {
         static const uint8_t pairs[][2] = {{0, 1}, {0, 2}, {0, 3}, {1, 2}, {1, 3}, {2, 3}};
-        memcpy(out->positions + i, pairs[random_below(random, COUNT_OF(pairs))], 2);
+        memcpy(out->sparse_positions + i, pairs[random_below(random, COUNT_OF(pairs))], 2);
     }
 }
 
@@ -155,14 +155,14 @@ static void repeat_rows(void *array, size_t row_bytes, size_t rows) {
 static void repeat_period(part_t *out) {
     const part_shape_t *shape = &out->shape;
     const encoding_t *axes = &shape->encoding;
-    repeat_rows(out->codes, stored_cols(shape) * code_bytes(axes), shape->rows);
-    repeat_rows(out->positions, stored_cols(shape), shape->rows);
-    repeat_rows(out->scales, groups_per_row(shape) * sizeof(float), shape->rows);
-    repeat_rows(out->offsets, groups_per_row(shape) * sizeof(float), shape->rows);
-    repeat_rows(out->outer_scales, super_blocks_per_row(shape) * sizeof(float), shape->rows);
-    repeat_rows(out->outer_offsets, super_blocks_per_row(shape) * sizeof(float), shape->rows);
-    if (axes->row_tables)
-        repeat_rows(out->tables, sizeof(float) << axes->bits, shape->rows);
+    repeat_rows(out->codes, stored_cols(shape) * code_bytes(axes), shape->n);
+    repeat_rows(out->sparse_positions, stored_cols(shape), shape->n);
+    repeat_rows(out->scales, groups_per_row(shape) * sizeof(float), shape->n);
+    repeat_rows(out->offsets, groups_per_row(shape) * sizeof(float), shape->n);
+    repeat_rows(out->super_scales, super_blocks_per_row(shape) * sizeof(float), shape->n);
+    repeat_rows(out->super_offsets, super_blocks_per_row(shape) * sizeof(float), shape->n);
+    if (axes->per_channel_tables)
+        repeat_rows(out->tables, sizeof(float) << axes->bits, shape->n);
 }
 
 /* Columns where the activations have their anchors change places only with one another. */
@@ -181,18 +181,18 @@ static void shuffle_columns(uint32_t *columns, size_t count, rng_t *random) {
 
 static void fill_part(part_t *out, rng_t *random) {
     const part_shape_t *shape = &out->shape;
-    for (size_t row = 0; row < min_size(shape->rows, PATTERN_PERIOD); row++)
+    for (size_t row = 0; row < min_size(shape->n, PATTERN_PERIOD); row++)
         fill_row(out, row, random);
-    if (!out->period)
+    if (!out->row_period)
         repeat_period(out);
-    for (size_t col = 0; col < shape->cols; col++) {
-        if (out->columns) /* spread so as to end at the last column */
-            out->columns[col] = (uint32_t)((col + 1) * shape->input_cols / shape->cols - 1);
+    for (size_t col = 0; col < shape->k; col++) {
+        if (out->gather_indices) /* spread so as to end at the last column */
+            out->gather_indices[col] = (uint32_t)((col + 1) * shape->input_k / shape->k - 1);
         if (out->column_scales) /* 1 where the activations have their anchors */
             out->column_scales[col] = col % 32 ? small_integer(random) : 1;
     }
-    if (out->columns)
-        shuffle_columns(out->columns, shape->cols, random);
+    if (out->gather_indices)
+        shuffle_columns(out->gather_indices, shape->k, random);
 }
 
 static status_t create_patterns(const format_t *subject, size_t rows, size_t cols, size_t period,
@@ -216,7 +216,7 @@ status_t periodic_pattern_weights(const format_t *subject, size_t rows, size_t c
 /* A block whose peak is this has a scale of exactly 1, or a power of two. */
 static float anchor_of(const activations_t *rounding) {
     if (rounding->kind == ACTIVATIONS_MINIFLOAT && rounding->type.scale_type != SCALES_POWER_OF_TWO)
-        return fminf(minifloat_of(&rounding->type).largest, 448);
+        return fminf(minifloat_of(&rounding->type).max_value, 448);
     return rounding->kind == ACTIVATIONS_INT8 ? 127 : 2;
 }
 

@@ -191,7 +191,7 @@ status_t worker_prepare(worker_t *self, const problem_t *subject, const library_
                       .context = self,
                       .sum_bits = arithmetic_of(self->target->generator, subject).sum_bits};
     runner_describe(out, &self->device, listed, outline->step_count, outline->row_multiple);
-    self->inner = subject->format.inner;
+    self->inner = subject->format.inner_dim;
     return load_plans(self, &plan, 1);
 }
 

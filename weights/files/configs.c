@@ -89,9 +89,9 @@ static status_t read_config(const char *folder, const char *leaf, bool is_strict
     if (outcome != BAD_INPUT || is_strict)
         return outcome;
     log_warning("ignored %s", failure_message());
-    free(file->config_problem);
-    file->config_problem = strdup(failure_message());
-    return file->config_problem ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+    free(file->config_error);
+    file->config_error = strdup(failure_message());
+    return file->config_error ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
 /* Of a key that is given twice, the first value that is not null counts. */

@@ -182,9 +182,9 @@ static void set_type(size_t number, bool big_endian, stored_tensor_t *out) {
     if (out->type.kind != DTYPE_UNSUPPORTED)
         return;
     out->blocks = type;
-    if (type->weights)
-        out->size =
-            saturating_product(divide_up(tensor_element_count(out), type->weights), type->bytes);
+    if (type->block_size)
+        out->size = saturating_product(divide_up(tensor_element_count(out), type->block_size),
+                                       type->block_bytes);
 }
 
 typedef struct {
@@ -247,7 +247,7 @@ static status_t read_tensors(const mapped_file_t *map, const header_t *head, siz
 }
 
 static status_t restore_shape(string_t name, cursor_t in, tensor_file_t *file) {
-    const json_t *place = json_object_getn(file->places, name.text, name.length);
+    const json_t *place = json_object_getn(file->index_by_name, name.text, name.length);
     if (!place)
         return OK;
     stored_tensor_t *tensor = &file->tensors[json_integer_value(place)];

@@ -35,9 +35,10 @@ status_t tensor_file_add(tensor_file_t *file, const char *name, const stored_ten
     TRY(require_name_within_limit(name, strlen(name)));
     if (tensor_file_find(file, name))
         return FAIL(BAD_INPUT, "two tensors are called '%s'; export the model again", name);
-    if (!file->places)
-        file->places = json_object();
-    if (json_object_set_new_nocheck(file->places, name, json_integer((json_int_t)file->count)) != 0)
+    if (!file->index_by_name)
+        file->index_by_name = json_object();
+    if (json_object_set_new_nocheck(file->index_by_name, name,
+                                    json_integer((json_int_t)file->count)) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
     TRY(GROW(file->tensors, file->count));
     stored_tensor_t *added = &file->tensors[file->count++];
@@ -57,11 +58,12 @@ void tensor_file_sort(tensor_file_t *file) {
     if (file->count)
         qsort(file->tensors, file->count, sizeof *file->tensors, compare_names);
     for (size_t i = 0; i < file->count; i++)
-        json_integer_set(json_object_get(file->places, file->tensors[i].name), (json_int_t)i);
+        json_integer_set(json_object_get(file->index_by_name, file->tensors[i].name),
+                         (json_int_t)i);
 }
 
 const stored_tensor_t *tensor_file_find(const tensor_file_t *file, const char *name) {
-    const json_t *place = json_object_get(file->places, name);
+    const json_t *place = json_object_get(file->index_by_name, name);
     return place ? &file->tensors[json_integer_value(place)] : NULL;
 }
 
@@ -101,12 +103,12 @@ void tensor_file_close(tensor_file_t *file) {
     for (size_t i = 0; i < file->count; i++)
         free(file->tensors[i].name);
     free(file->tensors);
-    json_decref(file->places);
+    json_decref(file->index_by_name);
     json_decref(file->config);
     json_decref(file->adapter_config);
     json_decref(file->quantization);
     json_decref(file->metadata);
-    free(file->config_problem);
+    free(file->config_error);
     for (size_t i = 0; i < file->map_count; i++)
         file_unmap(&file->maps[i]);
     free(file->maps);

@@ -13,7 +13,7 @@
  * for a type whose blocks nothing here reads. */
 typedef struct {
     const char *name;
-    size_t weights, bytes;
+    size_t block_size, block_bytes;
 } ggml_block_type_t;
 
 typedef struct {
@@ -34,11 +34,11 @@ typedef struct {
     bool has_names; /* otherwise its one tensor is named by the file's stem */
     size_t count;
     stored_tensor_t *tensors; /* those of safetensors in natural order, others in the file's own */
-    json_t *places;           /* of each name among the tensors */
+    json_t *index_by_name;    /* of each name among the tensors */
     /* A model's config.json, an adapter's adapter_config.json, and the model's quantization_config
      * joined with its quantize_config.json. Each is an object or NULL. */
     json_t *config, *adapter_config, *quantization;
-    char *config_problem; /* why a config beside the file was left unread, or NULL */
+    char *config_error; /* why a config beside the file was left unread, or NULL */
     /* The header's __metadata__, or GGUF's keys less the tokenizer's; an object or NULL. Of GGUF's
      * arrays only strings are kept, and any other array is `true`. */
     json_t *metadata;

@@ -56,7 +56,7 @@ static void round_to_int8(float *values, size_t count, float peak) {
 static void round_to_minifloat(const encoding_t *axes, float *values, size_t count, float peak) {
     const minifloat_t type = minifloat_of(axes);
     const float scale = axes->scale_type == SCALES_POWER_OF_TWO ? minifloat_block_scale(&type, peak)
-                                                                : peak / type.largest;
+                                                                : peak / type.max_value;
     int_lanes_t codes;
     for (size_t i = 0; i < count; i++)
         values[i] = scale > 0 ? scale * minifloat_round(&type, lanes_broadcast(values[i] / scale),

@@ -8,32 +8,32 @@
 
 static status_t part_create(const part_shape_t *whole, size_t period, part_t *out) {
     part_shape_t held = *whole;
-    held.rows = period ? min_size(period, whole->rows) : whole->rows;
+    held.n = period ? min_size(period, whole->n) : whole->n;
     const part_shape_t *shape = &held;
     const encoding_t *axes = &shape->encoding;
-    const size_t codes = saturating_product(shape->rows, stored_cols(shape));
-    const size_t scales = saturating_product(shape->rows, groups_per_row(shape));
+    const size_t codes = saturating_product(shape->n, stored_cols(shape));
+    const size_t scales = saturating_product(shape->n, groups_per_row(shape));
     out->shape = *whole;
-    out->period = period;
+    out->row_period = period;
     TRY(ALLOCATE(out->codes, saturating_product(codes, code_bytes(axes))));
     TRY(ALLOCATE(out->scales, scales));
     for (size_t i = 0; axes->scaling == SCALE_NONE && i < scales; i++)
         out->scales[i] = 1;
     if (axes->sparse)
-        TRY(ALLOCATE(out->positions, codes));
+        TRY(ALLOCATE(out->sparse_positions, codes));
     if (axes->offsets)
         TRY(ALLOCATE(out->offsets, scales));
-    const size_t outer_scales = shape->rows * super_blocks_per_row(shape);
+    const size_t outer_scales = shape->n * super_blocks_per_row(shape);
     if (outer_scales)
-        TRY(ALLOCATE(out->outer_scales, outer_scales));
+        TRY(ALLOCATE(out->super_scales, outer_scales));
     if (outer_scales && axes->offsets)
-        TRY(ALLOCATE(out->outer_offsets, outer_scales));
+        TRY(ALLOCATE(out->super_offsets, outer_scales));
     if (axes->map == MAP_TABLE)
         TRY(ALLOCATE(out->tables, table_count(shape) << axes->bits));
     if (axes->gathered)
-        TRY(ALLOCATE(out->columns, shape->cols));
+        TRY(ALLOCATE(out->gather_indices, shape->k));
     if (axes->column_scaled)
-        TRY(ALLOCATE(out->column_scales, shape->cols));
+        TRY(ALLOCATE(out->column_scales, shape->k));
     return OK;
 }
 
@@ -54,9 +54,9 @@ status_t encoded_create(const format_t *subject, size_t rows, size_t cols, encod
 void encoded_free(encoded_t *tensor) {
     for (size_t i = 0; i < tensor->part_count; i++) {
         const part_t *each = &tensor->parts[i];
-        void *arrays[] = {each->codes,         each->positions,    each->scales,
-                          each->offsets,       each->tables,       each->columns,
-                          each->column_scales, each->outer_scales, each->outer_offsets};
+        void *arrays[] = {each->codes,         each->sparse_positions, each->scales,
+                          each->offsets,       each->tables,           each->gather_indices,
+                          each->column_scales, each->super_scales,     each->super_offsets};
         for (size_t j = 0; j < COUNT_OF(arrays); j++)
             free(arrays[j]);
     }
@@ -96,7 +96,7 @@ VECTORIZED static void map_codes(const part_t *subject, size_t row, float *value
         float built[MAX_TABLE_ENTRIES];
         const float *table = built;
         if (axes->map == MAP_TABLE) {
-            table = subject->tables + (axes->row_tables ? row << axes->bits : 0);
+            table = subject->tables + (axes->per_channel_tables ? row << axes->bits : 0);
         } else {
             const minifloat_t type = minifloat_of(axes);
             for (unsigned code = 0; code < 1u << axes->bits; code++)
@@ -121,7 +121,7 @@ VECTORIZED static void apply_scales(const part_t *subject, size_t row, float *va
 }
 
 void part_dequantize_row(const part_t *subject, size_t row, float *values) {
-    const size_t cols = subject->shape.cols, count = stored_cols(&subject->shape);
+    const size_t cols = subject->shape.k, count = stored_cols(&subject->shape);
     float lone_pair[2]; /* one column is stored as two */
     float *stored = count > cols ? lone_pair : values;
     row = stored_row(subject, row);
@@ -130,7 +130,7 @@ void part_dequantize_row(const part_t *subject, size_t row, float *values) {
     if (!subject->shape.encoding.sparse)
         return;
     /* From the end, so that spreading overwrites only what has been read. */
-    const uint8_t *positions = subject->positions + row * count;
+    const uint8_t *positions = subject->sparse_positions + row * count;
     for (size_t pair = count / 2; pair-- > 0;) {
         float four[4] = {0};
         four[positions[2 * pair]] += stored[2 * pair];
@@ -147,7 +147,7 @@ VECTORIZED static void add_multiple(float *restrict sum, const float *restrict r
 }
 
 static status_t decode_product(const encoded_t *tensor, size_t first, size_t last, float *values) {
-    const size_t rank = tensor->format.inner, cols = tensor->cols, rows = last - first;
+    const size_t rank = tensor->format.inner_dim, cols = tensor->cols, rows = last - first;
     AUTO_FREE float *left = NULL;
     TRY(ALLOCATE(left, rows * rank + cols));
     float *right = left + rows * rank;
@@ -165,8 +165,8 @@ static status_t decode_product(const encoded_t *tensor, size_t first, size_t las
 /* Adds a row of a gathered part to the columns that it stands for. */
 static void scatter_row(const part_t *subject, size_t row, float *scratch, float *values) {
     part_dequantize_row(subject, row, scratch);
-    for (size_t i = 0; i < subject->shape.cols; i++)
-        values[subject->columns[i]] += scratch[i];
+    for (size_t i = 0; i < subject->shape.k; i++)
+        values[subject->gather_indices[i]] += scratch[i];
 }
 
 status_t encoded_dequantize_rows(const encoded_t *tensor, size_t first, size_t last,
@@ -175,9 +175,9 @@ status_t encoded_dequantize_rows(const encoded_t *tensor, size_t first, size_t l
         return decode_product(tensor, first, last, values);
     const part_t *base = &tensor->parts[0], *outliers = &tensor->parts[1];
     AUTO_FREE float *scratch = NULL;
-    TRY(ALLOCATE(scratch, base->columns ? tensor->cols : outliers->shape.cols));
+    TRY(ALLOCATE(scratch, base->gather_indices ? tensor->cols : outliers->shape.k));
     for (size_t row = first; row < last; row++, values += tensor->cols) {
-        if (base->columns)
+        if (base->gather_indices)
             scatter_row(base, row, scratch, memset(values, 0, tensor->cols * sizeof *values));
         else
             part_dequantize_row(base, row, values);

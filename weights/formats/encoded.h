@@ -8,17 +8,17 @@
 
 typedef struct {
     part_shape_t shape;
-    uint8_t *codes;     /* rows x stored_cols, of code_bytes() each */
-    uint8_t *positions; /* 2:4: each code's place, 0 to 3, among its four columns */
-    float *scales;      /* rows x groups_per_row, repeated where rows share one; 1 if none */
-    float *offsets;     /* likewise: the zero points or float offsets */
+    uint8_t *codes;            /* rows x stored_cols, of code_bytes() each */
+    uint8_t *sparse_positions; /* 2:4: each code's place, 0 to 3, among its four columns */
+    float *scales;             /* rows x groups_per_row, repeated where rows share one; 1 if none */
+    float *offsets;            /* likewise: the zero points or float offsets */
     /* Of two levels: rows x super_blocks_per_row. `scales` and `offsets` hold the whole products,
      * which are exact in f32, so only a packer needs these. */
-    float *outer_scales, *outer_offsets;
-    float *tables;        /* table_count x 2^bits */
-    uint32_t *columns;    /* if gathered; a first part's are a permutation */
-    float *column_scales; /* if column_scaled */
-    size_t period;        /* if not 0, the arrays hold only this many rows, which repeat */
+    float *super_scales, *super_offsets;
+    float *tables;            /* table_count x 2^bits */
+    uint32_t *gather_indices; /* if gathered; a first part's are a permutation */
+    float *column_scales;     /* if column_scaled */
+    size_t row_period;        /* if not 0, the arrays hold only this many rows, which repeat */
 } part_t;
 
 typedef struct {
@@ -33,7 +33,7 @@ static inline size_t code_bytes(const encoding_t *subject) {
 
 /* Where a row is in a part's arrays. */
 static inline size_t stored_row(const part_t *subject, size_t row) {
-    return subject->period ? row % subject->period : row;
+    return subject->row_period ? row % subject->row_period : row;
 }
 
 /* Allocates every array that the format has. */

@@ -9,7 +9,7 @@ size_t format_parts(const format_t *subject, size_t rows, size_t cols,
                     part_shape_t parts[MAX_PARTS]) {
     static const encoding_t outliers = {
         .bits = 16, .map = MAP_FLOAT, .exponent_bits = 5, .gathered = true};
-    const size_t inner = subject->inner;
+    const size_t inner = subject->inner_dim;
     parts[0] = (part_shape_t){subject->base,
                               subject->structure == STRUCTURE_LOW_RANK ? inner : rows, cols, cols};
     if (subject->structure == STRUCTURE_SINGLE)
@@ -37,7 +37,7 @@ int zero_code(const encoding_t *subject) {
 }
 
 size_t stored_cols(const part_shape_t *shape) {
-    return shape->encoding.sparse ? 2 * divide_up(shape->cols, 4) : shape->cols;
+    return shape->encoding.sparse ? 2 * divide_up(shape->k, 4) : shape->k;
 }
 
 size_t stored_group(const part_shape_t *shape) {
@@ -52,20 +52,19 @@ size_t groups_per_row(const part_shape_t *shape) {
 }
 
 size_t super_blocks_per_row(const part_shape_t *shape) {
-    return shape->encoding.scale_type == SCALES_TWO_LEVEL ? divide_up(shape->cols, SUPER_BLOCK_K)
-                                                          : 0;
+    return shape->encoding.scale_type == SCALES_TWO_LEVEL ? divide_up(shape->k, SUPER_BLOCK_K) : 0;
 }
 
 size_t rows_per_scale(const part_shape_t *shape) {
     if (shape->encoding.scaling == SCALE_PER_TENSOR)
-        return shape->rows;
+        return shape->n;
     return shape->encoding.scaling == SCALE_PER_BLOCK ? shape->encoding.group : 1;
 }
 
 size_t table_count(const part_shape_t *shape) {
     if (shape->encoding.map != MAP_TABLE)
         return 0;
-    return shape->encoding.row_tables ? shape->rows : 1;
+    return shape->encoding.per_channel_tables ? shape->n : 1;
 }
 
 size_t scale_bytes(scale_type_t type) {
@@ -90,14 +89,14 @@ float round_scale(scale_type_t type, float scale) {
 
 static size_t part_bits(const part_shape_t *shape) {
     const encoding_t *subject = &shape->encoding;
-    size_t bytes = shape->cols * 4 * ((size_t)subject->gathered + subject->column_scaled);
+    size_t bytes = shape->k * 4 * ((size_t)subject->gathered + subject->column_scaled);
     if (subject->map == MAP_TABLE)
         bytes += (table_count(shape) << subject->bits) * subject->table_bytes;
     if (subject->scaling != SCALE_NONE)
-        bytes += divide_up(shape->rows, rows_per_scale(shape)) * groups_per_row(shape) *
+        bytes += divide_up(shape->n, rows_per_scale(shape)) * groups_per_row(shape) *
                  (scale_bytes(subject->scale_type) + offset_bytes(subject));
-    bytes += shape->rows * super_blocks_per_row(shape) * (subject->offsets ? 4 : 2);
-    return 8 * bytes + shape->rows * stored_cols(shape) * (subject->bits + 2u * subject->sparse);
+    bytes += shape->n * super_blocks_per_row(shape) * (subject->offsets ? 4 : 2);
+    return 8 * bytes + shape->n * stored_cols(shape) * (subject->bits + 2u * subject->sparse);
 }
 
 double format_bits_per_weight(const format_t *subject, size_t rows, size_t cols) {

@@ -43,7 +43,7 @@ typedef struct {
     bool ternary;           /* affine: only -1, 0 and 1 */
     unsigned exponent_bits; /* float */
     unsigned table_bytes;   /* table: 1 for int8 entries, else how many leading bytes of an f32 */
-    bool row_tables;
+    bool per_channel_tables;
 
     scale_granularity_t scaling;
     unsigned group; /* columns per group; a block is as many rows tall */
@@ -64,14 +64,14 @@ typedef enum {
 
 typedef struct {
     structure_t structure;
-    encoding_t base; /* of parts[0]; with no bits, the values' type is left open */
-    size_t inner;    /* the rank or the number of outlier columns; 0 leaves it open */
+    encoding_t base;  /* of parts[0]; with no bits, the values' type is left open */
+    size_t inner_dim; /* the rank or the number of outlier columns; 0 leaves it open */
 } format_t;
 
 /* One encoded matrix of a format. It meets rows of `input_cols` values. */
 typedef struct {
     encoding_t encoding;
-    size_t rows, cols, input_cols;
+    size_t n, k, input_k;
 } part_shape_t;
 
 enum { MAX_PARTS = 2, MAX_TABLE_ENTRIES = 256 };

@@ -9,14 +9,14 @@ minifloat_t minifloat_of(const encoding_t *subject) {
     minifloat_t type = {.bits = (int)subject->bits,
                         .mantissa_bits = (int)(subject->bits - 1 - subject->exponent_bits),
                         .bias = (1 << (subject->exponent_bits - 1)) - 1,
-                        .largest_code = (1u << (subject->bits - 1)) - 1};
+                        .max_code = (1u << (subject->bits - 1)) - 1};
     if (subject->bits == 8 && subject->exponent_bits == 4)
-        type.largest_code = 0x7e;
+        type.max_code = 0x7e;
     if (subject->bits == 8 && subject->exponent_bits == 5)
-        type.largest_code = 0x7b;
+        type.max_code = 0x7b;
     type.min_normal = ldexpf(1, 1 - type.bias);
-    type.least = minifloat_decode(&type, 1);
-    type.largest = minifloat_decode(&type, type.largest_code);
+    type.min_subnormal = minifloat_decode(&type, 1);
+    type.max_value = minifloat_decode(&type, type.max_code);
     return type;
 }
 
@@ -26,11 +26,11 @@ float minifloat_decode(const minifloat_t *type, unsigned code) {
     const int exponent = (int)(magnitude >> type->mantissa_bits);
     float value = ldexpf((float)(exponent ? hidden_bit + mantissa : mantissa),
                          (exponent ? exponent : 1) - type->bias - type->mantissa_bits);
-    if (magnitude > type->largest_code)
+    if (magnitude > type->max_code)
         value = mantissa ? NAN : INFINITY;
     return code & sign_bit ? -value : value;
 }
 
 float minifloat_block_scale(const minifloat_t *type, float peak) {
-    return fmaxf(float_binade(peak) / float_binade(type->largest), 0x1p-126f);
+    return fmaxf(float_binade(peak) / float_binade(type->max_value), 0x1p-126f);
 }

@@ -8,8 +8,8 @@
 
 typedef struct {
     int bits, mantissa_bits, bias;
-    unsigned largest_code;
-    float largest, min_normal, least;
+    unsigned max_code;
+    float max_value, min_normal, min_subnormal;
 } minifloat_t;
 
 minifloat_t minifloat_of(const encoding_t *subject);
@@ -25,7 +25,7 @@ static inline bool float_fits_f16(const encoding_t *subject) {
 INLINE float_lanes_t minifloat_round(const minifloat_t *type, float_lanes_t values,
                                      int_lanes_t *codes) {
     const int_lanes_t sign = (int_lanes_t)values & INT32_MIN;
-    const float_lanes_t magnitude = lanes_min(lanes_abs(values), lanes_broadcast(type->largest));
+    const float_lanes_t magnitude = lanes_min(lanes_abs(values), lanes_broadcast(type->max_value));
     const float_lanes_t min_normal = lanes_broadcast(type->min_normal);
     const int_lanes_t binade = (int_lanes_t)lanes_max(magnitude, min_normal) & 0x7f800000;
     /* Beside this number, an f32's last place is worth one step of the binade. */

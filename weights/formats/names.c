@@ -52,8 +52,8 @@ static bool take_palette(const char **cursor, encoding_t *out) {
     if (!take_number(cursor, "lut", &out->bits))
         return false;
     out->table_bytes = out->bits <= 4 ? 1 : 4;
-    out->row_tables = take(cursor, "-row");
-    if (out->row_tables)
+    out->per_channel_tables = take(cursor, "-row");
+    if (out->per_channel_tables)
         out->scaling = SCALE_PER_CHANNEL;
     else
         take_group(cursor, out);
@@ -129,7 +129,7 @@ static bool take_format(const char **cursor, format_t *out) {
         unsigned rank;
         if (!take_number(cursor, "-", &rank))
             return true;
-        out->inner = rank;
+        out->inner_dim = rank;
         return rank > 0;
     }
     if (!take_encoding(cursor, &out->base))
@@ -192,13 +192,14 @@ static void append_values(short_name_t *name, const encoding_t *subject) {
         name_append(name, "%s%u", subject->map == MAP_TABLE ? "lut" : "int", subject->bits);
     if (subject->scaling == SCALE_PER_GROUP)
         name_append(name, "-g%u", subject->group);
-    name_append(name, "%s%s", subject->row_tables ? "-row" : "", subject->offsets ? "z" : "");
+    name_append(name, "%s%s", subject->per_channel_tables ? "-row" : "",
+                subject->offsets ? "z" : "");
 }
 
 short_name_t format_name(const format_t *subject) {
     short_name_t name = {0};
     if (subject->structure == STRUCTURE_LOW_RANK) {
-        name_append(&name, subject->inner ? "lowrank-%zu" : "lowrank", subject->inner);
+        name_append(&name, subject->inner_dim ? "lowrank-%zu" : "lowrank", subject->inner_dim);
         return name;
     }
     if (subject->base.sparse)
@@ -226,7 +227,7 @@ short_name_t format_storage_name(const format_t *subject) {
     if (base->gathered)
         name_append(&name, ",gathered");
     if (subject->structure == STRUCTURE_OUTLIERS)
-        name_append(&name, ",columns=%zu", subject->inner);
+        name_append(&name, ",columns=%zu", subject->inner_dim);
     if (subject->structure == STRUCTURE_LOW_RANK && base->exponent_bits != 5) {
         name_append(&name, ",factors=");
         append_float(&name, base);
@@ -239,7 +240,7 @@ bool same_storage(const format_t *a, const format_t *b) {
 }
 
 bool format_matches_name(const format_t *subject, const format_t *name) {
-    if (name->structure == STRUCTURE_LOW_RANK && !name->inner)
+    if (name->structure == STRUCTURE_LOW_RANK && !name->inner_dim)
         return subject->structure == STRUCTURE_LOW_RANK;
     if (!name->base.bits)
         return subject->base.sparse;
@@ -277,10 +278,10 @@ status_t format_parse_storage(const char *name, format_t *out) {
         known &= take_dense(&cursor, base);
     unsigned columns;
     if (take_number(&cursor, ",columns=", &columns))
-        out->inner = columns;
+        out->inner_dim = columns;
     if (!known || *cursor || !details_agree(out) || !base->bits || base->table_bytes > 4 ||
         (base->map == MAP_TABLE && !base->table_bytes) ||
-        (out->structure != STRUCTURE_SINGLE && !out->inner))
+        (out->structure != STRUCTURE_SINGLE && !out->inner_dim))
         return FAIL(BAD_INPUT, "the stored format '%s' is unknown to this version; upgrade it",
                     name);
     return check_group(name, base);

@@ -11,22 +11,22 @@ enum { STRIPE_ELEMENTS = 1 << 21, STRIPE_RUN = 8 };
 status_t channel_sample_create(size_t rows, size_t cols, channel_sample_t *out) {
     const size_t runs = max_size(STRIPE_ELEMENTS / STRIPE_RUN / cols, 16);
     out->count = min_size(rows, runs * STRIPE_RUN);
-    TRY(ALLOCATE(out->rows, out->count));
+    TRY(ALLOCATE(out->channels, out->count));
     for (size_t i = 0; i < out->count; i++)
-        out->rows[i] = i + (rows - out->count) * (i / STRIPE_RUN) / (runs - 1);
+        out->channels[i] = i + (rows - out->count) * (i / STRIPE_RUN) / (runs - 1);
     return OK;
 }
 
 status_t channel_sample_all(size_t rows, channel_sample_t *out) {
     out->count = rows;
-    TRY(ALLOCATE(out->rows, rows));
+    TRY(ALLOCATE(out->channels, rows));
     for (size_t i = 0; i < rows; i++)
-        out->rows[i] = i;
+        out->channels[i] = i;
     return OK;
 }
 
 void channel_sample_free(channel_sample_t *subject) {
-    free(subject->rows);
+    free(subject->channels);
     *subject = (channel_sample_t){0};
 }
 
@@ -43,14 +43,14 @@ typedef struct {
 static void take_magnitudes(const part_t *coded, size_t row, float *weights) {
     const part_shape_t *shape = &coded->shape;
 
-    const size_t group = shape->encoding.group ? shape->encoding.group : shape->cols;
-    for (size_t col = 0; col < shape->cols; col++)
+    const size_t group = shape->encoding.group ? shape->encoding.group : shape->k;
+    for (size_t col = 0; col < shape->k; col++)
         weights[col] = fabsf(weights[col]);
     if (shape->encoding.offsets != OFFSETS_FLOAT)
         return;
     const float *offset = coded->offsets + stored_row(coded, row) * groups_per_row(shape);
-    for (size_t first = 0; first < shape->cols; first += group, offset++)
-        for (size_t col = first; col < min_size(first + group, shape->cols); col++)
+    for (size_t first = 0; first < shape->k; first += group, offset++)
+        for (size_t col = first; col < min_size(first + group, shape->k); col++)
             weights[col] += 2 * fabsf(*offset);
 }
 
@@ -67,7 +67,7 @@ static void widened_free(widened_t *subject) {
 static status_t multiply_range(void *context, size_t first, size_t last) {
     const widened_t *inputs = context;
     const multiplication_t *job = inputs->job;
-    const size_t cols = job->x->cols, count = last - first, *rows = job->outputs->rows + first;
+    const size_t cols = job->x->cols, count = last - first, *rows = job->outputs->channels + first;
     SCOPED(matrix_free) matrix_t block = {0};
     TRY(job->coded ? matrix_create(count, cols, &block)
                    : rows_read(job->original, first, last, &block));
@@ -104,7 +104,7 @@ status_t reference_gemm_original(const row_reader_t *weights, const matrix_t *x,
 /* Gathers, scales and rounds X for one part, then adds that part's product. */
 static status_t add_part(const part_t *coded, activations_t rounding, const matrix_t *x,
                          const channel_sample_t *outputs, double *products, double *magnitudes) {
-    const size_t cols = coded->shape.cols;
+    const size_t cols = coded->shape.k;
     SCOPED(matrix_free) matrix_t rounded = {0};
     SCOPED(matrix_free) matrix_t absolute = {0};
     TRY(matrix_create(x->rows, cols, &rounded));
@@ -112,7 +112,7 @@ static status_t add_part(const part_t *coded, activations_t rounding, const matr
     for (size_t i = 0; i < x->rows; i++) {
         float *row = rounded.owned + i * cols;
         for (size_t col = 0; col < cols; col++)
-            row[col] = matrix_row(x, i)[coded->columns ? coded->columns[col] : col] *
+            row[col] = matrix_row(x, i)[coded->gather_indices ? coded->gather_indices[col] : col] *
                        (coded->column_scales ? coded->column_scales[col] : 1);
         activations_round(&rounding, row, cols);
         for (size_t col = 0; col < cols; col++)
@@ -124,7 +124,7 @@ static status_t add_part(const part_t *coded, activations_t rounding, const matr
 
 static status_t add_factors(const encoded_t *tensor, activations_t rounding, const matrix_t *x,
                             const channel_sample_t *outputs, double *products, double *magnitudes) {
-    const size_t rank = tensor->format.inner, count = x->rows * rank;
+    const size_t rank = tensor->format.inner_dim, count = x->rows * rank;
     SCOPED(channel_sample_free) channel_sample_t all = {0};
     TRY(channel_sample_all(rank, &all));
     AUTO_FREE double *inner = NULL;

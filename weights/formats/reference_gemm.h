@@ -9,7 +9,7 @@
 /* Rows of W, which are columns of Y, in rising order. */
 typedef struct {
     size_t count;
-    size_t *rows;
+    size_t *channels;
 } channel_sample_t;
 
 /* Every row if there are few enough elements; else runs spread from the first row to the last. */

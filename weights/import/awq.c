@@ -12,20 +12,20 @@ enum { GEMM, GEMV };
 enum { BITS = 4, PER_WORD = 8 };
 
 static bit_fields_t awq_fields(const layer_t *self, size_t piece) {
-    bit_fields_t fields = fields_along_rows(self->pieces[piece], BITS);
-    fields.is_turned = self->settings.variant == GEMM;
+    bit_fields_t fields = fields_along_rows(self->tensors[piece], BITS);
+    fields.is_turned = self->params.variant == GEMM;
     fields.order = fields.is_turned ? EVENS_FIRST : LOW_FIRST;
     return fields;
 }
 
 static status_t import_awq(const layer_t *self, encoded_t *out) {
-    encoding_t axes = integer_groups(BITS, self->settings.group, self->cols);
+    encoding_t axes = integer_groups(BITS, self->params.group, self->cols);
     axes.offsets = OFFSETS_ZERO_POINT;
     TRY(create_grouped(self, axes, NULL, out));
     part_t *to = &out->parts[0];
     const bit_fields_t codes = awq_fields(self, CODES), zeros = awq_fields(self, ZEROS);
-    const size_t pitch = self->pieces[SCALES]->shape[1];
-    const number_grid_t scales = {*self->pieces[SCALES], 1, self->settings.group,
+    const size_t pitch = self->tensors[SCALES]->shape[1];
+    const number_grid_t scales = {*self->tensors[SCALES], 1, self->params.group,
                                   codes.is_turned ? 1 : pitch, codes.is_turned ? pitch : 1};
     TRY(copy_codes(&codes, to));
     TRY(spread_grid(&scales, &to->shape, to->scales));
@@ -36,24 +36,24 @@ static status_t import_awq(const layer_t *self, encoded_t *out) {
 
 /* Groups are always whole. */
 static status_t measure_gemm(layer_t *out) {
-    const stored_tensor_t *codes = out->pieces[CODES], *scales = out->pieces[SCALES];
+    const stored_tensor_t *codes = out->tensors[CODES], *scales = out->tensors[SCALES];
     out->rows = codes->shape[1] * PER_WORD;
     out->cols = codes->shape[0];
-    out->settings.group = out->cols / scales->shape[0];
+    out->params.group = out->cols / scales->shape[0];
     return scales->shape[1] == out->rows && out->cols % scales->shape[0] == 0 ? OK
                                                                               : misshapen(scales);
 }
 
 /* The padding hides how many groups there are. A group_size of -1 is the row. */
 static status_t measure_gemv(const json_t *config, layer_t *out) {
-    const stored_tensor_t *codes = out->pieces[CODES], *scales = out->pieces[SCALES];
+    const stored_tensor_t *codes = out->tensors[CODES], *scales = out->tensors[SCALES];
     const json_t *stated = json_object_get(config, "group_size");
     out->rows = codes->shape[0];
     out->cols = codes->shape[1] * PER_WORD;
     const size_t group = json_integer_value(stated) == -1 ? out->cols : size_from_json(stated);
     if (!group)
         return FAIL(BAD_INPUT, "AWQ's GEMV layout needs a group_size; add it to the config");
-    out->settings = (import_params_t){.group = group, .variant = GEMV};
+    out->params = (import_params_t){.group = group, .variant = GEMV};
     return scales->shape[0] == out->rows && scales->shape[1] >= divide_up(out->cols, group)
                ? OK
                : misshapen(scales);
@@ -75,8 +75,8 @@ static bool looks_like_gemm(const stored_tensor_t *codes, const stored_tensor_t 
 status_t describe_awq(const module_t *at, layer_t *out) {
     if (!module_method_is(at, "awq") && !looks_like_gemm(at->anchor, module_find(at, "scales")))
         return OK;
-    const stored_tensor_t *zeros = out->pieces[ZEROS] = module_take(at, "qzeros");
-    const stored_tensor_t *scales = out->pieces[SCALES] = module_take(at, "scales");
+    const stored_tensor_t *zeros = out->tensors[ZEROS] = module_take(at, "qzeros");
+    const stored_tensor_t *scales = out->tensors[SCALES] = module_take(at, "scales");
     const char *version = version_of(at->file->quantization);
     const bool is_gemv = strcasecmp(version, "gemv") == 0;
     if (*version && !is_gemv && strcasecmp(version, "gemm") != 0)
@@ -87,7 +87,7 @@ status_t describe_awq(const module_t *at, layer_t *out) {
     TRY(is_gemv ? measure_gemv(at->file->quantization, out) : measure_gemm(out));
     TRY(REQUIRE_SHAPE(zeros, "qzeros", PIECE_I32, scales->shape[0],
                       divide_up(scales->shape[1], PER_WORD)));
-    TRY(require_group(out->settings.group, out->cols));
+    TRY(require_group(out->params.group, out->cols));
     snprintf(out->origin, sizeof out->origin, "AWQ 4-bit");
     out->import = import_awq;
     return OK;

@@ -106,20 +106,21 @@ static bool is_straight(const bit_fields_t *from, size_t count) {
 
 status_t copy_codes(const bit_fields_t *from, part_t *to) {
     const size_t count = stored_cols(&to->shape);
-    if (!to->columns && is_straight(from, count))
-        return parallel_ranges(to->shape.rows, grain_for(count), copy_straight_rows,
+    if (!to->gather_indices && is_straight(from, count))
+        return parallel_ranges(to->shape.n, grain_for(count), copy_straight_rows,
                                &(code_copy_t){*from, NULL, count, to->codes});
     AUTO_FREE place_t *cols = NULL;
     TRY(ALLOCATE(cols, count));
     for (size_t col = 0; col < count; col++)
-        cols[col] = place_of(from, to->columns ? to->columns[col] : col, !from->is_turned);
-    return parallel_ranges(to->shape.rows, TILE, copy_rows,
+        cols[col] =
+            place_of(from, to->gather_indices ? to->gather_indices[col] : col, !from->is_turned);
+    return parallel_ranges(to->shape.n, TILE, copy_rows,
                            &(code_copy_t){*from, cols, count, to->codes});
 }
 
 void copy_zero_points(const bit_fields_t *from, part_t *to) {
     const size_t groups = groups_per_row(&to->shape);
-    for (size_t row = 0; row < to->shape.rows; row++) {
+    for (size_t row = 0; row < to->shape.n; row++) {
         const place_t here = place_of(from, row, from->is_turned);
         for (size_t group = 0; group < groups; group++)
             to->offsets[row * groups + group] =

@@ -23,14 +23,14 @@ typedef struct {
 
 static status_t not_ternary(const layer_t *self, size_t row) {
     return FAIL(BAD_INPUT, "row %zu of %s is not all -1, 0 and 1; repair the checkpoint", row,
-                self->pieces[WEIGHT]->name);
+                self->tensors[WEIGHT]->name);
 }
 
 static status_t unpack_rows(void *context, size_t first, size_t last) {
     const ternary_job_t *job = context;
     const size_t cols = job->self->cols, quarter = job->self->rows / ROWS_PER_BYTE;
     for (size_t row = first; row < last; row++) {
-        const uint8_t *bytes = job->self->pieces[WEIGHT]->bytes + row % quarter * cols;
+        const uint8_t *bytes = job->self->tensors[WEIGHT]->bytes + row % quarter * cols;
         uint8_t *codes = job->codes + row * cols;
         for (size_t col = 0, shift = row / quarter * 2; col < cols; col++)
             codes[col] = bytes[col] >> shift & 3;
@@ -41,7 +41,7 @@ static status_t unpack_rows(void *context, size_t first, size_t last) {
 }
 
 static void read_row(const layer_t *self, size_t row, float *values) {
-    const stored_tensor_t *weight = self->pieces[WEIGHT];
+    const stored_tensor_t *weight = self->tensors[WEIGHT];
     elements_to_floats(weight->type, weight->bytes + row * self->cols * weight->type.size,
                        self->cols, values, 1);
 }
@@ -61,7 +61,7 @@ static status_t sum_rows(void *context, size_t first, size_t last) {
 static status_t round_rows(void *context, size_t first, size_t last) {
     const ternary_job_t *job = context;
     const size_t cols = job->self->cols;
-    const bool is_online = job->self->settings.variant == ONLINE;
+    const bool is_online = job->self->params.variant == ONLINE;
     AUTO_FREE float *values = NULL;
     TRY(ALLOCATE(values, cols));
     for (size_t row = first; row < last; row++) {
@@ -91,7 +91,7 @@ static status_t find_online_scale(ternary_job_t *job, float *scale) {
         return FAIL(BAD_INPUT, "it holds NaN or infinity; repair the checkpoint");
     job->multiplier = 1 / fmaxf((float)(sum / (double)(self->rows * self->cols)), 1e-5f);
     *scale = 1 / job->multiplier;
-    const dtype_t type = self->pieces[WEIGHT]->type;
+    const dtype_t type = self->tensors[WEIGHT]->type;
     if (type.size == 2)
         *scale = type.kind == DTYPE_BFLOAT ? bf16_to_float(bf16_from_float(*scale))
                                            : round_scale(SCALES_F16, *scale);
@@ -104,13 +104,13 @@ static status_t import_bitnet(const layer_t *self, encoded_t *out) {
     TRY(create_grouped(self, axes, NULL, out));
     ternary_job_t job = {self, .multiplier = 1, .codes = out->parts[0].codes};
     float scale;
-    if (self->settings.variant == ONLINE)
+    if (self->params.variant == ONLINE)
         TRY(find_online_scale(&job, &scale));
     else
-        scale = piece_number(self->pieces[SCALE], 0);
+        scale = piece_number(self->tensors[SCALE], 0);
     for (size_t row = 0; row < self->rows; row++)
-        out->parts[0].scales[row] = self->settings.variant == DIVIDED ? 1 / scale : scale;
-    const bool is_packed = piece_type_of(self->pieces[WEIGHT]) == PIECE_U8;
+        out->parts[0].scales[row] = self->params.variant == DIVIDED ? 1 / scale : scale;
+    const bool is_packed = piece_type_of(self->tensors[WEIGHT]) == PIECE_U8;
     return parallel_ranges(self->rows, grain_for(self->cols), is_packed ? unpack_rows : round_rows,
                            &job);
 }
@@ -151,10 +151,10 @@ static status_t find_variant(const json_t *config, size_t *variant) {
 status_t describe_bitnet(const module_t *at, layer_t *out) {
     if (!module_method_is(at, "bitnet") || at->anchor->rank < 2)
         return OK;
-    const stored_tensor_t *scale = out->pieces[SCALE] = module_take(at, "weight_scale");
+    const stored_tensor_t *scale = out->tensors[SCALE] = module_take(at, "weight_scale");
     const bool is_packed = piece_type_of(at->anchor) == PIECE_U8;
-    TRY(find_variant(at->file->quantization, &out->settings.variant));
-    const bool is_online = out->settings.variant == ONLINE;
+    TRY(find_variant(at->file->quantization, &out->params.variant));
+    const bool is_online = out->params.variant == ONLINE;
     bool converted = scale || is_packed;
     if (is_online)
         TRY(is_converted(at, &converted));

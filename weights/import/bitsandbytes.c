@@ -15,31 +15,31 @@ enum { BITS = 4 };
 /* In the settings, `group` is the block size; `variant` and `factor` are the nested block size and
  * offset of double quantization. */
 static float block_scale(const layer_t *self, size_t block) {
-    if (!self->settings.variant)
-        return piece_number(self->pieces[ABSMAX], block);
-    const uint8_t code = self->pieces[ABSMAX]->bytes[block];
-    return piece_number(self->pieces[NESTED_QUANT_MAP], code) *
-               piece_number(self->pieces[NESTED_ABSMAX], block / self->settings.variant) +
-           (float)self->settings.factor;
+    if (!self->params.variant)
+        return piece_number(self->tensors[ABSMAX], block);
+    const uint8_t code = self->tensors[ABSMAX]->bytes[block];
+    return piece_number(self->tensors[NESTED_QUANT_MAP], code) *
+               piece_number(self->tensors[NESTED_ABSMAX], block / self->params.variant) +
+           (float)self->params.factor;
 }
 
 /* Where blocks run on from row to row, no group of this size straddles two. */
 static size_t group_of(const layer_t *self) {
-    return greatest_common_divisor(self->settings.group, self->cols);
+    return greatest_common_divisor(self->params.group, self->cols);
 }
 
 static status_t import_4bit(const layer_t *self, encoded_t *out) {
     const size_t group = group_of(self);
     TRY(create_grouped(self, table_groups(BITS, group), NULL, out));
     part_t *to = &out->parts[0];
-    TRY(copy_codes(&(bit_fields_t){self->pieces[CODES]->bytes, self->cols / 2, 4, .bits = BITS,
+    TRY(copy_codes(&(bit_fields_t){self->tensors[CODES]->bytes, self->cols / 2, 4, .bits = BITS,
                                    .order = HIGH_NIBBLE_FIRST},
                    to));
     for (size_t code = 0; code < 1u << BITS; code++)
-        if (!isfinite(to->tables[code] = piece_number(self->pieces[QUANT_MAP], code)))
+        if (!isfinite(to->tables[code] = piece_number(self->tensors[QUANT_MAP], code)))
             return FAIL(BAD_INPUT, "its quant_map holds NaN or infinity; repair the checkpoint");
     for (size_t i = 0, count = scale_count(to); i < count; i++)
-        to->scales[i] = block_scale(self, i * group / self->settings.group);
+        to->scales[i] = block_scale(self, i * group / self->params.group);
     tighten(out);
     return OK;
 }
@@ -54,11 +54,11 @@ static status_t read_state(const module_t *at, layer_t *out) {
     const json_t *shape = json_object_get(state, "shape");
     out->rows = size_from_json(json_array_get(shape, 0));
     out->cols = size_from_json(json_array_get(shape, 1));
-    out->settings.group = size_from_json(json_object_get(state, "blocksize"));
-    out->settings.variant = size_from_json(json_object_get(state, "nested_blocksize"));
-    out->settings.factor = out->settings.variant ? json_number_of(state, "nested_offset") : 0;
-    if (json_array_size(shape) != 2 || !out->rows || !out->cols || !out->settings.group ||
-        isnan(out->settings.factor))
+    out->params.group = size_from_json(json_object_get(state, "blocksize"));
+    out->params.variant = size_from_json(json_object_get(state, "nested_blocksize"));
+    out->params.factor = out->params.variant ? json_number_of(state, "nested_offset") : 0;
+    if (json_array_size(shape) != 2 || !out->rows || !out->cols || !out->params.group ||
+        isnan(out->params.factor))
         return FAIL(BAD_INPUT,
                     "%s does not describe a matrix in blocks; save the model dequantized",
                     piece->name);
@@ -71,14 +71,14 @@ static status_t read_state(const module_t *at, layer_t *out) {
 }
 
 static status_t check_scales(const layer_t *self) {
-    const size_t blocks = divide_up(self->rows * self->cols, self->settings.group);
-    const size_t nested = self->settings.variant;
-    TRY(REQUIRE_SHAPE(self->pieces[QUANT_MAP], "quant_map", PIECE_FLOAT, 1 << BITS));
-    TRY(REQUIRE_SHAPE(self->pieces[ABSMAX], "absmax", nested ? PIECE_U8 : PIECE_FLOAT, blocks));
+    const size_t blocks = divide_up(self->rows * self->cols, self->params.group);
+    const size_t nested = self->params.variant;
+    TRY(REQUIRE_SHAPE(self->tensors[QUANT_MAP], "quant_map", PIECE_FLOAT, 1 << BITS));
+    TRY(REQUIRE_SHAPE(self->tensors[ABSMAX], "absmax", nested ? PIECE_U8 : PIECE_FLOAT, blocks));
     if (!nested)
         return OK;
-    TRY(REQUIRE_SHAPE(self->pieces[NESTED_QUANT_MAP], "nested_quant_map", PIECE_FLOAT, 256));
-    return REQUIRE_SHAPE(self->pieces[NESTED_ABSMAX], "nested_absmax", PIECE_FLOAT,
+    TRY(REQUIRE_SHAPE(self->tensors[NESTED_QUANT_MAP], "nested_quant_map", PIECE_FLOAT, 256));
+    return REQUIRE_SHAPE(self->tensors[NESTED_ABSMAX], "nested_absmax", PIECE_FLOAT,
                          divide_up(blocks, nested));
 }
 
@@ -86,12 +86,12 @@ status_t describe_bitsandbytes_4bit(const module_t *at, layer_t *out) {
     static const char *const endings[] = {"", ".absmax", ".quant_map", ".nested_absmax",
                                           ".nested_quant_map"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
-        out->pieces[i] = module_take(at, endings[i]);
+        out->tensors[i] = module_take(at, endings[i]);
     TRY(read_state(at, out));
     /* quant_storage may give the bytes any type. */
-    TRY(require_piece(out->pieces[CODES], "weight", ~0u));
-    if (out->pieces[CODES]->size != divide_up(out->rows * out->cols, 2))
-        return misshapen(out->pieces[CODES]);
+    TRY(require_piece(out->tensors[CODES], "weight", ~0u));
+    if (out->tensors[CODES]->size != divide_up(out->rows * out->cols, 2))
+        return misshapen(out->tensors[CODES]);
     TRY(check_scales(out));
     TRY(require_group(group_of(out), SIZE_MAX)); /* a table has no scale by row */
     out->import = import_4bit;
@@ -100,10 +100,10 @@ status_t describe_bitsandbytes_4bit(const module_t *at, layer_t *out) {
 
 static status_t import_int8(const layer_t *self, encoded_t *out) {
     TRY(create_grouped(self, integer_groups(8, self->cols, self->cols), NULL, out));
-    bit_fields_t codes = fields_along_rows(self->pieces[CODES], 8);
+    bit_fields_t codes = fields_along_rows(self->tensors[CODES], 8);
     codes.is_signed = true;
     for (size_t row = 0; row < self->rows; row++)
-        out->parts[0].scales[row] = piece_number(self->pieces[ABSMAX], row) / INT8_MAX;
+        out->parts[0].scales[row] = piece_number(self->tensors[ABSMAX], row) / INT8_MAX;
     return copy_codes(&codes, &out->parts[0]);
 }
 
@@ -119,6 +119,6 @@ status_t describe_llm_int8(const module_t *at, layer_t *out) {
                      .rows = codes->shape[0],
                      .cols = codes->shape[1],
                      .import = import_int8,
-                     .pieces = {codes, at->anchor}};
+                     .tensors = {codes, at->anchor}};
     return OK;
 }

@@ -38,7 +38,7 @@ status_t catalog_add_plain(catalog_t *all, const char *name, const layer_t *foun
 
 status_t catalog_add(catalog_t *all, const char *name, const layer_t *found) {
     for (size_t i = 0; i < MAX_LAYER_TENSORS; i++)
-        catalog_claim(all, found->pieces[i]);
+        catalog_claim(all, found->tensors[i]);
     return catalog_add_plain(all, name, found);
 }
 

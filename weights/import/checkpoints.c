@@ -26,13 +26,13 @@ static const family_t families[] = {
 };
 
 static status_t add_module(const family_t *kind, const module_t *at) {
-    layer_t found = {.pieces = {at->anchor}};
+    layer_t found = {.tensors = {at->anchor}};
     const status_t outcome = kind->describe(at, &found);
     if (outcome == BAD_INPUT)
-        found = (layer_t){.pieces = {at->anchor}, .refusal = (char *)failure_message()};
+        found = (layer_t){.tensors = {at->anchor}, .refusal = (char *)failure_message()};
     else if (outcome != OK || !found.import)
         return outcome;
-    found.family = kind->family;
+    found.quant_method = kind->family;
     catalog_claim(at->all, at->anchor);
     SCOPED(buffer_free) buffer_t name = {0};
     buffer_printf(&name, "%.*s%s", (int)at->stem_length, at->anchor->name, kind->layer_ending);

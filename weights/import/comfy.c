@@ -14,7 +14,7 @@ static const char *const known_keys[] = {
     "params/convrot_groupsize", NULL};
 
 static bool format_fits(const char *stated, const layer_t *self) {
-    const piece_type_t type = piece_type_of(self->pieces[0]);
+    const piece_type_t type = piece_type_of(self->tensors[0]);
     if (strcmp(stated, "float8_e4m3fn") == 0)
         return type & (PIECE_E4M3 | PIECE_FLOAT);
     if (strcmp(stated, "float8_e5m2") == 0)
@@ -26,11 +26,11 @@ static bool format_fits(const char *stated, const layer_t *self) {
 static bool has_plain_scales(const catalog_t *all, const layer_t *self) {
     if (layer_is_float(self)) {
         const stored_tensor_t *scale =
-            find_sibling(all->file, self->pieces[0]->name, "weight", "weight_scale");
+            find_sibling(all->file, self->tensors[0]->name, "weight", "weight_scale");
         return !scale || catalog_has_claimed(all, scale);
     }
-    return self->family == QUANT_METHOD_FP8_INT8 && self->pieces[SCALED_SCALES] &&
-           self->settings.group >= self->cols;
+    return self->quant_method == QUANT_METHOD_FP8_INT8 && self->tensors[SCALED_SCALES] &&
+           self->params.group >= self->cols;
 }
 
 static status_t check_description(const catalog_t *all, const layer_t *self,
@@ -91,8 +91,9 @@ static status_t check_header(const catalog_t *all, const layer_t *self, const js
     const json_t *description = find_described(layers, self, length);
     if (description)
         return check_description(all, self, description, COMFY_HEADER_KEY);
-    if (layers && !self->refusal && self->family == QUANT_METHOD_FP8_INT8 &&
-        self->pieces[SCALED_SCALES] && !find_sibling(all->file, self->name, "weight", COMFY_TENSOR))
+    if (layers && !self->refusal && self->quant_method == QUANT_METHOD_FP8_INT8 &&
+        self->tensors[SCALED_SCALES] &&
+        !find_sibling(all->file, self->name, "weight", COMFY_TENSOR))
         return FAIL(BAD_INPUT,
                     "it has scales, and " COMFY_HEADER_KEY " does not give its format; " REMEDY);
     return OK;
@@ -102,7 +103,7 @@ status_t audit_comfy_layers(catalog_t *all) {
     json_auto_t *header = NULL;
     TRY(read_header(all, &header));
     for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
-        if (self->family == QUANT_METHOD_LORA)
+        if (self->quant_method == QUANT_METHOD_LORA)
             continue;
         const size_t length = module_length(self);
         TRY(layer_refuse_if(self,

@@ -22,11 +22,11 @@ static status_t read_shape(const stored_tensor_t *shape, const char *role, layer
 }
 
 static bool fills_words(const layer_t *self, size_t bits, field_order_t order) {
-    return words_for(self->cols, bits, order) == self->pieces[SCALED_CODES]->shape[1];
+    return words_for(self->cols, bits, order) == self->tensors[SCALED_CODES]->shape[1];
 }
 
 static status_t import_packed(const layer_t *self, encoded_t *out) {
-    bit_fields_t codes = fields_along_rows(self->pieces[SCALED_CODES], self->settings.bits);
+    bit_fields_t codes = fields_along_rows(self->tensors[SCALED_CODES], self->params.bits);
     codes.order = fills_words(self, codes.bits, LOW_FIRST) ? LOW_FIRST : WITHIN_WORDS;
     return import_scaled(self, &codes, false, out);
 }
@@ -53,13 +53,13 @@ static status_t find_width(const json_t *config, layer_t *out) {
         const bool has_gaps = schemes && 32 % bits && fills_words(out, bits, WITHIN_WORDS);
         layouts += (size_t)is_gapless + has_gaps;
         if (is_gapless || has_gaps)
-            out->settings.bits = bits;
+            out->params.bits = bits;
     }
     if (layouts != 1)
         return FAIL(BAD_INPUT,
                     "%zu words for %zu columns fit %s of 2 to 8 bits; give the model's folder, "
                     "with its config.json, or save the model dequantized",
-                    out->pieces[SCALED_CODES]->shape[1], out->cols,
+                    out->tensors[SCALED_CODES]->shape[1], out->cols,
                     layouts ? "several packings" : "no packing");
     return OK;
 }
@@ -70,7 +70,7 @@ status_t describe_pack_quantized(const module_t *at, layer_t *out) {
     TRY(REQUIRE_SHAPE(at->anchor, "weight_packed", PIECE_I32, out->rows, ANY_EXTENT));
     TRY(find_width(at->file->quantization, out));
     TRY(describe_scaling(at, out));
-    snprintf(out->origin, sizeof out->origin, "pack-quantized %zu-bit", out->settings.bits);
+    snprintf(out->origin, sizeof out->origin, "pack-quantized %zu-bit", out->params.bits);
     out->import = import_packed;
     return OK;
 }
@@ -82,10 +82,10 @@ typedef struct {
 
 static status_t unmask_rows(void *context, size_t first, size_t last) {
     const unmasking_t *job = context;
-    const size_t fours = job->to->shape.cols / 4;
+    const size_t fours = job->to->shape.k / 4;
     for (size_t row = first; row < last; row++) {
         const uint8_t *masks = job->bitmask->bytes + row * job->bitmask->shape[1];
-        uint8_t *positions = job->to->positions + row * 2 * fours;
+        uint8_t *positions = job->to->sparse_positions + row * 2 * fours;
         for (size_t i = 0; i < fours; i++) {
             const unsigned mask = masks[i / 2] >> i % 2 * 4 & 15;
             if (__builtin_popcount(mask) != 2)
@@ -101,7 +101,7 @@ static status_t unmask_rows(void *context, size_t first, size_t last) {
 }
 
 static status_t import_sparse(const layer_t *self, encoded_t *out) {
-    const stored_tensor_t *kept = self->pieces[SCALED_CODES];
+    const stored_tensor_t *kept = self->tensors[SCALED_CODES];
     if (piece_type_of(kept) == PIECE_FLOAT) {
         format_t dense = {.base = piece_encoding(kept)};
         dense.base.sparse = true;
@@ -113,22 +113,22 @@ static status_t import_sparse(const layer_t *self, encoded_t *out) {
         TRY(import_scaled(self, &codes, true, out));
     }
     return parallel_ranges(self->rows, grain_for(self->cols), unmask_rows,
-                           &(unmasking_t){self->pieces[BITMASK], &out->parts[0]});
+                           &(unmasking_t){self->tensors[BITMASK], &out->parts[0]});
 }
 
 status_t describe_sparse_bitmask(const module_t *at, layer_t *out) {
     if (!module_find(at, "bitmask") && !module_find(at, "shape"))
         return OK;
-    const stored_tensor_t *bitmask = out->pieces[BITMASK] = module_take(at, "bitmask");
+    const stored_tensor_t *bitmask = out->tensors[BITMASK] = module_take(at, "bitmask");
     take_scaling(at, "weight", out);
     TRY(read_shape(module_take(at, "shape"), "shape", out));
     TRY(REQUIRE_SHAPE(at->anchor, "compressed", PIECE_FLOAT | PIECE_I8 | PIECE_FP8, out->rows,
                       out->cols / 2));
     TRY(REQUIRE_SHAPE(bitmask, "bitmask", PIECE_U8, out->rows, divide_up(out->cols, 8)));
-    out->settings.bits = 8;
+    out->params.bits = 8;
     if (piece_type_of(at->anchor) != PIECE_FLOAT)
         TRY(describe_scaling(at, out));
-    if (out->cols % 4 || out->pieces[SCALED_G_IDX])
+    if (out->cols % 4 || out->tensors[SCALED_G_IDX])
         return FAIL(BAD_INPUT, "2:4 needs a multiple of 4 columns and no activation order; save "
                                "the model without its sparse compression");
     snprintf(out->origin, sizeof out->origin, "2:4 bitmask %s", at->anchor->type_name);

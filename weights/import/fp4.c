@@ -41,7 +41,7 @@ static status_t import_nvfp4(const layer_t *self, encoded_t *out) {
     const minifloat_t type = minifloat_of(&mxfp4);
     for (unsigned code = 0; code < 1u << BITS; code++)
         to->tables[code] = 2 * minifloat_decode(&type, code);
-    const float global = piece_number(self->pieces[GLOBAL_SCALE], 0);
+    const float global = piece_number(self->tensors[GLOBAL_SCALE], 0);
     for (size_t i = 0, count = scale_count(to); i < count; i++)
         to->scales[i] = to->scales[i] / global / 2;
     tighten(out);
@@ -51,8 +51,8 @@ static status_t import_nvfp4(const layer_t *self, encoded_t *out) {
 status_t describe_packed_fp4(const module_t *at, layer_t *out) {
     if (piece_type_of(at->anchor) != PIECE_U8)
         return OK;
-    const stored_tensor_t *scales = out->pieces[SCALES] = module_take(at, "weight_scale");
-    const stored_tensor_t *global = out->pieces[GLOBAL_SCALE] =
+    const stored_tensor_t *scales = out->tensors[SCALES] = module_take(at, "weight_scale");
+    const stored_tensor_t *global = out->tensors[GLOBAL_SCALE] =
         module_take(at, "weight_global_scale");
     if (module_take(at, "weight_zero_point"))
         return FAIL(BAD_INPUT, "FP4 with zero points is not supported; save the model dequantized");
@@ -94,7 +94,7 @@ status_t describe_mxfp4_blocks(const module_t *at, layer_t *out) {
                      .rows = blocks->shape[is_stack],
                      .cols = blocks->shape[is_stack + 1] * MX_GROUP,
                      .import = import_mxfp4,
-                     .pieces = {blocks, scales},
+                     .tensors = {blocks, scales},
                      .slices = is_stack ? blocks->shape[0] : 0};
     return OK;
 }

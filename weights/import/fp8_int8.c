@@ -13,7 +13,7 @@ static bool is_any_fp8(const stored_tensor_t *tensor) {
 
 static status_t import_bytes(const layer_t *self, encoded_t *out) {
     const stored_tensor_t piece = layer_tensor(self, SCALED_CODES);
-    bit_fields_t codes = fields_along_rows(&piece, self->settings.bits);
+    bit_fields_t codes = fields_along_rows(&piece, self->params.bits);
     codes.order = codes.bits == 4 ? HIGH_NIBBLE_FIRST : LOW_FIRST;
     codes.is_turned = self->transposed;
     codes.is_signed = piece_type_of(&piece) == PIECE_I8;
@@ -27,12 +27,12 @@ static status_t measure_as_plain(const module_t *at, layer_t *out) {
     layer_t plain;
     TRY(plain_layer(at->known, &as_bytes, true, &plain));
     if (is_flax_kernel(at->known, at->anchor) &&
-        (plain.pieces[0]->rank != 2 || out->pieces[SCALED_SCALES]))
+        (plain.tensors[0]->rank != 2 || out->tensors[SCALED_SCALES]))
         return FAIL(BAD_INPUT, "the quantized kernels of Keras and Flax are not supported; save "
                                "the model dequantized");
-    memcpy((void *)plain.pieces, (const void *)out->pieces, sizeof plain.pieces);
+    memcpy((void *)plain.tensors, (const void *)out->tensors, sizeof plain.tensors);
     *out = plain;
-    out->settings = (import_params_t){.bits = 8, .group = out->cols, .variant = out->rows};
+    out->params = (import_params_t){.bits = 8, .group = out->cols, .variant = out->rows};
     return OK;
 }
 
@@ -48,7 +48,7 @@ static const stored_tensor_t *take_renamed_scale(const module_t *at) {
 /* The same tensors, with other meanings. */
 static status_t refuse_lookalikes(const module_t *at, const layer_t *out) {
     const piece_type_t codes = piece_type_of(at->anchor);
-    const stored_tensor_t *scales = out->pieces[SCALED_SCALES];
+    const stored_tensor_t *scales = out->tensors[SCALED_SCALES];
     if (codes == PIECE_U8 && tensor_element_count(scales) == 1)
         return FAIL(BAD_INPUT, "it looks like BitNet, where only config.json tells whether the "
                                "scale divides or multiplies; give the model's folder");
@@ -93,7 +93,7 @@ static status_t find_width(const module_t *at, layer_t *out) {
     if (piece_type_of(at->anchor) != PIECE_I8)
         return OK;
     TRY(require_stated_width(at));
-    if (!config && !at->file->quantization && out->pieces[SCALED_SCALES]->rank == 1 &&
+    if (!config && !at->file->quantization && out->tensors[SCALED_SCALES]->rank == 1 &&
         name_ends_with_any(at->anchor->name,
                            WORDS("query_key_value.weight", "attention.dense.weight",
                                  "self_attention.dense.weight", "dense_h_to_4h.weight",
@@ -106,7 +106,7 @@ static status_t find_width(const module_t *at, layer_t *out) {
         return FAIL(BAD_INPUT, "a quantization_bit of 4 is supported only in ChatGLM's layout; "
                                "save the model dequantized");
     out->cols *= 2;
-    out->settings.bits = 4;
+    out->params.bits = 4;
     return OK;
 }
 
@@ -119,14 +119,14 @@ status_t describe_scaled_bytes(const module_t *at, layer_t *out) {
         return OK;
     take_scaling(at, "", out);
     if (renamed)
-        out->pieces[SCALED_SCALES] = renamed;
+        out->tensors[SCALED_SCALES] = renamed;
     TRY(refuse_lookalikes(at, out));
     TRY(require_piece(at->anchor, "weight", PIECE_I8 | PIECE_FP8));
     TRY(measure_as_plain(at, out));
     TRY(find_width(at, out));
     TRY(describe_scaling(at, out));
     snprintf(out->origin, sizeof out->origin, "%s, scaled",
-             out->settings.bits == 4 ? "I4" : at->anchor->type_name);
+             out->params.bits == 4 ? "I4" : at->anchor->type_name);
     out->import = import_bytes;
     return OK;
 }

@@ -15,7 +15,8 @@ static layer_t layer_of(const stored_tensor_t *tensor) {
         end--;
     while (end - first > 2 && *first == 1)
         first++;
-    layer_t found = {.import = ggml_import_blocks, .pieces = {tensor}, .family = QUANT_METHOD_GGML};
+    layer_t found = {
+        .import = ggml_import_blocks, .tensors = {tensor}, .quant_method = QUANT_METHOD_GGML};
     if ((end - first == 2 || end - first == 3) && *first && end[-1]) {
         found.rows = end[-2];
         found.cols = end[-1];
@@ -40,7 +41,7 @@ static status_t describe_adapter(const catalog_t *all, layer_t *out) {
     const double alpha = all->options->lora_alpha != 0 ? all->options->lora_alpha : stated;
     if (isnan(alpha))
         return missing_alpha(out);
-    out->settings.factor = alpha != 0 ? alpha / (double)update_rank(out) : 1;
+    out->params.factor = alpha != 0 ? alpha / (double)update_rank(out) : 1;
     return OK;
 }
 
@@ -53,9 +54,9 @@ static status_t add_adapter(catalog_t *all, const stored_tensor_t *a) {
     if (!name)
         return FAIL(SYSTEM_ERROR, "out of memory");
     const bool is_embedding = strstr(name, "token_embd.weight");
-    layer_t found = {.pieces = {a, b},
-                     .family = QUANT_METHOD_LORA,
-                     .settings.variant = is_embedding ? A_TIMES_TURNED_B : B_TIMES_A,
+    layer_t found = {.tensors = {a, b},
+                     .quant_method = QUANT_METHOD_LORA,
+                     .params.variant = is_embedding ? A_TIMES_TURNED_B : B_TIMES_A,
                      .slices = a->rank == 3 ? a->shape[0] : 0};
     return add_or_refuse(all, name, &found, describe_adapter(all, &found));
 }

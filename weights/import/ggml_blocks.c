@@ -119,10 +119,10 @@ status_t ggml_require_importable(const stored_tensor_t *tensor, size_t cols) {
     if (tensor->type.big_endian && !layout->has_big_endian_form)
         return FAIL(BAD_INPUT, "%s has no agreed big-endian form; take the little-endian file",
                     tensor->type_name);
-    if (cols % tensor->blocks->weights)
+    if (cols % tensor->blocks->block_size)
         return FAIL(BAD_INPUT,
                     "rows of %zu are not whole %s blocks of %zu; convert the model again", cols,
-                    tensor->type_name, tensor->blocks->weights);
+                    tensor->type_name, tensor->blocks->block_size);
     return OK;
 }
 
@@ -151,19 +151,19 @@ static void unpack_two_levels(const unpacking_t *job, const uint8_t *block, size
     (layout->odd_inner ? layout->odd_inner : unpack_fields)(
         &layout->inner, block, to->offsets ? 2 * groups : groups, inner);
     const int bias = to->offsets ? 0 : 1 << (layout->inner.low.bits + layout->inner.high.bits) >> 1;
-    to->outer_scales[index] = read_half(job, block + layout->scale_at);
+    to->super_scales[index] = read_half(job, block + layout->scale_at);
     for (size_t i = 0; i < groups; i++)
-        to->scales[index * groups + i] = to->outer_scales[index] * (float)(inner[i] - bias);
+        to->scales[index * groups + i] = to->super_scales[index] * (float)(inner[i] - bias);
     if (!to->offsets)
         return;
-    to->outer_offsets[index] = -read_half(job, block + layout->offset_at); /* ggml subtracts */
+    to->super_offsets[index] = -read_half(job, block + layout->offset_at); /* ggml subtracts */
     for (size_t i = 0; i < groups; i++)
-        to->offsets[index * groups + i] = to->outer_offsets[index] * (float)inner[groups + i];
+        to->offsets[index * groups + i] = to->super_offsets[index] * (float)inner[groups + i];
 }
 
 static void unpack_scales(const unpacking_t *job, const uint8_t *block, size_t index) {
     const part_t *to = job->to;
-    if (to->outer_scales) {
+    if (to->super_scales) {
         unpack_two_levels(job, block, index);
     } else if (to->shape.encoding.scale_type == SCALES_POWER_OF_TWO) {
         to->scales[index] = read_power_of_two(block[job->layout->scale_at]);
@@ -178,11 +178,11 @@ static status_t unpack_rows(void *context, size_t first, size_t last) {
     const unpacking_t *job = context;
     const ggml_block_type_t *type = job->from.blocks;
     unpacker_t *unpack_codes = job->layout->odd_codes ? job->layout->odd_codes : unpack_fields;
-    const size_t per_row = job->to->shape.cols / type->weights;
+    const size_t per_row = job->to->shape.k / type->block_size;
     for (size_t index = first * per_row; index < last * per_row; index++) {
-        const uint8_t *block = job->from.bytes + index * type->bytes;
-        unpack_codes(&job->layout->codes, block, type->weights,
-                     job->to->codes + index * type->weights);
+        const uint8_t *block = job->from.bytes + index * type->block_bytes;
+        unpack_codes(&job->layout->codes, block, type->block_size,
+                     job->to->codes + index * type->block_size);
         unpack_scales(job, block, index);
     }
     return OK;
@@ -202,7 +202,7 @@ static void widen_ternary(encoded_t *tensor) {
 }
 
 status_t ggml_import_blocks(const layer_t *self, encoded_t *out) {
-    unpacking_t job = {layout_of(self->pieces[0]), layer_tensor(self, 0), &out->parts[0]};
+    unpacking_t job = {layout_of(self->tensors[0]), layer_tensor(self, 0), &out->parts[0]};
     format_t storage;
     TRY(format_parse_storage(job.layout->storage, &storage));
     TRY(encoded_create(&storage, self->rows, self->cols, out));

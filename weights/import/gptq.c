@@ -22,7 +22,7 @@ static void restore_zero_points(part_t *subject) {
     const size_t groups = groups_per_row(&subject->shape);
     for (size_t group = 0; group < groups; group++) {
         unsigned carry = 0;
-        for (size_t row = 0; row < subject->shape.rows; row++) {
+        for (size_t row = 0; row < subject->shape.n; row++) {
             float *zero = &subject->offsets[row * groups + group];
             const unsigned sum = (unsigned)*zero + 1 + carry;
             *zero = (float)(sum & ((1u << bits) - 1));
@@ -32,16 +32,16 @@ static void restore_zero_points(part_t *subject) {
 }
 
 static status_t import_gptq(const layer_t *self, encoded_t *out) {
-    const import_params_t *given = &self->settings;
+    const import_params_t *given = &self->params;
     encoding_t axes = integer_groups(given->bits, given->group, self->cols);
     axes.offsets = OFFSETS_ZERO_POINT;
-    TRY(create_grouped(self, axes, self->pieces[G_IDX], out));
+    TRY(create_grouped(self, axes, self->tensors[G_IDX], out));
     part_t *to = &out->parts[0];
-    const bit_fields_t codes = fields_along_columns(self->pieces[CODES], given->bits);
+    const bit_fields_t codes = fields_along_columns(self->tensors[CODES], given->bits);
     TRY(copy_codes(&codes, to));
-    TRY(spread_grid(&(number_grid_t){*self->pieces[SCALES], 1, given->group, 1, self->rows},
+    TRY(spread_grid(&(number_grid_t){*self->tensors[SCALES], 1, given->group, 1, self->rows},
                     &to->shape, to->scales));
-    bit_fields_t zeros = fields_along_rows(self->pieces[ZEROS], given->bits);
+    bit_fields_t zeros = fields_along_rows(self->tensors[ZEROS], given->bits);
     zeros.is_turned = true;
     copy_zero_points(&zeros, to);
     /* Nothing but the middle code is a symmetric layer of version 2, whatever its label. */
@@ -84,15 +84,15 @@ static status_t find_version(const json_t *config, const char *name, size_t *ver
  * widths that fill as many words. */
 static status_t find_width(const json_t *config, layer_t *out) {
     const size_t widths[] = {size_from_json(json_object_get(config, "bits")), 4, 8, 3, 2};
-    const stored_tensor_t *g_idx = out->pieces[G_IDX];
-    const size_t words = out->pieces[CODES]->shape[0];
+    const stored_tensor_t *g_idx = out->tensors[G_IDX];
+    const size_t words = out->tensors[CODES]->shape[0];
     for (size_t i = 0; i < COUNT_OF(widths); i++) {
         const size_t bits = widths[i];
         if (bits < 2 || (bits > 4 && bits != 8))
             continue;
-        out->settings.bits = bits;
+        out->params.bits = bits;
         out->cols = g_idx ? g_idx->shape[0] : words * 32 / bits;
-        if (words_for(out->rows, bits, LOW_FIRST) == out->pieces[ZEROS]->shape[1] &&
+        if (words_for(out->rows, bits, LOW_FIRST) == out->tensors[ZEROS]->shape[1] &&
             words_for(out->cols, bits, LOW_FIRST) == words)
             return OK;
     }
@@ -111,9 +111,9 @@ static size_t stated_group(const json_t *config, const stored_tensor_t *g_idx) {
 
 /* The versions differ by one in every zero point, so only a symmetric layer shows which it is. */
 static status_t require_symmetric(const layer_t *self) {
-    const bit_fields_t zeros = fields_along_rows(self->pieces[ZEROS], self->settings.bits);
+    const bit_fields_t zeros = fields_along_rows(self->tensors[ZEROS], self->params.bits);
     const int middle = 1 << (zeros.bits - 1);
-    const int zero = uniform_field(&zeros, self->pieces[ZEROS]->shape[0], self->rows);
+    const int zero = uniform_field(&zeros, self->tensors[ZEROS]->shape[0], self->rows);
     if (zero == middle || zero == middle - 1)
         return OK;
     return FAIL(BAD_INPUT, "it is asymmetric GPTQ, and no config says whether its zero points are "
@@ -129,11 +129,11 @@ static bool is_reordered(const json_t *config) {
 
 status_t describe_gptq(const module_t *at, layer_t *out) {
     const json_t *config = at->file->quantization;
-    const stored_tensor_t *zeros = out->pieces[ZEROS] = module_take(at, "qzeros");
-    const stored_tensor_t *scales = out->pieces[SCALES] = module_take(at, "scales");
-    const stored_tensor_t *g_idx = out->pieces[G_IDX] = module_take(at, "g_idx");
+    const stored_tensor_t *zeros = out->tensors[ZEROS] = module_take(at, "qzeros");
+    const stored_tensor_t *scales = out->tensors[SCALES] = module_take(at, "scales");
+    const stored_tensor_t *g_idx = out->tensors[G_IDX] = module_take(at, "g_idx");
     const char *stated = stated_format(at);
-    TRY(find_version(config, stated ? stated : "gptq", &out->settings.variant));
+    TRY(find_version(config, stated ? stated : "gptq", &out->params.variant));
     TRY(REQUIRE_SHAPE(scales, "scales", PIECE_FLOAT, ANY_EXTENT, ANY_EXTENT));
     out->rows = scales->shape[1];
     TRY(REQUIRE_SHAPE(at->anchor, "qweight", PIECE_I32, ANY_EXTENT, out->rows));
@@ -141,13 +141,13 @@ status_t describe_gptq(const module_t *at, layer_t *out) {
     if (g_idx)
         TRY(REQUIRE_SHAPE(g_idx, "g_idx", PIECE_INDEX, ANY_EXTENT));
     TRY(find_width(config, out));
-    out->settings.group = group_size(out->cols, scales->shape[0], stated_group(config, g_idx));
-    TRY(out->settings.group ? require_group(out->settings.group, out->cols) : misshapen(scales));
+    out->params.group = group_size(out->cols, scales->shape[0], stated_group(config, g_idx));
+    TRY(out->params.group ? require_group(out->params.group, out->cols) : misshapen(scales));
     if (!stated)
         TRY(require_symmetric(out));
-    if (!g_idx && out->settings.group < out->cols && is_reordered(config))
+    if (!g_idx && out->params.group < out->cols && is_reordered(config))
         TRY(require_piece(NULL, "g_idx", PIECE_INDEX));
-    snprintf(out->origin, sizeof out->origin, "GPTQ %zu-bit", out->settings.bits);
+    snprintf(out->origin, sizeof out->origin, "GPTQ %zu-bit", out->params.bits);
     out->import = import_gptq;
     return OK;
 }

@@ -42,7 +42,7 @@ encoding_t table_groups(size_t bits, size_t group) {
 
 /* A stable sort by group. With no group overfull and every column placed, all of them are full. */
 static status_t order_columns(const stored_tensor_t *g_idx, part_t *to) {
-    const size_t cols = to->shape.cols, group = stored_group(&to->shape);
+    const size_t cols = to->shape.k, group = stored_group(&to->shape);
     const size_t groups = groups_per_row(&to->shape);
     AUTO_FREE size_t *filled = NULL;
     TRY(ALLOCATE(filled, groups));
@@ -58,7 +58,7 @@ static status_t order_columns(const stored_tensor_t *g_idx, part_t *to) {
                         "%s makes groups of unequal sizes, which no format holds; save the model "
                         "dequantized",
                         g_idx->name);
-        to->columns[at] = (uint32_t)col;
+        to->gather_indices[at] = (uint32_t)col;
     }
     return OK;
 }
@@ -89,7 +89,7 @@ static status_t spread_rows(void *context, size_t first, size_t last) {
 }
 
 status_t spread_grid(const number_grid_t *from, const part_shape_t *shape, float *values) {
-    return parallel_ranges(shape->rows, grain_for(groups_per_row(shape)), spread_rows,
+    return parallel_ranges(shape->n, grain_for(groups_per_row(shape)), spread_rows,
                            &(spreading_t){from, shape, values});
 }
 
@@ -98,14 +98,14 @@ void tighten(encoded_t *tensor) {
     encoding_t *axes = &subject->shape.encoding;
     const float middle = (float)(1u << (axes->bits - 1));
     bool are_halves = axes->scaling == SCALE_PER_GROUP && axes->scale_type == SCALES_F32;
-    bool is_symmetric = subject->offsets, is_in_order = subject->columns;
+    bool is_symmetric = subject->offsets, is_in_order = subject->gather_indices;
     for (size_t i = 0, count = scale_count(subject); i < count; i++) {
         are_halves =
             are_halves && round_scale(SCALES_F16, subject->scales[i]) == subject->scales[i];
         is_symmetric = is_symmetric && subject->offsets[i] == middle;
     }
     for (size_t col = 0; is_in_order && col < tensor->cols; col++)
-        is_in_order = subject->columns[col] == col;
+        is_in_order = subject->gather_indices[col] == col;
     if (are_halves)
         axes->scale_type = SCALES_F16;
     if (is_symmetric) {
@@ -114,8 +114,8 @@ void tighten(encoded_t *tensor) {
         axes->offsets = OFFSETS_NONE;
     }
     if (is_in_order) {
-        free(subject->columns);
-        subject->columns = NULL;
+        free(subject->gather_indices);
+        subject->gather_indices = NULL;
         axes->gathered = false;
     }
     tensor->format.base = *axes;

@@ -34,7 +34,7 @@ typedef struct {
 status_t spread_grid(const number_grid_t *from, const part_shape_t *shape, float *values);
 
 static inline size_t scale_count(const part_t *subject) {
-    return subject->shape.rows * groups_per_row(&subject->shape);
+    return subject->shape.n * groups_per_row(&subject->shape);
 }
 
 /* Stores scales as f16 if all are exactly that, and drops zero points that are all the middle code

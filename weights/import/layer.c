@@ -7,7 +7,7 @@
 #include "weights/import/groups.h"
 
 stored_tensor_t layer_tensor(const layer_t *self, size_t index) {
-    stored_tensor_t piece = *self->pieces[index];
+    stored_tensor_t piece = *self->tensors[index];
     if (!self->slices)
         return piece;
     piece.size /= self->slices;
@@ -20,7 +20,7 @@ stored_tensor_t layer_tensor(const layer_t *self, size_t index) {
 size_t layer_size(const layer_t *self) {
     size_t size = 0;
     for (size_t i = 0; i < MAX_LAYER_TENSORS; i++)
-        size += self->pieces[i] ? layer_tensor(self, i).size : 0;
+        size += self->tensors[i] ? layer_tensor(self, i).size : 0;
     return size;
 }
 
@@ -34,10 +34,10 @@ void layer_transpose(layer_t *self) {
 digest_t layer_digest(const layer_t *self) {
     const size_t shape[] = {self->rows, self->cols, self->transposed};
     digest_t all = digest_with_text(digest_of(shape, sizeof shape), self->origin);
-    all = digest_with(all, &self->settings, sizeof self->settings);
+    all = digest_with(all, &self->params, sizeof self->params);
     for (size_t i = 0; i < MAX_LAYER_TENSORS; i++) {
         const stored_tensor_t piece =
-            self->pieces[i] ? layer_tensor(self, i) : (stored_tensor_t){0};
+            self->tensors[i] ? layer_tensor(self, i) : (stored_tensor_t){0};
         all = digest_with_tensor(all, &piece);
     }
     return self->has_multiplier ? digest_with(all, &self->multiplier, sizeof self->multiplier)
@@ -52,7 +52,7 @@ static status_t open_plain(const layer_t *self, opened_layer_t *out) {
     if (self->transposed)
         tensor_transpose(&out->plain);
     TRY(tensor_rows(&out->plain, &out->rows));
-    const stored_tensor_t *magnitudes = self->pieces[PLAIN_MAGNITUDES];
+    const stored_tensor_t *magnitudes = self->tensors[PLAIN_MAGNITUDES];
     if (!magnitudes && !self->has_multiplier)
         return OK;
     TRY(scaled_rows_create(&out->rows, self->has_multiplier ? self->multiplier : 1, &out->scaled));

@@ -45,10 +45,10 @@ struct layer {
     size_t rows, cols;
     char *refusal; /* why it cannot be imported, or NULL; only selecting it is an error */
 
-    layer_importer_t *import;                         /* NULL if pieces[0] holds plain numbers */
-    const stored_tensor_t *pieces[MAX_LAYER_TENSORS]; /* any may be NULL but the first */
-    quant_method_t family;
-    import_params_t settings;
+    layer_importer_t *import;                          /* NULL if pieces[0] holds plain numbers */
+    const stored_tensor_t *tensors[MAX_LAYER_TENSORS]; /* any may be NULL but the first */
+    quant_method_t quant_method;
+    import_params_t params;
     bool has_multiplier;
     float multiplier; /* of every value, from a tensor beside the pieces */
     bool transposed;  /* plain numbers, stored K x N */
@@ -64,7 +64,7 @@ size_t layer_size(const layer_t *self);
 
 /* Whether its values are stored as floats of 16 bits or more, and are no adapter's. */
 static inline bool layer_is_float(const layer_t *self) {
-    return self->family == QUANT_METHOD_NONE && dtype_is_float(self->pieces[0]->type);
+    return self->quant_method == QUANT_METHOD_NONE && dtype_is_float(self->tensors[0]->type);
 }
 
 /* For plain numbers. */

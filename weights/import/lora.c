@@ -79,23 +79,23 @@ static status_t refuse_variants(const adapted_module_t *at) {
 static status_t describe_lora(const adapted_module_t *at, const lora_settings_t *settings,
                               layer_t *out) {
     const char *b_name = spellings[at->spelling].b;
-    out->pieces[FACTOR_B] = take_b(at);
-    out->settings.variant = strstr(b_name, "embedding") ? TURNED_A_TIMES_TURNED_B : B_TIMES_A;
+    out->tensors[FACTOR_B] = take_b(at);
+    out->params.variant = strstr(b_name, "embedding") ? TURNED_A_TIMES_TURNED_B : B_TIMES_A;
     const stored_tensor_t *alpha = NULL;
     for (const char *const *leaf = WORDS("alpha", "lora_alpha", "lora.alpha"); *leaf && !alpha;
          leaf++)
         alpha = take(at, *leaf, "");
     TRY(refuse_variants(at));
     TRY(require_plain_lora(settings, at->module_name.text));
-    TRY(require_piece(out->pieces[FACTOR_A], spellings[at->spelling].a, PIECE_FLOAT));
-    TRY(require_piece(out->pieces[FACTOR_B], b_name, PIECE_FLOAT));
+    TRY(require_piece(out->tensors[FACTOR_A], spellings[at->spelling].a, PIECE_FLOAT));
+    TRY(require_piece(out->tensors[FACTOR_B], b_name, PIECE_FLOAT));
     TRY(describe_update(out));
     return find_lora_scale(settings, at->module_name.text, alpha, out);
 }
 
 /* P.lora, or P.NAME.lora for an adapter with a name. */
 static status_t add_lora(const adapted_module_t *at, const lora_settings_t *settings) {
-    layer_t found = {.pieces = {at->a}, .family = QUANT_METHOD_LORA};
+    layer_t found = {.tensors = {at->a}, .quant_method = QUANT_METHOD_LORA};
     const status_t verdict = describe_lora(at, settings, &found);
     if (verdict == BAD_INPUT)
         found.refusal = (char *)failure_message();
@@ -132,8 +132,8 @@ static status_t refuse_other_factors(catalog_t *all, const stored_tensor_t *tens
         !name_matches_any(name, factors))
         return OK;
     return catalog_add(all, name,
-                       &(layer_t){.pieces = {tensor},
-                                  .family = QUANT_METHOD_LORA,
+                       &(layer_t){.tensors = {tensor},
+                                  .quant_method = QUANT_METHOD_LORA,
                                   .refusal =
                                       "it is a factor of an adapter that is incomplete, or of "
                                       "another kind than peft's or kohya's LoRA; merge the "

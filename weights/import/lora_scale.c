@@ -213,6 +213,6 @@ status_t find_lora_scale(const lora_settings_t *settings, const char *module_nam
     const bool is_stabilized = !is_setting_off(json_object_get(stating, "use_rslora")) &&
                                (!alpha || given != 0 || chosen == stated_alpha ||
                                 chosen == header_number(stating, "lora_alpha"));
-    update->settings.factor = chosen / (is_stabilized ? sqrt(rank) : rank);
+    update->params.factor = chosen / (is_stabilized ? sqrt(rank) : rank);
     return OK;
 }

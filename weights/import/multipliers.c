@@ -5,8 +5,8 @@
 
 static const stored_tensor_t *find_multiplier(const catalog_t *all, const layer_t *self) {
     const tensor_file_t *file = all->file;
-    const char *name = self->pieces[0]->name;
-    if (self->family != QUANT_METHOD_NONE && self->family != QUANT_METHOD_GGML)
+    const char *name = self->tensors[0]->name;
+    if (self->quant_method != QUANT_METHOD_NONE && self->quant_method != QUANT_METHOD_GGML)
         return NULL;
     /* Gemma 4's router has one for each input, which is the weight of the norm before it. */
     if (file->is_gguf)

@@ -64,7 +64,7 @@ status_t plain_layer(const conventions_t *known, const stored_tensor_t *tensor, 
         TRY(require_likely_weights(known, tensor));
     *out = (layer_t){.rows = tensor->shape[first_side],
                      .cols = tensor->shape[first_side + 1],
-                     .pieces = {tensor},
+                     .tensors = {tensor},
                      .slices = is_stacked ? tensor->shape[0] : 0};
     static const char *const kinds[] = {
         [DTYPE_FLOAT] = "F", [DTYPE_BFLOAT] = "BF", [DTYPE_SIGNED] = "I", [DTYPE_UNSIGNED] = "U"};
@@ -77,7 +77,7 @@ status_t plain_layer(const conventions_t *known, const stored_tensor_t *tensor, 
 
 /* A magnitude for the whole, for each row or for each column. */
 static status_t require_magnitudes(const stored_tensor_t *magnitudes, const layer_t *directions) {
-    const stored_tensor_t *values = directions->pieces[PLAIN_VALUES];
+    const stored_tensor_t *values = directions->tensors[PLAIN_VALUES];
     const size_t count = tensor_element_count(magnitudes);
     bool fits = count == 1;
     for (size_t i = 0; count > 1 && magnitudes->rank == values->rank && i < 2; i++)
@@ -95,7 +95,7 @@ status_t add_plain_layer(catalog_t *all, layer_t *found) {
         const char *directions, *magnitudes;
     } normalized[] = {{"weight_v", "weight_g"},
                       {"parametrizations.weight.original1", "parametrizations.weight.original0"}};
-    const char *name = found->pieces[PLAIN_VALUES]->name;
+    const char *name = found->tensors[PLAIN_VALUES]->name;
     for (size_t i = 0; i < COUNT_OF(normalized); i++) {
         const stored_tensor_t *magnitudes =
             find_sibling(all->file, name, normalized[i].directions, normalized[i].magnitudes);
@@ -105,7 +105,7 @@ status_t add_plain_layer(catalog_t *all, layer_t *found) {
         buffer_printf(&whole, "%.*sweight", (int)(strlen(name) - strlen(normalized[i].directions)),
                       name);
         TRY(buffer_status(&whole));
-        found->pieces[PLAIN_MAGNITUDES] = magnitudes;
+        found->tensors[PLAIN_MAGNITUDES] = magnitudes;
         if (require_magnitudes(magnitudes, found) != OK)
             found->refusal = (char *)failure_message();
         return catalog_add(all, whole.data, found);

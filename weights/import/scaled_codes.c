@@ -17,9 +17,9 @@ static const stored_tensor_t *take_side(const module_t *at, const char *weight, 
 void take_scaling(const module_t *at, const char *weight, layer_t *out) {
     /* It multiplies, whatever its name, in all but GPTQModel's checkpoints. */
     const stored_tensor_t *inverse = take_side(at, weight, "_scale_inv");
-    out->pieces[SCALED_SCALES] = inverse ? inverse : take_side(at, weight, "_scale");
-    out->pieces[SCALED_ZEROS] = take_side(at, weight, "_zero_point");
-    out->pieces[SCALED_G_IDX] = take_side(at, weight, "_g_idx");
+    out->tensors[SCALED_SCALES] = inverse ? inverse : take_side(at, weight, "_scale");
+    out->tensors[SCALED_ZEROS] = take_side(at, weight, "_zero_point");
+    out->tensors[SCALED_G_IDX] = take_side(at, weight, "_g_idx");
 }
 
 /* How many blocks the layer has, down and across. */
@@ -46,7 +46,7 @@ static bool block_fits(const json_t *block, const layer_t *self, const size_t co
  * one, their height must be a power of two: some models start blocks afresh with each head, and
  * then an equal share of the rows is wrong. Groups, by compressed-tensors' rule, are whole. */
 static status_t find_block(const json_t *config, const layer_t *self, size_t sizes[2]) {
-    const stored_tensor_t *scales = self->pieces[SCALED_SCALES];
+    const stored_tensor_t *scales = self->tensors[SCALED_SCALES];
     size_t counts[2];
     count_blocks(self, counts);
     const json_t *block = json_object_get(config, "weight_block_size"), *scheme;
@@ -76,17 +76,17 @@ static status_t find_block(const json_t *config, const layer_t *self, size_t siz
 }
 
 static bool has_integer_codes(const layer_t *self) {
-    return !(piece_type_of(self->pieces[SCALED_CODES]) & PIECE_FP8);
+    return !(piece_type_of(self->tensors[SCALED_CODES]) & PIECE_FP8);
 }
 
 static bool has_packed_zeros(const layer_t *self) {
-    return piece_type_of(self->pieces[SCALED_CODES]) == PIECE_I32 &&
-           piece_type_of(self->pieces[SCALED_ZEROS]) == PIECE_I32;
+    return piece_type_of(self->tensors[SCALED_CODES]) == PIECE_I32 &&
+           piece_type_of(self->tensors[SCALED_ZEROS]) == PIECE_I32;
 }
 
 static status_t check_zero_points(const layer_t *self) {
-    const stored_tensor_t *zeros = self->pieces[SCALED_ZEROS],
-                          *scales = self->pieces[SCALED_SCALES];
+    const stored_tensor_t *zeros = self->tensors[SCALED_ZEROS],
+                          *scales = self->tensors[SCALED_SCALES];
     if (!has_packed_zeros(self))
         return require_shape(zeros, "zero point", PIECE_I8 | PIECE_I32 | PIECE_FP8 | PIECE_FLOAT,
                              scales->shape, scales->rank);
@@ -96,14 +96,14 @@ static status_t check_zero_points(const layer_t *self) {
 }
 
 static status_t check_g_idx(layer_t *out) {
-    const stored_tensor_t *g_idx = out->pieces[SCALED_G_IDX];
+    const stored_tensor_t *g_idx = out->tensors[SCALED_G_IDX];
     TRY(REQUIRE_SHAPE(g_idx, "g_idx", PIECE_INDEX, out->cols));
     bool is_unset = true;
     for (size_t col = 0; is_unset && col < out->cols; col++)
         is_unset = piece_integer(g_idx, col) == -1;
     if (is_unset)
-        out->pieces[SCALED_G_IDX] = NULL;
-    else if (out->slices || out->settings.variant != 1)
+        out->tensors[SCALED_G_IDX] = NULL;
+    else if (out->slices || out->params.variant != 1)
         return misshapen(g_idx);
     return OK;
 }
@@ -131,16 +131,16 @@ static bool holds_for_all_weights(const json_t *config, bool (*test)(const json_
 
 /* Some releases of compressed-tensors left the zero points of packed weights out. */
 static status_t require_stated_pieces(const json_t *config, const layer_t *self) {
-    if (!self->pieces[SCALED_ZEROS] && holds_for_all_weights(config, is_asymmetric))
+    if (!self->tensors[SCALED_ZEROS] && holds_for_all_weights(config, is_asymmetric))
         return require_piece(NULL, "weight_zero_point", PIECE_I8);
-    if (!self->pieces[SCALED_G_IDX] && self->settings.group < self->cols &&
+    if (!self->tensors[SCALED_G_IDX] && self->params.group < self->cols &&
         holds_for_all_weights(config, is_reordered))
         return require_piece(NULL, "weight_g_idx", PIECE_INDEX);
     return OK;
 }
 
 status_t describe_scaling(const module_t *at, layer_t *out) {
-    const stored_tensor_t *scales = out->pieces[SCALED_SCALES];
+    const stored_tensor_t *scales = out->tensors[SCALED_SCALES];
     const size_t first_side = out->slices != 0;
     TRY(require_piece(scales, "scale", PIECE_FLOAT | PIECE_EXPONENT));
     if (out->slices && (scales->rank == 0 || scales->shape[0] != out->slices))
@@ -154,22 +154,22 @@ status_t describe_scaling(const module_t *at, layer_t *out) {
         return misshapen(scales);
     size_t block[2];
     TRY(find_block(at->file->quantization, out, block));
-    out->settings.variant = block[0];
-    out->settings.group = block[1];
+    out->params.variant = block[0];
+    out->params.group = block[1];
     if (json_has_text(at->file->quantization, "weight_scale_semantics", "inverse"))
-        out->settings.factor = SCALES_DIVIDE;
+        out->params.factor = SCALES_DIVIDE;
     TRY(require_stated_pieces(at->file->quantization, out));
-    if (out->pieces[SCALED_ZEROS])
+    if (out->tensors[SCALED_ZEROS])
         TRY(check_zero_points(out));
-    if (out->pieces[SCALED_G_IDX])
+    if (out->tensors[SCALED_G_IDX])
         TRY(check_g_idx(out));
     return require_group(block[1], out->cols);
 }
 
 static encoding_t fp8_axes(const layer_t *self) {
-    const size_t rows = self->settings.variant, cols = self->settings.group;
-    const stored_tensor_t *scales = self->pieces[SCALED_SCALES];
-    encoding_t axes = piece_encoding(self->pieces[SCALED_CODES]);
+    const size_t rows = self->params.variant, cols = self->params.group;
+    const stored_tensor_t *scales = self->tensors[SCALED_SCALES];
+    encoding_t axes = piece_encoding(self->tensors[SCALED_CODES]);
     if (cols >= self->cols) {
         axes.scaling = rows >= self->rows ? SCALE_PER_TENSOR : SCALE_PER_CHANNEL;
     } else if (cols % FP8_BLOCK == 0 && (rows % FP8_BLOCK == 0 || rows >= self->rows)) {
@@ -189,13 +189,13 @@ static encoding_t fp8_axes(const layer_t *self) {
 static number_grid_t grid_of(const layer_t *self, size_t piece) {
     size_t counts[2];
     count_blocks(self, counts);
-    return (number_grid_t){layer_tensor(self, piece), self->settings.variant, self->settings.group,
+    return (number_grid_t){layer_tensor(self, piece), self->params.variant, self->params.group,
                            self->transposed ? 1 : counts[1], self->transposed ? counts[0] : 1};
 }
 
 static status_t import_zero_points(const layer_t *self, field_order_t order, part_t *to) {
-    const stored_tensor_t *zeros = self->pieces[SCALED_ZEROS];
-    const size_t bits = self->settings.bits;
+    const stored_tensor_t *zeros = self->tensors[SCALED_ZEROS];
+    const size_t bits = self->params.bits;
     if (has_packed_zeros(self)) {
         if (zeros->shape[0] != words_for(self->rows, bits, order))
             return misshapen(zeros);
@@ -228,22 +228,22 @@ static status_t require_symmetric(const stored_tensor_t *zeros) {
 
 status_t import_scaled(const layer_t *self, const bit_fields_t *codes, bool is_sparse,
                        encoded_t *out) {
-    const stored_tensor_t *zeros = self->pieces[SCALED_ZEROS];
+    const stored_tensor_t *zeros = self->tensors[SCALED_ZEROS];
     encoding_t axes = has_integer_codes(self)
-                          ? integer_groups(self->settings.bits, self->settings.group, self->cols)
+                          ? integer_groups(self->params.bits, self->params.group, self->cols)
                           : fp8_axes(self);
     axes.sparse = is_sparse;
     if (zeros && axes.map == MAP_AFFINE && !is_sparse)
         axes.offsets = OFFSETS_ZERO_POINT;
     else if (zeros)
         TRY(require_symmetric(zeros));
-    TRY(create_grouped(self, axes, self->pieces[SCALED_G_IDX], out));
+    TRY(create_grouped(self, axes, self->tensors[SCALED_G_IDX], out));
     part_t *to = &out->parts[0];
     TRY(copy_codes(codes, to));
-    if (self->pieces[SCALED_SCALES]) {
+    if (self->tensors[SCALED_SCALES]) {
         const number_grid_t scales = grid_of(self, SCALED_SCALES);
         TRY(spread_grid(&scales, &to->shape, to->scales));
-        for (size_t i = 0; self->settings.factor == SCALES_DIVIDE && i < scale_count(to); i++)
+        for (size_t i = 0; self->params.factor == SCALES_DIVIDE && i < scale_count(to); i++)
             to->scales[i] = 1 / to->scales[i];
     } else {
         for (size_t row = 0; row < self->rows; row++)

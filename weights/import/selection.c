@@ -7,7 +7,7 @@
 #include "weights/import/plain.h"
 
 bool layer_matches(const layer_t *subject, const char *glob) {
-    return glob_matches(glob, subject->name) || glob_matches(glob, subject->pieces[0]->name);
+    return glob_matches(glob, subject->name) || glob_matches(glob, subject->tensors[0]->name);
 }
 
 static bool matches_any(const text_list_t *globs, const layer_t *subject) {
@@ -34,7 +34,7 @@ static bool is_spelt_out(const text_list_t *globs, const char *name) {
 /* A glob that is meant for layers matches their scales too, so it does not speak for those. */
 static status_t describe_plain(const weights_request_t *request, const conventions_t *known,
                                bool is_alone, layer_t *found) {
-    const stored_tensor_t *tensor = found->pieces[0];
+    const stored_tensor_t *tensor = found->tensors[0];
     if (is_side_tensor(tensor) && !is_alone && !is_spelt_out(&request->names, tensor->name))
         return FAIL(BAD_INPUT, "it is named as a quantizer's scales or settings are; give --name "
                                "its whole name if it is weights");
@@ -43,7 +43,7 @@ static status_t describe_plain(const weights_request_t *request, const conventio
 
 /* Most skipped tensors are plainly no weights, and the summary is enough for them. */
 static bool deserves_warning(const weights_request_t *request, const layer_t *skipped) {
-    const stored_tensor_t *tensor = skipped->pieces[0];
+    const stored_tensor_t *tensor = skipped->tensors[0];
     return tensor->rank == 2 && tensor->shape[0] != 1 && !dtype_is_float(tensor->type) &&
            !is_side_tensor(tensor) &&
            (!request->names.count || matches_any(&request->names, skipped)) &&
@@ -53,16 +53,16 @@ static bool deserves_warning(const weights_request_t *request, const layer_t *sk
 /* Adds every tensor that no importer claimed, as a layer or as skipped. */
 static status_t add_plain_layers(const weights_request_t *request, selection_t *out) {
     const tensor_file_t *file = &out->file;
-    const conventions_t known = conventions_of(&out->all);
+    const conventions_t known = conventions_of(&out->catalog);
     const bool is_alone = file->count == 1;
     for (const stored_tensor_t *each = file->tensors; each < file->tensors + file->count; each++) {
-        if (catalog_has_claimed(&out->all, each))
+        if (catalog_has_claimed(&out->catalog, each))
             continue;
-        layer_t found = {.name = each->name, .pieces = {each}};
+        layer_t found = {.name = each->name, .tensors = {each}};
         if (describe_plain(request, &known, is_alone, &found) == OK) {
             if (request->transpose && !(found.transposed && is_flax_kernel(&known, each)))
                 layer_transpose(&found);
-            TRY(add_plain_layer(&out->all, &found));
+            TRY(add_plain_layer(&out->catalog, &found));
             continue;
         }
         if (is_alone)
@@ -76,8 +76,8 @@ static status_t add_plain_layers(const weights_request_t *request, selection_t *
 }
 
 status_t selection_check_glob(const selection_t *subject, const char *glob) {
-    for (size_t i = 0; i < subject->all.count; i++)
-        if (layer_matches(&subject->all.layers[i], glob))
+    for (size_t i = 0; i < subject->catalog.count; i++)
+        if (layer_matches(&subject->catalog.layers[i], glob))
             return OK;
     size_t i;
     const json_t *each;
@@ -88,13 +88,14 @@ status_t selection_check_glob(const selection_t *subject, const char *glob) {
     }
     return FAIL(BAD_INPUT, "no tensor matches '%s'; the first of its %zu is called '%s'", glob,
                 subject->file.count,
-                subject->all.count ? subject->all.layers[0].name : subject->file.tensors[0].name);
+                subject->catalog.count ? subject->catalog.layers[0].name
+                                       : subject->file.tensors[0].name);
 }
 
 static int compare_places(const void *a, const void *b) {
     const layer_t *left = a, *right = b;
-    if (left->pieces[0] != right->pieces[0])
-        return left->pieces[0] < right->pieces[0] ? -1 : 1;
+    if (left->tensors[0] != right->tensors[0])
+        return left->tensors[0] < right->tensors[0] ? -1 : 1;
     return (left->slice > right->slice) - (left->slice < right->slice);
 }
 
@@ -109,9 +110,9 @@ static status_t require_usable(const weights_request_t *request, const layer_t *
 
 static status_t pick_layers(const weights_request_t *request, selection_t *out) {
     json_auto_t *taken = json_object();
-    TRY(ALLOCATE(out->layers, out->all.count));
-    for (size_t i = 0; i < out->all.count; i++) {
-        const layer_t *each = &out->all.layers[i];
+    TRY(ALLOCATE(out->layers, out->catalog.count));
+    for (size_t i = 0; i < out->catalog.count; i++) {
+        const layer_t *each = &out->catalog.layers[i];
         if (request->names.count && !matches_any(&request->names, each)) {
             TRY(skip(out, each->name, "no --name matches it"));
         } else if (matches_any(&request->excluded, each)) {
@@ -131,14 +132,14 @@ static status_t select_layers(const weights_request_t *request, selection_t *out
     const tensor_file_t *file = &out->file;
     if (file->count == 0)
         return FAIL(BAD_INPUT, "it holds no tensors; export it again");
-    TRY(ALLOCATE(out->all.is_claimed, file->count));
-    TRY(find_ggml_layers(&out->all));
-    TRY(find_checkpoint_layers(&out->all));
+    TRY(ALLOCATE(out->catalog.is_claimed, file->count));
+    TRY(find_ggml_layers(&out->catalog));
+    TRY(find_checkpoint_layers(&out->catalog));
     TRY(add_plain_layers(request, out));
-    if (out->all.count) {
-        TRY(apply_multipliers(&out->all));
-        TRY(audit_layers(&out->all));
-        qsort(out->all.layers, out->all.count, sizeof(layer_t), compare_places);
+    if (out->catalog.count) {
+        TRY(apply_multipliers(&out->catalog));
+        TRY(audit_layers(&out->catalog));
+        qsort(out->catalog.layers, out->catalog.count, sizeof(layer_t), compare_places);
     }
     for (size_t i = 0; i < request->names.count; i++)
         TRY(selection_check_glob(out, request->names.items[i]));
@@ -152,14 +153,14 @@ static status_t select_layers(const weights_request_t *request, selection_t *out
 }
 
 status_t selection_open(const weights_request_t *request, selection_t *out) {
-    *out = (selection_t){.all = {.file = &out->file, .options = &request->importing},
+    *out = (selection_t){.catalog = {.file = &out->file, .options = &request->import_options},
                          .skipped = json_array()};
     TRY(tensor_file_open(request->path, &request->raw, &out->file));
     return with_context(request->path, select_layers(request, out));
 }
 
 void selection_close(selection_t *subject) {
-    catalog_free(&subject->all);
+    catalog_free(&subject->catalog);
     tensor_file_close(&subject->file);
     free((void *)subject->layers);
     json_decref(subject->skipped);

@@ -9,12 +9,12 @@ typedef struct {
     raw_layout_t raw;
     text_list_t names, excluded; /* globs; no names means every layer */
     bool transpose;
-    import_options_t importing;
+    import_options_t import_options;
 } weights_request_t;
 
 typedef struct {
     tensor_file_t file;
-    catalog_t all;
+    catalog_t catalog;
     size_t count;
     const layer_t **layers; /* in the file's order */
     json_t *skipped;        /* objects with a "name" and a "reason" */

@@ -54,7 +54,7 @@ static status_t add_refusal(catalog_t *all, const stored_tensor_t *marked, const
                   marked->name, layout);
     TRY(buffer_status(&name));
     TRY(buffer_status(&reason));
-    return catalog_add(all, name.data, &(layer_t){.pieces = {marked}, .refusal = reason.data});
+    return catalog_add(all, name.data, &(layer_t){.tensors = {marked}, .refusal = reason.data});
 }
 
 /* A marker counts only in a module that holds codes: a model of floats may use any names. */
@@ -120,7 +120,7 @@ status_t refuse_unread_codes(catalog_t *all) {
             name_ends_with(codes->name, "weight") &&
             (is_quantized || find_sibling(file, codes->name, "weight", COMFY_TENSOR)))
             TRY(catalog_add(all, codes->name,
-                            &(layer_t){.pieces = {codes},
+                            &(layer_t){.tensors = {codes},
                                        .refusal =
                                            "it holds a quantizer's codes with no scales that "
                                            "are known; if this is one shard of a model, give "

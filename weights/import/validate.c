@@ -5,7 +5,7 @@
 
 static bool is_of_family(const layer_t *self, size_t family) {
     return family == QUANT_METHOD_COUNT ? layer_is_float(self)
-                                        : self->family == family && !layer_is_float(self);
+                                        : self->quant_method == family && !layer_is_float(self);
 }
 
 /* Keys are the same for every layer of a family. QUANT_METHOD_COUNT stands for floats. */

@@ -136,9 +136,9 @@ static status_t require_known_quantization(const catalog_t *all, const char *con
 }
 
 status_t require_known_keys(const catalog_t *all, quant_method_t family) {
-    if (all->file->config_problem)
+    if (all->file->config_error)
         return FAIL(BAD_INPUT, "its config may say what its tensors mean, and cannot be read: %s",
-                    all->file->config_problem);
+                    all->file->config_error);
     if (family == QUANT_METHOD_LORA)
         return OK;
     TRY(require_known_quantization(all, keys_by_family[family]));

@@ -96,7 +96,7 @@ static bool changes_floats(const catalog_t *all, const layer_t *self, const stor
         (all->file->is_gguf && name_matches_any(ending, WORDS("scale"))))
         return true;
     return name_matches_any(ending, WORDS("?(weight_)scale?(s|_inv)")) &&
-           are_widened_codes(self->pieces[0], other);
+           are_widened_codes(self->tensors[0], other);
 }
 
 static bool is_accounted_for(const catalog_t *all, const layer_t *self,
@@ -105,7 +105,7 @@ static bool is_accounted_for(const catalog_t *all, const layer_t *self,
     const bool is_smoothing =
         !self->slices && self->cols > 1 && tensor_element_count(other) == self->cols &&
         name_matches_any(ending, WORDS("@(input|act|activation)_scale?(s)", "scale_input"));
-    if (other == self->pieces[0] || is_disregarded(all, other->name))
+    if (other == self->tensors[0] || is_disregarded(all, other->name))
         return true;
     if (name_matches_any(ending, WORDS("*_weight_input.weight", "*_weight_output.weight")))
         return true; /* compressed-tensors has fused these */
@@ -114,7 +114,7 @@ static bool is_accounted_for(const catalog_t *all, const layer_t *self,
     if (catalog_has_claimed(all, other) || name_matches_any(ending, harmless) ||
         (all->file->is_gguf && name_ends_with(other->name, "ffn_gate_inp.scale")))
         return true;
-    if (self->family == QUANT_METHOD_LORA)
+    if (self->quant_method == QUANT_METHOD_LORA)
         return name_matches_any(ending, harmless_in_adapters) ||
                (strchr(ending, '.') && !strstr(ending, "lora"));
     return layer_is_float(self) && !changes_floats(all, self, other, ending);
@@ -152,8 +152,8 @@ static status_t check_prefix(const module_index_t *index, const layer_t *self, c
 
 /* Codes that are in no module, as an .npz has them, may go with any scales that are in none. */
 static status_t refuse_loose_scales(const catalog_t *all, const layer_t *self) {
-    const char *name = self->pieces[0]->name;
-    if (layer_is_float(self) || self->family == QUANT_METHOD_LORA || strpbrk(name, "./"))
+    const char *name = self->tensors[0]->name;
+    if (layer_is_float(self) || self->quant_method == QUANT_METHOD_LORA || strpbrk(name, "./"))
         return OK;
     for (const char *const *leaf = WORDS("scale", "scales", "zeros", "zero_point", "absmax"); *leaf;
          leaf++) {
@@ -162,7 +162,7 @@ static status_t refuse_loose_scales(const catalog_t *all, const layer_t *self) {
         TRY(buffer_status(&own));
         const stored_tensor_t *other = tensor_file_find(all->file, own.data);
         other = other ? other : tensor_file_find(all->file, *leaf);
-        if (other && other != self->pieces[0] && !catalog_has_claimed(all, other) &&
+        if (other && other != self->tensors[0] && !catalog_has_claimed(all, other) &&
             !is_disregarded(all, other->name))
             return not_understood(other);
     }
@@ -171,8 +171,8 @@ static status_t refuse_loose_scales(const catalog_t *all, const layer_t *self) {
 
 /* PyTorch works these weights out on each call: from a mask, a spectral norm, or any code. */
 static status_t refuse_parametrized(const catalog_t *all, const layer_t *self) {
-    const char *name = self->pieces[0]->name;
-    if (self->family != QUANT_METHOD_NONE || self->pieces[PLAIN_MAGNITUDES] ||
+    const char *name = self->tensors[0]->name;
+    if (self->quant_method != QUANT_METHOD_NONE || self->tensors[PLAIN_MAGNITUDES] ||
         is_disregarded(all, name) ||
         !(name_ends_with(name, "weight_orig") || strstr(name, "parametrizations.weight.")))
         return OK;
@@ -196,7 +196,7 @@ status_t require_known_tensors(const module_index_t *index, const layer_t *self)
     TRY(check_prefix(index, self, prefix.data, depth));
     /* What goes with experts.up_proj is called experts.up_proj_scale and the like. */
     prefix.data[length] = '_';
-    return self->family == QUANT_METHOD_FP8_INT8 || self->family == QUANT_METHOD_MXFP4
+    return self->quant_method == QUANT_METHOD_FP8_INT8 || self->quant_method == QUANT_METHOD_MXFP4
                ? check_prefix(index, self, prefix.data, 0)
                : OK;
 }

@@ -20,9 +20,9 @@ static size_t palette_bytes(const encoding_t *axes) {
 
 fragment_layout_t fragment_layout_of(const part_shape_t *shape) {
     const encoding_t *axes = &shape->encoding;
-    fragment_layout_t out = {.n_frags = divide_up(shape->rows, FRAGMENT_N),
+    fragment_layout_t out = {.n_frags = divide_up(shape->n, FRAGMENT_N),
                              .tile_k = is_wide_float(axes) && !axes->sparse ? 64 : 128};
-    out.k_tiles = divide_up(shape->cols, out.tile_k);
+    out.k_tiles = divide_up(shape->k, out.tile_k);
     out.lane_quads = (out.tile_k >> axes->sparse) / 8;
     out.lane_words = out.lane_quads * axes->bits / 8 + (axes->sparse ? METADATA_WORDS : 0);
     out.group_k = axes->group ? greatest_common_divisor(axes->group, out.tile_k) : 0;
@@ -39,8 +39,7 @@ fragment_layout_t fragment_layout_of(const part_shape_t *shape) {
     out.channel_scales_at = reserve(&out, records ? 0 : out.n_frags * out.scale_record_bytes);
     const size_t magnifier_bytes = axes->table_bytes > 1 ? sizeof(float) : 0;
     out.tables_at = reserve(&out, table_count(shape) * (palette_bytes(axes) + magnifier_bytes));
-    out.columns_at =
-        reserve(&out, shape->cols * 4 * ((size_t)axes->gathered + axes->column_scaled));
+    out.columns_at = reserve(&out, shape->k * 4 * ((size_t)axes->gathered + axes->column_scaled));
     return out;
 }
 
@@ -121,7 +120,7 @@ static void move_quad(const transfer_t *job, size_t row, size_t col, uint32_t *w
 static void move_positions(const transfer_t *job, size_t row, size_t first, slab_words_t words) {
     const size_t stored = stored_cols(&job->subject->shape), place = row % FRAGMENT_N;
     for (size_t pair = 0; pair < 32 && first + 2 * pair < stored; pair++) {
-        uint8_t *positions = job->subject->positions + row * stored + first + 2 * pair;
+        uint8_t *positions = job->subject->sparse_positions + row * stored + first + 2 * pair;
         uint32_t nibble = (positions[0] | (uint32_t)positions[1] << 2) ^ FIRST_TWO_POSITIONS;
         const size_t word = job->layout.lane_words - METADATA_WORDS + pair / 16;
         move_field(job->packing, &nibble, words[place % 8 * 4 + pair / 4 % 4],
@@ -154,20 +153,20 @@ static void move_slab(const transfer_t *job, size_t tile, size_t column) {
     const fragment_layout_t *layout = &job->layout;
     const part_shape_t *shape = &job->subject->shape;
     const size_t first_col = column * layout->tile_k, first = column * layout->lane_quads * 8;
-    const size_t last_col = min_size(first_col + layout->tile_k, shape->cols);
+    const size_t last_col = min_size(first_col + layout->tile_k, shape->k);
     const size_t last = min_size(first + layout->lane_quads * 8, stored_cols(shape));
     uint8_t *slab = job->bytes + (column * layout->n_frags + tile) * layout->tile_bytes;
     slab_words_t words = {0};
     if (!job->packing)
         move_lines(job, words, slab);
-    for (size_t place = 0, row = tile * FRAGMENT_N; place < FRAGMENT_N && row < shape->rows;
+    for (size_t place = 0, row = tile * FRAGMENT_N; place < FRAGMENT_N && row < shape->n;
          place++, row++) {
         for (size_t col = first, quad = place / 8; col < last; col += 16, quad += 2)
             for (size_t t = 0; t < 4 && col + 2 * t < last; t++)
                 move_quad(job, row, col + 2 * t, words[place % 8 * 4 + t], quad);
         if (shape->encoding.sparse)
             move_positions(job, row, first, words);
-        if (job->subject->outer_scales)
+        if (job->subject->super_scales)
             move_outer_scaling(job, row, first_col, slab + layout->outer_scales_at);
         uint8_t *record = slab + WARP_SIZE * layout->lane_words * sizeof(uint32_t);
         for (size_t col = first_col; layout->group_k && col < last_col;
@@ -207,7 +206,7 @@ static status_t move_tiles(void *context, size_t first, size_t last) {
     for (size_t tile = first; tile < last; tile++)
         for (size_t column = 0; column < layout->k_tiles; column++)
             move_slab(job, tile, column);
-    for (size_t row = first * FRAGMENT_N; row < min_size(last * FRAGMENT_N, shape->rows); row++) {
+    for (size_t row = first * FRAGMENT_N; row < min_size(last * FRAGMENT_N, shape->n); row++) {
         if (layout->scale_record_bytes && !layout->group_k)
             move_scaling(job, row, 0,
                          job->bytes + layout->channel_scales_at +
@@ -221,8 +220,8 @@ static status_t move_tiles(void *context, size_t first, size_t last) {
 static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
     transfer_t job = {subject, fragment_layout_of(&subject->shape), bytes, packing};
     transfer_columns(packing, subject, bytes + job.layout.columns_at, NULL);
-    return parallel_ranges(job.layout.n_frags, grain_for(FRAGMENT_N * subject->shape.cols),
-                           move_tiles, &job);
+    return parallel_ranges(job.layout.n_frags, grain_for(FRAGMENT_N * subject->shape.k), move_tiles,
+                           &job);
 }
 
 static size_t part_size(const part_shape_t *shape) {

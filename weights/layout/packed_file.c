@@ -94,7 +94,7 @@ status_t format_of_record(const weights_file_t *file, const weights_record_t *re
     TRY(packer_of_record(file, record, &how));
     TRY(format_parse_storage(weights_string(file, record->storage), stored));
     if (!record->rows || !record->cols || record->rows > MAX_DIMENSION ||
-        record->cols > MAX_DIMENSION || stored->inner > MAX_DIMENSION ||
+        record->cols > MAX_DIMENSION || stored->inner_dim > MAX_DIMENSION ||
         packed_size(how, stored, record->rows, record->cols) != record->data_size)
         return FAIL(BAD_INPUT, "the packed weights do not have the size of their shape");
     return OK;

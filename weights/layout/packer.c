@@ -14,8 +14,8 @@ size_t packed_size(const packer_t *how, const format_t *subject, size_t rows, si
 /* Kernels index X by the gathered columns, so those from a file must be in range. */
 static status_t check_unpacked_columns(const encoded_t *tensor) {
     const part_t *last = &tensor->parts[tensor->part_count - 1]; /* no other is ever gathered */
-    for (size_t i = 0; last->columns && i < last->shape.cols; i++)
-        if (last->columns[i] >= last->shape.input_cols)
+    for (size_t i = 0; last->gather_indices && i < last->shape.k; i++)
+        if (last->gather_indices[i] >= last->shape.input_k)
             return FAIL(BAD_INPUT, "the packed weights name a column that does not exist");
     return OK;
 }

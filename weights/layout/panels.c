@@ -14,13 +14,13 @@ static void lay_out_table(const part_shape_t *shape, panel_layout_t *out, size_t
     if (axes->map != MAP_TABLE && !(axes->map == MAP_FLOAT && axes->bits == 4))
         return;
     const size_t entries = (size_t)1 << axes->bits;
-    out->table = axes->bits <= (axes->row_tables ? 4 : 6) ? SHUFFLED_TABLE : INDEXED_TABLE;
+    out->table = axes->bits <= (axes->per_channel_tables ? 4 : 6) ? SHUFFLED_TABLE : INDEXED_TABLE;
     out->table_bytes = axes->map == MAP_TABLE ? axes->table_bytes : 1;
-    out->table_lines = axes->row_tables ? 4 : divide_up(entries, 16);
-    *bytes = (axes->row_tables ? out->panels : 1) *
+    out->table_lines = axes->per_channel_tables ? 4 : divide_up(entries, 16);
+    *bytes = (axes->per_channel_tables ? out->panels : 1) *
              (out->table == SHUFFLED_TABLE
                   ? out->table_bytes * out->table_lines * LINE_BYTES
-                  : (axes->row_tables ? PANEL_ROWS : 1) * entries * sizeof(float));
+                  : (axes->per_channel_tables ? PANEL_ROWS : 1) * entries * sizeof(float));
 }
 
 static size_t reserve(panel_layout_t *layout, size_t bytes) {
@@ -30,11 +30,11 @@ static size_t reserve(panel_layout_t *layout, size_t bytes) {
 panel_layout_t panel_layout_of(const part_shape_t *shape) {
     const encoding_t *axes = &shape->encoding;
     /* Dense blocks have no planes to fill, and short ones waste less on a thin factor. */
-    panel_layout_t out = {.panels = divide_up(shape->rows, PANEL_ROWS),
+    panel_layout_t out = {.panels = divide_up(shape->n, PANEL_ROWS),
                           .block_codes = is_wide_float(axes) && !axes->sparse ? 8 : 32};
     out.block_cols = out.block_codes << axes->sparse;
     out.block_bytes = PANEL_ROWS * out.block_codes * (axes->bits + 2u * axes->sparse) / 8;
-    out.blocks = divide_up(shape->cols, out.block_cols);
+    out.blocks = divide_up(shape->k, out.block_cols);
     const size_t padded_cols = out.blocks * out.block_cols;
     if (axes->scaling != SCALE_NONE)
         out.groups = axes->group ? divide_up(padded_cols, axes->group) : 1;
@@ -44,8 +44,8 @@ panel_layout_t panel_layout_of(const part_shape_t *shape) {
     lay_out_table(shape, &out, &table_size);
     const size_t scales = out.panels * out.groups * PANEL_ROWS;
     out.tables_at = reserve(&out, table_size);
-    out.columns_at = reserve(&out, axes->gathered ? shape->cols * sizeof(uint32_t) : 0);
-    out.column_scales_at = reserve(&out, axes->column_scaled ? shape->cols * sizeof(float) : 0);
+    out.columns_at = reserve(&out, axes->gathered ? shape->k * sizeof(uint32_t) : 0);
+    out.column_scales_at = reserve(&out, axes->column_scaled ? shape->k * sizeof(float) : 0);
     out.scales_at = reserve(&out, scales * scale_bytes(axes->scale_type));
     out.offsets_at = reserve(&out, scales * offset_bytes(axes));
     const size_t outer_bytes = out.panels * out.outer_groups * PANEL_ROWS * scale_bytes(SCALES_F16);
@@ -114,7 +114,7 @@ static void move_codes(const transfer_t *job, size_t row) {
             transfer_bytes(job->packing, codes + i * width,
                            block + (i * PANEL_ROWS + place) * width, width);
         if (axes->sparse)
-            move_planes(job, &positions, job->subject->positions + at, count,
+            move_planes(job, &positions, job->subject->sparse_positions + at, count,
                         (lane_t){block + (size_t)axes->bits * LINE_BYTES + 4 * place, 1});
     }
 }
@@ -159,7 +159,7 @@ static void move_table(const transfer_t *job, float *table, size_t row) {
     }
     uint8_t *start = tables + row / PANEL_ROWS * layout->table_bytes * pitch +
                      row % 4 * LINE_BYTES + row % PANEL_ROWS / 4 * 16;
-    for (size_t copy = 0; copy < (axes->row_tables ? 1 : 4); copy++)
+    for (size_t copy = 0; copy < (axes->per_channel_tables ? 1 : 4); copy++)
         for (size_t i = 0; i < entries; i++)
             move_entry(job, &table[i], start + i / 16 * LINE_BYTES + copy * 16 + i % 16, pitch);
 }
@@ -170,7 +170,7 @@ static status_t move_rows(void *context, size_t first, size_t last) {
     for (size_t row = first; row < last; row++) {
         move_codes(job, row);
         move_scales(job, row);
-        if (axes->row_tables)
+        if (axes->per_channel_tables)
             move_table(job, job->subject->tables + (stored_row(job->subject, row) << axes->bits),
                        row);
     }
@@ -180,13 +180,13 @@ static status_t move_rows(void *context, size_t first, size_t last) {
 static void move_shared(const transfer_t *job) {
     const part_t *subject = job->subject;
     const encoding_t *axes = &subject->shape.encoding;
-    if (axes->map == MAP_TABLE && !axes->row_tables) {
+    if (axes->map == MAP_TABLE && !axes->per_channel_tables) {
         move_table(job, subject->tables, 0);
     } else if (axes->map == MAP_FLOAT && job->layout.table && job->packing) {
         const minifloat_t type = minifloat_of(axes);
         float multiples[16];
         for (unsigned code = 0; code < COUNT_OF(multiples); code++)
-            multiples[code] = minifloat_decode(&type, code) / type.least;
+            multiples[code] = minifloat_decode(&type, code) / type.min_subnormal;
         move_table(job, multiples, 0);
     }
     transfer_columns(job->packing, subject, job->bytes + job->layout.columns_at,
@@ -200,8 +200,8 @@ static size_t part_size(const part_shape_t *shape) {
 static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
     transfer_t job = {subject, panel_layout_of(&subject->shape), bytes, packing};
     move_shared(&job);
-    return parallel_ranges(subject->shape.rows,
-                           round_up(grain_for(subject->shape.cols), PANEL_ROWS), move_rows, &job);
+    return parallel_ranges(subject->shape.n, round_up(grain_for(subject->shape.k), PANEL_ROWS),
+                           move_rows, &job);
 }
 
 const packer_t panel_packer = {"panels2", OPSCOPE_CPU, part_size, move_part};

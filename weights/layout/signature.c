@@ -27,7 +27,8 @@ status_t signature_parse(const char *signature, signature_parts_t *out) {
     TRY(activations_parse(rounding, &out->activations));
     out->rows = strtoul(rows, NULL, 10);
     out->cols = strtoul(cols, NULL, 10);
-    if (!is_dimension(out->rows) || !is_dimension(out->cols) || out->format.inner > MAX_DIMENSION)
+    if (!is_dimension(out->rows) || !is_dimension(out->cols) ||
+        out->format.inner_dim > MAX_DIMENSION)
         return FAIL(BAD_INPUT, "the signature '%s' has an impossible shape", signature);
     return OK;
 }

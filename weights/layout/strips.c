@@ -8,7 +8,8 @@
 enum { WORD_BYTES = 4, STRIP_LINE_BYTES = STRIP_N * WORD_BYTES };
 
 static size_t table_entries(const encoding_t *axes, bool of_a_row) {
-    return axes->map == MAP_TABLE && axes->row_tables == of_a_row ? (size_t)1 << axes->bits : 0;
+    return axes->map == MAP_TABLE && axes->per_channel_tables == of_a_row ? (size_t)1 << axes->bits
+                                                                          : 0;
 }
 
 static size_t outer_record_bytes(const encoding_t *axes) {
@@ -17,11 +18,11 @@ static size_t outer_record_bytes(const encoding_t *axes) {
 
 strip_layout_t strip_layout_of(const part_shape_t *shape) {
     const encoding_t *axes = &shape->encoding;
-    strip_layout_t out = {.strips = divide_up(shape->rows, STRIP_N),
+    strip_layout_t out = {.strips = divide_up(shape->n, STRIP_N),
                           .code_block_k = (size_t)CODES_PER_BLOCK << axes->sparse,
                           .code_block_bytes =
                               (size_t)STRIP_LINE_BYTES * (axes->bits + 2u * axes->sparse)};
-    out.code_blocks = divide_up(shape->cols, out.code_block_k);
+    out.code_blocks = divide_up(shape->k, out.code_block_k);
     const size_t groups = axes->group ? divide_up(out.code_blocks * out.code_block_k, axes->group)
                                       : axes->scaling != SCALE_NONE;
     out.scales_at = out.code_blocks * out.code_block_bytes;
@@ -33,8 +34,8 @@ strip_layout_t strip_layout_of(const part_shape_t *shape) {
     out.strip_bytes = out.tables_at + table_entries(axes, true) * STRIP_LINE_BYTES;
 
     const size_t column_lists = (size_t)axes->gathered + axes->column_scaled;
-    out.header_bytes = round_up(
-        WORD_BYTES * (table_entries(axes, false) + column_lists * shape->cols), STRIP_LINE_BYTES);
+    out.header_bytes = round_up(WORD_BYTES * (table_entries(axes, false) + column_lists * shape->k),
+                                STRIP_LINE_BYTES);
     out.size = out.header_bytes + out.strips * out.strip_bytes;
     return out;
 }
@@ -64,7 +65,7 @@ static void move_codes(const transfer_t *job, size_t row, uint8_t *word) {
         else
             transfer_planes(job->packing, axes->bits, subject->codes + at, count, word, 1);
         if (axes->sparse)
-            transfer_planes(job->packing, 2, subject->positions + at, count,
+            transfer_planes(job->packing, 2, subject->sparse_positions + at, count,
                             word + (size_t)axes->bits * STRIP_LINE_BYTES, 1);
     }
 }
@@ -112,7 +113,7 @@ static size_t part_size(const part_shape_t *shape) {
 static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
     transfer_t job = {subject, strip_layout_of(&subject->shape), bytes, packing};
     move_header(&job);
-    return parallel_ranges(subject->shape.rows, round_up(grain_for(subject->shape.cols), STRIP_N),
+    return parallel_ranges(subject->shape.n, round_up(grain_for(subject->shape.k), STRIP_N),
                            move_rows, &job);
 }
 

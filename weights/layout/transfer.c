@@ -12,10 +12,10 @@ void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size) {
 
 void transfer_columns(bool packing, const part_t *subject, uint8_t *columns,
                       uint8_t *column_scales) {
-    const size_t cols = subject->shape.cols;
+    const size_t cols = subject->shape.k;
     const size_t columns_size = subject->shape.encoding.gathered ? cols * sizeof(uint32_t) : 0;
     if (columns_size)
-        transfer_bytes(packing, subject->columns, columns, columns_size);
+        transfer_bytes(packing, subject->gather_indices, columns, columns_size);
     if (subject->shape.encoding.column_scaled)
         transfer_bytes(packing, subject->column_scales,
                        column_scales ? column_scales : columns + columns_size,
@@ -40,9 +40,9 @@ static void transfer_scale(bool packing, scale_type_t type, float *value, uint8_
 void transfer_outer_scaling(bool packing, const part_t *subject, size_t row, size_t outer_group,
                             uint8_t *scale, uint8_t *offset) {
     const size_t index = row * super_blocks_per_row(&subject->shape) + outer_group;
-    transfer_scale(packing, SCALES_F16, &subject->outer_scales[index], scale);
-    if (subject->outer_offsets)
-        transfer_scale(packing, SCALES_F16, &subject->outer_offsets[index], offset);
+    transfer_scale(packing, SCALES_F16, &subject->super_scales[index], scale);
+    if (subject->super_offsets)
+        transfer_scale(packing, SCALES_F16, &subject->super_offsets[index], offset);
 }
 
 static void transfer_inner(bool packing, float outer, float *product, uint8_t *place) {
@@ -68,12 +68,12 @@ void transfer_scaling(bool packing, const part_t *subject, size_t row, size_t gr
                       uint8_t *offset) {
     const encoding_t *axes = &subject->shape.encoding;
     const size_t index = row * groups_per_row(&subject->shape) + group;
-    if (subject->outer_scales) {
+    if (subject->super_scales) {
         const size_t outer =
             row * super_blocks_per_row(&subject->shape) + group * axes->group / SUPER_BLOCK_K;
-        transfer_inner(packing, subject->outer_scales[outer], &subject->scales[index], scale);
+        transfer_inner(packing, subject->super_scales[outer], &subject->scales[index], scale);
         if (axes->offsets)
-            transfer_inner(packing, subject->outer_offsets[outer], &subject->offsets[index],
+            transfer_inner(packing, subject->super_offsets[outer], &subject->offsets[index],
                            offset);
         return;
     }

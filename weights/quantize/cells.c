@@ -45,7 +45,7 @@ static void store_cell(part_t *out, const cell_t *decided, const float *values, 
 /* What the cells of the band that begins at row `top` have in common. */
 static cell_t blank_cell(const source_t *from, const part_t *out, size_t top) {
     const encoding_t *axes = &out->shape.encoding;
-    float *table = axes->row_tables ? out->tables + (top << axes->bits) : out->tables;
+    float *table = axes->per_channel_tables ? out->tables + (top << axes->bits) : out->tables;
     return (cell_t){.axes = axes,
                     .precision = from->precision,
                     .table = table,

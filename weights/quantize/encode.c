@@ -16,8 +16,8 @@ static status_t fit_values(source_t *from, part_t *out) {
     const encoding_t *axes = &out->shape.encoding;
     source_t *stored;
     TRY(source_stored(from, axes, &stored));
-    if (out->positions)
-        TRY(pruned_positions(from, out->positions));
+    if (out->sparse_positions)
+        TRY(pruned_positions(from, out->sparse_positions));
     if (is_wide_float(axes))
         return fit_dense(&stored->weights, out);
     if (axes->map == MAP_TABLE)
@@ -66,8 +66,8 @@ static status_t fit_adjusted(source_t *from, const recipe_t *how, encoded_t *out
         if (base->column_scales)
             base->column_scales[col] = 1 / gains[col];
     }
-    for (size_t i = 0; i < out->parts[1].shape.cols; i++) {
-        const size_t col = out->parts[1].columns[i];
+    for (size_t i = 0; i < out->parts[1].shape.k; i++) {
+        const size_t col = out->parts[1].gather_indices[i];
         gains[col] = 0;
         if (base->column_scales) /* so that a large input there does not coarsen its neighbours */
             base->column_scales[col] = 0;
@@ -92,13 +92,13 @@ static status_t read_remainders(const row_reader_t *self, size_t first, size_t l
     const part_t *base = &view->tensor->parts[0];
     SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = view->weights};
     AUTO_FREE float *decoded = NULL;
-    TRY(ALLOCATE(decoded, base->shape.cols));
+    TRY(ALLOCATE(decoded, base->shape.k));
     for (size_t row = first; row < last; row++) {
         const float *original;
         TRY(row_cursor_get(&cursor, row, &original));
         part_dequantize_row(base, row, decoded);
         for (size_t i = 0; i < self->cols; i++) {
-            const size_t col = view->tensor->parts[1].columns[i];
+            const size_t col = view->tensor->parts[1].gather_indices[i];
             *values++ =
                 original[col] - decoded[col] * (base->column_scales ? base->column_scales[col] : 1);
         }
@@ -108,7 +108,7 @@ static status_t read_remainders(const row_reader_t *self, size_t first, size_t l
 
 static status_t fit_outliers(const source_t *from, encoded_t *out) {
     const remainders_t view = {&from->weights, out};
-    const row_reader_t reader = {out->rows, out->format.inner, .read = read_remainders,
+    const row_reader_t reader = {out->rows, out->format.inner_dim, .read = read_remainders,
                                  .context = &view};
     return fit_dense(&reader, &out->parts[1]);
 }
@@ -120,8 +120,8 @@ static status_t fit(source_t *from, const recipe_t *how, encoded_t *out) {
     if (how->format.structure == STRUCTURE_SINGLE)
         return how->format.base.column_scaled ? fit_adjusted(from, how, out)
                                               : fit_values(from, &out->parts[0]);
-    TRY(choose_outliers(&from->weights, from->importance, how->format.inner,
-                        out->parts[1].columns));
+    TRY(choose_outliers(&from->weights, from->importance, how->format.inner_dim,
+                        out->parts[1].gather_indices));
     TRY(fit_adjusted(from, how, out));
     return fit_outliers(from, out);
 }
@@ -153,7 +153,7 @@ static status_t contest(source_t *from, const recipe_t *rival, double share, rec
 
 static double top_level(const encoding_t *axes) {
     if (axes->map == MAP_FLOAT)
-        return minifloat_of(axes).largest;
+        return minifloat_of(axes).max_value;
     return axes->table_bytes == 1 ? 127 : 1 << (axes->bits - 1);
 }
 
@@ -229,7 +229,8 @@ status_t encode_as(source_t *from, const format_t *storage, encoded_t *out) {
     const size_t rows = from->weights.rows, cols = from->weights.cols;
     if (storage->base.scale_type == SCALES_TWO_LEVEL)
         return FAIL(UNAVAILABLE, "two-level scales come only with a checkpoint's own codes");
-    if (storage->inner > (storage->structure == STRUCTURE_LOW_RANK ? min_size(rows, cols) : cols))
+    if (storage->inner_dim >
+        (storage->structure == STRUCTURE_LOW_RANK ? min_size(rows, cols) : cols))
         return FAIL(UNAVAILABLE, "its inner size is more than the matrix has");
     bool found;
     TRY(encode_exactly_as(from, storage, out, &found));

@@ -23,8 +23,8 @@ static status_t recover_variant(source_t *from, const format_t *variant, encoded
         TRY(encode_cells(stored, recover_scale, only, found));
     if (!*found)
         return OK;
-    if (only->positions)
-        TRY(pruned_positions(from, only->positions));
+    if (only->sparse_positions)
+        TRY(pruned_positions(from, only->sparse_positions));
     out->format.base = only->shape.encoding;
     fidelity_t result; /* the decoder has the last word */
     TRY(source_compare(from, out, &result));

@@ -275,7 +275,7 @@ static bool recover_minifloat(cell_t *subject) {
         return try_scale(subject, scale) || try_scale(subject, 2 * scale);
     }
     for (unsigned below = 0; below < 1u << type->mantissa_bits; below++)
-        if (try_scale(subject, peak / minifloat_decode(type, type->largest_code - below)))
+        if (try_scale(subject, peak / minifloat_decode(type, type->max_code - below)))
             return true;
     return false;
 }

@@ -21,7 +21,7 @@ static inline levels_t levels_of(const encoding_t *axes, const float *table) {
         out.highest = (float)(out.count - 1 - out.zero);
     } else if (axes->map == MAP_FLOAT) {
         out.type = minifloat_of(axes);
-        out.highest = out.type.largest;
+        out.highest = out.type.max_value;
         out.lowest = -out.highest;
     } else {
         out.lowest = table[0];

@@ -218,7 +218,7 @@ static status_t find_least_rank(const source_t *from, double budget, size_t larg
 static status_t factor(const source_t *from, const scaled_view_t *undoing, encoded_t *out) {
     if (!can_factor(from))
         return FAIL(BAD_INPUT, "the weights are too large to factor in f32; scale them down");
-    const size_t rank = out->format.inner, rows = out->rows;
+    const size_t rank = out->format.inner_dim, rows = out->rows;
     const size_t width = min_size(rank + max_size(OVERSAMPLING, rank / 8), full_rank(from));
     SCOPED(factorization_free) factorization_t state = {0};
     TRY(factorization_create(from, width, &state));

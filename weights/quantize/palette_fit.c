@@ -91,7 +91,7 @@ status_t fit_palette(source_t *from, part_t *out) {
     const encoding_t *axes = &out->shape.encoding;
     const row_reader_t *weights = &from->weights;
     bool complete;
-    if (axes->row_tables)
+    if (axes->per_channel_tables)
         return encode_cells(from, fit_row, out, &complete);
 
     AUTO_FREE bin_t *bins = NULL;

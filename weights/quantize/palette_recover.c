@@ -128,7 +128,7 @@ static unsigned narrow_tables(part_t *out) {
             used_bits |= float_bits(out->tables[i]);
         return 2u + ((used_bits & 0xffff) != 0) + ((used_bits & 0xff) != 0);
     }
-    const size_t rows_per_table = out->shape.encoding.row_tables ? 1 : out->shape.rows;
+    const size_t rows_per_table = out->shape.encoding.per_channel_tables ? 1 : out->shape.n;
     for (size_t i = 0; i < count; i++) {
         float *table = out->tables + i * size;
         const float step = int8_step(table, size);

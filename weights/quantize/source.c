@@ -122,8 +122,8 @@ status_t source_blank(const source_t *subject, const format_t *wanted, encoded_t
     encoded_free(out);
     TRY(encoded_create(wanted, subject->weights.rows, subject->weights.cols, out));
     const part_t *base = &out->parts[0];
-    for (uint32_t col = 0; base->columns && col < out->cols; col++)
-        base->columns[col] = col;
+    for (uint32_t col = 0; base->gather_indices && col < out->cols; col++)
+        base->gather_indices[col] = col;
     for (size_t col = 0; base->column_scales && col < out->cols; col++)
         base->column_scales[col] = 1;
     return OK;

@@ -26,7 +26,7 @@ static uint8_t any_code(const encoding_t *axes, rng_t *random) {
 static void draw_codes(part_t *out, rng_t *random) {
     const encoding_t *axes = &out->shape.encoding;
     const size_t cols = stored_cols(&out->shape);
-    for (size_t i = 0; i < out->shape.rows * cols; i++) {
+    for (size_t i = 0; i < out->shape.n * cols; i++) {
         const float value = random_gaussian(random) * row_size(i / cols);
         const uint16_t half = (axes->exponent_bits == 5 ? f16_from_float : bf16_from_float)(value);
         if (is_wide_float(axes))
@@ -35,8 +35,8 @@ static void draw_codes(part_t *out, rng_t *random) {
         else
             out->codes[i] = any_code(axes, random);
         if (axes->sparse)
-            out->positions[i] =
-                (uint8_t)(i % 2 ? 3 - random_below(random, 3u - out->positions[i - 1])
+            out->sparse_positions[i] =
+                (uint8_t)(i % 2 ? 3 - random_below(random, 3u - out->sparse_positions[i - 1])
                                 : random_below(random, 3));
     }
 }
@@ -55,7 +55,7 @@ static void draw_tables(part_t *out, rng_t *random) {
 /* Scales, or float offsets. `outer` is NULL unless they have two levels. */
 static void draw_factors(const part_shape_t *shape, float *outer, float *factors, rng_t *random) {
     const size_t groups = groups_per_row(shape), outer_groups = super_blocks_per_row(shape);
-    for (size_t row = 0; row < shape->rows; row++) {
+    for (size_t row = 0; row < shape->n; row++) {
         for (size_t i = row * outer_groups; i < (row + 1) * outer_groups; i++)
             outer[i] = round_scale(SCALES_F16, random_gaussian(random) * row_size(row) / 64);
         for (size_t i = 0; i < groups; i++)
@@ -69,13 +69,13 @@ static void draw_factors(const part_shape_t *shape, float *outer, float *factors
 
 static status_t draw_columns(part_t *out, rng_t *random) {
     AUTO_FREE uint32_t *order = NULL;
-    TRY(ALLOCATE(order, out->shape.input_cols));
-    for (size_t col = 0; col < out->shape.input_cols; col++) {
+    TRY(ALLOCATE(order, out->shape.input_k));
+    for (size_t col = 0; col < out->shape.input_k; col++) {
         const size_t other = random_below(random, col + 1);
         order[col] = order[other];
         order[other] = (uint32_t)col;
     }
-    memcpy(out->columns, order, out->shape.cols * sizeof *order);
+    memcpy(out->gather_indices, order, out->shape.k * sizeof *order);
     return OK;
 }
 
@@ -86,15 +86,15 @@ static status_t draw_part(part_t *out, rng_t *random) {
     if (axes->map == MAP_TABLE)
         draw_tables(out, random);
     if (axes->scaling != SCALE_NONE)
-        draw_factors(shape, out->outer_scales, out->scales, random);
+        draw_factors(shape, out->super_scales, out->scales, random);
     if (axes->offsets == OFFSETS_FLOAT)
-        draw_factors(shape, out->outer_offsets, out->offsets, random);
+        draw_factors(shape, out->super_offsets, out->offsets, random);
     if (axes->offsets == OFFSETS_ZERO_POINT)
-        for (size_t i = 0; i < shape->rows * groups_per_row(shape); i++)
+        for (size_t i = 0; i < shape->n * groups_per_row(shape); i++)
             out->offsets[i] = (float)random_below(random, axes->sparse ? 1u << axes->bits : 256);
-    for (size_t col = 0; out->column_scales && col < shape->cols; col++)
+    for (size_t col = 0; out->column_scales && col < shape->k; col++)
         out->column_scales[col] = (float)(0.5 + random_uniform(random));
-    return out->columns ? draw_columns(out, random) : OK;
+    return out->gather_indices ? draw_columns(out, random) : OK;
 }
 
 status_t draw_weights(const format_t *subject, size_t rows, size_t cols, uint64_t seed,
