@@ -185,23 +185,23 @@ static status_t try_storage(const opscope_pack_tensor *tensor, const opscope_cod
 }
 
 status_t encode_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
-                      const offer_list_t *offered, encoded_t *out) {
+                      const available_format_list_t *offered, encoded_t *out) {
     format_t named;
     if (!tensor->format)
         return FAIL(BAD_INPUT, "codes need a `format`, such as \"int4-g32\"");
     TRY(format_parse(tensor->format, &named));
     TRY(check_arrays(codes, &named));
-    SCOPED(offer_pick_free) offer_pick_t pick = {0};
+    SCOPED(storage_selection_free) storage_selection_t pick = {0};
     TRY(list_storages(offered, tensor->rows, tensor->cols, &pick));
-    for (tried_offer_t *each = pick.tried; each < pick.tried + pick.count; each++) {
-        const status_t outcome = try_storage(tensor, codes, &each->which->format, out);
-        if (pass_over(each, outcome))
+    for (storage_result_t *each = pick.results; each < pick.results + pick.count; each++) {
+        const status_t outcome = try_storage(tensor, codes, &each->available->format, out);
+        if (skip_if_unavailable(each, outcome))
             continue;
         TRY(outcome);
         TRY(take_codes(codes, &out->parts[0]));
         const row_reader_t decoded = encoded_rows(out);
         return rows_require_finite(&decoded); /* fp8 has NaNs, and products can overflow */
     }
-    return listing_outcomes(
+    return append_storage_outcomes(
         FAIL(UNAVAILABLE, "the kernel library has no storage that holds these exactly"), &pick);
 }

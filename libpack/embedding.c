@@ -22,7 +22,7 @@ void run_tasks(size_t count, opscope_task *task, void *argument) {
     lender = options;
 }
 
-status_t fit_factors(source_t *from, encoded_t *out) {
+status_t fit_low_rank(quant_source_t *from, encoded_t *out) {
     (void)from;
     (void)out;
     return FAIL(UNAVAILABLE, "low rank needs an SVD, so use opscope-gen --weights-only");

@@ -49,27 +49,27 @@ static status_t open_floats(const opscope_pack_tensor *tensor, const opscope_flo
 }
 
 status_t encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
-                       const offer_list_t *offered, encoded_t *out, double *error) {
+                       const available_format_list_t *offered, encoded_t *out, double *error) {
     if (!(tensor->max_error >= 0))
         return FAIL(BAD_INPUT, "max_error must be 0 or more");
     stored_floats_t stored;
     row_reader_t weights;
     TRY(open_floats(tensor, floats, &stored, &weights));
-    SCOPED(source_free) source_t from = {0};
-    TRY(source_open(&weights, NULL, &from));
-    const offer_rule_t rule = {.budget =
-                                   tensor->max_error > 0 ? tensor->max_error : DEFAULT_BUDGET};
-    SCOPED(offer_pick_free) offer_pick_t pick = {0};
-    const status_t outcome = pick_offer(&from, offered, &rule, &pick, out);
+    SCOPED(quant_source_free) quant_source_t from = {0};
+    TRY(quant_source_open(&weights, NULL, &from));
+    const error_budget_t rule = {.budget = tensor->max_error > 0 ? tensor->max_error
+                                                                 : DEFAULT_ERROR_BUDGET};
+    SCOPED(storage_selection_free) storage_selection_t pick = {0};
+    const status_t outcome = select_available_format(&from, offered, &rule, &pick, out);
     if (outcome != OK)
         return outcome == BAD_INPUT ? UNAVAILABLE : outcome;
-    *error = pick.winner->weights.error;
+    *error = pick.best->weight_error.frobenius;
     /* opscope-gen would warn here, and a library cannot. */
-    if (pick.winner->error <= rule.budget || (tensor->format && tensor->max_error == 0))
+    if (pick.best->error <= rule.budget || (tensor->format && tensor->max_error == 0))
         return OK;
     return FAIL(
         UNAVAILABLE,
         "the most accurate format on offer, %s, has an error of %.3g, past %g; raise max_error, "
         "or use a kernel library with a finer format",
-        format_storage_name(&out->format).text, pick.winner->error, rule.budget);
+        format_storage_name(&out->format).text, pick.best->error, rule.budget);
 }

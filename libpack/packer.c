@@ -99,14 +99,14 @@ typedef struct {
     const opscope_floats *floats; /* or else ... */
     const opscope_codes *codes;
     packed_tensor_t listed;
-    offer_list_t all, named;
+    available_format_list_t all, named;
     encoded_t encoded;
     double error;
 } request_t;
 
 static void request_free(request_t *subject) {
-    offer_list_free(&subject->all);
-    offer_list_free(&subject->named);
+    available_format_list_free(&subject->all);
+    available_format_list_free(&subject->named);
     encoded_free(&subject->encoded);
 }
 
@@ -136,9 +136,11 @@ static status_t collect_offers(const opscope_packer *self, request_t *job) {
             parts.cols != tensor->cols)
             continue;
         job->listed.how = parts.how;
-        const offer_t *known = offer_of(&job->all, &parts.format, &parts.activations);
+        const available_format_t *known =
+            find_available_format(&job->all, &parts.format, &parts.activations);
         if (!known || !same_activations(&known->activations, &parts.activations))
-            job->all.items[job->all.count++] = (offer_t){parts.format, parts.activations};
+            job->all.items[job->all.count++] =
+                (available_format_t){parts.format, parts.activations};
     }
     if (!job->all.count)
         return FAIL(
@@ -159,8 +161,8 @@ static status_t narrow_offers(request_t *job) {
     if (tensor->activations)
         TRY(activations_parse(tensor->activations, &rounding));
     const status_t outcome =
-        offers_named(job->all.items, job->all.count, tensor->format ? &name : NULL,
-                     tensor->activations ? &rounding : NULL, &job->named);
+        filter_available_formats(job->all.items, job->all.count, tensor->format ? &name : NULL,
+                                 tensor->activations ? &rounding : NULL, &job->named);
     return outcome == BAD_INPUT ? UNAVAILABLE : outcome;
 }
 
@@ -177,7 +179,7 @@ static status_t store(opscope_packer *self, request_t *job, listing_t *entry) {
     listed->format = *storage;
     listed->rows = job->tensor.rows;
     listed->cols = job->tensor.cols;
-    listed->activations = offer_of(&job->named, storage, &usual)->activations;
+    listed->activations = find_available_format(&job->named, storage, &usual)->activations;
     self->storage = format_storage_name(storage);
     self->activations = activations_name(&listed->activations);
 

@@ -7,9 +7,9 @@
 #include "weights/quantize/offers.h"
 
 status_t encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
-                       const offer_list_t *offered, encoded_t *out, double *error);
+                       const available_format_list_t *offered, encoded_t *out, double *error);
 
 status_t encode_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
-                      const offer_list_t *offered, encoded_t *out);
+                      const available_format_list_t *offered, encoded_t *out);
 
 #endif

@@ -84,14 +84,14 @@ static bool serves_every_target(const available_formats_t *library, const layer_
 }
 
 status_t available_formats_of_layer(const available_formats_t *library, const layer_t *subject,
-                                    offer_t **offers, size_t *count) {
+                                    available_format_t **offers, size_t *count) {
     *count = 0;
     signature_parts_t parts;
     for (size_t i = 0; parts_at(library, subject, i, &parts); i++) {
         if (!serves_every_target(library, subject, parts))
             continue;
         TRY(GROW(*offers, *count));
-        (*offers)[(*count)++] = (offer_t){parts.format, parts.activations};
+        (*offers)[(*count)++] = (available_format_t){parts.format, parts.activations};
     }
     if (*count || !library->folder)
         return OK;

@@ -20,7 +20,7 @@ void available_formats_free(available_formats_t *subject);
 /* Those that serve every target, with the activations of the first; for the caller to free. A
  * library that has none is bad input. */
 status_t available_formats_of_layer(const available_formats_t *library, const layer_t *subject,
-                                    offer_t **offers, size_t *count);
+                                    available_format_t **offers, size_t *count);
 
 /* Adds to a key what the library has for a layer. */
 digest_t digest_with_available_formats(const available_formats_t *library, const layer_t *subject,

@@ -13,14 +13,14 @@ void conversion_free(conversion_t *subject) {
     json_decref(subject->entry);
 }
 
-static status_t choose_afresh(const job_t *state, source_t *from, conversion_t *out) {
+static status_t choose_afresh(const job_t *state, quant_source_t *from, conversion_t *out) {
     choice_options_t wanted = tensor_options(state, out->index);
-    AUTO_FREE offer_t *offers = NULL;
+    AUTO_FREE available_format_t *offers = NULL;
     TRY(available_formats_of_layer(&state->offers, state->tensors.layers[out->index], &offers,
-                                   &wanted.offer_count));
-    wanted.offers = offers;
-    return choose(from, out->data.importance ? &out->data : NULL, &wanted, &out->chosen,
-                  &out->tensor);
+                                   &wanted.available_format_count));
+    wanted.available_formats = offers;
+    return choose_format(from, out->data.importance ? &out->data : NULL, &wanted, &out->chosen,
+                         &out->tensor);
 }
 
 /* These are cached with the choice, so that a report needs no pass over the weights. */
@@ -32,11 +32,12 @@ static status_t add_source_facts(const job_t *state, const opened_layer_t *opene
     return json_object_update_new(members, facts) == 0 ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static status_t settle_format(job_t *state, source_t *from, conversion_t *out) {
+static status_t settle_format(job_t *state, quant_source_t *from, conversion_t *out) {
     const digest_t key = cached_choice_key(state, out->index);
     json_auto_t *members = cache_get_json(&state->shop.cache, CACHED_CHOICE, key);
     bool is_settled = false;
-    if (members && choice_from_json(members, &out->chosen) && (from->given || !out->chosen.kept))
+    if (members && choice_from_json(members, &out->chosen) &&
+        (from->prequantized || !out->chosen.kept))
         TRY(choice_replay(from, &out->chosen, &out->tensor, &is_settled));
     if (!is_settled) {
         TRY(choose_afresh(state, from, out));
@@ -59,9 +60,9 @@ status_t convert(job_t *state, size_t index, conversion_t *out) {
         TRY(with_context(
             state->options->calibration,
             calibration_load(&state->calibration, out->name, subject->cols, &out->data)));
-    SCOPED(source_free) source_t from = {0};
-    TRY(source_open(&out->opened.rows, out->data.importance, &from));
-    from.given = opened_layer_encoded(&out->opened);
+    SCOPED(quant_source_free) quant_source_t from = {0};
+    TRY(quant_source_open(&out->opened.rows, out->data.importance, &from));
+    from.prequantized = opened_layer_encoded(&out->opened);
     TRY(settle_format(state, &from, out));
     if (out->chosen.kept) {
         encoded_move(&out->opened.imported, &out->tensor);

@@ -10,7 +10,7 @@ typedef struct {
     const char *name;
     calibration_t data;
     opened_layer_t opened; /* its rows are the original weights */
-    choice_t chosen;
+    format_choice_t chosen;
     encoded_t tensor;
     json_t *entry; /* for the report, with no kernels yet */
 } conversion_t;

@@ -125,10 +125,10 @@ static void warn_of_losses(const job_t *state, const json_t *tensors) {
         warn_of_remarks(tensor);
         const double error = json_number_of(tensor, "budgeted_error");
         const choice_options_t wanted = tensor_options(state, i);
-        if (error > budget_of(&wanted))
+        if (error > error_budget_of(&wanted))
             log_warning("%s: %s has an error of %.3g, past the default budget of %g",
                         json_text_of(tensor, "name"), json_text_of(tensor, "format"), error,
-                        DEFAULT_BUDGET);
+                        DEFAULT_ERROR_BUDGET);
     }
 }
 

@@ -64,7 +64,7 @@ static status_t recall_kernel(const job_t *state, size_t index, const problem_t 
     return OK;
 }
 
-static status_t recall_kernels(const job_t *state, size_t index, const choice_t *chosen,
+static status_t recall_kernels(const job_t *state, size_t index, const format_choice_t *chosen,
                                json_t *known, json_t *kernels) {
     for (size_t kernel = state->shares[index].first; kernel < state->shares[index].last; kernel++) {
         const problem_t subject = kernel_problem(state, index, chosen, kernel);
@@ -78,7 +78,7 @@ static status_t recall_kernels(const job_t *state, size_t index, const choice_t 
 
 /* Whatever would stop the tensor's conversion. */
 static status_t check_values(const job_t *state, const layer_t *subject) {
-    AUTO_FREE offer_t *offers = NULL;
+    AUTO_FREE available_format_t *offers = NULL;
     size_t count;
     TRY(available_formats_of_layer(&state->offers, subject, &offers, &count));
     SCOPED(opened_layer_free) opened_layer_t opened = {0};
@@ -90,7 +90,7 @@ static status_t recall_tensor(const job_t *state, size_t index, json_t *known, j
                               size_t *choices) {
     json_auto_t *members =
         cache_get_json(&state->shop.cache, CACHED_CHOICE, cached_choice_key(state, index));
-    choice_t chosen;
+    format_choice_t chosen;
     if (!members || !choice_from_json(members, &chosen))
         return check_values(state, state->tensors.layers[index]);
     ++*choices;

@@ -62,9 +62,10 @@ opscope_type io_type_for(const job_t *state, const target_t *wanted);
 const char *advised_io_type(const job_t *state);
 
 /* How X is rounded for a target. */
-activations_t target_activations(const job_t *state, size_t index, const choice_t *chosen,
+activations_t target_activations(const job_t *state, size_t index, const format_choice_t *chosen,
                                  const target_t *subject);
-problem_t kernel_problem(const job_t *state, size_t index, const choice_t *chosen, size_t kernel);
+problem_t kernel_problem(const job_t *state, size_t index, const format_choice_t *chosen,
+                         size_t kernel);
 
 /* The options of the command line, or of the override that matches the tensor. */
 choice_options_t tensor_options(const job_t *state, size_t index);

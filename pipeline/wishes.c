@@ -22,7 +22,7 @@ short_name_t options_name(const choice_options_t *options) {
     return name;
 }
 
-activations_t target_activations(const job_t *state, size_t index, const choice_t *chosen,
+activations_t target_activations(const job_t *state, size_t index, const format_choice_t *chosen,
                                  const target_t *subject) {
     /* Targets share a format, but X is rounded unasked only for those that gain by it. */
     const bool may_round = tensor_options(state, index).has_activations || subject->prefers_int8;
@@ -45,7 +45,8 @@ const char *advised_io_type(const job_t *state) {
     return cuda && state->options->weights_only ? io_type_name(io_type_for(state, cuda)) : NULL;
 }
 
-problem_t kernel_problem(const job_t *state, size_t index, const choice_t *chosen, size_t kernel) {
+problem_t kernel_problem(const job_t *state, size_t index, const format_choice_t *chosen,
+                         size_t kernel) {
     const tuning_t *run = kernel_tuning(state, kernel);
     return (problem_t){.format = chosen->format,
                        .n = state->tensors.layers[index]->rows,

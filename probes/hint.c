@@ -4,8 +4,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-__attribute__((format(printf, 4, 5))) static format_hint_t
-make_hint(const char *name, bool agrees, const choice_t *chosen, const char *caveat_format, ...) {
+__attribute__((format(printf, 4, 5))) static format_hint_t make_hint(const char *name, bool agrees,
+                                                                     const format_choice_t *chosen,
+                                                                     const char *caveat_format,
+                                                                     ...) {
     format_hint_t out = {0};
     name_append(&out.name, "%s", name);
     char caveat[128];
@@ -22,7 +24,7 @@ make_hint(const char *name, bool agrees, const choice_t *chosen, const char *cav
 }
 
 format_hint_t format_hint_for(const probe_results_t *measured, size_t cols,
-                              const choice_t *chosen) {
+                              const format_choice_t *chosen) {
     const structure_t parts = chosen->format.structure;
     const encoding_t *base = &chosen->format.base;
     const bool is_integer = parts == STRUCTURE_SINGLE && base->map == MAP_AFFINE && !base->ternary;

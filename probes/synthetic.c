@@ -67,12 +67,12 @@ const char *synthetic_kind(size_t index) {
 static status_t round_to_format(const char *name, matrix_t *subject) {
     format_t wanted;
     TRY(format_parse(name, &wanted));
-    SCOPED(source_free) source_t from = {0};
+    SCOPED(quant_source_free) quant_source_t from = {0};
     const matrix_t taken = *subject;
     *subject = (matrix_t){0};
-    TRY(source_create(taken, NULL, &from));
+    TRY(quant_source_create(taken, NULL, &from));
     SCOPED(encoded_free) encoded_t tensor = {0};
-    TRY(encode(&from, &wanted, &tensor));
+    TRY(quantize(&from, &wanted, &tensor));
     return encoded_dequantize(&tensor, subject);
 }
 

@@ -37,14 +37,14 @@ static status_t add_pattern(const matrix_t *weights, sparsity_pattern_t pattern,
 status_t add_probe_results(const char *name, const matrix_t *weights, const encoded_t *given,
                            const probe_options_t *options, json_t *tensors) {
     probe_results_t found;
-    TRY(probe_matrix(weights, budget_of(&options->choice), &found));
-    SCOPED(source_free) source_t from = {0};
-    SCOPED(choice_free) choice_t chosen = {0};
+    TRY(probe_matrix(weights, error_budget_of(&options->choice), &found));
+    SCOPED(quant_source_free) quant_source_t from = {0};
+    SCOPED(choice_free) format_choice_t chosen = {0};
     SCOPED(encoded_free) encoded_t tensor = {0};
     const row_reader_t reader = matrix_rows(weights);
-    TRY(source_open(&reader, NULL, &from));
-    from.given = given;
-    TRY(choose(&from, NULL, &options->choice, &chosen, &tensor));
+    TRY(quant_source_open(&reader, NULL, &from));
+    from.prequantized = given;
+    TRY(choose_format(&from, NULL, &options->choice, &chosen, &tensor));
     const format_hint_t thumb = format_hint_for(&found, weights->cols, &chosen);
 
     json_t *entry = json_pack("{s:o}", "name", json_from_text(name));

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-void advise(choice_t *out, size_t cols, double bits, double budget) {
+void set_budget_advice(format_choice_t *out, size_t cols, double bits, double budget) {
     const encoding_t *base = &out->format.base;
     if (out->format.structure == STRUCTURE_LOW_RANK || base->bits < 6)
         return;
@@ -14,7 +14,8 @@ void advise(choice_t *out, size_t cols, double bits, double budget) {
                 is_wide_float(base) ? "int8"
                 : cols > 32         ? "int4-g32"
                                     : "int4");
-    for (const verdict_t *each = out->verdicts; each < out->verdicts + out->verdict_count; each++) {
+    for (const format_result_t *each = out->results; each < out->results + out->result_count;
+         each++) {
         if (strcmp(each->name, smaller.text) != 0 || !(each->error > budget))
             continue;
         /* Two digits, rounded up with room for an estimate to be a little low. */

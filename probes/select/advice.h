@@ -5,6 +5,6 @@
 #include "probes/select/choice.h"
 
 /* Sets the advice of a choice that has its verdicts, and takes `bits` for each weight. */
-void advise(choice_t *out, size_t cols, double bits, double budget);
+void set_budget_advice(format_choice_t *out, size_t cols, double bits, double budget);
 
 #endif

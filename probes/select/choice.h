@@ -11,8 +11,8 @@ typedef struct {
     double budget;
     activations_t activations;
     bool target_prefers_int8;
-    size_t offer_count; /* if there are any, the choice is one of them */
-    const offer_t *offers;
+    size_t available_format_count; /* if there are any, the choice is one of them */
+    const available_format_t *available_formats;
 } choice_options_t;
 
 /* What became of one nominee. */
@@ -22,7 +22,7 @@ typedef struct {
     double error; /* NaN if it was not measured */
     bool estimated;
     char outcome[96];
-} verdict_t;
+} format_result_t;
 
 typedef struct {
     format_t format;
@@ -35,21 +35,22 @@ typedef struct {
     char reason[208];
     char advice[160]; /* what a larger budget would buy; may be empty */
     char remark[208]; /* a warning about a forced format; may be empty */
-    size_t verdict_count;
-    verdict_t *verdicts;
-} choice_t;
+    size_t result_count;
+    format_result_t *results;
+} format_choice_t;
 
-static inline double budget_of(const choice_options_t *options) {
-    return options->has_budget ? options->budget : DEFAULT_BUDGET;
+static inline double error_budget_of(const choice_options_t *options) {
+    return options->has_budget ? options->budget : DEFAULT_ERROR_BUDGET;
 }
 
 /* `from` carries the importance of `data`, which may be NULL. Missing an explicit budget is
  * CHECK_FAILED. `tensor` is left empty if the choice is `kept`. */
-status_t choose(source_t *from, const calibration_t *data, const choice_options_t *options,
-                choice_t *out, encoded_t *tensor);
-void choice_free(choice_t *subject);
+status_t choose_format(quant_source_t *from, const calibration_t *data,
+                       const choice_options_t *options, format_choice_t *out, encoded_t *tensor);
+void choice_free(format_choice_t *subject);
 
 /* Encodes again what was chosen before. `same` says whether that gave the recorded result. */
-status_t choice_replay(source_t *from, const choice_t *chosen, encoded_t *tensor, bool *same);
+status_t choice_replay(quant_source_t *from, const format_choice_t *chosen, encoded_t *tensor,
+                       bool *same);
 
 #endif

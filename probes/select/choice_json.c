@@ -1,9 +1,9 @@
 /* Choices to and from JSON. */
 #include "probes/select/choice_json.h"
 
-static json_t *error_parts(const choice_t *chosen) {
+static json_t *error_parts(const format_choice_t *chosen) {
     static const char *const line_names[][AXIS_COUNT] = {{"row", "column"}, {"token", "output"}};
-    json_t *parts = json_pack("{s:o}", "whole", json_from_number(chosen->error.whole));
+    json_t *parts = json_pack("{s:o}", "whole", json_from_number(chosen->error.frobenius));
     for (matrix_axis_t axis = 0; axis < AXIS_COUNT; axis++) {
         const line_errors_t *lines = &chosen->error.lines[axis];
         short_name_t typical = {0}, worst = {0};
@@ -15,10 +15,10 @@ static json_t *error_parts(const choice_t *chosen) {
     return parts;
 }
 
-json_t *choice_to_json(const choice_t *subject, size_t rows, size_t cols) {
+json_t *choice_to_json(const format_choice_t *subject, size_t rows, size_t cols) {
     json_t *nominees = json_array();
-    for (size_t i = 0; i < subject->verdict_count; i++) {
-        const verdict_t *each = &subject->verdicts[i];
+    for (size_t i = 0; i < subject->result_count; i++) {
+        const format_result_t *each = &subject->results[i];
         json_array_append_new(nominees,
                               json_pack("{s:s, s:o, s:o, s:b, s:s}", "format", each->name,
                                         "bits_per_weight", json_from_number(each->bits), "error",
@@ -37,9 +37,9 @@ json_t *choice_to_json(const choice_t *subject, size_t rows, size_t cols) {
         subject->remark[0] ? subject->remark : NULL, "nominees", nominees);
 }
 
-bool choice_from_json(const json_t *members, choice_t *out) {
-    *out = (choice_t){.weight_error = json_number_of(members, "weight_error"),
-                      .kept = json_is_true(json_object_get(members, "kept"))};
+bool choice_from_json(const json_t *members, format_choice_t *out) {
+    *out = (format_choice_t){.weight_error = json_number_of(members, "weight_error"),
+                             .kept = json_is_true(json_object_get(members, "kept"))};
     return format_parse_storage(json_text_of(members, "storage"), &out->format) == OK &&
            activations_parse(json_text_of(members, "activations"), &out->activations) == OK;
 }

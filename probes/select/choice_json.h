@@ -6,9 +6,9 @@
 #include "probes/select/choice.h"
 
 /* NULL if memory ran out. The verdicts are under "nominees". */
-json_t *choice_to_json(const choice_t *subject, size_t rows, size_t cols);
+json_t *choice_to_json(const format_choice_t *subject, size_t rows, size_t cols);
 
 /* Restores what choice_replay() and the tuner need; the rest is only for reading. */
-bool choice_from_json(const json_t *members, choice_t *out);
+bool choice_from_json(const json_t *members, format_choice_t *out);
 
 #endif

@@ -8,29 +8,30 @@
 #include "weights/quantize/source.h"
 
 typedef struct {
-    source_t *from;
-    const calibration_t *data; /* may be NULL */
-    channel_sample_t outputs;
-    matrix_t products; /* of the original weights: a row for each token */
-    balance_t product_sizes;
+    quant_source_t *source;
+    const calibration_t *calibration; /* may be NULL */
+    channel_sample_t output_channels;
+    matrix_t reference_outputs; /* of the original weights: a row for each token */
+    balance_t output_balance;
     double signal_ratio;
-} judge_t;
+} error_metric_t;
 
-status_t judge_create(source_t *from, const calibration_t *data, judge_t *out);
-void judge_free(judge_t *subject);
+status_t error_metric_create(quant_source_t *from, const calibration_t *data, error_metric_t *out);
+void error_metric_free(error_metric_t *subject);
 
 /* `rounding` counts only with calibration data. */
-status_t judge_error(const judge_t *subject, const encoded_t *tensor, const activations_t *rounding,
-                     quantization_error_t *error);
+status_t error_metric_measure(const error_metric_t *subject, const encoded_t *tensor,
+                              const activations_t *rounding, quantization_error_t *error);
 
 typedef struct {
     double error;
-    double least; /* the truth is very unlikely to be below this */
-    double whole; /* the error in the Frobenius norm alone */
-} estimate_t;
+    double lower_bound; /* the truth is very unlikely to be below this */
+    double frobenius;   /* the error in the Frobenius norm alone */
+} error_estimate_t;
 
 /* The budgeted error with float activations, estimated by encoding a sample of rows. That does not
  * show the worst row or column, so the truth may be far larger. */
-status_t judge_estimate(const judge_t *subject, const format_t *wanted, estimate_t *out);
+status_t error_metric_estimate(const error_metric_t *subject, const format_t *wanted,
+                               error_estimate_t *out);
 
 #endif

@@ -10,7 +10,7 @@
 static const unsigned groups[] = {256, 128, 64, 32, 16};
 
 typedef struct {
-    nominee_list_t *list;
+    format_candidates_t *list;
     size_t rows, cols;
     size_t outlier_columns; /* if not 0, integers are also listed with them kept apart */
     bool last_resort;
@@ -22,8 +22,8 @@ static void add_format(lister_t *out, format_t subject) {
         out->outcome = GROW(out->list->items, out->list->count);
     const double bits = format_bits_per_weight(&subject, out->rows, out->cols);
     if (out->outcome == OK)
-        out->list->items[out->list->count++] =
-            (nominee_t){subject, bits, out->last_resort ? SIZE_TIE * bits : bits, out->last_resort};
+        out->list->items[out->list->count++] = (format_candidate_t){
+            subject, bits, out->last_resort ? SIZE_TIE_RATIO * bits : bits, out->last_resort};
 }
 
 /* Adds a name alone, and on top of 2:4. */
@@ -57,14 +57,14 @@ static int compare_numbers(double a, double b) {
 }
 
 static int compare_sizes(const void *left, const void *right) {
-    const nominee_t *a = left, *b = right;
+    const format_candidate_t *a = left, *b = right;
     const int order = compare_numbers(a->bits, b->bits);
     return order ? order : strcmp(format_name(&a->format).text, format_name(&b->format).text);
 }
 
 static int compare_turns(const void *left, const void *right) {
-    const int order =
-        compare_numbers(((const nominee_t *)left)->turn, ((const nominee_t *)right)->turn);
+    const int order = compare_numbers(((const format_candidate_t *)left)->sort_key,
+                                      ((const format_candidate_t *)right)->sort_key);
     return order ? order : compare_sizes(left, right);
 }
 
@@ -76,18 +76,19 @@ static double preference(const encoding_t *axes) {
 }
 
 static int compare_preferences(const void *left, const void *right) {
-    const int order = compare_numbers(preference(&((const nominee_t *)left)->format.base),
-                                      preference(&((const nominee_t *)right)->format.base));
+    const int order =
+        compare_numbers(preference(&((const format_candidate_t *)left)->format.base),
+                        preference(&((const format_candidate_t *)right)->format.base));
     return order ? order : compare_sizes(left, right);
 }
 
 static status_t finish(const lister_t *out, int (*order)(const void *, const void *)) {
     if (out->outcome == OK && out->list->items)
-        qsort(out->list->items, out->list->count, sizeof(nominee_t), order);
+        qsort(out->list->items, out->list->count, sizeof(format_candidate_t), order);
     return out->outcome;
 }
 
-status_t exact_nominees(size_t rows, size_t cols, nominee_list_t *list) {
+status_t list_exact_candidates(size_t rows, size_t cols, format_candidates_t *list) {
     lister_t out = {.list = list, .rows = rows, .cols = cols};
     add_grouped(&out, "ternary", 0, "");
     for (unsigned bits = 1; bits <= 8; bits++) {
@@ -111,7 +112,8 @@ status_t exact_nominees(size_t rows, size_t cols, nominee_list_t *list) {
     return finish(&out, compare_preferences);
 }
 
-status_t fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list_t *list) {
+status_t list_fast_candidates(size_t rows, size_t cols, size_t outlier_columns,
+                              format_candidates_t *list) {
     lister_t out = {.list = list, .rows = rows, .cols = cols, .outlier_columns = outlier_columns};
     add_grouped(&out, "ternary", 0, "");
     for (unsigned bits = 1; bits <= 4; bits++) {
@@ -137,26 +139,26 @@ status_t fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee
 
 /* Where it ties with the plain format, it takes that one's size for its turn. So it goes before
  * grouped formats, which have slower kernels and do less for a small column. */
-status_t add_with_column_scales(nominee_list_t *list, size_t index, size_t rows, size_t cols) {
-    const nominee_t plain = list->items[index];
+status_t add_with_column_scales(format_candidates_t *list, size_t index, size_t rows, size_t cols) {
+    const format_candidate_t plain = list->items[index];
     format_t scaled = plain.format;
     scaled.base.column_scaled = true;
     lister_t out = {.list = list, .rows = rows, .cols = cols, .last_resort = true};
     add_format(&out, scaled);
-    nominee_t *added = &list->items[list->count - 1];
-    if (out.outcome == OK && added->bits <= SIZE_TIE * plain.bits)
-        added->turn = SIZE_TIE * plain.bits;
+    format_candidate_t *added = &list->items[list->count - 1];
+    if (out.outcome == OK && added->bits <= SIZE_TIE_RATIO * plain.bits)
+        added->sort_key = SIZE_TIE_RATIO * plain.bits;
     return finish(&out, compare_turns);
 }
 
-short_name_t nominee_name(const format_t *wanted) {
+short_name_t format_candidate_name(const format_t *wanted) {
     short_name_t name = format_name(wanted);
     if (wanted->base.column_scaled)
         name_append(&name, ",column-scales");
     return name;
 }
 
-void nominee_list_free(nominee_list_t *list) {
+void format_candidates_free(format_candidates_t *list) {
     free(list->items);
-    *list = (nominee_list_t){0};
+    *list = (format_candidates_t){0};
 }

@@ -6,29 +6,30 @@
 
 typedef struct {
     format_t format;
-    double bits;         /* a weight, with the smallest scales and tables */
-    double turn;         /* fast nominees are tried in rising order of this */
-    bool is_last_resort; /* stands only if nothing smaller, or that ties, is within the budget */
-} nominee_t;
+    double bits;      /* a weight, with the smallest scales and tables */
+    double sort_key;  /* fast nominees are tried in rising order of this */
+    bool is_fallback; /* stands only if nothing smaller, or that ties, is within the budget */
+} format_candidate_t;
 
 typedef struct {
     size_t count;
-    nominee_t *items;
-} nominee_list_t;
+    format_candidate_t *items;
+} format_candidates_t;
 
 /* Every format that may hold a quantized tensor exactly, the preferred first. */
-status_t exact_nominees(size_t rows, size_t cols, nominee_list_t *list);
+status_t list_exact_candidates(size_t rows, size_t cols, format_candidates_t *list);
 
 /* The formats with fast kernels, smallest first; low rank is searched for separately. */
-status_t fast_nominees(size_t rows, size_t cols, size_t outlier_columns, nominee_list_t *list);
+status_t list_fast_candidates(size_t rows, size_t cols, size_t outlier_columns,
+                              format_candidates_t *list);
 
 /* Adds a nominee again, further on: with column scales, and as a last resort. */
-status_t add_with_column_scales(nominee_list_t *list, size_t index, size_t rows, size_t cols);
+status_t add_with_column_scales(format_candidates_t *list, size_t index, size_t rows, size_t cols);
 
 /* The format's name, and whether it asks for column scales. */
-short_name_t nominee_name(const format_t *wanted);
+short_name_t format_candidate_name(const format_t *wanted);
 
-void nominee_list_free(nominee_list_t *list);
+void format_candidates_free(format_candidates_t *list);
 
 /* Above this, an exact format is no longer worth having. */
 #define MAX_EXACT_BITS 9.0

@@ -5,6 +5,6 @@
 #include "probes/select/contest.h"
 
 /* For a choice that has its format and its errors. It may raise the judged one. */
-status_t choose_activations(contest_t *state);
+status_t choose_activations(format_search_t *state);
 
 #endif

@@ -116,15 +116,15 @@ static void read_listing(tuning_t *run, const buffer_t *content) {
         run->target->generator->emit(&stored->problem, &winner, run->templates, &plan);
 }
 
-static void replay(const problem_t *subject, const choice_t *chosen) {
+static void replay(const problem_t *subject, const format_choice_t *chosen) {
     matrix_t weights;
     PROMISE(matrix_create(subject->n, subject->k, &weights) == OK);
     for (size_t i = 0; i < weights.rows * weights.cols; i++)
         weights.owned[i] = sinf((float)i);
-    SCOPED(source_free) source_t from = {0};
+    SCOPED(quant_source_free) quant_source_t from = {0};
     SCOPED(encoded_free) encoded_t tensor = {0};
     bool is_same;
-    PROMISE(source_create(weights, NULL, &from) == OK);
+    PROMISE(quant_source_create(weights, NULL, &from) == OK);
     PROMISE(choice_replay(&from, chosen, &tensor, &is_same) == OK);
     PROMISE(!tensor.part_count || same_storage(&tensor.format, &chosen->format));
 }
@@ -133,7 +133,7 @@ static void read_choice(tuning_t *run, const buffer_t *content) {
     const digest_t key = digest_of("", 0);
     put_entry(run, CACHED_CHOICE, key, content);
     json_auto_t *members = cache_get_json(run->tools->store, CACHED_CHOICE, key);
-    choice_t chosen;
+    format_choice_t chosen;
     if (!members || !choice_from_json(members, &chosen))
         return;
     problem_t subject = fuzzed_problem(run);

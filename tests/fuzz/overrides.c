@@ -36,8 +36,8 @@ static short_name_t checked_settings(const choice_options_t *options) {
         PROMISE(same_activations(&again, &options->activations));
         name_append(&all, " %s", name.text);
     }
-    PROMISE(budget_of(options) >= 0);
-    name_append(&all, " %a", budget_of(options));
+    PROMISE(error_budget_of(options) >= 0);
+    name_append(&all, " %a", error_budget_of(options));
     return all;
 }
 

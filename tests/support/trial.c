@@ -74,10 +74,10 @@ static status_t fit_gaussian(const problem_t *subject, encoded_t *tensor) {
     if (strcmp(format_storage_name(&wanted).text, format_storage_name(&subject->format).text) ==
             0 &&
         wanted.inner_dim <= subject->n) {
-        SCOPED(source_free) source_t from = {0};
-        TRY(synthesize("gaussian", subject->n, subject->k, 5, &from.held));
-        TRY(source_create(from.held, NULL, &from));
-        TRY(encode(&from, &wanted, tensor));
+        SCOPED(quant_source_free) quant_source_t from = {0};
+        TRY(synthesize("gaussian", subject->n, subject->k, 5, &from.f32_copy));
+        TRY(quant_source_create(from.f32_copy, NULL, &from));
+        TRY(quantize(&from, &wanted, tensor));
         if (strcmp(format_storage_name(&tensor->format).text, format_storage_name(&wanted).text) ==
             0)
             return OK;

@@ -172,14 +172,15 @@ static void precision_is_of_the_types_that_hold_every_value(void **state) {
     }
 }
 
-static fidelity_t round_trip(const matrix_t *weights, const format_t *wanted, matrix_t *decoded) {
-    SCOPED(source_free) source_t from = {0};
+static weight_error_t round_trip(const matrix_t *weights, const format_t *wanted,
+                                 matrix_t *decoded) {
+    SCOPED(quant_source_free) quant_source_t from = {0};
     SCOPED(encoded_free) encoded_t tensor = {0};
-    fidelity_t result;
-    assert_ok(source_create((matrix_t){weights->rows, weights->cols, weights->values, NULL}, NULL,
-                            &from));
-    assert_ok(encode(&from, wanted, &tensor));
-    assert_ok(source_compare(&from, &tensor, &result));
+    weight_error_t result;
+    assert_ok(quant_source_create((matrix_t){weights->rows, weights->cols, weights->values, NULL},
+                                  NULL, &from));
+    assert_ok(quantize(&from, wanted, &tensor));
+    assert_ok(measure_weight_error(&from, &tensor, &result));
     assert_ok(encoded_dequantize(&tensor, decoded));
     const row_reader_t reader = matrix_rows(decoded);
     assert_ok(rows_require_finite(&reader));
@@ -202,8 +203,8 @@ static void zeros_stay_zeros_in_every_format(void **state) {
 
         matrix_free(&decoded);
         memset(weights.owned, 0, (size_t)ROWS * COLS * sizeof(float));
-        const fidelity_t all_zeros = round_trip(&weights, &wanted, &decoded);
-        assert_true(all_zeros.exact && all_zeros.error == 0);
+        const weight_error_t all_zeros = round_trip(&weights, &wanted, &decoded);
+        assert_true(all_zeros.exact && all_zeros.frobenius == 0);
     }
 }
 
@@ -240,7 +241,7 @@ static void error_does_not_depend_on_magnitude(void **state) {
             assert_ok(synthesize("gaussian", 48, 256, 1, &weights));
             for (size_t k = 0; k < weights.rows * weights.cols; k++)
                 weights.owned[k] = ldexpf(weights.values[k], 80 * (j - 1));
-            errors[j] = round_trip(&weights, &wanted, &decoded).error;
+            errors[j] = round_trip(&weights, &wanted, &decoded).frobenius;
         }
         if (fabs(errors[0] - errors[1]) > 0.05 * errors[1] ||
             fabs(errors[2] - errors[1]) > 0.05 * errors[1])

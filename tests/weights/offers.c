@@ -10,19 +10,19 @@
 
 enum { ROWS = 24, COLS = 256 };
 
-static void open_gaussian(size_t rows, const float *importance, source_t *out) {
+static void open_gaussian(size_t rows, const float *importance, quant_source_t *out) {
     matrix_t weights;
     assert_ok(synthesize("gaussian", rows, COLS, 1, &weights));
-    assert_ok(source_create(weights, importance, out));
+    assert_ok(quant_source_create(weights, importance, out));
 }
 
-static void assert_same_when_given_its_storage(source_t *from, const format_t *name,
+static void assert_same_when_given_its_storage(quant_source_t *from, const format_t *name,
                                                encoded_t *named) {
     SCOPED(encoded_free) encoded_t stored = {0};
     SCOPED(buffer_free) buffer_t expected = {0};
     SCOPED(buffer_free) buffer_t actual = {0};
-    assert_ok(encode(from, name, named));
-    assert_ok(encode_as(from, &named->format, &stored));
+    assert_ok(quantize(from, name, named));
+    assert_ok(quantize_as(from, &named->format, &stored));
     assert_ok(pack_tensor(&panel_packer, named, &expected));
     assert_ok(pack_tensor(&panel_packer, &stored, &actual));
     if (actual.size != expected.size || memcmp(actual.data, expected.data, actual.size) != 0)
@@ -35,14 +35,14 @@ static void a_storage_gives_the_bytes_that_its_name_did(void **state) {
         importance[col] = col % 16 ? 1 : 900;
     for (size_t i = 0; i < 2 * COUNT_OF(families); i++) {
         const format_t name = family(i / 2);
-        SCOPED(source_free) source_t from = {0};
-        SCOPED(source_free) source_t quantized = {0};
+        SCOPED(quant_source_free) quant_source_t from = {0};
+        SCOPED(quant_source_free) quant_source_t quantized = {0};
         SCOPED(encoded_free) encoded_t tensor = {0};
         matrix_t decoded;
         open_gaussian(ROWS, i % 2 ? importance : NULL, &from);
         assert_same_when_given_its_storage(&from, &name, &tensor);
         assert_ok(encoded_dequantize(&tensor, &decoded));
-        assert_ok(source_create(decoded, NULL, &quantized));
+        assert_ok(quant_source_create(decoded, NULL, &quantized));
         assert_same_when_given_its_storage(&quantized, &name, &tensor);
     }
 }
@@ -54,18 +54,18 @@ static void details_that_no_name_gives_are_fitted(void **state) {
         "lut4-row,table-bytes=3", "lut4-g64,table-bytes=4",      "lowrank-24,factors=bf16"};
     for (size_t i = 0; i < COUNT_OF(storages); i++) {
         const format_t storage = format_named(storages[i]);
-        SCOPED(source_free) source_t from = {0};
+        SCOPED(quant_source_free) quant_source_t from = {0};
         SCOPED(encoded_free) encoded_t tensor = {0};
         SCOPED(buffer_free) buffer_t packed = {0};
-        fidelity_t fitted, unpacked;
+        weight_error_t fitted, unpacked;
         open_gaussian(ROWS, NULL, &from);
-        assert_ok(encode_as(&from, &storage, &tensor));
+        assert_ok(quantize_as(&from, &storage, &tensor));
         assert_string_equal(format_storage_name(&tensor.format).text, storages[i]);
-        assert_ok(source_compare(&from, &tensor, &fitted));
+        assert_ok(measure_weight_error(&from, &tensor, &fitted));
         assert_ok(pack_tensor(&panel_packer, &tensor, &packed));
         assert_ok(unpack_tensor(&panel_packer, (const uint8_t *)packed.data, &tensor));
-        assert_ok(source_compare(&from, &tensor, &unpacked));
-        assert_true(fitted.error < 0.11 && unpacked.error == fitted.error);
+        assert_ok(measure_weight_error(&from, &tensor, &unpacked));
+        assert_true(fitted.frobenius < 0.11 && unpacked.frobenius == fitted.frobenius);
     }
 }
 
@@ -77,20 +77,20 @@ static const char *chosen_from_offers(choice_options_t options, const encoded_t 
                                            {"int4-g32,scales=f32", "int8"},
                                            {"int4-g32,scales=two-level", "int8"},
                                            {"int2", "int8"}};
-    offer_t offers[COUNT_OF(names)];
+    available_format_t offers[COUNT_OF(names)];
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         offers[i].format = format_named(names[i][0]);
         assert_ok(activations_parse(names[i][1], &offers[i].activations));
     }
-    options.offers = offers;
-    options.offer_count = COUNT_OF(offers);
+    options.available_formats = offers;
+    options.available_format_count = COUNT_OF(offers);
     options.target_prefers_int8 = true;
-    SCOPED(source_free) source_t from = {0};
-    SCOPED(choice_free) choice_t chosen = {0};
+    SCOPED(quant_source_free) quant_source_t from = {0};
+    SCOPED(choice_free) format_choice_t chosen = {0};
     SCOPED(encoded_free) encoded_t tensor = {0};
     open_gaussian(300, NULL, &from); /* enough to be sampled */
-    from.given = given;
-    if (choose(&from, NULL, &options, &chosen, &tensor) != OK)
+    from.prequantized = given;
+    if (choose_format(&from, NULL, &options, &chosen, &tensor) != OK)
         return failure_message();
     bool is_same;
     assert_ok(choice_replay(&from, &chosen, &tensor, &is_same));

@@ -22,7 +22,7 @@ typedef struct {
     const balance_t *sizes;
     size_t range_rows;
     double *column_sums; /* ranges x VIEW_COUNT x columns */
-    line_energies_t *out;
+    squared_norms_t *out;
 } summation_t;
 
 VECTORIZED static double weighted_energy(const float *values, const double *weights, size_t count) {
@@ -50,7 +50,7 @@ VECTORIZED static void add_squares(const float *values, size_t count, double wei
 static status_t sum_range(void *context, size_t first, size_t last) {
     const summation_t *job = context;
     const size_t cols = job->values->cols;
-    double *const *weights = job->sizes->weights, **row_sums = job->out->of[ROWS_AXIS];
+    double *const *weights = job->sizes->squared_gains, **row_sums = job->out->of[ROWS_AXIS];
     double *column_sums = job->column_sums + first / job->range_rows * VIEW_COUNT * cols;
     SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = job->values};
     for (size_t row = first; row < last; row++) {
@@ -63,10 +63,10 @@ static status_t sum_range(void *context, size_t first, size_t last) {
     return OK;
 }
 
-status_t line_energies_measure(const row_reader_t *values, const balance_t *sizes,
-                               line_energies_t *out) {
+status_t squared_norms_measure(const row_reader_t *values, const balance_t *sizes,
+                               squared_norms_t *out) {
     const size_t rows = values->rows, cols = values->cols;
-    line_energies_free(out);
+    squared_norms_free(out);
     for (int axis = 0; axis < AXIS_COUNT; axis++)
         for (int view = 0; view < VIEW_COUNT; view++)
             TRY(ALLOCATE(out->of[axis][view], sizes->counts[axis]));
@@ -83,15 +83,15 @@ status_t line_energies_measure(const row_reader_t *values, const balance_t *size
     return OK;
 }
 
-void line_energies_free(line_energies_t *energies) {
+void squared_norms_free(squared_norms_t *energies) {
     for (int axis = 0; axis < AXIS_COUNT; axis++)
         for (int view = 0; view < VIEW_COUNT; view++)
             free(energies->of[axis][view]);
-    *energies = (line_energies_t){0};
+    *energies = (squared_norms_t){0};
 }
 
 static status_t find_levels(const double *energies, size_t count, double negligible_share,
-                            energy_levels_t *out) {
+                            norm_thresholds_t *out) {
     AUTO_FREE double *live = NULL;
     TRY(ALLOCATE(live, count));
     double largest = 0;
@@ -101,7 +101,7 @@ static status_t find_levels(const double *energies, size_t count, double negligi
     for (size_t i = 0; i < count; i++)
         if (energies[i] > vanishing_share * largest)
             live[found++] = energies[i];
-    *out = (energy_levels_t){0};
+    *out = (norm_thresholds_t){0};
     if (found) {
         out->median = select_nth(live, found, (found - 1) / 2);
         out->negligible = fmax(negligible_share * select_nth(live, found, (found - 1) / 4),
@@ -115,8 +115,8 @@ static status_t find_levels(const double *energies, size_t count, double negligi
 static double effective_length(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view) {
     double sum = 0, squares = 0;
     for (size_t line = 0; line < sizes->counts[axis]; line++) {
-        const double share = view == AS_STORED ? sizes->energies.of[axis][view][line]
-                                               : !is_negligible(sizes, axis, view, line);
+        const double share = view == AS_STORED ? sizes->squared_norms.of[axis][view][line]
+                                               : !line_is_negligible(sizes, axis, view, line);
         sum += share;
         squares += share * share;
     }
@@ -128,7 +128,7 @@ static double effective_length(const balance_t *sizes, matrix_axis_t axis, matri
 static double chance_level(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view) {
     static const double odds = 0.01;
     const double length = effective_length(sizes, (matrix_axis_t)!axis, view);
-    const double median = sizes->levels[axis][view].median;
+    const double median = sizes->thresholds[axis][view].median;
     if (length >= min_reliable_length)
         return median;
     if (view == AS_STORED || length == 0)
@@ -137,36 +137,38 @@ static double chance_level(const balance_t *sizes, matrix_axis_t axis, matrix_vi
 }
 
 static status_t measure_sizes(const row_reader_t *values, balance_t *sizes) {
-    TRY(line_energies_measure(values, sizes, &sizes->energies));
+    TRY(squared_norms_measure(values, sizes, &sizes->squared_norms));
     for (matrix_view_t view = 0; view < VIEW_COUNT; view++) {
         for (matrix_axis_t axis = 0; axis < AXIS_COUNT; axis++)
-            TRY(find_levels(sizes->energies.of[axis][view], sizes->counts[axis],
-                            negligible_shares[axis], &sizes->levels[axis][view]));
+            TRY(find_levels(sizes->squared_norms.of[axis][view], sizes->counts[axis],
+                            negligible_shares[axis], &sizes->thresholds[axis][view]));
         for (matrix_axis_t axis = 0; axis < AXIS_COUNT; axis++)
-            sizes->levels[axis][view].chance = chance_level(sizes, axis, view);
+            sizes->thresholds[axis][view].chance_floor = chance_level(sizes, axis, view);
     }
     return OK;
 }
 
-bool is_negligible(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view, size_t line) {
-    return sizes->energies.of[axis][view][line] <= sizes->levels[axis][view].negligible;
+bool line_is_negligible(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
+                        size_t line) {
+    return sizes->squared_norms.of[axis][view][line] <= sizes->thresholds[axis][view].negligible;
 }
 
-double reference_energy(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
-                        size_t line) {
-    const double own = sizes->energies.of[axis][view][line];
-    const energy_levels_t *levels = &sizes->levels[axis][view];
-    return own <= levels->negligible || own >= levels->chance ? fmax(own, levels->median) : own;
+double reference_squared_norm(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
+                              size_t line) {
+    const double own = sizes->squared_norms.of[axis][view][line];
+    const norm_thresholds_t *levels = &sizes->thresholds[axis][view];
+    return own <= levels->negligible || own >= levels->chance_floor ? fmax(own, levels->median)
+                                                                    : own;
 }
 
 /* The median line gets a weight of 1. Returns whether no weight moved much. */
 static bool reweigh(balance_t *sizes, matrix_axis_t axis) {
-    const double median = sizes->levels[axis][BALANCED].median;
+    const double median = sizes->thresholds[axis][BALANCED].median;
     bool is_settled = true;
     for (size_t line = 0; median > 0 && line < sizes->counts[axis]; line++) {
-        double *weight = &sizes->weights[axis][line];
+        double *weight = &sizes->squared_gains[axis][line];
         const double before = *weight;
-        *weight = median / reference_energy(sizes, axis, BALANCED, line);
+        *weight = median / reference_squared_norm(sizes, axis, BALANCED, line);
         is_settled &= *weight < settled_ratio * before && before < settled_ratio * *weight;
     }
     return is_settled;
@@ -175,12 +177,12 @@ static bool reweigh(balance_t *sizes, matrix_axis_t axis) {
 static status_t begin_balance(const row_reader_t *values, const double *column_weights,
                               balance_t *out) {
     *out = (balance_t){.counts = {values->rows, values->cols}};
-    TRY(ALLOCATE(out->weights[ROWS_AXIS], values->rows));
-    TRY(ALLOCATE(out->weights[COLUMNS_AXIS], values->cols));
+    TRY(ALLOCATE(out->squared_gains[ROWS_AXIS], values->rows));
+    TRY(ALLOCATE(out->squared_gains[COLUMNS_AXIS], values->cols));
     for (size_t row = 0; row < values->rows; row++)
-        out->weights[ROWS_AXIS][row] = 1;
+        out->squared_gains[ROWS_AXIS][row] = 1;
     for (size_t col = 0; col < values->cols; col++)
-        out->weights[COLUMNS_AXIS][col] = column_weights ? column_weights[col] : 1;
+        out->squared_gains[COLUMNS_AXIS][col] = column_weights ? column_weights[col] : 1;
     return measure_sizes(values, out);
 }
 
@@ -196,13 +198,13 @@ status_t balance_create(const row_reader_t *values, balance_t *out) {
 
 status_t balance_create_for_sample(const row_reader_t *sample, const balance_t *whole,
                                    balance_t *out) {
-    return begin_balance(sample, whole->weights[COLUMNS_AXIS], out);
+    return begin_balance(sample, whole->squared_gains[COLUMNS_AXIS], out);
 }
 
 void balance_free(balance_t *sizes) {
-    free(sizes->weights[ROWS_AXIS]);
-    free(sizes->weights[COLUMNS_AXIS]);
-    line_energies_free(&sizes->energies);
+    free(sizes->squared_gains[ROWS_AXIS]);
+    free(sizes->squared_gains[COLUMNS_AXIS]);
+    squared_norms_free(&sizes->squared_norms);
     *sizes = (balance_t){0};
 }
 
@@ -213,14 +215,14 @@ static double gain_of(double weight) {
 
 void balancing_gains(const balance_t *sizes, matrix_axis_t axis, float *gains) {
     for (size_t line = 0; line < sizes->counts[axis]; line++)
-        gains[line] = (float)gain_of(sizes->weights[axis][line]);
+        gains[line] = (float)gain_of(sizes->squared_gains[axis][line]);
 }
 
 double imbalance(const balance_t *sizes, matrix_axis_t axis) {
     double least = INFINITY, greatest = 0;
     for (size_t line = 0; line < sizes->counts[axis]; line++) {
-        least = fmin(least, sizes->weights[axis][line]);
-        greatest = fmax(greatest, sizes->weights[axis][line]);
+        least = fmin(least, sizes->squared_gains[axis][line]);
+        greatest = fmax(greatest, sizes->squared_gains[axis][line]);
     }
     return gain_of(greatest) / gain_of(least);
 }

@@ -14,20 +14,20 @@ typedef enum { AS_STORED, BALANCED, VIEW_COUNT } matrix_view_t;
 /* The squared norm of each row and each column, in each view. */
 typedef struct {
     double *of[AXIS_COUNT][VIEW_COUNT];
-} line_energies_t;
+} squared_norms_t;
 
 /* What the rows, or the columns, are like in one view. */
 typedef struct {
-    double median;     /* of the energies that are not 0; or 0 */
-    double negligible; /* energies up to this are */
-    double chance;     /* those from this to the median may be small by chance */
-} energy_levels_t;
+    double median;       /* of the energies that are not 0; or 0 */
+    double negligible;   /* energies up to this are */
+    double chance_floor; /* those from this to the median may be small by chance */
+} norm_thresholds_t;
 
 typedef struct {
     size_t counts[AXIS_COUNT];
-    double *weights[AXIS_COUNT]; /* the squares of the factors that balance the matrix */
-    line_energies_t energies;
-    energy_levels_t levels[AXIS_COUNT][VIEW_COUNT];
+    double *squared_gains[AXIS_COUNT]; /* the squares of the factors that balance the matrix */
+    squared_norms_t squared_norms;
+    norm_thresholds_t thresholds[AXIS_COUNT][VIEW_COUNT];
 } balance_t;
 
 status_t balance_create(const row_reader_t *values, balance_t *out);
@@ -37,16 +37,17 @@ status_t balance_create_for_sample(const row_reader_t *sample, const balance_t *
 void balance_free(balance_t *sizes);
 
 /* Of another matrix of the same shape, such as an encoding's errors, under the same weights. */
-status_t line_energies_measure(const row_reader_t *values, const balance_t *sizes,
-                               line_energies_t *out);
-void line_energies_free(line_energies_t *energies);
+status_t squared_norms_measure(const row_reader_t *values, const balance_t *sizes,
+                               squared_norms_t *out);
+void squared_norms_free(squared_norms_t *energies);
 
-bool is_negligible(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view, size_t line);
+bool line_is_negligible(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
+                        size_t line);
 
 /* What a line's squared error is set against: its own energy, or at least the median's if it is
  * negligible or may be small by chance. */
-double reference_energy(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
-                        size_t line);
+double reference_squared_norm(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
+                              size_t line);
 
 /* The factor for each line that brings it to the size of the median one. */
 void balancing_gains(const balance_t *sizes, matrix_axis_t axis, float *gains);

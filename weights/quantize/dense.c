@@ -38,6 +38,6 @@ static status_t round_block(void *context, size_t first, const matrix_t *block) 
     return OK;
 }
 
-status_t fit_dense(const row_reader_t *weights, part_t *out) {
+status_t round_to_wide_float(const row_reader_t *weights, part_t *out) {
     return rows_for_each_block(weights, round_block, out);
 }

@@ -5,6 +5,6 @@
 #include "weights/formats/encoded.h"
 
 /* Values past the type's range saturate, so that the loss shows as error. */
-status_t fit_dense(const row_reader_t *weights, part_t *out);
+status_t round_to_wide_float(const row_reader_t *weights, part_t *out);
 
 #endif

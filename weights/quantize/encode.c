@@ -12,18 +12,18 @@
 #include "weights/quantize/pruning.h"
 #include "weights/quantize/scales.h"
 
-static status_t fit_values(source_t *from, part_t *out) {
+static status_t fit_values(quant_source_t *from, part_t *out) {
     const encoding_t *axes = &out->shape.encoding;
-    source_t *stored;
-    TRY(source_stored(from, axes, &stored));
+    quant_source_t *stored;
+    TRY(quant_source_stored_values(from, axes, &stored));
     if (out->sparse_positions)
         TRY(pruned_positions(from, out->sparse_positions));
     if (is_wide_float(axes))
-        return fit_dense(&stored->weights, out);
+        return round_to_wide_float(&stored->weights, out);
     if (axes->map == MAP_TABLE)
         return fit_palette(stored, out);
     bool complete;
-    return encode_cells(stored, fit_scale, out, &complete);
+    return quantize_scale_groups(stored, search_scale, out, &complete);
 }
 
 typedef struct {
@@ -36,24 +36,24 @@ typedef struct {
     bool shrinks;
 } recipe_t;
 
-static status_t choose_gains(source_t *from, const recipe_t *how, float *gains) {
+static status_t choose_gains(quant_source_t *from, const recipe_t *how, float *gains) {
     const size_t cols = from->weights.cols;
     for (size_t col = 0; col < cols; col++)
         gains[col] = from->importance ? powf(from->importance[col], how->smoothing / 2) : 1;
     if (from->importance || !how->format.base.column_scaled)
         return OK;
-    source_t *whole = from->whole ? from->whole : from;
+    quant_source_t *whole = from->parent ? from->parent : from;
     const balance_t *sizes;
-    TRY(source_balance(whole, &sizes));
+    TRY(quant_source_balance(whole, &sizes));
     balancing_gains(sizes, COLUMNS_AXIS, gains);
     for (size_t col = 0; !how->shrinks && col < cols; col++)
         gains[col] = fmaxf(gains[col], 1);
     /* A column with few values would get a full column's norm, and they would drown their rows. */
-    return limit_gains_by_peaks(&whole->weights, gains);
+    return limit_gains_by_absmax(&whole->weights, gains);
 }
 
 /* Fits the first part to the weights with their outlier columns cleared, and the rest magnified. */
-static status_t fit_adjusted(source_t *from, const recipe_t *how, encoded_t *out) {
+static status_t fit_adjusted(quant_source_t *from, const recipe_t *how, encoded_t *out) {
     const size_t cols = out->cols;
     part_t *base = &out->parts[0];
     AUTO_FREE float *gains = NULL;
@@ -75,8 +75,8 @@ static status_t fit_adjusted(source_t *from, const recipe_t *how, encoded_t *out
 
     const scaled_view_t view = {&from->weights, NULL, gains};
     const row_reader_t reader = scaled_view_rows(&view);
-    SCOPED(source_free) source_t adjusted = {0};
-    TRY(source_open(&reader, importance, &adjusted));
+    SCOPED(quant_source_free) quant_source_t adjusted = {0};
+    TRY(quant_source_open(&reader, importance, &adjusted));
     return fit_values(&adjusted, base);
 }
 
@@ -106,17 +106,17 @@ static status_t read_remainders(const row_reader_t *self, size_t first, size_t l
     return OK;
 }
 
-static status_t fit_outliers(const source_t *from, encoded_t *out) {
+static status_t fit_outliers(const quant_source_t *from, encoded_t *out) {
     const remainders_t view = {&from->weights, out};
     const row_reader_t reader = {out->rows, out->format.inner_dim, .read = read_remainders,
                                  .context = &view};
-    return fit_dense(&reader, &out->parts[1]);
+    return round_to_wide_float(&reader, &out->parts[1]);
 }
 
-static status_t fit(source_t *from, const recipe_t *how, encoded_t *out) {
-    TRY(source_blank(from, &how->format, out));
+static status_t fit(quant_source_t *from, const recipe_t *how, encoded_t *out) {
+    TRY(quant_source_create_output(from, &how->format, out));
     if (how->format.structure == STRUCTURE_LOW_RANK)
-        return fit_factors(from, out);
+        return fit_low_rank(from, out);
     if (how->format.structure == STRUCTURE_SINGLE)
         return how->format.base.column_scaled ? fit_adjusted(from, how, out)
                                               : fit_values(from, &out->parts[0]);
@@ -126,19 +126,19 @@ static status_t fit(source_t *from, const recipe_t *how, encoded_t *out) {
     return fit_outliers(from, out);
 }
 
-static status_t sample_error(source_t *from, const recipe_t *how, double *error) {
-    source_t *sample;
-    TRY(source_sample(from, &sample));
+static status_t sample_error(quant_source_t *from, const recipe_t *how, double *error) {
+    quant_source_t *sample;
+    TRY(quant_source_sample(from, &sample));
     SCOPED(encoded_free) encoded_t tensor = {0};
     TRY(fit(sample, how, &tensor));
-    fidelity_t result;
-    TRY(source_compare(sample, &tensor, &result));
-    *error = sample == from ? result.weighted_error : result.drawn_error;
+    weight_error_t result;
+    TRY(measure_weight_error(sample, &tensor, &result));
+    *error = sample == from ? result.weighted : result.extrapolated;
     return OK;
 }
 
 /* Takes `rival` if it brings the error on a sample below `share` of the best's. */
-static status_t contest(source_t *from, const recipe_t *rival, double share, recipe_t *best,
+static status_t contest(quant_source_t *from, const recipe_t *rival, double share, recipe_t *best,
                         double *best_error) {
     if (*best_error < 0)
         TRY(sample_error(from, best, best_error));
@@ -159,20 +159,20 @@ static double top_level(const encoding_t *axes) {
 
 /* Below 2^-19 an f16 scale has fewer than 5 bits; the margins leave room for column scales.
  * `leeway` gives up that factor of them. */
-static bool scales_fit_f16(const source_t *from, const encoding_t *axes, double leeway) {
-    if (axes->scale_type != SCALES_F16 || from->peak == 0)
+static bool scales_fit_f16(const quant_source_t *from, const encoding_t *axes, double leeway) {
+    if (axes->scale_type != SCALES_F16 || from->absmax == 0)
         return true;
     const double count = (double)from->weights.rows * (double)from->weights.cols;
-    return from->peak < leeway * F16_MAX / 64 &&
-           leeway * 2 * sqrt(from->energy / count) / top_level(axes) > 0x1p-17;
+    return from->absmax < leeway * F16_MAX / 64 &&
+           leeway * 2 * sqrt(from->squared_norm / count) / top_level(axes) > 0x1p-17;
 }
 
 /* In trained weights the large columns tend to meet large inputs, and shrinking them would magnify
  * their errors. So they are shrunk only where they would otherwise swamp the rest. */
-static status_t choose_shrinking(source_t *from, recipe_t *best) {
+static status_t choose_shrinking(quant_source_t *from, recipe_t *best) {
     static const double min_gain = 2.5;
-    source_t *sample;
-    TRY(source_sample(from, &sample));
+    quant_source_t *sample;
+    TRY(quant_source_sample(from, &sample));
     quantization_error_t errors[2];
     for (int shrinks = 0; shrinks <= 1; shrinks++) {
         SCOPED(encoded_free) encoded_t tensor = {0};
@@ -185,7 +185,7 @@ static status_t choose_shrinking(source_t *from, recipe_t *best) {
     return OK;
 }
 
-static status_t choose_smoothing(source_t *from, recipe_t *best, double *best_error) {
+static status_t choose_smoothing(quant_source_t *from, recipe_t *best, double *best_error) {
     if (!from->importance && best->format.base.column_scaled)
         return choose_shrinking(from, best);
     for (int quarters = 1; from->importance && quarters <= 3; quarters++) {
@@ -196,7 +196,7 @@ static status_t choose_smoothing(source_t *from, recipe_t *best, double *best_er
     return OK;
 }
 
-static status_t choose_recipe(source_t *from, const format_t *wanted, recipe_t *best) {
+static status_t choose_recipe(quant_source_t *from, const format_t *wanted, recipe_t *best) {
     *best = (recipe_t){.format = *wanted};
     encoding_t *axes = &best->format.base;
     if (!scales_fit_f16(from, axes, 1))
@@ -214,10 +214,10 @@ static status_t choose_recipe(source_t *from, const format_t *wanted, recipe_t *
     return is_wide_float(axes) ? OK : choose_smoothing(from, best, &error);
 }
 
-status_t encode(source_t *from, const format_t *wanted, encoded_t *out) {
+status_t quantize(quant_source_t *from, const format_t *wanted, encoded_t *out) {
     bool found = false;
     if (!wanted->base.column_scaled)
-        TRY(encode_exactly(from, wanted, out, &found));
+        TRY(quantize_exactly(from, wanted, out, &found));
     if (found)
         return OK;
     recipe_t how;
@@ -225,7 +225,7 @@ status_t encode(source_t *from, const format_t *wanted, encoded_t *out) {
     return fit(from, &how, out);
 }
 
-status_t encode_as(source_t *from, const format_t *storage, encoded_t *out) {
+status_t quantize_as(quant_source_t *from, const format_t *storage, encoded_t *out) {
     const size_t rows = from->weights.rows, cols = from->weights.cols;
     if (storage->base.scale_type == SCALES_TWO_LEVEL)
         return FAIL(UNAVAILABLE, "two-level scales come only with a checkpoint's own codes");
@@ -233,7 +233,7 @@ status_t encode_as(source_t *from, const format_t *storage, encoded_t *out) {
         (storage->structure == STRUCTURE_LOW_RANK ? min_size(rows, cols) : cols))
         return FAIL(UNAVAILABLE, "its inner size is more than the matrix has");
     bool found;
-    TRY(encode_exactly_as(from, storage, out, &found));
+    TRY(quantize_exactly_as(from, storage, out, &found));
     if (found)
         return OK;
     if (!scales_fit_f16(from, &storage->base, 16))

@@ -10,10 +10,10 @@
  * `wanted` may also ask for column scales. */
 
 /* Exactly if possible, and otherwise with the least error that fitting finds. */
-status_t encode(source_t *from, const format_t *wanted, encoded_t *out);
+status_t quantize(quant_source_t *from, const format_t *wanted, encoded_t *out);
 
 /* The same with every detail given, so that out->format is `storage`. Where encode() settles on
  * that storage, both give the same codes. UNAVAILABLE says why fitting cannot make it. */
-status_t encode_as(source_t *from, const format_t *storage, encoded_t *out);
+status_t quantize_as(quant_source_t *from, const format_t *storage, encoded_t *out);
 
 #endif

@@ -17,9 +17,9 @@ static status_t raise_line_errors(const double *squared_errors, const balance_t 
     double squares = 0;
     for (size_t line = 0; line < sizes->counts[axis]; line++) {
         const double error =
-            error_ratio(squared_errors[line], reference_energy(sizes, axis, view, line));
+            error_ratio(squared_errors[line], reference_squared_norm(sizes, axis, view, line));
         out->worst = fmax(out->worst, error);
-        if (!is_negligible(sizes, axis, view, line)) {
+        if (!line_is_negligible(sizes, axis, view, line)) {
             errors[count++] = error;
             squares += error * error;
         }
@@ -40,12 +40,12 @@ static double sum_of(const double *values, size_t count) {
 
 status_t measure_quantization_error(const row_reader_t *differences, const balance_t *sizes,
                                     quantization_error_t *out) {
-    SCOPED(line_energies_free) line_energies_t errors = {0};
-    TRY(line_energies_measure(differences, sizes, &errors));
+    SCOPED(squared_norms_free) squared_norms_t errors = {0};
+    TRY(squared_norms_measure(differences, sizes, &errors));
     const size_t rows = differences->rows;
     *out = (quantization_error_t){
-        .whole = error_ratio(sum_of(errors.of[ROWS_AXIS][AS_STORED], rows),
-                             sum_of(sizes->energies.of[ROWS_AXIS][AS_STORED], rows))};
+        .frobenius = error_ratio(sum_of(errors.of[ROWS_AXIS][AS_STORED], rows),
+                                 sum_of(sizes->squared_norms.of[ROWS_AXIS][AS_STORED], rows))};
     for (matrix_axis_t axis = 0; axis < AXIS_COUNT; axis++)
         for (matrix_view_t view = 0; view < VIEW_COUNT; view++)
             TRY(raise_line_errors(errors.of[axis][view], sizes, axis, view, &out->lines[axis]));
@@ -53,7 +53,7 @@ status_t measure_quantization_error(const row_reader_t *differences, const balan
 }
 
 double budgeted_error(const quantization_error_t *error) {
-    double largest = error->whole;
+    double largest = error->frobenius;
     for (const line_errors_t *lines = error->lines; lines < error->lines + AXIS_COUNT; lines++)
         largest = fmax(largest, fmax(lines->typical, lines->worst / WORST_LINE_ALLOWANCE));
     return largest;

@@ -20,7 +20,7 @@ typedef struct {
 } line_errors_t;
 
 typedef struct {
-    double whole; /* relative, in the Frobenius norm */
+    double frobenius; /* relative, in the Frobenius norm */
     line_errors_t lines[AXIS_COUNT];
 } quantization_error_t;
 

@@ -5,39 +5,39 @@
 #include "weights/quantize/palette.h"
 #include "weights/quantize/pruning.h"
 
-static status_t recover_variant(source_t *from, const format_t *variant, encoded_t *out,
+static status_t recover_variant(quant_source_t *from, const format_t *variant, encoded_t *out,
                                 bool *found) {
     *found = false;
     bool loses = false;
     if (variant->base.sparse)
-        TRY(pruning_loses(from, &loses));
+        TRY(check_pruning_is_lossy(from, &loses));
     if (loses)
         return OK;
-    source_t *stored;
-    TRY(source_stored(from, &variant->base, &stored));
-    TRY(source_blank(from, variant, out));
+    quant_source_t *stored;
+    TRY(quant_source_stored_values(from, &variant->base, &stored));
+    TRY(quant_source_create_output(from, variant, out));
     part_t *only = &out->parts[0];
     if (variant->base.map == MAP_TABLE)
         TRY(recover_palette(stored, only, found));
     else
-        TRY(encode_cells(stored, recover_scale, only, found));
+        TRY(quantize_scale_groups(stored, recover_scale, only, found));
     if (!*found)
         return OK;
     if (only->sparse_positions)
         TRY(pruned_positions(from, only->sparse_positions));
     out->format.base = only->shape.encoding;
-    fidelity_t result; /* the decoder has the last word */
-    TRY(source_compare(from, out, &result));
+    weight_error_t result; /* the decoder has the last word */
+    TRY(measure_weight_error(from, out, &result));
     *found = result.exact;
     return OK;
 }
 
 /* What holds a matrix holds some of its rows, and a sample fails sooner. Blocks are the exception:
  * a sample's blocks are not the matrix's. */
-static status_t recover_screened(source_t *from, const format_t *variant, encoded_t *out,
+static status_t recover_screened(quant_source_t *from, const format_t *variant, encoded_t *out,
                                  bool *found) {
-    source_t *sample;
-    TRY(source_sample(from, &sample));
+    quant_source_t *sample;
+    TRY(quant_source_sample(from, &sample));
     if (sample != from && variant->base.scaling != SCALE_PER_BLOCK) {
         TRY(recover_variant(sample, variant, out, found));
         if (!*found)
@@ -50,7 +50,8 @@ static bool is_recoverable(const format_t *subject) {
     return subject->structure == STRUCTURE_SINGLE && !is_wide_float(&subject->base);
 }
 
-status_t encode_exactly(source_t *from, const format_t *wanted, encoded_t *out, bool *found) {
+status_t quantize_exactly(quant_source_t *from, const format_t *wanted, encoded_t *out,
+                          bool *found) {
     *found = false;
     if (!is_recoverable(wanted))
         return OK;
@@ -67,7 +68,8 @@ status_t encode_exactly(source_t *from, const format_t *wanted, encoded_t *out, 
 }
 
 /* Recovery gives a table its narrowest entries, which any wider ones also hold. */
-status_t encode_exactly_as(source_t *from, const format_t *storage, encoded_t *out, bool *found) {
+status_t quantize_exactly_as(quant_source_t *from, const format_t *storage, encoded_t *out,
+                             bool *found) {
     *found = false;
     if (is_recoverable(storage))
         TRY(recover_screened(from, storage, out, found));

@@ -6,7 +6,9 @@
 
 /* Both replace what `out` holds, even if nothing is found. The first settles the details that a
  * name does not give, and the second keeps to those of `storage`. */
-status_t encode_exactly(source_t *from, const format_t *wanted, encoded_t *out, bool *found);
-status_t encode_exactly_as(source_t *from, const format_t *storage, encoded_t *out, bool *found);
+status_t quantize_exactly(quant_source_t *from, const format_t *wanted, encoded_t *out,
+                          bool *found);
+status_t quantize_exactly_as(quant_source_t *from, const format_t *storage, encoded_t *out,
+                             bool *found);
 
 #endif

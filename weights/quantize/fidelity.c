@@ -11,7 +11,7 @@ typedef struct {
 } row_fidelity_t;
 
 typedef struct {
-    const source_t *subject;
+    const quant_source_t *subject;
     const encoded_t *tensor;
     row_fidelity_t *rows;
 } comparison_t;
@@ -36,7 +36,7 @@ static double weighted_energy(const float *values, const float *importance, size
 
 static status_t compare_rows(void *context, size_t first, size_t last) {
     const comparison_t *job = context;
-    const source_t *subject = job->subject;
+    const quant_source_t *subject = job->subject;
     const size_t cols = subject->weights.cols;
     SCOPED(matrix_free) matrix_t block = {0};
     TRY(rows_read(&subject->weights, first, last, &block));
@@ -49,7 +49,7 @@ static status_t compare_rows(void *context, size_t first, size_t last) {
         row_fidelity_t *out = &job->rows[row];
         out->exact = subtract(original, difference, cols, subject->precision);
         out->error = out->weighted_error = dot_product(difference, difference, cols);
-        out->weighted_energy = subject->row_energies[row];
+        out->weighted_energy = subject->row_squared_norms[row];
         if (subject->importance) {
             out->weighted_error = weighted_energy(difference, subject->importance, cols);
             out->weighted_energy = weighted_energy(original, subject->importance, cols);
@@ -58,7 +58,8 @@ static status_t compare_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-status_t source_compare(const source_t *subject, const encoded_t *tensor, fidelity_t *out) {
+status_t measure_weight_error(const quant_source_t *subject, const encoded_t *tensor,
+                              weight_error_t *out) {
     AUTO_FREE row_fidelity_t *rows = NULL;
     TRY(ALLOCATE(rows, tensor->rows));
     comparison_t job = {subject, tensor, rows};
@@ -72,20 +73,20 @@ status_t source_compare(const source_t *subject, const encoded_t *tensor, fideli
         sum.weighted_error += rows[row].weighted_error;
         sum.weighted_energy += rows[row].weighted_energy;
         sum.exact &= rows[row].exact;
-        if (subject->row_energies[row] > 0) { /* dividing undoes the bias of the draw */
-            const double share = rows[row].weighted_error / subject->row_energies[row];
+        if (subject->row_squared_norms[row] > 0) { /* dividing undoes the bias of the draw */
+            const double share = rows[row].weighted_error / subject->row_squared_norms[row];
             drawn_error += share;
             drawn_squares += share * share;
-            drawn_energy += rows[row].weighted_energy / subject->row_energies[row];
+            drawn_energy += rows[row].weighted_energy / subject->row_squared_norms[row];
         }
     }
     const double estimate = relative_error(drawn_error, drawn_energy);
     const double deviation =
         sqrt(fmax(drawn_squares - drawn_error * drawn_error / (double)tensor->rows, 0));
-    *out =
-        (fidelity_t){relative_error(sum.error, subject->energy),
-                     relative_error(sum.weighted_error, sum.weighted_energy), estimate,
-                     relative_error(drawn_error + deviation, drawn_energy) - estimate, sum.exact};
+    *out = (weight_error_t){relative_error(sum.error, subject->squared_norm),
+                            relative_error(sum.weighted_error, sum.weighted_energy), estimate,
+                            relative_error(drawn_error + deviation, drawn_energy) - estimate,
+                            sum.exact};
     return OK;
 }
 
@@ -99,9 +100,9 @@ static status_t read_differences(const row_reader_t *self, size_t first, size_t 
     return OK;
 }
 
-status_t source_error(source_t *from, const encoded_t *tensor, quantization_error_t *out) {
+status_t source_error(quant_source_t *from, const encoded_t *tensor, quantization_error_t *out) {
     const balance_t *sizes;
-    TRY(source_balance(from, &sizes));
+    TRY(quant_source_balance(from, &sizes));
     const comparison_t job = {from, tensor, NULL};
     const row_reader_t differences = {tensor->rows, tensor->cols, .read = read_differences,
                                       .context = &job};

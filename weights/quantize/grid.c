@@ -14,7 +14,8 @@ INLINE float_lanes_t tolerances_of(exact_tolerance_t allowed, float_lanes_t valu
 
 /* The largest miss among the first `count` values, in tolerances; it stops once past `limit`.
  * `slack` widens every tolerance. */
-VECTORIZED static float worst_miss(const cell_t *guess, size_t count, float slack, float limit) {
+VECTORIZED static float worst_miss(const scale_group_t *guess, size_t count, float slack,
+                                   float limit) {
     const levels_t set = guess->levels;
     float_lanes_t worst = {0};
     for (size_t i = 0; i < count; i += LANE_COUNT) {
@@ -40,12 +41,12 @@ VECTORIZED static float worst_miss(const cell_t *guess, size_t count, float slac
 }
 
 /* Least squares of value = scale * level + offset, trusting each value by its tolerance. */
-VECTORIZED static void estimate(cell_t *guess) {
+VECTORIZED static void estimate(scale_group_t *guess) {
     const levels_t set = guess->levels;
-    const size_t count = min_size(guess->count, ESTIMATE_COUNT);
-    const bool has_offset = guess->axes->offsets == OFFSETS_FLOAT;
+    const size_t count = min_size(guess->count, MAX_ESTIMATE_VALUES);
+    const bool has_offset = guess->encoding->offsets == OFFSETS_FLOAT;
     /* Keeps a zero, whose tolerance is next to nothing, from drowning out the other values. */
-    const float finest = tolerance_at(guess->precision, cell_peak(guess)) / 1024;
+    const float finest = tolerance_at(guess->precision, signed_absmax(guess)) / 1024;
     double weights = 0, level_sum = 0, value_sum = 0, square_sum = 0, cross_sum = 0;
     double low = 0, high = INFINITY; /* the scales that keep every value within its tolerance */
     for (size_t i = 0; i < count; i += LANE_COUNT) {
@@ -93,7 +94,7 @@ typedef struct {
 
 /* The offsets that keep every value within its tolerance at `scale`, on the guess's levels. The
  * interval is empty if low > high. A small tensor spends most of its time here, in vain. */
-VECTORIZED static interval_t offsets_allowed(const cell_t *guess, double scale) {
+VECTORIZED static interval_t offsets_allowed(const scale_group_t *guess, double scale) {
     const float_lanes_t highest = lanes_broadcast(guess->levels.highest);
     interval_t allowed = {-INFINITY, INFINITY};
     for (size_t i = 0; i < guess->count; i += LANE_COUNT) {
@@ -114,9 +115,9 @@ VECTORIZED static interval_t offsets_allowed(const cell_t *guess, double scale) 
 
 /* Values near zero have far finer tolerances than least squares can honour. The width of the
  * allowed offsets is concave in the scale, so a ternary search finds the scale with most room. */
-static float roomiest_scale(const cell_t *guess) {
+static float roomiest_scale(const scale_group_t *guess) {
     const double reach =
-        4 * tolerance_at(guess->precision, cell_peak(guess)) / guess->levels.highest;
+        4 * tolerance_at(guess->precision, signed_absmax(guess)) / guess->levels.highest;
     interval_t scales = {guess->scale - reach, guess->scale + reach};
     for (int step = 0; step < 24; step++) {
         const double third = (scales.high - scales.low) / 3;
@@ -138,19 +139,20 @@ typedef struct {
     float limit, worst;
 } misses_t;
 
-static bool add_misses(const cell_t *piece, void *context) {
+static bool add_misses(const scale_group_t *piece, void *context) {
     misses_t *found = context;
     found->worst = fmaxf(found->worst, worst_miss(piece, piece->count, 0, found->limit));
     return found->worst <= found->limit;
 }
 
 /* Tries the storable scales around `scale`, with the guess's offset or the one that suits each. */
-static void try_nearby(const cell_t *guess, float scale, bool refit_offset, closest_t *best) {
+static void try_nearby(const scale_group_t *guess, float scale, bool refit_offset,
+                       closest_t *best) {
     static const int steps[] = {0, 1, -1, 2, -2};
-    const scale_type_t type = guess->axes->scale_type;
+    const scale_type_t type = guess->encoding->scale_type;
     for (size_t i = 0; i < (type == SCALES_POWER_OF_TWO ? 1 : COUNT_OF(steps)) && best->miss > 0;
          i++) {
-        cell_t stored = *guess;
+        scale_group_t stored = *guess;
         stored.scale = neighbour(type, round_scale(type, scale), steps[i]);
         if (refit_offset) {
             const interval_t allowed = offsets_allowed(guess, stored.scale);
@@ -160,21 +162,22 @@ static void try_nearby(const cell_t *guess, float scale, bool refit_offset, clos
         if (!isfinite(stored.scale + stored.offset) || stored.scale == 0)
             continue;
         misses_t found = {.limit = fminf(best->miss, 1)};
-        if (cell_holds(&stored, add_misses, &found) && found.worst < best->miss)
+        if (scale_group_all_of(&stored, add_misses, &found) && found.worst < best->miss)
             *best = (closest_t){found.worst, stored.scale, stored.offset};
     }
 }
 
 /* The best storable scale and offset that a guess at the scale leads to. */
-static closest_t refine(const cell_t *subject, float scale) {
+static closest_t refine(const scale_group_t *subject, float scale) {
     /* A guess is off by at most the rounding of the one or two values that it came from. */
     const float slack =
-        subject->axes->offsets ? tolerance_at(subject->precision, cell_peak(subject)) : 0;
-    const bool is_rough = subject->precision.relative > 0x1p-10f || subject->axes->offsets;
-    cell_t guess = *subject;
+        subject->encoding->offsets ? tolerance_at(subject->precision, signed_absmax(subject)) : 0;
+    const bool is_rough = subject->precision.relative > 0x1p-10f || subject->encoding->offsets;
+    scale_group_t guess = *subject;
     guess.scale = scale;
     closest_t best = {.miss = INFINITY};
-    if (scale == 0 || !(worst_miss(&guess, min_size(guess.count, ESTIMATE_COUNT), slack, 3) <= 3))
+    if (scale == 0 ||
+        !(worst_miss(&guess, min_size(guess.count, MAX_ESTIMATE_VALUES), slack, 3) <= 3))
         return best;
     try_nearby(&guess, scale, false, &best);
     /* A rough guess puts some values on the wrong level, which a second estimate mends. */
@@ -182,12 +185,12 @@ static closest_t refine(const cell_t *subject, float scale) {
         estimate(&guess);
         try_nearby(&guess, guess.scale, false, &best);
     }
-    if (best.miss > 1 && subject->axes->offsets == OFFSETS_FLOAT)
+    if (best.miss > 1 && subject->encoding->offsets == OFFSETS_FLOAT)
         try_nearby(&guess, roomiest_scale(&guess), true, &best);
     return best;
 }
 
-static bool accept(cell_t *subject, closest_t found) {
+static bool accept(scale_group_t *subject, closest_t found) {
     if (found.miss > 1)
         return false;
     subject->scale = found.scale;
@@ -195,12 +198,12 @@ static bool accept(cell_t *subject, closest_t found) {
     return true;
 }
 
-static bool try_scale(cell_t *subject, float scale) {
+static bool try_scale(scale_group_t *subject, float scale) {
     return accept(subject, refine(subject, scale));
 }
 
 /* A grid three times too fine also fits, but only the true one gives the values bit for bit. */
-static void coarsen(cell_t *subject, int top_level) {
+static void coarsen(scale_group_t *subject, int top_level) {
     size_t divisor = (size_t)top_level;
     for (size_t i = 0; i < subject->count && divisor > 1; i++)
         divisor = greatest_common_divisor(
@@ -211,14 +214,14 @@ static void coarsen(cell_t *subject, int top_level) {
 
 /* Within bf16's tolerance, 8-bit codes can pass with the peak a level or two off its true one, so
  * the search goes that much further for a closer fit. */
-static bool recover_symmetric(cell_t *subject) {
+static bool recover_symmetric(scale_group_t *subject) {
     closest_t best = {.miss = INFINITY};
     int best_level = -1;
     for (int level = (int)-subject->levels.lowest;
          level > 0 && level >= best_level - 2 && best.miss > 0; level--) {
         /* Only the negative side reaches the last level, so the sign is free elsewhere. */
         const bool is_last = (float)level > subject->levels.highest;
-        const float peak = is_last ? -cell_peak(subject) : fabsf(cell_peak(subject));
+        const float peak = is_last ? -signed_absmax(subject) : fabsf(signed_absmax(subject));
         const closest_t found = refine(subject, peak / (float)level);
         if (found.miss < best.miss) {
             best = found;
@@ -233,10 +236,10 @@ static bool recover_symmetric(cell_t *subject) {
 
 /* A quantizer that does not clip its zero point puts it past the codes when a group has one sign.
  * The scale's own sign makes that the high side, where a byte has room. */
-static bool recover_distant_zero(cell_t *subject) {
-    const float peak = cell_peak(subject);
+static bool recover_distant_zero(scale_group_t *subject) {
+    const float peak = signed_absmax(subject);
     for (int steps = subject->levels.count - 1; steps > 0; steps--) {
-        const float zero = rintf(fabsf(peak) / (subject->greatest - subject->least) * (float)steps);
+        const float zero = rintf(fabsf(peak) / (subject->max - subject->min) * (float)steps);
         if (!(zero <= UINT8_MAX))
             continue;
         subject->levels = levels_with_zero(subject->levels, (int)zero);
@@ -246,14 +249,14 @@ static bool recover_distant_zero(cell_t *subject) {
     return false;
 }
 
-static bool recover_with_offset(cell_t *subject) {
-    const bool is_float = subject->axes->offsets == OFFSETS_FLOAT;
-    const double low = is_float ? subject->least : fminf(subject->least, 0);
-    const double high = is_float ? subject->greatest : fmaxf(subject->greatest, 0);
-    subject->offset = is_float ? subject->least : 0;
+static bool recover_with_offset(scale_group_t *subject) {
+    const bool is_float = subject->encoding->offsets == OFFSETS_FLOAT;
+    const double low = is_float ? subject->min : fminf(subject->min, 0);
+    const double high = is_float ? subject->max : fmaxf(subject->max, 0);
+    subject->offset = is_float ? subject->min : 0;
     if (low == high) {
         subject->scale = 0;
-        return round_scale(subject->axes->scale_type, subject->offset) == subject->offset;
+        return round_scale(subject->encoding->scale_type, subject->offset) == subject->offset;
     }
     for (int steps = subject->levels.count - 1; steps > 0; steps--) {
         const double scale = (high - low) / steps;
@@ -262,15 +265,15 @@ static bool recover_with_offset(cell_t *subject) {
         if (try_scale(subject, (float)scale))
             return true;
     }
-    const bool has_one_sign = subject->least > 0 || subject->greatest < 0;
-    return !is_float && has_one_sign && !subject->axes->sparse && recover_distant_zero(subject);
+    const bool has_one_sign = subject->min > 0 || subject->max < 0;
+    return !is_float && has_one_sign && !subject->encoding->sparse && recover_distant_zero(subject);
 }
 
 /* A float grid repeats in each binade, and the peak leaves most room below it in the top two. */
-static bool recover_minifloat(cell_t *subject) {
+static bool recover_minifloat(scale_group_t *subject) {
     const minifloat_t *type = &subject->levels.type;
-    const float peak = fabsf(cell_peak(subject));
-    if (subject->axes->scale_type == SCALES_POWER_OF_TWO) {
+    const float peak = fabsf(signed_absmax(subject));
+    if (subject->encoding->scale_type == SCALES_POWER_OF_TWO) {
         const float scale = minifloat_block_scale(type, peak);
         return try_scale(subject, scale) || try_scale(subject, 2 * scale);
     }
@@ -280,25 +283,25 @@ static bool recover_minifloat(cell_t *subject) {
     return false;
 }
 
-static bool recover_table(cell_t *subject) {
+static bool recover_table(scale_group_t *subject) {
     const levels_t *set = &subject->levels;
     for (int i = 0; i < set->count; i++) {
         const float entry =
             set->table[i % 2 ? i / 2 : set->count - 1 - i / 2]; /* outermost first */
-        if (entry != 0 && try_scale(subject, cell_peak(subject) / entry))
+        if (entry != 0 && try_scale(subject, signed_absmax(subject) / entry))
             return true;
     }
     return false;
 }
 
-bool recover_scale(cell_t *subject) {
-    if (cell_peak(subject) == 0) {
+bool recover_scale(scale_group_t *subject) {
+    if (signed_absmax(subject) == 0) {
         subject->scale = 0;
         return true;
     }
-    if (subject->axes->map == MAP_FLOAT)
+    if (subject->encoding->map == MAP_FLOAT)
         return recover_minifloat(subject);
-    if (subject->axes->map == MAP_TABLE)
+    if (subject->encoding->map == MAP_TABLE)
         return recover_table(subject);
-    return subject->axes->offsets ? recover_with_offset(subject) : recover_symmetric(subject);
+    return subject->encoding->offsets ? recover_with_offset(subject) : recover_symmetric(subject);
 }

@@ -5,6 +5,6 @@
 #include "weights/quantize/cells.h"
 
 /* Gives up if there is none. */
-bool recover_scale(cell_t *subject);
+bool recover_scale(scale_group_t *subject);
 
 #endif

@@ -10,14 +10,14 @@
 enum { LLOYD_ROUNDS = 60 };
 
 /* Bins first to last - 1, once the bins hold running totals. */
-static bin_t total(const histogram_t *subject, size_t first, size_t last) {
-    const bin_t before = first ? subject->bins[first - 1] : (bin_t){0};
-    const bin_t through = last ? subject->bins[last - 1] : (bin_t){0};
-    return (bin_t){through.weight - before.weight, through.sum - before.sum};
+static histogram_bin_t total(const histogram_t *subject, size_t first, size_t last) {
+    const histogram_bin_t before = first ? subject->bins[first - 1] : (histogram_bin_t){0};
+    const histogram_bin_t through = last ? subject->bins[last - 1] : (histogram_bin_t){0};
+    return (histogram_bin_t){through.weight - before.weight, through.sum - before.sum};
 }
 
 /* How much of the squared values a cluster's mean accounts for. */
-static double explained(bin_t cluster) {
+static double explained(histogram_bin_t cluster) {
     return cluster.weight > 0 ? cluster.sum * cluster.sum / cluster.weight : 0;
 }
 
@@ -30,7 +30,7 @@ static cluster_t cluster_of(const histogram_t *subject, size_t first, size_t las
     cluster_t out = {first, last, first, 0};
     const double whole = explained(total(subject, first, last));
     for (size_t cut = first + 1; cut < last; cut++) {
-        const bin_t left = total(subject, first, cut), right = total(subject, cut, last);
+        const histogram_bin_t left = total(subject, first, cut), right = total(subject, cut, last);
         const double gain = explained(left) + explained(right) - whole;
         if (left.weight > 0 && right.weight > 0 && gain > out.gain)
             out = (cluster_t){first, last, cut, gain};
@@ -54,7 +54,7 @@ static void seed_centres(const histogram_t *subject, size_t count, float *centre
     }
     for (size_t i = 0; i < count; i++) {
         const cluster_t *each = &clusters[min_size(i, made - 1)];
-        const bin_t sums = total(subject, each->first, each->last);
+        const histogram_bin_t sums = total(subject, each->first, each->last);
         centres[i] = sums.weight > 0 ? (float)(sums.sum / sums.weight) : 0;
     }
 }
@@ -81,7 +81,7 @@ void kmeans(histogram_t *subject, size_t count, bool keep_zero, float *centres) 
                     ? subject->count
                     : max_size(first, histogram_bin(subject,
                                                     (centres[i] + centres[i + 1]) / 2 + half_bin));
-            const bin_t sums = total(subject, first, last);
+            const histogram_bin_t sums = total(subject, first, last);
             if (sums.weight > 0 && i != pinned) {
                 moved |= centres[i] != (float)(sums.sum / sums.weight);
                 centres[i] = (float)(sums.sum / sums.weight);

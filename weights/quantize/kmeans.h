@@ -8,12 +8,12 @@
 
 typedef struct {
     double weight, sum;
-} bin_t;
+} histogram_bin_t;
 
 /* Equal bins over the values from -1 to 1. */
 typedef struct {
     size_t count;
-    bin_t *bins;
+    histogram_bin_t *bins;
 } histogram_t;
 
 static inline size_t histogram_bin(const histogram_t *subject, double value) {
@@ -22,7 +22,7 @@ static inline size_t histogram_bin(const histogram_t *subject, double value) {
 }
 
 static inline void histogram_add(histogram_t *subject, float value, float weight) {
-    bin_t *found = &subject->bins[histogram_bin(subject, value)];
+    histogram_bin_t *found = &subject->bins[histogram_bin(subject, value)];
     found->weight += weight;
     found->sum += (double)weight * value;
 }

@@ -7,7 +7,7 @@
 typedef struct {
     value_map_t map;
     float lowest, highest;
-    int zero;           /* affine: the code of 0 */
+    int zero_point;     /* affine: the code of 0 */
     minifloat_t type;   /* float */
     const float *table; /* in rising order */
     int count;          /* of codes */
@@ -16,9 +16,9 @@ typedef struct {
 static inline levels_t levels_of(const encoding_t *axes, const float *table) {
     levels_t out = {.map = axes->map, .table = table, .count = axes->ternary ? 3 : 1 << axes->bits};
     if (axes->map == MAP_AFFINE) {
-        out.zero = zero_code(axes);
-        out.lowest = (float)-out.zero;
-        out.highest = (float)(out.count - 1 - out.zero);
+        out.zero_point = zero_code(axes);
+        out.lowest = (float)-out.zero_point;
+        out.highest = (float)(out.count - 1 - out.zero_point);
     } else if (axes->map == MAP_FLOAT) {
         out.type = minifloat_of(axes);
         out.highest = out.type.max_value;
@@ -31,7 +31,7 @@ static inline levels_t levels_of(const encoding_t *axes, const float *table) {
 }
 
 static inline levels_t levels_with_zero(levels_t affine, int zero) {
-    affine.zero = zero;
+    affine.zero_point = zero;
     affine.lowest = (float)-zero;
     affine.highest = (float)(affine.count - 1 - zero);
     return affine;
@@ -68,7 +68,7 @@ INLINE float_lanes_t nearest_levels(const levels_t *set, float_lanes_t values, i
         return nearest_entries(set, values, codes);
     const float_lanes_t nearest = lanes_round(
         lanes_min(lanes_max(values, lanes_broadcast(set->lowest)), lanes_broadcast(set->highest)));
-    *codes = __builtin_convertvector(nearest, int_lanes_t) + set->zero;
+    *codes = __builtin_convertvector(nearest, int_lanes_t) + set->zero_point;
     return nearest;
 }
 

@@ -109,9 +109,10 @@ static void factorization_free(factorization_t *state) {
     free(state->projection);
 }
 
-static status_t factorization_create(const source_t *from, size_t capacity, factorization_t *out) {
+static status_t factorization_create(const quant_source_t *from, size_t capacity,
+                                     factorization_t *out) {
     TRY(blas_prepare());
-    *out = (factorization_t){.weights = &from->weights, .unit = fmaxf(from->peak, 0x1p-100f)};
+    *out = (factorization_t){.weights = &from->weights, .unit = fmaxf(from->absmax, 0x1p-100f)};
     TRY(ALLOCATE(out->basis, capacity * from->weights.rows));
     return ALLOCATE(out->projection, capacity * from->weights.cols);
 }
@@ -169,16 +170,16 @@ static status_t decompose(factorization_t *state, float *singular_values, float 
                                              cols, singular_values, NULL, 1, rotation, rank));
 }
 
-static size_t full_rank(const source_t *from) {
+static size_t full_rank(const quant_source_t *from) {
     return min_size(from->weights.rows, from->weights.cols);
 }
 
 /* Whether the sums in a product with a random direction stay within f32. */
-static bool can_factor(const source_t *from) {
-    return sqrt(from->energy) < 0x1p120;
+static bool can_factor(const quant_source_t *from) {
+    return sqrt(from->squared_norm) < 0x1p120;
 }
 
-static status_t find_least_rank(const source_t *from, double budget, size_t largest_rank,
+static status_t find_least_rank(const quant_source_t *from, double budget, size_t largest_rank,
                                 size_t *rank) {
     *rank = 0;
     if (!can_factor(from))
@@ -186,7 +187,7 @@ static status_t find_least_rank(const source_t *from, double budget, size_t larg
     const size_t capacity = min_size(largest_rank + OVERSAMPLING, full_rank(from));
     SCOPED(factorization_free) factorization_t state = {0};
     TRY(factorization_create(from, capacity, &state));
-    const double energy = from->energy / state.unit / state.unit;
+    const double energy = from->squared_norm / state.unit / state.unit;
     /* Products in f32 cannot tell a smaller remainder from none. */
     const double wanted = energy * (1 - fmax(budget * budget, 1e-6));
     while (state.rank == 0 || state.captured < wanted) {
@@ -215,7 +216,7 @@ static status_t find_least_rank(const source_t *from, double budget, size_t larg
 }
 
 /* The factors' rows and columns are multiplied by those of `undoing`. */
-static status_t factor(const source_t *from, const scaled_view_t *undoing, encoded_t *out) {
+static status_t factor(const quant_source_t *from, const scaled_view_t *undoing, encoded_t *out) {
     if (!can_factor(from))
         return FAIL(BAD_INPUT, "the weights are too large to factor in f32; scale them down");
     const size_t rank = out->format.inner_dim, rows = out->rows;
@@ -230,7 +231,7 @@ static status_t factor(const source_t *from, const scaled_view_t *undoing, encod
     const row_reader_t right = {rank, out->cols, .values = state.projection};
     const scaled_view_t right_view = {&right, NULL, undoing->column_gains};
     const row_reader_t right_factor = scaled_view_rows(&right_view);
-    TRY(fit_dense(&right_factor, &out->parts[0]));
+    TRY(round_to_wide_float(&right_factor, &out->parts[0]));
 
     /* W V, rather than Q U S, keeps the zero rows of W exactly zero. It takes the place of Q. */
     TRY(visit_slabs(
@@ -239,7 +240,7 @@ static status_t factor(const source_t *from, const scaled_view_t *undoing, encod
     const row_reader_t left = {rows, rank, .values = state.basis};
     const scaled_view_t left_view = {&left, undoing->row_gains, NULL};
     const row_reader_t left_factor = scaled_view_rows(&left_view);
-    return fit_dense(&left_factor, &out->parts[1]);
+    return round_to_wide_float(&left_factor, &out->parts[1]);
 }
 
 /* An SVD spends its rank on the largest rows and columns. That of the balanced matrix serves all.
@@ -247,18 +248,18 @@ static status_t factor(const source_t *from, const scaled_view_t *undoing, encod
 typedef struct {
     float *gains; /* of the rows and then the columns, and then their inverses */
     scaled_view_t view, undoing;
-    source_t values;
+    quant_source_t values;
 } balanced_matrix_t;
 
 static void balanced_matrix_free(balanced_matrix_t *balanced) {
-    source_free(&balanced->values);
+    quant_source_free(&balanced->values);
     free(balanced->gains);
 }
 
-static status_t balanced_matrix_create(source_t *from, balanced_matrix_t *out) {
+static status_t balanced_matrix_create(quant_source_t *from, balanced_matrix_t *out) {
     const size_t rows = from->weights.rows, count = rows + from->weights.cols;
     const balance_t *sizes;
-    TRY(source_balance(from, &sizes));
+    TRY(quant_source_balance(from, &sizes));
     TRY(ALLOCATE(out->gains, 2 * count));
     float *inverses = out->gains + count;
     balancing_gains(sizes, ROWS_AXIS, out->gains);
@@ -268,10 +269,10 @@ static status_t balanced_matrix_create(source_t *from, balanced_matrix_t *out) {
     out->view = (scaled_view_t){&from->weights, out->gains, out->gains + rows};
     out->undoing = (scaled_view_t){NULL, inverses, inverses + rows};
     const row_reader_t reader = scaled_view_rows(&out->view);
-    return source_open(&reader, NULL, &out->values);
+    return quant_source_open(&reader, NULL, &out->values);
 }
 
-status_t find_rank(source_t *from, double budget, size_t largest_rank, size_t *rank) {
+status_t find_rank(quant_source_t *from, double budget, size_t largest_rank, size_t *rank) {
     TRY(find_least_rank(from, budget, largest_rank, rank));
     if (!*rank)
         return OK;
@@ -283,19 +284,19 @@ status_t find_rank(source_t *from, double budget, size_t largest_rank, size_t *r
     return OK;
 }
 
-status_t fit_factors(source_t *from, encoded_t *out) {
+status_t fit_low_rank(quant_source_t *from, encoded_t *out) {
     static const double min_excess = 1.1; /* over the whole's error, for a second SVD to pay */
     quantization_error_t plain_error, balanced_error;
     TRY(factor(from, &(scaled_view_t){0}, out));
     TRY(source_error(from, out, &plain_error));
-    if (budgeted_error(&plain_error) <= min_excess * plain_error.whole)
+    if (budgeted_error(&plain_error) <= min_excess * plain_error.frobenius)
         return OK;
     SCOPED(balanced_matrix_free) balanced_matrix_t balanced = {0};
     SCOPED(encoded_free) encoded_t rival = {0};
     TRY(balanced_matrix_create(from, &balanced));
     if (!can_factor(&balanced.values))
         return OK;
-    TRY(source_blank(from, &out->format, &rival));
+    TRY(quant_source_create_output(from, &out->format, &rival));
     TRY(factor(&balanced.values, &balanced.undoing, &rival));
     TRY(source_error(from, &rival, &balanced_error));
     if (budgeted_error(&balanced_error) < budgeted_error(&plain_error))

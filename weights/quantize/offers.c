@@ -8,7 +8,7 @@
 #include "weights/quantize/encode.h"
 
 /* Puts the offers after the failure message. */
-static status_t listing_offers(status_t code, const offer_t *offers, size_t count) {
+static status_t listing_offers(status_t code, const available_format_t *offers, size_t count) {
     for (size_t i = 0; i < count; i++)
         set_failure_message("%s%s %s with %s activations", failure_message(),
                             i ? ";" : "; the kernel library offers",
@@ -17,11 +17,12 @@ static status_t listing_offers(status_t code, const offer_t *offers, size_t coun
     return code;
 }
 
-status_t offers_named(const offer_t *offers, size_t count, const format_t *name,
-                      const activations_t *rounding, offer_list_t *out) {
-    *out = (offer_list_t){0};
+status_t filter_available_formats(const available_format_t *offers, size_t count,
+                                  const format_t *name, const activations_t *rounding,
+                                  available_format_list_t *out) {
+    *out = (available_format_list_t){0};
     TRY(ALLOCATE(out->items, count));
-    for (const offer_t *each = offers; each < offers + count; each++)
+    for (const available_format_t *each = offers; each < offers + count; each++)
         if ((!name || format_matches_name(&each->format, name)) &&
             (!rounding || same_activations(&each->activations, rounding)))
             out->items[out->count++] = *each;
@@ -33,9 +34,9 @@ status_t offers_named(const offer_t *offers, size_t count, const format_t *name,
     return listing_offers(BAD_INPUT, offers, count);
 }
 
-void offer_list_free(offer_list_t *list) {
+void available_format_list_free(available_format_list_t *list) {
     free(list->items);
-    *list = (offer_list_t){0};
+    *list = (available_format_list_t){0};
 }
 
 /* Floats, then int8, then small floats by their mantissas; then the fewest values to a scale. */
@@ -47,10 +48,11 @@ static double coarseness(const activations_t *subject) {
     return 10.0 - precise_bits - (subject->block ? 1.0 / subject->block : 0);
 }
 
-const offer_t *offer_of(const offer_list_t *list, const format_t *storage,
-                        const activations_t *preferred) {
-    const offer_t *finest = NULL;
-    for (const offer_t *each = list->items; each < list->items + list->count; each++) {
+const available_format_t *find_available_format(const available_format_list_t *list,
+                                                const format_t *storage,
+                                                const activations_t *preferred) {
+    const available_format_t *finest = NULL;
+    for (const available_format_t *each = list->items; each < list->items + list->count; each++) {
         if (!same_storage(&each->format, storage))
             continue;
         if (preferred && same_activations(&each->activations, preferred))
@@ -63,89 +65,91 @@ const offer_t *offer_of(const offer_list_t *list, const format_t *storage,
 
 /* The name settles ties, so that the order of a library's plans does not matter. */
 static int compare_sizes(const void *left, const void *right) {
-    const tried_offer_t *a = left, *b = right;
+    const storage_result_t *a = left, *b = right;
     if (a->bits != b->bits)
         return a->bits < b->bits ? -1 : 1;
-    return strcmp(format_storage_name(&a->which->format).text,
-                  format_storage_name(&b->which->format).text);
+    return strcmp(format_storage_name(&a->available->format).text,
+                  format_storage_name(&b->available->format).text);
 }
 
-status_t list_storages(const offer_list_t *list, size_t rows, size_t cols, offer_pick_t *out) {
-    *out = (offer_pick_t){0};
-    TRY(ALLOCATE(out->tried, list->count));
-    for (const offer_t *each = list->items; each < list->items + list->count; each++)
-        if (offer_of(list, &each->format, NULL) == each)
-            out->tried[out->count++] =
-                (tried_offer_t){each, format_bits_per_weight(&each->format, rows, cols), NAN,
-                                .outcome = "larger, so not tried"};
-    qsort(out->tried, out->count, sizeof *out->tried, compare_sizes);
+status_t list_storages(const available_format_list_t *list, size_t rows, size_t cols,
+                       storage_selection_t *out) {
+    *out = (storage_selection_t){0};
+    TRY(ALLOCATE(out->results, list->count));
+    for (const available_format_t *each = list->items; each < list->items + list->count; each++)
+        if (find_available_format(list, &each->format, NULL) == each)
+            out->results[out->count++] =
+                (storage_result_t){each, format_bits_per_weight(&each->format, rows, cols), NAN,
+                                   .outcome = "larger, so not tried"};
+    qsort(out->results, out->count, sizeof *out->results, compare_sizes);
     return OK;
 }
 
-bool pass_over(tried_offer_t *subject, status_t outcome) {
+bool skip_if_unavailable(storage_result_t *subject, status_t outcome) {
     if (outcome == UNAVAILABLE)
         snprintf(subject->outcome, sizeof subject->outcome, "%.95s", failure_message());
     return outcome == UNAVAILABLE;
 }
 
-status_t listing_outcomes(status_t code, const offer_pick_t *pick) {
-    for (const tried_offer_t *each = pick->tried; each < pick->tried + pick->count; each++)
+status_t append_storage_outcomes(status_t code, const storage_selection_t *pick) {
+    for (const storage_result_t *each = pick->results; each < pick->results + pick->count; each++)
         set_failure_message("%s; %s: %s", failure_message(),
-                            format_storage_name(&each->which->format).text, each->outcome);
+                            format_storage_name(&each->available->format).text, each->outcome);
     return code;
 }
 
 typedef struct {
-    source_t *from;
-    const offer_rule_t *rule;
+    quant_source_t *from;
+    const error_budget_t *rule;
     encoded_t *tensor;
-    const tried_offer_t *held; /* the one that `tensor` is */
+    const storage_result_t *held; /* the one that `tensor` is */
 } picker_t;
 
-static status_t measure(picker_t *state, tried_offer_t *subject) {
-    const offer_rule_t *rule = state->rule;
+static status_t measure(picker_t *state, storage_result_t *subject) {
+    const error_budget_t *rule = state->rule;
     state->held = NULL;
-    TRY(encode_as(state->from, &subject->which->format, state->tensor));
+    TRY(quantize_as(state->from, &subject->available->format, state->tensor));
     state->held = subject;
-    TRY(source_compare(state->from, state->tensor, &subject->weights));
-    TRY(rule->judge ? rule->judge(rule->context, state->tensor, &subject->which->activations,
-                                  &subject->parts)
-                    : source_error(state->from, state->tensor, &subject->parts));
-    subject->error = budgeted_error(&subject->parts);
+    TRY(measure_weight_error(state->from, state->tensor, &subject->weight_error));
+    TRY(rule->measure ? rule->measure(rule->context, state->tensor,
+                                      &subject->available->activations, &subject->error_parts)
+                      : source_error(state->from, state->tensor, &subject->error_parts));
+    subject->error = budgeted_error(&subject->error_parts);
     subject->estimated = false;
     return OK;
 }
 
 /* A sample of rows spares encoding what is far over the budget. */
-static status_t screen_and_measure(picker_t *state, tried_offer_t *subject) {
-    const format_t *storage = &subject->which->format;
-    source_t *sample;
-    TRY(source_sample(state->from, &sample));
-    if (sample == state->from || state->rule->judge || storage->structure == STRUCTURE_LOW_RANK)
+static status_t screen_and_measure(picker_t *state, storage_result_t *subject) {
+    const format_t *storage = &subject->available->format;
+    quant_source_t *sample;
+    TRY(quant_source_sample(state->from, &sample));
+    if (sample == state->from || state->rule->measure || storage->structure == STRUCTURE_LOW_RANK)
         return measure(state, subject);
     SCOPED(encoded_free) encoded_t drawn = {0};
-    fidelity_t guess;
-    TRY(encode_as(sample, storage, &drawn));
-    TRY(source_compare(sample, &drawn, &guess));
-    subject->error = guess.drawn_error;
-    subject->estimated = 0.9 * guess.drawn_error - 3 * guess.drawn_spread > state->rule->budget;
+    weight_error_t guess;
+    TRY(quantize_as(sample, storage, &drawn));
+    TRY(measure_weight_error(sample, &drawn, &guess));
+    subject->error = guess.extrapolated;
+    subject->estimated = 0.9 * guess.extrapolated - 3 * guess.standard_error > state->rule->budget;
     return subject->estimated ? OK : measure(state, subject);
 }
 
 /* Whatever is within the budget is more accurate than whatever is not, so once nothing larger than
  * a tie is tried, the least error wins in either case. */
-static status_t try_in_order(picker_t *state, offer_pick_t *pick, tried_offer_t **winner) {
+static status_t try_in_order(picker_t *state, storage_selection_t *pick,
+                             storage_result_t **winner) {
     double limit = INFINITY;
-    for (tried_offer_t *each = pick->tried; each < pick->tried + pick->count && each->bits <= limit;
-         each++) {
+    for (storage_result_t *each = pick->results;
+         each < pick->results + pick->count && each->bits <= limit; each++) {
         const status_t outcome =
             pick->count > 1 ? screen_and_measure(state, each) : measure(state, each);
-        if (pass_over(each, outcome))
+        if (skip_if_unavailable(each, outcome))
             continue;
         TRY(outcome);
         const bool fits = each->error <= state->rule->budget;
         if (fits)
-            limit = fmin(limit, SIZE_TIE * each->bits);
+            limit = fmin(limit, SIZE_TIE_RATIO * each->bits);
         snprintf(each->outcome, sizeof each->outcome, "%s",
                  fits ? "as small, but no more accurate" : "over the budget");
         if (!*winner || each->error < (*winner)->error || isnan((*winner)->error))
@@ -154,22 +158,23 @@ static status_t try_in_order(picker_t *state, offer_pick_t *pick, tried_offer_t 
     return OK;
 }
 
-status_t pick_offer(source_t *from, const offer_list_t *list, const offer_rule_t *rule,
-                    offer_pick_t *out, encoded_t *tensor) {
+status_t select_available_format(quant_source_t *from, const available_format_list_t *list,
+                                 const error_budget_t *rule, storage_selection_t *out,
+                                 encoded_t *tensor) {
     TRY(list_storages(list, from->weights.rows, from->weights.cols, out));
     picker_t state = {from, rule, tensor, NULL};
-    tried_offer_t *winner = NULL;
+    storage_result_t *winner = NULL;
     TRY(try_in_order(&state, out, &winner));
     if (!winner)
-        return listing_outcomes(
+        return append_storage_outcomes(
             FAIL(BAD_INPUT,
                  "floats cannot be fitted to what the kernel library offers at this shape"),
             out);
-    out->winner = winner;
+    out->best = winner;
     return state.held == winner ? OK : measure(&state, winner);
 }
 
-void offer_pick_free(offer_pick_t *pick) {
-    free(pick->tried);
-    *pick = (offer_pick_t){0};
+void storage_selection_free(storage_selection_t *pick) {
+    free(pick->results);
+    *pick = (storage_selection_t){0};
 }

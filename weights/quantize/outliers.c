@@ -98,7 +98,7 @@ status_t summarize_outliers(const row_reader_t *weights, const float *importance
     return OK;
 }
 
-status_t limit_gains_by_peaks(const row_reader_t *weights, float *gains) {
+status_t limit_gains_by_absmax(const row_reader_t *weights, float *gains) {
     static const float max_peak_ratio = 3;
     AUTO_FREE float *peaks = NULL;
     TRY(find_peaks(weights, &peaks));

@@ -20,7 +20,7 @@ status_t summarize_outliers(const row_reader_t *weights, const float *importance
                             outlier_summary_t *out);
 
 /* Lowers each gain of over 1 that would make its column's peak stand out. */
-status_t limit_gains_by_peaks(const row_reader_t *weights, float *gains);
+status_t limit_gains_by_absmax(const row_reader_t *weights, float *gains);
 
 /* `count` columns, in column order: the constant ones, and then those with the largest peaks. */
 status_t choose_outliers(const row_reader_t *weights, const float *importance, size_t count,

@@ -5,9 +5,9 @@
 #include "weights/quantize/cells.h"
 
 /* Tables of up to 4 bits are fitted on the int8 grid, where a kernel needs one shuffle. */
-status_t fit_palette(source_t *from, part_t *out);
+status_t fit_palette(quant_source_t *from, part_t *out);
 
 /* Settles the part's table_bytes too. */
-status_t recover_palette(source_t *from, part_t *out, bool *found);
+status_t recover_palette(quant_source_t *from, part_t *out, bool *found);
 
 #endif

@@ -59,50 +59,50 @@ static float make_table(histogram_t *counts, const encoding_t *axes, bool keep_z
     return step;
 }
 
-static bool fit_row(cell_t *subject) {
-    const float peak = fabsf(cell_peak(subject));
+static bool fit_row(scale_group_t *subject) {
+    const float peak = fabsf(signed_absmax(subject));
     if (peak > 0) {
-        bin_t bins[ROW_BINS] = {0};
+        histogram_bin_t bins[ROW_BINS] = {0};
         histogram_t counts = {ROW_BINS, bins};
         const double energy = dot_product(subject->values, subject->values, subject->count);
         const histogram_scale_t scale = {peak, 1, large_magnitude(energy, subject->count)};
         const bool keep_zero =
             add_values(&counts, subject->values, subject->importance, subject->count, scale);
-        subject->scale = peak * make_table(&counts, subject->axes, keep_zero, subject->table);
+        subject->scale = peak * make_table(&counts, subject->encoding, keep_zero, subject->table);
     }
-    subject->levels = levels_of(subject->axes, subject->table);
+    subject->levels = levels_of(subject->encoding, subject->table);
     return true;
 }
 
 /* Groups are brought to a peak of 1, sign included, and count by the error they would cause. */
-static void add_groups(histogram_t *counts, const source_t *from, const float *values,
+static void add_groups(histogram_t *counts, const quant_source_t *from, const float *values,
                        size_t group) {
     const size_t cols = from->weights.cols;
     for (size_t col = 0; col < cols; col += group) {
-        const cell_t each = group_cell(values, cols, col, group);
-        const float peak = cell_peak(&each), share = peak / from->peak;
+        const scale_group_t each = scale_group_at(values, cols, col, group);
+        const float peak = signed_absmax(&each), share = peak / from->absmax;
         if (peak != 0)
             add_values(counts, each.values, from->importance ? from->importance + col : NULL,
                        each.count, (histogram_scale_t){peak, share * share, INFINITY});
     }
 }
 
-status_t fit_palette(source_t *from, part_t *out) {
+status_t fit_palette(quant_source_t *from, part_t *out) {
     const encoding_t *axes = &out->shape.encoding;
     const row_reader_t *weights = &from->weights;
     bool complete;
     if (axes->per_channel_tables)
-        return encode_cells(from, fit_row, out, &complete);
+        return quantize_scale_groups(from, fit_row, out, &complete);
 
-    AUTO_FREE bin_t *bins = NULL;
+    AUTO_FREE histogram_bin_t *bins = NULL;
     TRY(ALLOCATE(bins, SHARED_BINS));
     histogram_t counts = {SHARED_BINS, bins};
     const bool is_grouped = axes->scaling == SCALE_PER_GROUP;
-    const histogram_scale_t scale = {from->peak, 1,
-                                     large_magnitude(from->energy, weights->rows * weights->cols)};
+    const histogram_scale_t scale = {
+        from->absmax, 1, large_magnitude(from->squared_norm, weights->rows * weights->cols)};
     bool keep_zero = false;
     SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = weights};
-    for (size_t row = 0; row < weights->rows && from->peak > 0; row++) {
+    for (size_t row = 0; row < weights->rows && from->absmax > 0; row++) {
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
         if (is_grouped)
@@ -110,6 +110,6 @@ status_t fit_palette(source_t *from, part_t *out) {
         else
             keep_zero |= add_values(&counts, values, from->importance, weights->cols, scale);
     }
-    out->scales[0] = from->peak * make_table(&counts, axes, keep_zero, out->tables);
-    return encode_cells(from, is_grouped ? fit_scale : NULL, out, &complete);
+    out->scales[0] = from->absmax * make_table(&counts, axes, keep_zero, out->tables);
+    return quantize_scale_groups(from, is_grouped ? search_scale : NULL, out, &complete);
 }

@@ -18,7 +18,7 @@ typedef struct {
 } distinct_values_t;
 
 /* Adds the piece's new values to its table, if they fit. */
-static bool collect_distinct(const cell_t *piece, void *context) {
+static bool collect_distinct(const scale_group_t *piece, void *context) {
     distinct_values_t *found = context;
     for (size_t i = 0; i < piece->count; i++) {
         const uint32_t bits = float_bits(piece->values[i] + 0); /* -0 is 0 */
@@ -27,7 +27,7 @@ static bool collect_distinct(const cell_t *piece, void *context) {
             slot = (slot + 1) % SLOTS;
         if (found->seen[slot] == bits)
             continue;
-        if (found->used == (size_t)1 << piece->axes->bits)
+        if (found->used == (size_t)1 << piece->encoding->bits)
             return false;
         found->seen[slot] = bits;
         piece->table[found->used++] = float_from_bits(bits);
@@ -35,15 +35,15 @@ static bool collect_distinct(const cell_t *piece, void *context) {
     return true;
 }
 
-static bool recover_values(cell_t *subject) {
+static bool recover_values(scale_group_t *subject) {
     distinct_values_t found;
     memset(found.seen, 0xff, sizeof found.seen);
     found.used = 0;
-    if (!cell_holds(subject, collect_distinct, &found))
+    if (!scale_group_all_of(subject, collect_distinct, &found))
         return false;
     qsort(subject->table, found.used, sizeof *subject->table, compare_floats);
-    pad_table(subject->table, found.used, (size_t)1 << subject->axes->bits);
-    subject->levels = levels_of(subject->axes, subject->table);
+    pad_table(subject->table, found.used, (size_t)1 << subject->encoding->bits);
+    subject->levels = levels_of(subject->encoding, subject->table);
     subject->scale = 1;
     return true;
 }
@@ -66,7 +66,7 @@ static bool join(agreement_t *entries, size_t *used, size_t capacity, double rat
 }
 
 /* Learns a table from groups whose scale is their peak, or the peak's magnitude as in NF4. */
-static status_t learn_shared_table(const source_t *from, part_t *out, bool signed_scales,
+static status_t learn_shared_table(const quant_source_t *from, part_t *out, bool signed_scales,
                                    bool *found) {
     const row_reader_t *weights = &from->weights;
     SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = weights};
@@ -79,8 +79,8 @@ static status_t learn_shared_table(const source_t *from, part_t *out, bool signe
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
         for (size_t col = 0; col < weights->cols; col += group) {
-            const cell_t each = group_cell(values, weights->cols, col, group);
-            const double scale = signed_scales ? cell_peak(&each) : fabsf(cell_peak(&each));
+            const scale_group_t each = scale_group_at(values, weights->cols, col, group);
+            const double scale = signed_scales ? signed_absmax(&each) : fabsf(signed_absmax(&each));
             for (size_t i = 0; scale != 0 && i < each.count; i++) {
                 const double margin =
                     4 * tolerance_at(from->precision, each.values[i]) / fabs(scale);
@@ -100,13 +100,13 @@ static status_t learn_shared_table(const source_t *from, part_t *out, bool signe
 /* The step of the int8 grid that a table lies on, or 0. */
 static float int8_step(const float *table, size_t count) {
     const encoding_t int8 = {.bits = 8, .map = MAP_AFFINE};
-    cell_t entries = {.axes = &int8,
-                      .precision = F32_TOLERANCE,
-                      .values = table,
-                      .count = count,
-                      .least = table[0],
-                      .greatest = table[count - 1],
-                      .levels = levels_of(&int8, NULL)};
+    scale_group_t entries = {.encoding = &int8,
+                             .precision = F32_TOLERANCE,
+                             .values = table,
+                             .count = count,
+                             .min = table[0],
+                             .max = table[count - 1],
+                             .levels = levels_of(&int8, NULL)};
     entries.levels.lowest = -127; /* keeps the step positive, and so the table in order */
     if (!recover_scale(&entries))
         return 0;
@@ -141,10 +141,10 @@ static unsigned narrow_tables(part_t *out) {
     return 1;
 }
 
-status_t recover_palette(source_t *from, part_t *out, bool *found) {
+status_t recover_palette(quant_source_t *from, part_t *out, bool *found) {
     encoding_t *axes = &out->shape.encoding;
     if (axes->scaling != SCALE_PER_GROUP) {
-        TRY(encode_cells(from, recover_values, out, found));
+        TRY(quantize_scale_groups(from, recover_values, out, found));
         if (*found)
             axes->table_bytes = narrow_tables(out);
         return OK;
@@ -155,5 +155,5 @@ status_t recover_palette(source_t *from, part_t *out, bool *found) {
     if (!*found)
         return OK;
     axes->table_bytes = narrow_tables(out);
-    return encode_cells(from, recover_scale, out, found);
+    return quantize_scale_groups(from, recover_scale, out, found);
 }

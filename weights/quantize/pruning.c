@@ -57,20 +57,20 @@ static bool prune_block(const matrix_t *block, const float *importance, float *k
 }
 
 static status_t read_pruned(const row_reader_t *self, size_t first, size_t last, float *values) {
-    const source_t *from = self->context;
+    const quant_source_t *from = self->context;
     SCOPED(matrix_free) matrix_t block = {0};
     TRY(rows_read(&from->weights, first, last, &block));
     prune_block(&block, from->importance, values, NULL);
     return OK;
 }
 
-row_reader_t pruned_rows(const source_t *from) {
+row_reader_t pruned_rows(const quant_source_t *from) {
     return (row_reader_t){from->weights.rows, kept_cols(from->weights.cols), .read = read_pruned,
                           .context = from};
 }
 
 typedef struct {
-    const source_t *from;
+    const quant_source_t *from;
     uint8_t *positions; /* with none, the first loss ends the work */
     atomic_bool loses;
 } pruning_t;
@@ -92,15 +92,15 @@ static status_t prune(pruning_t *job) {
     return parallel_ranges(weights->rows, rows_per_block(weights), prune_range, job);
 }
 
-status_t pruned_positions(const source_t *from, uint8_t *positions) {
+status_t pruned_positions(const quant_source_t *from, uint8_t *positions) {
     return prune(&(pruning_t){from, positions, false});
 }
 
-status_t pruning_loses(source_t *from, bool *loses) {
+status_t check_pruning_is_lossy(quant_source_t *from, bool *loses) {
     pruning_t job = {from, NULL, false};
-    if (!from->is_loss_known)
+    if (!from->is_pruning_checked)
         TRY(prune(&job));
-    from->is_loss_known = true;
-    *loses = from->pruning_loses |= job.loses;
+    from->is_pruning_checked = true;
+    *loses = from->is_pruning_lossy |= job.loses;
     return OK;
 }

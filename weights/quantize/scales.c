@@ -25,7 +25,7 @@ INLINE void add_values(const levels_t *set, float_lanes_t values, float_lanes_t 
     out->energy += weights * level * level;
 }
 
-VECTORIZED static void measure(const cell_t *subject, trial_t *attempt) {
+VECTORIZED static void measure(const scale_group_t *subject, trial_t *attempt) {
     static const float ones[LANE_COUNT] = {1, 1, 1, 1, 1, 1, 1, 1};
     const levels_t set = attempt->levels;
     const float *values = subject->values, *importance = subject->importance;
@@ -39,15 +39,17 @@ VECTORIZED static void measure(const cell_t *subject, trial_t *attempt) {
     for (; i < count; i += LANE_COUNT)
         add_values(&set, lanes_load(values + i, count - i) * inverse,
                    lanes_load(importance ? importance + i : ones, count - i), &total);
-    const float unit = scale / cell_peak(subject);
+    const float unit = scale / signed_absmax(subject);
     attempt->error = lanes_sum(total.error) * unit * unit;
     attempt->least_squares_scale = scale * (1 + lanes_sum(total.along) / lanes_sum(total.energy));
 }
 
 /* Returns the scale's error. One that overflows or vanishes measures as NaN, and so never wins. */
-static float consider(const cell_t *subject, const levels_t *set, float scale, trial_t *best) {
-    trial_t attempt = {*set, round_scale(subject->axes->scale_type, scale), 0, 0};
-    if (attempt.scale == best->scale && set->zero == best->levels.zero && best->error < INFINITY)
+static float consider(const scale_group_t *subject, const levels_t *set, float scale,
+                      trial_t *best) {
+    trial_t attempt = {*set, round_scale(subject->encoding->scale_type, scale), 0, 0};
+    if (attempt.scale == best->scale && set->zero_point == best->levels.zero_point &&
+        best->error < INFINITY)
         return best->error;
     measure(subject, &attempt);
     if (attempt.error < best->error)
@@ -61,7 +63,7 @@ static float gaussian_step(int level_count) {
 }
 
 /* `full` is the scale at which nothing is clipped. */
-static void sweep(const cell_t *subject, const levels_t *set, float full, trial_t *best) {
+static void sweep(const scale_group_t *subject, const levels_t *set, float full, trial_t *best) {
     const double energy = dot_product(subject->values, subject->values, subject->count);
     const float span = (float)sqrt(energy / (double)subject->count) * gaussian_step(set->count) *
                        (float)(set->count - 1);
@@ -81,28 +83,28 @@ static void sweep(const cell_t *subject, const levels_t *set, float full, trial_
         consider(subject, &best->levels, best->least_squares_scale, best);
 }
 
-static void fit_zero_point(const cell_t *subject, trial_t *best) {
-    const float low = fminf(subject->least, 0), high = fmaxf(subject->greatest, 0);
+static void fit_zero_point(const scale_group_t *subject, trial_t *best) {
+    const float low = fminf(subject->min, 0), high = fmaxf(subject->max, 0);
     const int steps = subject->levels.count - 1, middle = subject->levels.count / 2;
     const float full = high / (float)steps - low / (float)steps;
     const levels_t spanning =
         levels_with_zero(subject->levels, (int)fminf(rintf(-low / full), (float)steps));
     best->levels = spanning;
-    best->scale = round_scale(subject->axes->scale_type, full);
+    best->scale = round_scale(subject->encoding->scale_type, full);
     sweep(subject, &spanning, full, best);
     /* One far value drags that zero point aside, and clipping does not bring it back. */
-    if (spanning.zero != middle) {
+    if (spanning.zero_point != middle) {
         const levels_t centred = levels_with_zero(subject->levels, middle);
-        sweep(subject, &centred, fabsf(cell_peak(subject)) / (float)middle, best);
+        sweep(subject, &centred, fabsf(signed_absmax(subject)) / (float)middle, best);
     }
 }
 
 /* Floats keep their relative precision at any scale, so clipping gains next to nothing. */
-static void fit_minifloat(const cell_t *subject, trial_t *best) {
+static void fit_minifloat(const scale_group_t *subject, trial_t *best) {
     const levels_t *set = &subject->levels;
-    const float peak = fabsf(cell_peak(subject));
-    if (subject->axes->scale_type != SCALES_POWER_OF_TWO) {
-        best->scale = round_scale(subject->axes->scale_type, peak / set->highest);
+    const float peak = fabsf(signed_absmax(subject));
+    if (subject->encoding->scale_type != SCALES_POWER_OF_TWO) {
+        best->scale = round_scale(subject->encoding->scale_type, peak / set->highest);
         return;
     }
     const float saturating = best->scale = minifloat_block_scale(&set->type, peak);
@@ -110,16 +112,16 @@ static void fit_minifloat(const cell_t *subject, trial_t *best) {
     consider(subject, set, 2 * saturating, best);
 }
 
-bool fit_scale(cell_t *subject) {
-    const encoding_t *axes = subject->axes;
+bool search_scale(scale_group_t *subject) {
+    const encoding_t *axes = subject->encoding;
     const levels_t *set = &subject->levels;
     trial_t best = {.levels = *set, .error = INFINITY};
-    if (cell_peak(subject) == 0) {
+    if (signed_absmax(subject) == 0) {
         best.scale = 0;
     } else if (axes->offsets == OFFSETS_FLOAT) {
-        subject->offset = round_scale(axes->scale_type, subject->least);
+        subject->offset = round_scale(axes->scale_type, subject->min);
         best.scale = round_scale(axes->scale_type,
-                                 subject->greatest / set->highest - subject->least / set->highest);
+                                 subject->max / set->highest - subject->min / set->highest);
     } else if (axes->offsets == OFFSETS_ZERO_POINT) {
         fit_zero_point(subject, &best);
     } else if (axes->map == MAP_FLOAT) {
@@ -127,7 +129,7 @@ bool fit_scale(cell_t *subject) {
     } else {
         /* The scale's sign turns the levels' longer side toward the peak. */
         const float full =
-            cell_peak(subject) / (-set->lowest > set->highest ? set->lowest : set->highest);
+            signed_absmax(subject) / (-set->lowest > set->highest ? set->lowest : set->highest);
         best.scale = round_scale(axes->scale_type, full);
         sweep(subject, set, full, &best);
     }

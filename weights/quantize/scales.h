@@ -5,6 +5,6 @@
 #include "weights/quantize/cells.h"
 
 /* Never gives up. */
-bool fit_scale(cell_t *subject);
+bool search_scale(scale_group_t *subject);
 
 #endif

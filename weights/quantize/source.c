@@ -25,100 +25,104 @@ static status_t survey_block(void *context, size_t first, const matrix_t *block)
     return OK;
 }
 
-static status_t take_survey(source_t *subject) {
+static status_t take_survey(quant_source_t *subject) {
     const size_t rows = subject->weights.rows;
     AUTO_FREE float *ranges = NULL;
     TRY(ALLOCATE(ranges, 2 * rows));
-    TRY(ALLOCATE(subject->row_energies, rows));
-    survey_t job = {subject->row_energies, ranges, FITS_BOTH};
+    TRY(ALLOCATE(subject->row_squared_norms, rows));
+    survey_t job = {subject->row_squared_norms, ranges, FITS_BOTH};
     TRY(rows_for_each_block(&subject->weights, survey_block, &job));
     subject->precision = tolerance_for_types(job.types);
-    value_range(ranges, 2 * rows, &subject->least, &subject->greatest);
-    subject->peak = fmaxf(fabsf(subject->least), fabsf(subject->greatest));
+    value_range(ranges, 2 * rows, &subject->min, &subject->max);
+    subject->absmax = fmaxf(fabsf(subject->min), fabsf(subject->max));
     for (size_t row = 0; row < rows; row++)
-        subject->energy += subject->row_energies[row];
+        subject->squared_norm += subject->row_squared_norms[row];
     return OK;
 }
 
-status_t source_open(const row_reader_t *weights, const float *importance, source_t *out) {
-    *out = (source_t){.weights = *weights, .importance = importance};
+status_t quant_source_open(const row_reader_t *weights, const float *importance,
+                           quant_source_t *out) {
+    *out = (quant_source_t){.weights = *weights, .importance = importance};
     if (weights->rows * weights->cols <= MAX_HELD_ELEMENTS) {
-        TRY(rows_read_all(weights, &out->held));
-        out->weights = matrix_rows(&out->held);
+        TRY(rows_read_all(weights, &out->f32_copy));
+        out->weights = matrix_rows(&out->f32_copy);
     }
     return take_survey(out);
 }
 
-status_t source_create(matrix_t weights, const float *importance, source_t *out) {
-    *out = (source_t){.weights = matrix_rows(&weights), .held = weights, .importance = importance};
+status_t quant_source_create(matrix_t weights, const float *importance, quant_source_t *out) {
+    *out = (quant_source_t){
+        .weights = matrix_rows(&weights), .f32_copy = weights, .importance = importance};
     return take_survey(out);
 }
 
-void source_free(source_t *subject) {
-    source_t *derived[] = {subject->sample, subject->kept};
+void quant_source_free(quant_source_t *subject) {
+    quant_source_t *derived[] = {subject->sample, subject->pruned};
     for (size_t i = 0; i < COUNT_OF(derived); i++) {
         if (derived[i])
-            source_free(derived[i]);
+            quant_source_free(derived[i]);
         free(derived[i]);
     }
-    matrix_free(&subject->held);
-    balance_free(&subject->sizes);
-    free(subject->row_energies);
-    *subject = (source_t){0};
+    matrix_free(&subject->f32_copy);
+    balance_free(&subject->balance);
+    free(subject->row_squared_norms);
+    *subject = (quant_source_t){0};
 }
 
-static status_t draw_rows(const source_t *subject, matrix_t *drawn) {
+static status_t draw_rows(const quant_source_t *subject, matrix_t *drawn) {
     const row_reader_t *weights = &subject->weights;
     size_t row = 0;
-    double reached = subject->row_energies[0];
+    double reached = subject->row_squared_norms[0];
     for (size_t i = 0; i < drawn->rows; i++) {
-        const double mark = subject->energy * ((double)i + 0.5) / (double)drawn->rows;
+        const double mark = subject->squared_norm * ((double)i + 0.5) / (double)drawn->rows;
         while (reached < mark && row + 1 < weights->rows)
-            reached += subject->row_energies[++row];
+            reached += subject->row_squared_norms[++row];
         TRY(rows_copy(weights, row, row + 1, drawn->owned + i * drawn->cols));
     }
     return OK;
 }
 
-status_t source_sample(source_t *subject, source_t **sample) {
+status_t quant_source_sample(quant_source_t *subject, quant_source_t **sample) {
     const size_t cols = subject->weights.cols;
     const size_t count = max_size(SAMPLE_ELEMENTS / cols, MIN_SAMPLE_ROWS);
     if (count < subject->weights.rows && !subject->sample) {
         TRY(ALLOCATE(subject->sample, 1));
-        matrix_t *drawn = &subject->sample->held;
+        matrix_t *drawn = &subject->sample->f32_copy;
         TRY(matrix_create(count, cols, drawn));
         TRY(draw_rows(subject, drawn));
-        TRY(source_create(*drawn, subject->importance, subject->sample));
+        TRY(quant_source_create(*drawn, subject->importance, subject->sample));
         subject->sample->precision = subject->precision;
-        subject->sample->whole = subject;
+        subject->sample->parent = subject;
     }
     *sample = subject->sample ? subject->sample : subject;
     return OK;
 }
 
-status_t source_balance(source_t *from, const balance_t **sizes) {
-    *sizes = &from->sizes;
-    if (from->sizes.counts[ROWS_AXIS])
+status_t quant_source_balance(quant_source_t *from, const balance_t **sizes) {
+    *sizes = &from->balance;
+    if (from->balance.counts[ROWS_AXIS])
         return OK;
-    if (!from->whole)
-        return balance_create(&from->weights, &from->sizes);
+    if (!from->parent)
+        return balance_create(&from->weights, &from->balance);
     const balance_t *whole;
-    TRY(source_balance(from->whole, &whole));
-    return balance_create_for_sample(&from->weights, whole, &from->sizes);
+    TRY(quant_source_balance(from->parent, &whole));
+    return balance_create_for_sample(&from->weights, whole, &from->balance);
 }
 
-status_t source_stored(source_t *subject, const encoding_t *axes, source_t **stored) {
-    if (axes->sparse && !subject->kept) {
-        TRY(ALLOCATE(subject->kept, 1));
+status_t quant_source_stored_values(quant_source_t *subject, const encoding_t *axes,
+                                    quant_source_t **stored) {
+    if (axes->sparse && !subject->pruned) {
+        TRY(ALLOCATE(subject->pruned, 1));
         const row_reader_t values = pruned_rows(subject);
-        TRY(source_open(&values, NULL, subject->kept));
-        subject->kept->precision = subject->precision;
+        TRY(quant_source_open(&values, NULL, subject->pruned));
+        subject->pruned->precision = subject->precision;
     }
-    *stored = axes->sparse ? subject->kept : subject;
+    *stored = axes->sparse ? subject->pruned : subject;
     return OK;
 }
 
-status_t source_blank(const source_t *subject, const format_t *wanted, encoded_t *out) {
+status_t quant_source_create_output(const quant_source_t *subject, const format_t *wanted,
+                                    encoded_t *out) {
     encoded_free(out);
     TRY(encoded_create(wanted, subject->weights.rows, subject->weights.cols, out));
     const part_t *base = &out->parts[0];
