@@ -3,7 +3,7 @@
 #define BENCH_IMPLEMENTATION_H
 
 #include "probes/select/choice.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 
 /* The call to get ready for. X is m x K and Y is m x N, both f32. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* The machine's limits, as sides that are timed in the same rounds as the others. */
-#include "tuner/timing/limits.h"
+#include "tuner/timing/roofline.h"
 
 #include <math.h>
 

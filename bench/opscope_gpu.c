@@ -2,7 +2,7 @@
  * clock times all of that. */
 #include "bench/implementation.h"
 #include "pipeline/pipeline.h"
-#include "tuner/worker/loaded.h"
+#include "tuner/worker/loaded_plan.h"
 
 typedef struct {
     machine_t where;

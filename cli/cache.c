@@ -7,7 +7,7 @@
 #include "pipeline/cache_commands/commands.h"
 #include "report/text_cache.h"
 #include "runtime/cpu.h"
-#include "tuner/timing/speeds.h"
+#include "tuner/timing/kernel_report.h"
 
 /* Options come in groups, of which each command takes some. */
 typedef enum {

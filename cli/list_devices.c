@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "cli/program.h"
 #include "device/target.h"
-#include "tuner/timing/speeds.h"
+#include "tuner/timing/kernel_report.h"
 
 static void add_device(const target_t *subject, const device_t *found, json_t *list,
                        buffer_t *text) {

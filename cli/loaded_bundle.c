@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "bundle/manifest.h"
 #include "runtime/plans.h"
-#include "tuner/timing/speeds.h"
+#include "tuner/timing/kernel_report.h"
 #include "weights/layout/packed_file.h"
 
 #define LIBRARY_PREFIX "lib/libopscope-"

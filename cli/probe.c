@@ -8,7 +8,7 @@
 #include "cli/program.h"
 #include "probes/synthetic.h"
 #include "report/text_probe.h"
-#include "tuner/timing/speeds.h"
+#include "tuner/timing/kernel_report.h"
 #include "weights/files/npy.h"
 #include "weights/files/raw.h"
 

@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "base/memory_limit.h"
 #include "config.h"
-#include "tuner/timing/speeds.h"
+#include "tuner/timing/kernel_report.h"
 
 enum { MAX_OPTIONS = 64, FIRST_CODE = 256, HELP_COLUMN = 30 };
 

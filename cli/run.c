@@ -5,7 +5,7 @@
 #include "cli/run_bench.h"
 #include "device/cuda/devices.h"
 #include "runtime/cpu.h"
-#include "tuner/timing/speeds.h"
+#include "tuner/timing/kernel_report.h"
 
 typedef struct {
     load_options_t bundle;

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/log.h"
+#include "tuner/verify/bundled.h"
 #include "tuner/verify/harness.h"
-#include "tuner/verify/shipped.h"
 #include "weights/files/npy.h"
 #include "weights/files/tensor_rows.h"
 #include "weights/layout/packed_file.h"

@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "report/text.h"
 #include "report/totals.h"
-#include "tuner/timing/speeds.h"
-#include "tuner/timing/sweep.h"
+#include "tuner/timing/kernel_report.h"
+#include "tuner/timing/model_pass.h"
 #include "tuner/timing/timing.h"
 
 /* The manifest's entry for a kernel, or NULL. */

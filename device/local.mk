@@ -1,13 +1,13 @@
 ## Finding devices; their memory and clocks; emulators.
 
 libtools_a_SOURCES += \
-    device/machine.c device/machine.h \
-    device/sample.h \
+    device/device.c device/device.h \
+    device/tile_subset.h \
     device/target.c device/target.h \
     device/cpu/emulator.c device/cpu/emulator.h \
     device/cpu/meter.c device/cpu/meter.h \
     device/cpu/platform.c \
-    device/cpu/slice.c device/cpu/slice.h \
+    device/cpu/partial_call.c device/cpu/partial_call.h \
     device/cuda/devices.c device/cuda/devices.h \
     device/cuda/platform.c device/cuda/platform.h
 

@@ -3,7 +3,7 @@
 #ifndef DEVICE_TARGET_H
 #define DEVICE_TARGET_H
 
-#include "device/machine.h"
+#include "device/device.h"
 #include "gen/generator.h"
 #include "weights/layout/packer.h"
 

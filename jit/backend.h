@@ -2,7 +2,7 @@
 #ifndef JIT_BACKEND_H
 #define JIT_BACKEND_H
 
-#include "device/machine.h"
+#include "device/device.h"
 #include "gen/table.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 #define PIPELINE_AVAILABLE_FORMATS_H
 
 #include "probes/select/choice.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 #include "weights/import/selection.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "pipeline/convert.h"
-#include "tuner/search/heat.h"
+#include "tuner/search/round.h"
 #include "tuner/search/winners.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* Builds the report's entries. */
 #include "pipeline/state.h"
 #include "tuner/search/record.h"
-#include "tuner/timing/speeds.h"
+#include "tuner/timing/kernel_report.h"
 
 json_t *fallback_entry(const job_t *state) {
     const tuning_t *run = &state->shop.fallback;

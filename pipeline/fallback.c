@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "pipeline/state.h"
-#include "tuner/search/heat.h"
+#include "tuner/search/round.h"
 
 static status_t verify(job_t *state, const problem_t *subject, const examination_t *exam,
                        const library_plan_t *plan, bool on_patterns) {

@@ -9,7 +9,7 @@
 #include "config.h"
 #include "pipeline/bundle.h"
 #include "pipeline/model_type.h"
-#include "tuner/timing/speeds.h"
+#include "tuner/timing/kernel_report.h"
 
 static void job_free(job_t *state) {
     tuning_context_close(&state->shop);

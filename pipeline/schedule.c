@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 
 /* However short of time, a search compiles and verifies its best guess and the untuned kernel. */
 static const double min_candidates = 2;

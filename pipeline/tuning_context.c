@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "config.h"
 #include "jit/cpu/linker.h"
-#include "tuner/search/gates.h"
+#include "tuner/search/selftests.h"
 
 static const backend_t *const backends[TARGET_COUNT] = {
     [OPSCOPE_CPU] = &cpu_backend,

@@ -4,7 +4,7 @@
 #define PIPELINE_TUNING_CONTEXT_H
 
 #include "pipeline/template_folder.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 #include "weights/import/selection.h"
 
 /* Where every kernel must have been verified. By default that is REQUIRE_ANY, unless the platform

@@ -27,12 +27,12 @@ libptxsim_a_SOURCES = \
     ptxsim/instructions/packed.c ptxsim/instructions/packed.h ptxsim/instructions/warp.c \
     ptxsim/machine/allocations.c ptxsim/machine/banks.c ptxsim/machine/block.c \
     ptxsim/machine/fault.c ptxsim/machine/global.c ptxsim/machine/global.h \
-    ptxsim/machine/grid.c ptxsim/machine/grid.h ptxsim/machine/machine.h \
+    ptxsim/machine/grid.c ptxsim/machine/grid.h ptxsim/machine/state.h \
     ptxsim/machine/shared.c ptxsim/machine/shared.h ptxsim/machine/warp.c \
     ptxsim/program.h ptxsim/ptxsim.h ptxsim/text/declarations.c \
     ptxsim/text/decode.c ptxsim/text/decode.h ptxsim/text/flow.c \
     ptxsim/text/lexer.c ptxsim/text/operands.c ptxsim/text/parser.c \
-    ptxsim/text/parser.h ptxsim/text/rows.c ptxsim/text/symbols.c \
+    ptxsim/text/parser.h ptxsim/text/registers.c ptxsim/text/symbols.c \
     ptxsim/text/tokens.c
 
 # Its calls to itself must not reach a real driver in the same process.

@@ -4,7 +4,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "report/render.h"
-#include "tuner/timing/limits.h"
+#include "tuner/timing/roofline.h"
 
 /* The roofline's roof, if a CPU's kernels were timed. The page is worth having without it. */
 static void add_limits(const report_view_t *run, json_t *report) {

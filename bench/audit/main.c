@@ -12,8 +12,8 @@
 #include "device/cuda/devices.h"
 #include "gen/cuda/operands.h"
 #include "jit/cuda/profile.h"
-#include "tuner/timing/speeds.h"
-#include "tuner/worker/loaded.h"
+#include "tuner/timing/kernel_report.h"
+#include "tuner/worker/loaded_plan.h"
 
 enum { SMALL_BATCH = 16, SAMPLED_BLOCKS = 4 };
 static const double max_traffic = 1.05, min_wide_share = 0.95;

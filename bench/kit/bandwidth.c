@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "bench/kit/comparisons.h"
-#include "tuner/worker/loaded.h"
+#include "tuner/worker/loaded_plan.h"
 
 enum { THREADS = 256, LOADS = 8, BLOCK_BYTES = 16 * LOADS * THREADS };
 

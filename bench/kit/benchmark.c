@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "bench/kit/comparisons.h"
 #include "bench/kit/families.h"
-#include "tuner/worker/loaded.h"
+#include "tuner/worker/loaded_plan.h"
 
 typedef struct {
     rig_t *rig;

@@ -10,7 +10,7 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "bench/kit/families.h"
-#include "tuner/search/heat.h"
+#include "tuner/search/round.h"
 #include "tuner/verify/pairwise.h"
 
 enum { LARGE_SIDE = 4096, TRIALS_A_WORKER = 4, FAMILY_BATCHES = 3 };

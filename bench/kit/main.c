@@ -10,10 +10,10 @@
 #include "cli/program.h"
 #include "config.h"
 #include "runtime/cuda_executor.h"
-#include "tuner/search/gates.h"
 #include "tuner/search/plans.h"
-#include "tuner/timing/speeds.h"
-#include "tuner/worker/loaded.h"
+#include "tuner/search/selftests.h"
+#include "tuner/timing/kernel_report.h"
+#include "tuner/worker/loaded_plan.h"
 
 /* Nothing new is begun after this, which leaves a minute of eight to finish in. */
 static const double working_seconds = 420;

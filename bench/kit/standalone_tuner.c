@@ -7,7 +7,7 @@
 
 #include "probes/select/calibration.h"
 #include "tuner/search/plans.h"
-#include "tuner/verify/patterns.h"
+#include "tuner/verify/synthetic.h"
 
 status_t rig_open(const target_t *subject, const backend_t *compiler, const char *template_folder,
                   rig_t *out) {

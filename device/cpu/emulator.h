@@ -3,7 +3,7 @@
 #ifndef DEVICE_CPU_EMULATOR_H
 #define DEVICE_CPU_EMULATOR_H
 
-#include "device/machine.h"
+#include "device/device.h"
 
 /* UNAVAILABLE says why nothing here emulates those features. */
 status_t emulator_find(uint64_t features, device_t *out);

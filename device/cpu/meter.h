@@ -5,7 +5,7 @@
 #ifndef DEVICE_CPU_METER_H
 #define DEVICE_CPU_METER_H
 
-#include "device/machine.h"
+#include "device/device.h"
 
 typedef struct {
     opscope_args args; /* for the calls to be timed */

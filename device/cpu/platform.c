@@ -7,7 +7,7 @@
 #include "base/thread_clock.h"
 #include "device/cpu/emulator.h"
 #include "device/cpu/meter.h"
-#include "device/cpu/slice.h"
+#include "device/cpu/partial_call.h"
 #include "runtime/cpu.h"
 
 static status_t find_device(size_t number, size_t threads, device_t *out) {

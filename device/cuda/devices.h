@@ -2,7 +2,7 @@
 #ifndef DEVICE_CUDA_DEVICES_H
 #define DEVICE_CUDA_DEVICES_H
 
-#include "device/machine.h"
+#include "device/device.h"
 #include "ptxsim/ptxsim.h"
 #include "runtime/cuda_driver.h"
 

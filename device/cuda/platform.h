@@ -2,7 +2,7 @@
 #ifndef DEVICE_CUDA_PLATFORM_H
 #define DEVICE_CUDA_PLATFORM_H
 
-#include "device/machine.h"
+#include "device/device.h"
 #include "ptxsim/ptxsim.h"
 
 /* NULL for a GPU. */

@@ -2,7 +2,7 @@
 #ifndef DEVICE_VULKAN_DEVICES_H
 #define DEVICE_VULKAN_DEVICES_H
 
-#include "device/machine.h"
+#include "device/device.h"
 
 /* Discrete GPUs come first, and software last. */
 status_t vulkan_find_device(size_t number, size_t threads, device_t *out);

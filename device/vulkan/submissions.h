@@ -3,7 +3,7 @@
 #ifndef DEVICE_VULKAN_SUBMISSIONS_H
 #define DEVICE_VULKAN_SUBMISSIONS_H
 
-#include "device/machine.h"
+#include "device/device.h"
 #include "runtime/vulkan_session.h"
 
 #define SUBMISSION_FUNCTIONS(EACH) \

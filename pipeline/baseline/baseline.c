@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "config.h"
-#include "tuner/timing/speeds.h"
+#include "tuner/timing/kernel_report.h"
 
 static const char remedy[] = "a baseline is what opscope-gen --json printed in an earlier run";
 

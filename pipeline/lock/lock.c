@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "pipeline/lock/devices.h"
 #include "pipeline/lock/file.h"
-#include "tuner/search/heat.h"
+#include "tuner/search/round.h"
 #include "tuner/search/winners.h"
 
 status_t lock_open(const char *name, bool is_strict, lock_file_t *out) {

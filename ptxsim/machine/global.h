@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "ptxsim/machine/machine.h"
+#include "ptxsim/machine/state.h"
 
 enum { GLOBAL_SLOT_BITS = 36, GLOBAL_SLOT_COUNT = 1 << 16, WINDOW_BITS = 52 };
 

@@ -6,7 +6,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "ptxsim/machine/machine.h"
+#include "ptxsim/machine/state.h"
 
 enum { MAX_WORKERS = 256 };
 #define NO_TURN UINT64_MAX

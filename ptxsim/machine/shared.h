@@ -3,7 +3,7 @@
 #ifndef PTXSIM_MACHINE_SHARED_H
 #define PTXSIM_MACHINE_SHARED_H
 
-#include "ptxsim/machine/machine.h"
+#include "ptxsim/machine/state.h"
 
 /* shared.c */
 bool shared_create(shared_memory_t *self, uint32_t size);

@@ -9,7 +9,7 @@
 #include "pipeline/cache_commands/catalog.h"
 #include "probes/select/choice_json.h"
 #include "tests/fuzz/tuning.h"
-#include "tuner/search/entrants.h"
+#include "tuner/search/propose.h"
 #include "tuner/search/search.h"
 #include "tuner/search/winners.h"
 

@@ -33,7 +33,7 @@ libfuzzedptx_a_SOURCES = \
     ptxsim/instructions/memory.c ptxsim/instructions/move.c ptxsim/instructions/warp.c \
     ptxsim/text/declarations.c ptxsim/text/decode.c ptxsim/text/flow.c \
     ptxsim/text/lexer.c ptxsim/text/operands.c ptxsim/text/parser.c \
-    ptxsim/text/rows.c ptxsim/text/symbols.c ptxsim/text/tokens.c
+    ptxsim/text/registers.c ptxsim/text/symbols.c ptxsim/text/tokens.c
 libfuzzed_a_CFLAGS = $(CODE_CFLAGS)
 libfuzzedptx_a_CFLAGS = $(CODE_CFLAGS)
 

@@ -4,7 +4,7 @@
 #define TESTS_FUZZ_TUNING_H
 
 #include "tests/fuzz/support.h"
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 
 enum { FUZZED_BATCH = 4 };
 

@@ -3,8 +3,8 @@
 
 #include "jit/cuda/cost.h"
 #include "tests/support/unit.h"
-#include "tuner/verify/answers.h"
-#include "tuner/verify/patterns.h"
+#include "tuner/verify/expected_outputs.h"
+#include "tuner/verify/synthetic.h"
 #include "weights/layout/packer.h"
 
 static void samples_spread_from_the_first_tile_to_the_ragged_one(void **state) {

@@ -38,7 +38,7 @@ VERSIONED = {
     "manifest": ("bundle/manifest.c", r"MANIFEST_VERSION = (\d+)"),
     "cache entry": ("cache/store.c", r"ENTRY_VERSION = (\d+)"),
     "lock file": ("pipeline/lock/file.c", r"LOCK_VERSION = (\d+)"),
-    "report": ("tuner/timing/speeds.h", r"REPORT_VERSION = (\d+)"),
+    "report": ("tuner/timing/kernel_report.h", r"REPORT_VERSION = (\d+)"),
 }
 
 

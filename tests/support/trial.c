@@ -6,7 +6,7 @@
 #include "probes/select/calibration.h"
 #include "probes/synthetic.h"
 #include "tests/support/unit.h"
-#include "tuner/verify/patterns.h"
+#include "tuner/verify/synthetic.h"
 #include "weights/formats/minifloat.h"
 #include "weights/quantize/encode.h"
 

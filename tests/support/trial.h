@@ -4,7 +4,7 @@
 
 #include "device/target.h"
 #include "tuner/verify/verify.h"
-#include "tuner/worker/loaded.h"
+#include "tuner/worker/loaded_plan.h"
 
 /* A target's compiler and device. It must not be moved. */
 typedef struct {

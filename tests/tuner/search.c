@@ -5,7 +5,7 @@
 #include "base/thread_clock.h"
 #include "runtime/cpu.h"
 #include "tests/support/unit.h"
-#include "tuner/search/forecast.h"
+#include "tuner/search/surrogate.h"
 #include "tuner/timing/timing.h"
 
 enum { SIDE = 64, TASK_ROWS = 4, LEFT_OVER = 3, RACERS = 3 };

@@ -6,7 +6,7 @@
 #include "tests/support/families.h"
 #include "tests/support/unit.h"
 #include "tests/templates/space.h"
-#include "tuner/verify/patterns.h"
+#include "tuner/verify/synthetic.h"
 #include "weights/formats/minifloat.h"
 #include "weights/layout/packer.h"
 #include "weights/quantize/encode.h"

@@ -2,7 +2,7 @@
 #ifndef TUNER_SEARCH_PLANS_H
 #define TUNER_SEARCH_PLANS_H
 
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 
 /* Generates and compiles one candidate. */
 status_t build_plan(const tuning_t *run, const problem_t *subject, const candidate_t *point,

@@ -6,7 +6,7 @@
 #ifndef TUNER_SEARCH_RECORD_H
 #define TUNER_SEARCH_RECORD_H
 
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 
 enum { MAX_FINALISTS = 3 };
 

@@ -3,7 +3,7 @@
 #ifndef TUNER_SEARCH_REFERENCE_H
 #define TUNER_SEARCH_REFERENCE_H
 
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 
 /* Enough for a gain that is good to a few percent. */
 #define GAIN_SECONDS_EACH 0.04

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "tuner/search/entrants.h"
-#include "tuner/search/programme.h"
+#include "tuner/search/budget.h"
+#include "tuner/search/propose.h"
 #include "tuner/search/reference.h"
 
 enum { MAX_RESCUES = 3, RESCUERS = 4 };

@@ -2,7 +2,7 @@
 #ifndef TUNER_SEARCH_SEARCH_H
 #define TUNER_SEARCH_SEARCH_H
 
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 
 typedef struct {
     candidate_t winner;

@@ -2,7 +2,7 @@
 #ifndef TUNER_SEARCH_WINNERS_H
 #define TUNER_SEARCH_WINNERS_H
 
-#include "tuner/search/tuning.h"
+#include "tuner/search/tuner.h"
 
 /* Leaves `out` with no name if the problem has no such kernel. */
 status_t find_winner(const tuning_t *run, const problem_t *subject, size_t batch, const char *name,

@@ -3,7 +3,7 @@
 #ifndef TUNER_VERIFY_HARNESS_H
 #define TUNER_VERIFY_HARNESS_H
 
-#include "device/machine.h"
+#include "device/device.h"
 
 /* What a call may do besides multiply. */
 enum {

@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "tuner/verify/patterns.h"
-#include "tuner/verify/shared.h"
+#include "tuner/verify/shared_weights.h"
+#include "tuner/verify/synthetic.h"
 
 enum {
     MAX_REAL_ROWS = 130,

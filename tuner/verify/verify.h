@@ -3,7 +3,7 @@
 #define TUNER_VERIFY_VERIFY_H
 
 #include "gen/generator.h"
-#include "tuner/verify/answers.h"
+#include "tuner/verify/expected_outputs.h"
 #include "weights/layout/packer.h"
 
 typedef enum { PATTERN_WEIGHTS, REAL_WEIGHTS, WEIGHT_SETS } weight_set_t;

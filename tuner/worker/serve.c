@@ -5,8 +5,8 @@
 
 #include "base/memory_limit.h"
 #include "base/process.h"
-#include "tuner/verify/shared.h"
-#include "tuner/worker/loaded.h"
+#include "tuner/verify/shared_weights.h"
+#include "tuner/worker/loaded_plan.h"
 #include "tuner/worker/protocol.h"
 #include "tuner/worker/worker.h"
 

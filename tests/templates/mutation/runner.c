@@ -16,8 +16,8 @@
 #include "jit/cuda/object.h"
 #include "pipeline/tuning_context.h"
 #include "tests/templates/mutation/random_weights.h"
-#include "tuner/search/heat.h"
-#include "tuner/verify/shared.h"
+#include "tuner/search/round.h"
+#include "tuner/verify/shared_weights.h"
 
 static size_t count_of(const json_t *object, const char *member) {
     return (size_t)json_integer_value(json_object_get(object, member));

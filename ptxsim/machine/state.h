@@ -1,0 +1,182 @@
+/* The state of a running block and its warps, which instructions act on. */
+#ifndef PTXSIM_MACHINE_STATE_H
+#define PTXSIM_MACHINE_STATE_H
+
+#include <setjmp.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "ptxsim/machine/grid.h"
+
+/* Marks a function that is compiled twice and chosen at load time. The thread sanitizer is not
+ * yet running when that choice is made, and clang wants the mark on every declaration. */
+#if defined(__x86_64__) && __GNUC__ >= 12 && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#define VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define VECTORIZED
+#endif
+#define INLINE static inline __attribute__((always_inline))
+
+/* Rows are the same or disjoint, so a loop in which each lane keeps to itself can be vectorized. */
+#ifdef __clang__
+#define INDEPENDENT_LANES
+#else
+#define INDEPENDENT_LANES _Pragma("GCC ivdep")
+#endif
+#define EACH_LANE(lane) INDEPENDENT_LANES for (unsigned(lane) = 0; (lane) < WARP_SIZE; (lane)++)
+#define EACH_LANE_OF(lane, lanes)                                                        \
+    for (unsigned left = (lanes), (lane) = 0; left && ((lane) = first_lane(left), true); \
+         left &= left - 1)
+
+/* A register of a whole warp. One of 64 bits takes two rows, the low halves first. One of 16 bits
+ * may hold anything in its upper half. A predicate is all ones, or zero. */
+typedef struct {
+    _Alignas(64) uint32_t lane[WARP_SIZE];
+} row_t;
+
+/* Lanes that are at the same instruction. */
+typedef struct {
+    uint32_t position;
+    lane_mask_t lanes;
+    bool waiting; /* for other lanes, at a collective instruction */
+} path_t;
+
+/* One memory instruction of a warp. */
+typedef struct {
+    uint64_t address[WARP_SIZE];
+    lane_mask_t lanes;
+    uint32_t size;
+} request_t;
+
+/* What it moves. A read may leave anything beyond the size that was asked for. */
+typedef struct {
+    uint32_t words[WARP_SIZE][MAX_ACCESS / 4];
+} payload_t;
+
+/* A cp.async that has not been waited for. */
+typedef struct {
+    payload_t data;
+    request_t destination;
+    uint32_t group[WARP_SIZE];
+    const instruction_t *origin;
+} pending_copy_t;
+
+typedef enum { WARP_READY, WARP_AT_BARRIER, WARP_EXITED } warp_state_t;
+typedef struct block block_t;
+
+struct warp {
+    row_t *rows;
+    block_t *block;
+    const instruction_t *current;
+    lane_mask_t active, alive;
+    uint32_t index;
+    warp_state_t state;
+    uint32_t path_count;
+    path_t paths[WARP_SIZE];
+
+    /* Vector clocks: what another warp, or another lane of this one, did before these times
+     * happened before what is done here now. */
+    uint32_t warp_seen[MAX_WARPS];
+    uint32_t lane_seen[WARP_SIZE][WARP_SIZE];
+
+    pending_copy_t *copies; /* oldest first */
+    uint32_t first_copy, copy_count, copy_capacity;
+    uint32_t committed_groups[WARP_SIZE];
+
+    uint8_t *local, *local_written; /* lane after lane */
+};
+
+typedef struct allocation allocation_t;
+typedef struct shared_cell shared_cell_t;
+
+typedef struct {
+    uint32_t size, chunk_count;
+    uint8_t *bytes;
+    uint8_t *grains;
+    shared_cell_t *cells;
+} shared_memory_t;
+
+/* Traffic that is not yet added to its allocation, for which the cores would contend. */
+typedef struct {
+    allocation_t *source;
+    ptxsim_traffic_t traffic;
+} traffic_tally_t;
+
+enum { TALLY_COUNT = 16 };
+
+/* What the threads that run a launch share. A block's turn is its place among those that run. */
+typedef struct {
+    const launch_t *launch;
+    uint64_t turn_count;
+    uint64_t *chosen;      /* the block of each turn, or NULL if all run */
+    uint32_t first_serial; /* a turn plus this tells a block from those of every other launch */
+    _Atomic uint64_t first_faulty_turn, next_turn;
+} schedule_t;
+
+/* Each host thread has one, and runs block after block in it. */
+struct block {
+    const launch_t *launch;
+    const kernel_t *kernel;
+    schedule_t *schedule;
+    uint64_t turn, index;
+    uint32_t now; /* advances at each synchronization */
+    uint32_t warp_count;
+    warp_t *warps;
+    shared_memory_t shared;
+    ptxsim_counters_t counters;
+    traffic_tally_t tallies[TALLY_COUNT];
+    failure_t failure;
+    jmp_buf escape;
+};
+
+INLINE unsigned first_lane(lane_mask_t lanes) {
+    return (unsigned)__builtin_ctz(lanes);
+}
+
+INLINE bool has_lane(lane_mask_t lanes, unsigned lane) {
+    return lanes >> lane & 1;
+}
+
+INLINE row_t *operand(const warp_t *self, const instruction_t *in, unsigned number) {
+    return &self->rows[in->operands[number]];
+}
+
+INLINE bool is_wide(const instruction_t *in, unsigned number) {
+    return in->wide_operands >> number & 1;
+}
+
+INLINE lane_mask_t lanes_where(const row_t *predicate) {
+    lane_mask_t lanes = 0;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++)
+        lanes |= predicate->lane[lane] & 1U << lane;
+    return lanes;
+}
+
+/* Copies the given lanes only. */
+INLINE void merge_row(row_t *to, const row_t *from, lane_mask_t lanes) {
+    EACH_LANE(lane) {
+        const uint32_t taken = 0 - (lanes >> lane & 1);
+        to->lane[lane] = (from->lane[lane] & taken) | (to->lane[lane] & ~taken);
+    }
+}
+
+/* block.c */
+block_t *block_create(schedule_t *plan);
+void block_destroy(block_t *self);
+/* False if it faulted, or was abandoned since an earlier block did. */
+bool block_run(block_t *self, uint64_t turn);
+
+/* warp.c: runs until every lane has exited, or is at a barrier. */
+void warp_run(warp_t *self);
+
+/* fault.c */
+typedef struct {
+    char text[48];
+} coordinates_t;
+coordinates_t coordinates_of(uint64_t index, const uint32_t sizes[3]);
+/* Ends the block, blaming a lane at the warp's current instruction. */
+_Noreturn void fault(const warp_t *self, unsigned lane, failure_kind_t kind, const char *format,
+                     ...) PRINTF_LIKE(4);
+void check_alignment(const warp_t *self, const request_t *access, const char *what);
+
+#endif

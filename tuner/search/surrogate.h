@@ -1,0 +1,32 @@
+/* Says which candidate to try next, from the generator's costs and the times measured so far.
+ *
+ * The logarithm of a candidate's time is taken to be a Gaussian process around that of its cost,
+ * with an effect for each parameter, one for the family, and one for how they all combine. So a
+ * time also speaks for the candidates that share a value with it, and a value that nothing has
+ * tried stays uncertain, and so worth a trial, whatever the model thinks of it. */
+#ifndef TUNER_SEARCH_SURROGATE_H
+#define TUNER_SEARCH_SURROGATE_H
+
+#include "gen/generator.h"
+
+typedef struct belief belief_t;
+
+typedef struct {
+    const search_space_t *space;
+    size_t lessons, room;
+    belief_t *beliefs; /* one for each candidate */
+    double *loadings;  /* `room` for each candidate: what each lesson explained of it */
+} forecast_t;
+
+/* Costs must be positive. `room` is the most calls of the next two functions together. */
+status_t forecast_create(const search_space_t *space, size_t room, forecast_t *out);
+void forecast_free(forecast_t *subject);
+
+/* `ratio` is the time of candidate number `index` over the best in the same search. If that was
+ * another search than this, the time counts for less, and the candidate is still untried. */
+void forecast_learn(forecast_t *subject, size_t index, double ratio, bool is_own);
+
+/* The untried candidate that could be fastest, which then counts as tried. NULL if none is left. */
+const candidate_t *forecast_take(forecast_t *subject);
+
+#endif

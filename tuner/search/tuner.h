@@ -1,0 +1,55 @@
+/* What a search works with. It reaches a target only through these interfaces. */
+#ifndef TUNER_SEARCH_TUNER_H
+#define TUNER_SEARCH_TUNER_H
+
+#include "cache/objects.h"
+#include "tuner/worker/worker.h"
+
+typedef enum { EFFORT_NONE, EFFORT_QUICK, EFFORT_NORMAL, EFFORT_EXHAUSTIVE } effort_t;
+
+static inline const char *effort_name(effort_t level) {
+    static const char *const names[] = {"none", "quick", "normal", "exhaustive"};
+    return (size_t)level < COUNT_OF(names) ? names[level] : NULL;
+}
+
+/* One architecture of one target, and the device that its kernels are tried on. */
+typedef struct {
+    const target_t *target;
+    const architecture_t *arch;
+    device_t device;
+    unsigned failed_gates;
+    toolchain_t *tools;
+    const template_set_t *templates;
+    digest_t templates_digest; /* of the target's own */
+    worker_t worker;
+    effort_t effort;
+    json_t *passed; /* how thoroughly each plan has met the patterns; NULL remembers nothing */
+    /* Of the next search. */
+    bool is_light;            /* so that normal effort would be wasted on it */
+    double deadline;          /* on clock_seconds(); may be infinite */
+    double candidate_seconds; /* what trying one is expected to take */
+} tuning_t;
+
+/* Whether a long call can be timed by a slice, which makes a sample far cheaper than a candidate.
+ */
+static inline bool is_sliceable(const tuning_t *run) {
+    return is_timed(&run->device) && run->target->platform->time_slice;
+}
+
+/* Whether there is nothing to rank candidates by but the generator's model. */
+static inline bool is_guessed(const tuning_t *run) {
+    return run->device.is_absent || run->device.is_emulated;
+}
+
+static inline short_name_t shape_name(size_t rows, size_t cols) {
+    short_name_t name = {0};
+    name_append(&name, "%zux%zu", rows, cols);
+    return name;
+}
+
+static inline short_name_t problem_signature(const tuning_t *run, const problem_t *subject) {
+    return weights_signature(run->target->packer, &subject->format, subject->n, subject->k,
+                             &subject->activations);
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* Times a model as a runtime uses it: one call of each operation in turn, with its weights cold. */
+#ifndef TUNER_TIMING_MODEL_PASS_H
+#define TUNER_TIMING_MODEL_PASS_H
+
+#include "device/device.h"
+
+typedef struct {
+    double seconds;         /* with the calls queued one behind another */
+    double waiting_seconds; /* with the host waiting for each; NaN on a device that has no queue */
+} sweep_time_t;
+
+/* The operations must be bound on `where`. Gives the median sweep for each batch size. */
+status_t time_sweeps(const machine_t *where, const opscope_op *const *ops, size_t count,
+                     const size_t *batches, size_t batch_count, sweep_time_t *out);
+
+#endif

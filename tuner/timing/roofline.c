@@ -1,0 +1,188 @@
+/* Loops that do nothing but read, or nothing but multiply. */
+#include "tuner/timing/roofline.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "runtime/cpu.h"
+#include "weights/matrix.h"
+
+enum { LINE = 64, PIECE_UNIT = 4096 * 24, ITERATIONS = 20000, RACE_ROUNDS = 5 };
+
+status_t cold_memory_create(size_t pieces, bool with_nontemporal, cold_memory_t *out) {
+    const size_t unit = pieces * PIECE_UNIT, cache_bytes = opscope_cpu_cache_bytes();
+    *out = (cold_memory_t){.size = unit * cold_copy_count(unit, cache_bytes), .pieces = pieces};
+    AUTO_FREE uint8_t *zeros = NULL;
+    TRY(ALLOCATE(zeros, unit));
+    TRY(weight_copies_create(zeros, unit, cache_bytes, &out->copies[0]));
+    return with_nontemporal ? weight_copies_create(zeros, unit, cache_bytes, &out->copies[1]) : OK;
+}
+
+void cold_memory_free(cold_memory_t *subject) {
+    weight_copies_free(&subject->copies[0]);
+    weight_copies_free(&subject->copies[1]);
+}
+
+static void read_piece(void *argument, size_t piece) {
+    const cold_memory_t *memory = argument;
+    const read_pattern_t pattern = memory->pattern;
+    const size_t piece_size = memory->size / memory->pieces, length = piece_size / pattern.streams;
+    const uint8_t *start = memory->copies[pattern.is_nontemporal].bytes + piece * piece_size;
+    for (size_t at = 0; at < length; at += LINE) {
+        for (size_t stream = 0; stream < pattern.streams; stream++) {
+            const uint8_t *line = start + stream * length + at;
+            if (pattern.is_nontemporal)
+                __builtin_prefetch(line + pattern.ahead, 0, 0);
+            else
+                __builtin_prefetch(line + pattern.ahead);
+            (void)*(const volatile uint8_t *)line;
+        }
+    }
+}
+
+void cold_memory_read(cold_memory_t *subject, opscope_pool *pool) {
+    opscope_pool_run(pool, subject->pieces, read_piece, subject);
+}
+
+void cold_memory_choose_pattern(cold_memory_t *subject, opscope_pool *pool, double seconds) {
+    /* The likeliest come first, for when time runs out. */
+    static const size_t streams[] = {4, 1, 8, 6, 2}, distances[] = {512, 4096, 1024, 256};
+    enum { OF_A_KIND = COUNT_OF(streams) * COUNT_OF(distances) };
+    struct {
+        read_pattern_t pattern;
+        float seconds[RACE_ROUNDS];
+        size_t laps;
+    } racers[2 * OF_A_KIND] = {0}, *each;
+    const size_t count = subject->copies[1].bytes ? COUNT_OF(racers) : OF_A_KIND;
+    for (size_t i = 0; i < count; i++)
+        racers[i].pattern =
+            (read_pattern_t){streams[i % COUNT_OF(streams)],
+                             distances[i % OF_A_KIND / COUNT_OF(streams)], i >= OF_A_KIND};
+    const double deadline = clock_seconds() + seconds;
+    for (size_t turn = 0; turn < RACE_ROUNDS * count; turn++) {
+        each = &racers[turn % count];
+        subject->pattern = each->pattern;
+        const double start = clock_seconds();
+        cold_memory_read(subject, pool);
+        each->seconds[each->laps++] = (float)(clock_seconds() - start);
+        if (clock_seconds() > deadline)
+            break;
+    }
+    float least = INFINITY;
+    for (each = racers; each < racers + count && each->laps; each++) {
+        const float median = sort_for_median(each->seconds, each->laps);
+        if (median < least) {
+            least = median;
+            subject->pattern = each->pattern;
+        }
+        log_verbose("%zu streams, %zu bytes ahead%s: %.1f GB/s", each->pattern.streams,
+                    each->pattern.ahead, each->pattern.is_nontemporal ? ", nontemporal" : "",
+                    (double)subject->size / median / 1e9);
+    }
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): asm takes a bare string. */
+/* A task that repeats `instructions` on independent sums: %0 is one of them, %1 is spare and %2 is
+ * a factor. */
+#define PEAK_TASK(name, features, bytes, instructions)                                    \
+    __attribute__((target(features))) static void name(void *argument, size_t piece) {    \
+        (void)argument, (void)piece;                                                      \
+        float __attribute__((vector_size(bytes))) sums[SUMS] = {0}, spare, factor = {0};  \
+        for (int i = 0; i < ITERATIONS; i++)                                              \
+            _Pragma("GCC unroll 24") for (int j = 0; j < SUMS; j++) __asm__ volatile(     \
+                instructions : "+" VECTOR(sums[j]), "=&" VECTOR(spare) : VECTOR(factor)); \
+    }
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* `each` is what one repeat does for one sum. */
+#define OPERATIONS(each) ((size_t)(each) * ITERATIONS * SUMS)
+
+/* In each list the best comes first. Without byte products, bytes are multiplied in 16 bits. */
+#if defined(__x86_64__)
+enum { SUMS = 12 };
+#define VECTOR "x"
+PEAK_TASK(bytes_avx512, "avx512f,avx512vnni", 64, "vpdpbusd %2, %2, %0")
+PEAK_TASK(bytes_vnni, "avx2,avxvnni", 32, "%{vex%} vpdpbusd %2, %2, %0")
+PEAK_TASK(bytes_avx2, "avx2", 32, "vpmaddubsw %2, %2, %1; vpaddw %1, %0, %0")
+PEAK_TASK(bytes_sse2, "sse2", 16, "movdqa %2, %1; pmullw %2, %1; paddw %1, %0")
+PEAK_TASK(floats_avx512, "avx512f", 64, "vfmadd231ps %2, %2, %0")
+PEAK_TASK(floats_avx2, "avx2,fma", 32, "vfmadd231ps %2, %2, %0")
+PEAK_TASK(floats_sse2, "sse2", 16, "movaps %2, %1; mulps %2, %1; addps %1, %0")
+static const arithmetic_peak_t peaks[] = {
+    {"AVX-512 VNNI", true, OPSCOPE_CPU_AVX512, OPERATIONS(128), bytes_avx512},
+    {"AVX-VNNI", true, OPSCOPE_CPU_AVX_VNNI, OPERATIONS(64), bytes_vnni},
+    {"AVX2", true, OPSCOPE_CPU_AVX2, OPERATIONS(64), bytes_avx2},
+    {"SSE2", true, OPSCOPE_CPU_X86_64, OPERATIONS(16), bytes_sse2},
+    {"AVX-512", false, OPSCOPE_CPU_AVX512, OPERATIONS(32), floats_avx512},
+    {"AVX2", false, OPSCOPE_CPU_AVX2, OPERATIONS(16), floats_avx2},
+    {"SSE2", false, OPSCOPE_CPU_X86_64, OPERATIONS(8), floats_sse2},
+    {0}};
+#elif defined(__aarch64__)
+enum { SUMS = 24 };
+#define VECTOR "w"
+PEAK_TASK(bytes_i8mm, "arch=armv8.2-a+i8mm", 16, "smmla %0.4s, %2.16b, %2.16b")
+PEAK_TASK(bytes_dotprod, "arch=armv8.2-a+dotprod", 16, "sdot %0.4s, %2.16b, %2.16b")
+PEAK_TASK(bytes_neon, "arch=armv8-a", 16, "smlal %0.8h, %2.8b, %2.8b")
+PEAK_TASK(floats_neon, "arch=armv8-a", 16, "fmla %0.4s, %2.4s, %2.4s")
+static const arithmetic_peak_t peaks[] = {
+    {"NEON i8mm", true, OPSCOPE_CPU_I8MM, OPERATIONS(64), bytes_i8mm},
+    {"NEON dotprod", true, OPSCOPE_CPU_DOTPROD, OPERATIONS(32), bytes_dotprod},
+    {"NEON", true, OPSCOPE_CPU_AARCH64, OPERATIONS(16), bytes_neon},
+    {"NEON", false, OPSCOPE_CPU_AARCH64, OPERATIONS(8), floats_neon},
+    {0}};
+#else
+static const arithmetic_peak_t peaks[] = {{0}};
+#endif
+
+const arithmetic_peak_t *arithmetic_peak_find(bool integers) {
+    for (const arithmetic_peak_t *each = peaks; each->task; each++)
+        if (each->is_integer == integers && opscope_cpu_features() & each->feature)
+            return each;
+    return NULL;
+}
+
+/* In billions a second, from the median pass: that is how the kernels that stand under it are
+ * timed. */
+static double median_rate(opscope_pool *pool, size_t count, opscope_task *task, void *argument,
+                          size_t amount) {
+    enum { MIN_PASSES = 5, MAX_PASSES = 256 };
+    static const double seconds = 0.1;
+    const double deadline = clock_seconds() + seconds;
+    float times[MAX_PASSES];
+    size_t passes = 0;
+    while (passes < MIN_PASSES || (passes < MAX_PASSES && clock_seconds() < deadline)) {
+        const double start = clock_seconds();
+        opscope_pool_run(pool, count, task, argument);
+        times[passes++] = (float)(clock_seconds() - start);
+    }
+    return (double)amount / sort_for_median(times, passes) / 1e9;
+}
+
+static json_t *measure_peak(bool integers, opscope_pool *pool, size_t tasks) {
+    const arithmetic_peak_t *peak = arithmetic_peak_find(integers);
+    if (!peak)
+        return json_null();
+    const double rate = median_rate(pool, tasks, peak->task, NULL, tasks * peak->operations);
+    return json_pack("{s:s, s:o}", "instructions", peak->instructions, "gops",
+                     json_from_number(rate));
+}
+
+status_t limits_measure(size_t threads, json_t **out) {
+    static const double seconds_to_choose = 0.15;
+    enum { PIECES_EACH = 4, PEAK_TASKS_EACH = 32 }; /* of the threads */
+    /* No kernel reads nontemporally, and filling the memory is much of the time. */
+    SCOPED(cold_memory_free) cold_memory_t memory = {0};
+    TRY(cold_memory_create(PIECES_EACH * threads, false, &memory));
+    opscope_pool *pool;
+    TRY(status_from_runtime(opscope_pool_create((uint32_t)threads, &pool)));
+    cold_memory_choose_pattern(&memory, pool, seconds_to_choose);
+    const double bandwidth = median_rate(pool, memory.pieces, read_piece, &memory, memory.size);
+    json_t *floats = measure_peak(false, pool, PEAK_TASKS_EACH * threads);
+    json_t *bytes = measure_peak(true, pool, PEAK_TASKS_EACH * threads);
+    opscope_pool_destroy(pool);
+    *out = json_pack("{s:I, s:o, s:o, s:o}", "threads", (json_int_t)threads, "gbps",
+                     json_from_number(bandwidth), "float", floats, "int8", bytes);
+    return *out ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+}

@@ -1,0 +1,81 @@
+/* Packs into a file in memory, and maps it between guard pages. */
+#include "tuner/verify/shared_weights.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "device/device.h"
+
+/* The file is whole pages, and the weights end with it. */
+static size_t file_size(size_t size) {
+    return round_up(size, page_size());
+}
+
+static char *file_start(const buffer_t *view) {
+    return view->data + view->size - file_size(view->size);
+}
+
+static status_t failure(size_t size) {
+    return FAIL(SYSTEM_ERROR, "cannot map %zu bytes of weights: %s", size, strerror(errno));
+}
+
+static status_t map_guarded(int descriptor, size_t size, int protection, int sharing,
+                            buffer_t *view) {
+    const size_t page = page_size(), usable = file_size(size);
+    char *room = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return failure(size);
+    *view = (buffer_t){.data = room + page + usable - size, .size = size};
+    if (mmap(room + page, usable, protection, sharing | MAP_FIXED, descriptor, 0) != MAP_FAILED)
+        return OK;
+    const status_t outcome = failure(size);
+    shared_unmap(view);
+    return outcome;
+}
+
+void shared_unmap(buffer_t *view) {
+    if (view->data)
+        munmap(file_start(view) - page_size(), file_size(view->size) + 2 * page_size());
+    *view = (buffer_t){0};
+}
+
+status_t shared_map(int descriptor, size_t size, buffer_t *view) {
+    const status_t outcome = map_guarded(descriptor, size, PROT_READ, MAP_PRIVATE, view);
+    close(descriptor);
+    return outcome;
+}
+
+static status_t fill(const packer_t *how, const encoded_t *tensor, int descriptor, buffer_t *view) {
+    const size_t size = packed_size(how, &tensor->format, tensor->rows, tensor->cols);
+    if (ftruncate(descriptor, (off_t)file_size(size)) != 0)
+        return failure(size);
+    TRY(map_guarded(descriptor, size, PROT_READ | PROT_WRITE, MAP_SHARED, view));
+    memset(file_start(view), POISON, file_size(size) - size);
+    TRY(pack_into(how, tensor, (uint8_t *)view->data));
+    return mprotect(file_start(view), file_size(size), PROT_READ) == 0 ? OK : failure(size);
+}
+
+status_t shared_pack(const packer_t *how, const encoded_t *tensor, buffer_t *view,
+                     int *descriptor) {
+    memory_file_t file;
+    TRY(memory_file_create(NULL, 0, &file));
+    *descriptor = file.descriptor;
+    const status_t outcome = fill(how, tensor, *descriptor, view);
+    if (outcome != OK) {
+        shared_unmap(view);
+        close(*descriptor);
+    }
+    return outcome;
+}
+
+void shared_release(buffer_t *view, int descriptor) {
+    if (!view->data)
+        return;
+    shared_unmap(view);
+    const int ignored = ftruncate(descriptor, 0); /* or else it goes with the last mapping */
+    (void)ignored;
+    close(descriptor);
+}

@@ -1,0 +1,31 @@
+/* Weights and activations that are made to expose faults. Kernels never depend on values, so a
+ * kernel must be right on these as well as on the real weights. */
+#ifndef TUNER_VERIFY_SYNTHETIC_H
+#define TUNER_VERIFY_SYNTHETIC_H
+
+#include "weights/formats/activations.h"
+#include "weights/formats/encoded.h"
+
+/* Rows repeat with this period, so the oracle need only multiply this many to check them all. It
+ * is prime, so that no tile's misplacement goes unseen. */
+enum { PATTERN_PERIOD = 67 };
+
+/* Rows of small integers, of the largest and of the least value, and of any codes at all, some of
+ * them tiny. */
+status_t pattern_weights(const format_t *subject, size_t rows, size_t cols, encoded_t *out);
+/* The same, holding only one period of the rows. */
+status_t periodic_pattern_weights(const format_t *subject, size_t rows, size_t cols,
+                                  encoded_t *out);
+
+typedef struct {
+    matrix_t x;
+    size_t one_hot_rows; /* the last */
+    /* The last of those, which stand for rows with a NaN or an infinity in that place. */
+    size_t non_finite_rows;
+} pattern_inputs_t;
+
+/* Rows of small integers that rounding leaves alone, of extremes, of Gaussians, of ties, and
+ * one-hot at the ends of the row and of its tiles. */
+status_t pattern_activations(size_t cols, const activations_t *rounding, pattern_inputs_t *out);
+
+#endif

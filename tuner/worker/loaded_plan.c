@@ -1,0 +1,31 @@
+/* Loads plans. */
+#include "tuner/worker/loaded_plan.h"
+
+status_t loaded_plan_create(const machine_t *where, const backend_t *loader,
+                            const library_plan_t *compiled, size_t rows, size_t cols,
+                            loaded_plan_t *out) {
+    if (where->device.is_emulated && loader->emulated)
+        loader = loader->emulated;
+    *out = (loaded_plan_t){.loader = loader, .outline = compiled->draft.outline};
+    plan_outline_t *outline = &out->outline;
+    for (size_t i = 0; i < outline->step_count; i++)
+        out->steps[i] = &outline->steps[i];
+    TRY(loader->load(outline, compiled->objects, &out->handle));
+    out->plan = (opscope_plan){.arch = compiled->arch->name,
+                               .io_type = outline->io_type,
+                               .features = compiled->arch->features,
+                               .row_multiple = outline->row_multiple,
+                               .workspace_per_row = outline->workspace_per_row,
+                               .step_count = outline->step_count,
+                               .steps = out->steps};
+    out->only_plan = &out->plan;
+    out->op = (opscope_op){.rows = rows, .cols = cols, .plans = &out->only_plan, .plan_count = 1};
+    return machine_load(where, &out->op);
+}
+
+void loaded_plan_free(loaded_plan_t *subject) {
+    opscope_unload_kernels(&subject->op);
+    if (subject->handle)
+        subject->loader->unload(subject->handle);
+    subject->handle = NULL;
+}

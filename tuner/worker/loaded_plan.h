@@ -1,0 +1,25 @@
+/* A compiled plan, loaded into this process and dressed as the runtime expects. */
+#ifndef TUNER_WORKER_LOADED_PLAN_H
+#define TUNER_WORKER_LOADED_PLAN_H
+
+#include "jit/backend.h"
+
+/* It points into itself, so it must not be moved. */
+typedef struct {
+    const backend_t *loader;
+    void *handle;
+    plan_outline_t outline;
+    const opscope_step *steps[MAX_STEPS];
+    opscope_plan plan;
+    const opscope_plan *only_plan;
+    opscope_op op; /* the caller sets its weights */
+} loaded_plan_t;
+
+/* Needs only the plan's architecture, outline and objects. W is `rows` by `cols`. A plan that
+ * failed to load must still be freed. */
+status_t loaded_plan_create(const machine_t *where, const backend_t *loader,
+                            const library_plan_t *compiled, size_t rows, size_t cols,
+                            loaded_plan_t *out);
+void loaded_plan_free(loaded_plan_t *subject);
+
+#endif
