@@ -79,9 +79,9 @@ static status_t use_untiled(const target_t *subject, gpu_side_t *state) {
     TRY(activations_parse(weights_string(op->file, op->record->activations), &served.activations));
     const candidate_t plainest = subject->generator->untuned(&served);
     SCOPED(library_plan_free) library_plan_t plan = {.arch = served.arch};
-    TRY(subject->generator->emit(&served, &plainest, embedded_templates, &plan.draft));
-    for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
-        TRY(compiler->compile(&plan.draft, unit, served.arch, &plan.objects[unit]));
+    TRY(subject->generator->emit(&served, &plainest, embedded_templates, &plan.generated));
+    for (size_t unit = 0; unit < plan.generated.unit_count; unit++)
+        TRY(compiler->compile(&plan.generated, unit, served.arch, &plan.objects[unit]));
     TRY(loaded_plan_create(&state->where, compiler, &plan, op->rows, op->cols, &state->untiled));
     state->op = state->untiled.op;
     return OK;

@@ -214,7 +214,7 @@ static void shipment_free(shipment_t *shipped) {
 static status_t add_unit(assembly_t *whole, const library_plan_t *plan, size_t unit,
                          toolchain_t *tools) {
     short_name_t name = {0};
-    name_append(&name, "%s-%.24s", plan->arch->name, plan->draft.names[unit].hex);
+    name_append(&name, "%s-%.24s", plan->arch->name, plan->generated.source_digests[unit].hex);
     SCOPED(shipment_free) shipment_t shipped = {0};
     TRY(tools->backend->ship(plan, unit, &shipped));
     for (size_t i = 0; i < COUNT_OF(shipped.sources) && shipped.sources[i].text; i++)
@@ -283,7 +283,7 @@ status_t library_write(const staging_t *stage, const char *name, const kernel_li
     TRY(write_support(&whole));
     TRY(add_table(&whole, library, &tools[library->plans->target]));
     for (const library_plan_t *plan = library->plans; plan < end; plan++)
-        for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
+        for (size_t unit = 0; unit < plan->generated.unit_count; unit++)
             TRY(add_unit(&whole, plan, unit, &tools[plan->target]));
     return link_libraries(&whole);
 }

@@ -5,7 +5,7 @@
 #include "config.h"
 
 static digest_t object_key(const toolchain_t *tools, const library_plan_t *plan, size_t unit) {
-    const buffer_t *source = &plan->draft.sources[unit];
+    const buffer_t *source = &plan->generated.sources[unit];
     digest_t key = digest_with(tools->compiler.identity, source->data, source->size);
     key = digest_with_text(key, PACKAGE_VERSION); /* for the options that backends add */
     for (const char *const *flag = plan->arch->compiler_flags; *flag; flag++)
@@ -16,12 +16,12 @@ static digest_t object_key(const toolchain_t *tools, const library_plan_t *plan,
 /* CHECK_FAILED would be cached as the kernel's fault, and outlast the limit. */
 static status_t compile_unit(const toolchain_t *tools, library_plan_t *plan, size_t unit) {
     const status_t outcome =
-        tools->backend->compile(&plan->draft, unit, plan->arch, &plan->objects[unit]);
+        tools->backend->compile(&plan->generated, unit, plan->arch, &plan->objects[unit]);
     return outcome == CHECK_FAILED && is_near_memory_limit() ? SYSTEM_ERROR : outcome;
 }
 
 status_t compile_plan(toolchain_t *tools, library_plan_t *plan) {
-    for (size_t unit = 0; unit < plan->draft.unit_count; unit++) {
+    for (size_t unit = 0; unit < plan->generated.unit_count; unit++) {
         const digest_t key = object_key(tools, plan, unit);
         if (cache_get(tools->store, CACHED_OBJECT, key, &plan->objects[unit]) &&
             (!tools->backend->is_whole || tools->backend->is_whole(&plan->objects[unit])))
@@ -35,7 +35,7 @@ status_t compile_plan(toolchain_t *tools, library_plan_t *plan) {
 }
 
 status_t forget_objects(toolchain_t *tools, const library_plan_t *plan) {
-    for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
+    for (size_t unit = 0; unit < plan->generated.unit_count; unit++)
         TRY(cache_remove(tools->store, CACHED_OBJECT, object_key(tools, plan, unit)));
     return OK;
 }

@@ -11,14 +11,15 @@
 
 /* The limits of a GPU architecture, and the rates of the card that stands for it in estimates. */
 typedef struct {
-    const char *card;
+    const char *reference_gpu;
     unsigned multiprocessors;
-    unsigned resident_threads;                /* on each of them */
-    size_t block_shared_bytes, shared_bytes;  /* for one block, and for all that are resident */
-    double clock_hertz;                       /* with boost */
-    double memory_rate, cache_rate;           /* bytes a second, from DRAM and from L2 */
-    unsigned float_lanes, half_multiply_adds; /* each cycle: f32, and dense f16 matrix products */
-    unsigned int8_multiply_adds, fp8_multiply_adds; /* likewise; 0 if it has none */
+    unsigned resident_threads;               /* on each of them */
+    size_t block_shared_bytes, shared_bytes; /* for one block, and for all that are resident */
+    double clock_hertz;                      /* with boost */
+    double dram_bandwidth, l2_bandwidth;     /* bytes a second, from DRAM and from L2 */
+    unsigned f32_macs_per_cycle,
+        f16_macs_per_cycle; /* each cycle: f32, and dense f16 matrix products */
+    unsigned int8_macs_per_cycle, fp8_macs_per_cycle; /* likewise; 0 if it has none */
 } gpu_traits_t;
 
 /* Processors that can share a program. */
@@ -31,17 +32,18 @@ typedef struct {
 
 /* How an instruction set multiplies bytes. */
 typedef enum {
-    PAIRS_IN_16_BITS,
-    UNSIGNED_DOTS,
-    SIGNED_DOTS_BY_LANE,
-    SIGNED_MATRICES /* and those dots */
-} byte_products_t;
+    MAC_PAIRS_TO_I16,
+    MAC_DOT_U8S8,
+    MAC_DOT_S8S8_BY_LANE,
+    MAC_MMLA_S8S8 /* and those dots */
+} int8_mac_t;
 
 typedef struct {
     const cpu_family_t *family;
     unsigned lanes, registers;
-    byte_products_t products;
-    const char *preludes[2]; /* the templates that define its primitives; the second may be NULL */
+    int8_mac_t int8_mac;
+    const char
+        *isa_headers[2]; /* the templates that define its primitives; the second may be NULL */
 } cpu_traits_t;
 
 typedef struct {
@@ -63,8 +65,9 @@ typedef struct {
     activations_t activations;
     opscope_type io_type;
     const architecture_t *arch;
-    unsigned failed_gates; /* bit i bars the instruction of the generator's gate i */
-    unsigned processors;   /* of the GPU, where known; 0 leaves that to the architecture's card */
+    unsigned failed_selftests; /* bit i bars the instruction of the generator's gate i */
+    unsigned
+        multiprocessors; /* of the GPU, where known; 0 leaves that to the architecture's card */
 } problem_t;
 
 enum { MAX_PARAMETERS = 16, MAX_STEPS = 3 * MAX_PARTS, MAX_UNITS = MAX_STEPS };
@@ -72,7 +75,7 @@ enum { MAX_PARAMETERS = 16, MAX_STEPS = 3 * MAX_PARTS, MAX_UNITS = MAX_STEPS };
 typedef struct {
     char name[64];
     unsigned parameters[MAX_PARAMETERS]; /* meaningful only to the generator */
-    unsigned family;                     /* shared by candidates that differ only in details */
+    unsigned tile_family;                /* shared by candidates that differ only in details */
     double cost;                         /* modelled; only its order matters */
 } candidate_t;
 
@@ -94,48 +97,48 @@ typedef struct {
     size_t units[MAX_STEPS]; /* the source that defines each */
     size_t row_multiple, workspace_per_row;
     opscope_type io_type;
-    uint64_t spared_features; /* those of its architecture that it does not use */
-} plan_outline_t;
+    uint64_t unused_features; /* those of its architecture that it does not use */
+} plan_descriptor_t;
 
 typedef struct {
-    plan_outline_t outline;
+    plan_descriptor_t descriptor;
     size_t unit_count;
     buffer_t sources[MAX_UNITS];
-    digest_t names[MAX_UNITS]; /* of the sources' content */
-} draft_t;
+    digest_t source_digests[MAX_UNITS]; /* of the sources' content */
+} generated_plan_t;
 
 /* A tiny product that goes through one matrix instruction. */
 typedef struct {
     const char *instruction;
     bool is_applicable; /* to the architecture */
-    problem_t subject;
-    candidate_t point;
-} gate_t;
+    problem_t problem;
+    candidate_t candidate;
+} selftest_t;
 
 /* What a problem's kernels do that users and verification must know of. */
 typedef struct {
-    unsigned sum_bits;  /* that the hardware keeps while it adds products; 24 for f32 */
-    const char *remark; /* on a fallback that costs speed, or NULL */
-} arithmetic_t;
+    unsigned accumulator_bits; /* that the hardware keeps while it adds products; 24 for f32 */
+    const char *remark;        /* on a fallback that costs speed, or NULL */
+} numerics_t;
 
 typedef struct {
     const architecture_t *architectures; /* best first; ends with one that has no name */
-    status_t (*space)(const problem_t *subject, size_t batch, search_space_t *out);
+    status_t (*search_space)(const problem_t *subject, size_t batch, search_space_t *out);
     /* The plainest kernel, which gains are measured against. */
     candidate_t (*untuned)(const problem_t *subject);
     status_t (*emit)(const problem_t *subject, const candidate_t *point,
-                     const template_set_t *templates, draft_t *out);
+                     const template_set_t *templates, generated_plan_t *out);
 
     /* The rest are NULL or 0 where they do not apply. */
 
     /* A plan serves no M beyond this many times the batch that it was tuned for, if another can. */
-    double reach;
+    double max_batch_ratio;
 
     /* A small, ragged problem for which `point` has the very same sources, and takes every path. */
-    problem_t (*miniature)(const problem_t *subject, const candidate_t *point);
+    problem_t (*proxy_problem)(const problem_t *subject, const candidate_t *point);
     /* False once `index` is past the last gate. */
-    bool (*gate)(const architecture_t *arch, unsigned index, gate_t *out);
-    arithmetic_t (*arithmetic)(const problem_t *subject);
+    bool (*selftest)(const architecture_t *arch, unsigned index, selftest_t *out);
+    numerics_t (*numerics)(const problem_t *subject);
     /* One kernel for every batch size, which is quick to compile and to verify. */
     candidate_t (*fallback)(const problem_t *subject);
 } generator_t;
@@ -146,17 +149,17 @@ extern const generator_t cpu_generator, cuda_generator, vulkan_generator;
 const cpu_family_t *cpu_family_of(uint64_t features);
 
 /* The generator's own answer, or plain f32 sums if it gives none. */
-arithmetic_t arithmetic_of(const generator_t *source, const problem_t *subject);
+numerics_t numerics_of(const generator_t *source, const problem_t *subject);
 
 /* Adds `row_bytes` to what each row of X needs. */
-opscope_slice outline_workspace(plan_outline_t *outline, size_t row_bytes, size_t stride);
-void outline_add_step(plan_outline_t *outline, opscope_step step, size_t unit, const char *symbol);
+opscope_slice plan_reserve_workspace(plan_descriptor_t *outline, size_t row_bytes, size_t stride);
+void plan_add_step(plan_descriptor_t *outline, opscope_step step, size_t unit, const char *symbol);
 
 void search_space_sort(search_space_t *space);
 /* NULL if it has none of that name. */
 const candidate_t *search_space_find(const search_space_t *space, const char *name);
 void search_space_free(search_space_t *space);
-void draft_free(draft_t *subject);
+void generated_plan_free(generated_plan_t *subject);
 
 const char *io_type_name(opscope_type type);
 

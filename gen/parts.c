@@ -16,8 +16,9 @@ size_t problem_parts(const problem_t *subject, problem_part_t out[MAX_PARTS]) {
     return count;
 }
 
-part_feed_t feed_part(const problem_t *subject, size_t index, opscope_slice earlier) {
+part_inputs_t part_inputs(const problem_t *subject, size_t index, opscope_slice earlier) {
     if (!reads_x(subject, index))
-        return (part_feed_t){.input = earlier};
-    return (part_feed_t){.input.buffer = OPSCOPE_X, .addend = index ? earlier : (opscope_slice){0}};
+        return (part_inputs_t){.input = earlier};
+    return (part_inputs_t){.input.buffer = OPSCOPE_X,
+                           .addend = index ? earlier : (opscope_slice){0}};
 }

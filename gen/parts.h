@@ -18,9 +18,9 @@ size_t problem_parts(const problem_t *subject, problem_part_t out[MAX_PARTS]);
 /* Where a part reads and adds from, given where the one before it left its result. */
 typedef struct {
     opscope_slice input, addend;
-} part_feed_t;
+} part_inputs_t;
 
-part_feed_t feed_part(const problem_t *subject, size_t index, opscope_slice earlier);
+part_inputs_t part_inputs(const problem_t *subject, size_t index, opscope_slice earlier);
 
 #define SLICE_OF_Y ((opscope_slice){.buffer = OPSCOPE_Y})
 

@@ -42,8 +42,8 @@ static void set_tiling(const part_tiler_t *tiler, size_t part_index, const unsig
            tiler->parameter_count * sizeof *parameters);
 }
 
-status_t tiled_space(const part_tiler_t *tiler, const problem_t *subject, size_t batch,
-                     search_space_t *out) {
+status_t tiled_search_space(const part_tiler_t *tiler, const problem_t *subject, size_t batch,
+                            search_space_t *out) {
     *out = (search_space_t){0};
     TRY(tiler->list(subject, 0, batch, out));
     problem_part_t parts[MAX_PARTS];
@@ -53,7 +53,7 @@ status_t tiled_space(const part_tiler_t *tiler, const problem_t *subject, size_t
     TRY(tiler->list(subject, 1, batch, &second));
     const candidate_t *best = second.count ? &second.candidates[0] : NULL;
     for (size_t i = 0; i < out->count; i++) {
-        set_tiling(tiler, 1, best ? best->parameters : tiler->plainest, &out->candidates[i]);
+        set_tiling(tiler, 1, best ? best->parameters : tiler->untuned, &out->candidates[i]);
         out->candidates[i].cost += best ? best->cost : 0;
     }
     return OK;
@@ -62,6 +62,6 @@ status_t tiled_space(const part_tiler_t *tiler, const problem_t *subject, size_t
 candidate_t tiled_untuned(const part_tiler_t *tiler) {
     candidate_t point = {.name = UNTUNED_NAME, .cost = UNTUNED_COST};
     for (size_t i = 0; i < MAX_PARTS; i++)
-        set_tiling(tiler, i, tiler->plainest, &point);
+        set_tiling(tiler, i, tiler->untuned, &point);
     return point;
 }

@@ -7,14 +7,15 @@
 /* The values that one parameter may take. */
 typedef struct {
     unsigned count, values[9];
-} axis_t;
+} knob_t;
 
 /* clang-format off */
-#define AXIS(...) {COUNT_OF(((unsigned[]){__VA_ARGS__})), {__VA_ARGS__}}
+#define KNOB(...) {COUNT_OF(((unsigned[]){__VA_ARGS__})), {__VA_ARGS__}}
 /* clang-format on */
 
 /* Makes `out` point number `number` of a grid, with no name. False once that is past the last. */
-static inline bool grid_point(const axis_t *axes, size_t count, unsigned number, candidate_t *out) {
+static inline bool grid_candidate(const knob_t *axes, size_t count, unsigned number,
+                                  candidate_t *out) {
     *out = (candidate_t){0};
     for (size_t i = 0; i < count; number /= axes[i++].count)
         out->parameters[i] = axes[i].values[number % axes[i].count];
@@ -26,15 +27,15 @@ status_t search_space_add(search_space_t *space, candidate_t point, short_name_t
 /* A generator whose candidates have their parameters once for each part. */
 typedef struct {
     size_t parameter_count;
-    const unsigned *plainest;
+    const unsigned *untuned;
     /* Lists the tilings of one part, with only that part's parameters. */
     status_t (*list)(const problem_t *subject, size_t part_index, size_t batch,
                      search_space_t *out);
 } part_tiler_t;
 
 /* Candidates differ in the first part. A second is small, and gets the tiling guessed best. */
-status_t tiled_space(const part_tiler_t *tiler, const problem_t *subject, size_t batch,
-                     search_space_t *out);
+status_t tiled_search_space(const part_tiler_t *tiler, const problem_t *subject, size_t batch,
+                            search_space_t *out);
 candidate_t tiled_untuned(const part_tiler_t *tiler);
 
 #endif

@@ -10,7 +10,7 @@
 #define INCLUDE_HEADER "#ifndef OPSCOPE_TABLE_H\n#include \"opscope_table.h\"\n#endif\n"
 
 void library_plan_free(library_plan_t *plan) {
-    draft_free(&plan->draft);
+    generated_plan_free(&plan->generated);
     for (size_t i = 0; i < MAX_UNITS; i++)
         buffer_free(&plan->objects[i]);
 }
@@ -46,7 +46,8 @@ static void write_text(const char *field, const char *text, buffer_t *out) {
 
 static short_name_t module_symbol(const library_plan_t *plan, size_t unit) {
     short_name_t symbol = {0};
-    name_append(&symbol, "opscope_%s_%.24s", plan->arch->name, plan->draft.names[unit].hex);
+    name_append(&symbol, "opscope_%s_%.24s", plan->arch->name,
+                plan->generated.source_digests[unit].hex);
     return symbol;
 }
 
@@ -64,7 +65,7 @@ static void write_gpu_fields(const opscope_step *step, const char *entry, buffer
 }
 
 static void write_step(const library_plan_t *source, size_t plan, size_t index, buffer_t *out) {
-    const plan_outline_t *outline = &source->draft.outline;
+    const plan_descriptor_t *outline = &source->generated.descriptor;
     const opscope_step step = outline->steps[index];
     const bool is_module = source->arch->gpu;
     const short_name_t module = module_symbol(source, outline->units[index]);
@@ -86,7 +87,7 @@ static void write_step(const library_plan_t *source, size_t plan, size_t index, 
 }
 
 static void write_steps(const library_plan_t *source, size_t plan, buffer_t *out) {
-    const plan_outline_t *outline = &source->draft.outline;
+    const plan_descriptor_t *outline = &source->generated.descriptor;
     for (size_t i = 0; i < outline->step_count; i++)
         write_step(source, plan, i, out);
     buffer_printf(out, "\nstatic const opscope_step *const steps_%zu[] = {", plan);
@@ -98,7 +99,7 @@ static void write_steps(const library_plan_t *source, size_t plan, buffer_t *out
 static status_t write_plan(const library_plan_t *plan, size_t index, buffer_t *out) {
     signature_parts_t served;
     TRY(signature_parse(plan->signature.text, &served));
-    const plan_outline_t *outline = &plan->draft.outline;
+    const plan_descriptor_t *outline = &plan->generated.descriptor;
     write_steps(plan, index, out);
     buffer_printf(out, "static const opscope_plan plan_%zu = {\n", index);
     write_text("signature", plan->signature.text, out);
@@ -106,11 +107,11 @@ static status_t write_plan(const library_plan_t *plan, size_t index, buffer_t *o
     write_text("name", plan->name, out);
     write_number("target", plan->target, out);
     write_number("io_type", outline->io_type, out);
-    write_number("features", plan->arch->features & ~outline->spared_features, out);
+    write_number("features", plan->arch->features & ~outline->unused_features, out);
     write_number("largest_m", plan->largest_m, out);
     write_number("row_multiple", outline->row_multiple, out);
     write_number("workspace_per_row", outline->workspace_per_row, out);
-    write_number("weight_bytes", packed_size(served.how, &served.format, served.rows, served.cols),
+    write_number("weight_bytes", packed_size(served.packer, &served.format, served.n, served.k),
                  out);
     write_number("step_count", outline->step_count, out);
     buffer_printf(out, "    .steps = steps_%zu,\n};\n", index);

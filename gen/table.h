@@ -11,7 +11,7 @@ typedef struct {
     opscope_target target;
     const architecture_t *arch;
     size_t largest_m;
-    draft_t draft;
+    generated_plan_t generated;
     buffer_t objects[MAX_UNITS];
 } library_plan_t;
 

@@ -22,7 +22,8 @@ void define_float(buffer_t *out, const char *name, float value) {
     buffer_printf(out, "#define %s %af\n", name, (double)value);
 }
 
-void define_rounding(buffer_t *out, const activations_t *rounding, float_definer_t *define_real) {
+void define_x_quantization(buffer_t *out, const activations_t *rounding,
+                           float_definer_t *define_real) {
     const minifloat_t type = rounding->kind == ACTIVATIONS_MINIFLOAT
                                  ? minifloat_of(&rounding->type)
                                  : (minifloat_t){.max_value = 127};

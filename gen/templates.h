@@ -21,7 +21,8 @@ void define_float(buffer_t *out, const char *name, float value);
 
 /* How a GPU's templates are to round X. Each language spells floats in its own way. */
 typedef void float_definer_t(buffer_t *out, const char *name, float value);
-void define_rounding(buffer_t *out, const activations_t *rounding, float_definer_t *define_real);
+void define_x_quantization(buffer_t *out, const activations_t *rounding,
+                           float_definer_t *define_real);
 
 digest_t templates_digest(const template_set_t *templates);
 

@@ -6,7 +6,7 @@ typedef struct {
     opscope_module modules[MAX_UNITS];
 } loaded_units_t;
 
-status_t load_modules(plan_outline_t *outline, const buffer_t objects[MAX_UNITS],
+status_t load_modules(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS],
                       opscope_module (*module_of)(const buffer_t *object), void **handle) {
     loaded_units_t *units;
     TRY(ALLOCATE(units, 1));

@@ -29,14 +29,14 @@ typedef struct backend {
 
     /* Appends an object. Needs no device, and may be called from many threads. A source that does
      * not compile, or breaks the kernel contract, is CHECK_FAILED. */
-    status_t (*compile)(const draft_t *plan, size_t unit, const architecture_t *arch,
+    status_t (*compile)(const generated_plan_t *plan, size_t unit, const architecture_t *arch,
                         buffer_t *object);
 
     /* Whether an object from the cache can be taken apart. NULL if none is taken apart here. */
     bool (*is_whole)(const buffer_t *object);
 
     /* Points the steps at their code, until unload(). The outline must not move meanwhile. */
-    status_t (*load)(plan_outline_t *outline, const buffer_t objects[MAX_UNITS], void **handle);
+    status_t (*load)(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle);
     void (*unload)(void *handle);
 
     /* The texts are borrowed from the plan. */
@@ -54,7 +54,7 @@ typedef struct backend {
 extern const backend_t cpu_backend, cuda_backend, vulkan_backend;
 
 /* load() and unload() for a GPU, whose objects become modules for the runtime. */
-status_t load_modules(plan_outline_t *outline, const buffer_t objects[MAX_UNITS],
+status_t load_modules(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS],
                       opscope_module (*module_of)(const buffer_t *object), void **handle);
 void unload_modules(void *handle);
 

@@ -68,7 +68,7 @@ opscope_status opscope_pack_create(const opscope_kernel_table *kernels,
                                SIZE_THROUGH(opscope_pack_options, io_types),
                                "opscope_pack_options"));
     OPSCOPE_TRY(to_runtime(ALLOCATE(*out, 1)));
-    (*out)->writer.put = put_in_memory;
+    (*out)->writer.write_at = put_in_memory;
     (*out)->kernels = kernels;
     (*out)->options = ours;
     return OPSCOPE_OK;
@@ -132,10 +132,10 @@ static status_t collect_offers(const opscope_packer *self, request_t *job) {
         signature_parts_t parts;
         if (plan->target != tensor->target ||
             !opscope_plan_suits(plan, self->options.arch, self->options.io_types) ||
-            signature_parse(plan->signature, &parts) != OK || parts.rows != tensor->rows ||
-            parts.cols != tensor->cols)
+            signature_parse(plan->signature, &parts) != OK || parts.n != tensor->rows ||
+            parts.k != tensor->cols)
             continue;
-        job->listed.how = parts.how;
+        job->listed.packer = parts.packer;
         const available_format_t *known =
             find_available_format(&job->all, &parts.format, &parts.activations);
         if (!known || !same_activations(&known->activations, &parts.activations))
@@ -175,16 +175,16 @@ static status_t store(opscope_packer *self, request_t *job, listing_t *entry) {
     if (!entry->targets)
         entry->place = self->writer.count;
     listed->name = entry->name;
-    listed->place = entry->place;
+    listed->order = entry->place;
     listed->format = *storage;
-    listed->rows = job->tensor.rows;
-    listed->cols = job->tensor.cols;
+    listed->n = job->tensor.rows;
+    listed->k = job->tensor.cols;
     listed->activations = find_available_format(&job->named, storage, &usual)->activations;
     self->storage = format_storage_name(storage);
     self->activations = activations_name(&listed->activations);
 
     SCOPED(buffer_free) buffer_t bytes = {0};
-    TRY(pack_tensor(listed->how, &job->encoded, &bytes));
+    TRY(pack_tensor(listed->packer, &job->encoded, &bytes));
     encoded_free(&job->encoded);
     TRY(weights_writer_add(&self->writer, listed, bytes.data, bytes.size));
     entry->targets |= 1u << job->tensor.target;
@@ -256,7 +256,7 @@ opscope_status opscope_pack_finish(opscope_packer *self, const void **weights, s
     if (!self->writer.count)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "no tensor has been packed");
     if (!self->is_finished)
-        OPSCOPE_TRY(to_runtime(weights_writer_seal(&self->writer)));
+        OPSCOPE_TRY(to_runtime(weights_writer_add_directory(&self->writer)));
     self->is_finished = true;
     *weights = self->bytes;
     *size = self->writer.size;

@@ -23,7 +23,7 @@ status_t available_formats_read(const char *folder, const target_t *const *targe
         signature_parts_t parts;
         TRY(with_context(
             folder, signature_parse(json_is_string(each) ? json_string_value(each) : "", &parts)));
-        json_append_under(out->signatures_by_shape, shape_name(parts.rows, parts.cols).text, each);
+        json_append_under(out->signatures_by_shape, shape_name(parts.n, parts.k).text, each);
     }
     return OK;
 }
@@ -57,7 +57,7 @@ bool available_activations(const available_formats_t *library, const layer_t *su
     bool is_offered = false;
     signature_parts_t parts;
     for (size_t i = 0; parts_at(library, subject, i, &parts); i++) {
-        if (parts.how != wanted->packer ||
+        if (parts.packer != wanted->packer ||
             !has_same_name(format_storage_name(&parts.format), format_storage_name(stored)))
             continue;
         if (!is_offered || has_same_name(activations_name(&parts.activations), asked))
@@ -74,7 +74,7 @@ static bool serves_every_target(const available_formats_t *library, const layer_
          each++) {
         if (!*each)
             continue;
-        if (is_first ? parts.how != (*each)->packer
+        if (is_first ? parts.packer != (*each)->packer
                      : !available_activations(library, subject, &parts.format, *each,
                                               &parts.activations))
             return false;

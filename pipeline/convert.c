@@ -75,12 +75,12 @@ packed_tensor_t conversion_record(const job_t *state, const conversion_t *subjec
                                   const target_t *wanted) {
     const layer_t *whole = state->tensors.layers[subject->index];
     return (packed_tensor_t){
-        .place = subject->index,
+        .order = subject->index,
         .name = subject->name,
-        .how = wanted->packer,
+        .packer = wanted->packer,
         .format = subject->chosen.format,
-        .rows = whole->rows,
-        .cols = whole->cols,
+        .n = whole->rows,
+        .k = whole->cols,
         .activations = target_activations(state, subject->index, &subject->chosen, wanted)};
 }
 
@@ -92,7 +92,7 @@ status_t pack_layer(job_t *state, size_t index, weights_writer_t *weights, json_
         if (!state->shop.targets[i])
             continue;
         const packed_tensor_t record = conversion_record(state, &made, state->shop.targets[i]);
-        TRY(pack_tensor(record.how, &made.tensor, &packed));
+        TRY(pack_tensor(record.packer, &made.tensor, &packed));
         TRY(weights_writer_add(weights, &record, packed.data, packed.size));
     }
     *entry = json_incref(made.entry);

@@ -34,7 +34,7 @@ json_t *kernel_entry(const job_t *state, const problem_t *subject, size_t kernel
         .arch = subject->arch->name,
         .device = result->measured_on[0] ? result->measured_on : run->device.name,
         .driver = driver[0] ? driver : NULL,
-        .remark = arithmetic_of(run->target->generator, subject).remark,
+        .remark = numerics_of(run->target->generator, subject).remark,
         .kernel = result->winner.name,
         .activations = activations_name(&subject->activations),
         .io_type = subject->io_type,

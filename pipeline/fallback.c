@@ -17,7 +17,7 @@ static status_t verify(job_t *state, const problem_t *subject, const examination
     TRY(worker_prepare(can_borrow ? &state->shop.tunings->worker : &own, subject, plan, &shipped));
     if (on_patterns)
         TRY(verify_on_patterns(exam, &shipped));
-    return verify_on_real_weights(exam, &shipped, plan->draft.outline.row_multiple);
+    return verify_on_real_weights(exam, &shipped, plan->generated.descriptor.row_multiple);
 }
 
 static status_t add_and_verify(job_t *state, const problem_t *subject, const examination_t *exam) {

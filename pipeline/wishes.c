@@ -54,6 +54,6 @@ problem_t kernel_problem(const job_t *state, size_t index, const format_choice_t
                        .activations = target_activations(state, index, chosen, run->target),
                        .io_type = io_type_for(state, run->target),
                        .arch = run->arch,
-                       .failed_gates = run->failed_gates,
-                       .processors = run->device.processors};
+                       .failed_selftests = run->failed_gates,
+                       .multiprocessors = run->device.processors};
 }

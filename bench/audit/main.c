@@ -34,7 +34,7 @@ typedef struct {
     main_loop_t loop;  /* of the first multiplication */
 } findings_t;
 
-static bool multiplies(const plan_outline_t *outline, size_t step) {
+static bool multiplies(const plan_descriptor_t *outline, size_t step) {
     return strstr(outline->symbols[step], "_multiply");
 }
 
@@ -68,7 +68,7 @@ static status_t read_counters(const problem_t *subject, const machine_t *simulat
         out->local_bytes += step->resources.stack_bytes + step->resources.spill_store_bytes;
         out->conflicts += step->counters.main_loop_bank_conflicts;
         out->traffic += 32 * whole * (double)step->weights.sectors / (double)packed->size;
-        if (!multiplies(&plan->draft.outline, i))
+        if (!multiplies(&plan->generated.descriptor, i))
             continue;
         out->blocks = min_size(out->blocks, step->blocks);
         out->wide_share += whole / (double)step->row_tiles * (double)step->weights.wide_bytes /

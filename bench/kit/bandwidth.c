@@ -21,17 +21,18 @@ static const char source[] =
 
 status_t measure_bandwidth(const machine_t *where, const rig_t *self, size_t bytes, double *rate) {
     const size_t blocks = divide_up(bytes, BLOCK_BYTES);
-    SCOPED(library_plan_free) library_plan_t plan = {.arch = self->run.arch, .draft.unit_count = 1};
-    plan.draft.outline = (plan_outline_t){.step_count = 1,
-                                          .steps = {{.output = {OPSCOPE_Y, 0, 0},
-                                                     .rows_per_task = 1,
-                                                     .column_tasks = blocks,
-                                                     .block_threads = THREADS}},
-                                          .symbols = {"read_all"},
-                                          .row_multiple = 1};
-    buffer_printf(&plan.draft.sources[0], source,
+    SCOPED(library_plan_free) library_plan_t plan = {.arch = self->run.arch,
+                                                     .generated.unit_count = 1};
+    plan.generated.descriptor = (plan_descriptor_t){.step_count = 1,
+                                                    .steps = {{.output = {OPSCOPE_Y, 0, 0},
+                                                               .rows_per_task = 1,
+                                                               .column_tasks = blocks,
+                                                               .block_threads = THREADS}},
+                                                    .symbols = {"read_all"},
+                                                    .row_multiple = 1};
+    buffer_printf(&plan.generated.sources[0], source,
                   sizeof(struct opscope_cuda_launch) - 3 * sizeof(void *), LOADS, THREADS);
-    TRY(buffer_status(&plan.draft.sources[0]));
+    TRY(buffer_status(&plan.generated.sources[0]));
     TRY(compile_plan(self->run.tools, &plan));
     SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
     TRY(loaded_plan_create(where, &cuda_backend, &plan, 1, 1, &loaded));

@@ -95,8 +95,8 @@ static status_t measure_family(benchmark_t *self, const family_t *kind) {
     SCOPED(examination_free) examination_t exam = {0};
     TRY(family_problem(kind, self->rig->run.arch, self->choice->rows, self->choice->cols,
                        &subject));
-    subject.failed_gates = self->rig->run.failed_gates;
-    subject.processors = self->rig->run.device.processors;
+    subject.failed_selftests = self->rig->run.failed_gates;
+    subject.multiprocessors = self->rig->run.device.processors;
     TRY(examine_patterns(self->rig, &subject, &exam));
     for (size_t i = 0; i < self->choice->batches.count; i++)
         TRY(measure_batch(self, kind, &subject, &exam, i));

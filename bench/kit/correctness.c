@@ -42,7 +42,7 @@ static void trial_list_free(trial_list_t *list) {
 
 static status_t add_trial(trial_list_t *list, problem_t subject, size_t batch, bool takes_best) {
     TRY(GROW(list->trials, list->count));
-    subject.failed_gates = list->run->failed_gates;
+    subject.failed_selftests = list->run->failed_gates;
     list->trials[list->count++] =
         (trial_t){.subject = subject, .batch = batch, .takes_best = takes_best};
     return OK;
@@ -74,7 +74,7 @@ static status_t choose_tiling(const generator_t *source, trial_t *each) {
     problem_t large = each->subject;
     large.n = large.k = LARGE_SIDE;
     SCOPED(search_space_free) search_space_t space = {0};
-    TRY(source->space(&large, each->batch, &space));
+    TRY(source->search_space(&large, each->batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits M = %zu", each->batch);
     each->tried.point =
@@ -122,7 +122,7 @@ static status_t run_trial(const trial_list_t *list, size_t number, worker_t *own
     const generator_t *source = list->run->target->generator;
     TRY(choose_tiling(source, each));
     TRY(build_plan(list->run, &each->subject, &tried->point, &tried->plan));
-    if (source->miniature)
+    if (source->proxy_problem)
         TRY(verify_miniature(list->run, own, &each->subject, &tried->point, &tried->plan));
     TRY(verify_whole(own, &each->subject, &tried->plan));
     return list->simulator.name[0] ? compare_devices(own, simulator, each) : OK;

@@ -24,20 +24,19 @@ const cpu_family_t *cpu_family_of(uint64_t features) {
 const architecture_t cpu_architectures[] = {
     {"avx512", WITH_AVX2 | OPSCOPE_CPU_AVX512,
      FLAGS(AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni", NULL),
-     .cpu = &(const cpu_traits_t){&x86, 16, 32, UNSIGNED_DOTS, {"c/isa/avx512.h"}}},
+     .cpu = &(const cpu_traits_t){&x86, 16, 32, MAC_DOT_U8S8, {"c/isa/avx512.h"}}},
     {"avx-vnni", WITH_AVX2 | OPSCOPE_CPU_AVX_VNNI, FLAGS(AVX2_FLAGS, "-mavxvnni", NULL),
-     .cpu =
-         &(const cpu_traits_t){&x86, 8, 16, UNSIGNED_DOTS, {"c/isa/avx2.h", "c/isa/avx-vnni.h"}}},
+     .cpu = &(const cpu_traits_t){&x86, 8, 16, MAC_DOT_U8S8, {"c/isa/avx2.h", "c/isa/avx-vnni.h"}}},
     {"avx2", WITH_AVX2, FLAGS(AVX2_FLAGS, NULL),
-     .cpu = &(const cpu_traits_t){&x86, 8, 16, PAIRS_IN_16_BITS, {"c/isa/avx2.h"}}},
+     .cpu = &(const cpu_traits_t){&x86, 8, 16, MAC_PAIRS_TO_I16, {"c/isa/avx2.h"}}},
     {"portable", OPSCOPE_CPU_X86_64, FLAGS(NULL),
-     .cpu = &(const cpu_traits_t){&x86, 4, 16, PAIRS_IN_16_BITS, {"c/isa/portable.h"}}},
+     .cpu = &(const cpu_traits_t){&x86, 4, 16, MAC_PAIRS_TO_I16, {"c/isa/portable.h"}}},
 
     {"neon-i8mm", WITH_DOTPROD | OPSCOPE_CPU_I8MM, FLAGS("-march=armv8.2-a+dotprod+i8mm", NULL),
-     .cpu = &(
-         const cpu_traits_t){&arm, 4, 32, SIGNED_MATRICES, {"c/isa/neon.h", "c/isa/neon-i8mm.h"}}},
+     .cpu =
+         &(const cpu_traits_t){&arm, 4, 32, MAC_MMLA_S8S8, {"c/isa/neon.h", "c/isa/neon-i8mm.h"}}},
     {"neon", WITH_DOTPROD, FLAGS("-march=armv8.2-a+dotprod", NULL),
-     .cpu = &(const cpu_traits_t){&arm, 4, 32, SIGNED_DOTS_BY_LANE, {"c/isa/neon.h"}}},
+     .cpu = &(const cpu_traits_t){&arm, 4, 32, MAC_DOT_S8S8_BY_LANE, {"c/isa/neon.h"}}},
     {"portable", OPSCOPE_CPU_AARCH64, FLAGS(NULL),
-     .cpu = &(const cpu_traits_t){&arm, 4, 32, PAIRS_IN_16_BITS, {"c/isa/portable.h"}}},
+     .cpu = &(const cpu_traits_t){&arm, 4, 32, MAC_PAIRS_TO_I16, {"c/isa/portable.h"}}},
     {0}};

@@ -95,13 +95,13 @@ static double arithmetic_cost(const kernel_t *subject, size_t batch) {
 static double stalls(const kernel_t *subject) {
     const bool is_float = subject->operands == FLOAT_OPERANDS;
     const bool only_dots = !is_float && subject->operands != SPARSE_OPERANDS;
-    const double enough = only_dots && subject->cpu->products == UNSIGNED_DOTS ? 10 : 8;
+    const double enough = only_dots && subject->cpu->int8_mac == MAC_DOT_U8S8 ? 10 : 8;
     const double lack = enough / (double)(subject->tile_rows * subject->tile_vectors) - 1;
     return 1 + (is_float || has_dots(subject->cpu) ? 0.5 : 0.05) * fmax(lack, 0);
 }
 
 static double streams(const kernel_t *subject) {
-    return (double)(subject->tile_vectors * subject->cpu->lanes) / (double)PANEL_ROWS;
+    return (double)(subject->tile_vectors * subject->cpu->lanes) / (double)PANEL_N;
 }
 
 /* Four streams read memory about as fast as it goes, or two of whole lines. A float decoder has the
@@ -116,7 +116,7 @@ static double padding(const kernel_t *subject, size_t batch) {
     const size_t n = subject->column_tasks * subject->tile_vectors * subject->cpu->lanes;
     const size_t blocks = subject->spans * subject->span_blocks;
     return padded_rows(subject, batch) / (double)batch * (double)n /
-           (double)(subject->layout.panels * PANEL_ROWS) * (double)blocks /
+           (double)(subject->layout.panels * PANEL_N) * (double)blocks /
            (double)subject->layout.blocks;
 }
 

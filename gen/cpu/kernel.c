@@ -50,7 +50,7 @@ static void choose_operands(kernel_t *out) {
     /* 2:4 then needs no negations of X. On Zen 5, broadcasting 16 bytes to 64 is slow. */
     out->raises_x = is_narrow ? is_whole && !out->flips && out->staged
                               : out->operands == SPARSE_OPERANDS && is_512_bit(out->cpu);
-    out->pairs_rows = out->cpu->products == SIGNED_MATRICES && out->tile_rows % 2 == 0 &&
+    out->pairs_rows = out->cpu->int8_mac == MAC_MMLA_S8S8 && out->tile_rows % 2 == 0 &&
                       (is_whole || out->operands == UNSIGNED_OPERANDS);
 }
 
@@ -71,12 +71,12 @@ static void divide_row(kernel_t *out, size_t segment_limit) {
     const panel_layout_t *layout = &out->layout;
     const encoding_t *axes = &out->shape.encoding;
     out->span_blocks = 1;
-    out->record_bytes = layout->block_cols * sizeof(float);
+    out->record_bytes = layout->block_k * sizeof(float);
     if (out->operands != FLOAT_OPERANDS) {
         const size_t scales = greatest_common_divisor(axes->group, out->activations.block);
         out->segment_cols = greatest_common_divisor(segment_limit, scales);
-        out->span_blocks = divide_up(out->segment_cols, layout->block_cols);
-        const size_t span_cols = out->span_blocks * layout->block_cols;
+        out->span_blocks = divide_up(out->segment_cols, layout->block_k);
+        const size_t span_cols = out->span_blocks * layout->block_k;
         const bool has_two_codes = (axes->sparse && !out->raises_x) || out->flips;
         out->record_bytes =
             (span_cols << has_two_codes) + span_cols / out->segment_cols * (axes->offsets ? 12 : 8);
@@ -92,11 +92,11 @@ static size_t span_bytes(const kernel_t *subject) {
     const panel_layout_t *layout = &subject->layout;
     const size_t lanes = subject->tile_vectors * subject->cpu->lanes;
     if (!subject->staged)
-        return subject->span_blocks * layout->block_bytes * divide_up(lanes, PANEL_ROWS);
+        return subject->span_blocks * layout->block_bytes * divide_up(lanes, PANEL_N);
     size_t vectors = subject->span_blocks * layout->block_codes * operand_registers(subject);
     if (subject->operands != FLOAT_OPERANDS) {
         const encoding_t *axes = &subject->shape.encoding;
-        const size_t segments = subject->span_blocks * layout->block_cols / subject->segment_cols;
+        const size_t segments = subject->span_blocks * layout->block_k / subject->segment_cols;
         vectors = vectors / 4 + (axes->offsets ? 2 : axes->group > 0) * segments;
     }
     return vectors * lanes * sizeof(float);
@@ -113,7 +113,7 @@ static bool fits_partial_sums(const kernel_t *out) {
 static bool scales_sums(const kernel_t *out) {
     const encoding_t *axes = &out->shape.encoding;
     const bool has_span_scales =
-        axes->group && axes->group % out->layout.block_cols == 0 && axes->offsets != OFFSETS_FLOAT;
+        axes->group && axes->group % out->layout.block_k == 0 && axes->offsets != OFFSETS_FLOAT;
     return out->operands == FLOAT_OPERANDS && is_512_bit(out->cpu) && has_span_scales &&
            !out->staged && out->tile_rows * out->tile_vectors <= 8;
 }
@@ -122,7 +122,7 @@ static bool scales_sums(const kernel_t *out) {
  * sign of its own in each segment. */
 static deferred_scale_t scale_to_defer(const kernel_t *out) {
     const encoding_t *axes = &out->shape.encoding;
-    const size_t span_cols = out->span_blocks * out->layout.block_cols;
+    const size_t span_cols = out->span_blocks * out->layout.block_k;
     const size_t x_cols = out->activations.block;
     if (x_cols != out->segment_cols && x_cols % span_cols == 0 && !out->winograd)
         return X_SCALE_DEFERRED;
@@ -138,7 +138,7 @@ static void divide_stage(kernel_t *out) {
     const size_t cols = out->deferred == X_SCALE_DEFERRED   ? out->activations.block
                         : out->deferred == W_SCALE_DEFERRED ? out->shape.encoding.group
                                                             : 0;
-    const size_t scale_spans = cols / (out->span_blocks * out->layout.block_cols);
+    const size_t scale_spans = cols / (out->span_blocks * out->layout.block_k);
     out->run_spans = out->stage_spans;
     while (scale_spans % out->run_spans)
         out->run_spans--;
@@ -173,7 +173,7 @@ size_t kernels_of(const problem_t *subject, const candidate_t *point, kernel_t o
             each->staged = false;
         }
         choose_operands(each);
-        const size_t vectors = each->layout.panels * PANEL_ROWS / each->cpu->lanes;
+        const size_t vectors = each->layout.panels * PANEL_N / each->cpu->lanes;
         each->tile_vectors = min_size(parameters[TILE_VECTORS], vectors);
         each->column_tasks = divide_up(vectors, each->tile_vectors);
         divide_row(each, parameters[SEGMENT_LIMIT]);

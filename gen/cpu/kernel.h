@@ -53,12 +53,12 @@ typedef struct {
 extern const architecture_t cpu_architectures[];
 
 static inline bool has_dots(const cpu_traits_t *cpu) {
-    return cpu->products != PAIRS_IN_16_BITS;
+    return cpu->int8_mac != MAC_PAIRS_TO_I16;
 }
 
 /* Such an instruction set also multiplies by one lane of a register, in place of a broadcast. */
 static inline bool has_signed_dots(const cpu_traits_t *cpu) {
-    return cpu->products >= SIGNED_DOTS_BY_LANE;
+    return cpu->int8_mac >= MAC_DOT_S8S8_BY_LANE;
 }
 
 /* Some choices have been timed only with vectors this wide, and are made only for them. */

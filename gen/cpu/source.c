@@ -56,7 +56,7 @@ static void define_activations(const kernel_t *subject, buffer_t *out) {
         [OPSCOPE_F32] = "F32", [OPSCOPE_F16] = "F16", [OPSCOPE_BF16] = "BF16"};
     buffer_printf(out, "\n/* X and Y. */\n#define INPUT_TYPE %s\n#define OUTPUT_TYPE %s\n",
                   types[subject->input_type], types[subject->output_type]);
-    define_rounding(out, &subject->activations, define_float);
+    define_x_quantization(out, &subject->activations, define_float);
     define_number(out, "RECORD_BYTES", subject->record_bytes);
 }
 
@@ -121,8 +121,8 @@ static void append_templates(const kernel_t *subject, const template_set_t *temp
     const bool is_float = subject->operands == FLOAT_OPERANDS;
     const char *const names[] = {"c/vectors.h",
                                  "c/shuffles.h",
-                                 subject->cpu->preludes[0],
-                                 subject->cpu->preludes[1],
+                                 subject->cpu->isa_headers[0],
+                                 subject->cpu->isa_headers[1],
                                  "c/numbers.h",
                                  "c/panels.h",
                                  value_map_template(subject),

@@ -6,14 +6,14 @@
 
 #include "gen/cpu/kernel.h"
 
-static const axis_t axes[PARAMETER_COUNT] = {
-    [TILE_ROWS] = AXIS(1, 2, 3, 4, 5, 6, 8),
-    [TILE_VECTORS] = AXIS(1, 2, 3, 4, 6, 8),
-    [TASK_ROWS] = AXIS(16, 32, 64, 128, 256),
-    [STAGED] = AXIS(0, 1),
-    [STAGE_KIBIBYTES] = AXIS(4, 8, 16),
-    [SEGMENT_LIMIT] = AXIS(32, 64, 128),
-    [PREFETCH_BYTES] = AXIS(0, NEXT_STAGE, 256, 1024, FARTHEST_PREFETCH),
+static const knob_t axes[PARAMETER_COUNT] = {
+    [TILE_ROWS] = KNOB(1, 2, 3, 4, 5, 6, 8),
+    [TILE_VECTORS] = KNOB(1, 2, 3, 4, 6, 8),
+    [TASK_ROWS] = KNOB(16, 32, 64, 128, 256),
+    [STAGED] = KNOB(0, 1),
+    [STAGE_KIBIBYTES] = KNOB(4, 8, 16),
+    [SEGMENT_LIMIT] = KNOB(32, 64, 128),
+    [PREFETCH_BYTES] = KNOB(0, NEXT_STAGE, 256, 1024, FARTHEST_PREFETCH),
 };
 
 /* With the largest stage, which is one span of 32 KiB, this keeps a kernel's stack under the 64 KiB
@@ -34,7 +34,7 @@ static size_t registers_needed(const kernel_t *subject) {
 }
 
 static bool tile_fits(const kernel_t *subject, size_t batch) {
-    const size_t panel_vectors = PANEL_ROWS / subject->cpu->lanes, vectors = subject->tile_vectors;
+    const size_t panel_vectors = PANEL_N / subject->cpu->lanes, vectors = subject->tile_vectors;
     const size_t sums = subject->tile_rows * vectors;
     return (vectors % panel_vectors == 0 || panel_vectors % vectors == 0) &&
            registers_needed(subject) <= subject->cpu->registers && subject->tile_rows <= batch &&
@@ -104,15 +104,15 @@ static short_name_t name_of(const kernel_t *first, const unsigned *parameters) {
 status_t cpu_space(const problem_t *subject, size_t batch, search_space_t *out) {
     *out = (search_space_t){0};
     candidate_t point;
-    for (unsigned number = 0; grid_point(axes, PARAMETER_COUNT, number, &point); number++) {
+    for (unsigned number = 0; grid_candidate(axes, PARAMETER_COUNT, number, &point); number++) {
         kernel_t kernels[MAX_PARTS];
         kernels_of(subject, &point, kernels);
         if (!tile_fits(&kernels[0], batch) || has_overlong_segments(&kernels[0]) ||
             spills_decoded_floats(&kernels[0]) ||
             is_redundant(&kernels[0], point.parameters, batch))
             continue;
-        point.family = point.parameters[TILE_ROWS] << 8 | point.parameters[TILE_VECTORS] << 1 |
-                       point.parameters[STAGED];
+        point.tile_family = point.parameters[TILE_ROWS] << 8 | point.parameters[TILE_VECTORS] << 1 |
+                            point.parameters[STAGED];
         point.cost = cpu_guess(&kernels[0], batch);
         TRY(search_space_add(out, point, name_of(&kernels[0], point.parameters)));
     }
@@ -124,7 +124,7 @@ candidate_t cpu_untuned(const problem_t *subject) {
     return (candidate_t){.name = UNTUNED_NAME,
                          .cost = UNTUNED_COST,
                          .parameters = {[TILE_ROWS] = 1,
-                                        [TILE_VECTORS] = PANEL_ROWS / subject->arch->cpu->lanes,
+                                        [TILE_VECTORS] = PANEL_N / subject->arch->cpu->lanes,
                                         [TASK_ROWS] = 16,
                                         [STAGE_KIBIBYTES] = 16,
                                         [SEGMENT_LIMIT] = 32}};

@@ -33,7 +33,7 @@ static slab_work_t core_work(const cuda_kernel_t *subject) {
     const double steps = (double)subject->layout.lane_quads / 2,
                  cols = (double)subject->layout.tile_k;
     const double reads = steps * tokens * (subject->shape.encoding.sparse ? 8 * tiles : 2);
-    const double products = 8 * tokens * 128 / subject->arch->gpu->float_lanes;
+    const double products = 8 * tokens * 128 / subject->arch->gpu->f32_macs_per_cycle;
     return (slab_work_t){
         .instructions =
             tiles * steps * (decode_cost(subject) + 8 + products) + reads + tokens * cols / 8 + 20,
@@ -103,9 +103,9 @@ static slab_work_t matrix_work(const cuda_kernel_t *subject) {
     const slab_counts_t slab = count_slab(subject);
     const gpu_traits_t *gpu = subject->arch->gpu;
     const cuda_instruction_t used = subject->operands.instruction;
-    const double cycles = used == MMA_S8    ? 4096.0 / gpu->int8_multiply_adds
-                          : used == MMA_FP8 ? 4096.0 / gpu->fp8_multiply_adds
-                                            : 2048.0 / gpu->half_multiply_adds;
+    const double cycles = used == MMA_S8    ? 4096.0 / gpu->int8_macs_per_cycle
+                          : used == MMA_FP8 ? 4096.0 / gpu->fp8_macs_per_cycle
+                                            : 2048.0 / gpu->f16_macs_per_cycle;
     const double lookups_a_quad = !subject->lut_bytes      ? 0
                                   : uses_pair_lut(subject) ? 2 * subject->operands.w_terms
                                                            : 4;
@@ -166,8 +166,8 @@ double cuda_cost_model(const cuda_kernel_t *subject, size_t batch) {
                              turns * work.matrix_cycles,
                              rounds * blocks * warps * work.wavefronts,
                              rounds * blocks * parameters[SLICE_K] * fetched *
-                                 gpu->multiprocessors * gpu->clock_hertz / gpu->cache_rate,
-                             (double)subject->layout.size * gpu->clock_hertz / gpu->memory_rate,
+                                 gpu->multiprocessors * gpu->clock_hertz / gpu->l2_bandwidth,
+                             (double)subject->layout.size * gpu->clock_hertz / gpu->dram_bandwidth,
                              waves * rounds * latency_cycles /
                                  (parameters[STAGES] ? parameters[STAGES] - 1 : 0.5)};
 
@@ -178,7 +178,7 @@ double cuda_cost_model(const cuda_kernel_t *subject, size_t batch) {
     double seconds =
         (slowest_and_a_little(limits, COUNT_OF(limits)) + ends) / gpu->clock_hertz + launch_seconds;
     if (parameters[SPLIT_K] > 1)
-        seconds += launch_seconds +
-                   8.0 * parameters[SPLIT_K] * (double)(batch * subject->shape.n) / gpu->cache_rate;
+        seconds += launch_seconds + 8.0 * parameters[SPLIT_K] * (double)(batch * subject->shape.n) /
+                                        gpu->l2_bandwidth;
     return seconds + (subject->x_packing == X_CONVERTED ? launch_seconds : 0);
 }

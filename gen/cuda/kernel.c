@@ -87,6 +87,6 @@ size_t cuda_kernels(const problem_t *subject, const candidate_t *point,
     const size_t count = cuda_untiled_kernels(subject, out);
     for (size_t i = 0; i < count; i++)
         cuda_apply_tiling(&out[i], point->parameters + i * CUDA_PARAMETER_COUNT,
-                          subject->failed_gates);
+                          subject->failed_selftests);
     return count;
 }

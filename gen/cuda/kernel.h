@@ -71,8 +71,8 @@ double cuda_cost_model(const cuda_kernel_t *subject, size_t batch);
 status_t cuda_space(const problem_t *subject, size_t batch, search_space_t *out);
 candidate_t cuda_untuned(const problem_t *subject);
 problem_t cuda_proxy_problem(const problem_t *subject, const candidate_t *point);
-bool cuda_selftest(const architecture_t *arch, unsigned index, gate_t *out);
-arithmetic_t cuda_arithmetic(const problem_t *subject);
+bool cuda_selftest(const architecture_t *arch, unsigned index, selftest_t *out);
+numerics_t cuda_arithmetic(const problem_t *subject);
 extern const architecture_t cuda_architectures[];
 
 #endif

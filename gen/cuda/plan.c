@@ -4,15 +4,16 @@
 #include "gen/parts.h"
 
 typedef struct {
-    draft_t *out;
+    generated_plan_t *out;
     size_t unit;
     const cuda_kernel_t *kernel;
     size_t weights_offset;
 } part_plan_t;
 
-static opscope_slice take_workspace(plan_outline_t *plan, size_t row_bytes, size_t element_size) {
+static opscope_slice take_workspace(plan_descriptor_t *plan, size_t row_bytes,
+                                    size_t element_size) {
     const size_t padded = round_up(row_bytes, SECTOR_BYTES);
-    return outline_workspace(plan, padded, padded / element_size);
+    return plan_reserve_workspace(plan, padded, padded / element_size);
 }
 
 static void add_step(const part_plan_t *part, const char *entry, opscope_step step) {
@@ -27,8 +28,8 @@ static void add_step(const part_plan_t *part, const char *entry, opscope_step st
         step.constants[i] = constants[i];
     step.weights_offset = part->weights_offset;
     short_name_t symbol = {0};
-    name_append(&symbol, CUDA_SYMBOL, part->out->names[part->unit].hex, entry);
-    outline_add_step(&part->out->outline, step, part->unit, symbol.text);
+    name_append(&symbol, CUDA_SYMBOL, part->out->source_digests[part->unit].hex, entry);
+    plan_add_step(&part->out->descriptor, step, part->unit, symbol.text);
 }
 
 /* Returns what the multiplication is to read. */
@@ -40,7 +41,7 @@ static opscope_slice add_preparation(const part_plan_t *part, opscope_slice x) {
     const size_t element = element_bytes(kernel->operands.x_type);
     const size_t scales = kernel->activations.kind == ACTIVATIONS_FLOAT ? 0 : cols / 32;
     const opscope_slice prepared =
-        take_workspace(&part->out->outline,
+        take_workspace(&part->out->descriptor,
                        cols * element * kernel->operands.x_terms + scales * sizeof(float), element);
     add_step(part, "prepare",
              (opscope_step){.input = x,
@@ -61,7 +62,7 @@ static void add_product(const part_plan_t *part, opscope_slice input, opscope_sl
     const size_t splits = kernel->parameters[SPLIT_K], rows = kernel->shape.n;
     const opscope_slice sums =
         splits == 1 ? result
-                    : take_workspace(&part->out->outline,
+                    : take_workspace(&part->out->descriptor,
                                      splits * round_up(rows, 4) * sizeof(float), sizeof(float));
     add_step(part, "multiply",
              (opscope_step){.input = input,
@@ -86,23 +87,23 @@ static void add_product(const part_plan_t *part, opscope_slice input, opscope_sl
 }
 
 static status_t emit(const problem_t *subject, const candidate_t *point,
-                     const template_set_t *templates, draft_t *out) {
+                     const template_set_t *templates, generated_plan_t *out) {
     cuda_kernel_t kernels[MAX_PARTS];
-    *out = (draft_t){.unit_count = cuda_kernels(subject, point, kernels)};
-    out->outline.row_multiple = 1;
-    out->outline.io_type = subject->io_type;
+    *out = (generated_plan_t){.unit_count = cuda_kernels(subject, point, kernels)};
+    out->descriptor.row_multiple = 1;
+    out->descriptor.io_type = subject->io_type;
 
     opscope_slice earlier = {0};
     for (size_t i = 0, weights_offset = 0; i < out->unit_count;
          weights_offset += kernels[i++].layout.size) {
         const part_plan_t part = {out, i, &kernels[i], weights_offset};
         const size_t rows = kernels[i].shape.n;
-        TRY(cuda_source(&kernels[i], templates, &out->sources[i], &out->names[i]));
-        const part_feed_t feed = feed_part(subject, i, earlier);
+        TRY(cuda_source(&kernels[i], templates, &out->sources[i], &out->source_digests[i]));
+        const part_inputs_t feed = part_inputs(subject, i, earlier);
         const opscope_slice input = add_preparation(&part, feed.input);
         opscope_slice result = SLICE_OF_Y;
         if (i + 1 < out->unit_count) {
-            result = take_workspace(&out->outline, rows * sizeof(float), sizeof(float));
+            result = take_workspace(&out->descriptor, rows * sizeof(float), sizeof(float));
             result.stride = rows; /* an addend has no gaps */
         }
         add_product(&part, input, result, feed.addend,
@@ -113,9 +114,9 @@ static status_t emit(const problem_t *subject, const candidate_t *point,
 }
 
 const generator_t cuda_generator = {.architectures = cuda_architectures,
-                                    .space = cuda_space,
+                                    .search_space = cuda_space,
                                     .untuned = cuda_untuned,
                                     .emit = emit,
-                                    .miniature = cuda_proxy_problem,
-                                    .gate = cuda_selftest,
-                                    .arithmetic = cuda_arithmetic};
+                                    .proxy_problem = cuda_proxy_problem,
+                                    .selftest = cuda_selftest,
+                                    .numerics = cuda_arithmetic};

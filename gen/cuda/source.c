@@ -31,7 +31,7 @@ static void define_activations(const cuda_kernel_t *subject, buffer_t *out) {
     buffer_printf(out, "\n/* X and Y. */\n");
     define_type(out, "X_TYPE", (operand_type_t)subject->x_type);
     define_type(out, "OUTPUT_TYPE", (operand_type_t)subject->output_type);
-    define_rounding(out, &subject->activations, define_float);
+    define_x_quantization(out, &subject->activations, define_float);
 }
 
 static void define_operands(const cuda_operands_t *types, buffer_t *out) {

@@ -7,15 +7,15 @@
 
 #include "gen/cuda/kernel.h"
 
-static const axis_t axes[CUDA_PARAMETER_COUNT] = {
-    [WARP_N_FRAGS] = AXIS(1, 2, 4),
-    [WARP_M] = AXIS(1, 2, 4, 8, 16, 32, 64, 128),
-    [WARPS_N] = AXIS(1, 2, 4, 8),
-    [WARPS_M] = AXIS(1, 2),
-    [SLICE_K] = AXIS(1, 2, 4, 8, 16),
-    [STAGES] = AXIS(0, 2, 3, 4, 6),
-    [SPLIT_K] = AXIS(1, 2, 3, 4, 6, 8, 16, 32, 64),
-    [UPCAST_FP8] = AXIS(0, 1),
+static const knob_t axes[CUDA_PARAMETER_COUNT] = {
+    [WARP_N_FRAGS] = KNOB(1, 2, 4),
+    [WARP_M] = KNOB(1, 2, 4, 8, 16, 32, 64, 128),
+    [WARPS_N] = KNOB(1, 2, 4, 8),
+    [WARPS_M] = KNOB(1, 2),
+    [SLICE_K] = KNOB(1, 2, 4, 8, 16),
+    [STAGES] = KNOB(0, 2, 3, 4, 6),
+    [SPLIT_K] = KNOB(1, 2, 3, 4, 6, 8, 16, 32, 64),
+    [UPCAST_FP8] = KNOB(0, 1),
 };
 
 enum {
@@ -118,15 +118,16 @@ static status_t add_tilings(const request_t *asked, search_space_t *out) {
     cuda_kernel_t part = asked->part;
     candidate_t point;
     const unsigned *parameters = point.parameters;
-    for (unsigned number = 0; grid_point(axes, CUDA_PARAMETER_COUNT, number, &point); number++) {
+    for (unsigned number = 0; grid_candidate(axes, CUDA_PARAMETER_COUNT, number, &point);
+         number++) {
         if (!is_well_formed(parameters))
             continue;
         cuda_apply_tiling(&part, parameters, asked->failed_gates);
         point.cost = is_wanted(asked, &part) ? cuda_cost_model(&part, asked->batch) : INFINITY;
         if (isinf(point.cost))
             continue;
-        point.family = (unsigned)(part.block_m << 16 | part.block_n_frags << 8) |
-                       parameters[WARP_N_FRAGS] << 4 | part.operands.instruction;
+        point.tile_family = (unsigned)(part.block_m << 16 | part.block_n_frags << 8) |
+                            parameters[WARP_N_FRAGS] << 4 | part.operands.instruction;
         TRY(search_space_add(out, point, name_of(&part)));
     }
     return OK;
@@ -152,7 +153,7 @@ static status_t list_tilings(const problem_t *subject, size_t part_index, size_t
                              search_space_t *out) {
     cuda_kernel_t parts[MAX_PARTS];
     cuda_untiled_kernels(subject, parts);
-    request_t asked = {parts[part_index], batch, subject->failed_gates, .preferences = 2};
+    request_t asked = {parts[part_index], batch, subject->failed_selftests, .preferences = 2};
     TRY(add_tilings(&asked, out));
     while (out->count == 0 && asked.preferences-- > 0)
         TRY(add_tilings(&asked, out));
@@ -168,7 +169,7 @@ static const unsigned plainest[CUDA_PARAMETER_COUNT] = {
 static const part_tiler_t tiler = {CUDA_PARAMETER_COUNT, plainest, list_tilings};
 
 status_t cuda_space(const problem_t *subject, size_t batch, search_space_t *out) {
-    return tiled_space(&tiler, subject, batch, out);
+    return tiled_search_space(&tiler, subject, batch, out);
 }
 
 candidate_t cuda_untuned(const problem_t *subject) {

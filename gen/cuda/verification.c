@@ -17,7 +17,7 @@ problem_t cuda_proxy_problem(const problem_t *subject, const candidate_t *point)
     return small;
 }
 
-bool cuda_selftest(const architecture_t *arch, unsigned index, gate_t *out) {
+bool cuda_selftest(const architecture_t *arch, unsigned index, selftest_t *out) {
     static const struct {
         const char *format, *activations;
         opscope_type io_type;
@@ -29,29 +29,30 @@ bool cuda_selftest(const architecture_t *arch, unsigned index, gate_t *out) {
                               [MMA_FP8] = {"fp8-e4m3", "fp8", OPSCOPE_F32}};
     if (index >= COUNT_OF(products))
         return false;
-    *out = (gate_t){
+    *out = (selftest_t){
         .instruction = instruction_name((cuda_instruction_t)index),
         .is_applicable = has_instruction(arch, (cuda_instruction_t)index),
-        .subject = {.n = FRAGMENT_N, .k = 128, .io_type = products[index].io_type, .arch = arch},
-        .point = {.name = "gate",
-                  .parameters = {[WARP_N_FRAGS] = 1,
-                                 [WARP_M] = 8,
-                                 [WARPS_N] = 1,
-                                 [WARPS_M] = 1,
-                                 [SLICE_K] = 1,
-                                 [STAGES] = 2,
-                                 [SPLIT_K] = 1}}};
-    return format_parse(products[index].format, &out->subject.format) == OK &&
-           activations_parse(products[index].activations, &out->subject.activations) == OK;
+        .problem = {.n = FRAGMENT_N, .k = 128, .io_type = products[index].io_type, .arch = arch},
+        .candidate = {.name = "gate",
+                      .parameters = {[WARP_N_FRAGS] = 1,
+                                     [WARP_M] = 8,
+                                     [WARPS_N] = 1,
+                                     [WARPS_M] = 1,
+                                     [SLICE_K] = 1,
+                                     [STAGES] = 2,
+                                     [SPLIT_K] = 1}}};
+    return format_parse(products[index].format, &out->problem.format) == OK &&
+           activations_parse(products[index].activations, &out->problem.activations) == OK;
 }
 
-arithmetic_t cuda_arithmetic(const problem_t *subject) {
+numerics_t cuda_arithmetic(const problem_t *subject) {
     const encoding_t *axes = &subject->format.base;
     const cuda_instruction_t used =
         tensor_core_operands(axes, &subject->activations, subject->io_type, subject->arch,
-                             subject->failed_gates)
+                             subject->failed_selftests)
             .instruction;
-    arithmetic_t out = {.sum_bits = used == MMA_FP8 && has_native_fp8(subject->arch) ? 13 : 24};
+    numerics_t out = {.accumulator_bits =
+                          used == MMA_FP8 && has_native_fp8(subject->arch) ? 13 : 24};
     if (is_fp8_product(axes, &subject->activations) && !has_instruction(subject->arch, MMA_FP8))
         out.remark = "fp8 x fp8 needs sm_89 or later, so both are decoded in software";
     else if (axes->sparse && axes->group % 32 && has_instruction(subject->arch, MMA_SPARSE_F16))

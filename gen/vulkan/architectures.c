@@ -4,17 +4,17 @@
 /* Vulkan does not say how large a GPU is, so guesses are for a middling one. Workgroups stay within
  * what the specification promises on `core`, and elsewhere within what all such devices have. */
 #define MIDDLING_GPU(shared_limit)         \
-    {.card = "a mid-range GPU",            \
+    {.reference_gpu = "a mid-range GPU",   \
      .multiprocessors = 40,                \
      .resident_threads = 1024,             \
      .block_shared_bytes = (shared_limit), \
      .shared_bytes = 64 << 10,             \
      .clock_hertz = 2e9,                   \
-     .memory_rate = 450e9,                 \
-     .cache_rate = 1500e9,                 \
-     .float_lanes = 64,                    \
-     .half_multiply_adds = 256,            \
-     .int8_multiply_adds = 512}
+     .dram_bandwidth = 450e9,              \
+     .l2_bandwidth = 1500e9,               \
+     .f32_macs_per_cycle = 64,             \
+     .f16_macs_per_cycle = 256,            \
+     .int8_macs_per_cycle = 512}
 static const gpu_traits_t min_gpu = MIDDLING_GPU(16 << 10), usual_gpu = MIDDLING_GPU(32 << 10);
 
 enum {

@@ -31,8 +31,8 @@ static double product_cost(const vulkan_kernel_t *subject, const gpu_traits_t *c
     const double span = parameters[VULKAN_BLOCK_K], per_load = is_bytes(subject) ? 8 : 4;
     const double rescaling = subject->packed_x_is_quantized ? 3 / span : 0;
     if (parameters[VULKAN_MAINLOOP] == MAINLOOP_COOPMAT)
-        return (double)card->float_lanes /
-                   (is_bytes(subject) ? card->int8_multiply_adds : card->half_multiply_adds) +
+        return (double)card->f32_macs_per_cycle /
+                   (is_bytes(subject) ? card->int8_macs_per_cycle : card->f16_macs_per_cycle) +
                rescaling + (subject->shape.encoding.group ? 2 / span : 0) +
                load_cost * (1 / rows + 1 / tokens) * (double)vulkan_packed_x_size(subject) / 16;
     const double weight_loads = parameters[VULKAN_MAINLOOP] == MAINLOOP_GEMV ? 0 : 1 / tokens;
@@ -81,12 +81,13 @@ double vulkan_cost_model(const vulkan_kernel_t *subject, const gpu_traits_t *car
     const double passes = (double)divide_up(batch, subject->block_m);
     const double workgroups = (double)vulkan_n_tiles(subject) * passes * splits;
     const double issuing = ceil(workgroups / card->multiprocessors) *
-                           workgroup_cost(subject, card) / card->float_lanes / card->clock_hertz;
-    const double reading =
-        (double)subject->layout.size * (1 / card->memory_rate + (passes - 1) / card->cache_rate);
+                           workgroup_cost(subject, card) / card->f32_macs_per_cycle /
+                           card->clock_hertz;
+    const double reading = (double)subject->layout.size *
+                           (1 / card->dram_bandwidth + (passes - 1) / card->l2_bandwidth);
     const double busy = resident_threads(subject, card, workgroups) / card->resident_threads;
     const double product =
         (fmax(issuing, reading) + 0.1 * fmin(issuing, reading)) * (1 + 0.1 / fmin(busy, 1));
     const double sums = 2 * splits * (double)(batch * subject->shape.n * sizeof(float));
-    return product + (splits > 1 ? dispatch_seconds + sums / card->cache_rate : 0);
+    return product + (splits > 1 ? dispatch_seconds + sums / card->l2_bandwidth : 0);
 }

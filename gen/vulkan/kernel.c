@@ -28,7 +28,7 @@ size_t vulkan_untiled_kernels(const problem_t *subject, vulkan_kernel_t out[MAX_
                                    .activations = parts[i].activations,
                                    .x_type = parts[i].x_type,
                                    .output_type = parts[i].output_type,
-                                   .usable_instructions = present & ~subject->failed_gates};
+                                   .usable_instructions = present & ~subject->failed_selftests};
     return count;
 }
 

@@ -84,7 +84,7 @@ double vulkan_cost_model(const vulkan_kernel_t *subject, const gpu_traits_t *car
 /* Members of vulkan_generator. */
 status_t vulkan_space(const problem_t *subject, size_t batch, search_space_t *out);
 candidate_t vulkan_untuned(const problem_t *subject);
-bool vulkan_selftest(const architecture_t *arch, unsigned index, gate_t *out);
+bool vulkan_selftest(const architecture_t *arch, unsigned index, selftest_t *out);
 extern const architecture_t vulkan_architectures[];
 
 #endif

@@ -4,7 +4,7 @@
 #include "gen/vulkan/kernel.h"
 
 typedef struct {
-    draft_t *out;
+    generated_plan_t *out;
     const template_set_t *templates;
     const vulkan_kernel_t *kernel;
     size_t weights_offset;
@@ -12,7 +12,7 @@ typedef struct {
 
 static opscope_slice take_bytes(const part_plan_t *part, size_t row_bytes) {
     const size_t padded = round_up(row_bytes, 16);
-    return outline_workspace(&part->out->outline, padded, padded);
+    return plan_reserve_workspace(&part->out->descriptor, padded, padded);
 }
 
 static status_t add_step(const part_plan_t *part, vulkan_step_t kind, opscope_step step) {
@@ -24,11 +24,11 @@ static status_t add_step(const part_plan_t *part, vulkan_step_t kind, opscope_st
     step.constants[OPSCOPE_VULKAN_HEADER_BYTES] = kernel->layout.header_bytes;
     step.constants[OPSCOPE_VULKAN_STRIP_BYTES] = kernel->layout.strip_bytes;
 
-    draft_t *out = part->out;
+    generated_plan_t *out = part->out;
     const size_t unit = out->unit_count++;
-    outline_add_step(&out->outline, step, unit, "main");
+    plan_add_step(&out->descriptor, step, unit, "main");
     TRY(vulkan_source(kernel, kind, part->templates, &out->sources[unit]));
-    out->names[unit] = digest_of(out->sources[unit].data, out->sources[unit].size);
+    out->source_digests[unit] = digest_of(out->sources[unit].data, out->sources[unit].size);
     return OK;
 }
 
@@ -98,19 +98,19 @@ static status_t add_product(const part_plan_t *part, opscope_slice input, opscop
 }
 
 static status_t emit(const problem_t *subject, const candidate_t *point,
-                     const template_set_t *templates, draft_t *out) {
-    *out = (draft_t){.outline = {.row_multiple = 1,
-                                 .io_type = subject->io_type,
-                                 .spared_features = subject->arch->features}};
+                     const template_set_t *templates, generated_plan_t *out) {
+    *out = (generated_plan_t){.descriptor = {.row_multiple = 1,
+                                             .io_type = subject->io_type,
+                                             .unused_features = subject->arch->features}};
     vulkan_kernel_t kernels[MAX_PARTS];
     const size_t count = vulkan_untiled_kernels(subject, kernels);
 
     opscope_slice earlier = {0};
     for (size_t i = 0, weights_offset = 0; i < count; weights_offset += kernels[i++].layout.size) {
         vulkan_apply_tiling(&kernels[i], point->parameters + i * VULKAN_PARAMETER_COUNT);
-        out->outline.spared_features &= ~features_used(&kernels[i]);
+        out->descriptor.unused_features &= ~features_used(&kernels[i]);
         const part_plan_t part = {out, templates, &kernels[i], weights_offset};
-        const part_feed_t feed = feed_part(subject, i, earlier);
+        const part_inputs_t feed = part_inputs(subject, i, earlier);
         opscope_slice input;
         TRY(add_preparation(&part, feed.input, &input));
         const opscope_slice result =
@@ -122,7 +122,7 @@ static status_t emit(const problem_t *subject, const candidate_t *point,
 }
 
 const generator_t vulkan_generator = {.architectures = vulkan_architectures,
-                                      .space = vulkan_space,
+                                      .search_space = vulkan_space,
                                       .untuned = vulkan_untuned,
                                       .emit = emit,
-                                      .gate = vulkan_selftest};
+                                      .selftest = vulkan_selftest};

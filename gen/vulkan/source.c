@@ -37,7 +37,7 @@ static void define_x(const vulkan_kernel_t *subject, buffer_t *out) {
     const encoding_t *axes = &subject->shape.encoding;
     buffer_printf(out, "\n/* X. */\n");
     define_type(out, "X_TYPE", subject->x_type);
-    define_rounding(out, &subject->activations, define_decimal);
+    define_x_quantization(out, &subject->activations, define_decimal);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
     const bool follows_table = (axes->gathered || axes->column_scaled) && axes->map == MAP_TABLE &&

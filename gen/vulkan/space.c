@@ -4,31 +4,31 @@
 
 #include "gen/vulkan/kernel.h"
 
-static const axis_t axes[][VULKAN_PARAMETER_COUNT] = {
-    [MAINLOOP_GEMV] = {[VULKAN_MAINLOOP] = AXIS(MAINLOOP_GEMV),
-                       [VULKAN_OPERANDS] = AXIS(OPERANDS_F32, OPERANDS_INT8, OPERANDS_F16),
-                       [SUBTILE_N_VECS] = AXIS(1),
-                       [SUBTILE_M] = AXIS(1, 2, 4, 8),
-                       [SUBTILES_N] = AXIS(4, 8, 16, 32, 64),
-                       [SUBTILES_M] = AXIS(1, 2, 4, 8, 16, 32, 64),
-                       [VULKAN_BLOCK_K] = AXIS(16, 32),
-                       [VULKAN_SPLIT_K] = AXIS(1, 2, 4, 8, 16, 32)},
-    [MAINLOOP_SIMT] = {[VULKAN_MAINLOOP] = AXIS(MAINLOOP_SIMT),
-                       [VULKAN_OPERANDS] = AXIS(OPERANDS_F32, OPERANDS_INT8, OPERANDS_F16),
-                       [SUBTILE_N_VECS] = AXIS(1, 2),
-                       [SUBTILE_M] = AXIS(2, 4, 8, 16),
-                       [SUBTILES_N] = AXIS(8, 16, 32),
-                       [SUBTILES_M] = AXIS(1, 2, 4, 8, 16),
-                       [VULKAN_BLOCK_K] = AXIS(16, 32),
-                       [VULKAN_SPLIT_K] = AXIS(1, 2, 4, 8, 16)},
-    [MAINLOOP_COOPMAT] = {[VULKAN_MAINLOOP] = AXIS(MAINLOOP_COOPMAT),
-                          [VULKAN_OPERANDS] = AXIS(OPERANDS_F32, OPERANDS_INT8, OPERANDS_F16),
-                          [SUBTILE_N_VECS] = AXIS(4, 8, 16),
-                          [SUBTILE_M] = AXIS(16, 32, 64),
-                          [SUBTILES_N] = AXIS(1, 2, 4),
-                          [SUBTILES_M] = AXIS(1, 2),
-                          [VULKAN_BLOCK_K] = AXIS(16, 32),
-                          [VULKAN_SPLIT_K] = AXIS(1, 2, 4, 8, 16)}};
+static const knob_t axes[][VULKAN_PARAMETER_COUNT] = {
+    [MAINLOOP_GEMV] = {[VULKAN_MAINLOOP] = KNOB(MAINLOOP_GEMV),
+                       [VULKAN_OPERANDS] = KNOB(OPERANDS_F32, OPERANDS_INT8, OPERANDS_F16),
+                       [SUBTILE_N_VECS] = KNOB(1),
+                       [SUBTILE_M] = KNOB(1, 2, 4, 8),
+                       [SUBTILES_N] = KNOB(4, 8, 16, 32, 64),
+                       [SUBTILES_M] = KNOB(1, 2, 4, 8, 16, 32, 64),
+                       [VULKAN_BLOCK_K] = KNOB(16, 32),
+                       [VULKAN_SPLIT_K] = KNOB(1, 2, 4, 8, 16, 32)},
+    [MAINLOOP_SIMT] = {[VULKAN_MAINLOOP] = KNOB(MAINLOOP_SIMT),
+                       [VULKAN_OPERANDS] = KNOB(OPERANDS_F32, OPERANDS_INT8, OPERANDS_F16),
+                       [SUBTILE_N_VECS] = KNOB(1, 2),
+                       [SUBTILE_M] = KNOB(2, 4, 8, 16),
+                       [SUBTILES_N] = KNOB(8, 16, 32),
+                       [SUBTILES_M] = KNOB(1, 2, 4, 8, 16),
+                       [VULKAN_BLOCK_K] = KNOB(16, 32),
+                       [VULKAN_SPLIT_K] = KNOB(1, 2, 4, 8, 16)},
+    [MAINLOOP_COOPMAT] = {[VULKAN_MAINLOOP] = KNOB(MAINLOOP_COOPMAT),
+                          [VULKAN_OPERANDS] = KNOB(OPERANDS_F32, OPERANDS_INT8, OPERANDS_F16),
+                          [SUBTILE_N_VECS] = KNOB(4, 8, 16),
+                          [SUBTILE_M] = KNOB(16, 32, 64),
+                          [SUBTILES_N] = KNOB(1, 2, 4),
+                          [SUBTILES_M] = KNOB(1, 2),
+                          [VULKAN_BLOCK_K] = KNOB(16, 32),
+                          [VULKAN_SPLIT_K] = KNOB(1, 2, 4, 8, 16)}};
 
 enum {
     MIN_THREADS = 32, /* fewer leave part of most GPUs' subgroups idle */
@@ -99,7 +99,7 @@ static void thin_families(search_space_t *space) {
     for (size_t i = 0; i < space->count; i++) {
         size_t relatives = 0;
         for (size_t j = 0; j < kept; j++)
-            relatives += space->candidates[j].family == space->candidates[i].family;
+            relatives += space->candidates[j].tile_family == space->candidates[i].tile_family;
         if (relatives < MAX_IN_A_FAMILY)
             space->candidates[kept++] = space->candidates[i];
     }
@@ -112,19 +112,19 @@ static status_t list_tilings(const problem_t *subject, size_t part_index, size_t
     vulkan_untiled_kernels(subject, parts);
     vulkan_kernel_t part = parts[part_index];
     gpu_traits_t card = *subject->arch->gpu;
-    if (subject->processors)
-        card.multiprocessors = subject->processors;
+    if (subject->multiprocessors)
+        card.multiprocessors = subject->multiprocessors;
     for (vulkan_mainloop_t loop = MAINLOOP_GEMV; loop <= MAINLOOP_COOPMAT; loop++) {
         candidate_t point;
-        for (unsigned number = 0; grid_point(axes[loop], VULKAN_PARAMETER_COUNT, number, &point);
-             number++) {
+        for (unsigned number = 0;
+             grid_candidate(axes[loop], VULKAN_PARAMETER_COUNT, number, &point); number++) {
             if (!vulkan_can_multiply(&part, loop, point.parameters[VULKAN_OPERANDS],
                                      point.parameters[VULKAN_BLOCK_K]))
                 continue;
             vulkan_apply_tiling(&part, point.parameters);
             if (!fits_device(&part, subject->arch) || !is_busy(&part, batch))
                 continue;
-            point.family = family_of(point.parameters);
+            point.tile_family = family_of(point.parameters);
             point.cost = vulkan_cost_model(&part, &card, batch);
             TRY(search_space_add(out, point, name_of(&part)));
         }
@@ -146,7 +146,7 @@ static const unsigned plainest[VULKAN_PARAMETER_COUNT] = {[VULKAN_MAINLOOP] = MA
 static const part_tiler_t tiler = {VULKAN_PARAMETER_COUNT, plainest, list_tilings};
 
 status_t vulkan_space(const problem_t *subject, size_t batch, search_space_t *out) {
-    return tiled_space(&tiler, subject, batch, out);
+    return tiled_search_space(&tiler, subject, batch, out);
 }
 
 candidate_t vulkan_untuned(const problem_t *subject) {

@@ -2,7 +2,7 @@
 #include "gen/vulkan/kernel.h"
 
 /* The last stands for instructions whose lanes hold known elements, which Vulkan does not have. */
-bool vulkan_selftest(const architecture_t *arch, unsigned index, gate_t *out) {
+bool vulkan_selftest(const architecture_t *arch, unsigned index, selftest_t *out) {
     static const struct {
         const char *instruction, *format, *activations;
         unsigned parameters[VULKAN_PARAMETER_COUNT];
@@ -25,14 +25,14 @@ bool vulkan_selftest(const architecture_t *arch, unsigned index, gate_t *out) {
                  {.instruction = "per-lane-matrix"}};
     if (index >= COUNT_OF(gates))
         return false;
-    *out = (gate_t){.instruction = gates[index].instruction,
-                    .is_applicable = index < VULKAN_INSTRUCTION_COUNT &&
-                                     vulkan_has_instruction(arch, (vulkan_instruction_t)index),
-                    .subject = {.n = 2 * (size_t)STRIP_N, .k = 1024, .arch = arch},
-                    .point.name = "gate"};
+    *out = (selftest_t){.instruction = gates[index].instruction,
+                        .is_applicable = index < VULKAN_INSTRUCTION_COUNT &&
+                                         vulkan_has_instruction(arch, (vulkan_instruction_t)index),
+                        .problem = {.n = 2 * (size_t)STRIP_N, .k = 1024, .arch = arch},
+                        .candidate.name = "gate"};
     for (size_t i = 0; i < VULKAN_PARAMETER_COUNT; i++)
-        out->point.parameters[i] = gates[index].parameters[i];
+        out->candidate.parameters[i] = gates[index].parameters[i];
     return !out->is_applicable ||
-           (format_parse(gates[index].format, &out->subject.format) == OK &&
-            activations_parse(gates[index].activations, &out->subject.activations) == OK);
+           (format_parse(gates[index].format, &out->problem.format) == OK &&
+            activations_parse(gates[index].activations, &out->problem.activations) == OK);
 }

@@ -6,7 +6,7 @@
 #include "jit/cpu/guest.h"
 #include "jit/cpu/llvm.h"
 
-static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+static status_t compile(const generated_plan_t *plan, size_t unit, const architecture_t *arch,
                         buffer_t *object) {
     TRY(check_contract(plan, unit, arch));
     SCOPED(buffer_free) buffer_t bitcode = {0};
@@ -15,7 +15,7 @@ static status_t compile(const draft_t *plan, size_t unit, const architecture_t *
 }
 
 static status_t ship(const library_plan_t *plan, size_t unit, shipment_t *out) {
-    *out = (shipment_t){.sources = {{"c", buffer_text(&plan->draft.sources[unit])}}};
+    *out = (shipment_t){.sources = {{"c", buffer_text(&plan->generated.sources[unit])}}};
     return OK;
 }
 

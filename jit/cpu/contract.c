@@ -8,7 +8,7 @@
 #include "jit/cpu/libraries.h"
 
 typedef struct {
-    const plan_outline_t *outline;
+    const plan_descriptor_t *outline;
     bool defined[MAX_STEPS];
     status_t outcome;
 } inspection_t;
@@ -98,7 +98,8 @@ static status_t check_diagnostics(CXTranslationUnit parsed) {
     return outcome;
 }
 
-static status_t check_parsed(CXTranslationUnit parsed, const plan_outline_t *outline, size_t unit) {
+static status_t check_parsed(CXTranslationUnit parsed, const plan_descriptor_t *outline,
+                             size_t unit) {
     TRY(check_diagnostics(parsed));
     inspection_t state = {.outline = outline};
     libclang.visitChildren(libclang.getTranslationUnitCursor(parsed), inspect, &state);
@@ -119,7 +120,7 @@ static CXIndex create_index(void) {
     return index;
 }
 
-status_t check_contract(const draft_t *plan, size_t unit, const architecture_t *arch) {
+status_t check_contract(const generated_plan_t *plan, size_t unit, const architecture_t *arch) {
     TRY(load_libclang());
     const char *arguments[MAX_CLANG_ARGUMENTS];
     const int count = (int)clang_add_flags(arch, arguments, 0);
@@ -127,7 +128,7 @@ status_t check_contract(const draft_t *plan, size_t unit, const architecture_t *
     CXIndex index = create_index();
     CXTranslationUnit parsed =
         libclang.parseTranslationUnit(index, file.Filename, arguments, count, &file, 1, 0);
-    const status_t outcome = parsed ? check_parsed(parsed, &plan->outline, unit)
+    const status_t outcome = parsed ? check_parsed(parsed, &plan->descriptor, unit)
                                     : FAIL(SYSTEM_ERROR, "libclang could not parse a kernel");
     libclang.disposeTranslationUnit(parsed);
     libclang.disposeIndex(index);

@@ -6,6 +6,6 @@
 
 #include "gen/generator.h"
 
-status_t check_contract(const draft_t *plan, size_t unit, const architecture_t *arch);
+status_t check_contract(const generated_plan_t *plan, size_t unit, const architecture_t *arch);
 
 #endif

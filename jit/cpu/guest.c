@@ -19,7 +19,7 @@ static void object_files_close(object_files_t *files) {
         memory_file_close(&files->each[i]);
 }
 
-static status_t compile_main(const plan_outline_t *outline, buffer_t *object) {
+static status_t compile_main(const plan_descriptor_t *outline, buffer_t *object) {
     SCOPED(buffer_free) buffer_t source = {0};
     template_append(embedded_templates, "guest/order.h", &source);
     buffer_printf(&source, "typedef void kernel(const void *, int64_t, int64_t);\n");
@@ -32,10 +32,10 @@ static status_t compile_main(const plan_outline_t *outline, buffer_t *object) {
     template_append(embedded_templates, "guest/main.c", &source);
     TRY(buffer_status(&source));
     /* A plan's table spares exactly the feature that names its family. */
-    return clang_compile_plainly(&source, cpu_family_of(outline->spared_features), object);
+    return clang_compile_plainly(&source, cpu_family_of(outline->unused_features), object);
 }
 
-status_t guest_load(plan_outline_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
+status_t guest_load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
     guest_t *made;
     TRY(ALLOCATE(made, 1));
     *handle = made;

@@ -5,7 +5,7 @@
 #include "gen/generator.h"
 
 /* A backend's load() and unload(). Every step's module is the whole program. */
-status_t guest_load(plan_outline_t *outline, const buffer_t objects[MAX_UNITS], void **handle);
+status_t guest_load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle);
 void guest_unload(void *handle);
 
 #endif

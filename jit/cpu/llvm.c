@@ -111,7 +111,8 @@ status_t llvm_emit_object(const buffer_t *bitcode, buffer_t *object) {
     return buffer_status(object);
 }
 
-static status_t load_steps(LLVMOrcLLJITRef jit, plan_outline_t *outline, const buffer_t *objects) {
+static status_t load_steps(LLVMOrcLLJITRef jit, plan_descriptor_t *outline,
+                           const buffer_t *objects) {
     for (size_t i = 0; i < MAX_UNITS && objects[i].size; i++) {
         const bool repeats = i > 0 && objects[i].size == objects[0].size &&
                              memcmp(objects[i].data, objects[0].data, objects[0].size) == 0;
@@ -130,7 +131,7 @@ static status_t load_steps(LLVMOrcLLJITRef jit, plan_outline_t *outline, const b
 }
 
 /* Each plan gets a JIT of its own, since two plans may share a kernel's name. */
-status_t llvm_load(plan_outline_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
+status_t llvm_load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
     TRY(load_libllvm());
     LLVMOrcLLJITRef jit;
     TRY(from_error(llvm.OrcCreateLLJIT(&jit, NULL)));

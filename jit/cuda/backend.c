@@ -13,26 +13,26 @@ static status_t identify_compiler(compiler_facts_t *out) {
     return OK;
 }
 
-static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+static status_t compile(const generated_plan_t *plan, size_t unit, const architecture_t *arch,
                         buffer_t *object) {
     SCOPED(nvrtc_output_free) nvrtc_output_t compiled = {0};
     TRY(nvrtc_compile(buffer_text(&plan->sources[unit]), arch->compiler_flags, &compiled));
     TRY(cuda_object_write(&compiled, object));
     kernel_resources_t unused;
-    for (size_t i = 0; i < plan->outline.step_count; i++)
-        if (plan->outline.units[i] == unit)
-            TRY(cuda_object_resources(object, plan->outline.symbols[i], &unused));
+    for (size_t i = 0; i < plan->descriptor.step_count; i++)
+        if (plan->descriptor.units[i] == unit)
+            TRY(cuda_object_resources(object, plan->descriptor.symbols[i], &unused));
     return OK;
 }
 
-static status_t load(plan_outline_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
+static status_t load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
     return load_modules(outline, objects, cuda_object_module, handle);
 }
 
 static status_t ship(const library_plan_t *plan, size_t unit, shipment_t *out) {
     const opscope_module module = cuda_object_module(&plan->objects[unit]);
     *out = (shipment_t){
-        .sources = {{"cu", buffer_text(&plan->draft.sources[unit])}, {"ptx", module.text}}};
+        .sources = {{"cu", buffer_text(&plan->generated.sources[unit])}, {"ptx", module.text}}};
     return module_source(plan, unit, &module, &out->module_source);
 }
 

@@ -47,17 +47,18 @@ static double issued(const step_profile_t *step) {
 /* A type that the card lacks is lowered to f16. */
 static double tensor_cycles(const step_profile_t *step, const gpu_traits_t *gpu) {
     const ptxsim_counters_t *counts = &step->counters;
-    const unsigned half = gpu->half_multiply_adds ? gpu->half_multiply_adds : gpu->float_lanes;
+    const unsigned half =
+        gpu->f16_macs_per_cycle ? gpu->f16_macs_per_cycle : gpu->f32_macs_per_cycle;
     return per_block(step, counts->half_multiply_adds) / half +
            per_block(step, counts->int8_multiply_adds) /
-               (gpu->int8_multiply_adds ? gpu->int8_multiply_adds : half) +
+               (gpu->int8_macs_per_cycle ? gpu->int8_macs_per_cycle : half) +
            per_block(step, counts->fp8_multiply_adds) /
-               (gpu->fp8_multiply_adds ? gpu->fp8_multiply_adds : half);
+               (gpu->fp8_macs_per_cycle ? gpu->fp8_macs_per_cycle : half);
 }
 
 static double alu_cycles(const step_profile_t *step, const gpu_traits_t *gpu) {
     const double floats = instructions(step, PTXSIM_FLOAT) + instructions(step, PTXSIM_HALF);
-    return (double)WARP * fmax(floats / gpu->float_lanes,
+    return (double)WARP * fmax(floats / gpu->f32_macs_per_cycle,
                                fmax(instructions(step, PTXSIM_INTEGER) / integer_lanes,
                                     instructions(step, PTXSIM_CONVERT) / convert_lanes));
 }
@@ -90,8 +91,8 @@ static void limit_by_memory(const step_profile_t *step, const gpu_traits_t *gpu,
     /* The row tiles of a column run together, so all but one find its weights in L2. */
     const double weight_bytes =
         sector_bytes * per_block(step, step->weights.sectors) * blocks / (double)step->row_tiles;
-    out->limits[LIMIT_DRAM] = (weight_bytes + (double)step->outside_bytes) / gpu->memory_rate;
-    out->limits[LIMIT_L2] = global_bytes(step) * blocks / gpu->cache_rate;
+    out->limits[LIMIT_DRAM] = (weight_bytes + (double)step->outside_bytes) / gpu->dram_bandwidth;
+    out->limits[LIMIT_L2] = global_bytes(step) * blocks / gpu->l2_bandwidth;
     /* Loads wait in a quarter of a block's registers, or in half of its shared memory. */
     const double in_flight = (double)max_size(
         step->block_threads * max_size(step->resources.registers, 1), step->shared_bytes / 2);

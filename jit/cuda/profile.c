@@ -45,7 +45,7 @@ status_t profile_plan(const machine_t *simulator, const opscope_op *op, const li
                       size_t m, size_t max_blocks, plan_profile_t *out) {
     if (!machine_simulator(simulator))
         return FAIL(UNAVAILABLE, "only the simulator can profile a kernel");
-    const plan_outline_t *outline = &plan->draft.outline;
+    const plan_descriptor_t *outline = &plan->generated.descriptor;
     const size_t element = opscope_type_size(outline->io_type);
     SCOPED(guarded_free) guarded_t x = {0};
     SCOPED(guarded_free) guarded_t y = {0};

@@ -14,13 +14,13 @@ static status_t identify_compiler(compiler_facts_t *out) {
     return OK;
 }
 
-static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+static status_t compile(const generated_plan_t *plan, size_t unit, const architecture_t *arch,
                         buffer_t *object) {
     (void)arch;
     TRY(spirv_compile(buffer_text(&plan->sources[unit]), object));
-    for (size_t i = 0; i < plan->outline.step_count; i++)
-        if (plan->outline.units[i] == unit)
-            TRY(vulkan_check_contract(&plan->outline.steps[i], object));
+    for (size_t i = 0; i < plan->descriptor.step_count; i++)
+        if (plan->descriptor.units[i] == unit)
+            TRY(vulkan_check_contract(&plan->descriptor.steps[i], object));
     return OK;
 }
 
@@ -28,12 +28,12 @@ static opscope_module module_of(const buffer_t *object) {
     return (opscope_module){.binary = object->data, .binary_size = object->size, .text = ""};
 }
 
-static status_t load(plan_outline_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
+static status_t load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
     return load_modules(outline, objects, module_of, handle);
 }
 
 static status_t ship(const library_plan_t *plan, size_t unit, shipment_t *out) {
-    const buffer_t *source = &plan->draft.sources[unit], *object = &plan->objects[unit];
+    const buffer_t *source = &plan->generated.sources[unit], *object = &plan->objects[unit];
     const opscope_module module = module_of(object);
     *out = (shipment_t){.sources = {{"comp", source->data}}, .object_extension = "spv"};
     return module_source(plan, unit, &module, &out->module_source);

@@ -25,13 +25,13 @@ static bool read_problem(stored_search_t *out) {
     if (signature_parse(stored_search_text(out, "signature"), &parts) != OK)
         return false;
     for (size_t i = 0; target_at(i); i++)
-        if (target_at(i)->packer == parts.how)
+        if (target_at(i)->packer == parts.packer)
             out->target = target_at(i);
     if (!out->target)
         return false;
     out->signature =
-        weights_signature(parts.how, &parts.format, parts.rows, parts.cols, &parts.activations);
-    out->problem = (problem_t){parts.format, parts.rows, parts.cols, parts.activations,
+        weights_signature(parts.packer, &parts.format, parts.n, parts.k, &parts.activations);
+    out->problem = (problem_t){parts.format, parts.n, parts.k, parts.activations,
                                .arch = find_architecture(out)};
     opscope_type *type = &out->problem.io_type;
     while (io_type_name(*type) &&
@@ -47,8 +47,8 @@ static bool read_search(stored_search_t *out) {
                     "threads", &threads, "failed_gates", &failed_gates, "processors", &processors,
                     "effort", &completed, "finalists", &out->winner) != 0)
         return false;
-    out->problem.failed_gates = (unsigned)failed_gates;
-    out->problem.processors = (unsigned)processors;
+    out->problem.failed_selftests = (unsigned)failed_gates;
+    out->problem.multiprocessors = (unsigned)processors;
     out->batch = (size_t)batch;
     out->threads = (size_t)threads;
     out->completed_effort = (effort_t)completed;

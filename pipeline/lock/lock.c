@@ -186,8 +186,9 @@ status_t lock_record_winner(const lock_file_t *lock, const tuning_t *run, const 
         return OK;
     SCOPED(library_plan_free) library_plan_t plan = {0};
     TRY(build_plan(run, subject, &result->winner, &plan));
-    digest_t code = digest_of(plan.draft.outline.steps, sizeof plan.draft.outline.steps);
-    for (size_t i = 0; i < plan.draft.unit_count; i++)
+    digest_t code =
+        digest_of(plan.generated.descriptor.steps, sizeof plan.generated.descriptor.steps);
+    for (size_t i = 0; i < plan.generated.unit_count; i++)
         code = digest_with(code, plan.objects[i].data, plan.objects[i].size);
     const short_name_t key = winner_key(subject, batch);
     json_object_set_new(recorded_winners(lock, run), key.text,

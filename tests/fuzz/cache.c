@@ -48,8 +48,8 @@ static void search_release(search_t *state) {
 
 /* What a search does with earlier trials, short of running a kernel. */
 static void choose_entrants(const tuning_t *run, search_t *state) {
-    PROMISE(run->target->generator->space(&state->record.subject, FUZZED_BATCH, &state->space) ==
-            OK);
+    PROMISE(run->target->generator->search_space(&state->record.subject, FUZZED_BATCH,
+                                                 &state->space) == OK);
     enter(state, find_candidate(state, record_finalist(&state->record, 0)));
     enter_borrowed(state, MAX_FINALISTS);
     enter_leaders(state, 1);
@@ -110,7 +110,7 @@ static void read_listing(tuning_t *run, const buffer_t *content) {
     run->target = remembering(stored->target);
     run->arch = stored->problem.arch;
     candidate_t winner;
-    SCOPED(draft_free) draft_t plan = {0};
+    SCOPED(generated_plan_free) generated_plan_t plan = {0};
     if (find_winner(run, &stored->problem, stored->batch, stored->winner, &winner) == OK &&
         winner.name[0])
         run->target->generator->emit(&stored->problem, &winner, run->templates, &plan);

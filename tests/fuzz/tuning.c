@@ -21,14 +21,14 @@ static status_t remembered_space(const problem_t *subject, size_t batch, search_
     short_name_t name = weights_signature(real->packer, &subject->format, subject->n, subject->k,
                                           &subject->activations);
     name_append(&name, " %s %d %u %u %zu", subject->arch->name, subject->io_type,
-                subject->failed_gates, subject->processors, batch);
+                subject->failed_selftests, subject->multiprocessors, batch);
     const digest_t key = digest_of(name.text, strlen(name.text));
     const size_t slot = strtoul(key.hex + sizeof key.hex - 3, NULL, 16);
     search_space_t *known = &memory[slot].space;
     *out = (search_space_t){0};
     if (strcmp(memory[slot].key.hex, key.hex) != 0) {
         search_space_free(known);
-        PROMISE(real->generator->space(subject, batch, known) == OK);
+        PROMISE(real->generator->search_space(subject, batch, known) == OK);
         memory[slot].key = key;
     }
     TRY(ALLOCATE(out->candidates, known->count));
@@ -42,7 +42,7 @@ const target_t *remembering(const target_t *subject) {
     static generator_t generators[TARGET_COUNT];
     const opscope_target number = subject->platform->target;
     generators[number] = *subject->generator;
-    generators[number].space = remembered_space;
+    generators[number].search_space = remembered_space;
     targets[number] = *subject;
     targets[number].generator = &generators[number];
     return &targets[number];
@@ -63,8 +63,8 @@ problem_t fuzzed_problem(const tuning_t *run) {
                          .k = 64,
                          .io_type = run->target->io_type,
                          .arch = run->arch,
-                         .failed_gates = run->failed_gates,
-                         .processors = run->device.processors};
+                         .failed_selftests = run->failed_gates,
+                         .multiprocessors = run->device.processors};
     PROMISE(format_parse("int4-g32", &subject.format) == OK);
     return subject;
 }

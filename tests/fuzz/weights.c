@@ -31,16 +31,16 @@ static void write_from_signature(input_t rest, buffer_t *file) {
     signature_parts_t parts;
     if (!accepts(signature_parse(signature, &parts)))
         return;
-    const size_t size = packed_size(parts.how, &parts.format, parts.rows, parts.cols);
+    const size_t size = packed_size(parts.packer, &parts.format, parts.n, parts.k);
     if (size > LARGEST_RECORD)
         return;
     SCOPED(buffer_free) buffer_t data = {0};
     append_repeated(&data, rest, size);
-    memory_writer_t out = {{.put = put_in_memory}, file};
-    const packed_tensor_t tensor = {0,          "w",        parts.how,        parts.format,
-                                    parts.rows, parts.cols, parts.activations};
+    memory_writer_t out = {{.write_at = put_in_memory}, file};
+    const packed_tensor_t tensor = {0,       "w",     parts.packer,     parts.format,
+                                    parts.n, parts.k, parts.activations};
     PROMISE(weights_writer_add(&out.writer, &tensor, data.data, size) == OK);
-    PROMISE(weights_writer_seal(&out.writer) == OK);
+    PROMISE(weights_writer_add_directory(&out.writer) == OK);
     weights_writer_free(&out.writer);
 }
 
@@ -84,7 +84,7 @@ static void bind_model(opscope_model *model) {
     const opscope_step step = {0};
     const opscope_plan plan = {.signature = signature,
                                .weight_bytes =
-                                   packed_size(parts.how, &parts.format, parts.rows, parts.cols),
+                                   packed_size(parts.packer, &parts.format, parts.n, parts.k),
                                .arch = "portable",
                                .name = "untuned",
                                .largest_m = UINT64_MAX,
@@ -100,7 +100,7 @@ static void bind_model(opscope_model *model) {
     for (size_t i = 0; i < opscope_count(instance); i++) {
         opscope_info info = {.size = sizeof info};
         PROMISE(opscope_describe(opscope_at(instance, i), 1, &info) == OPSCOPE_OK);
-        PROMISE(info.rows == parts.rows && info.cols == parts.cols);
+        PROMISE(info.rows == parts.n && info.cols == parts.k);
         PROMISE(info.weight_bytes == plan.weight_bytes);
         PROMISE(opscope_find(instance, info.name));
     }

@@ -7,7 +7,7 @@
 
 static status_t check_space(const problem_t *subject, size_t batch) {
     SCOPED(search_space_free) search_space_t space = {0};
-    TRY(cuda_generator.space(subject, batch, &space));
+    TRY(cuda_generator.search_space(subject, batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits");
     cuda_kernel_t kernels[MAX_PARTS];

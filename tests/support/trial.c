@@ -49,9 +49,9 @@ static void running_free(running_t *self) {
 static status_t start(const rig_t *self, const problem_t *subject, const candidate_t *point,
                       running_t *out) {
     SCOPED(library_plan_free) library_plan_t plan = {.arch = subject->arch};
-    TRY(self->target->generator->emit(subject, point, embedded_templates, &plan.draft));
-    for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
-        TRY(self->backend->compile(&plan.draft, unit, subject->arch, &plan.objects[unit]));
+    TRY(self->target->generator->emit(subject, point, embedded_templates, &plan.generated));
+    for (size_t unit = 0; unit < plan.generated.unit_count; unit++)
+        TRY(self->backend->compile(&plan.generated, unit, subject->arch, &plan.objects[unit]));
     TRY(loaded_plan_create(&self->where, self->backend, &plan, subject->n, subject->k,
                            &out->loaded));
     out->local = (local_plan_t){.where = &self->where, .op = out->loaded.op};

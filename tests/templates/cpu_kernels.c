@@ -27,7 +27,7 @@ static status_t pick_tile(const problem_t *subject, rng_t *random, candidate_t *
     static const size_t batches[] = {1, 3, 8, 64, 512};
     *batch = batches[random_below(random, COUNT_OF(batches))];
     SCOPED(search_space_free) search_space_t space = {0};
-    TRY(cpu_generator.space(subject, *batch, &space));
+    TRY(cpu_generator.search_space(subject, *batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tile fits M = %zu", *batch);
     const bool is_free = strcmp(subject->arch->name, "avx2") == 0 || random_below(random, 8) == 0;
@@ -195,8 +195,8 @@ static void runs_and_spans_may_overshoot(void **state) {
         problem_t subject = {format_named(formats[i]), 65 + 20 * i, 129 + 40 * i, .arch = archs[0]};
         assert_ok(activations_parse("int8-row", &subject.activations));
         candidate_t point = cpu_untuned(&subject);
-        point.parameters[TILE_VECTORS] = archs[0]->cpu->lanes == PANEL_ROWS ? 4 : 8;
-        point.parameters[SEGMENT_LIMIT] = LONGEST_SPAN;
+        point.parameters[TILE_VECTORS] = archs[0]->cpu->lanes == PANEL_N ? 4 : 8;
+        point.parameters[SEGMENT_LIMIT] = MAX_SPAN_K;
         point.parameters[STAGED] = i != 1;
         assert_ok(verify_candidate(&cpu, &subject, &point, 3));
     }
@@ -281,7 +281,7 @@ static void winograd_kernels_verify_and_lead_the_space(void **state) {
 
         task.n = task.k = 4096;
         SCOPED(search_space_free) search_space_t space = {0};
-        assert_ok(cpu_generator.space(&task, 64, &space));
+        assert_ok(cpu_generator.search_space(&task, 64, &space));
         assert_true(first_kernel(&task, &space.candidates[0]).winograd);
     }
 }
@@ -355,7 +355,7 @@ static void expect_product(const encoded_t *tensor, const char *activation_type,
         problem_t subject = {tensor->format, tensor->rows, tensor->cols, .arch = archs[i / 2]};
         assert_ok(activations_parse(activation_type, &subject.activations));
         SCOPED(search_space_free) search_space_t space = {0};
-        assert_ok(cpu_generator.space(&subject, i % 2 ? 1 : 512, &space));
+        assert_ok(cpu_generator.search_space(&subject, i % 2 ? 1 : 512, &space));
         candidate_t point = space.candidates[0];
         if (!is_native(subject.arch)) { /* a small tile has the same sums */
             point.parameters[TILE_ROWS] = i % 2 ? 1 : 2;

@@ -24,7 +24,7 @@ bool can_try(const architecture_t *arch) {
     return !needs_stand_in(arch) || opscope_cpu_features() & OPSCOPE_CPU_AVX2;
 }
 
-static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+static status_t compile(const generated_plan_t *plan, size_t unit, const architecture_t *arch,
                         buffer_t *object) {
     SCOPED(buffer_free) buffer_t source = {0};
     if (needs_stand_in(arch)) {
@@ -41,7 +41,7 @@ static status_t compile(const draft_t *plan, size_t unit, const architecture_t *
     }
     buffer_printf(&source, "%s", rest);
     TRY(buffer_status(&source));
-    draft_t changed = *plan;
+    generated_plan_t changed = *plan;
     changed.sources[unit] = source;
     return cpu_backend.compile(&changed, unit, arch, object);
 }

@@ -258,7 +258,7 @@ enum { TILES = 12, DEPTHS = 4, POINTS = 2 * TILES * DEPTHS, TRIALS = 10 };
 
 /* The model is right about the tile, blind to the depth, and wrong about the switch. */
 static double true_seconds(const candidate_t *point) {
-    return (1 + 0.1 * point->family) * (point->parameters[1] == 8 ? 1 : 1.05) *
+    return (1 + 0.1 * point->tile_family) * (point->parameters[1] == 8 ? 1 : 1.05) *
            (point->parameters[2] ? 1.2 : 1);
 }
 

@@ -10,20 +10,20 @@ status_t build_plan(const tuning_t *run, const problem_t *subject, const candida
                             .target = run->target->packer->target,
                             .arch = subject->arch};
     snprintf(out->name, sizeof out->name, "%s", point->name);
-    TRY(run->target->generator->emit(subject, point, run->templates, &out->draft));
+    TRY(run->target->generator->emit(subject, point, run->templates, &out->generated));
     return compile_plan(run->tools, out);
 }
 
 status_t verify_miniature(const tuning_t *run, worker_t *helper, const problem_t *subject,
                           const candidate_t *point, const library_plan_t *plan) {
-    const problem_t small = run->target->generator->miniature(subject, point);
-    SCOPED(draft_free) draft_t emitted = {0};
+    const problem_t small = run->target->generator->proxy_problem(subject, point);
+    SCOPED(generated_plan_free) generated_plan_t emitted = {0};
     TRY(run->target->generator->emit(&small, point, run->templates, &emitted));
     for (size_t i = 0; i < MAX_UNITS; i++)
-        if (strcmp(buffer_text(&emitted.sources[i]), buffer_text(&plan->draft.sources[i])) != 0)
+        if (strcmp(buffer_text(&emitted.sources[i]), buffer_text(&plan->generated.sources[i])) != 0)
             return FAIL(CHECK_FAILED, "its miniature has other sources, and so proves nothing");
     library_plan_t shrunk = *plan;
-    shrunk.draft.outline = emitted.outline;
+    shrunk.generated.descriptor = emitted.descriptor;
     short_name_t shape = {0};
     name_append(&shape, "at %zu x %zu", small.n, small.k);
     return with_context(shape.text, verify_whole(helper, &small, &shrunk));
@@ -33,8 +33,9 @@ status_t pass_patterns(tuning_t *run, const library_plan_t *plan, const runner_t
                        thoroughness_t how) {
     digest_t key =
         digest_with_text(digest_with_text((digest_t){0}, plan->signature.text), plan->name);
-    key = digest_with(key, plan->draft.outline.steps, sizeof plan->draft.outline.steps);
-    for (size_t i = 0; i < plan->draft.unit_count; i++)
+    key =
+        digest_with(key, plan->generated.descriptor.steps, sizeof plan->generated.descriptor.steps);
+    for (size_t i = 0; i < plan->generated.unit_count; i++)
         key = digest_with(key, plan->objects[i].data, plan->objects[i].size);
     if (json_integer_value(json_object_get(run->passed, key.hex)) >= how)
         return OK;

@@ -32,7 +32,7 @@ static bool is_untried(const search_t *state, const candidate_t *point) {
 
 static bool family_is_untried(const search_t *state, unsigned family) {
     for (size_t i = 0; i < state->space.count; i++)
-        if (state->space.candidates[i].family == family &&
+        if (state->space.candidates[i].tile_family == family &&
             !is_untried(state, &state->space.candidates[i]))
             return false;
     return true;
@@ -41,13 +41,13 @@ static bool family_is_untried(const search_t *state, unsigned family) {
 void enter_leaders(search_t *state, size_t count) {
     const size_t limit = state->round.count + count;
     for (size_t i = 0; i < state->space.count && state->round.count < limit; i++)
-        if (family_is_untried(state, state->space.candidates[i].family))
+        if (family_is_untried(state, state->space.candidates[i].tile_family))
             enter(state, &state->space.candidates[i]);
 }
 
 /* Each parameter that differs counts as a tenth more cost. */
 static double distance(const candidate_t *from, const candidate_t *to) {
-    double differences = from->family != to->family ? 0.5 : 0;
+    double differences = from->tile_family != to->tile_family ? 0.5 : 0;
     for (size_t i = 0; i < MAX_PARAMETERS; i++)
         differences += from->parameters[i] != to->parameters[i];
     return to->cost * (1 + 0.1 * differences);

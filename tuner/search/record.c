@@ -24,7 +24,7 @@ digest_t with_tools(const tuning_t *run, digest_t key) {
 static digest_t problem_digest(const tuning_t *run, const problem_t *subject, size_t batch) {
     short_name_t setting = {0};
     name_append(&setting, "%s %s %s m=%zu failed=%x", run->target->name, subject->arch->name,
-                io_type_name(subject->io_type), batch, subject->failed_gates);
+                io_type_name(subject->io_type), batch, subject->failed_selftests);
     return digest_with_text(digest_with_text((digest_t){0}, problem_signature(run, subject).text),
                             setting.text);
 }
@@ -128,8 +128,8 @@ static json_t *describe(const tuning_t *run, const search_record_t *record) {
                      problem_signature(run, subject).text, "arch", subject->arch->name, "family",
                      subject->arch->cpu ? subject->arch->cpu->family->name : NULL, "io_type",
                      io_type_name(subject->io_type), "batch", (json_int_t)record->batch,
-                     "failed_gates", (int)subject->failed_gates, "processors",
-                     (int)subject->processors, "device", json_from_text(run->device.name),
+                     "failed_gates", (int)subject->failed_selftests, "processors",
+                     (int)subject->multiprocessors, "device", json_from_text(run->device.name),
                      "threads", (json_int_t)run->device.threads, "generator", PACKAGE_STRING,
                      "compiler", json_from_text(run->tools->compiler.version), "tools",
                      with_tools(run, (digest_t){0}).hex);

@@ -29,11 +29,11 @@ static status_t drop_oversized(const tuning_t *run, const problem_t *subject,
     size_t kept = 0;
     for (const candidate_t *each = space->candidates; each < space->candidates + space->count;
          each++) {
-        SCOPED(draft_free) draft_t plan = {0};
+        SCOPED(generated_plan_free) generated_plan_t plan = {0};
         TRY(run->target->generator->emit(subject, each, run->templates, &plan));
         bool fits = true;
-        for (size_t i = 0; i < plan.outline.step_count; i++)
-            fits &= plan.outline.steps[i].shared_bytes <= run->device.shared_bytes;
+        for (size_t i = 0; i < plan.descriptor.step_count; i++)
+            fits &= plan.descriptor.steps[i].shared_bytes <= run->device.shared_bytes;
         space->candidates[kept] = *each;
         kept += fits;
     }
@@ -69,7 +69,7 @@ static status_t search_begin(const tuning_t *run, const problem_t *subject, size
                              search_t *state) {
     state->untuned = run->target->generator->untuned(subject);
     record_load(run, subject, batch, &state->record);
-    TRY(run->target->generator->space(subject, batch, &state->space));
+    TRY(run->target->generator->search_space(subject, batch, &state->space));
     if (!is_beyond_estimates(run, &state->record))
         return OK;
     /* One GPU's winner may not fit the others that a bundle made without any must serve. */

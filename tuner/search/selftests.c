@@ -9,7 +9,7 @@
 enum { MAX_GATES = 32 }; /* the bits of problem.failed_gates */
 
 typedef struct {
-    gate_t asked;
+    selftest_t asked;
     digest_t key;
     bool must_run;
     entrant_t trial;
@@ -33,7 +33,7 @@ static status_t list_gates(gate_list_t *list) {
     SCOPED(buffer_free) buffer_t unused = {0};
     for (gate_trial_t *each = list->gates;
          list->count < MAX_GATES &&
-         run->target->generator->gate(run->arch, (unsigned)list->count, &each->asked);
+         run->target->generator->selftest(run->arch, (unsigned)list->count, &each->asked);
          each++, list->count++) {
         short_name_t setting = {0};
         name_append(&setting, "%s %s %u", run->arch->name, each->asked.instruction,
@@ -50,15 +50,15 @@ static status_t compile_gates(void *context, size_t first, size_t last) {
     const gate_list_t *list = context;
     for (gate_trial_t *each = list->gates + first; each < list->gates + last; each++)
         if (each->must_run)
-            TRY(judge_entrant(&each->trial, build_plan(list->run, &each->asked.subject,
-                                                       &each->asked.point, &each->trial.plan)));
+            TRY(judge_entrant(&each->trial, build_plan(list->run, &each->asked.problem,
+                                                       &each->asked.candidate, &each->trial.plan)));
     return OK;
 }
 
 static status_t try_gate(tuning_t *run, gate_trial_t *each) {
     entrant_t *trial = &each->trial;
     if (!trial->rejection)
-        TRY(judge_entrant(trial, verify_whole(&run->worker, &each->asked.subject, &trial->plan)));
+        TRY(judge_entrant(trial, verify_whole(&run->worker, &each->asked.problem, &trial->plan)));
     if (trial->rejection) {
         log_warning("%s fails on %s, so %s kernels will do without it: %s", each->asked.instruction,
                     run->device.name, run->arch->name, trial->rejection);
@@ -71,7 +71,7 @@ static status_t try_gate(tuning_t *run, gate_trial_t *each) {
 }
 
 status_t pass_gates(tuning_t *run, json_t *report) {
-    if (!run->target->generator->gate || !is_timed(&run->device))
+    if (!run->target->generator->selftest || !is_timed(&run->device))
         return OK;
     SCOPED(gate_list_free) gate_list_t list = {.run = run};
     TRY(list_gates(&list));

@@ -35,7 +35,8 @@ static double covariance(const forecast_t *self, size_t i, size_t j) {
     }
     return 1 /* for the level of them all */ +
            pow(cost_power_spread, 2) * self->beliefs[i].cost * self->beliefs[j].cost +
-           pow(parameter_spread, 2) * sum + pow(family_spread, 2) * (a->family == b->family) +
+           pow(parameter_spread, 2) * sum +
+           pow(family_spread, 2) * (a->tile_family == b->tile_family) +
            pow(combination_spread, 2) * product;
 }
 

@@ -14,7 +14,7 @@ status_t find_winner(const tuning_t *run, const problem_t *subject, size_t batch
         return OK;
     }
     SCOPED(search_space_free) search_space_t space = {0};
-    TRY(run->target->generator->space(subject, batch, &space));
+    TRY(run->target->generator->search_space(subject, batch, &space));
     const candidate_t *found = search_space_find(&space, name);
     if (found)
         *out = *found;
@@ -36,6 +36,7 @@ status_t rebuild_winner(tuning_t *run, const problem_t *subject, const candidate
 size_t largest_served(const target_t *subject, size_t batch, size_t next) {
     if (!next)
         return SIZE_MAX;
-    const double mean = sqrt((double)batch * (double)next), reach = subject->generator->reach;
+    const double mean = sqrt((double)batch * (double)next),
+                 reach = subject->generator->max_batch_ratio;
     return (size_t)(reach > 0 ? fmin(reach * (double)batch, mean) : mean);
 }

@@ -54,7 +54,7 @@ status_t verify_shipped(const target_t *subject, const machine_t *where,
         if (!served.arch)
             return FAIL(BAD_INPUT, "%s is unknown to this version; upgrade it", plan->arch);
         local.op.plans = &table->plans[i];
-        const unsigned sum_bits = arithmetic_of(subject->generator, &served).sum_bits;
+        const unsigned sum_bits = numerics_of(subject->generator, &served).accumulator_bits;
         TRY(with_context(plan->arch,
                          with_context(plan->name, verify_plan(&exam, local, sum_bits))));
         ++*count;

@@ -6,8 +6,8 @@ status_t loaded_plan_create(const machine_t *where, const backend_t *loader,
                             loaded_plan_t *out) {
     if (where->device.is_emulated && loader->emulated)
         loader = loader->emulated;
-    *out = (loaded_plan_t){.loader = loader, .outline = compiled->draft.outline};
-    plan_outline_t *outline = &out->outline;
+    *out = (loaded_plan_t){.loader = loader, .outline = compiled->generated.descriptor};
+    plan_descriptor_t *outline = &out->outline;
     for (size_t i = 0; i < outline->step_count; i++)
         out->steps[i] = &outline->steps[i];
     TRY(loader->load(outline, compiled->objects, &out->handle));

@@ -8,7 +8,7 @@
 typedef struct {
     const backend_t *loader;
     void *handle;
-    plan_outline_t outline;
+    plan_descriptor_t outline;
     const opscope_step *steps[MAX_STEPS];
     opscope_plan plan;
     const opscope_plan *only_plan;

@@ -82,7 +82,7 @@ static status_t receive_plan(const server_t *self, library_plan_t *out) {
     size_t arch, size;
     TRY(receive(&arch, sizeof arch));
     *out = (library_plan_t){.arch = &self->target->generator->architectures[arch]};
-    TRY(receive(&out->draft.outline, sizeof(plan_outline_t)));
+    TRY(receive(&out->generated.descriptor, sizeof(plan_descriptor_t)));
     for (size_t i = 0; i < MAX_UNITS; i++) {
         TRY(receive(&size, sizeof size));
         TRY(receive_buffer(size, &out->objects[i]));

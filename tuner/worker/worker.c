@@ -132,7 +132,7 @@ static status_t load_plans(worker_t *self, const library_plan_t *const *plans, s
     for (size_t i = 0; i < count; i++) {
         const size_t arch = (size_t)(plans[i]->arch - self->target->generator->architectures);
         TRY(send_bytes(self, &arch, sizeof arch));
-        TRY(send_bytes(self, &plans[i]->draft.outline, sizeof(plan_outline_t)));
+        TRY(send_bytes(self, &plans[i]->generated.descriptor, sizeof(plan_descriptor_t)));
         for (const buffer_t *object = plans[i]->objects; object < plans[i]->objects + MAX_UNITS;
              object++) {
             TRY(send_bytes(self, &object->size, sizeof object->size));
@@ -183,13 +183,13 @@ static status_t run_first(void *context, weight_set_t weights, const call_t *eac
 
 status_t worker_prepare(worker_t *self, const problem_t *subject, const library_plan_t *plan,
                         runner_t *out) {
-    const plan_outline_t *outline = &plan->draft.outline;
+    const plan_descriptor_t *outline = &plan->generated.descriptor;
     const opscope_step *listed[MAX_STEPS];
     for (size_t i = 0; i < outline->step_count; i++)
         listed[i] = &outline->steps[i];
     *out = (runner_t){.run = run_first,
                       .context = self,
-                      .sum_bits = arithmetic_of(self->target->generator, subject).sum_bits};
+                      .sum_bits = numerics_of(self->target->generator, subject).accumulator_bits};
     runner_describe(out, &self->device, listed, outline->step_count, outline->row_multiple);
     self->inner = subject->format.inner_dim;
     return load_plans(self, &plan, 1);

@@ -9,7 +9,7 @@ static size_t next_offset(const weights_writer_t *writer) {
 }
 
 static status_t add_section(weights_writer_t *writer, const void *bytes, size_t size) {
-    TRY(writer->put(writer, next_offset(writer), bytes, size));
+    TRY(writer->write_at(writer, next_offset(writer), bytes, size));
     writer->size = next_offset(writer) + size;
     return OK;
 }
@@ -26,9 +26,9 @@ status_t weights_writer_add(weights_writer_t *writer, const packed_tensor_t *ten
 
 static int compare_places(const void *a, const void *b) {
     const packed_tensor_t *left = a, *right = b;
-    if (left->place != right->place)
-        return left->place < right->place ? -1 : 1;
-    return (int)left->how->target - (int)right->how->target;
+    if (left->order != right->order)
+        return left->order < right->order ? -1 : 1;
+    return (int)left->packer->target - (int)right->packer->target;
 }
 
 static uint64_t add_string(buffer_t *directory, const char *text) {
@@ -40,19 +40,19 @@ static uint64_t add_string(buffer_t *directory, const char *text) {
 /* Appends the record's strings. */
 static weights_record_t make_record(const written_tensor_t *written, buffer_t *directory) {
     const packed_tensor_t *tensor = &written->tensor;
-    weights_record_t record = {.target = tensor->how->target,
-                               .rows = tensor->rows,
-                               .cols = tensor->cols,
+    weights_record_t record = {.target = tensor->packer->target,
+                               .rows = tensor->n,
+                               .cols = tensor->k,
                                .data_offset = written->offset,
                                .data_size = written->size,
                                .data_checksum = written->checksum};
-    const short_name_t signature = weights_signature(tensor->how, &tensor->format, tensor->rows,
-                                                     tensor->cols, &tensor->activations);
+    const short_name_t signature = weights_signature(tensor->packer, &tensor->format, tensor->n,
+                                                     tensor->k, &tensor->activations);
     record.name = add_string(directory, tensor->name);
     record.format = add_string(directory, format_name(&tensor->format).text);
     record.storage = add_string(directory, format_storage_name(&tensor->format).text);
     record.activations = add_string(directory, activations_name(&tensor->activations).text);
-    record.layout = add_string(directory, tensor->how->layout);
+    record.layout = add_string(directory, tensor->packer->layout);
     record.signature = add_string(directory, signature.text);
     return record;
 }
@@ -68,7 +68,7 @@ static status_t make_directory(weights_writer_t *writer, buffer_t *out) {
     return OK;
 }
 
-status_t weights_writer_seal(weights_writer_t *writer) {
+status_t weights_writer_add_directory(weights_writer_t *writer) {
     SCOPED(buffer_free) buffer_t directory = {0};
     TRY(make_directory(writer, &directory));
     weights_header_t header = {.version = WEIGHTS_VERSION,
@@ -80,7 +80,7 @@ status_t weights_writer_seal(weights_writer_t *writer) {
                                    opscope_checksum(directory.data, directory.size)};
     memcpy(header.magic, WEIGHTS_MAGIC, sizeof header.magic);
     TRY(add_section(writer, directory.data, directory.size));
-    return writer->put(writer, 0, &header, sizeof header);
+    return writer->write_at(writer, 0, &header, sizeof header);
 }
 
 status_t packer_of_record(const weights_file_t *file, const weights_record_t *record,

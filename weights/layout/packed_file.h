@@ -8,11 +8,11 @@
 
 /* What a tensor's record says. */
 typedef struct {
-    size_t place;     /* records are listed by this, and then by target */
+    size_t order;     /* records are listed by this, and then by target */
     const char *name; /* must outlive the writer */
-    const packer_t *how;
+    const packer_t *packer;
     format_t format;
-    size_t rows, cols;
+    size_t n, k;
     activations_t activations;
 } packed_tensor_t;
 
@@ -25,7 +25,7 @@ typedef struct {
  * with its `put`. */
 typedef struct weights_writer weights_writer_t;
 struct weights_writer {
-    status_t (*put)(weights_writer_t *writer, size_t offset, const void *bytes, size_t size);
+    status_t (*write_at)(weights_writer_t *writer, size_t offset, const void *bytes, size_t size);
     size_t size;
     size_t count;
     written_tensor_t *written;
@@ -40,7 +40,7 @@ struct weights_writer {
 status_t weights_writer_add(weights_writer_t *writer, const packed_tensor_t *tensor,
                             const void *bytes, size_t size);
 /* Adds the directory and the header. */
-status_t weights_writer_seal(weights_writer_t *writer);
+status_t weights_writer_add_directory(weights_writer_t *writer);
 
 /* A writer to a file. Finishing seals it and closes the file. */
 status_t weights_writer_open(const char *name, weights_writer_t *out);

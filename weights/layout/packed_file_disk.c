@@ -19,7 +19,7 @@ static status_t put_in_file(weights_writer_t *writer, size_t offset, const void 
 }
 
 status_t weights_writer_open(const char *name, weights_writer_t *out) {
-    *out = (weights_writer_t){.put = put_in_file};
+    *out = (weights_writer_t){.write_at = put_in_file};
     TRY(path_printf(&out->name, "%s", name));
     out->descriptor = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     out->is_open = out->descriptor >= 0;
@@ -27,7 +27,7 @@ status_t weights_writer_open(const char *name, weights_writer_t *out) {
 }
 
 status_t weights_writer_finish(weights_writer_t *writer) {
-    TRY(weights_writer_seal(writer));
+    TRY(weights_writer_add_directory(writer));
     writer->is_open = false;
     return close(writer->descriptor) == 0 ? OK : write_failure(writer);
 }

@@ -23,7 +23,7 @@ static status_t check_unpacked_columns(const encoded_t *tensor) {
 static status_t move_tensor(const packer_t *how, bool packing, const encoded_t *tensor,
                             uint8_t *bytes) {
     for (const part_t *each = tensor->parts; each < tensor->parts + tensor->part_count; each++) {
-        TRY(how->move_part(packing, each, bytes));
+        TRY(how->transfer_part(packing, each, bytes));
         bytes += how->part_size(&each->shape);
     }
     return OK;

@@ -12,7 +12,7 @@ typedef struct {
     opscope_target target;
     /* Parts follow one another. One walk over a part serves both directions; see transfer.h. */
     size_t (*part_size)(const part_shape_t *shape);
-    status_t (*move_part)(bool packing, const part_t *subject, uint8_t *bytes);
+    status_t (*transfer_part)(bool packing, const part_t *subject, uint8_t *bytes);
 } packer_t;
 
 extern const packer_t panel_packer, fragment_packer, strip_packer;
@@ -32,9 +32,9 @@ short_name_t weights_signature(const packer_t *how, const format_t *subject, siz
                                size_t cols, const activations_t *rounding);
 
 typedef struct {
-    const packer_t *how;
+    const packer_t *packer;
     format_t format;
-    size_t rows, cols;
+    size_t n, k;
     activations_t activations;
 } signature_parts_t;
 

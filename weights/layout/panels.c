@@ -20,7 +20,7 @@ static void lay_out_table(const part_shape_t *shape, panel_layout_t *out, size_t
     *bytes = (axes->per_channel_tables ? out->panels : 1) *
              (out->table == SHUFFLED_TABLE
                   ? out->table_bytes * out->table_lines * LINE_BYTES
-                  : (axes->per_channel_tables ? PANEL_ROWS : 1) * entries * sizeof(float));
+                  : (axes->per_channel_tables ? PANEL_N : 1) * entries * sizeof(float));
 }
 
 static size_t reserve(panel_layout_t *layout, size_t bytes) {
@@ -30,28 +30,28 @@ static size_t reserve(panel_layout_t *layout, size_t bytes) {
 panel_layout_t panel_layout_of(const part_shape_t *shape) {
     const encoding_t *axes = &shape->encoding;
     /* Dense blocks have no planes to fill, and short ones waste less on a thin factor. */
-    panel_layout_t out = {.panels = divide_up(shape->n, PANEL_ROWS),
+    panel_layout_t out = {.panels = divide_up(shape->n, PANEL_N),
                           .block_codes = is_wide_float(axes) && !axes->sparse ? 8 : 32};
-    out.block_cols = out.block_codes << axes->sparse;
-    out.block_bytes = PANEL_ROWS * out.block_codes * (axes->bits + 2u * axes->sparse) / 8;
-    out.blocks = divide_up(shape->k, out.block_cols);
-    const size_t padded_cols = out.blocks * out.block_cols;
+    out.block_k = out.block_codes << axes->sparse;
+    out.block_bytes = PANEL_N * out.block_codes * (axes->bits + 2u * axes->sparse) / 8;
+    out.blocks = divide_up(shape->k, out.block_k);
+    const size_t padded_cols = out.blocks * out.block_k;
     if (axes->scaling != SCALE_NONE)
         out.groups = axes->group ? divide_up(padded_cols, axes->group) : 1;
     out.outer_groups = super_blocks_per_row(shape);
 
     size_t table_size;
     lay_out_table(shape, &out, &table_size);
-    const size_t scales = out.panels * out.groups * PANEL_ROWS;
+    const size_t scales = out.panels * out.groups * PANEL_N;
     out.tables_at = reserve(&out, table_size);
     out.columns_at = reserve(&out, axes->gathered ? shape->k * sizeof(uint32_t) : 0);
     out.column_scales_at = reserve(&out, axes->column_scaled ? shape->k * sizeof(float) : 0);
     out.scales_at = reserve(&out, scales * scale_bytes(axes->scale_type));
     out.offsets_at = reserve(&out, scales * offset_bytes(axes));
-    const size_t outer_bytes = out.panels * out.outer_groups * PANEL_ROWS * scale_bytes(SCALES_F16);
+    const size_t outer_bytes = out.panels * out.outer_groups * PANEL_N * scale_bytes(SCALES_F16);
     out.outer_scales_at = reserve(&out, outer_bytes);
     out.outer_offsets_at = reserve(&out, axes->offsets ? outer_bytes : 0);
-    const size_t slack = is_integer_valued(axes) ? -padded_cols % LONGEST_SPAN / out.block_cols : 0;
+    const size_t slack = is_integer_valued(axes) ? -padded_cols % MAX_SPAN_K / out.block_k : 0;
     out.codes_at = reserve(&out, (out.panels * out.blocks + slack) * out.block_bytes);
     return out;
 }
@@ -99,10 +99,10 @@ static void move_codes(const transfer_t *job, size_t row) {
     const panel_layout_t *layout = &job->layout;
     const encoding_t *axes = &job->subject->shape.encoding;
     const size_t stored = stored_cols(&job->subject->shape), width = code_bytes(axes);
-    const size_t place = row % PANEL_ROWS, start = stored_row(job->subject, row) * stored;
+    const size_t place = row % PANEL_N, start = stored_row(job->subject, row) * stored;
     const bool transposed = layout->table == SHUFFLED_TABLE && layout->table_bytes > 1;
     uint8_t *block =
-        job->bytes + layout->codes_at + row / PANEL_ROWS * layout->blocks * layout->block_bytes;
+        job->bytes + layout->codes_at + row / PANEL_N * layout->blocks * layout->block_bytes;
     for (size_t col = 0; col < stored; col += layout->block_codes, block += layout->block_bytes) {
         const size_t count = min_size(layout->block_codes, stored - col), at = start + col;
         uint8_t *codes = job->subject->codes + at * width;
@@ -111,8 +111,8 @@ static void move_codes(const transfer_t *job, size_t row) {
                         transposed ? (lane_t){block + place / 4 * 16 + place % 4, 4}
                                    : (lane_t){block + 4 * place, 1});
         for (size_t i = 0; is_wide_float(axes) && i < count; i++)
-            transfer_bytes(job->packing, codes + i * width,
-                           block + (i * PANEL_ROWS + place) * width, width);
+            transfer_bytes(job->packing, codes + i * width, block + (i * PANEL_N + place) * width,
+                           width);
         if (axes->sparse)
             move_planes(job, &positions, job->subject->sparse_positions + at, count,
                         (lane_t){block + (size_t)axes->bits * LINE_BYTES + 4 * place, 1});
@@ -122,8 +122,8 @@ static void move_codes(const transfer_t *job, size_t row) {
 static void move_scales(const transfer_t *job, size_t row) {
     const panel_layout_t *layout = &job->layout;
     const encoding_t *axes = &job->subject->shape.encoding;
-    const size_t panel = row / PANEL_ROWS, scales_before = panel * layout->groups * PANEL_ROWS;
-    const size_t outer_pitch = PANEL_ROWS * sizeof(uint16_t);
+    const size_t panel = row / PANEL_N, scales_before = panel * layout->groups * PANEL_N;
+    const size_t outer_pitch = PANEL_N * sizeof(uint16_t);
     uint8_t *outer = job->bytes + panel * layout->outer_groups * outer_pitch;
     const scaling_sections_t at = {
         .scales = job->bytes + layout->scales_at + scales_before * scale_bytes(axes->scale_type),
@@ -131,7 +131,7 @@ static void move_scales(const transfer_t *job, size_t row) {
         .outer_scales = outer + layout->outer_scales_at,
         .outer_offsets = outer + layout->outer_offsets_at,
         .outer_pitch = outer_pitch};
-    transfer_row_scaling(job->packing, job->subject, row, at);
+    transfer_channel_scaling(job->packing, job->subject, row, at);
 }
 
 /* Byte 0 of an entry is at `place`, and the others `pitch` apart. */
@@ -157,8 +157,8 @@ static void move_table(const transfer_t *job, float *table, size_t row) {
                        entries * sizeof(float));
         return;
     }
-    uint8_t *start = tables + row / PANEL_ROWS * layout->table_bytes * pitch +
-                     row % 4 * LINE_BYTES + row % PANEL_ROWS / 4 * 16;
+    uint8_t *start = tables + row / PANEL_N * layout->table_bytes * pitch + row % 4 * LINE_BYTES +
+                     row % PANEL_N / 4 * 16;
     for (size_t copy = 0; copy < (axes->per_channel_tables ? 1 : 4); copy++)
         for (size_t i = 0; i < entries; i++)
             move_entry(job, &table[i], start + i / 16 * LINE_BYTES + copy * 16 + i % 16, pitch);
@@ -200,7 +200,7 @@ static size_t part_size(const part_shape_t *shape) {
 static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
     transfer_t job = {subject, panel_layout_of(&subject->shape), bytes, packing};
     move_shared(&job);
-    return parallel_ranges(subject->shape.n, round_up(grain_for(subject->shape.k), PANEL_ROWS),
+    return parallel_ranges(subject->shape.n, round_up(grain_for(subject->shape.k), PANEL_N),
                            move_rows, &job);
 }
 

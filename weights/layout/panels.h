@@ -18,13 +18,13 @@
  *
  * Scales and offsets stand apart, as [panel][group][16 rows], and so do their outer levels. Padding
  * is all zero bits. Integer codes end with enough of it that the last panel, like the others, can
- * be read on to a multiple of LONGEST_SPAN columns. */
+ * be read on to a multiple of MAX_SPAN_K columns. */
 #ifndef WEIGHTS_LAYOUT_PANELS_H
 #define WEIGHTS_LAYOUT_PANELS_H
 
 #include "weights/formats/format.h"
 
-enum { PANEL_ROWS = 16, LINE_BYTES = 64, LONGEST_SPAN = 128 };
+enum { PANEL_N = 16, LINE_BYTES = 64, MAX_SPAN_K = 128 };
 
 typedef enum {
     NO_TABLE,
@@ -37,7 +37,7 @@ typedef enum {
 
 typedef struct {
     size_t panels, blocks;
-    size_t block_codes, block_cols, block_bytes;
+    size_t block_codes, block_k, block_bytes;
     size_t groups, outer_groups; /* of a padded row */
 
     table_layout_t table;

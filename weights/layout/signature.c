@@ -22,13 +22,12 @@ status_t signature_parse(const char *signature, signature_parts_t *out) {
                rounding, &end) != 5 ||
         signature[end])
         return FAIL(BAD_INPUT, "'%s' is not a plan's signature", signature);
-    TRY(packer_find(layout, &out->how));
+    TRY(packer_find(layout, &out->packer));
     TRY(format_parse_storage(storage, &out->format));
     TRY(activations_parse(rounding, &out->activations));
-    out->rows = strtoul(rows, NULL, 10);
-    out->cols = strtoul(cols, NULL, 10);
-    if (!is_dimension(out->rows) || !is_dimension(out->cols) ||
-        out->format.inner_dim > MAX_DIMENSION)
+    out->n = strtoul(rows, NULL, 10);
+    out->k = strtoul(cols, NULL, 10);
+    if (!is_dimension(out->n) || !is_dimension(out->k) || out->format.inner_dim > MAX_DIMENSION)
         return FAIL(BAD_INPUT, "the signature '%s' has an impossible shape", signature);
     return OK;
 }

@@ -78,7 +78,7 @@ static void move_scales(const transfer_t *job, size_t row, uint8_t *strip) {
         .outer_scales = strip + layout->outer_scales_at,
         .outer_offsets = strip + layout->outer_scales_at + STRIP_N * sizeof(uint16_t),
         .outer_pitch = outer_record_bytes(&job->subject->shape.encoding)};
-    transfer_row_scaling(job->packing, job->subject, row, at);
+    transfer_channel_scaling(job->packing, job->subject, row, at);
 }
 
 static status_t move_rows(void *context, size_t first, size_t last) {

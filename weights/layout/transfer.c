@@ -89,7 +89,8 @@ void transfer_scaling(bool packing, const part_t *subject, size_t row, size_t gr
         subject->offsets[index] = *offset;
 }
 
-void transfer_row_scaling(bool packing, const part_t *subject, size_t row, scaling_sections_t at) {
+void transfer_channel_scaling(bool packing, const part_t *subject, size_t row,
+                              scaling_sections_t at) {
     enum { ROWS = 16 };
     const encoding_t *axes = &subject->shape.encoding;
     const size_t held = stored_row(subject, row);

@@ -37,7 +37,8 @@ typedef struct {
 } scaling_sections_t;
 
 /* Every scale and offset of one of those rows, at both levels. */
-void transfer_row_scaling(bool packing, const part_t *subject, size_t row, scaling_sections_t at);
+void transfer_channel_scaling(bool packing, const part_t *subject, size_t row,
+                              scaling_sections_t at);
 
 /* Moves up to 32 codes of one row. Their bits are split into planes 8, 4, 2 and 1 wide, low bits
  * first. Quad q, which is four successive codes, has a plane w wide in the row's word of line

@@ -23,9 +23,9 @@ static void load_untuned(const rig_t *self, const problem_t *subject, loaded_pla
     const generator_t *maker = vulkan_target.generator;
     const candidate_t point = maker->untuned(subject);
     SCOPED(library_plan_free) library_plan_t plan = {.arch = subject->arch};
-    assert_ok(maker->emit(subject, &point, embedded_templates, &plan.draft));
-    for (size_t unit = 0; unit < plan.draft.unit_count; unit++)
-        assert_ok(vulkan_backend.compile(&plan.draft, unit, plan.arch, &plan.objects[unit]));
+    assert_ok(maker->emit(subject, &point, embedded_templates, &plan.generated));
+    for (size_t unit = 0; unit < plan.generated.unit_count; unit++)
+        assert_ok(vulkan_backend.compile(&plan.generated, unit, plan.arch, &plan.objects[unit]));
     assert_ok(loaded_plan_create(&self->where, &vulkan_backend, &plan, SIDE, SIDE, out));
 }
 

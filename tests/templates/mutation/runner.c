@@ -27,7 +27,7 @@ static status_t read_problem(const json_t *asked, const tuning_t *run, problem_t
     *out = (problem_t){.n = count_of(asked, "rows"),
                        .k = count_of(asked, "cols"),
                        .arch = run->arch,
-                       .processors = (unsigned)count_of(asked, "processors")};
+                       .multiprocessors = (unsigned)count_of(asked, "processors")};
     while (out->io_type < OPSCOPE_BF16 &&
            !json_has_text(asked, "io_type", io_type_name(out->io_type)))
         out->io_type++;
@@ -40,7 +40,7 @@ static status_t find_kernel(const json_t *asked, const tuning_t *run, const prob
                             candidate_t *out) {
     const char *pattern = json_text_of(asked, "kernel");
     SCOPED(search_space_free) search_space_t space = {0};
-    TRY(run->target->generator->space(subject, count_of(asked, "batch"), &space));
+    TRY(run->target->generator->search_space(subject, count_of(asked, "batch"), &space));
     *out = run->target->generator->untuned(subject);
     for (size_t i = space.count; i-- > 0;)
         if (fnmatch(pattern, space.candidates[i].name, 0) == 0)
@@ -62,21 +62,22 @@ static status_t write_code(const library_plan_t *plan, size_t unit, bool is_roug
         return file_write(name.text, object->data, object->size);
     SCOPED(buffer_free) buffer_t source = {0};
     SCOPED(buffer_free) buffer_t bitcode = {0};
-    buffer_printf(&source, "%s", strstr(buffer_text(&plan->draft.sources[unit]), "#define ROWS"));
+    buffer_printf(&source, "%s",
+                  strstr(buffer_text(&plan->generated.sources[unit]), "#define ROWS"));
     TRY(clang_emit_bitcode(&source, plan->arch, &bitcode));
     return file_write(name.text, bitcode.data, bitcode.size);
 }
 
 static status_t describe(const tuning_t *run, const char *name, const library_plan_t *plan,
                          bool is_rough) {
-    for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
+    for (size_t unit = 0; unit < plan->generated.unit_count; unit++)
         TRY(write_code(plan, unit, is_rough));
     json_t *used = json_array();
     for (const template_set_t *each = run->templates; each->name; each++) {
         short_name_t marker = {0};
         name_append(&marker, "#line 1 \"%s\"", each->name);
-        for (size_t unit = 0; unit < plan->draft.unit_count; unit++)
-            if (strstr(buffer_text(&plan->draft.sources[unit]), marker.text))
+        for (size_t unit = 0; unit < plan->generated.unit_count; unit++)
+            if (strstr(buffer_text(&plan->generated.sources[unit]), marker.text))
                 json_array_append_new(used, json_string(each->name));
     }
     json_auto_t *facts = json_pack("{s:s, s:o}", "kernel", name, "templates", used);
@@ -140,7 +141,7 @@ static status_t serve(int argc, char **argv) {
     TRY(find_kernel(asked, shop.tunings, &subject, &point));
     const bool is_rough = json_is_true(json_object_get(asked, "is_rough"));
     SCOPED(library_plan_free) library_plan_t plan = {.arch = subject.arch};
-    TRY(is_rough ? cpu_generator.emit(&subject, &point, shop.tunings->templates, &plan.draft)
+    TRY(is_rough ? cpu_generator.emit(&subject, &point, shop.tunings->templates, &plan.generated)
                  : build_plan(shop.tunings, &subject, &point, &plan));
     if (argc == 2)
         return describe(shop.tunings, point.name, &plan, is_rough);

@@ -50,7 +50,7 @@ static const char *add_checks(const char *text, buffer_t *out) {
     return text;
 }
 
-static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+static status_t compile(const generated_plan_t *plan, size_t unit, const architecture_t *arch,
                         buffer_t *object) {
     const char *text = buffer_text(&plan->sources[unit]);
     const char *launch = strstr(text, "layout(push_constant)");
@@ -60,7 +60,7 @@ static status_t compile(const draft_t *plan, size_t unit, const architecture_t *
     buffer_printf(&checked, "%.*s%s", (int)(launch - text), text, checker);
     add_checks(launch, &checked);
     TRY(buffer_status(&checked));
-    draft_t edited = *plan;
+    generated_plan_t edited = *plan;
     edited.sources[unit] = checked;
     return usual_backend->compile(&edited, unit, arch, object);
 }

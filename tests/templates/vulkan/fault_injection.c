@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static status_t compile(const draft_t *plan, size_t unit, const architecture_t *arch,
+static status_t compile(const generated_plan_t *plan, size_t unit, const architecture_t *arch,
                         buffer_t *object) {
     const char *text = buffer_text(&plan->sources[unit]);
     const char *old = getenv("PLANT_OLD"), *replacement = getenv("PLANT_NEW");
@@ -14,7 +14,7 @@ static status_t compile(const draft_t *plan, size_t unit, const architecture_t *
     SCOPED(buffer_free) buffer_t edited = {0};
     buffer_printf(&edited, "%.*s%s%s", (int)(found - text), text, replacement, found + strlen(old));
     TRY(buffer_status(&edited));
-    draft_t planted = *plan;
+    generated_plan_t planted = *plan;
     planted.sources[unit] = edited;
     return vulkan_backend.compile(&planted, unit, arch, object);
 }

@@ -76,7 +76,7 @@ static bool is_small(const unsigned *parameters) {
 static bool pick(const problem_t *subject, method_t how, size_t batch, bool small, size_t seed,
                  candidate_t *out) {
     SCOPED(search_space_free) search_space_t space = {0};
-    assert_ok(vulkan_generator.space(subject, batch, &space));
+    assert_ok(vulkan_generator.search_space(subject, batch, &space));
     rng_t random = {seed};
     size_t seen = 0;
     for (const candidate_t *each = space.candidates; each < space.candidates + space.count;
@@ -303,7 +303,8 @@ static void spaces_are_never_empty(void **state) {
             problem_t subject = problem_named("lut4-row", "int8", shape[0], shape[1], methods[0]);
             subject.arch = arch;
             SCOPED(search_space_free) search_space_t space = {0};
-            assert_ok(vulkan_generator.space(&subject, batches[i / COUNT_OF(shapes)], &space));
+            assert_ok(
+                vulkan_generator.search_space(&subject, batches[i / COUNT_OF(shapes)], &space));
             assert_true(space.count > 0);
             for (size_t j = 0; j < space.count * space.count; j++)
                 if (j / space.count < j % space.count)
