@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"' -I$(srcdir) \
     $(BASE_CFLAGS) $(BLAS_CFLAGS) $(LLVM_CFLAGS) $(VULKAN_CFLAGS)
-# Fitting must round alike on every machine, so nothing is fused. base/lanes.h passes vectors only
+# Fitting must round alike on every machine, so nothing is fused. base/simd.h passes vectors only
 # to inlined functions, so their calling convention does not matter.
 CODE_CFLAGS = -std=gnu11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi
 WARNING_CFLAGS = -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(WERROR)

@@ -11,7 +11,7 @@
 
 #include "base/cleanup.h"
 #include "base/flush.h"
-#include "base/scratch.h"
+#include "base/temp_files.h"
 
 typedef struct {
     const char *name; /* or NULL, only to try the folder */

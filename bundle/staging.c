@@ -9,7 +9,7 @@
 
 #include "base/cleanup.h"
 #include "base/flush.h"
-#include "base/scratch.h"
+#include "base/temp_files.h"
 
 /* What a scratch folder holds. The last two exist only where folders cannot be exchanged. */
 #define LOCK "lock" /* a file, since NFS locks no folders */

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/scratch.h"
+#include "base/temp_files.h"
 #include "cache/trust.h"
 
 #define ENTRY_MAGIC "OPSCOPEC"

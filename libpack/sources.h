@@ -4,7 +4,7 @@
 #define LIBPACK_SOURCES_H
 
 #include "libpack/opscope_pack.h"
-#include "weights/quantize/offers.h"
+#include "weights/quantize/available_formats.h"
 
 status_t encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
                        const available_format_list_t *offered, encoded_t *out, double *error);

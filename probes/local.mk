@@ -12,8 +12,8 @@ libtools_a_SOURCES += \
     probes/select/calibration.c probes/select/calibration.h \
     probes/select/choice.c probes/select/choice.h \
     probes/select/choice_json.c probes/select/choice_json.h \
-    probes/select/contest.c probes/select/contest.h \
-    probes/select/free_choice.c probes/select/free_choice.h \
-    probes/select/judge.c probes/select/judge.h \
-    probes/select/nominees.c probes/select/nominees.h \
-    probes/select/rounding.c probes/select/rounding.h
+    probes/select/format_search.c probes/select/format_search.h \
+    probes/select/auto_format.c probes/select/auto_format.h \
+    probes/select/error_metric.c probes/select/error_metric.h \
+    probes/select/format_candidates.c probes/select/format_candidates.h \
+    probes/select/activation_choice.c probes/select/activation_choice.h

@@ -3,9 +3,9 @@
  * constant one finds nothing when rows sum to zero. */
 #include "probes/spectrum.h"
 
-#include "base/lanes.h"
 #include "base/parallel.h"
 #include "base/random.h"
+#include "base/simd.h"
 #include "weights/quantize/blas.h"
 
 /* The cap keeps the cost in step with the element count. */

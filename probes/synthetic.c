@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/random.h"
 #include "weights/formats/names.h"
-#include "weights/quantize/encode.h"
+#include "weights/quantize/quantize.h"
 
 typedef void reshaper_t(matrix_t *subject, rng_t *random);
 

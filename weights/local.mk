@@ -11,4 +11,4 @@ libpacking_a_SOURCES += \
     weights/layout/strips.c weights/layout/strips.h weights/layout/transfer.c weights/layout/transfer.h \
     weights/limits.h weights/matrix.c weights/matrix.h weights/layout/packer.c weights/layout/packer.h \
     weights/layout/panels.c weights/layout/panels.h weights/layout/signature.c weights/layout/packed_file.c \
-    weights/layout/packed_file.h weights/rows.c weights/rows.h
+    weights/layout/packed_file.h weights/row_reader.c weights/row_reader.h

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stddef.h>
 
-#include "base/lanes.h"
 #include "base/random.h"
+#include "base/simd.h"
 
 status_t matrix_create(size_t rows, size_t cols, matrix_t *out) {
     *out = (matrix_t){.rows = rows, .cols = cols};

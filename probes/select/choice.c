@@ -6,11 +6,11 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "probes/select/activation_choice.h"
 #include "probes/select/advice.h"
-#include "probes/select/free_choice.h"
-#include "probes/select/rounding.h"
-#include "weights/quantize/encode.h"
+#include "probes/select/auto_format.h"
 #include "weights/quantize/outliers.h"
+#include "weights/quantize/quantize.h"
 
 enum { OUTLIER_SHARE = 128 };
 

@@ -3,7 +3,7 @@
 #define PROBES_SELECT_CHOICE_H
 
 #include "probes/select/calibration.h"
-#include "weights/quantize/offers.h"
+#include "weights/quantize/available_formats.h"
 
 typedef struct {
     bool has_format, has_budget, has_activations;

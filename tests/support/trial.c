@@ -8,7 +8,7 @@
 #include "tests/support/unit.h"
 #include "tuner/verify/synthetic.h"
 #include "weights/formats/minifloat.h"
-#include "weights/quantize/encode.h"
+#include "weights/quantize/quantize.h"
 
 bool is_sampled(size_t item, size_t stride) {
     const char *all = getenv("OPSCOPE_TEST_ALL"), *seed = getenv("OPSCOPE_TEST_SEED");

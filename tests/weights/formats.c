@@ -9,7 +9,7 @@
 #include "tuner/verify/synthetic.h"
 #include "weights/formats/minifloat.h"
 #include "weights/layout/packer.h"
-#include "weights/quantize/encode.h"
+#include "weights/quantize/quantize.h"
 
 static void names_come_back_as_written(void **state) {
     for (size_t i = 0; i < COUNT_OF(families); i++) {

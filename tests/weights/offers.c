@@ -6,7 +6,7 @@
 #include "probes/synthetic.h"
 #include "tests/support/families.h"
 #include "weights/layout/packer.h"
-#include "weights/quantize/encode.h"
+#include "weights/quantize/quantize.h"
 
 enum { ROWS = 24, COLS = 256 };
 

@@ -1,7 +1,7 @@
 /* Converts rows of a stored tensor to f32. */
 #include "weights/files/tensor_rows.h"
 
-#include "base/lanes.h"
+#include "base/simd.h"
 #include "weights/formats/half.h"
 
 /* What checkpoints are made of has loops that vectorize. */

@@ -3,7 +3,7 @@
 #define WEIGHTS_FILES_TENSOR_ROWS_H
 
 #include "weights/files/tensor_file.h"
-#include "weights/rows.h"
+#include "weights/row_reader.h"
 
 /* `tensor` must outlive the reader. Row-major f32 is borrowed from the mapping. */
 status_t tensor_rows(const stored_tensor_t *tensor, row_reader_t *out);

@@ -1,8 +1,8 @@
 /* Allocates and decodes encoded tensors. */
 #include "weights/formats/encoded.h"
 
-#include "base/lanes.h"
 #include "base/parallel.h"
+#include "base/simd.h"
 #include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 

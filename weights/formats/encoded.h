@@ -4,7 +4,7 @@
 #define WEIGHTS_FORMATS_ENCODED_H
 
 #include "weights/formats/format.h"
-#include "weights/rows.h"
+#include "weights/row_reader.h"
 
 typedef struct {
     part_shape_t shape;

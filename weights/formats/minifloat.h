@@ -3,7 +3,7 @@
 #ifndef WEIGHTS_FORMATS_MINIFLOAT_H
 #define WEIGHTS_FORMATS_MINIFLOAT_H
 
-#include "base/lanes.h"
+#include "base/simd.h"
 #include "weights/formats/format.h"
 
 typedef struct {

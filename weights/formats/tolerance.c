@@ -1,7 +1,7 @@
 /* Finds the coarsest type that holds a tensor. */
 #include "weights/formats/tolerance.h"
 
-#include "base/lanes.h"
+#include "base/simd.h"
 
 VECTORIZED unsigned lossless_half_types(unsigned types, const float *values, size_t count) {
     int_lanes_t used = {0}, strays = {0};

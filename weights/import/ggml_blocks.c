@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "base/lanes.h"
 #include "base/parallel.h"
+#include "base/simd.h"
 #include "weights/formats/half.h"
 #include "weights/formats/names.h"
 

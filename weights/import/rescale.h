@@ -3,7 +3,7 @@
 #define WEIGHTS_IMPORT_RESCALE_H
 
 #include "weights/files/tensor_file.h"
-#include "weights/rows.h"
+#include "weights/row_reader.h"
 
 typedef struct {
     row_reader_t stored;

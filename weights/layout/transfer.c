@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "base/lanes.h"
+#include "base/simd.h"
 #include "weights/formats/half.h"
 
 void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size) {

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "base/lanes.h"
 #include "base/parallel.h"
+#include "base/simd.h"
 
 enum { MAX_ROUNDS = 6 };
 /* Each range of rows has column sums of its own, so these bound their memory. */

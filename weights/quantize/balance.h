@@ -6,7 +6,7 @@
 #ifndef WEIGHTS_QUANTIZE_BALANCE_H
 #define WEIGHTS_QUANTIZE_BALANCE_H
 
-#include "weights/rows.h"
+#include "weights/row_reader.h"
 
 typedef enum { ROWS_AXIS, COLUMNS_AXIS, AXIS_COUNT } matrix_axis_t;
 typedef enum { AS_STORED, BALANCED, VIEW_COUNT } matrix_view_t;

@@ -1,9 +1,9 @@
 /* Tries the ways to store a format on a matrix that may already lie on its grid. */
 #include "weights/quantize/exact.h"
 
-#include "weights/quantize/grid.h"
 #include "weights/quantize/palette.h"
 #include "weights/quantize/pruning.h"
+#include "weights/quantize/scale_recover.h"
 
 static status_t recover_variant(quant_source_t *from, const format_t *variant, encoded_t *out,
                                 bool *found) {

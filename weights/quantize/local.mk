@@ -5,12 +5,12 @@ weights/quantize/blas.$(OBJEXT): config.h
 
 libpacking_a_SOURCES += \
     weights/quantize/balance.c weights/quantize/balance.h \
-    weights/quantize/error_metric.c weights/quantize/error_metric.h \
-    weights/quantize/cells.c weights/quantize/cells.h weights/quantize/dense.c weights/quantize/dense.h \
-    weights/quantize/encode.c weights/quantize/encode.h weights/quantize/exact.c weights/quantize/exact.h \
-    weights/quantize/fidelity.c weights/quantize/grid.c weights/quantize/grid.h \
+    weights/quantize/quantization_error.c weights/quantize/quantization_error.h \
+    weights/quantize/scale_groups.c weights/quantize/scale_groups.h weights/quantize/wide_float.c weights/quantize/wide_float.h \
+    weights/quantize/quantize.c weights/quantize/quantize.h weights/quantize/exact.c weights/quantize/exact.h \
+    weights/quantize/weight_error.c weights/quantize/scale_recover.c weights/quantize/scale_recover.h \
     weights/quantize/kmeans.c weights/quantize/kmeans.h weights/quantize/levels.h weights/quantize/lowrank.h \
-    weights/quantize/offers.c weights/quantize/offers.h weights/quantize/outliers.c weights/quantize/outliers.h \
+    weights/quantize/available_formats.c weights/quantize/available_formats.h weights/quantize/outliers.c weights/quantize/outliers.h \
     weights/quantize/palette.h weights/quantize/palette_fit.c weights/quantize/palette_recover.c \
-    weights/quantize/pruning.c weights/quantize/pruning.h weights/quantize/scales.c weights/quantize/scales.h \
+    weights/quantize/pruning.c weights/quantize/pruning.h weights/quantize/scale_search.c weights/quantize/scale_search.h \
     weights/quantize/source.c weights/quantize/source.h

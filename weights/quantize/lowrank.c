@@ -10,7 +10,7 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "weights/quantize/blas.h"
-#include "weights/quantize/dense.h"
+#include "weights/quantize/wide_float.h"
 
 enum { FIRST_BLOCK = 16, LARGEST_BLOCK = 256, OVERSAMPLING = 8, PIECE_COLUMNS = 512 };
 enum { SLAB_ROWS = 4096, LARGEST_SLAB = 1 << 25 };

@@ -2,7 +2,7 @@
 #ifndef WEIGHTS_QUANTIZE_OUTLIERS_H
 #define WEIGHTS_QUANTIZE_OUTLIERS_H
 
-#include "weights/rows.h"
+#include "weights/row_reader.h"
 
 /* A column is constant if its mean is over 4 times its deviation, and few others' are. It adds
  * nearly the same to every output, which a softmax ignores, so nothing in training keeps its input

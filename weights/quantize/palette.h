@@ -2,7 +2,7 @@
 #ifndef WEIGHTS_QUANTIZE_PALETTE_H
 #define WEIGHTS_QUANTIZE_PALETTE_H
 
-#include "weights/quantize/cells.h"
+#include "weights/quantize/scale_groups.h"
 
 /* Tables of up to 4 bits are fitted on the int8 grid, where a kernel needs one shuffle. */
 status_t fit_palette(quant_source_t *from, part_t *out);

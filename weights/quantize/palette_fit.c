@@ -3,7 +3,7 @@
 
 #include "weights/quantize/kmeans.h"
 #include "weights/quantize/palette.h"
-#include "weights/quantize/scales.h"
+#include "weights/quantize/scale_search.h"
 
 enum {
     SHARED_BINS = 1 << 16,

@@ -1,8 +1,8 @@
 /* Finds the palette that a tensor already uses. */
 #include <math.h>
 
-#include "weights/quantize/grid.h"
 #include "weights/quantize/palette.h"
+#include "weights/quantize/scale_recover.h"
 
 /* Repeats the last entry to the table's end. */
 static void pad_table(float *table, size_t used, size_t capacity) {

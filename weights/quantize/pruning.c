@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdatomic.h>
 
-#include "base/lanes.h"
 #include "base/parallel.h"
+#include "base/simd.h"
 
 /* Keeps the two of `four` with the highest scores; returns whether that drops a non-zero. */
 INLINE bool prune_four(const float four[4], const float scores[4], float *kept, uint8_t *places) {

@@ -4,7 +4,7 @@
 
 #include "weights/formats/encoded.h"
 #include "weights/formats/tolerance.h"
-#include "weights/quantize/error_metric.h"
+#include "weights/quantize/quantization_error.h"
 
 typedef struct source quant_source_t;
 struct source {

@@ -1,5 +1,5 @@
 /* Sums up the errors of a matrix's rows and columns. */
-#include "weights/quantize/error_metric.h"
+#include "weights/quantize/quantization_error.h"
 
 #include <math.h>
 

@@ -1,11 +1,11 @@
 /* Goes through the nominees, on a sample of rows before the whole. */
-#include "probes/select/free_choice.h"
+#include "probes/select/auto_format.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "probes/select/nominees.h"
+#include "probes/select/format_candidates.h"
 #include "weights/quantize/exact.h"
 #include "weights/quantize/lowrank.h"
 #include "weights/quantize/outliers.h"

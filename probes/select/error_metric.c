@@ -1,9 +1,9 @@
 /* Measures and estimates errors. */
-#include "probes/select/judge.h"
+#include "probes/select/error_metric.h"
 
 #include <math.h>
 
-#include "weights/quantize/encode.h"
+#include "weights/quantize/quantize.h"
 
 /* Rounding noise reaches the output column by column, but the signal also gains or loses by the
  * correlations between columns. This ratio turns a column-weighted error into an output error. */

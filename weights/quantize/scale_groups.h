@@ -1,7 +1,7 @@
 /* A cell is the set of values that share one scale: a group, a row, a block or the whole tensor.
  * Exact recovery and lossy fitting are both rules for one cell. */
-#ifndef WEIGHTS_QUANTIZE_CELLS_H
-#define WEIGHTS_QUANTIZE_CELLS_H
+#ifndef WEIGHTS_QUANTIZE_SCALE_GROUPS_H
+#define WEIGHTS_QUANTIZE_SCALE_GROUPS_H
 
 #include "weights/quantize/levels.h"
 #include "weights/quantize/source.h"

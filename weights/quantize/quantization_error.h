@@ -4,8 +4,8 @@
  * One norm of a whole matrix would let a few large rows or columns use up the budget, while the
  * rest became noise. So each row and each column is also set against its own norm, in both of
  * balance.h's views. */
-#ifndef WEIGHTS_QUANTIZE_ERROR_METRIC_H
-#define WEIGHTS_QUANTIZE_ERROR_METRIC_H
+#ifndef WEIGHTS_QUANTIZE_QUANTIZATION_ERROR_H
+#define WEIGHTS_QUANTIZE_QUANTIZATION_ERROR_H
 
 #include "weights/quantize/balance.h"
 

@@ -1,5 +1,5 @@
 /* Names, locks and sweeps what is being written. */
-#include "base/scratch.h"
+#include "base/temp_files.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Dense parts. */
-#include "weights/quantize/dense.h"
+#include "weights/quantize/wide_float.h"
 
 #include <math.h>
 

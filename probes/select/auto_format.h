@@ -1,9 +1,9 @@
 /* The choice when no format is named: one that holds quantized weights exactly, or else the
  * smallest fast one within the budget. */
-#ifndef PROBES_SELECT_FREE_CHOICE_H
-#define PROBES_SELECT_FREE_CHOICE_H
+#ifndef PROBES_SELECT_AUTO_FORMAT_H
+#define PROBES_SELECT_AUTO_FORMAT_H
 
-#include "probes/select/contest.h"
+#include "probes/select/format_search.h"
 
 /* Sets the reason. There may be no winner. */
 status_t choose_auto_format(format_search_t *state);

@@ -1,6 +1,6 @@
 /* Picks among the formats that a kernel library has plans for. */
-#ifndef WEIGHTS_QUANTIZE_OFFERS_H
-#define WEIGHTS_QUANTIZE_OFFERS_H
+#ifndef WEIGHTS_QUANTIZE_AVAILABLE_FORMATS_H
+#define WEIGHTS_QUANTIZE_AVAILABLE_FORMATS_H
 
 #include "weights/formats/activations.h"
 #include "weights/quantize/source.h"

@@ -1,9 +1,9 @@
 /* A choice in the making: the best encoding so far, and what became of each nominee. */
-#ifndef PROBES_SELECT_CONTEST_H
-#define PROBES_SELECT_CONTEST_H
+#ifndef PROBES_SELECT_FORMAT_SEARCH_H
+#define PROBES_SELECT_FORMAT_SEARCH_H
 
 #include "probes/select/choice.h"
-#include "probes/select/judge.h"
+#include "probes/select/error_metric.h"
 
 /* An encoding of the whole tensor, measured. */
 typedef struct {

@@ -1,8 +1,8 @@
 /* The lossy rule for a cell: the scale, and offset, that lose least. */
-#ifndef WEIGHTS_QUANTIZE_SCALES_H
-#define WEIGHTS_QUANTIZE_SCALES_H
+#ifndef WEIGHTS_QUANTIZE_SCALE_SEARCH_H
+#define WEIGHTS_QUANTIZE_SCALE_SEARCH_H
 
-#include "weights/quantize/cells.h"
+#include "weights/quantize/scale_groups.h"
 
 /* Never gives up. */
 bool search_scale(scale_group_t *subject);

@@ -1,11 +1,11 @@
 /* Lists formats by name, and orders them. */
-#include "probes/select/nominees.h"
+#include "probes/select/format_candidates.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "weights/quantize/offers.h"
+#include "weights/quantize/available_formats.h"
 
 static const unsigned groups[] = {256, 128, 64, 32, 16};
 

@@ -1,7 +1,7 @@
 /* Names for files and folders that are still being written. Their writer holds a lock, which ends
  * with it, so any later run can tell what a dead one left from what a live one is using. */
-#ifndef BASE_SCRATCH_H
-#define BASE_SCRATCH_H
+#ifndef BASE_TEMP_FILES_H
+#define BASE_TEMP_FILES_H
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 /* Measures the error that the budget bounds: the weights' own, or with calibration data the
  * output's. */
-#ifndef PROBES_SELECT_JUDGE_H
-#define PROBES_SELECT_JUDGE_H
+#ifndef PROBES_SELECT_ERROR_METRIC_H
+#define PROBES_SELECT_ERROR_METRIC_H
 
 #include "probes/select/calibration.h"
 #include "weights/formats/reference_gemm.h"

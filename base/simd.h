@@ -1,7 +1,7 @@
 /* Eight-lane vectors for the host's hot loops. The lane count is fixed and the build forbids fused
  * multiply-adds, so that fitting rounds the same way on every machine. */
-#ifndef BASE_LANES_H
-#define BASE_LANES_H
+#ifndef BASE_SIMD_H
+#define BASE_SIMD_H
 
 #include <stdint.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Reads blocks of rows. */
-#include "weights/rows.h"
+#include "weights/row_reader.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Rounds to f16, bf16 or f32. */
-#ifndef WEIGHTS_QUANTIZE_DENSE_H
-#define WEIGHTS_QUANTIZE_DENSE_H
+#ifndef WEIGHTS_QUANTIZE_WIDE_FLOAT_H
+#define WEIGHTS_QUANTIZE_WIDE_FLOAT_H
 
 #include "weights/formats/encoded.h"
 

@@ -1,5 +1,5 @@
 /* Walks the cells of a part. */
-#include "weights/quantize/cells.h"
+#include "weights/quantize/scale_groups.h"
 
 #include <stdatomic.h>
 

@@ -3,7 +3,7 @@
  * The peak need not sit on the top level, so each level is tried for it in turn; a wrong guess
  * fails within a few values. A guess carries the peak's own rounding, so the scale is then
  * estimated from all the values, and accepted only if decoding with it is exact. */
-#include "weights/quantize/grid.h"
+#include "weights/quantize/scale_recover.h"
 
 #include <math.h>
 

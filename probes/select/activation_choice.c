@@ -1,5 +1,5 @@
 /* Takes what was asked for, or int8 where it is faster; and then what a kernel library has. */
-#include "probes/select/rounding.h"
+#include "probes/select/activation_choice.h"
 
 /* With calibration data, the coarsest and so fastest type that stays within the budget. Types
  * coarser than int8 always cost some accuracy, so only a budget that was asked for buys them. */

@@ -1,11 +1,11 @@
 /* Narrows offers by name, and tries them from the smallest. */
-#include "weights/quantize/offers.h"
+#include "weights/quantize/available_formats.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "weights/quantize/encode.h"
+#include "weights/quantize/quantize.h"
 
 /* Puts the offers after the failure message. */
 static status_t listing_offers(status_t code, const available_format_t *offers, size_t count) {

@@ -1,16 +1,16 @@
 /* Fits each axis in turn: outlier columns, column scales, 2:4, then the values. */
-#include "weights/quantize/encode.h"
+#include "weights/quantize/quantize.h"
 
 #include <math.h>
 
 #include "weights/formats/minifloat.h"
-#include "weights/quantize/dense.h"
 #include "weights/quantize/exact.h"
 #include "weights/quantize/lowrank.h"
 #include "weights/quantize/outliers.h"
 #include "weights/quantize/palette.h"
 #include "weights/quantize/pruning.h"
-#include "weights/quantize/scales.h"
+#include "weights/quantize/scale_search.h"
+#include "weights/quantize/wide_float.h"
 
 static status_t fit_values(quant_source_t *from, part_t *out) {
     const encoding_t *axes = &out->shape.encoding;

@@ -1,7 +1,7 @@
 /* Turns a matrix into an encoded tensor. Results depend on the values and the format alone: all
  * randomness is seeded, and no sum depends on the number of threads. */
-#ifndef WEIGHTS_QUANTIZE_ENCODE_H
-#define WEIGHTS_QUANTIZE_ENCODE_H
+#ifndef WEIGHTS_QUANTIZE_QUANTIZE_H
+#define WEIGHTS_QUANTIZE_QUANTIZE_H
 
 #include "weights/quantize/source.h"
 

@@ -1,5 +1,5 @@
 /* Searches for the clipping point: a smaller scale loses the extremes, but rounds finer. */
-#include "weights/quantize/scales.h"
+#include "weights/quantize/scale_search.h"
 
 #include <math.h>
 

@@ -1,11 +1,11 @@
 /* Measures encodings, and keeps the best. */
-#include "probes/select/contest.h"
+#include "probes/select/format_search.h"
 
 #include <math.h>
 #include <stdio.h>
 
-#include "probes/select/nominees.h"
-#include "weights/quantize/encode.h"
+#include "probes/select/format_candidates.h"
+#include "weights/quantize/quantize.h"
 
 /* Past this many weights, a tensor is encoded again sooner than two encodings are held. */
 enum { MAX_HELD_TWICE = 1 << 24 };

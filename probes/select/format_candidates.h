@@ -1,6 +1,6 @@
 /* The formats that a choice is made among. */
-#ifndef PROBES_SELECT_NOMINEES_H
-#define PROBES_SELECT_NOMINEES_H
+#ifndef PROBES_SELECT_FORMAT_CANDIDATES_H
+#define PROBES_SELECT_FORMAT_CANDIDATES_H
 
 #include "weights/formats/names.h"
 

@@ -1,6 +1,6 @@
 /* A matrix that is read a block of rows at a time, so that it need never be in memory as f32. */
-#ifndef WEIGHTS_ROWS_H
-#define WEIGHTS_ROWS_H
+#ifndef WEIGHTS_ROW_READER_H
+#define WEIGHTS_ROW_READER_H
 
 #include "weights/matrix.h"
 

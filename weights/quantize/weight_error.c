@@ -1,8 +1,8 @@
 /* Measures how far an encoding is from its source. */
 #include <math.h>
 
-#include "base/lanes.h"
 #include "base/parallel.h"
+#include "base/simd.h"
 #include "weights/quantize/source.h"
 
 typedef struct {
