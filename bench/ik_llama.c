@@ -82,7 +82,7 @@ static status_t prepare(implementation_t *self, const matmul_args_t *next) {
 
 static void call_ik(implementation_t *self) {
     ik_side_t *state = self->state;
-    state->weights->data = (void *)weight_copies_take(&state->copies, state->is_cold);
+    state->weights->data = (void *)weight_copies_next(&state->copies, state->is_cold);
     ik.graph_compute(state->graph, &state->plan);
 }
 

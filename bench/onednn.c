@@ -175,7 +175,7 @@ static void call_onednn(implementation_t *self) {
     onednn_t *state = self->state;
     prepared_call_t *ready = &state->call;
     dnnl_memory_set_data_handle(ready->arguments[WEIGHTS].memory,
-                                (void *)weight_copies_take(&ready->copies, ready->setting.is_cold));
+                                (void *)weight_copies_next(&ready->copies, ready->setting.is_cold));
     const int count = state->type == dnnl_s8 ? ARGUMENT_COUNT : WEIGHT_SCALES;
     dnnl_primitive_execute(ready->matmul, state->stream, count, ready->arguments);
     dnnl_stream_wait(state->stream);

@@ -20,7 +20,7 @@ static status_t prepare(implementation_t *self, const matmul_args_t *next) {
 static void call_openblas(implementation_t *self) {
     openblas_t *state = self->state;
     const matmul_args_t *now = &state->current;
-    const float *weights = weight_copies_take(&state->copies, now->is_cold);
+    const float *weights = weight_copies_next(&state->copies, now->is_cold);
     if (now->m == 1)
         cblas_sgemv(CblasRowMajor, CblasNoTrans, state->rows, state->cols, 1, weights, state->cols,
                     now->x, 1, 0, now->y, 1);

@@ -33,7 +33,7 @@ static status_t prepare(implementation_t *self, const matmul_args_t *next) {
 
 static void call_ours(implementation_t *self) {
     ours_t *state = self->state;
-    state->op.weights = weight_copies_take(&state->copies, state->is_cold);
+    state->op.weights = weight_copies_next(&state->copies, state->is_cold);
     opscope_matmul(&state->op, &state->args);
 }
 

@@ -7,8 +7,8 @@
 #include "base/random.h"
 #include "bench/timing.h"
 
-static status_t take_sample(timed_call_t *each, const guarded_t *x, const guarded_t *y,
-                            double seconds) {
+static status_t take_sample(timed_call_t *each, const guarded_buffer_t *x,
+                            const guarded_buffer_t *y, double seconds) {
     const matmul_args_t now = {.m = each->m,
                                .threads = each->threads,
                                .x = (const float *)x->bytes,
@@ -30,12 +30,12 @@ status_t time_calls_interleaved(timed_call_t *trials, size_t count, size_t round
         values = max_size(values, each->m * max_size(each->shape.rows, each->shape.cols));
         each->rounds = 0;
     }
-    static const machine_t host = {.platform = &cpu_platform};
+    static const device_context_t host = {.platform = &cpu_platform};
     const size_t size = round_up(values * sizeof(float), 64); /* they end at a page's edge */
-    SCOPED(guarded_free) guarded_t x = {0};
-    SCOPED(guarded_free) guarded_t y = {0};
-    TRY(guarded_create(&host, NULL, size, FOR_SCRATCH, &x));
-    TRY(guarded_create(&host, NULL, size, FOR_SCRATCH, &y));
+    SCOPED(guarded_buffer_free) guarded_buffer_t x = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t y = {0};
+    TRY(guarded_buffer_create(&host, NULL, size, FOR_SCRATCH, &x));
+    TRY(guarded_buffer_create(&host, NULL, size, FOR_SCRATCH, &y));
     random_fill_gaussian(&(rng_t){0}, (float *)x.bytes, values);
     for (size_t round = 0; round < rounds; round++)
         for (size_t i = 0; i < count; i++)

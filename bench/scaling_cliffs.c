@@ -78,7 +78,7 @@ static status_t write_ragged(const study_options_t *options, const bench_case_t 
     buffer_printf(table, "| %-19s |", even.name.text);
     const batch_list_t batches = tuned_batches(options);
     for (const size_t *m = batches.sizes; m < batches.sizes + batches.count; m++) {
-        const bool is_cold = *m <= LARGEST_COLD_BATCH;
+        const bool is_cold = *m <= MAX_COLD_BATCH;
         timed_call_t pair[] = {{&ragged, odd, *m, threads, .is_cold = is_cold},
                                {&even, shelf->shape, *m, threads, .is_cold = is_cold}};
         TRY(time_calls_interleaved(pair, COUNT_OF(pair),

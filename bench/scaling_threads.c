@@ -70,7 +70,7 @@ static void rivals_free(rivals_t *both) {
 
 /* The gain at one batch, beside that of the machine's limit there in the same rounds. */
 static status_t write_gain(rivals_t *both, size_t m, implementation_t *limit, buffer_t *table) {
-    const bool is_cold = m <= LARGEST_COLD_BATCH;
+    const bool is_cold = m <= MAX_COLD_BATCH;
     timed_call_t trials[] = {{&both->one, both->shape, m, 1, .is_cold = is_cold},
                              {&both->several, both->shape, m, both->threads, .is_cold = is_cold},
                              {limit, .threads = 1},

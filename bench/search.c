@@ -23,7 +23,7 @@ typedef struct {
     weight_shape_t shape;
     batch_list_t batches;
     short_name_t name;
-    machine_t where;
+    device_context_t where;
     tuned_t bundles[EFFORTS];
     weight_copies_t copies; /* for both, since where weights lie is worth a few percent */
 } duel_t;
@@ -34,7 +34,7 @@ static void duel_free(duel_t *state) {
         opscope_unbind(each->instance);
         opscope_close(each->model);
     }
-    machine_close(&state->where);
+    device_context_close(&state->where);
 }
 
 /* In a new folder, which is also its cache, so that neither search learns from another. */
@@ -57,7 +57,7 @@ static status_t tune(duel_t *state, size_t which) {
     TRY(generate_bundle(&request, &named, &out->model));
     out->seconds = clock_seconds() - start;
     state->name = named.name;
-    const opscope_device cpu = machine_binding(&state->where);
+    const opscope_device cpu = device_binding(&state->where);
     return status_from_runtime(opscope_bind(out->model, &cpu, &out->instance));
 }
 
@@ -79,8 +79,8 @@ static status_t write_gap(duel_t *state, size_t m, buffer_t *table) {
     TRY(ALLOCATE(ratios, races));
     for (size_t i = 0; i < races; i++) {
         timing_t times[EFFORTS];
-        TRY(race(&state->where, ops, EFFORTS, &state->copies, m,
-                 (race_terms_t){.seconds_each = race_seconds}, times));
+        TRY(time_interleaved(&state->where, ops, EFFORTS, &state->copies, m,
+                             (timing_options_t){.seconds_per_kernel = race_seconds}, times));
         ratios[i] = (float)(times[BRIEF].seconds / times[EXHAUSTIVE].seconds);
     }
     const float median = sort_for_median(ratios, races);
@@ -94,7 +94,7 @@ static status_t print_duel(const study_options_t *options, const bench_case_t *s
     SCOPED(duel_free) duel_t state = {options, subject, shape, .batches = tuned_batches(options)};
     device_t cpu;
     TRY(cpu_platform.find_device(0, threads, &cpu));
-    TRY(machine_open(&cpu_platform, &cpu, &state.where));
+    TRY(device_context_open(&cpu_platform, &cpu, &state.where));
     for (size_t i = 0; i < EFFORTS; i++)
         TRY(tune(&state, i));
     const opscope_op *op = opscope_at(state.bundles[BRIEF].instance, 0);

@@ -106,17 +106,17 @@ static status_t take_medians(timing_set_t *all, size_t max_rounds) {
 status_t timing_set_measure(timing_set_t *all, size_t rows, size_t cols, size_t m, size_t threads,
                             size_t rounds) {
     SCOPED(matrix_free) matrix_t distinct = {0};
-    SCOPED(guarded_free) guarded_t x = {0};
-    SCOPED(guarded_free) guarded_t y = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t x = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t y = {0};
     TRY(default_activations(cols, &distinct));
-    static const machine_t host = {.platform = &cpu_platform};
-    TRY(guarded_create(&host, NULL, m * cols * sizeof(float), FOR_SCRATCH, &x));
-    TRY(guarded_create(&host, NULL, m * rows * sizeof(float), FOR_SCRATCH, &y));
+    static const device_context_t host = {.platform = &cpu_platform};
+    TRY(guarded_buffer_create(&host, NULL, m * cols * sizeof(float), FOR_SCRATCH, &x));
+    TRY(guarded_buffer_create(&host, NULL, m * rows * sizeof(float), FOR_SCRATCH, &y));
     for (size_t row = 0; row < m; row++)
         memcpy(x.bytes + row * cols * sizeof(float), matrix_row(&distinct, row % distinct.rows),
                cols * sizeof(float));
     const matmul_args_t now = {m, threads, (const float *)x.bytes, (float *)y.bytes,
-                               m <= LARGEST_COLD_BATCH};
+                               m <= MAX_COLD_BATCH};
 
     free(all->samples);
     TRY(ALLOCATE(all->samples, all->count * rounds));

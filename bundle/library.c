@@ -146,7 +146,7 @@ status_t library_require_programs(bool is_for_host) {
     path_t found;
     for (link_tool_t tool = LINKER; tool <= ARCHIVER; tool++)
         TRY(link_tool_find(tool, !is_for_host, &found));
-    compiler_facts_t compiler;
+    compiler_info_t compiler;
     return clang_identify(&compiler);
 }
 
@@ -158,7 +158,7 @@ static status_t compile_data(toolchain_t *tools, const cpu_family_t *family, con
     template_append(embedded_headers, "include/opscope_table.h", &whole);
     buffer_append(&whole, source->data, source->size);
     TRY(buffer_status(&whole));
-    compiler_facts_t compiler;
+    compiler_info_t compiler;
     TRY(clang_identify(&compiler));
     const digest_t key =
         digest_with(digest_with_text(compiler.identity, family->triple), whole.data, whole.size);
@@ -207,7 +207,7 @@ static status_t add_table(assembly_t *whole, const kernel_library_t *library, to
     return add_object(whole, "table", &object);
 }
 
-static void shipment_free(shipment_t *shipped) {
+static void shipment_free(artifact_t *shipped) {
     buffer_free(&shipped->module_source);
 }
 
@@ -215,8 +215,8 @@ static status_t add_unit(assembly_t *whole, const library_plan_t *plan, size_t u
                          toolchain_t *tools) {
     short_name_t name = {0};
     name_append(&name, "%s-%.24s", plan->arch->name, plan->generated.source_digests[unit].hex);
-    SCOPED(shipment_free) shipment_t shipped = {0};
-    TRY(tools->backend->ship(plan, unit, &shipped));
+    SCOPED(shipment_free) artifact_t shipped = {0};
+    TRY(tools->backend->make_artifact(plan, unit, &shipped));
     for (size_t i = 0; i < COUNT_OF(shipped.sources) && shipped.sources[i].text; i++)
         TRY(add_source(whole->stage, name.text, shipped.sources[i].extension,
                        shipped.sources[i].text, strlen(shipped.sources[i].text)));

@@ -29,7 +29,7 @@ static status_t take_entry(const char *folder, const char *name, bool is_folder,
     return OK;
 }
 
-status_t inventory_take(const cache_t *store, inventory_t *out) {
+status_t inventory_list(const cache_t *store, inventory_t *out) {
     *out = (inventory_t){0};
     for (size_t i = 0; i < ENTRY_KINDS && store->folder.text[0]; i++) {
         listing_t self = {(entry_kind_t)i, out};

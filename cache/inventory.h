@@ -21,7 +21,7 @@ typedef struct {
 } inventory_t;
 
 /* A cache that does not exist is empty. */
-status_t inventory_take(const cache_t *store, inventory_t *out);
+status_t inventory_list(const cache_t *store, inventory_t *out);
 void inventory_free(inventory_t *subject);
 
 #endif

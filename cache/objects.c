@@ -24,7 +24,8 @@ status_t compile_plan(toolchain_t *tools, library_plan_t *plan) {
     for (size_t unit = 0; unit < plan->generated.unit_count; unit++) {
         const digest_t key = object_key(tools, plan, unit);
         if (cache_get(tools->store, CACHED_OBJECT, key, &plan->objects[unit]) &&
-            (!tools->backend->is_whole || tools->backend->is_whole(&plan->objects[unit])))
+            (!tools->backend->is_valid_object ||
+             tools->backend->is_valid_object(&plan->objects[unit])))
             continue;
         buffer_clear(&plan->objects[unit]);
         tools->compilations++;
@@ -34,7 +35,7 @@ status_t compile_plan(toolchain_t *tools, library_plan_t *plan) {
     return OK;
 }
 
-status_t forget_objects(toolchain_t *tools, const library_plan_t *plan) {
+status_t evict_objects(toolchain_t *tools, const library_plan_t *plan) {
     for (size_t unit = 0; unit < plan->generated.unit_count; unit++)
         TRY(cache_remove(tools->store, CACHED_OBJECT, object_key(tools, plan, unit)));
     return OK;

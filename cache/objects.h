@@ -8,7 +8,7 @@
 typedef struct {
     cache_t *store;
     const backend_t *backend;
-    compiler_facts_t compiler;
+    compiler_info_t compiler;
     atomic_size_t compilations; /* how many objects were not found */
 } toolchain_t;
 
@@ -16,6 +16,6 @@ typedef struct {
 status_t compile_plan(toolchain_t *tools, library_plan_t *plan);
 
 /* Takes them out of the cache, so that they will be compiled again. */
-status_t forget_objects(toolchain_t *tools, const library_plan_t *plan);
+status_t evict_objects(toolchain_t *tools, const library_plan_t *plan);
 
 #endif

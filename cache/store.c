@@ -25,9 +25,9 @@ typedef struct {
 
 static const char *const folders[] = {[CACHED_OBJECT] = "objects",
                                       [CACHED_SEARCH] = "searches",
-                                      [CACHED_SEED] = "seeds",
+                                      [CACHED_WARM_START] = "seeds",
                                       [CACHED_CHOICE] = "choices",
-                                      [CACHED_GATE] = "gates"};
+                                      [CACHED_SELFTEST] = "gates"};
 
 const char *entry_kind_name(entry_kind_t kind) {
     return folders[kind];
@@ -132,7 +132,7 @@ static bool is_trusted(const cache_t *store, const char *name, const struct stat
     return false;
 }
 
-entry_state_t cache_examine(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out) {
+entry_state_t cache_inspect(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out) {
     path_t name;
     struct stat facts;
     SCOPED(buffer_free) buffer_t entry = {0};
@@ -153,12 +153,12 @@ entry_state_t cache_examine(const cache_t *store, entry_kind_t kind, digest_t ke
         return ENTRY_DAMAGED;
     buffer_clear(out);
     buffer_append(out, entry.data + sizeof found, entry.size - sizeof found);
-    return out->failed ? ENTRY_MISSING : ENTRY_WHOLE;
+    return out->failed ? ENTRY_MISSING : ENTRY_VALID;
 }
 
 bool cache_get(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out) {
     path_t name;
-    if (cache_examine(store, kind, key, out) != ENTRY_WHOLE ||
+    if (cache_inspect(store, kind, key, out) != ENTRY_VALID ||
         entry_path(store, kind, key, &name) != OK)
         return false;
     utimensat(AT_FDCWD, name.text, NULL, 0); /* many file systems keep no time of access */

@@ -13,8 +13,14 @@
 #include "base/files.h"
 #include "base/json.h"
 
-typedef enum { CACHED_OBJECT, CACHED_SEARCH, CACHED_SEED, CACHED_CHOICE, CACHED_GATE } entry_kind_t;
-enum { ENTRY_KINDS = CACHED_GATE + 1 };
+typedef enum {
+    CACHED_OBJECT,
+    CACHED_SEARCH,
+    CACHED_WARM_START,
+    CACHED_CHOICE,
+    CACHED_SELFTEST
+} entry_kind_t;
+enum { ENTRY_KINDS = CACHED_SELFTEST + 1 };
 
 /* Its folder: "objects", "searches" and so on. */
 const char *entry_kind_name(entry_kind_t kind);
@@ -48,9 +54,9 @@ void cache_put_json(cache_t *store, entry_kind_t kind, digest_t key, const json_
 
 status_t cache_require_writable(const cache_t *store);
 
-typedef enum { ENTRY_WHOLE, ENTRY_MISSING, ENTRY_DAMAGED, ENTRY_TOO_NEW } entry_state_t;
+typedef enum { ENTRY_VALID, ENTRY_MISSING, ENTRY_DAMAGED, ENTRY_TOO_NEW } entry_state_t;
 
-entry_state_t cache_examine(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out);
+entry_state_t cache_inspect(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out);
 status_t cache_write(const cache_t *store, entry_kind_t kind, digest_t key,
                      const buffer_t *content);
 /* One that is already gone is no failure. */

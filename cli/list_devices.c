@@ -11,7 +11,7 @@ static void add_device(const target_t *subject, const device_t *found, json_t *l
     json_t *names = json_array();
     buffer_printf(text, "%-6s %zu  %s:", subject->name, found->number, found->name);
     for (const architecture_t *arch = subject->generator->architectures; arch->name; arch++) {
-        if (!subject->platform->runs(found, arch->features))
+        if (!subject->platform->supports(found, arch->features))
             continue;
         json_array_append_new(names, json_string(arch->name));
         buffer_printf(text, " %s", arch->name);

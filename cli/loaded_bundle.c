@@ -66,7 +66,7 @@ static status_t choose_device(const load_options_t *asked, const loaded_bundle_t
     for (size_t i = 0; i < table->plan_count; i++) {
         const opscope_plan *plan = table->plans[i];
         if (plan->target == kind->target &&
-            opscope_plan_suits(plan, asked->arch, asked->io_types) &&
+            opscope_plan_matches(plan, asked->arch, asked->io_types) &&
             opscope_plan_is_used(bundle->model, plan) &&
             kind->find_simulator(plan->features, out) == OK)
             return OK;
@@ -152,19 +152,19 @@ status_t bundle_load(const load_options_t *asked, loaded_bundle_t *out) {
     }
     device_t chosen;
     TRY(choose_device(asked, out, &chosen));
-    TRY(machine_open(out->target->platform, &chosen, &out->machine));
-    opscope_device binding = machine_binding(&out->machine);
+    TRY(device_context_open(out->target->platform, &chosen, &out->machine));
+    opscope_device binding = device_binding(&out->machine);
     binding.arch = asked->arch;
     binding.io_types = asked->io_types ? asked->io_types : advised_io_types(out);
-    TRY(status_from_runtime(
-        opscope_bind_with(out->model, &binding, machine_driver(&out->machine), &out->instance)));
+    TRY(status_from_runtime(opscope_bind_with(out->model, &binding,
+                                              device_driver_path(&out->machine), &out->instance)));
     return select_ops(asked->name, out);
 }
 
 void bundle_unload(loaded_bundle_t *bundle) {
     free((void *)bundle->ops);
     opscope_unbind(bundle->instance);
-    machine_close(&bundle->machine);
+    device_context_close(&bundle->machine);
     opscope_close(bundle->model);
     json_decref(bundle->manifest);
     *bundle = (loaded_bundle_t){0};
@@ -177,12 +177,11 @@ static json_t *facts_of(const loaded_bundle_t *bundle, const opscope_op *op) {
                                              (size_t)(op - bundle->instance->ops)));
     format_t stored = {0};
     format_of_record(op->file, op->record, &stored); /* it passed when the tensor was selected */
-    return json_pack("{s:o, s:I, s:I, s:s, s:s, s:f, s:s, s:[]}", "name",
-                     json_from_text(op_name(op)), "rows", (json_int_t)op->rows, "cols",
-                     (json_int_t)op->cols, "format", format_name(&stored).text, "storage",
-                     format_storage_name(&stored).text, "bits_per_weight",
-                     format_bits_per_weight(&stored, op->rows, op->cols), "reason",
-                     "as it was packed", "kernels");
+    return json_pack(
+        "{s:o, s:I, s:I, s:s, s:s, s:f, s:s, s:[]}", "name", json_from_text(op_name(op)), "rows",
+        (json_int_t)op->n, "cols", (json_int_t)op->k, "format", format_name(&stored).text,
+        "storage", format_storage_name(&stored).text, "bits_per_weight",
+        format_bits_per_weight(&stored, op->n, op->k), "reason", "as it was packed", "kernels");
 }
 
 json_t *bundle_report(const loaded_bundle_t *bundle) {

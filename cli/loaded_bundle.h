@@ -21,7 +21,7 @@ typedef struct {
     json_t *manifest; /* of the weights, if they have one */
     opscope_model *model;
     const target_t *target;
-    machine_t machine;
+    device_context_t machine;
     opscope_instance *instance;
     size_t count;
     const opscope_op **ops; /* those that were asked for */

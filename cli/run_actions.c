@@ -23,10 +23,11 @@ static const char *place_of(const loaded_bundle_t *bundle) {
 
 static status_t multiply(const loaded_bundle_t *bundle, const matrix_t *x, matrix_t *y) {
     const opscope_op *op = bundle->ops[0];
-    TRY(matrix_create(x->rows, op->rows, y));
+    TRY(matrix_create(x->rows, op->n, y));
     if (x->rows == 0)
         return OK;
-    return harness_call(&bundle->machine, op, &(call_t){.m = x->rows, .x = x->values}, y->owned);
+    return harness_call(&bundle->machine, op, &(test_call_t){.m = x->rows, .x = x->values},
+                        y->owned);
 }
 
 static bool is_finite(const matrix_t *values) {
@@ -48,14 +49,14 @@ status_t bundle_multiply(const loaded_bundle_t *bundle, const char *input, const
     SCOPED(matrix_free) matrix_t x = {0};
     SCOPED(matrix_free) matrix_t y = {0};
     TRY(with_context(input, tensor_load(&shape, &x)));
-    if (shape.rank == 0 || x.cols != op->cols)
+    if (shape.rank == 0 || x.cols != op->k)
         return FAIL(BAD_INPUT, "%s has rows of %zu values, but '%s' takes rows of %zu", input,
-                    x.cols, op_name(op), op->cols);
+                    x.cols, op_name(op), op->k);
     TRY(multiply(bundle, &x, &y));
     if (describe_op(op, 1).io_type == OPSCOPE_F16 && is_finite(&x) && !is_finite(&y))
         return FAIL(BAD_INPUT,
                     "X or Y overflows f16; generate the bundle with --io-type bf16 or f32");
-    shape.shape[shape.rank - 1] = op->rows;
+    shape.shape[shape.rank - 1] = op->n;
     TRY(npy_write(output, shape.shape, shape.rank, y.values));
     buffer_printf(text, "Wrote %s: %zu x %zu%s.\n", output, y.rows, y.cols,
                   bundle->machine.device.is_simulated ? ", computed on the simulator" : "");
@@ -71,8 +72,8 @@ status_t bundle_decode(const loaded_bundle_t *bundle, const char *output, json_t
     SCOPED(matrix_free) matrix_t weights = {0};
     TRY(weights_unpack(op->file, op->record, &tensor));
     TRY(encoded_dequantize(&tensor, &weights));
-    TRY(npy_write(output, (const size_t[]){op->rows, op->cols}, 2, weights.values));
-    buffer_printf(text, "Wrote %s: %zu x %zu, from %s.\n", output, op->rows, op->cols,
+    TRY(npy_write(output, (const size_t[]){op->n, op->k}, 2, weights.values));
+    buffer_printf(text, "Wrote %s: %zu x %zu, from %s.\n", output, op->n, op->k,
                   weights_string(op->file, op->record->format));
     *report = bundle_report(bundle);
     return OK;
@@ -98,8 +99,8 @@ status_t bundle_verify(const loaded_bundle_t *bundle, json_t **report, buffer_t 
         log_progress((double)i / (double)bundle->count, "%s: verifying", op_name(op));
         size_t plans;
         TRY(with_context(op_name(op),
-                         verify_shipped(bundle->target, &bundle->machine, bundle->model->kernels,
-                                        op, &plans, outcomes)));
+                         verify_bundled_plans(bundle->target, &bundle->machine,
+                                              bundle->model->kernels, op, &plans, outcomes)));
         buffer_one_line(text, op_name(op));
         buffer_printf(text, ": %zu plan%s verified on %s\n", plans, plans == 1 ? "" : "s",
                       place_of(bundle));

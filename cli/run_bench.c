@@ -33,8 +33,8 @@ static status_t time_op(const loaded_bundle_t *bundle, const opscope_op *op,
     double seconds[MAX_LISTED_BATCHES] = {0};
     log_activity("%s: timing", op_name(op));
     if (!bundle->machine.device.is_simulated) /* a simulator's own speed says nothing of a GPU's */
-        TRY(time_alone(&bundle->machine, op, op->file->bytes + op->record->data_offset,
-                       op->record->data_size, batches->sizes, batches->count, seconds));
+        TRY(time_batches(&bundle->machine, op, op->file->bytes + op->record->data_offset,
+                         op->record->data_size, batches->sizes, batches->count, seconds));
     json_t *list = json_array();
     for (size_t i = 0; i < batches->count; i++)
         json_array_append_new(list, json_real(seconds[i]));
@@ -51,25 +51,25 @@ static status_t list_kernels(const loaded_bundle_t *bundle, const opscope_op *op
     for (size_t i = 0; i < batches->count; i++) {
         const opscope_info info = describe_op(op, batches->sizes[i]);
         const json_t *listed = listed_kernel(tensor, &info);
-        kernel_facts_t facts = {.target = bundle->target->name,
-                                .arch = info.arch,
-                                .device = used->name,
-                                .driver = json_string_value(json_object_get(listed, "driver")),
-                                .remark = json_string_value(json_object_get(listed, "remark")),
-                                .kernel = info.kernel,
-                                .io_type = info.io_type,
-                                .rows = info.rows,
-                                .cols = info.cols,
-                                .batch = batches->sizes[i],
-                                .threads = op->threads,
-                                .weight_bytes = info.weight_bytes,
-                                .output_error = json_number_of(listed, "output_error"),
-                                .seconds = json_real_value(json_array_get(times, i)),
-                                .verified = listed ? json_text_of(listed, "verified") : "none",
-                                .was_measured = !used->is_simulated,
-                                .was_cached = true};
+        kernel_report_t facts = {.target = bundle->target->name,
+                                 .arch = info.arch,
+                                 .device = used->name,
+                                 .driver = json_string_value(json_object_get(listed, "driver")),
+                                 .remark = json_string_value(json_object_get(listed, "remark")),
+                                 .kernel = info.kernel,
+                                 .io_type = info.io_type,
+                                 .n = info.rows,
+                                 .k = info.cols,
+                                 .batch = batches->sizes[i],
+                                 .threads = op->threads,
+                                 .weight_bytes = info.weight_bytes,
+                                 .output_error = json_number_of(listed, "output_error"),
+                                 .seconds = json_real_value(json_array_get(times, i)),
+                                 .verified = listed ? json_text_of(listed, "verified") : "none",
+                                 .was_measured = !used->is_simulated,
+                                 .was_cached = true};
         name_append(&facts.activations, "%s", info.activations);
-        json_array_append_new(kernels, kernel_facts_to_json(&facts));
+        json_array_append_new(kernels, kernel_report_to_json(&facts));
     }
     if (json_object_set_new(tensor, "kernels", kernels) != 0)
         return FAIL(BAD_INPUT, "the manifest does not list '%s'; generate the bundle again",
@@ -79,17 +79,17 @@ static status_t list_kernels(const loaded_bundle_t *bundle, const opscope_op *op
 
 static status_t add_sweeps(const loaded_bundle_t *bundle, const batch_list_t *batches,
                            json_t *report) {
-    sweep_time_t times[MAX_LISTED_BATCHES];
+    model_pass_time_t times[MAX_LISTED_BATCHES];
     for (size_t i = 0; i < batches->count; i++)
-        times[i] = (sweep_time_t){NAN, NAN};
+        times[i] = (model_pass_time_t){NAN, NAN};
     log_activity("sweeping %zu tensors", bundle->count);
     if (!bundle->machine.device.is_simulated)
-        TRY(time_sweeps(&bundle->machine, bundle->ops, bundle->count, batches->sizes,
-                        batches->count, times));
+        TRY(time_model_passes(&bundle->machine, bundle->ops, bundle->count, batches->sizes,
+                              batches->count, times));
     double bytes = 0, weights = 0;
     for (const opscope_op *const *op = bundle->ops; op < bundle->ops + bundle->count; op++) {
         bytes += (double)(*op)->record->data_size;
-        weights += (double)(*op)->rows * (double)(*op)->cols;
+        weights += (double)(*op)->n * (double)(*op)->k;
     }
     json_t *sweeps = json_array();
     for (size_t i = 0; i < batches->count; i++) {

@@ -5,58 +5,61 @@ bool has_every_feature(const device_t *subject, uint64_t features) {
     return !(features & ~subject->features);
 }
 
-opscope_device machine_binding(const machine_t *self) {
+opscope_device device_binding(const device_context_t *self) {
     return (opscope_device){.size = sizeof(opscope_device),
                             .target = self->platform->target,
                             .threads = (uint32_t)self->device.threads,
-                            .context = self->context,
+                            .context = self->native_context,
                             .number = self->device.number};
 }
 
-const char *machine_driver(const machine_t *self) {
+const char *device_driver_path(const device_context_t *self) {
     return self->device.driver.text[0] ? self->device.driver.text : NULL;
 }
 
-status_t machine_open(const platform_t *kind, const device_t *subject, machine_t *out) {
-    *out = (machine_t){.platform = kind, .device = *subject, .defaults.size = sizeof(opscope_args)};
+status_t device_context_open(const platform_t *kind, const device_t *subject,
+                             device_context_t *out) {
+    *out = (device_context_t){
+        .platform = kind, .device = *subject, .defaults.size = sizeof(opscope_args)};
     if (kind->connect)
         TRY(kind->connect(out));
-    const opscope_device binding = machine_binding(out);
-    TRY(status_from_runtime(opscope_session_open(&binding, machine_driver(out), &out->session)));
+    const opscope_device binding = device_binding(out);
+    TRY(status_from_runtime(
+        opscope_session_open(&binding, device_driver_path(out), &out->session)));
     return kind->open(out);
 }
 
-void machine_close(machine_t *self) {
-    if (self->state)
+void device_context_close(device_context_t *self) {
+    if (self->platform_data)
         self->platform->close(self);
     opscope_session_close(&self->session);
-    if (self->context)
+    if (self->native_context)
         self->platform->disconnect(self);
-    self->state = self->context = NULL;
+    self->platform_data = self->native_context = NULL;
 }
 
-status_t machine_blame_kernel(const machine_t *self) {
+status_t device_kernel_failure(const device_context_t *self) {
     const char *fault = self->platform->last_fault ? self->platform->last_fault(self) : "";
     return FAIL(CHECK_FAILED, "%s%s%s", opscope_last_error(), *fault ? ": " : "", fault);
 }
 
-status_t machine_outcome(const machine_t *self, opscope_status outcome) {
-    return outcome == OPSCOPE_SYSTEM_ERROR ? machine_blame_kernel(self)
+status_t device_kernel_status(const device_context_t *self, opscope_status outcome) {
+    return outcome == OPSCOPE_SYSTEM_ERROR ? device_kernel_failure(self)
                                            : status_from_runtime(outcome);
 }
 
-status_t machine_load(const machine_t *self, opscope_op *op) {
+status_t device_load_kernels(const device_context_t *self, opscope_op *op) {
     op->session = &self->session;
     op->threads = self->session.threads;
     op->kernels = NULL;
     for (size_t i = 0; i < op->plan_count; i++)
         if (self->session.executor->check_plan(&self->session, op->plans[i]) != OPSCOPE_OK)
             return FAIL(CHECK_FAILED, "%s", opscope_last_error());
-    return machine_outcome(self, opscope_load_kernels(op));
+    return device_kernel_status(self, opscope_load_kernels(op));
 }
 
-opscope_args machine_args(const machine_t *self, size_t m, const guarded_t *x, const guarded_t *y,
-                          const guarded_t *workspace) {
+opscope_args device_call_args(const device_context_t *self, size_t m, const guarded_buffer_t *x,
+                              const guarded_buffer_t *y, const guarded_buffer_t *workspace) {
     opscope_args args = self->defaults;
     args.m = m;
     args.x.pointer = x->bytes;
@@ -65,13 +68,13 @@ opscope_args machine_args(const machine_t *self, size_t m, const guarded_t *x, c
     return args;
 }
 
-status_t guarded_create(const machine_t *owner, const void *content, size_t size, memory_use_t use,
-                        guarded_t *out) {
-    *out = (guarded_t){.owner = owner, .size = size};
+status_t guarded_buffer_create(const device_context_t *owner, const void *content, size_t size,
+                               memory_use_t use, guarded_buffer_t *out) {
+    *out = (guarded_buffer_t){.owner = owner, .size = size};
     return size ? owner->platform->allocate(content, use, out) : OK;
 }
 
-static status_t check_band(const guarded_t *memory, const uint8_t *start, size_t size,
+static status_t check_band(const guarded_buffer_t *memory, const uint8_t *start, size_t size,
                            const char *name) {
     AUTO_FREE uint8_t *band = NULL;
     TRY(ALLOCATE(band, size));
@@ -83,7 +86,7 @@ static status_t check_band(const guarded_t *memory, const uint8_t *start, size_t
     return OK;
 }
 
-status_t guarded_read(const guarded_t *memory, const char *name, void *out) {
+status_t guarded_buffer_read(const guarded_buffer_t *memory, const char *name, void *out) {
     if (memory->band_before)
         TRY(check_band(memory, memory->bytes - memory->band_before, memory->band_before, name));
     if (memory->band_after)
@@ -93,8 +96,8 @@ status_t guarded_read(const guarded_t *memory, const char *name, void *out) {
     return memory->owner->platform->read(memory->owner, memory->bytes, memory->size, out);
 }
 
-void guarded_free(guarded_t *memory) {
+void guarded_buffer_free(guarded_buffer_t *memory) {
     if (memory->bytes)
         memory->owner->platform->release(memory);
-    *memory = (guarded_t){0};
+    *memory = (guarded_buffer_t){0};
 }

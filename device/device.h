@@ -23,7 +23,7 @@ typedef struct {
     bool is_software; /* a GPU's driver that runs on the CPU, whose times say nothing of GPUs */
     bool is_absent;   /* and with no simulator, so kernels are compiled but never run */
     /* A call is taken to hang after this long, plus its multiply-adds at this rate. */
-    double patience_seconds, slowest_rate;
+    double timeout_seconds, slowest_rate;
 } device_t;
 
 static inline bool is_timed(const device_t *subject) {
@@ -45,11 +45,11 @@ typedef struct platform platform_t;
 typedef struct {
     const platform_t *platform;
     device_t device;
-    void *context; /* for opscope_device, where the runtime cannot make its own */
+    void *native_context; /* for opscope_device, where the runtime cannot make its own */
     opscope_session session;
     opscope_args defaults; /* say only where a call runs: a thread pool, or a stream */
-    void *state;           /* the platform's */
-} machine_t;
+    void *platform_data;   /* the platform's */
+} device_context_t;
 
 enum { POISON = 0xff }; /* a NaN in every float type */
 
@@ -62,29 +62,29 @@ typedef enum {
 /* Device memory in hostile surroundings. What lies around it either faults, or is a band of poison
  * that spoils a result when read, and shows when written. */
 typedef struct {
-    const machine_t *owner;
+    const device_context_t *owner;
     uint8_t *bytes;
     size_t size;
     size_t band_before, band_after;
-} guarded_t;
+} guarded_buffer_t;
 
 /* Before each call of a timing, gives the operation other weights, or replaces it whole. */
 typedef struct {
     void (*next)(void *context, opscope_op *op);
     void *context;
-} call_supply_t;
+} before_call_hook_t;
 
 /* Some rows of W, as fractions of them all. */
 typedef struct {
     double first, width;
-} row_span_t;
+} n_range_t;
 
 struct platform {
     opscope_target target;
     bool has_own_memory;
     bool may_be_absent; /* kernels are still worth generating with nothing to run them on */
     /* Some architectures have no emulator, so to name one is to accept kernels that never ran. */
-    bool ships_untried;
+    bool allows_unverified;
     /* Finds real hardware. UNAVAILABLE says why there is none. */
     status_t (*find_device)(size_t number, size_t threads, device_t *out);
     /* Finds the simulated device that is nearest to an architecture. NULL if there are none. */
@@ -92,36 +92,37 @@ struct platform {
     /* Finds software that runs kernels with those features, only to verify them. UNAVAILABLE says
      * why there is none. May be NULL. */
     status_t (*find_emulator)(uint64_t features, device_t *out);
-    bool (*runs)(const device_t *subject, uint64_t features);
+    bool (*supports)(const device_t *subject, uint64_t features);
 
     /* Make and end self->context, before the session opens and after it closes. May be NULL. */
-    status_t (*connect)(machine_t *self);
-    void (*disconnect)(machine_t *self);
-    status_t (*open)(machine_t *self);
-    void (*close)(machine_t *self);
+    status_t (*connect)(device_context_t *self);
+    void (*disconnect)(device_context_t *self);
+    status_t (*open)(device_context_t *self);
+    void (*close)(device_context_t *self);
     /* `out` has its owner and size, and is released even if this fails. */
-    status_t (*allocate)(const void *content, memory_use_t use, guarded_t *out);
-    void (*release)(const guarded_t *memory);
-    status_t (*read)(const machine_t *self, const void *address, size_t size, void *out);
+    status_t (*allocate)(const void *content, memory_use_t use, guarded_buffer_t *out);
+    void (*release)(const guarded_buffer_t *memory);
+    status_t (*read)(const device_context_t *self, const void *address, size_t size, void *out);
 
     /* A kernel's fault is CHECK_FAILED, where it does not end the process. */
-    status_t (*call)(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                     const tile_sample_t *sample);
+    status_t (*call)(const device_context_t *self, const opscope_op *op, const opscope_args *args,
+                     const tile_subset_t *sample);
     /* The time that `calls` calls in a row take. */
-    status_t (*time)(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                     const call_supply_t *supply, size_t calls, double *seconds);
+    status_t (*time)(const device_context_t *self, const opscope_op *op, const opscope_args *args,
+                     const before_call_hook_t *supply, size_t calls, double *seconds);
     /* For threads that share their cores with other programs; NULL elsewhere. The first is time(),
      * as it would be with a core for each thread. The second is a running total of the time that
      * threads lacked one, whose growth means something only across calls in a row. */
-    status_t (*time_on_cores)(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                              const call_supply_t *supply, size_t calls, double *seconds);
-    double (*lost_seconds)(const machine_t *self);
+    status_t (*time_uncontended)(const device_context_t *self, const opscope_op *op,
+                                 const opscope_args *args, const before_call_hook_t *supply,
+                                 size_t calls, double *seconds);
+    double (*lost_seconds)(const device_context_t *self);
     /* The time that one call would take, going by the work for some rows of W. X must have no more
      * rows than a task. NULL where a call's tasks are not so alike. */
-    status_t (*time_slice)(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                           row_span_t span, double *seconds);
+    status_t (*time_partial_call)(const device_context_t *self, const opscope_op *op,
+                                  const opscope_args *args, n_range_t span, double *seconds);
     /* What the device can add about its last failure, or "". May be NULL. */
-    const char *(*last_fault)(const machine_t *self);
+    const char *(*last_fault)(const device_context_t *self);
 };
 
 extern const platform_t cpu_platform, cuda_platform, vulkan_platform;
@@ -130,30 +131,31 @@ extern const platform_t cpu_platform, cuda_platform, vulkan_platform;
 bool has_every_feature(const device_t *subject, uint64_t features);
 
 /* A machine that failed to open must still be closed. */
-status_t machine_open(const platform_t *kind, const device_t *subject, machine_t *out);
-void machine_close(machine_t *self);
+status_t device_context_open(const platform_t *kind, const device_t *subject,
+                             device_context_t *out);
+void device_context_close(device_context_t *self);
 
 /* The same device, as opscope_bind_with() takes it. */
-opscope_device machine_binding(const machine_t *self);
-const char *machine_driver(const machine_t *self);
+opscope_device device_binding(const device_context_t *self);
+const char *device_driver_path(const device_context_t *self);
 
 /* Readies an operation whose plans are set, until opscope_unload_kernels(). Code that the device
  * refuses is CHECK_FAILED, unless its driver is too old for any. */
-status_t machine_load(const machine_t *self, opscope_op *op);
+status_t device_load_kernels(const device_context_t *self, opscope_op *op);
 
 /* Makes the runtime's last failure the kernel's own, with what the device can add. */
-status_t machine_blame_kernel(const machine_t *self);
+status_t device_kernel_failure(const device_context_t *self);
 /* Of loading or calling a kernel: does that for a system error, and passes others on. */
-status_t machine_outcome(const machine_t *self, opscope_status outcome);
+status_t device_kernel_status(const device_context_t *self, opscope_status outcome);
 
 /* For a call on whole rows, with no bias. */
-opscope_args machine_args(const machine_t *self, size_t m, const guarded_t *x, const guarded_t *y,
-                          const guarded_t *workspace);
+opscope_args device_call_args(const device_context_t *self, size_t m, const guarded_buffer_t *x,
+                              const guarded_buffer_t *y, const guarded_buffer_t *workspace);
 
-status_t guarded_create(const machine_t *owner, const void *content, size_t size, memory_use_t use,
-                        guarded_t *out);
+status_t guarded_buffer_create(const device_context_t *owner, const void *content, size_t size,
+                               memory_use_t use, guarded_buffer_t *out);
 /* A write to the bands is CHECK_FAILED, and `name` is for its message. `out` may be NULL. */
-status_t guarded_read(const guarded_t *memory, const char *name, void *out);
-void guarded_free(guarded_t *memory);
+status_t guarded_buffer_read(const guarded_buffer_t *memory, const char *name, void *out);
+void guarded_buffer_free(guarded_buffer_t *memory);
 
 #endif

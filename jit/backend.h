@@ -11,7 +11,7 @@ typedef struct {
     char driver[32];           /* the oldest that loads its output, such as "CUDA 13.0"; or empty */
     uint64_t missing_features; /* of architectures that it is too old for */
     const char *remedy;        /* for those */
-} compiler_facts_t;
+} compiler_info_t;
 
 /* What a unit adds to a bundle. */
 typedef struct {
@@ -21,11 +21,11 @@ typedef struct {
     const char *object_extension; /* if the object goes beside them too; else NULL */
     /* C that defines the unit's opscope_module. If it is empty, the object itself is linked. */
     buffer_t module_source;
-} shipment_t;
+} artifact_t;
 
 typedef struct backend {
     /* A compiler that is absent is UNAVAILABLE. */
-    status_t (*identify_compiler)(compiler_facts_t *out);
+    status_t (*identify_compiler)(compiler_info_t *out);
 
     /* Appends an object. Needs no device, and may be called from many threads. A source that does
      * not compile, or breaks the kernel contract, is CHECK_FAILED. */
@@ -33,18 +33,18 @@ typedef struct backend {
                         buffer_t *object);
 
     /* Whether an object from the cache can be taken apart. NULL if none is taken apart here. */
-    bool (*is_whole)(const buffer_t *object);
+    bool (*is_valid_object)(const buffer_t *object);
 
     /* Points the steps at their code, until unload(). The outline must not move meanwhile. */
     status_t (*load)(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle);
     void (*unload)(void *handle);
 
     /* The texts are borrowed from the plan. */
-    status_t (*ship)(const library_plan_t *plan, size_t unit, shipment_t *out);
+    status_t (*make_artifact)(const library_plan_t *plan, size_t unit, artifact_t *out);
 
     /* On a simulator: how long a call of m rows might take on the architecture's reference card.
      * `op` is `plan`, loaded and with weights. NULL for a target with no simulator. */
-    status_t (*estimate)(const machine_t *simulator, const opscope_op *op,
+    status_t (*estimate)(const device_context_t *simulator, const opscope_op *op,
                          const library_plan_t *plan, size_t m, double *seconds);
 
     /* What loads and unloads for an emulated device. NULL where this backend does. */

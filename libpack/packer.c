@@ -131,7 +131,7 @@ static status_t collect_offers(const opscope_packer *self, request_t *job) {
         const opscope_plan *plan = self->kernels->plans[i];
         signature_parts_t parts;
         if (plan->target != tensor->target ||
-            !opscope_plan_suits(plan, self->options.arch, self->options.io_types) ||
+            !opscope_plan_matches(plan, self->options.arch, self->options.io_types) ||
             signature_parse(plan->signature, &parts) != OK || parts.n != tensor->rows ||
             parts.k != tensor->cols)
             continue;

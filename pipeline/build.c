@@ -9,28 +9,28 @@
 typedef struct {
     job_t *state;
     conversion_t made;
-    examination_t exam;
+    test_fixture_t exam;
     double *original_products;
 } tensor_build_t;
 
 static void tensor_build_free(tensor_build_t *build) {
     conversion_free(&build->made);
-    examination_free(&build->exam);
+    test_fixture_free(&build->exam);
     free(build->original_products);
 }
 
 static status_t prepare_examination(tensor_build_t *build, const packer_t *how,
                                     const problem_t *subject) {
     const conversion_t *made = &build->made;
-    examination_free(&build->exam);
+    test_fixture_free(&build->exam);
     free(build->original_products);
     build->original_products = NULL;
     SCOPED(matrix_free) matrix_t stand_in = {0};
     if (!made->data.importance)
         TRY(default_activations(made->tensor.cols, &stand_in));
-    TRY(examination_create(&made->tensor, how, &subject->activations, subject->io_type,
-                           made->data.importance ? &made->data.x : &stand_in, &build->exam));
-    const answers_t *real = &build->exam.known[REAL_WEIGHTS];
+    TRY(test_fixture_create(&made->tensor, how, &subject->activations, subject->io_type,
+                            made->data.importance ? &made->data.x : &stand_in, &build->exam));
+    const expected_outputs_t *real = &build->exam.expected[REAL_WEIGHTS];
     if (real->overflows_f16)
         return FAIL(BAD_INPUT, "its outputs overflow f16 on %s; use --io-type bf16 or f32",
                     made->data.importance ? "the calibration data" : "inputs of ordinary size");
@@ -38,7 +38,7 @@ static status_t prepare_examination(tensor_build_t *build, const packer_t *how,
 }
 
 /* Whatever the cache says, the bytes that ship are verified in this run and on this tensor. */
-static status_t confirm(tensor_build_t *build, tuning_t *run, const problem_t *subject,
+static status_t confirm(tensor_build_t *build, tuner_t *run, const problem_t *subject,
                         const library_plan_t *plan, double *error) {
     *error = NAN;
     if (run->device.is_absent)
@@ -48,16 +48,16 @@ static status_t confirm(tensor_build_t *build, tuning_t *run, const problem_t *s
     return measure_output_error(&build->exam, &shipped, build->original_products, error);
 }
 
-static status_t reuse_winner(tensor_build_t *build, tuning_t *run, const problem_t *subject,
+static status_t reuse_winner(tensor_build_t *build, tuner_t *run, const problem_t *subject,
                              const candidate_t *winner, library_plan_t *plan, double *error) {
-    TRY(rebuild_winner(run, subject, winner, plan));
+    TRY(build_and_verify_plan(run, subject, winner, plan));
     return confirm(build, run, subject, plan, error);
 }
 
 static status_t find_plan(tensor_build_t *build, const problem_t *subject, size_t kernel,
                           library_plan_t *plan, search_result_t *result, double *error) {
     const job_t *state = build->state;
-    tuning_t *run = kernel_tuning(state, kernel);
+    tuner_t *run = kernel_tuning(state, kernel);
     const size_t batch = kernel_batch(state, kernel);
     TRY(recall_winner(state, subject, kernel, result));
     const bool was_known = result->winner.name[0];
@@ -86,7 +86,7 @@ static status_t find_plan(tensor_build_t *build, const problem_t *subject, size_
 static status_t fill_plan(tensor_build_t *build, const problem_t *subject, size_t kernel,
                           library_plan_t *plan, search_result_t *result, double *error) {
     const job_t *state = build->state;
-    tuning_t *run = kernel_tuning(state, kernel);
+    tuner_t *run = kernel_tuning(state, kernel);
     status_t outcome = find_plan(build, subject, kernel, plan, result, error);
     if (outcome == OK)
         outcome = note_search(state, subject, kernel, result);
@@ -95,8 +95,7 @@ static status_t fill_plan(tensor_build_t *build, const problem_t *subject, size_
     TRY(outcome);
     const size_t batch = kernel_batch(state, kernel);
     const bool is_last = (kernel + 1) % state->options->batch_count == 0;
-    plan->largest_m =
-        largest_served(run->target, batch, is_last ? 0 : kernel_batch(state, kernel + 1));
+    plan->largest_m = plan_max_m(run->target, batch, is_last ? 0 : kernel_batch(state, kernel + 1));
     const baseline_t *earlier = state->options->baseline;
     return earlier ? baseline_retime(earlier, run, build->made.name, subject, batch, plan, result)
                    : OK;
@@ -105,8 +104,8 @@ static status_t fill_plan(tensor_build_t *build, const problem_t *subject, size_
 static status_t add_kernel(tensor_build_t *build, size_t kernel) {
     job_t *state = build->state;
     const problem_t subject = kernel_problem(state, build->made.index, &build->made.chosen, kernel);
-    tuning_t *run = kernel_tuning(state, kernel);
-    run->is_light = state->order.is_light[build->made.index];
+    tuner_t *run = kernel_tuning(state, kernel);
+    run->is_low_priority = state->order.is_light[build->made.index];
     run->deadline = schedule_begin_search(&state->order);
     run->candidate_seconds = schedule_candidate_seconds(&state->order);
     listed_plan_t own;
@@ -132,7 +131,7 @@ static status_t add_target(tensor_build_t *build, kernel_range_t kernels,
                            weights_writer_t *weights) {
     job_t *state = build->state;
     conversion_t *made = &build->made;
-    const tuning_t *first = kernel_tuning(state, kernels.first);
+    const tuner_t *first = kernel_tuning(state, kernels.first);
     const problem_t any = kernel_problem(state, made->index, &made->chosen, kernels.first);
     TRY(prepare_examination(build, first->target->packer, &any));
     if (kernels.last == state->shares[made->index].last) {
@@ -140,8 +139,8 @@ static status_t add_target(tensor_build_t *build, kernel_range_t kernels,
         opened_layer_free(&made->opened);
     }
     for (size_t kernel = kernels.first; kernel < kernels.last;) {
-        tuning_t *run = kernel_tuning(state, kernel);
-        worker_examine(&run->worker, &build->exam);
+        tuner_t *run = kernel_tuning(state, kernel);
+        worker_set_fixture(&run->worker, &build->exam);
         while (kernel < kernels.last && kernel_tuning(state, kernel) == run)
             TRY(add_kernel(build, kernel++));
         if (state->shop.tuning_count > 1) /* it holds many copies of the weights */

@@ -16,9 +16,10 @@ static json_t *kernel_of(const json_t *tensors, size_t tensor, size_t kernel) {
 /* Everything that the bundle's bytes depend on. */
 static digest_t fingerprint(const job_t *state, const destination_t *where, const json_t *tensors) {
     digest_t all = digest_with_text(library_support_digest(), where->name.text);
-    for (const tuning_t *run = state->shop.tunings;
+    for (const tuner_t *run = state->shop.tunings;
          run < state->shop.tunings + state->shop.tuning_count; run++)
-        all = digest_with(with_tools(run, all), &run->failed_gates, sizeof run->failed_gates);
+        all = digest_with(key_with_tools(run, all), &run->failed_selftests,
+                          sizeof run->failed_selftests);
     for (size_t i = 0; i < TARGET_COUNT; i++)
         all = digest_with_text(all, state->shop.targets[i] ? state->shop.targets[i]->name : "");
     all = digest_with(all, state->options->batches, state->options->batch_count * sizeof(size_t));

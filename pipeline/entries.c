@@ -4,7 +4,7 @@
 #include "tuner/timing/kernel_report.h"
 
 json_t *fallback_entry(const job_t *state) {
-    const tuning_t *run = &state->shop.fallback;
+    const tuner_t *run = &state->shop.fallback;
     return run->arch ? json_pack("{s:s, s:s}", "arch", run->arch->name, "verified",
                                  verified_on(&run->device))
                      : json_null();
@@ -27,9 +27,9 @@ json_t *tensor_entry(const job_t *state, size_t index, json_t *choice_members) {
 
 json_t *kernel_entry(const job_t *state, const problem_t *subject, size_t kernel,
                      const search_result_t *result, double output_error) {
-    const tuning_t *run = kernel_tuning(state, kernel);
+    const tuner_t *run = kernel_tuning(state, kernel);
     const char *driver = run->tools->compiler.driver;
-    const kernel_facts_t facts = {
+    const kernel_report_t facts = {
         .target = run->target->name,
         .arch = subject->arch->name,
         .device = result->measured_on[0] ? result->measured_on : run->device.name,
@@ -38,8 +38,8 @@ json_t *kernel_entry(const job_t *state, const problem_t *subject, size_t kernel
         .kernel = result->winner.name,
         .activations = activations_name(&subject->activations),
         .io_type = subject->io_type,
-        .rows = subject->n,
-        .cols = subject->k,
+        .n = subject->n,
+        .k = subject->k,
         .batch = kernel_batch(state, kernel),
         .threads = run->device.threads,
         .weight_bytes = packed_size(run->target->packer, &subject->format, subject->n, subject->k),
@@ -51,7 +51,7 @@ json_t *kernel_entry(const job_t *state, const problem_t *subject, size_t kernel
         .was_cached = result->was_cached,
         .tried = result->tried,
         .rejected = result->rejected};
-    json_t *entry = kernel_facts_to_json(&facts);
+    json_t *entry = kernel_report_to_json(&facts);
     if (result->measured_on[0] && result->was_contended)
         json_object_set_new(entry, "contended", json_true());
     if (state->options->lock_path)
@@ -62,7 +62,7 @@ json_t *kernel_entry(const job_t *state, const problem_t *subject, size_t kernel
 static void explain_search(const job_t *state, const problem_t *subject, size_t kernel,
                            const search_result_t *result) {
     const bool was_measured = result->measured_on[0];
-    const tuning_t *run = kernel_tuning(state, kernel);
+    const tuner_t *run = kernel_tuning(state, kernel);
     json_object_set_new(
         state->searches, kernel_key(state, subject, kernel).text,
         json_pack("{s:s, s:s, s:s, s:I, s:I, s:s, s:I, s:s, s:s, s:o}", "target", run->target->name,

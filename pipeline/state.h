@@ -36,7 +36,7 @@ static inline size_t kernels_per_tensor(const job_t *state) {
     return state->shop.tuning_count * state->options->batch_count;
 }
 
-static inline tuning_t *kernel_tuning(const job_t *state, size_t kernel) {
+static inline tuner_t *kernel_tuning(const job_t *state, size_t kernel) {
     return &state->shop.tunings[kernel / state->options->batch_count];
 }
 
@@ -105,7 +105,7 @@ json_t *fallback_entry(const job_t *state);
 
 /* For a CPU problem whose own plans are in the library: adds one untuned and verified plan for
  * every batch size, unless an earlier tensor did. */
-status_t add_fallback(job_t *state, problem_t subject, const examination_t *exam);
+status_t add_fallback(job_t *state, problem_t subject, const test_fixture_t *exam);
 
 /* Chooses, encodes, tunes and verifies a tensor; writes its weights, and adds its plans to the
  * library unless an earlier tensor did. A shard has no `weights`. */

@@ -83,14 +83,15 @@ static status_t choose_family(const text_list_t *names, const cpu_family_t **out
 typedef struct {
     const tuning_options_t *options;
     const target_t *target;
-    const compiler_facts_t *compiler;
+    const compiler_info_t *compiler;
     device_t hardware;
     char absence[256];          /* why */
     const cpu_family_t *family; /* that the bundle is for */
 } site_t;
 
 static bool runs_natively(const site_t *here, const architecture_t *arch) {
-    return here->hardware.name[0] && here->target->platform->runs(&here->hardware, arch->features);
+    return here->hardware.name[0] &&
+           here->target->platform->supports(&here->hardware, arch->features);
 }
 
 static bool compiles(const site_t *here, const architecture_t *arch) {
@@ -119,7 +120,7 @@ static bool is_wanted(const site_t *here, const text_list_t *names, const archit
 static bool find_other_hardware(const site_t *here, const architecture_t *arch, device_t *out) {
     const platform_t *kind = here->target->platform;
     for (size_t number = 0; kind->find_device(number, here->options->threads, out) == OK; number++)
-        if (!out->is_software && kind->runs(out, arch->features))
+        if (!out->is_software && kind->supports(out, arch->features))
             return true;
     return false;
 }
@@ -128,7 +129,7 @@ static bool find_other_hardware(const site_t *here, const architecture_t *arch, 
 static status_t do_without_verifying(const site_t *here, const architecture_t *arch,
                                      const char *why, device_t *out) {
     const required_verification_t required = here->options->required_verification;
-    if (required == REQUIRE_DEFAULT && !here->target->platform->ships_untried)
+    if (required == REQUIRE_DEFAULT && !here->target->platform->allows_unverified)
         return FAIL(
             UNAVAILABLE,
             "the %s kernels cannot be verified: %s. To ship kernels that never ran, add "
@@ -192,19 +193,19 @@ static digest_t own_templates_digest(const template_set_t *templates, const char
 }
 
 static status_t set_up_tuning(tuning_context_t *shop, const site_t *here,
-                              const architecture_t *arch, tuning_t *run) {
+                              const architecture_t *arch, tuner_t *run) {
     const template_set_t *templates = shop->templates.templates;
     if (!compiles(here, arch))
         return FAIL(UNAVAILABLE, "this build's compiler is too old for %s kernels; %s", arch->name,
                     here->compiler->remedy);
-    *run = (tuning_t){.target = here->target,
-                      .passed = json_object(),
-                      .arch = arch,
-                      .tools = &shop->toolchains[here->target->platform->target],
-                      .templates = templates,
-                      .templates_digest =
-                          own_templates_digest(templates, here->target->template_folder),
-                      .deadline = INFINITY};
+    *run = (tuner_t){.target = here->target,
+                     .verified_binaries = json_object(),
+                     .arch = arch,
+                     .tools = &shop->toolchains[here->target->platform->target],
+                     .templates = templates,
+                     .templates_digest =
+                         own_templates_digest(templates, here->target->template_folder),
+                     .deadline = INFINITY};
     TRY(choose_device(here, arch, &run->device));
     run->worker = (worker_t){.target = run->target, .device = run->device};
     return OK;
@@ -254,13 +255,13 @@ status_t tuning_context_find_devices(const tuning_options_t *options, tuning_con
 status_t tuning_context_run_selftests(tuning_context_t *shop) {
     shop->selftests = json_array();
     for (size_t i = 0; i < shop->tuning_count; i++)
-        TRY(pass_gates(&shop->tunings[i], shop->selftests));
+        TRY(run_selftests(&shop->tunings[i], shop->selftests));
     return OK;
 }
 
-static void tuning_free(tuning_t *run) {
+static void tuning_free(tuner_t *run) {
     worker_stop(&run->worker);
-    json_decref(run->passed);
+    json_decref(run->verified_binaries);
 }
 
 void tuning_context_close(tuning_context_t *shop) {

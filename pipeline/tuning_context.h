@@ -27,8 +27,8 @@ typedef struct {
     template_folder_t templates;
     toolchain_t toolchains[TARGET_COUNT];
     size_t tuning_count;
-    tuning_t *tunings; /* one for each architecture, by target, and each target's best first */
-    tuning_t fallback; /* the CPU's; it has no architecture if it is among those, or not needed */
+    tuner_t *tunings;  /* one for each architecture, by target, and each target's best first */
+    tuner_t fallback;  /* the CPU's; it has no architecture if it is among those, or not needed */
     json_t *selftests; /* their outcomes */
 } tuning_context_t;
 

@@ -47,13 +47,13 @@ const char *advised_io_type(const job_t *state) {
 
 problem_t kernel_problem(const job_t *state, size_t index, const format_choice_t *chosen,
                          size_t kernel) {
-    const tuning_t *run = kernel_tuning(state, kernel);
+    const tuner_t *run = kernel_tuning(state, kernel);
     return (problem_t){.format = chosen->format,
                        .n = state->tensors.layers[index]->rows,
                        .k = state->tensors.layers[index]->cols,
                        .activations = target_activations(state, index, chosen, run->target),
                        .io_type = io_type_for(state, run->target),
                        .arch = run->arch,
-                       .failed_selftests = run->failed_gates,
+                       .failed_selftests = run->failed_selftests,
                        .multiprocessors = run->device.processors};
 }

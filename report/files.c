@@ -17,7 +17,7 @@ static void add_limits(const report_view_t *run, json_t *report) {
     if (!(threads >= 1) || json_object_get(report, "limits"))
         return;
     json_t *limits;
-    if (limits_measure((size_t)threads, &limits) == OK)
+    if (roofline_measure((size_t)threads, &limits) == OK)
         json_object_set_new(report, "limits", limits);
     else
         log_warning("the roofline has no roof: %s", failure_message());

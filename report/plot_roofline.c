@@ -143,8 +143,7 @@ static excuse_t excuse_of(const roofline_t *subject, const kernel_group_t *each)
         return IS_BELOW;
     if (json_number_of(each->kernel, "gops") > arithmetic_roof(subject, each->kernel))
         return strstr(stored, "sparse") || strstr(stored, "lowrank") ? SKIPS_WORK : HAS_DRIFTED;
-    return json_number_of(each->kernel, "batch") > (double)LARGEST_COLD_BATCH ? IS_WARM
-                                                                              : HAS_DRIFTED;
+    return json_number_of(each->kernel, "batch") > (double)MAX_COLD_BATCH ? IS_WARM : HAS_DRIFTED;
 }
 
 static void list_points(const roofline_t *subject, document_t *page) {

@@ -53,7 +53,7 @@ opscope_status opscope_list(const opscope_model *model, opscope_target target,
         if (each->target != target)
             continue;
         opscope_op *op = &list->ops[list->count];
-        *op = (opscope_op){.rows = each->rows, .cols = each->cols, .file = file, .record = each};
+        *op = (opscope_op){.n = each->rows, .k = each->cols, .file = file, .record = each};
         list->by_name[list->count++] = op;
     }
     qsort(list->by_name, list->count, sizeof(void *), compare_names);
@@ -150,8 +150,8 @@ opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *in
     const opscope_plan *plan = op->plans[opscope_plan_for(op, m)];
     const opscope_info ours = {.size = info->size,
                                .name = name_of(op),
-                               .rows = op->rows,
-                               .cols = op->cols,
+                               .rows = op->n,
+                               .cols = op->k,
                                .format = weights_string(op->file, op->record->format),
                                .activations = weights_string(op->file, op->record->activations),
                                .weight_bytes = op->record->data_size,

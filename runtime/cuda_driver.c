@@ -71,7 +71,8 @@ opscope_status opscope_cuda_device(const cuda_driver_t *driver, uint64_t number,
     return opscope_cuda_check(driver, driver->get_device(device, (int)number), "find the GPU");
 }
 
-opscope_status opscope_cuda_describe(const cuda_driver_t *driver, int device, cuda_card_t *out) {
+opscope_status opscope_cuda_describe(const cuda_driver_t *driver, int device,
+                                     cuda_properties_t *out) {
     int major = 0, minor = 0;
     const struct {
         int attribute, *value;

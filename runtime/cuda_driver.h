@@ -62,9 +62,10 @@ typedef struct {
     char name[96];
     int capability; /* 86 for sm_86 */
     int block_shared_bytes, cache_bytes;
-} cuda_card_t;
+} cuda_properties_t;
 
 opscope_status opscope_cuda_device(const cuda_driver_t *driver, uint64_t number, int *device);
-opscope_status opscope_cuda_describe(const cuda_driver_t *driver, int device, cuda_card_t *out);
+opscope_status opscope_cuda_describe(const cuda_driver_t *driver, int device,
+                                     cuda_properties_t *out);
 
 #endif

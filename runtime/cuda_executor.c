@@ -62,8 +62,8 @@ static opscope_status open_cuda(const opscope_device *device, const char *driver
     OPSCOPE_TRY(opscope_cuda_load(driver, &self->driver));
     OPSCOPE_TRY(device->context ? adopt_context(self, device->context)
                                 : retain_context(self, device->number));
-    OPSCOPE_TRY(opscope_cuda_describe(&self->driver, self->device, &self->card));
-    out->features = (uint64_t)self->card.capability;
+    OPSCOPE_TRY(opscope_cuda_describe(&self->driver, self->device, &self->properties));
+    out->features = (uint64_t)self->properties.capability;
     return OPSCOPE_OK;
 }
 
@@ -75,7 +75,7 @@ static void close_cuda(opscope_session *session) {
 }
 
 static opscope_status check_cuda_plan(const opscope_session *session, const opscope_plan *plan) {
-    const cuda_card_t *card = &((const cuda_session_t *)session->state)->card;
+    const cuda_properties_t *card = &((const cuda_session_t *)session->state)->properties;
     if (plan->features > session->features)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                             "the kernels need %s or later, and %s is sm_%d; generate them for it "
@@ -97,7 +97,7 @@ static opscope_status check_cuda_plan(const opscope_session *session, const opsc
 static opscope_status load_image(cuda_session_t *self, const opscope_plan *plan,
                                  const opscope_module *source, void **handle) {
     const cuda_driver_t *driver = &self->driver;
-    const bool binary_fits = plan->features / 10 == (uint64_t)self->card.capability / 10;
+    const bool binary_fits = plan->features / 10 == (uint64_t)self->properties.capability / 10;
     if (binary_fits && driver->load_module(handle, source->binary) == 0)
         return OPSCOPE_OK;
     self->has_loaded_text = true;
@@ -145,7 +145,7 @@ static opscope_status load_plan(cuda_session_t *self, const opscope_plan *plan,
         /* To the device's limit, since another plan may launch the same kernel with more. */
         if (result == 0 && step->shared_bytes > FREE_SHARED_BYTES)
             result = driver->set_function_attribute(out->function, DYNAMIC_SHARED_LIMIT,
-                                                    self->card.block_shared_bytes);
+                                                    self->properties.block_shared_bytes);
         OPSCOPE_TRY(opscope_cuda_check(driver, result, "prepare a kernel"));
     }
     return OPSCOPE_OK;

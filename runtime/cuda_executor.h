@@ -9,7 +9,7 @@
 typedef struct {
     cuda_driver_t driver;
     int device;
-    cuda_card_t card;
+    cuda_properties_t properties;
     void *context;
     bool holds_primary_context;
     bool has_loaded_text; /* in place of some cubin */

@@ -114,10 +114,10 @@ static opscope_status check_arguments(const opscope_op *op, const opscope_plan *
     if (!args->x.pointer || !args->y.pointer ||
         (!args->workspace.pointer && plan->workspace_per_row))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "x, y and the workspace must not be null");
-    if (args->x_stride < op->cols || args->y_stride < op->rows)
+    if (args->x_stride < op->k || args->y_stride < op->n)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
-                            "x_stride must be at least %zu and y_stride at least %zu", op->cols,
-                            op->rows);
+                            "x_stride must be at least %zu and y_stride at least %zu", op->k,
+                            op->n);
     const size_t element = opscope_type_size((opscope_type)plan->io_type);
     if ((position(op, args->x) | position(op, args->y)) % element ||
         position(op, args->bias) % sizeof(float))
@@ -140,9 +140,9 @@ opscope_status opscope_matmul(const opscope_op *op, const opscope_args *given) {
     if (status != OPSCOPE_OK || args.m == 0)
         return status;
     if (!args.x_stride)
-        args.x_stride = op->cols;
+        args.x_stride = op->k;
     if (!args.y_stride)
-        args.y_stride = op->rows;
+        args.y_stride = op->n;
 
     const size_t plan = opscope_plan_for(op, args.m);
     OPSCOPE_TRY(check_arguments(op, op->plans[plan], &args));

@@ -18,7 +18,7 @@ struct opscope_model {
 struct opscope_op {
     const opscope_session *session;
     const void *weights; /* on the device */
-    size_t rows, cols;
+    size_t n, k;
     const opscope_plan *const *plans;
     size_t plan_count;
     void *kernels; /* the executor's, from opscope_load_kernels */

@@ -17,7 +17,7 @@ static opscope_status take_family(const opscope_kernel_table *table, const char 
         op->plans = &table->plans[i];
         op->plan_count = 1;
         if (strcmp(op->plans[0]->signature, signature) != 0 ||
-            !opscope_plan_suits(op->plans[0], arch, io_types))
+            !opscope_plan_matches(op->plans[0], arch, io_types))
             continue;
         while (i + op->plan_count < table->plan_count &&
                same_family(op->plans[0], op->plans[op->plan_count]))
@@ -32,7 +32,7 @@ static opscope_status take_family(const opscope_kernel_table *table, const char 
 
 static bool has_shape_of(const opscope_plan *plan, const opscope_op *op) {
     char shape[48];
-    snprintf(shape, sizeof shape, " %zux%zu ", op->rows, op->cols);
+    snprintf(shape, sizeof shape, " %zux%zu ", op->n, op->k);
     return strstr(plan->signature, shape);
 }
 

@@ -30,8 +30,8 @@ static inline opscope_status opscope_check_table(const opscope_kernel_table *ker
 }
 
 /* Whether a plan passes the `arch` and `io_types` of an opscope_device. */
-static inline bool opscope_plan_suits(const opscope_plan *plan, const char *arch,
-                                      uint64_t io_types) {
+static inline bool opscope_plan_matches(const opscope_plan *plan, const char *arch,
+                                        uint64_t io_types) {
     return (!arch || strcmp(plan->arch, arch) == 0) &&
            (!io_types || (plan->io_type < 64 && io_types >> plan->io_type & 1));
 }

@@ -70,13 +70,13 @@ static matrix_shape_t best_shape(const VkCooperativeMatrixPropertiesKHR *listed,
             each->ResultType == sum && !each->saturatingAccumulation &&
             each->scope == VK_SCOPE_SUBGROUP_KHR && is_side(each->MSize, 16) &&
             is_side(each->NSize, 16) && is_side(each->KSize, max_cols) &&
-            each->MSize * each->NSize * each->KSize > best.tokens * best.rows * best.cols)
+            each->MSize * each->NSize * each->KSize > best.m * best.n * best.k)
             best = (matrix_shape_t){each->MSize, each->NSize, each->KSize};
     return best;
 }
 
 static void find_shapes(const vulkan_driver_t *driver, VkPhysicalDevice device,
-                        vulkan_card_t *out) {
+                        vulkan_properties_t *out) {
     VkCooperativeMatrixPropertiesKHR listed[MAX_SHAPES];
     uint32_t count = MAX_SHAPES;
     for (size_t i = 0; i < count; i++)
@@ -92,7 +92,7 @@ static void find_shapes(const vulkan_driver_t *driver, VkPhysicalDevice device,
 }
 
 opscope_status opscope_vulkan_describe(const vulkan_driver_t *driver, VkPhysicalDevice device,
-                                       uint64_t claimed, vulkan_card_t *out) {
+                                       uint64_t claimed, vulkan_properties_t *out) {
     VkPhysicalDeviceMaintenance3Properties sizes = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
     VkPhysicalDeviceSubgroupProperties subgroups = {
@@ -100,10 +100,10 @@ opscope_status opscope_vulkan_describe(const vulkan_driver_t *driver, VkPhysical
     VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                        .pNext = &subgroups};
     driver->vkGetPhysicalDeviceProperties2(device, &all);
-    *out = (vulkan_card_t){.properties = all.properties,
-                           .largest_allocation = sizes.maxMemoryAllocationSize,
-                           .subgroup_size = subgroups.subgroupSize,
-                           .features = claimed};
+    *out = (vulkan_properties_t){.properties = all.properties,
+                                 .largest_allocation = sizes.maxMemoryAllocationSize,
+                                 .subgroup_size = subgroups.subgroupSize,
+                                 .features = claimed};
     if (all.properties.apiVersion < VK_API_VERSION_1_1)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "%s has only Vulkan 1.0, and 1.1 is needed",
                             all.properties.deviceName);
@@ -112,9 +112,9 @@ opscope_status opscope_vulkan_describe(const vulkan_driver_t *driver, VkPhysical
         find_shapes(driver, device, out);
     if (!(subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT))
         out->features &= ~(uint64_t)OPSCOPE_VULKAN_SUBGROUPS;
-    if (!out->f16_shape.cols)
+    if (!out->f16_shape.k)
         out->features &= ~(uint64_t)OPSCOPE_VULKAN_F16_MATRICES;
-    if (!out->int8_shape.cols)
+    if (!out->int8_shape.k)
         out->features &= ~(uint64_t)OPSCOPE_VULKAN_INT8_MATRICES;
     return OPSCOPE_OK;
 }

@@ -94,7 +94,7 @@ void opscope_vulkan_use_device(vulkan_driver_t *driver, VkDevice device);
 opscope_status opscope_vulkan_check(VkResult result, const char *action);
 
 typedef struct {
-    uint32_t tokens, rows, cols;
+    uint32_t m, n, k;
 } matrix_shape_t;
 
 typedef struct {
@@ -104,10 +104,10 @@ typedef struct {
     uint32_t subgroup_size;
     matrix_shape_t f16_shape, int8_shape;
     uint64_t features; /* those claimed, less any that its properties rule out */
-} vulkan_card_t;
+} vulkan_properties_t;
 
 /* `claimed` is OPSCOPE_VULKAN_ bits whose extensions the device is known to have. */
 opscope_status opscope_vulkan_describe(const vulkan_driver_t *driver, VkPhysicalDevice device,
-                                       uint64_t claimed, vulkan_card_t *out);
+                                       uint64_t claimed, vulkan_properties_t *out);
 
 #endif

@@ -44,17 +44,17 @@ static opscope_status open_vulkan(const opscope_device *device, const char *driv
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
     OPSCOPE_TRY(opscope_vulkan_load(driver, &self->driver));
     OPSCOPE_TRY(opscope_vulkan_use_instance(&self->driver, given.instance));
-    OPSCOPE_TRY(
-        opscope_vulkan_describe(&self->driver, given.physical_device, given.features, &self->card));
+    OPSCOPE_TRY(opscope_vulkan_describe(&self->driver, given.physical_device, given.features,
+                                        &self->properties));
     opscope_vulkan_use_device(&self->driver, given.device);
     self->device = given.device;
     self->queue = given.queue;
-    out->features = self->card.features;
+    out->features = self->properties.features;
 
-    const VkPhysicalDeviceLimits *limits = &self->card.properties.limits;
+    const VkPhysicalDeviceLimits *limits = &self->properties.properties.limits;
     if (limits->maxPerStageDescriptorStorageBuffers < BINDINGS)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "%s binds %u storage buffers, and kernels need %d",
-                            self->card.properties.deviceName,
+                            self->properties.properties.deviceName,
                             limits->maxPerStageDescriptorStorageBuffers, BINDINGS);
     if (given.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS && !self->driver.vkCmdPushDescriptorSetKHR)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
@@ -88,8 +88,8 @@ static const char *first_feature(uint64_t features) {
 
 static opscope_status check_vulkan_plan(const opscope_session *session, const opscope_plan *plan) {
     const vulkan_session_t *self = session->state;
-    const VkPhysicalDeviceLimits *limits = &self->card.properties.limits;
-    const char *name = self->card.properties.deviceName;
+    const VkPhysicalDeviceLimits *limits = &self->properties.properties.limits;
+    const char *name = self->properties.properties.deviceName;
     if (plan->features & ~session->features)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                             "the %s kernels need %s, which %s lacks or was not created with; "
@@ -97,7 +97,7 @@ static opscope_status check_vulkan_plan(const opscope_session *session, const op
                             plan->arch, first_feature(plan->features & ~session->features), name);
     for (size_t i = 0; i < plan->step_count; i++) {
         const opscope_step *step = plan->steps[i];
-        const uint32_t threads = opscope_vulkan_threads(step, self->card.subgroup_size);
+        const uint32_t threads = opscope_vulkan_threads(step, self->properties.subgroup_size);
         if (threads > limits->maxComputeWorkGroupInvocations ||
             threads > limits->maxComputeWorkGroupSize[0] ||
             step->shared_bytes > limits->maxComputeSharedMemorySize)

@@ -4,7 +4,7 @@
 #include "runtime/failure.h"
 #include "runtime/vulkan_session.h"
 
-enum { WITH_ADDEND = 1, WITH_BIAS = 2, ACCUMULATES = 4 };
+enum { WITH_ADDEND = 1, CALL_BIAS = 2, ACCUMULATES = 4 };
 enum { STRIP_ROWS = 16 };
 
 /* Runs of `length` bytes, `pitch` apart: tokens, or strips. */
@@ -35,7 +35,7 @@ static series_t tokens_of(const opscope_op *op, const opscope_plan *plan,
     series_t out = {(VkBuffer)view->start.handle, view->start.offset, view->stride, view->stride};
     if (view->buffer == OPSCOPE_X || view->buffer == OPSCOPE_Y) {
         out.pitch *= element;
-        out.length = (view->buffer == OPSCOPE_X ? op->cols : op->rows) * element;
+        out.length = (view->buffer == OPSCOPE_X ? op->k : op->n) * element;
     }
     return out;
 }
@@ -65,7 +65,7 @@ static recording_t describe(const opscope_op *op, const opscope_grid *grid,
                          (rows + STRIP_ROWS - 1) / STRIP_ROWS,
                          task_strips,
                          {.extras = (grid->addend.buffer ? WITH_ADDEND : 0u) |
-                                    (bias ? WITH_BIAS : 0u) |
+                                    (bias ? CALL_BIAS : 0u) |
                                     (writes_y && args->accumulate ? ACCUMULATES : 0u),
                           .cols = (uint32_t)given[OPSCOPE_VULKAN_COLS],
                           .rows = (uint32_t)rows,
@@ -99,7 +99,7 @@ static VkDescriptorBufferInfo window(recording_t *job, size_t binding, run_t par
 static opscope_status bind_windows(const recording_t *job, const VkDescriptorBufferInfo *windows) {
     const vulkan_session_t *self = job->session;
     const vulkan_driver_t *vk = &self->driver;
-    const bool pushes = self->card.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS;
+    const bool pushes = self->properties.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS;
     const VkDescriptorSetAllocateInfo one_set = {
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
         .descriptorPool = (VkDescriptorPool)job->args->descriptor_pool,
@@ -135,7 +135,7 @@ static opscope_status dispatch(recording_t *job, run_t tokens, run_t tasks) {
                           smaller(tasks.count * job->task_strips, job->strips - first_strip)};
     /* A step's pieces never write the same bytes, but their descriptors overlap. */
     if (job->has_predecessor)
-        opscope_vulkan_separate(self, job->args->stream);
+        opscope_vulkan_barrier(self, job->args->stream);
     job->has_predecessor = true;
     self->driver.vkCmdBindPipeline(job->args->stream, VK_PIPELINE_BIND_POINT_COMPUTE,
                                    job->pipeline->handle);
@@ -159,7 +159,7 @@ static opscope_status dispatch(recording_t *job, run_t tokens, run_t tasks) {
     return OPSCOPE_OK;
 }
 
-void opscope_vulkan_separate(const vulkan_session_t *self, VkCommandBuffer commands) {
+void opscope_vulkan_barrier(const vulkan_session_t *self, VkCommandBuffer commands) {
     const VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                                      .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
                                      .dstAccessMask =
@@ -186,7 +186,7 @@ static opscope_status measure_pieces(const recording_t *job, size_t *tokens, siz
     return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                         "%s is larger than the %zu bytes that %s binds at once; split the tensor",
                         *tokens ? "one tile's rows of W" : "one row of X or Y", self->largest_range,
-                        self->card.properties.deviceName);
+                        self->properties.properties.deviceName);
 }
 
 /* Of one task on one tile of tokens. A step that does not multiply passes over X or over Y. */
@@ -223,7 +223,7 @@ opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *g
     const vulkan_session_t *self = job.session;
     if (!args->stream)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "the stream must be a VkCommandBuffer");
-    if (!args->descriptor_pool && !(self->card.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS))
+    if (!args->descriptor_pool && !(self->properties.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "give a descriptor_pool, or bind with OPSCOPE_VULKAN_PUSH_DESCRIPTORS");
     size_t max_tokens, max_tasks;

@@ -9,7 +9,7 @@ enum { STAGING_BYTES = 16 << 20 };
 enum { MAPPABLE = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT };
 
 /* Drivers list the types in order of preference. If none fits, this gives their count. */
-static uint32_t first_type(const vulkan_card_t *card, uint32_t allowed,
+static uint32_t first_type(const vulkan_properties_t *card, uint32_t allowed,
                            VkMemoryPropertyFlags wanted) {
     uint32_t type = 0;
     while (
@@ -20,7 +20,7 @@ static uint32_t first_type(const vulkan_card_t *card, uint32_t allowed,
 }
 
 /* Every device has a local type and a mappable one, but the latter need not come cached. */
-static uint32_t memory_type(const vulkan_card_t *card, uint32_t allowed,
+static uint32_t memory_type(const vulkan_properties_t *card, uint32_t allowed,
                             VkMemoryPropertyFlags wanted) {
     const uint32_t best = first_type(card, allowed, wanted);
     if (best < card->memory.memoryTypeCount)
@@ -32,10 +32,10 @@ static opscope_status create(const vulkan_session_t *self, size_t size,
                              VkMemoryPropertyFlags wanted, vulkan_memory_t *out) {
     const vulkan_driver_t *vk = &self->driver;
     *out = (vulkan_memory_t){0};
-    if (size > self->card.largest_allocation)
+    if (size > self->properties.largest_allocation)
         return OPSCOPE_FAIL(
             OPSCOPE_UNSUPPORTED, "%zu bytes are more than the %zu that %s allocates at once", size,
-            (size_t)self->card.largest_allocation, self->card.properties.deviceName);
+            (size_t)self->properties.largest_allocation, self->properties.properties.deviceName);
     const VkBufferCreateInfo buffer = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                        .size = size,
                                        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
@@ -48,7 +48,7 @@ static opscope_status create(const vulkan_session_t *self, size_t size,
     const VkMemoryAllocateInfo memory = {
         .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
         .allocationSize = needs.size,
-        .memoryTypeIndex = memory_type(&self->card, needs.memoryTypeBits, wanted)};
+        .memoryTypeIndex = memory_type(&self->properties, needs.memoryTypeBits, wanted)};
     VkResult result = vk->vkAllocateMemory(self->device, &memory, NULL, &out->memory);
     if (result == VK_SUCCESS)
         result = vk->vkBindBufferMemory(self->device, out->buffer, out->memory, 0);

@@ -11,7 +11,7 @@ opscope_status opscope_vulkan_create_layouts(vulkan_session_t *self) {
     for (uint32_t i = 0; i < BINDINGS; i++)
         bindings[i] = (VkDescriptorSetLayoutBinding){i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
                                                      VK_SHADER_STAGE_COMPUTE_BIT, NULL};
-    const bool pushes = self->card.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS;
+    const bool pushes = self->properties.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS;
     const VkDescriptorSetLayoutCreateInfo set = {
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
         .flags = pushes ? VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR : 0,
@@ -42,9 +42,9 @@ uint32_t opscope_vulkan_threads(const opscope_step *step, uint32_t subgroup_size
 
 static VkResult specialize(const vulkan_session_t *self, const opscope_step *step,
                            VkShaderModule module, VkPipeline *out) {
-    const vulkan_specialization_t values = {opscope_vulkan_threads(step, self->card.subgroup_size),
-                                            self->card.subgroup_size, self->card.f16_shape,
-                                            self->card.int8_shape};
+    const vulkan_specialization_t values = {
+        opscope_vulkan_threads(step, self->properties.subgroup_size),
+        self->properties.subgroup_size, self->properties.f16_shape, self->properties.int8_shape};
     enum { COUNT = sizeof values / sizeof(uint32_t) };
     VkSpecializationMapEntry entries[COUNT];
     for (uint32_t i = 0; i < COUNT; i++)
@@ -80,7 +80,7 @@ static opscope_status build(const vulkan_session_t *self, const opscope_step *st
 
 static opscope_status use_pipeline(vulkan_session_t *self, const opscope_step *step,
                                    vulkan_pipeline_t **out) {
-    const uint32_t threads = opscope_vulkan_threads(step, self->card.subgroup_size);
+    const uint32_t threads = opscope_vulkan_threads(step, self->properties.subgroup_size);
     vulkan_pipeline_t *found = self->pipelines;
     while (found && (found->source != step->module || found->threads != threads))
         found = found->next;

@@ -10,7 +10,7 @@ enum { DESCRIPTOR_ALIGNMENT = 256 };
 
 typedef struct {
     vulkan_driver_t driver;
-    vulkan_card_t card;
+    vulkan_properties_t properties;
     VkDevice device;
     VkQueue queue;
     VkCommandPool command_pool;
@@ -118,7 +118,7 @@ opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *g
                                      const opscope_args *args);
 
 /* Makes what earlier dispatches wrote visible to later ones. */
-void opscope_vulkan_separate(const vulkan_session_t *self, VkCommandBuffer commands);
+void opscope_vulkan_barrier(const vulkan_session_t *self, VkCommandBuffer commands);
 
 static inline size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;

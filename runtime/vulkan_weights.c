@@ -23,8 +23,9 @@ opscope_status opscope_vulkan_add_weights(const opscope_session *session, const 
 
 /* Gives a block to `*next` and to as many after it as fit, and moves `*next` past them. */
 static opscope_status fill_block(const vulkan_session_t *self, vulkan_upload_t **next) {
-    const size_t limit =
-        self->card.largest_allocation < BLOCK_BYTES ? self->card.largest_allocation : BLOCK_BYTES;
+    const size_t limit = self->properties.largest_allocation < BLOCK_BYTES
+                             ? self->properties.largest_allocation
+                             : BLOCK_BYTES;
     vulkan_upload_t *first = *next, *last = first;
     for (; last->next; last = last->next) {
         const size_t end = last->to.offset + last->size;

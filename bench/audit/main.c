@@ -47,14 +47,14 @@ static size_t code_bytes_of(const problem_t *subject) {
     return bytes;
 }
 
-static status_t read_counters(const problem_t *subject, const machine_t *simulator,
-                              const examination_t *exam, const library_plan_t *plan, size_t batch,
+static status_t read_counters(const problem_t *subject, const device_context_t *simulator,
+                              const test_fixture_t *exam, const library_plan_t *plan, size_t batch,
                               findings_t *out) {
-    const buffer_t *packed = &exam->packed[PATTERN_WEIGHTS];
+    const buffer_t *packed = &exam->packed[SYNTHETIC_WEIGHTS];
     SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
-    SCOPED(guarded_free) guarded_t weights = {0};
-    TRY(loaded_plan_create(simulator, &cuda_backend, plan, exam->rows, exam->cols, &loaded));
-    TRY(guarded_create(simulator, packed->data, packed->size, FOR_INPUT, &weights));
+    SCOPED(guarded_buffer_free) guarded_buffer_t weights = {0};
+    TRY(loaded_plan_create(simulator, &cuda_backend, plan, exam->n, exam->k, &loaded));
+    TRY(guarded_buffer_create(simulator, packed->data, packed->size, FOR_INPUT, &weights));
     loaded.op.weights = weights.bytes;
     plan_profile_t profile;
     TRY(profile_plan(simulator, &loaded.op, plan, batch,
@@ -71,7 +71,7 @@ static status_t read_counters(const problem_t *subject, const machine_t *simulat
         if (!multiplies(&plan->generated.descriptor, i))
             continue;
         out->blocks = min_size(out->blocks, step->blocks);
-        out->wide_share += whole / (double)step->row_tiles * (double)step->weights.wide_bytes /
+        out->wide_share += whole / (double)step->m_tiles * (double)step->weights.wide_bytes /
                            (double)code_bytes_of(subject);
     }
     return OK;
@@ -126,10 +126,10 @@ static json_t *describe_loop(const main_loop_t *loop) {
                      (json_int_t)loop->matrix_count);
 }
 
-static status_t audit_family(rig_t *self, const machine_t *simulator, const arguments_t *given,
-                             const family_t *kind, json_t *rows) {
+static status_t audit_family(rig_t *self, const device_context_t *simulator,
+                             const arguments_t *given, const family_t *kind, json_t *rows) {
     problem_t subject;
-    SCOPED(examination_free) examination_t exam = {0};
+    SCOPED(test_fixture_free) test_fixture_t exam = {0};
     TRY(family_problem(kind, self->run.arch, given->shape.rows, given->shape.cols, &subject));
     TRY(examine_patterns(self, &subject, &exam));
     for (size_t i = 0; i < given->batches.count; i++) {
@@ -158,12 +158,12 @@ static status_t audit_families(const arguments_t *given, json_t *rows) {
     const architecture_t *arch;
     device_t simulated;
     SCOPED(rig_close) rig_t self = {0};
-    SCOPED(machine_close) machine_t simulator = {0};
+    SCOPED(device_context_close) device_context_t simulator = {0};
     TRY(require_family(given->families));
     TRY(find_architecture(&cuda_target, given->arch, &arch));
     TRY(rig_open(&cuda_target, &cuda_backend, given->template_folder, &self));
     TRY(cuda_find_simulator(arch->features, &simulated));
-    TRY(machine_open(&cuda_platform, &simulated, &simulator));
+    TRY(device_context_open(&cuda_platform, &simulated, &simulator));
     rig_aim(&self, &simulated, arch);
     self.run.effort = given->effort;
     for (const family_t *each = families; each->name; each++) {

@@ -19,7 +19,8 @@ static const char source[] =
     "    if (sum == 0x5bd1e995) *launch.output = sum; /* so that the loads stay */\n"
     "}\n";
 
-status_t measure_bandwidth(const machine_t *where, const rig_t *self, size_t bytes, double *rate) {
+status_t measure_bandwidth(const device_context_t *where, const rig_t *self, size_t bytes,
+                           double *rate) {
     const size_t blocks = divide_up(bytes, BLOCK_BYTES);
     SCOPED(library_plan_free) library_plan_t plan = {.arch = self->run.arch,
                                                      .generated.unit_count = 1};
@@ -45,7 +46,7 @@ status_t measure_bandwidth(const machine_t *where, const rig_t *self, size_t byt
     for (size_t i = 0; i < noise.size / sizeof *words; i++)
         words[i] = random_bits(&random);
     double seconds;
-    TRY(time_alone(where, &loaded.op, noise.data, noise.size, (const size_t[]){1}, 1, &seconds));
+    TRY(time_batches(where, &loaded.op, noise.data, noise.size, (const size_t[]){1}, 1, &seconds));
     *rate = (double)noise.size / seconds;
     return OK;
 }

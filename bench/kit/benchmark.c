@@ -12,7 +12,7 @@
 typedef struct {
     rig_t *rig;
     const speed_choice_t *choice;
-    machine_t where;                                      /* opened only on hardware */
+    device_context_t where;                               /* opened only on hardware */
     double bandwidth, cublas_seconds[MAX_LISTED_BATCHES]; /* NaN if not measured */
     json_t *report, *kernels;
     double end; /* on clock_seconds() */
@@ -21,7 +21,7 @@ typedef struct {
 } benchmark_t;
 
 static void benchmark_free(benchmark_t *self) {
-    machine_close(&self->where);
+    device_context_close(&self->where);
 }
 
 status_t save_report(const json_t *report, const char *name) {
@@ -68,7 +68,7 @@ static json_t *describe(const benchmark_t *self, const family_t *kind, size_t pl
 }
 
 static status_t measure_batch(benchmark_t *self, const family_t *kind, const problem_t *subject,
-                              const examination_t *exam, size_t place) {
+                              const test_fixture_t *exam, size_t place) {
     const size_t *batch = &self->choice->batches.sizes[place];
     const buffer_t *weights = &exam->packed[REAL_WEIGHTS];
     search_result_t result;
@@ -83,7 +83,8 @@ static status_t measure_batch(benchmark_t *self, const family_t *kind, const pro
         SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
         TRY(loaded_plan_create(&self->where, self->rig->tools.backend, &plan, subject->n,
                                subject->k, &loaded));
-        TRY(time_alone(&self->where, &loaded.op, weights->data, weights->size, batch, 1, &seconds));
+        TRY(time_batches(&self->where, &loaded.op, weights->data, weights->size, batch, 1,
+                         &seconds));
     }
     json_array_append_new(self->kernels,
                           describe(self, kind, place, &result, weights->size, seconds));
@@ -92,10 +93,10 @@ static status_t measure_batch(benchmark_t *self, const family_t *kind, const pro
 
 static status_t measure_family(benchmark_t *self, const family_t *kind) {
     problem_t subject;
-    SCOPED(examination_free) examination_t exam = {0};
+    SCOPED(test_fixture_free) test_fixture_t exam = {0};
     TRY(family_problem(kind, self->rig->run.arch, self->choice->rows, self->choice->cols,
                        &subject));
-    subject.failed_selftests = self->rig->run.failed_gates;
+    subject.failed_selftests = self->rig->run.failed_selftests;
     subject.multiprocessors = self->rig->run.device.processors;
     TRY(examine_patterns(self->rig, &subject, &exam));
     for (size_t i = 0; i < self->choice->batches.count; i++)
@@ -140,7 +141,7 @@ status_t run_speeds(rig_t *owner, const speed_choice_t *choice, json_t *report, 
     if (json_object_set_new(report, "speeds", speeds) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
     if (!owner->run.device.is_simulated)
-        TRY(machine_open(owner->run.target->platform, &owner->run.device, &self.where));
+        TRY(device_context_open(owner->run.target->platform, &owner->run.device, &self.where));
     if (self.where.platform == &cuda_platform)
         TRY(measure_peers(&self, speeds));
     json_object_set_new(speeds, "read_gbps", json_from_number(self.bandwidth / 1e9));

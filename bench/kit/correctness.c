@@ -21,30 +21,30 @@ typedef struct {
     size_t batch;
     bool takes_best; /* the tiling guessed best for a large matrix; otherwise any */
     bool has_run;
-    entrant_t tried;
+    trial_t tried;
     size_t compared, identical;
     double difference; /* the largest, relative to the largest output */
-} trial_t;
+} kit_check_t;
 
 typedef struct {
-    const tuning_t *run;
+    const tuner_t *run;
     device_t
         simulator; /* has no name if the run's own device is simulated, or the target has none */
     size_t count;
-    trial_t *trials;
+    kit_check_t *trials;
 } trial_list_t;
 
 static void trial_list_free(trial_list_t *list) {
     for (size_t i = 0; i < list->count; i++)
-        entrant_free(&list->trials[i].tried);
+        trial_free(&list->trials[i].tried);
     free(list->trials);
 }
 
 static status_t add_trial(trial_list_t *list, problem_t subject, size_t batch, bool takes_best) {
     TRY(GROW(list->trials, list->count));
-    subject.failed_selftests = list->run->failed_gates;
+    subject.failed_selftests = list->run->failed_selftests;
     list->trials[list->count++] =
-        (trial_t){.subject = subject, .batch = batch, .takes_best = takes_best};
+        (kit_check_t){.subject = subject, .batch = batch, .takes_best = takes_best};
     return OK;
 }
 
@@ -60,9 +60,9 @@ static status_t list_trials(const trial_choice_t *choice, trial_list_t *list) {
             TRY(add_trial(list, subject, batches[(i + j + choice->share) % FAMILY_BATCHES], true));
     }
     AUTO_FREE problem_t *cover = NULL;
-    TRY(ALLOCATE(cover, MAX_POINTS));
+    TRY(ALLOCATE(cover, MAX_PAIRWISE_PROBLEMS));
     const size_t count =
-        choice->families ? 0 : cover_pairs((const architecture_t *[]){arch, arch}, cover);
+        choice->families ? 0 : pairwise_cover((const architecture_t *[]){arch, arch}, cover);
     for (size_t i = choice->share; i < count; i += choice->shares)
         TRY(add_trial(list, cover[i], batches[random_below(&(rng_t){i}, COUNT_OF(batches))],
                       false));
@@ -70,14 +70,14 @@ static status_t list_trials(const trial_choice_t *choice, trial_list_t *list) {
 }
 
 /* Any tiling is right for any shape, and only a large one has them all in its space. */
-static status_t choose_tiling(const generator_t *source, trial_t *each) {
+static status_t choose_tiling(const generator_t *source, kit_check_t *each) {
     problem_t large = each->subject;
     large.n = large.k = LARGE_SIDE;
     SCOPED(search_space_free) search_space_t space = {0};
     TRY(source->search_space(&large, each->batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits M = %zu", each->batch);
-    each->tried.point =
+    each->tried.candidate =
         space
             .candidates[each->takes_best ? 0
                                          : random_below(&(rng_t){each->subject.n * each->subject.k},
@@ -85,25 +85,25 @@ static status_t choose_tiling(const generator_t *source, trial_t *each) {
     return OK;
 }
 
-static status_t run_call(worker_t *helper, const trial_t *each, const examination_t *exam,
-                         const call_t *request, float *y) {
+static status_t run_call(worker_t *helper, const kit_check_t *each, const test_fixture_t *exam,
+                         const test_call_t *request, float *y) {
     runner_t plan;
-    worker_examine(helper, exam);
+    worker_set_fixture(helper, exam);
     TRY(worker_prepare(helper, &each->subject, &each->tried.plan, &plan));
-    TRY(plan.run(plan.context, PATTERN_WEIGHTS, request, y));
-    return answers_compare(&exam->known[PATTERN_WEIGHTS], request, plan.sum_bits, y);
+    TRY(plan.run(plan.context, SYNTHETIC_WEIGHTS, request, y));
+    return expected_outputs_compare(&exam->expected[SYNTHETIC_WEIGHTS], request, plan.sum_bits, y);
 }
 
 /* Both sides must satisfy the oracle. Beyond that they may differ, as they round sums differently.
  */
-static status_t compare_devices(worker_t *hardware, worker_t *simulator, trial_t *each) {
-    SCOPED(examination_free) examination_t exam = {0};
-    TRY(examination_of_patterns(&each->subject, hardware->target->packer, &exam));
-    const answers_t *known = &exam.known[PATTERN_WEIGHTS];
-    const size_t m = known->x.rows - known->non_finite_rows, count = m * exam.rows;
+static status_t compare_devices(worker_t *hardware, worker_t *simulator, kit_check_t *each) {
+    SCOPED(test_fixture_free) test_fixture_t exam = {0};
+    TRY(test_fixture_create_synthetic(&each->subject, hardware->target->packer, &exam));
+    const expected_outputs_t *known = &exam.expected[SYNTHETIC_WEIGHTS];
+    const size_t m = known->x.rows - known->non_finite_tokens, count = m * exam.n;
     AUTO_FREE float *y = NULL;
     TRY(ALLOCATE(y, 2 * count));
-    const call_t request = {.m = m, .x = known->x.values};
+    const test_call_t request = {.m = m, .x = known->x.values};
     TRY(run_call(hardware, each, &exam, &request, y));
     TRY(with_context("on the simulator", run_call(simulator, each, &exam, &request, y + count)));
     each->compared = count;
@@ -117,14 +117,15 @@ static status_t compare_devices(worker_t *hardware, worker_t *simulator, trial_t
 
 static status_t run_trial(const trial_list_t *list, size_t number, worker_t *own,
                           worker_t *simulator) {
-    trial_t *each = &list->trials[number];
-    entrant_t *tried = &each->tried;
+    kit_check_t *each = &list->trials[number];
+    trial_t *tried = &each->tried;
     const generator_t *source = list->run->target->generator;
     TRY(choose_tiling(source, each));
-    TRY(build_plan(list->run, &each->subject, &tried->point, &tried->plan));
+    TRY(build_plan(list->run, &each->subject, &tried->candidate, &tried->plan));
     if (source->proxy_problem)
-        TRY(verify_miniature(list->run, own, &each->subject, &tried->point, &tried->plan));
-    TRY(verify_whole(own, &each->subject, &tried->plan));
+        TRY(verify_on_proxy_problem(list->run, own, &each->subject, &tried->candidate,
+                                    &tried->plan));
+    TRY(worker_verify_small_problem(own, &each->subject, &tried->plan));
     return list->simulator.name[0] ? compare_devices(own, simulator, each) : OK;
 }
 
@@ -135,8 +136,8 @@ static status_t run_range(void *context, size_t first, size_t last) {
                                               .device = list->simulator};
     for (size_t i = first; i < last && clock_seconds() < list->run->deadline; i++) {
         list->trials[i].has_run = true;
-        entrant_t *tried = &list->trials[i].tried;
-        TRY(judge_entrant(tried, run_trial(list, i, &own, &simulator)));
+        trial_t *tried = &list->trials[i].tried;
+        TRY(trial_reject_on_failure(tried, run_trial(list, i, &own, &simulator)));
         library_plan_free(&tried->plan);
         if (tried->rejection)
             worker_stop(&own);
@@ -144,14 +145,14 @@ static status_t run_range(void *context, size_t first, size_t last) {
     return OK;
 }
 
-static json_t *describe_failure(const packer_t *how, const trial_t *each) {
+static json_t *describe_failure(const packer_t *how, const kit_check_t *each) {
     const problem_t *subject = &each->subject;
     const short_name_t signature =
         weights_signature(how, &subject->format, subject->n, subject->k, &subject->activations);
     log_warning("%s, %s, %s %s: %s", signature.text, io_type_name(subject->io_type),
-                subject->arch->name, each->tried.point.name, each->tried.rejection);
+                subject->arch->name, each->tried.candidate.name, each->tried.rejection);
     return json_pack("{s:s, s:s, s:s, s:o}", "weights", signature.text, "io_type",
-                     io_type_name(subject->io_type), "kernel", each->tried.point.name, "error",
+                     io_type_name(subject->io_type), "kernel", each->tried.candidate.name, "error",
                      json_from_text(each->tried.rejection));
 }
 
@@ -159,7 +160,7 @@ static void add_to_report(const trial_list_t *list, json_t *report, size_t *fail
     json_t *failures = json_array(), *by_instruction = json_object();
     size_t compared = 0, identical = 0, left_out = 0;
     double difference = 0;
-    for (const trial_t *each = list->trials; each < list->trials + list->count; each++) {
+    for (const kit_check_t *each = list->trials; each < list->trials + list->count; each++) {
         left_out += !each->has_run;
         if (!each->has_run)
             continue;
@@ -168,7 +169,7 @@ static void add_to_report(const trial_list_t *list, json_t *report, size_t *fail
             ++*failure_count;
             continue;
         }
-        const char *name = each->tried.point.name; /* begins with its instruction */
+        const char *name = each->tried.candidate.name; /* begins with its instruction */
         short_name_t instruction = {0};
         name_append(&instruction, "%.*s", (int)strcspn(name, "-"), name);
         json_object_set_new(by_instruction, instruction.text,

@@ -23,7 +23,7 @@ typedef struct {
                     int compute_type, int algorithm);
     void *handle;
     const cuda_session_t *entered;
-    guarded_t workspace;
+    guarded_buffer_t workspace;
 } cublas_t;
 
 static const library_function_t functions[] = {
@@ -39,13 +39,13 @@ static status_t check(int result, const char *action) {
     return result ? FAIL(SYSTEM_ERROR, "cuBLAS cannot %s: status %d", action, result) : OK;
 }
 
-static status_t cublas_open(const machine_t *where, cublas_t *out, int *version) {
+static status_t cublas_open(const device_context_t *where, cublas_t *out, int *version) {
     void *library = open_toolkit_library("cublas");
     if (!library || opscope_find_functions(library, functions, out))
         return FAIL(UNAVAILABLE, "neither libcublas.so.13 nor .12 was found");
     TRY(status_from_runtime(opscope_cuda_enter(where->session.state)));
     out->entered = where->session.state;
-    TRY(guarded_create(where, NULL, WORKSPACE_BYTES, FOR_SCRATCH, &out->workspace));
+    TRY(guarded_buffer_create(where, NULL, WORKSPACE_BYTES, FOR_SCRATCH, &out->workspace));
     TRY(check(out->create(&out->handle), "start"));
     TRY(check(out->get_version(out->handle, version), "tell its version"));
     TRY(check(out->set_stream(out->handle, where->defaults.stream), "take a stream"));
@@ -57,7 +57,7 @@ static status_t cublas_open(const machine_t *where, cublas_t *out, int *version)
 static void cublas_close(cublas_t *self) {
     if (self->handle)
         self->destroy(self->handle);
-    guarded_free(&self->workspace);
+    guarded_buffer_free(&self->workspace);
     if (self->entered)
         opscope_cuda_leave(self->entered);
 }
@@ -70,8 +70,8 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
     const struct opscope_launch *given = &grid->call;
     const float one = 1, zero = 0;
     const int result = self->multiply(
-        self->handle, TRANSPOSED, AS_IT_IS, (int)op->rows, (int)given->m, (int)op->cols, &one,
-        given->weights, REAL_F16, (int)op->cols, given->input, REAL_F16, (int)given->input_stride,
+        self->handle, TRANSPOSED, AS_IT_IS, (int)op->n, (int)given->m, (int)op->k, &one,
+        given->weights, REAL_F16, (int)op->k, given->input, REAL_F16, (int)given->input_stride,
         &zero, given->output, REAL_F16, (int)given->output_stride, COMPUTE_F32, ANY_ALGORITHM);
     return result ? OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cublasGemmEx failed with status %d", result)
                   : OPSCOPE_OK;
@@ -86,25 +86,25 @@ static status_t gaussian_halves(size_t rows, size_t cols, matrix_t *out) {
 }
 
 /* This call also lets cuBLAS load its kernels for m rows, which it could not do while captured. */
-static status_t check_product(const machine_t *where, opscope_op op, const matrix_t *weights,
+static status_t check_product(const device_context_t *where, opscope_op op, const matrix_t *weights,
                               const buffer_t *halves, size_t m) {
     SCOPED(matrix_free) matrix_t x = {0};
-    SCOPED(guarded_free) guarded_t uploaded = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t uploaded = {0};
     AUTO_FREE float *y = NULL;
     AUTO_FREE double *wanted = NULL;
-    TRY(gaussian_halves(m, op.cols, &x));
-    TRY(ALLOCATE(y, m * op.rows));
-    TRY(guarded_create(where, halves->data, halves->size, FOR_INPUT, &uploaded));
+    TRY(gaussian_halves(m, op.k, &x));
+    TRY(ALLOCATE(y, m * op.n));
+    TRY(guarded_buffer_create(where, halves->data, halves->size, FOR_INPUT, &uploaded));
     op.weights = uploaded.bytes;
-    TRY(harness_call(where, &op, &(call_t){.m = m, .x = x.values}, y));
+    TRY(harness_call(where, &op, &(test_call_t){.m = m, .x = x.values}, y));
     const row_reader_t reader = matrix_rows(weights);
-    TRY(reference_gemm_original(&reader, &(matrix_t){1, op.cols, matrix_row(&x, m - 1), NULL},
+    TRY(reference_gemm_original(&reader, &(matrix_t){1, op.k, matrix_row(&x, m - 1), NULL},
                                 &wanted));
-    const double error = relative_output_error(wanted, y + (m - 1) * op.rows, op.rows);
+    const double error = relative_output_error(wanted, y + (m - 1) * op.n, op.n);
     return error < 1e-2 ? OK : FAIL(CHECK_FAILED, "cuBLAS's product is off by %.2g", error);
 }
 
-status_t time_cublas(const machine_t *where, size_t rows, size_t cols, const size_t *batches,
+status_t time_cublas(const device_context_t *where, size_t rows, size_t cols, const size_t *batches,
                      size_t count, double *seconds, int *version) {
     SCOPED(cublas_close) cublas_t self = {0};
     TRY(cublas_open(where, &self, version));
@@ -117,8 +117,8 @@ status_t time_cublas(const machine_t *where, size_t rows, size_t cols, const siz
     const opscope_session session = {.executor = &(opscope_executor){.launch = launch},
                                      .state = &self};
     const opscope_op op = {.session = &session,
-                           .rows = rows,
-                           .cols = cols,
+                           .n = rows,
+                           .k = cols,
                            .plans = (const opscope_plan *[]){&plan},
                            .plan_count = 1};
 
@@ -130,5 +130,5 @@ status_t time_cublas(const machine_t *where, size_t rows, size_t cols, const siz
     store_as_type(OPSCOPE_F16, weights.values, rows * cols, room);
     for (size_t i = 0; i < count; i++)
         TRY(check_product(where, op, &weights, &halves, batches[i]));
-    return time_alone(where, &op, halves.data, halves.size, batches, count, seconds);
+    return time_batches(where, &op, halves.data, halves.size, batches, count, seconds);
 }

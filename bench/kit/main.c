@@ -112,11 +112,11 @@ static status_t choose_device(const arguments_t *given, rig_t *self) {
     if (given->arch || !found.name[0])
         TRY(find_architecture(subject, given->arch ? given->arch : "sm_89", &arch));
     while (!given->arch && found.name[0] && arch[1].name &&
-           (arch->features & too_new || !kind->runs(&found, arch->features)))
+           (arch->features & too_new || !kind->supports(&found, arch->features)))
         arch++;
     if (!found.name[0])
         TRY(kind->find_simulator(arch->features, &found));
-    if (arch->features & too_new || !kind->runs(&found, arch->features))
+    if (arch->features & too_new || !kind->supports(&found, arch->features))
         return FAIL(UNAVAILABLE, "%s cannot run %s kernels", found.name, arch->name);
     rig_aim(self, &found, arch);
     return OK;
@@ -128,9 +128,9 @@ static status_t run_gates(rig_t *self, json_t *report, size_t *failures) {
     json_object_set_new(report, "gates", gates);
     const bool is_simulated = self->run.device.is_simulated;
     self->run.device.is_simulated = false;
-    const status_t outcome = pass_gates(&self->run, gates);
+    const status_t outcome = run_selftests(&self->run, gates);
     self->run.device.is_simulated = is_simulated;
-    *failures += (size_t)__builtin_popcount(self->run.failed_gates);
+    *failures += (size_t)__builtin_popcount(self->run.failed_selftests);
     return outcome;
 }
 
@@ -140,10 +140,10 @@ static status_t report_image(const rig_t *self, json_t *report) {
     problem_t subject;
     TRY(family_problem(&families[0], self->run.arch, 16, 128, &subject));
     const candidate_t point = cuda_generator.untuned(&subject);
-    SCOPED(machine_close) machine_t where = {0};
+    SCOPED(device_context_close) device_context_t where = {0};
     SCOPED(library_plan_free) library_plan_t plan = {0};
     SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
-    TRY(machine_open(&cuda_platform, &self->run.device, &where));
+    TRY(device_context_open(&cuda_platform, &self->run.device, &where));
     TRY(build_plan(&self->run, &subject, &point, &plan));
     TRY(loaded_plan_create(&where, &cuda_backend, &plan, subject.n, subject.k, &loaded));
     const bool is_text = ((const cuda_session_t *)where.session.state)->has_loaded_text;

@@ -20,11 +20,11 @@ status_t rig_open(const target_t *subject, const backend_t *compiler, const char
     TRY(template_folder_load(template_folder, &out->overrides));
     out->tools.store = &out->store;
     out->tools.backend = compiler;
-    out->run = (tuning_t){.target = subject,
-                          .tools = &out->tools,
-                          .templates = out->overrides.templates,
-                          .effort = EFFORT_NORMAL,
-                          .deadline = INFINITY};
+    out->run = (tuner_t){.target = subject,
+                         .tools = &out->tools,
+                         .templates = out->overrides.templates,
+                         .effort = EFFORT_NORMAL,
+                         .deadline = INFINITY};
     return compiler->identify_compiler(&out->tools.compiler);
 }
 
@@ -50,10 +50,10 @@ status_t find_architecture(const target_t *subject, const char *name,
                          subject->common_architectures[1]);
 }
 
-status_t examine_patterns(const rig_t *self, const problem_t *subject, examination_t *out) {
+status_t examine_patterns(const rig_t *self, const problem_t *subject, test_fixture_t *out) {
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t x = {0};
-    TRY(pattern_weights(&subject->format, subject->n, subject->k, &tensor));
+    TRY(synthetic_weights(&subject->format, subject->n, subject->k, &tensor));
     /* Regular codes draw less power than real ones, so all rows take those of the random rows. */
     const part_t *first = &tensor.parts[0];
     const size_t row_bytes = stored_cols(&first->shape) * code_bytes(&first->shape.encoding);
@@ -61,13 +61,13 @@ status_t examine_patterns(const rig_t *self, const problem_t *subject, examinati
         memmove(first->codes + row * row_bytes,
                 first->codes + max_size(row % 64 | 1, 3) * row_bytes, row_bytes);
     TRY(default_activations(subject->k, &x));
-    return examination_create(&tensor, self->run.target->packer, &subject->activations,
-                              subject->io_type, &x, out);
+    return test_fixture_create(&tensor, self->run.target->packer, &subject->activations,
+                               subject->io_type, &x, out);
 }
 
-status_t rig_find_winner(rig_t *self, const problem_t *subject, const examination_t *exam,
+status_t rig_find_winner(rig_t *self, const problem_t *subject, const test_fixture_t *exam,
                          size_t batch, search_result_t *result, library_plan_t *plan) {
-    worker_examine(&self->run.worker, exam);
+    worker_set_fixture(&self->run.worker, exam);
     const status_t outcome = search_run(&self->run, subject, batch, true, result);
     worker_stop(&self->run.worker);
     TRY(outcome);

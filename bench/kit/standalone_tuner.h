@@ -10,7 +10,7 @@ typedef struct {
     cache_t store; /* its own, and empty at first, so that nothing is taken on trust */
     toolchain_t tools;
     template_folder_t overrides;
-    tuning_t run;
+    tuner_t run;
 } rig_t;
 
 /* `template_folder` may be NULL. A rig that failed to open must still be closed. */
@@ -24,10 +24,10 @@ void rig_aim(rig_t *self, const device_t *where, const architecture_t *arch);
 status_t find_architecture(const target_t *subject, const char *name, const architecture_t **found);
 
 /* With no weights to fit, the real ones are the verifier's patterns with random codes. */
-status_t examine_patterns(const rig_t *self, const problem_t *subject, examination_t *out);
+status_t examine_patterns(const rig_t *self, const problem_t *subject, test_fixture_t *out);
 
 /* Searches as opscope-gen does, and builds the winner. */
-status_t rig_find_winner(rig_t *self, const problem_t *subject, const examination_t *exam,
+status_t rig_find_winner(rig_t *self, const problem_t *subject, const test_fixture_t *exam,
                          size_t batch, search_result_t *result, library_plan_t *plan);
 
 /* For main(): if this process was started as this target's worker, serves and exits. */

@@ -49,7 +49,7 @@ status_t emulator_find(uint64_t features, device_t *out) {
         return FAIL(UNAVAILABLE, "qemu cannot emulate them");
     *out = (device_t){.features = emulators[i].features,
                       .is_emulated = true,
-                      .patience_seconds = 10,
+                      .timeout_seconds = 10,
                       .slowest_rate = 2e6};
     if (find_program(emulators[i].program, &out->driver) != OK)
         return FAIL(UNAVAILABLE, "%s is not on the PATH (Debian and Ubuntu: apt install qemu-user)",
@@ -77,7 +77,7 @@ typedef struct {
     region_t regions[16]; /* a call's buffers, and a few sets of weights */
 } emulator_t;
 
-status_t emulator_share(const machine_t *self, void *pages, size_t size, bool is_writable) {
+status_t emulator_share(const device_context_t *self, void *pages, size_t size, bool is_writable) {
     emulator_t *state = self->session.state;
     const int file = state->memory.descriptor;
     if (state->region_count == COUNT_OF(state->regions))
@@ -99,7 +99,7 @@ static region_t *region_at(emulator_t *state, uintptr_t address) {
     return NULL;
 }
 
-void emulator_unshare(const machine_t *self, const void *pages) {
+void emulator_unshare(const device_context_t *self, const void *pages) {
     emulator_t *state = self->session.state;
     region_t *found = region_at(state, (uintptr_t)pages);
     if (!found)
@@ -178,7 +178,7 @@ static opscope_status check_plan(const opscope_session *session, const opscope_p
     return opscope_cpu_executor.check_plan(session, plan);
 }
 
-status_t emulator_open(machine_t *self) {
+status_t emulator_open(device_context_t *self) {
     static const opscope_executor executor = {.check_plan = check_plan,
                                               .launch = launch,
                                               .close = close_emulator,

@@ -5,7 +5,7 @@
 
 typedef struct {
     opscope_session session; /* first, so that an operation leads back here */
-    row_span_t span;
+    n_range_t span;
     meter_t *clock;
 } slicer_t;
 
@@ -38,8 +38,8 @@ static opscope_status launch_slice(const opscope_op *op, const opscope_grid *gri
     return OPSCOPE_OK;
 }
 
-status_t cpu_time_slice(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                        row_span_t span, double *seconds) {
+status_t cpu_time_partial_call(const device_context_t *self, const opscope_op *op,
+                               const opscope_args *args, n_range_t span, double *seconds) {
     static const opscope_executor slicing = {.launch = launch_slice};
     meter_t clock;
     slicer_t stand_in = {self->session, span, &clock};

@@ -16,27 +16,27 @@ static status_t find_device(size_t number, size_t threads, device_t *out) {
     *out = (device_t){.features = opscope_cpu_features(),
                       .cache_bytes = opscope_cpu_cache_bytes(),
                       .threads = threads,
-                      .patience_seconds = 3,
+                      .timeout_seconds = 3,
                       .slowest_rate = 1e8};
     opscope_cpu_name(out->name, sizeof out->name);
     return OK;
 }
 
-static status_t open_cpu(machine_t *self) {
+static status_t open_cpu(device_context_t *self) {
     if (self->device.is_emulated)
         return emulator_open(self);
     opscope_pool *pool;
     TRY(status_from_runtime(opscope_pool_create((uint32_t)self->device.threads, &pool)));
     self->defaults.parallel_for = opscope_pool_run;
-    self->defaults.parallel_context = self->state = pool;
+    self->defaults.parallel_context = self->platform_data = pool;
     return OK;
 }
 
-static void close_cpu(machine_t *self) {
-    opscope_pool_destroy(self->state);
+static void close_cpu(device_context_t *self) {
+    opscope_pool_destroy(self->platform_data);
 }
 
-static status_t allocate_guarded(const void *content, memory_use_t use, guarded_t *out) {
+static status_t allocate_guarded(const void *content, memory_use_t use, guarded_buffer_t *out) {
     const size_t size = out->size, usable = round_up(size, page_size());
     char *pages;
     TRY(pages_reserve(size, &pages));
@@ -54,26 +54,28 @@ static status_t allocate_guarded(const void *content, memory_use_t use, guarded_
     return OK;
 }
 
-static void release(const guarded_t *memory) {
+static void release(const guarded_buffer_t *memory) {
     if (memory->owner->device.is_emulated)
         emulator_unshare(memory->owner, memory->bytes);
     pages_release(memory->bytes - memory->band_before, memory->size);
 }
 
-static status_t read_memory(const machine_t *self, const void *address, size_t size, void *out) {
+static status_t read_memory(const device_context_t *self, const void *address, size_t size,
+                            void *out) {
     (void)self;
     memcpy(out, address, size);
     return OK;
 }
 
-static status_t call(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                     const tile_sample_t *sample) {
+static status_t call(const device_context_t *self, const opscope_op *op, const opscope_args *args,
+                     const tile_subset_t *sample) {
     (void)sample;
-    return machine_outcome(self, opscope_matmul(op, args)); /* only an emulator outlives a fault */
+    return device_kernel_status(self,
+                                opscope_matmul(op, args)); /* only an emulator outlives a fault */
 }
 
-static status_t repeat_calls(opscope_op op, const opscope_args *args, const call_supply_t *supply,
-                             size_t calls) {
+static status_t repeat_calls(opscope_op op, const opscope_args *args,
+                             const before_call_hook_t *supply, size_t calls) {
     for (size_t i = 0; i < calls; i++) {
         supply->next(supply->context, &op);
         TRY(status_from_runtime(opscope_matmul(&op, args)));
@@ -81,8 +83,9 @@ static status_t repeat_calls(opscope_op op, const opscope_args *args, const call
     return OK;
 }
 
-static status_t time_on_cores(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                              const call_supply_t *supply, size_t calls, double *seconds) {
+static status_t time_on_cores(const device_context_t *self, const opscope_op *op,
+                              const opscope_args *args, const before_call_hook_t *supply,
+                              size_t calls, double *seconds) {
     (void)self;
     meter_t clock;
     meter_start(&clock, op, args);
@@ -92,8 +95,9 @@ static status_t time_on_cores(const machine_t *self, const opscope_op *op, const
 }
 
 /* One thread's time on its core is exactly what it would take undisturbed. */
-static status_t time_calls(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                           const call_supply_t *supply, size_t calls, double *seconds) {
+static status_t time_calls(const device_context_t *self, const opscope_op *op,
+                           const opscope_args *args, const before_call_hook_t *supply, size_t calls,
+                           double *seconds) {
     if (op->threads == 1)
         return time_on_cores(self, op, args, supply, calls, seconds);
     const double start = clock_seconds();
@@ -104,7 +108,7 @@ static status_t time_calls(const machine_t *self, const opscope_op *op, const op
 
 /* The caller never sleeps in a call, so all its time off a core is lost, to a hypervisor or a quota
  * too. Helpers do sleep, and only the scheduler knows when they would rather have run. */
-static double lost_seconds(const machine_t *self) {
+static double lost_seconds(const device_context_t *self) {
     const double of_helpers =
         other_threads_runqueue_seconds() / (double)max_size(self->device.threads - 1, 1);
     return of_helpers + clock_seconds() - thread_cpu_seconds();
@@ -112,10 +116,10 @@ static double lost_seconds(const machine_t *self) {
 
 const platform_t cpu_platform = {.target = OPSCOPE_CPU,
                                  .may_be_absent = true,
-                                 .ships_untried = true,
+                                 .allows_unverified = true,
                                  .find_device = find_device,
                                  .find_emulator = emulator_find,
-                                 .runs = has_every_feature,
+                                 .supports = has_every_feature,
                                  .open = open_cpu,
                                  .close = close_cpu,
                                  .allocate = allocate_guarded,
@@ -123,6 +127,6 @@ const platform_t cpu_platform = {.target = OPSCOPE_CPU,
                                  .read = read_memory,
                                  .call = call,
                                  .time = time_calls,
-                                 .time_on_cores = time_on_cores,
+                                 .time_uncontended = time_on_cores,
                                  .lost_seconds = lost_seconds,
-                                 .time_slice = cpu_time_slice};
+                                 .time_partial_call = cpu_time_partial_call};

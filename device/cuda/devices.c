@@ -37,7 +37,7 @@ status_t find_simulator_folder(path_t *out) {
 
 static status_t describe(const cuda_driver_t *driver, size_t number, device_t *out) {
     int handle;
-    cuda_card_t card;
+    cuda_properties_t card;
     TRY(status_from_runtime(opscope_cuda_device(driver, number, &handle)));
     TRY(status_from_runtime(opscope_cuda_describe(driver, handle, &card)));
     const bool is_simulated = simulator_of(driver);
@@ -47,7 +47,7 @@ static status_t describe(const cuda_driver_t *driver, size_t number, device_t *o
                       .number = number,
                       .driver_version = (unsigned)driver->version,
                       .is_simulated = is_simulated,
-                      .patience_seconds = 5,
+                      .timeout_seconds = 5,
                       .slowest_rate = is_simulated ? 2e6 : 1e8};
     snprintf(out->name, sizeof out->name, "%s", card.name);
     return OK;

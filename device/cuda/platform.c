@@ -49,16 +49,16 @@ static const library_function_t workbench_functions[] = {
     {"cuGraphDestroy", offsetof(workbench_t, destroy_graph)},
     {0}};
 
-static const cuda_driver_t *driver_of(const machine_t *self) {
+static const cuda_driver_t *driver_of(const device_context_t *self) {
     return &((const cuda_session_t *)self->session.state)->driver;
 }
 
-const ptxsim_interface_t *machine_simulator(const machine_t *self) {
+const ptxsim_interface_t *device_simulator(const device_context_t *self) {
     return simulator_of(driver_of(self));
 }
 
 /* For SCOPED. If the context cannot be made current, the calls that need it say so. */
-static const cuda_session_t *enter(const machine_t *self) {
+static const cuda_session_t *enter(const device_context_t *self) {
     return opscope_cuda_enter(self->session.state) == OPSCOPE_OK ? self->session.state : NULL;
 }
 
@@ -67,23 +67,23 @@ static void leave(const cuda_session_t **entered) {
         opscope_cuda_leave(*entered);
 }
 
-static status_t check(const machine_t *self, cuda_result_t result, const char *action) {
+static status_t check(const device_context_t *self, cuda_result_t result, const char *action) {
     return status_from_runtime(opscope_cuda_check(driver_of(self), result, action));
 }
 
 /* For the calls that a kernel's fault would fail. */
-static status_t check_kernel(const machine_t *self, cuda_result_t result) {
-    return opscope_cuda_check(driver_of(self), result, "run it") ? machine_blame_kernel(self) : OK;
+static status_t check_kernel(const device_context_t *self, cuda_result_t result) {
+    return opscope_cuda_check(driver_of(self), result, "run it") ? device_kernel_failure(self) : OK;
 }
 
 static bool runs(const device_t *subject, uint64_t features) {
     return features <= subject->features;
 }
 
-static status_t open_cuda(machine_t *self) {
+static status_t open_cuda(device_context_t *self) {
     workbench_t *bench;
     TRY(ALLOCATE(bench, 1));
-    self->state = bench;
+    self->platform_data = bench;
     const char *missing =
         opscope_find_functions(driver_of(self)->library, workbench_functions, bench);
     if (missing)
@@ -95,8 +95,8 @@ static status_t open_cuda(machine_t *self) {
     return check(self, bench->create_event(&bench->end, 0), "create an event");
 }
 
-static void close_cuda(machine_t *self) {
-    AUTO_FREE workbench_t *bench = self->state;
+static void close_cuda(device_context_t *self) {
+    AUTO_FREE workbench_t *bench = self->platform_data;
     SCOPED(leave) const cuda_session_t *entered = enter(self);
     if (bench->start)
         bench->destroy_event(bench->start);
@@ -107,9 +107,9 @@ static void close_cuda(machine_t *self) {
 }
 
 /* The simulator checks bounds to the byte and knows what is unset, which poison would only hide. */
-static status_t allocate_guarded(const void *content, memory_use_t use, guarded_t *out) {
-    const machine_t *self = out->owner;
-    const workbench_t *bench = self->state;
+static status_t allocate_guarded(const void *content, memory_use_t use, guarded_buffer_t *out) {
+    const device_context_t *self = out->owner;
+    const workbench_t *bench = self->platform_data;
     SCOPED(leave) const cuda_session_t *entered = enter(self);
     const size_t band = self->device.is_simulated ? 0 : BAND_BYTES, whole = out->size + 2 * band;
     uint64_t start;
@@ -124,19 +124,21 @@ static status_t allocate_guarded(const void *content, memory_use_t use, guarded_
     return check(self, result, "fill GPU memory");
 }
 
-static void release(const guarded_t *memory) {
+static void release(const guarded_buffer_t *memory) {
     SCOPED(leave) const cuda_session_t *entered = enter(memory->owner);
     driver_of(memory->owner)->free((uintptr_t)memory->bytes - memory->band_before);
 }
 
-static status_t read_memory(const machine_t *self, const void *address, size_t size, void *out) {
-    const workbench_t *bench = self->state;
+static status_t read_memory(const device_context_t *self, const void *address, size_t size,
+                            void *out) {
+    const workbench_t *bench = self->platform_data;
     SCOPED(leave) const cuda_session_t *entered = enter(self);
     return check(self, bench->copy_to_host(out, (uintptr_t)address, size), "read GPU memory");
 }
 
-static status_t call_whole(const machine_t *self, const opscope_op *op, const opscope_args *args) {
-    TRY(machine_outcome(self, opscope_matmul(op, args)));
+static status_t call_whole(const device_context_t *self, const opscope_op *op,
+                           const opscope_args *args) {
+    TRY(device_kernel_status(self, opscope_matmul(op, args)));
     SCOPED(leave) const cuda_session_t *entered = enter(self);
     return check_kernel(self, driver_of(self)->synchronize_stream(args->stream));
 }
@@ -170,9 +172,9 @@ static void tell_by_step(void *context, const char *kernel, const ptxsim_counter
     cursor->step++;
 }
 
-status_t cuda_observe_call(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                           const step_observer_t *observer) {
-    const ptxsim_interface_t *simulator = machine_simulator(self);
+status_t cuda_observe_call(const device_context_t *self, const opscope_op *op,
+                           const opscope_args *args, const step_observer_t *observer) {
+    const ptxsim_interface_t *simulator = device_simulator(self);
     if (!simulator)
         return FAIL(UNAVAILABLE, "only the simulator can watch a kernel's blocks");
     plan_cursor_t cursor = {observer, op->plans[opscope_plan_for(op, args->m)], 0};
@@ -183,19 +185,19 @@ status_t cuda_observe_call(const machine_t *self, const opscope_op *op, const op
 }
 
 typedef struct {
-    const tile_sample_t *sample;
+    const tile_subset_t *sample;
     const opscope_plan *plan;
     size_t m;
 } sampled_call_t;
 
 static bool is_sampled(void *context, size_t step, uint64_t block) {
     const sampled_call_t *call = context;
-    return sample_needs(call->sample, call->plan->steps[step], call->m, block);
+    return tile_subset_needs_task(call->sample, call->plan->steps[step], call->m, block);
 }
 
-static status_t call(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                     const tile_sample_t *sample) {
-    if (!sample->width)
+static status_t call(const device_context_t *self, const opscope_op *op, const opscope_args *args,
+                     const tile_subset_t *sample) {
+    if (!sample->tile_n)
         return call_whole(self, op, args);
     sampled_call_t sampled = {sample, op->plans[opscope_plan_for(op, args->m)], args->m};
     return cuda_observe_call(self, op, args, &(step_observer_t){is_sampled, NULL, &sampled});
@@ -213,14 +215,14 @@ static void recording_free(recording_t *calls) {
         calls->bench->destroy_graph(calls->graph);
 }
 
-static status_t record_calls(const machine_t *self, opscope_op op, const opscope_args *args,
-                             const call_supply_t *supply, size_t calls, recording_t *out) {
+static status_t record_calls(const device_context_t *self, opscope_op op, const opscope_args *args,
+                             const before_call_hook_t *supply, size_t calls, recording_t *out) {
     const workbench_t *bench = out->bench;
     TRY(check(self, bench->begin_capture(args->stream, CAPTURE_THREAD_LOCAL), "begin a capture"));
     status_t outcome = OK;
     for (size_t i = 0; outcome == OK && i < calls; i++) {
         supply->next(supply->context, &op);
-        outcome = machine_outcome(self, opscope_matmul(&op, args));
+        outcome = device_kernel_status(self, opscope_matmul(&op, args));
     }
     const cuda_result_t ended = bench->end_capture(args->stream, &out->graph);
     TRY(outcome);
@@ -231,9 +233,10 @@ static status_t record_calls(const machine_t *self, opscope_op op, const opscope
 
 /* A launch costs the host about as long as a small kernel runs, so the calls are replayed from a
  * graph. Each timing captures its own, which goes on to weights that the last did not warm. */
-static status_t time_calls(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                           const call_supply_t *supply, size_t calls, double *seconds) {
-    const workbench_t *bench = self->state;
+static status_t time_calls(const device_context_t *self, const opscope_op *op,
+                           const opscope_args *args, const before_call_hook_t *supply, size_t calls,
+                           double *seconds) {
+    const workbench_t *bench = self->platform_data;
     SCOPED(leave) const cuda_session_t *entered = enter(self);
     SCOPED(recording_free) recording_t recorded = {.bench = bench};
     TRY(record_calls(self, *op, args, supply, calls, &recorded));
@@ -247,8 +250,8 @@ static status_t time_calls(const machine_t *self, const opscope_op *op, const op
     return OK;
 }
 
-static const char *last_fault(const machine_t *self) {
-    const ptxsim_interface_t *simulator = machine_simulator(self);
+static const char *last_fault(const device_context_t *self) {
+    const ptxsim_interface_t *simulator = device_simulator(self);
     const char *fault = simulator ? simulator->last_fault() : NULL;
     return fault ? fault : "";
 }
@@ -257,7 +260,7 @@ const platform_t cuda_platform = {.target = OPSCOPE_CUDA,
                                   .has_own_memory = true,
                                   .find_device = cuda_find_device,
                                   .find_simulator = cuda_find_simulator,
-                                  .runs = runs,
+                                  .supports = runs,
                                   .open = open_cuda,
                                   .close = close_cuda,
                                   .allocate = allocate_guarded,

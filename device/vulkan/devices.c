@@ -187,7 +187,7 @@ status_t vulkan_find_device(size_t number, size_t threads, device_t *out) {
     (void)threads;
     SCOPED(connection_close) connection_t self = {0};
     uint64_t features;
-    vulkan_card_t card;
+    vulkan_properties_t card;
     TRY(create_instance(&self));
     TRY(choose_physical_device(&self, number));
     TRY(find_features(&self, &features));
@@ -203,7 +203,7 @@ status_t vulkan_find_device(size_t number, size_t threads, device_t *out) {
                       .processors = is_software ? opscope_cpu_count() : 0,
                       .driver_version = card.properties.driverVersion,
                       .is_software = is_software,
-                      .patience_seconds = 60,
+                      .timeout_seconds = 60,
                       .slowest_rate = is_software ? 1e7 : 1e9};
     snprintf(out->name, sizeof out->name, "%.100s%s", card.properties.deviceName,
              is_software ? SOFTWARE_SUFFIX : "");
@@ -273,21 +273,21 @@ static status_t create_device(connection_t *self, uint64_t features) {
     return OK;
 }
 
-status_t vulkan_connect(machine_t *self) {
+status_t vulkan_connect(device_context_t *self) {
     connection_t *link;
     TRY(ALLOCATE(link, 1));
-    self->context = link;
+    self->native_context = link;
     TRY(create_instance(link));
     TRY(choose_physical_device(link, self->device.number));
     TRY(choose_queue_family(link));
     return create_device(link, self->device.features);
 }
 
-void vulkan_disconnect(machine_t *self) {
-    connection_close(self->context);
-    free(self->context);
+void vulkan_disconnect(device_context_t *self) {
+    connection_close(self->native_context);
+    free(self->native_context);
 }
 
-unsigned vulkan_timestamp_bits(const machine_t *self) {
-    return ((const connection_t *)self->context)->timestamp_bits;
+unsigned vulkan_timestamp_bits(const device_context_t *self) {
+    return ((const connection_t *)self->native_context)->timestamp_bits;
 }

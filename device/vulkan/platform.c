@@ -20,15 +20,15 @@ typedef struct {
     region_t *regions;
 } workbench_t;
 
-static submitter_t *queue_of(const machine_t *self) {
-    return &((workbench_t *)self->state)->queue;
+static submitter_t *queue_of(const device_context_t *self) {
+    return &((workbench_t *)self->platform_data)->queue;
 }
 
-static status_t open_vulkan(machine_t *self) {
+static status_t open_vulkan(device_context_t *self) {
     vulkan_session_t *session = self->session.state;
     workbench_t *bench;
     TRY(ALLOCATE(bench, 1));
-    self->state = bench;
+    self->platform_data = bench;
     session->overhang = BAND_BYTES;
     bench->vkCmdFillBuffer = (PFN_vkCmdFillBuffer)session->driver.vkGetDeviceProcAddr(
         session->device, "vkCmdFillBuffer");
@@ -38,21 +38,21 @@ static status_t open_vulkan(machine_t *self) {
     return OK;
 }
 
-static void close_vulkan(machine_t *self) {
+static void close_vulkan(device_context_t *self) {
     submitter_close(queue_of(self));
-    free(self->state);
+    free(self->platform_data);
 }
 
 /* The link to the region that holds an address, or to NULL. */
-static region_t **find_region(const machine_t *self, const void *address) {
-    region_t **link = &((workbench_t *)self->state)->regions;
+static region_t **find_region(const device_context_t *self, const void *address) {
+    region_t **link = &((workbench_t *)self->platform_data)->regions;
     while (*link && (uintptr_t)address - (uintptr_t)(*link)->addresses >= (*link)->size)
         link = &(*link)->next;
     return link;
 }
 
 /* All zeros for an address that no region holds. */
-static vulkan_memory_t memory_at(const machine_t *self, const void *address) {
+static vulkan_memory_t memory_at(const device_context_t *self, const void *address) {
     const region_t *found = *find_region(self, address);
     if (!found)
         return (vulkan_memory_t){0};
@@ -60,18 +60,18 @@ static vulkan_memory_t memory_at(const machine_t *self, const void *address) {
                              (size_t)((const char *)address - found->addresses)};
 }
 
-static status_t fill(const machine_t *self, const vulkan_memory_t *memory) {
+static status_t fill(const device_context_t *self, const vulkan_memory_t *memory) {
     const vulkan_session_t *session = self->session.state;
-    const workbench_t *bench = self->state;
+    const workbench_t *bench = self->platform_data;
     TRY(status_from_runtime(opscope_vulkan_begin(session)));
     bench->vkCmdFillBuffer(session->commands, memory->buffer, 0, VK_WHOLE_SIZE,
                            POISON * 0x01010101u);
     return status_from_runtime(opscope_vulkan_finish(session));
 }
 
-static status_t allocate_guarded(const void *content, memory_use_t use, guarded_t *out) {
-    const machine_t *self = out->owner;
-    workbench_t *bench = self->state;
+static status_t allocate_guarded(const void *content, memory_use_t use, guarded_buffer_t *out) {
+    const device_context_t *self = out->owner;
+    workbench_t *bench = self->platform_data;
     const size_t whole = round_up(out->size, sizeof(uint32_t)) + 2 * (size_t)BAND_BYTES;
     region_t *added;
     TRY(ALLOCATE(added, 1));
@@ -94,7 +94,7 @@ static status_t allocate_guarded(const void *content, memory_use_t use, guarded_
     return status_from_runtime(opscope_vulkan_write(self->session.state, &inside));
 }
 
-static void release(const guarded_t *memory) {
+static void release(const guarded_buffer_t *memory) {
     region_t **link = find_region(memory->owner, memory->bytes);
     AUTO_FREE region_t *gone = *link;
     if (!gone)
@@ -104,19 +104,20 @@ static void release(const guarded_t *memory) {
     pages_release(gone->addresses, gone->size);
 }
 
-static status_t read_memory(const machine_t *self, const void *address, size_t size, void *out) {
+static status_t read_memory(const device_context_t *self, const void *address, size_t size,
+                            void *out) {
     const vulkan_memory_t from = memory_at(self, address);
     return status_from_runtime(opscope_vulkan_read(self->session.state, &from, out, size));
 }
 
-static opscope_buffer to_handle(const machine_t *self, opscope_buffer address) {
+static opscope_buffer to_handle(const device_context_t *self, opscope_buffer address) {
     const vulkan_memory_t memory = memory_at(self, address.pointer);
     return (opscope_buffer){.handle = (uint64_t)memory.buffer,
                             .offset = memory.offset + address.offset};
 }
 
 /* Weights that no region holds were uploaded by the runtime. */
-static status_t record_call(const machine_t *self, opscope_op op, opscope_args args) {
+static status_t record_call(const device_context_t *self, opscope_op op, opscope_args args) {
     const vulkan_memory_t weights = memory_at(self, op.weights);
     if (weights.buffer)
         op.weights = &weights;
@@ -127,16 +128,16 @@ static status_t record_call(const machine_t *self, opscope_op op, opscope_args a
     return submitter_record(queue_of(self), &op, &args);
 }
 
-static status_t call(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                     const tile_sample_t *sample) {
+static status_t call(const device_context_t *self, const opscope_op *op, const opscope_args *args,
+                     const tile_subset_t *sample) {
     (void)sample;
     TRY(submitter_begin(queue_of(self)));
     TRY(record_call(self, *op, *args));
     return submitter_finish(queue_of(self));
 }
 
-static status_t warm_up(const machine_t *self, opscope_op op, const opscope_args *args,
-                        const call_supply_t *supply) {
+static status_t warm_up(const device_context_t *self, opscope_op op, const opscope_args *args,
+                        const before_call_hook_t *supply) {
     const size_t plan = opscope_plan_for(&op, args->m);
     bool is_warm = true;
     for (size_t i = 0; i < op.plans[plan]->step_count; i++) {
@@ -151,15 +152,16 @@ static status_t warm_up(const machine_t *self, opscope_op op, const opscope_args
 }
 
 /* Each call waits for the last, as a model's layers do. */
-static status_t time_calls(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                           const call_supply_t *supply, size_t calls, double *seconds) {
+static status_t time_calls(const device_context_t *self, const opscope_op *op,
+                           const opscope_args *args, const before_call_hook_t *supply, size_t calls,
+                           double *seconds) {
     TRY(warm_up(self, *op, args, supply));
     opscope_op timed = *op;
     TRY(submitter_begin(queue_of(self)));
     for (size_t i = 0; i < calls; i++) {
         supply->next(supply->context, &timed);
         TRY(record_call(self, timed, *args));
-        opscope_vulkan_separate(self->session.state, args->stream);
+        opscope_vulkan_barrier(self->session.state, args->stream);
     }
     TRY(submitter_finish(queue_of(self)));
     *seconds = queue_of(self)->device_seconds;
@@ -171,7 +173,7 @@ const platform_t vulkan_platform = {.target = OPSCOPE_VULKAN,
                                     .may_be_absent = true,
                                     .find_device = vulkan_find_device,
                                     .find_emulator = vulkan_find_software,
-                                    .runs = has_every_feature,
+                                    .supports = has_every_feature,
                                     .connect = vulkan_connect,
                                     .disconnect = vulkan_disconnect,
                                     .open = open_vulkan,

@@ -35,7 +35,7 @@ static status_t read_stamps(const submitter_t *self, double *seconds) {
               "read a time"));
     const uint64_t elapsed =
         (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vulkan_timestamp_bits(self->owner));
-    *seconds = 1e-9 * (double)elapsed * session->card.properties.limits.timestampPeriod;
+    *seconds = 1e-9 * (double)elapsed * session->properties.properties.limits.timestampPeriod;
     return OK;
 }
 
@@ -69,7 +69,7 @@ status_t submitter_finish(submitter_t *self) {
     stamp(self, 1);
     const double start = clock_seconds();
     if (opscope_vulkan_finish(self->owner->session.state) != OPSCOPE_OK)
-        return machine_blame_kernel(self->owner);
+        return device_kernel_failure(self->owner);
     double seconds = clock_seconds() - start;
     learn_rates(self, seconds);
     if (self->timestamps)
@@ -129,11 +129,11 @@ status_t submitter_record(submitter_t *self, const opscope_op *op, const opscope
     session->pacer = NULL;
     TRY(self->outcome);
     /* Another tile may fit where this one does not. */
-    return recorded == OPSCOPE_UNSUPPORTED ? machine_blame_kernel(self->owner)
+    return recorded == OPSCOPE_UNSUPPORTED ? device_kernel_failure(self->owner)
                                            : status_from_runtime(recorded);
 }
 
-status_t submitter_open(const machine_t *owner, submitter_t *out) {
+status_t submitter_open(const device_context_t *owner, submitter_t *out) {
     const vulkan_session_t *session = owner->session.state;
     *out = (submitter_t){.pacer = {tasks_that_fit, reserve}, .owner = owner};
 #define FIND(name) \

@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
     vulkan_pacer_t pacer; /* first, so that a pointer to it leads here */
-    const machine_t *owner;
+    const device_context_t *owner;
     SUBMISSION_FUNCTIONS(VULKAN_DECLARE)
     VkDescriptorPool descriptors;
     VkQueryPool timestamps; /* if the queue has them */
@@ -39,7 +39,7 @@ typedef struct {
 } submitter_t;
 
 /* One that failed to open must still be closed. */
-status_t submitter_open(const machine_t *owner, submitter_t *out);
+status_t submitter_open(const device_context_t *owner, submitter_t *out);
 void submitter_close(submitter_t *self);
 
 /* Recording may submit what came before, even part of the same call. Finishing submits the rest,

@@ -14,8 +14,8 @@ static status_t compile(const generated_plan_t *plan, size_t unit, const archite
     return llvm_emit_object(&bitcode, object);
 }
 
-static status_t ship(const library_plan_t *plan, size_t unit, shipment_t *out) {
-    *out = (shipment_t){.sources = {{"c", buffer_text(&plan->generated.sources[unit])}}};
+static status_t ship(const library_plan_t *plan, size_t unit, artifact_t *out) {
+    *out = (artifact_t){.sources = {{"c", buffer_text(&plan->generated.sources[unit])}}};
     return OK;
 }
 
@@ -25,5 +25,5 @@ const backend_t cpu_backend = {.identify_compiler = clang_identify,
                                .compile = compile,
                                .load = llvm_load,
                                .unload = llvm_unload,
-                               .ship = ship,
+                               .make_artifact = ship,
                                .emulated = &under_emulator};

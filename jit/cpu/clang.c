@@ -32,7 +32,7 @@ status_t clang_find(path_t *out) {
                 failure_message(), LLVM_MAJOR_VERSION, LLVM_MAJOR_VERSION);
 }
 
-status_t clang_identify(compiler_facts_t *out) {
+status_t clang_identify(compiler_info_t *out) {
     path_t program;
     TRY(clang_find(&program));
     TRY(load_libllvm()); /* first, since libclang may be what lacks it */
@@ -40,7 +40,7 @@ status_t clang_identify(compiler_facts_t *out) {
     SCOPED(file_unmap) mapped_file_t content = {0};
     TRY(file_map(program.text, &content));
     const CXString version = libclang.getClangVersion();
-    *out = (compiler_facts_t){0};
+    *out = (compiler_info_t){0};
     snprintf(out->version, sizeof out->version, "%s", libclang.getCString(version));
     out->identity =
         digest_with_text(digest_of(content.bytes, content.size), libclang.getCString(version));

@@ -12,7 +12,7 @@ status_t clang_find(path_t *out);
 status_t clang_try(void);
 
 /* The identity covers the program, the libraries and the flags. */
-status_t clang_identify(compiler_facts_t *out);
+status_t clang_identify(compiler_info_t *out);
 
 enum { MAX_CLANG_ARGUMENTS = 32 };
 

@@ -5,7 +5,7 @@
 
 #include "jit/cuda/cost.h"
 
-static status_t identify_compiler(compiler_facts_t *out) {
+static status_t identify_compiler(compiler_info_t *out) {
     unsigned version;
     TRY(nvrtc_identify(&out->identity, &version));
     snprintf(out->driver, sizeof out->driver, "CUDA %u.%u", version / 1000, version % 1000 / 10);
@@ -29,14 +29,14 @@ static status_t load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNIT
     return load_modules(outline, objects, cuda_object_module, handle);
 }
 
-static status_t ship(const library_plan_t *plan, size_t unit, shipment_t *out) {
+static status_t ship(const library_plan_t *plan, size_t unit, artifact_t *out) {
     const opscope_module module = cuda_object_module(&plan->objects[unit]);
-    *out = (shipment_t){
+    *out = (artifact_t){
         .sources = {{"cu", buffer_text(&plan->generated.sources[unit])}, {"ptx", module.text}}};
     return module_source(plan, unit, &module, &out->module_source);
 }
 
-static status_t estimate(const machine_t *simulator, const opscope_op *op,
+static status_t estimate(const device_context_t *simulator, const opscope_op *op,
                          const library_plan_t *plan, size_t m, double *seconds) {
     enum { BLOCKS_OF_EACH_STEP = 2 };
     plan_profile_t profile;
@@ -47,8 +47,8 @@ static status_t estimate(const machine_t *simulator, const opscope_op *op,
 
 const backend_t cuda_backend = {.identify_compiler = identify_compiler,
                                 .compile = compile,
-                                .is_whole = cuda_object_is_whole,
+                                .is_valid_object = cuda_object_is_valid,
                                 .load = load,
                                 .unload = unload_modules,
-                                .ship = ship,
+                                .make_artifact = ship,
                                 .estimate = estimate};

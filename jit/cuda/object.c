@@ -51,7 +51,7 @@ status_t cuda_object_write(const nvrtc_output_t *compiled, buffer_t *object) {
     return buffer_status(object);
 }
 
-bool cuda_object_is_whole(const buffer_t *object) {
+bool cuda_object_is_valid(const buffer_t *object) {
     const object_header_t *header = (const object_header_t *)object->data;
     if (object->size <= sizeof *header)
         return false;

@@ -15,7 +15,7 @@ typedef struct {
 status_t cuda_object_write(const nvrtc_output_t *compiled, buffer_t *object);
 
 /* Whether bytes from the cache are laid out as an object. The rest require that. */
-bool cuda_object_is_whole(const buffer_t *object);
+bool cuda_object_is_valid(const buffer_t *object);
 
 /* The module points into the object. */
 opscope_module cuda_object_module(const buffer_t *object);

@@ -17,21 +17,20 @@ static void note_counters(void *context, size_t step, const ptxsim_counters_t *c
         self->out->counters = *counters;
 }
 
-static status_t profile_step(const machine_t *simulator, const opscope_op *op,
+static status_t profile_step(const device_context_t *simulator, const opscope_op *op,
                              const opscope_args *args, size_t number, size_t max_blocks,
                              step_profile_t *out) {
     const opscope_step *step = op->plans[0]->steps[number];
-    const size_t outside_cols = (step->input.buffer == OPSCOPE_X ? op->cols : 0) +
-                                (step->output.buffer == OPSCOPE_Y ? op->rows : 0);
-    out->row_tiles = divide_up(args->m, step->rows_per_task);
-    out->blocks = out->row_tiles * step->column_tasks;
+    const size_t outside_cols = (step->input.buffer == OPSCOPE_X ? op->k : 0) +
+                                (step->output.buffer == OPSCOPE_Y ? op->n : 0);
+    out->m_tiles = divide_up(args->m, step->rows_per_task);
+    out->blocks = out->m_tiles * step->column_tasks;
     out->block_threads = step->block_threads;
     out->shared_bytes = step->shared_bytes;
-    out->outside_bytes =
-        args->m * outside_cols * opscope_type_size((opscope_type)op->plans[0]->io_type);
+    out->io_bytes = args->m * outside_cols * opscope_type_size((opscope_type)op->plans[0]->io_type);
 
     watch_t self = {number, divide_up(out->blocks, max_blocks), out};
-    const ptxsim_interface_t *counts = machine_simulator(simulator);
+    const ptxsim_interface_t *counts = device_simulator(simulator);
     counts->take_traffic((uintptr_t)op->weights);
     TRY(cuda_observe_call(simulator, op, args,
                           &(step_observer_t){wants_block, note_counters, &self}));
@@ -41,20 +40,22 @@ static status_t profile_step(const machine_t *simulator, const opscope_op *op,
     return OK;
 }
 
-status_t profile_plan(const machine_t *simulator, const opscope_op *op, const library_plan_t *plan,
-                      size_t m, size_t max_blocks, plan_profile_t *out) {
-    if (!machine_simulator(simulator))
+status_t profile_plan(const device_context_t *simulator, const opscope_op *op,
+                      const library_plan_t *plan, size_t m, size_t max_blocks,
+                      plan_profile_t *out) {
+    if (!device_simulator(simulator))
         return FAIL(UNAVAILABLE, "only the simulator can profile a kernel");
     const plan_descriptor_t *outline = &plan->generated.descriptor;
     const size_t element = opscope_type_size(outline->io_type);
-    SCOPED(guarded_free) guarded_t x = {0};
-    SCOPED(guarded_free) guarded_t y = {0};
-    SCOPED(guarded_free) guarded_t workspace = {0};
-    TRY(guarded_create(simulator, NULL, m * op->cols * element, FOR_INPUT, &x));
-    TRY(guarded_create(simulator, NULL, m * op->rows * element, FOR_SCRATCH, &y));
+    SCOPED(guarded_buffer_free) guarded_buffer_t x = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t y = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t workspace = {0};
+    TRY(guarded_buffer_create(simulator, NULL, m * op->k * element, FOR_INPUT, &x));
+    TRY(guarded_buffer_create(simulator, NULL, m * op->n * element, FOR_SCRATCH, &y));
     /* Zeroed, because blocks will read what skipped ones would have written. */
-    TRY(guarded_create(simulator, NULL, opscope_workspace_size(op, m), FOR_OUTPUT, &workspace));
-    const opscope_args args = machine_args(simulator, m, &x, &y, &workspace);
+    TRY(guarded_buffer_create(simulator, NULL, opscope_workspace_size(op, m), FOR_OUTPUT,
+                              &workspace));
+    const opscope_args args = device_call_args(simulator, m, &x, &y, &workspace);
 
     *out = (plan_profile_t){.step_count = outline->step_count};
     for (size_t i = 0; i < out->step_count; i++) {

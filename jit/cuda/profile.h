@@ -7,12 +7,12 @@
 #include "jit/cuda/object.h"
 
 typedef struct {
-    size_t blocks, row_tiles; /* in the whole grid; no blocks if the step was skipped */
+    size_t blocks, m_tiles; /* in the whole grid; no blocks if the step was skipped */
     size_t block_threads, shared_bytes;
     kernel_resources_t resources;
     ptxsim_counters_t counters; /* of the `counters.blocks` that ran */
     ptxsim_traffic_t weights;   /* likewise */
-    size_t outside_bytes;       /* of X or Y, in the whole grid */
+    size_t io_bytes;            /* of X or Y, in the whole grid */
 } step_profile_t;
 
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
 
 /* Runs up to `max_blocks` of each step, evenly spread, on m aligned rows of zeros. `op` is `plan`,
  * loaded on the simulator and with weights. */
-status_t profile_plan(const machine_t *simulator, const opscope_op *op, const library_plan_t *plan,
-                      size_t m, size_t max_blocks, plan_profile_t *out);
+status_t profile_plan(const device_context_t *simulator, const opscope_op *op,
+                      const library_plan_t *plan, size_t m, size_t max_blocks, plan_profile_t *out);
 
 #endif

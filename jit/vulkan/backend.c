@@ -4,12 +4,11 @@
 #include "jit/vulkan/contract.h"
 #include "jit/vulkan/spirv.h"
 
-static status_t identify_compiler(compiler_facts_t *out) {
+static status_t identify_compiler(compiler_info_t *out) {
     const uint64_t matrices = OPSCOPE_VULKAN_F16_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES;
-    *out =
-        (compiler_facts_t){.driver = "Vulkan 1.1",
-                           .missing_features = spirv_has_matrices() ? 0 : matrices,
-                           .remedy = "configure with --with-vulkan=DIR, for glslang 13 or later"};
+    *out = (compiler_info_t){.driver = "Vulkan 1.1",
+                             .missing_features = spirv_has_matrices() ? 0 : matrices,
+                             .remedy = "configure with --with-vulkan=DIR, for glslang 13 or later"};
     spirv_identify(out);
     return OK;
 }
@@ -32,10 +31,10 @@ static status_t load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNIT
     return load_modules(outline, objects, module_of, handle);
 }
 
-static status_t ship(const library_plan_t *plan, size_t unit, shipment_t *out) {
+static status_t ship(const library_plan_t *plan, size_t unit, artifact_t *out) {
     const buffer_t *source = &plan->generated.sources[unit], *object = &plan->objects[unit];
     const opscope_module module = module_of(object);
-    *out = (shipment_t){.sources = {{"comp", source->data}}, .object_extension = "spv"};
+    *out = (artifact_t){.sources = {{"comp", source->data}}, .object_extension = "spv"};
     return module_source(plan, unit, &module, &out->module_source);
 }
 
@@ -43,4 +42,4 @@ const backend_t vulkan_backend = {.identify_compiler = identify_compiler,
                                   .compile = compile,
                                   .load = load,
                                   .unload = unload_modules,
-                                  .ship = ship};
+                                  .make_artifact = ship};

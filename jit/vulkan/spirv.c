@@ -10,7 +10,7 @@
 
 #include "jit/vulkan/optimizer.h"
 
-void spirv_identify(compiler_facts_t *out) {
+void spirv_identify(compiler_info_t *out) {
     const int version[] = {GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR, GLSLANG_VERSION_PATCH};
     out->identity =
         digest_with_text(digest_of(version, sizeof version), spvSoftwareVersionDetailsString());

@@ -15,7 +15,7 @@ status_t spirv_specialize(const buffer_t *module, const uint32_t *values, uint32
                           buffer_t *out);
 
 /* Sets the identity and the version, from both libraries'. */
-void spirv_identify(compiler_facts_t *out);
+void spirv_identify(compiler_info_t *out);
 
 /* Whether this glslang has GL_KHR_cooperative_matrix. */
 bool spirv_has_matrices(void);

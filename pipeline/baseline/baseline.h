@@ -25,7 +25,7 @@ void baseline_free(baseline_t *subject);
 /* Puts times of this run in `result`, whose own may be from the cache, or absent. It is called once
  * for each distinct plan, which has been verified, with the first tensor that it serves. The run's
  * worker has that tensor. */
-status_t baseline_retime(const baseline_t *earlier, tuning_t *run, const char *tensor,
+status_t baseline_retime(const baseline_t *earlier, tuner_t *run, const char *tensor,
                          const problem_t *subject, size_t batch, const library_plan_t *plan,
                          search_result_t *result);
 

@@ -12,7 +12,7 @@ enum { MAX_RETRIES = 4, FIRST_PAUSE_NANOSECONDS = 100000000 };
 static const double hopeless_share = 0.5;
 
 /* NaN if the baseline has none. */
-static double earlier_gain(const baseline_t *earlier, const tuning_t *run, const char *tensor,
+static double earlier_gain(const baseline_t *earlier, const tuner_t *run, const char *tensor,
                            size_t batch) {
     json_auto_t *name = json_from_text(tensor);
     return kernel_speed(find_kernel(json_object_get(earlier->tensors, json_string_value(name)),
@@ -22,9 +22,9 @@ static double earlier_gain(const baseline_t *earlier, const tuning_t *run, const
 /* A neighbour that takes the memory's bandwidth slows a tuned kernel more than the reference, and
  * for a while. So a gain that falls short is measured again, later, for longer and in a new worker,
  * whose code and weights lie elsewhere. The best stands. */
-static status_t best_gain(tuning_t *run, const problem_t *subject, size_t batch,
+static status_t best_gain(tuner_t *run, const problem_t *subject, size_t batch,
                           const library_plan_t *plan, double wanted, double *best) {
-    TRY(measure_gain(run, subject, batch, plan, GAIN_SECONDS_EACH, best));
+    TRY(measure_speedup(run, subject, batch, plan, SPEEDUP_SECONDS_PER_KERNEL, best));
     for (long retries = 0; retries < MAX_RETRIES && *best > 0 && *best < wanted; retries++) {
         if (retries > 0 && *best < hopeless_share * wanted)
             break;
@@ -33,13 +33,13 @@ static status_t best_gain(tuning_t *run, const problem_t *subject, size_t batch,
         worker_stop(&run->worker);
         nanosleep(&(struct timespec){.tv_nsec = (retries + 1) * FIRST_PAUSE_NANOSECONDS}, NULL);
         double gain;
-        TRY(measure_gain(run, subject, batch, plan, 2 * GAIN_SECONDS_EACH, &gain));
+        TRY(measure_speedup(run, subject, batch, plan, 2 * SPEEDUP_SECONDS_PER_KERNEL, &gain));
         *best = fmax(*best, gain);
     }
     return OK;
 }
 
-status_t baseline_retime(const baseline_t *earlier, tuning_t *run, const char *tensor,
+status_t baseline_retime(const baseline_t *earlier, tuner_t *run, const char *tensor,
                          const problem_t *subject, size_t batch, const library_plan_t *plan,
                          search_result_t *result) {
     if (isinf(earlier->tolerances.speed))
@@ -48,8 +48,9 @@ status_t baseline_retime(const baseline_t *earlier, tuning_t *run, const char *t
     if (!is_timed(&run->device))
         return OK;
     timing_t whole;
-    TRY(worker_race(&run->worker, &plan, 1, batch,
-                    (race_terms_t){.seconds_each = 0.02, .discounts_contention = true}, &whole));
+    TRY(worker_time_plans(
+        &run->worker, &plan, 1, batch,
+        (timing_options_t){.seconds_per_kernel = 0.02, .discounts_contention = true}, &whole));
     const double wanted =
         earlier_gain(earlier, run, tensor, batch) * (1 - earlier->tolerances.speed);
     double gain;

@@ -112,7 +112,7 @@ status_t search_catalog_read(const cache_t *store, const inventory_t *files,
     SCOPED(buffer_free) buffer_t text = {0};
     for (const cache_item_t *item = files->items; item < files->items + files->count; item++) {
         if (item->kind != CACHED_SEARCH ||
-            cache_examine(store, item->kind, item->key, &text) != ENTRY_WHOLE)
+            cache_inspect(store, item->kind, item->key, &text) != ENTRY_VALID)
             continue;
         json_auto_t *entry = json_loadb(buffer_text(&text), text.size, 0, NULL);
         stored_search_t search = {.item = *item, .entry = entry};

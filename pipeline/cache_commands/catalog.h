@@ -32,7 +32,7 @@ typedef struct {
     const char *winner;
 
     /* Set by an assay. */
-    tuning_t *tuner;          /* NULL if it has none for this search */
+    tuner_t *tuner;           /* NULL if it has none for this search */
     bool is_current;          /* made with this generator, compiler and templates */
     bool is_from_this_device; /* and on this device, with as many threads */
 } stored_search_t;

@@ -7,7 +7,7 @@
 status_t cache_command_open(const cache_command_options_t *options, cache_command_t *out) {
     out->options = options;
     TRY(cache_open(options->tuning.cache_folder, &out->cache));
-    TRY(inventory_take(&out->cache, &out->files));
+    TRY(inventory_list(&out->cache, &out->files));
     return search_catalog_read(&out->cache, &out->files, &options->filter, &out->searches);
 }
 
@@ -61,10 +61,10 @@ status_t cache_command_key(cache_command_t *self, json_t *report) {
     short_name_t key = {"opscope-" PACKAGE_VERSION};
     digest_t all = {0};
     json_t *parts = json_array();
-    for (const tuning_t *run = shop.tunings; run < shop.tunings + shop.tuning_count; run++) {
+    for (const tuner_t *run = shop.tunings; run < shop.tunings + shop.tuning_count; run++) {
         if (run == shop.tunings || run->target != run[-1].target)
             name_append(&key, "-%s", run->arch->name);
-        all = with_everything(run, digest_with_text(all, run->arch->name));
+        all = key_with_environment(run, digest_with_text(all, run->arch->name));
         json_array_append_new(
             parts, json_pack("{s:s, s:s, s:o, s:o, s:o}", "target", run->target->name, "arch",
                              run->arch->name, "device", json_from_text(run->device.name), "threads",

@@ -66,7 +66,7 @@ static size_t merit(const stored_search_t *search) {
            search->completed_effort;
 }
 
-static status_t add_plan(export_state_t *state, tuning_t *run, const stored_search_t *search,
+static status_t add_plan(export_state_t *state, tuner_t *run, const stored_search_t *search,
                          const candidate_t *point) {
     kernel_library_t *library = &state->library;
     log_activity("verifying %s on %s", search->signature.text, run->arch->name);
@@ -88,7 +88,7 @@ static status_t add_winner(export_state_t *state, const stored_search_t *search,
     TRY(stored_winner(search, &winner));
     TRY(add_plan(state, search->tuner, search, &winner));
     state->library.plans[state->library.count - 1].largest_m =
-        largest_served(search->target, search->batch, next_batch);
+        plan_max_m(search->target, search->batch, next_batch);
     json_t *listed = stored_search_to_json(search, false);
     json_object_set_new(listed, "verified", json_string(verified_on(&search->tuner->device)));
     return json_array_append_new(state->plans, listed) == 0 ? OK
@@ -100,7 +100,7 @@ static status_t add_fallback(export_state_t *state, const stored_search_t *any) 
     tuning_context_t *shop = &state->tester.context;
     if (!any->problem.arch->cpu || is_portable(state->library.plans[state->library.count - 1].arch))
         return OK;
-    tuning_t *run = &shop->fallback;
+    tuner_t *run = &shop->fallback;
     for (size_t i = 0; i < shop->tuning_count; i++)
         if (is_portable(shop->tunings[i].arch))
             run = &shop->tunings[i];

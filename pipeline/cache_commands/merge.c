@@ -24,16 +24,16 @@ static status_t merge_item(const cache_t *from, const cache_item_t *item, const 
                            merge_counts_t *counts) {
     SCOPED(buffer_free) buffer_t incoming = {0};
     SCOPED(buffer_free) buffer_t present = {0};
-    if (cache_examine(from, item->kind, item->key, &incoming) != ENTRY_WHOLE) {
+    if (cache_inspect(from, item->kind, item->key, &incoming) != ENTRY_VALID) {
         log_warning("%s/%s/%s is damaged, unreadable or from a later version, and was left out",
                     from->folder.text, entry_kind_name(item->kind), item->key.hex);
         counts->unreadable++;
         return OK;
     }
-    const entry_state_t found = cache_examine(into, item->kind, item->key, &present);
+    const entry_state_t found = cache_inspect(into, item->kind, item->key, &present);
     if (found == ENTRY_MISSING || found == ENTRY_DAMAGED) {
         counts->added++;
-    } else if (found == ENTRY_WHOLE && item->kind == CACHED_SEARCH &&
+    } else if (found == ENTRY_VALID && item->kind == CACHED_SEARCH &&
                knows_more(&incoming, &present)) {
         counts->replaced++;
     } else {
@@ -47,11 +47,11 @@ static status_t merge_cache(const char *folder, const cache_t *into, merge_count
     cache_t from;
     SCOPED(inventory_free) inventory_t files = {0};
     TRY(cache_open_foreign(folder, &from));
-    TRY(inventory_take(&from, &files));
+    TRY(inventory_list(&from, &files));
     if (!files.count)
         log_warning("%s has no cache entries", folder);
     for (const cache_item_t *item = files.items; item < files.items + files.count; item++)
-        if (item->kind != CACHED_OBJECT && item->kind != CACHED_GATE)
+        if (item->kind != CACHED_OBJECT && item->kind != CACHED_SELFTEST)
             TRY(merge_item(&from, item, into, counts));
     return OK;
 }

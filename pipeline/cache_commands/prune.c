@@ -63,7 +63,7 @@ static status_t drop_damaged(pruning_t *state) {
     SCOPED(buffer_free) buffer_t content = {0};
     size_t kept = 0;
     for (const cache_item_t *item = files->items; item < files->items + files->count; item++) {
-        if (cache_examine(&state->self->cache, item->kind, item->key, &content) == ENTRY_DAMAGED)
+        if (cache_inspect(&state->self->cache, item->kind, item->key, &content) == ENTRY_DAMAGED)
             TRY(drop(state, item));
         else
             files->items[kept++] = *item;

@@ -27,11 +27,11 @@ static status_t check_sums(inspection_t *state, size_t *whole) {
     SCOPED(buffer_free) buffer_t content = {0};
     for (const cache_item_t *item = files->items; item < files->items + files->count; item++) {
         const entry_state_t found =
-            cache_examine(&state->self->cache, item->kind, item->key, &content);
-        *whole += found == ENTRY_WHOLE;
+            cache_inspect(&state->self->cache, item->kind, item->key, &content);
+        *whole += found == ENTRY_VALID;
         if (found == ENTRY_DAMAGED)
             TRY(note_problem(state, item, true, "damaged"));
-        else if (found != ENTRY_WHOLE)
+        else if (found != ENTRY_VALID)
             log_warning("%s/%s was not checked: %s", entry_kind_name(item->kind), item->key.hex,
                         found == ENTRY_TOO_NEW ? "a later version wrote it" : failure_message());
     }
@@ -68,7 +68,7 @@ static status_t check_winner(winner_verifier_t *tester, const stored_search_t *s
     const bool is_to_blame = search->is_current && strcmp(stored_search_text(search, "device"),
                                                           search->tuner->device.name) == 0;
     TRY(note_problem(state, &search->item, is_to_blame, failure_message()));
-    return state->self->options->removes_bad ? forget_objects(search->tuner->tools, &plan) : OK;
+    return state->self->options->removes_bad ? evict_objects(search->tuner->tools, &plan) : OK;
 }
 
 status_t cache_command_verify(cache_command_t *self, json_t *report) {

@@ -22,12 +22,12 @@ static void borrowed_lists_free(tuning_options_t *options) {
 
 static void place_search(tuning_context_t *shop, stored_search_t *search) {
     search->tuner = NULL;
-    for (tuning_t *run = shop->tunings; run < shop->tunings + shop->tuning_count; run++) {
+    for (tuner_t *run = shop->tunings; run < shop->tunings + shop->tuning_count; run++) {
         if (run->arch != search->problem.arch)
             continue;
         search->tuner = run;
-        search->is_current =
-            strcmp(stored_search_text(search, "tools"), with_tools(run, (digest_t){0}).hex) == 0;
+        search->is_current = strcmp(stored_search_text(search, "tools"),
+                                    key_with_tools(run, (digest_t){0}).hex) == 0;
         search->is_from_this_device =
             strcmp(stored_search_text(search, "device"), run->device.name) == 0 &&
             search->threads == run->device.threads;
@@ -57,7 +57,7 @@ status_t winner_verifier_open(const tuning_options_t *options, search_catalog_t 
 
 void winner_verifier_close(winner_verifier_t *subject) {
     tuning_context_close(&subject->context);
-    examination_free(&subject->fixture);
+    test_fixture_free(&subject->fixture);
 }
 
 status_t visit_stored_searches(const tuning_options_t *options, search_catalog_t *searches,
@@ -74,29 +74,30 @@ status_t visit_stored_searches(const tuning_options_t *options, search_catalog_t
 }
 
 status_t stored_winner(const stored_search_t *search, candidate_t *out) {
-    return find_winner(search->tuner, &search->problem, search->batch, search->winner, out);
+    return find_candidate_by_name(search->tuner, &search->problem, search->batch, search->winner,
+                                  out);
 }
 
-static status_t examine(winner_verifier_t *tester, const tuning_t *run, const problem_t *subject) {
+static status_t examine(winner_verifier_t *tester, const tuner_t *run, const problem_t *subject) {
     short_name_t wanted = problem_signature(run, subject);
     name_append(&wanted, " %d", subject->io_type);
     if (run->device.is_absent || strcmp(wanted.text, tester->fixture_key.text) == 0)
         return OK;
-    examination_free(&tester->fixture);
-    TRY(examination_of_patterns(subject, run->target->packer, &tester->fixture));
+    test_fixture_free(&tester->fixture);
+    TRY(test_fixture_create_synthetic(subject, run->target->packer, &tester->fixture));
     tester->fixture_key = wanted;
     tuning_context_t *shop = &tester->context;
     for (size_t i = 0; i < shop->tuning_count; i++)
-        worker_examine(&shop->tunings[i].worker, &tester->fixture);
-    worker_examine(&shop->fallback.worker, &tester->fixture);
+        worker_set_fixture(&shop->tunings[i].worker, &tester->fixture);
+    worker_set_fixture(&shop->fallback.worker, &tester->fixture);
     return OK;
 }
 
-status_t verify_winner(winner_verifier_t *tester, tuning_t *run, problem_t subject,
+status_t verify_winner(winner_verifier_t *tester, tuner_t *run, problem_t subject,
                        const candidate_t *point, library_plan_t *out) {
     subject.arch = run->arch;
     TRY(examine(tester, run, &subject));
-    const status_t outcome = rebuild_winner(run, &subject, point, out);
+    const status_t outcome = build_and_verify_plan(run, &subject, point, out);
     if (outcome != OK)
         worker_stop(&run->worker);
     return outcome;

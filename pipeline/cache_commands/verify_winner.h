@@ -7,7 +7,7 @@
 /* It points into itself, so it must not be moved. */
 typedef struct {
     tuning_context_t context;
-    examination_t fixture;
+    test_fixture_t fixture;
     short_name_t fixture_key; /* the signature and I/O type that it is for */
 } winner_verifier_t;
 
@@ -28,7 +28,7 @@ status_t visit_stored_searches(const tuning_options_t *options, search_catalog_t
 status_t stored_winner(const stored_search_t *search, candidate_t *out);
 
 /* CHECK_FAILED if the kernel is wrong. The plan is the caller's to free either way. */
-status_t verify_winner(winner_verifier_t *tester, tuning_t *run, problem_t subject,
+status_t verify_winner(winner_verifier_t *tester, tuner_t *run, problem_t subject,
                        const candidate_t *point, library_plan_t *out);
 
 #endif

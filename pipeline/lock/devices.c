@@ -9,14 +9,14 @@
 #include "jit/cpu/linker.h"
 
 /* Two families have a "portable". */
-static short_name_t arch_key(const tuning_t *run) {
+static short_name_t arch_key(const tuner_t *run) {
     short_name_t key = {0};
     name_append(&key, "%s %s", run->arch->cpu ? run->arch->cpu->family->name : run->target->name,
                 run->arch->name);
     return key;
 }
 
-static short_name_t device_key(const tuning_t *run) {
+static short_name_t device_key(const tuner_t *run) {
     short_name_t key = arch_key(run);
     name_append(&key, " on %.100s", run->device.name[0] ? run->device.name : "no device");
     if (run->device.threads)
@@ -36,20 +36,20 @@ static const json_t *stored_device(const lock_file_t *lock, const char *key) {
     return json_object_get(json_object_get(lock->stored, "devices"), key);
 }
 
-static const json_t *source_of(const lock_file_t *lock, const tuning_t *run) {
+static const json_t *source_of(const lock_file_t *lock, const tuner_t *run) {
     return stored_device(lock, source_key(lock, arch_key(run).text));
 }
 
-const json_t *locked_winners(const lock_file_t *lock, const tuning_t *run) {
+const json_t *locked_winners(const lock_file_t *lock, const tuner_t *run) {
     return json_object_get(source_of(lock, run), "winners");
 }
 
-json_t *recorded_winners(const lock_file_t *lock, const tuning_t *run) {
+json_t *recorded_winners(const lock_file_t *lock, const tuner_t *run) {
     return json_object_get(json_object_get(lock->devices, device_key(run).text), "winners");
 }
 
 /* The words before the vendor and the number are translated, so they are left out. */
-static status_t linker_version(const tuning_t *run, short_name_t *out) {
+static status_t linker_version(const tuner_t *run, short_name_t *out) {
     SCOPED(buffer_free) buffer_t text = {0};
     const bool from_llvm = run->arch->cpu && !run->arch->cpu->family->is_host;
     TRY(link_tool_run(LINKER, from_llvm, (const char *[]){NULL, "--version", NULL}, &text));
@@ -69,7 +69,7 @@ static bool tunes_alike(const json_t *a, const json_t *b) {
 
 /* A run that can time finds winners of its own. One that cannot, or may not, takes any device's:
  * best those that were made as it would make them, then those that were measured, then its own. */
-static void choose_source(lock_file_t *lock, const tuning_t *run, json_t *setting) {
+static void choose_source(lock_file_t *lock, const tuner_t *run, json_t *setting) {
     const short_name_t own = device_key(run), arch = arch_key(run);
     int best_rank = -1;
     const char *key;
@@ -88,7 +88,7 @@ static void choose_source(lock_file_t *lock, const tuning_t *run, json_t *settin
     }
 }
 
-static status_t note_device(lock_file_t *lock, tuning_t *run, opscope_type io_type,
+static status_t note_device(lock_file_t *lock, tuner_t *run, opscope_type io_type,
                             const size_t *batches, size_t batch_count) {
     short_name_t linker = {0};
     TRY(linker_version(run, &linker));
@@ -108,25 +108,26 @@ static status_t note_device(lock_file_t *lock, tuning_t *run, opscope_type io_ty
                     device_key(run).text);
     if (lock->is_enforced) {
         const json_t *source = source_of(lock, run);
-        run->failed_gates |= (unsigned)json_integer_value(json_object_get(source, "failed_gates"));
+        run->failed_selftests |=
+            (unsigned)json_integer_value(json_object_get(source, "failed_gates"));
         run->device.processors =
             (unsigned)json_integer_value(json_object_get(source, "processors"));
     }
     json_t *noted =
         json_pack("{s:s, s:s, s:i, s:i, s:o, s:O, s:{}}", "arch", arch_key(run).text, "timing",
                   is_timed(&run->device) ? "measured" : "estimated", "failed_gates",
-                  (int)run->failed_gates, "processors", (int)run->device.processors, "setting",
+                  (int)run->failed_selftests, "processors", (int)run->device.processors, "setting",
                   setting, "bundle", lock->bundle, "winners");
     return json_object_set_new(lock->devices, device_key(run).text, noted) == 0
                ? OK
                : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status_t lock_record_devices(lock_file_t *lock, tuning_t *runs, size_t count,
+status_t lock_record_devices(lock_file_t *lock, tuner_t *runs, size_t count,
                              const lock_settings_t *asked, short_name_t *bundle_name) {
     json_t *architectures = json_array();
     lock->bundle = json_pack("{s:n, s:o}", "name", "architectures", architectures);
-    for (tuning_t *run = runs; run < runs + count; run++) {
+    for (tuner_t *run = runs; run < runs + count; run++) {
         json_array_append_new(architectures, json_string(arch_key(run).text));
         TRY(note_device(lock, run, asked->io_types[run->target->platform->target], asked->batches,
                         asked->batch_count));

@@ -6,8 +6,8 @@
 #include "pipeline/lock/lock.h"
 
 /* The winners that the run takes from the file, or NULL; and those that it notes. */
-const json_t *locked_winners(const lock_file_t *lock, const tuning_t *run);
-json_t *recorded_winners(const lock_file_t *lock, const tuning_t *run);
+const json_t *locked_winners(const lock_file_t *lock, const tuner_t *run);
+json_t *recorded_winners(const lock_file_t *lock, const tuner_t *run);
 
 void compare_devices(const lock_file_t *lock, drift_t *found);
 

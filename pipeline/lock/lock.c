@@ -157,14 +157,14 @@ static effort_t effort_of(const json_t *winner) {
     return level;
 }
 
-status_t lock_lookup_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+status_t lock_lookup_winner(const lock_file_t *lock, const tuner_t *run, const problem_t *subject,
                             size_t batch, search_result_t *result) {
     const short_name_t key = winner_key(subject, batch);
     const json_t *locked = json_object_get(locked_winners(lock, run), key.text);
     const char *name = json_text_of(locked, "kernel");
     candidate_t winner = {0};
-    if (locked && effort_of(locked) >= effort_now(run))
-        TRY(find_winner(run, subject, batch, name, &winner));
+    if (locked && effort_of(locked) >= next_search_effort(run))
+        TRY(find_candidate_by_name(run, subject, batch, name, &winner));
     if (!winner.name[0]) {
         drift_t found = {0};
         if (lock->is_enforced)
@@ -180,7 +180,7 @@ status_t lock_lookup_winner(const lock_file_t *lock, const tuning_t *run, const 
     return OK;
 }
 
-status_t lock_record_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+status_t lock_record_winner(const lock_file_t *lock, const tuner_t *run, const problem_t *subject,
                             size_t batch, const search_result_t *result) {
     if (!lock->path)
         return OK;

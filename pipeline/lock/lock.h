@@ -38,7 +38,7 @@ typedef struct {
 
 /* A strict run takes over what the devices of its winners had of failed gates and processors, and
  * the bundle's name unless the user gave one. */
-status_t lock_record_devices(lock_file_t *lock, tuning_t *runs, size_t count,
+status_t lock_record_devices(lock_file_t *lock, tuner_t *runs, size_t count,
                              const lock_settings_t *asked, short_name_t *bundle_name);
 /* Once every tensor and device is noted. It names all that has drifted so far. */
 status_t lock_require_no_drift(const lock_file_t *lock);
@@ -51,9 +51,9 @@ bool lock_is_complete(const lock_file_t *lock);
 
 /* Puts the file's winner in `result`, if it was found with these tools and enough effort. The
  * cache's times stay only if they are of the same kernel. */
-status_t lock_lookup_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+status_t lock_lookup_winner(const lock_file_t *lock, const tuner_t *run, const problem_t *subject,
                             size_t batch, search_result_t *result);
-status_t lock_record_winner(const lock_file_t *lock, const tuning_t *run, const problem_t *subject,
+status_t lock_record_winner(const lock_file_t *lock, const tuner_t *run, const problem_t *subject,
                             size_t batch, const search_result_t *result);
 
 status_t lock_save(const lock_file_t *lock, bool *has_changed);

@@ -15,18 +15,18 @@
 
 enum { FOR_CUDA = 8 }; /* a bit of the first byte, above the reader's number */
 
-static void put_entry(const tuning_t *run, entry_kind_t kind, digest_t key,
+static void put_entry(const tuner_t *run, entry_kind_t kind, digest_t key,
                       const buffer_t *content) {
     PROMISE(cache_write(run->tools->store, kind, key, content) == OK);
 }
 
-static void read_envelope(tuning_t *run, const buffer_t *file) {
+static void read_envelope(tuner_t *run, const buffer_t *file) {
     const digest_t key = {"00000000000000000000000000000000"};
-    put_entry(run, CACHED_SEED, key, file);
+    put_entry(run, CACHED_WARM_START, key, file);
     path_t name;
-    PROMISE(path_printf(&name, "cache/%s/%s", entry_kind_name(CACHED_SEED), key.hex) == OK);
+    PROMISE(path_printf(&name, "cache/%s/%s", entry_kind_name(CACHED_WARM_START), key.hex) == OK);
     put_file(name.text, file->data, file->size);
-    json_decref(cache_get_json(run->tools->store, CACHED_SEED, key));
+    json_decref(cache_get_json(run->tools->store, CACHED_WARM_START, key));
 
     enum { CHECKSUM_AT = 8, COVERED_AT = 40 };
     if (file->size < COVERED_AT)
@@ -37,30 +37,30 @@ static void read_envelope(tuning_t *run, const buffer_t *file) {
                   COVERED_AT - CHECKSUM_AT);
     buffer_append(&mended, file->data + COVERED_AT, file->size - COVERED_AT);
     put_file(name.text, mended.data, mended.size);
-    json_decref(cache_get_json(run->tools->store, CACHED_SEED, key));
+    json_decref(cache_get_json(run->tools->store, CACHED_WARM_START, key));
 }
 
 static void search_release(search_t *state) {
     search_space_free(&state->space);
     record_free(&state->record);
-    json_decref(state->borrowed);
+    json_decref(state->warm_start_trials);
 }
 
 /* What a search does with earlier trials, short of running a kernel. */
-static void choose_entrants(const tuning_t *run, search_t *state) {
-    PROMISE(run->target->generator->search_space(&state->record.subject, FUZZED_BATCH,
+static void choose_entrants(const tuner_t *run, search_t *state) {
+    PROMISE(run->target->generator->search_space(&state->record.problem, FUZZED_BATCH,
                                                  &state->space) == OK);
-    enter(state, find_candidate(state, record_finalist(&state->record, 0)));
-    enter_borrowed(state, MAX_FINALISTS);
-    enter_leaders(state, 1);
-    PROMISE(enter_hopefuls(state, 1) == OK);
+    propose(state, find_candidate(state, record_finalist(&state->record, 0)));
+    propose_warm_start(state, MAX_FINALISTS);
+    propose_family_bests(state, 1);
+    PROMISE(propose_by_surrogate(state, 1) == OK);
 }
 
-static void read_search(tuning_t *run, const buffer_t *content) {
+static void read_search(tuner_t *run, const buffer_t *content) {
     const problem_t subject = fuzzed_problem(run);
     SCOPED(search_release) search_t state = {0};
     record_load(run, &subject, FUZZED_BATCH, &state.record);
-    const digest_t key = run->device.is_simulated ? state.record.anywhere_key : state.record.key;
+    const digest_t key = run->device.is_simulated ? state.record.any_device_key : state.record.key;
     put_entry(run, CACHED_SEARCH, key, content);
     record_free(&state.record);
     record_load(run, &subject, FUZZED_BATCH, &state.record);
@@ -77,26 +77,26 @@ static void read_search(tuning_t *run, const buffer_t *content) {
     record_keep_rejections(&state.record);
 }
 
-static void read_seeds(tuning_t *run, const buffer_t *content) {
+static void read_seeds(tuner_t *run, const buffer_t *content) {
     const problem_t subject = fuzzed_problem(run);
     SCOPED(search_release) search_t state = {0};
     const search_record_t *record = &state.record;
     record_load(run, &subject, FUZZED_BATCH, &state.record);
-    put_entry(run, CACHED_SEED, record->seed_key, content);
-    put_entry(run, CACHED_SEED, record->kin_key, content);
-    put_entry(run, CACHED_SEED, record->like_keys[OTHER_THREADS], content);
+    put_entry(run, CACHED_WARM_START, record->previous_winner_key, content);
+    put_entry(run, CACHED_WARM_START, record->format_family_key, content);
+    put_entry(run, CACHED_WARM_START, record->similar_search_keys[SIMILAR_BUT_THREADS], content);
     effort_t of_kin;
-    likeness_t kind;
-    record_seed(run, record);
-    record_kin_winner(run, record, &of_kin);
+    similarity_t kind;
+    record_previous_winner(run, record);
+    record_format_family_winner(run, record, &of_kin);
     PROMISE(effort_name(of_kin));
-    state.borrowed = record_like_trials(run, record, &kind);
-    if (json_object_size(state.borrowed))
+    state.warm_start_trials = record_similar_search_trials(run, record, &kind);
+    if (json_object_size(state.warm_start_trials))
         choose_entrants(run, &state);
 }
 
 /* opscope-cache takes the problem itself from the entry, and generates its winner. */
-static void read_listing(tuning_t *run, const buffer_t *content) {
+static void read_listing(tuner_t *run, const buffer_t *content) {
     cache_item_t item = {.kind = CACHED_SEARCH, .key = digest_of("", 0)};
     put_entry(run, item.kind, item.key, content);
     SCOPED(search_catalog_free) search_catalog_t found = {0};
@@ -111,7 +111,8 @@ static void read_listing(tuning_t *run, const buffer_t *content) {
     run->arch = stored->problem.arch;
     candidate_t winner;
     SCOPED(generated_plan_free) generated_plan_t plan = {0};
-    if (find_winner(run, &stored->problem, stored->batch, stored->winner, &winner) == OK &&
+    if (find_candidate_by_name(run, &stored->problem, stored->batch, stored->winner, &winner) ==
+            OK &&
         winner.name[0])
         run->target->generator->emit(&stored->problem, &winner, run->templates, &plan);
 }
@@ -129,7 +130,7 @@ static void replay(const problem_t *subject, const format_choice_t *chosen) {
     PROMISE(!tensor.part_count || same_storage(&tensor.format, &chosen->format));
 }
 
-static void read_choice(tuning_t *run, const buffer_t *content) {
+static void read_choice(tuner_t *run, const buffer_t *content) {
     const digest_t key = digest_of("", 0);
     put_entry(run, CACHED_CHOICE, key, content);
     json_auto_t *members = cache_get_json(run->tools->store, CACHED_CHOICE, key);
@@ -141,17 +142,17 @@ static void read_choice(tuning_t *run, const buffer_t *content) {
     subject.format = chosen.format;
     subject.activations = chosen.activations;
     SCOPED(search_result_free) search_result_t result = {0};
-    search_recall(run, &subject, FUZZED_BATCH, &result);
+    search_lookup_cached(run, &subject, FUZZED_BATCH, &result);
 }
 
 /* The other targets' objects go as they are to LLVM, the linker or the driver. */
-static void read_cuda_object(tuning_t *run, const buffer_t *content) {
+static void read_cuda_object(tuner_t *run, const buffer_t *content) {
     (void)run;
     AUTO_FREE char *exact = malloc(content->size + 1); /* so that a read past its NUL shows */
     PROMISE(exact);
     memcpy(exact, buffer_text(content), content->size + 1);
     const buffer_t object = {.data = exact, .size = content->size};
-    if (!cuda_object_is_whole(&object))
+    if (!cuda_object_is_valid(&object))
         return;
     const opscope_module module = cuda_object_module(&object);
     digest_with_text(digest_of(module.binary, module.binary_size), module.text);
@@ -159,7 +160,7 @@ static void read_cuda_object(tuning_t *run, const buffer_t *content) {
 }
 
 void fuzz(const uint8_t *bytes, size_t size) {
-    static void (*const readers[])(tuning_t *, const buffer_t *) = {
+    static void (*const readers[])(tuner_t *, const buffer_t *) = {
         read_envelope, read_search, read_seeds, read_listing, read_choice, read_cuda_object};
     input_t rest = {bytes, size};
     const unsigned options = take_byte(&rest);
@@ -167,6 +168,6 @@ void fuzz(const uint8_t *bytes, size_t size) {
     buffer_append(&content, rest.bytes, rest.size);
     cache_t store;
     PROMISE(cache_open("cache", &store) == OK);
-    tuning_t run = idle_run(options & FOR_CUDA, &(toolchain_t){.store = &store});
+    tuner_t run = idle_run(options & FOR_CUDA, &(toolchain_t){.store = &store});
     readers[options % FOR_CUDA % COUNT_OF(readers)](&run, &content);
 }

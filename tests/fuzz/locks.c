@@ -26,7 +26,7 @@ static void expect_verdict(status_t outcome) {
     PROMISE(outcome == OK || (outcome == CHECK_FAILED && *failure_message()));
 }
 
-static void pin_winner(const lock_file_t *lock, const tuning_t *run) {
+static void pin_winner(const lock_file_t *lock, const tuner_t *run) {
     const problem_t subject = fuzzed_problem(run);
     expect_verdict(lock_record_format(lock, "w", &subject.format, NULL));
     SCOPED(search_result_free) search_result_t result = {0};
@@ -39,7 +39,7 @@ static void read_lock(bool is_strict) {
     if (!accepts(lock_open(FILE_NAME, is_strict, &lock)))
         return;
     toolchain_t tools = {0};
-    AUTO_FREE tuning_t *runs = NULL;
+    AUTO_FREE tuner_t *runs = NULL;
     PROMISE(ALLOCATE(runs, RUNS) == OK);
     for (size_t i = 0; i < RUNS; i++)
         runs[i] = idle_run(i > 0, &tools);

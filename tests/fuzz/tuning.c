@@ -48,22 +48,22 @@ const target_t *remembering(const target_t *subject) {
     return &targets[number];
 }
 
-tuning_t idle_run(bool is_cuda, toolchain_t *tools) {
+tuner_t idle_run(bool is_cuda, toolchain_t *tools) {
     const target_t *subject = remembering(is_cuda ? &cuda_target : &cpu_target);
-    return (tuning_t){.target = subject,
-                      .arch = target_architecture(subject, is_cuda ? "sm_80" : "portable"),
-                      .device = {"device", .threads = !is_cuda, .is_simulated = is_cuda},
-                      .tools = tools,
-                      .templates = embedded_templates,
-                      .deadline = INFINITY};
+    return (tuner_t){.target = subject,
+                     .arch = target_architecture(subject, is_cuda ? "sm_80" : "portable"),
+                     .device = {"device", .threads = !is_cuda, .is_simulated = is_cuda},
+                     .tools = tools,
+                     .templates = embedded_templates,
+                     .deadline = INFINITY};
 }
 
-problem_t fuzzed_problem(const tuning_t *run) {
+problem_t fuzzed_problem(const tuner_t *run) {
     problem_t subject = {.n = 8,
                          .k = 64,
                          .io_type = run->target->io_type,
                          .arch = run->arch,
-                         .failed_selftests = run->failed_gates,
+                         .failed_selftests = run->failed_selftests,
                          .multiprocessors = run->device.processors};
     PROMISE(format_parse("int4-g32", &subject.format) == OK);
     return subject;

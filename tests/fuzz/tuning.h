@@ -9,8 +9,8 @@
 enum { FUZZED_BATCH = 4 };
 
 /* On a portable CPU, or on a simulated sm_80. */
-tuning_t idle_run(bool is_cuda, toolchain_t *tools);
-problem_t fuzzed_problem(const tuning_t *run);
+tuner_t idle_run(bool is_cuda, toolchain_t *tools);
+problem_t fuzzed_problem(const tuner_t *run);
 
 /* The same target, but that it remembers its latest search spaces. Making one takes ten times as
  * long as all else that an input does. */

@@ -44,9 +44,9 @@ static status_t check_problems(void *context, size_t first, size_t last) {
 }
 
 static void every_problem_has_cuda_tilings(void **state) {
-    static problem_t problems[MAX_POINTS];
-    const size_t count =
-        cover_pairs((const architecture_t *[]){cuda_architectures, cuda_architectures}, problems);
+    static problem_t problems[MAX_PAIRWISE_PROBLEMS];
+    const size_t count = pairwise_cover(
+        (const architecture_t *[]){cuda_architectures, cuda_architectures}, problems);
     assert_ok(parallel_ranges(count, 1, check_problems, problems));
 }
 

@@ -9,18 +9,18 @@
 
 static void samples_spread_from_the_first_tile_to_the_ragged_one(void **state) {
     for (size_t columns = 1; columns < 3000; columns += 37) {
-        const tile_sample_t sample = sample_of(16, columns, 100);
+        const tile_subset_t sample = tile_subset_of(16, columns, 100);
         size_t tiles = 0;
         for (size_t column = 0; column < columns; column += 16)
-            tiles += sample_has(&sample, column);
+            tiles += tile_subset_has(&sample, column);
         assert_int_equal(tiles, min_size(divide_up(columns, 16), 6));
-        assert_true(sample_has(&sample, 0) && sample_has(&sample, columns - 1));
+        assert_true(tile_subset_has(&sample, 0) && tile_subset_has(&sample, columns - 1));
     }
     /* Tiles 0, 4 and 9 of 64 columns, by a step with two row tiles, three splits and 32 columns. */
-    const tile_sample_t sample = sample_of(64, 600, 1);
+    const tile_subset_t sample = tile_subset_of(64, 600, 1);
     const opscope_step step = {.rows_per_task = 8, .tile_columns = 32, .tile_splits = 3};
     for (size_t task = 0; task < 114; task++)
-        assert_int_equal(sample_needs(&sample, &step, 9, task),
+        assert_int_equal(tile_subset_needs_task(&sample, &step, 9, task),
                          task < 12 || (task >= 48 && task < 60) || task >= 108);
 }
 
@@ -67,8 +67,8 @@ static void only_misaligned_rows_are_realigned(void **state) {
         opscope_grid launched[2] = {0};
         const opscope_session session = {&(opscope_executor){.launch = note_launch}};
         const opscope_op op = {.session = &session,
-                               .rows = 1,
-                               .cols = cases[i].cols,
+                               .n = 1,
+                               .k = cases[i].cols,
                                .plans = (const opscope_plan *[]){&plan},
                                .plan_count = 1,
                                .kernels = launched};
@@ -88,23 +88,23 @@ static void only_misaligned_rows_are_realigned(void **state) {
 
 /* Compares the oracle's own answers for the rows of small integers and of extremes, but with one
  * output off by a fraction of itself. */
-static status_t compare_spoiled(const answers_t *known, size_t row, double fraction,
+static status_t compare_spoiled(const expected_outputs_t *known, size_t row, double fraction,
                                 unsigned bits) {
     enum { M = 4, N = 3 };
     float y[M * N];
     for (size_t i = 0; i < COUNT_OF(y); i++)
         y[i] = (float)(known->expected[i] * (i == row * N + 1 ? 1 + fraction : 1));
-    return answers_compare(known, &(call_t){.m = M}, bits, y);
+    return expected_outputs_compare(known, &(test_call_t){.m = M}, bits, y);
 }
 
 static void narrow_sums_are_allowed_their_own_error_and_no_more(void **state) {
     const format_t fp8 = format_named("fp8-e4m3");
     activations_t rounding;
     SCOPED(encoded_free) encoded_t tensor = {0};
-    SCOPED(answers_free) answers_t known = {0};
+    SCOPED(expected_outputs_free) expected_outputs_t known = {0};
     assert_ok(activations_parse("fp8", &rounding));
-    assert_ok(pattern_weights(&fp8, 3, 128, &tensor));
-    assert_ok(answers_for_patterns(&tensor, &rounding, OPSCOPE_F32, &known));
+    assert_ok(synthetic_weights(&fp8, 3, 128, &tensor));
+    assert_ok(expected_outputs_for_synthetic(&tensor, &rounding, OPSCOPE_F32, &known));
     /* The largest X by the largest W, where nothing cancels. */
     assert_ok(compare_spoiled(&known, 2, 0, 24));
     assert_int_equal(compare_spoiled(&known, 2, 0x1p-11, 24), CHECK_FAILED);
@@ -116,7 +116,7 @@ static void estimates_follow_what_limits_a_kernel(void **state) {
     const gpu_traits_t card = {"", 100, 2048, 99 << 10, 100 << 10, 1e9, 1e12, 4e12, 128, 512};
     /* It streams 100 MB of weights, and does nothing else. */
     const step_profile_t stream = {.blocks = 1000,
-                                   .row_tiles = 1,
+                                   .m_tiles = 1,
                                    .block_threads = 256,
                                    .resources.registers = 64,
                                    .counters = {.blocks = 2, .sectors_read = 6250},

@@ -27,23 +27,23 @@ status_t rig_open(const target_t *subject, const backend_t *compiler, uint64_t a
     device_t here;
     TRY(subject->platform->find_device(0, 1, &here));
     here.features &= allowed;
-    return machine_open(subject->platform, &here, &out->where);
+    return device_context_open(subject->platform, &here, &out->where);
 }
 
 void rig_close(rig_t *self) {
-    machine_close(&self->where);
+    device_context_close(&self->where);
 }
 
 typedef struct {
     loaded_plan_t loaded;
     local_plan_t local;
-    guarded_t weights[WEIGHT_SETS];
+    guarded_buffer_t weights[WEIGHT_SETS];
 } running_t;
 
 static void running_free(running_t *self) {
     loaded_plan_free(&self->loaded);
     for (size_t i = 0; i < WEIGHT_SETS; i++)
-        guarded_free(&self->weights[i]);
+        guarded_buffer_free(&self->weights[i]);
 }
 
 static status_t start(const rig_t *self, const problem_t *subject, const candidate_t *point,
@@ -54,14 +54,14 @@ static status_t start(const rig_t *self, const problem_t *subject, const candida
         TRY(self->backend->compile(&plan.generated, unit, subject->arch, &plan.objects[unit]));
     TRY(loaded_plan_create(&self->where, self->backend, &plan, subject->n, subject->k,
                            &out->loaded));
-    out->local = (local_plan_t){.where = &self->where, .op = out->loaded.op};
+    out->local = (local_plan_t){.device_context = &self->where, .op = out->loaded.op};
     out->local.op.threads = 3;
     return OK;
 }
 
 static status_t give_weights(running_t *self, weight_set_t set, const buffer_t *packed) {
-    TRY(guarded_create(self->local.where, packed->data, packed->size, FOR_INPUT,
-                       &self->weights[set]));
+    TRY(guarded_buffer_create(self->local.device_context, packed->data, packed->size, FOR_INPUT,
+                              &self->weights[set]));
     self->local.weights[set] = self->weights[set].bytes;
     return OK;
 }
@@ -83,7 +83,7 @@ static status_t fit_gaussian(const problem_t *subject, encoded_t *tensor) {
             return OK;
         encoded_free(tensor);
     }
-    return pattern_weights(&subject->format, subject->n, subject->k, tensor);
+    return synthetic_weights(&subject->format, subject->n, subject->k, tensor);
 }
 
 static status_t verify_unnamed(const rig_t *self, const problem_t *subject,
@@ -91,17 +91,17 @@ static status_t verify_unnamed(const rig_t *self, const problem_t *subject,
     SCOPED(running_free) running_t kernel = {0};
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t x = {0};
-    SCOPED(examination_free) examination_t exam = {0};
+    SCOPED(test_fixture_free) test_fixture_t exam = {0};
     TRY(start(self, subject, point, &kernel));
     TRY(fit_gaussian(subject, &tensor));
     TRY(default_activations(subject->k, &x));
-    TRY(examination_create(&tensor, self->target->packer, &subject->activations, subject->io_type,
-                           &x, &exam));
-    TRY(examination_need_patterns(&exam));
+    TRY(test_fixture_create(&tensor, self->target->packer, &subject->activations, subject->io_type,
+                            &x, &exam));
+    TRY(test_fixture_ensure_synthetic(&exam));
     for (size_t i = 0; i < WEIGHT_SETS; i++)
         TRY(give_weights(&kernel, (weight_set_t)i, &exam.packed[i]));
     const runner_t direct = local_runner(&kernel.local, FLT_MANT_DIG);
-    TRY(verify_on_patterns(&exam, &direct));
+    TRY(verify_synthetic_full(&exam, &direct));
     return verify_on_real_weights(&exam, &direct, batch);
 }
 
@@ -131,7 +131,7 @@ static status_t expect_unnamed(const rig_t *self, const problem_t *subject,
     TRY(start(self, subject, point, &kernel));
     TRY(give_weights(&kernel, REAL_WEIGHTS, &packed));
     const runner_t direct = local_runner(&kernel.local, FLT_MANT_DIG);
-    TRY(direct.run(direct.context, REAL_WEIGHTS, &(call_t){.m = 1, .x = x}, y));
+    TRY(direct.run(direct.context, REAL_WEIGHTS, &(test_call_t){.m = 1, .x = x}, y));
     for (size_t row = 0; row < tensor->rows; row++)
         if (isnan(wanted[row]) ? !isnan(y[row]) : y[row] != wanted[row])
             return FAIL(CHECK_FAILED, "output %zu is %.9g, not %.9g", row, y[row], wanted[row]);

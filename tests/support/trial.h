@@ -10,7 +10,7 @@
 typedef struct {
     const target_t *target;
     const backend_t *backend;
-    machine_t where;
+    device_context_t where;
 } rig_t;
 
 /* Opens the first device, with only those of its features that are in `allowed`. */

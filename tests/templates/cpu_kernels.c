@@ -123,7 +123,7 @@ static void every_format_verifies_on_every_instruction_set(void **state) {
 
 /* Each problem goes to the instruction set that it has most to show beyond the named formats, and
  * is then repeated on any that still lacks one of its traits. Returns the new count. */
-static size_t share_among_architectures(problem_t problems[MAX_POINTS], size_t count) {
+static size_t share_among_architectures(problem_t problems[MAX_PAIRWISE_PROBLEMS], size_t count) {
     static trait_set_t met[MAX_ARCHITECTURES];
     const architecture_t *archs[MAX_ARCHITECTURES] = {0};
     const size_t arch_count = list_named_architectures(archs);
@@ -146,7 +146,7 @@ static size_t share_among_architectures(problem_t problems[MAX_POINTS], size_t c
         const size_t a = i / count;
         if (!new_traits(met[a], problems[i % count], archs[a], true))
             continue;
-        assert_true(total < MAX_POINTS);
+        assert_true(total < MAX_PAIRWISE_PROBLEMS);
         problems[total] = problems[i % count];
         problems[total++].arch = archs[a];
     }
@@ -154,7 +154,7 @@ static size_t share_among_architectures(problem_t problems[MAX_POINTS], size_t c
 }
 
 static void every_pair_of_axes_agrees_with_the_oracle(void **state) {
-    static problem_t problems[MAX_POINTS];
+    static problem_t problems[MAX_PAIRWISE_PROBLEMS];
     const size_t pairs = pairwise_problems(problems),
                  count = share_among_architectures(problems, pairs);
     print_message("%zu problems, and %zu repeated\n", pairs, count - pairs);

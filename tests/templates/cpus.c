@@ -57,7 +57,7 @@ status_t rig_open_emulated(const architecture_t *arch, rig_t *out) {
     *out = (rig_t){.target = &cpu_target, .backend = editing_backend()};
     device_t emulated;
     TRY(cpu_platform.find_emulator(arch->features, &emulated));
-    return machine_open(&cpu_platform, &emulated, &out->where);
+    return device_context_open(&cpu_platform, &emulated, &out->where);
 }
 
 status_t rig_open_for(const architecture_t *arch, rig_t *out) {

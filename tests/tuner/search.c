@@ -43,14 +43,15 @@ static double drifting_seconds(const opscope_op *op, size_t m) {
            (own->samples++ ? 0 : own->first_stall);
 }
 
-static status_t time_whole(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                           const call_supply_t *supply, size_t calls, double *seconds) {
+static status_t time_whole(const device_context_t *self, const opscope_op *op,
+                           const opscope_args *args, const before_call_hook_t *supply, size_t calls,
+                           double *seconds) {
     *seconds = (double)calls * drifting_seconds(op, args->m);
     return OK;
 }
 
-static status_t time_slice(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                           row_span_t span, double *seconds) {
+static status_t time_slice(const device_context_t *self, const opscope_op *op,
+                           const opscope_args *args, n_range_t span, double *seconds) {
     assert_true(args->m == TASK_ROWS || args->m == LEFT_OVER);
     assert_true(span.first == next_row || (span.first == 0 && next_row + span.width > 1));
     next_row = span.first + span.width;
@@ -58,23 +59,24 @@ static status_t time_slice(const machine_t *self, const opscope_op *op, const op
     return OK;
 }
 
-static void race_paces(pace_t *paces, size_t m, race_terms_t terms, timing_t *results) {
+static void race_paces(pace_t *paces, size_t m, timing_options_t terms, timing_t *results) {
     platform_t made_up = cpu_platform;
     made_up.time = time_whole;
-    made_up.time_slice = time_slice;
+    made_up.time_partial_call = time_slice;
     opscope_op ops[RACERS];
     for (size_t i = 0; i < RACERS; i++)
-        ops[i] = (opscope_op){.rows = SIDE, .cols = SIDE, uneven_plans, 1, &paces[i], .threads = 1};
+        ops[i] = (opscope_op){.n = SIDE, .k = SIDE, uneven_plans, 1, &paces[i], .threads = 1};
     weight_copies_t only = {.bytes = (uint8_t[1]){0}, .count = 1};
-    terms.seconds_each = 1e4; /* so long that only the count of laps ends it */
-    assert_ok(race(&(machine_t){.platform = &made_up}, ops, RACERS, &only, m, terms, results));
+    terms.seconds_per_kernel = 1e4; /* so long that only the count of laps ends it */
+    assert_ok(time_interleaved(&(device_context_t){.platform = &made_up}, ops, RACERS, &only, m,
+                               terms, results));
 }
 
 static void a_race_sees_through_drift_and_stalls(void **state) {
     pace_t paces[RACERS] = {
         {.seconds_per_row = 1.005}, {1, .first_stall = 30}, {.seconds_per_row = 3}};
     timing_t results[RACERS];
-    race_paces(paces, 1, (race_terms_t){0}, results);
+    race_paces(paces, 1, (timing_options_t){0}, results);
     assert_float_equal(results[0].seconds / results[1].seconds, 1.005, 1e-4);
     assert_true(4 * paces[2].samples < paces[1].samples);
 }
@@ -82,7 +84,7 @@ static void a_race_sees_through_drift_and_stalls(void **state) {
 static void in_a_duel_the_slowest_runs_every_lap(void **state) {
     pace_t paces[RACERS] = {{.seconds_per_row = 1}, {1, .first_stall = 30}, {.seconds_per_row = 3}};
     timing_t results[RACERS];
-    race_paces(paces, 1, (race_terms_t){.is_duel = true}, results);
+    race_paces(paces, 1, (timing_options_t){.is_repeatable_ratio = true}, results);
     assert_float_equal(results[2].seconds / results[0].seconds, 3, 1e-4);
     assert_int_equal(paces[2].samples, paces[0].samples);
 }
@@ -92,26 +94,28 @@ static void slices_follow_one_another_and_add_up_to_a_call(void **state) {
         {.seconds_per_row = 1000}, {.seconds_per_row = 1001}, {.seconds_per_row = 3000}};
     timing_t results[RACERS];
     const size_t m = 5 * TASK_ROWS + LEFT_OVER;
-    race_paces(paces, m, (race_terms_t){.may_slice = true}, results);
+    race_paces(paces, m, (timing_options_t){.allows_partial_calls = true}, results);
     for (size_t i = 0; i < RACERS; i++) {
-        assert_true(results[i].is_sliced);
+        assert_true(results[i].is_extrapolated);
         assert_float_equal(results[i].seconds / paces[i].seconds_per_row, m, 1e-3);
     }
 }
 
 static void a_slice_runs_each_of_its_tasks_once(void **state) {
-    SCOPED(machine_close) machine_t where = {0};
-    assert_ok(machine_open(&cpu_platform, &(device_t){.threads = 2}, &where));
-    const opscope_op op = {&where.session, .rows = SIDE, .cols = SIDE, plans, 1, .threads = 2};
+    SCOPED(device_context_close) device_context_t where = {0};
+    assert_ok(device_context_open(&cpu_platform, &(device_t){.threads = 2}, &where));
+    const opscope_op op = {&where.session, .n = SIDE, .k = SIDE, plans, 1, .threads = 2};
     float x[SIDE] = {0}, y[SIDE] = {0};
     opscope_args args = where.defaults;
     args.m = 1;
     args.x.pointer = x;
     args.y.pointer = y;
     double seconds;
-    assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span_t){0.25, 0.125}, &seconds));
+    assert_ok(
+        cpu_platform.time_partial_call(&where, &op, &args, (n_range_t){0.25, 0.125}, &seconds));
     /* Each thread gets a task, though that is more than was asked and than is left. */
-    assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span_t){0.999, 0.001}, &seconds));
+    assert_ok(
+        cpu_platform.time_partial_call(&where, &op, &args, (n_range_t){0.999, 0.001}, &seconds));
     for (size_t task = 0; task < SIDE; task++)
         assert_float_equal(y[task], (task >= 16 && task < 24) || task >= SIDE - 2, 0);
 }
@@ -126,8 +130,9 @@ typedef struct {
 static size_t busy_samples; /* that are still to come, in which a thread has no core */
 static double seconds_lost;
 
-static status_t time_script(const machine_t *self, const opscope_op *op, const opscope_args *args,
-                            const call_supply_t *supply, size_t calls, double *seconds) {
+static status_t time_script(const device_context_t *self, const opscope_op *op,
+                            const opscope_args *args, const before_call_hook_t *supply,
+                            size_t calls, double *seconds) {
     script_t *own = op->kernels;
     const bool stalls = own->samples < 64 && own->stalls >> own->samples & 1;
     own->samples++;
@@ -140,28 +145,30 @@ static status_t time_script(const machine_t *self, const opscope_op *op, const o
     return OK;
 }
 
-static status_t time_script_on_cores(const machine_t *self, const opscope_op *op,
-                                     const opscope_args *args, const call_supply_t *supply,
+static status_t time_script_on_cores(const device_context_t *self, const opscope_op *op,
+                                     const opscope_args *args, const before_call_hook_t *supply,
                                      size_t calls, double *seconds) {
     *seconds = (double)calls * ((const script_t *)op->kernels)->seconds;
     return OK;
 }
 
-static double script_lost_seconds(const machine_t *self) {
+static double script_lost_seconds(const device_context_t *self) {
     return seconds_lost;
 }
 
-static void race_scripts(script_t *scripts, size_t busy, race_terms_t terms, timing_t *results) {
+static void race_scripts(script_t *scripts, size_t busy, timing_options_t terms,
+                         timing_t *results) {
     platform_t made_up = cpu_platform;
     made_up.time = time_script;
-    made_up.time_on_cores = time_script_on_cores;
+    made_up.time_uncontended = time_script_on_cores;
     made_up.lost_seconds = script_lost_seconds;
     busy_samples = busy;
     opscope_op ops[RACERS];
     for (size_t i = 0; i < RACERS; i++)
-        ops[i] = (opscope_op){.rows = SIDE, .cols = SIDE, plans, 1, &scripts[i], .threads = 2};
+        ops[i] = (opscope_op){.n = SIDE, .k = SIDE, plans, 1, &scripts[i], .threads = 2};
     weight_copies_t only = {.bytes = (uint8_t[1]){0}, .count = 1};
-    assert_ok(race(&(machine_t){.platform = &made_up}, ops, RACERS, &only, 1, terms, results));
+    assert_ok(time_interleaved(&(device_context_t){.platform = &made_up}, ops, RACERS, &only, 1,
+                               terms, results));
 }
 
 static void expect_true_times(const script_t *scripts, const timing_t *results,
@@ -175,7 +182,7 @@ static void expect_true_times(const script_t *scripts, const timing_t *results,
 static void a_loser_does_not_gain_from_the_winners_early_stalls(void **state) {
     script_t scripts[RACERS] = {{1.02}, {1, .stalls = 6}, {3}};
     timing_t results[RACERS];
-    race_scripts(scripts, 0, (race_terms_t){.seconds_each = 1e4}, results);
+    race_scripts(scripts, 0, (timing_options_t){.seconds_per_kernel = 1e4}, results);
     assert_float_equal(results[1].seconds, 1, 1e-4);
     assert_float_equal(results[2].seconds, 3, 0.1);
 }
@@ -183,14 +190,14 @@ static void a_loser_does_not_gain_from_the_winners_early_stalls(void **state) {
 static void a_short_race_goes_on_while_a_stall_decides_it(void **state) {
     script_t scripts[RACERS] = {{1, .stalls = 2}, {1.1}, {1.2}};
     timing_t results[RACERS];
-    race_scripts(scripts, 0, (race_terms_t){0}, results);
+    race_scripts(scripts, 0, (timing_options_t){0}, results);
     expect_true_times(scripts, results, false);
 }
 
 static void a_race_that_lost_a_core_is_run_again(void **state) {
     script_t scripts[RACERS] = {{1}, {2}, {3}};
     timing_t results[RACERS];
-    const race_terms_t terms = {1e4, .discounts_contention = true};
+    const timing_options_t terms = {1e4, .discounts_contention = true};
     race_scripts(scripts, 0, terms, results);
     const size_t laps = scripts[0].samples;
     race_scripts(scripts, RACERS, terms, results);
@@ -201,9 +208,9 @@ static void a_race_that_lost_a_core_is_run_again(void **state) {
 static void lasting_contention_is_discounted_only_when_asked(void **state) {
     script_t scripts[RACERS] = {{1}, {2}, {3}};
     timing_t results[RACERS];
-    race_scripts(scripts, SIZE_MAX, (race_terms_t){1e4, .discounts_contention = true}, results);
+    race_scripts(scripts, SIZE_MAX, (timing_options_t){1e4, .discounts_contention = true}, results);
     expect_true_times(scripts, results, true);
-    race_scripts(scripts, SIZE_MAX, (race_terms_t){0}, results);
+    race_scripts(scripts, SIZE_MAX, (timing_options_t){0}, results);
     assert_false(results[2].was_contended);
     assert_float_equal(results[2].seconds, 7, 1e-4);
 }
@@ -232,10 +239,10 @@ static void time_off_a_core_is_lost_and_not_counted(void **state) {
     const opscope_plan only = {
         .row_multiple = 1, .step_count = 1, .steps = (const opscope_step *const[]){&napping}};
     for (uint32_t threads = 1; threads <= 2; threads++) {
-        SCOPED(machine_close) machine_t where = {0};
-        assert_ok(machine_open(&cpu_platform, &(device_t){.threads = threads}, &where));
+        SCOPED(device_context_close) device_context_t where = {0};
+        assert_ok(device_context_open(&cpu_platform, &(device_t){.threads = threads}, &where));
         const opscope_op op = {
-            &where.session,    .rows = SIDE, .cols = SIDE, (const opscope_plan *const[]){&only}, 1,
+            &where.session,    .n = SIDE, .k = SIDE, (const opscope_plan *const[]){&only}, 1,
             .threads = threads};
         float x[SIDE], y[SIDE];
         opscope_args args = where.defaults;
@@ -244,12 +251,13 @@ static void time_off_a_core_is_lost_and_not_counted(void **state) {
         args.y.pointer = y;
         const double lost_before = cpu_platform.lost_seconds(&where);
         double seconds;
-        assert_ok((threads == 1 ? cpu_platform.time : cpu_platform.time_on_cores)(
-            &where, &op, &args, &(call_supply_t){keep_operation}, 1, &seconds));
+        assert_ok((threads == 1 ? cpu_platform.time : cpu_platform.time_uncontended)(
+            &where, &op, &args, &(before_call_hook_t){keep_operation}, 1, &seconds));
         assert_true(threads > 1 ||
                     cpu_platform.lost_seconds(&where) - lost_before > nap_seconds / 2);
         expect_seconds_on_cores(seconds, threads);
-        assert_ok(cpu_platform.time_slice(&where, &op, &args, (row_span_t){0, 0.75}, &seconds));
+        assert_ok(
+            cpu_platform.time_partial_call(&where, &op, &args, (n_range_t){0, 0.75}, &seconds));
         expect_seconds_on_cores(seconds, threads);
     }
 }
@@ -275,12 +283,12 @@ static void a_forecast_finds_what_the_model_dismisses(void **state) {
     double best = INFINITY;
     for (size_t count = 1; count <= TRIALS; count++) {
         best = fmin(best, true_seconds(tried[count - 1]));
-        SCOPED(forecast_free) forecast_t outlook = {0};
-        assert_ok(forecast_create(&space, count + 1, &outlook));
+        SCOPED(surrogate_free) surrogate_t outlook = {0};
+        assert_ok(surrogate_create(&space, count + 1, &outlook));
         for (size_t i = 0; i < count; i++)
-            forecast_learn(&outlook, (size_t)(tried[i] - points), true_seconds(tried[i]) / best,
-                           true);
-        tried[count] = forecast_take(&outlook);
+            surrogate_observe(&outlook, (size_t)(tried[i] - points), true_seconds(tried[i]) / best,
+                              true);
+        tried[count] = surrogate_propose(&outlook);
     }
     assert_float_equal(best, 1, 1e-6);
     size_t switched_on = 0;

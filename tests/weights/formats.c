@@ -100,7 +100,7 @@ static void fp8_agrees_with_shared_tables(void **state) {
 }
 
 static void packing_then_unpacking_changes_nothing(void **state) {
-    static problem_t problems[MAX_POINTS];
+    static problem_t problems[MAX_PAIRWISE_PROBLEMS];
     static const packer_t *const packers[] = {&panel_packer, &fragment_packer};
     for (size_t i = COUNT_OF(packers) * pairwise_problems(problems); i-- > 0;) {
         const problem_t *each = &problems[i / COUNT_OF(packers)];
@@ -110,7 +110,7 @@ static void packing_then_unpacking_changes_nothing(void **state) {
         SCOPED(buffer_free) buffer_t packed = {0};
         SCOPED(matrix_free) matrix_t wanted = {0};
         SCOPED(matrix_free) matrix_t got = {0};
-        assert_ok(pattern_weights(&each->format, each->n, each->k, &before));
+        assert_ok(synthetic_weights(&each->format, each->n, each->k, &before));
         assert_ok(pack_tensor(how, &before, &packed));
         assert_ok(encoded_create(&each->format, each->n, each->k, &after));
         assert_ok(unpack_tensor(how, (const uint8_t *)packed.data, &after));
@@ -122,16 +122,16 @@ static void packing_then_unpacking_changes_nothing(void **state) {
 }
 
 static void one_period_of_patterns_packs_as_all_do(void **state) {
-    enum { ROWS = 2 * PATTERN_PERIOD + 20 };
-    static problem_t problems[MAX_POINTS];
+    enum { ROWS = 2 * SYNTHETIC_PERIOD + 20 };
+    static problem_t problems[MAX_PAIRWISE_PROBLEMS];
     for (size_t i = pairwise_problems(problems); i-- > 0;) {
         const problem_t *each = &problems[i];
         SCOPED(encoded_free) encoded_t whole = {0};
         SCOPED(encoded_free) encoded_t period = {0};
         SCOPED(buffer_free) buffer_t wanted = {0};
         SCOPED(buffer_free) buffer_t got = {0};
-        assert_ok(pattern_weights(&each->format, ROWS, each->k, &whole));
-        assert_ok(periodic_pattern_weights(&each->format, ROWS, each->k, &period));
+        assert_ok(synthetic_weights(&each->format, ROWS, each->k, &whole));
+        assert_ok(periodic_synthetic_weights(&each->format, ROWS, each->k, &period));
         assert_ok(pack_tensor(&panel_packer, &whole, &wanted));
         assert_ok(pack_tensor(&panel_packer, &period, &got));
         if (memcmp(wanted.data, got.data, wanted.size) != 0)

@@ -5,16 +5,16 @@
 #include "tuner/search/record.h"
 
 typedef struct {
-    size_t leaders, challengers;
-    size_t at_once; /* challengers in a round */
-    double seconds_each;
-    double final_seconds_each; /* with none, there is no final */
-    bool follows_times;        /* in choosing challengers, and not only the model */
-} programme_t;
+    size_t initial_trials, further_trials;
+    size_t trials_per_round; /* challengers in a round */
+    double seconds_per_kernel;
+    double final_seconds_per_kernel; /* with none, there is no final */
+    bool uses_surrogate;             /* in choosing challengers, and not only the model */
+} search_budget_t;
 
-programme_t usual_programme(const tuning_t *run, effort_t level);
+search_budget_t search_budget_for_effort(const tuner_t *run, effort_t level);
 
 /* In place of one that follows times, for a search that opens with the best of a like one. */
-programme_t borrowing_programme(likeness_t kind);
+search_budget_t search_budget_for_warm_start(similarity_t kind);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-status_t build_plan(const tuning_t *run, const problem_t *subject, const candidate_t *point,
+status_t build_plan(const tuner_t *run, const problem_t *subject, const candidate_t *point,
                     library_plan_t *out) {
     *out = (library_plan_t){.signature = problem_signature(run, subject),
                             .target = run->target->packer->target,
@@ -14,8 +14,8 @@ status_t build_plan(const tuning_t *run, const problem_t *subject, const candida
     return compile_plan(run->tools, out);
 }
 
-status_t verify_miniature(const tuning_t *run, worker_t *helper, const problem_t *subject,
-                          const candidate_t *point, const library_plan_t *plan) {
+status_t verify_on_proxy_problem(const tuner_t *run, worker_t *helper, const problem_t *subject,
+                                 const candidate_t *point, const library_plan_t *plan) {
     const problem_t small = run->target->generator->proxy_problem(subject, point);
     SCOPED(generated_plan_free) generated_plan_t emitted = {0};
     TRY(run->target->generator->emit(&small, point, run->templates, &emitted));
@@ -26,20 +26,21 @@ status_t verify_miniature(const tuning_t *run, worker_t *helper, const problem_t
     shrunk.generated.descriptor = emitted.descriptor;
     short_name_t shape = {0};
     name_append(&shape, "at %zu x %zu", small.n, small.k);
-    return with_context(shape.text, verify_whole(helper, &small, &shrunk));
+    return with_context(shape.text, worker_verify_small_problem(helper, &small, &shrunk));
 }
 
-status_t pass_patterns(tuning_t *run, const library_plan_t *plan, const runner_t *prepared,
-                       thoroughness_t how) {
+status_t verify_synthetic_once(tuner_t *run, const library_plan_t *plan, const runner_t *prepared,
+                               verify_level_t how) {
     digest_t key =
         digest_with_text(digest_with_text((digest_t){0}, plan->signature.text), plan->name);
     key =
         digest_with(key, plan->generated.descriptor.steps, sizeof plan->generated.descriptor.steps);
     for (size_t i = 0; i < plan->generated.unit_count; i++)
         key = digest_with(key, plan->objects[i].data, plan->objects[i].size);
-    if (json_integer_value(json_object_get(run->passed, key.hex)) >= how)
+    if (json_integer_value(json_object_get(run->verified_binaries, key.hex)) >= how)
         return OK;
-    TRY((how == IN_FULL ? verify_on_patterns : verify_briefly)(run->worker.exam, prepared));
-    json_object_set_new(run->passed, key.hex, json_integer(how));
+    TRY((how == VERIFY_FULL ? verify_synthetic_full : verify_synthetic_quick)(run->worker.fixture,
+                                                                              prepared));
+    json_object_set_new(run->verified_binaries, key.hex, json_integer(how));
     return OK;
 }

@@ -13,17 +13,17 @@ const candidate_t *find_candidate(const search_t *state, const char *name) {
                                            : search_space_find(&state->space, name);
 }
 
-static bool is_entered(const heat_t *round, const candidate_t *point) {
-    for (const entrant_t *each = round->entrants; each < round->entrants + round->count; each++)
-        if (strcmp(each->point.name, point->name) == 0)
+static bool is_entered(const round_t *round, const candidate_t *point) {
+    for (const trial_t *each = round->trials; each < round->trials + round->count; each++)
+        if (strcmp(each->candidate.name, point->name) == 0)
             return true;
     return false;
 }
 
-void enter(search_t *state, const candidate_t *point) {
+void propose(search_t *state, const candidate_t *point) {
     if (point && !is_entered(&state->round, point) &&
         !json_is_string(json_object_get(state->record.trials, point->name)))
-        state->round.entrants[state->round.count++].point = *point;
+        state->round.trials[state->round.count++].candidate = *point;
 }
 
 static bool is_untried(const search_t *state, const candidate_t *point) {
@@ -38,11 +38,11 @@ static bool family_is_untried(const search_t *state, unsigned family) {
     return true;
 }
 
-void enter_leaders(search_t *state, size_t count) {
+void propose_family_bests(search_t *state, size_t count) {
     const size_t limit = state->round.count + count;
     for (size_t i = 0; i < state->space.count && state->round.count < limit; i++)
         if (family_is_untried(state, state->space.candidates[i].tile_family))
-            enter(state, &state->space.candidates[i]);
+            propose(state, &state->space.candidates[i]);
 }
 
 /* Each parameter that differs counts as a tenth more cost. */
@@ -53,8 +53,8 @@ static double distance(const candidate_t *from, const candidate_t *to) {
     return to->cost * (1 + 0.1 * differences);
 }
 
-void enter_neighbours(search_t *state, size_t count) {
-    const candidate_t leader = state->round.entrants[0].point;
+void propose_neighbours(search_t *state, size_t count) {
+    const candidate_t leader = state->round.trials[0].candidate;
     for (size_t entered = 0; entered < count; entered++) {
         const candidate_t *nearest = NULL;
         for (const candidate_t *each = state->space.candidates;
@@ -62,7 +62,7 @@ void enter_neighbours(search_t *state, size_t count) {
             if (is_untried(state, each) &&
                 (!nearest || distance(&leader, each) < distance(&leader, nearest)))
                 nearest = each;
-        enter(state, nearest);
+        propose(state, nearest);
     }
 }
 
@@ -81,30 +81,31 @@ static const candidate_t *fastest_of(const search_t *state, const json_t *trials
     return fastest;
 }
 
-void enter_borrowed(search_t *state, size_t count) {
+void propose_warm_start(search_t *state, size_t count) {
     for (size_t entered = 0; entered < count; entered++)
-        enter(state, fastest_of(state, state->borrowed, true));
+        propose(state, fastest_of(state, state->warm_start_trials, true));
 }
 
 /* A rejection counts as an endless time. */
-static void teach(forecast_t *outlook, const search_t *state, const json_t *trials) {
+static void teach(surrogate_t *outlook, const search_t *state, const json_t *trials) {
     const candidate_t *fastest = fastest_of(state, trials, false);
     for (size_t i = 0; fastest && i < state->space.count; i++) {
         const char *name = state->space.candidates[i].name;
         const double ratio = trial_seconds(trials, name) / trial_seconds(trials, fastest->name);
         if (json_object_get(trials, name))
-            forecast_learn(outlook, i, ratio > 0 ? ratio : INFINITY,
-                           trials == state->record.trials);
+            surrogate_observe(outlook, i, ratio > 0 ? ratio : INFINITY,
+                              trials == state->record.trials);
     }
 }
 
-status_t enter_hopefuls(search_t *state, size_t count) {
-    SCOPED(forecast_free) forecast_t outlook = {0};
-    const size_t known = json_object_size(state->record.trials) + json_object_size(state->borrowed);
-    TRY(forecast_create(&state->space, known + count, &outlook));
+status_t propose_by_surrogate(search_t *state, size_t count) {
+    SCOPED(surrogate_free) surrogate_t outlook = {0};
+    const size_t known =
+        json_object_size(state->record.trials) + json_object_size(state->warm_start_trials);
+    TRY(surrogate_create(&state->space, known + count, &outlook));
     teach(&outlook, state, state->record.trials);
-    teach(&outlook, state, state->borrowed);
+    teach(&outlook, state, state->warm_start_trials);
     for (size_t entered = 0; entered < count; entered++)
-        enter(state, forecast_take(&outlook));
+        propose(state, surrogate_propose(&outlook));
     return OK;
 }

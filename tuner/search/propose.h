@@ -9,8 +9,8 @@ typedef struct {
     search_space_t space;
     candidate_t untuned;
     search_record_t record;
-    json_t *borrowed; /* the trials of a like search, or NULL */
-    heat_t round;
+    json_t *warm_start_trials; /* the trials of a like search, or NULL */
+    round_t round;
     char last_rejection[512];
 } search_t;
 
@@ -18,17 +18,17 @@ typedef struct {
 const candidate_t *find_candidate(const search_t *state, const char *name);
 
 /* Unless it is NULL, already entered, or was rejected. */
-void enter(search_t *state, const candidate_t *point);
+void propose(search_t *state, const candidate_t *point);
 
 /* Each of these enters up to `count` untried candidates. */
 
 /* The model's best guess from each of its best untried families. */
-void enter_leaders(search_t *state, size_t count);
+void propose_family_bests(search_t *state, size_t count);
 /* The fastest of the borrowed trials. */
-void enter_borrowed(search_t *state, size_t count);
+void propose_warm_start(search_t *state, size_t count);
 /* Those that the model ranks best, of those most like the round's leader. */
-void enter_neighbours(search_t *state, size_t count);
+void propose_neighbours(search_t *state, size_t count);
 /* Those that the times so far give the best hope for. */
-status_t enter_hopefuls(search_t *state, size_t count);
+status_t propose_by_surrogate(search_t *state, size_t count);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "config.h"
 
-digest_t with_device(const tuning_t *run, digest_t key) {
+digest_t key_with_device(const tuner_t *run, digest_t key) {
     short_name_t setting = {0};
     name_append(&setting, "threads=%zu features=%" PRIx64 " shared=%zu simulated=%d",
                 run->device.threads, run->device.features, run->device.shared_bytes,
@@ -15,13 +15,13 @@ digest_t with_device(const tuning_t *run, digest_t key) {
     return digest_with_text(digest_with_text(key, setting.text), run->device.name);
 }
 
-digest_t with_tools(const tuning_t *run, digest_t key) {
+digest_t key_with_tools(const tuner_t *run, digest_t key) {
     key = digest_with_text(key, PACKAGE_VERSION);
     key = digest_with_text(key, run->tools->compiler.identity.hex);
     return digest_with_text(key, run->templates_digest.hex);
 }
 
-static digest_t problem_digest(const tuning_t *run, const problem_t *subject, size_t batch) {
+static digest_t problem_digest(const tuner_t *run, const problem_t *subject, size_t batch) {
     short_name_t setting = {0};
     name_append(&setting, "%s %s %s m=%zu failed=%x", run->target->name, subject->arch->name,
                 io_type_name(subject->io_type), batch, subject->failed_selftests);
@@ -30,31 +30,32 @@ static digest_t problem_digest(const tuning_t *run, const problem_t *subject, si
 }
 
 /* A driver may compile the kernels, so another version's results are only a seed. */
-digest_t with_everything(const tuning_t *run, digest_t key) {
-    return with_tools(run, digest_with(with_device(run, key), &run->device.driver_version,
-                                       sizeof run->device.driver_version));
+digest_t key_with_environment(const tuner_t *run, digest_t key) {
+    return key_with_tools(run, digest_with(key_with_device(run, key), &run->device.driver_version,
+                                           sizeof run->device.driver_version));
 }
 
-static digest_t like_key(const tuning_t *run, const problem_t *subject, size_t batch) {
-    return digest_with_text(with_tools(run, problem_digest(run, subject, batch)), run->device.name);
+static digest_t like_key(const tuner_t *run, const problem_t *subject, size_t batch) {
+    return digest_with_text(key_with_tools(run, problem_digest(run, subject, batch)),
+                            run->device.name);
 }
 
-static void make_keys(const tuning_t *run, const problem_t *subject, size_t batch,
+static void make_keys(const tuner_t *run, const problem_t *subject, size_t batch,
                       search_record_t *out) {
     enum { FEW_OUTLIERS = 32 }; /* one column in this many */
     enum { MIN_LARGE_BATCH = 64 };
     const digest_t asked = problem_digest(run, subject, batch);
-    out->seed_key = with_device(run, asked);
-    out->key = with_everything(run, asked);
-    out->anywhere_key = with_tools(run, asked);
-    out->like_keys[OTHER_THREADS] = like_key(run, subject, batch);
-    out->like_keys[OTHER_BATCH] =
+    out->previous_winner_key = key_with_device(run, asked);
+    out->key = key_with_environment(run, asked);
+    out->any_device_key = key_with_tools(run, asked);
+    out->similar_search_keys[SIMILAR_BUT_THREADS] = like_key(run, subject, batch);
+    out->similar_search_keys[SIMILAR_BUT_BATCH] =
         like_key(run, subject, batch < MIN_LARGE_BATCH ? batch : SIZE_MAX);
     problem_t plain = *subject;
     if (plain.format.structure == STRUCTURE_OUTLIERS &&
         plain.format.inner_dim * FEW_OUTLIERS <= plain.k)
         plain.format = (format_t){.base = plain.format.base};
-    out->kin_key = with_everything(run, problem_digest(run, &plain, batch));
+    out->format_family_key = key_with_environment(run, problem_digest(run, &plain, batch));
 }
 
 /* One that is unknown counts as none, so that the search is done again. */
@@ -64,7 +65,7 @@ static effort_t stored_effort(const json_t *entry) {
 }
 
 /* Leaves the record empty if the entry is absent, or is not as put_record() writes it. */
-static bool read_record(const tuning_t *run, digest_t key, search_record_t *out) {
+static bool read_record(const tuner_t *run, digest_t key, search_record_t *out) {
     json_auto_t *stored = cache_get_json(run->tools->store, CACHED_SEARCH, key);
     json_t *trials = json_object_get(stored, "trials");
     json_t *finalists = json_object_get(stored, "finalists");
@@ -86,44 +87,43 @@ static bool read_record(const tuning_t *run, digest_t key, search_record_t *out)
     return true;
 }
 
-void record_load(const tuning_t *run, const problem_t *subject, size_t batch,
-                 search_record_t *out) {
-    *out = (search_record_t){.subject = *subject, .batch = batch};
+void record_load(const tuner_t *run, const problem_t *subject, size_t batch, search_record_t *out) {
+    *out = (search_record_t){.problem = *subject, .batch = batch};
     make_keys(run, subject, batch, out);
-    if (!run->device.is_simulated || !read_record(run, out->anywhere_key, out))
+    if (!run->device.is_simulated || !read_record(run, out->any_device_key, out))
         read_record(run, out->key, out);
 }
 
-void record_load_own(const tuning_t *run, search_record_t *record) {
+void record_load_for_this_device(const tuner_t *run, search_record_t *record) {
     read_record(run, record->key, record);
 }
 
 /* A device speaks for an architecture only if that is the best that it runs, and a lesser search
  * does not replace a greater one. */
-static bool is_worth_sharing(const tuning_t *run, const search_record_t *record) {
+static bool is_worth_sharing(const tuner_t *run, const search_record_t *record) {
     const platform_t *kind = run->target->platform;
     if (!record->measured_on[0] || !kind->find_simulator)
         return false;
     const architecture_t *best = run->target->generator->architectures;
-    while (best != run->arch && !kind->runs(&run->device, best->features))
+    while (best != run->arch && !kind->supports(&run->device, best->features))
         best++;
-    json_auto_t *shared = cache_get_json(run->tools->store, CACHED_SEARCH, record->anywhere_key);
+    json_auto_t *shared = cache_get_json(run->tools->store, CACHED_SEARCH, record->any_device_key);
     return best == run->arch && record->completed >= stored_effort(shared);
 }
 
 static void pass_to_kin(cache_t *store, const search_record_t *record) {
-    json_auto_t *earlier = cache_get_json(store, CACHED_SEED, record->kin_key);
+    json_auto_t *earlier = cache_get_json(store, CACHED_WARM_START, record->format_family_key);
     if (record->completed < stored_effort(earlier))
         return;
     json_auto_t *heirloom = json_pack("{s:s, s:i, s:s}", "search", record->key.hex, "effort",
                                       (int)record->completed, "winner", record_finalist(record, 0));
-    cache_put_json(store, CACHED_SEED, record->kin_key, heirloom);
+    cache_put_json(store, CACHED_WARM_START, record->format_family_key, heirloom);
 }
 
 /* A key is only a hash, so the entry says what it is of. pipeline/cache_commands/catalog.c reads
  * this. */
-static json_t *describe(const tuning_t *run, const search_record_t *record) {
-    const problem_t *subject = &record->subject;
+static json_t *describe(const tuner_t *run, const search_record_t *record) {
+    const problem_t *subject = &record->problem;
     return json_pack("{s:s, s:s, s:s?, s:s, s:I, s:i, s:i, s:o, s:I, s:s, s:o, s:s}", "signature",
                      problem_signature(run, subject).text, "arch", subject->arch->name, "family",
                      subject->arch->cpu ? subject->arch->cpu->family->name : NULL, "io_type",
@@ -132,10 +132,10 @@ static json_t *describe(const tuning_t *run, const search_record_t *record) {
                      (int)subject->multiprocessors, "device", json_from_text(run->device.name),
                      "threads", (json_int_t)run->device.threads, "generator", PACKAGE_STRING,
                      "compiler", json_from_text(run->tools->compiler.version), "tools",
-                     with_tools(run, (digest_t){0}).hex);
+                     key_with_tools(run, (digest_t){0}).hex);
 }
 
-static void put_record(const tuning_t *run, const search_record_t *record, digest_t key,
+static void put_record(const tuner_t *run, const search_record_t *record, digest_t key,
                        const char *role) {
     json_auto_t *stored =
         json_pack("{s:s, s:o, s:i, s:o, s:f, s:f, s:b, s:O, s:O}", "role", role, "subject",
@@ -152,36 +152,38 @@ static digest_t unfinished_key(const search_record_t *record) {
 
 /* A search that borrowed tries few, and must not displace the trials that it learned from. */
 static void pass_to_likes(cache_t *store, const search_record_t *record) {
-    for (size_t i = 0; i < LIKENESSES; i++) {
-        json_auto_t *earlier = cache_get_json(store, CACHED_SEED, record->like_keys[i]);
+    for (size_t i = 0; i < SIMILARITY_COUNT; i++) {
+        json_auto_t *earlier =
+            cache_get_json(store, CACHED_WARM_START, record->similar_search_keys[i]);
         if (json_object_size(record->trials) >= json_object_size(earlier))
-            cache_put_json(store, CACHED_SEED, record->like_keys[i], record->trials);
+            cache_put_json(store, CACHED_WARM_START, record->similar_search_keys[i],
+                           record->trials);
     }
 }
 
-void record_save(const tuning_t *run, const search_record_t *record) {
+void record_save(const tuner_t *run, const search_record_t *record) {
     /* With no winner, nothing is learned that the next run should believe. */
     if (!record_finalist(record, 0))
         return;
     cache_t *store = run->tools->store;
     put_record(run, record, record->key, ROLE_RESULT);
     cache_remove(store, CACHED_SEARCH, unfinished_key(record));
-    cache_put_json(store, CACHED_SEED, record->seed_key, record->finalists);
+    cache_put_json(store, CACHED_WARM_START, record->previous_winner_key, record->finalists);
     pass_to_kin(store, record);
-    if (is_sliceable(run) && record->completed >= EFFORT_NORMAL)
+    if (can_time_partial_calls(run) && record->completed >= EFFORT_NORMAL)
         pass_to_likes(store, record);
     if (is_worth_sharing(run, record))
-        put_record(run, record, record->anywhere_key, ROLE_COPY);
+        put_record(run, record, record->any_device_key, ROLE_COPY);
 }
 
-void record_save_round(const tuning_t *run, const search_record_t *record) {
-    if (!is_sliceable(run))
+void record_save_checkpoint(const tuner_t *run, const search_record_t *record) {
+    if (!can_time_partial_calls(run))
         record_save(run, record);
     else if (record_finalist(record, 0))
         put_record(run, record, unfinished_key(record), ROLE_UNFINISHED);
 }
 
-void record_resume(const tuning_t *run, search_record_t *record) {
+void record_resume(const tuner_t *run, search_record_t *record) {
     SCOPED(record_free) search_record_t other = *record;
     other.trials = other.finalists = NULL;
     if (!read_record(run, unfinished_key(record), &other) ||
@@ -248,9 +250,10 @@ const char *record_finalist(const search_record_t *record, size_t place) {
     return json_string_value(json_array_get(record->finalists, place));
 }
 
-short_name_t record_kin_winner(const tuning_t *run, const search_record_t *record,
-                               effort_t *completed) {
-    json_auto_t *heirloom = cache_get_json(run->tools->store, CACHED_SEED, record->kin_key);
+short_name_t record_format_family_winner(const tuner_t *run, const search_record_t *record,
+                                         effort_t *completed) {
+    json_auto_t *heirloom =
+        cache_get_json(run->tools->store, CACHED_WARM_START, record->format_family_key);
     *completed = stored_effort(heirloom);
     short_name_t name = {0};
     if (strcmp(json_text_of(heirloom, "search"), record->key.hex) != 0)
@@ -258,17 +261,20 @@ short_name_t record_kin_winner(const tuning_t *run, const search_record_t *recor
     return name;
 }
 
-json_t *record_like_trials(const tuning_t *run, const search_record_t *record, likeness_t *kind) {
-    for (*kind = 0; *kind < LIKENESSES; ++*kind) {
-        json_t *trials = cache_get_json(run->tools->store, CACHED_SEED, record->like_keys[*kind]);
+json_t *record_similar_search_trials(const tuner_t *run, const search_record_t *record,
+                                     similarity_t *kind) {
+    for (*kind = 0; *kind < SIMILARITY_COUNT; ++*kind) {
+        json_t *trials = cache_get_json(run->tools->store, CACHED_WARM_START,
+                                        record->similar_search_keys[*kind]);
         if (trials)
             return trials;
     }
     return NULL;
 }
 
-short_name_t record_seed(const tuning_t *run, const search_record_t *record) {
-    json_auto_t *finalists = cache_get_json(run->tools->store, CACHED_SEED, record->seed_key);
+short_name_t record_previous_winner(const tuner_t *run, const search_record_t *record) {
+    json_auto_t *finalists =
+        cache_get_json(run->tools->store, CACHED_WARM_START, record->previous_winner_key);
     const char *winner = json_string_value(json_array_get(finalists, 0));
     short_name_t name = {0};
     name_append(&name, "%s", winner ? winner : "");

@@ -17,15 +17,15 @@ enum { MAX_FINALISTS = 3 };
 
 /* How a search can differ from another of its problem and still learn from it, nearest first. Both
  * batches must be large for the second. */
-typedef enum { OTHER_THREADS, OTHER_BATCH, LIKENESSES } likeness_t;
+typedef enum { SIMILAR_BUT_THREADS, SIMILAR_BUT_BATCH, SIMILARITY_COUNT } similarity_t;
 
 typedef struct {
-    problem_t subject;
+    problem_t problem;
     size_t batch;
-    digest_t key, seed_key;
-    digest_t anywhere_key; /* for a measurement from any device */
-    digest_t kin_key;      /* shared by formats that differ only in a few outlier columns */
-    digest_t like_keys[LIKENESSES];
+    digest_t key, previous_winner_key;
+    digest_t any_device_key;    /* for a measurement from any device */
+    digest_t format_family_key; /* shared by formats that differ only in a few outlier columns */
+    digest_t similar_search_keys[SIMILARITY_COUNT];
     effort_t completed;
     json_t *trials;    /* candidate name to microseconds, or to why it was rejected */
     json_t *finalists; /* names, the winner first */
@@ -35,20 +35,20 @@ typedef struct {
 } search_record_t;
 
 /* Add to a key what results on this device, and from these tools, depend on. */
-digest_t with_device(const tuning_t *run, digest_t key);
-digest_t with_tools(const tuning_t *run, digest_t key);
+digest_t key_with_device(const tuner_t *run, digest_t key);
+digest_t key_with_tools(const tuner_t *run, digest_t key);
 /* Both, and the driver's version: all that a search's key takes from where it ran. */
-digest_t with_everything(const tuning_t *run, digest_t key);
+digest_t key_with_environment(const tuner_t *run, digest_t key);
 
 /* Empty if the cache has none. */
-void record_load(const tuning_t *run, const problem_t *subject, size_t batch, search_record_t *out);
+void record_load(const tuner_t *run, const problem_t *subject, size_t batch, search_record_t *out);
 /* Replaces a measurement from elsewhere with this device's own record. */
-void record_load_own(const tuning_t *run, search_record_t *record);
-void record_save(const tuning_t *run, const search_record_t *record);
+void record_load_for_this_device(const tuner_t *run, search_record_t *record);
+void record_save(const tuner_t *run, const search_record_t *record);
 /* Between rounds. A leader that has raced by slices, and passed only a brief check, is no result
  * yet. So it is kept apart, where only record_resume() looks. */
-void record_save_round(const tuning_t *run, const search_record_t *record);
-void record_resume(const tuning_t *run, search_record_t *record);
+void record_save_checkpoint(const tuner_t *run, const search_record_t *record);
+void record_resume(const tuner_t *run, search_record_t *record);
 void record_clear(search_record_t *record);
 /* Clears all but the trials that were rejected. */
 void record_keep_rejections(search_record_t *record);
@@ -68,15 +68,16 @@ const char *record_finalist(const search_record_t *record, size_t place);
 /* What leads the search of another of its kin, and the effort that this has completed. A model's
  * layers differ in how many outlier columns they have, and those hardly bear on the best tile.
  * Empty if nothing does. */
-short_name_t record_kin_winner(const tuning_t *run, const search_record_t *record,
-                               effort_t *completed);
+short_name_t record_format_family_winner(const tuner_t *run, const search_record_t *record,
+                                         effort_t *completed);
 
 /* The trials of the most like search that was finished with at least normal effort, for the caller
  * to release. NULL if there is none. */
-json_t *record_like_trials(const tuning_t *run, const search_record_t *record, likeness_t *kind);
+json_t *record_similar_search_trials(const tuner_t *run, const search_record_t *record,
+                                     similarity_t *kind);
 
 /* What won the same problem with another compiler, templates or version: worth trying early, and
  * no more than that. Empty if nothing did. */
-short_name_t record_seed(const tuning_t *run, const search_record_t *record);
+short_name_t record_previous_winner(const tuner_t *run, const search_record_t *record);
 
 #endif

@@ -6,11 +6,11 @@
 #include "tuner/search/tuner.h"
 
 /* Enough for a gain that is good to a few percent. */
-#define GAIN_SECONDS_EACH 0.04
+#define SPEEDUP_SECONDS_PER_KERNEL 0.04
 
 /* How many times faster than the reference a verified plan is, in a duel in the run's worker, which
  * must have the tensor and a device that is timed. It is 0 if the reference is rejected. */
-status_t measure_gain(tuning_t *run, const problem_t *subject, size_t batch,
-                      const library_plan_t *plan, double seconds_each, double *gain);
+status_t measure_speedup(tuner_t *run, const problem_t *subject, size_t batch,
+                         const library_plan_t *plan, double seconds_each, double *gain);
 
 #endif

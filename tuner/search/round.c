@@ -7,7 +7,7 @@
 
 #include "base/parallel.h"
 
-status_t judge_entrant(entrant_t *each, status_t outcome) {
+status_t trial_reject_on_failure(trial_t *each, status_t outcome) {
     if (outcome != CHECK_FAILED)
         return outcome;
     each->rejection = strdup(failure_message());
@@ -15,44 +15,46 @@ status_t judge_entrant(entrant_t *each, status_t outcome) {
 }
 
 static status_t compile_entrants(void *context, size_t first, size_t last) {
-    heat_t *round = context;
-    for (entrant_t *each = round->entrants + first; each < round->entrants + last; each++)
+    round_t *round = context;
+    for (trial_t *each = round->trials + first; each < round->trials + last; each++)
         if (!each->is_verified)
-            TRY(judge_entrant(each,
-                              build_plan(round->run, round->subject, &each->point, &each->plan)));
+            TRY(trial_reject_on_failure(
+                each, build_plan(round->tuner, round->problem, &each->candidate, &each->plan)));
     return OK;
 }
 
 /* At the real shape, in the run's own worker. */
-static status_t verify_entrant(const heat_t *round, entrant_t *each, thoroughness_t how) {
-    worker_t *helper = &round->run->worker;
+static status_t verify_entrant(const round_t *round, trial_t *each, verify_level_t how) {
+    worker_t *helper = &round->tuner->worker;
     runner_t plan;
-    status_t outcome = worker_prepare(helper, round->subject, &each->plan, &plan);
+    status_t outcome = worker_prepare(helper, round->problem, &each->plan, &plan);
     if (outcome == OK)
-        outcome = pass_patterns(round->run, &each->plan, &plan, how);
-    if (outcome == OK && how == IN_FULL)
-        outcome = verify_on_real_weights(helper->exam, &plan, round->batch);
+        outcome = verify_synthetic_once(round->tuner, &each->plan, &plan, how);
+    if (outcome == OK && how == VERIFY_FULL)
+        outcome = verify_on_real_weights(helper->fixture, &plan, round->batch);
     each->is_verified = outcome == OK;
-    each->is_confirmed = outcome == OK && how == IN_FULL;
+    each->is_fully_verified = outcome == OK && how == VERIFY_FULL;
     if (outcome != OK)
         worker_stop(helper);
-    return judge_entrant(each, outcome);
+    return trial_reject_on_failure(each, outcome);
 }
 
 /* The long calls of a full verification would cost a large problem more than all the rest. */
-static thoroughness_t needed_to_race(const heat_t *round) {
+static verify_level_t needed_to_race(const round_t *round) {
     enum { MIN_LARGE = 1 << 20 }; /* weights */
-    const bool is_large = round->subject->n * round->subject->k >= MIN_LARGE;
-    return is_large && is_sliceable(round->run) && !round->is_wary ? BRIEFLY : IN_FULL;
+    const bool is_large = round->problem->n * round->problem->k >= MIN_LARGE;
+    return is_large && can_time_partial_calls(round->tuner) && !round->always_verify_fully
+               ? VERIFY_QUICK
+               : VERIFY_FULL;
 }
 
 /* One at a time has the worker, while the other threads compile. */
 static status_t qualify_entrants(void *context, size_t first, size_t last) {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    heat_t *round = context;
+    round_t *round = context;
     TRY(compile_entrants(round, first, last));
     status_t outcome = OK;
-    for (entrant_t *each = round->entrants + first; each < round->entrants + last && outcome == OK;
+    for (trial_t *each = round->trials + first; each < round->trials + last && outcome == OK;
          each++) {
         if (each->is_verified || each->rejection)
             continue;
@@ -64,24 +66,24 @@ static status_t qualify_entrants(void *context, size_t first, size_t last) {
 }
 
 /* Races the survivors among entrants first to last - 1. */
-static status_t race_entrants(heat_t *round, size_t first, size_t last, race_terms_t terms) {
-    const library_plan_t *plans[MAX_RACERS];
-    timing_t times[MAX_RACERS];
+static status_t race_entrants(round_t *round, size_t first, size_t last, timing_options_t terms) {
+    const library_plan_t *plans[MAX_TIMED_PLANS];
+    timing_t times[MAX_TIMED_PLANS];
     size_t count = 0;
     for (size_t i = first; i < last; i++)
-        if (!round->entrants[i].rejection)
-            plans[count++] = &round->entrants[i].plan;
+        if (!round->trials[i].rejection)
+            plans[count++] = &round->trials[i].plan;
     if (count == 0)
         return OK;
     terms.discounts_contention = true;
-    TRY(worker_race(&round->run->worker, plans, count, round->batch, terms, times));
+    TRY(worker_time_plans(&round->tuner->worker, plans, count, round->batch, terms, times));
     for (size_t i = last; i-- > first;)
-        if (!round->entrants[i].rejection)
-            round->entrants[i].time = times[--count];
+        if (!round->trials[i].rejection)
+            round->trials[i].time = times[--count];
     return OK;
 }
 
-static double rank_of(const entrant_t *each, bool is_incumbent) {
+static double rank_of(const trial_t *each, bool is_incumbent) {
     if (each->rejection)
         return INFINITY;
     /* However noisy the race, a leader that measured far behind has lost. */
@@ -89,108 +91,108 @@ static double rank_of(const entrant_t *each, bool is_incumbent) {
     return each->time.seconds * (is_incumbent ? 1 - benefit_of_doubt : 1);
 }
 
-static void rank_entrants(heat_t *round) {
-    double ranks[MAX_RACERS];
+static void rank_entrants(round_t *round) {
+    double ranks[MAX_TIMED_PLANS];
     for (size_t i = 0; i < round->count; i++) {
-        const entrant_t moved = round->entrants[i];
+        const trial_t moved = round->trials[i];
         const double rank = rank_of(&moved, i == 0);
         size_t place = i;
         for (; place > 0 && ranks[place - 1] > rank; place--) {
             ranks[place] = ranks[place - 1];
-            round->entrants[place] = round->entrants[place - 1];
+            round->trials[place] = round->trials[place - 1];
         }
         ranks[place] = rank;
-        round->entrants[place] = moved;
+        round->trials[place] = moved;
     }
 }
 
-static status_t measure(heat_t *round, race_terms_t terms) {
-    TRY(examination_need_patterns(round->run->worker.exam)); /* while every core is free */
+static status_t measure(round_t *round, timing_options_t terms) {
+    TRY(test_fixture_ensure_synthetic(round->tuner->worker.fixture)); /* while every core is free */
     TRY(parallel_ranges(round->count, 1, qualify_entrants, round));
     const status_t together = race_entrants(round, 0, round->count, terms);
     if (together != OK && together != CHECK_FAILED)
         return together;
     /* One of them failed only under timing; racing each alone shows which. */
     for (size_t i = 0; together != OK && i < round->count; i++)
-        TRY(judge_entrant(&round->entrants[i], race_entrants(round, i, i + 1, terms)));
+        TRY(trial_reject_on_failure(&round->trials[i], race_entrants(round, i, i + 1, terms)));
     rank_entrants(round);
     return OK;
 }
 
 /* Nothing is timed, so each entrant has a worker of its own, and all cores can be busy. */
-static status_t screen_entrant(const heat_t *round, entrant_t *each) {
-    const tuning_t *run = round->run;
+static status_t screen_entrant(const round_t *round, trial_t *each) {
+    const tuner_t *run = round->tuner;
     SCOPED(worker_stop) worker_t helper = {
-        .target = run->target, .device = run->device, .exam = run->worker.exam};
-    TRY(build_plan(run, round->subject, &each->point, &each->plan));
-    TRY(verify_miniature(run, &helper, round->subject, &each->point, &each->plan));
+        .target = run->target, .device = run->device, .fixture = run->worker.fixture};
+    TRY(build_plan(run, round->problem, &each->candidate, &each->plan));
+    TRY(verify_on_proxy_problem(run, &helper, round->problem, &each->candidate, &each->plan));
     TRY(worker_estimate(&helper, &each->plan, round->batch, &each->time.seconds));
     each->is_verified = true;
     return OK;
 }
 
 static status_t screen_entrants(void *context, size_t first, size_t last) {
-    heat_t *round = context;
-    for (entrant_t *each = round->entrants + first; each < round->entrants + last; each++)
+    round_t *round = context;
+    for (trial_t *each = round->trials + first; each < round->trials + last; each++)
         if (!each->is_verified)
-            TRY(judge_entrant(each, screen_entrant(round, each)));
+            TRY(trial_reject_on_failure(each, screen_entrant(round, each)));
     return OK;
 }
 
-static status_t estimate(heat_t *round) {
+static status_t estimate(round_t *round) {
     TRY(parallel_ranges(round->count, 1, screen_entrants, round));
-    entrant_t *leader = &round->entrants[0];
-    for (rank_entrants(round); round->count && !leader->rejection && !leader->is_confirmed;
+    trial_t *leader = &round->trials[0];
+    for (rank_entrants(round); round->count && !leader->rejection && !leader->is_fully_verified;
          rank_entrants(round))
-        TRY(verify_entrant(round, leader, IN_FULL));
+        TRY(verify_entrant(round, leader, VERIFY_FULL));
     return OK;
 }
 
 /* With nothing to time on, the generator's own guess ranks them. Only the leader is compiled, and
  * verified if there is an emulator. */
-static status_t guess(heat_t *round) {
-    for (entrant_t *each = round->entrants; each < round->entrants + round->count; each++)
-        each->time.seconds = each->point.cost;
-    entrant_t *leader = &round->entrants[0];
+static status_t guess(round_t *round) {
+    for (trial_t *each = round->trials; each < round->trials + round->count; each++)
+        each->time.seconds = each->candidate.cost;
+    trial_t *leader = &round->trials[0];
     for (rank_entrants(round); round->count && !leader->rejection && !leader->is_verified;
          rank_entrants(round)) {
         TRY(compile_entrants(round, 0, 1));
         leader->is_verified = !leader->rejection;
-        if (leader->is_verified && round->run->device.is_emulated)
-            TRY(verify_entrant(round, leader, IN_FULL));
+        if (leader->is_verified && round->tuner->device.is_emulated)
+            TRY(verify_entrant(round, leader, VERIFY_FULL));
     }
     return OK;
 }
 
-status_t heat_run(heat_t *round, race_terms_t terms) {
-    if (is_guessed(round->run))
+status_t round_run(round_t *round, timing_options_t terms) {
+    if (ranks_by_cost_model(round->tuner))
         return guess(round);
-    return round->run->device.is_simulated ? estimate(round) : measure(round, terms);
+    return round->tuner->device.is_simulated ? estimate(round) : measure(round, terms);
 }
 
-status_t heat_confirm(heat_t *round, double seconds_each) {
-    entrant_t *leader = &round->entrants[0];
-    if (!is_timed(&round->run->device))
+status_t round_confirm_leader(round_t *round, double seconds_each) {
+    trial_t *leader = &round->trials[0];
+    if (!is_timed(&round->tuner->device))
         return OK;
-    if (!leader->is_confirmed)
-        TRY(verify_entrant(round, leader, IN_FULL));
-    if (leader->rejection || !leader->time.is_sliced)
+    if (!leader->is_fully_verified)
+        TRY(verify_entrant(round, leader, VERIFY_FULL));
+    if (leader->rejection || !leader->time.is_extrapolated)
         return OK;
-    return judge_entrant(leader,
-                         race_entrants(round, 0, 1, (race_terms_t){.seconds_each = seconds_each}));
+    return trial_reject_on_failure(
+        leader, race_entrants(round, 0, 1, (timing_options_t){.seconds_per_kernel = seconds_each}));
 }
 
-void entrant_free(entrant_t *each) {
+void trial_free(trial_t *each) {
     library_plan_free(&each->plan);
     free(each->rejection);
-    *each = (entrant_t){0};
+    *each = (trial_t){0};
 }
 
-void heat_keep(heat_t *round, size_t count) {
+void round_truncate(round_t *round, size_t count) {
     while (round->count > count)
-        entrant_free(&round->entrants[--round->count]);
+        trial_free(&round->trials[--round->count]);
 }
 
-void heat_free(heat_t *round) {
-    heat_keep(round, 0);
+void round_free(round_t *round) {
+    round_truncate(round, 0);
 }

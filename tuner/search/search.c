@@ -17,12 +17,12 @@ enum { MAX_RESCUES = 3, RESCUERS = 4 };
 static void search_free(search_t *state) {
     search_space_free(&state->space);
     record_free(&state->record);
-    json_decref(state->borrowed);
-    heat_free(&state->round);
+    json_decref(state->warm_start_trials);
+    round_free(&state->round);
 }
 
 /* A space is made for an architecture, and a device that runs it may have less shared memory. */
-static status_t drop_oversized(const tuning_t *run, const problem_t *subject,
+static status_t drop_oversized(const tuner_t *run, const problem_t *subject,
                                search_space_t *space) {
     if (!subject->arch->gpu || subject->arch->gpu->block_shared_bytes <= run->device.shared_bytes)
         return OK;
@@ -61,11 +61,11 @@ static bool report_winner(const search_t *state, search_result_t *out) {
 }
 
 /* On a simulator no effort could improve on a measurement. */
-static bool is_beyond_estimates(const tuning_t *run, const search_record_t *record) {
+static bool is_beyond_estimates(const tuner_t *run, const search_record_t *record) {
     return run->device.is_simulated && record->measured_on[0];
 }
 
-static status_t search_begin(const tuning_t *run, const problem_t *subject, size_t batch,
+static status_t search_begin(const tuner_t *run, const problem_t *subject, size_t batch,
                              search_t *state) {
     state->untuned = run->target->generator->untuned(subject);
     record_load(run, subject, batch, &state->record);
@@ -75,30 +75,30 @@ static status_t search_begin(const tuning_t *run, const problem_t *subject, size
     /* One GPU's winner may not fit the others that a bundle made without any must serve. */
     TRY(drop_oversized(run, subject, &state->space));
     if (!find_candidate(state, record_finalist(&state->record, 0)))
-        record_load_own(run, &state->record);
+        record_load_for_this_device(run, &state->record);
     return OK;
 }
 
-effort_t effort_now(const tuning_t *run) {
+effort_t next_search_effort(const tuner_t *run) {
     if (clock_seconds() >= run->deadline)
         return EFFORT_NONE;
-    return run->is_light && run->effort == EFFORT_NORMAL ? EFFORT_QUICK : run->effort;
+    return run->is_low_priority && run->effort == EFFORT_NORMAL ? EFFORT_QUICK : run->effort;
 }
 
-status_t search_recall(const tuning_t *run, const problem_t *subject, size_t batch,
-                       search_result_t *out) {
+status_t search_lookup_cached(const tuner_t *run, const problem_t *subject, size_t batch,
+                              search_result_t *out) {
     *out = (search_result_t){0};
     SCOPED(search_free) search_t state = {0};
     TRY(search_begin(run, subject, batch, &state));
-    const effort_t needed = effort_now(run);
+    const effort_t needed = next_search_effort(run);
     out->was_cached =
         (state.record.completed >= needed || is_beyond_estimates(run, &state.record)) &&
         report_winner(&state, out);
     return OK;
 }
 
-static void note_entrant(search_t *state, const entrant_t *each, search_result_t *out) {
-    const char *name = each->point.name;
+static void note_entrant(search_t *state, const trial_t *each, search_result_t *out) {
+    const char *name = each->candidate.name;
     const bool was_built = each->is_verified || each->rejection; /* not merely ranked */
     out->tried += was_built && !json_object_get(state->record.trials, name);
     json_object_set_new(state->record.trials, name,
@@ -116,9 +116,8 @@ static void note_entrant(search_t *state, const entrant_t *each, search_result_t
  * brought into line with theirs. */
 static void follow_drift(search_t *state, size_t count) {
     double sum = 0, veterans = 0;
-    for (const entrant_t *each = state->round.entrants; each < state->round.entrants + count;
-         each++) {
-        const double before = trial_seconds(state->record.trials, each->point.name);
+    for (const trial_t *each = state->round.trials; each < state->round.trials + count; each++) {
+        const double before = trial_seconds(state->record.trials, each->candidate.name);
         if (before > 0 && !each->rejection) {
             sum += log(each->time.seconds / before);
             veterans++;
@@ -129,93 +128,95 @@ static void follow_drift(search_t *state, size_t count) {
 }
 
 static void note_leader_time(search_t *state) {
-    state->record.seconds = state->round.entrants[0].time.seconds;
-    state->record.was_contended = state->round.entrants[0].time.was_contended;
+    state->record.seconds = state->round.trials[0].time.seconds;
+    state->record.was_contended = state->round.trials[0].time.was_contended;
 }
 
 static status_t play_round(search_t *state, double seconds_each, search_result_t *out) {
-    heat_t *round = &state->round;
-    TRY(heat_run(round, (race_terms_t){.seconds_each = seconds_each, .may_slice = true}));
+    round_t *round = &state->round;
+    TRY(round_run(round, (timing_options_t){.seconds_per_kernel = seconds_each,
+                                            .allows_partial_calls = true}));
     follow_drift(state, round->count);
     json_array_clear(state->record.finalists);
-    for (const entrant_t *each = round->entrants; each < round->entrants + round->count; each++) {
+    for (const trial_t *each = round->trials; each < round->trials + round->count; each++) {
         note_entrant(state, each, out);
-        const bool is_close = each->time.seconds < 1.1 * round->entrants[0].time.seconds;
+        const bool is_close = each->time.seconds < 1.1 * round->trials[0].time.seconds;
         if (!each->rejection && is_close &&
             json_array_size(state->record.finalists) < MAX_FINALISTS)
-            json_array_append_new(state->record.finalists, json_string(each->point.name));
+            json_array_append_new(state->record.finalists, json_string(each->candidate.name));
     }
     note_leader_time(state);
-    if (is_timed(&round->run->device))
-        memcpy(state->record.measured_on, round->run->device.name,
+    if (is_timed(&round->tuner->device))
+        memcpy(state->record.measured_on, round->tuner->device.name,
                sizeof state->record.measured_on);
     /* First, so that no time that was shown is lost. */
-    record_save_round(round->run, &state->record);
-    for (const entrant_t *each = round->entrants; each < round->entrants + round->count; each++)
-        if (!each->rejection && !is_guessed(round->run)) /* a model's costs are not times */
-            log_verbose("%-44s %10.2f us%s", each->point.name, 1e6 * each->time.seconds,
-                        is_timed(&round->run->device) ? "" : ", estimated");
-    heat_keep(round, json_array_size(state->record.finalists));
+    record_save_checkpoint(round->tuner, &state->record);
+    for (const trial_t *each = round->trials; each < round->trials + round->count; each++)
+        if (!each->rejection &&
+            !ranks_by_cost_model(round->tuner)) /* a model's costs are not times */
+            log_verbose("%-44s %10.2f us%s", each->candidate.name, 1e6 * each->time.seconds,
+                        is_timed(&round->tuner->device) ? "" : ", estimated");
+    round_truncate(round, json_array_size(state->record.finalists));
     return OK;
 }
 
 /* How many of `wanted` more candidates there is time for. */
-static size_t affordable(const tuning_t *run, size_t wanted) {
+static size_t affordable(const tuner_t *run, size_t wanted) {
     const double seconds = run->deadline - clock_seconds();
     return seconds >= (double)wanted * run->candidate_seconds
                ? wanted
                : (size_t)fmax(seconds / run->candidate_seconds, 0);
 }
 
-static status_t enter_challengers(search_t *state, const programme_t *plan, size_t count) {
+static status_t enter_challengers(search_t *state, const search_budget_t *plan, size_t count) {
     const size_t places = state->round.count + count;
-    if (strcmp(state->round.entrants[0].point.name, UNTUNED_NAME) == 0)
-        enter_leaders(state, count); /* no family has proved good, so try others */
-    if (plan->follows_times)
-        return enter_hopefuls(state, places - state->round.count);
-    enter_neighbours(state, places - state->round.count);
+    if (strcmp(state->round.trials[0].candidate.name, UNTUNED_NAME) == 0)
+        propose_family_bests(state, count); /* no family has proved good, so try others */
+    if (plan->uses_surrogate)
+        return propose_by_surrogate(state, places - state->round.count);
+    propose_neighbours(state, places - state->round.count);
     return OK;
 }
 
 /* Leaves the finalists in the round. `is_complete` is whether there was time for all of it. */
-static status_t play_rounds(search_t *state, const programme_t *plan, search_result_t *out,
+static status_t play_rounds(search_t *state, const search_budget_t *plan, search_result_t *out,
                             bool *is_complete) {
-    const tuning_t *run = state->round.run;
-    const size_t leaders = plan->leaders ? 1 + affordable(run, plan->leaders - 1) : 0;
-    enter_leaders(state, leaders);
+    const tuner_t *run = state->round.tuner;
+    const size_t leaders = plan->initial_trials ? 1 + affordable(run, plan->initial_trials - 1) : 0;
+    propose_family_bests(state, leaders);
     if (is_timed(&run->device)) /* no model can tell that it would win */
-        enter(state, &state->untuned);
-    TRY(play_round(state, plan->seconds_each, out));
+        propose(state, &state->untuned);
+    TRY(play_round(state, plan->seconds_per_kernel, out));
 
     /* Whatever the effort or the time, a bundle needs one kernel that passes. */
     for (size_t rescues = 0; state->round.count == 0 && rescues < MAX_RESCUES; rescues++) {
-        enter_leaders(state, RESCUERS);
-        enter(state, &state->untuned);
-        TRY(play_round(state, plan->seconds_each, out));
+        propose_family_bests(state, RESCUERS);
+        propose(state, &state->untuned);
+        TRY(play_round(state, plan->seconds_per_kernel, out));
     }
 
-    size_t left = plan->challengers;
+    size_t left = plan->further_trials;
     while (left > 0 && state->round.count > 0) {
-        const size_t finalists = state->round.count, count = min_size(left, plan->at_once);
+        const size_t finalists = state->round.count, count = min_size(left, plan->trials_per_round);
         if (affordable(run, count) < count)
             break;
         TRY(enter_challengers(state, plan, count));
         const bool has_more = state->round.count > finalists;
         if (has_more)
-            TRY(play_round(state, plan->seconds_each, out));
+            TRY(play_round(state, plan->seconds_per_kernel, out));
         left = has_more ? left - count : 0;
     }
-    *is_complete = left == 0 && leaders == plan->leaders;
-    if (!*is_complete || plan->final_seconds_each == 0 || state->round.count == 0)
+    *is_complete = left == 0 && leaders == plan->initial_trials;
+    if (!*is_complete || plan->final_seconds_per_kernel == 0 || state->round.count == 0)
         return OK;
-    return play_round(state, plan->final_seconds_each, out);
+    return play_round(state, plan->final_seconds_per_kernel, out);
 }
 
 /* A leader that fails only now may share its fault with any other, so all that passed is forgotten,
  * and the round is left empty and wary. */
 static status_t confirm_leader(search_t *state, double seconds_each, search_result_t *out) {
-    const entrant_t *leader = &state->round.entrants[0];
-    TRY(heat_confirm(&state->round, seconds_each));
+    const trial_t *leader = &state->round.trials[0];
+    TRY(round_confirm_leader(&state->round, seconds_each));
     follow_drift(state, 1);
     note_leader_time(state);
     if (!leader->rejection)
@@ -223,58 +224,58 @@ static status_t confirm_leader(search_t *state, double seconds_each, search_resu
     note_entrant(state, leader, out);
     record_keep_rejections(&state->record);
     out->tried = out->rejected;
-    heat_keep(&state->round, 0);
-    state->round.is_wary = true;
+    round_truncate(&state->round, 0);
+    state->round.always_verify_fully = true;
     return OK;
 }
 
 static status_t time_reference(search_t *state, effort_t level) {
-    heat_t *round = &state->round;
-    if (!is_timed(&round->run->device))
+    round_t *round = &state->round;
+    if (!is_timed(&round->tuner->device))
         return OK;
     double gain;
-    TRY(measure_gain(round->run, round->subject, round->batch, &round->entrants[0].plan,
-                     GAIN_SECONDS_EACH / (level == EFFORT_NONE ? 10 : 1), &gain));
+    TRY(measure_speedup(round->tuner, round->problem, round->batch, &round->trials[0].plan,
+                        SPEEDUP_SECONDS_PER_KERNEL / (level == EFFORT_NONE ? 10 : 1), &gain));
     state->record.reference_seconds = gain * state->record.seconds;
     return OK;
 }
 
 /* Enters what earlier searches recommend, and says how much is left to do. */
-static programme_t inherit(search_t *state, effort_t level, bool afresh) {
-    const tuning_t *run = state->round.run;
-    const programme_t usual = usual_programme(run, level);
+static search_budget_t inherit(search_t *state, effort_t level, bool afresh) {
+    const tuner_t *run = state->round.tuner;
+    const search_budget_t usual = search_budget_for_effort(run, level);
     effort_t of_kin;
     const candidate_t *inherited =
-        find_candidate(state, record_kin_winner(run, &state->record, &of_kin).text);
-    enter(state, inherited);
+        find_candidate(state, record_format_family_winner(run, &state->record, &of_kin).text);
+    propose(state, inherited);
     for (size_t place = 0; place < MAX_FINALISTS; place++)
-        enter(state, find_candidate(state, record_finalist(&state->record, place)));
-    enter(state, find_candidate(state, record_seed(run, &state->record).text));
+        propose(state, find_candidate(state, record_finalist(&state->record, place)));
+    propose(state, find_candidate(state, record_previous_winner(run, &state->record).text));
     if (afresh || level == EFFORT_NONE)
         return usual;
     if (inherited && of_kin >= level)
-        return (programme_t){.seconds_each = usual.seconds_each};
-    if (!usual.follows_times)
+        return (search_budget_t){.seconds_per_kernel = usual.seconds_per_kernel};
+    if (!usual.uses_surrogate)
         return usual;
     const size_t entered = state->round.count;
-    likeness_t kind;
-    state->borrowed = record_like_trials(run, &state->record, &kind);
-    enter_borrowed(state, MAX_FINALISTS);
-    return state->round.count > entered ? borrowing_programme(kind) : usual;
+    similarity_t kind;
+    state->warm_start_trials = record_similar_search_trials(run, &state->record, &kind);
+    propose_warm_start(state, MAX_FINALISTS);
+    return state->round.count > entered ? search_budget_for_warm_start(kind) : usual;
 }
 
-status_t search_run(tuning_t *run, const problem_t *subject, size_t batch, bool afresh,
+status_t search_run(tuner_t *run, const problem_t *subject, size_t batch, bool afresh,
                     search_result_t *out) {
     *out = (search_result_t){0};
     SCOPED(search_free) search_t state = {
-        .round = {.run = run, .subject = subject, .batch = batch}};
+        .round = {.tuner = run, .problem = subject, .batch = batch}};
     TRY(search_begin(run, subject, batch, &state));
     TRY(drop_oversized(run, subject, &state.space));
     record_resume(run, &state.record);
     if (afresh || is_beyond_estimates(run, &state.record))
         record_clear(&state.record);
-    const effort_t level = effort_now(run);
-    programme_t plan = inherit(&state, level, afresh);
+    const effort_t level = next_search_effort(run);
+    search_budget_t plan = inherit(&state, level, afresh);
     bool is_complete;
     do {
         TRY(play_rounds(&state, &plan, out, &is_complete));
@@ -282,8 +283,9 @@ status_t search_run(tuning_t *run, const problem_t *subject, size_t batch, bool 
             return FAIL(CHECK_FAILED,
                         "all %zu kernels for M = %zu were rejected; the last because %s",
                         out->rejected, batch, state.last_rejection);
-        TRY(confirm_leader(&state, fmax(plan.seconds_each, plan.final_seconds_each / 2), out));
-        plan = usual_programme(run, level); /* for another try, with nothing inherited */
+        TRY(confirm_leader(&state, fmax(plan.seconds_per_kernel, plan.final_seconds_per_kernel / 2),
+                           out));
+        plan = search_budget_for_effort(run, level); /* for another try, with nothing inherited */
     } while (state.round.count == 0);
     TRY(time_reference(&state, level));
     if (is_complete && level > state.record.completed)

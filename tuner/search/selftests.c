@@ -12,23 +12,23 @@ typedef struct {
     selftest_t asked;
     digest_t key;
     bool must_run;
-    entrant_t trial;
+    trial_t trial;
 } gate_trial_t;
 
 typedef struct {
-    tuning_t *run;
+    tuner_t *run;
     size_t count;
     gate_trial_t *gates;
 } gate_list_t;
 
 static void gate_list_free(gate_list_t *list) {
     for (size_t i = 0; i < list->count; i++)
-        entrant_free(&list->gates[i].trial);
+        trial_free(&list->gates[i].trial);
     free(list->gates);
 }
 
 static status_t list_gates(gate_list_t *list) {
-    const tuning_t *run = list->run;
+    const tuner_t *run = list->run;
     TRY(ALLOCATE(list->gates, MAX_GATES));
     SCOPED(buffer_free) buffer_t unused = {0};
     for (gate_trial_t *each = list->gates;
@@ -38,10 +38,10 @@ static status_t list_gates(gate_list_t *list) {
         short_name_t setting = {0};
         name_append(&setting, "%s %s %u", run->arch->name, each->asked.instruction,
                     run->device.driver_version);
-        each->key =
-            with_tools(run, with_device(run, digest_with_text((digest_t){0}, setting.text)));
+        each->key = key_with_tools(
+            run, key_with_device(run, digest_with_text((digest_t){0}, setting.text)));
         each->must_run = each->asked.is_applicable &&
-                         !cache_get(run->tools->store, CACHED_GATE, each->key, &unused);
+                         !cache_get(run->tools->store, CACHED_SELFTEST, each->key, &unused);
     }
     return OK;
 }
@@ -50,15 +50,17 @@ static status_t compile_gates(void *context, size_t first, size_t last) {
     const gate_list_t *list = context;
     for (gate_trial_t *each = list->gates + first; each < list->gates + last; each++)
         if (each->must_run)
-            TRY(judge_entrant(&each->trial, build_plan(list->run, &each->asked.problem,
-                                                       &each->asked.candidate, &each->trial.plan)));
+            TRY(trial_reject_on_failure(&each->trial,
+                                        build_plan(list->run, &each->asked.problem,
+                                                   &each->asked.candidate, &each->trial.plan)));
     return OK;
 }
 
-static status_t try_gate(tuning_t *run, gate_trial_t *each) {
-    entrant_t *trial = &each->trial;
+static status_t try_gate(tuner_t *run, gate_trial_t *each) {
+    trial_t *trial = &each->trial;
     if (!trial->rejection)
-        TRY(judge_entrant(trial, verify_whole(&run->worker, &each->asked.problem, &trial->plan)));
+        TRY(trial_reject_on_failure(
+            trial, worker_verify_small_problem(&run->worker, &each->asked.problem, &trial->plan)));
     if (trial->rejection) {
         log_warning("%s fails on %s, so %s kernels will do without it: %s", each->asked.instruction,
                     run->device.name, run->arch->name, trial->rejection);
@@ -66,11 +68,11 @@ static status_t try_gate(tuning_t *run, gate_trial_t *each) {
         return OK;
     }
     json_auto_t *passed = json_pack("{s:s}", "passed", each->asked.instruction);
-    cache_put_json(run->tools->store, CACHED_GATE, each->key, passed);
+    cache_put_json(run->tools->store, CACHED_SELFTEST, each->key, passed);
     return OK;
 }
 
-status_t pass_gates(tuning_t *run, json_t *report) {
+status_t run_selftests(tuner_t *run, json_t *report) {
     if (!run->target->generator->selftest || !is_timed(&run->device))
         return OK;
     SCOPED(gate_list_free) gate_list_t list = {.run = run};
@@ -81,7 +83,7 @@ status_t pass_gates(tuning_t *run, json_t *report) {
         if (each->must_run)
             TRY(try_gate(run, each));
         const bool has_failed = each->trial.rejection;
-        run->failed_gates |= (unsigned)has_failed << i;
+        run->failed_selftests |= (unsigned)has_failed << i;
         const char *outcome = !each->asked.is_applicable ? "not applicable"
                               : has_failed               ? "failed"
                                                          : "passed";

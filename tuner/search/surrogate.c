@@ -15,7 +15,7 @@ static const double optimism = 2.5;
 /* One that is far behind has some fault of its own, and says no more of others than that. */
 static const double max_lag = 0.25;
 
-struct belief {
+struct posterior {
     double cost; /* the logarithm, over the cheapest */
     double mean, variance;
     bool is_tried;
@@ -25,7 +25,7 @@ static double similarity(unsigned a, unsigned b) {
     return a == b ? 1 : fmin(a, b) / fmax(a, b);
 }
 
-static double covariance(const forecast_t *self, size_t i, size_t j) {
+static double covariance(const surrogate_t *self, size_t i, size_t j) {
     const candidate_t *a = &self->space->candidates[i], *b = &self->space->candidates[j];
     double sum = 0, product = 1;
     for (size_t axis = 0; axis < MAX_PARAMETERS; axis++) {
@@ -34,18 +34,18 @@ static double covariance(const forecast_t *self, size_t i, size_t j) {
         product *= alike;
     }
     return 1 /* for the level of them all */ +
-           pow(cost_power_spread, 2) * self->beliefs[i].cost * self->beliefs[j].cost +
+           pow(cost_power_spread, 2) * self->posteriors[i].cost * self->posteriors[j].cost +
            pow(parameter_spread, 2) * sum +
            pow(family_spread, 2) * (a->tile_family == b->tile_family) +
            pow(combination_spread, 2) * product;
 }
 
-status_t forecast_create(const search_space_t *space, size_t room, forecast_t *out) {
-    *out = (forecast_t){.space = space, .room = room};
-    TRY(ALLOCATE(out->beliefs, space->count));
-    TRY(ALLOCATE(out->loadings, space->count * room));
+status_t surrogate_create(const search_space_t *space, size_t room, surrogate_t *out) {
+    *out = (surrogate_t){.space = space, .max_observations = room};
+    TRY(ALLOCATE(out->posteriors, space->count));
+    TRY(ALLOCATE(out->cholesky, space->count * room));
     for (size_t i = 0; i < space->count; i++) {
-        belief_t *each = &out->beliefs[i];
+        posterior_t *each = &out->posteriors[i];
         each->cost = log(space->candidates[i].cost / space->candidates[0].cost);
         each->mean = cost_power * each->cost;
         each->variance = covariance(out, i, i);
@@ -53,37 +53,38 @@ status_t forecast_create(const search_space_t *space, size_t room, forecast_t *o
     return OK;
 }
 
-void forecast_free(forecast_t *subject) {
-    free(subject->beliefs);
-    free(subject->loadings);
-    *subject = (forecast_t){0};
+void surrogate_free(surrogate_t *subject) {
+    free(subject->posteriors);
+    free(subject->cholesky);
+    *subject = (surrogate_t){0};
 }
 
-static void condition(forecast_t *self, size_t index, double value, double noise) {
-    const belief_t before = self->beliefs[index];
+static void condition(surrogate_t *self, size_t index, double value, double noise) {
+    const posterior_t before = self->posteriors[index];
     const double deviation = sqrt(before.variance + noise * noise);
-    const double *theirs = self->loadings + index * self->room;
+    const double *theirs = self->cholesky + index * self->max_observations;
     for (size_t i = 0; i < self->space->count; i++) {
-        double *own = self->loadings + i * self->room, shared = covariance(self, i, index);
-        for (size_t lesson = 0; lesson < self->lessons; lesson++)
+        double *own = self->cholesky + i * self->max_observations,
+               shared = covariance(self, i, index);
+        for (size_t lesson = 0; lesson < self->observation_count; lesson++)
             shared -= own[lesson] * theirs[lesson];
-        const double loading = own[self->lessons] = shared / deviation;
-        self->beliefs[i].mean += loading * (value - before.mean) / deviation;
-        self->beliefs[i].variance -= loading * loading;
+        const double loading = own[self->observation_count] = shared / deviation;
+        self->posteriors[i].mean += loading * (value - before.mean) / deviation;
+        self->posteriors[i].variance -= loading * loading;
     }
-    self->lessons++;
+    self->observation_count++;
 }
 
-void forecast_learn(forecast_t *subject, size_t index, double ratio, bool is_own) {
+void surrogate_observe(surrogate_t *subject, size_t index, double ratio, bool is_own) {
     condition(subject, index, fmin(log(ratio), max_lag), is_own ? own_noise : borrowed_noise);
-    subject->beliefs[index].is_tried |= is_own;
+    subject->posteriors[index].is_tried |= is_own;
 }
 
-const candidate_t *forecast_take(forecast_t *subject) {
+const candidate_t *surrogate_propose(surrogate_t *subject) {
     size_t best = SIZE_MAX;
     double best_hope = INFINITY;
     for (size_t i = 0; i < subject->space->count; i++) {
-        const belief_t *each = &subject->beliefs[i];
+        const posterior_t *each = &subject->posteriors[i];
         const double hope = each->mean - optimism * sqrt(each->variance);
         if (!each->is_tried && hope < best_hope) {
             best = i;
@@ -93,7 +94,7 @@ const candidate_t *forecast_take(forecast_t *subject) {
     if (best == SIZE_MAX)
         return NULL;
     /* As if it came out as expected, so that the next to be taken asks another question. */
-    condition(subject, best, subject->beliefs[best].mean, own_noise);
-    subject->beliefs[best].is_tried = true;
+    condition(subject, best, subject->posteriors[best].mean, own_noise);
+    subject->posteriors[best].is_tried = true;
     return &subject->space->candidates[best];
 }

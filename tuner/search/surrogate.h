@@ -9,24 +9,24 @@
 
 #include "gen/generator.h"
 
-typedef struct belief belief_t;
+typedef struct posterior posterior_t;
 
 typedef struct {
     const search_space_t *space;
-    size_t lessons, room;
-    belief_t *beliefs; /* one for each candidate */
-    double *loadings;  /* `room` for each candidate: what each lesson explained of it */
-} forecast_t;
+    size_t observation_count, max_observations;
+    posterior_t *posteriors; /* one for each candidate */
+    double *cholesky;        /* `room` for each candidate: what each lesson explained of it */
+} surrogate_t;
 
 /* Costs must be positive. `room` is the most calls of the next two functions together. */
-status_t forecast_create(const search_space_t *space, size_t room, forecast_t *out);
-void forecast_free(forecast_t *subject);
+status_t surrogate_create(const search_space_t *space, size_t room, surrogate_t *out);
+void surrogate_free(surrogate_t *subject);
 
 /* `ratio` is the time of candidate number `index` over the best in the same search. If that was
  * another search than this, the time counts for less, and the candidate is still untried. */
-void forecast_learn(forecast_t *subject, size_t index, double ratio, bool is_own);
+void surrogate_observe(surrogate_t *subject, size_t index, double ratio, bool is_own);
 
 /* The untried candidate that could be fastest, which then counts as tried. NULL if none is left. */
-const candidate_t *forecast_take(forecast_t *subject);
+const candidate_t *surrogate_propose(surrogate_t *subject);
 
 #endif

@@ -17,27 +17,28 @@ typedef struct {
     const target_t *target;
     const architecture_t *arch;
     device_t device;
-    unsigned failed_gates;
+    unsigned failed_selftests;
     toolchain_t *tools;
     const template_set_t *templates;
     digest_t templates_digest; /* of the target's own */
     worker_t worker;
     effort_t effort;
-    json_t *passed; /* how thoroughly each plan has met the patterns; NULL remembers nothing */
+    json_t *verified_binaries; /* how thoroughly each plan has met the patterns; NULL remembers
+                                  nothing */
     /* Of the next search. */
-    bool is_light;            /* so that normal effort would be wasted on it */
+    bool is_low_priority;     /* so that normal effort would be wasted on it */
     double deadline;          /* on clock_seconds(); may be infinite */
     double candidate_seconds; /* what trying one is expected to take */
-} tuning_t;
+} tuner_t;
 
 /* Whether a long call can be timed by a slice, which makes a sample far cheaper than a candidate.
  */
-static inline bool is_sliceable(const tuning_t *run) {
-    return is_timed(&run->device) && run->target->platform->time_slice;
+static inline bool can_time_partial_calls(const tuner_t *run) {
+    return is_timed(&run->device) && run->target->platform->time_partial_call;
 }
 
 /* Whether there is nothing to rank candidates by but the generator's model. */
-static inline bool is_guessed(const tuning_t *run) {
+static inline bool ranks_by_cost_model(const tuner_t *run) {
     return run->device.is_absent || run->device.is_emulated;
 }
 
@@ -47,7 +48,7 @@ static inline short_name_t shape_name(size_t rows, size_t cols) {
     return name;
 }
 
-static inline short_name_t problem_signature(const tuning_t *run, const problem_t *subject) {
+static inline short_name_t problem_signature(const tuner_t *run, const problem_t *subject) {
     return weights_signature(run->target->packer, &subject->format, subject->n, subject->k,
                              &subject->activations);
 }

@@ -6,8 +6,8 @@
 
 #include "tuner/search/plans.h"
 
-status_t find_winner(const tuning_t *run, const problem_t *subject, size_t batch, const char *name,
-                     candidate_t *out) {
+status_t find_candidate_by_name(const tuner_t *run, const problem_t *subject, size_t batch,
+                                const char *name, candidate_t *out) {
     *out = (candidate_t){0};
     if (strcmp(name, UNTUNED_NAME) == 0) {
         *out = run->target->generator->untuned(subject);
@@ -21,19 +21,19 @@ status_t find_winner(const tuning_t *run, const problem_t *subject, size_t batch
     return OK;
 }
 
-status_t rebuild_winner(tuning_t *run, const problem_t *subject, const candidate_t *winner,
-                        library_plan_t *out) {
+status_t build_and_verify_plan(tuner_t *run, const problem_t *subject, const candidate_t *winner,
+                               library_plan_t *out) {
     TRY(build_plan(run, subject, winner, out));
     if (run->device.is_absent)
         return OK;
     if (run->device.is_simulated)
-        TRY(verify_miniature(run, &run->worker, subject, winner, out));
+        TRY(verify_on_proxy_problem(run, &run->worker, subject, winner, out));
     runner_t prepared;
     TRY(worker_prepare(&run->worker, subject, out, &prepared));
-    return pass_patterns(run, out, &prepared, IN_FULL);
+    return verify_synthetic_once(run, out, &prepared, VERIFY_FULL);
 }
 
-size_t largest_served(const target_t *subject, size_t batch, size_t next) {
+size_t plan_max_m(const target_t *subject, size_t batch, size_t next) {
     if (!next)
         return SIZE_MAX;
     const double mean = sqrt((double)batch * (double)next),

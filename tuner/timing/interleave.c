@@ -86,11 +86,11 @@ static bool is_over(const racer_t *leader, const course_t *track, double seconds
 
 /* Watches for threads that lose their cores. With no machine, it sees none. */
 typedef struct {
-    const machine_t *where;
+    const device_context_t *where;
     double start, lost_before;
 } core_watch_t;
 
-static core_watch_t watch_cores(const machine_t *where) {
+static core_watch_t watch_cores(const device_context_t *where) {
     return (core_watch_t){where, clock_seconds(), where->platform->lost_seconds(where)};
 }
 
@@ -101,19 +101,19 @@ static bool is_disturbed(const core_watch_t *watch, double expected_seconds) {
                max_lost_share * fmax(clock_seconds() - watch->start, expected_seconds);
 }
 
-static status_t run_lap(racer_t *racers, size_t count, course_t *track, race_terms_t terms,
+static status_t run_lap(racer_t *racers, size_t count, course_t *track, timing_options_t terms,
                         const racer_t **leader) {
     for (racer_t *each = racers; each < racers + count; each++)
         if (!each->has_stopped)
             TRY(take_sample(each, track));
     *leader = update_standings(racers, count, *leader);
-    for (racer_t *each = racers; !terms.is_duel && each < racers + count; each++)
-        stop_if_behind(each, *leader, terms.seconds_each);
+    for (racer_t *each = racers; !terms.is_repeatable_ratio && each < racers + count; each++)
+        stop_if_behind(each, *leader, terms.seconds_per_kernel);
     return OK;
 }
 
 /* Gives the leader's median, or NaN if the watch saw a disturbance. */
-static status_t run_race(racer_t *racers, size_t count, course_t *track, race_terms_t terms,
+static status_t run_race(racer_t *racers, size_t count, course_t *track, timing_options_t terms,
                          core_watch_t watch, double *seconds) {
     for (racer_t *each = racers; each < racers + count; each++)
         *each = (racer_t){.op = each->op, .calls = 1, .fastest = INFINITY, .briefest = INFINITY};
@@ -122,7 +122,7 @@ static status_t run_race(racer_t *racers, size_t count, course_t *track, race_te
     size_t usual_laps = 0;
     for (bool is_last = false; !is_last;) {
         TRY(run_lap(racers, count, track, terms, &leader));
-        if (!usual_laps && is_over(leader, track, terms.seconds_each))
+        if (!usual_laps && is_over(leader, track, terms.seconds_per_kernel))
             usual_laps = leader->laps;
         is_last =
             usual_laps && (is_plausible(racers, count, leader) ||
@@ -130,7 +130,8 @@ static status_t run_race(racer_t *racers, size_t count, course_t *track, race_te
         /* Helpers may fall asleep during a look, which slows the next sample. So looks get rarer.
          */
         const bool is_power_of_two = !(leader->laps & (leader->laps - 1));
-        if ((is_last || is_power_of_two) && is_disturbed(&watch, is_last ? 0 : terms.seconds_each))
+        if ((is_last || is_power_of_two) &&
+            is_disturbed(&watch, is_last ? 0 : terms.seconds_per_kernel))
             return OK;
     }
     racer_t sorted = *leader;
@@ -140,11 +141,12 @@ static status_t run_race(racer_t *racers, size_t count, course_t *track, race_te
 }
 
 /* Slices, and calls on one thread, are timed on cores in any case. */
-static status_t run_undisturbed(racer_t *racers, size_t count, course_t *track, race_terms_t terms,
-                                double *seconds) {
+static status_t run_undisturbed(racer_t *racers, size_t count, course_t *track,
+                                timing_options_t terms, double *seconds) {
     const bool can_be_disturbed =
         track->where->platform->lost_seconds && !track->is_sliced && racers->op.threads > 1;
-    const double deadline = clock_seconds() + (double)(MAX_EXTENSION * count) * terms.seconds_each;
+    const double deadline =
+        clock_seconds() + (double)(MAX_EXTENSION * count) * terms.seconds_per_kernel;
     for (int attempt = 1; can_be_disturbed; attempt++) {
         TRY(run_race(racers, count, track, terms, watch_cores(track->where), seconds));
         if (!isnan(*seconds))
@@ -156,12 +158,13 @@ static status_t run_undisturbed(racer_t *racers, size_t count, course_t *track, 
     return run_race(racers, count, track, terms, (core_watch_t){0}, seconds);
 }
 
-status_t race(const machine_t *where, const opscope_op *ops, size_t count, weight_copies_t *copies,
-              size_t m, race_terms_t terms, timing_t *results) {
+status_t time_interleaved(const device_context_t *where, const opscope_op *ops, size_t count,
+                          weight_copies_t *copies, size_t m, timing_options_t terms,
+                          timing_t *results) {
     if (count == 0)
         return OK;
-    const bool is_cpu_duel = terms.is_duel && where->platform->time_slice;
-    racer_t racers[MAX_RACERS];
+    const bool is_cpu_duel = terms.is_repeatable_ratio && where->platform->time_partial_call;
+    racer_t racers[MAX_TIMED_PLANS];
     size_t workspace_size = 0;
     for (size_t i = 0; i < count; i++) {
         racers[i] = (racer_t){.op = ops[i]};
@@ -170,17 +173,17 @@ status_t race(const machine_t *where, const opscope_op *ops, size_t count, weigh
         workspace_size = max_size(workspace_size, opscope_workspace_size(&racers[i].op, m));
     }
     SCOPED(timing_buffers_free) timing_buffers_t buffers = {0};
-    TRY(timing_buffers_create(where, (opscope_type)ops->plans[0]->io_type, m, ops->rows, ops->cols,
+    TRY(timing_buffers_create(where, (opscope_type)ops->plans[0]->io_type, m, ops->n, ops->k,
                               workspace_size, &buffers));
     course_t track = {.where = where,
                       .args = buffers.args,
                       .copies = copies,
-                      .max_laps = terms.is_duel ? MAX_DUEL_LAPS : MAX_LAPS,
+                      .max_laps = terms.is_repeatable_ratio ? MAX_DUEL_LAPS : MAX_LAPS,
                       .sample_seconds = usual_sample_seconds};
     if (is_cpu_duel)
         arrange_cpu_duel(ops, &track);
-    else if (terms.may_slice && where->platform->time_slice)
-        TRY(cut_slices(racers, &track, terms.seconds_each));
+    else if (terms.allows_partial_calls && where->platform->time_partial_call)
+        TRY(cut_slices(racers, &track, terms.seconds_per_kernel));
     double seconds;
     TRY(run_undisturbed(racers, count, &track, terms, &seconds));
     for (size_t i = 0; i < count; i++)

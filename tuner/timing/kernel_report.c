@@ -5,8 +5,8 @@
 
 #include "gen/generator.h"
 
-json_t *kernel_facts_to_json(const kernel_facts_t *facts) {
-    const double operations = 2 * (double)facts->batch * (double)facts->rows * (double)facts->cols;
+json_t *kernel_report_to_json(const kernel_report_t *facts) {
+    const double operations = 2 * (double)facts->batch * (double)facts->n * (double)facts->k;
     const double seconds = facts->was_measured ? facts->seconds : NAN;
     const double reference =
         facts->was_measured && facts->reference_seconds > 0 ? facts->reference_seconds : NAN;

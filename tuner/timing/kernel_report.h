@@ -12,15 +12,15 @@ typedef struct {
     const char *driver, *remark; /* may be NULL */
     short_name_t activations;
     opscope_type io_type;
-    size_t rows, cols, batch, threads, weight_bytes;
+    size_t n, k, batch, threads, weight_bytes;
     double output_error;               /* NaN if unknown */
     double seconds, reference_seconds; /* the second is 0 if unknown */
     const char *verified;              /* "device", "simulator", "emulator" or "none" */
     bool was_measured;                 /* else the seconds are not reported */
     bool was_cached;
     size_t tried, rejected;
-} kernel_facts_t;
+} kernel_report_t;
 
-json_t *kernel_facts_to_json(const kernel_facts_t *facts);
+json_t *kernel_report_to_json(const kernel_report_t *facts);
 
 #endif

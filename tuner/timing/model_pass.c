@@ -13,7 +13,7 @@ enum { MAX_SWEEPS = 31, MIN_SWEEPS = 3, TENSOR_ALIGNMENT = 256 };
 static const double enough_seconds = 0.3, max_seconds = 5;
 
 typedef struct {
-    const machine_t *where;
+    const device_context_t *where;
     const opscope_op *const *ops;
     size_t count;
     /* A model that would stay in the cache is copied, and each sweep takes the next copy. */
@@ -44,7 +44,7 @@ static status_t copy_if_small(course_t *track) {
     for (const opscope_op *const *op = track->ops; op < track->ops + track->count;
          place += padded_size(*op++))
         memcpy(place, (*op)->file->bytes + (*op)->record->data_offset, (*op)->record->data_size);
-    return weight_copies_place(track->where, track->image.data, size, &track->copies);
+    return weight_copies_create_on_device(track->where, track->image.data, size, &track->copies);
 }
 
 static void next_operation(void *context, opscope_op *op) {
@@ -52,7 +52,7 @@ static void next_operation(void *context, opscope_op *op) {
     *op = *track->ops[track->next];
     if (track->copies.count) {
         if (track->next == 0) {
-            track->copy = weight_copies_take(&track->copies, true);
+            track->copy = weight_copies_next(&track->copies, true);
             track->offset = 0;
         }
         op->weights = track->copy + track->offset;
@@ -65,7 +65,7 @@ typedef status_t sweeper_t(course_t *track, const opscope_args *args, double *se
 
 static status_t sweep_queued(course_t *track, const opscope_args *args, double *seconds) {
     return track->where->platform->time(track->where, track->ops[0], args,
-                                        &(call_supply_t){next_operation, track}, track->count,
+                                        &(before_call_hook_t){next_operation, track}, track->count,
                                         seconds);
 }
 
@@ -74,7 +74,7 @@ static status_t sweep_waiting(course_t *track, const opscope_args *args, double 
     for (size_t i = 0; i < track->count; i++) {
         opscope_op op;
         next_operation(track, &op);
-        TRY(track->where->platform->call(track->where, &op, args, &(tile_sample_t){0}));
+        TRY(track->where->platform->call(track->where, &op, args, &(tile_subset_t){0}));
     }
     *seconds = clock_seconds() - start;
     return OK;
@@ -96,12 +96,12 @@ static status_t median_sweep(course_t *track, sweeper_t *sweep, const opscope_ar
 }
 
 /* Every call shares one X, one Y and one workspace, as large as any needs. */
-static status_t sweep_batch(course_t *track, size_t m, sweep_time_t *out) {
+static status_t sweep_batch(course_t *track, size_t m, model_pass_time_t *out) {
     SCOPED(timing_buffers_free) timing_buffers_t buffers = {0};
     size_t rows = 0, cols = 0, workspace_size = 0;
     for (size_t i = 0; i < track->count; i++) {
-        rows = max_size(rows, track->ops[i]->rows);
-        cols = max_size(cols, track->ops[i]->cols);
+        rows = max_size(rows, track->ops[i]->n);
+        cols = max_size(cols, track->ops[i]->k);
         workspace_size = max_size(workspace_size, opscope_workspace_size(track->ops[i], m));
     }
     TRY(timing_buffers_create(track->where, (opscope_type)track->ops[0]->plans[0]->io_type, m, rows,
@@ -113,8 +113,9 @@ static status_t sweep_batch(course_t *track, size_t m, sweep_time_t *out) {
     return median_sweep(track, sweep_queued, &buffers.args, &out->seconds);
 }
 
-status_t time_sweeps(const machine_t *where, const opscope_op *const *ops, size_t count,
-                     const size_t *batches, size_t batch_count, sweep_time_t *out) {
+status_t time_model_passes(const device_context_t *where, const opscope_op *const *ops,
+                           size_t count, const size_t *batches, size_t batch_count,
+                           model_pass_time_t *out) {
     SCOPED(course_free) course_t track = {where, ops, count, .next = 0};
     TRY(copy_if_small(&track));
     for (size_t i = 0; i < batch_count; i++)

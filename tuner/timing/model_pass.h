@@ -7,10 +7,11 @@
 typedef struct {
     double seconds;         /* with the calls queued one behind another */
     double waiting_seconds; /* with the host waiting for each; NaN on a device that has no queue */
-} sweep_time_t;
+} model_pass_time_t;
 
 /* The operations must be bound on `where`. Gives the median sweep for each batch size. */
-status_t time_sweeps(const machine_t *where, const opscope_op *const *ops, size_t count,
-                     const size_t *batches, size_t batch_count, sweep_time_t *out);
+status_t time_model_passes(const device_context_t *where, const opscope_op *const *ops,
+                           size_t count, const size_t *batches, size_t batch_count,
+                           model_pass_time_t *out);
 
 #endif

@@ -33,9 +33,9 @@ static void read_piece(void *argument, size_t piece) {
         for (size_t stream = 0; stream < pattern.streams; stream++) {
             const uint8_t *line = start + stream * length + at;
             if (pattern.is_nontemporal)
-                __builtin_prefetch(line + pattern.ahead, 0, 0);
+                __builtin_prefetch(line + pattern.prefetch_bytes, 0, 0);
             else
-                __builtin_prefetch(line + pattern.ahead);
+                __builtin_prefetch(line + pattern.prefetch_bytes);
             (void)*(const volatile uint8_t *)line;
         }
     }
@@ -77,7 +77,8 @@ void cold_memory_choose_pattern(cold_memory_t *subject, opscope_pool *pool, doub
             subject->pattern = each->pattern;
         }
         log_verbose("%zu streams, %zu bytes ahead%s: %.1f GB/s", each->pattern.streams,
-                    each->pattern.ahead, each->pattern.is_nontemporal ? ", nontemporal" : "",
+                    each->pattern.prefetch_bytes,
+                    each->pattern.is_nontemporal ? ", nontemporal" : "",
                     (double)subject->size / median / 1e9);
     }
 }
@@ -169,7 +170,7 @@ static json_t *measure_peak(bool integers, opscope_pool *pool, size_t tasks) {
                      json_from_number(rate));
 }
 
-status_t limits_measure(size_t threads, json_t **out) {
+status_t roofline_measure(size_t threads, json_t **out) {
     static const double seconds_to_choose = 0.15;
     enum { PIECES_EACH = 4, PEAK_TASKS_EACH = 32 }; /* of the threads */
     /* No kernel reads nontemporally, and filling the memory is much of the time. */

@@ -6,7 +6,7 @@
 #include "tuner/timing/timing.h"
 
 typedef struct {
-    size_t streams, ahead; /* the second in bytes */
+    size_t streams, prefetch_bytes; /* the second in bytes */
     bool is_nontemporal;
 } read_pattern_t;
 
@@ -40,6 +40,6 @@ typedef struct {
 const arithmetic_peak_t *arithmetic_peak_find(bool integers);
 
 /* Measures all three, in well under a second, as a report's "limits". */
-status_t limits_measure(size_t threads, json_t **out);
+status_t roofline_measure(size_t threads, json_t **out);
 
 #endif

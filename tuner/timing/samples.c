@@ -17,14 +17,14 @@ static const double fastest_rate = 2e11;
 
 static void next_weights(void *context, opscope_op *op) {
     const course_t *track = context;
-    op->weights = weight_copies_take(track->copies, track->args.m <= LARGEST_COLD_BATCH);
+    op->weights = weight_copies_next(track->copies, track->args.m <= MAX_COLD_BATCH);
 }
 
 /* The time for `rows` rows of X, which are at most those of a task, from a slice of that width. */
 static status_t time_slice(course_t *track, opscope_op op, size_t rows, double width,
                            double *seconds) {
     width = fmin(width, 1);
-    op.weights = weight_copies_take(track->copies, false);
+    op.weights = weight_copies_next(track->copies, false);
     if (track->position + width > 1) {
         track->position = 0;
         track->passes++;
@@ -34,11 +34,11 @@ static status_t time_slice(course_t *track, opscope_op op, size_t rows, double w
     const size_t first_row = track->passes % (args.m / rows) * rows;
     const size_t element = opscope_type_size((opscope_type)op.plans[0]->io_type);
     args.m = rows;
-    args.x.offset = first_row * op.cols * element;
-    args.y.offset = first_row * op.rows * element;
-    const row_span_t span = {track->position, width};
+    args.x.offset = first_row * op.k * element;
+    args.y.offset = first_row * op.n * element;
+    const n_range_t span = {track->position, width};
     track->position += track->stays ? 0 : width;
-    return track->where->platform->time_slice(track->where, &op, &args, span, seconds);
+    return track->where->platform->time_partial_call(track->where, &op, &args, span, seconds);
 }
 
 /* A call is some blocks of the tallest task's rows of X, and perhaps a shorter one. */
@@ -63,8 +63,8 @@ static status_t sample_calls(racer_t *each, course_t *track, double *seconds) {
     const platform_t *kind = track->where->platform;
     const size_t calls_before = each->calls;
     for (;; each->calls *= 2) {
-        TRY((track->is_contended ? kind->time_on_cores : kind->time)(
-            track->where, &each->op, &track->args, &(call_supply_t){next_weights, track},
+        TRY((track->is_contended ? kind->time_uncontended : kind->time)(
+            track->where, &each->op, &track->args, &(before_call_hook_t){next_weights, track},
             each->calls, seconds));
         const bool is_settled = each->laps && each->calls == calls_before;
         if (*seconds >= track->sample_seconds / (is_settled ? 4 : 1) || each->calls == MAX_CALLS)
@@ -78,7 +78,7 @@ static status_t sample_calls(racer_t *each, course_t *track, double *seconds) {
 
 /* On a CPU, other programs' turns do not use up a race's time. */
 static double race_clock(const course_t *track) {
-    return track->where->platform->time_on_cores ? thread_cpu_seconds() : clock_seconds();
+    return track->where->platform->time_uncontended ? thread_cpu_seconds() : clock_seconds();
 }
 
 status_t take_sample(racer_t *each, course_t *track) {
@@ -95,7 +95,7 @@ status_t take_sample(racer_t *each, course_t *track) {
 status_t cut_slices(const racer_t *first, course_t *track, double seconds_each) {
     const double wanted = fmax(seconds_each / (double)SLICED_LAPS, track->sample_seconds);
     const opscope_op *op = &first->op;
-    const double work = (double)track->args.m * (double)op->rows * (double)op->cols;
+    const double work = (double)track->args.m * (double)op->n * (double)op->k;
     double seconds = INFINITY;
     track->share = fmin(wanted / (work / fastest_rate / op->threads), 0.5);
     for (int trial = 0; trial < 2; trial++) { /* the first also maps pages */
@@ -113,9 +113,9 @@ status_t cut_slices(const racer_t *first, course_t *track, double seconds_each) 
 void arrange_cpu_duel(const opscope_op *op, course_t *track) {
     enum { SLICE_WORK = 1 << 24, MIN_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
     const double work =
-        (double)max_size(track->args.m, MIN_WORK_PER_WEIGHT) * (double)op->rows * (double)op->cols;
+        (double)max_size(track->args.m, MIN_WORK_PER_WEIGHT) * (double)op->n * (double)op->k;
     track->sample_seconds = brief_sample_seconds;
     track->share = (double)SLICE_WORK / work;
     track->is_sliced = track->share < 0.5;
-    track->stays = track->args.m > LARGEST_COLD_BATCH;
+    track->stays = track->args.m > MAX_COLD_BATCH;
 }

@@ -18,7 +18,7 @@ typedef struct {
 
 /* What all racers share. */
 typedef struct {
-    const machine_t *where;
+    const device_context_t *where;
     opscope_args args;
     weight_copies_t *copies;
     size_t max_laps;

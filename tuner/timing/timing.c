@@ -21,14 +21,14 @@ status_t weight_copies_create(const void *weights, size_t size, size_t cache_byt
     return OK;
 }
 
-status_t weight_copies_place(const machine_t *where, const void *weights, size_t size,
-                             weight_copies_t *out) {
+status_t weight_copies_create_on_device(const device_context_t *where, const void *weights,
+                                        size_t size, weight_copies_t *out) {
     TRY(weight_copies_create(weights, size, where->device.cache_bytes, out));
     if (!where->platform->has_own_memory)
         return OK;
     AUTO_FREE uint8_t *on_host = out->bytes;
     const status_t outcome =
-        guarded_create(where, on_host, out->count * out->stride, FOR_INPUT, &out->uploaded);
+        guarded_buffer_create(where, on_host, out->count * out->stride, FOR_INPUT, &out->uploaded);
     out->bytes = out->uploaded.bytes;
     return outcome;
 }
@@ -36,12 +36,13 @@ status_t weight_copies_place(const machine_t *where, const void *weights, size_t
 void weight_copies_free(weight_copies_t *subject) {
     if (!subject->uploaded.bytes)
         free(subject->bytes);
-    guarded_free(&subject->uploaded);
+    guarded_buffer_free(&subject->uploaded);
     *subject = (weight_copies_t){0};
 }
 
-status_t timing_buffers_create(const machine_t *where, opscope_type type, size_t m, size_t rows,
-                               size_t cols, size_t workspace_size, timing_buffers_t *out) {
+status_t timing_buffers_create(const device_context_t *where, opscope_type type, size_t m,
+                               size_t rows, size_t cols, size_t workspace_size,
+                               timing_buffers_t *out) {
     const size_t row_bytes = cols * opscope_type_size(type);
     const size_t x_size = round_up(m * row_bytes, WEIGHTS_ALIGNMENT);
     const size_t y_size = round_up(m * rows * opscope_type_size(type), WEIGHTS_ALIGNMENT);
@@ -52,27 +53,27 @@ status_t timing_buffers_create(const machine_t *where, opscope_type type, size_t
     random_fill_gaussian(&(rng_t){0}, row, cols);
     for (size_t i = 0; i < m; i++)
         store_as_type(type, row, cols, x + i * row_bytes);
-    TRY(guarded_create(where, x, x_size, FOR_INPUT, &out->x));
-    TRY(guarded_create(where, NULL, y_size, FOR_SCRATCH, &out->y));
-    TRY(guarded_create(where, NULL, workspace_size, FOR_SCRATCH, &out->workspace));
-    out->args = machine_args(where, m, &out->x, &out->y, &out->workspace);
+    TRY(guarded_buffer_create(where, x, x_size, FOR_INPUT, &out->x));
+    TRY(guarded_buffer_create(where, NULL, y_size, FOR_SCRATCH, &out->y));
+    TRY(guarded_buffer_create(where, NULL, workspace_size, FOR_SCRATCH, &out->workspace));
+    out->args = device_call_args(where, m, &out->x, &out->y, &out->workspace);
     return OK;
 }
 
 void timing_buffers_free(timing_buffers_t *subject) {
-    guarded_free(&subject->x);
-    guarded_free(&subject->y);
-    guarded_free(&subject->workspace);
+    guarded_buffer_free(&subject->x);
+    guarded_buffer_free(&subject->y);
+    guarded_buffer_free(&subject->workspace);
 }
 
-status_t time_alone(const machine_t *where, const opscope_op *op, const void *weights, size_t size,
-                    const size_t *batches, size_t count, double *seconds) {
+status_t time_batches(const device_context_t *where, const opscope_op *op, const void *weights,
+                      size_t size, const size_t *batches, size_t count, double *seconds) {
     SCOPED(weight_copies_free) weight_copies_t copies = {0};
-    TRY(weight_copies_place(where, weights, size, &copies));
+    TRY(weight_copies_create_on_device(where, weights, size, &copies));
     for (size_t i = 0; i < count; i++) {
         timing_t result;
-        TRY(race(where, op, 1, &copies, batches[i], (race_terms_t){.seconds_each = seconds_alone},
-                 &result));
+        TRY(time_interleaved(where, op, 1, &copies, batches[i],
+                             (timing_options_t){.seconds_per_kernel = seconds_alone}, &result));
         seconds[i] = result.seconds;
     }
     return OK;

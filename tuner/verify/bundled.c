@@ -7,38 +7,38 @@
 #include "tuner/verify/verify.h"
 #include "weights/layout/packed_file.h"
 
-static status_t verify_plan(const examination_t *exam, local_plan_t local, unsigned sum_bits) {
+static status_t verify_plan(const test_fixture_t *exam, local_plan_t local, unsigned sum_bits) {
     const runner_t direct = local_runner(&local, sum_bits);
-    status_t outcome = machine_load(local.where, &local.op);
+    status_t outcome = device_load_kernels(local.device_context, &local.op);
     if (outcome == OK)
-        outcome = verify_on_patterns(exam, &direct);
+        outcome = verify_synthetic_full(exam, &direct);
     if (outcome == OK)
-        outcome = verify_on_real_weights(exam, &direct, exam->known[REAL_WEIGHTS].x.rows);
+        outcome = verify_on_real_weights(exam, &direct, exam->expected[REAL_WEIGHTS].x.rows);
     opscope_unload_kernels(&local.op);
     return outcome;
 }
 
-status_t verify_shipped(const target_t *subject, const machine_t *where,
-                        const opscope_kernel_table *table, const opscope_op *op, size_t *count,
-                        json_t *outcomes) {
+status_t verify_bundled_plans(const target_t *subject, const device_context_t *where,
+                              const opscope_kernel_table *table, const opscope_op *op,
+                              size_t *count, json_t *outcomes) {
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t x = {0};
-    SCOPED(examination_free) examination_t exam = {0};
-    SCOPED(guarded_free) guarded_t patterns = {0};
+    SCOPED(test_fixture_free) test_fixture_t exam = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t patterns = {0};
     const packer_t *how;
     TRY(packer_of_record(op->file, op->record, &how));
     TRY(weights_unpack(op->file, op->record, &tensor));
-    problem_t served = {tensor.format, op->rows, op->cols,
+    problem_t served = {tensor.format, op->n, op->k,
                         .io_type = (opscope_type)op->plans[0]->io_type};
     TRY(activations_parse(weights_string(op->file, op->record->activations), &served.activations));
-    TRY(default_activations(op->cols, &x));
-    TRY(examination_create(&tensor, how, &served.activations, served.io_type, &x, &exam));
-    TRY(examination_need_patterns(&exam));
-    TRY(guarded_create(where, exam.packed[PATTERN_WEIGHTS].data, exam.packed[PATTERN_WEIGHTS].size,
-                       FOR_INPUT, &patterns));
+    TRY(default_activations(op->k, &x));
+    TRY(test_fixture_create(&tensor, how, &served.activations, served.io_type, &x, &exam));
+    TRY(test_fixture_ensure_synthetic(&exam));
+    TRY(guarded_buffer_create(where, exam.packed[SYNTHETIC_WEIGHTS].data,
+                              exam.packed[SYNTHETIC_WEIGHTS].size, FOR_INPUT, &patterns));
 
     local_plan_t local = {
-        where, *op, {[PATTERN_WEIGHTS] = patterns.bytes, [REAL_WEIGHTS] = op->weights}};
+        where, *op, {[SYNTHETIC_WEIGHTS] = patterns.bytes, [REAL_WEIGHTS] = op->weights}};
     local.op.plan_count = 1;
     *count = 0;
     for (size_t i = 0; i < table->plan_count; i++) {

@@ -7,9 +7,9 @@
 
 typedef struct {
     opscope_type type;
-    size_t rows; /* of W */
+    size_t n; /* of W */
     matrix_t x;
-    size_t one_hot_rows, non_finite_rows; /* each the last of x */
+    size_t one_hot_tokens, non_finite_tokens; /* each the last of x */
     channel_sample_t outputs;
     bool is_periodic; /* outputs past the stripe repeat it; otherwise they are only checked for
                          poison */
@@ -20,30 +20,30 @@ typedef struct {
     size_t inner;       /* the terms that a second part adds to each sum */
     double largest;
     float unit;         /* the power of two that X was shrunk by, to keep products in range */
-    float gain;         /* on every lap: 1, or in a copy another power of two, or 0 */
+    float x_scale;      /* on every lap: 1, or in a copy another power of two, or 0 */
     bool overflows_f16; /* as the outputs would, but for that */
-} answers_t;
+} expected_outputs_t;
 
-/* For weights from pattern_weights(). */
-status_t answers_for_patterns(const encoded_t *tensor, const activations_t *rounding,
-                              opscope_type type, answers_t *out);
-status_t answers_for_inputs(const encoded_t *tensor, const activations_t *rounding,
-                            opscope_type type, const matrix_t *x, answers_t *out);
-void answers_free(answers_t *subject);
+/* For weights from synthetic_weights(). */
+status_t expected_outputs_for_synthetic(const encoded_t *tensor, const activations_t *rounding,
+                                        opscope_type type, expected_outputs_t *out);
+status_t expected_outputs_for_inputs(const encoded_t *tensor, const activations_t *rounding,
+                                     opscope_type type, const matrix_t *x, expected_outputs_t *out);
+void expected_outputs_free(expected_outputs_t *subject);
 
 /* Fills m rows of X by cycling through the known ones. Each lap is scaled by another power of two,
  * which every rounding rule passes through exactly. */
-void answers_make_x(const answers_t *known, size_t m, float *x);
+void expected_outputs_make_x(const expected_outputs_t *known, size_t m, float *x);
 
 /* The largest gain that leaves the first lap of X within f16. */
-float answers_loudest_gain(const answers_t *known);
+float expected_outputs_max_x_scale(const expected_outputs_t *known);
 
 /* CHECK_FAILED names the first output that is wrong. `sum_bits` is the plan's, from `arithmetic`.
  */
-status_t answers_compare(const answers_t *known, const call_t *request, unsigned sum_bits,
-                         const float *y);
+status_t expected_outputs_compare(const expected_outputs_t *known, const test_call_t *request,
+                                  unsigned sum_bits, const float *y);
 /* The same where `y` is one row. */
-status_t answers_compare_row(const answers_t *known, const call_t *request, unsigned sum_bits,
-                             size_t row, const float *y);
+status_t expected_outputs_compare_token(const expected_outputs_t *known, const test_call_t *request,
+                                        unsigned sum_bits, size_t row, const float *y);
 
 #endif

@@ -36,9 +36,9 @@ typedef struct {
     size_t rows, cols, stride, lead;
 } strided_t;
 
-static strided_t shape_of(const opscope_op *op, const call_t *request, size_t cols) {
-    const bool is_odd = request->extras & WITH_GAPS;
-    const size_t gap = is_odd ? ODD_GAP : request->extras & WITH_EVEN_GAPS ? EVEN_GAP : 0;
+static strided_t shape_of(const opscope_op *op, const test_call_t *request, size_t cols) {
+    const bool is_odd = request->flags & CALL_UNALIGNED_STRIDES;
+    const size_t gap = is_odd ? ODD_GAP : request->flags & CALL_ALIGNED_STRIDES ? EVEN_GAP : 0;
     return (strided_t){(opscope_type)op->plans[0]->io_type, request->m, cols, cols + gap, is_odd};
 }
 
@@ -51,36 +51,36 @@ static size_t size_of(const strided_t *shape) {
 }
 
 /* Gaps are poisoned. */
-static status_t create_x(const machine_t *where, const strided_t *shape, const float *values,
-                         guarded_t *out) {
+static status_t create_x(const device_context_t *where, const strided_t *shape, const float *values,
+                         guarded_buffer_t *out) {
     AUTO_FREE uint8_t *bytes = NULL;
     TRY(ALLOCATE(bytes, size_of(shape)));
     memset(bytes, POISON, size_of(shape));
     for (size_t row = 0; row < shape->rows; row++)
         store_as_type(shape->type, values + row * shape->cols, shape->cols,
                       bytes + offset_of(shape, row, 0));
-    return guarded_create(where, bytes, size_of(shape), FOR_INPUT, out);
+    return guarded_buffer_create(where, bytes, size_of(shape), FOR_INPUT, out);
 }
 
 static const float *fill_extras(unsigned extras, size_t row, size_t cols, float *values) {
     for (size_t col = 0; col < cols; col++)
-        values[col] = added_by_extras(extras, row, col);
+        values[col] = epilogue_addend(extras, row, col);
     return values;
 }
 
 /* Y can be as large as the weights, so it is never copied where the machine's memory is ours. Its
  * gaps are poisoned, and unless it is accumulated into, so is the rest. */
-static status_t create_y(const machine_t *where, const strided_t *shape, bool accumulates,
-                         float *scratch, guarded_t *out) {
+static status_t create_y(const device_context_t *where, const strided_t *shape, bool accumulates,
+                         float *scratch, guarded_buffer_t *out) {
     AUTO_FREE uint8_t *image = NULL;
     TRY(where->platform->has_own_memory
             ? ALLOCATE(image, size_of(shape))
-            : guarded_create(where, NULL, size_of(shape), FOR_OUTPUT, out));
+            : guarded_buffer_create(where, NULL, size_of(shape), FOR_OUTPUT, out));
     uint8_t *bytes = memset(image ? image : out->bytes, POISON, size_of(shape));
     for (size_t row = 0; accumulates && row < shape->rows; row++)
-        store_as_type(shape->type, fill_extras(ACCUMULATING, row, shape->cols, scratch),
+        store_as_type(shape->type, fill_extras(CALL_ACCUMULATE, row, shape->cols, scratch),
                       shape->cols, bytes + offset_of(shape, row, 0));
-    return image ? guarded_create(where, image, size_of(shape), FOR_OUTPUT, out) : OK;
+    return image ? guarded_buffer_create(where, image, size_of(shape), FOR_OUTPUT, out) : OK;
 }
 
 static void run_backwards(void *unused, size_t count, opscope_task *task, void *argument) {
@@ -89,42 +89,41 @@ static void run_backwards(void *unused, size_t count, opscope_task *task, void *
         task(argument, --count);
 }
 
-static status_t collect_y(const strided_t *shape, const guarded_t *y, const call_t *request,
-                          float *values) {
+static status_t collect_y(const strided_t *shape, const guarded_buffer_t *y,
+                          const test_call_t *request, float *values) {
     AUTO_FREE uint8_t *image = NULL;
     if (y->owner->platform->has_own_memory)
         TRY(ALLOCATE(image, y->size));
-    TRY(guarded_read(y, "Y", image));
+    TRY(guarded_buffer_read(y, "Y", image));
     const uint8_t *bytes = image ? image : y->bytes;
     for (size_t row = 0, gap = 0; row < shape->rows; gap = offset_of(shape, row++, shape->cols))
         for (; gap < offset_of(shape, row, 0); gap++)
             if (bytes[gap] != POISON)
                 return FAIL(CHECK_FAILED, "it wrote outside Y, before row %zu", row);
     for (size_t row = 0; row < shape->rows; row++) {
-        float *outputs = call_row(request, values, row, shape->cols);
+        float *outputs = test_call_y_row(request, values, row, shape->cols);
         load_as_type(shape->type, bytes + offset_of(shape, row, 0), shape->cols, outputs);
-        if (request->take)
-            TRY(request->take(request->taker, row, outputs));
+        if (request->on_y_row)
+            TRY(request->on_y_row(request->user_data, row, outputs));
     }
     return OK;
 }
 
-status_t harness_call(const machine_t *where, const opscope_op *op, const call_t *request,
-                      float *y) {
-    const strided_t x_shape = shape_of(op, request, op->cols),
-                    y_shape = shape_of(op, request, op->rows);
+status_t harness_call(const device_context_t *where, const opscope_op *op,
+                      const test_call_t *request, float *y) {
+    const strided_t x_shape = shape_of(op, request, op->k), y_shape = shape_of(op, request, op->n);
     const size_t m = request->m;
-    const bool accumulates = request->extras & ACCUMULATING;
-    SCOPED(guarded_free) guarded_t input = {0};
-    SCOPED(guarded_free) guarded_t output = {0};
-    SCOPED(guarded_free) guarded_t bias = {0};
-    SCOPED(guarded_free) guarded_t workspace = {0};
+    const bool accumulates = request->flags & CALL_ACCUMULATE;
+    SCOPED(guarded_buffer_free) guarded_buffer_t input = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t output = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t bias = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t workspace = {0};
     TRY(create_x(where, &x_shape, request->x, &input));
     TRY(create_y(where, &y_shape, accumulates, y, &output));
-    if (request->extras & WITH_BIAS)
-        TRY(guarded_create(where, fill_extras(WITH_BIAS, 0, op->rows, y), op->rows * sizeof *y,
-                           FOR_INPUT, &bias));
-    TRY(guarded_create(where, NULL, opscope_workspace_size(op, m), FOR_SCRATCH, &workspace));
+    if (request->flags & CALL_BIAS)
+        TRY(guarded_buffer_create(where, fill_extras(CALL_BIAS, 0, op->n, y), op->n * sizeof *y,
+                                  FOR_INPUT, &bias));
+    TRY(guarded_buffer_create(where, NULL, opscope_workspace_size(op, m), FOR_SCRATCH, &workspace));
 
     opscope_args args = where->defaults;
     args.m = m;
@@ -136,12 +135,12 @@ status_t harness_call(const machine_t *where, const opscope_op *op, const call_t
     args.y_stride = y_shape.stride;
     args.accumulate = accumulates;
     opscope_op called = *op;
-    if (request->extras & SCATTERED) {
+    if (request->flags & CALL_REVERSED_TASKS) {
         args.parallel_for = run_backwards;
         called.threads = 3;
         called.splits_any_work = true;
     }
-    TRY(where->platform->call(where, &called, &args, &request->sample));
-    TRY(guarded_read(&workspace, "the workspace", NULL));
+    TRY(where->platform->call(where, &called, &args, &request->subset));
+    TRY(guarded_buffer_read(&workspace, "the workspace", NULL));
     return collect_y(&y_shape, &output, request, y);
 }

@@ -113,7 +113,8 @@ static size_t new_pairs(pair_set_t covered, const size_t *point, bool mark) {
 
 /* Every combination is visited on each pass, in a scattered order, so the last pass leaves no pair
  * out; the passes before it take the points that cover the most. */
-size_t cover_pairs(const architecture_t *const architectures[2], problem_t out[MAX_POINTS]) {
+size_t pairwise_cover(const architecture_t *const architectures[2],
+                      problem_t out[MAX_PAIRWISE_PROBLEMS]) {
     static pair_set_t covered;
     memset(covered, 0, sizeof covered);
     /* The axes of a format come first, and finding that they make none is slow. */
@@ -127,7 +128,7 @@ size_t cover_pairs(const architecture_t *const architectures[2], problem_t out[M
         combinations *= extents[axis];
     rng_t random = {7};
     for (size_t wanted = 24; wanted > 0; wanted -= wanted > 8 ? 4 : 1) {
-        for (size_t i = 0; i < combinations && count < MAX_POINTS; i++) {
+        for (size_t i = 0; i < combinations && count < MAX_PAIRWISE_PROBLEMS; i++) {
             const size_t prime = 1000003;
             size_t point[AXES], rest = i * prime % combinations;
             for (size_t axis = 0; axis < AXES; rest /= extents[axis++])

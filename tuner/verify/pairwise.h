@@ -4,10 +4,11 @@
 
 #include "gen/generator.h"
 
-enum { MAX_POINTS = 1024 }; /* five times what the cover takes */
+enum { MAX_PAIRWISE_PROBLEMS = 1024 }; /* five times what the cover takes */
 
 /* Problems among which every two values of any two axes meet, unless no format has both. One axis
  * is the two architectures. Shapes are small and random. Returns how many. */
-size_t cover_pairs(const architecture_t *const architectures[2], problem_t out[MAX_POINTS]);
+size_t pairwise_cover(const architecture_t *const architectures[2],
+                      problem_t out[MAX_PAIRWISE_PROBLEMS]);
 
 #endif

@@ -32,17 +32,17 @@ static status_t map_guarded(int descriptor, size_t size, int protection, int sha
     if (mmap(room + page, usable, protection, sharing | MAP_FIXED, descriptor, 0) != MAP_FAILED)
         return OK;
     const status_t outcome = failure(size);
-    shared_unmap(view);
+    shared_weights_unmap(view);
     return outcome;
 }
 
-void shared_unmap(buffer_t *view) {
+void shared_weights_unmap(buffer_t *view) {
     if (view->data)
         munmap(file_start(view) - page_size(), file_size(view->size) + 2 * page_size());
     *view = (buffer_t){0};
 }
 
-status_t shared_map(int descriptor, size_t size, buffer_t *view) {
+status_t shared_weights_map(int descriptor, size_t size, buffer_t *view) {
     const status_t outcome = map_guarded(descriptor, size, PROT_READ, MAP_PRIVATE, view);
     close(descriptor);
     return outcome;
@@ -58,23 +58,23 @@ static status_t fill(const packer_t *how, const encoded_t *tensor, int descripto
     return mprotect(file_start(view), file_size(size), PROT_READ) == 0 ? OK : failure(size);
 }
 
-status_t shared_pack(const packer_t *how, const encoded_t *tensor, buffer_t *view,
-                     int *descriptor) {
+status_t shared_weights_pack(const packer_t *how, const encoded_t *tensor, buffer_t *view,
+                             int *descriptor) {
     memory_file_t file;
     TRY(memory_file_create(NULL, 0, &file));
     *descriptor = file.descriptor;
     const status_t outcome = fill(how, tensor, *descriptor, view);
     if (outcome != OK) {
-        shared_unmap(view);
+        shared_weights_unmap(view);
         close(*descriptor);
     }
     return outcome;
 }
 
-void shared_release(buffer_t *view, int descriptor) {
+void shared_weights_release(buffer_t *view, int descriptor) {
     if (!view->data)
         return;
-    shared_unmap(view);
+    shared_weights_unmap(view);
     const int ignored = ftruncate(descriptor, 0); /* or else it goes with the last mapping */
     (void)ignored;
     close(descriptor);

@@ -147,8 +147,8 @@ static void fill_row(part_t *out, size_t row, rng_t *random) {
 }
 
 static void repeat_rows(void *array, size_t row_bytes, size_t rows) {
-    for (size_t row = PATTERN_PERIOD; array && row < rows; row++)
-        memcpy((char *)array + row * row_bytes, (char *)array + row % PATTERN_PERIOD * row_bytes,
+    for (size_t row = SYNTHETIC_PERIOD; array && row < rows; row++)
+        memcpy((char *)array + row * row_bytes, (char *)array + row % SYNTHETIC_PERIOD * row_bytes,
                row_bytes);
 }
 
@@ -181,7 +181,7 @@ static void shuffle_columns(uint32_t *columns, size_t count, rng_t *random) {
 
 static void fill_part(part_t *out, rng_t *random) {
     const part_shape_t *shape = &out->shape;
-    for (size_t row = 0; row < min_size(shape->n, PATTERN_PERIOD); row++)
+    for (size_t row = 0; row < min_size(shape->n, SYNTHETIC_PERIOD); row++)
         fill_row(out, row, random);
     if (!out->row_period)
         repeat_period(out);
@@ -204,13 +204,13 @@ static status_t create_patterns(const format_t *subject, size_t rows, size_t col
     return OK;
 }
 
-status_t pattern_weights(const format_t *subject, size_t rows, size_t cols, encoded_t *out) {
+status_t synthetic_weights(const format_t *subject, size_t rows, size_t cols, encoded_t *out) {
     return create_patterns(subject, rows, cols, 0, out);
 }
 
-status_t periodic_pattern_weights(const format_t *subject, size_t rows, size_t cols,
-                                  encoded_t *out) {
-    return create_patterns(subject, rows, cols, PATTERN_PERIOD, out);
+status_t periodic_synthetic_weights(const format_t *subject, size_t rows, size_t cols,
+                                    encoded_t *out) {
+    return create_patterns(subject, rows, cols, SYNTHETIC_PERIOD, out);
 }
 
 /* A block whose peak is this has a scale of exactly 1, or a power of two. */
@@ -220,14 +220,15 @@ static float anchor_of(const activations_t *rounding) {
     return rounding->kind == ACTIVATIONS_INT8 ? 127 : 2;
 }
 
-status_t pattern_activations(size_t cols, const activations_t *rounding, pattern_inputs_t *out) {
+status_t synthetic_activations(size_t cols, const activations_t *rounding,
+                               synthetic_inputs_t *out) {
     enum { INTEGER_ROWS = 2, EXTREME_ROWS = 2, GAUSSIAN_ROWS = 2, TIED_ROWS = 1, ZERO_ROWS = 1 };
     /* The first has a value that needs every bit of its type, and the last three are not finite. */
     const size_t hot[] = {1,   cols - 2, 3,   4,    15,   16, 31,       32, 63,       64,      255,
                           256, 511,      512, 1023, 1024, 0,  cols - 1, 0,  cols / 2, cols - 1};
     const size_t first_hot = INTEGER_ROWS + EXTREME_ROWS + GAUSSIAN_ROWS + TIED_ROWS + ZERO_ROWS;
-    out->one_hot_rows = COUNT_OF(hot);
-    out->non_finite_rows = 3;
+    out->one_hot_tokens = COUNT_OF(hot);
+    out->non_finite_tokens = 3;
     TRY(matrix_create(first_hot + COUNT_OF(hot), cols, &out->x));
     float *row = out->x.owned;
     rng_t random = {3};

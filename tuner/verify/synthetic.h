@@ -8,24 +8,24 @@
 
 /* Rows repeat with this period, so the oracle need only multiply this many to check them all. It
  * is prime, so that no tile's misplacement goes unseen. */
-enum { PATTERN_PERIOD = 67 };
+enum { SYNTHETIC_PERIOD = 67 };
 
 /* Rows of small integers, of the largest and of the least value, and of any codes at all, some of
  * them tiny. */
-status_t pattern_weights(const format_t *subject, size_t rows, size_t cols, encoded_t *out);
+status_t synthetic_weights(const format_t *subject, size_t rows, size_t cols, encoded_t *out);
 /* The same, holding only one period of the rows. */
-status_t periodic_pattern_weights(const format_t *subject, size_t rows, size_t cols,
-                                  encoded_t *out);
+status_t periodic_synthetic_weights(const format_t *subject, size_t rows, size_t cols,
+                                    encoded_t *out);
 
 typedef struct {
     matrix_t x;
-    size_t one_hot_rows; /* the last */
+    size_t one_hot_tokens; /* the last */
     /* The last of those, which stand for rows with a NaN or an infinity in that place. */
-    size_t non_finite_rows;
-} pattern_inputs_t;
+    size_t non_finite_tokens;
+} synthetic_inputs_t;
 
 /* Rows of small integers that rounding leaves alone, of extremes, of Gaussians, of ties, and
  * one-hot at the ends of the row and of its tiles. */
-status_t pattern_activations(size_t cols, const activations_t *rounding, pattern_inputs_t *out);
+status_t synthetic_activations(size_t cols, const activations_t *rounding, synthetic_inputs_t *out);
 
 #endif

@@ -1,7 +1,7 @@
 /* Loads plans. */
 #include "tuner/worker/loaded_plan.h"
 
-status_t loaded_plan_create(const machine_t *where, const backend_t *loader,
+status_t loaded_plan_create(const device_context_t *where, const backend_t *loader,
                             const library_plan_t *compiled, size_t rows, size_t cols,
                             loaded_plan_t *out) {
     if (where->device.is_emulated && loader->emulated)
@@ -19,8 +19,8 @@ status_t loaded_plan_create(const machine_t *where, const backend_t *loader,
                                .step_count = outline->step_count,
                                .steps = out->steps};
     out->only_plan = &out->plan;
-    out->op = (opscope_op){.rows = rows, .cols = cols, .plans = &out->only_plan, .plan_count = 1};
-    return machine_load(where, &out->op);
+    out->op = (opscope_op){.n = rows, .k = cols, .plans = &out->only_plan, .plan_count = 1};
+    return device_load_kernels(where, &out->op);
 }
 
 void loaded_plan_free(loaded_plan_t *subject) {

@@ -12,17 +12,17 @@ typedef enum {
     /* `count` times an architecture's number, a plan_outline, and each part's object after its
      * size */
     LOAD_PLANS,
-    RUN_FIRST,     /* X as floats; answers Y as floats */
-    RACE_ALL,      /* answers a timing for each plan */
-    ESTIMATE_FIRST /* answers seconds, as a double */
+    RUN_PLAN,     /* X as floats; answers Y as floats */
+    TIME_PLANS,   /* answers a timing for each plan */
+    ESTIMATE_PLAN /* answers seconds, as a double */
 } request_kind_t;
 
 typedef struct {
     size_t kind, weights, count;
-    size_t rows, cols;
-    size_t m, extras;
-    tile_sample_t sample;
-    race_terms_t terms;
+    size_t n, k;
+    size_t m, flags;
+    tile_subset_t subset;
+    timing_options_t timing;
 } request_t;
 
 typedef struct {

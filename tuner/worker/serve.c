@@ -13,13 +13,13 @@
 typedef struct {
     const target_t *target;
     const backend_t *loader;
-    machine_t where;
+    device_context_t where;
     buffer_t shared[WEIGHT_SETS];
-    guarded_t uploaded[WEIGHT_SETS]; /* where kernels cannot read those */
+    guarded_buffer_t uploaded[WEIGHT_SETS]; /* where kernels cannot read those */
     weight_copies_t copies;
     size_t plan_count;
-    library_plan_t received[MAX_RACERS];
-    loaded_plan_t plans[MAX_RACERS];
+    library_plan_t received[MAX_TIMED_PLANS];
+    loaded_plan_t plans[MAX_TIMED_PLANS];
     int replies;
     bool has_replied; /* to the request in hand */
 } server_t;
@@ -54,23 +54,23 @@ static status_t open_device(server_t *self, const request_t *message) {
     (void)message;
     device_t subject;
     TRY(receive(&subject, sizeof subject));
-    return machine_open(self->target->platform, &subject, &self->where);
+    return device_context_open(self->target->platform, &subject, &self->where);
 }
 
 static status_t set_weights(server_t *self, const request_t *message) {
     buffer_t *shared = &self->shared[message->weights];
-    guarded_t *uploaded = &self->uploaded[message->weights];
+    guarded_buffer_t *uploaded = &self->uploaded[message->weights];
     if (message->weights == REAL_WEIGHTS)
         weight_copies_free(&self->copies);
-    guarded_free(uploaded);
-    shared_unmap(shared);
+    guarded_buffer_free(uploaded);
+    shared_weights_unmap(shared);
     int descriptor;
     if (!receive_descriptor(STDIN_FILENO, &descriptor))
         return tuner_is_gone();
-    TRY(shared_map(descriptor, message->count, shared));
+    TRY(shared_weights_map(descriptor, message->count, shared));
     if (!self->where.platform->has_own_memory && is_timed(&self->where.device))
         return OK; /* kernels run in this very process */
-    return guarded_create(&self->where, shared->data, shared->size, FOR_INPUT, uploaded);
+    return guarded_buffer_create(&self->where, shared->data, shared->size, FOR_INPUT, uploaded);
 }
 
 static uint8_t *weights_of(const server_t *self, size_t set) {
@@ -100,8 +100,8 @@ static status_t load_plans(server_t *self, const request_t *message) {
     for (size_t i = 0; i < self->plan_count; i++)
         TRY(receive_plan(self, &self->received[i]));
     for (size_t i = 0; i < self->plan_count; i++)
-        TRY(loaded_plan_create(&self->where, self->loader, &self->received[i], message->rows,
-                               message->cols, &self->plans[i]));
+        TRY(loaded_plan_create(&self->where, self->loader, &self->received[i], message->n,
+                               message->k, &self->plans[i]));
     return OK;
 }
 
@@ -124,13 +124,13 @@ static status_t send_row(void *context, size_t row, const float *values) {
 
 static status_t run_first(server_t *self, const request_t *message) {
     SCOPED(buffer_free) buffer_t x = {0};
-    TRY(receive_buffer(message->m * message->cols * sizeof(float), &x));
+    TRY(receive_buffer(message->m * message->k * sizeof(float), &x));
     AUTO_FREE float *y = NULL;
-    TRY(ALLOCATE(y, message->rows));
+    TRY(ALLOCATE(y, message->n));
     const opscope_op op = operation(self, message, 0);
-    outlet_t out = {self, message->rows * sizeof *y};
-    const call_t asked = {
-        message->m, (const float *)x.data, (unsigned)message->extras, message->sample, send_row,
+    outlet_t out = {self, message->n * sizeof *y};
+    const test_call_t asked = {
+        message->m, (const float *)x.data, (unsigned)message->flags, message->subset, send_row,
         &out};
     return harness_call(&self->where, &op, &asked, y);
 }
@@ -147,21 +147,22 @@ static status_t race_all(server_t *self, const request_t *message) {
     /* Weights that overflow the cache on their own are timed where they are. */
     weight_copies_t only = {.bytes = weights_of(self, REAL_WEIGHTS), .count = 1};
     if (!self->copies.count && cold_copy_count(shared->size, self->where.device.cache_bytes) > 1)
-        TRY(weight_copies_place(&self->where, shared->data, shared->size, &self->copies));
-    opscope_op ops[MAX_RACERS];
+        TRY(weight_copies_create_on_device(&self->where, shared->data, shared->size,
+                                           &self->copies));
+    opscope_op ops[MAX_TIMED_PLANS];
     for (size_t i = 0; i < self->plan_count; i++)
         ops[i] = operation(self, message, i);
-    timing_t results[MAX_RACERS];
-    TRY(race(&self->where, ops, self->plan_count, self->copies.count ? &self->copies : &only,
-             message->m, message->terms, results));
+    timing_t results[MAX_TIMED_PLANS];
+    TRY(time_interleaved(&self->where, ops, self->plan_count,
+                         self->copies.count ? &self->copies : &only, message->m, message->timing,
+                         results));
     return answer(self, OK, results, self->plan_count * sizeof *results);
 }
 
 static status_t handle(server_t *self, const request_t *message) {
     static status_t (*const handlers[])(server_t *, const request_t *) = {
-        [OPEN_DEVICE] = open_device, [SET_WEIGHTS] = set_weights,
-        [LOAD_PLANS] = load_plans,   [RUN_FIRST] = run_first,
-        [RACE_ALL] = race_all,       [ESTIMATE_FIRST] = estimate_first};
+        [OPEN_DEVICE] = open_device, [SET_WEIGHTS] = set_weights, [LOAD_PLANS] = load_plans,
+        [RUN_PLAN] = run_first,      [TIME_PLANS] = race_all,     [ESTIMATE_PLAN] = estimate_first};
     self->has_replied = false;
     return answer(self, handlers[message->kind](self, message), NULL, 0);
 }

@@ -17,7 +17,7 @@ static const double setup_timeout = 300;
 
 static int stop(worker_t *self) {
     const int wait_status = helper_process_stop(&self->child);
-    worker_examine(self, self->exam);
+    worker_set_fixture(self, self->fixture);
     return wait_status;
 }
 
@@ -26,8 +26,8 @@ void worker_stop(worker_t *self) {
         stop(self);
 }
 
-void worker_examine(worker_t *self, const examination_t *exam) {
-    self->exam = exam;
+void worker_set_fixture(worker_t *self, const test_fixture_t *exam) {
+    self->fixture = exam;
     memset(self->has_weights, 0, sizeof self->has_weights);
 }
 
@@ -56,8 +56,8 @@ static status_t send_bytes(worker_t *self, const void *bytes, size_t size) {
 }
 
 static status_t send_request(worker_t *self, request_t message) {
-    message.rows = self->exam->rows;
-    message.cols = self->exam->cols;
+    message.n = self->fixture->n;
+    message.k = self->fixture->k;
     return send_bytes(self, &message, sizeof message);
 }
 
@@ -107,17 +107,17 @@ static status_t send_device(worker_t *self) {
 }
 
 static status_t send_weights(worker_t *self, weight_set_t set) {
-    TRY(send_request(
-        self,
-        (request_t){.kind = SET_WEIGHTS, .weights = set, .count = self->exam->packed[set].size}));
-    return send_descriptor(self->child.channel, self->exam->descriptors[set]) ? OK : lost(self);
+    TRY(send_request(self, (request_t){.kind = SET_WEIGHTS,
+                                       .weights = set,
+                                       .count = self->fixture->packed[set].size}));
+    return send_descriptor(self->child.channel, self->fixture->descriptors[set]) ? OK : lost(self);
 }
 
 static status_t share_weights(worker_t *self, weight_set_t set) {
     if (self->has_weights[set])
         return OK;
-    if (set == PATTERN_WEIGHTS)
-        TRY(examination_need_patterns(self->exam));
+    if (set == SYNTHETIC_WEIGHTS)
+        TRY(test_fixture_ensure_synthetic(self->fixture));
     TRY(finish_setting_up(self, send_weights(self, set)));
     self->has_weights[set] = true;
     return OK;
@@ -144,21 +144,22 @@ static status_t load_plans(worker_t *self, const library_plan_t *const *plans, s
 
 /* How long m rows by some columns may take, at a rate far below any real kernel's. */
 static double call_seconds(const worker_t *self, size_t m, size_t columns) {
-    return (double)m * (double)columns * (double)self->exam->cols / self->device.slowest_rate;
+    return (double)m * (double)columns * (double)self->fixture->k / self->device.slowest_rate;
 }
 
 /* A low-rank format's first factor runs whole however few columns are sampled. */
-static size_t columns_run(const worker_t *self, const tile_sample_t *sample) {
-    return self->inner + (sample->width ? sample->width * sample->taken : self->exam->rows);
+static size_t columns_run(const worker_t *self, const tile_subset_t *sample) {
+    return self->inner + (sample->tile_n ? sample->tile_n * sample->selected : self->fixture->n);
 }
 
-static status_t receive_outputs(worker_t *self, const call_t *each, float *y) {
-    const size_t width = self->exam->rows;
+static status_t receive_outputs(worker_t *self, const test_call_t *each, float *y) {
+    const size_t width = self->fixture->n;
     for (size_t row = 0; row < each->m; row++) {
-        float *outputs = call_row(each, y, row, width);
+        float *outputs = test_call_y_row(each, y, row, width);
         if (!read_fully(self->child.channel, outputs, width * sizeof *outputs))
             return lost(self);
-        const status_t outcome = each->take ? each->take(each->taker, row, outputs) : OK;
+        const status_t outcome =
+            each->on_y_row ? each->on_y_row(each->user_data, row, outputs) : OK;
         if (outcome != OK) {
             stop(self); /* it has more to say */
             return outcome;
@@ -167,17 +168,17 @@ static status_t receive_outputs(worker_t *self, const call_t *each, float *y) {
     return OK;
 }
 
-static status_t run_first(void *context, weight_set_t weights, const call_t *each, float *y) {
+static status_t run_first(void *context, weight_set_t weights, const test_call_t *each, float *y) {
     worker_t *self = context;
     TRY(share_weights(self, weights));
-    TRY(send_request(self, (request_t){.kind = RUN_FIRST,
+    TRY(send_request(self, (request_t){.kind = RUN_PLAN,
                                        .weights = weights,
                                        .m = each->m,
-                                       .extras = each->extras,
-                                       .sample = each->sample}));
-    TRY(send_bytes(self, each->x, each->m * self->exam->cols * sizeof(float)));
-    const double work = call_seconds(self, each->m, columns_run(self, &each->sample));
-    TRY(await_reply(self, self->device.patience_seconds + work, NULL, 0));
+                                       .flags = each->flags,
+                                       .subset = each->subset}));
+    TRY(send_bytes(self, each->x, each->m * self->fixture->k * sizeof(float)));
+    const double work = call_seconds(self, each->m, columns_run(self, &each->subset));
+    TRY(await_reply(self, self->device.timeout_seconds + work, NULL, 0));
     return receive_outputs(self, each, y);
 }
 
@@ -195,39 +196,40 @@ status_t worker_prepare(worker_t *self, const problem_t *subject, const library_
     return load_plans(self, &plan, 1);
 }
 
-status_t verify_whole(worker_t *self, const problem_t *subject, const library_plan_t *plan) {
-    SCOPED(examination_free) examination_t own = {0};
-    TRY(examination_of_patterns(subject, self->target->packer, &own));
-    const examination_t *usual = self->exam;
-    worker_examine(self, &own);
+status_t worker_verify_small_problem(worker_t *self, const problem_t *subject,
+                                     const library_plan_t *plan) {
+    SCOPED(test_fixture_free) test_fixture_t own = {0};
+    TRY(test_fixture_create_synthetic(subject, self->target->packer, &own));
+    const test_fixture_t *usual = self->fixture;
+    worker_set_fixture(self, &own);
     runner_t whole;
     status_t outcome = worker_prepare(self, subject, plan, &whole);
-    whole.sample_width = 0;
+    whole.subset_tile_n = 0;
     if (outcome == OK)
-        outcome = verify_on_patterns(&own, &whole);
-    worker_examine(self, usual);
+        outcome = verify_synthetic_full(&own, &whole);
+    worker_set_fixture(self, usual);
     return outcome;
 }
 
 /* On the patterns, so that the estimate holds for any weights of this format and shape. */
 status_t worker_estimate(worker_t *self, const library_plan_t *plan, size_t m, double *seconds) {
     TRY(load_plans(self, &plan, 1));
-    TRY(share_weights(self, PATTERN_WEIGHTS));
+    TRY(share_weights(self, SYNTHETIC_WEIGHTS));
     TRY(send_request(self,
-                     (request_t){.kind = ESTIMATE_FIRST, .weights = PATTERN_WEIGHTS, .m = m}));
+                     (request_t){.kind = ESTIMATE_PLAN, .weights = SYNTHETIC_WEIGHTS, .m = m}));
     enum { TILE_SIDE = 256 }; /* only a few blocks run, and none is larger than this */
     return await_reply(
-        self, self->device.patience_seconds + call_seconds(self, min_size(m, TILE_SIDE), TILE_SIDE),
+        self, self->device.timeout_seconds + call_seconds(self, min_size(m, TILE_SIDE), TILE_SIDE),
         seconds, sizeof *seconds);
 }
 
-status_t worker_race(worker_t *self, const library_plan_t *const *plans, size_t count, size_t m,
-                     race_terms_t terms, timing_t *results) {
+status_t worker_time_plans(worker_t *self, const library_plan_t *const *plans, size_t count,
+                           size_t m, timing_options_t terms, timing_t *results) {
     TRY(load_plans(self, plans, count));
     TRY(share_weights(self, REAL_WEIGHTS));
     TRY(send_request(
-        self, (request_t){.kind = RACE_ALL, .weights = REAL_WEIGHTS, .m = m, .terms = terms}));
-    const double each = terms.seconds_each + call_seconds(self, m, self->exam->rows);
-    return await_reply(self, 10 * self->device.patience_seconds + 4 * (double)count * each, results,
+        self, (request_t){.kind = TIME_PLANS, .weights = REAL_WEIGHTS, .m = m, .timing = terms}));
+    const double each = terms.seconds_per_kernel + call_seconds(self, m, self->fixture->n);
+    return await_reply(self, 10 * self->device.timeout_seconds + 4 * (double)count * each, results,
                        count * sizeof *results);
 }

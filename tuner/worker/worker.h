@@ -18,7 +18,7 @@ int worker_serve(const target_t *subject, const backend_t *loader);
 typedef struct {
     const target_t *target;
     device_t device;
-    const examination_t *exam;
+    const test_fixture_t *fixture;
 
     helper_process_t child; /* none until it is needed, and after a failure */
     bool has_weights[WEIGHT_SETS];
@@ -26,20 +26,21 @@ typedef struct {
 } worker_t;
 
 /* `exam` must outlive its use. */
-void worker_examine(worker_t *self, const examination_t *exam);
+void worker_set_fixture(worker_t *self, const test_fixture_t *exam);
 
 /* Loads a plan that was made for `subject`, and gives the way to call it. */
 status_t worker_prepare(worker_t *self, const problem_t *subject, const library_plan_t *plan,
                         runner_t *out);
 
 /* Verifies a plan on patterns, leaving no output out, for a small problem of its own. */
-status_t verify_whole(worker_t *self, const problem_t *subject, const library_plan_t *plan);
+status_t worker_verify_small_problem(worker_t *self, const problem_t *subject,
+                                     const library_plan_t *plan);
 
 /* On a simulator, in place of a race. */
 status_t worker_estimate(worker_t *self, const library_plan_t *plan, size_t m, double *seconds);
 
-status_t worker_race(worker_t *self, const library_plan_t *const *plans, size_t count, size_t m,
-                     race_terms_t terms, timing_t *results);
+status_t worker_time_plans(worker_t *self, const library_plan_t *const *plans, size_t count,
+                           size_t m, timing_options_t terms, timing_t *results);
 
 /* Also the thing to do after a wrong result, since the kernel may have damaged its process. */
 void worker_stop(worker_t *self);

@@ -47,7 +47,7 @@ void tensors_share_blocks(void **state) {
     static float content[LARGE_BYTES / sizeof(float) + TENSORS], back[COUNT_OF(content)];
     const opscope_session *session = &((rig_t *)*state)->where.session;
     vulkan_session_t *watched = watch(*state);
-    watched->card.largest_allocation = 16 << 20;
+    watched->properties.largest_allocation = 16 << 20;
     random_fill_gaussian(&(rng_t){1}, content, COUNT_OF(content));
     const void *copies[TENSORS];
     for (size_t i = 0; i < TENSORS; i++)
@@ -67,13 +67,13 @@ void tensors_share_blocks(void **state) {
 void readback_prefers_cached_memory(void **state) {
     enum { LOCAL, UNCACHED, CACHED, TYPES };
     vulkan_session_t *session = watch(*state);
-    VkMemoryType *types = session->card.memory.memoryTypes;
+    VkMemoryType *types = session->properties.memory.memoryTypes;
     types[LOCAL].propertyFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
     types[UNCACHED].propertyFlags =
         VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     types[CACHED].propertyFlags =
         types[UNCACHED].propertyFlags | VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
-    session->card.memory.memoryTypeCount = TYPES;
+    session->properties.memory.memoryTypeCount = TYPES;
 
     uint32_t word = 0;
     vulkan_upload_t upload = {.bytes = &word, .size = sizeof word};
@@ -83,7 +83,7 @@ void readback_prefers_cached_memory(void **state) {
     assert_int_equal(last_type, UNCACHED);
     assert_int_equal(opscope_vulkan_read(session, &upload.to, &word, sizeof word), OPSCOPE_OK);
     assert_int_equal(last_type, CACHED);
-    session->card.memory.memoryTypeCount = CACHED;
+    session->properties.memory.memoryTypeCount = CACHED;
     assert_int_equal(opscope_vulkan_read(session, &upload.to, &word, sizeof word), OPSCOPE_OK);
     assert_int_equal(last_type, UNCACHED);
     opscope_vulkan_free(session, &upload.to);

@@ -37,7 +37,7 @@ static void place_identities(rig_t *self, const format_t *dense, weight_copies_t
         ((float *)identity.parts[0].codes)[i * SIDE + i] = 1;
     assert_ok(pack_tensor(vulkan_target.packer, &identity, &packed));
     self->where.device.cache_bytes = packed.size * COPIES / 3;
-    assert_ok(weight_copies_place(&self->where, packed.data, packed.size, out));
+    assert_ok(weight_copies_create_on_device(&self->where, packed.data, packed.size, out));
     assert_int_equal(out->count, COPIES);
 }
 
@@ -45,9 +45,10 @@ static void expect_identity(const rig_t *self, const opscope_op *op, const void 
     float x[SIDE], y[SIDE];
     for (size_t i = 0; i < SIDE; i++)
         x[i] = (float)i + 1;
-    local_plan_t local = {.where = &self->where, .op = *op, .weights[REAL_WEIGHTS] = weights};
+    local_plan_t local = {
+        .device_context = &self->where, .op = *op, .weights[REAL_WEIGHTS] = weights};
     const runner_t direct = local_runner(&local, FLT_MANT_DIG);
-    assert_ok(direct.run(direct.context, REAL_WEIGHTS, &(call_t){.m = 1, .x = x}, y));
+    assert_ok(direct.run(direct.context, REAL_WEIGHTS, &(test_call_t){.m = 1, .x = x}, y));
     assert_memory_equal(y, x, sizeof x);
 }
 
@@ -68,8 +69,9 @@ void timing_rotates_through_copies(void **state) {
     timing_t result;
     /* Each race makes at least one call, however slow the machine is. */
     for (size_t i = 0; i < COPIES; i++)
-        assert_ok(race(&self->where, &loaded.op, 1, &copies, 1, (race_terms_t){0}, &result));
+        assert_ok(time_interleaved(&self->where, &loaded.op, 1, &copies, 1, (timing_options_t){0},
+                                   &result));
     assert_int_equal(copies_bound, (1u << COPIES) - 1);
     for (size_t i = 0; i < COPIES; i++)
-        expect_identity(self, &loaded.op, weight_copies_take(&copies, true));
+        expect_identity(self, &loaded.op, weight_copies_next(&copies, true));
 }

@@ -23,7 +23,7 @@ static size_t count_of(const json_t *object, const char *member) {
     return (size_t)json_integer_value(json_object_get(object, member));
 }
 
-static status_t read_problem(const json_t *asked, const tuning_t *run, problem_t *out) {
+static status_t read_problem(const json_t *asked, const tuner_t *run, problem_t *out) {
     *out = (problem_t){.n = count_of(asked, "rows"),
                        .k = count_of(asked, "cols"),
                        .arch = run->arch,
@@ -36,7 +36,7 @@ static status_t read_problem(const json_t *asked, const tuning_t *run, problem_t
 }
 
 /* The first in the space whose name fits a pattern. */
-static status_t find_kernel(const json_t *asked, const tuning_t *run, const problem_t *subject,
+static status_t find_kernel(const json_t *asked, const tuner_t *run, const problem_t *subject,
                             candidate_t *out) {
     const char *pattern = json_text_of(asked, "kernel");
     SCOPED(search_space_free) search_space_t space = {0};
@@ -68,7 +68,7 @@ static status_t write_code(const library_plan_t *plan, size_t unit, bool is_roug
     return file_write(name.text, bitcode.data, bitcode.size);
 }
 
-static status_t describe(const tuning_t *run, const char *name, const library_plan_t *plan,
+static status_t describe(const tuner_t *run, const char *name, const library_plan_t *plan,
                          bool is_rough) {
     for (size_t unit = 0; unit < plan->generated.unit_count; unit++)
         TRY(write_code(plan, unit, is_rough));
@@ -89,8 +89,8 @@ static status_t make_calls(const json_t *calls, const runner_t *plan, const prob
     size_t i;
     const json_t *each;
     json_array_foreach(calls, i, each) {
-        const call_t request = {count_of(each, "m"), x,
-                                .extras = (unsigned)count_of(each, "extras")};
+        const test_call_t request = {count_of(each, "m"), x,
+                                     .flags = (unsigned)count_of(each, "extras")};
         float *y = buffer_extend(out, request.m * subject->n * sizeof *y);
         TRY(buffer_status(out));
         TRY(plan->run(plan->context, REAL_WEIGHTS, &request, y));
@@ -99,7 +99,7 @@ static status_t make_calls(const json_t *calls, const runner_t *plan, const prob
     return OK;
 }
 
-static status_t try_weights(const json_t *asked, const tuning_t *run, const problem_t *subject,
+static status_t try_weights(const json_t *asked, const tuner_t *run, const problem_t *subject,
                             const library_plan_t *plan, uint64_t seed, const float *x,
                             buffer_t *out) {
     SCOPED(encoded_free) encoded_t tensor = {0};
@@ -108,11 +108,11 @@ static status_t try_weights(const json_t *asked, const tuning_t *run, const prob
     TRY(encoded_dequantize(&tensor, &decoded));
     buffer_append(out, decoded.values, decoded.rows * decoded.cols * sizeof(float));
 
-    SCOPED(examination_free) examination_t exam = {.rows = subject->n, .cols = subject->k};
-    TRY(shared_pack(run->target->packer, &tensor, &exam.packed[REAL_WEIGHTS],
-                    &exam.descriptors[REAL_WEIGHTS]));
+    SCOPED(test_fixture_free) test_fixture_t exam = {.n = subject->n, .k = subject->k};
+    TRY(shared_weights_pack(run->target->packer, &tensor, &exam.packed[REAL_WEIGHTS],
+                            &exam.descriptors[REAL_WEIGHTS]));
     SCOPED(worker_stop) worker_t helper = {
-        .target = run->target, .device = run->device, .exam = &exam};
+        .target = run->target, .device = run->device, .fixture = &exam};
     runner_t prepared;
     TRY(worker_prepare(&helper, subject, plan, &prepared));
     return make_calls(json_object_get(asked, "calls"), &prepared, subject, x, out);

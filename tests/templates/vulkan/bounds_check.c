@@ -65,8 +65,8 @@ static status_t compile(const generated_plan_t *plan, size_t unit, const archite
     return usual_backend->compile(&edited, unit, arch, object);
 }
 
-static void release(const guarded_t *memory) {
-    has_strayed |= guarded_read(memory, "a buffer", NULL) != OK;
+static void release(const guarded_buffer_t *memory) {
+    has_strayed |= guarded_buffer_read(memory, "a buffer", NULL) != OK;
     usual_platform->release(memory);
 }
 

@@ -34,7 +34,7 @@ static int open_rigs(void **state) {
     assert_ok(rig_open(&vulkan_target, planting_backend(), UINT64_MAX, &full));
     assert_ok(rig_open(&vulkan_target, &vulkan_backend, 0, &bare));
     print_message("subgroups of %u\n",
-                  ((vulkan_session_t *)full.where.session.state)->card.subgroup_size);
+                  ((vulkan_session_t *)full.where.session.state)->properties.subgroup_size);
     return 0;
 }
 
@@ -115,7 +115,7 @@ static void verify_within_bounds(const problem_t *subject, size_t number) {
 /* Bytes serve few of the problems, so they get each that they can. Floats take the rest, half of
  * them on the fallback. */
 static void every_pair_of_axes(void **state) {
-    static problem_t problems[MAX_POINTS];
+    static problem_t problems[MAX_PAIRWISE_PROBLEMS];
     const size_t count = pairwise_problems(problems);
     size_t uses[PLAIN_METHODS] = {0};
     for (size_t i = share; i < count; i += shares) {
@@ -137,7 +137,7 @@ static void every_pair_of_axes(void **state) {
 
 /* Few problems suit int8 matrices, so each method's are shared out apart. */
 static void every_pair_of_axes_on_matrices(void **state) {
-    static problem_t problems[MAX_POINTS];
+    static problem_t problems[MAX_PAIRWISE_PROBLEMS];
     const size_t count = pairwise_problems(problems);
     size_t suited[METHODS] = {0}, uses[METHODS] = {0};
     for (size_t i = 0; i < count; i++) {
