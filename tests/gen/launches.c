@@ -93,7 +93,7 @@ static status_t compare_spoiled(const expected_outputs_t *known, size_t row, dou
     enum { M = 4, N = 3 };
     float y[M * N];
     for (size_t i = 0; i < COUNT_OF(y); i++)
-        y[i] = (float)(known->expected[i] * (i == row * N + 1 ? 1 + fraction : 1));
+        y[i] = (float)(known->products[i] * (i == row * N + 1 ? 1 + fraction : 1));
     return expected_outputs_compare(known, &(test_call_t){.m = M}, bits, y);
 }
 

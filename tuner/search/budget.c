@@ -10,14 +10,14 @@ static const search_budget_t timed[] = {
     [EFFORT_EXHAUSTIVE] = {8,      SIZE_MAX,    8,       0.15,         0,            false}};
 
 /* Where every sample is short, less time tells more. */
-static const search_budget_t sliced[] = {
+static const search_budget_t partially_timed[] = {
     [EFFORT_NONE] =       {1,      0,           0,       0.01,         0,            false},
     [EFFORT_QUICK] =      {2,      0,           0,       0.02,         0,            false},
     [EFFORT_NORMAL] =     {5,      10,          4,       0.018,        0.06,         true},
     [EFFORT_EXHAUSTIVE] = {8,      SIZE_MAX,    8,       0.08,         0.6,          false}};
 
 /* Threads change the order less than a batch does. */
-static const search_budget_t borrowing[SIMILARITY_COUNT] = {
+static const search_budget_t warm_started[SIMILARITY_COUNT] = {
     [SIMILAR_BUT_THREADS] =     {0,      2,           2,       0.018,        0.06,         true},
     [SIMILAR_BUT_BATCH] =       {0,      4,           4,       0.018,        0.06,         true}};
 
@@ -29,14 +29,14 @@ static const search_budget_t simulated[] = {
     [EFFORT_EXHAUSTIVE] = {8,      SIZE_MAX,    8,       0,            0,            false}};
 // clang-format on
 
-search_budget_t search_budget_for_effort(const tuner_t *run, effort_t level) {
-    if (ranks_by_cost_model(run)) /* no effort could find anything to beat the model's best */
+search_budget_t search_budget_for_effort(const tuner_t *tuner, effort_t effort) {
+    if (ranks_by_cost_model(tuner)) /* no effort could find anything to beat the model's best */
         return (search_budget_t){.initial_trials = 1};
-    return (can_time_partial_calls(run) ? sliced
-            : is_timed(&run->device)    ? timed
-                                        : simulated)[level];
+    return (can_time_partial_calls(tuner) ? partially_timed
+            : is_timed(&tuner->device)    ? timed
+                                          : simulated)[effort];
 }
 
-search_budget_t search_budget_for_warm_start(similarity_t kind) {
-    return borrowing[kind];
+search_budget_t search_budget_for_warm_start(similarity_t similarity) {
+    return warm_started[similarity];
 }

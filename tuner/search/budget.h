@@ -12,9 +12,9 @@ typedef struct {
     bool uses_surrogate;             /* in choosing challengers, and not only the model */
 } search_budget_t;
 
-search_budget_t search_budget_for_effort(const tuner_t *run, effort_t level);
+search_budget_t search_budget_for_effort(const tuner_t *tuner, effort_t effort);
 
 /* In place of one that follows times, for a search that opens with the best of a like one. */
-search_budget_t search_budget_for_warm_start(similarity_t kind);
+search_budget_t search_budget_for_warm_start(similarity_t similarity);
 
 #endif

@@ -5,17 +5,17 @@
 #include "tuner/search/tuner.h"
 
 /* Generates and compiles one candidate. */
-status_t build_plan(const tuner_t *run, const problem_t *subject, const candidate_t *point,
+status_t build_plan(const tuner_t *tuner, const problem_t *problem, const candidate_t *candidate,
                     library_plan_t *out);
 
 /* Verifies a plan on the miniature of its problem, with the very objects that it has. */
-status_t verify_on_proxy_problem(const tuner_t *run, worker_t *helper, const problem_t *subject,
-                                 const candidate_t *point, const library_plan_t *plan);
+status_t verify_on_proxy_problem(const tuner_t *tuner, worker_t *worker, const problem_t *problem,
+                                 const candidate_t *candidate, const library_plan_t *plan);
 
 typedef enum { VERIFY_QUICK = 1, VERIFY_FULL } verify_level_t;
 
 /* Verifies a plan that the run's worker has prepared, unless the same bytes have passed as much. */
-status_t verify_synthetic_once(tuner_t *run, const library_plan_t *plan, const runner_t *prepared,
-                               verify_level_t how);
+status_t verify_synthetic_once(tuner_t *tuner, const library_plan_t *plan, const runner_t *prepared,
+                               verify_level_t level);
 
 #endif

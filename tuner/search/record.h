@@ -35,20 +35,21 @@ typedef struct {
 } search_record_t;
 
 /* Add to a key what results on this device, and from these tools, depend on. */
-digest_t key_with_device(const tuner_t *run, digest_t key);
-digest_t key_with_tools(const tuner_t *run, digest_t key);
+digest_t key_with_device(const tuner_t *tuner, digest_t key);
+digest_t key_with_tools(const tuner_t *tuner, digest_t key);
 /* Both, and the driver's version: all that a search's key takes from where it ran. */
-digest_t key_with_environment(const tuner_t *run, digest_t key);
+digest_t key_with_environment(const tuner_t *tuner, digest_t key);
 
 /* Empty if the cache has none. */
-void record_load(const tuner_t *run, const problem_t *subject, size_t batch, search_record_t *out);
+void record_load(const tuner_t *tuner, const problem_t *problem, size_t batch,
+                 search_record_t *out);
 /* Replaces a measurement from elsewhere with this device's own record. */
-void record_load_for_this_device(const tuner_t *run, search_record_t *record);
-void record_save(const tuner_t *run, const search_record_t *record);
+void record_load_for_this_device(const tuner_t *tuner, search_record_t *record);
+void record_save(const tuner_t *tuner, const search_record_t *record);
 /* Between rounds. A leader that has raced by slices, and passed only a brief check, is no result
  * yet. So it is kept apart, where only record_resume() looks. */
-void record_save_checkpoint(const tuner_t *run, const search_record_t *record);
-void record_resume(const tuner_t *run, search_record_t *record);
+void record_save_checkpoint(const tuner_t *tuner, const search_record_t *record);
+void record_resume(const tuner_t *tuner, search_record_t *record);
 void record_clear(search_record_t *record);
 /* Clears all but the trials that were rejected. */
 void record_keep_rejections(search_record_t *record);
@@ -68,16 +69,16 @@ const char *record_finalist(const search_record_t *record, size_t place);
 /* What leads the search of another of its kin, and the effort that this has completed. A model's
  * layers differ in how many outlier columns they have, and those hardly bear on the best tile.
  * Empty if nothing does. */
-short_name_t record_format_family_winner(const tuner_t *run, const search_record_t *record,
+short_name_t record_format_family_winner(const tuner_t *tuner, const search_record_t *record,
                                          effort_t *completed);
 
 /* The trials of the most like search that was finished with at least normal effort, for the caller
  * to release. NULL if there is none. */
-json_t *record_similar_search_trials(const tuner_t *run, const search_record_t *record,
-                                     similarity_t *kind);
+json_t *record_similar_search_trials(const tuner_t *tuner, const search_record_t *record,
+                                     similarity_t *similarity);
 
 /* What won the same problem with another compiler, templates or version: worth trying early, and
  * no more than that. Empty if nothing did. */
-short_name_t record_previous_winner(const tuner_t *run, const search_record_t *record);
+short_name_t record_previous_winner(const tuner_t *tuner, const search_record_t *record);
 
 #endif

@@ -4,38 +4,40 @@
 #include "base/log.h"
 #include "tuner/search/plans.h"
 
-static status_t build_reference(tuner_t *run, const problem_t *subject, library_plan_t *out) {
-    tuner_t built_in = *run;
+static status_t build_reference(tuner_t *tuner, const problem_t *problem, library_plan_t *out) {
+    tuner_t built_in = *tuner;
     built_in.templates = embedded_templates;
-    const candidate_t untuned = run->target->generator->untuned(subject);
-    TRY(build_plan(&built_in, subject, &untuned, out));
+    const candidate_t untuned = tuner->target->generator->untuned(problem);
+    TRY(build_plan(&built_in, problem, &untuned, out));
     runner_t prepared;
-    TRY(worker_prepare(&run->worker, subject, out, &prepared));
-    return verify_synthetic_once(run, out, &prepared, VERIFY_QUICK); /* it does not ship */
+    TRY(worker_prepare(&tuner->worker, problem, out, &prepared));
+    return verify_synthetic_once(tuner, out, &prepared, VERIFY_QUICK); /* it does not ship */
 }
 
-static status_t duel(tuner_t *run, const problem_t *subject, size_t batch,
-                     const library_plan_t *plan, double seconds_each, double *gain) {
+static status_t time_against_reference(tuner_t *tuner, const problem_t *problem, size_t batch,
+                                       const library_plan_t *plan, double seconds_per_kernel,
+                                       double *speedup) {
     SCOPED(library_plan_free) library_plan_t reference = {0};
-    TRY(build_reference(run, subject, &reference));
+    TRY(build_reference(tuner, problem, &reference));
     const library_plan_t *const both[] = {plan, &reference};
     timing_t times[COUNT_OF(both)];
     TRY(worker_time_plans(
-        &run->worker, both, COUNT_OF(both), batch,
-        (timing_options_t){.seconds_per_kernel = seconds_each, .is_repeatable_ratio = true},
+        &tuner->worker, both, COUNT_OF(both), batch,
+        (timing_options_t){.seconds_per_kernel = seconds_per_kernel, .is_repeatable_ratio = true},
         times));
-    *gain = times[1].seconds / times[0].seconds;
+    *speedup = times[1].seconds / times[0].seconds;
     return OK;
 }
 
-status_t measure_speedup(tuner_t *run, const problem_t *subject, size_t batch,
-                         const library_plan_t *plan, double seconds_each, double *gain) {
-    *gain = 0;
-    const status_t outcome = duel(run, subject, batch, plan, seconds_each, gain);
+status_t measure_speedup(tuner_t *tuner, const problem_t *problem, size_t batch,
+                         const library_plan_t *plan, double seconds_per_kernel, double *speedup) {
+    *speedup = 0;
+    const status_t outcome =
+        time_against_reference(tuner, problem, batch, plan, seconds_per_kernel, speedup);
     if (outcome != CHECK_FAILED)
         return outcome;
     log_warning("the reference kernel for M = %zu could not be timed: %s", batch,
                 failure_message());
-    worker_stop(&run->worker);
+    worker_stop(&tuner->worker);
     return OK;
 }

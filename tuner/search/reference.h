@@ -10,7 +10,7 @@
 
 /* How many times faster than the reference a verified plan is, in a duel in the run's worker, which
  * must have the tensor and a device that is timed. It is 0 if the reference is rejected. */
-status_t measure_speedup(tuner_t *run, const problem_t *subject, size_t batch,
-                         const library_plan_t *plan, double seconds_each, double *gain);
+status_t measure_speedup(tuner_t *tuner, const problem_t *problem, size_t batch,
+                         const library_plan_t *plan, double seconds_per_kernel, double *speedup);
 
 #endif

@@ -7,66 +7,66 @@
 
 #include "base/parallel.h"
 
-status_t trial_reject_on_failure(trial_t *each, status_t outcome) {
+status_t trial_reject_on_failure(trial_t *trial, status_t outcome) {
     if (outcome != CHECK_FAILED)
         return outcome;
-    each->rejection = strdup(failure_message());
-    return each->rejection ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+    trial->rejection = strdup(failure_message());
+    return trial->rejection ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static status_t compile_entrants(void *context, size_t first, size_t last) {
+static status_t compile_trials(void *context, size_t first, size_t last) {
     round_t *round = context;
-    for (trial_t *each = round->trials + first; each < round->trials + last; each++)
-        if (!each->is_verified)
+    for (trial_t *trial = round->trials + first; trial < round->trials + last; trial++)
+        if (!trial->is_verified)
             TRY(trial_reject_on_failure(
-                each, build_plan(round->tuner, round->problem, &each->candidate, &each->plan)));
+                trial, build_plan(round->tuner, round->problem, &trial->candidate, &trial->plan)));
     return OK;
 }
 
 /* At the real shape, in the run's own worker. */
-static status_t verify_entrant(const round_t *round, trial_t *each, verify_level_t how) {
-    worker_t *helper = &round->tuner->worker;
-    runner_t plan;
-    status_t outcome = worker_prepare(helper, round->problem, &each->plan, &plan);
+static status_t verify_trial(const round_t *round, trial_t *trial, verify_level_t level) {
+    worker_t *worker = &round->tuner->worker;
+    runner_t runner;
+    status_t outcome = worker_prepare(worker, round->problem, &trial->plan, &runner);
     if (outcome == OK)
-        outcome = verify_synthetic_once(round->tuner, &each->plan, &plan, how);
-    if (outcome == OK && how == VERIFY_FULL)
-        outcome = verify_on_real_weights(helper->fixture, &plan, round->batch);
-    each->is_verified = outcome == OK;
-    each->is_fully_verified = outcome == OK && how == VERIFY_FULL;
+        outcome = verify_synthetic_once(round->tuner, &trial->plan, &runner, level);
+    if (outcome == OK && level == VERIFY_FULL)
+        outcome = verify_on_real_weights(worker->fixture, &runner, round->batch);
+    trial->is_verified = outcome == OK;
+    trial->is_fully_verified = outcome == OK && level == VERIFY_FULL;
     if (outcome != OK)
-        worker_stop(helper);
-    return trial_reject_on_failure(each, outcome);
+        worker_stop(worker);
+    return trial_reject_on_failure(trial, outcome);
 }
 
 /* The long calls of a full verification would cost a large problem more than all the rest. */
-static verify_level_t needed_to_race(const round_t *round) {
-    enum { MIN_LARGE = 1 << 20 }; /* weights */
-    const bool is_large = round->problem->n * round->problem->k >= MIN_LARGE;
+static verify_level_t level_before_timing(const round_t *round) {
+    enum { MIN_LARGE_WEIGHTS = 1 << 20 }; /* weights */
+    const bool is_large = round->problem->n * round->problem->k >= MIN_LARGE_WEIGHTS;
     return is_large && can_time_partial_calls(round->tuner) && !round->always_verify_fully
                ? VERIFY_QUICK
                : VERIFY_FULL;
 }
 
 /* One at a time has the worker, while the other threads compile. */
-static status_t qualify_entrants(void *context, size_t first, size_t last) {
-    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static status_t compile_and_verify_trials(void *context, size_t first, size_t last) {
+    static pthread_mutex_t worker_lock = PTHREAD_MUTEX_INITIALIZER;
     round_t *round = context;
-    TRY(compile_entrants(round, first, last));
+    TRY(compile_trials(round, first, last));
     status_t outcome = OK;
-    for (trial_t *each = round->trials + first; each < round->trials + last && outcome == OK;
-         each++) {
-        if (each->is_verified || each->rejection)
+    for (trial_t *trial = round->trials + first; trial < round->trials + last && outcome == OK;
+         trial++) {
+        if (trial->is_verified || trial->rejection)
             continue;
-        pthread_mutex_lock(&turn);
-        outcome = verify_entrant(round, each, needed_to_race(round));
-        pthread_mutex_unlock(&turn);
+        pthread_mutex_lock(&worker_lock);
+        outcome = verify_trial(round, trial, level_before_timing(round));
+        pthread_mutex_unlock(&worker_lock);
     }
     return outcome;
 }
 
 /* Races the survivors among entrants first to last - 1. */
-static status_t race_entrants(round_t *round, size_t first, size_t last, timing_options_t terms) {
+static status_t time_trials(round_t *round, size_t first, size_t last, timing_options_t options) {
     const library_plan_t *plans[MAX_TIMED_PLANS];
     timing_t times[MAX_TIMED_PLANS];
     size_t count = 0;
@@ -75,23 +75,23 @@ static status_t race_entrants(round_t *round, size_t first, size_t last, timing_
             plans[count++] = &round->trials[i].plan;
     if (count == 0)
         return OK;
-    terms.discounts_contention = true;
-    TRY(worker_time_plans(&round->tuner->worker, plans, count, round->batch, terms, times));
+    options.discounts_contention = true;
+    TRY(worker_time_plans(&round->tuner->worker, plans, count, round->batch, options, times));
     for (size_t i = last; i-- > first;)
         if (!round->trials[i].rejection)
             round->trials[i].time = times[--count];
     return OK;
 }
 
-static double rank_of(const trial_t *each, bool is_incumbent) {
-    if (each->rejection)
+static double rank_of(const trial_t *trial, bool is_incumbent) {
+    if (trial->rejection)
         return INFINITY;
     /* However noisy the race, a leader that measured far behind has lost. */
-    const double benefit_of_doubt = fmin(fmax(each->time.noise, 0.005), 0.05);
-    return each->time.seconds * (is_incumbent ? 1 - benefit_of_doubt : 1);
+    const double incumbent_margin = fmin(fmax(trial->time.noise, 0.005), 0.05);
+    return trial->time.seconds * (is_incumbent ? 1 - incumbent_margin : 1);
 }
 
-static void rank_entrants(round_t *round) {
+static void rank_trials(round_t *round) {
     double ranks[MAX_TIMED_PLANS];
     for (size_t i = 0; i < round->count; i++) {
         const trial_t moved = round->trials[i];
@@ -106,86 +106,88 @@ static void rank_entrants(round_t *round) {
     }
 }
 
-static status_t measure(round_t *round, timing_options_t terms) {
+static status_t run_on_device(round_t *round, timing_options_t options) {
     TRY(test_fixture_ensure_synthetic(round->tuner->worker.fixture)); /* while every core is free */
-    TRY(parallel_ranges(round->count, 1, qualify_entrants, round));
-    const status_t together = race_entrants(round, 0, round->count, terms);
-    if (together != OK && together != CHECK_FAILED)
-        return together;
+    TRY(parallel_ranges(round->count, 1, compile_and_verify_trials, round));
+    const status_t joint_outcome = time_trials(round, 0, round->count, options);
+    if (joint_outcome != OK && joint_outcome != CHECK_FAILED)
+        return joint_outcome;
     /* One of them failed only under timing; racing each alone shows which. */
-    for (size_t i = 0; together != OK && i < round->count; i++)
-        TRY(trial_reject_on_failure(&round->trials[i], race_entrants(round, i, i + 1, terms)));
-    rank_entrants(round);
+    for (size_t i = 0; joint_outcome != OK && i < round->count; i++)
+        TRY(trial_reject_on_failure(&round->trials[i], time_trials(round, i, i + 1, options)));
+    rank_trials(round);
     return OK;
 }
 
 /* Nothing is timed, so each entrant has a worker of its own, and all cores can be busy. */
-static status_t screen_entrant(const round_t *round, trial_t *each) {
-    const tuner_t *run = round->tuner;
-    SCOPED(worker_stop) worker_t helper = {
-        .target = run->target, .device = run->device, .fixture = run->worker.fixture};
-    TRY(build_plan(run, round->problem, &each->candidate, &each->plan));
-    TRY(verify_on_proxy_problem(run, &helper, round->problem, &each->candidate, &each->plan));
-    TRY(worker_estimate(&helper, &each->plan, round->batch, &each->time.seconds));
-    each->is_verified = true;
+static status_t estimate_trial(const round_t *round, trial_t *trial) {
+    const tuner_t *tuner = round->tuner;
+    SCOPED(worker_stop) worker_t worker = {
+        .target = tuner->target, .device = tuner->device, .fixture = tuner->worker.fixture};
+    TRY(build_plan(tuner, round->problem, &trial->candidate, &trial->plan));
+    TRY(verify_on_proxy_problem(tuner, &worker, round->problem, &trial->candidate, &trial->plan));
+    TRY(worker_estimate(&worker, &trial->plan, round->batch, &trial->time.seconds));
+    trial->is_verified = true;
     return OK;
 }
 
-static status_t screen_entrants(void *context, size_t first, size_t last) {
+static status_t estimate_trials(void *context, size_t first, size_t last) {
     round_t *round = context;
-    for (trial_t *each = round->trials + first; each < round->trials + last; each++)
-        if (!each->is_verified)
-            TRY(trial_reject_on_failure(each, screen_entrant(round, each)));
+    for (trial_t *trial = round->trials + first; trial < round->trials + last; trial++)
+        if (!trial->is_verified)
+            TRY(trial_reject_on_failure(trial, estimate_trial(round, trial)));
     return OK;
 }
 
-static status_t estimate(round_t *round) {
-    TRY(parallel_ranges(round->count, 1, screen_entrants, round));
+static status_t run_on_simulator(round_t *round) {
+    TRY(parallel_ranges(round->count, 1, estimate_trials, round));
     trial_t *leader = &round->trials[0];
-    for (rank_entrants(round); round->count && !leader->rejection && !leader->is_fully_verified;
-         rank_entrants(round))
-        TRY(verify_entrant(round, leader, VERIFY_FULL));
+    for (rank_trials(round); round->count && !leader->rejection && !leader->is_fully_verified;
+         rank_trials(round))
+        TRY(verify_trial(round, leader, VERIFY_FULL));
     return OK;
 }
 
 /* With nothing to time on, the generator's own guess ranks them. Only the leader is compiled, and
  * verified if there is an emulator. */
-static status_t guess(round_t *round) {
-    for (trial_t *each = round->trials; each < round->trials + round->count; each++)
-        each->time.seconds = each->candidate.cost;
+static status_t run_on_cost_model(round_t *round) {
+    for (trial_t *trial = round->trials; trial < round->trials + round->count; trial++)
+        trial->time.seconds = trial->candidate.cost;
     trial_t *leader = &round->trials[0];
-    for (rank_entrants(round); round->count && !leader->rejection && !leader->is_verified;
-         rank_entrants(round)) {
-        TRY(compile_entrants(round, 0, 1));
+    for (rank_trials(round); round->count && !leader->rejection && !leader->is_verified;
+         rank_trials(round)) {
+        TRY(compile_trials(round, 0, 1));
         leader->is_verified = !leader->rejection;
         if (leader->is_verified && round->tuner->device.is_emulated)
-            TRY(verify_entrant(round, leader, VERIFY_FULL));
+            TRY(verify_trial(round, leader, VERIFY_FULL));
     }
     return OK;
 }
 
-status_t round_run(round_t *round, timing_options_t terms) {
+status_t round_run(round_t *round, timing_options_t options) {
     if (ranks_by_cost_model(round->tuner))
-        return guess(round);
-    return round->tuner->device.is_simulated ? estimate(round) : measure(round, terms);
+        return run_on_cost_model(round);
+    return round->tuner->device.is_simulated ? run_on_simulator(round)
+                                             : run_on_device(round, options);
 }
 
-status_t round_confirm_leader(round_t *round, double seconds_each) {
+status_t round_confirm_leader(round_t *round, double seconds_per_kernel) {
     trial_t *leader = &round->trials[0];
     if (!is_timed(&round->tuner->device))
         return OK;
     if (!leader->is_fully_verified)
-        TRY(verify_entrant(round, leader, VERIFY_FULL));
+        TRY(verify_trial(round, leader, VERIFY_FULL));
     if (leader->rejection || !leader->time.is_extrapolated)
         return OK;
     return trial_reject_on_failure(
-        leader, race_entrants(round, 0, 1, (timing_options_t){.seconds_per_kernel = seconds_each}));
+        leader,
+        time_trials(round, 0, 1, (timing_options_t){.seconds_per_kernel = seconds_per_kernel}));
 }
 
-void trial_free(trial_t *each) {
-    library_plan_free(&each->plan);
-    free(each->rejection);
-    *each = (trial_t){0};
+void trial_free(trial_t *trial) {
+    library_plan_free(&trial->plan);
+    free(trial->rejection);
+    *trial = (trial_t){0};
 }
 
 void round_truncate(round_t *round, size_t count) {

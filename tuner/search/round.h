@@ -27,16 +27,16 @@ typedef struct {
 } round_t;
 
 /* Turns a failure that is the candidate's own into its rejection. */
-status_t trial_reject_on_failure(trial_t *each, status_t outcome);
-void trial_free(trial_t *each);
+status_t trial_reject_on_failure(trial_t *trial, status_t outcome);
+void trial_free(trial_t *trial);
 
 /* A candidate's own faults only reject it. Survivors end up first, fastest first, except that the
  * entrant that began first stays there unless it is beaten by more than the noise. */
-status_t round_run(round_t *round, timing_options_t terms);
+status_t round_run(round_t *round, timing_options_t options);
 
 /* Makes the leader fit to ship and to report, or rejects it: verifies it in full and times whole
  * calls, if it has not had those. */
-status_t round_confirm_leader(round_t *round, double seconds_each);
+status_t round_confirm_leader(round_t *round, double seconds_per_kernel);
 
 /* Drops all but the first `count`. */
 void round_truncate(round_t *round, size_t count);

@@ -19,15 +19,15 @@ typedef struct {
 void search_result_free(search_result_t *result);
 
 /* What the next search would be given, going by its weight and the time left. */
-effort_t next_search_effort(const tuner_t *run);
+effort_t next_search_effort(const tuner_t *tuner);
 
 /* Finds a search that was finished with at least the run's effort; `was_cached` says if so. */
-status_t search_lookup_cached(const tuner_t *run, const problem_t *subject, size_t batch,
+status_t search_lookup_cached(const tuner_t *tuner, const problem_t *problem, size_t batch,
                               search_result_t *out);
 
 /* Needs the worker to have been given the tensor. With `afresh`, what the cache holds is ignored
  * and replaced. CHECK_FAILED if no candidate passes. */
-status_t search_run(tuner_t *run, const problem_t *subject, size_t batch, bool afresh,
+status_t search_run(tuner_t *tuner, const problem_t *problem, size_t batch, bool ignores_cache,
                     search_result_t *out);
 
 #endif

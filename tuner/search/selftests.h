@@ -6,6 +6,6 @@
 
 /* Sets run->failed_gates, warns of each failure, and appends every gate's outcome to `report`.
  * The cache remembers a pass. A failure is tried again next time, in case it was the moment's. */
-status_t run_selftests(tuner_t *run, json_t *report);
+status_t run_selftests(tuner_t *tuner, json_t *report);
 
 #endif

@@ -19,14 +19,14 @@ typedef struct {
 } surrogate_t;
 
 /* Costs must be positive. `room` is the most calls of the next two functions together. */
-status_t surrogate_create(const search_space_t *space, size_t room, surrogate_t *out);
-void surrogate_free(surrogate_t *subject);
+status_t surrogate_create(const search_space_t *space, size_t max_observations, surrogate_t *out);
+void surrogate_free(surrogate_t *surrogate);
 
 /* `ratio` is the time of candidate number `index` over the best in the same search. If that was
  * another search than this, the time counts for less, and the candidate is still untried. */
-void surrogate_observe(surrogate_t *subject, size_t index, double ratio, bool is_own);
+void surrogate_observe(surrogate_t *surrogate, size_t index, double ratio, bool is_this_search);
 
 /* The untried candidate that could be fastest, which then counts as tried. NULL if none is left. */
-const candidate_t *surrogate_propose(surrogate_t *subject);
+const candidate_t *surrogate_propose(surrogate_t *surrogate);
 
 #endif

@@ -7,9 +7,9 @@
 
 typedef enum { EFFORT_NONE, EFFORT_QUICK, EFFORT_NORMAL, EFFORT_EXHAUSTIVE } effort_t;
 
-static inline const char *effort_name(effort_t level) {
+static inline const char *effort_name(effort_t effort) {
     static const char *const names[] = {"none", "quick", "normal", "exhaustive"};
-    return (size_t)level < COUNT_OF(names) ? names[level] : NULL;
+    return (size_t)effort < COUNT_OF(names) ? names[effort] : NULL;
 }
 
 /* One architecture of one target, and the device that its kernels are tried on. */
@@ -33,24 +33,24 @@ typedef struct {
 
 /* Whether a long call can be timed by a slice, which makes a sample far cheaper than a candidate.
  */
-static inline bool can_time_partial_calls(const tuner_t *run) {
-    return is_timed(&run->device) && run->target->platform->time_partial_call;
+static inline bool can_time_partial_calls(const tuner_t *tuner) {
+    return is_timed(&tuner->device) && tuner->target->platform->time_partial_call;
 }
 
 /* Whether there is nothing to rank candidates by but the generator's model. */
-static inline bool ranks_by_cost_model(const tuner_t *run) {
-    return run->device.is_absent || run->device.is_emulated;
+static inline bool ranks_by_cost_model(const tuner_t *tuner) {
+    return tuner->device.is_absent || tuner->device.is_emulated;
 }
 
-static inline short_name_t shape_name(size_t rows, size_t cols) {
+static inline short_name_t shape_name(size_t n, size_t k) {
     short_name_t name = {0};
-    name_append(&name, "%zux%zu", rows, cols);
+    name_append(&name, "%zux%zu", n, k);
     return name;
 }
 
-static inline short_name_t problem_signature(const tuner_t *run, const problem_t *subject) {
-    return weights_signature(run->target->packer, &subject->format, subject->n, subject->k,
-                             &subject->activations);
+static inline short_name_t problem_signature(const tuner_t *tuner, const problem_t *problem) {
+    return weights_signature(tuner->target->packer, &problem->format, problem->n, problem->k,
+                             &problem->activations);
 }
 
 #endif

@@ -8,7 +8,7 @@
 /* Holds the operation's plans to the checks that they passed when they were made: those of its I/O
  * type and every architecture that runs here, which `count` tells. `outcomes` gets true under the
  * name of each, and under the name of any other the reason why it does not run. */
-status_t verify_bundled_plans(const target_t *subject, const device_context_t *where,
+status_t verify_bundled_plans(const target_t *target, const device_context_t *device_context,
                               const opscope_kernel_table *table, const opscope_op *op,
                               size_t *count, json_t *outcomes);
 

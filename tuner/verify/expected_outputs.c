@@ -7,23 +7,23 @@
 #include "tuner/verify/synthetic.h"
 #include "weights/formats/half.h"
 
-static const float lap_factors[] = {1, -2, 4, -1, 2, -4};
-enum { LARGEST_LAP_FACTOR = 4 };
+static const float cycle_factors[] = {1, -2, 4, -1, 2, -4};
+enum { MAX_CYCLE_FACTOR = 4 };
 
 /* How many instructions with a narrow sum may be chained before that sum is added into f32. */
-static const double narrow_chain = 4;
+static const double max_narrow_chain = 4;
 
-void expected_outputs_free(expected_outputs_t *subject) {
-    matrix_free(&subject->x);
-    channel_sample_free(&subject->outputs);
-    free(subject->expected);
-    free(subject->magnitudes);
-    free(subject->is_integral);
-    *subject = (expected_outputs_t){0};
+void expected_outputs_free(expected_outputs_t *expected) {
+    matrix_free(&expected->x);
+    channel_sample_free(&expected->outputs);
+    free(expected->products);
+    free(expected->magnitudes);
+    free(expected->is_integral);
+    *expected = (expected_outputs_t){0};
 }
 
 static double type_limit(opscope_type type) {
-    return (type == OPSCOPE_F16 ? F16_MAX : 0x1p120) / (2 * LARGEST_LAP_FACTOR);
+    return (type == OPSCOPE_F16 ? F16_MAX : 0x1p120) / (2 * MAX_CYCLE_FACTOR);
 }
 
 /* Shrinks X by a power of two if `worst`, which is in proportion to it, would overflow on some lap.
@@ -37,21 +37,21 @@ static bool shrink_x(expected_outputs_t *out, double worst) {
     return factor < 1;
 }
 
-static status_t consult_oracle(const encoded_t *tensor, const activations_t *rounding,
-                               expected_outputs_t *out) {
+static status_t compute_reference(const encoded_t *tensor, const activations_t *activations,
+                                  expected_outputs_t *out) {
     const size_t count = out->x.rows * out->outputs.count;
-    TRY(ALLOCATE(out->expected, count));
+    TRY(ALLOCATE(out->products, count));
     TRY(ALLOCATE(out->magnitudes, count));
     TRY(ALLOCATE(out->is_integral, count));
     out->inner = tensor->format.inner_dim;
     out->unit = out->x_scale = 1;
     shrink_x(out, value_absmax(out->x.values, out->x.rows * out->x.cols));
     for (int attempt = 0; attempt < 2; attempt++) {
-        TRY(reference_gemm_encoded(tensor, rounding, &out->x, &out->outputs, out->expected,
+        TRY(reference_gemm_encoded(tensor, activations, &out->x, &out->outputs, out->products,
                                    out->magnitudes));
         double largest = 0, largest_sum = 0;
         for (size_t i = 0; i < count; i++) {
-            largest = fmax(largest, fabs(out->expected[i]));
+            largest = fmax(largest, fabs(out->products[i]));
             largest_sum = fmax(largest_sum, out->magnitudes[i]);
         }
         /* Where every output cancels, the size of one term stands in. */
@@ -75,30 +75,30 @@ static bool are_multiples(const float *values, size_t count, float unit) {
 /* Whether every weight that reaches an output is an integer. */
 static bool output_is_integral(const encoded_t *tensor, size_t output, float *scratch) {
     for (size_t i = 0; i < tensor->part_count; i++) {
-        const part_t *each = &tensor->parts[i];
+        const part_t *part = &tensor->parts[i];
         const bool is_inner = tensor->format.structure == STRUCTURE_LOW_RANK && i == 0;
-        const size_t last = is_inner ? min_size(each->shape.n, SYNTHETIC_PERIOD) : output + 1;
-        for (size_t row = is_inner ? 0 : output; row < last; row++) {
-            part_dequantize_row(each, row, scratch);
-            if (!are_multiples(scratch, each->shape.k, 1))
+        const size_t last = is_inner ? min_size(part->shape.n, SYNTHETIC_PERIOD) : output + 1;
+        for (size_t channel = is_inner ? 0 : output; channel < last; channel++) {
+            part_dequantize_row(part, channel, scratch);
+            if (!are_multiples(scratch, part->shape.k, 1))
                 return false;
         }
     }
     return true;
 }
 
-static bool input_is_integral(const expected_outputs_t *known, size_t row, const part_t *first,
-                              const activations_t *rounding, float *scratch) {
-    const float *values = matrix_row(&known->x, row);
-    for (size_t col = 0; col < known->x.cols; col++)
+static bool input_is_integral(const expected_outputs_t *expected, size_t token, const part_t *first,
+                              const activations_t *activations, float *scratch) {
+    const float *values = matrix_row(&expected->x, token);
+    for (size_t col = 0; col < expected->x.cols; col++)
         scratch[col] = values[first->gather_indices ? first->gather_indices[col] : col] *
                        (first->column_scales ? first->column_scales[col] : 1);
-    activations_round(rounding, scratch, known->x.cols);
-    return are_multiples(values, known->x.cols, known->unit) &&
-           are_multiples(scratch, known->x.cols, known->unit);
+    activations_round(activations, scratch, expected->x.cols);
+    return are_multiples(values, expected->x.cols, expected->unit) &&
+           are_multiples(scratch, expected->x.cols, expected->unit);
 }
 
-static status_t find_integral_cases(const encoded_t *tensor, const activations_t *rounding,
+static status_t find_integral_cases(const encoded_t *tensor, const activations_t *activations,
                                     expected_outputs_t *out) {
     AUTO_FREE float *scratch = NULL;
     TRY(ALLOCATE(scratch, max_size(tensor->cols, tensor->format.inner_dim)));
@@ -107,23 +107,23 @@ static status_t find_integral_cases(const encoded_t *tensor, const activations_t
         integral[j] = output_is_integral(tensor, j, scratch);
     for (size_t i = 0; i < out->x.rows; i++) {
         /* The first one-hot row may round to an integer, but by a scale that is not exact. */
-        const bool row_is_integral =
+        const bool token_is_integral =
             i != out->x.rows - out->one_hot_tokens &&
-            input_is_integral(out, i, &tensor->parts[0], rounding, scratch);
+            input_is_integral(out, i, &tensor->parts[0], activations, scratch);
         for (size_t j = 0; j < out->outputs.count; j++)
-            out->is_integral[i * out->outputs.count + j] = row_is_integral && integral[j];
+            out->is_integral[i * out->outputs.count + j] = token_is_integral && integral[j];
     }
     return OK;
 }
 
-static float non_finite_of(size_t row) {
-    return row % 2 ? INFINITY : NAN;
+static float non_finite_of(size_t token) {
+    return token % 2 ? INFINITY : NAN;
 }
 
-status_t expected_outputs_for_synthetic(const encoded_t *tensor, const activations_t *rounding,
+status_t expected_outputs_for_synthetic(const encoded_t *tensor, const activations_t *activations,
                                         opscope_type type, expected_outputs_t *out) {
     synthetic_inputs_t inputs = {0};
-    TRY(synthetic_activations(tensor->cols, rounding, &inputs));
+    TRY(synthetic_activations(tensor->cols, activations, &inputs));
     *out = (expected_outputs_t){.type = type,
                                 .n = tensor->rows,
                                 .x = inputs.x,
@@ -131,147 +131,153 @@ status_t expected_outputs_for_synthetic(const encoded_t *tensor, const activatio
                                 .non_finite_tokens = inputs.non_finite_tokens,
                                 .is_periodic = true};
     TRY(channel_sample_all(min_size(tensor->rows, SYNTHETIC_PERIOD), &out->outputs));
-    TRY(consult_oracle(tensor, rounding, out));
-    TRY(find_integral_cases(tensor, rounding, out));
-    for (size_t row = out->x.rows - out->non_finite_tokens; row < out->x.rows; row++)
-        for (float *value = out->x.owned + row * out->x.cols; value < matrix_row(&out->x, row + 1);
-             value++)
+    TRY(compute_reference(tensor, activations, out));
+    TRY(find_integral_cases(tensor, activations, out));
+    for (size_t token = out->x.rows - out->non_finite_tokens; token < out->x.rows; token++)
+        for (float *value = out->x.owned + token * out->x.cols;
+             value < matrix_row(&out->x, token + 1); value++)
             if (*value != 0)
-                *value = non_finite_of(row);
+                *value = non_finite_of(token);
     return OK;
 }
 
-status_t expected_outputs_for_inputs(const encoded_t *tensor, const activations_t *rounding,
+status_t expected_outputs_for_inputs(const encoded_t *tensor, const activations_t *activations,
                                      opscope_type type, const matrix_t *x,
                                      expected_outputs_t *out) {
     *out = (expected_outputs_t){.type = type, .n = tensor->rows};
     TRY(matrix_copy(x, &out->x));
     TRY(channel_sample_create(tensor->rows, tensor->cols, &out->outputs));
-    return consult_oracle(tensor, rounding, out);
+    return compute_reference(tensor, activations, out);
 }
 
-float expected_outputs_max_x_scale(const expected_outputs_t *known) {
-    const size_t finite = (known->x.rows - known->non_finite_tokens) * known->x.cols;
-    return float_binade(F16_MAX / value_absmax(known->x.values, finite));
+float expected_outputs_max_x_scale(const expected_outputs_t *expected) {
+    const size_t finite = (expected->x.rows - expected->non_finite_tokens) * expected->x.cols;
+    return float_binade(F16_MAX / value_absmax(expected->x.values, finite));
 }
 
-static float lap_factor(const expected_outputs_t *known, size_t row) {
-    return known->x_scale * lap_factors[row / known->x.rows % COUNT_OF(lap_factors)];
+static float cycle_factor(const expected_outputs_t *expected, size_t token) {
+    return expected->x_scale * cycle_factors[token / expected->x.rows % COUNT_OF(cycle_factors)];
 }
 
-void expected_outputs_make_x(const expected_outputs_t *known, size_t m, float *x) {
-    for (size_t row = 0; row < m; row++) {
-        const float *values = matrix_row(&known->x, row % known->x.rows),
-                    factor = lap_factor(known, row);
-        for (size_t col = 0; col < known->x.cols; col++)
+void expected_outputs_make_x(const expected_outputs_t *expected, size_t m, float *x) {
+    for (size_t token = 0; token < m; token++) {
+        const float *values = matrix_row(&expected->x, token % expected->x.rows),
+                    factor = cycle_factor(expected, token);
+        for (size_t col = 0; col < expected->x.cols; col++)
             *x++ = factor * values[col];
     }
 }
 
-static double last_place(double value) {
+static double ulp(double value) {
     return 0x1p-23 * fabs(value) + 0x1p-133;
 }
 
 /* What all outputs in one row of Y share. */
 typedef struct {
-    size_t row, pattern, terms;
+    size_t token, base_token, terms;
     double factor;
-} lap_t;
+} token_info_t;
 
-static lap_t lap_of(const expected_outputs_t *known, size_t row) {
+static token_info_t token_info_of(const expected_outputs_t *expected, size_t token) {
     /* A product may be several, of the pieces that a matrix instruction takes its operands in. */
     enum { TERMS_OF_ONE_PRODUCT = 48 };
-    const size_t pattern = row % known->x.rows;
-    const bool is_one_hot = pattern >= known->x.rows - known->one_hot_tokens;
-    const size_t terms = is_one_hot ? min_size(known->x.cols, TERMS_OF_ONE_PRODUCT) : known->x.cols;
-    return (lap_t){row, pattern, terms + known->inner, lap_factor(known, row)};
+    const size_t base_token = token % expected->x.rows;
+    const bool is_one_hot = base_token >= expected->x.rows - expected->one_hot_tokens;
+    const size_t terms =
+        is_one_hot ? min_size(expected->x.cols, TERMS_OF_ONE_PRODUCT) : expected->x.cols;
+    return (token_info_t){token, base_token, terms + expected->inner,
+                          cycle_factor(expected, token)};
 }
 
 /* How far a product may be from answer number `at`, before it is stored. */
-static double sum_tolerance(const expected_outputs_t *known, size_t at, size_t terms,
+static double sum_tolerance(const expected_outputs_t *expected, size_t index, size_t terms,
                             unsigned sum_bits) {
     /* Integers add exactly, in any order and on any lap, while their magnitudes sum to less than
      * this. A dropped term of 4096 would hide within any rounding bound, so none is allowed. */
-    const double magnitudes = known->magnitudes[at], exact_below = (double)(1L << (sum_bits - 1));
-    if (known->is_integral[at] && magnitudes < exact_below * known->unit)
+    const double magnitudes = expected->magnitudes[index],
+                 exact_below = (double)(1L << (sum_bits - 1));
+    if (expected->is_integral[index] && magnitudes < exact_below * expected->unit)
         return 0;
     /* Adding n terms in f32, in any order, errs by at most n / 2^24 of the sum of their magnitudes.
      * The few more are for scaling, and the floor for underflow. */
-    const double rounding = (double)(terms + 16) * (0x1p-24 * magnitudes + FLT_MIN);
+    const double rounding_error = (double)(terms + 16) * (0x1p-24 * magnitudes + FLT_MIN);
     /* Each instruction of a narrow chain may cut one last place off a partial sum, which is no
      * larger than the magnitudes in that chain. */
-    const double cut = sum_bits < FLT_MANT_DIG ? narrow_chain / exact_below : 0;
+    const double cut = sum_bits < FLT_MANT_DIG ? max_narrow_chain / exact_below : 0;
     /* Never relative to the one value: cancellation would make that meaningless. */
-    const double most = (1e-3 + cut) * known->largest + FLT_MIN;
-    return rounding + cut * magnitudes < most ? rounding + cut * magnitudes : most;
+    const double cap = (1e-3 + cut) * expected->largest + FLT_MIN;
+    return rounding_error + cut * magnitudes < cap ? rounding_error + cut * magnitudes : cap;
 }
 
 /* `slot` is the place of output `col` in the stripe. */
-static status_t compare_one(const expected_outputs_t *known, const test_call_t *request,
-                            unsigned sum_bits, lap_t place, size_t col, size_t slot, float got) {
-    const size_t row = place.row, pattern = place.pattern,
-                 at = pattern * known->outputs.count + slot;
-    if (pattern >= known->x.rows - known->non_finite_tokens) {
+static status_t compare_output(const expected_outputs_t *expected, const test_call_t *call,
+                               unsigned sum_bits, token_info_t info, size_t channel, size_t slot,
+                               float actual) {
+    const size_t token = info.token, base_token = info.base_token,
+                 index = base_token * expected->outputs.count + slot;
+    if (base_token >= expected->x.rows - expected->non_finite_tokens) {
         /* An infinity may become a NaN on its way, but not the reverse. */
-        const float input = non_finite_of(pattern);
-        if (known->expected[at] != 0 && !isnan(got) && !(isinf(got) && isinf(input)))
+        const float input = non_finite_of(base_token);
+        if (expected->products[index] != 0 && !isnan(actual) && !(isinf(actual) && isinf(input)))
             return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows is %g, though it weights %s in X",
-                        row, col, request->m, got, isnan(input) ? "a NaN" : "an infinity");
+                        token, channel, call->m, actual, isnan(input) ? "a NaN" : "an infinity");
         return OK;
     }
-    const double product = place.factor * known->expected[at];
-    const double wanted = product + epilogue_addend(request->flags, row, col);
-    double allowed = fabs(place.factor) * sum_tolerance(known, at, place.terms, sum_bits);
+    const double product = info.factor * expected->products[index];
+    const double exact = product + epilogue_addend(call->flags, token, channel);
+    double allowed = fabs(info.factor) * sum_tolerance(expected, index, info.terms, sum_bits);
     /* An exact sum that is narrowed has one right answer, even at a tie. */
-    const bool is_exact = allowed == 0 && fabs(product) + 16 < 0x1p23 * known->unit;
-    if (!is_exact || known->type == OPSCOPE_F32) {
-        allowed += last_place(wanted);
-        if (request->flags & (CALL_BIAS | CALL_ACCUMULATE))
-            allowed += 2 * last_place(fabs(product) + 16);
+    const bool is_exact = allowed == 0 && fabs(product) + 16 < 0x1p23 * expected->unit;
+    if (!is_exact || expected->type == OPSCOPE_F32) {
+        allowed += ulp(exact);
+        if (call->flags & (CALL_BIAS | CALL_ACCUMULATE))
+            allowed += 2 * ulp(fabs(product) + 16);
     }
-    if (fabs(got - wanted) <= allowed)
+    if (fabs(actual - exact) <= allowed)
         return OK;
-    const float least = round_to_type(known->type, (float)(wanted - allowed));
-    const float most = round_to_type(known->type, (float)(wanted + allowed));
-    if (!(got >= least && got <= most))
-        return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows is %.9g, not %.9g within %.2g%s", row,
-                    col, request->m, got, wanted, allowed,
-                    known->type == OPSCOPE_F32 ? "" : " and then rounded");
+    const float lower = round_to_type(expected->type, (float)(exact - allowed));
+    const float upper = round_to_type(expected->type, (float)(exact + allowed));
+    if (!(actual >= lower && actual <= upper))
+        return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows is %.9g, not %.9g within %.2g%s", token,
+                    channel, call->m, actual, exact, allowed,
+                    expected->type == OPSCOPE_F32 ? "" : " and then rounded");
     return OK;
 }
 
-static status_t require_untouched(const test_call_t *request, size_t row, size_t col, float got) {
-    if (request->flags & CALL_ACCUMULATE ? got == epilogue_addend(CALL_ACCUMULATE, row, col)
-                                         : isnan(got))
+static status_t require_untouched(const test_call_t *call, size_t token, size_t channel,
+                                  float actual) {
+    if (call->flags & CALL_ACCUMULATE ? actual == epilogue_addend(CALL_ACCUMULATE, token, channel)
+                                      : isnan(actual))
         return OK;
     return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows was written by the block of another tile",
-                row, col, request->m);
+                token, channel, call->m);
 }
 
-status_t expected_outputs_compare_token(const expected_outputs_t *known, const test_call_t *request,
-                                        unsigned sum_bits, size_t row, const float *y) {
-    const channel_sample_t *outputs = &known->outputs;
-    const lap_t place = lap_of(known, row);
-    for (size_t col = 0, slot = 0; col < known->n; col++) {
-        if (known->is_periodic && slot == outputs->count)
+status_t expected_outputs_compare_token(const expected_outputs_t *expected, const test_call_t *call,
+                                        unsigned sum_bits, size_t token, const float *y) {
+    const channel_sample_t *outputs = &expected->outputs;
+    const token_info_t info = token_info_of(expected, token);
+    for (size_t channel = 0, slot = 0; channel < expected->n; channel++) {
+        if (expected->is_periodic && slot == outputs->count)
             slot = 0;
         const bool is_known =
-            known->is_periodic || (slot < outputs->count && outputs->channels[slot] == col);
-        if (!tile_subset_has(&request->subset, col))
-            TRY(require_untouched(request, row, col, y[col]));
+            expected->is_periodic || (slot < outputs->count && outputs->channels[slot] == channel);
+        if (!tile_subset_has(&call->subset, channel))
+            TRY(require_untouched(call, token, channel, y[channel]));
         else if (is_known)
-            TRY(compare_one(known, request, sum_bits, place, col, slot, y[col]));
-        else if (isnan(y[col]))
-            return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows was not written", row, col,
-                        request->m);
+            TRY(compare_output(expected, call, sum_bits, info, channel, slot, y[channel]));
+        else if (isnan(y[channel]))
+            return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows was not written", token, channel,
+                        call->m);
         slot += is_known;
     }
     return OK;
 }
 
-status_t expected_outputs_compare(const expected_outputs_t *known, const test_call_t *request,
+status_t expected_outputs_compare(const expected_outputs_t *expected, const test_call_t *call,
                                   unsigned sum_bits, const float *y) {
-    for (size_t row = 0; row < request->m; row++)
-        TRY(expected_outputs_compare_token(known, request, sum_bits, row, y + row * known->n));
+    for (size_t token = 0; token < call->m; token++)
+        TRY(expected_outputs_compare_token(expected, call, sum_bits, token,
+                                           y + token * expected->n));
     return OK;
 }

@@ -14,7 +14,7 @@ typedef struct {
     bool is_periodic; /* outputs past the stripe repeat it; otherwise they are only checked for
                          poison */
     /* Each is x.rows by outputs.count. */
-    double *expected;
+    double *products;
     double *magnitudes; /* the sum of those of each output's terms */
     bool *is_integral;  /* whether every term is a multiple of `unit` */
     size_t inner;       /* the terms that a second part adds to each sum */
@@ -25,25 +25,25 @@ typedef struct {
 } expected_outputs_t;
 
 /* For weights from synthetic_weights(). */
-status_t expected_outputs_for_synthetic(const encoded_t *tensor, const activations_t *rounding,
+status_t expected_outputs_for_synthetic(const encoded_t *tensor, const activations_t *activations,
                                         opscope_type type, expected_outputs_t *out);
-status_t expected_outputs_for_inputs(const encoded_t *tensor, const activations_t *rounding,
+status_t expected_outputs_for_inputs(const encoded_t *tensor, const activations_t *activations,
                                      opscope_type type, const matrix_t *x, expected_outputs_t *out);
-void expected_outputs_free(expected_outputs_t *subject);
+void expected_outputs_free(expected_outputs_t *expected);
 
 /* Fills m rows of X by cycling through the known ones. Each lap is scaled by another power of two,
  * which every rounding rule passes through exactly. */
-void expected_outputs_make_x(const expected_outputs_t *known, size_t m, float *x);
+void expected_outputs_make_x(const expected_outputs_t *expected, size_t m, float *x);
 
 /* The largest gain that leaves the first lap of X within f16. */
-float expected_outputs_max_x_scale(const expected_outputs_t *known);
+float expected_outputs_max_x_scale(const expected_outputs_t *expected);
 
 /* CHECK_FAILED names the first output that is wrong. `sum_bits` is the plan's, from `arithmetic`.
  */
-status_t expected_outputs_compare(const expected_outputs_t *known, const test_call_t *request,
+status_t expected_outputs_compare(const expected_outputs_t *expected, const test_call_t *call,
                                   unsigned sum_bits, const float *y);
 /* The same where `y` is one row. */
-status_t expected_outputs_compare_token(const expected_outputs_t *known, const test_call_t *request,
-                                        unsigned sum_bits, size_t row, const float *y);
+status_t expected_outputs_compare_token(const expected_outputs_t *expected, const test_call_t *call,
+                                        unsigned sum_bits, size_t token, const float *y);
 
 #endif

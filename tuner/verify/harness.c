@@ -6,7 +6,7 @@
 #include "weights/formats/half.h"
 
 /* In elements. The first spoils any alignment that rows had, and the second keeps it. */
-enum { ODD_GAP = 3, EVEN_GAP = 8 };
+enum { UNALIGNED_GAP = 3, ALIGNED_GAP = 8 };
 
 void store_as_type(opscope_type type, const float *values, size_t count, void *out) {
     uint16_t *halves = out;
@@ -34,53 +34,57 @@ float round_to_type(opscope_type type, float value) {
 typedef struct {
     opscope_type type;
     size_t rows, cols, stride, lead;
-} strided_t;
+} strided_matrix_t;
 
-static strided_t shape_of(const opscope_op *op, const test_call_t *request, size_t cols) {
-    const bool is_odd = request->flags & CALL_UNALIGNED_STRIDES;
-    const size_t gap = is_odd ? ODD_GAP : request->flags & CALL_ALIGNED_STRIDES ? EVEN_GAP : 0;
-    return (strided_t){(opscope_type)op->plans[0]->io_type, request->m, cols, cols + gap, is_odd};
+static strided_matrix_t shape_of(const opscope_op *op, const test_call_t *call, size_t cols) {
+    const bool is_odd = call->flags & CALL_UNALIGNED_STRIDES;
+    const size_t gap = is_odd                               ? UNALIGNED_GAP
+                       : call->flags & CALL_ALIGNED_STRIDES ? ALIGNED_GAP
+                                                            : 0;
+    return (strided_matrix_t){(opscope_type)op->plans[0]->io_type, call->m, cols, cols + gap,
+                              is_odd};
 }
 
-static size_t offset_of(const strided_t *shape, size_t row, size_t col) {
+static size_t offset_of(const strided_matrix_t *shape, size_t row, size_t col) {
     return (shape->lead + row * shape->stride + col) * opscope_type_size(shape->type);
 }
 
-static size_t size_of(const strided_t *shape) {
+static size_t size_of(const strided_matrix_t *shape) {
     return offset_of(shape, shape->rows - 1, shape->cols);
 }
 
 /* Gaps are poisoned. */
-static status_t create_x(const device_context_t *where, const strided_t *shape, const float *values,
-                         guarded_buffer_t *out) {
+static status_t create_x(const device_context_t *device_context, const strided_matrix_t *shape,
+                         const float *values, guarded_buffer_t *out) {
     AUTO_FREE uint8_t *bytes = NULL;
     TRY(ALLOCATE(bytes, size_of(shape)));
     memset(bytes, POISON, size_of(shape));
     for (size_t row = 0; row < shape->rows; row++)
         store_as_type(shape->type, values + row * shape->cols, shape->cols,
                       bytes + offset_of(shape, row, 0));
-    return guarded_buffer_create(where, bytes, size_of(shape), FOR_INPUT, out);
+    return guarded_buffer_create(device_context, bytes, size_of(shape), FOR_INPUT, out);
 }
 
-static const float *fill_extras(unsigned extras, size_t row, size_t cols, float *values) {
+static const float *fill_addends(unsigned flags, size_t row, size_t cols, float *values) {
     for (size_t col = 0; col < cols; col++)
-        values[col] = epilogue_addend(extras, row, col);
+        values[col] = epilogue_addend(flags, row, col);
     return values;
 }
 
 /* Y can be as large as the weights, so it is never copied where the machine's memory is ours. Its
  * gaps are poisoned, and unless it is accumulated into, so is the rest. */
-static status_t create_y(const device_context_t *where, const strided_t *shape, bool accumulates,
-                         float *scratch, guarded_buffer_t *out) {
+static status_t create_y(const device_context_t *device_context, const strided_matrix_t *shape,
+                         bool accumulates, float *scratch, guarded_buffer_t *out) {
     AUTO_FREE uint8_t *image = NULL;
-    TRY(where->platform->has_own_memory
+    TRY(device_context->platform->has_own_memory
             ? ALLOCATE(image, size_of(shape))
-            : guarded_buffer_create(where, NULL, size_of(shape), FOR_OUTPUT, out));
+            : guarded_buffer_create(device_context, NULL, size_of(shape), FOR_OUTPUT, out));
     uint8_t *bytes = memset(image ? image : out->bytes, POISON, size_of(shape));
     for (size_t row = 0; accumulates && row < shape->rows; row++)
-        store_as_type(shape->type, fill_extras(CALL_ACCUMULATE, row, shape->cols, scratch),
+        store_as_type(shape->type, fill_addends(CALL_ACCUMULATE, row, shape->cols, scratch),
                       shape->cols, bytes + offset_of(shape, row, 0));
-    return image ? guarded_buffer_create(where, image, size_of(shape), FOR_OUTPUT, out) : OK;
+    return image ? guarded_buffer_create(device_context, image, size_of(shape), FOR_OUTPUT, out)
+                 : OK;
 }
 
 static void run_backwards(void *unused, size_t count, opscope_task *task, void *argument) {
@@ -89,8 +93,8 @@ static void run_backwards(void *unused, size_t count, opscope_task *task, void *
         task(argument, --count);
 }
 
-static status_t collect_y(const strided_t *shape, const guarded_buffer_t *y,
-                          const test_call_t *request, float *values) {
+static status_t collect_y(const strided_matrix_t *shape, const guarded_buffer_t *y,
+                          const test_call_t *call, float *values) {
     AUTO_FREE uint8_t *image = NULL;
     if (y->owner->platform->has_own_memory)
         TRY(ALLOCATE(image, y->size));
@@ -101,31 +105,32 @@ static status_t collect_y(const strided_t *shape, const guarded_buffer_t *y,
             if (bytes[gap] != POISON)
                 return FAIL(CHECK_FAILED, "it wrote outside Y, before row %zu", row);
     for (size_t row = 0; row < shape->rows; row++) {
-        float *outputs = test_call_y_row(request, values, row, shape->cols);
+        float *outputs = test_call_y_row(call, values, row, shape->cols);
         load_as_type(shape->type, bytes + offset_of(shape, row, 0), shape->cols, outputs);
-        if (request->on_y_row)
-            TRY(request->on_y_row(request->user_data, row, outputs));
+        if (call->on_y_row)
+            TRY(call->on_y_row(call->user_data, row, outputs));
     }
     return OK;
 }
 
-status_t harness_call(const device_context_t *where, const opscope_op *op,
-                      const test_call_t *request, float *y) {
-    const strided_t x_shape = shape_of(op, request, op->k), y_shape = shape_of(op, request, op->n);
-    const size_t m = request->m;
-    const bool accumulates = request->flags & CALL_ACCUMULATE;
+status_t harness_call(const device_context_t *device_context, const opscope_op *op,
+                      const test_call_t *call, float *y) {
+    const strided_matrix_t x_shape = shape_of(op, call, op->k), y_shape = shape_of(op, call, op->n);
+    const size_t m = call->m;
+    const bool accumulates = call->flags & CALL_ACCUMULATE;
     SCOPED(guarded_buffer_free) guarded_buffer_t input = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t output = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t bias = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t workspace = {0};
-    TRY(create_x(where, &x_shape, request->x, &input));
-    TRY(create_y(where, &y_shape, accumulates, y, &output));
-    if (request->flags & CALL_BIAS)
-        TRY(guarded_buffer_create(where, fill_extras(CALL_BIAS, 0, op->n, y), op->n * sizeof *y,
-                                  FOR_INPUT, &bias));
-    TRY(guarded_buffer_create(where, NULL, opscope_workspace_size(op, m), FOR_SCRATCH, &workspace));
+    TRY(create_x(device_context, &x_shape, call->x, &input));
+    TRY(create_y(device_context, &y_shape, accumulates, y, &output));
+    if (call->flags & CALL_BIAS)
+        TRY(guarded_buffer_create(device_context, fill_addends(CALL_BIAS, 0, op->n, y),
+                                  op->n * sizeof *y, FOR_INPUT, &bias));
+    TRY(guarded_buffer_create(device_context, NULL, opscope_workspace_size(op, m), FOR_SCRATCH,
+                              &workspace));
 
-    opscope_args args = where->defaults;
+    opscope_args args = device_context->defaults;
     args.m = m;
     args.x = (opscope_buffer){.pointer = input.bytes, .offset = offset_of(&x_shape, 0, 0)};
     args.y = (opscope_buffer){.pointer = output.bytes, .offset = offset_of(&y_shape, 0, 0)};
@@ -135,12 +140,12 @@ status_t harness_call(const device_context_t *where, const opscope_op *op,
     args.y_stride = y_shape.stride;
     args.accumulate = accumulates;
     opscope_op called = *op;
-    if (request->flags & CALL_REVERSED_TASKS) {
+    if (call->flags & CALL_REVERSED_TASKS) {
         args.parallel_for = run_backwards;
         called.threads = 3;
         called.splits_any_work = true;
     }
-    TRY(where->platform->call(where, &called, &args, &request->subset));
+    TRY(device_context->platform->call(device_context, &called, &args, &call->subset));
     TRY(guarded_buffer_read(&workspace, "the workspace", NULL));
-    return collect_y(&y_shape, &output, request, y);
+    return collect_y(&y_shape, &output, call, y);
 }

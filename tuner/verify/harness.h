@@ -16,7 +16,7 @@ enum {
     CALL_ALIGNED_STRIDES = 16 /* which leave rows as aligned as they were */
 };
 
-typedef status_t y_row_callback_t(void *context, size_t row, const float *values);
+typedef status_t y_row_callback_t(void *context, size_t token, const float *values);
 
 typedef struct {
     size_t m;
@@ -30,15 +30,14 @@ typedef struct {
 } test_call_t;
 
 /* Where in the caller's Y a row of `cols` outputs goes. */
-static inline float *test_call_y_row(const test_call_t *subject, float *y, size_t row,
-                                     size_t cols) {
-    return subject->on_y_row ? y : y + row * cols;
+static inline float *test_call_y_row(const test_call_t *call, float *y, size_t token, size_t n) {
+    return call->on_y_row ? y : y + token * n;
 }
 
 /* What a call's bias and initial Y add to an output. */
-static inline float epilogue_addend(unsigned extras, size_t row, size_t col) {
-    return (extras & CALL_BIAS ? (float)(col % 13) - 6 : 0) +
-           (extras & CALL_ACCUMULATE ? (float)((3 * row + col) % 11) - 5 : 0);
+static inline float epilogue_addend(unsigned flags, size_t token, size_t channel) {
+    return (flags & CALL_BIAS ? (float)(channel % 13) - 6 : 0) +
+           (flags & CALL_ACCUMULATE ? (float)((3 * token + channel) % 11) - 5 : 0);
 }
 
 /* The nearest value of an I/O type. */
@@ -47,7 +46,7 @@ void store_as_type(opscope_type type, const float *values, size_t count, void *o
 void load_as_type(opscope_type type, const void *stored, size_t count, float *values);
 
 /* Gives Y as m x N floats. A write between Y's rows or in a guard band is CHECK_FAILED. */
-status_t harness_call(const device_context_t *where, const opscope_op *op,
-                      const test_call_t *request, float *y);
+status_t harness_call(const device_context_t *device_context, const opscope_op *op,
+                      const test_call_t *call, float *y);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/random.h"
 
 enum { VALUES, SCALING, STORAGE, SPARSITY, STRUCTURE, ACTIVATIONS, IO_TYPE, ARCH, AXES };
-enum { WIDEST = 40 };
+enum { MAX_AXIS_VALUES = 40 };
 
 /* A stem, and what follows the other parts of its storage name. */
 static const char *const value_maps[][2] = {{"ternary", ""},
@@ -61,51 +61,52 @@ static const size_t extents[AXES] = {COUNT_OF(value_maps),
                                      3,
                                      2};
 
-static size_t random_side(rng_t *random, size_t limit) {
+static size_t random_dimension(rng_t *random, size_t limit) {
     static const size_t awkward[] = {1, 3, 16, 17, 33, 64, 172, 256};
     return random_below(random, 2) ? awkward[random_below(random, COUNT_OF(awkward))]
                                    : 1 + random_below(random, limit);
 }
 
-static bool make_format(const size_t *point, size_t inner, format_t *out) {
+static bool make_format(const size_t *coordinates, size_t inner, format_t *out) {
     short_name_t name = {0};
-    if (point[STRUCTURE] == FACTORED) {
-        name_append(&name, "lowrank-%zu,factors=%s", inner, value_maps[point[VALUES]][0]);
-        return !point[SCALING] && !point[STORAGE] && !point[SPARSITY] &&
+    if (coordinates[STRUCTURE] == FACTORED) {
+        name_append(&name, "lowrank-%zu,factors=%s", inner, value_maps[coordinates[VALUES]][0]);
+        return !coordinates[SCALING] && !coordinates[STORAGE] && !coordinates[SPARSITY] &&
                format_parse_storage(name.text, out) == OK;
     }
-    name_append(&name, "%s%s%s%s%s%s%s%s", point[SPARSITY] ? "sparse24-" : "",
-                value_maps[point[VALUES]][0], scalings[point[SCALING]], storages[point[STORAGE]][0],
-                point[STRUCTURE] == WITH_OUTLIERS ? "+outliers" : "", storages[point[STORAGE]][1],
-                value_maps[point[VALUES]][1],
-                point[STRUCTURE] == WITH_COLUMN_SCALES ? ",column-scales" : "");
-    if (point[STRUCTURE] == GATHERED)
+    name_append(&name, "%s%s%s%s%s%s%s%s", coordinates[SPARSITY] ? "sparse24-" : "",
+                value_maps[coordinates[VALUES]][0], scalings[coordinates[SCALING]],
+                storages[coordinates[STORAGE]][0],
+                coordinates[STRUCTURE] == WITH_OUTLIERS ? "+outliers" : "",
+                storages[coordinates[STORAGE]][1], value_maps[coordinates[VALUES]][1],
+                coordinates[STRUCTURE] == WITH_COLUMN_SCALES ? ",column-scales" : "");
+    if (coordinates[STRUCTURE] == GATHERED)
         name_append(&name, ",gathered");
-    if (point[STRUCTURE] == WITH_OUTLIERS)
+    if (coordinates[STRUCTURE] == WITH_OUTLIERS)
         name_append(&name, ",columns=%zu", inner);
     return format_parse_storage(name.text, out) == OK &&
            (!strstr(name.text, "scales=f32") ||
             strstr(format_storage_name(out).text, "scales=f32"));
 }
 
-static bool make_problem(const size_t *point, const architecture_t *const architectures[2],
+static bool make_problem(const size_t *coordinates, const architecture_t *const architectures[2],
                          rng_t *random, problem_t *out) {
-    *out = (problem_t){.n = random_side(random, 150),
-                       .k = random_side(random, 1400),
-                       .io_type = (opscope_type)point[IO_TYPE],
-                       .arch = architectures[point[ARCH]]};
-    return activations_parse(activation_types[point[ACTIVATIONS]], &out->activations) == OK &&
-           make_format(point, 1 + random_below(random, min_size(out->k, 20)), &out->format);
+    *out = (problem_t){.n = random_dimension(random, 150),
+                       .k = random_dimension(random, 1400),
+                       .io_type = (opscope_type)coordinates[IO_TYPE],
+                       .arch = architectures[coordinates[ARCH]]};
+    return activations_parse(activation_types[coordinates[ACTIVATIONS]], &out->activations) == OK &&
+           make_format(coordinates, 1 + random_below(random, min_size(out->k, 20)), &out->format);
 }
 
-typedef bool pair_set_t[AXES][WIDEST][AXES][WIDEST];
+typedef bool pair_set_t[AXES][MAX_AXIS_VALUES][AXES][MAX_AXIS_VALUES];
 
-static size_t new_pairs(pair_set_t covered, const size_t *point, bool mark) {
+static size_t new_pairs(pair_set_t covered, const size_t *coordinates, bool mark) {
     size_t count = 0;
     for (size_t a = 0; a < AXES; a++) {
         for (size_t b = 0; b < a; b++) {
-            count += !covered[a][point[a]][b][point[b]];
-            covered[a][point[a]][b][point[b]] |= mark;
+            count += !covered[a][coordinates[a]][b][coordinates[b]];
+            covered[a][coordinates[a]][b][coordinates[b]] |= mark;
         }
     }
     return count;
@@ -127,19 +128,19 @@ size_t pairwise_cover(const architecture_t *const architectures[2],
     for (size_t axis = 0; axis < AXES; axis++)
         combinations *= extents[axis];
     rng_t random = {7};
-    for (size_t wanted = 24; wanted > 0; wanted -= wanted > 8 ? 4 : 1) {
+    for (size_t min_new_pairs = 24; min_new_pairs > 0; min_new_pairs -= min_new_pairs > 8 ? 4 : 1) {
         for (size_t i = 0; i < combinations && count < MAX_PAIRWISE_PROBLEMS; i++) {
             const size_t prime = 1000003;
-            size_t point[AXES], rest = i * prime % combinations;
+            size_t coordinates[AXES], rest = i * prime % combinations;
             for (size_t axis = 0; axis < AXES; rest /= extents[axis++])
-                point[axis] = rest % extents[axis];
+                coordinates[axis] = rest % extents[axis];
             bool *is_unnamed = &has_no_format[i * prime % combinations % FORMAT_POINTS];
-            if (*is_unnamed || new_pairs(covered, point, false) < wanted)
+            if (*is_unnamed || new_pairs(covered, coordinates, false) < min_new_pairs)
                 continue;
-            *is_unnamed = !make_problem(point, architectures, &random, &out[count]);
+            *is_unnamed = !make_problem(coordinates, architectures, &random, &out[count]);
             if (*is_unnamed)
                 continue;
-            new_pairs(covered, point, true);
+            new_pairs(covered, coordinates, true);
             count++;
         }
     }

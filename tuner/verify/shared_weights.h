@@ -7,7 +7,7 @@
 
 /* `view` borrows the mapping: it has no capacity, and no NUL follows it. The two are set together
  * or not at all. */
-status_t shared_weights_pack(const packer_t *how, const encoded_t *tensor, buffer_t *view,
+status_t shared_weights_pack(const packer_t *packer, const encoded_t *tensor, buffer_t *view,
                              int *descriptor);
 /* Gives the memory back at once, even if a worker still maps it. */
 void shared_weights_release(buffer_t *view, int descriptor);

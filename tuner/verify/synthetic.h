@@ -12,10 +12,9 @@ enum { SYNTHETIC_PERIOD = 67 };
 
 /* Rows of small integers, of the largest and of the least value, and of any codes at all, some of
  * them tiny. */
-status_t synthetic_weights(const format_t *subject, size_t rows, size_t cols, encoded_t *out);
+status_t synthetic_weights(const format_t *format, size_t n, size_t k, encoded_t *out);
 /* The same, holding only one period of the rows. */
-status_t periodic_synthetic_weights(const format_t *subject, size_t rows, size_t cols,
-                                    encoded_t *out);
+status_t periodic_synthetic_weights(const format_t *format, size_t n, size_t k, encoded_t *out);
 
 typedef struct {
     matrix_t x;
@@ -26,6 +25,6 @@ typedef struct {
 
 /* Rows of small integers that rounding leaves alone, of extremes, of Gaussians, of ties, and
  * one-hot at the ends of the row and of its tiles. */
-status_t synthetic_activations(size_t cols, const activations_t *rounding, synthetic_inputs_t *out);
+status_t synthetic_activations(size_t k, const activations_t *activations, synthetic_inputs_t *out);
 
 #endif

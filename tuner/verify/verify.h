@@ -20,19 +20,19 @@ typedef struct {
 
 /* `x` is what the real weights are tried on. Most of a model's tensors reuse plans that have passed
  * the patterns, so for the CPU those are left to test_fixture_ensure_synthetic(). */
-status_t test_fixture_create(const encoded_t *tensor, const packer_t *how,
-                             const activations_t *rounding, opscope_type type, const matrix_t *x,
+status_t test_fixture_create(const encoded_t *tensor, const packer_t *packer,
+                             const activations_t *activations, opscope_type type, const matrix_t *x,
                              test_fixture_t *out);
 /* With no real weights, for a problem that stands in for another. */
-status_t test_fixture_create_synthetic(const problem_t *subject, const packer_t *how,
+status_t test_fixture_create_synthetic(const problem_t *problem, const packer_t *packer,
                                        test_fixture_t *out);
 /* Makes the patterns if that is still to do, on any thread. Verifying and workers call it. */
-status_t test_fixture_ensure_synthetic(const test_fixture_t *exam);
-void test_fixture_free(test_fixture_t *subject);
+status_t test_fixture_ensure_synthetic(const test_fixture_t *fixture);
+void test_fixture_free(test_fixture_t *fixture);
 
 /* A way to call the plan under test. */
 typedef struct {
-    status_t (*run)(void *context, weight_set_t weights, const test_call_t *request, float *y);
+    status_t (*run)(void *context, weight_set_t weights, const test_call_t *call, float *y);
     void *context;
     size_t m_multiple, m_per_task; /* where its edge cases lie */
     unsigned sum_bits;             /* from `arithmetic` */
@@ -40,8 +40,8 @@ typedef struct {
 } runner_t;
 
 /* Fills in what a plan's steps tell. On a simulator it samples; clear subset_tile_n not to. */
-void runner_describe(runner_t *out, const device_t *where, const opscope_step *const *steps,
-                     size_t step_count, size_t row_multiple);
+void runner_describe(runner_t *out, const device_t *device, const opscope_step *const *steps,
+                     size_t step_count, size_t m_multiple);
 
 /* Calls a plan that is in this process. */
 typedef struct {
@@ -54,14 +54,15 @@ runner_t local_runner(local_plan_t *plan, unsigned sum_bits);
 
 /* CHECK_FAILED says what was wrong. The first is one call on every row of the patterns, with every
  * extra: enough to rank a plan by, and not to ship it. */
-status_t verify_synthetic_quick(const test_fixture_t *exam, const runner_t *plan);
-status_t verify_synthetic_full(const test_fixture_t *exam, const runner_t *plan);
-status_t verify_on_real_weights(const test_fixture_t *exam, const runner_t *plan, size_t batch);
+status_t verify_synthetic_quick(const test_fixture_t *fixture, const runner_t *runner);
+status_t verify_synthetic_full(const test_fixture_t *fixture, const runner_t *runner);
+status_t verify_on_real_weights(const test_fixture_t *fixture, const runner_t *runner,
+                                size_t batch);
 
 /* The plan's output against the product of the weights as they were before encoding, which
  * `original_products` holds for exam->known[REAL_WEIGHTS]'s x. Outputs that did not run do not
  * count. */
-status_t measure_output_error(const test_fixture_t *exam, const runner_t *plan,
+status_t measure_output_error(const test_fixture_t *fixture, const runner_t *runner,
                               const double *original_products, double *error);
 
 #endif

@@ -1,10 +1,10 @@
 /* Loads plans. */
 #include "tuner/worker/loaded_plan.h"
 
-status_t loaded_plan_create(const device_context_t *where, const backend_t *loader,
-                            const library_plan_t *compiled, size_t rows, size_t cols,
+status_t loaded_plan_create(const device_context_t *device_context, const backend_t *loader,
+                            const library_plan_t *compiled, size_t n, size_t k,
                             loaded_plan_t *out) {
-    if (where->device.is_emulated && loader->emulated)
+    if (device_context->device.is_emulated && loader->emulated)
         loader = loader->emulated;
     *out = (loaded_plan_t){.loader = loader, .outline = compiled->generated.descriptor};
     plan_descriptor_t *outline = &out->outline;
@@ -19,13 +19,13 @@ status_t loaded_plan_create(const device_context_t *where, const backend_t *load
                                .step_count = outline->step_count,
                                .steps = out->steps};
     out->only_plan = &out->plan;
-    out->op = (opscope_op){.n = rows, .k = cols, .plans = &out->only_plan, .plan_count = 1};
-    return device_load_kernels(where, &out->op);
+    out->op = (opscope_op){.n = n, .k = k, .plans = &out->only_plan, .plan_count = 1};
+    return device_load_kernels(device_context, &out->op);
 }
 
-void loaded_plan_free(loaded_plan_t *subject) {
-    opscope_unload_kernels(&subject->op);
-    if (subject->handle)
-        subject->loader->unload(subject->handle);
-    subject->handle = NULL;
+void loaded_plan_free(loaded_plan_t *plan) {
+    opscope_unload_kernels(&plan->op);
+    if (plan->handle)
+        plan->loader->unload(plan->handle);
+    plan->handle = NULL;
 }

@@ -17,9 +17,8 @@ typedef struct {
 
 /* Needs only the plan's architecture, outline and objects. W is `rows` by `cols`. A plan that
  * failed to load must still be freed. */
-status_t loaded_plan_create(const device_context_t *where, const backend_t *loader,
-                            const library_plan_t *compiled, size_t rows, size_t cols,
-                            loaded_plan_t *out);
-void loaded_plan_free(loaded_plan_t *subject);
+status_t loaded_plan_create(const device_context_t *device_context, const backend_t *loader,
+                            const library_plan_t *compiled, size_t n, size_t k, loaded_plan_t *out);
+void loaded_plan_free(loaded_plan_t *plan);
 
 #endif

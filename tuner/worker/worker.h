@@ -13,7 +13,7 @@
  * worker_serve() and nothing else. */
 #define WORKER_FLAG "--internal-worker"
 
-int worker_serve(const target_t *subject, const backend_t *loader);
+int worker_serve(const target_t *target, const backend_t *loader);
 
 typedef struct {
     const target_t *target;
@@ -26,23 +26,23 @@ typedef struct {
 } worker_t;
 
 /* `exam` must outlive its use. */
-void worker_set_fixture(worker_t *self, const test_fixture_t *exam);
+void worker_set_fixture(worker_t *worker, const test_fixture_t *fixture);
 
 /* Loads a plan that was made for `subject`, and gives the way to call it. */
-status_t worker_prepare(worker_t *self, const problem_t *subject, const library_plan_t *plan,
+status_t worker_prepare(worker_t *worker, const problem_t *problem, const library_plan_t *plan,
                         runner_t *out);
 
 /* Verifies a plan on patterns, leaving no output out, for a small problem of its own. */
-status_t worker_verify_small_problem(worker_t *self, const problem_t *subject,
+status_t worker_verify_small_problem(worker_t *worker, const problem_t *problem,
                                      const library_plan_t *plan);
 
 /* On a simulator, in place of a race. */
-status_t worker_estimate(worker_t *self, const library_plan_t *plan, size_t m, double *seconds);
+status_t worker_estimate(worker_t *worker, const library_plan_t *plan, size_t m, double *seconds);
 
-status_t worker_time_plans(worker_t *self, const library_plan_t *const *plans, size_t count,
-                           size_t m, timing_options_t terms, timing_t *results);
+status_t worker_time_plans(worker_t *worker, const library_plan_t *const *plans, size_t count,
+                           size_t m, timing_options_t options, timing_t *results);
 
 /* Also the thing to do after a wrong result, since the kernel may have damaged its process. */
-void worker_stop(worker_t *self);
+void worker_stop(worker_t *worker);
 
 #endif
