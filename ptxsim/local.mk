@@ -25,15 +25,15 @@ libptxsim_a_SOURCES = \
     ptxsim/instructions/move.c ptxsim/instructions/numbers.c \
     ptxsim/instructions/numbers.h \
     ptxsim/instructions/packed.c ptxsim/instructions/packed.h ptxsim/instructions/warp.c \
-    ptxsim/machine/allocations.c ptxsim/machine/banks.c ptxsim/machine/block.c \
-    ptxsim/machine/fault.c ptxsim/machine/global.c ptxsim/machine/global.h \
-    ptxsim/machine/grid.c ptxsim/machine/grid.h ptxsim/machine/state.h \
-    ptxsim/machine/shared.c ptxsim/machine/shared.h ptxsim/machine/warp.c \
-    ptxsim/program.h ptxsim/ptxsim.h ptxsim/text/declarations.c \
-    ptxsim/text/decode.c ptxsim/text/decode.h ptxsim/text/flow.c \
-    ptxsim/text/lexer.c ptxsim/text/operands.c ptxsim/text/parser.c \
-    ptxsim/text/parser.h ptxsim/text/registers.c ptxsim/text/symbols.c \
-    ptxsim/text/tokens.c
+    ptxsim/execute/allocations.c ptxsim/execute/banks.c ptxsim/execute/block.c \
+    ptxsim/execute/fault.c ptxsim/execute/global.c ptxsim/execute/global.h \
+    ptxsim/execute/grid.c ptxsim/execute/grid.h ptxsim/execute/state.h \
+    ptxsim/execute/shared.c ptxsim/execute/shared.h ptxsim/execute/warp.c \
+    ptxsim/program.h ptxsim/ptxsim.h ptxsim/parse/declarations.c \
+    ptxsim/parse/decode.c ptxsim/parse/decode.h ptxsim/parse/flow.c \
+    ptxsim/parse/lexer.c ptxsim/parse/operands.c ptxsim/parse/parser.c \
+    ptxsim/parse/parser.h ptxsim/parse/registers.c ptxsim/parse/symbols.c \
+    ptxsim/parse/tokens.c
 
 # Its calls to itself must not reach a real driver in the same process.
 LINK_PTXSIM = $(CC) $(CFLAGS) $(LDFLAGS) -shared -pthread -Wl,-soname,libcuda.so.1,-Bsymbolic \

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "ptxsim/driver/driver.h"
-#include "ptxsim/machine/global.h"
+#include "ptxsim/execute/global.h"
 
 /* Recursive, so that an observer may call back. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;

@@ -1,6 +1,6 @@
 /* Contexts, and each thread's stack of them. */
 #include "ptxsim/driver/driver.h"
-#include "ptxsim/machine/global.h"
+#include "ptxsim/execute/global.h"
 
 enum { MAX_DEPTH = 64 };
 

@@ -7,7 +7,7 @@
 #include <cuda.h>
 #include <pthread.h>
 
-#include "ptxsim/machine/grid.h"
+#include "ptxsim/execute/grid.h"
 
 enum { DEFAULT_SHARED_LIMIT = 48 << 10, MAX_BLOCK_Z = 64, MAX_GRID_YZ = 65535 };
 #define DEVICE_MEMORY ((size_t)16 << 30)

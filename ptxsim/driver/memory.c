@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "ptxsim/driver/driver.h"
-#include "ptxsim/machine/global.h"
+#include "ptxsim/execute/global.h"
 
 static size_t free_bytes(void) {
     return global_bytes_in_use() < DEVICE_MEMORY ? DEVICE_MEMORY - global_bytes_in_use() : 0;

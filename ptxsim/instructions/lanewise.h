@@ -3,7 +3,7 @@
 #define PTXSIM_INSTRUCTIONS_LANEWISE_H
 
 #include "ptxsim/instructions/numbers.h"
-#include "ptxsim/text/decode.h"
+#include "ptxsim/parse/decode.h"
 
 INLINE uint32_t get_u32(const row_t *from, unsigned lane) {
     return from->lane[lane];

@@ -2,9 +2,9 @@
 #ifndef PTXSIM_INSTRUCTIONS_MEMORY_H
 #define PTXSIM_INSTRUCTIONS_MEMORY_H
 
+#include "ptxsim/execute/global.h"
+#include "ptxsim/execute/shared.h"
 #include "ptxsim/instructions/lanewise.h"
-#include "ptxsim/machine/global.h"
-#include "ptxsim/machine/shared.h"
 
 /* Only global and generic addresses have more than 32 bits. */
 INLINE void start_request(request_t *access, const warp_t *self, const row_t *base,

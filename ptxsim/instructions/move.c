@@ -1,6 +1,6 @@
 /* mov, with its packing and unpacking, and cvta. */
+#include "ptxsim/execute/global.h"
 #include "ptxsim/instructions/lanewise.h"
-#include "ptxsim/machine/global.h"
 
 // clang-format off
 LANEWISE(pack_2x8, u32, u32, (A & 0xff) | B << 8)

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "ptxsim/machine/state.h"
+#include "ptxsim/execute/state.h"
 
 INLINE float f32_value(uint32_t bits) {
     float value;

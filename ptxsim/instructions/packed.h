@@ -3,7 +3,7 @@
 #ifndef PTXSIM_INSTRUCTIONS_PACKED_H
 #define PTXSIM_INSTRUCTIONS_PACKED_H
 
-#include "ptxsim/machine/state.h"
+#include "ptxsim/execute/state.h"
 
 enum { HALVES_PER_ROW = 2 * WARP_SIZE, BYTES_PER_ROW = 4 * WARP_SIZE };
 

@@ -31,9 +31,9 @@ libfuzzedptx_a_SOURCES = \
     ptxsim/instructions/convert.c ptxsim/instructions/copy.c \
     ptxsim/instructions/float.c ptxsim/instructions/matrix.c \
     ptxsim/instructions/memory.c ptxsim/instructions/move.c ptxsim/instructions/warp.c \
-    ptxsim/text/declarations.c ptxsim/text/decode.c ptxsim/text/flow.c \
-    ptxsim/text/lexer.c ptxsim/text/operands.c ptxsim/text/parser.c \
-    ptxsim/text/registers.c ptxsim/text/symbols.c ptxsim/text/tokens.c
+    ptxsim/parse/declarations.c ptxsim/parse/decode.c ptxsim/parse/flow.c \
+    ptxsim/parse/lexer.c ptxsim/parse/operands.c ptxsim/parse/parser.c \
+    ptxsim/parse/registers.c ptxsim/parse/symbols.c ptxsim/parse/tokens.c
 libfuzzed_a_CFLAGS = $(CODE_CFLAGS)
 libfuzzedptx_a_CFLAGS = $(CODE_CFLAGS)
 

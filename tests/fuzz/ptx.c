@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ptxsim/machine/global.h"
+#include "ptxsim/execute/global.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The machine indexes by these without looking. */

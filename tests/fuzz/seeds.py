@@ -172,5 +172,5 @@ TARGETS = {
     "weights": Target(weight_seeds, 8192, [*NAMES, "weights/layout/*.c"]),
     "locks": Target(lock_seeds, 4096, ["pipeline/lock/*.c", "pipeline/baseline/*.c"]),
     "overrides": Target(override_seeds, 512, [*NAMES, "cli/override_file.c"]),
-    "ptx": Target(ptx_seeds, 2048, ["ptxsim/text/*.c", "ptxsim/instructions/*.c"]),
+    "ptx": Target(ptx_seeds, 2048, ["ptxsim/parse/*.c", "ptxsim/instructions/*.c"]),
 }

@@ -1,9 +1,9 @@
 /* How an instruction's text becomes its decoded form. Each file of instructions/ has a table of
  * forms, and the first that matches is taken. */
-#ifndef PTXSIM_TEXT_DECODE_H
-#define PTXSIM_TEXT_DECODE_H
+#ifndef PTXSIM_PARSE_DECODE_H
+#define PTXSIM_PARSE_DECODE_H
 
-#include "ptxsim/text/parser.h"
+#include "ptxsim/parse/parser.h"
 
 typedef struct {
     /* As in "add.?rn.f32" or "add.u32|s32": ? marks an option, | a choice, and a final * that

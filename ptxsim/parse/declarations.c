@@ -1,6 +1,6 @@
 /* Declarations of registers, parameters and variables, and where each is placed. */
-#include "ptxsim/machine/global.h"
-#include "ptxsim/text/parser.h"
+#include "ptxsim/execute/global.h"
+#include "ptxsim/parse/parser.h"
 
 enum {
     MAX_RANGE = 1 << 20,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ptxsim/text/parser.h"
+#include "ptxsim/parse/parser.h"
 
 static void describe(parser_t *self, failure_kind_t kind, const char *format, va_list arguments) {
     char *message = self->failure->message;

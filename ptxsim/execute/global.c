@@ -1,5 +1,5 @@
 /* A warp's reads and writes of global memory: their checks, and the sectors that they move. */
-#include "ptxsim/machine/global.h"
+#include "ptxsim/execute/global.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* What the stages of reading PTX share. Any of them may refuse the text, which jumps back to
  * program_parse; so all that they allocate hangs from the parser or its program. */
-#ifndef PTXSIM_TEXT_PARSER_H
-#define PTXSIM_TEXT_PARSER_H
+#ifndef PTXSIM_PARSE_PARSER_H
+#define PTXSIM_PARSE_PARSER_H
 
 #include <setjmp.h>
 

@@ -1,12 +1,12 @@
 /* Hands out blocks to host threads, and gathers their counters and faults. */
-#include "ptxsim/machine/grid.h"
+#include "ptxsim/execute/grid.h"
 
 #include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 
-#include "ptxsim/machine/state.h"
+#include "ptxsim/execute/state.h"
 
 enum { MAX_WORKERS = 256 };
 #define NO_TURN UINT64_MAX

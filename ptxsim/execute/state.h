@@ -1,12 +1,12 @@
 /* The state of a running block and its warps, which instructions act on. */
-#ifndef PTXSIM_MACHINE_STATE_H
-#define PTXSIM_MACHINE_STATE_H
+#ifndef PTXSIM_EXECUTE_STATE_H
+#define PTXSIM_EXECUTE_STATE_H
 
 #include <setjmp.h>
 #include <stdatomic.h>
 #include <string.h>
 
-#include "ptxsim/machine/grid.h"
+#include "ptxsim/execute/grid.h"
 
 /* Marks a function that is compiled twice and chosen at load time. The thread sanitizer is not
  * yet running when that choice is made, and clang wants the mark on every declaration. */

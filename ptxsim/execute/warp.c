@@ -1,7 +1,7 @@
 /* Runs one warp. Lanes that branch apart become paths. The path at the lowest rank runs first, so
  * that paths meet, and merge, where their branches join. One that reaches a collective instruction
  * without all of its members waits there for them. */
-#include "ptxsim/machine/state.h"
+#include "ptxsim/execute/state.h"
 
 static const instruction_t *instruction_of(const warp_t *self, const path_t *which) {
     return &self->block->kernel->code[which->position];

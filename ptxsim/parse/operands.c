@@ -1,6 +1,6 @@
 /* Operands: registers, literals, special registers, vectors and addresses. */
-#include "ptxsim/machine/global.h"
-#include "ptxsim/text/decode.h"
+#include "ptxsim/execute/global.h"
+#include "ptxsim/parse/decode.h"
 
 static const struct {
     const char *name;

@@ -3,7 +3,7 @@
  *
  * The bytes of a 16-byte chunk share one cell until a narrower access divides it, so the wide
  * accesses of a pipelined kernel cost one check each. */
-#include "ptxsim/machine/shared.h"
+#include "ptxsim/execute/shared.h"
 
 #include <stdlib.h>
 

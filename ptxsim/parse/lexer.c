@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ptxsim/text/parser.h"
+#include "ptxsim/parse/parser.h"
 
 static bool is_digit(char letter) {
     return letter >= '0' && letter <= '9';

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ptxsim/text/parser.h"
+#include "ptxsim/parse/parser.h"
 
 enum { MAX_SLOTS = 1 << 22 };
 

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "ptxsim/machine/state.h"
+#include "ptxsim/execute/state.h"
 
 coordinates_t coordinates_of(uint64_t index, const uint32_t sizes[3]) {
     coordinates_t out;

@@ -1,7 +1,7 @@
 /* Runs a kernel's blocks on all usable cores. Launches must not overlap one another, nor any
  * change to global memory. */
-#ifndef PTXSIM_MACHINE_GRID_H
-#define PTXSIM_MACHINE_GRID_H
+#ifndef PTXSIM_EXECUTE_GRID_H
+#define PTXSIM_EXECUTE_GRID_H
 
 #include "ptxsim/program.h"
 

@@ -1,5 +1,5 @@
 /* Finds an instruction's form. Whatever no form accounts for is refused, never ignored. */
-#include "ptxsim/text/decode.h"
+#include "ptxsim/parse/decode.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* A block's shared memory, which checks every access for bounds, alignment, races and bytes that
  * were never written. */
-#ifndef PTXSIM_MACHINE_SHARED_H
-#define PTXSIM_MACHINE_SHARED_H
+#ifndef PTXSIM_EXECUTE_SHARED_H
+#define PTXSIM_EXECUTE_SHARED_H
 
-#include "ptxsim/machine/state.h"
+#include "ptxsim/execute/state.h"
 
 /* shared.c */
 bool shared_create(shared_memory_t *self, uint32_t size);

@@ -1,7 +1,7 @@
 /* Gives each slot its rows. PTX names a new register for nearly every result, and a row apiece
  * would not fit the host's caches. So temporaries share rows. A temporary is written before it is
  * read, and is used only within one stretch of code that no branch enters. */
-#include "ptxsim/text/parser.h"
+#include "ptxsim/parse/parser.h"
 
 /* Rows that temporaries have left: single ones, and pairs. */
 typedef struct {

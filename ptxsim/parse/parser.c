@@ -1,9 +1,9 @@
 /* The structure of a module: its header, its kernels, and their scopes and labels. */
-#include "ptxsim/text/parser.h"
+#include "ptxsim/parse/parser.h"
 
 #include <stdlib.h>
 
-#include "ptxsim/machine/global.h"
+#include "ptxsim/execute/global.h"
 
 enum { MAX_SCOPE_DEPTH = 64 };
 

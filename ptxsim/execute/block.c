@@ -1,8 +1,8 @@
 /* Runs one block: starts its warps, lets each run until it needs the others, and opens barriers. */
 #include <stdlib.h>
 
-#include "ptxsim/machine/global.h"
-#include "ptxsim/machine/shared.h"
+#include "ptxsim/execute/global.h"
+#include "ptxsim/execute/shared.h"
 
 enum { BARRIER_COUNT = 16 };
 

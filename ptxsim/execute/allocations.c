@@ -1,7 +1,7 @@
 /* Makes, finds and frees allocations of global memory. */
 #include <stdlib.h>
 
-#include "ptxsim/machine/global.h"
+#include "ptxsim/execute/global.h"
 
 /* An allocation starts well inside its slot, so that an access before it can be blamed on it, and
  * has no more alignment than the driver promises. */

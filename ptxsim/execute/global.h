@@ -1,11 +1,11 @@
 /* Global memory. Each allocation lies alone in a wide slot of the address space, so that a stray
  * pointer reaches no other, and knows which of its bytes have been written. */
-#ifndef PTXSIM_MACHINE_GLOBAL_H
-#define PTXSIM_MACHINE_GLOBAL_H
+#ifndef PTXSIM_EXECUTE_GLOBAL_H
+#define PTXSIM_EXECUTE_GLOBAL_H
 
 #include <pthread.h>
 
-#include "ptxsim/machine/state.h"
+#include "ptxsim/execute/state.h"
 
 enum { GLOBAL_SLOT_BITS = 36, GLOBAL_SLOT_COUNT = 1 << 16, WINDOW_BITS = 52 };
 
