@@ -15,7 +15,7 @@ typedef struct {
     size_t shared_bytes; /* the most that a search may give a block; 0 on the CPU */
     size_t threads;      /* 0 on a GPU */
     size_t number;
-    unsigned processors; /* of a GPU, where its architecture does not suggest them; else 0 */
+    unsigned multiprocessors; /* of a GPU, where its architecture does not suggest them; else 0 */
     unsigned driver_version;
     path_t driver; /* the library that reaches it; empty for the system's, or for none */
     bool is_simulated;
@@ -70,7 +70,7 @@ typedef struct {
 
 /* Before each call of a timing, gives the operation other weights, or replaces it whole. */
 typedef struct {
-    void (*next)(void *context, opscope_op *op);
+    void (*run)(void *context, opscope_op *op);
     void *context;
 } before_call_hook_t;
 

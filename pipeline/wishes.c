@@ -55,5 +55,5 @@ problem_t kernel_problem(const job_t *state, size_t index, const format_choice_t
                        .io_type = io_type_for(state, run->target),
                        .arch = run->arch,
                        .failed_selftests = run->failed_selftests,
-                       .multiprocessors = run->device.processors};
+                       .multiprocessors = run->device.multiprocessors};
 }

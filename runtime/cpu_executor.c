@@ -65,7 +65,7 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
     if (!args->parallel_for || op->threads < 2 || work.chunks < 2)
         step->cpu_kernel(&grid->call, 0, (int64_t)grid->tasks);
     else if (args->parallel_for == opscope_pool_run && worthwhile < (double)BRIEF_CHUNKS)
-        opscope_pool_run_brief(args->parallel_context, work.chunks, run_chunk, &work);
+        opscope_pool_run_short(args->parallel_context, work.chunks, run_chunk, &work);
     else
         args->parallel_for(args->parallel_context, work.chunks, run_chunk, &work);
     return OPSCOPE_OK;

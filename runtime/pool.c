@@ -193,7 +193,7 @@ void opscope_pool_run(void *pool, size_t count, opscope_task *task, void *argume
     run_job(pool, count, task, argument, false);
 }
 
-void opscope_pool_run_brief(void *pool, size_t count, opscope_task *task, void *argument) {
+void opscope_pool_run_short(void *pool, size_t count, opscope_task *task, void *argument) {
     run_job(pool, count, task, argument, true);
 }
 

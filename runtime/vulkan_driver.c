@@ -100,8 +100,8 @@ opscope_status opscope_vulkan_describe(const vulkan_driver_t *driver, VkPhysical
     VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                        .pNext = &subgroups};
     driver->vkGetPhysicalDeviceProperties2(device, &all);
-    *out = (vulkan_properties_t){.properties = all.properties,
-                                 .largest_allocation = sizes.maxMemoryAllocationSize,
+    *out = (vulkan_properties_t){.core = all.properties,
+                                 .max_allocation_bytes = sizes.maxMemoryAllocationSize,
                                  .subgroup_size = subgroups.subgroupSize,
                                  .features = claimed};
     if (all.properties.apiVersion < VK_API_VERSION_1_1)

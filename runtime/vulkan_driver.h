@@ -98,9 +98,9 @@ typedef struct {
 } matrix_shape_t;
 
 typedef struct {
-    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceProperties core;
     VkPhysicalDeviceMemoryProperties memory;
-    VkDeviceSize largest_allocation;
+    VkDeviceSize max_allocation_bytes;
     uint32_t subgroup_size;
     matrix_shape_t f16_shape, int8_shape;
     uint64_t features; /* those claimed, less any that its properties rule out */

@@ -51,16 +51,16 @@ static opscope_status open_vulkan(const opscope_device *device, const char *driv
     self->queue = given.queue;
     out->features = self->properties.features;
 
-    const VkPhysicalDeviceLimits *limits = &self->properties.properties.limits;
+    const VkPhysicalDeviceLimits *limits = &self->properties.core.limits;
     if (limits->maxPerStageDescriptorStorageBuffers < BINDINGS)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "%s binds %u storage buffers, and kernels need %d",
-                            self->properties.properties.deviceName,
+                            self->properties.core.deviceName,
                             limits->maxPerStageDescriptorStorageBuffers, BINDINGS);
     if (given.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS && !self->driver.vkCmdPushDescriptorSetKHR)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "the device was not created with VK_KHR_push_descriptor");
     /* Some drivers form addresses as signed numbers. */
-    self->largest_range =
+    self->max_binding_bytes =
         limits->maxStorageBufferRange < INT32_MAX ? limits->maxStorageBufferRange : INT32_MAX;
     self->max_workgroups = PROMISED_WORKGROUPS;
     OPSCOPE_TRY(create_commands(self, (uint32_t)given.queue_family));
@@ -88,8 +88,8 @@ static const char *first_feature(uint64_t features) {
 
 static opscope_status check_vulkan_plan(const opscope_session *session, const opscope_plan *plan) {
     const vulkan_session_t *self = session->state;
-    const VkPhysicalDeviceLimits *limits = &self->properties.properties.limits;
-    const char *name = self->properties.properties.deviceName;
+    const VkPhysicalDeviceLimits *limits = &self->properties.core.limits;
+    const char *name = self->properties.core.deviceName;
     if (plan->features & ~session->features)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                             "the %s kernels need %s, which %s lacks or was not created with; "

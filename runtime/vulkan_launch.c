@@ -76,7 +76,7 @@ static recording_t describe(const opscope_op *op, const opscope_grid *grid,
 
 /* How many runs one descriptor reaches, wherever they begin. */
 static size_t reach(const vulkan_session_t *self, const series_t *subject) {
-    const size_t room = self->largest_range - DESCRIPTOR_ALIGNMENT - self->overhang;
+    const size_t room = self->max_binding_bytes - DESCRIPTOR_ALIGNMENT - self->extra_bound_bytes;
     if (subject->length > room)
         return 0;
     return subject->pitch ? (room - subject->length) / subject->pitch + 1 : SIZE_MAX;
@@ -91,9 +91,9 @@ static VkDescriptorBufferInfo window(recording_t *job, size_t binding, run_t par
     const size_t lead = start % DESCRIPTOR_ALIGNMENT;
     const size_t end = lead + (part.count - 1) * subject->pitch + subject->length;
     job->constants.starts[binding] = (uint32_t)lead;
-    return (VkDescriptorBufferInfo){subject->buffer, start - lead,
-                                    (end + 3) / 4 * 4 +
-                                        (binding >= BIND_INPUT ? job->session->overhang : 0)};
+    return (VkDescriptorBufferInfo){
+        subject->buffer, start - lead,
+        (end + 3) / 4 * 4 + (binding >= BIND_INPUT ? job->session->extra_bound_bytes : 0)};
 }
 
 static opscope_status bind_windows(const recording_t *job, const VkDescriptorBufferInfo *windows) {
@@ -185,8 +185,8 @@ static opscope_status measure_pieces(const recording_t *job, size_t *tokens, siz
         return OPSCOPE_OK;
     return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                         "%s is larger than the %zu bytes that %s binds at once; split the tensor",
-                        *tokens ? "one tile's rows of W" : "one row of X or Y", self->largest_range,
-                        self->properties.properties.deviceName);
+                        *tokens ? "one tile's rows of W" : "one row of X or Y",
+                        self->max_binding_bytes, self->properties.core.deviceName);
 }
 
 /* Of one task on one tile of tokens. A step that does not multiply passes over X or over Y. */

@@ -32,10 +32,10 @@ static opscope_status create(const vulkan_session_t *self, size_t size,
                              VkMemoryPropertyFlags wanted, vulkan_memory_t *out) {
     const vulkan_driver_t *vk = &self->driver;
     *out = (vulkan_memory_t){0};
-    if (size > self->properties.largest_allocation)
+    if (size > self->properties.max_allocation_bytes)
         return OPSCOPE_FAIL(
             OPSCOPE_UNSUPPORTED, "%zu bytes are more than the %zu that %s allocates at once", size,
-            (size_t)self->properties.largest_allocation, self->properties.properties.deviceName);
+            (size_t)self->properties.max_allocation_bytes, self->properties.core.deviceName);
     const VkBufferCreateInfo buffer = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                        .size = size,
                                        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |

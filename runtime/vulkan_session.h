@@ -21,10 +21,10 @@ typedef struct {
     struct vulkan_upload *weights, *last_weights;
 
     /* What one dispatch may span. The device's limits, unless a test lowers them. */
-    size_t largest_range, max_workgroups;
+    size_t max_binding_bytes, max_workgroups;
     /* Bytes bound past the end of the caller's buffers. Drivers may drop a stray access silently,
      * so verification puts its guard bands within reach. */
-    size_t overhang;
+    size_t extra_bound_bytes;
     struct vulkan_pacer *pacer; /* set only while the tuner records a call */
 } vulkan_session_t;
 

@@ -23,8 +23,8 @@ opscope_status opscope_vulkan_add_weights(const opscope_session *session, const 
 
 /* Gives a block to `*next` and to as many after it as fit, and moves `*next` past them. */
 static opscope_status fill_block(const vulkan_session_t *self, vulkan_upload_t **next) {
-    const size_t limit = self->properties.largest_allocation < BLOCK_BYTES
-                             ? self->properties.largest_allocation
+    const size_t limit = self->properties.max_allocation_bytes < BLOCK_BYTES
+                             ? self->properties.max_allocation_bytes
                              : BLOCK_BYTES;
     vulkan_upload_t *first = *next, *last = first;
     for (; last->next; last = last->next) {

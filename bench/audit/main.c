@@ -67,11 +67,11 @@ static status_t read_counters(const problem_t *subject, const device_context_t *
         out->registers = max_size(out->registers, step->resources.registers);
         out->local_bytes += step->resources.stack_bytes + step->resources.spill_store_bytes;
         out->conflicts += step->counters.main_loop_bank_conflicts;
-        out->traffic += 32 * whole * (double)step->weights.sectors / (double)packed->size;
+        out->traffic += 32 * whole * (double)step->weight_traffic.sectors / (double)packed->size;
         if (!multiplies(&plan->generated.descriptor, i))
             continue;
         out->blocks = min_size(out->blocks, step->blocks);
-        out->wide_share += whole / (double)step->m_tiles * (double)step->weights.wide_bytes /
+        out->wide_share += whole / (double)step->m_tiles * (double)step->weight_traffic.wide_bytes /
                            (double)code_bytes_of(subject);
     }
     return OK;

@@ -97,7 +97,7 @@ static status_t measure_family(benchmark_t *self, const family_t *kind) {
     TRY(family_problem(kind, self->rig->run.arch, self->choice->rows, self->choice->cols,
                        &subject));
     subject.failed_selftests = self->rig->run.failed_selftests;
-    subject.multiprocessors = self->rig->run.device.processors;
+    subject.multiprocessors = self->rig->run.device.multiprocessors;
     TRY(examine_patterns(self->rig, &subject, &exam));
     for (size_t i = 0; i < self->choice->batches.count; i++)
         TRY(measure_batch(self, kind, &subject, &exam, i));

@@ -77,7 +77,7 @@ static status_t call(const device_context_t *self, const opscope_op *op, const o
 static status_t repeat_calls(opscope_op op, const opscope_args *args,
                              const before_call_hook_t *supply, size_t calls) {
     for (size_t i = 0; i < calls; i++) {
-        supply->next(supply->context, &op);
+        supply->run(supply->context, &op);
         TRY(status_from_runtime(opscope_matmul(&op, args)));
     }
     return OK;

@@ -9,7 +9,7 @@
 
 #include "base/process.h"
 
-const ptxsim_interface_t *simulator_of(const cuda_driver_t *driver) {
+const ptxsim_interface_t *driver_simulator(const cuda_driver_t *driver) {
     return driver->library ? dlsym(driver->library, PTXSIM_INTERFACE_SYMBOL) : NULL;
 }
 
@@ -40,7 +40,7 @@ static status_t describe(const cuda_driver_t *driver, size_t number, device_t *o
     cuda_properties_t card;
     TRY(status_from_runtime(opscope_cuda_device(driver, number, &handle)));
     TRY(status_from_runtime(opscope_cuda_describe(driver, handle, &card)));
-    const bool is_simulated = simulator_of(driver);
+    const bool is_simulated = driver_simulator(driver);
     *out = (device_t){.features = (uint64_t)card.capability,
                       .cache_bytes = (size_t)card.cache_bytes,
                       .shared_bytes = (size_t)card.block_shared_bytes,
@@ -57,7 +57,7 @@ status_t cuda_find_device(size_t number, size_t threads, device_t *out) {
     (void)threads;
     cuda_driver_t driver;
     TRY(status_from_runtime(opscope_cuda_load(NULL, &driver)));
-    if (simulator_of(&driver))
+    if (driver_simulator(&driver))
         return FAIL(UNAVAILABLE, "the CUDA driver is the simulator's stand-in");
     return describe(&driver, number, out);
 }
@@ -67,7 +67,7 @@ static status_t find_stand_in(path_t *library) {
     cuda_driver_t system;
     Dl_info found;
     opscope_cuda_load(NULL, &system);
-    if (simulator_of(&system) && dladdr(simulator_of(&system), &found))
+    if (driver_simulator(&system) && dladdr(driver_simulator(&system), &found))
         return path_printf(library, "%s", found.dli_fname);
     path_t folder;
     TRY(find_simulator_folder(&folder));
@@ -79,7 +79,7 @@ status_t cuda_find_simulator(uint64_t features, device_t *out) {
     cuda_driver_t driver;
     TRY(find_stand_in(&library));
     TRY(status_from_runtime(opscope_cuda_load(library.text, &driver)));
-    if (!simulator_of(&driver))
+    if (!driver_simulator(&driver))
         return FAIL(UNAVAILABLE, "%s is not the PTX simulator", library.text);
     *out = (device_t){.features = UINT64_MAX};
     size_t min_shared = SIZE_MAX;

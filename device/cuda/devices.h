@@ -7,7 +7,7 @@
 #include "runtime/cuda_driver.h"
 
 /* NULL unless the driver is the stand-in. */
-const ptxsim_interface_t *simulator_of(const cuda_driver_t *driver);
+const ptxsim_interface_t *driver_simulator(const cuda_driver_t *driver);
 
 /* The folder that holds this program's stand-in libcuda.so.1. */
 status_t find_simulator_folder(path_t *out);

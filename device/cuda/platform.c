@@ -54,7 +54,7 @@ static const cuda_driver_t *driver_of(const device_context_t *self) {
 }
 
 const ptxsim_interface_t *device_simulator(const device_context_t *self) {
-    return simulator_of(driver_of(self));
+    return driver_simulator(driver_of(self));
 }
 
 /* For SCOPED. If the context cannot be made current, the calls that need it say so. */
@@ -221,7 +221,7 @@ static status_t record_calls(const device_context_t *self, opscope_op op, const 
     TRY(check(self, bench->begin_capture(args->stream, CAPTURE_THREAD_LOCAL), "begin a capture"));
     status_t outcome = OK;
     for (size_t i = 0; outcome == OK && i < calls; i++) {
-        supply->next(supply->context, &op);
+        supply->run(supply->context, &op);
         outcome = device_kernel_status(self, opscope_matmul(&op, args));
     }
     const cuda_result_t ended = bench->end_capture(args->stream, &out->graph);

@@ -193,19 +193,19 @@ status_t vulkan_find_device(size_t number, size_t threads, device_t *out) {
     TRY(find_features(&self, &features));
     TRY(status_from_runtime(
         opscope_vulkan_describe(&self.driver, self.context.physical_device, features, &card)));
-    const bool is_software = card.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    const bool is_software = card.core.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     /* Vulkan does not tell the cache's size, so a large one is assumed. Software is too slow for
      * memory to matter. */
     *out = (device_t){.features = card.features,
                       .cache_bytes = is_software ? 1 : (size_t)96 << 20,
-                      .shared_bytes = card.properties.limits.maxComputeSharedMemorySize,
+                      .shared_bytes = card.core.limits.maxComputeSharedMemorySize,
                       .number = number,
-                      .processors = is_software ? opscope_cpu_count() : 0,
-                      .driver_version = card.properties.driverVersion,
+                      .multiprocessors = is_software ? opscope_cpu_count() : 0,
+                      .driver_version = card.core.driverVersion,
                       .is_software = is_software,
                       .timeout_seconds = 60,
                       .slowest_rate = is_software ? 1e7 : 1e9};
-    snprintf(out->name, sizeof out->name, "%.100s%s", card.properties.deviceName,
+    snprintf(out->name, sizeof out->name, "%.100s%s", card.core.deviceName,
              is_software ? SOFTWARE_SUFFIX : "");
     return OK;
 }
@@ -215,7 +215,7 @@ status_t vulkan_find_software(uint64_t features, device_t *out) {
         if (!out->is_software || !has_every_feature(out, features))
             continue;
         out->is_emulated = true;
-        out->processors = 0; /* the kernels are chosen for a GPU */
+        out->multiprocessors = 0; /* the kernels are chosen for a GPU */
         /* Its searches are cached under its name, and must stay apart from those that it timed. */
         memcpy(out->name + strlen(out->name) - strlen(SOFTWARE_SUFFIX), EMULATOR_SUFFIX,
                sizeof EMULATOR_SUFFIX);

@@ -29,7 +29,7 @@ static status_t open_vulkan(device_context_t *self) {
     workbench_t *bench;
     TRY(ALLOCATE(bench, 1));
     self->platform_data = bench;
-    session->overhang = BAND_BYTES;
+    session->extra_bound_bytes = BAND_BYTES;
     bench->vkCmdFillBuffer = (PFN_vkCmdFillBuffer)session->driver.vkGetDeviceProcAddr(
         session->device, "vkCmdFillBuffer");
     TRY(submitter_open(self, &bench->queue));
@@ -147,7 +147,7 @@ static status_t warm_up(const device_context_t *self, opscope_op op, const opsco
     }
     if (is_warm)
         return OK;
-    supply->next(supply->context, &op);
+    supply->run(supply->context, &op);
     return call(self, &op, args, NULL);
 }
 
@@ -159,7 +159,7 @@ static status_t time_calls(const device_context_t *self, const opscope_op *op,
     opscope_op timed = *op;
     TRY(submitter_begin(queue_of(self)));
     for (size_t i = 0; i < calls; i++) {
-        supply->next(supply->context, &timed);
+        supply->run(supply->context, &timed);
         TRY(record_call(self, timed, *args));
         opscope_vulkan_barrier(self->session.state, args->stream);
     }

@@ -35,7 +35,7 @@ static status_t read_stamps(const submitter_t *self, double *seconds) {
               "read a time"));
     const uint64_t elapsed =
         (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vulkan_timestamp_bits(self->owner));
-    *seconds = 1e-9 * (double)elapsed * session->properties.properties.limits.timestampPeriod;
+    *seconds = 1e-9 * (double)elapsed * session->properties.core.limits.timestampPeriod;
     return OK;
 }
 

@@ -89,8 +89,8 @@ static void limit_by_memory(const step_profile_t *step, const gpu_traits_t *gpu,
                             step_estimate_t *out) {
     const double blocks = (double)step->blocks;
     /* The row tiles of a column run together, so all but one find its weights in L2. */
-    const double weight_bytes =
-        sector_bytes * per_block(step, step->weights.sectors) * blocks / (double)step->m_tiles;
+    const double weight_bytes = sector_bytes * per_block(step, step->weight_traffic.sectors) *
+                                blocks / (double)step->m_tiles;
     out->limits[LIMIT_DRAM] = (weight_bytes + (double)step->io_bytes) / gpu->dram_bandwidth;
     out->limits[LIMIT_L2] = global_bytes(step) * blocks / gpu->l2_bandwidth;
     /* Loads wait in a quarter of a block's registers, or in half of its shared memory. */

@@ -34,7 +34,7 @@ static status_t profile_step(const device_context_t *simulator, const opscope_op
     counts->take_traffic((uintptr_t)op->weights);
     TRY(cuda_observe_call(simulator, op, args,
                           &(step_observer_t){wants_block, note_counters, &self}));
-    out->weights = counts->take_traffic((uintptr_t)op->weights);
+    out->weight_traffic = counts->take_traffic((uintptr_t)op->weights);
     if (out->counters.blocks == 0)
         out->blocks = 0;
     return OK;

@@ -10,9 +10,9 @@ typedef struct {
     size_t blocks, m_tiles; /* in the whole grid; no blocks if the step was skipped */
     size_t block_threads, shared_bytes;
     kernel_resources_t resources;
-    ptxsim_counters_t counters; /* of the `counters.blocks` that ran */
-    ptxsim_traffic_t weights;   /* likewise */
-    size_t io_bytes;            /* of X or Y, in the whole grid */
+    ptxsim_counters_t counters;      /* of the `counters.blocks` that ran */
+    ptxsim_traffic_t weight_traffic; /* likewise */
+    size_t io_bytes;                 /* of X or Y, in the whole grid */
 } step_profile_t;
 
 typedef struct {

@@ -110,14 +110,14 @@ static status_t note_device(lock_file_t *lock, tuner_t *run, opscope_type io_typ
         const json_t *source = source_of(lock, run);
         run->failed_selftests |=
             (unsigned)json_integer_value(json_object_get(source, "failed_gates"));
-        run->device.processors =
+        run->device.multiprocessors =
             (unsigned)json_integer_value(json_object_get(source, "processors"));
     }
     json_t *noted =
         json_pack("{s:s, s:s, s:i, s:i, s:o, s:O, s:{}}", "arch", arch_key(run).text, "timing",
                   is_timed(&run->device) ? "measured" : "estimated", "failed_gates",
-                  (int)run->failed_selftests, "processors", (int)run->device.processors, "setting",
-                  setting, "bundle", lock->bundle, "winners");
+                  (int)run->failed_selftests, "processors", (int)run->device.multiprocessors,
+                  "setting", setting, "bundle", lock->bundle, "winners");
     return json_object_set_new(lock->devices, device_key(run).text, noted) == 0
                ? OK
                : FAIL(SYSTEM_ERROR, "out of memory");

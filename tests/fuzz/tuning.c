@@ -64,7 +64,7 @@ problem_t fuzzed_problem(const tuner_t *run) {
                          .io_type = run->target->io_type,
                          .arch = run->arch,
                          .failed_selftests = run->failed_selftests,
-                         .multiprocessors = run->device.processors};
+                         .multiprocessors = run->device.multiprocessors};
     PROMISE(format_parse("int4-g32", &subject.format) == OK);
     return subject;
 }

@@ -120,7 +120,7 @@ static void estimates_follow_what_limits_a_kernel(void **state) {
                                    .block_threads = 256,
                                    .resources.registers = 64,
                                    .counters = {.blocks = 2, .sectors_read = 6250},
-                                   .weights.sectors = 6250};
+                                   .weight_traffic.sectors = 6250};
     const step_estimate_t plain = estimate_step(&stream, &card);
     assert_true(plain.resident_blocks == 4 && plain.waves == 3);
     assert_true(fabs(plain.limits[LIMIT_DRAM] / 1e-4 - 1) < 1e-9);

@@ -24,7 +24,7 @@ static void *run_jobs(void *pool) {
         const size_t count = job % MAX_TASKS;
         if (job % 1000 == 0)
             usleep(2000); /* long enough for the helpers to fall asleep */
-        (job % 3 ? opscope_pool_run : opscope_pool_run_brief)(pool, count, count_visit, visits);
+        (job % 3 ? opscope_pool_run : opscope_pool_run_short)(pool, count, count_visit, visits);
         for (size_t i = 0; i < MAX_TASKS; i++)
             if (visits[i] != (i < count))
                 return pool;
@@ -96,7 +96,7 @@ static void hurry(void *argument, size_t index) {
 
 static bool is_helped(opscope_pool *pool, opscope_task *task) {
     ledger_t book = {pthread_self()};
-    opscope_pool_run_brief(pool, 8, task, &book);
+    opscope_pool_run_short(pool, 8, task, &book);
     return book.by_helper > 0;
 }
 

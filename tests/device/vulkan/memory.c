@@ -47,7 +47,7 @@ void tensors_share_blocks(void **state) {
     static float content[LARGE_BYTES / sizeof(float) + TENSORS], back[COUNT_OF(content)];
     const opscope_session *session = &((rig_t *)*state)->where.session;
     vulkan_session_t *watched = watch(*state);
-    watched->properties.largest_allocation = 16 << 20;
+    watched->properties.max_allocation_bytes = 16 << 20;
     random_fill_gaussian(&(rng_t){1}, content, COUNT_OF(content));
     const void *copies[TENSORS];
     for (size_t i = 0; i < TENSORS; i++)

@@ -76,18 +76,18 @@ void bounds_begin(rig_t *subject) {
     vulkan_session_t *session = subject->where.session.state;
     checking = *(usual_backend = subject->backend);
     watching = *(usual_platform = subject->where.platform);
-    usual_overhang = session->overhang;
+    usual_overhang = session->extra_bound_bytes;
     checking.compile = compile;
     watching.release = release;
     subject->backend = &checking;
     subject->where.platform = &watching;
-    session->overhang = 0;
+    session->extra_bound_bytes = 0;
     has_strayed = false;
 }
 
 bool bounds_end(rig_t *subject) {
     subject->backend = usual_backend;
     subject->where.platform = usual_platform;
-    ((vulkan_session_t *)subject->where.session.state)->overhang = usual_overhang;
+    ((vulkan_session_t *)subject->where.session.state)->extra_bound_bytes = usual_overhang;
     return !has_strayed;
 }

@@ -230,16 +230,16 @@ static void calls_are_cut_to_fit(void **state) {
         problem_t subject = problem_named(formats[i / 2], i % 3 ? "float" : "int8", 1100, 600, how);
         subject.io_type = (opscope_type)(i % 3);
         const bool cuts_buffers = i % 2 == i / 2 % 2;
-        session->largest_range = cuts_buffers ? 200 << 10 : usual.largest_range;
+        session->max_binding_bytes = cuts_buffers ? 200 << 10 : usual.max_binding_bytes;
         session->max_workgroups = cuts_buffers ? usual.max_workgroups : 2;
         assert_true(!is_ours(i) || verify_small(&subject, how, i));
     }
     const problem_t wide = problem_named("f32", "float", 40, 4096, methods[0]);
     const candidate_t untuned = vulkan_generator.untuned(&wide);
-    session->largest_range = 200 << 10;
+    session->max_binding_bytes = 200 << 10;
     assert_int_equal(verify_candidate(&full, &wide, &untuned, 1), CHECK_FAILED);
     assert_non_null(strstr(failure_message(), "binds at once"));
-    session->largest_range = usual.largest_range;
+    session->max_binding_bytes = usual.max_binding_bytes;
     session->max_workgroups = usual.max_workgroups;
 }
 
