@@ -11,7 +11,7 @@
 #include "cli/program.h"
 #include "device/cuda/devices.h"
 #include "gen/cuda/operands.h"
-#include "jit/cuda/profile.h"
+#include "tuner/timing/cuda_profile.h"
 #include "tuner/timing/kernel_report.h"
 #include "tuner/worker/loaded_plan.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "jit/cuda/cost.h"
+#include "tuner/timing/cuda_estimate.h"
 
 static status_t identify_compiler(compiler_info_t *out) {
     unsigned version;

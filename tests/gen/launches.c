@@ -1,8 +1,8 @@
 /* What the host side does for GPU plans and their weights. Nothing is run. */
 #include <math.h>
 
-#include "jit/cuda/cost.h"
 #include "tests/support/unit.h"
+#include "tuner/timing/cuda_estimate.h"
 #include "tuner/verify/expected_outputs.h"
 #include "tuner/verify/synthetic.h"
 #include "weights/layout/packer.h"

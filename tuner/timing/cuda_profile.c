@@ -1,5 +1,5 @@
 /* Profiles a plan one step at a time, so that each step's reads of the weights are its own. */
-#include "jit/cuda/profile.h"
+#include "tuner/timing/cuda_profile.h"
 
 typedef struct {
     size_t step, spacing;

@@ -1,6 +1,6 @@
 /* What a plan does, as the simulator and ptxas count it. */
-#ifndef JIT_CUDA_PROFILE_H
-#define JIT_CUDA_PROFILE_H
+#ifndef TUNER_TIMING_CUDA_PROFILE_H
+#define TUNER_TIMING_CUDA_PROFILE_H
 
 #include "device/cuda/platform.h"
 #include "gen/table.h"

@@ -1,5 +1,5 @@
 /* Scales a few blocks' counters to the grid, and finds what limits it. */
-#include "jit/cuda/cost.h"
+#include "tuner/timing/cuda_estimate.h"
 
 #include <math.h>
 

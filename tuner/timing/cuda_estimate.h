@@ -1,10 +1,10 @@
 /* The cost model, which ranks plans where there is no GPU to time them on. docs/reference/cuda.md
  * states it. It has not been fitted to any hardware, so its seconds are good for their order alone.
  */
-#ifndef JIT_CUDA_COST_H
-#define JIT_CUDA_COST_H
+#ifndef TUNER_TIMING_CUDA_ESTIMATE_H
+#define TUNER_TIMING_CUDA_ESTIMATE_H
 
-#include "jit/cuda/profile.h"
+#include "tuner/timing/cuda_profile.h"
 
 typedef enum {
     LIMIT_DRAM,
