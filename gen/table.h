@@ -10,6 +10,7 @@ typedef struct {
     char name[64];
     opscope_target target;
     const architecture_t *arch;
+    size_t tuned_batch; /* the M that it was tuned for; 0 for a fallback, which was not tuned */
     size_t largest_m;
     generated_plan_t generated;
     buffer_t objects[MAX_UNITS];

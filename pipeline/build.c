@@ -95,6 +95,7 @@ static status_t fill_plan(tensor_build_t *build, const problem_t *subject, size_
     TRY(outcome);
     const size_t batch = kernel_batch(state, kernel);
     const bool is_last = (kernel + 1) % state->options->batch_count == 0;
+    plan->tuned_batch = batch;
     plan->largest_m = plan_max_m(run->target, batch, is_last ? 0 : kernel_batch(state, kernel + 1));
     const baseline_t *earlier = state->options->baseline;
     return earlier ? baseline_retime(earlier, run, build->made.name, subject, batch, plan, result)

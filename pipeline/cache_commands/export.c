@@ -87,6 +87,7 @@ static status_t add_winner(export_state_t *state, const stored_search_t *search,
     candidate_t winner;
     TRY(stored_winner(search, &winner));
     TRY(add_plan(state, search->tuner, search, &winner));
+    state->library.plans[state->library.count - 1].tuned_batch = search->batch;
     state->library.plans[state->library.count - 1].largest_m =
         plan_max_m(search->target, search->batch, next_batch);
     json_t *listed = stored_search_to_json(search, false);
