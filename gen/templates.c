@@ -27,12 +27,12 @@ void define_x_quantization(buffer_t *out, const activations_t *rounding,
     const minifloat_t type = rounding->kind == ACTIVATIONS_MINIFLOAT
                                  ? minifloat_of(&rounding->type)
                                  : (minifloat_t){.max_value = 127};
-    define_number(out, "X_ROUNDING", rounding->kind);
-    define_number(out, "X_BLOCK", rounding->block);
-    define_number(out, "X_POWER_OF_TWO", rounding->type.scale_type == SCALES_POWER_OF_TWO);
+    define_number(out, "X_QUANTIZATION", rounding->kind);
+    define_number(out, "X_BLOCK_K", rounding->block);
+    define_number(out, "X_POW2_SCALES", rounding->type.scale_type == SCALES_POWER_OF_TWO);
     define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
-    define_real(out, "X_LARGEST", type.max_value);
-    define_real(out, "X_LEAST_NORMAL", type.min_normal);
+    define_real(out, "X_MAX", type.max_value);
+    define_real(out, "X_MIN_NORMAL", type.min_normal);
 }
 
 digest_t templates_digest(const template_set_t *templates) {

@@ -7,8 +7,8 @@ typedef struct {
 /* A span can be as short as eight columns, so a vector may be stored as two pieces. */
 #define PIECE_COLS (LANES < 8 ? LANES : 8)
 
-#define X_IS_INT8 (X_ROUNDING == 1)
-#define X_IS_MINIFLOAT (X_ROUNDING == 2)
+#define X_IS_INT8 (X_QUANTIZATION == 1)
+#define X_IS_MINIFLOAT (X_QUANTIZATION == 2)
 
 #if X_IS_MINIFLOAT
 INLINE vi32 binade(vf32 values) {
@@ -16,9 +16,9 @@ INLINE vi32 binade(vf32 values) {
 }
 
 INLINE vf32 block_scale(vf32 peak) {
-    if (!X_POWER_OF_TWO)
-        return peak / X_LARGEST;
-    const vf32 scale = (vf32)binade(peak) / (vf32)binade(splat(X_LARGEST));
+    if (!X_POW2_SCALES)
+        return peak / X_MAX;
+    const vf32 scale = (vf32)binade(peak) / (vf32)binade(splat(X_MAX));
     return (vf32)max_ints((vi32)scale, (vi32)splat(0x1p-126f)) + (peak - peak); /* keeps a NaN */
 }
 
@@ -30,9 +30,9 @@ INLINE vf32 divide_and_clamp(vf32 values, vf32 scale, float limit) {
 }
 
 INLINE vf32 round_input(vf32 values, vf32 scale) {
-    const vf32 scaled = divide_and_clamp(values, scale, X_LARGEST);
+    const vf32 scaled = divide_and_clamp(values, scale, X_MAX);
     const vf32 step =
-        (vf32)max_ints(binade(scaled), (vi32)splat(X_LEAST_NORMAL)) / (1 << X_MANTISSA_BITS);
+        (vf32)max_ints(binade(scaled), (vi32)splat(X_MIN_NORMAL)) / (1 << X_MANTISSA_BITS);
     return ((scaled / step + ROUNDER) - ROUNDER) * step * scale;
 }
 #else
@@ -58,7 +58,7 @@ INLINE vf32 block_peak(input_row row, i64 first, i64 last) {
 
 /* `out` is the row's first record. */
 INLINE void prepare_chunk(input_row row, i64 first, i64 last, record *out) {
-    const vf32 scale = X_ROUNDING ? block_scale(block_peak(row, first, last)) : splat(1);
+    const vf32 scale = X_QUANTIZATION ? block_scale(block_peak(row, first, last)) : splat(1);
     ROLLED
     for (i64 col = first; col < last; col += LANES) {
         const vf32 values = round_input(load_input(row, col), scale);

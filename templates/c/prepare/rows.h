@@ -14,7 +14,7 @@
 #define IS_EVEN (COLS == PADDED_COLS && COLS % LANES == 0)
 
 /* Columns that share an activation scale. */
-#define X_SCALE_COLS (X_BLOCK ? X_BLOCK : PADDED_COLS)
+#define X_SCALE_COLS (X_BLOCK_K ? X_BLOCK_K : PADDED_COLS)
 
 /* Where the piece that begins at `col` ends, if the row is cut into pieces of `length` columns. */
 INLINE i64 end_of_piece(i64 col, i64 length) {

@@ -9,7 +9,7 @@
 constexpr int TEAM_THREADS = BLOCK_THREADS / TEAMS;
 constexpr int TOKEN_BYTES = SLAB_COLS * size_of(INPUT_TYPE);
 constexpr int TERM_BYTES = BLOCK_TOKENS * TOKEN_BYTES;
-constexpr int TOKEN_SCALE_BYTES = X_BLOCK ? SLAB_COLS / 32 * sizeof(float) : 0;
+constexpr int TOKEN_SCALE_BYTES = X_BLOCK_K ? SLAB_COLS / 32 * sizeof(float) : 0;
 
 constexpr int SLABS_AT = INPUT_TERMS * TERM_BYTES;
 constexpr int INPUT_SCALES_AT = SLABS_AT + BLOCK_TILES * SLAB_BYTES;
@@ -118,7 +118,7 @@ template <bool is_ragged>
 INLINE void copy_scales(const Launch &launch, const Stream &stream, int stage,
                         const Extent &extent) {
     UNROLL
-    for (int first = 0; X_BLOCK && first < BLOCK_TOKENS; first += TEAM_THREADS) {
+    for (int first = 0; X_BLOCK_K && first < BLOCK_TOKENS; first += TEAM_THREADS) {
         const int token = first + stream.place;
         if (TEAM_THREADS <= BLOCK_TOKENS || token < BLOCK_TOKENS)
             copy_async<TOKEN_SCALE_BYTES, is_ragged>(

@@ -7,9 +7,9 @@
 
 constexpr int WARPS_DOWN = BLOCK_TILES / WARP_TILES;
 
-constexpr bool SEGMENTED = SCALES_AS_IT_GOES || X_BLOCK || size_of(INPUT_TYPE) == 1;
+constexpr bool SEGMENTED = SCALES_AS_IT_GOES || X_BLOCK_K || size_of(INPUT_TYPE) == 1;
 constexpr int SEGMENT_COLS =
-    least(SLAB_COLS, least(GROUP_COLS ? GROUP_COLS : SLAB_COLS, X_BLOCK ? X_BLOCK : SLAB_COLS));
+    least(SLAB_COLS, least(GROUP_COLS ? GROUP_COLS : SLAB_COLS, X_BLOCK_K ? X_BLOCK_K : SLAB_COLS));
 
 /* The weights of a sweep are decoded together, and then meet each octet in turn. It is made of
  * whole segments, and of whole loads of 64 bytes a token. */
@@ -80,7 +80,7 @@ INLINE Octet load_octet(const Warp &warp, int stage, int octet, int col) {
         UNROLL
         for (int segment = 0; segment < SWEEP_SEGMENTS; segment++)
             out.scales[segment][i] =
-                X_BLOCK ? ((const float *)scales)[(col + segment * SEGMENT_COLS) / 32] : 1;
+                X_BLOCK_K ? ((const float *)scales)[(col + segment * SEGMENT_COLS) / 32] : 1;
     }
     return out;
 }
@@ -178,7 +178,7 @@ INLINE void multiply_slab(const Launch &launch, const Task &task, Warp &warp, in
 
 /* The scale of a token that has just one. */
 INLINE float token_scale(const Launch &launch, const Task &task, int token) {
-    if (!X_ROUNDING || X_BLOCK)
+    if (!X_QUANTIZATION || X_BLOCK_K)
         return 1;
     const i64 start = (task.first_token + min(token, task.tokens - 1)) * launch.input_stride;
     return *(const float *)(launch.input + start * size_of(INPUT_TYPE) + input_scales_at(launch));

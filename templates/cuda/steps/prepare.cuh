@@ -4,7 +4,7 @@
  * matrix instructions, rounded X is left as codes, and a scale for each 32 columns follows. A
  * thread takes a run of 16 columns, and a task PREPARE_THREADS runs of PREPARE_TOKENS tokens. */
 
-#define TO_INT8 1 /* values of X_ROUNDING */
+#define TO_INT8 1 /* values of X_QUANTIZATION */
 #define TO_MINIFLOAT 2
 
 constexpr int RUN = 16;
@@ -92,14 +92,14 @@ INLINE float block_scale(u32 peak_bits) {
     const float peak = __uint_as_float(peak_bits);
     if (peak_bits >= 0x7f800000)
         return __uint_as_float(0x7fc00000);
-    return X_POWER_OF_TWO ? fmaxf(binade(peak) / binade(X_LARGEST), 0x1p-126f) : peak / X_LARGEST;
+    return X_POW2_SCALES ? fmaxf(binade(peak) / binade(X_MAX), 0x1p-126f) : peak / X_MAX;
 }
 
 INLINE float code_value(float value, float scale) {
-    const float scaled = scale > 0 ? fminf(fmaxf(value / scale, -X_LARGEST), X_LARGEST) : 0;
+    const float scaled = scale > 0 ? fminf(fmaxf(value / scale, -X_MAX), X_MAX) : 0;
     /* Beside this number, an f32's last place is worth one step between codes. */
-    const float ballast = X_ROUNDING == TO_INT8 ? ROUNDER
-                                                : fmaxf(binade(scaled), X_LEAST_NORMAL) *
+    const float ballast = X_QUANTIZATION == TO_INT8 ? ROUNDER
+                                                : fmaxf(binade(scaled), X_MIN_NORMAL) *
                                                       (ROUNDER / (1 << X_MANTISSA_BITS));
     return __fadd_rn(scaled, ballast) - ballast;
 }
@@ -137,8 +137,8 @@ INLINE void store_run(const Launch &launch, u8 *token, int first, const float va
 INLINE void finish_run(const Launch &launch, u32 token, int first, float values[RUN]) {
     u8 *out = launch.output + token * launch.output_stride * size_of(INPUT_TYPE);
     float scale = 1;
-    if (X_ROUNDING) {
-        scale = block_scale(X_BLOCK ? peak_of_lanes(run_peak(values), X_BLOCK / RUN)
+    if (X_QUANTIZATION) {
+        scale = block_scale(X_BLOCK_K ? peak_of_lanes(run_peak(values), X_BLOCK_K / RUN)
                                     : token_peak(launch, token));
         UNROLL
         for (int i = 0; i < RUN; i++)
@@ -147,7 +147,7 @@ INLINE void finish_run(const Launch &launch, u32 token, int first, float values[
     if (first >= padded_cols(launch))
         return;
     store_run(launch, out, first, values);
-    if (X_ROUNDING && INPUT_TYPE != F32 && first % 32 == 0)
+    if (X_QUANTIZATION && INPUT_TYPE != F32 && first % 32 == 0)
         ((float *)(out + input_scales_at(launch)))[first / 32] = scale;
 }
 

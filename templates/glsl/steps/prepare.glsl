@@ -1,8 +1,8 @@
 /* PREPARE gathers, scales and rounds X, and writes it as MULTIPLY reads it. A thread takes a quad
  * of columns, and a workgroup a run of one token; or all of it, if one scale covers that. */
 
-const bool TAKES_WHOLE_TOKENS = X_ROUNDING != 0 && X_BLOCK == 0;
-const uint PEAK_THREADS = X_BLOCK == 0 ? THREADS : X_BLOCK / 4; /* that share a scale */
+const bool TAKES_WHOLE_TOKENS = X_QUANTIZATION != 0 && X_BLOCK_K == 0;
+const uint PEAK_THREADS = X_BLOCK_K == 0 ? THREADS : X_BLOCK_K / 4; /* that share a scale */
 
 float load_element(uint col) {
     const uint at = input_of(gl_WorkGroupID.y) + col * SIZE_OF(X_TYPE);
@@ -65,9 +65,9 @@ void store_rounded(uint col, vec4 values, float scale) {
 void main() {
     const uint first = 4 * (task() * THREADS + gl_LocalInvocationID.x);
     const uint last = TAKES_WHOLE_TOKENS ? padded_cols() : min(first + 4, padded_cols());
-    const float scale = X_ROUNDING == 0 ? 1 : block_scale(block_peak(first, last));
+    const float scale = X_QUANTIZATION == 0 ? 1 : block_scale(block_peak(first, last));
     for (uint col = first; col < last; col += 4 * THREADS) {
-        if (X_ROUNDING == 0)
+        if (X_QUANTIZATION == 0)
             store_quad(col, load_quad(col));
         else
             store_rounded(col, load_quad(col), scale);

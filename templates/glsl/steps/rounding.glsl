@@ -1,6 +1,6 @@
 /* Rounds activations by the rule of weights/formats/activations.h. */
 
-#define TO_INT8 1 /* values of X_ROUNDING */
+#define TO_INT8 1 /* values of X_QUANTIZATION */
 #define TO_MINIFLOAT 2
 
 /* Vulkan lets a quotient be 2.5 ulp off, which would send values near a tie to the wrong code. So
@@ -36,17 +36,17 @@ float block_scale(uint peak_bits) {
     const float peak = uintBitsToFloat(peak_bits);
     if (peak_bits >= INFINITY_BITS)
         return uintBitsToFloat(peak_bits | 1 << 22);
-    if (X_POWER_OF_TWO != 0)
-        return max(exact_quotient(binade(peak), binade(X_LARGEST)), uintBitsToFloat(1u << 23));
-    return exact_quotient(peak, X_LARGEST);
+    if (X_POW2_SCALES != 0)
+        return max(exact_quotient(binade(peak), binade(X_MAX)), uintBitsToFloat(1u << 23));
+    return exact_quotient(peak, X_MAX);
 }
 
 float code_value(float value, float scale) {
-    const float scaled = clamp(exact_quotient(value, scale), -X_LARGEST, X_LARGEST);
-    if (X_ROUNDING == TO_INT8)
+    const float scaled = clamp(exact_quotient(value, scale), -X_MAX, X_MAX);
+    if (X_QUANTIZATION == TO_INT8)
         return round_to_even(scaled);
     /* A power of two, so that its reciprocal is a matter of exponents. */
     const uint step =
-        floatBitsToUint(max(binade(scaled), X_LEAST_NORMAL)) - (X_MANTISSA_BITS << 23);
+        floatBitsToUint(max(binade(scaled), X_MIN_NORMAL)) - (X_MANTISSA_BITS << 23);
     return round_to_even(scaled * uintBitsToFloat((254u << 23) - step)) * uintBitsToFloat(step);
 }
