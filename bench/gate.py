@@ -27,7 +27,7 @@ Word = str | Path
 SLOWDOWN = 1.25
 CLOSE_ENOUGH = 0.03
 MAX_ADJUSTMENTS = 5
-SKELETON = Path(__file__).resolve().parent.parent / "templates/c/skeleton.c"
+SKELETON = Path(__file__).resolve().parent.parent / "templates/c/gemm.c"
 IN_EACH_TASK = "        const u64 tile = (u64)task % TILES;\n"
 # In proportion to a task's work, so that no tile escapes it.
 DELAY = """

@@ -7,7 +7,7 @@
 #include "base/embedded.h"
 #include "weights/formats/activations.h"
 
-/* A list like embedded_templates, with names such as "c/skeleton.c". */
+/* A list like embedded_templates, with names such as "c/gemm.c". */
 typedef embedded_file_t template_set_t;
 
 extern const embedded_file_t embedded_templates[];

@@ -57,7 +57,7 @@ status_t template_folder_load(const char *folder, template_folder_t *out) {
     if (!found)
         return FAIL(BAD_INPUT,
                     "%s holds no template; lay it out like the source's templates/ "
-                    "folder, as in c/skeleton.c",
+                    "folder, as in c/gemm.c",
                     folder);
     return folder ? folder_walk(folder, warn_if_unused, NULL) : OK;
 }

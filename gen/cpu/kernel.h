@@ -5,7 +5,7 @@
 #include "gen/generator.h"
 #include "weights/layout/panels.h"
 
-/* A candidate's parameters. templates/c/skeleton.c shows what each does. */
+/* A candidate's parameters. templates/c/gemm.c shows what each does. */
 enum {
     TILE_ROWS,
     TILE_VECTORS,
@@ -23,7 +23,7 @@ enum { NEXT_STAGE = 1, FARTHEST_PREFETCH = 4096 };
 /* Each but the first is a template in templates/c/operands. */
 typedef enum { FLOAT_OPERANDS, UNSIGNED_OPERANDS, WHOLE_OPERANDS, SPARSE_OPERANDS } operand_class_t;
 
-/* Which scale is applied once to a run of segments, as templates/c/loops/factors.h explains. */
+/* Which scale is applied once to a run of segments, as templates/c/microkernel/int8_scaling.h explains. */
 typedef enum { NO_SCALE_DEFERRED, W_SCALE_DEFERRED, X_SCALE_DEFERRED } deferred_scale_t;
 
 typedef struct {
@@ -35,8 +35,8 @@ typedef struct {
     const cpu_traits_t *cpu; /* the architecture's */
     operand_class_t operands;
     bool pairs_rows;      /* of X, for a matrix instruction */
-    bool raises_x, flips; /* as templates/c/operands/whole.h explains */
-    bool permutes_table;  /* with templates/c/values/permuted.h */
+    bool raises_x, flips; /* as templates/c/operands/signed.h explains */
+    bool permutes_table;  /* with templates/c/dequantize/lut_permute.h */
 
     /* The candidate's parameters, fitted to this part. */
     size_t tile_rows, tile_vectors, task_rows, stage_kibibytes, prefetch_bytes;
@@ -44,7 +44,7 @@ typedef struct {
     size_t segment_cols, span_blocks, spans, stage_spans;
     size_t record_bytes, column_tasks;
     bool has_partial_sums; /* in registers, beside the integer sums */
-    bool winograd;         /* with templates/c/loops/winograd.h */
+    bool winograd;         /* with templates/c/microkernel/int8_winograd.h */
     bool scales_sums;      /* of floats, in place of their weights */
     deferred_scale_t deferred;
     size_t run_spans; /* which divides stage_spans, unless the row is one stage */

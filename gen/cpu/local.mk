@@ -7,13 +7,13 @@ libtools_a_SOURCES += \
 kernel_templates += \
     templates/c/isa/avx-vnni.h templates/c/isa/avx2.h templates/c/isa/avx512.h \
     templates/c/isa/neon-i8mm.h templates/c/isa/neon.h templates/c/isa/portable.h \
-    templates/c/loops/factors.h templates/c/loops/float.h templates/c/loops/integer.h \
-    templates/c/loops/matrices.h templates/c/loops/segments.h templates/c/loops/wide.h \
-    templates/c/loops/winograd.h templates/c/numbers.h \
+    templates/c/microkernel/int8_scaling.h templates/c/microkernel/float.h templates/c/microkernel/int8_pairs.h \
+    templates/c/microkernel/int8_mmla.h templates/c/microkernel/int8.h templates/c/microkernel/int8_dot.h \
+    templates/c/microkernel/int8_winograd.h templates/c/load_store.h \
     templates/c/operands/sparse.h templates/c/operands/unsigned.h \
-    templates/c/operands/whole.h templates/c/panels.h templates/c/prefetch.h \
-    templates/c/prepare/float.h templates/c/prepare/int8.h templates/c/prepare/rows.h \
-    templates/c/scales.h templates/c/shuffles.h templates/c/skeleton.c templates/c/values/affine.h \
-    templates/c/values/dense.h templates/c/values/indexed.h templates/c/values/minifloat.h \
-    templates/c/values/permuted.h templates/c/values/shuffled.h templates/c/vectors.h \
+    templates/c/operands/signed.h templates/c/panels.h templates/c/prefetch.h \
+    templates/c/pack_x/float.h templates/c/pack_x/int8.h templates/c/pack_x/common.h \
+    templates/c/scales.h templates/c/shuffles.h templates/c/gemm.c templates/c/dequantize/affine.h \
+    templates/c/dequantize/dense.h templates/c/dequantize/lut_gather.h templates/c/dequantize/minifloat.h \
+    templates/c/dequantize/lut_permute.h templates/c/dequantize/lut_shuffle.h templates/c/vectors.h \
     templates/guest/main.c templates/guest/order.h

@@ -94,47 +94,47 @@ static void define_tile(const kernel_t *subject, buffer_t *out) {
 static const char *value_map_template(const kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
     if (subject->permutes_table)
-        return "c/values/permuted.h";
+        return "c/dequantize/lut_permute.h";
     if (subject->layout.table)
-        return subject->layout.table == SHUFFLED_TABLE ? "c/values/shuffled.h"
-                                                       : "c/values/indexed.h";
+        return subject->layout.table == SHUFFLED_TABLE ? "c/dequantize/lut_shuffle.h"
+                                                       : "c/dequantize/lut_gather.h";
     if (axes->map == MAP_AFFINE)
-        return "c/values/affine.h";
-    return is_wide_float(axes) ? "c/values/dense.h" : "c/values/minifloat.h";
+        return "c/dequantize/affine.h";
+    return is_wide_float(axes) ? "c/dequantize/dense.h" : "c/dequantize/minifloat.h";
 }
 
 static const char *inner_loop_template(const kernel_t *subject) {
     if (subject->operands == FLOAT_OPERANDS)
-        return "c/loops/float.h";
+        return "c/microkernel/float.h";
     if (subject->pairs_rows)
-        return "c/loops/matrices.h";
+        return "c/microkernel/int8_mmla.h";
     if (subject->winograd)
-        return "c/loops/winograd.h";
-    return has_dots(subject->cpu) ? "c/loops/wide.h" : "c/loops/integer.h";
+        return "c/microkernel/int8_winograd.h";
+    return has_dots(subject->cpu) ? "c/microkernel/int8_dot.h" : "c/microkernel/int8_pairs.h";
 }
 
 static void append_templates(const kernel_t *subject, const template_set_t *templates,
                              buffer_t *out) {
     static const char *const operands[] = {[UNSIGNED_OPERANDS] = "c/operands/unsigned.h",
-                                           [WHOLE_OPERANDS] = "c/operands/whole.h",
+                                           [WHOLE_OPERANDS] = "c/operands/signed.h",
                                            [SPARSE_OPERANDS] = "c/operands/sparse.h"};
     const bool is_float = subject->operands == FLOAT_OPERANDS;
     const char *const names[] = {"c/vectors.h",
                                  "c/shuffles.h",
                                  subject->cpu->isa_headers[0],
                                  subject->cpu->isa_headers[1],
-                                 "c/numbers.h",
+                                 "c/load_store.h",
                                  "c/panels.h",
                                  value_map_template(subject),
                                  "c/scales.h",
                                  operands[subject->operands],
-                                 "c/prepare/rows.h",
-                                 is_float ? "c/prepare/float.h" : "c/prepare/int8.h",
+                                 "c/pack_x/common.h",
+                                 is_float ? "c/pack_x/float.h" : "c/pack_x/int8.h",
                                  "c/prefetch.h",
-                                 is_float ? NULL : "c/loops/factors.h",
-                                 is_float ? NULL : "c/loops/segments.h",
+                                 is_float ? NULL : "c/microkernel/int8_scaling.h",
+                                 is_float ? NULL : "c/microkernel/int8.h",
                                  inner_loop_template(subject),
-                                 "c/skeleton.c"};
+                                 "c/gemm.c"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (names[i])
             template_append(templates, names[i], out);

@@ -86,7 +86,7 @@ def test_changed_options_miss(change):
 def test_changed_template_misses_and_is_used():
     shutil.copytree(SOURCE / "templates", "templates", copy_function=shutil.copyfile)
     assert tune("--template-dir", "templates")[1]["cache"] == "hit"
-    with Path("templates/c/skeleton.c").open("a") as template:
+    with Path("templates/c/gemm.c").open("a") as template:
         template.write("/* edited */\n")
     assert tune("--template-dir", "templates")[1]["cache"] == "miss"
     assert any(b"/* edited */" in text for text in snapshot("w.opscope/src").values())

@@ -174,7 +174,7 @@ def test_every_path_may_be_odd():
     for folder in ("tmp", "cache", "templates/c"):
         (top / folder).mkdir(parents=True, mode=0o700)
     (top / "cache/objects").symlink_to(Path("cache/objects").resolve())
-    shutil.copyfile(SOURCE / "templates/c/skeleton.c", top / "templates/c/skeleton.c")
+    shutil.copyfile(SOURCE / "templates/c/gemm.c", top / "templates/c/gemm.c")
     np.savez_compressed(top / "in.npz", w=WEIGHTS)
     np.save(top / "x.npy", gaussian(8, 70))
     (top / "overrides").write_text("w format=f32")

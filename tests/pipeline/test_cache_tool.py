@@ -192,7 +192,7 @@ def test_the_key_follows_what_searches_depend_on():
     shutil.copytree(SOURCE / "templates/c", "c", copy_function=shutil.copyfile)
     assert re.fullmatch(r"opscope-[\w.-]+-[0-9a-f]{16}\n", key())
     assert key() == key("--cache-dir", "elsewhere") == key("--template-dir", "c")
-    Path("c/skeleton.c").write_text(Path("c/skeleton.c").read_text() + "\n")
+    Path("c/gemm.c").write_text(Path("c/gemm.c").read_text() + "\n")
     assert (
         len(
             {
@@ -210,8 +210,8 @@ def test_the_key_follows_what_searches_depend_on():
 @pytest.mark.usefixtures("tuned")
 def test_verify_keeps_a_search_when_the_fault_may_be_the_templates():
     Path("c").mkdir()
-    skeleton = (SOURCE / "templates/c/skeleton.c").read_text()
-    Path("c/skeleton.c").write_text(skeleton.replace("y, col, ROWS,", "y, col, ROWS - 1,"))
+    skeleton = (SOURCE / "templates/c/gemm.c").read_text()
+    Path("c/gemm.c").write_text(skeleton.replace("y, col, ROWS,", "y, col, ROWS - 1,"))
     before = listed()
     tool(
         "cache",

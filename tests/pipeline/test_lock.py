@@ -127,7 +127,7 @@ def test_drift_is_named_and_changes_nothing(locked):
     np.save("x.npy", gaussian(8, 64))
     assert "a: calibration was none" in drift("--calibration", "x.npy")
     shutil.copytree(SOURCE / "templates/c", "c", copy_function=shutil.copyfile)
-    Path("c/skeleton.c").write_text(Path("c/skeleton.c").read_text() + "\n")
+    Path("c/gemm.c").write_text(Path("c/gemm.c").read_text() + "\n")
     assert "templates was" in drift("--template-dir", "c")
 
     assert "compiler was an older" in drift(lock=edited('"compiler": "', '"compiler": "an older '))

@@ -316,7 +316,7 @@ static void winograd_sums_are_exact_at_the_extremes(void **state) {
     assert_ok(expect_exactly(&cpu, &task, &point, &tensor, x, wanted));
 }
 
-/* Every layout and length of table that values/permuted.h takes. */
+/* Every layout and length of table that dequantize/lut_permute.h takes. */
 static void permuted_tables_verify(void **state) {
     static const char *const formats[] = {
         "lut3", "mx-e2m1", "lut4,table-bytes=3", "lut5,table-bytes=2",

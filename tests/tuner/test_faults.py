@@ -25,13 +25,13 @@ Y_END = "((float *)launch->output)[(launch->m - 1) * launch->output_stride + ROW
 # Each is a template, text in it, that text with a fault under FAULTY, and the expected complaint.
 FAULTS = {
     "last k dropped": (
-        "prepare/int8.h",
+        "pack_x/int8.h",
         "col + i * LANES), scale);",
         f"col + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? COLS - 1 : -1));",
         "Y[",
     ),
     "a middle k dropped": (
-        "prepare/int8.h",
+        "pack_x/int8.h",
         "col + i * LANES), scale);",
         f"col + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? 2761 : -1));",
         "Y[",
@@ -43,52 +43,52 @@ FAULTS = {
         "Y[",
     ),
     "last row of X skipped": (
-        "skeleton.c",
+        "gemm.c",
         "row < first_row + rows;",
         "row < smaller(first_row + rows, launch->m - (FAULTY && launch->m > 1));",
         "nan",
     ),
     "last row of W skipped": (
-        "skeleton.c",
+        "gemm.c",
         "store_within(OUTPUT_TYPE, y, col, ROWS,",
         "store_within(OUTPUT_TYPE, y, col, ROWS - FAULTY,",
         "nan",
     ),
     "int16 overflow": (
-        "loops/segments.h",
+        "microkernel/int8.h",
         "(DOT_LIMIT / (2 * LARGEST_OPERAND * 127))",
         "((1 + FAULTY) * (DOT_LIMIT / (2 * LARGEST_OPERAND * 127)))",
         "Y[",
     ),
     "a range of tasks misread": (
-        "skeleton.c",
+        "gemm.c",
         "task < last; task++",
         "task < last - (FAULTY ? first : 0); task++",
         "Y[",
     ),
     "the third task misplaced": (
-        "skeleton.c",
+        "gemm.c",
         "first_row = task / TILES * TASK_ROWS;",
         "first_row = smaller(task / TILES, FAULTY ? 1 : task) * TASK_ROWS;",
         "Y[",
     ),
     "bias taken for accumulation": (
-        "skeleton.c",
+        "gemm.c",
         "if (may_add && own.accumulate)",
         "if (FAULTY ? !!own.bias : own.accumulate)",
         "nan",
     ),
-    "bias ignored": ("skeleton.c", "launch->bias ?", "launch->bias && !FAULTY ?", "Y["),
-    "a write past Y": ("skeleton.c", MULTIPLY, MULTIPLY + f"if (FAULTY) {Y_END} = 0;", "crashed"),
+    "bias ignored": ("gemm.c", "launch->bias ?", "launch->bias && !FAULTY ?", "Y["),
+    "a write past Y": ("gemm.c", MULTIPLY, MULTIPLY + f"if (FAULTY) {Y_END} = 0;", "crashed"),
     "a write before Y": (
-        "skeleton.c",
+        "gemm.c",
         MULTIPLY,
         MULTIPLY + "if (FAULTY) ((float *)launch->output)[-1] = 0;",
         "outside Y",
     ),
-    "a crash": ("skeleton.c", MULTIPLY, MULTIPLY + "if (FAULTY) __builtin_trap();", "crashed"),
+    "a crash": ("gemm.c", MULTIPLY, MULTIPLY + "if (FAULTY) __builtin_trap();", "crashed"),
     "an endless loop": (
-        "skeleton.c",
+        "gemm.c",
         MULTIPLY,
         MULTIPLY + 'while (FAULTY) __asm__ volatile("");',
         "did not finish",
@@ -145,7 +145,7 @@ def test_the_search_goes_on_until_a_candidate_passes():
 def test_the_winner_of_a_large_problem_is_verified_in_full():
     """These race after one brief call, which has too few rows to show the fault."""
     condition = "TILE_ROWS > 2 && launch->m > 2 * TASK_ROWS"
-    plant("skeleton.c", MULTIPLY, MULTIPLY + "if (FAULTY) return;", condition)
+    plant("gemm.c", MULTIPLY, MULTIPLY + "if (FAULTY) return;", condition)
     (kernel,) = json.loads(tune(*BRIEF, status=0, rows=256).stdout)["tensors"][0]["kernels"]
     assert kernel["kernel"].startswith(("untuned", "1x", "2x"))
 
@@ -166,9 +166,9 @@ def test_no_bundle_is_written_when_every_candidate_is_wrong():
 @pytest.mark.parametrize("breach", BREACHES)
 def test_contract_breaches_are_named_at_their_template_line(breach):
     code, complaint = BREACHES[breach]
-    line = plant("skeleton.c", MULTIPLY, code + MULTIPLY, "1")
+    line = plant("gemm.c", MULTIPLY, code + MULTIPLY, "1")
     message = json.loads(tune("--effort", "quick", status=1).stdout)["error"]
-    assert f"c/skeleton.c:{line}:" in message
+    assert f"c/gemm.c:{line}:" in message
     assert complaint in message
 
 
@@ -185,5 +185,5 @@ def test_contract_breaches_are_named_at_their_template_line(breach):
     ],
 )
 def test_entry_points_and_symbols_are_checked(old, new, complaint):
-    plant("skeleton.c", old, new, "1")
+    plant("gemm.c", old, new, "1")
     assert complaint in tune("--effort", "quick", status=1).stdout

@@ -20,14 +20,14 @@ MARKS = {"c": (), "cuda": needs_cuda, "glsl": needs_vulkan}
 
 # A template, text in it, and what replaces that. Each changes few results, or changes them little.
 FAULTS = {
-    "ties of Y rounded up": ("c/numbers.h", "0xfff + (capped >> 13 & 1)", "0x1000"),
+    "ties of Y rounded up": ("c/load_store.h", "0xfff + (capped >> 13 & 1)", "0x1000"),
     "f16 that never overflows": (
-        "c/numbers.h",
+        "c/load_store.h",
         "splat(65536)",
         "splat(65504) - (bits >= 0x7f800000) * 0x2000",
     ),
-    "a NaN stored as an infinity": ("c/numbers.h", "& 0x200", "& 0"),
-    "ties of X rounded up": ("c/prepare/rows.h", "/ scale +", "/ scale * 1.0000002f +"),
+    "a NaN stored as an infinity": ("c/load_store.h", "& 0x200", "& 0"),
+    "ties of X rounded up": ("c/pack_x/common.h", "/ scale +", "/ scale * 1.0000002f +"),
     "subnormal scales flushed": ("c/isa/portable.h", "* 0x1p-24f", "* 0"),
     "the last bits of X dropped": ("cuda/operands/halves.cuh", "term < 3", "term < 2"),
     "half of Y not accumulated": ("glsl/output.glsl", "shift)) >> shift", "shift)) << shift"),
@@ -94,7 +94,7 @@ def test_the_comparison_sees_a_tie(tmp_path):
 
 
 def test_a_comment_changes_no_code(carrier_of):
-    mutant = planted("c/numbers.h", "Both round", "They round")
+    mutant = planted("c/load_store.h", "Both round", "They round")
     assert carrier_of(mutant.template).code_of(mutant) == carrier_of(mutant.template).code
 
 
