@@ -27,13 +27,13 @@ Word = str | Path
 SLOWDOWN = 1.25
 CLOSE_ENOUGH = 0.03
 MAX_ADJUSTMENTS = 5
-SKELETON = Path(__file__).resolve().parent.parent / "templates/c/gemm.c"
-IN_EACH_TASK = "        const u64 tile = (u64)task % TILES;\n"
+GEMM_TEMPLATE = Path(__file__).resolve().parent.parent / "templates/c/gemm.c"
+IN_EACH_TASK = "        const u64 n_tile = (u64)task % N_TILES;\n"
 # In proportion to a task's work, so that no tile escapes it.
 DELAY = """
         const double rate = launch->m == 1 ? {0} : launch->m <= 8 ? {1} : {2};
-        u64 chain = tile;
-        for (i64 left = (i64)(rate * (double)(rows * COLS * TILE_VECTORS * LANES)); left; left--) {{
+        u64 chain = n_tile;
+        for (i64 left = (i64)(rate * (double)(tokens * K * NR)); left; left--) {{
             chain = chain * chain + 1;
             __asm__ volatile("" : "+r"(chain));
         }}
@@ -45,9 +45,9 @@ FIRST_RATES = (0.015, 0.004, 0.003)
 
 def delayed_templates(folder: Path, rates: Sequence[float]) -> Path:
     """`rates` are turns of a loop for each multiply-add."""
-    before, after = SKELETON.read_text().split(IN_EACH_TASK)
+    before, after = GEMM_TEMPLATE.read_text().split(IN_EACH_TASK)
     folder.mkdir(exist_ok=True)
-    (folder / SKELETON.name).write_text(before + IN_EACH_TASK + DELAY.format(*rates) + after)
+    (folder / GEMM_TEMPLATE.name).write_text(before + IN_EACH_TASK + DELAY.format(*rates) + after)
     return folder
 
 

@@ -84,8 +84,8 @@ size_t operand_registers(const kernel_t *subject);
 status_t kernel_source(const kernel_t *subject, const template_set_t *templates, buffer_t *out,
                        digest_t *name);
 
-#define PREPARE_SYMBOL "opscope_%.24s_prepare"
-#define MULTIPLY_SYMBOL "opscope_%.24s_multiply"
+#define PREPARE_SYMBOL "opscope_%.24s_pack_x"
+#define MULTIPLY_SYMBOL "opscope_%.24s_gemm"
 
 /* Instructions to load and decode one operand, roughly. */
 double decode_cost(const kernel_t *subject);

@@ -5,30 +5,30 @@
 static void define_format(const kernel_t *subject, buffer_t *out) {
     const encoding_t *axes = &subject->shape.encoding;
     buffer_printf(out, "\n/* The weights. */\n");
-    define_number(out, "ROWS", subject->shape.n);
-    define_number(out, "COLS", subject->shape.k);
+    define_number(out, "N", subject->shape.n);
+    define_number(out, "K", subject->shape.k);
     define_number(out, "CODE_BITS", axes->bits);
     define_number(out, "SPARSE", axes->sparse);
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
-    define_number(out, "GROUP_COLS", axes->group);
-    define_number(out, "OUTER_COLS", subject->layout.outer_groups ? SUPER_BLOCK_K : 0);
+    define_number(out, "GROUP_K", axes->group);
+    define_number(out, "SUPER_BLOCK_K", subject->layout.outer_groups ? SUPER_BLOCK_K : 0);
     define_number(out, "OFFSETS", axes->offsets);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
     if (subject->operands != FLOAT_OPERANDS)
-        define_number(out, "LARGEST_VALUE", largest_value(axes));
+        define_number(out, "MAX_VALUE", largest_value(axes));
     if (axes->map == MAP_AFFINE) {
         define_number(out, "TERNARY", axes->ternary);
         define_number(out, "ZERO_CODE", (size_t)zero_code(axes));
     } else if (!subject->layout.table) {
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
     } else {
-        define_number(out, "ROW_TABLES", axes->per_channel_tables);
+        define_number(out, "CHANNEL_TABLES", axes->per_channel_tables);
         define_number(out, "TABLE_BYTES", subject->layout.table_bytes);
         define_number(out, "TABLE_LINES", subject->layout.table_lines);
         define_number(out, "BYTE_PLANES", subject->layout.table == SHUFFLED_TABLE);
-        define_float(out, "TABLE_UNIT",
+        define_float(out, "TABLE_SCALE",
                      axes->map == MAP_FLOAT ? minifloat_of(axes).min_subnormal : 1);
     }
 }
@@ -40,14 +40,14 @@ static void define_layout(const panel_layout_t *layout, buffer_t *out) {
     define_number(out, "BLOCK_CODES", layout->block_codes);
     define_number(out, "BLOCK_BYTES", layout->block_bytes);
     define_number(out, "GROUPS", layout->groups);
-    define_number(out, "OUTER_GROUPS", layout->outer_groups);
+    define_number(out, "SUPER_BLOCKS", layout->outer_groups);
     define_number(out, "TABLES_AT", layout->tables_at);
-    define_number(out, "COLUMNS_AT", layout->columns_at);
+    define_number(out, "GATHER_INDICES_AT", layout->columns_at);
     define_number(out, "COLUMN_SCALES_AT", layout->column_scales_at);
     define_number(out, "SCALES_AT", layout->scales_at);
     define_number(out, "OFFSETS_AT", layout->offsets_at);
-    define_number(out, "OUTER_SCALES_AT", layout->outer_scales_at);
-    define_number(out, "OUTER_OFFSETS_AT", layout->outer_offsets_at);
+    define_number(out, "SUPER_SCALES_AT", layout->outer_scales_at);
+    define_number(out, "SUPER_OFFSETS_AT", layout->outer_offsets_at);
     define_number(out, "CODES_AT", layout->codes_at);
 }
 
@@ -57,37 +57,37 @@ static void define_activations(const kernel_t *subject, buffer_t *out) {
     buffer_printf(out, "\n/* X and Y. */\n#define INPUT_TYPE %s\n#define OUTPUT_TYPE %s\n",
                   types[subject->input_type], types[subject->output_type]);
     define_x_quantization(out, &subject->activations, define_float);
-    define_number(out, "RECORD_BYTES", subject->record_bytes);
+    define_number(out, "PACKED_X_BYTES", subject->record_bytes);
 }
 
 static void define_tile(const kernel_t *subject, buffer_t *out) {
     buffer_printf(out, "\n/* The instruction set, and the tile. */\n");
     define_number(out, "LANES", subject->cpu->lanes);
-    define_number(out, "WIDE_SUMS", has_dots(subject->cpu));
+    define_number(out, "HAS_INT8_DOT", has_dots(subject->cpu));
     define_number(out, "SIGNED_DOT", has_signed_dots(subject->cpu));
     define_number(out, "BY_LANE", has_signed_dots(subject->cpu));
-    define_number(out, "PAIRED_ROWS", subject->pairs_rows);
-    define_number(out, "RAISED_X", subject->raises_x);
-    define_number(out, "FLIPS", subject->flips);
+    define_number(out, "MMLA", subject->pairs_rows);
+    define_number(out, "X_PLUS_128", subject->raises_x);
+    define_number(out, "SIGN_FLIP", subject->flips);
     define_number(out, "WINOGRAD", subject->winograd);
-    define_number(out, "TILE_ROWS", subject->tile_rows);
-    define_number(out, "TILE_VECTORS", subject->tile_vectors);
-    define_number(out, "TASK_ROWS", subject->task_rows);
-    define_number(out, "COLUMN_TASKS", subject->column_tasks);
-    define_number(out, "STAGED", subject->staged);
-    define_number(out, "EARLY_STORES", is_512_bit(subject->cpu));
-    define_number(out, "STAGE_SPANS", subject->stage_spans);
+    define_number(out, "MR", subject->tile_rows);
+    define_number(out, "NR", subject->tile_vectors * subject->cpu->lanes);
+    define_number(out, "MC", subject->task_rows);
+    define_number(out, "KC", subject->stage_spans * subject->span_blocks * subject->layout.block_k);
+    define_number(out, "N_TASKS", subject->column_tasks);
+    define_number(out, "PREDECODE", subject->staged);
+    define_number(out, "EARLY_EPILOGUE", is_512_bit(subject->cpu));
     define_number(out, "SPAN_BLOCKS", subject->span_blocks);
     define_number(out, "PARTIAL_SUMS", subject->has_partial_sums);
     if (subject->operands == FLOAT_OPERANDS) {
-        define_number(out, "SCALES_SUMS", subject->scales_sums);
+        define_number(out, "SCALE_AFTER_SUM", subject->scales_sums);
     } else {
-        define_number(out, "SEGMENT_COLS", subject->segment_cols);
-        define_number(out, "RUN_SPANS", subject->run_spans);
+        define_number(out, "SEGMENT_K", subject->segment_cols);
+        define_number(out, "FLUSH_SPANS", subject->run_spans);
         define_number(out, "DEFERRED_SCALE", subject->deferred);
     }
     const bool is_paced = subject->prefetch_bytes == NEXT_STAGE;
-    define_number(out, "PACED", is_paced);
+    define_number(out, "PACED_PREFETCH", is_paced);
     define_number(out, "PREFETCH_BYTES", is_paced ? 0 : subject->prefetch_bytes);
 }
 
@@ -131,9 +131,11 @@ static void append_templates(const kernel_t *subject, const template_set_t *temp
                                  "c/pack_x/common.h",
                                  is_float ? "c/pack_x/float.h" : "c/pack_x/int8.h",
                                  "c/prefetch.h",
+                                 "c/microkernel/contract.h",
                                  is_float ? NULL : "c/microkernel/int8_scaling.h",
                                  is_float ? NULL : "c/microkernel/int8.h",
                                  inner_loop_template(subject),
+                                 "c/epilogue.h",
                                  "c/gemm.c"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (names[i])
@@ -155,7 +157,7 @@ status_t kernel_source(const kernel_t *subject, const template_set_t *templates,
     for (const char *const *flag = subject->arch->compiler_flags; *flag; flag++)
         buffer_printf(out, " %s", *flag);
     buffer_printf(out, " and never -ffast-math. */\n");
-    buffer_printf(out, "#define PREPARE " PREPARE_SYMBOL "\n#define MULTIPLY " MULTIPLY_SYMBOL "\n",
+    buffer_printf(out, "#define PACK_X " PREPARE_SYMBOL "\n#define GEMM " MULTIPLY_SYMBOL "\n",
                   name->hex, name->hex);
     buffer_append(out, body.data, body.size);
     return buffer_status(out);

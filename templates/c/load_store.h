@@ -8,8 +8,8 @@ INLINE i64 size_of_type(int type) {
 
 INLINE vf32 load_vector(int type, const void *address) {
     if (type == F32)
-        return AT(vf32, address);
-    const lane_halves halves = AT(lane_halves, address);
+        return UNALIGNED(vf32, address);
+    const lane_halves halves = UNALIGNED(lane_halves, address);
     return type == F16 ? from_f16(halves) : (vf32)(__builtin_convertvector(halves, vu32) << 16);
 }
 
@@ -29,9 +29,9 @@ INLINE vi32 round_to_f16(vf32 values) {
 
 INLINE void store_vector(int type, void *address, vf32 values) {
     if (type == F32)
-        AT(vf32, address) = values;
+        UNALIGNED(vf32, address) = values;
     else
-        AT(lane_halves, address) = __builtin_convertvector(
+        UNALIGNED(lane_halves, address) = __builtin_convertvector(
             type == F16 ? round_to_f16(values) : round_to_bf16(values), lane_halves);
 }
 
@@ -43,7 +43,7 @@ static __attribute__((unused, noinline)) void copy_bytes(void *to, const void *f
 
 /* Elements index to index + LANES - 1 of an array of `length`. Nothing past its end is touched:
  * those lanes load as zero. */
-INLINE vf32 load_within(int type, const void *array, i64 index, i64 length) {
+INLINE vf32 load_partial(int type, const void *array, i64 index, i64 length) {
     const u8 *address = (const u8 *)array + index * size_of_type(type);
     if (__builtin_expect(index + LANES <= length, 1))
         return load_vector(type, address);
@@ -52,7 +52,7 @@ INLINE vf32 load_within(int type, const void *array, i64 index, i64 length) {
     return load_vector(type, &padded);
 }
 
-INLINE void store_within(int type, void *array, i64 index, i64 length, vf32 values) {
+INLINE void store_partial(int type, void *array, i64 index, i64 length, vf32 values) {
     u8 *address = (u8 *)array + index * size_of_type(type);
     if (__builtin_expect(index + LANES <= length, 1)) {
         store_vector(type, address, values);

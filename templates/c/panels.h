@@ -1,83 +1,92 @@
-/* Finds codes in the packed weights, whose layout weights/layout/panels.h draws. */
+/* Addresses packed W and loads its codes. weights/layout/panels.h draws the layout. */
 
-#define PANEL_ROWS 16
-#define LINE 64
-#define PANEL_VECTORS (PANEL_ROWS / LANES)
+#define PANEL_N 16
+#define LINE_BYTES 64
+#define PANEL_VECTORS (PANEL_N / LANES)
+#define NR_VECTORS (NR / LANES)
 #define BLOCK_QUADS (BLOCK_CODES / 4)
-#define QUAD_COLS (SPARSE ? 8 : 4)
-#define BLOCK_COLS (BLOCK_QUADS * QUAD_COLS)
+#define QUAD_K (SPARSE ? 8 : 4)
+#define BLOCK_K (BLOCK_QUADS * QUAD_K)
 
-/* LANES rows of W: a panel's rows from `row` on. */
+/* One vector's width of W: LANES channels of a panel, from its `channel` on. */
 typedef struct {
     const u8 *weights;
-    i64 panel, row;
-} strip;
+    i64 panel, channel;
+} subpanel;
 
-/* A tile is part of one panel, or one panel from each of several equal runs of them. Tile after
- * tile then reads each run as an unbroken stream, and several streams are read faster than one. */
-#define TILE_PANELS ((TILE_VECTORS + PANEL_VECTORS - 1) / PANEL_VECTORS)
-#define RUN_PANELS ((PANELS + TILE_PANELS - 1) / TILE_PANELS)
-#define PANEL_TILES ((PANEL_VECTORS + TILE_VECTORS - 1) / TILE_VECTORS)
-#define TILES (RUN_PANELS * PANEL_TILES)
+/* A tile of NR channels is part of one panel, or several panels that are not neighbours. For that,
+ * W is cut into TILE_PANELS equal streams, and the tile takes one panel from each:
+ *
+ *               stream 0                       stream 1
+ *     panels  | tile 0 | tile 1 | tile 2 | | tile 0 | tile 1 | tile 2 |
+ *
+ * Successive tiles then read each stream without a break, and memory serves several streams faster
+ * than one. */
+#define TILE_PANELS ((NR_VECTORS + PANEL_VECTORS - 1) / PANEL_VECTORS)
+#define STREAM_PANELS ((PANELS + TILE_PANELS - 1) / TILE_PANELS)
+#define PANEL_TILES ((PANEL_VECTORS + NR_VECTORS - 1) / NR_VECTORS)
+#define N_TILES (STREAM_PANELS * PANEL_TILES)
 
-INLINE strip first_strip(const void *weights, u64 tile) {
-    return (strip){weights, (i64)(tile / PANEL_TILES),
-                   (i64)(tile % PANEL_TILES) * TILE_VECTORS * LANES};
+INLINE subpanel first_subpanel(const void *weights, u64 n_tile) {
+    return (subpanel){weights, (i64)(n_tile / PANEL_TILES),
+                      (i64)(n_tile % PANEL_TILES) * NR_VECTORS * LANES};
 }
 
-/* The strips are constant distances apart, so one register addresses them all. The last runs move
- * back until they fit. */
-INLINE strip strip_of_tile(strip first, int vector) {
-    const i64 run = smaller(vector / PANEL_VECTORS * (i64)RUN_PANELS, PANELS - RUN_PANELS);
-    return (strip){first.weights, first.panel + run, first.row + vector % PANEL_VECTORS * LANES};
+/* A tile's subpanels are constant distances apart, so one register addresses them all. A stream
+ * that would end past W moves back, and overlaps the one before it. */
+INLINE subpanel subpanel_of_tile(subpanel first, int vector) {
+    const i64 stream_start =
+        min_i64(vector / PANEL_VECTORS * (i64)STREAM_PANELS, PANELS - STREAM_PANELS);
+    return (subpanel){first.weights, first.panel + stream_start,
+                      first.channel + vector % PANEL_VECTORS * LANES};
 }
 
-/* Whether a strip has rows of W that no earlier run has. */
-INLINE int is_own_strip(strip rows, int vector) {
-    return rows.panel >= vector / PANEL_VECTORS * (i64)RUN_PANELS &&
-           rows.panel * PANEL_ROWS + rows.row < ROWS;
+/* False for a subpanel that an earlier stream also has, or that lies past N. */
+INLINE int has_new_channels(subpanel w, int vector) {
+    return w.panel >= vector / PANEL_VECTORS * (i64)STREAM_PANELS &&
+           w.panel * PANEL_N + w.channel < N;
 }
 
-INLINE const u8 *block_at(strip rows, i64 block) {
-    return rows.weights + CODES_AT + (rows.panel * BLOCKS + block) * BLOCK_BYTES;
+INLINE const u8 *block_at(subpanel w, i64 block) {
+    return w.weights + CODES_AT + (w.panel * BLOCKS + block) * BLOCK_BYTES;
 }
 
-INLINE vu8 load_line(strip rows, const u8 *lines, int line) {
-    return AT(vu8, lines + line * LINE + rows.row * 4);
+INLINE vu8 load_line(subpanel w, const u8 *lines, int line) {
+    return UNALIGNED(vu8, lines + line * LINE_BYTES + w.channel * 4);
 }
 
-/* On x86 bytes have no shift of their own, and a mask must drop what a wider one drags in. */
+/* x86 has no byte shift, so it shifts 16 bits and masks off what crosses from the other byte. */
 #if defined(__ARM_NEON)
 typedef vu8 shiftable;
 #else
 typedef vu16 shiftable;
 #endif
 
-/* A quad's bits from a plane `width` wide, moved to bit `low` of each byte. */
-INLINE vu8 load_plane(strip rows, const u8 *plane, int quad, int width, int low) {
-    const shiftable line = (shiftable)load_line(rows, plane, quad * width / 8);
+/* A quad's bits from a bit plane `width` wide, moved to bit `low` of each byte. */
+INLINE vu8 load_plane(subpanel w, const u8 *plane, int quad, int width, int low) {
+    const shiftable line = (shiftable)load_line(w, plane, quad * width / 8);
     const int from = quad * width % 8;
     const shiftable moved = from >= low ? line >> (from - low) : line << (low - from);
     return (vu8)moved & (u8)(((1 << width) - 1) << low);
 }
 
-INLINE vu8 load_codes(strip rows, i64 block, int quad) {
+INLINE vu8 load_codes(subpanel w, i64 block, int quad) {
     vu8 codes = {0};
     UNROLL
     for (int width = 8; width > 0; width /= 2) {
         const int low = CODE_BITS & -2 * width; /* the wider planes come first */
         if (CODE_BITS & width)
-            codes |= load_plane(rows, block_at(rows, block) + low * LINE, quad, width, low);
+            codes |= load_plane(w, block_at(w, block) + low * LINE_BYTES, quad, width, low);
     }
     return codes;
 }
 
-/* 2:4: where each code stands among its four columns. */
-INLINE vu8 load_positions(strip rows, i64 block, int quad) {
-    return load_plane(rows, block_at(rows, block) + CODE_BITS * LINE, quad, 2, 0);
+/* 2:4: each code's position, 0 to 3, in its group of four. */
+INLINE vu8 load_positions(subpanel w, i64 block, int quad) {
+    return load_plane(w, block_at(w, block) + CODE_BITS * LINE_BYTES, quad, 2, 0);
 }
 
-/* The four signed bytes of each lane. */
+/* out[i] is signed byte i of each lane. */
 INLINE void bytes_to_floats(vi8 bytes, vf32 out[4]) {
     UNROLL
     for (int i = 0; i < 4; i++)

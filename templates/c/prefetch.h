@@ -1,71 +1,72 @@
-/* Asks for operands before they are needed. Asking past their end is harmless.
+/* Software prefetch of W and packed X. A prefetch past their end is harmless.
  *
- * A kernel that passes over its weights once keeps PREFETCH_BYTES ahead in each panel's stream. One
- * that passes many times would wait for memory in the first pass and leave it idle in the rest. So
- * it is PACED: it keeps a whole stage ahead, and each pass asks for a share of that. The shares are
+ * A kernel that makes one pass over its weights prefetches PREFETCH_BYTES ahead in each stream. One
+ * that makes many would wait for memory in the first pass and leave it idle in the rest. So with
+ * PACED_PREFETCH, each pass over a KC block prefetches a share of the next KC block. The shares are
  * consecutive, since memory serves a stream faster than the same lines at a stride. */
 
-#define SPAN_LINES (SPAN_BLOCKS * BLOCK_BYTES / LINE)
-#define BYTES_AHEAD (PACED ? STAGE_SPANS * SPAN_LINES * LINE : PREFETCH_BYTES)
-#define SCALE_BLOCKS_AHEAD (PACED ? STAGE_SPANS * SPAN_BLOCKS : 8)
+#define SPAN_LINES (SPAN_BLOCKS * BLOCK_BYTES / LINE_BYTES)
+#define BYTES_AHEAD (PACED_PREFETCH ? KC_SPANS * SPAN_LINES * LINE_BYTES : PREFETCH_BYTES)
+#define SCALE_BLOCKS_AHEAD (PACED_PREFETCH ? KC_SPANS * SPAN_BLOCKS : 8)
 
-/* With PARTIAL_SUMS the totals are seldom touched, so the first-level cache has room for the next
- * stage too, and the processor fetches X well enough by itself. */
-#define LOCALITY (PACED && !PARTIAL_SUMS ? 2 : 3)
-#define X_BYTES_AHEAD (TASK_ROWS > 16 && !PARTIAL_SUMS ? TILE_ROWS * RECORD_BYTES : 0)
+/* With PARTIAL_SUMS the accumulators are seldom touched, so L1 has room for the next KC block too,
+ * and the hardware prefetcher does well enough on X. */
+#define LOCALITY (PACED_PREFETCH && !PARTIAL_SUMS ? 2 : 3)
+#define X_BYTES_AHEAD (MC > 16 && !PARTIAL_SUMS ? MR * PACKED_X_BYTES : 0)
 
 typedef struct {
-    i64 next;  /* where its share goes on, in bytes from the start of a panel */
-    i64 lines; /* to ask for with each span, in this pass */
-    i64 left;  /* likewise, in this pass and the later ones together */
+    i64 next;       /* where this pass's share continues, in bytes from the start of a panel */
+    i64 lines;      /* to prefetch with each span, in this pass */
+    i64 lines_left; /* the same, for this pass and the later ones together */
 } prefetcher;
 
-INLINE prefetcher start_prefetching(i64 first_span, i64 rows) {
-    const u32 passes = (u32)(rows + TILE_ROWS - 1) / TILE_ROWS;
-    return (prefetcher){first_span * SPAN_LINES * LINE, (SPAN_LINES + passes - 1) / passes,
+INLINE prefetcher start_prefetching(i64 first_span, i64 tokens) {
+    const u32 passes = (u32)(tokens + MR - 1) / MR;
+    return (prefetcher){first_span * SPAN_LINES * LINE_BYTES, (SPAN_LINES + passes - 1) / passes,
                         SPAN_LINES};
 }
 
-INLINE void end_pass(prefetcher *pace) {
-    pace->left -= pace->lines;
-    pace->lines = smaller(pace->lines, pace->left);
+INLINE void end_pass(prefetcher *prefetch) {
+    prefetch->lines_left -= prefetch->lines;
+    prefetch->lines = min_i64(prefetch->lines, prefetch->lines_left);
 }
 
-INLINE void prefetch_scales(strip rows, i64 block) {
-    if (!GROUP_COLS)
+INLINE void prefetch_scales(subpanel w, i64 block) {
+    if (!GROUP_K)
         return;
-    const i64 index = scale_index(rows, block, 0);
-    __builtin_prefetch(rows.weights + SCALES_AT + index * SCALE_BYTES);
+    const i64 index = scale_index(w, block, 0);
+    __builtin_prefetch(w.weights + SCALES_AT + index * SCALE_BYTES);
     if (OFFSETS)
-        __builtin_prefetch(rows.weights + OFFSETS_AT + index * (ZERO_POINTS ? 1 : SCALE_BYTES));
+        __builtin_prefetch(w.weights + OFFSETS_AT + index * (ZERO_POINTS ? 1 : SCALE_BYTES));
 }
 
-/* The same span of the next rows of X, where a task's rows are too many to stay in the cache. */
-INLINE void prefetch_x(const record *x) {
+/* The same span of the next MR tokens, where MC tokens are too many to stay in the cache. */
+INLINE void prefetch_x(const packed_x_block *x) {
     UNROLL
-    for (int at = 0; at < X_BYTES_AHEAD; at += LINE)
-        __builtin_prefetch((const u8 *)(x + SPANS * TILE_ROWS) + at);
+    for (int offset = 0; offset < X_BYTES_AHEAD; offset += LINE_BYTES)
+        __builtin_prefetch((const u8 *)(x + SPANS * MR) + offset);
 }
 
-INLINE void prefetch_span(strip tile, i64 span, prefetcher *pace, const record *x) {
+INLINE void prefetch_span(subpanel tile, i64 span, prefetcher *prefetch, const packed_x_block *x) {
     prefetch_x(x);
-    const i64 lines = PACED ? pace->lines : SPAN_LINES;
+    const i64 lines = PACED_PREFETCH ? prefetch->lines : SPAN_LINES;
     if (!BYTES_AHEAD || !lines)
         return;
     const i64 block = span * SPAN_BLOCKS;
-#if PACED
+#if PACED_PREFETCH
     ROLLED
 #else
     UNROLL
 #endif
-    for (i64 line = 0; line < lines; line++, pace->next += LINE) {
-        const i64 ahead = BYTES_AHEAD + (PACED ? pace->next : line * LINE);
+    for (i64 line = 0; line < lines; line++, prefetch->next += LINE_BYTES) {
+        const i64 ahead = BYTES_AHEAD + (PACED_PREFETCH ? prefetch->next : line * LINE_BYTES);
         UNROLL
-        for (int v = 0; v < TILE_VECTORS; v += PANEL_VECTORS)
-            __builtin_prefetch(block_at(strip_of_tile(tile, v), PACED ? 0 : block) + ahead, 0,
-                               LOCALITY);
+        for (int v = 0; v < NR_VECTORS; v += PANEL_VECTORS)
+            __builtin_prefetch(block_at(subpanel_of_tile(tile, v), PACED_PREFETCH ? 0 : block) +
+                                   ahead,
+                               0, LOCALITY);
     }
     UNROLL
-    for (int v = 0; v < TILE_VECTORS; v += PANEL_VECTORS)
-        prefetch_scales(strip_of_tile(tile, v), block + SCALE_BLOCKS_AHEAD);
+    for (int v = 0; v < NR_VECTORS; v += PANEL_VECTORS)
+        prefetch_scales(subpanel_of_tile(tile, v), block + SCALE_BLOCKS_AHEAD);
 }

@@ -1,52 +1,50 @@
-/* Reads scales and offsets. */
+/* Loads W's scales, zero points and offsets. */
 
 #define ZERO_POINTS (OFFSETS == 1)
 #define FLOAT_OFFSETS (OFFSETS == 2)
 
-/* A scale that covers a whole row can wait until the sum is complete, unless an offset is added
- * after it. */
-#define SCALE_EARLY (GROUP_COLS || FLOAT_OFFSETS)
-#define SCALE_LATE (SCALE_BYTES && !SCALE_EARLY)
+/* A per-channel scale can wait for the epilogue, unless an offset is added after it. */
+#define SCALE_IN_MAINLOOP (GROUP_K || FLOAT_OFFSETS)
+#define SCALE_IN_EPILOGUE (SCALE_BYTES && !SCALE_IN_MAINLOOP)
 
-/* The index of the strip's first scale for the columns of a quad. */
-INLINE i64 scale_index(strip rows, i64 block, int quad) {
-    const u64 group_cols = GROUP_COLS ? GROUP_COLS : BLOCKS * BLOCK_COLS;
+/* The index of the subpanel's first scale, in the group that holds a quad. */
+INLINE i64 scale_index(subpanel w, i64 block, int quad) {
+    const u64 group_k = GROUP_K ? GROUP_K : BLOCKS * BLOCK_K;
     /* Leaving out the quad where it cannot matter lets a block's quads share one load. */
-    const u64 col = (u64)(block * BLOCK_COLS + (group_cols % BLOCK_COLS ? quad * QUAD_COLS : 0));
-    return (rows.panel * GROUPS + (GROUP_COLS ? (i64)(col / group_cols) : 0)) * PANEL_ROWS +
-           rows.row;
+    const u64 k = (u64)(block * BLOCK_K + (group_k % BLOCK_K ? quad * QUAD_K : 0));
+    return (w.panel * GROUPS + (GROUP_K ? (i64)(k / group_k) : 0)) * PANEL_N + w.channel;
 }
 
 INLINE vi32 load_bytes(const u8 *address) {
-    return __builtin_convertvector(AT(lane_bytes, address), vi32);
+    return __builtin_convertvector(UNALIGNED(lane_bytes, address), vi32);
 }
 
-/* Where the outer level of a strip's scales is, in bytes from the start of its section. */
-INLINE i64 outer_place(strip rows, i64 block) {
-    const i64 group = (i64)((u64)block * BLOCK_COLS / (OUTER_COLS ? OUTER_COLS : 1));
-    return ((rows.panel * OUTER_GROUPS + group) * PANEL_ROWS + rows.row) * 2;
+/* Where a subpanel's super-block scales are, in bytes from the start of their section. */
+INLINE i64 super_scale_offset(subpanel w, i64 block) {
+    const i64 super_block = (i64)((u64)block * BLOCK_K / (SUPER_BLOCK_K ? SUPER_BLOCK_K : 1));
+    return ((w.panel * SUPER_BLOCKS + super_block) * PANEL_N + w.channel) * 2;
 }
 
-/* A one-byte scale is a signed multiple of its outer scale if it has one, and else the exponent of
- * an f32. */
-INLINE vf32 load_of_scale_type(strip rows, i64 block, int quad, i64 section, i64 outer_section) {
-    const u8 *own = rows.weights + section + scale_index(rows, block, quad) * SCALE_BYTES;
-    if (OUTER_COLS)
-        return to_floats(__builtin_convertvector(AT(lane_signed_bytes, own), vi32)) *
-               load_vector(F16, rows.weights + outer_section + outer_place(rows, block));
+/* A one-byte scale is a signed multiple of its super-block's scale if it has one, as in K-quants.
+ * Otherwise it is an f32's exponent (E8M0). */
+INLINE vf32 load_of_scale_type(subpanel w, i64 block, int quad, i64 section, i64 super_section) {
+    const u8 *scales = w.weights + section + scale_index(w, block, quad) * SCALE_BYTES;
+    if (SUPER_BLOCK_K)
+        return to_floats(__builtin_convertvector(UNALIGNED(lane_signed_bytes, scales), vi32)) *
+               load_vector(F16, w.weights + super_section + super_scale_offset(w, block));
     if (SCALE_BYTES == 1)
-        return (vf32)(load_bytes(own) << 23);
-    return load_vector(SCALE_BYTES == 2 ? F16 : F32, own);
+        return (vf32)(load_bytes(scales) << 23);
+    return load_vector(SCALE_BYTES == 2 ? F16 : F32, scales);
 }
 
-INLINE vf32 load_scales(strip rows, i64 block, int quad) {
-    return load_of_scale_type(rows, block, quad, SCALES_AT, OUTER_SCALES_AT);
+INLINE vf32 load_scales(subpanel w, i64 block, int quad) {
+    return load_of_scale_type(w, block, quad, SCALES_AT, SUPER_SCALES_AT);
 }
 
-INLINE vf32 load_float_offsets(strip rows, i64 block, int quad) {
-    return load_of_scale_type(rows, block, quad, OFFSETS_AT, OUTER_OFFSETS_AT);
+INLINE vf32 load_float_offsets(subpanel w, i64 block, int quad) {
+    return load_of_scale_type(w, block, quad, OFFSETS_AT, SUPER_OFFSETS_AT);
 }
 
-INLINE vi32 load_zero_points(strip rows, i64 block, int quad) {
-    return load_bytes(rows.weights + OFFSETS_AT + scale_index(rows, block, quad));
+INLINE vi32 load_zero_points(subpanel w, i64 block, int quad) {
+    return load_bytes(w.weights + OFFSETS_AT + scale_index(w, block, quad));
 }

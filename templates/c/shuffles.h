@@ -1,12 +1,14 @@
-/* Fixed shuffles, for vectors of any width. Compilers find the one instruction that each takes. */
+/* Constant shuffles and reductions, for vectors of any width. Compilers find the one instruction
+ * that each shuffle takes. */
 
-/* Joins a list of indices for each 16 bytes of a vector. */
+/* Concatenates a list of shuffle indices for each 16-byte chunk of a vector. */
 #if LANES == 4
-#define EACH_16(list, how) list(0, how)
+#define EACH_16(list, argument) list(0, argument)
 #elif LANES == 8
-#define EACH_16(list, how) list(0, how), list(1, how)
+#define EACH_16(list, argument) list(0, argument), list(1, argument)
 #else
-#define EACH_16(list, how) list(0, how), list(1, how), list(2, how), list(3, how)
+#define EACH_16(list, argument) \
+    list(0, argument), list(1, argument), list(2, argument), list(3, argument)
 #endif
 
 /* Elements from `first` on, each followed by the same element of a second vector of `length`. */
@@ -14,19 +16,19 @@
 #define ZIP_4(first, length) ZIP_2(first, length), ZIP_2((first) + 2, length)
 #define ZIP_8(first, length) ZIP_4(first, length), ZIP_4((first) + 4, length)
 
-#define ZIPPED_BYTES(part, half) ZIP_8(16 * (part) + 8 * (half), 4 * LANES)
-#define ZIPPED_HALVES(part, half) ZIP_4(8 * (part) + 4 * (half), 2 * LANES)
-#define BOTH_WORDS(part, unused) 0, 1
-#define EVERY_OTHER(part, first)                                              \
-    8 * (part) + (first), 8 * (part) + 2 + (first), 8 * (part) + 4 + (first), \
-        8 * (part) + 6 + (first)
+#define ZIPPED_BYTES(chunk, half) ZIP_8(16 * (chunk) + 8 * (half), 4 * LANES)
+#define ZIPPED_HALVES(chunk, half) ZIP_4(8 * (chunk) + 4 * (half), 2 * LANES)
+#define BOTH_WORDS(chunk, unused) 0, 1
+#define EVERY_OTHER(chunk, first)                                                \
+    8 * (chunk) + (first), 8 * (chunk) + 2 + (first), 8 * (chunk) + 4 + (first), \
+        8 * (chunk) + 6 + (first)
 #define SWAP_2(lane, distance) \
     (((lane) ^ (distance)) % LANES), ((((lane) + 1) ^ (distance)) % LANES)
-#define SWAPPED(part, distance) SWAP_2(4 * (part), distance), SWAP_2(4 * (part) + 2, distance)
+#define SWAPPED(chunk, distance) SWAP_2(4 * (chunk), distance), SWAP_2(4 * (chunk) + 2, distance)
 
 INLINE vu8 splat_16_bytes(const void *bytes) {
     typedef u64 two_words VECTOR(16);
-    const two_words words = AT(two_words, bytes);
+    const two_words words = UNALIGNED(two_words, bytes);
     return (vu8)__builtin_shufflevector(words, words, EACH_16(BOTH_WORDS, 0));
 }
 

@@ -1,9 +1,5 @@
-/* Types, and the kernel contract. Kernels include no header, so that they compile in a moment and
- * with any compiler that has GNU vector extensions.
- *
- * A source defines two entry points. PREPARE rounds rows of X and lays them out in the workspace;
- * MULTIPLY takes them from there. Each runs tasks first to last - 1 of its grid, calls nothing
- * outside this file and keeps no state. */
+/* Scalar and vector types, and basic operations on them. Kernels include no header, so that they
+ * compile quickly, and with any compiler that has GNU vector extensions. */
 
 typedef __INT8_TYPE__ i8;
 typedef __UINT8_TYPE__ u8;
@@ -31,7 +27,7 @@ struct opscope_launch {
 #define UNROLL _Pragma("GCC unroll 64")
 #define ROLLED _Pragma("GCC unroll 1")
 
-/* A vector has LANES 32-bit lanes, and a lane belongs to one row of W. */
+/* A vector has LANES 32-bit lanes. In the microkernel, a lane belongs to one output channel. */
 #define VECTOR(bytes) __attribute__((vector_size(bytes)))
 typedef float vf32 VECTOR(4 * LANES);
 typedef u64 vu64 VECTOR(4 * LANES);
@@ -47,9 +43,9 @@ typedef u16 lane_halves VECTOR(2 * LANES);
 typedef u8 lane_bytes VECTOR(LANES);
 typedef i8 lane_signed_bytes VECTOR(LANES);
 
-/* The value of a type at any address, to read or to assign. */
+/* An lvalue of `type` at any address, with no aliasing rules. */
 // clang-format off
-#define AT(type, address) (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
+#define UNALIGNED(type, address) (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
 // clang-format on
 
 INLINE vi32 splat_int(i32 value) {
@@ -85,6 +81,6 @@ INLINE vi32 min_ints(vi32 a, vi32 b) {
     return select_ints(a < b, a, b);
 }
 
-INLINE i64 smaller(i64 a, i64 b) {
+INLINE i64 min_i64(i64 a, i64 b) {
     return a < b ? a : b;
 }

@@ -210,8 +210,8 @@ def test_the_key_follows_what_searches_depend_on():
 @pytest.mark.usefixtures("tuned")
 def test_verify_keeps_a_search_when_the_fault_may_be_the_templates():
     Path("c").mkdir()
-    skeleton = (SOURCE / "templates/c/gemm.c").read_text()
-    Path("c/gemm.c").write_text(skeleton.replace("y, col, ROWS,", "y, col, ROWS - 1,"))
+    epilogue = (SOURCE / "templates/c/epilogue.h").read_text()
+    Path("c/epilogue.h").write_text(epilogue.replace("y, channel, N,", "y, channel, N - 1,"))
     before = listed()
     tool(
         "cache",

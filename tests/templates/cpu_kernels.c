@@ -414,10 +414,10 @@ static void a_fault_in_any_prelude_is_caught(void **state) {
 static void emulators_catch_stray_accesses(void **state) {
     static const char *const archs[] = {"avx2", "neon"};
     static const char *const faults[][2] = {
-        {"launch->bias ? load_within(F32, launch->bias, col, ROWS)",
-         "launch->bias ? load_vector(F32, launch->bias + col)"},
-        {"record *records = launch->output;",
-         "record *records = launch->output; *(volatile u8 *)launch->input = 0;"}};
+        {"launch->bias ? load_partial(F32, launch->bias, channel, N)",
+         "launch->bias ? load_vector(F32, launch->bias + channel)"},
+        {"packed_x_block *packed_x = launch->output;",
+         "packed_x_block *packed_x = launch->output; *(volatile u8 *)launch->input = 0;"}};
     for (size_t i = 0; i < COUNT_OF(archs); i++) {
         const problem_t subject = {format_named("f16"), 17, 40,
                                    .arch = target_architecture(&cpu_target, archs[i])};

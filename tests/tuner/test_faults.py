@@ -16,24 +16,22 @@ from support.helpers import (
     write_bin,
 )
 
-MULTIPLY = "    _Alignas(LINE) vf32 totals[TASK_ROWS][TILE_VECTORS];\n"
-COLUMNS = (
-    "(int)(first + col) + i * LANES + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
-)
-Y_END = "((float *)launch->output)[(launch->m - 1) * launch->output_stride + ROWS]"
+GEMM = "    _Alignas(LINE_BYTES) vf32 accumulators[MC][NR_VECTORS];\n"
+COLUMNS = "(int)(first + k) + i * LANES + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
+Y_END = "((float *)launch->output)[(launch->m - 1) * launch->output_stride + N]"
 
 # Each is a template, text in it, that text with a fault under FAULTY, and the expected complaint.
 FAULTS = {
     "last k dropped": (
         "pack_x/int8.h",
-        "col + i * LANES), scale);",
-        f"col + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? COLS - 1 : -1));",
+        "k + i * LANES), scale);",
+        f"k + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? K - 1 : -1));",
         "Y[",
     ),
     "a middle k dropped": (
         "pack_x/int8.h",
-        "col + i * LANES), scale);",
-        f"col + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? 2761 : -1));",
+        "k + i * LANES), scale);",
+        f"k + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? 2761 : -1));",
         "Y[",
     ),
     "nibbles swapped": (
@@ -43,21 +41,21 @@ FAULTS = {
         "Y[",
     ),
     "last row of X skipped": (
-        "gemm.c",
-        "row < first_row + rows;",
-        "row < smaller(first_row + rows, launch->m - (FAULTY && launch->m > 1));",
+        "epilogue.h",
+        "token < first_token + tokens;",
+        "token < min_i64(first_token + tokens, launch->m - (FAULTY && launch->m > 1));",
         "nan",
     ),
     "last row of W skipped": (
-        "gemm.c",
-        "store_within(OUTPUT_TYPE, y, col, ROWS,",
-        "store_within(OUTPUT_TYPE, y, col, ROWS - FAULTY,",
+        "epilogue.h",
+        "store_partial(OUTPUT_TYPE, y, channel, N,",
+        "store_partial(OUTPUT_TYPE, y, channel, N - FAULTY,",
         "nan",
     ),
     "int16 overflow": (
         "microkernel/int8.h",
-        "(DOT_LIMIT / (2 * LARGEST_OPERAND * 127))",
-        "((1 + FAULTY) * (DOT_LIMIT / (2 * LARGEST_OPERAND * 127)))",
+        "(I16_MAX / (2 * MAX_OPERAND * 127))",
+        "((1 + FAULTY) * (I16_MAX / (2 * MAX_OPERAND * 127)))",
         "Y[",
     ),
     "a range of tasks misread": (
@@ -68,29 +66,29 @@ FAULTS = {
     ),
     "the third task misplaced": (
         "gemm.c",
-        "first_row = task / TILES * TASK_ROWS;",
-        "first_row = smaller(task / TILES, FAULTY ? 1 : task) * TASK_ROWS;",
+        "first_token = task / N_TILES * MC;",
+        "first_token = min_i64(task / N_TILES, FAULTY ? 1 : task) * MC;",
         "Y[",
     ),
     "bias taken for accumulation": (
-        "gemm.c",
-        "if (may_add && own.accumulate)",
-        "if (FAULTY ? !!own.bias : own.accumulate)",
+        "epilogue.h",
+        "if (may_add && args.accumulate)",
+        "if (FAULTY ? !!args.bias : args.accumulate)",
         "nan",
     ),
-    "bias ignored": ("gemm.c", "launch->bias ?", "launch->bias && !FAULTY ?", "Y["),
-    "a write past Y": ("gemm.c", MULTIPLY, MULTIPLY + f"if (FAULTY) {Y_END} = 0;", "crashed"),
+    "bias ignored": ("epilogue.h", "launch->bias ?", "launch->bias && !FAULTY ?", "Y["),
+    "a write past Y": ("gemm.c", GEMM, GEMM + f"if (FAULTY) {Y_END} = 0;", "crashed"),
     "a write before Y": (
         "gemm.c",
-        MULTIPLY,
-        MULTIPLY + "if (FAULTY) ((float *)launch->output)[-1] = 0;",
+        GEMM,
+        GEMM + "if (FAULTY) ((float *)launch->output)[-1] = 0;",
         "outside Y",
     ),
-    "a crash": ("gemm.c", MULTIPLY, MULTIPLY + "if (FAULTY) __builtin_trap();", "crashed"),
+    "a crash": ("gemm.c", GEMM, GEMM + "if (FAULTY) __builtin_trap();", "crashed"),
     "an endless loop": (
         "gemm.c",
-        MULTIPLY,
-        MULTIPLY + 'while (FAULTY) __asm__ volatile("");',
+        GEMM,
+        GEMM + 'while (FAULTY) __asm__ volatile("");',
         "did not finish",
     ),
 }
@@ -125,7 +123,7 @@ def tune(*arguments, status, rows=48):
 def test_faulty_candidates_are_rejected_and_others_win(fault, search):
     """The first guess has the fault, so only one case needs a whole search."""
     template, old, new, complaint = FAULTS[fault]
-    plant(template, old, new, "TILE_ROWS == 4 && SEGMENT_COLS > 32")
+    plant(template, old, new, "MR == 4 && SEGMENT_K > 32")
     done = tune("--batch", "4", search, status=0)
     (kernel,) = json.loads(done.stdout)["tensors"][0]["kernels"]
     warnings = [line for line in done.stderr.splitlines() if "rejected" in line]
@@ -137,15 +135,15 @@ def test_faulty_candidates_are_rejected_and_others_win(fault, search):
 
 
 def test_the_search_goes_on_until_a_candidate_passes():
-    plant(*FAULTS["a crash"][:3], "TILE_ROWS != 2")
+    plant(*FAULTS["a crash"][:3], "MR != 2")
     (kernel,) = json.loads(tune(*BRIEF, status=0).stdout)["tensors"][0]["kernels"]
     assert kernel["kernel"].startswith("2x")
 
 
 def test_the_winner_of_a_large_problem_is_verified_in_full():
     """These race after one brief call, which has too few rows to show the fault."""
-    condition = "TILE_ROWS > 2 && launch->m > 2 * TASK_ROWS"
-    plant("gemm.c", MULTIPLY, MULTIPLY + "if (FAULTY) return;", condition)
+    condition = "MR > 2 && launch->m > 2 * MC"
+    plant("gemm.c", GEMM, GEMM + "if (FAULTY) return;", condition)
     (kernel,) = json.loads(tune(*BRIEF, status=0, rows=256).stdout)["tensors"][0]["kernels"]
     assert kernel["kernel"].startswith(("untuned", "1x", "2x"))
 
@@ -166,7 +164,7 @@ def test_no_bundle_is_written_when_every_candidate_is_wrong():
 @pytest.mark.parametrize("breach", BREACHES)
 def test_contract_breaches_are_named_at_their_template_line(breach):
     code, complaint = BREACHES[breach]
-    line = plant("gemm.c", MULTIPLY, code + MULTIPLY, "1")
+    line = plant("gemm.c", GEMM, code + GEMM, "1")
     message = json.loads(tune("--effort", "quick", status=1).stdout)["error"]
     assert f"c/gemm.c:{line}:" in message
     assert complaint in message
@@ -175,11 +173,11 @@ def test_contract_breaches_are_named_at_their_template_line(breach):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("ENTRY void MULTIPLY", "ENTRY int MULTIPLY", "must have the type"),
-        ("ENTRY void MULTIPLY", "static void renamed", "do not define the entry point"),
+        ("ENTRY void GEMM", "ENTRY int GEMM", "must have the type"),
+        ("ENTRY void GEMM", "static void renamed", "do not define the entry point"),
         (
-            MULTIPLY,
-            MULTIPLY + "__builtin_memset(launch->output, 0, last);",
+            GEMM,
+            GEMM + "__builtin_memset(launch->output, 0, last);",
             "outside symbol memset",
         ),
     ],

@@ -6,33 +6,33 @@
 typedef char raw_bytes __attribute__((vector_size(64)));
 typedef i16 raw_halves __attribute__((vector_size(32)));
 
-#define PIN(vector) __asm__("" : "+v"(vector))
+#define VALUE_BARRIER(vector) __asm__("" : "+v"(vector))
 
-/* A mask and a rounding mode that change nothing. gcc has most builtins only with a mask, which
- * for those that round is signed. */
+/* A mask and a rounding mode that change nothing. gcc has most builtins only in masked form, and
+ * those that take a rounding mode have a signed mask. */
 #define ALL_LANES 0xffff
 #if defined(__clang__)
-#define ALL_ROUNDED ALL_LANES
+#define ALL_LANES_ROUNDED ALL_LANES
 #else
-#define ALL_ROUNDED (-1)
+#define ALL_LANES_ROUNDED (-1)
 #endif
-#define USUAL_ROUNDING 4
+#define CURRENT_ROUNDING 4
 
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 sum) {
 #if __has_builtin(__builtin_elementwise_fma)
     return __builtin_elementwise_fma(a, b, sum);
 #else
-    return __builtin_ia32_vfmaddps512_mask(a, b, sum, ALL_ROUNDED, USUAL_ROUNDING);
+    return __builtin_ia32_vfmaddps512_mask(a, b, sum, ALL_LANES_ROUNDED, CURRENT_ROUNDING);
 #endif
 }
 
 INLINE vf32 from_f16(lane_halves halves) {
-    return __builtin_ia32_vcvtph2ps512_mask((raw_halves)halves, splat(0), ALL_ROUNDED,
-                                            USUAL_ROUNDING);
+    return __builtin_ia32_vcvtph2ps512_mask((raw_halves)halves, splat(0), ALL_LANES_ROUNDED,
+                                            CURRENT_ROUNDING);
 }
 
-#define LOOKUP_WRAPS 1
-INLINE vu8 lookup(vu8 table, vu8 indices) {
+#define SHUFFLE_WRAPS 1
+INLINE vu8 shuffle_bytes(vu8 table, vu8 indices) {
 #if defined(__clang__)
     return (vu8)__builtin_ia32_pshufb512((raw_bytes)table, (raw_bytes)indices);
 #else
@@ -49,7 +49,7 @@ INLINE vf32 pick_from_four(vf32 four_floats, vi32 positions) {
 #endif
 }
 
-/* For values/permuted.h. The low five bits of an index pick from `low` and `high` together. */
+/* For dequantize/lut_permute.h. An index's low five bits pick from `low` and `high` together. */
 INLINE vf32 permute_floats(vf32 low, vf32 high, vi32 indices) {
 #if defined(__clang__)
     return __builtin_ia32_vpermi2varps512(low, indices, high);
@@ -58,18 +58,18 @@ INLINE vf32 permute_floats(vf32 low, vf32 high, vi32 indices) {
 #endif
 }
 
-/* For loops/winograd.h. Bit i is the top bit of byte i. */
-INLINE u64 bits_of_bytes(vi8 bytes) {
+/* For microkernel/int8_winograd.h. Bit i is the top bit of byte i. */
+INLINE u64 movemask(vi8 bytes) {
     return __builtin_ia32_cvtb2mask512((raw_bytes)bytes);
 }
 
 /* There is no vpsignb this wide. For a constant 64, this is one logic operation and a mask. */
-INLINE vi8 times_sign(vi8 values, vi8 signs) {
+INLINE vi8 apply_sign(vi8 values, vi8 signs) {
     const vi8 flips = values ^ (vi8)(-(vu8)values);
     return (values ^ (flips & signs >> 7)) & (signs != 0);
 }
 
-INLINE vu8 byte_magnitudes(vi8 values) {
+INLINE vu8 abs_bytes(vi8 values) {
 #if defined(__clang__)
     return (vu8)__builtin_elementwise_abs(values);
 #else

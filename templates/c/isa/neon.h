@@ -4,7 +4,7 @@
 #error "this kernel needs AArch64 with dotprod: compile it with -march=armv8.2-a+dotprod"
 #endif
 
-#define PIN(vector) __asm__("" : "+w"(vector))
+#define VALUE_BARRIER(vector) __asm__("" : "+w"(vector))
 
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 sum) {
 #if __has_builtin(__builtin_elementwise_fma)
@@ -21,18 +21,18 @@ INLINE vf32 from_f16(lane_halves halves) {
     return floats;
 }
 
-#define LOOKUP_WRAPS 0
-INLINE vu8 lookup(vu8 table, vu8 indices) {
-    vu8 found;
-    __asm__("tbl %0.16b, {%1.16b}, %2.16b" : "=w"(found) : "w"(table), "w"(indices));
-    return found;
+#define SHUFFLE_WRAPS 0
+INLINE vu8 shuffle_bytes(vu8 table, vu8 indices) {
+    vu8 shuffled;
+    __asm__("tbl %0.16b, {%1.16b}, %2.16b" : "=w"(shuffled) : "w"(table), "w"(indices));
+    return shuffled;
 }
 
 INLINE vf32 pick_from_four(vf32 four_floats, vi32 positions) {
-    return (vf32)lookup((vu8)four_floats, (vu8)((positions & 3) * 0x04040404 + 0x03020100));
+    return (vf32)shuffle_bytes((vu8)four_floats, (vu8)((positions & 3) * 0x04040404 + 0x03020100));
 }
 
-INLINE vi8 times_sign(vi8 values, vi8 signs) {
+INLINE vi8 apply_sign(vi8 values, vi8 signs) {
     return (vi8)((vu8)values * (vu8)((signs < 0) - (signs > 0)));
 }
 

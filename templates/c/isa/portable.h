@@ -1,16 +1,16 @@
 /* The instruction-set primitives in plain vector C, four lanes wide. This file is their contract:
- * another instruction set defines the same names. One with a dot product defines what loops/wide.h
- * or loops/matrices.h asks for in place of add_halves(), and only an unsigned product needs
- * byte_magnitudes(). */
+ * another instruction set defines the same names. One with a dot product defines what
+ * microkernel/int8_dot.h or int8_mmla.h needs instead of widen_pairs(). One whose dot product is
+ * signed needs no abs_bytes(). */
 
 /* Hides a vector's history from the optimizer. Without it, unrolled integer sums are reassociated
  * into trees that need more registers than exist. */
 #if defined(__SSE2__)
-#define PIN(vector) __asm__("" : "+x"(vector))
+#define VALUE_BARRIER(vector) __asm__("" : "+x"(vector))
 #elif defined(__ARM_NEON)
-#define PIN(vector) __asm__("" : "+w"(vector))
+#define VALUE_BARRIER(vector) __asm__("" : "+w"(vector))
 #else
-#define PIN(vector) (void)(vector)
+#define VALUE_BARRIER(vector) (void)(vector)
 #endif
 
 /* May round once or twice. */
@@ -27,10 +27,11 @@ INLINE vf32 from_f16(lane_halves halves) {
                   (vi32)((vu32)(wide ^ magnitude) << 16));
 }
 
-/* An index below 16 picks from the 16 bytes of `table` in which it stands, and one of 128 or more
- * gives zero. Those between pick by their low four bits if LOOKUP_WRAPS, and else give zero. */
-#define LOOKUP_WRAPS 1
-static __attribute__((unused, noinline, const)) vu8 lookup(vu8 table, vu8 indices) {
+/* Like pshufb or tbl. An index below 16 picks from its own 16-byte chunk of `table`, and one of 128
+ * or more gives zero. Those between use their low four bits if SHUFFLE_WRAPS, and else give zero.
+ */
+#define SHUFFLE_WRAPS 1
+static __attribute__((unused, noinline, const)) vu8 shuffle_bytes(vu8 table, vu8 indices) {
     vu8 out = {0};
     UNROLL
     for (int i = 0; i < 16; i++)
@@ -38,7 +39,7 @@ static __attribute__((unused, noinline, const)) vu8 lookup(vu8 table, vu8 indice
     return out & (vu8)((vi8)indices >= 0);
 }
 
-/* `four_floats` comes from splat_16_bytes. Only the low two bits of a position count. */
+/* Like vpermilps. `four_floats` comes from splat_16_bytes(). A position is its low two bits. */
 INLINE vf32 pick_from_four(vf32 four_floats, vi32 positions) {
     const vi32 four = (vi32)four_floats, odd = (positions & 1) != 0;
     return (vf32)select_ints((positions & 2) != 0,
@@ -46,23 +47,23 @@ INLINE vf32 pick_from_four(vf32 four_floats, vi32 positions) {
                              select_ints(odd, splat_int(four[1]), splat_int(four[0])));
 }
 
-/* Negates where the sign is negative, and gives zero where it is zero. */
-INLINE vi8 times_sign(vi8 values, vi8 signs) {
+/* Like psignb: negates where the sign is negative, and gives zero where it is zero. */
+INLINE vi8 apply_sign(vi8 values, vi8 signs) {
     const vu8 negative = (vu8)(signs < 0);
     return (vi8)(((vu8)values ^ negative) - negative) & (signs != 0);
 }
 
-INLINE vu8 byte_magnitudes(vi8 values) {
-    return (vu8)times_sign(values, values);
+INLINE vu8 abs_bytes(vi8 values) {
+    return (vu8)apply_sign(values, values);
 }
 
-/* The sum of each two neighbouring products, which must fit. */
+/* Like pmaddubsw: the sum of each two neighbouring products, which must fit 16 bits. */
 INLINE vi16 multiply_pairs(vu8 a, vi8 b) {
     const vi16 even = (vi16)((vu16)a & 0xff) * ((vi16)((vu16)b << 8) >> 8);
     return even + (vi16)((vu16)a >> 8) * ((vi16)b >> 8);
 }
 
-/* The sum of each lane's two halves. */
-INLINE vi32 add_halves(vi16 halves) {
+/* Like pmaddwd by ones: the sum of each lane's two 16-bit halves. */
+INLINE vi32 widen_pairs(vi16 halves) {
     return ((vi32)((vu32)halves << 16) >> 16) + ((vi32)halves >> 16);
 }

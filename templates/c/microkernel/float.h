@@ -1,5 +1,5 @@
-/* The inner loop for float operands: one activation is broadcast against a column of weights.
- * With 2:4, four activations are, and each weight picks its own. */
+/* The f32 microkernel. For each k, one activation is broadcast against a vector of dequantized
+ * weights. With 2:4, four activations are broadcast, and each weight picks its own. */
 
 typedef struct {
     vf32 values;
@@ -8,63 +8,62 @@ typedef struct {
 #endif
 } operand;
 
-typedef struct {
-    operand columns[BLOCK_CODES][TILE_VECTORS];
-} staged_span;
+struct predecoded_span {
+    operand operands[BLOCK_CODES][NR_VECTORS];
+};
 
-/* A multiply-add takes four cycles, so a tile with few sums keeps several of each in turn. Only the
- * widest vectors come with the registers, and the decoders, to start two in each cycle. */
-#define SUMS_IN_FLIGHT (LANES == 16 ? 8 : 4)
-#define CHAINS \
-    (TILE_ROWS * TILE_VECTORS < SUMS_IN_FLIGHT ? SUMS_IN_FLIGHT / (TILE_ROWS * TILE_VECTORS) : 1)
+/* An FMA takes four cycles, so a small tile splits each sum into several independent chains. Only
+ * 512-bit vectors come with the registers, and the decoders, to start two FMAs in each cycle. */
+#define FMAS_IN_FLIGHT (LANES == 16 ? 8 : 4)
+#define CHAINS (MR * NR_VECTORS < FMAS_IN_FLIGHT ? FMAS_IN_FLIGHT / (MR * NR_VECTORS) : 1)
 
 _Static_assert(SPAN_BLOCKS == 1, "a span of floats is one block");
 
-INLINE void decode_quad(strip rows, i64 block, int quad, operand out[4]) {
+INLINE void dequantize_quad(subpanel w, i64 block, int quad, operand out[4]) {
     vf32 values[4];
-    decode_floats(rows, block, quad, values);
+    decode_floats(w, block, quad, values);
     UNROLL
     for (int i = 0; i < 4; i++) {
         if (ZERO_POINTS)
-            values[i] -= to_floats(load_zero_points(rows, block, quad));
+            values[i] -= to_floats(load_zero_points(w, block, quad));
         if (FLOAT_OFFSETS)
-            values[i] = multiply_add(values[i], load_scales(rows, block, quad),
-                                     load_float_offsets(rows, block, quad));
-        else if (SCALE_EARLY && !SCALES_SUMS)
-            values[i] *= load_scales(rows, block, quad);
+            values[i] = multiply_add(values[i], load_scales(w, block, quad),
+                                     load_float_offsets(w, block, quad));
+        else if (SCALE_IN_MAINLOOP && !SCALE_AFTER_SUM)
+            values[i] *= load_scales(w, block, quad);
         out[i].values = values[i];
 #if SPARSE
-        out[i].positions = (vi32)load_positions(rows, block, quad) >> 8 * i;
+        out[i].positions = (vi32)load_positions(w, block, quad) >> 8 * i;
 #endif
     }
 }
 
-INLINE void stage_span(strip tile, i64 span, staged_span *out) {
+INLINE void predecode_span(subpanel tile, i64 span, predecoded_span *out) {
     ROLLED
-    for (int v = 0; v < TILE_VECTORS; v++) {
+    for (int v = 0; v < NR_VECTORS; v++) {
         UNROLL
         for (int quad = 0; quad < BLOCK_QUADS; quad++) {
-            operand four[4];
-            decode_quad(strip_of_tile(tile, v), span, quad, four);
+            operand weights[4];
+            dequantize_quad(subpanel_of_tile(tile, v), span, quad, weights);
             UNROLL
             for (int i = 0; i < 4; i++)
-                out->columns[4 * quad + i][v] = four[i];
+                out->operands[4 * quad + i][v] = weights[i];
         }
     }
 }
 
-/* The activations that stored column `code` of the span may meet. Where a product can take a lane
- * as an operand, four columns are loaded at once and `held`. */
-INLINE vf32 load_x(const record *x, int code, vf32 *held) {
+/* The activations for weight number `code` of the span. Where an FMA can take one lane as an
+ * operand, four are loaded at once and kept in `x_vector`. */
+INLINE vf32 load_x(const packed_x_block *x, int code, vf32 *x_vector) {
     if (SPARSE)
         return (vf32)splat_16_bytes(x->values + code / 2 * 4);
     if (!BY_LANE)
         return splat(x->values[code]);
     if (code % 4 == 0) {
-        *held = AT(vf32, x->values + code);
-        PIN(*held);
+        *x_vector = UNALIGNED(vf32, x->values + code);
+        VALUE_BARRIER(*x_vector);
     }
-    return splat((*held)[code % 4]);
+    return splat((*x_vector)[code % 4]);
 }
 
 INLINE vf32 add_product(vf32 sum, operand weights, vf32 x) {
@@ -74,91 +73,92 @@ INLINE vf32 add_product(vf32 sum, operand weights, vf32 x) {
     return multiply_add(weights.values, x, sum);
 }
 
-/* A lone row of X uses up a quad before it goes on to the next strip, which frees the registers for
- * more strips, and so for more streams. */
-#define TURN_CODES (TILE_ROWS == 1 && !STAGED ? 4 : 1)
+/* A GEMV finishes a quad before it moves to the next vector of channels. That frees registers for a
+ * wider tile, and so for more memory streams. */
+#define INNER_CODES (MR == 1 && !PREDECODE ? 4 : 1)
 
-/* Dense values need not be loaded before their turn, which spares the registers. */
-#define DECODES_BY_COLUMN (CODE_BITS > 8)
+/* Dense weights are loaded only as they are needed, which saves registers. */
+#define DECODE_EACH_CODE (CODE_BITS > 8)
 
-/* What a tile keeps in registers. */
 typedef struct {
-    vf32 chains[CHAINS][TILE_ROWS][TILE_VECTORS];
-    operand quads[TILE_VECTORS][4];
-    vf32 held[TILE_ROWS];
-} tile_registers;
+    vf32 chains[CHAINS][MR][NR_VECTORS];
+    operand quads[NR_VECTORS][4];
+    vf32 x_vectors[MR];
+} register_tile;
 
-INLINE void multiply_operand(int r, int v, int code, const record *x, tile_registers *tile) {
-    vf32 sum = add_product(tile->chains[code % CHAINS][r][v], tile->quads[v][code % 4],
-                           load_x(&x[r], code, &tile->held[r]));
-    PIN(sum);
-    tile->chains[code % CHAINS][r][v] = sum;
+INLINE void multiply_operand(int m, int v, int code, const packed_x_block *x,
+                             register_tile *registers) {
+    vf32 sum = add_product(registers->chains[code % CHAINS][m][v], registers->quads[v][code % 4],
+                           load_x(&x[m], code, &registers->x_vectors[m]));
+    VALUE_BARRIER(sum);
+    registers->chains[code % CHAINS][m][v] = sum;
 }
 
-/* The longer side of the tile streams past the shorter, which stays in registers.
+/* The outer products for INNER_CODES weights of each channel, from number `code` on. The longer
+ * side of the tile streams past the shorter, which stays in registers.
  *
  * Compilers unroll before they drop dead code, in time that grows with the square of its size. So
- * the decoder stands outside the loops over rows, and `decodes` is a constant. */
-INLINE void multiply_turn(int rows, int decodes, strip tile, i64 span, int first,
-                          const staged_span *staged, const record *x, tile_registers *registers) {
-    const int first_rows = rows < TILE_VECTORS && !BY_LANE ? rows : 1;
+ * the decoder stands outside the loops over tokens, and `decodes` is a constant. */
+INLINE void outer_product(int mr, int decodes, subpanel tile, i64 span, int code,
+                          const predecoded_span *predecoded, const packed_x_block *x,
+                          register_tile *registers) {
+    const int inner_tokens = mr < NR_VECTORS && !BY_LANE ? mr : 1;
     UNROLL
-    for (int v = 0; v < TILE_VECTORS; v++) {
-        if (STAGED)
-            registers->quads[v][first % 4] = staged->columns[first][v];
+    for (int v = 0; v < NR_VECTORS; v++) {
+        if (PREDECODE)
+            registers->quads[v][code % 4] = predecoded->operands[code][v];
         else if (decodes)
-            decode_quad(strip_of_tile(tile, v), span, first / 4, registers->quads[v]);
+            dequantize_quad(subpanel_of_tile(tile, v), span, code / 4, registers->quads[v]);
         UNROLL
-        for (int i = 0; i < first_rows * TURN_CODES; i++)
-            multiply_operand(i / TURN_CODES, v, first + i % TURN_CODES, x, registers);
+        for (int i = 0; i < inner_tokens * INNER_CODES; i++)
+            multiply_operand(i / INNER_CODES, v, code + i % INNER_CODES, x, registers);
     }
     UNROLL
-    for (int i = first_rows * TILE_VECTORS; i < rows * TILE_VECTORS; i++)
-        multiply_operand(i / TILE_VECTORS, i % TILE_VECTORS, first, x, registers);
+    for (int i = inner_tokens * NR_VECTORS; i < mr * NR_VECTORS; i++)
+        multiply_operand(i / NR_VECTORS, i % NR_VECTORS, code, x, registers);
 }
 
-INLINE void multiply_span(int rows, strip tile, i64 span, const staged_span *staged,
-                          const record *x, tile_registers *registers) {
+INLINE void multiply_span(int mr, subpanel tile, i64 span, const predecoded_span *predecoded,
+                          const packed_x_block *x, register_tile *registers) {
     UNROLL
-    for (int first = 0; first < BLOCK_CODES; first += 4) {
-        multiply_turn(rows, 1, tile, span, first, staged, x, registers);
+    for (int code = 0; code < BLOCK_CODES; code += 4) {
+        outer_product(mr, 1, tile, span, code, predecoded, x, registers);
         UNROLL
-        for (int i = TURN_CODES; i < 4; i += TURN_CODES)
-            multiply_turn(rows, DECODES_BY_COLUMN, tile, span, first + i, staged, x, registers);
+        for (int i = INNER_CODES; i < 4; i += INNER_CODES)
+            outer_product(mr, DECODE_EACH_CODE, tile, span, code + i, predecoded, x, registers);
     }
 }
 
-/* With SCALES_SUMS, a span's sums are multiplied by their scale, in place of each weight. */
-INLINE void multiply_and_scale_span(int rows, strip tile, i64 span, const record *x,
-                                    tile_registers *registers) {
-    tile_registers unscaled = {0};
-    multiply_span(rows, tile, span, 0, x, &unscaled);
+/* With SCALE_AFTER_SUM, a group's scale multiplies the span's sums instead of each weight. */
+INLINE void multiply_and_scale_span(int mr, subpanel tile, i64 span, const packed_x_block *x,
+                                    register_tile *registers) {
+    register_tile unscaled = {0};
+    multiply_span(mr, tile, span, 0, x, &unscaled);
     UNROLL
-    for (int i = 0; i < CHAINS * rows * TILE_VECTORS; i++) {
-        const int v = i % TILE_VECTORS, r = i / TILE_VECTORS % rows, c = i / TILE_VECTORS / rows;
-        registers->chains[c][r][v] =
-            multiply_add(unscaled.chains[c][r][v], load_scales(strip_of_tile(tile, v), span, 0),
-                         registers->chains[c][r][v]);
+    for (int i = 0; i < CHAINS * mr * NR_VECTORS; i++) {
+        const int v = i % NR_VECTORS, m = i / NR_VECTORS % mr, c = i / NR_VECTORS / mr;
+        registers->chains[c][m][v] =
+            multiply_add(unscaled.chains[c][m][v], load_scales(subpanel_of_tile(tile, v), span, 0),
+                         registers->chains[c][m][v]);
     }
 }
 
-/* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. Summing each stage
- * apart also keeps the rounding error of a long row small. */
-INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, prefetcher *pace,
-                           const staged_span *staged, const record *x,
-                           vf32 totals[][TILE_VECTORS]) {
-    tile_registers registers = {0};
+/* Each KC block is summed from zero, which also keeps the rounding error small for a large K. */
+INLINE void microkernel(int mr, subpanel tile, i64 first, i64 last, prefetcher *prefetch,
+                        const predecoded_span *predecoded, const packed_x_block *x,
+                        vf32 accumulators[][NR_VECTORS]) {
+    register_tile registers = {0};
     ROLLED
-    for (i64 span = first; span < last; span++, x += TILE_ROWS, staged += STAGED) {
-        prefetch_span(tile, span, pace, x);
-        if (SCALES_SUMS)
-            multiply_and_scale_span(rows, tile, span, x, &registers);
+    for (i64 span = first; span < last; span++, x += MR, predecoded += PREDECODE) {
+        prefetch_span(tile, span, prefetch, x);
+        if (SCALE_AFTER_SUM)
+            multiply_and_scale_span(mr, tile, span, x, &registers);
         else
-            multiply_span(rows, tile, span, staged, x, &registers);
+            multiply_span(mr, tile, span, predecoded, x, &registers);
     }
     UNROLL
-    for (int i = 0; i < CHAINS * rows * TILE_VECTORS; i++) {
-        const int v = i % TILE_VECTORS, r = i / TILE_VECTORS % rows;
-        totals[r][v] += registers.chains[i / TILE_VECTORS / rows][r][v];
+    for (int i = 0; i < CHAINS * mr * NR_VECTORS; i++) {
+        const int v = i % NR_VECTORS, m = i / NR_VECTORS % mr;
+        accumulators[m][v] += registers.chains[i / NR_VECTORS / mr][m][v];
     }
 }

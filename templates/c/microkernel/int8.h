@@ -1,31 +1,36 @@
-/* The loop for integer operands and int8 activations, but for its innermost part.
+/* The int8 microkernel, for integer weights and int8 activations. Products are summed as integers
+ * over a segment, then scaled to f32.
  *
- * Four activations meet each row's quad, so no sum ever crosses lanes. Products are summed as
- * integers, and scaled once a segment. Each kind of instruction set has its own sum_segment(). */
+ * The integer sums come from sum_segment(), which depends on the multiply-accumulate instruction:
+ * see int8_pairs.h, int8_dot.h, int8_mmla.h and int8_winograd.h.
+ *
+ * Where an operand is not the true value, as with a zero code or X_PLUS_128, a sum starts from a
+ * compensation that cancels the difference. The term that depends only on X is packed with X, and
+ * the term that depends only on W is predecoded with W. */
 
-/* Each step adds two products to a 16-bit sum: 8 steps fit for 4-bit codes, and 1 for 8-bit. */
-#define DOT_LIMIT 32767
-#define NARROW_STEPS (DOT_LIMIT / (2 * LARGEST_OPERAND * 127))
+/* A quad adds two products to a 16-bit sum, which holds 8 quads of 4-bit codes or 1 of 8-bit. */
+#define I16_MAX 32767
+#define I16_QUADS (I16_MAX / (2 * MAX_OPERAND * 127))
 
-typedef struct {
-    operand quads[SPAN_QUADS][TILE_VECTORS];
-    factors segments[SPAN_SEGMENTS][TILE_VECTORS];
-#if (RAISED_X && WIDE_SUMS) || WINOGRAD /* what each sum begins with */
-    vi32 starts[SPAN_SEGMENTS][TILE_VECTORS];
-#elif RAISED_X /* or each run of narrow sums */
-    vu16 starts[SPAN_SEGMENTS][(SEGMENT_QUADS + NARROW_STEPS - 1) / NARROW_STEPS][TILE_VECTORS];
+struct predecoded_span {
+    operand quads[SPAN_QUADS][NR_VECTORS];
+    w_qparams segments[SPAN_SEGMENTS][NR_VECTORS];
+#if (X_PLUS_128 && HAS_INT8_DOT) || WINOGRAD
+    vi32 compensations[SPAN_SEGMENTS][NR_VECTORS];
+#elif X_PLUS_128 /* one for each 16-bit sum */
+    vu16 compensations[SPAN_SEGMENTS][(SEGMENT_QUADS + I16_QUADS - 1) / I16_QUADS][NR_VECTORS];
 #endif
-} staged_span;
+};
 
-INLINE operand decode_quad(strip tile, i64 span, int quad, int vector) {
-    return decode_operand(strip_of_tile(tile, vector), span * SPAN_BLOCKS + quad / BLOCK_QUADS,
+INLINE operand decode_quad(subpanel tile, i64 span, int quad, int vector) {
+    return decode_operand(subpanel_of_tile(tile, vector), span * SPAN_BLOCKS + quad / BLOCK_QUADS,
                           quad % BLOCK_QUADS);
 }
 
-/* With PAIRED_ROWS, an even quad stands for itself and the next in a strip's first two rows, and an
- * odd quad for the same eight columns in its other two. */
-INLINE operand decode_in_span(strip tile, i64 span, int quad, int vector) {
-#if PAIRED_ROWS
+/* With MMLA, an even quad and the next become two 2 x 8 matrices: the even one for a subpanel's
+ * first two channels, and the odd one for its other two. */
+INLINE operand decode_in_span(subpanel tile, i64 span, int quad, int vector) {
+#if MMLA
     const vi32 even = (vi32)decode_quad(tile, span, quad & ~1, vector).bytes;
     const vi32 odd = (vi32)decode_quad(tile, span, quad | 1, vector).bytes;
     return (operand){(vu8)(quad % 2 ? __builtin_shufflevector(even, odd, 2, 6, 3, 7)
@@ -35,103 +40,107 @@ INLINE operand decode_in_span(strip tile, i64 span, int quad, int vector) {
 #endif
 }
 
-#define STAGES_FACTORS (STAGED && (GROUP_COLS || OFFSETS))
+#define PREDECODE_QPARAMS (PREDECODE && (GROUP_K || OFFSETS))
 
-INLINE factors factors_of(strip tile, i64 span, int segment, int vector,
-                          const staged_span *staged) {
-    return STAGES_FACTORS ? staged->segments[segment][vector]
-                          : decode_factors(tile, span, segment, vector);
+INLINE w_qparams qparams_of(subpanel tile, i64 span, int segment, int vector,
+                            const predecoded_span *predecoded) {
+    return PREDECODE_QPARAMS ? predecoded->segments[segment][vector]
+                             : decode_qparams(tile, span, segment, vector);
 }
 
-/* Takes out of a sum's start what a staged quad adds to it, whatever X is. */
-#if RAISED_X || WINOGRAD
-INLINE void stage_start(int quad, int vector, staged_span *out);
+/* Adds a predecoded quad's share to W's compensation. */
+#if X_PLUS_128 || WINOGRAD
+INLINE void predecode_compensation(int quad, int vector, predecoded_span *out);
 #endif
 
-INLINE void stage_span(strip tile, i64 span, staged_span *restrict out) {
+INLINE void predecode_span(subpanel tile, i64 span, predecoded_span *restrict out) {
     UNROLL
-    for (int v = 0; v < TILE_VECTORS; v++) {
+    for (int v = 0; v < NR_VECTORS; v++) {
         UNROLL
-        for (int segment = 0; segment < (STAGES_FACTORS ? SPAN_SEGMENTS : 0); segment++)
-            out->segments[segment][v] = decode_factors(tile, span, segment, v);
+        for (int segment = 0; segment < (PREDECODE_QPARAMS ? SPAN_SEGMENTS : 0); segment++)
+            out->segments[segment][v] = decode_qparams(tile, span, segment, v);
         UNROLL
         for (int quad = 0; quad < SPAN_QUADS; quad++) {
             out->quads[quad][v] = decode_in_span(tile, span, quad, v);
-#if RAISED_X || WINOGRAD
-            stage_start(quad, v, out);
+#if X_PLUS_128 || WINOGRAD
+            predecode_compensation(quad, v, out);
 #endif
         }
     }
 }
 
-INLINE i32 first_sum(const record *x, int segment) {
-    return OPERAND_BIAS || FLIPS ? x->segments[segment].start : 0;
+INLINE i32 x_compensation(const packed_x_block *x, int segment) {
+    return OPERAND_CORRECTION || SIGN_FLIP ? x->segments[segment].compensation : 0;
 }
 
-/* A lone row of X uses up a line of codes before it goes on to the next strip, which frees the
- * registers for more strips, and so for more streams. */
+/* A GEMV finishes a cache line of codes before it moves to the next vector of channels. That frees
+ * registers for a wider tile, and so for more memory streams. */
 #define LINE_QUADS (SPARSE || CODE_BITS % 4 ? 4 : 8 / CODE_BITS)
-#define TURN_QUADS \
-    (TILE_ROWS == 1 && !STAGED && !BY_LANE && LINE_QUADS <= SEGMENT_QUADS ? LINE_QUADS : 1)
+#define INNER_QUADS \
+    (MR == 1 && !PREDECODE && !BY_LANE && LINE_QUADS <= SEGMENT_QUADS ? LINE_QUADS : 1)
 
-/* Gives one segment's sums for `rows` rows of X, each begun from first_sum(). */
-INLINE void sum_segment(int rows, strip tile, i64 span, int segment, const staged_span *staged,
-                        const record *x, vi32 sums[TILE_ROWS][TILE_VECTORS]);
+/* Gives one segment's exact integer sums for `mr` tokens, compensations included. */
+INLINE void sum_segment(int mr, subpanel tile, i64 span, int segment,
+                        const predecoded_span *predecoded, const packed_x_block *x,
+                        vi32 sums[MR][NR_VECTORS]);
 
-INLINE void multiply_segment(int rows, strip tile, i64 span, int segment, const staged_span *staged,
-                             const record *x, vf32 totals[][TILE_VECTORS]) {
-    vi32 sums[TILE_ROWS][TILE_VECTORS];
-    sum_segment(rows, tile, span, segment, staged, x, sums);
+INLINE void multiply_segment(int mr, subpanel tile, i64 span, int segment,
+                             const predecoded_span *predecoded, const packed_x_block *x,
+                             vf32 accumulators[][NR_VECTORS]) {
+    vi32 sums[MR][NR_VECTORS];
+    sum_segment(mr, tile, span, segment, predecoded, x, sums);
     UNROLL
-    for (int r = 0; r < rows; r++) {
+    for (int m = 0; m < mr; m++) {
         UNROLL
-        for (int v = 0; v < TILE_VECTORS; v++) {
-            const factors own = factors_of(tile, span, segment, v, staged);
-            totals[r][v] = add_segment(totals[r][v], sums[r][v], own, &x[r], segment);
+        for (int v = 0; v < NR_VECTORS; v++) {
+            const w_qparams qparams = qparams_of(tile, span, segment, v, predecoded);
+            accumulators[m][v] =
+                accumulate_segment(accumulators[m][v], sums[m][v], qparams, &x[m], segment);
         }
     }
 }
 
-INLINE void multiply_spans(int rows, strip tile, i64 first, i64 last, prefetcher *pace,
-                           const staged_span *staged, const record *x,
-                           vf32 totals[][TILE_VECTORS]) {
+INLINE void mainloop(int mr, subpanel tile, i64 first, i64 last, prefetcher *prefetch,
+                     const predecoded_span *predecoded, const packed_x_block *x,
+                     vf32 accumulators[][NR_VECTORS]) {
     ROLLED
-    for (i64 span = first; span < last; span++, x += TILE_ROWS, staged += STAGED) {
-        prefetch_span(tile, span, pace, x);
+    for (i64 span = first; span < last; span++, x += MR, predecoded += PREDECODE) {
+        prefetch_span(tile, span, prefetch, x);
         UNROLL
         for (int segment = 0; segment < SPAN_SEGMENTS; segment++)
-            multiply_segment(rows, tile, span, segment, staged, x, totals);
+            multiply_segment(mr, tile, span, segment, predecoded, x, accumulators);
     }
 }
 
-/* Spans first to last - 1 share the deferred scale. */
-INLINE void multiply_run(int rows, strip tile, i64 first, i64 last, prefetcher *pace,
-                         const staged_span *staged, const record *x, vf32 totals[][TILE_VECTORS]) {
-    vf32 partial_sums[TILE_ROWS][TILE_VECTORS] = {0};
-    multiply_spans(rows, tile, first, last, pace, staged, x, partial_sums);
+/* Sums spans that share the deferred scale in registers, then scales and flushes the result. */
+INLINE void mainloop_with_partial_sums(int mr, subpanel tile, i64 first, i64 last,
+                                       prefetcher *prefetch, const predecoded_span *predecoded,
+                                       const packed_x_block *x, vf32 accumulators[][NR_VECTORS]) {
+    vf32 partial_sums[MR][NR_VECTORS] = {0};
+    mainloop(mr, tile, first, last, prefetch, predecoded, x, partial_sums);
     UNROLL
-    for (int i = 0; i < rows * TILE_VECTORS; i++) {
-        const int r = i / TILE_VECTORS, v = i % TILE_VECTORS;
-        const vf32 scales = W_SCALE_DEFERRED   ? factors_of(tile, first, 0, v, staged).scales
-                            : X_SCALE_DEFERRED ? splat(x[r].segments[0].scale)
+    for (int i = 0; i < mr * NR_VECTORS; i++) {
+        const int m = i / NR_VECTORS, v = i % NR_VECTORS;
+        const vf32 scales = W_SCALE_DEFERRED   ? qparams_of(tile, first, 0, v, predecoded).scales
+                            : X_SCALE_DEFERRED ? splat(x[m].segments[0].scale)
                                                : splat(1);
-        totals[r][v] = multiply_add(partial_sums[r][v], scales, totals[r][v]);
+        accumulators[m][v] = multiply_add(partial_sums[m][v], scales, accumulators[m][v]);
     }
 }
 
-/* Adds spans first to last - 1 to the totals of `rows` rows of X, a constant. */
-INLINE void multiply_stage(int rows, strip tile, i64 first, i64 last, prefetcher *pace,
-                           const staged_span *staged, const record *x,
-                           vf32 totals[][TILE_VECTORS]) {
+INLINE void microkernel(int mr, subpanel tile, i64 first, i64 last, prefetcher *prefetch,
+                        const predecoded_span *predecoded, const packed_x_block *x,
+                        vf32 accumulators[][NR_VECTORS]) {
     if (!PARTIAL_SUMS) {
-        multiply_spans(rows, tile, first, last, pace, staged, x, totals);
+        mainloop(mr, tile, first, last, prefetch, predecoded, x, accumulators);
         return;
     }
     ROLLED
-    for (i64 span = first; span < last; span += RUN_SPANS) {
-        const i64 end = SPANS % RUN_SPANS ? smaller(span + RUN_SPANS, last) : span + RUN_SPANS;
-        multiply_run(rows, tile, span, end, pace, staged, x, totals);
-        staged += STAGED * RUN_SPANS;
-        x += TILE_ROWS * RUN_SPANS;
+    for (i64 span = first; span < last; span += FLUSH_SPANS) {
+        const i64 end =
+            SPANS % FLUSH_SPANS ? min_i64(span + FLUSH_SPANS, last) : span + FLUSH_SPANS;
+        mainloop_with_partial_sums(mr, tile, span, end, prefetch, predecoded, x, accumulators);
+        predecoded += PREDECODE * FLUSH_SPANS;
+        x += MR * FLUSH_SPANS;
     }
 }

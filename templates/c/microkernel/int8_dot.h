@@ -1,79 +1,83 @@
-/* Sums a segment with dot_bytes(), which adds each lane's four byte products to 32 bits. Its
- * weights are signed if SIGNED_DOT, and else unsigned.
+/* Sums a segment with dot_bytes(), as in vpdpbusd or sdot, which adds each lane's four byte
+ * products to a 32-bit sum. Its weights are signed if SIGNED_DOT, and otherwise unsigned.
  *
- * An instruction set that works BY_LANE also has dot_bytes_by_lane(), where every lane of weights
- * meets the same lane of X. One load of X then serves four quads. */
+ * With BY_LANE there is also dot_bytes_by_lane(), which multiplies every lane of weights by one
+ * lane of X. One load of X then serves four quads. */
 
-#define HELD_QUADS (BY_LANE && !SPARSE ? 4 : 1)
+#define X_VECTOR_QUADS (BY_LANE && !SPARSE ? 4 : 1)
 
-/* With RAISED_X, a sum exceeds the true one by 128 times that of its weights. A staged sum starts
- * that much lower; any other has it taken off at the end. */
-#define LATE_EXCESS (RAISED_X && !STAGED)
+/* With X_PLUS_128, a sum is too large by 128 times the sum of its weights. With PREDECODE it starts
+ * that much lower. Without, the excess is summed beside it and subtracted at the end. */
+#define SUBTRACT_EXCESS (X_PLUS_128 && !PREDECODE)
 
 INLINE vi32 add_excess(vi32 excess, operand weights) {
     return dot_bytes(excess, (vu8){0} + 128, (vi8)weights.bytes);
 }
 
-#if RAISED_X
-INLINE void stage_start(int quad, int vector, staged_span *out) {
-    vi32 *start = &out->starts[quad / SEGMENT_QUADS][vector];
+#if X_PLUS_128
+INLINE void predecode_compensation(int quad, int vector, predecoded_span *out) {
+    vi32 *compensation = &out->compensations[quad / SEGMENT_QUADS][vector];
     const vi32 excess =
-        add_excess(quad % SEGMENT_QUADS ? *start : (vi32){0}, out->quads[quad][vector]);
-    *start = (quad + 1) % SEGMENT_QUADS ? excess : -excess;
+        add_excess(quad % SEGMENT_QUADS ? *compensation : (vi32){0}, out->quads[quad][vector]);
+    *compensation = (quad + 1) % SEGMENT_QUADS ? excess : -excess;
 }
 #endif
 
-INLINE vi32 start_of_sum(const staged_span *staged, const record *x, int segment, int vector) {
-#if RAISED_X && STAGED
+INLINE vi32 initial_sum(const predecoded_span *predecoded, const packed_x_block *x, int segment,
+                        int vector) {
+#if X_PLUS_128 && PREDECODE
     (void)x;
-    return staged->starts[segment][vector];
+    return predecoded->compensations[segment][vector];
 #else
-    (void)staged, (void)vector;
-    return splat_int(first_sum(x, segment));
+    (void)predecoded, (void)vector;
+    return splat_int(x_compensation(x, segment));
 #endif
 }
 
-/* Adds a quad's products to one sum. The first strip loads X, which the others find `held`. */
-INLINE void add_products(vi32 *sum, operand weights, const staged_span *staged, const record *x,
-                         int quad, int vector, vi8 *held) {
-    if (quad % HELD_QUADS == 0 && (vector == 0 || TURN_QUADS > 1))
-        *held = HELD_QUADS > 1 ? AT(vi8, x->codes + 4 * quad) : load_x(x, quad);
-    vi32 next = quad % SEGMENT_QUADS ? *sum : start_of_sum(staged, x, quad / SEGMENT_QUADS, vector);
-#if HELD_QUADS > 1
-    next = dot_bytes_by_lane(next, weights.bytes, *held, quad % HELD_QUADS);
+/* Adds a quad's products to one sum. The tile's first vector loads `x_vector` for the others. */
+INLINE void add_products(vi32 *sum, operand weights, const predecoded_span *predecoded,
+                         const packed_x_block *x, int quad, int vector, vi8 *x_vector) {
+    if (quad % X_VECTOR_QUADS == 0 && (vector == 0 || INNER_QUADS > 1))
+        *x_vector = X_VECTOR_QUADS > 1 ? UNALIGNED(vi8, x->codes + 4 * quad) : load_x(x, quad);
+    vi32 next =
+        quad % SEGMENT_QUADS ? *sum : initial_sum(predecoded, x, quad / SEGMENT_QUADS, vector);
+#if X_VECTOR_QUADS > 1
+    next = dot_bytes_by_lane(next, weights.bytes, *x_vector, quad % X_VECTOR_QUADS);
 #else
-    const vi8 picked = activations_for(weights, *held);
-    next = RAISED_X ? dot_bytes(next, (vu8)picked, (vi8)weights.bytes)
-                    : dot_bytes(next, weights.bytes, picked);
+    const vi8 activations = activations_for(weights, *x_vector);
+    next = X_PLUS_128 ? dot_bytes(next, (vu8)activations, (vi8)weights.bytes)
+                      : dot_bytes(next, weights.bytes, activations);
 #endif
-    PIN(next);
+    VALUE_BARRIER(next);
     *sum = next;
 }
 
-/* The first row decodes the weights, in a loop of its own, which keeps the unrolled code short. */
-INLINE void sum_segment(int rows, strip tile, i64 span, int segment, const staged_span *staged,
-                        const record *x, vi32 sums[TILE_ROWS][TILE_VECTORS]) {
-    operand weights[TILE_VECTORS];
-    vi32 excess[TILE_VECTORS] = {0};
-    vi8 held[TILE_ROWS];
+/* The first token's loop also decodes the weights, which keeps the unrolled code short. */
+INLINE void sum_segment(int mr, subpanel tile, i64 span, int segment,
+                        const predecoded_span *predecoded, const packed_x_block *x,
+                        vi32 sums[MR][NR_VECTORS]) {
+    operand weights[NR_VECTORS];
+    vi32 excess[NR_VECTORS] = {0};
+    vi8 x_vectors[MR];
     UNROLL
-    for (int step = 0; step < SEGMENT_QUADS; step += TURN_QUADS) {
+    for (int step = 0; step < SEGMENT_QUADS; step += INNER_QUADS) {
         const int first = segment * SEGMENT_QUADS + step;
         UNROLL
-        for (int i = 0; i < TILE_VECTORS * TURN_QUADS; i++) {
-            const int quad = first + i % TURN_QUADS, v = i / TURN_QUADS;
-            weights[v] = STAGED ? staged->quads[quad][v] : decode_in_span(tile, span, quad, v);
-            add_products(&sums[0][v], weights[v], staged, x, quad, v, &held[0]);
-            if (LATE_EXCESS)
+        for (int i = 0; i < NR_VECTORS * INNER_QUADS; i++) {
+            const int quad = first + i % INNER_QUADS, v = i / INNER_QUADS;
+            weights[v] =
+                PREDECODE ? predecoded->quads[quad][v] : decode_in_span(tile, span, quad, v);
+            add_products(&sums[0][v], weights[v], predecoded, x, quad, v, &x_vectors[0]);
+            if (SUBTRACT_EXCESS)
                 excess[v] = add_excess(excess[v], weights[v]);
         }
         UNROLL
-        for (int i = TILE_VECTORS; i < rows * TILE_VECTORS; i++) {
-            const int r = i / TILE_VECTORS, v = i % TILE_VECTORS;
-            add_products(&sums[r][v], weights[v], staged, &x[r], first, v, &held[r]);
+        for (int i = NR_VECTORS; i < mr * NR_VECTORS; i++) {
+            const int m = i / NR_VECTORS, v = i % NR_VECTORS;
+            add_products(&sums[m][v], weights[v], predecoded, &x[m], first, v, &x_vectors[m]);
         }
     }
     UNROLL
-    for (int i = 0; i < (LATE_EXCESS ? rows * TILE_VECTORS : 0); i++)
-        sums[i / TILE_VECTORS][i % TILE_VECTORS] -= excess[i % TILE_VECTORS];
+    for (int i = 0; i < (SUBTRACT_EXCESS ? mr * NR_VECTORS : 0); i++)
+        sums[i / NR_VECTORS][i % NR_VECTORS] -= excess[i % NR_VECTORS];
 }

@@ -1,74 +1,77 @@
-/* Sums a segment where there is no dot product. Each lane keeps two 16-bit sums for as long as they
- * provably fit, and widens them once. */
+/* Sums a segment with multiply_pairs(), as in vpmaddubsw, where there is no dot product. Each lane
+ * keeps two 16-bit sums for as long as they provably fit, and then widens them to 32 bits. */
 
-INLINE vi16 pair_products(operand weights, const record *x, int quad) {
-    if (FLIPS)
-        return multiply_pairs((vu8)load_x(x, quad), (vi8)(weights.bytes ^ load_flips(x, quad)));
-    if (RAISED_X)
+INLINE vi16 pair_products(operand weights, const packed_x_block *x, int quad) {
+    if (SIGN_FLIP)
+        return multiply_pairs((vu8)load_x(x, quad), (vi8)(weights.bytes ^ load_signs(x, quad)));
+    if (X_PLUS_128)
         return multiply_pairs((vu8)load_x(x, quad), (vi8)weights.bytes);
     return multiply_pairs(weights.bytes, activations_for(weights, load_x(x, quad)));
 }
 
-#if RAISED_X
-INLINE void stage_start(int quad, int vector, staged_span *out) {
+#if X_PLUS_128
+INLINE void predecode_compensation(int quad, int vector, predecoded_span *out) {
     const int step = quad % SEGMENT_QUADS;
-    vu16 *start = &out->starts[quad / SEGMENT_QUADS][step / NARROW_STEPS][vector];
-    *start = (step % NARROW_STEPS ? *start : (vu16){0}) -
-             (vu16)multiply_pairs((vu8){0} + 128, (vi8)out->quads[quad][vector].bytes);
+    vu16 *compensation = &out->compensations[quad / SEGMENT_QUADS][step / I16_QUADS][vector];
+    *compensation = (step % I16_QUADS ? *compensation : (vu16){0}) -
+                    (vu16)multiply_pairs((vu8){0} + 128, (vi8)out->quads[quad][vector].bytes);
 }
 #endif
 
-/* With RAISED_X a narrow sum may wrap round on its way, but it ends as one that fits. */
-INLINE vu16 narrow_start(const staged_span *staged, int segment, int step, int vector) {
-#if RAISED_X
-    return staged->starts[segment][step / NARROW_STEPS][vector];
+/* With X_PLUS_128 a 16-bit sum may wrap on the way, but its final value fits. */
+INLINE vu16 initial_sum16(const predecoded_span *predecoded, int segment, int step, int vector) {
+#if X_PLUS_128
+    return predecoded->compensations[segment][step / I16_QUADS][vector];
 #else
-    (void)staged, (void)segment, (void)step, (void)vector;
+    (void)predecoded, (void)segment, (void)step, (void)vector;
     return (vu16){0};
 #endif
 }
 
-/* Adds one quad's products to a narrow sum, and that to the wide one when it is full. */
-INLINE void take_step(int step, vi16 products, vu16 start, vu16 *narrow, vi32 *wide) {
-    vu16 sums = (step % NARROW_STEPS ? *narrow : start) + (vu16)products;
-    if ((step + 1) % NARROW_STEPS && step + 1 < SEGMENT_QUADS) {
-        PIN(sums);
-        *narrow = sums;
+/* Adds the products of a segment's quad number `step` to the 16-bit sum, and that to the 32-bit sum
+ * when it is full. */
+INLINE void add_and_widen(int step, vi16 products, vu16 initial, vu16 *sum16, vi32 *sum) {
+    vu16 next = (step % I16_QUADS ? *sum16 : initial) + (vu16)products;
+    if ((step + 1) % I16_QUADS && step + 1 < SEGMENT_QUADS) {
+        VALUE_BARRIER(next);
+        *sum16 = next;
         return;
     }
-    vi32 widened = *wide + add_halves((vi16)sums);
-    PIN(widened);
-    *wide = widened;
+    vi32 widened = *sum + widen_pairs((vi16)next);
+    VALUE_BARRIER(widened);
+    *sum = widened;
 }
 
 /* Adds a quad's products to one sum. */
-INLINE void add_products(operand weights, const staged_span *staged, const record *x, int quad,
-                         int vector, vu16 *narrow, vi32 *wide) {
+INLINE void add_products(operand weights, const predecoded_span *predecoded,
+                         const packed_x_block *x, int quad, int vector, vu16 *sum16, vi32 *sum) {
     const int segment = quad / SEGMENT_QUADS, step = quad % SEGMENT_QUADS;
     if (step == 0)
-        *wide = splat_int(first_sum(x, segment));
-    take_step(step, pair_products(weights, x, quad), narrow_start(staged, segment, step, vector),
-              narrow, wide);
+        *sum = splat_int(x_compensation(x, segment));
+    add_and_widen(step, pair_products(weights, x, quad),
+                  initial_sum16(predecoded, segment, step, vector), sum16, sum);
 }
 
-/* The first row decodes the weights, in a loop of its own, which keeps the unrolled code short. */
-INLINE void sum_segment(int rows, strip tile, i64 span, int segment, const staged_span *staged,
-                        const record *x, vi32 wide[TILE_ROWS][TILE_VECTORS]) {
-    operand weights[TILE_VECTORS];
-    vu16 narrow[TILE_ROWS][TILE_VECTORS];
+/* The first token's loop also decodes the weights, which keeps the unrolled code short. */
+INLINE void sum_segment(int mr, subpanel tile, i64 span, int segment,
+                        const predecoded_span *predecoded, const packed_x_block *x,
+                        vi32 sums[MR][NR_VECTORS]) {
+    operand weights[NR_VECTORS];
+    vu16 sums16[MR][NR_VECTORS];
     UNROLL
-    for (int step = 0; step < SEGMENT_QUADS; step += TURN_QUADS) {
+    for (int step = 0; step < SEGMENT_QUADS; step += INNER_QUADS) {
         const int first = segment * SEGMENT_QUADS + step;
         UNROLL
-        for (int i = 0; i < TILE_VECTORS * TURN_QUADS; i++) {
-            const int quad = first + i % TURN_QUADS, v = i / TURN_QUADS;
-            weights[v] = STAGED ? staged->quads[quad][v] : decode_in_span(tile, span, quad, v);
-            add_products(weights[v], staged, x, quad, v, &narrow[0][v], &wide[0][v]);
+        for (int i = 0; i < NR_VECTORS * INNER_QUADS; i++) {
+            const int quad = first + i % INNER_QUADS, v = i / INNER_QUADS;
+            weights[v] =
+                PREDECODE ? predecoded->quads[quad][v] : decode_in_span(tile, span, quad, v);
+            add_products(weights[v], predecoded, x, quad, v, &sums16[0][v], &sums[0][v]);
         }
         UNROLL
-        for (int i = TILE_VECTORS; i < rows * TILE_VECTORS; i++) {
-            const int r = i / TILE_VECTORS, v = i % TILE_VECTORS;
-            add_products(weights[v], staged, &x[r], first, v, &narrow[r][v], &wide[r][v]);
+        for (int i = NR_VECTORS; i < mr * NR_VECTORS; i++) {
+            const int m = i / NR_VECTORS, v = i % NR_VECTORS;
+            add_products(weights[v], predecoded, &x[m], first, v, &sums16[m][v], &sums[m][v]);
         }
     }
 }
