@@ -15,7 +15,7 @@ for pair in "$@"; do
     number=$((number + 1))
 done
 
-echo "const embedded_file ${symbol}[] = {"
+echo "const embedded_file_t ${symbol}[] = {"
 number=0
 for pair in "$@"; do
     echo "{\"${pair%%=*}\", (const char *)${symbol}_$number, sizeof ${symbol}_$number - 1},"
