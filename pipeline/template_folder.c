@@ -7,8 +7,8 @@
 #include "base/files.h"
 #include "base/log.h"
 
-static status_t override(const char *folder, embedded_file_t *each, buffer_t *content,
-                         bool *found) {
+static status_t override(const char *folder, embedded_file_t *each, buffer_t *content, bool *found,
+                         bool *is_target_folder) {
     const char *names[] = {each->name, strchr(each->name, '/') + 1};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         path_t full;
@@ -18,6 +18,7 @@ static status_t override(const char *folder, embedded_file_t *each, buffer_t *co
         TRY(file_read(full.text, content));
         *each = (embedded_file_t){each->name, buffer_text(content), content->size};
         *found = true;
+        *is_target_folder |= names[i] != each->name;
         break;
     }
     return OK;
@@ -31,14 +32,32 @@ static bool has_template_extension(const char *name) {
     return false;
 }
 
-/* A misnamed file would otherwise pass for an edit that changed nothing. */
-static status_t warn_if_unused(const char *folder, const char *name, bool is_folder, void *unused) {
-    (void)unused;
-    if (is_folder || !has_template_extension(name))
+static bool is_template_name(const char *name) {
+    for (const embedded_file_t *file = embedded_templates; file->name; file++)
+        if (strcmp(name, file->name) == 0 || strcmp(name, strchr(file->name, '/') + 1) == 0)
+            return true;
+    return false;
+}
+
+/* Whether it begins with c/, cuda/ or the like. */
+static bool is_in_target_folder(const char *name) {
+    for (const embedded_file_t *file = embedded_templates; file->name; file++)
+        if (strncmp(name, file->name, strcspn(file->name, "/") + 1) == 0)
+            return true;
+    return false;
+}
+
+/* A misnamed file, or one from another version, would otherwise pass for an edit that changed
+ * nothing. Sources that only lie beside the targets' folders get a warning. */
+static status_t check_name(const char *folder, const char *name, bool is_folder, void *context) {
+    const bool *is_target_folder = context;
+    if (is_folder || !has_template_extension(name) || is_template_name(name))
         return OK;
-    for (const embedded_file_t *each = embedded_templates; each->name; each++)
-        if (strcmp(name, each->name) == 0 || strcmp(name, strchr(each->name, '/') + 1) == 0)
-            return OK;
+    if (*is_target_folder || is_in_target_folder(name))
+        return FAIL(BAD_INPUT,
+                    "%s/%s has the name of no template; names change between versions, so copy "
+                    "the file again from this version's templates/ folder, or remove it",
+                    folder, name);
     log_warning("%s/%s has the name of no template, so it is not used", folder, name);
     return OK;
 }
@@ -51,15 +70,17 @@ status_t template_folder_load(const char *folder, template_folder_t *out) {
     TRY(ALLOCATE(out->contents, count));
     out->count = count;
     memcpy(out->templates, embedded_templates, count * sizeof *out->templates);
-    bool found = !folder;
+    bool found = !folder, is_target_folder = false;
     for (size_t i = 0; folder && i < count; i++)
-        TRY(override(folder, &out->templates[i], &out->contents[i], &found));
+        TRY(override(folder, &out->templates[i], &out->contents[i], &found, &is_target_folder));
+    if (folder && access(folder, F_OK) == 0)
+        TRY(folder_walk(folder, check_name, &is_target_folder));
     if (!found)
         return FAIL(BAD_INPUT,
                     "%s holds no template; lay it out like the source's templates/ "
                     "folder, as in c/gemm.c",
                     folder);
-    return folder ? folder_walk(folder, warn_if_unused, NULL) : OK;
+    return OK;
 }
 
 void template_folder_free(template_folder_t *subject) {

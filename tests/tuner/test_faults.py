@@ -148,10 +148,22 @@ def test_the_winner_of_a_large_problem_is_verified_in_full():
     assert kernel["kernel"].startswith(("untuned", "1x", "2x"))
 
 
-def test_misnamed_templates_are_pointed_out():
+@pytest.mark.parametrize(
+    ("stale", "current"),
+    [("c/skeleton.c", None), ("c/loops/float.h", "c/vectors.h"), ("loops/float.h", "vectors.h")],
+)
+def test_a_template_with_a_stale_name_is_refused(stale, current):
+    Path("templates", stale).parent.mkdir(parents=True)
+    Path("templates", stale).write_text("#error")
+    if current:
+        Path("templates", current).write_text((SOURCE / "templates/c/vectors.h").read_text())
+    assert f"templates/{stale} has the name of no template" in tune(*BRIEF, status=2).stdout
+
+
+def test_other_sources_beside_the_templates_are_pointed_out():
     plant(*FAULTS["a crash"][:3], "0")
-    Path("templates/c/skelton.c").write_text("#error")
-    assert "skelton.c has the name of no template" in tune(*BRIEF, status=0).stderr
+    Path("templates/main.c").write_text("#error")
+    assert "main.c has the name of no template" in tune(*BRIEF, status=0).stderr
 
 
 def test_no_bundle_is_written_when_every_candidate_is_wrong():
