@@ -7,6 +7,8 @@
 #include "config.h"
 #include "jit/cpu/clang.h"
 #include "jit/cpu/linker.h"
+#include "runtime/library_file.h"
+#include "runtime/model.h"
 #include "runtime/seal.h"
 
 /* Under their names in a bundle: the runtime's headers; the runtime and libopscope-pack as they

@@ -1,5 +1,10 @@
-/* What the GPUs' backends share. */
+/* Code that the backends share. */
 #include "jit/backend.h"
+
+status_t backend_check_emulated(const backend_t *backend) {
+    const backend_t *loader = backend->emulated;
+    return loader && loader->check_load_tools ? loader->check_load_tools() : OK;
+}
 
 typedef struct {
     buffer_t objects[MAX_UNITS];

@@ -2,7 +2,6 @@
 #ifndef JIT_BACKEND_H
 #define JIT_BACKEND_H
 
-#include "device/device.h"
 #include "gen/table.h"
 
 typedef struct {
@@ -35,6 +34,9 @@ typedef struct backend {
     /* Whether an object from the cache can be taken apart. NULL if none is taken apart here. */
     bool (*is_valid_object)(const buffer_t *object);
 
+    /* UNAVAILABLE if load() needs a program that is missing. NULL if it needs none. */
+    status_t (*check_load_tools)(void);
+
     /* Points the steps at their code, until unload(). The outline must not move meanwhile. */
     status_t (*load)(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle);
     void (*unload)(void *handle);
@@ -42,16 +44,14 @@ typedef struct backend {
     /* The texts are borrowed from the plan. */
     status_t (*make_artifact)(const library_plan_t *plan, size_t unit, artifact_t *out);
 
-    /* On a simulator: how long a call of m rows might take on the architecture's reference card.
-     * `op` is `plan`, loaded and with weights. NULL for a target with no simulator. */
-    status_t (*estimate)(const device_context_t *simulator, const opscope_op *op,
-                         const library_plan_t *plan, size_t m, double *seconds);
-
     /* What loads and unloads for an emulated device. NULL where this backend does. */
     const struct backend *emulated;
 } backend_t;
 
 extern const backend_t cpu_backend, cuda_backend, vulkan_backend;
+
+/* UNAVAILABLE says why this backend cannot load plans for an emulated device. */
+status_t backend_check_emulated(const backend_t *backend);
 
 /* load() and unload() for a GPU, whose objects become modules for the runtime. */
 status_t load_modules(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS],

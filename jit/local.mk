@@ -10,10 +10,8 @@ libtools_a_SOURCES += \
     jit/cpu/linker.c jit/cpu/linker.h \
     jit/cpu/llvm.c jit/cpu/llvm.h \
     jit/cuda/backend.c \
-    tuner/timing/cuda_estimate.c tuner/timing/cuda_estimate.h \
     jit/cuda/nvrtc.c jit/cuda/nvrtc.h \
     jit/cuda/object.c jit/cuda/object.h \
-    tuner/timing/cuda_profile.c tuner/timing/cuda_profile.h \
     jit/cuda/toolkit.c jit/cuda/toolkit.h
 
 if WITH_VULKAN

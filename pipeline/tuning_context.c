@@ -159,7 +159,8 @@ static status_t find_substitute(const site_t *here, const architecture_t *arch, 
         return OK;
     }
     if (kind->find_emulator && here->options->required_verification != REQUIRE_DEVICE) {
-        if (kind->find_emulator(arch->features, out) == OK)
+        if (kind->find_emulator(arch->features, out) == OK &&
+            backend_check_emulated(backend_of(here->target)) == OK)
             return OK;
         snprintf(why + length, sizeof why - length, ", and %s", failure_message());
     }

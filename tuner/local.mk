@@ -11,6 +11,8 @@ libtools_a_SOURCES += \
 
 libtools_a_SOURCES += \
     tuner/timing/roofline.c tuner/timing/roofline.h \
+    tuner/timing/cuda_estimate.c tuner/timing/cuda_estimate.h \
+    tuner/timing/cuda_profile.c tuner/timing/cuda_profile.h \
     tuner/timing/interleave.c \
     tuner/timing/samples.c tuner/timing/samples.h \
     tuner/timing/kernel_report.c tuner/timing/kernel_report.h \

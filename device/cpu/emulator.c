@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/process.h"
-#include "jit/cpu/linker.h"
 #include "runtime/failure.h"
 #include "templates/guest/order.h"
 
@@ -60,8 +59,7 @@ status_t emulator_find(uint64_t features, device_t *out) {
     if (major < emulators[i].major || (major == emulators[i].major && minor < emulators[i].minor))
         return FAIL(UNAVAILABLE, "%s is older than %lu.%lu", out->name, emulators[i].major,
                     emulators[i].minor);
-    path_t linker;
-    return with_context("the emulator needs a linker", link_tool_find(LINKER, true, &linker));
+    return OK;
 }
 
 typedef struct {

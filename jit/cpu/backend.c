@@ -19,7 +19,8 @@ static status_t ship(const library_plan_t *plan, size_t unit, artifact_t *out) {
     return OK;
 }
 
-static const backend_t under_emulator = {.load = guest_load, .unload = guest_unload};
+static const backend_t under_emulator = {
+    .check_load_tools = guest_check_tools, .load = guest_load, .unload = guest_unload};
 
 const backend_t cpu_backend = {.identify_compiler = clang_identify,
                                .compile = compile,

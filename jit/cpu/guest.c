@@ -35,6 +35,11 @@ static status_t compile_main(const plan_descriptor_t *outline, buffer_t *object)
     return clang_compile_plainly(&source, cpu_family_of(outline->unused_features), object);
 }
 
+status_t guest_check_tools(void) {
+    path_t linker;
+    return with_context("the emulator needs a linker", link_tool_find(LINKER, true, &linker));
+}
+
 status_t guest_load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
     guest_t *made;
     TRY(ALLOCATE(made, 1));

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "tuner/timing/cuda_estimate.h"
+#include "jit/cuda/object.h"
 
 static status_t identify_compiler(compiler_info_t *out) {
     unsigned version;
@@ -36,19 +36,9 @@ static status_t ship(const library_plan_t *plan, size_t unit, artifact_t *out) {
     return module_source(plan, unit, &module, &out->module_source);
 }
 
-static status_t estimate(const device_context_t *simulator, const opscope_op *op,
-                         const library_plan_t *plan, size_t m, double *seconds) {
-    enum { BLOCKS_OF_EACH_STEP = 2 };
-    plan_profile_t profile;
-    TRY(profile_plan(simulator, op, plan, m, BLOCKS_OF_EACH_STEP, &profile));
-    *seconds = estimate_plan(&profile, plan->arch->gpu);
-    return OK;
-}
-
 const backend_t cuda_backend = {.identify_compiler = identify_compiler,
                                 .compile = compile,
                                 .is_valid_object = cuda_object_is_valid,
                                 .load = load,
                                 .unload = unload_modules,
-                                .make_artifact = ship,
-                                .estimate = estimate};
+                                .make_artifact = ship};

@@ -123,3 +123,12 @@ double estimate_plan(const plan_profile_t *plan, const gpu_traits_t *gpu) {
         seconds += estimate_step(&plan->steps[i], gpu).seconds;
     return seconds;
 }
+
+status_t cuda_estimate_call(const device_context_t *simulator, const opscope_op *op,
+                            const library_plan_t *plan, size_t m, double *seconds) {
+    enum { BLOCKS_PER_STEP = 2 };
+    plan_profile_t profile;
+    TRY(profile_plan(simulator, op, plan, m, BLOCKS_PER_STEP, &profile));
+    *seconds = estimate_plan(&profile, plan->arch->gpu);
+    return OK;
+}

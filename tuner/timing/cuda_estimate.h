@@ -26,4 +26,9 @@ typedef struct {
 step_estimate_t estimate_step(const step_profile_t *step, const gpu_traits_t *gpu);
 double estimate_plan(const plan_profile_t *plan, const gpu_traits_t *gpu);
 
+/* How long a call with this M might take on the architecture's reference GPU. `op` is `plan`,
+ * loaded on the simulator and with weights. */
+status_t cuda_estimate_call(const device_context_t *simulator, const opscope_op *op,
+                            const library_plan_t *plan, size_t m, double *seconds);
+
 #endif

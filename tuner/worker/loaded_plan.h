@@ -2,6 +2,7 @@
 #ifndef TUNER_WORKER_LOADED_PLAN_H
 #define TUNER_WORKER_LOADED_PLAN_H
 
+#include "device/device.h"
 #include "jit/backend.h"
 
 /* It points into itself, so it must not be moved. */

@@ -5,6 +5,7 @@
 
 #include "base/memory_limit.h"
 #include "base/process.h"
+#include "tuner/timing/cuda_estimate.h"
 #include "tuner/verify/shared_weights.h"
 #include "tuner/worker/loaded_plan.h"
 #include "tuner/worker/protocol.h"
@@ -141,8 +142,8 @@ static status_t run_plan(server_t *server, const request_t *request) {
 static status_t estimate_plan_seconds(server_t *server, const request_t *request) {
     const opscope_op op = operation_for_plan(server, request, 0);
     double seconds;
-    TRY(server->loader->estimate(&server->device_context, &op, &server->received[0], request->m,
-                                 &seconds));
+    TRY(cuda_estimate_call(&server->device_context, &op, &server->received[0], request->m,
+                           &seconds));
     return send_reply(server, OK, &seconds, sizeof seconds);
 }
 
