@@ -73,14 +73,12 @@ status_t template_folder_load(const char *folder, template_folder_t *out) {
     bool found = !folder, is_target_folder = false;
     for (size_t i = 0; folder && i < count; i++)
         TRY(override(folder, &out->templates[i], &out->contents[i], &found, &is_target_folder));
-    if (folder && access(folder, F_OK) == 0)
-        TRY(folder_walk(folder, check_name, &is_target_folder));
     if (!found)
         return FAIL(BAD_INPUT,
-                    "%s holds no template; lay it out like the source's templates/ "
+                    "%s holds no template of this version; lay it out like the source's templates/ "
                     "folder, as in c/gemm.c",
                     folder);
-    return OK;
+    return folder ? folder_walk(folder, check_name, &is_target_folder) : OK;
 }
 
 void template_folder_free(template_folder_t *subject) {

@@ -157,7 +157,8 @@ def test_a_template_with_a_stale_name_is_refused(stale, current):
     Path("templates", stale).write_text("#error")
     if current:
         Path("templates", current).write_text((SOURCE / "templates/c/vectors.h").read_text())
-    assert f"templates/{stale} has the name of no template" in tune(*BRIEF, status=2).stdout
+    complaint = f"{stale} has the name of no template" if current else "no template of this version"
+    assert complaint in tune(*BRIEF, status=2).stdout
 
 
 def test_other_sources_beside_the_templates_are_pointed_out():
