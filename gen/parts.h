@@ -1,6 +1,6 @@
-/* How a format's parts join up, which is the same on every target. The first part reads X and the
- * last writes Y. Of two, the first's result is the second's input in a product, and its addend in a
- * sum. */
+/* How a format's parts are chained, which is the same on every target. The first part reads X and
+ * the last writes Y. With two parts, the first's output is the second's input if W is their product
+ * (low rank), and its addend if W is their sum (outliers). */
 #ifndef GEN_PARTS_H
 #define GEN_PARTS_H
 
@@ -12,15 +12,15 @@ typedef struct {
     opscope_type x_type, output_type;
 } problem_part_t;
 
-/* Returns how many there are. */
-size_t problem_parts(const problem_t *subject, problem_part_t out[MAX_PARTS]);
+/* Returns the number of parts. */
+size_t problem_parts(const problem_t *problem, problem_part_t out[MAX_PARTS]);
 
-/* Where a part reads and adds from, given where the one before it left its result. */
+/* Where a part's input and addend are, given the output of the part before it. */
 typedef struct {
     opscope_slice input, addend;
 } part_inputs_t;
 
-part_inputs_t part_inputs(const problem_t *subject, size_t index, opscope_slice earlier);
+part_inputs_t part_inputs(const problem_t *problem, size_t index, opscope_slice previous_output);
 
 #define SLICE_OF_Y ((opscope_slice){.buffer = OPSCOPE_Y})
 

@@ -6,10 +6,10 @@
 
 #include "gen/parts.h"
 
-status_t search_space_add(search_space_t *space, candidate_t point, short_name_t name) {
-    snprintf(point.name, sizeof point.name, "%.63s", name.text);
+status_t search_space_add(search_space_t *space, candidate_t candidate, short_name_t name) {
+    snprintf(candidate.name, sizeof candidate.name, "%.63s", name.text);
     TRY(GROW(space->candidates, space->count));
-    space->candidates[space->count++] = point;
+    space->candidates[space->count++] = candidate;
     return OK;
 }
 
@@ -37,20 +37,20 @@ void search_space_free(search_space_t *space) {
 }
 
 static void set_tiling(const part_tiler_t *tiler, size_t part_index, const unsigned *parameters,
-                       candidate_t *point) {
-    memcpy(point->parameters + part_index * tiler->parameter_count, parameters,
+                       candidate_t *candidate) {
+    memcpy(candidate->parameters + part_index * tiler->parameter_count, parameters,
            tiler->parameter_count * sizeof *parameters);
 }
 
-status_t tiled_search_space(const part_tiler_t *tiler, const problem_t *subject, size_t batch,
+status_t tiled_search_space(const part_tiler_t *tiler, const problem_t *problem, size_t batch,
                             search_space_t *out) {
     *out = (search_space_t){0};
-    TRY(tiler->list(subject, 0, batch, out));
+    TRY(tiler->list(problem, 0, batch, out));
     problem_part_t parts[MAX_PARTS];
-    if (problem_parts(subject, parts) == 1)
+    if (problem_parts(problem, parts) == 1)
         return OK;
     SCOPED(search_space_free) search_space_t second = {0};
-    TRY(tiler->list(subject, 1, batch, &second));
+    TRY(tiler->list(problem, 1, batch, &second));
     const candidate_t *best = second.count ? &second.candidates[0] : NULL;
     for (size_t i = 0; i < out->count; i++) {
         set_tiling(tiler, 1, best ? best->parameters : tiler->untuned, &out->candidates[i]);
@@ -60,8 +60,8 @@ status_t tiled_search_space(const part_tiler_t *tiler, const problem_t *subject,
 }
 
 candidate_t tiled_untuned(const part_tiler_t *tiler) {
-    candidate_t point = {.name = UNTUNED_NAME, .cost = UNTUNED_COST};
+    candidate_t candidate = {.name = UNTUNED_NAME, .cost = UNTUNED_COST};
     for (size_t i = 0; i < MAX_PARTS; i++)
-        set_tiling(tiler, i, tiler->untuned, &point);
-    return point;
+        set_tiling(tiler, i, tiler->untuned, &candidate);
+    return candidate;
 }

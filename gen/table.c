@@ -1,4 +1,4 @@
-/* The kernel table's source. */
+/* Writes the C source of the kernel table, and of embedded GPU modules. */
 #include "gen/table.h"
 
 #include <inttypes.h>
@@ -64,18 +64,18 @@ static void write_gpu_fields(const opscope_step *step, const char *entry, buffer
     buffer_printf(out, "},\n");
 }
 
-static void write_step(const library_plan_t *source, size_t plan, size_t index, buffer_t *out) {
-    const plan_descriptor_t *outline = &source->generated.descriptor;
-    const opscope_step step = outline->steps[index];
-    const bool is_module = source->arch->gpu;
-    const short_name_t module = module_symbol(source, outline->units[index]);
-    const char *code = is_module ? module.text : outline->symbols[index];
+static void write_step(const library_plan_t *plan, size_t plan_index, size_t index, buffer_t *out) {
+    const plan_descriptor_t *descriptor = &plan->generated.descriptor;
+    const opscope_step step = descriptor->steps[index];
+    const bool is_module = plan->arch->gpu;
+    const short_name_t module = module_symbol(plan, descriptor->units[index]);
+    const char *code = is_module ? module.text : descriptor->symbols[index];
     buffer_printf(out, "\n" HIDDEN " %s %s;\nstatic const opscope_step step_%zu_%zu = {\n",
-                  is_module ? "extern const opscope_module" : "opscope_cpu_kernel", code, plan,
-                  index);
+                  is_module ? "extern const opscope_module" : "opscope_cpu_kernel", code,
+                  plan_index, index);
     buffer_printf(out, is_module ? "    .module = &%s,\n" : "    .cpu_kernel = %s,\n", code);
     if (is_module)
-        write_gpu_fields(&step, outline->symbols[index], out);
+        write_gpu_fields(&step, descriptor->symbols[index], out);
     write_number("weights_offset", step.weights_offset, out);
     write_slice("input", step.input, out);
     write_slice("output", step.output, out);
@@ -86,34 +86,34 @@ static void write_step(const library_plan_t *source, size_t plan, size_t index, 
     buffer_printf(out, "};\n");
 }
 
-static void write_steps(const library_plan_t *source, size_t plan, buffer_t *out) {
-    const plan_descriptor_t *outline = &source->generated.descriptor;
-    for (size_t i = 0; i < outline->step_count; i++)
-        write_step(source, plan, i, out);
-    buffer_printf(out, "\nstatic const opscope_step *const steps_%zu[] = {", plan);
-    for (size_t i = 0; i < outline->step_count; i++)
-        buffer_printf(out, "%s&step_%zu_%zu", i ? ", " : "", plan, i);
+static void write_steps(const library_plan_t *plan, size_t plan_index, buffer_t *out) {
+    const plan_descriptor_t *descriptor = &plan->generated.descriptor;
+    for (size_t i = 0; i < descriptor->step_count; i++)
+        write_step(plan, plan_index, i, out);
+    buffer_printf(out, "\nstatic const opscope_step *const steps_%zu[] = {", plan_index);
+    for (size_t i = 0; i < descriptor->step_count; i++)
+        buffer_printf(out, "%s&step_%zu_%zu", i ? ", " : "", plan_index, i);
     buffer_printf(out, "};\n");
 }
 
 static status_t write_plan(const library_plan_t *plan, size_t index, buffer_t *out) {
-    signature_parts_t served;
-    TRY(signature_parse(plan->signature.text, &served));
-    const plan_descriptor_t *outline = &plan->generated.descriptor;
+    signature_parts_t signature;
+    TRY(signature_parse(plan->signature.text, &signature));
+    const plan_descriptor_t *descriptor = &plan->generated.descriptor;
     write_steps(plan, index, out);
     buffer_printf(out, "static const opscope_plan plan_%zu = {\n", index);
     write_text("signature", plan->signature.text, out);
     write_text("arch", plan->arch->name, out);
     write_text("name", plan->name, out);
     write_number("target", plan->target, out);
-    write_number("io_type", outline->io_type, out);
-    write_number("features", plan->arch->features & ~outline->unused_features, out);
+    write_number("io_type", descriptor->io_type, out);
+    write_number("features", plan->arch->features & ~descriptor->unused_features, out);
     write_number("largest_m", plan->largest_m, out);
-    write_number("row_multiple", outline->row_multiple, out);
-    write_number("workspace_per_row", outline->workspace_per_row, out);
-    write_number("weight_bytes", packed_size(served.packer, &served.format, served.n, served.k),
-                 out);
-    write_number("step_count", outline->step_count, out);
+    write_number("row_multiple", descriptor->row_multiple, out);
+    write_number("workspace_per_row", descriptor->workspace_per_row, out);
+    write_number("weight_bytes",
+                 packed_size(signature.packer, &signature.format, signature.n, signature.k), out);
+    write_number("step_count", descriptor->step_count, out);
     buffer_printf(out, "    .steps = steps_%zu,\n};\n", index);
     return OK;
 }

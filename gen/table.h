@@ -4,7 +4,7 @@
 
 #include "gen/generator.h"
 
-/* A plan as it is shipped. */
+/* A compiled plan, as it goes into a kernel library. */
 typedef struct {
     short_name_t signature;
     char name[64];
@@ -28,8 +28,8 @@ void kernel_library_free(kernel_library_t *library);
 /* The source includes opscope_table.h, and defines `symbol`. */
 status_t table_source(const kernel_library_t *library, const char *symbol, buffer_t *out);
 
-/* Defines the module that the table expects for one unit of a GPU plan. It needs that header too.
- */
+/* Defines the module that the table refers to for one unit of a GPU plan. This source includes
+ * opscope_table.h too. */
 status_t module_source(const library_plan_t *plan, size_t unit, const opscope_module *module,
                        buffer_t *out);
 

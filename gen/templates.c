@@ -1,4 +1,4 @@
-/* Joins and digests templates. */
+/* Appends templates and macro definitions to a source, and hashes sets of templates. */
 #include "gen/templates.h"
 
 #include <string.h>
@@ -22,23 +22,23 @@ void define_float(buffer_t *out, const char *name, float value) {
     buffer_printf(out, "#define %s %af\n", name, (double)value);
 }
 
-void define_x_quantization(buffer_t *out, const activations_t *rounding,
+void define_x_quantization(buffer_t *out, const activations_t *activations,
                            float_definer_t *define_real) {
-    const minifloat_t type = rounding->kind == ACTIVATIONS_MINIFLOAT
-                                 ? minifloat_of(&rounding->type)
+    const minifloat_t type = activations->kind == ACTIVATIONS_MINIFLOAT
+                                 ? minifloat_of(&activations->type)
                                  : (minifloat_t){.max_value = 127};
-    define_number(out, "X_QUANTIZATION", rounding->kind);
-    define_number(out, "X_BLOCK_K", rounding->block);
-    define_number(out, "X_POW2_SCALES", rounding->type.scale_type == SCALES_POWER_OF_TWO);
+    define_number(out, "X_QUANTIZATION", activations->kind);
+    define_number(out, "X_BLOCK_K", activations->block);
+    define_number(out, "X_POW2_SCALES", activations->type.scale_type == SCALES_POWER_OF_TWO);
     define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
     define_real(out, "X_MAX", type.max_value);
     define_real(out, "X_MIN_NORMAL", type.min_normal);
 }
 
 digest_t templates_digest(const template_set_t *templates) {
-    digest_t all = {0};
+    digest_t digest = {0};
     for (; templates->name; templates++)
-        all = digest_with(digest_with_text(all, templates->name), templates->content,
-                          templates->size);
-    return all;
+        digest = digest_with(digest_with_text(digest, templates->name), templates->content,
+                             templates->size);
+    return digest;
 }

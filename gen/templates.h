@@ -1,4 +1,4 @@
-/* The templates that sources are joined from. */
+/* The templates that kernel sources are concatenated from, and the macros that specialize them. */
 #ifndef GEN_TEMPLATES_H
 #define GEN_TEMPLATES_H
 
@@ -19,9 +19,10 @@ void template_append(const template_set_t *templates, const char *name, buffer_t
 void define_number(buffer_t *out, const char *name, size_t value);
 void define_float(buffer_t *out, const char *name, float value);
 
-/* How a GPU's templates are to round X. Each language spells floats in its own way. */
+/* Defines the X_ macros, which say how X is quantized. Each language spells floats in its own way.
+ */
 typedef void float_definer_t(buffer_t *out, const char *name, float value);
-void define_x_quantization(buffer_t *out, const activations_t *rounding,
+void define_x_quantization(buffer_t *out, const activations_t *activations,
                            float_definer_t *define_real);
 
 digest_t templates_digest(const template_set_t *templates);

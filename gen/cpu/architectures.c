@@ -1,4 +1,4 @@
-/* The CPU's instruction sets. Each family ends with its own portable one. */
+/* The CPU instruction sets, best first. Each family ends with its own portable one. */
 #include "gen/cpu/kernel.h"
 
 #if defined(__x86_64__)
@@ -12,8 +12,8 @@ static const cpu_family_t arm = {"aarch64", "aarch64-unknown-linux-gnu", OPSCOPE
                                  !HOST_IS_X86};
 
 const cpu_family_t *cpu_family_of(uint64_t features) {
-    const cpu_family_t *host = HOST_IS_X86 ? &x86 : &arm, *other = HOST_IS_X86 ? &arm : &x86;
-    return features & other->feature ? other : host;
+    const cpu_family_t *host = HOST_IS_X86 ? &x86 : &arm, *foreign = HOST_IS_X86 ? &arm : &x86;
+    return features & foreign->feature ? foreign : host;
 }
 
 #define WITH_AVX2 (OPSCOPE_CPU_X86_64 | OPSCOPE_CPU_AVX2)

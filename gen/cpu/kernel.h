@@ -1,29 +1,34 @@
-/* One CPU kernel: a tile applied to one part of a format. */
+/* One CPU kernel: a candidate's parameters applied to one part of a format. */
 #ifndef GEN_CPU_KERNEL_H
 #define GEN_CPU_KERNEL_H
 
 #include "gen/generator.h"
 #include "weights/layout/panels.h"
 
-/* A candidate's parameters. templates/c/gemm.c shows what each does. */
+/* Indices into a candidate's parameters. templates/c/gemm.c shows the loops that they shape. */
 enum {
-    TILE_ROWS,
-    TILE_VECTORS,
-    TASK_ROWS,
-    STAGED,
-    STAGE_KIBIBYTES,
-    SEGMENT_LIMIT,  /* the most columns summed as integers */
-    PREFETCH_BYTES, /* or NEXT_STAGE */
+    PARAM_MR,
+    PARAM_NR_VECTORS, /* NR, in vectors */
+    PARAM_MC,
+    PARAM_PREDECODE,
+    PARAM_KC_KIB,         /* KC, as the size of a tile's weights in L1 */
+    PARAM_MAX_SEGMENT_K,  /* the most values of k that are summed as integers */
+    PARAM_PREFETCH_BYTES, /* how far ahead, or PACED_PREFETCH */
     PARAMETER_COUNT
 };
 
-/* Only AVX-512 uses up weights fast enough to need the farthest. */
-enum { NEXT_STAGE = 1, FARTHEST_PREFETCH = 4096 };
+/* Only AVX-512 consumes weights fast enough to need the maximum. */
+enum { PACED_PREFETCH = 1, MAX_PREFETCH_BYTES = 4096 };
 
 /* Each but the first is a template in templates/c/operands. */
-typedef enum { FLOAT_OPERANDS, UNSIGNED_OPERANDS, WHOLE_OPERANDS, SPARSE_OPERANDS } operand_class_t;
+typedef enum {
+    FLOAT_OPERANDS,
+    UNSIGNED_OPERANDS,
+    SIGNED_OPERANDS,
+    SPARSE_OPERANDS
+} operand_class_t;
 
-/* Which scale is applied once to a run of segments, as templates/c/microkernel/int8_scaling.h explains. */
+/* Which scale is applied once to a partial sum; see templates/c/microkernel/int8_scaling.h. */
 typedef enum { NO_SCALE_DEFERRED, W_SCALE_DEFERRED, X_SCALE_DEFERRED } deferred_scale_t;
 
 typedef struct {
@@ -34,30 +39,32 @@ typedef struct {
     const architecture_t *arch;
     const cpu_traits_t *cpu; /* the architecture's */
     operand_class_t operands;
-    bool pairs_rows;      /* of X, for a matrix instruction */
-    bool raises_x, flips; /* as templates/c/operands/signed.h explains */
-    bool permutes_table;  /* with templates/c/dequantize/lut_permute.h */
+    bool mmla;                  /* see templates/c/microkernel/int8_mmla.h */
+    bool x_plus_128, sign_flip; /* see templates/c/operands/signed.h */
+    bool permutes_table;        /* see templates/c/dequantize/lut_permute.h */
 
-    /* The candidate's parameters, fitted to this part. */
-    size_t tile_rows, tile_vectors, task_rows, stage_kibibytes, prefetch_bytes;
-    bool staged;
-    size_t segment_cols, span_blocks, spans, stage_spans;
-    size_t record_bytes, column_tasks;
-    bool has_partial_sums; /* in registers, beside the integer sums */
-    bool winograd;         /* with templates/c/microkernel/int8_winograd.h */
-    bool scales_sums;      /* of floats, in place of their weights */
+    /* The candidate's parameters, fitted to this part. templates/c/microkernel/contract.h defines
+     * the units of K. */
+    size_t mr, nr_vectors, mc, kc_kib, prefetch_bytes;
+    bool predecode;
+    size_t segment_k, span_blocks, spans, kc_spans;
+    size_t packed_x_bytes; /* of one span of one token */
+    size_t n_tiles;
+    bool has_partial_sums; /* f32, in registers beside the integer sums */
+    bool winograd;         /* see templates/c/microkernel/int8_winograd.h */
+    bool scale_after_sum;  /* f32: a group's scale multiplies its sum, not its weights */
     deferred_scale_t deferred;
-    size_t run_spans; /* which divides stage_spans, unless the row is one stage */
-} kernel_t;
+    size_t flush_spans; /* divides kc_spans, unless K is one KC block */
+} cpu_kernel_t;
 
 extern const architecture_t cpu_architectures[];
 
-static inline bool has_dots(const cpu_traits_t *cpu) {
+static inline bool has_int8_dot(const cpu_traits_t *cpu) {
     return cpu->int8_mac != MAC_PAIRS_TO_I16;
 }
 
-/* Such an instruction set also multiplies by one lane of a register, in place of a broadcast. */
-static inline bool has_signed_dots(const cpu_traits_t *cpu) {
+/* Such an instruction set also multiplies by one lane of a register, instead of a broadcast. */
+static inline bool has_signed_dot(const cpu_traits_t *cpu) {
     return cpu->int8_mac >= MAC_DOT_S8S8_BY_LANE;
 }
 
@@ -66,35 +73,35 @@ static inline bool is_512_bit(const cpu_traits_t *cpu) {
     return cpu->lanes == 16;
 }
 
-static inline bool decodes_floats(const kernel_t *subject) {
-    return subject->operands == FLOAT_OPERANDS && !is_wide_float(&subject->shape.encoding);
+static inline bool decodes_floats(const cpu_kernel_t *kernel) {
+    return kernel->operands == FLOAT_OPERANDS && !is_wide_float(&kernel->shape.encoding);
 }
 
-/* The largest magnitude that integer values can have; a 4-bit float's are multiples of its least.
- */
-size_t largest_value(const encoding_t *axes);
+/* The largest magnitude of a decoded integer. A 4-bit float counts in units of its subnormal. */
+size_t max_integer_value(const encoding_t *encoding);
 
-/* Returns the number of parts. */
-size_t kernels_of(const problem_t *subject, const candidate_t *point, kernel_t out[MAX_PARTS]);
+/* Gives a kernel for each part of the format, and returns how many. */
+size_t cpu_kernels(const problem_t *problem, const candidate_t *candidate,
+                   cpu_kernel_t out[MAX_PARTS]);
 
 /* Vector registers that one decoded operand takes. */
-size_t operand_registers(const kernel_t *subject);
+size_t operand_registers(const cpu_kernel_t *kernel);
 
-/* Gives the text and the digest that its entry points are named by. */
-status_t kernel_source(const kernel_t *subject, const template_set_t *templates, buffer_t *out,
-                       digest_t *name);
+/* Gives the C source, and the digest that its entry points are named by. */
+status_t cpu_source(const cpu_kernel_t *kernel, const template_set_t *templates, buffer_t *out,
+                    digest_t *digest);
 
-#define PREPARE_SYMBOL "opscope_%.24s_pack_x"
-#define MULTIPLY_SYMBOL "opscope_%.24s_gemm"
+#define PACK_X_SYMBOL "opscope_%.24s_pack_x"
+#define GEMM_SYMBOL "opscope_%.24s_gemm"
 
 /* Instructions to load and decode one operand, roughly. */
-double decode_cost(const kernel_t *subject);
+double decode_cost(const cpu_kernel_t *kernel);
 
-/* Only its order matters. */
-double cpu_guess(const kernel_t *subject, size_t batch);
+/* A relative cost, only for ranking the candidates of one problem. */
+double cpu_cost_model(const cpu_kernel_t *kernel, size_t batch);
 
-status_t cpu_space(const problem_t *subject, size_t batch, search_space_t *out);
-candidate_t cpu_untuned(const problem_t *subject);
-candidate_t cpu_fallback(const problem_t *subject);
+status_t cpu_search_space(const problem_t *problem, size_t batch, search_space_t *out);
+candidate_t cpu_untuned(const problem_t *problem);
+candidate_t cpu_fallback(const problem_t *problem);
 
 #endif

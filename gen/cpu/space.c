@@ -1,140 +1,143 @@
-/* The CPU search space: the values each parameter may take, and the constraints that rule points
- * out before they are compiled. */
+/* The CPU search space: the values that each parameter may take, and the constraints that rule
+ * candidates out before they are compiled. */
 #include "gen/space.h"
 
 #include <stdio.h>
 
 #include "gen/cpu/kernel.h"
 
-static const knob_t axes[PARAMETER_COUNT] = {
-    [TILE_ROWS] = KNOB(1, 2, 3, 4, 5, 6, 8),
-    [TILE_VECTORS] = KNOB(1, 2, 3, 4, 6, 8),
-    [TASK_ROWS] = KNOB(16, 32, 64, 128, 256),
-    [STAGED] = KNOB(0, 1),
-    [STAGE_KIBIBYTES] = KNOB(4, 8, 16),
-    [SEGMENT_LIMIT] = KNOB(32, 64, 128),
-    [PREFETCH_BYTES] = KNOB(0, NEXT_STAGE, 256, 1024, FARTHEST_PREFETCH),
+static const knob_t knobs[PARAMETER_COUNT] = {
+    [PARAM_MR] = KNOB(1, 2, 3, 4, 5, 6, 8),
+    [PARAM_NR_VECTORS] = KNOB(1, 2, 3, 4, 6, 8),
+    [PARAM_MC] = KNOB(16, 32, 64, 128, 256),
+    [PARAM_PREDECODE] = KNOB(0, 1),
+    [PARAM_KC_KIB] = KNOB(4, 8, 16),
+    [PARAM_MAX_SEGMENT_K] = KNOB(32, 64, 128),
+    [PARAM_PREFETCH_BYTES] = KNOB(0, PACED_PREFETCH, 256, 1024, MAX_PREFETCH_BYTES),
 };
 
-/* With the largest stage, which is one span of 32 KiB, this keeps a kernel's stack under the 64 KiB
- * promised. */
-enum { MAX_TOTALS_BYTES = 24 * 1024 };
+/* With the largest predecoded KC block, which is one span of 32 KiB, this keeps a kernel's stack
+ * under the 64 KiB promised. */
+enum { MAX_ACCUMULATOR_BYTES = 24 * 1024 };
 
-/* Sums; an operand for each strip, unless it is used only once; X; and a product or a constant. */
-static size_t registers_needed(const kernel_t *subject) {
-    const size_t rows = subject->tile_rows, sums = rows * subject->tile_vectors;
-    if (subject->pairs_rows) /* strips take turns, each with two operands to shuffle */
-        return sums + (subject->staged ? 2 : 5) + rows / 2;
-    const size_t operands = (rows > 1 ? subject->tile_vectors : 1) * operand_registers(subject);
-    if (has_signed_dots(subject->cpu) && !subject->shape.encoding.sparse) /* X is held, by lanes */
-        return sums + operands + rows + 1;
-    if (subject->operands == FLOAT_OPERANDS && rows < subject->tile_vectors)
-        return sums + rows + operand_registers(subject) + subject->shape.encoding.sparse;
-    return sums + operands + 1 + subject->flips + 1;
+/* Sums; an operand for each vector of NR, unless it is used only once; X; and a temporary. */
+static size_t registers_needed(const cpu_kernel_t *kernel) {
+    const size_t mr = kernel->mr, sums = mr * kernel->nr_vectors;
+    if (kernel->mmla) /* one vector at a time, with two operands to shuffle */
+        return sums + (kernel->predecode ? 2 : 5) + mr / 2;
+    const size_t operands = (mr > 1 ? kernel->nr_vectors : 1) * operand_registers(kernel);
+    if (has_signed_dot(kernel->cpu) && !kernel->shape.encoding.sparse) /* X stays, by lanes */
+        return sums + operands + mr + 1;
+    if (kernel->operands == FLOAT_OPERANDS && mr < kernel->nr_vectors)
+        return sums + mr + operand_registers(kernel) + kernel->shape.encoding.sparse;
+    return sums + operands + 1 + kernel->sign_flip + 1;
 }
 
-static bool tile_fits(const kernel_t *subject, size_t batch) {
-    const size_t panel_vectors = PANEL_N / subject->cpu->lanes, vectors = subject->tile_vectors;
-    const size_t sums = subject->tile_rows * vectors;
+static bool tile_fits(const cpu_kernel_t *kernel, size_t batch) {
+    const size_t panel_vectors = PANEL_N / kernel->cpu->lanes, vectors = kernel->nr_vectors;
+    const size_t sums = kernel->mr * vectors;
     return (vectors % panel_vectors == 0 || panel_vectors % vectors == 0) &&
-           registers_needed(subject) <= subject->cpu->registers && subject->tile_rows <= batch &&
-           (sums >= min_size(4, batch) || vectors == subject->layout.panels * panel_vectors) &&
-           subject->task_rows * vectors * subject->cpu->lanes * sizeof(float) <= MAX_TOTALS_BYTES;
+           registers_needed(kernel) <= kernel->cpu->registers && kernel->mr <= batch &&
+           (sums >= min_size(4, batch) || vectors == kernel->layout.panels * panel_vectors) &&
+           kernel->mc * vectors * kernel->cpu->lanes * sizeof(float) <= MAX_ACCUMULATOR_BYTES;
 }
 
 /* A segment is unrolled whole, and compiling it takes time that grows with the square of its
  * decoders' instructions. This many take about a second. */
 enum { MAX_UNROLLED_DECODING = 800 };
 
-static bool has_overlong_segments(const kernel_t *tile) {
-    if (tile->segment_cols <= axes[SEGMENT_LIMIT].values[0])
+static bool has_overlong_segments(const cpu_kernel_t *kernel) {
+    if (kernel->segment_k <= knobs[PARAM_MAX_SEGMENT_K].values[0])
         return false;
-    if (is_512_bit(tile->cpu) && !tile->has_partial_sums) /* a smaller tile is faster */
+    if (is_512_bit(kernel->cpu) && !kernel->has_partial_sums) /* a smaller tile is faster */
         return true;
-    const size_t quads = tile->segment_cols / (tile->shape.encoding.sparse ? 8 : 4);
-    const size_t decoding = quads * tile->tile_vectors * (size_t)decode_cost(tile);
-    return tile->tile_rows > 1 && decoding > MAX_UNROLLED_DECODING;
+    const size_t quads = kernel->segment_k / (kernel->shape.encoding.sparse ? 8 : 4);
+    const size_t decoding = quads * kernel->nr_vectors * (size_t)decode_cost(kernel);
+    return kernel->mr > 1 && decoding > MAX_UNROLLED_DECODING;
 }
 
-/* Each strip holds four decoded vectors. The widest tiles of AVX-512 would spill most of them,
- * which is slow both to compile and to run. */
-static bool spills_decoded_floats(const kernel_t *tile) {
-    if (!is_512_bit(tile->cpu) || tile->staged || !decodes_floats(tile))
+/* Each vector of NR holds four dequantized vectors. The widest tiles of AVX-512 would spill most of
+ * them, which is slow both to compile and to run. */
+static bool spills_decoded_floats(const cpu_kernel_t *kernel) {
+    if (!is_512_bit(kernel->cpu) || kernel->predecode || !decodes_floats(kernel))
         return false;
-    const size_t vectors = tile->tile_vectors, sums = tile->tile_rows * vectors;
-    if (tile->layout.table == INDEXED_TABLE)
+    const size_t vectors = kernel->nr_vectors, sums = kernel->mr * vectors;
+    if (kernel->layout.table == INDEXED_TABLE)
         return vectors > (sums > 8 ? 2 : 4);
-    return tile->tile_rows > 1 && sums + 4 * vectors > tile->cpu->registers + 4;
+    return kernel->mr > 1 && sums + 4 * vectors > kernel->cpu->registers + 4;
 }
 
-/* Whether another point of the space gives the same kernel, or one that cannot be worse. */
-static bool is_redundant(const kernel_t *subject, const unsigned *parameters, size_t batch) {
-    const size_t task_rows = parameters[TASK_ROWS], min_task_rows = axes[TASK_ROWS].values[0];
-    const size_t limit = parameters[SEGMENT_LIMIT];
-    if (subject->tile_vectors != parameters[TILE_VECTORS] ||
-        (limit > axes[SEGMENT_LIMIT].values[0] &&
-         (limit > subject->segment_cols || limit / 2 >= subject->shape.k)))
+/* Whether another candidate gives the same kernel, or one that cannot be worse. */
+static bool is_redundant(const cpu_kernel_t *kernel, const unsigned *parameters, size_t batch) {
+    const size_t mc = parameters[PARAM_MC], min_mc = knobs[PARAM_MC].values[0];
+    const size_t max_segment_k = parameters[PARAM_MAX_SEGMENT_K];
+    if (kernel->nr_vectors != parameters[PARAM_NR_VECTORS] ||
+        (max_segment_k > knobs[PARAM_MAX_SEGMENT_K].values[0] &&
+         (max_segment_k > kernel->segment_k || max_segment_k / 2 >= kernel->shape.k)))
         return true;
-    if ((task_rows > min_task_rows && task_rows / 2 >= batch) || task_rows < min_size(batch, 32))
+    if ((mc > min_mc && mc / 2 >= batch) || mc < min_size(batch, 32))
         return true;
-    if (subject->prefetch_bytes == FARTHEST_PREFETCH && !is_512_bit(subject->cpu))
+    if (kernel->prefetch_bytes == MAX_PREFETCH_BYTES && !is_512_bit(kernel->cpu))
         return true;
-    const size_t stage = parameters[STAGE_KIBIBYTES];
-    if (batch <= subject->tile_rows) /* one pass has no use for stages */
-        return subject->staged || subject->prefetch_bytes == NEXT_STAGE || stage != 16;
-    /* The shortest stages are for keeping close behind memory, which few passes must do. */
-    return subject->prefetch_bytes != NEXT_STAGE || (stage == 4 && batch > 16);
+    const size_t kc_kib = parameters[PARAM_KC_KIB];
+    if (batch <= kernel->mr) /* one pass has no use for KC blocks */
+        return kernel->predecode || kernel->prefetch_bytes == PACED_PREFETCH || kc_kib != 16;
+    /* The shortest KC blocks are for keeping close behind memory, which matters with few passes. */
+    return kernel->prefetch_bytes != PACED_PREFETCH || (kc_kib == 4 && batch > 16);
 }
 
-static short_name_t name_of(const kernel_t *first, const unsigned *parameters) {
+/* Reports, caches and lock files hold these names, so they never change. */
+static short_name_t name_of(const cpu_kernel_t *kernel, const unsigned *parameters) {
     short_name_t name = {0};
-    name_append(&name, "%ux%u-m%u", parameters[TILE_ROWS],
-                parameters[TILE_VECTORS] * first->cpu->lanes, parameters[TASK_ROWS]);
-    const bool is_paced = parameters[PREFETCH_BYTES] == NEXT_STAGE;
+    name_append(&name, "%ux%u-m%u", parameters[PARAM_MR],
+                parameters[PARAM_NR_VECTORS] * kernel->cpu->lanes, parameters[PARAM_MC]);
+    const bool is_paced = parameters[PARAM_PREFETCH_BYTES] == PACED_PREFETCH;
     if (is_paced)
-        name_append(&name, parameters[STAGED] ? "-staged%uk" : "-paced%uk",
-                    parameters[STAGE_KIBIBYTES]);
-    if (parameters[SEGMENT_LIMIT] > axes[SEGMENT_LIMIT].values[0])
-        name_append(&name, "-k%u", parameters[SEGMENT_LIMIT]);
-    if (parameters[PREFETCH_BYTES] && !is_paced)
-        name_append(&name, "-ahead%u", parameters[PREFETCH_BYTES]);
+        name_append(&name, parameters[PARAM_PREDECODE] ? "-staged%uk" : "-paced%uk",
+                    parameters[PARAM_KC_KIB]);
+    if (parameters[PARAM_MAX_SEGMENT_K] > knobs[PARAM_MAX_SEGMENT_K].values[0])
+        name_append(&name, "-k%u", parameters[PARAM_MAX_SEGMENT_K]);
+    if (parameters[PARAM_PREFETCH_BYTES] && !is_paced)
+        name_append(&name, "-ahead%u", parameters[PARAM_PREFETCH_BYTES]);
     return name;
 }
 
-status_t cpu_space(const problem_t *subject, size_t batch, search_space_t *out) {
+status_t cpu_search_space(const problem_t *problem, size_t batch, search_space_t *out) {
     *out = (search_space_t){0};
-    candidate_t point;
-    for (unsigned number = 0; grid_candidate(axes, PARAMETER_COUNT, number, &point); number++) {
-        kernel_t kernels[MAX_PARTS];
-        kernels_of(subject, &point, kernels);
+    candidate_t candidate;
+    for (unsigned number = 0; grid_candidate(knobs, PARAMETER_COUNT, number, &candidate);
+         number++) {
+        cpu_kernel_t kernels[MAX_PARTS];
+        cpu_kernels(problem, &candidate, kernels);
         if (!tile_fits(&kernels[0], batch) || has_overlong_segments(&kernels[0]) ||
             spills_decoded_floats(&kernels[0]) ||
-            is_redundant(&kernels[0], point.parameters, batch))
+            is_redundant(&kernels[0], candidate.parameters, batch))
             continue;
-        point.tile_family = point.parameters[TILE_ROWS] << 8 | point.parameters[TILE_VECTORS] << 1 |
-                            point.parameters[STAGED];
-        point.cost = cpu_guess(&kernels[0], batch);
-        TRY(search_space_add(out, point, name_of(&kernels[0], point.parameters)));
+        candidate.tile_family = candidate.parameters[PARAM_MR] << 8 |
+                                candidate.parameters[PARAM_NR_VECTORS] << 1 |
+                                candidate.parameters[PARAM_PREDECODE];
+        candidate.cost = cpu_cost_model(&kernels[0], batch);
+        TRY(search_space_add(out, candidate, name_of(&kernels[0], candidate.parameters)));
     }
     search_space_sort(out);
     return OK;
 }
 
-candidate_t cpu_untuned(const problem_t *subject) {
+candidate_t cpu_untuned(const problem_t *problem) {
     return (candidate_t){.name = UNTUNED_NAME,
                          .cost = UNTUNED_COST,
-                         .parameters = {[TILE_ROWS] = 1,
-                                        [TILE_VECTORS] = PANEL_N / subject->arch->cpu->lanes,
-                                        [TASK_ROWS] = 16,
-                                        [STAGE_KIBIBYTES] = 16,
-                                        [SEGMENT_LIMIT] = 32}};
+                         .parameters = {[PARAM_MR] = 1,
+                                        [PARAM_NR_VECTORS] = PANEL_N / problem->arch->cpu->lanes,
+                                        [PARAM_MC] = 16,
+                                        [PARAM_KC_KIB] = 16,
+                                        [PARAM_MAX_SEGMENT_K] = 32}};
 }
 
-candidate_t cpu_fallback(const problem_t *subject) {
-    candidate_t point = cpu_untuned(subject);
-    snprintf(point.name, sizeof point.name, "fallback");
-    point.parameters[TILE_ROWS] = 2;
-    point.parameters[TILE_VECTORS] = 1;
-    point.parameters[STAGED] = true;
-    return point;
+candidate_t cpu_fallback(const problem_t *problem) {
+    candidate_t candidate = cpu_untuned(problem);
+    snprintf(candidate.name, sizeof candidate.name, "fallback");
+    candidate.parameters[PARAM_MR] = 2;
+    candidate.parameters[PARAM_NR_VECTORS] = 1;
+    candidate.parameters[PARAM_PREDECODE] = true;
+    return candidate;
 }

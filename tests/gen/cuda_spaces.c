@@ -5,13 +5,13 @@
 #include "tests/support/unit.h"
 #include "tuner/verify/pairwise.h"
 
-static status_t check_space(const problem_t *subject, size_t batch) {
+static status_t check_space(const problem_t *problem, size_t batch) {
     SCOPED(search_space_free) search_space_t space = {0};
-    TRY(cuda_generator.search_space(subject, batch, &space));
+    TRY(cuda_generator.search_space(problem, batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tiling fits");
     cuda_kernel_t kernels[MAX_PARTS];
-    for (size_t i = cuda_kernels(subject, &space.candidates[0], kernels); i-- > 0;) {
+    for (size_t i = cuda_kernels(problem, &space.candidates[0], kernels); i-- > 0;) {
         const cuda_kernel_t *part = &kernels[i];
         const cuda_instruction_t best =
             tensor_core_operands(&part->shape.encoding, &part->activations, part->x_type,
@@ -29,15 +29,15 @@ static status_t check_problems(void *context, size_t first, size_t last) {
     static const size_t batches[] = {1, 16, 64, 512};
     for (size_t i = first; i < last; i++) {
         for (size_t j = 0; j < COUNT_OF(batches); j++) {
-            problem_t subject = ((const problem_t *)context)[i];
+            problem_t problem = ((const problem_t *)context)[i];
             const size_t *shape = shapes[(i + j) % COUNT_OF(shapes)];
-            subject.n = shape[0];
-            subject.k = shape[1];
-            subject.arch = &cuda_architectures[(i / 7 + j) % 7];
-            short_name_t name = format_storage_name(&subject.format);
+            problem.n = shape[0];
+            problem.k = shape[1];
+            problem.arch = &cuda_architectures[(i / 7 + j) % 7];
+            short_name_t name = format_storage_name(&problem.format);
             name_append(&name, " at %zu x %zu, M = %zu, on %s", shape[0], shape[1], batches[j],
-                        subject.arch->name);
-            TRY(with_context(name.text, check_space(&subject, batches[j])));
+                        problem.arch->name);
+            TRY(with_context(name.text, check_space(&problem, batches[j])));
         }
     }
     return OK;

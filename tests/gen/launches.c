@@ -8,13 +8,13 @@
 #include "weights/layout/packer.h"
 
 static void samples_spread_from_the_first_tile_to_the_ragged_one(void **state) {
-    for (size_t columns = 1; columns < 3000; columns += 37) {
-        const tile_subset_t sample = tile_subset_of(16, columns, 100);
+    for (size_t n = 1; n < 3000; n += 37) {
+        const tile_subset_t sample = tile_subset_of(16, n, 100);
         size_t tiles = 0;
-        for (size_t column = 0; column < columns; column += 16)
-            tiles += tile_subset_has(&sample, column);
-        assert_int_equal(tiles, min_size(divide_up(columns, 16), 6));
-        assert_true(tile_subset_has(&sample, 0) && tile_subset_has(&sample, columns - 1));
+        for (size_t channel = 0; channel < n; channel += 16)
+            tiles += tile_subset_has(&sample, channel);
+        assert_int_equal(tiles, min_size(divide_up(n, 16), 6));
+        assert_true(tile_subset_has(&sample, 0) && tile_subset_has(&sample, n - 1));
     }
     /* Tiles 0, 4 and 9 of 64 columns, by a step with two row tiles, three splits and 32 columns. */
     const tile_subset_t sample = tile_subset_of(64, 600, 1);
@@ -24,7 +24,7 @@ static void samples_spread_from_the_first_tile_to_the_ragged_one(void **state) {
                          task < 12 || (task >= 48 && task < 60) || task >= 108);
 }
 
-static void workspace_counts_each_plan_for_the_rows_that_it_serves(void **state) {
+static void workspace_counts_each_plan_for_the_tokens_that_it_serves(void **state) {
     const opscope_plan few = {.largest_m = 2, .row_multiple = 1, .workspace_per_row = 1000};
     const opscope_plan some = {.largest_m = 20, .row_multiple = 1};
     const opscope_plan many = {.row_multiple = 1, .workspace_per_row = 10};
@@ -86,34 +86,35 @@ static void only_misaligned_rows_are_realigned(void **state) {
     }
 }
 
-/* Compares the oracle's own answers for the rows of small integers and of extremes, but with one
- * output off by a fraction of itself. */
-static status_t compare_spoiled(const expected_outputs_t *known, size_t row, double fraction,
-                                unsigned bits) {
+/* Compares the oracle's own outputs for the synthetic tokens, but with one of them off by a
+ * fraction of itself. */
+static status_t compare_with_error(const expected_outputs_t *expected_outputs, size_t token,
+                                   double fraction, unsigned bits) {
     enum { M = 4, N = 3 };
     float y[M * N];
     for (size_t i = 0; i < COUNT_OF(y); i++)
-        y[i] = (float)(known->products[i] * (i == row * N + 1 ? 1 + fraction : 1));
-    return expected_outputs_compare(known, &(test_call_t){.m = M}, bits, y);
+        y[i] = (float)(expected_outputs->products[i] * (i == token * N + 1 ? 1 + fraction : 1));
+    return expected_outputs_compare(expected_outputs, &(test_call_t){.m = M}, bits, y);
 }
 
 static void narrow_sums_are_allowed_their_own_error_and_no_more(void **state) {
     const format_t fp8 = format_named("fp8-e4m3");
-    activations_t rounding;
+    activations_t activations;
     SCOPED(encoded_free) encoded_t tensor = {0};
-    SCOPED(expected_outputs_free) expected_outputs_t known = {0};
-    assert_ok(activations_parse("fp8", &rounding));
+    SCOPED(expected_outputs_free) expected_outputs_t expected_outputs = {0};
+    assert_ok(activations_parse("fp8", &activations));
     assert_ok(synthetic_weights(&fp8, 3, 128, &tensor));
-    assert_ok(expected_outputs_for_synthetic(&tensor, &rounding, OPSCOPE_F32, &known));
+    assert_ok(
+        expected_outputs_for_synthetic(&tensor, &activations, OPSCOPE_F32, &expected_outputs));
     /* The largest X by the largest W, where nothing cancels. */
-    assert_ok(compare_spoiled(&known, 2, 0, 24));
-    assert_int_equal(compare_spoiled(&known, 2, 0x1p-11, 24), CHECK_FAILED);
-    assert_ok(compare_spoiled(&known, 2, 0x1p-11, 13));
-    assert_int_equal(compare_spoiled(&known, 2, 0x1p-9, 13), CHECK_FAILED);
+    assert_ok(compare_with_error(&expected_outputs, 2, 0, 24));
+    assert_int_equal(compare_with_error(&expected_outputs, 2, 0x1p-11, 24), CHECK_FAILED);
+    assert_ok(compare_with_error(&expected_outputs, 2, 0x1p-11, 13));
+    assert_int_equal(compare_with_error(&expected_outputs, 2, 0x1p-9, 13), CHECK_FAILED);
 }
 
 static void estimates_follow_what_limits_a_kernel(void **state) {
-    const gpu_traits_t card = {"", 100, 2048, 99 << 10, 100 << 10, 1e9, 1e12, 4e12, 128, 512};
+    const gpu_traits_t gpu = {"", 100, 2048, 99 << 10, 100 << 10, 1e9, 1e12, 4e12, 128, 512};
     /* It streams 100 MB of weights, and does nothing else. */
     const step_profile_t stream = {.blocks = 1000,
                                    .m_tiles = 1,
@@ -121,7 +122,7 @@ static void estimates_follow_what_limits_a_kernel(void **state) {
                                    .resources.registers = 64,
                                    .counters = {.blocks = 2, .sectors_read = 6250},
                                    .weight_traffic.sectors = 6250};
-    const step_estimate_t plain = estimate_step(&stream, &card);
+    const step_estimate_t plain = estimate_step(&stream, &gpu);
     assert_true(plain.resident_blocks == 4 && plain.waves == 3);
     assert_true(fabs(plain.limits[LIMIT_DRAM] / 1e-4 - 1) < 1e-9);
     assert_true(plain.seconds > 1e-4 && plain.seconds < 1.05e-4);
@@ -133,9 +134,9 @@ static void estimates_follow_what_limits_a_kernel(void **state) {
     changed[3].counters.instructions[PTXSIM_CONTROL] = 1 << 15;
     changed[3].resources.spill_load_bytes = 2048;
     for (size_t i = 0; i < COUNT_OF(changed); i++)
-        assert_true(estimate_step(&changed[i], &card).seconds > 3 * plain.seconds);
+        assert_true(estimate_step(&changed[i], &gpu).seconds > 3 * plain.seconds);
     changed[0].shared_bytes = 60 << 10;
-    assert_int_equal(estimate_step(&changed[0], &card).waves, 10);
+    assert_int_equal(estimate_step(&changed[0], &gpu).waves, 10);
 }
 
 /* Against ggml's Q4_K, Q6_K, Q4_0 and Q8_0. Time at small M is that of reading the weights. */
@@ -163,7 +164,7 @@ static void packed_scales_stay_small(void **state) {
 const struct CMUnitTest launch_tests[] = {
     cmocka_unit_test(packed_scales_stay_small),
     cmocka_unit_test(samples_spread_from_the_first_tile_to_the_ragged_one),
-    cmocka_unit_test(workspace_counts_each_plan_for_the_rows_that_it_serves),
+    cmocka_unit_test(workspace_counts_each_plan_for_the_tokens_that_it_serves),
     cmocka_unit_test(only_misaligned_rows_are_realigned),
     cmocka_unit_test(narrow_sums_are_allowed_their_own_error_and_no_more),
     cmocka_unit_test(estimates_follow_what_limits_a_kernel),

@@ -15,26 +15,27 @@ static bool is_native(const architecture_t *arch) {
 }
 
 /* Roughly how long it takes to compile, and to verify under an emulator. */
-static unsigned bulk(const candidate_t *point) {
-    const unsigned *values = point->parameters;
-    return (values[TILE_ROWS] + 2) * values[TILE_VECTORS] * values[SEGMENT_LIMIT] +
-           values[TASK_ROWS];
+static unsigned compile_cost(const candidate_t *candidate) {
+    const unsigned *values = candidate->parameters;
+    return (values[PARAM_MR] + 2) * values[PARAM_NR_VECTORS] * values[PARAM_MAX_SEGMENT_K] +
+           values[PARAM_MC];
 }
 
-/* A random tile; or, to save time, on most turns of what is not AVX2, the least of several. */
-static status_t pick_tile(const problem_t *subject, rng_t *random, candidate_t *point,
+/* A random tile. To save time, all but AVX2 mostly take the cheapest of several. */
+static status_t pick_tile(const problem_t *problem, rng_t *random, candidate_t *candidate,
                           size_t *batch) {
     static const size_t batches[] = {1, 3, 8, 64, 512};
     *batch = batches[random_below(random, COUNT_OF(batches))];
     SCOPED(search_space_free) search_space_t space = {0};
-    TRY(cpu_generator.search_space(subject, *batch, &space));
+    TRY(cpu_generator.search_space(problem, *batch, &space));
     if (space.count == 0)
         return FAIL(CHECK_FAILED, "no tile fits M = %zu", *batch);
-    const bool is_free = strcmp(subject->arch->name, "avx2") == 0 || random_below(random, 8) == 0;
-    for (size_t draw = 0; draw < (is_free ? 1 : 8); draw++) {
+    const bool takes_any_tile =
+        strcmp(problem->arch->name, "avx2") == 0 || random_below(random, 8) == 0;
+    for (size_t draw = 0; draw < (takes_any_tile ? 1 : 8); draw++) {
         const candidate_t *drawn = &space.candidates[random_below(random, space.count)];
-        if (draw == 0 || bulk(drawn) < bulk(point))
-            *point = *drawn;
+        if (draw == 0 || compile_cost(drawn) < compile_cost(candidate))
+            *candidate = *drawn;
     }
     return OK;
 }
@@ -44,69 +45,70 @@ static status_t verify_problems(void *context, size_t first, size_t last) {
     for (size_t i = first; i < last; i++) {
         SCOPED(rig_close) rig_t cpu = {0};
         TRY(rig_open_for(problems[i].arch, &cpu));
-        candidate_t point = {0};
+        candidate_t candidate = {0};
         size_t batch;
-        TRY(pick_tile(&problems[i], &(rng_t){i}, &point, &batch));
-        TRY(verify_candidate(&cpu, &problems[i], &point, batch));
+        TRY(pick_tile(&problems[i], &(rng_t){i}, &candidate, &batch));
+        TRY(verify_candidate(&cpu, &problems[i], &candidate, batch));
     }
     return OK;
 }
 
 enum { MAX_ARCHITECTURES = 8 };
 
-static size_t list_architectures(bool only_native, const architecture_t **found) {
+static size_t list_architectures(bool only_native, const architecture_t **out) {
     size_t count = 0;
     for (const architecture_t *arch = cpu_architectures; arch->name; arch++)
         if (only_native ? is_native(arch) : can_try(arch))
-            found[count++] = arch;
+            out[count++] = arch;
     return count;
 }
 
-/* What each instruction set must meet: every value map; every operand class with each way to
- * decode, dense and 2:4; and every way to scale, to read X and to round it. */
+/* What each instruction set must cover: every value map; every operand class with each way to
+ * decode, dense and 2:4; and every way to scale, to read X and to quantize it. */
 enum { TRAITS = 5, TRAIT_VALUES = 1 << 14 };
 typedef bool trait_set_t[TRAITS][TRAIT_VALUES];
 
-static size_t new_traits(trait_set_t met, problem_t subject, const architecture_t *arch,
+static size_t new_traits(trait_set_t covered, problem_t problem, const architecture_t *arch,
                          bool mark) {
-    subject.arch = arch;
-    const candidate_t any = cpu_untuned(&subject);
-    kernel_t parts[MAX_PARTS];
-    kernels_of(&subject, &any, parts);
-    const encoding_t *axes = &parts->shape.encoding;
+    problem.arch = arch;
+    const candidate_t any = cpu_untuned(&problem);
+    cpu_kernel_t parts[MAX_PARTS];
+    cpu_kernels(&problem, &any, parts);
+    const encoding_t *encoding = &parts->shape.encoding;
     const size_t is_float = parts->operands == FLOAT_OPERANDS;
-    const size_t traits[TRAITS] = {axes->map | axes->ternary << 2 | parts->layout.table_bytes << 3 |
-                                       (axes->bits + 8 * axes->exponent_bits) << 6,
-                                   axes->map | parts->layout.table << 2 | parts->operands << 4 |
-                                       axes->sparse << 7 | is_wide_float(axes) << 8,
-                                   is_float | axes->offsets << 1 | axes->scale_type << 3,
-                                   is_float | axes->gathered << 1 | axes->column_scaled << 2 |
-                                       (subject.format.structure == STRUCTURE_OUTLIERS) << 3,
-                                   subject.activations.kind | subject.io_type << 2};
+    const size_t traits[TRAITS] = {
+        encoding->map | encoding->ternary << 2 | parts->layout.table_bytes << 3 |
+            (encoding->bits + 8 * encoding->exponent_bits) << 6,
+        encoding->map | parts->layout.table << 2 | parts->operands << 4 | encoding->sparse << 7 |
+            is_wide_float(encoding) << 8,
+        is_float | encoding->offsets << 1 | encoding->scale_type << 3,
+        is_float | encoding->gathered << 1 | encoding->column_scaled << 2 |
+            (problem.format.structure == STRUCTURE_OUTLIERS) << 3,
+        problem.activations.kind | problem.io_type << 2};
     size_t count = 0;
     for (size_t i = 0; i < TRAITS; i++) {
         assert_true(traits[i] < TRAIT_VALUES);
-        count += !met[i][traits[i]];
-        met[i][traits[i]] |= mark;
+        count += !covered[i][traits[i]];
+        covered[i][traits[i]] |= mark;
     }
     return count;
 }
 
 /* Those that --arch can name here, which leaves out the other family's portable one. */
-static size_t list_named_architectures(const architecture_t **found) {
+static size_t list_named_architectures(const architecture_t **out) {
     size_t count = 0;
     for (const architecture_t *arch = cpu_architectures; arch->name; arch++)
         if (can_try(arch) && target_architecture(&cpu_target, arch->name) == arch)
-            found[count++] = arch;
+            out[count++] = arch;
     return count;
 }
 
 /* With default activations, on a ragged shape. */
 static problem_t named_problem(size_t index, const architecture_t *arch) {
-    problem_t subject = {family(index), 19, 133, .arch = arch};
-    assert_ok(activations_parse(is_integer_valued(&subject.format.base) ? "int8" : "float",
-                                &subject.activations));
-    return subject;
+    problem_t problem = {family(index), 19, 133, .arch = arch};
+    assert_ok(activations_parse(is_integer_valued(&problem.format.base) ? "int8" : "float",
+                                &problem.activations));
+    return problem;
 }
 
 /* In the sample, each format meets two of six instruction sets. */
@@ -121,30 +123,30 @@ static void every_format_verifies_on_every_instruction_set(void **state) {
     assert_ok(parallel_ranges(count, 1, verify_problems, problems));
 }
 
-/* Each problem goes to the instruction set that it has most to show beyond the named formats, and
- * is then repeated on any that still lacks one of its traits. Returns the new count. */
+/* Each problem goes to the instruction set where it covers the most new traits, and is then
+ * repeated on any that still lacks one of its traits. Returns the new count. */
 static size_t share_among_architectures(problem_t problems[MAX_PAIRWISE_PROBLEMS], size_t count) {
-    static trait_set_t met[MAX_ARCHITECTURES];
+    static trait_set_t covered[MAX_ARCHITECTURES];
     const architecture_t *archs[MAX_ARCHITECTURES] = {0};
     const size_t arch_count = list_named_architectures(archs);
     for (size_t a = 0; a < arch_count; a++)
         for (size_t i = 0; i < COUNT_OF(families); i++)
-            new_traits(met[a], named_problem(i, archs[a]), archs[a], true);
+            new_traits(covered[a], named_problem(i, archs[a]), archs[a], true);
     for (size_t i = 0; i < count; i++) {
-        size_t best = 0, most = 0;
+        size_t best = 0, best_gain = 0;
         for (size_t turn = i + arch_count; turn > i; turn--) {
             const size_t a = turn % arch_count,
-                         gain = new_traits(met[a], problems[i], archs[a], false);
-            best = gain >= most ? a : best;
-            most = max_size(most, gain);
+                         gain = new_traits(covered[a], problems[i], archs[a], false);
+            best = gain >= best_gain ? a : best;
+            best_gain = max_size(best_gain, gain);
         }
         problems[i].arch = archs[best];
-        new_traits(met[best], problems[i], archs[best], true);
+        new_traits(covered[best], problems[i], archs[best], true);
     }
     size_t total = count;
     for (size_t i = 0; i < count * arch_count; i++) {
         const size_t a = i / count;
-        if (!new_traits(met[a], problems[i % count], archs[a], true))
+        if (!new_traits(covered[a], problems[i % count], archs[a], true))
             continue;
         assert_true(total < MAX_PAIRWISE_PROBLEMS);
         problems[total] = problems[i % count];
@@ -183,22 +185,22 @@ static void awkward_shapes_get_right_kernels(void **state) {
     assert_ok(parallel_ranges(COUNT_OF(problems), 1, verify_problems, problems));
 }
 
-/* Four runs of 5, 6 or 7 panels overlap in different ways, and the last span of a row ends 1 to 3
- * blocks past it. Weights end at a guard page. */
-static void runs_and_spans_may_overshoot(void **state) {
+/* Four streams of 5, 6 or 7 panels overlap in different ways, and the last span ends 1 to 3 blocks
+ * past K. Weights end at a guard page. */
+static void streams_may_overlap_and_spans_pass_k(void **state) {
     static const char *const formats[] = {"int4", "int8", "ternary-g256"};
     const architecture_t *archs[MAX_ARCHITECTURES];
     list_architectures(true, archs);
     SCOPED(rig_close) rig_t cpu = {0};
     assert_ok(rig_open_for(archs[0], &cpu));
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        problem_t subject = {format_named(formats[i]), 65 + 20 * i, 129 + 40 * i, .arch = archs[0]};
-        assert_ok(activations_parse("int8-row", &subject.activations));
-        candidate_t point = cpu_untuned(&subject);
-        point.parameters[TILE_VECTORS] = archs[0]->cpu->lanes == PANEL_N ? 4 : 8;
-        point.parameters[SEGMENT_LIMIT] = MAX_SPAN_K;
-        point.parameters[STAGED] = i != 1;
-        assert_ok(verify_candidate(&cpu, &subject, &point, 3));
+        problem_t problem = {format_named(formats[i]), 65 + 20 * i, 129 + 40 * i, .arch = archs[0]};
+        assert_ok(activations_parse("int8-row", &problem.activations));
+        candidate_t candidate = cpu_untuned(&problem);
+        candidate.parameters[PARAM_NR_VECTORS] = archs[0]->cpu->lanes == PANEL_N ? 4 : 8;
+        candidate.parameters[PARAM_MAX_SEGMENT_K] = MAX_SPAN_K;
+        candidate.parameters[PARAM_PREDECODE] = i != 1;
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 3));
     }
 }
 
@@ -211,18 +213,18 @@ static const architecture_t *open_avx512(rig_t *cpu) {
     return arch;
 }
 
-static kernel_t first_kernel(const problem_t *task, const candidate_t *point) {
-    kernel_t parts[MAX_PARTS];
-    kernels_of(task, point, parts);
+static cpu_kernel_t first_kernel(const problem_t *problem, const candidate_t *candidate) {
+    cpu_kernel_t parts[MAX_PARTS];
+    cpu_kernels(problem, candidate, parts);
     return parts[0];
 }
 
-/* Stages of 4 KiB hold a few spans, so a run may be part of a stage, all of it, or part of its
- * scale's columns, and the row ends within one. */
-static void deferred_scales_verify_across_runs_and_stages(void **state) {
+/* A KC block of 4 KiB holds a few spans, so a partial sum may cover part of it, all of it, or part
+ * of its scale's range, and K ends within one. */
+static void deferred_scales_verify_across_flushes_and_kc_blocks(void **state) {
     static const struct {
         const char *format, *activations;
-        unsigned segment_limit;
+        unsigned max_segment_k;
         deferred_scale_t deferred;
     } cases[] = {{"int4-g32", "int8", 32, NO_SCALE_DEFERRED},
                  {"int8", "int8-row", 32, X_SCALE_DEFERRED},
@@ -239,32 +241,33 @@ static void deferred_scales_verify_across_runs_and_stages(void **state) {
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         if (!is_sampled(i, 3))
             continue;
-        problem_t task = {format_named(cases[i / 2].format), 21, 650, .arch = arch};
-        assert_ok(activations_parse(cases[i / 2].activations, &task.activations));
-        const candidate_t point = {.parameters = {[TILE_ROWS] = 2,
-                                                  [TILE_VECTORS] = 2,
-                                                  [TASK_ROWS] = 16,
-                                                  [STAGED] = i % 2,
-                                                  [STAGE_KIBIBYTES] = 4,
-                                                  [SEGMENT_LIMIT] = cases[i / 2].segment_limit,
-                                                  [PREFETCH_BYTES] = NEXT_STAGE}};
-        assert_true(first_kernel(&task, &point).has_partial_sums);
-        assert_int_equal(first_kernel(&task, &point).deferred, cases[i / 2].deferred);
-        assert_ok(verify_candidate(&cpu, &task, &point, 5));
+        problem_t problem = {format_named(cases[i / 2].format), 21, 650, .arch = arch};
+        assert_ok(activations_parse(cases[i / 2].activations, &problem.activations));
+        const candidate_t candidate = {
+            .parameters = {[PARAM_MR] = 2,
+                           [PARAM_NR_VECTORS] = 2,
+                           [PARAM_MC] = 16,
+                           [PARAM_PREDECODE] = i % 2,
+                           [PARAM_KC_KIB] = 4,
+                           [PARAM_MAX_SEGMENT_K] = cases[i / 2].max_segment_k,
+                           [PARAM_PREFETCH_BYTES] = PACED_PREFETCH}};
+        assert_true(first_kernel(&problem, &candidate).has_partial_sums);
+        assert_int_equal(first_kernel(&problem, &candidate).deferred, cases[i / 2].deferred);
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 5));
     }
 }
 
-static candidate_t winograd_tile(unsigned rows, unsigned vectors) {
-    return (candidate_t){.parameters = {[TILE_ROWS] = rows,
-                                        [TILE_VECTORS] = vectors,
-                                        [TASK_ROWS] = 16,
-                                        [STAGED] = true,
-                                        [STAGE_KIBIBYTES] = 8,
-                                        [SEGMENT_LIMIT] = 128,
-                                        [PREFETCH_BYTES] = NEXT_STAGE}};
+static candidate_t winograd_tile(unsigned mr, unsigned nr_vectors) {
+    return (candidate_t){.parameters = {[PARAM_MR] = mr,
+                                        [PARAM_NR_VECTORS] = nr_vectors,
+                                        [PARAM_MC] = 16,
+                                        [PARAM_PREDECODE] = true,
+                                        [PARAM_KC_KIB] = 8,
+                                        [PARAM_MAX_SEGMENT_K] = 128,
+                                        [PARAM_PREFETCH_BYTES] = PACED_PREFETCH}};
 }
 
-/* With each scale that can cover its segments, and a row that ends within one. */
+/* With each scale that can cover its segments, and a K that ends within one. */
 static void winograd_kernels_verify_and_lead_the_space(void **state) {
     static const char *const cases[][2] = {{"ternary", "int8-b256"},
                                            {"ternary", "int8-row"},
@@ -273,47 +276,47 @@ static void winograd_kernels_verify_and_lead_the_space(void **state) {
     SCOPED(rig_close) rig_t cpu = {0};
     const architecture_t *arch = open_avx512(&cpu);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        problem_t task = {format_named(cases[i][0]), 21, 650, .arch = arch};
-        assert_ok(activations_parse(cases[i][1], &task.activations));
-        const candidate_t point = winograd_tile(2 + i % 2, 2);
-        assert_true(first_kernel(&task, &point).winograd);
-        assert_ok(verify_candidate(&cpu, &task, &point, 5));
+        problem_t problem = {format_named(cases[i][0]), 21, 650, .arch = arch};
+        assert_ok(activations_parse(cases[i][1], &problem.activations));
+        const candidate_t candidate = winograd_tile(2 + i % 2, 2);
+        assert_true(first_kernel(&problem, &candidate).winograd);
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 5));
 
-        task.n = task.k = 4096;
+        problem.n = problem.k = 4096;
         SCOPED(search_space_free) search_space_t space = {0};
-        assert_ok(cpu_generator.search_space(&task, 64, &space));
-        assert_true(first_kernel(&task, &space.candidates[0]).winograd);
+        assert_ok(cpu_generator.search_space(&problem, 64, &space));
+        assert_true(first_kernel(&problem, &space.candidates[0]).winograd);
     }
 }
 
-/* X has 127 and -127 in every share from none to all, so that it is clipped with either sign. Among
- * the rows of W, each meets every code in its own column and in its partner's. */
+/* X has 127 and -127 in every proportion, so that it is clipped with either sign. Across the
+ * channels, each activation meets every code at its own k and at its partner's. */
 static void winograd_sums_are_exact_at_the_extremes(void **state) {
     enum { N = 18, K = 9 * 128 };
     SCOPED(rig_close) rig_t cpu = {0};
-    problem_t task = {format_named("ternary"), N, K, .arch = open_avx512(&cpu)};
-    assert_ok(activations_parse("int8-row", &task.activations));
+    problem_t problem = {format_named("ternary"), N, K, .arch = open_avx512(&cpu)};
+    assert_ok(activations_parse("int8-row", &problem.activations));
     rng_t random = {1};
-    float x[K], wanted[N] = {0};
-    for (size_t col = 0; col < K; col++) {
+    float x[K], expected[N] = {0};
+    for (size_t k = 0; k < K; k++) {
         const int magnitude = random_below(&random, 4) ? 127 : 126;
-        x[col] = (float)(random_below(&random, 8) < col / 128 ? magnitude : -magnitude);
+        x[k] = (float)(random_below(&random, 8) < k / 128 ? magnitude : -magnitude);
     }
     SCOPED(encoded_free) encoded_t tensor = {0};
-    assert_ok(encoded_create(&task.format, N, K, &tensor));
-    for (size_t row = 0; row < N; row++) {
-        tensor.parts[0].scales[row] = 1;
-        for (size_t col = 0; col < K; col++) {
-            const size_t code = row >= 9         ? random_below(&random, 3)
-                                : col % 128 < 64 ? row % 3
-                                                 : row / 3;
-            tensor.parts[0].codes[row * K + col] = (uint8_t)code;
-            wanted[row] += x[col] * ((float)code - 1);
+    assert_ok(encoded_create(&problem.format, N, K, &tensor));
+    for (size_t channel = 0; channel < N; channel++) {
+        tensor.parts[0].scales[channel] = 1;
+        for (size_t k = 0; k < K; k++) {
+            const size_t code = channel >= 9   ? random_below(&random, 3)
+                                : k % 128 < 64 ? channel % 3
+                                               : channel / 3;
+            tensor.parts[0].codes[channel * K + k] = (uint8_t)code;
+            expected[channel] += x[k] * ((float)code - 1);
         }
     }
-    const candidate_t point = winograd_tile(2, 2);
-    assert_true(first_kernel(&task, &point).winograd);
-    assert_ok(expect_exactly(&cpu, &task, &point, &tensor, x, wanted));
+    const candidate_t candidate = winograd_tile(2, 2);
+    assert_true(first_kernel(&problem, &candidate).winograd);
+    assert_ok(expect_exactly(&cpu, &problem, &candidate, &tensor, x, expected));
 }
 
 /* Every layout and length of table that dequantize/lut_permute.h takes. */
@@ -324,10 +327,10 @@ static void permuted_tables_verify(void **state) {
     SCOPED(rig_close) rig_t cpu = {0};
     const architecture_t *arch = open_avx512(&cpu);
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        const problem_t task = {format_named(formats[i]), 21, 133, .arch = arch};
-        const candidate_t point = cpu_untuned(&task);
-        assert_true(first_kernel(&task, &point).permutes_table);
-        assert_ok(verify_candidate(&cpu, &task, &point, 2));
+        const problem_t problem = {format_named(formats[i]), 21, 133, .arch = arch};
+        const candidate_t candidate = cpu_untuned(&problem);
+        assert_true(first_kernel(&problem, &candidate).permutes_table);
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 2));
     }
 }
 
@@ -336,32 +339,32 @@ static void float_sums_take_their_groups_scales(void **state) {
     SCOPED(rig_close) rig_t cpu = {0};
     const architecture_t *arch = open_avx512(&cpu);
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        const problem_t task = {format_named(formats[i]), 21, 300, .arch = arch};
-        candidate_t point = cpu_untuned(&task);
-        point.parameters[TILE_ROWS] = 1 + i % 2;
-        point.parameters[TILE_VECTORS] = 2;
-        assert_true(first_kernel(&task, &point).scales_sums);
-        assert_ok(verify_candidate(&cpu, &task, &point, 3));
+        const problem_t problem = {format_named(formats[i]), 21, 300, .arch = arch};
+        candidate_t candidate = cpu_untuned(&problem);
+        candidate.parameters[PARAM_MR] = 1 + i % 2;
+        candidate.parameters[PARAM_NR_VECTORS] = 2;
+        assert_true(first_kernel(&problem, &candidate).scale_after_sum);
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 3));
     }
 }
 
-/* Multiplies one row of X by a tensor on each architecture, directly and staged, and checks Y. */
+/* Multiplies one token by a tensor on each architecture, with and without predecoding. */
 static void expect_product(const encoded_t *tensor, const char *activation_type, const float *x,
-                           const float *wanted) {
+                           const float *expected) {
     const architecture_t *archs[MAX_ARCHITECTURES];
     for (size_t i = 2 * list_architectures(false, archs); i-- > 0;) {
         SCOPED(rig_close) rig_t cpu = {0};
         assert_ok(rig_open_for(archs[i / 2], &cpu));
-        problem_t subject = {tensor->format, tensor->rows, tensor->cols, .arch = archs[i / 2]};
-        assert_ok(activations_parse(activation_type, &subject.activations));
+        problem_t problem = {tensor->format, tensor->rows, tensor->cols, .arch = archs[i / 2]};
+        assert_ok(activations_parse(activation_type, &problem.activations));
         SCOPED(search_space_free) search_space_t space = {0};
-        assert_ok(cpu_generator.search_space(&subject, i % 2 ? 1 : 512, &space));
-        candidate_t point = space.candidates[0];
-        if (!is_native(subject.arch)) { /* a small tile has the same sums */
-            point.parameters[TILE_ROWS] = i % 2 ? 1 : 2;
-            point.parameters[TILE_VECTORS] = 1;
+        assert_ok(cpu_generator.search_space(&problem, i % 2 ? 1 : 512, &space));
+        candidate_t candidate = space.candidates[0];
+        if (!is_native(problem.arch)) { /* a small tile has the same sums */
+            candidate.parameters[PARAM_MR] = i % 2 ? 1 : 2;
+            candidate.parameters[PARAM_NR_VECTORS] = 1;
         }
-        assert_ok(expect_exactly(&cpu, &subject, &point, tensor, x, wanted));
+        assert_ok(expect_exactly(&cpu, &problem, &candidate, tensor, x, expected));
     }
 }
 
@@ -373,18 +376,18 @@ static void integer_sums_never_saturate(void **state) {
     multiply_integer_extremes(expect_product);
 }
 
-static void expect_caught(const rig_t *cpu, const problem_t *subject, const candidate_t *point,
+static void expect_caught(const rig_t *cpu, const problem_t *problem, const candidate_t *candidate,
                           const char *old, const char *replacement, const char *complaint) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     plant_fault(old, replacement);
-    const status_t outcome = verify_candidate(cpu, subject, point, 2);
+    const status_t outcome = verify_candidate(cpu, problem, candidate, 2);
     plant_fault(NULL, NULL);
     if (outcome != CHECK_FAILED || !strstr(failure_message(), complaint))
         fail_msg("%s: %s", old, outcome == OK ? "not caught" : failure_message());
 }
 
-/* Each kernel is right as it stands, and wrong with one line of its prelude changed. */
-static void a_fault_in_any_prelude_is_caught(void **state) {
+/* Each kernel is right as it stands, and wrong with one line of its isa/ header changed. */
+static void a_fault_in_any_isa_header_is_caught(void **state) {
     static const struct {
         const char *arch, *format, *old, *replacement, *complaint;
     } faults[] = {
@@ -396,16 +399,16 @@ static void a_fault_in_any_prelude_is_caught(void **state) {
         {"neon", "lut4-g32,table-bytes=1", "\"tbl ", "\"udf 0; tbl ", "crashed"},
         {"neon-i8mm", "int8", "\"smmla ", "\"usmmla ", "Y["}};
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
-        problem_t subject = {format_named(faults[i].format), 20, 96,
+        problem_t problem = {format_named(faults[i].format), 20, 96,
                              .arch = target_architecture(&cpu_target, faults[i].arch)};
-        if (!can_try(subject.arch))
+        if (!can_try(problem.arch))
             continue;
-        assert_ok(activations_parse("int8", &subject.activations));
-        const candidate_t point = cpu_fallback(&subject);
+        assert_ok(activations_parse("int8", &problem.activations));
+        const candidate_t candidate = cpu_fallback(&problem);
         SCOPED(rig_close) rig_t cpu = {0};
-        assert_ok(rig_open_for(subject.arch, &cpu));
-        assert_ok(verify_candidate(&cpu, &subject, &point, 2));
-        expect_caught(&cpu, &subject, &point, faults[i].old, faults[i].replacement,
+        assert_ok(rig_open_for(problem.arch, &cpu));
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 2));
+        expect_caught(&cpu, &problem, &candidate, faults[i].old, faults[i].replacement,
                       faults[i].complaint);
     }
 }
@@ -419,25 +422,26 @@ static void emulators_catch_stray_accesses(void **state) {
         {"packed_x_block *packed_x = launch->output;",
          "packed_x_block *packed_x = launch->output; *(volatile u8 *)launch->input = 0;"}};
     for (size_t i = 0; i < COUNT_OF(archs); i++) {
-        const problem_t subject = {format_named("f16"), 17, 40,
+        const problem_t problem = {format_named("f16"), 17, 40,
                                    .arch = target_architecture(&cpu_target, archs[i])};
-        const candidate_t point = cpu_fallback(&subject);
+        const candidate_t candidate = cpu_fallback(&problem);
         SCOPED(rig_close) rig_t cpu = {0};
-        assert_ok(rig_open_emulated(subject.arch, &cpu));
-        assert_ok(verify_candidate(&cpu, &subject, &point, 2));
+        assert_ok(rig_open_emulated(problem.arch, &cpu));
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 2));
         for (size_t j = 0; j < COUNT_OF(faults); j++)
-            expect_caught(&cpu, &subject, &point, faults[j][0], faults[j][1], "Segmentation fault");
+            expect_caught(&cpu, &problem, &candidate, faults[j][0], faults[j][1],
+                          "Segmentation fault");
     }
 }
 
 const struct CMUnitTest kernel_tests[] = {
     cmocka_unit_test(emulators_catch_stray_accesses),
-    cmocka_unit_test(a_fault_in_any_prelude_is_caught),
+    cmocka_unit_test(a_fault_in_any_isa_header_is_caught),
     cmocka_unit_test(every_pair_of_axes_agrees_with_the_oracle),
     cmocka_unit_test(every_format_verifies_on_every_instruction_set),
     cmocka_unit_test(awkward_shapes_get_right_kernels),
-    cmocka_unit_test(runs_and_spans_may_overshoot),
-    cmocka_unit_test(deferred_scales_verify_across_runs_and_stages),
+    cmocka_unit_test(streams_may_overlap_and_spans_pass_k),
+    cmocka_unit_test(deferred_scales_verify_across_flushes_and_kc_blocks),
     cmocka_unit_test(winograd_kernels_verify_and_lead_the_space),
     cmocka_unit_test(winograd_sums_are_exact_at_the_extremes),
     cmocka_unit_test(permuted_tables_verify),

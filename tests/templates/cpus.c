@@ -9,10 +9,10 @@ extern const embedded_file_t embedded_stand_in[];
 
 enum { STOOD_IN_FOR = OPSCOPE_CPU_AVX512 | OPSCOPE_CPU_AVX_VNNI };
 
-static _Thread_local const char *sound_text, *faulty_text;
+static _Thread_local const char *original_text, *faulty_text;
 
 void plant_fault(const char *old, const char *replacement) {
-    sound_text = old;
+    original_text = old;
     faulty_text = replacement;
 }
 
@@ -32,12 +32,12 @@ static status_t compile(const generated_plan_t *plan, size_t unit, const archite
         arch = target_architecture(&cpu_target, "avx2");
     }
     const char *rest = buffer_text(&plan->sources[unit]);
-    if (sound_text) {
-        const char *found = strstr(rest, sound_text);
-        if (!found)
-            return FAIL(BAD_INPUT, "the source no longer has '%s'", sound_text);
-        buffer_printf(&source, "%.*s%s", (int)(found - rest), rest, faulty_text);
-        rest = found + strlen(sound_text);
+    if (original_text) {
+        const char *match = strstr(rest, original_text);
+        if (!match)
+            return FAIL(BAD_INPUT, "the source no longer has '%s'", original_text);
+        buffer_printf(&source, "%.*s%s", (int)(match - rest), rest, faulty_text);
+        rest = match + strlen(original_text);
     }
     buffer_printf(&source, "%s", rest);
     TRY(buffer_status(&source));

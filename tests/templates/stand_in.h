@@ -1,4 +1,4 @@
-/* The AVX-512 and AVX-VNNI builtins that the preludes use, made of AVX2's. With this in front, a
+/* The AVX-512 and AVX-VNNI builtins that templates/c/isa uses, made of AVX2's. Behind this, a
  * kernel's own source runs where neither a CPU nor qemu has them. That proves its logic, and not
  * its object. tests/templates/stand_in_check.c holds each of these to SIMDe. */
 
@@ -51,10 +51,10 @@ STAND_IN unsigned long long top_bits_512(chars_512 bytes) {
 static __attribute__((noinline, unused, const)) floats_512 look_up_512(floats_512 low,
                                                                        ints_512 indices,
                                                                        floats_512 high) {
-    floats_512 found = {0};
+    floats_512 entries = {0};
     for (int i = 0; i < 16; i++)
-        found[i] = (indices[i] & 16 ? high : low)[indices[i] & 15];
-    return found;
+        entries[i] = (indices[i] & 16 ? high : low)[indices[i] & 15];
+    return entries;
 }
 
 STAND_IN floats_512 convert_512(shorts_256 h) {

@@ -1,4 +1,4 @@
-/* Compares unit/stand_in.h with SIMDe on random bytes. The exit status has a bit for each function
+/* Compares stand_in.h with SIMDe on random bytes. The exit status has a bit for each function
  * that differs. */
 #define SIMDE_NO_NATIVE
 #include <simde/x86/avx512/dpbusd.h>
@@ -13,10 +13,10 @@
 #include "tests/templates/stand_in.h"
 
 typedef union {
-    simde__m512i theirs;
-    simde__m256i their_halves[2];
-    simde__m256 their_floats[2];
-    simde__m128i their_quarters[4];
+    simde__m512i simde;
+    simde__m256i simde_halves[2];
+    simde__m256 simde_floats[2];
+    simde__m128i simde_quarters[4];
     chars_512 chars;
     shorts_512 shorts;
     shorts_256 halves;
@@ -38,22 +38,22 @@ int main(void) {
             (i < 64 ? a.bytes : b.bytes)[i % 64] = (seed = seed * 1664525 + 1013904223) >> 24;
         const any_t sums = {.ints = a.ints >> 2}, finite = {.shorts = a.shorts & ~0x400};
         for (int i = 0; i < 2; i++) {
-            picked.their_floats[i] =
-                simde_mm256_permutevar_ps(a.their_floats[i], b.their_halves[i]);
-            converted.their_floats[i] = simde_mm256_cvtph_ps(finite.their_quarters[i]);
+            picked.simde_floats[i] =
+                simde_mm256_permutevar_ps(a.simde_floats[i], b.simde_halves[i]);
+            converted.simde_floats[i] = simde_mm256_cvtph_ps(finite.simde_quarters[i]);
         }
         faults |= differ((any_t){.chars = shuffle_512(a.chars, b.chars)},
-                         (any_t){simde_mm512_shuffle_epi8(a.theirs, b.theirs)});
+                         (any_t){simde_mm512_shuffle_epi8(a.simde, b.simde)});
         faults |= 2 * differ((any_t){.shorts = pairs_512(a.chars, b.chars)},
-                             (any_t){simde_mm512_maddubs_epi16(a.theirs, b.theirs)});
+                             (any_t){simde_mm512_maddubs_epi16(a.simde, b.simde)});
         faults |= 4 * differ((any_t){.ints = dot_512(sums.ints, a.ints, b.ints)},
-                             (any_t){simde_mm512_dpbusd_epi32(sums.theirs, a.theirs, b.theirs)});
+                             (any_t){simde_mm512_dpbusd_epi32(sums.simde, a.simde, b.simde)});
         faults |= 8 * differ((any_t){.floats = permute_512(a.floats, b.ints)}, picked);
         faults |= 16 * differ((any_t){.floats = convert_512(finite.halves)}, converted);
         faults |=
             32 * differ((any_t){.floats = look_up_512(a.floats, b.ints, sums.floats)},
-                        (any_t){simde_mm512_permutex2var_epi32(a.theirs, b.theirs, sums.theirs)});
-        faults |= 64 * (top_bits_512(a.chars) != simde_mm512_movepi8_mask(a.theirs));
+                        (any_t){simde_mm512_permutex2var_epi32(a.simde, b.simde, sums.simde)});
+        faults |= 64 * (top_bits_512(a.chars) != simde_mm512_movepi8_mask(a.simde));
     }
     return faults;
 }

@@ -1,4 +1,4 @@
-/* The packed-weights file. */
+/* Writes the packed-weights file's sections and directory, and unpacks its records. */
 #include "weights/layout/packed_file.h"
 
 #include <string.h>
@@ -24,7 +24,7 @@ status_t weights_writer_add(weights_writer_t *writer, const packed_tensor_t *ten
     return OK;
 }
 
-static int compare_places(const void *a, const void *b) {
+static int compare_order(const void *a, const void *b) {
     const packed_tensor_t *left = a, *right = b;
     if (left->order != right->order)
         return left->order < right->order ? -1 : 1;
@@ -58,7 +58,7 @@ static weights_record_t make_record(const written_tensor_t *written, buffer_t *d
 }
 
 static status_t make_directory(weights_writer_t *writer, buffer_t *out) {
-    qsort(writer->written, writer->count, sizeof *writer->written, compare_places);
+    qsort(writer->written, writer->count, sizeof *writer->written, compare_order);
     buffer_extend(out, writer->count * sizeof(weights_record_t));
     for (size_t i = 0; i < writer->count; i++) {
         const weights_record_t record = make_record(&writer->written[i], out);
@@ -84,28 +84,28 @@ status_t weights_writer_add_directory(weights_writer_t *writer) {
 }
 
 status_t packer_of_record(const weights_file_t *file, const weights_record_t *record,
-                          const packer_t **how) {
-    return packer_find(weights_string(file, record->layout), how);
+                          const packer_t **packer) {
+    return packer_find(weights_string(file, record->layout), packer);
 }
 
 status_t format_of_record(const weights_file_t *file, const weights_record_t *record,
                           format_t *stored) {
-    const packer_t *how;
-    TRY(packer_of_record(file, record, &how));
+    const packer_t *packer;
+    TRY(packer_of_record(file, record, &packer));
     TRY(format_parse_storage(weights_string(file, record->storage), stored));
     if (!record->rows || !record->cols || record->rows > MAX_DIMENSION ||
         record->cols > MAX_DIMENSION || stored->inner_dim > MAX_DIMENSION ||
-        packed_size(how, stored, record->rows, record->cols) != record->data_size)
+        packed_size(packer, stored, record->rows, record->cols) != record->data_size)
         return FAIL(BAD_INPUT, "the packed weights do not have the size of their shape");
     return OK;
 }
 
 status_t weights_unpack(const weights_file_t *file, const weights_record_t *record,
                         encoded_t *out) {
-    const packer_t *how;
+    const packer_t *packer;
     format_t stored;
-    TRY(packer_of_record(file, record, &how));
+    TRY(packer_of_record(file, record, &packer));
     TRY(format_of_record(file, record, &stored));
     TRY(encoded_create(&stored, record->rows, record->cols, out));
-    return unpack_tensor(how, file->bytes + record->data_offset, out);
+    return unpack_tensor(packer, file->bytes + record->data_offset, out);
 }

@@ -21,8 +21,8 @@ typedef struct {
     uint64_t offset, size, checksum;
 } written_tensor_t;
 
-/* Tensors are passed on as they are added, so that only one need be held. A writer starts as zeros
- * with its `put`. */
+/* Each tensor is written as it is added, so only one need be in memory. A writer starts as zeros
+ * but for its `write_at`. */
 typedef struct weights_writer weights_writer_t;
 struct weights_writer {
     status_t (*write_at)(weights_writer_t *writer, size_t offset, const void *bytes, size_t size);
@@ -30,7 +30,7 @@ struct weights_writer {
     size_t count;
     written_tensor_t *written;
 
-    /* Of one that writes a file. */
+    /* Only for a writer to a file. */
     path_t name;
     int descriptor;
     bool is_open;
@@ -42,13 +42,13 @@ status_t weights_writer_add(weights_writer_t *writer, const packed_tensor_t *ten
 /* Adds the directory and the header. */
 status_t weights_writer_add_directory(weights_writer_t *writer);
 
-/* A writer to a file. Finishing seals it and closes the file. */
+/* A writer to a file. Finishing adds the directory and closes the file. */
 status_t weights_writer_open(const char *name, weights_writer_t *out);
 status_t weights_writer_finish(weights_writer_t *writer);
 void weights_writer_free(weights_writer_t *writer);
 
 status_t packer_of_record(const weights_file_t *file, const weights_record_t *record,
-                          const packer_t **how);
+                          const packer_t **packer);
 /* Requires that the record has the size of its format and shape. */
 status_t format_of_record(const weights_file_t *file, const weights_record_t *record,
                           format_t *stored);

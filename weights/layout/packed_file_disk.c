@@ -10,8 +10,8 @@ static status_t write_failure(const weights_writer_t *writer) {
     return FAIL(SYSTEM_ERROR, "cannot write %s: %s", writer->name.text, strerror(errno));
 }
 
-static status_t put_in_file(weights_writer_t *writer, size_t offset, const void *bytes,
-                            size_t size) {
+static status_t write_file_at(weights_writer_t *writer, size_t offset, const void *bytes,
+                              size_t size) {
     if (lseek(writer->descriptor, (off_t)offset, SEEK_SET) < 0 ||
         !write_fully(writer->descriptor, bytes, size))
         return write_failure(writer);
@@ -19,7 +19,7 @@ static status_t put_in_file(weights_writer_t *writer, size_t offset, const void 
 }
 
 status_t weights_writer_open(const char *name, weights_writer_t *out) {
-    *out = (weights_writer_t){.write_at = put_in_file};
+    *out = (weights_writer_t){.write_at = write_file_at};
     TRY(path_printf(&out->name, "%s", name));
     out->descriptor = open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     out->is_open = out->descriptor >= 0;

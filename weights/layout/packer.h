@@ -1,4 +1,4 @@
-/* What each target provides to lay an encoded tensor out for its kernels. */
+/* The packer interface: each target's packed layout of a quantized tensor. */
 #ifndef WEIGHTS_LAYOUT_PACKER_H
 #define WEIGHTS_LAYOUT_PACKER_H
 
@@ -12,24 +12,24 @@ typedef struct {
     opscope_target target;
     /* Parts follow one another. One walk over a part serves both directions; see transfer.h. */
     size_t (*part_size)(const part_shape_t *shape);
-    status_t (*transfer_part)(bool packing, const part_t *subject, uint8_t *bytes);
+    status_t (*transfer_part)(bool packing, const part_t *format, uint8_t *bytes);
 } packer_t;
 
 extern const packer_t panel_packer, fragment_packer, strip_packer;
 
-size_t packed_size(const packer_t *how, const format_t *subject, size_t rows, size_t cols);
+size_t packed_size(const packer_t *packer, const format_t *format, size_t n, size_t k);
 
 /* `bytes` are packed_size() zeros. */
-status_t pack_into(const packer_t *how, const encoded_t *tensor, uint8_t *bytes);
+status_t pack_into(const packer_t *packer, const encoded_t *tensor, uint8_t *bytes);
 /* Replaces the content of `out`. */
-status_t pack_tensor(const packer_t *how, const encoded_t *tensor, buffer_t *out);
+status_t pack_tensor(const packer_t *packer, const encoded_t *tensor, buffer_t *out);
 
 /* Fills a tensor that encoded_create() made. */
-status_t unpack_tensor(const packer_t *how, const uint8_t *bytes, encoded_t *tensor);
+status_t unpack_tensor(const packer_t *packer, const uint8_t *bytes, encoded_t *tensor);
 
-/* What kernels and packed weights must agree on to work together. */
-short_name_t weights_signature(const packer_t *how, const format_t *subject, size_t rows,
-                               size_t cols, const activations_t *rounding);
+/* The text that kernels and packed weights must share to work together. */
+short_name_t weights_signature(const packer_t *packer, const format_t *format, size_t n, size_t k,
+                               const activations_t *activations);
 
 typedef struct {
     const packer_t *packer;
@@ -41,6 +41,6 @@ typedef struct {
 /* Takes weights_signature() apart. */
 status_t signature_parse(const char *signature, signature_parts_t *out);
 
-status_t packer_find(const char *layout, const packer_t **how);
+status_t packer_find(const char *layout, const packer_t **packer);
 
 #endif

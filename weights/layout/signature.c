@@ -3,11 +3,11 @@
 
 #include "weights/layout/packer.h"
 
-short_name_t weights_signature(const packer_t *how, const format_t *subject, size_t rows,
-                               size_t cols, const activations_t *rounding) {
+short_name_t weights_signature(const packer_t *packer, const format_t *format, size_t n, size_t k,
+                               const activations_t *activations) {
     short_name_t signature = {0};
-    name_append(&signature, "%s %s %zux%zu %s", how->layout, format_storage_name(subject).text,
-                rows, cols, activations_name(rounding).text);
+    name_append(&signature, "%s %s %zux%zu %s", packer->layout, format_storage_name(format).text, n,
+                k, activations_name(activations).text);
     return signature;
 }
 
@@ -16,17 +16,17 @@ static bool is_dimension(size_t size) {
 }
 
 status_t signature_parse(const char *signature, signature_parts_t *out) {
-    char layout[32], storage[128], rows[10], cols[10], rounding[32];
+    char layout[32], storage[128], n[10], k[10], activations[32];
     int end = 0;
-    if (sscanf(signature, "%31s %127s %9[0-9]x%9[0-9] %31s%n", layout, storage, rows, cols,
-               rounding, &end) != 5 ||
+    if (sscanf(signature, "%31s %127s %9[0-9]x%9[0-9] %31s%n", layout, storage, n, k, activations,
+               &end) != 5 ||
         signature[end])
         return FAIL(BAD_INPUT, "'%s' is not a plan's signature", signature);
     TRY(packer_find(layout, &out->packer));
     TRY(format_parse_storage(storage, &out->format));
-    TRY(activations_parse(rounding, &out->activations));
-    out->n = strtoul(rows, NULL, 10);
-    out->k = strtoul(cols, NULL, 10);
+    TRY(activations_parse(activations, &out->activations));
+    out->n = strtoul(n, NULL, 10);
+    out->k = strtoul(k, NULL, 10);
     if (!is_dimension(out->n) || !is_dimension(out->k) || out->format.inner_dim > MAX_DIMENSION)
         return FAIL(BAD_INPUT, "the signature '%s' has an impossible shape", signature);
     return OK;

@@ -1,4 +1,4 @@
-/* What the packers' walks share. */
+/* Copies scales, gather indices and bit planes, for all the packers. */
 #include "weights/layout/transfer.h"
 
 #include <math.h>
@@ -10,101 +10,100 @@ void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size) {
     memcpy(packing ? packed : plain, packing ? plain : (void *)packed, size);
 }
 
-void transfer_columns(bool packing, const part_t *subject, uint8_t *columns,
+void transfer_columns(bool packing, const part_t *part, uint8_t *gather_indices,
                       uint8_t *column_scales) {
-    const size_t cols = subject->shape.k;
-    const size_t columns_size = subject->shape.encoding.gathered ? cols * sizeof(uint32_t) : 0;
-    if (columns_size)
-        transfer_bytes(packing, subject->gather_indices, columns, columns_size);
-    if (subject->shape.encoding.column_scaled)
-        transfer_bytes(packing, subject->column_scales,
-                       column_scales ? column_scales : columns + columns_size,
-                       cols * sizeof(float));
+    const size_t k = part->shape.k;
+    const size_t indices_size = part->shape.encoding.gathered ? k * sizeof(uint32_t) : 0;
+    if (indices_size)
+        transfer_bytes(packing, part->gather_indices, gather_indices, indices_size);
+    if (part->shape.encoding.column_scaled)
+        transfer_bytes(packing, part->column_scales,
+                       column_scales ? column_scales : gather_indices + indices_size,
+                       k * sizeof(float));
 }
 
-static void transfer_scale(bool packing, scale_type_t type, float *value, uint8_t *place) {
+static void transfer_scale(bool packing, scale_type_t type, float *value, uint8_t *address) {
     if (type == SCALES_F32) {
-        transfer_bytes(packing, value, place, sizeof *value);
+        transfer_bytes(packing, value, address, sizeof *value);
     } else if (type == SCALES_F16) {
         uint16_t half = f16_from_float(*value);
-        transfer_bytes(packing, &half, place, sizeof half);
+        transfer_bytes(packing, &half, address, sizeof half);
         if (!packing)
             *value = f16_to_float(half);
     } else if (packing) {
-        *place = (uint8_t)(float_bits(*value) >> 23);
+        *address = (uint8_t)(float_bits(*value) >> 23);
     } else {
-        *value = float_from_bits((uint32_t)*place << 23);
+        *value = float_from_bits((uint32_t)*address << 23);
     }
 }
 
-void transfer_outer_scaling(bool packing, const part_t *subject, size_t row, size_t outer_group,
+void transfer_outer_scaling(bool packing, const part_t *part, size_t channel, size_t super_block,
                             uint8_t *scale, uint8_t *offset) {
-    const size_t index = row * super_blocks_per_row(&subject->shape) + outer_group;
-    transfer_scale(packing, SCALES_F16, &subject->super_scales[index], scale);
-    if (subject->super_offsets)
-        transfer_scale(packing, SCALES_F16, &subject->super_offsets[index], offset);
+    const size_t index = channel * super_blocks_per_row(&part->shape) + super_block;
+    transfer_scale(packing, SCALES_F16, &part->super_scales[index], scale);
+    if (part->super_offsets)
+        transfer_scale(packing, SCALES_F16, &part->super_offsets[index], offset);
 }
 
-static void transfer_inner(bool packing, float outer, float *product, uint8_t *place) {
+static void transfer_sub_scale(bool packing, float super, float *product, uint8_t *address) {
     if (packing)
-        *place = (uint8_t)(int8_t)round_scale(SCALES_TWO_LEVEL, outer != 0 ? *product / outer : 0);
+        *address =
+            (uint8_t)(int8_t)round_scale(SCALES_TWO_LEVEL, super != 0 ? *product / super : 0);
     else
-        *product = outer * (float)(int8_t)*place;
+        *product = super * (float)(int8_t)*address;
 }
 
 /* Kernels take E4M3's NaN for a number. One NaN weight makes its whole output NaN, so marking the
  * scale instead gives the same result for free. */
-static bool hides_nan(const part_t *subject, size_t row, size_t group) {
-    const part_shape_t *shape = &subject->shape;
+static bool hides_nan(const part_t *part, size_t channel, size_t group) {
+    const part_shape_t *shape = &part->shape;
     if (shape->encoding.bits != 8 || shape->encoding.exponent_bits != 4)
         return false;
     const size_t first = group * stored_group(shape);
     const size_t count = min_size(stored_group(shape), stored_cols(shape) - first);
-    const uint8_t *codes = subject->codes + row * stored_cols(shape) + first;
+    const uint8_t *codes = part->codes + channel * stored_cols(shape) + first;
     return memchr(codes, 0x7f, count) || memchr(codes, 0xff, count);
 }
 
-void transfer_scaling(bool packing, const part_t *subject, size_t row, size_t group, uint8_t *scale,
-                      uint8_t *offset) {
-    const encoding_t *axes = &subject->shape.encoding;
-    const size_t index = row * groups_per_row(&subject->shape) + group;
-    if (subject->super_scales) {
-        const size_t outer =
-            row * super_blocks_per_row(&subject->shape) + group * axes->group / SUPER_BLOCK_K;
-        transfer_inner(packing, subject->super_scales[outer], &subject->scales[index], scale);
-        if (axes->offsets)
-            transfer_inner(packing, subject->super_offsets[outer], &subject->offsets[index],
-                           offset);
+void transfer_scaling(bool packing, const part_t *part, size_t channel, size_t group,
+                      uint8_t *scale, uint8_t *offset) {
+    const encoding_t *encoding = &part->shape.encoding;
+    const size_t index = channel * groups_per_row(&part->shape) + group;
+    if (part->super_scales) {
+        const size_t super =
+            channel * super_blocks_per_row(&part->shape) + group * encoding->group / SUPER_BLOCK_K;
+        transfer_sub_scale(packing, part->super_scales[super], &part->scales[index], scale);
+        if (encoding->offsets)
+            transfer_sub_scale(packing, part->super_offsets[super], &part->offsets[index], offset);
         return;
     }
     float nan = NAN;
-    transfer_scale(packing, axes->scale_type,
-                   packing && hides_nan(subject, row, group) ? &nan : &subject->scales[index],
-                   scale);
-    if (axes->offsets == OFFSETS_FLOAT)
-        transfer_scale(packing, axes->scale_type, &subject->offsets[index], offset);
-    else if (axes->offsets && packing)
-        *offset = (uint8_t)subject->offsets[index];
-    else if (axes->offsets)
-        subject->offsets[index] = *offset;
+    transfer_scale(packing, encoding->scale_type,
+                   packing && hides_nan(part, channel, group) ? &nan : &part->scales[index], scale);
+    if (encoding->offsets == OFFSETS_FLOAT)
+        transfer_scale(packing, encoding->scale_type, &part->offsets[index], offset);
+    else if (encoding->offsets && packing)
+        *offset = (uint8_t)part->offsets[index];
+    else if (encoding->offsets)
+        part->offsets[index] = *offset;
 }
 
-void transfer_channel_scaling(bool packing, const part_t *subject, size_t row,
-                              scaling_sections_t at) {
-    enum { ROWS = 16 };
-    const encoding_t *axes = &subject->shape.encoding;
-    const size_t held = stored_row(subject, row);
-    const size_t outer_groups = super_blocks_per_row(&subject->shape);
-    const size_t groups = axes->scaling == SCALE_NONE ? 0 : groups_per_row(&subject->shape);
-    for (size_t group = 0; group < outer_groups; group++) {
-        const size_t byte = group * at.outer_pitch + row % ROWS * sizeof(uint16_t);
-        transfer_outer_scaling(packing, subject, held, group, at.outer_scales + byte,
-                               at.outer_offsets + byte);
+void transfer_channel_scaling(bool packing, const part_t *part, size_t channel,
+                              scaling_sections_t sections) {
+    enum { CHANNELS = 16 };
+    const encoding_t *encoding = &part->shape.encoding;
+    const size_t stored_channel = stored_row(part, channel);
+    const size_t super_blocks = super_blocks_per_row(&part->shape);
+    const size_t groups = encoding->scaling == SCALE_NONE ? 0 : groups_per_row(&part->shape);
+    for (size_t group = 0; group < super_blocks; group++) {
+        const size_t byte = group * sections.outer_pitch + channel % CHANNELS * sizeof(uint16_t);
+        transfer_outer_scaling(packing, part, stored_channel, group, sections.outer_scales + byte,
+                               sections.outer_offsets + byte);
     }
-    for (size_t group = 0, place = row % ROWS; group < groups; group++, place += ROWS)
-        transfer_scaling(packing, subject, held, group,
-                         at.scales + place * scale_bytes(axes->scale_type),
-                         at.offsets + place * offset_bytes(axes));
+    for (size_t group = 0, index = channel % CHANNELS; group < groups; group++, index += CHANNELS)
+        transfer_scaling(packing, part, stored_channel, group,
+                         sections.scales + index * scale_bytes(encoding->scale_type),
+                         sections.offsets + index * offset_bytes(encoding));
 }
 
 /* Moves `width` bits, from bit `low` up, of eight quads. */

@@ -1,6 +1,6 @@
-/* Moves numbers between an encoded tensor and a layout. A packer walks its layout once for both
- * directions, so they cannot drift apart: packing writes only the layout, and unpacking only the
- * tensor's arrays. */
+/* Copies between a quantized tensor and a packed layout. A packer has one walk over its layout for
+ * both directions, so they cannot drift apart: packing writes only the layout, and unpacking only
+ * the tensor's arrays. */
 #ifndef WEIGHTS_LAYOUT_TRANSFER_H
 #define WEIGHTS_LAYOUT_TRANSFER_H
 
@@ -15,34 +15,34 @@ static inline size_t reserve_section(size_t *size, size_t bytes, size_t alignmen
 
 void transfer_bytes(bool packing, void *plain, uint8_t *packed, size_t size);
 
-/* The gathered columns and the column scales, of which a part may have either. With no place for
- * the scales, they follow the columns. */
-void transfer_columns(bool packing, const part_t *subject, uint8_t *columns,
+/* The gather indices and the column scales, of which a part may have either. If `column_scales` is
+ * NULL, they follow the indices. */
+void transfer_columns(bool packing, const part_t *part, uint8_t *gather_indices,
                       uint8_t *column_scales);
 
-/* The f16 outer scale of SUPER_BLOCK_K columns of a row, and their outer offset if they have one.
- */
-void transfer_outer_scaling(bool packing, const part_t *subject, size_t row, size_t outer_group,
+/* The f16 scale of one super-block of a channel, and its offset if it has one. */
+void transfer_outer_scaling(bool packing, const part_t *part, size_t channel, size_t super_block,
                             uint8_t *scale, uint8_t *offset);
 
-/* The scale of one group of a row, and its offset if it has one. Outer scales must move first. */
-void transfer_scaling(bool packing, const part_t *subject, size_t row, size_t group, uint8_t *scale,
-                      uint8_t *offset);
+/* The scale of one group of a channel, and its offset if it has one. Its super-block's go first. */
+void transfer_scaling(bool packing, const part_t *part, size_t channel, size_t group,
+                      uint8_t *scale, uint8_t *offset);
 
-/* Where the scales and offsets of 16 rows begin, in a layout that has them as [group][row]. */
+/* Where the scales and offsets of 16 channels begin, in a layout of [group][channel]. */
 typedef struct {
     uint8_t *scales, *offsets;
     uint8_t *outer_scales, *outer_offsets;
-    size_t outer_pitch; /* in bytes, from one outer group to the next */
+    size_t outer_pitch; /* in bytes, from one super-block to the next */
 } scaling_sections_t;
 
-/* Every scale and offset of one of those rows, at both levels. */
-void transfer_channel_scaling(bool packing, const part_t *subject, size_t row,
-                              scaling_sections_t at);
+/* Every scale and offset of one of those channels, at both levels. */
+void transfer_channel_scaling(bool packing, const part_t *part, size_t channel,
+                              scaling_sections_t sections);
 
-/* Moves up to 32 codes of one row. Their bits are split into planes 8, 4, 2 and 1 wide, low bits
- * first. Quad q, which is four successive codes, has a plane w wide in the row's word of line
- * q w / 8, at bit q w % 8 of each byte. Lines are 64 bytes apart, and a word's bytes `pitch`. */
+/* Copies up to 32 codes of one channel. Their bits are split into planes 8, 4, 2 and 1 wide, low
+ * bits first. Quad q, which is four successive codes, has a plane w wide in the channel's word of
+ * line q w / 8, at bit q w % 8 of each byte. Lines are 64 bytes apart, and a word's bytes `pitch`.
+ */
 void transfer_planes(bool packing, unsigned bits, uint8_t *codes, size_t count, uint8_t *word,
                      size_t pitch);
 
