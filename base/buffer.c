@@ -5,71 +5,71 @@
 #include <stdio.h>
 #include <string.h>
 
-void *buffer_extend(buffer_t *out, size_t size) {
-    if (out->failed || size > SIZE_MAX / 4 - out->size) {
-        out->failed = true;
+void *buffer_extend(buffer_t *buffer, size_t size) {
+    if (buffer->failed || size > SIZE_MAX / 4 - buffer->size) {
+        buffer->failed = true;
         return NULL;
     }
-    const size_t needed = out->size + size + 1;
-    if (needed > out->capacity) {
-        const size_t capacity = max_size(needed, 2 * out->capacity);
-        char *data = realloc(out->data, capacity);
+    const size_t needed = buffer->size + size + 1;
+    if (needed > buffer->capacity) {
+        const size_t capacity = max_size(needed, 2 * buffer->capacity);
+        char *data = realloc(buffer->data, capacity);
         if (!data) {
-            out->failed = true;
+            buffer->failed = true;
             return NULL;
         }
-        out->data = data;
-        out->capacity = capacity;
+        buffer->data = data;
+        buffer->capacity = capacity;
     }
-    out->size += size;
-    out->data[out->size] = '\0';
-    return out->data + out->size - size;
+    buffer->size += size;
+    buffer->data[buffer->size] = '\0';
+    return buffer->data + buffer->size - size;
 }
 
-void buffer_append(buffer_t *out, const void *bytes, size_t size) {
-    void *room = buffer_extend(out, size);
-    if (room && size)
-        memcpy(room, bytes, size);
+void buffer_append(buffer_t *buffer, const void *bytes, size_t size) {
+    void *tail = buffer_extend(buffer, size);
+    if (tail && size)
+        memcpy(tail, bytes, size);
 }
 
-void buffer_printf(buffer_t *out, const char *format, ...) {
+void buffer_printf(buffer_t *buffer, const char *format, ...) {
     char *text;
     va_list arguments;
     va_start(arguments, format);
     const int length = vasprintf(&text, format, arguments);
     va_end(arguments);
     if (length < 0) {
-        out->failed = true;
+        buffer->failed = true;
         return;
     }
-    buffer_append(out, text, (size_t)length);
+    buffer_append(buffer, text, (size_t)length);
     free(text);
 }
 
-void buffer_c_string(buffer_t *out, const char *text) {
-    buffer_append(out, "\"", 1);
+void buffer_c_string(buffer_t *buffer, const char *text) {
+    buffer_append(buffer, "\"", 1);
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
         const bool plain = *c >= ' ' && *c <= '~' && !strchr("\"\\?", *c); /* ? starts trigraphs */
-        buffer_printf(out, plain ? "%c" : "\\%03o", *c);
+        buffer_printf(buffer, plain ? "%c" : "\\%03o", *c);
     }
-    buffer_append(out, "\"", 1);
+    buffer_append(buffer, "\"", 1);
 }
 
-const char *buffer_text(const buffer_t *in) {
-    return in->data ? in->data : "";
+const char *buffer_text(const buffer_t *buffer) {
+    return buffer->data ? buffer->data : "";
 }
 
-status_t buffer_status(const buffer_t *in) {
-    return in->failed ? FAIL(SYSTEM_ERROR, "out of memory") : OK;
+status_t buffer_status(const buffer_t *buffer) {
+    return buffer->failed ? FAIL(SYSTEM_ERROR, "out of memory") : OK;
 }
 
-void buffer_clear(buffer_t *out) {
-    out->size = 0;
-    if (out->data)
-        out->data[0] = '\0';
+void buffer_clear(buffer_t *buffer) {
+    buffer->size = 0;
+    if (buffer->data)
+        buffer->data[0] = '\0';
 }
 
-void buffer_free(buffer_t *out) {
-    free(out->data);
-    *out = (buffer_t){0};
+void buffer_free(buffer_t *buffer) {
+    free(buffer->data);
+    *buffer = (buffer_t){0};
 }

@@ -1,24 +1,25 @@
-/* Leaves things tidy when the process is ended from outside. */
+/* Runs a cleanup action even if the process is killed. */
 #ifndef BASE_CLEANUP_H
 #define BASE_CLEANUP_H
 
 #include <signal.h>
 #include <stdbool.h>
 
-/* Between these two, SIGINT, SIGTERM and SIGHUP wait, whichever thread they come to. They do not
- * nest, and what lies between must neither allocate nor lock. */
+/* Between these two calls, SIGINT, SIGTERM and SIGHUP are deferred, whichever thread receives them.
+ * The calls do not nest, and the code between them must neither allocate nor lock. */
 sigset_t interrupts_block(void);
-void interrupts_unblock(const sigset_t *held);
+void interrupts_unblock(const sigset_t *saved_mask);
 
-/* Returns whether it finished. It must be safe in a signal handler, and to do again. */
+/* Returns whether it finished. It must be async-signal-safe and idempotent. */
 typedef bool cleanup_action_t(const void *context);
 
-/* Has the action done however the process ends. After SIGKILL or a crash that takes a child, which
- * sees `context` as it is now. One at a time, and from the main thread. */
+/* Registers an action that runs however the process ends. After SIGKILL or a crash, a watchdog
+ * child runs it, and sees `context` as it is now. Only one action at a time, and only from the main
+ * thread. */
 void cleanup_register(cleanup_action_t *action, const void *context);
 
-/* Does now whatever is arranged, and forgets it. If that does not finish, the child tries again
- * once this process has ended: NFS cannot remove a file that is open. */
+/* Runs the registered action now, and unregisters it. If it does not finish, the watchdog tries
+ * again once this process has ended: NFS cannot remove a file that is open. */
 void cleanup_run(void);
 
 #endif

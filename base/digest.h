@@ -10,7 +10,7 @@ typedef struct {
 
 digest_t digest_of(const void *bytes, size_t size);
 
-/* The digest of `before` followed by more content. Field boundaries count. */
+/* The digest of `before` followed by more content. "ab" then "c" differs from "a" then "bc". */
 digest_t digest_with(digest_t before, const void *bytes, size_t size);
 digest_t digest_with_text(digest_t before, const char *text);
 

@@ -43,18 +43,18 @@ void path_folder(const char *name, path_t *folder) {
 }
 
 static status_t map_descriptor(const char *name, int descriptor, mapped_file_t *file) {
-    struct stat facts;
-    if (fstat(descriptor, &facts) != 0)
+    struct stat info;
+    if (fstat(descriptor, &info) != 0)
         return FAIL(SYSTEM_ERROR, "cannot examine %s: %s", name, strerror(errno));
-    if (!S_ISREG(facts.st_mode))
+    if (!S_ISREG(info.st_mode))
         return FAIL(BAD_INPUT, "%s is %s; give the path of a file", name,
-                    S_ISDIR(facts.st_mode) ? "a folder" : "a pipe or a device");
-    if (facts.st_size == 0)
+                    S_ISDIR(info.st_mode) ? "a folder" : "a pipe or a device");
+    if (info.st_size == 0)
         return OK;
-    void *bytes = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    void *bytes = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (bytes == MAP_FAILED)
         return FAIL(SYSTEM_ERROR, "cannot map %s: %s", name, strerror(errno));
-    *file = (mapped_file_t){bytes, (size_t)facts.st_size};
+    *file = (mapped_file_t){bytes, (size_t)info.st_size};
     return OK;
 }
 
@@ -63,9 +63,9 @@ status_t file_map(const char *name, mapped_file_t *file) {
     const int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return FAIL(BAD_INPUT, "cannot open %s: %s; check the path", name, strerror(errno));
-    const status_t result = map_descriptor(name, descriptor, file);
+    const status_t status = map_descriptor(name, descriptor, file);
     close(descriptor);
-    return result;
+    return status;
 }
 
 void file_unmap(mapped_file_t *file) {
@@ -74,16 +74,16 @@ void file_unmap(mapped_file_t *file) {
     *file = (mapped_file_t){0};
 }
 
-/* Not through a mapping, where a file that shrinks or a stale network handle would be a signal. */
-status_t file_read_with_stat(const char *name, buffer_t *out, struct stat *facts) {
+/* Uses read(), since with mmap a file that shrinks or a stale NFS handle would raise SIGBUS. */
+status_t file_read_with_stat(const char *name, buffer_t *out, struct stat *info) {
     const int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return FAIL(BAD_INPUT, "cannot open %s: %s", name, strerror(errno));
-    void *room = fstat(descriptor, facts) == 0 ? buffer_extend(out, (size_t)facts->st_size) : NULL;
-    const bool whole = room && read_fully(descriptor, room, (size_t)facts->st_size);
+    void *tail = fstat(descriptor, info) == 0 ? buffer_extend(out, (size_t)info->st_size) : NULL;
+    const bool is_complete = tail && read_fully(descriptor, tail, (size_t)info->st_size);
     const int error = errno;
     close(descriptor);
-    return whole ? OK : FAIL(SYSTEM_ERROR, "cannot read %s: %s", name, strerror(error));
+    return is_complete ? OK : FAIL(SYSTEM_ERROR, "cannot read %s: %s", name, strerror(error));
 }
 
 status_t file_read(const char *name, buffer_t *out) {
@@ -126,9 +126,9 @@ status_t folder_create(const char *name, unsigned mode) {
         const bool is_new = mkdir(partial.text, mode) == 0;
         if (!is_new && errno != EEXIST)
             return FAIL(SYSTEM_ERROR, "cannot create %s: %s", partial.text, strerror(errno));
-        struct stat facts;
-        if (is_new && lstat(partial.text, &facts) == 0 && (facts.st_mode & S_IRWXU) != S_IRWXU)
-            fchmodat(AT_FDCWD, partial.text, (facts.st_mode & ALLPERMS) | S_IRWXU,
+        struct stat info;
+        if (is_new && lstat(partial.text, &info) == 0 && (info.st_mode & S_IRWXU) != S_IRWXU)
+            fchmodat(AT_FDCWD, partial.text, (info.st_mode & ALLPERMS) | S_IRWXU,
                      AT_SYMLINK_NOFOLLOW);
         *slash = '/';
     }
@@ -159,7 +159,7 @@ static bool is_dots(const char *name) {
 
 static bool remove_tree(int parent, const char *name);
 
-/* By getdents64, since opendir allocates. */
+/* Uses getdents64, since opendir allocates. */
 static void empty_folder(int folder) {
     fchmod(folder, S_IRWXU);
     _Alignas(struct dirent64) char entries[2048];
@@ -201,10 +201,10 @@ static status_t walk(const char *folder, const char *prefix, entry_visitor_t *vi
 static status_t walk_entry(const char *folder, const char *prefix, const char *entry,
                            entry_visitor_t *visit, void *context) {
     path_t name, full;
-    struct stat facts;
+    struct stat info;
     TRY(path_printf(&name, "%s%s", prefix, entry));
     TRY(path_printf(&full, "%s/%s", folder, name.text));
-    const bool is_folder = lstat(full.text, &facts) == 0 && S_ISDIR(facts.st_mode);
+    const bool is_folder = lstat(full.text, &info) == 0 && S_ISDIR(info.st_mode);
     TRY(path_printf(&full, is_folder ? "%s/" : "%s", name.text));
     TRY(visit(folder, full.text, is_folder, context));
     return is_folder ? walk(folder, full.text, visit, context) : OK;
@@ -212,20 +212,20 @@ static status_t walk_entry(const char *folder, const char *prefix, const char *e
 
 static status_t walk(const char *folder, const char *prefix, entry_visitor_t *visit,
                      void *context) {
-    path_t here;
-    TRY(path_printf(&here, "%s/%s", folder, prefix));
+    path_t directory;
+    TRY(path_printf(&directory, "%s/%s", folder, prefix));
     struct dirent **entries;
-    const int count = scandir(here.text, &entries, is_not_dots, alphasort);
+    const int count = scandir(directory.text, &entries, is_not_dots, alphasort);
     if (count < 0)
-        return FAIL(SYSTEM_ERROR, "cannot list %s: %s", here.text, strerror(errno));
-    status_t outcome = OK;
+        return FAIL(SYSTEM_ERROR, "cannot list %s: %s", directory.text, strerror(errno));
+    status_t status = OK;
     for (int i = 0; i < count; i++) {
-        if (outcome == OK)
-            outcome = walk_entry(folder, prefix, entries[i]->d_name, visit, context);
+        if (status == OK)
+            status = walk_entry(folder, prefix, entries[i]->d_name, visit, context);
         free(entries[i]);
     }
     free((void *)entries);
-    return outcome;
+    return status;
 }
 
 status_t folder_walk(const char *folder, entry_visitor_t *visit, void *context) {

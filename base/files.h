@@ -1,4 +1,4 @@
-/* Whole-file reading and writing, and folders. */
+/* Paths, whole-file reads and writes, and folders. */
 #ifndef BASE_FILES_H
 #define BASE_FILES_H
 
@@ -15,7 +15,7 @@ __attribute__((format(printf, 2, 3))) status_t path_printf(path_t *out, const ch
 
 /* The last component of `name`, less its extension. */
 void path_stem(const char *name, path_t *stem);
-/* All but that component, or ".". */
+/* Everything before that component, or ".". */
 void path_folder(const char *name, path_t *folder);
 
 typedef struct {
@@ -29,42 +29,43 @@ void file_unmap(mapped_file_t *file);
 
 /* Appends the file's content. */
 status_t file_read(const char *name, buffer_t *out);
-/* The facts are those of the very file that was read, whatever has its name by now. */
-status_t file_read_with_stat(const char *name, buffer_t *out, struct stat *facts);
+/* `info` describes the file that was read, even if another has taken its name since. */
+status_t file_read_with_stat(const char *name, buffer_t *out, struct stat *info);
 
 typedef struct {
     mode_t mode; /* whatever the umask */
     gid_t group; /* -1 for the usual one */
 } file_access_t;
 
-/* As far as the file system allows. If the group cannot be given, the one that stays may do only
- * what anyone may. */
+/* Sets what the file system allows. If the group cannot be changed, the file's present group gets
+ * only the permissions of "others". */
 void file_set_access(int descriptor, file_access_t access);
 
-/* Readers see the old content or the new, never a part, however the process ends. Whatever has the
- * name is replaced, even a link. With no `access`, the umask decides. Nothing is flushed, so a
- * power failure may lose both. */
+/* Replaces a file atomically: readers see the old content or the new, however the process ends. A
+ * symbolic link is replaced, not followed. With no `access`, the umask decides. There is no fsync,
+ * so a power failure may lose both versions. */
 status_t file_replace(const char *name, const file_access_t *access, const void *bytes,
                       size_t size);
 
 /* The same for a file that the user named: links are followed, permissions are kept, and a device
- * or pipe is written in place. What killed runs left in its folder is removed. It is flushed, so a
- * power failure leaves the old content or the new, and the new once this has returned. */
+ * or pipe is written in place. Temporary files that killed runs left in its folder are removed. It
+ * calls fsync, so a power failure leaves the old content or the new, and the new once this has
+ * returned. */
 status_t file_write(const char *name, const void *bytes, size_t size);
-/* Does what file_write will, short of replacing the file: permissions do not tell all. */
+/* A dry run of file_write(), since permission bits do not tell whether a write will work. */
 status_t file_check_writable(const char *name);
 
 /* Both return false with errno set; a read that meets the end of the file leaves it 0. */
 bool write_fully(int descriptor, const void *bytes, size_t size);
 bool read_fully(int descriptor, void *bytes, size_t size);
 
-/* Creates `name` and its missing parents with the given permissions, less those that the umask
- * takes from others than the owner. */
+/* Like mkdir -p with the given mode. The umask applies to the group and others, but not to the
+ * owner. */
 status_t folder_create(const char *name, unsigned mode);
 
-/* Makes runs that read, change and replace the file `name` take turns, by a lock on its folder. It
- * gives up where there are no locks, and after some seconds, since flock(1) around this very run
- * may be the holder. Either way, pass the result to folder_unlock(). */
+/* Serializes runs that read, modify and replace the file `name`, by locking its folder. It goes
+ * ahead unlocked where the file system has no locks, and after some seconds, since the holder may
+ * be a flock(1) around this very run. Either way, pass the result to folder_unlock(). */
 int folder_lock_parent(const char *name);
 void folder_unlock(const int *lock);
 

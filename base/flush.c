@@ -13,7 +13,7 @@ bool flush_descriptor(int descriptor) {
            errno == ENOSYS;
 }
 
-/* A folder may let files be put in it and not be read, and then it cannot be flushed. */
+/* A folder may be writable but not readable, and then it cannot be flushed. */
 static bool flush_path(const char *name) {
     const int descriptor = open(name, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)

@@ -1,4 +1,4 @@
-/* Waits until what was written is on the disk. A file system that cannot flush is no failure. */
+/* fsync for files and folders. A file system that does not support it is no failure. */
 #ifndef BASE_FLUSH_H
 #define BASE_FLUSH_H
 
@@ -9,10 +9,10 @@
 /* Returns false with errno set. */
 bool flush_descriptor(int descriptor);
 
-/* A folder, and every file and folder in it. */
+/* Flushes a folder, and every file and folder in it. */
 status_t flush_tree(const char *folder);
 
-/* Makes a rename to `name` last, by flushing the folder that it is in. */
+/* Makes a rename to `name` durable. */
 status_t flush_parent_folder(const char *name);
 
 #endif

@@ -11,12 +11,12 @@ json_t *json_from_text(const char *text) {
     if (value)
         return value;
     SCOPED(buffer_free) buffer_t escaped = {0};
-    for (utf8_char_t each; *text; text += each.length) {
-        each = utf8_decode(text);
-        if (each.is_valid)
-            buffer_append(&escaped, text, each.length);
+    for (utf8_char_t character; *text; text += character.length) {
+        character = utf8_decode(text);
+        if (character.is_valid)
+            buffer_append(&escaped, text, character.length);
         else
-            buffer_printf(&escaped, "\\x%02x", each.code);
+            buffer_printf(&escaped, "\\x%02x", character.code);
     }
     return json_string(buffer_text(&escaped));
 }

@@ -21,13 +21,13 @@ double json_number_of(const json_t *object, const char *member);
 /* An array of the object's values. */
 json_t *json_values_of(json_t *object);
 
-/* Appends to the array under a key, which is made if need be. */
+/* Appends to the array under a key, which is created if it is missing. */
 void json_append_under(json_t *object, const char *key, json_t *value);
 
-/* A copy of the object with its keys in order, 2 before 10. */
+/* A copy of the object with its keys in natural order, 2 before 10. */
 json_t *json_sorted(json_t *object);
 
-/* Reads a file that people may have edited. What is not JSON is bad input. */
+/* Reads a file that people may have edited. Invalid JSON is bad input. */
 status_t json_read(const char *name, json_t **out);
 
 /* Whether the named member is this string. */

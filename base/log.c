@@ -15,7 +15,7 @@ static log_level_t current_level = LOG_NORMAL;
 static bool bar_is_shown;
 static double start_time;
 
-__attribute__((constructor)) static void note_start(void) {
+__attribute__((constructor)) static void record_start_time(void) {
     start_time = clock_seconds();
 }
 
@@ -91,38 +91,40 @@ __attribute__((format(printf, 2, 0))) static void redraw(const char *prefix, con
     struct winsize window = {0};
     const int columns =
         ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
-    const int room = columns - 1 - (int)strlen(prefix);
-    fprintf(stderr, "\r\033[K%.*s%.*s", columns - 1, prefix, room > 0 ? room : 0, label);
+    const int label_width = columns - 1 - (int)strlen(prefix);
+    fprintf(stderr, "\r\033[K%.*s%.*s", columns - 1, prefix, label_width > 0 ? label_width : 0,
+            label);
     bar_is_shown = true;
 }
 
-/* The first moments say too little to predict from. */
-static void describe_time_left(double done, char *text, size_t size) {
+/* Gives nothing in the first second, which is too little to extrapolate from. */
+static void describe_time_left(double fraction_done, char *text, size_t size) {
     const double elapsed = clock_seconds() - start_time;
     text[0] = '\0';
-    if (elapsed < 1 || done <= 0 || done >= 1)
+    if (elapsed < 1 || fraction_done <= 0 || fraction_done >= 1)
         return;
-    const long left = lround(fmin(elapsed * (1 - done) / done, 1e6));
+    const long left = lround(fmin(elapsed * (1 - fraction_done) / fraction_done, 1e6));
     if (left < 3600)
         snprintf(text, size, ", %ld:%02ld left", left / 60, left % 60);
     else
         snprintf(text, size, ", %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
 }
 
-void log_progress(double done, const char *format, ...) {
+void log_progress(double fraction_done, const char *format, ...) {
     enum { WIDTH = 20 };
-    static double shown; /* a prediction may grow, but the bar does not move back */
+    static double shown_fraction; /* a prediction may grow, but the bar does not move back */
     if (current_level == LOG_QUIET)
         return;
-    shown = fmax(shown, done);
+    shown_fraction = fmax(shown_fraction, fraction_done);
     char left[48], prefix[96];
-    describe_time_left(done, left, sizeof left);
+    describe_time_left(fraction_done, left, sizeof left);
     const bool is_terminal = isatty(STDERR_FILENO);
     if (is_terminal)
-        snprintf(prefix, sizeof prefix, "[%-*.*s] %3.0f%%%s  ", WIDTH, (int)(shown * (int)WIDTH),
-                 "####################", 100 * shown, left);
+        snprintf(prefix, sizeof prefix, "[%-*.*s] %3.0f%%%s  ", WIDTH,
+                 (int)(shown_fraction * (int)WIDTH), "####################", 100 * shown_fraction,
+                 left);
     else
-        snprintf(prefix, sizeof prefix, "[%3.0f%%%s] ", 100 * shown, left);
+        snprintf(prefix, sizeof prefix, "[%3.0f%%%s] ", 100 * shown_fraction, left);
     va_list arguments;
     va_start(arguments, format);
     (is_terminal ? redraw : write_line)(prefix, format, arguments);

@@ -11,16 +11,17 @@ bool log_is_verbose(void);
 
 /* Shown at every level. */
 __attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...);
-/* Shown unless the level is quiet, and only if it is verbose. */
+/* log_info() is shown unless the level is quiet, and log_verbose() only if it is verbose. */
 __attribute__((format(printf, 1, 2))) void log_info(const char *format, ...);
 __attribute__((format(printf, 1, 2))) void log_verbose(const char *format, ...);
 
-/* A bar that is redrawn on a terminal, and a plain line elsewhere. `done` is the share of the
- * program's time that has passed, from which the time remaining follows. */
-__attribute__((format(printf, 2, 3))) void log_progress(double done, const char *format, ...);
+/* A progress bar on a terminal, and a plain line elsewhere. `fraction_done` is the fraction of the
+ * program's run time that has passed, from which the time remaining is estimated. */
+__attribute__((format(printf, 2, 3))) void log_progress(double fraction_done, const char *format,
+                                                        ...);
 
-/* In the bar's place, for work of unknown length. Elsewhere it is written only every few seconds.
- */
+/* A status line in place of the bar, for work of unknown length. Off a terminal it is written only
+ * every few seconds. */
 __attribute__((format(printf, 1, 2))) void log_activity(const char *format, ...);
 
 /* Erases the bar, before other output. */

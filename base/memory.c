@@ -39,11 +39,11 @@ size_t page_size(void) {
 
 status_t pages_reserve(size_t size, char **start) {
     const size_t page = page_size();
-    char *room =
+    char *mapping =
         mmap(NULL, round_up(size, page) + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED)
+    if (mapping == MAP_FAILED)
         return FAIL(SYSTEM_ERROR, "cannot map %zu bytes: %s", size, strerror(errno));
-    *start = room + page;
+    *start = mapping + page;
     return OK;
 }
 

@@ -11,11 +11,12 @@
 #define SCOPED(release) __attribute__((cleanup(release)))
 #define AUTO_FREE SCOPED(free_pointer)
 
-/* Zeroed room for `count` elements. Never NULL on success, even for none. */
+/* Allocates `count` zeroed elements. Never NULL on success, even for a count of 0. */
 #define ALLOCATE(pointer, count) \
     (((pointer) = allocate((count), sizeof *(pointer))) ? OK : SYSTEM_ERROR)
 
-/* Makes room for element number `count` of an array that only ever grew this way, and zeroes it. */
+/* Makes room for element number `count`, and zeroes it. The array must only ever have been
+ * allocated by GROW. */
 #define GROW(pointer, count) grow((void *)&(pointer), (count), sizeof *(pointer))
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -26,8 +27,8 @@ void free_pointer(void *pointer_to_pointer);
 
 size_t page_size(void);
 
-/* Whole pages for `size` bytes, with one more on each side. All of them fault until the caller maps
- * over those from `*start`, or unprotects them. */
+/* Reserves whole pages for `size` bytes, with a guard page on each side. All of them fault until
+ * the caller maps over those from `*start`, or unprotects them. */
 status_t pages_reserve(size_t size, char **start);
 void pages_release(void *start, size_t size);
 

@@ -13,9 +13,9 @@
 #include "base/files.h"
 
 bool can_allocate(size_t size) {
-    void *room = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return room != MAP_FAILED && munmap(room, size) == 0;
+    void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return mapping != MAP_FAILED && munmap(mapping, size) == 0;
 }
 
 static rlim_t limit_on(int resource) {
@@ -35,27 +35,27 @@ bool is_near_memory_limit(void) {
 void mention_memory_limit(void) {
     if (!memory_is_limited())
         return;
-    const rlim_t addresses = limit_on(RLIMIT_AS), data = limit_on(RLIMIT_DATA);
+    const rlim_t address_space = limit_on(RLIMIT_AS), data = limit_on(RLIMIT_DATA);
     set_failure_message("%s; memory is limited to %llu MiB, which ulimit -%c raises",
                         failure_message(),
-                        (unsigned long long)(addresses < data ? addresses : data) >> 20,
-                        addresses < data ? 'v' : 'd');
+                        (unsigned long long)(address_space < data ? address_space : data) >> 20,
+                        address_space < data ? 'v' : 'd');
 }
 
-/* Written beforehand, since a signal handler cannot format them. */
-static char last_message[256], last_report[256];
+/* Formatted in advance, since a signal handler cannot call snprintf. */
+static char crash_message[256], crash_report[256];
 
-static void on_crash(int number) {
-    static atomic_flag is_ending = ATOMIC_FLAG_INIT;
+static void on_crash(int signal_number) {
+    static atomic_flag is_exiting = ATOMIC_FLAG_INIT;
     if (!is_near_memory_limit()) {
-        signal(number, SIG_DFL);
-        raise(number);
+        signal(signal_number, SIG_DFL);
+        raise(signal_number);
         return;
     }
-    while (atomic_flag_test_and_set(&is_ending)) /* other threads run out too */
+    while (atomic_flag_test_and_set(&is_exiting)) /* other threads run out too */
         pause();
-    write_fully(STDOUT_FILENO, last_report, strlen(last_report));
-    write_fully(STDERR_FILENO, last_message, strlen(last_message));
+    write_fully(STDOUT_FILENO, crash_report, strlen(crash_report));
+    write_fully(STDERR_FILENO, crash_message, strlen(crash_message));
     _exit(SYSTEM_ERROR);
 }
 
@@ -66,9 +66,9 @@ void adapt_to_memory_limit(const char *program_name, const char *json_head) {
         mallopt(M_ARENA_MAX, 1);
     set_failure_message("out of memory");
     mention_memory_limit();
-    snprintf(last_message, sizeof last_message, "\n%s: %s\n", program_name, failure_message());
+    snprintf(crash_message, sizeof crash_message, "\n%s: %s\n", program_name, failure_message());
     if (json_head)
-        snprintf(last_report, sizeof last_report, "%s\"%s\"}\n", json_head, failure_message());
+        snprintf(crash_report, sizeof crash_report, "%s\"%s\"}\n", json_head, failure_message());
     const struct sigaction action = {.sa_handler = on_crash};
     sigaction(SIGABRT, &action, NULL);
     sigaction(SIGSEGV, &action, NULL);

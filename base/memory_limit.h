@@ -1,4 +1,4 @@
-/* Living within ulimit -v and ulimit -d. */
+/* Support for running under ulimit -v and ulimit -d. */
 #ifndef BASE_MEMORY_LIMIT_H
 #define BASE_MEMORY_LIMIT_H
 

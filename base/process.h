@@ -7,7 +7,7 @@
 #include "base/files.h"
 
 /* Finds a program as the shell would. One that is absent is UNAVAILABLE. */
-status_t find_program(const char *name, path_t *found);
+status_t find_program(const char *name, path_t *path);
 
 /* The folder that holds this program. */
 status_t executable_folder(path_t *out);
@@ -15,7 +15,7 @@ status_t executable_folder(path_t *out);
 /* Waits for a child and returns its wait status. */
 int process_wait(pid_t child);
 
-/* Whether that status tells of a request to stop, which is no fault of the child's. */
+/* Whether the child was ended by SIGINT, SIGTERM or SIGHUP, which is not its own fault. */
 bool process_was_interrupted(int wait_status);
 
 /* A child that serves this process over a socket. All zeros is none. */
@@ -32,7 +32,7 @@ status_t helper_process_start(const char *const *arguments, int socket_type, int
                               helper_process_t *out);
 
 /* Kills it and returns its wait status, or 0 if there is none. */
-int helper_process_stop(helper_process_t *self);
+int helper_process_stop(helper_process_t *helper);
 
 /* A file in memory, with a name by which a child can open it. All zeros is none. */
 typedef struct {

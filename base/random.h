@@ -11,30 +11,30 @@ typedef struct {
 } rng_t;
 
 /* SplitMix64. */
-static inline uint64_t random_bits(rng_t *random) {
-    uint64_t mixed = random->state += 0x9e3779b97f4a7c15u;
+static inline uint64_t random_bits(rng_t *rng) {
+    uint64_t mixed = rng->state += 0x9e3779b97f4a7c15u;
     mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9u;
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111ebu;
     return mixed ^ mixed >> 31;
 }
 
-static inline size_t random_below(rng_t *random, size_t limit) {
-    return random_bits(random) % limit;
+static inline size_t random_below(rng_t *rng, size_t limit) {
+    return random_bits(rng) % limit;
 }
 
 /* Strictly between 0 and 1. */
-static inline double random_uniform(rng_t *random) {
-    return ((double)(random_bits(random) >> 12) + 0.5) * 0x1p-52;
+static inline double random_uniform(rng_t *rng) {
+    return ((double)(random_bits(rng) >> 12) + 0.5) * 0x1p-52;
 }
 
-static inline float random_gaussian(rng_t *random) {
-    const double radius = sqrt(-2 * log(random_uniform(random)));
-    return (float)(radius * cos(2 * M_PI * random_uniform(random)));
+static inline float random_gaussian(rng_t *rng) {
+    const double radius = sqrt(-2 * log(random_uniform(rng)));
+    return (float)(radius * cos(2 * M_PI * random_uniform(rng)));
 }
 
-static inline void random_fill_gaussian(rng_t *random, float *values, size_t count) {
+static inline void random_fill_gaussian(rng_t *rng, float *values, size_t count) {
     for (size_t i = 0; i < count; i++)
-        values[i] = random_gaussian(random);
+        values[i] = random_gaussian(rng);
 }
 
 #endif

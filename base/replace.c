@@ -1,5 +1,5 @@
-/* Writes a file whole or not at all. It has no name until it is complete, where the file system
- * allows that, and a scratch name elsewhere. */
+/* Atomic file replacement. The new file has no name until it is complete (O_TMPFILE) where the file
+ * system allows that, and a temporary name elsewhere. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -14,7 +14,7 @@
 #include "base/temp_files.h"
 
 typedef struct {
-    const char *name; /* or NULL, only to try the folder */
+    const char *name; /* or NULL for a dry run */
     path_t folder;
     const file_access_t *access;
     const void *bytes;
@@ -22,7 +22,7 @@ typedef struct {
     bool is_durable; /* the content reaches the disk before it takes the name */
 } replacement_t;
 
-/* These two leave errno to tell of an earlier failure. */
+/* These two preserve errno. */
 static void close_quietly(const int *descriptor) {
     const int error = errno;
     if (*descriptor >= 0)
@@ -36,73 +36,79 @@ static void unlink_quietly(const char *name) {
     errno = error;
 }
 
-static int create(const replacement_t *job, const char *name, int flags) {
-    return open(name, O_WRONLY | O_CLOEXEC | flags, job->access ? 0600 : 0666);
+static int open_for_writing(const replacement_t *replacement, const char *name, int flags) {
+    return open(name, O_WRONLY | O_CLOEXEC | flags, replacement->access ? 0600 : 0666);
 }
 
-static bool fill(const replacement_t *job, int descriptor) {
-    if (job->access)
-        file_set_access(descriptor, *job->access);
-    if (!write_fully(descriptor, job->bytes, job->size) ||
-        (job->is_durable && !flush_descriptor(descriptor)))
+static bool write_content(const replacement_t *replacement, int descriptor) {
+    if (replacement->access)
+        file_set_access(descriptor, *replacement->access);
+    if (!write_fully(descriptor, replacement->bytes, replacement->size) ||
+        (replacement->is_durable && !flush_descriptor(descriptor)))
         return false;
-    /* NFS tells of a full disk only at a close. Closing a copy keeps the lock. */
+    /* NFS reports a full disk only on close. Closing a duplicate keeps the lock. */
     const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
     return copy >= 0 && close(copy) == 0;
 }
 
-static bool write_named(const replacement_t *job) {
+static bool replace_by_rename(const replacement_t *replacement) {
     enum { MAX_TRIES = 8 };
-    SCOPED(interrupts_unblock) const sigset_t held = interrupts_block();
+    SCOPED(interrupts_unblock) const sigset_t saved_mask = interrupts_block();
     for (int tries = 0; tries < MAX_TRIES; tries++) {
-        path_t scratch;
+        path_t temp;
         errno = ENAMETOOLONG;
-        if (temp_name(job->folder.text, &scratch) != OK)
+        if (temp_name(replacement->folder.text, &temp) != OK)
             return false;
-        SCOPED(close_quietly) const int descriptor = create(job, scratch.text, O_CREAT | O_EXCL);
+        SCOPED(close_quietly) const int descriptor =
+            open_for_writing(replacement, temp.text, O_CREAT | O_EXCL);
         if (descriptor < 0)
             return false;
-        if (temp_lock(descriptor, scratch.text) == LOCK_LOST) {
-            unlink(scratch.text);
+        if (temp_lock(descriptor, temp.text) == LOCK_LOST) {
+            unlink(temp.text);
             continue;
         }
-        if (job->name && fill(job, descriptor) && rename(scratch.text, job->name) == 0)
+        if (replacement->name && write_content(replacement, descriptor) &&
+            rename(temp.text, replacement->name) == 0)
             return true;
-        unlink_quietly(scratch.text);
-        return !job->name;
+        unlink_quietly(temp.text);
+        return !replacement->name;
     }
     errno = EBUSY;
     return false;
 }
 
-/* A link cannot replace, so that takes a scratch name for the time of one rename. */
-static bool give_name(const replacement_t *job, int descriptor) {
-    char self[32];
-    snprintf(self, sizeof self, "/proc/self/fd/%d", descriptor);
-    if (linkat(AT_FDCWD, self, AT_FDCWD, job->name, AT_SYMLINK_FOLLOW) == 0)
+/* linkat cannot overwrite, so an existing file is replaced through a temporary name and a
+ * rename. */
+static bool link_into_place(const replacement_t *replacement, int descriptor) {
+    char descriptor_path[32];
+    snprintf(descriptor_path, sizeof descriptor_path, "/proc/self/fd/%d", descriptor);
+    if (linkat(AT_FDCWD, descriptor_path, AT_FDCWD, replacement->name, AT_SYMLINK_FOLLOW) == 0)
         return true;
-    path_t scratch;
-    if (errno != EEXIST || temp_name(job->folder.text, &scratch) != OK)
+    path_t temp;
+    if (errno != EEXIST || temp_name(replacement->folder.text, &temp) != OK)
         return false;
     flock(descriptor, LOCK_EX);
-    SCOPED(interrupts_unblock) const sigset_t held = interrupts_block();
-    if (linkat(AT_FDCWD, self, AT_FDCWD, scratch.text, AT_SYMLINK_FOLLOW) != 0)
+    SCOPED(interrupts_unblock) const sigset_t saved_mask = interrupts_block();
+    if (linkat(AT_FDCWD, descriptor_path, AT_FDCWD, temp.text, AT_SYMLINK_FOLLOW) != 0)
         return false;
-    if (rename(scratch.text, job->name) == 0)
+    if (rename(temp.text, replacement->name) == 0)
         return true;
-    unlink(scratch.text);
+    unlink(temp.text);
     return false;
 }
 
-static bool replace(const replacement_t *job) {
+static bool replace(const replacement_t *replacement) {
     {
-        SCOPED(close_quietly) const int nameless = create(job, job->folder.text, O_TMPFILE);
-        if (nameless >= 0 && job->name && !fill(job, nameless))
+        SCOPED(close_quietly) const int tmpfile_descriptor =
+            open_for_writing(replacement, replacement->folder.text, O_TMPFILE);
+        if (tmpfile_descriptor >= 0 && replacement->name &&
+            !write_content(replacement, tmpfile_descriptor))
             return false;
-        if (nameless >= 0 && (!job->name || give_name(job, nameless)))
+        if (tmpfile_descriptor >= 0 &&
+            (!replacement->name || link_into_place(replacement, tmpfile_descriptor)))
             return true;
     }
-    return write_named(job);
+    return replace_by_rename(replacement);
 }
 
 static status_t cannot_write(const char *name) {
@@ -111,9 +117,9 @@ static status_t cannot_write(const char *name) {
 
 status_t file_replace(const char *name, const file_access_t *access, const void *bytes,
                       size_t size) {
-    replacement_t job = {name, .access = access, .bytes = bytes, .size = size};
-    path_folder(name, &job.folder);
-    return replace(&job) ? OK : cannot_write(name);
+    replacement_t replacement = {name, .access = access, .bytes = bytes, .size = size};
+    path_folder(name, &replacement.folder);
+    return replace(&replacement) ? OK : cannot_write(name);
 }
 
 /* Where a file that the user named is. */
@@ -132,9 +138,9 @@ static bool follow_links(output_t *out) {
         path_t next = {0};
         if (readlink(out->name.text, next.text, sizeof next.text - 1) < 0)
             return true;
-        struct statfs system;
+        struct statfs file_system;
         out->is_stream =
-            statfs(out->folder.text, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+            statfs(out->folder.text, &file_system) == 0 && file_system.f_type == PROC_SUPER_MAGIC;
         if (out->is_stream)
             return true;
         if (next.text[0] == '/')
@@ -147,12 +153,12 @@ static bool follow_links(output_t *out) {
 }
 
 static status_t find_output(const char *name, output_t *out) {
-    struct stat facts = {0};
-    *out = (output_t){.exists = stat(name, &facts) == 0};
+    struct stat info = {0};
+    *out = (output_t){.exists = stat(name, &info) == 0};
     if (!out->exists && errno != ENOENT) /* such as a link that the system will not follow */
         return cannot_write(name);
-    out->access = (file_access_t){facts.st_mode & ACCESSPERMS, facts.st_gid};
-    out->is_stream = out->exists && !S_ISREG(facts.st_mode);
+    out->access = (file_access_t){info.st_mode & ACCESSPERMS, info.st_gid};
+    out->is_stream = out->exists && !S_ISREG(info.st_mode);
     TRY(path_printf(&out->name, "%s", name));
     if (!out->is_stream && !follow_links(out))
         return cannot_write(name);
@@ -163,10 +169,10 @@ static status_t find_output(const char *name, output_t *out) {
 
 /* Standard output or error, if either is that file, or else -1. */
 static int standard_stream_at(const char *name) {
-    struct stat named, held;
+    struct stat named, opened;
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
-        if (stat(name, &named) == 0 && fstat(stream, &held) == 0 && named.st_dev == held.st_dev &&
-            named.st_ino == held.st_ino)
+        if (stat(name, &named) == 0 && fstat(stream, &opened) == 0 &&
+            named.st_dev == opened.st_dev && named.st_ino == opened.st_ino)
             return stream;
     return -1;
 }
@@ -181,19 +187,21 @@ static bool write_stream(const char *name, const void *bytes, size_t size) {
 }
 
 status_t file_write(const char *name, const void *bytes, size_t size) {
-    output_t found;
-    TRY(find_output(name, &found));
-    if (found.is_stream)
+    output_t output;
+    TRY(find_output(name, &output));
+    if (output.is_stream)
         return write_stream(name, bytes, size) ? OK : cannot_write(name);
-    const replacement_t job = {found.name.text, found.folder, found.exists ? &found.access : NULL,
-                               bytes,           size,         .is_durable = true};
-    return replace(&job) ? flush_parent_folder(job.name) : cannot_write(job.name);
+    const replacement_t replacement = {
+        output.name.text,  output.folder, output.exists ? &output.access : NULL, bytes, size,
+        .is_durable = true};
+    return replace(&replacement) ? flush_parent_folder(replacement.name)
+                                 : cannot_write(replacement.name);
 }
 
 status_t file_check_writable(const char *name) {
-    output_t found;
-    TRY(find_output(name, &found));
-    const bool can = found.is_stream ? access(name, W_OK) == 0
-                                     : replace(&(replacement_t){.folder = found.folder});
-    return can ? OK : cannot_write(name);
+    output_t output;
+    TRY(find_output(name, &output));
+    const bool is_writable = output.is_stream ? access(name, W_OK) == 0
+                                              : replace(&(replacement_t){.folder = output.folder});
+    return is_writable ? OK : cannot_write(name);
 }

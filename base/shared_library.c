@@ -24,10 +24,10 @@ static status_t find_functions(void *handle, const library_function_t *list, voi
 
 status_t shared_library_load(const shared_library_t *library, const library_function_t *list,
                              void *functions, void **handle) {
-    enum { LARGEST_LIBRARY = 256 << 20 }; /* libclang, with all that it needs */
+    enum { MAX_LIBRARY_BYTES = 256 << 20 }; /* libclang, with all that it needs */
     if (open_library(library, handle) == OK && find_functions(*handle, list, functions) == OK)
         return OK;
-    if (!*handle && !can_allocate(LARGEST_LIBRARY))
+    if (!*handle && !can_allocate(MAX_LIBRARY_BYTES))
         return FAIL(SYSTEM_ERROR, "out of memory for %s (%s)", library->soname, failure_message());
     return FAIL(UNAVAILABLE,
                 "cannot load %s (%s); install it (Debian and Ubuntu: apt install %s), or put its "

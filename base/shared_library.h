@@ -11,7 +11,7 @@ typedef struct {
     const char *soname;
     const char *folder;  /* where configure found it, for when the loader does not */
     const char *package; /* Debian's */
-    bool is_global;      /* it serves the libraries that are loaded later */
+    bool is_global;      /* RTLD_GLOBAL: libraries loaded later bind to it */
 } shared_library_t;
 
 /* Fills `functions` as opscope_find_functions() does. The library is never unloaded. UNAVAILABLE

@@ -1,5 +1,5 @@
-/* Eight-lane vectors for the host's hot loops. The lane count is fixed and the build forbids fused
- * multiply-adds, so that fitting rounds the same way on every machine. */
+/* Eight-lane SIMD vectors for the host's hot loops. The lane count is fixed and the build forbids
+ * fused multiply-adds, so that quantization rounds the same way on every machine. */
 #ifndef BASE_SIMD_H
 #define BASE_SIMD_H
 
@@ -12,8 +12,9 @@ typedef int32_t int_lanes_t __attribute__((vector_size(32)));
 typedef uint8_t byte_lanes_t __attribute__((vector_size(8)));
 typedef double double_lanes_t __attribute__((vector_size(32))); /* four */
 
-/* Marks a function that is compiled twice and chosen at load time. The thread sanitizer is not
- * yet running when that choice is made, and clang wants the mark on every declaration. */
+/* Compiles a function for both AVX2 and the baseline, and dispatches at load time. It is off under
+ * ThreadSanitizer, which is not yet running when the resolver does, and under clang, which wants
+ * the attribute on every declaration. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
 #else
@@ -38,8 +39,8 @@ INLINE float_lanes_t lanes_broadcast(float value) {
     return (float_lanes_t){value, value, value, value, value, value, value, value};
 }
 
-INLINE float_lanes_t lanes_select(int_lanes_t mask, float_lanes_t yes, float_lanes_t no) {
-    return (float_lanes_t)((mask & (int_lanes_t)yes) | (~mask & (int_lanes_t)no));
+INLINE float_lanes_t lanes_select(int_lanes_t mask, float_lanes_t if_true, float_lanes_t if_false) {
+    return (float_lanes_t)((mask & (int_lanes_t)if_true) | (~mask & (int_lanes_t)if_false));
 }
 
 /* Both give `b` if either is NaN. */

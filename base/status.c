@@ -20,8 +20,8 @@ void set_failure_message(const char *format, ...) {
     memcpy(message, next, strlen(next) + 1);
 }
 
-status_t with_context(const char *subject, status_t code) {
-    return code == OK ? OK : FAIL(code, "%s: %s", subject, message);
+status_t with_context(const char *context, status_t code) {
+    return code == OK ? OK : FAIL(code, "%s: %s", context, message);
 }
 
 status_t status_from_runtime(opscope_status code) {

@@ -7,7 +7,7 @@
 
 typedef enum {
     OK = 0,
-    CHECK_FAILED = 1, /* verification or a gate */
+    CHECK_FAILED = 1, /* verification or a baseline check */
     BAD_INPUT = 2,
     UNAVAILABLE = 3, /* a toolchain or device */
     SYSTEM_ERROR = 4
@@ -29,10 +29,10 @@ __attribute__((format(printf, 1, 2))) void set_failure_message(const char *forma
             return tried_;              \
     } while (0)
 
-/* Puts "subject: " before the message if `code` is a failure, and returns `code`. */
-status_t with_context(const char *subject, status_t code);
+/* Puts "context: " before the message if `code` is a failure, and returns `code`. */
+status_t with_context(const char *context, status_t code);
 
-/* Takes over the outcome of a libopscope call. */
+/* Converts the result of a libopscope call, and copies its error message. */
 status_t status_from_runtime(opscope_status code);
 
 #endif

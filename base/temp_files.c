@@ -1,4 +1,4 @@
-/* Names, locks and sweeps what is being written. */
+/* Names and locks temporary files, and removes stale ones. */
 #include "base/temp_files.h"
 
 #include <dirent.h>
@@ -13,7 +13,7 @@
 #define PREFIX ".opscope-partial-"
 enum { DIGITS = 16 };
 
-/* Process numbers repeat across the containers and machines that may share a folder. */
+/* Random, since PIDs repeat across the containers and machines that may share a folder. */
 status_t temp_name(const char *folder, path_t *out) {
     unsigned long long unique;
     if (getrandom(&unique, sizeof unique, 0) < 0)
@@ -22,7 +22,7 @@ status_t temp_name(const char *folder, path_t *out) {
                        unique);
 }
 
-static bool is_scratch(const char *name) {
+static bool is_temp_name(const char *name) {
     return strncmp(name, PREFIX, strlen(PREFIX)) == 0 && strlen(name) == strlen(PREFIX) + DIGITS &&
            strspn(name + strlen(PREFIX), "0123456789abcdef") == DIGITS;
 }
@@ -39,14 +39,14 @@ lock_outcome_t temp_lock(int descriptor, const char *name) {
     return temp_has_name(descriptor, name) ? LOCK_HELD : LOCK_LOST;
 }
 
-static void remove_if_abandoned(const char *name, const struct stat *facts) {
-    enum { LONGEST_PAUSE_SECONDS = 3600 }; /* in writing one file */
+static void remove_if_stale(const char *name, const struct stat *info) {
+    enum { MAX_WRITE_PAUSE_SECONDS = 3600 }; /* in writing one file */
     const int descriptor = open(name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (descriptor < 0)
         return;
-    const lock_outcome_t outcome = temp_lock(descriptor, name);
-    if (outcome == LOCK_HELD ||
-        (outcome == LOCK_UNSUPPORTED && time(NULL) - facts->st_mtime > LONGEST_PAUSE_SECONDS))
+    const lock_outcome_t lock = temp_lock(descriptor, name);
+    if (lock == LOCK_HELD ||
+        (lock == LOCK_UNSUPPORTED && time(NULL) - info->st_mtime > MAX_WRITE_PAUSE_SECONDS))
         unlink(name);
     close(descriptor);
 }
@@ -57,15 +57,15 @@ void temp_remove_stale(const char *folder, temp_folder_visitor_t *visit) {
         return;
     for (const struct dirent *entry; (entry = readdir(listing));) {
         path_t name;
-        struct stat facts;
-        if (!is_scratch(entry->d_name) ||
+        struct stat info;
+        if (!is_temp_name(entry->d_name) ||
             path_printf(&name, "%s/%s", folder, entry->d_name) != OK ||
-            lstat(name.text, &facts) != 0)
+            lstat(name.text, &info) != 0)
             continue;
-        if (S_ISREG(facts.st_mode))
-            remove_if_abandoned(name.text, &facts);
-        else if (S_ISDIR(facts.st_mode) && visit)
-            visit(folder, name.text, &facts);
+        if (S_ISREG(info.st_mode))
+            remove_if_stale(name.text, &info);
+        else if (S_ISDIR(info.st_mode) && visit)
+            visit(folder, name.text, &info);
     }
     closedir(listing);
 }

@@ -6,21 +6,21 @@
 #include "base/files.h"
 
 utf8_char_t utf8_decode(const char *text) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    static const uint32_t min_code[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
-    const utf8_char_t lone = {*bytes, 1, *bytes < 0x80};
+    const utf8_char_t single_byte = {*bytes, 1, *bytes < 0x80};
     if (*bytes < 0xc0 || *bytes >= 0xf8)
-        return lone;
+        return single_byte;
     const size_t length = *bytes < 0xe0 ? 2 : *bytes < 0xf0 ? 3 : 4;
     uint32_t code = *bytes & 0x7fu >> length;
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
-            return lone;
+            return single_byte;
         code = code << 6 | (bytes[i] & 0x3fu);
     }
     const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code < least[length] || code > 0x10ffff || is_surrogate
-               ? lone
+    return code < min_code[length] || code > 0x10ffff || is_surrogate
+               ? single_byte
                : (utf8_char_t){code, length, true};
 }
 
@@ -37,10 +37,10 @@ static bool is_printable(uint32_t code) {
 }
 
 void make_printable(char *text) {
-    for (utf8_char_t each; *text; text += each.length) {
-        each = utf8_decode(text);
-        if (!is_printable(each.code))
-            memset(text, '?', each.length);
+    for (utf8_char_t character; *text; text += character.length) {
+        character = utf8_decode(text);
+        if (!is_printable(character.code))
+            memset(text, '?', character.length);
     }
 }
 
@@ -51,14 +51,14 @@ void buffer_one_line(buffer_t *out, const char *name) {
 
 static void append_quoted(const char *text, buffer_t *out) {
     buffer_printf(out, "'");
-    for (utf8_char_t each; *text; text += each.length) {
-        each = utf8_decode(text);
-        if (each.code == '\'')
+    for (utf8_char_t character; *text; text += character.length) {
+        character = utf8_decode(text);
+        if (character.code == '\'')
             buffer_printf(out, "'\\''");
-        else if (is_printable(each.code))
-            buffer_append(out, text, each.length);
+        else if (is_printable(character.code))
+            buffer_append(out, text, character.length);
         else
-            for (size_t i = 0; i < each.length; i++)
+            for (size_t i = 0; i < character.length; i++)
                 buffer_printf(out, "'\"$(printf '\\%03o')\"'", (unsigned char)text[i]);
     }
     buffer_printf(out, "'");
@@ -77,13 +77,15 @@ void buffer_shell_word(buffer_t *out, const char *name) {
 }
 
 status_t text_from_bytes(const void *bytes, size_t size, buffer_t *out) {
-    static const char mark[] = {'\xef', '\xbb', '\xbf'};
+    static const char byte_order_mark[] = {'\xef', '\xbb', '\xbf'};
     if (size == 0)
         return OK;
     if (memchr(bytes, 0, size))
         return FAIL(BAD_INPUT, "it has NUL bytes, as UTF-16 does; save it as UTF-8");
-    const size_t start =
-        size >= sizeof mark && memcmp(bytes, mark, sizeof mark) == 0 ? sizeof mark : 0;
+    const size_t start = size >= sizeof byte_order_mark &&
+                                 memcmp(bytes, byte_order_mark, sizeof byte_order_mark) == 0
+                             ? sizeof byte_order_mark
+                             : 0;
     buffer_append(out, (const char *)bytes + start, size - start);
     return buffer_status(out);
 }

@@ -1,4 +1,4 @@
-/* Reads the scheduler's accounts of threads. */
+/* Reads per-thread CPU time and the scheduler's statistics. */
 #include "base/thread_clock.h"
 
 #include <dirent.h>
@@ -56,10 +56,10 @@ double other_threads_runqueue_seconds(void) {
     if (!threads)
         return 0;
     double seconds = 0;
-    const pid_t own = gettid();
+    const pid_t calling_thread = gettid();
     for (const struct dirent *entry; (entry = readdir(threads));) {
         const pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (thread > 0 && thread != own)
+        if (thread > 0 && thread != calling_thread)
             seconds += thread_runqueue_seconds(thread);
     }
     closedir(threads);

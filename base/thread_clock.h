@@ -4,12 +4,12 @@
 
 #include <sys/types.h>
 
-/* The calling thread's time on a core. Where the system counts that only in ticks, as some
- * sandboxes do, it is elapsed time. A reading costs a system call. */
+/* The calling thread's CPU time. Where the system counts that only in ticks, as some sandboxes do,
+ * it is elapsed time. A reading costs a system call. */
 double thread_cpu_seconds(void);
 
-/* How long a thread of any process has been ready to run with no core to run on, up to when it last
- * got one. It is 0 where the system does not say. */
+/* How long a thread of any process has waited in a run queue, up to when it was last scheduled. It
+ * is 0 where the system does not say. */
 double thread_runqueue_seconds(pid_t thread);
 /* The sum of that over this process's other threads. */
 double other_threads_runqueue_seconds(void);

@@ -21,8 +21,8 @@ status_t count_distinct(const matrix_t *weights, float steps_per_unit, size_t li
     const uint32_t last_slot = (1u << slot_bits) - 1;
     AUTO_FREE uint32_t *slots = NULL; /* complemented bits, so that 0 is a NaN's and means empty */
     TRY(ALLOCATE(slots, (size_t)last_slot + 1));
-    size_t found = 0;
-    for (size_t i = 0; i < weights->rows * weights->cols && found <= limit; i++) {
+    size_t distinct = 0;
+    for (size_t i = 0; i < weights->rows * weights->cols && distinct <= limit; i++) {
         const float value = weights->values[i];
         const uint32_t key =
             ~float_bits((steps_per_unit > 0 ? round_to_step(value, steps_per_unit) : value) + 0);
@@ -31,9 +31,9 @@ status_t count_distinct(const matrix_t *weights, float steps_per_unit, size_t li
             slot = (slot + 1) & last_slot;
         if (!slots[slot]) {
             slots[slot] = key;
-            found++;
+            distinct++;
         }
     }
-    *count = found;
+    *count = distinct;
     return OK;
 }

@@ -10,7 +10,7 @@ typedef struct {
     char difference[320]; /* why the choice is something else; empty if they agree */
 } format_hint_t;
 
-format_hint_t format_hint_for(const probe_results_t *measured, size_t cols,
-                              const format_choice_t *chosen);
+format_hint_t format_hint_for(const probe_results_t *probes, size_t cols,
+                              const format_choice_t *choice);
 
 #endif

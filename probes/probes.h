@@ -9,7 +9,7 @@
 enum { CHANNEL_WIDTHS = 4, MAX_DISTINCT = 100000 };
 extern const unsigned channel_widths[CHANNEL_WIDTHS]; /* 3, 4, 6 and 8 bits */
 
-/* Keep the `kept` largest of each `run` along a row. */
+/* N:M sparsity: keeps the `kept` largest of each `group` values along a row. */
 typedef struct {
     size_t kept, group;
 } sparsity_pattern_t;

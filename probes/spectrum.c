@@ -9,15 +9,15 @@
 #include "weights/quantize/blas.h"
 
 /* The cap keeps the cost in step with the element count. */
-enum { MAX_ITERATIONS = 48, PIECES = 16 };
+enum { MAX_ITERATIONS = 48, TASKS = 16 };
 static const double converged = 1e-6;
 
 typedef struct {
     const matrix_t *weights;
     const float *vector;
-    double *partial_sums; /* PIECES x cols */
-    size_t piece_rows;
-} product_t;
+    double *partial_sums; /* TASKS x cols */
+    size_t rows_per_task;
+} gram_product_t;
 
 VECTORIZED static void add_row(double *restrict sum, const float *restrict row, double multiple,
                                size_t count) {
@@ -26,32 +26,32 @@ VECTORIZED static void add_row(double *restrict sum, const float *restrict row, 
 }
 
 /* One pass serves both products: each row is used for W v and then for W^T (W v). */
-static status_t multiply_piece(void *context, size_t first, size_t last) {
-    const product_t *job = context;
-    const size_t cols = job->weights->cols;
+static status_t multiply_rows(void *context, size_t first, size_t last) {
+    const gram_product_t *product = context;
+    const size_t cols = product->weights->cols;
     for (size_t row = first; row < last; row++) {
-        const float *values = matrix_row(job->weights, row);
-        add_row(job->partial_sums + first / job->piece_rows * cols, values,
-                dot_product(values, job->vector, cols), cols);
+        const float *values = matrix_row(product->weights, row);
+        add_row(product->partial_sums + first / product->rows_per_task * cols, values,
+                dot_product(values, product->vector, cols), cols);
     }
     return OK;
 }
 
 /* Leaves W^T W v in the first of the partial sums. */
-static status_t multiply(product_t *job) {
-    const size_t cols = job->weights->cols;
-    memset(job->partial_sums, 0, PIECES * cols * sizeof(double));
-    TRY(parallel_ranges(job->weights->rows, job->piece_rows, multiply_piece, job));
-    for (size_t i = cols; i < PIECES * cols; i++)
-        job->partial_sums[i % cols] += job->partial_sums[i];
+static status_t multiply_gram(gram_product_t *product) {
+    const size_t cols = product->weights->cols;
+    memset(product->partial_sums, 0, TASKS * cols * sizeof(double));
+    TRY(parallel_ranges(product->weights->rows, product->rows_per_task, multiply_rows, product));
+    for (size_t i = cols; i < TASKS * cols; i++)
+        product->partial_sums[i % cols] += product->partial_sums[i];
     return OK;
 }
 
 static double top_eigenvalue(const blas_functions_t *blas, const double *diagonal,
-                             const double *beside, int size) {
+                             const double *off_diagonal, int size) {
     double values[MAX_ITERATIONS], scratch[MAX_ITERATIONS];
     memcpy(values, diagonal, sizeof values);
-    memcpy(scratch, beside, sizeof scratch);
+    memcpy(scratch, off_diagonal, sizeof scratch);
     blas->LAPACKE_dsterf(size, values, scratch);
     return values[size - 1];
 }
@@ -63,32 +63,33 @@ status_t largest_singular_value(const matrix_t *weights, double *sigma) {
     AUTO_FREE float *current = NULL;
     AUTO_FREE double *next = NULL;
     TRY(ALLOCATE(current, 2 * cols));
-    TRY(ALLOCATE(next, PIECES * cols));
+    TRY(ALLOCATE(next, TASKS * cols));
     float *previous = current + cols;
     random_fill_gaussian(&(rng_t){0}, current, cols);
     const float norm = (float)sqrt(dot_product(current, current, cols));
     for (size_t i = 0; i < cols; i++)
         current[i] /= norm;
 
-    product_t job = {weights, current, next, divide_up(weights->rows, PIECES)};
-    double diagonal[MAX_ITERATIONS] = {0}, beside[MAX_ITERATIONS] = {0}, top = 0;
+    gram_product_t product = {weights, current, next, divide_up(weights->rows, TASKS)};
+    double diagonal[MAX_ITERATIONS] = {0}, off_diagonal[MAX_ITERATIONS] = {0}, top = 0;
     for (int step = 0; step < MAX_ITERATIONS; step++) {
-        TRY(multiply(&job));
+        TRY(multiply_gram(&product));
         for (size_t i = 0; i < cols; i++)
             diagonal[step] += next[i] * current[i];
-        double energy = 0;
+        double squared_norm = 0;
         for (size_t i = 0; i < cols; i++) {
-            next[i] -= diagonal[step] * current[i] + (step ? beside[step - 1] * previous[i] : 0);
-            energy += next[i] * next[i];
+            next[i] -=
+                diagonal[step] * current[i] + (step ? off_diagonal[step - 1] * previous[i] : 0);
+            squared_norm += next[i] * next[i];
         }
-        beside[step] = sqrt(energy);
+        off_diagonal[step] = sqrt(squared_norm);
         const double before = top;
-        top = top_eigenvalue(blas, diagonal, beside, step + 1);
-        if (top - before <= converged * top || beside[step] <= converged * top)
+        top = top_eigenvalue(blas, diagonal, off_diagonal, step + 1);
+        if (top - before <= converged * top || off_diagonal[step] <= converged * top)
             break;
         for (size_t i = 0; i < cols; i++) {
             previous[i] = current[i];
-            current[i] = (float)(next[i] / beside[step]);
+            current[i] = (float)(next[i] / off_diagonal[step]);
         }
     }
     *sigma = sqrt(fmax(top, 0));

@@ -1,4 +1,4 @@
-/* Each kind starts as a Gaussian matrix, is reshaped, and may then be rounded to a format. */
+/* Each kind starts as a Gaussian matrix, is transformed, and may then be quantized to a format. */
 #include "probes/synthetic.h"
 
 #include "base/buffer.h"
@@ -6,74 +6,73 @@
 #include "weights/formats/names.h"
 #include "weights/quantize/quantize.h"
 
-typedef void reshaper_t(matrix_t *subject, rng_t *random);
+typedef void transform_t(matrix_t *matrix, rng_t *rng);
 
-static void thin_out(matrix_t *subject, rng_t *random) {
-    for (size_t i = 0; i < subject->rows * subject->cols; i++)
-        if (random_uniform(random) < 0.9)
-            subject->owned[i] = 0;
+static void prune_randomly(matrix_t *matrix, rng_t *rng) {
+    for (size_t i = 0; i < matrix->rows * matrix->cols; i++)
+        if (random_uniform(rng) < 0.9)
+            matrix->owned[i] = 0;
 }
 
 /* Replaces the later rows with mixtures of the first eight. */
-static void mix_rows(matrix_t *subject, rng_t *random) {
-    const size_t rank = min_size(8, subject->rows), cols = subject->cols;
-    memset(subject->owned + rank * cols, 0, (subject->rows - rank) * cols * sizeof(float));
-    for (size_t row = rank; row < subject->rows; row++) {
+static void make_low_rank(matrix_t *matrix, rng_t *rng) {
+    const size_t rank = min_size(8, matrix->rows), cols = matrix->cols;
+    memset(matrix->owned + rank * cols, 0, (matrix->rows - rank) * cols * sizeof(float));
+    for (size_t row = rank; row < matrix->rows; row++) {
         for (size_t k = 0; k < rank; k++) {
-            const float share = random_gaussian(random) / sqrtf((float)rank);
+            const float coefficient = random_gaussian(rng) / sqrtf((float)rank);
             for (size_t col = 0; col < cols; col++)
-                subject->owned[row * cols + col] += share * subject->owned[k * cols + col];
+                matrix->owned[row * cols + col] += coefficient * matrix->owned[k * cols + col];
         }
     }
 }
 
-static void pick_from_palette(matrix_t *subject, rng_t *random) {
+static void pick_from_palette(matrix_t *matrix, rng_t *rng) {
     float palette[16];
     for (size_t i = 0; i < COUNT_OF(palette); i++)
-        palette[i] = 0.05f * random_gaussian(random);
-    for (size_t i = 0; i < subject->rows * subject->cols; i++)
-        subject->owned[i] = palette[random_below(random, COUNT_OF(palette))];
+        palette[i] = 0.05f * random_gaussian(rng);
+    for (size_t i = 0; i < matrix->rows * matrix->cols; i++)
+        matrix->owned[i] = palette[random_below(rng, COUNT_OF(palette))];
 }
 
-static void magnify_columns(matrix_t *subject, rng_t *random) {
-    for (size_t col = random_below(random, min_size(subject->cols, 64)); col < subject->cols;
-         col += 64)
-        for (size_t row = 0; row < subject->rows; row++)
-            subject->owned[row * subject->cols + col] *= 60;
+static void add_outlier_columns(matrix_t *matrix, rng_t *rng) {
+    for (size_t col = random_below(rng, min_size(matrix->cols, 64)); col < matrix->cols; col += 64)
+        for (size_t row = 0; row < matrix->rows; row++)
+            matrix->owned[row * matrix->cols + col] *= 60;
 }
 
 static const struct {
     const char *name;
-    reshaper_t *reshape;
+    transform_t *transform;
     const char *format;
 } kinds[] = {
     {"gaussian", NULL, NULL},
-    {"lowrank", mix_rows, NULL},
+    {"lowrank", make_low_rank, NULL},
     {"quantized", NULL, "int4"},
-    {"sparse90", thin_out, NULL},
+    {"sparse90", prune_randomly, NULL},
     {"sparse24", NULL, "sparse24-f32"},
     {"palette", pick_from_palette, NULL},
     {"ternary", NULL, "ternary"},
     {"grouped", NULL, "int4-g32z"},
     {"fp8", NULL, "fp8-e4m3"},
     {"mxfp4", NULL, "mx-e2m1"},
-    {"outliers", magnify_columns, NULL},
+    {"outliers", add_outlier_columns, NULL},
 };
 
 const char *synthetic_kind(size_t index) {
     return index < COUNT_OF(kinds) ? kinds[index].name : NULL;
 }
 
-static status_t round_to_format(const char *name, matrix_t *subject) {
-    format_t wanted;
-    TRY(format_parse(name, &wanted));
-    SCOPED(quant_source_free) quant_source_t from = {0};
-    const matrix_t taken = *subject;
-    *subject = (matrix_t){0};
-    TRY(quant_source_create(taken, NULL, &from));
+static status_t round_to_format(const char *name, matrix_t *matrix) {
+    format_t format;
+    TRY(format_parse(name, &format));
+    SCOPED(quant_source_free) quant_source_t source = {0};
+    const matrix_t weights = *matrix;
+    *matrix = (matrix_t){0};
+    TRY(quant_source_create(weights, NULL, &source));
     SCOPED(encoded_free) encoded_t tensor = {0};
-    TRY(quantize(&from, &wanted, &tensor));
-    return encoded_dequantize(&tensor, subject);
+    TRY(quantize(&source, &format, &tensor));
+    return encoded_dequantize(&tensor, matrix);
 }
 
 status_t synthesize(const char *kind, size_t rows, size_t cols, uint64_t seed, matrix_t *out) {
@@ -82,12 +81,12 @@ status_t synthesize(const char *kind, size_t rows, size_t cols, uint64_t seed, m
         buffer_printf(&known, i ? ", %s" : "%s", kinds[i].name);
         if (strcmp(kinds[i].name, kind) != 0)
             continue;
-        rng_t random = {seed};
+        rng_t rng = {seed};
         TRY(matrix_create(rows, cols, out));
         for (size_t j = 0; j < rows * cols; j++)
-            out->owned[j] = 0.05f * random_gaussian(&random);
-        if (kinds[i].reshape)
-            kinds[i].reshape(out, &random);
+            out->owned[j] = 0.05f * random_gaussian(&rng);
+        if (kinds[i].transform)
+            kinds[i].transform(out, &rng);
         return kinds[i].format ? round_to_format(kinds[i].format, out) : OK;
     }
     return FAIL(BAD_INPUT, "unknown kind '%s'; use one of %s", kind, buffer_text(&known));

@@ -1,6 +1,6 @@
-/* The most that a model's files may hold. Each limit is well above real models, and is there so
- * that a few bytes cannot ask for hours of work or for all of the memory. docs/reference/limits.md
- * lists them. */
+/* Limits on what a model's files may hold. Each is well above real models, and is there so that a
+ * few bytes cannot ask for hours of work or for all of the memory. docs/reference/limits.md lists
+ * them. */
 #ifndef WEIGHTS_LIMITS_H
 #define WEIGHTS_LIMITS_H
 
@@ -19,7 +19,7 @@ enum {
 
     /* Deflate cannot pass 1032 to 1, and an array of zeros comes close. */
     MAX_EXPANSION_RATIO = 1100,
-    /* A config's lists of modules and of schemes are gone through for each layer. */
+    /* A config's lists of modules and of schemes are searched for each layer. */
     MAX_LIST_ENTRIES_TIMES_TENSORS = 1 << 28
 };
 

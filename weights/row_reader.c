@@ -8,22 +8,23 @@
 
 size_t rows_per_block(const row_reader_t *reader) {
     /* A tensor that is stored by columns is read a cache line of each at a time. */
-    enum { LINE_ROWS = 32, LARGEST_BLOCK = 1 << 20 };
-    const size_t least = min_size(LINE_ROWS, LARGEST_BLOCK / max_size(reader->cols, 1));
-    return max_size(grain_for(reader->cols), reader->values ? 1 : least);
+    enum { CACHE_LINE_ROWS = 32, MAX_BLOCK_ELEMENTS = 1 << 20 };
+    const size_t min_rows =
+        min_size(CACHE_LINE_ROWS, MAX_BLOCK_ELEMENTS / max_size(reader->cols, 1));
+    return max_size(grain_for(reader->cols), reader->values ? 1 : min_rows);
 }
 
-row_reader_t matrix_rows(const matrix_t *subject) {
-    return (row_reader_t){subject->rows, subject->cols, .values = subject->values};
+row_reader_t matrix_rows(const matrix_t *matrix) {
+    return (row_reader_t){matrix->rows, matrix->cols, .values = matrix->values};
 }
 
-static status_t read_scaled(const row_reader_t *self, size_t first, size_t last, float *values) {
-    const scaled_view_t *view = self->context;
+static status_t read_scaled(const row_reader_t *reader, size_t first, size_t last, float *values) {
+    const scaled_view_t *view = reader->context;
     TRY(rows_copy(view->rows, first, last, values));
-    for (size_t row = first; row < last; row++, values += self->cols) {
-        for (size_t col = 0; view->row_gains && col < self->cols; col++)
+    for (size_t row = first; row < last; row++, values += reader->cols) {
+        for (size_t col = 0; view->row_gains && col < reader->cols; col++)
             values[col] *= view->row_gains[row];
-        for (size_t col = 0; view->column_gains && col < self->cols; col++)
+        for (size_t col = 0; view->column_gains && col < reader->cols; col++)
             values[col] *= view->column_gains[col];
     }
     return OK;
@@ -52,14 +53,15 @@ status_t rows_read(const row_reader_t *reader, size_t first, size_t last, matrix
 
 typedef struct {
     const row_reader_t *reader;
-    size_t top;
+    size_t first_row;
     float *values;
-} reading_t;
+} parallel_read_t;
 
 static status_t read_range(void *context, size_t first, size_t last) {
-    const reading_t *job = context;
-    return rows_copy(job->reader, job->top + first, job->top + last,
-                     job->values + first * job->reader->cols);
+    const parallel_read_t *parallel_read = context;
+    return rows_copy(parallel_read->reader, parallel_read->first_row + first,
+                     parallel_read->first_row + last,
+                     parallel_read->values + first * parallel_read->reader->cols);
 }
 
 status_t rows_read_parallel(const row_reader_t *reader, size_t first, size_t last, matrix_t *out) {
@@ -67,7 +69,7 @@ status_t rows_read_parallel(const row_reader_t *reader, size_t first, size_t las
         return rows_read(reader, first, last, out);
     TRY(matrix_create(last - first, reader->cols, out));
     return parallel_ranges(out->rows, rows_per_block(reader), read_range,
-                           &(reading_t){reader, first, out->owned});
+                           &(parallel_read_t){reader, first, out->owned});
 }
 
 status_t rows_read_all(const row_reader_t *reader, matrix_t *out) {
@@ -78,18 +80,18 @@ typedef struct {
     const row_reader_t *reader;
     block_visitor_t *visit;
     void *context;
-} tour_t;
+} block_loop_t;
 
 static status_t visit_range(void *context, size_t first, size_t last) {
-    const tour_t *job = context;
+    const block_loop_t *loop = context;
     SCOPED(matrix_free) matrix_t block = {0};
-    TRY(rows_read(job->reader, first, last, &block));
-    return job->visit(job->context, first, &block);
+    TRY(rows_read(loop->reader, first, last, &block));
+    return loop->visit(loop->context, first, &block);
 }
 
 status_t rows_for_each_block(const row_reader_t *reader, block_visitor_t *visit, void *context) {
     return parallel_ranges(reader->rows, rows_per_block(reader), visit_range,
-                           &(tour_t){reader, visit, context});
+                           &(block_loop_t){reader, visit, context});
 }
 
 status_t row_cursor_get(row_cursor_t *cursor, size_t row, const float **values) {
@@ -126,12 +128,12 @@ static status_t check_block(void *unused, size_t first, const matrix_t *block) {
 }
 
 status_t rows_require_finite(const row_reader_t *reader) {
-    const status_t outcome = rows_for_each_block(reader, check_block, NULL);
-    if (outcome != BAD_INPUT)
-        return outcome;
-    /* Threads may have met any of several, and the message should not depend on them. */
+    const status_t status = rows_for_each_block(reader, check_block, NULL);
+    if (status != BAD_INPUT)
+        return status;
+    /* Threads may have found any of several, so scan again in order for a reproducible message. */
     for (size_t first = 0, block = rows_per_block(reader); first < reader->rows; first += block)
-        TRY(visit_range(&(tour_t){reader, check_block, NULL}, first,
+        TRY(visit_range(&(block_loop_t){reader, check_block, NULL}, first,
                         min_size(first + block, reader->rows)));
-    return outcome;
+    return status;
 }

@@ -7,13 +7,13 @@
 typedef struct row_reader row_reader_t;
 struct row_reader {
     size_t rows, cols;
-    const float *values; /* where every row already stands as f32, or NULL */
+    const float *values; /* the whole matrix, if it is in memory as f32; or NULL */
     /* Otherwise this fills `values` with rows first to last - 1. Many threads may call it. */
-    status_t (*read)(const row_reader_t *self, size_t first, size_t last, float *values);
+    status_t (*read)(const row_reader_t *reader, size_t first, size_t last, float *values);
     const void *context; /* must outlive the reader */
 };
 
-row_reader_t matrix_rows(const matrix_t *subject);
+row_reader_t matrix_rows(const matrix_t *matrix);
 
 /* Another matrix, with each row and each column multiplied by a gain. */
 typedef struct {
@@ -26,7 +26,7 @@ row_reader_t scaled_view_rows(const scaled_view_t *view);
 
 /* Fills `values` with rows first to last - 1. */
 status_t rows_copy(const row_reader_t *reader, size_t first, size_t last, float *values);
-/* Gives those rows, borrowed where they can be. */
+/* Gives those rows, without a copy if they are in memory as f32. */
 status_t rows_read(const row_reader_t *reader, size_t first, size_t last, matrix_t *out);
 /* The same on every CPU, for many rows or for all. */
 status_t rows_read_parallel(const row_reader_t *reader, size_t first, size_t last, matrix_t *out);
@@ -39,7 +39,7 @@ size_t rows_per_block(const row_reader_t *reader);
 typedef status_t block_visitor_t(void *context, size_t first, const matrix_t *block);
 status_t rows_for_each_block(const row_reader_t *reader, block_visitor_t *visit, void *context);
 
-/* For work that must take rows in order. It starts with only its reader set. */
+/* For sequential access. Initialize it with only its reader set. */
 typedef struct {
     const row_reader_t *reader;
     size_t first;
@@ -50,7 +50,7 @@ typedef struct {
 status_t row_cursor_get(row_cursor_t *cursor, size_t row, const float **values);
 void row_cursor_free(row_cursor_t *cursor);
 
-/* Names the first NaN or infinity. */
+/* Fails with the position of the first NaN or infinity. */
 status_t rows_require_finite(const row_reader_t *reader);
 
 #endif
