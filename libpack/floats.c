@@ -1,4 +1,4 @@
-/* Fits a caller's floats, which are read where they stand. */
+/* Quantizes a caller's floats, which are read in place. */
 #include "libpack/sources.h"
 #include "weights/files/dtype.h"
 
@@ -8,19 +8,20 @@ typedef struct {
     size_t pitch; /* in bytes */
 } stored_floats_t;
 
-static status_t read_rows(const row_reader_t *self, size_t first, size_t last, float *values) {
-    const stored_floats_t *from = self->context;
-    for (size_t row = first; row < last; row++, values += self->cols)
-        elements_to_floats(from->type, from->bytes + row * from->pitch, self->cols, values, 1);
+static status_t read_rows(const row_reader_t *reader, size_t first, size_t last, float *values) {
+    const stored_floats_t *stored = reader->context;
+    for (size_t row = first; row < last; row++, values += reader->cols)
+        elements_to_floats(stored->type, stored->bytes + row * stored->pitch, reader->cols, values,
+                           1);
     return OK;
 }
 
-static status_t read_columns(const row_reader_t *self, size_t first, size_t last, float *values) {
-    const stored_floats_t *from = self->context;
-    const uint8_t *top = from->bytes + first * from->type.size;
-    for (size_t col = 0; col < self->cols; col++)
-        elements_to_floats(from->type, top + col * from->pitch, last - first, values + col,
-                           self->cols);
+static status_t read_columns(const row_reader_t *reader, size_t first, size_t last, float *values) {
+    const stored_floats_t *stored = reader->context;
+    const uint8_t *top = stored->bytes + first * stored->type.size;
+    for (size_t col = 0; col < reader->cols; col++)
+        elements_to_floats(stored->type, top + col * stored->pitch, last - first, values + col,
+                           reader->cols);
     return OK;
 }
 
@@ -48,28 +49,28 @@ static status_t open_floats(const opscope_pack_tensor *tensor, const opscope_flo
     return rows_require_finite(out);
 }
 
-status_t encode_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
-                       const available_format_list_t *offered, encoded_t *out, double *error) {
+status_t quantize_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
+                         const available_format_list_t *available, encoded_t *out, double *error) {
     if (!(tensor->max_error >= 0))
         return FAIL(BAD_INPUT, "max_error must be 0 or more");
     stored_floats_t stored;
     row_reader_t weights;
     TRY(open_floats(tensor, floats, &stored, &weights));
-    SCOPED(quant_source_free) quant_source_t from = {0};
-    TRY(quant_source_open(&weights, NULL, &from));
-    const error_budget_t rule = {.budget = tensor->max_error > 0 ? tensor->max_error
-                                                                 : DEFAULT_ERROR_BUDGET};
-    SCOPED(storage_selection_free) storage_selection_t pick = {0};
-    const status_t outcome = select_available_format(&from, offered, &rule, &pick, out);
-    if (outcome != OK)
-        return outcome == BAD_INPUT ? UNAVAILABLE : outcome;
-    *error = pick.best->weight_error.frobenius;
+    SCOPED(quant_source_free) quant_source_t source = {0};
+    TRY(quant_source_open(&weights, NULL, &source));
+    const error_budget_t budget = {.max_error = tensor->max_error > 0 ? tensor->max_error
+                                                                      : DEFAULT_ERROR_BUDGET};
+    SCOPED(storage_selection_free) storage_selection_t selection = {0};
+    const status_t status = select_available_format(&source, available, &budget, &selection, out);
+    if (status != OK)
+        return status == BAD_INPUT ? UNAVAILABLE : status;
+    *error = selection.best->weight_error.frobenius;
     /* opscope-gen would warn here, and a library cannot. */
-    if (pick.best->error <= rule.budget || (tensor->format && tensor->max_error == 0))
+    if (selection.best->error <= budget.max_error || (tensor->format && tensor->max_error == 0))
         return OK;
     return FAIL(
         UNAVAILABLE,
         "the most accurate format on offer, %s, has an error of %.3g, past %g; raise max_error, "
         "or use a kernel library with a finer format",
-        format_storage_name(&out->format).text, pick.best->error, rule.budget);
+        format_storage_name(&out->format).text, selection.best->error, budget.max_error);
 }

@@ -1,4 +1,5 @@
-/* libopscope-pack's calls: checks the request, finds the library's offers, and keeps the result. */
+/* libopscope-pack's public calls: they check the request, find the library's available formats, and
+ * pack into memory. */
 #include <errno.h>
 #include <search.h>
 #include <string.h>
@@ -10,42 +11,43 @@
 #include "runtime/sized.h"
 #include "weights/layout/packed_file.h"
 
-/* A name keeps its place when it comes again for another target. */
+/* A tensor's name keeps its position in the file when it is packed again for another target. */
 typedef struct {
     char *name;
     size_t place;
     unsigned targets; /* a bit for each */
-} listing_t;
+} name_entry_t;
 
 struct opscope_packer {
-    weights_writer_t writer; /* first, so that its sink can find the rest */
+    weights_writer_t writer; /* first, so that its callback can cast back to the packer */
     const opscope_kernel_table *kernels;
     opscope_pack_options options;
     uint8_t *bytes; /* a mapping, which is aligned and grows with no copy */
     size_t capacity;
-    void *listings; /* a tree, by name */
+    void *name_entries; /* a tree, by name */
     bool is_finished;
     short_name_t storage, activations; /* of the last tensor */
 };
 
-static status_t put_in_memory(weights_writer_t *writer, size_t offset, const void *bytes,
-                              size_t size) {
-    opscope_packer *self = (opscope_packer *)writer;
-    if (offset + size > self->capacity) {
+static status_t write_to_memory(weights_writer_t *writer, size_t offset, const void *bytes,
+                                size_t size) {
+    opscope_packer *packer = (opscope_packer *)writer;
+    if (offset + size > packer->capacity) {
         const size_t capacity = round_up(offset + size, page_size());
-        void *grown = self->bytes ? mremap(self->bytes, self->capacity, capacity, MREMAP_MAYMOVE)
-                                  : mmap(NULL, capacity, PROT_READ | PROT_WRITE,
-                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *grown =
+            packer->bytes
+                ? mremap(packer->bytes, packer->capacity, capacity, MREMAP_MAYMOVE)
+                : mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (grown == MAP_FAILED)
             return FAIL(SYSTEM_ERROR, "cannot map %zu bytes: %s", capacity, strerror(errno));
-        self->bytes = grown;
-        self->capacity = capacity;
+        packer->bytes = grown;
+        packer->capacity = capacity;
     }
-    memcpy(self->bytes + offset, bytes, size);
+    memcpy(packer->bytes + offset, bytes, size);
     return OK;
 }
 
-static opscope_status to_runtime(status_t code) {
+static opscope_status to_public_status(status_t code) {
     if (code == OK)
         return OPSCOPE_OK;
     opscope_set_error("%s", failure_message());
@@ -62,203 +64,207 @@ opscope_status opscope_pack_create(const opscope_kernel_table *kernels,
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "opscope_pack_create was given a null pointer");
     OPSCOPE_TRY(opscope_check_table(kernels));
-    opscope_pack_options ours = {0};
+    opscope_pack_options full_options = {0};
     if (options)
-        OPSCOPE_TRY(read_sized(&ours, sizeof ours, options,
+        OPSCOPE_TRY(read_sized(&full_options, sizeof full_options, options,
                                SIZE_THROUGH(opscope_pack_options, io_types),
                                "opscope_pack_options"));
-    OPSCOPE_TRY(to_runtime(ALLOCATE(*out, 1)));
-    (*out)->writer.write_at = put_in_memory;
+    OPSCOPE_TRY(to_public_status(ALLOCATE(*out, 1)));
+    (*out)->writer.write_at = write_to_memory;
     (*out)->kernels = kernels;
-    (*out)->options = ours;
+    (*out)->options = full_options;
     return OPSCOPE_OK;
 }
 
-static int compare_listings(const void *left, const void *right) {
-    return strcmp(((const listing_t *)left)->name, ((const listing_t *)right)->name);
+static int compare_name_entries(const void *left, const void *right) {
+    return strcmp(((const name_entry_t *)left)->name, ((const name_entry_t *)right)->name);
 }
 
-static void listing_free(void *subject) {
-    free(((listing_t *)subject)->name);
-    free(subject);
+static void name_entry_free(void *entry) {
+    free(((name_entry_t *)entry)->name);
+    free(entry);
 }
 
-void opscope_pack_destroy(opscope_packer *self) {
-    if (!self)
+void opscope_pack_destroy(opscope_packer *packer) {
+    if (!packer)
         return;
-    tdestroy(self->listings, listing_free);
-    free(self->writer.written);
-    if (self->bytes)
-        munmap(self->bytes, self->capacity);
-    free(self);
+    tdestroy(packer->name_entries, name_entry_free);
+    free(packer->writer.written);
+    if (packer->bytes)
+        munmap(packer->bytes, packer->capacity);
+    free(packer);
 }
 
-/* One tensor on its way. */
+/* The state of one call to pack a tensor. */
 typedef struct {
     opscope_pack_tensor tensor;
     const opscope_floats *floats; /* or else ... */
     const opscope_codes *codes;
-    packed_tensor_t listed;
-    available_format_list_t all, named;
+    packed_tensor_t record;
+    available_format_list_t all, matching;
     encoded_t encoded;
     double error;
 } request_t;
 
-static void request_free(request_t *subject) {
-    available_format_list_free(&subject->all);
-    available_format_list_free(&subject->named);
-    encoded_free(&subject->encoded);
+static void request_free(request_t *request) {
+    available_format_list_free(&request->all);
+    available_format_list_free(&request->matching);
+    encoded_free(&request->encoded);
 }
 
-static status_t find_listing(opscope_packer *self, const char *name, listing_t **out) {
-    listing_t *fresh;
-    TRY(ALLOCATE(fresh, 1));
-    fresh->name = strdup(name);
-    listing_t **found = fresh->name ? tsearch(fresh, &self->listings, compare_listings) : NULL;
-    if (!found || *found != fresh)
-        listing_free(fresh);
-    if (!found)
+static status_t find_name_entry(opscope_packer *packer, const char *name, name_entry_t **out) {
+    name_entry_t *new_entry;
+    TRY(ALLOCATE(new_entry, 1));
+    new_entry->name = strdup(name);
+    name_entry_t **node =
+        new_entry->name ? tsearch(new_entry, &packer->name_entries, compare_name_entries) : NULL;
+    if (!node || *node != new_entry)
+        name_entry_free(new_entry);
+    if (!node)
         return FAIL(SYSTEM_ERROR, "out of memory");
-    *out = *found;
+    *out = *node;
     return OK;
 }
 
-/* A plan whose signature cannot be read is from a later version, and is passed over. */
-static status_t collect_offers(const opscope_packer *self, request_t *job) {
-    const opscope_pack_tensor *tensor = &job->tensor;
-    TRY(ALLOCATE(job->all.items, self->kernels->plan_count));
-    for (size_t i = 0; i < self->kernels->plan_count; i++) {
-        const opscope_plan *plan = self->kernels->plans[i];
+/* A plan whose signature cannot be read is from a later version, and is skipped. */
+static status_t collect_available_formats(const opscope_packer *packer, request_t *request) {
+    const opscope_pack_tensor *tensor = &request->tensor;
+    TRY(ALLOCATE(request->all.items, packer->kernels->plan_count));
+    for (size_t i = 0; i < packer->kernels->plan_count; i++) {
+        const opscope_plan *plan = packer->kernels->plans[i];
         signature_parts_t parts;
         if (plan->target != tensor->target ||
-            !opscope_plan_matches(plan, self->options.arch, self->options.io_types) ||
+            !opscope_plan_matches(plan, packer->options.arch, packer->options.io_types) ||
             signature_parse(plan->signature, &parts) != OK || parts.n != tensor->rows ||
             parts.k != tensor->cols)
             continue;
-        job->listed.packer = parts.packer;
+        request->record.packer = parts.packer;
         const available_format_t *known =
-            find_available_format(&job->all, &parts.format, &parts.activations);
+            find_available_format(&request->all, &parts.format, &parts.activations);
         if (!known || !same_activations(&known->activations, &parts.activations))
-            job->all.items[job->all.count++] =
+            request->all.items[request->all.count++] =
                 (available_format_t){parts.format, parts.activations};
     }
-    if (!job->all.count)
+    if (!request->all.count)
         return FAIL(
             UNAVAILABLE,
             "the kernel library has no plan for %zu x %zu on this target%s; tune that shape "
             "with opscope-gen, and export the library again",
             tensor->rows, tensor->cols,
-            self->options.arch || self->options.io_types ? " with this `arch` and `io_types`" : "");
+            packer->options.arch || packer->options.io_types ? " with this `arch` and `io_types`"
+                                                             : "");
     return OK;
 }
 
-static status_t narrow_offers(request_t *job) {
-    const opscope_pack_tensor *tensor = &job->tensor;
+static status_t filter_by_request(request_t *request) {
+    const opscope_pack_tensor *tensor = &request->tensor;
     format_t name;
-    activations_t rounding;
+    activations_t activations;
     if (tensor->format)
         TRY(format_parse(tensor->format, &name));
     if (tensor->activations)
-        TRY(activations_parse(tensor->activations, &rounding));
-    const status_t outcome =
-        filter_available_formats(job->all.items, job->all.count, tensor->format ? &name : NULL,
-                                 tensor->activations ? &rounding : NULL, &job->named);
-    return outcome == BAD_INPUT ? UNAVAILABLE : outcome;
+        TRY(activations_parse(tensor->activations, &activations));
+    const status_t status = filter_available_formats(
+        request->all.items, request->all.count, tensor->format ? &name : NULL,
+        tensor->activations ? &activations : NULL, &request->matching);
+    return status == BAD_INPUT ? UNAVAILABLE : status;
 }
 
-static status_t store(opscope_packer *self, request_t *job, listing_t *entry) {
-    packed_tensor_t *listed = &job->listed;
-    const format_t *storage = &job->encoded.format;
-    activations_t usual = {0};
-    if (job->tensor.target == OPSCOPE_CPU && is_integer_valued(&storage->base))
-        TRY(activations_parse("int8", &usual));
+static status_t store_tensor(opscope_packer *packer, request_t *request, name_entry_t *entry) {
+    packed_tensor_t *record = &request->record;
+    const format_t *storage = &request->encoded.format;
+    activations_t preferred = {0};
+    if (request->tensor.target == OPSCOPE_CPU && is_integer_valued(&storage->base))
+        TRY(activations_parse("int8", &preferred));
     if (!entry->targets)
-        entry->place = self->writer.count;
-    listed->name = entry->name;
-    listed->order = entry->place;
-    listed->format = *storage;
-    listed->n = job->tensor.rows;
-    listed->k = job->tensor.cols;
-    listed->activations = find_available_format(&job->named, storage, &usual)->activations;
-    self->storage = format_storage_name(storage);
-    self->activations = activations_name(&listed->activations);
+        entry->place = packer->writer.count;
+    record->name = entry->name;
+    record->order = entry->place;
+    record->format = *storage;
+    record->n = request->tensor.rows;
+    record->k = request->tensor.cols;
+    record->activations =
+        find_available_format(&request->matching, storage, &preferred)->activations;
+    packer->storage = format_storage_name(storage);
+    packer->activations = activations_name(&record->activations);
 
     SCOPED(buffer_free) buffer_t bytes = {0};
-    TRY(pack_tensor(listed->packer, &job->encoded, &bytes));
-    encoded_free(&job->encoded);
-    TRY(weights_writer_add(&self->writer, listed, bytes.data, bytes.size));
-    entry->targets |= 1u << job->tensor.target;
+    TRY(pack_tensor(record->packer, &request->encoded, &bytes));
+    encoded_free(&request->encoded);
+    TRY(weights_writer_add(&packer->writer, record, bytes.data, bytes.size));
+    entry->targets |= 1u << request->tensor.target;
     return OK;
 }
 
-static status_t pack(opscope_packer *self, request_t *job) {
-    if (self->is_finished)
+static status_t pack_request(opscope_packer *packer, request_t *request) {
+    if (packer->is_finished)
         return FAIL(BAD_INPUT, "the packer is finished; create another");
-    TRY(collect_offers(self, job));
-    listing_t *entry;
-    TRY(find_listing(self, job->tensor.name, &entry));
-    if (entry->targets >> job->tensor.target & 1)
+    TRY(collect_available_formats(packer, request));
+    name_entry_t *entry;
+    TRY(find_name_entry(packer, request->tensor.name, &entry));
+    if (entry->targets >> request->tensor.target & 1)
         return FAIL(BAD_INPUT, "it is packed already for this target; give another name");
-    TRY(narrow_offers(job));
-    TRY(job->floats
-            ? encode_floats(&job->tensor, job->floats, &job->named, &job->encoded, &job->error)
-            : encode_codes(&job->tensor, job->codes, &job->named, &job->encoded));
-    return store(self, job, entry);
+    TRY(filter_by_request(request));
+    TRY(request->floats ? quantize_floats(&request->tensor, request->floats, &request->matching,
+                                          &request->encoded, &request->error)
+                        : import_codes(&request->tensor, request->codes, &request->matching,
+                                       &request->encoded));
+    return store_tensor(packer, request, entry);
 }
 
-static opscope_status add(opscope_packer *self, const opscope_pack_tensor *tensor,
-                          const opscope_floats *floats, const opscope_codes *codes,
-                          opscope_pack_result *result) {
-    SCOPED(request_free) request_t job = {.floats = floats, .codes = codes};
-    if (!self || !tensor || (!floats && !codes))
+static opscope_status add_tensor(opscope_packer *packer, const opscope_pack_tensor *tensor,
+                                 const opscope_floats *floats, const opscope_codes *codes,
+                                 opscope_pack_result *result) {
+    SCOPED(request_free) request_t request = {.floats = floats, .codes = codes};
+    if (!packer || !tensor || (!floats && !codes))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a null pointer was given to pack");
-    OPSCOPE_TRY(read_sized(&job.tensor, sizeof job.tensor, tensor,
+    OPSCOPE_TRY(read_sized(&request.tensor, sizeof request.tensor, tensor,
                            SIZE_THROUGH(opscope_pack_tensor, max_error), "opscope_pack_tensor"));
-    if (!job.tensor.name)
+    if (!request.tensor.name)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a tensor needs a `name`");
     if (result && result->size < SIZE_THROUGH(opscope_pack_result, error))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "set opscope_pack_result.size to sizeof(opscope_pack_result)");
-    lend_threads(&self->options);
-    const status_t outcome = with_context(job.tensor.name, pack(self, &job));
+    lend_threads(&packer->options);
+    const status_t status = with_context(request.tensor.name, pack_request(packer, &request));
     lend_threads(NULL);
-    if (outcome == OK && result) {
-        const opscope_pack_result ours = {result->size, self->storage.text, self->activations.text,
-                                          self->writer.written[self->writer.count - 1].size,
-                                          job.error};
-        memcpy(result, &ours, min_size(ours.size, sizeof ours));
+    if (status == OK && result) {
+        const opscope_pack_result full_result = {
+            result->size, packer->storage.text, packer->activations.text,
+            packer->writer.written[packer->writer.count - 1].size, request.error};
+        memcpy(result, &full_result, min_size(full_result.size, sizeof full_result));
     }
-    return to_runtime(outcome);
+    return to_public_status(status);
 }
 
-opscope_status opscope_pack_floats(opscope_packer *self, const opscope_pack_tensor *tensor,
+opscope_status opscope_pack_floats(opscope_packer *packer, const opscope_pack_tensor *tensor,
                                    const opscope_floats *floats, opscope_pack_result *result) {
-    opscope_floats ours;
+    opscope_floats full_floats;
     if (floats)
-        OPSCOPE_TRY(read_sized(&ours, sizeof ours, floats, SIZE_THROUGH(opscope_floats, transposed),
-                               "opscope_floats"));
-    return add(self, tensor, floats ? &ours : NULL, NULL, result);
+        OPSCOPE_TRY(read_sized(&full_floats, sizeof full_floats, floats,
+                               SIZE_THROUGH(opscope_floats, transposed), "opscope_floats"));
+    return add_tensor(packer, tensor, floats ? &full_floats : NULL, NULL, result);
 }
 
-opscope_status opscope_pack_codes(opscope_packer *self, const opscope_pack_tensor *tensor,
+opscope_status opscope_pack_codes(opscope_packer *packer, const opscope_pack_tensor *tensor,
                                   const opscope_codes *codes, opscope_pack_result *result) {
-    opscope_codes ours;
+    opscope_codes full_codes;
     if (codes)
-        OPSCOPE_TRY(read_sized(&ours, sizeof ours, codes,
+        OPSCOPE_TRY(read_sized(&full_codes, sizeof full_codes, codes,
                                SIZE_THROUGH(opscope_codes, column_scales), "opscope_codes"));
-    return add(self, tensor, NULL, codes ? &ours : NULL, result);
+    return add_tensor(packer, tensor, NULL, codes ? &full_codes : NULL, result);
 }
 
-opscope_status opscope_pack_finish(opscope_packer *self, const void **weights, size_t *size) {
-    if (!self || !weights || !size)
+opscope_status opscope_pack_finish(opscope_packer *packer, const void **weights, size_t *size) {
+    if (!packer || !weights || !size)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "opscope_pack_finish was given a null pointer");
-    if (!self->writer.count)
+    if (!packer->writer.count)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "no tensor has been packed");
-    if (!self->is_finished)
-        OPSCOPE_TRY(to_runtime(weights_writer_add_directory(&self->writer)));
-    self->is_finished = true;
-    *weights = self->bytes;
-    *size = self->writer.size;
+    if (!packer->is_finished)
+        OPSCOPE_TRY(to_public_status(weights_writer_add_directory(&packer->writer)));
+    packer->is_finished = true;
+    *weights = packer->bytes;
+    *size = packer->writer.size;
     return OPSCOPE_OK;
 }

@@ -1,28 +1,29 @@
-/* Finds the next smaller format among those that lost. */
+/* Finds the next smaller format among the rejected candidates. */
 #include "probes/select/advice.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-void set_budget_advice(format_choice_t *out, size_t cols, double bits, double budget) {
-    const encoding_t *base = &out->format.base;
-    if (out->format.structure == STRUCTURE_LOW_RANK || base->bits < 6)
+void set_budget_advice(format_choice_t *choice, size_t cols, double bits, double budget) {
+    const encoding_t *base = &choice->format.base;
+    if (choice->format.structure == STRUCTURE_LOW_RANK || base->bits < 6)
         return;
     short_name_t smaller = {0};
     name_append(&smaller, "%s%s", base->sparse ? "sparse24-" : "",
                 is_wide_float(base) ? "int8"
                 : cols > 32         ? "int4-g32"
                                     : "int4");
-    for (const format_result_t *each = out->results; each < out->results + out->result_count;
-         each++) {
-        if (strcmp(each->name, smaller.text) != 0 || !(each->error > budget))
+    for (const format_result_t *result = choice->results;
+         result < choice->results + choice->result_count; result++) {
+        if (strcmp(result->name, smaller.text) != 0 || !(result->error > budget))
             continue;
         /* Two digits, rounded up with room for an estimate to be a little low. */
-        const double unit = pow(10, floor(log10(each->error)) - 1), share = each->bits / bits;
+        const double unit = pow(10, floor(log10(result->error)) - 1),
+                     size_ratio = result->bits / bits;
         short_name_t size = {0};
-        name_append(&size, fabs(share - 0.5) < 0.075 ? "half" : "%.0f%% of", 100 * share);
-        snprintf(out->advice, sizeof out->advice, "%s at %.2g: %.16s the size", each->name,
-                 ceil(1.03 * each->error / unit) * unit, size.text);
+        name_append(&size, fabs(size_ratio - 0.5) < 0.075 ? "half" : "%.0f%% of", 100 * size_ratio);
+        snprintf(choice->advice, sizeof choice->advice, "%s at %.2g: %.16s the size", result->name,
+                 ceil(1.03 * result->error / unit) * unit, size.text);
     }
 }

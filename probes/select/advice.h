@@ -1,10 +1,11 @@
-/* What a larger budget would buy. */
+/* Tells the user what a larger error budget would save. */
 #ifndef PROBES_SELECT_ADVICE_H
 #define PROBES_SELECT_ADVICE_H
 
 #include "probes/select/choice.h"
 
-/* Sets the advice of a choice that has its verdicts, and takes `bits` for each weight. */
-void set_budget_advice(format_choice_t *out, size_t cols, double bits, double budget);
+/* Sets the advice of a choice whose results are complete. `bits` is the chosen format's bits per
+ * weight. */
+void set_budget_advice(format_choice_t *choice, size_t cols, double bits, double budget);
 
 #endif

@@ -1,4 +1,4 @@
-/* Goes through the nominees, on a sample of rows before the whole. */
+/* Tries the format candidates, each on a sample of rows before the whole matrix. */
 #include "probes/select/auto_format.h"
 
 #include <math.h>
@@ -10,101 +10,104 @@
 #include "weights/quantize/lowrank.h"
 #include "weights/quantize/outliers.h"
 
-enum { LARGEST_FOUND_RANK = 1024 };
+enum { MAX_AUTO_RANK = 1024 };
 
 /* Kernels look up 16 entries with one shuffle. A wider palette takes many times int8's time. */
 static bool is_slow_palette(const format_t *stored) {
     return stored->base.map == MAP_TABLE && stored->base.bits > 4;
 }
 
-/* `slow` gets the name of a palette that would have been exact. */
-static status_t find_exact(format_search_t *state, short_name_t *slow) {
+/* `slow_format` gets the name of a palette that would have been exact. */
+static status_t find_exact(format_search_t *search, short_name_t *slow_format) {
     SCOPED(format_candidates_free) format_candidates_t list = {0};
-    TRY(list_exact_candidates(state->rows, state->cols, &list));
-    encoded_t *tensor = &state->best.tensor;
-    for (const format_candidate_t *each = list.items; each < list.items + list.count; each++) {
-        if (each->bits > MAX_EXACT_BITS || (state->only_sparse && !each->format.base.sparse))
+    TRY(list_exact_candidates(search->rows, search->cols, &list));
+    encoded_t *tensor = &search->best.tensor;
+    for (const format_candidate_t *candidate = list.items; candidate < list.items + list.count;
+         candidate++) {
+        if (candidate->bits > MAX_EXACT_BITS ||
+            (search->only_sparse && !candidate->format.base.sparse))
             continue;
-        bool found;
-        TRY(quantize_exactly(state->metric.source, &each->format, tensor, &found));
-        if (!found || format_search_bits(state, &tensor->format) > MAX_EXACT_BITS)
+        bool is_exact;
+        TRY(quantize_exactly(search->metric.source, &candidate->format, tensor, &is_exact));
+        if (!is_exact || format_search_bits(search, &tensor->format) > MAX_EXACT_BITS)
             continue;
-        state->best.requested = each->format;
-        if (!is_slow_palette(&each->format))
-            return format_search_measure(state, &state->best);
+        search->best.requested = candidate->format;
+        if (!is_slow_palette(&candidate->format))
+            return format_search_measure(search, &search->best);
         encoded_free(tensor);
-        *slow = format_name(&each->format);
-        return format_search_record(state, slow->text, each->bits, 0, false, "exact, but slow");
+        *slow_format = format_name(&candidate->format);
+        return format_search_record(search, slow_format->text, candidate->bits, 0, false,
+                                    "exact, but slow");
     }
     encoded_free(tensor);
-    return format_search_record(state, "any exact format", NAN, NAN, false,
+    return format_search_record(search, "any exact format", NAN, NAN, false,
                                 "none of 9 bits or fewer holds these values");
 }
 
 /* Pruning's own error rules out every 2:4 format at once. */
-static status_t screen_sparsity(format_search_t *state, bool *possible) {
+static status_t check_pruning_error(format_search_t *search, bool *possible) {
     const format_t pruned = {
         .base = {.bits = 32, .map = MAP_FLOAT, .exponent_bits = 8, .sparse = true}};
-    error_estimate_t guess;
-    TRY(error_metric_estimate(&state->metric, &pruned, &guess));
-    *possible = guess.lower_bound <= state->budget;
+    error_estimate_t estimate;
+    TRY(error_metric_estimate(&search->metric, &pruned, &estimate));
+    *possible = estimate.lower_bound <= search->budget;
     return *possible ? OK
-                     : format_search_record(state, "sparse24", NAN, guess.error, true,
+                     : format_search_record(search, "sparse24", NAN, estimate.error, true,
                                             "pruning alone is over the budget");
 }
 
-/* Of the nominees that tie with the winner, the one that a sample favours. */
+/* Of the candidates that tie with the best in size, the one with the lowest estimated error. */
 typedef struct {
     bool exists;
-    format_candidate_t which;
+    format_candidate_t candidate;
     double error;
 } runner_up_t;
 
-static status_t record_estimate(format_search_t *state, const format_candidate_t *each,
+static status_t record_estimate(format_search_t *search, const format_candidate_t *candidate,
                                 double error, const char *outcome) {
-    return format_search_record(state, format_candidate_name(&each->format).text, each->bits, error,
-                                true, outcome);
+    return format_search_record(search, format_candidate_name(&candidate->format).text,
+                                candidate->bits, error, true, outcome);
 }
 
-/* `guess` is left alone if the nominee is not tried. */
-static status_t consider(format_search_t *state, const format_candidate_t *each,
-                         runner_up_t *favourite, error_estimate_t *guess) {
-    const short_name_t name = format_candidate_name(&each->format);
-    if (each->bits < state->min_bits)
-        return format_search_record(state, name.text, each->bits, NAN, false,
+/* `estimate` is left alone if the candidate is not tried. */
+static status_t try_candidate(format_search_t *search, const format_candidate_t *candidate,
+                              runner_up_t *runner_up, error_estimate_t *estimate) {
+    const short_name_t name = format_candidate_name(&candidate->format);
+    if (candidate->bits < search->min_bits)
+        return format_search_record(search, name.text, candidate->bits, NAN, false,
                                     "too coarse for the weights alone");
-    if (each->bits > SIZE_TIE_RATIO * state->smallest_bits ||
-        (each->is_fallback && format_search_has_best(state)))
-        return format_search_record(state, name.text, each->bits, NAN, false,
+    if (candidate->bits > SIZE_TIE_RATIO * search->smallest_bits ||
+        (candidate->is_fallback && format_search_has_best(search)))
+        return format_search_record(search, name.text, candidate->bits, NAN, false,
                                     "larger, so not tried");
     bool fits;
-    TRY(error_metric_estimate(&state->metric, &each->format, guess));
-    if (guess->lower_bound > state->budget)
-        return record_estimate(state, each, guess->error, "over the budget");
-    if (!format_search_has_best(state))
-        return format_search_try(state, &each->format, &fits);
-    runner_up_t loser = {true, *each, guess->error};
-    if (guess->lower_bound < state->best.error &&
-        (!favourite->exists || guess->error < favourite->error)) {
-        const runner_up_t former = *favourite;
-        *favourite = loser;
-        loser = former;
+    TRY(error_metric_estimate(&search->metric, &candidate->format, estimate));
+    if (estimate->lower_bound > search->budget)
+        return record_estimate(search, candidate, estimate->error, "over the budget");
+    if (!format_search_has_best(search))
+        return format_search_try(search, &candidate->format, &fits);
+    runner_up_t rejected = {true, *candidate, estimate->error};
+    if (estimate->lower_bound < search->best.error &&
+        (!runner_up->exists || estimate->error < runner_up->error)) {
+        const runner_up_t previous = *runner_up;
+        *runner_up = rejected;
+        rejected = previous;
     }
-    return loser.exists
-               ? record_estimate(state, &loser.which, loser.error, "as small, but no more accurate")
-               : OK;
+    return rejected.exists ? record_estimate(search, &rejected.candidate, rejected.error,
+                                             "as small, but no more accurate")
+                           : OK;
 }
 
-/* With calibration data, fitting decides on them. */
-static status_t may_gain_by_column_scales(format_search_t *state, const format_t *wanted,
-                                          bool *may) {
+/* Never with calibration data, since quantize() then decides on column scales itself. */
+static status_t may_column_scales_help(format_search_t *search, const format_t *requested,
+                                       bool *may_help) {
     static const double min_imbalance = 2;
-    *may = !state->metric.calibration && wanted->structure != STRUCTURE_LOW_RANK &&
-           !is_wide_float(&wanted->base) && !wanted->base.column_scaled;
-    const balance_t *sizes;
-    if (*may)
-        TRY(quant_source_balance(state->metric.source, &sizes));
-    *may = *may && imbalance(sizes, COLUMNS_AXIS) >= min_imbalance;
+    *may_help = !search->metric.calibration && requested->structure != STRUCTURE_LOW_RANK &&
+                !is_wide_float(&requested->base) && !requested->base.column_scaled;
+    const balance_t *balance;
+    if (*may_help)
+        TRY(quant_source_balance(search->metric.source, &balance));
+    *may_help = *may_help && imbalance(balance, COLUMNS_AXIS) >= min_imbalance;
     return OK;
 }
 
@@ -112,177 +115,182 @@ static double typical_error(const quantization_error_t *error) {
     return fmax(error->lines[ROWS_AXIS].typical, error->lines[COLUMNS_AXIS].typical);
 }
 
-status_t try_column_scales(format_search_t *state) {
-    measured_candidate_t *best = &state->best;
-    format_t wanted = best->requested;
-    bool may, fits;
-    TRY(may_gain_by_column_scales(state, &wanted, &may));
-    if (!may)
+status_t try_column_scales(format_search_t *search) {
+    measured_candidate_t *best = &search->best;
+    format_t requested = best->requested;
+    bool may_help, fits;
+    TRY(may_column_scales_help(search, &requested, &may_help));
+    if (!may_help)
         return OK;
-    wanted.base.column_scaled = true;
-    error_estimate_t guess;
-    TRY(error_metric_estimate(&state->metric, &wanted, &guess));
+    requested.base.column_scaled = true;
+    error_estimate_t estimate;
+    TRY(error_metric_estimate(&search->metric, &requested, &estimate));
     const measured_candidate_t plain = *best;
-    const double budget = state->budget;
-    state->budget = fmax(budget, typical_error(&best->error_parts) / 2);
+    const double budget = search->budget;
+    search->budget = fmax(budget, typical_error(&best->error_parts) / 2);
     const status_t outcome =
-        guess.lower_bound <= state->budget ? format_search_try(state, &wanted, &fits) : OK;
-    state->budget = budget;
-    format_search_set_outcome(state, &plain, "over the budget");
+        estimate.lower_bound <= search->budget ? format_search_try(search, &requested, &fits) : OK;
+    search->budget = budget;
+    format_search_set_outcome(search, &plain, "over the budget");
     return outcome;
 }
 
-static status_t find_smallest(format_search_t *state) {
-    const quant_source_t *from = state->metric.source;
+static status_t find_smallest(format_search_t *search) {
+    const quant_source_t *source = search->metric.source;
     outlier_summary_t outliers;
-    TRY(summarize_outliers(&from->weights, from->importance, &outliers));
+    TRY(summarize_outliers(&source->weights, source->importance, &outliers));
     bool may_prune;
-    TRY(screen_sparsity(state, &may_prune));
+    TRY(check_pruning_error(search, &may_prune));
     SCOPED(format_candidates_free) format_candidates_t list = {0};
-    TRY(list_fast_candidates(state->rows, state->cols, outliers.worth_keeping, &list));
-    runner_up_t favourite = {0};
+    TRY(list_fast_candidates(search->rows, search->cols, outliers.worth_keeping, &list));
+    runner_up_t runner_up = {0};
     for (size_t i = 0; i < list.count; i++) {
         const format_candidate_t next = list.items[i];
-        if (next.format.base.sparse ? !may_prune : state->only_sparse)
+        if (next.format.base.sparse ? !may_prune : search->only_sparse)
             continue;
-        error_estimate_t guess = {.frobenius = INFINITY};
-        bool may = false;
-        TRY(consider(state, &next, &favourite, &guess));
-        /* Column scales mend the error of small columns, but do little for the whole's. */
-        if (!format_search_has_best(state) && guess.frobenius <= 3 * state->budget)
-            TRY(may_gain_by_column_scales(state, &next.format, &may));
-        if (may)
-            TRY(add_with_column_scales(&list, i, state->rows, state->cols));
+        error_estimate_t estimate = {.frobenius = INFINITY};
+        bool may_help = false;
+        TRY(try_candidate(search, &next, &runner_up, &estimate));
+        /* Column scales reduce the error of small columns, but do little for the Frobenius
+         * error. */
+        if (!format_search_has_best(search) && estimate.frobenius <= 3 * search->budget)
+            TRY(may_column_scales_help(search, &next.format, &may_help));
+        if (may_help)
+            TRY(add_with_column_scales(&list, i, search->rows, search->cols));
     }
     bool fits;
-    return favourite.exists ? format_search_try(state, &favourite.which.format, &fits) : OK;
+    return runner_up.exists ? format_search_try(search, &runner_up.candidate.format, &fits) : OK;
 }
 
-static format_t low_rank(size_t rank) {
-    format_t subject;
-    format_parse("lowrank", &subject);
-    subject.inner_dim = rank;
-    return subject;
+static format_t low_rank_format(size_t rank) {
+    format_t format;
+    format_parse("lowrank", &format);
+    format.inner_dim = rank;
+    return format;
 }
 
-size_t largest_rank_within(const format_search_t *state, double bits) {
+size_t max_rank_within(const format_search_t *search, double bits) {
     size_t rank = 0;
-    for (; rank < min_size(LARGEST_FOUND_RANK, min_size(state->rows, state->cols)); rank++) {
-        const format_t next = low_rank(rank + 1);
-        if (format_search_bits(state, &next) > bits)
+    for (; rank < min_size(MAX_AUTO_RANK, min_size(search->rows, search->cols)); rank++) {
+        const format_t next = low_rank_format(rank + 1);
+        if (format_search_bits(search, &next) > bits)
             break;
     }
     return rank;
 }
 
-/* The spectrum bounds only the truncation, so a rank that then misses is sought again with less. */
-status_t find_low_rank(format_search_t *state, size_t largest_rank) {
-    static const double shares[] = {0.995, 0.97, 0.85, 0.5, 0.2};
+/* The spectrum bounds only the truncation error, so if the stored factors miss the budget, the rank
+ * is found again for a smaller fraction of it. */
+status_t find_low_rank(format_search_t *search, size_t max_rank) {
+    static const double budget_fractions[] = {0.995, 0.97, 0.85, 0.5, 0.2};
     bool fits = false;
     size_t tried = 0;
-    for (size_t i = 0; i < COUNT_OF(shares) && !fits; i++) {
+    for (size_t i = 0; i < COUNT_OF(budget_fractions) && !fits; i++) {
         size_t rank = 0;
-        if (largest_rank && state->budget > 0)
-            TRY(find_rank(state->metric.source, shares[i] * state->budget, largest_rank, &rank));
+        if (max_rank && search->budget > 0)
+            TRY(find_rank(search->metric.source, budget_fractions[i] * search->budget, max_rank,
+                          &rank));
         if (!rank) {
             short_name_t outcome = {0};
-            name_append(&outcome, "no rank up to %zu is within the budget", largest_rank);
-            return format_search_record(state, "lowrank", NAN, NAN, false, outcome.text);
+            name_append(&outcome, "no rank up to %zu is within the budget", max_rank);
+            return format_search_record(search, "lowrank", NAN, NAN, false, outcome.text);
         }
-        const format_t wanted = low_rank(rank);
+        const format_t requested = low_rank_format(rank);
         if (rank > tried)
-            TRY(format_search_try(state, &wanted, &fits));
+            TRY(format_search_try(search, &requested, &fits));
         tried = rank;
     }
     return OK;
 }
 
-status_t count_rounded_constants(const format_search_t *state, size_t *count) {
-    const format_t *wanted = &state->best.requested;
+status_t count_rounded_constants(const format_search_t *search, size_t *count) {
+    const format_t *requested = &search->best.requested;
     *count = 0;
-    if (!format_search_has_best(state) || wanted->structure != STRUCTURE_SINGLE ||
-        is_wide_float(&wanted->base) || state->best.weight_error.exact)
+    if (!format_search_has_best(search) || requested->structure != STRUCTURE_SINGLE ||
+        is_wide_float(&requested->base) || search->best.weight_error.exact)
         return OK;
-    return count_constant_columns(&state->metric.source->weights, count);
+    return count_constant_columns(&search->metric.source->weights, count);
 }
 
-/* No measure of the weights shows what rounding such columns costs, so this is not left to size. */
-static status_t keep_constant_columns(format_search_t *state) {
-    size_t constant;
-    TRY(count_rounded_constants(state, &constant));
-    if (!constant)
+/* Weight error does not show what quantizing constant columns costs, so they become outlier columns
+ * whatever that adds in size. */
+static status_t keep_constant_columns(format_search_t *search) {
+    size_t constant_count;
+    TRY(count_rounded_constants(search, &constant_count));
+    if (!constant_count)
         return OK;
-    format_t wanted = state->best.requested;
-    wanted.structure = STRUCTURE_OUTLIERS;
-    wanted.inner_dim = constant;
-    const measured_candidate_t plain = state->best;
+    format_t requested = search->best.requested;
+    requested.structure = STRUCTURE_OUTLIERS;
+    requested.inner_dim = constant_count;
+    const measured_candidate_t plain = search->best;
     bool fits;
-    state->best.bits = INFINITY;
-    TRY(format_search_try(state, &wanted, &fits));
+    search->best.bits = INFINITY;
+    TRY(format_search_try(search, &requested, &fits));
     if (!fits) {
-        state->best.bits = plain.bits;
+        search->best.bits = plain.bits;
         return OK;
     }
-    format_search_set_outcome(state, &plain,
+    format_search_set_outcome(search, &plain,
                               "within the budget, but it would round constant columns");
-    char *reason = state->choice->reason;
-    snprintf(reason + strlen(reason), sizeof state->choice->reason - strlen(reason),
-             ", with its %zu constant columns kept apart", constant);
+    char *reason = search->choice->reason;
+    snprintf(reason + strlen(reason), sizeof search->choice->reason - strlen(reason),
+             ", with its %zu constant columns kept apart", constant_count);
     return OK;
 }
 
-static status_t find_within_budget(format_search_t *state) {
-    TRY(find_smallest(state));
-    if (state->only_sparse)
+static status_t find_within_budget(format_search_t *search) {
+    TRY(find_smallest(search));
+    if (search->only_sparse)
         return OK;
-    return find_low_rank(
-        state, largest_rank_within(state, fmin(SIZE_TIE_RATIO * state->smallest_bits, 32)));
+    return find_low_rank(search,
+                         max_rank_within(search, fmin(SIZE_TIE_RATIO * search->smallest_bits, 32)));
 }
 
 /* Calibration data could be spent on a smaller format, at the cost of a less accurate model than
  * without it. That takes a budget from the user; by default it only improves the fit. */
-static status_t find_no_coarser_than_uncalibrated(format_search_t *state) {
+static status_t find_no_coarser_than_uncalibrated(format_search_t *search) {
     SCOPED(quant_source_free) quant_source_t weights = {0};
-    TRY(quant_source_open(&state->metric.source->weights, NULL, &weights));
-    SCOPED(choice_free) format_choice_t unreported = {0};
-    SCOPED(format_search_free) format_search_t alone = {0};
-    TRY(format_search_create(&weights, NULL, state->options, &unreported, &alone));
-    TRY(find_within_budget(&alone));
-    const format_t usual = alone.best.requested;
+    TRY(quant_source_open(&search->metric.source->weights, NULL, &weights));
+    SCOPED(choice_free) format_choice_t unreported_choice = {0};
+    SCOPED(format_search_free) format_search_t uncalibrated = {0};
+    TRY(format_search_create(&weights, NULL, search->options, &unreported_choice, &uncalibrated));
+    TRY(find_within_budget(&uncalibrated));
+    const format_t uncalibrated_format = uncalibrated.best.requested;
     bool fits;
-    if (!format_search_has_best(&alone))
-        return find_within_budget(state);
-    encoded_free(&alone.best.tensor);
-    if (usual.structure == STRUCTURE_LOW_RANK) {
-        state->min_bits = alone.best.bits;
-        TRY(format_search_try(state, &usual, &fits));
+    if (!format_search_has_best(&uncalibrated))
+        return find_within_budget(search);
+    encoded_free(&uncalibrated.best.tensor);
+    if (uncalibrated_format.structure == STRUCTURE_LOW_RANK) {
+        search->min_bits = uncalibrated.best.bits;
+        TRY(format_search_try(search, &uncalibrated_format, &fits));
     } else {
-        format_t plain = {.base = usual.base};
+        format_t plain = {.base = uncalibrated_format.base};
         plain.base.column_scaled = false;
-        state->min_bits = format_search_bits(state, &plain) / SIZE_TIE_RATIO;
+        search->min_bits = format_search_bits(search, &plain) / SIZE_TIE_RATIO;
     }
-    return find_smallest(state);
+    return find_smallest(search);
 }
 
-status_t choose_auto_format(format_search_t *state) {
-    format_choice_t *out = state->choice;
-    const bool has_budget = state->options->has_budget;
-    short_name_t slow = {0};
+status_t choose_auto_format(format_search_t *search) {
+    format_choice_t *choice = search->choice;
+    const bool has_budget = search->options->has_budget;
+    short_name_t slow_format = {0};
     if (!has_budget)
-        TRY(find_exact(state, &slow));
-    if (format_search_has_best(state)) {
-        snprintf(out->reason, sizeof out->reason,
+        TRY(find_exact(search, &slow_format));
+    if (format_search_has_best(search)) {
+        snprintf(choice->reason, sizeof choice->reason,
                  "the format that already holds these weights exactly");
         return OK;
     }
-    const bool keeps_format = state->metric.calibration && !has_budget;
-    TRY(keeps_format ? find_no_coarser_than_uncalibrated(state) : find_within_budget(state));
-    snprintf(out->reason, sizeof out->reason,
+    const bool keeps_format = search->metric.calibration && !has_budget;
+    TRY(keeps_format ? find_no_coarser_than_uncalibrated(search) : find_within_budget(search));
+    snprintf(choice->reason, sizeof choice->reason,
              "the smallest fast format whose %s error is within %g%s",
-             state->metric.calibration ? "output" : "weight", state->budget,
+             search->metric.calibration ? "output" : "weight", search->budget,
              keeps_format ? ", and that is no coarser than without calibration" : "");
-    if (slow.text[0])
-        snprintf(out->reason + strlen(out->reason), sizeof out->reason - strlen(out->reason),
-                 "; --format %.24s would be exact, but slow", slow.text);
-    return state->only_sparse ? OK : keep_constant_columns(state);
+    if (slow_format.text[0])
+        snprintf(choice->reason + strlen(choice->reason),
+                 sizeof choice->reason - strlen(choice->reason),
+                 "; --format %.24s would be exact, but slow", slow_format.text);
+    return search->only_sparse ? OK : keep_constant_columns(search);
 }

@@ -11,11 +11,11 @@ typedef struct {
     double budget;
     activations_t activations;
     bool target_prefers_int8;
-    size_t available_format_count; /* if there are any, the choice is one of them */
+    size_t available_format_count; /* if not 0, the choice is one of these */
     const available_format_t *available_formats;
 } choice_options_t;
 
-/* What became of one nominee. */
+/* The result of trying one format candidate. */
 typedef struct {
     char name[48];
     double bits;
@@ -29,11 +29,11 @@ typedef struct {
     activations_t activations;
     double weight_error;
     quantization_error_t error; /* what the budget bounds */
-    bool is_calibrated;         /* so that is the outputs' error, whose rows are tokens */
+    bool is_calibrated;         /* if so, `error` is of the outputs, whose rows are tokens */
     bool exact;
-    bool kept; /* the source's `given` stands, and nothing was encoded */
+    bool kept; /* the checkpoint's own codes are kept, and nothing was quantized */
     char reason[208];
-    char advice[160]; /* what a larger budget would buy; may be empty */
+    char advice[160]; /* what a larger budget would save; may be empty */
     char remark[208]; /* a warning about a forced format; may be empty */
     size_t result_count;
     format_result_t *results;
@@ -43,14 +43,14 @@ static inline double error_budget_of(const choice_options_t *options) {
     return options->has_budget ? options->budget : DEFAULT_ERROR_BUDGET;
 }
 
-/* `from` carries the importance of `data`, which may be NULL. Missing an explicit budget is
- * CHECK_FAILED. `tensor` is left empty if the choice is `kept`. */
-status_t choose_format(quant_source_t *from, const calibration_t *data,
+/* `source` carries the importance of `calibration`, which may be NULL. Missing an explicit budget
+ * is CHECK_FAILED. `tensor` is left empty if the choice is `kept`. */
+status_t choose_format(quant_source_t *source, const calibration_t *calibration,
                        const choice_options_t *options, format_choice_t *out, encoded_t *tensor);
-void choice_free(format_choice_t *subject);
+void choice_free(format_choice_t *choice);
 
-/* Encodes again what was chosen before. `same` says whether that gave the recorded result. */
-status_t choice_replay(quant_source_t *from, const format_choice_t *chosen, encoded_t *tensor,
-                       bool *same);
+/* Quantizes again to a cached choice. `is_same` says whether that gave the recorded error. */
+status_t choice_replay(quant_source_t *source, const format_choice_t *choice, encoded_t *tensor,
+                       bool *is_same);
 
 #endif

@@ -1,5 +1,5 @@
-/* Measures the error that the budget bounds: the weights' own, or with calibration data the
- * output's. */
+/* Measures the error that the budget bounds: the weight error, or with calibration data the error
+ * of the layer's outputs. */
 #ifndef PROBES_SELECT_ERROR_METRIC_H
 #define PROBES_SELECT_ERROR_METRIC_H
 
@@ -16,22 +16,23 @@ typedef struct {
     double signal_ratio;
 } error_metric_t;
 
-status_t error_metric_create(quant_source_t *from, const calibration_t *data, error_metric_t *out);
-void error_metric_free(error_metric_t *subject);
+status_t error_metric_create(quant_source_t *source, const calibration_t *calibration,
+                             error_metric_t *out);
+void error_metric_free(error_metric_t *metric);
 
-/* `rounding` counts only with calibration data. */
-status_t error_metric_measure(const error_metric_t *subject, const encoded_t *tensor,
-                              const activations_t *rounding, quantization_error_t *error);
+/* `activations` counts only with calibration data. */
+status_t error_metric_measure(const error_metric_t *metric, const encoded_t *tensor,
+                              const activations_t *activations, quantization_error_t *error);
 
 typedef struct {
     double error;
-    double lower_bound; /* the truth is very unlikely to be below this */
+    double lower_bound; /* the true error is very unlikely to be below this */
     double frobenius;   /* the error in the Frobenius norm alone */
 } error_estimate_t;
 
-/* The budgeted error with float activations, estimated by encoding a sample of rows. That does not
- * show the worst row or column, so the truth may be far larger. */
-status_t error_metric_estimate(const error_metric_t *subject, const format_t *wanted,
+/* The budgeted error with float activations, estimated by quantizing a sample of rows. A sample
+ * does not show the worst row or column, so the true error may be far larger. */
+status_t error_metric_estimate(const error_metric_t *metric, const format_t *format,
                                error_estimate_t *out);
 
 #endif

@@ -1,4 +1,4 @@
-/* The formats that a choice is made among. */
+/* The candidates for an automatically chosen format. */
 #ifndef PROBES_SELECT_FORMAT_CANDIDATES_H
 #define PROBES_SELECT_FORMAT_CANDIDATES_H
 
@@ -6,9 +6,9 @@
 
 typedef struct {
     format_t format;
-    double bits;      /* a weight, with the smallest scales and tables */
-    double sort_key;  /* fast nominees are tried in rising order of this */
-    bool is_fallback; /* stands only if nothing smaller, or that ties, is within the budget */
+    double bits;      /* per weight, with the smallest scales and tables */
+    double sort_key;  /* fast candidates are tried in ascending order of this */
+    bool is_fallback; /* tried only if nothing smaller or tied is within the budget */
 } format_candidate_t;
 
 typedef struct {
@@ -23,11 +23,11 @@ status_t list_exact_candidates(size_t rows, size_t cols, format_candidates_t *li
 status_t list_fast_candidates(size_t rows, size_t cols, size_t outlier_columns,
                               format_candidates_t *list);
 
-/* Adds a nominee again, further on: with column scales, and as a last resort. */
+/* Adds a copy of a candidate further down the list, as a fallback with column scales. */
 status_t add_with_column_scales(format_candidates_t *list, size_t index, size_t rows, size_t cols);
 
 /* The format's name, and whether it asks for column scales. */
-short_name_t format_candidate_name(const format_t *wanted);
+short_name_t format_candidate_name(const format_t *format);
 
 void format_candidates_free(format_candidates_t *list);
 

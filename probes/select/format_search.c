@@ -1,4 +1,4 @@
-/* Measures encodings, and keeps the best. */
+/* Measures format candidates, and keeps the best. */
 #include "probes/select/format_search.h"
 
 #include <math.h>
@@ -7,89 +7,91 @@
 #include "probes/select/format_candidates.h"
 #include "weights/quantize/quantize.h"
 
-/* Past this many weights, a tensor is encoded again sooner than two encodings are held. */
-enum { MAX_HELD_TWICE = 1 << 24 };
+/* Past this many weights, the best candidate is freed and quantized again later, so that two are
+ * never in memory. */
+enum { MAX_WEIGHTS_FOR_TWO_COPIES = 1 << 24 };
 
-static void contender_free(measured_candidate_t *subject) {
-    encoded_free(&subject->tensor);
+static void measured_candidate_free(measured_candidate_t *candidate) {
+    encoded_free(&candidate->tensor);
 }
 
-status_t format_search_create(quant_source_t *from, const calibration_t *data,
-                              const choice_options_t *options, format_choice_t *chosen,
+status_t format_search_create(quant_source_t *source, const calibration_t *calibration,
+                              const choice_options_t *options, format_choice_t *choice,
                               format_search_t *out) {
-    *chosen = (format_choice_t){.is_calibrated = data};
+    *choice = (format_choice_t){.is_calibrated = calibration};
     *out = (format_search_t){.options = options,
                              .budget = error_budget_of(options),
-                             .rows = from->weights.rows,
-                             .cols = from->weights.cols,
+                             .rows = source->weights.rows,
+                             .cols = source->weights.cols,
                              .only_sparse = options->has_format && !options->format.base.bits,
-                             .choice = chosen,
+                             .choice = choice,
                              .smallest_bits = INFINITY};
-    return error_metric_create(from, data, &out->metric);
+    return error_metric_create(source, calibration, &out->metric);
 }
 
-void format_search_free(format_search_t *state) {
-    error_metric_free(&state->metric);
-    contender_free(&state->best);
-    available_format_list_free(&state->available);
+void format_search_free(format_search_t *search) {
+    error_metric_free(&search->metric);
+    measured_candidate_free(&search->best);
+    available_format_list_free(&search->available);
 }
 
-status_t format_search_record(format_search_t *state, const char *name, double bits, double error,
+status_t format_search_record(format_search_t *search, const char *name, double bits, double error,
                               bool estimated, const char *outcome) {
-    format_choice_t *out = state->choice;
-    TRY(GROW(out->results, out->result_count));
-    format_result_t *added = &out->results[out->result_count++];
-    *added = (format_result_t){.bits = bits, .error = error, .estimated = estimated};
-    snprintf(added->name, sizeof added->name, "%.47s", name);
-    snprintf(added->outcome, sizeof added->outcome, "%s", outcome);
+    format_choice_t *choice = search->choice;
+    TRY(GROW(choice->results, choice->result_count));
+    format_result_t *result = &choice->results[choice->result_count++];
+    *result = (format_result_t){.bits = bits, .error = error, .estimated = estimated};
+    snprintf(result->name, sizeof result->name, "%.47s", name);
+    snprintf(result->outcome, sizeof result->outcome, "%s", outcome);
     return OK;
 }
 
-void format_search_set_outcome(format_search_t *state, const measured_candidate_t *subject,
+void format_search_set_outcome(format_search_t *search, const measured_candidate_t *candidate,
                                const char *outcome) {
-    format_result_t *entry = &state->choice->results[subject->result_index];
-    snprintf(entry->outcome, sizeof entry->outcome, "%s", outcome);
+    format_result_t *result = &search->choice->results[candidate->result_index];
+    snprintf(result->outcome, sizeof result->outcome, "%s", outcome);
 }
 
-status_t format_search_measure(format_search_t *state, measured_candidate_t *subject) {
-    static const activations_t unrounded;
-    const choice_options_t *options = state->options;
-    const format_t *stored = &subject->tensor.format;
-    TRY(measure_weight_error(state->metric.source, &subject->tensor, &subject->weight_error));
-    TRY(error_metric_measure(&state->metric, &subject->tensor,
-                             options->has_activations ? &options->activations : &unrounded,
-                             &subject->error_parts));
-    subject->error = budgeted_error(&subject->error_parts);
-    subject->bits = format_search_bits(state, stored);
-    subject->result_index = state->choice->result_count;
-    return format_search_record(state, format_candidate_name(&subject->requested).text,
-                                subject->bits, subject->error, false, "over the budget");
+status_t format_search_measure(format_search_t *search, measured_candidate_t *candidate) {
+    static const activations_t float_activations;
+    const choice_options_t *options = search->options;
+    const format_t *stored = &candidate->tensor.format;
+    TRY(measure_weight_error(search->metric.source, &candidate->tensor, &candidate->weight_error));
+    TRY(error_metric_measure(&search->metric, &candidate->tensor,
+                             options->has_activations ? &options->activations : &float_activations,
+                             &candidate->error_parts));
+    candidate->error = budgeted_error(&candidate->error_parts);
+    candidate->bits = format_search_bits(search, stored);
+    candidate->result_index = search->choice->result_count;
+    return format_search_record(search, format_candidate_name(&candidate->requested).text,
+                                candidate->bits, candidate->error, false, "over the budget");
 }
 
-status_t format_search_try(format_search_t *state, const format_t *wanted, bool *fits) {
-    if (format_search_has_best(state) && state->rows * state->cols > MAX_HELD_TWICE) {
-        encoded_free(&state->best.tensor);
-        state->best.is_evicted = true;
+status_t format_search_try(format_search_t *search, const format_t *requested, bool *fits) {
+    if (format_search_has_best(search) &&
+        search->rows * search->cols > MAX_WEIGHTS_FOR_TWO_COPIES) {
+        encoded_free(&search->best.tensor);
+        search->best.is_evicted = true;
     }
-    SCOPED(contender_free) measured_candidate_t rival = {.requested = *wanted};
-    TRY(quantize(state->metric.source, wanted, &rival.tensor));
-    TRY(format_search_measure(state, &rival));
-    *fits = rival.error <= state->budget;
+    SCOPED(measured_candidate_free) measured_candidate_t candidate = {.requested = *requested};
+    TRY(quantize(search->metric.source, requested, &candidate.tensor));
+    TRY(format_search_measure(search, &candidate));
+    *fits = candidate.error <= search->budget;
     if (!*fits)
         return OK;
-    state->smallest_bits = fmin(state->smallest_bits, rival.bits);
-    const double limit = SIZE_TIE_RATIO * state->smallest_bits;
-    const bool wins = !format_search_has_best(state) || state->best.bits > limit ||
-                      (rival.bits <= limit && rival.error < state->best.error);
-    const measured_candidate_t *loser = wins ? &state->best : &rival;
-    if (format_search_has_best(state))
-        format_search_set_outcome(state, loser,
+    search->smallest_bits = fmin(search->smallest_bits, candidate.bits);
+    const double limit = SIZE_TIE_RATIO * search->smallest_bits;
+    const bool wins = !format_search_has_best(search) || search->best.bits > limit ||
+                      (candidate.bits <= limit && candidate.error < search->best.error);
+    const measured_candidate_t *loser = wins ? &search->best : &candidate;
+    if (format_search_has_best(search))
+        format_search_set_outcome(search, loser,
                                   loser->bits > limit ? "within the budget, but larger"
                                                       : "as small, but no more accurate");
     if (wins) {
-        const measured_candidate_t beaten = state->best;
-        state->best = rival;
-        rival = beaten;
+        const measured_candidate_t previous_best = search->best;
+        search->best = candidate;
+        candidate = previous_best;
     }
     return OK;
 }

@@ -1,15 +1,15 @@
-/* A choice in the making: the best encoding so far, and what became of each nominee. */
+/* The state of a search for a format: the best candidate so far, and each candidate's result. */
 #ifndef PROBES_SELECT_FORMAT_SEARCH_H
 #define PROBES_SELECT_FORMAT_SEARCH_H
 
 #include "probes/select/choice.h"
 #include "probes/select/error_metric.h"
 
-/* An encoding of the whole tensor, measured. */
+/* The whole tensor quantized to one format, with its errors. */
 typedef struct {
     encoded_t tensor;
-    format_t requested; /* encoding it gives `tensor` again */
-    bool is_evicted;    /* so `tensor` is empty for now */
+    format_t requested; /* quantizing to this gives `tensor` again */
+    bool is_evicted;    /* `tensor` was freed to save memory */
     weight_error_t weight_error;
     quantization_error_t error_parts; /* of `error` */
     double bits, error;
@@ -26,38 +26,39 @@ typedef struct {
     measured_candidate_t best;
     double smallest_bits;              /* of anything within the budget so far */
     double min_bits;                   /* nothing smaller is tried */
-    available_format_list_t available; /* of those that go by the names asked for */
+    available_format_list_t available; /* those that match the requested names */
 } format_search_t;
 
-/* `data` may be NULL. Verdicts go to `chosen`. */
-status_t format_search_create(quant_source_t *from, const calibration_t *data,
-                              const choice_options_t *options, format_choice_t *chosen,
+/* `calibration` may be NULL. Results are recorded in `choice`. */
+status_t format_search_create(quant_source_t *source, const calibration_t *calibration,
+                              const choice_options_t *options, format_choice_t *choice,
                               format_search_t *out);
-void format_search_free(format_search_t *state);
+void format_search_free(format_search_t *search);
 
-static inline bool format_search_has_best(const format_search_t *state) {
-    return state->best.tensor.part_count > 0 || state->best.is_evicted;
+static inline bool format_search_has_best(const format_search_t *search) {
+    return search->best.tensor.part_count > 0 || search->best.is_evicted;
 }
 
-static inline const encoded_t *format_search_best_tensor(const format_search_t *state) {
-    return state->choice->kept ? state->metric.source->prequantized : &state->best.tensor;
+static inline const encoded_t *format_search_best_tensor(const format_search_t *search) {
+    return search->choice->kept ? search->metric.source->prequantized : &search->best.tensor;
 }
 
-/* Of a format at the tensor's shape. */
-static inline double format_search_bits(const format_search_t *state, const format_t *subject) {
-    return format_bits_per_weight(subject, state->rows, state->cols);
+/* Bits per weight of a format at the tensor's shape. */
+static inline double format_search_bits(const format_search_t *search, const format_t *format) {
+    return format_bits_per_weight(format, search->rows, search->cols);
 }
 
-/* Adds a verdict to the choice. */
-status_t format_search_record(format_search_t *state, const char *name, double bits, double error,
+/* Adds a result to the choice. */
+status_t format_search_record(format_search_t *search, const char *name, double bits, double error,
                               bool estimated, const char *outcome);
-void format_search_set_outcome(format_search_t *state, const measured_candidate_t *subject,
+void format_search_set_outcome(format_search_t *search, const measured_candidate_t *candidate,
                                const char *outcome);
 
-/* Fills in the rest of a contender that has its tensor, and gives it a verdict. */
-status_t format_search_measure(format_search_t *state, measured_candidate_t *subject);
+/* Measures a candidate that has its tensor, and records its result. */
+status_t format_search_measure(format_search_t *search, measured_candidate_t *candidate);
 
-/* Encodes the whole tensor, and keeps the result if it is within the budget and the best so far. */
-status_t format_search_try(format_search_t *state, const format_t *wanted, bool *fits);
+/* Quantizes the whole tensor, and keeps the result if it is within the budget and the best so
+ * far. */
+status_t format_search_try(format_search_t *search, const format_t *requested, bool *fits);
 
 #endif

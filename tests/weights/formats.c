@@ -1,4 +1,4 @@
-/* Names, number types, packing and fitting. */
+/* Names, number types, packing and quantization. */
 #include <stdio.h>
 
 #include "base/files.h"
@@ -11,7 +11,7 @@
 #include "weights/layout/packer.h"
 #include "weights/quantize/quantize.h"
 
-static void names_come_back_as_written(void **state) {
+static void names_round_trip(void **state) {
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const format_t parsed = family(i);
         assert_string_equal(format_name(&parsed).text, families[i]);
@@ -20,7 +20,7 @@ static void names_come_back_as_written(void **state) {
     }
 }
 
-static void nonsense_is_refused_by_name(void **state) {
+static void invalid_names_are_refused(void **state) {
     static const char *const names[] = {
         "",          "int1", "int9",      "int4-g3",           "int4-g0",
         "lut0",      "lut9", "mx-e0m3",   "mx-e5m3",           "fp8-e3m4",
@@ -33,7 +33,7 @@ static void nonsense_is_refused_by_name(void **state) {
     assert_int_equal(format_parse_storage("lut5,table-bytes=1", &(format_t){0}), BAD_INPUT);
 }
 
-static void halves_round_to_nearest_even(void **state) {
+static void f16_and_bf16_round_to_nearest_even(void **state) {
     for (uint16_t half = 0; half < 0x7bff; half++) {
         const float value = f16_to_float(half), next = f16_to_float(half + 1),
                     middle = value / 2 + next / 2;
@@ -77,17 +77,19 @@ static void fp8_agrees_with_shared_tables(void **state) {
     if (!getenv("OPSCOPE_TEST_DATA"))
         skip();
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const format_t named = format_named(names[i][0]);
-        const minifloat_t type = minifloat_of(&named.base);
-        SCOPED(buffer_free) buffer_t decoded = {0};
+        const format_t format = format_named(names[i][0]);
+        const minifloat_t type = minifloat_of(&format.base);
+        SCOPED(buffer_free) buffer_t dequantized = {0};
         SCOPED(buffer_free) buffer_t inputs = {0};
         SCOPED(buffer_free) buffer_t codes = {0};
-        read_fp8_table(names[i][1], "decode.f32", &decoded);
+        read_fp8_table(names[i][1], "decode.f32", &dequantized);
         read_fp8_table(names[i][1], "encoded.u8", &codes);
         read_fp8_table("test", "inputs.f32", &inputs);
         for (unsigned code = 0; code < 256; code++) {
-            const float wanted = ((float *)decoded.data)[code], got = minifloat_decode(&type, code);
-            assert_true(isnan(wanted) ? isnan(got) : float_bits(got) == float_bits(wanted));
+            const float expected = ((float *)dequantized.data)[code],
+                        actual = minifloat_decode(&type, code);
+            assert_true(isnan(expected) ? isnan(actual)
+                                        : float_bits(actual) == float_bits(expected));
         }
         size_t compared = 0;
         for (size_t j = 0; j < codes.size; j++) {
@@ -103,54 +105,56 @@ static void packing_then_unpacking_changes_nothing(void **state) {
     static problem_t problems[MAX_PAIRWISE_PROBLEMS];
     static const packer_t *const packers[] = {&panel_packer, &fragment_packer};
     for (size_t i = COUNT_OF(packers) * pairwise_problems(problems); i-- > 0;) {
-        const problem_t *each = &problems[i / COUNT_OF(packers)];
-        const packer_t *how = packers[i % COUNT_OF(packers)];
+        const problem_t *problem = &problems[i / COUNT_OF(packers)];
+        const packer_t *packer = packers[i % COUNT_OF(packers)];
         SCOPED(encoded_free) encoded_t before = {0};
         SCOPED(encoded_free) encoded_t after = {0};
         SCOPED(buffer_free) buffer_t packed = {0};
-        SCOPED(matrix_free) matrix_t wanted = {0};
-        SCOPED(matrix_free) matrix_t got = {0};
-        assert_ok(synthetic_weights(&each->format, each->n, each->k, &before));
-        assert_ok(pack_tensor(how, &before, &packed));
-        assert_ok(encoded_create(&each->format, each->n, each->k, &after));
-        assert_ok(unpack_tensor(how, (const uint8_t *)packed.data, &after));
-        assert_ok(encoded_dequantize(&before, &wanted));
-        assert_ok(encoded_dequantize(&after, &got));
-        if (memcmp(wanted.values, got.values, each->n * each->k * sizeof(float)) != 0)
-            fail_msg("%s at %zu x %zu", format_storage_name(&each->format).text, each->n, each->k);
+        SCOPED(matrix_free) matrix_t expected = {0};
+        SCOPED(matrix_free) matrix_t actual = {0};
+        assert_ok(synthetic_weights(&problem->format, problem->n, problem->k, &before));
+        assert_ok(pack_tensor(packer, &before, &packed));
+        assert_ok(encoded_create(&problem->format, problem->n, problem->k, &after));
+        assert_ok(unpack_tensor(packer, (const uint8_t *)packed.data, &after));
+        assert_ok(encoded_dequantize(&before, &expected));
+        assert_ok(encoded_dequantize(&after, &actual));
+        if (memcmp(expected.values, actual.values, problem->n * problem->k * sizeof(float)) != 0)
+            fail_msg("%s at %zu x %zu", format_storage_name(&problem->format).text, problem->n,
+                     problem->k);
     }
 }
 
-static void one_period_of_patterns_packs_as_all_do(void **state) {
+static void periodic_patterns_pack_like_full_ones(void **state) {
     enum { ROWS = 2 * SYNTHETIC_PERIOD + 20 };
     static problem_t problems[MAX_PAIRWISE_PROBLEMS];
     for (size_t i = pairwise_problems(problems); i-- > 0;) {
-        const problem_t *each = &problems[i];
+        const problem_t *problem = &problems[i];
         SCOPED(encoded_free) encoded_t whole = {0};
         SCOPED(encoded_free) encoded_t period = {0};
-        SCOPED(buffer_free) buffer_t wanted = {0};
-        SCOPED(buffer_free) buffer_t got = {0};
-        assert_ok(synthetic_weights(&each->format, ROWS, each->k, &whole));
-        assert_ok(periodic_synthetic_weights(&each->format, ROWS, each->k, &period));
-        assert_ok(pack_tensor(&panel_packer, &whole, &wanted));
-        assert_ok(pack_tensor(&panel_packer, &period, &got));
-        if (memcmp(wanted.data, got.data, wanted.size) != 0)
-            fail_msg("%s", format_storage_name(&each->format).text);
+        SCOPED(buffer_free) buffer_t expected = {0};
+        SCOPED(buffer_free) buffer_t actual = {0};
+        assert_ok(synthetic_weights(&problem->format, ROWS, problem->k, &whole));
+        assert_ok(periodic_synthetic_weights(&problem->format, ROWS, problem->k, &period));
+        assert_ok(pack_tensor(&panel_packer, &whole, &expected));
+        assert_ok(pack_tensor(&panel_packer, &period, &actual));
+        if (memcmp(expected.data, actual.data, expected.size) != 0)
+            fail_msg("%s", format_storage_name(&problem->format).text);
     }
 }
 
-static void many_dot_products_have_the_bits_of_one(void **state) {
-    enum { X_ROWS = 3, W_ROWS = 23 }; /* a band, and a ragged one */
+static void f64_gemm_is_bit_identical_to_dot_product(void **state) {
+    enum { X_ROWS = 3, W_ROWS = 23 }; /* one block of W's rows, and a ragged one */
     for (size_t step = 1; step < 210; step++) {
-        const size_t cols = step < 70 ? step : step / 70 * 1024 + step % 70 - 35; /* about slabs */
+        const size_t cols =
+            step < 70 ? step : step / 70 * 1024 + step % 70 - 35; /* near K blocks */
         SCOPED(matrix_free) matrix_t x = {0};
         SCOPED(matrix_free) matrix_t weights = {0};
-        SCOPED(f64_rows_free) f64_rows_t wide = {0};
+        SCOPED(f64_rows_free) f64_rows_t packed_x = {0};
         double sums[X_ROWS][W_ROWS] = {0};
         assert_ok(synthesize("gaussian", X_ROWS, cols, 1, &x));
         assert_ok(synthesize("gaussian", W_ROWS, cols, 2, &weights));
-        assert_ok(f64_rows_create(&x, &wide));
-        assert_ok(add_dot_products(&wide, &weights, (double *)sums, W_ROWS));
+        assert_ok(f64_rows_create(&x, &packed_x));
+        assert_ok(add_dot_products(&packed_x, &weights, (double *)sums, W_ROWS));
         for (size_t i = 0; i < X_ROWS; i++)
             for (size_t j = 0; j < W_ROWS; j++)
                 assert_true(sums[i][j] ==
@@ -158,31 +162,31 @@ static void many_dot_products_have_the_bits_of_one(void **state) {
     }
 }
 
-static void precision_is_of_the_types_that_hold_every_value(void **state) {
+static void lossless_half_types_hold_every_value(void **state) {
     /* Every exponent, with each single bit of the mantissa and with none. */
     for (uint32_t exponent = 0; exponent < 255; exponent++) {
         for (uint32_t bit = 0; bit <= 23; bit++) {
             const float value = -float_from_bits(exponent << 23 | (1u << bit) % (1u << 23));
-            const unsigned wanted =
+            const unsigned expected =
                 (bf16_to_float(bf16_from_float(value)) == value ? FITS_BF16 : 0) |
                 (f16_to_float(f16_from_float(value)) == value ? FITS_F16 : 0);
             assert_int_equal(lossless_half_types(FITS_BOTH, (const float[]){1, value, 0}, 3),
-                             wanted);
+                             expected);
         }
     }
 }
 
-static weight_error_t round_trip(const matrix_t *weights, const format_t *wanted,
-                                 matrix_t *decoded) {
-    SCOPED(quant_source_free) quant_source_t from = {0};
+static weight_error_t round_trip(const matrix_t *weights, const format_t *format,
+                                 matrix_t *dequantized) {
+    SCOPED(quant_source_free) quant_source_t source = {0};
     SCOPED(encoded_free) encoded_t tensor = {0};
     weight_error_t result;
     assert_ok(quant_source_create((matrix_t){weights->rows, weights->cols, weights->values, NULL},
-                                  NULL, &from));
-    assert_ok(quantize(&from, wanted, &tensor));
-    assert_ok(measure_weight_error(&from, &tensor, &result));
-    assert_ok(encoded_dequantize(&tensor, decoded));
-    const row_reader_t reader = matrix_rows(decoded);
+                                  NULL, &source));
+    assert_ok(quantize(&source, format, &tensor));
+    assert_ok(measure_weight_error(&source, &tensor, &result));
+    assert_ok(encoded_dequantize(&tensor, dequantized));
+    const row_reader_t reader = matrix_rows(dequantized);
     assert_ok(rows_require_finite(&reader));
     return result;
 }
@@ -190,58 +194,58 @@ static weight_error_t round_trip(const matrix_t *weights, const format_t *wanted
 static void zeros_stay_zeros_in_every_format(void **state) {
     enum { ROWS = 40, COLS = 512, GROUP = 256 };
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const format_t wanted = family(i);
+        const format_t format = family(i);
         SCOPED(matrix_free) matrix_t weights = {0};
-        SCOPED(matrix_free) matrix_t decoded = {0};
+        SCOPED(matrix_free) matrix_t dequantized = {0};
         assert_ok(synthesize("gaussian", ROWS, COLS, i, &weights));
         memset(weights.owned, 0, (COLS + GROUP) * sizeof(float));
-        round_trip(&weights, &wanted, &decoded);
+        round_trip(&weights, &format, &dequantized);
         /* Factors can keep a zero row, but not part of one. */
-        const size_t zeros = wanted.structure == STRUCTURE_LOW_RANK ? COLS : COLS + GROUP;
-        if (dot_product(decoded.values, decoded.values, zeros) != 0)
+        const size_t zeros = format.structure == STRUCTURE_LOW_RANK ? COLS : COLS + GROUP;
+        if (dot_product(dequantized.values, dequantized.values, zeros) != 0)
             fail_msg("%s lost its zeros", families[i]);
 
-        matrix_free(&decoded);
+        matrix_free(&dequantized);
         memset(weights.owned, 0, (size_t)ROWS * COLS * sizeof(float));
-        const weight_error_t all_zeros = round_trip(&weights, &wanted, &decoded);
+        const weight_error_t all_zeros = round_trip(&weights, &format, &dequantized);
         assert_true(all_zeros.exact && all_zeros.frobenius == 0);
     }
 }
 
-static void what_was_decoded_is_recovered_exactly(void **state) {
-    rng_t random = {11};
+static void dequantized_weights_are_recovered_exactly(void **state) {
+    rng_t rng = {11};
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const format_t wanted = family(i);
-        /* Factors and outliers are fitted, and so is a table whose scales are not its groups'
-         * peaks. */
-        if (wanted.structure != STRUCTURE_SINGLE ||
-            (wanted.base.map == MAP_TABLE && wanted.base.group))
+        const format_t format = family(i);
+        /* Low-rank factors and outlier columns are never recovered exactly, nor is a palette whose
+         * scales are not its groups' absmax. */
+        if (format.structure != STRUCTURE_SINGLE ||
+            (format.base.map == MAP_TABLE && format.base.group))
             continue;
         SCOPED(matrix_free) matrix_t weights = {0};
         SCOPED(matrix_free) matrix_t once = {0};
         SCOPED(matrix_free) matrix_t twice = {0};
-        assert_ok(synthesize("gaussian", 1 + random_below(&random, 200),
-                             1 + random_below(&random, 700), i, &weights));
-        round_trip(&weights, &wanted, &once);
-        if (!round_trip(&once, &wanted, &twice).exact)
+        assert_ok(synthesize("gaussian", 1 + random_below(&rng, 200), 1 + random_below(&rng, 700),
+                             i, &weights));
+        round_trip(&weights, &format, &once);
+        if (!round_trip(&once, &format, &twice).exact)
             fail_msg("%s at %zu x %zu", families[i], once.rows, once.cols);
     }
 }
 
 static void error_does_not_depend_on_magnitude(void **state) {
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        const format_t wanted = family(i);
-        if (wanted.structure == STRUCTURE_SINGLE && wanted.base.bits == 16 &&
-            wanted.base.exponent_bits == 5)
+        const format_t format = family(i);
+        if (format.structure == STRUCTURE_SINGLE && format.base.bits == 16 &&
+            format.base.exponent_bits == 5)
             continue; /* plain f16 has no scale to carry the range */
         double errors[3];
         for (int j = 0; j < 3; j++) {
             SCOPED(matrix_free) matrix_t weights = {0};
-            SCOPED(matrix_free) matrix_t decoded = {0};
+            SCOPED(matrix_free) matrix_t dequantized = {0};
             assert_ok(synthesize("gaussian", 48, 256, 1, &weights));
             for (size_t k = 0; k < weights.rows * weights.cols; k++)
                 weights.owned[k] = ldexpf(weights.values[k], 80 * (j - 1));
-            errors[j] = round_trip(&weights, &wanted, &decoded).frobenius;
+            errors[j] = round_trip(&weights, &format, &dequantized).frobenius;
         }
         if (fabs(errors[0] - errors[1]) > 0.05 * errors[1] ||
             fabs(errors[2] - errors[1]) > 0.05 * errors[1])
@@ -250,16 +254,16 @@ static void error_does_not_depend_on_magnitude(void **state) {
 }
 
 const struct CMUnitTest format_tests[] = {
-    cmocka_unit_test(names_come_back_as_written),
-    cmocka_unit_test(nonsense_is_refused_by_name),
-    cmocka_unit_test(halves_round_to_nearest_even),
+    cmocka_unit_test(names_round_trip),
+    cmocka_unit_test(invalid_names_are_refused),
+    cmocka_unit_test(f16_and_bf16_round_to_nearest_even),
     cmocka_unit_test(fp8_saturates),
     cmocka_unit_test(fp8_agrees_with_shared_tables),
     cmocka_unit_test(packing_then_unpacking_changes_nothing),
-    cmocka_unit_test(one_period_of_patterns_packs_as_all_do),
-    cmocka_unit_test(many_dot_products_have_the_bits_of_one),
-    cmocka_unit_test(precision_is_of_the_types_that_hold_every_value),
+    cmocka_unit_test(periodic_patterns_pack_like_full_ones),
+    cmocka_unit_test(f64_gemm_is_bit_identical_to_dot_product),
+    cmocka_unit_test(lossless_half_types_hold_every_value),
     cmocka_unit_test(zeros_stay_zeros_in_every_format),
-    cmocka_unit_test(what_was_decoded_is_recovered_exactly),
+    cmocka_unit_test(dequantized_weights_are_recovered_exactly),
     cmocka_unit_test(error_does_not_depend_on_magnitude),
     {0}};

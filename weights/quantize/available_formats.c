@@ -1,4 +1,4 @@
-/* Narrows offers by name, and tries them from the smallest. */
+/* Filters the available formats by name, and tries them from the smallest. */
 #include "weights/quantize/available_formats.h"
 
 #include <math.h>
@@ -7,31 +7,32 @@
 
 #include "weights/quantize/quantize.h"
 
-/* Puts the offers after the failure message. */
-static status_t listing_offers(status_t code, const available_format_t *offers, size_t count) {
+/* Appends the available formats to the failure message. */
+static status_t append_available_formats(status_t code, const available_format_t *formats,
+                                         size_t count) {
     for (size_t i = 0; i < count; i++)
         set_failure_message("%s%s %s with %s activations", failure_message(),
                             i ? ";" : "; the kernel library offers",
-                            format_storage_name(&offers[i].format).text,
-                            activations_name(&offers[i].activations).text);
+                            format_storage_name(&formats[i].format).text,
+                            activations_name(&formats[i].activations).text);
     return code;
 }
 
-status_t filter_available_formats(const available_format_t *offers, size_t count,
-                                  const format_t *name, const activations_t *rounding,
+status_t filter_available_formats(const available_format_t *formats, size_t count,
+                                  const format_t *name, const activations_t *activations,
                                   available_format_list_t *out) {
     *out = (available_format_list_t){0};
     TRY(ALLOCATE(out->items, count));
-    for (const available_format_t *each = offers; each < offers + count; each++)
-        if ((!name || format_matches_name(&each->format, name)) &&
-            (!rounding || same_activations(&each->activations, rounding)))
-            out->items[out->count++] = *each;
+    for (const available_format_t *available = formats; available < formats + count; available++)
+        if ((!name || format_matches_name(&available->format, name)) &&
+            (!activations || same_activations(&available->activations, activations)))
+            out->items[out->count++] = *available;
     if (out->count)
         return OK;
     set_failure_message("there is no plan for %s with %s activations at this shape",
                         name ? format_name(name).text : "any format",
-                        rounding ? activations_name(rounding).text : "any");
-    return listing_offers(BAD_INPUT, offers, count);
+                        activations ? activations_name(activations).text : "any");
+    return append_available_formats(BAD_INPUT, formats, count);
 }
 
 void available_format_list_free(available_format_list_t *list) {
@@ -40,31 +41,33 @@ void available_format_list_free(available_format_list_t *list) {
 }
 
 /* Floats, then int8, then small floats by their mantissas; then the fewest values to a scale. */
-static double coarseness(const activations_t *subject) {
-    if (subject->kind == ACTIVATIONS_FLOAT)
+static double coarseness(const activations_t *activations) {
+    if (activations->kind == ACTIVATIONS_FLOAT)
         return 0;
-    const unsigned precise_bits =
-        subject->kind == ACTIVATIONS_INT8 ? 8 : subject->type.bits - subject->type.exponent_bits;
-    return 10.0 - precise_bits - (subject->block ? 1.0 / subject->block : 0);
+    const unsigned precise_bits = activations->kind == ACTIVATIONS_INT8
+                                      ? 8
+                                      : activations->type.bits - activations->type.exponent_bits;
+    return 10.0 - precise_bits - (activations->block ? 1.0 / activations->block : 0);
 }
 
 const available_format_t *find_available_format(const available_format_list_t *list,
                                                 const format_t *storage,
                                                 const activations_t *preferred) {
     const available_format_t *finest = NULL;
-    for (const available_format_t *each = list->items; each < list->items + list->count; each++) {
-        if (!same_storage(&each->format, storage))
+    for (const available_format_t *available = list->items; available < list->items + list->count;
+         available++) {
+        if (!same_storage(&available->format, storage))
             continue;
-        if (preferred && same_activations(&each->activations, preferred))
-            return each;
-        if (!finest || coarseness(&each->activations) < coarseness(&finest->activations))
-            finest = each;
+        if (preferred && same_activations(&available->activations, preferred))
+            return available;
+        if (!finest || coarseness(&available->activations) < coarseness(&finest->activations))
+            finest = available;
     }
     return finest;
 }
 
-/* The name settles ties, so that the order of a library's plans does not matter. */
-static int compare_sizes(const void *left, const void *right) {
+/* The name breaks ties, so that the order of a library's plans does not matter. */
+static int compare_storage_sizes(const void *left, const void *right) {
     const storage_result_t *a = left, *b = right;
     if (a->bits != b->bits)
         return a->bits < b->bits ? -1 : 1;
@@ -76,105 +79,109 @@ status_t list_storages(const available_format_list_t *list, size_t rows, size_t 
                        storage_selection_t *out) {
     *out = (storage_selection_t){0};
     TRY(ALLOCATE(out->results, list->count));
-    for (const available_format_t *each = list->items; each < list->items + list->count; each++)
-        if (find_available_format(list, &each->format, NULL) == each)
-            out->results[out->count++] =
-                (storage_result_t){each, format_bits_per_weight(&each->format, rows, cols), NAN,
-                                   .outcome = "larger, so not tried"};
-    qsort(out->results, out->count, sizeof *out->results, compare_sizes);
+    for (const available_format_t *available = list->items; available < list->items + list->count;
+         available++)
+        if (find_available_format(list, &available->format, NULL) == available)
+            out->results[out->count++] = (storage_result_t){
+                available, format_bits_per_weight(&available->format, rows, cols), NAN,
+                .outcome = "larger, so not tried"};
+    qsort(out->results, out->count, sizeof *out->results, compare_storage_sizes);
     return OK;
 }
 
-bool skip_if_unavailable(storage_result_t *subject, status_t outcome) {
-    if (outcome == UNAVAILABLE)
-        snprintf(subject->outcome, sizeof subject->outcome, "%.95s", failure_message());
-    return outcome == UNAVAILABLE;
+bool skip_if_unavailable(storage_result_t *result, status_t status) {
+    if (status == UNAVAILABLE)
+        snprintf(result->outcome, sizeof result->outcome, "%.95s", failure_message());
+    return status == UNAVAILABLE;
 }
 
-status_t append_storage_outcomes(status_t code, const storage_selection_t *pick) {
-    for (const storage_result_t *each = pick->results; each < pick->results + pick->count; each++)
+status_t append_storage_outcomes(status_t code, const storage_selection_t *selection) {
+    for (const storage_result_t *result = selection->results;
+         result < selection->results + selection->count; result++)
         set_failure_message("%s; %s: %s", failure_message(),
-                            format_storage_name(&each->available->format).text, each->outcome);
+                            format_storage_name(&result->available->format).text, result->outcome);
     return code;
 }
 
 typedef struct {
-    quant_source_t *from;
-    const error_budget_t *rule;
+    quant_source_t *source;
+    const error_budget_t *budget;
     encoded_t *tensor;
-    const storage_result_t *held; /* the one that `tensor` is */
-} picker_t;
+    const storage_result_t *current; /* the storage that `tensor` holds now */
+} selector_t;
 
-static status_t measure(picker_t *state, storage_result_t *subject) {
-    const error_budget_t *rule = state->rule;
-    state->held = NULL;
-    TRY(quantize_as(state->from, &subject->available->format, state->tensor));
-    state->held = subject;
-    TRY(measure_weight_error(state->from, state->tensor, &subject->weight_error));
-    TRY(rule->measure ? rule->measure(rule->context, state->tensor,
-                                      &subject->available->activations, &subject->error_parts)
-                      : source_error(state->from, state->tensor, &subject->error_parts));
-    subject->error = budgeted_error(&subject->error_parts);
-    subject->estimated = false;
+static status_t measure_storage(selector_t *selector, storage_result_t *result) {
+    const error_budget_t *budget = selector->budget;
+    selector->current = NULL;
+    TRY(quantize_as(selector->source, &result->available->format, selector->tensor));
+    selector->current = result;
+    TRY(measure_weight_error(selector->source, selector->tensor, &result->weight_error));
+    TRY(budget->measure ? budget->measure(budget->context, selector->tensor,
+                                          &result->available->activations, &result->error_parts)
+                        : source_error(selector->source, selector->tensor, &result->error_parts));
+    result->error = budgeted_error(&result->error_parts);
+    result->estimated = false;
     return OK;
 }
 
-/* A sample of rows spares encoding what is far over the budget. */
-static status_t screen_and_measure(picker_t *state, storage_result_t *subject) {
-    const format_t *storage = &subject->available->format;
+/* Quantizes a sample of rows first, to skip formats that are far over the budget. */
+static status_t estimate_then_measure(selector_t *selector, storage_result_t *result) {
+    const format_t *storage = &result->available->format;
     quant_source_t *sample;
-    TRY(quant_source_sample(state->from, &sample));
-    if (sample == state->from || state->rule->measure || storage->structure == STRUCTURE_LOW_RANK)
-        return measure(state, subject);
-    SCOPED(encoded_free) encoded_t drawn = {0};
-    weight_error_t guess;
-    TRY(quantize_as(sample, storage, &drawn));
-    TRY(measure_weight_error(sample, &drawn, &guess));
-    subject->error = guess.extrapolated;
-    subject->estimated = 0.9 * guess.extrapolated - 3 * guess.standard_error > state->rule->budget;
-    return subject->estimated ? OK : measure(state, subject);
+    TRY(quant_source_sample(selector->source, &sample));
+    if (sample == selector->source || selector->budget->measure ||
+        storage->structure == STRUCTURE_LOW_RANK)
+        return measure_storage(selector, result);
+    SCOPED(encoded_free) encoded_t sample_tensor = {0};
+    weight_error_t estimate;
+    TRY(quantize_as(sample, storage, &sample_tensor));
+    TRY(measure_weight_error(sample, &sample_tensor, &estimate));
+    result->error = estimate.extrapolated;
+    result->estimated =
+        0.9 * estimate.extrapolated - 3 * estimate.standard_error > selector->budget->max_error;
+    return result->estimated ? OK : measure_storage(selector, result);
 }
 
-/* Whatever is within the budget is more accurate than whatever is not, so once nothing larger than
- * a tie is tried, the least error wins in either case. */
-static status_t try_in_order(picker_t *state, storage_selection_t *pick,
-                             storage_result_t **winner) {
+/* A format within the budget is more accurate than any that is not. Nothing larger than a tie with
+ * the first such format is tried, so the lowest error wins in either case. */
+static status_t try_smallest_first(selector_t *selector, storage_selection_t *selection,
+                                   storage_result_t **best) {
     double limit = INFINITY;
-    for (storage_result_t *each = pick->results;
-         each < pick->results + pick->count && each->bits <= limit; each++) {
-        const status_t outcome =
-            pick->count > 1 ? screen_and_measure(state, each) : measure(state, each);
-        if (skip_if_unavailable(each, outcome))
+    for (storage_result_t *result = selection->results;
+         result < selection->results + selection->count && result->bits <= limit; result++) {
+        const status_t status = selection->count > 1 ? estimate_then_measure(selector, result)
+                                                     : measure_storage(selector, result);
+        if (skip_if_unavailable(result, status))
             continue;
-        TRY(outcome);
-        const bool fits = each->error <= state->rule->budget;
+        TRY(status);
+        const bool fits = result->error <= selector->budget->max_error;
         if (fits)
-            limit = fmin(limit, SIZE_TIE_RATIO * each->bits);
-        snprintf(each->outcome, sizeof each->outcome, "%s",
+            limit = fmin(limit, SIZE_TIE_RATIO * result->bits);
+        snprintf(result->outcome, sizeof result->outcome, "%s",
                  fits ? "as small, but no more accurate" : "over the budget");
-        if (!*winner || each->error < (*winner)->error || isnan((*winner)->error))
-            *winner = each;
+        if (!*best || result->error < (*best)->error || isnan((*best)->error))
+            *best = result;
     }
     return OK;
 }
 
-status_t select_available_format(quant_source_t *from, const available_format_list_t *list,
-                                 const error_budget_t *rule, storage_selection_t *out,
+status_t select_available_format(quant_source_t *source, const available_format_list_t *list,
+                                 const error_budget_t *budget, storage_selection_t *out,
                                  encoded_t *tensor) {
-    TRY(list_storages(list, from->weights.rows, from->weights.cols, out));
-    picker_t state = {from, rule, tensor, NULL};
-    storage_result_t *winner = NULL;
-    TRY(try_in_order(&state, out, &winner));
-    if (!winner)
+    TRY(list_storages(list, source->weights.rows, source->weights.cols, out));
+    selector_t selector = {source, budget, tensor, NULL};
+    storage_result_t *best = NULL;
+    TRY(try_smallest_first(&selector, out, &best));
+    if (!best)
         return append_storage_outcomes(
             FAIL(BAD_INPUT,
                  "floats cannot be fitted to what the kernel library offers at this shape"),
             out);
-    out->best = winner;
-    return state.held == winner ? OK : measure(&state, winner);
+    out->best = best;
+    return selector.current == best ? OK : measure_storage(&selector, best);
 }
 
-void storage_selection_free(storage_selection_t *pick) {
-    free(pick->results);
-    *pick = (storage_selection_t){0};
+void storage_selection_free(storage_selection_t *selection) {
+    free(selection->results);
+    *selection = (storage_selection_t){0};
 }

@@ -1,8 +1,9 @@
-/* The sizes of a matrix's rows and columns, and the factors that would make them alike.
+/* The norms of a matrix's rows and columns, and the gains that would equalize them (Sinkhorn
+ * balancing). A "line" is a row or a column.
  *
- * A few large columns make up nearly all of every row's norm, and hide whatever happens to the
- * rest of it; large rows do the same to columns. So each row and column has two sizes: as it
- * stands, and with the lines that cross it balanced. */
+ * A few large columns make up nearly all of every row's norm, and hide the error in the rest of the
+ * row; large rows do the same to columns. So each line's norm is kept in two views: as stored, and
+ * with the other axis balanced. */
 #ifndef WEIGHTS_QUANTIZE_BALANCE_H
 #define WEIGHTS_QUANTIZE_BALANCE_H
 
@@ -16,43 +17,45 @@ typedef struct {
     double *of[AXIS_COUNT][VIEW_COUNT];
 } squared_norms_t;
 
-/* What the rows, or the columns, are like in one view. */
+/* Thresholds on the squared norms of the rows, or of the columns, in one view. */
 typedef struct {
-    double median;       /* of the energies that are not 0; or 0 */
-    double negligible;   /* energies up to this are */
-    double chance_floor; /* those from this to the median may be small by chance */
+    double median;       /* of those that are not 0; or 0 */
+    double negligible;   /* lines up to this are negligible */
+    double chance_floor; /* lines from this to the median may be small by chance */
 } norm_thresholds_t;
 
 typedef struct {
     size_t counts[AXIS_COUNT];
-    double *squared_gains[AXIS_COUNT]; /* the squares of the factors that balance the matrix */
+    double *squared_gains[AXIS_COUNT]; /* of the gains that balance the matrix */
     squared_norms_t squared_norms;
     norm_thresholds_t thresholds[AXIS_COUNT][VIEW_COUNT];
 } balance_t;
 
 status_t balance_create(const row_reader_t *values, balance_t *out);
-/* For some rows of a matrix, too few to tell the sizes of its columns: those keep their weights. */
-status_t balance_create_for_sample(const row_reader_t *sample, const balance_t *whole,
+/* For a sample of rows, which is too few to estimate column norms: it takes the parent's column
+ * gains. */
+status_t balance_create_for_sample(const row_reader_t *sample, const balance_t *parent,
                                    balance_t *out);
-void balance_free(balance_t *sizes);
+void balance_free(balance_t *balance);
 
-/* Of another matrix of the same shape, such as an encoding's errors, under the same weights. */
-status_t squared_norms_measure(const row_reader_t *values, const balance_t *sizes,
+/* Measures another matrix of the same shape, such as the quantization errors, under `balance`'s
+ * gains. */
+status_t squared_norms_measure(const row_reader_t *values, const balance_t *balance,
                                squared_norms_t *out);
-void squared_norms_free(squared_norms_t *energies);
+void squared_norms_free(squared_norms_t *squared_norms);
 
-bool line_is_negligible(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
+bool line_is_negligible(const balance_t *balance, matrix_axis_t axis, matrix_view_t view,
                         size_t line);
 
-/* What a line's squared error is set against: its own energy, or at least the median's if it is
- * negligible or may be small by chance. */
-double reference_squared_norm(const balance_t *sizes, matrix_axis_t axis, matrix_view_t view,
+/* The denominator of a line's relative error: its own squared norm, but at least the median's if
+ * the line is negligible or may be small by chance. */
+double reference_squared_norm(const balance_t *balance, matrix_axis_t axis, matrix_view_t view,
                               size_t line);
 
-/* The factor for each line that brings it to the size of the median one. */
-void balancing_gains(const balance_t *sizes, matrix_axis_t axis, float *gains);
+/* The gain for each line that brings it to the norm of the median line. */
+void balancing_gains(const balance_t *balance, matrix_axis_t axis, float *gains);
 
-/* The largest of those over the least. */
-double imbalance(const balance_t *sizes, matrix_axis_t axis);
+/* The ratio of the largest of those gains to the smallest. */
+double imbalance(const balance_t *balance, matrix_axis_t axis);
 
 #endif

@@ -1,4 +1,5 @@
-/* Loads the OpenBLAS and LAPACKE that configure found, and rations OpenBLAS's buffers. */
+/* Loads the OpenBLAS and LAPACKE that configure found, and limits how many OpenBLAS buffers are in
+ * use. */
 #include "weights/quantize/blas.h"
 
 #include <errno.h>
@@ -13,12 +14,12 @@
 
 /* OpenBLAS's buffers have up to 128 MiB on x86-64 and AArch64, and it never unmaps one. Its table
  * of them has at least 50 places. */
-enum { BUFFER_ROOM = 144 << 20, MAX_BUFFERS = 48 };
+enum { BUFFER_BYTES = 144 << 20, MAX_BUFFERS = 48 };
 
 static blas_functions_t functions;
 static struct {
-    void *(*take)(int position);
-    void (*give_back)(void *buffer);
+    void *(*acquire)(int position);
+    void (*release)(void *buffer);
 } allocator;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -37,8 +38,8 @@ static status_t load_libraries(void) {
     static const library_function_t blas_list[] = {EACH_BLAS_FUNCTION(FUNCTION_ROW){0}};
     static const library_function_t lapack_list[] = {EACH_LAPACK_FUNCTION(FUNCTION_ROW){0}};
     static const library_function_t allocator_list[] = {
-        {"blas_memory_alloc", offsetof(__typeof__(allocator), take)},
-        {"blas_memory_free", offsetof(__typeof__(allocator), give_back)},
+        {"blas_memory_alloc", offsetof(__typeof__(allocator), acquire)},
+        {"blas_memory_free", offsetof(__typeof__(allocator), release)},
         {0}};
     static const shared_library_t openblas = {OPENBLAS_SONAME, OPENBLAS_LIBDIR, "libopenblas0",
                                               .is_global = true};
@@ -52,26 +53,27 @@ static status_t load_libraries(void) {
 
 status_t blas_load(const blas_functions_t **out) {
     pthread_mutex_lock(&lock);
-    const status_t outcome = is_loaded ? OK : load_libraries();
-    is_loaded = outcome == OK;
+    const status_t status = is_loaded ? OK : load_libraries();
+    is_loaded = status == OK;
     pthread_mutex_unlock(&lock);
     *out = &functions;
-    return outcome;
+    return status;
 }
 
-/* One is enough. More are for speed, so they are taken only while they leave most of the room. */
+/* One is enough. More are for speed, so they are taken only while they leave most of the address
+ * space. */
 static status_t reserve_buffers(void) {
-    if (!can_allocate(BUFFER_ROOM))
+    if (!can_allocate(BUFFER_BYTES))
         return FAIL(SYSTEM_ERROR, "out of memory for the %d MiB that OpenBLAS needs to find a rank",
-                    BUFFER_ROOM >> 20);
+                    BUFFER_BYTES >> 20);
     void *buffers[MAX_BUFFERS];
-    const size_t wanted = min_size(opscope_cpu_count(), MAX_BUFFERS);
+    const size_t max_count = min_size(opscope_cpu_count(), MAX_BUFFERS);
     size_t count = 0;
     do
-        buffers[count++] = allocator.take(0);
-    while (count < wanted && can_allocate(8 * (count + 1) * BUFFER_ROOM));
+        buffers[count++] = allocator.acquire(0);
+    while (count < max_count && can_allocate(8 * (count + 1) * BUFFER_BYTES));
     for (size_t i = 0; i < count; i++)
-        allocator.give_back(buffers[i]);
+        allocator.release(buffers[i]);
     sem_init(&free_buffers, 0, (unsigned)count);
     return OK;
 }
@@ -81,10 +83,10 @@ status_t blas_prepare(void) {
     TRY(blas_load(&blas));
     blas->openblas_set_num_threads(1); /* for the benchmark, which links it and has it use more */
     pthread_mutex_lock(&lock);
-    const status_t outcome = has_buffers ? OK : reserve_buffers();
-    has_buffers = outcome == OK;
+    const status_t status = has_buffers ? OK : reserve_buffers();
+    has_buffers = status == OK;
     pthread_mutex_unlock(&lock);
-    return outcome;
+    return status;
 }
 
 const blas_functions_t *blas_acquire(void) {

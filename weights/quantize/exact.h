@@ -1,14 +1,15 @@
-/* Finds the codes and scales that hold a matrix exactly, if there are any. */
+/* Lossless quantization: recovers the codes and scales of a matrix that was quantized and then
+ * saved as floats. */
 #ifndef WEIGHTS_QUANTIZE_EXACT_H
 #define WEIGHTS_QUANTIZE_EXACT_H
 
 #include "weights/quantize/source.h"
 
-/* Both replace what `out` holds, even if nothing is found. The first settles the details that a
- * name does not give, and the second keeps to those of `storage`. */
-status_t quantize_exactly(quant_source_t *from, const format_t *wanted, encoded_t *out,
-                          bool *found);
-status_t quantize_exactly_as(quant_source_t *from, const format_t *storage, encoded_t *out,
-                             bool *found);
+/* Both overwrite `out`, even if recovery fails. The first chooses the details that a format's name
+ * leaves open, such as the scales' type; the second uses those of `storage`. */
+status_t quantize_exactly(quant_source_t *source, const format_t *requested, encoded_t *out,
+                          bool *is_exact);
+status_t quantize_exactly_as(quant_source_t *source, const format_t *storage, encoded_t *out,
+                             bool *is_exact);
 
 #endif

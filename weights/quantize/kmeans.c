@@ -1,5 +1,5 @@
 /* Splits the cluster that gains most until there are enough, then runs Lloyd's iteration. Starting
- * from quantiles instead would leave well-separated clusters sharing a centre. */
+ * from quantiles instead would leave well-separated clusters sharing a centroid. */
 #include "weights/quantize/kmeans.h"
 
 #include <string.h>
@@ -7,17 +7,17 @@
 #include "weights/formats/format.h"
 #include "weights/matrix.h"
 
-enum { LLOYD_ROUNDS = 60 };
+enum { MAX_LLOYD_ITERATIONS = 60 };
 
-/* Bins first to last - 1, once the bins hold running totals. */
-static histogram_bin_t total(const histogram_t *subject, size_t first, size_t last) {
-    const histogram_bin_t before = first ? subject->bins[first - 1] : (histogram_bin_t){0};
-    const histogram_bin_t through = last ? subject->bins[last - 1] : (histogram_bin_t){0};
+/* The sum of bins first to last - 1, once the bins hold prefix sums. */
+static histogram_bin_t sum_bins(const histogram_t *histogram, size_t first, size_t last) {
+    const histogram_bin_t before = first ? histogram->bins[first - 1] : (histogram_bin_t){0};
+    const histogram_bin_t through = last ? histogram->bins[last - 1] : (histogram_bin_t){0};
     return (histogram_bin_t){through.weight - before.weight, through.sum - before.sum};
 }
 
-/* How much of the squared values a cluster's mean accounts for. */
-static double explained(histogram_bin_t cluster) {
+/* The part of a cluster's sum of squares that its mean explains. */
+static double explained_squares(histogram_bin_t cluster) {
     return cluster.weight > 0 ? cluster.sum * cluster.sum / cluster.weight : 0;
 }
 
@@ -26,68 +26,70 @@ typedef struct {
     double gain;
 } cluster_t;
 
-static cluster_t cluster_of(const histogram_t *subject, size_t first, size_t last) {
+static cluster_t cluster_of(const histogram_t *histogram, size_t first, size_t last) {
     cluster_t out = {first, last, first, 0};
-    const double whole = explained(total(subject, first, last));
+    const double unsplit = explained_squares(sum_bins(histogram, first, last));
     for (size_t cut = first + 1; cut < last; cut++) {
-        const histogram_bin_t left = total(subject, first, cut), right = total(subject, cut, last);
-        const double gain = explained(left) + explained(right) - whole;
+        const histogram_bin_t left = sum_bins(histogram, first, cut),
+                              right = sum_bins(histogram, cut, last);
+        const double gain = explained_squares(left) + explained_squares(right) - unsplit;
         if (left.weight > 0 && right.weight > 0 && gain > out.gain)
             out = (cluster_t){first, last, cut, gain};
     }
     return out;
 }
 
-static void seed_centres(const histogram_t *subject, size_t count, float *centres) {
-    cluster_t clusters[MAX_TABLE_ENTRIES] = {cluster_of(subject, 0, subject->count)};
-    size_t made = 1;
-    for (; made < count; made++) {
+static void seed_centroids(const histogram_t *histogram, size_t count, float *centroids) {
+    cluster_t clusters[MAX_TABLE_ENTRIES] = {cluster_of(histogram, 0, histogram->count)};
+    size_t cluster_count = 1;
+    for (; cluster_count < count; cluster_count++) {
         size_t best = 0;
-        for (size_t i = 1; i < made; i++)
+        for (size_t i = 1; i < cluster_count; i++)
             best = clusters[i].gain > clusters[best].gain ? i : best;
-        const cluster_t old = clusters[best];
-        if (old.gain <= 0)
+        const cluster_t parent = clusters[best];
+        if (parent.gain <= 0)
             break;
-        memmove(&clusters[best + 1], &clusters[best], (made - best) * sizeof *clusters);
-        clusters[best] = cluster_of(subject, old.first, old.cut);
-        clusters[best + 1] = cluster_of(subject, old.cut, old.last);
+        memmove(&clusters[best + 1], &clusters[best], (cluster_count - best) * sizeof *clusters);
+        clusters[best] = cluster_of(histogram, parent.first, parent.cut);
+        clusters[best + 1] = cluster_of(histogram, parent.cut, parent.last);
     }
     for (size_t i = 0; i < count; i++) {
-        const cluster_t *each = &clusters[min_size(i, made - 1)];
-        const histogram_bin_t sums = total(subject, each->first, each->last);
-        centres[i] = sums.weight > 0 ? (float)(sums.sum / sums.weight) : 0;
+        const cluster_t *cluster = &clusters[min_size(i, cluster_count - 1)];
+        const histogram_bin_t sums = sum_bins(histogram, cluster->first, cluster->last);
+        centroids[i] = sums.weight > 0 ? (float)(sums.sum / sums.weight) : 0;
     }
 }
 
-void kmeans(histogram_t *subject, size_t count, bool keep_zero, float *centres) {
-    for (size_t i = 1; i < subject->count; i++) {
-        subject->bins[i].weight += subject->bins[i - 1].weight;
-        subject->bins[i].sum += subject->bins[i - 1].sum;
+void kmeans(histogram_t *histogram, size_t count, bool keep_zero, float *centroids) {
+    for (size_t i = 1; i < histogram->count; i++) {
+        histogram->bins[i].weight += histogram->bins[i - 1].weight;
+        histogram->bins[i].sum += histogram->bins[i - 1].sum;
     }
-    seed_centres(subject, count, centres);
+    seed_centroids(histogram, count, centroids);
     size_t pinned = keep_zero ? 0 : count;
     for (size_t i = 0; keep_zero && i < count; i++)
-        pinned = fabsf(centres[i]) < fabsf(centres[pinned]) ? i : pinned;
+        pinned = fabsf(centroids[i]) < fabsf(centroids[pinned]) ? i : pinned;
     if (keep_zero)
-        centres[pinned] = 0;
+        centroids[pinned] = 0;
 
     bool moved = true;
-    for (int round = 0; round < LLOYD_ROUNDS && moved; round++) {
+    for (int iteration = 0; iteration < MAX_LLOYD_ITERATIONS && moved; iteration++) {
         moved = false;
         for (size_t i = 0, first = 0; i < count; i++) {
-            const double half_bin = 1 / (double)subject->count;
+            const double half_bin = 1 / (double)histogram->count;
             const size_t last =
                 i + 1 == count
-                    ? subject->count
-                    : max_size(first, histogram_bin(subject,
-                                                    (centres[i] + centres[i + 1]) / 2 + half_bin));
-            const histogram_bin_t sums = total(subject, first, last);
+                    ? histogram->count
+                    : max_size(first,
+                               histogram_bin(histogram,
+                                             (centroids[i] + centroids[i + 1]) / 2 + half_bin));
+            const histogram_bin_t sums = sum_bins(histogram, first, last);
             if (sums.weight > 0 && i != pinned) {
-                moved |= centres[i] != (float)(sums.sum / sums.weight);
-                centres[i] = (float)(sums.sum / sums.weight);
+                moved |= centroids[i] != (float)(sums.sum / sums.weight);
+                centroids[i] = (float)(sums.sum / sums.weight);
             }
             first = last;
         }
     }
-    qsort(centres, count, sizeof *centres, compare_floats);
+    qsort(centroids, count, sizeof *centroids, compare_floats);
 }

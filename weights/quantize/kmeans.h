@@ -16,19 +16,19 @@ typedef struct {
     histogram_bin_t *bins;
 } histogram_t;
 
-static inline size_t histogram_bin(const histogram_t *subject, double value) {
-    const double place = (value + 1) / 2 * (double)subject->count;
-    return place > 0 ? min_size((size_t)place, subject->count - 1) : 0;
+static inline size_t histogram_bin(const histogram_t *histogram, double value) {
+    const double position = (value + 1) / 2 * (double)histogram->count;
+    return position > 0 ? min_size((size_t)position, histogram->count - 1) : 0;
 }
 
-static inline void histogram_add(histogram_t *subject, float value, float weight) {
-    histogram_bin_t *found = &subject->bins[histogram_bin(subject, value)];
-    found->weight += weight;
-    found->sum += (double)weight * value;
+static inline void histogram_add(histogram_t *histogram, float value, float weight) {
+    histogram_bin_t *bin = &histogram->bins[histogram_bin(histogram, value)];
+    bin->weight += weight;
+    bin->sum += (double)weight * value;
 }
 
-/* Gives `count` <= 256 centres in rising order, one of them exactly 0 if `keep_zero`. The
- * histogram is used up. */
-void kmeans(histogram_t *subject, size_t count, bool keep_zero, float *centres);
+/* Gives `count` <= 256 centroids in ascending order, one of them exactly 0 if `keep_zero`. The
+ * histogram is overwritten. */
+void kmeans(histogram_t *histogram, size_t count, bool keep_zero, float *centroids);
 
 #endif

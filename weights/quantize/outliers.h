@@ -1,28 +1,28 @@
-/* Finds the columns that are worth keeping in high precision. */
+/* Finds outlier columns: the input channels that are worth keeping in high precision. */
 #ifndef WEIGHTS_QUANTIZE_OUTLIERS_H
 #define WEIGHTS_QUANTIZE_OUTLIERS_H
 
 #include "weights/row_reader.h"
 
-/* A column is constant if its mean is over 4 times its deviation, and few others' are. It adds
- * nearly the same to every output, which a softmax ignores, so nothing in training keeps its input
- * small. In GPT-2's head such inputs are 600 times the median, and magnify any rounding. */
+/* A column is constant if its mean is over 4 times its standard deviation, and few others' are. It
+ * adds nearly the same to every output, which a softmax ignores, so nothing in training keeps its
+ * input small. In GPT-2's head such inputs are 600 times the median, and magnify any rounding. */
 status_t count_constant_columns(const row_reader_t *weights, size_t *count);
 
 typedef struct {
-    size_t count;         /* columns whose peak is more than 6 times the median column's */
-    double ratio;         /* the largest peak over the median one; 0 if that is 0 */
+    size_t count;         /* columns whose absmax is more than 6 times the median column's */
+    double ratio;         /* the largest absmax over the median; 0 if that is 0 */
     size_t worth_keeping; /* those columns and the constant ones */
 } outlier_summary_t;
 
-/* With `importance`, a column's peak is weighted by its activations' magnitude. */
+/* With `importance`, a column's absmax is weighted by its activations' magnitude. */
 status_t summarize_outliers(const row_reader_t *weights, const float *importance,
                             outlier_summary_t *out);
 
-/* Lowers each gain of over 1 that would make its column's peak stand out. */
+/* Lowers each gain above 1 that would make its column an outlier. */
 status_t limit_gains_by_absmax(const row_reader_t *weights, float *gains);
 
-/* `count` columns, in column order: the constant ones, and then those with the largest peaks. */
+/* `count` columns, in column order: the constant ones, and then those with the largest absmax. */
 status_t choose_outliers(const row_reader_t *weights, const float *importance, size_t count,
                          uint32_t *columns);
 

@@ -17,43 +17,44 @@ typedef struct {
     size_t used;
 } distinct_values_t;
 
-/* Adds the piece's new values to its table, if they fit. */
-static bool collect_distinct(const scale_group_t *piece, void *context) {
-    distinct_values_t *found = context;
-    for (size_t i = 0; i < piece->count; i++) {
-        const uint32_t bits = float_bits(piece->values[i] + 0); /* -0 is 0 */
+/* Adds the chunk's new values to its table, if they fit. */
+static bool collect_distinct(const scale_group_t *chunk, void *context) {
+    distinct_values_t *distinct = context;
+    for (size_t i = 0; i < chunk->count; i++) {
+        const uint32_t bits = float_bits(chunk->values[i] + 0); /* -0 is 0 */
         uint32_t slot = bits * 0x9e3779b1u >> (32 - SLOT_BITS);
-        while (found->seen[slot] != bits && found->seen[slot] != UINT32_MAX)
+        while (distinct->seen[slot] != bits && distinct->seen[slot] != UINT32_MAX)
             slot = (slot + 1) % SLOTS;
-        if (found->seen[slot] == bits)
+        if (distinct->seen[slot] == bits)
             continue;
-        if (found->used == (size_t)1 << piece->encoding->bits)
+        if (distinct->used == (size_t)1 << chunk->encoding->bits)
             return false;
-        found->seen[slot] = bits;
-        piece->table[found->used++] = float_from_bits(bits);
+        distinct->seen[slot] = bits;
+        chunk->table[distinct->used++] = float_from_bits(bits);
     }
     return true;
 }
 
-static bool recover_values(scale_group_t *subject) {
-    distinct_values_t found;
-    memset(found.seen, 0xff, sizeof found.seen);
-    found.used = 0;
-    if (!scale_group_all_of(subject, collect_distinct, &found))
+static bool recover_values(scale_group_t *group) {
+    distinct_values_t distinct;
+    memset(distinct.seen, 0xff, sizeof distinct.seen);
+    distinct.used = 0;
+    if (!scale_group_all_of(group, collect_distinct, &distinct))
         return false;
-    qsort(subject->table, found.used, sizeof *subject->table, compare_floats);
-    pad_table(subject->table, found.used, (size_t)1 << subject->encoding->bits);
-    subject->levels = levels_of(subject->encoding, subject->table);
-    subject->scale = 1;
+    qsort(group->table, distinct.used, sizeof *group->table, compare_floats);
+    pad_table(group->table, distinct.used, (size_t)1 << group->encoding->bits);
+    group->levels = levels_of(group->encoding, group->table);
+    group->scale = 1;
     return true;
 }
 
-/* The mean of the ratios that agree with one another. */
+/* Ratios of value to scale that agree within the tolerance. Their mean is a table entry. */
 typedef struct {
     double sum, count;
-} agreement_t;
+} ratio_cluster_t;
 
-static bool join(agreement_t *entries, size_t *used, size_t capacity, double ratio, double margin) {
+static bool add_to_cluster(ratio_cluster_t *entries, size_t *used, size_t capacity, double ratio,
+                           double margin) {
     size_t i = 0;
     while (i < *used && fabs(entries[i].sum / entries[i].count - ratio) > margin)
         i++;
@@ -65,26 +66,27 @@ static bool join(agreement_t *entries, size_t *used, size_t capacity, double rat
     return true;
 }
 
-/* Learns a table from groups whose scale is their peak, or the peak's magnitude as in NF4. */
-static status_t learn_shared_table(const quant_source_t *from, part_t *out, bool signed_scales,
-                                   bool *found) {
-    const row_reader_t *weights = &from->weights;
+/* Infers a table from groups whose scale is their signed absmax, or their absmax as in NF4. */
+static status_t learn_shared_table(const quant_source_t *source, part_t *out, bool signed_scales,
+                                   bool *is_exact) {
+    const row_reader_t *weights = &source->weights;
     SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = weights};
-    const size_t group = stored_group(&out->shape),
+    const size_t group_size = stored_group(&out->shape),
                  capacity = (size_t)1 << out->shape.encoding.bits;
-    agreement_t entries[MAX_TABLE_ENTRIES] = {0};
+    ratio_cluster_t entries[MAX_TABLE_ENTRIES] = {0};
     size_t used = 0;
-    *found = false;
+    *is_exact = false;
     for (size_t row = 0; row < weights->rows; row++) {
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
-        for (size_t col = 0; col < weights->cols; col += group) {
-            const scale_group_t each = scale_group_at(values, weights->cols, col, group);
-            const double scale = signed_scales ? signed_absmax(&each) : fabsf(signed_absmax(&each));
-            for (size_t i = 0; scale != 0 && i < each.count; i++) {
+        for (size_t col = 0; col < weights->cols; col += group_size) {
+            const scale_group_t group = scale_group_at(values, weights->cols, col, group_size);
+            const double scale =
+                signed_scales ? signed_absmax(&group) : fabsf(signed_absmax(&group));
+            for (size_t i = 0; scale != 0 && i < group.count; i++) {
                 const double margin =
-                    4 * tolerance_at(from->precision, each.values[i]) / fabs(scale);
-                if (!join(entries, &used, capacity, each.values[i] / scale, margin))
+                    4 * tolerance_at(source->precision, group.values[i]) / fabs(scale);
+                if (!add_to_cluster(entries, &used, capacity, group.values[i] / scale, margin))
                     return OK;
             }
         }
@@ -93,7 +95,7 @@ static status_t learn_shared_table(const quant_source_t *from, part_t *out, bool
         out->tables[i] = (float)(entries[i].sum / entries[i].count);
     qsort(out->tables, used, sizeof *out->tables, compare_floats);
     pad_table(out->tables, used, capacity);
-    *found = true;
+    *is_exact = true;
     return OK;
 }
 
@@ -141,19 +143,19 @@ static unsigned narrow_tables(part_t *out) {
     return 1;
 }
 
-status_t recover_palette(quant_source_t *from, part_t *out, bool *found) {
-    encoding_t *axes = &out->shape.encoding;
-    if (axes->scaling != SCALE_PER_GROUP) {
-        TRY(quantize_scale_groups(from, recover_values, out, found));
-        if (*found)
-            axes->table_bytes = narrow_tables(out);
+status_t recover_palette(quant_source_t *source, part_t *out, bool *is_exact) {
+    encoding_t *encoding = &out->shape.encoding;
+    if (encoding->scaling != SCALE_PER_GROUP) {
+        TRY(quantize_scale_groups(source, recover_values, out, is_exact));
+        if (*is_exact)
+            encoding->table_bytes = narrow_tables(out);
         return OK;
     }
-    TRY(learn_shared_table(from, out, false, found));
-    if (!*found)
-        TRY(learn_shared_table(from, out, true, found));
-    if (!*found)
+    TRY(learn_shared_table(source, out, false, is_exact));
+    if (!*is_exact)
+        TRY(learn_shared_table(source, out, true, is_exact));
+    if (!*is_exact)
         return OK;
-    axes->table_bytes = narrow_tables(out);
-    return quantize_scale_groups(from, recover_scale, out, found);
+    encoding->table_bytes = narrow_tables(out);
+    return quantize_scale_groups(source, recover_scale, out, is_exact);
 }

@@ -8,27 +8,28 @@
 #include "base/simd.h"
 
 /* Keeps the two of `four` with the highest scores; returns whether that drops a non-zero. */
-INLINE bool prune_four(const float four[4], const float scores[4], float *kept, uint8_t *places) {
-    bool loses = false;
+INLINE bool prune_four(const float four[4], const float scores[4], float *kept,
+                       uint8_t *kept_positions) {
+    bool is_lossy = false;
     size_t count = 0;
     float values[4];
     uint8_t positions[4];
 #pragma GCC unroll 4
     for (uint8_t i = 0; i < 4; i++) {
-        int beaten_by = 0;
+        int larger_count = 0;
 #pragma GCC unroll 4
         for (int j = 0; j < 4; j++)
-            beaten_by += j < i ? scores[j] >= scores[i] : scores[j] > scores[i];
+            larger_count += j < i ? scores[j] >= scores[i] : scores[j] > scores[i];
         values[count] = four[i];
         positions[count] = i;
-        count += beaten_by < 2;
-        loses |= (beaten_by >= 2) & (four[i] != 0);
+        count += larger_count < 2;
+        is_lossy |= (larger_count >= 2) & (four[i] != 0);
     }
     if (kept)
         memcpy(kept, values, 2 * sizeof *kept);
-    if (places)
-        memcpy(places, positions, 2);
-    return loses;
+    if (kept_positions)
+        memcpy(kept_positions, positions, 2);
+    return is_lossy;
 }
 
 static size_t kept_cols(size_t cols) {
@@ -37,11 +38,11 @@ static size_t kept_cols(size_t cols) {
 
 /* Either output may be NULL. Returns whether a non-zero is dropped. */
 static bool prune_block(const matrix_t *block, const float *importance, float *kept,
-                        uint8_t *places) {
-    bool loses = false;
-    for (size_t row = 0, at = 0; row < block->rows; row++) {
+                        uint8_t *kept_positions) {
+    bool is_lossy = false;
+    for (size_t row = 0, offset = 0; row < block->rows; row++) {
         const float *values = matrix_row(block, row);
-        for (size_t col = 0; col < block->cols; col += 4, at += 2) {
+        for (size_t col = 0; col < block->cols; col += 4, offset += 2) {
             float four[4] = {0}, scores[4] = {0};
 #pragma GCC unroll 4
             for (size_t i = 0; i < 4; i++) {
@@ -50,57 +51,59 @@ static bool prune_block(const matrix_t *block, const float *importance, float *k
                 four[i] = values[col + i];
                 scores[i] = fabsf(four[i]) * (importance ? sqrtf(importance[col + i]) : 1);
             }
-            loses |= prune_four(four, scores, kept ? kept + at : NULL, places ? places + at : NULL);
+            is_lossy |= prune_four(four, scores, kept ? kept + offset : NULL,
+                                   kept_positions ? kept_positions + offset : NULL);
         }
     }
-    return loses;
+    return is_lossy;
 }
 
-static status_t read_pruned(const row_reader_t *self, size_t first, size_t last, float *values) {
-    const quant_source_t *from = self->context;
+static status_t read_pruned(const row_reader_t *reader, size_t first, size_t last, float *values) {
+    const quant_source_t *source = reader->context;
     SCOPED(matrix_free) matrix_t block = {0};
-    TRY(rows_read(&from->weights, first, last, &block));
-    prune_block(&block, from->importance, values, NULL);
+    TRY(rows_read(&source->weights, first, last, &block));
+    prune_block(&block, source->importance, values, NULL);
     return OK;
 }
 
-row_reader_t pruned_rows(const quant_source_t *from) {
-    return (row_reader_t){from->weights.rows, kept_cols(from->weights.cols), .read = read_pruned,
-                          .context = from};
+row_reader_t pruned_rows(const quant_source_t *source) {
+    return (row_reader_t){source->weights.rows, kept_cols(source->weights.cols),
+                          .read = read_pruned, .context = source};
 }
 
 typedef struct {
-    const quant_source_t *from;
-    uint8_t *positions; /* with none, the first loss ends the work */
-    atomic_bool loses;
+    const quant_source_t *source;
+    uint8_t *positions; /* if NULL, stop at the first dropped non-zero */
+    atomic_bool is_lossy;
 } pruning_t;
 
 static status_t prune_range(void *context, size_t first, size_t last) {
-    pruning_t *job = context;
-    if (job->loses && !job->positions)
+    pruning_t *pruning = context;
+    if (pruning->is_lossy && !pruning->positions)
         return OK;
     SCOPED(matrix_free) matrix_t block = {0};
-    TRY(rows_read(&job->from->weights, first, last, &block));
-    uint8_t *places = job->positions ? job->positions + first * kept_cols(block.cols) : NULL;
-    if (prune_block(&block, job->from->importance, NULL, places))
-        job->loses = true;
+    TRY(rows_read(&pruning->source->weights, first, last, &block));
+    uint8_t *kept_positions =
+        pruning->positions ? pruning->positions + first * kept_cols(block.cols) : NULL;
+    if (prune_block(&block, pruning->source->importance, NULL, kept_positions))
+        pruning->is_lossy = true;
     return OK;
 }
 
-static status_t prune(pruning_t *job) {
-    const row_reader_t *weights = &job->from->weights;
-    return parallel_ranges(weights->rows, rows_per_block(weights), prune_range, job);
+static status_t prune(pruning_t *pruning) {
+    const row_reader_t *weights = &pruning->source->weights;
+    return parallel_ranges(weights->rows, rows_per_block(weights), prune_range, pruning);
 }
 
-status_t pruned_positions(const quant_source_t *from, uint8_t *positions) {
-    return prune(&(pruning_t){from, positions, false});
+status_t pruned_positions(const quant_source_t *source, uint8_t *positions) {
+    return prune(&(pruning_t){source, positions, false});
 }
 
-status_t check_pruning_is_lossy(quant_source_t *from, bool *loses) {
-    pruning_t job = {from, NULL, false};
-    if (!from->is_pruning_checked)
-        TRY(prune(&job));
-    from->is_pruning_checked = true;
-    *loses = from->is_pruning_lossy |= job.loses;
+status_t check_pruning_is_lossy(quant_source_t *source, bool *is_lossy) {
+    pruning_t pruning = {source, NULL, false};
+    if (!source->is_pruning_checked)
+        TRY(prune(&pruning));
+    source->is_pruning_checked = true;
+    *is_lossy = source->is_pruning_lossy |= pruning.is_lossy;
     return OK;
 }

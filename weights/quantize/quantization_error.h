@@ -1,8 +1,8 @@
-/* The error that a budget bounds. It serves for weights, and for a layer's outputs, whose rows are
+/* The error that a budget bounds. It applies to weights, and to a layer's outputs, whose rows are
  * tokens.
  *
- * One norm of a whole matrix would let a few large rows or columns use up the budget, while the
- * rest became noise. So each row and each column is also set against its own norm, in both of
+ * With only the Frobenius norm, a few large rows or columns could use up the budget while the rest
+ * became noise. So each row's and column's error is also taken relative to its own norm, in both of
  * balance.h's views. */
 #ifndef WEIGHTS_QUANTIZE_QUANTIZATION_ERROR_H
 #define WEIGHTS_QUANTIZE_QUANTIZATION_ERROR_H
@@ -24,12 +24,12 @@ typedef struct {
     line_errors_t lines[AXIS_COUNT];
 } quantization_error_t;
 
-/* `differences` are from the matrix that `sizes` describes. One that is not finite gives errors
+/* `differences` are from the matrix that `balance` describes. One that is not finite gives errors
  * that are infinite. */
-status_t measure_quantization_error(const row_reader_t *differences, const balance_t *sizes,
+status_t measure_quantization_error(const row_reader_t *differences, const balance_t *balance,
                                     quantization_error_t *out);
 
-/* The least budget that allows it. */
+/* The smallest budget that this error is within. */
 double budgeted_error(const quantization_error_t *error);
 
 #endif

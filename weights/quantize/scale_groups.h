@@ -1,12 +1,13 @@
-/* A cell is the set of values that share one scale: a group, a row, a block or the whole tensor.
- * Exact recovery and lossy fitting are both rules for one cell. */
+/* A scale group is the set of values that share one scale: a group along K, an output channel, a
+ * 2-D block or the whole tensor. Lossless recovery and the lossy search are both a scale_finder_t,
+ * which handles one group. */
 #ifndef WEIGHTS_QUANTIZE_SCALE_GROUPS_H
 #define WEIGHTS_QUANTIZE_SCALE_GROUPS_H
 
 #include "weights/quantize/levels.h"
 #include "weights/quantize/source.h"
 
-/* What a cell that is a whole tensor has in place of all its values. */
+/* With a per-tensor scale, how to read the values that are not in memory. */
 typedef struct {
     const row_reader_t *rows;
     status_t status; /* of reading them */
@@ -21,40 +22,42 @@ typedef struct {
     const float *values;
     const float *importance; /* of each value, or NULL */
     size_t count;
-    /* If set, `values` holds only the first rows, which are enough for an estimate. Only tables and
-     * floats have one scale for a tensor, so only their rules need scale_group_all_of(). */
+    /* If set, `values` holds only the first rows, which are enough for an estimate. Only palettes
+     * and floats have per-tensor scales, so only their finders need scale_group_all_of(). */
     whole_tensor_t *whole_tensor;
     float min, max;
-    float *table; /* the shared table, or this row's own for the rule to fill */
+    float *table; /* the shared table, or this row's own for the finder to fill */
 
-    /* What a rule decides. */
+    /* The quantization parameters, which the finder sets. */
     levels_t levels;
-    float scale, offset; /* the offset is a float one; a zero point is levels.zero */
+    float scale, offset; /* the offset is a float one; a zero point is levels.zero_point */
 } scale_group_t;
 
 /* Returns false to give up on the tensor. */
-typedef bool scale_finder_t(scale_group_t *subject);
+typedef bool scale_finder_t(scale_group_t *group);
 
-/* Whether `test` passes on all of a cell's values, which it may get in several pieces. */
-typedef bool scale_group_predicate_t(const scale_group_t *piece, void *context);
-bool scale_group_all_of(const scale_group_t *subject, scale_group_predicate_t *test, void *context);
+/* Whether `predicate` holds for all of a group's values, which it may get in several chunks. */
+typedef bool scale_group_predicate_t(const scale_group_t *chunk, void *context);
+bool scale_group_all_of(const scale_group_t *group, scale_group_predicate_t *predicate,
+                        void *context);
 
-/* Applies `rule` to every cell of `from`, and rounds the values into `out` as it decided. For a
- * 2:4 part, `from` holds the kept values. A tensor with one scale needs no rule if that is set. */
-status_t quantize_scale_groups(quant_source_t *from, scale_finder_t *rule, part_t *out,
+/* Runs `finder` on every scale group of `source`, and rounds the values to nearest into `out`. For
+ * a 2:4 part, `source` holds the kept values. `finder` may be NULL if the scale is per tensor and
+ * already set. */
+status_t quantize_scale_groups(quant_source_t *source, scale_finder_t *finder, part_t *out,
                                bool *complete);
 
 /* The group of a row that begins at `col`, with only its values and their range. */
 static inline scale_group_t scale_group_at(const float *row, size_t cols, size_t col,
-                                           size_t group) {
-    scale_group_t out = {.values = row + col, .count = min_size(group, cols - col)};
+                                           size_t group_size) {
+    scale_group_t out = {.values = row + col, .count = min_size(group_size, cols - col)};
     value_range(out.values, out.count, &out.min, &out.max);
     return out;
 }
 
 /* The value with the largest magnitude. */
-static inline float signed_absmax(const scale_group_t *subject) {
-    return -subject->min > subject->max ? subject->min : subject->max;
+static inline float signed_absmax(const scale_group_t *group) {
+    return -group->min > group->max ? group->min : group->max;
 }
 
 #endif

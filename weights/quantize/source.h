@@ -1,4 +1,4 @@
-/* A matrix to be encoded, with what every attempt on it would otherwise work out again. */
+/* A matrix to be quantized, with the statistics that every format tried on it shares. */
 #ifndef WEIGHTS_QUANTIZE_SOURCE_H
 #define WEIGHTS_QUANTIZE_SOURCE_H
 
@@ -6,22 +6,22 @@
 #include "weights/formats/tolerance.h"
 #include "weights/quantize/quantization_error.h"
 
-typedef struct source quant_source_t;
-struct source {
-    row_reader_t weights;          /* read again on each pass, unless they are `held` */
-    matrix_t f32_copy;             /* a small tensor, converted once */
-    const float *importance;       /* of each column, by its activations' mean square; or NULL */
-    const encoded_t *prequantized; /* what a checkpoint stored, which the weights decode; or NULL */
+typedef struct quant_source quant_source_t;
+struct quant_source {
+    row_reader_t weights;          /* read again on each pass, unless there is an `f32_copy` */
+    matrix_t f32_copy;             /* of a small tensor, converted once */
+    const float *importance;       /* of each column, like llama.cpp's imatrix; or NULL */
+    const encoded_t *prequantized; /* a checkpoint's own codes and scales; or NULL */
     exact_tolerance_t precision;
-    double *row_squared_norms; /* squared norms */
+    double *row_squared_norms;
     double squared_norm;
     float min, max, absmax;
 
-    /* The row that defeated the last attempt at exact recovery. The next one starts there, so a
-     * tensor that is exact but for one row fails each format at once. */
+    /* The row at which exact recovery last failed. The next attempt starts there, so a tensor that
+     * is exact but for one row fails each format at once. */
     _Atomic size_t inexact_row;
 
-    /* Made on first use. They point back here, so a source must not be moved. */
+    /* Computed on first use. They point back here, so a source must not be moved. */
     quant_source_t *sample, *pruned;
     bool is_pruning_checked, is_pruning_lossy;
     balance_t balance;
@@ -34,38 +34,38 @@ status_t quant_source_open(const row_reader_t *weights, const float *importance,
                            quant_source_t *out);
 /* Takes over `weights` if it owns its values. */
 status_t quant_source_create(matrix_t weights, const float *importance, quant_source_t *out);
-void quant_source_free(quant_source_t *subject);
+void quant_source_free(quant_source_t *source);
 
-/* A few rows, each drawn with a chance in proportion to its energy; or the source itself if it is
- * that small. */
-status_t quant_source_sample(quant_source_t *subject, quant_source_t **sample);
+/* A few rows, sampled with probability proportional to their squared norms; or the source itself if
+ * it is that small. */
+status_t quant_source_sample(quant_source_t *source, quant_source_t **sample);
 
-/* A sample's columns have the weights that the whole matrix gives them. */
-status_t quant_source_balance(quant_source_t *from, const balance_t **sizes);
+/* A sample has its parent's column gains. */
+status_t quant_source_balance(quant_source_t *source, const balance_t **balance);
 
 /* The values that a part stores: all, or with 2:4 the two most important of each four, as a matrix
  * half as wide. */
-status_t quant_source_stored_values(quant_source_t *subject, const encoding_t *axes,
+status_t quant_source_stored_values(quant_source_t *source, const encoding_t *encoding,
                                     quant_source_t **stored);
 
-/* Replaces `out` with a tensor of its shape, whose columns are in their own order and at their own
- * size. */
-status_t quant_source_create_output(const quant_source_t *subject, const format_t *wanted,
+/* Replaces `out` with an empty tensor of the source's shape, with identity gather indices and
+ * column scales. */
+status_t quant_source_create_output(const quant_source_t *source, const format_t *format,
                                     encoded_t *out);
 
 typedef struct {
     double frobenius;      /* relative, in the Frobenius norm */
     double weighted;       /* the same with columns weighted by their importance */
-    double extrapolated;   /* of a sample: what weighted_error would be for the whole */
-    double standard_error; /* the standard error of that */
+    double extrapolated;   /* of a sample: what `weighted` would be for its parent */
+    double standard_error; /* of that estimate */
     bool exact;
 } weight_error_t;
 
-status_t measure_weight_error(const quant_source_t *subject, const encoded_t *tensor,
+status_t measure_weight_error(const quant_source_t *source, const encoded_t *tensor,
                               weight_error_t *out);
 
-/* The weights' error as a budget sees it. Of a sample's, only the typical row's says anything of
- * the whole matrix. */
-status_t source_error(quant_source_t *from, const encoded_t *tensor, quantization_error_t *out);
+/* The weight error that a budget bounds. For a sample, only the typical row's error says anything
+ * about the whole matrix. */
+status_t source_error(quant_source_t *source, const encoded_t *tensor, quantization_error_t *out);
 
 #endif

@@ -1,4 +1,4 @@
-/* Measures how far an encoding is from its source. */
+/* Measures the error of a quantized tensor against its source. */
 #include <math.h>
 
 #include "base/parallel.h"
@@ -6,28 +6,28 @@
 #include "weights/quantize/source.h"
 
 typedef struct {
-    double error, weighted_error, weighted_energy;
+    double error, weighted_error, weighted_squared_norm;
     bool exact;
-} row_fidelity_t;
+} row_error_t;
 
 typedef struct {
-    const quant_source_t *subject;
+    const quant_source_t *source;
     const encoded_t *tensor;
-    row_fidelity_t *rows;
+    row_error_t *rows;
 } comparison_t;
 
-/* Turns `decoded` into the differences. */
-VECTORIZED static bool subtract(const float *original, float *decoded, size_t count,
-                                exact_tolerance_t allowed) {
-    int strays = 0;
+/* Turns `dequantized` into the differences. */
+VECTORIZED static bool subtract(const float *original, float *dequantized, size_t count,
+                                exact_tolerance_t precision) {
+    int is_inexact = 0;
     for (size_t i = 0; i < count; i++) {
-        decoded[i] -= original[i];
-        strays |= !(fabsf(decoded[i]) <= tolerance_at(allowed, original[i]));
+        dequantized[i] -= original[i];
+        is_inexact |= !(fabsf(dequantized[i]) <= tolerance_at(precision, original[i]));
     }
-    return !strays;
+    return !is_inexact;
 }
 
-static double weighted_energy(const float *values, const float *importance, size_t count) {
+static double weighted_squared_norm(const float *values, const float *importance, size_t count) {
     double sum = 0;
     for (size_t i = 0; i < count; i++)
         sum += (double)values[i] * values[i] * importance[i];
@@ -35,76 +35,76 @@ static double weighted_energy(const float *values, const float *importance, size
 }
 
 static status_t compare_rows(void *context, size_t first, size_t last) {
-    const comparison_t *job = context;
-    const quant_source_t *subject = job->subject;
-    const size_t cols = subject->weights.cols;
+    const comparison_t *comparison = context;
+    const quant_source_t *source = comparison->source;
+    const size_t cols = source->weights.cols;
     SCOPED(matrix_free) matrix_t block = {0};
-    TRY(rows_read(&subject->weights, first, last, &block));
-    AUTO_FREE float *decoded = NULL;
-    TRY(ALLOCATE(decoded, (last - first) * cols));
-    TRY(encoded_dequantize_rows(job->tensor, first, last, decoded));
+    TRY(rows_read(&source->weights, first, last, &block));
+    AUTO_FREE float *dequantized = NULL;
+    TRY(ALLOCATE(dequantized, (last - first) * cols));
+    TRY(encoded_dequantize_rows(comparison->tensor, first, last, dequantized));
     for (size_t row = first; row < last; row++) {
         const float *original = matrix_row(&block, row - first);
-        float *difference = decoded + (row - first) * cols;
-        row_fidelity_t *out = &job->rows[row];
-        out->exact = subtract(original, difference, cols, subject->precision);
+        float *difference = dequantized + (row - first) * cols;
+        row_error_t *out = &comparison->rows[row];
+        out->exact = subtract(original, difference, cols, source->precision);
         out->error = out->weighted_error = dot_product(difference, difference, cols);
-        out->weighted_energy = subject->row_squared_norms[row];
-        if (subject->importance) {
-            out->weighted_error = weighted_energy(difference, subject->importance, cols);
-            out->weighted_energy = weighted_energy(original, subject->importance, cols);
+        out->weighted_squared_norm = source->row_squared_norms[row];
+        if (source->importance) {
+            out->weighted_error = weighted_squared_norm(difference, source->importance, cols);
+            out->weighted_squared_norm = weighted_squared_norm(original, source->importance, cols);
         }
     }
     return OK;
 }
 
-status_t measure_weight_error(const quant_source_t *subject, const encoded_t *tensor,
+status_t measure_weight_error(const quant_source_t *source, const encoded_t *tensor,
                               weight_error_t *out) {
-    AUTO_FREE row_fidelity_t *rows = NULL;
+    AUTO_FREE row_error_t *rows = NULL;
     TRY(ALLOCATE(rows, tensor->rows));
-    comparison_t job = {subject, tensor, rows};
-    const size_t grain = max_size(encoded_rows_per_task(tensor), rows_per_block(&subject->weights));
-    TRY(parallel_ranges(tensor->rows, grain, compare_rows, &job));
+    comparison_t comparison = {source, tensor, rows};
+    const size_t grain = max_size(encoded_rows_per_task(tensor), rows_per_block(&source->weights));
+    TRY(parallel_ranges(tensor->rows, grain, compare_rows, &comparison));
 
-    row_fidelity_t sum = {.exact = true};
-    double drawn_error = 0, drawn_squares = 0, drawn_energy = 0;
+    row_error_t sum = {.exact = true};
+    double sampled_error = 0, sampled_squares = 0, sampled_norm = 0;
     for (size_t row = 0; row < tensor->rows; row++) {
         sum.error += rows[row].error;
         sum.weighted_error += rows[row].weighted_error;
-        sum.weighted_energy += rows[row].weighted_energy;
+        sum.weighted_squared_norm += rows[row].weighted_squared_norm;
         sum.exact &= rows[row].exact;
-        if (subject->row_squared_norms[row] > 0) { /* dividing undoes the bias of the draw */
-            const double share = rows[row].weighted_error / subject->row_squared_norms[row];
-            drawn_error += share;
-            drawn_squares += share * share;
-            drawn_energy += rows[row].weighted_energy / subject->row_squared_norms[row];
+        if (source->row_squared_norms[row] > 0) { /* dividing undoes the sampling bias */
+            const double ratio = rows[row].weighted_error / source->row_squared_norms[row];
+            sampled_error += ratio;
+            sampled_squares += ratio * ratio;
+            sampled_norm += rows[row].weighted_squared_norm / source->row_squared_norms[row];
         }
     }
-    const double estimate = relative_error(drawn_error, drawn_energy);
+    const double estimate = relative_error(sampled_error, sampled_norm);
     const double deviation =
-        sqrt(fmax(drawn_squares - drawn_error * drawn_error / (double)tensor->rows, 0));
-    *out = (weight_error_t){relative_error(sum.error, subject->squared_norm),
-                            relative_error(sum.weighted_error, sum.weighted_energy), estimate,
-                            relative_error(drawn_error + deviation, drawn_energy) - estimate,
+        sqrt(fmax(sampled_squares - sampled_error * sampled_error / (double)tensor->rows, 0));
+    *out = (weight_error_t){relative_error(sum.error, source->squared_norm),
+                            relative_error(sum.weighted_error, sum.weighted_squared_norm), estimate,
+                            relative_error(sampled_error + deviation, sampled_norm) - estimate,
                             sum.exact};
     return OK;
 }
 
-static status_t read_differences(const row_reader_t *self, size_t first, size_t last,
+static status_t read_differences(const row_reader_t *reader, size_t first, size_t last,
                                  float *values) {
-    const comparison_t *job = self->context;
+    const comparison_t *comparison = reader->context;
     SCOPED(matrix_free) matrix_t block = {0};
-    TRY(rows_read(&job->subject->weights, first, last, &block));
-    TRY(encoded_dequantize_rows(job->tensor, first, last, values));
-    subtract(block.values, values, block.rows * block.cols, job->subject->precision);
+    TRY(rows_read(&comparison->source->weights, first, last, &block));
+    TRY(encoded_dequantize_rows(comparison->tensor, first, last, values));
+    subtract(block.values, values, block.rows * block.cols, comparison->source->precision);
     return OK;
 }
 
-status_t source_error(quant_source_t *from, const encoded_t *tensor, quantization_error_t *out) {
-    const balance_t *sizes;
-    TRY(quant_source_balance(from, &sizes));
-    const comparison_t job = {from, tensor, NULL};
+status_t source_error(quant_source_t *source, const encoded_t *tensor, quantization_error_t *out) {
+    const balance_t *balance;
+    TRY(quant_source_balance(source, &balance));
+    const comparison_t comparison = {source, tensor, NULL};
     const row_reader_t differences = {tensor->rows, tensor->cols, .read = read_differences,
-                                      .context = &job};
-    return measure_quantization_error(&differences, sizes, out);
+                                      .context = &comparison};
+    return measure_quantization_error(&differences, balance, out);
 }
