@@ -85,7 +85,7 @@ static status_t try_candidate(format_search_t *search, const format_candidate_t 
     if (estimate->lower_bound > search->budget)
         return record_estimate(search, candidate, estimate->error, "over the budget");
     if (!format_search_has_best(search))
-        return format_search_try(search, &candidate->format, &fits);
+        return format_search_try(search, &candidate->format, search->budget, &fits);
     runner_up_t rejected = {true, *candidate, estimate->error};
     if (estimate->lower_bound < search->best.error &&
         (!runner_up->exists || estimate->error < runner_up->error)) {
@@ -126,13 +126,11 @@ status_t try_column_scales(format_search_t *search) {
     error_estimate_t estimate;
     TRY(error_metric_estimate(&search->metric, &requested, &estimate));
     const measured_candidate_t plain = *best;
-    const double budget = search->budget;
-    search->budget = fmax(budget, typical_error(&best->error_parts) / 2);
-    const status_t outcome =
-        estimate.lower_bound <= search->budget ? format_search_try(search, &requested, &fits) : OK;
-    search->budget = budget;
+    const double max_error = fmax(search->budget, typical_error(&best->error_parts) / 2);
+    if (estimate.lower_bound <= max_error)
+        TRY(format_search_try(search, &requested, max_error, &fits));
     format_search_set_outcome(search, &plain, "over the budget");
-    return outcome;
+    return OK;
 }
 
 static status_t find_smallest(format_search_t *search) {
@@ -159,7 +157,9 @@ static status_t find_smallest(format_search_t *search) {
             TRY(add_with_column_scales(&list, i, search->rows, search->cols));
     }
     bool fits;
-    return runner_up.exists ? format_search_try(search, &runner_up.candidate.format, &fits) : OK;
+    return runner_up.exists
+               ? format_search_try(search, &runner_up.candidate.format, search->budget, &fits)
+               : OK;
 }
 
 static format_t low_rank_format(size_t rank) {
@@ -197,7 +197,7 @@ status_t find_low_rank(format_search_t *search, size_t max_rank) {
         }
         const format_t requested = low_rank_format(rank);
         if (rank > tried)
-            TRY(format_search_try(search, &requested, &fits));
+            TRY(format_search_try(search, &requested, search->budget, &fits));
         tried = rank;
     }
     return OK;
@@ -225,7 +225,7 @@ static status_t keep_constant_columns(format_search_t *search) {
     const measured_candidate_t plain = search->best;
     bool fits;
     search->best.bits = INFINITY;
-    TRY(format_search_try(search, &requested, &fits));
+    TRY(format_search_try(search, &requested, search->budget, &fits));
     if (!fits) {
         search->best.bits = plain.bits;
         return OK;
@@ -262,7 +262,7 @@ static status_t find_no_coarser_than_uncalibrated(format_search_t *search) {
     encoded_free(&uncalibrated.best.tensor);
     if (uncalibrated_format.structure == STRUCTURE_LOW_RANK) {
         search->min_bits = uncalibrated.best.bits;
-        TRY(format_search_try(search, &uncalibrated_format, &fits));
+        TRY(format_search_try(search, &uncalibrated_format, search->budget, &fits));
     } else {
         format_t plain = {.base = uncalibrated_format.base};
         plain.base.column_scaled = false;

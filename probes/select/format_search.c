@@ -67,7 +67,8 @@ status_t format_search_measure(format_search_t *search, measured_candidate_t *ca
                                 candidate->bits, candidate->error, false, "over the budget");
 }
 
-status_t format_search_try(format_search_t *search, const format_t *requested, bool *fits) {
+status_t format_search_try(format_search_t *search, const format_t *requested, double max_error,
+                           bool *fits) {
     if (format_search_has_best(search) &&
         search->rows * search->cols > MAX_WEIGHTS_FOR_TWO_COPIES) {
         encoded_free(&search->best.tensor);
@@ -76,7 +77,7 @@ status_t format_search_try(format_search_t *search, const format_t *requested, b
     SCOPED(measured_candidate_free) measured_candidate_t candidate = {.requested = *requested};
     TRY(quantize(search->metric.source, requested, &candidate.tensor));
     TRY(format_search_measure(search, &candidate));
-    *fits = candidate.error <= search->budget;
+    *fits = candidate.error <= max_error;
     if (!*fits)
         return OK;
     search->smallest_bits = fmin(search->smallest_bits, candidate.bits);

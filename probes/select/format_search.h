@@ -57,8 +57,9 @@ void format_search_set_outcome(format_search_t *search, const measured_candidate
 /* Measures a candidate that has its tensor, and records its result. */
 status_t format_search_measure(format_search_t *search, measured_candidate_t *candidate);
 
-/* Quantizes the whole tensor, and keeps the result if it is within the budget and the best so
- * far. */
-status_t format_search_try(format_search_t *search, const format_t *requested, bool *fits);
+/* Quantizes the whole tensor. `fits` says whether its error is within `max_error`, and if so the
+ * result is kept if it is the best so far. */
+status_t format_search_try(format_search_t *search, const format_t *requested, double max_error,
+                           bool *fits);
 
 #endif
