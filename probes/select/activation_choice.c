@@ -20,8 +20,8 @@ static status_t choose_fastest_activations(format_search_t *search) {
         activations_t activations;
         quantization_error_t error;
         TRY(activations_parse(fastest_first[i], &activations));
-        TRY(error_metric_measure(&search->metric, format_search_best_tensor(search), &activations,
-                                 &error));
+        TRY(error_metric_measure_outputs(&search->metric, format_search_best_tensor(search),
+                                         &activations, &error));
         if (budgeted_error(&error) <= search->budget) {
             choice->activations = activations;
             choice->error = error;

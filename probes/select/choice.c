@@ -73,8 +73,8 @@ static status_t keep_prequantized(format_search_t *search, const activations_t *
     search->best = (measured_candidate_t){
         .weight_error.exact = true, .bits = bits, .result_index = choice->result_count};
     if (activations && search->metric.calibration)
-        TRY(error_metric_measure(&search->metric, prequantized, activations,
-                                 &search->best.error_parts));
+        TRY(error_metric_measure_outputs(&search->metric, prequantized, activations,
+                                         &search->best.error_parts));
     search->best.error = budgeted_error(&search->best.error_parts);
     return format_search_record(search, format_name(&prequantized->format).text, bits,
                                 search->best.error, false, "chosen");
@@ -94,16 +94,16 @@ static status_t choose_for_prequantized(format_search_t *search) {
     if (format_search_has_best(search) && search->best.bits * SIZE_TIE_RATIO <= bits)
         return format_search_record(search, format_name(prequantized).text, bits, 0, false,
                                     "as stored, but larger");
-    if (format_search_has_best(
-            search)) /* quantizing may choose wider scales than the name implies */
+    /* Quantizing may have chosen wider scales than the name implies. */
+    if (format_search_has_best(search))
         format_search_set_outcome(search, &search->best, "no smaller than what is stored");
     return keep_prequantized(search, options->has_activations ? &options->activations : NULL);
 }
 
-static status_t measure_output_error(const void *context, const encoded_t *tensor,
-                                     const activations_t *activations,
-                                     quantization_error_t *error) {
-    return error_metric_measure(context, tensor, activations, error);
+static status_t measure_with_metric(const void *context, const encoded_t *tensor,
+                                    const activations_t *activations, quantization_error_t *parts,
+                                    weight_error_t *weight_error) {
+    return error_metric_measure(context, tensor, activations, parts, weight_error);
 }
 
 static status_t choose_from_library(format_search_t *search) {
@@ -120,7 +120,7 @@ static status_t choose_from_library(format_search_t *search) {
     if (available)
         return keep_prequantized(search, &available->activations);
     const error_budget_t budget = {
-        search->budget, search->metric.calibration ? measure_output_error : NULL, &search->metric};
+        search->budget, search->metric.calibration ? measure_with_metric : NULL, &search->metric};
     SCOPED(storage_selection_free) storage_selection_t selection = {0};
     measured_candidate_t *best = &search->best;
     TRY(select_available_format(source, &search->available, &budget, &selection, &best->tensor));

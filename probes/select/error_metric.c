@@ -68,10 +68,9 @@ void error_metric_free(error_metric_t *metric) {
     *metric = (error_metric_t){0};
 }
 
-status_t error_metric_measure(const error_metric_t *metric, const encoded_t *tensor,
-                              const activations_t *activations, quantization_error_t *error) {
-    if (!metric->calibration)
-        return source_error(metric->source, tensor, error);
+status_t error_metric_measure_outputs(const error_metric_t *metric, const encoded_t *tensor,
+                                      const activations_t *activations,
+                                      quantization_error_t *error) {
     SCOPED(matrix_free) matrix_t differences = {0};
     TRY(compute_outputs(metric, tensor, activations, &differences));
     for (size_t i = 0; i < differences.rows * differences.cols; i++)
@@ -83,6 +82,15 @@ status_t error_metric_measure(const error_metric_t *metric, const encoded_t *ten
     return OK;
 }
 
+status_t error_metric_measure(const error_metric_t *metric, const encoded_t *tensor,
+                              const activations_t *activations, quantization_error_t *parts,
+                              weight_error_t *weight_error) {
+    if (!metric->calibration)
+        return measure_budgeted_weight_error(metric->source, tensor, parts, weight_error);
+    TRY(measure_weight_error(metric->source, tensor, weight_error));
+    return error_metric_measure_outputs(metric, tensor, activations, parts);
+}
+
 status_t error_metric_estimate(const error_metric_t *metric, const format_t *format,
                                error_estimate_t *out) {
     quant_source_t *sample;
@@ -90,7 +98,10 @@ status_t error_metric_estimate(const error_metric_t *metric, const format_t *for
     SCOPED(encoded_free) encoded_t tensor = {0};
     TRY(quantize(sample, format, &tensor));
     weight_error_t weight_error;
-    TRY(measure_weight_error(sample, &tensor, &weight_error));
+    quantization_error_t sample_error = {0};
+    TRY(metric->calibration
+            ? measure_weight_error(sample, &tensor, &weight_error)
+            : measure_budgeted_weight_error(sample, &tensor, &sample_error, &weight_error));
     const bool is_unsampled = sample == metric->source;
     out->frobenius =
         metric->signal_ratio * (is_unsampled ? weight_error.weighted : weight_error.extrapolated);
@@ -100,8 +111,6 @@ status_t error_metric_estimate(const error_metric_t *metric, const format_t *for
                        (is_unsampled ? 0 : 3 * metric->signal_ratio * weight_error.standard_error);
     if (metric->calibration)
         return OK;
-    quantization_error_t sample_error;
-    TRY(source_error(sample, &tensor, &sample_error));
     const double line_error =
         is_unsampled ? budgeted_error(&sample_error) : sample_error.lines[ROWS_AXIS].typical;
     out->error = fmax(out->error, line_error);

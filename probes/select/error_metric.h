@@ -5,7 +5,7 @@
 
 #include "probes/select/calibration.h"
 #include "weights/formats/reference_gemm.h"
-#include "weights/quantize/source.h"
+#include "weights/quantize/weight_error.h"
 
 typedef struct {
     quant_source_t *source;
@@ -20,9 +20,16 @@ status_t error_metric_create(quant_source_t *source, const calibration_t *calibr
                              error_metric_t *out);
 void error_metric_free(error_metric_t *metric);
 
-/* `activations` counts only with calibration data. */
+/* Measures the error that the budget bounds, and the weight error. `activations` counts only with
+ * calibration data. */
 status_t error_metric_measure(const error_metric_t *metric, const encoded_t *tensor,
-                              const activations_t *activations, quantization_error_t *error);
+                              const activations_t *activations, quantization_error_t *parts,
+                              weight_error_t *weight_error);
+
+/* The output error alone. The metric must have calibration data. */
+status_t error_metric_measure_outputs(const error_metric_t *metric, const encoded_t *tensor,
+                                      const activations_t *activations,
+                                      quantization_error_t *error);
 
 typedef struct {
     double error;

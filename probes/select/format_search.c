@@ -56,10 +56,9 @@ status_t format_search_measure(format_search_t *search, measured_candidate_t *ca
     static const activations_t float_activations;
     const choice_options_t *options = search->options;
     const format_t *stored = &candidate->tensor.format;
-    TRY(measure_weight_error(search->metric.source, &candidate->tensor, &candidate->weight_error));
     TRY(error_metric_measure(&search->metric, &candidate->tensor,
                              options->has_activations ? &options->activations : &float_activations,
-                             &candidate->error_parts));
+                             &candidate->error_parts, &candidate->weight_error));
     candidate->error = budgeted_error(&candidate->error_parts);
     candidate->bits = format_search_bits(search, stored);
     candidate->result_index = search->choice->result_count;

@@ -115,10 +115,11 @@ static status_t measure_storage(selector_t *selector, storage_result_t *result) 
     selector->current = NULL;
     TRY(quantize_as(selector->source, &result->available->format, selector->tensor));
     selector->current = result;
-    TRY(measure_weight_error(selector->source, selector->tensor, &result->weight_error));
-    TRY(budget->measure ? budget->measure(budget->context, selector->tensor,
-                                          &result->available->activations, &result->error_parts)
-                        : source_error(selector->source, selector->tensor, &result->error_parts));
+    TRY(budget->measure
+            ? budget->measure(budget->context, selector->tensor, &result->available->activations,
+                              &result->error_parts, &result->weight_error)
+            : measure_budgeted_weight_error(selector->source, selector->tensor,
+                                            &result->error_parts, &result->weight_error));
     result->error = budgeted_error(&result->error_parts);
     result->estimated = false;
     return OK;

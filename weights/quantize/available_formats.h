@@ -3,7 +3,7 @@
 #define WEIGHTS_QUANTIZE_AVAILABLE_FORMATS_H
 
 #include "weights/formats/activations.h"
-#include "weights/quantize/source.h"
+#include "weights/quantize/weight_error.h"
 
 #define DEFAULT_ERROR_BUDGET 0.02
 #define SIZE_TIE_RATIO 1.03 /* among sizes this close, the lower error wins */
@@ -45,9 +45,11 @@ typedef struct {
 
 typedef struct {
     double max_error;
-    /* Measures the error that the budget bounds. If this is NULL, that is the weight error. */
+    /* Measures the error that the budget bounds, and the weight error. If this is NULL, the budget
+     * bounds the weight error. */
     status_t (*measure)(const void *context, const encoded_t *tensor,
-                        const activations_t *activations, quantization_error_t *error);
+                        const activations_t *activations, quantization_error_t *parts,
+                        weight_error_t *weight_error);
     const void *context;
 } error_budget_t;
 

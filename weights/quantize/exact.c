@@ -4,6 +4,7 @@
 #include "weights/quantize/palette.h"
 #include "weights/quantize/pruning.h"
 #include "weights/quantize/scale_recover.h"
+#include "weights/quantize/weight_error.h"
 
 static status_t recover_variant(quant_source_t *source, const format_t *variant, encoded_t *out,
                                 bool *is_exact) {

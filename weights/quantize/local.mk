@@ -8,7 +8,7 @@ libpacking_a_SOURCES += \
     weights/quantize/quantization_error.c weights/quantize/quantization_error.h \
     weights/quantize/scale_groups.c weights/quantize/scale_groups.h weights/quantize/wide_float.c weights/quantize/wide_float.h \
     weights/quantize/quantize.c weights/quantize/quantize.h weights/quantize/exact.c weights/quantize/exact.h \
-    weights/quantize/weight_error.c weights/quantize/scale_recover.c weights/quantize/scale_recover.h \
+    weights/quantize/weight_error.c weights/quantize/weight_error.h weights/quantize/scale_recover.c weights/quantize/scale_recover.h \
     weights/quantize/kmeans.c weights/quantize/kmeans.h weights/quantize/levels.h weights/quantize/lowrank.h \
     weights/quantize/available_formats.c weights/quantize/available_formats.h weights/quantize/outliers.c weights/quantize/outliers.h \
     weights/quantize/palette.h weights/quantize/palette_fit.c weights/quantize/palette_recover.c \

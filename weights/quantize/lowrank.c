@@ -10,6 +10,7 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "weights/quantize/blas.h"
+#include "weights/quantize/weight_error.h"
 #include "weights/quantize/wide_float.h"
 
 enum { FIRST_BLOCK = 16, MAX_BLOCK = 256, OVERSAMPLING = 8, COLUMNS_PER_TASK = 512 };
@@ -294,7 +295,7 @@ status_t fit_low_rank(quant_source_t *source, encoded_t *out) {
     static const double min_excess = 1.1; /* over the Frobenius error, for a second SVD to pay */
     quantization_error_t plain_error, balanced_error;
     TRY(factor(source, &(scaled_view_t){0}, out));
-    TRY(source_error(source, out, &plain_error));
+    TRY(measure_budgeted_weight_error(source, out, &plain_error, NULL));
     if (budgeted_error(&plain_error) <= min_excess * plain_error.frobenius)
         return OK;
     SCOPED(balanced_matrix_free) balanced_matrix_t balanced = {0};
@@ -304,7 +305,7 @@ status_t fit_low_rank(quant_source_t *source, encoded_t *out) {
         return OK;
     TRY(quant_source_create_output(source, &out->format, &balanced_tensor));
     TRY(factor(&balanced.values, &balanced.inverse_view, &balanced_tensor));
-    TRY(source_error(source, &balanced_tensor, &balanced_error));
+    TRY(measure_budgeted_weight_error(source, &balanced_tensor, &balanced_error, NULL));
     if (budgeted_error(&balanced_error) < budgeted_error(&plain_error))
         encoded_move(&balanced_tensor, out);
     return OK;

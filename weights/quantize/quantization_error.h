@@ -24,8 +24,8 @@ typedef struct {
     line_errors_t lines[AXIS_COUNT];
 } quantization_error_t;
 
-/* `differences` are from the matrix that `balance` describes. One that is not finite gives errors
- * that are infinite. */
+/* `differences` are from the matrix that `balance` describes, and each row is read exactly once.
+ * A difference that is not finite gives infinite errors. */
 status_t measure_quantization_error(const row_reader_t *differences, const balance_t *balance,
                                     quantization_error_t *out);
 

@@ -182,7 +182,7 @@ static status_t choose_shrinking(quant_source_t *source, recipe_t *best) {
         SCOPED(encoded_free) encoded_t tensor = {0};
         best->shrinks_large_columns = shrinks_large_columns;
         TRY(apply_recipe(sample, best, &tensor));
-        TRY(source_error(sample, &tensor, &errors[shrinks_large_columns]));
+        TRY(measure_budgeted_weight_error(sample, &tensor, &errors[shrinks_large_columns], NULL));
     }
     best->shrinks_large_columns =
         errors[0].lines[ROWS_AXIS].typical > min_improvement * errors[1].lines[ROWS_AXIS].typical;

@@ -3,7 +3,7 @@
 #ifndef WEIGHTS_QUANTIZE_QUANTIZE_H
 #define WEIGHTS_QUANTIZE_QUANTIZE_H
 
-#include "weights/quantize/source.h"
+#include "weights/quantize/weight_error.h"
 
 /* Both overwrite `out`. `requested` is a parsed name with its rank or number of outlier columns
  * filled in, and may also ask for column scales. The details that a name does not give, such as the

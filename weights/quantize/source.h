@@ -53,19 +53,4 @@ status_t quant_source_stored_values(quant_source_t *source, const encoding_t *en
 status_t quant_source_create_output(const quant_source_t *source, const format_t *format,
                                     encoded_t *out);
 
-typedef struct {
-    double frobenius;      /* relative, in the Frobenius norm */
-    double weighted;       /* the same with columns weighted by their importance */
-    double extrapolated;   /* of a sample: what `weighted` would be for its parent */
-    double standard_error; /* of that estimate */
-    bool exact;
-} weight_error_t;
-
-status_t measure_weight_error(const quant_source_t *source, const encoded_t *tensor,
-                              weight_error_t *out);
-
-/* The weight error that a budget bounds. For a sample, only the typical row's error says anything
- * about the whole matrix. */
-status_t source_error(quant_source_t *source, const encoded_t *tensor, quantization_error_t *out);
-
 #endif
