@@ -151,7 +151,9 @@ status_t probe_matrix(const matrix_t *weights, double budget, probe_results_t *o
     TRY(count_distinct(weights, 1000, MAX_DISTINCT, &out->cardinality));
     TRY(count_distinct(weights, 0, MAX_DISTINCT, &out->exact_cardinality));
     const row_reader_t reader = matrix_rows(weights);
-    return summarize_outliers(&reader, NULL, &out->outliers);
+    AUTO_FREE float *column_absmax = NULL;
+    TRY(rows_column_absmax(&reader, &column_absmax));
+    return summarize_outliers(&reader, column_absmax, NULL, &out->outliers);
 }
 
 status_t probe_sparsity(const matrix_t *weights, sparsity_pattern_t pattern, double *error) {

@@ -2,6 +2,7 @@
 #include "weights/row_reader.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "base/parallel.h"
@@ -108,6 +109,29 @@ status_t row_cursor_get(row_cursor_t *cursor, size_t row, const float **values) 
 
 void row_cursor_free(row_cursor_t *cursor) {
     matrix_free(&cursor->block);
+}
+
+typedef struct {
+    float *absmax;
+    pthread_mutex_t lock;
+} absmax_search_t;
+
+static status_t merge_block_absmax(void *context, size_t first, const matrix_t *block) {
+    (void)first;
+    absmax_search_t *search = context;
+    AUTO_FREE float *block_absmax = NULL;
+    TRY(ALLOCATE(block_absmax, block->cols));
+    update_column_absmax(block, block_absmax);
+    pthread_mutex_lock(&search->lock);
+    update_column_absmax(&(matrix_t){1, block->cols, block_absmax, NULL}, search->absmax);
+    pthread_mutex_unlock(&search->lock);
+    return OK;
+}
+
+status_t rows_column_absmax(const row_reader_t *reader, float **absmax) {
+    TRY(ALLOCATE(*absmax, reader->cols));
+    return rows_for_each_block(reader, merge_block_absmax,
+                               &(absmax_search_t){*absmax, PTHREAD_MUTEX_INITIALIZER});
 }
 
 static status_t check_block(void *unused, size_t first, const matrix_t *block) {

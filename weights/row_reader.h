@@ -50,6 +50,9 @@ typedef struct {
 status_t row_cursor_get(row_cursor_t *cursor, size_t row, const float **values);
 void row_cursor_free(row_cursor_t *cursor);
 
+/* Allocates and fills the largest magnitude of each column. */
+status_t rows_column_absmax(const row_reader_t *reader, float **absmax);
+
 /* Fails with the position of the first NaN or infinity. */
 status_t rows_require_finite(const row_reader_t *reader);
 

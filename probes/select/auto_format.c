@@ -134,9 +134,8 @@ status_t try_column_scales(format_search_t *search) {
 }
 
 static status_t find_smallest(format_search_t *search) {
-    const quant_source_t *source = search->metric.source;
     outlier_summary_t outliers;
-    TRY(summarize_outliers(&source->weights, source->importance, &outliers));
+    TRY(summarize_source_outliers(search->metric.source, &outliers));
     bool may_prune;
     TRY(check_pruning_error(search, &may_prune));
     SCOPED(format_candidates_free) format_candidates_t list = {0};

@@ -37,7 +37,6 @@ static status_t warn_of_constant_columns(format_search_t *search) {
 /* Fills in whatever the name left open: the rank, the outlier columns, or the type of 2:4
  * values. */
 static status_t choose_forced(format_search_t *search) {
-    const quant_source_t *source = search->metric.source;
     format_t requested = search->options->format;
     if (search->only_sparse) {
         TRY(choose_auto_format(search));
@@ -49,7 +48,7 @@ static status_t choose_forced(format_search_t *search) {
         requested.inner_dim = min_size(requested.inner_dim, min_size(search->rows, search->cols));
     } else if (requested.structure == STRUCTURE_OUTLIERS) {
         outlier_summary_t outliers;
-        TRY(summarize_outliers(&source->weights, source->importance, &outliers));
+        TRY(summarize_source_outliers(search->metric.source, &outliers));
         requested.inner_dim = outliers.worth_keeping ? outliers.worth_keeping
                                                      : divide_up(search->cols, COLUMNS_PER_OUTLIER);
     }

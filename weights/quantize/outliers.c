@@ -2,27 +2,9 @@
 #include "weights/quantize/outliers.h"
 
 #include <math.h>
-#include <pthread.h>
 #include <string.h>
 
 static const double outlier_factor = 6, constant_factor = 4;
-
-typedef struct {
-    float *absmax;
-    pthread_mutex_t lock;
-} absmax_search_t;
-
-static status_t merge_block_absmax(void *context, size_t first, const matrix_t *block) {
-    (void)first;
-    absmax_search_t *search = context;
-    AUTO_FREE float *block_absmax = NULL;
-    TRY(ALLOCATE(block_absmax, block->cols));
-    update_column_absmax(block, block_absmax);
-    pthread_mutex_lock(&search->lock);
-    update_column_absmax(&(matrix_t){1, block->cols, block_absmax, NULL}, search->absmax);
-    pthread_mutex_unlock(&search->lock);
-    return OK;
-}
 
 /* Samples evenly spaced rows, on one thread, so that the sums are reproducible. */
 static status_t find_constant_columns(const row_reader_t *weights, bool **is_constant,
@@ -63,16 +45,16 @@ status_t count_constant_columns(const row_reader_t *weights, size_t *count) {
     return find_constant_columns(weights, &is_constant, count);
 }
 
-/* Leaves as much room again after the results, for sort_copy(). */
-static status_t find_column_absmax(const row_reader_t *weights, float **absmax) {
-    TRY(ALLOCATE(*absmax, 2 * weights->cols));
-    return rows_for_each_block(weights, merge_block_absmax,
-                               &(absmax_search_t){*absmax, PTHREAD_MUTEX_INITIALIZER});
+/* A copy of `column_absmax`, with as much room again after it for sort_copy(). */
+static status_t copy_absmax(const float *column_absmax, size_t cols, float **absmax) {
+    TRY(ALLOCATE(*absmax, 2 * cols));
+    memcpy(*absmax, column_absmax, cols * sizeof(float));
+    return OK;
 }
 
-static status_t measure_columns(const row_reader_t *weights, const float *importance,
-                                float **absmax, bool **is_constant) {
-    TRY(find_column_absmax(weights, absmax));
+static status_t measure_columns(const row_reader_t *weights, const float *column_absmax,
+                                const float *importance, float **absmax, bool **is_constant) {
+    TRY(copy_absmax(column_absmax, weights->cols, absmax));
     for (size_t col = 0; importance && col < weights->cols; col++)
         (*absmax)[col] *= sqrtf(importance[col]);
     return find_constant_columns(weights, is_constant, &(size_t){0});
@@ -83,11 +65,11 @@ static const float *sort_copy(float *absmax, size_t cols) {
     return absmax + cols;
 }
 
-status_t summarize_outliers(const row_reader_t *weights, const float *importance,
-                            outlier_summary_t *out) {
+status_t summarize_outliers(const row_reader_t *weights, const float *column_absmax,
+                            const float *importance, outlier_summary_t *out) {
     AUTO_FREE float *absmax = NULL;
     AUTO_FREE bool *is_constant = NULL;
-    TRY(measure_columns(weights, importance, &absmax, &is_constant));
+    TRY(measure_columns(weights, column_absmax, importance, &absmax, &is_constant));
     const float *sorted = sort_copy(absmax, weights->cols);
     const double median = sorted[weights->cols / 2];
     *out = (outlier_summary_t){.ratio = median > 0 ? sorted[weights->cols - 1] / median : 0};
@@ -99,10 +81,19 @@ status_t summarize_outliers(const row_reader_t *weights, const float *importance
     return OK;
 }
 
-status_t limit_gains_by_absmax(const row_reader_t *weights, float *gains) {
+status_t summarize_source_outliers(quant_source_t *source, outlier_summary_t *out) {
+    const float *column_absmax;
+    TRY(quant_source_column_absmax(source, &column_absmax));
+    return summarize_outliers(&source->weights, column_absmax, source->importance, out);
+}
+
+status_t limit_gains_by_absmax(quant_source_t *source, float *gains) {
     static const float max_absmax_ratio = 3;
+    const row_reader_t *weights = &source->weights;
+    const float *column_absmax;
+    TRY(quant_source_column_absmax(source, &column_absmax));
     AUTO_FREE float *absmax = NULL;
-    TRY(find_column_absmax(weights, &absmax));
+    TRY(copy_absmax(column_absmax, weights->cols, &absmax));
     for (size_t col = 0; col < weights->cols; col++)
         absmax[col] *= gains[col];
     const float *sorted = sort_copy(absmax, weights->cols);
@@ -116,11 +107,13 @@ status_t limit_gains_by_absmax(const row_reader_t *weights, float *gains) {
     return OK;
 }
 
-status_t choose_outliers(const row_reader_t *weights, const float *importance, size_t count,
-                         uint32_t *columns) {
+status_t choose_outliers(quant_source_t *source, size_t count, uint32_t *columns) {
+    const row_reader_t *weights = &source->weights;
+    const float *column_absmax;
+    TRY(quant_source_column_absmax(source, &column_absmax));
     AUTO_FREE float *absmax = NULL;
     AUTO_FREE bool *is_constant = NULL;
-    TRY(measure_columns(weights, importance, &absmax, &is_constant));
+    TRY(measure_columns(weights, column_absmax, source->importance, &absmax, &is_constant));
     for (size_t col = 0; col < weights->cols; col++)
         absmax[col] = is_constant[col] ? INFINITY : absmax[col];
     const float *largest = sort_copy(absmax, weights->cols) + weights->cols - count;

@@ -2,7 +2,7 @@
 #ifndef WEIGHTS_QUANTIZE_OUTLIERS_H
 #define WEIGHTS_QUANTIZE_OUTLIERS_H
 
-#include "weights/row_reader.h"
+#include "weights/quantize/source.h"
 
 /* A column is constant if its mean is over 4 times its standard deviation, and few others' are. It
  * adds nearly the same to every output, which a softmax ignores, so nothing in training keeps its
@@ -15,15 +15,17 @@ typedef struct {
     size_t worth_keeping; /* those columns and the constant ones */
 } outlier_summary_t;
 
-/* With `importance`, a column's absmax is weighted by its activations' magnitude. */
-status_t summarize_outliers(const row_reader_t *weights, const float *importance,
-                            outlier_summary_t *out);
+/* `column_absmax` is from rows_column_absmax(). With `importance`, each is weighted by its
+ * activations' magnitude. */
+status_t summarize_outliers(const row_reader_t *weights, const float *column_absmax,
+                            const float *importance, outlier_summary_t *out);
+/* The same with the source's own absmax and importance. */
+status_t summarize_source_outliers(quant_source_t *source, outlier_summary_t *out);
 
 /* Lowers each gain above 1 that would make its column an outlier. */
-status_t limit_gains_by_absmax(const row_reader_t *weights, float *gains);
+status_t limit_gains_by_absmax(quant_source_t *source, float *gains);
 
 /* `count` columns, in column order: the constant ones, and then those with the largest absmax. */
-status_t choose_outliers(const row_reader_t *weights, const float *importance, size_t count,
-                         uint32_t *columns);
+status_t choose_outliers(quant_source_t *source, size_t count, uint32_t *columns);
 
 #endif

@@ -50,7 +50,7 @@ static status_t choose_gains(quant_source_t *source, const recipe_t *recipe, flo
         gains[col] = fmaxf(gains[col], 1);
     /* A column with few non-zeros would be raised to a full column's norm, and they would then
      * dominate their rows' scales. */
-    return limit_gains_by_absmax(&parent->weights, gains);
+    return limit_gains_by_absmax(parent, gains);
 }
 
 /* Quantizes the first part: the weights times their column gains, with the outlier columns
@@ -123,8 +123,7 @@ static status_t apply_recipe(quant_source_t *source, const recipe_t *recipe, enc
     if (recipe->format.structure == STRUCTURE_SINGLE)
         return recipe->format.base.column_scaled ? quantize_scaled_columns(source, recipe, out)
                                                  : quantize_part(source, &out->parts[0]);
-    TRY(choose_outliers(&source->weights, source->importance, recipe->format.inner_dim,
-                        out->parts[1].gather_indices));
+    TRY(choose_outliers(source, recipe->format.inner_dim, out->parts[1].gather_indices));
     TRY(quantize_scaled_columns(source, recipe, out));
     return store_outlier_columns(source, out);
 }

@@ -68,6 +68,7 @@ void quant_source_free(quant_source_t *source) {
     matrix_free(&source->f32_copy);
     balance_free(&source->balance);
     free(source->row_squared_norms);
+    free(source->column_absmax);
     *source = (quant_source_t){0};
 }
 
@@ -109,6 +110,13 @@ status_t quant_source_balance(quant_source_t *source, const balance_t **balance)
     const balance_t *parent_balance;
     TRY(quant_source_balance(source->parent, &parent_balance));
     return balance_create_for_sample(&source->weights, parent_balance, &source->balance);
+}
+
+status_t quant_source_column_absmax(quant_source_t *source, const float **absmax) {
+    if (!source->column_absmax)
+        TRY(rows_column_absmax(&source->weights, &source->column_absmax));
+    *absmax = source->column_absmax;
+    return OK;
 }
 
 status_t quant_source_stored_values(quant_source_t *source, const encoding_t *encoding,

@@ -25,6 +25,7 @@ struct quant_source {
     quant_source_t *sample, *pruned;
     bool is_pruning_checked, is_pruning_lossy;
     balance_t balance;
+    float *column_absmax;
 
     quant_source_t *parent; /* of a sample */
 };
@@ -42,6 +43,9 @@ status_t quant_source_sample(quant_source_t *source, quant_source_t **sample);
 
 /* A sample has its parent's column gains. */
 status_t quant_source_balance(quant_source_t *source, const balance_t **balance);
+
+/* The largest magnitude of each column. */
+status_t quant_source_column_absmax(quant_source_t *source, const float **absmax);
 
 /* The values that a part stores: all, or with 2:4 the two most important of each four, as a matrix
  * half as wide. */
