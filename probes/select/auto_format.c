@@ -248,11 +248,12 @@ static status_t find_within_budget(format_search_t *search) {
 /* Calibration data could be spent on a smaller format, at the cost of a less accurate model than
  * without it. That takes a budget from the user; by default it only improves the fit. */
 static status_t find_no_coarser_than_uncalibrated(format_search_t *search) {
-    SCOPED(quant_source_free) quant_source_t weights = {0};
-    TRY(quant_source_open(&search->metric.source->weights, NULL, &weights));
+    SCOPED(quant_source_free) quant_source_t unweighted = {0};
+    TRY(quant_source_open_unweighted(search->metric.source, &unweighted));
     SCOPED(choice_free) format_choice_t unreported_choice = {0};
     SCOPED(format_search_free) format_search_t uncalibrated = {0};
-    TRY(format_search_create(&weights, NULL, search->options, &unreported_choice, &uncalibrated));
+    TRY(format_search_create(&unweighted, NULL, search->options, &unreported_choice,
+                             &uncalibrated));
     TRY(find_within_budget(&uncalibrated));
     const format_t uncalibrated_format = uncalibrated.best.requested;
     bool fits;

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "weights/quantize/pruning.h"
 
@@ -58,6 +59,20 @@ status_t quant_source_create(matrix_t weights, const float *importance, quant_so
     return measure_statistics(out);
 }
 
+status_t quant_source_open_unweighted(quant_source_t *source, quant_source_t *out) {
+    const size_t rows = source->weights.rows;
+    *out = (quant_source_t){.weights = source->weights,
+                            .precision = source->precision,
+                            .squared_norm = source->squared_norm,
+                            .min = source->min,
+                            .max = source->max,
+                            .absmax = source->absmax,
+                            .owner = source};
+    TRY(ALLOCATE(out->row_squared_norms, rows));
+    memcpy(out->row_squared_norms, source->row_squared_norms, rows * sizeof(double));
+    return OK;
+}
+
 void quant_source_free(quant_source_t *source) {
     quant_source_t *derived[] = {source->sample, source->pruned};
     for (size_t i = 0; i < COUNT_OF(derived); i++) {
@@ -102,6 +117,8 @@ status_t quant_source_sample(quant_source_t *source, quant_source_t **sample) {
 }
 
 status_t quant_source_balance(quant_source_t *source, const balance_t **balance) {
+    if (source->owner)
+        return quant_source_balance(source->owner, balance);
     *balance = &source->balance;
     if (source->balance.counts[ROWS_AXIS])
         return OK;
@@ -113,6 +130,8 @@ status_t quant_source_balance(quant_source_t *source, const balance_t **balance)
 }
 
 status_t quant_source_column_absmax(quant_source_t *source, const float **absmax) {
+    if (source->owner)
+        return quant_source_column_absmax(source->owner, absmax);
     if (!source->column_absmax)
         TRY(rows_column_absmax(&source->weights, &source->column_absmax));
     *absmax = source->column_absmax;

@@ -28,6 +28,7 @@ struct quant_source {
     float *column_absmax;
 
     quant_source_t *parent; /* of a sample */
+    quant_source_t *owner;  /* of an unweighted view: where its balance and absmax are cached */
 };
 
 /* What `weights` reads must outlive the source, and so must `importance`. */
@@ -35,6 +36,9 @@ status_t quant_source_open(const row_reader_t *weights, const float *importance,
                            quant_source_t *out);
 /* Takes over `weights` if it owns its values. */
 status_t quant_source_create(matrix_t weights, const float *importance, quant_source_t *out);
+/* A view of the same weights with no importance. It shares the statistics that do not depend on
+ * importance with `source`, which must outlive it. */
+status_t quant_source_open_unweighted(quant_source_t *source, quant_source_t *out);
 void quant_source_free(quant_source_t *source);
 
 /* A few rows, sampled with probability proportional to their squared norms; or the source itself if
