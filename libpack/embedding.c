@@ -1,9 +1,7 @@
-/* Stands in for the two files that the programs link and libopscope-pack does not:
- * base/threads.c, which keeps a pool, and weights/quantize/lowrank.c, which needs LAPACK. */
+/* Stands in for base/threads.c, which keeps a pool. */
 #include "libpack/embedding.h"
 
 #include "base/threads.h"
-#include "weights/quantize/lowrank.h"
 
 static _Thread_local const opscope_pack_options *lender;
 
@@ -20,10 +18,4 @@ void run_tasks(size_t count, opscope_task *task, void *argument) {
         for (size_t i = 0; i < count; i++)
             task(argument, i);
     lender = options;
-}
-
-status_t fit_low_rank(quant_source_t *from, encoded_t *out) {
-    (void)from;
-    (void)out;
-    return FAIL(UNAVAILABLE, "low rank needs an SVD, so use opscope-gen --weights-only");
 }

@@ -1,6 +1,7 @@
 /* Quantizes a caller's floats, which are read in place. */
 #include "libpack/sources.h"
 #include "weights/files/dtype.h"
+#include "weights/quantize/scalar_quantize.h"
 
 typedef struct {
     const uint8_t *bytes;
@@ -61,7 +62,8 @@ status_t quantize_floats(const opscope_pack_tensor *tensor, const opscope_floats
     const error_budget_t budget = {.max_error = tensor->max_error > 0 ? tensor->max_error
                                                                       : DEFAULT_ERROR_BUDGET};
     SCOPED(storage_selection_free) storage_selection_t selection = {0};
-    const status_t status = select_available_format(&source, available, &budget, &selection, out);
+    const status_t status =
+        select_available_format(&source, available, &budget, scalar_quantize_as, &selection, out);
     if (status != OK)
         return status == BAD_INPUT ? UNAVAILABLE : status;
     *error = selection.best->weight_error.frobenius;

@@ -122,7 +122,8 @@ static status_t choose_from_library(format_search_t *search) {
         search->budget, search->metric.calibration ? measure_with_metric : NULL, &search->metric};
     SCOPED(storage_selection_free) storage_selection_t selection = {0};
     measured_candidate_t *best = &search->best;
-    TRY(select_available_format(source, &search->available, &budget, &selection, &best->tensor));
+    TRY(select_available_format(source, &search->available, &budget, quantize_as, &selection,
+                                &best->tensor));
     for (const storage_result_t *result = selection.results;
          result < selection.results + selection.count; result++)
         TRY(format_search_record(search, format_name(&result->available->format).text, result->bits,

@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "weights/quantize/quantize.h"
-
 /* Appends the available formats to the failure message. */
 static status_t append_available_formats(status_t code, const available_format_t *formats,
                                          size_t count) {
@@ -106,6 +104,7 @@ status_t append_storage_outcomes(status_t code, const storage_selection_t *selec
 typedef struct {
     quant_source_t *source;
     const error_budget_t *budget;
+    storage_quantizer_t *quantizer;
     encoded_t *tensor;
     const storage_result_t *current; /* the storage that `tensor` holds now */
 } selector_t;
@@ -113,7 +112,7 @@ typedef struct {
 static status_t measure_storage(selector_t *selector, storage_result_t *result) {
     const error_budget_t *budget = selector->budget;
     selector->current = NULL;
-    TRY(quantize_as(selector->source, &result->available->format, selector->tensor));
+    TRY(selector->quantizer(selector->source, &result->available->format, selector->tensor));
     selector->current = result;
     TRY(budget->measure
             ? budget->measure(budget->context, selector->tensor, &result->available->activations,
@@ -135,7 +134,7 @@ static status_t estimate_then_measure(selector_t *selector, storage_result_t *re
         return measure_storage(selector, result);
     SCOPED(encoded_free) encoded_t sample_tensor = {0};
     weight_error_t estimate;
-    TRY(quantize_as(sample, storage, &sample_tensor));
+    TRY(selector->quantizer(sample, storage, &sample_tensor));
     TRY(measure_weight_error(sample, &sample_tensor, &estimate));
     result->error = estimate.extrapolated;
     result->estimated =
@@ -167,10 +166,10 @@ static status_t try_smallest_first(selector_t *selector, storage_selection_t *se
 }
 
 status_t select_available_format(quant_source_t *source, const available_format_list_t *list,
-                                 const error_budget_t *budget, storage_selection_t *out,
-                                 encoded_t *tensor) {
+                                 const error_budget_t *budget, storage_quantizer_t *quantizer,
+                                 storage_selection_t *out, encoded_t *tensor) {
     TRY(list_storages(list, source->weights.rows, source->weights.cols, out));
-    selector_t selector = {source, budget, tensor, NULL};
+    selector_t selector = {source, budget, quantizer, tensor, NULL};
     storage_result_t *best = NULL;
     TRY(try_smallest_first(&selector, out, &best));
     if (!best)

@@ -70,11 +70,15 @@ bool skip_if_unavailable(storage_result_t *result, status_t status);
 /* Appends each storage's outcome to the failure message, and returns `code`. */
 status_t append_storage_outcomes(status_t code, const storage_selection_t *selection);
 
+/* quantize_as() or scalar_quantize_as(). */
+typedef status_t storage_quantizer_t(quant_source_t *source, const format_t *storage,
+                                     encoded_t *out);
+
 /* Quantizes `source` to the smallest available format within the budget, or else to the most
  * accurate. BAD_INPUT says why floats cannot be quantized to any of them. */
 status_t select_available_format(quant_source_t *source, const available_format_list_t *list,
-                                 const error_budget_t *budget, storage_selection_t *out,
-                                 encoded_t *tensor);
+                                 const error_budget_t *budget, storage_quantizer_t *quantizer,
+                                 storage_selection_t *out, encoded_t *tensor);
 void storage_selection_free(storage_selection_t *selection);
 
 #endif
