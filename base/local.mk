@@ -7,10 +7,10 @@ libtools_a_SOURCES += \
     base/memory_limit.c base/memory_limit.h base/process.c \
     base/process.h base/random.h base/replace.c base/temp_files.c base/temp_files.h \
     base/shared_library.c base/shared_library.h base/text.c \
-    base/text.h base/threads.c
+    base/text.h
 libtools_a_SOURCES += base/thread_clock.c base/thread_clock.h
 
 ## What libopscope-pack is made from too; see libpack/local.mk.
 libpacking_a_SOURCES = \
     base/buffer.c base/buffer.h base/simd.h base/memory.c base/memory.h base/parallel.c \
-    base/parallel.h base/status.c base/status.h base/threads.h
+    base/parallel.h base/status.c base/status.h

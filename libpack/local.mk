@@ -11,7 +11,7 @@ libtools_a_LIBADD = $(libpacking_a_OBJECTS)
 endif
 
 libpack_a_SOURCES = \
-    libpack/codes.c libpack/embedding.c libpack/embedding.h libpack/floats.c libpack/packer.c libpack/sources.h \
+    libpack/codes.c libpack/floats.c libpack/packer.c libpack/sources.h \
     runtime/checksum.c
 libpack_a_CFLAGS = $(libpacking_a_CFLAGS)
 libpack_a_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/runtime

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "libpack/embedding.h"
+#include "base/parallel.h"
 #include "libpack/sources.h"
 #include "runtime/plans.h"
 #include "runtime/sized.h"
@@ -225,9 +225,10 @@ static opscope_status add_tensor(opscope_packer *packer, const opscope_pack_tens
     if (result && result->size < SIZE_THROUGH(opscope_pack_result, error))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "set opscope_pack_result.size to sizeof(opscope_pack_result)");
-    lend_threads(&packer->options);
+    const executor_t executor = {packer->options.parallel_for, packer->options.parallel_context};
+    const executor_t *previous_executor = parallel_set_executor(&executor);
     const status_t status = with_context(request.tensor.name, pack_request(packer, &request));
-    lend_threads(NULL);
+    parallel_set_executor(previous_executor);
     if (status == OK && result) {
         const opscope_pack_result full_result = {
             result->size, packer->storage.text, packer->activations.text,
