@@ -37,7 +37,7 @@ from support.packing import (
 EXAMPLE = SOURCE / "examples" / "packing.c"
 SHAPE = ROWS, COLS = 70, 300
 WEIGHTS, X = gaussian(*SHAPE, seed=1), gaussian(5, COLS, seed=2)
-RANDOM = np.random.default_rng(3)
+RNG = np.random.default_rng(3)
 
 
 @pytest.fixture(scope="module")
@@ -46,8 +46,10 @@ def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("library")
     np.savez(folder / "w.npz", eight=gaussian(*SHAPE), four=gaussian(*SHAPE))
     (folder / "overrides").write_text("four format=int4-g32\n")
-    wishes = ("--overrides", "overrides", "--activations", "float", "--arch", "portable")
-    tool("gen", "--tensor", "w.npz", *BRIEF, *wishes, "--cache-dir", "c", "-o", "model", cwd=folder)
+    options = ("--overrides", "overrides", "--activations", "float", "--arch", "portable")
+    tool(
+        "gen", "--tensor", "w.npz", *BRIEF, *options, "--cache-dir", "c", "-o", "model", cwd=folder
+    )
     return folder / "model"
 
 
@@ -62,7 +64,9 @@ def check_example(program):
 def test_example_links_statically_beside_names_that_the_library_uses(library):
     settings = {**os.environ, "PKG_CONFIG_PATH": str(library / "lib/pkgconfig")}
     flags = run("pkg-config", "--cflags", "--libs", "opscope-model", "opscope-pack", env=settings)
-    Path("own.c").write_text("int encode_as, allocate, about, kmeans, dot_product;\n")
+    Path("own.c").write_text(
+        "int scalar_quantize_as, allocate, with_context, kmeans, dot_product;\n"
+    )
     run("cc", "-Wall", "-Werror", EXAMPLE, "own.c", *shlex.split(flags.stdout))
     check_example("./a.out")
     assert set(re.findall(r"(lib\S+)\.so\S* =>", run("ldd", "a.out").stdout)) == {"libc", "libm"}
@@ -119,8 +123,8 @@ def test_the_budget_picks_among_the_library_s_formats(library):
 )
 def test_floats_pack_to_the_bytes_that_opscope_gen_writes(library, name):
     np.save("w.npy", WEIGHTS)
-    wishes = ("--format", name, "--activations", "float", "--weights-only", "-o", "alone")
-    storage = report("gen", "--tensor", "w.npy", *wishes)["tensors"][0]["storage"]
+    options = ("--format", name, "--activations", "float", "--weights-only", "-o", "alone")
+    storage = report("gen", "--tensor", "w.npy", *options)["tensors"][0]["storage"]
     packer = Packer(library, offering(SHAPE, storage, "f32"), threads=2)
     packer.floats(WEIGHTS, format=name)
     assert packer.save().read_bytes() == Path("alone/weights.opw").read_bytes()
@@ -145,39 +149,45 @@ def test_type_stride_and_order_do_not_change_the_bytes(library):
 
 
 def integers(limit, cols=COLS, rows=ROWS):
-    return RANDOM.integers(0, limit, (rows, cols), np.uint8)
+    return RNG.integers(0, limit, (rows, cols), np.uint8)
 
 
-def halves(cols, rows=ROWS):
-    return RANDOM.uniform(-2, 2, (rows, cols)).astype(np.float16).astype(np.float32)
+def f16_values(cols, rows=ROWS):
+    return RNG.uniform(-2, 2, (rows, cols)).astype(np.float16).astype(np.float32)
 
 
-def spread(values, width=32, height=1):
+def expand_groups(values, width=32, height=1):
     return values.astype(np.float32).repeat(width, 1).repeat(height, 0)[:ROWS, :COLS]
 
 
 def quantized():
     """Each storage's arrays, and the weights that they stand for."""
-    codes, scales, zeros, offsets = integers(16), halves(10), integers(16, 10), halves(10)
+    codes, scales, zeros, offsets = integers(16), f16_values(10), integers(16, 10), f16_values(10)
     values, row_scales = codes.astype(np.float32), gaussian(ROWS, 1)
     plain = {"codes": codes, "scales": scales}
-    yield "int4-g32", plain, (values - 8) * spread(scales)
-    yield "int4-g32,scales=f32", {**plain, "scales": scales / 3}, (values - 8) * spread(scales / 3)
+    yield "int4-g32", plain, (values - 8) * expand_groups(scales)
+    yield (
+        "int4-g32,scales=f32",
+        {**plain, "scales": scales / 3},
+        (values - 8) * expand_groups(scales / 3),
+    )
     signed = integers(256).view(np.int8)
     yield "int8", {"codes": signed, "scales": row_scales}, signed * row_scales
     trits = integers(3)
     yield "ternary", {"codes": trits, "scales": row_scales}, (trits.view(np.int8) - 1) * row_scales
-    order, shuffled = RANDOM.permutation(COLS), np.empty(SHAPE, np.float32)
-    shuffled[:, order] = (values - spread(zeros)) * spread(scales)
+    order, shuffled = RNG.permutation(COLS), np.empty(SHAPE, np.float32)
+    shuffled[:, order] = (values - expand_groups(zeros)) * expand_groups(scales)
     yield "int4-g32z,gathered", {**plain, "zero_points": zeros, "columns": order}, shuffled
-    factors = halves(COLS, 1)
-    weights = (values - 8) * spread(scales) * factors
+    factors = f16_values(COLS, 1)
+    weights = (values - 8) * expand_groups(scales) * factors
     yield "int4-g32,column-scales", {**plain, "column_scales": factors}, weights
-    weights = values * spread(scales) + spread(offsets)
+    weights = values * expand_groups(scales) + expand_groups(offsets)
     yield "int4-g32z,offsets=float", {**plain, "offsets": offsets}, weights
     levels = {"scales": integers(64, 10), "offsets": integers(64, 10)}
-    outer = {"outer_scales": halves(2), "outer_offsets": halves(2)}
-    scale, offset = (spread(levels[key]) * spread(outer[f"outer_{key}"], 256) for key in levels)
+    outer = {"outer_scales": f16_values(2), "outer_offsets": f16_values(2)}
+    scale, offset = (
+        expand_groups(levels[key]) * expand_groups(outer[f"outer_{key}"], 256) for key in levels
+    )
     for details in ("scales=two-level", "scales=f32"):
         yield (
             f"int4-g32z,{details},offsets=float",
@@ -188,18 +198,18 @@ def quantized():
         yield (
             f"lut4-g32,table-bytes={size}",
             {**plain, "table": table},
-            table[codes] * spread(scales),
+            table[codes] * expand_groups(scales),
         )
     fp4 = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
     powers = 2.0 ** -zeros.astype(int)
-    yield "mx-e2m1", {"codes": codes, "scales": powers}, fp4[codes] * spread(powers)
-    fp8, blocks = integers(0x7C) | integers(2) << 7, halves(3, 1)
-    weights = (fp8.astype(np.uint16) << 8).view(np.float16) * spread(blocks, 128, 128)
+    yield "mx-e2m1", {"codes": codes, "scales": powers}, fp4[codes] * expand_groups(powers)
+    fp8, blocks = integers(0x7C) | integers(2) << 7, f16_values(3, 1)
+    weights = (fp8.astype(np.uint16) << 8).view(np.float16) * expand_groups(blocks, 128, 128)
     yield "fp8-e5m2-b128", {"codes": fp8, "scales": blocks}, weights
-    places = np.sort(RANDOM.random((ROWS, COLS // 4, 4)).argsort()[..., :2])
-    kept, pruned = halves(COLS // 2).astype(np.float16), np.zeros((ROWS, COLS // 4, 4))
-    np.put_along_axis(pruned, places, kept.reshape(places.shape), 2)
-    yield "sparse24-f16", {"codes": kept, "positions": places}, pruned.reshape(SHAPE)
+    positions = np.sort(RNG.random((ROWS, COLS // 4, 4)).argsort()[..., :2])
+    kept, pruned = f16_values(COLS // 2).astype(np.float16), np.zeros((ROWS, COLS // 4, 4))
+    np.put_along_axis(pruned, positions, kept.reshape(positions.shape), 2)
+    yield "sparse24-f16", {"codes": kept, "positions": positions}, pruned.reshape(SHAPE)
 
 
 QUANTIZED = {storage: rest for storage, *rest in quantized()}
@@ -245,10 +255,10 @@ def test_codes_run_on_the_library_s_kernels(library):
 )
 def test_codes_that_cannot_be_held_are_refused_by_name(library, storage, array, value, message):
     arrays, name = dict(QUANTIZED[storage][0]), storage.split(",")[0]
-    spoiled = arrays.pop(array).copy()
+    invalid = arrays.pop(array).copy()
     if value is not None:
-        spoiled.flat[7] = value
-        arrays[array] = spoiled
+        invalid.flat[7] = value
+        arrays[array] = invalid
     packer = Packer(library, offering(SHAPE, storage))
     with pytest.raises(RefusedError, match=message):
         packer.codes(SHAPE, arrays, format=name)
@@ -256,19 +266,19 @@ def test_codes_that_cannot_be_held_are_refused_by_name(library, storage, array, 
 
 
 def test_mistakes_are_explained(library):
-    packer, spoiled = Packer(library), WEIGHTS.copy()
-    spoiled[3, 4] = np.nan
-    unfit = Packer(library, offering(SHAPE, "lowrank-8", "int4-g32,scales=two-level"))
+    packer, invalid = Packer(library), WEIGHTS.copy()
+    invalid[3, 4] = np.nan
+    unusable = Packer(library, offering(SHAPE, "lowrank-8", "int4-g32,scales=two-level"))
     packer.floats(WEIGHTS, name="twice")
     mistakes = {
-        "1: w: row 3, column 4 is NaN": lambda: packer.floats(spoiled),
+        "1: w: row 3, column 4 is NaN": lambda: packer.floats(invalid),
         "1: twice: it is packed already": lambda: packer.floats(WEIGHTS, name="twice"),
         "1: w: unknown format 'q4'": lambda: packer.floats(WEIGHTS, format="q4"),
         "4: w: .* no plan for 69 x 300": lambda: packer.floats(WEIGHTS[1:]),
         "4: w: .* no plan for 70 x 300 on this target": lambda: packer.floats(WEIGHTS, target=1),
         "4: w: .* no plan for f16 .* int8 with float": lambda: packer.floats(WEIGHTS, format="f16"),
-        "4: w: .* lowrank-8: .* SVD.* two-level scales": lambda: unfit.floats(WEIGHTS),
-        "1: no tensor has been packed": unfit.finish,
+        "4: w: .* lowrank-8: .* SVD.* two-level scales": lambda: unusable.floats(WEIGHTS),
+        "1: no tensor has been packed": unusable.finish,
         "1: w: the packer is finished": lambda: packer.finish() and packer.floats(WEIGHTS),
     }
     for message, mistake in mistakes.items():
@@ -314,24 +324,26 @@ def test_a_record_that_is_too_small_for_its_plan_is_not_run(library):
         record[field] += 1
 
 
-def test_plans_for_other_weights_and_types_are_passed_over(library):
+def test_plans_for_other_weights_and_types_are_skipped(library):
     packer = Packer(library)
     packer.floats(WEIGHTS)
-    own = [packer.table.plans[i].contents for i in range(packer.table.count)]
-    halved = [Plan.from_buffer_copy(plan) for plan in own]
-    for plan in halved:
+    f32_plans = [packer.table.plans[i].contents for i in range(packer.table.count)]
+    f16_plans = [Plan.from_buffer_copy(plan) for plan in f32_plans]
+    for plan in f16_plans:
         plan.io_type = 1
-    table = table_of([Plan(b"strips1 int8 1x1 float", b"other", b"", 2, 0, 4), *halved, *own])
+    table = table_of(
+        [Plan(b"strips1 int8 1x1 float", b"other", b"", 2, 0, 4), *f16_plans, *f32_plans]
+    )
     model = open_memory(packer, table, *packer.finish())
     assert packer.library.opscope_vulkan_features(model) == 0
     device = sized(target=WORD, arch=POINTER, context=POINTER, number=WORD, io_types=WORD)
     info, instance = sized(others=WORD * 8, io_type=c.c_int)(), POINTER()
     packer.library.opscope_at.restype = POINTER
-    for io_types, taken in ((0, 0), (2, 1), (5, 0)):
+    for io_types, io_type in ((0, 0), (2, 1), (5, 0)):
         packer.call("bind", model, c.byref(device(io_types=io_types)), c.byref(instance))
         op = POINTER(packer.library.opscope_at(instance, WORD(0)))
         packer.call("describe", op, WORD(1), c.byref(info))
-        assert info.io_type == taken
+        assert info.io_type == io_type
     with pytest.raises(RefusedError, match=r"4: .* that type of X for 'w' .* X of f16"):
         packer.call("bind", model, c.byref(device(io_types=4)), c.byref(instance))
 

@@ -19,23 +19,23 @@ from support.helpers import (
     tool,
 )
 
-ALLOWANCE = 3  # for the worst line
+ALLOWANCE = 3  # for the worst row or column
 SLACK = 1 + 1e-4  # reports have f32's digits
 
 
-def line_errors(got, wanted, axis):
-    wanted = np.asarray(wanted, np.float64)
-    return np.linalg.norm(got - wanted, axis=axis) / np.linalg.norm(wanted, axis=axis)
+def line_errors(actual, expected, axis):
+    expected = np.asarray(expected, np.float64)
+    return np.linalg.norm(actual - expected, axis=axis) / np.linalg.norm(expected, axis=axis)
 
 
-def assert_within(got, wanted, budget):
+def assert_within(actual, expected, budget):
     """Where a few rows make up the columns' norms, any column may be small by chance; and so on."""
-    assert error(got, wanted) <= budget * SLACK
+    assert error(actual, expected) <= budget * SLACK
     for axis in (0, 1):
-        energies = (np.float64(wanted) ** 2).sum(1 - axis)
-        if energies.sum() ** 2 < 8 * (energies**2).sum():
+        squared_norms = (np.float64(expected) ** 2).sum(1 - axis)
+        if squared_norms.sum() ** 2 < 8 * (squared_norms**2).sum():
             continue
-        errors = line_errors(got, wanted, axis)
+        errors = line_errors(actual, expected, axis)
         assert np.median(errors) <= budget * SLACK
         assert np.sqrt(np.mean(errors**2)) <= budget * SLACK
         assert errors.max() <= ALLOWANCE * budget * SLACK
@@ -48,25 +48,25 @@ def pack(weights, *options):
     return report("gen", *command)["tensors"][0]
 
 
-def draw_gains(dice, count):
+def draw_gains(rng, count):
     """Even; a few, or most, far larger or smaller; or spread over four decades."""
-    gains, kind = np.ones(count), dice.integers(5)
+    gains, kind = np.ones(count), rng.integers(5)
     if kind == 4:
-        return 10 ** dice.uniform(-2, 2, count)
+        return 10 ** rng.uniform(-2, 2, count)
     if kind:
         share = (0.01, 0.1, 0.6)[kind - 1]
-        gains[dice.random(count) < share] = 10 ** (dice.choice([-1, 1]) * dice.uniform(1, 4))
+        gains[rng.random(count) < share] = 10 ** (rng.choice([-1, 1]) * rng.uniform(1, 4))
     return gains
 
 
-def draw_base(dice):
-    rows, cols = dice.integers(40, 400, 2)
-    base = dice.standard_normal((rows, cols))
-    kind = dice.integers(4)
+def draw_base(rng):
+    rows, cols = rng.integers(40, 400, 2)
+    base = rng.standard_normal((rows, cols))
+    kind = rng.integers(4)
     if kind == 1:
-        base = dice.standard_t(4, (rows, cols))
+        base = rng.standard_t(4, (rows, cols))
     elif kind == 2:
-        base = base[:, :12] @ dice.standard_normal((12, cols)) + 0.003 * base
+        base = base[:, :12] @ rng.standard_normal((12, cols)) + 0.003 * base
     elif kind == 3:
         base = q.prune(np.float32(base[:, : cols // 4 * 4]))
     return base
@@ -74,10 +74,10 @@ def draw_base(dice):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_the_budget_holds_whatever_the_sizes_of_rows_and_columns(seed):
-    dice = np.random.default_rng(seed)
-    base = draw_base(dice)
-    gains = np.outer(draw_gains(dice, base.shape[0]), draw_gains(dice, base.shape[1]))
-    weights, budget = np.float32(base * gains), dice.choice([0.02, 0.02, 0.005, 0.1, 0.3])
+    rng = np.random.default_rng(seed)
+    base = draw_base(rng)
+    gains = np.outer(draw_gains(rng, base.shape[0]), draw_gains(rng, base.shape[1]))
+    weights, budget = np.float32(base * gains), rng.choice([0.02, 0.02, 0.005, 0.1, 0.3])
     tensor = pack(weights, *(("--max-error", budget) if budget != 0.02 else ()))
     decoded = decode()
     assert tensor["budgeted_error"] <= budget
@@ -89,9 +89,9 @@ def test_the_budget_holds_whatever_the_sizes_of_rows_and_columns(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_scales_folded_into_rows_and_columns_cost_the_product_nothing(seed):
     """Inputs shrink as their columns grow, so rounding X must not lose them either."""
-    dice = np.random.default_rng(100 + seed)
-    columns = np.where(dice.random(256) < (0.01, 0.3, 0.97)[seed % 3], 1000.0, 1)
-    rows = np.where(dice.random((256, 1)) < 0.02 * (seed // 3), 1000.0, 1)
+    rng = np.random.default_rng(100 + seed)
+    columns = np.where(rng.random(256) < (0.01, 0.3, 0.97)[seed % 3], 1000.0, 1)
+    rows = np.where(rng.random((256, 1)) < 0.02 * (seed // 3), 1000.0, 1)
     weights, x = np.float32(gaussian(256, 256) * rows * columns), gaussian(32, 256, 1) / columns
     assert generate(weights)["bits_per_weight"] < 8.6
     assert_within(multiply(np.float32(x)), product(x, weights), 0.02)
@@ -99,22 +99,22 @@ def test_scales_folded_into_rows_and_columns_cost_the_product_nothing(seed):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_the_budget_holds_whatever_the_sizes_of_tokens(seed):
-    dice = np.random.default_rng(200 + seed)
-    base = draw_base(dice)
-    weights = np.float32(base * draw_gains(dice, len(base))[:, None])
-    x = dice.standard_normal((dice.integers(64, 400), base.shape[1]))
-    x *= draw_gains(dice, len(x))[:, None]
-    for token in dice.choice(len(x), 3):
-        x[token, dice.choice(x.shape[1], 2)] *= 10 ** dice.uniform(1, 4)
+    rng = np.random.default_rng(200 + seed)
+    base = draw_base(rng)
+    weights = np.float32(base * draw_gains(rng, len(base))[:, None])
+    x = rng.standard_normal((rng.integers(64, 400), base.shape[1]))
+    x *= draw_gains(rng, len(x))[:, None]
+    for token in rng.choice(len(x), 3):
+        x[token, rng.choice(x.shape[1], 2)] *= 10 ** rng.uniform(1, 4)
     np.save("inputs.npy", np.float32(x))
-    budget = dice.choice([0.02, 0.1])
+    budget = rng.choice([0.02, 0.1])
     options = ("--max-error", budget) if seed % 2 or budget != 0.02 else ()
     tensor = pack(weights, "--calibration", "inputs.npy", *options)
     assert tensor["budgeted_error"] <= budget
     assert_within(product(x, decode()), product(x, weights), budget)
 
 
-def test_one_extreme_token_among_thousands_is_judged():
+def test_one_extreme_token_among_thousands_is_measured():
     weights, x = gaussian(128, 256), gaussian(5000, 256, seed=1)
     weights[:, 9] *= 0.02
     x[1237, 9] = 1e5
@@ -173,7 +173,7 @@ def test_large_rows_need_no_more_than_int8(count):
 @pytest.mark.parametrize(
     ("rows", "count", "gain"), [(256, 140, 1e5), (256, 2, 1e-5), (4, 170, 1e3), (7, 2, 1e-3)]
 )
-def test_small_columns_are_not_written_off(rows, count, gain):
+def test_small_columns_are_not_ignored(rows, count, gain):
     weights, x = gaussian(rows, 256), gaussian(16, 256, seed=1)
     weights[:, :count] *= gain
     x[:, :count] /= gain
@@ -214,7 +214,7 @@ def test_a_forced_format_takes_column_scales_that_halve_its_error():
 
 
 @pytest.mark.parametrize(("axis", "size"), [(0, 0), (0, 1e-6), (0, 1e-30), (1, 0), (1, 1e-9)])
-def test_negligible_lines_force_nothing(size, axis):
+def test_negligible_rows_and_columns_do_not_change_the_format(size, axis):
     def with_dead_lines(weights):
         weights = np.moveaxis(weights.copy(), axis, 0)
         weights[::5] = size * gaussian(*weights[::5].shape, seed=3)
@@ -252,12 +252,12 @@ def test_calibration_buys_a_smaller_format_only_with_a_budget():
     default = pack(weights, "--calibration", "inputs.npy")
     assert default["format"].startswith("int8")
     assert default["activations"] == "int8"
-    asked = pack(weights, "--calibration", "inputs.npy", "--max-error", "0.02")
-    assert asked["bits_per_weight"] < 7
+    budgeted = pack(weights, "--calibration", "inputs.npy", "--max-error", "0.02")
+    assert budgeted["bits_per_weight"] < 7
 
 
 @pytest.mark.parametrize("name", ["int4", "int4-g32", "int4-g128z", "lut4-g32", "lut4-row", "lut4"])
-def test_calibration_gives_up_no_channel_that_it_finds_quiet(name):
+def test_calibration_does_not_sacrifice_quiet_channels(name):
     """The token that the data lacks meets a large weight there, as a sequence's first does."""
     weights, x = gaussian(128, 512), gaussian(200, 512, seed=1)
     weights[::8, 77] = 8

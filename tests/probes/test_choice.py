@@ -63,8 +63,8 @@ def test_quantized_weights_come_back_exactly(trained, scheme):
     quantizer, name = QUANTIZED[scheme]
     for apply in (q.multiply, q.divide, q.in_f64):
         for dtype in (np.float32, np.float16):
-            found = probe(quantizer(trained, apply).astype(dtype))
-            assert (found["format"], found["exact"]) == (name, True), (apply, dtype)
+            tensor = probe(quantizer(trained, apply).astype(dtype))
+            assert (tensor["format"], tensor["exact"]) == (name, True), (apply, dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -82,30 +82,30 @@ def test_bundles_hold_quantized_weights_exactly(scheme, dtype):
 )
 def test_quantized_weights_saved_as_bf16(scheme):
     quantizer, name = QUANTIZED[scheme]
-    found = probe(
+    tensor = probe(
         quantizer(gaussian(64, 256), q.multiply).astype(ml_dtypes.bfloat16).astype(np.float32)
     )
-    assert (found["format"], found["exact"]) == (name, True)
+    assert (tensor["format"], tensor["exact"]) == (name, True)
 
 
 @pytest.mark.parametrize(("values", "palette"), [(24, "lut5"), (200, "lut8")])
 def test_a_wide_palette_is_exact_but_only_when_asked_for(values, palette):
     stored = q.kmeans(values)(gaussian(128, 256), q.multiply).astype(np.float32)
-    found = probe(stored)
-    assert (found["format"], found["exact"]) == ("int8", False)
-    assert f"--format {palette} would be exact" in found["reason"]
+    tensor = probe(stored)
+    assert (tensor["format"], tensor["exact"]) == ("int8", False)
+    assert f"--format {palette} would be exact" in tensor["reason"]
     assert generate(stored, "--format", palette)["exact"]
     assert_exact(decode(), stored)
 
 
 def test_float_offsets_are_recovered():
-    found = probe(q.grouped(q.with_minimum, 32)(gaussian(64, 256), q.multiply))
-    assert (found["format"], found["exact"]) == ("int4-g32z", True)
+    tensor = probe(q.grouped(q.with_minimum, 32)(gaussian(64, 256), q.multiply))
+    assert (tensor["format"], tensor["exact"]) == ("int4-g32z", True)
 
 
 def test_multiplied_scales_are_recovered_bit_for_bit():
-    found = probe(INT4(gaussian(64, 256), q.multiply), "--max-error", "0")
-    assert (found["format"], found["weight_error"], found["activations"]) == ("int4", 0, "float")
+    tensor = probe(INT4(gaussian(64, 256), q.multiply), "--max-error", "0")
+    assert (tensor["format"], tensor["weight_error"], tensor["activations"]) == ("int4", 0, "float")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -118,21 +118,21 @@ def test_pruned_weights_stay_sparse(trained, dtype):
 def test_nearly_2_4_is_not_exact():
     weights = q.prune(np.random.default_rng(0).integers(-7, 8, (512, 256)).astype(np.float32))
     weights[:, :4], weights[:, 4:7] = 0, 0
-    found = probe(weights)
-    assert (found["format"], found["exact"]) == ("sparse24-int4", True)
+    tensor = probe(weights)
+    assert (tensor["format"], tensor["exact"]) == ("sparse24-int4", True)
     weights[-1, -4:] = (1, 2, 3, 0)
     assert probe(weights)["format"] == "int4"
     assert not generate(weights, "--format", "sparse24-int4")["exact"]
 
 
 def test_trained_floats_get_int8(trained):
-    found = probe(trained)
-    assert (found["format"], found["exact"], found["hint"] in ("lowrank", "int8")) == (
+    tensor = probe(trained)
+    assert (tensor["format"], tensor["exact"], tensor["hint"] in ("lowrank", "int8")) == (
         "int8",
         False,
         True,
     )
-    assert found["weight_error"] <= found["int8_channel_error"]
+    assert tensor["weight_error"] <= tensor["int8_channel_error"]
 
 
 def test_lora_update_is_low_rank():
@@ -155,9 +155,9 @@ def test_two_bit_network_is_exact_with_its_zero_rows():
 def test_budget_buys_smaller_formats():
     weights, sizes = gaussian(128, 512), []
     for budget in (0, 0.001, 0.02, 0.05, 0.12, 0.25, 0.5):
-        found = probe(weights, "--max-error", budget)
-        assert found["weight_error"] <= budget
-        sizes.append(round(found["bits_per_weight"]))
+        tensor = probe(weights, "--max-error", budget)
+        assert tensor["weight_error"] <= budget
+        sizes.append(round(tensor["bits_per_weight"]))
     assert sizes == [32, 16, 8, 6, 4, 3, 2]
 
 
@@ -167,9 +167,9 @@ def test_advice_is_true():
     assert generate(weights, "--format", name, "--max-error", budget)["bits_per_weight"] == 4.5
 
 
-def test_explain_says_why_each_nominee_lost():
-    found = probe(gaussian(128, 512), "--explain")
-    outcomes = {nominee["format"]: nominee for nominee in found["nominees"]}
+def test_explain_says_why_each_candidate_was_rejected():
+    tensor = probe(gaussian(128, 512), "--explain")
+    outcomes = {candidate["format"]: candidate for candidate in tensor["nominees"]}
     assert outcomes["int8"]["outcome"] == "chosen"
     assert outcomes["int4-g32"]["bits_per_weight"] == 4.5
     assert outcomes["int4-g32"]["error"] > 0.02
@@ -185,7 +185,7 @@ def test_forced_format_past_the_default_budget_warns():
     )
 
 
-def test_tensors_of_one_shape_are_judged_apart():
+def test_tensors_of_one_shape_get_their_own_formats():
     plain, spiky = gaussian(64, 512), gaussian(64, 512, seed=1)
     spiky[:, 7] *= 30
     save_file({"plain": plain, "spiky": spiky}, "m.safetensors")
@@ -196,11 +196,11 @@ def test_tensors_of_one_shape_are_judged_apart():
 
 def test_choice_does_not_depend_on_the_thread_count():
     np.save("w.npy", gaussian(1100, 24) @ gaussian(24, 1200) + 0.01 * gaussian(1100, 1200))
-    alone = report(
+    single_threaded = report(
         "probe", "w.npy", preexec_fn=lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     )
-    assert alone["tensors"][0]["format"] == "lowrank-24"
-    assert alone == report("probe", "w.npy")
+    assert single_threaded["tensors"][0]["format"] == "lowrank-24"
+    assert single_threaded == report("probe", "w.npy")
 
 
 def salient_activations(rows, seed):
@@ -245,10 +245,10 @@ def test_calibration_is_found_by_name_and_checked():
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_float_offsets_survive_rounding_to_16_bits(trained, dtype):
-    found = probe(
+    tensor = probe(
         q.grouped(q.with_minimum, 32)(trained, q.multiply).astype(dtype).astype(np.float32)
     )
-    assert (found["format"], found["exact"]) == ("int4-g32z", True)
+    assert (tensor["format"], tensor["exact"]) == ("int4-g32z", True)
 
 
 def test_zero_points_past_the_codes():
@@ -261,8 +261,8 @@ def test_zero_points_past_the_codes():
 
 def test_raw_int8_codes_are_kept_bit_for_bit():
     weights = gaussian(64, 256)
-    found = probe(np.rint(weights / q.peaks(weights) * 127), "--max-error", "0")
-    assert (found["format"], found["weight_error"]) == ("int8", 0)
+    tensor = probe(np.rint(weights / q.peaks(weights) * 127), "--max-error", "0")
+    assert (tensor["format"], tensor["weight_error"]) == ("int8", 0)
 
 
 def test_short_rows_keep_their_family():
@@ -278,7 +278,7 @@ def test_extreme_magnitudes():
     assert probe(5e37 * gaussian(64, 256))["format"] == "int8"
 
 
-def test_calibration_judges_every_row():
+def test_calibration_measures_every_output_channel():
     weights, x = gaussian(2048, 2048), gaussian(16, 2048, seed=1)
     weights[8:12] = 3 * np.random.default_rng(0).standard_t(1.5, (4, 2048))
     np.save("calibration.npy", x)
@@ -296,7 +296,7 @@ def test_a_forced_format_that_rounds_constant_columns_names_the_remedy():
     assert "constant" not in warnings("int4-g32")
     weights[:, ::40] = 1 + 0.01 * weights[:, ::40]
     np.save("w.npy", weights)
-    for _ in ("chosen", "recalled"):
+    for _ in ("chosen", "cached"):
         assert re.search(r"warning: w: .* 4 nearly constant .*g32\+outliers", warnings("int4-g32"))
     assert "constant" not in warnings("int4-g32+outliers") + warnings("f16")
 
@@ -308,8 +308,8 @@ def test_constant_columns_are_kept_apart_from_the_rounding_of_weights_and_inputs
     x[:, ::40] = 100
 
     def centred_error():
-        y, wanted = multiply(x), product(x, weights)
-        return error(y - y.mean(1, keepdims=True), wanted - wanted.mean(1, keepdims=True))
+        y, expected = multiply(x), product(x, weights)
+        return error(y - y.mean(1, keepdims=True), expected - expected.mean(1, keepdims=True))
 
     assert generate(weights)["storage"] == "int8+outliers,column-scales,columns=13"
     assert centred_error() < 0.02
