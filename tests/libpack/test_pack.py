@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -146,6 +147,26 @@ def test_type_stride_and_order_do_not_change_the_bytes(library):
         packer.floats(view, format="int4-g32")
         packed.add(packer.save().read_bytes())
     assert len(packed) == 1
+
+
+def packed_bytes(packer):
+    packer.floats(WEIGHTS, format="int4-g32")
+    start, size = packer.finish()
+    return c.string_at(start, size.value)
+
+
+def test_packing_starts_no_thread(library):
+    """A copy of the library, since one that is loaded already could have started its own."""
+    packer = Packer(Path(shutil.copytree(library, "copy")).resolve())
+    threads = set(Path("/proc/self/task").iterdir())
+    packed_bytes(packer)
+    assert set(Path("/proc/self/task").iterdir()) <= threads
+
+
+def test_packers_on_several_threads_give_the_same_bytes(library):
+    packers = [Packer(library, threads=1 + i % 2) for i in range(8)]
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(packed_bytes, packers)) == {packed_bytes(Packer(library))}
 
 
 def integers(limit, cols=COLS, rows=ROWS):
