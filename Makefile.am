@@ -45,6 +45,7 @@ include probes/local.mk
 include templates/bundle/local.mk
 include gen/local.mk
 include gen/cpu/local.mk
+include gen/gpu/local.mk
 include gen/cuda/local.mk
 include gen/vulkan/local.mk
 include ptxsim/local.mk

@@ -45,7 +45,7 @@ static size_t stage_bytes(const cuda_kernel_t *subject) {
     if (types->instruction == CUDA_CORES)
         return subject->block_m * cols * sizeof(float);
     const size_t token_bytes = cols * types->x_terms * element_bytes(types->x_type) +
-                               (subject->activations.block ? cols / 32 * sizeof(float) : 0);
+                               (subject->activations.block ? cols / X_SCALE_K * sizeof(float) : 0);
     return round_up(subject->block_m * token_bytes +
                         subject->block_n_frags * subject->layout.tile_bytes,
                     BANK_LINE_BYTES);

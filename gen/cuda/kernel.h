@@ -3,6 +3,7 @@
 #define GEN_CUDA_KERNEL_H
 
 #include "gen/cuda/operands.h"
+#include "gen/gpu/plan.h"
 #include "weights/layout/fragments.h"
 
 /* A candidate has these parameters for each part. templates/cuda/loops/ shows what each does. */
@@ -62,7 +63,7 @@ static inline size_t column_tasks(const cuda_kernel_t *subject) {
 status_t cuda_source(const cuda_kernel_t *subject, const template_set_t *templates, buffer_t *out,
                      digest_t *name);
 
-#define CUDA_SYMBOL "opscope_%.24s_%s"
+short_name_t cuda_symbol(const digest_t *source_digest, gpu_step_kind_t kind);
 
 /* Seconds, roughly; infinite if it would spill or cannot be resident. */
 double cuda_cost_model(const cuda_kernel_t *subject, size_t batch);

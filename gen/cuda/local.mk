@@ -2,7 +2,7 @@
 
 libtools_a_SOURCES += \
     gen/cuda/architectures.c gen/cuda/verification.c gen/cuda/cost_model.c gen/cuda/kernel.c gen/cuda/kernel.h \
-    gen/cuda/operands.c gen/cuda/operands.h gen/cuda/plan.c gen/cuda/source.c gen/cuda/space.c
+    gen/cuda/operands.c gen/cuda/operands.h gen/cuda/launch.c gen/cuda/source.c gen/cuda/space.c
 
 kernel_templates += \
     templates/cuda/launch.cuh templates/cuda/loops/cores.cuh templates/cuda/loops/pipeline.cuh \

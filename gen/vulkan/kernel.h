@@ -2,7 +2,7 @@
 #ifndef GEN_VULKAN_KERNEL_H
 #define GEN_VULKAN_KERNEL_H
 
-#include "gen/generator.h"
+#include "gen/gpu/plan.h"
 #include "weights/layout/strips.h"
 
 /* templates/glsl/loops/ and operands/ show what each does. */
@@ -32,10 +32,8 @@ typedef enum {
     VULKAN_INSTRUCTION_COUNT
 } vulkan_instruction_t;
 
-typedef enum { STEP_PACK_X, STEP_GEMM, STEP_REDUCE } vulkan_step_t;
-
 /* Every device has workgroups of 128 threads. */
-enum { ELEMENTWISE_THREADS = 128, ELEMENTWISE_BLOCK = 4 * ELEMENTWISE_THREADS, X_SCALE_K = 32 };
+enum { ELEMENTWISE_THREADS = 128, ELEMENTWISE_BLOCK = 4 * ELEMENTWISE_THREADS };
 
 /* The values of opscope_type, and one more. */
 enum { TYPE_INT8 = OPSCOPE_BF16 + 1 };
@@ -75,7 +73,7 @@ static inline size_t vulkan_packed_x_size(const vulkan_kernel_t *subject) {
 
 /* A module has one entry point, so each step has a source of its own. No side of the matrix is in
  * it. */
-status_t vulkan_source(const vulkan_kernel_t *subject, vulkan_step_t step,
+status_t vulkan_source(const vulkan_kernel_t *subject, gpu_step_kind_t step,
                        const template_set_t *templates, buffer_t *out);
 
 /* Seconds on the architecture's reference card, roughly. */

@@ -2,7 +2,7 @@
 
 libtools_a_SOURCES += \
     gen/vulkan/architectures.c gen/vulkan/verification.c gen/vulkan/cost_model.c gen/vulkan/kernel.c \
-    gen/vulkan/kernel.h gen/vulkan/plan.c gen/vulkan/source.c gen/vulkan/space.c
+    gen/vulkan/kernel.h gen/vulkan/launch.c gen/vulkan/source.c gen/vulkan/space.c
 
 kernel_templates += \
     templates/glsl/extensions.glsl templates/glsl/launch.glsl templates/glsl/loops/matrices.glsl \
