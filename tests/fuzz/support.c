@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/threads.h"
+#include "base/parallel.h"
 
 unsigned take_byte(input_t *from) {
     if (!from->size)
@@ -47,9 +47,8 @@ bool accepts(status_t outcome) {
 }
 
 /* Threads would make an input's coverage differ from run to run. */
-void run_tasks(size_t count, opscope_task *task, void *argument) {
-    for (size_t i = 0; i < count; i++)
-        task(argument, i);
+__attribute__((constructor)) static void run_loops_serially(void) {
+    parallel_set_executor(&serial_executor);
 }
 
 /* AddressSanitizer cannot see a read past the end of a mapped file, so the linker puts these in
