@@ -6,7 +6,7 @@
 #include "gen/gpu/plan.h"
 #include "weights/layout/fragments.h"
 
-/* A candidate has these parameters for each part. templates/cuda/loops/ shows what each does. */
+/* A candidate has these parameters for each part. templates/cuda/mainloop/ shows what each does. */
 enum {
     WARP_N_FRAGS,
     WARP_M,

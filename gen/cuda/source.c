@@ -65,10 +65,10 @@ static void define_tiling(const cuda_kernel_t *subject, buffer_t *out) {
 static const char *value_map_template(const cuda_kernel_t *subject) {
     const encoding_t *axes = &subject->shape.encoding;
     if (axes->map == MAP_TABLE)
-        return uses_pair_lut(subject) ? "cuda/values/paired.cuh" : "cuda/values/indexed.cuh";
+        return uses_pair_lut(subject) ? "cuda/dequantize/pair_lut.cuh" : "cuda/dequantize/lut.cuh";
     if (axes->map == MAP_AFFINE)
-        return "cuda/values/affine.cuh";
-    return is_wide_float(axes) ? "cuda/values/dense.cuh" : "cuda/values/minifloat.cuh";
+        return "cuda/dequantize/affine.cuh";
+    return is_wide_float(axes) ? "cuda/dequantize/dense.cuh" : "cuda/dequantize/minifloat.cuh";
 }
 
 static void append_templates(const cuda_kernel_t *subject, const template_set_t *templates,
@@ -81,16 +81,16 @@ static void append_templates(const cuda_kernel_t *subject, const template_set_t 
     } parts[] = {{true, "cuda/ptx.cuh"},
                  {true, "cuda/numbers.cuh"},
                  {true, "cuda/launch.cuh"},
-                 {true, "cuda/slab.cuh"},
-                 {subject->shape.encoding.map == MAP_TABLE, "cuda/values/tables.cuh"},
+                 {true, "cuda/weight_tile.cuh"},
+                 {subject->shape.encoding.map == MAP_TABLE, "cuda/dequantize/stored_lut.cuh"},
                  {true, value_map_template(subject)},
-                 {true, "cuda/output.cuh"},
-                 {subject->x_packing != X_IN_PLACE, "cuda/steps/prepare.cuh"},
-                 {is_tensor, is_bytes ? "cuda/operands/bytes.cuh" : "cuda/operands/halves.cuh"},
+                 {true, "cuda/epilogue.cuh"},
+                 {subject->x_packing != X_IN_PLACE, "cuda/pack_x.cuh"},
+                 {is_tensor, is_bytes ? "cuda/operands/8bit.cuh" : "cuda/operands/16bit.cuh"},
                  {is_bytes, used == MMA_S8 ? "cuda/operands/int8.cuh" : "cuda/operands/fp8.cuh"},
-                 {is_tensor, "cuda/loops/pipeline.cuh"},
-                 {true, is_tensor ? "cuda/loops/tensor.cuh" : "cuda/loops/cores.cuh"},
-                 {subject->parameters[SPLIT_K] > 1, "cuda/steps/reduce.cuh"}};
+                 {is_tensor, "cuda/mainloop/multistage.cuh"},
+                 {true, is_tensor ? "cuda/mainloop/tensor_core.cuh" : "cuda/mainloop/simt.cuh"},
+                 {subject->parameters[SPLIT_K] > 1, "cuda/split_k_reduce.cuh"}};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (parts[i].is_needed)
             template_append(templates, parts[i].name, out);

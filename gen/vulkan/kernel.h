@@ -5,7 +5,7 @@
 #include "gen/gpu/plan.h"
 #include "weights/layout/strips.h"
 
-/* templates/glsl/loops/ and operands/ show what each does. */
+/* templates/glsl/mainloop/ and operands/ show what each does. */
 typedef enum { MAINLOOP_GEMV, MAINLOOP_SIMT, MAINLOOP_COOPMAT } vulkan_mainloop_t;
 typedef enum { OPERANDS_F32, OPERANDS_INT8, OPERANDS_F16 } vulkan_operands_t;
 

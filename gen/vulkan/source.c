@@ -96,18 +96,19 @@ static void append_templates(const template_set_t *templates, const char *const 
 
 static const char *value_map_template(const encoding_t *axes) {
     if (axes->map == MAP_FLOAT)
-        return is_wide_float(axes) ? "glsl/values/dense.glsl" : "glsl/values/minifloat.glsl";
-    return axes->map == MAP_TABLE ? "glsl/values/table.glsl" : "glsl/values/affine.glsl";
+        return is_wide_float(axes) ? "glsl/dequantize/dense.glsl"
+                                   : "glsl/dequantize/minifloat.glsl";
+    return axes->map == MAP_TABLE ? "glsl/dequantize/lut.glsl" : "glsl/dequantize/affine.glsl";
 }
 
 static void write_multiply(const vulkan_kernel_t *subject, const template_set_t *templates,
                            buffer_t *out) {
-    static const char *const operand_classes[] = {[OPERANDS_F32] = "glsl/operands/floats.glsl",
-                                                  [OPERANDS_INT8] = "glsl/operands/bytes.glsl",
-                                                  [OPERANDS_F16] = "glsl/operands/halves.glsl"};
-    static const char *const loops[] = {[MAINLOOP_GEMV] = "glsl/loops/stream.glsl",
-                                        [MAINLOOP_SIMT] = "glsl/loops/registers.glsl",
-                                        [MAINLOOP_COOPMAT] = "glsl/loops/matrices.glsl"};
+    static const char *const operand_classes[] = {[OPERANDS_F32] = "glsl/operands/f32.glsl",
+                                                  [OPERANDS_INT8] = "glsl/operands/int8.glsl",
+                                                  [OPERANDS_F16] = "glsl/operands/f16.glsl"};
+    static const char *const loops[] = {[MAINLOOP_GEMV] = "glsl/mainloop/gemv.glsl",
+                                        [MAINLOOP_SIMT] = "glsl/mainloop/simt.glsl",
+                                        [MAINLOOP_COOPMAT] = "glsl/mainloop/coopmat.glsl"};
     const unsigned loop = subject->parameters[VULKAN_MAINLOOP];
     const unsigned operands = subject->parameters[VULKAN_OPERANDS];
     const bool uses_dot = operands == OPERANDS_INT8 && loop != MAINLOOP_COOPMAT;
@@ -118,10 +119,11 @@ static void write_multiply(const vulkan_kernel_t *subject, const template_set_t 
     define_tiling(subject, out);
     append_templates(
         templates,
-        (const char *[]){"glsl/prepared.glsl", "glsl/output.glsl", "glsl/strips.glsl",
-                         value_map_template(&subject->shape.encoding), "glsl/squares.glsl",
-                         operand_classes[operands], uses_dot ? "glsl/operands/dot.glsl" : "",
-                         loop == MAINLOOP_GEMV ? "" : "glsl/loops/staging.glsl", loops[loop], NULL},
+        (const char *[]){"glsl/packed_x.glsl", "glsl/epilogue.glsl", "glsl/strips.glsl",
+                         value_map_template(&subject->shape.encoding), "glsl/weight_fragment.glsl",
+                         operand_classes[operands], uses_dot ? "glsl/operands/int8_dot.glsl" : "",
+                         loop == MAINLOOP_GEMV ? "" : "glsl/mainloop/shared_tiles.glsl",
+                         loops[loop], NULL},
         out);
 }
 
@@ -131,10 +133,10 @@ static void write_prepare(const vulkan_kernel_t *subject, const template_set_t *
     define_number(out, "THREADS", ELEMENTWISE_THREADS);
     define_x(subject, out);
     define_input(subject, out);
-    append_templates(templates,
-                     (const char *[]){"glsl/prepared.glsl", "glsl/steps/rounding.glsl",
-                                      "glsl/steps/prepare.glsl", NULL},
-                     out);
+    append_templates(
+        templates,
+        (const char *[]){"glsl/packed_x.glsl", "glsl/quantize_x.glsl", "glsl/pack_x.glsl", NULL},
+        out);
 }
 
 static void write_reduce(const vulkan_kernel_t *subject, const template_set_t *templates,
@@ -142,7 +144,7 @@ static void write_reduce(const vulkan_kernel_t *subject, const template_set_t *t
     define_instructions(false, false, false, out);
     define_output(subject, false, out);
     append_templates(templates,
-                     (const char *[]){"glsl/output.glsl", "glsl/steps/reduce.glsl", NULL}, out);
+                     (const char *[]){"glsl/epilogue.glsl", "glsl/split_k_reduce.glsl", NULL}, out);
 }
 
 status_t vulkan_source(const vulkan_kernel_t *subject, gpu_step_kind_t step,

@@ -62,23 +62,23 @@ def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
 @pytest.mark.parametrize(
     ("family", "name", "old", "new", "message"),
     [
-        ("int4", "loops/tensor.cuh", "team_barrier();", "", "race"),
+        ("int4", "mainloop/tensor_core.cuh", "team_barrier();", "", "race"),
         (
             "int4",
-            "loops/tensor.cuh",
+            "mainloop/tensor_core.cuh",
             "await_copies<STAGES - 2>",
             "await_copies<STAGES>",
             "cp.async",
         ),
-        ("int4", "loops/pipeline.cuh", "task.tokens == BLOCK_TOKENS", "true", "out-of-bounds"),
-        ("int4", "values/affine.cuh", "1 << (CODE_BITS - 1)", "7", "Y["),
-        ("sparse24-int8", "operands/halves.cuh", "mma_sparse<1>", "mma_sparse<0>", "Y["),
-        ("int4-g32.int8", "steps/prepare.cuh", "values[2 * i + 8]", "values[2 * i + 9]", "Y["),
-        ("q4_k", "slab.cuh", "record + 16 * sizeof(u16)", "record", "Y["),
-        ("q6_k", "slab.cuh", "0x47008080", "0x47008000", "Y["),
+        ("int4", "mainloop/multistage.cuh", "task.tokens == BLOCK_TOKENS", "true", "out-of-bounds"),
+        ("int4", "dequantize/affine.cuh", "1 << (CODE_BITS - 1)", "7", "Y["),
+        ("sparse24-int8", "operands/16bit.cuh", "mma_sparse<1>", "mma_sparse<0>", "Y["),
+        ("int4-g32.int8", "pack_x.cuh", "values[2 * i + 8]", "values[2 * i + 9]", "Y["),
+        ("q4_k", "weight_tile.cuh", "record + 16 * sizeof(u16)", "record", "Y["),
+        ("q6_k", "weight_tile.cuh", "0x47008080", "0x47008000", "Y["),
         (
             "int4-g128z.gathered",
-            "steps/prepare.cuh",
+            "pack_x.cuh",
             "run.gathered[i]",
             "run.gathered[i ^ 1]",
             "Y[",
@@ -106,7 +106,7 @@ def test_int4_winners_pass_the_audit():
 
 
 def test_the_audit_finds_bank_conflicts_and_idle_multiprocessors():
-    unswizzled = plant("loops/pipeline.cuh", "(piece ^ token % 8)", "piece")
+    unswizzled = plant("mainloop/multistage.cuh", "(piece ^ token % 8)", "piece")
     options = ("--family", "f16", "--shape", "64x256", "--batch", "16", "--effort", "quick")
     output = tool("audit", *options, *unswizzled, status=1).stdout
     assert "FAULT: bank conflicts  FAULT: idle SMs" in output

@@ -85,7 +85,7 @@ def test_a_faulty_candidate_is_rejected_and_another_wins(fault, folder):
     write_bin("w.bin", gaussian(40, 128))
     code, *complaints = FAULTS[fault]
     plant(
-        "output.cuh",
+        "epilogue.cuh",
         STORE_BLOCK,
         f"{STORE_BLOCK}if ({tiling(*OPTIONS)}) {{ __syncthreads(); {code} }}\n",
     )
@@ -105,7 +105,7 @@ def test_a_fault_that_only_the_real_shape_has_is_caught_in_its_last_tile():
     options = (*OPTIONS, "--format", "int8")
     code = "if (task.first_tile + BLOCK_TILES > 256 && threadIdx.x == 0) *shared_sum(0, 0, 0) += 1;"
     plant(
-        "output.cuh",
+        "epilogue.cuh",
         STORE_BLOCK,
         f"{STORE_BLOCK}if ({tiling(*options)}) {{ __syncthreads(); {code} }}\n",
     )
@@ -126,7 +126,7 @@ def test_an_instruction_that_fails_its_gate_is_done_without():
     write_bin("w.bin", gaussian(40, 128))
     spoil = f"if (WEIGHT_TYPE == F16 && !SPARSE) {{ __syncthreads(); {FAULTS['wrong result'][0]} }}"
     code = f"#ifdef STAGES\n{spoil}\n#endif\n"
-    plant("output.cuh", STORE_BLOCK, STORE_BLOCK + code)
+    plant("epilogue.cuh", STORE_BLOCK, STORE_BLOCK + code)
     options = ("--tensor", "w.bin", "--target", "cuda", "--batch", "16", "--time-limit", "0")
     done = tool(
         "gen",

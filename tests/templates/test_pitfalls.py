@@ -293,12 +293,12 @@ def test_one_bundle_is_right_at_each_subgroup_size():
 # A template, the line of it that stores a token's sums, and when that token is the last.
 STORES = {
     "cuda": (
-        "cuda/output.cuh",
+        "cuda/epilogue.cuh",
         "        if (SPLITS_K)\n",
         "in_call + 1 == launch.tokens) continue",
     ),
     "vulkan": (
-        "glsl/output.glsl",
+        "glsl/epilogue.glsl",
         "    if (SPLITS_K != 0)\n",
         "token + 1 == launch.tokens) return",
     ),

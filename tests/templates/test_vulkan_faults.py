@@ -15,22 +15,22 @@ PAST_Y = "output_words[output_of(launch.tokens - 1) / 4 + launch.rows] = 0;\n"
 
 # A template, its line, what replaces that, and the complaint.
 FAULTS = {
-    "overrun": ("output.glsl", FINISH, PAST_Y + FINISH, "wrote outside Y, after"),
+    "overrun": ("epilogue.glsl", FINISH, PAST_Y + FINISH, "wrote outside Y, after"),
     "underrun": (
-        "output.glsl",
+        "epilogue.glsl",
         FINISH,
         f"output_words[launch.output_at / 4 - 1] = 0;{FINISH}",
         "wrote outside Y, before",
     ),
     "last column repeated": (
-        "steps/prepare.glsl",
+        "pack_x.glsl",
         "uvec4(launch.cols)));",
         "uvec4(launch.cols + 1)));",
         "Y[",
     ),
     "dropped block": ("strips.glsl", "* block_count() /", "* (block_count() - 1) /", "Y["),
-    "missing barrier": ("loops/stream.glsl", "    barrier();\n", "", "Y["),
-    "syntax": ("squares.glsl", "mat4 spread;", "mat4 spread", "glsl/squares.glsl:"),
+    "missing barrier": ("mainloop/gemv.glsl", "    barrier();\n", "", "Y["),
+    "syntax": ("weight_fragment.glsl", "mat4 spread;", "mat4 spread", "glsl/weight_fragment.glsl:"),
 }
 
 
@@ -64,7 +64,7 @@ def test_fault_is_caught(fault):
     ],
 )
 def test_shared_array_is_refused(arch, teams, complaint):
-    plant("loops/stream.glsl", "shared vec4 team_sums[TEAMS]", f"shared vec4 team_sums[{teams}]")
+    plant("mainloop/gemv.glsl", "shared vec4 team_sums[TEAMS]", f"shared vec4 team_sums[{teams}]")
     # The untuned kernel uses no subgroups, so it is spared those faults, and ships.
     done = tool(
         "gen", *OPTIONS, *UNVERIFIED, "--arch", arch, env=no_driver(), status=arch == "core"
@@ -75,7 +75,7 @@ def test_shared_array_is_refused(arch, teams, complaint):
 
 def test_overrun_costs_only_its_candidates():
     plant(
-        "output.glsl",
+        "epilogue.glsl",
         FINISH,
         f"if (gl_WorkGroupSize.x != 32 || launch.splits > 1) {PAST_Y}{FINISH}",
     )
@@ -86,7 +86,7 @@ def test_overrun_costs_only_its_candidates():
 
 
 def test_failed_gate_switches_its_instruction_off():
-    plant("operands/dot.glsl", "id = 4450", "id = 4452")  # signed by unsigned
+    plant("operands/int8_dot.glsl", "id = 4450", "id = 4452")  # signed by unsigned
     done = tool("gen", *OPTIONS, "--activations", "int8", "--json", env=lavapipe())
     made = json.loads(done.stdout)
     assert "packed-dot fails" in done.stderr

@@ -29,8 +29,8 @@ FAULTS = {
     "a NaN stored as an infinity": ("c/load_store.h", "& 0x200", "& 0"),
     "ties of X rounded up": ("c/pack_x/common.h", "/ scale +", "/ scale * 1.0000002f +"),
     "subnormal scales flushed": ("c/isa/portable.h", "* 0x1p-24f", "* 0"),
-    "the last bits of X dropped": ("cuda/operands/halves.cuh", "term < 3", "term < 2"),
-    "half of Y not accumulated": ("glsl/output.glsl", "shift)) >> shift", "shift)) << shift"),
+    "the last bits of X dropped": ("cuda/operands/16bit.cuh", "term < 3", "term < 2"),
+    "half of Y not accumulated": ("glsl/epilogue.glsl", "shift)) >> shift", "shift)) << shift"),
 }
 
 
@@ -69,7 +69,7 @@ def test_a_subtle_fault_is_rejected(fault, carrier_of):
     "template",
     [
         case(name, name)
-        for name in ("c/operands/unsigned.h", "cuda/launch.cuh", "glsl/prepared.glsl")
+        for name in ("c/operands/unsigned.h", "cuda/launch.cuh", "glsl/packed_x.glsl")
     ],
 )
 def test_the_first_mutant_of_a_template_is_rejected(template, carrier_of):
