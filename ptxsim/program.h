@@ -14,7 +14,7 @@ enum {
     WARP_SIZE = 32,
     MAX_THREADS = 1024,
     MAX_WARPS = MAX_THREADS / WARP_SIZE,
-    ZERO_ROWS = 2, /* the first rows stand for operands that an instruction lacks */
+    ZERO_REGS = 2, /* the first rows stand for operands that an instruction lacks */
     MAX_OUTPUTS = 4,
     MAX_OPERANDS = 17,          /* of mma.sp */
     MAX_INSTRUCTIONS = 1 << 22, /* so that a position and a thread fit in a word */
@@ -26,7 +26,7 @@ typedef uint32_t lane_mask_t;
 
 typedef struct warp warp_t;
 typedef struct instruction instruction_t;
-typedef void handler_t(warp_t *self, const instruction_t *in);
+typedef void handler_t(warp_t *warp, const instruction_t *insn);
 
 typedef enum {
     FLOW_LANEWISE,   /* computes all 32 lanes; the machine restores those that are off */
@@ -81,11 +81,11 @@ struct instruction {
         struct {
             value_type_t to, from;
             uint8_t rounding, operation;
-            bool to_integral, flushes, saturates, stays_finite, rectifies, keeps_nan;
+            bool to_integral, ftz, saturates, satfinite, relu, keeps_nan;
         } number;
         struct {
             uint8_t relations;
-            bool conjoins, differs, negated;
+            bool use_and, use_xor, negated;
         } compare;
         struct {
             value_type_t a, b;
@@ -110,7 +110,7 @@ typedef enum {
 /* A row that is filled before a warp starts. */
 typedef struct {
     preset_kind_t kind;
-    uint32_t row, value;
+    uint32_t reg, value;
 } preset_t;
 
 typedef struct {
@@ -122,7 +122,7 @@ typedef struct {
     instruction_t *code; /* ends with an exit */
     preset_t *presets;
     parameter_t *parameters;
-    uint32_t code_count, preset_count, parameter_count, row_count;
+    uint32_t code_count, preset_count, parameter_count, reg_count;
     uint32_t parameter_size, static_shared_size, local_size;
     uint32_t dynamic_shared_start;
     uint32_t max_threads, required_threads[3]; /* or 0 */
@@ -143,7 +143,7 @@ typedef struct {
 } program_host_t;
 
 /* Returns NULL, and says why, if the text is malformed or uses what is not simulated. */
-program_t *program_parse(const char *text, const program_host_t *host, failure_t *why);
-void program_free(program_t *self);
+program_t *program_parse(const char *text, const program_host_t *host, failure_t *failure);
+void program_free(program_t *program);
 
 #endif

@@ -18,7 +18,7 @@ CUresult fail(CUresult result, const char *format, ...) {
     return result;
 }
 
-CUresult fail_from(const failure_t *why) {
+CUresult fail_from(const failure_t *failure) {
     static const CUresult results[] = {
         [FAILURE_NO_MEMORY] = CUDA_ERROR_OUT_OF_MEMORY,
         [FAILURE_BAD_PTX] = CUDA_ERROR_INVALID_PTX,
@@ -34,17 +34,18 @@ CUresult fail_from(const failure_t *why) {
         [FAILURE_TRAP] = CUDA_ERROR_LAUNCH_FAILED,
     };
     /* A host that offers several modules expects some to be too new. */
-    const bool is_routine = why->kind == FAILURE_NEWER_PTX || why->kind == FAILURE_NEWER_TARGET;
+    const bool is_routine =
+        failure->kind == FAILURE_NEWER_PTX || failure->kind == FAILURE_NEWER_TARGET;
     if (!is_routine && !observer.wants_block && !observer.finished)
-        fprintf(stderr, "ptxsim: %s\n", why->message);
-    return fail(results[why->kind], "%s", why->message);
+        fprintf(stderr, "ptxsim: %s\n", failure->message);
+    return fail(results[failure->kind], "%s", failure->message);
 }
 
-CUresult require(bool condition, const char *complaint) {
-    return condition ? CUDA_SUCCESS : fail(CUDA_ERROR_INVALID_VALUE, "%s", complaint);
+CUresult require(bool condition, const char *message) {
+    return condition ? CUDA_SUCCESS : fail(CUDA_ERROR_INVALID_VALUE, "%s", message);
 }
 
-CUresult begin_call(required_verification_t needed) {
+CUresult begin_call(call_requirement_t needed) {
     pthread_mutex_lock(&lock);
     if (needed >= NEEDS_INIT && !is_initialized())
         return fail(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not succeeded");
@@ -128,16 +129,16 @@ const ptxsim_observer_t *current_observer(void) {
     return &observer;
 }
 
-static void observe(const ptxsim_observer_t *wanted) {
+static void observe(const ptxsim_observer_t *new_observer) {
     pthread_mutex_lock(&lock);
-    observer = wanted ? *wanted : (ptxsim_observer_t){0};
+    observer = new_observer ? *new_observer : (ptxsim_observer_t){0};
     pthread_mutex_unlock(&lock);
 }
 
 static ptxsim_traffic_t take_traffic(uint64_t address) {
     ptxsim_traffic_t traffic = {0};
     pthread_mutex_lock(&lock);
-    allocation_t *memory = global_near(address);
+    allocation_t *memory = global_find(address);
     if (memory) {
         traffic = memory->traffic;
         memory->traffic = (ptxsim_traffic_t){0};

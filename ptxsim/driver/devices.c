@@ -5,7 +5,7 @@
 
 #include "ptxsim/driver/driver.h"
 
-enum { MAX_DEVICES = 32, USUAL_DRIVER = 13000 };
+enum { MAX_DEVICES = 32, DEFAULT_DRIVER_VERSION = 13000 };
 
 /* The limits are each architecture's. The rest is roughly that of a well-known card. */
 static const device_model_t models[] = {
@@ -38,20 +38,20 @@ CUresult check_device(CUdevice device) {
 }
 
 /* 0 unless it is asked to pose as one. */
-static int posed_version(void) {
+static int requested_version(void) {
     const char *setting = getenv("PTXSIM_DRIVER_VERSION");
     const long version = setting ? strtol(setting, NULL, 10) : 0;
     return version >= 10000 && version < 100000 ? (int)version : 0;
 }
 
 static int driver_version(void) {
-    return posed_version() ? posed_version() : USUAL_DRIVER;
+    return requested_version() ? requested_version() : DEFAULT_DRIVER_VERSION;
 }
 
 /* CUDA 12.4 brought PTX 8.4, and so on; but 12.6 kept 8.5, and the rest of 12 lags by one.
  * Unposed, any version is taken, since whatever is new in it is refused by name. */
 uint32_t newest_ptx_version(void) {
-    if (!posed_version())
+    if (!requested_version())
         return UINT32_MAX;
     const int major = driver_version() / 1000, minor = driver_version() % 1000 / 10;
     return (uint32_t)(10 * (major - 4) + minor - (major == 12 && minor >= 6));
@@ -59,9 +59,10 @@ uint32_t newest_ptx_version(void) {
 
 static const device_model_t *model_named(const char *name, size_t length) {
     for (const device_model_t *model = models; model < models + MODEL_COUNT; model++) {
-        char own[16];
-        if ((size_t)snprintf(own, sizeof own, "sm_%d", model->architecture) == length &&
-            strncmp(own, name, length) == 0)
+        char model_name[16];
+        if ((size_t)snprintf(model_name, sizeof model_name, "sm_%d", model->architecture) ==
+                length &&
+            strncmp(model_name, name, length) == 0)
             return model;
     }
     return NULL;
@@ -103,8 +104,8 @@ CUresult cuDeviceGetCount(int *count) {
     return CUDA_SUCCESS;
 }
 
-static CUresult check_query(const void *answer, CUdevice device) {
-    TRY(require(answer, "the place for the answer is NULL"));
+static CUresult check_query(const void *result, CUdevice device) {
+    TRY(require(result, "the place for the answer is NULL"));
     return check_device(device);
 }
 

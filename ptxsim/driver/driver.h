@@ -27,8 +27,8 @@ typedef enum {
 typedef struct object {
     struct object *older;
     object_kind_t kind;
-    const void *parent;                   /* with which it is destroyed */
-    void (*release)(struct object *self); /* of what it holds; may be NULL */
+    const void *parent;                     /* with which it is destroyed */
+    void (*release)(struct object *object); /* of what it holds; may be NULL */
 } object_t;
 
 typedef struct {
@@ -59,13 +59,13 @@ struct CUstream_st {
     unsigned flags;
     CUstreamCaptureStatus capture_status;
     CUstreamCaptureMode capture_mode;
-    pthread_t capturer;
+    pthread_t capturing_thread;
     CUgraph capture;
 };
 
 /* Work for a stream: done at once, or recorded in a graph. */
 typedef struct operation {
-    CUresult (*perform)(const struct operation *self);
+    CUresult (*perform)(const struct operation *operation);
     CUfunction function;
     launch_t launch;
     CUdeviceptr to, from;
@@ -82,8 +82,8 @@ struct CUgraph_st {
 };
 
 /* calls.c */
-typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } required_verification_t;
-CUresult begin_call(required_verification_t needed);
+typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } call_requirement_t;
+CUresult begin_call(call_requirement_t needed);
 void end_call(const CUresult *begun);
 #define TRY(call)                        \
     do {                                 \
@@ -96,8 +96,8 @@ void end_call(const CUresult *begun);
     __attribute__((cleanup(end_call))) const CUresult begun = begin_call(needed); \
     TRY(begun)
 CUresult fail(CUresult result, const char *format, ...) PRINTF_LIKE(2);
-CUresult fail_from(const failure_t *why);
-CUresult require(bool condition, const char *complaint);
+CUresult fail_from(const failure_t *failure);
+CUresult require(bool condition, const char *message);
 const ptxsim_observer_t *current_observer(void);
 
 /* objects.c */
@@ -119,12 +119,12 @@ uint32_t newest_ptx_version(void);
 CUcontext current_context(void);
 
 /* streams.c */
-CUresult submit(CUstream stream, const operation_t *work);
+CUresult submit(CUstream stream, const operation_t *operation);
 /* Fails, and spoils the captures concerned, if a call that allocates or waits is forbidden now. */
 CUresult check_not_capturing(const char *call, bool synchronizes);
 
 /* graphs.c */
 CUresult graph_create(CUgraph *out);
-CUresult graph_record(CUgraph graph, const operation_t *work);
+CUresult graph_record(CUgraph graph, const operation_t *operation);
 
 #endif

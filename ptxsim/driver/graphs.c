@@ -5,10 +5,10 @@
 #include "ptxsim/driver/driver.h"
 
 static void release_graph(object_t *base) {
-    CUgraph self = (CUgraph)base;
-    for (size_t index = 0; index < self->count; index++)
-        free(self->operations[index].launch.parameters);
-    free(self->operations);
+    CUgraph graph = (CUgraph)base;
+    for (size_t index = 0; index < graph->count; index++)
+        free(graph->operations[index].launch.parameters);
+    free(graph->operations);
 }
 
 CUresult graph_create(CUgraph *out) {
@@ -17,17 +17,17 @@ CUresult graph_create(CUgraph *out) {
     return CUDA_SUCCESS;
 }
 
-CUresult graph_record(CUgraph graph, const operation_t *work) {
+CUresult graph_record(CUgraph graph, const operation_t *operation) {
     operation_t *longer = realloc(graph->operations, (graph->count + 1) * sizeof *longer);
     if (!longer)
         return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory");
     graph->operations = longer;
     operation_t *copy = &longer[graph->count];
-    *copy = *work;
-    if (work->parameter_size) {
-        if (!(copy->launch.parameters = malloc(work->parameter_size)))
+    *copy = *operation;
+    if (operation->parameter_size) {
+        if (!(copy->launch.parameters = malloc(operation->parameter_size)))
             return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory");
-        memcpy(copy->launch.parameters, work->launch.parameters, work->parameter_size);
+        memcpy(copy->launch.parameters, operation->launch.parameters, operation->parameter_size);
     }
     graph->count++;
     return CUDA_SUCCESS;

@@ -5,38 +5,40 @@
 #include "ptxsim/driver/driver.h"
 
 /* As on a GPU, the launch succeeds, and the calls after it report its fault. */
-static CUresult run(const operation_t *self) {
-    TRY(object_check(self->function, OBJECT_FUNCTION));
-    CUcontext context = self->function->context;
+static CUresult run(const operation_t *operation) {
+    TRY(object_check(operation->function, OBJECT_FUNCTION));
+    CUcontext context = operation->function->context;
     const ptxsim_observer_t observer = *current_observer();
-    TRY(require(self->function->kernel == self->launch.kernel, "the module has been unloaded"));
-    if (!context->sticky_error && !grid_run(&self->launch, &observer, &context->fault))
+    TRY(require(operation->function->kernel == operation->launch.kernel,
+                "the module has been unloaded"));
+    if (!context->sticky_error && !grid_run(&operation->launch, &observer, &context->fault))
         context->sticky_error = fail_from(&context->fault);
     return CUDA_SUCCESS;
 }
 
-static CUresult check_limits(CUfunction function, const launch_t *work) {
-    const kernel_t *code = work->kernel;
-    const uint32_t *grid = work->grid_size, *block = work->block_size;
-    const uint32_t most =
-        code->max_threads && code->max_threads < MAX_THREADS ? code->max_threads : MAX_THREADS;
+static CUresult check_limits(CUfunction function, const launch_t *launch) {
+    const kernel_t *kernel = launch->kernel;
+    const uint32_t *grid = launch->grid_size, *block = launch->block_size;
+    const uint32_t limit = kernel->max_threads && kernel->max_threads < MAX_THREADS
+                               ? kernel->max_threads
+                               : MAX_THREADS;
     if (grid[0] - 1 >= INT32_MAX || grid[1] - 1 >= MAX_GRID_YZ || grid[2] - 1 >= MAX_GRID_YZ)
-        return fail(CUDA_ERROR_INVALID_VALUE, "%s cannot have a grid of %u x %u x %u", code->name,
+        return fail(CUDA_ERROR_INVALID_VALUE, "%s cannot have a grid of %u x %u x %u", kernel->name,
                     grid[0], grid[1], grid[2]);
     if (block[0] - 1 >= MAX_THREADS || block[1] - 1 >= MAX_THREADS || block[2] - 1 >= MAX_BLOCK_Z ||
-        block[0] * block[1] * block[2] > most ||
-        (code->required_threads[0] &&
-         memcmp(block, code->required_threads, sizeof code->required_threads) != 0))
-        return fail(CUDA_ERROR_INVALID_VALUE, "%s cannot have blocks of %u x %u x %u", code->name,
+        block[0] * block[1] * block[2] > limit ||
+        (kernel->required_threads[0] &&
+         memcmp(block, kernel->required_threads, sizeof kernel->required_threads) != 0))
+        return fail(CUDA_ERROR_INVALID_VALUE, "%s cannot have blocks of %u x %u x %u", kernel->name,
                     block[0], block[1], block[2]);
-    if (work->dynamic_shared_size > (uint32_t)function->dynamic_shared_limit)
+    if (launch->dynamic_shared_size > (uint32_t)function->dynamic_shared_limit)
         return fail(CUDA_ERROR_INVALID_VALUE,
                     "%s asks for %u bytes of dynamic shared memory, and has opted into only %d",
-                    code->name, work->dynamic_shared_size, function->dynamic_shared_limit);
+                    kernel->name, launch->dynamic_shared_size, function->dynamic_shared_limit);
     return CUDA_SUCCESS;
 }
 
-static CUresult copy_packed(const kernel_t *code, void **extra, uint8_t *out) {
+static CUresult copy_packed(const kernel_t *kernel, void **extra, uint8_t *out) {
     const void *buffer = NULL;
     const size_t *size = NULL;
     for (; *extra != CU_LAUNCH_PARAM_END; extra += 2) {
@@ -45,21 +47,22 @@ static CUresult copy_packed(const kernel_t *code, void **extra, uint8_t *out) {
         else if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE)
             size = extra[1];
     }
-    if (!buffer || !size || *size < code->parameter_size)
-        return fail(CUDA_ERROR_INVALID_VALUE, "%s needs %u bytes of parameters", code->name,
-                    code->parameter_size);
-    memcpy(out, buffer, code->parameter_size);
+    if (!buffer || !size || *size < kernel->parameter_size)
+        return fail(CUDA_ERROR_INVALID_VALUE, "%s needs %u bytes of parameters", kernel->name,
+                    kernel->parameter_size);
+    memcpy(out, buffer, kernel->parameter_size);
     return CUDA_SUCCESS;
 }
 
-static CUresult copy_parameters(const kernel_t *code, void **values, void **extra, uint8_t *out) {
+static CUresult copy_parameters(const kernel_t *kernel, void **values, void **extra, uint8_t *out) {
     TRY(require(!values || !extra, "parameters are given in two ways"));
     if (extra)
-        return copy_packed(code, extra, out);
-    for (uint32_t index = 0; index < code->parameter_count; index++) {
+        return copy_packed(kernel, extra, out);
+    for (uint32_t index = 0; index < kernel->parameter_count; index++) {
         if (!values || !values[index])
-            return fail(CUDA_ERROR_INVALID_VALUE, "%s lacks parameter %u", code->name, index);
-        memcpy(out + code->parameters[index].offset, values[index], code->parameters[index].size);
+            return fail(CUDA_ERROR_INVALID_VALUE, "%s lacks parameter %u", kernel->name, index);
+        memcpy(out + kernel->parameters[index].offset, values[index],
+               kernel->parameters[index].size);
     }
     return CUDA_SUCCESS;
 }
@@ -73,7 +76,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridDimX, unsigned gridDim
     if (function->context != current_context())
         return fail(CUDA_ERROR_INVALID_HANDLE, "%s was loaded in another context",
                     function->kernel->name);
-    operation_t work = {
+    operation_t operation = {
         .perform = run,
         .function = function,
         .launch = {.kernel = function->kernel,
@@ -83,12 +86,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridDimX, unsigned gridDim
                    .owner = function->context},
         .parameter_size = function->kernel->parameter_size + MAX_ACCESS,
     };
-    TRY(check_limits(function, &work.launch));
-    if (!(work.launch.parameters = calloc(1, work.parameter_size)))
+    TRY(check_limits(function, &operation.launch));
+    if (!(operation.launch.parameters = calloc(1, operation.parameter_size)))
         return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory");
-    CUresult result = copy_parameters(function->kernel, params, extra, work.launch.parameters);
+    CUresult result = copy_parameters(function->kernel, params, extra, operation.launch.parameters);
     if (result == CUDA_SUCCESS)
-        result = submit(stream, &work);
-    free(work.launch.parameters);
+        result = submit(stream, &operation);
+    free(operation.launch.parameters);
     return result;
 }

@@ -25,7 +25,7 @@ CUresult cuMemFree(CUdeviceptr address) {
     if (!address)
         return CUDA_SUCCESS;
     TRY(check_not_capturing("cuMemFree", false));
-    allocation_t *memory = global_near(address);
+    allocation_t *memory = global_find(address);
     if (!memory || memory->address != address || memory->is_variable)
         return fail(CUDA_ERROR_INVALID_VALUE, "0x%llx is not from cuMemAlloc, or is freed",
                     address);
@@ -48,7 +48,7 @@ typedef struct {
 } location_t;
 
 static CUresult locate(CUdeviceptr address, size_t size, location_t *out) {
-    allocation_t *memory = global_near(address);
+    allocation_t *memory = global_find(address);
     *out = (location_t){memory, memory ? address - memory->address : 0};
     if (!memory)
         return fail(CUDA_ERROR_INVALID_VALUE, "0x%llx is in no allocation", address);
@@ -60,46 +60,46 @@ static CUresult locate(CUdeviceptr address, size_t size, location_t *out) {
 }
 
 static CUresult check_host(const void *pointer) {
-    return require(pointer && !global_near((uintptr_t)pointer),
+    return require(pointer && !global_find((uintptr_t)pointer),
                    "the host's side of the copy is NULL, or a device pointer");
 }
 
-static CUresult upload(const operation_t *self) {
+static CUresult upload(const operation_t *operation) {
     location_t to;
-    TRY(check_host(self->host_from));
-    TRY(locate(self->to, self->size, &to));
-    memcpy(to.memory->bytes + to.offset, self->host_from, self->size);
-    global_mark_written(to.memory, to.offset, self->size);
+    TRY(check_host(operation->host_from));
+    TRY(locate(operation->to, operation->size, &to));
+    memcpy(to.memory->bytes + to.offset, operation->host_from, operation->size);
+    global_mark_written(to.memory, to.offset, operation->size);
     return CUDA_SUCCESS;
 }
 
-static CUresult download(const operation_t *self) {
+static CUresult download(const operation_t *operation) {
     location_t from;
-    TRY(check_host(self->host_to));
-    TRY(locate(self->from, self->size, &from));
-    memcpy(self->host_to, from.memory->bytes + from.offset, self->size);
+    TRY(check_host(operation->host_to));
+    TRY(locate(operation->from, operation->size, &from));
+    memcpy(operation->host_to, from.memory->bytes + from.offset, operation->size);
     return CUDA_SUCCESS;
 }
 
-static CUresult copy_within(const operation_t *self) {
+static CUresult copy_within(const operation_t *operation) {
     location_t to, from;
-    TRY(locate(self->to, self->size, &to));
-    TRY(locate(self->from, self->size, &from));
-    global_copy(to.memory, to.offset, from.memory, from.offset, self->size);
+    TRY(locate(operation->to, operation->size, &to));
+    TRY(locate(operation->from, operation->size, &from));
+    global_copy(to.memory, to.offset, from.memory, from.offset, operation->size);
     return CUDA_SUCCESS;
 }
 
-static CUresult fill(const operation_t *self) {
+static CUresult fill(const operation_t *operation) {
     location_t to;
-    TRY(locate(self->to, self->size, &to));
-    memset(to.memory->bytes + to.offset, self->value, self->size);
-    global_mark_written(to.memory, to.offset, self->size);
+    TRY(locate(operation->to, operation->size, &to));
+    memset(to.memory->bytes + to.offset, operation->value, operation->size);
+    global_mark_written(to.memory, to.offset, operation->size);
     return CUDA_SUCCESS;
 }
 
-static CUresult transfer(CUstream stream, const operation_t *work) {
+static CUresult transfer(CUstream stream, const operation_t *operation) {
     ENTER(NEEDS_CONTEXT);
-    return work->size ? submit(stream, work) : CUDA_SUCCESS;
+    return operation->size ? submit(stream, operation) : CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {

@@ -9,27 +9,28 @@ struct CUmod_st {
     program_t *program;
 };
 
-static void release_module(object_t *self) {
-    program_free(((CUmodule)self)->program);
+static void release_module(object_t *object) {
+    program_free(((CUmodule)object)->program);
 }
 
 static bool is_machine_code(const char *image) {
     return strncmp(image, "\177ELF", 4) == 0 || strncmp(image, "\x50\xed\x55\xba", 4) == 0;
 }
 
-static CUresult load(CUmodule *module, const char *image, failure_t *why) {
+static CUresult load(CUmodule *module, const char *image, failure_t *failure) {
     CUcontext context = current_context();
     TRY(require(module && image, "the image, or the place for the module, is NULL"));
     TRY(check_not_capturing("cuModuleLoadData", false));
     if (is_machine_code(image)) {
-        *why = (failure_t){FAILURE_NEWER_TARGET, "the simulator runs PTX, not cubins or fatbins"};
-        return fail_from(why);
+        *failure =
+            (failure_t){FAILURE_NEWER_TARGET, "the simulator runs PTX, not cubins or fatbins"};
+        return fail_from(failure);
     }
     const program_host_t host = {newest_ptx_version(),
                                  (uint32_t)model_of(context->device)->architecture, context};
-    program_t *parsed = program_parse(image, &host, why);
+    program_t *parsed = program_parse(image, &host, failure);
     if (!parsed)
-        return fail_from(why);
+        return fail_from(failure);
     const CUresult result = object_create(module, sizeof **module, OBJECT_MODULE, context);
     if (result != CUDA_SUCCESS) {
         program_free(parsed);
@@ -61,11 +62,11 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned num,
                             CUjit_option *options, void **values) {
     ENTER(NEEDS_CONTEXT);
     TRY(require(!num || (options && values), "the options are NULL"));
-    failure_t why = {0};
-    const CUresult result = load(module, image, &why);
+    failure_t failure = {0};
+    const CUresult result = load(module, image, &failure);
     write_log(num, options, values, CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, "");
     write_log(num, options, values, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-              result == CUDA_SUCCESS ? "" : why.message);
+              result == CUDA_SUCCESS ? "" : failure.message);
     return result;
 }
 
@@ -80,16 +81,16 @@ CUresult cuModuleUnload(CUmodule mod) {
 }
 
 /* Asking twice gives one handle, so that its attributes hold. */
-static CUresult function_of(CUmodule module, const kernel_t *code, CUfunction *out) {
+static CUresult function_of(CUmodule module, const kernel_t *kernel, CUfunction *out) {
     for (*out = NULL; (*out = next_object(*out, OBJECT_FUNCTION));) {
-        if ((*out)->kernel == code)
+        if ((*out)->kernel == kernel)
             return CUDA_SUCCESS;
     }
     TRY(object_create(out, sizeof **out, OBJECT_FUNCTION, module));
     (*out)->context = (CUcontext)module->base.parent;
     (*out)->program = module->program;
-    (*out)->kernel = code;
-    (*out)->dynamic_shared_limit = DEFAULT_SHARED_LIMIT - (int)code->static_shared_size;
+    (*out)->kernel = kernel;
+    (*out)->dynamic_shared_limit = DEFAULT_SHARED_LIMIT - (int)kernel->static_shared_size;
     (*out)->carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
     return CUDA_SUCCESS;
 }
@@ -116,11 +117,11 @@ CUresult cuFuncSetAttribute(CUfunction func, CUfunction_attribute attribute, int
     TRY(require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                 "that attribute cannot be set"));
     const device_model_t *model = model_of(func->context->device);
-    const int most = (model->shared_kib << 10) - (int)func->kernel->static_shared_size;
-    if (value < 0 || value > most)
+    const int limit = (model->shared_kib << 10) - (int)func->kernel->static_shared_size;
+    if (value < 0 || value > limit)
         return fail(CUDA_ERROR_INVALID_VALUE,
                     "%s may have %d bytes of dynamic shared memory on sm_%d, not %d",
-                    func->kernel->name, most, model->architecture, value);
+                    func->kernel->name, limit, model->architecture, value);
     func->dynamic_shared_limit = value;
     return CUDA_SUCCESS;
 }
@@ -130,12 +131,12 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attribute, CUfunction 
     ENTER(NEEDS_CONTEXT);
     TRY(require(pi && (unsigned)attribute < CU_FUNC_ATTRIBUTE_MAX, "there is no such attribute"));
     TRY(object_check(func, OBJECT_FUNCTION));
-    const kernel_t *code = func->kernel;
+    const kernel_t *kernel = func->kernel;
     const int values[CU_FUNC_ATTRIBUTE_MAX] = {
         [CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] =
-            code->max_threads ? (int)code->max_threads : MAX_THREADS,
-        [CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] = (int)code->static_shared_size,
-        [CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES] = (int)code->local_size,
+            kernel->max_threads ? (int)kernel->max_threads : MAX_THREADS,
+        [CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] = (int)kernel->static_shared_size,
+        [CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES] = (int)kernel->local_size,
         [CU_FUNC_ATTRIBUTE_PTX_VERSION] = (int)func->program->target,
         [CU_FUNC_ATTRIBUTE_BINARY_VERSION] = model_of(func->context->device)->architecture,
         [CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES] = func->dynamic_shared_limit,

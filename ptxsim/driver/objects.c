@@ -8,12 +8,12 @@ static object_t *newest;
 
 CUresult object_create(void *handle_out, size_t size, object_kind_t kind, const void *parent) {
     TRY(require(handle_out, "the place for the handle is NULL"));
-    object_t *self = calloc(1, size);
-    if (!self)
+    object_t *object = calloc(1, size);
+    if (!object)
         return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory");
-    *self = (object_t){.older = newest, .kind = kind, .parent = parent};
-    newest = self;
-    memcpy(handle_out, (const void *)&self, sizeof(object_t *));
+    *object = (object_t){.older = newest, .kind = kind, .parent = parent};
+    newest = object;
+    memcpy(handle_out, (const void *)&object, sizeof(object_t *));
     return CUDA_SUCCESS;
 }
 
@@ -35,17 +35,17 @@ CUresult object_check(const void *handle, object_kind_t kind) {
                 "%p is no %s, or has been destroyed", handle, names[kind]);
 }
 
-static void destroy(object_t *self) {
-    destroy_children(self);
+static void destroy(object_t *object) {
+    destroy_children(object);
     for (object_t **link = &newest; *link; link = &(*link)->older) {
-        if (*link == self) {
-            *link = self->older;
+        if (*link == object) {
+            *link = object->older;
             break;
         }
     }
-    if (self->release)
-        self->release(self);
-    free(self);
+    if (object->release)
+        object->release(object);
+    free(object);
 }
 
 /* A child is newer than its parent, so destroying one leaves the older part of the list alone. */

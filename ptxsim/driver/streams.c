@@ -18,7 +18,7 @@ static bool is_capturing(CUstream stream) {
     return !is_default(stream) && stream->capture_status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-static CUresult spoil(CUstream stream, CUresult result, const char *what) {
+static CUresult invalidate_capture(CUstream stream, CUresult result, const char *what) {
     stream->capture_status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     return fail(result, "%s is not allowed while a stream is captured", what);
 }
@@ -30,10 +30,12 @@ static CUresult check_stream(CUstream stream) {
         if (stream->base.parent != current_context())
             return fail(CUDA_ERROR_INVALID_HANDLE, "the stream belongs to another context");
     } else if (stream != CU_STREAM_PER_THREAD) {
-        for (CUstream other = NULL; (other = next_object(other, OBJECT_STREAM));) {
-            if (is_capturing(other) && other->base.parent == current_context() &&
-                !(other->flags & CU_STREAM_NON_BLOCKING))
-                return spoil(other, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the default stream");
+        for (CUstream other_stream = NULL;
+             (other_stream = next_object(other_stream, OBJECT_STREAM));) {
+            if (is_capturing(other_stream) && other_stream->base.parent == current_context() &&
+                !(other_stream->flags & CU_STREAM_NON_BLOCKING))
+                return invalidate_capture(other_stream, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+                                          "the default stream");
         }
     }
     return CUDA_SUCCESS;
@@ -42,7 +44,7 @@ static CUresult check_stream(CUstream stream) {
 static bool forbids_unsafe_calls(CUstream stream) {
     return stream->capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
            (stream->capture_mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL &&
-            pthread_equal(stream->capturer, pthread_self()));
+            pthread_equal(stream->capturing_thread, pthread_self()));
 }
 
 CUresult check_not_capturing(const char *call, bool synchronizes) {
@@ -50,22 +52,22 @@ CUresult check_not_capturing(const char *call, bool synchronizes) {
     for (CUstream stream = NULL; (stream = next_object(stream, OBJECT_STREAM));) {
         const bool is_awaited = synchronizes && stream->base.parent == current_context();
         if (is_capturing(stream) && (is_awaited || forbids_unsafe_calls(stream)))
-            result = spoil(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, call);
+            result = invalidate_capture(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, call);
     }
     return result;
 }
 
-static CUresult report_spoiled(void) {
+static CUresult report_invalidated(void) {
     return fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier call spoiled this capture");
 }
 
-CUresult submit(CUstream stream, const operation_t *work) {
+CUresult submit(CUstream stream, const operation_t *operation) {
     TRY(check_stream(stream));
     if (!is_capturing(stream))
-        return work->perform(work);
+        return operation->perform(operation);
     if (stream->capture_status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
-        return report_spoiled();
-    return graph_record(stream->capture, work);
+        return report_invalidated();
+    return graph_record(stream->capture, operation);
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
@@ -85,7 +87,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
     ENTER(NEEDS_CONTEXT);
     TRY(check_stream(stream));
     if (is_capturing(stream))
-        return spoil(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "waiting for it");
+        return invalidate_capture(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "waiting for it");
     return CUDA_SUCCESS;
 }
 
@@ -105,7 +107,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
     stream->capture->base.parent = stream; /* until the capture ends */
     stream->capture_status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
     stream->capture_mode = mode;
-    stream->capturer = pthread_self();
+    stream->capturing_thread = pthread_self();
     return CUDA_SUCCESS;
 }
 
@@ -117,13 +119,13 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     if (!is_capturing(stream))
         return fail(CUDA_ERROR_ILLEGAL_STATE, "the stream is not being captured");
     if (stream->capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
-        !pthread_equal(stream->capturer, pthread_self()))
+        !pthread_equal(stream->capturing_thread, pthread_self()))
         return fail(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "another thread began this capture");
-    const bool is_spoiled = stream->capture_status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    const bool is_invalidated = stream->capture_status == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     stream->capture_status = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (is_spoiled) {
+    if (is_invalidated) {
         destroy_children(stream);
-        return report_spoiled();
+        return report_invalidated();
     }
     stream->capture->base.parent = NULL;
     *graph = stream->capture;

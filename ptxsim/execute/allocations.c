@@ -11,7 +11,7 @@ static allocation_t *slots[GLOBAL_SLOT_COUNT];
 static uint64_t bytes_in_use;
 
 static uint64_t slot_of(uint64_t address) {
-    return (address - window_of(SPACE_GLOBAL)) >> GLOBAL_SLOT_BITS;
+    return (address - generic_window_of(SPACE_GLOBAL)) >> GLOBAL_SLOT_BITS;
 }
 
 /* Slots are used in rotation, so that a freed pointer stays invalid for long. */
@@ -29,34 +29,34 @@ allocation_t *global_allocate(uint64_t size, const void *owner) {
     uint64_t slot;
     if (size > START_IN_SLOT / 2 || !find_free_slot(&slot))
         return NULL;
-    allocation_t *self = malloc(sizeof *self);
-    if (!self)
+    allocation_t *allocation = malloc(sizeof *allocation);
+    if (!allocation)
         return NULL;
-    *self = (allocation_t){
-        .address = window_of(SPACE_GLOBAL) + (slot << GLOBAL_SLOT_BITS) + START_IN_SLOT,
+    *allocation = (allocation_t){
+        .address = generic_window_of(SPACE_GLOBAL) + (slot << GLOBAL_SLOT_BITS) + START_IN_SLOT,
         .size = size,
         .owner = owner,
         .bytes = malloc(size + MAX_ACCESS),
         .written = calloc(size / 16 + 1, sizeof(uint16_t)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    slots[slot] = self;
+    slots[slot] = allocation;
     bytes_in_use += size;
-    if (!self->bytes || !self->written) {
-        global_free(self);
+    if (!allocation->bytes || !allocation->written) {
+        global_free(allocation);
         return NULL;
     }
-    memset(self->bytes, 0xff, size + MAX_ACCESS);
-    return self;
+    memset(allocation->bytes, 0xff, size + MAX_ACCESS);
+    return allocation;
 }
 
-void global_free(allocation_t *self) {
-    slots[slot_of(self->address)] = NULL;
-    bytes_in_use -= self->size;
-    free(self->bytes);
-    free(self->written);
-    free(self->writers);
-    free(self);
+void global_free(allocation_t *allocation) {
+    slots[slot_of(allocation->address)] = NULL;
+    bytes_in_use -= allocation->size;
+    free(allocation->bytes);
+    free(allocation->written);
+    free(allocation->writers);
+    free(allocation);
 }
 
 void global_free_all(const void *owner) {
@@ -70,22 +70,22 @@ uint64_t global_bytes_in_use(void) {
     return bytes_in_use;
 }
 
-allocation_t *global_near(uint64_t address) {
+allocation_t *global_find(uint64_t address) {
     return slot_of(address) < GLOBAL_SLOT_COUNT ? slots[slot_of(address)] : NULL;
 }
 
-static void set_written(allocation_t *self, uint64_t offset, unsigned is_written) {
-    uint16_t *bits = &self->written[offset / 16];
+static void set_written(allocation_t *allocation, uint64_t offset, unsigned is_written) {
+    uint16_t *bits = &allocation->written[offset / 16];
     *bits = (uint16_t)((*bits & ~(1U << offset % 16)) | is_written << offset % 16);
 }
 
-void global_mark_written(allocation_t *self, uint64_t offset, uint64_t size) {
+void global_mark_written(allocation_t *allocation, uint64_t offset, uint64_t size) {
     uint64_t end = offset + size;
     while (offset < end && offset % 16)
-        set_written(self, offset++, 1);
+        set_written(allocation, offset++, 1);
     while (offset < end && end % 16)
-        set_written(self, --end, 1);
-    memset(&self->written[offset / 16], 0xff, (end - offset) / 8);
+        set_written(allocation, --end, 1);
+    memset(&allocation->written[offset / 16], 0xff, (end - offset) / 8);
 }
 
 void global_copy(allocation_t *to, uint64_t to_offset, const allocation_t *from,

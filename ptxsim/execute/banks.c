@@ -16,7 +16,7 @@ INLINE uint32_t count_passes(const request_t *access, lane_mask_t lanes) {
     }
     if (!banks_reused)
         return 1;
-    uint32_t words[BANK_COUNT][WARP_SIZE], most = 0;
+    uint32_t words[BANK_COUNT][WARP_SIZE], passes = 0;
     uint8_t counts[BANK_COUNT] = {0};
     EACH_LANE_OF(lane, lanes) {
         const uint32_t word = (uint32_t)access->address[lane] / BANK_WIDTH;
@@ -26,9 +26,9 @@ INLINE uint32_t count_passes(const request_t *access, lane_mask_t lanes) {
             place++;
         if (place == counts[bank])
             words[bank][counts[bank]++] = word;
-        most = place < most ? most : place + 1;
+        passes = place < passes ? passes : place + 1;
     }
-    return most;
+    return passes;
 }
 
 static bool partners_agree(const request_t *access, unsigned distance) {
@@ -40,23 +40,24 @@ static bool partners_agree(const request_t *access, unsigned distance) {
     return true;
 }
 
-VECTORIZED void count_wavefronts(const warp_t *self, const request_t *access, bool is_matrix) {
-    unsigned together = access->size > BANK_WIDTH ? PASS_BYTES / access->size : WARP_SIZE;
+VECTORIZED void count_wavefronts(const warp_t *warp, const request_t *access, bool is_matrix) {
+    unsigned lanes_per_pass = access->size > BANK_WIDTH ? PASS_BYTES / access->size : WARP_SIZE;
     /* Twice as many are served at once if neighbours share their addresses in pairs. */
-    if (together < WARP_SIZE && !is_matrix &&
+    if (lanes_per_pass < WARP_SIZE && !is_matrix &&
         (partners_agree(access, 1) || partners_agree(access, 2)))
-        together *= 2;
+        lanes_per_pass *= 2;
     uint32_t passes = 0, fewest = 0;
-    for (unsigned first = 0; first < WARP_SIZE; first += together) {
-        const lane_mask_t lanes = access->lanes & ALL_LANES >> (WARP_SIZE - together) << first;
+    for (unsigned first = 0; first < WARP_SIZE; first += lanes_per_pass) {
+        const lane_mask_t lanes = access->lanes & ALL_LANES >> (WARP_SIZE - lanes_per_pass)
+                                                                   << first;
         if (lanes) {
             passes += count_passes(access, lanes);
             fewest++;
         }
     }
-    ptxsim_counters_t *counters = &self->block->counters;
+    ptxsim_counters_t *counters = &warp->block->counters;
     counters->shared_wavefronts += passes;
     counters->bank_conflicts += passes - fewest;
-    if (self->current->in_main_loop)
+    if (warp->current->in_main_loop)
         counters->main_loop_bank_conflicts += passes - fewest;
 }

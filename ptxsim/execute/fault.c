@@ -12,23 +12,24 @@ coordinates_t coordinates_of(uint64_t index, const uint32_t sizes[3]) {
     return out;
 }
 
-void fault(const warp_t *self, unsigned lane, failure_kind_t kind, const char *format, ...) {
-    block_t *home = self->block;
-    char *message = home->failure.message;
+void fault(const warp_t *warp, unsigned lane, failure_kind_t kind, const char *format, ...) {
+    block_t *block = warp->block;
+    char *message = block->failure.message;
     const int length =
         snprintf(message, MESSAGE_SIZE,
-                 "PTX line %u, kernel %.300s, block %s, thread %s: ", self->current->line,
-                 home->kernel->name, coordinates_of(home->index, home->launch->grid_size).text,
-                 coordinates_of(self->index * WARP_SIZE + lane, home->launch->block_size).text);
+                 "PTX line %u, kernel %.300s, block %s, thread %s: ", warp->current->line,
+                 block->kernel->name, coordinates_of(block->index, block->launch->grid_size).text,
+                 coordinates_of(warp->index * WARP_SIZE + lane, block->launch->block_size).text);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message + length, (size_t)(MESSAGE_SIZE - length), format, arguments);
     va_end(arguments);
-    home->failure.kind = kind;
-    longjmp(home->escape, 1);
+    block->failure.kind = kind;
+    longjmp(block->error_jump, 1);
 }
 
-VECTORIZED void check_alignment(const warp_t *self, const request_t *access, const char *what) {
+VECTORIZED void check_alignment(const warp_t *warp, const request_t *access,
+                                const char *access_name) {
     uint64_t all_bits = 0;
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         all_bits |= access->address[lane];
@@ -36,7 +37,7 @@ VECTORIZED void check_alignment(const warp_t *self, const request_t *access, con
         return;
     EACH_LANE_OF(lane, access->lanes) {
         if (access->address[lane] & (access->size - 1))
-            fault(self, lane, FAILURE_ALIGNMENT, "misaligned %s of %u bytes at 0x%" PRIx64, what,
-                  access->size, access->address[lane]);
+            fault(warp, lane, FAILURE_ALIGNMENT, "misaligned %s of %u bytes at 0x%" PRIx64,
+                  access_name, access->size, access->address[lane]);
     }
 }

@@ -23,14 +23,14 @@ INLINE uint32_t count_sectors(const request_t *access, lane_mask_t lanes) {
 }
 
 /* The allocation that the first of some lanes addresses, and all the lanes that do. */
-INLINE allocation_t *resolve(const warp_t *self, const request_t *access, lane_mask_t *lanes,
-                             const char *what) {
+INLINE allocation_t *resolve(const warp_t *warp, const request_t *access, lane_mask_t *lanes,
+                             const char *access_name) {
     const uint64_t address = access->address[first_lane(*lanes)];
-    allocation_t *target = global_near(address);
-    if (!target || target->owner != self->block->launch->owner)
-        fault(self, first_lane(*lanes), FAILURE_BOUNDS,
+    allocation_t *allocation = global_find(address);
+    if (!allocation || allocation->owner != warp->block->launch->owner)
+        fault(warp, first_lane(*lanes), FAILURE_BOUNDS,
               "out-of-bounds global %s at 0x%" PRIx64 ", which is in no allocation of this context",
-              what, address);
+              access_name, address);
     uint64_t differences = 0;
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         differences |= access->address[lane] ^ address;
@@ -40,17 +40,17 @@ INLINE allocation_t *resolve(const warp_t *self, const request_t *access, lane_m
                 *lanes &= ~(1U << lane);
         }
     }
-    return target;
+    return allocation;
 }
 
-INLINE uint64_t checked_offset(const warp_t *self, unsigned lane, const allocation_t *target,
-                               uint64_t address, uint32_t size, const char *what) {
-    const uint64_t offset = address - target->address;
-    if (!global_holds(target, address, size))
-        fault(self, lane, FAILURE_BOUNDS,
+INLINE uint64_t checked_offset(const warp_t *warp, unsigned lane, const allocation_t *allocation,
+                               uint64_t address, uint32_t size, const char *access_name) {
+    const uint64_t offset = address - allocation->address;
+    if (!global_holds(allocation, address, size))
+        fault(warp, lane, FAILURE_BOUNDS,
               "out-of-bounds global %s of %u bytes at offset %" PRId64
               " of an allocation of %" PRIu64 " bytes",
-              what, size, (int64_t)offset, target->size);
+              access_name, size, (int64_t)offset, allocation->size);
     return offset;
 }
 
@@ -61,23 +61,23 @@ INLINE unsigned bits_of_bytes(uint64_t offset, uint32_t size) {
 
 /* Faults if another block of this launch wrote any of these bytes. The allocation's lock is held,
  * and is released before a fault. */
-static void check_rivals(const warp_t *self, unsigned lane, allocation_t *target, uint64_t offset,
-                         uint32_t size, const char *verb) {
-    const block_t *home = self->block;
-    const schedule_t *plan = home->schedule;
+static void check_block_race(const warp_t *warp, unsigned lane, allocation_t *allocation,
+                             uint64_t offset, uint32_t size, const char *verb) {
+    const block_t *block = warp->block;
+    const schedule_t *schedule = block->schedule;
     for (uint64_t byte = offset; byte < offset + size; byte++) {
-        const uint32_t turn = target->writers[byte] - plan->first_serial;
-        if (turn >= plan->turn_count || turn == (uint32_t)home->turn)
+        const uint32_t run_index = allocation->writers[byte] - schedule->first_serial;
+        if (run_index >= schedule->run_count || run_index == (uint32_t)block->run_index)
             continue;
-        pthread_mutex_unlock(&target->lock);
-        const uint64_t rival = plan->chosen ? plan->chosen[turn] : turn;
-        fault(self, lane, FAILURE_BLOCK_RACE,
+        pthread_mutex_unlock(&allocation->lock);
+        const uint64_t other_block = schedule->chosen ? schedule->chosen[run_index] : run_index;
+        fault(warp, lane, FAILURE_BLOCK_RACE,
               "race: it %s global memory at offset %" PRIu64 ", which block %s wrote", verb, byte,
-              coordinates_of(rival, home->launch->grid_size).text);
+              coordinates_of(other_block, block->launch->grid_size).text);
     }
 }
 
-void global_settle(traffic_tally_t *tally) {
+void global_flush_tally(traffic_tally_t *tally) {
     allocation_t *source = tally->source;
     if (!source)
         return;
@@ -89,78 +89,79 @@ void global_settle(traffic_tally_t *tally) {
     *tally = (traffic_tally_t){0};
 }
 
-static void count_read(block_t *home, allocation_t *source, uint32_t sectors, uint32_t bytes,
+static void count_read(block_t *block, allocation_t *source, uint32_t sectors, uint32_t bytes,
                        bool wide) {
-    traffic_tally_t *tally = &home->tallies[(source->address >> GLOBAL_SLOT_BITS) % TALLY_COUNT];
+    traffic_tally_t *tally = &block->tallies[(source->address >> GLOBAL_SLOT_BITS) % TALLY_COUNT];
     if (tally->source != source) {
-        global_settle(tally);
+        global_flush_tally(tally);
         tally->source = source;
     }
     tally->traffic.sectors += sectors;
     tally->traffic.bytes += bytes;
     tally->traffic.wide_bytes += wide ? bytes : 0;
-    home->counters.sectors_read += sectors;
+    block->counters.sectors_read += sectors;
 }
 
-VECTORIZED void global_read(warp_t *self, const request_t *access, const uint32_t *sizes,
+VECTORIZED void global_read(warp_t *warp, const request_t *access, const uint32_t *sizes,
                             payload_t *data) {
-    check_alignment(self, access, "global read");
+    check_alignment(warp, access, "global read");
     for (lane_mask_t undone = access->lanes, lanes; (lanes = undone); undone &= ~lanes) {
-        allocation_t *source = resolve(self, access, &lanes, "read");
+        allocation_t *source = resolve(warp, access, &lanes, "read");
         uint32_t bytes = 0;
         EACH_LANE_OF(lane, lanes) {
             const uint32_t size = sizes ? sizes[lane] : access->size;
             const uint64_t offset =
-                checked_offset(self, lane, source, access->address[lane], size, "read");
+                checked_offset(warp, lane, source, access->address[lane], size, "read");
             if (bits_of_bytes(offset, size) & ~(unsigned)source->written[offset / 16])
-                fault(self, lane, FAILURE_UNINITIALIZED,
+                fault(warp, lane, FAILURE_UNINITIALIZED,
                       "uninitialized global read of %u bytes at offset %" PRIu64
                       " of an allocation of %" PRIu64 " bytes",
                       size, offset, source->size);
             memcpy(data->words[lane], source->bytes + offset, MAX_ACCESS);
             bytes += size;
         }
-        if (atomic_load(&source->last_launch) == self->block->schedule->first_serial) {
+        if (atomic_load(&source->last_launch) == warp->block->schedule->first_serial) {
             pthread_mutex_lock(&source->lock);
             EACH_LANE_OF(lane, lanes) {
-                check_rivals(self, lane, source, access->address[lane] - source->address,
-                             sizes ? sizes[lane] : access->size, "reads");
+                check_block_race(warp, lane, source, access->address[lane] - source->address,
+                                 sizes ? sizes[lane] : access->size, "reads");
             }
             pthread_mutex_unlock(&source->lock);
         }
-        count_read(self->block, source, count_sectors(access, lanes), bytes, access->size == 16);
+        count_read(warp->block, source, count_sectors(access, lanes), bytes, access->size == 16);
     }
 }
 
-static void write_lanes(warp_t *self, allocation_t *target, const request_t *access,
+static void write_lanes(warp_t *warp, allocation_t *allocation, const request_t *access,
                         lane_mask_t lanes, const payload_t *data) {
-    const uint32_t first_serial = self->block->schedule->first_serial;
-    pthread_mutex_lock(&target->lock);
-    if (!target->writers && !(target->writers = calloc(target->size, sizeof(uint32_t)))) {
-        pthread_mutex_unlock(&target->lock);
-        fault(self, first_lane(lanes), FAILURE_NO_MEMORY, "the host has no memory to track writes");
+    const uint32_t first_serial = warp->block->schedule->first_serial;
+    pthread_mutex_lock(&allocation->lock);
+    if (!allocation->writers &&
+        !(allocation->writers = calloc(allocation->size, sizeof(uint32_t)))) {
+        pthread_mutex_unlock(&allocation->lock);
+        fault(warp, first_lane(lanes), FAILURE_NO_MEMORY, "the host has no memory to track writes");
     }
-    if (atomic_load(&target->last_launch) != first_serial)
-        atomic_store(&target->last_launch, first_serial);
+    if (atomic_load(&allocation->last_launch) != first_serial)
+        atomic_store(&allocation->last_launch, first_serial);
     EACH_LANE_OF(lane, lanes) {
-        const uint64_t offset = access->address[lane] - target->address;
-        check_rivals(self, lane, target, offset, access->size, "writes");
+        const uint64_t offset = access->address[lane] - allocation->address;
+        check_block_race(warp, lane, allocation, offset, access->size, "writes");
         for (uint32_t byte = 0; byte < access->size; byte++)
-            target->writers[offset + byte] = first_serial + (uint32_t)self->block->turn;
-        target->written[offset / 16] |= (uint16_t)bits_of_bytes(offset, access->size);
-        memcpy(target->bytes + offset, data->words[lane], access->size);
+            allocation->writers[offset + byte] = first_serial + (uint32_t)warp->block->run_index;
+        allocation->written[offset / 16] |= (uint16_t)bits_of_bytes(offset, access->size);
+        memcpy(allocation->bytes + offset, data->words[lane], access->size);
     }
-    pthread_mutex_unlock(&target->lock);
+    pthread_mutex_unlock(&allocation->lock);
 }
 
-void global_write(warp_t *self, const request_t *access, const payload_t *data) {
-    check_alignment(self, access, "global write");
+void global_write(warp_t *warp, const request_t *access, const payload_t *data) {
+    check_alignment(warp, access, "global write");
     for (lane_mask_t undone = access->lanes, lanes; (lanes = undone); undone &= ~lanes) {
-        allocation_t *target = resolve(self, access, &lanes, "write");
+        allocation_t *allocation = resolve(warp, access, &lanes, "write");
         EACH_LANE_OF(lane, lanes) {
-            checked_offset(self, lane, target, access->address[lane], access->size, "write");
+            checked_offset(warp, lane, allocation, access->address[lane], access->size, "write");
         }
-        write_lanes(self, target, access, lanes, data);
-        self->block->counters.sectors_written += count_sectors(access, lanes);
+        write_lanes(warp, allocation, access, lanes, data);
+        warp->block->counters.sectors_written += count_sectors(access, lanes);
     }
 }

@@ -11,7 +11,7 @@ enum { GLOBAL_SLOT_BITS = 36, GLOBAL_SLOT_COUNT = 1 << 16, WINDOW_BITS = 52 };
 
 /* Where a state space lies among generic addresses. No host can map these: they are not canonical
  * on x86-64, and belong to the kernel on AArch64. */
-INLINE uint64_t window_of(state_space_t space) {
+INLINE uint64_t generic_window_of(state_space_t space) {
     return (uint64_t)(0x18 + space) << WINDOW_BITS;
 }
 
@@ -31,24 +31,24 @@ struct allocation {
 
 /* allocations.c: for the host, between launches. */
 allocation_t *global_allocate(uint64_t size, const void *owner);
-void global_free(allocation_t *self);
+void global_free(allocation_t *allocation);
 void global_free_all(const void *owner);
 uint64_t global_bytes_in_use(void);
 /* The allocation in whose slot an address lies, though perhaps out of its bounds; or NULL. */
-allocation_t *global_near(uint64_t address);
-void global_mark_written(allocation_t *self, uint64_t offset, uint64_t size);
+allocation_t *global_find(uint64_t address);
+void global_mark_written(allocation_t *allocation, uint64_t offset, uint64_t size);
 /* Bytes that were never written stay so in the copy. */
 void global_copy(allocation_t *to, uint64_t to_offset, const allocation_t *from,
                  uint64_t from_offset, uint64_t size);
 
-INLINE bool global_holds(const allocation_t *self, uint64_t address, uint64_t size) {
-    const uint64_t offset = address - self->address;
-    return offset <= self->size && size <= self->size - offset;
+INLINE bool global_holds(const allocation_t *allocation, uint64_t address, uint64_t size) {
+    const uint64_t offset = address - allocation->address;
+    return offset <= allocation->size && size <= allocation->size - offset;
 }
 
 /* global.c: for kernels. `sizes` may be NULL, or give each lane fewer bytes than the request. */
-void global_read(warp_t *self, const request_t *access, const uint32_t *sizes, payload_t *data);
-void global_write(warp_t *self, const request_t *access, const payload_t *data);
-void global_settle(traffic_tally_t *tally);
+void global_read(warp_t *warp, const request_t *access, const uint32_t *sizes, payload_t *data);
+void global_write(warp_t *warp, const request_t *access, const payload_t *data);
+void global_flush_tally(traffic_tally_t *tally);
 
 #endif

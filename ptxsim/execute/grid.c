@@ -9,7 +9,7 @@
 #include "ptxsim/execute/state.h"
 
 enum { MAX_WORKERS = 256 };
-#define NO_TURN UINT64_MAX
+#define NO_RUN_INDEX UINT64_MAX
 
 static const failure_t no_memory = {FAILURE_NO_MEMORY, "the host has no memory for this launch"};
 
@@ -19,48 +19,51 @@ static unsigned usable_cores(void) {
     return count < MAX_WORKERS ? (unsigned)count : MAX_WORKERS;
 }
 
-static bool choose_blocks(schedule_t *plan, const ptxsim_observer_t *observer) {
-    const launch_t *work = plan->launch;
-    const uint64_t count = (uint64_t)work->grid_size[0] * work->grid_size[1] * work->grid_size[2];
+static bool choose_blocks(schedule_t *schedule, const ptxsim_observer_t *observer) {
+    const launch_t *launch = schedule->launch;
+    const uint64_t count =
+        (uint64_t)launch->grid_size[0] * launch->grid_size[1] * launch->grid_size[2];
     if (!observer->wants_block) {
-        plan->turn_count = count;
+        schedule->run_count = count;
         return true;
     }
     size_t capacity = 0;
     for (uint64_t index = 0; index < count; index++) {
-        if (!observer->wants_block(observer->context, work->kernel->name, index))
+        if (!observer->wants_block(observer->context, launch->kernel->name, index))
             continue;
-        if (plan->turn_count == capacity) {
+        if (schedule->run_count == capacity) {
             capacity = 2 * capacity + 64;
-            uint64_t *longer = realloc(plan->chosen, capacity * sizeof *longer);
+            uint64_t *longer = realloc(schedule->chosen, capacity * sizeof *longer);
             if (!longer)
                 return false;
-            plan->chosen = longer;
+            schedule->chosen = longer;
         }
-        plan->chosen[plan->turn_count++] = index;
+        schedule->chosen[schedule->run_count++] = index;
     }
     return true;
 }
 
-static void note_faulty_turn(schedule_t *plan, uint64_t turn) {
-    uint64_t first = atomic_load(&plan->first_faulty_turn);
-    while (turn < first && !atomic_compare_exchange_weak(&plan->first_faulty_turn, &first, turn))
+static void record_faulty_index(schedule_t *schedule, uint64_t run_index) {
+    uint64_t first = atomic_load(&schedule->first_faulty_index);
+    while (run_index < first &&
+           !atomic_compare_exchange_weak(&schedule->first_faulty_index, &first, run_index))
         continue;
 }
 
-static void *take_turns(void *argument) {
-    block_t *self = argument;
-    schedule_t *plan = self->schedule;
+static void *run_blocks(void *argument) {
+    block_t *block = argument;
+    schedule_t *schedule = block->schedule;
     /* The caller may have changed the rounding mode, or be flushing subnormals. */
     fenv_t callers;
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
     for (;;) {
-        const uint64_t turn = atomic_fetch_add(&plan->next_turn, 1);
-        if (turn >= plan->turn_count || turn > atomic_load(&plan->first_faulty_turn))
+        const uint64_t run_index = atomic_fetch_add(&schedule->next_run_index, 1);
+        if (run_index >= schedule->run_count ||
+            run_index > atomic_load(&schedule->first_faulty_index))
             break;
-        if (!block_run(self, turn)) {
-            note_faulty_turn(plan, turn);
+        if (!block_run(block, run_index)) {
+            record_faulty_index(schedule, run_index);
             break;
         }
     }
@@ -84,53 +87,53 @@ static void add_counters(ptxsim_counters_t *sum, const ptxsim_counters_t *part) 
 }
 
 /* The calling thread is the first worker. Those that cannot be started are done without. */
-static bool run_workers(schedule_t *plan, unsigned wanted, ptxsim_counters_t *counters,
-                        failure_t *why) {
+static bool run_workers(schedule_t *schedule, unsigned max_workers, ptxsim_counters_t *counters,
+                        failure_t *failure) {
     static uint32_t next_serial = 1;
-    plan->first_serial = next_serial;
-    next_serial += (uint32_t)plan->turn_count;
-    atomic_store(&plan->next_turn, 0);
-    atomic_store(&plan->first_faulty_turn, NO_TURN);
+    schedule->first_serial = next_serial;
+    next_serial += (uint32_t)schedule->run_count;
+    atomic_store(&schedule->next_run_index, 0);
+    atomic_store(&schedule->first_faulty_index, NO_RUN_INDEX);
 
-    block_t *workers[MAX_WORKERS] = {block_create(plan)};
+    block_t *workers[MAX_WORKERS] = {block_create(schedule)};
     pthread_t threads[MAX_WORKERS];
     if (!workers[0]) {
-        *why = no_memory;
+        *failure = no_memory;
         return false;
     }
     unsigned count = 1;
-    for (; count < wanted && count < plan->turn_count; count++) {
-        workers[count] = block_create(plan);
-        if (!workers[count] || pthread_create(&threads[count], NULL, take_turns, workers[count])) {
+    for (; count < max_workers && count < schedule->run_count; count++) {
+        workers[count] = block_create(schedule);
+        if (!workers[count] || pthread_create(&threads[count], NULL, run_blocks, workers[count])) {
             block_destroy(workers[count]);
             break;
         }
     }
-    take_turns(workers[0]);
+    run_blocks(workers[0]);
     for (unsigned worker = 1; worker < count; worker++)
         pthread_join(threads[worker], NULL);
 
-    const uint64_t faulty = atomic_load(&plan->first_faulty_turn);
+    const uint64_t faulty = atomic_load(&schedule->first_faulty_index);
     for (unsigned worker = 0; worker < count; worker++) {
-        if (workers[worker]->failure.kind && workers[worker]->turn == faulty)
-            *why = workers[worker]->failure;
+        if (workers[worker]->failure.kind && workers[worker]->run_index == faulty)
+            *failure = workers[worker]->failure;
         add_counters(counters, &workers[worker]->counters);
         block_destroy(workers[worker]);
     }
-    return faulty == NO_TURN;
+    return faulty == NO_RUN_INDEX;
 }
 
-bool grid_run(const launch_t *work, const ptxsim_observer_t *observer, failure_t *why) {
-    schedule_t plan = {.launch = work};
+bool grid_run(const launch_t *launch, const ptxsim_observer_t *observer, failure_t *failure) {
+    schedule_t schedule = {.launch = launch};
     ptxsim_counters_t counters = {0};
-    *why = no_memory;
-    const bool passed =
-        choose_blocks(&plan, observer) && run_workers(&plan, usable_cores(), &counters, why);
+    *failure = no_memory;
+    const bool passed = choose_blocks(&schedule, observer) &&
+                        run_workers(&schedule, usable_cores(), &counters, failure);
     /* Which of two racing blocks notices depends on timing, but not when they take turns. */
-    if (!passed && why->kind == FAILURE_BLOCK_RACE)
-        run_workers(&plan, 1, &counters, why);
-    free(plan.chosen);
+    if (!passed && failure->kind == FAILURE_BLOCK_RACE)
+        run_workers(&schedule, 1, &counters, failure);
+    free(schedule.chosen);
     if (passed && observer->finished)
-        observer->finished(observer->context, work->kernel->name, &counters);
+        observer->finished(observer->context, launch->kernel->name, &counters);
     return passed;
 }

@@ -14,6 +14,6 @@ typedef struct {
 } launch_t;
 
 /* If blocks fault, the first of them is reported, however many cores there are. */
-bool grid_run(const launch_t *work, const ptxsim_observer_t *observer, failure_t *why);
+bool grid_run(const launch_t *launch, const ptxsim_observer_t *observer, failure_t *failure);
 
 #endif

@@ -12,143 +12,145 @@ enum { CHUNK_SIZE = 16, NEVER = 0 };
 
 typedef struct {
     uint32_t time;
-    uint32_t author; /* the instruction's position times MAX_THREADS, plus the thread */
-} stamp_t;
+    uint32_t accessor; /* the instruction's position times MAX_THREADS, plus the thread */
+} access_stamp_t;
 
 struct shared_cell {
-    stamp_t write, read;
+    access_stamp_t write, read;
     /* One that `read` does not follow, of another warp if there is one. Whoever writes next
      * differs from the author of one of the two, so more need not be kept. */
-    stamp_t other_read;
+    access_stamp_t other_read;
 };
 
-bool shared_create(shared_memory_t *self, uint32_t size) {
-    self->size = size;
-    self->chunk_count = size / CHUNK_SIZE + 1;
-    self->bytes = malloc((size_t)size + MAX_ACCESS);
-    self->grains = malloc(self->chunk_count);
-    self->cells = malloc((size_t)self->chunk_count * CHUNK_SIZE * sizeof(shared_cell_t));
-    return self->bytes && self->grains && self->cells;
+bool shared_create(shared_memory_t *shared, uint32_t size) {
+    shared->size = size;
+    shared->chunk_count = size / CHUNK_SIZE + 1;
+    shared->bytes = malloc((size_t)size + MAX_ACCESS);
+    shared->bytes_per_cell = malloc(shared->chunk_count);
+    shared->cells = malloc((size_t)shared->chunk_count * CHUNK_SIZE * sizeof(shared_cell_t));
+    return shared->bytes && shared->bytes_per_cell && shared->cells;
 }
 
-void shared_destroy(shared_memory_t *self) {
-    free(self->bytes);
-    free(self->grains);
-    free(self->cells);
+void shared_destroy(shared_memory_t *shared) {
+    free(shared->bytes);
+    free(shared->bytes_per_cell);
+    free(shared->cells);
 }
 
-void shared_reset(shared_memory_t *self) {
-    memset(self->bytes, 0xff, (size_t)self->size + MAX_ACCESS);
-    memset(self->grains, CHUNK_SIZE, self->chunk_count);
-    memset(self->cells, 0, self->chunk_count * sizeof(shared_cell_t));
+void shared_reset(shared_memory_t *shared) {
+    memset(shared->bytes, 0xff, (size_t)shared->size + MAX_ACCESS);
+    memset(shared->bytes_per_cell, CHUNK_SIZE, shared->chunk_count);
+    memset(shared->cells, 0, shared->chunk_count * sizeof(shared_cell_t));
 }
 
 /* The first cells of all chunks lie together, since mostly no others are used. */
-INLINE shared_cell_t *cell_at(const shared_memory_t *self, uint32_t offset) {
-    return &self->cells[offset % CHUNK_SIZE * self->chunk_count + offset / CHUNK_SIZE];
+INLINE shared_cell_t *cell_at(const shared_memory_t *shared, uint32_t offset) {
+    return &shared->cells[offset % CHUNK_SIZE * shared->chunk_count + offset / CHUNK_SIZE];
 }
 
-static void divide_chunk(const shared_memory_t *self, uint32_t chunk, uint32_t grain) {
-    const uint32_t start = chunk * CHUNK_SIZE, old_grain = self->grains[chunk];
-    for (uint32_t byte = grain; byte < CHUNK_SIZE; byte += grain)
-        *cell_at(self, start + byte) = *cell_at(self, start + (byte & ~(old_grain - 1)));
-    self->grains[chunk] = (uint8_t)grain;
+static void divide_chunk(const shared_memory_t *shared, uint32_t chunk, uint32_t cell_bytes) {
+    const uint32_t start = chunk * CHUNK_SIZE, old_cell_bytes = shared->bytes_per_cell[chunk];
+    for (uint32_t byte = cell_bytes; byte < CHUNK_SIZE; byte += cell_bytes)
+        *cell_at(shared, start + byte) = *cell_at(shared, start + (byte & ~(old_cell_bytes - 1)));
+    shared->bytes_per_cell[chunk] = (uint8_t)cell_bytes;
 }
 
 /* Makes an access cover whole cells, and returns how many bytes each stands for. */
-INLINE uint32_t fit_cells(const shared_memory_t *self, uint32_t offset, uint32_t size) {
-    if (self->grains[offset / CHUNK_SIZE] > size)
-        divide_chunk(self, offset / CHUNK_SIZE, size);
-    return self->grains[offset / CHUNK_SIZE];
+INLINE uint32_t fit_cells(const shared_memory_t *shared, uint32_t offset, uint32_t size) {
+    if (shared->bytes_per_cell[offset / CHUNK_SIZE] > size)
+        divide_chunk(shared, offset / CHUNK_SIZE, size);
+    return shared->bytes_per_cell[offset / CHUNK_SIZE];
 }
 
 /* That of lane 0, to which a lane's number is added. */
-INLINE stamp_t stamp_of(const warp_t *self, const instruction_t *in, uint32_t time) {
-    const uint32_t position = (uint32_t)(in - self->block->kernel->code);
-    return (stamp_t){time, position * MAX_THREADS + self->index * WARP_SIZE};
+INLINE access_stamp_t stamp_of(const warp_t *warp, const instruction_t *insn, uint32_t time) {
+    const uint32_t position = (uint32_t)(insn - warp->block->kernel->code);
+    return (access_stamp_t){time, position * MAX_THREADS + warp->index * WARP_SIZE};
 }
 
-INLINE uint32_t warp_of(stamp_t event) {
-    return event.author % MAX_THREADS / WARP_SIZE;
+INLINE uint32_t warp_of(access_stamp_t event) {
+    return event.accessor % MAX_THREADS / WARP_SIZE;
 }
 
-INLINE bool follows(const warp_t *self, unsigned lane, stamp_t event) {
-    if (event.time < self->warp_seen[warp_of(event)])
+INLINE bool happens_after(const warp_t *warp, unsigned lane, access_stamp_t event) {
+    if (event.time < warp->warp_seen[warp_of(event)])
         return true;
-    if (event.time == PENDING || warp_of(event) != self->index)
+    if (event.time == PENDING || warp_of(event) != warp->index)
         return false;
-    const unsigned author = event.author % WARP_SIZE;
-    return author == lane || event.time < self->lane_seen[lane][author];
+    const unsigned accessor = event.accessor % WARP_SIZE;
+    return accessor == lane || event.time < warp->lane_seen[lane][accessor];
 }
 
-static _Noreturn void report_race(const warp_t *self, unsigned lane, uint32_t offset,
-                                  const char *verb, stamp_t rival, const char *rival_verb) {
-    const block_t *home = self->block;
-    const uint32_t line = home->kernel->code[rival.author / MAX_THREADS].line;
+static _Noreturn void report_race(const warp_t *warp, unsigned lane, uint32_t offset,
+                                  const char *verb, access_stamp_t earlier,
+                                  const char *earlier_verb) {
+    const block_t *block = warp->block;
+    const uint32_t line = block->kernel->code[earlier.accessor / MAX_THREADS].line;
     const coordinates_t thread =
-        coordinates_of(rival.author % MAX_THREADS, home->launch->block_size);
-    if (rival.time == PENDING)
-        fault(self, lane, FAILURE_RACE,
+        coordinates_of(earlier.accessor % MAX_THREADS, block->launch->block_size);
+    if (earlier.time == PENDING)
+        fault(warp, lane, FAILURE_RACE,
               "race: it %s shared memory at offset %u before thread %s has waited for its "
               "cp.async at PTX line %u",
               verb, offset, thread.text, line);
-    fault(self, lane, FAILURE_RACE,
+    fault(warp, lane, FAILURE_RACE,
           "race: it %s shared memory at offset %u, which thread %s %s at PTX line %u, with no "
           "barrier between",
-          verb, offset, thread.text, rival_verb, line);
+          verb, offset, thread.text, earlier_verb, line);
 }
 
-INLINE void check_access(const warp_t *self, const request_t *access, const char *what) {
-    const uint32_t limit = self->block->shared.size;
+INLINE void check_access(const warp_t *warp, const request_t *access, const char *access_name) {
+    const uint32_t limit = warp->block->shared.size;
     uint32_t highest = 0;
-    check_alignment(self, access, what);
+    check_alignment(warp, access, access_name);
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         highest =
             (uint32_t)access->address[lane] > highest ? (uint32_t)access->address[lane] : highest;
     EACH_LANE_OF(lane, (uint64_t)highest + access->size > limit ? access->lanes : 0) {
         if (access->address[lane] + access->size > limit)
-            fault(self, lane, FAILURE_BOUNDS,
-                  "out-of-bounds %s of %u bytes at offset %d, where the block has %u", what,
+            fault(warp, lane, FAILURE_BOUNDS,
+                  "out-of-bounds %s of %u bytes at offset %d, where the block has %u", access_name,
                   access->size, (int32_t)access->address[lane], limit);
     }
 }
 
-INLINE void note_read(const warp_t *self, unsigned lane, shared_cell_t *cell, stamp_t now) {
-    if (!follows(self, lane, cell->read)) {
-        const stamp_t other = cell->other_read;
-        if (warp_of(cell->read) != self->index || warp_of(other) == self->index ||
-            follows(self, lane, other))
+INLINE void record_read(const warp_t *warp, unsigned lane, shared_cell_t *cell,
+                        access_stamp_t now) {
+    if (!happens_after(warp, lane, cell->read)) {
+        const access_stamp_t other_read = cell->other_read;
+        if (warp_of(cell->read) != warp->index || warp_of(other_read) == warp->index ||
+            happens_after(warp, lane, other_read))
             cell->other_read = cell->read;
     }
-    cell->read = (stamp_t){now.time, now.author + lane};
+    cell->read = (access_stamp_t){now.time, now.accessor + lane};
 }
 
-INLINE void read_cell(const warp_t *self, unsigned lane, shared_cell_t *cell, uint32_t offset,
-                      stamp_t now) {
+INLINE void read_cell(const warp_t *warp, unsigned lane, shared_cell_t *cell, uint32_t offset,
+                      access_stamp_t now) {
     if (cell->write.time == NEVER)
-        fault(self, lane, FAILURE_UNINITIALIZED,
+        fault(warp, lane, FAILURE_UNINITIALIZED,
               "uninitialized shared read at offset %u: no thread writes it, or a barrier "
               "is missing after the write",
               offset);
-    if (!follows(self, lane, cell->write))
-        report_race(self, lane, offset, "reads", cell->write, "wrote");
-    note_read(self, lane, cell, now);
+    if (!happens_after(warp, lane, cell->write))
+        report_race(warp, lane, offset, "reads", cell->write, "wrote");
+    record_read(warp, lane, cell, now);
 }
 
 /* `memory` is a copy, here and below, which the compiler can keep in registers. */
-VECTORIZED void shared_read(warp_t *self, const request_t *access, payload_t *data) {
-    const shared_memory_t memory = self->block->shared;
-    const stamp_t now = stamp_of(self, self->current, self->block->now);
+VECTORIZED void shared_read(warp_t *warp, const request_t *access, payload_t *data) {
+    const shared_memory_t memory = warp->block->shared;
+    const access_stamp_t now = stamp_of(warp, warp->current, warp->block->now);
     const uint32_t size = access->size;
-    check_access(self, access, "shared read");
+    check_access(warp, access, "shared read");
     EACH_LANE_OF(lane, access->lanes) {
         const uint32_t start = (uint32_t)access->address[lane];
-        const uint32_t grain = fit_cells(&memory, start, size);
-        if (grain == CHUNK_SIZE) {
-            read_cell(self, lane, &memory.cells[start / CHUNK_SIZE], start, now);
+        const uint32_t cell_bytes = fit_cells(&memory, start, size);
+        if (cell_bytes == CHUNK_SIZE) {
+            read_cell(warp, lane, &memory.cells[start / CHUNK_SIZE], start, now);
         } else {
-            for (uint32_t offset = start; offset < start + size; offset += grain)
-                read_cell(self, lane, cell_at(&memory, offset), offset, now);
+            for (uint32_t offset = start; offset < start + size; offset += cell_bytes)
+                read_cell(warp, lane, cell_at(&memory, offset), offset, now);
         }
         memcpy(data->words[lane], memory.bytes + start, MAX_ACCESS);
     }
@@ -156,32 +158,32 @@ VECTORIZED void shared_read(warp_t *self, const request_t *access, payload_t *da
 
 /* Threads that store the same value by the same instruction, as with a clamped index, do no harm.
  * `value` is NULL if it is not yet known. */
-INLINE void check_write(const warp_t *self, const shared_memory_t *memory, unsigned lane,
-                        uint32_t start, uint32_t size, stamp_t now, const void *value) {
-    const uint32_t grain = fit_cells(memory, start, size);
-    for (uint32_t offset = start; offset < start + size; offset += grain) {
+INLINE void check_write(const warp_t *warp, const shared_memory_t *memory, unsigned lane,
+                        uint32_t start, uint32_t size, access_stamp_t now, const void *value) {
+    const uint32_t cell_bytes = fit_cells(memory, start, size);
+    for (uint32_t offset = start; offset < start + size; offset += cell_bytes) {
         const shared_cell_t *cell = cell_at(memory, offset);
-        if (!follows(self, lane, cell->write) &&
-            !(value && cell->write.author / MAX_THREADS == now.author / MAX_THREADS &&
+        if (!happens_after(warp, lane, cell->write) &&
+            !(value && cell->write.accessor / MAX_THREADS == now.accessor / MAX_THREADS &&
               memcmp(memory->bytes + start, value, size) == 0))
-            report_race(self, lane, offset, "writes", cell->write, "wrote");
-        if (!follows(self, lane, cell->read))
-            report_race(self, lane, offset, "writes", cell->read, "read");
-        if (!follows(self, lane, cell->other_read))
-            report_race(self, lane, offset, "writes", cell->other_read, "read");
+            report_race(warp, lane, offset, "writes", cell->write, "wrote");
+        if (!happens_after(warp, lane, cell->read))
+            report_race(warp, lane, offset, "writes", cell->read, "read");
+        if (!happens_after(warp, lane, cell->other_read))
+            report_race(warp, lane, offset, "writes", cell->other_read, "read");
     }
 }
 
-INLINE void note_write(const shared_memory_t *memory, unsigned lane, uint32_t start, uint32_t size,
-                       stamp_t now) {
-    const shared_cell_t written = {.write = {now.time, now.author + lane}};
+INLINE void record_write(const shared_memory_t *memory, unsigned lane, uint32_t start,
+                         uint32_t size, access_stamp_t now) {
+    const shared_cell_t written = {.write = {now.time, now.accessor + lane}};
     if (size == CHUNK_SIZE) {
-        memory->grains[start / CHUNK_SIZE] = CHUNK_SIZE;
+        memory->bytes_per_cell[start / CHUNK_SIZE] = CHUNK_SIZE;
         memory->cells[start / CHUNK_SIZE] = written;
         return;
     }
-    const uint32_t grain = fit_cells(memory, start, size);
-    for (uint32_t offset = start; offset < start + size; offset += grain)
+    const uint32_t cell_bytes = fit_cells(memory, start, size);
+    for (uint32_t offset = start; offset < start + size; offset += cell_bytes)
         *cell_at(memory, offset) = written;
 }
 
@@ -195,36 +197,36 @@ INLINE void store_bytes(uint8_t *to, const void *from, uint32_t size) {
         memcpy(to, from, size);
 }
 
-VECTORIZED void shared_write(warp_t *self, const request_t *access, const payload_t *data) {
-    const shared_memory_t memory = self->block->shared;
-    const stamp_t now = stamp_of(self, self->current, self->block->now);
-    check_access(self, access, "shared write");
+VECTORIZED void shared_write(warp_t *warp, const request_t *access, const payload_t *data) {
+    const shared_memory_t memory = warp->block->shared;
+    const access_stamp_t now = stamp_of(warp, warp->current, warp->block->now);
+    check_access(warp, access, "shared write");
     EACH_LANE_OF(lane, access->lanes) {
         const uint32_t start = (uint32_t)access->address[lane];
-        check_write(self, &memory, lane, start, access->size, now, data->words[lane]);
-        note_write(&memory, lane, start, access->size, now);
+        check_write(warp, &memory, lane, start, access->size, now, data->words[lane]);
+        record_write(&memory, lane, start, access->size, now);
         store_bytes(memory.bytes + start, data->words[lane], access->size);
     }
 }
 
-VECTORIZED void shared_reserve(warp_t *self, const request_t *access) {
-    const shared_memory_t memory = self->block->shared;
-    const stamp_t pending = stamp_of(self, self->current, PENDING);
-    check_access(self, access, "shared write");
+VECTORIZED void shared_reserve(warp_t *warp, const request_t *access) {
+    const shared_memory_t memory = warp->block->shared;
+    const access_stamp_t pending = stamp_of(warp, warp->current, PENDING);
+    check_access(warp, access, "shared write");
     EACH_LANE_OF(lane, access->lanes) {
         const uint32_t start = (uint32_t)access->address[lane];
-        check_write(self, &memory, lane, start, access->size, pending, NULL);
-        note_write(&memory, lane, start, access->size, pending);
+        check_write(warp, &memory, lane, start, access->size, pending, NULL);
+        record_write(&memory, lane, start, access->size, pending);
     }
 }
 
-VECTORIZED void shared_deliver(warp_t *self, const pending_copy_t *copy, lane_mask_t lanes) {
-    const shared_memory_t memory = self->block->shared;
-    const stamp_t now = stamp_of(self, copy->origin, self->block->now);
+VECTORIZED void shared_deliver(warp_t *warp, const pending_copy_t *copy, lane_mask_t lanes) {
+    const shared_memory_t memory = warp->block->shared;
+    const access_stamp_t now = stamp_of(warp, copy->origin, warp->block->now);
     const uint32_t size = copy->destination.size;
     EACH_LANE_OF(lane, lanes) {
         const uint32_t start = (uint32_t)copy->destination.address[lane];
-        note_write(&memory, lane, start, size, now);
+        record_write(&memory, lane, start, size, now);
         store_bytes(memory.bytes + start, copy->data.words[lane], size);
     }
 }

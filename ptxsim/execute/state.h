@@ -32,7 +32,7 @@
  * may hold anything in its upper half. A predicate is all ones, or zero. */
 typedef struct {
     _Alignas(64) uint32_t lane[WARP_SIZE];
-} row_t;
+} warp_reg_t;
 
 /* Lanes that are at the same instruction. */
 typedef struct {
@@ -65,7 +65,7 @@ typedef enum { WARP_READY, WARP_AT_BARRIER, WARP_EXITED } warp_state_t;
 typedef struct block block_t;
 
 struct warp {
-    row_t *rows;
+    warp_reg_t *regs;
     block_t *block;
     const instruction_t *current;
     lane_mask_t active, alive;
@@ -92,7 +92,7 @@ typedef struct shared_cell shared_cell_t;
 typedef struct {
     uint32_t size, chunk_count;
     uint8_t *bytes;
-    uint8_t *grains;
+    uint8_t *bytes_per_cell;
     shared_cell_t *cells;
 } shared_memory_t;
 
@@ -107,10 +107,10 @@ enum { TALLY_COUNT = 16 };
 /* What the threads that run a launch share. A block's turn is its place among those that run. */
 typedef struct {
     const launch_t *launch;
-    uint64_t turn_count;
+    uint64_t run_count;
     uint64_t *chosen;      /* the block of each turn, or NULL if all run */
     uint32_t first_serial; /* a turn plus this tells a block from those of every other launch */
-    _Atomic uint64_t first_faulty_turn, next_turn;
+    _Atomic uint64_t first_faulty_index, next_run_index;
 } schedule_t;
 
 /* Each host thread has one, and runs block after block in it. */
@@ -118,7 +118,7 @@ struct block {
     const launch_t *launch;
     const kernel_t *kernel;
     schedule_t *schedule;
-    uint64_t turn, index;
+    uint64_t run_index, index;
     uint32_t now; /* advances at each synchronization */
     uint32_t warp_count;
     warp_t *warps;
@@ -126,7 +126,7 @@ struct block {
     ptxsim_counters_t counters;
     traffic_tally_t tallies[TALLY_COUNT];
     failure_t failure;
-    jmp_buf escape;
+    jmp_buf error_jump;
 };
 
 INLINE unsigned first_lane(lane_mask_t lanes) {
@@ -137,15 +137,15 @@ INLINE bool has_lane(lane_mask_t lanes, unsigned lane) {
     return lanes >> lane & 1;
 }
 
-INLINE row_t *operand(const warp_t *self, const instruction_t *in, unsigned number) {
-    return &self->rows[in->operands[number]];
+INLINE warp_reg_t *operand(const warp_t *warp, const instruction_t *insn, unsigned number) {
+    return &warp->regs[insn->operands[number]];
 }
 
-INLINE bool is_wide(const instruction_t *in, unsigned number) {
-    return in->wide_operands >> number & 1;
+INLINE bool is_wide(const instruction_t *insn, unsigned number) {
+    return insn->wide_operands >> number & 1;
 }
 
-INLINE lane_mask_t lanes_where(const row_t *predicate) {
+INLINE lane_mask_t lanes_where(const warp_reg_t *predicate) {
     lane_mask_t lanes = 0;
     for (unsigned lane = 0; lane < WARP_SIZE; lane++)
         lanes |= predicate->lane[lane] & 1U << lane;
@@ -153,7 +153,7 @@ INLINE lane_mask_t lanes_where(const row_t *predicate) {
 }
 
 /* Copies the given lanes only. */
-INLINE void merge_row(row_t *to, const row_t *from, lane_mask_t lanes) {
+INLINE void merge_reg(warp_reg_t *to, const warp_reg_t *from, lane_mask_t lanes) {
     EACH_LANE(lane) {
         const uint32_t taken = 0 - (lanes >> lane & 1);
         to->lane[lane] = (from->lane[lane] & taken) | (to->lane[lane] & ~taken);
@@ -161,13 +161,13 @@ INLINE void merge_row(row_t *to, const row_t *from, lane_mask_t lanes) {
 }
 
 /* block.c */
-block_t *block_create(schedule_t *plan);
-void block_destroy(block_t *self);
+block_t *block_create(schedule_t *schedule);
+void block_destroy(block_t *block);
 /* False if it faulted, or was abandoned since an earlier block did. */
-bool block_run(block_t *self, uint64_t turn);
+bool block_run(block_t *block, uint64_t run_index);
 
 /* warp.c: runs until every lane has exited, or is at a barrier. */
-void warp_run(warp_t *self);
+void warp_run(warp_t *warp);
 
 /* fault.c */
 typedef struct {
@@ -175,8 +175,8 @@ typedef struct {
 } coordinates_t;
 coordinates_t coordinates_of(uint64_t index, const uint32_t sizes[3]);
 /* Ends the block, blaming a lane at the warp's current instruction. */
-_Noreturn void fault(const warp_t *self, unsigned lane, failure_kind_t kind, const char *format,
+_Noreturn void fault(const warp_t *warp, unsigned lane, failure_kind_t kind, const char *format,
                      ...) PRINTF_LIKE(4);
-void check_alignment(const warp_t *self, const request_t *access, const char *what);
+void check_alignment(const warp_t *warp, const request_t *access, const char *access_name);
 
 #endif

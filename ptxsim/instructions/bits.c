@@ -44,15 +44,15 @@ INLINE uint32_t unsigned_field(uint32_t value, uint32_t start, uint32_t length) 
 
 /* A field that reaches past the top repeats the sign, as the shift does. */
 INLINE int32_t signed_field(int32_t value, uint32_t start, uint32_t length) {
-    const uint32_t spare = 32 - at_most(length & 0xff, 32);
-    const uint32_t at_top = shift_left((uint32_t)(value >> at_most(start & 0xff, 31)), spare);
-    return (int32_t)at_top >> at_most(spare, 31);
+    const uint32_t spare = 32 - min_u32_of(length & 0xff, 32);
+    const uint32_t at_top = shift_left((uint32_t)(value >> min_u32_of(start & 0xff, 31)), spare);
+    return (int32_t)at_top >> min_u32_of(spare, 31);
 }
 
 INLINE uint64_t wide_field(uint64_t value, uint32_t start, uint32_t length, bool is_signed) {
     start &= 0xff;
-    length = at_most(length & 0xff, 64);
-    const uint64_t shifted = is_signed    ? (uint64_t)((int64_t)value >> at_most(start, 63))
+    length = min_u32_of(length & 0xff, 64);
+    const uint64_t shifted = is_signed    ? (uint64_t)((int64_t)value >> min_u32_of(start, 63))
                              : start < 64 ? value >> start
                                           : 0;
     return length ? extended(shifted, length, is_signed) : 0;
@@ -91,13 +91,13 @@ LANEWISE(shl_64, u64, u64, INPUT(u32, 2) < 64 ? A << (INPUT(u32, 2) & 63) : 0)
 LANEWISE(shr_u16, u32, u16, shift_right(A, INPUT(u32, 2)))
 LANEWISE(shr_u32, u32, u32, shift_right(A, B))
 LANEWISE(shr_u64, u64, u64, INPUT(u32, 2) < 64 ? A >> (INPUT(u32, 2) & 63) : 0)
-LANEWISE(shr_s16, s32, s16, A >> at_most(INPUT(u32, 2), 31))
-LANEWISE(shr_s32, s32, s32, A >> at_most(INPUT(u32, 2), 31))
-LANEWISE(shr_s64, s64, s64, A >> at_most(INPUT(u32, 2), 63))
+LANEWISE(shr_s16, s32, s16, A >> min_u32_of(INPUT(u32, 2), 31))
+LANEWISE(shr_s32, s32, s32, A >> min_u32_of(INPUT(u32, 2), 31))
+LANEWISE(shr_s64, s64, s64, A >> min_u32_of(INPUT(u32, 2), 63))
 LANEWISE(shf_left_wrap, u32, u32, funnel_right(A, B, 32 - (C & 31)))
-LANEWISE(shf_left_clamp, u32, u32, funnel_right(A, B, 32 - at_most(C, 32)))
+LANEWISE(shf_left_clamp, u32, u32, funnel_right(A, B, 32 - min_u32_of(C, 32)))
 LANEWISE(shf_right_wrap, u32, u32, funnel_right(A, B, C & 31))
-LANEWISE(shf_right_clamp, u32, u32, funnel_right(A, B, at_most(C, 32)))
+LANEWISE(shf_right_clamp, u32, u32, funnel_right(A, B, min_u32_of(C, 32)))
 
 LANEWISE(bfe_u32, u32, u32, unsigned_field(A, B, C))
 LANEWISE(bfe_s32, s32, u32, signed_field((int32_t)A, B, C))
@@ -117,9 +117,9 @@ LANEWISE(bfind_shift_32, u32, u32, A ? leading_zeros(A) - 32 : UINT32_MAX)
 LANEWISE(bfind_shift_64, u32, u64, A ? leading_zeros(A) : UINT32_MAX)
 // clang-format on
 
-static void decode_truth_table(parser_t *self) {
-    expect_mark(self, ',');
-    self->in->option = (uint32_t)expect_constant(self) & 0xff;
+static void decode_truth_table(parser_t *parser) {
+    expect_punct(parser, ',');
+    parser->insn->option = (uint32_t)expect_constant(parser) & 0xff;
 }
 
 const form_t bit_forms[] = {

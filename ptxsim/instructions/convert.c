@@ -28,24 +28,24 @@ static bool is_fp8(value_type_t type) {
 }
 
 INLINE uint32_t extended_word(uint32_t value, unsigned bits, bool is_signed) {
-    const unsigned spare = 32 - at_most(bits, 32);
+    const unsigned spare = 32 - min_u32_of(bits, 32);
     return is_signed ? (uint32_t)((int32_t)(value << spare) >> spare) : value << spare >> spare;
 }
 
 /* The source is extended by its own sign, cut to the result's type, and extended by that one's to
  * fill the register. */
-static VECTORIZED void resize_integer(warp_t *self, const instruction_t *in) {
-    const value_type_t to = in->number.to, from = in->number.from;
-    const row_t source = *operand(self, in, 1);
-    row_t *result = operand(self, in, 0);
+static VECTORIZED void resize_integer(warp_t *warp, const instruction_t *insn) {
+    const value_type_t to = insn->number.to, from = insn->number.from;
+    const warp_reg_t source = *operand(warp, insn, 1);
+    warp_reg_t *result = operand(warp, insn, 0);
     EACH_LANE(lane) {
         const uint32_t whole =
             extended_word(source.lane[lane], from.bits, from.kind == TYPE_SIGNED);
         result->lane[lane] = extended_word(whole, to.bits, to.kind == TYPE_SIGNED);
     }
     if (to.bits == 64 && from.bits == 64) {
-        result[1] = operand(self, in, 1)[1];
-    } else if (is_wide(in, 0)) {
+        result[1] = operand(warp, insn, 1)[1];
+    } else if (is_wide(insn, 0)) {
         const uint32_t sign = (to.bits == 64 ? from.kind : to.kind) == TYPE_SIGNED ? UINT32_MAX : 0;
         EACH_LANE(lane) result[1].lane[lane] = (uint32_t)(get_s32(result, lane) >> 31) & sign;
     }
@@ -58,20 +58,20 @@ static __int128 integer_value(uint64_t bits, value_type_t type) {
 
 static uint64_t clamped(__int128 value, value_type_t type) {
     const bool is_signed = type.kind == TYPE_SIGNED;
-    const __int128 most = ((__int128)1 << (type.bits - is_signed)) - 1;
-    const __int128 least = is_signed ? -most - 1 : 0;
-    return (uint64_t)(value < least ? least : value > most ? most : value);
+    const __int128 highest = ((__int128)1 << (type.bits - is_signed)) - 1;
+    const __int128 lowest = is_signed ? -highest - 1 : 0;
+    return (uint64_t)(value < lowest ? lowest : value > highest ? highest : value);
 }
 
-static double real_value(const instruction_t *in, uint64_t bits) {
-    const value_type_t from = in->number.from;
-    if (from.kind == TYPE_F32 && in->number.flushes)
+static double real_value(const instruction_t *insn, uint64_t bits) {
+    const value_type_t from = insn->number.from;
+    if (from.kind == TYPE_F32 && insn->number.ftz)
         return flushed(f32_value((uint32_t)bits));
     if (!is_integer(from))
         return float_value(bits, from.kind);
     const __int128 whole = integer_value(bits, from);
     const double nearest = (double)whole;
-    if (in->number.to.kind == TYPE_F64)
+    if (insn->number.to.kind == TYPE_F64)
         return nearest;
     return f64_to_odd(nearest, (double)(whole - (__int128)nearest));
 }
@@ -86,22 +86,22 @@ static uint64_t integer_from_real(double value, value_type_t to, value_type_t fr
         fabs(value) < 0x1p62 ? (int64_t)value : (__int128)fmax(-0x1p65, fmin(value, 0x1p65)), to);
 }
 
-static uint64_t convert_element(const instruction_t *in, uint64_t bits) {
-    const value_type_t to = in->number.to, from = in->number.from;
+static uint64_t convert_element(const instruction_t *insn, uint64_t bits) {
+    const value_type_t to = insn->number.to, from = insn->number.from;
     if (is_integer(to) && is_integer(from))
         return clamped(integer_value(bits, from), to);
-    double value = real_value(in, bits);
-    if (in->number.to_integral)
-        value = round_to_integral(value, in->number.rounding);
+    double value = real_value(insn, bits);
+    if (insn->number.to_integral)
+        value = round_to_integral(value, insn->number.rounding);
     if (is_integer(to))
         return integer_from_real(value, to, from);
-    if (in->number.saturates)
+    if (insn->number.saturates)
         value = value > 0 ? fmin(value, 1) : 0;
-    if (in->number.rectifies && value <= 0)
+    if (insn->number.relu && value <= 0)
         value = 0;
     const uint64_t result =
-        float_bits(value, to.kind, in->number.rounding, in->number.stays_finite);
-    if (to.kind == TYPE_F32 && in->number.flushes)
+        float_bits(value, to.kind, insn->number.rounding, insn->number.satfinite);
+    if (to.kind == TYPE_F32 && insn->number.ftz)
         return f32_bits(flushed(f32_value((uint32_t)result)));
     return result;
 }
@@ -111,108 +111,110 @@ static unsigned paired_bits(value_type_t type) {
 }
 
 /* A pair comes from a pair, or from two inputs of which the first is the upper. */
-static uint64_t convert_pair(const instruction_t *in, uint64_t first, uint64_t second) {
-    const bool is_packed = in->number.from.count == 2;
+static uint64_t convert_pair(const instruction_t *insn, uint64_t first, uint64_t second) {
+    const bool is_packed = insn->number.from.count == 2;
     const uint64_t upper =
-        convert_element(in, is_packed ? first >> paired_bits(in->number.from) : first);
-    return upper << paired_bits(in->number.to) | convert_element(in, is_packed ? first : second);
+        convert_element(insn, is_packed ? first >> paired_bits(insn->number.from) : first);
+    return upper << paired_bits(insn->number.to) |
+           convert_element(insn, is_packed ? first : second);
 }
 
-static void convert_any(warp_t *self, const instruction_t *in) {
-    const value_type_t to = in->number.to, from = in->number.from;
-    const row_t *source = operand(self, in, 1);
+static void convert_any(warp_t *warp, const instruction_t *insn) {
+    const value_type_t to = insn->number.to, from = insn->number.from;
+    const warp_reg_t *source = operand(warp, insn, 1);
     for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
         const uint64_t bits = from.bits == 64 ? get_u64(source, lane) : get_u32(source, lane);
-        const uint64_t result =
-            to.count == 2 ? convert_pair(in, (uint32_t)bits, get_u32(operand(self, in, 2), lane))
-                          : convert_element(in, bits);
-        if (is_wide(in, 0))
-            put_u64(operand(self, in, 0), lane, result);
+        const uint64_t result = to.count == 2 ? convert_pair(insn, (uint32_t)bits,
+                                                             get_u32(operand(warp, insn, 2), lane))
+                                              : convert_element(insn, bits);
+        if (is_wide(insn, 0))
+            put_u64(operand(warp, insn, 0), lane, result);
         else
-            put_u32(operand(self, in, 0), lane, (uint32_t)result);
+            put_u32(operand(warp, insn, 0), lane, (uint32_t)result);
     }
 }
 
 /* The ISA wants a rounding exactly where a value may change, and an integral one exactly where an
  * integer results. */
-static void decode_rounding(parser_t *self, value_type_t to, value_type_t from) {
-    instruction_t *in = self->in;
+static void decode_rounding(parser_t *parser, value_type_t to, value_type_t from) {
+    instruction_t *insn = parser->insn;
     int rounding = -1;
     if (!is_integer(from) && (is_integer(to) || to.kind == from.kind)) {
-        rounding = take_choice(self, "rni|rzi|rmi|rpi");
-        in->number.to_integral = rounding >= 0;
+        rounding = take_modifier_choice(parser, "rni|rzi|rmi|rpi");
+        insn->number.to_integral = rounding >= 0;
         if (rounding < 0 && is_integer(to))
-            refuse_form(self);
+            unsupported_instruction(parser);
     } else if (is_fp8(to) || is_fp8(from) || (to.kind == TYPE_F64 && from.bits == 64)) {
-        rounding = is_integer(to) ? -1 : expect_choice(self, "rn");
+        rounding = is_integer(to) ? -1 : expect_modifier_choice(parser, "rn");
     } else if (!is_integer(to) && (is_integer(from) || to.bits < from.bits)) {
-        rounding = expect_choice(self, "rn|rz|rm|rp");
+        rounding = expect_modifier_choice(parser, "rn|rz|rm|rp");
     } else if (!is_integer(to) && to.bits == from.bits) {
-        rounding = take_choice(self, "rn|rz|rm|rp");
+        rounding = take_modifier_choice(parser, "rn|rz|rm|rp");
     }
-    in->number.rounding = rounding < 0 ? ROUND_NEAREST : (uint8_t)rounding;
+    insn->number.rounding = rounding < 0 ? ROUND_NEAREST : (uint8_t)rounding;
 }
 
-static void check_types(parser_t *self, value_type_t to, value_type_t from) {
+static void check_types(parser_t *parser, value_type_t to, value_type_t from) {
     const bool is_pair_of_f32 = to.count == 2 && from.kind == TYPE_F32;
     const bool is_pair_to_pair =
         to.count == 2 && from.count == 2 &&
         (is_fp8(to) ? from.kind == TYPE_F16 : to.kind == TYPE_F16 && is_fp8(from));
     if ((to.count == 2 || from.count == 2) && !is_pair_of_f32 && !is_pair_to_pair)
-        refuse_form(self);
+        unsupported_instruction(parser);
     if (is_fp8(to) || is_fp8(from))
-        need_target(self, 89);
+        require_sm(parser, 89);
     if (to.kind == TYPE_BF16 || from.kind == TYPE_BF16)
-        need_target(self, to.kind == TYPE_F32 || from.kind == TYPE_F32 ? 80 : 90);
-    if (is_pair_of_f32 || self->in->number.rectifies)
-        need_sm_80(self);
-    if (is_fp8(to) && !self->in->number.stays_finite)
-        refuse_form(self);
+        require_sm(parser, to.kind == TYPE_F32 || from.kind == TYPE_F32 ? 80 : 90);
+    if (is_pair_of_f32 || parser->insn->number.relu)
+        require_sm_80(parser);
+    if (is_fp8(to) && !parser->insn->number.satfinite)
+        unsupported_instruction(parser);
 }
 
 static unsigned width_of(value_type_t type) {
     return (unsigned)type.bits * type.count | (is_integer(type) ? OR_WIDER : 0);
 }
 
-static void decode_conversion(parser_t *self) {
-    instruction_t *in = self->in;
-    const value_type_t to = in->number.to = expect_type(self, ALL_TYPES);
-    const value_type_t from = in->number.from = expect_type(self, ALL_TYPES);
-    decode_rounding(self, to, from);
-    in->number.flushes = (to.kind == TYPE_F32 || from.kind == TYPE_F32) && take(self, "ftz");
-    in->number.saturates = take(self, "sat");
-    in->number.rectifies = !is_integer(to) && to.bits <= 16 && take(self, "relu");
-    in->number.stays_finite = !is_integer(to) && to.bits <= 16 && take(self, "satfinite");
-    check_types(self, to, from);
-    if (is_integer(to) && is_integer(from) && !in->number.saturates) {
-        in->run = resize_integer;
-        in->category = PTXSIM_MOVE;
+static void decode_conversion(parser_t *parser) {
+    instruction_t *insn = parser->insn;
+    const value_type_t to = insn->number.to = expect_type(parser, ALL_TYPES);
+    const value_type_t from = insn->number.from = expect_type(parser, ALL_TYPES);
+    decode_rounding(parser, to, from);
+    insn->number.ftz =
+        (to.kind == TYPE_F32 || from.kind == TYPE_F32) && take_modifier(parser, "ftz");
+    insn->number.saturates = take_modifier(parser, "sat");
+    insn->number.relu = !is_integer(to) && to.bits <= 16 && take_modifier(parser, "relu");
+    insn->number.satfinite = !is_integer(to) && to.bits <= 16 && take_modifier(parser, "satfinite");
+    check_types(parser, to, from);
+    if (is_integer(to) && is_integer(from) && !insn->number.saturates) {
+        insn->run = resize_integer;
+        insn->category = PTXSIM_MOVE;
     }
-    parse_output(self, width_of(to));
+    parse_output(parser, width_of(to));
     for (unsigned input = 0; input < to.count / from.count; input++) {
-        expect_mark(self, ',');
-        parse_input(self, width_of(from));
+        expect_punct(parser, ',');
+        parse_input(parser, width_of(from));
     }
 }
 
-static void need_sm_89(parser_t *self) {
-    need_target(self, 89);
+static void require_sm_89(parser_t *parser) {
+    require_sm(parser, 89);
 }
 
 /* Machine code widens f16 with a half-precision add, and bf16 with a shift. */
 const form_t convert_forms[] = {
     {"cvt.f32.f16", PTXSIM_HALF, f32_from_f16, "w=h", NULL},
-    {"cvt.f32.bf16", PTXSIM_INTEGER, f32_from_bf16, "w=h", need_sm_80},
+    {"cvt.f32.bf16", PTXSIM_INTEGER, f32_from_bf16, "w=h", require_sm_80},
     {"cvt.rn.f32.s32", PTXSIM_CONVERT, f32_from_s32, "w=W", NULL},
     {"cvt.rn.f32.u32", PTXSIM_CONVERT, f32_from_u32, "w=W", NULL},
     {"cvt.rn.f32.s16", PTXSIM_CONVERT, f32_from_s16, "w=H", NULL},
     {"cvt.rn.f32.u16", PTXSIM_CONVERT, f32_from_u16, "w=H", NULL},
     {"cvt.rn.f16.f32", PTXSIM_CONVERT, f16_from_f32, "h=w", NULL},
-    {"cvt.rn.bf16.f32", PTXSIM_CONVERT, bf16_from_f32, "h=w", need_sm_80},
-    {"cvt.rn.f16x2.f32", PTXSIM_CONVERT, f16x2_from_f32, "w=ww", need_sm_80},
-    {"cvt.rn.bf16x2.f32", PTXSIM_CONVERT, bf16x2_from_f32, "w=ww", need_sm_80},
-    {"cvt.rn.f16x2.e4m3x2", PTXSIM_CONVERT, f16x2_from_e4m3, "w=h", need_sm_89},
-    {"cvt.rn.f16x2.e5m2x2", PTXSIM_CONVERT, f16x2_from_e5m2, "w=h", need_sm_89},
+    {"cvt.rn.bf16.f32", PTXSIM_CONVERT, bf16_from_f32, "h=w", require_sm_80},
+    {"cvt.rn.f16x2.f32", PTXSIM_CONVERT, f16x2_from_f32, "w=ww", require_sm_80},
+    {"cvt.rn.bf16x2.f32", PTXSIM_CONVERT, bf16x2_from_f32, "w=ww", require_sm_80},
+    {"cvt.rn.f16x2.e4m3x2", PTXSIM_CONVERT, f16x2_from_e4m3, "w=h", require_sm_89},
+    {"cvt.rn.f16x2.e5m2x2", PTXSIM_CONVERT, f16x2_from_e5m2, "w=h", require_sm_89},
     {"cvt.*", PTXSIM_CONVERT, convert_any, NULL, decode_conversion},
     {0},
 };

@@ -11,8 +11,8 @@ LANEWISE(rcp_f32, f32, f32, 1 / A)
 LANEWISE(sqrt_f32, f32, f32, sqrtf(A))
 LANEWISE(neg_f32, f32, f32, -A)
 LANEWISE(abs_f32, f32, f32, fabsf(A))
-LANEWISE(min_f32, f32, f32, smaller(A, B))
-LANEWISE(max_f32, f32, f32, larger(A, B))
+LANEWISE(min_f32, f32, f32, ptx_min(A, B))
+LANEWISE(max_f32, f32, f32, ptx_max(A, B))
 LANEWISE(copysign_f32, u32, f32, f32_bits(copysignf(B, A)))
 
 LANEWISE(add_f64, f64, f64, A + B)
@@ -57,12 +57,12 @@ static double sum_for(double a, double b, rounding_mode_t mode) {
     return mode == ROUND_DOWN ? -f64_sum_to_odd(-a, -b) : f64_sum_to_odd(a, b);
 }
 
-static double apply(operation_t which, double a, double b, double c, rounding_mode_t mode) {
+static double apply(operation_t operation, double a, double b, double c, rounding_mode_t mode) {
     static double (*const functions[])(double) = {
         [SQRT] = sqrt, [ABS] = fabs, [EX2] = exp2,  [LG2] = log2,
         [SIN] = sin,   [COS] = cos,  [TANH] = tanh,
     };
-    switch (which) {
+    switch (operation) {
     case FMA:
     case MAD:
         return sum_for(a * b, c, mode);
@@ -75,9 +75,9 @@ static double apply(operation_t which, double a, double b, double c, rounding_mo
     case DIV:
         return a / b;
     case MIN:
-        return smaller((float)a, (float)b);
+        return ptx_min((float)a, (float)b);
     case MAX:
-        return larger((float)a, (float)b);
+        return ptx_max((float)a, (float)b);
     case RCP:
         return 1 / a;
     case NEG:
@@ -85,45 +85,46 @@ static double apply(operation_t which, double a, double b, double c, rounding_mo
     case RSQRT:
         return 1 / sqrt(a);
     default:
-        return functions[which](a);
+        return functions[operation](a);
     }
 }
 
-static void general_f32(warp_t *self, const instruction_t *in) {
+static void general_f32(warp_t *warp, const instruction_t *insn) {
     for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
         float inputs[3];
         for (unsigned number = 0; number < 3; number++) {
-            const float value = get_f32(operand(self, in, 1 + number), lane);
-            inputs[number] = in->number.flushes ? flushed(value) : value;
+            const float value = get_f32(operand(warp, insn, 1 + number), lane);
+            inputs[number] = insn->number.ftz ? flushed(value) : value;
         }
         double exact =
-            apply(in->number.operation, inputs[0], inputs[1], inputs[2], in->number.rounding);
-        if (in->number.keeps_nan && (isnan(inputs[0]) || isnan(inputs[1])))
+            apply(insn->number.operation, inputs[0], inputs[1], inputs[2], insn->number.rounding);
+        if (insn->number.keeps_nan && (isnan(inputs[0]) || isnan(inputs[1])))
             exact = NAN;
-        if (in->number.saturates)
+        if (insn->number.saturates)
             exact = exact > 0 ? fmin(exact, 1) : 0;
         const float result =
-            f32_value((uint32_t)float_bits(exact, TYPE_F32, in->number.rounding, false));
-        put_f32(operand(self, in, 0), lane, in->number.flushes ? flushed(result) : result);
+            f32_value((uint32_t)float_bits(exact, TYPE_F32, insn->number.rounding, false));
+        put_f32(operand(warp, insn, 0), lane, insn->number.ftz ? flushed(result) : result);
     }
 }
 
-static void decode_general(parser_t *self) {
-    instruction_t *in = self->in;
-    const operation_t which = (operation_t)opcode_choice(self, OPERATIONS);
-    const bool divides = which == DIV || which == RCP || which == SQRT;
-    const int rounding = which <= MUL || divides ? take_choice(self, "rn|rz|rm|rp") : -1;
-    if (rounding < 0 && which <= MAD)
-        refuse_form(self);
-    if (which >= RSQRT || (rounding < 0 && divides))
-        expect_choice(self, which == DIV ? "approx|full" : "approx");
-    in->number.operation = (uint8_t)which;
-    in->number.rounding = rounding < 0 ? ROUND_NEAREST : (uint8_t)rounding;
-    in->number.flushes = take(self, "ftz");
-    in->number.saturates = which <= MUL && take(self, "sat");
-    in->number.keeps_nan = (which == MIN || which == MAX) && take(self, "NaN");
-    if (in->number.keeps_nan)
-        need_sm_80(self);
+static void decode_general(parser_t *parser) {
+    instruction_t *insn = parser->insn;
+    const operation_t operation = (operation_t)opcode_choice(parser, OPERATIONS);
+    const bool divides = operation == DIV || operation == RCP || operation == SQRT;
+    const int rounding =
+        operation <= MUL || divides ? take_modifier_choice(parser, "rn|rz|rm|rp") : -1;
+    if (rounding < 0 && operation <= MAD)
+        unsupported_instruction(parser);
+    if (operation >= RSQRT || (rounding < 0 && divides))
+        expect_modifier_choice(parser, operation == DIV ? "approx|full" : "approx");
+    insn->number.operation = (uint8_t)operation;
+    insn->number.rounding = rounding < 0 ? ROUND_NEAREST : (uint8_t)rounding;
+    insn->number.ftz = take_modifier(parser, "ftz");
+    insn->number.saturates = operation <= MUL && take_modifier(parser, "sat");
+    insn->number.keeps_nan = (operation == MIN || operation == MAX) && take_modifier(parser, "NaN");
+    if (insn->number.keeps_nan)
+        require_sm_80(parser);
 }
 
 const form_t float_forms[] = {

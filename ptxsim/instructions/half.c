@@ -17,14 +17,14 @@ INLINE float fused_bf16(float a, float b, float c) {
 }
 
 /* Defines a handler. The expression names the inputs as a[i], b[i] and c[i]. */
-#define PAIRWISE(name, kind, input_count, expression)                                   \
-    static VECTORIZED void name(warp_t *self, const instruction_t *in) {                \
-        float a[HALVES_PER_ROW], b[HALVES_PER_ROW], c[HALVES_PER_ROW];                  \
-        for (unsigned input = 0; input < (input_count); input++)                        \
-            widen_row(operand(self, in, 1 + input), kind, (float *[]){a, b, c}[input]); \
-        for (unsigned i = 0; i < HALVES_PER_ROW; i++)                                   \
-            a[i] = (expression);                                                        \
-        narrow_row(a, kind, operand(self, in, 0));                                      \
+#define PAIRWISE(name, kind, input_count, expression)                                     \
+    static VECTORIZED void name(warp_t *warp, const instruction_t *insn) {                \
+        float a[HALVES_PER_REG], b[HALVES_PER_REG], c[HALVES_PER_REG];                    \
+        for (unsigned input = 0; input < (input_count); input++)                          \
+            widen_reg(operand(warp, insn, 1 + input), kind, (float *[]){a, b, c}[input]); \
+        for (unsigned i = 0; i < HALVES_PER_REG; i++)                                     \
+            a[i] = (expression);                                                          \
+        narrow_reg(a, kind, operand(warp, insn, 0));                                      \
     }
 
 // clang-format off
@@ -32,14 +32,14 @@ PAIRWISE(add_f16, TYPE_F16, 2, a[i] + b[i])
 PAIRWISE(sub_f16, TYPE_F16, 2, a[i] - b[i])
 PAIRWISE(mul_f16, TYPE_F16, 2, a[i] * b[i])
 PAIRWISE(fma_f16, TYPE_F16, 3, fused_f16(a[i], b[i], c[i]))
-PAIRWISE(min_f16, TYPE_F16, 2, smaller(a[i], b[i]))
-PAIRWISE(max_f16, TYPE_F16, 2, larger(a[i], b[i]))
+PAIRWISE(min_f16, TYPE_F16, 2, ptx_min(a[i], b[i]))
+PAIRWISE(max_f16, TYPE_F16, 2, ptx_max(a[i], b[i]))
 PAIRWISE(add_bf16, TYPE_BF16, 2, a[i] + b[i])
 PAIRWISE(sub_bf16, TYPE_BF16, 2, a[i] - b[i])
 PAIRWISE(mul_bf16, TYPE_BF16, 2, a[i] * b[i])
 PAIRWISE(fma_bf16, TYPE_BF16, 3, fused_bf16(a[i], b[i], c[i]))
-PAIRWISE(min_bf16, TYPE_BF16, 2, smaller(a[i], b[i]))
-PAIRWISE(max_bf16, TYPE_BF16, 2, larger(a[i], b[i]))
+PAIRWISE(min_bf16, TYPE_BF16, 2, ptx_min(a[i], b[i]))
+PAIRWISE(max_bf16, TYPE_BF16, 2, ptx_max(a[i], b[i]))
 LANEWISE(neg_halves, u32, u32, A ^ 0x80008000)
 LANEWISE(abs_halves, u32, u32, A & 0x7fff7fff)
 // clang-format on
@@ -53,29 +53,29 @@ const form_t half_forms[] = {
     {"sub.?rn.f16", PTXSIM_HALF, sub_f16, "h=hh", NULL},
     {"mul.?rn.f16x2", PTXSIM_HALF, mul_f16, "w=ww", NULL},
     {"mul.?rn.f16", PTXSIM_HALF, mul_f16, "h=hh", NULL},
-    {"min.f16x2", PTXSIM_HALF, min_f16, "w=ww", need_sm_80},
-    {"min.f16", PTXSIM_HALF, min_f16, "h=hh", need_sm_80},
-    {"max.f16x2", PTXSIM_HALF, max_f16, "w=ww", need_sm_80},
-    {"max.f16", PTXSIM_HALF, max_f16, "h=hh", need_sm_80},
+    {"min.f16x2", PTXSIM_HALF, min_f16, "w=ww", require_sm_80},
+    {"min.f16", PTXSIM_HALF, min_f16, "h=hh", require_sm_80},
+    {"max.f16x2", PTXSIM_HALF, max_f16, "w=ww", require_sm_80},
+    {"max.f16", PTXSIM_HALF, max_f16, "h=hh", require_sm_80},
     {"neg.f16x2", PTXSIM_HALF, neg_halves, "w=w", NULL},
     {"neg.f16", PTXSIM_HALF, neg_halves, "h=h", NULL},
     {"abs.f16x2", PTXSIM_HALF, abs_halves, "w=w", NULL},
     {"abs.f16", PTXSIM_HALF, abs_halves, "h=h", NULL},
-    {"fma.rn.bf16x2", PTXSIM_HALF, fma_bf16, "w=www", need_sm_80},
-    {"fma.rn.bf16", PTXSIM_HALF, fma_bf16, "h=hhh", need_sm_80},
-    {"add.?rn.bf16x2", PTXSIM_HALF, add_bf16, "w=ww", need_sm_90},
-    {"add.?rn.bf16", PTXSIM_HALF, add_bf16, "h=hh", need_sm_90},
-    {"sub.?rn.bf16x2", PTXSIM_HALF, sub_bf16, "w=ww", need_sm_90},
-    {"sub.?rn.bf16", PTXSIM_HALF, sub_bf16, "h=hh", need_sm_90},
-    {"mul.?rn.bf16x2", PTXSIM_HALF, mul_bf16, "w=ww", need_sm_90},
-    {"mul.?rn.bf16", PTXSIM_HALF, mul_bf16, "h=hh", need_sm_90},
-    {"min.bf16x2", PTXSIM_HALF, min_bf16, "w=ww", need_sm_80},
-    {"min.bf16", PTXSIM_HALF, min_bf16, "h=hh", need_sm_80},
-    {"max.bf16x2", PTXSIM_HALF, max_bf16, "w=ww", need_sm_80},
-    {"max.bf16", PTXSIM_HALF, max_bf16, "h=hh", need_sm_80},
-    {"neg.bf16x2", PTXSIM_HALF, neg_halves, "w=w", need_sm_80},
-    {"neg.bf16", PTXSIM_HALF, neg_halves, "h=h", need_sm_80},
-    {"abs.bf16x2", PTXSIM_HALF, abs_halves, "w=w", need_sm_80},
-    {"abs.bf16", PTXSIM_HALF, abs_halves, "h=h", need_sm_80},
+    {"fma.rn.bf16x2", PTXSIM_HALF, fma_bf16, "w=www", require_sm_80},
+    {"fma.rn.bf16", PTXSIM_HALF, fma_bf16, "h=hhh", require_sm_80},
+    {"add.?rn.bf16x2", PTXSIM_HALF, add_bf16, "w=ww", require_sm_90},
+    {"add.?rn.bf16", PTXSIM_HALF, add_bf16, "h=hh", require_sm_90},
+    {"sub.?rn.bf16x2", PTXSIM_HALF, sub_bf16, "w=ww", require_sm_90},
+    {"sub.?rn.bf16", PTXSIM_HALF, sub_bf16, "h=hh", require_sm_90},
+    {"mul.?rn.bf16x2", PTXSIM_HALF, mul_bf16, "w=ww", require_sm_90},
+    {"mul.?rn.bf16", PTXSIM_HALF, mul_bf16, "h=hh", require_sm_90},
+    {"min.bf16x2", PTXSIM_HALF, min_bf16, "w=ww", require_sm_80},
+    {"min.bf16", PTXSIM_HALF, min_bf16, "h=hh", require_sm_80},
+    {"max.bf16x2", PTXSIM_HALF, max_bf16, "w=ww", require_sm_80},
+    {"max.bf16", PTXSIM_HALF, max_bf16, "h=hh", require_sm_80},
+    {"neg.bf16x2", PTXSIM_HALF, neg_halves, "w=w", require_sm_80},
+    {"neg.bf16", PTXSIM_HALF, neg_halves, "h=h", require_sm_80},
+    {"abs.bf16x2", PTXSIM_HALF, abs_halves, "w=w", require_sm_80},
+    {"abs.bf16", PTXSIM_HALF, abs_halves, "h=h", require_sm_80},
     {0},
 };

@@ -36,9 +36,9 @@ INLINE uint32_t dot_of_bytes(uint32_t a, bool a_is_signed, uint32_t b, bool b_is
 }
 
 /* Addresses make this one common, and it is faster by halves. */
-static VECTORIZED void add_64(warp_t *self, const instruction_t *in) {
-    row_t *sum = operand(self, in, 0);
-    const row_t *a = operand(self, in, 1), *b = operand(self, in, 2);
+static VECTORIZED void add_64(warp_t *warp, const instruction_t *insn) {
+    warp_reg_t *sum = operand(warp, insn, 0);
+    const warp_reg_t *a = operand(warp, insn, 1), *b = operand(warp, insn, 2);
     EACH_LANE(lane) {
         const uint32_t low = a[0].lane[lane] + b[0].lane[lane];
         sum[1].lane[lane] = a[1].lane[lane] + b[1].lane[lane] + (low < a[0].lane[lane]);

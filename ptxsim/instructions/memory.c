@@ -8,129 +8,131 @@ static const ptxsim_class_t space_categories[] = {
     [SPACE_LOCAL] = PTXSIM_LOCAL,    [SPACE_PARAM] = PTXSIM_MOVE,
 };
 
-static void check_range(const warp_t *self, const request_t *access, uint32_t limit,
-                        const char *what) {
-    check_alignment(self, access, what);
+static void check_range(const warp_t *warp, const request_t *access, uint32_t limit,
+                        const char *access_name) {
+    check_alignment(warp, access, access_name);
     EACH_LANE_OF(lane, access->lanes) {
         if (access->address[lane] + access->size > limit)
-            fault(self, lane, FAILURE_BOUNDS,
-                  "out-of-bounds %s of %u bytes at offset %" PRId32 ", where there are %u", what,
-                  access->size, (int32_t)access->address[lane], limit);
+            fault(warp, lane, FAILURE_BOUNDS,
+                  "out-of-bounds %s of %u bytes at offset %" PRId32 ", where there are %u",
+                  access_name, access->size, (int32_t)access->address[lane], limit);
     }
 }
 
-static void access_local(warp_t *self, const request_t *access, payload_t *data, bool is_write) {
-    const uint32_t size = self->block->kernel->local_size;
-    check_range(self, access, size, is_write ? "local write" : "local read");
+static void access_local(warp_t *warp, const request_t *access, payload_t *data, bool is_write) {
+    const uint32_t size = warp->block->kernel->local_size;
+    check_range(warp, access, size, is_write ? "local write" : "local read");
     EACH_LANE_OF(lane, access->lanes) {
         const size_t offset = (size_t)lane * size + access->address[lane];
         if (is_write) {
-            memcpy(self->local + offset, data->words[lane], access->size);
-            memset(self->local_written + offset, true, access->size);
-        } else if (memchr(self->local_written + offset, false, access->size)) {
-            fault(self, lane, FAILURE_UNINITIALIZED,
+            memcpy(warp->local + offset, data->words[lane], access->size);
+            memset(warp->local_written + offset, true, access->size);
+        } else if (memchr(warp->local_written + offset, false, access->size)) {
+            fault(warp, lane, FAILURE_UNINITIALIZED,
                   "uninitialized local read of %u bytes at offset %" PRIu64, access->size,
                   access->address[lane]);
         } else {
-            memcpy(data->words[lane], self->local + offset, MAX_ACCESS);
+            memcpy(data->words[lane], warp->local + offset, MAX_ACCESS);
         }
     }
 }
 
-static void access_parameters(warp_t *self, const request_t *access, payload_t *data,
+static void access_parameters(warp_t *warp, const request_t *access, payload_t *data,
                               bool is_write) {
     if (is_write)
-        fault(self, first_lane(access->lanes), FAILURE_BOUNDS, "parameters cannot be written");
-    check_range(self, access, self->block->kernel->parameter_size, "parameter read");
+        fault(warp, first_lane(access->lanes), FAILURE_BOUNDS, "parameters cannot be written");
+    check_range(warp, access, warp->block->kernel->parameter_size, "parameter read");
     EACH_LANE_OF(lane, access->lanes) {
-        memcpy(data->words[lane], self->block->launch->parameters + access->address[lane],
+        memcpy(data->words[lane], warp->block->launch->parameters + access->address[lane],
                MAX_ACCESS);
     }
 }
 
-INLINE void access_space(warp_t *self, state_space_t space, const request_t *access,
+INLINE void access_space(warp_t *warp, state_space_t space, const request_t *access,
                          payload_t *data, bool is_write) {
     if (space == SPACE_GLOBAL && is_write) {
-        global_write(self, access, data);
+        global_write(warp, access, data);
     } else if (space == SPACE_GLOBAL) {
-        global_read(self, access, NULL, data);
+        global_read(warp, access, NULL, data);
     } else if (space == SPACE_SHARED) {
         if (is_write)
-            shared_write(self, access, data);
+            shared_write(warp, access, data);
         else
-            shared_read(self, access, data);
-        count_wavefronts(self, access, false);
+            shared_read(warp, access, data);
+        count_wavefronts(warp, access, false);
     } else {
-        (space == SPACE_LOCAL ? access_local : access_parameters)(self, access, data, is_write);
+        (space == SPACE_LOCAL ? access_local : access_parameters)(warp, access, data, is_write);
     }
 }
 
 /* Lanes may differ in their space. The instruction is counted under that of the first. */
-static void access_generic(warp_t *self, request_t *access, payload_t *data, bool is_write) {
+static void access_generic(warp_t *warp, request_t *access, payload_t *data, bool is_write) {
     lane_mask_t lanes[SPACE_PARAM + 1] = {0};
     const unsigned first = first_lane(access->lanes);
     EACH_LANE_OF(lane, access->lanes) {
         state_space_t space = SPACE_PARAM;
-        while (space > SPACE_GLOBAL && access->address[lane] - window_of(space) > UINT32_MAX)
+        while (space > SPACE_GLOBAL &&
+               access->address[lane] - generic_window_of(space) > UINT32_MAX)
             space--;
-        access->address[lane] -= space == SPACE_GLOBAL ? 0 : window_of(space);
+        access->address[lane] -= space == SPACE_GLOBAL ? 0 : generic_window_of(space);
         lanes[space] |= 1U << lane;
     }
     for (state_space_t space = SPACE_GLOBAL; space <= SPACE_PARAM; space++) {
         if ((access->lanes = lanes[space]))
-            access_space(self, space, access, data, is_write);
+            access_space(warp, space, access, data, is_write);
         if (has_lane(lanes[space], first)) {
-            self->block->counters.instructions[self->current->category]--;
-            self->block->counters.instructions[space_categories[space]]++;
+            warp->block->counters.instructions[warp->current->category]--;
+            warp->block->counters.instructions[space_categories[space]]++;
         }
     }
 }
 
-INLINE void access_memory(warp_t *self, const instruction_t *in, request_t *access, payload_t *data,
-                          bool is_write) {
-    if (in->memory.space == SPACE_GENERIC)
-        access_generic(self, access, data, is_write);
+INLINE void access_memory(warp_t *warp, const instruction_t *insn, request_t *access,
+                          payload_t *data, bool is_write) {
+    if (insn->memory.space == SPACE_GENERIC)
+        access_generic(warp, access, data, is_write);
     else
-        access_space(self, in->memory.space, access, data, is_write);
+        access_space(warp, insn->memory.space, access, data, is_write);
 }
 
 /* An element narrower than its register is extended by its type's sign. */
-static VECTORIZED void load(warp_t *self, const instruction_t *in) {
-    const unsigned bits = in->memory.type.bits, count = in->memory.count;
-    const uint32_t sign = in->memory.type.kind == TYPE_SIGNED ? UINT32_MAX : 0;
-    const unsigned spare = 32 - at_most(bits, 32);
+static VECTORIZED void load(warp_t *warp, const instruction_t *insn) {
+    const unsigned bits = insn->memory.type.bits, count = insn->memory.count;
+    const uint32_t sign = insn->memory.type.kind == TYPE_SIGNED ? UINT32_MAX : 0;
+    const unsigned spare = 32 - min_u32_of(bits, 32);
     request_t access;
     payload_t data = {0};
-    row_t words[MAX_ACCESS / 4], value;
-    start_request(&access, self, operand(self, in, count), in->memory.displacement,
-                  in->memory.space);
-    access_memory(self, in, &access, &data, false);
+    warp_reg_t words[MAX_ACCESS / 4], value;
+    start_request(&access, warp, operand(warp, insn, count), insn->memory.displacement,
+                  insn->memory.space);
+    access_memory(warp, insn, &access, &data, false);
     EACH_LANE(lane) {
         for (unsigned word = 0; word < MAX_ACCESS / 4; word++)
             words[word].lane[lane] = data.words[lane][word];
     }
     for (unsigned element = 0, start = 0; element < count; element++, start += bits) {
-        const row_t *word = &words[start / 32];
+        const warp_reg_t *word = &words[start / 32];
         EACH_LANE(lane) {
             const uint32_t at_top = word->lane[lane] << (spare - start % 32);
             value.lane[lane] = at_top >> spare | ((uint32_t)((int32_t)at_top >> spare) & sign);
         }
-        merge_row(operand(self, in, element), &value, self->active);
-        if (is_wide(in, element)) {
+        merge_reg(operand(warp, insn, element), &value, warp->active);
+        if (is_wide(insn, element)) {
             EACH_LANE(lane) value.lane[lane] = (uint32_t)(get_s32(&value, lane) >> 31) & sign;
-            merge_row(operand(self, in, element) + 1, bits == 64 ? word + 1 : &value, self->active);
+            merge_reg(operand(warp, insn, element) + 1, bits == 64 ? word + 1 : &value,
+                      warp->active);
         }
     }
 }
 
-static VECTORIZED void store(warp_t *self, const instruction_t *in) {
-    const unsigned bits = in->memory.type.bits;
+static VECTORIZED void store(warp_t *warp, const instruction_t *insn) {
+    const unsigned bits = insn->memory.type.bits;
     const uint32_t mask = (uint32_t)low_bits(UINT32_MAX, bits);
     request_t access;
     payload_t data;
-    row_t words[MAX_ACCESS / 4] = {0};
-    for (unsigned element = 0, start = 0; element < in->memory.count; element++, start += bits) {
-        const row_t *value = operand(self, in, 1 + element);
+    warp_reg_t words[MAX_ACCESS / 4] = {0};
+    for (unsigned element = 0, start = 0; element < insn->memory.count; element++, start += bits) {
+        const warp_reg_t *value = operand(warp, insn, 1 + element);
         EACH_LANE(lane) words[start / 32].lane[lane] |= (value->lane[lane] & mask) << start % 32;
         if (bits == 64)
             words[start / 32 + 1] = value[1];
@@ -139,83 +141,85 @@ static VECTORIZED void store(warp_t *self, const instruction_t *in) {
         for (unsigned word = 0; word < MAX_ACCESS / 4; word++)
             data.words[lane][word] = words[word].lane[lane];
     }
-    start_request(&access, self, operand(self, in, 0), in->memory.displacement, in->memory.space);
-    access_memory(self, in, &access, &data, true);
+    start_request(&access, warp, operand(warp, insn, 0), insn->memory.displacement,
+                  insn->memory.space);
+    access_memory(warp, insn, &access, &data, true);
 }
 
-void take_prefetch_hint(parser_t *self) {
-    if (take(self, "L2::256B"))
-        need_sm_80(self);
+void take_prefetch_hint(parser_t *parser) {
+    if (take_modifier(parser, "L2::256B"))
+        require_sm_80(parser);
     else
-        take(self, "L2::64B|L2::128B");
+        take_modifier(parser, "L2::64B|L2::128B");
 }
 
-void parse_cache_policy(parser_t *self) {
-    if (take(self, "L2::cache_hint")) {
-        need_sm_80(self);
-        expect_mark(self, ',');
-        parse_source(self, 64);
+void parse_cache_policy(parser_t *parser) {
+    if (take_modifier(parser, "L2::cache_hint")) {
+        require_sm_80(parser);
+        expect_punct(parser, ',');
+        parse_source(parser, 64);
     }
 }
 
-static void decode_access(parser_t *self, bool is_write) {
-    instruction_t *in = self->in;
-    const int space = take_choice(self, "global|shared|local|param");
+static void decode_access(parser_t *parser, bool is_write) {
+    instruction_t *insn = parser->insn;
+    const int space = take_modifier_choice(parser, "global|shared|local|param");
     if (space >= 0)
-        in->memory.space = (uint8_t)(SPACE_GLOBAL + space);
-    else if (take(self, "shared::cta"))
-        in->memory.space = SPACE_SHARED;
-    else if (!is_write && take(self, "const"))
-        in->memory.space = SPACE_GLOBAL;
-    in->memory.type = expect_type(self, "b8|u8|s8|b16|u16|s16|b32|u32|s32|f32|b64|u64|s64|f64");
-    in->memory.count = (uint8_t)(1 << (take_choice(self, "v2|v4") + 1));
-    in->memory.size = (uint8_t)(in->memory.count * in->memory.type.bits / 8);
-    if (in->memory.size > MAX_ACCESS || (is_write && in->memory.space == SPACE_PARAM))
-        refuse_form(self);
-    take(self, "weak|volatile");
-    take(self, is_write ? "wb|cg|cs|wt" : "ca|cg|cs|lu|cv");
-    take(self,
-         "L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate");
-    in->flow = FLOW_MASKED;
-    in->category = (uint8_t)space_categories[in->memory.space];
+        insn->memory.space = (uint8_t)(SPACE_GLOBAL + space);
+    else if (take_modifier(parser, "shared::cta"))
+        insn->memory.space = SPACE_SHARED;
+    else if (!is_write && take_modifier(parser, "const"))
+        insn->memory.space = SPACE_GLOBAL;
+    insn->memory.type = expect_type(parser, "b8|u8|s8|b16|u16|s16|b32|u32|s32|f32|b64|u64|s64|f64");
+    insn->memory.count = (uint8_t)(1 << (take_modifier_choice(parser, "v2|v4") + 1));
+    insn->memory.size = (uint8_t)(insn->memory.count * insn->memory.type.bits / 8);
+    if (insn->memory.size > MAX_ACCESS || (is_write && insn->memory.space == SPACE_PARAM))
+        unsupported_instruction(parser);
+    take_modifier(parser, "weak|volatile");
+    take_modifier(parser, is_write ? "wb|cg|cs|wt" : "ca|cg|cs|lu|cv");
+    take_modifier(
+        parser,
+        "L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate");
+    insn->flow = FLOW_MASKED;
+    insn->category = (uint8_t)space_categories[insn->memory.space];
 }
 
-static void decode_load(parser_t *self) {
-    instruction_t *in = self->in;
-    decode_access(self, false);
-    if (in->memory.space == SPACE_GLOBAL)
-        take(self, "nc");
-    take_prefetch_hint(self);
-    parse_vector(self, in->memory.count, in->memory.type.bits | OR_WIDER, parse_output);
-    expect_mark(self, ',');
-    in->memory.displacement = parse_address(self, in->memory.space);
-    parse_cache_policy(self);
+static void decode_load(parser_t *parser) {
+    instruction_t *insn = parser->insn;
+    decode_access(parser, false);
+    if (insn->memory.space == SPACE_GLOBAL)
+        take_modifier(parser, "nc");
+    take_prefetch_hint(parser);
+    parse_vector(parser, insn->memory.count, insn->memory.type.bits | OR_WIDER, parse_output);
+    expect_punct(parser, ',');
+    insn->memory.displacement = parse_address(parser, insn->memory.space);
+    parse_cache_policy(parser);
 }
 
-static void decode_store(parser_t *self) {
-    instruction_t *in = self->in;
-    decode_access(self, true);
-    in->memory.displacement = parse_address(self, in->memory.space);
-    expect_mark(self, ',');
-    parse_vector(self, in->memory.count, in->memory.type.bits | OR_WIDER, parse_input);
-    parse_cache_policy(self);
+static void decode_store(parser_t *parser) {
+    instruction_t *insn = parser->insn;
+    decode_access(parser, true);
+    insn->memory.displacement = parse_address(parser, insn->memory.space);
+    expect_punct(parser, ',');
+    parse_vector(parser, insn->memory.count, insn->memory.type.bits | OR_WIDER, parse_input);
+    parse_cache_policy(parser);
 }
 
-static void do_nothing(warp_t *self, const instruction_t *in) {
-    (void)self;
-    (void)in;
+static void do_nothing(warp_t *warp, const instruction_t *insn) {
+    (void)warp;
+    (void)insn;
 }
 
-static void decode_prefetch(parser_t *self) {
-    parse_address(self, SPACE_GENERIC);
+static void decode_prefetch(parser_t *parser) {
+    parse_address(parser, SPACE_GENERIC);
 }
 
 /* Nothing reads a policy here, so its register is left as it was. */
-static void decode_policy(parser_t *self) {
-    need_sm_80(self);
-    take(self, "L2::evict_first|L2::evict_unchanged");
-    if (accept_mark(self, ','))
-        parse_source(self, 32);
+static void decode_policy(parser_t *parser) {
+    require_sm_80(parser);
+    take_modifier(parser, "L2::evict_first|L2::evict_unchanged");
+    if (accept_punct(parser, ','))
+        parse_source(parser, 32);
 }
 
 /* Memory is sequentially consistent here, so fences have nothing to do. */

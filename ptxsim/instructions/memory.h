@@ -7,10 +7,10 @@
 #include "ptxsim/instructions/lanewise.h"
 
 /* Only global and generic addresses have more than 32 bits. */
-INLINE void start_request(request_t *access, const warp_t *self, const row_t *base,
+INLINE void start_request(request_t *access, const warp_t *warp, const warp_reg_t *base,
                           int32_t displacement, state_space_t space) {
-    access->lanes = self->active;
-    access->size = self->current->memory.size;
+    access->lanes = warp->active;
+    access->size = warp->current->memory.size;
     if (space == SPACE_GLOBAL || space == SPACE_GENERIC) {
         EACH_LANE(lane)
         access->address[lane] = get_u64(base, lane) + (uint64_t)(int64_t)displacement;
@@ -20,7 +20,7 @@ INLINE void start_request(request_t *access, const warp_t *self, const row_t *ba
 }
 
 /* Hints change no result. A cache policy is parsed after the other operands. */
-void take_prefetch_hint(parser_t *self);
-void parse_cache_policy(parser_t *self);
+void take_prefetch_hint(parser_t *parser);
+void parse_cache_policy(parser_t *parser);
 
 #endif

@@ -11,35 +11,36 @@ LANEWISE(pack_4x16, u64, u16, A | B << 16 | (uint64_t)(C | INPUT(u16, 4) << 16) 
 LANEWISE(add_window, u64, u64, A + B)
 // clang-format on
 
-static void move_32(warp_t *self, const instruction_t *in) {
-    *operand(self, in, 0) = *operand(self, in, 1);
+static void move_32(warp_t *warp, const instruction_t *insn) {
+    *operand(warp, insn, 0) = *operand(warp, insn, 1);
 }
 
-static void move_64(warp_t *self, const instruction_t *in) {
-    move_32(self, in);
-    operand(self, in, 0)[1] = operand(self, in, 1)[1];
+static void move_64(warp_t *warp, const instruction_t *insn) {
+    move_32(warp, insn);
+    operand(warp, insn, 0)[1] = operand(warp, insn, 1)[1];
 }
 
 /* The option is the width of a part. */
-static VECTORIZED void unpack(warp_t *self, const instruction_t *in) {
-    const row_t *whole = operand(self, in, in->output_count);
-    for (unsigned part = 0; part < in->output_count; part++) {
-        const unsigned start = part * in->option;
-        row_t *to = operand(self, in, part);
+static VECTORIZED void unpack(warp_t *warp, const instruction_t *insn) {
+    const warp_reg_t *whole = operand(warp, insn, insn->output_count);
+    for (unsigned part = 0; part < insn->output_count; part++) {
+        const unsigned start = part * insn->option;
+        warp_reg_t *to = operand(warp, insn, part);
         EACH_LANE(lane) to->lane[lane] = whole[start / 32].lane[lane] >> start % 32;
     }
 }
 
 /* How many elements the vector that comes next has, or 1 if none does. */
-static unsigned count_parts(parser_t *self, unsigned bits) {
+static unsigned count_parts(parser_t *parser, unsigned bits) {
     unsigned count = 1;
-    for (const token_t *next = self->next; at_mark(self, '{') && next->kind != TOKEN_END; next++) {
+    for (const token_t *next = parser->next; at_punct(parser, '{') && next->kind != TOKEN_END;
+         next++) {
         if (next->text[0] == '}')
             break;
         count += next->text[0] == ',';
     }
     if (count > 1 && ((count != 2 && count != 4) || bits / count < 8))
-        refuse(self, "%u bits cannot be split in %u", bits, count);
+        parse_error(parser, "%u bits cannot be split in %u", bits, count);
     return count;
 }
 
@@ -51,23 +52,23 @@ static handler_t *packer_of(unsigned bits, unsigned count) {
     return bits == 64 ? pack_4x16 : pack_4x8;
 }
 
-static void decode_move(parser_t *self) {
+static void decode_move(parser_t *parser) {
     const unsigned bits =
-        expect_type(self, "b32|u32|s32|f32|b64|u64|s64|f64|b16|u16|s16|pred").bits;
-    const unsigned outputs = count_parts(self, bits);
-    parse_vector(self, outputs, bits / outputs, parse_output);
-    expect_mark(self, ',');
-    const unsigned inputs = outputs == 1 ? count_parts(self, bits) : 1;
-    parse_vector(self, inputs, bits / inputs, parse_input);
-    self->in->option = bits / outputs;
-    self->in->run = outputs > 1 ? unpack : packer_of(bits, inputs);
+        expect_type(parser, "b32|u32|s32|f32|b64|u64|s64|f64|b16|u16|s16|pred").bits;
+    const unsigned outputs = count_parts(parser, bits);
+    parse_vector(parser, outputs, bits / outputs, parse_output);
+    expect_punct(parser, ',');
+    const unsigned inputs = outputs == 1 ? count_parts(parser, bits) : 1;
+    parse_vector(parser, inputs, bits / inputs, parse_input);
+    parser->insn->option = bits / outputs;
+    parser->insn->run = outputs > 1 ? unpack : packer_of(bits, inputs);
 }
 
 /* Global addresses are generic already. */
-static void decode_window(parser_t *self) {
-    const uint64_t window =
-        window_of((state_space_t)(SPACE_SHARED + expect_choice(self, "shared|local|param")));
-    add_constant(self, take(self, "to") ? 0 - window : window, 64);
+static void decode_window(parser_t *parser) {
+    const uint64_t window = generic_window_of(
+        (state_space_t)(SPACE_SHARED + expect_modifier_choice(parser, "shared|local|param")));
+    add_constant(parser, take_modifier(parser, "to") ? 0 - window : window, 64);
 }
 
 const form_t move_forms[] = {

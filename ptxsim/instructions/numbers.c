@@ -46,24 +46,24 @@ static double power_of_two(int exponent) {
     return f64_value((uint64_t)(exponent + 1023) << 52);
 }
 
-static float round_to_format(double value, type_kind_t kind, rounding_mode_t mode,
-                             bool stays_finite) {
+static float round_to_format(double value, type_kind_t kind, rounding_mode_t mode, bool satfinite) {
     if (isfinite(value)) {
         const int exponent = (int)(f64_bits(value) >> 52 & 0x7ff) - 1023;
-        const int least = formats[kind].min_exponent;
-        const int unit = (exponent > least ? exponent : least) - formats[kind].mantissa_bits;
+        const int min_exponent = formats[kind].min_exponent;
+        const int unit =
+            (exponent > min_exponent ? exponent : min_exponent) - formats[kind].mantissa_bits;
         value = round_to_integral(value * power_of_two(-unit), mode) * power_of_two(unit);
-        stays_finite |= mode == ROUND_ZERO || mode == (value > 0 ? ROUND_DOWN : ROUND_UP);
+        satfinite |= mode == ROUND_ZERO || mode == (value > 0 ? ROUND_DOWN : ROUND_UP);
     }
     if (fabs(value) > formats[kind].largest)
-        value = copysign(stays_finite ? formats[kind].largest : INFINITY, value);
+        value = copysign(satfinite ? formats[kind].largest : INFINITY, value);
     return (float)value;
 }
 
-uint64_t float_bits(double value, type_kind_t kind, rounding_mode_t mode, bool stays_finite) {
+uint64_t float_bits(double value, type_kind_t kind, rounding_mode_t mode, bool satfinite) {
     if (kind == TYPE_F64)
         return f64_bits(value);
-    const float rounded = round_to_format(value, kind, mode, stays_finite);
+    const float rounded = round_to_format(value, kind, mode, satfinite);
     switch (kind) {
     case TYPE_F32:
         return f32_result(rounded);

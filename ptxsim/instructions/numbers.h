@@ -95,12 +95,12 @@ INLINE double f64_sum_to_odd(double a, double b) {
 }
 
 /* A NaN loses to a number, and -0 is below +0. */
-INLINE float smaller(float a, float b) {
+INLINE float ptx_min(float a, float b) {
     return a == b ? f32_value(f32_bits(a) | f32_bits(b)) : (a < b) | isnan(b) ? a : b;
 }
 
-INLINE float larger(float a, float b) {
-    return -smaller(-a, -b);
+INLINE float ptx_max(float a, float b) {
+    return -ptx_min(-a, -b);
 }
 
 INLINE float flushed(float value) {
@@ -109,7 +109,7 @@ INLINE float flushed(float value) {
 
 /* numbers.c: the general cases, a value at a time. */
 double float_value(uint64_t bits, type_kind_t kind);
-uint64_t float_bits(double value, type_kind_t kind, rounding_mode_t mode, bool stays_finite);
+uint64_t float_bits(double value, type_kind_t kind, rounding_mode_t mode, bool satfinite);
 double round_to_integral(double value, rounding_mode_t mode);
 
 #endif

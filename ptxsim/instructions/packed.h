@@ -5,11 +5,11 @@
 
 #include "ptxsim/execute/state.h"
 
-enum { HALVES_PER_ROW = 2 * WARP_SIZE, BYTES_PER_ROW = 4 * WARP_SIZE };
+enum { HALVES_PER_REG = 2 * WARP_SIZE, BYTES_PER_REG = 4 * WARP_SIZE };
 
 /* Of f16, bf16, fp8, or integers of 8 bits. */
-void widen_row(const row_t *from, type_kind_t kind, float *values);
+void widen_reg(const warp_reg_t *from, type_kind_t kind, float *values);
 /* To f16 or bf16, rounding to the nearest. */
-void narrow_row(const float *values, type_kind_t kind, row_t *to);
+void narrow_reg(const float *values, type_kind_t kind, warp_reg_t *to);
 
 #endif

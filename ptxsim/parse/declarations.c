@@ -16,126 +16,130 @@ typedef struct {
     uint32_t element_size, size, alignment;
 } declaration_t;
 
-static unsigned expect_type_bits(parser_t *self) {
+static unsigned expect_type_bits(parser_t *parser) {
     value_type_t type;
-    if (self->next->kind != TOKEN_DOTTED || !type_named(self->next->text, &type))
-        refuse_token(self, "a type");
-    self->next++;
+    if (parser->next->kind != TOKEN_DOTTED || !type_named(parser->next->text, &type))
+        unexpected_token(parser, "a type");
+    parser->next++;
     return (unsigned)type.bits * type.count;
 }
 
-void parse_registers(parser_t *self) {
-    const unsigned bits = expect_type_bits(self);
+void parse_registers(parser_t *parser) {
+    const unsigned bits = expect_type_bits(parser);
     do {
-        const char *name = expect_token(self, TOKEN_NAME, "a register's name")->text;
-        symbol_t *registers = declare(self, name, SYMBOL_REGISTER);
-        registers->value = new_slot(self, bits);
-        if (accept_mark(self, '<')) {
-            registers->range = expect_count(self, MAX_RANGE);
-            expect_mark(self, '>');
+        const char *name = expect_token(parser, TOKEN_NAME, "a register's name")->text;
+        symbol_t *registers = declare(parser, name, SYMBOL_REGISTER);
+        registers->value = new_vreg(parser, bits);
+        if (accept_punct(parser, '<')) {
+            registers->range = expect_count(parser, MAX_RANGE);
+            expect_punct(parser, '>');
         }
         for (uint32_t number = 1; number < registers->range; number++)
-            new_slot(self, bits);
-    } while (accept_mark(self, ','));
-    expect_mark(self, ';');
+            new_vreg(parser, bits);
+    } while (accept_punct(parser, ','));
+    expect_punct(parser, ';');
 }
 
-static uint32_t parse_alignment(parser_t *self) {
-    const uint32_t alignment = accept_dotted(self, "align") ? expect_count(self, MAX_ALIGNMENT) : 1;
+static uint32_t parse_alignment(parser_t *parser) {
+    const uint32_t alignment =
+        accept_dotted(parser, "align") ? expect_count(parser, MAX_ALIGNMENT) : 1;
     if (!alignment || alignment & (alignment - 1))
-        refuse(self, "an alignment of %u is not a power of two", alignment);
+        parse_error(parser, "an alignment of %u is not a power of two", alignment);
     return alignment;
 }
 
 /* The size is 0 for an array of no stated length. */
-static declaration_t parse_declaration(parser_t *self) {
-    declaration_t out = {.alignment = parse_alignment(self)};
-    out.size = out.element_size = expect_type_bits(self) / 8;
+static declaration_t parse_declaration(parser_t *parser) {
+    declaration_t out = {.alignment = parse_alignment(parser)};
+    out.size = out.element_size = expect_type_bits(parser) / 8;
     if (!out.size)
-        refuse(self, "a predicate cannot be kept in memory");
+        parse_error(parser, "a predicate cannot be kept in memory");
     if (out.alignment < out.size)
         out.alignment = out.size;
-    if (accept_dotted(self, "ptr")) { /* what it points to, which is only a hint */
-        accept_dotted(self, "global");
-        parse_alignment(self);
+    if (accept_dotted(parser, "ptr")) { /* what it points to, which is only a hint */
+        accept_dotted(parser, "global");
+        parse_alignment(parser);
     }
-    out.name = expect_token(self, TOKEN_NAME, "a name")->text;
-    while (out.size && accept_mark(self, '[')) {
-        out.size *= at_mark(self, ']') ? 0 : expect_count(self, MAX_VARIABLE_SIZE / out.size);
-        expect_mark(self, ']');
+    out.name = expect_token(parser, TOKEN_NAME, "a name")->text;
+    while (out.size && accept_punct(parser, '[')) {
+        out.size *= at_punct(parser, ']') ? 0 : expect_count(parser, MAX_VARIABLE_SIZE / out.size);
+        expect_punct(parser, ']');
     }
     return out;
 }
 
-static uint32_t place(parser_t *self, uint32_t *used, uint32_t size, uint32_t alignment,
-                      uint32_t most, const char *what) {
+static uint32_t place(parser_t *parser, uint32_t *used, uint32_t size, uint32_t alignment,
+                      uint32_t limit, const char *space_name) {
     const uint32_t offset = align_up(*used, alignment);
     *used = offset + size;
-    if (*used > most)
-        refuse(self, "the kernel has %u bytes of %s, and %u are allowed", *used, what, most);
+    if (*used > limit)
+        parse_error(parser, "the kernel has %u bytes of %s, and %u are allowed", *used, space_name,
+                    limit);
     return offset;
 }
 
-void parse_parameter(parser_t *self) {
-    kernel_t *code = self->kernel;
-    const declaration_t found = parse_declaration(self);
-    const uint32_t offset = place(self, &code->parameter_size, found.size, found.alignment,
-                                  MAX_PARAMETER_SIZE, "parameters");
-    *APPEND(self, code->parameters, code->parameter_count) = (parameter_t){offset, found.size};
-    symbol_t *variable = declare(self, found.name, SYMBOL_VARIABLE);
+void parse_parameter(parser_t *parser) {
+    kernel_t *kernel = parser->kernel;
+    const declaration_t declaration = parse_declaration(parser);
+    const uint32_t offset = place(parser, &kernel->parameter_size, declaration.size,
+                                  declaration.alignment, MAX_PARAMETER_SIZE, "parameters");
+    *APPEND(parser, kernel->parameters, kernel->parameter_count) =
+        (parameter_t){offset, declaration.size};
+    symbol_t *variable = declare(parser, declaration.name, SYMBOL_VARIABLE);
     variable->space = SPACE_PARAM;
     variable->value = offset;
 }
 
-static uint64_t allocate_variable(parser_t *self, const declaration_t *found) {
-    program_t *module = self->program;
-    if ((self->variable_bytes += found->size) > MAX_VARIABLE_SIZE)
-        refuse(self, "the module's variables take more than %d bytes", MAX_VARIABLE_SIZE);
-    module->variables = grow(self, module->variables, module->variable_count, sizeof(uint64_t));
-    allocation_t *memory = allocated(self, global_allocate(found->size, self->host->owner));
+static uint64_t allocate_variable(parser_t *parser, const declaration_t *declaration) {
+    program_t *module = parser->program;
+    if ((parser->variable_bytes += declaration->size) > MAX_VARIABLE_SIZE)
+        parse_error(parser, "the module's variables take more than %d bytes", MAX_VARIABLE_SIZE);
+    module->variables = grow(parser, module->variables, module->variable_count, sizeof(uint64_t));
+    allocation_t *memory =
+        check_allocated(parser, global_allocate(declaration->size, parser->host->owner));
     module->variables[module->variable_count++] = memory->address;
     memory->is_variable = true;
-    memset(memory->bytes, 0, found->size);
-    global_mark_written(memory, 0, found->size);
-    if (accept_mark(self, '=')) {
-        const bool is_list = accept_mark(self, '{');
+    memset(memory->bytes, 0, declaration->size);
+    global_mark_written(memory, 0, declaration->size);
+    if (accept_punct(parser, '=')) {
+        const bool is_list = accept_punct(parser, '{');
         uint32_t offset = 0;
         do {
-            const uint64_t value = expect_literal(self, 8 * found->element_size);
-            if (offset == found->size)
-                refuse(self, "%s has more values than elements", found->name);
-            memcpy(memory->bytes + offset, &value, found->element_size);
-            offset += found->element_size;
-        } while (is_list && accept_mark(self, ','));
+            const uint64_t value = expect_literal(parser, 8 * declaration->element_size);
+            if (offset == declaration->size)
+                parse_error(parser, "%s has more values than elements", declaration->name);
+            memcpy(memory->bytes + offset, &value, declaration->element_size);
+            offset += declaration->element_size;
+        } while (is_list && accept_punct(parser, ','));
         if (is_list)
-            expect_mark(self, '}');
+            expect_punct(parser, '}');
     }
     return memory->address;
 }
 
-void parse_variable(parser_t *self, state_space_t space, bool is_external) {
-    const declaration_t found = parse_declaration(self);
-    if (is_external ? space != SPACE_SHARED : !found.size)
-        refuse(self, "%s is not defined in this module", found.name);
+void parse_variable(parser_t *parser, state_space_t space, bool is_external) {
+    const declaration_t declaration = parse_declaration(parser);
+    if (is_external ? space != SPACE_SHARED : !declaration.size)
+        parse_error(parser, "%s is not defined in this module", declaration.name);
     symbol_t *variable =
-        declare(self, found.name, is_external ? SYMBOL_DYNAMIC_SHARED : SYMBOL_VARIABLE);
+        declare(parser, declaration.name, is_external ? SYMBOL_DYNAMIC_SHARED : SYMBOL_VARIABLE);
     variable->space = space;
-    variable->size = found.size;
-    variable->alignment = found.alignment;
+    variable->size = declaration.size;
+    variable->alignment = declaration.alignment;
     if (space == SPACE_GLOBAL)
-        variable->value = allocate_variable(self, &found);
+        variable->value = allocate_variable(parser, &declaration);
     if (space == SPACE_LOCAL)
-        variable->value = place(self, &self->kernel->local_size, found.size, found.alignment,
-                                MAX_LOCAL_SIZE, "local memory");
-    expect_mark(self, ';');
+        variable->value = place(parser, &parser->kernel->local_size, declaration.size,
+                                declaration.alignment, MAX_LOCAL_SIZE, "local memory");
+    expect_punct(parser, ';');
 }
 
 /* A shared variable takes room only in the kernels that use it. */
-uint64_t address_of(parser_t *self, symbol_t *variable) {
-    if (variable->space == SPACE_SHARED && variable->placed_for != self->program->kernel_count) {
-        variable->placed_for = self->program->kernel_count;
+uint64_t address_of(parser_t *parser, symbol_t *variable) {
+    if (variable->space == SPACE_SHARED && variable->placed_for != parser->program->kernel_count) {
+        variable->placed_for = parser->program->kernel_count;
         variable->value =
-            place(self, &self->kernel->static_shared_size, variable->size, variable->alignment,
+            place(parser, &parser->kernel->static_shared_size, variable->size, variable->alignment,
                   MAX_STATIC_SHARED_SIZE, "static shared memory");
     }
     return variable->value;

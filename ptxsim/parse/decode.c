@@ -53,143 +53,144 @@ static int place_among(const char *word, const char *choices) {
 }
 
 /* The first modifier left that is among the choices, or NULL. A type cannot pass another. */
-static const char *take_word(parser_t *self, const char *choices) {
+static const char *take_modifier_text(parser_t *parser, const char *choices) {
     bool passed_type = false;
-    for (unsigned index = 0; index < self->modifier_count; index++) {
-        if (self->modifiers_taken >> index & 1)
+    for (unsigned index = 0; index < parser->modifier_count; index++) {
+        if (parser->modifiers_taken >> index & 1)
             continue;
-        const bool is_type = self->modifiers_typed >> index & 1;
-        if (!(is_type && passed_type) && place_among(self->modifiers[index], choices) >= 0) {
-            self->modifiers_taken |= 1U << index;
-            return self->modifiers[index];
+        const bool is_type = parser->modifiers_typed >> index & 1;
+        if (!(is_type && passed_type) && place_among(parser->modifiers[index], choices) >= 0) {
+            parser->modifiers_taken |= 1U << index;
+            return parser->modifiers[index];
         }
         passed_type |= is_type;
     }
     return NULL;
 }
 
-bool take(parser_t *self, const char *choices) {
-    return take_word(self, choices);
+bool take_modifier(parser_t *parser, const char *choices) {
+    return take_modifier_text(parser, choices);
 }
 
-int take_choice(parser_t *self, const char *choices) {
-    const char *word = take_word(self, choices);
+int take_modifier_choice(parser_t *parser, const char *choices) {
+    const char *word = take_modifier_text(parser, choices);
     return word ? place_among(word, choices) : -1;
 }
 
-int expect_choice(parser_t *self, const char *choices) {
-    const int place = take_choice(self, choices);
+int expect_modifier_choice(parser_t *parser, const char *choices) {
+    const int place = take_modifier_choice(parser, choices);
     if (place < 0)
-        refuse_form(self);
+        unsupported_instruction(parser);
     return place;
 }
 
-value_type_t expect_type(parser_t *self, const char *choices) {
-    const char *word = take_word(self, choices);
+value_type_t expect_type(parser_t *parser, const char *choices) {
+    const char *word = take_modifier_text(parser, choices);
     value_type_t type;
     if (!word || !type_named(word, &type))
-        refuse_form(self);
+        unsupported_instruction(parser);
     return type;
 }
 
-int opcode_choice(const parser_t *self, const char *choices) {
-    return place_among(self->opcode, choices);
+int opcode_choice(const parser_t *parser, const char *choices) {
+    return place_among(parser->opcode, choices);
 }
 
 typedef struct {
     char text[200];
 } spelling_t;
 
-static spelling_t spell(const parser_t *self) {
+static spelling_t spell(const parser_t *parser) {
     spelling_t out;
-    size_t length = (size_t)snprintf(out.text, sizeof out.text, "%s", self->opcode);
-    for (unsigned index = 0; index < self->modifier_count && length < sizeof out.text; index++)
+    size_t length = (size_t)snprintf(out.text, sizeof out.text, "%s", parser->opcode);
+    for (unsigned index = 0; index < parser->modifier_count && length < sizeof out.text; index++)
         length += (size_t)snprintf(out.text + length, sizeof out.text - length, ".%s",
-                                   self->modifiers[index]);
+                                   parser->modifiers[index]);
     return out;
 }
 
-void refuse_form(parser_t *self) {
-    refuse(self, "%s is not an instruction that the simulator knows", spell(self).text);
+void unsupported_instruction(parser_t *parser) {
+    parse_error(parser, "%s is not an instruction that the simulator knows", spell(parser).text);
 }
 
-void need_target(parser_t *self, uint32_t first_target) {
-    if (self->program->target < first_target)
-        refuse(self, "%s needs sm_%u, and the module's target is sm_%u", spell(self).text,
-               first_target, self->program->target);
+void require_sm(parser_t *parser, uint32_t first_target) {
+    if (parser->program->target < first_target)
+        parse_error(parser, "%s needs sm_%u, and the module's target is sm_%u", spell(parser).text,
+                    first_target, parser->program->target);
 }
 
-void need_sm_80(parser_t *self) {
-    need_target(self, 80);
+void require_sm_80(parser_t *parser) {
+    require_sm(parser, 80);
 }
 
-void need_sm_90(parser_t *self) {
-    need_target(self, 90);
+void require_sm_90(parser_t *parser) {
+    require_sm(parser, 90);
 }
 
-static bool all_taken(const parser_t *self) {
-    return self->modifiers_taken == (1U << self->modifier_count) - 1;
+static bool all_taken(const parser_t *parser) {
+    return parser->modifiers_taken == (1U << parser->modifier_count) - 1;
 }
 
-static bool matches(parser_t *self, const form_t *candidate) {
+static bool matches(parser_t *parser, const form_t *candidate) {
     const char *pattern = candidate->pattern;
-    if (opcode_choice(self, pattern) < 0)
+    if (opcode_choice(parser, pattern) < 0)
         return false;
-    self->modifiers_taken = 0;
+    parser->modifiers_taken = 0;
     while ((pattern = strchr(pattern, '.'))) {
         if (*++pattern == '*')
             return true;
         const bool is_optional = *pattern == '?';
-        if (!take(self, pattern + is_optional) && !is_optional)
+        if (!take_modifier(parser, pattern + is_optional) && !is_optional)
             return false;
     }
-    return all_taken(self);
+    return all_taken(parser);
 }
 
-static const form_t *find_form(parser_t *self) {
+static const form_t *find_form(parser_t *parser) {
     for (size_t table = 0; table < sizeof tables / sizeof(const form_t *); table++) {
         for (const form_t *candidate = tables[table]; candidate->pattern; candidate++) {
-            if (matches(self, candidate))
+            if (matches(parser, candidate))
                 return candidate;
         }
     }
-    refuse_form(self);
+    unsupported_instruction(parser);
 }
 
-static void parse_mnemonic(parser_t *self) {
-    self->opcode = expect_token(self, TOKEN_NAME, "an instruction")->text;
-    self->modifier_count = self->modifiers_typed = 0;
-    for (value_type_t type; self->next->kind == TOKEN_DOTTED; self->next++) {
-        if (self->modifier_count == MAX_MODIFIERS)
-            refuse_form(self);
-        self->modifiers_typed |= (uint32_t)type_named(self->next->text, &type)
-                                 << self->modifier_count;
-        self->modifiers[self->modifier_count++] = self->next->text;
+static void parse_mnemonic(parser_t *parser) {
+    parser->opcode = expect_token(parser, TOKEN_NAME, "an instruction")->text;
+    parser->modifier_count = parser->modifiers_typed = 0;
+    for (value_type_t type; parser->next->kind == TOKEN_DOTTED; parser->next++) {
+        if (parser->modifier_count == MAX_MODIFIERS)
+            unsupported_instruction(parser);
+        parser->modifiers_typed |= (uint32_t)type_named(parser->next->text, &type)
+                                   << parser->modifier_count;
+        parser->modifiers[parser->modifier_count++] = parser->next->text;
     }
 }
 
-void parse_instruction(parser_t *self) {
-    kernel_t *code = self->kernel;
-    if (code->code_count == MAX_INSTRUCTIONS - 1)
-        refuse(self, "the kernel has more than %d instructions", MAX_INSTRUCTIONS - 1);
-    instruction_t *in = self->in = APPEND(self, code->code, code->code_count);
-    memset(in, 0, sizeof *in);
-    in->line = self->line;
-    if (accept_mark(self, '@')) {
-        in->guard_negated = accept_mark(self, '!');
-        in->guard = parse_register(self, 1);
+void parse_instruction(parser_t *parser) {
+    kernel_t *kernel = parser->kernel;
+    if (kernel->code_count == MAX_INSTRUCTIONS - 1)
+        parse_error(parser, "the kernel has more than %d instructions", MAX_INSTRUCTIONS - 1);
+    instruction_t *insn = parser->insn = APPEND(parser, kernel->code, kernel->code_count);
+    memset(insn, 0, sizeof *insn);
+    insn->line = parser->line;
+    if (accept_punct(parser, '@')) {
+        insn->guard_negated = accept_punct(parser, '!');
+        insn->guard = parse_register(parser, 1);
     }
-    parse_mnemonic(self);
-    const form_t *found = find_form(self);
-    in->run = found->run;
-    in->category = (uint8_t)found->category;
-    if (found->operands)
-        parse_operands(self, found->operands);
-    if (found->decode)
-        found->decode(self);
-    if (!all_taken(self))
-        refuse_form(self);
-    expect_mark(self, ';');
-    in->multiplies_and_adds = in->category == PTXSIM_MATRIX ||
-                              (in->category == PTXSIM_FLOAT && opcode_choice(self, "fma|mad") >= 0);
+    parse_mnemonic(parser);
+    const form_t *form = find_form(parser);
+    insn->run = form->run;
+    insn->category = (uint8_t)form->category;
+    if (form->operands)
+        parse_operands(parser, form->operands);
+    if (form->decode)
+        form->decode(parser);
+    if (!all_taken(parser))
+        unsupported_instruction(parser);
+    expect_punct(parser, ';');
+    insn->multiplies_and_adds =
+        insn->category == PTXSIM_MATRIX ||
+        (insn->category == PTXSIM_FLOAT && opcode_choice(parser, "fma|mad") >= 0);
 }

@@ -15,7 +15,7 @@ typedef struct {
      * and H and W at least 16 and 32. */
     const char *operands;
     /* Takes the modifiers that the pattern left, and the operands that are not given above. */
-    void (*decode)(parser_t *self);
+    void (*decode)(parser_t *parser);
 } form_t;
 
 /* Each ends with an empty form. */
@@ -23,37 +23,37 @@ extern const form_t integer_forms[], bit_forms[], compare_forms[], float_forms[]
     convert_forms[], move_forms[], memory_forms[], copy_forms[], matrix_forms[], warp_forms[];
 
 /* decode.c. Choices are written as in a pattern. */
-bool take(parser_t *self, const char *choices);
+bool take_modifier(parser_t *parser, const char *choices);
 /* Which of the choices it is, or -1. */
-int take_choice(parser_t *self, const char *choices);
-int expect_choice(parser_t *self, const char *choices);
-value_type_t expect_type(parser_t *self, const char *choices);
+int take_modifier_choice(parser_t *parser, const char *choices);
+int expect_modifier_choice(parser_t *parser, const char *choices);
+value_type_t expect_type(parser_t *parser, const char *choices);
 /* Which of the choices the opcode is, or -1. */
-int opcode_choice(const parser_t *self, const char *choices);
-void need_target(parser_t *self, uint32_t first_target);
-void need_sm_80(parser_t *self);
-void need_sm_90(parser_t *self);
-_Noreturn void refuse_form(parser_t *self);
+int opcode_choice(const parser_t *parser, const char *choices);
+void require_sm(parser_t *parser, uint32_t first_target);
+void require_sm_80(parser_t *parser);
+void require_sm_90(parser_t *parser);
+_Noreturn void unsupported_instruction(parser_t *parser);
 
 /* operands.c. Each adds to the instruction's operands. A width is in bits, and 1 for a predicate.
  * Loads, stores and conversions may use a register that is wider than their type. */
 enum { OR_WIDER = 1 << 8 };
-void parse_operands(parser_t *self, const char *signature);
-void parse_output(parser_t *self, unsigned width);
-void parse_input(parser_t *self, unsigned width);
+void parse_operands(parser_t *parser, const char *signature);
+void parse_output(parser_t *parser, unsigned width);
+void parse_input(parser_t *parser, unsigned width);
 /* Braces are optional around a single element. */
-void parse_vector(parser_t *self, unsigned count, unsigned width,
+void parse_vector(parser_t *parser, unsigned count, unsigned width,
                   void (*element)(parser_t *, unsigned));
 /* Adds the base, and returns the displacement. */
-int32_t parse_address(parser_t *self, state_space_t space);
-void add_constant(parser_t *self, uint64_t value, unsigned bits);
-void add_unused_output(parser_t *self, unsigned bits);
+int32_t parse_address(parser_t *parser, state_space_t space);
+void add_constant(parser_t *parser, uint64_t value, unsigned bits);
+void add_unused_output(parser_t *parser, unsigned bits);
 /* A predicate after |, as in %r1|%p1, or else an unused one. */
-void parse_second_output(parser_t *self);
+void parse_second_output(parser_t *parser);
 /* These two give a slot, and add no operand. */
-uint32_t parse_source(parser_t *self, unsigned width);
-uint32_t parse_register(parser_t *self, unsigned width);
+uint32_t parse_source(parser_t *parser, unsigned width);
+uint32_t parse_register(parser_t *parser, unsigned width);
 /* Of the register that comes next, or 0 if something else does. */
-unsigned next_register_bits(parser_t *self);
+unsigned next_register_bits(parser_t *parser);
 
 #endif

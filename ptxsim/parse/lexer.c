@@ -14,18 +14,18 @@ static bool is_in_word(char letter) {
            (letter >= 'A' && letter <= 'Z') || letter == '_' || letter == '$';
 }
 
-static const char *skip_blanks(parser_t *self, const char *at) {
+static const char *skip_blanks(parser_t *parser, const char *at) {
     for (;;) {
         if (at[0] == '/' && at[1] == '/') {
             at += strcspn(at, "\n");
         } else if (at[0] == '/' && at[1] == '*') {
             const char *end = strstr(at + 2, "*/");
             if (!end)
-                refuse(self, "this comment never ends");
+                parse_error(parser, "this comment never ends");
             for (; at < end + 2; at++)
-                self->line += *at == '\n';
+                parser->line += *at == '\n';
         } else if (*at == ' ' || (*at >= '\t' && *at <= '\r')) {
-            self->line += *at++ == '\n';
+            parser->line += *at++ == '\n';
         } else {
             return at;
         }
@@ -48,8 +48,8 @@ static const char *end_of_number(const char *at) {
     return has_signed_exponent ? end_of_word(at + 1, false) : at;
 }
 
-static uint64_t decimal_bits(parser_t *self, const char *text, char **end) {
-    locale_t plain = allocated(self, newlocale(LC_ALL_MASK, "C", (locale_t)0));
+static uint64_t decimal_bits(parser_t *parser, const char *text, char **end) {
+    locale_t plain = check_allocated(parser, newlocale(LC_ALL_MASK, "C", (locale_t)0));
     const double value = strtod_l(text, end, plain);
     freelocale(plain);
     uint64_t bits;
@@ -57,13 +57,13 @@ static uint64_t decimal_bits(parser_t *self, const char *text, char **end) {
     return bits;
 }
 
-static void evaluate_number(parser_t *self, token_t *number) {
+static void evaluate_number(parser_t *parser, token_t *number) {
     const char *text = number->text;
     const int prefix = text[0] == '0' ? text[1] | 0x20 : 0;
     char *end;
     if (strchr(text, '.')) {
         number->kind = TOKEN_F64;
-        number->bits = decimal_bits(self, text, &end);
+        number->bits = decimal_bits(parser, text, &end);
     } else if ((prefix == 'f' && strlen(text) == 10) || (prefix == 'd' && strlen(text) == 18)) {
         number->kind = prefix == 'f' ? TOKEN_F32 : TOKEN_F64;
         number->bits = strtoull(text + 2, &end, 16);
@@ -72,10 +72,10 @@ static void evaluate_number(parser_t *self, token_t *number) {
         end += *end == 'U';
     }
     if (*end)
-        refuse(self, "'%s' is not a number", text);
+        parse_error(parser, "'%s' is not a number", text);
 }
 
-static token_kind_t scan(parser_t *self, const char *at, const char **end) {
+static token_kind_t scan(parser_t *parser, const char *at, const char **end) {
     if (is_digit(*at)) {
         *end = end_of_number(at);
         return TOKEN_INTEGER;
@@ -87,29 +87,29 @@ static token_kind_t scan(parser_t *self, const char *at, const char **end) {
     if (*at == '"') {
         *end = at + 1 + strcspn(at + 1, "\"\n");
         if (*(*end)++ != '"')
-            refuse(self, "this string never ends");
+            parse_error(parser, "this string never ends");
         return TOKEN_STRING;
     }
     if (*at && !strchr("{}[]()<>,;:+-=|!@", *at))
-        refuse(self, "the byte 0x%02x has no place in PTX", (unsigned char)*at);
+        parse_error(parser, "the byte 0x%02x has no place in PTX", (unsigned char)*at);
     *end = *at ? at + 1 : at;
-    return *at ? TOKEN_MARK : TOKEN_END;
+    return *at ? TOKEN_PUNCT : TOKEN_END;
 }
 
-void split_tokens(parser_t *self, const char *text) {
-    self->line = 1;
-    char *spelling = self->spellings = allocated(self, malloc(2 * strlen(text) + 1));
+void tokenize(parser_t *parser, const char *text) {
+    parser->line = 1;
+    char *spelling = parser->spellings = check_allocated(parser, malloc(2 * strlen(text) + 1));
     token_kind_t kind;
     do {
-        const char *start = skip_blanks(self, text);
-        kind = scan(self, start, &text);
+        const char *start = skip_blanks(parser, text);
+        kind = scan(parser, start, &text);
         start += kind == TOKEN_DOTTED;
-        token_t *next = APPEND(self, self->tokens, self->token_count);
-        *next = (token_t){kind, self->line, spelling, 0};
+        token_t *next = APPEND(parser, parser->tokens, parser->token_count);
+        *next = (token_t){kind, parser->line, spelling, 0};
         spelling = mempcpy(spelling, start, (size_t)(text - start));
         *spelling++ = 0;
         if (kind == TOKEN_INTEGER)
-            evaluate_number(self, next);
+            evaluate_number(parser, next);
     } while (kind != TOKEN_END);
-    self->next = self->tokens;
+    parser->next = parser->tokens;
 }

@@ -16,120 +16,123 @@ static const struct {
     {"%dynamic_smem_size", PRESET_DYNAMIC_SIZE, false},
 };
 
-static uint32_t constant_slot(parser_t *self, uint64_t value, unsigned bits) {
-    return preset_slot(self, SLOT_PRESET, PRESET_CONSTANT, value, bits);
+static uint32_t constant_vreg(parser_t *parser, uint64_t value, unsigned bits) {
+    return preset_vreg(parser, VREG_PRESET, PRESET_CONSTANT, value, bits);
 }
 
-static void add_operand(parser_t *self, uint32_t number) {
-    instruction_t *in = self->in;
-    in->wide_operands |= (uint32_t)(self->slots[number].bits == 64) << in->operand_count;
-    in->operands[in->operand_count++] = number;
+static void add_operand(parser_t *parser, uint32_t number) {
+    instruction_t *insn = parser->insn;
+    insn->wide_operands |= (uint32_t)(parser->vregs[number].bits == 64) << insn->operand_count;
+    insn->operands[insn->operand_count++] = number;
 }
 
-static symbol_t *next_symbol(parser_t *self, uint32_t *number) {
-    return self->next->kind == TOKEN_NAME ? look_up(self, self->next->text, number) : NULL;
+static symbol_t *next_symbol(parser_t *parser, uint32_t *number) {
+    return parser->next->kind == TOKEN_NAME ? look_up(parser, parser->next->text, number) : NULL;
 }
 
-unsigned next_register_bits(parser_t *self) {
+unsigned next_register_bits(parser_t *parser) {
     uint32_t number;
-    const symbol_t *found = next_symbol(self, &number);
-    return found && found->kind == SYMBOL_REGISTER ? self->slots[found->value].bits : 0;
+    const symbol_t *symbol = next_symbol(parser, &number);
+    return symbol && symbol->kind == SYMBOL_REGISTER ? parser->vregs[symbol->value].bits : 0;
 }
 
-uint32_t parse_register(parser_t *self, unsigned width) {
+uint32_t parse_register(parser_t *parser, unsigned width) {
     uint32_t number;
-    const symbol_t *found = next_symbol(self, &number);
-    if (!found || found->kind != SYMBOL_REGISTER)
-        refuse_token(self, "a declared register");
-    const unsigned bits = self->slots[found->value].bits, wanted = width % OR_WIDER;
-    if (width & OR_WIDER ? bits < wanted : bits != wanted)
-        refuse(self, "%s has %u bits, where %u are needed", self->next->text, bits, wanted);
-    self->next++;
-    return (uint32_t)found->value + number;
+    const symbol_t *symbol = next_symbol(parser, &number);
+    if (!symbol || symbol->kind != SYMBOL_REGISTER)
+        unexpected_token(parser, "a declared register");
+    const unsigned bits = parser->vregs[symbol->value].bits, needed_bits = width % OR_WIDER;
+    if (width & OR_WIDER ? bits < needed_bits : bits != needed_bits)
+        parse_error(parser, "%s has %u bits, where %u are needed", parser->next->text, bits,
+                    needed_bits);
+    parser->next++;
+    return (uint32_t)symbol->value + number;
 }
 
-static uint32_t parse_axis(parser_t *self) {
-    if (accept_dotted(self, "x"))
+static uint32_t parse_axis(parser_t *parser) {
+    if (accept_dotted(parser, "x"))
         return 0;
-    if (accept_dotted(self, "y"))
+    if (accept_dotted(parser, "y"))
         return 1;
-    if (accept_dotted(self, "z"))
+    if (accept_dotted(parser, "z"))
         return 2;
-    refuse_token(self, ".x, .y or .z");
+    unexpected_token(parser, ".x, .y or .z");
 }
 
-static uint32_t parse_special_register(parser_t *self, unsigned bits) {
-    const char *name = self->next++->text;
+static uint32_t parse_special_register(parser_t *parser, unsigned bits) {
+    const char *name = parser->next++->text;
     if (strcmp(name, "WARP_SZ") == 0)
-        return constant_slot(self, WARP_SIZE, bits);
+        return constant_vreg(parser, WARP_SIZE, bits);
     for (size_t index = 0; index < sizeof special_registers / sizeof *special_registers; index++) {
         if (strcmp(special_registers[index].name, name) == 0)
-            return preset_slot(self, SLOT_PRESET, special_registers[index].kind,
-                               special_registers[index].has_axis ? parse_axis(self) : 0, bits);
+            return preset_vreg(parser, VREG_PRESET, special_registers[index].kind,
+                               special_registers[index].has_axis ? parse_axis(parser) : 0, bits);
     }
-    refuse(self, "%s is neither declared nor a special register that the simulator knows", name);
+    parse_error(parser, "%s is neither declared nor a special register that the simulator knows",
+                name);
 }
 
-static int32_t parse_displacement(parser_t *self) {
-    if (!accept_mark(self, '+') && !at_mark(self, '-'))
+static int32_t parse_displacement(parser_t *parser) {
+    if (!accept_punct(parser, '+') && !at_punct(parser, '-'))
         return 0;
-    const int64_t value = (int64_t)expect_literal(self, 64);
+    const int64_t value = (int64_t)expect_literal(parser, 64);
     if (value < INT32_MIN || value > INT32_MAX)
-        refuse(self, "a displacement must fit in 32 bits");
+        parse_error(parser, "a displacement must fit in 32 bits");
     return (int32_t)value;
 }
 
-static uint32_t variable_slot(parser_t *self, symbol_t *variable, uint64_t addend, unsigned bits) {
+static uint32_t variable_vreg(parser_t *parser, symbol_t *variable, uint64_t addend,
+                              unsigned bits) {
     if (variable->kind == SYMBOL_VARIABLE)
-        return constant_slot(self, address_of(self, variable) + addend, bits);
+        return constant_vreg(parser, address_of(parser, variable) + addend, bits);
     if (variable->kind != SYMBOL_DYNAMIC_SHARED)
-        refuse(self, "%s has no address", variable->name);
-    if (self->dynamic_alignment < variable->alignment)
-        self->dynamic_alignment = variable->alignment;
-    return preset_slot(self, SLOT_DYNAMIC_SHARED, PRESET_CONSTANT, addend, bits);
+        parse_error(parser, "%s has no address", variable->name);
+    if (parser->dynamic_alignment < variable->alignment)
+        parser->dynamic_alignment = variable->alignment;
+    return preset_vreg(parser, VREG_DYNAMIC_SHARED, PRESET_CONSTANT, addend, bits);
 }
 
-uint32_t parse_source(parser_t *self, unsigned width) {
+uint32_t parse_source(parser_t *parser, unsigned width) {
     const unsigned bits = width % OR_WIDER;
-    if (self->next->kind != TOKEN_NAME) {
-        const uint64_t value = expect_literal(self, bits);
-        return constant_slot(self, bits == 1 && value ? UINT32_MAX : value, bits);
+    if (parser->next->kind != TOKEN_NAME) {
+        const uint64_t value = expect_literal(parser, bits);
+        return constant_vreg(parser, bits == 1 && value ? UINT32_MAX : value, bits);
     }
     uint32_t number;
-    symbol_t *found = next_symbol(self, &number);
-    if (bits == 1 || (found && found->kind == SYMBOL_REGISTER))
-        return parse_register(self, width);
-    if (!found)
-        return parse_special_register(self, bits);
-    self->next++;
-    return variable_slot(self, found, (uint64_t)(int64_t)parse_displacement(self), bits);
+    symbol_t *symbol = next_symbol(parser, &number);
+    if (bits == 1 || (symbol && symbol->kind == SYMBOL_REGISTER))
+        return parse_register(parser, width);
+    if (!symbol)
+        return parse_special_register(parser, bits);
+    parser->next++;
+    return variable_vreg(parser, symbol, (uint64_t)(int64_t)parse_displacement(parser), bits);
 }
 
-void parse_input(parser_t *self, unsigned width) {
-    add_operand(self, parse_source(self, width));
+void parse_input(parser_t *parser, unsigned width) {
+    add_operand(parser, parse_source(parser, width));
 }
 
-void add_constant(parser_t *self, uint64_t value, unsigned bits) {
-    add_operand(self, constant_slot(self, value, bits));
+void add_constant(parser_t *parser, uint64_t value, unsigned bits) {
+    add_operand(parser, constant_vreg(parser, value, bits));
 }
 
-void add_unused_output(parser_t *self, unsigned bits) {
-    add_operand(self, new_slot(self, bits));
-    self->in->output_count++;
+void add_unused_output(parser_t *parser, unsigned bits) {
+    add_operand(parser, new_vreg(parser, bits));
+    parser->insn->output_count++;
 }
 
-void parse_output(parser_t *self, unsigned width) {
-    if (self->next->kind == TOKEN_NAME && strcmp(self->next->text, "_") == 0) {
-        self->next++;
-        add_unused_output(self, width % OR_WIDER);
+void parse_output(parser_t *parser, unsigned width) {
+    if (parser->next->kind == TOKEN_NAME && strcmp(parser->next->text, "_") == 0) {
+        parser->next++;
+        add_unused_output(parser, width % OR_WIDER);
     } else {
-        add_operand(self, parse_register(self, width));
-        self->in->output_count++;
+        add_operand(parser, parse_register(parser, width));
+        parser->insn->output_count++;
     }
 }
 
-void parse_second_output(parser_t *self) {
-    (accept_mark(self, '|') ? parse_output : add_unused_output)(self, 1);
+void parse_second_output(parser_t *parser) {
+    (accept_punct(parser, '|') ? parse_output : add_unused_output)(parser, 1);
 }
 
 static unsigned width_named(char letter) {
@@ -138,47 +141,48 @@ static unsigned width_named(char letter) {
     return widths[strchr(letters, letter) - letters];
 }
 
-void parse_operands(parser_t *self, const char *signature) {
+void parse_operands(parser_t *parser, const char *signature) {
     const char *inputs = strchr(signature, '=');
     for (const char *letter = signature; *letter; letter++) {
         if (letter == inputs)
             continue;
-        if (self->in->operand_count)
-            expect_mark(self, ',');
-        (inputs && letter < inputs ? parse_output : parse_input)(self, width_named(*letter));
+        if (parser->insn->operand_count)
+            expect_punct(parser, ',');
+        (inputs && letter < inputs ? parse_output : parse_input)(parser, width_named(*letter));
     }
 }
 
-void parse_vector(parser_t *self, unsigned count, unsigned width,
+void parse_vector(parser_t *parser, unsigned count, unsigned width,
                   void (*element)(parser_t *, unsigned)) {
-    const bool is_braced = count > 1 || at_mark(self, '{');
+    const bool is_braced = count > 1 || at_punct(parser, '{');
     if (is_braced)
-        expect_mark(self, '{');
+        expect_punct(parser, '{');
     for (unsigned index = 0; index < count; index++) {
         if (index)
-            expect_mark(self, ',');
-        element(self, width);
+            expect_punct(parser, ',');
+        element(parser, width);
     }
     if (is_braced)
-        expect_mark(self, '}');
+        expect_punct(parser, '}');
 }
 
-int32_t parse_address(parser_t *self, state_space_t space) {
+int32_t parse_address(parser_t *parser, state_space_t space) {
     const unsigned bits = space == SPACE_GLOBAL || space == SPACE_GENERIC ? 64 : 32;
-    expect_mark(self, '[');
+    expect_punct(parser, '[');
     uint32_t number;
-    symbol_t *found = next_symbol(self, &number);
-    if (found && found->kind != SYMBOL_REGISTER) {
-        if (space != SPACE_GENERIC && found->space != space)
-            refuse(self, "%s is in another state space", found->name);
-        const bool needs_window = space == SPACE_GENERIC && found->space != SPACE_GLOBAL;
-        add_operand(self,
-                    variable_slot(self, found, needs_window ? window_of(found->space) : 0, bits));
-        self->next++;
+    symbol_t *symbol = next_symbol(parser, &number);
+    if (symbol && symbol->kind != SYMBOL_REGISTER) {
+        if (space != SPACE_GENERIC && symbol->space != space)
+            parse_error(parser, "%s is in another state space", symbol->name);
+        const bool needs_window = space == SPACE_GENERIC && symbol->space != SPACE_GLOBAL;
+        add_operand(parser,
+                    variable_vreg(parser, symbol,
+                                  needs_window ? generic_window_of(symbol->space) : 0, bits));
+        parser->next++;
     } else {
-        parse_input(self, bits | OR_WIDER);
+        parse_input(parser, bits | OR_WIDER);
     }
-    const int32_t displacement = parse_displacement(self);
-    expect_mark(self, ']');
+    const int32_t displacement = parse_displacement(parser);
+    expect_punct(parser, ']');
     return displacement;
 }

@@ -17,7 +17,7 @@ typedef enum {
     TOKEN_F32,
     TOKEN_F64,
     TOKEN_STRING,
-    TOKEN_MARK,
+    TOKEN_PUNCT,
 } token_kind_t;
 
 typedef struct {
@@ -45,27 +45,27 @@ typedef struct {
     uint32_t placed_for; /* a shared variable has its address only in this kernel, counted from 1 */
 } symbol_t;
 
-typedef enum { SLOT_REGISTER, SLOT_PRESET, SLOT_DYNAMIC_SHARED } slot_kind_t;
+typedef enum { VREG_REGISTER, VREG_PRESET, VREG_DYNAMIC_SHARED } vreg_kind_t;
 
 /* An operand before it is given a row. Slot 0 stands for none. */
 typedef struct {
-    slot_kind_t kind;
+    vreg_kind_t kind;
     preset_kind_t preset;
     uint64_t value;
-    uint32_t bits, row, stretch, last_use;
+    uint32_t bits, reg, code_region, last_use;
     bool is_used, is_temporary;
-} slot_t;
+} vreg_t;
 
 typedef struct {
     const token_t *label;
     uint32_t position;
-} open_branch_t;
+} unresolved_branch_t;
 
 typedef struct {
     const program_host_t *host;
     program_t *program;
     failure_t *failure;
-    jmp_buf escape;
+    jmp_buf error_jump;
 
     token_t *tokens;
     char *spellings;
@@ -77,67 +77,67 @@ typedef struct {
     uint32_t symbol_count, buckets[SYMBOL_BUCKETS];
 
     kernel_t *kernel;
-    slot_t *slots;
-    uint32_t *preset_slots;
-    open_branch_t *branches;
-    uint32_t slot_count, preset_slot_count, branch_count, dynamic_alignment;
+    vreg_t *vregs;
+    uint32_t *preset_vregs;
+    unresolved_branch_t *branches;
+    uint32_t vreg_count, preset_vreg_count, branch_count, dynamic_alignment;
     uint32_t *scratch;
 
-    instruction_t *in;
+    instruction_t *insn;
     const char *opcode, *modifiers[MAX_MODIFIERS];
     uint32_t modifier_count;
     uint32_t modifiers_taken, modifiers_typed; /* a bit for each */
 } parser_t;
 
 /* tokens.c */
-_Noreturn void refuse(parser_t *self, const char *format, ...) PRINTF_LIKE(2);
-_Noreturn void refuse_as(parser_t *self, failure_kind_t kind, const char *format, ...)
+_Noreturn void parse_error(parser_t *parser, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void parse_error_of_kind(parser_t *parser, failure_kind_t kind, const char *format, ...)
     PRINTF_LIKE(3);
-_Noreturn void refuse_token(parser_t *self, const char *expected);
+_Noreturn void unexpected_token(parser_t *parser, const char *expected);
 /* Returns what an allocation gave, unless that is NULL. */
-void *allocated(parser_t *self, void *memory);
+void *check_allocated(parser_t *parser, void *memory);
 /* Makes room in an array for one more than `count` elements. */
-void *grow(parser_t *self, void *array, uint32_t count, size_t element_size);
-#define APPEND(self, array, count) \
-    ((array) = grow(self, array, count, sizeof *(array)), &(array)[(count)++])
+void *grow(parser_t *parser, void *array, uint32_t count, size_t element_size);
+#define APPEND(parser, array, count) \
+    ((array) = grow(parser, array, count, sizeof *(array)), &(array)[(count)++])
 /* Zeros, which last until the next call. */
-uint32_t *scratch_words(parser_t *self, size_t count);
-bool at_mark(const parser_t *self, char mark);
-bool accept_mark(parser_t *self, char mark);
-void expect_mark(parser_t *self, char mark);
-bool accept_dotted(parser_t *self, const char *word);
-const token_t *expect_token(parser_t *self, token_kind_t kind, const char *expected);
-uint32_t expect_count(parser_t *self, uint32_t most);
-uint64_t expect_constant(parser_t *self);
+uint32_t *scratch_words(parser_t *parser, size_t count);
+bool at_punct(const parser_t *parser, char punct);
+bool accept_punct(parser_t *parser, char punct);
+void expect_punct(parser_t *parser, char punct);
+bool accept_dotted(parser_t *parser, const char *word);
+const token_t *expect_token(parser_t *parser, token_kind_t kind, const char *expected);
+uint32_t expect_count(parser_t *parser, uint32_t limit);
+uint64_t expect_constant(parser_t *parser);
 /* The bits of a number, perhaps negative, in an operand of this width. */
-uint64_t expect_literal(parser_t *self, unsigned bits);
+uint64_t expect_literal(parser_t *parser, unsigned bits);
 
 /* lexer.c */
-void split_tokens(parser_t *self, const char *text);
+void tokenize(parser_t *parser, const char *text);
 
 /* symbols.c */
-symbol_t *declare(parser_t *self, const char *name, symbol_kind_t kind);
+symbol_t *declare(parser_t *parser, const char *name, symbol_kind_t kind);
 /* NULL if it is not declared. `number` receives the 5 of %r5, if that is one of a range. */
-symbol_t *look_up(parser_t *self, const char *name, uint32_t *number);
-void forget_symbols(parser_t *self, uint32_t kept_count);
-uint32_t new_slot(parser_t *self, unsigned bits);
-uint32_t preset_slot(parser_t *self, slot_kind_t kind, preset_kind_t source, uint64_t value,
+symbol_t *look_up(parser_t *parser, const char *name, uint32_t *number);
+void pop_symbols(parser_t *parser, uint32_t kept_count);
+uint32_t new_vreg(parser_t *parser, unsigned bits);
+uint32_t preset_vreg(parser_t *parser, vreg_kind_t kind, preset_kind_t source, uint64_t value,
                      unsigned bits);
 
 /* declarations.c: each starts after its state space. */
-void parse_registers(parser_t *self);
-void parse_parameter(parser_t *self);
-void parse_variable(parser_t *self, state_space_t space, bool is_external);
+void parse_registers(parser_t *parser);
+void parse_parameter(parser_t *parser);
+void parse_variable(parser_t *parser, state_space_t space, bool is_external);
 /* Where the current kernel has a variable that is not dynamic. */
-uint64_t address_of(parser_t *self, symbol_t *variable);
+uint64_t address_of(parser_t *parser, symbol_t *variable);
 
 /* decode.c */
-void parse_instruction(parser_t *self);
+void parse_instruction(parser_t *parser);
 bool type_named(const char *name, value_type_t *type);
 
 /* flow.c and rows.c finish a kernel. */
-void rank_instructions(parser_t *self);
-void assign_rows(parser_t *self);
+void rank_instructions(parser_t *parser);
+void allocate_registers(parser_t *parser);
 
 static inline uint32_t align_up(uint32_t size, uint32_t alignment) {
     return (size + alignment - 1) & ~(alignment - 1);

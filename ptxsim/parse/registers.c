@@ -5,87 +5,88 @@
 
 /* Rows that temporaries have left: single ones, and pairs. */
 typedef struct {
-    uint32_t *rows[2];
+    uint32_t *regs[2];
     uint32_t counts[2];
-} spare_rows_t;
+} free_regs_t;
 
-static void note_use(slot_t *used, uint32_t position, uint32_t stretch, bool is_overwritten) {
-    if (!used->is_used) {
-        used->is_used = true;
-        used->is_temporary = is_overwritten;
-        used->stretch = stretch;
+static void note_use(vreg_t *vreg, uint32_t position, uint32_t code_region, bool is_overwritten) {
+    if (!vreg->is_used) {
+        vreg->is_used = true;
+        vreg->is_temporary = is_overwritten;
+        vreg->code_region = code_region;
     }
-    used->is_temporary &= used->stretch == stretch;
-    used->last_use = position;
+    vreg->is_temporary &= vreg->code_region == code_region;
+    vreg->last_use = position;
 }
 
-static void find_temporaries(parser_t *self) {
-    const kernel_t *code = self->kernel;
-    uint32_t *is_entered = scratch_words(self, code->code_count);
-    for (const instruction_t *in = code->code; in < code->code + code->code_count; in++) {
-        if (in->flow == FLOW_BRANCH)
-            is_entered[in->target] = true;
+static void find_temporaries(parser_t *parser) {
+    const kernel_t *kernel = parser->kernel;
+    uint32_t *is_entered = scratch_words(parser, kernel->code_count);
+    for (const instruction_t *insn = kernel->code; insn < kernel->code + kernel->code_count;
+         insn++) {
+        if (insn->flow == FLOW_BRANCH)
+            is_entered[insn->target] = true;
     }
-    for (uint32_t position = 0, stretch = 0; position < code->code_count; position++) {
-        const instruction_t *in = &code->code[position];
-        stretch += is_entered[position];
-        note_use(&self->slots[in->guard], position, stretch, false);
-        note_use(&self->slots[in->members], position, stretch, false);
-        for (unsigned number = in->operand_count; number--;) /* inputs first */
-            note_use(&self->slots[in->operands[number]], position, stretch,
-                     number < in->output_count && !in->guard);
+    for (uint32_t position = 0, code_region = 0; position < kernel->code_count; position++) {
+        const instruction_t *insn = &kernel->code[position];
+        code_region += is_entered[position];
+        note_use(&parser->vregs[insn->guard], position, code_region, false);
+        note_use(&parser->vregs[insn->members], position, code_region, false);
+        for (unsigned number = insn->operand_count; number--;) /* inputs first */
+            note_use(&parser->vregs[insn->operands[number]], position, code_region,
+                     number < insn->output_count && !insn->guard);
     }
 }
 
-static void add_presets(parser_t *self, const slot_t *fixed) {
-    kernel_t *code = self->kernel;
+static void add_presets(parser_t *parser, const vreg_t *vreg) {
+    kernel_t *kernel = parser->kernel;
     const uint64_t value =
-        fixed->value + (fixed->kind == SLOT_DYNAMIC_SHARED ? code->dynamic_shared_start : 0);
-    *APPEND(self, code->presets, code->preset_count) =
-        (preset_t){fixed->preset, fixed->row, (uint32_t)value};
-    if (fixed->bits == 64)
-        *APPEND(self, code->presets, code->preset_count) =
-            (preset_t){PRESET_CONSTANT, fixed->row + 1, (uint32_t)(value >> 32)};
+        vreg->value + (vreg->kind == VREG_DYNAMIC_SHARED ? kernel->dynamic_shared_start : 0);
+    *APPEND(parser, kernel->presets, kernel->preset_count) =
+        (preset_t){vreg->preset, vreg->reg, (uint32_t)value};
+    if (vreg->bits == 64)
+        *APPEND(parser, kernel->presets, kernel->preset_count) =
+            (preset_t){PRESET_CONSTANT, vreg->reg + 1, (uint32_t)(value >> 32)};
 }
 
-static uint32_t row_of(parser_t *self, spare_rows_t *spare, uint32_t number) {
-    slot_t *used = &self->slots[number];
-    const bool is_pair = used->bits == 64;
-    if (number == 0 || used->row)
-        return used->row;
-    if (used->is_temporary && spare->counts[is_pair])
-        return used->row = spare->rows[is_pair][--spare->counts[is_pair]];
-    used->row = self->kernel->row_count;
-    self->kernel->row_count += 1U + is_pair;
-    if (used->kind != SLOT_REGISTER)
-        add_presets(self, used);
-    return used->row;
+static uint32_t reg_of(parser_t *parser, free_regs_t *free_regs, uint32_t number) {
+    vreg_t *vreg = &parser->vregs[number];
+    const bool is_pair = vreg->bits == 64;
+    if (number == 0 || vreg->reg)
+        return vreg->reg;
+    if (vreg->is_temporary && free_regs->counts[is_pair])
+        return vreg->reg = free_regs->regs[is_pair][--free_regs->counts[is_pair]];
+    vreg->reg = parser->kernel->reg_count;
+    parser->kernel->reg_count += 1U + is_pair;
+    if (vreg->kind != VREG_REGISTER)
+        add_presets(parser, vreg);
+    return vreg->reg;
 }
 
-static void release_if_done(slot_t *used, spare_rows_t *spare, uint32_t position) {
-    const bool is_pair = used->bits == 64;
-    if (used->is_temporary && used->last_use == position) {
-        spare->rows[is_pair][spare->counts[is_pair]++] = used->row;
-        used->is_temporary = false;
+static void release_if_done(vreg_t *vreg, free_regs_t *free_regs, uint32_t position) {
+    const bool is_pair = vreg->bits == 64;
+    if (vreg->is_temporary && vreg->last_use == position) {
+        free_regs->regs[is_pair][free_regs->counts[is_pair]++] = vreg->reg;
+        vreg->is_temporary = false;
     }
 }
 
-void assign_rows(parser_t *self) {
-    kernel_t *code = self->kernel;
-    find_temporaries(self);
-    uint32_t *words = scratch_words(self, 2 * (size_t)self->slot_count);
-    spare_rows_t spare = {.rows = {words, words + self->slot_count}};
-    code->row_count = ZERO_ROWS;
-    for (uint32_t position = 0; position < code->code_count; position++) {
-        instruction_t *in = &code->code[position];
-        const instruction_t named = *in;
-        in->guard = row_of(self, &spare, named.guard);
-        in->members = row_of(self, &spare, named.members);
-        for (unsigned number = 0; number < in->operand_count; number++)
-            in->operands[number] = row_of(self, &spare, named.operands[number]);
-        release_if_done(&self->slots[named.guard], &spare, position);
-        release_if_done(&self->slots[named.members], &spare, position);
-        for (unsigned number = 0; number < in->operand_count; number++)
-            release_if_done(&self->slots[named.operands[number]], &spare, position);
+void allocate_registers(parser_t *parser) {
+    kernel_t *kernel = parser->kernel;
+    find_temporaries(parser);
+    uint32_t *words = scratch_words(parser, 2 * (size_t)parser->vreg_count);
+    free_regs_t free_regs = {.regs = {words, words + parser->vreg_count}};
+    kernel->reg_count = ZERO_REGS;
+    for (uint32_t position = 0; position < kernel->code_count; position++) {
+        instruction_t *insn = &kernel->code[position];
+        const instruction_t with_vregs = *insn;
+        insn->guard = reg_of(parser, &free_regs, with_vregs.guard);
+        insn->members = reg_of(parser, &free_regs, with_vregs.members);
+        for (unsigned number = 0; number < insn->operand_count; number++)
+            insn->operands[number] = reg_of(parser, &free_regs, with_vregs.operands[number]);
+        release_if_done(&parser->vregs[with_vregs.guard], &free_regs, position);
+        release_if_done(&parser->vregs[with_vregs.members], &free_regs, position);
+        for (unsigned number = 0; number < insn->operand_count; number++)
+            release_if_done(&parser->vregs[with_vregs.operands[number]], &free_regs, position);
     }
 }

@@ -6,103 +6,105 @@
 
 #include "ptxsim/parse/parser.h"
 
-static void describe(parser_t *self, failure_kind_t kind, const char *format, va_list arguments) {
-    char *message = self->failure->message;
-    const int length = snprintf(message, MESSAGE_SIZE, "PTX line %u: ", self->line);
+static void set_error(parser_t *parser, failure_kind_t kind, const char *format,
+                      va_list arguments) {
+    char *message = parser->failure->message;
+    const int length = snprintf(message, MESSAGE_SIZE, "PTX line %u: ", parser->line);
     vsnprintf(message + length, (size_t)(MESSAGE_SIZE - length), format, arguments);
-    self->failure->kind = kind;
+    parser->failure->kind = kind;
 }
 
-void refuse(parser_t *self, const char *format, ...) {
+void parse_error(parser_t *parser, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    describe(self, FAILURE_BAD_PTX, format, arguments);
+    set_error(parser, FAILURE_BAD_PTX, format, arguments);
     va_end(arguments);
-    longjmp(self->escape, 1);
+    longjmp(parser->error_jump, 1);
 }
 
-void refuse_as(parser_t *self, failure_kind_t kind, const char *format, ...) {
+void parse_error_of_kind(parser_t *parser, failure_kind_t kind, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    describe(self, kind, format, arguments);
+    set_error(parser, kind, format, arguments);
     va_end(arguments);
-    longjmp(self->escape, 1);
+    longjmp(parser->error_jump, 1);
 }
 
-void refuse_token(parser_t *self, const char *expected) {
-    self->line = self->next->line;
-    if (self->next->kind == TOKEN_END)
-        refuse(self, "expected %s, but the text ends", expected);
-    refuse(self, "expected %s, but found '%s%s'", expected,
-           self->next->kind == TOKEN_DOTTED ? "." : "", self->next->text);
+void unexpected_token(parser_t *parser, const char *expected) {
+    parser->line = parser->next->line;
+    if (parser->next->kind == TOKEN_END)
+        parse_error(parser, "expected %s, but the text ends", expected);
+    parse_error(parser, "expected %s, but found '%s%s'", expected,
+                parser->next->kind == TOKEN_DOTTED ? "." : "", parser->next->text);
 }
 
-void *allocated(parser_t *self, void *memory) {
+void *check_allocated(parser_t *parser, void *memory) {
     if (!memory)
-        refuse_as(self, FAILURE_NO_MEMORY, "the host has no memory for this module");
+        parse_error_of_kind(parser, FAILURE_NO_MEMORY, "the host has no memory for this module");
     return memory;
 }
 
 /* The capacity is not stored: it is at least the next power of two. */
-void *grow(parser_t *self, void *array, uint32_t count, size_t element_size) {
+void *grow(parser_t *parser, void *array, uint32_t count, size_t element_size) {
     if (count & (count - 1))
         return array;
-    return allocated(self, realloc(array, (count ? 2 * (size_t)count : 1) * element_size));
+    return check_allocated(parser, realloc(array, (count ? 2 * (size_t)count : 1) * element_size));
 }
 
-uint32_t *scratch_words(parser_t *self, size_t count) {
-    free(self->scratch);
-    self->scratch = calloc(count, sizeof(uint32_t));
-    return allocated(self, self->scratch);
+uint32_t *scratch_words(parser_t *parser, size_t count) {
+    free(parser->scratch);
+    parser->scratch = calloc(count, sizeof(uint32_t));
+    return check_allocated(parser, parser->scratch);
 }
 
-bool at_mark(const parser_t *self, char mark) {
-    return self->next->kind == TOKEN_MARK && self->next->text[0] == mark;
+bool at_punct(const parser_t *parser, char punct) {
+    return parser->next->kind == TOKEN_PUNCT && parser->next->text[0] == punct;
 }
 
-bool accept_mark(parser_t *self, char mark) {
-    const bool found = at_mark(self, mark);
-    self->next += found;
-    return found;
+bool accept_punct(parser_t *parser, char punct) {
+    const bool is_match = at_punct(parser, punct);
+    parser->next += is_match;
+    return is_match;
 }
 
-void expect_mark(parser_t *self, char mark) {
-    if (!accept_mark(self, mark))
-        refuse_token(self, (char[]){'\'', mark, '\'', 0});
+void expect_punct(parser_t *parser, char punct) {
+    if (!accept_punct(parser, punct))
+        unexpected_token(parser, (char[]){'\'', punct, '\'', 0});
 }
 
-bool accept_dotted(parser_t *self, const char *word) {
-    const bool found = self->next->kind == TOKEN_DOTTED && strcmp(self->next->text, word) == 0;
-    self->next += found;
-    return found;
+bool accept_dotted(parser_t *parser, const char *word) {
+    const bool is_match =
+        parser->next->kind == TOKEN_DOTTED && strcmp(parser->next->text, word) == 0;
+    parser->next += is_match;
+    return is_match;
 }
 
-const token_t *expect_token(parser_t *self, token_kind_t kind, const char *expected) {
-    if (self->next->kind != kind)
-        refuse_token(self, expected);
-    return self->next++;
+const token_t *expect_token(parser_t *parser, token_kind_t kind, const char *expected) {
+    if (parser->next->kind != kind)
+        unexpected_token(parser, expected);
+    return parser->next++;
 }
 
-uint32_t expect_count(parser_t *self, uint32_t most) {
-    const token_t *number = expect_token(self, TOKEN_INTEGER, "an integer");
-    if (number->bits > most)
-        refuse(self, "%s is more than the %u allowed here", number->text, most);
+uint32_t expect_count(parser_t *parser, uint32_t limit) {
+    const token_t *number = expect_token(parser, TOKEN_INTEGER, "an integer");
+    if (number->bits > limit)
+        parse_error(parser, "%s is more than the %u allowed here", number->text, limit);
     return (uint32_t)number->bits;
 }
 
-uint64_t expect_constant(parser_t *self) {
-    return expect_token(self, TOKEN_INTEGER, "an integer")->bits;
+uint64_t expect_constant(parser_t *parser) {
+    return expect_token(parser, TOKEN_INTEGER, "an integer")->bits;
 }
 
-uint64_t expect_literal(parser_t *self, unsigned bits) {
-    const bool negative = accept_mark(self, '-');
-    const token_t *number = self->next;
+uint64_t expect_literal(parser_t *parser, unsigned bits) {
+    const bool negative = accept_punct(parser, '-');
+    const token_t *number = parser->next;
     if (number->kind != TOKEN_F32 && number->kind != TOKEN_F64) {
-        expect_token(self, TOKEN_INTEGER, "an operand");
+        expect_token(parser, TOKEN_INTEGER, "an operand");
         return negative ? 0 - number->bits : number->bits;
     }
     if (bits < 32)
-        refuse(self, "%s does not fit an operand of %u bits", number->text, bits);
+        parse_error(parser, "%s does not fit an operand of %u bits", number->text, bits);
     union {
         uint64_t bits;
         float narrow;
@@ -112,6 +114,6 @@ uint64_t expect_literal(parser_t *self, unsigned bits) {
         to.narrow = (float)from.wide;
     if (bits == 64 && number->kind == TOKEN_F32)
         to.wide = from.narrow;
-    self->next++;
+    parser->next++;
     return to.bits ^ (uint64_t)negative << (bits - 1);
 }
