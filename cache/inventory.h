@@ -22,6 +22,6 @@ typedef struct {
 
 /* A cache that does not exist is empty. */
 status_t inventory_list(const cache_t *store, inventory_t *out);
-void inventory_free(inventory_t *subject);
+void inventory_free(inventory_t *inventory);
 
 #endif

@@ -33,7 +33,7 @@ const char *entry_kind_name(entry_kind_t kind) {
     return folders[kind];
 }
 
-static const char *setting(const char *name) {
+static const char *environment_value(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
@@ -45,7 +45,7 @@ void cache_allow_sharing(void) {
 }
 
 static status_t read_sharing(bool *out) {
-    const char *value = setting("OPSCOPE_SHARED_CACHE");
+    const char *value = environment_value("OPSCOPE_SHARED_CACHE");
     if (value && strcmp(value, "0") != 0 && strcmp(value, "1") != 0)
         return FAIL(BAD_INPUT, "OPSCOPE_SHARED_CACHE is '%s'; set it to 1 or 0", value);
     *out = is_sharing_allowed || (value && *value == '1');
@@ -53,11 +53,11 @@ static status_t read_sharing(bool *out) {
 }
 
 static status_t find_folder(const char *folder, path_t *out) {
-    if (folder || (folder = setting("OPSCOPE_CACHE_DIR")))
+    if (folder || (folder = environment_value("OPSCOPE_CACHE_DIR")))
         return path_printf(out, "%s", folder);
-    if ((folder = setting("XDG_CACHE_HOME")))
+    if ((folder = environment_value("XDG_CACHE_HOME")))
         return path_printf(out, "%s/opscope", folder);
-    if ((folder = setting("HOME")))
+    if ((folder = environment_value("HOME")))
         return path_printf(out, "%s/.cache/opscope", folder);
     log_warning("HOME is not set, so nothing is cached; give --cache-dir");
     return OK;
@@ -123,9 +123,9 @@ static status_t entry_path(const cache_t *store, entry_kind_t kind, digest_t key
 
 /* Whoever can write to a folder above the cache can put another in its place at any time, but
  * cannot make a file of this user's. So it is the open file that is judged. */
-static bool is_trusted(const cache_t *store, const char *name, const struct stat *facts) {
+static bool is_trusted(const cache_t *store, const char *name, const struct stat *file_stat) {
     static atomic_bool has_warned;
-    if (store->is_shared || with_remedy(require_private(name, facts)) == OK)
+    if (store->is_shared || with_remedy(require_private(name, file_stat)) == OK)
         return true;
     if (!atomic_exchange(&has_warned, true))
         log_warning("an entry was passed over: %s", failure_message());
@@ -134,25 +134,25 @@ static bool is_trusted(const cache_t *store, const char *name, const struct stat
 
 entry_state_t cache_inspect(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *out) {
     path_t name;
-    struct stat facts;
+    struct stat file_stat;
     SCOPED(buffer_free) buffer_t entry = {0};
     if (!store->folder.text[0] || entry_path(store, kind, key, &name) != OK ||
-        file_read_with_stat(name.text, &entry, &facts) != OK ||
-        !is_trusted(store, name.text, &facts))
+        file_read_with_stat(name.text, &entry, &file_stat) != OK ||
+        !is_trusted(store, name.text, &file_stat))
         return ENTRY_MISSING;
-    entry_header_t found;
-    if (entry.size < sizeof found)
+    entry_header_t header;
+    if (entry.size < sizeof header)
         return ENTRY_DAMAGED;
-    memcpy(&found, entry.data, sizeof found);
-    if (memcmp(found.magic, ENTRY_MAGIC, sizeof found.magic) != 0 ||
-        memcmp(found.checksum, checksum_of(&entry).hex, sizeof found.checksum) != 0)
+    memcpy(&header, entry.data, sizeof header);
+    if (memcmp(header.magic, ENTRY_MAGIC, sizeof header.magic) != 0 ||
+        memcmp(header.checksum, checksum_of(&entry).hex, sizeof header.checksum) != 0)
         return ENTRY_DAMAGED;
-    if (found.version > ENTRY_VERSION)
+    if (header.version > ENTRY_VERSION)
         return ENTRY_TOO_NEW;
-    if (found.kind != kind || memcmp(found.key, key.hex, sizeof found.key) != 0)
+    if (header.kind != kind || memcmp(header.key, key.hex, sizeof header.key) != 0)
         return ENTRY_DAMAGED;
     buffer_clear(out);
-    buffer_append(out, entry.data + sizeof found, entry.size - sizeof found);
+    buffer_append(out, entry.data + sizeof header, entry.size - sizeof header);
     return out->failed ? ENTRY_MISSING : ENTRY_VALID;
 }
 
@@ -182,13 +182,13 @@ static status_t create_kind(const cache_t *store, entry_kind_t kind, file_access
     *for_entries = (file_access_t){0600, (gid_t)-1};
     if (!store->is_shared)
         return with_remedy(require_private_folder(folder.text));
-    struct stat root, facts;
-    if (stat(store->folder.text, &root) != 0 || lstat(folder.text, &facts) != 0)
+    struct stat root, file_stat;
+    if (stat(store->folder.text, &root) != 0 || lstat(folder.text, &file_stat) != 0)
         return FAIL(SYSTEM_ERROR, "cannot examine %s: %s", folder.text, strerror(errno));
     const mode_t mode = (root.st_mode & (ACCESSPERMS | S_ISGID)) | S_IRWXU;
     *for_entries = (file_access_t){mode & DEFFILEMODE, root.st_gid};
-    if (S_ISDIR(facts.st_mode) && facts.st_uid == geteuid() &&
-        ((facts.st_mode & ALLPERMS) != mode || facts.st_gid != root.st_gid)) {
+    if (S_ISDIR(file_stat.st_mode) && file_stat.st_uid == geteuid() &&
+        ((file_stat.st_mode & ALLPERMS) != mode || file_stat.st_gid != root.st_gid)) {
         const int opened = open(folder.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (opened >= 0) {
             file_set_access(opened, (file_access_t){mode, root.st_gid});

@@ -9,60 +9,62 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-static gid_t own_group = (gid_t)-1;
+static gid_t private_group = (gid_t)-1;
 
 /* Many systems give each user a group, and a umask of 002. A directory service may list no users,
  * so the group must also bear the user's name. */
-static void find_own_group(void) {
+static void find_private_group(void) {
     const struct passwd *user = getpwuid(geteuid());
-    const struct group *team = user ? getgrgid(user->pw_gid) : NULL;
-    if (!team || strcmp(team->gr_name, user->pw_name) != 0)
+    const struct group *group_entry = user ? getgrgid(user->pw_gid) : NULL;
+    if (!group_entry || strcmp(group_entry->gr_name, user->pw_name) != 0)
         return;
-    const gid_t group = team->gr_gid;
+    const gid_t group = group_entry->gr_gid;
     bool is_alone = true;
-    for (char *const *member = team->gr_mem; *member; member++)
+    for (char *const *member = group_entry->gr_mem; *member; member++)
         is_alone &= strcmp(*member, user->pw_name) == 0;
     setpwent();
     while (is_alone && (user = getpwent()))
         is_alone = user->pw_gid != group || user->pw_uid == geteuid();
     endpwent();
     if (is_alone)
-        own_group = group;
+        private_group = group;
 }
 
-static status_t require_own(const char *name, const struct stat *facts) {
-    if (facts->st_uid != geteuid() && facts->st_uid != 0)
-        return FAIL(BAD_INPUT, "%s belongs to another user (%u)", name, facts->st_uid);
+static status_t require_owned(const char *name, const struct stat *file_stat) {
+    if (file_stat->st_uid != geteuid() && file_stat->st_uid != 0)
+        return FAIL(BAD_INPUT, "%s belongs to another user (%u)", name, file_stat->st_uid);
     return OK;
 }
 
-status_t require_private(const char *name, const struct stat *facts) {
-    TRY(require_own(name, facts));
-    if (facts->st_mode & S_IWOTH)
+status_t require_private(const char *name, const struct stat *file_stat) {
+    TRY(require_owned(name, file_stat));
+    if (file_stat->st_mode & S_IWOTH)
         return FAIL(BAD_INPUT, "anyone can write to %s", name);
-    if (!(facts->st_mode & S_IWGRP))
+    if (!(file_stat->st_mode & S_IWGRP))
         return OK;
     /* With an access list, the group's bits are the most that anyone on it may do. */
     if (getxattr(name, "system.posix_acl_access", NULL, 0) > 0)
         return FAIL(BAD_INPUT, "those on its access list can write to %s", name);
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_own_group);
-    if (facts->st_gid != own_group)
-        return FAIL(BAD_INPUT, "its group (%u) can write to %s", facts->st_gid, name);
+    pthread_once(&once, find_private_group);
+    if (file_stat->st_gid != private_group)
+        return FAIL(BAD_INPUT, "its group (%u) can write to %s", file_stat->st_gid, name);
     return OK;
 }
 
 status_t require_private_folder(const char *name) {
-    struct stat facts;
-    if (lstat(name, &facts) == 0 && S_ISLNK(facts.st_mode))
-        TRY(require_own(name, &facts));
-    return stat(name, &facts) == 0 && S_ISDIR(facts.st_mode) ? require_private(name, &facts) : OK;
+    struct stat file_stat;
+    if (lstat(name, &file_stat) == 0 && S_ISLNK(file_stat.st_mode))
+        TRY(require_owned(name, &file_stat));
+    return stat(name, &file_stat) == 0 && S_ISDIR(file_stat.st_mode)
+               ? require_private(name, &file_stat)
+               : OK;
 }
 
 /* The cache's own folders are closed, so this costs a large one nothing. */
 status_t require_private_entries(const char *folder) {
-    struct stat facts;
-    const bool is_open = stat(folder, &facts) == 0 && facts.st_mode & (S_IXGRP | S_IXOTH);
+    struct stat file_stat;
+    const bool is_open = stat(folder, &file_stat) == 0 && file_stat.st_mode & (S_IXGRP | S_IXOTH);
     DIR *listing = is_open ? opendir(folder) : NULL;
     if (!listing)
         return OK;
@@ -70,8 +72,8 @@ status_t require_private_entries(const char *folder) {
     for (const struct dirent *entry; outcome == OK && (entry = readdir(listing));) {
         path_t name;
         outcome = path_printf(&name, "%s/%s", folder, entry->d_name);
-        if (outcome == OK && entry->d_name[0] != '.' && stat(name.text, &facts) == 0)
-            outcome = require_private(name.text, &facts);
+        if (outcome == OK && entry->d_name[0] != '.' && stat(name.text, &file_stat) == 0)
+            outcome = require_private(name.text, &file_stat);
     }
     closedir(listing);
     return outcome;

@@ -5,7 +5,7 @@
 #include "base/files.h"
 
 /* BAD_INPUT says who could. `facts` are those of the file or folder `name`. */
-status_t require_private(const char *name, const struct stat *facts);
+status_t require_private(const char *name, const struct stat *file_stat);
 
 /* The same for a folder, and for the link that leads to it if it is one. One that cannot be
  * examined passes, since nothing is believed of an entry until that has passed too. */

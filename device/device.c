@@ -1,66 +1,70 @@
 /* What machines of every platform share. */
 #include "device/device.h"
 
-bool has_every_feature(const device_t *subject, uint64_t features) {
-    return !(features & ~subject->features);
+bool has_every_feature(const device_t *device, uint64_t features) {
+    return !(features & ~device->features);
 }
 
-opscope_device device_binding(const device_context_t *self) {
+opscope_device device_binding(const device_context_t *device_context) {
     return (opscope_device){.size = sizeof(opscope_device),
-                            .target = self->platform->target,
-                            .threads = (uint32_t)self->device.threads,
-                            .context = self->native_context,
-                            .number = self->device.number};
+                            .target = device_context->platform->target,
+                            .threads = (uint32_t)device_context->device.threads,
+                            .context = device_context->native_context,
+                            .number = device_context->device.number};
 }
 
-const char *device_driver_path(const device_context_t *self) {
-    return self->device.driver.text[0] ? self->device.driver.text : NULL;
+const char *device_driver_path(const device_context_t *device_context) {
+    return device_context->device.driver.text[0] ? device_context->device.driver.text : NULL;
 }
 
-status_t device_context_open(const platform_t *kind, const device_t *subject,
+status_t device_context_open(const platform_t *platform, const device_t *device,
                              device_context_t *out) {
     *out = (device_context_t){
-        .platform = kind, .device = *subject, .defaults.size = sizeof(opscope_args)};
-    if (kind->connect)
-        TRY(kind->connect(out));
+        .platform = platform, .device = *device, .defaults.size = sizeof(opscope_args)};
+    if (platform->connect)
+        TRY(platform->connect(out));
     const opscope_device binding = device_binding(out);
     TRY(status_from_runtime(
         opscope_session_open(&binding, device_driver_path(out), &out->session)));
-    return kind->open(out);
+    return platform->open(out);
 }
 
-void device_context_close(device_context_t *self) {
-    if (self->platform_data)
-        self->platform->close(self);
-    opscope_session_close(&self->session);
-    if (self->native_context)
-        self->platform->disconnect(self);
-    self->platform_data = self->native_context = NULL;
+void device_context_close(device_context_t *device_context) {
+    if (device_context->platform_data)
+        device_context->platform->close(device_context);
+    opscope_session_close(&device_context->session);
+    if (device_context->native_context)
+        device_context->platform->disconnect(device_context);
+    device_context->platform_data = device_context->native_context = NULL;
 }
 
-status_t device_kernel_failure(const device_context_t *self) {
-    const char *fault = self->platform->last_fault ? self->platform->last_fault(self) : "";
+status_t device_kernel_failure(const device_context_t *device_context) {
+    const char *fault = device_context->platform->last_fault
+                            ? device_context->platform->last_fault(device_context)
+                            : "";
     return FAIL(CHECK_FAILED, "%s%s%s", opscope_last_error(), *fault ? ": " : "", fault);
 }
 
-status_t device_kernel_status(const device_context_t *self, opscope_status outcome) {
-    return outcome == OPSCOPE_SYSTEM_ERROR ? device_kernel_failure(self)
+status_t device_kernel_status(const device_context_t *device_context, opscope_status outcome) {
+    return outcome == OPSCOPE_SYSTEM_ERROR ? device_kernel_failure(device_context)
                                            : status_from_runtime(outcome);
 }
 
-status_t device_load_kernels(const device_context_t *self, opscope_op *op) {
-    op->session = &self->session;
-    op->threads = self->session.threads;
+status_t device_load_kernels(const device_context_t *device_context, opscope_op *op) {
+    op->session = &device_context->session;
+    op->threads = device_context->session.threads;
     op->kernels = NULL;
     for (size_t i = 0; i < op->plan_count; i++)
-        if (self->session.executor->check_plan(&self->session, op->plans[i]) != OPSCOPE_OK)
+        if (device_context->session.executor->check_plan(&device_context->session, op->plans[i]) !=
+            OPSCOPE_OK)
             return FAIL(CHECK_FAILED, "%s", opscope_last_error());
-    return device_kernel_status(self, opscope_load_kernels(op));
+    return device_kernel_status(device_context, opscope_load_kernels(op));
 }
 
-opscope_args device_call_args(const device_context_t *self, size_t m, const guarded_buffer_t *x,
-                              const guarded_buffer_t *y, const guarded_buffer_t *workspace) {
-    opscope_args args = self->defaults;
+opscope_args device_call_args(const device_context_t *device_context, size_t m,
+                              const guarded_buffer_t *x, const guarded_buffer_t *y,
+                              const guarded_buffer_t *workspace) {
+    opscope_args args = device_context->defaults;
     args.m = m;
     args.x.pointer = x->bytes;
     args.y.pointer = y->bytes;

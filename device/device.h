@@ -26,17 +26,17 @@ typedef struct {
     double timeout_seconds, slowest_rate;
 } device_t;
 
-static inline bool is_timed(const device_t *subject) {
-    return !subject->is_simulated && !subject->is_emulated && !subject->is_absent;
+static inline bool is_timed(const device_t *device) {
+    return !device->is_simulated && !device->is_emulated && !device->is_absent;
 }
 
 /* Where a report says that kernels which ran there were verified. */
-static inline const char *verified_on(const device_t *subject) {
-    if (subject->is_absent)
+static inline const char *verified_on(const device_t *device) {
+    if (device->is_absent)
         return "none";
-    if (subject->is_emulated)
+    if (device->is_emulated)
         return "emulator";
-    return subject->is_simulated ? "simulator" : "device";
+    return device->is_simulated ? "simulator" : "device";
 }
 
 typedef struct platform platform_t;
@@ -92,65 +92,68 @@ struct platform {
     /* Finds software that runs kernels with those features, only to verify them. UNAVAILABLE says
      * why there is none. May be NULL. */
     status_t (*find_emulator)(uint64_t features, device_t *out);
-    bool (*supports)(const device_t *subject, uint64_t features);
+    bool (*supports)(const device_t *device, uint64_t features);
 
     /* Make and end self->context, before the session opens and after it closes. May be NULL. */
-    status_t (*connect)(device_context_t *self);
-    void (*disconnect)(device_context_t *self);
-    status_t (*open)(device_context_t *self);
-    void (*close)(device_context_t *self);
+    status_t (*connect)(device_context_t *device_context);
+    void (*disconnect)(device_context_t *device_context);
+    status_t (*open)(device_context_t *device_context);
+    void (*close)(device_context_t *device_context);
     /* `out` has its owner and size, and is released even if this fails. */
     status_t (*allocate)(const void *content, memory_use_t use, guarded_buffer_t *out);
     void (*release)(const guarded_buffer_t *memory);
-    status_t (*read)(const device_context_t *self, const void *address, size_t size, void *out);
+    status_t (*read)(const device_context_t *device_context, const void *address, size_t size,
+                     void *out);
 
     /* A kernel's fault is CHECK_FAILED, where it does not end the process. */
-    status_t (*call)(const device_context_t *self, const opscope_op *op, const opscope_args *args,
-                     const tile_subset_t *sample);
+    status_t (*call)(const device_context_t *device_context, const opscope_op *op,
+                     const opscope_args *args, const tile_subset_t *subset);
     /* The time that `calls` calls in a row take. */
-    status_t (*time)(const device_context_t *self, const opscope_op *op, const opscope_args *args,
-                     const before_call_hook_t *supply, size_t calls, double *seconds);
+    status_t (*time)(const device_context_t *device_context, const opscope_op *op,
+                     const opscope_args *args, const before_call_hook_t *hook, size_t calls,
+                     double *seconds);
     /* For threads that share their cores with other programs; NULL elsewhere. The first is time(),
      * as it would be with a core for each thread. The second is a running total of the time that
      * threads lacked one, whose growth means something only across calls in a row. */
-    status_t (*time_uncontended)(const device_context_t *self, const opscope_op *op,
-                                 const opscope_args *args, const before_call_hook_t *supply,
+    status_t (*time_uncontended)(const device_context_t *device_context, const opscope_op *op,
+                                 const opscope_args *args, const before_call_hook_t *hook,
                                  size_t calls, double *seconds);
-    double (*lost_seconds)(const device_context_t *self);
+    double (*lost_seconds)(const device_context_t *device_context);
     /* The time that one call would take, going by the work for some rows of W. X must have no more
      * rows than a task. NULL where a call's tasks are not so alike. */
-    status_t (*time_partial_call)(const device_context_t *self, const opscope_op *op,
-                                  const opscope_args *args, n_range_t span, double *seconds);
+    status_t (*time_partial_call)(const device_context_t *device_context, const opscope_op *op,
+                                  const opscope_args *args, n_range_t range, double *seconds);
     /* What the device can add about its last failure, or "". May be NULL. */
-    const char *(*last_fault)(const device_context_t *self);
+    const char *(*last_fault)(const device_context_t *device_context);
 };
 
 extern const platform_t cpu_platform, cuda_platform, vulkan_platform;
 
 /* runs(), for a platform whose features are bits. */
-bool has_every_feature(const device_t *subject, uint64_t features);
+bool has_every_feature(const device_t *device, uint64_t features);
 
 /* A machine that failed to open must still be closed. */
-status_t device_context_open(const platform_t *kind, const device_t *subject,
+status_t device_context_open(const platform_t *platform, const device_t *device,
                              device_context_t *out);
-void device_context_close(device_context_t *self);
+void device_context_close(device_context_t *device_context);
 
 /* The same device, as opscope_bind_with() takes it. */
-opscope_device device_binding(const device_context_t *self);
-const char *device_driver_path(const device_context_t *self);
+opscope_device device_binding(const device_context_t *device_context);
+const char *device_driver_path(const device_context_t *device_context);
 
 /* Readies an operation whose plans are set, until opscope_unload_kernels(). Code that the device
  * refuses is CHECK_FAILED, unless its driver is too old for any. */
-status_t device_load_kernels(const device_context_t *self, opscope_op *op);
+status_t device_load_kernels(const device_context_t *device_context, opscope_op *op);
 
 /* Makes the runtime's last failure the kernel's own, with what the device can add. */
-status_t device_kernel_failure(const device_context_t *self);
+status_t device_kernel_failure(const device_context_t *device_context);
 /* Of loading or calling a kernel: does that for a system error, and passes others on. */
-status_t device_kernel_status(const device_context_t *self, opscope_status outcome);
+status_t device_kernel_status(const device_context_t *device_context, opscope_status outcome);
 
 /* For a call on whole rows, with no bias. */
-opscope_args device_call_args(const device_context_t *self, size_t m, const guarded_buffer_t *x,
-                              const guarded_buffer_t *y, const guarded_buffer_t *workspace);
+opscope_args device_call_args(const device_context_t *device_context, size_t m,
+                              const guarded_buffer_t *x, const guarded_buffer_t *y,
+                              const guarded_buffer_t *workspace);
 
 status_t guarded_buffer_create(const device_context_t *owner, const void *content, size_t size,
                                memory_use_t use, guarded_buffer_t *out);

@@ -48,10 +48,10 @@ const target_t *target_at(size_t index) {
     return index < sizeof built / sizeof(const target_t *) ? built[index] : NULL;
 }
 
-status_t target_find(const char *name, const target_t **found) {
+status_t target_find(const char *name, const target_t **out) {
     short_name_t names = {0};
     for (size_t i = 0; target_at(i); i++) {
-        *found = built[i];
+        *out = built[i];
         if (strcmp(name, built[i]->name) == 0 || strcmp(name, built[i]->alias) == 0)
             return OK;
         name_append(&names, i ? " or %s" : "%s", built[i]->name);
@@ -64,19 +64,19 @@ status_t target_find(const char *name, const target_t **found) {
     return FAIL(BAD_INPUT, "unknown target '%s'; use --target %s", name, names.text);
 }
 
-const architecture_t *target_architecture(const target_t *subject, const char *name) {
-    const architecture_t *found = NULL;
-    for (const architecture_t *arch = subject->generator->architectures; arch->name; arch++)
-        if (strcmp(arch->name, name) == 0 && (!found || (arch->cpu && arch->cpu->family->is_host)))
-            found = arch;
-    return found;
+const architecture_t *target_architecture(const target_t *target, const char *name) {
+    const architecture_t *match = NULL;
+    for (const architecture_t *arch = target->generator->architectures; arch->name; arch++)
+        if (strcmp(arch->name, name) == 0 && (!match || (arch->cpu && arch->cpu->family->is_host)))
+            match = arch;
+    return match;
 }
 
-status_t target_find_device(const target_t *subject, size_t number, size_t threads, device_t *out) {
-    const platform_t *kind = subject->platform;
-    const status_t outcome = kind->find_device(number, threads, out);
+status_t target_find_device(const target_t *target, size_t number, size_t threads, device_t *out) {
+    const platform_t *platform = target->platform;
+    const status_t outcome = platform->find_device(number, threads, out);
     /* Whoever picks a device by its number means a real one. */
-    if (outcome != UNAVAILABLE || number || !(kind->find_simulator || kind->may_be_absent))
+    if (outcome != UNAVAILABLE || number || !(platform->find_simulator || platform->may_be_absent))
         return outcome;
     *out = (device_t){0};
     return OK;

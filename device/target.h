@@ -27,13 +27,13 @@ extern const target_t cpu_target, cuda_target, vulkan_target;
 const target_t *target_at(size_t index);
 
 /* One that is known but not built is UNAVAILABLE. */
-status_t target_find(const char *name, const target_t **found);
+status_t target_find(const char *name, const target_t **out);
 
 /* NULL if the target has none of that name. Of two, it is the one of the host's family. */
-const architecture_t *target_architecture(const target_t *subject, const char *name);
+const architecture_t *target_architecture(const target_t *target, const char *name);
 
 /* Finds hardware. Where there is none and the target can do without, that is no failure: `out` is
  * left with no name, and failure_message() says why. */
-status_t target_find_device(const target_t *subject, size_t number, size_t threads, device_t *out);
+status_t target_find_device(const target_t *target, size_t number, size_t threads, device_t *out);
 
 #endif

@@ -11,7 +11,7 @@ typedef struct {
     opscope_module modules[MAX_UNITS];
 } loaded_units_t;
 
-status_t load_modules(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS],
+status_t load_modules(plan_descriptor_t *descriptor, const buffer_t objects[MAX_UNITS],
                       opscope_module (*module_of)(const buffer_t *object), void **handle) {
     loaded_units_t *units;
     TRY(ALLOCATE(units, 1));
@@ -21,9 +21,9 @@ status_t load_modules(plan_descriptor_t *outline, const buffer_t objects[MAX_UNI
         TRY(buffer_status(&units->objects[i]));
         units->modules[i] = module_of(&units->objects[i]);
     }
-    for (size_t i = 0; i < outline->step_count; i++) {
-        outline->steps[i].module = &units->modules[outline->units[i]];
-        outline->steps[i].entry = outline->symbols[i];
+    for (size_t i = 0; i < descriptor->step_count; i++) {
+        descriptor->steps[i].module = &units->modules[descriptor->units[i]];
+        descriptor->steps[i].entry = descriptor->symbols[i];
     }
     return OK;
 }

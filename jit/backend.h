@@ -38,7 +38,8 @@ typedef struct backend {
     status_t (*check_load_tools)(void);
 
     /* Points the steps at their code, until unload(). The outline must not move meanwhile. */
-    status_t (*load)(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle);
+    status_t (*load)(plan_descriptor_t *descriptor, const buffer_t objects[MAX_UNITS],
+                     void **handle);
     void (*unload)(void *handle);
 
     /* The texts are borrowed from the plan. */
@@ -54,7 +55,7 @@ extern const backend_t cpu_backend, cuda_backend, vulkan_backend;
 status_t backend_check_emulated(const backend_t *backend);
 
 /* load() and unload() for a GPU, whose objects become modules for the runtime. */
-status_t load_modules(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS],
+status_t load_modules(plan_descriptor_t *descriptor, const buffer_t objects[MAX_UNITS],
                       opscope_module (*module_of)(const buffer_t *object), void **handle);
 void unload_modules(void *handle);
 

@@ -49,11 +49,12 @@ opscope_status opscope_list(const opscope_model *model, opscope_target target,
     if (!list)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
     list->by_name = (const opscope_op **)&list->ops[file->count];
-    for (const weights_record_t *each = file->records; each < file->records + file->count; each++) {
-        if (each->target != target)
+    for (const weights_record_t *record = file->records; record < file->records + file->count;
+         record++) {
+        if (record->target != target)
             continue;
         opscope_op *op = &list->ops[list->count];
-        *op = (opscope_op){.n = each->rows, .k = each->cols, .file = file, .record = each};
+        *op = (opscope_op){.n = record->rows, .k = record->cols, .file = file, .record = record};
         list->by_name[list->count++] = op;
     }
     qsort(list->by_name, list->count, sizeof(void *), compare_names);
@@ -75,16 +76,16 @@ static opscope_status bind_all(const opscope_model *model, const opscope_device 
     return executor->finish_uploads ? executor->finish_uploads(&bound->session) : OPSCOPE_OK;
 }
 
-opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *given,
+opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *caller_device,
                                  const char *driver, opscope_instance **instance) {
     if (instance)
         *instance = NULL;
     if (!model || !instance)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "opscope_bind was given a null pointer");
     opscope_device device = {0};
-    if (given)
-        OPSCOPE_TRY(read_sized(&device, sizeof device, given, SIZE_THROUGH(opscope_device, arch),
-                               "opscope_device"));
+    if (caller_device)
+        OPSCOPE_TRY(read_sized(&device, sizeof device, caller_device,
+                               SIZE_THROUGH(opscope_device, arch), "opscope_device"));
     opscope_instance *bound;
     OPSCOPE_TRY(opscope_list(model, device.target, &bound));
     const opscope_status status = bind_all(model, &device, driver, bound);
@@ -132,12 +133,12 @@ const opscope_op *opscope_at(const opscope_instance *instance, size_t index) {
 }
 
 const opscope_op *opscope_find(const opscope_instance *instance, const char *name) {
-    const opscope_op *const *found =
+    const opscope_op *const *match =
         instance && name
             ? bsearch(name, instance->by_name, instance->count, sizeof(void *), compare_with_name)
             : NULL;
-    if (found)
-        return *found;
+    if (match)
+        return *match;
     return OPSCOPE_FAIL(NULL, "there is no tensor called '%s'", name ? name : "");
 }
 
@@ -148,16 +149,17 @@ opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *in
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "set opscope_info.size to sizeof(opscope_info)");
     const opscope_plan *plan = op->plans[opscope_plan_for(op, m)];
-    const opscope_info ours = {.size = info->size,
-                               .name = name_of(op),
-                               .rows = op->n,
-                               .cols = op->k,
-                               .format = weights_string(op->file, op->record->format),
-                               .activations = weights_string(op->file, op->record->activations),
-                               .weight_bytes = op->record->data_size,
-                               .arch = plan->arch,
-                               .kernel = plan->name,
-                               .io_type = (opscope_type)plan->io_type};
-    memcpy(info, &ours, ours.size < sizeof ours ? ours.size : sizeof ours);
+    const opscope_info full_info = {.size = info->size,
+                                    .name = name_of(op),
+                                    .rows = op->n,
+                                    .cols = op->k,
+                                    .format = weights_string(op->file, op->record->format),
+                                    .activations =
+                                        weights_string(op->file, op->record->activations),
+                                    .weight_bytes = op->record->data_size,
+                                    .arch = plan->arch,
+                                    .kernel = plan->name,
+                                    .io_type = (opscope_type)plan->io_type};
+    memcpy(info, &full_info, full_info.size < sizeof full_info ? full_info.size : sizeof full_info);
     return OPSCOPE_OK;
 }

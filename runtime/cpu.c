@@ -23,8 +23,8 @@ static cpuid_registers_t cpuid(unsigned leaf, unsigned subleaf) {
     return out;
 }
 
-static bool has_all(unsigned bits, unsigned wanted) {
-    return (bits & wanted) == wanted;
+static bool has_all(unsigned bits, unsigned mask) {
+    return (bits & mask) == mask;
 }
 
 /* CPUID tells what the processor has, and XGETBV which registers the operating system saves. */

@@ -10,7 +10,7 @@ enum {
     /* 2 to 5 microseconds of multiply-adds: less is not worth handing to another thread. */
     MIN_CHUNK_WORK = 1 << 17,
     /* A step with fewer such chunks than this is over before a sleeping thread can help. */
-    BRIEF_CHUNKS = 8,
+    SHORT_JOB_CHUNKS = 8,
     /* Threads finish within one chunk of each other. */
     CHUNKS_PER_THREAD = 32
 };
@@ -38,17 +38,17 @@ typedef struct {
 } chunked_grid_t;
 
 static void run_chunk(void *argument, size_t chunk) {
-    const chunked_grid_t *work = argument;
-    const size_t tasks = work->grid->tasks;
-    work->kernel(&work->grid->call, (int64_t)(tasks * chunk / work->chunks),
-                 (int64_t)(tasks * (chunk + 1) / work->chunks));
+    const chunked_grid_t *chunked = argument;
+    const size_t tasks = chunked->grid->tasks;
+    chunked->kernel(&chunked->grid->call, (int64_t)(tasks * chunk / chunked->chunks),
+                    (int64_t)(tasks * (chunk + 1) / chunked->chunks));
 }
 
 /* As many for each thread, unless there are too few to go round. */
-static size_t count_chunks(size_t threads, double worthwhile, size_t tasks) {
+static size_t count_chunks(size_t threads, double useful_chunks, size_t tasks) {
     size_t chunks = threads * CHUNKS_PER_THREAD;
-    if (worthwhile < (double)chunks)
-        chunks = (size_t)worthwhile;
+    if (useful_chunks < (double)chunks)
+        chunks = (size_t)useful_chunks;
     if (chunks > threads)
         chunks -= chunks % threads;
     return chunks < tasks ? chunks : tasks;
@@ -57,17 +57,17 @@ static size_t count_chunks(size_t threads, double worthwhile, size_t tasks) {
 static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              const opscope_args *args) {
     const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
-    const double worthwhile =
+    const double useful_chunks =
         op->splits_any_work ? INFINITY
                             : (double)args->m * (double)step->work_per_row / (double)MIN_CHUNK_WORK;
-    chunked_grid_t work = {step->cpu_kernel, grid,
-                           count_chunks(op->threads, worthwhile, grid->tasks)};
-    if (!args->parallel_for || op->threads < 2 || work.chunks < 2)
+    chunked_grid_t chunked = {step->cpu_kernel, grid,
+                              count_chunks(op->threads, useful_chunks, grid->tasks)};
+    if (!args->parallel_for || op->threads < 2 || chunked.chunks < 2)
         step->cpu_kernel(&grid->call, 0, (int64_t)grid->tasks);
-    else if (args->parallel_for == opscope_pool_run && worthwhile < (double)BRIEF_CHUNKS)
-        opscope_pool_run_short(args->parallel_context, work.chunks, run_chunk, &work);
+    else if (args->parallel_for == opscope_pool_run && useful_chunks < (double)SHORT_JOB_CHUNKS)
+        opscope_pool_run_short(args->parallel_context, chunked.chunks, run_chunk, &chunked);
     else
-        args->parallel_for(args->parallel_context, work.chunks, run_chunk, &work);
+        args->parallel_for(args->parallel_context, chunked.chunks, run_chunk, &chunked);
     return OPSCOPE_OK;
 }
 

@@ -76,13 +76,13 @@ opscope_status opscope_cuda_describe(const cuda_driver_t *driver, int device,
     int major = 0, minor = 0;
     const struct {
         int attribute, *value;
-    } questions[] = {{CUDA_CAPABILITY_MAJOR, &major},
-                     {CUDA_CAPABILITY_MINOR, &minor},
-                     {CUDA_BLOCK_SHARED_BYTES, &out->block_shared_bytes},
-                     {CUDA_L2_BYTES, &out->cache_bytes}};
+    } queries[] = {{CUDA_CAPABILITY_MAJOR, &major},
+                   {CUDA_CAPABILITY_MINOR, &minor},
+                   {CUDA_BLOCK_SHARED_BYTES, &out->block_shared_bytes},
+                   {CUDA_L2_BYTES, &out->cache_bytes}};
     cuda_result_t result = driver->get_name(out->name, sizeof out->name, device);
-    for (size_t i = 0; result == 0 && i < sizeof questions / sizeof *questions; i++)
-        result = driver->get_attribute(questions[i].value, questions[i].attribute, device);
+    for (size_t i = 0; result == 0 && i < sizeof queries / sizeof *queries; i++)
+        result = driver->get_attribute(queries[i].value, queries[i].attribute, device);
     out->capability = 10 * major + minor;
     return opscope_cuda_check(driver, result, "describe the GPU");
 }

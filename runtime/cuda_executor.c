@@ -8,8 +8,8 @@
 #include "runtime/model.h"
 
 enum {
-    FREE_SHARED_BYTES = 48 << 10, /* what a kernel may use without opting in */
-    DYNAMIC_SHARED_LIMIT = 8      /* a CUfunction_attribute */
+    DEFAULT_SHARED_BYTES = 48 << 10, /* what a kernel may use without opting in */
+    DYNAMIC_SHARED_LIMIT = 8         /* a CUfunction_attribute */
 };
 
 /* A model's layers share their kernels, so each module is loaded once for all of them. */
@@ -33,74 +33,74 @@ opscope_status opscope_cuda_enter(const cuda_session_t *session) {
 }
 
 void opscope_cuda_leave(const cuda_session_t *session) {
-    void *ours;
-    session->driver.pop_context(&ours);
+    void *popped;
+    session->driver.pop_context(&popped);
 }
 
-static opscope_status adopt_context(cuda_session_t *self, void *context) {
-    const cuda_driver_t *driver = &self->driver;
-    self->context = context;
-    OPSCOPE_TRY(opscope_cuda_enter(self));
-    const cuda_result_t result = driver->get_context_device(&self->device);
-    opscope_cuda_leave(self);
+static opscope_status adopt_context(cuda_session_t *session, void *context) {
+    const cuda_driver_t *driver = &session->driver;
+    session->context = context;
+    OPSCOPE_TRY(opscope_cuda_enter(session));
+    const cuda_result_t result = driver->get_context_device(&session->device);
+    opscope_cuda_leave(session);
     return opscope_cuda_check(driver, result, "find the context's device");
 }
 
-static opscope_status retain_context(cuda_session_t *self, uint64_t number) {
-    const cuda_driver_t *driver = &self->driver;
-    OPSCOPE_TRY(opscope_cuda_device(driver, number, &self->device));
-    const cuda_result_t result = driver->retain_primary_context(&self->context, self->device);
-    self->holds_primary_context = result == 0;
+static opscope_status retain_context(cuda_session_t *session, uint64_t number) {
+    const cuda_driver_t *driver = &session->driver;
+    OPSCOPE_TRY(opscope_cuda_device(driver, number, &session->device));
+    const cuda_result_t result = driver->retain_primary_context(&session->context, session->device);
+    session->holds_primary_context = result == 0;
     return opscope_cuda_check(driver, result, "create a CUDA context");
 }
 
 static opscope_status open_cuda(const opscope_device *device, const char *driver,
                                 opscope_session *out) {
-    cuda_session_t *self = out->state = calloc(1, sizeof *self);
-    if (!self)
+    cuda_session_t *session = out->state = calloc(1, sizeof *session);
+    if (!session)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
-    OPSCOPE_TRY(opscope_cuda_load(driver, &self->driver));
-    OPSCOPE_TRY(device->context ? adopt_context(self, device->context)
-                                : retain_context(self, device->number));
-    OPSCOPE_TRY(opscope_cuda_describe(&self->driver, self->device, &self->properties));
-    out->features = (uint64_t)self->properties.capability;
+    OPSCOPE_TRY(opscope_cuda_load(driver, &session->driver));
+    OPSCOPE_TRY(device->context ? adopt_context(session, device->context)
+                                : retain_context(session, device->number));
+    OPSCOPE_TRY(opscope_cuda_describe(&session->driver, session->device, &session->properties));
+    out->features = (uint64_t)session->properties.capability;
     return OPSCOPE_OK;
 }
 
-static void close_cuda(opscope_session *session) {
-    cuda_session_t *self = session->state;
-    if (self->holds_primary_context)
-        self->driver.release_primary_context(self->device);
-    free(self);
+static void close_cuda(opscope_session *base) {
+    cuda_session_t *session = base->state;
+    if (session->holds_primary_context)
+        session->driver.release_primary_context(session->device);
+    free(session);
 }
 
 static opscope_status check_cuda_plan(const opscope_session *session, const opscope_plan *plan) {
-    const cuda_properties_t *card = &((const cuda_session_t *)session->state)->properties;
+    const cuda_properties_t *properties = &((const cuda_session_t *)session->state)->properties;
     if (plan->features > session->features)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                             "the kernels need %s or later, and %s is sm_%d; generate them for it "
                             "with --arch, which starts at sm_75",
-                            plan->arch, card->name, card->capability);
+                            plan->arch, properties->name, properties->capability);
     /* A later architecture may have less shared memory than an earlier one. */
     for (size_t i = 0; i < plan->step_count; i++)
-        if (plan->steps[i]->shared_bytes > (uint64_t)card->block_shared_bytes)
+        if (plan->steps[i]->shared_bytes > (uint64_t)properties->block_shared_bytes)
             return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                                 "the %s kernels need %" PRIu64 " bytes of shared memory, and %s "
                                 "has %d; generate them on it, or with the --arch nearest to sm_%d",
-                                plan->arch, plan->steps[i]->shared_bytes, card->name,
-                                card->block_shared_bytes, card->capability);
+                                plan->arch, plan->steps[i]->shared_bytes, properties->name,
+                                properties->block_shared_bytes, properties->capability);
     return OPSCOPE_OK;
 }
 
 /* A cubin runs within its major version. Elsewhere, or if the driver refuses it, the driver
  * compiles the PTX. */
-static opscope_status load_image(cuda_session_t *self, const opscope_plan *plan,
+static opscope_status load_image(cuda_session_t *session, const opscope_plan *plan,
                                  const opscope_module *source, void **handle) {
-    const cuda_driver_t *driver = &self->driver;
-    const bool binary_fits = plan->features / 10 == (uint64_t)self->properties.capability / 10;
+    const cuda_driver_t *driver = &session->driver;
+    const bool binary_fits = plan->features / 10 == (uint64_t)session->properties.capability / 10;
     if (binary_fits && driver->load_module(handle, source->binary) == 0)
         return OPSCOPE_OK;
-    self->has_loaded_text = true;
+    session->has_loaded_text = true;
     const cuda_result_t result = driver->load_module(handle, source->text);
     const int needed = (int)source->driver_version;
     if (result == CUDA_PTX_TOO_NEW)
@@ -113,74 +113,74 @@ static opscope_status load_image(cuda_session_t *self, const opscope_plan *plan,
     return opscope_cuda_check(driver, result, "load the kernels");
 }
 
-static opscope_status use_module(cuda_session_t *self, const opscope_plan *plan,
+static opscope_status use_module(cuda_session_t *session, const opscope_plan *plan,
                                  const opscope_module *source, loaded_module_t **out) {
-    loaded_module_t *module = self->modules;
+    loaded_module_t *module = session->modules;
     while (module && module->source != source)
         module = module->next;
     if (!module) {
         void *handle;
-        OPSCOPE_TRY(load_image(self, plan, source, &handle));
+        OPSCOPE_TRY(load_image(session, plan, source, &handle));
         module = malloc(sizeof *module);
         if (!module) {
-            self->driver.unload_module(handle);
+            session->driver.unload_module(handle);
             return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
         }
-        *module = (loaded_module_t){source, handle, 0, self->modules};
-        self->modules = module;
+        *module = (loaded_module_t){source, handle, 0, session->modules};
+        session->modules = module;
     }
     module->users++;
     *out = module;
     return OPSCOPE_OK;
 }
 
-static opscope_status load_plan(cuda_session_t *self, const opscope_plan *plan,
+static opscope_status load_plan(cuda_session_t *session, const opscope_plan *plan,
                                 loaded_kernel_t *out) {
-    const cuda_driver_t *driver = &self->driver;
+    const cuda_driver_t *driver = &session->driver;
     for (size_t i = 0; i < plan->step_count; i++, out++) {
         const opscope_step *step = plan->steps[i];
-        OPSCOPE_TRY(use_module(self, plan, step->module, &out->module));
+        OPSCOPE_TRY(use_module(session, plan, step->module, &out->module));
         cuda_result_t result =
             driver->get_function(&out->function, out->module->handle, step->entry);
         /* To the device's limit, since another plan may launch the same kernel with more. */
-        if (result == 0 && step->shared_bytes > FREE_SHARED_BYTES)
+        if (result == 0 && step->shared_bytes > DEFAULT_SHARED_BYTES)
             result = driver->set_function_attribute(out->function, DYNAMIC_SHARED_LIMIT,
-                                                    self->properties.block_shared_bytes);
+                                                    session->properties.block_shared_bytes);
         OPSCOPE_TRY(opscope_cuda_check(driver, result, "prepare a kernel"));
     }
     return OPSCOPE_OK;
 }
 
 static opscope_status load_kernels(opscope_op *op) {
-    cuda_session_t *self = op->session->state;
+    cuda_session_t *session = op->session->state;
     /* One more, with no module, marks the end. */
     loaded_kernel_t *kernels =
         calloc(opscope_steps_before(op, op->plan_count) + 1, sizeof *kernels);
     op->kernels = kernels;
     if (!kernels)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
-    OPSCOPE_TRY(opscope_cuda_enter(self));
+    OPSCOPE_TRY(opscope_cuda_enter(session));
     opscope_status status = OPSCOPE_OK;
     for (size_t i = 0; status == OPSCOPE_OK && i < op->plan_count; i++)
-        status = load_plan(self, op->plans[i], kernels + opscope_steps_before(op, i));
-    opscope_cuda_leave(self);
+        status = load_plan(session, op->plans[i], kernels + opscope_steps_before(op, i));
+    opscope_cuda_leave(session);
     return status;
 }
 
 static void unload_kernels(opscope_op *op) {
-    cuda_session_t *self = op->session->state;
+    cuda_session_t *session = op->session->state;
     for (const loaded_kernel_t *kernel = op->kernels; kernel->module; kernel++)
         kernel->module->users--;
     free(op->kernels);
-    for (loaded_module_t **link = &self->modules; *link;) {
+    for (loaded_module_t **link = &session->modules; *link;) {
         loaded_module_t *module = *link;
         if (module->users) {
             link = &module->next;
             continue;
         }
-        if (self->driver.push_context(self->context) == 0) {
-            self->driver.unload_module(module->handle);
-            opscope_cuda_leave(self);
+        if (session->driver.push_context(session->context) == 0) {
+            session->driver.unload_module(module->handle);
+            opscope_cuda_leave(session);
         }
         *link = module->next;
         free(module);
@@ -188,11 +188,11 @@ static void unload_kernels(opscope_op *op) {
 }
 
 /* The driver aligns every allocation to 256 bytes, which is more than kernels need. */
-static opscope_status upload(const opscope_session *session, const void *bytes, size_t size,
+static opscope_status upload(const opscope_session *base, const void *bytes, size_t size,
                              const void **copy) {
-    const cuda_session_t *self = session->state;
-    const cuda_driver_t *driver = &self->driver;
-    OPSCOPE_TRY(opscope_cuda_enter(self));
+    const cuda_session_t *session = base->state;
+    const cuda_driver_t *driver = &session->driver;
+    OPSCOPE_TRY(opscope_cuda_enter(session));
     uint64_t address = 0;
     cuda_result_t result = driver->allocate(&address, size);
     if (result == 0)
@@ -200,22 +200,22 @@ static opscope_status upload(const opscope_session *session, const void *bytes, 
     /* The copy may return early, and a non-blocking stream would not wait for it. */
     if (result == 0)
         result = driver->synchronize_stream(NULL);
-    opscope_cuda_leave(self);
+    opscope_cuda_leave(session);
     *copy = (const void *)(uintptr_t)address;
     return opscope_cuda_check(driver, result, "upload the weights");
 }
 
-static void discard(const opscope_session *session, const void *copy) {
-    const cuda_session_t *self = session->state;
-    if (self->driver.push_context(self->context) != 0)
+static void discard(const opscope_session *base, const void *copy) {
+    const cuda_session_t *session = base->state;
+    if (session->driver.push_context(session->context) != 0)
         return;
-    self->driver.free((uintptr_t)copy);
-    opscope_cuda_leave(self);
+    session->driver.free((uintptr_t)copy);
+    opscope_cuda_leave(session);
 }
 
 static opscope_status launch_grid(const opscope_op *op, const opscope_grid *grid,
                                   const opscope_args *args) {
-    const cuda_session_t *self = op->session->state;
+    const cuda_session_t *session = op->session->state;
     const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
     const loaded_kernel_t *kernels = op->kernels;
     if (grid->tasks > INT32_MAX)
@@ -225,13 +225,13 @@ static opscope_status launch_grid(const opscope_op *op, const opscope_grid *grid
     struct opscope_cuda_launch parameter = {.call = grid->call};
     for (size_t i = 0; i < OPSCOPE_CONSTANT_COUNT; i++)
         parameter.constants[i] = step->constants[i];
-    OPSCOPE_TRY(opscope_cuda_enter(self));
-    const cuda_result_t result = self->driver.launch(
+    OPSCOPE_TRY(opscope_cuda_enter(session));
+    const cuda_result_t result = session->driver.launch(
         kernels[opscope_steps_before(op, grid->plan) + grid->step].function, (unsigned)grid->tasks,
         1, 1, (unsigned)step->block_threads, 1, 1, (unsigned)step->shared_bytes, args->stream,
         (void *[]){&parameter}, NULL);
-    opscope_cuda_leave(self);
-    return opscope_cuda_check(&self->driver, result, "launch a kernel");
+    opscope_cuda_leave(session);
+    return opscope_cuda_check(&session->driver, result, "launch a kernel");
 }
 
 const opscope_executor opscope_cuda_executor = {.open = open_cuda,

@@ -31,30 +31,32 @@ opscope_status opscope_find_kernel_library(const char *folder, char file_name[NA
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE,
                             "%s is not a bundle or a kernel library: cannot open %s: %s", folder,
                             path, strerror(errno));
-    int found = 0;
+    int matches = 0;
     for (const struct dirent *entry; (entry = readdir(directory));) {
         if (!is_kernel_library(entry->d_name))
             continue;
         snprintf(file_name, NAME_MAX + 1, "%s", entry->d_name);
-        found++;
+        matches++;
     }
     closedir(directory);
-    if (found != 1)
+    if (matches != 1)
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE,
                             "%s is not a bundle: it has %d files like lib/libopscope-NAME.so",
-                            folder, found);
+                            folder, matches);
     return OPSCOPE_OK;
 }
 
 /* Not through a mapping, where a bad sector would be a signal. */
 static uint8_t *read_to_end(int descriptor, size_t *size) {
-    struct stat facts;
-    uint8_t *bytes = fstat(descriptor, &facts) == 0 ? malloc((size_t)facts.st_size + 1) : NULL;
+    struct stat file_stat;
+    uint8_t *bytes =
+        fstat(descriptor, &file_stat) == 0 ? malloc((size_t)file_stat.st_size + 1) : NULL;
     if (!bytes)
         return NULL;
     ssize_t count = 1;
-    for (*size = 0; count > 0 && *size < (size_t)facts.st_size; *size += (size_t)count) {
-        count = TEMP_FAILURE_RETRY(read(descriptor, bytes + *size, (size_t)facts.st_size - *size));
+    for (*size = 0; count > 0 && *size < (size_t)file_stat.st_size; *size += (size_t)count) {
+        count =
+            TEMP_FAILURE_RETRY(read(descriptor, bytes + *size, (size_t)file_stat.st_size - *size));
         if (count < 0) {
             free(bytes);
             return NULL;

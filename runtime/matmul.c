@@ -47,24 +47,24 @@ static uintptr_t position(const opscope_op *op, opscope_buffer buffer) {
     return op->session->executor->has_handles ? buffer.offset : (uintptr_t)address(buffer);
 }
 
-static opscope_view locate(const opscope_op *op, opscope_slice slice, const opscope_plan *plan,
-                           const opscope_args *args) {
+static opscope_view locate_slice(const opscope_op *op, opscope_slice slice,
+                                 const opscope_plan *plan, const opscope_args *args) {
     if (slice.buffer == OPSCOPE_X)
         return (opscope_view){OPSCOPE_X, args->x, args->x_stride};
     if (slice.buffer == OPSCOPE_Y)
         return (opscope_view){OPSCOPE_Y, args->y, args->y_stride};
     if (slice.buffer != OPSCOPE_WORKSPACE)
         return (opscope_view){0};
-    const size_t rows = divide_up(args->m, plan->row_multiple) * plan->row_multiple;
+    const size_t padded_m = divide_up(args->m, plan->row_multiple) * plan->row_multiple;
     opscope_buffer start = args->workspace;
-    start.offset += -position(op, start) % WORKSPACE_ALIGNMENT + slice.offset_per_row * rows;
+    start.offset += -position(op, start) % WORKSPACE_ALIGNMENT + slice.offset_per_row * padded_m;
     return (opscope_view){OPSCOPE_WORKSPACE, start, slice.stride};
 }
 
-static bool is_aligned(const opscope_op *op, opscope_view rows, size_t length, size_t count,
+static bool is_aligned(const opscope_op *op, opscope_view view, size_t length, size_t m,
                        size_t element) {
-    const size_t stride = count > 1 ? rows.stride : 0;
-    return (position(op, rows.start) | stride * element | length * element) % REALIGNMENT == 0;
+    const size_t stride = m > 1 ? view.stride : 0;
+    return (position(op, view.start) | stride * element | length * element) % REALIGNMENT == 0;
 }
 
 static struct opscope_launch as_addresses(const opscope_op *op, const opscope_step *step,
@@ -89,19 +89,19 @@ static opscope_status run_plan(const opscope_op *op, size_t number, const opscop
     for (size_t i = 0, launched = 0; i < plan->step_count; i++) {
         const opscope_step *step = plan->steps[i];
         const opscope_view input =
-            not_copied.buffer ? not_copied : locate(op, step->input, plan, args);
-        const bool is_needless = step->flags & OPSCOPE_STEP_REALIGNS &&
-                                 is_aligned(op, input, step->constants[0], args->m, element);
-        not_copied = is_needless ? input : (opscope_view){0};
-        if (is_needless)
+            not_copied.buffer ? not_copied : locate_slice(op, step->input, plan, args);
+        const bool is_skipped = step->flags & OPSCOPE_STEP_REALIGNS &&
+                                is_aligned(op, input, step->constants[0], args->m, element);
+        not_copied = is_skipped ? input : (opscope_view){0};
+        if (is_skipped)
             continue;
         opscope_grid grid = {.plan = number,
                              .step = i,
                              .tasks = divide_up(args->m, step->rows_per_task) * step->column_tasks,
                              .is_first = launched++ == 0,
                              .input = input,
-                             .output = locate(op, step->output, plan, args),
-                             .addend = locate(op, step->addend, plan, args)};
+                             .output = locate_slice(op, step->output, plan, args),
+                             .addend = locate_slice(op, step->addend, plan, args)};
         if (!executor->has_handles)
             grid.call = as_addresses(op, step, &grid, args);
         OPSCOPE_TRY(executor->launch(op, &grid, args));
@@ -130,13 +130,13 @@ static opscope_status check_arguments(const opscope_op *op, const opscope_plan *
     return OPSCOPE_OK;
 }
 
-opscope_status opscope_matmul(const opscope_op *op, const opscope_args *given) {
-    if (!op || !given)
+opscope_status opscope_matmul(const opscope_op *op, const opscope_args *caller_args) {
+    if (!op || !caller_args)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "opscope_matmul was given a null %s",
                             op ? "argument struct" : "operation");
     opscope_args args;
     const opscope_status status = read_sized(
-        &args, sizeof args, given, SIZE_THROUGH(opscope_args, accumulate), "opscope_args");
+        &args, sizeof args, caller_args, SIZE_THROUGH(opscope_args, accumulate), "opscope_args");
     if (status != OPSCOPE_OK || args.m == 0)
         return status;
     if (!args.x_stride)

@@ -41,7 +41,7 @@ opscope_status opscope_list(const opscope_model *model, opscope_target target,
                             opscope_instance **instance);
 
 /* opscope_bind, through a given driver library; NULL takes the system's. */
-opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *given,
+opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *caller_device,
                                  const char *driver, opscope_instance **instance);
 
 /* The number of the plan that serves m rows. */

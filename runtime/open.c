@@ -68,13 +68,13 @@ void opscope_table_symbol(const char *name, size_t name_length, char *symbol, si
 
 /* dlopen returns a library that is already loaded under the same path, even if the file has since
  * been replaced. So the path is made to spell the file's identity, in "./" and "/". */
-static void *load_afresh(const char *path) {
-    struct stat facts = {0};
-    stat(path, &facts);
+static void *load_by_identity(const char *path) {
+    struct stat file_stat = {0};
+    stat(path, &file_stat);
     char unique[PATH_MAX + 2 * 64];
     const char *file_name = strrchr(path, '/') + 1;
     char *end = mempcpy(unique, path, (size_t)(file_name - path));
-    for (uint64_t bits = facts.st_ino ^ (uint64_t)facts.st_dev << 32; bits; bits /= 2)
+    for (uint64_t bits = file_stat.st_ino ^ (uint64_t)file_stat.st_dev << 32; bits; bits /= 2)
         end = stpcpy(end, bits % 2 ? "./" : "/");
     memcpy(end, file_name, strlen(file_name) + 1);
     return dlopen(unique, RTLD_NOW | RTLD_LOCAL);
@@ -83,18 +83,18 @@ static void *load_afresh(const char *path) {
 /* dlopen would expand $LIB, $ORIGIN and $PLATFORM, and so load from another folder. */
 static void *load_library(const char *path) {
     if (!strchr(path, '$'))
-        return load_afresh(path);
+        return load_by_identity(path);
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     char alias[32];
     snprintf(alias, sizeof alias, "/proc/self/fd/%d", descriptor);
-    void *library = load_afresh(alias);
+    void *library = load_by_identity(alias);
     if (descriptor >= 0)
         close(descriptor);
     return library;
 }
 
 /* The family of a library that is not for this one, which dlopen would report as missing. */
-static const char *other_family(const char *path) {
+static const char *foreign_cpu_family(const char *path) {
     Elf64_Ehdr header;
     FILE *file = fopen(path, "re");
     const bool was_read = file && fread(&header, sizeof header, 1, file) == 1;
@@ -125,7 +125,7 @@ static opscope_status load_checked_library(const char *folder, void **library,
     OPSCOPE_TRY(opscope_find_kernel_library(folder, file_name));
     OPSCOPE_TRY(opscope_check_library(folder, file_name));
     snprintf(path, sizeof path, "%s/lib/%s", folder, file_name);
-    const char *family = other_family(path);
+    const char *family = foreign_cpu_family(path);
     if (family)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                             "%s is for %s CPUs; use it on one, or generate it again here", folder,

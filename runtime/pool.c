@@ -22,39 +22,40 @@
 
 enum {
     MAX_THREADS = 4096,
-    APART = 128, /* cache lines are fetched in pairs, or are this long */
+    FALSE_SHARING_BYTES = 128, /* cache lines are fetched in pairs, or are this long */
     /* Long enough to bridge the gap between a model's layers, which a sleep and wake would not. */
     SPIN_NANOSECONDS = 200000,
     SPINS_PER_YIELD = 256,
     /* Well within the scheduler's time slice. */
-    TURN_NANOSECONDS = 500000
+    YIELD_NANOSECONDS = 500000
 };
 
 /* A thread and its share of the job. The tasks are consecutive, so that it reads one stream of
  * weights and writes its own lines of Y, and claiming them disturbs no other core. */
 typedef struct {
-    _Alignas(APART) atomic_size_t unclaimed;
+    _Alignas(FALSE_SHARING_BYTES) atomic_size_t unclaimed;
     size_t end;
     opscope_pool *pool;
     pthread_t thread;
-} pool_member_t;
+} pool_thread_t;
 
 struct opscope_pool {
     /* The current job. A thread may read these, and a share's end, only while it holds a claim. */
     opscope_task *task;
     void *argument;
     atomic_size_t shares;
-    atomic_uint news; /* changes with each job, and to stop; helpers spin or sleep on it */
+    atomic_uint generation; /* changes with each job, and to stop; helpers spin or sleep on it */
     atomic_bool stopping;
 
-    _Alignas(APART) atomic_size_t unfinished;
+    _Alignas(FALSE_SHARING_BYTES) atomic_size_t unfinished;
 
-    _Alignas(APART) atomic_bool busy;
+    _Alignas(FALSE_SHARING_BYTES) atomic_bool busy;
     atomic_uint sleepers;
-    int64_t first_brief, last_brief; /* when the latest run of brief jobs began, and its last did */
-    pid_t creator;                   /* the only process that has the helpers */
-    size_t member_count;
-    pool_member_t members[]; /* the caller, then the helpers */
+    int64_t first_short_job,
+        last_short_job; /* when the latest run of brief jobs began, and its last did */
+    pid_t creator;      /* the only process that has the helpers */
+    size_t thread_count;
+    pool_thread_t members[]; /* the caller, then the helpers */
 };
 
 /* One pass of a loop that waits. The thread that it waits for may want this very core. */
@@ -76,76 +77,76 @@ static int64_t nanoseconds(void) {
 
 /* A helper that shares its core would sooner or later lose it in the middle of a task, and hold
  * up the caller for a whole time slice. So it offers the core between tasks, before its slice runs
- * out. If nobody else wants the core that costs one system call. The caller has no `turn_end`. */
-static bool is_turn_over(const int64_t *turn_end) {
-    return turn_end && nanoseconds() > *turn_end;
+ * out. If nobody else wants the core that costs one system call. The caller has no `yield_time`. */
+static bool should_yield(const int64_t *yield_time) {
+    return yield_time && nanoseconds() > *yield_time;
 }
 
-static void give_way(int64_t *turn_end) {
-    if (!is_turn_over(turn_end))
+static void yield_if_due(int64_t *yield_time) {
+    if (!should_yield(yield_time))
         return;
     sched_yield();
-    *turn_end = nanoseconds() + TURN_NANOSECONDS;
+    *yield_time = nanoseconds() + YIELD_NANOSECONDS;
 }
 
-static void work_on_share(opscope_pool *pool, pool_member_t *owner, const int64_t *turn_end) {
+static void work_on_share(opscope_pool *pool, pool_thread_t *owner, const int64_t *yield_time) {
     size_t finished = 0;
     for (size_t left = atomic_load(&owner->unclaimed); left > 0;) {
         if (!atomic_compare_exchange_weak(&owner->unclaimed, &left, left - 1))
             continue;
         pool->task(pool->argument, owner->end - left);
         finished++;
-        left = is_turn_over(turn_end) ? 0 : atomic_load(&owner->unclaimed);
+        left = should_yield(yield_time) ? 0 : atomic_load(&owner->unclaimed);
     }
     if (finished)
         atomic_fetch_sub(&pool->unfinished, finished);
 }
 
 /* A thread that was dealt no share stays out, so that a small job does not draw a crowd. */
-static void drain(opscope_pool *pool, size_t own, int64_t *turn_end) {
+static void run_and_steal(opscope_pool *pool, size_t thread_index, int64_t *yield_time) {
     const size_t shares = atomic_load(&pool->shares);
-    for (size_t i = 0; own < shares && i < shares; i++) {
-        pool_member_t *owner = &pool->members[(own + i) % shares];
+    for (size_t i = 0; thread_index < shares && i < shares; i++) {
+        pool_thread_t *owner = &pool->members[(thread_index + i) % shares];
         while (atomic_load(&owner->unclaimed) > 0) {
-            work_on_share(pool, owner, turn_end);
-            give_way(turn_end);
+            work_on_share(pool, owner, yield_time);
+            yield_if_due(yield_time);
         }
     }
 }
 
-static void wait_for_news(opscope_pool *pool, unsigned seen, int64_t *turn_end) {
+static void wait_for_job(opscope_pool *pool, unsigned seen, int64_t *yield_time) {
     const int64_t end = nanoseconds() + SPIN_NANOSECONDS;
     for (unsigned spins = 1; nanoseconds() < end; spin(spins++))
-        if (atomic_load(&pool->news) != seen)
+        if (atomic_load(&pool->generation) != seen)
             return;
     atomic_fetch_add(&pool->sleepers, 1);
-    if (atomic_load(&pool->news) == seen)
-        syscall(SYS_futex, &pool->news, FUTEX_WAIT_PRIVATE, seen, NULL);
+    if (atomic_load(&pool->generation) == seen)
+        syscall(SYS_futex, &pool->generation, FUTEX_WAIT_PRIVATE, seen, NULL);
     atomic_fetch_sub(&pool->sleepers, 1);
-    *turn_end = nanoseconds() + TURN_NANOSECONDS;
+    *yield_time = nanoseconds() + YIELD_NANOSECONDS;
 }
 
-static void announce(opscope_pool *pool) {
-    atomic_fetch_add(&pool->news, 1);
+static void publish_job(opscope_pool *pool) {
+    atomic_fetch_add(&pool->generation, 1);
     if (atomic_load(&pool->sleepers) > 0)
-        syscall(SYS_futex, &pool->news, FUTEX_WAKE_PRIVATE, INT_MAX);
+        syscall(SYS_futex, &pool->generation, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-static void *help(void *argument) {
-    pool_member_t *self = argument;
-    opscope_pool *pool = self->pool;
-    for (int64_t turn_end = 0;;) {
-        const unsigned seen = atomic_load(&pool->news);
+static void *helper_main(void *argument) {
+    pool_thread_t *helper = argument;
+    opscope_pool *pool = helper->pool;
+    for (int64_t yield_time = 0;;) {
+        const unsigned seen = atomic_load(&pool->generation);
         if (atomic_load(&pool->stopping))
             return NULL;
-        drain(pool, (size_t)(self - pool->members), &turn_end);
-        wait_for_news(pool, seen, &turn_end);
+        run_and_steal(pool, (size_t)(helper - pool->members), &yield_time);
+        wait_for_job(pool, seen, &yield_time);
     }
 }
 
 /* These stores need not wait for one another, which counts when there are many shares. */
-static void deal(opscope_pool *pool, size_t count) {
-    const size_t shares = count < pool->member_count ? count : pool->member_count;
+static void partition_tasks(opscope_pool *pool, size_t count) {
+    const size_t shares = count < pool->thread_count ? count : pool->thread_count;
     atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
     atomic_store_explicit(&pool->shares, shares, memory_order_relaxed);
     for (size_t i = 0, end = 0; i < shares; i++) {
@@ -158,29 +159,29 @@ static void deal(opscope_pool *pool, size_t count) {
 static void share_job(opscope_pool *pool, size_t count, opscope_task *task, void *argument) {
     pool->task = task;
     pool->argument = argument;
-    deal(pool, count);
-    announce(pool);
-    drain(pool, 0, NULL);
+    partition_tasks(pool, count);
+    publish_job(pool);
+    run_and_steal(pool, 0, NULL);
     for (unsigned spins = 1; atomic_load(&pool->unfinished) > 0; spins++)
         spin(spins);
 }
 
 /* Waking helpers takes the caller about as long as they could save it on one brief job. */
-static bool is_brief_job_worth_sharing(opscope_pool *pool) {
+static bool is_short_job_worth_sharing(opscope_pool *pool) {
     if (atomic_load(&pool->sleepers) == 0)
         return true;
     const int64_t now = nanoseconds();
-    if (now - pool->last_brief > SPIN_NANOSECONDS)
-        pool->first_brief = now;
-    pool->last_brief = now;
-    return now - pool->first_brief > SPIN_NANOSECONDS / 2;
+    if (now - pool->last_short_job > SPIN_NANOSECONDS)
+        pool->first_short_job = now;
+    pool->last_short_job = now;
+    return now - pool->first_short_job > SPIN_NANOSECONDS / 2;
 }
 
 static void run_job(opscope_pool *pool, size_t count, opscope_task *task, void *argument,
-                    bool is_brief) {
+                    bool is_short) {
     bool is_shared = false;
     if (pool && count > 1 && !atomic_exchange(&pool->busy, true)) {
-        is_shared = !is_brief || is_brief_job_worth_sharing(pool);
+        is_shared = !is_short || is_short_job_worth_sharing(pool);
         if (is_shared)
             share_job(pool, count, task, argument);
         atomic_store_explicit(&pool->busy, false, memory_order_release);
@@ -206,11 +207,11 @@ static int start_helpers(opscope_pool *pool, uint32_t count) {
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
     int error = 0;
-    while (!error && pool->member_count < count) {
-        pool_member_t *helper = &pool->members[pool->member_count];
+    while (!error && pool->thread_count < count) {
+        pool_thread_t *helper = &pool->members[pool->thread_count];
         helper->pool = pool;
-        error = pthread_create(&helper->thread, NULL, help, helper);
-        pool->member_count += !error;
+        error = pthread_create(&helper->thread, NULL, helper_main, helper);
+        pool->thread_count += !error;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
@@ -223,13 +224,13 @@ opscope_status opscope_pool_create(uint32_t threads, opscope_pool **created) {
                             MAX_THREADS);
     *created = NULL;
     const uint32_t members = threads ? threads : opscope_cpu_count();
-    const size_t size = sizeof(opscope_pool) + members * sizeof(pool_member_t);
+    const size_t size = sizeof(opscope_pool) + members * sizeof(pool_thread_t);
     void *memory;
     if (posix_memalign(&memory, _Alignof(opscope_pool), size) != 0)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
     opscope_pool *pool = memset(memory, 0, size);
     pool->creator = getpid();
-    pool->member_count = 1;
+    pool->thread_count = 1;
     const int error = start_helpers(pool, members);
     if (error) {
         opscope_pool_destroy(pool);
@@ -241,8 +242,8 @@ opscope_status opscope_pool_create(uint32_t threads, opscope_pool **created) {
 
 static void stop_helpers(opscope_pool *pool) {
     atomic_store(&pool->stopping, true);
-    announce(pool);
-    for (size_t i = 1; i < pool->member_count; i++)
+    publish_job(pool);
+    for (size_t i = 1; i < pool->thread_count; i++)
         pthread_join(pool->members[i].thread, NULL);
 }
 

@@ -36,19 +36,20 @@ static uint32_t quota_of_group(const char *folder) {
 }
 
 /* Every group above this one limits it too. A container may see only its own, as the top. */
-static uint32_t quota_of_lineage(const char *mounts, const char *controllers, const char *group) {
+static uint32_t quota_with_ancestors(const char *mounts, const char *controllers,
+                                     const char *group) {
     char folder[PATH_MAX];
     if (snprintf(folder, sizeof folder, "%s/%s%s", mounts, controllers, group) >=
         (int)sizeof folder)
         return UINT32_MAX;
     const char *top_end = folder + strlen(folder) - strlen(group);
-    uint32_t least = UINT32_MAX;
+    uint32_t min_quota = UINT32_MAX;
     for (char *end = folder + strlen(folder); end >= top_end; end = strrchr(folder, '/')) {
         *end = '\0';
         const uint32_t quota = quota_of_group(folder);
-        least = quota < least ? quota : least;
+        min_quota = quota < min_quota ? quota : min_quota;
     }
-    return least;
+    return min_quota;
 }
 
 static bool lists_cpu(const char *controllers) {
@@ -58,10 +59,10 @@ static bool lists_cpu(const char *controllers) {
 }
 
 uint32_t opscope_cpu_quota(const char *memberships, const char *mounts) {
-    uint32_t least = UINT32_MAX;
+    uint32_t min_quota = UINT32_MAX;
     FILE *file = fopen(memberships, "re");
     if (!file)
-        return least;
+        return min_quota;
     /* A line is NUMBER:CONTROLLERS:GROUP. Version 2 lists no controllers, and version 1 has a
      * link for each. A group above the top, as seen from a namespace, cannot be read. */
     for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
@@ -70,9 +71,9 @@ uint32_t opscope_cpu_quota(const char *memberships, const char *mounts) {
         const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
         if (!group || strncmp(group, "/..", 3) == 0 || (*controllers && !lists_cpu(controllers)))
             continue;
-        const uint32_t quota = quota_of_lineage(mounts, *controllers ? "cpu" : "", group);
-        least = quota < least ? quota : least;
+        const uint32_t quota = quota_with_ancestors(mounts, *controllers ? "cpu" : "", group);
+        min_quota = quota < min_quota ? quota : min_quota;
     }
     fclose(file);
-    return least;
+    return min_quota;
 }

@@ -129,12 +129,12 @@ seal_state_t opscope_seal_check(uint8_t *bytes, size_t size) {
         return has_segment_for_seal(bytes, &header) ? SEAL_BROKEN : SEAL_ABSENT;
     if (is_blank)
         return SEAL_BLANK;
-    const seal_fields_t found = compute_seal(bytes, size, &header);
+    const seal_fields_t computed = compute_seal(bytes, size, &header);
     /* Stripping changes both the body and the tail. A change to one alone is damage. */
-    const bool has_same_body = found.body_checksum == stored.body_checksum;
-    const bool has_same_tail = found.tail_checksum == stored.tail_checksum;
+    const bool has_same_body = computed.body_checksum == stored.body_checksum;
+    const bool has_same_tail = computed.tail_checksum == stored.tail_checksum;
     const bool is_intact =
-        found.segments_checksum == stored.segments_checksum && has_same_body == has_same_tail;
+        computed.segments_checksum == stored.segments_checksum && has_same_body == has_same_tail;
     return is_intact ? SEAL_INTACT : SEAL_BROKEN;
 }
 

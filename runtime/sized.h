@@ -11,17 +11,17 @@
 
 /* Copies a caller's struct into ours, which is zeroed first. An older caller's lacks our newest
  * fields; a newer caller's is accepted as long as it sets nothing that we would ignore. */
-static inline opscope_status read_sized(void *ours, size_t our_size, const void *theirs,
+static inline opscope_status read_sized(void *copy, size_t copy_size, const void *original,
                                         size_t min_size, const char *type) {
-    const size_t their_size = *(const size_t *)theirs;
-    if (their_size < min_size || their_size > 4096)
+    const size_t original_size = *(const size_t *)original;
+    if (original_size < min_size || original_size > 4096)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "set %s.size to sizeof(%s)", type, type);
-    for (size_t i = our_size; i < their_size; i++)
-        if (((const char *)theirs)[i])
+    for (size_t i = copy_size; i < original_size; i++)
+        if (((const char *)original)[i])
             return OPSCOPE_FAIL(OPSCOPE_TOO_NEW, "%s sets a field that needs a later libopscope",
                                 type);
-    memset(ours, 0, our_size);
-    memcpy(ours, theirs, their_size < our_size ? their_size : our_size);
+    memset(copy, 0, copy_size);
+    memcpy(copy, original, original_size < copy_size ? original_size : copy_size);
     return OPSCOPE_OK;
 }
 

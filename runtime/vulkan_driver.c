@@ -57,21 +57,21 @@ opscope_status opscope_vulkan_check(VkResult result, const char *action) {
                         result_name(result), (int)result);
 }
 
-static bool is_side(uint32_t side, uint32_t largest) {
-    return side >= 8 && largest % side == 0;
+static bool is_usable_dimension(uint32_t dimension, uint32_t largest) {
+    return dimension >= 8 && largest % dimension == 0;
 }
 
 /* The largest shape whose sides the kernels' tiles are multiples of; zeros if there is none. */
 static matrix_shape_t best_shape(const VkCooperativeMatrixPropertiesKHR *listed, uint32_t count,
-                                 uint32_t operand, uint32_t sum, uint32_t max_cols) {
+                                 uint32_t operand, uint32_t sum, uint32_t max_k) {
     matrix_shape_t best = {0};
-    for (const VkCooperativeMatrixPropertiesKHR *each = listed; each < listed + count; each++)
-        if (each->AType == operand && each->BType == operand && each->CType == sum &&
-            each->ResultType == sum && !each->saturatingAccumulation &&
-            each->scope == VK_SCOPE_SUBGROUP_KHR && is_side(each->MSize, 16) &&
-            is_side(each->NSize, 16) && is_side(each->KSize, max_cols) &&
-            each->MSize * each->NSize * each->KSize > best.m * best.n * best.k)
-            best = (matrix_shape_t){each->MSize, each->NSize, each->KSize};
+    for (const VkCooperativeMatrixPropertiesKHR *shape = listed; shape < listed + count; shape++)
+        if (shape->AType == operand && shape->BType == operand && shape->CType == sum &&
+            shape->ResultType == sum && !shape->saturatingAccumulation &&
+            shape->scope == VK_SCOPE_SUBGROUP_KHR && is_usable_dimension(shape->MSize, 16) &&
+            is_usable_dimension(shape->NSize, 16) && is_usable_dimension(shape->KSize, max_k) &&
+            shape->MSize * shape->NSize * shape->KSize > best.m * best.n * best.k)
+            best = (matrix_shape_t){shape->MSize, shape->NSize, shape->KSize};
     return best;
 }
 

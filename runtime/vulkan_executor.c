@@ -6,7 +6,7 @@
 #include "runtime/sized.h"
 #include "runtime/vulkan_session.h"
 
-enum { PROMISED_WORKGROUPS = 65535 }; /* on each axis; more would save nothing worth having */
+enum { GUARANTEED_WORKGROUPS = 65535 }; /* on each axis; more would save nothing worth having */
 
 static opscope_status read_context(const opscope_device *device, opscope_vulkan_context *out) {
     *out = (opscope_vulkan_context){0};
@@ -21,61 +21,63 @@ static opscope_status read_context(const opscope_device *device, opscope_vulkan_
     return OPSCOPE_OK;
 }
 
-static opscope_status create_commands(vulkan_session_t *self, uint32_t family) {
+static opscope_status create_commands(vulkan_session_t *session, uint32_t family) {
     const VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                           .queueFamilyIndex = family};
     VkResult result =
-        self->driver.vkCreateCommandPool(self->device, &pool, NULL, &self->command_pool);
-    const VkCommandBufferAllocateInfo one = {.sType =
-                                                 VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                             .commandPool = self->command_pool,
-                                             .commandBufferCount = 1};
+        session->driver.vkCreateCommandPool(session->device, &pool, NULL, &session->command_pool);
+    const VkCommandBufferAllocateInfo allocate_info = {
+        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+        .commandPool = session->command_pool,
+        .commandBufferCount = 1};
     if (result == VK_SUCCESS)
-        result = self->driver.vkAllocateCommandBuffers(self->device, &one, &self->commands);
+        result = session->driver.vkAllocateCommandBuffers(session->device, &allocate_info,
+                                                          &session->commands);
     return opscope_vulkan_check(result, "create a command buffer");
 }
 
 static opscope_status open_vulkan(const opscope_device *device, const char *driver,
                                   opscope_session *out) {
-    opscope_vulkan_context given;
-    OPSCOPE_TRY(read_context(device, &given));
-    vulkan_session_t *self = out->state = calloc(1, sizeof *self);
-    if (!self)
+    opscope_vulkan_context context;
+    OPSCOPE_TRY(read_context(device, &context));
+    vulkan_session_t *session = out->state = calloc(1, sizeof *session);
+    if (!session)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "out of memory");
-    OPSCOPE_TRY(opscope_vulkan_load(driver, &self->driver));
-    OPSCOPE_TRY(opscope_vulkan_use_instance(&self->driver, given.instance));
-    OPSCOPE_TRY(opscope_vulkan_describe(&self->driver, given.physical_device, given.features,
-                                        &self->properties));
-    opscope_vulkan_use_device(&self->driver, given.device);
-    self->device = given.device;
-    self->queue = given.queue;
-    out->features = self->properties.features;
+    OPSCOPE_TRY(opscope_vulkan_load(driver, &session->driver));
+    OPSCOPE_TRY(opscope_vulkan_use_instance(&session->driver, context.instance));
+    OPSCOPE_TRY(opscope_vulkan_describe(&session->driver, context.physical_device, context.features,
+                                        &session->properties));
+    opscope_vulkan_use_device(&session->driver, context.device);
+    session->device = context.device;
+    session->queue = context.queue;
+    out->features = session->properties.features;
 
-    const VkPhysicalDeviceLimits *limits = &self->properties.core.limits;
+    const VkPhysicalDeviceLimits *limits = &session->properties.core.limits;
     if (limits->maxPerStageDescriptorStorageBuffers < BINDINGS)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "%s binds %u storage buffers, and kernels need %d",
-                            self->properties.core.deviceName,
+                            session->properties.core.deviceName,
                             limits->maxPerStageDescriptorStorageBuffers, BINDINGS);
-    if (given.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS && !self->driver.vkCmdPushDescriptorSetKHR)
+    if (context.features & OPSCOPE_VULKAN_PUSH_DESCRIPTORS &&
+        !session->driver.vkCmdPushDescriptorSetKHR)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "the device was not created with VK_KHR_push_descriptor");
     /* Some drivers form addresses as signed numbers. */
-    self->max_binding_bytes =
+    session->max_binding_bytes =
         limits->maxStorageBufferRange < INT32_MAX ? limits->maxStorageBufferRange : INT32_MAX;
-    self->max_workgroups = PROMISED_WORKGROUPS;
-    OPSCOPE_TRY(create_commands(self, (uint32_t)given.queue_family));
-    return opscope_vulkan_create_layouts(self);
+    session->max_workgroups = GUARANTEED_WORKGROUPS;
+    OPSCOPE_TRY(create_commands(session, (uint32_t)context.queue_family));
+    return opscope_vulkan_create_layouts(session);
 }
 
-static void close_vulkan(opscope_session *session) {
-    vulkan_session_t *self = session->state;
-    if (self->device) {
-        opscope_vulkan_free_weights(self);
-        self->driver.vkDestroyPipelineLayout(self->device, self->pipeline_layout, NULL);
-        self->driver.vkDestroyDescriptorSetLayout(self->device, self->set_layout, NULL);
-        self->driver.vkDestroyCommandPool(self->device, self->command_pool, NULL);
+static void close_vulkan(opscope_session *base) {
+    vulkan_session_t *session = base->state;
+    if (session->device) {
+        opscope_vulkan_free_weights(session);
+        session->driver.vkDestroyPipelineLayout(session->device, session->pipeline_layout, NULL);
+        session->driver.vkDestroyDescriptorSetLayout(session->device, session->set_layout, NULL);
+        session->driver.vkDestroyCommandPool(session->device, session->command_pool, NULL);
     }
-    free(self);
+    free(session);
 }
 
 static const char *first_feature(uint64_t features) {
@@ -86,18 +88,18 @@ static const char *first_feature(uint64_t features) {
     return bit < sizeof names / sizeof *names ? names[bit] : "a later libopscope";
 }
 
-static opscope_status check_vulkan_plan(const opscope_session *session, const opscope_plan *plan) {
-    const vulkan_session_t *self = session->state;
-    const VkPhysicalDeviceLimits *limits = &self->properties.core.limits;
-    const char *name = self->properties.core.deviceName;
-    if (plan->features & ~session->features)
+static opscope_status check_vulkan_plan(const opscope_session *base, const opscope_plan *plan) {
+    const vulkan_session_t *session = base->state;
+    const VkPhysicalDeviceLimits *limits = &session->properties.core.limits;
+    const char *name = session->properties.core.deviceName;
+    if (plan->features & ~base->features)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                             "the %s kernels need %s, which %s lacks or was not created with; "
                             "enable it, or generate them with --arch core",
-                            plan->arch, first_feature(plan->features & ~session->features), name);
+                            plan->arch, first_feature(plan->features & ~base->features), name);
     for (size_t i = 0; i < plan->step_count; i++) {
         const opscope_step *step = plan->steps[i];
-        const uint32_t threads = opscope_vulkan_threads(step, self->properties.subgroup_size);
+        const uint32_t threads = opscope_vulkan_threads(step, session->properties.subgroup_size);
         if (threads > limits->maxComputeWorkGroupInvocations ||
             threads > limits->maxComputeWorkGroupSize[0] ||
             step->shared_bytes > limits->maxComputeSharedMemorySize)

@@ -38,9 +38,9 @@ typedef struct {
 /* vulkan_memory.c */
 
 /* A storage buffer in device-local memory. It must be freed even if this fails. */
-opscope_status opscope_vulkan_allocate(const vulkan_session_t *self, size_t size,
+opscope_status opscope_vulkan_allocate(const vulkan_session_t *session, size_t size,
                                        vulkan_memory_t *out);
-void opscope_vulkan_free(const vulkan_session_t *self, const vulkan_memory_t *subject);
+void opscope_vulkan_free(const vulkan_session_t *session, const vulkan_memory_t *memory);
 
 typedef struct vulkan_upload {
     vulkan_memory_t to;
@@ -50,13 +50,13 @@ typedef struct vulkan_upload {
 } vulkan_upload_t;
 
 /* These copy through one staging buffer, and wait. */
-opscope_status opscope_vulkan_write(const vulkan_session_t *self, const vulkan_upload_t *first);
-opscope_status opscope_vulkan_read(const vulkan_session_t *self, const vulkan_memory_t *from,
+opscope_status opscope_vulkan_write(const vulkan_session_t *session, const vulkan_upload_t *first);
+opscope_status opscope_vulkan_read(const vulkan_session_t *session, const vulkan_memory_t *from,
                                    void *bytes, size_t size);
 
 /* Between these, record into self->commands. Finishing submits them and waits. */
-opscope_status opscope_vulkan_begin(const vulkan_session_t *self);
-opscope_status opscope_vulkan_finish(const vulkan_session_t *self);
+opscope_status opscope_vulkan_begin(const vulkan_session_t *session);
+opscope_status opscope_vulkan_finish(const vulkan_session_t *session);
 
 /* vulkan_weights.c */
 
@@ -64,7 +64,7 @@ opscope_status opscope_vulkan_finish(const vulkan_session_t *self);
 opscope_status opscope_vulkan_add_weights(const opscope_session *session, const void *bytes,
                                           size_t size, const void **copy);
 opscope_status opscope_vulkan_place_weights(const opscope_session *session);
-void opscope_vulkan_free_weights(vulkan_session_t *self);
+void opscope_vulkan_free_weights(vulkan_session_t *session);
 
 /* vulkan_pipelines.c */
 
@@ -86,7 +86,7 @@ typedef struct {
 } vulkan_specialization_t;
 
 uint32_t opscope_vulkan_threads(const opscope_step *step, uint32_t subgroup_size);
-opscope_status opscope_vulkan_create_layouts(vulkan_session_t *self);
+opscope_status opscope_vulkan_create_layouts(vulkan_session_t *session);
 opscope_status opscope_vulkan_load_kernels(opscope_op *op);
 void opscope_vulkan_unload_kernels(opscope_op *op);
 vulkan_pipeline_t *opscope_vulkan_pipeline(const opscope_op *op, size_t plan, size_t step);
@@ -97,20 +97,20 @@ vulkan_pipeline_t *opscope_vulkan_pipeline(const opscope_op *op, size_t plan, si
 enum { BIND_STRIPS, BIND_HEADER, BIND_INPUT, BIND_OUTPUT, BIND_ADDEND, BIND_BIAS, BINDINGS };
 
 typedef struct {
-    uint32_t tokens, first_task, extras;
+    uint32_t m, first_task, epilogue_flags;
     uint32_t starts[BINDINGS];
     uint32_t input_stride, output_stride, addend_stride;
-    uint32_t cols, rows, splits, strip_bytes;
+    uint32_t k, n, splits, strip_bytes;
 } vulkan_constants_t;
 
 /* Lets whoever submits the command buffer keep each submission short. Work is in multiply-adds. */
 typedef struct vulkan_pacer {
     /* How many of `tasks` one submission has room for; at least one. */
-    size_t (*tasks_that_fit)(const struct vulkan_pacer *self, const vulkan_pipeline_t *pipeline,
+    size_t (*tasks_that_fit)(const struct vulkan_pacer *pacer, const vulkan_pipeline_t *pipeline,
                              double task_work, size_t tasks);
     /* Before each dispatch. It may lower `tasks`, and submit the command buffer and begin it anew.
      */
-    opscope_status (*reserve)(struct vulkan_pacer *self, vulkan_pipeline_t *pipeline,
+    opscope_status (*reserve)(struct vulkan_pacer *pacer, vulkan_pipeline_t *pipeline,
                               double task_work, size_t *tasks);
 } vulkan_pacer_t;
 
@@ -118,7 +118,7 @@ opscope_status opscope_vulkan_launch(const opscope_op *op, const opscope_grid *g
                                      const opscope_args *args);
 
 /* Makes what earlier dispatches wrote visible to later ones. */
-void opscope_vulkan_barrier(const vulkan_session_t *self, VkCommandBuffer commands);
+void opscope_vulkan_barrier(const vulkan_session_t *session, VkCommandBuffer commands);
 
 static inline size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;

@@ -14,7 +14,7 @@ static bool holds(const weights_file_t *file, uint64_t offset, uint64_t size) {
     return offset % WEIGHTS_ALIGNMENT == 0 && offset <= file->size && size <= file->size - offset;
 }
 
-static bool record_is_whole(const weights_file_t *file, const weights_record_t *record,
+static bool record_is_valid(const weights_file_t *file, const weights_record_t *record,
                             uint64_t directory_size) {
     const uint64_t strings[] = {record->name,        record->format, record->storage,
                                 record->activations, record->layout, record->signature};
@@ -39,32 +39,32 @@ static opscope_status validate(const char *path, weights_file_t *file) {
 
     const uint8_t *directory = file->bytes + header->directory_offset;
     const uint64_t size = header->directory_size;
-    bool whole = header->version > 0 && header->record_size == sizeof(weights_record_t) &&
-                 size > 0 && directory[size - 1] == '\0' &&
-                 header->record_count <= size / sizeof(weights_record_t) &&
-                 opscope_checksum(directory, size) == header->directory_checksum;
+    bool is_valid = header->version > 0 && header->record_size == sizeof(weights_record_t) &&
+                    size > 0 && directory[size - 1] == '\0' &&
+                    header->record_count <= size / sizeof(weights_record_t) &&
+                    opscope_checksum(directory, size) == header->directory_checksum;
     file->records = (const weights_record_t *)directory;
     file->count = header->record_count;
     /* The first string follows the last record, which ties the count to the checksum. */
-    whole =
-        whole && file->count > 0 && file->records[0].name == file->count * sizeof(weights_record_t);
-    for (size_t i = 0; whole && i < file->count; i++)
-        whole = record_is_whole(file, &file->records[i], size);
-    if (!whole)
+    is_valid = is_valid && file->count > 0 &&
+               file->records[0].name == file->count * sizeof(weights_record_t);
+    for (size_t i = 0; is_valid && i < file->count; i++)
+        is_valid = record_is_valid(file, &file->records[i], size);
+    if (!is_valid)
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is damaged; copy or generate it again", path);
     return OPSCOPE_OK;
 }
 
 static opscope_status map(const char *path, int descriptor, weights_file_t *file) {
-    struct stat about;
-    if (fstat(descriptor, &about) != 0 || !S_ISREG(about.st_mode))
+    struct stat file_stat;
+    if (fstat(descriptor, &file_stat) != 0 || !S_ISREG(file_stat.st_mode))
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is not a file", path);
-    if ((size_t)about.st_size < sizeof(weights_header_t))
+    if ((size_t)file_stat.st_size < sizeof(weights_header_t))
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is truncated; copy or generate it again", path);
-    void *bytes = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    void *bytes = mmap(NULL, (size_t)file_stat.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (bytes == MAP_FAILED)
         return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cannot map %s: %s", path, strerror(errno));
-    *file = (weights_file_t){.bytes = bytes, .size = (size_t)about.st_size, .is_mapped = true};
+    *file = (weights_file_t){.bytes = bytes, .size = (size_t)file_stat.st_size, .is_mapped = true};
     return OPSCOPE_OK;
 }
 

@@ -75,36 +75,38 @@ typedef struct {
     region_t regions[16]; /* a call's buffers, and a few sets of weights */
 } emulator_t;
 
-status_t emulator_share(const device_context_t *self, void *pages, size_t size, bool is_writable) {
-    emulator_t *state = self->session.state;
-    const int file = state->memory.descriptor;
-    if (state->region_count == COUNT_OF(state->regions))
+status_t emulator_share(const device_context_t *device_context, void *pages, size_t size,
+                        bool is_writable) {
+    emulator_t *emulator = device_context->session.state;
+    const int file = emulator->memory.descriptor;
+    if (emulator->region_count == COUNT_OF(emulator->regions))
         return FAIL(SYSTEM_ERROR, "the emulator has too many buffers");
-    if (ftruncate(file, (off_t)(state->end + size)) != 0 ||
+    if (ftruncate(file, (off_t)(emulator->end + size)) != 0 ||
         mmap(pages, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
-             (off_t)state->end) == MAP_FAILED)
+             (off_t)emulator->end) == MAP_FAILED)
         return FAIL(SYSTEM_ERROR, "cannot share %zu bytes: %s", size, strerror(errno));
-    state->regions[state->region_count++] =
-        (region_t){(uintptr_t)pages, {state->end, size, is_writable}};
-    state->end += size;
+    emulator->regions[emulator->region_count++] =
+        (region_t){(uintptr_t)pages, {emulator->end, size, is_writable}};
+    emulator->end += size;
     return OK;
 }
 
-static region_t *region_at(emulator_t *state, uintptr_t address) {
-    for (region_t *each = state->regions; each < state->regions + state->region_count; each++)
-        if (address - each->start < each->pages.size)
-            return each;
+static region_t *region_at(emulator_t *emulator, uintptr_t address) {
+    for (region_t *region = emulator->regions; region < emulator->regions + emulator->region_count;
+         region++)
+        if (address - region->start < region->pages.size)
+            return region;
     return NULL;
 }
 
-void emulator_unshare(const device_context_t *self, const void *pages) {
-    emulator_t *state = self->session.state;
-    region_t *found = region_at(state, (uintptr_t)pages);
-    if (!found)
+void emulator_unshare(const device_context_t *device_context, const void *pages) {
+    emulator_t *emulator = device_context->session.state;
+    region_t *region = region_at(emulator, (uintptr_t)pages);
+    if (!region)
         return;
-    fallocate(state->memory.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-              (off_t)found->pages.offset, (off_t)found->pages.size);
-    *found = state->regions[--state->region_count];
+    fallocate(emulator->memory.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              (off_t)region->pages.offset, (off_t)region->pages.size);
+    *region = emulator->regions[--emulator->region_count];
 }
 
 typedef struct {
@@ -112,13 +114,15 @@ typedef struct {
     helper_process_t child;
 } running_guest_t;
 
-static status_t start_guest(const emulator_t *state, const opscope_module *module,
+static status_t start_guest(const emulator_t *emulator, const opscope_module *module,
                             running_guest_t *out) {
     _Static_assert(GUEST_CHANNEL == STDIN_FILENO && GUEST_MEMORY == STDOUT_FILENO,
                    "those are a companion's streams");
     TRY(memory_file_create(module->binary, module->binary_size, &out->program));
-    const char *const arguments[] = {state->program.text, "-cpu", "max", out->program.name, NULL};
-    return helper_process_start(arguments, SOCK_SEQPACKET, state->memory.descriptor, &out->child);
+    const char *const arguments[] = {emulator->program.text, "-cpu", "max", out->program.name,
+                                     NULL};
+    return helper_process_start(arguments, SOCK_SEQPACKET, emulator->memory.descriptor,
+                                &out->child);
 }
 
 static opscope_status load_kernels(opscope_op *op) {
@@ -148,13 +152,13 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              op->splits_any_work ? (int64_t)min_size(grid->tasks, MAX_CHUNKS) : 1};
     memcpy(order.launch, &grid->call, sizeof order.launch);
     for (size_t i = 0; i < LAUNCH_ADDRESSES; i++) {
-        const region_t *found = region_at(op->session->state, order.launch[i]);
-        if (!found && order.launch[i])
+        const region_t *region = region_at(op->session->state, order.launch[i]);
+        if (!region && order.launch[i])
             return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a buffer is not the emulator's");
-        if (!found)
+        if (!region)
             continue;
-        order.launch[i] -= found->start;
-        order.pages[i] = found->pages;
+        order.launch[i] -= region->start;
+        order.pages[i] = region->pages;
     }
     helper_process_t *guest = &((running_guest_t *)op->kernels)->child;
     char done;
@@ -176,15 +180,16 @@ static opscope_status check_plan(const opscope_session *session, const opscope_p
     return opscope_cpu_executor.check_plan(session, plan);
 }
 
-status_t emulator_open(device_context_t *self) {
+status_t emulator_open(device_context_t *device_context) {
     static const opscope_executor executor = {.check_plan = check_plan,
                                               .launch = launch,
                                               .close = close_emulator,
                                               .load_kernels = load_kernels,
                                               .unload_kernels = unload_kernels};
-    emulator_t *state;
-    TRY(ALLOCATE(state, 1));
-    state->program = self->device.driver;
-    self->session = (opscope_session){&executor, self->device.features, 1, state};
-    return memory_file_create(NULL, 0, &state->memory);
+    emulator_t *emulator;
+    TRY(ALLOCATE(emulator, 1));
+    emulator->program = device_context->device.driver;
+    device_context->session =
+        (opscope_session){&executor, device_context->device.features, 1, emulator};
+    return memory_file_create(NULL, 0, &emulator->memory);
 }

@@ -9,10 +9,11 @@
 status_t emulator_find(uint64_t features, device_t *out);
 
 /* Gives the machine's session an executor that sends launches to guests. */
-status_t emulator_open(device_context_t *self);
+status_t emulator_open(device_context_t *device_context);
 
 /* Puts memory that guests can reach in place of whole pages that are mapped. */
-status_t emulator_share(const device_context_t *self, void *pages, size_t size, bool is_writable);
-void emulator_unshare(const device_context_t *self, const void *pages);
+status_t emulator_share(const device_context_t *device_context, void *pages, size_t size,
+                        bool is_writable);
+void emulator_unshare(const device_context_t *device_context, const void *pages);
 
 #endif

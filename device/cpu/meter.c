@@ -19,20 +19,20 @@ static void time_task(void *context, size_t index) {
     job->nanoseconds += (uint64_t)(1e9 * (thread_cpu_seconds() - start));
 }
 
-double meter_seconds(const meter_t *self) {
-    return self->seconds + thread_cpu_seconds() - self->resumed;
+double meter_seconds(const meter_t *meter) {
+    return meter->seconds + thread_cpu_seconds() - meter->resumed;
 }
 
-void meter_run(meter_t *self, size_t count, opscope_task *task, void *argument, double weight) {
+void meter_run(meter_t *meter, size_t count, opscope_task *task, void *argument, double weight) {
     timed_job_t job = {task, argument, 0};
-    self->seconds = meter_seconds(self);
-    self->original.parallel_for(self->original.parallel_context, count, time_task, &job);
+    meter->seconds = meter_seconds(meter);
+    meter->original.parallel_for(meter->original.parallel_context, count, time_task, &job);
     const double task_seconds = 1e-9 * (double)job.nanoseconds / (double)count;
-    self->seconds += weight * task_seconds * (double)divide_up(count, self->threads);
-    self->resumed = thread_cpu_seconds();
+    meter->seconds += weight * task_seconds * (double)divide_up(count, meter->threads);
+    meter->resumed = thread_cpu_seconds();
 }
 
-static void run_whole(void *context, size_t count, opscope_task *task, void *argument) {
+static void run_metered(void *context, size_t count, opscope_task *task, void *argument) {
     meter_run(context, count, task, argument, 1);
 }
 
@@ -46,7 +46,7 @@ static size_t usable_cpus(void) {
 void meter_start(meter_t *out, const opscope_op *op, const opscope_args *args) {
     *out = (meter_t){
         .args = *args, .original = *args, .threads = min_size(op->threads, usable_cpus())};
-    out->args.parallel_for = run_whole;
+    out->args.parallel_for = run_metered;
     out->args.parallel_context = out;
     out->resumed = thread_cpu_seconds();
 }

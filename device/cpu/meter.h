@@ -17,7 +17,7 @@ typedef struct {
 /* It points into itself, so it must not be moved. */
 void meter_start(meter_t *out, const opscope_op *op, const opscope_args *args);
 /* Runs a parallel job, and counts `weight` times its time. */
-void meter_run(meter_t *self, size_t count, opscope_task *task, void *argument, double weight);
-double meter_seconds(const meter_t *self);
+void meter_run(meter_t *meter, size_t count, opscope_task *task, void *argument, double weight);
+double meter_seconds(const meter_t *meter);
 
 #endif

@@ -5,49 +5,50 @@
 
 typedef struct {
     opscope_session session; /* first, so that an operation leads back here */
-    n_range_t span;
-    meter_t *clock;
-} slicer_t;
+    n_range_t range;
+    meter_t *meter;
+} partial_session_t;
 
 /* Each thread has an equal run of tasks, which is timed alone. Waiting for the last thread would
  * weigh far more in a slice than in a call. */
 typedef struct {
     opscope_cpu_kernel *kernel;
     const struct opscope_launch *launch;
-    size_t first, each;
-} task_runs_t;
+    size_t first, per_thread;
+} task_ranges_t;
 
 static void run_tasks(void *context, size_t thread) {
-    const task_runs_t *runs = context;
-    const size_t first = runs->first + thread * runs->each;
-    runs->kernel(runs->launch, (int64_t)first, (int64_t)(first + runs->each));
+    const task_ranges_t *ranges = context;
+    const size_t first = ranges->first + thread * ranges->per_thread;
+    ranges->kernel(ranges->launch, (int64_t)first, (int64_t)(first + ranges->per_thread));
 }
 
-static opscope_status launch_slice(const opscope_op *op, const opscope_grid *grid,
-                                   const opscope_args *args) {
-    const slicer_t *self = (const slicer_t *)op->session;
+static opscope_status launch_partial(const opscope_op *op, const opscope_grid *grid,
+                                     const opscope_args *args) {
+    const partial_session_t *partial = (const partial_session_t *)op->session;
     const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
     const double tasks = (double)grid->tasks;
-    const size_t each = max_size((size_t)(self->span.width * tasks) / op->threads, 1);
-    const size_t taken = each * op->threads;
+    const size_t per_thread = max_size((size_t)(partial->range.width * tasks) / op->threads, 1);
+    const size_t taken = per_thread * op->threads;
     if (step->column_tasks == 1 || taken >= grid->tasks) /* such as preparing X */
         return opscope_cpu_executor.launch(op, grid, args);
-    task_runs_t runs = {step->cpu_kernel, &grid->call,
-                        min_size((size_t)(self->span.first * tasks), grid->tasks - taken), each};
-    meter_run(self->clock, op->threads, run_tasks, &runs, tasks / (double)taken);
+    task_ranges_t ranges = {step->cpu_kernel, &grid->call,
+                            min_size((size_t)(partial->range.first * tasks), grid->tasks - taken),
+                            per_thread};
+    meter_run(partial->meter, op->threads, run_tasks, &ranges, tasks / (double)taken);
     return OPSCOPE_OK;
 }
 
-status_t cpu_time_partial_call(const device_context_t *self, const opscope_op *op,
-                               const opscope_args *args, n_range_t span, double *seconds) {
-    static const opscope_executor slicing = {.launch = launch_slice};
-    meter_t clock;
-    slicer_t stand_in = {self->session, span, &clock};
-    stand_in.session.executor = &slicing;
-    opscope_op sliced = *op;
-    sliced.session = &stand_in.session;
-    meter_start(&clock, op, args);
-    TRY(status_from_runtime(opscope_matmul(&sliced, &clock.args)));
-    *seconds = meter_seconds(&clock);
+status_t cpu_time_partial_call(const device_context_t *device_context, const opscope_op *op,
+                               const opscope_args *args, n_range_t range, double *seconds) {
+    static const opscope_executor partial_executor = {.launch = launch_partial};
+    meter_t meter;
+    partial_session_t partial = {device_context->session, range, &meter};
+    partial.session.executor = &partial_executor;
+    opscope_op partial_op = *op;
+    partial_op.session = &partial.session;
+    meter_start(&meter, op, args);
+    TRY(status_from_runtime(opscope_matmul(&partial_op, &meter.args)));
+    *seconds = meter_seconds(&meter);
     return OK;
 }

@@ -5,7 +5,7 @@
 #include "device/device.h"
 
 /* The platform's time_slice(). */
-status_t cpu_time_partial_call(const device_context_t *self, const opscope_op *op,
-                               const opscope_args *args, n_range_t span, double *seconds);
+status_t cpu_time_partial_call(const device_context_t *device_context, const opscope_op *op,
+                               const opscope_args *args, n_range_t range, double *seconds);
 
 #endif

@@ -22,18 +22,18 @@ static status_t find_device(size_t number, size_t threads, device_t *out) {
     return OK;
 }
 
-static status_t open_cpu(device_context_t *self) {
-    if (self->device.is_emulated)
-        return emulator_open(self);
+static status_t open_cpu(device_context_t *device_context) {
+    if (device_context->device.is_emulated)
+        return emulator_open(device_context);
     opscope_pool *pool;
-    TRY(status_from_runtime(opscope_pool_create((uint32_t)self->device.threads, &pool)));
-    self->defaults.parallel_for = opscope_pool_run;
-    self->defaults.parallel_context = self->platform_data = pool;
+    TRY(status_from_runtime(opscope_pool_create((uint32_t)device_context->device.threads, &pool)));
+    device_context->defaults.parallel_for = opscope_pool_run;
+    device_context->defaults.parallel_context = device_context->platform_data = pool;
     return OK;
 }
 
-static void close_cpu(device_context_t *self) {
-    opscope_pool_destroy(self->platform_data);
+static void close_cpu(device_context_t *device_context) {
+    opscope_pool_destroy(device_context->platform_data);
 }
 
 static status_t allocate_guarded(const void *content, memory_use_t use, guarded_buffer_t *out) {
@@ -60,58 +60,58 @@ static void release(const guarded_buffer_t *memory) {
     pages_release(memory->bytes - memory->band_before, memory->size);
 }
 
-static status_t read_memory(const device_context_t *self, const void *address, size_t size,
-                            void *out) {
-    (void)self;
+static status_t read_memory(const device_context_t *device_context, const void *address,
+                            size_t size, void *out) {
+    (void)device_context;
     memcpy(out, address, size);
     return OK;
 }
 
-static status_t call(const device_context_t *self, const opscope_op *op, const opscope_args *args,
-                     const tile_subset_t *sample) {
-    (void)sample;
-    return device_kernel_status(self,
+static status_t call(const device_context_t *device_context, const opscope_op *op,
+                     const opscope_args *args, const tile_subset_t *subset) {
+    (void)subset;
+    return device_kernel_status(device_context,
                                 opscope_matmul(op, args)); /* only an emulator outlives a fault */
 }
 
 static status_t repeat_calls(opscope_op op, const opscope_args *args,
-                             const before_call_hook_t *supply, size_t calls) {
+                             const before_call_hook_t *hook, size_t calls) {
     for (size_t i = 0; i < calls; i++) {
-        supply->run(supply->context, &op);
+        hook->run(hook->context, &op);
         TRY(status_from_runtime(opscope_matmul(&op, args)));
     }
     return OK;
 }
 
-static status_t time_on_cores(const device_context_t *self, const opscope_op *op,
-                              const opscope_args *args, const before_call_hook_t *supply,
-                              size_t calls, double *seconds) {
-    (void)self;
-    meter_t clock;
-    meter_start(&clock, op, args);
-    TRY(repeat_calls(*op, &clock.args, supply, calls));
-    *seconds = meter_seconds(&clock);
+static status_t time_uncontended(const device_context_t *device_context, const opscope_op *op,
+                                 const opscope_args *args, const before_call_hook_t *hook,
+                                 size_t calls, double *seconds) {
+    (void)device_context;
+    meter_t meter;
+    meter_start(&meter, op, args);
+    TRY(repeat_calls(*op, &meter.args, hook, calls));
+    *seconds = meter_seconds(&meter);
     return OK;
 }
 
 /* One thread's time on its core is exactly what it would take undisturbed. */
-static status_t time_calls(const device_context_t *self, const opscope_op *op,
-                           const opscope_args *args, const before_call_hook_t *supply, size_t calls,
+static status_t time_calls(const device_context_t *device_context, const opscope_op *op,
+                           const opscope_args *args, const before_call_hook_t *hook, size_t calls,
                            double *seconds) {
     if (op->threads == 1)
-        return time_on_cores(self, op, args, supply, calls, seconds);
+        return time_uncontended(device_context, op, args, hook, calls, seconds);
     const double start = clock_seconds();
-    TRY(repeat_calls(*op, args, supply, calls));
+    TRY(repeat_calls(*op, args, hook, calls));
     *seconds = clock_seconds() - start;
     return OK;
 }
 
 /* The caller never sleeps in a call, so all its time off a core is lost, to a hypervisor or a quota
  * too. Helpers do sleep, and only the scheduler knows when they would rather have run. */
-static double lost_seconds(const device_context_t *self) {
-    const double of_helpers =
-        other_threads_runqueue_seconds() / (double)max_size(self->device.threads - 1, 1);
-    return of_helpers + clock_seconds() - thread_cpu_seconds();
+static double lost_seconds(const device_context_t *device_context) {
+    const double helper_seconds =
+        other_threads_runqueue_seconds() / (double)max_size(device_context->device.threads - 1, 1);
+    return helper_seconds + clock_seconds() - thread_cpu_seconds();
 }
 
 const platform_t cpu_platform = {.target = OPSCOPE_CPU,
@@ -127,6 +127,6 @@ const platform_t cpu_platform = {.target = OPSCOPE_CPU,
                                  .read = read_memory,
                                  .call = call,
                                  .time = time_calls,
-                                 .time_uncontended = time_on_cores,
+                                 .time_uncontended = time_uncontended,
                                  .lost_seconds = lost_seconds,
                                  .time_partial_call = cpu_time_partial_call};

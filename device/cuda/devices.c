@@ -13,7 +13,7 @@ const ptxsim_interface_t *driver_simulator(const cuda_driver_t *driver) {
     return driver->library ? dlsym(driver->library, PTXSIM_INTERFACE_SYMBOL) : NULL;
 }
 
-static bool holds_stand_in(const char *base, const char *relative, path_t *folder) {
+static bool holds_simulator(const char *base, const char *relative, path_t *folder) {
     path_t named, library;
     return path_printf(&named, "%s/%s", base, relative) == OK &&
            realpath(named.text, folder->text) &&
@@ -25,9 +25,9 @@ status_t find_simulator_folder(path_t *out) {
     path_t home;
     TRY(executable_folder(&home));
     /* A build tree or a kit; an installed tree, wherever it was moved; and where it was put. */
-    if (holds_stand_in(home.text, "ptxsim", out) ||
-        holds_stand_in(home.text, "../lib/opscope-gen/ptxsim", out) ||
-        holds_stand_in(PKGLIBDIR, "ptxsim", out))
+    if (holds_simulator(home.text, "ptxsim", out) ||
+        holds_simulator(home.text, "../lib/opscope-gen/ptxsim", out) ||
+        holds_simulator(PKGLIBDIR, "ptxsim", out))
         return OK;
     return FAIL(UNAVAILABLE,
                 "the PTX simulator is in neither %s/ptxsim nor " PKGLIBDIR "/ptxsim; build and "
@@ -35,21 +35,21 @@ status_t find_simulator_folder(path_t *out) {
                 home.text);
 }
 
-static status_t describe(const cuda_driver_t *driver, size_t number, device_t *out) {
+static status_t describe_device(const cuda_driver_t *driver, size_t number, device_t *out) {
     int handle;
-    cuda_properties_t card;
+    cuda_properties_t properties;
     TRY(status_from_runtime(opscope_cuda_device(driver, number, &handle)));
-    TRY(status_from_runtime(opscope_cuda_describe(driver, handle, &card)));
+    TRY(status_from_runtime(opscope_cuda_describe(driver, handle, &properties)));
     const bool is_simulated = driver_simulator(driver);
-    *out = (device_t){.features = (uint64_t)card.capability,
-                      .cache_bytes = (size_t)card.cache_bytes,
-                      .shared_bytes = (size_t)card.block_shared_bytes,
+    *out = (device_t){.features = (uint64_t)properties.capability,
+                      .cache_bytes = (size_t)properties.cache_bytes,
+                      .shared_bytes = (size_t)properties.block_shared_bytes,
                       .number = number,
                       .driver_version = (unsigned)driver->version,
                       .is_simulated = is_simulated,
                       .timeout_seconds = 5,
                       .slowest_rate = is_simulated ? 2e6 : 1e8};
-    snprintf(out->name, sizeof out->name, "%s", card.name);
+    snprintf(out->name, sizeof out->name, "%s", properties.name);
     return OK;
 }
 
@@ -59,16 +59,16 @@ status_t cuda_find_device(size_t number, size_t threads, device_t *out) {
     TRY(status_from_runtime(opscope_cuda_load(NULL, &driver)));
     if (driver_simulator(&driver))
         return FAIL(UNAVAILABLE, "the CUDA driver is the simulator's stand-in");
-    return describe(&driver, number, out);
+    return describe_device(&driver, number, out);
 }
 
 /* A stand-in on the linker's path was put there to be used. */
-static status_t find_stand_in(path_t *library) {
+static status_t find_simulator_library(path_t *library) {
     cuda_driver_t system;
-    Dl_info found;
+    Dl_info symbol_info;
     opscope_cuda_load(NULL, &system);
-    if (driver_simulator(&system) && dladdr(driver_simulator(&system), &found))
-        return path_printf(library, "%s", found.dli_fname);
+    if (driver_simulator(&system) && dladdr(driver_simulator(&system), &symbol_info))
+        return path_printf(library, "%s", symbol_info.dli_fname);
     path_t folder;
     TRY(find_simulator_folder(&folder));
     return path_printf(library, "%s/" CUDA_DRIVER_LIBRARY, folder.text);
@@ -77,19 +77,19 @@ static status_t find_stand_in(path_t *library) {
 status_t cuda_find_simulator(uint64_t features, device_t *out) {
     path_t library;
     cuda_driver_t driver;
-    TRY(find_stand_in(&library));
+    TRY(find_simulator_library(&library));
     TRY(status_from_runtime(opscope_cuda_load(library.text, &driver)));
     if (!driver_simulator(&driver))
         return FAIL(UNAVAILABLE, "%s is not the PTX simulator", library.text);
     *out = (device_t){.features = UINT64_MAX};
     size_t min_shared = SIZE_MAX;
     for (size_t number = 0; number < (size_t)driver.device_count; number++) {
-        device_t each;
-        TRY(describe(&driver, number, &each));
-        if (each.features >= features && each.features < out->features)
-            *out = each;
-        if (each.features >= features && each.features / 10 == features / 10)
-            min_shared = min_size(min_shared, each.shared_bytes);
+        device_t device;
+        TRY(describe_device(&driver, number, &device));
+        if (device.features >= features && device.features < out->features)
+            *out = device;
+        if (device.features >= features && device.features / 10 == features / 10)
+            min_shared = min_size(min_shared, device.shared_bytes);
     }
     if (!out->is_simulated)
         return FAIL(UNAVAILABLE,

@@ -29,37 +29,39 @@ typedef struct {
     cuda_result_t (*destroy_executable)(void *executable);
     cuda_result_t (*destroy_graph)(void *graph);
     void *start, *end; /* events */
-} workbench_t;
+} platform_data_t;
 
-static const library_function_t workbench_functions[] = {
-    {"cuMemcpyDtoH_v2", offsetof(workbench_t, copy_to_host)},
-    {"cuMemsetD8_v2", offsetof(workbench_t, fill)},
-    {"cuStreamCreate", offsetof(workbench_t, create_stream)},
-    {"cuStreamDestroy_v2", offsetof(workbench_t, destroy_stream)},
-    {"cuEventCreate", offsetof(workbench_t, create_event)},
-    {"cuEventDestroy_v2", offsetof(workbench_t, destroy_event)},
-    {"cuEventRecord", offsetof(workbench_t, record_event)},
-    {"cuEventElapsedTime", offsetof(workbench_t, elapsed_time)},
-    {"cuStreamBeginCapture_v2", offsetof(workbench_t, begin_capture)},
-    {"cuStreamEndCapture", offsetof(workbench_t, end_capture)},
-    {"cuGraphInstantiateWithFlags", offsetof(workbench_t, instantiate_graph)},
-    {"cuGraphUpload", offsetof(workbench_t, upload_graph)},
-    {"cuGraphLaunch", offsetof(workbench_t, launch_graph)},
-    {"cuGraphExecDestroy", offsetof(workbench_t, destroy_executable)},
-    {"cuGraphDestroy", offsetof(workbench_t, destroy_graph)},
+static const library_function_t driver_functions[] = {
+    {"cuMemcpyDtoH_v2", offsetof(platform_data_t, copy_to_host)},
+    {"cuMemsetD8_v2", offsetof(platform_data_t, fill)},
+    {"cuStreamCreate", offsetof(platform_data_t, create_stream)},
+    {"cuStreamDestroy_v2", offsetof(platform_data_t, destroy_stream)},
+    {"cuEventCreate", offsetof(platform_data_t, create_event)},
+    {"cuEventDestroy_v2", offsetof(platform_data_t, destroy_event)},
+    {"cuEventRecord", offsetof(platform_data_t, record_event)},
+    {"cuEventElapsedTime", offsetof(platform_data_t, elapsed_time)},
+    {"cuStreamBeginCapture_v2", offsetof(platform_data_t, begin_capture)},
+    {"cuStreamEndCapture", offsetof(platform_data_t, end_capture)},
+    {"cuGraphInstantiateWithFlags", offsetof(platform_data_t, instantiate_graph)},
+    {"cuGraphUpload", offsetof(platform_data_t, upload_graph)},
+    {"cuGraphLaunch", offsetof(platform_data_t, launch_graph)},
+    {"cuGraphExecDestroy", offsetof(platform_data_t, destroy_executable)},
+    {"cuGraphDestroy", offsetof(platform_data_t, destroy_graph)},
     {0}};
 
-static const cuda_driver_t *driver_of(const device_context_t *self) {
-    return &((const cuda_session_t *)self->session.state)->driver;
+static const cuda_driver_t *driver_of(const device_context_t *device_context) {
+    return &((const cuda_session_t *)device_context->session.state)->driver;
 }
 
-const ptxsim_interface_t *device_simulator(const device_context_t *self) {
-    return driver_simulator(driver_of(self));
+const ptxsim_interface_t *device_simulator(const device_context_t *device_context) {
+    return driver_simulator(driver_of(device_context));
 }
 
 /* For SCOPED. If the context cannot be made current, the calls that need it say so. */
-static const cuda_session_t *enter(const device_context_t *self) {
-    return opscope_cuda_enter(self->session.state) == OPSCOPE_OK ? self->session.state : NULL;
+static const cuda_session_t *enter(const device_context_t *device_context) {
+    return opscope_cuda_enter(device_context->session.state) == OPSCOPE_OK
+               ? device_context->session.state
+               : NULL;
 }
 
 static void leave(const cuda_session_t **entered) {
@@ -67,61 +69,67 @@ static void leave(const cuda_session_t **entered) {
         opscope_cuda_leave(*entered);
 }
 
-static status_t check(const device_context_t *self, cuda_result_t result, const char *action) {
-    return status_from_runtime(opscope_cuda_check(driver_of(self), result, action));
+static status_t check(const device_context_t *device_context, cuda_result_t result,
+                      const char *action) {
+    return status_from_runtime(opscope_cuda_check(driver_of(device_context), result, action));
 }
 
 /* For the calls that a kernel's fault would fail. */
-static status_t check_kernel(const device_context_t *self, cuda_result_t result) {
-    return opscope_cuda_check(driver_of(self), result, "run it") ? device_kernel_failure(self) : OK;
+static status_t check_kernel(const device_context_t *device_context, cuda_result_t result) {
+    return opscope_cuda_check(driver_of(device_context), result, "run it")
+               ? device_kernel_failure(device_context)
+               : OK;
 }
 
-static bool runs(const device_t *subject, uint64_t features) {
-    return features <= subject->features;
+static bool supports(const device_t *device, uint64_t features) {
+    return features <= device->features;
 }
 
-static status_t open_cuda(device_context_t *self) {
-    workbench_t *bench;
-    TRY(ALLOCATE(bench, 1));
-    self->platform_data = bench;
+static status_t open_cuda(device_context_t *device_context) {
+    platform_data_t *data;
+    TRY(ALLOCATE(data, 1));
+    device_context->platform_data = data;
     const char *missing =
-        opscope_find_functions(driver_of(self)->library, workbench_functions, bench);
+        opscope_find_functions(driver_of(device_context)->library, driver_functions, data);
     if (missing)
         return FAIL(UNAVAILABLE, "the CUDA driver lacks %s; upgrade it", missing);
-    SCOPED(leave) const cuda_session_t *entered = enter(self);
+    SCOPED(leave) const cuda_session_t *entered = enter(device_context);
     /* A blocking stream, so that it waits for copies and fills, which go on the default one. */
-    TRY(check(self, bench->create_stream(&self->defaults.stream, 0), "create a stream"));
-    TRY(check(self, bench->create_event(&bench->start, 0), "create an event"));
-    return check(self, bench->create_event(&bench->end, 0), "create an event");
+    TRY(check(device_context, data->create_stream(&device_context->defaults.stream, 0),
+              "create a stream"));
+    TRY(check(device_context, data->create_event(&data->start, 0), "create an event"));
+    return check(device_context, data->create_event(&data->end, 0), "create an event");
 }
 
-static void close_cuda(device_context_t *self) {
-    AUTO_FREE workbench_t *bench = self->platform_data;
-    SCOPED(leave) const cuda_session_t *entered = enter(self);
-    if (bench->start)
-        bench->destroy_event(bench->start);
-    if (bench->end)
-        bench->destroy_event(bench->end);
-    if (self->defaults.stream)
-        bench->destroy_stream(self->defaults.stream);
+static void close_cuda(device_context_t *device_context) {
+    AUTO_FREE platform_data_t *data = device_context->platform_data;
+    SCOPED(leave) const cuda_session_t *entered = enter(device_context);
+    if (data->start)
+        data->destroy_event(data->start);
+    if (data->end)
+        data->destroy_event(data->end);
+    if (device_context->defaults.stream)
+        data->destroy_stream(device_context->defaults.stream);
 }
 
 /* The simulator checks bounds to the byte and knows what is unset, which poison would only hide. */
 static status_t allocate_guarded(const void *content, memory_use_t use, guarded_buffer_t *out) {
-    const device_context_t *self = out->owner;
-    const workbench_t *bench = self->platform_data;
-    SCOPED(leave) const cuda_session_t *entered = enter(self);
-    const size_t band = self->device.is_simulated ? 0 : BAND_BYTES, whole = out->size + 2 * band;
+    const device_context_t *device_context = out->owner;
+    const platform_data_t *data = device_context->platform_data;
+    SCOPED(leave) const cuda_session_t *entered = enter(device_context);
+    const size_t band = device_context->device.is_simulated ? 0 : BAND_BYTES,
+                 whole = out->size + 2 * band;
     uint64_t start;
-    TRY(check(self, driver_of(self)->allocate(&start, whole), "allocate GPU memory"));
+    TRY(check(device_context, driver_of(device_context)->allocate(&start, whole),
+              "allocate GPU memory"));
     out->bytes = (uint8_t *)(uintptr_t)(start + band);
     out->band_before = out->band_after = band;
-    cuda_result_t result = band ? bench->fill(start, POISON, whole) : 0;
+    cuda_result_t result = band ? data->fill(start, POISON, whole) : 0;
     if (result == 0 && content)
-        result = driver_of(self)->copy_to_device(start + band, content, out->size);
+        result = driver_of(device_context)->copy_to_device(start + band, content, out->size);
     else if (result == 0 && use != FOR_SCRATCH)
-        result = bench->fill(start + band, 0, out->size);
-    return check(self, result, "fill GPU memory");
+        result = data->fill(start + band, 0, out->size);
+    return check(device_context, result, "fill GPU memory");
 }
 
 static void release(const guarded_buffer_t *memory) {
@@ -129,18 +137,20 @@ static void release(const guarded_buffer_t *memory) {
     driver_of(memory->owner)->free((uintptr_t)memory->bytes - memory->band_before);
 }
 
-static status_t read_memory(const device_context_t *self, const void *address, size_t size,
-                            void *out) {
-    const workbench_t *bench = self->platform_data;
-    SCOPED(leave) const cuda_session_t *entered = enter(self);
-    return check(self, bench->copy_to_host(out, (uintptr_t)address, size), "read GPU memory");
+static status_t read_memory(const device_context_t *device_context, const void *address,
+                            size_t size, void *out) {
+    const platform_data_t *data = device_context->platform_data;
+    SCOPED(leave) const cuda_session_t *entered = enter(device_context);
+    return check(device_context, data->copy_to_host(out, (uintptr_t)address, size),
+                 "read GPU memory");
 }
 
-static status_t call_whole(const device_context_t *self, const opscope_op *op,
-                           const opscope_args *args) {
-    TRY(device_kernel_status(self, opscope_matmul(op, args)));
-    SCOPED(leave) const cuda_session_t *entered = enter(self);
-    return check_kernel(self, driver_of(self)->synchronize_stream(args->stream));
+static status_t call_and_wait(const device_context_t *device_context, const opscope_op *op,
+                              const opscope_args *args) {
+    TRY(device_kernel_status(device_context, opscope_matmul(op, args)));
+    SCOPED(leave) const cuda_session_t *entered = enter(device_context);
+    return check_kernel(device_context,
+                        driver_of(device_context)->synchronize_stream(args->stream));
 }
 
 /* Two steps may share a kernel and one may be skipped, so launches are matched to steps in order.
@@ -158,13 +168,14 @@ static size_t find_step(plan_cursor_t *cursor, const char *kernel) {
     return cursor->step;
 }
 
-static bool ask_by_step(void *context, const char *kernel, uint64_t block) {
+static bool wants_step_block(void *context, const char *kernel, uint64_t block) {
     plan_cursor_t *cursor = context;
     const step_observer_t *observer = cursor->observer;
     return observer->wants_block(observer->context, find_step(cursor, kernel), block);
 }
 
-static void tell_by_step(void *context, const char *kernel, const ptxsim_counters_t *counters) {
+static void report_step_counters(void *context, const char *kernel,
+                                 const ptxsim_counters_t *counters) {
     plan_cursor_t *cursor = context;
     const size_t step = find_step(cursor, kernel);
     if (cursor->observer->finished)
@@ -172,86 +183,92 @@ static void tell_by_step(void *context, const char *kernel, const ptxsim_counter
     cursor->step++;
 }
 
-status_t cuda_observe_call(const device_context_t *self, const opscope_op *op,
+status_t cuda_observe_call(const device_context_t *device_context, const opscope_op *op,
                            const opscope_args *args, const step_observer_t *observer) {
-    const ptxsim_interface_t *simulator = device_simulator(self);
+    const ptxsim_interface_t *simulator = device_simulator(device_context);
     if (!simulator)
         return FAIL(UNAVAILABLE, "only the simulator can watch a kernel's blocks");
     plan_cursor_t cursor = {observer, op->plans[opscope_plan_for(op, args->m)], 0};
-    simulator->observe(&(ptxsim_observer_t){ask_by_step, tell_by_step, &cursor});
-    const status_t outcome = call_whole(self, op, args);
+    simulator->observe(&(ptxsim_observer_t){wants_step_block, report_step_counters, &cursor});
+    const status_t outcome = call_and_wait(device_context, op, args);
     simulator->observe(NULL);
     return outcome;
 }
 
 typedef struct {
-    const tile_subset_t *sample;
+    const tile_subset_t *subset;
     const opscope_plan *plan;
     size_t m;
-} sampled_call_t;
+} subset_call_t;
 
-static bool is_sampled(void *context, size_t step, uint64_t block) {
-    const sampled_call_t *call = context;
-    return tile_subset_needs_task(call->sample, call->plan->steps[step], call->m, block);
+static bool is_in_subset(void *context, size_t step, uint64_t block) {
+    const subset_call_t *call = context;
+    return tile_subset_needs_task(call->subset, call->plan->steps[step], call->m, block);
 }
 
-static status_t call(const device_context_t *self, const opscope_op *op, const opscope_args *args,
-                     const tile_subset_t *sample) {
-    if (!sample->tile_n)
-        return call_whole(self, op, args);
-    sampled_call_t sampled = {sample, op->plans[opscope_plan_for(op, args->m)], args->m};
-    return cuda_observe_call(self, op, args, &(step_observer_t){is_sampled, NULL, &sampled});
+static status_t call(const device_context_t *device_context, const opscope_op *op,
+                     const opscope_args *args, const tile_subset_t *subset) {
+    if (!subset->tile_n)
+        return call_and_wait(device_context, op, args);
+    subset_call_t subset_call = {subset, op->plans[opscope_plan_for(op, args->m)], args->m};
+    return cuda_observe_call(device_context, op, args,
+                             &(step_observer_t){is_in_subset, NULL, &subset_call});
 }
 
 typedef struct {
-    const workbench_t *bench;
+    const platform_data_t *data;
     void *graph, *executable;
 } recording_t;
 
 static void recording_free(recording_t *calls) {
     if (calls->executable)
-        calls->bench->destroy_executable(calls->executable);
+        calls->data->destroy_executable(calls->executable);
     if (calls->graph)
-        calls->bench->destroy_graph(calls->graph);
+        calls->data->destroy_graph(calls->graph);
 }
 
-static status_t record_calls(const device_context_t *self, opscope_op op, const opscope_args *args,
-                             const before_call_hook_t *supply, size_t calls, recording_t *out) {
-    const workbench_t *bench = out->bench;
-    TRY(check(self, bench->begin_capture(args->stream, CAPTURE_THREAD_LOCAL), "begin a capture"));
+static status_t record_calls(const device_context_t *device_context, opscope_op op,
+                             const opscope_args *args, const before_call_hook_t *hook, size_t calls,
+                             recording_t *out) {
+    const platform_data_t *data = out->data;
+    TRY(check(device_context, data->begin_capture(args->stream, CAPTURE_THREAD_LOCAL),
+              "begin a capture"));
     status_t outcome = OK;
     for (size_t i = 0; outcome == OK && i < calls; i++) {
-        supply->run(supply->context, &op);
-        outcome = device_kernel_status(self, opscope_matmul(&op, args));
+        hook->run(hook->context, &op);
+        outcome = device_kernel_status(device_context, opscope_matmul(&op, args));
     }
-    const cuda_result_t ended = bench->end_capture(args->stream, &out->graph);
+    const cuda_result_t ended = data->end_capture(args->stream, &out->graph);
     TRY(outcome);
-    TRY(check(self, ended, "capture a graph"));
-    TRY(check(self, bench->instantiate_graph(&out->executable, out->graph, 0), "build a graph"));
-    return check(self, bench->upload_graph(out->executable, args->stream), "upload a graph");
+    TRY(check(device_context, ended, "capture a graph"));
+    TRY(check(device_context, data->instantiate_graph(&out->executable, out->graph, 0),
+              "build a graph"));
+    return check(device_context, data->upload_graph(out->executable, args->stream),
+                 "upload a graph");
 }
 
 /* A launch costs the host about as long as a small kernel runs, so the calls are replayed from a
  * graph. Each timing captures its own, which goes on to weights that the last did not warm. */
-static status_t time_calls(const device_context_t *self, const opscope_op *op,
-                           const opscope_args *args, const before_call_hook_t *supply, size_t calls,
+static status_t time_calls(const device_context_t *device_context, const opscope_op *op,
+                           const opscope_args *args, const before_call_hook_t *hook, size_t calls,
                            double *seconds) {
-    const workbench_t *bench = self->platform_data;
-    SCOPED(leave) const cuda_session_t *entered = enter(self);
-    SCOPED(recording_free) recording_t recorded = {.bench = bench};
-    TRY(record_calls(self, *op, args, supply, calls, &recorded));
-    TRY(check_kernel(self, bench->record_event(bench->start, args->stream)));
-    TRY(check_kernel(self, bench->launch_graph(recorded.executable, args->stream)));
-    TRY(check_kernel(self, bench->record_event(bench->end, args->stream)));
-    TRY(check_kernel(self, driver_of(self)->synchronize_stream(args->stream)));
+    const platform_data_t *data = device_context->platform_data;
+    SCOPED(leave) const cuda_session_t *entered = enter(device_context);
+    SCOPED(recording_free) recording_t recorded = {.data = data};
+    TRY(record_calls(device_context, *op, args, hook, calls, &recorded));
+    TRY(check_kernel(device_context, data->record_event(data->start, args->stream)));
+    TRY(check_kernel(device_context, data->launch_graph(recorded.executable, args->stream)));
+    TRY(check_kernel(device_context, data->record_event(data->end, args->stream)));
+    TRY(check_kernel(device_context, driver_of(device_context)->synchronize_stream(args->stream)));
     float milliseconds = 0;
-    TRY(check(self, bench->elapsed_time(&milliseconds, bench->start, bench->end), "read a time"));
+    TRY(check(device_context, data->elapsed_time(&milliseconds, data->start, data->end),
+              "read a time"));
     *seconds = milliseconds / 1e3;
     return OK;
 }
 
-static const char *last_fault(const device_context_t *self) {
-    const ptxsim_interface_t *simulator = device_simulator(self);
+static const char *last_fault(const device_context_t *device_context) {
+    const ptxsim_interface_t *simulator = device_simulator(device_context);
     const char *fault = simulator ? simulator->last_fault() : NULL;
     return fault ? fault : "";
 }
@@ -260,7 +277,7 @@ const platform_t cuda_platform = {.target = OPSCOPE_CUDA,
                                   .has_own_memory = true,
                                   .find_device = cuda_find_device,
                                   .find_simulator = cuda_find_simulator,
-                                  .supports = runs,
+                                  .supports = supports,
                                   .open = open_cuda,
                                   .close = close_cuda,
                                   .allocate = allocate_guarded,

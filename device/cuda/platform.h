@@ -6,7 +6,7 @@
 #include "ptxsim/ptxsim.h"
 
 /* NULL for a GPU. */
-const ptxsim_interface_t *device_simulator(const device_context_t *self);
+const ptxsim_interface_t *device_simulator(const device_context_t *device_context);
 
 /* Chooses blocks, and hears of launches, by the step's number in its plan. */
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
 } step_observer_t;
 
 /* Makes a call on the simulator under an observer. */
-status_t cuda_observe_call(const device_context_t *self, const opscope_op *op,
+status_t cuda_observe_call(const device_context_t *device_context, const opscope_op *op,
                            const opscope_args *args, const step_observer_t *observer);
 
 #endif

@@ -32,49 +32,50 @@ typedef struct {
     unsigned timestamp_bits;
 } connection_t;
 
-static void connection_close(connection_t *self) {
-    if (self->context.device)
-        self->vkDestroyDevice(self->context.device, NULL);
-    if (self->context.instance)
-        self->vkDestroyInstance(self->context.instance, NULL);
+static void connection_close(connection_t *connection) {
+    if (connection->context.device)
+        connection->vkDestroyDevice(connection->context.device, NULL);
+    if (connection->context.instance)
+        connection->vkDestroyInstance(connection->context.instance, NULL);
 }
 
-static status_t create_instance(connection_t *self) {
-    TRY(status_from_runtime(opscope_vulkan_load(NULL, &self->driver)));
-    const PFN_vkGetInstanceProcAddr find = self->driver.vkGetInstanceProcAddr;
+static status_t create_instance(connection_t *connection) {
+    TRY(status_from_runtime(opscope_vulkan_load(NULL, &connection->driver)));
+    const PFN_vkGetInstanceProcAddr find = connection->driver.vkGetInstanceProcAddr;
     const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                            .pApplicationName = "opscope",
                                            .apiVersion = VK_API_VERSION_1_1};
-    const VkInstanceCreateInfo wanted = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                         .pApplicationInfo = &application};
+    const VkInstanceCreateInfo create_info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                              .pApplicationInfo = &application};
     VkInstance instance;
     const VkResult result =
-        ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&wanted, NULL, &instance);
+        ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&create_info, NULL, &instance);
     if (opscope_vulkan_check(result, "start Vulkan") != OPSCOPE_OK)
         return FAIL(UNAVAILABLE, "%s", opscope_last_error());
-    self->context = (opscope_vulkan_context){sizeof self->context, .instance = instance};
-#define FIND(name) self->name = (PFN_##name)find(instance, #name);
+    connection->context =
+        (opscope_vulkan_context){sizeof connection->context, .instance = instance};
+#define FIND(name) connection->name = (PFN_##name)find(instance, #name);
     SETUP_FUNCTIONS(FIND)
 #undef FIND
-    return status_from_runtime(opscope_vulkan_use_instance(&self->driver, instance));
+    return status_from_runtime(opscope_vulkan_use_instance(&connection->driver, instance));
 }
 
-static status_t choose_physical_device(connection_t *self, size_t number) {
+static status_t choose_physical_device(connection_t *connection, size_t number) {
     static const VkPhysicalDeviceType order[] = {
         VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
         VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER,
         VK_PHYSICAL_DEVICE_TYPE_CPU};
     VkPhysicalDevice all[MAX_DEVICES];
     uint32_t count = MAX_DEVICES;
-    if (self->vkEnumeratePhysicalDevices(self->context.instance, &count, all) < 0)
+    if (connection->vkEnumeratePhysicalDevices(connection->context.instance, &count, all) < 0)
         count = 0;
     size_t usable = 0;
     for (size_t i = 0; i < COUNT_OF(order) * count; i++) {
-        VkPhysicalDeviceProperties each;
-        self->vkGetPhysicalDeviceProperties(all[i % count], &each);
-        if (each.deviceType == order[i / count] && each.apiVersion >= VK_API_VERSION_1_1 &&
-            usable++ == number)
-            self->context.physical_device = all[i % count];
+        VkPhysicalDeviceProperties properties;
+        connection->vkGetPhysicalDeviceProperties(all[i % count], &properties);
+        if (properties.deviceType == order[i / count] &&
+            properties.apiVersion >= VK_API_VERSION_1_1 && usable++ == number)
+            connection->context.physical_device = all[i % count];
     }
     if (!usable)
         return FAIL(UNAVAILABLE, "there is no device with Vulkan 1.1");
@@ -132,11 +133,12 @@ static void chain_extensions(uint64_t features, extension_set_t *out) {
     }
 }
 
-static void ask_features(const connection_t *self, uint64_t features, extension_set_t *out) {
+static void query_features(const connection_t *connection, uint64_t features,
+                           extension_set_t *out) {
     chain_extensions(features, out);
     VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
                                      .pNext = out->chain};
-    self->vkGetPhysicalDeviceFeatures2(self->context.physical_device, &all);
+    connection->vkGetPhysicalDeviceFeatures2(connection->context.physical_device, &all);
 }
 
 /* Only what callers are told to enable, so that a kernel that needs more fails here first. A struct
@@ -153,13 +155,13 @@ static void enable_features(uint64_t features, extension_set_t *out) {
     out->small_types.shaderInt8 = (features & OPSCOPE_VULKAN_INT8_MATRICES) != 0;
 }
 
-static status_t find_features(const connection_t *self, uint64_t *features) {
-    VkPhysicalDevice physical = self->context.physical_device;
+static status_t find_features(const connection_t *connection, uint64_t *features) {
+    VkPhysicalDevice physical = connection->context.physical_device;
     uint32_t count = 0;
     AUTO_FREE VkExtensionProperties *listed = NULL;
-    self->vkEnumerateDeviceExtensionProperties(physical, NULL, &count, NULL);
+    connection->vkEnumerateDeviceExtensionProperties(physical, NULL, &count, NULL);
     TRY(ALLOCATE(listed, count));
-    self->vkEnumerateDeviceExtensionProperties(physical, NULL, &count, listed);
+    connection->vkEnumerateDeviceExtensionProperties(physical, NULL, &count, listed);
     uint64_t known = 0, missing = 0;
     for (size_t i = 0; i < COUNT_OF(extensions); i++) {
         size_t j = 0;
@@ -168,16 +170,17 @@ static status_t find_features(const connection_t *self, uint64_t *features) {
         known |= extensions[i].serves;
         missing |= j == count ? extensions[i].serves : 0;
     }
-    extension_set_t has;
-    ask_features(self, known & ~missing, &has);
-    if (!has.subgroups.computeFullSubgroups)
+    extension_set_t supported;
+    query_features(connection, known & ~missing, &supported);
+    if (!supported.subgroups.computeFullSubgroups)
         missing |= OPSCOPE_VULKAN_SUBGROUPS;
-    if (!has.dot.shaderIntegerDotProduct)
+    if (!supported.dot.shaderIntegerDotProduct)
         missing |= OPSCOPE_VULKAN_DOT;
-    if (!has.matrices.cooperativeMatrix || !has.memory_model.vulkanMemoryModel ||
-        !has.memory_model.vulkanMemoryModelDeviceScope || !has.small_types.shaderFloat16)
+    if (!supported.matrices.cooperativeMatrix || !supported.memory_model.vulkanMemoryModel ||
+        !supported.memory_model.vulkanMemoryModelDeviceScope ||
+        !supported.small_types.shaderFloat16)
         missing |= ANY_MATRICES;
-    if (!has.small_types.shaderInt8)
+    if (!supported.small_types.shaderInt8)
         missing |= OPSCOPE_VULKAN_INT8_MATRICES;
     *features = known & ~missing;
     return OK;
@@ -185,27 +188,27 @@ static status_t find_features(const connection_t *self, uint64_t *features) {
 
 status_t vulkan_find_device(size_t number, size_t threads, device_t *out) {
     (void)threads;
-    SCOPED(connection_close) connection_t self = {0};
+    SCOPED(connection_close) connection_t connection = {0};
     uint64_t features;
-    vulkan_properties_t card;
-    TRY(create_instance(&self));
-    TRY(choose_physical_device(&self, number));
-    TRY(find_features(&self, &features));
-    TRY(status_from_runtime(
-        opscope_vulkan_describe(&self.driver, self.context.physical_device, features, &card)));
-    const bool is_software = card.core.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    vulkan_properties_t properties;
+    TRY(create_instance(&connection));
+    TRY(choose_physical_device(&connection, number));
+    TRY(find_features(&connection, &features));
+    TRY(status_from_runtime(opscope_vulkan_describe(
+        &connection.driver, connection.context.physical_device, features, &properties)));
+    const bool is_software = properties.core.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     /* Vulkan does not tell the cache's size, so a large one is assumed. Software is too slow for
      * memory to matter. */
-    *out = (device_t){.features = card.features,
+    *out = (device_t){.features = properties.features,
                       .cache_bytes = is_software ? 1 : (size_t)96 << 20,
-                      .shared_bytes = card.core.limits.maxComputeSharedMemorySize,
+                      .shared_bytes = properties.core.limits.maxComputeSharedMemorySize,
                       .number = number,
                       .multiprocessors = is_software ? opscope_cpu_count() : 0,
-                      .driver_version = card.core.driverVersion,
+                      .driver_version = properties.core.driverVersion,
                       .is_software = is_software,
                       .timeout_seconds = 60,
                       .slowest_rate = is_software ? 1e7 : 1e9};
-    snprintf(out->name, sizeof out->name, "%.100s%s", card.core.deviceName,
+    snprintf(out->name, sizeof out->name, "%.100s%s", properties.core.deviceName,
              is_software ? SOFTWARE_SUFFIX : "");
     return OK;
 }
@@ -233,61 +236,62 @@ static unsigned queue_rank(const VkQueueFamilyProperties *family) {
            (family->timestampValidBits > 0);
 }
 
-static status_t choose_queue_family(connection_t *self) {
+static status_t choose_queue_family(connection_t *connection) {
     VkQueueFamilyProperties families[MAX_FAMILIES] = {0};
     uint32_t count = MAX_FAMILIES, best = 0;
-    self->vkGetPhysicalDeviceQueueFamilyProperties(self->context.physical_device, &count, families);
+    connection->vkGetPhysicalDeviceQueueFamilyProperties(connection->context.physical_device,
+                                                         &count, families);
     for (uint32_t i = 1; i < count; i++)
         if (queue_rank(&families[i]) > queue_rank(&families[best]))
             best = i;
     if (!queue_rank(&families[best]))
         return FAIL(UNAVAILABLE, "the Vulkan device has no queue that computes");
-    self->context.queue_family = best;
-    self->timestamp_bits = families[best].timestampValidBits;
+    connection->context.queue_family = best;
+    connection->timestamp_bits = families[best].timestampValidBits;
     return OK;
 }
 
-static status_t create_device(connection_t *self, uint64_t features) {
-    opscope_vulkan_context *context = &self->context;
+static status_t create_device(connection_t *connection, uint64_t features) {
+    opscope_vulkan_context *context = &connection->context;
     extension_set_t enabled;
     enable_features(features, &enabled);
     const VkDeviceQueueCreateInfo one_queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                                .queueFamilyIndex = (uint32_t)context->queue_family,
                                                .queueCount = 1,
                                                .pQueuePriorities = &(float){1}};
-    const VkDeviceCreateInfo wanted = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                       .pNext = enabled.chain,
-                                       .queueCreateInfoCount = 1,
-                                       .pQueueCreateInfos = &one_queue,
-                                       .enabledExtensionCount = enabled.count,
-                                       .ppEnabledExtensionNames = enabled.names};
+    const VkDeviceCreateInfo create_info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                            .pNext = enabled.chain,
+                                            .queueCreateInfoCount = 1,
+                                            .pQueueCreateInfos = &one_queue,
+                                            .enabledExtensionCount = enabled.count,
+                                            .ppEnabledExtensionNames = enabled.names};
     VkDevice created;
     VkQueue queue;
     TRY(status_from_runtime(opscope_vulkan_check(
-        self->vkCreateDevice(context->physical_device, &wanted, NULL, &created),
+        connection->vkCreateDevice(context->physical_device, &create_info, NULL, &created),
         "create a Vulkan device")));
-    self->vkGetDeviceQueue(created, one_queue.queueFamilyIndex, 0, &queue);
+    connection->vkGetDeviceQueue(created, one_queue.queueFamilyIndex, 0, &queue);
     context->device = created;
     context->queue = queue;
     context->features = features;
     return OK;
 }
 
-status_t vulkan_connect(device_context_t *self) {
-    connection_t *link;
-    TRY(ALLOCATE(link, 1));
-    self->native_context = link;
-    TRY(create_instance(link));
-    TRY(choose_physical_device(link, self->device.number));
-    TRY(choose_queue_family(link));
-    return create_device(link, self->device.features);
+status_t vulkan_connect(device_context_t *device_context) {
+    connection_t *connection;
+    TRY(ALLOCATE(connection, 1));
+    device_context->native_context = connection;
+    TRY(create_instance(connection));
+    TRY(choose_physical_device(connection, device_context->device.number));
+    TRY(choose_queue_family(connection));
+    return create_device(connection, device_context->device.features);
 }
 
-void vulkan_disconnect(device_context_t *self) {
-    connection_close(self->native_context);
-    free(self->native_context);
+void vulkan_disconnect(device_context_t *device_context) {
+    connection_close(device_context->native_context);
+    free(device_context->native_context);
 }
 
-unsigned vulkan_timestamp_bits(const device_context_t *self) {
-    return ((const connection_t *)self->native_context)->timestamp_bits;
+unsigned vulkan_timestamp_bits(const device_context_t *device_context) {
+    return ((const connection_t *)device_context->native_context)->timestamp_bits;
 }

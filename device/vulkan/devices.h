@@ -11,10 +11,10 @@ status_t vulkan_find_software(uint64_t features, device_t *out);
 
 /* Sets self->context to an opscope_vulkan_context, on a device that has the features of
  * self->device and no others. */
-status_t vulkan_connect(device_context_t *self);
-void vulkan_disconnect(device_context_t *self);
+status_t vulkan_connect(device_context_t *device_context);
+void vulkan_disconnect(device_context_t *device_context);
 
 /* The bits of a timestamp that count, on the context's queue; 0 if it has none. */
-unsigned vulkan_timestamp_bits(const device_context_t *self);
+unsigned vulkan_timestamp_bits(const device_context_t *device_context);
 
 #endif

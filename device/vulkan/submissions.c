@@ -17,64 +17,65 @@ static status_t check(VkResult result, const char *action) {
     return status_from_runtime(opscope_vulkan_check(result, action));
 }
 
-static void stamp(const submitter_t *self, uint32_t query) {
-    const vulkan_session_t *session = self->owner->session.state;
-    if (!self->timestamps)
+static void write_timestamp(const submitter_t *submitter, uint32_t query) {
+    const vulkan_session_t *session = submitter->owner->session.state;
+    if (!submitter->timestamps)
         return;
-    self->vkCmdResetQueryPool(session->commands, self->timestamps, query, 1);
-    self->vkCmdWriteTimestamp(session->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-                              self->timestamps, query);
+    submitter->vkCmdResetQueryPool(session->commands, submitter->timestamps, query, 1);
+    submitter->vkCmdWriteTimestamp(session->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                                   submitter->timestamps, query);
 }
 
-static status_t read_stamps(const submitter_t *self, double *seconds) {
-    const vulkan_session_t *session = self->owner->session.state;
+static status_t read_timestamps(const submitter_t *submitter, double *seconds) {
+    const vulkan_session_t *session = submitter->owner->session.state;
     uint64_t ticks[2];
-    TRY(check(self->vkGetQueryPoolResults(session->device, self->timestamps, 0, 2, sizeof ticks,
-                                          ticks, sizeof *ticks,
-                                          VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+    TRY(check(submitter->vkGetQueryPoolResults(session->device, submitter->timestamps, 0, 2,
+                                               sizeof ticks, ticks, sizeof *ticks,
+                                               VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
               "read a time"));
     const uint64_t elapsed =
-        (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vulkan_timestamp_bits(self->owner));
+        (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vulkan_timestamp_bits(submitter->owner));
     *seconds = 1e-9 * (double)elapsed * session->properties.core.limits.timestampPeriod;
     return OK;
 }
 
-static double seconds_per_work(const submitter_t *self, const vulkan_pipeline_t *pipeline) {
+static double seconds_per_work(const submitter_t *submitter, const vulkan_pipeline_t *pipeline) {
     return pipeline->seconds_per_work > 0 ? pipeline->seconds_per_work
-                                          : 1 / self->owner->device.slowest_rate;
+                                          : 1 / submitter->owner->device.slowest_rate;
 }
 
 /* No pipeline took longer than the whole submission. If that ran over, any may be to blame. */
-static void learn_rates(const submitter_t *self, double seconds) {
-    const double overrun = seconds > submission_seconds ? seconds / self->predicted_seconds : 1;
-    for (size_t i = 0; i < self->pipeline_count; i++) {
-        vulkan_pipeline_t *pipeline = self->pending[i].pipeline;
-        pipeline->seconds_per_work =
-            fmin(overrun * seconds_per_work(self, pipeline), seconds / self->pending[i].work);
+static void update_rates(const submitter_t *submitter, double seconds) {
+    const double overrun =
+        seconds > submission_seconds ? seconds / submitter->predicted_seconds : 1;
+    for (size_t i = 0; i < submitter->pipeline_count; i++) {
+        vulkan_pipeline_t *pipeline = submitter->pending[i].pipeline;
+        pipeline->seconds_per_work = fmin(overrun * seconds_per_work(submitter, pipeline),
+                                          seconds / submitter->pending[i].work);
     }
 }
 
-static status_t start_recording(submitter_t *self) {
-    const vulkan_session_t *session = self->owner->session.state;
-    self->pipeline_count = self->dispatch_count = 0;
-    self->predicted_seconds = 0;
+static status_t start_recording(submitter_t *submitter) {
+    const vulkan_session_t *session = submitter->owner->session.state;
+    submitter->pipeline_count = submitter->dispatch_count = 0;
+    submitter->predicted_seconds = 0;
     TRY(status_from_runtime(opscope_vulkan_begin(session)));
-    stamp(self, 0);
-    return check(self->vkResetDescriptorPool(session->device, self->descriptors, 0),
+    write_timestamp(submitter, 0);
+    return check(submitter->vkResetDescriptorPool(session->device, submitter->descriptors, 0),
                  "reset a descriptor pool");
 }
 
 /* Rates go by the host's clock, which can only overstate. With no timestamps, so do times. */
-status_t submitter_finish(submitter_t *self) {
-    stamp(self, 1);
+status_t submitter_finish(submitter_t *submitter) {
+    write_timestamp(submitter, 1);
     const double start = clock_seconds();
-    if (opscope_vulkan_finish(self->owner->session.state) != OPSCOPE_OK)
-        return device_kernel_failure(self->owner);
+    if (opscope_vulkan_finish(submitter->owner->session.state) != OPSCOPE_OK)
+        return device_kernel_failure(submitter->owner);
     double seconds = clock_seconds() - start;
-    learn_rates(self, seconds);
-    if (self->timestamps)
-        TRY(read_stamps(self, &seconds));
-    self->device_seconds += seconds;
+    update_rates(submitter, seconds);
+    if (submitter->timestamps)
+        TRY(read_timestamps(submitter, &seconds));
+    submitter->device_seconds += seconds;
     return OK;
 }
 
@@ -84,52 +85,53 @@ static size_t tasks_that_fit(const vulkan_pacer_t *pacer, const vulkan_pipeline_
     return (size_t)fmax(fmin(submission_seconds / task_seconds, (double)tasks), 1);
 }
 
-static status_t make_room(submitter_t *self, double seconds) {
-    const bool is_full = self->predicted_seconds + seconds > submission_seconds ||
-                         self->dispatch_count == MAX_DISPATCHES ||
-                         self->pipeline_count == MAX_PENDING_PIPELINES;
-    if (!is_full || self->dispatch_count == 0)
+static status_t make_room(submitter_t *submitter, double seconds) {
+    const bool is_full = submitter->predicted_seconds + seconds > submission_seconds ||
+                         submitter->dispatch_count == MAX_DISPATCHES ||
+                         submitter->pipeline_count == MAX_PENDING_PIPELINES;
+    if (!is_full || submitter->dispatch_count == 0)
         return OK;
-    TRY(submitter_finish(self));
-    return start_recording(self);
+    TRY(submitter_finish(submitter));
+    return start_recording(submitter);
 }
 
-static void add_pending(submitter_t *self, vulkan_pipeline_t *pipeline, double work) {
+static void add_pending(submitter_t *submitter, vulkan_pipeline_t *pipeline, double work) {
     size_t i = 0;
-    while (i < self->pipeline_count && self->pending[i].pipeline != pipeline)
+    while (i < submitter->pipeline_count && submitter->pending[i].pipeline != pipeline)
         i++;
-    if (i == self->pipeline_count)
-        self->pending[self->pipeline_count++] = (pending_work_t){pipeline, 0};
-    self->pending[i].work += work;
-    self->predicted_seconds += work * seconds_per_work(self, pipeline);
-    self->dispatch_count++;
+    if (i == submitter->pipeline_count)
+        submitter->pending[submitter->pipeline_count++] = (pending_work_t){pipeline, 0};
+    submitter->pending[i].work += work;
+    submitter->predicted_seconds += work * seconds_per_work(submitter, pipeline);
+    submitter->dispatch_count++;
 }
 
 static opscope_status reserve(vulkan_pacer_t *pacer, vulkan_pipeline_t *pipeline, double task_work,
                               size_t *tasks) {
-    submitter_t *self = (submitter_t *)pacer;
-    self->outcome = make_room(self, (double)*tasks * task_work * seconds_per_work(self, pipeline));
-    if (self->outcome != OK)
+    submitter_t *submitter = (submitter_t *)pacer;
+    submitter->outcome =
+        make_room(submitter, (double)*tasks * task_work * seconds_per_work(submitter, pipeline));
+    if (submitter->outcome != OK)
         return OPSCOPE_SYSTEM_ERROR;
     *tasks = tasks_that_fit(pacer, pipeline, task_work, *tasks);
-    add_pending(self, pipeline, (double)*tasks * task_work);
+    add_pending(submitter, pipeline, (double)*tasks * task_work);
     return OPSCOPE_OK;
 }
 
-status_t submitter_begin(submitter_t *self) {
-    self->device_seconds = 0;
-    self->outcome = OK;
-    return start_recording(self);
+status_t submitter_begin(submitter_t *submitter) {
+    submitter->device_seconds = 0;
+    submitter->outcome = OK;
+    return start_recording(submitter);
 }
 
-status_t submitter_record(submitter_t *self, const opscope_op *op, const opscope_args *args) {
+status_t submitter_record(submitter_t *submitter, const opscope_op *op, const opscope_args *args) {
     vulkan_session_t *session = op->session->state;
-    session->pacer = &self->pacer;
+    session->pacer = &submitter->pacer;
     const opscope_status recorded = opscope_matmul(op, args);
     session->pacer = NULL;
-    TRY(self->outcome);
+    TRY(submitter->outcome);
     /* Another tile may fit where this one does not. */
-    return recorded == OPSCOPE_UNSUPPORTED ? device_kernel_failure(self->owner)
+    return recorded == OPSCOPE_UNSUPPORTED ? device_kernel_failure(submitter->owner)
                                            : status_from_runtime(recorded);
 }
 
@@ -157,8 +159,8 @@ status_t submitter_open(const device_context_t *owner, submitter_t *out) {
                  "create a query pool");
 }
 
-void submitter_close(submitter_t *self) {
-    const vulkan_session_t *session = self->owner->session.state;
-    self->vkDestroyQueryPool(session->device, self->timestamps, NULL);
-    self->vkDestroyDescriptorPool(session->device, self->descriptors, NULL);
+void submitter_close(submitter_t *submitter) {
+    const vulkan_session_t *session = submitter->owner->session.state;
+    submitter->vkDestroyQueryPool(session->device, submitter->timestamps, NULL);
+    submitter->vkDestroyDescriptorPool(session->device, submitter->descriptors, NULL);
 }

@@ -40,12 +40,12 @@ typedef struct {
 
 /* One that failed to open must still be closed. */
 status_t submitter_open(const device_context_t *owner, submitter_t *out);
-void submitter_close(submitter_t *self);
+void submitter_close(submitter_t *submitter);
 
 /* Recording may submit what came before, even part of the same call. Finishing submits the rest,
  * and waits. `args` has handles, and `op` may belong to any session on the machine's device. */
-status_t submitter_begin(submitter_t *self);
-status_t submitter_record(submitter_t *self, const opscope_op *op, const opscope_args *args);
-status_t submitter_finish(submitter_t *self);
+status_t submitter_begin(submitter_t *submitter);
+status_t submitter_record(submitter_t *submitter, const opscope_op *op, const opscope_args *args);
+status_t submitter_finish(submitter_t *submitter);
 
 #endif

@@ -14,7 +14,7 @@ static status_t compile(const generated_plan_t *plan, size_t unit, const archite
     return llvm_emit_object(&bitcode, object);
 }
 
-static status_t ship(const library_plan_t *plan, size_t unit, artifact_t *out) {
+static status_t make_artifact(const library_plan_t *plan, size_t unit, artifact_t *out) {
     *out = (artifact_t){.sources = {{"c", buffer_text(&plan->generated.sources[unit])}}};
     return OK;
 }
@@ -26,5 +26,5 @@ const backend_t cpu_backend = {.identify_compiler = clang_identify,
                                .compile = compile,
                                .load = llvm_load,
                                .unload = llvm_unload,
-                               .make_artifact = ship,
+                               .make_artifact = make_artifact,
                                .emulated = &under_emulator};

@@ -60,14 +60,14 @@ size_t clang_add_flags(const architecture_t *arch, const char **arguments, size_
     return count;
 }
 
-static status_t require_working(const char *program, const char *complaint) {
+static status_t require_working(const char *program, const char *message) {
     SCOPED(buffer_free) buffer_t version = {0};
-    const char *const question[] = {program, "-dumpversion", NULL};
-    const status_t answered = process_run(question, NULL, &version);
-    if (answered == OK && strtol(buffer_text(&version), NULL, 10) == LLVM_MAJOR_VERSION)
+    const char *const command[] = {program, "-dumpversion", NULL};
+    const status_t outcome = process_run(command, NULL, &version);
+    if (outcome == OK && strtol(buffer_text(&version), NULL, 10) == LLVM_MAJOR_VERSION)
         return OK;
-    return FAIL(answered == SYSTEM_ERROR ? answered : UNAVAILABLE,
-                "%s is not a working clang %d: %s", program, LLVM_MAJOR_VERSION, complaint);
+    return FAIL(outcome == SYSTEM_ERROR ? outcome : UNAVAILABLE, "%s is not a working clang %d: %s",
+                program, LLVM_MAJOR_VERSION, message);
 }
 
 status_t clang_try(void) {
@@ -81,10 +81,10 @@ static status_t run_clang(const char *const *arguments, const buffer_t *source, 
     const status_t outcome = process_run(arguments, source, output);
     if (outcome != CHECK_FAILED)
         return outcome;
-    SCOPED(buffer_free) buffer_t complaint = {0};
-    buffer_printf(&complaint, "%s", failure_message());
-    TRY(require_working(arguments[0], buffer_text(&complaint)));
-    return FAIL(CHECK_FAILED, "%s", buffer_text(&complaint));
+    SCOPED(buffer_free) buffer_t message = {0};
+    buffer_printf(&message, "%s", failure_message());
+    TRY(require_working(arguments[0], buffer_text(&message)));
+    return FAIL(CHECK_FAILED, "%s", buffer_text(&message));
 }
 
 status_t clang_emit_bitcode(const buffer_t *source, const architecture_t *arch, buffer_t *bitcode) {

@@ -8,45 +8,45 @@
 #include "jit/cpu/libraries.h"
 
 typedef struct {
-    const plan_descriptor_t *outline;
+    const plan_descriptor_t *descriptor;
     bool defined[MAX_STEPS];
     status_t outcome;
-} inspection_t;
+} contract_check_t;
 
 static void string_free(CXString *text) {
     libclang.disposeString(*text);
 }
 
-static status_t complain_at(CXSourceLocation place, const char *subject, const char *complaint) {
+static status_t fail_at(CXSourceLocation place, const char *prefix, const char *message) {
     SCOPED(string_free) CXString file;
     unsigned line, column;
     libclang.getPresumedLocation(place, &file, &line, &column);
-    return FAIL(CHECK_FAILED, "%s:%u:%u: %s%s", libclang.getCString(file), line, column, subject,
-                complaint);
+    return FAIL(CHECK_FAILED, "%s:%u:%u: %s%s", libclang.getCString(file), line, column, prefix,
+                message);
 }
 
-static status_t complain(CXCursor cursor, const char *complaint) {
+static status_t fail_at_cursor(CXCursor cursor, const char *message) {
     SCOPED(string_free) CXString name = libclang.getCursorSpelling(cursor);
-    return complain_at(libclang.getCursorLocation(cursor), libclang.getCString(name), complaint);
+    return fail_at(libclang.getCursorLocation(cursor), libclang.getCString(name), message);
 }
 
-static status_t check_function(inspection_t *state, CXCursor function) {
+static status_t check_function(contract_check_t *check, CXCursor function) {
     SCOPED(string_free) CXString name = libclang.getCursorSpelling(function);
     bool is_entry = false;
-    for (size_t i = 0; i < state->outline->step_count; i++) {
-        const bool matches = strcmp(libclang.getCString(name), state->outline->symbols[i]) == 0;
-        state->defined[i] |= matches;
+    for (size_t i = 0; i < check->descriptor->step_count; i++) {
+        const bool matches = strcmp(libclang.getCString(name), check->descriptor->symbols[i]) == 0;
+        check->defined[i] |= matches;
         is_entry |= matches;
     }
     if (!is_entry)
         return libclang.getCursorLinkage(function) == CXLinkage_Internal
                    ? OK
-                   : complain(function, " must be static: only entry points may be external");
+                   : fail_at_cursor(function, " must be static: only entry points may be external");
     SCOPED(string_free) CXString type =
         libclang.getTypeSpelling(libclang.getCanonicalType(libclang.getCursorType(function)));
     if (strcmp(libclang.getCString(type), "void (const struct opscope_launch *, long, long)") != 0)
-        return complain(function,
-                        " must have the type void (const struct opscope_launch *, i64, i64)");
+        return fail_at_cursor(function,
+                              " must have the type void (const struct opscope_launch *, i64, i64)");
     return OK;
 }
 
@@ -57,7 +57,7 @@ static status_t check_reference(CXCursor use) {
         !libclang.Cursor_isNull(libclang.getCursorDefinition(target)) ||
         strncmp(libclang.getCString(name), "__builtin_", strlen("__builtin_")) == 0)
         return OK;
-    return complain(use, " is outside the kernel, which may call only itself and builtins");
+    return fail_at_cursor(use, " is outside the kernel, which may call only itself and builtins");
 }
 
 static status_t check_variable(CXCursor variable) {
@@ -69,20 +69,20 @@ static status_t check_variable(CXCursor variable) {
         type = libclang.getArrayElementType(type);
     if (libclang.isConstQualifiedType(type))
         return OK;
-    return complain(variable, " is mutable and static, but many threads share a kernel");
+    return fail_at_cursor(variable, " is mutable and static, but many threads share a kernel");
 }
 
 static enum CXChildVisitResult inspect(CXCursor cursor, CXCursor parent, CXClientData data) {
     (void)parent;
-    inspection_t *state = data;
+    contract_check_t *check = data;
     const enum CXCursorKind kind = libclang.getCursorKind(cursor);
     if (kind == CXCursor_FunctionDecl && libclang.isCursorDefinition(cursor))
-        state->outcome = check_function(state, cursor);
+        check->outcome = check_function(check, cursor);
     else if (kind == CXCursor_DeclRefExpr)
-        state->outcome = check_reference(cursor);
+        check->outcome = check_reference(cursor);
     else if (kind == CXCursor_VarDecl)
-        state->outcome = check_variable(cursor);
-    return state->outcome == OK ? CXChildVisit_Recurse : CXChildVisit_Break;
+        check->outcome = check_variable(cursor);
+    return check->outcome == OK ? CXChildVisit_Recurse : CXChildVisit_Break;
 }
 
 static status_t check_diagnostics(CXTranslationUnit parsed) {
@@ -91,23 +91,23 @@ static status_t check_diagnostics(CXTranslationUnit parsed) {
         CXDiagnostic diagnostic = libclang.getDiagnostic(parsed, i);
         SCOPED(string_free) CXString text = libclang.getDiagnosticSpelling(diagnostic);
         if (libclang.getDiagnosticSeverity(diagnostic) >= CXDiagnostic_Error)
-            outcome = complain_at(libclang.getDiagnosticLocation(diagnostic),
-                                  "error: ", libclang.getCString(text));
+            outcome = fail_at(libclang.getDiagnosticLocation(diagnostic),
+                              "error: ", libclang.getCString(text));
         libclang.disposeDiagnostic(diagnostic);
     }
     return outcome;
 }
 
-static status_t check_parsed(CXTranslationUnit parsed, const plan_descriptor_t *outline,
+static status_t check_parsed(CXTranslationUnit parsed, const plan_descriptor_t *descriptor,
                              size_t unit) {
     TRY(check_diagnostics(parsed));
-    inspection_t state = {.outline = outline};
-    libclang.visitChildren(libclang.getTranslationUnitCursor(parsed), inspect, &state);
-    TRY(state.outcome);
-    for (size_t i = 0; i < outline->step_count; i++)
-        if (outline->units[i] == unit && !state.defined[i])
+    contract_check_t check = {.descriptor = descriptor};
+    libclang.visitChildren(libclang.getTranslationUnitCursor(parsed), inspect, &check);
+    TRY(check.outcome);
+    for (size_t i = 0; i < descriptor->step_count; i++)
+        if (descriptor->units[i] == unit && !check.defined[i])
             return FAIL(CHECK_FAILED, "the templates do not define the entry point %s",
-                        outline->symbols[i]);
+                        descriptor->symbols[i]);
     return OK;
 }
 

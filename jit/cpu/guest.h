@@ -6,7 +6,8 @@
 
 /* A backend's check_load_tools(), load() and unload(). Every step's module is the whole program. */
 status_t guest_check_tools(void);
-status_t guest_load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle);
+status_t guest_load(plan_descriptor_t *descriptor, const buffer_t objects[MAX_UNITS],
+                    void **handle);
 void guest_unload(void *handle);
 
 #endif

@@ -37,37 +37,38 @@ static void initialize_targets(void *handle) {
     }
 }
 
-static status_t open_library(library_t *self) {
+static status_t open_library(library_t *library) {
     char package[32];
-    snprintf(package, sizeof package, "%s%d", self->package, LLVM_MAJOR_VERSION);
-    const shared_library_t file = {self->soname, LLVM_LIBDIR, package, .is_global = false};
+    snprintf(package, sizeof package, "%s%d", library->package, LLVM_MAJOR_VERSION);
+    const shared_library_t file = {library->soname, LLVM_LIBDIR, package, .is_global = false};
     void *handle;
-    TRY(shared_library_load(&file, self->list, self->functions, &handle));
-    if (self->initialize)
-        self->initialize(handle);
-    self->is_loaded = true;
+    TRY(shared_library_load(&file, library->list, library->functions, &handle));
+    if (library->initialize)
+        library->initialize(handle);
+    library->is_loaded = true;
     return OK;
 }
 
-static status_t load(library_t *self) {
+static status_t load(library_t *library) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    const status_t outcome = self->is_loaded ? OK : open_library(self);
+    const status_t outcome = library->is_loaded ? OK : open_library(library);
     pthread_mutex_unlock(&lock);
     return outcome;
 }
 
-#define LLVM_ROW(name) {"LLVM" #name, offsetof(llvm_functions_t, name)},
-#define LIBCLANG_ROW(name) {"clang_" #name, offsetof(libclang_functions_t, name)},
+#define LLVM_ENTRY(name) {"LLVM" #name, offsetof(llvm_functions_t, name)},
+#define LIBCLANG_ENTRY(name) {"clang_" #name, offsetof(libclang_functions_t, name)},
 
 status_t load_libllvm(void) {
-    static const library_function_t list[] = {EACH_LLVM_FUNCTION(LLVM_ROW){0}};
-    static library_t self = {LLVM_SONAME, "libllvm", list, &llvm, .initialize = initialize_targets};
-    return load(&self);
+    static const library_function_t list[] = {EACH_LLVM_FUNCTION(LLVM_ENTRY){0}};
+    static library_t library = {LLVM_SONAME, "libllvm", list, &llvm,
+                                .initialize = initialize_targets};
+    return load(&library);
 }
 
 status_t load_libclang(void) {
-    static const library_function_t list[] = {EACH_LIBCLANG_FUNCTION(LIBCLANG_ROW){0}};
-    static library_t self = {LIBCLANG_SONAME, "libclang1-", list, .functions = &libclang};
-    return load(&self);
+    static const library_function_t list[] = {EACH_LIBCLANG_FUNCTION(LIBCLANG_ENTRY){0}};
+    static library_t library = {LIBCLANG_SONAME, "libclang1-", list, .functions = &libclang};
+    return load(&library);
 }

@@ -28,15 +28,15 @@ typedef struct {
     status_t diagnosed;
 } compilation_t;
 
-static void compilation_free(compilation_t *state) {
-    if (state->machine)
-        llvm.DisposeTargetMachine(state->machine);
-    if (state->module)
-        llvm.DisposeModule(state->module);
-    if (state->output)
-        llvm.DisposeMemoryBuffer(state->output);
-    llvm.DisposeMemoryBuffer(state->input);
-    llvm.ContextDispose(state->context);
+static void compilation_free(compilation_t *compilation) {
+    if (compilation->machine)
+        llvm.DisposeTargetMachine(compilation->machine);
+    if (compilation->module)
+        llvm.DisposeModule(compilation->module);
+    if (compilation->output)
+        llvm.DisposeMemoryBuffer(compilation->output);
+    llvm.DisposeMemoryBuffer(compilation->input);
+    llvm.ContextDispose(compilation->context);
 }
 
 /* Without a handler, LLVM ends the process on an error. */
@@ -47,31 +47,32 @@ static void note_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
 }
 
 /* The instruction set comes from the attributes that clang gave each function. */
-static status_t create_machine(compilation_t *state) {
-    const char *triple = llvm.GetTarget(state->module);
+static status_t create_target_machine(compilation_t *compilation) {
+    const char *triple = llvm.GetTarget(compilation->module);
     LLVMTargetRef target;
     char *message;
     if (llvm.GetTargetFromTriple(triple, &target, &message))
         return from_message(message);
-    state->machine = llvm.CreateTargetMachine(target, triple, "", "", LLVMCodeGenLevelDefault,
-                                              LLVMRelocPIC, LLVMCodeModelSmall);
+    compilation->machine = llvm.CreateTargetMachine(target, triple, "", "", LLVMCodeGenLevelDefault,
+                                                    LLVMRelocPIC, LLVMCodeModelSmall);
     return OK;
 }
 
 /* The templates are vectors already. */
-static status_t optimize(const compilation_t *state) {
+static status_t optimize(const compilation_t *compilation) {
     LLVMPassBuilderOptionsRef options = llvm.CreatePassBuilderOptions();
     llvm.PassBuilderOptionsSetLoopVectorization(options, 0);
     llvm.PassBuilderOptionsSetSLPVectorization(options, 0);
-    LLVMErrorRef error = llvm.RunPasses(state->module, "default<O2>", state->machine, options);
+    LLVMErrorRef error =
+        llvm.RunPasses(compilation->module, "default<O2>", compilation->machine, options);
     llvm.DisposePassBuilderOptions(options);
     return from_error(error);
 }
 
 /* The source's contract cannot see a call that code generation adds, such as memset. */
-static status_t require_self_contained(const compilation_t *state) {
+static status_t require_self_contained(const compilation_t *compilation) {
     char *message;
-    LLVMBinaryRef binary = llvm.CreateBinary(state->output, state->context, &message);
+    LLVMBinaryRef binary = llvm.CreateBinary(compilation->output, compilation->context, &message);
     if (!binary)
         return from_message(message);
     status_t outcome = OK;
@@ -92,26 +93,27 @@ static status_t require_self_contained(const compilation_t *state) {
 
 status_t llvm_emit_object(const buffer_t *bitcode, buffer_t *object) {
     TRY(load_libllvm());
-    SCOPED(compilation_free) compilation_t state = {
+    SCOPED(compilation_free) compilation_t compilation = {
         .context = llvm.ContextCreate(),
         .input = llvm.CreateMemoryBufferWithMemoryRange(bitcode->data, bitcode->size, "kernel", 0)};
-    llvm.ContextSetDiagnosticHandler(state.context, note_diagnostic, &state);
-    if (llvm.ParseBitcodeInContext2(state.context, state.input, &state.module))
+    llvm.ContextSetDiagnosticHandler(compilation.context, note_diagnostic, &compilation);
+    if (llvm.ParseBitcodeInContext2(compilation.context, compilation.input, &compilation.module))
         return FAIL(UNAVAILABLE, "cannot read clang's output; is it LLVM's own version? (%s)",
                     failure_message());
-    TRY(create_machine(&state));
-    TRY(optimize(&state));
+    TRY(create_target_machine(&compilation));
+    TRY(optimize(&compilation));
     char *message;
-    if (llvm.TargetMachineEmitToMemoryBuffer(state.machine, state.module, LLVMObjectFile, &message,
-                                             &state.output))
+    if (llvm.TargetMachineEmitToMemoryBuffer(compilation.machine, compilation.module,
+                                             LLVMObjectFile, &message, &compilation.output))
         return from_message(message);
-    TRY(state.diagnosed);
-    TRY(require_self_contained(&state));
-    buffer_append(object, llvm.GetBufferStart(state.output), llvm.GetBufferSize(state.output));
+    TRY(compilation.diagnosed);
+    TRY(require_self_contained(&compilation));
+    buffer_append(object, llvm.GetBufferStart(compilation.output),
+                  llvm.GetBufferSize(compilation.output));
     return buffer_status(object);
 }
 
-static status_t load_steps(LLVMOrcLLJITRef jit, plan_descriptor_t *outline,
+static status_t load_steps(LLVMOrcLLJITRef jit, plan_descriptor_t *descriptor,
                            const buffer_t *objects) {
     for (size_t i = 0; i < MAX_UNITS && objects[i].size; i++) {
         const bool repeats = i > 0 && objects[i].size == objects[0].size &&
@@ -122,20 +124,21 @@ static status_t load_steps(LLVMOrcLLJITRef jit, plan_descriptor_t *outline,
                                            llvm.CreateMemoryBufferWithMemoryRangeCopy(
                                                objects[i].data, objects[i].size, "kernel"))));
     }
-    for (size_t i = 0; i < outline->step_count; i++) {
+    for (size_t i = 0; i < descriptor->step_count; i++) {
         LLVMOrcExecutorAddress address;
-        TRY(from_error(llvm.OrcLLJITLookup(jit, &address, outline->symbols[i])));
-        outline->steps[i].cpu_kernel = (opscope_cpu_kernel *)(uintptr_t)address;
+        TRY(from_error(llvm.OrcLLJITLookup(jit, &address, descriptor->symbols[i])));
+        descriptor->steps[i].cpu_kernel = (opscope_cpu_kernel *)(uintptr_t)address;
     }
     return OK;
 }
 
 /* Each plan gets a JIT of its own, since two plans may share a kernel's name. */
-status_t llvm_load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
+status_t llvm_load(plan_descriptor_t *descriptor, const buffer_t objects[MAX_UNITS],
+                   void **handle) {
     TRY(load_libllvm());
     LLVMOrcLLJITRef jit;
     TRY(from_error(llvm.OrcCreateLLJIT(&jit, NULL)));
-    const status_t outcome = load_steps(jit, outline, objects);
+    const status_t outcome = load_steps(jit, descriptor, objects);
     if (outcome == OK)
         *handle = jit;
     else

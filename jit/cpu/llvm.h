@@ -8,7 +8,7 @@
  * refused. */
 status_t llvm_emit_object(const buffer_t *bitcode, buffer_t *object);
 
-status_t llvm_load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle);
+status_t llvm_load(plan_descriptor_t *descriptor, const buffer_t objects[MAX_UNITS], void **handle);
 void llvm_unload(void *handle);
 
 #endif

@@ -25,11 +25,12 @@ static status_t compile(const generated_plan_t *plan, size_t unit, const archite
     return OK;
 }
 
-static status_t load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
-    return load_modules(outline, objects, cuda_object_module, handle);
+static status_t load(plan_descriptor_t *descriptor, const buffer_t objects[MAX_UNITS],
+                     void **handle) {
+    return load_modules(descriptor, objects, cuda_object_module, handle);
 }
 
-static status_t ship(const library_plan_t *plan, size_t unit, artifact_t *out) {
+static status_t make_artifact(const library_plan_t *plan, size_t unit, artifact_t *out) {
     const opscope_module module = cuda_object_module(&plan->objects[unit]);
     *out = (artifact_t){
         .sources = {{"cu", buffer_text(&plan->generated.sources[unit])}, {"ptx", module.text}}};
@@ -41,4 +42,4 @@ const backend_t cuda_backend = {.identify_compiler = identify_compiler,
                                 .is_valid_object = cuda_object_is_valid,
                                 .load = load,
                                 .unload = unload_modules,
-                                .make_artifact = ship};
+                                .make_artifact = make_artifact};

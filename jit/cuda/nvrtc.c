@@ -28,7 +28,7 @@ typedef struct {
     content_getter_t *log, *ptx, *cubin;
     void *library;
     unsigned version;
-    char complaint[1024]; /* why it is absent */
+    char message[1024]; /* why it is absent */
 } compiler_t;
 
 static const library_function_t compiler_functions[] = {
@@ -48,8 +48,8 @@ static const library_function_t compiler_functions[] = {
 static compiler_t nvrtc;
 
 static const char *library_path(void) {
-    Dl_info found;
-    return dladdr(dlsym(nvrtc.library, "nvrtcVersion"), &found) ? found.dli_fname : "";
+    Dl_info symbol_info;
+    return dladdr(dlsym(nvrtc.library, "nvrtcVersion"), &symbol_info) ? symbol_info.dli_fname : "";
 }
 
 /* NVRTC asks the linker for this by name, which fails when the two are off the linker's path. */
@@ -84,20 +84,20 @@ static status_t open_library(void) {
 
 static void load_once(void) {
     if (open_library() != OK)
-        snprintf(nvrtc.complaint, sizeof nvrtc.complaint, "%s", failure_message());
+        snprintf(nvrtc.message, sizeof nvrtc.message, "%s", failure_message());
 }
 
 static status_t load(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_once);
-    if (!nvrtc.complaint[0])
+    if (!nvrtc.message[0])
         return OK;
     return FAIL(UNAVAILABLE,
                 "the cuda target needs NVRTC (%s); get it from the CUDA toolkit, with pip install "
                 "'nvidia-cuda-nvrtc==13.0.*' (nvidia-cuda-nvrtc-cu12 for a driver for CUDA 12), or "
                 "with conda install -c conda-forge cuda-nvrtc. OPSCOPE_NVRTC "
                 "may name the library",
-                nvrtc.complaint);
+                nvrtc.message);
 }
 
 /* Patch releases report one version, so the library's own bytes are what is digested. */
@@ -110,13 +110,14 @@ status_t nvrtc_identify(digest_t *identity, unsigned *version) {
     return OK;
 }
 
-static status_t take(void *program, size_getter_t *get_size, content_getter_t *get, buffer_t *out) {
+static status_t read_output(void *program, size_getter_t *get_size, content_getter_t *get,
+                            buffer_t *out) {
     size_t size = 0;
     int result = get_size(program, &size);
-    char *room = buffer_extend(out, size);
+    char *bytes = buffer_extend(out, size);
     TRY(buffer_status(out));
     if (result == 0 && size)
-        result = get(program, room);
+        result = get(program, bytes);
     return result ? FAIL(SYSTEM_ERROR, "NVRTC failed: %s", nvrtc.describe_error(result)) : OK;
 }
 
@@ -142,7 +143,7 @@ status_t nvrtc_compile(const char *source, const char *const *flags, nvrtc_outpu
     if (result != 0)
         return FAIL(SYSTEM_ERROR, "NVRTC failed: %s", nvrtc.describe_error(result));
     result = nvrtc.compile(program, count, all);
-    TRY(take(program, nvrtc.log_size, nvrtc.log, &out->log));
+    TRY(read_output(program, nvrtc.log_size, nvrtc.log, &out->log));
     if (result == COMPILATION_FAILED)
         return FAIL(CHECK_FAILED, "it does not compile: %s", buffer_text(&out->log));
     if (result != 0)
@@ -150,8 +151,8 @@ status_t nvrtc_compile(const char *source, const char *const *flags, nvrtc_outpu
                     nvrtc.version % 1000 / 10, nvrtc.describe_error(result),
                     result == INVALID_OPTION ? "; it may be too old for this --arch" : "",
                     buffer_text(&out->log));
-    TRY(take(program, nvrtc.ptx_size, nvrtc.ptx, &out->ptx));
-    return take(program, nvrtc.cubin_size, nvrtc.cubin, &out->cubin);
+    TRY(read_output(program, nvrtc.ptx_size, nvrtc.ptx, &out->ptx));
+    return read_output(program, nvrtc.cubin_size, nvrtc.cubin, &out->cubin);
 }
 
 void nvrtc_output_free(nvrtc_output_t *output) {

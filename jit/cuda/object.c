@@ -16,7 +16,7 @@ typedef struct {
 } kernel_record_t;
 
 /* The number before `label`, as in "8 bytes spill stores"; 0 if there is none. */
-static uint32_t figure_before(const char *text, const char *label) {
+static uint32_t number_before(const char *text, const char *label) {
     const char *digits = strstr(text, label);
     while (digits && digits > text && isdigit((unsigned char)digits[-1]))
         digits--;
@@ -28,10 +28,10 @@ static void read_log(const char *log, buffer_t *records) {
     static const char opening[] = "Compiling entry function '";
     while ((log = strstr(log, opening))) {
         log += strlen(opening);
-        kernel_record_t record = {.resources = {figure_before(log, " registers"),
-                                                figure_before(log, " bytes stack frame"),
-                                                figure_before(log, " bytes spill stores"),
-                                                figure_before(log, " bytes spill loads")}};
+        kernel_record_t record = {.resources = {number_before(log, " registers"),
+                                                number_before(log, " bytes stack frame"),
+                                                number_before(log, " bytes spill stores"),
+                                                number_before(log, " bytes spill loads")}};
         memcpy(record.name, log, min_size(strcspn(log, "'"), sizeof record.name - 1));
         buffer_append(records, &record, sizeof record);
     }

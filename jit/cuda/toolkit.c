@@ -10,12 +10,12 @@
 #include "runtime/cuda_driver.h"
 
 static void *open_first_match(const path_t *pattern) {
-    glob_t found = {0};
+    glob_t matches = {0};
     void *library = NULL;
-    glob(pattern->text, 0, NULL, &found);
-    for (size_t i = 0; !library && i < found.gl_pathc; i++)
-        library = dlopen(found.gl_pathv[i], RTLD_NOW | RTLD_LOCAL);
-    globfree(&found);
+    glob(pattern->text, 0, NULL, &matches);
+    for (size_t i = 0; !library && i < matches.gl_pathc; i++)
+        library = dlopen(matches.gl_pathv[i], RTLD_NOW | RTLD_LOCAL);
+    globfree(&matches);
     return library;
 }
 

@@ -27,11 +27,12 @@ static opscope_module module_of(const buffer_t *object) {
     return (opscope_module){.binary = object->data, .binary_size = object->size, .text = ""};
 }
 
-static status_t load(plan_descriptor_t *outline, const buffer_t objects[MAX_UNITS], void **handle) {
-    return load_modules(outline, objects, module_of, handle);
+static status_t load(plan_descriptor_t *descriptor, const buffer_t objects[MAX_UNITS],
+                     void **handle) {
+    return load_modules(descriptor, objects, module_of, handle);
 }
 
-static status_t ship(const library_plan_t *plan, size_t unit, artifact_t *out) {
+static status_t make_artifact(const library_plan_t *plan, size_t unit, artifact_t *out) {
     const buffer_t *source = &plan->generated.sources[unit], *object = &plan->objects[unit];
     const opscope_module module = module_of(object);
     *out = (artifact_t){.sources = {{"comp", source->data}}, .object_extension = "spv"};
@@ -42,4 +43,4 @@ const backend_t vulkan_backend = {.identify_compiler = identify_compiler,
                                   .compile = compile,
                                   .load = load,
                                   .unload = unload_modules,
-                                  .make_artifact = ship};
+                                  .make_artifact = make_artifact};

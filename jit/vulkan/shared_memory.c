@@ -22,22 +22,22 @@ enum {
 /* What an id stands for: a type, or a constant. All zeros if that is unknown. */
 typedef struct {
     size_t size, alignment, value;
-} meaning_t;
+} id_info_t;
 
-static meaning_t scalar(size_t size) {
-    return (meaning_t){.size = size, .alignment = size};
+static id_info_t scalar(size_t size) {
+    return (id_info_t){.size = size, .alignment = size};
 }
 
-static meaning_t repeated(meaning_t element, size_t count) {
-    return (meaning_t){.size = element.size * count, .alignment = element.alignment};
+static id_info_t repeated(id_info_t element, size_t count) {
+    return (id_info_t){.size = element.size * count, .alignment = element.alignment};
 }
 
-static meaning_t structure(const meaning_t *known, const uint32_t *members, size_t count) {
-    meaning_t whole = {.alignment = 1};
+static id_info_t structure(const id_info_t *ids, const uint32_t *members, size_t count) {
+    id_info_t whole = {.alignment = 1};
     for (size_t i = 0; i < count; i++) {
-        const meaning_t member = known[members[i]];
+        const id_info_t member = ids[members[i]];
         if (!member.size)
-            return (meaning_t){0};
+            return (id_info_t){0};
         whole.size = round_up(whole.size, member.alignment) + member.size;
         whole.alignment = max_size(whole.alignment, member.alignment);
     }
@@ -45,32 +45,32 @@ static meaning_t structure(const meaning_t *known, const uint32_t *members, size
     return whole;
 }
 
-static void learn(const uint32_t *words, meaning_t *known) {
+static void record_id(const uint32_t *words, id_info_t *ids) {
     switch (words[0] & 0xffff) {
     case OP_TYPE_BOOL:
-        known[words[1]] = scalar(sizeof(uint32_t));
+        ids[words[1]] = scalar(sizeof(uint32_t));
         break;
     case OP_TYPE_INT:
     case OP_TYPE_FLOAT:
-        known[words[1]] = scalar(words[2] / 8);
+        ids[words[1]] = scalar(words[2] / 8);
         break;
     case OP_TYPE_VECTOR:
-        known[words[1]] = scalar(known[words[2]].size * round_up(words[3], 2));
+        ids[words[1]] = scalar(ids[words[2]].size * round_up(words[3], 2));
         break;
     case OP_TYPE_MATRIX:
-        known[words[1]] = repeated(known[words[2]], words[3]);
+        ids[words[1]] = repeated(ids[words[2]], words[3]);
         break;
     case OP_TYPE_ARRAY:
-        known[words[1]] = repeated(known[words[2]], known[words[3]].value);
+        ids[words[1]] = repeated(ids[words[2]], ids[words[3]].value);
         break;
     case OP_TYPE_STRUCT:
-        known[words[1]] = structure(known, words + 2, (words[0] >> 16) - 2);
+        ids[words[1]] = structure(ids, words + 2, (words[0] >> 16) - 2);
         break;
     case OP_TYPE_POINTER:
-        known[words[1]] = known[words[3]];
+        ids[words[1]] = ids[words[3]];
         break;
     case OP_CONSTANT:
-        known[words[2]].value = words[3];
+        ids[words[2]].value = words[3];
         break;
     default:
         break;
@@ -79,16 +79,16 @@ static void learn(const uint32_t *words, meaning_t *known) {
 
 status_t spirv_shared_bytes(const buffer_t *module, size_t *bytes) {
     const uint32_t *first = (const void *)module->data, *end = first + module->size / sizeof *first;
-    AUTO_FREE meaning_t *known = NULL;
-    TRY(ALLOCATE(known, first[ID_BOUND_WORD]));
+    AUTO_FREE id_info_t *ids = NULL;
+    TRY(ALLOCATE(ids, first[ID_BOUND_WORD]));
     *bytes = 0;
     for (const uint32_t *words = first + HEADER_WORDS; words < end; words += words[0] >> 16) {
-        learn(words, known);
+        record_id(words, ids);
         if ((words[0] & 0xffff) != OP_VARIABLE || words[3] != WORKGROUP_STORAGE)
             continue;
-        if (!known[words[1]].size)
+        if (!ids[words[1]].size)
             return FAIL(CHECK_FAILED, "it has a shared variable of unknown size");
-        *bytes += known[words[1]].size;
+        *bytes += ids[words[1]].size;
     }
     return OK;
 }

@@ -31,12 +31,12 @@ typedef struct {
     glslang_program_t *program;
 } compilation_t;
 
-static void compilation_free(compilation_t *job) {
-    glslang_program_delete(job->program);
-    glslang_shader_delete(job->shader);
+static void compilation_free(compilation_t *compilation) {
+    glslang_program_delete(compilation->program);
+    glslang_shader_delete(compilation->shader);
 }
 
-static status_t translate(const char *source, compilation_t *job) {
+static status_t translate(const char *source, compilation_t *compilation) {
     const glslang_input_t input = {.language = GLSLANG_SOURCE_GLSL,
                                    .stage = GLSLANG_STAGE_COMPUTE,
                                    .client = GLSLANG_CLIENT_VULKAN,
@@ -47,18 +47,18 @@ static status_t translate(const char *source, compilation_t *job) {
                                    .default_version = 450,
                                    .default_profile = GLSLANG_NO_PROFILE,
                                    .resource = glslang_default_resource()};
-    job->shader = glslang_shader_create(&input);
-    job->program = glslang_program_create();
-    if (!glslang_shader_preprocess(job->shader, &input) ||
-        !glslang_shader_parse(job->shader, &input))
+    compilation->shader = glslang_shader_create(&input);
+    compilation->program = glslang_program_create();
+    if (!glslang_shader_preprocess(compilation->shader, &input) ||
+        !glslang_shader_parse(compilation->shader, &input))
         return FAIL(CHECK_FAILED, "it does not compile:\n%s",
-                    glslang_shader_get_info_log(job->shader));
-    glslang_program_add_shader(job->program, job->shader);
-    if (!glslang_program_link(job->program,
+                    glslang_shader_get_info_log(compilation->shader));
+    glslang_program_add_shader(compilation->program, compilation->shader);
+    if (!glslang_program_link(compilation->program,
                               GLSLANG_MSG_SPV_RULES_BIT | GLSLANG_MSG_VULKAN_RULES_BIT))
         return FAIL(CHECK_FAILED, "it does not link:\n%s",
-                    glslang_program_get_info_log(job->program));
-    glslang_program_SPIRV_generate(job->program, GLSLANG_STAGE_COMPUTE);
+                    glslang_program_get_info_log(compilation->program));
+    glslang_program_SPIRV_generate(compilation->program, GLSLANG_STAGE_COMPUTE);
     return OK;
 }
 
@@ -77,10 +77,10 @@ static status_t validate(const uint32_t *words, size_t count, const char *when) 
 status_t spirv_compile(const char *source, buffer_t *out) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_glslang);
-    SCOPED(compilation_free) compilation_t job = {0};
-    TRY(translate(source, &job));
-    const uint32_t *words = glslang_program_SPIRV_get_ptr(job.program);
-    size_t count = glslang_program_SPIRV_get_size(job.program);
+    SCOPED(compilation_free) compilation_t compilation = {0};
+    TRY(translate(source, &compilation));
+    const uint32_t *words = glslang_program_SPIRV_get_ptr(compilation.program);
+    size_t count = glslang_program_SPIRV_get_size(compilation.program);
     TRY(validate(words, count, "before optimizing"));
     AUTO_FREE uint32_t *optimized = spirv_optimize(words, &count);
     if (!optimized)

@@ -18,9 +18,9 @@ static bool is_capturing(CUstream stream) {
     return !is_default(stream) && stream->capture_status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-static CUresult invalidate_capture(CUstream stream, CUresult result, const char *what) {
+static CUresult invalidate_capture(CUstream stream, CUresult result, const char *description) {
     stream->capture_status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-    return fail(result, "%s is not allowed while a stream is captured", what);
+    return fail(result, "%s is not allowed while a stream is captured", description);
 }
 
 /* The legacy stream waits for every blocking one, which it cannot do if one is captured. */

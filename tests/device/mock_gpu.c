@@ -15,8 +15,8 @@
 #include <unistd.h>
 #include <vulkan/vulkan_core.h>
 
-enum { MAX_DEVICES = 8, COLS_WORD = 12, STRIP_BYTES_WORD = 15 }; /* of the push constants */
-static const double seconds_per_workgroup_column = 1e-5, watchdog_seconds = 2;
+enum { MAX_DEVICES = 8, K_WORD = 12, STRIP_BYTES_WORD = 15 }; /* of the push constants */
+static const double seconds_per_workgroup_k = 1e-5, watchdog_seconds = 2;
 
 #define MOCKED(EACH)                               \
     EACH(vkEnumeratePhysicalDevices)               \
@@ -35,7 +35,7 @@ static const double seconds_per_workgroup_column = 1e-5, watchdog_seconds = 2;
 MOCKED(DECLARE)
 
 static VkPhysicalDevice devices[MAX_DEVICES];
-static uint32_t queue_family, multiplied_cols;
+static uint32_t queue_family, multiplied_k;
 static double recorded_seconds;
 static atomic_long skipped_nanoseconds;
 
@@ -100,10 +100,10 @@ static void vkGetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice device, ui
     *count = 3;
 }
 
-static VkResult vkCreateDevice(VkPhysicalDevice device, const VkDeviceCreateInfo *wanted,
+static VkResult vkCreateDevice(VkPhysicalDevice device, const VkDeviceCreateInfo *requested,
                                const VkAllocationCallbacks *allocator, VkDevice *out) {
-    VkDeviceCreateInfo info = *wanted;
-    VkDeviceQueueCreateInfo queue = *wanted->pQueueCreateInfos;
+    VkDeviceCreateInfo info = *requested;
+    VkDeviceQueueCreateInfo queue = *requested->pQueueCreateInfos;
     queue_family = queue.queueFamilyIndex;
     queue.queueFamilyIndex = 0;
     info.pQueueCreateInfos = &queue;
@@ -116,11 +116,11 @@ static void vkGetDeviceQueue(VkDevice device, uint32_t family, uint32_t index, V
         real_vkGetDeviceQueue(device, 0, index, out);
 }
 
-static VkResult vkCreateCommandPool(VkDevice device, const VkCommandPoolCreateInfo *wanted,
+static VkResult vkCreateCommandPool(VkDevice device, const VkCommandPoolCreateInfo *requested,
                                     const VkAllocationCallbacks *allocator, VkCommandPool *out) {
-    VkCommandPoolCreateInfo info = *wanted;
+    VkCommandPoolCreateInfo info = *requested;
     info.queueFamilyIndex = 0;
-    return wanted->queueFamilyIndex == queue_family
+    return requested->queueFamilyIndex == queue_family
                ? real_vkCreateCommandPool(device, &info, allocator, out)
                : VK_ERROR_INITIALIZATION_FAILED;
 }
@@ -129,13 +129,13 @@ static void vkCmdPushConstants(VkCommandBuffer commands, VkPipelineLayout layout
                                VkShaderStageFlags stages, uint32_t offset, uint32_t size,
                                const void *values) {
     const uint32_t *words = values;
-    multiplied_cols = words[STRIP_BYTES_WORD] ? words[COLS_WORD] : 0;
+    multiplied_k = words[STRIP_BYTES_WORD] ? words[K_WORD] : 0;
     real_vkCmdPushConstants(commands, layout, stages, offset, size, values);
 }
 
 /* Workgroups along z share the columns. */
 static void vkCmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
-    recorded_seconds += seconds_per_workgroup_column * x * y * multiplied_cols;
+    recorded_seconds += seconds_per_workgroup_k * x * y * multiplied_k;
     real_vkCmdDispatch(commands, x, y, z);
 }
 
@@ -153,15 +153,15 @@ static VkResult vkQueueWaitIdle(VkQueue queue) {
     return seconds > watchdog_seconds ? VK_ERROR_DEVICE_LOST : result;
 }
 
-static PFN_vkVoidFunction replace(const char *wanted, PFN_vkVoidFunction real);
+static PFN_vkVoidFunction replace(const char *function_name, PFN_vkVoidFunction real);
 
 static PFN_vkVoidFunction vkGetDeviceProcAddr(VkDevice device, const char *name) {
     return replace(name, real_vkGetDeviceProcAddr(device, name));
 }
 
-static PFN_vkVoidFunction replace(const char *wanted, PFN_vkVoidFunction real) {
+static PFN_vkVoidFunction replace(const char *function_name, PFN_vkVoidFunction real) {
 #define REPLACE(name)                         \
-    if (real && strcmp(wanted, #name) == 0) { \
+    if (real && strcmp(function_name, #name) == 0) { \
         real_##name = (PFN_##name)real;       \
         return (PFN_vkVoidFunction)(name);    \
     }

@@ -11,10 +11,10 @@
 
 enum { M = 3 };
 
-static void require(int is_true, const char *what) {
+static void require(int is_true, const char *description) {
     if (is_true)
         return;
-    fprintf(stderr, "not %s: %s\n", what, opscope_last_error());
+    fprintf(stderr, "not %s: %s\n", description, opscope_last_error());
     exit(1);
 }
 
@@ -49,31 +49,31 @@ static product_t prepare(const opscope_op *op) {
     return out;
 }
 
-static void print_last_row(const product_t *each) {
-    REQUIRE(!cuStreamSynchronize(each->args.stream));
-    for (size_t i = (M - 1) * each->info.rows; i < M * each->info.rows; i++) {
+static void print_last_row(const product_t *product) {
+    REQUIRE(!cuStreamSynchronize(product->args.stream));
+    for (size_t i = (M - 1) * product->info.rows; i < M * product->info.rows; i++) {
         float value;
-        REQUIRE(!cuMemcpyDtoH(&value, each->args.y.handle + i * sizeof value, sizeof value));
+        REQUIRE(!cuMemcpyDtoH(&value, product->args.y.handle + i * sizeof value, sizeof value));
         printf("%g\n", value);
     }
 }
 
 /* In this mode an allocation or a synchronization, on any thread, spoils the capture. */
-static void replay_twice(const product_t *each) {
+static void replay_twice(const product_t *product) {
     CUgraph graph;
     CUgraphExec executable;
-    REQUIRE(!cuStreamBeginCapture(each->args.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    REQUIRE(!opscope_matmul(each->op, &each->args));
-    REQUIRE(!cuStreamEndCapture(each->args.stream, &graph));
+    REQUIRE(!cuStreamBeginCapture(product->args.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    REQUIRE(!opscope_matmul(product->op, &product->args));
+    REQUIRE(!cuStreamEndCapture(product->args.stream, &graph));
     REQUIRE(!cuGraphInstantiate(&executable, graph, 0));
     for (int i = 0; i < 2; i++)
-        REQUIRE(!cuGraphLaunch(executable, each->args.stream));
+        REQUIRE(!cuGraphLaunch(executable, product->args.stream));
 }
 
 /* A new thread has no current context, and must be left with none. */
 static void *call_from_thread(void *argument) {
-    const product_t *each = argument;
-    REQUIRE(!opscope_matmul(each->op, &each->args));
+    const product_t *product = argument;
+    REQUIRE(!opscope_matmul(product->op, &product->args));
     CUcontext current;
     REQUIRE(!cuCtxGetCurrent(&current) && !current);
     return NULL;
@@ -101,16 +101,17 @@ int main(int argc, char **argv) {
     CUcontext context;
     REQUIRE(!cuCtxGetCurrent(&context) && !context);
     REQUIRE(!cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxSetCurrent(context));
-    product_t each = prepare(opscope_at(instance, 0));
+    product_t product = prepare(opscope_at(instance, 0));
     if (strcmp(argv[2], "capture") == 0) {
-        replay_twice(&each);
+        replay_twice(&product);
     } else if (strcmp(argv[2], "threads") == 0) {
-        call_from_threads(&each);
+        call_from_threads(&product);
     } else {
-        each.args.m = 0;
-        REQUIRE(opscope_workspace_size(each.op, 0) == 0 && !opscope_matmul(each.op, &each.args));
+        product.args.m = 0;
+        REQUIRE(opscope_workspace_size(product.op, 0) == 0 &&
+                !opscope_matmul(product.op, &product.args));
     }
-    print_last_row(&each);
+    print_last_row(&product);
     opscope_unbind(instance);
     opscope_close(model);
     return 0;

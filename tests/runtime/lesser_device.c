@@ -9,8 +9,8 @@ __typeof__(vkEnumerateDeviceExtensionProperties) __real_vkEnumerateDeviceExtensi
 __typeof__(vkCreateDevice) __real_vkCreateDevice;
 
 static bool lacks_extensions(void) {
-    const char *asked = getenv("LACKS");
-    return asked && strcmp(asked, "extensions") == 0;
+    const char *setting = getenv("LACKS");
+    return setting && strcmp(setting, "extensions") == 0;
 }
 
 /* The booleans of the two structs that the example knows. */
@@ -38,15 +38,15 @@ void __wrap_vkGetPhysicalDeviceFeatures2(VkPhysicalDevice physical,
     }
 }
 
-VkResult __wrap_vkCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *wanted,
+VkResult __wrap_vkCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *requested,
                                const VkAllocationCallbacks *allocator, VkDevice *out) {
-    if (lacks_extensions() && wanted->enabledExtensionCount)
+    if (lacks_extensions() && requested->enabledExtensionCount)
         return VK_ERROR_EXTENSION_NOT_PRESENT;
-    for (VkBaseOutStructure *link = (void *)wanted->pNext; link; link = link->pNext) {
+    for (VkBaseOutStructure *link = (void *)requested->pNext; link; link = link->pNext) {
         VkBool32 *features;
         for (size_t i = find_features(link, &features); i > 0; i--)
             if (features[i - 1])
                 return VK_ERROR_FEATURE_NOT_PRESENT;
     }
-    return __real_vkCreateDevice(physical, wanted, allocator, out);
+    return __real_vkCreateDevice(physical, requested, allocator, out);
 }

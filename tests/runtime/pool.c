@@ -57,58 +57,58 @@ typedef struct {
     pthread_t caller;
     atomic_int by_caller, by_helper;
     char order[2][9]; /* of the tasks that each ran */
-} ledger_t;
+} task_log_t;
 
-static bool sign(ledger_t *book, size_t index) {
-    const bool is_helper = !pthread_equal(pthread_self(), book->caller);
-    book->order[is_helper][is_helper ? book->by_helper++ : book->by_caller++] = (char)('0' + index);
+static bool log_task(task_log_t *log, size_t index) {
+    const bool is_helper = !pthread_equal(pthread_self(), log->caller);
+    log->order[is_helper][is_helper ? log->by_helper++ : log->by_caller++] = (char)('0' + index);
     return is_helper;
 }
 
 static void stall_helper(void *argument, size_t index) {
-    ledger_t *book = argument;
-    if (sign(book, index))
-        wait_for(&book->by_caller, 7);
+    task_log_t *log = argument;
+    if (log_task(log, index))
+        wait_for(&log->by_caller, 7);
     else if (index == 0)
-        wait_for(&book->by_helper, 1);
+        wait_for(&log->by_helper, 1);
 }
 
 static void a_helper_wakes_to_its_own_share_and_loses_it_if_it_stalls(void **state) {
     opscope_pool *pool;
     assert_int_equal(opscope_pool_create(2, &pool), OPSCOPE_OK);
     usleep(20000);
-    ledger_t book = {pthread_self()};
-    opscope_pool_run(pool, 8, stall_helper, &book);
+    task_log_t log = {pthread_self()};
+    opscope_pool_run(pool, 8, stall_helper, &log);
     opscope_pool_destroy(pool);
-    assert_string_equal(book.order[0], "0123567");
-    assert_string_equal(book.order[1], "4");
+    assert_string_equal(log.order[0], "0123567");
+    assert_string_equal(log.order[1], "4");
 }
 
-static void linger(void *argument, size_t index) {
-    sign(argument, index);
+static void slow_task(void *argument, size_t index) {
+    log_task(argument, index);
     usleep(2000);
 }
 
-static void hurry(void *argument, size_t index) {
-    sign(argument, index);
+static void fast_task(void *argument, size_t index) {
+    log_task(argument, index);
     sched_yield();
 }
 
 static bool is_helped(opscope_pool *pool, opscope_task *task) {
-    ledger_t book = {pthread_self()};
-    opscope_pool_run_short(pool, 8, task, &book);
-    return book.by_helper > 0;
+    task_log_t log = {pthread_self()};
+    opscope_pool_run_short(pool, 8, task, &log);
+    return log.by_helper > 0;
 }
 
 /* Nothing says when a helper has fallen asleep or woken, so each is awaited. */
-static void only_a_run_of_brief_jobs_wakes_a_helper(void **state) {
+static void only_a_run_of_short_jobs_wakes_a_helper(void **state) {
     opscope_pool *pool;
     assert_int_equal(opscope_pool_create(2, &pool), OPSCOPE_OK);
-    for (int tries = 0; is_helped(pool, linger); tries++) {
+    for (int tries = 0; is_helped(pool, slow_task); tries++) {
         assert_true(tries < 200);
         usleep(20000);
     }
-    for (int tries = 0; !is_helped(pool, hurry); tries++)
+    for (int tries = 0; !is_helped(pool, fast_task); tries++)
         assert_true(tries < 1000000);
     opscope_pool_destroy(pool);
 }
@@ -118,7 +118,7 @@ static void count_tasks(const struct opscope_launch *launch, int64_t first, int6
         ((int *)launch->output)[task]++;
 }
 
-static void note_chunks(void *chunks, size_t count, opscope_task *task, void *argument) {
+static void record_chunks(void *chunks, size_t count, opscope_task *task, void *argument) {
     *(size_t *)chunks = count;
     opscope_pool_run(NULL, count, task, argument);
 }
@@ -126,7 +126,7 @@ static void note_chunks(void *chunks, size_t count, opscope_task *task, void *ar
 static void steps_are_cut_by_their_work(void **state) {
     static const struct {
         uint32_t threads;
-        size_t rows, cols, tasks, chunks; /* no chunks: it stays on the calling thread */
+        size_t n, k, tasks, chunks; /* no chunks: it stays on the calling thread */
     } cases[] = {{2, 64, 64, 4, 0},        {2, 256, 512, 16, 0},    {1, 4096, 4096, 256, 0},
                  {2, 4096, 4096, 1, 0},    {2, 512, 512, 32, 2},    {2, 768, 1280, 48, 6},
                  {2, 4096, 4096, 256, 64}, {64, 768, 3072, 48, 18}, {64, 64, 1 << 20, 4, 4}};
@@ -134,13 +134,13 @@ static void steps_are_cut_by_their_work(void **state) {
         int visits[256] = {0};
         size_t chunks = 0;
         const opscope_step step = {.cpu_kernel = count_tasks,
-                                   .work_per_row = cases[i].rows * cases[i].cols};
+                                   .work_per_row = cases[i].n * cases[i].k};
         const opscope_plan plan = {.steps = (const opscope_step *[]){&step}};
         const opscope_op op = {.plans = (const opscope_plan *[]){&plan},
                                .threads = cases[i].threads};
         const opscope_grid grid = {.tasks = cases[i].tasks, .call.output = visits};
         const opscope_args args = {
-            .m = 1, .parallel_for = note_chunks, .parallel_context = &chunks};
+            .m = 1, .parallel_for = record_chunks, .parallel_context = &chunks};
         assert_int_equal(opscope_cpu_executor.launch(&op, &grid, &args), OPSCOPE_OK);
         assert_int_equal(chunks, cases[i].chunks);
         for (size_t task = 0; task < COUNT_OF(visits); task++)
@@ -154,7 +154,7 @@ static void put(const char *folder, const char *name, const char *text) {
     assert_ok(file_write(file.text, text, strlen(text)));
 }
 
-static void the_least_quota_above_the_process_counts(void **state) {
+static void the_smallest_quota_above_the_process_counts(void **state) {
     char top[] = "/tmp/opscope-quota-XXXXXX";
     assert_non_null(mkdtemp(top));
     path_t inner, old, memberships;
@@ -189,7 +189,7 @@ static void the_least_quota_above_the_process_counts(void **state) {
 const struct CMUnitTest pool_tests[] = {
     cmocka_unit_test(each_task_runs_once_with_many_callers),
     cmocka_unit_test(a_helper_wakes_to_its_own_share_and_loses_it_if_it_stalls),
-    cmocka_unit_test(only_a_run_of_brief_jobs_wakes_a_helper),
+    cmocka_unit_test(only_a_run_of_short_jobs_wakes_a_helper),
     cmocka_unit_test(steps_are_cut_by_their_work),
-    cmocka_unit_test(the_least_quota_above_the_process_counts),
+    cmocka_unit_test(the_smallest_quota_above_the_process_counts),
     {0}};

@@ -21,7 +21,7 @@ pytestmark = needs_vulkan
 WEIGHTS = gaussian(41, 1003)
 # Each stands between the example and these functions.
 WRAPPERS = {
-    "meddler": (
+    "caller_mistakes": (
         "opscope_bind",
         "opscope_unbind",
         "opscope_matmul",
@@ -63,14 +63,14 @@ def link(folder, architectures, wrapper):
     flags = shlex.split(f"{configured('VULKAN_CFLAGS')} {flags} -lvulkan")
     run("cc", SOURCE / "examples/vulkan.c", *flags, "-o", folder / "example")
     wraps = [f"-Wl,--wrap={name}" for name in WRAPPERS[wrapper]]
-    sources = (SOURCE / "examples/vulkan.c", SOURCE / f"tests/templates/vulkan/{wrapper}.c")
-    run("cc", *sources, *wraps, *flags, "-o", folder / "meddled")
+    sources = (SOURCE / "examples/vulkan.c", SOURCE / f"tests/runtime/{wrapper}.c")
+    run("cc", *sources, *wraps, *flags, "-o", folder / "wrapped")
     return folder
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    return link(tmp_path_factory.mktemp("linked"), "dot", "meddler")
+    return link(tmp_path_factory.mktemp("linked"), "dot", "caller_mistakes")
 
 
 def start(built, program, mistake="", **options):
@@ -94,16 +94,16 @@ def test_bare_device_gets_the_fallback(tmp_path):
     link(tmp_path, "dot,core", "lesser_device")
     weights = tmp_path / "model.opscope/weights.opw"
     for lacks in ("extensions", "features"):
-        assert_right(run(tmp_path / "meddled", weights, env={**lavapipe(), "LACKS": lacks}))
+        assert_right(run(tmp_path / "wrapped", weights, env={**lavapipe(), "LACKS": lacks}))
 
 
 def test_recording_does_not_allocate(built):
-    assert_right(start(built, "meddled"))
-    assert "libopscope allocated" in start(built, "meddled", "watching bind", status=1).stderr
+    assert_right(start(built, "wrapped"))
+    assert "libopscope allocated" in start(built, "wrapped", "watching bind", status=1).stderr
 
 
 def test_an_empty_batch_records_nothing(built):
-    silent(start(built, "meddled", "no rows"))
+    silent(start(built, "wrapped", "no rows"))
 
 
 @pytest.mark.parametrize(
@@ -118,12 +118,12 @@ def test_an_empty_batch_records_nothing(built):
     ],
 )
 def test_mistake_is_named(built, mistake, message):
-    assert message in start(built, "meddled", mistake, status=1).stderr
+    assert message in start(built, "wrapped", mistake, status=1).stderr
 
 
 @pytest.mark.parametrize(("mistake", "word"), [("no unbind", "VUID"), ("no barrier", "HAZARD")])
 def test_layers_are_listening(built, mistake, word):
-    assert any(word in line for line in complaints(start(built, "meddled", mistake)))
+    assert any(word in line for line in complaints(start(built, "wrapped", mistake)))
 
 
 def test_tensors_in_one_block_keep_their_own_weights():

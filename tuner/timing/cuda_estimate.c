@@ -7,12 +7,12 @@
 enum {
     WARP = 32,
     REGISTER_FILE = 65536,
-    REGISTER_GRAIN = 8,
+    REGISTER_GRANULARITY = 8,
     RESERVED_SHARED_BYTES = 1024, /* for each block */
-    THREADS_A_BLOCK_SLOT = 64     /* smaller blocks run out of slots before threads */
+    THREADS_PER_BLOCK_SLOT = 64   /* smaller blocks run out of slots before threads */
 };
 static const double schedulers = 4, integer_lanes = 64, convert_lanes = 16;
-static const double sector_bytes = 32, l1_bytes_a_cycle = 128;
+static const double sector_bytes = 32, l1_bytes_per_cycle = 128;
 
 /* Round figures, assumed for every card. */
 static const double launch_seconds = 2e-6, memory_latency = 6e-7;
@@ -21,8 +21,8 @@ static const double spill_bytes_that_double = 256;
 
 static size_t resident_blocks(const step_profile_t *step, const gpu_traits_t *gpu) {
     const size_t threads = round_up(step->block_threads, WARP);
-    const size_t registers = round_up(max_size(step->resources.registers, 1), REGISTER_GRAIN);
-    size_t blocks = gpu->resident_threads / max_size(threads, THREADS_A_BLOCK_SLOT);
+    const size_t registers = round_up(max_size(step->resources.registers, 1), REGISTER_GRANULARITY);
+    size_t blocks = gpu->resident_threads / max_size(threads, THREADS_PER_BLOCK_SLOT);
     blocks = min_size(blocks, REGISTER_FILE / (registers * threads));
     blocks = min_size(blocks, gpu->shared_bytes / (step->shared_bytes + RESERVED_SHARED_BYTES));
     return max_size(blocks, 1);
@@ -82,7 +82,7 @@ static void limit_by_units(const step_profile_t *step, const gpu_traits_t *gpu, 
         cycle * issued(step) / fmin(schedulers, warps / cycles_between_issues);
     /* Global accesses pass through the same banks. */
     out->limits[LIMIT_SHARED] = cycle * (per_block(step, step->counters.shared_wavefronts) +
-                                         global_bytes(step) / l1_bytes_a_cycle);
+                                         global_bytes(step) / l1_bytes_per_cycle);
 }
 
 static void limit_by_memory(const step_profile_t *step, const gpu_traits_t *gpu,

@@ -4,36 +4,36 @@
 typedef struct {
     size_t step, spacing;
     step_profile_t *out;
-} watch_t;
+} step_watch_t;
 
 static bool wants_block(void *context, size_t step, uint64_t block) {
-    const watch_t *self = context;
-    return step == self->step && block % self->spacing == 0;
+    const step_watch_t *watch = context;
+    return step == watch->step && block % watch->spacing == 0;
 }
 
-static void note_counters(void *context, size_t step, const ptxsim_counters_t *counters) {
-    const watch_t *self = context;
-    if (step == self->step)
-        self->out->counters = *counters;
+static void record_counters(void *context, size_t step, const ptxsim_counters_t *counters) {
+    const step_watch_t *watch = context;
+    if (step == watch->step)
+        watch->out->counters = *counters;
 }
 
 static status_t profile_step(const device_context_t *simulator, const opscope_op *op,
                              const opscope_args *args, size_t number, size_t max_blocks,
                              step_profile_t *out) {
     const opscope_step *step = op->plans[0]->steps[number];
-    const size_t outside_cols = (step->input.buffer == OPSCOPE_X ? op->k : 0) +
-                                (step->output.buffer == OPSCOPE_Y ? op->n : 0);
+    const size_t io_elements = (step->input.buffer == OPSCOPE_X ? op->k : 0) +
+                               (step->output.buffer == OPSCOPE_Y ? op->n : 0);
     out->m_tiles = divide_up(args->m, step->rows_per_task);
     out->blocks = out->m_tiles * step->column_tasks;
     out->block_threads = step->block_threads;
     out->shared_bytes = step->shared_bytes;
-    out->io_bytes = args->m * outside_cols * opscope_type_size((opscope_type)op->plans[0]->io_type);
+    out->io_bytes = args->m * io_elements * opscope_type_size((opscope_type)op->plans[0]->io_type);
 
-    watch_t self = {number, divide_up(out->blocks, max_blocks), out};
+    step_watch_t watch = {number, divide_up(out->blocks, max_blocks), out};
     const ptxsim_interface_t *counts = device_simulator(simulator);
     counts->take_traffic((uintptr_t)op->weights);
     TRY(cuda_observe_call(simulator, op, args,
-                          &(step_observer_t){wants_block, note_counters, &self}));
+                          &(step_observer_t){wants_block, record_counters, &watch}));
     out->weight_traffic = counts->take_traffic((uintptr_t)op->weights);
     if (out->counters.blocks == 0)
         out->blocks = 0;
@@ -45,8 +45,8 @@ status_t profile_plan(const device_context_t *simulator, const opscope_op *op,
                       plan_profile_t *out) {
     if (!device_simulator(simulator))
         return FAIL(UNAVAILABLE, "only the simulator can profile a kernel");
-    const plan_descriptor_t *outline = &plan->generated.descriptor;
-    const size_t element = opscope_type_size(outline->io_type);
+    const plan_descriptor_t *descriptor = &plan->generated.descriptor;
+    const size_t element = opscope_type_size(descriptor->io_type);
     SCOPED(guarded_buffer_free) guarded_buffer_t x = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t y = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t workspace = {0};
@@ -57,9 +57,9 @@ status_t profile_plan(const device_context_t *simulator, const opscope_op *op,
                               &workspace));
     const opscope_args args = device_call_args(simulator, m, &x, &y, &workspace);
 
-    *out = (plan_profile_t){.step_count = outline->step_count};
+    *out = (plan_profile_t){.step_count = descriptor->step_count};
     for (size_t i = 0; i < out->step_count; i++) {
-        TRY(cuda_object_resources(&plan->objects[outline->units[i]], outline->symbols[i],
+        TRY(cuda_object_resources(&plan->objects[descriptor->units[i]], descriptor->symbols[i],
                                   &out->steps[i].resources));
         TRY(profile_step(simulator, op, &args, i, max_blocks, &out->steps[i]));
     }

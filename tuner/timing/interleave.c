@@ -7,12 +7,12 @@
 #include "weights/matrix.h"
 
 enum {
-    MAX_LAPS = 64,
-    MIN_LAPS = 3,
+    MAX_REPETITIONS = 64,
+    MIN_REPETITIONS = 3,
     MAX_ATTEMPTS = 3, /* before contention is discounted */
     MAX_EXTENSION = 4 /* how many times its usual length a disturbed race may take */
 };
-static const double usual_sample_seconds = 1e-3;
+static const double default_sample_seconds = 1e-3;
 /* Medians see through stalls that add up to this share of a race. */
 static const double max_lost_share = 0.05;
 /* Undisturbed, a ratio of medians is within this factor of the ratio of the fastest samples. */
@@ -24,170 +24,189 @@ static double quantile(const float *sorted, size_t count, double share) {
            sorted[(size_t)ceil(place)] * (place - below);
 }
 
-static void compare_with(racer_t *each, const racer_t *leader) {
-    float ratios[MAX_DUEL_LAPS];
-    for (size_t lap = 0; lap < each->laps; lap++)
-        ratios[lap] = each->samples[lap] / leader->samples[lap];
-    qsort(ratios, each->laps, sizeof *ratios, compare_floats);
-    each->ratio = quantile(ratios, each->laps, 0.5);
+static void compare_with(timed_kernel_t *kernel, const timed_kernel_t *leader) {
+    float ratios[MAX_RATIO_REPETITIONS];
+    for (size_t repetition = 0; repetition < kernel->repetitions; repetition++)
+        ratios[repetition] = kernel->samples[repetition] / leader->samples[repetition];
+    qsort(ratios, kernel->repetitions, sizeof *ratios, compare_floats);
+    kernel->ratio = quantile(ratios, kernel->repetitions, 0.5);
     /* A median's standard error is about the middle half's spread, over the root of the count. */
-    each->noise = (quantile(ratios, each->laps, 0.75) - quantile(ratios, each->laps, 0.25)) /
-                  each->ratio / sqrt((double)each->laps);
+    kernel->noise = (quantile(ratios, kernel->repetitions, 0.75) -
+                     quantile(ratios, kernel->repetitions, 0.25)) /
+                    kernel->ratio / sqrt((double)kernel->repetitions);
     /* A later leader may have stalled in the few laps that this one ran. */
-    each->ratio = fmax(each->ratio, each->min_ratio);
+    kernel->ratio = fmax(kernel->ratio, kernel->min_ratio);
 }
 
 /* The leader is always one that has run every lap. */
-static const racer_t *update_standings(racer_t *racers, size_t count, const racer_t *leader) {
-    const racer_t *best = leader;
-    for (racer_t *each = racers; each < racers + count; each++)
-        compare_with(each, leader);
-    for (const racer_t *each = racers; each < racers + count; each++)
-        if (!each->has_stopped && each->ratio < best->ratio)
-            best = each;
-    for (racer_t *each = racers; best != leader && each < racers + count; each++)
-        compare_with(each, best);
+static const timed_kernel_t *update_leader(timed_kernel_t *kernels, size_t count,
+                                           const timed_kernel_t *leader) {
+    const timed_kernel_t *best = leader;
+    for (timed_kernel_t *kernel = kernels; kernel < kernels + count; kernel++)
+        compare_with(kernel, leader);
+    for (const timed_kernel_t *kernel = kernels; kernel < kernels + count; kernel++)
+        if (!kernel->has_stopped && kernel->ratio < best->ratio)
+            best = kernel;
+    for (timed_kernel_t *kernel = kernels; best != leader && kernel < kernels + count; kernel++)
+        compare_with(kernel, best);
     return best;
 }
 
 /* Stalls are left out, so that one cannot cut a race short. */
-static double seconds_spent(const racer_t *each) {
-    return (double)each->laps * each->briefest;
+static double seconds_spent(const timed_kernel_t *kernel) {
+    return (double)kernel->repetitions * kernel->min_turn_seconds;
 }
 
 /* Noise only ever adds time, so a racer's fastest sample must be behind too. Its first may have
  * been a stall, unless the leader's was long as well. */
-static void stop_if_behind(racer_t *each, const racer_t *leader, double seconds_each) {
-    const double lag = fmin(each->fastest / leader->fastest, each->ratio * (1 - 2 * each->noise));
-    const bool has_enough_laps =
-        each->laps >= MIN_LAPS || seconds_spent(each->laps > 1 ? each : leader) >= seconds_each;
-    if (each->has_stopped || !has_enough_laps || lag <= 1 + 0.5 / (double)each->laps)
+static void stop_if_behind(timed_kernel_t *kernel, const timed_kernel_t *leader,
+                           double seconds_per_kernel) {
+    const double lag =
+        fmin(kernel->fastest / leader->fastest, kernel->ratio * (1 - 2 * kernel->noise));
+    const bool has_enough_samples =
+        kernel->repetitions >= MIN_REPETITIONS ||
+        seconds_spent(kernel->repetitions > 1 ? kernel : leader) >= seconds_per_kernel;
+    if (kernel->has_stopped || !has_enough_samples || lag <= 1 + 0.5 / (double)kernel->repetitions)
         return;
-    each->has_stopped = true;
-    each->min_ratio = lag;
+    kernel->has_stopped = true;
+    kernel->min_ratio = lag;
 }
 
 /* Stalls that nothing reports, such as a shared GPU's, show as medians that the fastest samples
  * contradict. */
-static bool is_plausible(const racer_t *racers, size_t count, const racer_t *leader) {
-    for (const racer_t *rival = racers; rival < racers + count; rival++)
-        if (!rival->has_stopped &&
-            fabs(log(rival->ratio * leader->fastest / rival->fastest)) > log(max_discrepancy))
+static bool is_plausible(const timed_kernel_t *kernels, size_t count,
+                         const timed_kernel_t *leader) {
+    for (const timed_kernel_t *kernel = kernels; kernel < kernels + count; kernel++)
+        if (!kernel->has_stopped &&
+            fabs(log(kernel->ratio * leader->fastest / kernel->fastest)) > log(max_discrepancy))
             return false;
     return true;
 }
 
-static bool is_over(const racer_t *leader, const course_t *track, double seconds_each) {
-    const size_t laps_of_long_calls = track->is_sliced ? 1 : 2; /* a first whole call is cold */
-    return leader->laps == track->max_laps ||
-           (leader->laps >= MIN_LAPS && seconds_spent(leader) >= seconds_each) ||
-           (leader->laps >= laps_of_long_calls && seconds_spent(leader) >= 3 * seconds_each);
+static bool has_enough_time(const timed_kernel_t *leader, const timing_run_t *timing_run,
+                            double seconds_per_kernel) {
+    const size_t long_call_repetitions =
+        timing_run->uses_partial_calls ? 1 : 2; /* a first whole call is cold */
+    return leader->repetitions == timing_run->max_repetitions ||
+           (leader->repetitions >= MIN_REPETITIONS &&
+            seconds_spent(leader) >= seconds_per_kernel) ||
+           (leader->repetitions >= long_call_repetitions &&
+            seconds_spent(leader) >= 3 * seconds_per_kernel);
 }
 
 /* Watches for threads that lose their cores. With no machine, it sees none. */
 typedef struct {
-    const device_context_t *where;
+    const device_context_t *device_context;
     double start, lost_before;
-} core_watch_t;
+} contention_watch_t;
 
-static core_watch_t watch_cores(const device_context_t *where) {
-    return (core_watch_t){where, clock_seconds(), where->platform->lost_seconds(where)};
+static contention_watch_t watch_contention(const device_context_t *device_context) {
+    return (contention_watch_t){device_context, clock_seconds(),
+                                device_context->platform->lost_seconds(device_context)};
 }
 
 /* Whether too much was lost of the time so far, or of `expected_seconds` if that is more. */
-static bool is_disturbed(const core_watch_t *watch, double expected_seconds) {
-    return watch->where &&
-           watch->where->platform->lost_seconds(watch->where) - watch->lost_before >
+static bool is_disturbed(const contention_watch_t *watch, double expected_seconds) {
+    return watch->device_context &&
+           watch->device_context->platform->lost_seconds(watch->device_context) -
+                   watch->lost_before >
                max_lost_share * fmax(clock_seconds() - watch->start, expected_seconds);
 }
 
-static status_t run_lap(racer_t *racers, size_t count, course_t *track, timing_options_t terms,
-                        const racer_t **leader) {
-    for (racer_t *each = racers; each < racers + count; each++)
-        if (!each->has_stopped)
-            TRY(take_sample(each, track));
-    *leader = update_standings(racers, count, *leader);
-    for (racer_t *each = racers; !terms.is_repeatable_ratio && each < racers + count; each++)
-        stop_if_behind(each, *leader, terms.seconds_per_kernel);
+static status_t run_repetition(timed_kernel_t *kernels, size_t count, timing_run_t *timing_run,
+                               timing_options_t options, const timed_kernel_t **leader) {
+    for (timed_kernel_t *kernel = kernels; kernel < kernels + count; kernel++)
+        if (!kernel->has_stopped)
+            TRY(take_sample(kernel, timing_run));
+    *leader = update_leader(kernels, count, *leader);
+    for (timed_kernel_t *kernel = kernels; !options.is_repeatable_ratio && kernel < kernels + count;
+         kernel++)
+        stop_if_behind(kernel, *leader, options.seconds_per_kernel);
     return OK;
 }
 
 /* Gives the leader's median, or NaN if the watch saw a disturbance. */
-static status_t run_race(racer_t *racers, size_t count, course_t *track, timing_options_t terms,
-                         core_watch_t watch, double *seconds) {
-    for (racer_t *each = racers; each < racers + count; each++)
-        *each = (racer_t){.op = each->op, .calls = 1, .fastest = INFINITY, .briefest = INFINITY};
-    const racer_t *leader = racers;
+static status_t run_repetitions(timed_kernel_t *kernels, size_t count, timing_run_t *timing_run,
+                                timing_options_t options, contention_watch_t watch,
+                                double *seconds) {
+    for (timed_kernel_t *kernel = kernels; kernel < kernels + count; kernel++)
+        *kernel = (timed_kernel_t){
+            .op = kernel->op, .calls = 1, .fastest = INFINITY, .min_turn_seconds = INFINITY};
+    const timed_kernel_t *leader = kernels;
     *seconds = NAN;
-    size_t usual_laps = 0;
+    size_t planned_repetitions = 0;
     for (bool is_last = false; !is_last;) {
-        TRY(run_lap(racers, count, track, terms, &leader));
-        if (!usual_laps && is_over(leader, track, terms.seconds_per_kernel))
-            usual_laps = leader->laps;
-        is_last =
-            usual_laps && (is_plausible(racers, count, leader) ||
-                           leader->laps == min_size(MAX_EXTENSION * usual_laps, track->max_laps));
+        TRY(run_repetition(kernels, count, timing_run, options, &leader));
+        if (!planned_repetitions && has_enough_time(leader, timing_run, options.seconds_per_kernel))
+            planned_repetitions = leader->repetitions;
+        is_last = planned_repetitions &&
+                  (is_plausible(kernels, count, leader) ||
+                   leader->repetitions ==
+                       min_size(MAX_EXTENSION * planned_repetitions, timing_run->max_repetitions));
         /* Helpers may fall asleep during a look, which slows the next sample. So looks get rarer.
          */
-        const bool is_power_of_two = !(leader->laps & (leader->laps - 1));
+        const bool is_power_of_two = !(leader->repetitions & (leader->repetitions - 1));
         if ((is_last || is_power_of_two) &&
-            is_disturbed(&watch, is_last ? 0 : terms.seconds_per_kernel))
+            is_disturbed(&watch, is_last ? 0 : options.seconds_per_kernel))
             return OK;
     }
-    racer_t sorted = *leader;
-    qsort(sorted.samples, sorted.laps, sizeof(float), compare_floats);
-    *seconds = sorted.samples[(sorted.laps - 1) / 2];
+    timed_kernel_t sorted = *leader;
+    qsort(sorted.samples, sorted.repetitions, sizeof(float), compare_floats);
+    *seconds = sorted.samples[(sorted.repetitions - 1) / 2];
     return OK;
 }
 
 /* Slices, and calls on one thread, are timed on cores in any case. */
-static status_t run_undisturbed(racer_t *racers, size_t count, course_t *track,
-                                timing_options_t terms, double *seconds) {
-    const bool can_be_disturbed =
-        track->where->platform->lost_seconds && !track->is_sliced && racers->op.threads > 1;
+static status_t run_undisturbed(timed_kernel_t *kernels, size_t count, timing_run_t *timing_run,
+                                timing_options_t options, double *seconds) {
+    const bool can_be_disturbed = timing_run->device_context->platform->lost_seconds &&
+                                  !timing_run->uses_partial_calls && kernels->op.threads > 1;
     const double deadline =
-        clock_seconds() + (double)(MAX_EXTENSION * count) * terms.seconds_per_kernel;
+        clock_seconds() + (double)(MAX_EXTENSION * count) * options.seconds_per_kernel;
     for (int attempt = 1; can_be_disturbed; attempt++) {
-        TRY(run_race(racers, count, track, terms, watch_cores(track->where), seconds));
+        TRY(run_repetitions(kernels, count, timing_run, options,
+                            watch_contention(timing_run->device_context), seconds));
         if (!isnan(*seconds))
             return OK;
-        if (clock_seconds() > deadline || (terms.discounts_contention && attempt == MAX_ATTEMPTS))
+        if (clock_seconds() > deadline || (options.discounts_contention && attempt == MAX_ATTEMPTS))
             break;
     }
-    track->is_contended = can_be_disturbed && terms.discounts_contention;
-    return run_race(racers, count, track, terms, (core_watch_t){0}, seconds);
+    timing_run->is_contended = can_be_disturbed && options.discounts_contention;
+    return run_repetitions(kernels, count, timing_run, options, (contention_watch_t){0}, seconds);
 }
 
-status_t time_interleaved(const device_context_t *where, const opscope_op *ops, size_t count,
-                          weight_copies_t *copies, size_t m, timing_options_t terms,
+status_t time_interleaved(const device_context_t *device_context, const opscope_op *ops,
+                          size_t count, weight_copies_t *copies, size_t m, timing_options_t options,
                           timing_t *results) {
     if (count == 0)
         return OK;
-    const bool is_cpu_duel = terms.is_repeatable_ratio && where->platform->time_partial_call;
-    racer_t racers[MAX_TIMED_PLANS];
+    const bool is_cpu_ratio =
+        options.is_repeatable_ratio && device_context->platform->time_partial_call;
+    timed_kernel_t kernels[MAX_TIMED_PLANS];
     size_t workspace_size = 0;
     for (size_t i = 0; i < count; i++) {
-        racers[i] = (racer_t){.op = ops[i]};
-        if (is_cpu_duel)
-            racers[i].op.threads = 1;
-        workspace_size = max_size(workspace_size, opscope_workspace_size(&racers[i].op, m));
+        kernels[i] = (timed_kernel_t){.op = ops[i]};
+        if (is_cpu_ratio)
+            kernels[i].op.threads = 1;
+        workspace_size = max_size(workspace_size, opscope_workspace_size(&kernels[i].op, m));
     }
     SCOPED(timing_buffers_free) timing_buffers_t buffers = {0};
-    TRY(timing_buffers_create(where, (opscope_type)ops->plans[0]->io_type, m, ops->n, ops->k,
-                              workspace_size, &buffers));
-    course_t track = {.where = where,
-                      .args = buffers.args,
-                      .copies = copies,
-                      .max_laps = terms.is_repeatable_ratio ? MAX_DUEL_LAPS : MAX_LAPS,
-                      .sample_seconds = usual_sample_seconds};
-    if (is_cpu_duel)
-        arrange_cpu_duel(ops, &track);
-    else if (terms.allows_partial_calls && where->platform->time_partial_call)
-        TRY(cut_slices(racers, &track, terms.seconds_per_kernel));
+    TRY(timing_buffers_create(device_context, (opscope_type)ops->plans[0]->io_type, m, ops->n,
+                              ops->k, workspace_size, &buffers));
+    timing_run_t timing_run = {
+        .device_context = device_context,
+        .args = buffers.args,
+        .copies = copies,
+        .max_repetitions = options.is_repeatable_ratio ? MAX_RATIO_REPETITIONS : MAX_REPETITIONS,
+        .sample_seconds = default_sample_seconds};
+    if (is_cpu_ratio)
+        configure_cpu_ratio(ops, &timing_run);
+    else if (options.allows_partial_calls && device_context->platform->time_partial_call)
+        TRY(configure_partial_calls(kernels, &timing_run, options.seconds_per_kernel));
     double seconds;
-    TRY(run_undisturbed(racers, count, &track, terms, &seconds));
+    TRY(run_undisturbed(kernels, count, &timing_run, options, &seconds));
     for (size_t i = 0; i < count; i++)
-        results[i] = (timing_t){seconds * racers[i].ratio, racers[i].noise, track.is_sliced,
-                                track.is_contended};
+        results[i] = (timing_t){seconds * kernels[i].ratio, kernels[i].noise,
+                                timing_run.uses_partial_calls, timing_run.is_contended};
     return OK;
 }

@@ -10,7 +10,7 @@ typedef struct {
 } model_pass_time_t;
 
 /* The operations must be bound on `where`. Gives the median sweep for each batch size. */
-status_t time_model_passes(const device_context_t *where, const opscope_op *const *ops,
+status_t time_model_passes(const device_context_t *device_context, const opscope_op *const *ops,
                            size_t count, const size_t *batches, size_t batch_count,
                            model_pass_time_t *out);
 

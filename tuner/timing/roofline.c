@@ -8,7 +8,7 @@
 #include "runtime/cpu.h"
 #include "weights/matrix.h"
 
-enum { LINE = 64, PIECE_UNIT = 4096 * 24, ITERATIONS = 20000, RACE_ROUNDS = 5 };
+enum { LINE = 64, PIECE_UNIT = 4096 * 24, ITERATIONS = 20000, REPETITIONS = 5 };
 
 status_t cold_memory_create(size_t pieces, bool with_nontemporal, cold_memory_t *out) {
     const size_t unit = pieces * PIECE_UNIT, cache_bytes = opscope_cpu_cache_bytes();
@@ -19,9 +19,9 @@ status_t cold_memory_create(size_t pieces, bool with_nontemporal, cold_memory_t 
     return with_nontemporal ? weight_copies_create(zeros, unit, cache_bytes, &out->copies[1]) : OK;
 }
 
-void cold_memory_free(cold_memory_t *subject) {
-    weight_copies_free(&subject->copies[0]);
-    weight_copies_free(&subject->copies[1]);
+void cold_memory_free(cold_memory_t *memory) {
+    weight_copies_free(&memory->copies[0]);
+    weight_copies_free(&memory->copies[1]);
 }
 
 static void read_piece(void *argument, size_t piece) {
@@ -41,68 +41,70 @@ static void read_piece(void *argument, size_t piece) {
     }
 }
 
-void cold_memory_read(cold_memory_t *subject, opscope_pool *pool) {
-    opscope_pool_run(pool, subject->pieces, read_piece, subject);
+void cold_memory_read(cold_memory_t *memory, opscope_pool *pool) {
+    opscope_pool_run(pool, memory->pieces, read_piece, memory);
 }
 
-void cold_memory_choose_pattern(cold_memory_t *subject, opscope_pool *pool, double seconds) {
+void cold_memory_choose_pattern(cold_memory_t *memory, opscope_pool *pool, double seconds) {
     /* The likeliest come first, for when time runs out. */
     static const size_t streams[] = {4, 1, 8, 6, 2}, distances[] = {512, 4096, 1024, 256};
-    enum { OF_A_KIND = COUNT_OF(streams) * COUNT_OF(distances) };
+    enum { PATTERNS_PER_HINT = COUNT_OF(streams) * COUNT_OF(distances) };
     struct {
         read_pattern_t pattern;
-        float seconds[RACE_ROUNDS];
-        size_t laps;
-    } racers[2 * OF_A_KIND] = {0}, *each;
-    const size_t count = subject->copies[1].bytes ? COUNT_OF(racers) : OF_A_KIND;
+        float seconds[REPETITIONS];
+        size_t repetitions;
+    } candidates[2 * PATTERNS_PER_HINT] = {0}, *candidate;
+    const size_t count = memory->copies[1].bytes ? COUNT_OF(candidates) : PATTERNS_PER_HINT;
     for (size_t i = 0; i < count; i++)
-        racers[i].pattern =
-            (read_pattern_t){streams[i % COUNT_OF(streams)],
-                             distances[i % OF_A_KIND / COUNT_OF(streams)], i >= OF_A_KIND};
+        candidates[i].pattern = (read_pattern_t){
+            streams[i % COUNT_OF(streams)], distances[i % PATTERNS_PER_HINT / COUNT_OF(streams)],
+            i >= PATTERNS_PER_HINT};
     const double deadline = clock_seconds() + seconds;
-    for (size_t turn = 0; turn < RACE_ROUNDS * count; turn++) {
-        each = &racers[turn % count];
-        subject->pattern = each->pattern;
+    for (size_t turn = 0; turn < REPETITIONS * count; turn++) {
+        candidate = &candidates[turn % count];
+        memory->pattern = candidate->pattern;
         const double start = clock_seconds();
-        cold_memory_read(subject, pool);
-        each->seconds[each->laps++] = (float)(clock_seconds() - start);
+        cold_memory_read(memory, pool);
+        candidate->seconds[candidate->repetitions++] = (float)(clock_seconds() - start);
         if (clock_seconds() > deadline)
             break;
     }
-    float least = INFINITY;
-    for (each = racers; each < racers + count && each->laps; each++) {
-        const float median = sort_for_median(each->seconds, each->laps);
-        if (median < least) {
-            least = median;
-            subject->pattern = each->pattern;
+    float fastest = INFINITY;
+    for (candidate = candidates; candidate < candidates + count && candidate->repetitions;
+         candidate++) {
+        const float median = sort_for_median(candidate->seconds, candidate->repetitions);
+        if (median < fastest) {
+            fastest = median;
+            memory->pattern = candidate->pattern;
         }
-        log_verbose("%zu streams, %zu bytes ahead%s: %.1f GB/s", each->pattern.streams,
-                    each->pattern.prefetch_bytes,
-                    each->pattern.is_nontemporal ? ", nontemporal" : "",
-                    (double)subject->size / median / 1e9);
+        log_verbose("%zu streams, %zu bytes ahead%s: %.1f GB/s", candidate->pattern.streams,
+                    candidate->pattern.prefetch_bytes,
+                    candidate->pattern.is_nontemporal ? ", nontemporal" : "",
+                    (double)memory->size / median / 1e9);
     }
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): asm takes a bare string. */
 /* A task that repeats `instructions` on independent sums: %0 is one of them, %1 is spare and %2 is
  * a factor. */
-#define PEAK_TASK(name, features, bytes, instructions)                                    \
-    __attribute__((target(features))) static void name(void *argument, size_t piece) {    \
-        (void)argument, (void)piece;                                                      \
-        float __attribute__((vector_size(bytes))) sums[SUMS] = {0}, spare, factor = {0};  \
-        for (int i = 0; i < ITERATIONS; i++)                                              \
-            _Pragma("GCC unroll 24") for (int j = 0; j < SUMS; j++) __asm__ volatile(     \
-                instructions : "+" VECTOR(sums[j]), "=&" VECTOR(spare) : VECTOR(factor)); \
+#define PEAK_TASK(name, features, bytes, instructions)                                            \
+    __attribute__((target(features))) static void name(void *argument, size_t piece) {            \
+        (void)argument, (void)piece;                                                              \
+        float __attribute__((vector_size(bytes))) accumulators[ACCUMULATORS] = {0}, spare,        \
+                                                  factor = {0};                                   \
+        for (int i = 0; i < ITERATIONS; i++)                                                      \
+            _Pragma("GCC unroll 24") for (int j = 0; j < ACCUMULATORS; j++) __asm__ volatile(     \
+                instructions : "+" VECTOR(accumulators[j]), "=&" VECTOR(spare) : VECTOR(factor)); \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* `each` is what one repeat does for one sum. */
-#define OPERATIONS(each) ((size_t)(each) * ITERATIONS * SUMS)
+#define OPERATIONS(candidate) ((size_t)(candidate) * ITERATIONS * ACCUMULATORS)
 
 /* In each list the best comes first. Without byte products, bytes are multiplied in 16 bits. */
 #if defined(__x86_64__)
-enum { SUMS = 12 };
+enum { ACCUMULATORS = 12 };
 #define VECTOR "x"
 PEAK_TASK(bytes_avx512, "avx512f,avx512vnni", 64, "vpdpbusd %2, %2, %0")
 PEAK_TASK(bytes_vnni, "avx2,avxvnni", 32, "%{vex%} vpdpbusd %2, %2, %0")
@@ -121,7 +123,7 @@ static const arithmetic_peak_t peaks[] = {
     {"SSE2", false, OPSCOPE_CPU_X86_64, OPERATIONS(8), floats_sse2},
     {0}};
 #elif defined(__aarch64__)
-enum { SUMS = 24 };
+enum { ACCUMULATORS = 24 };
 #define VECTOR "w"
 PEAK_TASK(bytes_i8mm, "arch=armv8.2-a+i8mm", 16, "smmla %0.4s, %2.16b, %2.16b")
 PEAK_TASK(bytes_dotprod, "arch=armv8.2-a+dotprod", 16, "sdot %0.4s, %2.16b, %2.16b")
@@ -138,9 +140,9 @@ static const arithmetic_peak_t peaks[] = {{0}};
 #endif
 
 const arithmetic_peak_t *arithmetic_peak_find(bool integers) {
-    for (const arithmetic_peak_t *each = peaks; each->task; each++)
-        if (each->is_integer == integers && opscope_cpu_features() & each->feature)
-            return each;
+    for (const arithmetic_peak_t *peak = peaks; peak->task; peak++)
+        if (peak->is_integer == integers && opscope_cpu_features() & peak->feature)
+            return peak;
     return NULL;
 }
 
@@ -172,16 +174,16 @@ static json_t *measure_peak(bool integers, opscope_pool *pool, size_t tasks) {
 
 status_t roofline_measure(size_t threads, json_t **out) {
     static const double seconds_to_choose = 0.15;
-    enum { PIECES_EACH = 4, PEAK_TASKS_EACH = 32 }; /* of the threads */
+    enum { PIECES_PER_THREAD = 4, PEAK_TASKS_PER_THREAD = 32 }; /* of the threads */
     /* No kernel reads nontemporally, and filling the memory is much of the time. */
     SCOPED(cold_memory_free) cold_memory_t memory = {0};
-    TRY(cold_memory_create(PIECES_EACH * threads, false, &memory));
+    TRY(cold_memory_create(PIECES_PER_THREAD * threads, false, &memory));
     opscope_pool *pool;
     TRY(status_from_runtime(opscope_pool_create((uint32_t)threads, &pool)));
     cold_memory_choose_pattern(&memory, pool, seconds_to_choose);
     const double bandwidth = median_rate(pool, memory.pieces, read_piece, &memory, memory.size);
-    json_t *floats = measure_peak(false, pool, PEAK_TASKS_EACH * threads);
-    json_t *bytes = measure_peak(true, pool, PEAK_TASKS_EACH * threads);
+    json_t *floats = measure_peak(false, pool, PEAK_TASKS_PER_THREAD * threads);
+    json_t *bytes = measure_peak(true, pool, PEAK_TASKS_PER_THREAD * threads);
     opscope_pool_destroy(pool);
     *out = json_pack("{s:I, s:o, s:o, s:o}", "threads", (json_int_t)threads, "gbps",
                      json_from_number(bandwidth), "float", floats, "int8", bytes);

@@ -21,12 +21,12 @@ typedef struct {
 
 /* A read of it is `pieces` tasks. */
 status_t cold_memory_create(size_t pieces, bool with_nontemporal, cold_memory_t *out);
-void cold_memory_free(cold_memory_t *subject);
+void cold_memory_free(cold_memory_t *memory);
 
 /* Machines differ by half again in how they like to be read, so the patterns race, for no more than
  * about `seconds`. The winner becomes the memory's. */
-void cold_memory_choose_pattern(cold_memory_t *subject, opscope_pool *pool, double seconds);
-void cold_memory_read(cold_memory_t *subject, opscope_pool *pool);
+void cold_memory_choose_pattern(cold_memory_t *memory, opscope_pool *pool, double seconds);
+void cold_memory_read(cold_memory_t *memory, opscope_pool *pool);
 
 typedef struct {
     const char *instructions; /* such as "AVX2" */

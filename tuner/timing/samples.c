@@ -7,115 +7,123 @@
 #include "base/thread_clock.h"
 
 enum {
-    SLICED_LAPS = 24, /* that slices are cut to allow */
+    PARTIAL_REPETITIONS = 24, /* that slices are cut to allow */
     MAX_CALLS = 1 << 16
 };
 /* Most samples this short fit in the scheduler's time slice, on however busy a machine. */
-static const double brief_sample_seconds = 2.5e-4;
+static const double short_sample_seconds = 2.5e-4;
 /* No kernel is much faster than this many multiply-adds a second, on one thread. */
 static const double fastest_rate = 2e11;
 
 static void next_weights(void *context, opscope_op *op) {
-    const course_t *track = context;
-    op->weights = weight_copies_next(track->copies, track->args.m <= MAX_COLD_BATCH);
+    const timing_run_t *timing_run = context;
+    op->weights = weight_copies_next(timing_run->copies, timing_run->args.m <= MAX_COLD_BATCH);
 }
 
 /* The time for `rows` rows of X, which are at most those of a task, from a slice of that width. */
-static status_t time_slice(course_t *track, opscope_op op, size_t rows, double width,
-                           double *seconds) {
+static status_t time_partial_call(timing_run_t *timing_run, opscope_op op, size_t tokens,
+                                  double width, double *seconds) {
     width = fmin(width, 1);
-    op.weights = weight_copies_next(track->copies, false);
-    if (track->position + width > 1) {
-        track->position = 0;
-        track->passes++;
-        next_weights(track, &op);
+    op.weights = weight_copies_next(timing_run->copies, false);
+    if (timing_run->position + width > 1) {
+        timing_run->position = 0;
+        timing_run->passes++;
+        next_weights(timing_run, &op);
     }
-    opscope_args args = track->args;
-    const size_t first_row = track->passes % (args.m / rows) * rows;
+    opscope_args args = timing_run->args;
+    const size_t first_token = timing_run->passes % (args.m / tokens) * tokens;
     const size_t element = opscope_type_size((opscope_type)op.plans[0]->io_type);
-    args.m = rows;
-    args.x.offset = first_row * op.k * element;
-    args.y.offset = first_row * op.n * element;
-    const n_range_t span = {track->position, width};
-    track->position += track->stays ? 0 : width;
-    return track->where->platform->time_partial_call(track->where, &op, &args, span, seconds);
+    args.m = tokens;
+    args.x.offset = first_token * op.k * element;
+    args.y.offset = first_token * op.n * element;
+    const n_range_t range = {timing_run->position, width};
+    timing_run->position += timing_run->keeps_position ? 0 : width;
+    return timing_run->device_context->platform->time_partial_call(timing_run->device_context, &op,
+                                                                   &args, range, seconds);
 }
 
 /* A call is some blocks of the tallest task's rows of X, and perhaps a shorter one. */
-static status_t sample_slices(const racer_t *each, course_t *track, double *seconds) {
-    const opscope_plan *plan = each->op.plans[0];
-    size_t rows = 1;
+static status_t sample_partial_calls(const timed_kernel_t *kernel, timing_run_t *timing_run,
+                                     double *seconds) {
+    const opscope_plan *plan = kernel->op.plans[0];
+    size_t tokens = 1;
     for (size_t i = 0; i < plan->step_count; i++)
-        rows = max_size(rows, plan->steps[i]->rows_per_task);
-    const size_t blocks = track->args.m / rows, rest = track->args.m % rows;
-    double of_block = 0, of_rest = 0;
+        tokens = max_size(tokens, plan->steps[i]->rows_per_task);
+    const size_t blocks = timing_run->args.m / tokens, rest = timing_run->args.m % tokens;
+    double block_seconds = 0, rest_seconds = 0;
     if (blocks)
-        TRY(time_slice(track, each->op, rows, track->share * (double)blocks, &of_block));
+        TRY(time_partial_call(timing_run, kernel->op, tokens, timing_run->fraction * (double)blocks,
+                              &block_seconds));
     if (rest)
-        TRY(time_slice(track, each->op, rest, track->share, &of_rest));
-    *seconds = (double)blocks * of_block + of_rest;
+        TRY(time_partial_call(timing_run, kernel->op, rest, timing_run->fraction, &rest_seconds));
+    *seconds = (double)blocks * block_seconds + rest_seconds;
     return OK;
 }
 
 /* Finding how many calls make a sample also warms up. A GPU's first call can be slow enough to pass
  * for a whole sample, so one that is far too short replaces those before it. */
-static status_t sample_calls(racer_t *each, course_t *track, double *seconds) {
-    const platform_t *kind = track->where->platform;
-    const size_t calls_before = each->calls;
-    for (;; each->calls *= 2) {
-        TRY((track->is_contended ? kind->time_uncontended : kind->time)(
-            track->where, &each->op, &track->args, &(before_call_hook_t){next_weights, track},
-            each->calls, seconds));
-        const bool is_settled = each->laps && each->calls == calls_before;
-        if (*seconds >= track->sample_seconds / (is_settled ? 4 : 1) || each->calls == MAX_CALLS)
+static status_t sample_calls(timed_kernel_t *kernel, timing_run_t *timing_run, double *seconds) {
+    const platform_t *platform = timing_run->device_context->platform;
+    const size_t calls_before = kernel->calls;
+    for (;; kernel->calls *= 2) {
+        TRY((timing_run->is_contended ? platform->time_uncontended : platform->time)(
+            timing_run->device_context, &kernel->op, &timing_run->args,
+            &(before_call_hook_t){next_weights, timing_run}, kernel->calls, seconds));
+        const bool is_settled = kernel->repetitions && kernel->calls == calls_before;
+        if (*seconds >= timing_run->sample_seconds / (is_settled ? 4 : 1) ||
+            kernel->calls == MAX_CALLS)
             break;
     }
-    *seconds /= (double)each->calls;
-    for (size_t lap = 0; each->calls != calls_before && lap < each->laps; lap++)
-        each->samples[lap] = (float)*seconds;
+    *seconds /= (double)kernel->calls;
+    for (size_t repetition = 0; kernel->calls != calls_before && repetition < kernel->repetitions;
+         repetition++)
+        kernel->samples[repetition] = (float)*seconds;
     return OK;
 }
 
 /* On a CPU, other programs' turns do not use up a race's time. */
-static double race_clock(const course_t *track) {
-    return track->where->platform->time_uncontended ? thread_cpu_seconds() : clock_seconds();
+static double budget_clock(const timing_run_t *timing_run) {
+    return timing_run->device_context->platform->time_uncontended ? thread_cpu_seconds()
+                                                                  : clock_seconds();
 }
 
-status_t take_sample(racer_t *each, course_t *track) {
-    const double start = race_clock(track);
+status_t take_sample(timed_kernel_t *kernel, timing_run_t *timing_run) {
+    const double start = budget_clock(timing_run);
     double seconds;
-    TRY(track->is_sliced ? sample_slices(each, track, &seconds)
-                         : sample_calls(each, track, &seconds));
-    each->briefest = fmin(each->briefest, race_clock(track) - start);
-    each->samples[each->laps++] = (float)seconds;
-    each->fastest = fminf(each->fastest, (float)seconds);
+    TRY(timing_run->uses_partial_calls ? sample_partial_calls(kernel, timing_run, &seconds)
+                                       : sample_calls(kernel, timing_run, &seconds));
+    kernel->min_turn_seconds = fmin(kernel->min_turn_seconds, budget_clock(timing_run) - start);
+    kernel->samples[kernel->repetitions++] = (float)seconds;
+    kernel->fastest = fminf(kernel->fastest, (float)seconds);
     return OK;
 }
 
-status_t cut_slices(const racer_t *first, course_t *track, double seconds_each) {
-    const double wanted = fmax(seconds_each / (double)SLICED_LAPS, track->sample_seconds);
+status_t configure_partial_calls(const timed_kernel_t *first, timing_run_t *timing_run,
+                                 double seconds_per_kernel) {
+    const double sample_seconds =
+        fmax(seconds_per_kernel / (double)PARTIAL_REPETITIONS, timing_run->sample_seconds);
     const opscope_op *op = &first->op;
-    const double work = (double)track->args.m * (double)op->n * (double)op->k;
+    const double work = (double)timing_run->args.m * (double)op->n * (double)op->k;
     double seconds = INFINITY;
-    track->share = fmin(wanted / (work / fastest_rate / op->threads), 0.5);
+    timing_run->fraction = fmin(sample_seconds / (work / fastest_rate / op->threads), 0.5);
     for (int trial = 0; trial < 2; trial++) { /* the first also maps pages */
         double estimate;
-        TRY(sample_slices(first, track, &estimate));
+        TRY(sample_partial_calls(first, timing_run, &estimate));
         seconds = fmin(seconds, estimate);
-        track->share = fmin(wanted / seconds, 0.5);
+        timing_run->fraction = fmin(sample_seconds / seconds, 0.5);
     }
-    track->is_sliced = seconds > 2 * wanted;
+    timing_run->uses_partial_calls = seconds > 2 * sample_seconds;
     return OK;
 }
 
 /* A ratio depends on how calls are cut and on where the weights are, so neither is left to chance.
  * Large batches would find theirs in the last-level cache or not, as neighbours allow. */
-void arrange_cpu_duel(const opscope_op *op, course_t *track) {
-    enum { SLICE_WORK = 1 << 24, MIN_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
+void configure_cpu_ratio(const opscope_op *op, timing_run_t *timing_run) {
+    enum { PARTIAL_CALL_WORK = 1 << 24, MIN_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
     const double work =
-        (double)max_size(track->args.m, MIN_WORK_PER_WEIGHT) * (double)op->n * (double)op->k;
-    track->sample_seconds = brief_sample_seconds;
-    track->share = (double)SLICE_WORK / work;
-    track->is_sliced = track->share < 0.5;
-    track->stays = track->args.m > MAX_COLD_BATCH;
+        (double)max_size(timing_run->args.m, MIN_WORK_PER_WEIGHT) * (double)op->n * (double)op->k;
+    timing_run->sample_seconds = short_sample_seconds;
+    timing_run->fraction = (double)PARTIAL_CALL_WORK / work;
+    timing_run->uses_partial_calls = timing_run->fraction < 0.5;
+    timing_run->keeps_position = timing_run->args.m > MAX_COLD_BATCH;
 }

@@ -7,7 +7,7 @@
 #include "weights/matrix.h"
 
 enum { COPY_ALIGNMENT = 256 };
-static const double seconds_alone = 0.2;
+static const double seconds_per_batch = 0.2;
 
 status_t weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
                               weight_copies_t *out) {
@@ -21,59 +21,59 @@ status_t weight_copies_create(const void *weights, size_t size, size_t cache_byt
     return OK;
 }
 
-status_t weight_copies_create_on_device(const device_context_t *where, const void *weights,
+status_t weight_copies_create_on_device(const device_context_t *device_context, const void *weights,
                                         size_t size, weight_copies_t *out) {
-    TRY(weight_copies_create(weights, size, where->device.cache_bytes, out));
-    if (!where->platform->has_own_memory)
+    TRY(weight_copies_create(weights, size, device_context->device.cache_bytes, out));
+    if (!device_context->platform->has_own_memory)
         return OK;
     AUTO_FREE uint8_t *on_host = out->bytes;
-    const status_t outcome =
-        guarded_buffer_create(where, on_host, out->count * out->stride, FOR_INPUT, &out->uploaded);
+    const status_t outcome = guarded_buffer_create(
+        device_context, on_host, out->count * out->stride, FOR_INPUT, &out->uploaded);
     out->bytes = out->uploaded.bytes;
     return outcome;
 }
 
-void weight_copies_free(weight_copies_t *subject) {
-    if (!subject->uploaded.bytes)
-        free(subject->bytes);
-    guarded_buffer_free(&subject->uploaded);
-    *subject = (weight_copies_t){0};
+void weight_copies_free(weight_copies_t *copies) {
+    if (!copies->uploaded.bytes)
+        free(copies->bytes);
+    guarded_buffer_free(&copies->uploaded);
+    *copies = (weight_copies_t){0};
 }
 
-status_t timing_buffers_create(const device_context_t *where, opscope_type type, size_t m,
-                               size_t rows, size_t cols, size_t workspace_size,
-                               timing_buffers_t *out) {
-    const size_t row_bytes = cols * opscope_type_size(type);
+status_t timing_buffers_create(const device_context_t *device_context, opscope_type type, size_t m,
+                               size_t n, size_t k, size_t workspace_size, timing_buffers_t *out) {
+    const size_t row_bytes = k * opscope_type_size(type);
     const size_t x_size = round_up(m * row_bytes, WEIGHTS_ALIGNMENT);
-    const size_t y_size = round_up(m * rows * opscope_type_size(type), WEIGHTS_ALIGNMENT);
-    AUTO_FREE float *row = NULL;
+    const size_t y_size = round_up(m * n * opscope_type_size(type), WEIGHTS_ALIGNMENT);
+    AUTO_FREE float *x_row = NULL;
     AUTO_FREE uint8_t *x = NULL;
-    TRY(ALLOCATE(row, cols));
+    TRY(ALLOCATE(x_row, k));
     TRY(ALLOCATE(x, x_size));
-    random_fill_gaussian(&(rng_t){0}, row, cols);
+    random_fill_gaussian(&(rng_t){0}, x_row, k);
     for (size_t i = 0; i < m; i++)
-        store_as_type(type, row, cols, x + i * row_bytes);
-    TRY(guarded_buffer_create(where, x, x_size, FOR_INPUT, &out->x));
-    TRY(guarded_buffer_create(where, NULL, y_size, FOR_SCRATCH, &out->y));
-    TRY(guarded_buffer_create(where, NULL, workspace_size, FOR_SCRATCH, &out->workspace));
-    out->args = device_call_args(where, m, &out->x, &out->y, &out->workspace);
+        store_as_type(type, x_row, k, x + i * row_bytes);
+    TRY(guarded_buffer_create(device_context, x, x_size, FOR_INPUT, &out->x));
+    TRY(guarded_buffer_create(device_context, NULL, y_size, FOR_SCRATCH, &out->y));
+    TRY(guarded_buffer_create(device_context, NULL, workspace_size, FOR_SCRATCH, &out->workspace));
+    out->args = device_call_args(device_context, m, &out->x, &out->y, &out->workspace);
     return OK;
 }
 
-void timing_buffers_free(timing_buffers_t *subject) {
-    guarded_buffer_free(&subject->x);
-    guarded_buffer_free(&subject->y);
-    guarded_buffer_free(&subject->workspace);
+void timing_buffers_free(timing_buffers_t *buffers) {
+    guarded_buffer_free(&buffers->x);
+    guarded_buffer_free(&buffers->y);
+    guarded_buffer_free(&buffers->workspace);
 }
 
-status_t time_batches(const device_context_t *where, const opscope_op *op, const void *weights,
-                      size_t size, const size_t *batches, size_t count, double *seconds) {
+status_t time_batches(const device_context_t *device_context, const opscope_op *op,
+                      const void *weights, size_t size, const size_t *batches, size_t count,
+                      double *seconds) {
     SCOPED(weight_copies_free) weight_copies_t copies = {0};
-    TRY(weight_copies_create_on_device(where, weights, size, &copies));
+    TRY(weight_copies_create_on_device(device_context, weights, size, &copies));
     for (size_t i = 0; i < count; i++) {
         timing_t result;
-        TRY(time_interleaved(where, op, 1, &copies, batches[i],
-                             (timing_options_t){.seconds_per_kernel = seconds_alone}, &result));
+        TRY(time_interleaved(device_context, op, 1, &copies, batches[i],
+                             (timing_options_t){.seconds_per_kernel = seconds_per_batch}, &result));
         seconds[i] = result.seconds;
     }
     return OK;

@@ -21,9 +21,9 @@ typedef struct {
 status_t weight_copies_create(const void *weights, size_t size, size_t cache_bytes,
                               weight_copies_t *out);
 /* The same, where a machine's kernels can read them. */
-status_t weight_copies_create_on_device(const device_context_t *where, const void *weights,
+status_t weight_copies_create_on_device(const device_context_t *device_context, const void *weights,
                                         size_t size, weight_copies_t *out);
-void weight_copies_free(weight_copies_t *subject);
+void weight_copies_free(weight_copies_t *copies);
 
 static inline size_t cold_copy_count(size_t size, size_t cache_bytes) {
     return divide_up(min_size(3 * cache_bytes, (size_t)1 << 30), size);
@@ -42,10 +42,9 @@ typedef struct {
 } timing_buffers_t;
 
 /* For weights of at most rows x cols. */
-status_t timing_buffers_create(const device_context_t *where, opscope_type type, size_t m,
-                               size_t rows, size_t cols, size_t workspace_size,
-                               timing_buffers_t *out);
-void timing_buffers_free(timing_buffers_t *subject);
+status_t timing_buffers_create(const device_context_t *device_context, opscope_type type, size_t m,
+                               size_t n, size_t k, size_t workspace_size, timing_buffers_t *out);
+void timing_buffers_free(timing_buffers_t *buffers);
 
 typedef struct {
     double seconds_per_kernel;
@@ -66,14 +65,15 @@ typedef struct {
 } timing_t;
 
 /* The operations must have the same shape and weights. Those that are clearly behind stop early;
- * the rest are sampled for about `seconds_each`. A race in which threads lost their cores is run
- * again. */
-status_t time_interleaved(const device_context_t *where, const opscope_op *ops, size_t count,
-                          weight_copies_t *copies, size_t m, timing_options_t terms,
+ * the rest are sampled for about `seconds_per_kernel`. A race in which threads lost their cores is
+ * run again. */
+status_t time_interleaved(const device_context_t *device_context, const opscope_op *ops,
+                          size_t count, weight_copies_t *copies, size_t m, timing_options_t options,
                           timing_t *results);
 
 /* Times one operation for each batch size, rotating through copies of its packed weights. */
-status_t time_batches(const device_context_t *where, const opscope_op *op, const void *weights,
-                      size_t size, const size_t *batches, size_t count, double *seconds);
+status_t time_batches(const device_context_t *device_context, const opscope_op *op,
+                      const void *weights, size_t size, const size_t *batches, size_t count,
+                      double *seconds);
 
 #endif

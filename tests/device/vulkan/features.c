@@ -19,14 +19,14 @@ static size_t booleans_in(const VkBaseInStructure *link) {
     }
 }
 
-static VkResult create(VkPhysicalDevice physical, const VkDeviceCreateInfo *wanted,
+static VkResult create(VkPhysicalDevice physical, const VkDeviceCreateInfo *requested,
                        const VkAllocationCallbacks *allocator, VkDevice *out) {
-    assert_null(wanted->pEnabledFeatures);
+    assert_null(requested->pEnabledFeatures);
     enabled = 0;
-    for (const VkBaseInStructure *link = wanted->pNext; link; link = link->pNext)
+    for (const VkBaseInStructure *link = requested->pNext; link; link = link->pNext)
         for (size_t i = 0; i < booleans_in(link); i++)
             enabled += ((const VkBool32 *)(link + 1))[i];
-    return real_create(physical, wanted, allocator, out);
+    return real_create(physical, requested, allocator, out);
 }
 
 static PFN_vkVoidFunction find(VkInstance instance, const char *name) {

@@ -7,17 +7,17 @@ static size_t allocations, waits;
 static uint32_t last_type;
 
 /* Whatever types a test makes up, the first real one stands in for them. */
-static VkResult allocate_first_type(VkDevice owner, const VkMemoryAllocateInfo *wanted,
+static VkResult allocate_first_type(VkDevice owner, const VkMemoryAllocateInfo *requested,
                                     const VkAllocationCallbacks *allocator, VkDeviceMemory *out) {
-    VkMemoryAllocateInfo first = *wanted;
+    VkMemoryAllocateInfo first = *requested;
     first.memoryTypeIndex = 0;
-    last_type = wanted->memoryTypeIndex;
+    last_type = requested->memoryTypeIndex;
     allocations++;
     return real.vkAllocateMemory(owner, &first, allocator, out);
 }
 
-static void allow_all_types(VkDevice owner, VkBuffer subject, VkMemoryRequirements *out) {
-    real.vkGetBufferMemoryRequirements(owner, subject, out);
+static void allow_all_types(VkDevice owner, VkBuffer buffer, VkMemoryRequirements *out) {
+    real.vkGetBufferMemoryRequirements(owner, buffer, out);
     out->memoryTypeBits = UINT32_MAX;
 }
 
@@ -26,8 +26,8 @@ static VkResult wait_idle(VkQueue queue) {
     return real.vkQueueWaitIdle(queue);
 }
 
-static vulkan_session_t *watch(const rig_t *subject) {
-    vulkan_session_t *session = subject->where.session.state;
+static vulkan_session_t *watch(const rig_t *rig) {
+    vulkan_session_t *session = rig->where.session.state;
     real = session->driver;
     session->driver.vkAllocateMemory = allocate_first_type;
     session->driver.vkGetBufferMemoryRequirements = allow_all_types;

@@ -16,8 +16,8 @@ __typeof__(calloc) __real_calloc;
 static bool is_watching;
 
 static bool makes(const char *mistake) {
-    const char *asked = getenv("MISTAKE");
-    return asked && strcmp(asked, mistake) == 0;
+    const char *setting = getenv("MISTAKE");
+    return setting && strcmp(setting, mistake) == 0;
 }
 
 static void note_allocation(void) {
@@ -41,10 +41,10 @@ uint64_t __wrap_opscope_vulkan_features(const opscope_model *model) {
     return makes("no features") ? 0 : __real_opscope_vulkan_features(model);
 }
 
-opscope_status __wrap_opscope_bind(const opscope_model *model, const opscope_device *given,
+opscope_status __wrap_opscope_bind(const opscope_model *model, const opscope_device *caller_device,
                                    opscope_instance **instance) {
-    opscope_vulkan_context context = *(const opscope_vulkan_context *)given->context;
-    opscope_device device = *given;
+    opscope_vulkan_context context = *(const opscope_vulkan_context *)caller_device->context;
+    opscope_device device = *caller_device;
     device.context = makes("no context") ? NULL : &context;
     if (makes("false push descriptors"))
         context.features |= OPSCOPE_VULKAN_PUSH_DESCRIPTORS;
@@ -56,8 +56,8 @@ void __wrap_opscope_unbind(opscope_instance *instance) {
     __real_opscope_unbind(makes("no unbind") ? NULL : instance);
 }
 
-opscope_status __wrap_opscope_matmul(const opscope_op *op, const opscope_args *given) {
-    opscope_args args = *given;
+opscope_status __wrap_opscope_matmul(const opscope_op *op, const opscope_args *caller_args) {
+    opscope_args args = *caller_args;
     args.stream = makes("no command buffer") ? NULL : args.stream;
     args.descriptor_pool = makes("no pool") ? 0 : args.descriptor_pool;
     args.x.offset += makes("odd offset");
