@@ -35,7 +35,7 @@ typedef struct {
 } findings_t;
 
 static bool multiplies(const plan_descriptor_t *outline, size_t step) {
-    return strstr(outline->symbols[step], "_multiply");
+    return strstr(outline->symbols[step], "_gemm");
 }
 
 static size_t code_bytes_of(const problem_t *subject) {
@@ -86,7 +86,7 @@ static status_t read_machine_code(const rig_t *self, const library_plan_t *plan,
     size_t count;
     TRY(read_main_loops(cubin.text, &loops, &count));
     for (size_t i = 0; i < count; i++)
-        if (strstr(loops[i].kernel, "_multiply"))
+        if (strstr(loops[i].kernel, "_gemm"))
             out->loop = loops[i];
     return OK;
 }

@@ -12,19 +12,19 @@ static void define_weights(const cuda_kernel_t *subject, buffer_t *out) {
     if (axes->map == MAP_FLOAT)
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
     if (axes->map == MAP_TABLE) {
-        define_number(out, "ROW_TABLES", axes->per_channel_tables);
-        define_number(out, "ENTRY_BYTES", fragment_entry_bytes(axes));
+        define_number(out, "CHANNEL_TABLES", axes->per_channel_tables);
+        define_number(out, "LUT_ENTRY_BYTES", fragment_entry_bytes(axes));
     }
     define_number(out, "SPARSE", axes->sparse);
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
     define_number(out, "TWO_LEVEL", axes->scale_type == SCALES_TWO_LEVEL);
-    define_number(out, "GROUP_COLS", subject->layout.group_k);
+    define_number(out, "GROUP_K", subject->layout.group_k);
     define_number(out, "OFFSETS", axes->offsets);
     define_number(out, "GATHERED", axes->gathered);
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
-    define_number(out, "SLAB_COLS", subject->layout.tile_k);
-    define_number(out, "SLAB_BYTES", subject->layout.tile_bytes);
+    define_number(out, "BLOCK_K", subject->layout.tile_k);
+    define_number(out, "W_TILE_BYTES", subject->layout.tile_bytes);
 }
 
 static void define_activations(const cuda_kernel_t *subject, buffer_t *out) {
@@ -36,29 +36,29 @@ static void define_activations(const cuda_kernel_t *subject, buffer_t *out) {
 
 static void define_operands(const cuda_operands_t *types, buffer_t *out) {
     buffer_printf(out, "\n/* The operands of %s. */\n", instruction_name(types->instruction));
-    define_type(out, "WEIGHT_TYPE", types->w_type);
-    define_type(out, "INPUT_TYPE", types->x_type);
-    define_type(out, "HALF_TYPE", types->dequantize_type);
-    define_number(out, "WEIGHT_TERMS", types->w_terms);
-    define_number(out, "INPUT_TERMS", types->x_terms);
+    define_type(out, "W_OPERAND_TYPE", types->w_type);
+    define_type(out, "PACKED_X_TYPE", types->x_type);
+    define_type(out, "DEQUANTIZE_TYPE", types->dequantize_type);
+    define_number(out, "W_TERMS", types->w_terms);
+    define_number(out, "X_TERMS", types->x_terms);
 }
 
 static void define_tiling(const cuda_kernel_t *subject, buffer_t *out) {
     const unsigned *parameters = subject->parameters;
     buffer_printf(out, "\n/* The tiling. */\n");
-    define_number(out, "BLOCK_TILES", subject->block_n_frags);
-    define_number(out, "BLOCK_TOKENS", subject->block_m);
+    define_number(out, "BLOCK_N_FRAGS", subject->block_n_frags);
+    define_number(out, "BLOCK_M", subject->block_m);
     define_number(out, "BLOCK_THREADS", subject->block_threads);
-    define_number(out, "TEAMS", parameters[SLICE_K]);
+    define_number(out, "SLICE_K", parameters[SLICE_K]);
     if (parameters[STAGES]) {
-        define_number(out, "WARP_TILES", parameters[WARP_N_FRAGS]);
-        define_number(out, "WARP_OCTETS", divide_up(parameters[WARP_M], 8));
+        define_number(out, "WARP_N_FRAGS", parameters[WARP_N_FRAGS]);
+        define_number(out, "WARP_M_FRAGS", divide_up(parameters[WARP_M], 8));
         define_number(out, "STAGES", parameters[STAGES]);
     }
-    define_number(out, "SPLITS_K", parameters[SPLIT_K] > 1);
+    define_number(out, "SPLIT_K", parameters[SPLIT_K] > 1);
     define_number(out, "SHARED_BYTES", subject->shared_bytes);
-    define_number(out, "PREPARE_THREADS", PACK_X_THREADS);
-    define_number(out, "PREPARE_TOKENS", pack_x_block_m(subject));
+    define_number(out, "PACK_X_THREADS", PACK_X_THREADS);
+    define_number(out, "PACK_X_BLOCK_M", pack_x_block_m(subject));
     define_number(out, "REDUCE_THREADS", REDUCE_THREADS);
 }
 
@@ -98,8 +98,8 @@ static void append_templates(const cuda_kernel_t *subject, const template_set_t 
 
 static const struct {
     const char *macro, *suffix;
-} entry_points[] = {[STEP_PACK_X] = {"PREPARE", "prepare"},
-                    [STEP_GEMM] = {"MULTIPLY", "multiply"},
+} entry_points[] = {[STEP_PACK_X] = {"PACK_X", "pack_x"},
+                    [STEP_GEMM] = {"GEMM", "gemm"},
                     [STEP_REDUCE] = {"REDUCE", "reduce"}};
 
 short_name_t cuda_symbol(const digest_t *source_digest, gpu_step_kind_t kind) {

@@ -17,20 +17,20 @@ static void define_decimal(buffer_t *out, const char *name, float value) {
 static void define_instructions(bool shuffles, bool dot, bool matrices, buffer_t *out) {
     define_number(out, "USES_SHUFFLES", shuffles);
     define_number(out, "USES_DOT", dot);
-    define_number(out, "USES_MATRICES", matrices);
+    define_number(out, "USES_COOPMAT", matrices);
 }
 
 static void define_input(const vulkan_kernel_t *subject, buffer_t *out) {
     buffer_printf(out, "\n/* A prepared token. */\n");
-    define_type(out, "INPUT_TYPE", subject->packed_x_type);
-    define_number(out, "INPUT_IS_CODES", subject->packed_x_is_quantized);
-    define_number(out, "BLOCK_COLS", subject->layout.code_block_k);
+    define_type(out, "PACKED_X_TYPE", subject->packed_x_type);
+    define_number(out, "PACKED_X_IS_QUANTIZED", subject->packed_x_is_quantized);
+    define_number(out, "CODE_BLOCK_K", subject->layout.code_block_k);
 }
 
 static void define_output(const vulkan_kernel_t *subject, bool splits_k, buffer_t *out) {
     buffer_printf(out, "\n/* The output. */\n");
     define_type(out, "OUTPUT_TYPE", subject->output_type);
-    define_number(out, "SPLITS_K", splits_k);
+    define_number(out, "SPLIT_K", splits_k);
 }
 
 static void define_x(const vulkan_kernel_t *subject, buffer_t *out) {
@@ -42,7 +42,7 @@ static void define_x(const vulkan_kernel_t *subject, buffer_t *out) {
     define_number(out, "COLUMN_SCALED", axes->column_scaled);
     const bool follows_table = (axes->gathered || axes->column_scaled) && axes->map == MAP_TABLE &&
                                !axes->per_channel_tables;
-    define_number(out, "HEADER_ENTRIES", follows_table ? (size_t)1 << axes->bits : 0);
+    define_number(out, "HEADER_LUT_ENTRIES", follows_table ? (size_t)1 << axes->bits : 0);
 }
 
 static void define_weights(const vulkan_kernel_t *subject, buffer_t *out) {
@@ -56,16 +56,16 @@ static void define_weights(const vulkan_kernel_t *subject, buffer_t *out) {
     if (axes->map == MAP_FLOAT)
         define_number(out, "EXPONENT_BITS", axes->exponent_bits);
     if (axes->map == MAP_TABLE) {
-        define_number(out, "ROW_TABLES", axes->per_channel_tables);
-        define_number(out, "SHARED_TABLES", subject->shared_luts);
+        define_number(out, "CHANNEL_TABLES", axes->per_channel_tables);
+        define_number(out, "SHARED_LUTS", subject->shared_luts);
     }
-    define_decimal(out, "BYTE_UNIT",
+    define_decimal(out, "INT8_SCALE",
                    subject->parameters[VULKAN_OPERANDS] == OPERANDS_INT8 ? least : 1);
     define_number(out, "SPARSE", axes->sparse);
     define_number(out, "SCALE_BYTES",
                   axes->scaling == SCALE_NONE ? 0 : scale_bytes(axes->scale_type));
-    define_number(out, "GROUP_COLS", axes->group);
-    define_number(out, "OUTER_COLS", axes->scale_type == SCALES_TWO_LEVEL ? SUPER_BLOCK_K : 0);
+    define_number(out, "GROUP_K", axes->group);
+    define_number(out, "SUPER_BLOCK_K", axes->scale_type == SCALES_TWO_LEVEL ? SUPER_BLOCK_K : 0);
     define_number(out, "OFFSETS", axes->offsets);
 }
 
@@ -73,13 +73,13 @@ static void define_tiling(const vulkan_kernel_t *subject, buffer_t *out) {
     const unsigned *parameters = subject->parameters;
     const bool streams = parameters[VULKAN_MAINLOOP] == MAINLOOP_GEMV;
     buffer_printf(out, "\n/* The tiling. */\n");
-    define_number(out, "TILE_BANDS", subject->block_n_vecs);
-    define_number(out, "TILE_TOKENS", subject->block_m);
-    define_number(out, "WORKER_BANDS", parameters[SUBTILE_N_VECS]);
-    define_number(out, "WORKER_TOKENS", parameters[SUBTILE_M]);
-    define_number(out, "SPAN_COLS", parameters[VULKAN_BLOCK_K]);
-    define_number(out, "SHARES_WEIGHTS", !streams);
-    define_number(out, "HOLDS_BLOCKS", streams && !is_wide_float(&subject->shape.encoding));
+    define_number(out, "BLOCK_N_VECS", subject->block_n_vecs);
+    define_number(out, "BLOCK_M", subject->block_m);
+    define_number(out, "SUBTILE_N_VECS", parameters[SUBTILE_N_VECS]);
+    define_number(out, "SUBTILE_M", parameters[SUBTILE_M]);
+    define_number(out, "BLOCK_K", parameters[VULKAN_BLOCK_K]);
+    define_number(out, "STAGES_WEIGHTS", !streams);
+    define_number(out, "PRELOADS_CODE_BLOCK", streams && !is_wide_float(&subject->shape.encoding));
 }
 
 /* `names` ends with NULL, and an empty name is skipped. */

@@ -10,7 +10,7 @@ INLINE void store_float(int type, u8 *values, int index, float value) {
     if (type == F32)
         ((float *)values)[index] = value;
     else
-        ((u16 *)values)[index] = (u16)pair_of(type, value, 0);
+        ((u16 *)values)[index] = (u16)narrow_pair(type, value, 0);
 }
 
 INLINE bool is_aligned(const u8 *address, int bytes) {
@@ -28,18 +28,18 @@ INLINE float binade(float value) {
 
 /* Adding this to a float below 2^22 rounds it to the nearest even integer, which the sum's low bits
  * then hold. */
-constexpr float ROUNDER = 0x1.8p23f;
+constexpr float ROUNDING_MAGIC = 0x1.8p23f;
 
-/* Matrix instructions take 16-bit operands, so a wider one goes in as a sum of `count` terms,
- * largest first. Three bf16 hold any f32; they are cut off, since rounding up could overflow. Two
- * f16 hold 22 bits of a value between 2^-3 and 2^15. */
+/* mma takes 16-bit operands, so a wider value is split into a sum of `count` terms, largest first,
+ * as 3xTF32 does. Three bf16 hold any f32; they are truncated, since rounding up could overflow.
+ * Two f16 hold 22 bits of a value between 2^-3 and 2^15. */
 template <int count> INLINE void split_pair(int type, float2 values, u32 terms[count]) {
     UNROLL
     for (int i = 0; i < count; i++) {
         terms[i] = type == F16
-                       ? pair_of(F16, values.x, values.y)
+                       ? narrow_pair(F16, values.x, values.y)
                        : __byte_perm(__float_as_uint(values.x), __float_as_uint(values.y), 0x7632);
-        const float2 taken = widen_pair(type, terms[i]);
-        values = {values.x - taken.x, values.y - taken.y};
+        const float2 term = widen_pair(type, terms[i]);
+        values = {values.x - term.x, values.y - term.y};
     }
 }

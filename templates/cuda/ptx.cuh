@@ -1,4 +1,5 @@
-/* Types, and all the inline PTX. In lane layouts, lane = 4 g + t. */
+/* Types, and wrappers for all the inline PTX. Fragment layouts use the PTX manual's coordinates,
+ * lane = 4 g + t, where g is its groupID and t its threadID_in_group. */
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -7,10 +8,10 @@ typedef unsigned long long u64;
 typedef long long i64;
 
 #define INLINE static __device__ __forceinline__
-#define CONSTANT static __host__ __device__ constexpr
+#define CONSTEXPR static __host__ __device__ constexpr
 #define KERNEL extern "C" __global__
 #define UNROLL _Pragma("unroll")
-#define ROLLED _Pragma("unroll 1")
+#define NO_UNROLL _Pragma("unroll 1")
 
 /* Element types. They are macros so that #if can tell them apart. */
 #define F32 0
@@ -20,29 +21,29 @@ typedef long long i64;
 #define E4M3 4
 #define E5M2 5
 
-CONSTANT int size_of(int type) {
+CONSTEXPR int size_of(int type) {
     return type == F32 ? 4 : type <= BF16 ? 2 : 1;
 }
 
-CONSTANT int least(int a, int b) {
+CONSTEXPR int static_min(int a, int b) {
     return a < b ? a : b;
 }
 
-CONSTANT int most(int a, int b) {
+CONSTEXPR int static_max(int a, int b) {
     return a > b ? a : b;
 }
 
-CONSTANT int divide_up(int count, int unit) {
+CONSTEXPR int divide_up(int count, int unit) {
     return (count + unit - 1) / unit;
 }
 
-CONSTANT int round_up(int count, int unit) {
+CONSTEXPR int round_up(int count, int unit) {
     return divide_up(count, unit) * unit;
 }
 
-constexpr u32 ALL_LANES = 0xffffffff;
+constexpr u32 FULL_MASK = 0xffffffff;
 
-INLINE int lane() {
+INLINE int lane_id() {
     return threadIdx.x % 32;
 }
 
@@ -57,33 +58,35 @@ INLINE const u8 *shared_pointer(u32 address) {
     return (const u8 *)__cvta_shared_to_generic(address);
 }
 
-/* Hides where a value came from, even from ptxas, so that a loop keeps it in a register and does
- * not work it out again on each turn. */
-INLINE u32 kept(u32 value) {
-    return __shfl_sync(ALL_LANES, value, lane());
+/* An identity shuffle, which hides a value's origin even from ptxas. A loop then keeps the value in
+ * a register instead of recomputing it in each iteration. */
+INLINE u32 keep_in_register(u32 value) {
+    return __shfl_sync(FULL_MASK, value, lane_id());
 }
 
-/* Makes the compiler work a value out here, and no later. */
-INLINE void pin(float &value) {
+/* Forces the compiler to compute a value here, and no later. */
+INLINE void fence_operand(float &value) {
     asm volatile("" : "+f"(value));
 }
 
-/* ptxas schedules from one branch to the next, so this is a branch that it cannot tell is never
- * taken. `positive` must be known only at run time, and each use needs its own `number`. */
-INLINE void end_stretch(int positive, int number) {
-    asm volatile("{ .reg .pred never; setp.eq.s32 never, %0, %1; @never trap; }" ::"r"(positive),
-                 "r"(-1 - number));
+/* Ends a basic block, and so ptxas's scheduling region, with a branch that it cannot prove is never
+ * taken. `runtime_value` must be unknown at compile time and not negative. Each use needs its own
+ * `unique_id`. */
+INLINE void scheduling_fence(int runtime_value, int unique_id) {
+    asm volatile(
+        "{ .reg .pred never; setp.eq.s32 never, %0, %1; @never trap; }" ::"r"(runtime_value),
+        "r"(-1 - unique_id));
 }
 
-/* (bits & mask) ^ onto. Left to itself, the compiler spends an instruction on each constant. */
-INLINE u32 mask_onto(u32 bits, u32 mask, u32 onto) {
-    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(bits) : "r"(mask), "r"(onto));
+/* (bits & mask) ^ base, in one instruction. The compiler would spend one on each constant. */
+INLINE u32 lop3_and_xor(u32 bits, u32 mask, u32 base) {
+    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(bits) : "r"(mask), "r"(base));
     return bits;
 }
 
 /* A pair is two f16 or two bf16 in a word, the first in its low half. */
 
-INLINE u32 pair_of(int type, float first, float second) {
+INLINE u32 narrow_pair(int type, float first, float second) {
     u32 pair;
 #if __CUDA_ARCH__ >= 800
     if (type == F16)
@@ -116,8 +119,8 @@ INLINE float2 widen_pair(int type, u32 pair) {
     return values;
 }
 
-/* sm_8x has no bf16 arithmetic but the fused kind. */
-INLINE u32 fuse_bf16_pairs(u32 a, u32 b, u32 addend) {
+/* FMA is the only bf16 arithmetic on sm_8x. */
+INLINE u32 fma_bf16_pairs(u32 a, u32 b, u32 addend) {
     asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(addend));
     return a;
 }
@@ -125,13 +128,13 @@ INLINE u32 fuse_bf16_pairs(u32 a, u32 b, u32 addend) {
 INLINE u32 subtract_pairs(int type, u32 a, u32 b) {
     const u32 minus_ones = 0xbf80bf80;
     if (type == BF16)
-        return fuse_bf16_pairs(b, minus_ones, a);
+        return fma_bf16_pairs(b, minus_ones, a);
     asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
     return a;
 }
 
 /* Two fp8 in the low 16 bits. Needs sm_89. */
-INLINE u32 fp8_pair_of(int type, float first, float second) {
+INLINE u32 narrow_fp8_pair(int type, float first, float second) {
     u16 pair;
     if (type == E4M3)
         asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(first), "f"(second));
@@ -140,31 +143,32 @@ INLINE u32 fp8_pair_of(int type, float first, float second) {
     return pair;
 }
 
-/* Starts to copy `bytes`, 8 or 16, from global to shared memory. If `may_skip` and not `exists`, it
- * writes zeros instead. There is no evict-first hint: ptxas has been seen to drop the policy and
- * keep the copy that uses it, which is an illegal instruction on sm_90. */
-#define COPY(cache, more)                                                                \
-    asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"                           \
-                 "  cp.async." cache ".shared.global [%0], [%1], " more "; }" ::"r"(to), \
-                 "l"(from), "r"((u32)exists)                                             \
+/* Starts to copy `bytes`, 8 or 16, from global to shared memory. If `is_predicated` and not
+ * `in_bounds`, it zero-fills instead. There is no evict-first hint: ptxas has been seen to drop the
+ * policy and keep the copy that uses it, which is an illegal instruction on sm_90. */
+#define CP_ASYNC(cache, operands)                                                            \
+    asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"                               \
+                 "  cp.async." cache ".shared.global [%0], [%1], " operands "; }" ::"r"(to), \
+                 "l"(from), "r"((u32)in_bounds)                                              \
                  : "memory")
 
-template <int bytes, bool may_skip> INLINE void copy_async(u32 to, const u8 *from, bool exists) {
-    exists |= !may_skip;
-    if (bytes == 16 && may_skip)
-        COPY("cg", "16, skip");
+template <int bytes, bool is_predicated>
+INLINE void cp_async(u32 to, const u8 *from, bool in_bounds) {
+    in_bounds |= !is_predicated;
+    if (bytes == 16 && is_predicated)
+        CP_ASYNC("cg", "16, skip");
     else if (bytes == 16)
-        COPY("cg", "16");
+        CP_ASYNC("cg", "16");
     else
-        COPY("ca", "8, skip");
+        CP_ASYNC("ca", "8, skip");
 }
 
-INLINE void commit_copies() {
+INLINE void cp_async_commit() {
     asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
-/* Waits until no more than the newest `pending` of this thread's commits are under way. */
-template <int pending> INLINE void await_copies() {
+/* Waits until at most `pending` of this thread's newest commit groups are in flight. */
+template <int pending> INLINE void cp_async_wait() {
     asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
@@ -191,25 +195,25 @@ INLINE void load_words(u32 shared, int count, u32 *out) {
 
 /* Loads four matrices of 8 rows by 16 bytes. Lane 8 i + y points to row y of matrix i, and
  * out[i] gets word t of that matrix's row g. */
-INLINE void load_matrices(u32 row, u32 out[4]) {
+INLINE void ldmatrix_x4(u32 address, u32 out[4]) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
-                 : "r"(row)
+                 : "r"(address)
                  : "memory");
 }
 
-/* The matrix instructions add A B to 16 x 8 sums. They are not volatile, so that equal ones merge.
- * With e elements in a word:
+/* The mma instructions add A B to a 16 x 8 accumulator. They are not volatile, so that identical
+ * ones merge. With e elements in a word:
  *
- *     a[r]     row g + 8 (r % 2), from k = e t + 4 e (r / 2)
- *     b[r]     column g, from k = e t + 4 e r
- *     sums[r]  row g + 8 (r / 2), column 2 t + r % 2 */
-#define MMA(shape_and_types, sum, b_and_more, ...)                                   \
-    asm("mma" shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, " b_and_more ";" \
-        : sum(sums[0]), sum(sums[1]), sum(sums[2]), sum(sums[3])                     \
+ *     a[r]    row g + 8 (r % 2), from k = e t + 4 e (r / 2)
+ *     b[r]    column g, from k = e t + 4 e r
+ *     acc[r]  row g + 8 (r / 2), column 2 t + r % 2 */
+#define MMA(shape_and_types, constraint, b_and_more, ...)                                \
+    asm("mma" shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, " b_and_more ";"     \
+        : constraint(acc[0]), constraint(acc[1]), constraint(acc[2]), constraint(acc[3]) \
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), ##__VA_ARGS__)
-#define DENSE_MMA(shape, types, sum) \
-    MMA(".sync.aligned." shape ".row.col." types, sum, "{%8, %9}, {%0, %1, %2, %3}")
+#define DENSE_MMA(shape, types, constraint) \
+    MMA(".sync.aligned." shape ".row.col." types, constraint, "{%8, %9}, {%0, %1, %2, %3}")
 #if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1205
 #define SPARSE_KIND ".sp::ordered_metadata"
 #else
@@ -220,7 +224,7 @@ INLINE void load_matrices(u32 row, u32 out[4]) {
         "{%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, %13", "r"(b[2]), "r"(b[3]), "r"(metadata), \
         "n"(selector))
 
-INLINE void mma(int a_type, int b_type, float sums[4], const u32 a[4], const u32 b[2]) {
+INLINE void mma(int a_type, int b_type, float acc[4], const u32 a[4], const u32 b[2]) {
     if (a_type == F16)
         DENSE_MMA("m16n8k16", "f32.f16.f16.f32", "+f");
     else if (a_type == BF16)
@@ -235,14 +239,14 @@ INLINE void mma(int a_type, int b_type, float sums[4], const u32 a[4], const u32
         DENSE_MMA("m16n8k32", "f32.e5m2.e5m2.f32", "+f");
 }
 
-INLINE void mma_int8(int sums[4], const u32 a[4], const u32 b[2]) {
+INLINE void mma_int8(int acc[4], const u32 a[4], const u32 b[2]) {
     DENSE_MMA("m16n8k32", "s32.s8.s8.s32", "+r");
 }
 
 /* A holds two of each four of 32 columns. Their positions are in the metadata of lanes
  * 4 g + 2 selector and the next. */
 template <int selector>
-INLINE void mma_sparse(int type, float sums[4], const u32 a[4], const u32 b[4], u32 metadata) {
+INLINE void mma_sparse(int type, float acc[4], const u32 a[4], const u32 b[4], u32 metadata) {
     if (type == F16)
         SPARSE_MMA("f32.f16.f16.f32");
     else

@@ -7,7 +7,7 @@
 #if USES_DOT
 #extension GL_EXT_spirv_intrinsics : require
 #endif
-#if USES_MATRICES
+#if USES_COOPMAT
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_cooperative_matrix : require
@@ -16,4 +16,4 @@
 #endif
 
 #define UNROLL [[unroll]]
-#define ROLLED [[dont_unroll]]
+#define NO_UNROLL [[dont_unroll]]

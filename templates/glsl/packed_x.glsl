@@ -1,24 +1,25 @@
-/* A token as MULTIPLY reads it: INPUT_TYPE values, 16-byte aligned and padded with zeros to whole
- * blocks. If they are codes, an f32 scale for each 32 follows. X may be so already. */
+/* The layout of a packed token, which the GEMM reads: values of PACKED_X_TYPE, 16-byte aligned and
+ * zero-padded to a multiple of CODE_BLOCK_K. If they are quantized, an f32 scale for each 32
+ * follows. X that already has this layout is read in place. */
 
-const uint INPUT_SIZE = SIZE_OF(INPUT_TYPE);
-const uint INPUT_SCALE_COLS = 32;
+const uint PACKED_X_SIZE = SIZE_OF(PACKED_X_TYPE);
+const uint X_SCALE_K = 32;
 
-uint block_count() {
-    return divide_up(launch.cols, BLOCK_COLS);
+uint code_block_count() {
+    return divide_up(launch.k, CODE_BLOCK_K);
 }
 
-uint padded_cols() {
-    return block_count() * BLOCK_COLS;
+uint padded_k() {
+    return code_block_count() * CODE_BLOCK_K;
 }
 
 /* In words from the start of the token. */
-uint input_scale_index(uint col) {
-    return padded_cols() / 4 * INPUT_SIZE + col / INPUT_SCALE_COLS;
+uint x_scale_index(uint k) {
+    return padded_k() / 4 * PACKED_X_SIZE + k / X_SCALE_K;
 }
 
-float load_input_scale(uint token, uint col) {
-    if (INPUT_IS_CODES == 0)
+float load_x_scale(uint token, uint k) {
+    if (PACKED_X_IS_QUANTIZED == 0)
         return 1;
-    return uintBitsToFloat(input_words[input_of(token) / 4 + input_scale_index(col)]);
+    return uintBitsToFloat(input_words[input_address(token) / 4 + x_scale_index(k)]);
 }

@@ -1,4 +1,4 @@
-/* Rounds activations by the rule of weights/formats/activations.h. */
+/* Quantizes X by the rule of weights/formats/activations.h. */
 
 #define TO_INT8 1 /* values of X_QUANTIZATION */
 #define TO_MINIFLOAT 2
@@ -17,9 +17,9 @@ float exact_quotient(float dividend, float divisor) {
     int quotient = int(float(significands.x) * reciprocal * (1 << 23));
     int remainder = int((significands.x << 23) - quotient * significands.y);
     const int correction = int(roundEven(float(remainder) * reciprocal));
-    const int whole = int(significands.y);
-    remainder -= correction * whole;
-    quotient += correction + int(2 * remainder > whole) - int(2 * remainder < -whole);
+    const int denominator = int(significands.y);
+    remainder -= correction * denominator;
+    quotient += correction + int(2 * remainder > denominator) - int(2 * remainder < -denominator);
 
     const int exponent = exponents.x - exponents.y - is_less + 127;
     if (exponents.x == 0 || exponents.y == 0 || exponent <= 0)
@@ -32,21 +32,20 @@ float binade(float value) {
 }
 
 /* NaN if the block holds a NaN or an infinity. */
-float block_scale(uint peak_bits) {
-    const float peak = uintBitsToFloat(peak_bits);
-    if (peak_bits >= INFINITY_BITS)
-        return uintBitsToFloat(peak_bits | 1 << 22);
+float block_scale(uint amax_bits) {
+    const float amax = uintBitsToFloat(amax_bits);
+    if (amax_bits >= INFINITY_BITS)
+        return uintBitsToFloat(amax_bits | 1 << 22);
     if (X_POW2_SCALES != 0)
-        return max(exact_quotient(binade(peak), binade(X_MAX)), uintBitsToFloat(1u << 23));
-    return exact_quotient(peak, X_MAX);
+        return max(exact_quotient(binade(amax), binade(X_MAX)), uintBitsToFloat(1u << 23));
+    return exact_quotient(amax, X_MAX);
 }
 
-float code_value(float value, float scale) {
+float quantize(float value, float scale) {
     const float scaled = clamp(exact_quotient(value, scale), -X_MAX, X_MAX);
     if (X_QUANTIZATION == TO_INT8)
         return round_to_even(scaled);
     /* A power of two, so that its reciprocal is a matter of exponents. */
-    const uint step =
-        floatBitsToUint(max(binade(scaled), X_MIN_NORMAL)) - (X_MANTISSA_BITS << 23);
+    const uint step = floatBitsToUint(max(binade(scaled), X_MIN_NORMAL)) - (X_MANTISSA_BITS << 23);
     return round_to_even(scaled * uintBitsToFloat((254u << 23) - step)) * uintBitsToFloat(step);
 }

@@ -1,12 +1,14 @@
-/* REDUCE adds the sums of the workgroups that split K, in a fixed order. A thread takes a band. */
+/* The reduction kernel adds the partial sums of split-K, always in the same order, and runs the
+ * epilogue. A thread takes four channels of one token. */
 
 void main() {
     const uint token = gl_WorkGroupID.y;
-    const uint row = 4 * (task() * gl_WorkGroupSize.x + gl_LocalInvocationID.x);
-    if (row >= launch.rows)
+    const uint channel = 4 * (tile_index() * gl_WorkGroupSize.x + gl_LocalInvocationID.x);
+    if (channel >= launch.n)
         return;
     vec4 sums = vec4(0);
-    for (uint split = 0; split < launch.splits; split++)
-        sums += uintBitsToFloat(input_quads[input_of(token) / 16 + split_index(split, row)]);
-    finish_band(token, row, sums);
+    for (uint split = 0; split < launch.k_splits; split++)
+        sums += uintBitsToFloat(
+            input_uvec4s[input_address(token) / 16 + split_k_index(split, channel)]);
+    epilogue(token, channel, sums);
 }

@@ -1,16 +1,16 @@
-/* A square is a band's weights in four successive columns. Loops multiply squares by quads of X,
- * through an operand class that says how both are held. A span is the columns, SPAN_COLS of them,
- * whose products are summed before they are scaled. */
+/* Dequantizes a weight fragment: 4 channels by 4 along K. Mainloops multiply those by fragments of
+ * X, each 4 along K of one token. A file in operands/ says how both are held. Products are summed
+ * over BLOCK_K before they are scaled. */
 
-const uint BLOCK_SQUARES = BLOCK_COLS / 4, SPAN_SQUARES = SPAN_COLS / 4;
+const uint CODE_BLOCK_FRAGS = CODE_BLOCK_K / 4, BLOCK_K_FRAGS = BLOCK_K / 4;
 
-vec4 only_at(uint col, uvec4 positions, vec4 values) {
-    return mix(vec4(0), values, equal(positions, uvec4(col)));
+vec4 select_at(uint k, uvec4 positions, vec4 values) {
+    return mix(vec4(0), values, equal(positions, uvec4(k)));
 }
 
-/* If `is_scaled`, these are the very weights that the format defines, to the last bit. */
-mat4 float_square(Block block, uint square, Scaling scaling, bool is_scaled) {
-    precise mat4 values = quad_values(block, square >> SPARSE, scaling.zero);
+/* Expands 2:4 to dense. With `is_scaled`, these are the format's weights to the last bit. */
+mat4 dequantize_f32(CodeBlock code_block, uint k_frag, Scaling scaling, bool is_scaled) {
+    precise mat4 values = dequantize_quad(code_block, k_frag >> SPARSE, scaling.zero);
     UNROLL
     for (uint i = 0; i < 4; i++) {
         if (is_scaled && SCALE_BYTES > 0)
@@ -21,13 +21,14 @@ mat4 float_square(Block block, uint square, Scaling scaling, bool is_scaled) {
     if (SPARSE == 0)
         return values;
 
-    uvec4 first_at, second_at;
-    positions_of(block, square, first_at, second_at);
-    const vec4 first = square % 2 == 0 ? values[0] : values[2];
-    const vec4 second = square % 2 == 0 ? values[1] : values[3];
-    mat4 spread;
+    uvec4 first_position, second_position;
+    positions_of(code_block, k_frag, first_position, second_position);
+    const vec4 first = k_frag % 2 == 0 ? values[0] : values[2];
+    const vec4 second = k_frag % 2 == 0 ? values[1] : values[3];
+    mat4 expanded;
     UNROLL
-    for (uint col = 0; col < 4; col++)
-        spread[col] = mix(only_at(col, second_at, second), first, equal(first_at, uvec4(col)));
-    return spread;
+    for (uint k = 0; k < 4; k++)
+        expanded[k] =
+            mix(select_at(k, second_position, second), first, equal(first_position, uvec4(k)));
+    return expanded;
 }

@@ -62,15 +62,15 @@ def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
 @pytest.mark.parametrize(
     ("family", "name", "old", "new", "message"),
     [
-        ("int4", "mainloop/tensor_core.cuh", "team_barrier();", "", "race"),
+        ("int4", "mainloop/tensor_core.cuh", "slice_barrier();", "", "race"),
         (
             "int4",
             "mainloop/tensor_core.cuh",
-            "await_copies<STAGES - 2>",
-            "await_copies<STAGES>",
+            "cp_async_wait<STAGES - 2>",
+            "cp_async_wait<STAGES>",
             "cp.async",
         ),
-        ("int4", "mainloop/multistage.cuh", "task.tokens == BLOCK_TOKENS", "true", "out-of-bounds"),
+        ("int4", "mainloop/multistage.cuh", "block.m == BLOCK_M", "true", "out-of-bounds"),
         ("int4", "dequantize/affine.cuh", "1 << (CODE_BITS - 1)", "7", "Y["),
         ("sparse24-int8", "operands/16bit.cuh", "mma_sparse<1>", "mma_sparse<0>", "Y["),
         ("int4-g32.int8", "pack_x.cuh", "values[2 * i + 8]", "values[2 * i + 9]", "Y["),
@@ -79,8 +79,8 @@ def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
         (
             "int4-g128z.gathered",
             "pack_x.cuh",
-            "run.gathered[i]",
-            "run.gathered[i ^ 1]",
+            "columns.gathered[i]",
+            "columns.gathered[i ^ 1]",
             "Y[",
         ),
     ],
@@ -106,7 +106,7 @@ def test_int4_winners_pass_the_audit():
 
 
 def test_the_audit_finds_bank_conflicts_and_idle_multiprocessors():
-    unswizzled = plant("mainloop/multistage.cuh", "(piece ^ token % 8)", "piece")
+    unswizzled = plant("mainloop/multistage.cuh", "(chunk ^ token % 8)", "chunk")
     options = ("--family", "f16", "--shape", "64x256", "--batch", "16", "--effort", "quick")
     output = tool("audit", *options, *unswizzled, status=1).stdout
     assert "FAULT: bank conflicts  FAULT: idle SMs" in output

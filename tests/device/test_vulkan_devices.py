@@ -65,7 +65,7 @@ def test_software_rejects_a_wrong_kernel_for_the_gpu(mock):
     source = (SOURCE / "templates/glsl/launch.glsl").read_text()
     Path("templates/glsl").mkdir(parents=True)
     Path("templates/glsl/launch.glsl").write_text(
-        source.replace("min(token, launch.tokens - 1)", "0")
+        source.replace("min(token, launch.m - 1)", "0")
     )
     done = tool("gen", *DOT, "--template-dir", "templates", env=mock("ls"), status=1)
     assert "were rejected; the last because Y[1]" in done.stderr

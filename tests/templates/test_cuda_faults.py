@@ -30,19 +30,19 @@ OPTIONS = (
     "--effort",
     "quick",
 )
-STORE_BLOCK = "INLINE void store_block(const Launch &launch, const Task &task) {\n"
-Y_END = "launch.output + ((launch.tokens - 1) * launch.output_stride + launch.rows) * 2"
+BLOCK_EPILOGUE = "INLINE void block_epilogue(const Launch &launch, const BlockTile &block) {\n"
+Y_END = "launch.output + ((launch.m - 1) * launch.output_stride + launch.n) * 2"
 
-# Code for the start of store_block(), and the complaints of the simulator and of a GPU.
+# Code for the start of block_epilogue(), and the complaints of the simulator and of a GPU.
 FAULTS = {
-    "wrong result": ("if (threadIdx.x == 0) *shared_sum(0, 0, 0) += 1;", "Y[", "Y["),
+    "wrong result": ("if (threadIdx.x == 0) *shared_accumulator(0, 0, 0) += 1;", "Y[", "Y["),
     "out of bounds": (
         f"if (blockIdx.x + threadIdx.x == 0) *(short *)({Y_END}) = 0;",
         "line",
         "wrote outside Y, after it",
     ),
     "hang": (
-        "while (*(volatile const u8 *)launch.weights != launch.tokens + 999) {}",
+        "while (*(volatile const u8 *)launch.weights != launch.m + 999) {}",
         "did not finish",
         "did not finish",
     ),
@@ -64,7 +64,7 @@ def tiling(*options):
         line.split()[1:3] for line in source.read_text().splitlines() if line.startswith("#define ")
     )
     return " && ".join(
-        f"{name} == {defined[name]}" for name in ("BLOCK_TILES", "BLOCK_TOKENS", "TEAMS")
+        f"{name} == {defined[name]}" for name in ("BLOCK_M", "BLOCK_N_FRAGS", "SLICE_K")
     )
 
 
@@ -86,8 +86,8 @@ def test_a_faulty_candidate_is_rejected_and_another_wins(fault, folder):
     code, *complaints = FAULTS[fault]
     plant(
         "epilogue.cuh",
-        STORE_BLOCK,
-        f"{STORE_BLOCK}if ({tiling(*OPTIONS)}) {{ __syncthreads(); {code} }}\n",
+        BLOCK_EPILOGUE,
+        f"{BLOCK_EPILOGUE}if ({tiling(*OPTIONS)}) {{ __syncthreads(); {code} }}\n",
     )
     done = tool(
         "gen",
@@ -103,11 +103,11 @@ def test_a_faulty_candidate_is_rejected_and_another_wins(fault, folder):
 def test_a_fault_that_only_the_real_shape_has_is_caught_in_its_last_tile():
     write_bin("w.bin", gaussian(4100, 1024))
     options = (*OPTIONS, "--format", "int8")
-    code = "if (task.first_tile + BLOCK_TILES > 256 && threadIdx.x == 0) *shared_sum(0, 0, 0) += 1;"
+    code = f"if (block.first_n_frag + BLOCK_N_FRAGS > 256) {FAULTS['wrong result'][0]}"
     plant(
         "epilogue.cuh",
-        STORE_BLOCK,
-        f"{STORE_BLOCK}if ({tiling(*options)}) {{ __syncthreads(); {code} }}\n",
+        BLOCK_EPILOGUE,
+        f"{BLOCK_EPILOGUE}if ({tiling(*options)}) {{ __syncthreads(); {code} }}\n",
     )
     done = tool(
         "gen",
@@ -124,9 +124,11 @@ def test_a_fault_that_only_the_real_shape_has_is_caught_in_its_last_tile():
 
 def test_an_instruction_that_fails_its_gate_is_done_without():
     write_bin("w.bin", gaussian(40, 128))
-    spoil = f"if (WEIGHT_TYPE == F16 && !SPARSE) {{ __syncthreads(); {FAULTS['wrong result'][0]} }}"
+    spoil = (
+        f"if (W_OPERAND_TYPE == F16 && !SPARSE) {{ __syncthreads(); {FAULTS['wrong result'][0]} }}"
+    )
     code = f"#ifdef STAGES\n{spoil}\n#endif\n"
-    plant("epilogue.cuh", STORE_BLOCK, STORE_BLOCK + code)
+    plant("epilogue.cuh", BLOCK_EPILOGUE, BLOCK_EPILOGUE + code)
     options = ("--tensor", "w.bin", "--target", "cuda", "--batch", "16", "--time-limit", "0")
     done = tool(
         "gen",

@@ -294,13 +294,13 @@ def test_one_bundle_is_right_at_each_subgroup_size():
 STORES = {
     "cuda": (
         "cuda/epilogue.cuh",
-        "        if (SPLITS_K)\n",
-        "in_call + 1 == launch.tokens) continue",
+        "        if (SPLIT_K)\n",
+        "global_token + 1 == launch.m) continue",
     ),
     "vulkan": (
         "glsl/epilogue.glsl",
-        "    if (SPLITS_K != 0)\n",
-        "token + 1 == launch.tokens) return",
+        "    if (SPLIT_K != 0)\n",
+        "token + 1 == launch.m) return",
     ),
 }
 
@@ -311,9 +311,8 @@ def test_a_kernel_that_skips_the_last_row_inherits_nothing(target):
     template, line, skip = STORES[target.name]
     text = (SOURCE / "templates" / template).read_text()
     assert text.count(line) == 1, "the template has changed; plant the fault again"
-    tokens = "BLOCK_TOKENS" if target is CUDA else "TILE_TOKENS"
     Path(template).parent.mkdir()
-    Path(template).write_text(text.replace(line, f"if ({tokens} > 1 && {skip};\n{line}"))
+    Path(template).write_text(text.replace(line, f"if (BLOCK_M > 1 && {skip};\n{line}"))
     np.save("w.npy", gaussian(16, 128))
     options = (*target.options, "--template-dir", ".", "--json")
     brief = ("--format", "f16", "--batch", "1,4", "--time-limit", "0")

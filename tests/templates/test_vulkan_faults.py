@@ -10,27 +10,37 @@ from support.lavapipe import ONE_KERNEL, UNVERIFIED, lavapipe, needs_vulkan, no_
 
 pytestmark = needs_vulkan
 OPTIONS = ("--tensor", "w.bin", *ONE_KERNEL, "--format", "int8", "--template-dir", "templates")
-FINISH = "    if (has(WITH_ADDEND))\n"
-PAST_Y = "output_words[output_of(launch.tokens - 1) / 4 + launch.rows] = 0;\n"
+EPILOGUE_START = "    if (has_flag(WITH_ADDEND))\n"
+PAST_Y = "output_words[output_address(launch.m - 1) / 4 + launch.n] = 0;\n"
 
 # A template, its line, what replaces that, and the complaint.
 FAULTS = {
-    "overrun": ("epilogue.glsl", FINISH, PAST_Y + FINISH, "wrote outside Y, after"),
+    "overrun": ("epilogue.glsl", EPILOGUE_START, PAST_Y + EPILOGUE_START, "wrote outside Y, after"),
     "underrun": (
         "epilogue.glsl",
-        FINISH,
-        f"output_words[launch.output_at / 4 - 1] = 0;{FINISH}",
+        EPILOGUE_START,
+        f"output_words[launch.output_at / 4 - 1] = 0;{EPILOGUE_START}",
         "wrote outside Y, before",
     ),
     "last column repeated": (
         "pack_x.glsl",
-        "uvec4(launch.cols)));",
-        "uvec4(launch.cols + 1)));",
+        "uvec4(launch.k)));",
+        "uvec4(launch.k + 1)));",
         "Y[",
     ),
-    "dropped block": ("strips.glsl", "* block_count() /", "* (block_count() - 1) /", "Y["),
+    "dropped block": (
+        "strips.glsl",
+        "* code_block_count() /",
+        "* (code_block_count() - 1) /",
+        "Y[",
+    ),
     "missing barrier": ("mainloop/gemv.glsl", "    barrier();\n", "", "Y["),
-    "syntax": ("weight_fragment.glsl", "mat4 spread;", "mat4 spread", "glsl/weight_fragment.glsl:"),
+    "syntax": (
+        "weight_fragment.glsl",
+        "mat4 expanded;",
+        "mat4 expanded",
+        "glsl/weight_fragment.glsl:",
+    ),
 }
 
 
@@ -56,15 +66,19 @@ def test_fault_is_caught(fault):
 
 
 @pytest.mark.parametrize(
-    ("arch", "teams", "complaint"),
+    ("arch", "clusters", "complaint"),
     [
         ("core", "32768", "bytes of shared memory, and its step declares"),
-        ("subgroup", "SUBGROUP_SIZE == 64 ? 32768 : TEAMS", "with subgroups of 64, it has"),
-        ("subgroup", "SUBGROUP_SIZE == 128 ? 0 : TEAMS", "of 128, its SPIR-V is invalid"),
+        ("subgroup", "SUBGROUP_SIZE == 64 ? 32768 : CLUSTERS", "with subgroups of 64, it has"),
+        ("subgroup", "SUBGROUP_SIZE == 128 ? 0 : CLUSTERS", "of 128, its SPIR-V is invalid"),
     ],
 )
-def test_shared_array_is_refused(arch, teams, complaint):
-    plant("mainloop/gemv.glsl", "shared vec4 team_sums[TEAMS]", f"shared vec4 team_sums[{teams}]")
+def test_shared_array_is_refused(arch, clusters, complaint):
+    plant(
+        "mainloop/gemv.glsl",
+        "shared vec4 cluster_sums[CLUSTERS]",
+        f"shared vec4 cluster_sums[{clusters}]",
+    )
     # The untuned kernel uses no subgroups, so it is spared those faults, and ships.
     done = tool(
         "gen", *OPTIONS, *UNVERIFIED, "--arch", arch, env=no_driver(), status=arch == "core"
@@ -76,8 +90,8 @@ def test_shared_array_is_refused(arch, teams, complaint):
 def test_overrun_costs_only_its_candidates():
     plant(
         "epilogue.glsl",
-        FINISH,
-        f"if (gl_WorkGroupSize.x != 32 || launch.splits > 1) {PAST_Y}{FINISH}",
+        EPILOGUE_START,
+        f"if (gl_WorkGroupSize.x != 32 || launch.k_splits > 1) {PAST_Y}{EPILOGUE_START}",
     )
     done = tool("gen", *OPTIONS, "--arch", "core", "--json", env=lavapipe())
     (kernel,) = kernels(json.loads(done.stdout))

@@ -94,9 +94,9 @@ def test_each_matrix_method(case):
 @pytest.mark.parametrize(
     ("method", "index", "limit"),
     [
-        (0, "first + i", "launch.cols - 1"),
-        (1, "token", "launch.tokens - 1"),
-        (0, "first_row() + 4 * index", "launch.rows - 1"),
+        (0, "first_k + i", "launch.k - 1"),
+        (1, "token", "launch.m - 1"),
+        (0, "first_channel() + 4 * index", "launch.n - 1"),
     ],
 )
 def test_overread_is_reported(method, index, limit):
@@ -109,9 +109,9 @@ def test_overread_is_reported(method, index, limit):
 @pytest.mark.parametrize(
     ("method", "old", "new"),
     [
-        (0, "col / max(OUTER_COLS, 1) *", "0 *"),
-        (0, "outer_at + 2 * STRIP_ROWS", "outer_at"),
-        (1, "header_word(HEADER_ENTRIES + col)", "col"),
+        (0, "k / max(SUPER_BLOCK_K, 1) *", "0 *"),
+        (0, "super_block_at + 2 * STRIP_N", "super_block_at"),
+        (1, "header_word(HEADER_LUT_ENTRIES + k)", "k"),
     ],
 )
 def test_a_misread_detail_is_reported(method, old, new):

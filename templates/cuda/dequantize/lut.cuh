@@ -1,42 +1,46 @@
-/* Any palette, looked up a code at a time.
+/* Dequantizes through any lookup table (LUT), one code at a time.
  *
- * Each entry has a 128-byte line of shared memory, in which every lane has its own f32 and so its
- * own bank. Row tables take two sets of lines a tile, for rows g and g + 8; those of more than 16
- * entries would not fit, and are read through the cache. */
+ * Each entry takes a 128-byte line of shared memory, in which every lane has its own f32 and so its
+ * own bank. Per-channel tables take two such LUTs for each fragment, for channels g and g + 8.
+ * Those of more than 16 entries would not fit, and are read from global memory. */
 
-constexpr int LINE_SETS = !ROW_TABLES ? 1 : ENTRIES <= 16 ? 2 * BLOCK_TILES : 0;
-constexpr int TABLE_BYTES = LINE_SETS * ENTRIES * 128;
+constexpr int SHARED_LUTS = !CHANNEL_TABLES ? 1 : LUT_ENTRIES <= 16 ? 2 * BLOCK_N_FRAGS : 0;
+constexpr int SHARED_LUT_BYTES = SHARED_LUTS * LUT_ENTRIES * 128;
 
-/* A warp takes 16 bytes of the tables of one set at a time. */
-INLINE void fill_table(const Launch &launch, int first_tile) {
-    constexpr int pieces = PALETTE_BYTES / 16, piece_entries = least(ENTRIES, 16 / ENTRY_BYTES);
-    for (int i = threadIdx.x / 32; i < LINE_SETS * pieces; i += BLOCK_THREADS / 32) {
-        const int row = 16 * first_tile + 8 * (i / pieces) + lane() / 4;
-        const uint4 piece = __ldg((const uint4 *)table_of(launch, row) + i % pieces);
-        const u32 words[4] = {piece.x, piece.y, piece.z, piece.w};
-        const float factor = magnifier(launch, row);
+/* A warp fills one shared LUT from 16 bytes of the stored tables at a time. */
+INLINE void fill_shared_lut(const Launch &launch, int first_n_frag) {
+    constexpr int chunks = STORED_LUT_BYTES / 16,
+                  chunk_entries = static_min(LUT_ENTRIES, 16 / LUT_ENTRY_BYTES);
+    for (int i = threadIdx.x / 32; i < SHARED_LUTS * chunks; i += BLOCK_THREADS / 32) {
+        const int channel = 16 * first_n_frag + 8 * (i / chunks) + lane_id() / 4;
+        const uint4 chunk = __ldg((const uint4 *)lut_address(launch, channel) + i % chunks);
+        const u32 words[4] = {chunk.x, chunk.y, chunk.z, chunk.w};
+        const float prescale = lut_prescale(launch, channel);
         UNROLL
-        for (int j = 0; j < piece_entries; j++) {
-            const float entry = ENTRY_BYTES == 1 ? (signed char)(words[j / 4] >> j % 4 * 8)
-                                                 : __uint_as_float(words[j % 4]);
-            ((float *)shared_memory)[32 * (i * piece_entries + j) + lane()] = entry * factor;
+        for (int j = 0; j < chunk_entries; j++) {
+            const float entry = LUT_ENTRY_BYTES == 1 ? (signed char)(words[j / 4] >> j % 4 * 8)
+                                                     : __uint_as_float(words[j % 4]);
+            ((float *)shared_memory)[32 * (i * chunk_entries + j) + lane_id()] = entry * prescale;
         }
     }
 }
 
-INLINE float look_up(const Tile &tile, int index) {
-    const int half = half_of(index / 2);
-    if (!LINE_SETS)
-        return table_entry(tile.launch, 16 * tile.index + 8 * half + lane() / 4,
-                           running_field(tile.codes, index, CODE_BITS, 0, 0));
-    const u32 place = (ROW_TABLES ? (2 * tile.in_block + half) * ENTRIES * 128 : 0) + 4 * lane();
-    return *(const float *)(shared_memory + running_field(tile.codes, index, CODE_BITS, 7, place));
+INLINE float look_up(const WeightTile &w_tile, int index) {
+    const int n_half = n_half_of(index / 2);
+    if (!SHARED_LUTS)
+        return lut_entry(w_tile.launch, 16 * w_tile.n_frag + 8 * n_half + lane_id() / 4,
+                         extract_bit_field(w_tile.codes, index, CODE_BITS, 0, 0));
+    const u32 lane_address =
+        (CHANNEL_TABLES ? (2 * w_tile.n_frag_in_block + n_half) * LUT_ENTRIES * 128 : 0) +
+        4 * lane_id();
+    return *(const float *)(shared_memory +
+                            extract_bit_field(w_tile.codes, index, CODE_BITS, 7, lane_address));
 }
 
-INLINE float2 decode_floats(const Tile &tile, int pair) {
-    return {look_up(tile, 2 * pair), look_up(tile, 2 * pair + 1)};
+INLINE float2 dequantize_f32(const WeightTile &w_tile, int pair) {
+    return {look_up(w_tile, 2 * pair), look_up(w_tile, 2 * pair + 1)};
 }
 
-INLINE void decode_terms(const Tile &tile, int pair, u32 terms[WEIGHT_TERMS]) {
-    split_pair<WEIGHT_TERMS>(HALF_TYPE, decode_floats(tile, pair), terms);
+INLINE void dequantize_terms(const WeightTile &w_tile, int pair, u32 terms[W_TERMS]) {
+    split_pair<W_TERMS>(DEQUANTIZE_TYPE, dequantize_f32(w_tile, pair), terms);
 }

@@ -1,157 +1,161 @@
-/* Streams a team's slabs of W and X into a ring of STAGES stages in shared memory.
+/* The multistage cp.async pipeline. Each slice streams its k-tiles of W and X through its own ring
+ * of STAGES stages in shared memory.
  *
- *     stage:  X, as [term][token][16-byte piece]  |  a slab of each tile  |  X's scales, by token
+ *     stage    | X as [term][token][16-byte chunk] | BLOCK_N_FRAGS weight tiles | X's scales |
  *
- * Piece p of token i is stored at place p ^ (i % 8). A matrix that ldmatrix reads is one piece of
- * eight tokens, which then lie in eight different sets of banks. Whatever is out of range arrives
- * as zeros, so nothing after the copies has an edge case. */
+ * X is XOR-swizzled: chunk c of token i is stored at c ^ (i % 8). Each 8 x 8 matrix of ldmatrix is
+ * one chunk of eight tokens, which then lie in different banks. Out-of-bounds copies zero-fill, so
+ * the mainloop has no edge cases. */
 
-constexpr int TEAM_THREADS = BLOCK_THREADS / TEAMS;
-constexpr int TOKEN_BYTES = SLAB_COLS * size_of(INPUT_TYPE);
-constexpr int TERM_BYTES = BLOCK_TOKENS * TOKEN_BYTES;
-constexpr int TOKEN_SCALE_BYTES = X_BLOCK_K ? SLAB_COLS / 32 * sizeof(float) : 0;
+constexpr int SLICE_THREADS = BLOCK_THREADS / SLICE_K;
+constexpr int TOKEN_BYTES = BLOCK_K * size_of(PACKED_X_TYPE);
+constexpr int TERM_BYTES = BLOCK_M * TOKEN_BYTES;
+constexpr int TOKEN_SCALE_BYTES = X_BLOCK_K ? BLOCK_K / 32 * sizeof(float) : 0;
 
-constexpr int SLABS_AT = INPUT_TERMS * TERM_BYTES;
-constexpr int INPUT_SCALES_AT = SLABS_AT + BLOCK_TILES * SLAB_BYTES;
-constexpr int STAGE_BYTES = round_up(INPUT_SCALES_AT + BLOCK_TOKENS * TOKEN_SCALE_BYTES, 128);
+constexpr int W_TILES_AT = X_TERMS * TERM_BYTES;
+constexpr int X_SCALES_AT = W_TILES_AT + BLOCK_N_FRAGS * W_TILE_BYTES;
+constexpr int STAGE_BYTES = round_up(X_SCALES_AT + BLOCK_M * TOKEN_SCALE_BYTES, 128);
 constexpr int RING_BYTES = STAGES * STAGE_BYTES;
-static_assert(TABLE_BYTES + TEAMS * RING_BYTES <= SHARED_BYTES, "no room for the stages");
+static_assert(SHARED_LUT_BYTES + SLICE_K * RING_BYTES <= SHARED_BYTES, "no room for the stages");
 
-/* A copy's address can add only a small constant to a register, so a thread's pieces lie close
- * together: each warp copies one run of the weights, and eight lanes go along a token. */
-constexpr int RUN_BYTES = BLOCK_TILES * SLAB_BYTES / (TEAM_THREADS / 32);
-constexpr int TOKENS_AT_ONCE = TEAM_THREADS / 8;
+/* cp.async can add only a small immediate to its address register, so each thread's chunks lie
+ * close together: a warp copies one contiguous range of the weights, and eight lanes copy along a
+ * token. */
+constexpr int WARP_COPY_BYTES = BLOCK_N_FRAGS * W_TILE_BYTES / (SLICE_THREADS / 32);
+constexpr int TOKENS_PER_COPY = SLICE_THREADS / 8;
 
-INLINE int team_of_thread() {
-    return TEAMS > 1 ? threadIdx.x / TEAM_THREADS : 0;
+INLINE int slice_index() {
+    return SLICE_K > 1 ? threadIdx.x / SLICE_THREADS : 0;
 }
 
-INLINE u32 place_in_team() {
-    return TEAMS > 1 ? threadIdx.x % TEAM_THREADS : threadIdx.x;
+INLINE u32 thread_in_slice() {
+    return SLICE_K > 1 ? threadIdx.x % SLICE_THREADS : threadIdx.x;
 }
 
-INLINE void team_barrier() {
-    if (TEAM_THREADS == 32)
+INLINE void slice_barrier() {
+    if (SLICE_THREADS == 32)
         __syncwarp();
     else
         __syncthreads();
 }
 
-INLINE u32 ring_of_team() {
-    return shared_address(TABLE_BYTES + team_of_thread() * RING_BYTES);
+INLINE u32 slice_ring_address() {
+    return shared_address(SHARED_LUT_BYTES + slice_index() * RING_BYTES);
 }
 
-INLINE u32 swizzled(u32 token, u32 piece) {
-    return token * TOKEN_BYTES + (piece ^ token % 8) * 16;
+INLINE u32 swizzled(u32 token, u32 chunk) {
+    return token * TOKEN_BYTES + (chunk ^ token % 8) * 16;
 }
 
 INLINE int first_weight_byte() {
-    return place_in_team() / 32 * RUN_BYTES + 16 * lane();
+    return thread_in_slice() / 32 * WARP_COPY_BYTES + 16 * lane_id();
 }
 
-/* One thread's part in the copies. */
-struct Stream {
-    const u8 *weights, *input, *scales; /* its first pieces of the next slab */
-    u32 weights_to, input_to[2];        /* and their places in stage 0; the second is 4 tokens on */
-    u32 place;                          /* in its team */
-    int ragged_from;                    /* the first round with anything out of range */
+/* One thread's addresses for the copies. */
+struct TileLoader {
+    const u8 *weights, *x, *x_scales; /* its first chunks of the next k-tile */
+    u32 shared_weights, shared_x[2];  /* in stage 0; shared_x[1] is 4 tokens on */
+    u32 thread;                       /* in its slice */
+    int first_predicated;             /* the first iteration with anything out of bounds */
 };
 
 INLINE i64 token_stride(const Launch &launch) {
-    return launch.input_stride * size_of(INPUT_TYPE);
+    return launch.input_stride * size_of(PACKED_X_TYPE);
 }
 
-INLINE Stream open_stream(const Launch &launch, const Task &task) {
-    const int tiles = tile_count(launch), slab = task.first_slab + team_of_thread();
-    const u32 token = place_in_team() / 8, piece = place_in_team() % 8;
-    const u8 *first_token = launch.input + task.first_token * token_stride(launch);
-    const bool is_whole = task.first_tile + BLOCK_TILES <= tiles && task.tokens == BLOCK_TOKENS;
-    const u32 whole_slabs = min(task.end_slab, launch.cols / SLAB_COLS) - task.first_slab;
-    return {launch.weights + ((i64)slab * tiles + task.first_tile) * SLAB_BYTES +
+INLINE TileLoader make_tile_loader(const Launch &launch, const BlockTile &block) {
+    const int n_frags = n_frag_count(launch), k_tile = block.first_k_tile + slice_index();
+    const u32 token = thread_in_slice() / 8, chunk = thread_in_slice() % 8;
+    const u8 *first_token = launch.input + block.first_token * token_stride(launch);
+    const bool is_full = block.first_n_frag + BLOCK_N_FRAGS <= n_frags && block.m == BLOCK_M;
+    const u32 full_k_tiles = min(block.end_k_tile, launch.k / BLOCK_K) - block.first_k_tile;
+    return {launch.weights + ((i64)k_tile * n_frags + block.first_n_frag) * W_TILE_BYTES +
                 first_weight_byte(),
-            first_token + token * token_stride(launch) + (i64)slab * TOKEN_BYTES + 16 * piece,
-            first_token + place_in_team() * token_stride(launch) + input_scales_at(launch) +
-                slab * TOKEN_SCALE_BYTES,
-            kept(ring_of_team() + SLABS_AT + first_weight_byte()),
-            {kept(ring_of_team() + swizzled(token, piece)),
-             kept(ring_of_team() + swizzled(token + 4, piece))},
-            kept(place_in_team()),
-            is_whole ? (int)(whole_slabs / TEAMS) : 0};
+            first_token + token * token_stride(launch) + (i64)k_tile * TOKEN_BYTES + 16 * chunk,
+            first_token + thread_in_slice() * token_stride(launch) + x_scales_at(launch) +
+                k_tile * TOKEN_SCALE_BYTES,
+            keep_in_register(slice_ring_address() + W_TILES_AT + first_weight_byte()),
+            {keep_in_register(slice_ring_address() + swizzled(token, chunk)),
+             keep_in_register(slice_ring_address() + swizzled(token + 4, chunk))},
+            keep_in_register(thread_in_slice()),
+            is_full ? (int)(full_k_tiles / SLICE_K) : 0};
 }
 
-/* What exists of a slab, counted from the start of the block's share. */
+/* How much of a k-tile is in bounds, from the block tile's corner. */
 struct Extent {
-    int weight_bytes, tokens, cols;
+    int weight_bytes, m, k;
 };
 
-template <bool is_ragged>
-INLINE void copy_weights(const Stream &stream, int stage, const Extent &extent) {
+template <bool is_predicated>
+INLINE void copy_weights(const TileLoader &loader, int stage, const Extent &extent) {
     UNROLL
-    for (int at = 0; at < RUN_BYTES; at += 512)
-        if (at + 512 <= RUN_BYTES || (int)(stream.place % 32) < (RUN_BYTES - at) / 16)
-            copy_async<16, is_ragged>(stream.weights_to + stage + at, stream.weights + at,
-                                      first_weight_byte() + at < extent.weight_bytes);
+    for (int at = 0; at < WARP_COPY_BYTES; at += 512)
+        if (at + 512 <= WARP_COPY_BYTES || (int)(loader.thread % 32) < (WARP_COPY_BYTES - at) / 16)
+            cp_async<16, is_predicated>(loader.shared_weights + stage + at, loader.weights + at,
+                                        first_weight_byte() + at < extent.weight_bytes);
 }
 
-template <bool is_ragged>
-INLINE void copy_input(const Launch &launch, const Stream &stream, int stage,
-                       const Extent &extent) {
-    const int first_token = stream.place / 8, first_byte = place_in_team() % 8 * 16;
-    if (TOKENS_AT_ONCE > BLOCK_TOKENS && first_token >= BLOCK_TOKENS)
+template <bool is_predicated>
+INLINE void copy_x(const Launch &launch, const TileLoader &loader, int stage,
+                   const Extent &extent) {
+    const int first_token = loader.thread / 8, first_byte = thread_in_slice() % 8 * 16;
+    if (TOKENS_PER_COPY > BLOCK_M && first_token >= BLOCK_M)
         return;
     UNROLL
-    for (int i = 0; i < INPUT_TERMS * divide_up(BLOCK_TOKENS, TOKENS_AT_ONCE); i++) {
-        const int term = i % INPUT_TERMS, token = i / INPUT_TERMS * TOKENS_AT_ONCE;
-        const u32 to = stream.input_to[token / 4 % 2] + stage + term * TERM_BYTES +
-                       token / 8 * 8 * TOKEN_BYTES;
-        const u8 *from = stream.input + token * token_stride(launch) +
-                         (i64)term * padded_cols(launch) * size_of(INPUT_TYPE);
+    for (int i = 0; i < X_TERMS * divide_up(BLOCK_M, TOKENS_PER_COPY); i++) {
+        const int term = i % X_TERMS, token = i / X_TERMS * TOKENS_PER_COPY;
+        const u32 destination = loader.shared_x[token / 4 % 2] + stage + term * TERM_BYTES +
+                                token / 8 * 8 * TOKEN_BYTES;
+        const u8 *source = loader.x + token * token_stride(launch) +
+                           (i64)term * padded_k(launch) * size_of(PACKED_X_TYPE);
         UNROLL
         for (int at = 0; at < TOKEN_BYTES; at += 128)
-            copy_async<16, is_ragged>(to + at, from + at,
-                                      first_token + token < extent.tokens &&
-                                          (first_byte + at) / size_of(INPUT_TYPE) < extent.cols);
+            cp_async<16, is_predicated>(destination + at, source + at,
+                                        first_token + token < extent.m &&
+                                            (first_byte + at) / size_of(PACKED_X_TYPE) < extent.k);
     }
 }
 
-template <bool is_ragged>
-INLINE void copy_scales(const Launch &launch, const Stream &stream, int stage,
-                        const Extent &extent) {
+template <bool is_predicated>
+INLINE void copy_x_scales(const Launch &launch, const TileLoader &loader, int stage,
+                          const Extent &extent) {
     UNROLL
-    for (int first = 0; X_BLOCK_K && first < BLOCK_TOKENS; first += TEAM_THREADS) {
-        const int token = first + stream.place;
-        if (TEAM_THREADS <= BLOCK_TOKENS || token < BLOCK_TOKENS)
-            copy_async<TOKEN_SCALE_BYTES, is_ragged>(
-                ring_of_team() + stage + INPUT_SCALES_AT + token * TOKEN_SCALE_BYTES,
-                stream.scales + first * token_stride(launch), token < extent.tokens);
+    for (int first = 0; X_BLOCK_K && first < BLOCK_M; first += SLICE_THREADS) {
+        const int token = first + loader.thread;
+        if (SLICE_THREADS <= BLOCK_M || token < BLOCK_M)
+            cp_async<TOKEN_SCALE_BYTES, is_predicated>(
+                slice_ring_address() + stage + X_SCALES_AT + token * TOKEN_SCALE_BYTES,
+                loader.x_scales + first * token_stride(launch), token < extent.m);
     }
 }
 
-template <bool is_ragged>
-INLINE void copy_slab(const Launch &launch, const Stream &stream, int stage, const Extent &extent) {
-    copy_weights<is_ragged>(stream, stage, extent);
-    copy_input<is_ragged>(launch, stream, stage, extent);
-    copy_scales<is_ragged>(launch, stream, stage, extent);
+template <bool is_predicated>
+INLINE void copy_k_tile(const Launch &launch, const TileLoader &loader, int stage,
+                        const Extent &extent) {
+    copy_weights<is_predicated>(loader, stage, extent);
+    copy_x<is_predicated>(launch, loader, stage, extent);
+    copy_x_scales<is_predicated>(launch, loader, stage, extent);
 }
 
-/* In a round, each team takes one slab. */
-INLINE int round_count(const Task &task) {
-    return divide_up(task.end_slab - task.first_slab, TEAMS);
+/* In each iteration of the mainloop, each slice takes one k-tile. */
+INLINE int iteration_count(const BlockTile &block) {
+    return divide_up(block.end_k_tile - block.first_k_tile, SLICE_K);
 }
 
-/* Starts a round's copies, as one commit, into the stage that begins at byte `stage` of the ring.
- * Rounds come in order, and those past the last copy nothing. */
-INLINE void fetch(const Launch &launch, const Task &task, Stream &stream, int round, int stage) {
-    if (round < stream.ragged_from) {
-        copy_slab<false>(launch, stream, stage, {});
-    } else if (round < round_count(task)) {
-        const int slab = task.first_slab + round * TEAMS + team_of_thread();
-        const int tiles = min(tile_count(launch) - task.first_tile, BLOCK_TILES);
-        const Extent extent = {tiles * SLAB_BYTES, task.tokens, launch.cols - slab * SLAB_COLS};
-        copy_slab<true>(launch, stream, stage, slab < task.end_slab ? extent : Extent{});
+/* Issues one iteration's copies, as one commit group, into the stage at byte `stage` of the ring.
+ * Iterations must come in order. Those past the last copy nothing. */
+INLINE void load_stage(const Launch &launch, const BlockTile &block, TileLoader &loader,
+                       int iteration, int stage) {
+    if (iteration < loader.first_predicated) {
+        copy_k_tile<false>(launch, loader, stage, {});
+    } else if (iteration < iteration_count(block)) {
+        const int k_tile = block.first_k_tile + iteration * SLICE_K + slice_index();
+        const int n_frags = min(n_frag_count(launch) - block.first_n_frag, BLOCK_N_FRAGS);
+        const Extent extent = {n_frags * W_TILE_BYTES, block.m, launch.k - k_tile * BLOCK_K};
+        copy_k_tile<true>(launch, loader, stage, k_tile < block.end_k_tile ? extent : Extent{});
     }
-    commit_copies();
-    stream.weights += (i64)tile_count(launch) * (TEAMS * SLAB_BYTES);
-    stream.input += TEAMS * TOKEN_BYTES;
-    stream.scales += TEAMS * TOKEN_SCALE_BYTES;
+    cp_async_commit();
+    loader.weights += (i64)n_frag_count(launch) * (SLICE_K * W_TILE_BYTES);
+    loader.x += SLICE_K * TOKEN_BYTES;
+    loader.x_scales += SLICE_K * TOKEN_SCALE_BYTES;
 }

@@ -1,135 +1,144 @@
-/* MULTIPLY on CUDA cores, in f32, for few tokens or where there is no matrix instruction.
+/* The GEMM kernel on CUDA cores (SIMT), in f32. It serves as the GEMV for small M, and wherever no
+ * tensor-core instruction applies.
  *
- * Each team is one warp, which takes every TEAMS-th slab of all the block's tiles. Codes go
- * straight from global memory to the lanes that own them. X is widened once into the warp's own
- * part of shared memory, so it may have any alignment. */
+ * Each warp is one slice of sliced-K: it takes every SLICE_K-th k-tile, for all BLOCK_N channels.
+ * Codes go straight from global memory to the registers of the lanes that own them. X is widened to
+ * f32 once, into the warp's own part of shared memory, so it may have any alignment. */
 
-constexpr int STEP_COLS = SPARSE ? 32 : 16;
-constexpr int SEGMENT_COLS = GROUP_COLS ? GROUP_COLS : SLAB_COLS;
-static_assert(TABLE_BYTES + TEAMS * BLOCK_TOKENS * SLAB_COLS * sizeof(float) <= SHARED_BYTES,
+constexpr int STEP_K = SPARSE ? 32 : 16;
+constexpr int SCALE_BLOCK_K = GROUP_K ? GROUP_K : BLOCK_K;
+static_assert(SHARED_LUT_BYTES + SLICE_K * BLOCK_M * BLOCK_K * sizeof(float) <= SHARED_BYTES,
               "no room for X");
 
-/* Of one lane, for its rows g and g + 8. */
-struct Sums {
-    float of[2][BLOCK_TOKENS];
+/* One lane's, for channels g and g + 8. */
+struct Accumulators {
+    float values[2][BLOCK_M];
 };
 
-INLINE void stage_input(const Launch &launch, const Task &task, int slab, float *staged) {
+INLINE void stage_x(const Launch &launch, const BlockTile &block, int k_tile, float *shared_x) {
     UNROLL
-    for (int token = 0; token < BLOCK_TOKENS; token++) {
-        const i64 start = (task.first_token + token) * launch.input_stride;
+    for (int token = 0; token < BLOCK_M; token++) {
+        const i64 start = (block.first_token + token) * launch.input_stride;
         UNROLL
-        for (int i = lane(); i < SLAB_COLS + lane(); i += 32) {
-            const int col = slab * SLAB_COLS + i;
-            const bool exists = token < task.tokens && col < launch.cols;
-            staged[token * SLAB_COLS + i] =
-                exists ? load_as_float(INPUT_TYPE, launch.input, start + col) : 0;
+        for (int i = lane_id(); i < BLOCK_K + lane_id(); i += 32) {
+            const int k = k_tile * BLOCK_K + i;
+            const bool in_bounds = token < block.m && k < launch.k;
+            shared_x[token * BLOCK_K + i] =
+                in_bounds ? load_as_float(PACKED_X_TYPE, launch.input, start + k) : 0;
         }
     }
 }
 
-/* The columns of the slab that a pair's two codes are in. */
-INLINE int2 columns_of(const Codes &codes, int pair) {
-    const int step = pair / 4, half = half_of(pair), upper = upper_of(pair), t = lane() % 4;
+/* Where a pair's two codes lie along K, from the start of the k-tile. */
+INLINE int2 k_indices_of(const Codes &codes, int pair) {
+    const int step = pair / 4, n_half = n_half_of(pair), k_half = k_half_of(pair),
+              t = lane_id() % 4;
     if (!SPARSE)
-        return {16 * step + 8 * upper + 2 * t, 16 * step + 8 * upper + 2 * t + 1};
+        return {16 * step + 8 * k_half + 2 * t, 16 * step + 8 * k_half + 2 * t + 1};
     const u32 word =
-        __shfl_sync(ALL_LANES, metadata_word(codes, step / 2), 2 * (step % 2) + upper, 4);
-    const int nibble = word >> (16 * half + 4 * t), four = 32 * step + 16 * upper + 4 * t;
-    return {four + (nibble & 3), four + (nibble >> 2 & 3)};
+        __shfl_sync(FULL_MASK, metadata_word(codes, step / 2), 2 * (step % 2) + k_half, 4);
+    const int nibble = word >> (16 * n_half + 4 * t), group_start = 32 * step + 16 * k_half + 4 * t;
+    return {group_start + (nibble & 3), group_start + (nibble >> 2 & 3)};
 }
 
-INLINE void multiply_pair(const Tile &tile, int pair, const float *staged, Sums &sums,
-                          Sums &inputs) {
-    const float2 weights = decode_floats(tile, pair);
-    const int2 columns = columns_of(tile.codes, pair);
-    const int half = half_of(pair);
+INLINE void multiply_pair(const WeightTile &w_tile, int pair, const float *shared_x,
+                          Accumulators &sums, Accumulators &x_sums) {
+    const float2 weights = dequantize_f32(w_tile, pair);
+    const int2 k_indices = k_indices_of(w_tile.codes, pair);
+    const int n_half = n_half_of(pair);
     UNROLL
-    for (int token = 0; token < BLOCK_TOKENS; token++, staged += SLAB_COLS) {
-        const float2 x = SPARSE ? float2{staged[columns.x], staged[columns.y]}
-                                : *(const float2 *)(staged + columns.x);
-        sums.of[half][token] = fmaf(weights.y, x.y, fmaf(weights.x, x.x, sums.of[half][token]));
-        inputs.of[half][token] += x.x + x.y;
+    for (int token = 0; token < BLOCK_M; token++, shared_x += BLOCK_K) {
+        const float2 x = SPARSE ? float2{shared_x[k_indices.x], shared_x[k_indices.y]}
+                                : *(const float2 *)(shared_x + k_indices.x);
+        sums.values[n_half][token] =
+            fmaf(weights.y, x.y, fmaf(weights.x, x.x, sums.values[n_half][token]));
+        x_sums.values[n_half][token] += x.x + x.y;
     }
 }
 
-INLINE void multiply_segment(const Tile &tile, int col, const float *staged, Sums &totals) {
-    Sums partial = {}, inputs = {};
+INLINE void multiply_scale_block(const WeightTile &w_tile, int k, const float *shared_x,
+                                 Accumulators &accumulators) {
+    Accumulators partial = {}, x_sums = {};
     UNROLL
-    for (int part = col; part < col + SEGMENT_COLS; part += STEP_COLS / 2) {
-        const int step = part / STEP_COLS, upper = part / (STEP_COLS / 2) % 2;
+    for (int first_k = k; first_k < k + SCALE_BLOCK_K; first_k += STEP_K / 2) {
+        const int step = first_k / STEP_K, k_half = first_k / (STEP_K / 2) % 2;
         UNROLL
-        for (int half = 0; half < 2; half++)
-            multiply_pair(tile, 4 * step + 2 * upper + half, staged,
-                          SCALES_AS_IT_GOES ? partial : totals, inputs);
+        for (int n_half = 0; n_half < 2; n_half++)
+            multiply_pair(w_tile, 4 * step + 2 * k_half + n_half, shared_x,
+                          SCALES_IN_MAINLOOP ? partial : accumulators, x_sums);
     }
     UNROLL
-    for (int i = 0; SCALES_AS_IT_GOES && i < 2 * BLOCK_TOKENS; i++) {
-        const int half = i % 2, token = i / 2;
-        float &total = totals.of[half][token];
-        total = fmaf(tile.scaling.scales[half], partial.of[half][token], total);
+    for (int i = 0; SCALES_IN_MAINLOOP && i < 2 * BLOCK_M; i++) {
+        const int n_half = i % 2, token = i / 2;
+        float &accumulator = accumulators.values[n_half][token];
+        accumulator =
+            fmaf(w_tile.scaling.scales[n_half], partial.values[n_half][token], accumulator);
         if (OFFSETS == FLOAT_OFFSETS)
-            total = fmaf(tile.scaling.offsets[half], inputs.of[half][token], total);
+            accumulator =
+                fmaf(w_tile.scaling.offsets[n_half], x_sums.values[n_half][token], accumulator);
     }
 }
 
-/* The four lanes of a row hold different columns of it. */
-INLINE void leave_sums(const Launch &launch, const Task &task, int tile, const Scaling &of_row,
-                       const Sums &totals) {
+/* A channel's four lanes hold sums over different k, so they are added first. */
+INLINE void accumulators_to_shared(const Launch &launch, const BlockTile &block, int n_frag,
+                                   const Scaling &channel_scaling,
+                                   const Accumulators &accumulators) {
     UNROLL
-    for (int half = 0; half < 2; half++) {
-        const float factor = last_factor(launch, task.first_tile + tile, of_row, half);
+    for (int n_half = 0; n_half < 2; n_half++) {
+        const float factor =
+            epilogue_scale(launch, block.first_n_frag + n_frag, channel_scaling, n_half);
         UNROLL
-        for (int token = 0; token < BLOCK_TOKENS; token++) {
-            float sum = totals.of[half][token];
-            sum += __shfl_xor_sync(ALL_LANES, sum, 1);
-            sum += __shfl_xor_sync(ALL_LANES, sum, 2);
-            if (lane() % 4 == 0)
-                *shared_sum(threadIdx.x / 32, token, 16 * tile + 8 * half + lane() / 4) =
-                    sum * factor;
+        for (int token = 0; token < BLOCK_M; token++) {
+            float sum = accumulators.values[n_half][token];
+            sum += __shfl_xor_sync(FULL_MASK, sum, 1);
+            sum += __shfl_xor_sync(FULL_MASK, sum, 2);
+            if (lane_id() % 4 == 0)
+                *shared_accumulator(threadIdx.x / 32, token,
+                                    16 * n_frag + 8 * n_half + lane_id() / 4) = sum * factor;
         }
     }
 }
 
-KERNEL void __launch_bounds__(BLOCK_THREADS) MULTIPLY(const Launch launch) {
-    const Task task = task_of_block(launch);
-    const int team = threadIdx.x / 32, tiles = tile_count(launch);
-    float *staged = (float *)(shared_memory + TABLE_BYTES) + team * BLOCK_TOKENS * SLAB_COLS;
-    Scaling of_rows[BLOCK_TILES];
+KERNEL void __launch_bounds__(BLOCK_THREADS) GEMM(const Launch launch) {
+    const BlockTile block = schedule_block_tile(launch);
+    const int slice = threadIdx.x / 32, n_frags = n_frag_count(launch);
+    float *shared_x = (float *)(shared_memory + SHARED_LUT_BYTES) + slice * BLOCK_M * BLOCK_K;
+    Scaling channel_scalings[BLOCK_N_FRAGS];
     UNROLL
-    for (int i = 0; i < BLOCK_TILES; i++)
-        of_rows[i] = row_scaling(launch, task.first_tile + i);
-    fill_table(launch, task.first_tile);
-    if (TABLE_BYTES)
+    for (int i = 0; i < BLOCK_N_FRAGS; i++)
+        channel_scalings[i] = load_channel_scaling(launch, block.first_n_frag + i);
+    fill_shared_lut(launch, block.first_n_frag);
+    if (SHARED_LUT_BYTES)
         __syncthreads();
 
-    Sums totals[BLOCK_TILES] = {};
-    ROLLED
-    for (int slab = task.first_slab + team; slab < task.end_slab; slab += TEAMS) {
-        const u8 *slabs[BLOCK_TILES];
-        Codes codes[BLOCK_TILES];
+    Accumulators accumulators[BLOCK_N_FRAGS] = {};
+    NO_UNROLL
+    for (int k_tile = block.first_k_tile + slice; k_tile < block.end_k_tile; k_tile += SLICE_K) {
+        const u8 *w_tiles[BLOCK_N_FRAGS];
+        Codes codes[BLOCK_N_FRAGS];
         UNROLL
-        for (int i = 0; i < BLOCK_TILES; i++) {
-            slabs[i] = launch.weights +
-                       ((i64)slab * tiles + min(task.first_tile + i, tiles - 1)) * SLAB_BYTES;
-            codes[i] = load_codes(slabs[i]);
+        for (int i = 0; i < BLOCK_N_FRAGS; i++) {
+            w_tiles[i] =
+                launch.weights +
+                ((i64)k_tile * n_frags + min(block.first_n_frag + i, n_frags - 1)) * W_TILE_BYTES;
+            codes[i] = load_codes(w_tiles[i]);
         }
-        stage_input(launch, task, slab, staged);
+        stage_x(launch, block, k_tile, shared_x);
         __syncwarp();
         UNROLL
-        for (int col = 0; col < SLAB_COLS; col += SEGMENT_COLS) {
+        for (int k = 0; k < BLOCK_K; k += SCALE_BLOCK_K) {
             UNROLL
-            for (int i = 0; i < BLOCK_TILES; i++)
-                multiply_segment({launch, task.first_tile + i, i, codes[i],
-                                  scaling_at(slabs[i], col, of_rows[i])},
-                                 col, staged, totals[i]);
+            for (int i = 0; i < BLOCK_N_FRAGS; i++)
+                multiply_scale_block({launch, block.first_n_frag + i, i, codes[i],
+                                      load_scaling_at(w_tiles[i], k, channel_scalings[i])},
+                                     k, shared_x, accumulators[i]);
         }
         __syncwarp();
     }
 
-    __syncthreads(); /* the sums take the place of X and the table */
+    __syncthreads(); /* the epilogue reuses the shared memory of X and the LUT */
     UNROLL
-    for (int i = 0; i < BLOCK_TILES; i++)
-        leave_sums(launch, task, i, of_rows[i], totals[i]);
-    store_block(launch, task);
+    for (int i = 0; i < BLOCK_N_FRAGS; i++)
+        accumulators_to_shared(launch, block, i, channel_scalings[i], accumulators[i]);
+    block_epilogue(launch, block);
 }

@@ -1,231 +1,246 @@
-/* MULTIPLY on tensor cores. W is the A operand, 16 rows at a time, and X is B, an octet of 8 tokens
- * at a time. A warp holds the sums of WARP_TILES tiles by WARP_OCTETS octets.
+/* The GEMM kernel on tensor cores. The operands are swapped: W is mma's A, in fragments of 16
+ * channels, and X is its B, in fragments of 8 tokens, so M is padded only to 8.
  *
- * Weights enter the instruction unscaled, so that they stay exact. The columns over which no scale
- * changes are a segment: its sums start from nothing, and are scaled in f32 as they join the total.
- */
+ *     block tile   BLOCK_M x BLOCK_N x BLOCK_K   SLICE_K slices of WARPS_M x WARPS_N warps
+ *     warp tile    WARP_M x WARP_N x WARP_K      WARP_M_FRAGS x WARP_N_FRAGS accumulator fragments
+ *     mma          8 x 16 x MMA_K
+ *
+ * Weights enter mma unscaled, so that they stay exact. A scale block is a range of K over which no
+ * scale of W or X changes. Its partial sums start from zero, and are scaled in f32 as they are
+ * added to the accumulators. */
 
-constexpr int WARPS_DOWN = BLOCK_TILES / WARP_TILES;
+constexpr int WARPS_N = BLOCK_N_FRAGS / WARP_N_FRAGS;
 
-constexpr bool SEGMENTED = SCALES_AS_IT_GOES || X_BLOCK_K || size_of(INPUT_TYPE) == 1;
-constexpr int SEGMENT_COLS =
-    least(SLAB_COLS, least(GROUP_COLS ? GROUP_COLS : SLAB_COLS, X_BLOCK_K ? X_BLOCK_K : SLAB_COLS));
+constexpr bool HAS_SCALE_BLOCKS = SCALES_IN_MAINLOOP || X_BLOCK_K || size_of(PACKED_X_TYPE) == 1;
+constexpr int SCALE_BLOCK_K =
+    static_min(BLOCK_K, static_min(GROUP_K ? GROUP_K : BLOCK_K, X_BLOCK_K ? X_BLOCK_K : BLOCK_K));
 
-/* The weights of a sweep are decoded together, and then meet each octet in turn. It is made of
- * whole segments, and of whole loads of 64 bytes a token. */
-constexpr int LOAD_COLS = 64 / size_of(INPUT_TYPE);
-constexpr int SWEEP_COLS = most(LOAD_COLS, SEGMENTED ? SEGMENT_COLS : 0);
-constexpr int SWEEP_STEPS = SWEEP_COLS / STEP_COLS;
-constexpr int SWEEP_SEGMENTS = most(SWEEP_COLS / SEGMENT_COLS, 1);
-constexpr int SEGMENT_STEPS = SWEEP_STEPS / SWEEP_SEGMENTS;
-constexpr int STEP_WORDS = 4 * STEP_COLS / LOAD_COLS; /* of X */
+/* A warp dequantizes WARP_K columns of its weights at once, then multiplies them by each fragment
+ * of X in turn. WARP_K is a whole number of scale blocks, and of ldmatrix loads of 64 bytes a
+ * token. */
+constexpr int LDMATRIX_K = 64 / size_of(PACKED_X_TYPE);
+constexpr int WARP_K = static_max(LDMATRIX_K, HAS_SCALE_BLOCKS ? SCALE_BLOCK_K : 0);
+constexpr int WARP_K_STEPS = WARP_K / MMA_K;
+constexpr int WARP_K_SCALE_BLOCKS = static_max(WARP_K / SCALE_BLOCK_K, 1);
+constexpr int SCALE_BLOCK_STEPS = WARP_K_STEPS / WARP_K_SCALE_BLOCKS;
+constexpr int X_STEP_REGISTERS = 4 * MMA_K / LDMATRIX_K;
 
-struct Warp {
-    int first_tile, first_token; /* among the block's */
-    u32 slabs;                   /* its first in stage 0 */
-    u32 matrix_rows[2];          /* this lane's, for the two halves of 128 bytes of X */
-    Scaling of_rows[WARP_TILES];
-    Partial blank;
-    float totals[WARP_TILES][WARP_OCTETS][4];
+struct WarpTile {
+    int first_n_frag, first_token; /* in the block tile */
+    u32 w_tiles;                   /* the address of its first in stage 0 */
+    u32 ldmatrix_addresses[2];     /* this lane's, for each half of 128 bytes of X */
+    Scaling channel_scalings[WARP_N_FRAGS];
+    PartialSums initial_partial;
+    float accumulators[WARP_N_FRAGS][WARP_M_FRAGS][4];
 };
 
-struct Sweep {
-    Operand operands[SWEEP_STEPS];
-    Scaling scalings[SWEEP_SEGMENTS];
+struct WFragments {
+    FragmentA steps[WARP_K_STEPS];
+    Scaling scalings[WARP_K_SCALE_BLOCKS];
 };
 
-struct Octet {
-    u32 words[INPUT_TERMS][SWEEP_STEPS * STEP_WORDS];
-    float scales[SWEEP_SEGMENTS][2]; /* of tokens 2 t and 2 t + 1 */
+struct XFragments {
+    u32 words[X_TERMS][WARP_K_STEPS * X_STEP_REGISTERS];
+    float scales[WARP_K_SCALE_BLOCKS][2]; /* of tokens 2 t and 2 t + 1 */
 };
 
-/* A block of fewer than 8 tokens repeats them to fill its octet. */
-INLINE int token_of(const Warp &warp, int octet, u32 place) {
-    return warp.first_token + 8 * octet + place % least(BLOCK_TOKENS, 8);
+/* If BLOCK_M is below 8, tokens repeat to fill the fragment. */
+INLINE int token_of(const WarpTile &warp, int m_frag, u32 token_in_frag) {
+    return warp.first_token + 8 * m_frag + token_in_frag % static_min(BLOCK_M, 8);
 }
 
-INLINE Warp place_warp(const Launch &launch, const Task &task) {
-    const u32 in_team = place_in_team() / 32;
-    Warp warp = {};
-    warp.first_tile = in_team % WARPS_DOWN * WARP_TILES;
-    warp.first_token = BLOCK_TOKENS > 8 * WARP_OCTETS ? in_team / WARPS_DOWN * 8 * WARP_OCTETS : 0;
-    warp.slabs = kept(ring_of_team() + SLABS_AT + warp.first_tile * SLAB_BYTES);
+INLINE WarpTile make_warp_tile(const Launch &launch, const BlockTile &block) {
+    const u32 warp_in_slice = thread_in_slice() / 32;
+    WarpTile warp = {};
+    warp.first_n_frag = warp_in_slice % WARPS_N * WARP_N_FRAGS;
+    warp.first_token = BLOCK_M > 8 * WARP_M_FRAGS ? warp_in_slice / WARPS_N * 8 * WARP_M_FRAGS : 0;
+    warp.w_tiles =
+        keep_in_register(slice_ring_address() + W_TILES_AT + warp.first_n_frag * W_TILE_BYTES);
     UNROLL
     for (int i = 0; i < 2; i++)
-        warp.matrix_rows[i] =
-            kept(ring_of_team() + swizzled(token_of(warp, 0, lane()), 4 * i + lane() / 8));
+        warp.ldmatrix_addresses[i] = keep_in_register(
+            slice_ring_address() + swizzled(token_of(warp, 0, lane_id()), 4 * i + lane_id() / 8));
     UNROLL
-    for (int i = 0; i < WARP_TILES; i++)
-        warp.of_rows[i] = row_scaling(launch, task.first_tile + warp.first_tile + i);
-    warp.blank = new_partial();
+    for (int i = 0; i < WARP_N_FRAGS; i++)
+        warp.channel_scalings[i] =
+            load_channel_scaling(launch, block.first_n_frag + warp.first_n_frag + i);
+    warp.initial_partial = initial_partial_sums();
     return warp;
 }
 
-INLINE Octet load_octet(const Warp &warp, int stage, int octet, int col) {
-    Octet out;
+INLINE XFragments load_x_fragments(const WarpTile &warp, int stage, int m_frag, int k) {
+    XFragments out;
     UNROLL
-    for (int load = 0; load < SWEEP_COLS / LOAD_COLS; load++) {
-
-        const int number = col / LOAD_COLS + load;
-        const u32 row =
-            warp.matrix_rows[number % 2] + stage + octet * 8 * TOKEN_BYTES + number / 2 * 128;
+    for (int load = 0; load < WARP_K / LDMATRIX_K; load++) {
+        const int index = k / LDMATRIX_K + load;
+        const u32 address =
+            warp.ldmatrix_addresses[index % 2] + stage + m_frag * 8 * TOKEN_BYTES + index / 2 * 128;
         UNROLL
-        for (int term = 0; term < INPUT_TERMS; term++)
-            load_matrices(row + term * TERM_BYTES, out.words[term] + 4 * load);
+        for (int term = 0; term < X_TERMS; term++)
+            ldmatrix_x4(address + term * TERM_BYTES, out.words[term] + 4 * load);
     }
     UNROLL
     for (int i = 0; i < 2; i++) {
-        const u8 *scales = shared_pointer(ring_of_team() + stage) + INPUT_SCALES_AT +
-                           token_of(warp, octet, lane() % 4 * 2 + i) * TOKEN_SCALE_BYTES;
+        const u8 *scales = shared_pointer(slice_ring_address() + stage) + X_SCALES_AT +
+                           token_of(warp, m_frag, lane_id() % 4 * 2 + i) * TOKEN_SCALE_BYTES;
         UNROLL
-        for (int segment = 0; segment < SWEEP_SEGMENTS; segment++)
-            out.scales[segment][i] =
-                X_BLOCK_K ? ((const float *)scales)[(col + segment * SEGMENT_COLS) / 32] : 1;
+        for (int scale_block = 0; scale_block < WARP_K_SCALE_BLOCKS; scale_block++)
+            out.scales[scale_block][i] =
+                X_BLOCK_K ? ((const float *)scales)[(k + scale_block * SCALE_BLOCK_K) / 32] : 1;
     }
     return out;
 }
 
-INLINE Sweep decode_sweep(Tile tile, const u8 *slab, int col) {
-    Sweep sweep;
+INLINE WFragments dequantize_w_fragments(WeightTile w_tile, const u8 *tile_bytes, int k) {
+    WFragments w;
     UNROLL
-    for (int segment = 0; segment < SWEEP_SEGMENTS; segment++) {
-        tile.scaling = sweep.scalings[segment] =
-            scaling_at(slab, col + segment * SEGMENT_COLS, tile.scaling);
+    for (int scale_block = 0; scale_block < WARP_K_SCALE_BLOCKS; scale_block++) {
+        w_tile.scaling = w.scalings[scale_block] =
+            load_scaling_at(tile_bytes, k + scale_block * SCALE_BLOCK_K, w_tile.scaling);
         UNROLL
-        for (int step = segment * SEGMENT_STEPS; step < (segment + 1) * SEGMENT_STEPS; step++)
-            sweep.operands[step] = decode_step(tile, col / STEP_COLS + step);
+        for (int step = scale_block * SCALE_BLOCK_STEPS;
+             step < (scale_block + 1) * SCALE_BLOCK_STEPS; step++)
+            w.steps[step] = dequantize_fragment(w_tile, k / MMA_K + step);
     }
-    return sweep;
+    return w;
 }
 
-INLINE void add_segment(float totals[4], const Partial &partial, const Scaling &scaling,
-                        const float input_scales[2]) {
+INLINE void accumulate_scale_block(float accumulators[4], const PartialSums &partial,
+                                   const Scaling &scaling, const float x_scales[2]) {
     UNROLL
     for (int i = 0; i < 4; i++) {
-        const int half = i / 2;
-        float sum = scaled_sum(partial, i, SCALES_AS_IT_GOES ? scaling.scales[half] : 1,
-                               scaling.zeros[half]);
+        const int n_half = i / 2;
+        float sum = scaled_sum(partial, i, SCALES_IN_MAINLOOP ? scaling.scales[n_half] : 1,
+                               scaling.zeros[n_half]);
         if (OFFSETS == FLOAT_OFFSETS)
-            sum += scaling.offsets[half] * input_total(partial, i);
-        totals[i] += sum * input_scales[i % 2];
+            sum += scaling.offsets[n_half] * x_sum(partial, i);
+        accumulators[i] += sum * x_scales[i % 2];
     }
 }
 
-INLINE void multiply_sweep(float totals[4], const Partial &blank, const Sweep &sweep,
-                           const Octet &octet, int col) {
+INLINE void warp_mma(float accumulators[4], const PartialSums &initial_partial, const WFragments &w,
+                     const XFragments &x, int k) {
     UNROLL
-    for (int segment = 0; segment < SWEEP_SEGMENTS; segment++) {
-        Partial partial = blank;
-        if (!SEGMENTED)
-            memcpy(partial.sums, totals, sizeof partial.sums);
+    for (int scale_block = 0; scale_block < WARP_K_SCALE_BLOCKS; scale_block++) {
+        PartialSums partial = initial_partial;
+        if (!HAS_SCALE_BLOCKS)
+            memcpy(partial.sums, accumulators, sizeof partial.sums);
         UNROLL
-        for (int step = segment * SEGMENT_STEPS; step < (segment + 1) * SEGMENT_STEPS; step++) {
+        for (int step = scale_block * SCALE_BLOCK_STEPS;
+             step < (scale_block + 1) * SCALE_BLOCK_STEPS; step++) {
             UNROLL
-            for (int term = 0; term < INPUT_TERMS; term++)
-                multiply_step(partial, sweep.operands[step], octet.words[term] + step * STEP_WORDS,
-                              term, col / STEP_COLS + step);
+            for (int term = 0; term < X_TERMS; term++)
+                mma_step(partial, w.steps[step], x.words[term] + step * X_STEP_REGISTERS, term,
+                         k / MMA_K + step);
         }
 
-        if (SEGMENTED)
-            add_segment(totals, partial, sweep.scalings[segment], octet.scales[segment]);
+        if (HAS_SCALE_BLOCKS)
+            accumulate_scale_block(accumulators, partial, w.scalings[scale_block],
+                                   x.scales[scale_block]);
         else
-            memcpy(totals, partial.sums, sizeof partial.sums);
+            memcpy(accumulators, partial.sums, sizeof partial.sums);
     }
 }
 
-/* ptxas starts all the decoding and products that it can before it finishes any, and a large tile
- * then spills. So a slab is cut into stretches that keep about 96 registers of X and of sums in
- * flight. */
-constexpr bool IS_CROWDED = WARP_TILES * WARP_OCTETS >= (SEGMENTED ? 16 : 32);
-constexpr int SEGMENT_REGISTERS = 4 * (WARP_TILES + (OFFSETS == FLOAT_OFFSETS));
-constexpr int OCTET_REGISTERS =
-    INPUT_TERMS * SWEEP_STEPS * STEP_WORDS + (SEGMENTED ? SEGMENT_REGISTERS * SWEEP_SEGMENTS : 0);
-constexpr int OCTETS_IN_FLIGHT = OCTET_REGISTERS <= 12 ? 8 : OCTET_REGISTERS <= 24 ? 4 : 2;
+/* ptxas hoists all the dequantization and mma that it can, and a large warp tile then spills. So
+ * fences cut a k-tile into scheduling regions that each keep about 96 registers of X and of partial
+ * sums live. */
+constexpr bool HIGH_REGISTER_PRESSURE = WARP_N_FRAGS * WARP_M_FRAGS >= (HAS_SCALE_BLOCKS ? 16 : 32);
+constexpr int SCALE_BLOCK_REGISTERS = 4 * (WARP_N_FRAGS + (OFFSETS == FLOAT_OFFSETS));
+constexpr int M_FRAG_REGISTERS =
+    X_TERMS * WARP_K_STEPS * X_STEP_REGISTERS +
+    (HAS_SCALE_BLOCKS ? SCALE_BLOCK_REGISTERS * WARP_K_SCALE_BLOCKS : 0);
+constexpr int M_FRAGS_IN_FLIGHT = M_FRAG_REGISTERS <= 12 ? 8 : M_FRAG_REGISTERS <= 24 ? 4 : 2;
 
-INLINE void settle(Warp &warp, int stage, int number) {
+INLINE void fence_accumulators(WarpTile &warp, int stage, int unique_id) {
     UNROLL
-    for (int i = 0; i < WARP_TILES * WARP_OCTETS * 4; i++)
-        pin(warp.totals[i / 4 / WARP_OCTETS][i / 4 % WARP_OCTETS][i % 4]);
-    end_stretch(stage, number);
+    for (int i = 0; i < WARP_N_FRAGS * WARP_M_FRAGS * 4; i++)
+        fence_operand(warp.accumulators[i / 4 / WARP_M_FRAGS][i / 4 % WARP_M_FRAGS][i % 4]);
+    scheduling_fence(stage, unique_id);
 }
 
-INLINE void multiply_slab(const Launch &launch, const Task &task, Warp &warp, int stage) {
-    const u8 *slabs = shared_pointer(warp.slabs + stage);
-    Codes codes[WARP_TILES];
+INLINE void multiply_k_tile(const Launch &launch, const BlockTile &block, WarpTile &warp,
+                            int stage) {
+    const u8 *w_tiles = shared_pointer(warp.w_tiles + stage);
+    Codes codes[WARP_N_FRAGS];
     UNROLL
-    for (int i = 0; i < WARP_TILES; i++)
-        codes[i] = load_codes(warp.slabs + stage + i * SLAB_BYTES);
+    for (int i = 0; i < WARP_N_FRAGS; i++)
+        codes[i] = load_codes(warp.w_tiles + stage + i * W_TILE_BYTES);
     UNROLL
-    for (int col = 0; col < SLAB_COLS; col += SWEEP_COLS) {
-        Sweep sweeps[WARP_TILES];
+    for (int k = 0; k < BLOCK_K; k += WARP_K) {
+        WFragments w_fragments[WARP_N_FRAGS];
         UNROLL
-        for (int i = 0, tile = warp.first_tile; i < WARP_TILES; i++, tile++)
-            sweeps[i] =
-                decode_sweep({launch, task.first_tile + tile, tile, codes[i], warp.of_rows[i]},
-                             slabs + i * SLAB_BYTES, col);
+        for (int i = 0, n_frag = warp.first_n_frag; i < WARP_N_FRAGS; i++, n_frag++)
+            w_fragments[i] = dequantize_w_fragments(
+                {launch, block.first_n_frag + n_frag, n_frag, codes[i], warp.channel_scalings[i]},
+                w_tiles + i * W_TILE_BYTES, k);
         UNROLL
-        for (int j = 0; j < WARP_OCTETS; j++) {
-            const Octet octet = load_octet(warp, stage, j, col);
+        for (int j = 0; j < WARP_M_FRAGS; j++) {
+            const XFragments x = load_x_fragments(warp, stage, j, k);
             UNROLL
-            for (int i = 0; i < WARP_TILES; i++)
-                multiply_sweep(warp.totals[i][j], warp.blank, sweeps[i], octet, col);
-            const bool is_last = j + 1 == WARP_OCTETS && col + SWEEP_COLS == SLAB_COLS;
-            if (IS_CROWDED && (j + 1) % OCTETS_IN_FLIGHT == 0 && !is_last)
-                settle(warp, stage, col + j);
+            for (int i = 0; i < WARP_N_FRAGS; i++)
+                warp_mma(warp.accumulators[i][j], warp.initial_partial, w_fragments[i], x, k);
+            const bool is_last = j + 1 == WARP_M_FRAGS && k + WARP_K == BLOCK_K;
+            if (HIGH_REGISTER_PRESSURE && (j + 1) % M_FRAGS_IN_FLIGHT == 0 && !is_last)
+                fence_accumulators(warp, stage, k + j);
         }
     }
 }
 
-/* The scale of a token that has just one. */
-INLINE float token_scale(const Launch &launch, const Task &task, int token) {
+/* X's scale, if it has one for each token. */
+INLINE float token_scale(const Launch &launch, const BlockTile &block, int token) {
     if (!X_QUANTIZATION || X_BLOCK_K)
         return 1;
-    const i64 start = (task.first_token + min(token, task.tokens - 1)) * launch.input_stride;
-    return *(const float *)(launch.input + start * size_of(INPUT_TYPE) + input_scales_at(launch));
+    const i64 start = (block.first_token + min(token, block.m - 1)) * launch.input_stride;
+    return *(const float *)(launch.input + start * size_of(PACKED_X_TYPE) + x_scales_at(launch));
 }
 
-INLINE void leave_sums(const Launch &launch, const Task &task, const Warp &warp) {
+INLINE void accumulators_to_shared(const Launch &launch, const BlockTile &block,
+                                   const WarpTile &warp) {
     UNROLL
-    for (int i = 0; i < 2 * WARP_TILES; i++) {
-        const int tile = i / 2, half = i % 2, row = 16 * warp.first_tile + 8 * i + lane() / 4;
-        const float factor =
-            last_factor(launch, task.first_tile + warp.first_tile + tile, warp.of_rows[tile], half);
+    for (int i = 0; i < 2 * WARP_N_FRAGS; i++) {
+        const int n_frag = i / 2, n_half = i % 2,
+                  channel = 16 * warp.first_n_frag + 8 * i + lane_id() / 4;
+        const float factor = epilogue_scale(launch, block.first_n_frag + warp.first_n_frag + n_frag,
+                                            warp.channel_scalings[n_frag], n_half);
         UNROLL
-        for (int j = 0; j < 2 * WARP_OCTETS; j++) {
-            const int token = warp.first_token + j / 2 * 8 + lane() % 4 * 2 + j % 2;
-            if (BLOCK_TOKENS >= 8 || token < BLOCK_TOKENS)
-                *shared_sum(team_of_thread(), token, row) =
-                    warp.totals[tile][j / 2][2 * half + j % 2] * factor *
-                    token_scale(launch, task, token);
+        for (int j = 0; j < 2 * WARP_M_FRAGS; j++) {
+            const int token = warp.first_token + j / 2 * 8 + lane_id() % 4 * 2 + j % 2;
+            if (BLOCK_M >= 8 || token < BLOCK_M)
+                *shared_accumulator(slice_index(), token, channel) =
+                    warp.accumulators[n_frag][j / 2][2 * n_half + j % 2] * factor *
+                    token_scale(launch, block, token);
         }
     }
 }
 
-KERNEL void __launch_bounds__(BLOCK_THREADS, 1) MULTIPLY(const Launch launch) {
-    const Task task = task_of_block(launch);
-    Stream stream = open_stream(launch, task);
-    ROLLED
-    for (int round = 0; round < STAGES - 1; round++)
-        fetch(launch, task, stream, round, round * STAGE_BYTES);
-    Warp warp = place_warp(launch, task);
-    fill_table(launch, task.first_tile);
-    if (TABLE_BYTES)
+KERNEL void __launch_bounds__(BLOCK_THREADS, 1) GEMM(const Launch launch) {
+    const BlockTile block = schedule_block_tile(launch);
+    TileLoader loader = make_tile_loader(launch, block);
+    NO_UNROLL
+    for (int iteration = 0; iteration < STAGES - 1; iteration++)
+        load_stage(launch, block, loader, iteration, iteration * STAGE_BYTES);
+    WarpTile warp = make_warp_tile(launch, block);
+    fill_shared_lut(launch, block.first_n_frag);
+    if (SHARED_LUT_BYTES)
         __syncthreads();
 
-    /* One barrier says both that a stage has arrived, and that the one before is free to refill. */
-    int current = 0, previous = RING_BYTES - STAGE_BYTES;
-    ROLLED
-    for (int ahead = STAGES - 1; ahead < round_count(task) + STAGES - 1; ahead++) {
-        await_copies<STAGES - 2>();
-        team_barrier();
-        fetch(launch, task, stream, ahead, previous);
-        multiply_slab(launch, task, warp, current);
-        previous = current;
-        current = current == RING_BYTES - STAGE_BYTES ? 0 : current + STAGE_BYTES;
+    /* One barrier ensures both that the stage to read has arrived, and that the one read last is
+     * free to refill. */
+    int read_stage = 0, write_stage = RING_BYTES - STAGE_BYTES;
+    NO_UNROLL
+    for (int load_iteration = STAGES - 1; load_iteration < iteration_count(block) + STAGES - 1;
+         load_iteration++) {
+        cp_async_wait<STAGES - 2>();
+        slice_barrier();
+        load_stage(launch, block, loader, load_iteration, write_stage);
+        multiply_k_tile(launch, block, warp, read_stage);
+        write_stage = read_stage;
+        read_stage = read_stage == RING_BYTES - STAGE_BYTES ? 0 : read_stage + STAGE_BYTES;
     }
 
-    await_copies<0>();
-    __syncthreads(); /* the sums take the stages' place */
-    leave_sums(launch, task, warp);
-    store_block(launch, task);
+    cp_async_wait<0>();
+    __syncthreads(); /* the epilogue reuses the stages' shared memory */
+    accumulators_to_shared(launch, block, warp);
+    block_epilogue(launch, block);
 }

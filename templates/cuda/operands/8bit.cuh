@@ -1,16 +1,16 @@
-/* What int8 and fp8 operands share. A quad's bytes hold columns 2 t, 2 t + 8, 2 t + 1 and 2 t + 9,
- * which is not the instruction's order; PREPARE puts X in the same one. */
+/* What the int8 and fp8 operands share. A quad's bytes hold k = 2 t, 2 t + 8, 2 t + 1 and 2 t + 9.
+ * That is not mma's order, so PACK_X permutes X to match. */
 
-constexpr int STEP_COLS = 32;
+constexpr int MMA_K = 32;
 
-struct Operand {
+struct FragmentA {
     u32 words[4];
 };
 
-INLINE Operand decode_step(const Tile &tile, int step) {
-    Operand operand;
+INLINE FragmentA dequantize_fragment(const WeightTile &w_tile, int step) {
+    FragmentA fragment;
     UNROLL
     for (int r = 0; r < 4; r++)
-        operand.words[r] = decode_bytes(tile, 4 * step + r);
-    return operand;
+        fragment.words[r] = dequantize_8bit(w_tile, 4 * step + r);
+    return fragment;
 }

@@ -1,23 +1,23 @@
-/* fp8 operands. The hardware is reported to keep only 13 or 14 bits while it adds, so no segment is
- * longer than a slab, and each is then added in true f32. */
+/* fp8 operands. Tensor cores are reported to accumulate them with only 13 or 14 bits, so partial
+ * sums are promoted to true f32 accumulators at least once every BLOCK_K. */
 
-struct Partial {
+struct PartialSums {
     float sums[4];
 };
 
-INLINE Partial new_partial() {
+INLINE PartialSums initial_partial_sums() {
     return {};
 }
 
-INLINE void multiply_step(Partial &partial, const Operand &weights, const u32 *input, int, int) {
-    mma(WEIGHT_TYPE, INPUT_TYPE, partial.sums, weights.words, input);
+INLINE void mma_step(PartialSums &partial, const FragmentA &weights, const u32 *x, int, int) {
+    mma(W_OPERAND_TYPE, PACKED_X_TYPE, partial.sums, weights.words, x);
 }
 
-INLINE float scaled_sum(const Partial &partial, int i, float scale, int) {
+INLINE float scaled_sum(const PartialSums &partial, int i, float scale, int) {
     return scale * partial.sums[i];
 }
 
 /* fp8 has no offsets. */
-INLINE float input_total(const Partial &, int) {
+INLINE float x_sum(const PartialSums &, int) {
     return 0;
 }

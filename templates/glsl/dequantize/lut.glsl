@@ -1,44 +1,47 @@
-/* Palettes. A workgroup keeps SHARED_TABLES of them in shared memory, as [entry][table]: the
- * tensor's one, or one for each of its rows, or none if those are too large. */
+/* Dequantizes through lookup tables (LUTs). A workgroup keeps SHARED_LUTS of them in shared memory,
+ * as [entry][table]: the tensor's one, or one for each channel of its tile, or none if those are
+ * too large. */
 
-const uint ENTRIES = 1u << CODE_BITS;
+const uint LUT_ENTRIES = 1u << CODE_BITS;
 
-uint row_entry(Band band, uint row, uint code) {
-    const uint tables_at = band.strip + launch.strip_bytes - ENTRIES * STRIP_ROWS * 4;
-    return strip_words[tables_at / 4 + code * STRIP_ROWS + 4 * band.place + row];
+uint channel_lut_entry(ChannelVec n_vec, uint channel, uint code) {
+    const uint tables_at = n_vec.strip + launch.strip_bytes - LUT_ENTRIES * STRIP_N * 4;
+    return strip_words[tables_at / 4 + code * STRIP_N + 4 * n_vec.index_in_strip + channel];
 }
 
-#if SHARED_TABLES
-shared float tables[ENTRIES * SHARED_TABLES];
+#if SHARED_LUTS
+shared float shared_luts[LUT_ENTRIES * SHARED_LUTS];
 
-void fill_table() {
-    for (uint i = gl_LocalInvocationID.x; i < ENTRIES * SHARED_TABLES; i += gl_WorkGroupSize.x) {
-        const uint row = i % SHARED_TABLES, code = i / SHARED_TABLES;
-        tables[i] = uintBitsToFloat(ROW_TABLES == 0 ? header_word(code)
-                                                    : row_entry(band_at(row / 4), row % 4, code));
+void fill_shared_lut() {
+    for (uint i = gl_LocalInvocationID.x; i < LUT_ENTRIES * SHARED_LUTS; i += gl_WorkGroupSize.x) {
+        const uint channel = i % SHARED_LUTS, code = i / SHARED_LUTS;
+        shared_luts[i] =
+            uintBitsToFloat(CHANNEL_TABLES == 0 ? header_word(code)
+                                                : channel_lut_entry(channel_vec_at(channel / 4),
+                                                                    channel % 4, code));
     }
     barrier();
 }
 
-float look_up(Band band, uint row, uint code) {
-    return tables[code * SHARED_TABLES + ROW_TABLES * (4 * band.index + row)];
+float look_up(ChannelVec n_vec, uint channel, uint code) {
+    return shared_luts[code * SHARED_LUTS + CHANNEL_TABLES * (4 * n_vec.index + channel)];
 }
 #else
-void fill_table() {}
+void fill_shared_lut() {}
 
-float look_up(Band band, uint row, uint code) {
-    return uintBitsToFloat(row_entry(band, row, code));
+float look_up(ChannelVec n_vec, uint channel, uint code) {
+    return uintBitsToFloat(channel_lut_entry(n_vec, channel, code));
 }
 #endif
 
-mat4 quad_values(Block block, uint quad, uvec4 zero) {
-    const uvec4 codes = codes_of(block, quad);
+mat4 dequantize_quad(CodeBlock code_block, uint quad, uvec4 zero) {
+    const uvec4 codes = codes_of(code_block, quad);
     mat4 values;
     UNROLL
     for (uint i = 0; i < 4; i++) {
         UNROLL
-        for (uint row = 0; row < 4; row++)
-            values[i][row] = look_up(block.band, row, codes[row] >> 8 * i & 0xff);
+        for (uint channel = 0; channel < 4; channel++)
+            values[i][channel] = look_up(code_block.n_vec, channel, codes[channel] >> 8 * i & 0xff);
     }
     return values;
 }

@@ -1,142 +1,144 @@
-/* MULTIPLY for many tokens, by cooperative matrices. A worker is a subgroup. The runtime sets the
- * matrices' shape to one that the device lists, with sides that divide 16, and columns a span.
+/* The GEMM kernel on cooperative matrices, named `matrix` in reports. Each subgroup computes a
+ * subtile, as a warp does in CUDA. The runtime sets MMA_M, MMA_N and MMA_K to a shape that the
+ * device lists, in which the first two divide 16 and the last divides BLOCK_K.
  *
- * Which thread holds which element is the driver's secret. So scales are loaded as matrices too,
- * with a stride of zero to repeat them, and sums leave through shared memory. */
+ * Vulkan does not say which thread holds which element. So scales are loaded as matrices too,
+ * broadcast by a stride of zero, and accumulators reach the epilogue through shared memory. */
 
-#define Tokens coopmat<ELEMENT, gl_ScopeSubgroup, MATRIX_TOKENS, MATRIX_COLS, gl_MatrixUseA>
-#define Weights coopmat<ELEMENT, gl_ScopeSubgroup, MATRIX_COLS, MATRIX_ROWS, gl_MatrixUseB>
-#define SumsOf(type) \
-    coopmat<type, gl_ScopeSubgroup, MATRIX_TOKENS, MATRIX_ROWS, gl_MatrixUseAccumulator>
-#define Sums SumsOf(float)
-#define Products SumsOf(PRODUCT)
-#define BY_TOKEN gl_CooperativeMatrixLayoutRowMajor
-#define BY_ROW gl_CooperativeMatrixLayoutColumnMajor
+#define MatrixX coopmat<OPERAND_TYPE, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
+#define MatrixW coopmat<OPERAND_TYPE, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
+#define AccumulatorOf(type) coopmat<type, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>
+#define Accumulator AccumulatorOf(float)
+#define PartialSums AccumulatorOf(ACCUMULATOR_TYPE)
+#define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
+#define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
 
-const uint WORKERS = WORKERS_DOWN * WORKERS_ACROSS;
-const uint MATRICES_DOWN = 4 * WORKER_BANDS / MATRIX_ROWS;
-const uint MATRICES_ACROSS = WORKER_TOKENS / MATRIX_TOKENS;
-const uint MATRICES_DEEP = SPAN_COLS / MATRIX_COLS;
-const bool SCALES_EACH_SPAN = GROUP_COLS != 0 || INPUT_IS_CODES != 0;
+const uint SUBTILES = SUBTILES_N * SUBTILES_M;
+const uint MMAS_N = 4 * SUBTILE_N_VECS / MMA_N;
+const uint MMAS_M = SUBTILE_M / MMA_M;
+const uint MMAS_K = BLOCK_K / MMA_K;
+const bool SCALES_IN_MAINLOOP = GROUP_K != 0 || PACKED_X_IS_QUANTIZED != 0;
 
-/* Rows stay 16-byte aligned, as matrix loads need, and the padding spreads them over the banks. */
-const uint PITCH = SPAN_SQUARES + 4 / INPUT_SIZE;
-shared Inputs shared_weights[4 * TILE_BANDS * PITCH];
-shared Inputs shared_inputs[TILE_TOKENS * PITCH];
-shared float shared_scales[4 * TILE_BANDS];
-shared float shared_input_scales[TILE_TOKENS];
-shared float shared_sums[WORKERS * MATRIX_TOKENS * MATRIX_ROWS];
+/* The pitch keeps 16-byte alignment, which coopMatLoad needs, and its padding avoids bank
+ * conflicts. */
+const uint PITCH = BLOCK_K_FRAGS + 4 / PACKED_X_SIZE;
+shared XFragment shared_weights[4 * BLOCK_N_VECS * PITCH];
+shared XFragment shared_x[BLOCK_M * PITCH];
+shared float shared_scales[4 * BLOCK_N_VECS];
+shared float shared_x_scales[BLOCK_M];
+shared float shared_accumulators[SUBTILES * MMA_M * MMA_N];
 
-Sums sums[MATRICES_DOWN][MATRICES_ACROSS];
+Accumulator accumulators[MMAS_N][MMAS_M];
 
-void keep_square(uint band, uint square, Square weights) {
+void store_shared_w(uint n_vec, uint k_frag, WFragment weights) {
     UNROLL
-    for (uint row = 0; row < 4; row++)
-        shared_weights[(4 * band + row) * PITCH + square] = row_of(weights, row);
+    for (uint channel = 0; channel < 4; channel++)
+        shared_weights[(4 * n_vec + channel) * PITCH + k_frag] = channel_of(weights, channel);
 }
 
-void keep_scaling(uint band, Scaling scaling) {
+void store_shared_scaling(uint n_vec, Scaling scaling) {
     UNROLL
-    for (uint row = 0; row < 4; row++)
-        shared_scales[4 * band + row] = scaling.scale[row] * BYTE_UNIT;
+    for (uint channel = 0; channel < 4; channel++)
+        shared_scales[4 * n_vec + channel] = scaling.scale[channel] * INT8_SCALE;
 }
 
-void keep_inputs(uint token, uint square, Inputs inputs) {
-    shared_inputs[token * PITCH + square] = inputs;
+void store_shared_x(uint token, uint k_frag, XFragment x) {
+    shared_x[token * PITCH + k_frag] = x;
 }
 
-void keep_input_scale(uint token, float scale) {
-    shared_input_scales[token] = scale;
+void store_shared_x_scale(uint token, float scale) {
+    shared_x_scales[token] = scale;
 }
 
-/* Where a worker's matrices begin in the tile. */
-uint own_row(uint worker, uint down) {
-    return worker % WORKERS_DOWN * 4 * WORKER_BANDS + down * MATRIX_ROWS;
+/* Where a subtile's matrices begin in the workgroup's tile. */
+uint subtile_channel(uint subtile, uint mma_n) {
+    return subtile % SUBTILES_N * 4 * SUBTILE_N_VECS + mma_n * MMA_N;
 }
 
-uint own_token(uint worker, uint across) {
-    return worker / WORKERS_DOWN * WORKER_TOKENS + across * MATRIX_TOKENS;
+uint subtile_token(uint subtile, uint mma_m) {
+    return subtile / SUBTILES_N * SUBTILE_M + mma_m * MMA_M;
 }
 
-Sums scaled(Products products, uint row, uint token) {
-    Sums result = Sums(products), scales;
-    coopMatLoad(scales, shared_scales, row, 0, BY_TOKEN);
+Accumulator scaled(PartialSums partial, uint channel, uint token) {
+    Accumulator result = Accumulator(partial), scales;
+    coopMatLoad(scales, shared_scales, channel, 0, ROW_MAJOR);
     result = result * scales;
-    if (INPUT_IS_CODES == 0)
+    if (PACKED_X_IS_QUANTIZED == 0)
         return result;
-    coopMatLoad(scales, shared_input_scales, token, 0, BY_ROW);
+    coopMatLoad(scales, shared_x_scales, token, 0, COLUMN_MAJOR);
     return result * scales;
 }
 
-void multiply_span() {
-    const uint worker = gl_SubgroupID;
-    Tokens tokens[MATRICES_ACROSS][MATRICES_DEEP];
+void multiply_k_tile() {
+    const uint subtile = gl_SubgroupID;
+    MatrixX x[MMAS_M][MMAS_K];
     UNROLL
-    for (uint across = 0; across < MATRICES_ACROSS; across++) {
+    for (uint mma_m = 0; mma_m < MMAS_M; mma_m++) {
         UNROLL
-        for (uint deep = 0; deep < MATRICES_DEEP; deep++)
-            coopMatLoad(tokens[across][deep], shared_inputs,
-                        own_token(worker, across) * PITCH + deep * MATRIX_COLS / 4, PITCH,
-                        BY_TOKEN);
+        for (uint mma_k = 0; mma_k < MMAS_K; mma_k++)
+            coopMatLoad(x[mma_m][mma_k], shared_x,
+                        subtile_token(subtile, mma_m) * PITCH + mma_k * MMA_K / 4, PITCH,
+                        ROW_MAJOR);
     }
     UNROLL
-    for (uint down = 0; down < MATRICES_DOWN; down++) {
-        const uint row = own_row(worker, down);
-        Weights weights[MATRICES_DEEP];
+    for (uint mma_n = 0; mma_n < MMAS_N; mma_n++) {
+        const uint channel = subtile_channel(subtile, mma_n);
+        MatrixW weights[MMAS_K];
         UNROLL
-        for (uint deep = 0; deep < MATRICES_DEEP; deep++)
-            coopMatLoad(weights[deep], shared_weights, row * PITCH + deep * MATRIX_COLS / 4, PITCH,
-                        BY_ROW);
+        for (uint mma_k = 0; mma_k < MMAS_K; mma_k++)
+            coopMatLoad(weights[mma_k], shared_weights, channel * PITCH + mma_k * MMA_K / 4, PITCH,
+                        COLUMN_MAJOR);
         UNROLL
-        for (uint across = 0; across < MATRICES_ACROSS; across++) {
-            Products products = Products(0);
-            if (!SCALES_EACH_SPAN)
-                products = Products(sums[down][across]);
+        for (uint mma_m = 0; mma_m < MMAS_M; mma_m++) {
+            PartialSums partial = PartialSums(0);
+            if (!SCALES_IN_MAINLOOP)
+                partial = PartialSums(accumulators[mma_n][mma_m]);
             UNROLL
-            for (uint deep = 0; deep < MATRICES_DEEP; deep++)
-                products = coopMatMulAdd(tokens[across][deep], weights[deep], products);
-            if (SCALES_EACH_SPAN)
-                sums[down][across] += scaled(products, row, own_token(worker, across));
+            for (uint mma_k = 0; mma_k < MMAS_K; mma_k++)
+                partial = coopMatMulAdd(x[mma_m][mma_k], weights[mma_k], partial);
+            if (SCALES_IN_MAINLOOP)
+                accumulators[mma_n][mma_m] +=
+                    scaled(partial, channel, subtile_token(subtile, mma_m));
             else
-                sums[down][across] = Sums(products);
+                accumulators[mma_n][mma_m] = Accumulator(partial);
         }
     }
 }
 
-/* Stores the matrix that each worker has left in shared memory. */
-void store_matrices(uint down, uint across) {
-    const uint bands = MATRIX_ROWS / 4;
-    ROLLED
-    for (uint i = gl_LocalInvocationID.x; i < WORKERS * MATRIX_TOKENS * bands;
-         i += gl_WorkGroupSize.x) {
-        const uint worker = i / bands / MATRIX_TOKENS;
-        const uint row = own_row(worker, down) + 4 * (i % bands);
-        const uint token = own_token(worker, across) + i / bands % MATRIX_TOKENS;
-        vec4 values = vec4(shared_sums[4 * i], shared_sums[4 * i + 1], shared_sums[4 * i + 2],
-                           shared_sums[4 * i + 3]);
-        if (!SCALES_EACH_SPAN)
-            values *= load_scaling(band_at(row / 4), 0).scale;
-        store_band(first_token() + token, first_row() + row, values);
+/* Stores the one matrix that each subgroup has left in shared memory. */
+void store_shared_accumulators(uint mma_n, uint mma_m) {
+    const uint n_vecs = MMA_N / 4;
+    NO_UNROLL
+    for (uint i = gl_LocalInvocationID.x; i < SUBTILES * MMA_M * n_vecs; i += gl_WorkGroupSize.x) {
+        const uint subtile = i / n_vecs / MMA_M;
+        const uint channel = subtile_channel(subtile, mma_n) + 4 * (i % n_vecs);
+        const uint token = subtile_token(subtile, mma_m) + i / n_vecs % MMA_M;
+        vec4 values = vec4(shared_accumulators[4 * i], shared_accumulators[4 * i + 1],
+                           shared_accumulators[4 * i + 2], shared_accumulators[4 * i + 3]);
+        if (!SCALES_IN_MAINLOOP)
+            values *= load_scaling(channel_vec_at(channel / 4), 0).scale;
+        store_accumulators(first_token() + token, first_channel() + channel, values);
     }
 }
 
 void main() {
-    const uint count = MATRICES_DOWN * MATRICES_ACROSS;
+    const uint count = MMAS_N * MMAS_M;
     UNROLL
     for (uint i = 0; i < count; i++)
-        sums[i / MATRICES_ACROSS][i % MATRICES_ACROSS] = Sums(0);
-    multiply_all_spans();
+        accumulators[i / MMAS_M][i % MMAS_M] = Accumulator(0);
+    mainloop();
 
-    /* One copy of the storing code, and no index into the sums that varies. */
-    ROLLED
-    for (uint turn = 0; turn < count; turn++) {
+    /* This keeps one copy of the epilogue's code, and never indexes the accumulators
+     * dynamically. */
+    NO_UNROLL
+    for (uint stored = 0; stored < count; stored++) {
         UNROLL
         for (uint i = 0; i < count; i++)
-            if (i == turn)
-                coopMatStore(sums[i / MATRICES_ACROSS][i % MATRICES_ACROSS], shared_sums,
-                             gl_SubgroupID * MATRIX_TOKENS * MATRIX_ROWS, MATRIX_ROWS, BY_TOKEN);
+            if (i == stored)
+                coopMatStore(accumulators[i / MMAS_M][i % MMAS_M], shared_accumulators,
+                             gl_SubgroupID * MMA_M * MMA_N, MMA_N, ROW_MAJOR);
         barrier();
-        store_matrices(turn / MATRICES_ACROSS, turn % MATRICES_ACROSS);
+        store_shared_accumulators(stored / MMAS_M, stored % MMAS_M);
         barrier();
     }
 }

@@ -1,103 +1,108 @@
-/* MULTIPLY for a few tokens, where time is that of reading the weights. They go from memory to
- * registers and are used once. A thread has one band, and a slice of K: every SLICES-th block.
- * Neighbouring threads read neighbouring bands, then the next block. */
+/* The GEMV kernel for small M, named `stream` in reports. It is bound by memory bandwidth, so
+ * weights go straight to registers and are used once. A thread has one channel vector and one slice
+ * of sliced-K: every SLICE_K-th code block. Neighbouring threads read neighbouring channel vectors,
+ * then the next code block. */
 
-const uint SLICES = gl_WorkGroupSize.x / TILE_BANDS;
+const uint SLICE_K = gl_WorkGroupSize.x / BLOCK_N_VECS;
 
-/* A team is the threads whose sums are added without shared memory. Its first slice holds them. */
+/* A cluster is the threads whose accumulators are added by shuffles, with no shared memory. Its
+ * first slice holds the result. */
 #if USES_SHUFFLES
-const uint TEAM_THREADS = SUBGROUP_SIZE > TILE_BANDS ? SUBGROUP_SIZE : TILE_BANDS;
+const uint CLUSTER_THREADS = SUBGROUP_SIZE > BLOCK_N_VECS ? SUBGROUP_SIZE : BLOCK_N_VECS;
 
 /* Subgroups are full, but nothing says which local indices each has. */
 uint thread_index() {
     return gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID;
 }
 
-vec4 team_sum(vec4 sums) {
+vec4 cluster_sum(vec4 accumulators) {
     UNROLL
-    for (uint distance = TILE_BANDS; distance < TEAM_THREADS; distance *= 2)
-        sums += subgroupShuffleXor(sums, distance);
-    return sums;
+    for (uint distance = BLOCK_N_VECS; distance < CLUSTER_THREADS; distance *= 2)
+        accumulators += subgroupShuffleXor(accumulators, distance);
+    return accumulators;
 }
 #else
-const uint TEAM_THREADS = TILE_BANDS;
+const uint CLUSTER_THREADS = BLOCK_N_VECS;
 
 uint thread_index() {
     return gl_LocalInvocationID.x;
 }
 
-vec4 team_sum(vec4 sums) {
-    return sums;
+vec4 cluster_sum(vec4 accumulators) {
+    return accumulators;
 }
 #endif
 
-const uint TEAMS = gl_WorkGroupSize.x / TEAM_THREADS;
-shared vec4 team_sums[TEAMS][TILE_TOKENS * TILE_BANDS];
+const uint CLUSTERS = gl_WorkGroupSize.x / CLUSTER_THREADS;
+shared vec4 cluster_sums[CLUSTERS][BLOCK_M * BLOCK_N_VECS];
 
-vec4 sums[TILE_TOKENS];
+vec4 accumulators[BLOCK_M];
 
 uint first_token() {
-    return gl_WorkGroupID.y * TILE_TOKENS;
+    return gl_WorkGroupID.y * BLOCK_M;
 }
 
-void multiply_span(Block block, uint first_square, uint col, Scaling scaling) {
-    Partial partials[TILE_TOKENS];
+void multiply_k_tile(CodeBlock code_block, uint first_k_frag, uint k, Scaling scaling) {
+    PartialSums partials[BLOCK_M];
     UNROLL
-    for (uint token = 0; token < TILE_TOKENS; token++)
-        partials[token] = begin_span(sums[token]);
+    for (uint token = 0; token < BLOCK_M; token++)
+        partials[token] = begin_partial_sums(accumulators[token]);
     UNROLL
-    for (uint i = 0; i < SPAN_SQUARES; i++) {
-        const Square weights = decode_square(block, first_square + i, scaling);
+    for (uint i = 0; i < BLOCK_K_FRAGS; i++) {
+        const WFragment weights = dequantize_fragment(code_block, first_k_frag + i, scaling);
         UNROLL
-        for (uint token = 0; token < TILE_TOKENS; token++)
-            multiply_add(partials[token], weights, load_inputs(first_token() + token, col / 4 + i));
+        for (uint token = 0; token < BLOCK_M; token++)
+            multiply_add(partials[token], weights,
+                         load_x_fragment(first_token() + token, k / 4 + i));
     }
     UNROLL
-    for (uint token = 0; token < TILE_TOKENS; token++)
-        sums[token] = end_span(sums[token], partials[token], scaling,
-                               load_input_scale(first_token() + token, col));
+    for (uint token = 0; token < BLOCK_M; token++)
+        accumulators[token] = accumulate_partial_sums(accumulators[token], partials[token], scaling,
+                                                      load_x_scale(first_token() + token, k));
 }
 
-void multiply_slice(Band band, uint slice) {
-    Scaling scaling = load_scaling(band, 0);
-    const uvec2 range = block_range();
-    for (uint number = range.x + slice; number < range.y; number += SLICES) {
-        const Block block = open_block(band, number);
+void mainloop(ChannelVec n_vec, uint slice) {
+    Scaling scaling = load_scaling(n_vec, 0);
+    const uvec2 range = split_k_range();
+    for (uint index = range.x + slice; index < range.y; index += SLICE_K) {
+        const CodeBlock code_block = open_code_block(n_vec, index);
         UNROLL
-        for (uint square = 0; square < BLOCK_SQUARES; square += SPAN_SQUARES) {
-            const uint col = number * BLOCK_COLS + 4 * square;
-            if (GROUP_COLS != 0)
-                scaling = load_scaling(band, col);
-            multiply_span(block, square, col, scaling);
+        for (uint k_frag = 0; k_frag < CODE_BLOCK_FRAGS; k_frag += BLOCK_K_FRAGS) {
+            const uint k = index * CODE_BLOCK_K + 4 * k_frag;
+            if (GROUP_K != 0)
+                scaling = load_scaling(n_vec, k);
+            multiply_k_tile(code_block, k_frag, k, scaling);
         }
     }
 }
 
-/* Teams are added in their order, so the result never depends on timing. */
-void store_sums(uint thread) {
+/* Clusters are added in order, so the result is deterministic. */
+void reduce_slices_and_store(uint thread) {
     UNROLL
-    for (uint token = 0; token < TILE_TOKENS; token++) {
-        const vec4 of_team = team_sum(sums[token]);
-        if (thread % TEAM_THREADS < TILE_BANDS)
-            team_sums[thread / TEAM_THREADS][token * TILE_BANDS + thread % TILE_BANDS] = of_team;
+    for (uint token = 0; token < BLOCK_M; token++) {
+        const vec4 reduced = cluster_sum(accumulators[token]);
+        if (thread % CLUSTER_THREADS < BLOCK_N_VECS)
+            cluster_sums[thread / CLUSTER_THREADS][token * BLOCK_N_VECS + thread % BLOCK_N_VECS] =
+                reduced;
     }
     barrier();
-    ROLLED
-    for (uint i = thread; i < TILE_TOKENS * TILE_BANDS; i += gl_WorkGroupSize.x) {
-        vec4 total = team_sums[0][i];
-        for (uint team = 1; team < TEAMS; team++)
-            total += team_sums[team][i];
-        store_band(first_token() + i / TILE_BANDS, first_row() + 4 * (i % TILE_BANDS), total);
+    NO_UNROLL
+    for (uint i = thread; i < BLOCK_M * BLOCK_N_VECS; i += gl_WorkGroupSize.x) {
+        vec4 total = cluster_sums[0][i];
+        for (uint cluster = 1; cluster < CLUSTERS; cluster++)
+            total += cluster_sums[cluster][i];
+        store_accumulators(first_token() + i / BLOCK_N_VECS,
+                           first_channel() + 4 * (i % BLOCK_N_VECS), total);
     }
 }
 
 void main() {
-    fill_table();
+    fill_shared_lut();
     const uint thread = thread_index();
     UNROLL
-    for (uint token = 0; token < TILE_TOKENS; token++)
-        sums[token] = vec4(0);
+    for (uint token = 0; token < BLOCK_M; token++)
+        accumulators[token] = vec4(0);
     /* With one slice the compiler sees that all threads read the same X, and loads it once. */
-    multiply_slice(band_at(thread % TILE_BANDS), SLICES == 1 ? 0 : thread / TILE_BANDS);
-    store_sums(thread);
+    mainloop(channel_vec_at(thread % BLOCK_N_VECS), SLICE_K == 1 ? 0 : thread / BLOCK_N_VECS);
+    reduce_slices_and_store(thread);
 }

@@ -1,62 +1,62 @@
-/* What the loops for many tokens share. A workgroup decodes one span of its tile's weights into
- * shared memory, puts the same columns of X beside them, and multiplies. The loop that follows
- * decides how they lie there. */
+/* The mainloop of simt.glsl and coopmat.glsl. For each k-tile, BLOCK_K deep, the workgroup
+ * dequantizes W into shared memory, copies X beside it, and multiplies. Those files define the
+ * shared layout and the product, through the functions declared here. */
 
-const uint WORKERS_DOWN = TILE_BANDS / WORKER_BANDS;     /* workers along W */
-const uint WORKERS_ACROSS = TILE_TOKENS / WORKER_TOKENS; /* and along X */
+const uint SUBTILES_N = BLOCK_N_VECS / SUBTILE_N_VECS;
+const uint SUBTILES_M = BLOCK_M / SUBTILE_M;
 
-void keep_square(uint band, uint square, Square weights);
-void keep_scaling(uint band, Scaling scaling);
-void keep_inputs(uint token, uint square, Inputs inputs);
-void keep_input_scale(uint token, float scale);
-void multiply_span();
+void store_shared_w(uint n_vec, uint k_frag, WFragment weights);
+void store_shared_scaling(uint n_vec, Scaling scaling);
+void store_shared_x(uint token, uint k_frag, XFragment x);
+void store_shared_x_scale(uint token, float scale);
+void multiply_k_tile();
 
 uint first_token() {
-    return gl_WorkGroupID.y * TILE_TOKENS;
+    return gl_WorkGroupID.y * BLOCK_M;
 }
 
-/* Neighbouring threads read neighbouring bands, and each takes two squares, which share a line or
- * a quad in most formats. */
-void stage_weights(uint col, uint piece) {
-    const Band band = band_at(piece % TILE_BANDS);
-    const Block block = open_block(band, col / BLOCK_COLS);
-    const Scaling scaling = load_scaling(band, col);
-    const uint pair = piece / TILE_BANDS, in_block = col % BLOCK_COLS / 8 + pair;
-    keep_square(band.index, 2 * pair, decode_square(block, 2 * in_block, scaling));
-    keep_square(band.index, 2 * pair + 1, decode_square(block, 2 * in_block + 1, scaling));
+/* Neighbouring threads read neighbouring channel vectors. Each takes two fragments, which in most
+ * formats share a line or a quad. */
+void stage_weights(uint k, uint item) {
+    const ChannelVec n_vec = channel_vec_at(item % BLOCK_N_VECS);
+    const CodeBlock code_block = open_code_block(n_vec, k / CODE_BLOCK_K);
+    const Scaling scaling = load_scaling(n_vec, k);
+    const uint pair = item / BLOCK_N_VECS, pair_in_block = k % CODE_BLOCK_K / 8 + pair;
+    store_shared_w(n_vec.index, 2 * pair,
+                   dequantize_fragment(code_block, 2 * pair_in_block, scaling));
+    store_shared_w(n_vec.index, 2 * pair + 1,
+                   dequantize_fragment(code_block, 2 * pair_in_block + 1, scaling));
     if (pair == 0)
-        keep_scaling(band.index, scaling);
+        store_shared_scaling(n_vec.index, scaling);
 }
 
-/* Neighbouring threads read along a token. */
-void stage_inputs(uint col, uint piece) {
-    const uint token = piece / SPAN_SQUARES, square = piece % SPAN_SQUARES;
-    keep_inputs(token, square, load_inputs(first_token() + token, col / 4 + square));
-    if (INPUT_IS_CODES != 0 && square == 0)
-        keep_input_scale(token, load_input_scale(first_token() + token, col));
+/* Neighbouring threads read along K. */
+void stage_x(uint k, uint item) {
+    const uint token = item / BLOCK_K_FRAGS, k_frag = item % BLOCK_K_FRAGS;
+    store_shared_x(token, k_frag, load_x_fragment(first_token() + token, k / 4 + k_frag));
+    if (PACKED_X_IS_QUANTIZED != 0 && k_frag == 0)
+        store_shared_x_scale(token, load_x_scale(first_token() + token, k));
 }
 
-/* Every thread makes the same number of turns, so a driver can unroll them and overlap the loads.
- */
-void stage_span(uint col) {
-    const uint weight_pieces = TILE_BANDS * SPAN_SQUARES / 2,
-               input_pieces = TILE_TOKENS * SPAN_SQUARES;
+/* All threads have the same trip count, so a driver can unroll the loops and overlap the loads. */
+void stage_k_tile(uint k) {
+    const uint w_items = BLOCK_N_VECS * BLOCK_K_FRAGS / 2, x_items = BLOCK_M * BLOCK_K_FRAGS;
     const uint thread = gl_LocalInvocationID.x, threads = gl_WorkGroupSize.x;
-    for (uint first = 0; first < weight_pieces; first += threads)
-        if (weight_pieces % threads == 0 || first + thread < weight_pieces)
-            stage_weights(col, first + thread);
-    for (uint first = 0; first < input_pieces; first += threads)
-        if (input_pieces % threads == 0 || first + thread < input_pieces)
-            stage_inputs(col, first + thread);
+    for (uint first = 0; first < w_items; first += threads)
+        if (w_items % threads == 0 || first + thread < w_items)
+            stage_weights(k, first + thread);
+    for (uint first = 0; first < x_items; first += threads)
+        if (x_items % threads == 0 || first + thread < x_items)
+            stage_x(k, first + thread);
 }
 
-void multiply_all_spans() {
-    fill_table();
-    const uvec2 range = block_range() * BLOCK_COLS;
-    for (uint col = range.x; col < range.y; col += SPAN_COLS) {
-        stage_span(col);
+void mainloop() {
+    fill_shared_lut();
+    const uvec2 range = split_k_range() * CODE_BLOCK_K;
+    for (uint k = range.x; k < range.y; k += BLOCK_K) {
+        stage_k_tile(k);
         barrier();
-        multiply_span();
+        multiply_k_tile();
         barrier();
     }
 }

@@ -1,118 +1,124 @@
-/* MULTIPLY for many tokens, in register tiles. A worker is a thread, with WORKER_BANDS bands by
- * WORKER_TOKENS tokens. Those are interleaved with its neighbours', so that threads read successive
- * weights from shared memory, share their inputs, and store successive bands of Y. */
+/* The GEMM kernel in register tiles (SIMT), named `registers` in reports. Each thread computes a
+ * subtile of SUBTILE_M tokens by SUBTILE_N_VECS channel vectors. Subtiles are interleaved, so that
+ * neighbouring threads read successive weights from shared memory, share their X, and store
+ * successive channels of Y. */
 
-shared Piece shared_weights[SPAN_SQUARES][SQUARE_PIECES][TILE_BANDS];
-/* The 16 bytes of padding put the squares of a token, which are stored together, in other banks. */
-shared Inputs shared_inputs[SPAN_SQUARES][TILE_TOKENS + 4 / SQUARE_PIECES];
+shared WFragmentPart shared_weights[BLOCK_K_FRAGS][W_FRAGMENT_PARTS][BLOCK_N_VECS];
+/* A token's fragments are stored together, and the 16 bytes of padding put them in different
+ * banks. */
+shared XFragment shared_x[BLOCK_K_FRAGS][BLOCK_M + 4 / W_FRAGMENT_PARTS];
 
-const uint SUM_COUNT = WORKER_TOKENS * WORKER_BANDS;
-vec4 sums[SUM_COUNT];
-Partial partials[SUM_COUNT];
+const uint ACCUMULATORS = SUBTILE_M * SUBTILE_N_VECS;
+vec4 accumulators[ACCUMULATORS];
+PartialSums partials[ACCUMULATORS];
 
-void keep_square(uint band, uint square, Square weights) {
+void store_shared_w(uint n_vec, uint k_frag, WFragment weights) {
     UNROLL
-    for (uint i = 0; i < SQUARE_PIECES; i++)
-        shared_weights[square][i][band] = weights[i];
+    for (uint i = 0; i < W_FRAGMENT_PARTS; i++)
+        shared_weights[k_frag][i][n_vec] = weights[i];
 }
 
-void keep_inputs(uint token, uint square, Inputs inputs) {
-    shared_inputs[square][token] = inputs;
+void store_shared_x(uint token, uint k_frag, XFragment x) {
+    shared_x[k_frag][token] = x;
 }
 
-/* Only codes leave scales for the sums. Shared variables that nothing uses take no room. */
-shared vec4 shared_scales[TILE_BANDS];
-shared uvec4 shared_offsets[TILE_BANDS];
-shared float shared_input_scales[TILE_TOKENS];
+/* Only quantized X leaves scales to be applied to the sums. Unused shared variables take no
+ * room. */
+shared vec4 shared_scales[BLOCK_N_VECS];
+shared uvec4 shared_offsets[BLOCK_N_VECS];
+shared float shared_x_scales[BLOCK_M];
 
-void keep_scaling(uint band, Scaling scaling) {
-    if (INPUT_IS_CODES == 0)
+void store_shared_scaling(uint n_vec, Scaling scaling) {
+    if (PACKED_X_IS_QUANTIZED == 0)
         return;
-    shared_scales[band] = scaling.scale;
+    shared_scales[n_vec] = scaling.scale;
     if (OFFSETS != 0)
-        shared_offsets[band] =
+        shared_offsets[n_vec] =
             OFFSETS == ZERO_POINTS ? scaling.zero : floatBitsToUint(scaling.offset);
 }
 
-void keep_input_scale(uint token, float scale) {
-    shared_input_scales[token] = scale;
+void store_shared_x_scale(uint token, float scale) {
+    shared_x_scales[token] = scale;
 }
 
-Scaling kept_scaling(uint band) {
+Scaling load_shared_scaling(uint n_vec) {
     Scaling scaling = Scaling(vec4(1), vec4(0), uvec4(ZERO_CODE));
-    if (INPUT_IS_CODES == 0)
+    if (PACKED_X_IS_QUANTIZED == 0)
         return scaling;
-    scaling.scale = shared_scales[band];
+    scaling.scale = shared_scales[n_vec];
     if (OFFSETS == ZERO_POINTS)
-        scaling.zero = shared_offsets[band];
+        scaling.zero = shared_offsets[n_vec];
     if (OFFSETS == FLOAT_OFFSETS)
-        scaling.offset = uintBitsToFloat(shared_offsets[band]);
+        scaling.offset = uintBitsToFloat(shared_offsets[n_vec]);
     return scaling;
 }
 
-uint own_band(uint i) {
-    return i * WORKERS_DOWN + gl_LocalInvocationID.x % WORKERS_DOWN;
+uint subtile_n_vec(uint i) {
+    return i * SUBTILES_N + gl_LocalInvocationID.x % SUBTILES_N;
 }
 
-/* With one worker across, the compiler sees that all threads read the same inputs. */
-uint own_token(uint i) {
-    return WORKERS_ACROSS == 1 ? i : i * WORKERS_ACROSS + gl_LocalInvocationID.x / WORKERS_DOWN;
+/* With one subtile along M, the compiler sees that all threads read the same X. */
+uint subtile_token(uint i) {
+    return SUBTILES_M == 1 ? i : i * SUBTILES_M + gl_LocalInvocationID.x / SUBTILES_N;
 }
 
-void multiply_square(uint square) {
-    Square weights[WORKER_BANDS];
+void multiply_fragments(uint k_frag) {
+    WFragment weights[SUBTILE_N_VECS];
     UNROLL
-    for (uint band = 0; band < WORKER_BANDS; band++) {
+    for (uint n_vec = 0; n_vec < SUBTILE_N_VECS; n_vec++) {
         UNROLL
-        for (uint i = 0; i < SQUARE_PIECES; i++)
-            weights[band][i] = shared_weights[square][i][own_band(band)];
+        for (uint i = 0; i < W_FRAGMENT_PARTS; i++)
+            weights[n_vec][i] = shared_weights[k_frag][i][subtile_n_vec(n_vec)];
     }
     UNROLL
-    for (uint token = 0; token < WORKER_TOKENS; token++) {
-        const Inputs inputs = shared_inputs[square][own_token(token)];
+    for (uint token = 0; token < SUBTILE_M; token++) {
+        const XFragment x = shared_x[k_frag][subtile_token(token)];
         UNROLL
-        for (uint band = 0; band < WORKER_BANDS; band++)
-            multiply_add(partials[token * WORKER_BANDS + band], weights[band], inputs);
+        for (uint n_vec = 0; n_vec < SUBTILE_N_VECS; n_vec++)
+            multiply_add(partials[token * SUBTILE_N_VECS + n_vec], weights[n_vec], x);
     }
 }
 
-void multiply_span() {
+void multiply_k_tile() {
     UNROLL
-    for (uint i = 0; i < SUM_COUNT; i++)
-        partials[i] = begin_span(sums[i]);
-    ROLLED
-    for (uint square = 0; square < SPAN_SQUARES; square++)
-        multiply_square(square);
+    for (uint i = 0; i < ACCUMULATORS; i++)
+        partials[i] = begin_partial_sums(accumulators[i]);
+    NO_UNROLL
+    for (uint k_frag = 0; k_frag < BLOCK_K_FRAGS; k_frag++)
+        multiply_fragments(k_frag);
 
-    Scaling scalings[WORKER_BANDS];
+    Scaling scalings[SUBTILE_N_VECS];
     UNROLL
-    for (uint band = 0; band < WORKER_BANDS; band++)
-        scalings[band] = kept_scaling(own_band(band));
+    for (uint n_vec = 0; n_vec < SUBTILE_N_VECS; n_vec++)
+        scalings[n_vec] = load_shared_scaling(subtile_n_vec(n_vec));
     UNROLL
-    for (uint token = 0; token < WORKER_TOKENS; token++) {
-        const float input_scale = INPUT_IS_CODES == 0 ? 1 : shared_input_scales[own_token(token)];
+    for (uint token = 0; token < SUBTILE_M; token++) {
+        const float x_scale =
+            PACKED_X_IS_QUANTIZED == 0 ? 1 : shared_x_scales[subtile_token(token)];
         UNROLL
-        for (uint band = 0; band < WORKER_BANDS; band++) {
-            const uint i = token * WORKER_BANDS + band;
-            sums[i] = end_span(sums[i], partials[i], scalings[band], input_scale);
+        for (uint n_vec = 0; n_vec < SUBTILE_N_VECS; n_vec++) {
+            const uint i = token * SUBTILE_N_VECS + n_vec;
+            accumulators[i] =
+                accumulate_partial_sums(accumulators[i], partials[i], scalings[n_vec], x_scale);
         }
     }
 }
 
 void main() {
     UNROLL
-    for (uint i = 0; i < SUM_COUNT; i++)
-        sums[i] = vec4(0);
-    multiply_all_spans();
+    for (uint i = 0; i < ACCUMULATORS; i++)
+        accumulators[i] = vec4(0);
+    mainloop();
 
-    /* Storing takes much code, so there is one copy of it, and the sums move up to meet it. An
-     * index that varied would force them out of their registers. */
-    ROLLED
-    for (uint i = 0; i < SUM_COUNT; i++) {
-        store_band(first_token() + own_token(i / WORKER_BANDS),
-                   first_row() + 4 * own_band(i % WORKER_BANDS), sums[0]);
+    /* The epilogue is long, so there is one copy of it, and the accumulators shift down to feed it.
+     * A dynamic index would force them out of registers. */
+    NO_UNROLL
+    for (uint i = 0; i < ACCUMULATORS; i++) {
+        store_accumulators(first_token() + subtile_token(i / SUBTILE_N_VECS),
+                           first_channel() + 4 * subtile_n_vec(i % SUBTILE_N_VECS),
+                           accumulators[0]);
         UNROLL
-        for (uint j = 1; j < SUM_COUNT; j++)
-            sums[j - 1] = sums[j];
+        for (uint j = 1; j < ACCUMULATORS; j++)
+            accumulators[j - 1] = accumulators[j];
     }
 }

@@ -1,23 +1,23 @@
-/* f16 operands for cooperative matrices, used only where f16 holds both sides exactly. Products
- * are summed in f32. */
+/* f16 operands for cooperative matrices, used only where f16 holds both W and X exactly.
+ * Accumulators are f32. */
 
-#define Square mat4
-#define Inputs uvec2
-#define ELEMENT float16_t
-#define PRODUCT float
+#define WFragment mat4
+#define XFragment uvec2
+#define OPERAND_TYPE float16_t
+#define ACCUMULATOR_TYPE float
 
-layout(constant_id = 2) const uint MATRIX_TOKENS = 16;
-layout(constant_id = 3) const uint MATRIX_ROWS = 16;
-layout(constant_id = 4) const uint MATRIX_COLS = 16;
+layout(constant_id = 2) const uint MMA_M = 16;
+layout(constant_id = 3) const uint MMA_N = 16;
+layout(constant_id = 4) const uint MMA_K = 16;
 
-Square decode_square(Block block, uint square, Scaling scaling) {
-    return transpose(float_square(block, square, scaling, false));
+WFragment dequantize_fragment(CodeBlock code_block, uint k_frag, Scaling scaling) {
+    return transpose(dequantize_f32(code_block, k_frag, scaling, false));
 }
 
-Inputs row_of(Square square, uint row) {
-    return uvec2(packHalf2x16(square[row].xy), packHalf2x16(square[row].zw));
+XFragment channel_of(WFragment weights, uint channel) {
+    return uvec2(packHalf2x16(weights[channel].xy), packHalf2x16(weights[channel].zw));
 }
 
-Inputs load_inputs(uint token, uint quad) {
-    return input_pairs[input_of(token) / 8 + quad];
+XFragment load_x_fragment(uint token, uint quad) {
+    return input_uvec2s[input_address(token) / 8 + quad];
 }

@@ -1,35 +1,37 @@
 /* f32 operands, which serve every format on every device. */
 
-#define Square mat4
-#define Piece vec4 /* what indexing a square gives */
-#define Inputs vec4
-#define Partial vec4
-const uint SQUARE_PIECES = 4;
+#define WFragment mat4
+#define WFragmentPart vec4 /* what indexing a fragment gives */
+#define XFragment vec4
+#define PartialSums vec4
+const uint W_FRAGMENT_PARTS = 4;
 
-/* A weight that many tokens share is cheaper to scale than their sums, and needs no second set of
- * them. A float offset cannot wait either, since with 2:4 it belongs to only half the columns. */
-const bool SCALES_WEIGHTS = SHARES_WEIGHTS != 0 || OFFSETS == FLOAT_OFFSETS || SCALE_BYTES == 0;
+/* Scaling a weight that many tokens share is cheaper than scaling their sums, and needs no second
+ * set of accumulators. A float offset must be applied here too, since with 2:4 it belongs to only
+ * half the columns. */
+const bool SCALES_WEIGHTS = STAGES_WEIGHTS != 0 || OFFSETS == FLOAT_OFFSETS || SCALE_BYTES == 0;
 
-Square decode_square(Block block, uint square, Scaling scaling) {
-    return float_square(block, square, scaling, SCALES_WEIGHTS);
+WFragment dequantize_fragment(CodeBlock code_block, uint k_frag, Scaling scaling) {
+    return dequantize_f32(code_block, k_frag, scaling, SCALES_WEIGHTS);
 }
 
-Inputs load_inputs(uint token, uint quad) {
-    if (INPUT_TYPE == F32)
-        return uintBitsToFloat(input_quads[input_of(token) / 16 + quad]);
-    return widen_quad(INPUT_TYPE, input_pairs[input_of(token) / 8 + quad]);
+XFragment load_x_fragment(uint token, uint quad) {
+    if (PACKED_X_TYPE == F32)
+        return uintBitsToFloat(input_uvec4s[input_address(token) / 16 + quad]);
+    return widen_quad(PACKED_X_TYPE, input_uvec2s[input_address(token) / 8 + quad]);
 }
 
-Partial begin_span(vec4 sums) {
-    return SCALES_WEIGHTS ? sums : vec4(0);
+PartialSums begin_partial_sums(vec4 accumulators) {
+    return SCALES_WEIGHTS ? accumulators : vec4(0);
 }
 
-void multiply_add(inout Partial partial, Square weights, Inputs inputs) {
+void multiply_add(inout PartialSums partial, WFragment weights, XFragment x) {
     UNROLL
     for (uint i = 0; i < 4; i++)
-        partial = fma(weights[i], vec4(inputs[i]), partial);
+        partial = fma(weights[i], vec4(x[i]), partial);
 }
 
-vec4 end_span(vec4 sums, Partial partial, Scaling scaling, float input_scale) {
-    return SCALES_WEIGHTS ? partial : fma(partial, scaling.scale, sums);
+vec4 accumulate_partial_sums(vec4 accumulators, PartialSums partial, Scaling scaling,
+                             float x_scale) {
+    return SCALES_WEIGHTS ? partial : fma(partial, scaling.scale, accumulators);
 }

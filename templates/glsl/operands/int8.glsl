@@ -1,52 +1,55 @@
-/* Signed bytes, for integer-valued weights and int8 activations. A square has a word for each row,
- * in units of BYTE_UNIT. */
+/* int8 operands, for integer-valued weights and int8 X. A weight fragment has a word for each
+ * channel, in units of INT8_SCALE. */
 
-#define Square uvec4[1]
-#define Piece uvec4
-#define Inputs uint
-const uint SQUARE_PIECES = 1;
+#define WFragment uvec4[1]
+#define WFragmentPart uvec4
+#define XFragment uint
+const uint W_FRAGMENT_PARTS = 1;
 
-/* A code less any zero point may not fit a byte, so that is left for the sums to take out. With
- * 2:4 it cannot be left, but there it is always a code of under 8 bits. */
-const bool OWES_OFFSETS = OFFSETS != 0 && SPARSE == 0;
+/* A code less its zero point may not fit a byte, so the sums are corrected later. That cannot be
+ * done with 2:4, but there the codes always have under 8 bits. */
+const bool DEFERS_OFFSETS = OFFSETS != 0 && SPARSE == 0;
 
 /* What has been subtracted from each code. */
-uvec4 centre_of(Scaling scaling) {
-    return OWES_OFFSETS ? uvec4(CODE_BITS == 8 ? 128 : 0) : scaling.zero;
+uvec4 subtracted_zero(Scaling scaling) {
+    return DEFERS_OFFSETS ? uvec4(CODE_BITS == 8 ? 128 : 0) : scaling.zero;
 }
 
-uvec4 quad_bytes(Block block, uint quad, Scaling scaling) {
+uvec4 dequantize_int8(CodeBlock code_block, uint quad, Scaling scaling) {
     /* No byte carries: each is its difference plus 128, which is from 0 to 255. */
     if (IS_AFFINE != 0)
-        return codes_of(block, quad) + (128 - centre_of(scaling)) * EACH_BYTE ^ 128 * EACH_BYTE;
-    const mat4 rows = transpose(quad_values(block, quad, scaling.zero)) * (1 / BYTE_UNIT);
-    return uvec4(pack_bytes(ivec4(rows[0])), pack_bytes(ivec4(rows[1])), pack_bytes(ivec4(rows[2])),
-                 pack_bytes(ivec4(rows[3])));
+        return codes_of(code_block, quad) + (128 - subtracted_zero(scaling)) * EACH_BYTE ^
+               128 * EACH_BYTE;
+    const mat4 channels =
+        transpose(dequantize_quad(code_block, quad, scaling.zero)) * (1 / INT8_SCALE);
+    return uvec4(pack_bytes(ivec4(channels[0])), pack_bytes(ivec4(channels[1])),
+                 pack_bytes(ivec4(channels[2])), pack_bytes(ivec4(channels[3])));
 }
 
-Square decode_square(Block block, uint square, Scaling scaling) {
-    const uvec4 bytes = quad_bytes(block, square >> SPARSE, scaling);
+WFragment dequantize_fragment(CodeBlock code_block, uint k_frag, Scaling scaling) {
+    const uvec4 bytes = dequantize_int8(code_block, k_frag >> SPARSE, scaling);
     if (SPARSE == 0)
-        return Square(bytes);
-    uvec4 first_at, second_at;
-    positions_of(block, square, first_at, second_at);
-    const uvec4 pairs = bytes >> square % 2 * 16;
-    return Square((pairs & 0xff) << 8 * first_at | (pairs >> 8 & 0xff) << 8 * second_at);
+        return WFragment(bytes);
+    uvec4 first_position, second_position;
+    positions_of(code_block, k_frag, first_position, second_position);
+    const uvec4 pairs = bytes >> k_frag % 2 * 16;
+    return WFragment((pairs & 0xff) << 8 * first_position | (pairs >> 8 & 0xff)
+                                                                << 8 * second_position);
 }
 
-Inputs load_inputs(uint token, uint quad) {
-    return input_words[input_of(token) / 4 + quad];
+XFragment load_x_fragment(uint token, uint quad) {
+    return input_words[input_address(token) / 4 + quad];
 }
 
-#if USES_MATRICES
-#define ELEMENT int8_t
-#define PRODUCT int
+#if USES_COOPMAT
+#define OPERAND_TYPE int8_t
+#define ACCUMULATOR_TYPE int
 
-layout(constant_id = 5) const uint MATRIX_TOKENS = 16;
-layout(constant_id = 6) const uint MATRIX_ROWS = 16;
-layout(constant_id = 7) const uint MATRIX_COLS = 16;
+layout(constant_id = 5) const uint MMA_M = 16;
+layout(constant_id = 6) const uint MMA_N = 16;
+layout(constant_id = 7) const uint MMA_K = 16;
 
-Inputs row_of(Square square, uint row) {
-    return square[0][row];
+XFragment channel_of(WFragment weights, uint channel) {
+    return weights[0][channel];
 }
 #endif

@@ -1,5 +1,5 @@
-/* Multiplies bytes by packed dot products. A span's sum is at most 32 * 255 * 127, so it is exact
- * as an integer and as an f32. */
+/* Multiplies int8 operands by packed dot products (DP4A). A sum over BLOCK_K is at most 32 * 255 *
+ * 127, so it is exact as an integer and as an f32. */
 
 /* OpSDot, by number, because older compilers have no name for it. */
 /* clang-format off */
@@ -9,27 +9,29 @@ int signed_dot(uint a, uint b, spirv_literal int packing);
 
 const int FOUR_BYTES = 0;
 
-struct Partial {
+struct PartialSums {
     ivec4 products;
-    int inputs; /* their sum, which offsets multiply */
+    int x_sum; /* which offsets multiply */
 };
 
-Partial begin_span(vec4 sums) {
-    return Partial(ivec4(0), 0);
+PartialSums begin_partial_sums(vec4 accumulators) {
+    return PartialSums(ivec4(0), 0);
 }
 
-void multiply_add(inout Partial partial, Square weights, Inputs inputs) {
+void multiply_add(inout PartialSums partial, WFragment weights, XFragment x) {
     UNROLL
-    for (uint row = 0; row < 4; row++)
-        partial.products[row] += signed_dot(weights[0][row], inputs, FOUR_BYTES);
-    if (OWES_OFFSETS)
-        partial.inputs += signed_dot(EACH_BYTE, inputs, FOUR_BYTES);
+    for (uint channel = 0; channel < 4; channel++)
+        partial.products[channel] += signed_dot(weights[0][channel], x, FOUR_BYTES);
+    if (DEFERS_OFFSETS)
+        partial.x_sum += signed_dot(EACH_BYTE, x, FOUR_BYTES);
 }
 
-vec4 end_span(vec4 sums, Partial partial, Scaling scaling, float input_scale) {
-    const ivec4 owed = ivec4(centre_of(scaling)) - ivec4(scaling.zero);
-    vec4 scaled = vec4(partial.products + owed * partial.inputs) * (scaling.scale * BYTE_UNIT);
+vec4 accumulate_partial_sums(vec4 accumulators, PartialSums partial, Scaling scaling,
+                             float x_scale) {
+    const ivec4 correction = ivec4(subtracted_zero(scaling)) - ivec4(scaling.zero);
+    vec4 scaled =
+        vec4(partial.products + correction * partial.x_sum) * (scaling.scale * INT8_SCALE);
     if (OFFSETS == FLOAT_OFFSETS)
-        scaled += scaling.offset * float(partial.inputs);
-    return fma(scaled, vec4(input_scale), sums);
+        scaled += scaling.offset * float(partial.x_sum);
+    return fma(scaled, vec4(x_scale), accumulators);
 }

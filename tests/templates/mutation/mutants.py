@@ -17,7 +17,7 @@ SWAPS = {
     "logic": {"&&": "||", "||": "&&"},
     "bits": {"<<": ">>", ">>": "<<", "&": "|", "|": "&", "^": "|", "|=": "="},
 }
-OPPOSITES = {"min": "max", "min_ints": "max_ints", "fminf": "fmaxf", "least": "most"}
+OPPOSITES = {"min": "max", "min_ints": "max_ints", "fminf": "fmaxf", "static_min": "static_max"}
 OPPOSITES |= {new: old for old, new in OPPOSITES.items()}
 
 # Comments, checks of the templates' own, declarations for the host, and all directives but
@@ -32,7 +32,7 @@ STATEMENT = re.compile(
     r"[*(\w][\w.*>\[\]()/%+ -]*?(?:(?<=[\])\w]) [-+*|]?=\s|(?<=[\w>])\()[^;]*;)"
 )
 DECLARATION = re.compile(r"[\w]+(\([\w]+\))? [\w*&(]")
-BARRIER = re.compile(r"\w*(barrier|__sync|await_copies)")
+BARRIER = re.compile(r"\w*(barrier|__sync|cp_async_wait)")
 
 
 @dataclass(frozen=True)
@@ -103,12 +103,16 @@ def control_changes(code):
             yield "condition", found.end(), end, constant
 
 
+def blank_out(match):
+    """Text of the same length, so that offsets hold, which ends as a statement does."""
+    return ";".rjust(len(match[0]), "@")
+
+
 def mutants_of(template, seed):
     """All of them. The kinds take turns, or constants would crowd out the rest."""
-    # What is inert ends as a statement does, and every place stays where it was.
-    code = INERT.sub(lambda found: ";".rjust(len(found[0]), "@"), read(template))
+    code = INERT.sub(blank_out, read(template))
     code = re.sub(r'"[^"\n]*"', lambda found: "@" * len(found[0]), code)
-    code = re.sub(r"\b(UNROLL|ROLLED)\n", "@@@@@;\n", code).replace("\n\n", ";\n")
+    code = re.sub(r"\b(UNROLL|NO_UNROLL|ROLLED)(?=\n)", blank_out, code).replace("\n\n", ";\n")
     kinds = defaultdict(list)
     for change in (*operator_changes(code), *constant_changes(code), *control_changes(code)):
         kinds[change[0]].append(Mutant(template, *change))

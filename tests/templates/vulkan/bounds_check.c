@@ -22,9 +22,10 @@ static bool has_strayed;
 
 /* The buffer of launch.glsl that is indexed here, or NULL. */
 static const char *buffer_at(const char *text) {
-    static const char *const names[] = {
-        "strip_words", "strip_pairs",  "strip_quads",  "header_words", "input_words", "input_pairs",
-        "input_quads", "output_words", "output_quads", "addend_quads", "biases"};
+    static const char *const names[] = {"strip_words",  "strip_uvec2s", "strip_uvec4s",
+                                        "header_words", "input_words",  "input_uvec2s",
+                                        "input_uvec4s", "output_words", "output_uvec4s",
+                                        "addend_vec4s", "biases"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const size_t length = strlen(names[i]);
         if (strncmp(text, names[i], length) == 0 && text[length] == '[' && text[length + 1] != ']')
