@@ -1,5 +1,5 @@
-/* The files in a cache. Only those that are named as it names them are seen, so nothing else in
- * its folder is ever read or removed. */
+/* Lists the entries of a cache. Only files that are named like entries are listed, so nothing else
+ * in the folder is ever read or removed. */
 #ifndef CACHE_INVENTORY_H
 #define CACHE_INVENTORY_H
 
@@ -14,7 +14,7 @@ typedef struct {
     time_t used;
 } cache_item_t;
 
-/* By kind, and then by key. */
+/* Sorted by kind, and then by key. */
 typedef struct {
     size_t count;
     cache_item_t *items;

@@ -1,4 +1,4 @@
-## The store.
+## The cache on disk.
 
 libtools_a_SOURCES += \
     cache/inventory.c cache/inventory.h \

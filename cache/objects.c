@@ -1,4 +1,4 @@
-/* The object cache. */
+/* Looks compiled objects up in the cache, and compiles and stores those that are missing. */
 #include "cache/objects.h"
 
 #include "base/memory_limit.h"
@@ -13,7 +13,8 @@ static digest_t object_key(const toolchain_t *tools, const library_plan_t *plan,
     return plan->arch->cpu ? digest_with_text(key, plan->arch->cpu->family->triple) : key;
 }
 
-/* CHECK_FAILED would be cached as the kernel's fault, and outlast the limit. */
+/* A compiler that fails near the memory limit is a SYSTEM_ERROR. CHECK_FAILED would be cached as
+ * the kernel's fault, and still apply once the limit was raised. */
 static status_t compile_unit(const toolchain_t *tools, library_plan_t *plan, size_t unit) {
     const status_t outcome =
         tools->backend->compile(&plan->generated, unit, plan->arch, &plan->objects[unit]);

@@ -9,13 +9,13 @@ typedef struct {
     cache_t *store;
     const backend_t *backend;
     compiler_info_t compiler;
-    atomic_size_t compilations; /* how many objects were not found */
+    atomic_size_t compilations; /* cache misses so far */
 } toolchain_t;
 
-/* Fills the plan's objects from its draft. */
+/* Fills the plan's objects from its generated sources. */
 status_t compile_plan(toolchain_t *tools, library_plan_t *plan);
 
-/* Takes them out of the cache, so that they will be compiled again. */
+/* Removes the plan's objects from the cache, so that they will be compiled again. */
 status_t evict_objects(toolchain_t *tools, const library_plan_t *plan);
 
 #endif

@@ -15,7 +15,8 @@
 #define ENTRY_MAGIC "OPSCOPEC"
 enum { ENTRY_VERSION = 1 };
 
-/* Every version begins so, which is how a later one is told from a damaged one. */
+/* Every version of an entry starts with this header, so a newer entry can be told from a damaged
+ * one. */
 typedef struct {
     char magic[8];
     char checksum[32]; /* of all that follows */
@@ -92,7 +93,7 @@ status_t cache_open(const char *folder, cache_t *out) {
     *out = (cache_t){0};
     TRY(read_sharing(&out->is_shared));
     TRY(find_folder(folder, &out->folder));
-    char *text = out->folder.text; /* a final slash would hide that it is a link */
+    char *text = out->folder.text; /* a final slash would hide a symbolic link */
     for (size_t end = strlen(text); end > 1 && text[end - 1] == '/';)
         text[--end] = '\0';
     if (!*text)
@@ -121,8 +122,8 @@ static status_t entry_path(const cache_t *store, entry_kind_t kind, digest_t key
     return path_printf(out, "%s/%s/%s", store->folder.text, folders[kind], key.hex);
 }
 
-/* Whoever can write to a folder above the cache can put another in its place at any time, but
- * cannot make a file of this user's. So it is the open file that is judged. */
+/* Checks the open file, not its path. Whoever can write to a folder above the cache can swap the
+ * cache at any time, but cannot create a file that this user owns. */
 static bool is_trusted(const cache_t *store, const char *name, const struct stat *file_stat) {
     static atomic_bool has_warned;
     if (store->is_shared || with_remedy(require_private(name, file_stat)) == OK)
@@ -161,7 +162,7 @@ bool cache_get(const cache_t *store, entry_kind_t kind, digest_t key, buffer_t *
     if (cache_inspect(store, kind, key, out) != ENTRY_VALID ||
         entry_path(store, kind, key, &name) != OK)
         return false;
-    utimensat(AT_FDCWD, name.text, NULL, 0); /* many file systems keep no time of access */
+    utimensat(AT_FDCWD, name.text, NULL, 0); /* many file systems keep no access time */
     return true;
 }
 
@@ -172,8 +173,8 @@ static status_t create_root(const cache_t *store) {
     return with_remedy(require_private_folder(store->folder.text));
 }
 
-/* All in a shared cache takes the group and permissions of its root, since one member's umask
- * would shut out the others. */
+/* Everything in a shared cache takes the group and permissions of the cache's root, since one
+ * member's umask would shut out the others. */
 static status_t create_kind(const cache_t *store, entry_kind_t kind, file_access_t *for_entries) {
     path_t folder;
     TRY(kind_path(store, kind, &folder));

@@ -1,4 +1,4 @@
-/* Reads owners, modes and groups. */
+/* Checks the owners, modes and groups of a cache's files. */
 #include "cache/trust.h"
 
 #include <dirent.h>
@@ -11,8 +11,8 @@
 
 static gid_t private_group = (gid_t)-1;
 
-/* Many systems give each user a group, and a umask of 002. A directory service may list no users,
- * so the group must also bear the user's name. */
+/* Finds the group that holds this user alone. Many systems give each user one, with a umask of 002.
+ * A directory service may list no users, so the group must also have the user's name. */
 static void find_private_group(void) {
     const struct passwd *user = getpwuid(geteuid());
     const struct group *group_entry = user ? getgrgid(user->pw_gid) : NULL;
@@ -61,7 +61,7 @@ status_t require_private_folder(const char *name) {
                : OK;
 }
 
-/* The cache's own folders are closed, so this costs a large one nothing. */
+/* Folders that opscope-gen created are closed to others, so they are not scanned, however large. */
 status_t require_private_entries(const char *folder) {
     struct stat file_stat;
     const bool is_open = stat(folder, &file_stat) == 0 && file_stat.st_mode & (S_IXGRP | S_IXOTH);

@@ -4,11 +4,11 @@
 
 #include "base/files.h"
 
-/* BAD_INPUT says who could. `facts` are those of the file or folder `name`. */
+/* BAD_INPUT says who else could write to `name`, the file or folder that `file_stat` describes. */
 status_t require_private(const char *name, const struct stat *file_stat);
 
-/* The same for a folder, and for the link that leads to it if it is one. One that cannot be
- * examined passes, since nothing is believed of an entry until that has passed too. */
+/* The same for a folder, and for the link to it if `name` is one. A folder that stat() fails on
+ * passes, since each entry is checked again when it is read. */
 status_t require_private_folder(const char *name);
 
 /* The same for the entries in a folder that others can enter. */

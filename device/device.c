@@ -1,4 +1,4 @@
-/* What machines of every platform share. */
+/* Device contexts and guarded buffers: the code that all platforms share. */
 #include "device/device.h"
 
 bool has_every_feature(const device_t *device, uint64_t features) {

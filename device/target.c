@@ -1,4 +1,4 @@
-/* Joins each target's parts. */
+/* Defines each target, and finds targets and architectures by name. */
 #include "device/target.h"
 
 #include <string.h>
@@ -75,7 +75,7 @@ const architecture_t *target_architecture(const target_t *target, const char *na
 status_t target_find_device(const target_t *target, size_t number, size_t threads, device_t *out) {
     const platform_t *platform = target->platform;
     const status_t outcome = platform->find_device(number, threads, out);
-    /* Whoever picks a device by its number means a real one. */
+    /* A device that was picked by its number must be a real one. */
     if (outcome != UNAVAILABLE || number || !(platform->find_simulator || platform->may_be_absent))
         return outcome;
     *out = (device_t){0};

@@ -1,5 +1,6 @@
-/* The targets that this build has: all that each provides but its compiler, which opscope-run does
- * without. */
+/* The targets of this build: cpu, cuda and vulkan. A target joins a weight packer, a kernel
+ * generator and a platform (device.h). Its compiler (jit/backend.h) is kept apart, because
+ * opscope-run has none. */
 #ifndef DEVICE_TARGET_H
 #define DEVICE_TARGET_H
 
@@ -16,7 +17,7 @@ typedef struct {
     const platform_t *platform;
     const char *template_folder;
     opscope_type io_type; /* the default */
-    bool prefers_int8;    /* what automatic activations are for integer-valued formats */
+    bool prefers_int8;    /* automatic activations are int8 for integer-valued formats */
     /* The default architectures where there is no device to ask. */
     const char *common_architectures[2];
 } target_t;
@@ -26,10 +27,11 @@ extern const target_t cpu_target, cuda_target, vulkan_target;
 /* NULL once `index` is past the last. */
 const target_t *target_at(size_t index);
 
-/* One that is known but not built is UNAVAILABLE. */
+/* A target that exists but was not built is UNAVAILABLE. */
 status_t target_find(const char *name, const target_t **out);
 
-/* NULL if the target has none of that name. Of two, it is the one of the host's family. */
+/* NULL if the target has no architecture of that name. If two CPU families have one, this is the
+ * host's. */
 const architecture_t *target_architecture(const target_t *target, const char *name);
 
 /* Finds hardware. Where there is none and the target can do without, that is no failure: `out` is

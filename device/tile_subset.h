@@ -1,19 +1,19 @@
-/* A sample of Y's columns, for a simulator that would take too long over all of them. It is whole
- * tiles, evenly spread from the first to the last, which is the ragged one. */
+/* A subset of the output channels, for a simulator that would take too long to compute all N. It is
+ * whole tiles, evenly spread from the first to the last, which is the ragged one. */
 #ifndef DEVICE_TILE_SUBSET_H
 #define DEVICE_TILE_SUBSET_H
 
 #include "base/memory.h"
 #include "runtime/opscope_table.h"
 
-/* All zeros is every column. */
+/* All zeros selects every channel. */
 typedef struct {
-    size_t tile_n;          /* of a tile */
-    size_t tiles, selected; /* in Y, and in the sample */
+    size_t tile_n;          /* output channels in a tile */
+    size_t tiles, selected; /* tiles in N, and in the subset */
 } tile_subset_t;
 
-/* The narrowest tile of a plan that can be computed alone; 0 if it has none. The steps' widths are
- * powers of two, so the widest is a multiple of all. */
+/* The N of the smallest tile that a plan can compute alone; 0 if it has none. Each step's tile N is
+ * a power of two, so the largest is a multiple of all. */
 static inline size_t subset_tile_n(const opscope_step *const *steps, size_t count) {
     size_t tile_n = 0;
     for (size_t i = 0; steps[count - 1]->tile_columns && i < count; i++)
@@ -21,7 +21,7 @@ static inline size_t subset_tile_n(const opscope_step *const *steps, size_t coun
     return tile_n;
 }
 
-/* About `wanted` of Y's `columns`, but never under three tiles. */
+/* About `channels` of the n output channels, but at least three tiles. */
 static inline tile_subset_t tile_subset_of(size_t tile_n, size_t n, size_t channels) {
     if (!tile_n)
         return (tile_subset_t){0};
@@ -37,7 +37,7 @@ static inline bool tile_subset_has(const tile_subset_t *subset, size_t channel) 
     return divide_up(tile * gaps, last) * last / gaps == tile;
 }
 
-/* Whether a task of a step on m rows leads to any column of the sample. */
+/* Whether a task of a step contributes to any channel of the subset, in a call with this M. */
 static inline bool tile_subset_needs_task(const tile_subset_t *subset, const opscope_step *step,
                                           size_t m, size_t task) {
     if (!step->tile_columns)

@@ -1,4 +1,4 @@
-## The PTX simulator and its stand-in driver. libtool would hide the library in .libs and install a
+## The PTX simulator and its libcuda.so.1. libtool would hide the library in .libs and install a
 ## libcuda.so for linkers to find, so it is linked as a program is.
 
 if WITH_CUDA

@@ -1,5 +1,5 @@
-/* PTX after decoding: what text/ makes, and machine/ runs. Every operand, be it a register, a
- * literal or %tid.x, has become the number of a row that holds a value for each lane of a warp. */
+/* Decoded PTX, which parse/ makes and execute/ runs. Every operand, be it a register, a literal or
+ * %tid.x, has become the index of a warp_reg_t, which holds a value for each lane of a warp. */
 #ifndef PTXSIM_PROGRAM_H
 #define PTXSIM_PROGRAM_H
 
@@ -14,7 +14,7 @@ enum {
     WARP_SIZE = 32,
     MAX_THREADS = 1024,
     MAX_WARPS = MAX_THREADS / WARP_SIZE,
-    ZERO_REGS = 2, /* the first rows stand for operands that an instruction lacks */
+    ZERO_REGS = 2, /* the first registers, for operands that an instruction lacks */
     MAX_OUTPUTS = 4,
     MAX_OPERANDS = 17,          /* of mma.sp */
     MAX_INSTRUCTIONS = 1 << 22, /* so that a position and a thread fit in a word */
@@ -29,8 +29,8 @@ typedef struct instruction instruction_t;
 typedef void handler_t(warp_t *warp, const instruction_t *insn);
 
 typedef enum {
-    FLOW_LANEWISE,   /* computes all 32 lanes; the machine restores those that are off */
-    FLOW_MASKED,     /* has effects, so it heeds warp.active */
+    FLOW_LANEWISE,   /* computes all 32 lanes; inactive ones are then restored */
+    FLOW_MASKED,     /* has side effects, so it obeys warp.active */
     FLOW_COLLECTIVE, /* also waits for the lanes in `members` */
     FLOW_WARP_SYNC,  /* likewise, but they may wait at different instructions */
     FLOW_BARRIER,
@@ -54,21 +54,21 @@ typedef enum {
 } type_kind_t;
 
 typedef struct {
-    uint8_t kind;  /* a type_kind */
+    uint8_t kind;  /* a type_kind_t */
     uint8_t bits;  /* of one element */
     uint8_t count; /* 2 for f16x2 and the like */
 } value_type_t;
 
 struct instruction {
     handler_t *run;
-    uint8_t flow;     /* a flow_kind */
-    uint8_t category; /* a ptxsim_class */
+    uint8_t flow;     /* a flow_kind_t */
+    uint8_t category; /* a ptxsim_class_t */
     uint8_t output_count, operand_count;
     bool guard_negated, multiplies_and_adds, in_main_loop;
-    uint32_t guard, members; /* rows, or 0 */
+    uint32_t guard, members; /* registers, or 0 */
     uint32_t rank;           /* of diverged lanes, those at the lowest rank go first */
     uint32_t line;
-    uint32_t wide_operands; /* a bit for each that has 64 bits, and so takes two rows */
+    uint32_t wide_operands; /* a bit for each that has 64 bits, and so two registers */
     union {
         uint32_t target; /* of a branch */
         uint32_t option; /* a truth table, a mode or a count */
@@ -107,7 +107,7 @@ typedef enum {
     PRESET_DYNAMIC_SIZE,
 } preset_kind_t;
 
-/* A row that is filled before a warp starts. */
+/* A register that is filled before a warp starts. */
 typedef struct {
     preset_kind_t kind;
     uint32_t reg, value;
@@ -136,7 +136,7 @@ typedef struct {
     uint32_t kernel_count, variable_count;
 } program_t;
 
-/* Who is to run a program. */
+/* The driver and device that will run a program. */
 typedef struct {
     uint32_t newest_version, architecture;
     const void *owner; /* of its variables */

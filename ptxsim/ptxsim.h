@@ -1,5 +1,5 @@
-/* What the stand-in libcuda.so.1 exports besides the driver API. A program finds these with dlsym,
- * and their presence is how it knows that the device is simulated. */
+/* What the simulator's libcuda.so.1 exports besides the driver API. A program finds it with dlsym,
+ * and its presence tells that the device is simulated. */
 #ifndef PTXSIM_PTXSIM_H
 #define PTXSIM_PTXSIM_H
 
@@ -8,7 +8,7 @@
 
 typedef enum {
     PTXSIM_INTEGER, /* with logic, shifts, permutes and comparisons */
-    PTXSIM_MOVE,    /* and the like, which machine code mostly does without */
+    PTXSIM_MOVE,    /* and the like, most of which vanish in machine code */
     PTXSIM_FLOAT,
     PTXSIM_HALF,
     PTXSIM_CONVERT, /* with divisions and other slow arithmetic */
@@ -36,7 +36,7 @@ typedef struct {
 /* Global reads of one allocation. */
 typedef struct {
     uint64_t sectors;
-    uint64_t bytes, wide_bytes; /* asked for; and of those, by accesses of 16 bytes a lane */
+    uint64_t bytes, wide_bytes; /* requested; and of those, by 16-byte accesses */
 } ptxsim_traffic_t;
 
 /* Watches launches. It is called on the launching thread, and either member may be NULL. */
@@ -49,7 +49,7 @@ typedef struct {
 typedef struct {
     /* The observer is copied. NULL removes it. */
     void (*observe)(const ptxsim_observer_t *observer);
-    /* Since the last call for the allocation that holds `address`. */
+    /* The traffic of the allocation that holds `address`, since the last call for it. */
     ptxsim_traffic_t (*take_traffic)(uint64_t address);
     /* Why the last failed call failed. A kernel's fault names its PTX line, block and thread. */
     const char *(*last_fault)(void);

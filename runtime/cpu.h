@@ -8,7 +8,7 @@
 /* The OPSCOPE_CPU_ bits that both the processor and the operating system support. */
 uint64_t opscope_cpu_features(void);
 
-/* How many CPUs the process may run on, or if fewer, how many its quota pays for. */
+/* How many CPUs the process may run on, or its cgroup quota if that is less. */
 uint32_t opscope_cpu_count(void);
 
 /* The control groups' limit on CPU time, in CPUs and rounded up; UINT32_MAX if there is none.

@@ -44,7 +44,7 @@ static void run_chunk(void *argument, size_t chunk) {
                     (int64_t)(tasks * (chunk + 1) / chunked->chunks));
 }
 
-/* As many for each thread, unless there are too few to go round. */
+/* The same number of chunks for each thread, unless there are fewer chunks than threads. */
 static size_t count_chunks(size_t threads, double useful_chunks, size_t tasks) {
     size_t chunks = threads * CHUNKS_PER_THREAD;
     if (useful_chunks < (double)chunks)

@@ -12,7 +12,7 @@ typedef struct {
     cuda_properties_t properties;
     void *context;
     bool holds_primary_context;
-    bool has_loaded_text; /* in place of some cubin */
+    bool has_loaded_text; /* PTX was loaded in place of some cubin */
     struct loaded_module *modules;
 } cuda_session_t;
 

@@ -46,7 +46,7 @@ opscope_status opscope_find_kernel_library(const char *folder, char file_name[NA
     return OPSCOPE_OK;
 }
 
-/* Not through a mapping, where a bad sector would be a signal. */
+/* Uses read(), because with mmap() a bad sector would be a signal. */
 static uint8_t *read_to_end(int descriptor, size_t *size) {
     struct stat file_stat;
     uint8_t *bytes =

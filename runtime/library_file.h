@@ -7,7 +7,7 @@
 
 #include "runtime/opscope.h"
 
-/* libopscope-pack stands beside kernel libraries, so none of them may have its name. */
+/* libopscope-pack is in the same folder as kernel libraries, so none of them may have its name. */
 #define PACKER_NAME "pack"
 
 #define KERNEL_LIBRARY_PREFIX "libopscope-"

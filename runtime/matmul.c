@@ -24,7 +24,8 @@ static size_t plan_workspace(const opscope_plan *plan, size_t m) {
     return size;
 }
 
-/* Plans for few rows can need much for each, so a plan counts only for the rows that it serves. */
+/* A plan for small M can need much workspace per token, so each plan counts only up to the M that
+ * it serves. */
 size_t opscope_workspace_size(const opscope_op *op, size_t m) {
     if (!op)
         return 0;
@@ -42,7 +43,7 @@ static char *address(opscope_buffer buffer) {
     return buffer.pointer ? (char *)buffer.pointer + buffer.offset : NULL;
 }
 
-/* What a buffer's alignment is judged by. */
+/* The address or offset that decides a buffer's alignment. */
 static uintptr_t position(const opscope_op *op, opscope_buffer buffer) {
     return op->session->executor->has_handles ? buffer.offset : (uintptr_t)address(buffer);
 }

@@ -23,7 +23,7 @@ struct opscope_op {
     size_t plan_count;
     void *kernels; /* the executor's, from opscope_load_kernels */
     uint32_t threads;
-    bool splits_any_work; /* however little there is; for verification */
+    bool splits_any_work; /* use threads however small the work; for verification */
     const weights_file_t *file;
     const weights_record_t *record;
 };
@@ -44,7 +44,7 @@ opscope_status opscope_list(const opscope_model *model, opscope_target target,
 opscope_status opscope_bind_with(const opscope_model *model, const opscope_device *caller_device,
                                  const char *driver, opscope_instance **instance);
 
-/* The number of the plan that serves m rows. */
+/* The index of the plan that serves this M. */
 size_t opscope_plan_for(const opscope_op *op, size_t m);
 
 /* How many steps the plans before this one have. */

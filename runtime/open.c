@@ -49,9 +49,9 @@ opscope_status opscope_open_memory(const opscope_kernel_table *kernels, const vo
     return create_model(kernels, &borrowed, model);
 }
 
-/* Where making an identifier of a name loses something, a letter follows for each hyphen, dot and
- * underscore: a_b gives a_b_kernels, a-b a_b_kernels_h and a.b a_b_kernels_d. So no two names share
- * a symbol, and a linker cannot take one bundle's kernels for another's. */
+/* If a name has characters that a C identifier cannot, a suffix has a letter for each hyphen, dot
+ * and underscore: a_b gives a_b_kernels, a-b gives a_b_kernels_h and a.b gives a_b_kernels_d. So no
+ * two names share a symbol, and a linker cannot take one bundle's kernels for another's. */
 void opscope_table_symbol(const char *name, size_t name_length, char *symbol, size_t size) {
     static const char marks[] = "-._", letters[] = "hdu";
     char identifier[NAME_MAX + 1] = "", lost[NAME_MAX + 2] = "_";
@@ -67,7 +67,8 @@ void opscope_table_symbol(const char *name, size_t name_length, char *symbol, si
 }
 
 /* dlopen returns a library that is already loaded under the same path, even if the file has since
- * been replaced. So the path is made to spell the file's identity, in "./" and "/". */
+ * been replaced. So the file's inode and device are encoded in the path, one bit per "./" or
+ * "/". */
 static void *load_by_identity(const char *path) {
     struct stat file_stat = {0};
     stat(path, &file_stat);
@@ -93,7 +94,8 @@ static void *load_library(const char *path) {
     return library;
 }
 
-/* The family of a library that is not for this one, which dlopen would report as missing. */
+/* The CPU family of a library that was built for another one, which dlopen would report as missing.
+ * Otherwise NULL. */
 static const char *foreign_cpu_family(const char *path) {
     Elf64_Ehdr header;
     FILE *file = fopen(path, "re");

@@ -129,8 +129,8 @@ typedef struct {
 
 OPSCOPE_API opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *info);
 
-/* Bytes of workspace that serve any batch of up to m rows, at any alignment; SIZE_MAX if that
- * overflows. It may be 0, and then no workspace need be given. */
+/* Bytes of workspace that serve any batch of up to m tokens (rows of X), at any alignment; SIZE_MAX
+ * if that overflows. It may be 0, and then no workspace need be given. */
 OPSCOPE_API size_t opscope_workspace_size(const opscope_op *op, size_t m);
 
 /* Must call task(argument, i) once for each i below count, on any threads and in any order, and

@@ -1,6 +1,9 @@
 /* The table that a kernel library exports. Generated code fills it in; programs need only
  * opscope.h.
  *
+ * In the names of fields, a row is a token (a row of X and Y, along M) and a column is an output
+ * channel (along N).
+ *
  * These structs are append-only. A release that adds a field raises OPSCOPE_TABLE_VERSION and
  * reads the field only from tables that new. Plans and steps are reached through pointers so that
  * their sizes can change. What kernels are called with never grows: a step that needs more will
@@ -19,7 +22,7 @@
 #define OPSCOPE_CPU_AVX512 4u /* F, BW, DQ, VL and VNNI */
 #define OPSCOPE_CPU_DOTPROD 8u
 #define OPSCOPE_CPU_I8MM 16u
-/* Every CPU has one of these. Tables leave them out, since linkers see to that. */
+/* Every CPU has one of these. Tables leave them out, since the linker checks the CPU family. */
 #define OPSCOPE_CPU_X86_64 32u
 #define OPSCOPE_CPU_AARCH64 64u
 
@@ -46,8 +49,9 @@ struct opscope_cuda_launch {
     uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the step's */
 };
 
-/* The places of a Vulkan step's constants. Its weights are a header, then strips of 16 rows, of
- * which each task reads its own few or none. Its strides in the workspace count bytes. */
+/* The indices of a Vulkan step's constants: COLS is K, ROWS is N and SPLITS is split-K. Its weights
+ * are a header, then strips of 16 output channels, of which each task reads its own few or none.
+ * Its strides in the workspace count bytes. */
 enum {
     OPSCOPE_VULKAN_COLS,
     OPSCOPE_VULKAN_ROWS,
@@ -67,15 +71,15 @@ typedef struct {
 
 enum { OPSCOPE_NO_BUFFER = 0, OPSCOPE_X = 1, OPSCOPE_Y = 2, OPSCOPE_WORKSPACE = 3 };
 
-/* A workspace slice begins at byte offset_per_row * (m rounded up to the plan's row_multiple),
- * and its rows are `stride` elements apart. X and Y take their strides from the caller. */
+/* A workspace slice begins at byte offset_per_row * (m rounded up to the plan's row_multiple), and
+ * its tokens are `stride` elements apart. X and Y take their strides from the caller. */
 typedef struct {
     uint64_t buffer, offset_per_row, stride;
 } opscope_slice;
 
-/* Bits of opscope_step.flags. A step that REALIGNS only copies its input to where rows begin and
- * end at multiples of 16 bytes. Rows have constants[0] elements. If the input is already so, the
- * step is skipped, and the next one reads that in place of the copy. */
+/* Bits of opscope_step.flags. A step that REALIGNS only copies its input, so that each token begins
+ * and ends at a multiple of 16 bytes. A token has constants[0] elements. If the input is already
+ * so, the step is skipped, and the next one reads the input in place of the copy. */
 #define OPSCOPE_STEP_REALIGNS 1u
 /* On Vulkan: workgroups must be whole subgroups, and so at least one; block_threads counts those.
  */
@@ -95,9 +99,9 @@ typedef struct {
     uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the shape, for kernels that serve any */
     const opscope_module *module;               /* on a GPU, in place of cpu_kernel */
     const char *entry;                          /* the kernel's name in it */
-    /* Lets a simulator run a sample of tiles. With T = ceil(m / rows_per_task), task i leads only
-     * to tile number i / T / tile_splits of Y's columns; or to all, if tile_columns is 0. Otherwise
-     * that is a power of two. */
+    /* Lets a simulator run a subset of the tiles. With T = ceil(m / rows_per_task), task i
+     * contributes only to tile number i / T / tile_splits along N; or to all, if tile_columns is 0.
+     * Otherwise tile_columns, the tile's N, is a power of two. */
     uint64_t tile_columns, tile_splits;
 } opscope_step;
 

@@ -8,7 +8,8 @@ static bool same_plan_group(const opscope_plan *a, const opscope_plan *b) {
            a->io_type == b->io_type;
 }
 
-/* Takes the first architecture all of whose plans run. `has_any` says whether one was tried. */
+/* Takes the plans of the first architecture whose plans all run on the device. `has_any` says
+ * whether any architecture matched. */
 static opscope_status choose_plan_group(const opscope_kernel_table *table, const char *arch,
                                         uint64_t io_types, opscope_op *op, bool *has_any) {
     const char *signature = weights_string(op->file, op->record->signature);

@@ -1,7 +1,7 @@
-/* A thread pool with no barrier. Each thread claims tasks from a share of its own, and then from
- * the others' shares. The caller works too, and waits only for tasks that were claimed: a thread
- * that has lost its core holds nobody up unless it is in the middle of one. For the same reason
- * a job finishes in the child of a fork, which has no helpers at all. */
+/* A work-stealing thread pool with no barrier. Each thread claims tasks from its own share, and
+ * then from the others' shares. The caller works too, and waits only for tasks that were claimed: a
+ * thread that has lost its core delays nobody unless it is in the middle of a task. For the same
+ * reason a job finishes in the child of a fork, which has no helpers at all. */
 #include "runtime/pool.h"
 
 #include <limits.h>
@@ -51,14 +51,14 @@ struct opscope_pool {
 
     _Alignas(FALSE_SHARING_BYTES) atomic_bool busy;
     atomic_uint sleepers;
-    int64_t first_short_job,
-        last_short_job; /* when the latest run of brief jobs began, and its last did */
-    pid_t creator;      /* the only process that has the helpers */
+    int64_t first_short_job, last_short_job; /* start times, in the latest run of short jobs */
+    pid_t creator;                           /* the only process that has the helpers */
     size_t thread_count;
     pool_thread_t members[]; /* the caller, then the helpers */
 };
 
-/* One pass of a loop that waits. The thread that it waits for may want this very core. */
+/* One pass of a spin loop. It yields now and then, since the awaited thread may need this very
+ * core. */
 static void spin(unsigned count) {
     if (count % SPINS_PER_YIELD == 0)
         sched_yield();
@@ -75,9 +75,10 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* A helper that shares its core would sooner or later lose it in the middle of a task, and hold
- * up the caller for a whole time slice. So it offers the core between tasks, before its slice runs
- * out. If nobody else wants the core that costs one system call. The caller has no `yield_time`. */
+/* A helper that shares its core would sooner or later lose it in the middle of a task, and delay
+ * the caller for a whole time slice. So it yields between tasks, before its slice runs out. If
+ * nobody else wants the core, that costs one system call. The calling thread has no
+ * `yield_time`. */
 static bool should_yield(const int64_t *yield_time) {
     return yield_time && nanoseconds() > *yield_time;
 }
@@ -102,7 +103,7 @@ static void work_on_share(opscope_pool *pool, pool_thread_t *owner, const int64_
         atomic_fetch_sub(&pool->unfinished, finished);
 }
 
-/* A thread that was dealt no share stays out, so that a small job does not draw a crowd. */
+/* A thread with no share steals nothing, so that a small job is not contended by many threads. */
 static void run_and_steal(opscope_pool *pool, size_t thread_index, int64_t *yield_time) {
     const size_t shares = atomic_load(&pool->shares);
     for (size_t i = 0; thread_index < shares && i < shares; i++) {
@@ -166,7 +167,7 @@ static void share_job(opscope_pool *pool, size_t count, opscope_task *task, void
         spin(spins);
 }
 
-/* Waking helpers takes the caller about as long as they could save it on one brief job. */
+/* Waking helpers takes the caller about as long as they could save it on one short job. */
 static bool is_short_job_worth_sharing(opscope_pool *pool) {
     if (atomic_load(&pool->sleepers) == 0)
         return true;

@@ -22,8 +22,8 @@ static void read_two_numbers(const char *folder, const char *name, long long num
     fclose(file);
 }
 
-/* Version 2 has the time and its period in one file, and version 1 in two. No limit is "max" in
- * the one and -1 in the other. */
+/* cgroup v2 has the time and its period in one file, and v1 in two. No limit is "max" in v2 and -1
+ * in v1. */
 static uint32_t quota_of_group(const char *folder) {
     long long numbers[3] = {0};
     read_two_numbers(folder, "cpu.max", numbers);

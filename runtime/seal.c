@@ -17,7 +17,7 @@ typedef struct {
 #define SEAL_NAME "opscope"
 enum { SEAL_NOTE_TYPE = 1, SEAL_BLANK_BYTE = 0x2d };
 
-/* By its name, since the headers that lead to it may be what is damaged. */
+/* Searches for the note's name, since the headers that point to it may be what is damaged. */
 static uint8_t *find_seal(uint8_t *bytes, size_t size) {
     Elf64_Nhdr note;
     for (size_t at = sizeof note; at + sizeof SEAL_NAME + sizeof(seal_fields_t) <= size; at += 4) {
@@ -76,7 +76,8 @@ static bool read_elf_header(const uint8_t *bytes, size_t size, Elf64_Ehdr *heade
     return true;
 }
 
-/* Damage may have taken the seal itself. No usual note has its size. */
+/* Whether the library once had a seal: damage may have hit the seal itself. No usual note has its
+ * size. */
 static bool has_segment_for_seal(const uint8_t *bytes, const Elf64_Ehdr *header) {
     for (size_t i = 0; i < header->e_phnum; i++) {
         const Elf64_Phdr segment = segment_at(bytes, header, i);

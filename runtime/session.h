@@ -16,23 +16,23 @@ typedef struct {
     void *state;      /* the executor's */
 } opscope_session;
 
-/* Where a slice is in one call. */
+/* Where an opscope_slice lies in one call. */
 typedef struct {
     uint64_t buffer; /* which of the caller's it lies in, as in opscope_slice */
     opscope_buffer start;
     size_t stride;
 } opscope_view;
 
-/* Step number `step` of an operation's plan number `plan`, with its buffers found. */
+/* One launch: step number `step` of an operation's plan number `plan`, with its buffers located. */
 typedef struct {
     size_t plan, step, tasks;
     bool is_first; /* of the call's launches */
     opscope_view input, output, addend;
-    struct opscope_launch call; /* the same as addresses, unless the executor has handles */
+    struct opscope_launch call; /* the views as addresses, unless the executor has handles */
 } opscope_grid;
 
 struct opscope_executor {
-    bool has_handles; /* for buffers, whose first bytes are as aligned as can be */
+    bool has_handles; /* buffers are handles, each fully aligned at offset 0 */
     /* `driver` is the library to load; NULL takes the system's. */
     opscope_status (*open)(const opscope_device *device, const char *driver, opscope_session *out);
     /* OPSCOPE_UNSUPPORTED says why the device cannot run the plan. */

@@ -61,7 +61,7 @@ static bool is_usable_dimension(uint32_t dimension, uint32_t largest) {
     return dimension >= 8 && largest % dimension == 0;
 }
 
-/* The largest shape whose sides the kernels' tiles are multiples of; zeros if there is none. */
+/* The largest cooperative matrix shape that divides the kernels' tiles; zeros if there is none. */
 static matrix_shape_t best_shape(const VkCooperativeMatrixPropertiesKHR *listed, uint32_t count,
                                  uint32_t operand, uint32_t sum, uint32_t max_k) {
     matrix_shape_t best = {0};

@@ -1,13 +1,13 @@
-/* Records a step. It is one dispatch, unless a buffer is longer than a descriptor reaches or the
- * grid larger than the device or a pacer takes: then it is cut between tokens, and between strips.
- */
+/* Records a step. It is one dispatch, unless a buffer is longer than a descriptor can bind, or the
+ * grid is larger than the device or a pacer allows. Then it is split along M, and between strips
+ * along N. */
 #include "runtime/failure.h"
 #include "runtime/vulkan_session.h"
 
 enum { EPILOGUE_ADDEND = 1, EPILOGUE_BIAS = 2, EPILOGUE_ACCUMULATE = 4 };
 enum { STRIP_N = 16 };
 
-/* Runs of `length` bytes, `pitch` apart: tokens, or strips. */
+/* Elements of `length` bytes, `pitch` apart: tokens, or strips. */
 typedef struct {
     VkBuffer buffer;
     size_t offset, pitch, length;
@@ -77,7 +77,7 @@ static recording_t describe_step(const opscope_op *op, const opscope_grid *grid,
         !grid->is_first};
 }
 
-/* How many runs one descriptor reaches, wherever they begin. */
+/* How many elements one descriptor can bind, at any offset. */
 static size_t max_bound_elements(const vulkan_session_t *session, const strided_buffer_t *buffer) {
     const size_t max_bytes =
         session->max_binding_bytes - DESCRIPTOR_ALIGNMENT - session->extra_bound_bytes;
@@ -140,7 +140,7 @@ static opscope_status dispatch(recording_t *recording, range_t tokens, range_t t
     const size_t first_strip = tasks.first * recording->task_strips;
     const range_t strips = {first_strip, smaller(tasks.count * recording->task_strips,
                                                  recording->strips - first_strip)};
-    /* A step's pieces never write the same bytes, but their descriptors overlap. */
+    /* A step's dispatches never write the same bytes, but their descriptors overlap. */
     if (recording->has_predecessor)
         opscope_vulkan_barrier(session, recording->args->stream);
     recording->has_predecessor = true;
@@ -151,7 +151,7 @@ static opscope_status dispatch(recording_t *recording, range_t tokens, range_t t
         descriptors[i] = descriptor_for(recording, i, i == BIND_STRIPS ? strips : tokens);
     OPSCOPE_TRY(bind_descriptors(recording, descriptors));
 
-    /* A stride that does not fit belongs to a piece of one token, which never uses it. */
+    /* A stride that overflows 32 bits belongs to a dispatch of one token, which never uses it. */
     vulkan_constants_t *constants = &recording->constants;
     constants->m = (uint32_t)tokens.count;
     constants->first_task = (uint32_t)tasks.first;
@@ -199,7 +199,8 @@ static opscope_status dispatch_limits(const recording_t *recording, size_t *toke
                         session->max_binding_bytes, session->properties.core.deviceName);
 }
 
-/* Of one task on one tile of tokens. A step that does not multiply passes over X or over Y. */
+/* The multiply-adds of one task on one M tile. A step that does not multiply counts as one pass
+ * over X or Y. */
 static double tile_work(const recording_t *recording) {
     const vulkan_constants_t *shape = &recording->constants;
     const double work_per_token =

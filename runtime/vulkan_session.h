@@ -5,7 +5,7 @@
 #include "runtime/model.h"
 #include "runtime/vulkan_driver.h"
 
-/* No device needs a descriptor aligned to more. Kernels are told how far in their bytes begin. */
+/* No device needs a descriptor aligned to more. Kernels are told their data's offset within it. */
 enum { DESCRIPTOR_ALIGNMENT = 256 };
 
 typedef struct {
@@ -54,13 +54,13 @@ opscope_status opscope_vulkan_write(const vulkan_session_t *session, const vulka
 opscope_status opscope_vulkan_read(const vulkan_session_t *session, const vulkan_memory_t *from,
                                    void *bytes, size_t size);
 
-/* Between these, record into self->commands. Finishing submits them and waits. */
+/* Between these, record into session->commands. Finishing submits them and waits. */
 opscope_status opscope_vulkan_begin(const vulkan_session_t *session);
 opscope_status opscope_vulkan_finish(const vulkan_session_t *session);
 
 /* vulkan_weights.c */
 
-/* `copy` is a vulkan_memory that the session owns. It is empty until all weights are placed. */
+/* `copy` is a vulkan_memory_t that the session owns. It is empty until all weights are placed. */
 opscope_status opscope_vulkan_add_weights(const opscope_session *session, const void *bytes,
                                           size_t size, const void **copy);
 opscope_status opscope_vulkan_place_weights(const opscope_session *session);

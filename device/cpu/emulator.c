@@ -18,7 +18,8 @@ _Static_assert(sizeof(struct opscope_launch) == LAUNCH_WORDS * sizeof(uint64_t) 
                    offsetof(struct opscope_launch, m) == LAUNCH_ADDRESSES * sizeof(uint64_t),
                "guests take a launch as words");
 
-/* What each emulator's fullest CPU has, from a version on. No qemu has AVX-512 or AVX-VNNI. */
+/* The features of each emulator's `-cpu max`, and the first version that has them. No qemu has
+ * AVX-512 or AVX-VNNI. */
 static const struct {
     const char *program;
     unsigned long major, minor;
@@ -70,7 +71,7 @@ typedef struct {
 typedef struct {
     path_t program;
     memory_file_t memory;
-    size_t end; /* of that file; space is given back as holes */
+    size_t end; /* of `memory`; freed regions become holes */
     size_t region_count;
     region_t regions[16]; /* a call's buffers, and a few sets of weights */
 } emulator_t;
@@ -117,7 +118,7 @@ typedef struct {
 static status_t start_guest(const emulator_t *emulator, const opscope_module *module,
                             running_guest_t *out) {
     _Static_assert(GUEST_CHANNEL == STDIN_FILENO && GUEST_MEMORY == STDOUT_FILENO,
-                   "those are a companion's streams");
+                   "those are a helper process's streams");
     TRY(memory_file_create(module->binary, module->binary_size, &out->program));
     const char *const arguments[] = {emulator->program.text, "-cpu", "max", out->program.name,
                                      NULL};

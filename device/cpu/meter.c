@@ -1,4 +1,4 @@
-/* Stands between the runtime and the thread pool, and times each task. */
+/* Wraps a call's parallel_for, and times each task. */
 #include "device/cpu/meter.h"
 
 #include <stdatomic.h>
@@ -37,7 +37,7 @@ static void run_metered(void *context, size_t count, opscope_task *task, void *a
 }
 
 static size_t usable_cpus(void) {
-    static atomic_size_t count; /* finding it reads files */
+    static atomic_size_t count; /* cached, since finding it reads files */
     if (!count)
         count = opscope_cpu_count();
     return count;

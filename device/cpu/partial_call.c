@@ -1,16 +1,17 @@
-/* An executor that runs only some of a step's tasks, which are all alike, and scales their time. */
+/* An executor that runs only some of a step's tasks, and scales up their time. The tasks of a step
+ * all cost the same. */
 #include "device/cpu/partial_call.h"
 
 #include "device/cpu/meter.h"
 
 typedef struct {
-    opscope_session session; /* first, so that an operation leads back here */
+    opscope_session session; /* first, so that op->session points to this struct */
     n_range_t range;
     meter_t *meter;
 } partial_session_t;
 
-/* Each thread has an equal run of tasks, which is timed alone. Waiting for the last thread would
- * weigh far more in a slice than in a call. */
+/* Each thread runs an equal range of tasks, which is timed by itself. Waiting for the last thread
+ * would weigh far more in a partial call than in a whole one. */
 typedef struct {
     opscope_cpu_kernel *kernel;
     const struct opscope_launch *launch;
@@ -30,7 +31,7 @@ static opscope_status launch_partial(const opscope_op *op, const opscope_grid *g
     const double tasks = (double)grid->tasks;
     const size_t per_thread = max_size((size_t)(partial->range.width * tasks) / op->threads, 1);
     const size_t taken = per_thread * op->threads;
-    if (step->column_tasks == 1 || taken >= grid->tasks) /* such as preparing X */
+    if (step->column_tasks == 1 || taken >= grid->tasks) /* such as packing X */
         return opscope_cpu_executor.launch(op, grid, args);
     task_ranges_t ranges = {step->cpu_kernel, &grid->call,
                             min_size((size_t)(partial->range.first * tasks), grid->tasks - taken),

@@ -1,4 +1,4 @@
-/* The CPU as a machine. Its buffers end at an inaccessible page. */
+/* The CPU platform. Each buffer ends at an inaccessible page. */
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -71,7 +71,7 @@ static status_t call(const device_context_t *device_context, const opscope_op *o
                      const opscope_args *args, const tile_subset_t *subset) {
     (void)subset;
     return device_kernel_status(device_context,
-                                opscope_matmul(op, args)); /* only an emulator outlives a fault */
+                                opscope_matmul(op, args)); /* only an emulator survives a fault */
 }
 
 static status_t repeat_calls(opscope_op op, const opscope_args *args,
@@ -94,7 +94,7 @@ static status_t time_uncontended(const device_context_t *device_context, const o
     return OK;
 }
 
-/* One thread's time on its core is exactly what it would take undisturbed. */
+/* On one thread, CPU time is exactly the undisturbed time. */
 static status_t time_calls(const device_context_t *device_context, const opscope_op *op,
                            const opscope_args *args, const before_call_hook_t *hook, size_t calls,
                            double *seconds) {
@@ -106,8 +106,9 @@ static status_t time_calls(const device_context_t *device_context, const opscope
     return OK;
 }
 
-/* The caller never sleeps in a call, so all its time off a core is lost, to a hypervisor or a quota
- * too. Helpers do sleep, and only the scheduler knows when they would rather have run. */
+/* The calling thread never sleeps in a call, so all its time off a core is lost, even to a
+ * hypervisor or a quota. Helper threads do sleep, so for them only the scheduler's run-queue time
+ * counts. */
 static double lost_seconds(const device_context_t *device_context) {
     const double helper_seconds =
         other_threads_runqueue_seconds() / (double)max_size(device_context->device.threads - 1, 1);

@@ -1,4 +1,4 @@
-/* Tells GPUs from the stand-in, and describes both. */
+/* Tells GPUs from the simulator, and describes both. */
 #include "device/cuda/devices.h"
 
 #include <dlfcn.h>
@@ -24,7 +24,7 @@ static bool holds_simulator(const char *base, const char *relative, path_t *fold
 status_t find_simulator_folder(path_t *out) {
     path_t home;
     TRY(executable_folder(&home));
-    /* A build tree or a kit; an installed tree, wherever it was moved; and where it was put. */
+    /* In turn: a build tree or a kit; an installed tree that was moved; the configured location. */
     if (holds_simulator(home.text, "ptxsim", out) ||
         holds_simulator(home.text, "../lib/opscope-gen/ptxsim", out) ||
         holds_simulator(PKGLIBDIR, "ptxsim", out))
@@ -58,11 +58,11 @@ status_t cuda_find_device(size_t number, size_t threads, device_t *out) {
     cuda_driver_t driver;
     TRY(status_from_runtime(opscope_cuda_load(NULL, &driver)));
     if (driver_simulator(&driver))
-        return FAIL(UNAVAILABLE, "the CUDA driver is the simulator's stand-in");
+        return FAIL(UNAVAILABLE, "the CUDA driver is the PTX simulator");
     return describe_device(&driver, number, out);
 }
 
-/* A stand-in on the linker's path was put there to be used. */
+/* Prefers a simulator on the dynamic linker's path: the user put it there on purpose. */
 static status_t find_simulator_library(path_t *library) {
     cuda_driver_t system;
     Dl_info symbol_info;
@@ -95,7 +95,7 @@ status_t cuda_find_simulator(uint64_t features, device_t *out) {
         return FAIL(UNAVAILABLE,
                     "the simulator lists no device that runs sm_%" PRIu64 "; check PTXSIM_DEVICES",
                     features);
-    /* Nothing says which GPU the bundle is for, so it must fit all that its cubins run on. */
+    /* The bundle's GPU is unknown, so its kernels must fit every GPU that their cubins run on. */
     out->shared_bytes = min_size(out->shared_bytes, min_shared);
     out->driver = library;
     return OK;

@@ -1,4 +1,4 @@
-/* A GPU, or the simulator, as a machine. */
+/* The CUDA platform, for a GPU or the simulator. */
 #include "device/cuda/platform.h"
 
 #include <string.h>
@@ -11,7 +11,7 @@ enum {
     CAPTURE_THREAD_LOCAL = 1 /* a CUstreamCaptureMode */
 };
 
-/* What verifying and timing need of the driver, beyond what the runtime does. */
+/* The driver functions that verifying and timing need beyond the runtime's. */
 typedef struct {
     cuda_result_t (*copy_to_host)(void *bytes, uint64_t address, size_t size);
     cuda_result_t (*fill)(uint64_t address, unsigned char value, size_t size);
@@ -57,7 +57,8 @@ const ptxsim_interface_t *device_simulator(const device_context_t *device_contex
     return driver_simulator(driver_of(device_context));
 }
 
-/* For SCOPED. If the context cannot be made current, the calls that need it say so. */
+/* Makes the CUDA context current, for SCOPED(leave). If that fails, the driver calls that follow
+ * report it. */
 static const cuda_session_t *enter(const device_context_t *device_context) {
     return opscope_cuda_enter(device_context->session.state) == OPSCOPE_OK
                ? device_context->session.state
@@ -74,7 +75,7 @@ static status_t check(const device_context_t *device_context, cuda_result_t resu
     return status_from_runtime(opscope_cuda_check(driver_of(device_context), result, action));
 }
 
-/* For the calls that a kernel's fault would fail. */
+/* For driver calls that fail after a kernel has faulted. */
 static status_t check_kernel(const device_context_t *device_context, cuda_result_t result) {
     return opscope_cuda_check(driver_of(device_context), result, "run it")
                ? device_kernel_failure(device_context)
@@ -112,7 +113,8 @@ static void close_cuda(device_context_t *device_context) {
         data->destroy_stream(device_context->defaults.stream);
 }
 
-/* The simulator checks bounds to the byte and knows what is unset, which poison would only hide. */
+/* The simulator gets no guard bands. It checks bounds to the byte and tracks uninitialized memory,
+ * which poison would hide. */
 static status_t allocate_guarded(const void *content, memory_use_t use, guarded_buffer_t *out) {
     const device_context_t *device_context = out->owner;
     const platform_data_t *data = device_context->platform_data;
@@ -248,7 +250,7 @@ static status_t record_calls(const device_context_t *device_context, opscope_op 
 }
 
 /* A launch costs the host about as long as a small kernel runs, so the calls are replayed from a
- * graph. Each timing captures its own, which goes on to weights that the last did not warm. */
+ * graph. Each timing captures a new graph, so that it moves on to weights that are still cold. */
 static status_t time_calls(const device_context_t *device_context, const opscope_op *op,
                            const opscope_args *args, const before_call_hook_t *hook, size_t calls,
                            double *seconds) {

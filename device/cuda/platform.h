@@ -1,4 +1,4 @@
-/* What a CUDA machine offers besides the platform's interface. */
+/* What a CUDA device offers beyond platform_t: the simulator's counters. */
 #ifndef DEVICE_CUDA_PLATFORM_H
 #define DEVICE_CUDA_PLATFORM_H
 
@@ -8,7 +8,7 @@
 /* NULL for a GPU. */
 const ptxsim_interface_t *device_simulator(const device_context_t *device_context);
 
-/* Chooses blocks, and hears of launches, by the step's number in its plan. */
+/* A ptxsim_observer_t that is told a step's index in its plan, in place of the kernel's name. */
 typedef struct {
     bool (*wants_block)(void *context, size_t step, uint64_t block);
     void (*finished)(void *context, size_t step, const ptxsim_counters_t *counters); /* or NULL */

@@ -1,5 +1,5 @@
-/* Instances, physical devices and their features. Everything is asked of Vulkan 1.1 and its
- * extensions, which later drivers still offer. */
+/* Instances, physical devices and their features. Only Vulkan 1.1 and its extensions are used,
+ * which later drivers still offer. */
 #include "device/vulkan/devices.h"
 
 #include <stdio.h>
@@ -26,7 +26,7 @@ enum { ANY_MATRICES = OPSCOPE_VULKAN_F16_MATRICES | OPSCOPE_VULKAN_INT8_MATRICES
     EACH(vkDestroyDevice)
 
 typedef struct {
-    opscope_vulkan_context context; /* first, so that a pointer to it leads here */
+    opscope_vulkan_context context; /* first, so that native_context points to this struct */
     vulkan_driver_t driver;
     SETUP_FUNCTIONS(VULKAN_DECLARE)
     unsigned timestamp_bits;
@@ -119,7 +119,7 @@ static const struct {
                    offsetof(extension_set_t, small_types)},
                   {OPSCOPE_VULKAN_PUSH_DESCRIPTORS, VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME, 0, 0}};
 
-/* Chains the extensions behind some features, with everything switched off. */
+/* Chains the structs of the extensions that these features need, with everything switched off. */
 static void chain_extensions(uint64_t features, extension_set_t *out) {
     *out = (extension_set_t){0};
     for (size_t i = 0; i < COUNT_OF(extensions); i++) {
@@ -141,8 +141,8 @@ static void query_features(const connection_t *connection, uint64_t features,
     connection->vkGetPhysicalDeviceFeatures2(connection->context.physical_device, &all);
 }
 
-/* Only what callers are told to enable, so that a kernel that needs more fails here first. A struct
- * that is not in the chain has no effect. */
+/* Enables only what callers are told to enable, so a kernel that needs more fails here first. A
+ * struct that is not in the chain has no effect. */
 static void enable_features(uint64_t features, extension_set_t *out) {
     chain_extensions(features, out);
     out->subgroups.computeFullSubgroups = VK_TRUE;
@@ -197,8 +197,8 @@ status_t vulkan_find_device(size_t number, size_t threads, device_t *out) {
     TRY(status_from_runtime(opscope_vulkan_describe(
         &connection.driver, connection.context.physical_device, features, &properties)));
     const bool is_software = properties.core.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-    /* Vulkan does not tell the cache's size, so a large one is assumed. Software is too slow for
-     * memory to matter. */
+    /* Vulkan does not report the cache size, so a large one is assumed. A software driver is too
+     * slow for memory to matter. */
     *out = (device_t){.features = properties.features,
                       .cache_bytes = is_software ? 1 : (size_t)96 << 20,
                       .shared_bytes = properties.core.limits.maxComputeSharedMemorySize,
@@ -219,7 +219,8 @@ status_t vulkan_find_software(uint64_t features, device_t *out) {
             continue;
         out->is_emulated = true;
         out->multiprocessors = 0; /* the kernels are chosen for a GPU */
-        /* Its searches are cached under its name, and must stay apart from those that it timed. */
+        /* Searches are cached by device name. Those for which this driver only verified must stay
+         * apart from those that it timed. */
         memcpy(out->name + strlen(out->name) - strlen(SOFTWARE_SUFFIX), EMULATOR_SUFFIX,
                sizeof EMULATOR_SUFFIX);
         return OK;
@@ -228,7 +229,8 @@ status_t vulkan_find_software(uint64_t features, device_t *out) {
                              "install mesa-vulkan-drivers)");
 }
 
-/* Work on a graphics queue holds up the desktop, and drivers allow it less time. */
+/* Prefers a compute-only queue: work on a graphics queue stalls the desktop, and drivers allow it
+ * less time. */
 static unsigned queue_rank(const VkQueueFamilyProperties *family) {
     if (!(family->queueFlags & VK_QUEUE_COMPUTE_BIT))
         return 0;

@@ -9,12 +9,12 @@ status_t vulkan_find_device(size_t number, size_t threads, device_t *out);
 /* The platform's find_emulator(). */
 status_t vulkan_find_software(uint64_t features, device_t *out);
 
-/* Sets self->context to an opscope_vulkan_context, on a device that has the features of
- * self->device and no others. */
+/* Sets native_context to an opscope_vulkan_context, on a VkDevice that has the device's features
+ * and no others. */
 status_t vulkan_connect(device_context_t *device_context);
 void vulkan_disconnect(device_context_t *device_context);
 
-/* The bits of a timestamp that count, on the context's queue; 0 if it has none. */
+/* The valid bits of a timestamp on the context's queue; 0 if it has no timestamps. */
 unsigned vulkan_timestamp_bits(const device_context_t *device_context);
 
 #endif

@@ -1,9 +1,10 @@
-/* A Vulkan device as a machine. The tuner deals in addresses, and Vulkan in buffers with offsets,
- * so each buffer stands behind a reserved range of addresses that are never touched. */
+/* The Vulkan platform. The tuner uses addresses, and Vulkan uses buffers with offsets. So each
+ * buffer is given a reserved range of host addresses, which are never accessed. */
 #include "device/vulkan/devices.h"
 #include "device/vulkan/submissions.h"
 
-/* Not a multiple of a descriptor's alignment, so that some of the band before is bound too. */
+/* Not a multiple of a descriptor's alignment, so that part of the leading guard band is bound
+ * too. */
 enum { BAND_BYTES = (16 << 10) + 128 };
 
 typedef struct region {
@@ -154,7 +155,7 @@ static status_t warm_up(const device_context_t *device_context, opscope_op op,
     return call(device_context, &op, args, NULL);
 }
 
-/* Each call waits for the last, as a model's layers do. */
+/* Each call waits for the previous one, as a model's layers do. */
 static status_t time_calls(const device_context_t *device_context, const opscope_op *op,
                            const opscope_args *args, const before_call_hook_t *hook, size_t calls,
                            double *seconds) {

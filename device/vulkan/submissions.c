@@ -1,6 +1,6 @@
-/* Predicts each dispatch's time from what its pipeline took before. A new pipeline is taken to be
- * as slow as any could be. A fixed limit on work would instead either trip a slow GPU's watchdog,
- * or cut a fast GPU's calls too small to fill it, and so spoil their times. */
+/* Predicts each dispatch's time from its pipeline's earlier ones. A new pipeline is assumed to run
+ * at the device's slowest_rate. A fixed limit on work would either trip a slow GPU's watchdog, or
+ * cut a fast GPU's calls too small to fill it, and so spoil their times. */
 #include "device/vulkan/submissions.h"
 
 #include <math.h>
@@ -44,7 +44,8 @@ static double seconds_per_work(const submitter_t *submitter, const vulkan_pipeli
                                           : 1 / submitter->owner->device.slowest_rate;
 }
 
-/* No pipeline took longer than the whole submission. If that ran over, any may be to blame. */
+/* No pipeline took longer than the whole submission. If the submission overran, any of them may be
+ * the cause. */
 static void update_rates(const submitter_t *submitter, double seconds) {
     const double overrun =
         seconds > submission_seconds ? seconds / submitter->predicted_seconds : 1;
@@ -65,7 +66,8 @@ static status_t start_recording(submitter_t *submitter) {
                  "reset a descriptor pool");
 }
 
-/* Rates go by the host's clock, which can only overstate. With no timestamps, so do times. */
+/* Rates come from the host's clock, which can only overstate. So do times, if the queue has no
+ * timestamps. */
 status_t submitter_finish(submitter_t *submitter) {
     write_timestamp(submitter, 1);
     const double start = clock_seconds();
@@ -130,7 +132,7 @@ status_t submitter_record(submitter_t *submitter, const opscope_op *op, const op
     const opscope_status recorded = opscope_matmul(op, args);
     session->pacer = NULL;
     TRY(submitter->outcome);
-    /* Another tile may fit where this one does not. */
+    /* The kernel's fault, since another tile size may fit. */
     return recorded == OPSCOPE_UNSUPPORTED ? device_kernel_failure(submitter->owner)
                                            : status_from_runtime(recorded);
 }

@@ -1,5 +1,5 @@
-/* Submits a machine's calls in parts that are each short. A driver resets a GPU whose submission
- * runs too long, on amdgpu and Windows after 2 s, and other programs' work is lost with it. */
+/* Splits calls into short submissions. A driver resets a GPU whose submission runs too long, on
+ * amdgpu and Windows after 2 s, and other programs' work is lost with it. */
 #ifndef DEVICE_VULKAN_SUBMISSIONS_H
 #define DEVICE_VULKAN_SUBMISSIONS_H
 
@@ -24,7 +24,7 @@ typedef struct {
 } pending_work_t;
 
 typedef struct {
-    vulkan_pacer_t pacer; /* first, so that a pointer to it leads here */
+    vulkan_pacer_t pacer; /* first, so that the pacer points to this struct */
     const device_context_t *owner;
     SUBMISSION_FUNCTIONS(VULKAN_DECLARE)
     VkDescriptorPool descriptors;
@@ -38,12 +38,13 @@ typedef struct {
     double predicted_seconds;
 } submitter_t;
 
-/* One that failed to open must still be closed. */
+/* A submitter that failed to open must still be closed. */
 status_t submitter_open(const device_context_t *owner, submitter_t *out);
 void submitter_close(submitter_t *submitter);
 
-/* Recording may submit what came before, even part of the same call. Finishing submits the rest,
- * and waits. `args` has handles, and `op` may belong to any session on the machine's device. */
+/* Recording may submit earlier work, even part of the same call. Finishing submits the rest, and
+ * waits. `args` holds VkBuffer handles, and `op` may belong to any session on the owner's
+ * device. */
 status_t submitter_begin(submitter_t *submitter);
 status_t submitter_record(submitter_t *submitter, const opscope_op *op, const opscope_args *args);
 status_t submitter_finish(submitter_t *submitter);

@@ -35,7 +35,7 @@ status_t clang_find(path_t *out) {
 status_t clang_identify(compiler_info_t *out) {
     path_t program;
     TRY(clang_find(&program));
-    TRY(load_libllvm()); /* first, since libclang may be what lacks it */
+    TRY(load_libllvm()); /* first, so that its absence is not blamed on libclang */
     TRY(load_libclang());
     SCOPED(file_unmap) mapped_file_t content = {0};
     TRY(file_map(program.text, &content));
@@ -76,7 +76,7 @@ status_t clang_try(void) {
     return require_working(program.text, "it does not give that version");
 }
 
-/* A failure is the source's only if clang itself is in order. */
+/* A failure is blamed on the source only if clang itself works. */
 static status_t run_clang(const char *const *arguments, const buffer_t *source, buffer_t *output) {
     const status_t outcome = process_run(arguments, source, output);
     if (outcome != CHECK_FAILED)

@@ -1,4 +1,4 @@
-/* Builds guests from templates/guest. */
+/* Builds guest programs from templates/guest. */
 #include "jit/cpu/guest.h"
 
 #include "base/process.h"
@@ -31,7 +31,7 @@ static status_t compile_main(const plan_descriptor_t *descriptor, buffer_t *obje
     buffer_printf(&source, "};\n");
     template_append(embedded_templates, "guest/main.c", &source);
     TRY(buffer_status(&source));
-    /* A plan's table spares exactly the feature that names its family. */
+    /* unused_features is exactly the bit that names the plan's CPU family. */
     return clang_compile_plainly(&source, cpu_family_of(descriptor->unused_features), object);
 }
 

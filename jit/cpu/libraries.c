@@ -20,8 +20,8 @@ typedef struct {
     bool is_loaded;
 } library_t;
 
-/* LLVM's own functions for this are inline. A family that it was built without is passed over, and
- * refused when a kernel names it. */
+/* LLVM's own functions for this are inline, so dlsym cannot find them. A CPU family that LLVM was
+ * built without is skipped, and refused when a kernel needs it. */
 static void initialize_targets(void *handle) {
     static const char *const families[] = {"X86", "AArch64"};
     static const char *const parts[] = {"TargetInfo", "Target", "TargetMC", "AsmPrinter",

@@ -58,7 +58,7 @@ static status_t create_target_machine(compilation_t *compilation) {
     return OK;
 }
 
-/* The templates are vectors already. */
+/* The templates are already vectorized. */
 static status_t optimize(const compilation_t *compilation) {
     LLVMPassBuilderOptionsRef options = llvm.CreatePassBuilderOptions();
     llvm.PassBuilderOptionsSetLoopVectorization(options, 0);
@@ -69,7 +69,7 @@ static status_t optimize(const compilation_t *compilation) {
     return from_error(error);
 }
 
-/* The source's contract cannot see a call that code generation adds, such as memset. */
+/* The check of the source cannot see a call that code generation adds, such as memset. */
 static status_t require_self_contained(const compilation_t *compilation) {
     char *message;
     LLVMBinaryRef binary = llvm.CreateBinary(compilation->output, compilation->context, &message);

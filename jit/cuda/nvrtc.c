@@ -28,7 +28,7 @@ typedef struct {
     content_getter_t *log, *ptx, *cubin;
     void *library;
     unsigned version;
-    char message[1024]; /* why it is absent */
+    char message[1024]; /* why NVRTC could not be loaded */
 } compiler_t;
 
 static const library_function_t compiler_functions[] = {
@@ -52,7 +52,7 @@ static const char *library_path(void) {
     return dladdr(dlsym(nvrtc.library, "nvrtcVersion"), &symbol_info) ? symbol_info.dli_fname : "";
 }
 
-/* NVRTC asks the linker for this by name, which fails when the two are off the linker's path. */
+/* NVRTC loads its builtins by name, which fails when they are off the dynamic linker's path. */
 static void load_builtins(int major, int minor) {
     const char *library = library_path(), *slash = strrchr(library, '/');
     path_t builtins;
@@ -100,7 +100,7 @@ static status_t load(void) {
                 nvrtc.message);
 }
 
-/* Patch releases report one version, so the library's own bytes are what is digested. */
+/* Patch releases report the same version, so the identity is a digest of the library's bytes. */
 status_t nvrtc_identify(digest_t *identity, unsigned *version) {
     TRY(load());
     SCOPED(file_unmap) mapped_file_t content = {0};
@@ -129,10 +129,11 @@ static void destroy_program(void **program) {
 status_t nvrtc_compile(const char *source, const char *const *flags, nvrtc_output_t *out) {
     TRY(load());
     out->version = nvrtc.version;
-    /* The second, which came with fp8, skips built-ins that no kernel uses. */
+    /* --minimal, new in 12.4 like fp8, skips built-ins that no kernel uses. */
     const char *all[MAX_FLAGS] = {"--ptxas-options=-v", "--minimal"};
     int count = 2;
-    /* A hit in NVRTC's own cache skips ptxas and its figures, and that cache starts the driver. */
+    /* A hit in NVRTC's own cache skips ptxas and its resource report, and that cache starts the
+     * driver. */
     if (nvrtc.version >= FIRST_WITH_CACHE)
         all[count++] = "--no-cache";
     while (*flags && count < MAX_FLAGS)

@@ -23,7 +23,7 @@ static uint32_t number_before(const char *text, const char *label) {
     return digits ? (uint32_t)strtoul(digits, NULL, 10) : 0;
 }
 
-/* ptxas names each kernel, and then gives all of its figures. */
+/* ptxas -v names each kernel, and then lists its resources. */
 static void read_log(const char *log, buffer_t *records) {
     static const char opening[] = "Compiling entry function '";
     while ((log = strstr(log, opening))) {

@@ -1,5 +1,5 @@
-/* A compiled CUDA unit, as the cache and the worker hold it: its cubin, its PTX, and what ptxas
- * said of each kernel. */
+/* A compiled CUDA unit, as the cache and the worker hold it: its cubin, its PTX, and each kernel's
+ * resource usage from ptxas. */
 #ifndef JIT_CUDA_OBJECT_H
 #define JIT_CUDA_OBJECT_H
 
@@ -14,7 +14,7 @@ typedef struct {
 
 status_t cuda_object_write(const nvrtc_output_t *compiled, buffer_t *object);
 
-/* Whether bytes from the cache are laid out as an object. The rest require that. */
+/* Whether bytes from the cache are a well-formed object. The functions below require that. */
 bool cuda_object_is_valid(const buffer_t *object);
 
 /* The module points into the object. */

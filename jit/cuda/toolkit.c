@@ -36,7 +36,7 @@ void *open_toolkit_library(const char *stem) {
                                  getenv("VIRTUAL_ENV"), CUDA_ROOTS,          "/usr/local/cuda",
                                  "/opt/cuda",           getenv("HOME")};
     void *library = NULL;
-    /* What 13 makes does not load on a driver for 12, and 12 serves both. */
+    /* CUDA 13's output does not load on a driver for 12, but CUDA 12's loads on both. */
     cuda_driver_t driver;
     const bool is_old = opscope_cuda_load(NULL, &driver) == OPSCOPE_OK && driver.version < 13000;
     for (int i = 0; !library && i < 2; i++) {

@@ -8,7 +8,7 @@
 #include "runtime/vulkan_session.h"
 
 /* The smallest subgroups and the largest matrices take the most shared memory. The runtime never
- * chooses f16 matrices deeper than 16. */
+ * chooses an f16 matrix with K over 16. */
 static const vulkan_specialization_t devices[] = {
     {.subgroup_size = 4, .f16_shape = {16, 16, 8}, .int8_shape = {16, 16, 32}},
     {.subgroup_size = 32, .f16_shape = {16, 8, 16}, .int8_shape = {16, 8, 16}},
@@ -31,7 +31,7 @@ static status_t check_on(vulkan_specialization_t chosen, const opscope_step *ste
 }
 
 status_t vulkan_check_contract(const opscope_step *step, const buffer_t *module) {
-    /* A kernel that does not work by subgroups is the same on every device. */
+    /* A kernel that does not use subgroups is the same on every device. */
     const size_t count = step->flags & OPSCOPE_STEP_FILLS_SUBGROUPS ? COUNT_OF(devices) : 1;
     for (size_t i = 0; i < count; i++) {
         const status_t outcome = check_on(devices[i], step, module);

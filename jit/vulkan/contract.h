@@ -1,4 +1,5 @@
-/* Holds a module to what its step tells the runtime, on devices that are not at hand. */
+/* Checks that a module matches what its step declares to the runtime, also on devices that this
+ * machine lacks. */
 #ifndef JIT_VULKAN_CONTRACT_H
 #define JIT_VULKAN_CONTRACT_H
 

@@ -1,4 +1,4 @@
-/* Runs the optimizer. */
+/* Runs SPIRV-Tools' passes. */
 #include "jit/vulkan/optimizer.h"
 
 #include <algorithm>

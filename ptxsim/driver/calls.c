@@ -1,4 +1,4 @@
-/* What every call does first and last, the names of errors, and the interface of ptxsim.h. */
+/* The start and end of every API call, the names of errors, and the interface of ptxsim.h. */
 #include <stdarg.h>
 #include <stdio.h>
 

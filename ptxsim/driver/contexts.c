@@ -17,7 +17,7 @@ static void empty_context(CUcontext context) {
     context->sticky_error = CUDA_SUCCESS;
 }
 
-/* It keeps its handle while nobody retains it. */
+/* A primary context keeps its handle even while nobody retains it. */
 static CUresult find_primary(CUdevice device, CUcontext *out) {
     TRY(check_device(device));
     for (*out = NULL; (*out = next_object(*out, OBJECT_CONTEXT));) {

@@ -7,7 +7,7 @@
 
 enum { MAX_DEVICES = 32, DEFAULT_DRIVER_VERSION = 13000 };
 
-/* The limits are each architecture's. The rest is roughly that of a well-known card. */
+/* The limits are each architecture's. The rest is roughly that of a well-known GPU. */
 static const device_model_t models[] = {
     /* sm, multiprocessors, threads, blocks, shared, L2, clock, memory clock, bus */
     {80, 108, 2048, 32, 163, 40 << 10, 1410, 1215, 5120},
@@ -37,7 +37,7 @@ CUresult check_device(CUdevice device) {
     return CUDA_SUCCESS;
 }
 
-/* 0 unless it is asked to pose as one. */
+/* $PTXSIM_DRIVER_VERSION, or 0. */
 static int requested_version(void) {
     const char *setting = getenv("PTXSIM_DRIVER_VERSION");
     const long version = setting ? strtol(setting, NULL, 10) : 0;
@@ -48,8 +48,8 @@ static int driver_version(void) {
     return requested_version() ? requested_version() : DEFAULT_DRIVER_VERSION;
 }
 
-/* CUDA 12.4 brought PTX 8.4, and so on; but 12.6 kept 8.5, and the rest of 12 lags by one.
- * Unposed, any version is taken, since whatever is new in it is refused by name. */
+/* CUDA 12.4 brought PTX 8.4, and so on; but 12.6 kept 8.5, and the rest of 12 lags by one. With no
+ * version requested, any PTX version is accepted, since unknown instructions are refused anyway. */
 uint32_t newest_ptx_version(void) {
     if (!requested_version())
         return UINT32_MAX;

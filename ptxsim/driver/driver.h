@@ -1,6 +1,6 @@
-/* What the files of the stand-in driver share. One lock is held throughout every call, and work is
- * done when it is submitted, so streams are always idle. Parameters of the API are named after
- * those in cuda.h where the linter insists. */
+/* What the files of the simulated driver share. One lock is held throughout every call, and work
+ * runs as soon as it is submitted, so streams are always idle. Parameters of the API are named
+ * after those in cuda.h where the linter insists. */
 #ifndef PTXSIM_DRIVER_DRIVER_H
 #define PTXSIM_DRIVER_DRIVER_H
 
@@ -22,13 +22,13 @@ typedef enum {
     OBJECT_GRAPH_EXEC,
 } object_kind_t;
 
-/* What a handle points to starts with this. Handles are looked up before they are used, so that a
- * stale one gets an error. */
+/* The first member of whatever a handle points to. Handles are looked up before they are used, so
+ * that a stale one gets an error. */
 typedef struct object {
     struct object *older;
     object_kind_t kind;
-    const void *parent;                     /* with which it is destroyed */
-    void (*release)(struct object *object); /* of what it holds; may be NULL */
+    const void *parent;                     /* destroying it destroys this */
+    void (*release)(struct object *object); /* frees what it holds; may be NULL */
 } object_t;
 
 typedef struct {
@@ -120,7 +120,8 @@ CUcontext current_context(void);
 
 /* streams.c */
 CUresult submit(CUstream stream, const operation_t *operation);
-/* Fails, and spoils the captures concerned, if a call that allocates or waits is forbidden now. */
+/* Fails, and invalidates the captures concerned, if a call that allocates or waits is forbidden
+ * now. */
 CUresult check_not_capturing(const char *call, bool synchronizes);
 
 /* graphs.c */

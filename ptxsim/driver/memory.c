@@ -1,4 +1,4 @@
-/* Allocation, copies and fills. The synchronous forms are the others on the default stream. */
+/* Allocation, copies and fills. A synchronous call is its Async form on the default stream. */
 #include <inttypes.h>
 
 #include "ptxsim/driver/driver.h"

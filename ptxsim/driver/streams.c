@@ -153,7 +153,7 @@ CUresult cuEventDestroy(CUevent event) {
     return object_destroy(event, OBJECT_EVENT);
 }
 
-/* One that is captured has no time. */
+/* A captured event has no time. */
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     ENTER(NEEDS_CONTEXT);
     TRY(object_check(event, OBJECT_EVENT));

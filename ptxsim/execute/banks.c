@@ -5,8 +5,8 @@
 
 enum { BANK_COUNT = 32, BANK_WIDTH = 4, PASS_BYTES = BANK_COUNT * BANK_WIDTH };
 
-/* The most different words in one bank. Wide accesses are aligned, so they conflict in all of their
- * banks or in none, and their first words stand for them. */
+/* The maximum number of distinct words in one bank. Wide accesses are aligned, so they conflict in
+ * all of their banks or in none, and only their first words need counting. */
 INLINE uint32_t count_passes(const request_t *access, lane_mask_t lanes) {
     uint32_t banks_used = 0, banks_reused = 0;
     EACH_LANE_OF(lane, lanes) {

@@ -156,8 +156,8 @@ static void release(block_t *block, uint32_t warps) {
     block->counters.barriers++;
 }
 
-/* Opens the barrier at which a warp waits, if enough others do. Those that exited count as there.
- */
+/* Opens the barrier at which a warp waits, if enough warps have arrived. Those that exited count as
+ * arrived. */
 static bool try_barrier(block_t *block, const warp_t *waiter) {
     const uint32_t threads = barrier_input(waiter, 1);
     uint32_t missing = threads ? threads / WARP_SIZE : block->warp_count;

@@ -6,7 +6,7 @@
 
 enum { SECTOR_SIZE = 32 };
 
-/* Lanes mostly ascend through memory, and then no search is needed. */
+/* Lanes' addresses usually ascend, and then no search is needed. */
 INLINE uint32_t count_sectors(const request_t *access, lane_mask_t lanes) {
     uint64_t seen[WARP_SIZE], highest = 0, previous = 0;
     uint32_t count = 0;
@@ -22,7 +22,8 @@ INLINE uint32_t count_sectors(const request_t *access, lane_mask_t lanes) {
     return count;
 }
 
-/* The allocation that the first of some lanes addresses, and all the lanes that do. */
+/* The allocation that the first of `lanes` addresses. Narrows `lanes` to those that address it
+ * too. */
 INLINE allocation_t *resolve(const warp_t *warp, const request_t *access, lane_mask_t *lanes,
                              const char *access_name) {
     const uint64_t address = access->address[first_lane(*lanes)];

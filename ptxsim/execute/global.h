@@ -9,8 +9,8 @@
 
 enum { GLOBAL_SLOT_BITS = 36, GLOBAL_SLOT_COUNT = 1 << 16, WINDOW_BITS = 52 };
 
-/* Where a state space lies among generic addresses. No host can map these: they are not canonical
- * on x86-64, and belong to the kernel on AArch64. */
+/* The base of a state space among generic addresses. No host can map these addresses: they are not
+ * canonical on x86-64, and belong to the OS kernel on AArch64. */
 INLINE uint64_t generic_window_of(state_space_t space) {
     return (uint64_t)(0x18 + space) << WINDOW_BITS;
 }

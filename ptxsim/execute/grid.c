@@ -86,7 +86,7 @@ static void add_counters(ptxsim_counters_t *sum, const ptxsim_counters_t *part) 
     sum->barriers += part->barriers;
 }
 
-/* The calling thread is the first worker. Those that cannot be started are done without. */
+/* The calling thread is the first worker. If a thread cannot be started, fewer are used. */
 static bool run_workers(schedule_t *schedule, unsigned max_workers, ptxsim_counters_t *counters,
                         failure_t *failure) {
     static uint32_t next_serial = 1;
@@ -129,7 +129,7 @@ bool grid_run(const launch_t *launch, const ptxsim_observer_t *observer, failure
     *failure = no_memory;
     const bool passed = choose_blocks(&schedule, observer) &&
                         run_workers(&schedule, usable_cores(), &counters, failure);
-    /* Which of two racing blocks notices depends on timing, but not when they take turns. */
+    /* Which of two racing blocks detects the race depends on timing, so run again on one thread. */
     if (!passed && failure->kind == FAILURE_BLOCK_RACE)
         run_workers(&schedule, 1, &counters, failure);
     free(schedule.chosen);

@@ -1,8 +1,8 @@
-/* Shared memory and its shadow. The shadow remembers who last wrote and read each byte, and when.
- * Two accesses race if one is a write and no barrier came between, whichever ran first here.
+/* Shared memory and its shadow. The shadow records which thread last wrote and read each byte, and
+ * when. Two accesses race if one is a write and no barrier came between, whichever ran first here.
  *
- * The bytes of a 16-byte chunk share one cell until a narrower access divides it, so the wide
- * accesses of a pipelined kernel cost one check each. */
+ * The bytes of a 16-byte chunk share one shadow cell until a narrower access divides it, so the
+ * wide accesses of a pipelined kernel cost one check each. */
 #include "ptxsim/execute/shared.h"
 
 #include <stdlib.h>
@@ -17,8 +17,8 @@ typedef struct {
 
 struct shared_cell {
     access_stamp_t write, read;
-    /* One that `read` does not follow, of another warp if there is one. Whoever writes next
-     * differs from the author of one of the two, so more need not be kept. */
+    /* An earlier read that is not ordered before `read`, from another warp if there is one. The
+     * next writer differs from the thread of at least one of the two reads, so two are enough. */
     access_stamp_t other_read;
 };
 
@@ -62,7 +62,7 @@ INLINE uint32_t fit_cells(const shared_memory_t *shared, uint32_t offset, uint32
     return shared->bytes_per_cell[offset / CHUNK_SIZE];
 }
 
-/* That of lane 0, to which a lane's number is added. */
+/* The stamp of lane 0. Add a lane's number to `accessor` for that lane's. */
 INLINE access_stamp_t stamp_of(const warp_t *warp, const instruction_t *insn, uint32_t time) {
     const uint32_t position = (uint32_t)(insn - warp->block->kernel->code);
     return (access_stamp_t){time, position * MAX_THREADS + warp->index * WARP_SIZE};

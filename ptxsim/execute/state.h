@@ -17,7 +17,7 @@
 #endif
 #define INLINE static inline __attribute__((always_inline))
 
-/* Rows are the same or disjoint, so a loop in which each lane keeps to itself can be vectorized. */
+/* Registers are the same or disjoint, so a loop whose lanes are independent can be vectorized. */
 #ifdef __clang__
 #define INDEPENDENT_LANES
 #else
@@ -28,8 +28,8 @@
     for (unsigned left = (lanes), (lane) = 0; left && ((lane) = first_lane(left), true); \
          left &= left - 1)
 
-/* A register of a whole warp. One of 64 bits takes two rows, the low halves first. One of 16 bits
- * may hold anything in its upper half. A predicate is all ones, or zero. */
+/* A 32-bit register of a whole warp. A 64-bit value takes two, the low halves first. A 16-bit value
+ * may have anything in its upper half. A predicate is all ones, or zero. */
 typedef struct {
     _Alignas(64) uint32_t lane[WARP_SIZE];
 } warp_reg_t;
@@ -48,7 +48,7 @@ typedef struct {
     uint32_t size;
 } request_t;
 
-/* What it moves. A read may leave anything beyond the size that was asked for. */
+/* The data that a request moves. A read may leave anything beyond the size that was asked for. */
 typedef struct {
     uint32_t words[WARP_SIZE][MAX_ACCESS / 4];
 } payload_t;
@@ -96,7 +96,8 @@ typedef struct {
     shared_cell_t *cells;
 } shared_memory_t;
 
-/* Traffic that is not yet added to its allocation, for which the cores would contend. */
+/* Traffic that is not yet added to its allocation. Adding it at once would make the cores
+ * contend. */
 typedef struct {
     allocation_t *source;
     ptxsim_traffic_t traffic;
@@ -104,12 +105,13 @@ typedef struct {
 
 enum { TALLY_COUNT = 16 };
 
-/* What the threads that run a launch share. A block's turn is its place among those that run. */
+/* What the host threads that run a launch share. A block's run index is its place among the blocks
+ * that run. */
 typedef struct {
     const launch_t *launch;
     uint64_t run_count;
-    uint64_t *chosen;      /* the block of each turn, or NULL if all run */
-    uint32_t first_serial; /* a turn plus this tells a block from those of every other launch */
+    uint64_t *chosen;      /* the block at each run index, or NULL if all run */
+    uint32_t first_serial; /* plus a run index, identifies a block across launches */
     _Atomic uint64_t first_faulty_index, next_run_index;
 } schedule_t;
 

@@ -43,7 +43,7 @@ INLINE lane_mask_t guarded(const warp_t *warp, const instruction_t *insn, lane_m
     return lanes & (insn->guard_negated ? ~holds : holds);
 }
 
-/* The living lanes that the active ones name as members. */
+/* The live lanes in the active lanes' member masks. */
 INLINE lane_mask_t members_of(const warp_t *warp, const instruction_t *insn, lane_mask_t active) {
     if (!insn->members)
         return warp->alive;
@@ -186,7 +186,7 @@ INLINE const instruction_t *run_control_flow(warp_t *warp, const instruction_t *
     return insn + 1;
 }
 
-/* Until the path splits, waits, ends, or reaches the rank at which another stands. */
+/* Runs a path until it splits, waits, ends, or reaches the rank of another path. */
 static VECTORIZED void run_path(warp_t *warp, const instruction_t *insn, lane_mask_t lanes,
                                 uint32_t rank_limit) {
     uint64_t *issued = warp->block->counters.instructions;

@@ -19,8 +19,8 @@ INLINE float get_flushed(const warp_reg_t *from, unsigned lane) {
     return flushed(get_f32(from, lane));
 }
 
-/* The operands are p, q, a, b and c: p = (a ? b) op c, and q likewise with the opposite result.
- * An or is the exclusive or of an and and an exclusive or. */
+/* The operands are p, q, a, b and c: p = (a ? b) op c, and q likewise with the opposite result. x |
+ * y is computed as (x & y) ^ (x ^ y). */
 INLINE void set_predicates(warp_t *warp, const instruction_t *insn, const warp_reg_t *relations) {
     warp_reg_t *first = operand(warp, insn, 0), *second = operand(warp, insn, 1);
     const warp_reg_t *combined_with = operand(warp, insn, 4);
@@ -104,7 +104,7 @@ static handler_t *comparison_of(parser_t *parser, value_type_t type) {
     }
 }
 
-/* The integer that set gives is all ones or zero, just as a predicate is here. */
+/* `set` gives all ones or zero, which is also how a predicate is stored here. */
 static void decode_comparison(parser_t *parser) {
     enum { NONE = -1, AND, OR, XOR };
     instruction_t *insn = parser->insn;

@@ -32,8 +32,8 @@ INLINE uint32_t extended_word(uint32_t value, unsigned bits, bool is_signed) {
     return is_signed ? (uint32_t)((int32_t)(value << spare) >> spare) : value << spare >> spare;
 }
 
-/* The source is extended by its own sign, cut to the result's type, and extended by that one's to
- * fill the register. */
+/* The source is extended as its type says, truncated to the result's type, and extended as that
+ * type says to fill the register. */
 static VECTORIZED void resize_integer(warp_t *warp, const instruction_t *insn) {
     const value_type_t to = insn->number.to, from = insn->number.from;
     const warp_reg_t source = *operand(warp, insn, 1);

@@ -9,7 +9,7 @@ INLINE float fused_f16(float a, float b, float c) {
     return f32_sum_to_odd(a * b, c);
 }
 
-/* One of two bf16 may leave its range. */
+/* A product of two bf16 may be outside f32's range. */
 INLINE float fused_bf16(float a, float b, float c) {
     const double sum = f64_sum_to_odd((double)a * b, c);
     const float nearest = (float)sum;

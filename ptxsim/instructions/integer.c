@@ -2,7 +2,7 @@
  * the handler for 32 bits serves for 16. */
 #include "ptxsim/instructions/lanewise.h"
 
-/* The ISA leaves division by zero to the machine, and GPUs give all ones. */
+/* The ISA leaves division by zero unspecified, and GPUs give all ones. */
 INLINE uint64_t unsigned_quotient(uint64_t a, uint64_t b) {
     return b ? a / b : UINT64_MAX;
 }
@@ -35,7 +35,7 @@ INLINE uint32_t dot_of_bytes(uint32_t a, bool a_is_signed, uint32_t b, bool b_is
     return sum;
 }
 
-/* Addresses make this one common, and it is faster by halves. */
+/* Address arithmetic makes this common, and it is faster in 32-bit halves. */
 static VECTORIZED void add_64(warp_t *warp, const instruction_t *insn) {
     warp_reg_t *sum = operand(warp, insn, 0);
     const warp_reg_t *a = operand(warp, insn, 1), *b = operand(warp, insn, 2);
@@ -58,7 +58,7 @@ LANEWISE(abs_16, s32, s16, A < 0 ? -A : A)
 LANEWISE(abs_32, u32, u32, A >> 31 ? 0 - A : A)
 LANEWISE(abs_64, u64, u64, A >> 63 ? 0 - A : A)
 
-/* A mul has no third input, and so adds the zeros of row 0. */
+/* A mul has no third input, so it adds the zeros of register 0. */
 LANEWISE(mul_32, u32, u32, A * B)
 LANEWISE(mad_32, u32, u32, A * B + C)
 LANEWISE(mad_64, u64, u64, A * B + C)

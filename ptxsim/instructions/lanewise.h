@@ -67,7 +67,7 @@ INLINE void put_pred(warp_reg_t *to, unsigned lane, bool value) {
 }
 
 /* Defines a handler. The expression names the inputs as A, B and C, which have the input type, or
- * as INPUT(type, number). It must be harmless for any bits, since lanes that are off run it too. */
+ * as INPUT(type, number). It must be harmless for any bits, since inactive lanes run it too. */
 #define LANEWISE(name, output_type, input_type, expression)                         \
     static VECTORIZED void name(warp_t *warp, const instruction_t *insn) {          \
         warp_reg_t *const regs[] = {operand(warp, insn, 0), operand(warp, insn, 1), \
@@ -90,7 +90,7 @@ INLINE uint64_t low_bits(uint64_t value, unsigned count) {
     return count < 64 ? value & (((uint64_t)1 << count) - 1) : value;
 }
 
-/* Of 1 to 64 bits. */
+/* Extends a value of 1 to 64 bits. */
 INLINE uint64_t extended(uint64_t value, unsigned count, bool is_signed) {
     return is_signed ? (uint64_t)((int64_t)(value << (64 - count)) >> (64 - count))
                      : low_bits(value, count);

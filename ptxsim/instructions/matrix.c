@@ -14,7 +14,7 @@ typedef struct {
     float values[FRAGMENT_WORDS * BYTES_PER_REG];
 } fragment_t;
 
-/* layout.c turned around, for one size of element: where in a fragment each element is. */
+/* The inverse of layout.c, for one element size: each matrix element's index in a fragment. */
 typedef struct {
     uint16_t a[MMA_M][MAX_STORED_K], b[MAX_K][MMA_N];
     metadata_place_t metadata[2][MMA_M][MAX_STORED_K / 2];
@@ -69,7 +69,7 @@ static void require_whole_warp(const warp_t *warp) {
               first_lane(~warp->active));
 }
 
-/* Eight rows at a time, so that the sums stay in registers. */
+/* Eight rows of A at a time, so that the accumulators stay in registers. */
 INLINE void multiply_dense(const operand_tables_t *tables, unsigned stored, const fragment_t *a,
                            const matrix_row_t *b, matrix_row_t *product) {
     for (unsigned first = 0; first < MMA_M; first += 8) {

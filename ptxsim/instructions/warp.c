@@ -1,5 +1,5 @@
-/* Instructions that lanes do together, and those that steer them. Branches, exits and barriers have
- * no handlers: machine/warp.c carries them out. */
+/* Warp-collective and control-flow instructions. Branches, exits and barriers have no handlers:
+ * execute/warp.c carries them out. */
 #include "ptxsim/instructions/lanewise.h"
 
 enum { SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_BUTTERFLY, SHUFFLE_INDEX };

@@ -52,7 +52,8 @@ static int place_among(const char *word, const char *choices) {
     }
 }
 
-/* The first modifier left that is among the choices, or NULL. A type cannot pass another. */
+/* Takes the first remaining modifier that is among the choices; NULL if none is. Types must be
+ * taken in order. */
 static const char *take_modifier_text(parser_t *parser, const char *choices) {
     bool passed_type = false;
     for (unsigned index = 0; index < parser->modifier_count; index++) {

@@ -50,10 +50,10 @@ void add_constant(parser_t *parser, uint64_t value, unsigned bits);
 void add_unused_output(parser_t *parser, unsigned bits);
 /* A predicate after |, as in %r1|%p1, or else an unused one. */
 void parse_second_output(parser_t *parser);
-/* These two give a slot, and add no operand. */
+/* These two return a virtual register, and add no operand. */
 uint32_t parse_source(parser_t *parser, unsigned width);
 uint32_t parse_register(parser_t *parser, unsigned width);
-/* Of the register that comes next, or 0 if something else does. */
+/* The width of the register that comes next, or 0 if something else does. */
 unsigned next_register_bits(parser_t *parser);
 
 #endif

@@ -1,6 +1,6 @@
-/* Ranks a kernel's instructions so that each comes after all that lead to it, loops aside. The
- * text's own order would not do: compilers move rare cases to the end, and lanes that took one
- * would not be waited for where it rejoins. */
+/* Ranks a kernel's instructions in topological order, ignoring loops' back edges. Text order would
+ * not do: compilers move rare cases to the end, and lanes that took one would not be waited for
+ * where it rejoins. */
 #include "ptxsim/parse/parser.h"
 
 typedef enum { UNSEEN, ON_STACK, LEFT, RANKED } visit_state_t;

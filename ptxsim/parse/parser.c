@@ -79,7 +79,7 @@ static bool parse_any_variable(parser_t *parser, bool is_external) {
     return true;
 }
 
-/* Those that name no label of the closing scope are left to the scope around it. */
+/* A branch whose label is not in the closing scope is left to the scope around it. */
 static void resolve_branches(parser_t *parser, uint32_t first_branch, uint32_t first_symbol) {
     uint32_t kept = first_branch, number;
     for (uint32_t index = first_branch; index < parser->branch_count; index++) {

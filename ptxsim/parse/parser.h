@@ -1,5 +1,5 @@
-/* What the stages of reading PTX share. Any of them may refuse the text, which jumps back to
- * program_parse; so all that they allocate hangs from the parser or its program. */
+/* What the stages of parsing PTX share. A parse error jumps back to program_parse, so all that they
+ * allocate is owned by the parser or its program. */
 #ifndef PTXSIM_PARSE_PARSER_H
 #define PTXSIM_PARSE_PARSER_H
 
@@ -37,17 +37,17 @@ typedef enum {
 typedef struct {
     const char *name;
     uint32_t range;   /* the 8 of %r<8>, or 0 */
-    uint32_t earlier; /* in its bucket, plus one */
+    uint32_t earlier; /* the previous symbol in its bucket, plus one */
     symbol_kind_t kind;
     state_space_t space;
-    uint64_t value; /* the first slot of registers, the position of a label, or an address */
+    uint64_t value; /* the first virtual register, a label's position, or an address */
     uint32_t size, alignment;
     uint32_t placed_for; /* a shared variable has its address only in this kernel, counted from 1 */
 } symbol_t;
 
 typedef enum { VREG_REGISTER, VREG_PRESET, VREG_DYNAMIC_SHARED } vreg_kind_t;
 
-/* An operand before it is given a row. Slot 0 stands for none. */
+/* A virtual register: an operand before register allocation. Number 0 stands for none. */
 typedef struct {
     vreg_kind_t kind;
     preset_kind_t preset;
@@ -94,7 +94,7 @@ _Noreturn void parse_error(parser_t *parser, const char *format, ...) PRINTF_LIK
 _Noreturn void parse_error_of_kind(parser_t *parser, failure_kind_t kind, const char *format, ...)
     PRINTF_LIKE(3);
 _Noreturn void unexpected_token(parser_t *parser, const char *expected);
-/* Returns what an allocation gave, unless that is NULL. */
+/* Returns `memory`, or fails the parse if that is NULL. */
 void *check_allocated(parser_t *parser, void *memory);
 /* Makes room in an array for one more than `count` elements. */
 void *grow(parser_t *parser, void *array, uint32_t count, size_t element_size);
@@ -135,7 +135,7 @@ uint64_t address_of(parser_t *parser, symbol_t *variable);
 void parse_instruction(parser_t *parser);
 bool type_named(const char *name, value_type_t *type);
 
-/* flow.c and rows.c finish a kernel. */
+/* flow.c and registers.c finish a kernel. */
 void rank_instructions(parser_t *parser);
 void allocate_registers(parser_t *parser);
 

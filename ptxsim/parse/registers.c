@@ -1,9 +1,9 @@
-/* Gives each slot its rows. PTX names a new register for nearly every result, and a row apiece
- * would not fit the host's caches. So temporaries share rows. A temporary is written before it is
- * read, and is used only within one stretch of code that no branch enters. */
+/* Register allocation. PTX names a new register for nearly every result, and a warp_reg_t for each
+ * would not fit the host's caches. So temporaries share them. A temporary is written before it is
+ * read, and is used only within one region of code that no branch enters. */
 #include "ptxsim/parse/parser.h"
 
-/* Rows that temporaries have left: single ones, and pairs. */
+/* Registers that temporaries have freed: single ones, and pairs. */
 typedef struct {
     uint32_t *regs[2];
     uint32_t counts[2];

@@ -1,4 +1,4 @@
-/* Names in nested scopes, and the slots that operands stand for. */
+/* Names in nested scopes, and the virtual registers that operands stand for. */
 #include <stdlib.h>
 #include <string.h>
 

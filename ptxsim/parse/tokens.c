@@ -1,4 +1,4 @@
-/* Steps through tokens, and refuses the text by line. */
+/* Steps through tokens, and reports parse errors with their line. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

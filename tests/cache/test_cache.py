@@ -121,14 +121,14 @@ def test_an_interrupted_search_resumes_but_is_no_result():
     command = [BUILD / "opscope-gen", *QUICK, *deeper, "-v"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         names = (line.split()[0] for line in process.stderr if line.endswith(" us\n"))
-        raced = set()
-        while (name := next(names)) not in raced:  # a finalist's second race
-            raced.add(name)
+        timed = set()
+        while (name := next(names)) not in timed:  # a finalist's second round
+            timed.add(name)
         process.send_signal(signal.SIGINT)
     after = tune("--batch", "1", "--cache-only")[1]
     assert after == pytest.approx({**before, "cache": "hit", "tried": 0})
     everything = tune(*deeper, "--cache-dir", "empty")[1]["tried"]
-    assert tune(*deeper)[1]["tried"] <= everything - len(raced)
+    assert tune(*deeper)[1]["tried"] <= everything - len(timed)
 
 
 def test_time_limit_ships_a_kernel_but_does_not_count_as_a_search():
@@ -165,14 +165,14 @@ def test_a_stale_record_gives_no_wrong_kernel():
     tune(*brief, "--format", "f16")
     (other,) = entries("searches")
     tune(*brief)
-    (own,) = set(entries("searches")) - {other}
-    whole = read_entry(own)
+    (entry,) = set(entries("searches")) - {other}
+    whole = read_entry(entry)
     for make_stale in (
-        lambda: rewrite_entry(own, read_entry(other)),
-        lambda: edit_search(own, finalists=["64x4096-m64-staged16k"], effort=3),
-        lambda: edit_search(own, finalists=[7], trials=None),
+        lambda: rewrite_entry(entry, read_entry(other)),
+        lambda: edit_search(entry, finalists=["64x4096-m64-staged16k"], effort=3),
+        lambda: edit_search(entry, finalists=[7], trials=None),
     ):
-        rewrite_entry(own, whole)
+        rewrite_entry(entry, whole)
         make_stale()
         shutil.rmtree("w.opscope")
         assert tune(*brief)[1]["verified"] == "device"

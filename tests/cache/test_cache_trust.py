@@ -33,9 +33,9 @@ def modes():
 def assert_refused(reason):
     before = snapshot("cache")
     for command in (("gen", *JOB), ("cache", "list"), ("cache", "export"), ("cache", "merge", ".")):
-        complaint = tool(*command, status=2).stderr
-        assert reason in complaint
-        assert "--shared-cache" in complaint
+        message = tool(*command, status=2).stderr
+        assert reason in message
+        assert "--shared-cache" in message
     assert snapshot("cache") == before
     tool("cache", "list", "--shared-cache")
     tool("cache", "list", env=os.environ | {"OPSCOPE_SHARED_CACHE": "1"})
@@ -118,7 +118,7 @@ def test_an_access_list_that_lets_another_write_is_refused():
     assert_refused("access list")
 
 
-def test_links_are_judged_by_where_they_lead():
+def test_links_are_checked_by_where_they_lead():
     Path("real").mkdir(0o700)
     Path("elsewhere").mkdir(0o700)
     Path("cache").symlink_to("real")
@@ -136,7 +136,7 @@ def test_another_users_link_is_refused():
     assert "another user" in tool("gen", *JOB, "--cache-dir", "cache/", status=2).stderr
 
 
-def test_each_entry_is_judged_as_it_is_read():
+def test_each_entry_is_checked_as_it_is_read():
     """That is what makes a parent that anyone can write to harmless."""
     Path().chmod(0o777)
     tool("gen", *JOB)
@@ -168,7 +168,7 @@ def test_a_team_shares_one(mode):
     assert as_user(COLLEAGUE, "--shared-cache") == ""
     assert as_user(COLLEAGUE, "--shared-cache", "--format", "f16") == ""
     found = [entry.stat() for entry in entries("choices")]
-    assert sorted((each.st_uid, each.st_gid, each.st_mode & 0o7777) for each in found) == [
+    assert sorted((status.st_uid, status.st_gid, status.st_mode & 0o7777) for status in found) == [
         (STRANGER, TEAM, 0o660),
         (COLLEAGUE, TEAM, 0o660),
     ]

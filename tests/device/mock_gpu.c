@@ -133,7 +133,7 @@ static void vkCmdPushConstants(VkCommandBuffer commands, VkPipelineLayout layout
     real_vkCmdPushConstants(commands, layout, stages, offset, size, values);
 }
 
-/* Workgroups along z share the columns. */
+/* Workgroups along z split K. */
 static void vkCmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
     recorded_seconds += seconds_per_workgroup_k * x * y * multiplied_k;
     real_vkCmdDispatch(commands, x, y, z);
@@ -160,10 +160,10 @@ static PFN_vkVoidFunction vkGetDeviceProcAddr(VkDevice device, const char *name)
 }
 
 static PFN_vkVoidFunction replace(const char *function_name, PFN_vkVoidFunction real) {
-#define REPLACE(name)                         \
+#define REPLACE(name)                                \
     if (real && strcmp(function_name, #name) == 0) { \
-        real_##name = (PFN_##name)real;       \
-        return (PFN_vkVoidFunction)(name);    \
+        real_##name = (PFN_##name)real;              \
+        return (PFN_vkVoidFunction)(name);           \
     }
     MOCKED(REPLACE)
     return real;

@@ -48,10 +48,10 @@ def mock(loader):
 
 
 def test_software_verifies_what_the_gpu_lacks_but_does_not_choose_it(mock):
-    (guessed,) = kernels(report("gen", *DOT, *UNVERIFIED, env=no_driver()))
+    (ranked,) = kernels(report("gen", *DOT, *UNVERIFIED, env=no_driver()))
     (kernel,) = kernels(json.loads(silent(tool("gen", *DOT, "--json", env=mock("ls"))).stdout))
     assert (kernel["verified"], kernel["timing"]) == ("emulator", "estimated")
-    assert kernel["kernel"] == guessed["kernel"]
+    assert kernel["kernel"] == ranked["kernel"]
     assert 0 < kernel["output_error"] < 0.02
     (exported,) = report("cache", "export", env=mock("ls"))["plans"]
     assert exported["verified"] == "emulator"
@@ -123,7 +123,7 @@ def test_long_calls_are_submitted_in_short_parts(mock):
     assert np.count_nonzero(submissions()) > 1
 
 
-def test_a_sweep_of_many_short_calls_is_submitted_in_short_parts(mock):
+def test_a_model_pass_of_many_short_calls_is_submitted_in_short_parts(mock):
     np.savez("many.npz", **{f"layer{i}": gaussian(64, 512, seed=i) for i in range(24)})
     options = ("--tensor", "many.npz", *ONE_KERNEL, "--format", "f32", "--arch", "core")
     tool("gen", *options, *UNVERIFIED, env=no_driver())

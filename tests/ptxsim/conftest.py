@@ -1,4 +1,4 @@
-"""Loads the stand-in driver afresh for each test."""
+"""Loads the simulated driver afresh for each test."""
 
 import pytest
 from simulator import LIBRARY, Driver

@@ -1,4 +1,4 @@
-"""Drives the stand-in driver through ctypes, and makes PTX for it."""
+"""Drives the simulated driver through ctypes, and makes PTX for it."""
 
 import _ctypes
 import ctypes

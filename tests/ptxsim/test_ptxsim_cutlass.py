@@ -91,14 +91,14 @@ def test_counters_agree_with_the_shape(gpu, gemms):
 
 
 @pytest.mark.parametrize(
-    ("removed", "complaint"),
+    ("removed", "message"),
     [
         (r"bar\.sync\s+0;", "race: it"),
         (r"cp\.async\.wait_group \d;", "has waited for its cp.async"),
     ],
 )
-def test_a_kernel_without_its_synchronization_is_caught(gpu, gemms, removed, complaint):
-    with pytest.raises(DriverError, match=complaint):
+def test_a_kernel_without_its_synchronization_is_caught(gpu, gemms, removed, message):
+    with pytest.raises(DriverError, match=message):
         gemms.is_exact(gpu, "f16", edit=lambda ptx: re.sub(removed, "", ptx))
 
 

@@ -1,5 +1,5 @@
 """Each kernel is sound until one piece of its text is replaced. The fault must then name the
-line marked "here", and a race also the one marked "rival"."""
+line marked "here", and a race also the one marked "earlier"."""
 
 import re
 import signal
@@ -13,14 +13,14 @@ from simulator import KERNELS, DriverError, kernel, line_of
 
 COPY = """
     mad.wide.u32 %d0, %t, 16, %data; mad.lo.u32 %r1, %t, 12, %shared;
-    cp.async.cg.shared.global [%r1], [%d0], 16; // rival
+    cp.async.cg.shared.global [%r1], [%d0], 16; // earlier
     cp.async.commit_group;
     cp.async.commit_group;
     cp.async.wait_group 1;
 """
 EXCHANGE = """
     st.shared.u32 [%shared], 0; bar.sync 1;
-    st.shared.u32 [%shared], %t; // rival
+    st.shared.u32 [%shared], %t; // earlier
     {barrier}
     xor.b32 %r1, %shared, {distance};
     ld.shared.u32 %r0, [%r1]; // here
@@ -37,7 +37,7 @@ LOCAL = (
 CASES = {
     "missing barrier": (
         "st.shared.u32 [%shared], 0; bar.sync 1; xor.b32 %r1, %shared, 128;\n"
-        "ld.shared.u32 %r0, [%r1]; // rival\nbar.sync 0;\nst.shared.u32 [%shared], %t; // here",
+        "ld.shared.u32 %r0, [%r1]; // earlier\nbar.sync 0;\nst.shared.u32 [%shared], %t; // here",
         *("bar.sync 0;", "", "LAUNCH_FAILED.*race: it .* with no barrier between"),
     ),
     "missing warp barrier": (
@@ -52,7 +52,7 @@ CASES = {
     ),
     "race on one byte of a wide write": (
         "mad.lo.u32 %r1, %t, 12, %shared; xor.b32 %r2, %r1, 16;\n"
-        "st.shared.v4.u32 [%r1], {1, 2, 3, 4}; // rival\nst.shared.u8 [%r1+15], 0; // here",
+        "st.shared.v4.u32 [%r1], {1, 2, 3, 4}; // earlier\nst.shared.u8 [%r1+15], 0; // here",
         *("[%r1+15]", "[%r2+15]", "race: it writes shared memory at offset"),
     ),
     "missing cp.async wait": (
@@ -146,7 +146,7 @@ def test_a_planted_fault_is_caught_at_its_line(gpu, name):
     ptx = kernel(body.replace(sound, faulty))
     with pytest.raises(DriverError, match=message) as caught:
         gpu.run(ptx, **shape)
-    lines = {line_of(ptx, mark) for mark in ("here", "rival") if mark in ptx}
+    lines = {line_of(ptx, mark) for mark in ("here", "earlier") if mark in ptx}
     assert {int(line) for line in re.findall(r"PTX line (\d+)", str(caught.value))} == lines
     assert "kernel test, block (" in str(caught.value)
 

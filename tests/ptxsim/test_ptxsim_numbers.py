@@ -37,16 +37,16 @@ def compiled(tmp_path_factory):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_device_agrees_with_the_host(gpu, compiled, name):
     ptx, host, words = compiled
-    wanted = np.empty(len(words), np.uint64)
-    getattr(host, name)(c_void_p(words.ctypes.data), c_void_p(wanted.ctypes.data), len(words))
-    outputs = gpu.allocate(wanted.nbytes)
+    expected = np.empty(len(words), np.uint64)
+    getattr(host, name)(c_void_p(words.ctypes.data), c_void_p(expected.ctypes.data), len(words))
+    outputs = gpu.allocate(expected.nbytes)
     gpu.launch(
         gpu.function(ptx, name), gpu.upload(words), outputs, grid=len(words) // 256, block=256
     )
     got = gpu.download(outputs, len(words), np.uint64)
     wrong = [
-        [hex(word) for word in (*words[i], got[i], wanted[i])]
-        for i in np.flatnonzero(got != wanted)[:3]
+        [hex(word) for word in (*words[i], got[i], expected[i])]
+        for i in np.flatnonzero(got != expected)[:3]
     ]
     assert not wrong
 
@@ -124,12 +124,12 @@ def test_lop3_gives_its_table_for_the_inputs_that_define_it(gpu):
 def test_prmt_picks_bytes_and_signs(gpu, words):
     pool = np.ascontiguousarray(words[:2].T).view(np.int8)
     nibbles = words[2, :, None] >> np.arange(0, 16, 4) & 15
-    wanted = np.take_along_axis(np.hstack([pool, pool >> 7]), nibbles, 1)
-    assert apply(gpu, "prmt.b32 %r0, %r1, %r2, %r3;", *words).tobytes() == wanted.tobytes()
+    expected = np.take_along_axis(np.hstack([pool, pool >> 7]), nibbles, 1)
+    assert apply(gpu, "prmt.b32 %r0, %r1, %r2, %r3;", *words).tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize(
-    ("instruction", "wanted"),
+    ("instruction", "expected"),
     [
         ("shl.b32 %r0, 1, 32;", 0),
         ("shr.s32 %r0, -8, 99;", 0xFFFFFFFF),
@@ -160,5 +160,5 @@ def test_prmt_picks_bytes_and_signs(gpu, words):
         ("mov.b64 {_, %r0}, 0x1122334455667788;", 0x11223344),
     ],
 )
-def test_the_corners_that_the_isa_spells_out(gpu, instruction, wanted):
-    assert gpu.run(kernel(instruction))[0] == wanted
+def test_the_corners_that_the_isa_spells_out(gpu, instruction, expected):
+    assert gpu.run(kernel(instruction))[0] == expected

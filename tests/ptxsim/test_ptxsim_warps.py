@@ -11,7 +11,7 @@ LANES = np.arange(32)
 
 
 @pytest.mark.parametrize(
-    ("instruction", "wanted"),
+    ("instruction", "expected"),
     [
         ("shfl.sync.bfly.b32 %r0, %t, 5, 31, -1;", LANES ^ 5),
         ("shfl.sync.up.b32 %r0, %t, 3, 0x1800, -1;", np.where(LANES % 8 < 3, LANES, LANES - 3)),
@@ -24,8 +24,8 @@ LANES = np.arange(32)
         ("sub.s32 %r1, %t, 9; redux.sync.max.s32 %r0, %r1, -1;", 22),
     ],
 )
-def test_collectives(gpu, instruction, wanted):
-    assert (gpu.run(kernel(instruction))[:32] == wanted).all()
+def test_collectives(gpu, instruction, expected):
+    assert (gpu.run(kernel(instruction))[:32] == expected).all()
 
 
 def test_lanes_meet_again_after_a_case_that_lies_at_the_end(gpu):
@@ -65,21 +65,21 @@ def test_a_generic_address_may_differ_in_its_space_from_lane_to_lane(gpu):
 
 
 @pytest.mark.parametrize(
-    ("tail", "wanted"),
+    ("tail", "expected"),
     [
         ("", 0x04030201),
         (", %r1", [0, 1, 0x201, 0x30201] * 8),
         (", %p0", [0, *[0x04030201] * 3] * 8),
     ],
 )
-def test_cp_async_fills_what_its_source_lacks_with_zeros(gpu, tail, wanted):
+def test_cp_async_fills_what_its_source_lacks_with_zeros(gpu, tail, expected):
     body = f"""
         and.b32 %r1, %t, 3; setp.eq.u32 %p0, %r1, 0;
         createpolicy.fractional.L2::evict_first.b64 %d0, 1.0;
         cp.async.ca.shared.global.L2::cache_hint.L2::128B [%shared], [%global], 4{tail}, %d0;
         cp.async.wait_all; ld.shared.u32 %r0, [%shared];
     """
-    assert (gpu.run(kernel(body), np.full(32, 0x04030201, np.uint32)) == wanted).all()
+    assert (gpu.run(kernel(body), np.full(32, 0x04030201, np.uint32)) == expected).all()
 
 
 BYTES = {"s8": np.int8, "u8": np.uint8}

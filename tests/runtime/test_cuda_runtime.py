@@ -1,4 +1,4 @@
-"""Programs that link a CUDA bundle, run through the stand-in driver."""
+"""Programs that link a CUDA bundle, run through the simulator."""
 
 import os
 import shlex

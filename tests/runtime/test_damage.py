@@ -18,7 +18,7 @@ LLVM_PROGRAMS = Path(re.search(r'CLANG_PROGRAM "(.*)"', (BUILD / "config.h").rea
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory):
+def built(tmp_path_factory):
     """A bundle, the library exported from its cache, and a program that opens either."""
     folder = tmp_path_factory.mktemp("damage")
     cache = ("--cache-dir", folder / "cache")
@@ -32,8 +32,8 @@ def made(tmp_path_factory):
 
 
 @pytest.fixture
-def bundle(made):
-    return Path(shutil.copytree(made / "model", "model"))
+def bundle(built):
+    return Path(shutil.copytree(built / "model", "model"))
 
 
 def flipped(content, bit):
@@ -42,25 +42,25 @@ def flipped(content, bit):
     return damaged
 
 
-def assert_refused(made, *arguments):
-    complaint = run(made / "opener", *arguments, status=BAD_FILE).stderr
-    assert f"{KERNELS} is damaged" in complaint
-    assert "generate it again" in complaint
+def assert_refused(built, *arguments):
+    message = run(built / "opener", *arguments, status=BAD_FILE).stderr
+    assert f"{KERNELS} is damaged" in message
+    assert "generate it again" in message
 
 
-def assert_opens(made, folder, *arguments):
-    sums = np.array(run(made / "opener", folder, *arguments).stdout.split(), float)
-    wanted = decode(bundle=arguments[0] if arguments else f"{folder}/weights.opw").sum(1)
-    np.testing.assert_allclose(sums, wanted, atol=0.2)
+def assert_opens(built, folder, *arguments):
+    sums = np.array(run(built / "opener", folder, *arguments).stdout.split(), float)
+    expected = decode(bundle=arguments[0] if arguments else f"{folder}/weights.opw").sum(1)
+    np.testing.assert_allclose(sums, expected, atol=0.2)
 
 
-def assert_flips_are_refused(made, folder, bits, *arguments):
+def assert_flips_are_refused(built, folder, bits, *arguments):
     whole = (folder / KERNELS).read_bytes()
     for bit in bits:
         (folder / KERNELS).write_bytes(flipped(whole, bit))
-        assert_refused(made, folder, *arguments)
+        assert_refused(built, folder, *arguments)
     (folder / KERNELS).write_bytes(whole)
-    assert_opens(made, folder, *arguments)
+    assert_opens(built, folder, *arguments)
 
 
 def sample_bits(first_byte, last_byte, count):
@@ -68,17 +68,17 @@ def sample_bits(first_byte, last_byte, count):
 
 
 @pytest.mark.parametrize("manifest", ["kept", "left behind"])
-def test_any_flipped_bit_is_refused(made, bundle, manifest):
+def test_any_flipped_bit_is_refused(built, bundle, manifest):
     if manifest != "kept":
         (bundle / "manifest.json").unlink()
     content = (bundle / KERNELS).read_bytes()
     anywhere, in_headers = sample_bits(0, len(content), 40), sample_bits(0, 1024, 20)
     seal = content.index(b"\1\0\0\0opscope\0") - 8
     in_each_word_of_seal = range(8 * seal, 8 * (seal + 44), 33)
-    assert_flips_are_refused(made, bundle, [*anywhere, *in_headers, *in_each_word_of_seal])
+    assert_flips_are_refused(built, bundle, [*anywhere, *in_headers, *in_each_word_of_seal])
 
 
-def test_truncation_and_lost_pages_are_refused(made, bundle):
+def test_truncation_and_lost_pages_are_refused(built, bundle):
     (bundle / "manifest.json").unlink()
     whole = (bundle / KERNELS).read_bytes()
     cut = [whole[:size] for size in (0, 3, 64, 300, 4096, len(whole) // 2, len(whole) - 1)]
@@ -88,20 +88,20 @@ def test_truncation_and_lost_pages_are_refused(made, bundle):
     ]
     for content in {*cut, *zeroed} - {whole}:
         (bundle / KERNELS).write_bytes(content)
-        assert_refused(made, bundle)
+        assert_refused(built, bundle)
 
 
-def test_an_exported_library_is_checked_when_its_table_is_loaded(made):
-    library = Path(shutil.copytree(made / "exported", "exported"))
+def test_an_exported_library_is_checked_when_its_table_is_loaded(built):
+    library = Path(shutil.copytree(built / "exported", "exported"))
     bits = sample_bits(0, (library / KERNELS).stat().st_size, 10)
-    assert_flips_are_refused(made, library, bits, made / "model/weights.opw")
+    assert_flips_are_refused(built, library, bits, built / "model/weights.opw")
 
 
-def test_opscope_run_refuses_what_an_edited_manifest_does_not(made, bundle):
+def test_opscope_run_refuses_what_an_edited_manifest_does_not(built, bundle):
     """Its digests are checked first. Renewing those must not let the damage through."""
     content = (bundle / KERNELS).read_bytes()
     (bundle / KERNELS).write_bytes(flipped(content, 4 * len(content)))
-    weights = made / "model/weights.opw"
+    weights = built / "model/weights.opw"
     commands = (
         ("run", bundle, "--verify"),
         ("run", weights, "--kernels", bundle, "--verify"),
@@ -127,7 +127,7 @@ def test_opscope_run_refuses_what_an_edited_manifest_does_not(made, bundle):
     ],
     ids=["strip", "debug", "debian", "objcopy", "llvm", "no sections"],
 )
-def test_a_stripped_library_opens_and_is_still_checked(made, bundle, command):
+def test_a_stripped_library_opens_and_is_still_checked(built, bundle, command):
     if not shutil.which(command[0]):
         pytest.skip(f"{command[0]} is not installed")
     code = re.search(
@@ -136,10 +136,12 @@ def test_a_stripped_library_opens_and_is_still_checked(made, bundle, command):
     run(*command, bundle / KERNELS)
     start, size = (int(field, 16) for field in code.groups())
     program_headers = sample_bits(64, 64 + 4 * 56, 5)
-    assert_flips_are_refused(made, bundle, [*sample_bits(start, start + size, 5), *program_headers])
+    assert_flips_are_refused(
+        built, bundle, [*sample_bits(start, start + size, 5), *program_headers]
+    )
 
 
-def test_a_library_that_is_linked_again_opens(made, bundle):
+def test_a_library_that_is_linked_again_opens(built, bundle):
     whole_archive = (
         "-Wl,--whole-archive",
         bundle / "lib/libopscope-model.a",
@@ -148,22 +150,22 @@ def test_a_library_that_is_linked_again_opens(made, bundle):
     sources = ("-O1", "-fPIC", "-march=native", f"-I{bundle}/include", *bundle.glob("src/*.c"))
     for inputs in (whole_archive, sources):
         run("cc", "-shared", *inputs, "-o", bundle / KERNELS)
-        assert_opens(made, bundle)
+        assert_opens(built, bundle)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored library is for x86-64")
-def test_a_library_with_no_seal_is_held_to_its_manifest(made):
+def test_a_library_with_no_seal_is_checked_against_its_manifest(built):
     run("tar", "-xf", SOURCE / "tests/samples/0.1.0.tar.xz", "--no-same-owner", "./model.opscope")
     old = Path("model.opscope")
-    assert_flips_are_refused(made, old, sample_bits(0, (old / KERNELS).stat().st_size, 20))
+    assert_flips_are_refused(built, old, sample_bits(0, (old / KERNELS).stat().st_size, 20))
 
     run("strip", old / KERNELS)
     manifest = json.loads((old / "manifest.json").read_text())
     (old / "manifest.json").write_text(json.dumps(manifest, separators=(",", ":")))
-    assert "take its line out" in run(made / "opener", old, status=BAD_FILE).stderr
+    assert "take its line out" in run(built / "opener", old, status=BAD_FILE).stderr
     del manifest["files"][KERNELS]
     (old / "manifest.json").write_text(json.dumps(manifest))
-    assert_opens(made, old)
+    assert_opens(built, old)
 
     (old / KERNELS).write_bytes((old / KERNELS).read_bytes()[:8192])
-    assert_refused(made, old)
+    assert_refused(built, old)

@@ -68,11 +68,11 @@ def runtime():
 
 def test_bias_strides_and_accumulation(runtime):
     x, y, bias = gaussian(11, 705)[:, 1:701], gaussian(11, 160, seed=1), gaussian(1, 150, seed=2)
-    wanted = y.astype(np.float64)
-    wanted[:, :150] += product(x, WEIGHTS) + bias
+    expected = y.astype(np.float64)
+    expected[:, :150] += product(x, WEIGHTS) + bias
     extras = {"x_stride": 705, "y_stride": 160, "accumulate": 1, "bias": Buffer(bias.ctypes.data)}
     assert runtime.matmul(x, y, **extras) == 0
-    np.testing.assert_allclose(y, wanted, atol=1e-3)
+    np.testing.assert_allclose(y, expected, atol=1e-3)
 
 
 def test_every_batch_size_from_many_threads_and_one_pool(runtime):

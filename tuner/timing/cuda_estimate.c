@@ -1,4 +1,4 @@
-/* Scales a few blocks' counters to the grid, and finds what limits it. */
+/* Scales a few blocks' counters to the grid, and finds the bottleneck. */
 #include "tuner/timing/cuda_estimate.h"
 
 #include <math.h>
@@ -14,9 +14,9 @@ enum {
 static const double schedulers = 4, integer_lanes = 64, convert_lanes = 16;
 static const double sector_bytes = 32, l1_bytes_per_cycle = 128;
 
-/* Round figures, assumed for every card. */
+/* Round figures, assumed for every GPU. */
 static const double launch_seconds = 2e-6, memory_latency = 6e-7;
-static const double cycles_between_issues = 3; /* of one warp, whose instructions depend */
+static const double cycles_between_issues = 3; /* of one warp's dependent instructions */
 static const double spill_bytes_that_double = 256;
 
 static size_t resident_blocks(const step_profile_t *step, const gpu_traits_t *gpu) {
@@ -36,7 +36,7 @@ static double instructions(const step_profile_t *step, ptxsim_class_t kind) {
     return per_block(step, step->counters.instructions[kind]);
 }
 
-/* Moves mostly vanish in machine code. Spills first appear there, so no counter has seen them. */
+/* Moves mostly vanish in machine code. Spills exist only there, so the counters miss them. */
 static double issued(const step_profile_t *step) {
     double count = 0;
     for (int kind = 0; kind < PTXSIM_CLASS_COUNT; kind++)
@@ -44,7 +44,7 @@ static double issued(const step_profile_t *step) {
     return count * (1 + step->resources.spill_load_bytes / spill_bytes_that_double);
 }
 
-/* A type that the card lacks is lowered to f16. */
+/* A type that the GPU lacks is lowered to f16. */
 static double tensor_cycles(const step_profile_t *step, const gpu_traits_t *gpu) {
     const ptxsim_counters_t *counts = &step->counters;
     const unsigned half =
@@ -88,12 +88,12 @@ static void limit_by_units(const step_profile_t *step, const gpu_traits_t *gpu, 
 static void limit_by_memory(const step_profile_t *step, const gpu_traits_t *gpu,
                             step_estimate_t *out) {
     const double blocks = (double)step->blocks;
-    /* The row tiles of a column run together, so all but one find its weights in L2. */
+    /* The M tiles of one N tile run together, so all but one find their weights in L2. */
     const double weight_bytes = sector_bytes * per_block(step, step->weight_traffic.sectors) *
                                 blocks / (double)step->m_tiles;
     out->limits[LIMIT_DRAM] = (weight_bytes + (double)step->io_bytes) / gpu->dram_bandwidth;
     out->limits[LIMIT_L2] = global_bytes(step) * blocks / gpu->l2_bandwidth;
-    /* Loads wait in a quarter of a block's registers, or in half of its shared memory. */
+    /* Loads in flight may fill a quarter of a block's registers, or half of its shared memory. */
     const double in_flight = (double)max_size(
         step->block_threads * max_size(step->resources.registers, 1), step->shared_bytes / 2);
     const double trips = sector_bytes * per_block(step, step->counters.sectors_read) / in_flight;

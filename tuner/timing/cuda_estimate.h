@@ -1,6 +1,6 @@
-/* The cost model, which ranks plans where there is no GPU to time them on. docs/reference/cuda.md
- * states it. It has not been fitted to any hardware, so its seconds are good for their order alone.
- */
+/* Estimates a CUDA plan's time from the simulator's counters, to rank plans where there is no GPU.
+ * docs/reference/cuda.md describes the model. It has not been fitted to any hardware, so its times
+ * are good only for ranking. */
 #ifndef TUNER_TIMING_CUDA_ESTIMATE_H
 #define TUNER_TIMING_CUDA_ESTIMATE_H
 
@@ -19,7 +19,7 @@ typedef enum {
 
 typedef struct {
     size_t resident_blocks, waves;
-    double limits[LIMIT_COUNT]; /* the seconds that each would take if it were the only one */
+    double limits[LIMIT_COUNT]; /* seconds, if that were the only bottleneck */
     double seconds;
 } step_estimate_t;
 

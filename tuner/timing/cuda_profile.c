@@ -1,4 +1,5 @@
-/* Profiles a plan one step at a time, so that each step's reads of the weights are its own. */
+/* Profiles a plan one step at a time, so that reads of the weights are counted for the right
+ * step. */
 #include "tuner/timing/cuda_profile.h"
 
 typedef struct {

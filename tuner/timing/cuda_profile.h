@@ -20,8 +20,8 @@ typedef struct {
     step_profile_t steps[MAX_STEPS];
 } plan_profile_t;
 
-/* Runs up to `max_blocks` of each step, evenly spread, on m aligned rows of zeros. `op` is `plan`,
- * loaded on the simulator and with weights. */
+/* Runs up to `max_blocks` evenly spread blocks of each step, on an aligned X of m tokens, all zero.
+ * `op` is `plan`, loaded on the simulator and with weights. */
 status_t profile_plan(const device_context_t *simulator, const opscope_op *op,
                       const library_plan_t *plan, size_t m, size_t max_blocks, plan_profile_t *out);
 

@@ -1,5 +1,6 @@
-/* Races, in laps of one short sample from each racer. A machine's speed drifts by more than good
- * kernels differ, so a racer is judged by the ratios of its samples to the leader's, lap by lap. */
+/* Times kernels round-robin, one short sample each per repetition. A machine's speed drifts by more
+ * than good kernels differ, so a kernel is ranked by the ratios of its samples to the leader's in
+ * the same repetitions. */
 #include <math.h>
 
 #include "base/clock.h"
@@ -10,10 +11,10 @@ enum {
     MAX_REPETITIONS = 64,
     MIN_REPETITIONS = 3,
     MAX_ATTEMPTS = 3, /* before contention is discounted */
-    MAX_EXTENSION = 4 /* how many times its usual length a disturbed race may take */
+    MAX_EXTENSION = 4 /* a disturbed run may take this many times its planned length */
 };
 static const double default_sample_seconds = 1e-3;
-/* Medians see through stalls that add up to this share of a race. */
+/* Medians are not affected by stalls that add up to this share of a run. */
 static const double max_lost_share = 0.05;
 /* Undisturbed, a ratio of medians is within this factor of the ratio of the fastest samples. */
 static const double max_discrepancy = 1.25;
@@ -30,15 +31,15 @@ static void compare_with(timed_kernel_t *kernel, const timed_kernel_t *leader) {
         ratios[repetition] = kernel->samples[repetition] / leader->samples[repetition];
     qsort(ratios, kernel->repetitions, sizeof *ratios, compare_floats);
     kernel->ratio = quantile(ratios, kernel->repetitions, 0.5);
-    /* A median's standard error is about the middle half's spread, over the root of the count. */
+    /* A median's standard error is about the interquartile range over the root of the count. */
     kernel->noise = (quantile(ratios, kernel->repetitions, 0.75) -
                      quantile(ratios, kernel->repetitions, 0.25)) /
                     kernel->ratio / sqrt((double)kernel->repetitions);
-    /* A later leader may have stalled in the few laps that this one ran. */
+    /* A later leader may have stalled in the few repetitions that this kernel ran. */
     kernel->ratio = fmax(kernel->ratio, kernel->min_ratio);
 }
 
-/* The leader is always one that has run every lap. */
+/* The leader is always a kernel that has run every repetition. */
 static const timed_kernel_t *update_leader(timed_kernel_t *kernels, size_t count,
                                            const timed_kernel_t *leader) {
     const timed_kernel_t *best = leader;
@@ -52,13 +53,13 @@ static const timed_kernel_t *update_leader(timed_kernel_t *kernels, size_t count
     return best;
 }
 
-/* Stalls are left out, so that one cannot cut a race short. */
+/* Leaves stalls out, so that one stall cannot use up the time budget. */
 static double seconds_spent(const timed_kernel_t *kernel) {
     return (double)kernel->repetitions * kernel->min_turn_seconds;
 }
 
-/* Noise only ever adds time, so a racer's fastest sample must be behind too. Its first may have
- * been a stall, unless the leader's was long as well. */
+/* Noise only ever adds time, so a kernel stops only if its fastest sample is behind too. A single
+ * long sample may have been a stall, unless the leader's was long as well. */
 static void stop_if_behind(timed_kernel_t *kernel, const timed_kernel_t *leader,
                            double seconds_per_kernel) {
     const double lag =
@@ -72,8 +73,8 @@ static void stop_if_behind(timed_kernel_t *kernel, const timed_kernel_t *leader,
     kernel->min_ratio = lag;
 }
 
-/* Stalls that nothing reports, such as a shared GPU's, show as medians that the fastest samples
- * contradict. */
+/* False if the medians contradict the fastest samples. That is how unreported stalls show, such as
+ * those of a shared GPU. */
 static bool is_plausible(const timed_kernel_t *kernels, size_t count,
                          const timed_kernel_t *leader) {
     for (const timed_kernel_t *kernel = kernels; kernel < kernels + count; kernel++)
@@ -94,7 +95,7 @@ static bool has_enough_time(const timed_kernel_t *leader, const timing_run_t *ti
             seconds_spent(leader) >= 3 * seconds_per_kernel);
 }
 
-/* Watches for threads that lose their cores. With no machine, it sees none. */
+/* Watches for threads that lose their cores. With no device context, it reports none. */
 typedef struct {
     const device_context_t *device_context;
     double start, lost_before;
@@ -105,7 +106,8 @@ static contention_watch_t watch_contention(const device_context_t *device_contex
                                 device_context->platform->lost_seconds(device_context)};
 }
 
-/* Whether too much was lost of the time so far, or of `expected_seconds` if that is more. */
+/* Whether threads lost too large a share of the time so far, or of `expected_seconds` if that is
+ * more. */
 static bool is_disturbed(const contention_watch_t *watch, double expected_seconds) {
     return watch->device_context &&
            watch->device_context->platform->lost_seconds(watch->device_context) -
@@ -143,8 +145,8 @@ static status_t run_repetitions(timed_kernel_t *kernels, size_t count, timing_ru
                   (is_plausible(kernels, count, leader) ||
                    leader->repetitions ==
                        min_size(MAX_EXTENSION * planned_repetitions, timing_run->max_repetitions));
-        /* Helpers may fall asleep during a look, which slows the next sample. So looks get rarer.
-         */
+        /* Helper threads may fall asleep during a check, which slows the next sample. So checks get
+         * rarer. */
         const bool is_power_of_two = !(leader->repetitions & (leader->repetitions - 1));
         if ((is_last || is_power_of_two) &&
             is_disturbed(&watch, is_last ? 0 : options.seconds_per_kernel))
@@ -156,7 +158,8 @@ static status_t run_repetitions(timed_kernel_t *kernels, size_t count, timing_ru
     return OK;
 }
 
-/* Slices, and calls on one thread, are timed on cores in any case. */
+/* Repeats a run in which threads lost their cores. Partial calls and calls on one thread are
+ * measured in CPU time, so they cannot be disturbed. */
 static status_t run_undisturbed(timed_kernel_t *kernels, size_t count, timing_run_t *timing_run,
                                 timing_options_t options, double *seconds) {
     const bool can_be_disturbed = timing_run->device_context->platform->lost_seconds &&

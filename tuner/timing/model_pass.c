@@ -1,4 +1,4 @@
-/* Sweeps. */
+/* Times passes over all of a model's operations. */
 #include "tuner/timing/model_pass.h"
 
 #include <math.h>
@@ -9,14 +9,14 @@
 #include "weights/matrix.h"
 
 enum { MAX_PASSES = 31, MIN_PASSES = 3, TENSOR_ALIGNMENT = 256 };
-/* Sweeps stop after the first if there have been the least, and after the second in any case. */
+/* Timing stops after enough_seconds if MIN_PASSES have run, and after max_seconds in any case. */
 static const double enough_seconds = 0.3, max_seconds = 5;
 
 typedef struct {
     const device_context_t *device_context;
     const opscope_op *const *ops;
     size_t count;
-    /* A model that would stay in the cache is copied, and each sweep takes the next copy. */
+    /* A model that would stay in the cache is copied, and each pass takes the next copy. */
     buffer_t image;
     weight_copies_t copies;
     const uint8_t *copy;
@@ -109,7 +109,7 @@ static status_t time_batch(model_pass_t *pass, size_t m, model_pass_time_t *out)
     TRY(timing_buffers_create(pass->device_context, (opscope_type)pass->ops[0]->plans[0]->io_type,
                               m, n, k, workspace_size, &buffers));
     out->waiting_seconds = NAN;
-    /* On a GPU this also takes the cost of each kernel's first launch, which the median drops. */
+    /* On a GPU this also absorbs the cost of each kernel's first launch, which the median drops. */
     if (pass->device_context->platform->has_own_memory)
         TRY(median_pass(pass, time_waiting, &buffers.args, &out->waiting_seconds));
     return median_pass(pass, time_queued, &buffers.args, &out->seconds);

@@ -9,7 +9,8 @@ typedef struct {
     double waiting_seconds; /* with the host waiting for each; NaN on a device that has no queue */
 } model_pass_time_t;
 
-/* The operations must be bound on `where`. Gives the median sweep for each batch size. */
+/* Gives the time of the median pass for each batch size. The operations must be bound on this
+ * device. */
 status_t time_model_passes(const device_context_t *device_context, const opscope_op *const *ops,
                            size_t count, const size_t *batches, size_t batch_count,
                            model_pass_time_t *out);

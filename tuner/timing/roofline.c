@@ -1,4 +1,4 @@
-/* Loops that do nothing but read, or nothing but multiply. */
+/* Microbenchmarks that only read memory, or only multiply. */
 #include "tuner/timing/roofline.h"
 
 #include <math.h>
@@ -85,8 +85,8 @@ void cold_memory_choose_pattern(cold_memory_t *memory, opscope_pool *pool, doubl
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): asm takes a bare string. */
-/* A task that repeats `instructions` on independent sums: %0 is one of them, %1 is spare and %2 is
- * a factor. */
+/* A task that repeats `instructions` on independent accumulators: %0 is an accumulator, %1 is
+ * scratch and %2 is a factor. */
 #define PEAK_TASK(name, features, bytes, instructions)                                            \
     __attribute__((target(features))) static void name(void *argument, size_t piece) {            \
         (void)argument, (void)piece;                                                              \
@@ -99,10 +99,10 @@ void cold_memory_choose_pattern(cold_memory_t *memory, opscope_pool *pool, doubl
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* `each` is what one repeat does for one sum. */
-#define OPERATIONS(candidate) ((size_t)(candidate) * ITERATIONS * ACCUMULATORS)
+/* `per_repeat` is the operations that `instructions` does on one accumulator. */
+#define OPERATIONS(per_repeat) ((size_t)(per_repeat) * ITERATIONS * ACCUMULATORS)
 
-/* In each list the best comes first. Without byte products, bytes are multiplied in 16 bits. */
+/* Each list has the fastest first. Without an int8 dot product, bytes are multiplied in 16 bits. */
 #if defined(__x86_64__)
 enum { ACCUMULATORS = 12 };
 #define VECTOR "x"
@@ -146,8 +146,8 @@ const arithmetic_peak_t *arithmetic_peak_find(bool integers) {
     return NULL;
 }
 
-/* In billions a second, from the median pass: that is how the kernels that stand under it are
- * timed. */
+/* Billions per second, from the median pass. The kernels that are compared with it are timed by
+ * their medians too. */
 static double median_rate(opscope_pool *pool, size_t count, opscope_task *task, void *argument,
                           size_t amount) {
     enum { MIN_PASSES = 5, MAX_PASSES = 256 };
@@ -174,8 +174,8 @@ static json_t *measure_peak(bool integers, opscope_pool *pool, size_t tasks) {
 
 status_t roofline_measure(size_t threads, json_t **out) {
     static const double seconds_to_choose = 0.15;
-    enum { PIECES_PER_THREAD = 4, PEAK_TASKS_PER_THREAD = 32 }; /* of the threads */
-    /* No kernel reads nontemporally, and filling the memory is much of the time. */
+    enum { PIECES_PER_THREAD = 4, PEAK_TASKS_PER_THREAD = 32 };
+    /* No kernel uses nontemporal reads, and filling a second copy would take much of the time. */
     SCOPED(cold_memory_free) cold_memory_t memory = {0};
     TRY(cold_memory_create(PIECES_PER_THREAD * threads, false, &memory));
     opscope_pool *pool;

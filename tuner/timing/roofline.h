@@ -1,4 +1,4 @@
-/* What this CPU can do at most: read memory, and multiply in registers. */
+/* This CPU's roofline: its peak read bandwidth, and its peak arithmetic rates. */
 #ifndef TUNER_TIMING_ROOFLINE_H
 #define TUNER_TIMING_ROOFLINE_H
 
@@ -6,25 +6,25 @@
 #include "tuner/timing/timing.h"
 
 typedef struct {
-    size_t streams, prefetch_bytes; /* the second in bytes */
+    size_t streams, prefetch_bytes;
     bool is_nontemporal;
 } read_pattern_t;
 
-/* Memory that is allocated as cold weights are, and of which there is as much. */
+/* Memory that is allocated like the cold copies of weights, and is as large. */
 typedef struct {
     size_t size, pieces;
-    /* The second is for nontemporal reads, which would find what others left in the cache and never
-     * evict it. Without it they are not tried. */
+    /* copies[1] is only for nontemporal reads, which would otherwise hit what other patterns left
+     * in the cache, and never evict it. Without it, they are not tried. */
     weight_copies_t copies[2];
     read_pattern_t pattern;
 } cold_memory_t;
 
-/* A read of it is `pieces` tasks. */
+/* One read of the memory is split into `pieces` tasks. */
 status_t cold_memory_create(size_t pieces, bool with_nontemporal, cold_memory_t *out);
 void cold_memory_free(cold_memory_t *memory);
 
-/* Machines differ by half again in how they like to be read, so the patterns race, for no more than
- * about `seconds`. The winner becomes the memory's. */
+/* The best read pattern differs between machines, by up to 50% in bandwidth. This times the
+ * patterns for at most about `seconds`, and sets memory->pattern to the fastest. */
 void cold_memory_choose_pattern(cold_memory_t *memory, opscope_pool *pool, double seconds);
 void cold_memory_read(cold_memory_t *memory, opscope_pool *pool);
 
@@ -36,10 +36,10 @@ typedef struct {
     opscope_task *task;
 } arithmetic_peak_t;
 
-/* This CPU's fastest products of bytes, or of f32; NULL in an unknown family. */
+/* This CPU's fastest int8 or f32 multiply-add; NULL in an unknown CPU family. */
 const arithmetic_peak_t *arithmetic_peak_find(bool integers);
 
-/* Measures all three, in well under a second, as a report's "limits". */
+/* Measures the bandwidth and both peaks, in well under a second, as a report's "limits". */
 status_t roofline_measure(size_t threads, json_t **out);
 
 #endif

@@ -7,10 +7,10 @@
 #include "base/thread_clock.h"
 
 enum {
-    PARTIAL_REPETITIONS = 24, /* that slices are cut to allow */
+    PARTIAL_REPETITIONS = 24, /* partial calls are sized to allow this many */
     MAX_CALLS = 1 << 16
 };
-/* Most samples this short fit in the scheduler's time slice, on however busy a machine. */
+/* Most samples this short fit in one scheduler time slice, however busy the machine. */
 static const double short_sample_seconds = 2.5e-4;
 /* No kernel is much faster than this many multiply-adds a second, on one thread. */
 static const double fastest_rate = 2e11;
@@ -20,7 +20,7 @@ static void next_weights(void *context, opscope_op *op) {
     op->weights = weight_copies_next(timing_run->copies, timing_run->args.m <= MAX_COLD_BATCH);
 }
 
-/* The time for `rows` rows of X, which are at most those of a task, from a slice of that width. */
+/* The time for `tokens` tokens, at most one task's, extrapolated from the fraction `width` of N. */
 static status_t time_partial_call(timing_run_t *timing_run, opscope_op op, size_t tokens,
                                   double width, double *seconds) {
     width = fmin(width, 1);
@@ -42,7 +42,7 @@ static status_t time_partial_call(timing_run_t *timing_run, opscope_op op, size_
                                                                    &args, range, seconds);
 }
 
-/* A call is some blocks of the tallest task's rows of X, and perhaps a shorter one. */
+/* A call's M is some whole blocks of the largest task's M, and perhaps a shorter block. */
 static status_t sample_partial_calls(const timed_kernel_t *kernel, timing_run_t *timing_run,
                                      double *seconds) {
     const opscope_plan *plan = kernel->op.plans[0];
@@ -60,8 +60,9 @@ static status_t sample_partial_calls(const timed_kernel_t *kernel, timing_run_t 
     return OK;
 }
 
-/* Finding how many calls make a sample also warms up. A GPU's first call can be slow enough to pass
- * for a whole sample, so one that is far too short replaces those before it. */
+/* Doubles the number of calls until they fill a sample, which also warms up. A GPU's first call can
+ * be slow enough to pass for a whole sample, so a later sample that is far too short replaces the
+ * earlier ones. */
 static status_t sample_calls(timed_kernel_t *kernel, timing_run_t *timing_run, double *seconds) {
     const platform_t *platform = timing_run->device_context->platform;
     const size_t calls_before = kernel->calls;
@@ -81,7 +82,7 @@ static status_t sample_calls(timed_kernel_t *kernel, timing_run_t *timing_run, d
     return OK;
 }
 
-/* On a CPU, other programs' turns do not use up a race's time. */
+/* On a CPU, time that other programs take does not count against the time budget. */
 static double budget_clock(const timing_run_t *timing_run) {
     return timing_run->device_context->platform->time_uncontended ? thread_cpu_seconds()
                                                                   : clock_seconds();
@@ -116,8 +117,9 @@ status_t configure_partial_calls(const timed_kernel_t *first, timing_run_t *timi
     return OK;
 }
 
-/* A ratio depends on how calls are cut and on where the weights are, so neither is left to chance.
- * Large batches would find theirs in the last-level cache or not, as neighbours allow. */
+/* A ratio depends on how calls are cut and on where the weights are, so both are fixed. Large
+ * batches reuse the same weights: otherwise other programs would decide whether those are in the
+ * last-level cache. */
 void configure_cpu_ratio(const opscope_op *op, timing_run_t *timing_run) {
     enum { PARTIAL_CALL_WORK = 1 << 24, MIN_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
     const double work =

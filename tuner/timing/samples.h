@@ -1,4 +1,4 @@
-/* Takes a race's samples: runs of whole calls, or slices of one. */
+/* Takes one timing sample of a kernel: several whole calls, or part of one. */
 #ifndef TUNER_TIMING_SAMPLES_H
 #define TUNER_TIMING_SAMPLES_H
 
@@ -9,35 +9,37 @@ enum { MAX_RATIO_REPETITIONS = 256 };
 typedef struct {
     opscope_op op;
     size_t calls, repetitions;
-    double min_turn_seconds; /* of its turns */
+    double min_turn_seconds; /* the shortest time that taking a sample has cost */
     double ratio, noise;     /* to the leader */
-    double min_ratio;        /* that it was shown to have when it stopped */
+    double min_ratio;        /* a lower bound on `ratio`, from when it stopped early */
     float samples[MAX_RATIO_REPETITIONS], fastest;
     bool has_stopped;
 } timed_kernel_t;
 
-/* What all racers share. */
+/* What all the kernels in one time_interleaved() share. */
 typedef struct {
     const device_context_t *device_context;
     opscope_args args;
     weight_copies_t *copies;
     size_t max_repetitions;
-    double sample_seconds; /* the least */
+    double sample_seconds; /* the minimum length of a sample */
     bool uses_partial_calls;
-    double fraction; /* of a call that a slice takes */
-    /* Each slice begins where the last ended, so that W, X and Y are as cold as in a whole call. */
+    double fraction; /* of a whole call, that a partial call runs */
+    /* Where in N the next partial call starts. Each starts where the last ended, so that W, X and Y
+     * are as cold as in a whole call. */
     double position;
-    bool keeps_position; /* so that they are as warm as can be instead */
+    bool keeps_position; /* or all start at one place, to be as warm as possible */
     size_t passes;       /* over W */
-    bool is_contended;   /* so that whole calls are timed on cores */
+    bool is_contended;   /* if so, whole calls are measured in CPU time */
 } timing_run_t;
 
-/* Finds from trial slices whether whole calls are too long, and how much of one to take. */
+/* Finds from two partial calls whether whole calls are too long to sample, and what fraction to
+ * run. */
 status_t configure_partial_calls(const timed_kernel_t *first, timing_run_t *timing_run,
                                  double seconds_per_kernel);
 void configure_cpu_ratio(const opscope_op *op, timing_run_t *timing_run);
 
-/* Adds a lap to the racer's samples. */
+/* Adds one sample to the kernel's. */
 status_t take_sample(timed_kernel_t *kernel, timing_run_t *timing_run);
 
 #endif

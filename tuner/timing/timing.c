@@ -1,4 +1,4 @@
-/* What timed calls work on. */
+/* The buffers and cold weights that timed calls use. */
 #include "tuner/timing/timing.h"
 
 #include <string.h>

@@ -67,7 +67,7 @@ void timing_rotates_through_copies(void **state) {
     first_copy_at = copies.uploaded.band_before;
     copy_stride = copies.stride;
     timing_t result;
-    /* Each race makes at least one call, however slow the machine is. */
+    /* Each timing makes at least one call, however slow the machine is. */
     for (size_t i = 0; i < COPIES; i++)
         assert_ok(time_interleaved(&rig->where, &loaded.op, 1, &copies, 1, (timing_options_t){0},
                                    &result));

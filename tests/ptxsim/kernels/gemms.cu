@@ -1,5 +1,5 @@
 // Six CUTLASS kernels, which are known to work on hardware. Each takes its sizes and pointers
-// directly, since cudart cannot run on the stand-in driver. HALF picks three of them.
+// directly, since cudart cannot run on the simulated driver. HALF picks three of them.
 #include <cutlass/gemm/device/gemm.h>
 #include <cutlass/gemm/device/gemm_sparse.h>
 
